@@ -1,0 +1,50 @@
+# shellcheck shell=bash
+# Shared by every script: paths, and installing what a fresh machine lacks.
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+# Slow builds and downloads live outside the checkout, so that clones share them.
+CACHE=${KLAMM_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/klamm}
+mkdir -p "$CACHE"
+export ROOT CACHE
+
+say() { printf '%s\n' "$*" >&2; }
+
+die() {
+  say "error: $*"
+  exit 1
+}
+
+have() { command -v "$1" >/dev/null 2>&1; }
+
+# Installs Debian packages where that needs no password, and otherwise names them.
+install_packages() {
+  local sudo=()
+  if [ "$(id -u)" != 0 ]; then sudo=(sudo -n); fi
+  if ! have apt-get || ! "${sudo[@]}" true 2>/dev/null; then
+    die "missing: $*. On Debian or Ubuntu: sudo apt-get install $*"
+  fi
+  say "Installing $*"
+  "${sudo[@]}" apt-get update -qq >&2
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@" >&2
+}
+
+# need COMMAND PACKAGE
+need() { have "$1" || install_packages "$2"; }
+
+# Prints a short hash of its standard input, to name a cache entry.
+cache_key() { sha256sum | cut -c1-12; }
+
+# cached DIR COMMAND...: runs `COMMAND... DIR` once, however many scripts ask at the same time.
+cached() {
+  local dir=$1
+  shift
+  [ -e "$dir/.complete" ] && return
+  (
+    flock 9
+    [ -e "$dir/.complete" ] && exit
+    rm -rf "$dir"
+    mkdir -p "$dir"
+    "$@" "$dir" >&2
+    touch "$dir/.complete"
+  ) 9>"$dir.lock"
+}
