@@ -3,7 +3,7 @@
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 # Slow builds and downloads live outside the checkout, so that clones share them.
-CACHE=${KLAMM_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/klamm}
+CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/klamm
 mkdir -p "$CACHE"
 export ROOT CACHE
 

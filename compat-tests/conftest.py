@@ -1,0 +1,50 @@
+"""Fixtures for every suite. `--broker kafka` runs the same tests against Apache Kafka."""
+
+import shutil
+
+import pytest
+from harness.broker import Broker
+
+
+def pytest_addoption(parser):
+    parser.addoption("--broker", choices=["klamm", "kafka"], default="klamm")
+    parser.addoption("--full", action="store_true", help="run long tests at their full length")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--broker") == "kafka":
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("klamm_only")])
+        items[:] = [i for i in items if not i.get_closest_marker("klamm_only")]
+
+
+@pytest.fixture(scope="session")
+def kind(request):
+    return request.config.getoption("--broker")
+
+
+@pytest.fixture(scope="session")
+def full(request):
+    return request.config.getoption("--full")
+
+
+@pytest.fixture(scope="session")
+def broker(kind, tmp_path_factory):
+    """A running broker with default settings that all tests share. Use topic names of your own."""
+    with Broker(kind, tmp_path_factory.mktemp("shared")) as running:
+        yield running
+    shutil.rmtree(running.data)
+
+
+@pytest.fixture
+def new_broker(kind, tmp_path):
+    """Makes brokers of the test's own, not yet started, from extra settings."""
+    made = []
+
+    def make(settings=None):
+        made.append(Broker(kind, tmp_path / f"broker-{len(made)}", settings))
+        return made[-1]
+
+    yield make
+    for each in made:
+        each.kill()
+        shutil.rmtree(each.data, ignore_errors=True)

@@ -1,0 +1,113 @@
+"""One broker process, klamm or Apache Kafka, started from the same properties file."""
+
+import os
+import signal
+import socket
+import struct
+import subprocess
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal
+
+ROOT = Path(__file__).resolve().parents[2]
+HOST = "127.0.0.1"
+
+Kind = Literal["klamm", "kafka"]
+
+
+def klamm_binary() -> Path:
+    return Path(os.environ.get("TEST_BINARY", ROOT / "target/release/klamm"))
+
+
+def free_ports(count: int) -> list[int]:
+    sockets = [socket.create_server((HOST, 0)) for _ in range(count)]
+    ports = [each.getsockname()[1] for each in sockets]
+    for each in sockets:
+        each.close()
+    return ports
+
+
+class Broker:
+    """Keeps its ports and its data across `stop`, `kill` and `start`."""
+
+    def __init__(self, kind: Kind, home: Path, settings: Mapping[str, object] | None = None):
+        self.kind = kind
+        self.data = home / "data"
+        self.log = home / "broker.log"
+        self.properties = home / "server.properties"
+        self.port, controller_port, self.http_port = free_ports(3)
+        self.address = f"{HOST}:{self.port}"
+        self.process: subprocess.Popen[bytes] | None = None
+        self.settings: dict[str, object] = {
+            "node.id": 1,
+            "process.roles": "broker,controller",
+            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{HOST}:{controller_port}",
+            "advertised.listeners": f"PLAINTEXT://{self.address}",
+            "controller.listener.names": "CONTROLLER",
+            "controller.quorum.voters": f"1@{HOST}:{controller_port}",
+            "log.dirs": self.data,
+            "http.listener": f"{HOST}:{self.http_port}",
+            "offsets.topic.replication.factor": 1,
+            "group.initial.rebalance.delay.ms": 0,
+            **(settings or {}),
+        }
+        home.mkdir(parents=True, exist_ok=True)
+
+    def spawn(self, env: Mapping[str, str] | None = None) -> None:
+        """Starts the process without waiting for it."""
+        self.properties.write_text("".join(f"{k}={v}\n" for k, v in self.settings.items()))
+        program = klamm_binary() if self.kind == "klamm" else ROOT / "scripts/kafka"
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen(
+                [program, "serve", self.properties],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env={**os.environ, **(env or {})},
+            )
+
+    def start(self, env: Mapping[str, str] | None = None) -> "Broker":
+        """Starts the process and waits until it lists itself in Metadata."""
+        self.spawn(env)
+        assert self.process
+        deadline = time.monotonic() + 120
+        while not self._lists_itself():
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                self.kill()
+                raise RuntimeError(f"{self.kind} did not start:\n{self.log.read_text()[-4000:]}")
+            time.sleep(0.02)
+        return self
+
+    def stop(self) -> int | None:
+        """Sends SIGTERM and returns the exit code."""
+        return self._end(signal.SIGTERM)
+
+    def kill(self) -> None:
+        self._end(signal.SIGKILL)
+
+    def __enter__(self) -> "Broker":
+        return self.start()
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+
+    def _end(self, how: signal.Signals) -> int | None:
+        if self.process is None:
+            return None
+        self.process.send_signal(how)
+        code = self.process.wait(timeout=60)
+        self.process = None
+        return code
+
+    def _lists_itself(self) -> bool:
+        no_topics = struct.pack(">hhihi", 3, 1, 0, -1, 0)  # Metadata v1
+        try:
+            with socket.create_connection((HOST, self.port), timeout=5) as connection:
+                connection.sendall(struct.pack(">i", len(no_topics)) + no_topics)
+                _size, _correlation, brokers = struct.unpack(
+                    ">iii", connection.recv(12, socket.MSG_WAITALL)
+                )
+                return bool(brokers > 0)
+        except (OSError, struct.error):
+            return False

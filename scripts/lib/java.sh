@@ -1,0 +1,18 @@
+# shellcheck shell=bash
+# Prepares a JDK and the jars of the pinned Apache Kafka release.
+
+fetch_kafka_jars() {
+  need mvn maven
+  say "Fetching Apache Kafka from Maven Central"
+  mvn -q -B -f "$ROOT/scripts/lib/kafka-pom.xml" -DoutputDirectory="$1" \
+    org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies
+}
+
+# Sets JAVA (from JAVA_HOME if that is set) and KAFKA_JARS, a class path.
+prepare_java() {
+  [ -n "${JAVA_HOME:-}" ] || need javac default-jdk-headless
+  local jars
+  jars=$CACHE/kafka-$(cache_key <"$ROOT/scripts/lib/kafka-pom.xml")
+  cached "$jars" fetch_kafka_jars
+  export JAVA=${JAVA_HOME:+$JAVA_HOME/bin/}java KAFKA_JARS="$jars/*"
+}
