@@ -1,0 +1,123 @@
+"""A raw connection that sends any request at any version and decodes the reply."""
+
+import socket
+import struct
+from collections import deque
+from typing import Any
+
+from harness.broker import HOST
+from harness.schema import MalformedError, Message, Reader, api_key, schema
+
+CLIENT_ID = "wire"
+
+
+class ClosedError(Exception):
+    """The broker closed the connection."""
+
+
+def framed(payload: bytes) -> bytes:
+    return struct.pack(">i", len(payload)) + payload
+
+
+def header(
+    api: str, version: int, correlation_id: int = 0, client_id: str | None = CLIENT_ID
+) -> bytes:
+    fields = {
+        "request_api_key": api_key(api),
+        "request_api_version": version,
+        "correlation_id": correlation_id,
+        "client_id": client_id,
+    }
+    # The client id keeps its old encoding even in flexible versions, which only add tagged fields.
+    no_tags = b"\0" if schema(f"{api}Request", version).flexible else b""
+    return schema("RequestHeader", 1).encode(fields) + no_tags
+
+
+def body(api: str, version: int, /, **fields: Any) -> bytes:
+    return schema(f"{api}Request", version).encode(fields)
+
+
+class Connection:
+    """`call` asks and waits. `send` and `receive` are its two halves, for pipelining."""
+
+    def __init__(self, port: int, client_id: str | None = CLIENT_ID, timeout: float = 30):
+        self.socket = socket.create_connection((HOST, port), timeout=timeout)
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        self.client_id = client_id
+        self._correlation_id = 0
+        self._awaited: deque[tuple[int, str, int]] = deque()
+
+    def call(self, api: str, version: int, /, **fields: Any) -> Message:
+        self.send(api, version, **fields)
+        return self.receive()
+
+    def send(self, api: str, version: int, /, **fields: Any) -> None:
+        self.send_bytes(self.frame(api, version, **fields))
+
+    def frame(self, api: str, version: int, /, **fields: Any) -> bytes:
+        """The bytes of the next request, which the caller must pass to `send_bytes`."""
+        self._correlation_id += 1
+        if not (api == "Produce" and fields.get("acks", 0) == 0):
+            self._awaited.append((self._correlation_id, api, version))
+        start = header(api, version, self._correlation_id, self.client_id)
+        return framed(start + body(api, version, **fields))
+
+    def send_bytes(self, data: bytes) -> None:
+        try:
+            self.socket.sendall(data)
+        except ConnectionError as error:
+            raise ClosedError from error
+
+    def receive(self) -> Message:
+        """The reply to the oldest unanswered request."""
+        correlation_id, api, version = self._awaited.popleft()
+        reader = Reader(self.receive_frame())
+        if api == "ApiVersions" and reader.getvalue()[4:6] == struct.pack(">h", 35):
+            version = 0  # UNSUPPORTED_VERSION comes in the one format that every client knows.
+        reply = schema(f"{api}Response", version)
+        header_version = int(reply.flexible and api != "ApiVersions")
+        found = schema("ResponseHeader", header_version).decode(reader)["correlation_id"]
+        if found != correlation_id:
+            raise MalformedError(f"reply to request {found} where {correlation_id} was due")
+        message = reply.decode(reader)
+        reader.expect_end()
+        return message
+
+    def receive_frame(self) -> bytes:
+        (size,) = struct.unpack(">i", self._read(4))
+        return self._read(size)
+
+    def is_silent_for(self, seconds: float) -> bool:
+        """Whether the connection stays open that long with nothing to read."""
+        timeout = self.socket.gettimeout()
+        self.socket.settimeout(seconds)
+        try:
+            self.socket.recv(1, socket.MSG_PEEK)
+        except TimeoutError:
+            return True
+        except ConnectionError:
+            return False
+        finally:
+            self.socket.settimeout(timeout)
+        return False
+
+    def close(self) -> None:
+        self.socket.close()
+
+    def __enter__(self) -> "Connection":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _read(self, count: int) -> bytes:
+        data = bytearray()
+        while len(data) < count:
+            try:
+                chunk = self.socket.recv(min(count - len(data), 1 << 20))
+            except ConnectionError as error:
+                raise ClosedError from error
+            if not chunk:
+                raise ClosedError
+            data += chunk
+        return bytes(data)
