@@ -1,0 +1,136 @@
+"""Finds the differences between two decoded replies.
+
+Everything counts, except what two correct brokers cannot agree on: which ids they made up, their
+ports, their clocks, the wording of messages, and the order of entries that carry their own names.
+"""
+
+import time
+from collections import Counter
+from typing import Any, NamedTuple
+
+from harness.records import read_batches
+
+from differential.ids import KINDS
+
+MISSING = "<missing>"
+
+# An entry of a list is known by the first of these sets of fields that it has.
+IDENTITIES = [
+    ("resource_type", "resource_name"),
+    ("name",),
+    ("topic",),
+    ("topic_id",),
+    ("partition_index",),
+    ("partition",),
+    ("index",),
+    ("group_id",),
+    ("client_id", "group_instance_id"),
+    ("client_id",),
+    ("metadata",),
+    ("api_key",),
+    ("node_id", "key"),
+]
+ORDERED = {"synonyms"}
+PARTITION_LISTS = {"partitions", "partition_responses"}
+CLOCKS = {"log_append_time_ms", "max_timestamp", "timestamp"}
+FREE_TEXT = {"error_message", "batch_index_error_message"}
+# With these codes the message is all that tells a user what to change, so there has to be one:
+# INVALID_PARTITIONS, _REPLICATION_FACTOR, _REPLICA_ASSIGNMENT, _CONFIG, _REQUEST and _RECORD.
+NEEDS_EXPLAINING = {37, 38, 39, 40, 42, 87}
+
+
+class Difference(NamedTuple):
+    path: str
+    expected: Any
+    actual: Any
+    # The innermost structs, the oracle's and the subject's, that hold the two values.
+    within: tuple[dict, dict] | None = None
+
+
+class Comparer:
+    def __init__(self, ids, ports):
+        """`ports` are the oracle's and the subject's."""
+        self._ids = ids
+        self._ports = ports
+        self._started_ms = int(time.time() * 1000)
+
+    def differences(self, expected, actual):
+        return list(self._compare("", None, expected, actual))
+
+    def _compare(self, path, field, expected, actual):
+        if field == "records" and isinstance(expected, bytes) and isinstance(actual, bytes):
+            expected, actual = decoded(expected), decoded(actual)
+        if isinstance(expected, dict) and isinstance(actual, dict):
+            yield from self._compare_structs(path, expected, actual)
+        elif isinstance(expected, list) and isinstance(actual, list):
+            yield from self._compare_lists(path, field, expected, actual)
+        elif not self._same(field, expected, actual):
+            yield Difference(path, expected, actual)
+
+    def _compare_structs(self, path, expected, actual):
+        if expected.keys() != actual.keys():
+            yield Difference(path, expected, actual)
+            return
+        for field, value in expected.items():
+            inner = f"{path}.{field}".lstrip(".")
+            if field not in FREE_TEXT:
+                for found in self._compare(inner, field, value, actual[field]):
+                    yield found._replace(within=found.within or (expected, actual))
+            elif value and not actual[field] and actual.get("error_code") in NEEDS_EXPLAINING:
+                yield Difference(inner, value, actual[field], (expected, actual))
+
+    def _compare_lists(self, path, field, expected, actual):
+        expected = label(field, expected, self._ids.translate)
+        actual = label(field, actual, lambda value, _: value)
+        for key in expected | actual:
+            values = expected.get(key, MISSING), actual.get(key, MISSING)
+            yield from self._compare(f"{path}[{key}]", None, *values)
+
+    def _same(self, field, expected, actual):
+        if field in KINDS:
+            return self._ids.match(field, expected, actual)
+        if field == "port" and expected == self._ports[0]:
+            return actual == self._ports[1]
+        if field == "finalized_features_epoch":  # An offset in the broker's own metadata log.
+            return (expected < 0) == (actual < 0)
+        if field in CLOCKS and self._is_now(expected):
+            return self._is_now(actual)
+        return expected == actual
+
+    def _is_now(self, milliseconds):
+        return self._started_ms <= milliseconds <= time.time() * 1000
+
+
+def decoded(records):
+    try:
+        return read_batches(records)
+    except Exception as error:  # Each codec has exceptions of its own.
+        return f"unreadable ({error}): {records.hex()}"
+
+
+def label(field, entries, translate):
+    """The entries of a list by their names, or by position where they have none."""
+    labelled, seen = {}, Counter()
+    for position, entry in enumerate(entries):
+        identity = None if field in ORDERED else identity_of(entry)
+        if identity is None:
+            labelled[position] = entry
+            continue
+        key = ",".join(str(translate(entry[each], each))[:300] for each in identity)
+        rest = entry.keys() - set(identity)
+        if key in labelled and len(rest) == 1 and rest <= PARTITION_LISTS:
+            # A reply may spread the partitions of one topic over several entries.
+            (partitions,) = rest
+            labelled[key] = entry | {partitions: labelled[key][partitions] + entry[partitions]}
+            continue
+        labelled[f"{key}#{seen[key]}" if seen[key] else key] = entry
+        seen[key] += 1
+    return labelled
+
+
+def identity_of(entry):
+    if not isinstance(entry, dict):
+        return None
+    if entry.get("name", "") is None and "topic_id" in entry:
+        return ("topic_id",)
+    return next((each for each in IDENTITIES if entry.keys() >= set(each)), None)

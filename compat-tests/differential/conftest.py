@@ -1,0 +1,101 @@
+"""Starts the two brokers, and fails each scenario in which their replies differed."""
+
+import contextlib
+import itertools
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from harness.broker import Broker
+from harness.calls import wait_for_coordinators
+from harness.wire import Connection
+
+from differential import report
+from differential.ids import Ids
+from differential.pair import Pair
+
+SEEDS, FULL_SEEDS = 3, 40
+# A short-lived JVM with little to do is quicker without its optimising compiler.
+LIGHT_JVM = {"KAFKA_JVM_PERFORMANCE_OPTS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
+
+scenario_numbers = itertools.count()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--kafka-twice", action="store_true", help="compare Kafka with a second Kafka")
+    parser.addoption("--show-replies", action="store_true", help="print Kafka's replies")
+    parser.addoption("--walk-seed", type=int, help="the only seed of the random walks")
+
+
+def pytest_itemcollected(item):
+    if item.path.is_relative_to(Path(__file__).parent):
+        item.add_marker(pytest.mark.klamm_only)
+
+
+def pytest_ignore_collect(collection_path, config):
+    if collection_path.name == "test_coverage.py" and config.getoption("--kafka-twice"):
+        return True  # It is about klamm's list of versions.
+
+
+def pytest_generate_tests(metafunc):
+    if "seed" in metafunc.fixturenames:
+        chosen = metafunc.config.getoption("--walk-seed")
+        seeds = range(FULL_SEEDS if metafunc.config.getoption("--full") else SEEDS)
+        metafunc.parametrize("seed", seeds if chosen is None else [chosen], ids="seed{}".format)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_pyfunc_call(pyfuncitem):
+    pair = pyfuncitem.funcargs.get("pair")
+    try:
+        result = yield
+    except Exception as error:
+        if pair and pair.failures:
+            error.add_note(report.describe_failures(pair.failures, pair.brokers[1].kind))
+        raise
+    if pair:
+        if pair.failures:
+            text = report.describe_failures(pair.failures, pair.brokers[1].kind)
+            pytest.fail(text, pytrace=False)
+        assert pair.exercised, "the scenario compared nothing"
+        if api := getattr(pyfuncitem.function, "sweeps", None):
+            assert (api, pyfuncitem.funcargs["version"]) in pair.exercised
+    return result
+
+
+def start(broker):
+    broker.start(LIGHT_JVM)
+    with Connection(broker.port) as connection:
+        wait_for_coordinators(connection)
+
+
+@pytest.fixture(scope="package")
+def brokers(request, tmp_path_factory):
+    """The oracle and the subject."""
+    subject = "kafka" if request.config.getoption("--kafka-twice") else "klamm"
+    both = [
+        Broker("kafka", tmp_path_factory.mktemp("oracle")),
+        Broker(subject, tmp_path_factory.mktemp("subject")),
+    ]
+    try:
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(start, both))
+        yield both
+    finally:
+        for each in both:
+            each.kill()
+            shutil.rmtree(each.data, ignore_errors=True)
+
+
+@pytest.fixture(scope="package")
+def ids():
+    return Ids()
+
+
+@pytest.fixture
+def pair(request, brokers, ids):
+    show_replies = request.config.getoption("--show-replies")
+    made = Pair(*brokers, ids, f"s{next(scenario_numbers)}", show_replies)
+    with contextlib.closing(made):
+        yield made

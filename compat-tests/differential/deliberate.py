@@ -1,0 +1,167 @@
+"""The differences from Apache Kafka that klamm means to have, each with its reason."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from harness.records import Batch
+
+from differential.compare import MISSING
+
+UNKNOWN_SERVER_ERROR, CORRUPT_MESSAGE, UNKNOWN_TOPIC_OR_PARTITION = -1, 2, 3
+UNKNOWN_PRODUCER_ID, INVALID_RECORD, UNKNOWN_TOPIC_ID, INCONSISTENT_TOPIC_ID = 59, 87, 100, 103
+BROKER_RESOURCE = 4
+
+
+class Deliberate(NamedTuple):
+    reason: str
+    # Regular expressions for the whole name of the API and the whole path into the reply.
+    api: str
+    path: str
+    # Narrows it further, given the step and the `Difference`.
+    when: Callable = lambda step, found: True
+
+
+def sent(step):
+    topics = step.request["topic_data"]
+    return [each["records"] for topic in topics for each in topic["partition_data"]]
+
+
+def batches(step):
+    return [each for each in sent(step) if isinstance(each, Batch)]
+
+
+def has_trailing_bytes(records):
+    return isinstance(records, bytes) and len(records) > 12 + int.from_bytes(records[8:12], "big")
+
+
+def codes(found):
+    """Kafka's and klamm's error codes in the struct that holds the difference."""
+    return tuple(each.get("error_code") for each in found.within)
+
+
+DELIBERATE = [
+    Deliberate(
+        "klamm lists only the APIs, versions and features that it has.",
+        "ApiVersions",
+        r"api_keys\[\d+\](\.max_version)?|(supported|finalized)_features.*",
+        lambda step, found: (
+            "api_keys" not in found.path
+            or found.actual == MISSING
+            or (found.path.endswith("max_version") and found.actual < found.expected)
+        ),
+    ),
+    Deliberate(
+        "flush.messages defaults to 1, so that an acknowledged write is on disk.",
+        "CreateTopics|DescribeConfigs",
+        r".*\[(flush\.messages|log\.flush\.interval\.messages)\](\.synonyms\[\d\])?\.value",
+        lambda step, found: (found.expected, found.actual) == (str(2**63 - 1), "1"),
+    ),
+    Deliberate(
+        "klamm describes only the broker settings that it has.",
+        "DescribeConfigs",
+        rf"results\[{BROKER_RESOURCE},1\]\.configs\[[^]]*\]",
+        lambda step, found: found.actual == MISSING,
+    ),
+    Deliberate(
+        "klamm has its own help texts.",
+        "DescribeConfigs",
+        r".*\.documentation",
+        lambda step, found: bool(found.expected and found.actual),
+    ),
+    Deliberate(
+        "Kafka writes a cluster-wide min.insync.replicas when it is formatted. In klamm the same "
+        "value is a plain default.",
+        "CreateTopics|DescribeConfigs",
+        r".*\[min\.insync\.replicas\]\.(config_source|synonyms\[0\]\.source|synonyms\[1\])",
+    ),
+    Deliberate(
+        "A batch whose offset deltas are not 0..n-1 is refused. Kafka stores it as it is, unless "
+        "it is compressed.",
+        "Produce",
+        r".*\.(error_code|base_offset|record_errors\[\d+\])",
+        lambda step, found: (
+            codes(found)[1] == INVALID_RECORD and any(each.offset_deltas for each in batches(step))
+        ),
+    ),
+    Deliberate(
+        "Where a broken batch raises an exception that Kafka does not expect, klamm says why.",
+        "Produce",
+        r".*\.error_code",
+        lambda step, found: (
+            found.expected == UNKNOWN_SERVER_ERROR
+            and found.actual in (CORRUPT_MESSAGE, INVALID_RECORD)
+        ),
+    ),
+    Deliberate(
+        "A refused batch may come with or without the log start offset. Kafka's choice follows the "
+        "Java exception, and clients read it only after UNKNOWN_PRODUCER_ID.",
+        "Produce",
+        r".*\.log_start_offset",
+        lambda step, found: codes(found)[1] not in (0, UNKNOWN_PRODUCER_ID),
+    ),
+    Deliberate(
+        "A failed partition's list of aborted transactions may be null or empty. Kafka sends "
+        "either, and clients read neither.",
+        "Fetch",
+        r".*\.aborted_transactions",
+        lambda step, found: all(codes(found)) and not found.expected and not found.actual,
+    ),
+    Deliberate(
+        "Bytes after the batch are refused. Kafka drops them and reports success.",
+        "Produce",
+        r".*\.(error_code|base_offset)",
+        lambda step, found: (
+            codes(found) in ((0, CORRUPT_MESSAGE), (0, INVALID_RECORD))
+            and any(has_trailing_bytes(each) for each in sent(step))
+        ),
+    ),
+    Deliberate(
+        "A duplicate has no append time on a CreateTime topic, like the original. Kafka gives its "
+        "largest timestamp.",
+        "Produce",
+        r".*\.log_append_time_ms",
+        lambda step, found: (
+            found.actual == -1
+            and any(
+                found.expected == max(r.timestamp for r in each.records) for each in batches(step)
+            )
+        ),
+    ),
+    Deliberate(
+        "The id of a deleted topic is unknown inside a fetch session as it is outside. Kafka's "
+        "session remembers the name. Clients refresh their metadata after any of these codes.",
+        "Fetch",
+        r".*\.error_code",
+        lambda step, found: (
+            step.request.get("session_epoch", 0) > 0
+            and found.expected in (UNKNOWN_TOPIC_OR_PARTITION, INCONSISTENT_TOPIC_ID)
+            and found.actual == UNKNOWN_TOPIC_ID
+        ),
+    ),
+    Deliberate(
+        "The Metadata request that creates a topic may describe it at once. Kafka reports it as "
+        "unknown, and clients ask again.",
+        "Metadata",
+        r"topics\[.*\]\.(error_code|topic_id|partitions\[0\])",
+        lambda step, found: (
+            codes(found) == (UNKNOWN_TOPIC_OR_PARTITION, 0)
+            and (step.version < 4 or step.request["allow_auto_topic_creation"])
+        ),
+    ),
+    Deliberate(
+        "klamm has no transactions, so it refuses transactional ids.",
+        "InitProducerId",
+        "error_code",
+        lambda step, found: bool(step.request["transactional_id"]) and codes(found)[1] != 0,
+    ),
+]
+
+
+def excuses(step, found):
+    return any(
+        re.fullmatch(each.api, step.api)
+        and re.fullmatch(each.path, found.path)
+        and each.when(step, found)
+        for each in DELIBERATE
+    )

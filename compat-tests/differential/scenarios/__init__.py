@@ -1,0 +1,1 @@
+"""The requests that both brokers get, one file for each area."""

@@ -1,0 +1,23 @@
+"""No API version reaches klamm's list without a scenario."""
+
+import importlib
+import pkgutil
+
+from harness.schema import api_key
+from harness.wire import Connection
+
+from differential import scenarios
+from differential.versions import SWEPT, VERSIONS
+
+
+def test_every_listed_version_has_a_scenario(broker):
+    for module in pkgutil.iter_modules(scenarios.__path__):
+        importlib.import_module(f"{scenarios.__name__}.{module.name}")
+    with Connection(broker.port) as connection:
+        apis = connection.call("ApiVersions", 0)["api_keys"]
+    listed = {
+        (api["api_key"], version)
+        for api in apis
+        for version in range(api["min_version"], api["max_version"] + 1)
+    }
+    assert listed == {(api_key(api), version) for api in SWEPT for version in VERSIONS[api]}

@@ -1,0 +1,42 @@
+"""The versions of each API that the scenarios cover. They must include all that klamm lists."""
+
+import pytest
+from harness.schema import versions
+
+VERSIONS = {
+    "Produce": versions("0-13"),
+    "Fetch": versions("4-18"),
+    "ListOffsets": versions("1-10"),
+    "Metadata": versions("0-13"),
+    "OffsetCommit": versions("2-9"),
+    "OffsetFetch": versions("1-9"),
+    "FindCoordinator": versions("0-6"),
+    "JoinGroup": versions("0-9"),
+    "Heartbeat": versions("0-4"),
+    "LeaveGroup": versions("0-5"),
+    "SyncGroup": versions("0-5"),
+    "DescribeGroups": versions("0-6"),
+    "ListGroups": versions("0-5"),
+    "ApiVersions": versions("0-4"),
+    "CreateTopics": versions("2-7"),
+    "DeleteTopics": versions("1-6"),
+    "InitProducerId": versions("0-5"),
+    "OffsetForLeaderEpoch": versions("2-4"),
+    "DescribeConfigs": versions("1-4"),
+    "CreatePartitions": versions("0-3"),
+    "DescribeCluster": versions("0-2"),
+}
+
+# The APIs that have a scenario for every version, among the modules imported so far.
+SWEPT = set()
+
+
+def every_version(api):
+    """Runs a scenario once for each `version` of the API. It fails unless it sends that version."""
+
+    def decorate(scenario):
+        SWEPT.add(api)
+        scenario.sweeps = api
+        return pytest.mark.parametrize("version", VERSIONS[api])(scenario)
+
+    return decorate
