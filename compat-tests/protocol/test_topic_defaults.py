@@ -1,0 +1,21 @@
+"""The broker settings that shape new topics."""
+
+from harness.calls import create_topic, describe_topic, is_served, new_topic, wait_until
+from harness.wire import Connection
+
+UNKNOWN_TOPIC_OR_PARTITION = 3
+
+
+def test_without_auto_creation(new_broker):
+    broker = new_broker({"auto.create.topics.enable": "false", "num.partitions": 3}).start()
+    with Connection(broker.port) as connection:
+        for version in (0, 12):
+            (asked,) = connection.call("Metadata", version, topics=[{"name": "asked"}])["topics"]
+            assert asked["error_code"] == UNKNOWN_TOPIC_OR_PARTITION
+        (made,) = connection.call("CreateTopics", 7, topics=[new_topic("default", -1)])["topics"]
+        assert made["num_partitions"] == 3
+
+        # Topics appear in the order of their creation.
+        create_topic(connection, "last")
+        wait_until(lambda: is_served(connection, "last"), "the last topic")
+        assert describe_topic(connection, "asked")["error_code"] == UNKNOWN_TOPIC_OR_PARTITION
