@@ -44,10 +44,11 @@ def stable_member(connection, group, **options):
 
 def fill(connection):
     old = SimpleNamespace(cluster_id=connection.call("DescribeCluster", 0)["cluster_id"])
-    old.topic = served_topic(connection, "kept", 3, {"max.message.bytes": "1000"})
+    old.topic = served_topic(connection, "kept", 4, {"max.message.bytes": "1000"})
     old.producer_id = calls.init_producer(connection)["producer_id"]
     for sequence in range(7):
-        produce(connection, old.topic, numbered(old.producer_id, sequence))
+        for partition in (0, 3):
+            produce(connection, old.topic, numbered(old.producer_id, sequence), partition)
     for times in ([10, 30], [20]):
         produce(connection, old.topic, Batch([Record(timestamp=YESTERDAY + t) for t in times]), 1)
     produce(connection, old.topic, batch_of(b"a", b"b"), 2)
@@ -81,7 +82,7 @@ def old(request, kind, tmp_path_factory):
         made.port = broker.start().port
         with Connection(broker.port) as connection:
             calls.wait_for_coordinators(connection)
-            wait_until(lambda: calls.is_served(connection, "kept", 3), "kept")
+            wait_until(lambda: calls.is_served(connection, "kept", 4), "kept")
             wait_until(lambda: calls.is_served(connection, "recreated"), "recreated")
         yield made
     shutil.rmtree(broker.data)
@@ -99,12 +100,20 @@ def test_ids_and_configs_stay(old, connection):
     assert produce(connection, old.topic, batch_of(b"x" * 1000))["error_code"] == MESSAGE_TOO_LARGE
 
 
+@pytest.mark.klamm_only
+def test_every_batch_that_could_be_in_flight_is_remembered(old, connection):
+    """Kafka's snapshots keep only the last of a producer's five."""
+    for sequence in range(2, 7):
+        again = produce(connection, old.topic, numbered(old.producer_id, sequence), 3)
+        assert (again["error_code"], again["base_offset"]) == (0, sequence)
+
+
 def test_duplicates_are_dropped_and_gaps_refused(old, connection):
     def send(sequence, epoch=1):
         result = produce(connection, old.topic, numbered(old.producer_id, sequence, epoch))
         return result["error_code"], result["base_offset"]
 
-    assert [send(sequence) for sequence in range(2, 7)] == [(0, offset) for offset in range(2, 7)]
+    assert send(6) == (0, 6)
     assert send(1) == send(8) == (OUT_OF_ORDER_SEQUENCE_NUMBER, -1)
     assert send(7, epoch=0) == (INVALID_PRODUCER_EPOCH, -1)
     assert send(7) == (0, 7)
