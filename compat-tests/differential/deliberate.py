@@ -146,7 +146,7 @@ DELIBERATE = [
         r"topics\[.*\]\.(error_code|topic_id|partitions\[0\])",
         lambda step, found: (
             codes(found) == (UNKNOWN_TOPIC_OR_PARTITION, 0)
-            and (step.version < 4 or step.request["allow_auto_topic_creation"])
+            and (step.version < 4 or step.request.get("allow_auto_topic_creation", True))
         ),
     ),
     Deliberate(
