@@ -1,0 +1,1 @@
+"""Crash tests: kill -9, power loss, failed syncs and damaged files."""

@@ -1,0 +1,192 @@
+"""The clients of a crash test. Each runs in a thread and writes what it learns to the history."""
+
+import threading
+import time
+import zlib
+from collections.abc import Iterator
+from itertools import count
+from random import Random
+from typing import Any, NamedTuple
+
+from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
+from harness import calls
+from harness.broker import Broker
+from harness.wire import ClosedError, Connection
+
+from durability.history import History, Placed, Value
+
+PARTITIONS = 4
+
+
+class Traffic(NamedTuple):
+    records_per_burst: range
+    record_bytes: range
+    pause_seconds: float
+
+
+# A commit of 32 KiB or more goes to an extent, and a smaller one stays inside RocksDB.
+SMALL = Traffic(range(1, 6), range(0, 300), 0.002)
+BULK = Traffic(range(1, 8), range(10_000, 100_000), 0.02)
+
+# A restarted Kafka takes requests before it leads, so it can refuse one batch and then call the
+# next one out of order. librdkafka then resends under a new epoch, which can store records twice.
+MAX_IN_FLIGHT = {"klamm": 5, "kafka": 1}
+
+
+def client_settings(broker: Broker) -> dict[str, Any]:
+    """Short back-offs, so that clients are back soon after each restart."""
+    return {
+        "bootstrap.servers": broker.address,
+        "reconnect.backoff.ms": 20,
+        "reconnect.backoff.max.ms": 100,
+        "retry.backoff.ms": 20,
+        "retry.backoff.max.ms": 100,
+        "log_level": 2,  # Refused connections are expected.
+    }
+
+
+def parse_value(data: bytes) -> Value:
+    producer, partition, sequence, _ = data.split(b" ", 3)
+    return Value(producer.decode(), int(partition), int(sequence), zlib.crc32(data))
+
+
+def placed(message: Any) -> Placed:
+    return Placed(message.partition(), message.offset(), parse_value(message.value()))
+
+
+def open_consumer(broker: Broker, topic: str) -> Consumer:
+    consumer = Consumer(
+        {
+            **client_settings(broker),
+            "group.id": "unused",
+            "enable.auto.commit": False,
+            "enable.partition.eof": True,
+            "auto.offset.reset": "error",
+            "check.crcs": True,
+            "fetch.error.backoff.ms": 20,
+            "fetch.wait.max.ms": 100,
+        }
+    )
+    consumer.assign([TopicPartition(topic, partition, 0) for partition in range(PARTITIONS)])
+    return consumer
+
+
+def read_log(broker: Broker, topic: str) -> list[Placed]:
+    """Every partition to its end, with CRCs checked."""
+    log: list[Placed] = []
+    ended: set[int | None] = set()
+    with open_consumer(broker, topic) as consumer:
+        while len(ended) < PARTITIONS:
+            message = consumer.poll(60)
+            assert message is not None, f"{topic} stalled after {len(log)} records"
+            if error := message.error():
+                assert error.code() == KafkaError._PARTITION_EOF, error
+                ended.add(message.partition())
+            else:
+                log.append(placed(message))
+    return log
+
+
+class Client(threading.Thread):
+    def __init__(self, broker: Broker, topic: str, history: History):
+        super().__init__(daemon=True)
+        self.broker, self.topic, self.history = broker, topic, history
+        self.successes = 0
+        self.errors: list[object] = []
+        self.stopping = threading.Event()
+
+    def run(self) -> None:
+        try:
+            self.work()
+        except Exception as error:
+            self.errors.append(error)
+
+    def work(self) -> None:
+        raise NotImplementedError
+
+
+class Writer(Client):
+    """An idempotent producer that lives through restarts and resends what went unanswered."""
+
+    MAX_UNANSWERED = 50
+
+    def __init__(self, broker: Broker, topic: str, history: History, traffic: Traffic, seed: int):
+        super().__init__(broker, topic, history)
+        self.traffic = traffic
+        self.random = Random(seed)
+        self.sequences = [count() for _ in range(PARTITIONS)]
+        self.abandoned = False
+
+    def work(self) -> None:
+        settings = {"enable.idempotence": True, "max.in.flight": MAX_IN_FLIGHT[self.broker.kind]}
+        producer = Producer(client_settings(self.broker) | settings)
+        while not self.stopping.wait(self.traffic.pause_seconds):
+            producer.poll(0)
+            if len(producer) < self.MAX_UNANSWERED:
+                for partition, data in self._burst():
+                    self.history.sent.add(parse_value(data))
+                    producer.produce(
+                        self.topic, data, partition=partition, on_delivery=self._delivered
+                    )
+        if self.abandoned:
+            producer.purge()
+        assert producer.flush(60) == 0, "records are still unanswered"
+        producer.close()
+
+    def _burst(self) -> Iterator[tuple[int, bytes]]:
+        for _ in range(self.random.choice(self.traffic.records_per_burst)):
+            partition = self.random.randrange(PARTITIONS)
+            name = f"{self.name} {partition} {next(self.sequences[partition])} "
+            padding = self.random.randbytes(self.random.choice(self.traffic.record_bytes))
+            yield partition, name.encode() + padding
+
+    def _delivered(self, error: KafkaError | None, message: Any) -> None:
+        if error is None and message.offset() is None:
+            self.history.acked_without_offset.append(parse_value(message.value()))
+        elif error is None:
+            self.history.acked.append(placed(message))
+            self.successes += 1
+        elif error.code() not in (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT):
+            self.errors.append(error)
+
+
+class Reader(Client):
+    """A consumer at the tail. A record that it saw must last, like one that was acknowledged."""
+
+    def work(self) -> None:
+        with open_consumer(self.broker, self.topic) as consumer:
+            while not self.stopping.is_set():
+                for message in consumer.consume(500, 0.02):
+                    if (error := message.error()) is None:
+                        self.history.consumed.append(placed(message))
+                        self.successes += 1
+                    elif error.code() != KafkaError._PARTITION_EOF:
+                        self.errors.append(error)
+
+
+class Committer(Client):
+    """Commits rising offsets. It takes a new group after each crash, so that no later commit can
+    cover up a lost one."""
+
+    def work(self) -> None:
+        groups = (f"{self.topic}-{number}" for number in count())
+        while not self.stopping.wait(0.02):
+            try:
+                with Connection(self.broker.port) as connection:
+                    self._commit_until_stopped(connection, next(groups))
+            except (ConnectionError, ClosedError):
+                continue
+
+    def _commit_until_stopped(self, connection: Connection, group: str) -> None:
+        calls.wait_for_coordinators(connection)
+        for offset in count():
+            if self.stopping.is_set():
+                return
+            partition = offset % PARTITIONS
+            self.history.commits_sent[group, partition] = offset
+            request = calls.commit_request(group, calls.Topic(self.topic), {partition: offset})
+            reply = connection.call("OffsetCommit", 8, **request)
+            if reply["topics"][0]["partitions"][0]["error_code"] == 0:
+                self.history.commits_acked[group, partition] = offset
+                self.successes += 1
+            time.sleep(0.002)

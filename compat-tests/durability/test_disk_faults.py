@@ -1,0 +1,101 @@
+"""Syncs that fail and bytes that rot. The broker must say so, and never pass them off as good."""
+
+from http.client import HTTPConnection
+
+import pytest
+from harness.broker import HOST
+
+from durability import single
+
+pytestmark = pytest.mark.klamm_only
+
+INLINE_BYTES = 200
+EXTENT_BYTES = 64_000
+
+
+def fill(broker, values):
+    single.create_topic(broker)
+    for offset, value in enumerate(values):
+        assert single.produce(broker, value) == (0, offset)
+
+
+def readiness(broker):
+    connection = HTTPConnection(HOST, broker.http_port, timeout=30)
+    connection.request("GET", "/readyz")
+    status = connection.getresponse().status
+    connection.close()
+    return status
+
+
+def flip_a_byte_of(value, files):
+    """Damages the one copy of `value` in those files."""
+    [(file, data)] = [(file, data) for file in files if value in (data := file.read_bytes())]
+    position = data.index(value) + len(value) // 2
+    with file.open("r+b") as out:
+        out.seek(position)
+        out.write(bytes([data[position] ^ 0xFF]))
+
+
+@pytest.mark.parametrize("size", [INLINE_BYTES, EXTENT_BYTES], ids=["inline", "extent"])
+def test_a_failed_sync_is_never_acknowledged(new_machine, random, size):
+    machine = new_machine()
+    broker = machine.broker
+    machine.start()
+    acked = [random.randbytes(size) for _ in range(3)]
+    refused = [random.randbytes(size) for _ in range(2)]
+    fill(broker, acked)
+    assert readiness(broker) == 200
+
+    machine.disk.fail_syncs()
+    assert single.produce(broker, refused[0]) == (single.KAFKA_STORAGE_ERROR, -1)
+    machine.disk.allow_syncs()
+    assert single.produce(broker, refused[1]) == (single.KAFKA_STORAGE_ERROR, -1)
+    assert refused[0] not in single.fetch(broker, len(acked)).values.values()
+    assert readiness(broker) == 503
+
+    machine.lose_power()
+    machine.start()
+    stored = single.read_values(broker)
+    assert stored in (acked, acked + refused[:1])
+    assert single.produce(broker, b"again") == (0, len(stored))
+    assert readiness(broker) == 200
+
+
+def test_damage_inside_the_wal_stops_the_start_until_the_loss_is_accepted(new_broker, random):
+    broker = new_broker().start()
+    values = [random.randbytes(INLINE_BYTES) for _ in range(40)]
+    fill(broker, values)
+    broker.kill()
+    flip_a_byte_of(values[20], broker.data.glob("db/*.log"))
+
+    # The first refusal must leave the damage in place for the next start to find.
+    for _ in range(2):
+        broker.log.unlink()
+        broker.spawn()
+        assert broker.process.wait(timeout=60) > 0
+        assert "log.recovery.accept.loss" in broker.log.read_text()
+
+    broker.settings["log.recovery.accept.loss"] = "true"
+    broker.start()
+    assert single.read_values(broker) == values[:20]
+    assert single.produce(broker, b"again") == (0, 20)
+
+
+def test_damage_inside_an_extent_is_never_served(new_broker, random):
+    broker = new_broker().start()
+    values = [random.randbytes(EXTENT_BYTES) for _ in range(5)]
+    damaged = 2
+    fill(broker, values)
+    assert broker.stop() == 0
+    flip_a_byte_of(values[damaged], broker.data.glob("extents/*.extent"))
+
+    broker.start()
+    single.wait_until_served(broker)
+    replies = {offset: single.fetch(broker, offset) for offset in (4, 3, 0, 1, damaged)}
+    assert replies[damaged].error != 0
+    assert replies[damaged].values == {}
+    assert replies[3].values == {3: values[3], 4: values[4]}
+    # A read that runs into the damage may stop short of it or fail, but must not jump over it.
+    for offset in range(damaged):
+        assert replies[offset].error or replies[offset].values
+        assert replies[offset].values.items() <= {0: values[0], 1: values[1]}.items()

@@ -1,0 +1,76 @@
+"""Producers, a consumer and offset commits on one new topic, for as long as a test crashes."""
+
+import time
+from random import Random
+
+from harness import calls
+from harness.broker import Broker
+from harness.wire import Connection
+
+from durability.clients import BULK, PARTITIONS, SMALL, Committer, Reader, Writer, read_log
+from durability.history import Anomaly, Commits, History, check
+
+
+class Workload:
+    def __init__(self, broker: Broker, topic: str, random: Random):
+        self.history = History()
+        self._broker, self._topic, self._random = broker, topic, random
+        shared = broker, topic, self.history
+        self._writers = [
+            Writer(*shared, traffic, random.getrandbits(32)) for traffic in (SMALL, SMALL, BULK)
+        ]
+        self._clients = [*self._writers, Reader(*shared), Committer(*shared)]
+
+    def __enter__(self) -> "Workload":
+        with Connection(self._broker.port) as connection:
+            calls.create_topic(connection, self._topic, PARTITIONS)
+            calls.wait_until(
+                lambda: calls.is_served(connection, self._topic, PARTITIONS), "leaders"
+            )
+        for client in self._clients:
+            client.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Drops what is still unanswered, so that nothing is resent to a later broker."""
+        for writer in self._writers:
+            writer.abandoned = True
+        self._stop()
+
+    def run_a_while(self) -> None:
+        """Returns at a random moment once every client is making progress."""
+        # More than a client can still have in hand from before a crash.
+        goals = {client: client.successes + Writer.MAX_UNANSWERED + 10 for client in self._clients}
+
+        def all_progressed() -> bool:
+            self._assert_no_errors()
+            return all(client.successes >= goal for client, goal in goals.items())
+
+        calls.wait_until(all_progressed, "every client to make progress", seconds=90)
+        time.sleep(self._random.uniform(0, 0.2))
+
+    def finish(self) -> None:
+        """Stops once every record has been acknowledged."""
+        self._stop()
+        self._assert_no_errors()
+
+    def anomalies(self) -> list[Anomaly]:
+        commits: Commits = {}
+        with Connection(self._broker.port) as connection:
+            calls.wait_for_coordinators(connection)
+            for group in {group for group, _ in self.history.commits_sent}:
+                for (_, partition), offset in calls.committed(connection, group).items():
+                    commits[group, partition] = offset
+        log = read_log(self._broker, self._topic)
+        print(f"{self._topic}: {len(self.history.acked)} records acked, {len(log)} stored")
+        return check(self.history, log, commits)
+
+    def _stop(self) -> None:
+        for client in self._clients:
+            client.stopping.set()
+        for client in self._clients:
+            client.join()
+
+    def _assert_no_errors(self) -> None:
+        for client in self._clients:
+            assert not client.errors, f"{type(client).__name__} failed: {client.errors[:3]}"
