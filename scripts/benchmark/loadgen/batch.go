@@ -1,0 +1,88 @@
+package main
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	"hash/crc32"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// batch is an encoded record batch, read and patched in place.
+type batch []byte
+
+// Where the fields of a batch's header start.
+const (
+	lengthAt     = 8
+	lengthEnd    = 12
+	crcAt        = 17
+	crcCoversAt  = 21
+	producerIDAt = 43
+	sequenceAt   = 53
+	countAt      = 57
+)
+
+// The end of a batch's last value, before its count of headers, holds the time it was due.
+const dueFromEnd = 9
+
+var (
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+	bigEndian  = binary.BigEndian
+)
+
+// newBatch makes records of random bytes. It must be sealed before each send.
+func newBatch(producerID int64, epoch int16, records int) batch {
+	now := time.Now().UnixMilli()
+	header := kmsg.RecordBatch{
+		PartitionLeaderEpoch: -1,
+		Magic:                2,
+		LastOffsetDelta:      int32(records - 1),
+		FirstTimestamp:       now,
+		MaxTimestamp:         now,
+		ProducerID:           producerID,
+		ProducerEpoch:        epoch,
+		NumRecords:           int32(records),
+	}
+	for i := range records {
+		record := kmsg.Record{OffsetDelta: int32(i), Value: make([]byte, recordBytes)}
+		rand.Read(record.Value)
+		record.Length = int32(len(record.AppendTo(nil)) - 1) // less the length of 0, one byte
+		header.Records = record.AppendTo(header.Records)
+	}
+	b := header.AppendTo(nil)
+	bigEndian.PutUint32(b[lengthAt:], uint32(len(b)-lengthEnd))
+	return b
+}
+
+// cutBatch splits off the first batch, or returns nil if data holds no whole one.
+func cutBatch(data []byte) (first batch, rest []byte) {
+	if len(data) < lengthEnd {
+		return nil, nil
+	}
+	size := lengthEnd + int(bigEndian.Uint32(data[lengthAt:]))
+	if size > len(data) {
+		return nil, nil
+	}
+	return data[:size], data[size:]
+}
+
+func (b batch) seal(sequence int32, due time.Duration) {
+	bigEndian.PutUint32(b[sequenceAt:], uint32(sequence))
+	bigEndian.PutUint64(b[len(b)-dueFromEnd:], uint64(due))
+	bigEndian.PutUint32(b[crcAt:], crc32.Checksum(b[crcCoversAt:], castagnoli))
+}
+
+func (b batch) intact() bool {
+	return b.crc() == crc32.Checksum(b[crcCoversAt:], castagnoli)
+}
+
+func (b batch) offset() int64     { return int64(bigEndian.Uint64(b)) }
+func (b batch) crc() uint32       { return bigEndian.Uint32(b[crcAt:]) }
+func (b batch) producerID() int64 { return int64(bigEndian.Uint64(b[producerIDAt:])) }
+func (b batch) sequence() int32   { return int32(bigEndian.Uint32(b[sequenceAt:])) }
+func (b batch) records() int32    { return int32(bigEndian.Uint32(b[countAt:])) }
+
+func (b batch) due() time.Duration {
+	return time.Duration(bigEndian.Uint64(b[len(b)-dueFromEnd:]))
+}

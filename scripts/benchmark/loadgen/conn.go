@@ -1,0 +1,71 @@
+package main
+
+import (
+	"bufio"
+	"encoding/binary"
+	"io"
+	"net"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+var formatter = kmsg.NewRequestFormatter(kmsg.FormatterClientID("loadgen"))
+
+// conn is one connection. One goroutine may write to it while another receives.
+type conn struct {
+	net.Conn
+	reader *bufio.Reader
+	reply  []byte
+}
+
+func dial(address string) (*conn, error) {
+	socket, err := net.Dial("tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	return &conn{Conn: socket, reader: bufio.NewReader(socket)}, nil
+}
+
+func mustDial(address string) *conn {
+	c, err := dial(address)
+	must(err)
+	return c
+}
+
+// encode frames a request. Replies come in order, so none needs a correlation id.
+func encode(request kmsg.Request) []byte {
+	return formatter.AppendRequest(nil, request, 0)
+}
+
+// receive decodes the next reply. Byte slices in it are valid until the next call.
+func (c *conn) receive(response kmsg.Response) error {
+	var prefix [4]byte
+	if _, err := io.ReadFull(c.reader, prefix[:]); err != nil {
+		return err
+	}
+	size := int(binary.BigEndian.Uint32(prefix[:]))
+	c.reply = slices.Grow(c.reply[:0], size)[:size]
+	if _, err := io.ReadFull(c.reader, c.reply); err != nil {
+		return err
+	}
+	headerBytes := 4
+	if response.IsFlexible() {
+		headerBytes++ // an empty list of tagged fields
+	}
+	return response.ReadFrom(c.reply[headerBytes:])
+}
+
+func call[R kmsg.Response](c *conn, request kmsg.Request) (R, error) {
+	response := request.ResponseKind().(R)
+	if _, err := c.Write(encode(request)); err != nil {
+		return response, err
+	}
+	return response, c.receive(response)
+}
+
+func mustCall[R kmsg.Response](c *conn, request kmsg.Request) R {
+	response, err := call[R](c, request)
+	must(err)
+	return response
+}

@@ -1,0 +1,103 @@
+package main
+
+import (
+	"errors"
+	"log"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+func newFetchRequest(topic string, partitionList []int32) *kmsg.FetchRequest {
+	wanted := kmsg.FetchRequestTopic{Topic: topic}
+	for _, partition := range partitionList {
+		from := kmsg.NewFetchRequestTopicPartition()
+		from.Partition = partition
+		from.PartitionMaxBytes = fetchPartitionBytes
+		wanted.Partitions = append(wanted.Partitions, from)
+	}
+	request := kmsg.NewPtrFetchRequest()
+	request.Version = 12
+	request.MaxWaitMillis = fetchWaitMillis
+	request.MinBytes = 1
+	request.MaxBytes = fetchBytes
+	request.Topics = []kmsg.FetchRequestTopic{wanted}
+	return request
+}
+
+// consumers share the partitions of a topic and read them from offset 0.
+type consumers struct {
+	read    *ledger
+	conns   []*conn
+	running sync.WaitGroup
+
+	mutex     sync.Mutex
+	latencies []time.Duration
+}
+
+func startConsumers(address, topic string) *consumers {
+	group := &consumers{read: newLedger()}
+	for share := range slices.Chunk(allPartitions(), partitions/consumerCount) {
+		c := mustDial(address)
+		group.conns = append(group.conns, c)
+		group.running.Go(func() { group.consume(c, newFetchRequest(topic, share)) })
+	}
+	return group
+}
+
+// stop disconnects, and fails the run unless exactly what was acknowledged has been read.
+func (group *consumers) stop(acked *ledger) {
+	for _, c := range group.conns {
+		must(c.Close())
+	}
+	group.running.Wait()
+	must(verify(acked, group.read))
+}
+
+func (group *consumers) consume(c *conn, request *kmsg.FetchRequest) {
+	positions := request.Topics[0].Partitions
+	var entries []entry
+	for {
+		response, err := call[*kmsg.FetchResponse](c, request)
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		must(err)
+		requireSuccess("Fetch", response.ErrorCode)
+		entries = entries[:0]
+		for _, topic := range response.Topics {
+			for _, answer := range topic.Partitions {
+				position := &positions[answer.Partition-positions[0].Partition]
+				entries = group.accept(entries, answer, &position.FetchOffset)
+			}
+		}
+		group.read.add(entries)
+	}
+}
+
+// accept checks one partition's batches, appends them to entries and advances the offset.
+func (group *consumers) accept(
+	entries []entry, answer kmsg.FetchResponseTopicPartition, offset *int64,
+) []entry {
+	requireSuccess("Fetch", answer.ErrorCode)
+	for b, rest := cutBatch(answer.RecordBatches); b != nil; b, rest = cutBatch(rest) {
+		if b.offset() != *offset {
+			log.Fatalf("partition %d: got offset %d for %d", answer.Partition, b.offset(), *offset)
+		}
+		if !b.intact() {
+			log.Fatalf("partition %d: wrong CRC at offset %d", answer.Partition, *offset)
+		}
+		if b.due() != untimed {
+			latency := sinceStart() - b.due()
+			group.mutex.Lock()
+			group.latencies = append(group.latencies, latency)
+			group.mutex.Unlock()
+		}
+		*offset += int64(b.records())
+		entries = append(entries, entryOf(answer.Partition, b))
+	}
+	return entries
+}

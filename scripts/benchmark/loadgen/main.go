@@ -1,0 +1,82 @@
+// Loadgen runs one workload against a Kafka-compatible broker, checks that every record arrived,
+// and prints its measurements as JSON. Any error ends it with a non-zero exit.
+//
+// It speaks the protocol on raw connections, with requests encoded once and buffers reused, so
+// that the broker rather than the client sets the pace.
+package main
+
+import (
+	"encoding/json"
+	"flag"
+	"log"
+	"os"
+	"runtime"
+	"time"
+)
+
+// The shape of the load. Batches and requests follow a default Java producer and consumer.
+const (
+	partitions          = 16
+	producerCount       = 4
+	consumerCount       = 4
+	recordBytes         = 1024
+	recordsPerBatch     = 15 // as many as fit in batch.size, 16 KiB
+	maxInFlight         = 5
+	fetchPartitionBytes = 1 << 20
+	fetchBytes          = 50 << 20
+	fetchWaitMillis     = 500
+)
+
+// patience is how long anything may stall before the run fails.
+const patience = 2 * time.Minute
+
+type options struct {
+	address   string
+	brokerPid int
+	topic     string
+	synced    bool
+	duration  time.Duration
+	maxBytes  int64
+	rate      int
+}
+
+var workloads = map[string]func(options) result{
+	"produce":     produceWorkload,
+	"tail":        tailWorkload,
+	"backlog":     backlogWorkload,
+	"latency":     latencyWorkload,
+	"first-write": firstWriteWorkload,
+}
+
+func main() {
+	log.SetFlags(0)
+	log.SetPrefix("loadgen: ")
+	var o options
+	name := flag.String("workload", "produce", "produce, tail, backlog, latency or first-write")
+	flag.StringVar(&o.address, "address", "", "the broker's host:port")
+	flag.IntVar(&o.brokerPid, "pid", 0, "the broker's process id, to read its CPU time")
+	flag.StringVar(&o.topic, "topic", "loadgen", "a topic to create, and to delete afterwards")
+	flag.BoolVar(&o.synced, "synced", false, "sync every write (flush.messages=1)")
+	flag.DurationVar(&o.duration, "duration", 3*time.Second, "how long to measure")
+	flag.Int64Var(&o.maxBytes, "max-bytes", 2e9, "stop producing early after this many bytes")
+	flag.IntVar(&o.rate, "rate", 1000, "records per second in the latency workload")
+	flag.Parse()
+	workload, known := workloads[*name]
+	if !known || o.address == "" || o.rate <= 0 {
+		flag.Usage()
+		os.Exit(2)
+	}
+
+	// The latency workload's pacer sleeps in the kernel, where it holds on to a processor slot.
+	if *name == "latency" {
+		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 1)
+	}
+	time.AfterFunc(o.duration+patience, func() { log.Fatalf("%s stalled", *name) })
+	must(json.NewEncoder(os.Stdout).Encode(workload(o)))
+}
+
+func must(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}

@@ -1,0 +1,111 @@
+package main
+
+import (
+	"bytes"
+	"log"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const produceVersion = 9
+
+// frame is an encoded Produce request, and each partition's batch inside it.
+type frame struct {
+	bytes   []byte
+	batches map[int32]batch
+}
+
+func newProduceRequest(topic string, batches map[int32]batch) *kmsg.ProduceRequest {
+	data := kmsg.ProduceRequestTopic{Topic: topic}
+	for partition := range int32(partitions) {
+		if b, included := batches[partition]; included {
+			data.Partitions = append(data.Partitions,
+				kmsg.ProduceRequestTopicPartition{Partition: partition, Records: b})
+		}
+	}
+	return &kmsg.ProduceRequest{
+		Version:       produceVersion,
+		Acks:          -1,
+		TimeoutMillis: timeoutMillis,
+		Topics:        []kmsg.ProduceRequestTopic{data},
+	}
+}
+
+// producer is one idempotent producer on its own connection.
+type producer struct {
+	conn       *conn
+	topic      string
+	id         int64
+	epoch      int16
+	sequences  [partitions]int32
+	slots      chan struct{}
+	inFlight   chan []entry
+	unanswered sync.WaitGroup
+}
+
+func startProducer(address, topic string, acked *ledger) *producer {
+	p := &producer{
+		conn:     mustDial(address),
+		topic:    topic,
+		slots:    make(chan struct{}, maxInFlight),
+		inFlight: make(chan []entry, maxInFlight),
+	}
+	p.id, p.epoch = initProducerID(p.conn)
+	go p.receiveAcks(acked)
+	return p
+}
+
+// newFrame encodes a request with one batch for each of the partitions.
+func (p *producer) newFrame(partitionList []int32, records int) frame {
+	batches := map[int32]batch{}
+	for _, partition := range partitionList {
+		batches[partition] = newBatch(p.id, p.epoch, records)
+	}
+	encoded := encode(newProduceRequest(p.topic, batches))
+	for partition, b := range batches {
+		batches[partition] = encoded[bytes.Index(encoded, b):][:len(b)]
+	}
+	return frame{encoded, batches}
+}
+
+// send waits for a free slot and writes the frame with the next sequence numbers.
+func (p *producer) send(f frame, due time.Duration) {
+	p.slots <- struct{}{}
+	entries := make([]entry, 0, len(f.batches))
+	for partition, b := range f.batches {
+		b.seal(p.sequences[partition], due)
+		p.sequences[partition] += b.records()
+		entries = append(entries, entryOf(partition, b))
+	}
+	p.unanswered.Add(1)
+	p.inFlight <- entries
+	_, err := p.conn.Write(f.bytes)
+	must(err)
+}
+
+// flush waits until every request is acknowledged.
+func (p *producer) flush() {
+	p.unanswered.Wait()
+}
+
+func (p *producer) receiveAcks(acked *ledger) {
+	response := &kmsg.ProduceResponse{Version: produceVersion}
+	for entries := range p.inFlight {
+		must(p.conn.receive(response))
+		answers := response.Topics[0].Partitions
+		if len(answers) != len(entries) {
+			log.Fatalf("%d batches got %d answers", len(entries), len(answers))
+		}
+		for _, answer := range answers {
+			requireSuccess("Produce", answer.ErrorCode)
+			i := slices.IndexFunc(entries, func(e entry) bool { return e.partition == answer.Partition })
+			entries[i].offset = answer.BaseOffset
+		}
+		acked.add(entries)
+		<-p.slots
+		p.unanswered.Done()
+	}
+}
