@@ -2,16 +2,17 @@
 
 import argparse
 import os
-import shutil
 import signal
 import sys
-import tempfile
+from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from harness.broker import ROOT, Kind
 
 from benchmark import environment, report
-from benchmark.turn import Turn
+from benchmark.contender import Contender
+from benchmark.rounds import play
 from benchmark.workloads import FULL, LATENCY_RECORDS_PER_SECOND, QUICK, WORKLOADS
 
 
@@ -20,7 +21,9 @@ def parse_arguments() -> argparse.Namespace:
         prog="scripts/bench",
         description="Runs klamm and Apache Kafka in turns under the same load.",
     )
-    parser.add_argument("--rounds", type=int, help="turns per broker (3, or 1 with --quick)")
+    parser.add_argument(
+        "--rounds", type=int, help="how often to measure each (3, or 1 with --quick)"
+    )
     parser.add_argument(
         "--only",
         action="append",
@@ -51,17 +54,12 @@ def main() -> None:
 
     directory = arguments.dir.resolve()
     directory.mkdir(parents=True, exist_ok=True)
-    needed = plan.warm_up_runs * plan.warm_up_max_bytes + len(workloads) * plan.max_bytes
-    if workloads and shutil.disk_usage(directory).free < needed:
-        sys.exit(f"{directory} needs {needed / 1e9:.0f} GB free. Choose another with --dir.")
-
-    rounds: report.Rounds = {kind: [] for kind in kinds}
-    for number in range(arguments.rounds):
-        print(f"Round {number + 1} of {arguments.rounds}", file=sys.stderr)
-        for kind in reversed(kinds) if number % 2 else kinds:
-            with tempfile.TemporaryDirectory(prefix="bench-", dir=directory) as home:
-                turn = Turn(kind, Path(home), Path(os.environ["LOADGEN"]))
-                rounds[kind].append(turn.play(workloads, plan))
+    with ExitStack() as cleanup:
+        home = Path(cleanup.enter_context(TemporaryDirectory(prefix="bench-", dir=directory)))
+        contenders = [Contender(kind, home / kind, Path(os.environ["LOADGEN"])) for kind in kinds]
+        for contender in contenders:
+            cleanup.callback(contender.stop)
+        rounds = play(contenders, workloads, plan, arguments.rounds)
 
     print(report.figures_table(rounds), end="\n\n")
     if workloads:

@@ -2,14 +2,9 @@
 
 from statistics import median
 
-from harness.broker import Kind
-
-from benchmark.turn import Outcome
+from benchmark.rounds import Rounds
 
 NAMES = {"klamm": "klamm", "kafka": "Kafka"}
-
-# Each broker's outcomes, one per round.
-Rounds = dict[Kind, list[Outcome]]
 
 
 def figures_table(rounds: Rounds) -> str:

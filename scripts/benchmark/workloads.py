@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from harness.broker import Kind
+
 LATENCY_RECORDS_PER_SECOND = 1000
 
 # Figures by the label of their row.
@@ -39,15 +41,20 @@ WORKLOADS = {
 
 
 @dataclass(frozen=True)
-class Plan:
-    """How long one broker's turn runs. A run ends at its time or its bytes, whichever is first."""
+class Limit:
+    """A run ends at whichever it reaches first."""
 
     seconds: float
-    max_bytes: int
-    warm_up_runs: int
-    warm_up_seconds: float
-    warm_up_max_bytes: int
+    bytes: int
 
 
-FULL = Plan(3, 2 * 10**9, warm_up_runs=12, warm_up_seconds=1.2, warm_up_max_bytes=10**9)
-QUICK = Plan(1, 5 * 10**8, warm_up_runs=2, warm_up_seconds=0.5, warm_up_max_bytes=2 * 10**8)
+@dataclass(frozen=True)
+class Plan:
+    measurement: Limit
+    warm_up: Limit
+    warm_up_runs: dict[Kind, int]
+
+
+# On two cores, Kafka's JIT compiler needs about 30 such runs before its figures level off.
+FULL = Plan(Limit(3, 2 * 10**9), Limit(1.2, 10**9), {"klamm": 6, "kafka": 36})
+QUICK = Plan(Limit(1, 5 * 10**8), Limit(0.5, 2 * 10**8), {"klamm": 1, "kafka": 2})
