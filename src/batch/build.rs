@@ -1,0 +1,75 @@
+//! Writes the batches that the broker itself appends.
+
+use prost::encoding::encode_varint;
+
+use super::{Batch, Header};
+use crate::types::Timestamp;
+
+#[derive(Default)]
+pub(crate) struct BatchBuilder {
+    body: Vec<u8>,
+    record: Vec<u8>,
+    count: i32,
+    /// The first time and the latest one.
+    times: Option<(Timestamp, Timestamp)>,
+}
+
+impl BatchBuilder {
+    pub(crate) fn push(&mut self, time: Timestamp, key: Option<&[u8]>, value: Option<&[u8]>) {
+        let (base, max) = self.times.get_or_insert((time, time));
+        *max = time.max(*max);
+
+        self.record.clear();
+        self.record.push(0); // attributes
+        put_varint(&mut self.record, time.0 - base.0);
+        put_varint(&mut self.record, self.count.into());
+        put_nullable(&mut self.record, key);
+        put_nullable(&mut self.record, value);
+        put_varint(&mut self.record, 0); // headers
+        put_nullable(&mut self.body, Some(&self.record));
+        self.count += 1;
+    }
+
+    pub(crate) fn body_bytes(&self) -> usize {
+        self.body.len()
+    }
+
+    /// `None` if no record was pushed.
+    pub(crate) fn finish(mut self) -> Option<Batch> {
+        let (base, max) = self.times?;
+        let mut header = Header::new(self.count, base);
+        header.set_max_timestamp(max);
+        self.body.shrink_to_fit();
+        let mut batch = Batch { header, body: self.body.into() };
+        batch.seal();
+        Some(batch)
+    }
+}
+
+fn put_nullable(out: &mut Vec<u8>, bytes: Option<&[u8]>) {
+    put_varint(out, bytes.map_or(-1, |bytes| bytes.len() as i64));
+    out.extend_from_slice(bytes.unwrap_or_default());
+}
+
+fn put_varint(out: &mut Vec<u8>, value: i64) {
+    encode_varint(((value << 1) ^ (value >> 63)) as u64, out);
+}
+
+#[cfg(test)]
+impl Batch {
+    /// One record without a key for each time and value.
+    pub(crate) fn of(records: &[(i64, &[u8])]) -> Self {
+        let mut builder = BatchBuilder::default();
+        for &(time, value) in records {
+            builder.push(Timestamp(time), None, Some(value));
+        }
+        builder.finish().unwrap()
+    }
+
+    pub(crate) fn sent_by(mut self, id: i64, epoch: i16, base_sequence: i32) -> Self {
+        let id = crate::types::ProducerId(id);
+        self.header.set_producer(super::header::Producer { id, epoch, base_sequence });
+        self.seal();
+        self
+    }
+}

@@ -1,0 +1,149 @@
+//! The broker's settings in typed form, and the checks that span several of them.
+
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{anyhow, ensure};
+
+use super::listeners::{self, ListenerConfig};
+use super::setting::Values;
+use super::sources::{Remarks, Sources};
+use crate::types::{Address, BrokerId};
+
+#[derive(Debug)]
+pub(crate) struct Config {
+    pub(super) values: Values,
+    pub(crate) remarks: Remarks,
+
+    pub(crate) node_id: BrokerId,
+    pub(crate) rack: Option<String>,
+
+    pub(crate) listeners: Vec<ListenerConfig>,
+    pub(crate) http_listener: Option<Address>,
+    pub(crate) max_request_bytes: usize,
+    pub(crate) max_idle: Option<Duration>,
+    pub(crate) max_connections: usize,
+    pub(crate) network_memory_bytes: usize,
+    pub(crate) max_fetch_bytes: usize,
+    pub(crate) max_fetch_sessions: usize,
+
+    pub(crate) log_dirs: Vec<PathBuf>,
+    /// `None` keeps everything inside RocksDB.
+    pub(crate) extent_threshold_bytes: Option<usize>,
+    pub(crate) tail_cache_bytes: usize,
+    pub(crate) accept_loss: bool,
+    pub(crate) producer_expiry: Duration,
+
+    pub(crate) auto_create_topics: bool,
+    pub(crate) delete_topics: bool,
+    pub(crate) default_partitions: i32,
+    pub(crate) default_replication_factor: i16,
+
+    pub(crate) groups: GroupConfig,
+    pub(crate) offsets_partitions: i32,
+    pub(crate) offsets_replication_factor: i16,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct GroupConfig {
+    pub(crate) initial_rebalance_delay: Duration,
+    pub(crate) session_timeouts: RangeInclusive<Duration>,
+    pub(crate) max_members: usize,
+    pub(crate) max_offset_metadata_bytes: usize,
+}
+
+impl Config {
+    pub(crate) fn new(sources: Sources) -> anyhow::Result<Self> {
+        let (values, remarks) = sources.check()?;
+        let get = |name| values.get(name);
+        let node_id = BrokerId(get("node.id").number());
+        check_lone_node(&values, node_id)?;
+
+        let log_dirs =
+            if get("log.dirs").text().is_some() { get("log.dirs") } else { get("log.dir") };
+        let log_dirs: Vec<PathBuf> = log_dirs.list().map(PathBuf::from).collect();
+        ensure!(!log_dirs.is_empty(), "bad setting log.dirs: name at least one directory");
+
+        let http_listener = get("http.listener").text().map(str::parse).transpose();
+        let session_timeouts = get("group.min.session.timeout.ms").millis()
+            ..=get("group.max.session.timeout.ms").millis();
+        ensure!(
+            !session_timeouts.is_empty(),
+            "bad setting group.min.session.timeout.ms: it exceeds group.max.session.timeout.ms"
+        );
+
+        Ok(Self {
+            node_id,
+            rack: get("broker.rack").text().map(str::to_owned),
+            listeners: listeners::resolve(&values)?,
+            http_listener: http_listener
+                .map_err(|why| anyhow!("bad setting http.listener: {why}"))?,
+            max_request_bytes: get("socket.request.max.bytes").number(),
+            max_idle: get("connections.max.idle.ms")
+                .number::<i64>()
+                .try_into()
+                .ok()
+                .map(Duration::from_millis),
+            max_connections: get("max.connections").number(),
+            network_memory_bytes: get("network.memory.bytes").number(),
+            max_fetch_bytes: get("fetch.max.bytes").number(),
+            max_fetch_sessions: get("max.incremental.fetch.session.cache.slots").number(),
+            log_dirs,
+            extent_threshold_bytes: get("log.extent.threshold.bytes")
+                .number::<i64>()
+                .try_into()
+                .ok(),
+            tail_cache_bytes: get("log.tail.cache.bytes").number(),
+            accept_loss: get("log.recovery.accept.loss").flag(),
+            producer_expiry: get("producer.id.expiration.ms").millis(),
+            auto_create_topics: get("auto.create.topics.enable").flag(),
+            delete_topics: get("delete.topic.enable").flag(),
+            default_partitions: get("num.partitions").number(),
+            default_replication_factor: get("default.replication.factor").number(),
+            groups: GroupConfig {
+                initial_rebalance_delay: get("group.initial.rebalance.delay.ms").millis(),
+                session_timeouts,
+                max_members: get("group.max.size").number(),
+                max_offset_metadata_bytes: get("offset.metadata.max.bytes").number(),
+            },
+            offsets_partitions: get("offsets.topic.num.partitions").number(),
+            offsets_replication_factor: get("offsets.topic.replication.factor").number(),
+            values,
+            remarks,
+        })
+    }
+
+    /// The defaults, with `NAME=VALUE` overrides.
+    #[cfg(test)]
+    pub(crate) fn with(overrides: &[&str]) -> anyhow::Result<Self> {
+        let mut sources = Sources::default();
+        overrides.iter().try_for_each(|each| sources.add_override(each))?;
+        Self::new(sources)
+    }
+}
+
+/// Starting alone from a cluster's settings would promise replication that does not happen.
+fn check_lone_node(values: &Values, node_id: BrokerId) -> anyhow::Result<()> {
+    const WHY: &str = "klamm runs as a cluster of one node";
+    let has_role = |role| values.get("process.roles").list().any(|each| each == role);
+    ensure!(
+        has_role("broker") && has_role("controller"),
+        "bad setting process.roles: {WHY}, which needs broker,controller"
+    );
+    for voter in values.get("controller.quorum.voters").list() {
+        let id = voter.split_once('@').filter(|(_, address)| address.parse::<Address>().is_ok());
+        let id = id.and_then(|(id, _)| id.parse().ok());
+        ensure!(
+            id.is_some(),
+            "bad setting controller.quorum.voters: {voter:?} is not ID@HOST:PORT"
+        );
+        ensure!(
+            id == Some(node_id.0),
+            "bad setting controller.quorum.voters: {WHY}, and {voter:?} is not node {node_id}"
+        );
+    }
+    let controllers = values.get("controller.quorum.bootstrap.servers").list().count();
+    ensure!(controllers <= 1, "bad setting controller.quorum.bootstrap.servers: {WHY}");
+    Ok(())
+}

@@ -1,0 +1,82 @@
+//! Names that are not in the table: Kafka settings that we lack, and mistakes.
+
+use super::table::SETTINGS;
+
+/// Ignoring one of these would leave a broker open that its owner believes to be locked.
+const SECURITY_PREFIXES: &[&str] = &[
+    "ssl.",
+    "sasl.",
+    "authorizer.",
+    "principal.builder.",
+    "delegation.token.",
+    "security.providers",
+];
+const SECURITY_SUFFIX: &str = ".policy.class.name";
+
+/// Kafka's other broker settings. An entry that ends in a dot stands for all that begin with it.
+#[rustfmt::skip]
+const WITHOUT_MEANING: &[&str] = &[
+    "add.partitions.", "allow.everyone.if.no.acl.found", "alter.log.dirs.",
+    "auto.leader.rebalance.enable", "background.threads", "broker.heartbeat.interval.ms",
+    "broker.session.timeout.ms", "client.quota.callback.class", "config.providers",
+    "config.providers.", "connection.failed.authentication.delay.ms", "connections.max.reauth.ms",
+    "controlled.shutdown.enable", "controller.quorum.append.", "controller.quorum.auto.",
+    "controller.quorum.election.", "controller.quorum.fetch.", "controller.quorum.request.",
+    "controller.quorum.retry.", "controller.quota.", "controller.socket.timeout.ms",
+    "cordoned.log.dirs", "delete.records.", "early.start.listeners", "errors.deadletterqueue.",
+    "fetch.purgatory.", "follower.fetch.", "group.consumer.", "group.coordinator.", "group.share.",
+    "group.streams.", "initial.broker.registration.timeout.ms", "inter.broker.", "kafka.metrics.",
+    "leader.imbalance.", "listener.name.", "log.cleaner.", "log.dir.failure.timeout.ms",
+    "log.flush.offset.", "log.flush.scheduler.", "log.flush.start.",
+    "log.retention.check.interval.ms", "log.retention.hours", "log.retention.minutes",
+    "log.roll.hours", "log.roll.jitter.hours", "max.connection.creation.rate",
+    "max.connections.per.", "max.request.partition.size.limit", "metadata.", "metric.reporters",
+    "metrics.", "num.io.threads", "num.network.threads", "num.recovery.threads.per.data.dir",
+    "num.replica.", "offsets.commit.", "offsets.load.", "offsets.retention.",
+    "offsets.topic.compression.codec", "offsets.topic.segment.bytes", "producer.purgatory.",
+    "queued.max.", "quota.window.", "remote.", "replica.", "replication.quota.",
+    "request.timeout.ms", "security.inter.broker.protocol", "share.", "socket.connection.",
+    "socket.listen.backlog.size", "socket.receive.buffer.bytes", "socket.send.buffer.bytes",
+    "super.users", "telemetry.max.bytes", "transaction.", "transactional.id.expiration.ms",
+    "zookeeper.",
+];
+
+pub(super) enum Foreign {
+    Security,
+    WithoutMeaning,
+    Unknown { nearest: &'static str },
+}
+
+pub(super) fn classify(name: &str, value: &str) -> Foreign {
+    // `listener.name.NAME.x` sets x for one listener.
+    let general = name.strip_prefix("listener.name.").and_then(|rest| rest.split_once('.'));
+    let general = general.map_or(name, |(_, setting)| setting);
+    let secures = SECURITY_PREFIXES.iter().any(|prefix| general.starts_with(prefix))
+        || general.ends_with(SECURITY_SUFFIX)
+        || general.contains(".sasl.")
+        || (name == "security.inter.broker.protocol" && value != "PLAINTEXT");
+    let matches =
+        |known: &&str| name == *known || (known.ends_with('.') && name.starts_with(known));
+    if secures && !value.is_empty() {
+        Foreign::Security
+    } else if secures || WITHOUT_MEANING.iter().any(matches) {
+        Foreign::WithoutMeaning
+    } else {
+        Foreign::Unknown { nearest: nearest(name) }
+    }
+}
+
+fn nearest(name: &str) -> &'static str {
+    // A topic's name for a setting leads to the broker's name for it.
+    let ours = SETTINGS.iter().filter_map(|setting| {
+        let broker = setting.broker?;
+        Some([(broker, broker), (setting.topic.unwrap_or(broker), broker)])
+    });
+    let kafkas =
+        WITHOUT_MEANING.iter().filter(|known| !known.ends_with('.')).map(|&known| (known, known));
+    let best = ours
+        .flatten()
+        .chain(kafkas)
+        .min_by_key(|(known, _)| strsim::damerau_levenshtein(name, known));
+    best.map_or("", |(_, suggestion)| suggestion)
+}

@@ -1,0 +1,84 @@
+//! Joins the four listener settings into the list of sockets to open.
+
+use anyhow::{Context, anyhow, bail, ensure};
+
+use super::setting::Values;
+use crate::types::Address;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct ListenerConfig {
+    pub(crate) name: String,
+    pub(crate) bind: Address,
+    /// `None` advertises the address that each client reached.
+    pub(crate) advertised: Option<Address>,
+}
+
+/// The listeners for clients.
+pub(super) fn resolve(values: &Values) -> anyhow::Result<Vec<ListenerConfig>> {
+    let for_controller = |name: &str| {
+        values.get("controller.listener.names").list().any(|each| each.eq_ignore_ascii_case(name))
+    };
+    let bound = parse(values, "listeners")?;
+    let advertised = parse(values, "advertised.listeners")?;
+    for (name, address) in advertised.iter().filter(|(name, _)| !for_controller(name)) {
+        ensure!(
+            bound.iter().any(|(bound, _)| bound == name),
+            "bad setting advertised.listeners: {name} is not in listeners"
+        );
+        ensure!(
+            address.host.is_empty() || !address.is_wildcard(),
+            "bad setting advertised.listeners: clients cannot connect to {address}; name a host or unset it"
+        );
+    }
+
+    let mut listeners = Vec::new();
+    for (name, bind) in bound {
+        match protocol(values, &name).as_deref() {
+            Some("PLAINTEXT") => {}
+            None if for_controller(&name) => {}
+            Some(other) => {
+                bail!("cannot honour {other:?} on listener {name}: klamm has no TLS or SASL")
+            }
+            None => bail!(
+                "listener {name} has no protocol; add {name}:PLAINTEXT to listener.security.protocol.map"
+            ),
+        }
+        if !for_controller(&name) {
+            let advertised = advertised
+                .iter()
+                .find(|(each, _)| *each == name)
+                .map(|(_, address)| address.clone());
+            listeners.push(ListenerConfig { name, bind, advertised });
+        }
+    }
+    ensure!(!listeners.is_empty(), "bad setting listeners: none of them is for clients");
+    Ok(listeners)
+}
+
+fn protocol(values: &Values, listener: &str) -> Option<String> {
+    let mut pairs =
+        values.get("listener.security.protocol.map").list().filter_map(|pair| pair.split_once(':'));
+    let (_, protocol) = pairs.find(|(name, _)| name.trim().eq_ignore_ascii_case(listener))?;
+    Some(protocol.trim().to_ascii_uppercase())
+}
+
+fn parse(values: &Values, setting: &str) -> anyhow::Result<Vec<(String, Address)>> {
+    let mut parsed: Vec<(String, Address)> = Vec::new();
+    for item in values.get(setting).list() {
+        let is_name = |name: &str| {
+            !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c))
+        };
+        let (name, address) = item
+            .split_once("://")
+            .filter(|(name, _)| is_name(name))
+            .with_context(|| format!("bad setting {setting}: {item:?} is not NAME://HOST:PORT"))?;
+        let name = name.to_ascii_uppercase();
+        ensure!(
+            parsed.iter().all(|(other, _)| *other != name),
+            "bad setting {setting}: {name} appears twice"
+        );
+        parsed
+            .push((name, address.parse().map_err(|why| anyhow!("bad setting {setting}: {why}"))?));
+    }
+    Ok(parsed)
+}

@@ -1,0 +1,21 @@
+//! Settings: one table defines them, and parsing, DescribeConfigs and the docs page all read it.
+//!
+//! Invariant: every value in [`Values`] has passed its row's check, so reading one cannot fail.
+
+mod broker;
+mod describe;
+mod foreign;
+mod listeners;
+mod setting;
+mod sources;
+mod table;
+#[cfg(test)]
+mod tests;
+mod topic;
+
+pub(crate) use broker::{Config, GroupConfig};
+pub(crate) use describe::{Described, Source, manual};
+pub(crate) use listeners::ListenerConfig;
+pub(crate) use setting::Kind;
+pub(crate) use sources::Sources;
+pub(crate) use topic::{Overrides, TopicConfig, check_overrides, inert_overrides};

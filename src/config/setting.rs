@@ -1,0 +1,168 @@
+//! What a row of the settings table is, and how values are checked against it and read.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::table::SETTINGS;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Kind {
+    Bool,
+    /// A 16-bit number with this minimum.
+    Short(i64),
+    /// A 32-bit number with this minimum.
+    Int(i64),
+    /// A 64-bit number with this minimum.
+    Long(i64),
+    /// A 32-bit number from the first to the second.
+    Between(i64, i64),
+    /// A fraction from 0 to 1.
+    Ratio,
+    Text,
+    OneOf(&'static [&'static str]),
+    /// Comma-separated items, from the given ones unless there are none.
+    List(&'static [&'static str]),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Effect {
+    Honoured,
+    /// Accepted and reported so that tools keep working, but without effect, for this reason.
+    Inert(&'static str),
+    /// Any value but the default is refused, for this reason.
+    Fixed(&'static str),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Setting {
+    /// The name in the broker's settings, where it gives the default for all topics.
+    pub(super) broker: Option<&'static str>,
+    /// The name in a topic's settings.
+    pub(super) topic: Option<&'static str>,
+    pub(super) kind: Kind,
+    pub(super) default: Option<&'static str>,
+    pub(super) effect: Effect,
+    pub(super) help: &'static str,
+}
+
+impl Setting {
+    pub(super) fn of_broker(name: &str) -> Option<&'static Self> {
+        SETTINGS.iter().find(|setting| setting.broker == Some(name))
+    }
+
+    pub(super) fn of_topic(name: &str) -> Option<&'static Self> {
+        SETTINGS.iter().find(|setting| setting.topic == Some(name))
+    }
+
+    /// Returns `text` in its canonical form, or what is wrong with it.
+    pub(super) fn check(&self, text: &str) -> Result<String, String> {
+        let value = self
+            .kind
+            .parse(text.trim())
+            .ok_or_else(|| format!("expected {}", self.kind.expected()))?;
+        match self.effect {
+            Effect::Fixed(reason) if self.default != Some(&value) => Err(reason.to_owned()),
+            _ => Ok(value),
+        }
+    }
+
+    /// The help line, with whatever a user must know about the effect.
+    pub(super) fn documentation(&self) -> String {
+        match self.effect {
+            Effect::Honoured => self.help.to_owned(),
+            Effect::Inert(reason) => format!("{} Has no effect: {reason}.", self.help),
+            Effect::Fixed(reason) => {
+                format!("{} Only the default is accepted: {reason}.", self.help)
+            }
+        }
+    }
+}
+
+impl Kind {
+    fn parse(self, text: &str) -> Option<String> {
+        let number = |min, max| {
+            text.parse::<i64>().ok().filter(|n| (min..=max).contains(n)).map(|n| n.to_string())
+        };
+        match self {
+            Self::Bool => {
+                text.to_ascii_lowercase().parse::<bool>().ok().map(|flag| flag.to_string())
+            }
+            Self::Short(min) => number(min, i16::MAX.into()),
+            Self::Int(min) => number(min, i32::MAX.into()),
+            Self::Long(min) => number(min, i64::MAX),
+            Self::Between(min, max) => number(min, max),
+            Self::Ratio => {
+                text.parse().ok().filter(|n| (0.0..=1.0).contains(n)).map(|n: f64| format!("{n:?}"))
+            }
+            Self::Text => Some(text.to_owned()),
+            Self::OneOf(allowed) => allowed.contains(&text).then(|| text.to_owned()),
+            Self::List(allowed) => {
+                let items: Vec<_> = split_list(text).collect();
+                (allowed.is_empty() || items.iter().all(|item| allowed.contains(item)))
+                    .then(|| items.join(","))
+            }
+        }
+    }
+
+    pub(super) fn expected(self) -> String {
+        match self {
+            Self::Bool => "true or false".to_owned(),
+            Self::Short(min) => format!("a 16-bit integer, at least {min}"),
+            Self::Int(min) => format!("a 32-bit integer, at least {min}"),
+            Self::Long(min) => format!("an integer, at least {min}"),
+            Self::Between(min, max) => format!("an integer from {min} to {max}"),
+            Self::Ratio => "a number from 0 to 1".to_owned(),
+            Self::Text => "text".to_owned(),
+            Self::OneOf(allowed) => format!("one of {}", allowed.join(", ")),
+            Self::List([]) => "a comma-separated list".to_owned(),
+            Self::List(allowed) => format!("a list of {}", allowed.join(", ")),
+        }
+    }
+}
+
+fn split_list(text: &str) -> impl Iterator<Item = &str> {
+    text.split(',').map(str::trim).filter(|item| !item.is_empty())
+}
+
+/// The broker settings that the user gave, checked, by name.
+#[derive(Debug, Default)]
+pub(super) struct Values(pub(super) BTreeMap<&'static str, String>);
+
+impl Values {
+    /// What the user gave for a row, if anything.
+    pub(super) fn given(&self, setting: &Setting) -> Option<&str> {
+        self.0.get(setting.broker?).map(String::as_str)
+    }
+
+    pub(super) fn get(&self, name: &str) -> Value<'_> {
+        let setting = Setting::of_broker(name).expect("the settings table has this name");
+        Value(self.given(setting).or(setting.default).unwrap_or_default())
+    }
+}
+
+/// A checked value. It is empty if a setting without a default is unset.
+#[derive(Clone, Copy)]
+pub(super) struct Value<'a>(pub(super) &'a str);
+
+impl<'a> Value<'a> {
+    pub(super) fn number<T: TryFrom<i64>>(self) -> T {
+        let number = self.0.parse::<i64>().ok().and_then(|number| number.try_into().ok());
+        number.expect("the row's range fits the type")
+    }
+
+    pub(super) fn millis(self) -> Duration {
+        Duration::from_millis(self.number())
+    }
+
+    pub(super) fn flag(self) -> bool {
+        self.0 == "true"
+    }
+
+    pub(super) fn text(self) -> Option<&'a str> {
+        Some(self.0).filter(|text| !text.is_empty())
+    }
+
+    pub(super) fn list(self) -> impl Iterator<Item = &'a str> {
+        split_list(self.0)
+    }
+}

@@ -1,0 +1,125 @@
+//! Gathers settings from a properties file, the environment and flags. A later one wins.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, anyhow, bail};
+use java_properties::{LineContent, PropertiesIter};
+
+use super::foreign::{Foreign, classify};
+use super::setting::{Effect, Setting, Values};
+
+/// These configure the launch scripts and the JVM of Apache Kafka, not its broker.
+const LAUNCHER_VARIABLES: &[&str] =
+    &["_OPTS", "_HOME", "_VERSION", "_DEBUG", "_JARS", "_CLUSTER_ID"];
+const LAUNCHER_PREFIXES: &[&str] = &["JMX_", "LOG4J_", "TOOLS_"];
+
+#[derive(Default)]
+pub(crate) struct Sources {
+    given: BTreeMap<String, Given>,
+}
+
+struct Given {
+    value: String,
+    /// Where the user can find it.
+    origin: String,
+}
+
+/// What the user should hear about settings that did not stop the start.
+#[derive(Debug, Default)]
+pub(crate) struct Remarks {
+    pub(crate) without_effect: Vec<String>,
+    pub(crate) warnings: Vec<String>,
+}
+
+impl Sources {
+    pub(crate) fn add_file(&mut self, path: &Path) -> anyhow::Result<()> {
+        let bytes =
+            std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        self.add_properties(&bytes, &path.display().to_string())
+    }
+
+    pub(super) fn add_properties(&mut self, bytes: &[u8], file: &str) -> anyhow::Result<()> {
+        // Java reads these files as Latin-1, but editors write UTF-8, or whatever a BOM says.
+        let guess = if str::from_utf8(bytes).is_ok() {
+            encoding_rs::UTF_8
+        } else {
+            encoding_rs::WINDOWS_1252
+        };
+        let (text, ..) = guess.decode(bytes);
+        for line in PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8) {
+            let line = line.map_err(|error| anyhow!("cannot parse {file}: {error}"))?;
+            let origin = format!("{file} line {}", line.line_number());
+            if let LineContent::KVPair(name, value) = line.consume_content() {
+                self.set(&name, &value, origin);
+            }
+        }
+        Ok(())
+    }
+
+    /// Maps `KAFKA_LOG_DIRS` to `log.dirs`, as Kafka's container image does. `KLAMM_` beats `KAFKA_`.
+    pub(crate) fn add_environment(&mut self, variables: &[(String, String)]) {
+        for prefix in ["KAFKA_", "KLAMM_"] {
+            for (variable, value) in variables {
+                let Some(rest) = variable.strip_prefix(prefix) else { continue };
+                if LAUNCHER_VARIABLES.iter().any(|suffix| variable.ends_with(suffix))
+                    || LAUNCHER_PREFIXES.iter().any(|prefix| rest.starts_with(prefix))
+                {
+                    continue;
+                }
+                let name =
+                    rest.to_lowercase().replace('_', ".").replace("...", "-").replace("..", "_");
+                self.set(&name, unquote(value.trim()), format!("${variable}"));
+            }
+        }
+    }
+
+    pub(crate) fn add_override(&mut self, assignment: &str) -> anyhow::Result<()> {
+        let Some((name, value)) = assignment.split_once('=') else {
+            bail!("--override takes NAME=VALUE, not {assignment:?}");
+        };
+        self.set(name, value, "--override".to_owned());
+        Ok(())
+    }
+
+    fn set(&mut self, name: &str, value: &str, origin: String) {
+        let name = match name.trim() {
+            "broker.id" => "node.id",
+            name => name,
+        };
+        self.given.insert(name.to_owned(), Given { value: value.trim().to_owned(), origin });
+    }
+
+    pub(super) fn check(self) -> anyhow::Result<(Values, Remarks)> {
+        let (mut values, mut remarks) = (Values::default(), Remarks::default());
+        for (name, Given { value, origin }) in self.given {
+            if let Some(setting @ Setting { broker: Some(name), .. }) = Setting::of_broker(&name) {
+                let checked = setting.check(&value);
+                let checked = checked
+                    .map_err(|why| anyhow!("bad setting {name}={value:?} ({origin}): {why}"))?;
+                values.0.insert(name, checked);
+                if matches!(setting.effect, Effect::Inert(_)) {
+                    remarks.without_effect.push((*name).to_owned());
+                }
+                continue;
+            }
+            // The value stays out of these messages: it may be a password.
+            match classify(&name, &value) {
+                Foreign::Security => bail!(
+                    "cannot honour the security setting {name:?} ({origin}): klamm has no TLS, SASL or ACLs"
+                ),
+                Foreign::WithoutMeaning => remarks.without_effect.push(name),
+                Foreign::Unknown { nearest } => remarks.warnings.push(format!(
+                    "unknown setting {name:?} ({origin}) is ignored; did you mean {nearest}?"
+                )),
+            }
+        }
+        Ok((values, remarks))
+    }
+}
+
+/// Env files and compose lists pass quotes on as part of the value.
+fn unquote(value: &str) -> &str {
+    let inside = |quote| value.strip_prefix(quote)?.strip_suffix(quote);
+    inside('"').or_else(|| inside('\'')).unwrap_or(value)
+}

@@ -1,0 +1,135 @@
+//! Every setting. `scripts/cargo run -- settings > docs/configuration.md` rewrites the manual.
+
+use super::setting::Kind::{Between, Bool, Int, List, Long, OneOf, Ratio, Short, Text};
+use super::setting::{Effect, Kind, Setting};
+
+const NEVER: &str = "9223372036854775807";
+const NO_RETENTION: &str = "records are kept until their topic is deleted";
+const NO_COMPACTION: &str = "logs are not compacted";
+const NO_SEGMENTS: &str = "logs have no segment files";
+const NO_REPLICATION: &str = "a cluster has one broker";
+const NO_TIERING: &str = "there is no tiered storage";
+const NO_LEVELS: &str = "the broker compresses at each codec's default level";
+
+#[rustfmt::skip]
+pub(super) static SETTINGS: &[Setting] = &[
+    // The node
+    broker("node.id", Int(0), "1", "This node's id. A data directory stays bound to it."),
+    broker("process.roles", List(&["broker", "controller"]), "broker,controller", "This node's roles. It needs both."),
+    broker("controller.quorum.voters", List(&[]), "", "The Raft voters, as `ID@HOST:PORT`. Only this node may be listed."),
+    broker("controller.quorum.bootstrap.servers", List(&[]), "", "The controllers, as `HOST:PORT`. At most one may be listed, and it is taken to be this node."),
+    unset("broker.rack", Text, "The rack that Metadata reports."),
+
+    // The network
+    broker("listeners", List(&[]), "PLAINTEXT://127.0.0.1:9092", "Where clients connect, as `NAME://HOST:PORT`. An empty host is every interface, and port 0 picks a free port."),
+    unset("advertised.listeners", List(&[]), "Where clients are told to connect, by listener. Unset, that is the address which the client reached."),
+    broker("listener.security.protocol.map", List(&[]), "PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL", "The protocol of each listener name. Listeners in use must be PLAINTEXT."),
+    broker("controller.listener.names", List(&[]), "CONTROLLER", "Listeners reserved for Raft. A lone node does not open them."),
+    broker("http.listener", Text, "127.0.0.1:9644", "Where `/metrics`, `/healthz` and `/readyz` are served, as `HOST:PORT`. Empty switches them off."),
+    broker("socket.request.max.bytes", Int(1), "104857600", "The largest request. A larger one closes its connection."),
+    broker("connections.max.idle.ms", Long(-1), "600000", "A connection with no request for this long is closed. -1 keeps it open."),
+    broker("max.connections", Int(0), "2147483647", "Connections per listener. Further clients wait until one closes."),
+    broker("network.memory.bytes", Int(1 << 20), "134217728", "The memory for the requests and replies of all connections. When it is spent, reading pauses."),
+    broker("fetch.max.bytes", Int(1024), "57671680", "The most record bytes in one fetch reply, which is also held to an eighth of `network.memory.bytes`. A first batch that is larger is still sent."),
+    broker("max.incremental.fetch.session.cache.slots", Int(0), "1000", "Fetch sessions kept. Further consumers fetch without one."),
+
+    // Storage
+    unset("log.dirs", List(&[]), "The data directories. The first also holds the metadata. Unset, `log.dir` applies."),
+    broker("log.dir", List(&[]), "./klamm-data", "The data directory, where `log.dirs` is unset."),
+    broker("log.extent.threshold.bytes", Long(-1), "32768", "A commit with at least this many record bytes puts them in an extent file. -1 keeps everything inside RocksDB."),
+    broker("log.tail.cache.bytes", Long(0), "33554432", "The memory per data directory for recent batches."),
+    broker("log.recovery.accept.loss", Bool, "false", "Start even though a data directory's write-ahead log is damaged, and drop everything after the damage."),
+    broker("producer.id.expiration.ms", Int(1), "86400000", "A partition forgets an idempotent producer that has been silent for this long."),
+
+    // Topics
+    broker("auto.create.topics.enable", Bool, "true", "Create a topic when a client asks for its metadata."),
+    broker("delete.topic.enable", Bool, "true", "Allow topics to be deleted."),
+    broker("num.partitions", Between(1, 10_000), "1", "Partitions of a topic that is created without a number."),
+    broker("default.replication.factor", Between(1, i16::MAX as i64), "1", "Replicas of a topic that is created without a number."),
+
+    // Groups
+    broker("group.initial.rebalance.delay.ms", Int(0), "0", "How long an empty group waits for more members before its first rebalance."),
+    broker("group.min.session.timeout.ms", Int(0), "6000", "The shortest session timeout that a member may ask for."),
+    broker("group.max.session.timeout.ms", Int(0), "1800000", "The longest session timeout that a member may ask for."),
+    broker("group.max.size", Int(1), "2147483647", "The most members in a group."),
+    broker("offset.metadata.max.bytes", Int(0), "4096", "The longest metadata string of a committed offset."),
+    broker("offsets.topic.num.partitions", Between(1, 10_000), "50", "Partitions of `__consumer_offsets`, when it is created."),
+    broker("offsets.topic.replication.factor", Short(1), "3", "Replicas of `__consumer_offsets`, or the number of brokers if that is less."),
+
+    // Per topic: durability and records
+    topic("flush.messages", "log.flush.interval.messages", Long(1), "1", "Sync a partition after this many records, before they are acknowledged. Above 1, a power cut can lose acknowledged records."),
+    topic("flush.ms", "log.flush.interval.ms", Long(0), NEVER, "Start a sync this long after an unsynced write. One starts after 30 seconds in any case."),
+    topic("max.message.bytes", "message.max.bytes", Int(0), "1048588", "The largest batch, after compression."),
+    topic("compression.type", "compression.type", OneOf(&["producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"]), "producer", "The codec in which batches are stored."),
+    topic("message.timestamp.type", "log.message.timestamp.type", OneOf(&["CreateTime", "LogAppendTime"]), "CreateTime", "Whether records carry the producer's time or the broker's."),
+    topic("message.timestamp.before.max.ms", "log.message.timestamp.before.max.ms", Long(0), NEVER, "Refuse a record whose time is further in the past than this."),
+    topic("message.timestamp.after.max.ms", "log.message.timestamp.after.max.ms", Long(0), "3600000", "Refuse a record whose time is further in the future than this."),
+    topic("cleanup.policy", "log.cleanup.policy", List(&["compact", "delete"]), "delete", "With `compact`, records need a key. Neither policy removes any record."),
+
+    // Per topic: accepted so that applications which set them can create their topics
+    topic("retention.ms", "log.retention.ms", Long(-1), "604800000", "How long records are kept.").inert(NO_RETENTION),
+    topic("retention.bytes", "log.retention.bytes", Long(i64::MIN), "-1", "How many bytes a partition keeps.").inert(NO_RETENTION),
+    topic("delete.retention.ms", "log.cleaner.delete.retention.ms", Long(0), "86400000", "How long tombstones are kept.").inert(NO_COMPACTION),
+    topic("min.compaction.lag.ms", "log.cleaner.min.compaction.lag.ms", Long(0), "0", "How long a record is safe from compaction.").inert(NO_COMPACTION),
+    topic("max.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms", Long(1), NEVER, "How long a record may wait for compaction.").inert(NO_COMPACTION),
+    topic("min.cleanable.dirty.ratio", "log.cleaner.min.cleanable.ratio", Ratio, "0.5", "The share of new records that starts a compaction.").inert(NO_COMPACTION),
+    topic("min.insync.replicas", "min.insync.replicas", Int(1), "1", "The fewest in-sync replicas for acks=all, capped at the replication factor.").inert(NO_REPLICATION),
+    topic("unclean.leader.election.enable", "unclean.leader.election.enable", Bool, "false", "Let a replica that is behind become leader.").inert(NO_REPLICATION),
+    topic("leader.replication.throttled.replicas", "", List(&[]), "", "Replicas that are throttled as leaders.").inert(NO_REPLICATION),
+    topic("follower.replication.throttled.replicas", "", List(&[]), "", "Replicas that are throttled as followers.").inert(NO_REPLICATION),
+    topic("segment.bytes", "log.segment.bytes", Int(1 << 20), "1073741824", "The size of a segment.").inert(NO_SEGMENTS),
+    topic("segment.ms", "log.roll.ms", Long(1), "604800000", "The age at which a segment is closed.").inert(NO_SEGMENTS),
+    topic("segment.jitter.ms", "log.roll.jitter.ms", Long(0), "0", "The random spread of that age.").inert(NO_SEGMENTS),
+    topic("segment.index.bytes", "log.index.size.max.bytes", Int(4), "10485760", "The size of a segment's index.").inert(NO_SEGMENTS),
+    topic("index.interval.bytes", "log.index.interval.bytes", Int(0), "4096", "The spacing of a segment's index.").inert(NO_SEGMENTS),
+    topic("file.delete.delay.ms", "log.segment.delete.delay.ms", Long(0), "60000", "The wait before a segment is removed.").inert(NO_SEGMENTS),
+    topic("preallocate", "log.preallocate", Bool, "false", "Allocate segments ahead.").inert(NO_SEGMENTS),
+    topic("compression.gzip.level", "compression.gzip.level", Between(-1, 9), "-1", "The gzip level.").inert(NO_LEVELS),
+    topic("compression.lz4.level", "compression.lz4.level", Between(1, 17), "9", "The lz4 level.").inert(NO_LEVELS),
+    topic("compression.zstd.level", "compression.zstd.level", Between(-131072, 22), "3", "The zstd level.").inert(NO_LEVELS),
+    topic("local.retention.ms", "log.local.retention.ms", Long(-2), "-2", "How long tiered records stay on local disk.").inert(NO_TIERING),
+    topic("local.retention.bytes", "log.local.retention.bytes", Long(-2), "-2", "How many tiered bytes stay on local disk.").inert(NO_TIERING),
+    topic("remote.copy.lag.ms", "log.remote.copy.lag.ms", Long(-1), "0", "The age at which records are tiered.").inert(NO_TIERING),
+    topic("remote.copy.lag.bytes", "log.remote.copy.lag.bytes", Long(-1), "-1", "The lag in bytes at which records are tiered.").inert(NO_TIERING),
+    topic("remote.log.copy.disable", "", Bool, "false", "Stop tiering records.").inert(NO_TIERING),
+    topic("remote.log.delete.on.disable", "", Bool, "false", "Delete tiered records when tiering stops.").inert(NO_TIERING),
+    topic("remote.storage.enable", "", Bool, "false", "Tier records to remote storage.").fixed(NO_TIERING),
+    topic("errors.deadletterqueue.group.enable", "", Bool, "false", "Let share groups send failed records here.").fixed("there are no share groups"),
+    topic("max.decompressed.message.bytes", "max.decompressed.message.bytes", Int(1), "2147483639", "The largest record after decompression.").fixed("the limit is 128 MiB for a whole batch"),
+];
+
+const fn broker(
+    name: &'static str,
+    kind: Kind,
+    default: &'static str,
+    help: &'static str,
+) -> Setting {
+    Setting { default: Some(default), ..unset(name, kind, help) }
+}
+
+/// A broker setting without a default.
+const fn unset(name: &'static str, kind: Kind, help: &'static str) -> Setting {
+    Setting { broker: Some(name), topic: None, kind, default: None, effect: Effect::Honoured, help }
+}
+
+/// A topic setting, and the broker setting that gives its default, or "" if none does.
+const fn topic(
+    name: &'static str,
+    broker_name: &'static str,
+    kind: Kind,
+    default: &'static str,
+    help: &'static str,
+) -> Setting {
+    let broker_name = if broker_name.is_empty() { None } else { Some(broker_name) };
+    Setting { topic: Some(name), broker: broker_name, ..broker(name, kind, default, help) }
+}
+
+impl Setting {
+    const fn inert(self, reason: &'static str) -> Self {
+        Self { effect: Effect::Inert(reason), ..self }
+    }
+
+    const fn fixed(self, reason: &'static str) -> Self {
+        Self { effect: Effect::Fixed(reason), ..self }
+    }
+}

@@ -1,0 +1,124 @@
+use std::path::PathBuf;
+
+use super::table::SETTINGS;
+use super::*;
+use crate::types::BrokerId;
+
+fn from_file(text: &[u8]) -> anyhow::Result<Config> {
+    let mut sources = Sources::default();
+    sources.add_properties(text, "server.properties")?;
+    Config::new(sources)
+}
+
+#[test]
+fn the_manual_is_current() {
+    let on_disk =
+        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/configuration.md"));
+    assert!(
+        on_disk.unwrap() == manual(),
+        "run: scripts/cargo run -- settings > docs/configuration.md"
+    );
+}
+
+#[test]
+fn every_default_passes_its_own_check() {
+    for setting in SETTINGS {
+        assert_eq!(
+            setting.default.map(|text| setting.check(text).unwrap()).as_deref(),
+            setting.default
+        );
+    }
+}
+
+#[test]
+fn the_defaults_are_local_and_durable() {
+    let config = Config::with(&[]).unwrap();
+    assert_eq!(config.listeners[0].bind.to_string(), "127.0.0.1:9092");
+    assert_eq!(config.log_dirs, [PathBuf::from("./klamm-data")]);
+    assert_eq!(config.for_topic(&Overrides::new()).sync_after_records, 1);
+}
+
+#[test]
+fn a_file_written_for_kafka_works() {
+    let config = from_file(
+        b"process.roles=broker,controller
+          node.id=7
+          controller.quorum.bootstrap.servers=localhost:9093
+          listeners=PLAINTEXT://:9092,CONTROLLER://:9093
+          advertised.listeners=PLAINTEXT://localhost:9092,CONTROLLER://localhost:9093
+          listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL
+          num.io.threads=8
+          log.segment.bytes=1073741824
+          num.partitons=3",
+    )
+    .unwrap();
+    assert_eq!(config.node_id, BrokerId(7));
+    let [listener] = &config.listeners[..] else { panic!("{:?}", config.listeners) };
+    assert_eq!(listener.advertised, Some("localhost:9092".parse().unwrap()));
+    assert_eq!(config.remarks.without_effect, ["log.segment.bytes", "num.io.threads"]);
+    assert_eq!(
+        config.remarks.warnings,
+        [
+            r#"unknown setting "num.partitons" (server.properties line 9) is ignored; did you mean num.partitions?"#
+        ]
+    );
+}
+
+#[test]
+fn files_are_read_as_editors_save_them() {
+    let text = "\u{feff}log.dirs : /dätä, \\\r\n  /b  \r\ndelete.topic.enable FALSE\r\n";
+    let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let latin1: Vec<u8> = text.chars().skip(1).map(|c| c as u8).collect();
+    for bytes in [text.as_bytes(), &utf16, &latin1] {
+        let config = from_file(bytes).unwrap();
+        assert_eq!(config.log_dirs, ["/dätä", "/b"].map(PathBuf::from));
+        assert!(!config.delete_topics);
+    }
+}
+
+#[test]
+fn flags_beat_the_environment_which_beats_the_file() {
+    let mut sources = Sources::default();
+    sources.add_properties(b"node.id=1\nnum.partitions=1\nbroker.rack=file", "f").unwrap();
+    let variables = [
+        ("KLAMM_NUM_PARTITIONS", "\"3\""),
+        ("KAFKA_NUM_PARTITIONS", "2"),
+        ("KAFKA_BROKER_ID", "2"),
+        ("KAFKA_HEAP_OPTS", "-Xmx1g"),
+    ];
+    sources.add_environment(&variables.map(|(name, value)| (name.to_owned(), value.to_owned())));
+    sources.add_override("node.id=4").unwrap();
+    let config = Config::new(sources).unwrap();
+    assert_eq!((config.node_id.0, config.default_partitions), (4, 3));
+    assert_eq!(config.rack.as_deref(), Some("file"));
+    assert!(config.remarks.warnings.is_empty());
+}
+
+#[test]
+fn what_cannot_be_honoured_stops_the_start() {
+    for (setting, expected) in [
+        (
+            "num.partitions=0",
+            "num.partitions=\"0\" (--override): expected an integer from 1 to 10000",
+        ),
+        ("listeners=localhost:9092", "is not NAME://HOST:PORT"),
+        ("listeners=SSL://:9092", "no TLS"),
+        ("listeners=OUTSIDE://:9092", "add OUTSIDE:PLAINTEXT"),
+        ("advertised.listeners=PLAINTEXT://0.0.0.0:9092", "clients cannot connect"),
+        ("authorizer.class.name=Standard", "security setting"),
+        ("listener.name.outside.plain.sasl.jaas.config=secret", "security setting"),
+        ("controller.quorum.voters=1@a:1,2@b:1", "cluster of one"),
+        ("process.roles=broker", "cluster of one"),
+    ] {
+        let error = Config::with(&[setting]).unwrap_err().to_string();
+        assert!(error.contains(expected) && !error.contains("secret"), "{setting}: {error}");
+    }
+}
+
+#[test]
+fn a_topic_beats_the_broker() {
+    let config =
+        Config::with(&["log.flush.interval.messages=50", "message.max.bytes=900"]).unwrap();
+    let topic = config.for_topic(&[("flush.messages".to_owned(), "7".to_owned())].into());
+    assert_eq!((topic.sync_after_records, topic.batch_rules.max_bytes), (7, 900));
+}

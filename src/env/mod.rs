@@ -1,0 +1,68 @@
+//! The outside world: wall clock, randomness, threads and the network.
+//!
+//! Invariant: no module above this one reaches any of those directly, so a test can replace them
+//! all. Monotonic time is `tokio::time`, which a test can pause. Disks come in through `store`.
+
+#[cfg(test)]
+pub(crate) mod fake;
+mod system;
+mod tasks;
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::oneshot;
+use uuid::Uuid;
+
+use crate::types::{Address, Timestamp};
+pub(crate) use system::System;
+pub(crate) use tasks::Tasks;
+
+pub(crate) type Env = Arc<dyn Environment>;
+
+pub(crate) trait Environment: Send + Sync {
+    fn wall_clock(&self) -> Timestamp;
+
+    fn random(&self) -> u128;
+
+    /// Runs `job` on a thread that may block. It never runs inside this call.
+    fn spawn_blocking(&self, job: Box<dyn FnOnce() + Send>);
+
+    fn listen(&self, address: &Address) -> io::Result<Box<dyn Listener>>;
+}
+
+impl dyn Environment {
+    pub(crate) fn random_id(&self) -> Uuid {
+        let mut bytes = self.random().to_be_bytes();
+        // In Base64 an id with this bit set could begin with a dash, which tools read as a flag.
+        bytes[0] &= 0x7f;
+        uuid::Builder::from_random_bytes(bytes).into_uuid()
+    }
+
+    /// Starts `job` on a thread that may block, and returns the wait for its result.
+    pub(crate) fn blocking<T, F>(&self, job: F) -> impl Future<Output = T> + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnOnce() -> T + Send + 'static,
+    {
+        let (done, result) = oneshot::channel();
+        self.spawn_blocking(Box::new(move || drop(done.send(job()))));
+        async { result.await.expect("a blocking job panicked") }
+    }
+}
+
+pub(crate) trait Listener: Send + Sync {
+    fn local_address(&self) -> SocketAddr;
+
+    fn accept(&self) -> BoxFuture<'_, io::Result<Socket>>;
+}
+
+pub(crate) struct Socket {
+    pub(crate) reader: Box<dyn AsyncRead + Send + Unpin>,
+    pub(crate) writer: Box<dyn AsyncWrite + Send + Unpin>,
+    pub(crate) local: SocketAddr,
+    pub(crate) peer: SocketAddr,
+}

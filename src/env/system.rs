@@ -1,0 +1,97 @@
+//! The real world.
+
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use futures_util::future::BoxFuture;
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::runtime::Handle;
+
+use super::{Env, Environment, Listener, Socket};
+use crate::types::{Address, Timestamp};
+
+const ACCEPT_BACKLOG: u32 = 4096;
+
+pub(crate) struct System {
+    runtime: Handle,
+}
+
+impl System {
+    /// Binds to the tokio runtime of the caller.
+    pub(crate) fn env() -> Env {
+        Arc::new(Self { runtime: Handle::current() })
+    }
+}
+
+impl Environment for System {
+    fn wall_clock(&self) -> Timestamp {
+        let elapsed = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        Timestamp(elapsed.as_millis() as i64)
+    }
+
+    fn random(&self) -> u128 {
+        rand::random()
+    }
+
+    fn spawn_blocking(&self, job: Box<dyn FnOnce() + Send>) {
+        self.runtime.spawn_blocking(job);
+    }
+
+    fn listen(&self, address: &Address) -> io::Result<Box<dyn Listener>> {
+        let candidates: Vec<SocketAddr> = if address.host.is_empty() {
+            // The IPv6 wildcard takes IPv4 clients too.
+            vec![
+                (Ipv6Addr::UNSPECIFIED, address.port).into(),
+                (Ipv4Addr::UNSPECIFIED, address.port).into(),
+            ]
+        } else {
+            // Java binds `localhost` to IPv4, and clients have come to rely on that.
+            let mut resolved: Vec<_> =
+                (address.host.as_str(), address.port).to_socket_addrs()?.collect();
+            resolved.sort_by_key(SocketAddr::is_ipv6);
+            resolved
+        };
+        let mut failure = io::Error::other("the host has no address");
+        for candidate in candidates {
+            match Tcp::bind(candidate) {
+                Ok(listener) => return Ok(Box::new(listener)),
+                Err(error) if error.kind() == io::ErrorKind::AddrInUse => return Err(error),
+                Err(error) => failure = error,
+            }
+        }
+        Err(failure)
+    }
+}
+
+struct Tcp {
+    listener: TcpListener,
+    local: SocketAddr,
+}
+
+impl Tcp {
+    fn bind(address: SocketAddr) -> io::Result<Self> {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        let listener = socket.listen(ACCEPT_BACKLOG)?;
+        Ok(Self { local: listener.local_addr()?, listener })
+    }
+}
+
+impl Listener for Tcp {
+    fn local_address(&self) -> SocketAddr {
+        self.local
+    }
+
+    fn accept(&self) -> BoxFuture<'_, io::Result<Socket>> {
+        Box::pin(async {
+            let (stream, peer) = self.listener.accept().await?;
+            stream.set_nodelay(true)?;
+            let local = stream.local_addr()?;
+            let (reader, writer) = stream.into_split();
+            Ok(Socket { reader: Box::new(reader), writer: Box::new(writer), local, peer })
+        })
+    }
+}

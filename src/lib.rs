@@ -1,0 +1,8 @@
+//! klamm, a broker that speaks the Kafka protocol. `docs/architecture.md` maps the code.
+
+mod batch;
+mod config;
+mod env;
+mod metrics;
+mod types;
+mod wire;

@@ -1,0 +1,148 @@
+//! Ids and offsets. Each has its own type, so that one cannot be passed for another.
+
+use std::fmt;
+use std::str::FromStr;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+
+/// The compacted topic that holds groups and their offsets.
+pub(crate) const OFFSETS_TOPIC: &str = "__consumer_offsets";
+
+/// Only brokers write to these topics. The names of those that klamm lacks are reserved too.
+pub(crate) fn is_internal_topic(name: &str) -> bool {
+    matches!(name, OFFSETS_TOPIC | "__transaction_state" | "__share_group_state")
+}
+
+macro_rules! number {
+    ($($(#[$doc:meta])* $name:ident($inner:ty);)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub(crate) struct $name(pub(crate) $inner);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    )*};
+}
+
+number! {
+    /// A record's place in its partition.
+    Offset(i64);
+    /// Milliseconds since the Unix epoch.
+    Timestamp(i64);
+    /// Counts the changes of a partition's leader, restarts included.
+    LeaderEpoch(i32);
+    BrokerId(i32);
+    ProducerId(i64);
+}
+
+impl Offset {
+    pub(crate) fn next(self) -> Self {
+        Self(self.0.saturating_add(1))
+    }
+}
+
+impl Timestamp {
+    /// What a record without a time carries.
+    pub(crate) const NONE: Self = Self(-1);
+}
+
+impl LeaderEpoch {
+    /// On the wire, -1 means that the sender has none.
+    pub(crate) fn from_wire(raw: i32) -> Option<Self> {
+        (raw != -1).then_some(Self(raw))
+    }
+
+    pub(crate) fn to_wire(epoch: Option<Self>) -> i32 {
+        epoch.map_or(-1, |epoch| epoch.0)
+    }
+}
+
+macro_rules! random_id {
+    ($($(#[$doc:meta])* $name:ident;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub(crate) struct $name(pub(crate) uuid::Uuid);
+
+        /// Kafka writes these ids in URL-safe Base64.
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(&URL_SAFE_NO_PAD.encode(self.0))
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = anyhow::Error;
+
+            fn from_str(text: &str) -> anyhow::Result<Self> {
+                Ok(Self(uuid::Uuid::from_slice(&URL_SAFE_NO_PAD.decode(text)?)?))
+            }
+        }
+    )*};
+}
+
+random_id! {
+    ClusterId;
+    /// Tells a data directory from an empty one at the same path.
+    DirectoryId;
+    /// Tells a topic from an earlier one of the same name.
+    TopicId;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct PartitionId {
+    pub(crate) topic: TopicId,
+    pub(crate) index: i32,
+}
+
+impl fmt::Display for PartitionId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.topic, self.index)
+    }
+}
+
+/// A host and port. An empty host stands for every interface.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Address {
+    pub(crate) host: String,
+    pub(crate) port: u16,
+}
+
+impl Address {
+    pub(crate) fn is_wildcard(&self) -> bool {
+        matches!(self.host.as_str(), "" | "0.0.0.0" | "::")
+    }
+}
+
+impl From<std::net::SocketAddr> for Address {
+    fn from(socket: std::net::SocketAddr) -> Self {
+        Self { host: socket.ip().to_canonical().to_string(), port: socket.port() }
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.host.contains(':') {
+            write!(f, "[{}]:{}", self.host, self.port)
+        } else {
+            write!(f, "{}:{}", self.host, self.port)
+        }
+    }
+}
+
+impl FromStr for Address {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let invalid = || format!("{text:?} is not HOST:PORT");
+        let (host, port) = text.rsplit_once(':').ok_or_else(invalid)?;
+        let host = host.trim_start_matches('[').trim_end_matches(']');
+        if host.contains(['/', ' ', '"', '\'']) {
+            return Err(invalid());
+        }
+        Ok(Self { host: host.to_owned(), port: port.parse().map_err(|_| invalid())? })
+    }
+}
