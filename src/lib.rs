@@ -3,6 +3,8 @@
 mod batch;
 mod config;
 mod env;
+mod log;
 mod metrics;
+mod store;
 mod types;
 mod wire;

@@ -1,0 +1,299 @@
+//! A data directory's life: opening, adding and removing logs, going offline, closing.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::durability::Durability;
+use super::extents::Extents;
+use super::format::{self, FAMILIES, Position, ReplicaId, state};
+use super::lane::Lane;
+use super::meters::Meters;
+use super::recover::Recovery;
+use super::replica::Replica;
+use super::summary::Summary;
+use super::tail::TailCache;
+use super::writer::Append;
+use super::{Claim, Identity, Log, LogError};
+use crate::config::Config;
+use crate::env::{Env, Tasks};
+use crate::metrics::Metrics;
+use crate::store::{Family, Store, StoreOptions, WriteBatch};
+use crate::types::{PartitionId, Timestamp};
+
+/// A consumer retries an unreadable offset at once, and must not fill the broker's log by that.
+const MS_BETWEEN_READ_REPORTS: i64 = 10_000;
+
+#[derive(Clone, Debug)]
+pub(crate) struct DirSettings {
+    pub(super) extent_threshold_bytes: Option<usize>,
+    pub(super) extent_bytes: u32,
+    pub(super) tail_cache_bytes: usize,
+    pub(super) accept_loss: bool,
+    pub(super) producer_expiry: Duration,
+}
+
+impl From<&Config> for DirSettings {
+    fn from(config: &Config) -> Self {
+        Self {
+            extent_threshold_bytes: config.extent_threshold_bytes,
+            extent_bytes: 256 << 20,
+            tail_cache_bytes: config.tail_cache_bytes,
+            accept_loss: config.accept_loss,
+            producer_expiry: config.producer_expiry,
+        }
+    }
+}
+
+pub(crate) struct LogDir {
+    pub(super) env: Env,
+    pub(super) settings: DirSettings,
+    pub(super) store: Arc<dyn Store>,
+    pub(super) extents: Extents,
+    pub(super) lanes: [Lane<Append>; 3],
+    pub(super) durability: Durability,
+    pub(super) tail_cache: TailCache,
+    pub(super) replicas: Mutex<BTreeMap<ReplicaId, Arc<Replica>>>,
+    pub(super) meters: Meters,
+    next_replica_id: Mutex<u64>,
+    sweeping: Mutex<()>,
+    offline: AtomicBool,
+    last_read_report_ms: AtomicI64,
+    stopped_cleanly: bool,
+    /// Last, so that the lock outlives the store.
+    claim: Claim,
+}
+
+impl LogDir {
+    /// Opens and recovers a directory, or sets up a new one under `identity`. This blocks.
+    pub(crate) fn open(
+        env: Env,
+        claim: Claim,
+        identity: Identity,
+        settings: DirSettings,
+        metrics: &Metrics,
+    ) -> io::Result<Arc<Self>> {
+        let is_new = claim.identity.is_none();
+        let options =
+            StoreOptions { families: FAMILIES, create: is_new, accept_loss: settings.accept_loss };
+        let store = claim.disk.open_store(&claim.path.join("db"), options)?;
+        let number = |key: format::Key| {
+            store.get(Family::State, &key)?.map_or(Ok(0), |value| format::number(&value))
+        };
+        let synced = Position::from_number(number(state::synced_position())?);
+        let next_replica_id = number(state::next_replica_id())?;
+        let stopped_cleanly = is_new || store.get(Family::State, &state::clean_stop())?.is_some();
+        let extents = Extents::open(
+            claim.disk.clone(),
+            claim.path.join("extents"),
+            settings.extent_bytes,
+            synced,
+        )?;
+
+        let mut repairs = WriteBatch::default();
+        let replicas =
+            Recovery { store: &*store, extents: &extents, synced, repairs: &mut repairs }.run()?;
+        if is_new {
+            claim.stamp(identity)?;
+        } else {
+            repairs.delete(Family::State, &state::clean_stop());
+            store.write_synced(&repairs)?;
+        }
+        Ok(Arc::new(Self {
+            env,
+            store,
+            extents,
+            lanes: Default::default(),
+            durability: Durability::default(),
+            tail_cache: TailCache::new(settings.tail_cache_bytes),
+            settings,
+            replicas: Mutex::new(replicas),
+            meters: Meters::new(metrics, &claim.path),
+            next_replica_id: Mutex::new(next_replica_id),
+            sweeping: Mutex::default(),
+            offline: AtomicBool::new(false),
+            last_read_report_ms: AtomicI64::new(0),
+            stopped_cleanly,
+            claim,
+        }))
+    }
+
+    /// Starts the directory's background work. It ends when the directory goes offline.
+    pub(crate) fn start(self: &Arc<Self>, tasks: &Tasks) {
+        let dir = self.clone();
+        tasks.spawn("the background sync", async move {
+            if dir.blocking(Self::sweep).await.is_ok() {
+                let _offline = dir.sync_in_background().await;
+            }
+            Ok(())
+        });
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.claim.path
+    }
+
+    pub(crate) fn stopped_cleanly(&self) -> bool {
+        self.stopped_cleanly
+    }
+
+    pub(crate) fn logs(self: &Arc<Self>) -> Vec<Log> {
+        self.replicas
+            .lock()
+            .values()
+            .map(|replica| Log { dir: self.clone(), replica: replica.clone() })
+            .collect()
+    }
+
+    pub(crate) fn log_count(&self) -> usize {
+        self.replicas.lock().len()
+    }
+
+    /// Adds an empty log for each partition, durably.
+    pub(crate) async fn create(
+        self: &Arc<Self>,
+        partitions: Vec<PartitionId>,
+    ) -> Result<Vec<Log>, LogError> {
+        let created = self.blocking(move |dir| {
+            let mut next_id = dir.next_replica_id.lock();
+            let mut write = WriteBatch::default();
+            let mut created = Vec::new();
+            for partition in partitions {
+                let id = ReplicaId(*next_id);
+                *next_id += 1;
+                write.put(
+                    Family::State,
+                    &state::replica(id),
+                    &[&format::encode_partition(partition)],
+                );
+                created.push(Arc::new(Replica::new(id, partition, Summary::default(), 0)));
+            }
+            write.put(Family::State, &state::next_replica_id(), &[&next_id.to_be_bytes()]);
+            dir.write_synced(&write)?;
+            dir.replicas.lock().extend(created.iter().map(|replica| (replica.id, replica.clone())));
+            Ok(created)
+        });
+        Ok(created.await?.into_iter().map(|replica| Log { dir: self.clone(), replica }).collect())
+    }
+
+    /// Removes those of `logs` that are in this directory, durably, and frees their space.
+    pub(crate) async fn remove(self: &Arc<Self>, logs: &[Log]) -> Result<(), LogError> {
+        let mut write = WriteBatch::default();
+        let mut ids = Vec::new();
+        for Log { replica, .. } in logs.iter().filter(|log| Arc::ptr_eq(&log.dir, self)) {
+            replica.close().await?;
+            ids.push(replica.id);
+            write.delete(Family::State, &state::replica(replica.id));
+            write.delete(Family::State, &state::checkpoint(replica.id));
+            if replica.stored.borrow().bytes > 0 {
+                write.delete_range(Family::Log, replica.id.keys().range());
+                write.delete_range(Family::Time, replica.id.keys().range());
+            }
+        }
+        if ids.is_empty() {
+            return Ok(());
+        }
+        self.blocking(move |dir| {
+            // No sweep may act on this removal before it is durable.
+            let turn = dir.sweeping.lock();
+            ids.iter().for_each(|id| drop(dir.replicas.lock().remove(id)));
+            dir.write_synced(&write)?;
+            drop(turn);
+            dir.sweep()
+        })
+        .await
+    }
+
+    /// Deletes the extents that no log uses.
+    fn sweep(&self) -> io::Result<()> {
+        let _turn = self.sweeping.lock();
+        let first_open = self.first_open_extent();
+        for extent in self.extents.list()?.into_iter().filter(|&extent| extent < first_open) {
+            let users = state::extent_users(extent);
+            let mut is_used = false;
+            self.store.try_scan(Family::State, users.range(), |key, _| {
+                is_used = self.replicas.lock().contains_key(&ReplicaId(format::key_suffix(key)?));
+                Ok(if is_used { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+            })?;
+            if !is_used {
+                let mut write = WriteBatch::default();
+                write.delete_range(Family::State, users.range());
+                self.store.write(&write)?;
+                self.extents.remove(extent)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Stores what is queued, syncs it, and only then marks the stop as clean.
+    pub(crate) async fn close(self: &Arc<Self>) -> Result<(), LogError> {
+        let logs = self.logs();
+        for log in &logs {
+            log.replica.close().await?;
+        }
+        self.blocking(move |dir| {
+            dir.sync_all()?;
+            let mut write = WriteBatch::default();
+            for Log { replica, .. } in logs {
+                let head = replica.head.lock();
+                if head.clean_at != Some(head.summary.batches) {
+                    write.put(
+                        Family::State,
+                        &state::checkpoint(replica.id),
+                        &[&head.summary.encode()],
+                    );
+                }
+            }
+            write.put(Family::State, &state::clean_stop(), &[]);
+            dir.write_synced(&write)
+        })
+        .await
+    }
+
+    fn write_synced(&self, write: &WriteBatch) -> io::Result<()> {
+        self.store.write(write)?;
+        self.sync_store()
+    }
+
+    /// Runs `action` on a thread that may block. A failure takes the directory offline.
+    pub(super) async fn blocking<T: Send + 'static>(
+        self: &Arc<Self>,
+        action: impl FnOnce(&Self) -> io::Result<T> + Send + 'static,
+    ) -> Result<T, LogError> {
+        let dir = self.clone();
+        self.env.blocking(move || dir.attempt(|| action(&dir))).await.map_err(|_| LogError::Offline)
+    }
+
+    pub(crate) fn check_online(&self) -> Result<(), LogError> {
+        if self.offline.load(Ordering::Acquire) { Err(LogError::Offline) } else { Ok(()) }
+    }
+
+    pub(super) fn go_offline(&self, error: &io::Error) {
+        if !self.offline.swap(true, Ordering::AcqRel) {
+            let dir = self.path().display();
+            tracing::error!(%dir, %error, "the data directory is offline; repair or free the disk, then restart");
+            self.meters.online.set(0);
+            self.replicas.lock().values().for_each(|replica| replica.halt(LogError::Offline));
+        }
+    }
+
+    pub(super) fn report_unreadable(&self, partition: PartitionId, error: &io::Error) {
+        self.meters.read_errors.increment(1);
+        let now = self.env.wall_clock().0;
+        if (now - self.last_read_report_ms.load(Ordering::Relaxed)).abs() >= MS_BETWEEN_READ_REPORTS
+        {
+            self.last_read_report_ms.store(now, Ordering::Relaxed);
+            tracing::error!(dir = %self.path().display(), %partition, %error, "cannot read stored records");
+        }
+    }
+
+    pub(super) fn forget_producers_before(&self, now: Timestamp) -> Timestamp {
+        Timestamp(now.0 - self.settings.producer_expiry.as_millis() as i64)
+    }
+}

@@ -1,0 +1,147 @@
+//! Syncs, and the two things that depend on them: the synced position and checkpoints.
+//!
+//! Invariants: a checkpoint is written only after everything that it covers is durable, so recovery
+//! can trust any that it finds. A sync that failed is never tried again, since the kernel reports
+//! a lost page only once.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use super::format::{Position, ReplicaId, state};
+use super::writer::Append;
+use super::{LogDir, LogError};
+use crate::store::{Family, WriteBatch};
+
+/// Recovery checks all that was written since the last sync, so that time is bounded.
+const LONGEST_UNSYNCED: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+pub(super) struct Durability {
+    ledger: Mutex<Ledger>,
+    extent_sync: Mutex<()>,
+    store_sync: Mutex<()>,
+    /// When the background sync is next due.
+    due: watch::Sender<Option<Instant>>,
+}
+
+#[derive(Default)]
+struct Ledger {
+    /// The synced position that the store holds.
+    recorded: Position,
+    /// Every body before this position has its entry in the store.
+    indexed: Position,
+    /// Checkpoints whose entries are written, each with the position that must be synced first.
+    waiting: BTreeMap<ReplicaId, (Position, Vec<u8>)>,
+}
+
+impl LogDir {
+    /// Runs a write or a sync, unless the directory is offline. A failure takes it offline.
+    pub(super) fn attempt<T>(&self, action: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        self.check_online().map_err(io::Error::other)?;
+        action().inspect_err(|error| self.go_offline(error))
+    }
+
+    pub(super) fn sync_extents(&self) -> io::Result<()> {
+        let _turn = self.durability.extent_sync.lock();
+        let started = Instant::now();
+        if self.attempt(|| self.extents.sync())? {
+            self.meters.extent_sync.record(started.elapsed());
+        }
+        Ok(())
+    }
+
+    /// Writes a commit's entries together with the synced position, so that recovery never doubts
+    /// an entry that was acknowledged as synced.
+    pub(super) fn write_commit(
+        &self,
+        mut write: WriteBatch,
+        commit: &mut [Append],
+    ) -> io::Result<()> {
+        let mut ledger = self.durability.ledger.lock();
+        let synced = self.extents.synced();
+        if std::mem::replace(&mut ledger.recorded, synced) != synced {
+            write.put(
+                Family::State,
+                &state::synced_position(),
+                &[&synced.to_number().to_be_bytes()],
+            );
+        }
+        if !write.is_empty() {
+            self.store.write(&write)?;
+        }
+        for append in commit {
+            ledger.indexed = ledger.indexed.max(append.extents_end);
+            if let Some(checkpoint) = append.checkpoint.take() {
+                // Keeping the older one lets it ripen even while newer ones keep coming.
+                ledger.waiting.entry(append.replica.id).or_insert((append.extents_end, checkpoint));
+            }
+        }
+        Ok(())
+    }
+
+    /// Syncs the store, then writes the checkpoints which that made safe.
+    pub(super) fn sync_store(&self) -> io::Result<()> {
+        let _turn = self.durability.store_sync.lock();
+        let ripe: Vec<_> = {
+            let Ledger { recorded, waiting, .. } = &mut *self.durability.ledger.lock();
+            waiting.extract_if(.., |_, (needed, _)| needed <= recorded).collect()
+        };
+        let started = Instant::now();
+        self.attempt(|| self.store.sync())?;
+        self.meters.wal_sync.record(started.elapsed());
+        if ripe.is_empty() {
+            return Ok(());
+        }
+        // The lock keeps a removal from slipping in between the check and the write.
+        let replicas = self.replicas.lock();
+        let mut write = WriteBatch::default();
+        for (id, (_, checkpoint)) in ripe.iter().filter(|(id, _)| replicas.contains_key(id)) {
+            write.put(Family::State, &state::checkpoint(*id), &[checkpoint]);
+        }
+        let written = self.store.write(&write);
+        drop(replicas);
+        self.attempt(|| written)
+    }
+
+    pub(super) fn sync_all(&self) -> io::Result<()> {
+        self.sync_extents()?;
+        self.attempt(|| self.write_commit(WriteBatch::default(), &mut []))?;
+        self.sync_store()
+    }
+
+    /// Extents below this one will never gain a user.
+    pub(super) fn first_open_extent(&self) -> u32 {
+        self.durability.ledger.lock().indexed.extent.max(self.extents.first_of_this_run())
+    }
+
+    pub(super) fn sync_within(&self, delay: Duration) {
+        let wanted = Instant::now() + delay.min(LONGEST_UNSYNCED);
+        let is_sooner = |due: &Option<Instant>| due.is_none_or(|due| wanted < due);
+        if is_sooner(&self.durability.due.borrow()) {
+            self.durability
+                .due
+                .send_modify(|due| *due = Some(due.map_or(wanted, |due| due.min(wanted))));
+        }
+    }
+
+    /// Syncs unsynced writes when they are due, beside the writer rather than in its way.
+    pub(super) async fn sync_in_background(self: Arc<Self>) -> Result<(), LogError> {
+        let mut watcher = self.durability.due.subscribe();
+        loop {
+            let due = *watcher.borrow_and_update();
+            tokio::select! {
+                biased;
+                () = tokio::time::sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
+                _ = watcher.changed() => continue,
+            }
+            self.durability.due.send_replace(None);
+            self.blocking(|dir| dir.sync_all()).await?;
+        }
+    }
+}

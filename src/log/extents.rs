@@ -1,0 +1,179 @@
+//! Append-only files that hold the bodies of large commits, of all logs mixed.
+//!
+//! An extent has no structure of its own: entries in the store say what lies where. Every run
+//! starts a new one, so nothing is ever written after a tail that may be torn.
+
+use std::io::{self, IoSlice};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use super::format::Position;
+use crate::store::{Disk, File};
+
+const SUFFIX: &str = ".extent";
+
+pub(super) struct Extents {
+    disk: Arc<dyn Disk>,
+    dir: PathBuf,
+    full_at_bytes: u32,
+    first_of_this_run: u32,
+    state: Mutex<State>,
+}
+
+struct State {
+    current: Option<Arc<dyn File>>,
+    end: Position,
+    synced: Position,
+    /// The files with bytes that no sync has begun to cover.
+    dirty: Vec<Arc<dyn File>>,
+    directory_is_dirty: bool,
+}
+
+impl Extents {
+    /// Opens the extents and syncs whatever an earlier run left after `synced`.
+    pub(super) fn open(
+        disk: Arc<dyn Disk>,
+        dir: PathBuf,
+        full_at_bytes: u32,
+        synced: Position,
+    ) -> io::Result<Self> {
+        disk.create_dir(&dir)?;
+        let state = State {
+            current: None,
+            end: synced,
+            synced,
+            dirty: Vec::new(),
+            directory_is_dirty: false,
+        };
+        let mut extents =
+            Self { disk, dir, full_at_bytes, first_of_this_run: 0, state: Mutex::new(state) };
+
+        let doubtful: Vec<_> =
+            extents.list()?.into_iter().filter(|&extent| extent >= synced.extent).collect();
+        for &extent in &doubtful {
+            extents.disk.open(&extents.path(extent))?.sync()?;
+        }
+        if !doubtful.is_empty() {
+            extents.disk.sync_dir(&extents.dir)?;
+        }
+        extents.first_of_this_run = doubtful.into_iter().fold(synced.extent, u32::max) + 1;
+        let state = extents.state.get_mut();
+        state.end = Position { extent: extents.first_of_this_run, offset: 0 };
+        state.synced = state.end;
+        Ok(extents)
+    }
+
+    pub(super) fn first_of_this_run(&self) -> u32 {
+        self.first_of_this_run
+    }
+
+    pub(super) fn end(&self) -> Position {
+        self.state.lock().end
+    }
+
+    pub(super) fn synced(&self) -> Position {
+        self.state.lock().synced
+    }
+
+    pub(super) fn has_unsynced_full_extent(&self) -> bool {
+        self.state.lock().dirty.len() > 1
+    }
+
+    /// Writes bodies, in one call unless an extent fills up, and returns their positions. Only one
+    /// thread may append at a time.
+    pub(super) fn append<'a>(
+        &self,
+        bodies: impl Iterator<Item = &'a [u8]>,
+    ) -> io::Result<Vec<Position>> {
+        let mut bodies = bodies.peekable();
+        let mut positions = Vec::with_capacity(bodies.size_hint().0);
+        while bodies.peek().is_some() {
+            let (file, mut end) = self.file_with_room()?;
+            let mut slices = Vec::with_capacity(bodies.size_hint().0);
+            while let Some(body) = bodies.next_if(|_| end.offset < self.full_at_bytes) {
+                slices.push(IoSlice::new(body));
+                positions.push(end);
+                end = end.after(body.len());
+            }
+            file.append(&mut slices)?;
+
+            let mut state = self.state.lock();
+            state.end = end;
+            if state.dirty.last().is_none_or(|last| !Arc::ptr_eq(last, &file)) {
+                state.dirty.push(file);
+            }
+        }
+        Ok(positions)
+    }
+
+    fn file_with_room(&self) -> io::Result<(Arc<dyn File>, Position)> {
+        let start = match &*self.state.lock() {
+            State { current: Some(file), end, .. } if end.offset < self.full_at_bytes => {
+                return Ok((file.clone(), *end));
+            }
+            State { current: Some(_), end, .. } => Position { extent: end.extent + 1, offset: 0 },
+            State { current: None, end, .. } => *end,
+        };
+        let file = self.disk.create(&self.path(start.extent))?;
+        let mut state = self.state.lock();
+        state.current = Some(file.clone());
+        state.end = start;
+        state.directory_is_dirty = true;
+        Ok((file, start))
+    }
+
+    /// Makes all that has been appended durable, and says whether there was any. Appends may go on
+    /// meanwhile, but only one thread may sync at a time.
+    pub(super) fn sync(&self) -> io::Result<bool> {
+        let (files, directory, end) = {
+            let mut state = self.state.lock();
+            (
+                std::mem::take(&mut state.dirty),
+                std::mem::take(&mut state.directory_is_dirty),
+                state.end,
+            )
+        };
+        files.iter().try_for_each(|file| file.sync())?;
+        if directory {
+            self.disk.sync_dir(&self.dir)?;
+        }
+        self.state.lock().synced = end;
+        Ok(!files.is_empty())
+    }
+
+    pub(super) fn reader(&self) -> ExtentReader<'_> {
+        ExtentReader { extents: self, open: None }
+    }
+
+    pub(super) fn list(&self) -> io::Result<Vec<u32>> {
+        let names = self.disk.list(&self.dir)?;
+        Ok(names.iter().filter_map(|name| name.strip_suffix(SUFFIX)?.parse().ok()).collect())
+    }
+
+    pub(super) fn remove(&self, extent: u32) -> io::Result<()> {
+        self.disk.remove(&self.path(extent))
+    }
+
+    fn path(&self, extent: u32) -> PathBuf {
+        self.dir.join(format!("{extent:010}{SUFFIX}"))
+    }
+}
+
+/// Keeps a file open across the reads of one fetch, so that idle extents cost no descriptor.
+pub(super) struct ExtentReader<'a> {
+    extents: &'a Extents,
+    open: Option<(u32, Arc<dyn File>)>,
+}
+
+impl ExtentReader<'_> {
+    pub(super) fn read(&mut self, at: Position, length: usize) -> io::Result<Bytes> {
+        let file = match self.open.take() {
+            Some((extent, file)) if extent == at.extent => file,
+            _ => self.extents.disk.open(&self.extents.path(at.extent))?,
+        };
+        self.open.insert((at.extent, file)).1.read(at.offset.into(), length)
+    }
+}

@@ -1,0 +1,191 @@
+//! Keys and values in a data directory's store. `docs/storage.md` has the same as a table.
+//!
+//! Keys are big-endian, so their byte order is their numeric order.
+
+use std::io;
+use std::ops::Range;
+
+use bytes::Buf;
+use uuid::Uuid;
+
+use crate::batch::{Batch, HEADER_BYTES, Header};
+use crate::store::{Family, WriteBatch, damaged};
+use crate::types::{Offset, PartitionId, Timestamp, TopicId};
+
+pub(super) const FAMILIES: &[Family] = &[Family::Log, Family::Time, Family::State];
+
+/// A log's number in its directory. It is never reused, so a recreated topic cannot see old data.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct ReplicaId(pub(super) u64);
+
+/// A place in the extent files. Later writes have greater positions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Position {
+    pub(super) extent: u32,
+    pub(super) offset: u32,
+}
+
+impl Position {
+    pub(super) fn to_number(self) -> u64 {
+        u64::from(self.extent) << 32 | u64::from(self.offset)
+    }
+
+    pub(super) fn from_number(number: u64) -> Self {
+        Self { extent: (number >> 32) as u32, offset: number as u32 }
+    }
+
+    pub(super) fn after(self, bytes: usize) -> Self {
+        Self { offset: self.offset.saturating_add(bytes as u32), ..self }
+    }
+}
+
+pub(super) type Key = [u8; 16];
+
+fn key(high: u64, low: u64) -> Key {
+    (u128::from(high) << 64 | u128::from(low)).to_be_bytes()
+}
+
+/// The second half of a key.
+pub(super) fn key_suffix(key: &[u8]) -> io::Result<u64> {
+    number(key.get(8..).unwrap_or_default())
+}
+
+pub(super) fn number(bytes: &[u8]) -> io::Result<u64> {
+    Ok(u64::from_be_bytes(bytes.try_into().map_err(|_| damaged("a number has the wrong size"))?))
+}
+
+/// A range of keys, end excluded.
+pub(super) struct Keys(pub(super) Key, pub(super) Key);
+
+impl Keys {
+    fn under(high: u64) -> Self {
+        Self(key(high, 0), key(high + 1, 0))
+    }
+
+    pub(super) fn range(&self) -> Range<&[u8]> {
+        &self.0[..]..&self.1[..]
+    }
+}
+
+impl ReplicaId {
+    /// All of this log's keys, in the `log` and the `time` family alike.
+    pub(super) fn keys(self) -> Keys {
+        Keys::under(self.0)
+    }
+
+    /// An entry lies under the last offset of its batch, so one seek finds any offset.
+    pub(super) fn entry_key(self, offset: Offset) -> Key {
+        key(self.0, offset.0 as u64)
+    }
+
+    pub(super) fn time_key(self, time: Timestamp) -> Key {
+        // Flipping the sign bit sorts negative times first.
+        key(self.0, time.0 as u64 ^ 1 << 63)
+    }
+}
+
+/// The `state` family. The first half of a key is its kind.
+pub(super) mod state {
+    use super::{Key, Keys, ReplicaId, key};
+
+    const DIRECTORY: u64 = 0;
+    const REPLICAS: u64 = 1;
+    const CHECKPOINTS: u64 = 2;
+    /// Plus the number of the extent.
+    const EXTENT_USERS: u64 = 3 << 32;
+
+    pub(in crate::log) fn next_replica_id() -> Key {
+        key(DIRECTORY, 0)
+    }
+
+    /// The position up to which the extents are known to be synced.
+    pub(in crate::log) fn synced_position() -> Key {
+        key(DIRECTORY, 1)
+    }
+
+    /// Present, and empty, while the directory is closed after a clean stop.
+    pub(in crate::log) fn clean_stop() -> Key {
+        key(DIRECTORY, 2)
+    }
+
+    pub(in crate::log) fn replica(id: ReplicaId) -> Key {
+        key(REPLICAS, id.0)
+    }
+
+    pub(in crate::log) fn replicas() -> Keys {
+        Keys::under(REPLICAS)
+    }
+
+    pub(in crate::log) fn checkpoint(id: ReplicaId) -> Key {
+        key(CHECKPOINTS, id.0)
+    }
+
+    /// Says that a log has bodies in an extent. The value is the offset of the first.
+    pub(in crate::log) fn extent_user(extent: u32, id: ReplicaId) -> Key {
+        key(EXTENT_USERS + u64::from(extent), id.0)
+    }
+
+    pub(in crate::log) fn extent_users(extent: u32) -> Keys {
+        Keys::under(EXTENT_USERS + u64::from(extent))
+    }
+}
+
+pub(super) fn encode_partition(partition: PartitionId) -> Vec<u8> {
+    [&partition.topic.0.as_bytes()[..], &partition.index.to_be_bytes()].concat()
+}
+
+pub(super) fn decode_partition(mut bytes: &[u8]) -> io::Result<PartitionId> {
+    let topic = TopicId(Uuid::from_u128(bytes.try_get_u128().map_err(damaged)?));
+    Ok(PartitionId { topic, index: bytes.try_get_i32().map_err(damaged)? })
+}
+
+const INLINE: u8 = 0;
+const IN_EXTENT: u8 = 1;
+
+/// A value of the `log` family: a kind, the time of the append, the batch's header, and then its
+/// body or that body's position.
+pub(super) struct Entry<'a> {
+    pub(super) appended_at: Timestamp,
+    pub(super) header: Header,
+    pub(super) body: Body<&'a [u8]>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Body<B> {
+    Inline(B),
+    InExtent(Position),
+}
+
+impl<'a> Entry<'a> {
+    pub(super) fn put(
+        write: &mut WriteBatch,
+        replica: ReplicaId,
+        batch: &Batch,
+        appended_at: Timestamp,
+        body_at: Option<Position>,
+    ) {
+        let position = body_at.map(|position| position.to_number().to_be_bytes());
+        let (kind, body) = match &position {
+            Some(position) => (IN_EXTENT, &position[..]),
+            None => (INLINE, &batch.body[..]),
+        };
+        let value = [&[kind][..], &appended_at.0.to_be_bytes(), &batch.header.0, body];
+        write.put(Family::Log, &replica.entry_key(batch.header.last_offset()), &value);
+    }
+
+    pub(super) fn parse(mut value: &'a [u8]) -> io::Result<Self> {
+        let kind = value.try_get_u8().map_err(damaged)?;
+        let appended_at = Timestamp(value.try_get_i64().map_err(damaged)?);
+        let (&header, rest) =
+            value.split_first_chunk().ok_or_else(|| damaged("an entry is cut short"))?;
+        let header = Header(header);
+        let body = match kind {
+            INLINE if HEADER_BYTES + rest.len() == header.size() => Body::Inline(rest),
+            IN_EXTENT if HEADER_BYTES <= header.size() => {
+                Body::InExtent(Position::from_number(number(rest)?))
+            }
+            _ => return Err(damaged("an entry is malformed")),
+        };
+        Ok(Self { appended_at, header, body })
+    }
+}

@@ -1,0 +1,60 @@
+//! A data directory's metrics.
+
+use std::path::Path;
+
+use metrics::{Counter, Gauge, Histogram};
+
+use crate::metrics::Metrics;
+
+pub(super) struct Meters {
+    pub(super) online: Gauge,
+    pub(super) commits: Counter,
+    pub(super) appended_bytes: Counter,
+    pub(super) cache_read_bytes: Counter,
+    pub(super) disk_read_bytes: Counter,
+    pub(super) read_errors: Counter,
+    pub(super) extent_sync: Histogram,
+    pub(super) wal_sync: Histogram,
+}
+
+impl Meters {
+    pub(super) fn new(metrics: &Metrics, path: &Path) -> Self {
+        let path = path.to_string_lossy();
+        let dir = ("dir", &*path);
+        let read = |source| {
+            metrics.counter(
+                "klamm_log_read_bytes_total",
+                "Batch bytes read.",
+                &[dir, ("source", source)],
+            )
+        };
+        let sync = |file| {
+            metrics.timer(
+                "klamm_log_sync_duration_seconds",
+                "How long syncs take.",
+                &[dir, ("file", file)],
+            )
+        };
+        let online =
+            metrics.gauge("klamm_log_dir_online", "1 until a write or sync fails.", &[dir]);
+        online.set(1);
+        Self {
+            online,
+            commits: metrics.counter("klamm_log_commits_total", "Group commits.", &[dir]),
+            appended_bytes: metrics.counter(
+                "klamm_log_appended_bytes_total",
+                "Batch bytes stored.",
+                &[dir],
+            ),
+            cache_read_bytes: read("cache"),
+            disk_read_bytes: read("disk"),
+            read_errors: metrics.counter(
+                "klamm_log_read_errors_total",
+                "Reads that met damage or failed.",
+                &[dir],
+            ),
+            extent_sync: sync("extent"),
+            wal_sync: sync("wal"),
+        }
+    }
+}

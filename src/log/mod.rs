@@ -1,0 +1,178 @@
+//! One replica's log, and the data directory that many logs share.
+//!
+//! Invariants: a batch exists if and only if its entry in the store does. [`Progress`] covers only
+//! batches that are stored, and synced where their append asked for that. This module knows
+//! nothing of leaders or topics, and its callers know nothing of extents.
+
+mod dir;
+mod durability;
+mod extents;
+mod format;
+mod identity;
+mod lane;
+mod meters;
+mod producers;
+mod read;
+mod recover;
+mod replica;
+mod summary;
+mod tail;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+
+use crate::batch::Batch;
+use crate::types::{LeaderEpoch, Offset, PartitionId, Timestamp};
+use crate::wire::Lease;
+pub(crate) use dir::LogDir;
+pub(crate) use identity::{Claim, Identity};
+pub(crate) use producers::SequenceError;
+pub(crate) use read::{Chunk, Found, ReadLimit};
+use replica::Replica;
+use writer::Append;
+
+#[derive(Clone)]
+pub(crate) struct Log {
+    dir: Arc<LogDir>,
+    replica: Arc<Replica>,
+}
+
+/// How far a log is stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Progress {
+    pub(crate) end: Offset,
+    /// The size of all batches that were ever appended.
+    pub(crate) bytes: u64,
+    pub(crate) max_timestamp: Timestamp,
+    /// Set once the log will make no more progress.
+    pub(crate) fault: Option<LogError>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum LogError {
+    #[error("the partition is closed on this broker")]
+    Closed,
+    #[error("the data directory is offline after a failed write; see the broker's log")]
+    Offline,
+    #[error("the stored records cannot be read; see the broker's log")]
+    Unreadable,
+    #[error(transparent)]
+    Sequence(#[from] SequenceError),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct SyncPolicy {
+    /// An append that brings the log's unsynced records to this number is synced.
+    pub(crate) after_records: u64,
+    pub(crate) within: Duration,
+}
+
+/// The memory that a batch lives in.
+#[derive(Default)]
+pub(crate) struct Backing {
+    /// Held until the batch is stored, which is what bounds the writer's queues.
+    pub(crate) lease: Option<Arc<Lease>>,
+    /// How much memory the batch keeps alive, for the tail cache to count. The batches of one
+    /// request share a buffer, so the first of them reports all of it.
+    pub(crate) pinned_bytes: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Appended {
+    pub(crate) base: Offset,
+    pub(crate) end: Offset,
+    pub(crate) max_timestamp: Timestamp,
+    /// The producer had sent this batch before. The other fields describe that first copy.
+    pub(crate) duplicate: bool,
+}
+
+impl Log {
+    pub(crate) fn partition(&self) -> PartitionId {
+        self.replica.partition
+    }
+
+    /// Gives `batch` the next offsets and queues it. Await [`Self::stored_up_to`] before telling
+    /// anyone that it is safe.
+    pub(crate) fn append(
+        &self,
+        mut batch: Batch,
+        epoch: LeaderEpoch,
+        policy: SyncPolicy,
+        backing: Backing,
+    ) -> Result<Appended, LogError> {
+        self.dir.check_online()?;
+        let now = self.dir.env.wall_clock();
+        let forget_before = self.dir.forget_producers_before(now);
+
+        let mut head = self.replica.head.lock();
+        if head.closed {
+            return Err(LogError::Closed);
+        }
+        if let Some(first_copy) = head.summary.producers.check(&batch.header, forget_before)? {
+            return Ok(first_copy);
+        }
+        let base = head.summary.end;
+        batch.header.place(base, epoch);
+        head.summary.apply(&batch.header, now);
+        let appended = Appended {
+            base,
+            end: head.summary.end,
+            max_timestamp: batch.header.max_timestamp(),
+            duplicate: false,
+        };
+        let sync = head.count_unsynced(batch.header.record_count() as u64, policy.after_records);
+        // Queued under the lock, so that the writer sees this log's batches in offset order.
+        self.dir.submit(Append {
+            replica: self.replica.clone(),
+            batch,
+            appended_at: now,
+            sync,
+            sync_within: policy.within,
+            progress: head.summary.progress(),
+            index_time: head.summary.is_time_index_point(),
+            checkpoint: head.checkpoint_if_due(forget_before),
+            backing,
+            body_at: None,
+            extents_end: Default::default(),
+        });
+        Ok(appended)
+    }
+
+    /// Nothing removes records from the front of a log, so each starts at zero.
+    pub(crate) fn start(&self) -> Offset {
+        Offset(0)
+    }
+
+    /// The offset that the next append will get.
+    pub(crate) fn end(&self) -> Offset {
+        self.replica.head.lock().summary.end
+    }
+
+    pub(crate) fn stored(&self) -> Progress {
+        *self.replica.stored.borrow()
+    }
+
+    pub(crate) fn watch_stored(&self) -> watch::Receiver<Progress> {
+        self.replica.stored.subscribe()
+    }
+
+    pub(crate) async fn stored_up_to(&self, end: Offset) -> Result<(), LogError> {
+        self.replica.stored_up_to(end).await
+    }
+
+    /// The leader epoch in which the record at `offset` was written.
+    pub(crate) fn epoch_at(&self, offset: Offset) -> Option<LeaderEpoch> {
+        self.replica.head.lock().summary.epoch_at(offset)
+    }
+
+    /// The greatest epoch with records that is not above `epoch`, and where the records of later
+    /// epochs begin (KIP-101).
+    pub(crate) fn end_of_epoch(&self, epoch: LeaderEpoch) -> (Option<LeaderEpoch>, Offset) {
+        self.replica.head.lock().summary.end_of_epoch(epoch)
+    }
+}

@@ -1,0 +1,87 @@
+//! Rebuilds every log of a directory from its checkpoint and the entries after it.
+//!
+//! Where syncs were off, a power cut can leave an entry whose body never reached the disk. Such a
+//! log is cut at that entry. No synced batch is lost by this, since a sync covers all before it.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use super::extents::Extents;
+use super::format::{self, Body, Entry, Keys, Position, ReplicaId, state};
+use super::replica::Replica;
+use super::summary::Summary;
+use crate::batch::{Batch, HEADER_BYTES};
+use crate::store::{Family, Store, WriteBatch};
+use crate::types::PartitionId;
+
+pub(super) struct Recovery<'a> {
+    pub(super) store: &'a (dyn Store + 'static),
+    pub(super) extents: &'a Extents,
+    /// Bodies before this position are known to be on disk.
+    pub(super) synced: Position,
+    /// The cuts. They must be durable before anything is appended.
+    pub(super) repairs: &'a mut WriteBatch,
+}
+
+impl Recovery<'_> {
+    pub(super) fn run(mut self) -> io::Result<BTreeMap<ReplicaId, Arc<Replica>>> {
+        let mut replicas = BTreeMap::new();
+        self.store.try_scan(Family::State, state::replicas().range(), |key, value| {
+            let id = ReplicaId(format::key_suffix(key)?);
+            replicas.insert(id, Arc::new(self.recover(id, format::decode_partition(value)?)?));
+            Ok(ControlFlow::Continue(()))
+        })?;
+        Ok(replicas)
+    }
+
+    fn recover(&mut self, id: ReplicaId, partition: PartitionId) -> io::Result<Replica> {
+        let checkpoint = self.store.get(Family::State, &state::checkpoint(id))?;
+        let mut summary =
+            checkpoint.map_or(Ok(Summary::default()), |bytes| Summary::decode(&bytes))?;
+        let checkpointed = summary.batches;
+
+        let mut is_torn = false;
+        let keys = Keys(id.entry_key(summary.end), id.keys().1);
+        self.store.try_scan(Family::Log, keys.range(), |_, value| {
+            let entry = Entry::parse(value)?;
+            // An older WAL file can lose its unsynced tail while a newer one survives.
+            is_torn = entry.header.base_offset() != summary.end || !self.has_its_body(&entry)?;
+            if is_torn {
+                return Ok(ControlFlow::Break(()));
+            }
+            summary.apply(&entry.header, entry.appended_at);
+            Ok(ControlFlow::Continue(()))
+        })?;
+
+        if is_torn {
+            tracing::warn!(%partition, end = summary.end.0, "unsynced records did not survive; the log is cut");
+            let end = id.keys().1;
+            self.repairs.delete_range(Family::Log, Keys(id.entry_key(summary.end), end).range());
+            self.repairs
+                .delete_range(Family::Time, Keys(id.time_key(summary.max_timestamp), end).range());
+        }
+        let replayed = summary.batches - checkpointed;
+        Ok(Replica::new(id, partition, summary, replayed))
+    }
+
+    fn has_its_body(&self, &Entry { header, body, .. }: &Entry) -> io::Result<bool> {
+        let Body::InExtent(position) = body else { return Ok(true) };
+        if position < self.synced {
+            return Ok(true);
+        }
+        match self.extents.reader().read(position, header.size() - HEADER_BYTES) {
+            Ok(body) => Ok(Batch { header, body }.is_intact()),
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::NotFound | io::ErrorKind::UnexpectedEof
+                ) =>
+            {
+                Ok(false)
+            }
+            Err(error) => Err(error),
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! What one log keeps in memory.
+
+use std::sync::atomic::AtomicU32;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::format::ReplicaId;
+use super::summary::Summary;
+use super::tail::Tail;
+use super::{LogError, Progress};
+use crate::types::{Offset, PartitionId, Timestamp};
+
+/// A restart replays about this many entries of a log.
+const BATCHES_PER_CHECKPOINT: u64 = 256;
+/// A checkpoint lists every producer, so more producers make them rarer.
+const BATCHES_PER_PRODUCER: u64 = 16;
+
+pub(super) struct Replica {
+    pub(super) id: ReplicaId,
+    pub(super) partition: PartitionId,
+    pub(super) head: Mutex<Head>,
+    pub(super) stored: watch::Sender<Progress>,
+    pub(super) tail: Tail,
+    /// The last extent that the store lists this log as a user of.
+    pub(super) listed_extent: AtomicU32,
+}
+
+/// The appending end. It runs ahead of what is stored.
+pub(super) struct Head {
+    pub(super) summary: Summary,
+    pub(super) closed: bool,
+    /// How many batches the log had when it was opened with nothing to replay, if it was.
+    pub(super) clean_at: Option<u64>,
+    checkpointed_batches: u64,
+    unsynced_records: u64,
+}
+
+impl Replica {
+    /// `replayed` is how many of the summary's batches its stored checkpoint lacks.
+    pub(super) fn new(
+        id: ReplicaId,
+        partition: PartitionId,
+        summary: Summary,
+        replayed: u64,
+    ) -> Self {
+        Self {
+            id,
+            partition,
+            stored: watch::Sender::new(summary.progress()),
+            head: Mutex::new(Head {
+                clean_at: (replayed == 0).then_some(summary.batches),
+                checkpointed_batches: summary.batches - replayed,
+                summary,
+                closed: false,
+                unsynced_records: 0,
+            }),
+            tail: Tail::default(),
+            listed_extent: AtomicU32::new(0),
+        }
+    }
+
+    pub(super) async fn stored_up_to(&self, end: Offset) -> Result<(), LogError> {
+        let mut stored = self.stored.subscribe();
+        let settled =
+            stored.wait_for(|progress| progress.end >= end || progress.fault.is_some()).await;
+        match *settled.expect("`self` holds the sender") {
+            Progress { end: reached, fault: Some(fault), .. } if reached < end => Err(fault),
+            _ => Ok(()),
+        }
+    }
+
+    /// Refuses further appends, waits for those that are queued, and wakes whoever still waits.
+    pub(super) async fn close(&self) -> Result<(), LogError> {
+        let end = {
+            let mut head = self.head.lock();
+            head.closed = true;
+            head.summary.end
+        };
+        let drained = self.stored_up_to(end).await;
+        self.halt(LogError::Closed);
+        drained
+    }
+
+    pub(super) fn halt(&self, fault: LogError) {
+        self.stored.send_modify(|progress| progress.fault = progress.fault.or(Some(fault)));
+    }
+}
+
+impl Head {
+    /// Counts an append's records, and says whether it must be synced.
+    pub(super) fn count_unsynced(&mut self, records: u64, limit: u64) -> bool {
+        self.unsynced_records += records;
+        let sync = self.unsynced_records >= limit;
+        if sync {
+            self.unsynced_records = 0;
+        }
+        sync
+    }
+
+    pub(super) fn checkpoint_if_due(
+        &mut self,
+        forget_producers_before: Timestamp,
+    ) -> Option<Vec<u8>> {
+        let interval =
+            BATCHES_PER_CHECKPOINT.max(BATCHES_PER_PRODUCER * self.summary.producers.len() as u64);
+        if self.summary.batches - self.checkpointed_batches < interval {
+            return None;
+        }
+        self.checkpointed_batches = self.summary.batches;
+        self.summary.producers.forget_before(forget_producers_before);
+        Some(self.summary.encode())
+    }
+}

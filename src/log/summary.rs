@@ -1,0 +1,134 @@
+//! Everything about a log that follows from its entries.
+//!
+//! Invariant: appends and recovery both go through [`Summary::apply`], so a checkpoint plus the
+//! entries after it gives exactly the state that was live.
+
+use std::io;
+
+use prost::Message;
+
+use super::Progress;
+use super::producers::{Producers, StoredProducer};
+use crate::batch::Header;
+use crate::store::damaged;
+use crate::types::{LeaderEpoch, Offset, Timestamp};
+
+/// A lookup by time scans at most this many entries.
+const BATCHES_PER_TIME_INDEX_ENTRY: u64 = 64;
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Summary {
+    pub(super) end: Offset,
+    pub(super) batches: u64,
+    pub(super) max_timestamp: Timestamp,
+    pub(super) producers: Producers,
+    bytes: u64,
+    /// Each leader epoch that has records, with its first offset. Both rise.
+    epochs: Vec<(LeaderEpoch, Offset)>,
+}
+
+impl Default for Summary {
+    fn default() -> Self {
+        Self {
+            end: Offset(0),
+            batches: 0,
+            max_timestamp: Timestamp::NONE,
+            producers: Producers::default(),
+            bytes: 0,
+            epochs: Vec::new(),
+        }
+    }
+}
+
+impl Summary {
+    pub(super) fn apply(&mut self, header: &Header, appended_at: Timestamp) {
+        if self.epochs.last().is_none_or(|&(last, _)| last < header.leader_epoch()) {
+            self.epochs.push((header.leader_epoch(), header.base_offset()));
+        }
+        self.end = header.last_offset().next();
+        self.batches += 1;
+        self.bytes += header.size() as u64;
+        self.max_timestamp = self.max_timestamp.max(header.max_timestamp());
+        self.producers.apply(header, appended_at);
+    }
+
+    pub(super) fn progress(&self) -> Progress {
+        Progress {
+            end: self.end,
+            bytes: self.bytes,
+            max_timestamp: self.max_timestamp,
+            fault: None,
+        }
+    }
+
+    pub(super) fn is_time_index_point(&self) -> bool {
+        self.batches.is_multiple_of(BATCHES_PER_TIME_INDEX_ENTRY)
+    }
+
+    pub(super) fn epoch_at(&self, offset: Offset) -> Option<LeaderEpoch> {
+        let later = self.epochs.partition_point(|&(_, start)| start <= offset);
+        self.epochs[..later].last().filter(|_| offset < self.end).map(|&(epoch, _)| epoch)
+    }
+
+    pub(super) fn end_of_epoch(&self, epoch: LeaderEpoch) -> (Option<LeaderEpoch>, Offset) {
+        let (up_to, later) =
+            self.epochs.split_at(self.epochs.partition_point(|&(each, _)| each <= epoch));
+        (up_to.last().map(|&(found, _)| found), later.first().map_or(self.end, |&(_, start)| start))
+    }
+
+    pub(super) fn encode(&self) -> Vec<u8> {
+        let epochs = self
+            .epochs
+            .iter()
+            .map(|&(epoch, start)| StoredEpoch { epoch: epoch.0, start: start.0 });
+        let checkpoint = Checkpoint {
+            end: self.end.0,
+            batches: self.batches,
+            bytes: self.bytes,
+            max_timestamp: self.max_timestamp.0,
+            epochs: epochs.collect(),
+            producers: self.producers.to_stored(),
+        };
+        checkpoint.encode_to_vec()
+    }
+
+    pub(super) fn decode(bytes: &[u8]) -> io::Result<Self> {
+        let stored = Checkpoint::decode(bytes).map_err(damaged)?;
+        Ok(Self {
+            end: Offset(stored.end),
+            batches: stored.batches,
+            bytes: stored.bytes,
+            max_timestamp: Timestamp(stored.max_timestamp),
+            epochs: stored
+                .epochs
+                .iter()
+                .map(|each| (LeaderEpoch(each.epoch), Offset(each.start)))
+                .collect(),
+            producers: Producers::from_stored(stored.producers),
+        })
+    }
+}
+
+#[derive(Message)]
+struct Checkpoint {
+    #[prost(int64, tag = "1")]
+    end: i64,
+    #[prost(uint64, tag = "2")]
+    batches: u64,
+    #[prost(uint64, tag = "3")]
+    bytes: u64,
+    #[prost(sint64, tag = "4")]
+    max_timestamp: i64,
+    #[prost(message, repeated, tag = "5")]
+    epochs: Vec<StoredEpoch>,
+    #[prost(message, repeated, tag = "6")]
+    producers: Vec<StoredProducer>,
+}
+
+#[derive(Message)]
+struct StoredEpoch {
+    #[prost(int32, tag = "1")]
+    epoch: i32,
+    #[prost(int64, tag = "2")]
+    start: i64,
+}

@@ -1,0 +1,79 @@
+//! The newest batches of every log, so that consumers that keep up never touch the store.
+//!
+//! Only appends fill the cache, so reading a backlog evicts nothing.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::replica::Replica;
+use super::{Chunk, ReadLimit};
+use crate::batch::Batch;
+use crate::types::Offset;
+
+/// What a cached batch costs beside its bytes: its slots in two queues, and its allocation.
+const OVERHEAD_BYTES: usize = 256;
+
+/// The last batches of one log, without a gap.
+#[derive(Default)]
+pub(super) struct Tail(Mutex<VecDeque<Batch>>);
+
+impl Tail {
+    /// `None` if `from` is older than the cache.
+    pub(super) fn read(&self, from: Offset, limit: ReadLimit) -> Option<Chunk> {
+        let batches = self.0.lock();
+        batches.front().filter(|oldest| oldest.header.base_offset() <= from)?;
+        let first = batches.partition_point(|batch| batch.header.last_offset() < from);
+        let mut chunk = Chunk::default();
+        for batch in batches.range(first..) {
+            if !chunk.admit(&batch.header, limit) {
+                break;
+            }
+            chunk.batches.push(batch.clone());
+        }
+        Some(chunk)
+    }
+
+    fn evict_oldest(&self) {
+        let mut batches = self.0.lock();
+        let evicted = batches.pop_front();
+        if batches.len() <= batches.capacity() / 4 {
+            batches.shrink_to_fit();
+        }
+        drop(batches);
+        drop(evicted);
+    }
+}
+
+/// Bounds the tails of one directory together, by evicting in the order of appends.
+pub(super) struct TailCache {
+    capacity: usize,
+    order: Mutex<Order>,
+}
+
+#[derive(Default)]
+struct Order {
+    batches: VecDeque<(Arc<Replica>, usize)>,
+    bytes: usize,
+}
+
+impl TailCache {
+    pub(super) fn new(capacity: usize) -> Self {
+        Self { capacity, order: Mutex::default() }
+    }
+
+    pub(super) fn insert(&self, replica: &Arc<Replica>, batch: Batch, pinned_bytes: usize) {
+        let weight = pinned_bytes + OVERHEAD_BYTES;
+        replica.tail.0.lock().push_back(batch);
+        let mut order = self.order.lock();
+        order.batches.push_back((replica.clone(), weight));
+        order.bytes += weight;
+        while order.bytes > self.capacity
+            && let Some((oldest, weight)) = order.batches.pop_front()
+        {
+            order.bytes -= weight;
+            oldest.tail.evict_oldest();
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! Group commit. The appends of every log in a directory pass through three stages in order.
+//!
+//! Each stage takes all that has queued up while it was busy, so one sync serves many partitions,
+//! and the stages of successive commits overlap. When nothing else waits, one thread carries a
+//! commit through all three, which saves two hand-overs.
+
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use super::format::{Entry, Position, state};
+use super::replica::Replica;
+use super::{Backing, LogDir, Progress};
+use crate::batch::Batch;
+use crate::store::{Family, WriteBatch};
+use crate::types::Timestamp;
+
+pub(super) struct Append {
+    pub(super) replica: Arc<Replica>,
+    pub(super) batch: Batch,
+    pub(super) appended_at: Timestamp,
+    /// Whether the batch is synced before it counts as stored, and otherwise how soon after.
+    pub(super) sync: bool,
+    pub(super) sync_within: Duration,
+    /// The log's progress once this batch is stored.
+    pub(super) progress: Progress,
+    pub(super) index_time: bool,
+    pub(super) checkpoint: Option<Vec<u8>>,
+    pub(super) backing: Backing,
+    /// Set by the first stage: where the body went, and where the extents ended after its commit.
+    pub(super) body_at: Option<Position>,
+    pub(super) extents_end: Position,
+}
+
+#[derive(Clone, Copy)]
+enum Stage {
+    WriteBodies,
+    SyncBodies,
+    WriteEntries,
+}
+
+impl Stage {
+    fn next(self) -> Option<Self> {
+        match self {
+            Self::WriteBodies => Some(Self::SyncBodies),
+            Self::SyncBodies => Some(Self::WriteEntries),
+            Self::WriteEntries => None,
+        }
+    }
+}
+
+impl LogDir {
+    pub(super) fn submit(self: &Arc<Self>, append: Append) {
+        if self.lanes[Stage::WriteBodies as usize].push([append]) {
+            self.serve_elsewhere(Stage::WriteBodies);
+        }
+    }
+
+    fn serve_elsewhere(self: &Arc<Self>, stage: Stage) {
+        let dir = self.clone();
+        self.env.spawn_blocking(Box::new(move || dir.serve(stage)));
+    }
+
+    fn serve(self: &Arc<Self>, mut stage: Stage) {
+        loop {
+            let mut commit = self.lanes[stage as usize].take();
+            let syncs = commit.iter().any(|append| append.sync);
+            let work = AssertUnwindSafe(|| self.work(stage, &mut commit, syncs));
+            // A failure halts every log, which answers whoever waits for this commit.
+            let done = self.attempt(|| {
+                catch_unwind(work).unwrap_or_else(|_| Err(io::Error::other("the writer panicked")))
+            });
+
+            let next =
+                stage.next().filter(|&next| done.is_ok() && self.lanes[next as usize].push(commit));
+            match (next, self.lanes[stage as usize].has_more()) {
+                (None, false) => return,
+                (None, true) => {}
+                (Some(next), false) => stage = next,
+                (Some(next), true) if syncs => self.serve_elsewhere(next),
+                (Some(next), true) => self.serve(next),
+            }
+        }
+    }
+
+    fn work(&self, stage: Stage, commit: &mut Vec<Append>, syncs: bool) -> io::Result<()> {
+        match stage {
+            Stage::WriteBodies => self.write_bodies(commit),
+            Stage::SyncBodies if syncs => self.sync_extents(),
+            Stage::SyncBodies => Ok(()),
+            Stage::WriteEntries => self.write_entries(std::mem::take(commit), syncs),
+        }
+    }
+
+    fn write_bodies(&self, commit: &mut [Append]) -> io::Result<()> {
+        // A log's bodies then lie side by side, and a backlog read takes them in one call.
+        commit.sort_by_key(|append| append.replica.id);
+        let bytes: usize = commit.iter().map(|append| append.batch.body.len()).sum();
+        if self.settings.extent_threshold_bytes.is_some_and(|threshold| bytes >= threshold) {
+            let positions =
+                self.extents.append(commit.iter().map(|append| &append.batch.body[..]))?;
+            commit
+                .iter_mut()
+                .zip(positions)
+                .for_each(|(append, position)| append.body_at = Some(position));
+            if self.extents.has_unsynced_full_extent() {
+                self.sync_within(Duration::ZERO);
+            }
+        }
+        let end = self.extents.end();
+        commit.iter_mut().for_each(|append| append.extents_end = end);
+        Ok(())
+    }
+
+    fn write_entries(&self, mut commit: Vec<Append>, syncs: bool) -> io::Result<()> {
+        let mut write = WriteBatch::default();
+        commit.iter().for_each(|append| append.add_entries(&mut write));
+        self.write_commit(write, &mut commit)?;
+        if syncs {
+            self.sync_store()?;
+        }
+        if let Some(delay) =
+            commit.iter().filter(|append| !append.sync).map(|append| append.sync_within).min()
+        {
+            self.sync_within(delay);
+        }
+        self.meters.commits.increment(1);
+        self.meters
+            .appended_bytes
+            .increment(commit.iter().map(|append| append.batch.size() as u64).sum());
+
+        // Each log gets all its batches first and one wake-up afterwards.
+        commit.sort_by_key(|append| append.replica.id);
+        let mut commit = commit.into_iter().peekable();
+        while let Some(Append { replica, batch, progress, backing, .. }) = commit.next() {
+            self.tail_cache.insert(&replica, batch, backing.pinned_bytes);
+            drop(backing.lease);
+            if commit.peek().is_none_or(|next| next.replica.id != replica.id) {
+                replica
+                    .stored
+                    .send_modify(|stored| *stored = Progress { fault: stored.fault, ..progress });
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Append {
+    fn add_entries(&self, write: &mut WriteBatch) {
+        let id = self.replica.id;
+        Entry::put(write, id, &self.batch, self.appended_at, self.body_at);
+        if self.index_time {
+            let Progress { end, max_timestamp, .. } = self.progress;
+            write.put(Family::Time, &id.time_key(max_timestamp), &[&end.0.to_be_bytes()]);
+        }
+        if let Some(Position { extent, .. }) = self.body_at
+            && self.replica.listed_extent.swap(extent, Ordering::Relaxed) != extent
+        {
+            let first = self.batch.header.base_offset().0.to_be_bytes();
+            write.put(Family::State, &state::extent_user(extent, id), &[&first]);
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! What every disk must do, and then what only RocksDB can get wrong.
+
+use std::path::PathBuf;
+
+use super::memory::MemoryDisk;
+use super::*;
+
+const OPTIONS: StoreOptions =
+    StoreOptions { families: &[Family::Log, Family::State], create: true, accept_loss: false };
+
+fn on_every_disk(test: impl Fn(&dyn Disk, &Path)) {
+    test(&MemoryDisk::default(), Path::new("/memory"));
+    test(&LocalDisk, tempfile::tempdir().unwrap().path());
+}
+
+fn put(store: &dyn Store, family: Family, key: &[u8], value: &[u8]) {
+    let mut batch = WriteBatch::default();
+    batch.put(family, key, &[value]);
+    store.write(&batch).unwrap();
+}
+
+/// The one-letter keys of the log family, from `from` up to `to`.
+fn keys(store: &dyn Store, from: &[u8], to: &[u8]) -> String {
+    let mut found = Vec::new();
+    let mut visit = |key: &[u8], _: &[u8]| {
+        found.extend_from_slice(key);
+        ControlFlow::Continue(())
+    };
+    store.scan(Family::Log, from..to, &mut visit).unwrap();
+    String::from_utf8(found).unwrap()
+}
+
+fn lettered(disk: &dyn Disk, dir: &Path) -> Arc<dyn Store> {
+    let store = disk.open_store(&dir.join("db"), OPTIONS).unwrap();
+    b"dbeac".iter().for_each(|&key| put(&*store, Family::Log, &[key], &[key, key]));
+    put(&*store, Family::State, b"c", b"other");
+    store
+}
+
+#[test]
+fn ranges_are_ordered_and_exclude_their_end() {
+    on_every_disk(|disk, dir| {
+        let store = lettered(disk, dir);
+        assert_eq!(keys(&*store, b"b", b"e"), "bcd");
+        assert_eq!(keys(&*store, b"e", b"b"), "");
+        assert_eq!(store.last(Family::Log, &b"a"[..]..b"d").unwrap().unwrap(), b"cc");
+        assert_eq!(store.last(Family::Log, &b"x"[..]..b"z").unwrap(), None);
+    });
+}
+
+#[test]
+fn changes_apply_in_order_within_their_family_and_survive_reopening() {
+    on_every_disk(|disk, dir| {
+        let mut batch = WriteBatch::default();
+        batch.delete_range(Family::Log, &b"b"[..]..b"e");
+        batch.put(Family::Log, b"d", &[b"ne", b"w"]);
+        batch.delete(Family::Log, b"a");
+        lettered(disk, dir).write(&batch).unwrap();
+
+        let store =
+            disk.open_store(&dir.join("db"), StoreOptions { create: false, ..OPTIONS }).unwrap();
+        assert_eq!(keys(&*store, b"a", b"z"), "de");
+        assert_eq!(store.get(Family::Log, b"d").unwrap().unwrap(), b"new");
+        assert_eq!(store.get(Family::State, b"c").unwrap().unwrap(), b"other");
+    });
+}
+
+#[test]
+fn a_missing_store_is_not_created_unasked() {
+    on_every_disk(|disk, dir| {
+        let result = disk.open_store(&dir.join("db"), StoreOptions { create: false, ..OPTIONS });
+        assert_eq!(result.err().unwrap().kind(), io::ErrorKind::NotFound);
+    });
+}
+
+#[test]
+fn files_append_and_read_exactly() {
+    on_every_disk(|disk, dir| {
+        let path = dir.join("file");
+        disk.create(&path).unwrap().append(&mut [IoSlice::new(b"abc"); 3000]).unwrap();
+        assert_eq!(disk.create(&path).err().unwrap().kind(), io::ErrorKind::AlreadyExists);
+        assert_eq!(disk.list(dir).unwrap(), ["file"]);
+
+        let file = disk.open(&path).unwrap();
+        disk.remove(&path).unwrap();
+        assert_eq!(file.read(8996, 4).unwrap(), "cabc");
+        assert_eq!(file.read(8996, 5).unwrap_err().kind(), io::ErrorKind::UnexpectedEof);
+        assert_eq!(disk.read_whole(&path).unwrap_err().kind(), io::ErrorKind::NotFound);
+    });
+}
+
+#[test]
+fn a_directory_has_one_holder() {
+    on_every_disk(|disk, dir| {
+        let lock = disk.lock(dir).unwrap();
+        assert_eq!(disk.lock(dir).err().unwrap().kind(), io::ErrorKind::WouldBlock);
+        drop(lock);
+        assert!(disk.lock(dir).is_ok());
+    });
+}
+
+fn files_ending(dir: &Path, extension: &str) -> Vec<PathBuf> {
+    let names = LocalDisk.list(dir).unwrap();
+    names.iter().filter(|name| name.ends_with(extension)).map(|name| dir.join(name)).collect()
+}
+
+/// Closes a store with five keys in its WAL, then lets `harm` at the WAL's bytes.
+fn with_harmed_wal(harm: impl Fn(&mut Vec<u8>)) -> (tempfile::TempDir, PathBuf) {
+    let home = tempfile::tempdir().unwrap();
+    drop(lettered(&LocalDisk, home.path()));
+    let dir = home.path().join("db");
+    let [wal] = &files_ending(&dir, ".log")[..] else { panic!("expected one WAL") };
+    let mut bytes = std::fs::read(wal).unwrap();
+    harm(&mut bytes);
+    std::fs::write(wal, bytes).unwrap();
+    (home, dir)
+}
+
+#[test]
+fn a_torn_wal_tail_is_forgiven() {
+    let (_home, dir) = with_harmed_wal(|bytes| bytes.truncate(bytes.len() - 3));
+    let store = LocalDisk.open_store(&dir, OPTIONS).unwrap();
+    assert_eq!(keys(&*store, b"a", b"z"), "abcde");
+    assert_eq!(store.get(Family::State, b"c").unwrap(), None);
+}
+
+#[test]
+fn damage_inside_the_wal_needs_consent() {
+    let (_home, dir) = with_harmed_wal(|bytes| {
+        let third_value = bytes.windows(2).rposition(|pair| pair == b"ee").unwrap();
+        bytes[third_value] ^= 1;
+    });
+    assert_eq!(
+        LocalDisk.open_store(&dir, OPTIONS).err().unwrap().kind(),
+        io::ErrorKind::InvalidData
+    );
+    let store = LocalDisk.open_store(&dir, StoreOptions { accept_loss: true, ..OPTIONS }).unwrap();
+    assert_eq!(keys(&*store, b"a", b"z"), "bd");
+}
+
+#[test]
+fn an_idle_family_does_not_pin_the_wal() {
+    let home = tempfile::tempdir().unwrap();
+    let store = lettered(&LocalDisk, home.path());
+    let value = vec![0; 1 << 20];
+    for key in 0..(5 * rocks::MAX_WAL_BYTES) >> 20 {
+        put(&*store, Family::Log, &key.to_be_bytes(), &value);
+    }
+    drop(store);
+    let wals = files_ending(&home.path().join("db"), ".log");
+    let total: u64 = wals.iter().map(|wal| wal.metadata().unwrap().len()).sum();
+    assert!(total <= 2 * rocks::MAX_WAL_BYTES, "{total} bytes of WAL");
+}
+
+#[test]
+fn many_range_deletes_are_flushed_as_they_come() {
+    let home = tempfile::tempdir().unwrap();
+    let store = lettered(&LocalDisk, home.path());
+    for start in 0..100_000u64 {
+        let mut batch = WriteBatch::default();
+        batch.delete_range(Family::Log, &start.to_be_bytes()[..]..&(start + 1).to_be_bytes());
+        store.write(&batch).unwrap();
+    }
+    drop(store);
+    // Each takes about 40 bytes of WAL, and a recovery must sort all that are left there.
+    let wals = files_ending(&home.path().join("db"), ".log");
+    let total: u64 = wals.iter().map(|wal| wal.metadata().unwrap().len()).sum();
+    assert!(total <= 40 * 5000, "{total} bytes of WAL");
+}

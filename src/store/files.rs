@@ -1,0 +1,123 @@
+//! The real file system.
+
+use std::any::Any;
+use std::fs;
+use std::io::{self, IoSlice, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::rocks::Rocks;
+use super::{Disk, File, Store, StoreOptions};
+
+pub(crate) struct LocalDisk;
+
+impl Disk for LocalDisk {
+    fn lock(&self, dir: &Path) -> io::Result<Box<dyn Any + Send + Sync>> {
+        self.create_dir(dir)?;
+        let file = fs::File::create(dir.join("lock"))?;
+        file.try_lock()?;
+        Ok(Box::new(file))
+    }
+
+    fn open_store(&self, dir: &Path, options: StoreOptions) -> io::Result<Arc<dyn Store>> {
+        if options.create {
+            self.create_dir(dir)?;
+        }
+        // RocksDB would leave a lock and a log file in the place of a store that is missing.
+        fs::metadata(dir)?;
+        Ok(Arc::new(Rocks::open(dir, options)?))
+    }
+
+    fn create_dir(&self, dir: &Path) -> io::Result<()> {
+        let parent = parent(dir);
+        if !parent.is_dir() {
+            self.create_dir(parent)?;
+        }
+        match fs::create_dir(dir) {
+            Ok(()) => self.sync_dir(parent),
+            // An earlier run may have died before that sync. The parent need not be ours to read.
+            Err(_) if dir.is_dir() => self.sync_dir(parent).or_else(|error| match error.kind() {
+                io::ErrorKind::PermissionDenied | io::ErrorKind::InvalidInput => Ok(()),
+                _ => Err(error),
+            }),
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                Err(io::ErrorKind::NotADirectory.into())
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    fn sync_dir(&self, dir: &Path) -> io::Result<()> {
+        fs::File::open(dir)?.sync_all()
+    }
+
+    fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
+        fs::read_dir(dir)?
+            .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
+            .collect()
+    }
+
+    fn create(&self, path: &Path) -> io::Result<Arc<dyn File>> {
+        Ok(Arc::new(fs::File::create_new(path)?))
+    }
+
+    fn open(&self, path: &Path) -> io::Result<Arc<dyn File>> {
+        Ok(Arc::new(fs::File::open(path)?))
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        fs::remove_file(path)
+    }
+
+    fn read_whole(&self, path: &Path) -> io::Result<Vec<u8>> {
+        fs::read(path)
+    }
+
+    fn write_whole(&self, path: &Path, content: &[u8]) -> io::Result<()> {
+        let draft = path.with_extension("tmp");
+        let mut file = fs::File::create(&draft)?;
+        file.write_all(content)?;
+        file.sync_all()?;
+        fs::rename(draft, path)?;
+        self.sync_dir(parent(path))
+    }
+}
+
+fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+impl File for fs::File {
+    fn append(&self, mut slices: &mut [IoSlice]) -> io::Result<()> {
+        IoSlice::advance_slices(&mut slices, 0);
+        while !slices.is_empty() {
+            match (&mut &*self).write_vectored(slices) {
+                Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+                Ok(written) => IoSlice::advance_slices(&mut slices, written),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    fn read(&self, offset: u64, length: usize) -> io::Result<Bytes> {
+        // Reading into spare capacity saves zeroing the buffer first.
+        let mut bytes = Vec::with_capacity(length);
+        while bytes.len() < length {
+            let at = offset + bytes.len() as u64;
+            let read = || rustix::io::pread(self, rustix::buffer::spare_capacity(&mut bytes), at);
+            if rustix::io::retry_on_intr(read)? == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+        }
+        bytes.truncate(length);
+        Ok(bytes.into())
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.sync_data()
+    }
+}

@@ -1,0 +1,179 @@
+//! Disks: an ordered key-value store, and append-only files for bulk bytes.
+//!
+//! Every call here may block. The traits know nothing of Kafka; `contract.rs` holds the real disk
+//! and the fake one to the same behaviour.
+
+#[cfg(test)]
+mod contract;
+mod files;
+#[cfg(test)]
+pub(crate) mod memory;
+mod rocks;
+
+use std::any::Any;
+use std::io::{self, IoSlice};
+use std::ops::{ControlFlow, Range};
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+pub(crate) use files::LocalDisk;
+
+pub(crate) trait Disk: Send + Sync {
+    /// Creates a directory if need be, and keeps other processes out until the result is dropped.
+    /// If one is in already, the error's kind is `WouldBlock`.
+    fn lock(&self, dir: &Path) -> io::Result<Box<dyn Any + Send + Sync>>;
+
+    fn open_store(&self, dir: &Path, options: StoreOptions) -> io::Result<Arc<dyn Store>>;
+
+    /// Creates a directory, durably, unless it exists.
+    fn create_dir(&self, dir: &Path) -> io::Result<()>;
+
+    /// Makes the creation and removal of the files in `dir` durable.
+    fn sync_dir(&self, dir: &Path) -> io::Result<()>;
+
+    fn list(&self, dir: &Path) -> io::Result<Vec<String>>;
+
+    /// Creates a file that must not exist yet.
+    fn create(&self, path: &Path) -> io::Result<Arc<dyn File>>;
+
+    /// Opens a file to read or sync it.
+    fn open(&self, path: &Path) -> io::Result<Arc<dyn File>>;
+
+    fn remove(&self, path: &Path) -> io::Result<()>;
+
+    fn read_whole(&self, path: &Path) -> io::Result<Vec<u8>>;
+
+    /// Writes a small file, durably and all at once.
+    fn write_whole(&self, path: &Path, content: &[u8]) -> io::Result<()>;
+}
+
+pub(crate) trait File: Send + Sync {
+    fn append(&self, slices: &mut [IoSlice]) -> io::Result<()>;
+
+    /// Reads exactly `length` bytes, or fails with `UnexpectedEof`.
+    fn read(&self, offset: u64, length: usize) -> io::Result<Bytes>;
+
+    fn sync(&self) -> io::Result<()>;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct StoreOptions {
+    pub(crate) families: &'static [Family],
+    /// Whether a missing store is created rather than reported.
+    pub(crate) create: bool,
+    /// Whether a damaged write-ahead log is cut at the damage rather than reported as `InvalidData`.
+    pub(crate) accept_loss: bool,
+}
+
+/// A column family. There are few, and all are fixed: each costs memory and pins old WAL files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Family {
+    Log,
+    Time,
+    State,
+}
+
+pub(crate) type Visitor<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> ControlFlow<()>;
+
+pub(crate) trait Store: Send + Sync {
+    fn get(&self, family: Family, key: &[u8]) -> io::Result<Option<Vec<u8>>>;
+
+    /// Visits the keys of a range in order, with their values.
+    fn scan(&self, family: Family, keys: Range<&[u8]>, visit: Visitor) -> io::Result<()>;
+
+    /// The value of the greatest key in a range.
+    fn last(&self, family: Family, keys: Range<&[u8]>) -> io::Result<Option<Vec<u8>>>;
+
+    /// Applies all of a batch or none. It then survives a crash, but not yet a power cut.
+    fn write(&self, batch: &WriteBatch) -> io::Result<()>;
+
+    /// Makes every earlier write durable. What a store holds when it opens is durable too.
+    fn sync(&self) -> io::Result<()>;
+}
+
+impl dyn Store {
+    pub(crate) fn write_synced(&self, batch: &WriteBatch) -> io::Result<()> {
+        self.write(batch)?;
+        self.sync()
+    }
+
+    /// Like `scan`, with a visitor that can fail.
+    pub(crate) fn try_scan(
+        &self,
+        family: Family,
+        keys: Range<&[u8]>,
+        mut visit: impl FnMut(&[u8], &[u8]) -> io::Result<ControlFlow<()>>,
+    ) -> io::Result<()> {
+        let mut outcome = Ok(());
+        self.scan(family, keys, &mut |key, value| {
+            visit(key, value).unwrap_or_else(|error| {
+                outcome = Err(error);
+                ControlFlow::Break(())
+            })
+        })?;
+        outcome
+    }
+}
+
+/// The error for stored bytes that make no sense.
+pub(crate) fn damaged(what: impl std::fmt::Display) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, format!("stored data is damaged: {what}"))
+}
+
+/// Changes in order. Their bytes share one buffer, so a change costs no allocation.
+#[derive(Clone, Default)]
+pub(crate) struct WriteBatch {
+    bytes: Vec<u8>,
+    /// Each change, and where its two byte strings end.
+    changes: Vec<(Family, Action, usize, usize)>,
+}
+
+#[derive(Clone, Copy)]
+enum Action {
+    /// A key and its value.
+    Put,
+    /// A key.
+    Delete,
+    /// The first key to delete, and the first to spare.
+    DeleteRange,
+}
+
+impl WriteBatch {
+    /// The value is the given parts, joined.
+    pub(crate) fn put(&mut self, family: Family, key: &[u8], value: &[&[u8]]) {
+        self.push(family, Action::Put, key, value);
+    }
+
+    pub(crate) fn delete(&mut self, family: Family, key: &[u8]) {
+        self.push(family, Action::Delete, key, &[]);
+    }
+
+    /// Ranges that overlap earlier ones make RocksDB's memory use quadratic, so delete only what
+    /// is still there.
+    pub(crate) fn delete_range(&mut self, family: Family, keys: Range<&[u8]>) {
+        if keys.start < keys.end {
+            self.push(family, Action::DeleteRange, keys.start, &[keys.end]);
+        }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.changes.is_empty()
+    }
+
+    fn push(&mut self, family: Family, action: Action, first: &[u8], second: &[&[u8]]) {
+        self.bytes.extend_from_slice(first);
+        let first_end = self.bytes.len();
+        second.iter().for_each(|part| self.bytes.extend_from_slice(part));
+        self.changes.push((family, action, first_end, self.bytes.len()));
+    }
+
+    fn changes(&self) -> impl Iterator<Item = (Family, Action, &[u8], &[u8])> {
+        let mut start = 0;
+        self.changes.iter().map(move |&(family, action, middle, end)| {
+            let start = std::mem::replace(&mut start, end);
+            (family, action, &self.bytes[start..middle], &self.bytes[middle..end])
+        })
+    }
+}

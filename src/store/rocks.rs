@@ -1,0 +1,160 @@
+//! The store on RocksDB.
+
+use std::io;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use rocksdb::{
+    BlockBasedOptions, BoundColumnFamily, Cache, ColumnFamilyDescriptor, DB, DBCompressionType,
+    DBRawIterator, DBRecoveryMode, ErrorKind, FlushOptions, LogLevel, Options, ReadOptions,
+};
+
+use super::{Action, Family, Store, StoreOptions, Visitor, WriteBatch};
+
+const MEMTABLE_BYTES: usize = 16 << 20;
+const BLOCK_CACHE_BYTES: usize = 16 << 20;
+/// A family that is rarely written pins old WAL files. Past this total it is flushed, which also
+/// bounds the work of a restart.
+pub(super) const MAX_WAL_BYTES: u64 = 48 << 20;
+/// Range deletes in a memtable slow every read, and the flush or recovery that must sort them.
+const RANGE_DELETES_PER_FLUSH: usize = 1000;
+const MAX_OPEN_FILES: i32 = 512;
+
+pub(super) struct Rocks {
+    db: DB,
+    families: &'static [Family],
+    range_deletes: AtomicUsize,
+}
+
+impl Family {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Log => "log",
+            Self::Time => "time",
+            Self::State => "state",
+        }
+    }
+}
+
+impl Rocks {
+    pub(super) fn open(dir: &Path, store: StoreOptions) -> io::Result<Self> {
+        let mut options = Options::default();
+        options.create_if_missing(store.create);
+        options.create_missing_column_families(store.create);
+        options.set_max_total_wal_size(MAX_WAL_BYTES);
+        // RocksDB's default would drop everything after a damaged record without a word. This
+        // mode forgives only a last record that is cut short, which is what a crash leaves.
+        options.set_wal_recovery_mode(match store.accept_loss {
+            false => DBRecoveryMode::TolerateCorruptedTailRecords,
+            true => DBRecoveryMode::PointInTime,
+        });
+        options.set_max_open_files(MAX_OPEN_FILES);
+        options.set_max_file_opening_threads(1);
+        options.set_allow_concurrent_memtable_write(false);
+        options.set_log_level(LogLevel::Warn);
+        options.set_keep_log_file_num(4);
+        options.set_max_log_file_size(4 << 20);
+        options.set_stats_dump_period_sec(0);
+        options.set_stats_persist_period_sec(0);
+
+        let mut table = BlockBasedOptions::default();
+        table.set_block_size(16 << 10);
+        table.set_block_cache(&Cache::new_lru_cache(BLOCK_CACHE_BYTES));
+        options.set_block_based_table_factory(&table);
+        options.set_write_buffer_size(MEMTABLE_BYTES);
+        options.set_max_write_buffer_number(3);
+        options.set_compression_type(DBCompressionType::Lz4);
+
+        let families = store
+            .families
+            .iter()
+            .map(|family| ColumnFamilyDescriptor::new(family.name(), options.clone()));
+        let db = DB::open_cf_descriptors(&options, dir, families).map_err(to_io)?;
+        Ok(Self { db, families: store.families, range_deletes: AtomicUsize::new(0) })
+    }
+
+    fn handle(&self, family: Family) -> Arc<BoundColumnFamily<'_>> {
+        self.db.cf_handle(family.name()).expect("the store was opened with this family")
+    }
+
+    fn iterator(&self, family: Family, keys: Range<&[u8]>) -> DBRawIterator<'_> {
+        let mut options = ReadOptions::default();
+        options.set_iterate_range(keys);
+        self.db.raw_iterator_cf_opt(&self.handle(family), options)
+    }
+
+    fn count_range_deletes(&self, added: usize) -> io::Result<()> {
+        if self.range_deletes.fetch_add(added, Ordering::Relaxed) + added < RANGE_DELETES_PER_FLUSH
+        {
+            return Ok(());
+        }
+        self.range_deletes.store(0, Ordering::Relaxed);
+        let mut options = FlushOptions::default();
+        options.set_wait(false);
+        let flush = |&family| self.db.flush_cf_opt(&self.handle(family), &options);
+        self.families.iter().try_for_each(flush).map_err(to_io)
+    }
+}
+
+impl Store for Rocks {
+    fn get(&self, family: Family, key: &[u8]) -> io::Result<Option<Vec<u8>>> {
+        self.db.get_cf(&self.handle(family), key).map_err(to_io)
+    }
+
+    fn scan(&self, family: Family, keys: Range<&[u8]>, visit: Visitor) -> io::Result<()> {
+        if keys.is_empty() {
+            return Ok(());
+        }
+        let mut iterator = self.iterator(family, keys);
+        iterator.seek_to_first();
+        while iterator.item().is_some_and(|(key, value)| visit(key, value).is_continue()) {
+            iterator.next();
+        }
+        iterator.status().map_err(to_io)
+    }
+
+    fn last(&self, family: Family, keys: Range<&[u8]>) -> io::Result<Option<Vec<u8>>> {
+        if keys.is_empty() {
+            return Ok(None);
+        }
+        let mut iterator = self.iterator(family, keys);
+        iterator.seek_to_last();
+        iterator.status().map_err(to_io)?;
+        Ok(iterator.value().map(<[u8]>::to_vec))
+    }
+
+    fn write(&self, batch: &WriteBatch) -> io::Result<()> {
+        // Each change takes a few bytes for its type, its family and its lengths.
+        let mut native = rocksdb::WriteBatch::with_capacity_bytes(
+            batch.bytes.len() + 10 * batch.changes.len() + 12,
+        );
+        let mut handles = [const { None }; 3];
+        let mut range_deletes = 0;
+        for (family, action, first, second) in batch.changes() {
+            let handle = handles[family as usize].get_or_insert_with(|| self.handle(family));
+            match action {
+                Action::Put => native.put_cf(handle, first, second),
+                Action::Delete => native.delete_cf(handle, first),
+                Action::DeleteRange => {
+                    native.delete_range_cf(handle, first, second);
+                    range_deletes += 1;
+                }
+            }
+        }
+        self.db.write(native).map_err(to_io)?;
+        self.count_range_deletes(range_deletes)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.db.flush_wal(true).map_err(to_io)
+    }
+}
+
+fn to_io(error: rocksdb::Error) -> io::Error {
+    match error.kind() {
+        ErrorKind::Corruption => super::damaged(error),
+        _ => io::Error::other(error),
+    }
+}
