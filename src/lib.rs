@@ -2,9 +2,12 @@
 
 mod batch;
 mod config;
+mod controller;
 mod env;
 mod log;
+mod metadata;
 mod metrics;
+mod quorum;
 mod store;
 mod types;
 mod wire;

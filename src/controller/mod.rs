@@ -1,0 +1,40 @@
+//! Cluster decisions, as pure functions from the committed image and a request to records.
+//!
+//! Invariant: a function checks before it adds a record, so a refusal changes nothing. Clocks and
+//! random ids come in as arguments.
+
+mod brokers;
+mod partitions;
+#[cfg(test)]
+mod tests;
+mod topics;
+
+use crate::metadata::{Image, Record};
+pub(crate) use topics::{Layout, NewTopic, TopicError, check_topic_name};
+
+/// The changes of one request, which commit together. Later decisions in it see earlier ones.
+pub(crate) struct Draft {
+    image: Image,
+    records: Vec<Record>,
+    new_partitions: usize,
+}
+
+impl Draft {
+    pub(crate) fn new(committed: Image) -> Self {
+        Self { image: committed, records: Vec::new(), new_partitions: 0 }
+    }
+
+    pub(crate) fn image(&self) -> &Image {
+        &self.image
+    }
+
+    pub(crate) fn into_records(self) -> Vec<Record> {
+        self.records
+    }
+
+    fn push(&mut self, record: Record) {
+        // A record that does not apply must never reach the log, where it would stop every start.
+        self.image.apply(record.clone()).expect("the controller made a record that does not apply");
+        self.records.push(record);
+    }
+}
