@@ -3,10 +3,13 @@
 mod batch;
 mod config;
 mod controller;
+mod coordinator;
 mod env;
+mod group;
 mod log;
 mod metadata;
 mod metrics;
+mod partition;
 mod quorum;
 mod store;
 mod types;

@@ -1,0 +1,118 @@
+//! Drives one machine: loads it, steps it, appends its records, and releases replies on commit.
+
+use std::collections::VecDeque;
+
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
+
+use super::step::HeldReply;
+use super::{Command, Machine, Step};
+use crate::batch::BatchBuilder;
+use crate::env::Env;
+use crate::log::Backing;
+use crate::partition::{Partition, PartitionError};
+use crate::types::Offset;
+
+const LOAD_BYTES: usize = 1 << 20;
+/// The records of waiting commands share a batch up to about this size.
+const BATCH_BYTES: usize = 256 << 10;
+/// Commands wait while this many replies do, which bounds the writes under way as well.
+const MAX_HELD_REPLIES: usize = 4096;
+
+struct Driver<M> {
+    machine: M,
+    partition: Partition,
+    env: Env,
+    /// Where the log ends once all our appends are in.
+    end: Offset,
+    /// Each reply, with the offset that must be committed first.
+    held: VecDeque<(Offset, HeldReply)>,
+}
+
+/// Runs until the log fails or nobody can send commands any more.
+pub(super) async fn run<M: Machine>(
+    machine: M,
+    partition: Partition,
+    env: Env,
+    mut commands: mpsc::Receiver<Command<M>>,
+) -> anyhow::Result<()> {
+    let mut driver =
+        Driver { machine, end: partition.settle().await?, partition, env, held: VecDeque::new() };
+    driver.load().await?;
+    loop {
+        let awaited = driver.held.front().map(|&(offset, _)| offset);
+        let deadline = driver.machine.next_deadline();
+        tokio::select! {
+            biased;
+            committed = driver.partition.committed_up_to(awaited.unwrap_or_default()), if awaited.is_some() => {
+                committed?;
+                driver.release()?;
+            }
+            () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {
+                driver.execute([Box::new(M::expire) as Command<M>].into_iter())?;
+            }
+            command = commands.recv(), if driver.held.len() < MAX_HELD_REPLIES => {
+                let Some(first) = command else { return Ok(()) };
+                let waiting = commands.len();
+                driver.execute([first].into_iter().chain((0..waiting).map_while(|_| commands.try_recv().ok())))?;
+            }
+        }
+    }
+}
+
+impl<M: Machine> Driver<M> {
+    async fn load(&mut self) -> anyhow::Result<()> {
+        let mut next = self.partition.log_start();
+        while next < self.end {
+            let chunk = self.partition.read(next, LOAD_BYTES).await?;
+            anyhow::ensure!(!chunk.batches.is_empty(), "the log has nothing at offset {next}");
+            for batch in chunk.batches {
+                let mut records = Vec::new();
+                batch.for_each_record(|record| {
+                    records.push(M::decode(record.key.unwrap_or_default(), record.value));
+                    Ok(())
+                })?;
+                for record in records {
+                    self.machine.apply(record?);
+                }
+                next = batch.header.last_offset().next();
+            }
+        }
+        self.machine.resume(Instant::now());
+        Ok(())
+    }
+
+    /// Runs commands until their records fill a batch. Those of one command are never split.
+    fn execute(
+        &mut self,
+        commands: impl Iterator<Item = Command<M>>,
+    ) -> Result<(), PartitionError> {
+        let mut step = Step::new(Instant::now(), self.env.wall_clock());
+        let mut builder = BatchBuilder::default();
+        for command in commands {
+            command(&mut self.machine, &mut step);
+            for record in step.records.drain(..) {
+                let (key, value) = M::encode(&record);
+                builder.push(step.wall_clock, Some(&key), value.as_deref());
+                self.machine.apply(record);
+            }
+            if builder.body_bytes() >= BATCH_BYTES {
+                break;
+            }
+        }
+        if let Some(batch) = builder.finish() {
+            let backing = Backing { lease: None, pinned_bytes: batch.size() };
+            self.end = self.partition.append(batch, backing)?.end;
+        }
+        self.held.extend(step.replies.into_iter().map(|reply| (self.end, reply)));
+        self.release()
+    }
+
+    fn release(&mut self) -> Result<(), PartitionError> {
+        let committed = self.partition.high_watermark()?;
+        while let Some((_, send)) = self.held.pop_front_if(|(offset, _)| *offset <= committed) {
+            send();
+        }
+        Ok(())
+    }
+}

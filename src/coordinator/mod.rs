@@ -1,0 +1,178 @@
+//! Runs a pure state machine for each partition of an internal topic.
+//!
+//! Invariant: no reply leaves before every record made up to then is committed, since the reply
+//! may show them. If a write fails, the replies and the state are dropped, and the next request
+//! loads the state from the log.
+
+mod driver;
+mod step;
+
+use std::collections::BTreeMap;
+use std::io;
+
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::Instant;
+
+use crate::env::{Env, Tasks};
+use crate::partition::{PartitionError, Partitions};
+use crate::types::PartitionId;
+pub(crate) use step::{Responder, Step};
+
+/// Senders wait when this many commands are queued for one partition.
+const QUEUED_COMMANDS: usize = 1024;
+
+/// State that lives in a log. It has no clock, lock or I/O of its own.
+pub(crate) trait Machine: Send + Sized + 'static {
+    type Record: Send;
+
+    /// The key and value of a record in the log.
+    fn encode(record: &Self::Record) -> (Vec<u8>, Option<Vec<u8>>);
+
+    fn decode(key: &[u8], value: Option<&[u8]>) -> io::Result<Self::Record>;
+
+    /// The only way in which durable state changes, for new records and loaded ones alike.
+    fn apply(&mut self, record: Self::Record);
+
+    /// Starts the timers of the state that was just loaded.
+    fn resume(&mut self, now: Instant);
+
+    fn next_deadline(&self) -> Option<Instant>;
+
+    /// Acts on the deadlines that have passed.
+    fn expire(&mut self, step: &mut Step<Self::Record>);
+}
+
+type Command<M> = Box<dyn FnOnce(&mut M, &mut Step<<M as Machine>::Record>) + Send>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum CoordinatorError {
+    #[error("this broker is not the coordinator")]
+    NotCoordinator,
+    #[error("the coordinator cannot use its log")]
+    Unavailable,
+}
+
+pub(crate) struct Coordinator<M: Machine> {
+    topic: &'static str,
+    new_machine: Box<dyn Fn() -> M + Send + Sync>,
+    env: Env,
+    partitions: Partitions,
+    tasks: Tasks,
+    /// A partition gets its driver with its first request.
+    drivers: Mutex<BTreeMap<i32, (PartitionId, mpsc::Sender<Command<M>>)>>,
+}
+
+impl<M: Machine> Coordinator<M> {
+    pub(crate) fn new(
+        topic: &'static str,
+        new_machine: impl Fn() -> M + Send + Sync + 'static,
+        env: Env,
+        partitions: Partitions,
+        tasks: Tasks,
+    ) -> Self {
+        Self {
+            topic,
+            new_machine: Box::new(new_machine),
+            env,
+            partitions,
+            tasks,
+            drivers: Mutex::default(),
+        }
+    }
+
+    /// 0 until the topic exists.
+    pub(crate) fn partition_count(&self) -> i32 {
+        self.partitions
+            .view()
+            .image
+            .topic(self.topic)
+            .map_or(0, |topic| topic.partitions.len() as i32)
+    }
+
+    /// The partition that owns `key`. Kafka's rule, so that tools find a group's records.
+    pub(crate) fn partition_of(&self, key: &str) -> i32 {
+        let java_hash = key
+            .encode_utf16()
+            .fold(0i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
+        java_hash.checked_abs().unwrap_or(0) % self.partition_count().max(1)
+    }
+
+    /// Queues a command that answers through its responder, now or in a later step. Returns the
+    /// wait for that answer.
+    pub(crate) async fn submit<T, F>(&self, index: i32, command: F) -> Answer<T>
+    where
+        T: Send + 'static,
+        F: FnOnce(&mut M, &mut Step<M::Record>, Responder<T>) + Send + 'static,
+    {
+        let driver = match self.driver(index) {
+            Ok(driver) => driver,
+            Err(error) => return Answer(Err(error)),
+        };
+        let (responder, answer) = Responder::new();
+        // A driver that has stopped drops the responder, which is an answer too.
+        let _ = driver.send(Box::new(|machine, step| command(machine, step, responder))).await;
+        Answer(Ok(answer))
+    }
+
+    /// Queues a command that answers with its return value.
+    pub(crate) async fn ask<T, F>(&self, index: i32, command: F) -> Answer<T>
+    where
+        T: Send + 'static,
+        F: FnOnce(&mut M, &mut Step<M::Record>) -> T + Send + 'static,
+    {
+        self.submit(index, |machine, step, responder| {
+            let reply = command(machine, step);
+            step.reply(responder, reply);
+        })
+        .await
+    }
+
+    fn driver(&self, index: i32) -> Result<mpsc::Sender<Command<M>>, CoordinatorError> {
+        let view = self.partitions.view();
+        let topic = view.image.topic(self.topic).ok_or(CoordinatorError::NotCoordinator)?;
+        let partition = view
+            .partition(topic, index)
+            .and_then(|partition| partition.high_watermark().map(|_| partition));
+        let partition = partition.map_err(|error| match error {
+            PartitionError::Log(_) => CoordinatorError::Unavailable,
+            _ => CoordinatorError::NotCoordinator,
+        })?;
+        let id = PartitionId { topic: topic.id, index };
+
+        let mut drivers = self.drivers.lock();
+        if let Some((_, running)) =
+            drivers.get(&index).filter(|(of, running)| *of == id && !running.is_closed())
+        {
+            return Ok(running.clone());
+        }
+        let (sender, commands) = mpsc::channel(QUEUED_COMMANDS);
+        let (topic, run) = (
+            self.topic,
+            driver::run((self.new_machine)(), partition.clone(), self.env.clone(), commands),
+        );
+        self.tasks.spawn("a coordinator", async move {
+            if let Err(error) = run.await {
+                tracing::warn!(topic, partition = index, "a coordinator stopped: {error:#}");
+            }
+            Ok(())
+        });
+        drivers.insert(index, (id, sender.clone()));
+        Ok(sender)
+    }
+}
+
+/// The reply to a command that is already queued.
+pub(crate) struct Answer<T>(Result<oneshot::Receiver<T>, CoordinatorError>);
+
+impl<T> Answer<T> {
+    pub(crate) async fn get(self) -> Result<T, CoordinatorError> {
+        self.0?.await.map_err(|_| CoordinatorError::NotCoordinator)
+    }
+}
+
+impl<T, E: From<CoordinatorError>> Answer<Result<T, E>> {
+    pub(crate) async fn result(self) -> Result<T, E> {
+        self.get().await?
+    }
+}

@@ -1,0 +1,66 @@
+//! ListGroups and DescribeGroups.
+
+use bytes::Bytes;
+
+use super::Groups;
+use super::state::{Caller, Group, Phase};
+
+pub(crate) struct Listing {
+    pub(crate) id: String,
+    pub(crate) state: &'static str,
+    pub(crate) protocol_type: String,
+}
+
+pub(crate) struct Description {
+    pub(crate) listing: Listing,
+    /// Empty unless the group is stable, like the members' subscriptions.
+    pub(crate) protocol: String,
+    pub(crate) members: Vec<MemberDescription>,
+}
+
+pub(crate) struct MemberDescription {
+    pub(crate) caller: Caller,
+    pub(crate) client_id: String,
+    pub(crate) client_host: String,
+    pub(crate) subscription: Bytes,
+    pub(crate) assignment: Bytes,
+}
+
+impl Groups {
+    pub(crate) fn list(&self) -> Vec<Listing> {
+        self.groups.values().map(Group::listing).collect()
+    }
+
+    pub(crate) fn describe(&self, id: &str) -> Option<Description> {
+        let group = self.groups.get(id)?;
+        let is_stable = group.phase == Phase::Stable;
+        let members = group.members.iter().map(|(id, member)| MemberDescription {
+            caller: Caller {
+                member_id: id.clone(),
+                instance_id: member.profile.instance_id.clone(),
+            },
+            client_id: member.profile.client_id.clone(),
+            client_host: member.profile.client_host.clone(),
+            subscription: if is_stable { group.subscription(member) } else { Bytes::new() },
+            assignment: member.assignment.clone(),
+        });
+        let protocol = group.protocol.clone().filter(|_| is_stable).unwrap_or_default();
+        Some(Description { listing: group.listing(), protocol, members: members.collect() })
+    }
+}
+
+impl Group {
+    fn listing(&self) -> Listing {
+        let state = match self.phase {
+            Phase::Empty => "Empty",
+            Phase::Joining { .. } => "PreparingRebalance",
+            Phase::Syncing => "CompletingRebalance",
+            Phase::Stable => "Stable",
+        };
+        Listing {
+            id: self.id.clone(),
+            state,
+            protocol_type: self.protocol_type.clone().unwrap_or_default(),
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! OffsetCommit and OffsetFetch.
+
+use std::collections::BTreeMap;
+
+use super::record::Record;
+use super::state::{Caller, Phase};
+use super::{GroupError, Groups, Step};
+use crate::metadata::Image;
+use crate::types::{LeaderEpoch, Offset, Timestamp, TopicId};
+
+/// The records of one commit go into one batch.
+const MAX_COMMIT_BYTES: usize = 64 << 20;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Committed {
+    /// An offset belongs to one topic, and not to a later one of the same name.
+    pub(crate) topic_id: TopicId,
+    pub(crate) offset: Offset,
+    pub(crate) leader_epoch: Option<LeaderEpoch>,
+    pub(crate) metadata: String,
+    pub(crate) time: Timestamp,
+}
+
+pub(crate) struct CommitRequest {
+    pub(crate) group: String,
+    pub(crate) caller: Caller,
+    /// Negative from a client that assigns partitions to itself, and from admin tools.
+    pub(crate) generation: i32,
+    pub(crate) offsets: Vec<(std::sync::Arc<str>, i32, Committed)>,
+}
+
+impl Groups {
+    /// Returns a result for each offset.
+    pub(crate) fn commit(
+        &mut self,
+        step: &mut Step,
+        request: CommitRequest,
+    ) -> Result<Vec<Result<(), GroupError>>, GroupError> {
+        self.check_commit(step, &request)?;
+        let limit = self.config.max_offset_metadata_bytes;
+        let results = request.offsets.into_iter().map(|(topic, partition, committed)| {
+            // Kafka counts Java's characters. The stored format also bounds the bytes.
+            if committed.metadata.encode_utf16().count() > limit
+                || committed.metadata.len() > i16::MAX as usize
+            {
+                return Err(GroupError::MetadataTooLarge);
+            }
+            step.records.push(Record::Offset {
+                group: request.group.clone(),
+                topic: topic.to_string(),
+                partition,
+                committed,
+            });
+            Ok(())
+        });
+        Ok(results.collect())
+    }
+
+    fn check_commit(&mut self, step: &Step, request: &CommitRequest) -> Result<(), GroupError> {
+        let names: usize =
+            request.offsets.iter().map(|(topic, ..)| request.group.len() + topic.len()).sum();
+        if names > MAX_COMMIT_BYTES {
+            return Err(GroupError::CommitTooLarge);
+        }
+        self.check_room_for(&request.group)?;
+        match self.groups.get_mut(&request.group) {
+            None if request.generation < 0 => Ok(()),
+            None => Err(GroupError::GroupNotFound),
+            Some(group) if request.generation < 0 && group.phase == Phase::Empty => Ok(()),
+            Some(group) => {
+                let phase = group.phase;
+                let member = group.current_member(&request.caller, request.generation)?;
+                // A member that has joined but has no assignment yet owns nothing to commit.
+                if phase == Phase::Syncing {
+                    return Err(GroupError::RebalanceInProgress);
+                }
+                member.heard(step.now);
+                Ok(())
+            }
+        }
+    }
+
+    pub(crate) fn committed(
+        &self,
+        image: &Image,
+        group: &str,
+        topic: &str,
+        partition: i32,
+    ) -> Option<Committed> {
+        let topic_id = image.topic(topic)?.id;
+        let committed = self.groups.get(group)?.offsets.get(&(topic.to_owned(), partition))?;
+        (committed.topic_id == topic_id).then(|| committed.clone())
+    }
+
+    /// The partitions for which a group has an offset, by topic.
+    pub(crate) fn committed_partitions(
+        &self,
+        image: &Image,
+        group: &str,
+    ) -> BTreeMap<String, Vec<i32>> {
+        let mut topics: BTreeMap<String, Vec<_>> = BTreeMap::new();
+        for ((topic, partition), committed) in
+            self.groups.get(group).into_iter().flat_map(|group| &group.offsets)
+        {
+            if image.topics.contains_key(&committed.topic_id) {
+                topics.entry(topic.clone()).or_default().push(*partition);
+            }
+        }
+        topics
+    }
+}

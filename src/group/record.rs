@@ -1,0 +1,193 @@
+//! The records of `__consumer_offsets`, in Kafka's format, because monitoring tools read them.
+//!
+//! Every string in them fits a 16-bit length: longer ones are refused where requests come in.
+
+use std::io;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use bytes::{Buf, BufMut, Bytes};
+use prost::encoding::{decode_varint, encode_varint};
+use uuid::Uuid;
+
+use super::Committed;
+use super::state::Profile;
+use crate::store::damaged;
+use crate::types::{LeaderEpoch, Offset, Timestamp, TopicId};
+
+const OFFSET_KEY: i16 = 1;
+const GENERATION_KEY: i16 = 2;
+/// The first version with the topic's id, which Kafka has written since 4.1.
+const OFFSET_VERSION: i16 = 4;
+const GENERATION_VERSION: i16 = 3;
+/// One tagged field: tag 0, 16 bytes long.
+const TOPIC_ID_TAG: [u8; 3] = [1, 0, 16];
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Record {
+    Offset { group: String, topic: String, partition: i32, committed: Committed },
+    Generation(Generation),
+}
+
+/// A group that has become stable or empty.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Generation {
+    pub(super) group: String,
+    pub(super) number: i32,
+    pub(super) protocol_type: String,
+    pub(super) protocol: Option<String>,
+    pub(super) leader: Option<String>,
+    pub(super) time: Timestamp,
+    pub(super) members: Vec<StoredMember>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct StoredMember {
+    pub(super) id: String,
+    pub(super) profile: Profile,
+    pub(super) subscription: Bytes,
+    pub(super) assignment: Bytes,
+}
+
+impl Record {
+    pub(super) fn encode(&self) -> (Vec<u8>, Vec<u8>) {
+        let (mut key, mut value) = (Vec::new(), Vec::new());
+        match self {
+            Self::Offset { group, topic, partition, committed } => {
+                key.put_i16(OFFSET_KEY);
+                put_string(&mut key, Some(group));
+                put_string(&mut key, Some(topic));
+                key.put_i32(*partition);
+                put_offset(&mut value, committed);
+            }
+            Self::Generation(generation) => {
+                key.put_i16(GENERATION_KEY);
+                put_string(&mut key, Some(&generation.group));
+                put_generation(&mut value, generation);
+            }
+        }
+        (key, value)
+    }
+
+    pub(super) fn decode(key: &[u8], value: &[u8]) -> io::Result<Self> {
+        Self::try_decode(&mut { key }, &mut { value })
+            .map_err(|error| damaged(format!("a group's record: {error}")))
+    }
+
+    fn try_decode(key: &mut &[u8], value: &mut &[u8]) -> anyhow::Result<Self> {
+        match (key.try_get_i16()?, value.try_get_i16()?) {
+            (OFFSET_KEY, OFFSET_VERSION) => Ok(Self::Offset {
+                group: string(key)?,
+                topic: string(key)?,
+                partition: key.try_get_i32()?,
+                committed: offset(value)?,
+            }),
+            (GENERATION_KEY, GENERATION_VERSION) => {
+                Ok(Self::Generation(generation(string(key)?, value)?))
+            }
+            (kind, version) => bail!("kind {kind} at version {version} is unknown"),
+        }
+    }
+}
+
+fn put_offset(out: &mut Vec<u8>, committed: &Committed) {
+    out.put_i16(OFFSET_VERSION);
+    out.put_i64(committed.offset.0);
+    out.put_i32(LeaderEpoch::to_wire(committed.leader_epoch));
+    encode_varint(committed.metadata.len() as u64 + 1, out);
+    out.put_slice(committed.metadata.as_bytes());
+    out.put_i64(committed.time.0);
+    out.put_slice(&TOPIC_ID_TAG);
+    out.put_slice(committed.topic_id.0.as_bytes());
+}
+
+fn offset(value: &mut &[u8]) -> anyhow::Result<Committed> {
+    let offset = Offset(value.try_get_i64()?);
+    let leader_epoch = LeaderEpoch::from_wire(value.try_get_i32()?);
+    let length = decode_varint(value)?.saturating_sub(1) as usize;
+    let metadata = str::from_utf8(take(value, length)?)?.to_owned();
+    let time = Timestamp(value.try_get_i64()?);
+    ensure!(take(value, TOPIC_ID_TAG.len())? == TOPIC_ID_TAG, "the topic's id is missing");
+    Ok(Committed {
+        topic_id: TopicId(Uuid::from_u128(value.try_get_u128()?)),
+        offset,
+        leader_epoch,
+        metadata,
+        time,
+    })
+}
+
+fn put_generation(out: &mut Vec<u8>, generation: &Generation) {
+    out.put_i16(GENERATION_VERSION);
+    put_string(out, Some(&generation.protocol_type));
+    out.put_i32(generation.number);
+    put_string(out, generation.protocol.as_ref());
+    put_string(out, generation.leader.as_ref());
+    out.put_i64(generation.time.0);
+    out.put_u32(generation.members.len() as u32);
+    for StoredMember { id, profile, subscription, assignment } in &generation.members {
+        put_string(out, Some(id));
+        put_string(out, profile.instance_id.as_ref());
+        put_string(out, Some(&profile.client_id));
+        put_string(out, Some(&profile.client_host));
+        out.put_u32(profile.rebalance_timeout.as_millis() as u32);
+        out.put_u32(profile.session_timeout.as_millis() as u32);
+        for bytes in [subscription, assignment] {
+            out.put_u32(bytes.len() as u32);
+            out.put_slice(bytes);
+        }
+    }
+}
+
+/// Fields are read in the order in which they are written here.
+fn generation(group: String, value: &mut &[u8]) -> anyhow::Result<Generation> {
+    Ok(Generation {
+        group,
+        protocol_type: string(value)?,
+        number: value.try_get_i32()?,
+        protocol: nullable_string(value)?,
+        leader: nullable_string(value)?,
+        time: Timestamp(value.try_get_i64()?),
+        members: (0..value.try_get_u32()?).map(|_| member(value)).collect::<Result<_, _>>()?,
+    })
+}
+
+fn member(value: &mut &[u8]) -> anyhow::Result<StoredMember> {
+    Ok(StoredMember {
+        id: string(value)?,
+        profile: Profile {
+            instance_id: nullable_string(value)?,
+            client_id: string(value)?,
+            client_host: string(value)?,
+            rebalance_timeout: Duration::from_millis(value.try_get_u32()?.into()),
+            session_timeout: Duration::from_millis(value.try_get_u32()?.into()),
+        },
+        subscription: byte_string(value)?,
+        assignment: byte_string(value)?,
+    })
+}
+
+fn put_string(out: &mut Vec<u8>, text: Option<&String>) {
+    out.put_i16(
+        text.map_or(-1, |text| text.len().try_into().expect("a string passed the length check")),
+    );
+    out.put_slice(text.map_or(b"", String::as_bytes));
+}
+
+fn nullable_string(bytes: &mut &[u8]) -> anyhow::Result<Option<String>> {
+    let Ok(length) = usize::try_from(bytes.try_get_i16()?) else { return Ok(None) };
+    Ok(Some(str::from_utf8(take(bytes, length)?)?.to_owned()))
+}
+
+fn string(bytes: &mut &[u8]) -> anyhow::Result<String> {
+    nullable_string(bytes)?.context("a string is null")
+}
+
+fn byte_string(bytes: &mut &[u8]) -> anyhow::Result<Bytes> {
+    let length = bytes.try_get_u32()? as usize;
+    Ok(Bytes::copy_from_slice(take(bytes, length)?))
+}
+
+fn take<'a>(bytes: &mut &'a [u8], length: usize) -> anyhow::Result<&'a [u8]> {
+    bytes.split_off(..length).context("it is cut short")
+}

@@ -1,0 +1,44 @@
+//! Finds offsets by time and by leader epoch.
+
+use super::{Partition, PartitionError};
+use crate::log::Found;
+use crate::types::{LeaderEpoch, Offset, Timestamp};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum OffsetQuery {
+    Earliest,
+    Latest,
+    /// The first record that has the greatest time.
+    MaxTimestamp,
+    /// The first record at this time or later.
+    Time(Timestamp),
+}
+
+impl Partition {
+    pub(crate) async fn find_offset(
+        &self,
+        query: OffsetQuery,
+    ) -> Result<Option<Found>, PartitionError> {
+        let max_timestamp = self.log.stored().max_timestamp;
+        let end = self.high_watermark()?;
+        let boundary = |offset, epoch| Some(Found { offset, timestamp: Timestamp::NONE, epoch });
+        Ok(match query {
+            OffsetQuery::Earliest => {
+                boundary(self.log_start(), self.log.epoch_at(self.log_start()).or(Some(self.epoch)))
+            }
+            OffsetQuery::Latest => boundary(end, Some(self.epoch)),
+            OffsetQuery::MaxTimestamp => self.log.find_by_time(max_timestamp, end).await?,
+            OffsetQuery::Time(time) => self.log.find_by_time(time, end).await?,
+        })
+    }
+
+    /// The greatest epoch up to `epoch`, and the offset at which it ends (KIP-101, KIP-279).
+    /// `None` for an epoch that has not begun.
+    pub(crate) fn end_of_epoch(&self, epoch: LeaderEpoch) -> Option<(LeaderEpoch, Offset)> {
+        if epoch == self.epoch {
+            return Some((epoch, self.log.end()));
+        }
+        let (found, end) = self.log.end_of_epoch(epoch);
+        (epoch < self.epoch).then_some((found.unwrap_or(epoch), end))
+    }
+}

@@ -1,0 +1,261 @@
+//! Fetch sessions (KIP-227): a client sends only what changed, and hears only of what changed.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::{Fetched, PartitionError, TopicRef, Wanted};
+use crate::env::Env;
+use crate::types::Offset;
+
+/// Some clients open a session with every fetch. These must not push out sessions that are in use.
+const EVICT_AFTER_IDLE: Duration = Duration::from_secs(120);
+/// Over all sessions.
+const MAX_PARTITIONS: usize = 1_000_000;
+
+const OPENING_EPOCH: i32 = 0;
+const CLOSING_EPOCH: i32 = -1;
+
+pub(crate) struct SessionRequest {
+    pub(crate) id: i32,
+    pub(crate) epoch: i32,
+    pub(crate) uses_topic_ids: bool,
+    pub(crate) wanted: Vec<Wanted>,
+    pub(crate) forgotten: Vec<(TopicRef, i32)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum SessionError {
+    #[error("there is no such fetch session")]
+    NotFound,
+    #[error("the fetch session expects another epoch")]
+    WrongEpoch,
+    #[error("the fetch session mixes topic names and ids")]
+    MixedAddressing,
+}
+
+pub(crate) struct FetchSessions {
+    env: Env,
+    max_sessions: usize,
+    cache: Mutex<Cache>,
+}
+
+#[derive(Default)]
+struct Cache {
+    slots: BTreeMap<i32, Slot>,
+    partitions: usize,
+}
+
+struct Slot {
+    next_epoch: i32,
+    uses_topic_ids: bool,
+    last_used: Instant,
+    size: usize,
+    session: Arc<Mutex<Session>>,
+}
+
+/// The partitions in the order in which they are read.
+type Session = IndexMap<(TopicRef, i32), Entry>;
+
+struct Entry {
+    wanted: Wanted,
+    /// The high watermark and log start that the client last heard.
+    reported: Option<(Offset, Offset)>,
+}
+
+/// One fetch: everything to read, and the session to tell about the result.
+pub(crate) struct Round {
+    /// 0 where there is no session.
+    pub(crate) session_id: i32,
+    pub(crate) wanted: Vec<Wanted>,
+    session: Option<Arc<Mutex<Session>>>,
+}
+
+impl FetchSessions {
+    pub(crate) fn new(env: Env, max_sessions: usize) -> Self {
+        Self { env, max_sessions, cache: Mutex::default() }
+    }
+
+    pub(crate) fn begin(&self, request: SessionRequest) -> Result<Round, SessionError> {
+        let is_full = matches!(request.epoch, OPENING_EPOCH | CLOSING_EPOCH);
+        let session = if is_full { Arc::default() } else { self.cache.lock().advance(&request)? };
+        let wanted: Vec<_> = {
+            let mut entries = session.lock();
+            for wanted in request.wanted {
+                let key = (wanted.topic.clone(), wanted.index);
+                let reported = entries.get(&key).and_then(|entry| entry.reported);
+                entries.insert(key, Entry { wanted, reported });
+            }
+            if !is_full && !request.forgotten.is_empty() {
+                let forgotten = std::collections::HashSet::<_>::from_iter(request.forgotten);
+                entries.retain(|key, _| !forgotten.contains(key));
+            }
+            entries.values().map(|entry| entry.wanted.clone()).collect()
+        };
+
+        // A session that is not kept still gets this reply, with the id 0 that ends it.
+        let mut cache = self.cache.lock();
+        let previous = cache.remove(request.id);
+        let slot = match request.epoch {
+            CLOSING_EPOCH => None,
+            OPENING_EPOCH => Some((self.unused_id(&cache), 1)),
+            _ => previous.filter(|_| !wanted.is_empty()).map(|slot| (request.id, slot.next_epoch)),
+        };
+        let Some((id, next_epoch)) =
+            slot.filter(|_| cache.make_room(self.max_sessions, wanted.len()))
+        else {
+            return Ok(Round { session_id: 0, wanted, session: None });
+        };
+        let (uses_topic_ids, size) = (request.uses_topic_ids, wanted.len());
+        cache.partitions += size;
+        cache.slots.insert(
+            id,
+            Slot {
+                next_epoch,
+                uses_topic_ids,
+                last_used: Instant::now(),
+                size,
+                session: session.clone(),
+            },
+        );
+        Ok(Round { session_id: id, wanted, session: Some(session) })
+    }
+
+    /// Random, so that a client from before a restart does not land in another's session.
+    fn unused_id(&self, cache: &Cache) -> i32 {
+        loop {
+            let id = self.env.random() as i32 & i32::MAX;
+            if id != 0 && !cache.slots.contains_key(&id) {
+                return id;
+            }
+        }
+    }
+}
+
+impl Cache {
+    fn advance(&mut self, request: &SessionRequest) -> Result<Arc<Mutex<Session>>, SessionError> {
+        let slot = self.slots.get_mut(&request.id).ok_or(SessionError::NotFound)?;
+        if slot.next_epoch != request.epoch {
+            return Err(SessionError::WrongEpoch);
+        }
+        if slot.uses_topic_ids != request.uses_topic_ids {
+            return Err(SessionError::MixedAddressing);
+        }
+        slot.next_epoch = slot.next_epoch.checked_add(1).unwrap_or(1);
+        Ok(slot.session.clone())
+    }
+
+    fn remove(&mut self, id: i32) -> Option<Slot> {
+        self.slots.remove(&id).inspect(|slot| self.partitions -= slot.size)
+    }
+
+    fn make_room(&mut self, max_sessions: usize, partitions: usize) -> bool {
+        let has_room = |cache: &Self| {
+            cache.slots.len() < max_sessions && cache.partitions + partitions <= MAX_PARTITIONS
+        };
+        if !has_room(self) {
+            let idle =
+                self.slots.extract_if(.., |_, slot| slot.last_used.elapsed() >= EVICT_AFTER_IDLE);
+            self.partitions -= idle.map(|(_, slot)| slot.size).sum::<usize>();
+        }
+        has_room(self)
+    }
+}
+
+impl Round {
+    /// Keeps the results that are news to the client.
+    pub(crate) fn finish(
+        self,
+        results: Vec<Result<Fetched, PartitionError>>,
+    ) -> Vec<(Wanted, Result<Fetched, PartitionError>)> {
+        let mut results: Vec<_> = self.wanted.into_iter().zip(results).collect();
+        let Some(session) = self.session else { return results };
+        let mut entries = session.lock();
+        let mut served = vec![false; entries.len()];
+        results.retain(|(wanted, result)| {
+            let Some((place, _, entry)) =
+                entries.get_full_mut(&(wanted.topic.clone(), wanted.index))
+            else {
+                return true;
+            };
+            let Ok(fetched) = result else {
+                entry.reported = None;
+                return true;
+            };
+            served[place] = fetched.chunk.bytes > 0;
+            let marks = (fetched.high_watermark, fetched.log_start);
+            entry.reported.replace(marks) != Some(marks)
+                || served[place]
+                || fetched.diverges_at.is_some()
+        });
+        // Whatever was served goes to the back, so that a full reply starves no partition.
+        if !served.is_sorted() {
+            let mut served = served.into_iter();
+            let moved: Vec<_> =
+                entries.extract_if(.., |_, _| served.next() == Some(true)).collect();
+            entries.extend(moved);
+        }
+        results
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::env::fake;
+
+    fn request(id: i32, epoch: i32, indexes: &[i32]) -> SessionRequest {
+        let wanted = |&index| Wanted {
+            topic: TopicRef::Name("t".into()),
+            index,
+            offset: Offset(0),
+            max_bytes: 1,
+            current_epoch: None,
+            last_fetched_epoch: None,
+        };
+        let wanted = indexes.iter().map(wanted).collect();
+        SessionRequest { id, epoch, uses_topic_ids: false, wanted, forgotten: Vec::new() }
+    }
+
+    /// Only partition `busy` has records. Returns the partitions in the reply.
+    fn reply(round: Round, busy: i32) -> Vec<i32> {
+        let result = |wanted: &Wanted| {
+            let mut fetched = Fetched::default();
+            fetched.chunk.bytes = usize::from(wanted.index == busy);
+            Ok(fetched)
+        };
+        let results = round.wanted.iter().map(result).collect();
+        round.finish(results).iter().map(|(wanted, _)| wanted.index).collect()
+    }
+
+    #[tokio::test]
+    async fn a_session_reports_news_and_rotates_what_it_served() {
+        let sessions = FetchSessions::new(fake::env(0), 10);
+        let opening = sessions.begin(request(0, 0, &[0, 1, 2])).unwrap();
+        let id = opening.session_id;
+        assert_eq!(reply(opening, 0), [0, 1, 2]);
+
+        let next = sessions.begin(request(id, 1, &[3])).unwrap();
+        assert!(next.wanted.iter().map(|wanted| wanted.index).eq([1, 2, 0, 3]));
+        assert_eq!(reply(next, 2), [2, 3]);
+        assert_eq!(sessions.begin(request(id, 1, &[])).err(), Some(SessionError::WrongEpoch));
+        assert_eq!(sessions.begin(request(id, -1, &[0])).unwrap().session_id, 0);
+        assert_eq!(sessions.begin(request(id, 2, &[])).err(), Some(SessionError::NotFound));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_full_cache_declines_until_a_session_is_idle() {
+        let sessions = FetchSessions::new(fake::env(0), 1);
+        let open = || sessions.begin(request(0, 0, &[0])).unwrap().session_id;
+        let first = open();
+        assert_eq!(open(), 0);
+        assert_eq!(sessions.begin(request(first, 1, &[])).unwrap().session_id, first);
+        tokio::time::advance(EVICT_AFTER_IDLE).await;
+        assert_ne!(open(), 0);
+        assert_eq!(sessions.begin(request(first, 2, &[])).err(), Some(SessionError::NotFound));
+    }
+}
