@@ -1,16 +1,23 @@
 //! klamm, a broker that speaks the Kafka protocol. `docs/architecture.md` maps the code.
 
+mod api;
 mod batch;
+mod cli;
 mod config;
 mod controller;
 mod coordinator;
 mod env;
 mod group;
+mod http;
 mod log;
 mod metadata;
 mod metrics;
+mod node;
 mod partition;
 mod quorum;
+mod server;
 mod store;
 mod types;
 mod wire;
+
+pub use cli::run;

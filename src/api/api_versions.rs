@@ -1,0 +1,40 @@
+//! ApiVersions. v3 adds the client's name and version (KIP-511).
+
+use kafka_protocol::ResponseError as Code;
+use kafka_protocol::messages::api_versions_response::ApiVersion;
+use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
+
+use super::request::{Envelope, Outcome, Request};
+use super::table::{APIS, Api};
+
+pub(super) async fn handle(cx: Request<'_>, request: ApiVersionsRequest) -> Outcome {
+    let is_label = |text: &str| {
+        let is_edge = |c: char| c.is_ascii_alphanumeric();
+        text.starts_with(is_edge)
+            && text.ends_with(is_edge)
+            && text.chars().all(|c| is_edge(c) || "-.".contains(c))
+    };
+    let response = ApiVersionsResponse::default();
+    if cx.version() >= 3
+        && !(is_label(&request.client_software_name) && is_label(&request.client_software_version))
+    {
+        return cx.reply(response.with_error_code(Code::InvalidRequest.code()));
+    }
+    cx.reply(response.with_api_keys(APIS.iter().map(listing).collect()))
+}
+
+/// A client that is newer than we are gets a v0 reply, from which it learns what to ask instead.
+pub(super) fn unsupported(envelope: Envelope) -> Outcome {
+    let own = APIS.iter().filter(|api| api.key == envelope.api).map(listing).collect();
+    let response = ApiVersionsResponse::default()
+        .with_error_code(Code::UnsupportedVersion.code())
+        .with_api_keys(own);
+    Envelope { version: 0, ..envelope }.reply_later(async { response })
+}
+
+fn listing(api: &Api) -> ApiVersion {
+    ApiVersion::default()
+        .with_api_key(api.key as i16)
+        .with_min_version(*api.versions.start())
+        .with_max_version(*api.versions.end())
+}

@@ -1,0 +1,72 @@
+//! Conversions between the wire's values and ours.
+
+use std::hash::Hash;
+use std::time::Duration;
+
+use anyhow::ensure;
+use indexmap::IndexMap;
+use kafka_protocol::protocol::StrBytes;
+
+use crate::group::Caller;
+use crate::partition::TopicRef;
+use crate::types::{BrokerId, TopicId};
+
+/// How many groups or config resources a request may name. The reply for each can be large.
+const MAX_SUBJECTS: usize = 50_000;
+
+pub(super) fn wire<T: From<StrBytes>>(text: impl ToString) -> T {
+    StrBytes::from_string(text.to_string()).into()
+}
+
+/// Copies a name that will outlive its request, whose frame it would otherwise keep alive. Only
+/// newer versions can carry one that is too long for older ones, and Kafka refuses that too.
+pub(super) fn name(text: &StrBytes) -> anyhow::Result<String> {
+    ensure!(text.len() <= i16::MAX as usize, "a string is longer than {} bytes", i16::MAX);
+    Ok(text.to_string())
+}
+
+pub(super) fn optional_name(text: &Option<StrBytes>) -> anyhow::Result<Option<String>> {
+    text.as_ref().map(name).transpose()
+}
+
+pub(super) fn caller(
+    member_id: &StrBytes,
+    instance_id: &Option<StrBytes>,
+) -> anyhow::Result<Caller> {
+    Ok(Caller { member_id: name(member_id)?, instance_id: optional_name(instance_id)? })
+}
+
+pub(super) fn topic_ref(by_id: bool, name: &str, id: uuid::Uuid) -> TopicRef {
+    if by_id { TopicRef::Id(TopicId(id)) } else { TopicRef::Name(name.into()) }
+}
+
+pub(super) fn broker_ids(raw: &[kafka_protocol::messages::BrokerId]) -> Vec<BrokerId> {
+    raw.iter().map(|id| BrokerId(id.0)).collect()
+}
+
+pub(super) fn millis(raw: i32) -> Option<Duration> {
+    raw.try_into().ok().map(Duration::from_millis)
+}
+
+pub(super) fn size(raw: i32) -> usize {
+    raw.try_into().unwrap_or(0)
+}
+
+pub(super) fn check_subject_count(count: usize) -> anyhow::Result<()> {
+    ensure!(count <= MAX_SUBJECTS, "it names {count} subjects, and the limit is {MAX_SUBJECTS}");
+    Ok(())
+}
+
+/// One item for each key, in order, with whether that key came more than once.
+pub(super) fn distinct<T, K: Hash + Eq>(
+    items: impl IntoIterator<Item = T>,
+    key: impl Fn(&T) -> K,
+) -> impl Iterator<Item = (T, bool)> {
+    let mut seen = IndexMap::new();
+    for item in items {
+        seen.entry(key(&item))
+            .and_modify(|(_, is_repeated)| *is_repeated = true)
+            .or_insert((item, false));
+    }
+    seen.into_values()
+}

@@ -1,0 +1,100 @@
+//! CreateTopics. v4 allows -1 for the broker's defaults, v5 returns the settings, v7 the id.
+
+use kafka_protocol::messages::create_topics_request::CreatableTopic;
+use kafka_protocol::messages::create_topics_response::{
+    CreatableTopicConfigs, CreatableTopicResult,
+};
+use kafka_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
+
+use super::convert::{broker_ids, distinct, wire};
+use super::describe_configs::effective;
+use super::errors::{error_code, error_message};
+use super::request::{Outcome, Request};
+use crate::config::{Config, inert_overrides};
+use crate::controller::{Layout, NewTopic, TopicError};
+use crate::metadata::Topic;
+use crate::types::TopicId;
+
+pub(super) async fn handle(cx: Request<'_>, request: CreateTopicsRequest) -> Outcome {
+    let services = cx.services;
+    let asked: Vec<_> = distinct(&request.topics, |topic| topic.name.clone()).collect();
+    let results = services.change_topics(
+        asked.clone(),
+        request.validate_only,
+        |draft, (topic, is_repeated)| {
+            if is_repeated {
+                return Err(TopicError::Request("The request names this topic more than once."));
+            }
+            let settings = topic
+                .configs
+                .iter()
+                .map(|each| (each.name.to_string(), each.value.as_ref().map(ToString::to_string)));
+            draft.create_topic(NewTopic {
+                id: TopicId(services.env.random_id()),
+                name: topic.name.to_string(),
+                layout: layout(&services.config, topic)?,
+                settings: settings.collect(),
+            })
+        },
+    );
+
+    let mut response = CreateTopicsResponse::default();
+    for ((asked, _), result) in asked.iter().zip(results.await) {
+        let mut answer = CreatableTopicResult::default()
+            .with_name(asked.name.clone())
+            .with_error_code(error_code(&result))
+            .with_error_message(error_message(&result));
+        if let Ok(topic) = result {
+            answer = describe(answer, &services.config, &topic);
+            for (setting, reason) in
+                inert_overrides(&topic.overrides).filter(|_| !request.validate_only)
+            {
+                tracing::warn!(
+                    topic = &*topic.name,
+                    setting,
+                    "the setting has no effect: {reason}"
+                );
+            }
+        }
+        response.topics.push(answer);
+    }
+    cx.reply(response)
+}
+
+fn layout(config: &Config, topic: &CreatableTopic) -> Result<Layout, TopicError> {
+    let partitions = Some(topic.num_partitions).filter(|&count| count != -1);
+    let factor = Some(topic.replication_factor).filter(|&factor| factor != -1);
+    if topic.assignments.is_empty() {
+        return Ok(Layout::Counts {
+            partitions: partitions.unwrap_or(config.default_partitions),
+            replication_factor: factor.unwrap_or(config.default_replication_factor),
+        });
+    }
+    if partitions.is_some() || factor.is_some() {
+        return Err(TopicError::Request(
+            "With an assignment, the partition count and replication factor must be -1.",
+        ));
+    }
+    Ok(Layout::Assigned(
+        topic
+            .assignments
+            .iter()
+            .map(|each| (each.partition_index, broker_ids(&each.broker_ids)))
+            .collect(),
+    ))
+}
+
+fn describe(answer: CreatableTopicResult, config: &Config, topic: &Topic) -> CreatableTopicResult {
+    let settings = config.describe_topic(&topic.overrides).map(|setting| {
+        let (value, source) = effective(&setting);
+        CreatableTopicConfigs::default()
+            .with_name(wire(setting.name))
+            .with_value(value)
+            .with_config_source(source)
+    });
+    answer
+        .with_topic_id(topic.id.0)
+        .with_num_partitions(topic.partitions.len() as i32)
+        .with_replication_factor(topic.partitions[0].replicas.len() as i16)
+        .with_configs(Some(settings.collect()))
+}

@@ -1,0 +1,47 @@
+//! DescribeCluster. v1 lets a client ask for the controllers instead (KIP-919).
+
+use kafka_protocol::ResponseError as Code;
+use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
+use kafka_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
+
+use super::convert::wire;
+use super::request::{Outcome, Request};
+
+/// Kafka's bit set of every operation on the cluster. Without ACLs, anyone may do all of them.
+pub(super) const ALL_CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
+
+const BROKER_ENDPOINT: i8 = 1;
+const CONTROLLER_ENDPOINT: i8 = 2;
+
+pub(super) async fn handle(cx: Request<'_>, request: DescribeClusterRequest) -> Outcome {
+    let mut response = DescribeClusterResponse::default();
+    if request.endpoint_type != BROKER_ENDPOINT {
+        let is_known = request.endpoint_type == CONTROLLER_ENDPOINT;
+        let code =
+            if is_known { Code::MismatchedEndpointType } else { Code::UnsupportedEndpointType };
+        return cx.reply(
+            response
+                .with_error_code(code.code())
+                .with_error_message(Some("This is a broker's endpoint.".into())),
+        );
+    }
+
+    let image = cx.services.partitions.view().image.clone();
+    let brokers = image.brokers.values().filter_map(|broker| {
+        let address = cx.peer.address_of(broker)?;
+        let described = DescribeClusterBroker::default().with_broker_id(broker.id.0.into());
+        Some(
+            described
+                .with_host(wire(address.host))
+                .with_port(address.port.into())
+                .with_rack(broker.rack.as_ref().map(wire)),
+        )
+    });
+    response.brokers = brokers.collect();
+    response.cluster_id = image.cluster.map(wire).unwrap_or_default();
+    response.controller_id = cx.services.config.node_id.0.into();
+    if request.include_cluster_authorized_operations {
+        response.cluster_authorized_operations = ALL_CLUSTER_OPERATIONS;
+    }
+    cx.reply(response)
+}

@@ -1,0 +1,114 @@
+//! DescribeConfigs, for topics and this broker. v3 adds types and documentation.
+
+use std::collections::HashSet;
+
+use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
+use kafka_protocol::messages::describe_configs_response::{
+    DescribeConfigsResourceResult, DescribeConfigsResult, DescribeConfigsSynonym,
+};
+use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
+use kafka_protocol::protocol::StrBytes;
+
+use super::convert::{check_subject_count, wire};
+use super::errors::{error_code, error_message};
+use super::request::{Outcome, Request};
+use crate::config::{Described, Kind, Source};
+use crate::controller::{TopicError, check_topic_name};
+
+const TOPIC: i8 = 2;
+const BROKER: i8 = 4;
+
+pub(super) async fn handle(cx: Request<'_>, request: DescribeConfigsRequest) -> Outcome {
+    check_subject_count(request.resources.len())?;
+    let results = request.resources.iter().map(|resource| {
+        let found = settings_of(&cx, resource);
+        let keys: HashSet<_> =
+            resource.configuration_keys.iter().flatten().map(StrBytes::as_str).collect();
+        let settings =
+            found.iter().flatten().filter(|setting| keys.is_empty() || keys.contains(setting.name));
+        let settings = settings.map(|setting| {
+            describe(setting, &request).with_read_only(resource.resource_type == BROKER)
+        });
+        DescribeConfigsResult::default()
+            .with_resource_type(resource.resource_type)
+            .with_resource_name(resource.resource_name.clone())
+            .with_error_code(error_code(&found))
+            .with_error_message(error_message(&found))
+            .with_configs(settings.collect())
+    });
+    let response = DescribeConfigsResponse::default().with_results(results.collect());
+    cx.reply(response)
+}
+
+fn settings_of(
+    cx: &Request<'_>,
+    resource: &DescribeConfigsResource,
+) -> Result<Vec<Described>, TopicError> {
+    let config = &cx.services.config;
+    match (resource.resource_type, resource.resource_name.as_str()) {
+        (TOPIC, name) => {
+            check_topic_name(name)?;
+            let view = cx.services.partitions.view();
+            Ok(config
+                .describe_topic(&view.image.topic(name).ok_or(TopicError::UnknownName)?.overrides)
+                .collect())
+        }
+        // This asks for the settings that were changed for all brokers at run time.
+        (BROKER, "") => Ok(Vec::new()),
+        (BROKER, id) if id.parse() == Ok(config.node_id.0) => {
+            Ok(config.describe_broker().collect())
+        }
+        (BROKER, _) => Err(TopicError::Request("The resource's name is not this broker's id.")),
+        _ => Err(TopicError::Request("Only topics and brokers have settings.")),
+    }
+}
+
+/// The value that applies, and Kafka's number for where it comes from.
+pub(super) fn effective(setting: &Described) -> (Option<StrBytes>, i8) {
+    let first = setting.layers.first();
+    (
+        first.map(|(_, value, _)| wire(value)),
+        source_id(first.map_or(Source::Default, |&(.., source)| source)),
+    )
+}
+
+fn describe(
+    setting: &Described,
+    request: &DescribeConfigsRequest,
+) -> DescribeConfigsResourceResult {
+    let (value, source) = effective(setting);
+    let synonyms =
+        setting.layers.iter().filter(|_| request.include_synonyms).map(|(name, value, source)| {
+            DescribeConfigsSynonym::default()
+                .with_name(wire(name))
+                .with_value(Some(wire(value)))
+                .with_source(source_id(*source))
+        });
+    DescribeConfigsResourceResult::default()
+        .with_name(setting.name.into())
+        .with_value(value)
+        .with_config_source(source)
+        .with_synonyms(synonyms.collect())
+        .with_config_type(type_id(setting.kind))
+        .with_documentation(request.include_documentation.then(|| wire(&setting.documentation)))
+}
+
+fn source_id(source: Source) -> i8 {
+    match source {
+        Source::Topic => 1,
+        Source::Broker => 4,
+        Source::Default => 5,
+    }
+}
+
+fn type_id(kind: Kind) -> i8 {
+    match kind {
+        Kind::Bool => 1,
+        Kind::Text | Kind::OneOf(_) => 2,
+        Kind::Int(_) | Kind::Between(..) => 3,
+        Kind::Short(_) => 4,
+        Kind::Long(_) => 5,
+        Kind::Ratio => 6,
+        Kind::List(_) => 7,
+    }
+}

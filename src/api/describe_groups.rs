@@ -1,0 +1,67 @@
+//! DescribeGroups. Until v6 a missing group is reported as dead, with no error (KIP-1043).
+
+use kafka_protocol::messages::describe_groups_response::{DescribedGroup, DescribedGroupMember};
+use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
+
+use super::convert::{check_subject_count, name, wire};
+use super::errors::KafkaError;
+use super::request::{Outcome, Request};
+use crate::group::{Description, GroupError};
+
+/// Kafka's bit set of every operation on a group. Without ACLs, anyone may do all of them.
+const ALL_GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
+
+pub(super) async fn handle(cx: Request<'_>, request: DescribeGroupsRequest) -> Outcome {
+    check_subject_count(request.groups.len())?;
+    let (groups, version, with_operations) =
+        (&cx.services.groups, cx.version(), request.include_authorized_operations);
+    let mut answers = Vec::new();
+    for id in &request.groups {
+        let id = name(id)?;
+        let (index, asked) = (groups.partition_of(&id), id.clone());
+        answers.push((
+            id,
+            groups
+                .ask(index, move |groups, _| {
+                    groups.describe(&asked).ok_or(GroupError::GroupNotFound)
+                })
+                .await,
+        ));
+    }
+    cx.reply_later(async move {
+        let mut response = DescribeGroupsResponse::default();
+        for (id, answer) in answers {
+            let dead = DescribedGroup::default().with_group_state("Dead".into());
+            let mut group = match answer.result().await {
+                Ok(description) => described(description),
+                Err(GroupError::GroupNotFound) if version < 6 => dead,
+                Err(error @ GroupError::GroupNotFound) => {
+                    dead.with_error_code(error.code()).with_error_message(error.message())
+                }
+                Err(error) => DescribedGroup::default().with_error_code(error.code()),
+            };
+            if with_operations && group.error_code == 0 {
+                group.authorized_operations = ALL_GROUP_OPERATIONS;
+            }
+            response.groups.push(group.with_group_id(wire(id)));
+        }
+        response
+    })
+}
+
+fn described(Description { listing, protocol, members }: Description) -> DescribedGroup {
+    let members = members.into_iter().map(|member| {
+        DescribedGroupMember::default()
+            .with_member_id(wire(member.caller.member_id))
+            .with_group_instance_id(member.caller.instance_id.map(wire))
+            .with_client_id(wire(member.client_id))
+            .with_client_host(wire(member.client_host))
+            .with_member_metadata(member.subscription)
+            .with_member_assignment(member.assignment)
+    });
+    DescribedGroup::default()
+        .with_group_state(listing.state.into())
+        .with_protocol_type(wire(listing.protocol_type))
+        .with_protocol_data(wire(protocol))
+        .with_members(members.collect())
+}

@@ -1,0 +1,139 @@
+//! Kafka's code for each of our errors.
+
+use kafka_protocol::ResponseError as Code;
+use kafka_protocol::protocol::StrBytes;
+
+use super::convert::wire;
+use super::services::AdminError;
+use crate::batch::BatchError;
+use crate::controller::TopicError;
+use crate::coordinator::CoordinatorError;
+use crate::group::GroupError;
+use crate::log::{LogError, SequenceError};
+use crate::partition::{PartitionError, SessionError};
+
+pub(super) trait KafkaError: std::fmt::Display {
+    fn kind(&self) -> Code;
+
+    fn code(&self) -> i16 {
+        self.kind().code()
+    }
+
+    fn message(&self) -> Option<StrBytes> {
+        Some(wire(self))
+    }
+}
+
+pub(super) fn error_code<T>(result: &Result<T, impl KafkaError>) -> i16 {
+    result.as_ref().err().map_or(0, KafkaError::code)
+}
+
+pub(super) fn error_message<T>(result: &Result<T, impl KafkaError>) -> Option<StrBytes> {
+    result.as_ref().err().and_then(KafkaError::message)
+}
+
+/// An error that a handler finds by itself.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("{1}")]
+pub(super) struct Refusal(pub(super) Code, pub(super) &'static str);
+
+pub(super) const NO_TRANSACTIONS: Refusal =
+    Refusal(Code::InvalidRequest, "klamm does not support transactions.");
+
+impl KafkaError for Refusal {
+    fn kind(&self) -> Code {
+        self.0
+    }
+}
+
+impl KafkaError for BatchError {
+    fn kind(&self) -> Code {
+        match self {
+            Self::Corrupt(_) => Code::CorruptMessage,
+            Self::TooLarge { .. } | Self::ExpandsTooFar => Code::MessageTooLarge,
+            Self::Records(faults) if faults.iter().any(|(_, fault)| fault.is_about_time()) => {
+                Code::InvalidTimestamp
+            }
+            Self::Invalid(_) | Self::Records(_) => Code::InvalidRecord,
+        }
+    }
+}
+
+impl KafkaError for PartitionError {
+    fn kind(&self) -> Code {
+        match self {
+            Self::Unknown => Code::UnknownTopicOrPartition,
+            Self::UnknownTopicId => Code::UnknownTopicId,
+            Self::NotLeader | Self::Log(LogError::Closed) => Code::NotLeaderOrFollower,
+            Self::FencedEpoch => Code::FencedLeaderEpoch,
+            Self::UnknownEpoch => Code::UnknownLeaderEpoch,
+            Self::OffsetOutOfRange => Code::OffsetOutOfRange,
+            Self::Log(LogError::Offline | LogError::Unreadable) => Code::KafkaStorageError,
+            Self::Log(LogError::Sequence(SequenceError::StaleEpoch { .. })) => {
+                Code::InvalidProducerEpoch
+            }
+            Self::Log(LogError::Sequence(SequenceError::OutOfOrder { .. })) => {
+                Code::OutOfOrderSequenceNumber
+            }
+        }
+    }
+}
+
+impl KafkaError for SessionError {
+    fn kind(&self) -> Code {
+        match self {
+            Self::NotFound => Code::FetchSessionIdNotFound,
+            Self::WrongEpoch => Code::InvalidFetchSessionEpoch,
+            Self::MixedAddressing => Code::FetchSessionTopicIdError,
+        }
+    }
+}
+
+impl KafkaError for TopicError {
+    fn kind(&self) -> Code {
+        match self {
+            Self::Request(_) => Code::InvalidRequest,
+            Self::Name(_) => Code::InvalidTopicException,
+            Self::Exists(_) => Code::TopicAlreadyExists,
+            Self::UnknownName => Code::UnknownTopicOrPartition,
+            Self::UnknownId => Code::UnknownTopicId,
+            Self::Setting(_) => Code::InvalidConfig,
+            Self::Partitions(_) => Code::InvalidPartitions,
+            Self::ReplicationFactor(_) => Code::InvalidReplicationFactor,
+            Self::Assignment(_) => Code::InvalidReplicaAssignment,
+            Self::TooManyPartitions => Code::PolicyViolation,
+            Self::DeletionDisabled => Code::TopicDeletionDisabled,
+        }
+    }
+}
+
+impl KafkaError for AdminError {
+    fn kind(&self) -> Code {
+        match self {
+            Self::Topic(error) => error.kind(),
+            Self::Quorum(_) => Code::NotController,
+        }
+    }
+}
+
+impl KafkaError for GroupError {
+    fn kind(&self) -> Code {
+        match self {
+            Self::InvalidGroupId => Code::InvalidGroupId,
+            Self::GroupNotFound => Code::GroupIdNotFound,
+            Self::TooManyGroups => Code::PolicyViolation,
+            Self::GroupFull => Code::GroupMaxSizeReached,
+            Self::InvalidSessionTimeout => Code::InvalidSessionTimeout,
+            Self::InconsistentProtocol => Code::InconsistentGroupProtocol,
+            Self::MemberIdRequired(_) => Code::MemberIdRequired,
+            Self::UnknownMember | Self::Removed => Code::UnknownMemberId,
+            Self::FencedInstance => Code::FencedInstanceId,
+            Self::IllegalGeneration => Code::IllegalGeneration,
+            Self::RebalanceInProgress => Code::RebalanceInProgress,
+            Self::MetadataTooLarge => Code::OffsetMetadataTooLarge,
+            Self::CommitTooLarge => Code::InvalidCommitOffsetSize,
+            Self::Coordinator(CoordinatorError::NotCoordinator) => Code::NotCoordinator,
+            Self::Coordinator(CoordinatorError::Unavailable) => Code::CoordinatorNotAvailable,
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! ListGroups. v4 filters by state (KIP-518), v5 by type.
+
+use kafka_protocol::messages::list_groups_response::ListedGroup;
+use kafka_protocol::messages::{ListGroupsRequest, ListGroupsResponse};
+use kafka_protocol::protocol::StrBytes;
+
+use super::convert::wire;
+use super::errors::KafkaError;
+use super::request::{Outcome, Request};
+use crate::group::{GroupError, Listing};
+
+const CLASSIC: &str = "classic";
+
+pub(super) async fn handle(cx: Request<'_>, request: ListGroupsRequest) -> Outcome {
+    let mut answers = Vec::new();
+    for index in 0..cx.services.groups.partition_count() {
+        answers.push(
+            cx.services.groups.ask(index, |groups, _| Ok::<_, GroupError>(groups.list())).await,
+        );
+    }
+    let mut response = ListGroupsResponse::default();
+    let lowered =
+        |filter: &[StrBytes]| filter.iter().map(|each| each.trim().to_lowercase()).collect();
+    let (states, types) = (lowered(&request.states_filter), lowered(&request.types_filter));
+    let passes = |filter: &std::collections::HashSet<String>, value: &str| {
+        filter.is_empty() || filter.contains(&value.to_lowercase())
+    };
+
+    cx.reply_later(async move {
+        for answer in answers {
+            match answer.result().await {
+                Ok(groups) => {
+                    let wanted = groups
+                        .into_iter()
+                        .filter(|group| passes(&states, group.state) && passes(&types, CLASSIC));
+                    response.groups.extend(wanted.map(listed));
+                }
+                Err(error) => return ListGroupsResponse::default().with_error_code(error.code()),
+            }
+        }
+        response
+    })
+}
+
+fn listed(group: Listing) -> ListedGroup {
+    ListedGroup::default()
+        .with_group_id(wire(group.id))
+        .with_protocol_type(wire(group.protocol_type))
+        .with_group_state(group.state.into())
+        .with_group_type(CLASSIC.into())
+}

@@ -1,0 +1,146 @@
+//! Metadata. v4 lets a client forbid auto-creation, v10 adds topic ids, v12 asks by them.
+
+use std::collections::HashMap;
+
+use kafka_protocol::ResponseError as Code;
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+use kafka_protocol::messages::metadata_response::{
+    MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
+};
+use kafka_protocol::messages::{self, MetadataRequest, MetadataResponse};
+
+use super::convert::{distinct, wire};
+use super::describe_cluster::ALL_CLUSTER_OPERATIONS;
+use super::errors::KafkaError;
+use super::request::{Outcome, Request};
+use super::services::AdminError;
+use crate::controller::{TopicError, check_topic_name};
+use crate::metadata::Topic;
+use crate::types::{BrokerId, TopicId, is_internal_topic};
+
+/// Kafka's bit set of every operation on a topic. Without ACLs, anyone may do all of them.
+const ALL_TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
+
+pub(super) async fn handle(cx: Request<'_>, request: MetadataRequest) -> Outcome {
+    // In v0 an empty list means every topic. Later versions say that with null.
+    let asked = request.topics.filter(|topics| cx.version() > 0 || !topics.is_empty());
+    if let Some(asked) = &asked
+        && cx.version() < 12
+        && asked.iter().any(|topic| topic.name.is_none() || !topic.topic_id.is_nil())
+    {
+        let refuse = |topic: &MetadataRequestTopic| {
+            failed(Code::InvalidRequest)
+                .with_name(Some(topic.name.clone().unwrap_or_default()))
+                .with_topic_id(topic.topic_id)
+        };
+        return cx
+            .reply(MetadataResponse::default().with_topics(asked.iter().map(refuse).collect()));
+    }
+
+    let mut topics = match asked {
+        None => cx
+            .services
+            .partitions
+            .view()
+            .image
+            .topics
+            .values()
+            .map(|topic| describe(topic))
+            .collect(),
+        Some(asked) if asked.iter().any(|topic| !topic.topic_id.is_nil()) => by_id(&cx, asked),
+        Some(asked) => by_name(&cx, asked, request.allow_auto_topic_creation).await,
+    };
+    if request.include_topic_authorized_operations {
+        topics
+            .iter_mut()
+            .for_each(|topic| topic.topic_authorized_operations = ALL_TOPIC_OPERATIONS);
+    }
+
+    let image = cx.services.partitions.view().image.clone();
+    let brokers = image.brokers.values().filter_map(|broker| {
+        let address = cx.peer.address_of(broker)?;
+        let described = MetadataResponseBroker::default().with_node_id(broker.id.0.into());
+        Some(
+            described
+                .with_host(wire(address.host))
+                .with_port(address.port.into())
+                .with_rack(broker.rack.as_ref().map(wire)),
+        )
+    });
+    let mut response = MetadataResponse::default()
+        .with_brokers(brokers.collect())
+        .with_cluster_id(image.cluster.map(wire))
+        .with_controller_id(cx.services.config.node_id.0.into())
+        .with_topics(topics);
+    if request.include_cluster_authorized_operations {
+        response.cluster_authorized_operations = ALL_CLUSTER_OPERATIONS;
+    }
+    cx.reply(response)
+}
+
+/// Like Kafka, this ignores the names in a request that has any id.
+fn by_id(cx: &Request<'_>, asked: Vec<MetadataRequestTopic>) -> Vec<MetadataResponseTopic> {
+    let view = cx.services.partitions.view();
+    let ids =
+        distinct(asked.iter().map(|topic| topic.topic_id).filter(|id| !id.is_nil()), |&id| id);
+    let describe_id = |(id, _)| match view.image.topics.get(&TopicId(id)) {
+        Some(topic) => describe(topic),
+        None => failed(Code::UnknownTopicId).with_name(None).with_topic_id(id),
+    };
+    ids.map(describe_id).collect()
+}
+
+async fn by_name(
+    cx: &Request<'_>,
+    asked: Vec<MetadataRequestTopic>,
+    may_create: bool,
+) -> Vec<MetadataResponseTopic> {
+    let names = asked.into_iter().map(|topic| topic.name.unwrap_or_default());
+    let names: Vec<_> = distinct(names, Clone::clone).map(|(name, _)| name).collect();
+
+    let mut view = cx.services.partitions.view();
+    let is_missing =
+        |name: &&str| view.image.topic(name).is_none() && check_topic_name(name).is_ok();
+    let missing: Vec<_> = names.iter().map(|name| name.as_str()).filter(is_missing).collect();
+    let mut outcomes = HashMap::new();
+    if may_create && cx.services.config.auto_create_topics && !missing.is_empty() {
+        outcomes
+            .extend(missing.iter().copied().zip(cx.services.auto_create(missing.clone()).await));
+        view = cx.services.partitions.view();
+    }
+
+    let describe_name = |name: &messages::TopicName| {
+        let code = match (view.image.topic(name), outcomes.get(name.as_str())) {
+            (Some(topic), _) => return describe(topic),
+            _ if check_topic_name(name).is_err() => Code::InvalidTopicException,
+            (_, Some(Err(error @ AdminError::Topic(TopicError::ReplicationFactor(_))))) => {
+                error.kind()
+            }
+            _ => Code::UnknownTopicOrPartition,
+        };
+        failed(code).with_name(Some(name.clone()))
+    };
+    names.iter().map(describe_name).collect()
+}
+
+fn failed(code: Code) -> MetadataResponseTopic {
+    MetadataResponseTopic::default().with_error_code(code.code())
+}
+
+fn describe(topic: &Topic) -> MetadataResponseTopic {
+    let ids = |brokers: &[BrokerId]| brokers.iter().map(|broker| broker.0.into()).collect();
+    let partitions = topic.partitions_by_id().map(|(id, state)| {
+        MetadataResponsePartition::default()
+            .with_partition_index(id.index)
+            .with_error_code(state.leader.map_or(Code::LeaderNotAvailable.code(), |_| 0))
+            .with_leader_id(state.leader.map_or(-1, |leader| leader.0).into())
+            .with_leader_epoch(state.leader_epoch.0)
+            .with_replica_nodes(ids(&state.replicas))
+            .with_isr_nodes(ids(&state.isr))
+    });
+    MetadataResponseTopic::default()
+        .with_name(Some(wire(&topic.name)))
+        .with_topic_id(topic.id.0)
+        .with_is_internal(is_internal_topic(&topic.name))
+        .with_partitions(partitions.collect())
+}

@@ -1,0 +1,36 @@
+//! Kafka's APIs: one table, and one thin file for each, which converts, calls down and converts back.
+//!
+//! A handler has two stages. The first runs before the connection's next request is read, so
+//! requests take effect in order. The second is the wait for the reply, and those overlap.
+
+mod api_versions;
+mod convert;
+mod create_partitions;
+mod create_topics;
+mod delete_topics;
+mod describe_cluster;
+mod describe_configs;
+mod describe_groups;
+mod dispatch;
+mod errors;
+mod fetch;
+mod find_coordinator;
+mod heartbeat;
+mod init_producer_id;
+mod join_group;
+mod leave_group;
+mod list_groups;
+mod list_offsets;
+mod metadata;
+mod offset_commit;
+mod offset_fetch;
+mod offset_for_leader_epoch;
+mod produce;
+mod request;
+mod services;
+mod sync_group;
+mod table;
+
+pub(crate) use dispatch::{Pending, dispatch};
+pub(crate) use request::Peer;
+pub(crate) use services::Services;

@@ -1,0 +1,122 @@
+//! OffsetFetch. v2 can ask for all of a group's offsets, and v8 for many groups (KIP-709). With no
+//! transactions, every offset is stable.
+
+use anyhow::ensure;
+use kafka_protocol::messages::offset_fetch_response::{
+    OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponsePartitions,
+    OffsetFetchResponseTopic, OffsetFetchResponseTopics,
+};
+use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse};
+
+use super::convert::{check_subject_count, name, wire};
+use super::errors::error_code;
+use super::request::{Outcome, Request};
+use crate::coordinator::Answer;
+use crate::group::{Committed, GroupError, Groups};
+use crate::metadata::Image;
+use crate::types::LeaderEpoch;
+
+/// Partitions by topic. `None` asks for all that have an offset.
+type Asked = Option<Vec<(String, Vec<i32>)>>;
+type Offsets = Vec<(String, Vec<(i32, Option<Committed>)>)>;
+
+/// The two shapes of the reply have the same fields, in different types.
+macro_rules! topics {
+    ($offsets:expr, $topic:ty, $partition:ty) => {
+        $offsets.into_iter().map(|(name, partitions)| {
+            let partitions =
+                partitions.into_iter().map(|(index, committed): (i32, Option<Committed>)| {
+                    let answer = <$partition>::default()
+                        .with_partition_index(index)
+                        .with_committed_offset(-1);
+                    let Some(committed) = committed else { return answer };
+                    answer
+                        .with_committed_offset(committed.offset.0)
+                        .with_committed_leader_epoch(LeaderEpoch::to_wire(committed.leader_epoch))
+                        .with_metadata(Some(wire(committed.metadata)))
+                });
+            <$topic>::default().with_name(wire(name)).with_partitions(partitions.collect())
+        })
+    };
+}
+
+pub(super) async fn handle(cx: Request<'_>, request: OffsetFetchRequest) -> Outcome {
+    if cx.version() < 8 {
+        return one_group(cx, request).await;
+    }
+    check_subject_count(request.groups.len())?;
+    let mut answers = Vec::new();
+    for group in request.groups {
+        let id = name(&group.group_id)?;
+        let asked = group.topics.map(|all| {
+            all.into_iter().map(|each| (each.name.to_string(), each.partition_indexes)).collect()
+        });
+        answers.push((id.clone(), ask(&cx, id, asked).await));
+    }
+    cx.reply_later(async {
+        let mut response = OffsetFetchResponse::default();
+        for (id, answer) in answers {
+            let result = answer.result().await;
+            let group = OffsetFetchResponseGroup::default()
+                .with_group_id(wire(id))
+                .with_error_code(error_code(&result));
+            let topics = topics!(
+                result.unwrap_or_default(),
+                OffsetFetchResponseTopics,
+                OffsetFetchResponsePartitions
+            );
+            response.groups.push(group.with_topics(topics.collect()));
+        }
+        response
+    })
+}
+
+async fn one_group(cx: Request<'_>, request: OffsetFetchRequest) -> Outcome {
+    let has_group_error = cx.version() >= 2;
+    ensure!(has_group_error || request.topics.is_some(), "it must name its topics");
+    let asked: Asked = request.topics.map(|all| {
+        all.into_iter().map(|each| (each.name.to_string(), each.partition_indexes)).collect()
+    });
+    let answer = ask(&cx, name(&request.group_id)?, asked.clone()).await;
+    cx.reply_later(async move {
+        let result = answer.result().await;
+        let code = error_code(&result);
+        // v1 has no error of its own, so each partition carries it.
+        let offsets = result.unwrap_or_else(|_| {
+            each_asked(asked.filter(|_| !has_group_error).unwrap_or_default(), |_, _| None)
+        });
+        let mut topics: Vec<_> =
+            topics!(offsets, OffsetFetchResponseTopic, OffsetFetchResponsePartition).collect();
+        topics
+            .iter_mut()
+            .flat_map(|topic| &mut topic.partitions)
+            .for_each(|partition| partition.error_code = code);
+        OffsetFetchResponse::default().with_topics(topics).with_error_code(code)
+    })
+}
+
+async fn ask(cx: &Request<'_>, group: String, asked: Asked) -> Answer<Result<Offsets, GroupError>> {
+    let (groups, image) = (&cx.services.groups, cx.services.partitions.view().image.clone());
+    groups
+        .ask(groups.partition_of(&group), move |groups, _| {
+            Ok(look_up(groups, &image, &group, asked))
+        })
+        .await
+}
+
+fn look_up(groups: &Groups, image: &Image, group: &str, asked: Asked) -> Offsets {
+    let asked =
+        asked.unwrap_or_else(|| groups.committed_partitions(image, group).into_iter().collect());
+    each_asked(asked, |topic, index| groups.committed(image, group, topic, index))
+}
+
+fn each_asked(
+    asked: Vec<(String, Vec<i32>)>,
+    find: impl Fn(&str, i32) -> Option<Committed>,
+) -> Offsets {
+    let topics = asked.into_iter().map(|(topic, indexes)| {
+        let partitions = indexes.into_iter().map(|index| (index, find(&topic, index))).collect();
+        (topic, partitions)
+    });
+    topics.collect()
+}

@@ -1,0 +1,62 @@
+//! Structured logs on standard error.
+
+use std::io::{self, IsTerminal, Write};
+
+use clap::ValueEnum;
+use parking_lot::Mutex;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+/// What is logged during a start waits, up to this size, so that the first line can say where to
+/// connect.
+const MAX_HELD_BYTES: usize = 1 << 20;
+
+static HELD: Mutex<Option<Vec<u8>>> = Mutex::new(Some(Vec::new()));
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(super) enum Format {
+    /// One line of text with `name=value` fields
+    Text,
+    /// One JSON object a line
+    Json,
+}
+
+pub(super) fn init(format: Format, level: LevelFilter) {
+    let lines = tracing_subscriber::fmt::layer()
+        .with_target(false)
+        .with_writer(|| Output)
+        .log_internal_errors(false);
+    let lines = match format {
+        Format::Text => lines.with_ansi(io::stderr().is_terminal()).boxed(),
+        Format::Json => lines.json().flatten_event(true).boxed(),
+    };
+    // openraft narrates every election, and a fault of its own reaches us as an error anyway.
+    let libraries = if level > LevelFilter::INFO { LevelFilter::INFO } else { LevelFilter::OFF };
+    tracing_subscriber::registry()
+        .with(lines)
+        .with(Targets::new().with_default(libraries).with_target("klamm", level))
+        .init();
+}
+
+/// Ends the start: logs with `first`, and then whatever was held.
+pub(super) fn release(first: impl FnOnce()) {
+    let held = HELD.lock().take().unwrap_or_default();
+    first();
+    let _ = io::stderr().write_all(&held);
+}
+
+struct Output;
+
+impl Write for Output {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        match HELD.lock().as_mut().filter(|held| held.len() < MAX_HELD_BYTES) {
+            Some(held) => held.write(line),
+            None => io::stderr().write_all(line).map(|()| line.len()),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,73 @@
+//! `/metrics`, `/healthz` and `/readyz`.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use axum::routing::get;
+use tokio::io::{AsyncRead, AsyncWrite, Join};
+use tokio_util::sync::CancellationToken;
+
+use crate::env::Listener;
+use crate::log::LogDir;
+use crate::metrics::Metrics;
+
+#[derive(Clone)]
+pub(crate) struct Status {
+    pub(crate) metrics: Metrics,
+    /// Filled once the node has recovered them and serves clients.
+    pub(crate) dirs: Arc<std::sync::OnceLock<Vec<Arc<LogDir>>>>,
+    pub(crate) stopping: CancellationToken,
+}
+
+pub(crate) async fn serve(listener: Box<dyn Listener>, status: Status) -> anyhow::Result<()> {
+    let routes = Router::new()
+        .route("/metrics", get(metrics))
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(readiness));
+    Ok(axum::serve(Accepting(listener), routes.with_state(status)).await?)
+}
+
+async fn metrics(State(status): State<Status>) -> impl IntoResponse {
+    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], status.metrics.render())
+}
+
+async fn readiness(State(status): State<Status>) -> (StatusCode, String) {
+    let obstacle = match status.dirs.get() {
+        _ if status.stopping.is_cancelled() => Some("stopping".to_owned()),
+        None => Some("starting".to_owned()),
+        Some(dirs) => {
+            let offline = dirs.iter().find(|dir| dir.check_online().is_err());
+            offline.map(|dir| format!("data directory {} is offline", dir.path().display()))
+        }
+    };
+    obstacle.map_or((StatusCode::OK, "ready\n".to_owned()), |why| {
+        (StatusCode::SERVICE_UNAVAILABLE, why + "\n")
+    })
+}
+
+/// Lets axum accept from the environment's network.
+struct Accepting(Box<dyn Listener>);
+
+impl axum::serve::Listener for Accepting {
+    type Io = Join<Box<dyn AsyncRead + Send + Unpin>, Box<dyn AsyncWrite + Send + Unpin>>;
+    type Addr = SocketAddr;
+
+    async fn accept(&mut self) -> (Self::Io, SocketAddr) {
+        loop {
+            match self.0.accept().await {
+                Ok(socket) => return (tokio::io::join(socket.reader, socket.writer), socket.peer),
+                Err(_) => tokio::time::sleep(Duration::from_millis(250)).await,
+            }
+        }
+    }
+
+    fn local_addr(&self) -> io::Result<SocketAddr> {
+        Ok(self.0.local_address())
+    }
+}
