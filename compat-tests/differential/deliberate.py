@@ -4,13 +4,15 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from harness.records import Batch
+from harness.records import HOUR, YESTERDAY, Batch
 
 from differential.compare import MISSING
 
 UNKNOWN_SERVER_ERROR, CORRUPT_MESSAGE, UNKNOWN_TOPIC_OR_PARTITION = -1, 2, 3
 UNKNOWN_PRODUCER_ID, INVALID_RECORD, UNKNOWN_TOPIC_ID, INCONSISTENT_TOPIC_ID = 59, 87, 100, 103
 BROKER_RESOURCE = 4
+DEFAULT_SOURCE = 5
+READ_COMMITTED = 1
 
 
 class Deliberate(NamedTuple):
@@ -29,10 +31,6 @@ def sent(step):
 
 def batches(step):
     return [each for each in sent(step) if isinstance(each, Batch)]
-
-
-def has_trailing_bytes(records):
-    return isinstance(records, bytes) and len(records) > 12 + int.from_bytes(records[8:12], "big")
 
 
 def codes(found):
@@ -62,6 +60,25 @@ DELIBERATE = [
         "DescribeConfigs",
         rf"results\[{BROKER_RESOURCE},1\]\.configs\[[^]]*\]",
         lambda step, found: found.actual == MISSING,
+    ),
+    Deliberate(
+        "Broker settings cannot be changed at run time, so all are read-only.",
+        "DescribeConfigs",
+        rf"results\[{BROKER_RESOURCE},1\]\.configs\[[^]]*\]\.read_only",
+        lambda step, found: found.actual is True,
+    ),
+    Deliberate(
+        "A setting's synonyms end with its default, also where Kafka derives that from another "
+        "setting or has none.",
+        "DescribeConfigs",
+        r".*\.synonyms\[\d\]",
+        lambda step, found: found.expected == MISSING and found.actual["source"] == DEFAULT_SOURCE,
+    ),
+    Deliberate(
+        "CreateTopics returns values without surrounding blanks, as DescribeConfigs does in both.",
+        "CreateTopics",
+        r".*\.value",
+        lambda step, found: str(found.expected).strip() == found.actual,
     ),
     Deliberate(
         "klamm has its own help texts.",
@@ -101,31 +118,24 @@ DELIBERATE = [
         lambda step, found: codes(found)[1] not in (0, UNKNOWN_PRODUCER_ID),
     ),
     Deliberate(
-        "A failed partition's list of aborted transactions may be null or empty. Kafka sends "
-        "either, and clients read neither.",
+        "With no records for a partition, its list of aborted transactions may be null or empty. "
+        "Kafka sends either, and clients read neither.",
         "Fetch",
         r".*\.aborted_transactions",
-        lambda step, found: all(codes(found)) and not found.expected and not found.actual,
-    ),
-    Deliberate(
-        "Bytes after the batch are refused. Kafka drops them and reports success.",
-        "Produce",
-        r".*\.(error_code|base_offset)",
         lambda step, found: (
-            codes(found) in ((0, CORRUPT_MESSAGE), (0, INVALID_RECORD))
-            and any(has_trailing_bytes(each) for each in sent(step))
+            not (found.expected or found.actual or found.within[1]["records"])
+            and (all(codes(found)) or step.request["isolation_level"] == READ_COMMITTED)
         ),
     ),
     Deliberate(
-        "A duplicate has no append time on a CreateTime topic, like the original. Kafka gives its "
-        "largest timestamp.",
+        "A duplicate has no append time on a CreateTime topic, like the original. Kafka gives the "
+        "original's largest timestamp.",
         "Produce",
         r".*\.log_append_time_ms",
         lambda step, found: (
             found.actual == -1
-            and any(
-                found.expected == max(r.timestamp for r in each.records) for each in batches(step)
-            )
+            and found.expected < YESTERDAY + HOUR
+            and any(each.producer_id >= 0 for each in batches(step))
         ),
     ),
     Deliberate(

@@ -14,7 +14,7 @@ use crate::types::TopicId;
 struct Target {
     name: Option<TopicName>,
     id: Uuid,
-    /// Whether the request gave a name or an id, as it must, and not both.
+    /// Whether the request gave a name or an id, not both, and gave it once.
     is_well_formed: bool,
 }
 
@@ -22,7 +22,9 @@ pub(super) async fn handle(cx: Request<'_>, request: DeleteTopicsRequest) -> Out
     let image = cx.services.partitions.view().image.clone();
     let named = request.topic_names.into_iter().map(|name| (Some(name), Uuid::nil()));
     let asked = named.chain(request.topics.into_iter().map(|topic| (topic.name, topic.topic_id)));
-    let targets = asked.map(|(name, id)| resolve(&image, name, id));
+    let targets = distinct(asked, Clone::clone)
+        .map(|((name, id), is_repeated)| resolve(&image, name, id, is_repeated));
+    // One topic may have come by its name and by its id.
     let targets: Vec<_> = distinct(targets, |target| (target.name.clone(), target.id)).collect();
 
     let results = cx.services.change_topics(
@@ -51,8 +53,8 @@ pub(super) async fn handle(cx: Request<'_>, request: DeleteTopicsRequest) -> Out
 }
 
 /// Fills in the half that the request left out, if the topic exists.
-fn resolve(image: &Image, name: Option<TopicName>, id: Uuid) -> Target {
-    let is_well_formed = name.is_some() == id.is_nil();
+fn resolve(image: &Image, name: Option<TopicName>, id: Uuid, is_repeated: bool) -> Target {
+    let is_well_formed = name.is_some() == id.is_nil() && !is_repeated;
     let topic =
         name.as_ref().map_or_else(|| image.topics.get(&TopicId(id)), |name| image.topic(name));
     match topic.filter(|_| is_well_formed) {

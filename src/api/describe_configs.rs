@@ -105,7 +105,7 @@ fn type_id(kind: Kind) -> i8 {
     match kind {
         Kind::Bool => 1,
         Kind::Text | Kind::OneOf(_) => 2,
-        Kind::Int(_) | Kind::Between(..) => 3,
+        Kind::Int(_) | Kind::Between(..) | Kind::Level(_) => 3,
         Kind::Short(_) => 4,
         Kind::Long(_) => 5,
         Kind::Ratio => 6,

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use anyhow::ensure;
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::metadata_response::{
@@ -22,6 +23,9 @@ use crate::types::{BrokerId, TopicId, is_internal_topic};
 const ALL_TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
 
 pub(super) async fn handle(cx: Request<'_>, request: MetadataRequest) -> Outcome {
+    let has_null_name = request.topics.iter().flatten().any(|topic| topic.name.is_none());
+    ensure!(cx.version() >= 10 || !has_null_name, "a topic's name is null");
+    ensure!(cx.version() >= 1 || request.topics.is_some(), "the list of topics is null");
     // In v0 an empty list means every topic. Later versions say that with null.
     let asked = request.topics.filter(|topics| cx.version() > 0 || !topics.is_empty());
     if let Some(asked) = &asked

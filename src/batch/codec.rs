@@ -49,7 +49,7 @@ impl Codec {
         body: &[u8],
         visit: impl FnOnce(&[u8]) -> Result<T, BatchError>,
     ) -> Result<T, BatchError> {
-        if self == Self::None {
+        if self == Self::None || body.is_empty() {
             return visit(body);
         }
         let mut scratch = SCRATCH.take();

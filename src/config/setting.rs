@@ -16,6 +16,8 @@ pub(crate) enum Kind {
     Long(i64),
     /// A 32-bit number from the first to the second.
     Between(i64, i64),
+    /// -1 for a library's own default, or a level from 1 to this.
+    Level(i64),
     /// A fraction from 0 to 1.
     Ratio,
     Text,
@@ -91,6 +93,7 @@ impl Kind {
             Self::Int(min) => number(min, i32::MAX.into()),
             Self::Long(min) => number(min, i64::MAX),
             Self::Between(min, max) => number(min, max),
+            Self::Level(max) => number(-1, -1).or(number(1, max)),
             Self::Ratio => {
                 text.parse().ok().filter(|n| (0.0..=1.0).contains(n)).map(|n: f64| format!("{n:?}"))
             }
@@ -111,6 +114,7 @@ impl Kind {
             Self::Int(min) => format!("a 32-bit integer, at least {min}"),
             Self::Long(min) => format!("an integer, at least {min}"),
             Self::Between(min, max) => format!("an integer from {min} to {max}"),
+            Self::Level(max) => format!("-1, or an integer from 1 to {max}"),
             Self::Ratio => "a number from 0 to 1".to_owned(),
             Self::Text => "text".to_owned(),
             Self::OneOf(allowed) => format!("one of {}", allowed.join(", ")),

@@ -1,6 +1,6 @@
 //! Every setting. `scripts/cargo run -- settings > docs/configuration.md` rewrites the manual.
 
-use super::setting::Kind::{Between, Bool, Int, List, Long, OneOf, Ratio, Short, Text};
+use super::setting::Kind::{Between, Bool, Int, Level, List, Long, OneOf, Ratio, Short, Text};
 use super::setting::{Effect, Kind, Setting};
 
 const NEVER: &str = "9223372036854775807";
@@ -84,7 +84,7 @@ pub(super) static SETTINGS: &[Setting] = &[
     topic("index.interval.bytes", "log.index.interval.bytes", Int(0), "4096", "The spacing of a segment's index.").inert(NO_SEGMENTS),
     topic("file.delete.delay.ms", "log.segment.delete.delay.ms", Long(0), "60000", "The wait before a segment is removed.").inert(NO_SEGMENTS),
     topic("preallocate", "log.preallocate", Bool, "false", "Allocate segments ahead.").inert(NO_SEGMENTS),
-    topic("compression.gzip.level", "compression.gzip.level", Between(-1, 9), "-1", "The gzip level.").inert(NO_LEVELS),
+    topic("compression.gzip.level", "compression.gzip.level", Level(9), "-1", "The gzip level.").inert(NO_LEVELS),
     topic("compression.lz4.level", "compression.lz4.level", Between(1, 17), "9", "The lz4 level.").inert(NO_LEVELS),
     topic("compression.zstd.level", "compression.zstd.level", Between(-131072, 22), "3", "The zstd level.").inert(NO_LEVELS),
     topic("local.retention.ms", "log.local.retention.ms", Long(-2), "-2", "How long tiered records stay on local disk.").inert(NO_TIERING),

@@ -10,7 +10,7 @@ use super::{Command, Machine, Step};
 use crate::batch::BatchBuilder;
 use crate::env::Env;
 use crate::log::Backing;
-use crate::partition::{Partition, PartitionError};
+use crate::partition::{Partition, PartitionError, Partitions, View};
 use crate::types::Offset;
 
 const LOAD_BYTES: usize = 1 << 20;
@@ -33,12 +33,15 @@ struct Driver<M> {
 pub(super) async fn run<M: Machine>(
     machine: M,
     partition: Partition,
+    partitions: Partitions,
     env: Env,
     mut commands: mpsc::Receiver<Command<M>>,
 ) -> anyhow::Result<()> {
     let mut driver =
         Driver { machine, end: partition.settle().await?, partition, env, held: VecDeque::new() };
     driver.load().await?;
+    let mut view = partitions.view();
+    driver.forget_deleted_topics(&view)?;
     loop {
         let awaited = driver.held.front().map(|&(offset, _)| offset);
         let deadline = driver.machine.next_deadline();
@@ -47,6 +50,10 @@ pub(super) async fn run<M: Machine>(
             committed = driver.partition.committed_up_to(awaited.unwrap_or_default()), if awaited.is_some() => {
                 committed?;
                 driver.release()?;
+            }
+            Some(newer) = partitions.next_deletion(&view) => {
+                view = newer;
+                driver.forget_deleted_topics(&view)?;
             }
             () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {
                 driver.execute([Box::new(M::expire) as Command<M>].into_iter())?;
@@ -80,6 +87,13 @@ impl<M: Machine> Driver<M> {
         }
         self.machine.resume(Instant::now());
         Ok(())
+    }
+
+    fn forget_deleted_topics(&mut self, view: &View) -> Result<(), PartitionError> {
+        let image = view.image.clone();
+        let command: Command<M> =
+            Box::new(move |machine, step| machine.forget_deleted_topics(&image, step));
+        self.execute([command].into_iter())
     }
 
     /// Runs commands until their records fill a batch. Those of one command are never split.

@@ -15,6 +15,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
 use crate::env::{Env, Tasks};
+use crate::metadata::Image;
 use crate::partition::{PartitionError, Partitions};
 use crate::types::PartitionId;
 pub(crate) use step::{Responder, Step};
@@ -37,6 +38,9 @@ pub(crate) trait Machine: Send + Sized + 'static {
     /// Starts the timers of the state that was just loaded.
     fn resume(&mut self, now: Instant);
 
+    /// Drops what belongs to topics that `image` no longer has.
+    fn forget_deleted_topics(&mut self, image: &Image, step: &mut Step<Self::Record>);
+
     fn next_deadline(&self) -> Option<Instant>;
 
     /// Acts on the deadlines that have passed.
@@ -44,6 +48,7 @@ pub(crate) trait Machine: Send + Sized + 'static {
 }
 
 type Command<M> = Box<dyn FnOnce(&mut M, &mut Step<<M as Machine>::Record>) + Send>;
+type Inbox<M> = mpsc::Sender<Command<M>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum CoordinatorError {
@@ -60,7 +65,7 @@ pub(crate) struct Coordinator<M: Machine> {
     partitions: Partitions,
     tasks: Tasks,
     /// A partition gets its driver with its first request.
-    drivers: Mutex<BTreeMap<i32, (PartitionId, mpsc::Sender<Command<M>>)>>,
+    drivers: Mutex<BTreeMap<i32, (PartitionId, Inbox<M>)>>,
 }
 
 impl<M: Machine> Coordinator<M> {
@@ -128,7 +133,7 @@ impl<M: Machine> Coordinator<M> {
         .await
     }
 
-    fn driver(&self, index: i32) -> Result<mpsc::Sender<Command<M>>, CoordinatorError> {
+    fn driver(&self, index: i32) -> Result<Inbox<M>, CoordinatorError> {
         let view = self.partitions.view();
         let topic = view.image.topic(self.topic).ok_or(CoordinatorError::NotCoordinator)?;
         let partition = view
@@ -147,9 +152,13 @@ impl<M: Machine> Coordinator<M> {
             return Ok(running.clone());
         }
         let (sender, commands) = mpsc::channel(QUEUED_COMMANDS);
-        let (topic, run) = (
-            self.topic,
-            driver::run((self.new_machine)(), partition.clone(), self.env.clone(), commands),
+        let (topic, machine) = (self.topic, (self.new_machine)());
+        let run = driver::run(
+            machine,
+            partition.clone(),
+            self.partitions.clone(),
+            self.env.clone(),
+            commands,
         );
         self.tasks.spawn("a coordinator", async move {
             if let Err(error) = run.await {

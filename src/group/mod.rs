@@ -22,6 +22,7 @@ use tokio::time::Instant;
 
 use crate::config::GroupConfig;
 use crate::coordinator::{CoordinatorError, Machine};
+use crate::metadata::Image;
 pub(crate) use describe::{Description, Listing};
 pub(crate) use join::{JoinRequest, Joined};
 pub(crate) use offsets::{CommitRequest, Committed};
@@ -119,18 +120,21 @@ impl Machine for Groups {
     type Record = Record;
 
     fn encode(record: &Record) -> (Vec<u8>, Option<Vec<u8>>) {
-        let (key, value) = record.encode();
-        (key, Some(value))
+        record.encode()
     }
 
     fn decode(key: &[u8], value: Option<&[u8]>) -> io::Result<Record> {
-        Record::decode(key, value.unwrap_or_default())
+        Record::decode(key, value)
     }
 
     fn apply(&mut self, record: Record) {
         match record {
             Record::Offset { group, topic, partition, committed } => {
-                self.get_or_create(&group).offsets.insert((topic, partition), committed);
+                let offsets = &mut self.get_or_create(&group).offsets;
+                match committed {
+                    Some(committed) => offsets.insert((topic, partition), committed),
+                    None => offsets.remove(&(topic, partition)),
+                };
             }
             Record::Generation(generation) => {
                 let id = generation.group.clone();
@@ -145,6 +149,10 @@ impl Machine for Groups {
             self.get_or_create(&id).members.values_mut().for_each(|member| member.heard(now));
             self.set_alarm(&id);
         }
+    }
+
+    fn forget_deleted_topics(&mut self, image: &Image, step: &mut Step) {
+        step.records.extend(self.groups.values().flat_map(|group| group.stale_offsets(image)));
     }
 
     fn next_deadline(&self) -> Option<Instant> {

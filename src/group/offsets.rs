@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::record::Record;
-use super::state::{Caller, Phase};
+use super::state::{Caller, Group, Phase};
 use super::{GroupError, Groups, Step};
 use crate::metadata::Image;
 use crate::types::{LeaderEpoch, Offset, Timestamp, TopicId};
@@ -49,7 +49,7 @@ impl Groups {
                 group: request.group.clone(),
                 topic: topic.to_string(),
                 partition,
-                committed,
+                committed: Some(committed),
             });
             Ok(())
         });
@@ -107,5 +107,21 @@ impl Groups {
             }
         }
         topics
+    }
+}
+
+impl Group {
+    /// A tombstone for each offset of a topic that has been deleted.
+    pub(super) fn stale_offsets(&self, image: &Image) -> impl Iterator<Item = Record> {
+        let stale = self
+            .offsets
+            .iter()
+            .filter(|(_, committed)| !image.topics.contains_key(&committed.topic_id));
+        stale.map(|((topic, partition), _)| Record::Offset {
+            group: self.id.clone(),
+            topic: topic.clone(),
+            partition: *partition,
+            committed: None,
+        })
     }
 }

@@ -25,7 +25,13 @@ const TOPIC_ID_TAG: [u8; 3] = [1, 0, 16];
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Record {
-    Offset { group: String, topic: String, partition: i32, committed: Committed },
+    /// Without `committed` it is a tombstone.
+    Offset {
+        group: String,
+        topic: String,
+        partition: i32,
+        committed: Option<Committed>,
+    },
     Generation(Generation),
 }
 
@@ -50,55 +56,58 @@ pub(super) struct StoredMember {
 }
 
 impl Record {
-    pub(super) fn encode(&self) -> (Vec<u8>, Vec<u8>) {
-        let (mut key, mut value) = (Vec::new(), Vec::new());
-        match self {
+    pub(super) fn encode(&self) -> (Vec<u8>, Option<Vec<u8>>) {
+        let mut key = Vec::new();
+        let value = match self {
             Self::Offset { group, topic, partition, committed } => {
                 key.put_i16(OFFSET_KEY);
                 put_string(&mut key, Some(group));
                 put_string(&mut key, Some(topic));
                 key.put_i32(*partition);
-                put_offset(&mut value, committed);
+                committed.as_ref().map(encode_offset)
             }
             Self::Generation(generation) => {
                 key.put_i16(GENERATION_KEY);
                 put_string(&mut key, Some(&generation.group));
-                put_generation(&mut value, generation);
+                Some(encode_generation(generation))
             }
-        }
+        };
         (key, value)
     }
 
-    pub(super) fn decode(key: &[u8], value: &[u8]) -> io::Result<Self> {
-        Self::try_decode(&mut { key }, &mut { value })
+    pub(super) fn decode(mut key: &[u8], value: Option<&[u8]>) -> io::Result<Self> {
+        Self::try_decode(&mut key, value)
             .map_err(|error| damaged(format!("a group's record: {error}")))
     }
 
-    fn try_decode(key: &mut &[u8], value: &mut &[u8]) -> anyhow::Result<Self> {
-        match (key.try_get_i16()?, value.try_get_i16()?) {
-            (OFFSET_KEY, OFFSET_VERSION) => Ok(Self::Offset {
+    fn try_decode(key: &mut &[u8], mut value: Option<&[u8]>) -> anyhow::Result<Self> {
+        let version = value.as_mut().map(Buf::try_get_i16).transpose()?;
+        match (key.try_get_i16()?, version, value.as_mut()) {
+            (OFFSET_KEY, Some(OFFSET_VERSION) | None, value) => Ok(Self::Offset {
                 group: string(key)?,
                 topic: string(key)?,
                 partition: key.try_get_i32()?,
-                committed: offset(value)?,
+                committed: value.map(offset).transpose()?,
             }),
-            (GENERATION_KEY, GENERATION_VERSION) => {
+            (GENERATION_KEY, Some(GENERATION_VERSION), Some(value)) => {
                 Ok(Self::Generation(generation(string(key)?, value)?))
             }
-            (kind, version) => bail!("kind {kind} at version {version} is unknown"),
+            (kind, ..) => bail!("kind {kind} at version {version:?} is unknown"),
         }
     }
 }
 
-fn put_offset(out: &mut Vec<u8>, committed: &Committed) {
+fn encode_offset(committed: &Committed) -> Vec<u8> {
+    let mut out = Vec::new();
     out.put_i16(OFFSET_VERSION);
     out.put_i64(committed.offset.0);
     out.put_i32(LeaderEpoch::to_wire(committed.leader_epoch));
-    encode_varint(committed.metadata.len() as u64 + 1, out);
+    encode_varint(committed.metadata.len() as u64 + 1, &mut out);
     out.put_slice(committed.metadata.as_bytes());
     out.put_i64(committed.time.0);
     out.put_slice(&TOPIC_ID_TAG);
     out.put_slice(committed.topic_id.0.as_bytes());
+    out
 }
 
 fn offset(value: &mut &[u8]) -> anyhow::Result<Committed> {
@@ -117,19 +126,20 @@ fn offset(value: &mut &[u8]) -> anyhow::Result<Committed> {
     })
 }
 
-fn put_generation(out: &mut Vec<u8>, generation: &Generation) {
+fn encode_generation(generation: &Generation) -> Vec<u8> {
+    let mut out = Vec::new();
     out.put_i16(GENERATION_VERSION);
-    put_string(out, Some(&generation.protocol_type));
+    put_string(&mut out, Some(&generation.protocol_type));
     out.put_i32(generation.number);
-    put_string(out, generation.protocol.as_ref());
-    put_string(out, generation.leader.as_ref());
+    put_string(&mut out, generation.protocol.as_ref());
+    put_string(&mut out, generation.leader.as_ref());
     out.put_i64(generation.time.0);
     out.put_u32(generation.members.len() as u32);
     for StoredMember { id, profile, subscription, assignment } in &generation.members {
-        put_string(out, Some(id));
-        put_string(out, profile.instance_id.as_ref());
-        put_string(out, Some(&profile.client_id));
-        put_string(out, Some(&profile.client_host));
+        put_string(&mut out, Some(id));
+        put_string(&mut out, profile.instance_id.as_ref());
+        put_string(&mut out, Some(&profile.client_id));
+        put_string(&mut out, Some(&profile.client_host));
         out.put_u32(profile.rebalance_timeout.as_millis() as u32);
         out.put_u32(profile.session_timeout.as_millis() as u32);
         for bytes in [subscription, assignment] {
@@ -137,6 +147,7 @@ fn put_generation(out: &mut Vec<u8>, generation: &Generation) {
             out.put_slice(bytes);
         }
     }
+    out
 }
 
 /// Fields are read in the order in which they are written here.

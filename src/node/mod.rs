@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
+use futures_util::FutureExt;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -102,7 +103,7 @@ impl Node {
             let serving = servers.track_future(
                 Server::new(name, services.clone(), &metrics, stopping.clone()).run(listener),
             );
-            tasks.spawn("a listener", async { Ok(serving.await) });
+            tasks.spawn("a listener", serving.map(Ok));
         }
         status.dirs.get_or_init(|| dirs.clone());
         Ok(Self { kafka_addresses, http_address, dirs, quorum, tasks, servers, stopping })

@@ -33,8 +33,8 @@ impl Claims {
         config: Arc<Config>,
     ) -> anyhow::Result<Self> {
         let mut claims = Vec::new();
-        for path in config.log_dirs.iter().cloned() {
-            let (disk, node) = (disk.clone(), config.node_id);
+        for path in &config.log_dirs {
+            let (disk, path, node) = (disk.clone(), path.clone(), config.node_id);
             claims.push(env.blocking(move || Claim::take(disk, &path, node)).await?);
         }
         let holds_metadata =

@@ -56,6 +56,16 @@ impl Partitions {
         self.view.borrow().clone()
     }
 
+    /// Waits for a view that lacks a topic which `earlier` had, or which came and went since.
+    pub(crate) async fn next_deletion(&self, earlier: &View) -> Option<Arc<View>> {
+        let mut views = self.view.clone();
+        views
+            .wait_for(|view| view.deleted_topics > earlier.deleted_topics)
+            .await
+            .ok()
+            .map(|view| view.clone())
+    }
+
     /// Waits until the view is as new as `image`, or the broker stops.
     pub(crate) async fn catch_up(&self, image: &Image) {
         let _ = self.view.clone().wait_for(|view| view.image.version >= image.version).await;
@@ -75,6 +85,7 @@ impl Manager {
         let mut removed = Vec::new();
         for topic in old.topics.values().filter(|topic| !image.topics.contains_key(&topic.id)) {
             self.view.partitions.remove(&topic.id);
+            self.view.deleted_topics += 1;
             removed.extend(topic.partitions_by_id().filter_map(|(id, _)| self.logs.remove(&id)));
         }
         self.remove(&removed).await;

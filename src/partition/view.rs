@@ -12,6 +12,8 @@ use crate::types::TopicId;
 #[derive(Clone, Default)]
 pub(crate) struct View {
     pub(crate) image: Arc<Image>,
+    /// How many topics this broker has seen deleted since it started.
+    pub(super) deleted_topics: u64,
     pub(super) partitions: OrdMap<TopicId, Arc<[Result<Partition, PartitionError>]>>,
 }
 

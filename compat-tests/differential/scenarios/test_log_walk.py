@@ -1,6 +1,7 @@
 """A seeded random walk over topics, records, producers and offsets, at random versions."""
 
 import random
+from uuid import UUID
 
 from harness import calls
 from harness.calls import Topic
@@ -27,7 +28,8 @@ class Walk:
     def __init__(self, pair, seed):
         self.pair = pair
         self.random = random.Random(seed)
-        self.topics = {name: Topic(name) for name in map(pair.name, "abc")}
+        # Kafka fails a whole fetch by the zero id, so a topic yet to be made gets an unknown one.
+        self.topics = {name: Topic(name, UUID(int=7)) for name in map(pair.name, "abc")}
         self.recompressed = set()
         self.ends = {}
         self.producers = [calls.init_producer(pair)["producer_id"] for _ in range(3)]
