@@ -13,7 +13,9 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--broker") == "kafka":
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("klamm_only")])
+        config.hook.pytest_deselected(
+            items=[i for i in items if i.get_closest_marker("klamm_only")]
+        )
         items[:] = [i for i in items if not i.get_closest_marker("klamm_only")]
 
 

@@ -5,7 +5,8 @@ ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 # Slow builds and downloads live outside the checkout, so that clones share them.
 CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/klamm
 mkdir -p "$CACHE"
-export ROOT CACHE
+BINARY=${CARGO_TARGET_DIR:-$ROOT/target}/release/klamm
+export ROOT CACHE BINARY
 
 say() { printf '%s\n' "$*" >&2; }
 
