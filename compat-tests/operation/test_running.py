@@ -157,6 +157,24 @@ def test_a_directory_that_has_lost_a_store(tmp_path, part):
     assert "cannot open" in refusal({"log.dirs": tmp_path})
 
 
+def test_metadata_from_an_older_backup_deletes_nothing(tmp_path):
+    data, backup, current = (tmp_path / name for name in ("data", "backup", "current"))
+    run_once({"log.dirs": data})
+    shutil.copytree(data / "raft", backup)
+    with serving({"log.dirs": data}) as (_, line):
+        kcat(field(line, "kafka"), "-P", "-t", "t", input="kept")
+
+    (data / "raft").rename(current)
+    backup.rename(data / "raft")
+    for _ in range(5):
+        assert "the metadata is older" in refusal({"log.dirs": data})
+
+    shutil.rmtree(data / "raft")
+    current.rename(data / "raft")
+    with serving({"log.dirs": data}) as (_, line):
+        assert kcat(field(line, "kafka"), "-C", "-t", "t", "-e") == "kept\n"
+
+
 def test_several_directories_must_belong_together(tmp_path):
     a, b, foreign = (tmp_path / name for name in ("a", "b", "foreign"))
     with serving({"log.dirs": f"{a},{b}", "num.partitions": 2}) as (_, line):

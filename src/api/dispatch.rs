@@ -68,13 +68,11 @@ pub(crate) async fn dispatch(
         bail!("version {version} of {:?} is not supported", api.key);
     }
 
-    let frame = bytes.clone();
     let pending = async {
         let header: RequestHeader =
             wire::decode(&mut bytes, api.key.request_header_version(version), true)?;
         let client_id = header.client_id.unwrap_or_default();
-        (api.handle)(Request { services, peer, envelope, client_id, frame, body: bytes, lease })
-            .await
+        (api.handle)(Request { services, peer, envelope, client_id, body: bytes, lease }).await
     };
     let pending =
         pending.await.with_context(|| format!("bad {:?} request of version {version}", api.key))?;

@@ -15,7 +15,7 @@ use super::convert::{topic_ref, wire};
 use super::errors::{KafkaError, Refusal};
 use super::request::{Outcome, Request};
 use crate::batch::{Batch, BatchError, Codec};
-use crate::log::{Appended, Backing};
+use crate::log::Appended;
 use crate::metadata::Topic;
 use crate::partition::{Partition, PartitionError, View};
 use crate::types::is_internal_topic;
@@ -131,16 +131,8 @@ fn admit(
 
 fn append(cx: Request<'_>, admitted: Staged<Batch>) -> Staged<Appended> {
     let lease = Arc::new(cx.lease);
-    let mut unclaimed_bytes = cx.frame.len();
-    let mut append = |(partition, batch): (Partition, Batch)| {
-        // A batch that was compressed anew has a buffer of its own.
-        let shares_frame = cx.frame.as_ptr_range().contains(&batch.body.as_ptr());
-        let pinned_bytes = if shares_frame { unclaimed_bytes } else { batch.size() };
-        let appended =
-            partition.append(batch, Backing { lease: Some(lease.clone()), pinned_bytes })?;
-        if shares_frame && !appended.duplicate {
-            unclaimed_bytes = 0;
-        }
+    let append = |(partition, batch): (Partition, Batch)| {
+        let appended = partition.append(batch, Some(lease.clone()))?;
         Ok((partition, appended))
     };
     let topics = admitted.into_iter().map(|(topic, partitions)| {
@@ -148,7 +140,7 @@ fn append(cx: Request<'_>, admitted: Staged<Batch>) -> Staged<Appended> {
             topic,
             partitions
                 .into_iter()
-                .map(|(index, admitted)| (index, admitted.and_then(&mut append)))
+                .map(|(index, admitted)| (index, admitted.and_then(append)))
                 .collect(),
         )
     });

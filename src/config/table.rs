@@ -38,7 +38,7 @@ pub(super) static SETTINGS: &[Setting] = &[
     broker("log.dir", List(&[]), "./klamm-data", "The data directory, where `log.dirs` is unset."),
     broker("log.extent.threshold.bytes", Long(-1), "32768", "A commit with at least this many record bytes puts them in an extent file. -1 keeps everything inside RocksDB."),
     broker("log.tail.cache.bytes", Long(0), "33554432", "The memory per data directory for recent batches."),
-    broker("log.recovery.accept.loss", Bool, "false", "Start even though a data directory's write-ahead log is damaged, and drop everything after the damage."),
+    broker("log.recovery.accept.loss", Bool, "false", "Start even though a write-ahead log is damaged, a data directory is missing, or the metadata is older than the records. What is affected is dropped."),
     broker("producer.id.expiration.ms", Int(1), "86400000", "A partition forgets an idempotent producer that has been silent for this long."),
 
     // Topics

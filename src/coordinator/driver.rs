@@ -9,7 +9,7 @@ use super::step::HeldReply;
 use super::{Command, Machine, Step};
 use crate::batch::BatchBuilder;
 use crate::env::Env;
-use crate::log::Backing;
+
 use crate::partition::{Partition, PartitionError, Partitions, View};
 use crate::types::Offset;
 
@@ -115,8 +115,7 @@ impl<M: Machine> Driver<M> {
             }
         }
         if let Some(batch) = builder.finish() {
-            let backing = Backing { lease: None, pinned_bytes: batch.size() };
-            self.end = self.partition.append(batch, backing)?.end;
+            self.end = self.partition.append(batch, None)?.end;
         }
         self.held.extend(step.replies.into_iter().map(|reply| (self.end, reply)));
         self.release()

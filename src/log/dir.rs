@@ -66,6 +66,7 @@ pub(crate) struct LogDir {
     offline: AtomicBool,
     last_read_report_ms: AtomicI64,
     stopped_cleanly: bool,
+    metadata_version: u64,
     /// Last, so that the lock outlives the store.
     claim: Claim,
 }
@@ -88,6 +89,7 @@ impl LogDir {
         };
         let synced = Position::from_number(number(state::synced_position())?);
         let next_replica_id = number(state::next_replica_id())?;
+        let metadata_version = number(state::metadata_version())?;
         let stopped_cleanly = is_new || store.get(Family::State, &state::clean_stop())?.is_some();
         let extents = Extents::open(
             claim.disk.clone(),
@@ -97,8 +99,14 @@ impl LogDir {
         )?;
 
         let mut repairs = WriteBatch::default();
-        let replicas =
-            Recovery { store: &*store, extents: &extents, synced, repairs: &mut repairs }.run()?;
+        let replicas = Recovery {
+            store: &*store,
+            extents: &extents,
+            synced,
+            accept_loss: settings.accept_loss,
+            repairs: &mut repairs,
+        }
+        .run()?;
         if is_new {
             claim.stamp(identity)?;
         } else {
@@ -120,6 +128,7 @@ impl LogDir {
             offline: AtomicBool::new(false),
             last_read_report_ms: AtomicI64::new(0),
             stopped_cleanly,
+            metadata_version,
             claim,
         }))
     }
@@ -155,10 +164,16 @@ impl LogDir {
         self.replicas.lock().len()
     }
 
+    /// The version of the metadata that the newest log came from, as of the directory's opening.
+    pub(crate) fn metadata_version(&self) -> u64 {
+        self.metadata_version
+    }
+
     /// Adds an empty log for each partition, durably.
     pub(crate) async fn create(
         self: &Arc<Self>,
         partitions: Vec<PartitionId>,
+        metadata_version: u64,
     ) -> Result<Vec<Log>, LogError> {
         let created = self.blocking(move |dir| {
             let mut next_id = dir.next_replica_id.lock();
@@ -175,6 +190,11 @@ impl LogDir {
                 created.push(Arc::new(Replica::new(id, partition, Summary::default(), 0)));
             }
             write.put(Family::State, &state::next_replica_id(), &[&next_id.to_be_bytes()]);
+            write.put(
+                Family::State,
+                &state::metadata_version(),
+                &[&metadata_version.to_be_bytes()],
+            );
             dir.write_synced(&write)?;
             dir.replicas.lock().extend(created.iter().map(|replica| (replica.id, replica.clone())));
             Ok(created)
@@ -239,19 +259,21 @@ impl LogDir {
         }
         self.blocking(move |dir| {
             dir.sync_all()?;
+            let forget_before = dir.forget_producers_before(dir.env.wall_clock());
             let mut write = WriteBatch::default();
             for Log { replica, .. } in logs {
-                let head = replica.head.lock();
+                let mut head = replica.head.lock();
                 if head.clean_at != Some(head.summary.batches) {
                     write.put(
                         Family::State,
                         &state::checkpoint(replica.id),
-                        &[&head.summary.encode()],
+                        &[&head.checkpoint(forget_before)],
                     );
                 }
             }
             write.put(Family::State, &state::clean_stop(), &[]);
-            dir.write_synced(&write)
+            dir.store.write(&write)?;
+            dir.store.flush()
         })
         .await
     }

@@ -54,7 +54,9 @@ impl Extents {
         let doubtful: Vec<_> =
             extents.list()?.into_iter().filter(|&extent| extent >= synced.extent).collect();
         for &extent in &doubtful {
-            extents.disk.open(&extents.path(extent))?.sync()?;
+            let file = extents.disk.open(&extents.path(extent))?;
+            file.sync()?;
+            file.drop_cache(if extent == synced.extent { synced.offset.into() } else { 0 })?;
         }
         if !doubtful.is_empty() {
             extents.disk.sync_dir(&extents.dir)?;

@@ -8,7 +8,7 @@ use std::ops::Range;
 use bytes::Buf;
 use uuid::Uuid;
 
-use crate::batch::{Batch, HEADER_BYTES, Header};
+use crate::batch::{HEADER_BYTES, Header};
 use crate::store::{Family, WriteBatch, damaged};
 use crate::types::{Offset, PartitionId, Timestamp, TopicId};
 
@@ -108,6 +108,11 @@ pub(super) mod state {
         key(DIRECTORY, 2)
     }
 
+    /// The version of the metadata for which logs were last created.
+    pub(in crate::log) fn metadata_version() -> Key {
+        key(DIRECTORY, 3)
+    }
+
     pub(in crate::log) fn replica(id: ReplicaId) -> Key {
         key(REPLICAS, id.0)
     }
@@ -139,13 +144,16 @@ pub(super) fn decode_partition(mut bytes: &[u8]) -> io::Result<PartitionId> {
     Ok(PartitionId { topic, index: bytes.try_get_i32().map_err(damaged)? })
 }
 
-const INLINE: u8 = 0;
+// An entry's flags.
 const IN_EXTENT: u8 = 1;
+const FOLLOWS_UNSYNCED: u8 = 2;
 
-/// A value of the `log` family: a kind, the time of the append, the batch's header, and then its
+/// A value of the `log` family: flags, the time of the append, the batch's header, and then its
 /// body or that body's position.
 pub(super) struct Entry<'a> {
     pub(super) appended_at: Timestamp,
+    /// The batch before this one was not synced, so a power cut may take that and leave this.
+    pub(super) follows_unsynced: bool,
     pub(super) header: Header,
     pub(super) body: Body<&'a [u8]>,
 }
@@ -157,35 +165,32 @@ pub(super) enum Body<B> {
 }
 
 impl<'a> Entry<'a> {
-    pub(super) fn put(
-        write: &mut WriteBatch,
-        replica: ReplicaId,
-        batch: &Batch,
-        appended_at: Timestamp,
-        body_at: Option<Position>,
-    ) {
-        let position = body_at.map(|position| position.to_number().to_be_bytes());
-        let (kind, body) = match &position {
-            Some(position) => (IN_EXTENT, &position[..]),
-            None => (INLINE, &batch.body[..]),
+    pub(super) fn put(&self, write: &mut WriteBatch, replica: ReplicaId) {
+        let mut flags = if self.follows_unsynced { FOLLOWS_UNSYNCED } else { 0 };
+        let body = match self.body {
+            Body::Inline(bytes) => bytes,
+            Body::InExtent(position) => {
+                flags |= IN_EXTENT;
+                &position.to_number().to_be_bytes()
+            }
         };
-        let value = [&[kind][..], &appended_at.0.to_be_bytes(), &batch.header.0, body];
-        write.put(Family::Log, &replica.entry_key(batch.header.last_offset()), &value);
+        let value = [&[flags][..], &self.appended_at.0.to_be_bytes(), &self.header.0, body];
+        write.put(Family::Log, &replica.entry_key(self.header.last_offset()), &value);
     }
 
     pub(super) fn parse(mut value: &'a [u8]) -> io::Result<Self> {
-        let kind = value.try_get_u8().map_err(damaged)?;
+        let flags = value.try_get_u8().map_err(damaged)?;
         let appended_at = Timestamp(value.try_get_i64().map_err(damaged)?);
         let (&header, rest) =
             value.split_first_chunk().ok_or_else(|| damaged("an entry is cut short"))?;
         let header = Header(header);
-        let body = match kind {
-            INLINE if HEADER_BYTES + rest.len() == header.size() => Body::Inline(rest),
+        let body = match flags & !FOLLOWS_UNSYNCED {
+            0 if HEADER_BYTES + rest.len() == header.size() => Body::Inline(rest),
             IN_EXTENT if HEADER_BYTES <= header.size() => {
                 Body::InExtent(Position::from_number(number(rest)?))
             }
             _ => return Err(damaged("an entry is malformed")),
         };
-        Ok(Self { appended_at, header, body })
+        Ok(Self { appended_at, follows_unsynced: flags & FOLLOWS_UNSYNCED != 0, header, body })
     }
 }

@@ -72,16 +72,6 @@ pub(crate) struct SyncPolicy {
     pub(crate) within: Duration,
 }
 
-/// The memory that a batch lives in.
-#[derive(Default)]
-pub(crate) struct Backing {
-    /// Held until the batch is stored, which is what bounds the writer's queues.
-    pub(crate) lease: Option<Arc<Lease>>,
-    /// How much memory the batch keeps alive, for the tail cache to count. The batches of one
-    /// request share a buffer, so the first of them reports all of it.
-    pub(crate) pinned_bytes: usize,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Appended {
     pub(crate) base: Offset,
@@ -97,13 +87,13 @@ impl Log {
     }
 
     /// Gives `batch` the next offsets and queues it. Await [`Self::stored_up_to`] before telling
-    /// anyone that it is safe.
+    /// anyone that it is safe. `lease` is that of the request which the batch came in.
     pub(crate) fn append(
         &self,
         mut batch: Batch,
         epoch: LeaderEpoch,
         policy: SyncPolicy,
-        backing: Backing,
+        lease: Option<Arc<Lease>>,
     ) -> Result<Appended, LogError> {
         self.dir.check_online()?;
         let now = self.dir.env.wall_clock();
@@ -125,6 +115,7 @@ impl Log {
             max_timestamp: batch.header.max_timestamp(),
             duplicate: false,
         };
+        let follows_unsynced = head.has_unsynced_records();
         let sync = head.count_unsynced(batch.header.record_count() as u64, policy.after_records);
         // Queued under the lock, so that the writer sees this log's batches in offset order.
         self.dir.submit(Append {
@@ -136,7 +127,8 @@ impl Log {
             progress: head.summary.progress(),
             index_time: head.summary.is_time_index_point(),
             checkpoint: head.checkpoint_if_due(forget_before),
-            backing,
+            lease,
+            follows_unsynced,
             body_at: None,
             extents_end: Default::default(),
         });

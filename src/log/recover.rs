@@ -13,7 +13,7 @@ use super::format::{self, Body, Entry, Keys, Position, ReplicaId, state};
 use super::replica::Replica;
 use super::summary::Summary;
 use crate::batch::{Batch, HEADER_BYTES};
-use crate::store::{Family, Store, WriteBatch};
+use crate::store::{Family, Store, WriteBatch, damaged};
 use crate::types::PartitionId;
 
 pub(super) struct Recovery<'a> {
@@ -21,6 +21,7 @@ pub(super) struct Recovery<'a> {
     pub(super) extents: &'a Extents,
     /// Bodies before this position are known to be on disk.
     pub(super) synced: Position,
+    pub(super) accept_loss: bool,
     /// The cuts. They must be durable before anything is appended.
     pub(super) repairs: &'a mut WriteBatch,
 }
@@ -47,7 +48,11 @@ impl Recovery<'_> {
         self.store.try_scan(Family::Log, keys.range(), |_, value| {
             let entry = Entry::parse(value)?;
             // An older WAL file can lose its unsynced tail while a newer one survives.
-            is_torn = entry.header.base_offset() != summary.end || !self.has_its_body(&entry)?;
+            let has_gap = entry.header.base_offset() != summary.end;
+            if has_gap && !entry.follows_unsynced && !self.accept_loss {
+                return Err(damaged(format!("partition {partition} lacks offset {}", summary.end)));
+            }
+            is_torn = has_gap || !self.has_its_body(&entry)?;
             if is_torn {
                 return Ok(ControlFlow::Break(()));
             }

@@ -14,7 +14,7 @@ use crate::types::{Offset, PartitionId, Timestamp};
 /// A restart replays about this many entries of a log.
 const BATCHES_PER_CHECKPOINT: u64 = 256;
 /// A checkpoint lists every producer, so more producers make them rarer.
-const BATCHES_PER_PRODUCER: u64 = 16;
+const BATCHES_PER_PRODUCER: u64 = 8;
 
 pub(super) struct Replica {
     pub(super) id: ReplicaId,
@@ -32,7 +32,8 @@ pub(super) struct Head {
     pub(super) closed: bool,
     /// How many batches the log had when it was opened with nothing to replay, if it was.
     pub(super) clean_at: Option<u64>,
-    checkpointed_batches: u64,
+    /// How many batches the log will have at its next checkpoint.
+    checkpoint_due_at: u64,
     unsynced_records: u64,
 }
 
@@ -50,7 +51,7 @@ impl Replica {
             stored: watch::Sender::new(summary.progress()),
             head: Mutex::new(Head {
                 clean_at: (replayed == 0).then_some(summary.batches),
-                checkpointed_batches: summary.batches - replayed,
+                checkpoint_due_at: summary.batches - replayed + BATCHES_PER_CHECKPOINT,
                 summary,
                 closed: false,
                 unsynced_records: 0,
@@ -98,17 +99,23 @@ impl Head {
         sync
     }
 
+    pub(super) fn has_unsynced_records(&self) -> bool {
+        self.unsynced_records > 0
+    }
+
     pub(super) fn checkpoint_if_due(
         &mut self,
         forget_producers_before: Timestamp,
     ) -> Option<Vec<u8>> {
-        let interval =
-            BATCHES_PER_CHECKPOINT.max(BATCHES_PER_PRODUCER * self.summary.producers.len() as u64);
-        if self.summary.batches - self.checkpointed_batches < interval {
-            return None;
-        }
-        self.checkpointed_batches = self.summary.batches;
+        (self.summary.batches >= self.checkpoint_due_at)
+            .then(|| self.checkpoint(forget_producers_before))
+    }
+
+    pub(super) fn checkpoint(&mut self, forget_producers_before: Timestamp) -> Vec<u8> {
         self.summary.producers.forget_before(forget_producers_before);
-        Some(self.summary.encode())
+        let producers = self.summary.producers.len() as u64;
+        self.checkpoint_due_at =
+            self.summary.batches + BATCHES_PER_CHECKPOINT.max(BATCHES_PER_PRODUCER * producers);
+        self.summary.encode()
     }
 }

@@ -63,8 +63,9 @@ impl TailCache {
         Self { capacity, order: Mutex::default() }
     }
 
-    pub(super) fn insert(&self, replica: &Arc<Replica>, batch: Batch, pinned_bytes: usize) {
-        let weight = pinned_bytes + OVERHEAD_BYTES;
+    /// `slack_bytes` is other memory that the batch keeps alive.
+    pub(super) fn insert(&self, replica: &Arc<Replica>, batch: Batch, slack_bytes: usize) {
+        let weight = batch.size() + slack_bytes + OVERHEAD_BYTES;
         replica.tail.0.lock().push_back(batch);
         let mut order = self.order.lock();
         order.batches.push_back((replica.clone(), weight));

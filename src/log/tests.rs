@@ -12,8 +12,9 @@ use super::*;
 use crate::env::{Env, System, Tasks, fake};
 use crate::metrics::Metrics;
 use crate::store::memory::MemoryDisk;
-use crate::store::{Disk, LocalDisk};
+use crate::store::{Disk, Family, LocalDisk, WriteBatch};
 use crate::types::{BrokerId, ClusterId, DirectoryId, TopicId};
+use crate::wire::Budget;
 
 const SYNCED: SyncPolicy = SyncPolicy { after_records: 1, within: Duration::MAX };
 const UNSYNCED: SyncPolicy = SyncPolicy { after_records: u64::MAX, within: Duration::MAX };
@@ -49,6 +50,10 @@ impl Rig {
     }
 
     fn open(&self) -> Arc<LogDir> {
+        self.try_open().unwrap()
+    }
+
+    fn try_open(&self) -> std::io::Result<Arc<LogDir>> {
         let node = BrokerId(1);
         let claim = Claim::take(self.disk.clone(), &self.path, node).unwrap();
         let id = Uuid::from_u128(1);
@@ -59,7 +64,6 @@ impl Rig {
             holds_metadata: true,
         };
         LogDir::open(self.env.clone(), claim, identity, self.settings.clone(), &Metrics::default())
-            .unwrap()
     }
 
     /// Ends a run as a crash would, and starts the next.
@@ -90,12 +94,11 @@ async fn on_every_layout(test: impl AsyncFn(Rig)) {
 
 async fn create(dir: &Arc<LogDir>, count: i32) -> Vec<Log> {
     let topic = TopicId(Uuid::from_u128(7));
-    dir.create((0..count).map(|index| PartitionId { topic, index }).collect()).await.unwrap()
+    dir.create((0..count).map(|index| PartitionId { topic, index }).collect(), 0).await.unwrap()
 }
 
 fn append(log: &Log, batch: Batch, policy: SyncPolicy) -> Result<Appended, LogError> {
-    let backing = Backing { lease: None, pinned_bytes: batch.size() };
-    log.append(batch, LeaderEpoch(0), policy, backing)
+    log.append(batch, LeaderEpoch(0), policy, None)
 }
 
 async fn store(log: &Log, batch: Batch, policy: SyncPolicy) -> Appended {
@@ -232,7 +235,7 @@ async fn producers_and_epochs_are_remembered_from_checkpoints_and_entries() {
         let from = |producer, sequence| Batch::of(&[(0, b"v")]).sent_by(producer, 0, sequence);
         store(&logs[0], from(1, 0), SYNCED).await;
         for sequence in 0..300 {
-            logs[0].append(from(2, sequence), LeaderEpoch(4), SYNCED, Backing::default()).unwrap();
+            logs[0].append(from(2, sequence), LeaderEpoch(4), SYNCED, None).unwrap();
         }
         logs[0].stored_up_to(Offset(301)).await.unwrap();
 
@@ -278,6 +281,54 @@ async fn a_removed_log_is_gone_and_only_its_own_extents_with_it() {
         assert_eq!(create(&dir, 1).await[0].end(), Offset(0));
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_missing_entry_cuts_an_unsynced_log_and_stops_a_synced_one() {
+    for (policy, accept_loss, opens) in
+        [(UNSYNCED, false, true), (SYNCED, false, false), (SYNCED, true, true)]
+    {
+        let mut rig = Rig::in_memory(&Arc::default(), None);
+        rig.settings.accept_loss = accept_loss;
+        let dir = rig.open();
+        let log = create(&dir, 1).await.remove(0);
+        for value in [b"a", b"b", b"c"] {
+            store(&log, Batch::of(&[(0, value)]), policy).await;
+        }
+        let mut write = WriteBatch::default();
+        write.delete(Family::Log, &log.replica.id.entry_key(Offset(1)));
+        dir.store.write(&write).unwrap();
+        drop((dir, log));
+        match rig.try_open() {
+            Ok(dir) => assert!(opens && values(&dir.logs()[0]).await == [b"a"]),
+            Err(error) => assert!(!opens && error.to_string().contains("lacks offset 1")),
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_tail_cache_counts_the_whole_request_that_a_batch_keeps_alive() {
+    let logs = create(&Rig::in_memory(&Arc::default(), None).open(), 1).await;
+    for _ in 0..3 {
+        let mut lease = Lease::default();
+        Budget::new(1 << 20).bulk.grow(&mut lease, 3000).await;
+        let appended =
+            logs[0].append(Batch::of(&[(0, b"v")]), LeaderEpoch(0), SYNCED, Some(lease.into()));
+        logs[0].stored_up_to(appended.unwrap().end).await.unwrap();
+    }
+    let limit = ReadLimit { end: Offset(3), bytes: 1000, at_least_one: true };
+    let is_cached = |offset| logs[0].replica.tail.read(Offset(offset), limit).is_some();
+    assert_eq!([0, 1, 2].map(is_cached), [false, false, true]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn producers_that_send_once_do_not_pile_up() {
+    let logs = create(&Rig::in_memory(&Arc::default(), None).open(), 1).await;
+    for producer in 0..2000 {
+        store(&logs[0], Batch::of(&[(0, b"v")]).sent_by(producer, 0, 0), SYNCED).await;
+        tokio::time::advance(Duration::from_secs(600)).await;
+    }
+    assert!(logs[0].replica.head.lock().summary.producers.len() < 300);
 }
 
 #[tokio::test]

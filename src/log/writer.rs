@@ -4,18 +4,20 @@
 //! and the stages of successive commits overlap. When nothing else waits, one thread carries a
 //! commit through all three, which saves two hand-overs.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::format::{Entry, Position, state};
+use super::format::{Body, Entry, Position, state};
 use super::replica::Replica;
-use super::{Backing, LogDir, Progress};
+use super::{LogDir, Progress};
 use crate::batch::Batch;
 use crate::store::{Family, WriteBatch};
 use crate::types::Timestamp;
+use crate::wire::Lease;
 
 pub(super) struct Append {
     pub(super) replica: Arc<Replica>,
@@ -24,11 +26,13 @@ pub(super) struct Append {
     /// Whether the batch is synced before it counts as stored, and otherwise how soon after.
     pub(super) sync: bool,
     pub(super) sync_within: Duration,
+    pub(super) follows_unsynced: bool,
     /// The log's progress once this batch is stored.
     pub(super) progress: Progress,
     pub(super) index_time: bool,
     pub(super) checkpoint: Option<Vec<u8>>,
-    pub(super) backing: Backing,
+    /// Accounts for the request that the batch is a slice of. Holding it bounds the lanes.
+    pub(super) lease: Option<Arc<Lease>>,
     /// Set by the first stage: where the body went, and where the extents ended after its commit.
     pub(super) body_at: Option<Position>,
     pub(super) extents_end: Position,
@@ -133,10 +137,11 @@ impl LogDir {
 
         // Each log gets all its batches first and one wake-up afterwards.
         commit.sort_by_key(|append| append.replica.id);
+        let mut slack = slack_by_request(&commit);
         let mut commit = commit.into_iter().peekable();
-        while let Some(Append { replica, batch, progress, backing, .. }) = commit.next() {
-            self.tail_cache.insert(&replica, batch, backing.pinned_bytes);
-            drop(backing.lease);
+        while let Some(Append { replica, batch, progress, lease, .. }) = commit.next() {
+            let slack = lease.and_then(|lease| slack.remove(&Arc::as_ptr(&lease)));
+            self.tail_cache.insert(&replica, batch, slack.unwrap_or(0));
             if commit.peek().is_none_or(|next| next.replica.id != replica.id) {
                 replica
                     .stored
@@ -147,10 +152,25 @@ impl LogDir {
     }
 }
 
+/// A cached batch keeps its whole request alive. This gives the bytes of each request beside its
+/// batches in this commit: names, refused batches, and batches for other directories.
+fn slack_by_request(commit: &[Append]) -> BTreeMap<*const Lease, usize> {
+    let mut slack = BTreeMap::new();
+    for (lease, batch) in
+        commit.iter().filter_map(|append| Some((append.lease.as_ref()?, &append.batch)))
+    {
+        let bytes = slack.entry(Arc::as_ptr(lease)).or_insert(lease.bytes());
+        *bytes = bytes.saturating_sub(batch.size());
+    }
+    slack
+}
+
 impl Append {
     fn add_entries(&self, write: &mut WriteBatch) {
         let id = self.replica.id;
-        Entry::put(write, id, &self.batch, self.appended_at, self.body_at);
+        let body = self.body_at.map_or(Body::Inline(&self.batch.body[..]), Body::InExtent);
+        let Self { appended_at, follows_unsynced, .. } = *self;
+        Entry { appended_at, follows_unsynced, header: self.batch.header, body }.put(write, id);
         if self.index_time {
             let Progress { end, max_timestamp, .. } = self.progress;
             write.put(Family::Time, &id.time_key(max_timestamp), &[&end.0.to_be_bytes()]);

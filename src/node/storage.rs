@@ -53,13 +53,18 @@ impl Claims {
     pub(super) async fn start_quorum(&self, tasks: &Tasks) -> anyhow::Result<Quorum> {
         let (disk, home) = (self.disk.clone(), &self.claims[0]);
         let (path, create) = (home.path.join("raft"), home.identity.is_none());
-        let options = StoreOptions { families: quorum::FAMILIES, create, accept_loss: false };
+        let options = StoreOptions {
+            families: quorum::FAMILIES,
+            create,
+            accept_loss: self.config.accept_loss,
+        };
         let failed = format!("cannot open the metadata in {}", path.display());
         let store = self
             .env
-            .blocking(move || disk.open_store(&path, options))
-            .await
-            .context(failed.clone())?;
+            .blocking(move || {
+                disk.open_store(&path, options).map_err(|error| explain(&path, error))
+            })
+            .await?;
         Quorum::start(self.env.clone(), store, self.config.node_id, tasks).await.context(failed)
     }
 
@@ -87,7 +92,10 @@ impl Claims {
                 .env
                 .blocking(move || LogDir::open(env, claim, identity, settings, &metrics))
                 .await;
-            dirs.push(opened.map_err(|error| explain(&path, error))?);
+            let dir = opened.map_err(|error| explain(&path, error))?;
+            check_metadata_is_current(&dir, quorum.image().version, self.config.accept_loss)
+                .await?;
+            dirs.push(dir);
             ids.push(identity.directory);
         }
         Ok((dirs, ids))
@@ -119,6 +127,24 @@ impl Claims {
     }
 }
 
+/// Metadata that was restored from an older backup lacks the topics created since.
+async fn check_metadata_is_current(
+    dir: &Arc<LogDir>,
+    version: u64,
+    accept_loss: bool,
+) -> anyhow::Result<()> {
+    if dir.metadata_version() > version {
+        ensure!(
+            accept_loss,
+            "the metadata is older than data directory {}; restore both from one backup, \
+             or set log.recovery.accept.loss=true to delete the topics that the metadata lacks",
+            dir.path().display()
+        );
+        dir.create(Vec::new(), version).await?;
+    }
+    Ok(())
+}
+
 fn explain(path: &Path, error: io::Error) -> anyhow::Error {
     let advice = match error.kind() {
         io::ErrorKind::InvalidData => {
@@ -126,5 +152,5 @@ fn explain(path: &Path, error: io::Error) -> anyhow::Error {
         }
         _ => "",
     };
-    anyhow!("cannot open data directory {}: {error}{advice}", path.display())
+    anyhow!("cannot open {}:  {error}{advice}", path.display())
 }

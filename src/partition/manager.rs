@@ -1,6 +1,7 @@
 //! Follows the metadata: creates and removes logs to match each image, then publishes a view.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use anyhow::bail;
@@ -26,18 +27,24 @@ impl Partitions {
         mut images: watch::Receiver<Arc<Image>>,
         tasks: &Tasks,
     ) -> anyhow::Result<Self> {
-        let mut logs = BTreeMap::new();
-        for log in dirs.iter().flat_map(LogDir::logs) {
-            if let Some(twin) = logs.insert(log.partition(), log) {
-                bail!(
-                    "partition {} is in two data directories; remove the stale one from log.dirs",
-                    twin.partition()
-                );
+        let image = images.borrow_and_update().clone();
+        let mut stored: Vec<_> = dirs.iter().flat_map(LogDir::logs).collect();
+        stored.sort_by_key(|log| std::cmp::Reverse(log.stored().bytes));
+        let (mut logs, mut strays) = (BTreeMap::new(), Vec::new());
+        for log in stored {
+            let (id, is_empty) = (log.partition(), log.stored().bytes == 0);
+            match logs.entry(id) {
+                // The last run ended before it had carried out this deletion.
+                _ if !image.topics.contains_key(&id.topic) => strays.push(log),
+                Entry::Vacant(place) => drop(place.insert(log)),
+                // Its directory failed while it was being created, and another took its place.
+                Entry::Occupied(_) if is_empty => strays.push(log),
+                Entry::Occupied(_) => bail!("partition {id} has records in two of log.dirs"),
             }
         }
-        let image = images.borrow_and_update().clone();
-        let is_stray = |id: &PartitionId, _: &mut Log| !image.topics.contains_key(&id.topic);
-        let strays: Vec<_> = logs.extract_if(.., is_stray).map(|(_, log)| log).collect();
+        if !strays.is_empty() {
+            tracing::info!(logs = strays.len(), "removing logs that the metadata no longer has");
+        }
         let mut manager = Manager { config, dirs, logs, view: View::default() };
         manager.remove(&strays).await;
 
@@ -131,7 +138,7 @@ impl Manager {
             }
         }
         for (dir, _, share) in shares.into_iter().filter(|(_, _, share)| !share.is_empty()) {
-            let created = dir.create(share).await.unwrap_or_default();
+            let created = dir.create(share, self.view.image.version).await.unwrap_or_default();
             self.logs.extend(created.into_iter().map(|log| (log.partition(), log)));
         }
     }

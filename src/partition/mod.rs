@@ -13,8 +13,9 @@ use std::sync::Arc;
 
 use crate::batch::{Batch, BatchError, TimestampType};
 use crate::config::TopicConfig;
-use crate::log::{Appended, Backing, Chunk, Log, LogError, ReadLimit, SyncPolicy};
+use crate::log::{Appended, Chunk, Log, LogError, ReadLimit, SyncPolicy};
 use crate::types::{LeaderEpoch, Offset, Timestamp};
+use crate::wire::Lease;
 pub(crate) use fetch::{FetchLimits, Fetched, Wanted, fetch};
 pub(crate) use manager::Partitions;
 pub(crate) use offsets::OffsetQuery;
@@ -70,13 +71,13 @@ impl Partition {
     pub(crate) fn append(
         &self,
         batch: Batch,
-        backing: Backing,
+        lease: Option<Arc<Lease>>,
     ) -> Result<Appended, PartitionError> {
         let policy = SyncPolicy {
             after_records: self.config.sync_after_records,
             within: self.config.sync_within,
         };
-        Ok(self.log.append(batch, self.epoch, policy, backing)?)
+        Ok(self.log.append(batch, self.epoch, policy, lease)?)
     }
 
     /// Waits until the high watermark reaches `end`.

@@ -56,6 +56,10 @@ impl RaftStore {
         self.write_synced(setting(key, value)).await
     }
 
+    pub(super) async fn flush(&self) -> io::Result<()> {
+        self.run(|store| store.flush()).await
+    }
+
     async fn write_synced(&self, write: WriteBatch) -> io::Result<()> {
         self.run(move |store| store.write_synced(&write)).await
     }
@@ -135,10 +139,11 @@ impl RaftLogStorage<Types> for RaftStore {
         self.put(VOTE, vote).await
     }
 
-    /// This needs no sync of its own: an older value only means that a restart learns it anew.
     async fn save_committed(&mut self, committed: Option<LogIdOf<Types>>) -> io::Result<()> {
-        let Some(committed) = committed else { return Ok(()) };
-        self.run(move |store| store.write(&setting(COMMITTED, &committed))).await
+        match committed {
+            Some(committed) => self.put(COMMITTED, &committed).await,
+            None => Ok(()),
+        }
     }
 
     async fn read_committed(&mut self) -> io::Result<Option<LogIdOf<Types>>> {

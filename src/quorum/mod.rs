@@ -64,6 +64,7 @@ pub(crate) struct Quorum {
     raft: openraft::Raft<Types, Machine>,
     image: watch::Receiver<Arc<Image>>,
     turn: Arc<Mutex<()>>,
+    store: RaftStore,
 }
 
 impl Quorum {
@@ -82,7 +83,7 @@ impl Quorum {
             raft_id,
             Arc::new(raft_config()?),
             network::NoPeers,
-            store,
+            store.clone(),
             machine,
         )
         .await?;
@@ -103,7 +104,7 @@ impl Quorum {
                 .await;
             Ok(stopped?.running_state?)
         });
-        Ok(Self { raft, image, turn: Arc::default() })
+        Ok(Self { raft, image, turn: Arc::default(), store })
     }
 
     pub(crate) fn watch_image(&self) -> watch::Receiver<Arc<Image>> {
@@ -137,7 +138,8 @@ impl Quorum {
     }
 
     pub(crate) async fn stop(&self) -> anyhow::Result<()> {
-        self.raft.shutdown().await.context("cannot stop the metadata quorum")
+        self.raft.shutdown().await.context("cannot stop the metadata quorum")?;
+        self.store.flush().await.context("cannot close the metadata")
     }
 }
 

@@ -139,6 +139,21 @@ fn damage_inside_the_wal_needs_consent() {
 }
 
 #[test]
+fn no_flipped_byte_or_zeroed_header_in_the_wal_goes_unnoticed() {
+    let refuses = |harm: &dyn Fn(&mut Vec<u8>)| {
+        let (_home, dir) = with_harmed_wal(harm);
+        LocalDisk
+            .open_store(&dir, OPTIONS)
+            .is_err_and(|error| error.kind() == io::ErrorKind::InvalidData)
+    };
+    // The first two records, headers included.
+    for at in 0..50 {
+        assert!(refuses(&|bytes| bytes[at] ^= 0xff), "byte {at}");
+    }
+    assert!(refuses(&|bytes| bytes[..7].fill(0)));
+}
+
+#[test]
 fn an_idle_family_does_not_pin_the_wal() {
     let home = tempfile::tempdir().unwrap();
     let store = lettered(&LocalDisk, home.path());

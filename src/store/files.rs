@@ -27,6 +27,9 @@ impl Disk for LocalDisk {
         }
         // RocksDB would leave a lock and a log file in the place of a store that is missing.
         fs::metadata(dir)?;
+        if !options.accept_loss {
+            super::wal::check_logs_in(dir)?;
+        }
         Ok(Arc::new(Rocks::open(dir, options)?))
     }
 
@@ -119,5 +122,9 @@ impl File for fs::File {
 
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
+    }
+
+    fn drop_cache(&self, offset: u64) -> io::Result<()> {
+        Ok(rustix::fs::fadvise(self, offset, None, rustix::fs::Advice::DontNeed)?)
     }
 }

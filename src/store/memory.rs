@@ -162,6 +162,10 @@ struct FileState {
 }
 
 impl File for MemoryFile {
+    fn drop_cache(&self, _: u64) -> io::Result<()> {
+        Ok(())
+    }
+
     fn append(&self, slices: &mut [IoSlice]) -> io::Result<()> {
         slices.iter().for_each(|slice| self.state.lock().bytes.extend_from_slice(slice));
         Ok(())

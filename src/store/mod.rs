@@ -9,6 +9,7 @@ mod files;
 #[cfg(test)]
 pub(crate) mod memory;
 mod rocks;
+mod wal;
 
 use std::any::Any;
 use std::io::{self, IoSlice};
@@ -56,6 +57,10 @@ pub(crate) trait File: Send + Sync {
     fn read(&self, offset: u64, length: usize) -> io::Result<Bytes>;
 
     fn sync(&self) -> io::Result<()>;
+
+    /// Makes reads from `offset` on come from the device. After a failed sync, the kernel's cache
+    /// can go on showing bytes that never got there.
+    fn drop_cache(&self, offset: u64) -> io::Result<()>;
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -91,6 +96,11 @@ pub(crate) trait Store: Send + Sync {
 
     /// Makes every earlier write durable. What a store holds when it opens is durable too.
     fn sync(&self) -> io::Result<()>;
+
+    /// Like `sync`, and leaves the next open nothing to replay.
+    fn flush(&self) -> io::Result<()> {
+        self.sync()
+    }
 }
 
 impl dyn Store {

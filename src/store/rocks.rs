@@ -90,9 +90,13 @@ impl Rocks {
         {
             return Ok(());
         }
+        self.flush_memtables(false)
+    }
+
+    fn flush_memtables(&self, wait: bool) -> io::Result<()> {
         self.range_deletes.store(0, Ordering::Relaxed);
         let mut options = FlushOptions::default();
-        options.set_wait(false);
+        options.set_wait(wait);
         let flush = |&family| self.db.flush_cf_opt(&self.handle(family), &options);
         self.families.iter().try_for_each(flush).map_err(to_io)
     }
@@ -149,6 +153,11 @@ impl Store for Rocks {
 
     fn sync(&self) -> io::Result<()> {
         self.db.flush_wal(true).map_err(to_io)
+    }
+
+    fn flush(&self) -> io::Result<()> {
+        self.sync()?;
+        self.flush_memtables(true)
     }
 }
 

@@ -45,6 +45,7 @@ impl Pool {
 
     /// Adds `bytes` to a lease of this pool, waiting for room.
     pub(crate) async fn grow(&self, lease: &mut Lease, bytes: usize) {
+        lease.bytes += bytes;
         if lease.overdraft.is_some() {
             return;
         }
@@ -65,13 +66,19 @@ impl Pool {
 /// A share of a pool, given back on drop.
 #[derive(Debug, Default)]
 pub(crate) struct Lease {
+    bytes: usize,
     permit: Option<OwnedSemaphorePermit>,
     overdraft: Option<OwnedMutexGuard<()>>,
 }
 
 impl Lease {
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     /// Gives back whatever exceeds `bytes`.
     pub(crate) fn shrink_to(&mut self, bytes: usize) {
+        self.bytes = self.bytes.min(bytes);
         if let Some(permit) = &mut self.permit {
             drop(permit.split(permit.num_permits().saturating_sub(bytes)));
         }
