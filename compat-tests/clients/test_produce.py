@@ -10,7 +10,7 @@ from clients.samples import plain, without_times
 
 TOO_LARGE = {
     "kcat": "Broker: Message size too large",
-    "java": "RecordTooLargeException: The request included a message larger than the max",
+    "java": "RecordTooLargeException: .*(larger than the max|raise max.message.bytes)",
     "confluent-kafka": "Broker: Message size too large",
     "kafka-python": "MessageSizeTooLargeError",
     "franz-go": "MESSAGE_TOO_LARGE",

@@ -1,6 +1,8 @@
 //! Conversions between the wire's values and ours.
 
+use std::collections::HashMap;
 use std::hash::Hash;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::ensure;
@@ -11,8 +13,7 @@ use crate::group::Caller;
 use crate::partition::TopicRef;
 use crate::types::{BrokerId, TopicId};
 
-/// How many groups or config resources a request may name. The reply for each can be large.
-const MAX_SUBJECTS: usize = 50_000;
+const MAX_REPEATS: usize = 4;
 
 pub(super) fn wire<T: From<StrBytes>>(text: impl ToString) -> T {
     StrBytes::from_string(text.to_string()).into()
@@ -36,8 +37,15 @@ pub(super) fn caller(
     Ok(Caller { member_id: name(member_id)?, instance_id: optional_name(instance_id)? })
 }
 
-pub(super) fn topic_ref(by_id: bool, name: &str, id: uuid::Uuid) -> TopicRef {
-    if by_id { TopicRef::Id(TopicId(id)) } else { TopicRef::Name(name.into()) }
+/// A name that is merely invalid gets its own error. But a name is looked up once for each of its
+/// partitions, so one far beyond the limit is refused outright.
+pub(super) fn topic_name(name: &str) -> anyhow::Result<Arc<str>> {
+    ensure!(name.len() <= 1024, "a topic's name has {} bytes", name.len());
+    Ok(name.into())
+}
+
+pub(super) fn topic_ref(by_id: bool, name: &str, id: uuid::Uuid) -> anyhow::Result<TopicRef> {
+    Ok(if by_id { TopicRef::Id(TopicId(id)) } else { TopicRef::Name(topic_name(name)?) })
 }
 
 pub(super) fn broker_ids(raw: &[kafka_protocol::messages::BrokerId]) -> Vec<BrokerId> {
@@ -52,8 +60,17 @@ pub(super) fn size(raw: i32) -> usize {
     raw.try_into().unwrap_or(0)
 }
 
-pub(super) fn check_subject_count(count: usize) -> anyhow::Result<()> {
-    ensure!(count <= MAX_SUBJECTS, "it names {count} subjects, and the limit is {MAX_SUBJECTS}");
+/// Kafka answers a subject as often as it is named. The answer can be far larger than the name,
+/// so without a limit a small request could ask for gigabytes.
+pub(super) fn check_repeats<K: Hash + Eq>(
+    subjects: impl IntoIterator<Item = K>,
+) -> anyhow::Result<()> {
+    let mut counts = HashMap::new();
+    for subject in subjects {
+        let count: &mut usize = counts.entry(subject).or_default();
+        *count += 1;
+        ensure!(*count <= MAX_REPEATS, "it names one subject more than {MAX_REPEATS} times");
+    }
     Ok(())
 }
 

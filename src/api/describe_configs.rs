@@ -9,7 +9,7 @@ use kafka_protocol::messages::describe_configs_response::{
 use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 use kafka_protocol::protocol::StrBytes;
 
-use super::convert::{check_subject_count, wire};
+use super::convert::{check_repeats, wire};
 use super::errors::{error_code, error_message};
 use super::request::{Outcome, Request};
 use crate::config::{Described, Kind, Source};
@@ -19,7 +19,7 @@ const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
 
 pub(super) async fn handle(cx: Request<'_>, request: DescribeConfigsRequest) -> Outcome {
-    check_subject_count(request.resources.len())?;
+    check_repeats(request.resources.iter().map(|each| (each.resource_type, &each.resource_name)))?;
     let results = request.resources.iter().map(|resource| {
         let found = settings_of(&cx, resource);
         let keys: HashSet<_> =
@@ -55,9 +55,7 @@ fn settings_of(
         }
         // This asks for the settings that were changed for all brokers at run time.
         (BROKER, "") => Ok(Vec::new()),
-        (BROKER, id) if id.parse() == Ok(config.node_id.0) => {
-            Ok(config.describe_broker().collect())
-        }
+        (BROKER, id) if id == config.node_id.to_string() => Ok(config.describe_broker().collect()),
         (BROKER, _) => Err(TopicError::Request("The resource's name is not this broker's id.")),
         _ => Err(TopicError::Request("Only topics and brokers have settings.")),
     }

@@ -3,7 +3,7 @@
 use kafka_protocol::messages::describe_groups_response::{DescribedGroup, DescribedGroupMember};
 use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
 
-use super::convert::{check_subject_count, name, wire};
+use super::convert::{check_repeats, name, wire};
 use super::errors::KafkaError;
 use super::request::{Outcome, Request};
 use crate::group::{Description, GroupError};
@@ -12,7 +12,7 @@ use crate::group::{Description, GroupError};
 const ALL_GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
 
 pub(super) async fn handle(cx: Request<'_>, request: DescribeGroupsRequest) -> Outcome {
-    check_subject_count(request.groups.len())?;
+    check_repeats(&request.groups)?;
     let (groups, version, with_operations) =
         (&cx.services.groups, cx.version(), request.include_authorized_operations);
     let mut answers = Vec::new();

@@ -20,13 +20,13 @@ use crate::partition::{
 use crate::types::{LeaderEpoch, Offset};
 use crate::wire::RECORDS_PLACEHOLDER;
 
-/// A waiting fetch holds budget. An early empty reply only makes the client ask again.
+/// A fetch waits on the view that it began with. An early empty reply makes the client ask again.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const READ_COMMITTED: i8 = 1;
 
 pub(super) async fn handle(cx: Request<'_>, request: FetchRequest) -> Outcome {
     let round =
-        match cx.services.fetch_sessions.begin(session_request(&request, cx.version() >= 13)) {
+        match cx.services.fetch_sessions.begin(session_request(&request, cx.version() >= 13)?) {
             Ok(round) => round,
             Err(error) => return cx.reply(FetchResponse::default().with_error_code(error.code())),
         };
@@ -37,7 +37,7 @@ pub(super) async fn handle(cx: Request<'_>, request: FetchRequest) -> Outcome {
             + millis(request.max_wait_ms).unwrap_or_default().min(LONGEST_WAIT),
     };
     let lists_aborted = request.isolation_level == READ_COMMITTED;
-    let (services, envelope, request_lease) = (cx.services.clone(), cx.envelope, cx.lease);
+    let (services, envelope) = (cx.services.clone(), cx.envelope);
 
     envelope.pending(async move {
         let view = services.partitions.view();
@@ -60,36 +60,36 @@ pub(super) async fn handle(cx: Request<'_>, request: FetchRequest) -> Outcome {
                 topic.partitions.push(data.with_aborted_transactions(lists_aborted.then(Vec::new)));
             }
         }
-        drop(request_lease);
+
         envelope.frame(&response, records, lease).map(Some)
     })
 }
 
-fn session_request(request: &FetchRequest, uses_topic_ids: bool) -> SessionRequest {
+fn session_request(request: &FetchRequest, uses_topic_ids: bool) -> anyhow::Result<SessionRequest> {
     let epoch = |raw: i32| (raw >= 0).then_some(LeaderEpoch(raw));
-    let wanted = request.topics.iter().flat_map(|topic| {
-        let name = topic_ref(uses_topic_ids, &topic.topic, topic.topic_id);
-        topic.partitions.iter().map(move |partition| Wanted {
+    let (mut wanted, mut forgotten) = (Vec::new(), Vec::new());
+    for topic in &request.topics {
+        let name = topic_ref(uses_topic_ids, &topic.topic, topic.topic_id)?;
+        wanted.extend(topic.partitions.iter().map(|partition| Wanted {
             topic: name.clone(),
             index: partition.partition,
             offset: Offset(partition.fetch_offset),
             max_bytes: size(partition.partition_max_bytes),
             current_epoch: epoch(partition.current_leader_epoch),
             last_fetched_epoch: epoch(partition.last_fetched_epoch),
-        })
-    });
-    let forgotten = request.forgotten_topics_data.iter().flat_map(|topic| {
-        let name = topic_ref(uses_topic_ids, &topic.topic, topic.topic_id);
-        topic.partitions.iter().map(move |&index| (name.clone(), index))
-    });
-    let (id, epoch) = (request.session_id, request.session_epoch);
-    SessionRequest {
-        id,
-        epoch,
-        uses_topic_ids,
-        wanted: wanted.collect(),
-        forgotten: forgotten.collect(),
+        }));
     }
+    for topic in &request.forgotten_topics_data {
+        let name = topic_ref(uses_topic_ids, &topic.topic, topic.topic_id)?;
+        forgotten.extend(topic.partitions.iter().map(|&index| (name.clone(), index)));
+    }
+    Ok(SessionRequest {
+        id: request.session_id,
+        epoch: request.session_epoch,
+        uses_topic_ids,
+        wanted,
+        forgotten,
+    })
 }
 
 /// The batches go to `records`, from where the encoder takes them without a copy.

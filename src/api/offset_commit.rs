@@ -6,7 +6,7 @@ use kafka_protocol::messages::offset_commit_response::{
 };
 use kafka_protocol::messages::{OffsetCommitRequest, OffsetCommitResponse};
 
-use super::convert::{caller, name, wire};
+use super::convert::{caller, check_repeats, name, wire};
 use super::errors::{KafkaError, error_code};
 use super::request::{Outcome, Request};
 use crate::group::{CommitRequest, Committed, GroupError};
@@ -49,6 +49,7 @@ pub(super) async fn handle(cx: Request<'_>, request: OffsetCommitRequest) -> Out
         return cx.reply(response);
     }
 
+    check_repeats(offsets.iter().map(|(topic, index, _)| (topic, index)))?;
     let count = offsets.len();
     let commit = CommitRequest {
         group: name(&request.group_id)?,

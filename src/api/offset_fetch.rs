@@ -8,7 +8,7 @@ use kafka_protocol::messages::offset_fetch_response::{
 };
 use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse};
 
-use super::convert::{check_subject_count, name, wire};
+use super::convert::{check_repeats, name, topic_name, wire};
 use super::errors::error_code;
 use super::request::{Outcome, Request};
 use crate::coordinator::Answer;
@@ -44,14 +44,14 @@ pub(super) async fn handle(cx: Request<'_>, request: OffsetFetchRequest) -> Outc
     if cx.version() < 8 {
         return one_group(cx, request).await;
     }
-    check_subject_count(request.groups.len())?;
+    check_repeats(request.groups.iter().map(|group| &group.group_id))?;
     let mut answers = Vec::new();
     for group in request.groups {
         let id = name(&group.group_id)?;
         let asked = group.topics.map(|all| {
             all.into_iter().map(|each| (each.name.to_string(), each.partition_indexes)).collect()
         });
-        answers.push((id.clone(), ask(&cx, id, asked).await));
+        answers.push((id.clone(), ask(&cx, id, asked).await?));
     }
     cx.reply_later(async {
         let mut response = OffsetFetchResponse::default();
@@ -77,7 +77,7 @@ async fn one_group(cx: Request<'_>, request: OffsetFetchRequest) -> Outcome {
     let asked: Asked = request.topics.map(|all| {
         all.into_iter().map(|each| (each.name.to_string(), each.partition_indexes)).collect()
     });
-    let answer = ask(&cx, name(&request.group_id)?, asked.clone()).await;
+    let answer = ask(&cx, name(&request.group_id)?, asked.clone()).await?;
     cx.reply_later(async move {
         let result = answer.result().await;
         let code = error_code(&result);
@@ -95,13 +95,20 @@ async fn one_group(cx: Request<'_>, request: OffsetFetchRequest) -> Outcome {
     })
 }
 
-async fn ask(cx: &Request<'_>, group: String, asked: Asked) -> Answer<Result<Offsets, GroupError>> {
+async fn ask(
+    cx: &Request<'_>,
+    group: String,
+    asked: Asked,
+) -> anyhow::Result<Answer<Result<Offsets, GroupError>>> {
+    let topics = asked.as_deref().unwrap_or_default();
+    topics.iter().try_for_each(|(topic, _)| topic_name(topic).map(drop))?;
+    check_repeats(
+        topics.iter().flat_map(|(topic, indexes)| indexes.iter().map(move |index| (topic, index))),
+    )?;
+
     let (groups, image) = (&cx.services.groups, cx.services.partitions.view().image.clone());
-    groups
-        .ask(groups.partition_of(&group), move |groups, _| {
-            Ok(look_up(groups, &image, &group, asked))
-        })
-        .await
+    let index = groups.partition_of(&group);
+    Ok(groups.ask(index, move |groups, _| Ok(look_up(groups, &image, &group, asked))).await)
 }
 
 fn look_up(groups: &Groups, image: &Image, group: &str, asked: Asked) -> Offsets {

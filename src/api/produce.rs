@@ -1,11 +1,14 @@
 //! Produce. v7 allows zstd, v8 names the bad records of a batch, v13 addresses topics by id.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::bail;
+use bytes::Bytes;
 use indexmap::IndexMap;
 use kafka_protocol::ResponseError as Code;
-use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
+use tokio::time::Instant;
+
 use kafka_protocol::messages::produce_response::{
     BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
 };
@@ -17,10 +20,11 @@ use super::request::{Outcome, Request};
 use crate::batch::{Batch, BatchError, Codec};
 use crate::log::Appended;
 use crate::metadata::Topic;
-use crate::partition::{Partition, PartitionError, View};
+use crate::partition::{Partition, PartitionError, TopicRef};
 use crate::types::is_internal_topic;
+use crate::wire::Lease;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 enum ProduceError {
     #[error(transparent)]
     Refused(#[from] Refusal),
@@ -40,19 +44,29 @@ impl KafkaError for ProduceError {
     }
 }
 
-/// The topics of a request, each with a `T` for every partition, or why that one failed.
-type Staged<T> = Vec<(TopicProduceResponse, Vec<(i32, Result<(Partition, T), ProduceError>)>)>;
+/// Decompressing many batches takes long, and other connections share the thread.
+const LONGEST_TURN: Duration = Duration::from_millis(1);
 
-pub(super) async fn handle(cx: Request<'_>, request: ProduceRequest) -> Outcome {
-    let view = cx.services.partitions.view();
+/// A `T` for each partition of a topic, or why that one failed.
+type Staged<T> = Vec<(i32, Result<(Partition, T), ProduceError>)>;
+
+pub(super) async fn handle(mut cx: Request<'_>, request: ProduceRequest) -> Outcome {
+    // Like Kafka, take the last of a partition that is named twice.
+    let mut sent: IndexMap<TopicRef, IndexMap<i32, Bytes>> = IndexMap::new();
+    for topic in request.topic_data {
+        let batches = topic
+            .partition_data
+            .into_iter()
+            .map(|data| (data.index, data.records.unwrap_or_default()));
+        sent.entry(topic_ref(cx.version() >= 13, &topic.name, topic.topic_id)?)
+            .or_default()
+            .extend(batches);
+    }
     // Checking everything first lets the appends follow each other closely, into one commit.
-    let admitted = request
-        .topic_data
-        .into_iter()
-        .map(|topic| admit_topic(&cx, &view, request.acks, topic))
-        .collect();
-    let envelope = cx.envelope;
-    let appended = append(cx, admitted);
+    let admitted = admit_all(&mut cx, request.acks, sent).await;
+    let (envelope, lease) = (cx.envelope, Arc::new(cx.lease));
+    let appended: Vec<_> =
+        admitted.into_iter().map(|(topic, batches)| (topic, append(batches, &lease))).collect();
 
     if request.acks == 0 {
         // The client reads no reply, so only a closed connection can tell it to look again.
@@ -67,7 +81,11 @@ pub(super) async fn handle(cx: Request<'_>, request: ProduceRequest) -> Outcome 
     }
     envelope.reply_later(async {
         let mut response = ProduceResponse::default();
-        for (mut topic, partitions) in appended {
+        for (topic, partitions) in appended {
+            let mut topic = match topic {
+                TopicRef::Name(name) => TopicProduceResponse::default().with_name(wire(name)),
+                TopicRef::Id(id) => TopicProduceResponse::default().with_topic_id(id.0),
+            };
             for (index, appended) in partitions {
                 topic
                     .partition_responses
@@ -79,42 +97,45 @@ pub(super) async fn handle(cx: Request<'_>, request: ProduceRequest) -> Outcome 
     })
 }
 
-fn admit_topic(
-    cx: &Request<'_>,
-    view: &View,
+async fn admit_all(
+    cx: &mut Request<'_>,
     acks: i16,
-    sent: TopicProduceData,
-) -> <Staged<Batch> as IntoIterator>::Item {
-    let topic = view.topic(&topic_ref(cx.version() >= 13, &sent.name, sent.topic_id));
-    let mut partitions = sent.partition_data;
-    if !partitions.is_sorted_by(|a, b| a.index < b.index) {
-        // Like Kafka, take the last of a partition that is named twice.
-        partitions =
-            IndexMap::<_, _>::from_iter(partitions.into_iter().map(|data| (data.index, data)))
-                .into_values()
-                .collect();
+    sent: IndexMap<TopicRef, IndexMap<i32, Bytes>>,
+) -> Vec<(TopicRef, Staged<Batch>)> {
+    let view = cx.services.partitions.view();
+    let mut turn_began = Instant::now();
+    let mut topics = Vec::with_capacity(sent.len());
+    for (name, batches) in sent {
+        let topic = view.topic(&name).map_err(ProduceError::from);
+        let mut admitted = Vec::with_capacity(batches.len());
+        for (index, records) in batches {
+            let sent_bytes = records.len();
+            let result = topic
+                .clone()
+                .and_then(|topic| admit(cx, view.partition(topic, index)?, topic, acks, records));
+            // The topic's codec may have made the batch larger.
+            let growth =
+                result.as_ref().map_or(0, |(_, batch)| batch.size().saturating_sub(sent_bytes));
+            cx.services.budget.bulk.grow(&mut cx.lease, growth).await;
+            admitted.push((index, result));
+            if turn_began.elapsed() > LONGEST_TURN {
+                tokio::task::yield_now().await;
+                turn_began = Instant::now();
+            }
+        }
+        topics.push((name, admitted));
     }
-    let admitted = partitions.into_iter().map(|data| {
-        (data.index, topic.map_err(Into::into).and_then(|topic| admit(cx, view, topic, acks, data)))
-    });
-    // A copy of the name lets the frame go as soon as its batches are stored.
-    (
-        TopicProduceResponse::default()
-            .with_name(wire(sent.name.as_str()))
-            .with_topic_id(sent.topic_id),
-        admitted.collect(),
-    )
+    topics
 }
 
 fn admit(
     cx: &Request<'_>,
-    view: &View,
+    partition: &Partition,
     topic: &Topic,
     acks: i16,
-    data: PartitionProduceData,
+    records: Bytes,
 ) -> Result<(Partition, Batch), ProduceError> {
-    let partition = view.partition(topic, data.index)?;
-    let batch = Batch::from_produce(data.records.unwrap_or_default())?;
+    let batch = Batch::from_produce(records)?;
     let refusal = if cx.version() < 7 && batch.header.codec() == Ok(Codec::Zstd) {
         Refusal(Code::UnsupportedCompressionType, "zstd needs version 7 of Produce.")
     } else if batch.header.is_transactional() {
@@ -129,22 +150,12 @@ fn admit(
     Err(refusal.into())
 }
 
-fn append(cx: Request<'_>, admitted: Staged<Batch>) -> Staged<Appended> {
-    let lease = Arc::new(cx.lease);
+fn append(admitted: Staged<Batch>, lease: &Arc<Lease>) -> Staged<Appended> {
     let append = |(partition, batch): (Partition, Batch)| {
         let appended = partition.append(batch, Some(lease.clone()))?;
         Ok((partition, appended))
     };
-    let topics = admitted.into_iter().map(|(topic, partitions)| {
-        (
-            topic,
-            partitions
-                .into_iter()
-                .map(|(index, admitted)| (index, admitted.and_then(append)))
-                .collect(),
-        )
-    });
-    topics.collect()
+    admitted.into_iter().map(|(index, admitted)| (index, admitted.and_then(append))).collect()
 }
 
 async fn acknowledge(

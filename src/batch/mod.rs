@@ -27,7 +27,7 @@ pub(crate) struct Batch {
     pub(crate) body: Bytes,
 }
 
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum BatchError {
     #[error("the batch is corrupt: {0}")]
     Corrupt(&'static str),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use java_properties::{LineContent, PropertiesIter};
 
 use super::foreign::{Foreign, classify};
@@ -83,18 +83,24 @@ impl Sources {
     }
 
     fn set(&mut self, name: &str, value: &str, origin: String) {
-        let name = match name.trim() {
-            "broker.id" => "node.id",
-            name => name,
-        };
+        let name = name.trim();
         self.given.insert(name.to_owned(), Given { value: value.trim().to_owned(), origin });
     }
 
-    pub(super) fn check(self) -> anyhow::Result<(Values, Remarks)> {
+    pub(super) fn check(mut self) -> anyhow::Result<(Values, Remarks)> {
+        if let Some(alias) = self.given.remove("broker.id") {
+            let origin = alias.origin.clone();
+            let differs = self.given.get("node.id").is_some_and(|given| given.value != alias.value);
+            ensure!(!differs, "bad setting broker.id ({origin}): it differs from node.id");
+            self.given.insert("node.id".to_owned(), alias);
+        }
         let (mut values, mut remarks) = (Values::default(), Remarks::default());
         for (name, Given { value, origin }) in self.given {
             if let Some(setting @ Setting { broker: Some(name), .. }) = Setting::of_broker(&name) {
-                let checked = setting.check(&value);
+                let checked = match value.contains("${") {
+                    true => Err("klamm has no config providers to fill in ${...}".to_owned()),
+                    false => setting.check(&value),
+                };
                 let checked = checked
                     .map_err(|why| anyhow!("bad setting {name}={value:?} ({origin}): {why}"))?;
                 values.0.insert(name, checked);

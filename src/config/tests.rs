@@ -83,7 +83,7 @@ fn flags_beat_the_environment_which_beats_the_file() {
     let variables = [
         ("KLAMM_NUM_PARTITIONS", "\"3\""),
         ("KAFKA_NUM_PARTITIONS", "2"),
-        ("KAFKA_BROKER_ID", "2"),
+        ("KAFKA_NODE_ID", "2"),
         ("KAFKA_HEAP_OPTS", "-Xmx1g"),
     ];
     sources.add_environment(&variables.map(|(name, value)| (name.to_owned(), value.to_owned())));
@@ -109,10 +109,17 @@ fn what_cannot_be_honoured_stops_the_start() {
         ("listener.name.outside.plain.sasl.jaas.config=secret", "security setting"),
         ("controller.quorum.voters=1@a:1,2@b:1", "cluster of one"),
         ("process.roles=broker", "cluster of one"),
+        ("log.dirs=${env:DATA}", "no config providers"),
     ] {
         let error = Config::with(&[setting]).unwrap_err().to_string();
         assert!(error.contains(expected) && !error.contains("secret"), "{setting}: {error}");
     }
+}
+
+#[test]
+fn broker_id_stands_for_node_id_but_may_not_contradict_it() {
+    assert_eq!(Config::with(&["broker.id=4"]).unwrap().node_id, BrokerId(4));
+    assert!(Config::with(&["broker.id=4", "node.id=5"]).is_err());
 }
 
 #[test]

@@ -16,8 +16,9 @@ use crate::types::Offset;
 const LOAD_BYTES: usize = 1 << 20;
 /// The records of waiting commands share a batch up to about this size.
 const BATCH_BYTES: usize = 256 << 10;
-/// Commands wait while this many replies do, which bounds the writes under way as well.
+/// Commands wait while this many replies do, or while this many bytes are being written.
 const MAX_HELD_REPLIES: usize = 4096;
+const MAX_UNCOMMITTED_BYTES: usize = 4 << 20;
 
 struct Driver<M> {
     machine: M,
@@ -27,6 +28,8 @@ struct Driver<M> {
     end: Offset,
     /// Each reply, with the offset that must be committed first.
     held: VecDeque<(Offset, HeldReply)>,
+    /// The end and the size of each batch that is not committed yet.
+    uncommitted: VecDeque<(Offset, usize)>,
 }
 
 /// Runs until the log fails or nobody can send commands any more.
@@ -37,13 +40,19 @@ pub(super) async fn run<M: Machine>(
     env: Env,
     mut commands: mpsc::Receiver<Command<M>>,
 ) -> anyhow::Result<()> {
-    let mut driver =
-        Driver { machine, end: partition.settle().await?, partition, env, held: VecDeque::new() };
+    let mut driver = Driver {
+        machine,
+        end: partition.settle().await?,
+        partition,
+        env,
+        held: VecDeque::new(),
+        uncommitted: VecDeque::new(),
+    };
     driver.load().await?;
     let mut view = partitions.view();
     driver.forget_deleted_topics(&view)?;
     loop {
-        let awaited = driver.held.front().map(|&(offset, _)| offset);
+        let awaited = driver.uncommitted.front().map(|&(end, _)| end);
         let deadline = driver.machine.next_deadline();
         tokio::select! {
             biased;
@@ -58,7 +67,7 @@ pub(super) async fn run<M: Machine>(
             () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {
                 driver.execute([Box::new(M::expire) as Command<M>].into_iter())?;
             }
-            command = commands.recv(), if driver.held.len() < MAX_HELD_REPLIES => {
+            command = commands.recv(), if driver.has_room() => {
                 let Some(first) = command else { return Ok(()) };
                 let waiting = commands.len();
                 driver.execute([first].into_iter().chain((0..waiting).map_while(|_| commands.try_recv().ok())))?;
@@ -89,6 +98,11 @@ impl<M: Machine> Driver<M> {
         Ok(())
     }
 
+    fn has_room(&self) -> bool {
+        self.held.len() < MAX_HELD_REPLIES
+            && self.uncommitted.iter().map(|(_, size)| size).sum::<usize>() < MAX_UNCOMMITTED_BYTES
+    }
+
     fn forget_deleted_topics(&mut self, view: &View) -> Result<(), PartitionError> {
         let image = view.image.clone();
         let command: Command<M> =
@@ -115,7 +129,9 @@ impl<M: Machine> Driver<M> {
             }
         }
         if let Some(batch) = builder.finish() {
+            let size = batch.size();
             self.end = self.partition.append(batch, None)?.end;
+            self.uncommitted.push_back((self.end, size));
         }
         self.held.extend(step.replies.into_iter().map(|reply| (self.end, reply)));
         self.release()
@@ -123,6 +139,7 @@ impl<M: Machine> Driver<M> {
 
     fn release(&mut self) -> Result<(), PartitionError> {
         let committed = self.partition.high_watermark()?;
+        self.uncommitted.drain(..self.uncommitted.partition_point(|&(end, _)| end <= committed));
         while let Some((_, send)) = self.held.pop_front_if(|(offset, _)| *offset <= committed) {
             send();
         }

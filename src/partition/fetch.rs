@@ -51,12 +51,10 @@ pub(crate) async fn fetch(
     limits: FetchLimits,
     pool: &Pool,
 ) -> (Vec<Result<Fetched, PartitionError>>, Lease) {
-    // One reply must leave room for others.
-    let max_bytes = limits.max_bytes.min(pool.capacity() / 4);
     let mut may_wait = true;
     loop {
         let sources: Vec<_> = wanted.iter().map(|wanted| check(view, wanted)).collect();
-        let (results, lease) = read(&sources, wanted, max_bytes, pool).await;
+        let (results, lease) = read(&sources, wanted, limits.max_bytes, pool).await;
 
         // Like Kafka, wait for the known partitions even if others are unknown.
         let is_urgent = |result: &Result<Fetched, PartitionError>| match result {
@@ -106,18 +104,8 @@ async fn read(
     max_bytes: usize,
     pool: &Pool,
 ) -> (Vec<Result<Fetched, PartitionError>>, Lease) {
-    let has_records = |source: &Source, wanted: &Wanted| {
-        source.diverges_at.is_none() && wanted.offset < source.seen.end
-    };
-    let readable = sources
-        .iter()
-        .zip(wanted)
-        .filter(|(source, wanted)| source.as_ref().is_ok_and(|source| has_records(source, wanted)));
-    let leased = readable.map(|(_, wanted)| wanted.max_bytes).sum::<usize>().min(max_bytes);
-    let mut lease = Lease::default();
-    if leased > 0 {
-        pool.grow(&mut lease, leased).await;
-    }
+    let mut lease = pool.take_share(max_bytes);
+    let leased = lease.bytes();
 
     let mut total = 0;
     let mut results = Vec::with_capacity(wanted.len());
@@ -126,8 +114,8 @@ async fn read(
             let source = source.as_ref().map_err(|&error| error)?;
             let Source { partition, seen, diverges_at } = *source;
             let mut chunk = Chunk::default();
-            if has_records(source, wanted) {
-                let bytes = wanted.max_bytes.min(max_bytes.saturating_sub(total));
+            if diverges_at.is_none() {
+                let bytes = wanted.max_bytes.min(leased.saturating_sub(total));
                 let limit = ReadLimit { end: seen.end, bytes, at_least_one: total == 0 };
                 chunk = partition.log.read(wanted.offset, limit).await?;
                 total += chunk.bytes;

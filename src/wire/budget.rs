@@ -39,14 +39,18 @@ impl Pool {
         Self { capacity, free: Arc::new(Semaphore::new(capacity)), overdraft: Arc::default() }
     }
 
-    pub(crate) fn capacity(&self) -> usize {
-        self.capacity
+    /// Takes up to `bytes` without waiting, and at most an eighth of what is free. Holders that are
+    /// slow to give back thus make later shares smaller, long before they make anyone wait.
+    pub(crate) fn take_share(&self, bytes: usize) -> Lease {
+        let share = bytes.min(self.free.available_permits() / 8);
+        let permit = self.free.clone().try_acquire_many_owned(share as u32).ok();
+        Lease { bytes: permit.as_ref().map_or(0, |_| share), permit, overdraft: None }
     }
 
     /// Adds `bytes` to a lease of this pool, waiting for room.
     pub(crate) async fn grow(&self, lease: &mut Lease, bytes: usize) {
         lease.bytes += bytes;
-        if lease.overdraft.is_some() {
+        if bytes == 0 || lease.overdraft.is_some() {
             return;
         }
         let fits = u32::try_from(bytes).ok().filter(|_| bytes <= self.capacity);
@@ -94,6 +98,13 @@ mod tests {
     fn take(pool: &Pool, bytes: usize) -> Option<Lease> {
         let mut lease = Lease::default();
         pool.grow(&mut lease, bytes).now_or_never().map(|()| lease)
+    }
+
+    #[test]
+    fn shares_shrink_as_the_pool_empties() {
+        let pool = Pool::new(640);
+        let leases = [1000, 1000, 5].map(|bytes| pool.take_share(bytes));
+        assert_eq!(leases.each_ref().map(Lease::bytes), [80, 70, 5]);
     }
 
     #[tokio::test]

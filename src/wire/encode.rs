@@ -11,7 +11,7 @@ use kafka_protocol::protocol::buf::ByteBufMut;
 use prost::encoding::encode_varint;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
-use super::{FrameError, Lease, unless_stalled};
+use super::{FrameError, Lease, Patience};
 use crate::batch::Batch;
 
 /// Stands in a message for the batches that [`OutFrame::encode`] is given. The encoder knows it
@@ -59,13 +59,11 @@ impl OutFrame {
         mut self,
         socket: &mut (impl AsyncWrite + Unpin),
     ) -> Result<(), FrameError> {
+        let mut patience = Patience::new();
         while !self.segments.is_empty() {
             let slices = self.segments.iter().take(MAX_SLICES_PER_WRITE);
             let slices: Vec<_> = slices.map(|segment| IoSlice::new(segment)).collect();
-            let mut written = unless_stalled(socket.write_vectored(&slices)).await?;
-            if written == 0 {
-                return Err(FrameError::CutShort);
-            }
+            let mut written = patience.wait(socket.write_vectored(&slices)).await?;
             while let Some(done) = self.segments.pop_front_if(|segment| segment.len() <= written) {
                 written -= done.len();
             }

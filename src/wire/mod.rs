@@ -9,13 +9,17 @@ mod read;
 
 use std::time::Duration;
 
+use tokio::time::{Instant, timeout_at};
+
 pub(crate) use budget::{Budget, Lease, Pool};
 pub(crate) use decode::decode;
 pub(crate) use encode::{OutFrame, RECORDS_PLACEHOLDER};
 pub(crate) use read::{Frame, FrameReader};
 
-/// A peer holds budget while a frame is under way, so one that makes no progress is cut off.
+/// A peer holds budget while a frame is under way, so it has this long, plus the time that the
+/// bytes so far would take at the slowest rate.
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);
+const SLOWEST_BYTES_PER_SECOND: u32 = 16 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum FrameError {
@@ -27,10 +31,33 @@ pub(crate) enum FrameError {
     TooSmall(i32),
     #[error("the peer hung up in the middle of a frame")]
     CutShort,
-    #[error("the peer stalled for {STALL_TIMEOUT:?} in the middle of a frame")]
+    #[error("the peer stalled in the middle of a frame")]
     Stalled,
 }
 
-async fn unless_stalled<T>(io: impl Future<Output = std::io::Result<T>>) -> Result<T, FrameError> {
-    Ok(tokio::time::timeout(STALL_TIMEOUT, io).await.map_err(|_| FrameError::Stalled)??)
+/// The time that a peer has left to move one frame. Time spent waiting for us is not counted.
+struct Patience(Duration);
+
+impl Patience {
+    fn new() -> Self {
+        Self(STALL_TIMEOUT)
+    }
+
+    /// Waits for a read or write, which must move at least one byte, and returns how many it did.
+    async fn wait(
+        &mut self,
+        io: impl Future<Output = std::io::Result<usize>>,
+    ) -> Result<usize, FrameError> {
+        let began = Instant::now();
+        let moved = match timeout_at(began + self.0, io).await.map_err(|_| FrameError::Stalled)? {
+            Ok(0) => Err(FrameError::CutShort),
+            Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {
+                Err(FrameError::CutShort)
+            }
+            result => Ok(result?),
+        }?;
+        let earned = Duration::from_secs(moved as u64) / SLOWEST_BYTES_PER_SECOND;
+        self.0 = (self.0.saturating_sub(began.elapsed()) + earned).min(STALL_TIMEOUT);
+        Ok(moved)
+    }
 }

@@ -4,13 +4,15 @@ use bytes::{BufMut, Bytes};
 use kafka_protocol::messages::ApiKey;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 
-use super::{Budget, FrameError, Lease, unless_stalled};
+use super::{Budget, FrameError, Lease, Patience};
 
 const READ_AHEAD_BYTES: usize = 16 << 10;
 /// Requests up to this size draw on the small pool, unless they carry records.
 const SMALL_FRAME_BYTES: usize = 64 << 10;
-/// A frame's buffer starts no larger than this, and doubles as its bytes arrive.
+/// A frame's buffer starts no larger than this, and grows with its lease.
 const FIRST_ALLOCATION_BYTES: usize = 2 << 20;
+/// A lease covers at most this many times the bytes that have arrived.
+const LEASE_AHEAD: usize = 8;
 /// API key, version and correlation id.
 const SHORTEST_FRAME_BYTES: usize = 8;
 
@@ -35,9 +37,11 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
         if self.socket.fill_buf().await?.is_empty() {
             return Ok(None);
         }
-        let claimed = i32::from_be_bytes(self.read_array().await?);
-        let size = self.check_size(claimed)?;
-        let api_key = self.read_array().await?;
+        let mut patience = Patience::new();
+        let (mut claimed, mut api_key) = ([0; 4], [0; 2]);
+        patience.wait(self.socket.read_exact(&mut claimed)).await?;
+        let size = self.check_size(i32::from_be_bytes(claimed))?;
+        patience.wait(self.socket.read_exact(&mut api_key)).await?;
         let is_small =
             size <= SMALL_FRAME_BYTES && i16::from_be_bytes(api_key) != ApiKey::Produce as i16;
         let pool = if is_small { &self.budget.small } else { &self.budget.bulk };
@@ -49,27 +53,16 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
         while bytes.len() < size {
             // The lease never runs far ahead of what has arrived: a claimed size costs nothing.
             if bytes.len() >= leased {
-                let step = (leased * 3).max(SMALL_FRAME_BYTES).min(size - leased);
+                let arrived = bytes.len() + self.socket.buffer().len();
+                let step = (arrived * LEASE_AHEAD).clamp(SHORTEST_FRAME_BYTES, size) - leased;
                 pool.grow(&mut lease, step).await;
                 leased += step;
                 bytes.reserve_exact(leased - bytes.len());
             }
             let wanted = leased - bytes.len();
-            if unless_stalled(self.socket.read_buf(&mut (&mut bytes).limit(wanted))).await? == 0 {
-                return Err(FrameError::CutShort);
-            }
+            patience.wait(self.socket.read_buf(&mut (&mut bytes).limit(wanted))).await?;
         }
         Ok(Some(Frame { bytes: bytes.into(), lease }))
-    }
-
-    async fn read_array<const N: usize>(&mut self) -> Result<[u8; N], FrameError> {
-        let mut array = [0; N];
-        match unless_stalled(self.socket.read_exact(&mut array)).await {
-            Err(FrameError::Io(error)) if error.kind() == std::io::ErrorKind::UnexpectedEof => {
-                Err(FrameError::CutShort)
-            }
-            result => result.map(|_| array),
-        }
     }
 
     fn check_size(&self, claimed: i32) -> Result<usize, FrameError> {
@@ -121,6 +114,20 @@ mod tests {
         assert!(matches!(error(&framed(7)).await, FrameError::TooSmall(7)));
         assert!(matches!(error(&framed(50)[..30]).await, FrameError::CutShort));
         assert!(error(b"GET / HTTP/1.1").await.to_string().contains("looks like HTTP"));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_trickle_is_cut_off_but_a_slow_link_is_not() {
+        for (bytes_per_second, arrives) in [(100, false), (20_000, true)] {
+            let (mut peer, socket) = tokio::io::duplex(1 << 20);
+            tokio::spawn(async move {
+                for chunk in framed(2 << 20).chunks(bytes_per_second) {
+                    let _ = peer.write_all(chunk).await;
+                    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+                }
+            });
+            assert_eq!(reader(socket).next().await.is_ok(), arrives);
+        }
     }
 
     #[tokio::test(start_paused = true)]
