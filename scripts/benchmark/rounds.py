@@ -1,5 +1,6 @@
 """The order of a run: starts, a warm-up, then rounds in which the brokers take turns."""
 
+import mmap
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -63,6 +64,7 @@ def play(contenders: list[Contender], workloads: list[Workload], plan: Plan, cou
 
 
 def _measure(contender: Contender, workload: Workload, plan: Plan, outcome: Outcome) -> None:
+    _touch_memory(plan.measurement.bytes * 3 // 2)
     result = contender.run(workload, plan.measurement)
     contender.settle()
     outcome.figures |= workload.figures(result)
@@ -70,6 +72,15 @@ def _measure(contender: Contender, workload: Workload, plan: Plan, outcome: Outc
         result["broker_cpu_seconds"] / result["seconds"],
         result["own_cpu_seconds"] / result["seconds"],
     )
+
+
+def _touch_memory(size: int) -> None:
+    """Leaves the page cache free pages that are ready for use.
+
+    A virtual machine may hand free memory back to its host. Getting it again can cost several
+    times more than all that a broker does with it, and by an amount that changes from run to run.
+    """
+    mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | mmap.MAP_POPULATE).close()
 
 
 def _say(text: str) -> None:

@@ -13,8 +13,8 @@ use rocksdb::{
 
 use super::{Action, Family, Store, StoreOptions, Visitor, WriteBatch};
 
-const MEMTABLE_BYTES: usize = 16 << 20;
-const BLOCK_CACHE_BYTES: usize = 16 << 20;
+const MEMTABLE_BYTES: usize = 8 << 20;
+const BLOCK_CACHE_BYTES: usize = 8 << 20;
 /// A family that is rarely written pins old WAL files. Past this total it is flushed, which also
 /// bounds the work of a restart.
 pub(super) const MAX_WAL_BYTES: u64 = 48 << 20;

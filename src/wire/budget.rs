@@ -39,10 +39,10 @@ impl Pool {
         Self { capacity, free: Arc::new(Semaphore::new(capacity)), overdraft: Arc::default() }
     }
 
-    /// Takes up to `bytes` without waiting, and at most an eighth of what is free. Holders that are
+    /// Takes up to `bytes` without waiting, and at most a sixteenth of what is free. Holders that are
     /// slow to give back thus make later shares smaller, long before they make anyone wait.
     pub(crate) fn take_share(&self, bytes: usize) -> Lease {
-        let share = bytes.min(self.free.available_permits() / 8);
+        let share = bytes.min(self.free.available_permits() / 16);
         let permit = self.free.clone().try_acquire_many_owned(share as u32).ok();
         Lease { bytes: permit.as_ref().map_or(0, |_| share), permit, overdraft: None }
     }
@@ -102,9 +102,9 @@ mod tests {
 
     #[test]
     fn shares_shrink_as_the_pool_empties() {
-        let pool = Pool::new(640);
+        let pool = Pool::new(1280);
         let leases = [1000, 1000, 5].map(|bytes| pool.take_share(bytes));
-        assert_eq!(leases.each_ref().map(Lease::bytes), [80, 70, 5]);
+        assert_eq!(leases.each_ref().map(Lease::bytes), [80, 75, 5]);
     }
 
     #[tokio::test]
