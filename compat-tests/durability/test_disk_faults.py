@@ -4,6 +4,8 @@ from http.client import HTTPConnection
 
 import pytest
 from harness.broker import HOST
+from harness.calls import commit_request, committed, create_topic, wait_for_coordinators
+from harness.wire import Connection
 
 from durability import single
 
@@ -11,6 +13,7 @@ pytestmark = pytest.mark.klamm_only
 
 INLINE_BYTES = 200
 EXTENT_BYTES = 64_000
+COORDINATOR_NOT_AVAILABLE, NOT_COORDINATOR = 15, 16
 
 
 def fill(broker, values):
@@ -99,3 +102,27 @@ def test_damage_inside_an_extent_is_never_served(new_broker, random):
     for offset in range(damaged):
         assert replies[offset].error or replies[offset].values
         assert replies[offset].values.items() <= {0: values[0], 1: values[1]}.items()
+
+
+def test_an_offset_whose_sync_failed_is_neither_acknowledged_nor_served(new_machine):
+    machine = new_machine()
+    machine.start()
+    with Connection(machine.broker.port) as connection:
+        wait_for_coordinators(connection)
+        topic = create_topic(connection, "topic")
+
+        def commit(offset):
+            reply = connection.call("OffsetCommit", 8, **commit_request("g", topic, {0: offset}))
+            return reply["topics"][0]["partitions"][0]["error_code"]
+
+        assert commit(1) == 0
+        machine.disk.fail_syncs()
+        assert commit(2) == NOT_COORDINATOR
+        machine.disk.allow_syncs()
+        reply = connection.call("OffsetFetch", 7, group_id="g", topics=None)
+        assert (reply["error_code"], reply["topics"]) == (COORDINATOR_NOT_AVAILABLE, [])
+
+    machine.lose_power()
+    machine.start()
+    with Connection(machine.broker.port) as connection:
+        assert committed(connection, "g")["topic", 0] in (1, 2)

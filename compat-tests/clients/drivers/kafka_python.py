@@ -2,7 +2,7 @@
 
 import sys
 
-from kafka import KafkaConsumer, KafkaProducer  # type: ignore[import-untyped]
+from kafka import KafkaConsumer, KafkaProducer
 
 from clients.drivers.lines import Record, parse_all
 
