@@ -1,5 +1,7 @@
 //! ListGroups. v4 filters by state (KIP-518), v5 by type.
 
+use std::collections::HashSet;
+
 use kafka_protocol::messages::list_groups_response::ListedGroup;
 use kafka_protocol::messages::{ListGroupsRequest, ListGroupsResponse};
 use kafka_protocol::protocol::StrBytes;
@@ -22,7 +24,7 @@ pub(super) async fn handle(cx: Request<'_>, request: ListGroupsRequest) -> Outco
     let lowered =
         |filter: &[StrBytes]| filter.iter().map(|each| each.trim().to_lowercase()).collect();
     let (states, types) = (lowered(&request.states_filter), lowered(&request.types_filter));
-    let passes = |filter: &std::collections::HashSet<String>, value: &str| {
+    let passes = |filter: &HashSet<String>, value: &str| {
         filter.is_empty() || filter.contains(&value.to_lowercase())
     };
 

@@ -1,4 +1,4 @@
-//! Kafka's APIs: one table, and one thin file for each, which converts, calls down and converts back.
+//! Kafka's APIs: one table, and a thin file for each that converts, calls down and converts back.
 //!
 //! A handler has two stages. The first runs before the connection's next request is read, so
 //! requests take effect in order. The second is the wait for the reply, and those overlap.

@@ -7,12 +7,11 @@ use anyhow::bail;
 use bytes::Bytes;
 use indexmap::IndexMap;
 use kafka_protocol::ResponseError as Code;
-use tokio::time::Instant;
-
 use kafka_protocol::messages::produce_response::{
     BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
 };
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
+use tokio::time::Instant;
 
 use super::convert::{topic_ref, wire};
 use super::errors::{KafkaError, Refusal};

@@ -13,7 +13,7 @@ pub(super) const MAX_EXPANDED_BYTES: usize = 128 << 20;
 /// A thread keeps this much scratch space between batches.
 const KEPT_SCRATCH_BYTES: usize = 4 << 20;
 
-/// Java frames its snappy blocks with this magic and two version numbers. Others send one raw block.
+/// Java frames snappy blocks with this magic and two version numbers. Others send one raw block.
 const XERIAL_HEADER: &[u8; 16] = b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01";
 const XERIAL_MAGIC_BYTES: usize = 8;
 const XERIAL_BLOCK_BYTES: usize = 32 << 10;

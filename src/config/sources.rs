@@ -57,7 +57,7 @@ impl Sources {
         Ok(())
     }
 
-    /// Maps `KAFKA_LOG_DIRS` to `log.dirs`, as Kafka's container image does. `KLAMM_` beats `KAFKA_`.
+    /// Maps `KAFKA_LOG_DIRS` to `log.dirs`, as Kafka's container image does. `KLAMM_` wins.
     pub(crate) fn add_environment(&mut self, variables: &[(String, String)]) {
         for prefix in ["KAFKA_", "KLAMM_"] {
             for (variable, value) in variables {

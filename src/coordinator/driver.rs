@@ -9,7 +9,6 @@ use super::step::HeldReply;
 use super::{Command, Machine, Step};
 use crate::batch::BatchBuilder;
 use crate::env::Env;
-
 use crate::partition::{Partition, PartitionError, Partitions, View};
 use crate::types::Offset;
 
@@ -54,9 +53,10 @@ pub(super) async fn run<M: Machine>(
     loop {
         let awaited = driver.uncommitted.front().map(|&(end, _)| end);
         let deadline = driver.machine.next_deadline();
+        let commit = driver.partition.committed_up_to(awaited.unwrap_or_default());
         tokio::select! {
             biased;
-            committed = driver.partition.committed_up_to(awaited.unwrap_or_default()), if awaited.is_some() => {
+            committed = commit, if awaited.is_some() => {
                 committed?;
                 driver.release()?;
             }
@@ -69,8 +69,8 @@ pub(super) async fn run<M: Machine>(
             }
             command = commands.recv(), if driver.has_room() => {
                 let Some(first) = command else { return Ok(()) };
-                let waiting = commands.len();
-                driver.execute([first].into_iter().chain((0..waiting).map_while(|_| commands.try_recv().ok())))?;
+                let waiting = (0..commands.len()).map_while(|_| commands.try_recv().ok());
+                driver.execute([first].into_iter().chain(waiting))?;
             }
         }
     }

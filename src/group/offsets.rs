@@ -1,6 +1,7 @@
 //! OffsetCommit and OffsetFetch.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::record::Record;
 use super::state::{Caller, Group, Phase};
@@ -26,7 +27,7 @@ pub(crate) struct CommitRequest {
     pub(crate) caller: Caller,
     /// Negative from a client that assigns partitions to itself, and from admin tools.
     pub(crate) generation: i32,
-    pub(crate) offsets: Vec<(std::sync::Arc<str>, i32, Committed)>,
+    pub(crate) offsets: Vec<(Arc<str>, i32, Committed)>,
 }
 
 impl Groups {

@@ -1,5 +1,6 @@
 //! The join phase: starting it, and ending it with a new generation.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -92,7 +93,7 @@ impl Group {
         let names = self.members.values().next()?.protocols.iter().map(|(name, _)| name);
         let shared = names
             .filter(|name| self.members.values().all(|member| member.metadata(name).is_some()));
-        let mut votes = std::collections::BTreeMap::from_iter(shared.map(|name| (name, 0)));
+        let mut votes = BTreeMap::from_iter(shared.map(|name| (name, 0)));
         for member in self.members.values() {
             if let Some((choice, _)) =
                 member.protocols.iter().find(|(name, _)| votes.contains_key(name))

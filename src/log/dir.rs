@@ -1,8 +1,7 @@
-//! A data directory's life: opening, adding and removing logs, going offline, closing.
+//! A data directory's life: opening, going offline, closing.
 
 use std::collections::BTreeMap;
 use std::io;
-use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
@@ -17,7 +16,6 @@ use super::lane::Lane;
 use super::meters::Meters;
 use super::recover::Recovery;
 use super::replica::Replica;
-use super::summary::Summary;
 use super::tail::TailCache;
 use super::writer::Append;
 use super::{Claim, Identity, Log, LogError};
@@ -61,8 +59,8 @@ pub(crate) struct LogDir {
     pub(super) tail_cache: TailCache,
     pub(super) replicas: Mutex<BTreeMap<ReplicaId, Arc<Replica>>>,
     pub(super) meters: Meters,
-    next_replica_id: Mutex<u64>,
-    sweeping: Mutex<()>,
+    pub(super) next_replica_id: Mutex<u64>,
+    pub(super) sweeping: Mutex<()>,
     offline: AtomicBool,
     last_read_report_ms: AtomicI64,
     stopped_cleanly: bool,
@@ -152,103 +150,9 @@ impl LogDir {
         self.stopped_cleanly
     }
 
-    pub(crate) fn logs(self: &Arc<Self>) -> Vec<Log> {
-        self.replicas
-            .lock()
-            .values()
-            .map(|replica| Log { dir: self.clone(), replica: replica.clone() })
-            .collect()
-    }
-
-    pub(crate) fn log_count(&self) -> usize {
-        self.replicas.lock().len()
-    }
-
     /// The version of the metadata that the newest log came from, as of the directory's opening.
     pub(crate) fn metadata_version(&self) -> u64 {
         self.metadata_version
-    }
-
-    /// Adds an empty log for each partition, durably.
-    pub(crate) async fn create(
-        self: &Arc<Self>,
-        partitions: Vec<PartitionId>,
-        metadata_version: u64,
-    ) -> Result<Vec<Log>, LogError> {
-        let created = self.blocking(move |dir| {
-            let mut next_id = dir.next_replica_id.lock();
-            let mut write = WriteBatch::default();
-            let mut created = Vec::new();
-            for partition in partitions {
-                let id = ReplicaId(*next_id);
-                *next_id += 1;
-                write.put(
-                    Family::State,
-                    &state::replica(id),
-                    &[&format::encode_partition(partition)],
-                );
-                created.push(Arc::new(Replica::new(id, partition, Summary::default(), 0)));
-            }
-            write.put(Family::State, &state::next_replica_id(), &[&next_id.to_be_bytes()]);
-            write.put(
-                Family::State,
-                &state::metadata_version(),
-                &[&metadata_version.to_be_bytes()],
-            );
-            dir.write_synced(&write)?;
-            dir.replicas.lock().extend(created.iter().map(|replica| (replica.id, replica.clone())));
-            Ok(created)
-        });
-        Ok(created.await?.into_iter().map(|replica| Log { dir: self.clone(), replica }).collect())
-    }
-
-    /// Removes those of `logs` that are in this directory, durably, and frees their space.
-    pub(crate) async fn remove(self: &Arc<Self>, logs: &[Log]) -> Result<(), LogError> {
-        let mut write = WriteBatch::default();
-        let mut ids = Vec::new();
-        for Log { replica, .. } in logs.iter().filter(|log| Arc::ptr_eq(&log.dir, self)) {
-            replica.close().await?;
-            ids.push(replica.id);
-            write.delete(Family::State, &state::replica(replica.id));
-            write.delete(Family::State, &state::checkpoint(replica.id));
-            if replica.stored.borrow().bytes > 0 {
-                write.delete_range(Family::Log, replica.id.keys().range());
-                write.delete_range(Family::Time, replica.id.keys().range());
-            }
-        }
-        if ids.is_empty() {
-            return Ok(());
-        }
-        self.blocking(move |dir| {
-            // No sweep may act on this removal before it is durable.
-            let turn = dir.sweeping.lock();
-            ids.iter().for_each(|id| drop(dir.replicas.lock().remove(id)));
-            dir.write_synced(&write)?;
-            drop(turn);
-            dir.sweep()
-        })
-        .await
-    }
-
-    /// Deletes the extents that no log uses.
-    fn sweep(&self) -> io::Result<()> {
-        let _turn = self.sweeping.lock();
-        let first_open = self.first_open_extent();
-        for extent in self.extents.list()?.into_iter().filter(|&extent| extent < first_open) {
-            let users = state::extent_users(extent);
-            let mut is_used = false;
-            self.store.try_scan(Family::State, users.range(), |key, _| {
-                is_used = self.replicas.lock().contains_key(&ReplicaId(format::key_suffix(key)?));
-                Ok(if is_used { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-            })?;
-            if !is_used {
-                let mut write = WriteBatch::default();
-                write.delete_range(Family::State, users.range());
-                self.store.write(&write)?;
-                self.extents.remove(extent)?;
-            }
-        }
-        Ok(())
     }
 
     /// Stores what is queued, syncs it, and only then marks the stop as clean.
@@ -276,11 +180,6 @@ impl LogDir {
             dir.store.flush()
         })
         .await
-    }
-
-    fn write_synced(&self, write: &WriteBatch) -> io::Result<()> {
-        self.store.write(write)?;
-        self.sync_store()
     }
 
     /// Runs `action` on a thread that may block. A failure takes the directory offline.

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::format::{Position, ReplicaId, state};
+use super::format::{Position, ReplicaId, put_number, state};
 use super::writer::Append;
 use super::{LogDir, LogError};
 use crate::store::{Family, WriteBatch};
@@ -66,11 +66,7 @@ impl LogDir {
         let mut ledger = self.durability.ledger.lock();
         let synced = self.extents.synced();
         if std::mem::replace(&mut ledger.recorded, synced) != synced {
-            write.put(
-                Family::State,
-                &state::synced_position(),
-                &[&synced.to_number().to_be_bytes()],
-            );
+            put_number(&mut write, Family::State, state::synced_position(), synced.to_number());
         }
         if !write.is_empty() {
             self.store.write(&write)?;

@@ -54,6 +54,10 @@ pub(super) fn number(bytes: &[u8]) -> io::Result<u64> {
     Ok(u64::from_be_bytes(bytes.try_into().map_err(|_| damaged("a number has the wrong size"))?))
 }
 
+pub(super) fn put_number(write: &mut WriteBatch, family: Family, key: Key, number: u64) {
+    write.put(family, &key, &[&number.to_be_bytes()]);
+}
+
 /// A range of keys, end excluded.
 pub(super) struct Keys(pub(super) Key, pub(super) Key);
 

@@ -1,6 +1,7 @@
 //! Whose a data directory is. This is settled before anything in it is opened.
 
 use std::any::Any;
+use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -80,7 +81,7 @@ impl Claim {
 impl Identity {
     fn parse(bytes: &[u8]) -> anyhow::Result<Self> {
         fn field<T: FromStr>(
-            properties: &std::collections::HashMap<String, String>,
+            properties: &HashMap<String, String>,
             name: &str,
         ) -> anyhow::Result<T> {
             let value = properties.get(name).and_then(|text| text.parse().ok());

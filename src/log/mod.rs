@@ -4,6 +4,7 @@
 //! batches that are stored, and synced where their append asked for that. This module knows
 //! nothing of leaders or topics, and its callers know nothing of extents.
 
+mod catalog;
 mod dir;
 mod durability;
 mod extents;

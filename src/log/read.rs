@@ -140,10 +140,11 @@ impl Log {
         batches: &mut Vec<Batch>,
     ) -> io::Result<()> {
         let body_bytes = |header: &Header| header.size() - HEADER_BYTES;
-        let adjacent = |(header, body): &(Header, Body<Bytes>),
-                        (_, next): &(Header, Body<Bytes>)| {
-            matches!((body, next), (Body::InExtent(at), Body::InExtent(next)) if at.after(body_bytes(header)) == *next)
-        };
+        let adjacent =
+            |one: &(Header, Body<Bytes>), next: &(Header, Body<Bytes>)| match (&one.1, &next.1) {
+                (Body::InExtent(at), Body::InExtent(next)) => at.after(body_bytes(&one.0)) == *next,
+                _ => false,
+            };
         let mut extents = self.dir.extents.reader();
         for run in entries.chunk_by(adjacent) {
             let mut bodies = match &run[0].1 {

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::format::{Body, Entry, Position, state};
+use super::format::{Body, Entry, Position, put_number, state};
 use super::replica::Replica;
 use super::{LogDir, Progress};
 use crate::batch::Batch;
@@ -173,13 +173,13 @@ impl Append {
         Entry { appended_at, follows_unsynced, header: self.batch.header, body }.put(write, id);
         if self.index_time {
             let Progress { end, max_timestamp, .. } = self.progress;
-            write.put(Family::Time, &id.time_key(max_timestamp), &[&end.0.to_be_bytes()]);
+            put_number(write, Family::Time, id.time_key(max_timestamp), end.0 as u64);
         }
         if let Some(Position { extent, .. }) = self.body_at
             && self.replica.listed_extent.swap(extent, Ordering::Relaxed) != extent
         {
-            let first = self.batch.header.base_offset().0.to_be_bytes();
-            write.put(Family::State, &state::extent_user(extent, id), &[&first]);
+            let first = self.batch.header.base_offset().0 as u64;
+            put_number(write, Family::State, state::extent_user(extent, id), first);
         }
     }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use futures_util::FutureExt;
+use storage::Claims;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -22,7 +23,6 @@ use crate::quorum::Quorum;
 use crate::server::Server;
 use crate::store::Disk;
 use crate::types::Address;
-use storage::Claims;
 
 const METRICS_UPKEEP: Duration = Duration::from_secs(2);
 

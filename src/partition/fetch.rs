@@ -2,6 +2,7 @@
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use super::{Partition, PartitionError, TopicRef, View};
@@ -141,7 +142,7 @@ async fn read(
 
 /// Waits until the logs have gained `bytes` between them, or one of them has failed.
 async fn grow_by(sources: &[Result<Source<'_>, PartitionError>], bytes: usize) {
-    let change = async |mut stored: tokio::sync::watch::Receiver<Progress>, seen: Progress| {
+    let change = async |mut stored: watch::Receiver<Progress>, seen: Progress| {
         let now = stored.wait_for(|now| *now != seen).await.map(|now| *now);
         (stored, seen, now)
     };

@@ -1,6 +1,6 @@
 //! Fetch sessions (KIP-227): a client sends only what changed, and hears only of what changed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -91,7 +91,7 @@ impl FetchSessions {
                 entries.insert(key, Entry { wanted, reported });
             }
             if !is_full && !request.forgotten.is_empty() {
-                let forgotten = std::collections::HashSet::<_>::from_iter(request.forgotten);
+                let forgotten = HashSet::<_>::from_iter(request.forgotten);
                 entries.retain(|key, _| !forgotten.contains(key));
             }
             entries.values().map(|entry| entry.wanted.clone()).collect()

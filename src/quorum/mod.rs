@@ -16,6 +16,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use log_store::RaftStore;
+use machine::Machine;
 use openraft::{ReadPolicy, ServerState, SnapshotPolicy};
 use tokio::sync::{Mutex, watch};
 
@@ -25,8 +27,6 @@ use crate::metadata::Image;
 use crate::metadata::stored::StoredRecord;
 use crate::store::{Family, Store};
 use crate::types::BrokerId;
-use log_store::RaftStore;
-use machine::Machine;
 
 pub(crate) const FAMILIES: &[Family] = &[Family::Log, Family::State];
 

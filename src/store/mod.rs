@@ -68,7 +68,7 @@ pub(crate) struct StoreOptions {
     pub(crate) families: &'static [Family],
     /// Whether a missing store is created rather than reported.
     pub(crate) create: bool,
-    /// Whether a damaged write-ahead log is cut at the damage rather than reported as `InvalidData`.
+    /// Whether a damaged write-ahead log is cut there rather than reported as `InvalidData`.
     pub(crate) accept_loss: bool,
 }
 

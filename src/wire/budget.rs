@@ -39,8 +39,8 @@ impl Pool {
         Self { capacity, free: Arc::new(Semaphore::new(capacity)), overdraft: Arc::default() }
     }
 
-    /// Takes up to `bytes` without waiting, and at most a sixteenth of what is free. Holders that are
-    /// slow to give back thus make later shares smaller, long before they make anyone wait.
+    /// Takes up to `bytes` without waiting, and at most a sixteenth of what is free. Slow holders
+    /// thus make later shares smaller, long before they make anyone wait.
     pub(crate) fn take_share(&self, bytes: usize) -> Lease {
         let share = bytes.min(self.free.available_permits() / 16);
         let permit = self.free.clone().try_acquire_many_owned(share as u32).ok();

@@ -41,7 +41,7 @@ struct Guard {
     /// Whether 32-bit integers are lowered, and whether any was.
     clamp: bool,
     clamped: bool,
-    /// What was taken off the last number. If that was the length of a byte string, it goes back on.
+    /// What was taken off the last number. It goes back on if that was a byte string's length.
     withheld: usize,
     /// The part of a varint that the decoder has yet to read.
     varint_rest: usize,
