@@ -1,9 +1,12 @@
 """Matches the ids that the oracle makes up with those of the subject, one to one."""
 
 import dataclasses
+from uuid import UUID
 
 from harness.records import Batch
 from harness.schema import NO_ID
+
+UNKNOWN_ID = UUID(int=0xABCD << 100)
 
 # The kind of id that each field holds.
 KINDS = {

@@ -42,7 +42,6 @@ pub(super) struct Request<'a> {
     pub(super) peer: &'a Peer,
     pub(super) envelope: Envelope,
     pub(super) client_id: StrBytes,
-
     /// The part of the frame after the header.
     pub(super) body: Bytes,
     /// Accounts for the frame. A handler that keeps the frame past its first stage keeps this too.

@@ -174,14 +174,8 @@ impl<M: Machine> Coordinator<M> {
 /// The reply to a command that is already queued.
 pub(crate) struct Answer<T>(Result<oneshot::Receiver<T>, CoordinatorError>);
 
-impl<T> Answer<T> {
-    pub(crate) async fn get(self) -> Result<T, CoordinatorError> {
-        self.0?.await.map_err(|_| CoordinatorError::NotCoordinator)
-    }
-}
-
 impl<T, E: From<CoordinatorError>> Answer<Result<T, E>> {
     pub(crate) async fn result(self) -> Result<T, E> {
-        self.get().await?
+        self.0?.await.map_err(|_| CoordinatorError::NotCoordinator)?
     }
 }

@@ -16,8 +16,7 @@ pub(crate) use decode::decode;
 pub(crate) use encode::{OutFrame, RECORDS_PLACEHOLDER};
 pub(crate) use read::{Frame, FrameReader};
 
-/// A peer holds budget while a frame is under way, so it has this long, plus the time that the
-/// bytes so far would take at the slowest rate.
+/// A peer holds budget while a frame is under way, so it may fall this far behind the slowest rate.
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 const SLOWEST_BYTES_PER_SECOND: u32 = 16 << 10;
 

@@ -49,17 +49,16 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
         let mut bytes = Vec::with_capacity(size.min(FIRST_ALLOCATION_BYTES));
         bytes.extend(api_key);
         let mut lease = Lease::default();
-        let mut leased = 0;
         while bytes.len() < size {
             // The lease never runs far ahead of what has arrived: a claimed size costs nothing.
-            if bytes.len() >= leased {
+            if bytes.len() >= lease.bytes() {
                 let arrived = bytes.len() + self.socket.buffer().len();
-                let step = (arrived * LEASE_AHEAD).clamp(SHORTEST_FRAME_BYTES, size) - leased;
+                let step =
+                    (arrived * LEASE_AHEAD).clamp(SHORTEST_FRAME_BYTES, size) - lease.bytes();
                 pool.grow(&mut lease, step).await;
-                leased += step;
-                bytes.reserve_exact(leased - bytes.len());
+                bytes.reserve_exact(lease.bytes() - bytes.len());
             }
-            let wanted = leased - bytes.len();
+            let wanted = lease.bytes() - bytes.len();
             patience.wait(self.socket.read_buf(&mut (&mut bytes).limit(wanted))).await?;
         }
         Ok(Some(Frame { bytes: bytes.into(), lease }))

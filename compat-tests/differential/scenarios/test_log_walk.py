@@ -1,12 +1,12 @@
 """A seeded random walk over topics, records, producers and offsets, at random versions."""
 
 import random
-from uuid import UUID
 
 from harness import calls
 from harness.calls import Topic
 from harness.records import CODECS, HOUR, YESTERDAY, Batch, Record
 
+from differential.ids import UNKNOWN_ID
 from differential.versions import VERSIONS
 
 STEPS = 400
@@ -29,7 +29,7 @@ class Walk:
         self.pair = pair
         self.random = random.Random(seed)
         # Kafka fails a whole fetch by the zero id, so a topic yet to be made gets an unknown one.
-        self.topics = {name: Topic(name, UUID(int=7)) for name in map(pair.name, "abc")}
+        self.topics = {name: Topic(name, UNKNOWN_ID) for name in map(pair.name, "abc")}
         self.recompressed = set()
         self.ends = {}
         self.producers = [calls.init_producer(pair)["producer_id"] for _ in range(3)]

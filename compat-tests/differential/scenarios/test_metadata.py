@@ -1,13 +1,10 @@
 """Metadata, and the creation of topics that it sets off."""
 
-from uuid import UUID
-
 import pytest
 from harness.calls import OFFSETS_TOPIC, describe_topic, is_served
 
+from differential.ids import UNKNOWN_ID
 from differential.versions import every_version
-
-UNKNOWN_ID = UUID(int=0xABCD << 100)
 
 
 def ask(pair, version, *names, create=False, **fields):

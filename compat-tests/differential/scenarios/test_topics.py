@@ -1,13 +1,10 @@
 """CreateTopics, CreatePartitions and DeleteTopics."""
 
-from uuid import UUID
-
 from harness.calls import OFFSETS_TOPIC, describe_topic, fetch, new_topic, produce
 from harness.records import Batch
 
+from differential.ids import UNKNOWN_ID
 from differential.versions import every_version
-
-UNKNOWN_ID = UUID(int=0xABCD << 100)
 
 
 def create(pair, *topics, version=7, **fields):
