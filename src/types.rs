@@ -105,7 +105,7 @@ impl fmt::Display for PartitionId {
 }
 
 /// A host and port. An empty host stands for every interface.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Address {
     pub(crate) host: String,
     pub(crate) port: u16,

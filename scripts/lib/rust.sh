@@ -21,7 +21,7 @@ prepare_rust() {
   key=$({
     grep -A1 '^name = "librocksdb-sys"' "$ROOT/Cargo.lock"
     grep '^rocksdb = ' "$ROOT/Cargo.toml"
-    grep '^rustflags' "$ROOT/.cargo/config.toml"
+    grep 'target-cpu' "$ROOT/.cargo/config.toml"
     c++ --version
   } | cache_key)
   cached "$CACHE/rocksdb-$key" build_rocksdb

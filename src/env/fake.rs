@@ -3,12 +3,13 @@
 use std::io;
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use tokio::time::Instant;
 
-use super::{Env, Environment, Listener};
+use super::{Env, Environment, Listener, Socket};
 use crate::types::{Address, Timestamp};
 
 pub(crate) const START: Timestamp = Timestamp(1_700_000_000_000);
@@ -37,5 +38,9 @@ impl Environment for Fake {
 
     fn listen(&self, _: &Address) -> io::Result<Box<dyn Listener>> {
         Err(io::Error::new(io::ErrorKind::Unsupported, "this world has no network"))
+    }
+
+    fn connect<'a>(&'a self, _: &'a Address) -> BoxFuture<'a, io::Result<Socket>> {
+        Box::pin(async { Err(io::ErrorKind::ConnectionRefused.into()) })
     }
 }

@@ -5,6 +5,8 @@
 
 #[cfg(test)]
 pub(crate) mod fake;
+mod pipe;
+mod rules;
 mod system;
 mod tasks;
 
@@ -18,6 +20,8 @@ use tokio::sync::oneshot;
 use uuid::Uuid;
 
 use crate::types::{Address, Timestamp};
+pub(crate) use pipe::Pipe;
+pub(crate) use rules::Rule;
 pub(crate) use system::System;
 pub(crate) use tasks::Tasks;
 
@@ -32,6 +36,15 @@ pub(crate) trait Environment: Send + Sync {
     fn spawn_blocking(&self, job: Box<dyn FnOnce() + Send>);
 
     fn listen(&self, address: &Address) -> io::Result<Box<dyn Listener>>;
+
+    /// Fails with `ConnectionRefused` only where the host is up and nothing listens.
+    fn connect<'a>(&'a self, address: &'a Address) -> BoxFuture<'a, io::Result<Socket>>;
+}
+
+/// Wraps every future that becomes a task. A simulation ties the task to the node that spawned it
+/// here, so that it can pause or kill that node.
+pub(crate) fn owned<F: Future>(task: F) -> impl Future<Output = F::Output> {
+    task
 }
 
 impl dyn Environment {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use futures_util::future::BoxFuture;
-use tokio::net::{TcpListener, TcpSocket};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::runtime::Handle;
 
 use super::{Env, Environment, Listener, Socket};
@@ -63,6 +63,10 @@ impl Environment for System {
         }
         Err(failure)
     }
+
+    fn connect<'a>(&'a self, address: &'a Address) -> BoxFuture<'a, io::Result<Socket>> {
+        Box::pin(async { socket(TcpStream::connect((address.host.as_str(), address.port)).await?) })
+    }
 }
 
 struct Tcp {
@@ -87,11 +91,19 @@ impl Listener for Tcp {
 
     fn accept(&self) -> BoxFuture<'_, io::Result<Socket>> {
         Box::pin(async {
-            let (stream, peer) = self.listener.accept().await?;
-            stream.set_nodelay(true)?;
-            let local = stream.local_addr()?;
-            let (reader, writer) = stream.into_split();
-            Ok(Socket { reader: Box::new(reader), writer: Box::new(writer), local, peer })
+            loop {
+                // A client that has reset its connection already is no fault of the listener.
+                if let Ok(socket) = socket(self.listener.accept().await?.0) {
+                    return Ok(socket);
+                }
+            }
         })
     }
+}
+
+fn socket(stream: TcpStream) -> io::Result<Socket> {
+    stream.set_nodelay(true)?;
+    let (local, peer) = (stream.local_addr()?, stream.peer_addr()?);
+    let (reader, writer) = stream.into_split();
+    Ok(Socket { reader: Box::new(reader), writer: Box::new(writer), local, peer })
 }

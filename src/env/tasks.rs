@@ -23,7 +23,7 @@ impl Tasks {
         task: impl Future<Output = anyhow::Result<()>> + Send + 'static,
     ) {
         let (stop, failure) = (self.stop.clone(), self.failure.clone());
-        self.tracker.spawn(async move {
+        self.tracker.spawn(super::owned(async move {
             let cause = match stop.run_until_cancelled(AssertUnwindSafe(task).catch_unwind()).await
             {
                 None | Some(Ok(Ok(()))) => return,
@@ -31,7 +31,7 @@ impl Tasks {
                 Some(Err(_)) => format!("{name} panicked; this is a bug in klamm"),
             };
             failure.send_modify(|first| *first = first.take().or(Some(cause)));
-        });
+        }));
     }
 
     /// Waits for the first failure.

@@ -7,6 +7,7 @@ mod format;
 mod log_store;
 mod machine;
 mod network;
+mod runtime;
 #[cfg(test)]
 mod tests;
 
@@ -19,6 +20,7 @@ use anyhow::Context;
 use log_store::RaftStore;
 use machine::Machine;
 use openraft::{ReadPolicy, ServerState, SnapshotPolicy};
+use runtime::Runtime;
 use tokio::sync::{Mutex, watch};
 
 use crate::controller::Draft;
@@ -33,7 +35,7 @@ pub(crate) const FAMILIES: &[Family] = &[Family::Log, Family::State];
 const ENTRIES_PER_SNAPSHOT: u64 = 1000;
 const ELECTION_DEADLINE: Duration = Duration::from_secs(60);
 
-openraft::declare_raft_types!(Types: D = Changes, R = (), Node = Voter);
+openraft::declare_raft_types!(Types: D = Changes, R = (), Node = Voter, AsyncRuntime = Runtime);
 
 /// The records of one decision.
 #[derive(Clone, PartialEq, prost::Message)]

@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::api::{Peer, Services};
-use crate::env::{Listener, Socket};
+use crate::env::{self, Listener, Socket};
 use crate::metrics::Metrics;
 
 /// Accepting fails again at once while the process is out of file descriptors.
@@ -71,7 +71,7 @@ impl Server {
                 }
                 accepted = listener.accept(), if connections.len() < server.services.config.max_connections => {
                     match accepted {
-                        Ok(socket) => drop(connections.spawn(server.clone().serve(socket))),
+                        Ok(socket) => drop(connections.spawn(env::owned(server.clone().serve(socket)))),
                         Err(error) => {
                             tracing::warn!(listener = &*server.name, %error, "cannot accept a connection");
                             tokio::time::sleep(PAUSE_AFTER_FAILED_ACCEPT).await;

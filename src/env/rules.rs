@@ -1,0 +1,48 @@
+//! The safety rules that the simulation switches off, one at a time, to prove that its checker
+//! would notice. Outside tests every rule holds, and the checks compile to nothing.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Rule {
+    /// The high watermark waits for a follower whose entry into the ISR is pending (KIP-497).
+    WaitForPendingIsr,
+    /// A follower enters the ISR only once it has reached the start of the leader's epoch.
+    JoinAtEpochStart,
+    /// The controller admits a replica to the ISR only under its broker's current epoch (KIP-903).
+    CheckBrokerEpoch,
+    /// The high watermark stands still while the ISR is below its minimum (KIP-966).
+    FreezeBelowMinIsr,
+    /// A replica that may have lost records leaves the ISR and the eligible replicas.
+    DistrustLossyReplicas,
+    /// With no eligible replica left, the longest log leads.
+    ElectLongestLog,
+    /// A follower cuts its log where it diverges from the leader's (KIP-101).
+    TruncateByEpoch,
+    /// A new leader names no latest offset until its high watermark has caught up (KIP-207).
+    HideStaleHighWatermark,
+    /// A waiting acknowledgement fails when its leader epoch ends.
+    AckWithinEpoch,
+    /// Only synced records count toward the high watermark.
+    CountSyncedOnly,
+    /// Followers track idempotent producers too.
+    ReplicateProducerState,
+    /// A truncation rewinds the producers' state with the log.
+    RewindProducerState,
+    /// A voter with a new disk takes a Raft id that was never used.
+    FreshRaftId,
+}
+
+#[cfg(test)]
+thread_local! {
+    pub(crate) static SWITCHED_OFF: std::cell::RefCell<Vec<Rule>> = Default::default();
+}
+
+impl Rule {
+    #[inline]
+    pub(crate) fn holds(self) -> bool {
+        #[cfg(test)]
+        if SWITCHED_OFF.with_borrow(|off| off.contains(&self)) {
+            return false;
+        }
+        true
+    }
+}
