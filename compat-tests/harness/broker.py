@@ -6,6 +6,7 @@ import socket
 import struct
 import subprocess
 import time
+from collections import deque
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
@@ -20,11 +21,18 @@ def klamm_binary() -> Path:
     return Path(os.environ.get("TEST_BINARY", ROOT / "target/release/klamm"))
 
 
+# The kernel offers a port again while the broker that it was meant for is not running.
+_recent_ports: deque[int] = deque(maxlen=500)
+
+
 def free_ports(count: int) -> list[int]:
-    sockets = [socket.create_server((HOST, 0)) for _ in range(count)]
-    ports = [each.getsockname()[1] for each in sockets]
-    for each in sockets:
-        each.close()
+    ports: list[int] = []
+    while len(ports) < count:
+        with socket.create_server((HOST, 0)) as probe:
+            port = probe.getsockname()[1]
+        if port not in _recent_ports:
+            _recent_ports.append(port)
+            ports.append(port)
     return ports
 
 
@@ -36,16 +44,17 @@ class Broker:
         self.data = home / "data"
         self.log = home / "broker.log"
         self.properties = home / "server.properties"
-        self.port, controller_port, self.http_port = free_ports(3)
+        self.port, self.controller_port, self.http_port = free_ports(3)
         self.address = f"{HOST}:{self.port}"
+        self.controller_address = f"{HOST}:{self.controller_port}"
         self.process: subprocess.Popen[bytes] | None = None
         self.settings: dict[str, object] = {
             "node.id": 1,
             "process.roles": "broker,controller",
-            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{HOST}:{controller_port}",
+            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{self.controller_address}",
             "advertised.listeners": f"PLAINTEXT://{self.address}",
             "controller.listener.names": "CONTROLLER",
-            "controller.quorum.voters": f"1@{HOST}:{controller_port}",
+            "controller.quorum.voters": f"1@{self.controller_address}",
             "log.dirs": self.data,
             "http.listener": f"{HOST}:{self.http_port}",
             "offsets.topic.replication.factor": 1,
