@@ -3,12 +3,14 @@
 mod api;
 mod batch;
 mod cli;
+mod client;
 mod config;
 mod controller;
 mod coordinator;
 mod env;
 mod group;
 mod http;
+mod link;
 mod log;
 mod metadata;
 mod metrics;

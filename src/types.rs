@@ -40,6 +40,8 @@ number! {
 }
 
 impl Offset {
+    pub(crate) const MAX: Self = Self(i64::MAX);
+
     pub(crate) fn next(self) -> Self {
         Self(self.0.saturating_add(1))
     }

@@ -52,6 +52,12 @@ pub(super) fn broker_ids(raw: &[kafka_protocol::messages::BrokerId]) -> Vec<Brok
     raw.iter().map(|id| BrokerId(id.0)).collect()
 }
 
+pub(super) fn wire_ids<'a>(
+    ids: impl IntoIterator<Item = &'a BrokerId>,
+) -> Vec<kafka_protocol::messages::BrokerId> {
+    ids.into_iter().map(|id| id.0.into()).collect()
+}
+
 pub(super) fn millis(raw: i32) -> Option<Duration> {
     raw.try_into().ok().map(Duration::from_millis)
 }

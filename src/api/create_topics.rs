@@ -6,37 +6,32 @@ use kafka_protocol::messages::create_topics_response::{
 };
 use kafka_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
 
+use super::admin::Admin;
 use super::convert::{broker_ids, distinct, wire};
 use super::describe_configs::effective;
 use super::errors::{error_code, error_message};
-use super::request::{Outcome, Request};
 use crate::config::{Config, inert_overrides};
-use crate::controller::{Layout, NewTopic, TopicError};
+use crate::controller::{Draft, Layout, NewTopic, TopicError};
 use crate::metadata::Topic;
-use crate::types::TopicId;
+use crate::types::{OFFSETS_TOPIC, TopicId};
 
-pub(super) async fn handle(cx: Request<'_>, request: CreateTopicsRequest) -> Outcome {
-    let services = cx.services;
+pub(super) async fn decide(cx: &Admin<'_>, request: CreateTopicsRequest) -> CreateTopicsResponse {
     let asked: Vec<_> = distinct(&request.topics, |topic| topic.name.clone()).collect();
-    let results = services.change_topics(
-        asked.clone(),
-        request.validate_only,
-        |draft, (topic, is_repeated)| {
-            if is_repeated {
-                return Err(TopicError::Request("The request names this topic more than once."));
-            }
-            let settings = topic
-                .configs
-                .iter()
-                .map(|each| (each.name.to_string(), each.value.as_ref().map(ToString::to_string)));
-            draft.create_topic(NewTopic {
-                id: TopicId(services.env.random_id()),
-                name: topic.name.to_string(),
-                layout: layout(&services.config, topic)?,
-                settings: settings.collect(),
-            })
-        },
-    );
+    let results = cx.decide(asked.clone(), request.validate_only, |draft, (topic, is_repeated)| {
+        if is_repeated {
+            return Err(TopicError::Request("The request names this topic more than once."));
+        }
+        let settings = topic
+            .configs
+            .iter()
+            .map(|each| (each.name.to_string(), each.value.as_ref().map(ToString::to_string)));
+        draft.create_topic(NewTopic {
+            id: TopicId(cx.env.random_id()),
+            name: topic.name.to_string(),
+            layout: layout(cx.config, draft, topic)?,
+            settings: settings.collect(),
+        })
+    });
 
     let mut response = CreateTopicsResponse::default();
     for ((asked, _), result) in asked.iter().zip(results.await) {
@@ -45,29 +40,37 @@ pub(super) async fn handle(cx: Request<'_>, request: CreateTopicsRequest) -> Out
             .with_error_code(error_code(&result))
             .with_error_message(error_message(&result));
         if let Ok(topic) = result {
-            answer = describe(answer, &services.config, &topic);
-            for (setting, reason) in
-                inert_overrides(&topic.overrides).filter(|_| !request.validate_only)
-            {
-                tracing::warn!(
-                    topic = &*topic.name,
-                    setting,
-                    "the setting has no effect: {reason}"
-                );
+            answer = describe(answer, cx.config, &topic);
+            if !request.validate_only {
+                warn_of_inert_settings(&topic);
             }
         }
         response.topics.push(answer);
     }
-    cx.reply(response)
+    response
 }
 
-fn layout(config: &Config, topic: &CreatableTopic) -> Result<Layout, TopicError> {
+pub(super) fn warn_of_inert_settings(topic: &Topic) {
+    // The offsets topic has Kafka's settings, which nobody asked for.
+    for (setting, reason) in
+        inert_overrides(&topic.overrides).filter(|_| &*topic.name != OFFSETS_TOPIC)
+    {
+        tracing::warn!(topic = &*topic.name, setting, "the setting has no effect: {reason}");
+    }
+}
+
+fn layout(config: &Config, draft: &Draft, topic: &CreatableTopic) -> Result<Layout, TopicError> {
     let partitions = Some(topic.num_partitions).filter(|&count| count != -1);
     let factor = Some(topic.replication_factor).filter(|&factor| factor != -1);
     if topic.assignments.is_empty() {
+        let brokers = draft.image().brokers.len();
+        let default_factor = match topic.name.as_str() {
+            OFFSETS_TOPIC => draft.offsets_replicas().min(brokers) as i16,
+            _ => config.cluster.default_replicas(brokers),
+        };
         return Ok(Layout::Counts {
             partitions: partitions.unwrap_or(config.default_partitions),
-            replication_factor: factor.unwrap_or(config.default_replication_factor),
+            replication_factor: factor.unwrap_or(default_factor),
         });
     }
     if partitions.is_some() || factor.is_some() {

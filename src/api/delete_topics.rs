@@ -4,9 +4,9 @@ use kafka_protocol::messages::delete_topics_response::DeletableTopicResult;
 use kafka_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse, TopicName};
 use uuid::Uuid;
 
+use super::admin::Admin;
 use super::convert::{distinct, wire};
 use super::errors::{error_code, error_message};
-use super::request::{Outcome, Request};
 use crate::controller::TopicError;
 use crate::metadata::Image;
 use crate::types::TopicId;
@@ -18,30 +18,26 @@ struct Target {
     is_well_formed: bool,
 }
 
-pub(super) async fn handle(cx: Request<'_>, request: DeleteTopicsRequest) -> Outcome {
-    let image = cx.services.partitions.view().image.clone();
+pub(super) async fn decide(cx: &Admin<'_>, request: DeleteTopicsRequest) -> DeleteTopicsResponse {
+    let image = &cx.image;
     let named = request.topic_names.into_iter().map(|name| (Some(name), Uuid::nil()));
     let asked = named.chain(request.topics.into_iter().map(|topic| (topic.name, topic.topic_id)));
     let targets = distinct(asked, Clone::clone)
-        .map(|((name, id), is_repeated)| resolve(&image, name, id, is_repeated));
+        .map(|((name, id), is_repeated)| resolve(image, name, id, is_repeated));
     // One topic may have come by its name and by its id.
     let targets: Vec<_> = distinct(targets, |target| (target.name.clone(), target.id)).collect();
 
-    let results = cx.services.change_topics(
-        targets.iter().collect(),
-        false,
-        |draft, (target, is_repeated)| {
-            if !cx.services.config.delete_topics {
-                Err(TopicError::DeletionDisabled)
-            } else if *is_repeated || !target.is_well_formed {
-                Err(TopicError::Request("Give each topic once, by its name or by its id."))
-            } else if target.id.is_nil() {
-                Err(TopicError::UnknownName)
-            } else {
-                draft.delete_topic(TopicId(target.id))
-            }
-        },
-    );
+    let results = cx.decide(targets.iter().collect(), false, |draft, (target, is_repeated)| {
+        if !cx.config.delete_topics {
+            Err(TopicError::DeletionDisabled)
+        } else if *is_repeated || !target.is_well_formed {
+            Err(TopicError::Request("Give each topic once, by its name or by its id."))
+        } else if target.id.is_nil() {
+            Err(TopicError::UnknownName)
+        } else {
+            draft.delete_topic(TopicId(target.id))
+        }
+    });
     let answers = targets.iter().zip(results.await).map(|((target, _), result)| {
         DeletableTopicResult::default()
             .with_name(target.name.clone())
@@ -49,7 +45,7 @@ pub(super) async fn handle(cx: Request<'_>, request: DeleteTopicsRequest) -> Out
             .with_error_code(error_code(&result))
             .with_error_message(error_message(&result))
     });
-    cx.reply(DeleteTopicsResponse::default().with_responses(answers.collect()))
+    DeleteTopicsResponse::default().with_responses(answers.collect())
 }
 
 /// Fills in the half that the request left out, if the topic exists.

@@ -1,4 +1,5 @@
-//! DescribeCluster. v1 lets a client ask for the controllers instead (KIP-919).
+//! DescribeCluster. v1 lets a client ask for the controllers instead (KIP-919), and v2 for
+//! fenced brokers too.
 
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
@@ -6,6 +7,7 @@ use kafka_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
 
 use super::convert::wire;
 use super::request::{Outcome, Request};
+use crate::metadata::Status;
 
 /// Kafka's bit set of every operation on the cluster. Without ACLs, anyone may do all of them.
 pub(super) const ALL_CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
@@ -28,10 +30,15 @@ pub(super) async fn handle(cx: Request<'_>, request: DescribeClusterRequest) -> 
 
     let image = cx.services.partitions.view().image.clone();
     let brokers = image.brokers.values().filter_map(|broker| {
-        let address = cx.peer.address_of(broker)?;
+        let is_fenced = broker.status == Status::Fenced;
+        let address = cx
+            .peer
+            .address_of(&image, broker)
+            .filter(|_| !is_fenced || request.include_fenced_brokers)?;
         let described = DescribeClusterBroker::default().with_broker_id(broker.id.0.into());
         Some(
             described
+                .with_is_fenced(is_fenced)
                 .with_host(wire(address.host))
                 .with_port(address.port.into())
                 .with_rack(broker.rack.as_ref().map(wire)),

@@ -12,11 +12,11 @@ use kafka_protocol::protocol::StrBytes;
 use super::convert::{check_repeats, wire};
 use super::errors::{error_code, error_message};
 use super::request::{Outcome, Request};
-use crate::config::{Described, Kind, Source};
+use crate::config::{Described, Kind, Side, Source};
 use crate::controller::{TopicError, check_topic_name};
 
-const TOPIC: i8 = 2;
-const BROKER: i8 = 4;
+pub(super) const TOPIC: i8 = 2;
+pub(super) const BROKER: i8 = 4;
 
 pub(super) async fn handle(cx: Request<'_>, request: DescribeConfigsRequest) -> Outcome {
     check_repeats(request.resources.iter().map(|each| (each.resource_type, &each.resource_name)))?;
@@ -27,7 +27,9 @@ pub(super) async fn handle(cx: Request<'_>, request: DescribeConfigsRequest) -> 
         let settings =
             found.iter().flatten().filter(|setting| keys.is_empty() || keys.contains(setting.name));
         let settings = settings.map(|setting| {
-            describe(setting, &request).with_read_only(resource.resource_type == BROKER)
+            describe(setting, &request).with_read_only(
+                resource.resource_type == BROKER && !Side::is_rate_setting(setting.name),
+            )
         });
         DescribeConfigsResult::default()
             .with_resource_type(resource.resource_type)
@@ -44,18 +46,26 @@ fn settings_of(
     cx: &Request<'_>,
     resource: &DescribeConfigsResource,
 ) -> Result<Vec<Described>, TopicError> {
-    let config = &cx.services.config;
+    let (config, image) = (&cx.services.config, &cx.services.partitions.view().image);
+    let dynamic = |owner| image.broker_settings.get(&owner).cloned().unwrap_or_default();
     match (resource.resource_type, resource.resource_name.as_str()) {
         (TOPIC, name) => {
             check_topic_name(name)?;
-            let view = cx.services.partitions.view();
             Ok(config
-                .describe_topic(&view.image.topic(name).ok_or(TopicError::UnknownName)?.overrides)
+                .describe_topic(&image.topic(name).ok_or(TopicError::UnknownName)?.overrides)
                 .collect())
         }
         // This asks for the settings that were changed for all brokers at run time.
-        (BROKER, "") => Ok(Vec::new()),
-        (BROKER, id) if id == config.node_id.to_string() => Ok(config.describe_broker().collect()),
+        (BROKER, "") => {
+            let (none, shared) = (Default::default(), dynamic(None));
+            Ok(config
+                .describe_broker(&none, &shared)
+                .filter(|setting| shared.contains_key(setting.name))
+                .collect())
+        }
+        (BROKER, id) if id == config.node_id.to_string() => {
+            Ok(config.describe_broker(&dynamic(Some(config.node_id)), &dynamic(None)).collect())
+        }
         (BROKER, _) => Err(TopicError::Request("The resource's name is not this broker's id.")),
         _ => Err(TopicError::Request("Only topics and brokers have settings.")),
     }
@@ -94,6 +104,8 @@ fn describe(
 fn source_id(source: Source) -> i8 {
     match source {
         Source::Topic => 1,
+        Source::OneBroker => 2,
+        Source::AllBrokers => 3,
         Source::Broker => 4,
         Source::Default => 5,
     }
@@ -107,6 +119,6 @@ fn type_id(kind: Kind) -> i8 {
         Kind::Short(_) => 4,
         Kind::Long(_) => 5,
         Kind::Ratio => 6,
-        Kind::List(_) => 7,
+        Kind::List(_) | Kind::Replicas => 7,
     }
 }

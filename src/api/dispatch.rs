@@ -45,10 +45,9 @@ pub(super) fn request_timers(metrics: &Metrics) -> Vec<Histogram> {
     APIS.iter().map(|api| timer(format!("{:?}", api.key))).collect()
 }
 
-/// Runs the first stage of a request. An error means that the connection must close.
-pub(crate) async fn dispatch(
+pub(super) async fn dispatch(
     services: &Arc<Services>,
-    peer: &Peer,
+    peer: &Arc<Peer>,
     frame: Frame,
 ) -> anyhow::Result<Pending> {
     let arrived = Instant::now();

@@ -3,14 +3,15 @@
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::protocol::StrBytes;
 
+use super::admin::AdminError;
 use super::convert::wire;
-use super::services::AdminError;
 use crate::batch::BatchError;
-use crate::controller::TopicError;
+use crate::controller::{BrokerError, TopicError};
 use crate::coordinator::CoordinatorError;
 use crate::group::GroupError;
 use crate::log::{LogError, SequenceError};
 use crate::partition::{PartitionError, SessionError};
+use crate::quorum::{VoterError, calls};
 
 pub(super) trait KafkaError: std::fmt::Display {
     fn kind(&self) -> Code;
@@ -68,7 +69,12 @@ impl KafkaError for PartitionError {
             Self::FencedEpoch => Code::FencedLeaderEpoch,
             Self::UnknownEpoch => Code::UnknownLeaderEpoch,
             Self::OffsetOutOfRange => Code::OffsetOutOfRange,
-            Self::Log(LogError::Offline | LogError::Unreadable) => Code::KafkaStorageError,
+            Self::OffsetNotAvailable => Code::OffsetNotAvailable,
+            Self::NotEnoughReplicas => Code::NotEnoughReplicas,
+            Self::NotEnoughReplicasAfterAppend => Code::NotEnoughReplicasAfterAppend,
+            Self::Log(LogError::Offline | LogError::Unreadable | LogError::BadCopy) => {
+                Code::KafkaStorageError
+            }
             Self::Log(LogError::Sequence(SequenceError::StaleEpoch { .. })) => {
                 Code::InvalidProducerEpoch
             }
@@ -95,14 +101,20 @@ impl KafkaError for TopicError {
             Self::Request(_) => Code::InvalidRequest,
             Self::Name(_) => Code::InvalidTopicException,
             Self::Exists(_) => Code::TopicAlreadyExists,
-            Self::UnknownName => Code::UnknownTopicOrPartition,
+            Self::UnknownName | Self::UnknownPartition(_) => Code::UnknownTopicOrPartition,
             Self::UnknownId => Code::UnknownTopicId,
             Self::Setting(_) => Code::InvalidConfig,
             Self::Partitions(_) => Code::InvalidPartitions,
-            Self::ReplicationFactor(_) => Code::InvalidReplicationFactor,
+            Self::ReplicationFactor(_) | Self::FactorWouldChange(..) => {
+                Code::InvalidReplicationFactor
+            }
             Self::Assignment(_) => Code::InvalidReplicaAssignment,
             Self::TooManyPartitions => Code::PolicyViolation,
             Self::DeletionDisabled => Code::TopicDeletionDisabled,
+            Self::ElectionNotNeeded => Code::ElectionNotNeeded,
+            Self::PreferredLeaderUnavailable => Code::PreferredLeaderNotAvailable,
+            Self::NoReplicaAvailable => Code::EligibleLeadersNotAvailable,
+            Self::NotReassigning => Code::NoReassignmentInProgress,
         }
     }
 }
@@ -111,7 +123,27 @@ impl KafkaError for AdminError {
     fn kind(&self) -> Code {
         match self {
             Self::Topic(error) => error.kind(),
-            Self::Quorum(_) => Code::NotController,
+            Self::Broker(BrokerError::NotRegistered(_)) => Code::BrokerIdNotRegistered,
+            Self::Broker(BrokerError::Running(_)) | Self::Voter(VoterError::Last) => {
+                Code::InvalidRequest
+            }
+            Self::Broker(BrokerError::StaleEpoch(_)) => Code::StaleBrokerEpoch,
+            Self::Voter(VoterError::Exists(_)) => Code::DuplicateVoter,
+            Self::Voter(VoterError::NotFound) => Code::VoterNotFound,
+            Self::Voter(VoterError::Unreachable(..)) => Code::RequestTimedOut,
+            Self::Controller(refusal) | Self::Voter(VoterError::Refused(refusal)) => refusal.kind(),
+        }
+    }
+}
+
+impl KafkaError for calls::Refusal {
+    fn kind(&self) -> Code {
+        match self {
+            Self::Unavailable => Code::RequestTimedOut,
+            Self::Foreign => Code::InconsistentClusterId,
+            Self::Duplicate => Code::DuplicateVoter,
+            Self::Stale => Code::StaleBrokerEpoch,
+            Self::Malformed => Code::InvalidRequest,
         }
     }
 }

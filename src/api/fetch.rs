@@ -1,35 +1,45 @@
-//! Fetch. v7 adds sessions (KIP-227), v9 the leader epoch, v12 the check for divergence, and v13
-//! addresses topics by id. What v15 to v18 add concerns followers and controllers only.
+//! Fetch. v7 adds sessions (KIP-227), v9 the leader epoch, v11 reading from followers (KIP-392),
+//! v12 the check for divergence, v13 topic ids, v15 a follower's broker epoch, and v16 the address
+//! of a new leader. What v17 and v18 add concerns Kafka's own Raft only.
 
 use std::time::Duration;
 
 use bytes::Bytes;
 use kafka_protocol::messages::fetch_response::{
-    EpochEndOffset, FetchableTopicResponse, PartitionData,
+    EpochEndOffset, FetchableTopicResponse, LeaderIdAndEpoch, NodeEndpoint, PartitionData,
 };
 use kafka_protocol::messages::{FetchRequest, FetchResponse};
 use tokio::time::Instant;
 
 use super::convert::{millis, size, topic_ref, wire};
 use super::errors::KafkaError;
+use super::hints::Hints;
 use super::request::{Outcome, Request};
 use crate::batch::Batch;
 use crate::partition::{
-    self, FetchLimits, Fetched, PartitionError, SessionRequest, TopicRef, Wanted,
+    Detour, FetchLimits, Fetched, PartitionError, Reader, SessionRequest, TopicRef, Wanted,
 };
-use crate::types::{LeaderEpoch, Offset};
+use crate::types::{BrokerId, LeaderEpoch, Offset};
 use crate::wire::RECORDS_PLACEHOLDER;
 
-/// A fetch waits on the view that it began with. An early empty reply makes the client ask again.
+/// A waiting fetch holds on to a view. An early empty reply makes the client ask again.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const READ_COMMITTED: i8 = 1;
 
 pub(super) async fn handle(cx: Request<'_>, request: FetchRequest) -> Outcome {
-    let round =
-        match cx.services.fetch_sessions.begin(session_request(&request, cx.version() >= 13)?) {
-            Ok(round) => round,
-            Err(error) => return cx.reply(FetchResponse::default().with_error_code(error.code())),
-        };
+    let reader = reader(&cx, &request);
+    let follower = match reader {
+        Reader::Follower { broker, broker_epoch: Some(_) } => Some(broker),
+        _ => None,
+    };
+    let round = match cx.services.fetch_sessions.begin(session_request(
+        &request,
+        follower,
+        cx.version() >= 13,
+    )?) {
+        Ok(round) => round,
+        Err(error) => return cx.reply(FetchResponse::default().with_error_code(error.code())),
+    };
     let limits = FetchLimits {
         min_bytes: size(request.min_bytes),
         max_bytes: size(request.max_bytes).min(cx.services.config.max_fetch_bytes),
@@ -37,16 +47,23 @@ pub(super) async fn handle(cx: Request<'_>, request: FetchRequest) -> Outcome {
             + millis(request.max_wait_ms).unwrap_or_default().min(LONGEST_WAIT),
     };
     let lists_aborted = request.isolation_level == READ_COMMITTED;
-    let (services, envelope) = (cx.services.clone(), cx.envelope);
+    let (services, peer, envelope) = (cx.services.clone(), cx.peer.clone(), cx.envelope);
 
     envelope.pending(async move {
-        let view = services.partitions.view();
+        let pool = if follower.is_some() {
+            &services.budget.replication
+        } else {
+            &services.budget.replies
+        };
         let (results, lease) =
-            partition::fetch(&view, &round.wanted, limits, &services.budget.replies).await;
+            services.partitions.fetch(&reader, &round.wanted, limits, pool).await;
+        let mut hints = Hints::new(services.link.image(), &peer);
         let mut response = FetchResponse::default().with_session_id(round.session_id);
         let mut records = Vec::new();
         let mut current_topic = None;
         for (wanted, result) in round.finish(results) {
+            let error = result.as_ref().err().filter(|_| envelope.version >= 16);
+            let leader = error.and_then(|&error| hints.leader(&wanted.topic, wanted.index, error));
             if current_topic.as_ref() != Some(&wanted.topic) {
                 response.responses.push(match current_topic.insert(wanted.topic) {
                     TopicRef::Name(name) => {
@@ -55,17 +72,47 @@ pub(super) async fn handle(cx: Request<'_>, request: FetchRequest) -> Outcome {
                     TopicRef::Id(id) => FetchableTopicResponse::default().with_topic_id(id.0),
                 });
             }
-            let data = partition_data(result, &mut records).with_partition_index(wanted.index);
+            let mut data = partition_data(result, &mut records).with_partition_index(wanted.index);
+            if let Some((leader, epoch)) = leader {
+                data.current_leader = LeaderIdAndEpoch::default()
+                    .with_leader_id(leader.0.into())
+                    .with_leader_epoch(epoch.0);
+            }
             if let Some(topic) = response.responses.last_mut() {
                 topic.partitions.push(data.with_aborted_transactions(lists_aborted.then(Vec::new)));
             }
         }
 
+        response.node_endpoints.extend(hints.endpoints().map(|(id, (address, rack))| {
+            let endpoint =
+                NodeEndpoint::default().with_node_id(id.0.into()).with_rack(rack.map(wire));
+            endpoint.with_host(wire(address.host)).with_port(address.port.into())
+        }));
         envelope.frame(&response, records, lease).map(Some)
     })
 }
 
-fn session_request(request: &FetchRequest, uses_topic_ids: bool) -> anyhow::Result<SessionRequest> {
+fn reader(cx: &Request<'_>, request: &FetchRequest) -> Reader {
+    let id = if cx.version() >= 15 { request.replica_state.replica_id } else { request.replica_id };
+    if id.0 < 0 {
+        return Reader::Consumer {
+            rack: (cx.version() >= 11).then(|| request.rack_id.to_string()),
+        };
+    }
+    let broker = BrokerId(id.0);
+    let is_trusted = *cx.peer.listener == cx.services.config.cluster.inter_broker_listener
+        && cx.services.link.image().brokers.contains_key(&broker);
+    Reader::Follower {
+        broker,
+        broker_epoch: request.replica_state.replica_epoch.try_into().ok().filter(|_| is_trusted),
+    }
+}
+
+fn session_request(
+    request: &FetchRequest,
+    follower: Option<BrokerId>,
+    uses_topic_ids: bool,
+) -> anyhow::Result<SessionRequest> {
     let epoch = |raw: i32| (raw >= 0).then_some(LeaderEpoch(raw));
     let (mut wanted, mut forgotten) = (Vec::new(), Vec::new());
     for topic in &request.topics {
@@ -77,6 +124,7 @@ fn session_request(request: &FetchRequest, uses_topic_ids: bool) -> anyhow::Resu
             max_bytes: size(partition.partition_max_bytes),
             current_epoch: epoch(partition.current_leader_epoch),
             last_fetched_epoch: epoch(partition.last_fetched_epoch),
+            reported: None,
         }));
     }
     for topic in &request.forgotten_topics_data {
@@ -86,6 +134,7 @@ fn session_request(request: &FetchRequest, uses_topic_ids: bool) -> anyhow::Resu
     Ok(SessionRequest {
         id: request.session_id,
         epoch: request.session_epoch,
+        follower,
         uses_topic_ids,
         wanted,
         forgotten,
@@ -107,8 +156,13 @@ fn partition_data(
         .with_high_watermark(fetched.high_watermark.0)
         .with_last_stable_offset(fetched.high_watermark.0)
         .with_log_start_offset(fetched.log_start.0);
-    if let Some((epoch, end)) = fetched.diverges_at {
-        data.diverging_epoch = EpochEndOffset::default().with_epoch(epoch.0).with_end_offset(end.0);
+    match fetched.detour {
+        Some(Detour::Diverges(epoch, end)) => {
+            data.diverging_epoch =
+                EpochEndOffset::default().with_epoch(epoch.0).with_end_offset(end.0);
+        }
+        Some(Detour::Nearer(follower)) => data.preferred_read_replica = follower.0.into(),
+        None => {}
     }
     if !fetched.chunk.batches.is_empty() {
         data.records = Some(Bytes::from_static(&RECORDS_PLACEHOLDER));

@@ -57,6 +57,6 @@ fn find(cx: &Request<'_>, key_type: i8, key: &str) -> Result<(BrokerId, Address)
         .topic(OFFSETS_TOPIC)
         .and_then(|topic| topic.partition(cx.services.groups.partition_of(key)));
     let leader = partition.and_then(|partition| image.brokers.get(&partition.leader?));
-    let found = leader.and_then(|broker| Some((broker.id, cx.peer.address_of(broker)?)));
+    let found = leader.and_then(|broker| Some((broker.id, cx.peer.address_of(&image, broker)?)));
     found.ok_or(Refusal(Code::CoordinatorNotAvailable, "The group's partition has no leader."))
 }

@@ -13,7 +13,7 @@ pub(super) async fn handle(cx: Request<'_>, request: InitProducerIdRequest) -> O
     } else if (request.producer_id.0 == -1) != (request.producer_epoch == -1) {
         Err(Code::InvalidRequest)
     } else {
-        cx.services.new_producer_id().await.map_err(|_| Code::CoordinatorLoadInProgress)
+        cx.services.new_producer_id().await.ok_or(Code::CoordinatorLoadInProgress)
     };
     cx.reply(match result {
         Ok(id) => InitProducerIdResponse::default().with_producer_id(id.0.into()),

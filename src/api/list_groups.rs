@@ -15,7 +15,7 @@ const CLASSIC: &str = "classic";
 
 pub(super) async fn handle(cx: Request<'_>, request: ListGroupsRequest) -> Outcome {
     let mut answers = Vec::new();
-    for index in 0..cx.services.groups.partition_count() {
+    for index in cx.services.groups.own_partitions() {
         answers.push(
             cx.services.groups.ask(index, |groups, _| Ok::<_, GroupError>(groups.list())).await,
         );

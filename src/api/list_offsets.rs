@@ -14,7 +14,7 @@ use super::convert::{distinct, topic_name, wire};
 use super::errors::KafkaError;
 use super::request::{Outcome, Request};
 use crate::log::Found;
-use crate::partition::{OffsetQuery, View};
+use crate::partition::{OffsetQuery, PartitionError, View};
 use crate::types::{LeaderEpoch, Timestamp};
 
 struct Asked {
@@ -73,12 +73,14 @@ async fn find(view: &View, asked: &Asked, version: i16) -> Result<Option<Found>,
         _ => return Err(Code::UnsupportedVersion),
     };
     let found = async {
-        let partition = view.named_partition(&asked.topic, asked.index)?;
-        partition.check_epoch(asked.current_epoch)?;
+        let partition = view.named_partition(&asked.topic, asked.index, asked.current_epoch)?;
         match query {
             Some(query) => partition.find_offset(query).await,
             None => Ok(None),
         }
     };
-    found.await.map_err(|error| error.kind())
+    found.await.map_err(|error| match error {
+        PartitionError::OffsetNotAvailable if version < 5 => Code::LeaderNotAvailable,
+        other => other.kind(),
+    })
 }

@@ -10,17 +10,17 @@ use kafka_protocol::messages::metadata_response::{
 };
 use kafka_protocol::messages::{self, MetadataRequest, MetadataResponse};
 
-use super::convert::{distinct, wire};
+use super::convert::{distinct, wire, wire_ids};
 use super::describe_cluster::ALL_CLUSTER_OPERATIONS;
-use super::errors::KafkaError;
+
 use super::request::{Outcome, Request};
-use super::services::AdminError;
-use crate::controller::{TopicError, check_topic_name};
-use crate::metadata::Topic;
-use crate::types::{BrokerId, TopicId, is_internal_topic};
+
+use crate::controller::check_topic_name;
+use crate::metadata::{Image, PartitionState, Status, Topic};
+use crate::types::{TopicId, is_internal_topic};
 
 /// Kafka's bit set of every operation on a topic. Without ACLs, anyone may do all of them.
-const ALL_TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
+pub(super) const ALL_TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
 
 pub(super) async fn handle(cx: Request<'_>, request: MetadataRequest) -> Outcome {
     let has_null_name = request.topics.iter().flatten().any(|topic| topic.name.is_none());
@@ -42,15 +42,10 @@ pub(super) async fn handle(cx: Request<'_>, request: MetadataRequest) -> Outcome
     }
 
     let mut topics = match asked {
-        None => cx
-            .services
-            .partitions
-            .view()
-            .image
-            .topics
-            .values()
-            .map(|topic| describe(topic))
-            .collect(),
+        None => {
+            let image = &cx.services.partitions.view().image;
+            image.topics.values().map(|topic| describe(image, topic)).collect()
+        }
         Some(asked) if asked.iter().any(|topic| !topic.topic_id.is_nil()) => by_id(&cx, asked),
         Some(asked) => by_name(&cx, asked, request.allow_auto_topic_creation).await,
     };
@@ -61,8 +56,8 @@ pub(super) async fn handle(cx: Request<'_>, request: MetadataRequest) -> Outcome
     }
 
     let image = cx.services.partitions.view().image.clone();
-    let brokers = image.brokers.values().filter_map(|broker| {
-        let address = cx.peer.address_of(broker)?;
+    let brokers = image.live_brokers().filter_map(|broker| {
+        let address = cx.peer.address_of(&image, broker)?;
         let described = MetadataResponseBroker::default().with_node_id(broker.id.0.into());
         Some(
             described
@@ -88,7 +83,7 @@ fn by_id(cx: &Request<'_>, asked: Vec<MetadataRequestTopic>) -> Vec<MetadataResp
     let ids =
         distinct(asked.iter().map(|topic| topic.topic_id).filter(|id| !id.is_nil()), |&id| id);
     let describe_id = |(id, _)| match view.image.topics.get(&TopicId(id)) {
-        Some(topic) => describe(topic),
+        Some(topic) => describe(&view.image, topic),
         None => failed(Code::UnknownTopicId).with_name(None).with_topic_id(id),
     };
     ids.map(describe_id).collect()
@@ -108,17 +103,16 @@ async fn by_name(
     let missing: Vec<_> = names.iter().map(|name| name.as_str()).filter(is_missing).collect();
     let mut outcomes = HashMap::new();
     if may_create && cx.services.config.auto_create_topics && !missing.is_empty() {
-        outcomes
-            .extend(missing.iter().copied().zip(cx.services.auto_create(missing.clone()).await));
+        outcomes = cx.services.auto_create(missing).await;
         view = cx.services.partitions.view();
     }
 
     let describe_name = |name: &messages::TopicName| {
         let code = match (view.image.topic(name), outcomes.get(name.as_str())) {
-            (Some(topic), _) => return describe(topic),
+            (Some(topic), _) => return describe(&view.image, topic),
             _ if check_topic_name(name).is_err() => Code::InvalidTopicException,
-            (_, Some(Err(error @ AdminError::Topic(TopicError::ReplicationFactor(_))))) => {
-                error.kind()
+            (_, Some(&code)) if code == Code::InvalidReplicationFactor.code() => {
+                Code::InvalidReplicationFactor
             }
             _ => Code::UnknownTopicOrPartition,
         };
@@ -131,16 +125,20 @@ fn failed(code: Code) -> MetadataResponseTopic {
     MetadataResponseTopic::default().with_error_code(code.code())
 }
 
-fn describe(topic: &Topic) -> MetadataResponseTopic {
-    let ids = |brokers: &[BrokerId]| brokers.iter().map(|broker| broker.0.into()).collect();
+pub(super) fn offline_replicas(image: &Image, state: &PartitionState) -> Vec<messages::BrokerId> {
+    wire_ids(state.replicas.iter().filter(|&&broker| image.status(broker) == Status::Fenced))
+}
+
+fn describe(image: &Image, topic: &Topic) -> MetadataResponseTopic {
     let partitions = topic.partitions_by_id().map(|(id, state)| {
         MetadataResponsePartition::default()
             .with_partition_index(id.index)
             .with_error_code(state.leader.map_or(Code::LeaderNotAvailable.code(), |_| 0))
             .with_leader_id(state.leader.map_or(-1, |leader| leader.0).into())
             .with_leader_epoch(state.leader_epoch.0)
-            .with_replica_nodes(ids(&state.replicas))
-            .with_isr_nodes(ids(&state.isr))
+            .with_replica_nodes(wire_ids(&state.replicas))
+            .with_isr_nodes(wire_ids(&state.isr))
+            .with_offline_replicas(offline_replicas(image, state))
     });
     MetadataResponseTopic::default()
         .with_name(Some(wire(&topic.name)))

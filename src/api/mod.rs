@@ -3,7 +3,21 @@
 //! A handler has two stages. The first runs before the connection's next request is read, so
 //! requests take effect in order. The second is the wait for the reply, and those overlap.
 
+mod add_raft_voter;
+mod admin;
+mod alter_partition_reassignments;
 mod api_versions;
+mod describe_log_dirs;
+mod describe_quorum;
+mod describe_topic_partitions;
+mod elect_leaders;
+mod endpoint;
+mod hints;
+mod incremental_alter_configs;
+mod list_partition_reassignments;
+mod remove_raft_voter;
+mod unregister_broker;
+
 mod convert;
 mod create_partitions;
 mod create_topics;
@@ -31,6 +45,7 @@ mod services;
 mod sync_group;
 mod table;
 
-pub(crate) use dispatch::{Pending, dispatch};
+pub(crate) use dispatch::Pending;
+pub(crate) use endpoint::Endpoint;
 pub(crate) use request::Peer;
 pub(crate) use services::Services;

@@ -1,5 +1,5 @@
-//! OffsetForLeaderEpoch. After a restart, consumers use it to check that what they read is still
-//! in the log (KIP-320).
+//! OffsetForLeaderEpoch. After a change of leader, consumers use it to check that what they read is
+//! still in the log (KIP-320).
 
 use kafka_protocol::messages::offset_for_leader_epoch_request::OffsetForLeaderPartition;
 use kafka_protocol::messages::offset_for_leader_epoch_response::{
@@ -23,9 +23,8 @@ pub(super) async fn handle(cx: Request<'_>, request: OffsetForLeaderEpochRequest
 }
 
 fn find(view: &View, topic: &str, asked: &OffsetForLeaderPartition) -> EpochEndOffset {
-    let partition = view.named_partition(topic, asked.partition).and_then(|partition| {
-        partition.check_epoch(LeaderEpoch::from_wire(asked.current_leader_epoch))
-    });
+    let known = LeaderEpoch::from_wire(asked.current_leader_epoch);
+    let partition = view.named_partition(topic, asked.partition, known);
     let found = partition
         .ok()
         .and_then(|partition| partition.end_of_epoch(LeaderEpoch::from_wire(asked.leader_epoch)?));

@@ -1,4 +1,5 @@
-//! Produce. v7 allows zstd, v8 names the bad records of a batch, v13 addresses topics by id.
+//! Produce. v7 allows zstd, v8 names the bad records of a batch, v10 names a new leader, and
+//! v13 addresses topics by id.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,13 +9,15 @@ use bytes::Bytes;
 use indexmap::IndexMap;
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::produce_response::{
-    BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
+    BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse,
+    TopicProduceResponse,
 };
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
-use super::convert::{topic_ref, wire};
+use super::convert::{millis, topic_ref, wire};
 use super::errors::{KafkaError, Refusal};
+use super::hints::Hints;
 use super::request::{Outcome, Request};
 use crate::batch::{Batch, BatchError, Codec};
 use crate::log::Appended;
@@ -46,8 +49,12 @@ impl KafkaError for ProduceError {
 /// Decompressing many batches takes long, and other connections share the thread.
 const LONGEST_TURN: Duration = Duration::from_millis(1);
 
+const ALL_REPLICAS: i16 = -1;
+
 /// A `T` for each partition of a topic, or why that one failed.
 type Staged<T> = Vec<(i32, Result<(Partition, T), ProduceError>)>;
+
+type Outcomes = Vec<(i32, Result<PartitionProduceResponse, ProduceError>)>;
 
 pub(super) async fn handle(mut cx: Request<'_>, request: ProduceRequest) -> Outcome {
     // Like Kafka, take the last of a partition that is named twice.
@@ -78,22 +85,55 @@ pub(super) async fn handle(mut cx: Request<'_>, request: ProduceRequest) -> Outc
         }
         return envelope.pending(async { Ok(None) });
     }
-    envelope.reply_later(async {
-        let mut response = ProduceResponse::default();
+    let (link, peer) = (cx.services.link.clone(), cx.peer.clone());
+    let deadline = (request.acks == ALL_REPLICAS)
+        .then(|| Instant::now() + millis(request.timeout_ms).unwrap_or_default());
+    envelope.reply_later(async move {
+        let mut outcomes = Vec::with_capacity(appended.len());
         for (topic, partitions) in appended {
-            let mut topic = match topic {
-                TopicRef::Name(name) => TopicProduceResponse::default().with_name(wire(name)),
-                TopicRef::Id(id) => TopicProduceResponse::default().with_topic_id(id.0),
-            };
+            let mut results = Vec::with_capacity(partitions.len());
             for (index, appended) in partitions {
-                topic
-                    .partition_responses
-                    .push(acknowledge(appended).await.unwrap_or_else(refuse).with_index(index));
+                results.push((index, acknowledge(appended, deadline).await));
             }
-            response.responses.push(topic);
+            outcomes.push((topic, results));
         }
-        response
+        respond(outcomes, Hints::new(link.image(), &peer), envelope.version >= 10)
     })
+}
+
+fn respond(
+    outcomes: Vec<(TopicRef, Outcomes)>,
+    mut hints: Hints<'_>,
+    names_leaders: bool,
+) -> ProduceResponse {
+    let mut response = ProduceResponse::default();
+    for (topic, results) in outcomes {
+        let mut answers = match &topic {
+            TopicRef::Name(name) => TopicProduceResponse::default().with_name(wire(name)),
+            TopicRef::Id(id) => TopicProduceResponse::default().with_topic_id(id.0),
+        };
+        for (index, result) in results {
+            let leader = match result {
+                Err(ProduceError::Partition(error)) if names_leaders => {
+                    hints.leader(&topic, index, error)
+                }
+                _ => None,
+            };
+            let mut answer = result.unwrap_or_else(refuse).with_index(index);
+            if let Some((leader, epoch)) = leader {
+                answer.current_leader = LeaderIdAndEpoch::default()
+                    .with_leader_id(leader.0.into())
+                    .with_leader_epoch(epoch.0);
+            }
+            answers.partition_responses.push(answer);
+        }
+        response.responses.push(answers);
+    }
+    response.node_endpoints.extend(hints.endpoints().map(|(id, (address, rack))| {
+        let endpoint = NodeEndpoint::default().with_node_id(id.0.into()).with_rack(rack.map(wire));
+        endpoint.with_host(wire(address.host)).with_port(address.port.into())
+    }));
+    response
 }
 
 async fn admit_all(
@@ -144,6 +184,9 @@ fn admit(
     } else if is_internal_topic(&topic.name) {
         Refusal(Code::InvalidTopicException, "Only brokers may write to an internal topic.")
     } else {
+        if acks == ALL_REPLICAS {
+            partition.check_enough_replicas()?;
+        }
         return Ok((partition.clone(), partition.admit(batch, cx.services.env.wall_clock())?));
     };
     Err(refusal.into())
@@ -157,11 +200,20 @@ fn append(admitted: Staged<Batch>, lease: &Arc<Lease>) -> Staged<Appended> {
     admitted.into_iter().map(|(index, admitted)| (index, admitted.and_then(append))).collect()
 }
 
+/// With a `deadline`, this waits for the followers too.
 async fn acknowledge(
     appended: Result<(Partition, Appended), ProduceError>,
+    deadline: Option<Instant>,
 ) -> Result<PartitionProduceResponse, ProduceError> {
     let (partition, appended) = appended?;
-    partition.committed_up_to(appended.end).await?;
+    partition.stored_up_to(appended.end).await?;
+    if let Some(deadline) = deadline {
+        let late = Refusal(
+            Code::RequestTimedOut,
+            "Not every in-sync replica has stored the records in time.",
+        );
+        timeout_at(deadline, partition.committed_up_to(appended.end)).await.map_err(|_| late)??;
+    }
     Ok(PartitionProduceResponse::default()
         .with_base_offset(appended.base.0)
         .with_log_start_offset(partition.log_start().0)

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 use kafka_protocol::messages::{ApiKey, ResponseHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, StrBytes};
+use tokio_util::sync::CancellationToken;
 
 use super::{Pending, Services};
 use crate::batch::Batch;
-use crate::metadata::Broker;
+use crate::metadata::{Broker, Image};
 use crate::types::Address;
 use crate::wire::{self, Lease, OutFrame};
 
@@ -21,25 +22,26 @@ pub(crate) struct Peer {
     pub(crate) listener: Arc<str>,
     pub(crate) local: SocketAddr,
     pub(crate) remote: SocketAddr,
+    /// Cancelled once no more requests can come.
+    pub(crate) closed: CancellationToken,
 }
 
 impl Peer {
     /// Where this client should connect to reach `broker`.
-    pub(super) fn address_of(&self, broker: &Broker) -> Option<Address> {
-        let (_, address) =
-            broker.endpoints.iter().find(|(listener, _)| **listener == *self.listener)?;
-        let host = if address.host.is_empty() {
-            Address::from(self.local).host
-        } else {
-            address.host.clone()
-        };
-        Some(Address { host, port: address.port })
+    pub(super) fn address_of(&self, image: &Image, broker: &Broker) -> Option<Address> {
+        match broker.endpoint(&self.listener)? {
+            // A lone broker may have many addresses, and this one is known to work.
+            Address { host, port } if host.is_empty() && image.brokers.len() == 1 => {
+                Some(Address { port: *port, ..self.local.into() })
+            }
+            _ => broker.address(&self.listener),
+        }
     }
 }
 
 pub(super) struct Request<'a> {
     pub(super) services: &'a Arc<Services>,
-    pub(super) peer: &'a Peer,
+    pub(super) peer: &'a Arc<Peer>,
     pub(super) envelope: Envelope,
     pub(super) client_id: StrBytes,
     /// The part of the frame after the header.

@@ -1,49 +1,54 @@
 //! What handlers call down to, and the calls that several of them share.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
+use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
+use kafka_protocol::messages::{ApiKey, CreateTopicsRequest, CreateTopicsResponse};
+use kafka_protocol::protocol::Decodable;
 use metrics::Histogram;
 use tokio::sync::Mutex;
 
+use super::admin::Encoded;
+use super::convert::wire;
 use super::dispatch::request_timers;
 use crate::config::Config;
-use crate::controller::{Draft, Layout, NewTopic, TopicError};
 use crate::coordinator::Coordinator;
 use crate::env::{Env, Tasks};
 use crate::group::Groups;
+use crate::link::Link;
+use crate::log::LogDir;
 use crate::metrics::Metrics;
 use crate::partition::{FetchSessions, Partitions};
-use crate::quorum::{Quorum, QuorumError};
-use crate::types::{OFFSETS_TOPIC, ProducerId, TopicId, is_internal_topic};
+use crate::types::{OFFSETS_TOPIC, ProducerId, is_internal_topic};
 use crate::wire::Budget;
+
+/// Clients retry these by themselves, and their other requests wait meanwhile.
+const SIDE_CALL_WITHIN: Duration = Duration::from_secs(3);
+const CREATE_TOPICS_VERSION: i16 = 4;
 
 pub(crate) struct Services {
     pub(super) env: Env,
-    pub(crate) config: Arc<Config>,
-    pub(crate) budget: Budget,
+    pub(super) config: Arc<Config>,
+    pub(super) budget: Budget,
+    pub(super) dirs: Vec<Arc<LogDir>>,
     pub(super) partitions: Partitions,
     pub(super) fetch_sessions: FetchSessions,
     pub(super) groups: Coordinator<Groups>,
     pub(super) request_timers: Vec<Histogram>,
-    quorum: Quorum,
+    pub(super) link: Arc<Link>,
     /// What is left of this broker's block.
     producer_ids: Mutex<Range<i64>>,
-}
-
-#[derive(Clone, Debug, thiserror::Error)]
-pub(super) enum AdminError {
-    #[error(transparent)]
-    Topic(#[from] TopicError),
-    #[error(transparent)]
-    Quorum(#[from] QuorumError),
 }
 
 impl Services {
     pub(crate) fn new(
         env: Env,
         config: Arc<Config>,
-        quorum: Quorum,
+        link: Arc<Link>,
+        dirs: Vec<Arc<LogDir>>,
         partitions: Partitions,
         metrics: &Metrics,
         tasks: Tasks,
@@ -65,70 +70,60 @@ impl Services {
             env,
             config,
             partitions,
-            quorum,
+            link,
+            dirs,
         }
     }
 
-    /// Decides on each item in turn, commits what was accepted unless `validate_only`, and waits
-    /// until this broker serves the result.
-    pub(super) async fn change_topics<I, T>(
-        &self,
-        items: Vec<I>,
-        validate_only: bool,
-        decide: impl Fn(&mut Draft, I) -> Result<T, TopicError>,
-    ) -> Vec<Result<T, AdminError>> {
-        let count = items.len();
-        let decide_all =
-            |draft: &mut Draft| items.into_iter().map(|item| Ok(decide(draft, item)?)).collect();
-        if validate_only {
-            return decide_all(&mut Draft::new((*self.quorum.image()).clone()));
-        }
-        let results = self.quorum.propose(decide_all).await;
-        self.partitions.catch_up(&self.quorum.image()).await;
-        results.unwrap_or_else(|error| (0..count).map(|_| Err(error.clone().into())).collect())
+    /// Creates topics with this broker's defaults, because a client has asked for them. Returns
+    /// the error code of each that the controller decided on.
+    pub(super) async fn auto_create(&self, names: Vec<&str>) -> HashMap<String, i16> {
+        let names =
+            names.into_iter().filter(|&name| name == OFFSETS_TOPIC || !is_internal_topic(name));
+        let request = CreateTopicsRequest::default()
+            .with_topics(names.map(|name| self.default_topic(name)).collect());
+        let created = async {
+            let Encoded(body) = Encoded::new(&request, CREATE_TOPICS_VERSION)?;
+            let mut reply = self
+                .forward(ApiKey::CreateTopics, CREATE_TOPICS_VERSION, body, SIDE_CALL_WITHIN)
+                .await?;
+            CreateTopicsResponse::decode(&mut reply, CREATE_TOPICS_VERSION)
+        };
+        let topics = created.await.unwrap_or_default().topics;
+        topics.into_iter().map(|topic| (topic.name.to_string(), topic.error_code)).collect()
     }
 
-    /// Creates topics with the broker's defaults, because a client has asked for them.
-    pub(super) async fn auto_create(&self, names: Vec<&str>) -> Vec<Result<(), AdminError>> {
-        self.change_topics(names, false, |draft, name| {
-            let config = &self.config;
-            let (mut partitions, mut replication_factor) =
-                (config.default_partitions, config.default_replication_factor);
-            let mut settings = Vec::new();
-            if name == OFFSETS_TOPIC {
-                let brokers = i16::try_from(draft.image().brokers.len()).unwrap_or(i16::MAX);
-                (partitions, replication_factor) =
-                    (config.offsets_partitions, config.offsets_replication_factor.min(brokers));
-                let own = [
-                    ("cleanup.policy", "compact"),
-                    ("compression.type", "producer"),
-                    ("segment.bytes", "104857600"),
-                ];
-                settings.extend(own.map(|(name, value)| (name.to_owned(), Some(value.to_owned()))));
-            } else if is_internal_topic(name) {
-                return Err(TopicError::UnknownName);
-            }
-            let layout = Layout::Counts { partitions, replication_factor };
-            match draft.create_topic(NewTopic {
-                id: TopicId(self.env.random_id()),
-                name: name.to_owned(),
-                layout,
-                settings,
-            }) {
-                Ok(_) | Err(TopicError::Exists(_)) => Ok(()),
-                Err(error) => Err(error),
-            }
-        })
-        .await
+    fn default_topic(&self, name: &str) -> CreatableTopic {
+        let topic = CreatableTopic::default().with_name(wire(name));
+        if name != OFFSETS_TOPIC {
+            let factor = self.config.cluster.given_replicas().unwrap_or(-1);
+            return topic
+                .with_num_partitions(self.config.default_partitions)
+                .with_replication_factor(factor);
+        }
+        let settings = [
+            ("cleanup.policy", "compact"),
+            ("compression.type", "producer"),
+            ("segment.bytes", "104857600"),
+        ];
+        let settings = settings.map(|(name, value)| {
+            CreatableTopicConfig::default().with_name(wire(name)).with_value(Some(wire(value)))
+        });
+        topic
+            .with_num_partitions(self.config.offsets_partitions)
+            .with_replication_factor(-1)
+            .with_configs(settings.into())
     }
 
-    pub(super) async fn new_producer_id(&self) -> Result<ProducerId, QuorumError> {
-        let mut block = self.producer_ids.lock().await;
-        loop {
-            match block.next() {
-                Some(id) => return Ok(ProducerId(id)),
-                None => *block = self.quorum.propose(Draft::allocate_producer_ids).await?,
+    /// `None` while no controller can be reached.
+    pub(super) async fn new_producer_id(&self) -> Option<ProducerId> {
+        let next = async {
+            let mut block = self.producer_ids.lock().await;
+            if block.is_empty() {
+                *block = self.link.producer_ids().await?;
             }
-        }
+            block.next().map(ProducerId)
+        };
+        tokio::time::timeout(SIDE_CALL_WITHIN, next).await.ok()?
     }
 }

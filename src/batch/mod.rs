@@ -68,6 +68,16 @@ impl Batch {
         Ok(Self { header, body: records.slice(HEADER_BYTES..size) })
     }
 
+    /// Splits the records of a Fetch reply, which may end in a partial batch.
+    pub(crate) fn from_fetch(mut records: Bytes) -> Result<Vec<Self>, BatchError> {
+        let mut batches = Vec::new();
+        while let Some(size) = header::framed_size(&records)? {
+            let header = Header::parse(&records[..size])?;
+            batches.push(Self { header, body: records.split_to(size).split_off(HEADER_BYTES) });
+        }
+        Ok(batches)
+    }
+
     pub(crate) fn size(&self) -> usize {
         HEADER_BYTES + self.body.len()
     }

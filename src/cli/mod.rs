@@ -1,5 +1,6 @@
 //! The command line.
 
+mod cluster;
 mod logging;
 mod serve;
 
@@ -18,8 +19,10 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run a broker until SIGTERM or Ctrl-C
+    /// Run a node until SIGTERM or Ctrl-C
     Serve(serve::Arguments),
+    /// Run a cluster on this machine until SIGTERM or Ctrl-C
+    Cluster(cluster::Arguments),
     /// Print every setting, as Markdown
     Settings,
 }
@@ -28,6 +31,7 @@ enum Command {
 pub fn run() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Serve(arguments) => serve::run(arguments),
+        Command::Cluster(arguments) => cluster::run(arguments),
         Command::Settings => {
             match std::io::stdout().write_all(crate::config::manual().as_bytes()) {
                 Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),

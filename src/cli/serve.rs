@@ -1,21 +1,28 @@
 //! `klamm serve`.
 
 use std::path::PathBuf;
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 use tracing::level_filters::LevelFilter;
 
 use super::logging;
 use crate::config::{Config, Sources};
 use crate::env::System;
-use crate::node::Node;
+use crate::node::{CalledOff, Node};
 use crate::store::LocalDisk;
 
 /// Reads and commits run on these. More would only queue at the disks.
 const BLOCKING_THREADS: usize = 64;
+/// A start that takes longer than this says what it is waiting for.
+const QUIET_START: Duration = Duration::from_secs(3);
+pub(super) const READY: &str = "klamm is ready";
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -64,17 +71,43 @@ fn raise_open_file_limit() {
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }
 
-async fn serve(config: Arc<Config>) -> anyhow::Result<()> {
-    // A signal during the start is kept, and stops the node cleanly once it is up.
+/// Cancelled by SIGTERM or Ctrl-C.
+pub(super) fn stop_signal() -> std::io::Result<CancellationToken> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let started = Node::start(System::env(), Arc::new(LocalDisk), config.clone()).await;
+    let stop = CancellationToken::new();
+    let cancel = stop.clone().drop_guard();
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = terminate.recv() => drop(cancel),
+            _ = interrupt.recv() => drop(cancel),
+        }
+    });
+    Ok(stop)
+}
+
+async fn serve(config: Arc<Config>) -> anyhow::Result<()> {
+    let stop = stop_signal()?;
+    let mut start =
+        pin!(Node::start(System::env(), Arc::new(LocalDisk), config.clone(), stop.clone()));
+    let started = match timeout(QUIET_START, &mut start).await {
+        Ok(started) => started,
+        Err(_) => {
+            logging::release(|| tracing::info!(node = config.node_id.0, "klamm is starting"));
+            start.await
+        }
+    };
     logging::release(|| started.iter().for_each(|node| greet(node, &config)));
-    let node = started?;
+    let node = match started {
+        Err(error) if error.is::<CalledOff>() => {
+            tracing::info!("stopped before the start was complete");
+            return Ok(());
+        }
+        started => started?,
+    };
 
     let outcome = tokio::select! {
-        _ = terminate.recv() => Ok(()),
-        _ = interrupt.recv() => Ok(()),
+        () = stop.cancelled() => Ok(()),
         failure = node.failure() => Err(failure),
     };
     tracing::info!("stopping");
@@ -87,7 +120,12 @@ fn greet(node: &Node, config: &Config) {
     let kafka = node.kafka_addresses.iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
     let http = node.http_address.as_ref().map(tracing::field::display);
     let version = env!("CARGO_PKG_VERSION");
-    tracing::info!(%kafka, http, node = config.node_id.0, %version, "klamm is ready for clients");
+    let controller = node.controller_address.as_ref().map(tracing::field::display);
+    if config.cluster.is_broker {
+        tracing::info!(%kafka, http, controller, node = config.node_id.0, %version, "{READY} for clients");
+    } else {
+        tracing::info!(controller, http, node = config.node_id.0, %version, "{READY} for brokers");
+    }
 
     if !config.remarks.without_effect.is_empty() {
         tracing::info!(

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
 
+use super::cluster::ClusterConfig;
 use super::listeners::{self, ListenerConfig};
 use super::setting::Values;
 use super::sources::{Remarks, Sources};
@@ -18,8 +19,10 @@ pub(crate) struct Config {
 
     pub(crate) node_id: BrokerId,
     pub(crate) rack: Option<String>,
+    pub(crate) cluster: ClusterConfig,
 
     pub(crate) listeners: Vec<ListenerConfig>,
+    pub(crate) controller_listener: Option<ListenerConfig>,
     pub(crate) http_listener: Option<Address>,
     pub(crate) max_request_bytes: usize,
     pub(crate) max_idle: Option<Duration>,
@@ -38,11 +41,10 @@ pub(crate) struct Config {
     pub(crate) auto_create_topics: bool,
     pub(crate) delete_topics: bool,
     pub(crate) default_partitions: i32,
-    pub(crate) default_replication_factor: i16,
 
     pub(crate) groups: GroupConfig,
     pub(crate) offsets_partitions: i32,
-    pub(crate) offsets_replication_factor: i16,
+    pub(crate) offsets_replicas: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -58,7 +60,8 @@ impl Config {
         let (values, remarks) = sources.check()?;
         let get = |name| values.get(name);
         let node_id = BrokerId(get("node.id").number());
-        check_lone_node(&values, node_id)?;
+        let listeners = listeners::resolve(&values)?;
+        let cluster = ClusterConfig::new(&values, node_id, &listeners)?;
 
         let log_dirs =
             if get("log.dirs").text().is_some() { get("log.dirs") } else { get("log.dir") };
@@ -76,7 +79,9 @@ impl Config {
         Ok(Self {
             node_id,
             rack: get("broker.rack").text().map(str::to_owned),
-            listeners: listeners::resolve(&values)?,
+            cluster,
+            listeners: listeners.clients,
+            controller_listener: listeners.controller,
             http_listener: http_listener
                 .map_err(|why| anyhow!("bad setting http.listener: {why}"))?,
             max_request_bytes: get("socket.request.max.bytes").number(),
@@ -100,7 +105,7 @@ impl Config {
             auto_create_topics: get("auto.create.topics.enable").flag(),
             delete_topics: get("delete.topic.enable").flag(),
             default_partitions: get("num.partitions").number(),
-            default_replication_factor: get("default.replication.factor").number(),
+
             groups: GroupConfig {
                 initial_rebalance_delay: get("group.initial.rebalance.delay.ms").millis(),
                 session_timeouts,
@@ -108,7 +113,7 @@ impl Config {
                 max_offset_metadata_bytes: get("offset.metadata.max.bytes").number(),
             },
             offsets_partitions: get("offsets.topic.num.partitions").number(),
-            offsets_replication_factor: get("offsets.topic.replication.factor").number(),
+            offsets_replicas: get("offsets.topic.replication.factor").number(),
             values,
             remarks,
         })
@@ -121,29 +126,4 @@ impl Config {
         overrides.iter().try_for_each(|each| sources.add_override(each))?;
         Self::new(sources)
     }
-}
-
-/// Starting alone from a cluster's settings would promise replication that does not happen.
-fn check_lone_node(values: &Values, node_id: BrokerId) -> anyhow::Result<()> {
-    const WHY: &str = "klamm runs as a cluster of one node";
-    let has_role = |role| values.get("process.roles").list().any(|each| each == role);
-    ensure!(
-        has_role("broker") && has_role("controller"),
-        "bad setting process.roles: {WHY}, which needs broker,controller"
-    );
-    for voter in values.get("controller.quorum.voters").list() {
-        let id = voter.split_once('@').filter(|(_, address)| address.parse::<Address>().is_ok());
-        let id = id.and_then(|(id, _)| id.parse().ok());
-        ensure!(
-            id.is_some(),
-            "bad setting controller.quorum.voters: {voter:?} is not ID@HOST:PORT"
-        );
-        ensure!(
-            id == Some(node_id.0),
-            "bad setting controller.quorum.voters: {WHY}, and {voter:?} is not node {node_id}"
-        );
-    }
-    let controllers = values.get("controller.quorum.bootstrap.servers").list().count();
-    ensure!(controllers <= 1, "bad setting controller.quorum.bootstrap.servers: {WHY}");
-    Ok(())
 }

@@ -9,6 +9,9 @@ use super::{Config, Overrides};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Source {
     Topic,
+    /// Set at run time for this broker, or for all.
+    OneBroker,
+    AllBrokers,
     Broker,
     Default,
 }
@@ -22,8 +25,22 @@ pub(crate) struct Described {
 }
 
 impl Config {
-    pub(crate) fn describe_broker(&self) -> impl Iterator<Item = Described> {
-        SETTINGS.iter().filter_map(|setting| Some(self.describe(setting, setting.broker?, None)))
+    /// `own` and `shared` are the settings made at run time.
+    pub(crate) fn describe_broker(
+        &self,
+        own: &Overrides,
+        shared: &Overrides,
+    ) -> impl Iterator<Item = Described> {
+        SETTINGS.iter().filter_map(move |setting| {
+            let name = setting.broker?;
+            let mut described = self.describe(setting, name, None);
+            let dynamic = [(own, Source::OneBroker), (shared, Source::AllBrokers)];
+            let dynamic = dynamic
+                .into_iter()
+                .filter_map(|(given, source)| Some((name, given.get(name)?.clone(), source)));
+            described.layers.splice(..0, dynamic);
+            Some(described)
+        })
     }
 
     pub(crate) fn describe_topic(&self, overrides: &Overrides) -> impl Iterator<Item = Described> {

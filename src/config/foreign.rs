@@ -17,10 +17,10 @@ const SECURITY_SUFFIX: &str = ".policy.class.name";
 #[rustfmt::skip]
 const WITHOUT_MEANING: &[&str] = &[
     "add.partitions.", "allow.everyone.if.no.acl.found", "alter.log.dirs.",
-    "auto.leader.rebalance.enable", "background.threads", "broker.heartbeat.interval.ms",
-    "broker.session.timeout.ms", "client.quota.callback.class", "config.providers",
+    "background.threads",
+    "client.quota.callback.class", "config.providers",
     "config.providers.", "connection.failed.authentication.delay.ms", "connections.max.reauth.ms",
-    "controlled.shutdown.enable", "controller.quorum.append.", "controller.quorum.auto.",
+    "controller.quorum.append.", "controller.quorum.auto.",
     "controller.quorum.election.", "controller.quorum.fetch.", "controller.quorum.request.",
     "controller.quorum.retry.", "controller.quota.", "controller.socket.timeout.ms",
     "cordoned.log.dirs", "delete.records.", "early.start.listeners", "errors.deadletterqueue.",

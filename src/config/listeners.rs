@@ -13,8 +13,14 @@ pub(crate) struct ListenerConfig {
     pub(crate) advertised: Option<Address>,
 }
 
-/// The listeners for clients.
-pub(super) fn resolve(values: &Values) -> anyhow::Result<Vec<ListenerConfig>> {
+#[derive(Default)]
+pub(super) struct Listeners {
+    pub(super) clients: Vec<ListenerConfig>,
+    /// For Raft, and for brokers' calls to the controller. Of several, the first is used.
+    pub(super) controller: Option<ListenerConfig>,
+}
+
+pub(super) fn resolve(values: &Values) -> anyhow::Result<Listeners> {
     let for_controller = |name: &str| {
         values.get("controller.listener.names").list().any(|each| each.eq_ignore_ascii_case(name))
     };
@@ -31,7 +37,7 @@ pub(super) fn resolve(values: &Values) -> anyhow::Result<Vec<ListenerConfig>> {
         );
     }
 
-    let mut listeners = Vec::new();
+    let mut listeners = Listeners::default();
     for (name, bind) in bound {
         match protocol(values, &name).as_deref() {
             Some("PLAINTEXT") => {}
@@ -43,15 +49,15 @@ pub(super) fn resolve(values: &Values) -> anyhow::Result<Vec<ListenerConfig>> {
                 "listener {name} has no protocol; add {name}:PLAINTEXT to listener.security.protocol.map"
             ),
         }
-        if !for_controller(&name) {
-            let advertised = advertised
-                .iter()
-                .find(|(each, _)| *each == name)
-                .map(|(_, address)| address.clone());
-            listeners.push(ListenerConfig { name, bind, advertised });
+        let advertised =
+            advertised.iter().find(|(each, _)| *each == name).map(|(_, address)| address.clone());
+        let listener = ListenerConfig { name, bind, advertised };
+        if for_controller(&listener.name) {
+            listeners.controller.get_or_insert(listener);
+        } else {
+            listeners.clients.push(listener);
         }
     }
-    ensure!(!listeners.is_empty(), "bad setting listeners: none of them is for clients");
     Ok(listeners)
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::ThrottledReplicas;
 use super::table::SETTINGS;
 
 #[derive(Clone, Copy, Debug)]
@@ -24,6 +25,8 @@ pub(crate) enum Kind {
     OneOf(&'static [&'static str]),
     /// Comma-separated items, from the given ones unless there are none.
     List(&'static [&'static str]),
+    /// `*`, or a list of `PARTITION:BROKER`.
+    Replicas,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -98,6 +101,7 @@ impl Kind {
                 text.parse().ok().filter(|n| (0.0..=1.0).contains(n)).map(|n: f64| format!("{n:?}"))
             }
             Self::Text => Some(text.to_owned()),
+            Self::Replicas => ThrottledReplicas::parse(text).and(Self::List(&[]).parse(text)),
             Self::OneOf(allowed) => allowed.contains(&text).then(|| text.to_owned()),
             Self::List(allowed) => {
                 let items: Vec<_> = split_list(text).collect();
@@ -117,7 +121,12 @@ impl Kind {
             Self::Level(max) => format!("-1, or an integer from 1 to {max}"),
             Self::Ratio => "a number from 0 to 1".to_owned(),
             Self::Text => "text".to_owned(),
-            Self::OneOf(allowed) => format!("one of {}", allowed.join(", ")),
+            Self::Replicas => "`*`, or a list of `PARTITION:BROKER`".to_owned(),
+            Self::OneOf(allowed) => {
+                let names =
+                    allowed.iter().map(|&name| if name.is_empty() { "empty" } else { name });
+                format!("one of {}", Vec::from_iter(names).join(", "))
+            }
             Self::List([]) => "a comma-separated list".to_owned(),
             Self::List(allowed) => format!("a list of {}", allowed.join(", ")),
         }

@@ -1,30 +1,47 @@
 //! Every setting. `scripts/cargo run -- settings > docs/configuration.md` rewrites the manual.
 
-use super::setting::Kind::{Between, Bool, Int, Level, List, Long, OneOf, Ratio, Short, Text};
+use super::setting::Kind::{
+    Between, Bool, Int, Level, List, Long, OneOf, Ratio, Replicas, Short, Text,
+};
 use super::setting::{Effect, Kind, Setting};
 
 const NEVER: &str = "9223372036854775807";
 const NO_RETENTION: &str = "records are kept until their topic is deleted";
 const NO_COMPACTION: &str = "logs are not compacted";
 const NO_SEGMENTS: &str = "logs have no segment files";
-const NO_REPLICATION: &str = "a cluster has one broker";
 const NO_TIERING: &str = "there is no tiered storage";
+const RACK_AWARE: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
 const NO_LEVELS: &str = "the broker compresses at each codec's default level";
 
 #[rustfmt::skip]
 pub(super) static SETTINGS: &[Setting] = &[
     // The node
     broker("node.id", Int(0), "1", "This node's id. A data directory stays bound to it."),
-    broker("process.roles", List(&["broker", "controller"]), "broker,controller", "This node's roles. It needs both."),
-    broker("controller.quorum.voters", List(&[]), "", "The Raft voters, as `ID@HOST:PORT`. Only this node may be listed."),
-    broker("controller.quorum.bootstrap.servers", List(&[]), "", "The controllers, as `HOST:PORT`. At most one may be listed, and it is taken to be this node."),
-    unset("broker.rack", Text, "The rack that Metadata reports."),
+    broker("process.roles", List(&["broker", "controller"]), "broker,controller", "A broker holds partitions and serves clients. A controller holds the metadata."),
+    broker("controller.quorum.voters", List(&[]), "", "The controllers, as `ID@HOST:PORT`. A new cluster forms once all of them are up. Empty for a lone node."),
+    broker("controller.quorum.bootstrap.servers", List(&[]), "", "The same without ids, as `HOST:PORT`. It applies where `controller.quorum.voters` is empty."),
+    unset("broker.rack", Text, "This broker's rack. A partition's replicas are spread over racks."),
+
+    // Replication
+    broker("broker.heartbeat.interval.ms", Between(10, 60_000), "250", "How often a broker reports to the controller."),
+    broker("broker.session.timeout.ms", Int(100), "3000", "On controllers: a broker that is silent for this long is fenced, and loses its partitions. One whose connection closes is fenced sooner."),
+    broker("controlled.shutdown.enable", Bool, "true", "Hand leadership over before a clean stop."),
+    broker("auto.leader.rebalance.enable", Bool, "true", "On controllers: give each partition back to its first replica once that is in sync."),
+    broker("leader.imbalance.check.interval.seconds", Int(1), "10", "On controllers: how often that is done."),
+    broker("replica.lag.time.max.ms", Int(100), "10000", "A follower that lacks a record for this long leaves the ISR."),
+    broker("replica.fetch.wait.max.ms", Between(10, 30_000), "500", "How long a follower's fetch waits for records."),
+    broker("replica.fetch.max.bytes", Int(0), "1048576", "The most record bytes that a follower fetches at once from one partition."),
+    broker("replica.fetch.response.max.bytes", Int(0), "10485760", "The same over all partitions. The leader's `fetch.max.bytes` applies too."),
+    unset("replica.selector.class", OneOf(&["", RACK_AWARE]), "Set to send a consumer with a `client.rack` to an in-sync follower in that rack."),
+    unset("leader.replication.throttled.rate", Long(1), "Bytes per second that this broker sends for throttled replicas outside the ISR. It can be changed at run time."),
+    unset("follower.replication.throttled.rate", Long(1), "Bytes per second that this broker fetches for throttled replicas outside the ISR. It can be changed at run time."),
 
     // The network
     broker("listeners", List(&[]), "PLAINTEXT://127.0.0.1:9092", "Where clients connect, as `NAME://HOST:PORT`. An empty host is every interface, and port 0 picks a free port."),
-    unset("advertised.listeners", List(&[]), "Where clients are told to connect, by listener. Unset, that is the address which the client reached."),
+    unset("advertised.listeners", List(&[]), "Where clients are told to connect, by listener. Unset, that is the bound address. For a listener on every interface it is the address which the client reached on a lone broker, and otherwise this node's host in `controller.quorum.voters` or the machine's name."),
     broker("listener.security.protocol.map", List(&[]), "PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL", "The protocol of each listener name. Listeners in use must be PLAINTEXT."),
-    broker("controller.listener.names", List(&[]), "CONTROLLER", "Listeners reserved for Raft. A lone node does not open them."),
+    broker("controller.listener.names", List(&[]), "CONTROLLER", "The listener on which a controller serves other nodes. Clients cannot use it."),
+    unset("inter.broker.listener.name", Text, "The listener over which followers fetch. Unset, that is PLAINTEXT or else the first."),
     broker("http.listener", Text, "127.0.0.1:9644", "Where `/metrics`, `/healthz` and `/readyz` are served, as `HOST:PORT`. Empty switches them off."),
     broker("socket.request.max.bytes", Int(1), "104857600", "The largest request. A larger one closes its connection."),
     broker("connections.max.idle.ms", Long(-1), "600000", "A connection with no request for this long is closed. -1 keeps it open."),
@@ -45,7 +62,7 @@ pub(super) static SETTINGS: &[Setting] = &[
     broker("auto.create.topics.enable", Bool, "true", "Create a topic when a client asks for its metadata."),
     broker("delete.topic.enable", Bool, "true", "Allow topics to be deleted."),
     broker("num.partitions", Between(1, 10_000), "1", "Partitions of a topic that is created without a number."),
-    broker("default.replication.factor", Between(1, i16::MAX as i64), "1", "Replicas of a topic that is created without a number."),
+    unset("default.replication.factor", Between(1, i16::MAX as i64), "Replicas of a topic that is created without a number. Unset, that is 3, or the size of a smaller cluster, brokers that are down included."),
 
     // Groups
     broker("group.initial.rebalance.delay.ms", Int(0), "0", "How long an empty group waits for more members before its first rebalance."),
@@ -54,7 +71,7 @@ pub(super) static SETTINGS: &[Setting] = &[
     broker("group.max.size", Int(1), "2147483647", "The most members in a group."),
     broker("offset.metadata.max.bytes", Int(0), "4096", "The longest metadata string of a committed offset."),
     broker("offsets.topic.num.partitions", Between(1, 10_000), "50", "Partitions of `__consumer_offsets`, when it is created."),
-    broker("offsets.topic.replication.factor", Short(1), "3", "Replicas of `__consumer_offsets`, or the number of brokers if that is less."),
+    broker("offsets.topic.replication.factor", Short(1), "3", "Replicas of `__consumer_offsets`, or the number of brokers if that is less. It grows as brokers join."),
 
     // Per topic: durability and records
     topic("flush.messages", "log.flush.interval.messages", Long(1), "1", "Sync a partition after this many records, before they are acknowledged. Above 1, a power cut can lose acknowledged records."),
@@ -66,6 +83,12 @@ pub(super) static SETTINGS: &[Setting] = &[
     topic("message.timestamp.after.max.ms", "log.message.timestamp.after.max.ms", Long(0), "3600000", "Refuse a record whose time is further in the future than this."),
     topic("cleanup.policy", "log.cleanup.policy", List(&["compact", "delete"]), "delete", "With `compact`, records need a key. Neither policy removes any record."),
 
+    // Per topic: replication
+    topic("min.insync.replicas", "min.insync.replicas", Int(1), "1", "With fewer replicas in sync, acks=all is refused and consumers see nothing new. It is capped at the replication factor. Where nodes differ, the highest default holds."),
+    topic("unclean.leader.election.enable", "unclean.leader.election.enable", Bool, "false", "Let a replica that lacks acknowledged records lead when no other can. The default is that of the controllers."),
+    topic("leader.replication.throttled.replicas", "", Replicas, "", "The replicas that `leader.replication.throttled.rate` applies to."),
+    topic("follower.replication.throttled.replicas", "", Replicas, "", "The replicas that `follower.replication.throttled.rate` applies to."),
+
     // Per topic: accepted so that applications which set them can create their topics
     topic("retention.ms", "log.retention.ms", Long(-1), "604800000", "How long records are kept.").inert(NO_RETENTION),
     topic("retention.bytes", "log.retention.bytes", Long(i64::MIN), "-1", "How many bytes a partition keeps.").inert(NO_RETENTION),
@@ -73,10 +96,6 @@ pub(super) static SETTINGS: &[Setting] = &[
     topic("min.compaction.lag.ms", "log.cleaner.min.compaction.lag.ms", Long(0), "0", "How long a record is safe from compaction.").inert(NO_COMPACTION),
     topic("max.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms", Long(1), NEVER, "How long a record may wait for compaction.").inert(NO_COMPACTION),
     topic("min.cleanable.dirty.ratio", "log.cleaner.min.cleanable.ratio", Ratio, "0.5", "The share of new records that starts a compaction.").inert(NO_COMPACTION),
-    topic("min.insync.replicas", "min.insync.replicas", Int(1), "1", "The fewest in-sync replicas for acks=all, capped at the replication factor.").inert(NO_REPLICATION),
-    topic("unclean.leader.election.enable", "unclean.leader.election.enable", Bool, "false", "Let a replica that is behind become leader.").inert(NO_REPLICATION),
-    topic("leader.replication.throttled.replicas", "", List(&[]), "", "Replicas that are throttled as leaders.").inert(NO_REPLICATION),
-    topic("follower.replication.throttled.replicas", "", List(&[]), "", "Replicas that are throttled as followers.").inert(NO_REPLICATION),
     topic("segment.bytes", "log.segment.bytes", Int(1 << 20), "1073741824", "The size of a segment.").inert(NO_SEGMENTS),
     topic("segment.ms", "log.roll.ms", Long(1), "604800000", "The age at which a segment is closed.").inert(NO_SEGMENTS),
     topic("segment.jitter.ms", "log.roll.jitter.ms", Long(0), "0", "The random spread of that age.").inert(NO_SEGMENTS),

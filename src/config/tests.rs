@@ -107,8 +107,12 @@ fn what_cannot_be_honoured_stops_the_start() {
         ("advertised.listeners=PLAINTEXT://0.0.0.0:9092", "clients cannot connect"),
         ("authorizer.class.name=Standard", "security setting"),
         ("listener.name.outside.plain.sasl.jaas.config=secret", "security setting"),
-        ("controller.quorum.voters=1@a:1,2@b:1", "cluster of one"),
-        ("process.roles=broker", "cluster of one"),
+        ("controller.quorum.voters=1@a:1,2@b:1", "such as CONTROLLER://:9093"),
+        ("controller.quorum.voters=1@a:1,1@b:1", "repeats an id"),
+        ("process.roles=broker", "needs controller.quorum.voters"),
+        ("process.roles=controller", "such as CONTROLLER://:9093"),
+        ("inter.broker.listener.name=INSIDE", "not a client listener"),
+        ("broker.heartbeat.interval.ms=2000", "at most half"),
         ("log.dirs=${env:DATA}", "no config providers"),
     ] {
         let error = Config::with(&[setting]).unwrap_err().to_string();

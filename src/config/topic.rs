@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::Config;
-use super::setting::{Effect, Setting, Value};
+use indexmap::IndexSet;
+
+use super::setting::{Effect, Kind, Setting, Value};
+use super::{Config, ThrottledReplicas};
 use crate::batch::{BatchRules, Codec, TimestampType};
 
 /// The settings given for one topic, by name. Each has passed [`check_overrides`].
@@ -18,6 +20,8 @@ pub(crate) struct TopicConfig {
     pub(crate) batch_rules: BatchRules,
     pub(crate) sync_after_records: u64,
     pub(crate) sync_within: Duration,
+    /// By [`super::Side`].
+    pub(crate) throttled: [ThrottledReplicas; 2],
 }
 
 impl Config {
@@ -41,6 +45,11 @@ impl Config {
             },
             sync_after_records: get("flush.messages").number(),
             sync_within: get("flush.ms").millis(),
+            throttled: [
+                "leader.replication.throttled.replicas",
+                "follower.replication.throttled.replicas",
+            ]
+            .map(|name| ThrottledReplicas::parse(get(name).0).unwrap_or_default()),
         }
     }
 }
@@ -74,6 +83,29 @@ fn check_override(name: &str, value: Option<&str>) -> Result<String, String> {
         setting.check(value)
     };
     checked.map_err(|why| format!("Invalid value {value:.200} for configuration {name}: {why}"))
+}
+
+/// Adds `items` to a topic's list setting, or takes them out of it.
+pub(crate) fn edit_list(
+    name: &str,
+    current: Option<&str>,
+    items: &str,
+    adds: bool,
+) -> Result<String, String> {
+    let setting = Setting::of_topic(name)
+        .filter(|setting| matches!(setting.kind, Kind::List(_) | Kind::Replicas))
+        .ok_or_else(|| {
+            format!("Only list settings can be appended to or subtracted from: {name:.200}")
+        })?;
+    let mut list: IndexSet<_> =
+        Value(current.or(setting.default).unwrap_or_default()).list().collect();
+    let items: IndexSet<_> = Value(items).list().collect();
+    if adds {
+        list.extend(items);
+    } else {
+        list.retain(|item| !items.contains(item));
+    }
+    Ok(Vec::from_iter(list).join(","))
 }
 
 /// The overrides that have no effect, each with the reason.

@@ -1,36 +1,88 @@
-//! Forming the cluster, registering brokers, and handing them producer ids.
+//! Forming the cluster, the lives of brokers, and their producer ids.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::Draft;
-use super::partitions::{Goal, change_partition};
-use crate::metadata::{Broker, Record};
-use crate::types::{ClusterId, ProducerId};
+use super::partitions::Goal;
+use crate::env::Rule;
+use crate::metadata::{Broker, Record, Status};
+use crate::types::{BrokerId, ClusterId, PartitionId, ProducerId};
 
 /// A restart wastes the rest of a block, and a new block costs one commit.
 const PRODUCER_IDS_PER_BLOCK: i64 = 1000;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum BrokerError {
+    #[error("Broker {0} is not registered.")]
+    NotRegistered(BrokerId),
+    #[error("Broker {0} is running; stop it first.")]
+    Running(BrokerId),
+    #[error("Broker {0} has registered again since.")]
+    StaleEpoch(BrokerId),
+}
+
 impl Draft {
-    /// Returns the cluster's id, which is `proposed` if it had none.
-    pub(crate) fn form_cluster(&mut self, proposed: ClusterId) -> ClusterId {
-        self.image.cluster.unwrap_or_else(|| {
+    /// Gives the cluster an id, unless it has one.
+    pub(crate) fn form_cluster(&mut self, proposed: ClusterId) {
+        if self.image.cluster.is_none() {
             self.push(Record::Cluster(proposed));
-            proposed
-        })
+        }
     }
 
-    /// Registers a broker that has just started, under a new epoch.
-    pub(crate) fn register_broker(&mut self, broker: Broker) {
+    /// Registers a broker that has just started, and that may have lost records of `lossy`. Its
+    /// other replicas lost nothing and keep their standing.
+    pub(crate) fn register_broker(
+        &mut self,
+        broker: Broker,
+        lossy: &BTreeSet<PartitionId>,
+    ) -> Result<(), BrokerError> {
         let id = broker.id;
-        let epoch = self.image.brokers.get(&id).map_or(0, |earlier| earlier.epoch + 1);
-        self.push(Record::Broker(Broker { epoch, ..broker }));
-        for topic in self.image.topics.clone().values() {
-            for (partition, state) in topic.partitions_by_id() {
-                if let Some(changed) = change_partition(state, Goal::Restarted(id)) {
-                    self.push(Record::Partition(partition, changed));
-                }
+        let is_new = match self.image.brokers.get(&id) {
+            Some(known)
+                if (known.epoch, known.incarnation) == (broker.epoch, broker.incarnation) =>
+            {
+                return Ok(());
+            }
+            Some(known) if known.epoch >= broker.epoch => return Err(BrokerError::StaleEpoch(id)),
+            known => known.is_none(),
+        };
+        self.push(Record::Broker(Broker { status: Status::Active, ..broker }));
+        self.change_all(|partition, _| {
+            let is_lossy = lossy.contains(&partition) && Rule::DistrustLossyReplicas.holds();
+            Some(if is_lossy { Goal::Lossy(id) } else { Goal::Restarted(id) })
+        });
+        if is_new {
+            self.grow_internal_topics(id);
+        }
+        Ok(())
+    }
+
+    /// Brokers that fail together change in one step, so that none is elected in between.
+    pub(crate) fn set_status(&mut self, brokers: &[(BrokerId, u64)], status: Status) {
+        let earlier = self.records.len();
+        for &(id, epoch) in brokers {
+            let known = self.image.brokers.get(&id);
+            if let Some(broker) =
+                known.filter(|broker| broker.epoch == epoch && broker.status != status)
+            {
+                self.push(Record::Broker(Broker { status, ..broker.clone() }));
             }
         }
+        if self.records.len() > earlier {
+            self.settle();
+        }
+    }
+
+    pub(crate) fn unregister_broker(&mut self, id: BrokerId) -> Result<(), BrokerError> {
+        let broker = self.image.brokers.get(&id).ok_or(BrokerError::NotRegistered(id))?;
+        if broker.status != Status::Fenced {
+            return Err(BrokerError::Running(id));
+        }
+        self.push(Record::RemoveBroker(id));
+        // Its directories are forgotten, so nothing vouches for a broker that takes its id.
+        self.change_all(|_, _| Some(Goal::Lossy(id)));
+        Ok(())
     }
 
     pub(crate) fn allocate_producer_ids(&mut self) -> Range<i64> {

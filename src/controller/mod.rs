@@ -4,24 +4,34 @@
 //! random ids come in as arguments.
 
 mod brokers;
+mod elections;
 mod partitions;
+mod placement;
+mod reassignments;
+mod settings;
 #[cfg(test)]
 mod tests;
 mod topics;
 
+use crate::config::ReplicaPolicy;
 use crate::metadata::{Image, Record};
+pub(crate) use brokers::BrokerError;
+pub(crate) use elections::{Election, IsrProposal, LogEnd};
+pub(crate) use settings::{Edit, EditKind};
 pub(crate) use topics::{Layout, NewTopic, TopicError, check_topic_name};
 
 /// The changes of one request, which commit together. Later decisions in it see earlier ones.
+#[derive(Clone)]
 pub(crate) struct Draft {
     image: Image,
+    policy: ReplicaPolicy,
     records: Vec<Record>,
     new_partitions: usize,
 }
 
 impl Draft {
-    pub(crate) fn new(committed: Image) -> Self {
-        Self { image: committed, records: Vec::new(), new_partitions: 0 }
+    pub(crate) fn new(committed: Image, policy: ReplicaPolicy) -> Self {
+        Self { image: committed, policy, records: Vec::new(), new_partitions: 0 }
     }
 
     pub(crate) fn image(&self) -> &Image {

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Draft;
-use super::partitions::{new_partition, place};
+use super::placement::place;
 use crate::config::check_overrides;
-use crate::metadata::{Record, Topic};
+use crate::metadata::{PartitionState, Record, Status, Topic};
 use crate::types::{BrokerId, PartitionId, TopicId};
 
 const MAX_NAME_CHARS: usize = 249;
@@ -55,6 +55,18 @@ pub(crate) enum TopicError {
     TooManyPartitions,
     #[error("Topic deletion is disabled by delete.topic.enable.")]
     DeletionDisabled,
+    #[error("The topic has no partition {0}.")]
+    UnknownPartition(i32),
+    #[error("The partition needs no election.")]
+    ElectionNotNeeded,
+    #[error("The preferred leader is not in sync.")]
+    PreferredLeaderUnavailable,
+    #[error("No replica of the partition is running.")]
+    NoReplicaAvailable,
+    #[error("The partition is not being reassigned.")]
+    NotReassigning,
+    #[error("The replication factor would change from {0} to {1}, which the request forbids.")]
+    FactorWouldChange(usize, usize),
 }
 
 pub(crate) fn check_topic_name(name: &str) -> Result<(), TopicError> {
@@ -102,7 +114,7 @@ impl Draft {
     ) -> Result<(), TopicError> {
         let topic = self.image.topic(name).ok_or(TopicError::UnknownName)?;
         let (id, current, factor) =
-            (topic.id, topic.partitions.len(), topic.partitions[0].replicas.len());
+            (topic.id, topic.partitions.len(), topic.partitions[0].target().len());
         let added = usize::try_from(count).unwrap_or(0).saturating_sub(current);
         if added == 0 {
             return Err(TopicError::Partitions(current));
@@ -111,14 +123,11 @@ impl Draft {
             if assigned.len() != added {
                 return Err(TopicError::Assignment("it must list each new partition"));
             }
-            self.check_replicas(assigned, factor)?;
+            self.check_new_replicas(assigned, factor)?;
         }
         self.check_room(added)?;
-        self.add_partitions(
-            id,
-            current as i32,
-            assigned.unwrap_or_else(|| place(&self.image, added, factor)),
-        );
+        let replicas = assigned.map_or_else(|| place(&self.image, added, factor), Ok)?;
+        self.add_partitions(id, current as i32, replicas);
         Ok(())
     }
 
@@ -141,10 +150,7 @@ impl Draft {
             return Err(TopicError::Partitions(0));
         }
         self.check_room(partitions as usize)?;
-        if factor as usize > brokers {
-            return Err(TopicError::ReplicationFactor(brokers));
-        }
-        Ok(place(&self.image, partitions as usize, factor as usize))
+        place(&self.image, partitions as usize, factor as usize)
     }
 
     fn check_assigned(
@@ -160,29 +166,50 @@ impl Draft {
             ));
         }
         let replicas: Vec<_> = by_index.into_values().collect();
-        self.check_replicas(&replicas, replicas[0].len())?;
+        self.check_new_replicas(&replicas, replicas[0].len())?;
         Ok(replicas)
     }
 
-    fn check_replicas(
+    fn check_new_replicas(
         &self,
         partitions: &[Vec<BrokerId>],
         factor: usize,
     ) -> Result<(), TopicError> {
         for replicas in partitions {
-            if replicas.is_empty() || replicas.len() != factor {
+            if replicas.len() != factor {
                 return Err(TopicError::Assignment(
-                    "every partition needs the same number of replicas, at least one",
+                    "every partition needs the same number of replicas",
                 ));
             }
-            if BTreeSet::from_iter(replicas).len() != factor {
-                return Err(TopicError::Assignment("it names a broker twice for one partition"));
-            }
-            if !replicas.iter().all(|broker| self.image.brokers.contains_key(broker)) {
-                return Err(TopicError::Assignment("it names a broker that is not registered"));
+            self.check_replicas(replicas)?;
+            if replicas.iter().all(|&broker| self.image.status(broker) == Status::Fenced) {
+                return Err(TopicError::Assignment("all brokers of one partition are down"));
             }
         }
         Ok(())
+    }
+
+    pub(super) fn check_replicas(&self, replicas: &[BrokerId]) -> Result<(), TopicError> {
+        if replicas.is_empty() {
+            Err(TopicError::Assignment("a partition needs at least one replica"))
+        } else if BTreeSet::from_iter(replicas).len() != replicas.len() {
+            Err(TopicError::Assignment("it names a broker twice for one partition"))
+        } else if !replicas.iter().all(|broker| self.image.brokers.contains_key(broker)) {
+            Err(TopicError::Assignment("it names a broker that is not registered"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The partition that an admin request names, and its state.
+    pub(super) fn find_partition(
+        &self,
+        topic: &str,
+        index: i32,
+    ) -> Result<(PartitionId, &PartitionState), TopicError> {
+        let topic = self.image.topic(topic).ok_or(TopicError::UnknownName)?;
+        let state = topic.partition(index).ok_or(TopicError::UnknownPartition(index))?;
+        Ok((PartitionId { topic: topic.id, index }, state))
     }
 
     fn check_room(&self, partitions: usize) -> Result<(), TopicError> {
@@ -194,7 +221,7 @@ impl Draft {
     fn add_partitions(&mut self, topic: TopicId, first: i32, replicas: Vec<Vec<BrokerId>>) {
         self.new_partitions += replicas.len();
         for (replicas, index) in replicas.into_iter().zip(first..) {
-            self.push(Record::Partition(PartitionId { topic, index }, new_partition(replicas)));
+            self.add_partition(PartitionId { topic, index }, replicas);
         }
     }
 }

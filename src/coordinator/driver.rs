@@ -9,8 +9,8 @@ use super::step::HeldReply;
 use super::{Command, Machine, Step};
 use crate::batch::BatchBuilder;
 use crate::env::Env;
-use crate::partition::{Partition, PartitionError, Partitions, View};
-use crate::types::Offset;
+use crate::partition::{Partition, PartitionError, Partitions, TopicRef, View};
+use crate::types::{Offset, PartitionId};
 
 const LOAD_BYTES: usize = 1 << 20;
 /// The records of waiting commands share a batch up to about this size.
@@ -31,9 +31,10 @@ struct Driver<M> {
     uncommitted: VecDeque<(Offset, usize)>,
 }
 
-/// Runs until the log fails or nobody can send commands any more.
+/// Runs until the leader epoch ends, the log fails, or nobody can send commands any more.
 pub(super) async fn run<M: Machine>(
     machine: M,
+    id: PartitionId,
     partition: Partition,
     partitions: Partitions,
     env: Env,
@@ -60,9 +61,17 @@ pub(super) async fn run<M: Machine>(
                 committed?;
                 driver.release()?;
             }
-            Some(newer) = partitions.next_deletion(&view) => {
+            Some(newer) = partitions.view_at(view.image.version + 1) => {
+                // The topic's settings may have changed.
+                let current = newer.topic(&TopicRef::Id(id.topic)).and_then(|topic| newer.partition(topic, id.index))?;
+                if current.epoch() != driver.partition.epoch() {
+                    return Ok(());
+                }
+                driver.partition = current.clone();
+                if newer.deleted_topics > view.deleted_topics {
+                    driver.forget_deleted_topics(&newer)?;
+                }
                 view = newer;
-                driver.forget_deleted_topics(&view)?;
             }
             () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {
                 driver.execute([Box::new(M::expire) as Command<M>].into_iter())?;
@@ -130,6 +139,7 @@ impl<M: Machine> Driver<M> {
         }
         if let Some(batch) = builder.finish() {
             let size = batch.size();
+            self.partition.check_enough_replicas()?;
             self.end = self.partition.append(batch, None)?.end;
             self.uncommitted.push_back((self.end, size));
         }

@@ -1,8 +1,8 @@
 //! Runs a pure state machine for each partition of an internal topic.
 //!
 //! Invariant: no reply leaves before every record made up to then is committed, since the reply
-//! may show them. If a write fails, the replies and the state are dropped, and the next request
-//! loads the state from the log.
+//! may show them. If a write fails or the leader changes, the replies and the state are dropped,
+//! and the next request loads the state from the log.
 
 mod driver;
 mod step;
@@ -17,7 +17,7 @@ use tokio::time::Instant;
 use crate::env::{Env, Tasks};
 use crate::metadata::Image;
 use crate::partition::{PartitionError, Partitions};
-use crate::types::PartitionId;
+use crate::types::{LeaderEpoch, PartitionId};
 pub(crate) use step::{Responder, Step};
 
 /// Senders wait when this many commands are queued for one partition.
@@ -48,6 +48,8 @@ pub(crate) trait Machine: Send + Sized + 'static {
 }
 
 type Command<M> = Box<dyn FnOnce(&mut M, &mut Step<<M as Machine>::Record>) + Send>;
+/// What a driver is good for.
+type Tenure = (PartitionId, LeaderEpoch);
 type Inbox<M> = mpsc::Sender<Command<M>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -65,7 +67,7 @@ pub(crate) struct Coordinator<M: Machine> {
     partitions: Partitions,
     tasks: Tasks,
     /// A partition gets its driver with its first request.
-    drivers: Mutex<BTreeMap<i32, (PartitionId, Inbox<M>)>>,
+    drivers: Mutex<BTreeMap<i32, (Tenure, Inbox<M>)>>,
 }
 
 impl<M: Machine> Coordinator<M> {
@@ -93,6 +95,15 @@ impl<M: Machine> Coordinator<M> {
             .image
             .topic(self.topic)
             .map_or(0, |topic| topic.partitions.len() as i32)
+    }
+
+    /// The partitions that this broker leads.
+    pub(crate) fn own_partitions(&self) -> Vec<i32> {
+        let view = self.partitions.view();
+        let Some(topic) = view.image.topic(self.topic) else { return Vec::new() };
+        let is_own =
+            |&index: &i32| !matches!(view.partition(topic, index), Err(PartitionError::NotLeader));
+        (0..topic.partitions.len() as i32).filter(is_own).collect()
     }
 
     /// The partition that owns `key`. Kafka's rule, so that tools find a group's records.
@@ -144,10 +155,11 @@ impl<M: Machine> Coordinator<M> {
             _ => CoordinatorError::NotCoordinator,
         })?;
         let id = PartitionId { topic: topic.id, index };
+        let tenure = (id, partition.epoch());
 
         let mut drivers = self.drivers.lock();
         if let Some((_, running)) =
-            drivers.get(&index).filter(|(of, running)| *of == id && !running.is_closed())
+            drivers.get(&index).filter(|(of, running)| *of == tenure && !running.is_closed())
         {
             return Ok(running.clone());
         }
@@ -155,18 +167,22 @@ impl<M: Machine> Coordinator<M> {
         let (topic, machine) = (self.topic, (self.new_machine)());
         let run = driver::run(
             machine,
+            id,
             partition.clone(),
             self.partitions.clone(),
             self.env.clone(),
             commands,
         );
         self.tasks.spawn("a coordinator", async move {
-            if let Err(error) = run.await {
+            // Clients hear of the rest, and look for their coordinator again.
+            if let Err(error) = run.await
+                && !error.is::<PartitionError>()
+            {
                 tracing::warn!(topic, partition = index, "a coordinator stopped: {error:#}");
             }
             Ok(())
         });
-        drivers.insert(index, (id, sender.clone()));
+        drivers.insert(index, (tenure, sender.clone()));
         Ok(sender)
     }
 }

@@ -35,6 +35,10 @@ pub(crate) trait Environment: Send + Sync {
     /// Runs `job` on a thread that may block. It never runs inside this call.
     fn spawn_blocking(&self, job: Box<dyn FnOnce() + Send>);
 
+    fn host_name(&self) -> String {
+        "localhost".to_owned()
+    }
+
     fn listen(&self, address: &Address) -> io::Result<Box<dyn Listener>>;
 
     /// Fails with `ConnectionRefused` only where the host is up and nothing listens.

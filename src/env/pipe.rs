@@ -26,7 +26,12 @@ impl Pipe {
     pub(crate) async fn connect(&self) -> io::Result<Socket> {
         let socket = |stream| {
             let (reader, writer) = tokio::io::split(stream);
-            Socket { reader: Box::new(reader), writer: Box::new(writer), local: NOWHERE, peer: NOWHERE }
+            Socket {
+                reader: Box::new(reader),
+                writer: Box::new(writer),
+                local: NOWHERE,
+                peer: NOWHERE,
+            }
         };
         let (near, far) = tokio::io::duplex(BUFFER_BYTES);
         self.0.send(socket(far)).await.map_err(|_| io::ErrorKind::ConnectionRefused)?;

@@ -39,6 +39,10 @@ impl Environment for System {
         self.runtime.spawn_blocking(job);
     }
 
+    fn host_name(&self) -> String {
+        rustix::system::uname().nodename().to_string_lossy().into_owned()
+    }
+
     fn listen(&self, address: &Address) -> io::Result<Box<dyn Listener>> {
         let candidates: Vec<SocketAddr> = if address.host.is_empty() {
             // The IPv6 wildcard takes IPv4 clients too.

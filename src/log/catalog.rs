@@ -3,13 +3,14 @@
 use std::io;
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::format::{self, ReplicaId, put_number, state};
 use super::replica::Replica;
 use super::summary::Summary;
 use super::{Log, LogDir, LogError};
 use crate::store::{Family, WriteBatch};
-use crate::types::PartitionId;
+use crate::types::{Offset, PartitionId};
 
 impl LogDir {
     pub(crate) fn logs(self: &Arc<Self>) -> Vec<Log> {
@@ -42,7 +43,13 @@ impl LogDir {
                     &state::replica(id),
                     &[&format::encode_partition(partition)],
                 );
-                created.push(Arc::new(Replica::new(id, partition, Summary::default(), 0)));
+                created.push(Arc::new(Replica::new(
+                    id,
+                    partition,
+                    Summary::default(),
+                    0,
+                    Offset(0),
+                )));
             }
             put_number(&mut write, Family::State, state::next_replica_id(), *next_id);
             put_number(&mut write, Family::State, state::metadata_version(), metadata_version);
@@ -60,8 +67,11 @@ impl LogDir {
         for Log { replica, .. } in logs.iter().filter(|log| Arc::ptr_eq(&log.dir, self)) {
             replica.close().await?;
             ids.push(replica.id);
-            write.delete(Family::State, &state::replica(replica.id));
-            write.delete(Family::State, &state::checkpoint(replica.id));
+            for key in [state::replica, state::checkpoint, state::commit_mark, state::unsynced_mark]
+            {
+                write.delete(Family::State, &key(replica.id));
+            }
+            self.durability.forget_checkpoint(replica.id);
             if replica.stored.borrow().bytes > 0 {
                 write.delete_range(Family::Log, replica.id.keys().range());
                 write.delete_range(Family::Time, replica.id.keys().range());
@@ -79,6 +89,20 @@ impl LogDir {
             dir.sweep()
         })
         .await
+    }
+
+    /// Durably marks those of `logs` that are in this directory, before they take unsynced writes.
+    pub(crate) async fn mark_unsynced(self: &Arc<Self>, logs: &[Log]) -> Result<(), LogError> {
+        let mut write = WriteBatch::default();
+        for Log { replica, .. } in logs.iter().filter(|log| Arc::ptr_eq(&log.dir, self)) {
+            if !replica.is_marked_unsynced.swap(true, Ordering::AcqRel) {
+                write.put(Family::State, &state::unsynced_mark(replica.id), &[]);
+            }
+        }
+        if write.is_empty() {
+            return Ok(());
+        }
+        self.blocking(move |dir| dir.write_synced(&write)).await
     }
 
     /// Deletes the extents that no log uses.

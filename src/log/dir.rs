@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use super::commit::UnsavedMarks;
 use super::durability::Durability;
 use super::extents::Extents;
 use super::format::{self, FAMILIES, Position, ReplicaId, state};
@@ -22,7 +23,7 @@ use super::{Claim, Identity, Log, LogError};
 use crate::config::Config;
 use crate::env::{Env, Tasks};
 use crate::metrics::Metrics;
-use crate::store::{Family, Store, StoreOptions, WriteBatch};
+use crate::store::{Family, Space, Store, StoreOptions, WriteBatch};
 use crate::types::{PartitionId, Timestamp};
 
 /// A consumer retries an unreadable offset at once, and must not fill the broker's log by that.
@@ -56,6 +57,7 @@ pub(crate) struct LogDir {
     pub(super) extents: Extents,
     pub(super) lanes: [Lane<Append>; 3],
     pub(super) durability: Durability,
+    pub(super) unsaved_marks: UnsavedMarks,
     pub(super) tail_cache: TailCache,
     pub(super) replicas: Mutex<BTreeMap<ReplicaId, Arc<Replica>>>,
     pub(super) meters: Meters,
@@ -117,6 +119,7 @@ impl LogDir {
             extents,
             lanes: Default::default(),
             durability: Durability::default(),
+            unsaved_marks: UnsavedMarks::default(),
             tail_cache: TailCache::new(settings.tail_cache_bytes),
             settings,
             replicas: Mutex::new(replicas),
@@ -136,7 +139,10 @@ impl LogDir {
         let dir = self.clone();
         tasks.spawn("the background sync", async move {
             if dir.blocking(Self::sweep).await.is_ok() {
-                let _offline = dir.sync_in_background().await;
+                let _offline = tokio::try_join!(
+                    dir.clone().sync_in_background(),
+                    dir.save_marks_in_background()
+                );
             }
             Ok(())
         });
@@ -146,16 +152,22 @@ impl LogDir {
         &self.claim.path
     }
 
+    pub(crate) async fn space(&self) -> io::Result<Space> {
+        let (disk, path) = (self.claim.disk.clone(), self.claim.path.clone());
+        self.env.blocking(move || disk.space(&path)).await
+    }
+
     pub(crate) fn stopped_cleanly(&self) -> bool {
         self.stopped_cleanly
     }
 
-    /// The version of the metadata that the newest log came from, as of the directory's opening.
+    /// The newest version of the metadata that the directory had acted on when it was opened.
     pub(crate) fn metadata_version(&self) -> u64 {
         self.metadata_version
     }
 
-    /// Stores what is queued, syncs it, and only then marks the stop as clean.
+    /// Stores what is queued, syncs it, and only then marks the stop as clean. That erases the
+    /// traces of an earlier crash, so a broker that has not reported them must not call this.
     pub(crate) async fn close(self: &Arc<Self>) -> Result<(), LogError> {
         let logs = self.logs();
         for log in &logs {
@@ -163,11 +175,17 @@ impl LogDir {
         }
         self.blocking(move |dir| {
             dir.sync_all()?;
+            dir.save_marks()?;
             let forget_before = dir.forget_producers_before(dir.env.wall_clock());
             let mut write = WriteBatch::default();
             for Log { replica, .. } in logs {
+                if replica.is_marked_unsynced.load(Ordering::Acquire) {
+                    write.delete(Family::State, &state::unsynced_mark(replica.id));
+                }
                 let mut head = replica.head.lock();
-                if head.clean_at != Some(head.summary.batches) {
+                if head.clean_at != Some(head.summary.batches)
+                    && head.summary.end <= replica.committed()
+                {
                     write.put(
                         Family::State,
                         &state::checkpoint(replica.id),

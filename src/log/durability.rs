@@ -1,8 +1,8 @@
 //! Syncs, and the two things that depend on them: the synced position and checkpoints.
 //!
-//! Invariants: a checkpoint is written only after everything that it covers is durable, so recovery
-//! can trust any that it finds. A sync that failed is never tried again, since the kernel reports
-//! a lost page only once.
+//! Invariants: a checkpoint is written only after everything that it covers is durable and
+//! committed, so recovery can trust any that it finds and a truncation can start from it. A sync
+//! that failed is never tried again, since the kernel reports a lost page only once.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -14,9 +14,11 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::format::{Position, ReplicaId, put_number, state};
+use super::replica::Replica;
 use super::writer::Append;
 use super::{LogDir, LogError};
 use crate::store::{Family, WriteBatch};
+use crate::types::Offset;
 
 /// Recovery checks all that was written since the last sync, so that time is bounded.
 const LONGEST_UNSYNCED: Duration = Duration::from_secs(30);
@@ -25,7 +27,8 @@ const LONGEST_UNSYNCED: Duration = Duration::from_secs(30);
 pub(super) struct Durability {
     ledger: Mutex<Ledger>,
     extent_sync: Mutex<()>,
-    store_sync: Mutex<()>,
+    /// Also keeps checkpoints, commit marks and truncations from overtaking each other.
+    pub(super) store_sync: Mutex<()>,
     /// When the background sync is next due.
     due: watch::Sender<Option<Instant>>,
 }
@@ -36,8 +39,22 @@ struct Ledger {
     recorded: Position,
     /// Every body before this position has its entry in the store.
     indexed: Position,
-    /// Checkpoints whose entries are written, each with the position that must be synced first.
-    waiting: BTreeMap<ReplicaId, (Position, Vec<u8>)>,
+    /// Checkpoints whose entries are written.
+    waiting: BTreeMap<ReplicaId, Waiting>,
+}
+
+struct Waiting {
+    replica: Arc<Replica>,
+    /// What must be synced first, and what must be committed.
+    extents_end: Position,
+    end: Offset,
+    checkpoint: Vec<u8>,
+}
+
+impl Durability {
+    pub(super) fn forget_checkpoint(&self, id: ReplicaId) {
+        self.ledger.lock().waiting.remove(&id);
+    }
 }
 
 impl LogDir {
@@ -75,7 +92,12 @@ impl LogDir {
             ledger.indexed = ledger.indexed.max(append.extents_end);
             if let Some(checkpoint) = append.checkpoint.take() {
                 // Keeping the older one lets it ripen even while newer ones keep coming.
-                ledger.waiting.entry(append.replica.id).or_insert((append.extents_end, checkpoint));
+                ledger.waiting.entry(append.replica.id).or_insert_with(|| Waiting {
+                    replica: append.replica.clone(),
+                    extents_end: append.extents_end,
+                    end: append.reach.end,
+                    checkpoint,
+                });
             }
         }
         Ok(())
@@ -86,7 +108,10 @@ impl LogDir {
         let _turn = self.durability.store_sync.lock();
         let ripe: Vec<_> = {
             let Ledger { recorded, waiting, .. } = &mut *self.durability.ledger.lock();
-            waiting.extract_if(.., |_, (needed, _)| needed <= recorded).collect()
+            let is_ripe = |each: &Waiting| {
+                each.extents_end <= *recorded && each.end <= each.replica.committed()
+            };
+            waiting.extract_if(.., |_, each| is_ripe(each)).collect()
         };
         let started = Instant::now();
         self.attempt(|| self.store.sync())?;
@@ -97,7 +122,9 @@ impl LogDir {
         // The lock keeps a removal from slipping in between the check and the write.
         let replicas = self.replicas.lock();
         let mut write = WriteBatch::default();
-        for (id, (_, checkpoint)) in ripe.iter().filter(|(id, _)| replicas.contains_key(id)) {
+        for (id, Waiting { checkpoint, .. }) in
+            ripe.iter().filter(|(id, _)| replicas.contains_key(id))
+        {
             write.put(Family::State, &state::checkpoint(*id), &[checkpoint]);
         }
         let written = self.store.write(&write);

@@ -95,6 +95,8 @@ pub(super) mod state {
     const DIRECTORY: u64 = 0;
     const REPLICAS: u64 = 1;
     const CHECKPOINTS: u64 = 2;
+    const COMMIT_MARKS: u64 = 4;
+    const UNSYNCED_MARKS: u64 = 5;
     /// Plus the number of the extent.
     const EXTENT_USERS: u64 = 3 << 32;
 
@@ -112,7 +114,7 @@ pub(super) mod state {
         key(DIRECTORY, 2)
     }
 
-    /// The version of the metadata for which logs were last created.
+    /// The version of the metadata at which the broker last registered, or created logs here.
     pub(in crate::log) fn metadata_version() -> Key {
         key(DIRECTORY, 3)
     }
@@ -127,6 +129,15 @@ pub(super) mod state {
 
     pub(in crate::log) fn checkpoint(id: ReplicaId) -> Key {
         key(CHECKPOINTS, id.0)
+    }
+
+    pub(in crate::log) fn commit_mark(id: ReplicaId) -> Key {
+        key(COMMIT_MARKS, id.0)
+    }
+
+    /// Present, and empty, from before a log's first unsynced write until a clean stop.
+    pub(in crate::log) fn unsynced_mark(id: ReplicaId) -> Key {
+        key(UNSYNCED_MARKS, id.0)
     }
 
     /// Says that a log has bodies in an extent. The value is the offset of the first.

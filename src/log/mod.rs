@@ -2,9 +2,10 @@
 //!
 //! Invariants: a batch exists if and only if its entry in the store does. [`Progress`] covers only
 //! batches that are stored, and synced where their append asked for that. This module knows
-//! nothing of leaders or topics, and its callers know nothing of extents.
+//! nothing of brokers or topics, and its callers know nothing of extents.
 
 mod catalog;
+mod commit;
 mod dir;
 mod durability;
 mod extents;
@@ -20,21 +21,25 @@ mod summary;
 mod tail;
 #[cfg(test)]
 mod tests;
+mod truncate;
 mod writer;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::sync::watch;
 
 use crate::batch::Batch;
+use crate::env::Rule;
 use crate::types::{LeaderEpoch, Offset, PartitionId, Timestamp};
 use crate::wire::Lease;
+pub(crate) use commit::Progress;
 pub(crate) use dir::LogDir;
 pub(crate) use identity::{Claim, Identity};
 pub(crate) use producers::SequenceError;
 pub(crate) use read::{Chunk, Found, ReadLimit};
-use replica::Replica;
+use replica::{Head, Replica};
 use writer::Append;
 
 #[derive(Clone)]
@@ -43,25 +48,16 @@ pub(crate) struct Log {
     replica: Arc<Replica>,
 }
 
-/// How far a log is stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Progress {
-    pub(crate) end: Offset,
-    /// The size of all batches that were ever appended.
-    pub(crate) bytes: u64,
-    pub(crate) max_timestamp: Timestamp,
-    /// Set once the log will make no more progress.
-    pub(crate) fault: Option<LogError>,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum LogError {
-    #[error("the partition is closed on this broker")]
+    #[error("the partition is closed on this broker, or has another leader")]
     Closed,
     #[error("the data directory is offline after a failed write; see the broker's log")]
     Offline,
     #[error("the stored records cannot be read; see the broker's log")]
     Unreadable,
+    #[error("the copied batch is damaged, or does not continue the log")]
+    BadCopy,
     #[error(transparent)]
     Sequence(#[from] SequenceError),
 }
@@ -78,8 +74,6 @@ pub(crate) struct Appended {
     pub(crate) base: Offset,
     pub(crate) end: Offset,
     pub(crate) max_timestamp: Timestamp,
-    /// The producer had sent this batch before. The other fields describe that first copy.
-    pub(crate) duplicate: bool,
 }
 
 impl Log {
@@ -88,7 +82,8 @@ impl Log {
     }
 
     /// Gives `batch` the next offsets and queues it. Await [`Self::stored_up_to`] before telling
-    /// anyone that it is safe. `lease` is that of the request which the batch came in.
+    /// anyone that it is safe. `lease` is that of the request which the batch came in. For a batch
+    /// that its producer has sent before, the result describes the first copy.
     pub(crate) fn append(
         &self,
         mut batch: Batch,
@@ -100,40 +95,74 @@ impl Log {
         let now = self.dir.env.wall_clock();
         let forget_before = self.dir.forget_producers_before(now);
 
-        let mut head = self.replica.head.lock();
-        if head.closed {
-            return Err(LogError::Closed);
-        }
+        let mut head = self.replica.head_in(epoch)?;
         if let Some(first_copy) = head.summary.producers.check(&batch.header, forget_before)? {
             return Ok(first_copy);
         }
-        let base = head.summary.end;
+        let (base, max_timestamp) = (head.summary.end, batch.header.max_timestamp());
         batch.header.place(base, epoch);
+        self.queue(&mut head, batch, now, policy, lease);
+        Ok(Appended { base, end: head.summary.end, max_timestamp })
+    }
+
+    /// Queues batches from another replica's log as they are, and returns where they end.
+    pub(crate) fn append_copies(
+        &self,
+        batches: Vec<Batch>,
+        epoch: LeaderEpoch,
+        policy: SyncPolicy,
+    ) -> Result<Offset, LogError> {
+        self.dir.check_online()?;
+        if !batches.iter().all(Batch::is_intact) {
+            return Err(LogError::BadCopy);
+        }
+        let now = self.dir.env.wall_clock();
+        let mut head = self.replica.head_in(epoch)?;
+        for batch in batches {
+            if batch.header.base_offset() != head.summary.end
+                || batch.header.last_offset_delta() < 0
+            {
+                return Err(LogError::BadCopy);
+            }
+            self.queue(&mut head, batch, now, policy, None);
+        }
+        if !Rule::ReplicateProducerState.holds() {
+            head.summary.producers = Default::default();
+        }
+        Ok(head.summary.end)
+    }
+
+    /// This runs under the head's lock, so that the writer sees a log's batches in offset order.
+    fn queue(
+        &self,
+        head: &mut Head,
+        batch: Batch,
+        now: Timestamp,
+        policy: SyncPolicy,
+        lease: Option<Arc<Lease>>,
+    ) {
         head.summary.apply(&batch.header, now);
-        let appended = Appended {
-            base,
-            end: head.summary.end,
-            max_timestamp: batch.header.max_timestamp(),
-            duplicate: false,
-        };
         let follows_unsynced = head.has_unsynced_records();
         let sync = head.count_unsynced(batch.header.record_count() as u64, policy.after_records);
-        // Queued under the lock, so that the writer sees this log's batches in offset order.
         self.dir.submit(Append {
             replica: self.replica.clone(),
             batch,
             appended_at: now,
-            sync,
+            sync: sync && Rule::CountSyncedOnly.holds(),
             sync_within: policy.within,
-            progress: head.summary.progress(),
+            reach: head.summary.reach(),
             index_time: head.summary.is_time_index_point(),
-            checkpoint: head.checkpoint_if_due(forget_before),
+            checkpoint: head.checkpoint_if_due(self.dir.forget_producers_before(now)),
             lease,
             follows_unsynced,
             body_at: None,
             extents_end: Default::default(),
         });
-        Ok(appended)
+    }
+
+    /// Whether the log took unsynced writes and has not been closed cleanly since.
+    pub(crate) fn is_marked_unsynced(&self) -> bool {
+        self.replica.is_marked_unsynced.load(Ordering::Acquire)
     }
 
     /// Nothing removes records from the front of a log, so each starts at zero.
@@ -156,6 +185,12 @@ impl Log {
 
     pub(crate) async fn stored_up_to(&self, end: Offset) -> Result<(), LogError> {
         self.replica.stored_up_to(end).await
+    }
+
+    /// The offset that the next append will get, and the epoch of the record before it.
+    pub(crate) fn end_and_epoch(&self) -> (Offset, Option<LeaderEpoch>) {
+        let summary = &self.replica.head.lock().summary;
+        (summary.end, summary.epoch_at(Offset(summary.end.0 - 1)))
     }
 
     /// The leader epoch in which the record at `offset` was written.

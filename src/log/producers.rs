@@ -65,7 +65,6 @@ impl Producers {
                         base: Offset(batch.base_offset),
                         end: Offset(batch.base_offset + i64::from(batch.count)),
                         max_timestamp: Timestamp(batch.max_timestamp),
-                        duplicate: true,
                     }));
                 }
                 expected = advance(batch.base_sequence, batch.count);

@@ -9,12 +9,13 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use super::extents::Extents;
-use super::format::{self, Body, Entry, Keys, Position, ReplicaId, state};
+use super::format::{self, Body, Entry, Keys, Position, ReplicaId, put_number, state};
 use super::replica::Replica;
 use super::summary::Summary;
+use super::truncate::delete_after;
 use crate::batch::{Batch, HEADER_BYTES};
 use crate::store::{Family, Store, WriteBatch, damaged};
-use crate::types::PartitionId;
+use crate::types::{Offset, PartitionId};
 
 pub(super) struct Recovery<'a> {
     pub(super) store: &'a (dyn Store + 'static),
@@ -38,10 +39,11 @@ impl Recovery<'_> {
     }
 
     fn recover(&mut self, id: ReplicaId, partition: PartitionId) -> io::Result<Replica> {
-        let checkpoint = self.store.get(Family::State, &state::checkpoint(id))?;
-        let mut summary =
-            checkpoint.map_or(Ok(Summary::default()), |bytes| Summary::decode(&bytes))?;
+        let mut summary = Summary::load(self.store, id)?;
         let checkpointed = summary.batches;
+        let mark = self.store.get(Family::State, &state::commit_mark(id))?;
+        let mark =
+            Offset(mark.map_or(Ok(0), |value| format::number(&value))? as i64).max(summary.end);
 
         let mut is_torn = false;
         let keys = Keys(id.entry_key(summary.end), id.keys().1);
@@ -62,13 +64,17 @@ impl Recovery<'_> {
 
         if is_torn {
             tracing::warn!(%partition, end = summary.end.0, "unsynced records did not survive; the log is cut");
-            let end = id.keys().1;
-            self.repairs.delete_range(Family::Log, Keys(id.entry_key(summary.end), end).range());
-            self.repairs
-                .delete_range(Family::Time, Keys(id.time_key(summary.max_timestamp), end).range());
+            delete_after(self.repairs, id, &summary);
+        }
+        let committed = mark.min(summary.end);
+        if committed < mark {
+            put_number(self.repairs, Family::State, state::commit_mark(id), committed.0 as u64);
         }
         let replayed = summary.batches - checkpointed;
-        Ok(Replica::new(id, partition, summary, replayed))
+        let mut replica = Replica::new(id, partition, summary, replayed, committed);
+        *replica.is_marked_unsynced.get_mut() =
+            self.store.get(Family::State, &state::unsynced_mark(id))?.is_some();
+        Ok(replica)
     }
 
     fn has_its_body(&self, &Entry { header, body, .. }: &Entry) -> io::Result<bool> {

@@ -1,15 +1,16 @@
 //! What one log keeps in memory.
 
-use std::sync::atomic::AtomicU32;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 
 use super::format::ReplicaId;
 use super::summary::Summary;
 use super::tail::Tail;
 use super::{LogError, Progress};
-use crate::types::{Offset, PartitionId, Timestamp};
+use crate::types::{LeaderEpoch, Offset, PartitionId, Timestamp};
 
 /// A restart replays about this many entries of a log.
 const BATCHES_PER_CHECKPOINT: u64 = 256;
@@ -24,12 +25,18 @@ pub(super) struct Replica {
     pub(super) tail: Tail,
     /// The last extent that the store lists this log as a user of.
     pub(super) listed_extent: AtomicU32,
+    /// Held during a truncation, which must end before the epoch does.
+    pub(super) truncating: Arc<tokio::sync::Mutex<()>>,
+    pub(super) has_unsaved_mark: AtomicBool,
+    pub(super) is_marked_unsynced: AtomicBool,
 }
 
 /// The appending end. It runs ahead of what is stored.
 pub(super) struct Head {
     pub(super) summary: Summary,
-    pub(super) closed: bool,
+    /// The only leader epoch whose writes are taken.
+    pub(super) epoch: Option<LeaderEpoch>,
+    closed: bool,
     /// How many batches the log had when it was opened with nothing to replay, if it was.
     pub(super) clean_at: Option<u64>,
     /// How many batches the log will have at its next checkpoint.
@@ -44,21 +51,36 @@ impl Replica {
         partition: PartitionId,
         summary: Summary,
         replayed: u64,
+        committed: Offset,
     ) -> Self {
         Self {
             id,
             partition,
-            stored: watch::Sender::new(summary.progress()),
+            stored: watch::Sender::new(Progress::new(&summary, committed)),
             head: Mutex::new(Head {
                 clean_at: (replayed == 0).then_some(summary.batches),
                 checkpoint_due_at: summary.batches - replayed + BATCHES_PER_CHECKPOINT,
                 summary,
+                epoch: None,
                 closed: false,
                 unsynced_records: 0,
             }),
             tail: Tail::default(),
             listed_extent: AtomicU32::new(0),
+            truncating: Arc::default(),
+            has_unsaved_mark: AtomicBool::new(false),
+            is_marked_unsynced: AtomicBool::new(false),
         }
+    }
+
+    /// The head, for a writer of `epoch`.
+    pub(super) fn head_in(&self, epoch: LeaderEpoch) -> Result<MutexGuard<'_, Head>, LogError> {
+        let head = self.head.lock();
+        if head.closed || head.epoch != Some(epoch) { Err(LogError::Closed) } else { Ok(head) }
+    }
+
+    pub(super) fn committed(&self) -> Offset {
+        self.stored.borrow().committed
     }
 
     pub(super) async fn stored_up_to(&self, end: Offset) -> Result<(), LogError> {
@@ -73,6 +95,7 @@ impl Replica {
 
     /// Refuses further appends, waits for those that are queued, and wakes whoever still waits.
     pub(super) async fn close(&self) -> Result<(), LogError> {
+        let _turn = self.truncating.lock().await;
         let end = {
             let mut head = self.head.lock();
             head.closed = true;
@@ -89,6 +112,13 @@ impl Replica {
 }
 
 impl Head {
+    /// Goes back to `summary`, whose stored checkpoint has `checkpointed` batches.
+    pub(super) fn rewind(&mut self, summary: Summary, checkpointed: u64) {
+        self.summary = summary;
+        self.clean_at = None;
+        self.checkpoint_due_at = checkpointed + BATCHES_PER_CHECKPOINT;
+    }
+
     /// Counts an append's records, and says whether it must be synced.
     pub(super) fn count_unsynced(&mut self, records: u64, limit: u64) -> bool {
         self.unsynced_records += records;

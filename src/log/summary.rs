@@ -7,10 +7,11 @@ use std::io;
 
 use prost::Message;
 
-use super::Progress;
+use super::commit::Reach;
+use super::format::{ReplicaId, state};
 use super::producers::{Producers, StoredProducer};
 use crate::batch::Header;
-use crate::store::damaged;
+use crate::store::{Family, Store, damaged};
 use crate::types::{LeaderEpoch, Offset, Timestamp};
 
 /// A lookup by time scans at most this many entries.
@@ -52,13 +53,8 @@ impl Summary {
         self.producers.apply(header, appended_at);
     }
 
-    pub(super) fn progress(&self) -> Progress {
-        Progress {
-            end: self.end,
-            bytes: self.bytes,
-            max_timestamp: self.max_timestamp,
-            fault: None,
-        }
+    pub(super) fn reach(&self) -> Reach {
+        Reach { end: self.end, bytes: self.bytes, max_timestamp: self.max_timestamp }
     }
 
     pub(super) fn is_time_index_point(&self) -> bool {
@@ -92,8 +88,12 @@ impl Summary {
         checkpoint.encode_to_vec()
     }
 
-    pub(super) fn decode(bytes: &[u8]) -> io::Result<Self> {
-        let stored = Checkpoint::decode(bytes).map_err(damaged)?;
+    /// A log's checkpoint, or the summary of an empty log if it has none.
+    pub(super) fn load(store: &dyn Store, id: ReplicaId) -> io::Result<Self> {
+        let Some(bytes) = store.get(Family::State, &state::checkpoint(id))? else {
+            return Ok(Self::default());
+        };
+        let stored = Checkpoint::decode(&bytes[..]).map_err(damaged)?;
         Ok(Self {
             end: Offset(stored.end),
             batches: stored.batches,

@@ -35,6 +35,11 @@ impl Tail {
         Some(chunk)
     }
 
+    /// The cache's order still lists these batches, so their successors leave early, never late.
+    pub(super) fn clear(&self) {
+        drop(std::mem::take(&mut *self.0.lock()));
+    }
+
     fn evict_oldest(&self) {
         let mut batches = self.0.lock();
         let evicted = batches.pop_front();

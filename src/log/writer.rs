@@ -11,9 +11,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use super::LogDir;
+use super::commit::Reach;
 use super::format::{Body, Entry, Position, put_number, state};
 use super::replica::Replica;
-use super::{LogDir, Progress};
 use crate::batch::Batch;
 use crate::store::{Family, WriteBatch};
 use crate::types::Timestamp;
@@ -27,8 +28,7 @@ pub(super) struct Append {
     pub(super) sync: bool,
     pub(super) sync_within: Duration,
     pub(super) follows_unsynced: bool,
-    /// The log's progress once this batch is stored.
-    pub(super) progress: Progress,
+    pub(super) reach: Reach,
     pub(super) index_time: bool,
     pub(super) checkpoint: Option<Vec<u8>>,
     /// Accounts for the request that the batch is a slice of. Holding it bounds the lanes.
@@ -139,13 +139,11 @@ impl LogDir {
         commit.sort_by_key(|append| append.replica.id);
         let mut slack = slack_by_request(&commit);
         let mut commit = commit.into_iter().peekable();
-        while let Some(Append { replica, batch, progress, lease, .. }) = commit.next() {
+        while let Some(Append { replica, batch, reach, lease, .. }) = commit.next() {
             let slack = lease.and_then(|lease| slack.remove(&Arc::as_ptr(&lease)));
             self.tail_cache.insert(&replica, batch, slack.unwrap_or(0));
             if commit.peek().is_none_or(|next| next.replica.id != replica.id) {
-                replica
-                    .stored
-                    .send_modify(|stored| *stored = Progress { fault: stored.fault, ..progress });
+                replica.stored.send_modify(|stored| stored.move_to(reach));
             }
         }
         Ok(())
@@ -172,7 +170,7 @@ impl Append {
         let Self { appended_at, follows_unsynced, .. } = *self;
         Entry { appended_at, follows_unsynced, header: self.batch.header, body }.put(write, id);
         if self.index_time {
-            let Progress { end, max_timestamp, .. } = self.progress;
+            let Reach { end, max_timestamp, .. } = self.reach;
             put_number(write, Family::Time, id.time_key(max_timestamp), end.0 as u64);
         }
         if let Some(Position { extent, .. }) = self.body_at

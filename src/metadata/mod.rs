@@ -3,6 +3,7 @@
 //! Invariant: an image changes only by [`Image::apply`], so every node that applies the same
 //! records has the same image. Cloning one is cheap, since its maps share structure.
 
+mod changes;
 pub(crate) mod stored;
 
 use std::sync::Arc;
@@ -14,14 +15,17 @@ use crate::config::Overrides;
 use crate::types::{
     Address, BrokerId, ClusterId, DirectoryId, LeaderEpoch, PartitionId, ProducerId, TopicId,
 };
+pub(crate) use changes::Changes;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Image {
-    /// The index of the last Raft entry that the image includes.
+    /// The index of the last Raft entry that changed the image.
     pub(crate) version: u64,
-    /// `None` until the first broker has formed the cluster.
+    /// `None` until the first controller has formed the cluster.
     pub(crate) cluster: Option<ClusterId>,
     pub(crate) brokers: OrdMap<BrokerId, Broker>,
+    /// Settings made at run time: for one broker, or under `None` for all.
+    pub(crate) broker_settings: OrdMap<Option<BrokerId>, Overrides>,
     pub(crate) topics: OrdMap<TopicId, Arc<Topic>>,
     pub(crate) next_producer_id: ProducerId,
     pub(crate) partition_count: usize,
@@ -29,15 +33,34 @@ pub(crate) struct Image {
     folded_names: OrdSet<String>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Broker {
     pub(crate) id: BrokerId,
     /// Rises with every start of the broker (KIP-903).
     pub(crate) epoch: u64,
+    /// Random, and so tells apart two processes that ask for the same epoch.
+    pub(crate) incarnation: u64,
+    pub(crate) status: Status,
     pub(crate) rack: Option<String>,
-    /// By listener name. An empty host stands for whichever address a client reached.
+    /// By listener name. The host is empty where a listener on every interface advertises none.
     pub(crate) endpoints: Vec<(String, Address)>,
+    /// What stands in for an empty host.
+    pub(crate) host: String,
     pub(crate) directories: Vec<DirectoryId>,
+    /// Its `min.insync.replicas` and `offsets.topic.replication.factor`, which the controller
+    /// needs and may not have been given.
+    pub(crate) min_isr: usize,
+    pub(crate) offsets_replicas: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, prost::Enumeration)]
+#[repr(i32)]
+pub(crate) enum Status {
+    Active = 0,
+    /// It keeps only the partitions that no active broker can take.
+    Stopping = 1,
+    /// It is silent or gone. It leads nothing, is in no ISR, and is hidden from clients.
+    Fenced = 2,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -54,6 +77,11 @@ pub(crate) struct PartitionState {
     pub(crate) isr: Vec<BrokerId>,
     /// Replicas outside the ISR that still hold every committed record (KIP-966).
     pub(crate) eligible: Vec<BrokerId>,
+    /// Replicas that were eligible until they lost, or may have lost, records.
+    pub(crate) last_known: Vec<BrokerId>,
+    /// With a smaller ISR the high watermark stands still. It travels with the ISR, so that leader
+    /// and controller cannot disagree on it.
+    pub(crate) min_isr: usize,
     /// The two sides of a reassignment that is under way.
     pub(crate) adding: Vec<BrokerId>,
     pub(crate) removing: Vec<BrokerId>,
@@ -67,6 +95,9 @@ pub(crate) struct PartitionState {
 pub(crate) enum Record {
     Cluster(ClusterId),
     Broker(Broker),
+    RemoveBroker(BrokerId),
+    /// All the run-time settings of a broker, or with `None` those for every broker.
+    BrokerSettings(Option<BrokerId>, Overrides),
     /// A new topic. Its partitions follow.
     Topic {
         id: TopicId,
@@ -75,9 +106,44 @@ pub(crate) enum Record {
     },
     /// The next partition of a topic, or a new state for one that exists.
     Partition(PartitionId, PartitionState),
+    /// All the settings of a topic that exists.
+    TopicSettings(TopicId, Overrides),
     RemoveTopic(TopicId),
     /// Every producer id below this one has been handed to a broker.
     NextProducerId(ProducerId),
+}
+
+impl Broker {
+    pub(crate) fn endpoint(&self, listener: &str) -> Option<&Address> {
+        self.endpoints.iter().find(|(name, _)| name == listener).map(|(_, address)| address)
+    }
+
+    /// Where other hosts reach this broker on `listener`.
+    pub(crate) fn address(&self, listener: &str) -> Option<Address> {
+        let Address { host, port } = self.endpoint(listener)?;
+        Some(Address { host: if host.is_empty() { &self.host } else { host }.clone(), port: *port })
+    }
+}
+
+impl PartitionState {
+    pub(crate) fn is_reassigning(&self) -> bool {
+        !self.adding.is_empty() || !self.removing.is_empty()
+    }
+
+    /// The replicas as they were before the reassignment began.
+    pub(crate) fn original(&self) -> Vec<BrokerId> {
+        self.replicas.iter().copied().filter(|broker| !self.adding.contains(broker)).collect()
+    }
+
+    /// The replicas as they will be once the reassignment is done.
+    pub(crate) fn target(&self) -> Vec<BrokerId> {
+        self.replicas.iter().copied().filter(|broker| !self.removing.contains(broker)).collect()
+    }
+
+    /// No replica is known to hold every committed record, so the controller must compare logs.
+    pub(crate) fn needs_recovery(&self) -> bool {
+        self.isr.is_empty() && self.eligible.is_empty()
+    }
 }
 
 impl Topic {
@@ -103,6 +169,29 @@ impl Image {
         self.topics.get(self.ids_by_name.get(name)?)
     }
 
+    pub(crate) fn partition(&self, id: PartitionId) -> Option<&PartitionState> {
+        self.topics.get(&id.topic)?.partition(id.index)
+    }
+
+    pub(crate) fn partitions(&self) -> impl Iterator<Item = (PartitionId, &PartitionState)> {
+        self.topics.values().flat_map(|topic| topic.partitions_by_id())
+    }
+
+    /// A broker that is not registered counts as fenced.
+    pub(crate) fn status(&self, broker: BrokerId) -> Status {
+        self.brokers.get(&broker).map_or(Status::Fenced, |broker| broker.status)
+    }
+
+    pub(crate) fn live_brokers(&self) -> impl Iterator<Item = &Broker> {
+        self.brokers.values().filter(|broker| broker.status != Status::Fenced)
+    }
+
+    /// The run-time value of a broker's setting: its own, or else the one for all brokers.
+    pub(crate) fn broker_setting(&self, broker: BrokerId, name: &str) -> Option<&str> {
+        let of = |owner| self.broker_settings.get(&owner)?.get(name);
+        of(Some(broker)).or_else(|| of(None)).map(String::as_str)
+    }
+
     pub(crate) fn has_topic_named_like(&self, name: &str) -> bool {
         self.folded_names.contains(&fold(name))
     }
@@ -112,6 +201,18 @@ impl Image {
         match record {
             Record::Cluster(id) => self.cluster = Some(id),
             Record::Broker(broker) => drop(self.brokers.insert(broker.id, broker)),
+            Record::RemoveBroker(id) => drop(self.brokers.remove(&id)),
+            Record::BrokerSettings(owner, settings) if settings.is_empty() => {
+                self.broker_settings.remove(&owner);
+            }
+            Record::BrokerSettings(owner, settings) => {
+                self.broker_settings.insert(owner, settings);
+            }
+            Record::TopicSettings(id, overrides) => {
+                let topic =
+                    self.topics.get_mut(&id).with_context(|| format!("there is no topic {id}"))?;
+                Arc::make_mut(topic).overrides = overrides;
+            }
             Record::NextProducerId(next) => self.next_producer_id = next,
             Record::Topic { id, name, overrides } => {
                 ensure!(!self.has_topic_named_like(&name), "topic {name} is created twice");
@@ -149,6 +250,8 @@ impl Image {
         let mut records = vec![Record::NextProducerId(self.next_producer_id)];
         records.extend(self.cluster.map(Record::Cluster));
         records.extend(self.brokers.values().cloned().map(Record::Broker));
+        let settings = self.broker_settings.clone().into_iter();
+        records.extend(settings.map(|(owner, settings)| Record::BrokerSettings(owner, settings)));
         for topic in self.topics.values() {
             records.push(Record::Topic {
                 id: topic.id,

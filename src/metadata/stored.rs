@@ -6,14 +6,14 @@ use anyhow::Context;
 use prost::{Message, Oneof};
 use uuid::Uuid;
 
-use super::{Broker, PartitionState, Record};
+use super::{Broker, PartitionState, Record, Status};
 use crate::types::{
     Address, BrokerId, ClusterId, DirectoryId, LeaderEpoch, PartitionId, ProducerId, TopicId,
 };
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct StoredRecord {
-    #[prost(oneof = "Kind", tags = "1, 2, 3, 4, 5, 6")]
+    #[prost(oneof = "Kind", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9")]
     kind: Option<Kind>,
 }
 
@@ -31,6 +31,13 @@ enum Kind {
     RemoveTopic(Vec<u8>),
     #[prost(int64, tag = "6")]
     NextProducerId(i64),
+    #[prost(int32, tag = "7")]
+    RemoveBroker(i32),
+    #[prost(message, tag = "8")]
+    BrokerSettings(StoredBrokerSettings),
+    /// The name is left empty.
+    #[prost(message, tag = "9")]
+    TopicSettings(StoredTopic),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -45,6 +52,24 @@ struct StoredBroker {
     endpoints: Vec<StoredEndpoint>,
     #[prost(bytes, repeated, tag = "5")]
     directories: Vec<Vec<u8>>,
+    #[prost(fixed64, tag = "6")]
+    incarnation: u64,
+    #[prost(enumeration = "Status", tag = "7")]
+    status: i32,
+    #[prost(string, tag = "8")]
+    host: String,
+    #[prost(uint32, tag = "9")]
+    min_isr: u32,
+    #[prost(uint32, tag = "10")]
+    offsets_replicas: u32,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct StoredBrokerSettings {
+    #[prost(int32, optional, tag = "1")]
+    broker: Option<i32>,
+    #[prost(btree_map = "string, string", tag = "2")]
+    settings: BTreeMap<String, String>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -89,6 +114,37 @@ struct StoredPartition {
     leader_epoch: i32,
     #[prost(int32, tag = "10")]
     partition_epoch: i32,
+    #[prost(int32, repeated, tag = "11")]
+    last_known: Vec<i32>,
+    #[prost(uint32, tag = "12")]
+    min_isr: u32,
+}
+
+/// A partition's id in messages between nodes.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(crate) struct PartitionKey {
+    #[prost(fixed64, tag = "1")]
+    topic_high: u64,
+    #[prost(fixed64, tag = "2")]
+    topic_low: u64,
+    #[prost(int32, tag = "3")]
+    index: i32,
+}
+
+impl From<PartitionId> for PartitionKey {
+    fn from(PartitionId { topic, index }: PartitionId) -> Self {
+        let (topic_high, topic_low) = topic.0.as_u64_pair();
+        Self { topic_high, topic_low, index }
+    }
+}
+
+impl From<PartitionKey> for PartitionId {
+    fn from(key: PartitionKey) -> Self {
+        Self {
+            topic: TopicId(Uuid::from_u64_pair(key.topic_high, key.topic_low)),
+            index: key.index,
+        }
+    }
 }
 
 impl From<Record> for StoredRecord {
@@ -107,7 +163,20 @@ impl From<Record> for StoredRecord {
                 rack: broker.rack,
                 endpoints: broker.endpoints.into_iter().map(endpoint).collect(),
                 directories: broker.directories.into_iter().map(|id| id.0.into()).collect(),
+                incarnation: broker.incarnation,
+                status: broker.status.into(),
+                host: broker.host,
+                min_isr: broker.min_isr as u32,
+                offsets_replicas: broker.offsets_replicas as u32,
             }),
+            Record::RemoveBroker(id) => Kind::RemoveBroker(id.0),
+            Record::BrokerSettings(owner, settings) => Kind::BrokerSettings(StoredBrokerSettings {
+                broker: owner.map(|id| id.0),
+                settings,
+            }),
+            Record::TopicSettings(id, overrides) => {
+                Kind::TopicSettings(StoredTopic { id: id.0.into(), name: String::new(), overrides })
+            }
             Record::Topic { id, name, overrides } => {
                 Kind::Topic(StoredTopic { id: id.0.into(), name: name.to_string(), overrides })
             }
@@ -122,6 +191,8 @@ impl From<Record> for StoredRecord {
                 leader: state.leader.map(|leader| leader.0),
                 leader_epoch: state.leader_epoch.0,
                 partition_epoch: state.partition_epoch,
+                last_known: numbers(state.last_known),
+                min_isr: state.min_isr as u32,
             }),
             Record::RemoveTopic(id) => Kind::RemoveTopic(id.0.into()),
             Record::NextProducerId(next) => Kind::NextProducerId(next.0),
@@ -151,7 +222,19 @@ impl TryFrom<StoredRecord> for Record {
                     .into_iter()
                     .map(|id| uuid(id).map(DirectoryId))
                     .collect::<Result<_, _>>()?,
+                incarnation: broker.incarnation,
+                status: broker.status.try_into()?,
+                host: broker.host,
+                min_isr: broker.min_isr as usize,
+                offsets_replicas: broker.offsets_replicas as usize,
             }),
+            Kind::RemoveBroker(id) => Self::RemoveBroker(BrokerId(id)),
+            Kind::BrokerSettings(StoredBrokerSettings { broker, settings }) => {
+                Self::BrokerSettings(broker.map(BrokerId), settings)
+            }
+            Kind::TopicSettings(StoredTopic { id, overrides, .. }) => {
+                Self::TopicSettings(TopicId(uuid(id)?), overrides)
+            }
             Kind::Topic(StoredTopic { id, name, overrides }) => {
                 Self::Topic { id: TopicId(uuid(id)?), name: name.into(), overrides }
             }
@@ -166,6 +249,8 @@ impl TryFrom<StoredRecord> for Record {
                     leader: stored.leader.map(BrokerId),
                     leader_epoch: LeaderEpoch(stored.leader_epoch),
                     partition_epoch: stored.partition_epoch,
+                    last_known: brokers(stored.last_known),
+                    min_isr: stored.min_isr.max(1) as usize,
                 },
             ),
             Kind::RemoveTopic(id) => Self::RemoveTopic(TopicId(uuid(id)?)),

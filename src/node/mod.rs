@@ -1,112 +1,211 @@
-//! Wires one broker together, starts it and stops it.
+//! Wires one node together, starts it and stops it.
 
+mod broker;
+mod listeners;
 mod storage;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
+use broker::BrokerRole;
 use futures_util::FutureExt;
+use listeners::Listeners;
 use storage::Claims;
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::api::Services;
-use crate::config::{Config, ListenerConfig};
-use crate::env::{Env, Listener, Tasks};
+use crate::api::{Endpoint, Services};
+use crate::config::Config;
+use crate::env::{Env, Listener, Pipe, Tasks};
 use crate::http;
+use crate::link::Link;
 use crate::log::LogDir;
-use crate::metadata::Broker;
 use crate::metrics::Metrics;
-use crate::partition::Partitions;
-use crate::quorum::Quorum;
+use crate::quorum::{self, Quorum};
 use crate::server::Server;
 use crate::store::Disk;
-use crate::types::Address;
+use crate::types::{Address, ClusterId};
 
 const METRICS_UPKEEP: Duration = Duration::from_secs(2);
+const RECHECK_CLUSTER_AFTER: Duration = Duration::from_secs(1);
+
+/// The error of a start that was called off.
+#[derive(Debug, thiserror::Error)]
+#[error("the start was called off")]
+pub(crate) struct CalledOff;
 
 pub(crate) struct Node {
-    /// Where each Kafka listener and the HTTP listener are bound.
+    /// Where each listener is bound.
     pub(crate) kafka_addresses: Vec<Address>,
+    pub(crate) controller_address: Option<Address>,
     pub(crate) http_address: Option<Address>,
     pub(crate) dirs: Vec<Arc<LogDir>>,
-    quorum: Quorum,
+    env: Env,
+    config: Arc<Config>,
+    metrics: Metrics,
+    quorum: Option<Arc<Quorum>>,
+    broker: Option<BrokerRole>,
     tasks: Tasks,
+    /// The listeners for clients, and what ends them.
     servers: TaskTracker,
+    stop_serving: CancellationToken,
+    /// Cancelled at the first step of a stop.
     stopping: CancellationToken,
 }
 
 impl Node {
-    /// Returns once clients are served.
+    /// Returns once clients are served. That needs a majority of the controllers, and waits for
+    /// one until `call_off` is cancelled.
     pub(crate) async fn start(
         env: Env,
         disk: Arc<dyn Disk>,
         config: Arc<Config>,
+        call_off: CancellationToken,
     ) -> anyhow::Result<Self> {
         // Ports come first, so that a start which must fail leaves nothing on disk.
-        let listeners =
-            config.listeners.iter().map(|listener| listen(&env, &listener.bind, "listeners"));
-        let listeners = listeners.collect::<anyhow::Result<Vec<_>>>()?;
-        let http_listener = config
-            .http_listener
-            .as_ref()
-            .map(|address| listen(&env, address, "http.listener"))
-            .transpose()?;
-        let http_address = http_listener.as_ref().map(|listener| listener.local_address().into());
-
-        let (tasks, metrics, stopping) =
-            (Tasks::default(), Metrics::default(), CancellationToken::new());
-        let status = http::Status {
-            metrics: metrics.clone(),
-            dirs: Arc::default(),
-            stopping: stopping.clone(),
-        };
-        if let Some(listener) = http_listener {
-            tasks.spawn("the HTTP listener", http::serve(listener, status.clone()));
-        }
-        tasks.spawn("the metrics upkeep", keep_up(metrics.clone()));
-
-        let claims = Claims::take(env.clone(), disk, config.clone()).await?;
-        let quorum = claims.start_quorum(&tasks).await?;
-        let (dirs, directories) = claims.open(&quorum, &metrics).await?;
-        dirs.iter().for_each(|dir| dir.start(&tasks));
-
-        let endpoints = config
-            .listeners
-            .iter()
-            .zip(&listeners)
-            .map(|(config, listener)| endpoint(config, &**listener));
-        let broker = Broker {
-            id: config.node_id,
-            epoch: 0,
-            rack: config.rack.clone(),
-            endpoints: endpoints.collect(),
-            directories,
-        };
-        quorum.propose(|draft| draft.register_broker(broker)).await?;
-        let partitions =
-            Partitions::start(config.clone(), dirs.clone(), quorum.watch_image(), &tasks).await?;
-
-        let services = Arc::new(Services::new(
+        let mut listeners = Listeners::bind(&env, &config)?;
+        let bound = |listener: &dyn Listener| Address::from(listener.local_address());
+        let mut node = Self {
+            kafka_addresses: listeners.clients.iter().map(|listener| bound(&**listener)).collect(),
+            controller_address: listeners.controller.as_deref().map(bound),
+            http_address: listeners.http.as_deref().map(bound),
+            dirs: Vec::new(),
             env,
-            config.clone(),
-            quorum.clone(),
-            partitions,
-            &metrics,
-            tasks.clone(),
-        ));
-        let kafka_addresses =
-            listeners.iter().map(|listener| listener.local_address().into()).collect();
-        let servers = TaskTracker::new();
-        for (ListenerConfig { name, .. }, listener) in config.listeners.iter().zip(listeners) {
-            let serving = servers.track_future(
-                Server::new(name, services.clone(), &metrics, stopping.clone()).run(listener),
-            );
-            tasks.spawn("a listener", serving.map(Ok));
+            config,
+            metrics: Metrics::default(),
+            quorum: None,
+            broker: None,
+            tasks: Tasks::default(),
+            servers: TaskTracker::new(),
+            stop_serving: CancellationToken::new(),
+            stopping: CancellationToken::new(),
+        };
+        let status = http::Status {
+            metrics: node.metrics.clone(),
+            dirs: Arc::default(),
+            stopping: node.stopping.clone(),
+        };
+        if let Some(listener) = listeners.http.take() {
+            node.tasks.spawn("the HTTP listener", http::serve(listener, status.clone()));
         }
-        status.dirs.get_or_init(|| dirs.clone());
-        Ok(Self { kafka_addresses, http_address, dirs, quorum, tasks, servers, stopping })
+        node.tasks.spawn("the metrics upkeep", keep_up(node.metrics.clone()));
+
+        let tasks = node.tasks.clone();
+        let started = tokio::select! {
+            biased;
+            started = node.join(disk, listeners.controller.take(), &listeners.clients) => started,
+            failure = tasks.failure() => Err(failure),
+            () = call_off.cancelled() => Err(CalledOff.into()),
+            never = listeners::turn_away(&listeners.clients) => match never {},
+        };
+        if let Err(error) = started {
+            // The directories stay as a crash would leave them, since a clean stop would erase
+            // what the controller has yet to hear.
+            let _ = node.stop_tasks().await;
+            return Err(error);
+        }
+        node.serve_clients(listeners.clients);
+        status.dirs.get_or_init(|| node.dirs.clone());
+        Ok(node)
+    }
+
+    async fn join(
+        &mut self,
+        disk: Arc<dyn Disk>,
+        controller: Option<Box<dyn Listener>>,
+        clients: &[Box<dyn Listener>],
+    ) -> anyhow::Result<()> {
+        let (env, config) = (self.env.clone(), self.config.clone());
+        let claims = Claims::take(env.clone(), disk, config.clone()).await?;
+        let own_address = listeners::controller_address(&env, &config, controller.as_deref());
+        let mut own_controller = None;
+        if config.cluster.is_controller {
+            let quorum = self.quorum.insert(claims.start_quorum(&self.tasks).await?).clone();
+            own_controller = Some(self.serve_controller(quorum, controller));
+        }
+        let home =
+            claims.cluster().or(self.quorum.as_ref().and_then(|quorum| quorum.image().cluster));
+        if let Some(home) = home {
+            self.check_cluster(home).await?;
+        }
+        if let Some(quorum) = &self.quorum {
+            quorum.join(own_address).await?;
+        }
+
+        // Each directory must match the controller's image, so a lone node takes whatever its own
+        // controller has, and the check names the directory that differs.
+        let is_lone = self.quorum.is_some() && config.cluster.seeds.len() <= 1;
+        let link = Link::start(
+            env.clone(),
+            config.clone(),
+            own_controller,
+            home.filter(|_| !is_lone),
+            &self.tasks,
+        );
+        let storage = claims.open(&*link.image_at(0).await, &self.metrics).await?;
+        self.dirs.clone_from(&storage.dirs);
+        self.dirs.iter().for_each(|dir| dir.start(&self.tasks));
+        if config.cluster.is_broker {
+            let broker = listeners::describe_broker(&env, &config, clients);
+            self.broker =
+                Some(BrokerRole::start(env, config, link, broker, storage, &self.tasks).await?);
+        }
+        Ok(())
+    }
+
+    /// Returns the way in for this node's own calls.
+    fn serve_controller(&self, quorum: Arc<Quorum>, listener: Option<Box<dyn Listener>>) -> Pipe {
+        let endpoint = Endpoint::controller(self.env.clone(), self.config.clone(), quorum);
+        let serve = |name: &str, metrics, listener| {
+            let server = Server::new(name, endpoint.clone(), metrics, CancellationToken::new());
+            self.tasks.spawn("the controller's listener", server.run(listener).map(Ok));
+        };
+        if let Some((config, listener)) = self.config.controller_listener.as_ref().zip(listener) {
+            serve(&config.name, &self.metrics, listener);
+        }
+        let (pipe, listener) = Pipe::new();
+        let unreported = Metrics::default();
+        serve("", &unreported, listener);
+        pipe
+    }
+
+    /// Goes on in the background if too few controllers answer now.
+    async fn check_cluster(&self, home: ClusterId) -> anyhow::Result<()> {
+        let (env, config) = (self.env.clone(), self.config.clone());
+        if !quorum::check_cluster(&env, &config, home).await? {
+            self.tasks.spawn("the check of the cluster id", async move {
+                while !quorum::check_cluster(&env, &config, home).await? {
+                    sleep(RECHECK_CLUSTER_AFTER).await;
+                }
+                Ok(())
+            });
+        }
+        Ok(())
+    }
+
+    fn serve_clients(&self, listeners: Vec<Box<dyn Listener>>) {
+        let Some(BrokerRole { link, partitions, .. }) = &self.broker else { return };
+        let services = Services::new(
+            self.env.clone(),
+            self.config.clone(),
+            link.clone(),
+            self.dirs.clone(),
+            partitions.clone(),
+            &self.metrics,
+            self.tasks.clone(),
+        );
+        let endpoint = Endpoint::Broker(Arc::new(services));
+        for (config, listener) in self.config.listeners.iter().zip(listeners) {
+            let server = Server::new(
+                &config.name,
+                endpoint.clone(),
+                &self.metrics,
+                self.stop_serving.clone(),
+            );
+            self.tasks.spawn("a listener", self.servers.track_future(server.run(listener)).map(Ok));
+        }
     }
 
     /// Waits for a fault that the node cannot go on with.
@@ -114,40 +213,43 @@ impl Node {
         self.tasks.failure().await
     }
 
-    /// Finishes the requests that are under way, then syncs and closes everything.
+    /// Hands leadership over, finishes the requests that are under way, then syncs and closes
+    /// everything.
     pub(crate) async fn stop(self) -> anyhow::Result<()> {
         self.stopping.cancel();
+        let hands_over =
+            self.config.cluster.hands_over_on_stop && self.failure().now_or_never().is_none();
+        if let Some(broker) = self.broker.as_ref().filter(|_| hands_over) {
+            broker.hand_over().await;
+        }
+        if let Some(quorum) = self.quorum.as_ref().filter(|_| hands_over) {
+            quorum.hand_over().await;
+        }
+        self.stop_serving.cancel();
         self.servers.close();
         self.servers.wait().await;
-        self.tasks.stop().await;
-        let mut outcome = Ok(());
-        for dir in &self.dirs {
+        let mut outcome = self.stop_tasks().await;
+        // Logs from a time when this node was a broker stay as they are.
+        for dir in self.dirs.iter().filter(|dir| self.broker.is_some() || dir.log_count() == 0) {
             let closed =
                 dir.close().await.with_context(|| format!("cannot close {}", dir.path().display()));
-            outcome = outcome.and(closed);
+            outcome = closed.and(outcome);
         }
-        outcome.and(self.quorum.stop().await)
+        outcome
     }
-}
 
-fn listen(env: &Env, address: &Address, setting: &str) -> anyhow::Result<Box<dyn Listener>> {
-    env.listen(address).map_err(|error| {
-        anyhow!("cannot listen on {address}: {error}; free it or change {setting}")
-    })
-}
-
-fn endpoint(config: &ListenerConfig, listener: &dyn Listener) -> (String, Address) {
-    let Address { host, port } =
-        config.advertised.clone().unwrap_or(Address { host: String::new(), port: 0 });
-    (
-        config.name.clone(),
-        Address { host, port: if port == 0 { listener.local_address().port() } else { port } },
-    )
+    async fn stop_tasks(&self) -> anyhow::Result<()> {
+        self.tasks.stop().await;
+        match &self.quorum {
+            Some(quorum) => quorum.stop().await,
+            None => Ok(()),
+        }
+    }
 }
 
 async fn keep_up(metrics: Metrics) -> anyhow::Result<()> {
     loop {
-        tokio::time::sleep(METRICS_UPKEEP).await;
+        sleep(METRICS_UPKEEP).await;
         metrics.upkeep();
     }
 }

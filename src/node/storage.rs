@@ -3,6 +3,7 @@
 //! The checks matter because logs that the metadata does not know are deleted, and partitions that
 //! no directory holds are created empty.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -12,11 +13,11 @@ use anyhow::{Context, anyhow, bail, ensure};
 use crate::config::Config;
 use crate::env::{Env, Tasks};
 use crate::log::{Claim, Identity, LogDir};
-use crate::metadata::Image;
+use crate::metadata::{Broker, Image};
 use crate::metrics::Metrics;
 use crate::quorum::{self, Quorum};
 use crate::store::{Disk, StoreOptions};
-use crate::types::{ClusterId, DirectoryId};
+use crate::types::{BrokerId, ClusterId, DirectoryId, PartitionId};
 
 /// The locked directories. The one with the metadata comes first.
 pub(super) struct Claims {
@@ -24,6 +25,12 @@ pub(super) struct Claims {
     disk: Arc<dyn Disk>,
     config: Arc<Config>,
     claims: Vec<Claim>,
+}
+
+/// The open directories, and their ids.
+pub(super) struct Storage {
+    pub(super) dirs: Vec<Arc<LogDir>>,
+    pub(super) ids: Vec<DirectoryId>,
 }
 
 impl Claims {
@@ -42,15 +49,21 @@ impl Claims {
         claims.sort_by_key(|claim| !holds_metadata(claim));
         if let Some(used) = claims.iter().find(|claim| claim.identity.is_some()) {
             ensure!(
-                holds_metadata(&claims[0]),
-                "data directory {} is in use, but the one with its metadata is empty or missing from log.dirs",
+                holds_metadata(&claims[0]) || !config.cluster.is_controller,
+                "data directory {} is in use, but the one with its metadata is empty or missing from log.dirs; \
+                 a node that was only a broker cannot become a controller",
                 used.path.display()
             );
         }
         Ok(Self { env, disk, config, claims })
     }
 
-    pub(super) async fn start_quorum(&self, tasks: &Tasks) -> anyhow::Result<Quorum> {
+    /// `None` if all directories are new.
+    pub(super) fn cluster(&self) -> Option<ClusterId> {
+        self.claims.iter().find_map(|claim| Some(claim.identity?.cluster))
+    }
+
+    pub(super) async fn start_quorum(&self, tasks: &Tasks) -> anyhow::Result<Arc<Quorum>> {
         let (disk, home) = (self.disk.clone(), &self.claims[0]);
         let (path, create) = (home.path.join("raft"), home.identity.is_none());
         let options = StoreOptions {
@@ -65,17 +78,13 @@ impl Claims {
                 disk.open_store(&path, options).map_err(|error| explain(&path, error))
             })
             .await?;
-        Quorum::start(self.env.clone(), store, self.config.node_id, tasks).await.context(failed)
+        Quorum::start(self.env.clone(), self.config.clone(), store, tasks).await.context(failed)
     }
 
-    pub(super) async fn open(
-        self,
-        quorum: &Quorum,
-        metrics: &Metrics,
-    ) -> anyhow::Result<(Vec<Arc<LogDir>>, Vec<DirectoryId>)> {
-        self.check_against(&quorum.image())?;
-        let proposed = ClusterId(self.env.random_id());
-        let cluster = quorum.propose(|draft| draft.form_cluster(proposed)).await?;
+    /// `image` must hold all that was ever committed.
+    pub(super) async fn open(self, image: &Image, metrics: &Metrics) -> anyhow::Result<Storage> {
+        let cluster = image.cluster.context("the metadata has no cluster id")?;
+        self.check_cluster(cluster)?;
 
         let (mut dirs, mut ids) = (Vec::new(), Vec::new());
         for claim in self.claims {
@@ -84,7 +93,7 @@ impl Claims {
                 cluster,
                 node,
                 directory,
-                holds_metadata: dirs.is_empty(),
+                holds_metadata: dirs.is_empty() && self.config.cluster.is_controller,
             });
             let (env, settings, metrics, path) =
                 (self.env.clone(), (&*self.config).into(), metrics.clone(), claim.path.clone());
@@ -93,56 +102,96 @@ impl Claims {
                 .blocking(move || LogDir::open(env, claim, identity, settings, &metrics))
                 .await;
             let dir = opened.map_err(|error| explain(&path, error))?;
-            check_metadata_is_current(&dir, quorum.image().version, self.config.accept_loss)
-                .await?;
+            ensure!(
+                dir.metadata_version() <= image.version || self.config.accept_loss,
+                "the metadata is older than data directory {}; restore both from one backup, \
+                 or set log.recovery.accept.loss=true to delete the topics that the metadata lacks",
+                path.display()
+            );
             dirs.push(dir);
             ids.push(identity.directory);
         }
-        Ok((dirs, ids))
+        Ok(Storage { dirs, ids })
     }
 
-    fn check_against(&self, image: &Image) -> anyhow::Result<()> {
+    fn check_cluster(&self, ours: ClusterId) -> anyhow::Result<()> {
         let used =
             || self.claims.iter().filter_map(|claim| Some((claim.path.display(), claim.identity?)));
         if let Some((path, Identity { cluster, .. })) =
-            used().find(|(_, identity)| image.cluster != Some(identity.cluster))
+            used().find(|(_, identity)| identity.cluster != ours)
         {
-            let ours =
-                image.cluster.map_or("is empty".to_owned(), |ours| format!("is of cluster {ours}"));
-            bail!("data directory {path} belongs to cluster {cluster}, but the metadata {ours}");
-        }
-        let registered = image
-            .brokers
-            .get(&self.config.node_id)
-            .into_iter()
-            .flat_map(|broker| &broker.directories);
-        for id in registered.filter(|&&id| used().all(|(_, identity)| identity.directory != id)) {
-            ensure!(
-                self.config.accept_loss,
-                "the data directory with the id {id} is empty or missing from log.dirs; bring it back, \
-                 or set log.recovery.accept.loss=true to start with its partitions empty"
+            bail!(
+                "data directory {path} belongs to cluster {cluster}, but the metadata is of cluster {ours}"
             );
         }
         Ok(())
     }
 }
 
-/// Metadata that was restored from an older backup lacks the topics created since.
-async fn check_metadata_is_current(
-    dir: &Arc<LogDir>,
-    version: u64,
-    accept_loss: bool,
-) -> anyhow::Result<()> {
-    if dir.metadata_version() > version {
-        ensure!(
-            accept_loss,
-            "the metadata is older than data directory {}; restore both from one backup, \
-             or set log.recovery.accept.loss=true to delete the topics that the metadata lacks",
-            dir.path().display()
-        );
-        dir.create(Vec::new(), version).await?;
+impl Storage {
+    /// The partitions of which this broker may lack records that it once had.
+    pub(super) fn lossy(&self, image: &Image, config: &Config) -> anyhow::Result<Vec<PartitionId>> {
+        let own = config.node_id;
+        let registered = image.brokers.get(&own);
+        let missing_dir = registered
+            .and_then(|broker| broker.directories.iter().find(|id| !self.ids.contains(id)));
+        let (mut is_whole, mut is_intact) =
+            (missing_dir.is_none() && !config.accept_loss, BTreeMap::new());
+        for (dir, id) in self.dirs.iter().zip(&self.ids) {
+            let is_old_copy = is_old_copy(dir, id, registered);
+            is_whole &= !is_old_copy;
+            let is_sound = !is_old_copy && !config.accept_loss;
+            is_intact.extend(
+                dir.logs()
+                    .iter()
+                    .map(|log| (log.partition(), is_sound && !log.is_marked_unsynced())),
+            );
+        }
+
+        let mut lossy = Vec::new();
+        for (id, state) in image.partitions().filter(|(_, state)| state.replicas.contains(&own)) {
+            if let Some(dir) =
+                missing_dir.filter(|_| !is_intact.contains_key(&id) && state.replicas == [own])
+            {
+                ensure!(
+                    config.accept_loss,
+                    "the data directory with the id {dir} is empty or missing from log.dirs, and no other broker has topic {}; \
+                     bring it back, or set log.recovery.accept.loss=true to start with its partitions empty",
+                    image.topics[&id.topic].name
+                );
+            }
+            // A log that is missing from whole directories was never created, and so never held anything.
+            if !is_intact.get(&id).copied().unwrap_or(is_whole) {
+                lossy.push(id);
+            }
+        }
+        Ok(lossy)
     }
-    Ok(())
+
+    /// Notes the version of `image` in the directories that it shows to be old copies, or else in
+    /// the others.
+    pub(super) async fn note_version(
+        &self,
+        image: &Image,
+        own: BrokerId,
+        in_old_copies: bool,
+    ) -> anyhow::Result<()> {
+        for (dir, id) in self.dirs.iter().zip(&self.ids) {
+            if is_old_copy(dir, id, image.brokers.get(&own)) == in_old_copies {
+                dir.create(Vec::new(), image.version)
+                    .await
+                    .with_context(|| format!("cannot write to {}", dir.path().display()))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether the broker has run on this directory since it was copied.
+fn is_old_copy(dir: &LogDir, id: &DirectoryId, registered: Option<&Broker>) -> bool {
+    registered.is_some_and(|broker| {
+        broker.directories.contains(id) && dir.metadata_version() + 1 < broker.epoch
+    })
 }
 
 fn explain(path: &Path, error: io::Error) -> anyhow::Error {

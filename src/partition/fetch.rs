@@ -1,14 +1,20 @@
 //! Reads many partitions under shared limits, and waits while they have too little.
 
+use std::time::Duration;
+
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
-use super::{Partition, PartitionError, TopicRef, View};
+use super::source::{Reader, Source};
+use super::{PartitionError, Partitions, TopicRef, View};
 use crate::log::{Chunk, Progress, ReadLimit};
-use crate::types::{LeaderEpoch, Offset};
+use crate::types::{BrokerId, LeaderEpoch, Offset};
 use crate::wire::{Lease, Pool};
+
+/// A new high watermark waits this long for records to travel with to a follower.
+const HIGH_WATERMARK_LINGER: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Wanted {
@@ -20,6 +26,8 @@ pub(crate) struct Wanted {
     pub(crate) current_epoch: Option<LeaderEpoch>,
     /// The epoch of the record before `offset`, as the client read it.
     pub(crate) last_fetched_epoch: Option<LeaderEpoch>,
+    /// The high watermark and log start that the client last heard in its session.
+    pub(crate) reported: Option<(Offset, Offset)>,
 }
 
 #[derive(Clone, Copy)]
@@ -34,116 +42,144 @@ pub(crate) struct Fetched {
     pub(crate) chunk: Chunk,
     pub(crate) high_watermark: Offset,
     pub(crate) log_start: Offset,
-    /// The client has read records that this log does not have. It must go back to here.
-    pub(crate) diverges_at: Option<(LeaderEpoch, Offset)>,
+    pub(crate) detour: Option<Detour>,
 }
 
-/// A partition that passed its checks, and how far it was stored when it was read.
-struct Source<'a> {
-    partition: &'a Partition,
-    seen: Progress,
-    diverges_at: Option<(LeaderEpoch, Offset)>,
+/// Why a client gets no records here.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Detour {
+    /// It has read records that this log does not have, and must go back to here.
+    Diverges(LeaderEpoch, Offset),
+    /// This follower is in its rack (KIP-392).
+    Nearer(BrokerId),
 }
 
-/// Returns a result for each of `wanted`, in order, and the lease that covers their records.
-pub(crate) async fn fetch(
-    view: &View,
-    wanted: &[Wanted],
-    limits: FetchLimits,
-    pool: &Pool,
-) -> (Vec<Result<Fetched, PartitionError>>, Lease) {
-    let mut may_wait = true;
-    loop {
-        let sources: Vec<_> = wanted.iter().map(|wanted| check(view, wanted)).collect();
-        let (results, lease) = read(&sources, wanted, limits.max_bytes, pool).await;
+type Results = Vec<Result<Fetched, PartitionError>>;
 
-        // Like Kafka, wait for the known partitions even if others are unknown.
-        let is_urgent = |result: &Result<Fetched, PartitionError>| match result {
-            Ok(fetched) => fetched.chunk.is_full || fetched.diverges_at.is_some(),
-            Err(error) => {
-                !matches!(error, PartitionError::Unknown | PartitionError::UnknownTopicId)
+impl Partitions {
+    /// Returns a result for each of `wanted`, in order, and the lease that covers their records.
+    pub(crate) async fn fetch(
+        &self,
+        reader: &Reader,
+        wanted: &[Wanted],
+        limits: FetchLimits,
+        pool: &Pool,
+    ) -> (Results, Lease) {
+        let is_follower = matches!(reader, Reader::Follower { .. });
+        let (mut deadline, mut may_wait) = (limits.deadline, true);
+        loop {
+            let view = self.view();
+            let sources: Vec<_> =
+                wanted.iter().map(|wanted| self.source(&view, reader, wanted)).collect();
+            let (results, lease) = self.read(&view, &sources, wanted, limits.max_bytes, pool).await;
+
+            // Like Kafka, wait for the known partitions even if others are unknown. A follower
+            // waits out every error, since most last only until its metadata and ours agree.
+            let is_urgent = |result: &Result<Fetched, PartitionError>| match result {
+                Ok(fetched) => fetched.chunk.is_full || fetched.detour.is_some(),
+                Err(error) => {
+                    !is_follower
+                        && !matches!(
+                            error,
+                            PartitionError::Unknown | PartitionError::UnknownTopicId
+                        )
+                }
+            };
+            let bytes: usize = results.iter().flatten().map(|fetched| fetched.chunk.bytes).sum();
+            let errors = results.iter().filter(|result| result.is_err()).count();
+            let is_done = bytes >= limits.min_bytes
+                || results.iter().any(is_urgent)
+                || (errors == results.len() && !is_follower);
+            if is_done || !may_wait || Instant::now() >= deadline {
+                return (results, lease);
             }
-        };
-        let bytes: usize = results.iter().flatten().map(|fetched| fetched.chunk.bytes).sum();
-        let is_done = bytes >= limits.min_bytes
-            || results.iter().any(is_urgent)
-            || results.iter().all(Result::is_err);
-        if is_done || !may_wait || Instant::now() >= limits.deadline {
-            return (results, lease);
+            let has_moved = |(result, wanted): (&Result<Fetched, _>, &Wanted)| {
+                result
+                    .as_ref()
+                    .ok()
+                    .zip(wanted.reported)
+                    .is_some_and(|(fetched, (heard, _))| fetched.high_watermark != heard)
+            };
+            if is_follower && results.iter().zip(wanted).any(has_moved) {
+                deadline = deadline.min(Instant::now() + HIGH_WATERMARK_LINGER);
+            }
+            drop((results, lease));
+            tokio::select! {
+                biased;
+                has_grown = grow_by(&sources, limits.min_bytes - bytes, is_follower, &mut deadline) => may_wait = has_grown,
+                Some(_) = self.view_at(view.image.version + 1), if errors > 0 => {}
+            }
         }
-        drop((results, lease));
-        let growth = grow_by(&sources, limits.min_bytes - bytes);
-        may_wait = timeout_at(limits.deadline, growth).await.is_ok();
+    }
+
+    async fn read(
+        &self,
+        view: &View,
+        sources: &[Result<Source<'_>, PartitionError>],
+        wanted: &[Wanted],
+        max_bytes: usize,
+        pool: &Pool,
+    ) -> (Results, Lease) {
+        let mut lease = pool.take_share(max_bytes);
+        let leased = lease.bytes();
+
+        let mut total = 0;
+        let mut results = Vec::with_capacity(wanted.len());
+        for (source, wanted) in sources.iter().zip(wanted) {
+            let result = async {
+                let Source { partition, seen, end, detour, is_throttled } =
+                    *source.as_ref().map_err(|&error| error)?;
+                let mut chunk = Chunk::default();
+                if wanted.offset < end
+                    && detour.is_none()
+                    && (!is_throttled || self.throttle.is_open(&view.image))
+                {
+                    let bytes = wanted.max_bytes.min(leased.saturating_sub(total));
+                    chunk = partition
+                        .read_within_epoch(
+                            wanted.offset,
+                            ReadLimit { end, bytes, at_least_one: total == 0 },
+                        )
+                        .await?;
+                    total += chunk.bytes;
+                    if is_throttled {
+                        self.throttle.charge(chunk.bytes);
+                    }
+                }
+                Ok(Fetched {
+                    chunk,
+                    high_watermark: seen.committed,
+                    log_start: partition.log_start(),
+                    detour,
+                })
+            };
+            results.push(result.await);
+        }
+        if total > leased {
+            // A first batch may exceed every limit. Holding a share while waiting for more could
+            // deadlock, so the lease starts over.
+            lease = Lease::default();
+            pool.grow(&mut lease, total).await;
+        }
+        lease.shrink_to(total);
+        (results, lease)
     }
 }
 
-fn check<'a>(view: &'a View, wanted: &Wanted) -> Result<Source<'a>, PartitionError> {
-    let partition = view
-        .partition(view.topic(&wanted.topic)?, wanted.index)?
-        .check_epoch(wanted.current_epoch)?;
-    let seen = partition.log.stored();
-    if let Some(fault) = seen.fault {
-        return Err(fault.into());
-    }
-    let mut diverges_at = None;
-    if let Some(last_epoch) = wanted.last_fetched_epoch {
-        let (epoch, end) =
-            partition.end_of_epoch(last_epoch).ok_or(PartitionError::OffsetOutOfRange)?;
-        diverges_at = (epoch < last_epoch || end < wanted.offset).then_some((epoch, end));
-    }
-    // Offsets between the high watermark and the log's end are in range, but give nothing yet.
-    let is_past_end = wanted.offset > seen.end && wanted.offset > partition.log.end();
-    if wanted.offset < partition.log_start() || (is_past_end && diverges_at.is_none()) {
-        return Err(PartitionError::OffsetOutOfRange);
-    }
-    Ok(Source { partition, seen, diverges_at })
-}
-
-async fn read(
+/// Waits until the logs may have gained `bytes` between them, or one has failed or changed hands.
+/// Returns false if the deadline came first.
+async fn grow_by(
     sources: &[Result<Source<'_>, PartitionError>],
-    wanted: &[Wanted],
-    max_bytes: usize,
-    pool: &Pool,
-) -> (Vec<Result<Fetched, PartitionError>>, Lease) {
-    let mut lease = pool.take_share(max_bytes);
-    let leased = lease.bytes();
-
-    let mut total = 0;
-    let mut results = Vec::with_capacity(wanted.len());
-    for (source, wanted) in sources.iter().zip(wanted) {
-        let result = async {
-            let source = source.as_ref().map_err(|&error| error)?;
-            let Source { partition, seen, diverges_at } = *source;
-            let mut chunk = Chunk::default();
-            if diverges_at.is_none() {
-                let bytes = wanted.max_bytes.min(leased.saturating_sub(total));
-                let limit = ReadLimit { end: seen.end, bytes, at_least_one: total == 0 };
-                chunk = partition.log.read(wanted.offset, limit).await?;
-                total += chunk.bytes;
-            }
-            Ok(Fetched {
-                chunk,
-                high_watermark: seen.end,
-                log_start: partition.log_start(),
-                diverges_at,
-            })
-        };
-        results.push(result.await);
-    }
-    if total > leased {
-        // A first batch may exceed every limit. Holding a share while waiting for more could
-        // deadlock, so the lease starts over.
-        lease = Lease::default();
-        pool.grow(&mut lease, total).await;
-    }
-    lease.shrink_to(total);
-    (results, lease)
-}
-
-/// Waits until the logs have gained `bytes` between them, or one of them has failed.
-async fn grow_by(sources: &[Result<Source<'_>, PartitionError>], bytes: usize) {
+    bytes: usize,
+    is_follower: bool,
+    deadline: &mut Instant,
+) -> bool {
     let change = async |mut stored: watch::Receiver<Progress>, seen: Progress| {
-        let now = stored.wait_for(|now| *now != seen).await.map(|now| *now);
+        let has_news = |now: &Progress| {
+            (now.committed, now.epoch, now.fault) != (seen.committed, seen.epoch, seen.fault)
+                || (is_follower && now.end != seen.end)
+        };
+        let now = stored.wait_for(has_news).await.map_or(seen, |now| *now);
         (stored, seen, now)
     };
     let mut changes: FuturesUnordered<_> = sources
@@ -152,10 +188,23 @@ async fn grow_by(sources: &[Result<Source<'_>, PartitionError>], bytes: usize) {
         .map(|source| change(source.partition.log.watch_stored(), source.seen))
         .collect();
     let mut gained = 0;
-    while let Some((stored, seen, Ok(now))) = changes.next().await {
-        gained += now.bytes - seen.bytes;
-        if gained >= bytes as u64 || now.fault.is_some() {
-            return;
+    loop {
+        let next = async {
+            match changes.next().await {
+                Some(change) => change,
+                None => std::future::pending().await,
+            }
+        };
+        let Ok((stored, seen, now)) = timeout_at(*deadline, next).await else { return false };
+        gained += now.bytes.saturating_sub(seen.bytes);
+        // The size of what was stored before and is committed only now is not known.
+        let is_unmeasured = !is_follower && seen.committed < seen.end;
+        if gained >= bytes as u64 || is_unmeasured || now.fault.is_some() || now.epoch != seen.epoch
+        {
+            return true;
+        }
+        if is_follower {
+            *deadline = (Instant::now() + HIGH_WATERMARK_LINGER).min(*deadline);
         }
         changes.push(change(stored, now));
     }

@@ -1,152 +1,254 @@
-//! Follows the metadata: creates and removes logs to match each image, then publishes a view.
+//! Follows the metadata: gives each partition its log and its role, then publishes a view.
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use anyhow::bail;
+use anyhow::ensure;
+use imbl::OrdMap;
 use tokio::sync::watch;
 
-use super::{Partition, PartitionError, View};
-use crate::config::Config;
-use crate::env::Tasks;
-use crate::log::{Log, LogDir, LogError};
-use crate::metadata::{Image, Topic};
-use crate::types::PartitionId;
+use super::follower::Fetcher;
+use super::leader::{self, Leadership, Proposals};
+use super::logs::Logs;
+use super::throttle::Throttle;
+use super::{Partition, PartitionError, Role, View};
+use crate::config::{Config, Side, TopicConfig};
+use crate::controller::LogEnd;
+use crate::env::{Env, Tasks};
+use crate::link::Link;
+use crate::log::{LogDir, LogError};
+use crate::metadata::{Image, PartitionState, Topic};
+use crate::types::{BrokerId, PartitionId};
 
 #[derive(Clone)]
 pub(crate) struct Partitions {
-    view: watch::Receiver<Arc<View>>,
+    pub(super) config: Arc<Config>,
+    pub(super) views: watch::Receiver<Arc<View>>,
+    /// For what this broker sends as a leader.
+    pub(super) throttle: Arc<Throttle>,
 }
 
 impl Partitions {
-    /// The first image must hold all that was ever committed: logs that it lacks are removed.
+    /// The link's image must show this broker's registration, under `broker_epoch`. Logs that it
+    /// does not give to this broker are removed.
     pub(crate) async fn start(
+        env: Env,
         config: Arc<Config>,
         dirs: Vec<Arc<LogDir>>,
-        mut images: watch::Receiver<Arc<Image>>,
+        link: Arc<Link>,
+        broker_epoch: u64,
         tasks: &Tasks,
     ) -> anyhow::Result<Self> {
+        let mut images = link.watch_image();
         let image = images.borrow_and_update().clone();
-        let mut stored: Vec<_> = dirs.iter().flat_map(LogDir::logs).collect();
-        stored.sort_by_key(|log| std::cmp::Reverse(log.stored().bytes));
-        let (mut logs, mut strays) = (BTreeMap::new(), Vec::new());
-        for log in stored {
-            let (id, is_empty) = (log.partition(), log.stored().bytes == 0);
-            match logs.entry(id) {
-                // The last run ended before it had carried out this deletion.
-                _ if !image.topics.contains_key(&id.topic) => strays.push(log),
-                Entry::Vacant(place) => drop(place.insert(log)),
-                // Its directory failed while it was being created, and another took its place.
-                Entry::Occupied(_) if is_empty => strays.push(log),
-                Entry::Occupied(_) => bail!("partition {id} has records in two of log.dirs"),
-            }
-        }
-        if !strays.is_empty() {
-            tracing::info!(logs = strays.len(), "removing logs that the metadata no longer has");
-        }
-        let mut manager = Manager { config, dirs, logs, view: View::default() };
-        manager.remove(&strays).await;
+        let (publisher, views) = watch::channel(Arc::default());
+        let mut manager = Manager {
+            logs: Logs::adopt(dirs, &image, config.node_id).await?,
+            throttle: Arc::new(Throttle::new(Side::Follower, config.clone())),
+            env,
+            config: config.clone(),
+            broker_epoch,
+            link: link.clone(),
+            tasks: tasks.clone(),
+            publisher,
+            view: View::default(),
+            proposals: Arc::default(),
+            fetchers: BTreeSet::new(),
+            log_ends: OrdMap::new(),
+        };
+        manager.follow(image).await?;
 
-        let (publisher, view) = watch::channel(manager.follow(image).await);
+        tasks.spawn("the ISR proposals", manager.proposals.clone().send(link));
+        tasks.spawn(
+            "the watch on followers",
+            leader::check_lag(views.clone(), config.cluster.max_replica_lag),
+        );
         tasks.spawn("the partition manager", async move {
             while images.changed().await.is_ok() {
                 let image = images.borrow_and_update().clone();
-                publisher.send_replace(manager.follow(image).await);
+                manager.follow(image).await?;
             }
             Ok(())
         });
-        Ok(Self { view })
+        Ok(Self { throttle: Arc::new(Throttle::new(Side::Leader, config.clone())), config, views })
     }
 
     pub(crate) fn view(&self) -> Arc<View> {
-        self.view.borrow().clone()
+        self.views.borrow().clone()
     }
 
-    /// Waits for a view that lacks a topic which `earlier` had, or which came and went since.
-    pub(crate) async fn next_deletion(&self, earlier: &View) -> Option<Arc<View>> {
-        let mut views = self.view.clone();
-        views
-            .wait_for(|view| view.deleted_topics > earlier.deleted_topics)
+    /// Waits until the view is of `version` or later. `None` means that the broker is stopping.
+    pub(crate) async fn view_at(&self, version: u64) -> Option<Arc<View>> {
+        self.views
+            .clone()
+            .wait_for(|view| view.image.version >= version)
             .await
             .ok()
             .map(|view| view.clone())
     }
-
-    /// Waits until the view is as new as `image`, or the broker stops.
-    pub(crate) async fn catch_up(&self, image: &Image) {
-        let _ = self.view.clone().wait_for(|view| view.image.version >= image.version).await;
-    }
 }
 
 struct Manager {
+    env: Env,
     config: Arc<Config>,
-    dirs: Vec<Arc<LogDir>>,
-    logs: BTreeMap<PartitionId, Log>,
+    broker_epoch: u64,
+    link: Arc<Link>,
+    tasks: Tasks,
+    logs: Logs,
+    publisher: watch::Sender<Arc<View>>,
+    /// The next one to publish.
     view: View,
+    proposals: Arc<Proposals>,
+    /// For what this broker fetches as a follower.
+    throttle: Arc<Throttle>,
+    /// The brokers that have a fetcher, which idles while they lead nothing of ours.
+    fetchers: BTreeSet<BrokerId>,
+    /// For the partitions that wait for recovery.
+    log_ends: OrdMap<PartitionId, LogEnd>,
 }
 
 impl Manager {
-    async fn follow(&mut self, image: Arc<Image>) -> Arc<View> {
+    async fn follow(&mut self, image: Arc<Image>) -> anyhow::Result<()> {
+        let own = self.config.node_id;
+        ensure!(
+            image.brokers.get(&own).is_some_and(|broker| broker.epoch == self.broker_epoch),
+            "while this broker was out of reach, node.id {own} was unregistered or taken by another process"
+        );
         let old = std::mem::replace(&mut self.view.image, image.clone());
-        let mut removed = Vec::new();
-        for topic in old.topics.values().filter(|topic| !image.topics.contains_key(&topic.id)) {
-            self.view.partitions.remove(&topic.id);
-            self.view.deleted_topics += 1;
-            removed.extend(topic.partitions_by_id().filter_map(|(id, _)| self.logs.remove(&id)));
-        }
-        self.remove(&removed).await;
-
         let is_changed = |topic: &&Arc<Topic>| {
             old.topics.get(&topic.id).is_none_or(|old| !Arc::ptr_eq(old, topic))
         };
-        let changed: Vec<_> = image.topics.values().filter(is_changed).collect();
-        let missing =
-            changed.iter().flat_map(|topic| topic.partitions_by_id()).filter_map(|(id, state)| {
-                (state.replicas.contains(&self.config.node_id) && !self.logs.contains_key(&id))
-                    .then_some(id)
-            });
-        self.create(missing.collect()).await;
-        for topic in changed {
-            self.view.partitions.insert(topic.id, self.partitions_of(topic));
-        }
-        Arc::new(self.view.clone())
-    }
+        let changed = image.topics.values().filter(is_changed);
+        let changed: Vec<_> = changed
+            .map(|topic| (topic, Arc::new(self.config.for_topic(&topic.overrides))))
+            .collect();
 
-    fn partitions_of(&self, topic: &Topic) -> Arc<[Result<Partition, PartitionError>]> {
-        let config = Arc::new(self.config.for_topic(&topic.overrides));
-        let partitions = topic.partitions_by_id().map(|(id, state)| {
-            if state.leader != Some(self.config.node_id) {
-                return Err(PartitionError::NotLeader);
-            }
-            let log = self.logs.get(&id).ok_or(LogError::Offline)?.clone();
-            Ok(Partition { log, epoch: state.leader_epoch, config: config.clone() })
-        });
-        partitions.collect()
-    }
-
-    /// Puts each new log in the directory that has the fewest. A partition whose directory fails
-    /// here stays without a log, and reports that to its clients.
-    async fn create(&mut self, partitions: Vec<PartitionId>) {
-        let online = self.dirs.iter().filter(|dir| dir.check_online().is_ok());
-        let mut shares: Vec<_> = online.map(|dir| (dir, dir.log_count(), Vec::new())).collect();
-        for partition in partitions {
-            if let Some((_, _, share)) =
-                shares.iter_mut().min_by_key(|(_, count, share)| count + share.len())
-            {
-                share.push(partition);
+        let mut unwanted = Vec::new();
+        for topic in old.topics.values().filter(|topic| !image.topics.contains_key(&topic.id)) {
+            self.view.partitions.remove(&topic.id);
+            self.view.deleted_topics += 1;
+            for (id, state) in topic.partitions_by_id() {
+                self.unlist(id, state);
+                unwanted.push(id);
             }
         }
-        for (dir, _, share) in shares.into_iter().filter(|(_, _, share)| !share.is_empty()) {
-            let created = dir.create(share, self.view.image.version).await.unwrap_or_default();
-            self.logs.extend(created.into_iter().map(|log| (log.partition(), log)));
+        let (mut wanted, mut unsynced) = (Vec::new(), Vec::new());
+        for (topic, config) in &changed {
+            for (id, state) in topic.partitions_by_id() {
+                if !state.replicas.contains(&own) {
+                    unwanted.push(id);
+                    continue;
+                }
+                wanted.push(id);
+                unsynced.extend((config.sync_after_records > 1).then_some(id));
+            }
+        }
+        self.logs.create(wanted, image.version).await;
+        self.logs.mark_unsynced(unsynced).await;
+
+        for (topic, config) in changed {
+            let earlier = old.topics.get(&topic.id);
+            let has_same_settings =
+                earlier.is_some_and(|earlier| earlier.overrides == topic.overrides);
+            let mut partitions = Vec::with_capacity(topic.partitions.len());
+            for (id, state) in topic.partitions_by_id() {
+                let (earlier, current) = (
+                    earlier.and_then(|topic| topic.partition(id.index)),
+                    self.view.slot(id).cloned(),
+                );
+                partitions.push(match current {
+                    Some(current) if has_same_settings && earlier == Some(state) => current,
+                    current => {
+                        earlier.inspect(|earlier| self.unlist(id, earlier));
+                        self.assume(id, state, &config, current.and_then(Result::ok)).await
+                    }
+                });
+            }
+            self.view.partitions.insert(topic.id, partitions.into());
+        }
+        self.logs.remove(unwanted).await;
+
+        self.publisher.send_replace(Arc::new(self.view.clone()));
+        self.link.report_log_ends(self.log_ends.values().copied().collect());
+        self.start_fetchers();
+        Ok(())
+    }
+
+    /// Takes up the role that `state` gives this broker.
+    async fn assume(
+        &mut self,
+        id: PartitionId,
+        state: &PartitionState,
+        config: &Arc<TopicConfig>,
+        current: Option<Partition>,
+    ) -> Result<Partition, PartitionError> {
+        let (own, epoch) = (self.config.node_id, state.leader_epoch);
+        if !state.replicas.contains(&own) {
+            return Err(PartitionError::NotLeader);
+        }
+        let log = self.logs.get(id).ok_or(LogError::Offline)?.clone();
+        let current = current.filter(|current| current.epoch == epoch);
+        if current.is_none() {
+            log.enter(epoch).await;
+        }
+        let role = match current.map(|current| current.role) {
+            Some(Role::Leader(leadership)) => {
+                leadership.update(state);
+                Role::Leader(leadership)
+            }
+            _ if state.leader == Some(own) => {
+                Role::Leader(Leadership::new(log.clone(), state, self.proposals.clone()))
+            }
+            _ => Role::Follower { is_in_sync: state.isr.contains(&own) },
+        };
+        let partition = Partition { log, epoch, config: config.clone(), role };
+
+        match (&partition.role, state.leader) {
+            (Role::Leader(_), _) if state.replicas.len() == 1 => {}
+            (Role::Leader(leadership), _) => {
+                drop(self.view.with_followers.insert(id, leadership.clone()))
+            }
+            (_, Some(leader)) => {
+                drop(self.view.following.entry(leader).or_default().insert(id, partition.clone()))
+            }
+            (_, None) if state.needs_recovery() => {
+                let (end, last_epoch) = partition.log.end_and_epoch();
+                let last_epoch = last_epoch.map(|epoch| epoch.0);
+                self.log_ends.insert(
+                    id,
+                    LogEnd { partition: id.into(), leader_epoch: epoch.0, last_epoch, end: end.0 },
+                );
+            }
+            (_, None) => {}
+        }
+        Ok(partition)
+    }
+
+    /// Takes a partition off the lists that [`Self::assume`] put it on for `state`.
+    fn unlist(&mut self, id: PartitionId, state: &PartitionState) {
+        self.view.with_followers.remove(&id);
+        self.log_ends.remove(&id);
+        if let Some(leader) = state.leader
+            && let Some(followed) = self.view.following.get_mut(&leader)
+            && followed.remove(&id).is_some()
+            && followed.is_empty()
+        {
+            self.view.following.remove(&leader);
         }
     }
 
-    /// A directory that is offline keeps its logs until the next start finds them stray.
-    async fn remove(&self, logs: &[Log]) {
-        for dir in &self.dirs {
-            let _offline = dir.remove(logs).await;
+    fn start_fetchers(&mut self) {
+        for &leader in self.view.following.keys().filter(|&&leader| self.fetchers.insert(leader)) {
+            let fetcher = Fetcher {
+                env: self.env.clone(),
+                config: self.config.clone(),
+                broker_epoch: self.broker_epoch,
+                leader,
+                views: self.publisher.subscribe(),
+                throttle: self.throttle.clone(),
+                resting: Default::default(),
+            };
+            self.tasks.spawn("a follower's fetcher", fetcher.run());
         }
     }
 }

@@ -1,33 +1,54 @@
-//! The partitions that this broker hosts: who leads them, and what consumers may see.
+//! The partitions that this broker hosts: leading them, following them, and what consumers may see.
 //!
 //! Invariant: the high watermark covers only records that every in-sync replica has stored, and
-//! synced where the topic asks for that. This broker is the only replica, so that is its own log.
+//! synced where the topic asks for that. Whatever began in a leader epoch fails when that ends.
 
 mod fetch;
+mod follower;
+mod follower_session;
+mod isr;
+mod leader;
+mod logs;
 mod manager;
 mod offsets;
 mod sessions;
+mod source;
+mod throttle;
 mod view;
 
 use std::sync::Arc;
 
+use leader::Leadership;
+
 use crate::batch::{Batch, BatchError, TimestampType};
 use crate::config::TopicConfig;
-use crate::log::{Appended, Chunk, Log, LogError, ReadLimit, SyncPolicy};
+use crate::env::Rule;
+use crate::log::{Appended, Chunk, Log, LogError, Progress, ReadLimit, SyncPolicy};
 use crate::types::{LeaderEpoch, Offset, Timestamp};
 use crate::wire::Lease;
-pub(crate) use fetch::{FetchLimits, Fetched, Wanted, fetch};
+pub(crate) use fetch::{Detour, FetchLimits, Fetched, Wanted};
 pub(crate) use manager::Partitions;
 pub(crate) use offsets::OffsetQuery;
 pub(crate) use sessions::{FetchSessions, SessionError, SessionRequest};
+pub(crate) use source::Reader;
 pub(crate) use view::{TopicRef, View};
 
-/// A partition that this broker leads, within one leader epoch.
+/// This broker's replica of a partition, within one leader epoch.
 #[derive(Clone)]
 pub(crate) struct Partition {
     log: Log,
     epoch: LeaderEpoch,
     config: Arc<TopicConfig>,
+    role: Role,
+}
+
+#[derive(Clone)]
+enum Role {
+    Leader(Arc<Leadership>),
+    /// Also the role in a partition that has no leader.
+    Follower {
+        is_in_sync: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -44,8 +65,22 @@ pub(crate) enum PartitionError {
     UnknownEpoch,
     #[error("the offset is outside the log")]
     OffsetOutOfRange,
+    #[error("the leader is new, and does not know the latest offset yet")]
+    OffsetNotAvailable,
+    #[error("fewer replicas are in sync than min.insync.replicas asks for")]
+    NotEnoughReplicas,
+    #[error(
+        "the records were written, but fewer replicas are in sync now than min.insync.replicas asks for"
+    )]
+    NotEnoughReplicasAfterAppend,
     #[error(transparent)]
     Log(#[from] LogError),
+}
+
+impl PartitionError {
+    pub(crate) fn means_another_leader(self) -> bool {
+        matches!(self, Self::NotLeader | Self::FencedEpoch | Self::Log(LogError::Closed))
+    }
 }
 
 impl Partition {
@@ -53,9 +88,20 @@ impl Partition {
         self.log.start()
     }
 
+    pub(crate) fn epoch(&self) -> LeaderEpoch {
+        self.epoch
+    }
+
     pub(crate) fn high_watermark(&self) -> Result<Offset, PartitionError> {
-        let stored = self.log.stored();
-        stored.fault.map_or(Ok(stored.end), |fault| Err(fault.into()))
+        Ok(self.progress()?.committed)
+    }
+
+    fn progress(&self) -> Result<Progress, PartitionError> {
+        match self.log.stored() {
+            Progress { fault: Some(fault), .. } => Err(fault.into()),
+            Progress { epoch, .. } if epoch != Some(self.epoch) => Err(PartitionError::NotLeader),
+            progress => Ok(progress),
+        }
     }
 
     pub(crate) fn stamps_append_time(&self) -> bool {
@@ -67,22 +113,64 @@ impl Partition {
         self.config.batch_rules.admit(batch, now)
     }
 
-    /// Queues a batch. Await [`Self::committed_up_to`] before acknowledging it.
+    /// For a write that all in-sync replicas must acknowledge, before it is appended.
+    pub(crate) fn check_enough_replicas(&self) -> Result<(), PartitionError> {
+        match &self.role {
+            Role::Leader(leadership) if leadership.isr().is_below_minimum() => {
+                Err(PartitionError::NotEnoughReplicas)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Queues a batch. Await [`Self::stored_up_to`] or [`Self::committed_up_to`] before
+    /// acknowledging it.
     pub(crate) fn append(
         &self,
         batch: Batch,
         lease: Option<Arc<Lease>>,
     ) -> Result<Appended, PartitionError> {
-        let policy = SyncPolicy {
+        Ok(self.log.append(batch, self.epoch, self.sync_policy(), lease)?)
+    }
+
+    fn sync_policy(&self) -> SyncPolicy {
+        SyncPolicy {
             after_records: self.config.sync_after_records,
             within: self.config.sync_within,
-        };
-        Ok(self.log.append(batch, self.epoch, policy, lease)?)
+        }
+    }
+
+    /// Waits until this replica has stored everything before `end`.
+    pub(crate) async fn stored_up_to(&self, end: Offset) -> Result<(), PartitionError> {
+        self.wait_until(|now| (now.end >= end).then_some(Ok(()))).await
     }
 
     /// Waits until the high watermark reaches `end`.
     pub(crate) async fn committed_up_to(&self, end: Offset) -> Result<(), PartitionError> {
-        Ok(self.log.stored_up_to(end).await?)
+        let outcome = |now: &Progress| match now.ceiling {
+            _ if now.committed >= end => Some(Ok(())),
+            None => Some(Err(PartitionError::NotEnoughReplicasAfterAppend)),
+            Some(_) => None,
+        };
+        self.wait_until(outcome).await
+    }
+
+    async fn wait_until(
+        &self,
+        outcome: impl Fn(&Progress) -> Option<Result<(), PartitionError>>,
+    ) -> Result<(), PartitionError> {
+        let mut stored = self.log.watch_stored();
+        loop {
+            let now = *stored.borrow_and_update();
+            // In a later epoch, the same offsets may hold other records.
+            if now.epoch != Some(self.epoch) && Rule::AckWithinEpoch.holds() {
+                return Err(PartitionError::NotLeader);
+            }
+            if let Some(outcome) = outcome(&now).or(now.fault.map(|fault| Err(fault.into()))) {
+                return outcome;
+            }
+            stored.changed().await.map_err(|_| LogError::Closed)?;
+        }
     }
 
     /// Waits until everything appended so far is committed, and returns where it ends.
@@ -94,14 +182,26 @@ impl Partition {
 
     /// Reads committed batches, at least one if there is any.
     pub(crate) async fn read(&self, from: Offset, bytes: usize) -> Result<Chunk, PartitionError> {
-        Ok(self
-            .log
-            .read(from, ReadLimit { end: self.high_watermark()?, bytes, at_least_one: true })
-            .await?)
+        self.read_within_epoch(
+            from,
+            ReadLimit { end: self.high_watermark()?, bytes, at_least_one: true },
+        )
+        .await
+    }
+
+    /// A truncation in a later epoch may have changed the log under the read.
+    async fn read_within_epoch(
+        &self,
+        from: Offset,
+        limit: ReadLimit,
+    ) -> Result<Chunk, PartitionError> {
+        let chunk = self.log.read(from, limit).await;
+        self.progress()?;
+        Ok(chunk?)
     }
 
     /// Refuses a client that knows of another leader epoch than this one (KIP-320).
-    pub(crate) fn check_epoch(&self, known: Option<LeaderEpoch>) -> Result<&Self, PartitionError> {
+    fn check_epoch(&self, known: Option<LeaderEpoch>) -> Result<&Self, PartitionError> {
         match known {
             Some(known) if known < self.epoch => Err(PartitionError::FencedEpoch),
             Some(known) if known > self.epoch => Err(PartitionError::UnknownEpoch),

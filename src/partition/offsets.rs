@@ -1,6 +1,7 @@
 //! Finds offsets by time and by leader epoch.
 
-use super::{Partition, PartitionError};
+use super::{Partition, PartitionError, Role};
+use crate::env::Rule;
 use crate::log::Found;
 use crate::types::{LeaderEpoch, Offset, Timestamp};
 
@@ -22,14 +23,21 @@ impl Partition {
         let max_timestamp = self.log.stored().max_timestamp;
         let end = self.high_watermark()?;
         let boundary = |offset, epoch| Some(Found { offset, timestamp: Timestamp::NONE, epoch });
-        Ok(match query {
+        let found = match query {
             OffsetQuery::Earliest => {
                 boundary(self.log_start(), self.log.epoch_at(self.log_start()).or(Some(self.epoch)))
             }
             OffsetQuery::Latest => boundary(end, Some(self.epoch)),
             OffsetQuery::MaxTimestamp => self.log.find_by_time(max_timestamp, end).await?,
             OffsetQuery::Time(time) => self.log.find_by_time(time, end).await?,
-        })
+        };
+        // The last leader may have named a higher offset, but none past this epoch's start (KIP-207).
+        let is_behind = matches!(&self.role, Role::Leader(leadership) if end < leadership.start);
+        let depends_on_end = found.is_none() || matches!(query, OffsetQuery::Latest);
+        if is_behind && depends_on_end && Rule::HideStaleHighWatermark.holds() {
+            return Err(PartitionError::OffsetNotAvailable);
+        }
+        Ok(found)
     }
 
     /// The greatest epoch up to `epoch`, and the offset at which it ends (KIP-101, KIP-279).

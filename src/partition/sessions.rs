@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::{Fetched, PartitionError, TopicRef, Wanted};
 use crate::env::Env;
-use crate::types::Offset;
+use crate::types::BrokerId;
 
 /// Some clients open a session with every fetch. These must not push out sessions that are in use.
 const EVICT_AFTER_IDLE: Duration = Duration::from_secs(120);
@@ -23,6 +23,8 @@ const CLOSING_EPOCH: i32 = -1;
 pub(crate) struct SessionRequest {
     pub(crate) id: i32,
     pub(crate) epoch: i32,
+    /// A registered broker has one session, whatever consumers have left of the cache.
+    pub(crate) follower: Option<BrokerId>,
     pub(crate) uses_topic_ids: bool,
     pub(crate) wanted: Vec<Wanted>,
     pub(crate) forgotten: Vec<(TopicRef, i32)>,
@@ -51,6 +53,7 @@ struct Cache {
 }
 
 struct Slot {
+    follower: Option<BrokerId>,
     next_epoch: i32,
     uses_topic_ids: bool,
     last_used: Instant,
@@ -59,13 +62,7 @@ struct Slot {
 }
 
 /// The partitions in the order in which they are read.
-type Session = IndexMap<(TopicRef, i32), Entry>;
-
-struct Entry {
-    wanted: Wanted,
-    /// The high watermark and log start that the client last heard.
-    reported: Option<(Offset, Offset)>,
-}
+type Session = IndexMap<(TopicRef, i32), Wanted>;
 
 /// One fetch: everything to read, and the session to tell about the result.
 pub(crate) struct Round {
@@ -87,14 +84,17 @@ impl FetchSessions {
             let mut entries = session.lock();
             for wanted in request.wanted {
                 let key = (wanted.topic.clone(), wanted.index);
-                let reported = entries.get(&key).and_then(|entry| entry.reported);
-                entries.insert(key, Entry { wanted, reported });
+                let earlier = entries
+                    .get(&key)
+                    .filter(|earlier| earlier.current_epoch == wanted.current_epoch);
+                let reported = earlier.and_then(|earlier| earlier.reported);
+                entries.insert(key, Wanted { reported, ..wanted });
             }
             if !is_full && !request.forgotten.is_empty() {
                 let forgotten = HashSet::<_>::from_iter(request.forgotten);
                 entries.retain(|key, _| !forgotten.contains(key));
             }
-            entries.values().map(|entry| entry.wanted.clone()).collect()
+            entries.values().cloned().collect()
         };
 
         // A session that is not kept still gets this reply, with the id 0 that ends it.
@@ -106,7 +106,7 @@ impl FetchSessions {
             _ => previous.filter(|_| !wanted.is_empty()).map(|slot| (request.id, slot.next_epoch)),
         };
         let Some((id, next_epoch)) =
-            slot.filter(|_| cache.make_room(self.max_sessions, wanted.len()))
+            slot.filter(|_| cache.make_room(request.follower, self.max_sessions, wanted.len()))
         else {
             return Ok(Round { session_id: 0, wanted, session: None });
         };
@@ -115,6 +115,7 @@ impl FetchSessions {
         cache.slots.insert(
             id,
             Slot {
+                follower: request.follower,
                 next_epoch,
                 uses_topic_ids,
                 last_used: Instant::now(),
@@ -153,7 +154,17 @@ impl Cache {
         self.slots.remove(&id).inspect(|slot| self.partitions -= slot.size)
     }
 
-    fn make_room(&mut self, max_sessions: usize, partitions: usize) -> bool {
+    fn make_room(
+        &mut self,
+        follower: Option<BrokerId>,
+        max_sessions: usize,
+        partitions: usize,
+    ) -> bool {
+        if follower.is_some() {
+            let earlier = self.slots.extract_if(.., |_, slot| slot.follower == follower);
+            self.partitions -= earlier.map(|(_, slot)| slot.size).sum::<usize>();
+            return partitions <= MAX_PARTITIONS;
+        }
         let has_room = |cache: &Self| {
             cache.slots.len() < max_sessions && cache.partitions + partitions <= MAX_PARTITIONS
         };
@@ -182,15 +193,13 @@ impl Round {
             else {
                 return true;
             };
-            let Ok(fetched) = result else {
+            let Ok(fetched @ Fetched { detour: None, .. }) = result else {
                 entry.reported = None;
                 return true;
             };
             served[place] = fetched.chunk.bytes > 0;
             let marks = (fetched.high_watermark, fetched.log_start);
-            entry.reported.replace(marks) != Some(marks)
-                || served[place]
-                || fetched.diverges_at.is_some()
+            entry.reported.replace(marks) != Some(marks) || served[place]
         });
         // Whatever was served goes to the back, so that a full reply starves no partition.
         if !served.is_sorted() {
@@ -207,6 +216,7 @@ impl Round {
 mod tests {
     use super::*;
     use crate::env::fake;
+    use crate::types::Offset;
 
     fn request(id: i32, epoch: i32, indexes: &[i32]) -> SessionRequest {
         let wanted = |&index| Wanted {
@@ -216,9 +226,17 @@ mod tests {
             max_bytes: 1,
             current_epoch: None,
             last_fetched_epoch: None,
+            reported: None,
         };
         let wanted = indexes.iter().map(wanted).collect();
-        SessionRequest { id, epoch, uses_topic_ids: false, wanted, forgotten: Vec::new() }
+        SessionRequest {
+            id,
+            epoch,
+            follower: None,
+            uses_topic_ids: false,
+            wanted,
+            forgotten: Vec::new(),
+        }
     }
 
     /// Only partition `busy` has records. Returns the partitions in the reply.

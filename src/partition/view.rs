@@ -4,17 +4,24 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 
-use super::{Partition, PartitionError};
+use super::leader::Leadership;
+use super::{Partition, PartitionError, Role};
 use crate::metadata::{Image, Topic};
-use crate::types::TopicId;
+use crate::types::{BrokerId, LeaderEpoch, PartitionId, TopicId};
+
+pub(super) type Followed = OrdMap<PartitionId, Partition>;
 
 /// Requests work on one view throughout, and it names no topic before that topic can be served.
 #[derive(Clone, Default)]
 pub(crate) struct View {
     pub(crate) image: Arc<Image>,
     /// How many topics this broker has seen deleted since it started.
-    pub(super) deleted_topics: u64,
+    pub(crate) deleted_topics: u64,
     pub(super) partitions: OrdMap<TopicId, Arc<[Result<Partition, PartitionError>]>>,
+    /// The partitions that this broker leads, and that have other replicas.
+    pub(super) with_followers: OrdMap<PartitionId, Arc<Leadership>>,
+    /// The partitions that it follows, by their leader.
+    pub(super) following: OrdMap<BrokerId, Followed>,
 }
 
 /// Older requests name a topic, and newer ones give its id (KIP-516).
@@ -24,29 +31,53 @@ pub(crate) enum TopicRef {
     Id(TopicId),
 }
 
-impl View {
-    pub(crate) fn topic(&self, topic: &TopicRef) -> Result<&Arc<Topic>, PartitionError> {
-        match topic {
-            TopicRef::Name(name) => self.image.topic(name).ok_or(PartitionError::Unknown),
-            TopicRef::Id(id) => self.image.topics.get(id).ok_or(PartitionError::UnknownTopicId),
+impl TopicRef {
+    pub(crate) fn find_in<'a>(&self, image: &'a Image) -> Result<&'a Arc<Topic>, PartitionError> {
+        match self {
+            Self::Name(name) => image.topic(name).ok_or(PartitionError::Unknown),
+            Self::Id(id) => image.topics.get(id).ok_or(PartitionError::UnknownTopicId),
         }
     }
+}
 
+impl View {
+    pub(crate) fn topic(&self, topic: &TopicRef) -> Result<&Arc<Topic>, PartitionError> {
+        topic.find_in(&self.image)
+    }
+
+    /// A partition that this broker leads.
     pub(crate) fn partition(
         &self,
         topic: &Topic,
         index: i32,
     ) -> Result<&Partition, PartitionError> {
-        let partition =
-            self.partitions.get(&topic.id).and_then(|all| all.get(usize::try_from(index).ok()?));
-        partition.ok_or(PartitionError::Unknown)?.as_ref().map_err(|&error| error)
+        self.replica(topic, index)?.as_leader()
     }
 
+    /// A partition that this broker leads or follows.
+    pub(super) fn replica(&self, topic: &Topic, index: i32) -> Result<&Partition, PartitionError> {
+        let slot = self.slot(PartitionId { topic: topic.id, index });
+        slot.ok_or(PartitionError::Unknown)?.as_ref().map_err(|&error| error)
+    }
+
+    pub(super) fn slot(&self, id: PartitionId) -> Option<&Result<Partition, PartitionError>> {
+        self.partitions.get(&id.topic)?.get(usize::try_from(id.index).ok()?)
+    }
+
+    /// A partition that this broker leads, for a client that knows of the leader epoch `known`.
     pub(crate) fn named_partition(
         &self,
         topic: &str,
         index: i32,
+        known: Option<LeaderEpoch>,
     ) -> Result<&Partition, PartitionError> {
-        self.partition(self.image.topic(topic).ok_or(PartitionError::Unknown)?, index)
+        let topic = self.image.topic(topic).ok_or(PartitionError::Unknown)?;
+        self.replica(topic, index)?.check_epoch(known)?.as_leader()
+    }
+}
+
+impl Partition {
+    fn as_leader(&self) -> Result<&Self, PartitionError> {
+        matches!(self.role, Role::Leader(_)).then_some(self).ok_or(PartitionError::NotLeader)
     }
 }

@@ -1,4 +1,5 @@
-//! Raft's state as it is stored: Protocol Buffers of our own, since openraft's types may change.
+//! Raft's state as it is stored and sent: Protocol Buffers of our own, since openraft's types may
+//! change.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -9,7 +10,8 @@ use openraft::type_config::alias::{
 use openraft::{EntryPayload, Membership, StoredMembership as AppliedMembership};
 use prost::Message;
 
-use super::{Changes, Types, Voter};
+use super::{Types, Voter};
+use crate::metadata::Changes;
 use crate::store::damaged;
 use crate::types::BrokerId;
 
@@ -30,7 +32,11 @@ pub(super) trait Stored: Sized + Send + 'static {
     }
 }
 
-fn required<T: Stored>(form: Option<T::Form>) -> io::Result<T> {
+pub(super) fn optional<T: Stored>(form: Option<T::Form>) -> io::Result<Option<T>> {
+    form.map(T::from_form).transpose()
+}
+
+pub(super) fn required<T: Stored>(form: Option<T::Form>) -> io::Result<T> {
     T::from_form(form.ok_or_else(|| damaged("a Raft record lacks a field"))?)
 }
 
@@ -118,6 +124,9 @@ struct VoterSetForm {
 struct MemberForm {
     #[prost(int32, tag = "1")]
     node_id: i32,
+    /// `HOST:PORT`.
+    #[prost(string, tag = "2")]
+    address: String,
 }
 
 impl Stored for Membership<u64, Voter> {
@@ -128,7 +137,9 @@ impl Stored for Membership<u64, Voter> {
             .get_joint_config()
             .iter()
             .map(|set| VoterSetForm { ids: set.iter().copied().collect() });
-        let members = self.nodes().map(|(&id, voter)| (id, MemberForm { node_id: voter.node.0 }));
+        let members = self.nodes().map(|(&id, voter)| {
+            (id, MemberForm { node_id: voter.node.0, address: voter.announced.to_string() })
+        });
         MembershipForm { voter_sets: sets.collect(), members: members.collect() }
     }
 
@@ -137,10 +148,15 @@ impl Stored for Membership<u64, Voter> {
             return Ok(Self::default());
         }
         let sets = form.voter_sets.into_iter().map(|set| BTreeSet::from_iter(set.ids));
-        let members = form
-            .members
-            .into_iter()
-            .map(|(id, member)| (id, Voter { node: BrokerId(member.node_id) }));
+        let members = form.members.into_iter().map(|(id, member)| {
+            (
+                id,
+                Voter {
+                    node: BrokerId(member.node_id),
+                    announced: member.address.parse().unwrap_or_default(),
+                },
+            )
+        });
         Self::new(sets.collect(), BTreeMap::from_iter(members)).map_err(damaged)
     }
 }
@@ -205,11 +221,10 @@ impl Stored for SnapshotOf<Types, Changes> {
     }
 
     fn from_form(form: SnapshotForm) -> io::Result<Self> {
-        let log_id = |form: Option<LogIdForm>| form.map(Stored::from_form).transpose();
         let meta = SnapshotMetaOf::<Types> {
-            last_log_id: log_id(form.last_applied)?,
+            last_log_id: optional(form.last_applied)?,
             last_membership: AppliedMembership::new(
-                log_id(form.membership_id)?,
+                optional(form.membership_id)?,
                 required(form.membership)?,
             ),
         };

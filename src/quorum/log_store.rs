@@ -10,11 +10,13 @@ use openraft::{LogState, RaftLogReader};
 
 use super::Types;
 use super::format::Stored;
-use crate::env::Env;
+use crate::env::{Env, Rule};
 use crate::store::{Family, Store, WriteBatch};
+use crate::types::BrokerId;
 
 // Keys of the `state` family. The `log` family holds each entry under its big-endian index.
 const RAFT_ID: &[u8] = b"raft-id";
+const JOINED: &[u8] = b"joined";
 const VOTE: &[u8] = b"vote";
 const COMMITTED: &[u8] = b"committed";
 const PURGED: &[u8] = b"purged";
@@ -32,13 +34,22 @@ impl RaftStore {
     }
 
     /// This store's Raft id, drawn at its first use.
-    pub(super) async fn raft_id(&self) -> io::Result<u64> {
+    pub(super) async fn raft_id(&self, node: BrokerId) -> io::Result<u64> {
         if let Some(id) = self.get(RAFT_ID).await? {
             return Ok(id);
         }
-        let id = self.env.random() as u64;
+        let id = if Rule::FreshRaftId.holds() { self.env.random() as u64 } else { node.0 as u64 };
         self.put(RAFT_ID, &id).await?;
         Ok(id)
+    }
+
+    /// Whether this Raft id has ever had a vote.
+    pub(super) async fn has_joined(&self) -> io::Result<bool> {
+        Ok(self.get::<u64>(JOINED).await?.is_some())
+    }
+
+    pub(super) async fn note_joined(&self) -> io::Result<()> {
+        self.put(JOINED, &1).await
     }
 
     pub(super) async fn get<T: Stored>(&self, key: &'static [u8]) -> io::Result<Option<T>> {
@@ -140,10 +151,11 @@ impl RaftLogStorage<Types> for RaftStore {
     }
 
     async fn save_committed(&mut self, committed: Option<LogIdOf<Types>>) -> io::Result<()> {
-        match committed {
-            Some(committed) => self.put(COMMITTED, &committed).await,
-            None => Ok(()),
-        }
+        // No sync: a leader confirms its image with a majority before anyone sees it.
+        let Some(write) = committed.map(|committed| setting(COMMITTED, &committed)) else {
+            return Ok(());
+        };
+        self.run(move |store| store.write(&write)).await
     }
 
     async fn read_committed(&mut self) -> io::Result<Option<LogIdOf<Types>>> {

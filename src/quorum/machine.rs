@@ -10,17 +10,60 @@ use openraft::type_config::alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMe
 use openraft::{EntryPayload, RaftSnapshotBuilder, StoredMembership};
 use tokio::sync::{Mutex, watch};
 
+use super::Types;
+use super::calls::Update;
 use super::log_store::{RaftStore, SNAPSHOT};
-use super::{Changes, Types};
-use crate::metadata::Image;
+use crate::metadata::{Changes, Image};
 use crate::store::damaged;
 
 type Snapshot = SnapshotOf<Types, Changes>;
 
+/// A broker that is further behind than this many records gets the whole image.
+const RECENT_RECORDS: usize = 20_000;
+
+/// The image, and the changes that led up to it.
+#[derive(Clone, Default)]
+pub(super) struct Applied {
+    pub(super) image: Arc<Image>,
+    /// Each with the version that it applies to.
+    recent: imbl::Vector<(u64, Arc<Changes>)>,
+    recent_records: usize,
+}
+
+impl Applied {
+    /// What brings an image of version `have` up to date. `None` if it is.
+    pub(super) fn update_from(&self, have: Option<u64>) -> Option<Update> {
+        let version = self.image.version;
+        if have >= Some(version) {
+            return None;
+        }
+        let first =
+            have.and_then(|have| self.recent.binary_search_by_key(&have, |&(from, _)| from).ok());
+        let changes = match first {
+            Some(first) => {
+                self.recent.skip(first).iter().map(|(_, changes)| Changes::clone(changes)).collect()
+            }
+            None => vec![Changes::whole(&self.image)],
+        };
+        Some(Update { is_whole: first.is_none(), changes, version })
+    }
+
+    fn advance(&mut self, image: Image, changes: Changes) {
+        self.recent_records += changes.len();
+        self.recent.push_back((self.image.version, Arc::new(changes)));
+        self.image = Arc::new(image);
+        while self.recent_records > RECENT_RECORDS
+            && let Some((_, oldest)) = self.recent.pop_front()
+        {
+            self.recent_records -= oldest.len();
+        }
+    }
+}
+
 pub(super) struct Machine {
     snapshots: Snapshots,
     applied: SnapshotMetaOf<Types>,
-    image: watch::Sender<Arc<Image>>,
+    state: watch::Sender<Applied>,
 }
 
 #[derive(Clone)]
@@ -46,29 +89,38 @@ impl Machine {
     pub(super) async fn open(store: RaftStore) -> io::Result<Self> {
         let snapshots = Snapshots { store, stored: Arc::default() };
         let mut machine =
-            Self { snapshots, applied: Default::default(), image: Default::default() };
+            Self { snapshots, applied: Default::default(), state: Default::default() };
         if let Some(snapshot) = machine.get_current_snapshot().await? {
             machine.restore(snapshot)?;
         }
         Ok(machine)
     }
 
-    pub(super) fn watch_image(&self) -> watch::Receiver<Arc<Image>> {
-        self.image.subscribe()
+    pub(super) fn watch(&self) -> watch::Receiver<Applied> {
+        self.state.subscribe()
     }
 
-    fn restore(&mut self, snapshot: Snapshot) -> io::Result<()> {
-        self.applied = snapshot.meta;
-        self.publish(Image::default(), snapshot.snapshot)
+    fn image(&self) -> Arc<Image> {
+        self.state.borrow().image.clone()
     }
 
-    fn publish(&self, mut image: Image, changes: Changes) -> io::Result<()> {
-        for record in changes.records {
-            record.try_into().and_then(|record| image.apply(record)).map_err(damaged)?;
-        }
-        image.version = self.applied.last_log_id.map_or(0, |id| id.index);
-        self.image.send_replace(Arc::new(image));
+    fn restore(&mut self, Snapshot { meta, snapshot }: Snapshot) -> io::Result<()> {
+        let version = snapshot.made_from.unwrap_or(meta.last_log_id.map_or(0, |id| id.index));
+        let image = snapshot.apply_to(Image::default(), version).map_err(damaged)?;
+        self.applied = meta;
+        self.state.send_replace(Applied { image: Arc::new(image), ..Applied::default() });
         Ok(())
+    }
+
+    /// Skips a decision that another leader's has overtaken, and says whether this one applied.
+    fn decide(&self, changes: Changes, index: u64) -> io::Result<bool> {
+        let image = self.image();
+        if changes.made_from.is_some_and(|version| version != image.version) {
+            return Ok(false);
+        }
+        let next = changes.clone().apply_to(Image::clone(&image), index).map_err(damaged)?;
+        self.state.send_modify(|state| state.advance(next, changes));
+        Ok(true)
     }
 }
 
@@ -88,26 +140,24 @@ impl RaftStateMachine<Types> for Machine {
     {
         while let Some((entry, responder)) = entries.try_next().await? {
             self.applied.last_log_id = Some(entry.log_id);
-            match entry.payload {
-                EntryPayload::Blank => {}
-                EntryPayload::Normal(changes) => {
-                    let image = Image::clone(&self.image.borrow());
-                    self.publish(image, changes)?;
-                }
+            let is_applied = match entry.payload {
+                EntryPayload::Blank => true,
+                EntryPayload::Normal(changes) => self.decide(changes, entry.log_id.index)?,
                 EntryPayload::Membership(membership) => {
                     self.applied.last_membership =
                         StoredMembership::new(Some(entry.log_id), membership);
+                    true
                 }
-            }
+            };
             if let Some(responder) = responder {
-                responder.send(());
+                responder.send(is_applied);
             }
         }
         Ok(())
     }
 
     async fn get_snapshot_builder(&mut self) -> SnapshotBuilder {
-        let image = self.image.borrow().clone();
+        let image = self.image();
         SnapshotBuilder { snapshots: self.snapshots.clone(), meta: self.applied.clone(), image }
     }
 
@@ -136,8 +186,7 @@ impl RaftSnapshotBuilder<Types> for SnapshotBuilder {
     type SnapshotData = Changes;
 
     async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
-        let records = self.image.to_records().into_iter().map(Into::into).collect();
-        let snapshot = Snapshot { meta: self.meta.clone(), snapshot: Changes { records } };
+        let snapshot = Snapshot { meta: self.meta.clone(), snapshot: Changes::whole(&self.image) };
         self.snapshots.save(&snapshot).await?;
         Ok(snapshot)
     }

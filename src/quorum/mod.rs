@@ -1,102 +1,106 @@
-//! Commits metadata through Raft, and publishes the image that results.
+//! A node's controller role: it commits metadata through Raft, and answers other nodes.
 //!
-//! Invariant: the controller decides against the committed image, and each decision commits before
-//! the next begins. openraft's types stay inside this module and out of the stored format.
+//! Invariant: the controller decides against the committed image, and a decision applies only to
+//! the image that it was made from. openraft's types stay inside this module and out of the stored
+//! format.
 
+mod active;
+mod answer;
+pub(crate) mod calls;
+mod failover;
 mod format;
+mod joining;
 mod log_store;
 mod machine;
 mod network;
 mod runtime;
+mod sessions;
 #[cfg(test)]
 mod tests;
+mod voters;
 
-use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Context;
+use calls::Refusal;
+use failover::FormerLeader;
 use log_store::RaftStore;
-use machine::Machine;
-use openraft::{ReadPolicy, ServerState, SnapshotPolicy};
+use machine::{Applied, Machine};
+use openraft::{ReadPolicy, SnapshotPolicy};
+use parking_lot::Mutex;
 use runtime::Runtime;
-use tokio::sync::{Mutex, watch};
+use sessions::Sessions;
+use tokio::sync::watch;
 
+use crate::config::Config;
 use crate::controller::Draft;
-use crate::env::{Env, Tasks};
-use crate::metadata::Image;
-use crate::metadata::stored::StoredRecord;
+use crate::env::{self, Env, Tasks};
+use crate::metadata::{Changes, Image};
 use crate::store::{Family, Store};
-use crate::types::BrokerId;
+use crate::types::{Address, BrokerId};
+pub(crate) use joining::check_cluster;
+pub(crate) use network::Misaddressed;
+pub(crate) use voters::{VoterError, VoterState};
 
 pub(crate) const FAMILIES: &[Family] = &[Family::Log, Family::State];
 
 const ENTRIES_PER_SNAPSHOT: u64 = 1000;
-const ELECTION_DEADLINE: Duration = Duration::from_secs(60);
 
-openraft::declare_raft_types!(Types: D = Changes, R = (), Node = Voter, AsyncRuntime = Runtime);
-
-/// The records of one decision.
-#[derive(Clone, PartialEq, prost::Message)]
-struct Changes {
-    #[prost(message, repeated, tag = "1")]
-    records: Vec<StoredRecord>,
-}
-
-impl fmt::Display for Changes {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} records", self.records.len())
-    }
-}
+// The reply to a write says whether it was applied.
+openraft::declare_raft_types!(Types: D = Changes, R = bool, Node = Voter, AsyncRuntime = Runtime);
 
 /// A member of the quorum. Its Raft id is apart from its node id: Raft cannot allow a voter to
 /// forget its vote, so a node with a new disk needs a Raft id that was never used.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 struct Voter {
     node: BrokerId,
+    announced: Address,
 }
 
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("the metadata cannot be changed: {0}")]
-pub(crate) struct QuorumError(String);
+impl Voter {
+    /// The settings win, so that a whole quorum can move to other addresses.
+    fn address(&self, config: &Config) -> Address {
+        config.cluster.address_of(self.node).unwrap_or(&self.announced).clone()
+    }
+}
 
-#[derive(Clone)]
 pub(crate) struct Quorum {
+    env: Env,
+    config: Arc<Config>,
     raft: openraft::Raft<Types, Machine>,
-    image: watch::Receiver<Arc<Image>>,
-    turn: Arc<Mutex<()>>,
+    raft_id: u64,
     store: RaftStore,
+    applied: watch::Receiver<Applied>,
+    /// Whether this node leads, and its image holds all that was ever committed.
+    is_active: watch::Sender<bool>,
+    sessions: Mutex<Sessions>,
+    former_leader: Mutex<Option<FormerLeader>>,
+    deciding: Arc<tokio::sync::Mutex<()>>,
+    changing_voters: tokio::sync::Mutex<()>,
 }
 
 impl Quorum {
-    /// Starts a quorum of one, and waits until its image holds all that was ever committed.
+    /// Starts Raft. A new node must then [`Self::join`] the cluster.
     pub(crate) async fn start(
         env: Env,
+        config: Arc<Config>,
         store: Arc<dyn Store>,
-        node: BrokerId,
         tasks: &Tasks,
-    ) -> anyhow::Result<Self> {
-        let store = RaftStore::new(env, store);
-        let raft_id = store.raft_id().await?;
+    ) -> anyhow::Result<Arc<Self>> {
+        let store = RaftStore::new(env.clone(), store);
+        let raft_id = store.raft_id(config.node_id).await?;
         let machine = Machine::open(store.clone()).await?;
-        let image = machine.watch_image();
-        let raft = openraft::Raft::new(
-            raft_id,
-            Arc::new(raft_config()?),
-            network::NoPeers,
-            store.clone(),
-            machine,
-        )
-        .await?;
-        if raft.is_initialized().await? {
-            // A lone voter need not wait out an election timeout.
+        let applied = machine.watch();
+        let network = network::Network { env: env.clone(), config: config.clone() };
+        let raft =
+            openraft::Raft::new(raft_id, Arc::new(raft_config()?), network, store.clone(), machine)
+                .await?;
+        let is_alone = move |state: &openraft::RaftState<Types>| {
+            state.membership_state.effective().voter_ids().eq([raft_id])
+        };
+        if raft.with_raft_state(is_alone).await? {
             raft.trigger().elect(false).await?;
-        } else {
-            raft.initialize(BTreeMap::from([(raft_id, Voter { node })])).await?;
         }
-        raft.wait(Some(ELECTION_DEADLINE)).state(ServerState::Leader, "election").await?;
-        raft.ensure_linearizable(ReadPolicy::ReadIndex).await?;
 
         let watched = raft.clone();
         tasks.spawn("the metadata quorum", async move {
@@ -106,37 +110,64 @@ impl Quorum {
                 .await;
             Ok(stopped?.running_state?)
         });
-        Ok(Self { raft, image, turn: Arc::default(), store })
-    }
-
-    pub(crate) fn watch_image(&self) -> watch::Receiver<Arc<Image>> {
-        self.image.clone()
+        let quorum = Arc::new(Self {
+            sessions: Mutex::new(Sessions::new(config.cluster.session_timeout)),
+            env,
+            config,
+            raft,
+            raft_id,
+            store,
+            applied,
+            is_active: watch::Sender::new(false),
+            former_leader: Mutex::default(),
+            deciding: Arc::default(),
+            changing_voters: Default::default(),
+        });
+        tasks.spawn("the controller", quorum.clone().control());
+        tasks.spawn("the watch on the Raft leader", quorum.clone().watch_leader());
+        Ok(quorum)
     }
 
     pub(crate) fn image(&self) -> Arc<Image> {
-        self.image.borrow().clone()
+        self.applied.borrow().image.clone()
+    }
+
+    /// For trying a decision out.
+    pub(crate) fn draft(&self) -> Draft {
+        Draft::new(Image::clone(&self.image()), self.config.cluster.policy)
     }
 
     /// Runs a decision of the controller and commits its records. The image then includes them.
     pub(crate) async fn propose<T>(
         &self,
         decide: impl FnOnce(&mut Draft) -> T,
-    ) -> Result<T, QuorumError> {
-        let turn = self.turn.clone().lock_owned().await;
-        let mut draft = Draft::new(Image::clone(&self.image()));
+    ) -> Result<T, Refusal> {
+        let turn = self.deciding.clone().lock_owned().await;
+        let mut draft = self.draft();
+        let made_from = draft.image().version;
         let reply = decide(&mut draft);
-        let records: Vec<_> = draft.into_records().into_iter().map(StoredRecord::from).collect();
+        let records = draft.into_records();
         if records.is_empty() {
             return Ok(reply);
         }
         // The caller may go away. The next decision must wait for this commit even so.
         let raft = self.raft.clone();
-        let commit = tokio::spawn(async move {
+        let commit = tokio::spawn(env::owned(async move {
             let _turn = turn;
-            raft.client_write(Changes { records }).await.map_err(|error| error.to_string())
-        });
-        commit.await.unwrap_or_else(|error| Err(error.to_string())).map_err(QuorumError)?;
-        Ok(reply)
+            raft.client_write(Changes::new(records, made_from))
+                .await
+                .is_ok_and(|written| written.data)
+        }));
+        commit.await.unwrap_or(false).then_some(reply).ok_or(Refusal::Unavailable)
+    }
+
+    /// Makes sure with a majority that this node leads and that its image lacks nothing.
+    pub(crate) async fn confirm(&self) -> Result<(), Refusal> {
+        self.raft
+            .ensure_linearizable(ReadPolicy::ReadIndex)
+            .await
+            .map(drop)
+            .map_err(|_| Refusal::Unavailable)
     }
 
     pub(crate) async fn stop(&self) -> anyhow::Result<()> {
@@ -148,11 +179,18 @@ impl Quorum {
 fn raft_config() -> anyhow::Result<openraft::Config> {
     let config = openraft::Config {
         cluster_name: "klamm".to_owned(),
-        // openraft's defaults are shorter than one sync on a busy disk.
         heartbeat_interval: 250,
-        election_timeout_min: 1500,
-        election_timeout_max: 3000,
+        // A follower first waits out the leader's lease, which is the maximum. So an election
+        // begins after 1.7 to 2 seconds of silence.
+        election_timeout_min: 700,
+        election_timeout_max: 1000,
+        // A node that was cut off cannot then depose a healthy leader.
+        enable_pre_vote: Some(true),
+        install_snapshot_timeout: network::SNAPSHOT_PATIENCE.as_millis() as u64,
         snapshot_policy: SnapshotPolicy::LogsSinceLast(ENTRIES_PER_SNAPSHOT),
+        max_in_snapshot_log_to_keep: ENTRIES_PER_SNAPSHOT,
+        // One entry can hold every partition, and a call must fit into a frame.
+        max_payload_entries: 16,
         // A restarted leader must win an election before it trusts its image.
         enable_leader_restore: Some(false),
         ..Default::default()

@@ -1,55 +1,266 @@
-//! The network of a quorum of one. openraft needs one to start, and has nobody to call on it.
+//! Raft's calls between controllers, from both ends.
+//!
+//! Each names the Raft id that it is for, so a node with a new disk never answers for the old one.
 
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use bytes::Bytes;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
 use openraft::raft::{
-    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, VoteRequest, VoteResponse,
+    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, TransferLeaderRequest,
+    TransferLeaderResponse, VoteRequest, VoteResponse,
 };
 use openraft::type_config::alias::{SnapshotOf, VoteOf};
-use openraft::{AnyError, RaftNetworkFactory, RaftNetworkV2};
+use openraft::{RaftNetworkFactory, RaftNetworkV2};
+use parking_lot::Mutex;
+use prost::{Message, Oneof};
 
-use super::{Changes, Types, Voter};
+use super::format::{EntryForm, LogIdForm, SnapshotForm, Stored, VoteForm, optional, required};
+use super::{Quorum, Types, Voter};
+use crate::client::{Connection, PrivateApi};
+use crate::config::Config;
+use crate::env::Env;
+use crate::metadata::Changes;
+use crate::types::Address;
 
-pub(super) struct NoPeers;
+const PATIENCE: Duration = Duration::from_secs(3);
+pub(super) const SNAPSHOT_PATIENCE: Duration = Duration::from_secs(30);
 
-fn unreachable() -> Unreachable<Types> {
-    Unreachable::new(&AnyError::error("this quorum has one voter"))
+/// Peers go on calling a voter that has lost its disk until it is replaced.
+#[derive(Debug, thiserror::Error)]
+#[error("the call is for an earlier disk of this node, or for another cluster")]
+pub(crate) struct Misaddressed;
+
+#[derive(Message)]
+struct Call {
+    #[prost(fixed64, tag = "1")]
+    target: u64,
+    #[prost(message, required, tag = "2")]
+    vote: VoteForm,
+    /// The entry before those to append, or else the sender's last.
+    #[prost(message, optional, tag = "3")]
+    log_id: Option<LogIdForm>,
+    #[prost(oneof = "Kind", tags = "4, 5, 6, 7, 8")]
+    kind: Option<Kind>,
 }
 
-impl RaftNetworkFactory<Types> for NoPeers {
-    type Network = Self;
+#[derive(Oneof)]
+enum Kind {
+    #[prost(message, tag = "4")]
+    Append(Append),
+    /// Both say whether the leader has handed over.
+    #[prost(bool, tag = "5")]
+    Vote(bool),
+    #[prost(bool, tag = "6")]
+    PreVote(bool),
+    #[prost(message, tag = "7")]
+    Snapshot(SnapshotForm),
+    /// The Raft id of the next leader.
+    #[prost(fixed64, tag = "8")]
+    Transfer(u64),
+}
 
-    async fn new_client(&mut self, _: u64, _: &Voter) -> Self {
-        Self
+#[derive(Message)]
+struct Append {
+    #[prost(message, repeated, tag = "1")]
+    entries: Vec<EntryForm>,
+    #[prost(message, optional, tag = "2")]
+    committed: Option<LogIdForm>,
+}
+
+#[derive(Message)]
+struct Reply {
+    #[prost(bool, tag = "1")]
+    accepted: bool,
+    /// After an append, only a vote that is higher than the sender's.
+    #[prost(message, optional, tag = "2")]
+    vote: Option<VoteForm>,
+    #[prost(message, optional, tag = "3")]
+    last_log_id: Option<LogIdForm>,
+}
+
+impl Quorum {
+    /// Answers a call from another controller. An error closes the connection.
+    pub(crate) async fn answer_raft(&self, call: Bytes) -> anyhow::Result<Vec<u8>> {
+        let call = Call::decode(call)?;
+        ensure!(call.target == self.raft_id, Misaddressed);
+        let (vote, log_id) = (Stored::from_form(call.vote)?, optional(call.log_id)?);
+        let ballot =
+            |leadership_transfer| VoteRequest { vote, last_log_id: log_id, leadership_transfer };
+        let verdict = |response: VoteResponse<Types>| Reply {
+            accepted: response.vote_granted,
+            vote: Some(response.vote.to_form()),
+            last_log_id: response.last_log_id.as_ref().map(Stored::to_form),
+        };
+        let reply = match call.kind.context("it is of an unknown kind")? {
+            Kind::Append(Append { entries, committed }) => {
+                let entries =
+                    entries.into_iter().map(Stored::from_form).collect::<Result<_, _>>()?;
+                let request = AppendEntriesRequest {
+                    vote,
+                    prev_log_id: log_id,
+                    entries,
+                    leader_commit: optional(committed)?,
+                };
+                match self.raft.append_entries(request).await? {
+                    AppendEntriesResponse::HigherVote(vote) => {
+                        Reply { vote: Some(vote.to_form()), ..Reply::default() }
+                    }
+                    other => Reply { accepted: other.is_success(), ..Reply::default() },
+                }
+            }
+            Kind::Vote(is_transfer) => verdict(self.raft.vote(ballot(is_transfer)).await?),
+            Kind::PreVote(is_transfer) => verdict(self.raft.pre_vote(ballot(is_transfer)).await?),
+            Kind::Snapshot(snapshot) => {
+                let response =
+                    self.raft.install_full_snapshot(vote, Stored::from_form(snapshot)?).await?;
+                Reply { vote: Some(response.vote.to_form()), ..Reply::default() }
+            }
+            Kind::Transfer(to) => {
+                let response = self
+                    .raft
+                    .handle_transfer_leader(TransferLeaderRequest::new(vote, to, log_id))
+                    .await?;
+                Reply { accepted: response.is_ok(), ..Reply::default() }
+            }
+        };
+        Ok(reply.encode_to_vec())
     }
 }
 
-impl RaftNetworkV2<Types> for NoPeers {
+pub(super) struct Network {
+    pub(super) env: Env,
+    pub(super) config: Arc<Config>,
+}
+
+impl RaftNetworkFactory<Types> for Network {
+    type Network = Peer;
+
+    async fn new_client(&mut self, raft_id: u64, voter: &Voter) -> Peer {
+        Peer {
+            env: self.env.clone(),
+            raft_id,
+            address: voter.address(&self.config),
+            idle: Mutex::default(),
+        }
+    }
+}
+
+pub(super) struct Peer {
+    env: Env,
+    raft_id: u64,
+    address: Address,
+    /// The lock only makes this `Sync`, which openraft asks for.
+    idle: Mutex<Option<Connection>>,
+}
+
+impl Peer {
+    async fn call<T>(
+        &mut self,
+        vote: &VoteOf<Types>,
+        log_id: Option<LogIdForm>,
+        kind: Kind,
+        read: impl FnOnce(Reply) -> io::Result<T>,
+    ) -> Result<T, Unreachable<Types>> {
+        let patience = if matches!(kind, Kind::Snapshot(_)) { SNAPSHOT_PATIENCE } else { PATIENCE };
+        let call = Call { target: self.raft_id, vote: vote.to_form(), log_id, kind: Some(kind) };
+        let exchange = async {
+            let mut connection = match self.idle.get_mut().take() {
+                Some(connection) => connection,
+                None => Connection::open(&self.env, &self.address).await?,
+            };
+            let reply = connection.call(PrivateApi::Raft, &call, patience).await?;
+            *self.idle.get_mut() = Some(connection);
+            read(reply)
+        };
+        exchange.await.map_err(|error| Unreachable::new(&error))
+    }
+
+    async fn ask_for_vote(
+        &mut self,
+        request: VoteRequest<Types>,
+        kind: fn(bool) -> Kind,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        let read = |reply: Reply| {
+            Ok(VoteResponse {
+                vote: required(reply.vote)?,
+                vote_granted: reply.accepted,
+                last_log_id: optional(reply.last_log_id)?,
+            })
+        };
+        let last = request.last_log_id.as_ref().map(Stored::to_form);
+        Ok(self.call(&request.vote, last, kind(request.leadership_transfer), read).await?)
+    }
+}
+
+impl RaftNetworkV2<Types> for Peer {
     type SnapshotData = Changes;
 
     async fn append_entries(
         &mut self,
-        _: AppendEntriesRequest<Types>,
+        request: AppendEntriesRequest<Types>,
         _: RPCOption,
     ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
-        Err(unreachable().into())
+        let append = Append {
+            entries: request.entries.iter().map(Stored::to_form).collect(),
+            committed: request.leader_commit.as_ref().map(Stored::to_form),
+        };
+        let read = |reply: Reply| {
+            Ok(match optional(reply.vote)? {
+                Some(higher) => AppendEntriesResponse::HigherVote(higher),
+                None if reply.accepted => AppendEntriesResponse::Success,
+                None => AppendEntriesResponse::Conflict,
+            })
+        };
+        let previous = request.prev_log_id.as_ref().map(Stored::to_form);
+        Ok(self.call(&request.vote, previous, Kind::Append(append), read).await?)
     }
 
     async fn vote(
         &mut self,
-        _: VoteRequest<Types>,
+        request: VoteRequest<Types>,
         _: RPCOption,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        Err(unreachable().into())
+        self.ask_for_vote(request, Kind::Vote).await
+    }
+
+    async fn pre_vote(
+        &mut self,
+        request: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        self.ask_for_vote(request, Kind::PreVote).await
     }
 
     async fn full_snapshot(
         &mut self,
-        _: VoteOf<Types>,
-        _: SnapshotOf<Types, Changes>,
-        _: impl Future<Output = ReplicationClosed> + Send + 'static,
+        vote: VoteOf<Types>,
+        snapshot: SnapshotOf<Types, Changes>,
+        closed: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
-        Err(unreachable().into())
+        let read = |reply: Reply| Ok(SnapshotResponse::new(required(reply.vote)?));
+        tokio::select! {
+            closed = closed => Err(closed.into()),
+            sent = self.call(&vote, None, Kind::Snapshot(snapshot.to_form()), read) => Ok(sent?),
+        }
+    }
+
+    async fn transfer_leader(
+        &mut self,
+        request: TransferLeaderRequest<Types>,
+        _: RPCOption,
+    ) -> Result<TransferLeaderResponse<Types>, RPCError<Types>> {
+        let read = |reply: Reply| {
+            reply.accepted.then_some(Ok(())).ok_or(io::Error::other("the transfer was refused"))
+        };
+        let last = request.last_log_id().map(Stored::to_form);
+        Ok(self
+            .call(request.from_leader(), last, Kind::Transfer(*request.to_node_id()), read)
+            .await?)
     }
 }

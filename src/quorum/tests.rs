@@ -41,9 +41,9 @@ async fn commits_survive_power_cuts_before_and_after_the_log_is_purged() {
     let mut next_id = 0;
     for (commits, is_purged) in [(3, false), (3 * ENTRIES_PER_SNAPSHOT, true), (1, true)] {
         let store = disk.open_store(Path::new("/raft"), OPTIONS).unwrap();
-        let quorum = Quorum::start(fake::env(0), store.clone(), BrokerId(1), &Tasks::default())
-            .await
-            .unwrap();
+        let (config, tasks) = (Arc::new(Config::with(&[]).unwrap()), Tasks::default());
+        let quorum = Quorum::start(fake::env(0), config, store.clone(), &tasks).await.unwrap();
+        quorum.join(Address::default()).await.unwrap();
         for _ in 0..commits {
             let block = quorum.propose(Draft::allocate_producer_ids).await.unwrap();
             assert_eq!(block.start, next_id);
@@ -52,6 +52,7 @@ async fn commits_survive_power_cuts_before_and_after_the_log_is_purged() {
         let state = RaftStore::new(fake::env(0), store).get_log_state().await.unwrap();
         assert_eq!(state.last_purged_log_id.is_some(), is_purged);
         disk = disk.after_power_loss(&mut random);
+        tasks.stop().await;
         quorum.stop().await.unwrap();
     }
 }

@@ -1,13 +1,15 @@
 //! One connection: requests take effect in order, wait side by side, and are answered in order.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
 
 use super::Server;
-use crate::api::{Peer, Pending, dispatch};
+use crate::api::{Peer, Pending};
 use crate::env::Socket;
+use crate::quorum::Misaddressed;
 use crate::wire::{FrameError, FrameReader};
 
 /// How many Produce requests may await their replies.
@@ -19,7 +21,7 @@ const LAST_REPLIES: Duration = Duration::from_secs(1);
 
 type InFlight<'a> = (Pending, SemaphorePermit<'a>);
 
-pub(super) async fn serve(server: &Server, peer: &Peer, socket: Socket) {
+pub(super) async fn serve(server: &Server, peer: &Arc<Peer>, socket: Socket) {
     let pipeline = Semaphore::new(PIPELINE_DEPTH);
     let (queue, queued) = mpsc::channel(PIPELINE_DEPTH);
     let (mut reader, mut writer) = (socket.reader, socket.writer);
@@ -28,6 +30,7 @@ pub(super) async fn serve(server: &Server, peer: &Peer, socket: Socket) {
             .stopping
             .run_until_cancelled(read_requests(server, peer, &mut reader, &pipeline, queue))
             .await;
+        peer.closed.cancel();
         report(server, peer, read.unwrap_or(Ok(())));
         tokio::time::sleep(LAST_REPLIES).await;
     };
@@ -41,17 +44,17 @@ pub(super) async fn serve(server: &Server, peer: &Peer, socket: Socket) {
 
 async fn read_requests<'a>(
     server: &Server,
-    peer: &Peer,
+    peer: &Arc<Peer>,
     socket: impl AsyncRead + Unpin,
     pipeline: &'a Semaphore,
     queue: mpsc::Sender<InFlight<'a>>,
 ) -> anyhow::Result<()> {
-    let services = &server.services;
+    let endpoint = &server.endpoint;
     let mut frames =
-        FrameReader::new(socket, services.budget.clone(), services.config.max_request_bytes);
+        FrameReader::new(socket, endpoint.budget().clone(), endpoint.config().max_request_bytes);
     while let Some(frame) = frames.next().await? {
         server.received_bytes.increment(frame.bytes.len() as u64);
-        let pending = dispatch(services, peer, frame).await?;
+        let pending = endpoint.dispatch(peer, frame).await?;
         let place = pipeline
             .acquire_many(if pending.is_produce() { 1 } else { OTHER_REQUEST_WEIGHT })
             .await?;
@@ -67,7 +70,7 @@ async fn write_replies(
     socket: &mut (impl AsyncWrite + Unpin),
     mut queued: mpsc::Receiver<InFlight<'_>>,
 ) -> anyhow::Result<()> {
-    let max_idle = server.services.config.max_idle.unwrap_or(Duration::MAX);
+    let max_idle = server.endpoint.config().max_idle.unwrap_or(Duration::MAX);
     while let Ok(Some((pending, _place))) = tokio::time::timeout(max_idle, queued.recv()).await {
         if let Some(frame) = pending.reply().await? {
             server.sent_bytes.increment(frame.size() as u64);
@@ -81,6 +84,7 @@ async fn write_replies(
 fn report(server: &Server, peer: &Peer, result: anyhow::Result<()>) {
     if let Err(error) = result
         && !matches!(error.downcast_ref(), Some(FrameError::Io(_)))
+        && !error.is::<Misaddressed>()
     {
         server.refused.increment(1);
         // As a string field it is quoted and escaped, whatever of the client's it holds.

@@ -1,4 +1,4 @@
-//! Accepts Kafka connections, and gives each a task.
+//! Accepts connections, and gives each a task.
 //!
 //! Invariant: whatever goes wrong on a connection ends that connection alone.
 
@@ -11,7 +11,7 @@ use metrics::{Counter, Gauge};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::api::{Peer, Services};
+use crate::api::{Endpoint, Peer};
 use crate::env::{self, Listener, Socket};
 use crate::metrics::Metrics;
 
@@ -20,7 +20,7 @@ const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(250);
 
 pub(crate) struct Server {
     name: Arc<str>,
-    services: Arc<Services>,
+    endpoint: Endpoint,
     stopping: CancellationToken,
     connections: Gauge,
     refused: Counter,
@@ -31,16 +31,16 @@ pub(crate) struct Server {
 impl Server {
     pub(crate) fn new(
         name: &str,
-        services: Arc<Services>,
+        endpoint: Endpoint,
         metrics: &Metrics,
         stopping: CancellationToken,
     ) -> Self {
         let labels = &[("listener", name)];
         Self {
             name: name.into(),
-            services,
+            endpoint,
             stopping,
-            connections: metrics.gauge("klamm_connections", "Open Kafka connections.", labels),
+            connections: metrics.gauge("klamm_connections", "Open connections.", labels),
             refused: metrics.counter(
                 "klamm_connection_errors_total",
                 "Connections closed for a fault.",
@@ -69,7 +69,7 @@ impl Server {
                         tracing::error!(%error, "a connection panicked; this is a bug in klamm");
                     }
                 }
-                accepted = listener.accept(), if connections.len() < server.services.config.max_connections => {
+                accepted = listener.accept(), if connections.len() < server.endpoint.config().max_connections => {
                     match accepted {
                         Ok(socket) => drop(connections.spawn(env::owned(server.clone().serve(socket)))),
                         Err(error) => {
@@ -85,7 +85,10 @@ impl Server {
     }
 
     async fn serve(self: Arc<Self>, socket: Socket) {
-        let peer = Peer { listener: self.name.clone(), local: socket.local, remote: socket.peer };
-        connection::serve(&self, &peer, socket).await;
+        let closed = CancellationToken::new();
+        let _close = closed.clone().drop_guard();
+        let peer =
+            Peer { listener: self.name.clone(), local: socket.local, remote: socket.peer, closed };
+        connection::serve(&self, &Arc::new(peer), socket).await;
     }
 }

@@ -56,6 +56,14 @@ impl Disk for LocalDisk {
         fs::File::open(dir)?.sync_all()
     }
 
+    fn space(&self, dir: &Path) -> io::Result<super::Space> {
+        let blocks = rustix::fs::statvfs(dir)?;
+        Ok(super::Space {
+            total_bytes: blocks.f_blocks * blocks.f_frsize,
+            usable_bytes: blocks.f_bavail * blocks.f_frsize,
+        })
+    }
+
     fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
         fs::read_dir(dir)?
             .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))

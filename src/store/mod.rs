@@ -36,6 +36,11 @@ pub(crate) trait Disk: Send + Sync {
 
     fn list(&self, dir: &Path) -> io::Result<Vec<String>>;
 
+    /// The size of the file system that holds `dir`, if this disk has one.
+    fn space(&self, _dir: &Path) -> io::Result<Space> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
     /// Creates a file that must not exist yet.
     fn create(&self, path: &Path) -> io::Result<Arc<dyn File>>;
 
@@ -48,6 +53,11 @@ pub(crate) trait Disk: Send + Sync {
 
     /// Writes a small file, durably and all at once.
     fn write_whole(&self, path: &Path, content: &[u8]) -> io::Result<()>;
+}
+
+pub(crate) struct Space {
+    pub(crate) total_bytes: u64,
+    pub(crate) usable_bytes: u64,
 }
 
 pub(crate) trait File: Send + Sync {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::{Mutex, OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
 
-/// One budget in three pools, so that no kind of traffic can starve another.
+/// One budget in four pools, so that no kind of traffic can starve another.
 #[derive(Clone)]
 pub(crate) struct Budget {
     /// Produce requests, and any other large ones.
@@ -13,6 +13,8 @@ pub(crate) struct Budget {
     pub(crate) small: Pool,
     /// The records in fetch replies.
     pub(crate) replies: Pool,
+    /// The same for followers, whose fetches acknowledgements wait for.
+    pub(crate) replication: Pool,
 }
 
 impl Budget {
@@ -21,6 +23,7 @@ impl Budget {
             bulk: Pool::new(bytes / 8 * 3),
             small: Pool::new(bytes / 8),
             replies: Pool::new(bytes / 2),
+            replication: Pool::new(bytes / 2),
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Every test here runs with bodies in extents and with everything inside the store.
 
+mod replication;
+
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 
@@ -75,7 +77,7 @@ impl Rig {
         }
         drop(dir);
         let dir = self.open();
-        let logs = dir.logs();
+        let logs = lead(dir.logs(), 0).await;
         (dir, logs)
     }
 
@@ -94,7 +96,17 @@ async fn on_every_layout(test: impl AsyncFn(Rig)) {
 
 async fn create(dir: &Arc<LogDir>, count: i32) -> Vec<Log> {
     let topic = TopicId(Uuid::from_u128(7));
-    dir.create((0..count).map(|index| PartitionId { topic, index }).collect(), 0).await.unwrap()
+    let partitions = (0..count).map(|index| PartitionId { topic, index }).collect();
+    lead(dir.create(partitions, 0).await.unwrap(), 0).await
+}
+
+/// Makes each log the only replica, which commits whatever it stores.
+async fn lead(logs: Vec<Log>, epoch: i32) -> Vec<Log> {
+    for log in &logs {
+        log.enter(LeaderEpoch(epoch)).await;
+        log.allow_commit(LeaderEpoch(epoch), Some(Offset::MAX));
+    }
+    logs
 }
 
 fn append(log: &Log, batch: Batch, policy: SyncPolicy) -> Result<Appended, LogError> {
@@ -234,6 +246,7 @@ async fn producers_and_epochs_are_remembered_from_checkpoints_and_entries() {
         let logs = create(&dir, 1).await;
         let from = |producer, sequence| Batch::of(&[(0, b"v")]).sent_by(producer, 0, sequence);
         store(&logs[0], from(1, 0), SYNCED).await;
+        let logs = lead(logs, 4).await;
         for sequence in 0..300 {
             logs[0].append(from(2, sequence), LeaderEpoch(4), SYNCED, None).unwrap();
         }
@@ -242,11 +255,10 @@ async fn producers_and_epochs_are_remembered_from_checkpoints_and_entries() {
         let (_dir, logs) = rig.reopen(dir, logs).await;
         let log = &logs[0];
         assert_eq!(log.replica.head.lock().clean_at, None);
-        let first_copy = |batch| {
-            append(log, batch, SYNCED).map(|appended| (appended.base.0, appended.duplicate))
-        };
-        assert_eq!(first_copy(from(1, 0)), Ok((0, true)));
-        assert_eq!(first_copy(from(2, 295)), Ok((296, true)));
+        let first_copy =
+            |batch| append(log, batch, SYNCED).map(|appended| (appended.base.0, log.end().0));
+        assert_eq!(first_copy(from(1, 0)), Ok((0, 301)));
+        assert_eq!(first_copy(from(2, 295)), Ok((296, 301)));
         assert_eq!(
             first_copy(from(2, 301)),
             Err(SequenceError::OutOfOrder { sent: 301, expected: 300 }.into())
@@ -445,7 +457,7 @@ async fn run_through_power_cuts(seed: u64) -> usize {
         let acknowledged: Vec<_> = logs.iter().map(|log| log.stored().end.0 as usize).collect();
         disk = Arc::new(disk.after_power_loss(&mut random));
         dir = Rig::in_memory(&disk, threshold).open();
-        logs = dir.logs();
+        logs = lead(dir.logs(), 0).await;
         for (index, may_lose) in [0, 19, usize::MAX].into_iter().enumerate() {
             let kept = values(&logs[index]).await;
             let missing = acknowledged[index].saturating_sub(kept.len());

@@ -1,0 +1,55 @@
+//! DescribeLogDirs. v4 adds the size of each disk. A replica's size is that of its batches.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kafka_protocol::messages::describe_log_dirs_response::{
+    DescribeLogDirsPartition, DescribeLogDirsResult, DescribeLogDirsTopic,
+};
+use kafka_protocol::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse};
+
+use super::convert::wire;
+use super::errors::KafkaError;
+use super::request::{Outcome, Request};
+use crate::partition::PartitionError;
+
+pub(super) async fn handle(cx: Request<'_>, request: DescribeLogDirsRequest) -> Outcome {
+    let image = cx.services.partitions.view().image.clone();
+    let asked: Option<BTreeSet<_>> = request.topics.as_ref().map(|topics| {
+        topics
+            .iter()
+            .flat_map(|topic| topic.partitions.iter().map(|&index| (topic.topic.as_str(), index)))
+            .collect()
+    });
+    let mut response = DescribeLogDirsResponse::default();
+    for dir in &cx.services.dirs {
+        let path = std::path::absolute(dir.path()).unwrap_or(dir.path().to_owned());
+        let mut result = DescribeLogDirsResult::default().with_log_dir(wire(path.display()));
+        if let Err(error) = dir.check_online() {
+            response.results.push(result.with_error_code(PartitionError::from(error).code()));
+            continue;
+        }
+        if let Ok(space) = dir.space().await {
+            (result.total_bytes, result.usable_bytes) =
+                (space.total_bytes as i64, space.usable_bytes as i64);
+        }
+        let mut topics: BTreeMap<&str, Vec<_>> = BTreeMap::new();
+        for log in dir.logs() {
+            let id = log.partition();
+            let Some(name) = image.topics.get(&id.topic).map(|topic| &*topic.name) else {
+                continue;
+            };
+            if asked.as_ref().is_none_or(|asked| asked.contains(&(name, id.index))) {
+                let partition = DescribeLogDirsPartition::default().with_partition_index(id.index);
+                topics
+                    .entry(name)
+                    .or_default()
+                    .push(partition.with_partition_size(log.stored().bytes as i64));
+            }
+        }
+        let topics = topics.into_iter().map(|(name, partitions)| {
+            DescribeLogDirsTopic::default().with_name(wire(name)).with_partitions(partitions)
+        });
+        response.results.push(result.with_topics(topics.collect()));
+    }
+    cx.reply(response)
+}

@@ -1,0 +1,55 @@
+//! ElectLeaders. v1 adds unclean elections (KIP-460).
+
+use indexmap::IndexMap;
+use kafka_protocol::ResponseError as Code;
+use kafka_protocol::messages::elect_leaders_response::{PartitionResult, ReplicaElectionResult};
+use kafka_protocol::messages::{ElectLeadersRequest, ElectLeadersResponse, TopicName};
+
+use super::admin::{Admin, AdminError};
+use super::convert::wire;
+use super::errors::{error_code, error_message};
+use crate::controller::{Election, TopicError};
+
+pub(super) async fn decide(cx: &Admin<'_>, request: ElectLeadersRequest) -> ElectLeadersResponse {
+    let kind = match request.election_type {
+        0 => Ok(Election::Preferred),
+        1 => Ok(Election::Unclean),
+        _ => Err(TopicError::Request("The election type is unknown.")),
+    };
+    let is_for_all = request.topic_partitions.is_none();
+    let asked: Vec<(TopicName, Vec<i32>)> = match request.topic_partitions {
+        Some(topics) => topics.into_iter().map(|topic| (topic.topic, topic.partitions)).collect(),
+        None => cx
+            .image
+            .topics
+            .values()
+            .map(|topic| (wire(&topic.name), (0..topic.partitions.len() as i32).collect()))
+            .collect(),
+    };
+    let partitions: Vec<_> = asked
+        .iter()
+        .flat_map(|(name, indexes)| indexes.iter().map(move |&index| (name, index)))
+        .collect();
+    let results = cx.decide(partitions.clone(), false, |draft, (name, index)| {
+        draft.elect_leader(name, index, kind.clone()?)
+    });
+
+    let mut topics: IndexMap<_, Vec<_>> =
+        asked.iter().map(|(name, _)| (name, Vec::new())).collect();
+    for ((name, index), result) in partitions.into_iter().zip(results.await) {
+        if !(is_for_all && matches!(result, Err(AdminError::Topic(TopicError::ElectionNotNeeded))))
+        {
+            let answer = PartitionResult::default()
+                .with_partition_id(index)
+                .with_error_code(error_code(&result));
+            topics[name].push(answer.with_error_message(error_message(&result)));
+        }
+    }
+    let topics = topics.into_iter().map(|(name, results)| {
+        ReplicaElectionResult::default().with_topic(name.clone()).with_partition_result(results)
+    });
+    let code = if kind.is_err() { Code::InvalidRequest.code() } else { 0 };
+    ElectLeadersResponse::default()
+        .with_error_code(code)
+        .with_replica_election_results(topics.collect())
+}

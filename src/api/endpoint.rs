@@ -1,0 +1,103 @@
+//! What a listener serves: Kafka's APIs, or the private ones of a controller.
+
+use std::sync::Arc;
+
+use anyhow::{bail, ensure};
+use bytes::Buf;
+use kafka_protocol::messages::{ApiKey, ResponseHeader};
+use prost::Message;
+
+use super::admin::{self, Encoded};
+use super::dispatch::dispatch;
+use super::{Peer, Pending, Services};
+use crate::client::PrivateApi;
+use crate::config::Config;
+use crate::env::Env;
+use crate::quorum::Quorum;
+use crate::quorum::calls::Call;
+use crate::wire::{Budget, Frame, Lease, OutFrame};
+
+#[derive(Clone)]
+pub(crate) enum Endpoint {
+    Broker(Arc<Services>),
+    Controller(Arc<ControllerServices>),
+}
+
+pub(crate) struct ControllerServices {
+    env: Env,
+    config: Arc<Config>,
+    quorum: Arc<Quorum>,
+    /// Its own, so that clients cannot starve Raft.
+    budget: Budget,
+}
+
+impl Endpoint {
+    pub(crate) fn controller(env: Env, config: Arc<Config>, quorum: Arc<Quorum>) -> Self {
+        let budget = Budget::new(config.network_memory_bytes);
+        Self::Controller(Arc::new(ControllerServices { env, config, quorum, budget }))
+    }
+
+    pub(crate) fn config(&self) -> &Config {
+        match self {
+            Self::Broker(services) => &services.config,
+            Self::Controller(services) => &services.config,
+        }
+    }
+
+    pub(crate) fn budget(&self) -> &Budget {
+        match self {
+            Self::Broker(services) => &services.budget,
+            Self::Controller(services) => &services.budget,
+        }
+    }
+
+    /// Runs the first stage of a request. An error means that the connection must close.
+    pub(crate) async fn dispatch(&self, peer: &Arc<Peer>, frame: Frame) -> anyhow::Result<Pending> {
+        match self {
+            Self::Broker(services) => dispatch(services, peer, frame).await,
+            Self::Controller(services) => services.clone().dispatch(peer, frame),
+        }
+    }
+}
+
+impl ControllerServices {
+    /// All work is in the second stage, so that a connection's end is seen while its call waits.
+    fn dispatch(
+        self: Arc<Self>,
+        peer: &Peer,
+        Frame { mut bytes, lease }: Frame,
+    ) -> anyhow::Result<Pending> {
+        let (key, version, correlation_id) =
+            (bytes.try_get_i16()?, bytes.try_get_i16()?, bytes.try_get_i32()?);
+        let Some(api) =
+            [PrivateApi::Raft, PrivateApi::Controller].into_iter().find(|&api| api as i16 == key)
+        else {
+            bail!(
+                "this listener is for other klamm nodes; clients and tools must connect to a broker"
+            );
+        };
+        ensure!(version == 0, "version {version} of a controller's API is not supported");
+        let closed = peer.closed.clone();
+        let reply = async move {
+            let reply = match api {
+                PrivateApi::Raft => self.quorum.answer_raft(bytes).await?,
+                PrivateApi::Controller => {
+                    let admin =
+                        |request| admin::answer(&self.env, &self.config, &self.quorum, request);
+                    self.quorum.answer(Call::decode(bytes)?, &closed, admin).await.encode_to_vec()
+                }
+            };
+            drop(lease);
+            let header = ResponseHeader::default().with_correlation_id(correlation_id);
+            OutFrame::encode(
+                (&header, 0),
+                (&Encoded(reply.into()), 0),
+                false,
+                Vec::new(),
+                Lease::default(),
+            )
+            .map(Some)
+        };
+        Ok(Pending { reply: Box::pin(reply), api: ApiKey::Envelope, timing: None })
+    }
+}

@@ -1,0 +1,26 @@
+//! RemoveRaftVoter (KIP-853).
+
+use kafka_protocol::messages::{RemoveRaftVoterRequest, RemoveRaftVoterResponse};
+
+use super::add_raft_voter::check_cluster;
+use super::admin::{Admin, AdminError};
+use super::errors::{error_code, error_message};
+use crate::types::BrokerId;
+
+pub(super) async fn decide(
+    cx: &Admin<'_>,
+    request: RemoveRaftVoterRequest,
+) -> RemoveRaftVoterResponse {
+    let result = async {
+        check_cluster(cx, &request.cluster_id)?;
+        Ok::<_, AdminError>(
+            cx.quorum()?
+                .remove_voter(BrokerId(request.voter_id), request.voter_directory_id)
+                .await?,
+        )
+    };
+    let result = result.await;
+    RemoveRaftVoterResponse::default()
+        .with_error_code(error_code(&result))
+        .with_error_message(error_message(&result))
+}

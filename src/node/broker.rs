@@ -1,0 +1,71 @@
+//! A node's broker role: registering, and handing its partitions over.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::storage::Storage;
+use crate::config::Config;
+use crate::env::{Env, Tasks};
+use crate::link::Link;
+use crate::metadata::{Broker, Status};
+use crate::partition::Partitions;
+
+const HANDOVER_WITHIN: Duration = Duration::from_secs(10);
+/// An election takes less. After this there is no majority to hand over to.
+const NO_CONTROLLER_FOR: Duration = Duration::from_millis(2500);
+/// Clients that still come here meanwhile are told of the new leaders.
+const LINGER: Duration = Duration::from_millis(200);
+
+pub(super) struct BrokerRole {
+    pub(super) link: Arc<Link>,
+    pub(super) partitions: Partitions,
+}
+
+impl BrokerRole {
+    pub(super) async fn start(
+        env: Env,
+        config: Arc<Config>,
+        link: Arc<Link>,
+        mut broker: Broker,
+        storage: Storage,
+        tasks: &Tasks,
+    ) -> anyhow::Result<Self> {
+        broker.directories.clone_from(&storage.ids);
+        loop {
+            let image = link.image();
+            let lossy = storage.lossy(&image, &config)?;
+            // Every earlier epoch is at most the version that registered it. The directories learn
+            // of this one first, so that one which lacks it later must be an old copy.
+            broker.epoch = image.version + 1;
+            storage.note_version(&image, broker.id, false).await?;
+            if link.register(broker.clone(), lossy).await? {
+                // An old copy had to stay recognisable until the controller knew.
+                storage.note_version(&image, broker.id, true).await?;
+                break;
+            }
+        }
+        let partitions =
+            Partitions::start(env, config, storage.dirs, link.clone(), broker.epoch, tasks).await?;
+        Ok(Self { link, partitions })
+    }
+
+    /// Without a controller this gives up, and the others notice the stop as they would a crash.
+    pub(super) async fn hand_over(&self) {
+        if self.link.image().brokers.len() == 1 {
+            return;
+        }
+        let hand_over = async {
+            self.partitions.view_at(self.link.step_down(Status::Stopping).await).await;
+            sleep(LINGER).await;
+            self.partitions.view_at(self.link.step_down(Status::Fenced).await).await;
+        };
+        tokio::select! {
+            () = hand_over => return,
+            () = self.link.lost_for(NO_CONTROLLER_FOR) => {}
+            () = sleep(HANDOVER_WITHIN) => {}
+        }
+        tracing::warn!("no controller has answered, so this broker stops without a handover");
+    }
+}

@@ -1,0 +1,101 @@
+//! A node's ports, and the addresses under which others know them.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use futures_util::future::join_all;
+use tokio::time::sleep;
+
+use crate::config::{Config, ListenerConfig};
+use crate::env::{Env, Listener};
+use crate::metadata::Broker;
+use crate::types::Address;
+
+/// Clients of a quick start just wait. Those of a slow one are better off with another broker.
+const TURN_AWAY_AFTER: Duration = Duration::from_secs(1);
+
+pub(super) struct Listeners {
+    pub(super) clients: Vec<Box<dyn Listener>>,
+    pub(super) controller: Option<Box<dyn Listener>>,
+    pub(super) http: Option<Box<dyn Listener>>,
+}
+
+impl Listeners {
+    pub(super) fn bind(env: &Env, config: &Config) -> anyhow::Result<Self> {
+        let listen = |address: &Address, setting| {
+            env.listen(address).map_err(|error| {
+                anyhow!("cannot listen on {address}: {error}; free it or change {setting}")
+            })
+        };
+        let kafka = |listener: &ListenerConfig| listen(&listener.bind, "listeners");
+        let controller =
+            config.controller_listener.as_ref().filter(|_| config.cluster.is_controller);
+        Ok(Self {
+            clients: config.listeners.iter().map(kafka).collect::<Result<_, _>>()?,
+            controller: controller.map(kafka).transpose()?,
+            http: config
+                .http_listener
+                .as_ref()
+                .map(|address| listen(address, "http.listener"))
+                .transpose()?,
+        })
+    }
+}
+
+/// Closes the connections of clients while the node is starting.
+pub(super) async fn turn_away(listeners: &[Box<dyn Listener>]) -> Infallible {
+    sleep(TURN_AWAY_AFTER).await;
+    join_all(listeners.iter().map(async |listener| while listener.accept().await.is_ok() {})).await;
+    std::future::pending().await
+}
+
+pub(super) fn describe_broker(
+    env: &Env,
+    config: &Config,
+    listeners: &[Box<dyn Listener>],
+) -> Broker {
+    let endpoints = config.listeners.iter().zip(listeners);
+    Broker {
+        id: config.node_id,
+        incarnation: env.random() as u64,
+        rack: config.rack.clone(),
+        endpoints: endpoints
+            .map(|(config, listener)| (config.name.clone(), advertised(config, &**listener)))
+            .collect(),
+        host: own_host(env, config),
+        min_isr: config.cluster.policy.min_isr,
+        offsets_replicas: config.offsets_replicas,
+        ..Broker::default()
+    }
+}
+
+pub(super) fn controller_address(
+    env: &Env,
+    config: &Config,
+    listener: Option<&dyn Listener>,
+) -> Address {
+    let Some((listener_config, listener)) = config.controller_listener.as_ref().zip(listener)
+    else {
+        return Address::default();
+    };
+    let address = advertised(listener_config, listener);
+    if address.is_wildcard() { Address { host: own_host(env, config), ..address } } else { address }
+}
+
+/// The host stays empty for a listener on every interface that advertises none.
+fn advertised(config: &ListenerConfig, listener: &dyn Listener) -> Address {
+    let bound = Address::from(listener.local_address());
+    let Address { host, port } = config.advertised.clone().unwrap_or_default();
+    Address {
+        host: if host.is_empty() && !bound.is_wildcard() { bound.host } else { host },
+        port: if port == 0 { bound.port } else { port },
+    }
+}
+
+fn own_host(env: &Env, config: &Config) -> String {
+    config
+        .cluster
+        .address_of(config.node_id)
+        .map_or_else(|| env.host_name(), |address| address.host.clone())
+}

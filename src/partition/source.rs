@@ -1,0 +1,118 @@
+//! Decides, for one partition of a fetch, whether and how far its sender may read.
+
+use super::isr::Position;
+use super::{Detour, Partition, PartitionError, Partitions, Role, View, Wanted};
+use crate::log::Progress;
+use crate::metadata::Status;
+use crate::types::{BrokerId, Offset};
+
+#[derive(Clone, Debug)]
+pub(crate) enum Reader {
+    /// `rack` is `None` for a client that is too old to read from followers, and may be empty.
+    Consumer { rack: Option<String> },
+    /// Without a broker epoch, its fetches count for nothing.
+    Follower { broker: BrokerId, broker_epoch: Option<u64> },
+}
+
+/// A partition that passed its checks, and how far it was stored then.
+#[derive(Clone, Copy)]
+pub(super) struct Source<'a> {
+    pub(super) partition: &'a Partition,
+    pub(super) seen: Progress,
+    /// The first offset not to read.
+    pub(super) end: Offset,
+    pub(super) detour: Option<Detour>,
+    pub(super) is_throttled: bool,
+}
+
+impl Partitions {
+    /// A follower's fetch also tells the leader how far that follower has come.
+    pub(super) fn source<'a>(
+        &self,
+        view: &'a View,
+        reader: &Reader,
+        wanted: &Wanted,
+    ) -> Result<Source<'a>, PartitionError> {
+        let partition = view
+            .replica(view.topic(&wanted.topic)?, wanted.index)?
+            .check_epoch(wanted.current_epoch)?;
+        let seen = partition.progress()?;
+        let mut source =
+            Source { partition, seen, end: seen.committed, detour: None, is_throttled: false };
+        match (reader, &partition.role) {
+            (Reader::Consumer { rack }, Role::Leader(leadership)) => {
+                source.detour = partition.check_offset(wanted, seen)?;
+                let is_elsewhere =
+                    |rack: &&String| !rack.is_empty() && self.config.rack.as_ref() != Some(rack);
+                if let Some(rack) = rack
+                    .as_ref()
+                    .filter(is_elsewhere)
+                    .filter(|_| self.config.cluster.reads_from_followers)
+                {
+                    let is_near = |id: &BrokerId| {
+                        view.image
+                            .brokers
+                            .get(id)
+                            .is_some_and(|broker| broker.rack.as_ref() == Some(rack))
+                    };
+                    source.detour = source.detour.or(leadership
+                        .isr()
+                        .holders(wanted.offset)
+                        .find(is_near)
+                        .map(Detour::Nearer));
+                }
+            }
+            // Only the leader can tell a consumer that is wrong from one that is ahead of us.
+            (Reader::Consumer { rack: Some(_) }, Role::Follower { is_in_sync: true })
+                if partition.check_offset(wanted, seen) == Ok(None) => {}
+            (&Reader::Follower { broker, broker_epoch }, Role::Leader(leadership))
+                if leadership.isr().is_replica(broker) =>
+            {
+                source.detour = partition.check_offset(wanted, seen)?;
+                let is_counted = source.detour.is_none() && wanted.current_epoch.is_some();
+                if let Some(broker_epoch) = broker_epoch.filter(|_| is_counted) {
+                    let known = view.image.brokers.get(&broker);
+                    let is_admissible = known.is_some_and(|known| {
+                        (known.status, known.epoch) == (Status::Active, broker_epoch)
+                    });
+                    leadership.note_fetch(&Position {
+                        broker,
+                        broker_epoch,
+                        offset: wanted.offset,
+                        is_admissible,
+                    });
+                    source.seen = partition.progress()?;
+                }
+                source.end = source.seen.end;
+                source.is_throttled =
+                    self.throttle.covers(partition) && !leadership.isr().is_in_sync(broker);
+            }
+            _ => return Err(PartitionError::NotLeader),
+        }
+        Ok(source)
+    }
+}
+
+impl Partition {
+    fn check_offset(
+        &self,
+        wanted: &Wanted,
+        seen: Progress,
+    ) -> Result<Option<Detour>, PartitionError> {
+        let mut detour = None;
+        if let Some(last_epoch) = wanted.last_fetched_epoch {
+            let (epoch, end) =
+                self.end_of_epoch(last_epoch).ok_or(PartitionError::OffsetOutOfRange)?;
+            detour =
+                (epoch < last_epoch || end < wanted.offset).then_some(Detour::Diverges(epoch, end));
+        }
+        // Offsets between the high watermark and the log's end are in range, but give nothing yet.
+        let is_past_end = wanted.offset > seen.end && wanted.offset > self.log.end();
+        // What the log said holds only if it has not changed hands since it was seen.
+        self.progress()?;
+        if wanted.offset < self.log_start() || (is_past_end && detour.is_none()) {
+            return Err(PartitionError::OffsetOutOfRange);
+        }
+        Ok(detour)
+    }
+}

@@ -1,0 +1,130 @@
+//! What the Raft leader does of its own accord: fencing, recovery and leader balance.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use openraft::ServerState;
+use openraft::rt::WatchReceiver;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::Quorum;
+use super::calls::Refusal;
+use super::sessions::{Due, RECONNECT_GRACE, Sessions};
+use crate::metadata::Status;
+use crate::types::ClusterId;
+
+const TICK: Duration = Duration::from_millis(100);
+/// A leader that has lost its majority must send its brokers away before the next one misses them.
+const CONFIRM_EVERY: Duration = Duration::from_millis(500);
+const CONFIRM_WITHIN: Duration = Duration::from_secs(1);
+
+impl Quorum {
+    pub(super) async fn control(self: Arc<Self>) -> anyhow::Result<()> {
+        let mut server = self.raft.server_metrics();
+        loop {
+            let vote = server.wait_until(|now| now.state == ServerState::Leader).await?.vote;
+            tokio::select! {
+                biased;
+                _ = server.wait_until(|now| now.state != ServerState::Leader || now.vote != vote) => {}
+                _ = self.lead() => {}
+            }
+            if self.is_active.send_replace(false) {
+                tracing::info!("this node is no longer the active controller");
+            }
+            sleep(TICK / 10).await;
+        }
+    }
+
+    async fn lead(&self) -> Result<Infallible, Refusal> {
+        self.confirm().await?;
+        let cluster = ClusterId(self.env.random_id());
+        self.propose(|draft| {
+            draft.form_cluster(cluster);
+            draft.settle();
+        })
+        .await?;
+        *self.sessions.lock() = self.first_sessions();
+        self.is_active.send_replace(true);
+        if self.voters().len() > 1 {
+            tracing::info!("this node is the active controller");
+        }
+        tokio::select! {
+            biased;
+            lost = self.keep_confirming() => lost,
+            lost = self.watch_brokers() => lost,
+            lost = self.balance_leaders() => lost,
+            never = self.finish_voter_changes() => Ok(never),
+        }
+    }
+
+    /// The node that led before us has been dead or silent for a while. Its broker is too.
+    fn first_sessions(&self) -> Sessions {
+        let session_timeout = self.config.cluster.session_timeout;
+        let mut sessions = Sessions::new(session_timeout);
+        if let Some(former) = self.former_leader.lock().take()
+            && let Some(broker) = self.image().brokers.get(&former.node)
+        {
+            let left = if former.is_dead {
+                RECONNECT_GRACE
+            } else {
+                session_timeout.saturating_sub(Duration::from_secs(2)).max(Duration::from_secs(1))
+            };
+            sessions.shorten(broker, Instant::now(), left);
+        }
+        sessions
+    }
+
+    async fn keep_confirming(&self) -> Result<Infallible, Refusal> {
+        loop {
+            sleep(CONFIRM_EVERY).await;
+            if self.voters().len() > 1 {
+                timeout(CONFIRM_WITHIN, self.confirm())
+                    .await
+                    .unwrap_or(Err(Refusal::Unavailable))?;
+            }
+        }
+    }
+
+    async fn watch_brokers(&self) -> Result<Infallible, Refusal> {
+        loop {
+            let planned = Instant::now() + TICK;
+            sleep(TICK).await;
+            if planned.elapsed() > TICK {
+                self.sessions.lock().excuse(planned.elapsed());
+            }
+            let decision = self.propose(|draft| {
+                let mut sessions = self.sessions.lock();
+                let due = sessions.due(draft.image(), self.config.node_id, Instant::now());
+                draft.set_status(&due.fence, Status::Fenced);
+                draft.set_status(&due.unfence, Status::Active);
+                (due, draft.recover(&sessions.log_ends(draft.image())))
+            });
+            let (Due { fence, unfence }, recovered) = decision.await?;
+            fence.iter().for_each(
+                |(broker, _)| tracing::warn!(%broker, "a broker is silent or gone, and is fenced"),
+            );
+            unfence
+                .iter()
+                .for_each(|(broker, _)| tracing::info!(%broker, "a fenced broker is back"));
+            for id in recovered {
+                let topic = self.image().topics.get(&id.topic).map(|topic| topic.name.to_string());
+                tracing::warn!(
+                    topic,
+                    partition = id.index,
+                    "no eligible replica was left, so the longest log leads; acknowledged records may be lost"
+                );
+            }
+        }
+    }
+
+    async fn balance_leaders(&self) -> Result<Infallible, Refusal> {
+        let Some(interval) = self.config.cluster.leader_balance_interval else {
+            return std::future::pending().await;
+        };
+        loop {
+            sleep(interval).await;
+            self.propose(|draft| draft.restore_preferred_leaders()).await?;
+        }
+    }
+}
