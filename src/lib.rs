@@ -18,6 +18,8 @@ mod node;
 mod partition;
 mod quorum;
 mod server;
+#[cfg(test)]
+mod sim;
 mod store;
 mod types;
 mod wire;

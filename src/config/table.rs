@@ -46,7 +46,7 @@ pub(super) static SETTINGS: &[Setting] = &[
     broker("socket.request.max.bytes", Int(1), "104857600", "The largest request. A larger one closes its connection."),
     broker("connections.max.idle.ms", Long(-1), "600000", "A connection with no request for this long is closed. -1 keeps it open."),
     broker("max.connections", Int(0), "2147483647", "Connections per listener. Further clients wait until one closes."),
-    broker("network.memory.bytes", Int(1 << 20), "134217728", "The memory for the requests of all connections and the records in their replies. When it is spent, reading pauses."),
+    broker("network.memory.bytes", Int(1 << 20), "134217728", "The memory for the requests of all connections and the records in their replies. When it is spent, reading pauses. Replies to followers have half as much again, and the controller listener has a budget of its own."),
     broker("fetch.max.bytes", Int(1024), "57671680", "The most record bytes in one fetch reply, which is also held to 1/32 of `network.memory.bytes`, and to less while that is short. A first batch that is larger is still sent."),
     broker("max.incremental.fetch.session.cache.slots", Int(0), "1000", "Fetch sessions kept. Further consumers fetch without one."),
 

@@ -22,6 +22,8 @@ use uuid::Uuid;
 use crate::types::{Address, Timestamp};
 pub(crate) use pipe::Pipe;
 pub(crate) use rules::Rule;
+#[cfg(test)]
+pub(crate) use rules::SWITCHED_OFF;
 pub(crate) use system::System;
 pub(crate) use tasks::Tasks;
 
@@ -48,6 +50,8 @@ pub(crate) trait Environment: Send + Sync {
 /// Wraps every future that becomes a task. A simulation ties the task to the node that spawned it
 /// here, so that it can pause or kill that node.
 pub(crate) fn owned<F: Future>(task: F) -> impl Future<Output = F::Output> {
+    #[cfg(test)]
+    let task = fake::owned(task);
     task
 }
 

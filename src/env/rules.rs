@@ -1,8 +1,21 @@
 //! The safety rules that the simulation switches off, one at a time, to prove that its checker
 //! would notice. Outside tests every rule holds, and the checks compile to nothing.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Rule {
+macro_rules! rules {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum Rule {
+            $($(#[$doc])* $name,)*
+        }
+
+        #[cfg(test)]
+        impl Rule {
+            pub(crate) const ALL: &[Self] = &[$(Self::$name),*];
+        }
+    };
+}
+
+rules! {
     /// The high watermark waits for a follower whose entry into the ISR is pending (KIP-497).
     WaitForPendingIsr,
     /// A follower enters the ISR only once it has reached the start of the leader's epoch.

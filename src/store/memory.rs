@@ -26,10 +26,14 @@ pub(crate) struct MemoryDisk {
 pub(crate) struct Syncs {
     pub(crate) count: AtomicUsize,
     pub(crate) fail: AtomicBool,
+    /// Runs as the next sync begins, which is the worst moment for a crash.
+    pub(crate) before_next: Mutex<Option<Box<dyn FnOnce() + Send>>>,
 }
 
 impl Syncs {
     fn attempt(&self) -> io::Result<()> {
+        let interruption = self.before_next.lock().take();
+        interruption.into_iter().for_each(|interrupt| interrupt());
         self.count.fetch_add(1, Ordering::Relaxed);
         if self.fail.load(Ordering::Relaxed) {
             Err(io::Error::other("the sync failed"))
@@ -40,6 +44,20 @@ impl Syncs {
 }
 
 impl MemoryDisk {
+    /// What the next process would find after a crash now. The old one cannot touch this copy.
+    pub(crate) fn after_crash(&self) -> Self {
+        let disk = Self::default();
+        for (path, store) in self.stores.lock().iter() {
+            let (state, syncs) = (Mutex::new(store.state.lock().clone()), disk.syncs.clone());
+            disk.stores.lock().insert(path.clone(), Arc::new(MemoryStore { state, syncs }));
+        }
+        for (path, file) in self.files.lock().iter() {
+            let (state, syncs) = (Mutex::new(file.state.lock().clone()), disk.syncs.clone());
+            disk.files.lock().insert(path.clone(), Arc::new(MemoryFile { state, syncs }));
+        }
+        disk
+    }
+
     /// What a power cut now would leave: everything synced, and a random part of the rest.
     pub(crate) fn after_power_loss(&self, random: &mut impl Rng) -> Self {
         let disk = Self::default();
@@ -65,6 +83,21 @@ impl MemoryDisk {
                 disk.insert(path, bytes);
             }
         }
+        disk
+    }
+
+    /// What the worst power cut now would leave.
+    pub(crate) fn only_synced(&self) -> Self {
+        let disk = self.after_crash();
+        for store in disk.stores.lock().values() {
+            let state = &mut *store.state.lock();
+            (state.current, state.unsynced) = (state.durable.clone(), Vec::new());
+        }
+        disk.files.lock().retain(|_, file| {
+            let state = &mut *file.state.lock();
+            state.bytes.truncate(state.synced);
+            state.listed
+        });
         disk
     }
 
@@ -99,6 +132,7 @@ impl Disk for MemoryDisk {
         }
         let new = || Arc::new(MemoryStore { state: Mutex::default(), syncs: self.syncs.clone() });
         let store = stores.entry(dir.to_owned()).or_insert_with(new).clone();
+        drop(stores);
         store.sync()?;
         Ok(store)
     }
@@ -153,7 +187,7 @@ struct MemoryFile {
     syncs: Arc<Syncs>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct FileState {
     bytes: Vec<u8>,
     synced: usize,
@@ -192,7 +226,7 @@ struct MemoryStore {
     syncs: Arc<Syncs>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct StoreState {
     current: Map,
     durable: Map,

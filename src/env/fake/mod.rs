@@ -1,35 +1,43 @@
 //! A world for tests: one thread, a seed, and tokio's clock.
+//!
+//! Invariant: all chance in it comes from the seed, so on a paused clock a run repeats exactly.
+
+mod connection;
+mod dice;
+mod network;
+mod process;
 
 use std::io;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use parking_lot::Mutex;
-use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
 use tokio::time::Instant;
 
 use super::{Env, Environment, Listener, Socket};
 use crate::types::{Address, Timestamp};
+pub(crate) use dice::Dice;
+pub(crate) use network::{Cut, Host, Network, Scope};
+pub(crate) use process::{Process, owned};
 
 pub(crate) const START: Timestamp = Timestamp(1_700_000_000_000);
 
-struct Fake {
-    started: Instant,
-    random: Mutex<StdRng>,
-}
-
+/// For the test of one module: it has no network, and its disk takes no time.
 pub(crate) fn env(seed: u64) -> Env {
-    Arc::new(Fake { started: Instant::now(), random: Mutex::new(StdRng::seed_from_u64(seed)) })
+    Arc::new(Alone { started: Instant::now(), dice: Dice::new(seed) })
 }
 
-impl Environment for Fake {
+struct Alone {
+    started: Instant,
+    dice: Dice,
+}
+
+impl Environment for Alone {
     fn wall_clock(&self) -> Timestamp {
         Timestamp(START.0 + self.started.elapsed().as_millis() as i64)
     }
 
     fn random(&self) -> u128 {
-        self.random.lock().random()
+        self.dice.roll(..=u128::MAX)
     }
 
     fn spawn_blocking(&self, job: Box<dyn FnOnce() + Send>) {

@@ -1,0 +1,157 @@
+//! One written history for each anomaly, and legal ones that look alike.
+
+use std::time::Duration;
+
+use super::Anomaly::{self, *};
+use crate::sim::history::{Entry, Event, Records, Value};
+use crate::types::{BrokerId, LeaderEpoch, Offset, PartitionId, TopicId};
+
+const PARTITION: PartitionId = PartitionId { topic: TopicId(uuid::Uuid::nil()), index: 0 };
+/// Every history begins so. Values are letters, and only the small ones are idempotent.
+const PROLOGUE: &str = "sent a b c; sent X Y; acked 0=a";
+
+#[track_caller]
+fn check(script: &str, expected: &[Anomaly]) {
+    assert_eq!(judge(&format!("{PROLOGUE}; {script}")), expected);
+}
+
+fn judge(script: &str) -> Vec<Anomaly> {
+    let entry = |(place, line)| Entry { at: Duration::ZERO, event: event(place, line) };
+    let history: Vec<_> = script.split(';').enumerate().map(entry).collect();
+    super::check(&history).0.into_keys().collect()
+}
+
+/// `e2` is leader epoch 2, and `overlapping` a call that began before the previous event.
+fn event(place: usize, line: &str) -> Event {
+    let words: Vec<_> = line.split_whitespace().collect();
+    let value = |letter: &str| {
+        let letter = letter.chars().next().unwrap();
+        Value { producer: letter.is_lowercase().into(), number: letter.into() }
+    };
+    let values = || words[1..].iter().map(|letter| value(letter)).collect::<Vec<_>>();
+    let pairs = words.iter().filter_map(|word| word.split_once('='));
+    let records: Records = pairs.map(|(at, it)| (Offset(at.parse().unwrap()), value(it))).collect();
+    let number = words.iter().find_map(|word| word.parse::<i64>().ok());
+    let offset = Offset(number.unwrap_or(0));
+    let epoch = words.iter().find_map(|word| word.strip_prefix('e')?.parse().ok());
+    let (partition, epoch) = (PARTITION, LeaderEpoch(epoch.unwrap_or(0)));
+    let asked = place - usize::from(words.contains(&"overlapping"));
+    match words[0] {
+        "planned" => Event::Planned { faults: offset.0 as usize },
+        "fault" => Event::Fault(String::new()),
+        "sent" => {
+            Event::Sent { partition, idempotent: values()[0].producer == 1, values: values() }
+        }
+        "acked" => Event::Acked { partition, records },
+        "refused" => Event::Refused { values: values() },
+        "read" => Event::Read { partition, epoch, from: offset, records },
+        "out-of-range" => Event::OutOfRange { partition, offset },
+        "latest" => Event::Latest { partition, epoch, offset, asked },
+        "committed" => Event::Committed { offset, epoch },
+        "fetched" => Event::CommitFetched { offset: number.map(Offset), epoch, asked },
+        "deleting" => Event::Deleting(partition.topic),
+        "final" => Event::FinalLog { partition, records },
+        "replica" => {
+            let batches = records.iter().map(|&(at, value)| (at, epoch, value.number)).collect();
+            Event::Replica { partition, broker: BrokerId(place as i32), batches }
+        }
+        "stalled" => Event::Stalled(String::new()),
+        "failed" => Event::Failed(String::new()),
+        other => panic!("no such event: {other}"),
+    }
+}
+
+#[test]
+fn a_write_that_was_never_answered_may_appear_or_not() {
+    check("final 0=a", &[]);
+    check("read 0 0=a 1=b; final 0=a 1=b 2=c", &[]);
+}
+
+#[test]
+fn lost_write() {
+    check("acked 1=b; final 0=a 2=c", &[LostWrite, Skip]);
+    check("read 1 1=X; final 0=a", &[LostWrite]);
+}
+
+#[test]
+fn unseen_write() {
+    check("acked 1=b; final 0=a", &[UnseenWrite]);
+    check("read 0 0=a", &[UnseenWrite]);
+    check("acked 1=b; deleting", &[]);
+}
+
+#[test]
+fn duplicate() {
+    check("final 0=a 1=b 2=a", &[Duplicate]);
+}
+
+#[test]
+fn inconsistent_offset() {
+    check("read 1 1=b; read 1 1=X; deleting", &[InconsistentOffset]);
+    check("acked 1=b; final 0=a 1=X", &[LostWrite, InconsistentOffset]);
+}
+
+#[test]
+fn reorder() {
+    check("final 0=a 1=c 2=b", &[Reorder]);
+    check("final 0=a 1=Y 2=X", &[]);
+}
+
+#[test]
+fn phantom() {
+    check("final 0=a 1=z", &[Phantom]);
+    check("refused X; final 0=a 1=X", &[Phantom]);
+}
+
+#[test]
+fn skip() {
+    check("read 0 0=a 2=c; final 0=a 1=b 2=c", &[Skip]);
+    check("read 0 0=a 2=c; final 0=a 2=c", &[]);
+}
+
+#[test]
+fn rewind() {
+    check("read 1 1=b 1=b; final 0=a 1=b", &[Rewind]);
+    check("read 0 0=a; out-of-range 1; final 0=a", &[Rewind]);
+}
+
+#[test]
+fn regression_of_the_latest_offset() {
+    check("latest 1 e1; latest 0 e2; final 0=a", &[Regression]);
+    check("read 0 0=a e1; latest 0 e1; final 0=a", &[Regression]);
+    check("latest 1 e2; latest 0 e1; final 0=a", &[]);
+    check("latest 1 e1; latest 0 e1 overlapping; final 0=a", &[]);
+}
+
+#[test]
+fn regression_of_a_committed_offset() {
+    check("committed 1; committed 2; fetched 1; final 0=a", &[Regression]);
+    check("committed 1; fetched; final 0=a", &[Regression]);
+    check("committed 1; fetched 2; fetched 1; final 0=a", &[Regression]);
+    check("committed 1 e1; committed 2 e2; fetched 1 e1; final 0=a", &[]);
+    check("committed 2; fetched 1; final 0=a", &[]);
+}
+
+#[test]
+fn divergence() {
+    check("replica 0=a; replica 0=a 1=b; replica 0=a 1=c; final 0=a", &[Divergence]);
+    check("replica 0=a e1; replica 0=a e2; final 0=a", &[Divergence]);
+    check("replica 0=a 1=b; replica 0=a; final 0=a", &[]);
+}
+
+#[test]
+fn stall() {
+    check("stalled; final 0=a", &[Stall]);
+}
+
+#[test]
+fn node_failure() {
+    check("failed; final 0=a", &[NodeFailure]);
+}
+
+#[test]
+fn vacuous() {
+    assert_eq!(judge("sent a; final 0=a"), [Vacuous]);
+    check("planned 2; fault; final 0=a", &[Vacuous]);
+    check("planned 1; fault; final 0=a", &[]);
+}

@@ -1,0 +1,163 @@
+//! Readers of one partition: a consumer, and a poller of its latest offset.
+
+use bytes::Bytes;
+use kafka_protocol::ResponseError as Code;
+use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
+use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
+use kafka_protocol::messages::{FetchRequest, ListOffsetsRequest};
+
+use super::connection::Connection;
+use super::{Client, Placement, topic_name};
+use crate::batch::Batch;
+use crate::sim::history::{Event, Records, Value};
+use crate::types::Offset;
+
+const LATEST: i64 = -1;
+/// The base offset and the length of a batch come first, and the length does not count them.
+const BATCH_PREFIX_BYTES: usize = 12;
+
+impl Client {
+    /// Follows a partition at its leader or at a follower, and now and then seeks back.
+    pub(in crate::sim) async fn consume(self, mut partition: Placement) {
+        let mut position = Offset(0);
+        while self.consume_from_one(&partition, &mut position).await.is_none() {
+            self.start_over(&mut partition).await;
+        }
+    }
+
+    async fn consume_from_one(&self, partition: &Placement, position: &mut Offset) -> Option<()> {
+        let any_replica = self.dice.pick(&partition.replicas);
+        let broker = partition.leader.filter(|_| !self.dice.one_in(3)).unwrap_or(any_replica);
+        let mut connection = self.connect(broker).await?;
+        while self.rest().await {
+            if self.dice.one_in(20) {
+                let earlier = Offset(self.dice.roll(0..=position.0));
+                self.fetch(&mut connection, partition, earlier).await?;
+            }
+            for _ in 0..3 {
+                let records = self.fetch(&mut connection, partition, *position).await?;
+                *position = records.last().map_or(*position, |(offset, _)| offset.next());
+            }
+        }
+        Some(())
+    }
+
+    /// `from` must not lie beyond what was read in the partition's epoch or an earlier one.
+    pub(in crate::sim) async fn fetch(
+        &self,
+        connection: &mut Connection,
+        partition: &Placement,
+        from: Offset,
+    ) -> Option<Records> {
+        let Placement { id, epoch, leader, .. } = *partition;
+        let wanted = FetchPartition::default()
+            .with_partition(id.index)
+            .with_current_leader_epoch(epoch.0)
+            .with_fetch_offset(from.0)
+            .with_partition_max_bytes(if self.dice.one_in(8) { 500 } else { 1 << 20 });
+        let topic = FetchTopic::default().with_topic_id(id.topic.0).with_partitions(vec![wanted]);
+        let request = FetchRequest::default()
+            .with_max_wait_ms(100)
+            .with_min_bytes(1)
+            .with_topics(vec![topic]);
+        let response = connection.call(&request).await?;
+        let answer = response.responses.first()?.partitions.first()?;
+        if answer.error_code == Code::OffsetOutOfRange.code() && leader == Some(connection.broker) {
+            self.history.record(Event::OutOfRange { partition: id, offset: from });
+        }
+        if answer.error_code != 0 {
+            return None;
+        }
+        let records = decode(answer.records.clone().unwrap_or_default(), from);
+        if !records.is_empty() {
+            self.history.record(Event::Read {
+                partition: id,
+                epoch,
+                from,
+                records: records.clone(),
+            });
+        }
+        Some(records)
+    }
+
+    pub(in crate::sim) async fn poll_latest(self, mut partition: Placement) {
+        while self.poll_one_leader(&partition).await.is_none() {
+            self.start_over(&mut partition).await;
+        }
+    }
+
+    async fn poll_one_leader(&self, partition: &Placement) -> Option<()> {
+        let mut connection = self.connect_to_leader(partition).await?;
+        loop {
+            self.latest(&mut connection, partition).await?;
+            if !self.rest().await {
+                return Some(());
+            }
+        }
+    }
+
+    pub(in crate::sim) async fn latest(
+        &self,
+        connection: &mut Connection,
+        partition: &Placement,
+    ) -> Option<Offset> {
+        let (&Placement { id, epoch, .. }, asked) = (partition, self.history.len());
+        let wanted = ListOffsetsPartition::default()
+            .with_partition_index(id.index)
+            .with_current_leader_epoch(epoch.0)
+            .with_timestamp(LATEST);
+        let topic = ListOffsetsTopic::default()
+            .with_name(topic_name(&partition.topic))
+            .with_partitions(vec![wanted]);
+        let request =
+            ListOffsetsRequest::default().with_replica_id((-1).into()).with_topics(vec![topic]);
+        let response = connection.call(&request).await?;
+        let answer = &response.topics[0].partitions[0];
+        let offset = (answer.error_code == 0).then_some(Offset(answer.offset))?;
+        self.history.record(Event::Latest { partition: id, epoch, offset, asked });
+        Some(offset)
+    }
+
+    /// Reads a partition that nobody writes to any more. Returns its end.
+    pub(in crate::sim) async fn read_whole(&self, mut partition: Placement) -> Offset {
+        loop {
+            if let Some((records, end)) = self.try_to_read_whole(&partition).await {
+                self.history.record(Event::FinalLog { partition: partition.id, records });
+                return end;
+            }
+            self.start_over(&mut partition).await;
+        }
+    }
+
+    async fn try_to_read_whole(&self, partition: &Placement) -> Option<(Records, Offset)> {
+        let mut connection = self.connect_to_leader(partition).await?;
+        let end = self.latest(&mut connection, partition).await?;
+        let (mut records, mut position) = (Vec::new(), Offset(0));
+        while position < end {
+            let more = self.fetch(&mut connection, partition, position).await?;
+            position = more.last()?.0.next();
+            records.extend(more);
+        }
+        Some((records, position))
+    }
+}
+
+/// Only the first batch may begin before `from`, and those records of it are dropped.
+fn decode(mut bytes: Bytes, from: Offset) -> Records {
+    let (mut records, mut is_first) = (Vec::new(), true);
+    while !bytes.is_empty() {
+        let length = u32::from_be_bytes(bytes[8..BATCH_PREFIX_BYTES].try_into().unwrap());
+        let batch = Batch::from_produce(bytes.split_to(BATCH_PREFIX_BYTES + length as usize));
+        let batch = batch.ok().filter(Batch::is_intact).expect("a fetched batch is damaged");
+        let visited = batch.for_each_record(|record| {
+            let offset = Offset(batch.header.base_offset().0 + i64::from(record.offset_delta));
+            if offset >= from || !is_first {
+                records.push((offset, Value::decode(record.value.unwrap())));
+            }
+            Ok(())
+        });
+        visited.unwrap();
+        is_first = false;
+    }
+    records
+}

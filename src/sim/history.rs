@@ -1,0 +1,132 @@
+//! What clients were told, and what was done to the cluster, in the order in which it happened.
+//!
+//! A call whose outcome is unknown, such as one that timed out, leaves no event of its answer.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::types::{BrokerId, LeaderEpoch, Offset, PartitionId, TopicId};
+
+/// A record's content. No two records have the same.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Value {
+    pub(super) producer: u32,
+    /// Counts that producer's records.
+    pub(super) number: u32,
+}
+
+impl fmt::Debug for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "p{}#{}", self.producer, self.number)
+    }
+}
+
+pub(super) type Records = Vec<(Offset, Value)>;
+
+/// Stands for the epoch of an answer that no later one can supersede, or of one that is not known.
+pub(super) const LAST_EPOCH: LeaderEpoch = LeaderEpoch(i32::MAX);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Event {
+    /// The script means to inject this many faults.
+    Planned {
+        faults: usize,
+    },
+    Fault(String),
+    /// An idempotent producer's records keep their order.
+    Sent {
+        partition: PartitionId,
+        values: Vec<Value>,
+        idempotent: bool,
+    },
+    /// An acknowledgement that binds the cluster. One for acks=1 does so only if no fault occurs.
+    Acked {
+        partition: PartitionId,
+        records: Records,
+    },
+    /// The only attempt at these was refused before the append.
+    Refused {
+        values: Vec<Value>,
+    },
+    /// What a replica that was in `epoch` answered to a fetch.
+    Read {
+        partition: PartitionId,
+        epoch: LeaderEpoch,
+        from: Offset,
+        records: Records,
+    },
+    /// A leader called a consumer's position out of range, though it had read up to there.
+    OutOfRange {
+        partition: PartitionId,
+        offset: Offset,
+    },
+    /// An answer to ListOffsets. `asked` is the length that the history had when the call began.
+    Latest {
+        partition: PartitionId,
+        epoch: LeaderEpoch,
+        offset: Offset,
+        asked: usize,
+    },
+    /// The group's offsets rise, and each is sent once. `epoch` is that of its coordinator.
+    Committed {
+        offset: Offset,
+        epoch: LeaderEpoch,
+    },
+    CommitFetched {
+        offset: Option<Offset>,
+        epoch: LeaderEpoch,
+        asked: usize,
+    },
+    /// From now on this topic may be gone.
+    Deleting(TopicId),
+    /// All that the leader serves once the cluster has healed.
+    FinalLog {
+        partition: PartitionId,
+        records: Records,
+    },
+    /// The offset, leader epoch and checksum of each batch below a replica's high watermark.
+    Replica {
+        partition: PartitionId,
+        broker: BrokerId,
+        batches: Vec<(Offset, LeaderEpoch, u32)>,
+    },
+    /// Something did not happen although nothing stood in its way.
+    Stalled(String),
+    /// A process panicked, or stopped by itself.
+    Failed(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Entry {
+    pub(super) at: Duration,
+    pub(super) event: Event,
+}
+
+#[derive(Clone)]
+pub(super) struct History {
+    started: Instant,
+    entries: Arc<Mutex<Vec<Entry>>>,
+}
+
+impl History {
+    pub(super) fn new() -> Self {
+        Self { started: Instant::now(), entries: Arc::default() }
+    }
+
+    pub(super) fn record(&self, event: Event) {
+        tracing::info!("{event:?}");
+        self.entries.lock().push(Entry { at: self.started.elapsed(), event });
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.entries.lock().len()
+    }
+
+    pub(super) fn take(&self) -> Vec<Entry> {
+        std::mem::take(&mut self.entries.lock())
+    }
+}

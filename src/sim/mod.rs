@@ -1,0 +1,21 @@
+//! Runs a whole cluster of real nodes in one thread from one seed, and judges what its clients saw.
+//!
+//! A script drives a [`cluster::Cluster`] and some clients, which write a [`history::History`].
+//! [`check`] then names the anomalies in it. The script is either drawn from the seed ([`random`])
+//! or written out to show that one safety rule matters ([`rules`]).
+//!
+//! Invariant: the same seed and script give the same history.
+
+mod check;
+mod client;
+mod cluster;
+mod ending;
+mod faults;
+mod history;
+mod layout;
+mod random;
+mod rules;
+mod seeds;
+mod trace;
+mod workload;
+mod world;

@@ -1,0 +1,122 @@
+//! The script that a seed draws: a cluster, its settings, its topics and its faults.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::time::sleep;
+
+use super::client::{Client, NewTopic, OPERATOR};
+use super::cluster::{Cluster, Death};
+use super::faults::{Fault, Faults};
+use super::history::Event;
+use super::layout::{Layout, NEVER_SYNC};
+use super::workload::Workload;
+use super::world::World;
+use crate::env::fake::Dice;
+use crate::types::BrokerId;
+
+/// Brokers and controllers, by id.
+const SHAPES: [(&[i32], &[i32]); 8] = [
+    (&[1, 2, 3], &[1, 2, 3]),
+    (&[1, 2, 3], &[1, 2, 3]),
+    (&[1, 2, 3], &[4]),
+    (&[1, 2, 3], &[3, 4, 5]),
+    (&[1, 2, 3, 4], &[1, 2, 3]),
+    (&[1, 2, 3, 4], &[5]),
+    (&[1, 2], &[3, 4, 5]),
+    (&[1, 2, 3, 4, 5], &[1, 2, 3, 4, 5]),
+];
+
+/// A run takes one value from each row.
+const SETTINGS: [(&str, &[&str]); 8] = [
+    ("broker.session.timeout.ms", &["1000", "3000"]),
+    ("replica.lag.time.max.ms", &["1000", "3000", "10000"]),
+    ("replica.fetch.max.bytes", &["300", "1048576", "1048576"]),
+    ("leader.imbalance.check.interval.seconds", &["1", "10"]),
+    ("auto.leader.rebalance.enable", &["true", "false"]),
+    ("controlled.shutdown.enable", &["true", "true", "true", "false"]),
+    ("log.extent.threshold.bytes", &["-1", "0", "400"]),
+    ("log.tail.cache.bytes", &["0", "4000", "1000000"]),
+];
+
+#[derive(Debug)]
+pub(super) struct Plan {
+    pub(super) layout: Layout,
+    pub(super) min_isr: usize,
+    pub(super) topics: Vec<NewTopic>,
+    pub(super) faults: Vec<Fault>,
+}
+
+impl Plan {
+    fn draw(dice: &Dice) -> Self {
+        let (brokers, controllers) = dice.pick(&SHAPES);
+        let (mut layout, min_isr) = (Layout::new(brokers, controllers), dice.pick(&[1, 2, 2]));
+        let drawn = SETTINGS.map(|(name, values)| format!("{name}={}", dice.pick(values)));
+        layout.settings.extend(drawn);
+        layout.settings.push(format!("min.insync.replicas={min_isr}"));
+
+        let mut plan = Self { layout, min_isr, topics: Vec::new(), faults: Vec::new() };
+        let synced = dice.pick(&[[true, true], [true, true], [true, false], [false, false]]);
+        for (name, synced) in ["first", "second"].into_iter().zip(synced) {
+            plan.topics.push(NewTopic { name, replicas: plan.pick_replicas(dice), synced });
+        }
+        if synced == [false, false] {
+            plan.layout.settings.push(format!("log.flush.interval.messages={NEVER_SYNC}"));
+        }
+        // A few kinds at a time meet each other far more often than all kinds at once would.
+        let kinds = &dice.shuffled(Fault::ALL.into())[..dice.roll(2..=8)];
+        let count = if dice.one_in(20) { 0 } else { dice.roll(4..=14) };
+        plan.faults = (0..count).map(|_| dice.pick(kinds)).collect();
+        plan
+    }
+
+    pub(super) fn is_synced(&self) -> bool {
+        self.topics.iter().all(|topic| topic.synced)
+    }
+
+    pub(super) fn pick_replicas(&self, dice: &Dice) -> Vec<BrokerId> {
+        let brokers = dice.shuffled(self.layout.brokers.clone());
+        brokers.into_iter().take(dice.pick(&[2, 3, 3, 3])).collect()
+    }
+}
+
+pub(super) async fn script(world: World) {
+    let plan = Plan::draw(&world.dice);
+    tracing::info!("{plan:?}");
+    world.history.record(Event::Planned { faults: plan.faults.len() });
+    let operator = Client::new(&world, OPERATOR, &plan.layout.brokers, Arc::default());
+    let cluster = Cluster::new(world, plan.layout.clone());
+    let workload = Workload::new(&cluster, &plan, &operator.load);
+
+    form(&cluster).await;
+    if cluster.become_whole(&operator).await.is_some()
+        && operator.expect("the topics", workload.start(&plan, &operator)).await.is_some()
+    {
+        if plan.faults.contains(&Fault::RecreateTopic) {
+            workload.recreate_topic(plan.pick_replicas(&cluster.world.dice), &operator).await;
+        }
+        operator.load.rush.notify_waiters();
+        sleep(Duration::from_millis(if plan.faults.is_empty() { 10_000 } else { 500 })).await;
+        Faults::new(&cluster, &plan, &workload, &operator).run().await;
+        cluster.heal();
+        workload.finish(&operator).await;
+        cluster.collect_evidence(&operator).await;
+    }
+    cluster.switch_off(&[&workload.clients[..], &[operator]].concat());
+}
+
+/// Nodes come up in any order, and some lose power while the cluster forms.
+async fn form(cluster: &Arc<Cluster>) {
+    let dice = &cluster.world.dice;
+    let starts = cluster.layout.nodes().into_iter().map(|node| async move {
+        sleep(dice.millis(0..dice.pick(&[5, 500]))).await;
+        cluster.start(node);
+        if dice.one_in(10) {
+            sleep(dice.millis(0..dice.pick(&[30, 600]))).await;
+            cluster.kill_at_sync(node, Death::PowerLoss, Duration::from_millis(100)).await;
+            cluster.start(node);
+        }
+    });
+    join_all(starts).await;
+}
