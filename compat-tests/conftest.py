@@ -1,8 +1,11 @@
 """Fixtures for every suite. `--broker kafka` runs the same tests against Apache Kafka."""
 
+import os
 import shutil
+from random import Random
 
 import pytest
+from durability.disk import build_shim
 from harness.broker import Broker
 
 
@@ -35,6 +38,19 @@ def broker(kind, tmp_path_factory):
     with Broker(kind, tmp_path_factory.mktemp("shared")) as running:
         yield running
     shutil.rmtree(running.data)
+
+
+@pytest.fixture(scope="session")
+def shim(tmp_path_factory):
+    return build_shim(tmp_path_factory.mktemp("shim"))
+
+
+@pytest.fixture
+def random():
+    """TEST_SEED repeats a run's random choices, though not its timing."""
+    seed = int(os.environ.get("TEST_SEED") or Random().getrandbits(32))
+    print(f"TEST_SEED={seed}")
+    return Random(seed)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
-from harness.broker import Broker
+from harness.broker import Service
 from harness.wire import Connection
 
 
@@ -24,8 +24,8 @@ def wait_until(condition: Callable[[], object], what: str) -> None:
 
 
 class Admin:
-    def __init__(self, broker: Broker):
-        self._port = broker.port
+    def __init__(self, broker: Service):
+        self._broker = broker
         self._client = AdminClient({"bootstrap.servers": broker.address, "log_level": 0})
 
     def create_topic(self, partitions: int = 1, config: Mapping[str, str] | None = None) -> str:
@@ -43,7 +43,7 @@ class Admin:
         """
         wanted = [{"partition_index": each, "timestamp": -1} for each in range(partitions)]
         topics = [{"name": topic, "partitions": wanted}]
-        with Connection(self._port) as connection:
+        with Connection(self._broker.port) as connection:
 
             def is_served() -> bool:
                 reply = connection.call("ListOffsets", 1, replica_id=-1, topics=topics)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.broker import Broker
+from harness.broker import Service
 
 from clients.drivers.lines import Record, parse_all
 
@@ -30,7 +30,7 @@ class Client:
 
     def produce(
         self,
-        broker: Broker,
+        broker: Service,
         topic: str,
         records: Iterable[Record],
         codec: str = "default",
@@ -39,7 +39,7 @@ class Client:
         lines = "".join(record.line() + "\n" for record in records)
         self._run("produce", broker.address, topic, codec, acks, stdin=lines)
 
-    def consume(self, broker: Broker, topic: str, group: str, count: int) -> list[Record]:
+    def consume(self, broker: Service, topic: str, group: str, count: int) -> list[Record]:
         """Reads `count` records in `group` and commits them."""
         output = self._run("consume", broker.address, topic, group, str(count))
         return parse_all(output.splitlines())

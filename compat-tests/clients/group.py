@@ -7,7 +7,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from harness.broker import Broker
+from harness.broker import Service
 
 from clients.admin import Admin, unique, wait_until
 from clients.catalog import CONFLUENT, DRIVER, JAVA, Client
@@ -22,12 +22,14 @@ ASSIGNORS = {
 
 
 class Group:
-    def __init__(self, broker: Broker, topic: str, partitions: int, home: Path):
+    def __init__(self, broker: Service, topic: str, partitions: int, home: Path):
         self.id = unique("group")
         self._broker, self._admin = broker, Admin(broker)
         self._topic, self._partitions = topic, set(range(partitions))
         self._journal = home / f"{self.id}.events"
         self._members: dict[str, subprocess.Popen[bytes]] = {}
+        self._parsed: list[tuple[str, str, list[str]]] = []
+        self._parsed_bytes = 0
 
     def join(self, name: str, client: Client, assignor: str, *settings: str) -> None:
         command = [str(DRIVER), client.name, "member", self._broker.address, self._topic, self.id]
@@ -54,8 +56,7 @@ class Group:
         """Waits until the members share out all partitions just as the broker describes."""
 
         def is_settled() -> bool:
-            for name, process in self._members.items():
-                assert process.poll() is None, f"member {name} ended"
+            self.assert_running()
             owned = self.owned()
             return (
                 set().union(*owned.values()) == self._partitions
@@ -64,6 +65,11 @@ class Group:
 
         wait_until(is_settled, f"the group in {self._journal} has settled")
         return self.owned()
+
+    def assert_running(self) -> None:
+        """A member ends at the first error that its client shows it."""
+        for name, process in self._members.items():
+            assert process.poll() is None, f"member {name} ended"
 
     def owned(self) -> dict[str, set[int]]:
         """What each running member owns now. Fails if a partition ever had two owners."""
@@ -94,14 +100,30 @@ class Group:
             if event == "record" and name in (None, who)
         ]
 
+    def last_offsets(self) -> dict[int, int]:
+        """The offset that was read last in each partition."""
+        found: dict[int, int] = {}
+        for _, event, details in reversed(self._events()):
+            if event == "record":
+                found.setdefault(int(details[0]), int(details[1]))
+            if found.keys() == self._partitions:
+                break
+        return found
+
     def wait_for_records(self, count: int) -> list[Record]:
         wait_until(lambda: len(self.records()) >= count, f"the group has read {count} records")
         self.owned()
         return self.records()
 
     def _events(self) -> list[tuple[str, str, list[str]]]:
-        whole_lines = self._journal.read_text().split("\n")[:-1]
-        return [(name, event, rest) for name, event, *rest in map(str.split, whole_lines)]
+        with self._journal.open("rb") as journal:
+            journal.seek(self._parsed_bytes)
+            whole_lines = journal.read().split(b"\n")[:-1]
+        for line in whole_lines:
+            name, event, *rest = line.decode().split()
+            self._parsed.append((name, event, rest))
+            self._parsed_bytes += len(line) + 1
+        return self._parsed
 
     def _end(self, name: str, how: signal.Signals) -> None:
         self._members[name].send_signal(how)

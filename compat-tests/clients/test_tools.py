@@ -1,34 +1,20 @@
 """Apache Kafka's own command-line tools."""
 
 import re
-import subprocess
+from functools import partial
 
 import pytest
-from harness.broker import ROOT
 
 from clients.admin import unique
 from clients.catalog import CONFLUENT, FRANZ_GO
 from clients.group import Group
 from clients.samples import plain
+from clients.tools import run_tool, table
 
 
 @pytest.fixture
 def tool(broker):
-    """Runs a command line such as "topics --list", and returns what it prints."""
-
-    def run(line, stdin="", succeeds=True):
-        command = [ROOT / "scripts/kafka", *line.split(), "--bootstrap-server", broker.address]
-        done = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=90)
-        assert (done.returncode == 0) == succeeds, done.stdout + done.stderr
-        return done.stdout
-
-    return run
-
-
-def table(output):
-    """The rows of a table whose cells hold no spaces, as dicts."""
-    heading, *rows = (line.split() for line in output.splitlines() if line.strip())
-    return [dict(zip(heading, row, strict=True)) for row in rows]
+    return partial(run_tool, broker.address)
 
 
 def test_topics(tool, admin):

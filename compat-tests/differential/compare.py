@@ -1,7 +1,8 @@
 """Finds the differences between two decoded replies.
 
 Everything counts, except what two correct brokers cannot agree on: which ids they made up, their
-ports, their clocks, the wording of messages, and the order of entries that carry their own names.
+ports and directories, their clocks, positions in their own metadata logs, the wording of messages,
+and the order of entries that carry their own names.
 """
 
 import time
@@ -22,6 +23,7 @@ IDENTITIES = [
     ("topic_id",),
     ("partition_index",),
     ("partition",),
+    ("partition_id",),
     ("index",),
     ("group_id",),
     ("client_id", "group_instance_id"),
@@ -32,7 +34,17 @@ IDENTITIES = [
 ]
 ORDERED = {"synonyms"}
 PARTITION_LISTS = {"partitions", "partition_responses"}
-CLOCKS = {"log_append_time_ms", "max_timestamp", "timestamp"}
+CLOCKS = {
+    "log_append_time_ms",
+    "max_timestamp",
+    "timestamp",
+    "last_fetch_timestamp",
+    "last_caught_up_timestamp",
+}
+PLACES = {"port", "log_dir"}
+# Each broker has its own figure for these, so only "known" and "unknown" (-1) differ.
+OWN_FIGURES = {"finalized_features_epoch", "log_end_offset", "usable_bytes"}
+OWN_FIGURES_OF_A_QUORUM = {"leader_epoch", "high_watermark"}
 FREE_TEXT = {"error_message", "batch_index_error_message"}
 # With these codes the message is all that tells a user what to change, so there has to be one:
 # INVALID_PARTITIONS, _REPLICATION_FACTOR, _REPLICA_ASSIGNMENT, _CONFIG, _REQUEST and _RECORD.
@@ -48,10 +60,10 @@ class Difference(NamedTuple):
 
 
 class Comparer:
-    def __init__(self, ids, ports):
-        """`ports` are the oracle's and the subject's."""
+    def __init__(self, ids, places):
+        """`places` maps each port and directory of the oracle to the subject's."""
         self._ids = ids
-        self._ports = ports
+        self._places = places
         self._started_ms = int(time.time() * 1000)
 
     def differences(self, expected, actual):
@@ -73,7 +85,10 @@ class Comparer:
             return
         for field, value in expected.items():
             inner = f"{path}.{field}".lstrip(".")
-            if field not in FREE_TEXT:
+            if field in OWN_FIGURES_OF_A_QUORUM and "current_voters" in expected:
+                if (value > 0) != (actual[field] > 0):
+                    yield Difference(inner, value, actual[field], (expected, actual))
+            elif field not in FREE_TEXT:
                 for found in self._compare(inner, field, value, actual[field]):
                     yield found._replace(within=found.within or (expected, actual))
             elif value and not actual[field] and actual.get("error_code") in NEEDS_EXPLAINING:
@@ -89,9 +104,9 @@ class Comparer:
     def _same(self, field, expected, actual):
         if field in KINDS:
             return self._ids.match(field, expected, actual)
-        if field == "port" and expected == self._ports[0]:
-            return actual == self._ports[1]
-        if field == "finalized_features_epoch":  # An offset in the broker's own metadata log.
+        if field in PLACES and expected in self._places:
+            return actual == self._places[expected]
+        if field in OWN_FIGURES:
             return (expected < 0) == (actual < 0)
         if field in CLOCKS and self._is_now(expected):
             return self._is_now(actual)

@@ -65,6 +65,10 @@ def pytest_pyfunc_call(pyfuncitem):
 
 
 def start(broker):
+    if broker.kind == "kafka":
+        # With a fixed list of voters, Kafka refuses every request to change them.
+        del broker.settings["controller.quorum.voters"]
+        broker.settings["controller.quorum.bootstrap.servers"] = broker.controller_address
     broker.start(LIGHT_JVM)
     with Connection(broker.port) as connection:
         wait_for_coordinators(connection)

@@ -16,9 +16,18 @@ KINDS = {
     "leader": "member",
     "producer_id": "producer",
     "session_id": "session",
+    "replica_directory_id": "directory",
+    "voter_directory_id": "directory",
 }
 # The value of each kind that means "none". It matches only itself.
-NONE = {"cluster": "", "topic": NO_ID, "member": "", "producer": -1, "session": 0}
+NONE = {
+    "cluster": "",
+    "topic": NO_ID,
+    "member": "",
+    "producer": -1,
+    "session": 0,
+    "directory": NO_ID,
+}
 
 
 class Ids:

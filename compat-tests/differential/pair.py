@@ -114,7 +114,7 @@ class Pair:
         self.failures = []
         self._prefix = prefix
         self._show_replies = show_replies
-        self._comparer = Comparer(ids, (oracle.port, subject.port))
+        self._comparer = Comparer(ids, dict(zip(places(oracle), places(subject), strict=True)))
         self._probes = [Connection(broker.port) for broker in self.brokers]
         self._twins = []
         main = self.connect()
@@ -164,10 +164,22 @@ class Pair:
             field, key = "groups", "group_id"
         elif step.api == "Metadata" and not step.request.get("topics") and "topics" in reply:
             field, key = "topics", "name"
+        elif step.api == "ElectLeaders" and step.request["topic_partitions"] is None:
+            field, key = "replica_election_results", "topic"
+        elif step.api == "DescribeLogDirs" and "results" in reply:
+            return reply | {"results": [self._own_topics(each) for each in reply["results"]]}
         else:
             return reply
         kept = (self.name(""), calls.OFFSETS_TOPIC)
         return reply | {field: [each for each in reply[field] if each[key].startswith(kept)]}
+
+    def _own_topics(self, directory):
+        own = [each for each in directory["topics"] if each["name"].startswith(self.name(""))]
+        return directory | {"topics": own}
+
+
+def places(broker):
+    return broker.port, broker.controller_port, str(broker.data)
 
 
 def settle(kafka, step, reply):

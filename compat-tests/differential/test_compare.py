@@ -18,7 +18,7 @@ BATCH = bytes(batch_of(b"a"))
 
 
 def paths(expected, actual):
-    return [each.path for each in Comparer(Ids(), (1000, 2000)).differences(expected, actual)]
+    return [each.path for each in Comparer(Ids(), {1000: 2000}).differences(expected, actual)]
 
 
 def test_a_record_planted_in_one_broker_is_reported_at_every_step(pair):
@@ -65,7 +65,7 @@ def test_planted_differences_are_found(expected, actual, path):
 
 
 def test_ids_ports_clocks_wording_and_order_are_no_differences():
-    comparer = Comparer(Ids(), (1000, 2000))
+    comparer = Comparer(Ids(), {1000: 2000})
     now = int(time.time() * 1000)
     time.sleep(0.002)
     topics = [{"name": "a", "topic_id": A}, {"name": "b", "topic_id": B}]
@@ -88,5 +88,5 @@ def test_a_deliberate_difference_excuses_only_its_own_case(deltas, excused):
     data = [{"records": Batch([Record()], offset_deltas=deltas)}]
     step = Step("here", "Produce", 12, {"topic_data": [{"partition_data": data}]})
     replies = ({"responses": [{"error_code": code}]} for code in (0, 87))
-    (found,) = Comparer(Ids(), (1000, 2000)).differences(*replies)
+    (found,) = Comparer(Ids(), {1000: 2000}).differences(*replies)
     assert deliberate.excuses(step, found) == excused

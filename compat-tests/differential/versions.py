@@ -25,6 +25,16 @@ VERSIONS = {
     "DescribeConfigs": versions("1-4"),
     "CreatePartitions": versions("0-3"),
     "DescribeCluster": versions("0-2"),
+    "DescribeLogDirs": versions("1-4"),
+    "ElectLeaders": versions("0-2"),
+    "IncrementalAlterConfigs": versions("0-1"),
+    "AlterPartitionReassignments": versions("0-1"),
+    "ListPartitionReassignments": versions("0"),
+    "DescribeQuorum": versions("0-2"),
+    "UnregisterBroker": versions("0"),
+    "DescribeTopicPartitions": versions("0"),
+    "AddRaftVoter": versions("0"),
+    "RemoveRaftVoter": versions("0"),
 }
 
 # The APIs that have a scenario for every version, among the modules imported so far.

@@ -1,19 +1,22 @@
 """The clients of a crash test. Each runs in a thread and writes what it learns to the history."""
 
 import threading
-import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
 from itertools import count
 from random import Random
 from typing import Any, NamedTuple
 
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 from harness import calls
-from harness.broker import Broker
+from harness.broker import Service
+from harness.cluster import wait_for
+from harness.schema import Message
 from harness.wire import ClosedError, Connection
 
-from durability.history import History, Placed, Value
+from durability.history import Commits, History, Placed, Value
 
 PARTITIONS = 4
 
@@ -33,7 +36,7 @@ BULK = Traffic(range(1, 8), range(10_000, 100_000), 0.02)
 MAX_IN_FLIGHT = {"klamm": 5, "kafka": 1}
 
 
-def client_settings(broker: Broker) -> dict[str, Any]:
+def client_settings(broker: Service) -> dict[str, Any]:
     """Short back-offs, so that clients are back soon after each restart."""
     return {
         "bootstrap.servers": broker.address,
@@ -54,7 +57,7 @@ def placed(message: Any) -> Placed:
     return Placed(message.partition(), message.offset(), parse_value(message.value()))
 
 
-def open_consumer(broker: Broker, topic: str) -> Consumer:
+def open_consumer(broker: Service, topic: str) -> Consumer:
     consumer = Consumer(
         {
             **client_settings(broker),
@@ -71,7 +74,7 @@ def open_consumer(broker: Broker, topic: str) -> Consumer:
     return consumer
 
 
-def read_log(broker: Broker, topic: str) -> list[Placed]:
+def read_log(broker: Service, topic: str) -> list[Placed]:
     """Every partition to its end, with CRCs checked."""
     log: list[Placed] = []
     ended: set[int | None] = set()
@@ -88,7 +91,7 @@ def read_log(broker: Broker, topic: str) -> list[Placed]:
 
 
 class Client(threading.Thread):
-    def __init__(self, broker: Broker, topic: str, history: History):
+    def __init__(self, broker: Service, topic: str, history: History):
         super().__init__(daemon=True)
         self.broker, self.topic, self.history = broker, topic, history
         self.successes = 0
@@ -110,11 +113,11 @@ class Writer(Client):
 
     MAX_UNANSWERED = 50
 
-    def __init__(self, broker: Broker, topic: str, history: History, traffic: Traffic, seed: int):
+    def __init__(self, broker: Service, topic: str, history: History, traffic: Traffic, seed: int):
         super().__init__(broker, topic, history)
         self.traffic = traffic
         self.random = Random(seed)
-        self.sequences = [count() for _ in range(PARTITIONS)]
+        self.sequences = [0] * PARTITIONS
         self.abandoned = False
 
     def work(self) -> None:
@@ -136,7 +139,8 @@ class Writer(Client):
     def _burst(self) -> Iterator[tuple[int, bytes]]:
         for _ in range(self.random.choice(self.traffic.records_per_burst)):
             partition = self.random.randrange(PARTITIONS)
-            name = f"{self.name} {partition} {next(self.sequences[partition])} "
+            name = f"{self.name} {partition} {self.sequences[partition]} "
+            self.sequences[partition] += 1
             padding = self.random.randbytes(self.random.choice(self.traffic.record_bytes))
             yield partition, name.encode() + padding
 
@@ -165,28 +169,51 @@ class Reader(Client):
 
 
 class Committer(Client):
-    """Commits rising offsets. It takes a new group after each crash, so that no later commit can
+    """Commits rising offsets. It takes a new group after each failure, so that no later commit can
     cover up a lost one."""
+
+    PATIENCE = 2
 
     def work(self) -> None:
         groups = (f"{self.topic}-{number}" for number in count())
         while not self.stopping.wait(0.02):
-            try:
-                with Connection(self.broker.port) as connection:
-                    self._commit_until_stopped(connection, next(groups))
-            except (ConnectionError, ClosedError):
-                continue
+            with suppress(ConnectionError, ClosedError, TimeoutError):
+                self._commit_until_refused(next(groups))
 
-    def _commit_until_stopped(self, connection: Connection, group: str) -> None:
-        calls.wait_for_coordinators(connection)
-        for offset in count():
-            if self.stopping.is_set():
-                return
-            partition = offset % PARTITIONS
-            self.history.commits_sent[group, partition] = offset
-            request = calls.commit_request(group, calls.Topic(self.topic), {partition: offset})
-            reply = connection.call("OffsetCommit", 8, **request)
-            if reply["topics"][0]["partitions"][0]["error_code"] == 0:
+    def _commit_until_refused(self, group: str) -> None:
+        with Connection(self.broker.port, timeout=self.PATIENCE) as connection:
+            coordinator = calls.find_coordinator(connection, group)
+        if coordinator["error_code"]:
+            return
+        with Connection(coordinator["port"], timeout=self.PATIENCE) as connection:
+            for offset in count():
+                partition = offset % PARTITIONS
+                self.history.commits_sent[group, partition] = offset
+                request = calls.commit_request(group, calls.Topic(self.topic), {partition: offset})
+                reply = connection.call("OffsetCommit", 8, **request)
+                if reply["topics"][0]["partitions"][0]["error_code"]:
+                    return
                 self.history.commits_acked[group, partition] = offset
                 self.successes += 1
-            time.sleep(0.002)
+                if self.stopping.wait(0.002):
+                    return
+
+
+def read_commits(broker: Service, groups: Iterable[str]) -> Commits:
+    """Waits for the coordinator of each group."""
+
+    def ask(group: str) -> Message | None:
+        with Connection(broker.port) as connection:
+            coordinator = calls.find_coordinator(connection, group)
+        if coordinator["error_code"]:
+            return None
+        with Connection(coordinator["port"]) as connection:
+            reply = connection.call("OffsetFetch", 7, **calls.offset_fetch_request(group))
+        return None if reply["error_code"] else reply
+
+    return {
+        (group, partition["partition_index"]): partition["committed_offset"]
+        for group in groups
+        for topic in wait_for(partial(ask, group), f"the offsets of {group}")["topics"]
+        for partition in topic["partitions"]
+    }

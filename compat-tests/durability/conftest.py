@@ -1,25 +1,11 @@
-"""Fixtures for the crash tests. TEST_SEED repeats a run's random choices, though not its timing."""
+"""Fixtures for the crash tests."""
 
-import os
 import shutil
-from random import Random
 
 import pytest
 
-from durability.disk import Disk, build_shim
+from durability.disk import Disk
 from durability.machine import Machine
-
-
-@pytest.fixture(scope="session")
-def shim(tmp_path_factory):
-    return build_shim(tmp_path_factory.mktemp("shim"))
-
-
-@pytest.fixture
-def random():
-    seed = int(os.environ.get("TEST_SEED") or Random().getrandbits(32))
-    print(f"TEST_SEED={seed}")
-    return Random(seed)
 
 
 @pytest.fixture

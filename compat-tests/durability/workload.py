@@ -2,31 +2,35 @@
 
 import time
 from random import Random
+from typing import Self
 
 from harness import calls
-from harness.broker import Broker
+from harness.broker import Service
 from harness.wire import Connection
 
-from durability.clients import BULK, PARTITIONS, SMALL, Committer, Reader, Writer, read_log
-from durability.history import Anomaly, Commits, History, check
+from durability.clients import (
+    BULK,
+    PARTITIONS,
+    SMALL,
+    Client,
+    Committer,
+    Reader,
+    Writer,
+    read_commits,
+    read_log,
+)
+from durability.history import Anomaly, History, check
 
 
 class Workload:
-    def __init__(self, broker: Broker, topic: str, random: Random):
+    def __init__(self, broker: Service, topic: str, random: Random):
         self.history = History()
         self._broker, self._topic, self._random = broker, topic, random
-        shared = broker, topic, self.history
-        self._writers = [
-            Writer(*shared, traffic, random.getrandbits(32)) for traffic in (SMALL, SMALL, BULK)
-        ]
-        self._clients = [*self._writers, Reader(*shared), Committer(*shared)]
+        self._clients = self._make_clients()
+        self._writers = [each for each in self._clients if isinstance(each, Writer)]
 
-    def __enter__(self) -> "Workload":
-        with Connection(self._broker.port) as connection:
-            calls.create_topic(connection, self._topic, PARTITIONS)
-            calls.wait_until(
-                lambda: calls.is_served(connection, self._topic, PARTITIONS), "leaders"
-            )
+    def __enter__(self) -> Self:
+        self._prepare()
         for client in self._clients:
             client.start()
         return self
@@ -55,15 +59,23 @@ class Workload:
         self._assert_no_errors()
 
     def anomalies(self) -> list[Anomaly]:
-        commits: Commits = {}
-        with Connection(self._broker.port) as connection:
-            calls.wait_for_coordinators(connection)
-            for group in {group for group, _ in self.history.commits_sent}:
-                for (_, partition), offset in calls.committed(connection, group).items():
-                    commits[group, partition] = offset
+        commits = read_commits(self._broker, {group for group, _ in self.history.commits_sent})
         log = read_log(self._broker, self._topic)
         print(f"{self._topic}: {len(self.history.acked)} records acked, {len(log)} stored")
         return check(self.history, log, commits)
+
+    def _make_clients(self) -> list[Client]:
+        shared = self._broker, self._topic, self.history
+        traffics = SMALL, SMALL, BULK
+        writers = [Writer(*shared, each, self._random.getrandbits(32)) for each in traffics]
+        return [*writers, Reader(*shared), Committer(*shared)]
+
+    def _prepare(self) -> None:
+        with Connection(self._broker.port) as connection:
+            calls.create_topic(connection, self._topic, PARTITIONS)
+            calls.wait_until(
+                lambda: calls.is_served(connection, self._topic, PARTITIONS), "leaders"
+            )
 
     def _stop(self) -> None:
         for client in self._clients:

@@ -9,7 +9,7 @@ import time
 from collections import deque
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Protocol
 
 ROOT = Path(__file__).resolve().parents[2]
 HOST = "127.0.0.1"
@@ -34,6 +34,17 @@ def free_ports(count: int) -> list[int]:
             _recent_ports.append(port)
             ports.append(port)
     return ports
+
+
+class Service(Protocol):
+    """What a client needs to know of a broker or of a cluster."""
+
+    @property
+    def kind(self) -> Kind: ...
+    @property
+    def address(self) -> str: ...
+    @property
+    def port(self) -> int: ...
 
 
 class Broker:

@@ -27,12 +27,14 @@ class Topic(NamedTuple):
     id: UUID = NO_ID
 
 
-def wait_until(condition: Callable[[], object], what: str, seconds: float = 30) -> None:
+def wait_until(
+    condition: Callable[[], object], what: str, seconds: float = 30, pause: float = 0.005
+) -> None:
     deadline = time.monotonic() + seconds
     while not condition():
         if time.monotonic() > deadline:
             raise TimeoutError(f"waited {seconds} s for {what}")
-        time.sleep(0.005)
+        time.sleep(pause)
 
 
 def new_topic(
@@ -155,6 +157,10 @@ def committed(caller: Caller, group: str) -> dict[tuple[str, int], int]:
     }
 
 
+def find_coordinator(caller: Caller, group: str) -> Message:
+    return caller.call("FindCoordinator", 3, key=group)
+
+
 def describe_group(caller: Caller, group: str) -> Message:
     return dict(caller.call("DescribeGroups", 5, groups=[group])["groups"][0])
 
@@ -165,7 +171,7 @@ def wait_for_coordinators(caller: Caller) -> None:
     groups = [{"group_id": chr(ord("A") + number), "topics": None} for number in range(50)]
 
     def ready() -> bool:
-        found = caller.call("FindCoordinator", 3, key="any")
+        found = find_coordinator(caller, "any")
         loaded = caller.call("OffsetFetch", 8, groups=groups)["groups"]
         return not any(each["error_code"] for each in [found, init_producer(caller), *loaded])
 

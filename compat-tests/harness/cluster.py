@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from harness import calls
+from harness.admin_calls import quorum_request
 from harness.broker import Broker, Kind
 from harness.schema import Message
 from harness.wire import ClosedError, Connection
@@ -16,7 +17,6 @@ T = TypeVar("T")
 
 READY_LINE = {"klamm": "klamm is ready", "kafka": "Kafka Server started"}
 NO_LEADER = -1
-METADATA_PARTITION = {"topic_name": "__cluster_metadata", "partitions": [{"partition_index": 0}]}
 
 
 class Partition(NamedTuple):
@@ -52,7 +52,8 @@ class Node(Broker):
 
     @property
     def is_up(self) -> bool:
-        return self.process is not None and self.process.poll() is None and not self.paused
+        process = self.process  # Another thread may be ending it.
+        return process is not None and process.poll() is None and not self.paused
 
     def spawn(self, env: Mapping[str, str] | None = None) -> None:
         assert self.process is None, f"{self} is running"
@@ -100,8 +101,8 @@ class Node(Broker):
         assert self.process is None, f"{self} is running"
         shutil.rmtree(self.data)
 
-    def connect(self, timeout: float = 30) -> Connection:
-        return Connection(self.port, timeout=timeout)
+    def connect(self) -> Connection:
+        return Connection(self.port)
 
     def _signal(self, how: signal.Signals) -> None:
         assert self.process
@@ -167,6 +168,11 @@ class Cluster:
         """The value for `bootstrap.servers`."""
         return ",".join(node.address for node in self.brokers)
 
+    @property
+    def port(self) -> int:
+        """The port of a running broker, if there is one."""
+        return (self.live_brokers() or self.brokers)[0].port
+
     def add(self, broker: bool = True, controller: bool = False) -> Node:
         """A new node, not yet started, that lists every controller so far as a voter."""
         node = self._new_node(broker, controller)
@@ -194,8 +200,7 @@ class Cluster:
         return [node for node in self.brokers if node.is_up]
 
     def connect(self) -> Connection:
-        """A connection to some running broker."""
-        return self.live_brokers()[0].connect()
+        return Connection(self.port)
 
     def partitions(self, topic: str, asking: Node | None = None) -> list[Partition]:
         with (asking or self).connect() as connection:
@@ -223,10 +228,10 @@ class Cluster:
 
         return wait_for(serving, f"a leader of {topic}-{index}")
 
-    def quorum(self, timeout: float = 30) -> Message:
+    def quorum(self) -> Message:
         """The metadata partition's part of a DescribeQuorum reply. Empty after an error."""
-        with self.live_brokers()[0].connect(timeout) as connection:
-            reply = connection.call("DescribeQuorum", 2, topics=[METADATA_PARTITION])
+        with self.connect() as connection:
+            reply = connection.call("DescribeQuorum", 2, **quorum_request())
         found = [each for topic in reply["topics"] for each in topic["partitions"]]
         return dict(found[0]) if found and not found[0]["error_code"] else {}
 

@@ -16,6 +16,8 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
+from harness.extra_schemas import EXTRA_SCHEMAS
+
 with warnings.catch_warnings():
     # kafka-python reads its schemas through a call that Python 3.11 and 3.12 deprecate.
     warnings.simplefilter("ignore", DeprecationWarning)
@@ -145,6 +147,8 @@ class Schema:
             return struct.pack(">" + NUMBERS[kind], value)
         if kind == "uuid":
             return bytes(value.bytes)
+        if kind[0].isupper() and self._may_be_null(field, kind):
+            return b"\xff" if value is None else b"\x01" + self._write_struct(field.fields, value)
         if kind[0].isupper():
             return self._write_struct(field.fields, value)
         if kind == "string" and value is not None:
@@ -183,7 +187,8 @@ class Schema:
         if kind == "uuid":
             return UUID(bytes=reader.take(16))
         if kind[0].isupper():
-            return self._read_struct(field.fields, reader)
+            is_null = self._may_be_null(field, kind) and reader.number("b") < 0
+            return None if is_null else self._read_struct(field.fields, reader)
         if self.flexible:
             length = reader.unsigned_varint() - 1
         else:
@@ -197,9 +202,15 @@ class Schema:
         data = reader.take(length)
         return data.decode() if kind == "string" else data
 
+    def _may_be_null(self, field: Field, kind: str) -> bool:
+        """The entries of an array never are."""
+        return kind == field.type and self.version in field.nullable
+
 
 @functools.cache
 def load(name: str) -> Message:
+    if name in EXTRA_SCHEMAS:
+        return EXTRA_SCHEMAS[name]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)
         return dict(load_json(name))

@@ -7,11 +7,11 @@ import shutil
 import signal
 import socket
 import subprocess
-import urllib.request
 from contextlib import contextmanager
 
 import pytest
 from harness.broker import HOST, klamm_binary
+from harness.probes import get, kcat
 
 pytestmark = pytest.mark.klamm_only
 
@@ -52,17 +52,6 @@ def refusal(settings):
     assert done.returncode == 1
     (line,) = done.stderr.splitlines()
     return line
-
-
-def kcat(address, *arguments, **options):
-    line = ["kcat", "-q", "-b", address, *arguments]
-    return subprocess.run(line, capture_output=True, text=True, check=True, **options).stdout
-
-
-def get(address, path):
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with direct.open(f"http://{address}{path}") as response:
-        return response.read().decode()
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT])

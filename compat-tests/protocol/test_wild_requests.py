@@ -2,10 +2,14 @@
 
 import contextlib
 import random
+import socket
 import struct
 
 import pytest
+from differential.ids import UNKNOWN_ID
 from differential.versions import VERSIONS
+from harness.admin_calls import METADATA_TOPIC
+from harness.broker import HOST
 from harness.calls import create_topic, produce, stored_values
 from harness.records import batch_of
 from harness.schema import NO_ID, NUMBERS, schema
@@ -15,15 +19,20 @@ pytestmark = pytest.mark.klamm_only
 
 # Few enough that requests meet each other's topics, groups and members.
 WORDS = ["a", "a", "a", "b", "b", "", "1", "__consumer_offsets", "\n\x1b[2J", "é" * 200]
+WORDS += [METADATA_TOPIC, "min.insync.replicas", "leader.replication.throttled.rate"]
 LONGEST = "x" * 32767
 # A topic that no wild request names.
 CANARY = "canary"
+# For as long as the request says.
+MAY_WAIT = {"Fetch", "JoinGroup", "SyncGroup", "AddRaftVoter"}
 
 
 class Wild:
-    def __init__(self, seed):
+    def __init__(self, seed, own_port):
         self.random = random.Random(seed)
         self.learnt = {"member_id": [""], "topic_id": [NO_ID], "session_id": [0]}
+        # A broker may dial the address of a new voter, so it is always one of the test's own.
+        self.fixed = {"host": HOST, "port": own_port}
 
     def request(self, api, version):
         self.version = version
@@ -45,6 +54,8 @@ class Wild:
 
     def value(self, field, kind):
         pick, chance = self.random.choice, self.random.random()
+        if field.name in self.fixed:
+            return self.fixed[field.name]
         if kind == field.type and self.version in field.nullable and chance < 0.3:
             return None
         if field.name in self.learnt and (kind == "uuid" or chance < 0.7):
@@ -60,12 +71,19 @@ class Wild:
             return LONGEST if chance > 0.98 else pick(WORDS)
         if kind in ("bytes", "records"):
             return pick([b"", self.random.randbytes(70), bytes(batch_of(b"value"))])
-        return NO_ID if kind == "uuid" else self.struct(field.fields)
+        return pick([NO_ID, UNKNOWN_ID]) if kind == "uuid" else self.struct(field.fields)
 
 
-def send_wild_requests(broker, seed, count):
+@pytest.fixture
+def refusing_port():
+    with socket.socket() as held:
+        held.bind((HOST, 0))
+        yield held.getsockname()[1]
+
+
+def send_wild_requests(broker, wild, count):
     """Returns the APIs that gave an answer."""
-    wild, answered = Wild(seed), set()
+    answered = set()
     for _ in range(count):
         api = wild.random.choice(list(VERSIONS))
         version = wild.random.choice(VERSIONS[api])
@@ -74,14 +92,13 @@ def send_wild_requests(broker, seed, count):
             request["acks"] = request["acks"] or 1
         with Connection(broker.port) as connection, contextlib.suppress(ClosedError):
             connection.send(api, version, **request)
-            # These three may wait for as long as the request says.
-            if api not in ("Fetch", "JoinGroup", "SyncGroup") or not connection.is_silent_for(0.05):
+            if api not in MAY_WAIT or not connection.is_silent_for(0.05):
                 wild.learn(connection.receive())
                 answered.add(api)
     return answered
 
 
-def test_nothing_panics_and_all_that_was_stored_loads_again(new_broker, full):
+def test_nothing_panics_and_all_that_was_stored_loads_again(new_broker, full, refusing_port):
     broker = new_broker({"group.min.session.timeout.ms": 0}).start()
     with Connection(broker.port) as connection:
         canary = create_topic(connection, CANARY)
@@ -89,7 +106,7 @@ def test_nothing_panics_and_all_that_was_stored_loads_again(new_broker, full):
 
     for seed in range(20 if full else 2):
         print(f"seed {seed}")
-        assert send_wild_requests(broker, seed, 4000) == set(VERSIONS)
+        assert send_wild_requests(broker, Wild(seed, refusing_port), 5000) == set(VERSIONS)
         assert broker.stop() == 0
         log = broker.log.read_text()
         assert "panicked" not in log and "cannot answer" not in log and "\x1b" not in log

@@ -1,10 +1,9 @@
 """DescribeConfigs, and the checks on a new topic's configs."""
 
+from harness.admin_calls import BROKER, TOPIC
 from harness.calls import OFFSETS_TOPIC, new_topic
 
 from differential.versions import every_version
-
-TOPIC, BROKER = 2, 4
 
 # Values to try for each config, good ones first.
 VALUES = {
@@ -23,6 +22,8 @@ VALUES = {
     "delete.retention.ms": ["0", "-1"],
     "flush.messages": ["5", "0"],
     "flush.ms": ["0", "-1"],
+    "follower.replication.throttled.replicas": ["0:1,1:2", "*", "", "0", "a:b", "*,0:1"],
+    "leader.replication.throttled.replicas": ["0:1, 1:2", "*", "0:1:2", "-1:1"],
     "max.compaction.lag.ms": ["1", "0"],
     "max.message.bytes": ["0", "2147483647", "-1", "2147483648"],
     "message.timestamp.after.max.ms": ["0", "-1"],

@@ -26,16 +26,24 @@ final class Driver {
         settings.values().removeIf("default"::equals);
         produce(settings, topic);
       }
+      case "stream" -> {
+        addSettings(settings, args, 3);
+        stream(settings, topic);
+      }
       case "consume" -> consume(consumer(settings, args[3]), topic, Integer.parseInt(args[4]));
       case "member" -> {
         settings.put("client.id", args[4]);
-        for (int i = 5; i < args.length; i++) {
-          String[] setting = args[i].split("=", 2);
-          settings.put(setting[0], setting[1]);
-        }
+        addSettings(settings, args, 5);
         new Member(args[4]).run(consumer(settings, args[3]), topic);
       }
       default -> throw new IllegalArgumentException("unknown command: " + args[0]);
+    }
+  }
+
+  private static void addSettings(Map<String, Object> settings, String[] args, int from) {
+    for (int i = from; i < args.length; i++) {
+      String[] setting = args[i].split("=", 2);
+      settings.put(setting[0], setting[1]);
     }
   }
 
@@ -46,6 +54,23 @@ final class Driver {
       var sent = input.lines().map(line -> producer.send(Lines.parse(topic, line))).toList();
       for (var future : sent) {
         future.get();
+      }
+    }
+  }
+
+  private static void stream(Map<String, Object> settings, String topic) throws Exception {
+    var input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
+    var bytes = new ByteArraySerializer();
+    try (var producer = new KafkaProducer<>(settings, bytes, bytes)) {
+      int count = 0;
+      for (String line; (line = input.readLine()) != null; ) {
+        int number = count++;
+        producer.send(
+            Lines.parse(topic, line),
+            (stored, error) -> {
+              Object outcome = error == null ? stored.offset() : "failed " + error;
+              System.out.println(number + " " + outcome);
+            });
       }
     }
   }

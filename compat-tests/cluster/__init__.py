@@ -1,0 +1,1 @@
+"""Clusters of real processes: forming, replication, failover and maintenance."""
