@@ -1,19 +1,31 @@
 """The command line: plays the rounds, then prints the tables."""
 
 import argparse
-import os
 import signal
 import sys
-from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TypeVar
 
 from harness.broker import ROOT, Kind
 
 from benchmark import environment, report
-from benchmark.contender import Contender
-from benchmark.rounds import play
-from benchmark.workloads import FULL, LATENCY_RECORDS_PER_SECOND, QUICK, WORKLOADS
+from benchmark.rounds import Rounds
+from benchmark.schedule import play_cluster, play_lone
+from benchmark.workloads import (
+    FAULTS,
+    FULL,
+    FULL_CLUSTER,
+    GROUPS,
+    LATENCY_RECORDS_PER_SECOND,
+    LONE,
+    QUICK,
+    REPLICATED,
+    SUSTAINED,
+    Outage,
+)
+
+T = TypeVar("T")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -27,9 +39,10 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--only",
         action="append",
-        choices=[*WORKLOADS, "start"],
+        choices=[*GROUPS, *GROUPS["lone"], *GROUPS["cluster"]],
         metavar="WORKLOAD",
-        help="one of %(choices)s; may be repeated",
+        help="; ".join(f"{group}, or any of {', '.join(GROUPS[group])}" for group in GROUPS)
+        + "; may be repeated",
     )
     parser.add_argument("--broker", choices=["klamm", "kafka"], help="run only this one")
     parser.add_argument("--quick", action="store_true", help="short runs on a JVM still cold")
@@ -44,26 +57,33 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
+def play(rounds: Rounds, home: Path, only: list[str], quick: bool) -> None:
+    names = {name for each in only for name in GROUPS.get(each, [each])}
+
+    def chosen(table: dict[str, T]) -> list[T]:
+        return [table[name] for name in table if name in names]
+
+    if names.intersection(GROUPS["lone"]):
+        play_lone(rounds, home / "lone", chosen(LONE), QUICK if quick else FULL)
+    outages = [Outage(fault, leads) for fault in chosen(FAULTS) for leads in (False, True)]
+    plan = QUICK if quick else FULL_CLUSTER
+    play_cluster(rounds, home, chosen(REPLICATED), chosen(SUSTAINED), outages, plan)
+
+
 def main() -> None:
     arguments = parse_arguments()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     kinds: list[Kind] = [arguments.broker] if arguments.broker else ["klamm", "kafka"]
-    workloads = [WORKLOADS[name] for name in WORKLOADS if name in (arguments.only or WORKLOADS)]
-    plan = QUICK if arguments.quick else FULL
     versions = [environment.version(kind) for kind in kinds]
 
     directory = arguments.dir.resolve()
     directory.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as cleanup:
-        home = Path(cleanup.enter_context(TemporaryDirectory(prefix="bench-", dir=directory)))
-        contenders = [Contender(kind, home / kind, Path(os.environ["LOADGEN"])) for kind in kinds]
-        for contender in contenders:
-            cleanup.callback(contender.stop)
-        rounds = play(contenders, workloads, plan, arguments.rounds)
+    rounds = Rounds(kinds, arguments.rounds)
+    with TemporaryDirectory(prefix="bench-", dir=directory) as home:
+        play(rounds, Path(home), arguments.only or list(GROUPS), arguments.quick)
 
-    print(report.figures_table(rounds), end="\n\n")
-    if workloads:
-        print(report.cores_table(rounds), end="\n\n")
+    for table in report.tables(rounds):
+        print(table, end="\n\n")
     print(
         f"- Load: 1 KiB records on 16 partitions; latency at {LATENCY_RECORDS_PER_SECOND:,} "
         f"records/s. Rounds: {arguments.rounds}{', quick' if arguments.quick else ''}."

@@ -2,18 +2,30 @@
 
 from statistics import median
 
-from benchmark.rounds import Rounds
+from benchmark.rounds import Outcome, Rounds
 
 NAMES = {"klamm": "klamm", "kafka": "Kafka"}
+UPSETS = {
+    "leader_changes": "New leader epochs",
+    "isr_shrinks": "ISR shrinks",
+    "raft_elections": "New Raft epochs",
+}
+
+
+def tables(rounds: Rounds) -> list[str]:
+    """Those that have any rows."""
+    found = [figures_table(rounds), cores_table(rounds), upsets_table(rounds)]
+    return [table for table in found if table]
 
 
 def figures_table(rounds: Rounds) -> str:
     """Medians. A ratio is taken within each round, where the machine was in much the same state."""
-    compared = len(rounds) == 2
-    rows = [["", *(NAMES[kind] for kind in rounds)]]
+    outcomes = rounds.outcomes
+    compared = len(outcomes) == 2
+    rows = [["", *(NAMES[kind] for kind in outcomes)]]
     rows[0] += ["klamm / Kafka", "Range of the ratio"] if compared else ["Range"]
-    for label in next(iter(rounds.values()))[0].figures:
-        series = {kind: [each.figures[label] for each in rounds[kind]] for kind in rounds}
+    for label in _first(rounds).figures:
+        series = {kind: [each.figures[label] for each in outcomes[kind]] for kind in outcomes}
         row = [label, *(_number(median(each)) for each in series.values())]
         if compared:
             spread = [a / b for a, b in zip(series["klamm"], series["kafka"], strict=True)]
@@ -26,15 +38,29 @@ def figures_table(rounds: Rounds) -> str:
 
 def cores_table(rounds: Rounds) -> str:
     rows = [["Cores kept busy"]]
-    for kind in rounds:
+    for kind in rounds.outcomes:
         rows[0] += [NAMES[kind], "its load generator"]
-    for title in next(iter(rounds.values()))[0].cores:
+    for title in _first(rounds).cores:
         row = [title]
-        for outcomes in rounds.values():
+        for outcomes in rounds.outcomes.values():
             row.append(f"{median(each.cores[title].broker for each in outcomes):.2f}")
             row.append(f"{median(each.cores[title].generator for each in outcomes):.2f}")
         rows.append(row)
     return _table(rows)
+
+
+def upsets_table(rounds: Rounds) -> str:
+    """Totals over all runs. No fault was made in them, so each count should be 0."""
+    rows = [["Under full load", "Seconds", "MB/s", *UPSETS.values()]]
+    for (title, kind), results in rounds.full_loads.items():
+        total = {name: sum(each[name] for each in results) for name in results[0]}
+        load = [_number(total["seconds"]), _number(total["bytes"] / 1e6 / total["seconds"])]
+        rows.append([f"{title}: {NAMES[kind]}", *load, *(str(total[name]) for name in UPSETS)])
+    return _table(rows)
+
+
+def _first(rounds: Rounds) -> Outcome:
+    return next(iter(rounds.outcomes.values()))[0]
 
 
 def _number(value: float) -> str:
@@ -43,5 +69,7 @@ def _number(value: float) -> str:
 
 def _table(rows: list[list[str]]) -> str:
     header, *body = rows
+    if not body:
+        return ""
     alignment = ["---"] + ["---:"] * (len(header) - 1)
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, alignment, *body])

@@ -1,16 +1,18 @@
-"""The order of a run: starts, a warm-up, then rounds in which the brokers take turns."""
+"""Rounds in which the brokers take turns, and what is recorded in them."""
 
 import mmap
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle, islice
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from harness.broker import Kind
 
 from benchmark.contender import Contender
-from benchmark.workloads import Figures, Plan, Workload
+from benchmark.workloads import Figures, Plan, Result, Workload
+
+C = TypeVar("C", bound=Contender)
 
 
 class Cores(NamedTuple):
@@ -25,53 +27,55 @@ class Outcome:
     figures: Figures = field(default_factory=dict)
     cores: dict[str, Cores] = field(default_factory=dict)
 
+    def add(self, figures: Figures) -> None:
+        """Also shows the figures, so that a run that fails later leaves something."""
+        self.figures |= figures
+        for label, value in figures.items():
+            say(f"  {label}: {value:,.2f}")
 
-# Each broker's outcomes, one per round.
-Rounds = dict[Kind, list[Outcome]]
 
+class Rounds:
+    def __init__(self, kinds: list[Kind], count: int):
+        self.count = count
+        # Each broker's outcomes, one per round.
+        self.outcomes = {kind: [Outcome() for _ in range(count)] for kind in kinds}
+        # Every run of a cluster under full load, by title and broker.
+        self.full_loads: dict[tuple[str, Kind], list[Result]] = {}
 
-def play(contenders: list[Contender], workloads: list[Workload], plan: Plan, count: int) -> Rounds:
-    rounds = {each.kind: [Outcome() for _ in range(count)] for each in contenders}
-
-    def turns(number: int) -> Iterator[tuple[Contender, Outcome]]:
+    def turns(self, contenders: Sequence[C], number: int) -> Iterator[tuple[C, Outcome]]:
         for contender in reversed(contenders) if number % 2 else contenders:
-            yield contender, rounds[contender.kind][number]
+            yield contender, self.outcomes[contender.kind][number]
 
-    # The starts come first, because each one throws away a warm JVM. The last processes stay up.
-    for number in range(count):
-        for contender, outcome in turns(number):
-            seconds = contender.start_afresh()
-            outcome.figures["Start to first acknowledged write (ms)"] = seconds * 1000
-            outcome.figures["Resident memory, idle (MB)"] = contender.idle_megabytes()
-            _say(f"{contender.kind} started as process {contender.pid}")
-    if not workloads:
-        return rounds
+    def announce(self, number: int, title: str, kind: Kind) -> None:
+        say(f"Round {number + 1} of {self.count}, {kind}: {title}")
 
+    def measure(
+        self, contenders: Sequence[Contender], workloads: list[Workload], plan: Plan, number: int
+    ) -> None:
+        for workload in workloads:
+            for contender, outcome in self.turns(contenders, number):
+                self.announce(number, workload.title, contender.kind)
+                _touch_memory(plan.measurement.bytes * contender.replicas * 3 // 2)
+                result = contender.run(workload, plan.measurement)
+                contender.settle()
+                outcome.add(workload.figures(result))
+                outcome.cores[workload.title] = Cores(
+                    result["broker_cpu_seconds"] / result["seconds"],
+                    result["own_cpu_seconds"] / result["seconds"],
+                )
+                if contender.replicas > 1:
+                    self.add_full_load(workload.title, contender.kind, result)
+
+    def add_full_load(self, title: str, kind: Kind, result: Result) -> None:
+        self.full_loads.setdefault((title, kind), []).append(result)
+
+
+def warm_up(contenders: Sequence[Contender], workloads: list[Workload], plan: Plan) -> None:
     for contender in contenders:
-        _say(f"Warming up {contender.kind}")
+        say(f"Warming up {contender.kind}")
         for workload in islice(cycle(workloads), plan.warm_up_runs[contender.kind]):
             contender.run(workload, plan.warm_up)
         contender.settle()
-
-    for number in range(count):
-        for workload in workloads:
-            for contender, outcome in turns(number):
-                _say(f"Round {number + 1} of {count}: {workload.title.lower()}, {contender.kind}")
-                _measure(contender, workload, plan, outcome)
-        for contender, outcome in turns(number):
-            outcome.figures["Resident memory, peak (MB)"] = contender.peak_megabytes()
-    return rounds
-
-
-def _measure(contender: Contender, workload: Workload, plan: Plan, outcome: Outcome) -> None:
-    _touch_memory(plan.measurement.bytes * 3 // 2)
-    result = contender.run(workload, plan.measurement)
-    contender.settle()
-    outcome.figures |= workload.figures(result)
-    outcome.cores[workload.title] = Cores(
-        result["broker_cpu_seconds"] / result["seconds"],
-        result["own_cpu_seconds"] / result["seconds"],
-    )
 
 
 def _touch_memory(size: int) -> None:
@@ -83,5 +87,5 @@ def _touch_memory(size: int) -> None:
     mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | mmap.MAP_POPULATE).close()
 
 
-def _say(text: str) -> None:
+def say(text: str) -> None:
     print(text, file=sys.stderr)

@@ -1,11 +1,14 @@
 """The workloads, and the rows of the table that each one fills."""
 
 from dataclasses import dataclass
+from enum import Enum
 
 from harness.broker import Kind
 
 LATENCY_RECORDS_PER_SECOND = 1000
 
+# What the load generator prints.
+Result = dict[str, float]
 # Figures by the label of their row.
 Figures = dict[str, float]
 
@@ -16,7 +19,7 @@ class Workload:
     mode: str
     synced: bool = False
 
-    def figures(self, result: dict[str, float]) -> Figures:
+    def figures(self, result: Result) -> Figures:
         """Turns the load generator's result into rows."""
         if self.mode == "latency":
             return {
@@ -30,7 +33,29 @@ class Workload:
         }
 
 
-WORKLOADS = {
+class Fault(Enum):
+    KILL = "kill -9"
+    PAUSE = "SIGSTOP"
+    SILENCE = "a silent link"
+
+
+@dataclass(frozen=True)
+class Outage:
+    """A fault strikes a partition's leader, which is the Raft leader too, or is not."""
+
+    fault: Fault
+    raft_leader: bool
+
+    @property
+    def title(self) -> str:
+        role = "leader" if self.raft_leader else "follower"
+        return f"Write outage after {self.fault.value}, Raft {role}"
+
+    def figures(self, result: Result) -> Figures:
+        return {f"{self.title} (ms)": result["outage_millis"]}
+
+
+LONE = {
     "produce": Workload("Unsynced produce", "produce"),
     "produce-synced": Workload("Synced produce", "produce", synced=True),
     "tail": Workload("Tailing consume", "tail"),
@@ -38,6 +63,16 @@ WORKLOADS = {
     "latency": Workload("Unsynced end-to-end", "latency"),
     "latency-synced": Workload("Synced end-to-end", "latency", synced=True),
 }
+REPLICATED = {
+    "replicated": Workload("Unsynced replicated produce", "replicated"),
+    "replicated-synced": Workload("Synced replicated produce", "replicated", synced=True),
+}
+SUSTAINED = {
+    "sustained": Workload("Unsynced replicated produce, sustained", "replicated"),
+    "sustained-synced": Workload("Synced replicated produce, sustained", "replicated", synced=True),
+}
+FAULTS = {fault.name.lower(): fault for fault in Fault}
+GROUPS = {"lone": [*LONE, "start"], "cluster": [*REPLICATED, *SUSTAINED, *FAULTS]}
 
 
 @dataclass(frozen=True)
@@ -53,8 +88,11 @@ class Plan:
     measurement: Limit
     warm_up: Limit
     warm_up_runs: dict[Kind, int]
+    sustained: Limit = Limit(30, 15 * 10**9)
 
 
 # On two cores, Kafka's JIT compiler needs about 30 such runs before its figures level off.
 FULL = Plan(Limit(3, 2 * 10**9), Limit(1.2, 10**9), {"klamm": 6, "kafka": 36})
-QUICK = Plan(Limit(1, 5 * 10**8), Limit(0.5, 2 * 10**8), {"klamm": 1, "kafka": 2})
+# The limits count each record once, and a cluster stores it three times.
+FULL_CLUSTER = Plan(Limit(3, 10**9), Limit(2, 5 * 10**8), {"klamm": 2, "kafka": 20})
+QUICK = Plan(Limit(1, 5 * 10**8), Limit(0.5, 2 * 10**8), {"klamm": 1, "kafka": 2}, Limit(5, 10**9))

@@ -45,35 +45,58 @@ func untilReady(what string, step func() int16) {
 	requireSuccess(what, code)
 }
 
-func createTopic(c *conn, name string, partitionCount int32, synced bool) {
+// spreadTopic has a replica of each partition on every node, and leaders of the cluster's choice.
+func spreadTopic(o options, partitionCount int32) kmsg.CreateTopicsRequestTopic {
 	flushMessages := strconv.FormatInt(math.MaxInt64, 10)
-	if synced {
+	if o.synced {
 		flushMessages = "1"
 	}
+	return kmsg.CreateTopicsRequestTopic{
+		Topic:             o.topic,
+		NumPartitions:     partitionCount,
+		ReplicationFactor: int16(len(o.nodes)),
+		Configs: []kmsg.CreateTopicsRequestTopicConfig{
+			{Name: "flush.messages", Value: &flushMessages},
+		},
+	}
+}
+
+// placedTopic has default settings and one partition, which the first of the replicas leads.
+func placedTopic(name string, replicas []int32) kmsg.CreateTopicsRequestTopic {
+	return kmsg.CreateTopicsRequestTopic{
+		Topic:             name,
+		NumPartitions:     -1,
+		ReplicationFactor: -1,
+		ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: replicas}},
+	}
+}
+
+func createTopic(c *conn, topic kmsg.CreateTopicsRequestTopic) {
 	request := &kmsg.CreateTopicsRequest{
-		Version:       5,
-		TimeoutMillis: timeoutMillis,
-		Topics: []kmsg.CreateTopicsRequestTopic{{
-			Topic:             name,
-			NumPartitions:     partitionCount,
-			ReplicationFactor: 1,
-			Configs: []kmsg.CreateTopicsRequestTopicConfig{
-				{Name: "flush.messages", Value: &flushMessages},
-			},
-		}},
+		Version: 5, TimeoutMillis: timeoutMillis, Topics: []kmsg.CreateTopicsRequestTopic{topic},
 	}
 	response := mustCall[*kmsg.CreateTopicsResponse](c, request)
 	requireSuccess("CreateTopics", response.Topics[0].ErrorCode)
 }
 
-func awaitLeaders(c *conn, topic string) {
-	for partition := range int32(partitions) {
-		request := newFetchRequest(topic, []int32{partition})
-		request.MaxWaitMillis = 0
-		untilReady("Fetch", func() int16 {
-			return mustCall[*kmsg.FetchResponse](c, request).Topics[0].Partitions[0].ErrorCode
-		})
+// awaitLeaders returns the partitions that each node leads, once it serves them.
+func awaitLeaders(o options, admin *conn) map[int32][]int32 {
+	led := map[int32][]int32{}
+	for _, state := range awaitInSync(admin, o.topic) {
+		led[state.Leader] = append(led[state.Leader], state.Partition)
 	}
+	for leader, share := range led {
+		c := mustDial(o.nodes.address(leader))
+		for _, partition := range share {
+			request := newFetchRequest(o.topic, []int32{partition})
+			request.MaxWaitMillis = 0
+			untilReady("Fetch", func() int16 {
+				return mustCall[*kmsg.FetchResponse](c, request).Topics[0].Partitions[0].ErrorCode
+			})
+		}
+		must(c.Close())
+	}
+	return led
 }
 
 func deleteTopic(c *conn, name string) {

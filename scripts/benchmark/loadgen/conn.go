@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -20,7 +21,11 @@ type conn struct {
 }
 
 func dial(address string) (*conn, error) {
-	socket, err := net.Dial("tcp", address)
+	return dialWithin(address, patience)
+}
+
+func dialWithin(address string, timeout time.Duration) (*conn, error) {
+	socket, err := net.DialTimeout("tcp", address, timeout)
 	if err != nil {
 		return nil, err
 	}

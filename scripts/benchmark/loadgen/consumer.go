@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"iter"
 	"log"
 	"net"
 	"slices"
@@ -28,7 +29,7 @@ func newFetchRequest(topic string, partitionList []int32) *kmsg.FetchRequest {
 	return request
 }
 
-// consumers share the partitions of a topic and read them from offset 0.
+// consumers share the partitions of a lone broker's topic and read them from offset 0.
 type consumers struct {
 	read    *ledger
 	conns   []*conn
@@ -71,33 +72,40 @@ func (group *consumers) consume(c *conn, request *kmsg.FetchRequest) {
 		for _, topic := range response.Topics {
 			for _, answer := range topic.Partitions {
 				position := &positions[answer.Partition-positions[0].Partition]
-				entries = group.accept(entries, answer, &position.FetchOffset)
+				requireSuccess("Fetch", answer.ErrorCode)
+				for b := range checkedBatches(answer, &position.FetchOffset) {
+					group.time(b)
+					entries = append(entries, entryOf(answer.Partition, b))
+				}
 			}
 		}
 		group.read.add(entries)
 	}
 }
 
-// accept checks one partition's batches, appends them to entries and advances the offset.
-func (group *consumers) accept(
-	entries []entry, answer kmsg.FetchResponseTopicPartition, offset *int64,
-) []entry {
-	requireSuccess("Fetch", answer.ErrorCode)
-	for b, rest := cutBatch(answer.RecordBatches); b != nil; b, rest = cutBatch(rest) {
-		if b.offset() != *offset {
-			log.Fatalf("partition %d: got offset %d for %d", answer.Partition, b.offset(), *offset)
-		}
-		if !b.intact() {
-			log.Fatalf("partition %d: wrong CRC at offset %d", answer.Partition, *offset)
-		}
-		if b.due() != untimed {
-			latency := sinceStart() - b.due()
-			group.mutex.Lock()
-			group.latencies = append(group.latencies, latency)
-			group.mutex.Unlock()
-		}
-		*offset += int64(b.records())
-		entries = append(entries, entryOf(answer.Partition, b))
+func (group *consumers) time(b batch) {
+	if b.due() != untimed {
+		latency := sinceStart() - b.due()
+		group.mutex.Lock()
+		group.latencies = append(group.latencies, latency)
+		group.mutex.Unlock()
 	}
-	return entries
+}
+
+// checkedBatches yields one partition's batches, and advances the offset past each.
+func checkedBatches(answer kmsg.FetchResponseTopicPartition, offset *int64) iter.Seq[batch] {
+	return func(yield func(batch) bool) {
+		for b, rest := cutBatch(answer.RecordBatches); b != nil; b, rest = cutBatch(rest) {
+			if b.offset() != *offset {
+				log.Fatalf("partition %d: got offset %d for %d", answer.Partition, b.offset(), *offset)
+			}
+			if !b.intact() {
+				log.Fatalf("partition %d: wrong CRC at offset %d", answer.Partition, *offset)
+			}
+			*offset += int64(b.records())
+			if !yield(b) {
+				return
+			}
+		}
+	}
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -76,6 +77,24 @@ func verify(ackedLedger, readLedger *ledger) error {
 	for i := range acked {
 		if acked[i] != read[i] {
 			return fmt.Errorf("acknowledged %+v but read %+v", acked[i], read[i])
+		}
+	}
+	return nil
+}
+
+// verifyKept checks that every acknowledged batch was read at its acknowledged offset. Others may
+// have been read too, since a write that failed or timed out can still be stored.
+func verifyKept(ackedLedger, readLedger *ledger) error {
+	acked, read := ackedLedger.sorted(), map[entry]bool{}
+	if len(acked) == 0 {
+		return errors.New("nothing was acknowledged")
+	}
+	for _, e := range readLedger.sorted() {
+		read[e] = true
+	}
+	for _, e := range acked {
+		if !read[e] {
+			return fmt.Errorf("acknowledged %+v is missing", e)
 		}
 	}
 	return nil

@@ -2,12 +2,13 @@ package main
 
 import "testing"
 
+func ledgerOf(entries ...entry) *ledger {
+	l := newLedger()
+	l.add(entries)
+	return l
+}
+
 func TestVerify(t *testing.T) {
-	ledgerOf := func(entries ...entry) *ledger {
-		l := newLedger()
-		l.add(entries)
-		return l
-	}
 	first, second := entry{offset: 0, records: 1}, entry{offset: 1, records: 1, sequence: 1}
 	moved, changed := second, second
 	moved.offset++
@@ -28,5 +29,23 @@ func TestVerify(t *testing.T) {
 		if verify(ledgerOf(first, second), read) == nil {
 			t.Errorf("a %s batch passed", name)
 		}
+	}
+}
+
+func TestVerifyKept(t *testing.T) {
+	first, unanswered, last := entry{offset: 0, crc: 1}, entry{offset: 1, crc: 2}, entry{offset: 2, crc: 3}
+	overwritten := entry{offset: last.offset, crc: 4}
+
+	if err := verifyKept(ledgerOf(first, last), ledgerOf(first, unanswered, last)); err != nil {
+		t.Errorf("a stored write that got no answer failed the check: %v", err)
+	}
+	if verifyKept(ledgerOf(), ledgerOf(first)) == nil {
+		t.Error("an empty run passed")
+	}
+	if verifyKept(ledgerOf(first, last), ledgerOf(first, unanswered)) == nil {
+		t.Error("a missing batch passed")
+	}
+	if verifyKept(ledgerOf(first, last, overwritten), ledgerOf(first, unanswered, overwritten)) == nil {
+		t.Error("an overwritten batch passed")
 	}
 }

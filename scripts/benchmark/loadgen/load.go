@@ -1,6 +1,8 @@
 package main
 
 import (
+	"log"
+	"slices"
 	"sync"
 	"time"
 )
@@ -14,7 +16,7 @@ type load struct {
 	admin     *conn
 	acked     *ledger
 	producers []*producer
-	bulk      []frame // one per producer, with a full batch for every partition
+	bulk      []frame // one per producer, with a full batch for every partition that its node leads
 }
 
 func allPartitions() []int32 {
@@ -25,29 +27,38 @@ func allPartitions() []int32 {
 	return all
 }
 
-// setUp returns once each producer has written to each partition, so that what a broker does
-// only on a first write stays out of the measurement.
+// setUp starts producers for each node. It returns once each has written to each of its
+// partitions, so that what a broker does only on a first write stays out of the measurement.
 func setUp(o options) *load {
-	l := &load{options: o, admin: mustDial(o.address), acked: newLedger()}
-	createTopic(l.admin, o.topic, partitions, o.synced)
-	awaitLeaders(l.admin, o.topic)
-	for range producerCount {
-		p := startProducer(o.address, o.topic, l.acked)
-		f := p.newFrame(allPartitions(), recordsPerBatch)
-		p.send(f, untimed)
-		p.flush()
-		l.producers, l.bulk = append(l.producers, p), append(l.bulk, f)
+	l := &load{options: o, admin: mustDial(o.nodes[0]), acked: newLedger()}
+	createTopic(l.admin, spreadTopic(o, partitions))
+	for leader, share := range awaitLeaders(o, l.admin) {
+		for range producerCount {
+			p := startProducer(o.nodes.address(leader), o.topic, l.acked)
+			f := p.newFrame(share, recordsPerBatch)
+			p.send(f, untimed)
+			p.flush()
+			l.producers, l.bulk = append(l.producers, p), append(l.bulk, f)
+		}
 	}
 	return l
 }
 
+// wasDeposed tells whether any producer's node said that it no longer leads.
+func (l *load) wasDeposed() bool {
+	return slices.ContainsFunc(l.producers, func(p *producer) bool { return p.deposed.Load() })
+}
+
 func (l *load) tearDown() {
+	if len(l.nodes) == 1 && l.wasDeposed() {
+		log.Fatal("a lone broker said that it does not lead")
+	}
 	deleteTopic(l.admin, l.topic)
 }
 
 // catchUp starts consumers and returns once they have read all that is acknowledged.
 func (l *load) catchUp() *consumers {
-	group := startConsumers(l.address, l.topic)
+	group := startConsumers(l.nodes[0], l.topic)
 	group.read.await(l.acked.count())
 	return group
 }
@@ -60,6 +71,9 @@ func (l *load) flood(read *ledger) int64 {
 	for i, p := range l.producers {
 		running.Go(func() {
 			for time.Now().Before(deadline) && l.acked.count()*recordBytes < l.maxBytes {
+				if p.deposed.Load() {
+					break
+				}
 				if read != nil {
 					read.await(l.acked.count() - maxLagRecords)
 				}

@@ -1,5 +1,5 @@
-// Loadgen runs one workload against a Kafka-compatible broker, checks that every record arrived,
-// and prints its measurements as JSON. Any error ends it with a non-zero exit.
+// Loadgen runs one workload against a Kafka-compatible broker or cluster, checks that every record
+// arrived, and prints its measurements as JSON. Any error ends it with a non-zero exit.
 //
 // It speaks the protocol on raw connections, with requests encoded once and buffers reused, so
 // that the broker rather than the client sets the pace.
@@ -9,8 +9,12 @@ import (
 	"encoding/json"
 	"flag"
 	"log"
+	"maps"
 	"os"
 	"runtime"
+	"slices"
+	"strconv"
+	"strings"
 	"time"
 )
 
@@ -31,13 +35,14 @@ const (
 const patience = 2 * time.Minute
 
 type options struct {
-	address   string
-	brokerPid int
-	topic     string
-	synced    bool
-	duration  time.Duration
-	maxBytes  int64
-	rate      int
+	nodes      nodes
+	pids       []int
+	topic      string
+	synced     bool
+	duration   time.Duration
+	maxBytes   int64
+	rate       int
+	raftLeader bool
 }
 
 var workloads = map[string]func(options) result{
@@ -46,23 +51,33 @@ var workloads = map[string]func(options) result{
 	"backlog":     backlogWorkload,
 	"latency":     latencyWorkload,
 	"first-write": firstWriteWorkload,
+	"replicated":  replicatedWorkload,
+	"outage":      outageWorkload,
 }
 
 func main() {
 	log.SetFlags(0)
 	log.SetPrefix("loadgen: ")
 	var o options
-	name := flag.String("workload", "produce", "produce, tail, backlog, latency or first-write")
-	flag.StringVar(&o.address, "address", "", "the broker's host:port")
-	flag.IntVar(&o.brokerPid, "pid", 0, "the broker's process id, to read its CPU time")
+	name := flag.String("workload", "produce", strings.Join(slices.Sorted(maps.Keys(workloads)), ", "))
+	flag.Func("address", "a node's host:port; repeat it for nodes 2 and up", func(s string) error {
+		o.nodes = append(o.nodes, s)
+		return nil
+	})
+	flag.Func("pid", "a node's process id, to read its CPU time; may be repeated", func(s string) error {
+		pid, err := strconv.Atoi(s)
+		o.pids = append(o.pids, pid)
+		return err
+	})
 	flag.StringVar(&o.topic, "topic", "loadgen", "a topic to create, and to delete afterwards")
 	flag.BoolVar(&o.synced, "synced", false, "sync every write (flush.messages=1)")
 	flag.DurationVar(&o.duration, "duration", 3*time.Second, "how long to measure")
 	flag.Int64Var(&o.maxBytes, "max-bytes", 2e9, "stop producing early after this many bytes")
 	flag.IntVar(&o.rate, "rate", 1000, "records per second in the latency workload")
+	flag.BoolVar(&o.raftLeader, "raft-leader", false, "the outage's victim also leads Raft")
 	flag.Parse()
 	workload, known := workloads[*name]
-	if !known || o.address == "" || o.rate <= 0 {
+	if !known || len(o.nodes) == 0 || o.rate <= 0 {
 		flag.Usage()
 		os.Exit(2)
 	}

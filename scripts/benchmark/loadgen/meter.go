@@ -17,6 +17,8 @@ type result struct {
 	P50Millis        float64 `json:"p50_millis,omitempty"`
 	P99Millis        float64 `json:"p99_millis,omitempty"`
 	AckedAtUnix      float64 `json:"acked_at_unix,omitempty"`
+	OutageMillis     float64 `json:"outage_millis,omitempty"`
+	*upsets
 }
 
 // untimed is the due time of a batch whose latency is of no interest.
@@ -29,16 +31,23 @@ func sinceStart() time.Duration {
 }
 
 // measure adds to the result the time and CPU that work takes, and the records it says it moved.
-func (r *result) measure(brokerPid int, work func() (records int64)) {
-	broker, own, start := cpuTime(brokerPid), cpuTime(os.Getpid()), time.Now()
+func (r *result) measure(brokerPids []int, work func() (records int64)) {
+	broker, own, start := cpuTime(brokerPids...), cpuTime(os.Getpid()), time.Now()
 	r.Bytes += work() * recordBytes
 	r.Seconds += time.Since(start).Seconds()
-	r.BrokerCPUSeconds += (cpuTime(brokerPid) - broker).Seconds()
+	r.BrokerCPUSeconds += (cpuTime(brokerPids...) - broker).Seconds()
 	r.OwnCPUSeconds += (cpuTime(os.Getpid()) - own).Seconds()
 }
 
-// cpuTime is the user and system time of all a process's threads.
-func cpuTime(pid int) time.Duration {
+// cpuTime is the user and system time of all threads of the processes.
+func cpuTime(pids ...int) (total time.Duration) {
+	for _, pid := range pids {
+		total += processCPUTime(pid)
+	}
+	return total
+}
+
+func processCPUTime(pid int) time.Duration {
 	clock := ^pid<<3 | 2 // what clock_getcpuclockid(3) returns on Linux
 	var now syscall.Timespec
 	_, _, errno := syscall.Syscall(

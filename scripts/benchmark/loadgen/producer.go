@@ -5,6 +5,7 @@ import (
 	"log"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -44,6 +45,7 @@ type producer struct {
 	slots      chan struct{}
 	inFlight   chan []entry
 	unanswered sync.WaitGroup
+	deposed    atomic.Bool // its node has stopped leading one of its partitions
 }
 
 func startProducer(address, topic string, acked *ledger) *producer {
@@ -100,8 +102,13 @@ func (p *producer) receiveAcks(acked *ledger) {
 			log.Fatalf("%d batches got %d answers", len(entries), len(answers))
 		}
 		for _, answer := range answers {
-			requireSuccess("Produce", answer.ErrorCode)
 			i := slices.IndexFunc(entries, func(e entry) bool { return e.partition == answer.Partition })
+			if answer.ErrorCode == notLeaderOrFollower {
+				p.deposed.Store(true)
+				entries = slices.Delete(entries, i, i+1)
+				continue
+			}
+			requireSuccess("Produce", answer.ErrorCode)
 			entries[i].offset = answer.BaseOffset
 		}
 		acked.add(entries)

@@ -14,7 +14,7 @@ import (
 func produceWorkload(o options) (r result) {
 	l := setUp(o)
 	defer l.tearDown()
-	r.measure(o.brokerPid, func() int64 { return l.flood(nil) })
+	r.measure(o.pids, func() int64 { return l.flood(nil) })
 	l.catchUp().stop(l.acked)
 	return r
 }
@@ -24,7 +24,7 @@ func tailWorkload(o options) (r result) {
 	l := setUp(o)
 	defer l.tearDown()
 	group := l.catchUp()
-	r.measure(o.brokerPid, func() int64 {
+	r.measure(o.pids, func() int64 {
 		records := l.flood(group.read)
 		group.read.await(l.acked.count())
 		return records
@@ -41,7 +41,7 @@ func backlogWorkload(o options) (r result) {
 	syscall.Sync()
 	for r.Seconds < o.duration.Seconds()/2 {
 		var group *consumers
-		r.measure(o.brokerPid, func() int64 {
+		r.measure(o.pids, func() int64 {
 			group = l.catchUp()
 			return group.read.count()
 		})
@@ -55,7 +55,7 @@ func latencyWorkload(o options) (r result) {
 	l := setUp(o)
 	defer l.tearDown()
 	group, frames := l.catchUp(), l.singles()
-	r.measure(o.brokerPid, func() int64 {
+	r.measure(o.pids, func() int64 {
 		records := l.pace(frames)
 		group.read.await(l.acked.count())
 		return records
@@ -80,12 +80,12 @@ func firstWriteWorkload(o options) (r result) {
 	request := newProduceRequest(o.topic, map[int32]batch{0: b})
 	fmt.Println("polling")
 
-	c, err := dial(o.address)
+	c, err := dial(o.nodes[0])
 	for err != nil {
 		sleepUntil(sinceStart() + pollInterval)
-		c, err = dial(o.address)
+		c, err = dial(o.nodes[0])
 	}
-	createTopic(c, o.topic, 1, o.synced)
+	createTopic(c, spreadTopic(o, 1))
 	untilReady("Produce", func() int16 {
 		return mustCall[*kmsg.ProduceResponse](c, request).Topics[0].Partitions[0].ErrorCode
 	})

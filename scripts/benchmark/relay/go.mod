@@ -1,0 +1,3 @@
+module klamm/relay
+
+go 1.26.0
