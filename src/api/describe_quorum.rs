@@ -1,5 +1,7 @@
 //! DescribeQuorum. v1 adds times, v2 directory ids and endpoints. Offsets are Raft indexes.
 
+use std::time::Duration;
+
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::describe_quorum_response::{
     Listener, Node, PartitionData, ReplicaState, TopicData,
@@ -11,6 +13,7 @@ use super::convert::wire;
 use super::errors::KafkaError;
 use crate::quorum::VoterState;
 use crate::quorum::calls::Refusal;
+use crate::types::BrokerId;
 
 const METADATA_TOPIC: &str = "__cluster_metadata";
 
@@ -42,23 +45,24 @@ pub(super) async fn decide(
     };
 
     let now = cx.env.wall_clock().0;
-    let describe = |member: &VoterState| {
-        let heard = member.silence.map_or(-1, |silence| now - silence.as_millis() as i64);
+    let replica = |node: BrokerId, directory, log_end: Option<u64>, silence: Option<Duration>| {
+        let heard = silence.map_or(-1, |silence| now - silence.as_millis() as i64);
         ReplicaState::default()
-            .with_replica_id(member.node.0.into())
-            .with_replica_directory_id(if cx.version >= 2 {
-                member.directory()
-            } else {
-                Default::default()
-            })
-            .with_log_end_offset(member.log_end.map_or(-1, |end| end as i64))
+            .with_replica_id(node.0.into())
+            .with_replica_directory_id(if cx.version >= 2 { directory } else { Default::default() })
+            .with_log_end_offset(log_end.map_or(-1, |end| end as i64))
             .with_last_fetch_timestamp(heard)
-            .with_last_caught_up_timestamp(if member.log_end >= Some(state.committed_end) {
+            .with_last_caught_up_timestamp(if log_end >= Some(state.committed_end) {
                 heard
             } else {
                 -1
             })
     };
+    let describe = |it: &VoterState| replica(it.node, it.directory(), it.log_end, it.silence);
+    let brokers = state
+        .observers
+        .iter()
+        .map(|it| replica(it.node, it.directory, Some(it.log_end), Some(it.silence)));
     let (voters, learners): (Vec<_>, Vec<_>) =
         state.members.iter().partition(|member| member.is_voter);
     if cx.version >= 2
@@ -78,7 +82,7 @@ pub(super) async fn decide(
         .with_leader_epoch(state.term as i32)
         .with_high_watermark(state.committed_end as i64)
         .with_current_voters(voters.into_iter().map(describe).collect())
-        .with_observers(learners.into_iter().map(describe).collect());
+        .with_observers(learners.into_iter().map(describe).chain(brokers).collect());
     response.with_topics(vec![
         TopicData::default().with_topic_name(wire(METADATA_TOPIC)).with_partitions(vec![partition]),
     ])

@@ -24,6 +24,8 @@ pub(super) struct Sessions {
 struct Session {
     epoch: u64,
     deadline: Instant,
+    /// When its last heartbeat came, and the version that it had then.
+    heard: Option<(Instant, u64)>,
     /// Cancelled once the connection of the last heartbeat closes.
     connection: Option<CancellationToken>,
     /// The version that a fenced broker must reach, and whether it has.
@@ -52,6 +54,7 @@ impl Sessions {
         self.by_broker.entry(broker.id).or_insert(Session {
             epoch: broker.epoch,
             deadline: now + self.timeout,
+            heard: None,
             connection: None,
             return_at: None,
             rival: None,
@@ -80,6 +83,7 @@ impl Sessions {
         let deadline = now + self.timeout;
         let session = self.of(broker, now);
         session.deadline = deadline;
+        session.heard = beat.version.map(|version| (now, version));
         session.connection = Some(connection.clone());
         session.log_ends.clone_from(&beat.log_ends);
         // It takes two heartbeats to return, which shows that the broker can hear us too.
@@ -143,6 +147,10 @@ impl Sessions {
             }
         }
         due
+    }
+
+    pub(super) fn last_heard(&self, broker: BrokerId) -> Option<(Instant, u64)> {
+        self.by_broker.get(&broker)?.heard
     }
 
     /// What the brokers of `image` have reported since they last started.

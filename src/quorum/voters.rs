@@ -12,6 +12,7 @@ use uuid::Uuid;
 use super::calls::{Join, Member, Refusal};
 use super::joining::probe;
 use super::{Quorum, Voter};
+use crate::metadata::Broker;
 use crate::types::{Address, BrokerId};
 
 const CATCH_UP_WITHIN: Duration = Duration::from_secs(20);
@@ -36,6 +37,15 @@ pub(crate) struct QuorumState {
     pub(crate) term: u64,
     pub(crate) committed_end: u64,
     pub(crate) members: Vec<VoterState>,
+    pub(crate) observers: Vec<Observer>,
+}
+
+/// A running broker that is no member. It follows the metadata by its heartbeats.
+pub(crate) struct Observer {
+    pub(crate) node: BrokerId,
+    pub(crate) directory: Uuid,
+    pub(crate) log_end: u64,
+    pub(crate) silence: Duration,
 }
 
 pub(crate) struct VoterState {
@@ -89,7 +99,21 @@ impl Quorum {
         let mut members: Vec<_> = membership.nodes().map(describe).collect();
         members.sort_by_key(|member| member.node);
         let committed_end = metrics.local_committed.map_or(0, |id| id.index + 1);
+        let image = self.image();
+        let observe = |broker: &Broker| {
+            let (heard, version) = self.sessions.lock().last_heard(broker.id)?;
+            Some(Observer {
+                node: broker.id,
+                directory: broker.directories.first().map(|id| id.0).unwrap_or_default(),
+                // Entries that leave the image as it is are not sent to brokers.
+                log_end: if version >= image.version { committed_end } else { version + 1 },
+                silence: heard.elapsed(),
+            })
+        };
+        let others =
+            image.live_brokers().filter(|broker| members.iter().all(|it| it.node != broker.id));
         Some(QuorumState {
+            observers: others.filter_map(observe).collect(),
             leader: self.config.node_id,
             term: metrics.current_term,
             committed_end,
