@@ -16,7 +16,8 @@ from cluster.replicated import create
 
 # Light enough that three nodes and the clients fit on two cores.
 SMALL = Traffic(range(1, 6), range(0, 300), 0.005)
-BULK = Traffic(range(2, 5), range(5_000, 30_000), 0.05)
+# Members share a journal, into which a record must fit in one write of 8 KiB, in hexadecimal.
+BULK = Traffic(range(20, 40), range(1_000, 3_500), 0.05)
 MEMBER_SETTINGS = {
     JAVA: ["retry.backoff.max.ms=200"],
     CONFLUENT: ["retry.backoff.max.ms=200", "fetch.error.backoff.ms=50", "log_level=2"],
