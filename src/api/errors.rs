@@ -7,8 +7,6 @@ use super::admin::AdminError;
 use super::convert::wire;
 use crate::batch::BatchError;
 use crate::controller::{BrokerError, TopicError};
-use crate::coordinator::CoordinatorError;
-use crate::group::GroupError;
 use crate::log::{LogError, SequenceError};
 use crate::partition::{PartitionError, SessionError};
 use crate::quorum::{VoterError, calls};
@@ -144,28 +142,6 @@ impl KafkaError for calls::Refusal {
             Self::Duplicate => Code::DuplicateVoter,
             Self::Stale => Code::StaleBrokerEpoch,
             Self::Malformed => Code::InvalidRequest,
-        }
-    }
-}
-
-impl KafkaError for GroupError {
-    fn kind(&self) -> Code {
-        match self {
-            Self::InvalidGroupId => Code::InvalidGroupId,
-            Self::GroupNotFound => Code::GroupIdNotFound,
-            Self::TooManyGroups => Code::PolicyViolation,
-            Self::GroupFull => Code::GroupMaxSizeReached,
-            Self::InvalidSessionTimeout => Code::InvalidSessionTimeout,
-            Self::InconsistentProtocol => Code::InconsistentGroupProtocol,
-            Self::MemberIdRequired(_) => Code::MemberIdRequired,
-            Self::UnknownMember | Self::Removed => Code::UnknownMemberId,
-            Self::FencedInstance => Code::FencedInstanceId,
-            Self::IllegalGeneration => Code::IllegalGeneration,
-            Self::RebalanceInProgress => Code::RebalanceInProgress,
-            Self::MetadataTooLarge => Code::OffsetMetadataTooLarge,
-            Self::CommitTooLarge => Code::InvalidCommitOffsetSize,
-            Self::Coordinator(CoordinatorError::NotCoordinator) => Code::NotCoordinator,
-            Self::Coordinator(CoordinatorError::Unavailable) => Code::CoordinatorNotAvailable,
         }
     }
 }

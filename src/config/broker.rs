@@ -1,12 +1,12 @@
 //! The broker's settings in typed form, and the checks that span several of them.
 
-use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
 
 use super::cluster::ClusterConfig;
+use super::groups::GroupConfig;
 use super::listeners::{self, ListenerConfig};
 use super::setting::Values;
 use super::sources::{Remarks, Sources};
@@ -47,14 +47,6 @@ pub(crate) struct Config {
     pub(crate) offsets_replicas: usize,
 }
 
-#[derive(Clone, Debug)]
-pub(crate) struct GroupConfig {
-    pub(crate) initial_rebalance_delay: Duration,
-    pub(crate) session_timeouts: RangeInclusive<Duration>,
-    pub(crate) max_members: usize,
-    pub(crate) max_offset_metadata_bytes: usize,
-}
-
 impl Config {
     pub(crate) fn new(sources: Sources) -> anyhow::Result<Self> {
         let (values, remarks) = sources.check()?;
@@ -69,13 +61,6 @@ impl Config {
         ensure!(!log_dirs.is_empty(), "bad setting log.dirs: name at least one directory");
 
         let http_listener = get("http.listener").text().map(str::parse).transpose();
-        let session_timeouts = get("group.min.session.timeout.ms").millis()
-            ..=get("group.max.session.timeout.ms").millis();
-        ensure!(
-            !session_timeouts.is_empty(),
-            "bad setting group.min.session.timeout.ms: it exceeds group.max.session.timeout.ms"
-        );
-
         Ok(Self {
             node_id,
             rack: get("broker.rack").text().map(str::to_owned),
@@ -106,12 +91,7 @@ impl Config {
             delete_topics: get("delete.topic.enable").flag(),
             default_partitions: get("num.partitions").number(),
 
-            groups: GroupConfig {
-                initial_rebalance_delay: get("group.initial.rebalance.delay.ms").millis(),
-                session_timeouts,
-                max_members: get("group.max.size").number(),
-                max_offset_metadata_bytes: get("offset.metadata.max.bytes").number(),
-            },
+            groups: GroupConfig::new(&values)?,
             offsets_partitions: get("offsets.topic.num.partitions").number(),
             offsets_replicas: get("offsets.topic.replication.factor").number(),
             values,

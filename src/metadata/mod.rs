@@ -26,6 +26,8 @@ pub(crate) struct Image {
     pub(crate) brokers: OrdMap<BrokerId, Broker>,
     /// Settings made at run time: for one broker, or under `None` for all.
     pub(crate) broker_settings: OrdMap<Option<BrokerId>, Overrides>,
+    /// By group id. The group need not exist.
+    pub(crate) group_settings: OrdMap<String, Overrides>,
     pub(crate) topics: OrdMap<TopicId, Arc<Topic>>,
     pub(crate) next_producer_id: ProducerId,
     pub(crate) partition_count: usize,
@@ -98,6 +100,8 @@ pub(crate) enum Record {
     RemoveBroker(BrokerId),
     /// All the run-time settings of a broker, or with `None` those for every broker.
     BrokerSettings(Option<BrokerId>, Overrides),
+    /// All the settings of a group.
+    GroupSettings(String, Overrides),
     /// A new topic. Its partitions follow.
     Topic {
         id: TopicId,
@@ -208,6 +212,12 @@ impl Image {
             Record::BrokerSettings(owner, settings) => {
                 self.broker_settings.insert(owner, settings);
             }
+            Record::GroupSettings(group, settings) if settings.is_empty() => {
+                self.group_settings.remove(&group);
+            }
+            Record::GroupSettings(group, settings) => {
+                self.group_settings.insert(group, settings);
+            }
             Record::TopicSettings(id, overrides) => {
                 let topic =
                     self.topics.get_mut(&id).with_context(|| format!("there is no topic {id}"))?;
@@ -252,6 +262,8 @@ impl Image {
         records.extend(self.brokers.values().cloned().map(Record::Broker));
         let settings = self.broker_settings.clone().into_iter();
         records.extend(settings.map(|(owner, settings)| Record::BrokerSettings(owner, settings)));
+        let settings = self.group_settings.clone().into_iter();
+        records.extend(settings.map(|(group, settings)| Record::GroupSettings(group, settings)));
         for topic in self.topics.values() {
             records.push(Record::Topic {
                 id: topic.id,

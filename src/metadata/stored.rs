@@ -13,7 +13,7 @@ use crate::types::{
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct StoredRecord {
-    #[prost(oneof = "Kind", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9")]
+    #[prost(oneof = "Kind", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10")]
     kind: Option<Kind>,
 }
 
@@ -38,6 +38,9 @@ enum Kind {
     /// The name is left empty.
     #[prost(message, tag = "9")]
     TopicSettings(StoredTopic),
+    /// The id is left empty.
+    #[prost(message, tag = "10")]
+    GroupSettings(StoredTopic),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -177,6 +180,9 @@ impl From<Record> for StoredRecord {
             Record::TopicSettings(id, overrides) => {
                 Kind::TopicSettings(StoredTopic { id: id.0.into(), name: String::new(), overrides })
             }
+            Record::GroupSettings(name, overrides) => {
+                Kind::GroupSettings(StoredTopic { id: Vec::new(), name, overrides })
+            }
             Record::Topic { id, name, overrides } => {
                 Kind::Topic(StoredTopic { id: id.0.into(), name: name.to_string(), overrides })
             }
@@ -234,6 +240,9 @@ impl TryFrom<StoredRecord> for Record {
             }
             Kind::TopicSettings(StoredTopic { id, overrides, .. }) => {
                 Self::TopicSettings(TopicId(uuid(id)?), overrides)
+            }
+            Kind::GroupSettings(StoredTopic { name, overrides, .. }) => {
+                Self::GroupSettings(name, overrides)
             }
             Kind::Topic(StoredTopic { id, name, overrides }) => {
                 Self::Topic { id: TopicId(uuid(id)?), name: name.into(), overrides }

@@ -1,0 +1,29 @@
+//! Kafka's code for each error of a group.
+
+use kafka_protocol::ResponseError as Code;
+
+use super::errors::KafkaError;
+use crate::coordinator::CoordinatorError;
+use crate::group::GroupError;
+
+impl KafkaError for GroupError {
+    fn kind(&self) -> Code {
+        match self {
+            Self::InvalidGroupId => Code::InvalidGroupId,
+            Self::GroupNotFound => Code::GroupIdNotFound,
+            Self::TooManyGroups => Code::PolicyViolation,
+            Self::GroupFull => Code::GroupMaxSizeReached,
+            Self::InvalidSessionTimeout => Code::InvalidSessionTimeout,
+            Self::InconsistentProtocol => Code::InconsistentGroupProtocol,
+            Self::MemberIdRequired(_) => Code::MemberIdRequired,
+            Self::UnknownMember | Self::Removed => Code::UnknownMemberId,
+            Self::FencedInstance => Code::FencedInstanceId,
+            Self::IllegalGeneration => Code::IllegalGeneration,
+            Self::RebalanceInProgress => Code::RebalanceInProgress,
+            Self::MetadataTooLarge => Code::OffsetMetadataTooLarge,
+            Self::CommitTooLarge => Code::InvalidCommitOffsetSize,
+            Self::Coordinator(CoordinatorError::NotCoordinator) => Code::NotCoordinator,
+            Self::Coordinator(CoordinatorError::Unavailable) => Code::CoordinatorNotAvailable,
+        }
+    }
+}
