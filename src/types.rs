@@ -50,6 +50,10 @@ impl Offset {
 impl Timestamp {
     /// What a record without a time carries.
     pub(crate) const NONE: Self = Self(-1);
+
+    pub(crate) fn minus(self, span: std::time::Duration) -> Self {
+        Self(self.0.saturating_sub(span.as_millis().try_into().unwrap_or(i64::MAX)))
+    }
 }
 
 impl LeaderEpoch {

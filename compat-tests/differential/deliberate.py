@@ -62,7 +62,7 @@ DELIBERATE = [
         lambda step, found: found.actual == MISSING,
     ),
     Deliberate(
-        "Broker settings cannot be changed at run time, so all are read-only.",
+        "Of a broker's settings, only the defaults for topics and the throttles change at run time.",
         "DescribeConfigs",
         rf"results\[{BROKER_RESOURCE},1\]\.configs\[[^]]*\]\.read_only",
         lambda step, found: found.actual is True,
@@ -158,6 +158,12 @@ DELIBERATE = [
             codes(found) == (UNKNOWN_TOPIC_OR_PARTITION, 0)
             and (step.version < 4 or step.request.get("allow_auto_topic_creation", True))
         ),
+    ),
+    Deliberate(
+        "Where a bad request raises an exception that Kafka does not expect, klamm says why.",
+        "IncrementalAlterConfigs|DescribeTopicPartitions",
+        r".*\.(error_code|topic_authorized_operations)",
+        lambda step, found: codes(found)[0] == UNKNOWN_SERVER_ERROR and codes(found)[1] != 0,
     ),
     Deliberate(
         "klamm has no transactions, so it refuses transactional ids.",

@@ -10,7 +10,7 @@ use super::admin::Admin;
 use super::convert::{broker_ids, distinct, wire};
 use super::describe_configs::effective;
 use super::errors::{error_code, error_message};
-use crate::config::{Config, inert_overrides};
+use crate::config::Config;
 use crate::controller::{Draft, Layout, NewTopic, TopicError};
 use crate::metadata::Topic;
 use crate::types::{OFFSETS_TOPIC, TopicId};
@@ -40,23 +40,11 @@ pub(super) async fn decide(cx: &Admin<'_>, request: CreateTopicsRequest) -> Crea
             .with_error_code(error_code(&result))
             .with_error_message(error_message(&result));
         if let Ok(topic) = result {
-            answer = describe(answer, cx.config, &topic);
-            if !request.validate_only {
-                warn_of_inert_settings(&topic);
-            }
+            answer = describe(answer, cx, &topic);
         }
         response.topics.push(answer);
     }
     response
-}
-
-pub(super) fn warn_of_inert_settings(topic: &Topic) {
-    // The offsets topic has Kafka's settings, which nobody asked for.
-    for (setting, reason) in
-        inert_overrides(&topic.overrides).filter(|_| &*topic.name != OFFSETS_TOPIC)
-    {
-        tracing::warn!(topic = &*topic.name, setting, "the setting has no effect: {reason}");
-    }
 }
 
 fn layout(config: &Config, draft: &Draft, topic: &CreatableTopic) -> Result<Layout, TopicError> {
@@ -87,14 +75,16 @@ fn layout(config: &Config, draft: &Draft, topic: &CreatableTopic) -> Result<Layo
     ))
 }
 
-fn describe(answer: CreatableTopicResult, config: &Config, topic: &Topic) -> CreatableTopicResult {
-    let settings = config.describe_topic(&topic.overrides).map(|setting| {
-        let (value, source) = effective(&setting);
-        CreatableTopicConfigs::default()
-            .with_name(wire(setting.name))
-            .with_value(value)
-            .with_config_source(source)
-    });
+fn describe(answer: CreatableTopicResult, cx: &Admin<'_>, topic: &Topic) -> CreatableTopicResult {
+    let dynamic = cx.image.dynamic_settings(cx.config.node_id);
+    let settings =
+        cx.config.describe_topic(&topic.overrides, &dynamic).into_iter().map(|setting| {
+            let (value, source) = effective(&setting);
+            CreatableTopicConfigs::default()
+                .with_name(wire(setting.name))
+                .with_value(value)
+                .with_config_source(source)
+        });
     answer
         .with_topic_id(topic.id.0)
         .with_num_partitions(topic.partitions.len() as i32)

@@ -1,4 +1,4 @@
-//! DescribeConfigs, for topics and this broker. v3 adds types and documentation.
+//! DescribeConfigs, for topics, groups and this broker. v3 adds types and documentation.
 
 use std::collections::HashSet;
 
@@ -12,25 +12,31 @@ use kafka_protocol::protocol::StrBytes;
 use super::convert::{check_repeats, wire};
 use super::errors::{error_code, error_message};
 use super::request::{Outcome, Request};
-use crate::config::{Described, Kind, Side, Source};
+use crate::config::{Config, Described, Dynamic, Kind, Source};
 use crate::controller::{TopicError, check_topic_name};
+use crate::metadata::Image;
 
 pub(super) const TOPIC: i8 = 2;
 pub(super) const BROKER: i8 = 4;
+pub(super) const GROUP: i8 = 32;
+
+pub(super) const NO_SETTINGS: TopicError =
+    TopicError::Request("Only topics, brokers and groups have settings.");
 
 pub(super) async fn handle(cx: Request<'_>, request: DescribeConfigsRequest) -> Outcome {
     check_repeats(request.resources.iter().map(|each| (each.resource_type, &each.resource_name)))?;
+    let (config, image) = (&cx.services.config, &cx.services.partitions.view().image);
+    let dynamic = image.dynamic_settings(config.node_id);
+    let shared = Dynamic { shared: dynamic.shared.clone(), ..Dynamic::default() };
     let results = request.resources.iter().map(|resource| {
-        let found = settings_of(&cx, resource);
+        let is_for_all = resource.resource_name.is_empty();
+        let found =
+            settings_of(config, image, if is_for_all { &shared } else { &dynamic }, resource);
         let keys: HashSet<_> =
             resource.configuration_keys.iter().flatten().map(StrBytes::as_str).collect();
         let settings =
             found.iter().flatten().filter(|setting| keys.is_empty() || keys.contains(setting.name));
-        let settings = settings.map(|setting| {
-            describe(setting, &request).with_read_only(
-                resource.resource_type == BROKER && !Side::is_rate_setting(setting.name),
-            )
-        });
+        let settings = settings.map(|setting| describe(setting, &request));
         DescribeConfigsResult::default()
             .with_resource_type(resource.resource_type)
             .with_resource_name(resource.resource_name.clone())
@@ -42,59 +48,58 @@ pub(super) async fn handle(cx: Request<'_>, request: DescribeConfigsRequest) -> 
     cx.reply(response)
 }
 
-fn settings_of(
-    cx: &Request<'_>,
+fn settings_of<'a>(
+    config: &'a Config,
+    image: &'a Image,
+    dynamic: &'a Dynamic,
     resource: &DescribeConfigsResource,
-) -> Result<Vec<Described>, TopicError> {
-    let (config, image) = (&cx.services.config, &cx.services.partitions.view().image);
-    let dynamic = |owner| image.broker_settings.get(&owner).cloned().unwrap_or_default();
+) -> Result<Vec<Described<'a>>, TopicError> {
     match (resource.resource_type, resource.resource_name.as_str()) {
         (TOPIC, name) => {
             check_topic_name(name)?;
-            Ok(config
-                .describe_topic(&image.topic(name).ok_or(TopicError::UnknownName)?.overrides)
-                .collect())
+            Ok(config.describe_topic(
+                &image.topic(name).ok_or(TopicError::UnknownName)?.overrides,
+                dynamic,
+            ))
         }
         // This asks for the settings that were changed for all brokers at run time.
         (BROKER, "") => {
-            let (none, shared) = (Default::default(), dynamic(None));
-            Ok(config
-                .describe_broker(&none, &shared)
-                .filter(|setting| shared.contains_key(setting.name))
-                .collect())
+            let mut settings = config.describe_broker(dynamic);
+            settings.retain(|setting| dynamic.shared.contains_key(setting.name));
+            Ok(settings)
         }
-        (BROKER, id) if id == config.node_id.to_string() => {
-            Ok(config.describe_broker(&dynamic(Some(config.node_id)), &dynamic(None)).collect())
-        }
+        (BROKER, id) if id == config.node_id.to_string() => Ok(config.describe_broker(dynamic)),
         (BROKER, _) => Err(TopicError::Request("The resource's name is not this broker's id.")),
-        _ => Err(TopicError::Request("Only topics and brokers have settings.")),
+        (GROUP, "") => Err(TopicError::Request("A group's id cannot be empty.")),
+        (GROUP, id) => Ok(config.describe_group(image.group_settings.get(id), dynamic)),
+        _ => Err(NO_SETTINGS),
     }
 }
 
 /// The value that applies, and Kafka's number for where it comes from.
-pub(super) fn effective(setting: &Described) -> (Option<StrBytes>, i8) {
+pub(super) fn effective(setting: &Described<'_>) -> (Option<StrBytes>, i8) {
     let first = setting.layers.first();
     (
-        first.map(|(_, value, _)| wire(value)),
-        source_id(first.map_or(Source::Default, |&(.., source)| source)),
+        first.map(|layer| wire(layer.value())),
+        source_id(first.map_or(Source::Default, |layer| layer.source)),
     )
 }
 
 fn describe(
-    setting: &Described,
+    setting: &Described<'_>,
     request: &DescribeConfigsRequest,
 ) -> DescribeConfigsResourceResult {
     let (value, source) = effective(setting);
-    let synonyms =
-        setting.layers.iter().filter(|_| request.include_synonyms).map(|(name, value, source)| {
-            DescribeConfigsSynonym::default()
-                .with_name(wire(name))
-                .with_value(Some(wire(value)))
-                .with_source(source_id(*source))
-        });
+    let synonyms = setting.layers.iter().filter(|_| request.include_synonyms).map(|layer| {
+        DescribeConfigsSynonym::default()
+            .with_name(wire(layer.name))
+            .with_value(Some(wire(layer.text)))
+            .with_source(source_id(layer.source))
+    });
     DescribeConfigsResourceResult::default()
         .with_name(setting.name.into())
         .with_value(value)
+        .with_read_only(setting.is_read_only)
         .with_config_source(source)
         .with_synonyms(synonyms.collect())
         .with_config_type(type_id(setting.kind))
@@ -108,6 +113,7 @@ fn source_id(source: Source) -> i8 {
         Source::AllBrokers => 3,
         Source::Broker => 4,
         Source::Default => 5,
+        Source::Group => 8,
     }
 }
 

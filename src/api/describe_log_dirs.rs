@@ -1,6 +1,7 @@
 //! DescribeLogDirs. v4 adds the size of each disk. A replica's size is that of its batches.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 use kafka_protocol::messages::describe_log_dirs_response::{
     DescribeLogDirsPartition, DescribeLogDirsResult, DescribeLogDirsTopic,
@@ -10,10 +11,11 @@ use kafka_protocol::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse};
 use super::convert::wire;
 use super::errors::KafkaError;
 use super::request::{Outcome, Request};
+use crate::log::LogDir;
 use crate::partition::PartitionError;
 
 pub(super) async fn handle(cx: Request<'_>, request: DescribeLogDirsRequest) -> Outcome {
-    let image = cx.services.partitions.view().image.clone();
+    let view = cx.services.partitions.view();
     let asked: Option<BTreeSet<_>> = request.topics.as_ref().map(|topics| {
         topics
             .iter()
@@ -22,8 +24,8 @@ pub(super) async fn handle(cx: Request<'_>, request: DescribeLogDirsRequest) -> 
     });
     let mut response = DescribeLogDirsResponse::default();
     for dir in &cx.services.dirs {
-        let path = std::path::absolute(dir.path()).unwrap_or(dir.path().to_owned());
-        let mut result = DescribeLogDirsResult::default().with_log_dir(wire(path.display()));
+        let mut result =
+            DescribeLogDirsResult::default().with_log_dir(wire(full_path(dir).display()));
         if let Err(error) = dir.check_online() {
             response.results.push(result.with_error_code(PartitionError::from(error).code()));
             continue;
@@ -35,15 +37,19 @@ pub(super) async fn handle(cx: Request<'_>, request: DescribeLogDirsRequest) -> 
         let mut topics: BTreeMap<&str, Vec<_>> = BTreeMap::new();
         for log in dir.logs() {
             let id = log.partition();
-            let Some(name) = image.topics.get(&id.topic).map(|topic| &*topic.name) else {
+            let Some(name) = view.image.topics.get(&id.topic).map(|topic| &*topic.name) else {
                 continue;
             };
             if asked.as_ref().is_none_or(|asked| asked.contains(&(name, id.index))) {
-                let partition = DescribeLogDirsPartition::default().with_partition_index(id.index);
-                topics
-                    .entry(name)
-                    .or_default()
-                    .push(partition.with_partition_size(log.stored().bytes as i64));
+                let is_copy = log.generation().is_none();
+                let lag = view.log_end(id).filter(|_| is_copy).map_or(0, |end| end.0 - log.end().0);
+                topics.entry(name).or_default().push(
+                    DescribeLogDirsPartition::default()
+                        .with_partition_index(id.index)
+                        .with_partition_size(log.stored().size() as i64)
+                        .with_is_future_key(is_copy)
+                        .with_offset_lag(lag.max(0)),
+                );
             }
         }
         let topics = topics.into_iter().map(|(name, partitions)| {
@@ -52,4 +58,8 @@ pub(super) async fn handle(cx: Request<'_>, request: DescribeLogDirsRequest) -> 
         response.results.push(result.with_topics(topics.collect()));
     }
     cx.reply(response)
+}
+
+pub(super) fn full_path(dir: &LogDir) -> PathBuf {
+    std::path::absolute(dir.path()).unwrap_or(dir.path().to_owned())
 }

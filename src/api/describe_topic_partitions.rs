@@ -14,7 +14,7 @@ use super::metadata::{ALL_TOPIC_OPERATIONS, offline_replicas};
 use super::request::{Outcome, Request};
 use crate::controller::check_topic_name;
 use crate::metadata::{Image, PartitionState};
-use crate::types::is_internal_topic;
+use crate::types::{PartitionId, is_internal_topic};
 
 const MAX_PARTITIONS_PER_PAGE: usize = 2000;
 
@@ -54,9 +54,7 @@ pub(super) async fn handle(cx: Request<'_>, request: DescribeTopicPartitionsRequ
         if let Some(topic) = image.topic(name) {
             let from = if name == first_name { first_index as usize } else { 0 };
             let page = topic.partitions_by_id().skip(from).take(room);
-            answer.partitions = page
-                .map(|(id, state)| describe(&image, state).with_partition_index(id.index))
-                .collect();
+            answer.partitions = page.map(|(id, state)| describe(&image, id, state)).collect();
             answer.topic_id = topic.id.0;
             if from + room < topic.partitions.len() {
                 resume_at(from + room);
@@ -76,13 +74,14 @@ pub(super) async fn handle(cx: Request<'_>, request: DescribeTopicPartitionsRequ
     cx.reply(response)
 }
 
-fn describe(image: &Image, state: &PartitionState) -> PartitionAnswer {
+fn describe(image: &Image, id: PartitionId, state: &PartitionState) -> PartitionAnswer {
     PartitionAnswer::default()
+        .with_partition_index(id.index)
         .with_leader_id(state.leader.map_or(-1, |leader| leader.0).into())
         .with_leader_epoch(state.leader_epoch.0)
         .with_replica_nodes(wire_ids(&state.replicas))
         .with_isr_nodes(wire_ids(&state.isr))
         .with_eligible_leader_replicas(Some(wire_ids(&state.eligible)))
         .with_last_known_elr(Some(wire_ids(&state.last_known)))
-        .with_offline_replicas(offline_replicas(image, state))
+        .with_offline_replicas(offline_replicas(image, id, state))
 }

@@ -19,6 +19,7 @@ pub(super) async fn decide(cx: &Admin<'_>, request: ElectLeadersRequest) -> Elec
     let is_for_all = request.topic_partitions.is_none();
     let asked: Vec<(TopicName, Vec<i32>)> = match request.topic_partitions {
         Some(topics) => topics.into_iter().map(|topic| (topic.topic, topic.partitions)).collect(),
+        None if kind.is_err() => Vec::new(),
         None => cx
             .image
             .topics

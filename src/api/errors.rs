@@ -68,11 +68,12 @@ impl KafkaError for PartitionError {
             Self::UnknownEpoch => Code::UnknownLeaderEpoch,
             Self::OffsetOutOfRange => Code::OffsetOutOfRange,
             Self::OffsetNotAvailable => Code::OffsetNotAvailable,
+            Self::KeepsRecords => Code::PolicyViolation,
             Self::NotEnoughReplicas => Code::NotEnoughReplicas,
             Self::NotEnoughReplicasAfterAppend => Code::NotEnoughReplicasAfterAppend,
-            Self::Log(LogError::Offline | LogError::Unreadable | LogError::BadCopy) => {
-                Code::KafkaStorageError
-            }
+            Self::Log(
+                LogError::Offline | LogError::Full | LogError::Unreadable | LogError::BadCopy,
+            ) => Code::KafkaStorageError,
             Self::Log(LogError::Sequence(SequenceError::StaleEpoch { .. })) => {
                 Code::InvalidProducerEpoch
             }
@@ -96,7 +97,7 @@ impl KafkaError for SessionError {
 impl KafkaError for TopicError {
     fn kind(&self) -> Code {
         match self {
-            Self::Request(_) => Code::InvalidRequest,
+            Self::Request(_) | Self::BrokerSetting(_) => Code::InvalidRequest,
             Self::Name(_) => Code::InvalidTopicException,
             Self::Exists(_) => Code::TopicAlreadyExists,
             Self::UnknownName | Self::UnknownPartition(_) => Code::UnknownTopicOrPartition,
@@ -122,12 +123,10 @@ impl KafkaError for AdminError {
         match self {
             Self::Topic(error) => error.kind(),
             Self::Broker(BrokerError::NotRegistered(_)) => Code::BrokerIdNotRegistered,
-            Self::Broker(BrokerError::Running(_)) | Self::Voter(VoterError::Last) => {
-                Code::InvalidRequest
-            }
+            Self::Broker(BrokerError::Running(_)) => Code::InvalidRequest,
             Self::Broker(BrokerError::StaleEpoch(_)) => Code::StaleBrokerEpoch,
             Self::Voter(VoterError::Exists(_)) => Code::DuplicateVoter,
-            Self::Voter(VoterError::NotFound) => Code::VoterNotFound,
+            Self::Voter(VoterError::NotFound | VoterError::Last) => Code::VoterNotFound,
             Self::Voter(VoterError::Unreachable(..)) => Code::RequestTimedOut,
             Self::Controller(refusal) | Self::Voter(VoterError::Refused(refusal)) => refusal.kind(),
         }

@@ -18,6 +18,7 @@ use super::request::{Outcome, Request};
 use crate::batch::Batch;
 use crate::partition::{
     Detour, FetchLimits, Fetched, PartitionError, Reader, SessionRequest, TopicRef, Wanted,
+    marks_fields, read_marks,
 };
 use crate::types::{BrokerId, LeaderEpoch, Offset};
 use crate::wire::RECORDS_PLACEHOLDER;
@@ -124,6 +125,10 @@ fn session_request(
             max_bytes: size(partition.partition_max_bytes),
             current_epoch: epoch(partition.current_leader_epoch),
             last_fetched_epoch: epoch(partition.last_fetched_epoch),
+            held:
+                follower.map(|_| {
+                    read_marks(partition.log_start_offset, &partition.unknown_tagged_fields)
+                }),
             reported: None,
         }));
     }
@@ -155,14 +160,15 @@ fn partition_data(
     let mut data = PartitionData::default()
         .with_high_watermark(fetched.high_watermark.0)
         .with_last_stable_offset(fetched.high_watermark.0)
-        .with_log_start_offset(fetched.log_start.0);
+        .with_log_start_offset(fetched.marks.start.0)
+        .with_unknown_tagged_fields(marks_fields(fetched.marks));
     match fetched.detour {
         Some(Detour::Diverges(epoch, end)) => {
             data.diverging_epoch =
                 EpochEndOffset::default().with_epoch(epoch.0).with_end_offset(end.0);
         }
         Some(Detour::Nearer(follower)) => data.preferred_read_replica = follower.0.into(),
-        None => {}
+        Some(Detour::StartsLater) | None => {}
     }
     if !fetched.chunk.batches.is_empty() {
         data.records = Some(Bytes::from_static(&RECORDS_PLACEHOLDER));

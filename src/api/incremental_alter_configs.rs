@@ -1,64 +1,68 @@
-//! IncrementalAlterConfigs (KIP-339): every topic setting, and a broker's throttles.
+//! IncrementalAlterConfigs (KIP-339): the settings of topics, brokers and groups.
 
-use kafka_protocol::messages::incremental_alter_configs_request::{
-    AlterConfigsResource, AlterableConfig,
-};
+use std::collections::HashSet;
+
+use kafka_protocol::messages::incremental_alter_configs_request::AlterableConfig;
 use kafka_protocol::messages::incremental_alter_configs_response::AlterConfigsResourceResponse;
 use kafka_protocol::messages::{IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse};
+use kafka_protocol::protocol::StrBytes;
 
-use super::admin::Admin;
+use super::admin::{Admin, AdminError};
 use super::convert::distinct;
-use super::create_topics::warn_of_inert_settings;
-use super::describe_configs::{BROKER, TOPIC};
+use super::describe_configs::{BROKER, GROUP, NO_SETTINGS, TOPIC};
 use super::errors::{error_code, error_message};
-use crate::controller::{Draft, Edit, EditKind, TopicError};
+use crate::controller::{Edit, EditKind, Edits, TopicError, check_topic_name};
 use crate::types::BrokerId;
+
+/// A resource's type and name.
+pub(super) type Resource = (i8, StrBytes);
 
 pub(super) async fn decide(
     cx: &Admin<'_>,
     request: IncrementalAlterConfigsRequest,
 ) -> IncrementalAlterConfigsResponse {
-    let asked: Vec<_> =
-        distinct(&request.resources, |each| (each.resource_type, each.resource_name.clone()))
-            .collect();
-    let results =
-        cx.decide(asked.clone(), request.validate_only, |draft, (resource, is_repeated)| {
-            if is_repeated {
-                return Err(TopicError::Request("The request names this resource more than once."));
-            }
-            alter(draft, resource)?;
-            let topic = draft
-                .image()
-                .topic(&resource.resource_name)
-                .filter(|_| resource.resource_type == TOPIC);
-            Ok(topic.cloned())
-        });
-    let answers = asked.iter().zip(results.await).map(|((resource, _), result)| {
-        if let (Ok(Some(topic)), false) = (&result, request.validate_only) {
-            warn_of_inert_settings(topic);
-        }
+    let asked = request.resources.iter().map(|each| {
+        let list = each.configs.iter().map(edit).collect::<Result<_, _>>();
+        let edits = list.map(|list| Edits { list, resets_others: false });
+        ((each.resource_type, each.resource_name.clone()), edits)
+    });
+    let results = alter(cx, asked.collect(), request.validate_only).await;
+    let answers = results.map(|((kind, name), result)| {
         AlterConfigsResourceResponse::default()
-            .with_resource_type(resource.resource_type)
-            .with_resource_name(resource.resource_name.clone())
+            .with_resource_type(kind)
+            .with_resource_name(name)
             .with_error_code(error_code(&result))
             .with_error_message(error_message(&result))
     });
     IncrementalAlterConfigsResponse::default().with_responses(answers.collect())
 }
 
-fn alter(draft: &mut Draft, resource: &AlterConfigsResource) -> Result<(), TopicError> {
-    let edits = resource.configs.iter().map(edit).collect::<Result<_, _>>()?;
-    match (resource.resource_type, resource.resource_name.as_str()) {
-        (TOPIC, name) => draft.edit_topic(name, edits),
-        (BROKER, "") => draft.edit_broker(None, edits),
-        (BROKER, id) => {
-            let id = id
-                .parse()
-                .map_err(|_| TopicError::Request("The resource's name is not a broker id."))?;
-            draft.edit_broker(Some(BrokerId(id)), edits)
+pub(super) async fn alter(
+    cx: &Admin<'_>,
+    asked: Vec<(Resource, Result<Edits, TopicError>)>,
+    validate_only: bool,
+) -> impl Iterator<Item = (Resource, Result<(), AdminError>)> + use<> {
+    let resources: Vec<_> = asked.iter().map(|(resource, _)| resource.clone()).collect();
+    let repeated: HashSet<_> =
+        distinct(&resources, |&it| it).filter(|it| it.1).map(|it| it.0.clone()).collect();
+    let results = cx.decide(asked, validate_only, |draft, (resource, edits)| {
+        let (is_repeated, (kind, name)) = (repeated.contains(&resource), resource);
+        match (kind, name.as_str()) {
+            _ if is_repeated => {
+                Err(TopicError::Request("The request names this resource more than once."))
+            }
+            (TOPIC, "") => Err(TopicError::Request("A topic's name cannot be empty.")),
+            (TOPIC, name) => check_topic_name(name).and_then(|()| draft.edit_topic(name, edits?)),
+            (GROUP, id) => draft.edit_group(id, edits?, cx.config),
+            (BROKER, "") => draft.edit_broker(None, edits?),
+            (BROKER, id) => match id.parse() {
+                Ok(id) => draft.edit_broker(Some(BrokerId(id)), edits?),
+                Err(_) => Err(TopicError::Request("The resource's name is not a broker id.")),
+            },
+            _ => Err(NO_SETTINGS),
         }
-        _ => Err(TopicError::Request("Only topics and brokers have settings.")),
-    }
+    });
+    resources.into_iter().zip(results.await)
 }
 
 fn edit(config: &AlterableConfig) -> Result<Edit, TopicError> {

@@ -17,7 +17,7 @@ use super::request::{Outcome, Request};
 
 use crate::controller::check_topic_name;
 use crate::metadata::{Image, PartitionState, Status, Topic};
-use crate::types::{TopicId, is_internal_topic};
+use crate::types::{PartitionId, TopicId, is_internal_topic};
 
 /// Kafka's bit set of every operation on a topic. Without ACLs, anyone may do all of them.
 pub(super) const ALL_TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
@@ -125,8 +125,14 @@ fn failed(code: Code) -> MetadataResponseTopic {
     MetadataResponseTopic::default().with_error_code(code.code())
 }
 
-pub(super) fn offline_replicas(image: &Image, state: &PartitionState) -> Vec<messages::BrokerId> {
-    wire_ids(state.replicas.iter().filter(|&&broker| image.status(broker) == Status::Fenced))
+pub(super) fn offline_replicas(
+    image: &Image,
+    id: PartitionId,
+    state: &PartitionState,
+) -> Vec<messages::BrokerId> {
+    wire_ids(
+        state.replicas.iter().filter(|&&broker| image.replica_status(broker, id) == Status::Fenced),
+    )
 }
 
 fn describe(image: &Image, topic: &Topic) -> MetadataResponseTopic {
@@ -138,7 +144,7 @@ fn describe(image: &Image, topic: &Topic) -> MetadataResponseTopic {
             .with_leader_epoch(state.leader_epoch.0)
             .with_replica_nodes(wire_ids(&state.replicas))
             .with_isr_nodes(wire_ids(&state.isr))
-            .with_offline_replicas(offline_replicas(image, state))
+            .with_offline_replicas(offline_replicas(image, id, state))
     });
     MetadataResponseTopic::default()
         .with_name(Some(wire(&topic.name)))

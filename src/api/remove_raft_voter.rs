@@ -5,6 +5,7 @@ use kafka_protocol::messages::{RemoveRaftVoterRequest, RemoveRaftVoterResponse};
 use super::add_raft_voter::check_cluster;
 use super::admin::{Admin, AdminError};
 use super::errors::{error_code, error_message};
+use crate::controller::TopicError;
 use crate::types::BrokerId;
 
 pub(super) async fn decide(
@@ -13,6 +14,9 @@ pub(super) async fn decide(
 ) -> RemoveRaftVoterResponse {
     let result = async {
         check_cluster(cx, &request.cluster_id)?;
+        if request.voter_id < 0 || request.voter_directory_id.is_nil() {
+            Err(TopicError::Request("A voter is named by its node id and its directory id."))?;
+        }
         Ok::<_, AdminError>(
             cx.quorum()?
                 .remove_voter(BrokerId(request.voter_id), request.voter_directory_id)

@@ -66,6 +66,13 @@ impl Batch {
         builder.finish().unwrap()
     }
 
+    pub(crate) fn compressed(mut self, codec: super::Codec) -> Self {
+        self.body = codec.compress(&self.body, Default::default()).into();
+        self.header.set_codec(codec);
+        self.seal();
+        self
+    }
+
     pub(crate) fn sent_by(mut self, id: i64, epoch: i16, base_sequence: i32) -> Self {
         let id = crate::types::ProducerId(id);
         self.header.set_producer(super::header::Producer { id, epoch, base_sequence });

@@ -1,6 +1,6 @@
 //! Decides whether a producer's batch may enter a topic, in one pass over its records.
 
-use super::{Batch, BatchError, Codec, RecordFault};
+use super::{Batch, BatchError, Codec, Levels, RecordFault};
 use crate::types::{Offset, Timestamp};
 
 /// How many bad records of a batch its producer hears about.
@@ -18,6 +18,7 @@ pub(crate) struct BatchRules {
     pub(crate) max_bytes: usize,
     /// `None` keeps the producer's codec.
     pub(crate) codec: Option<Codec>,
+    pub(crate) levels: Levels,
     pub(crate) needs_keys: bool,
     pub(crate) timestamp_type: TimestampType,
     pub(crate) max_past_ms: i64,
@@ -48,8 +49,9 @@ impl BatchRules {
         }
         let sent_codec = sent.codec()?;
         if let Some(codec) = self.codec.filter(|&codec| codec != sent_codec) {
-            batch.body =
-                sent_codec.with_expanded(&batch.body, |plain| Ok(codec.compress(plain)))?.into();
+            batch.body = sent_codec
+                .with_expanded(&batch.body, |plain| Ok(codec.compress(plain, self.levels)))?
+                .into();
             batch.header.set_codec(codec);
             self.check_size(&batch)?;
         }

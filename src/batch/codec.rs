@@ -32,6 +32,13 @@ pub(crate) enum Codec {
     Zstd = 4,
 }
 
+/// How hard the broker compresses. `None` is the codec's usual level.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Levels {
+    pub(crate) gzip: Option<u32>,
+    pub(crate) zstd: Option<i32>,
+}
+
 impl Codec {
     pub(super) fn from_id(id: u8) -> Option<Self> {
         [Self::None, Self::Gzip, Self::Snappy, Self::Lz4, Self::Zstd].get(usize::from(id)).copied()
@@ -84,15 +91,16 @@ impl Codec {
         }
     }
 
-    pub(super) fn compress(self, plain: &[u8]) -> Vec<u8> {
-        self.try_compress(plain).expect("compressing into memory cannot fail")
+    pub(super) fn compress(self, plain: &[u8], levels: Levels) -> Vec<u8> {
+        self.try_compress(plain, levels).expect("compressing into memory cannot fail")
     }
 
-    fn try_compress(self, plain: &[u8]) -> io::Result<Vec<u8>> {
+    fn try_compress(self, plain: &[u8], levels: Levels) -> io::Result<Vec<u8>> {
         match self {
             Self::None => Ok(plain.to_vec()),
             Self::Gzip => {
-                let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+                let level = levels.gzip.map(flate2::Compression::new).unwrap_or_default();
+                let mut encoder = flate2::write::GzEncoder::new(Vec::new(), level);
                 encoder.write_all(plain)?;
                 encoder.finish()
             }
@@ -112,7 +120,9 @@ impl Codec {
                 encoder.write_all(plain)?;
                 Ok(encoder.finish()?)
             }
-            Self::Zstd => zstd::bulk::compress(plain, zstd::DEFAULT_COMPRESSION_LEVEL),
+            Self::Zstd => {
+                zstd::bulk::compress(plain, levels.zstd.unwrap_or(zstd::DEFAULT_COMPRESSION_LEVEL))
+            }
         }
     }
 }

@@ -142,6 +142,15 @@ impl Header {
         i32::from_be_bytes(self.get(RECORD_COUNT))
     }
 
+    /// How many records the batch had before any was compacted away.
+    pub(crate) fn offset_count(&self) -> i32 {
+        self.last_offset_delta().saturating_add(1)
+    }
+
+    pub(super) fn set_record_count(&mut self, count: i32) {
+        self.set(RECORD_COUNT, count.to_be_bytes());
+    }
+
     pub(crate) fn producer(&self) -> Option<Producer> {
         let id = i64::from_be_bytes(self.get(PRODUCER_ID));
         (id >= 0).then(|| Producer {

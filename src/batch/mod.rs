@@ -6,6 +6,7 @@
 mod build;
 mod check;
 mod codec;
+mod filter;
 mod header;
 mod records;
 #[cfg(test)]
@@ -16,7 +17,7 @@ use bytes::Bytes;
 use crate::types::{Offset, Timestamp};
 pub(crate) use build::BatchBuilder;
 pub(crate) use check::{BatchRules, TimestampType};
-pub(crate) use codec::Codec;
+pub(crate) use codec::{Codec, Levels};
 pub(crate) use header::{HEADER_BYTES, Header};
 pub(crate) use records::Record;
 
@@ -103,20 +104,25 @@ impl Batch {
         })
     }
 
-    /// The first record whose time is `target` or later.
+    /// The first record from offset `from` on whose time is `target` or later.
     pub(crate) fn first_at_or_after(
         &self,
+        from: Offset,
         target: Timestamp,
     ) -> Result<Option<(Offset, Timestamp)>, BatchError> {
         let mut found = None;
         self.for_each_record(|record| {
-            if found.is_none() && record.timestamp >= target {
-                let offset = self.header.base_offset().0 + i64::from(record.offset_delta);
-                found = Some((Offset(offset), record.timestamp));
+            let offset = self.offset_of(&record);
+            if found.is_none() && offset >= from && record.timestamp >= target {
+                found = Some((offset, record.timestamp));
             }
             Ok(())
         })?;
         Ok(found)
+    }
+
+    pub(crate) fn offset_of(&self, record: &Record<'_>) -> Offset {
+        Offset(self.header.base_offset().0 + i64::from(record.offset_delta))
     }
 
     /// Makes the length and the CRC right again after a change.

@@ -10,6 +10,7 @@ fn rules() -> BatchRules {
     BatchRules {
         max_bytes: 1 << 20,
         codec: None,
+        levels: Levels::default(),
         needs_keys: false,
         timestamp_type: TimestampType::CreateTime,
         max_past_ms: i64::MAX,
@@ -46,9 +47,15 @@ fn a_good_batch_is_admitted_without_a_copy() {
 #[test]
 fn times_are_found_inside_every_codec() {
     for batch in CODECS.map(sample) {
-        assert_eq!(batch.first_at_or_after(Timestamp(10)), Ok(Some((Offset(0), Timestamp(10)))));
-        assert_eq!(batch.first_at_or_after(Timestamp(15)), Ok(Some((Offset(1), Timestamp(30)))));
-        assert_eq!(batch.first_at_or_after(Timestamp(31)), Ok(None));
+        assert_eq!(
+            batch.first_at_or_after(Offset(0), Timestamp(10)),
+            Ok(Some((Offset(0), Timestamp(10))))
+        );
+        assert_eq!(
+            batch.first_at_or_after(Offset(0), Timestamp(15)),
+            Ok(Some((Offset(1), Timestamp(30))))
+        );
+        assert_eq!(batch.first_at_or_after(Offset(0), Timestamp(31)), Ok(None));
     }
 }
 
@@ -71,7 +78,7 @@ fn log_append_time_replaces_every_time() {
     let rules = BatchRules { timestamp_type: TimestampType::LogAppendTime, ..rules() };
     let batch = rules.admit(sample(Codec::Lz4), NOW).unwrap();
     assert!(batch.is_intact());
-    assert_eq!(batch.first_at_or_after(Timestamp(31)), Ok(Some((Offset(0), NOW))));
+    assert_eq!(batch.first_at_or_after(Offset(0), Timestamp(31)), Ok(Some((Offset(0), NOW))));
 }
 
 #[test]
@@ -127,7 +134,21 @@ fn damage_under_a_right_crc_is_refused_or_harmless() {
         if let Ok(admitted) = rules().admit(with_body(batch, body), NOW) {
             assert!(admitted.is_intact(), "seed {seed}");
             assert_eq!(admitted.header.record_count(), 3, "seed {seed}");
-            assert!(admitted.first_at_or_after(NOW).is_ok(), "seed {seed}");
+            assert!(admitted.first_at_or_after(Offset(0), NOW).is_ok(), "seed {seed}");
         }
+    }
+}
+
+#[test]
+fn a_higher_level_compresses_better() {
+    let text =
+        Vec::from_iter((0..5000).map(|number| (number * number % 977).to_string())).join(" ");
+    for codec in [Codec::Gzip, Codec::Zstd] {
+        let [low, high] = [(1, -5), (9, 19)].map(|(gzip, zstd)| {
+            let levels = Levels { gzip: Some(gzip), zstd: Some(zstd) };
+            let rules = BatchRules { codec: Some(codec), levels, ..rules() };
+            rules.admit(Batch::of(&[(0, text.as_bytes())]), Timestamp(0)).unwrap().size()
+        });
+        assert!(high < low, "{codec:?}");
     }
 }

@@ -48,7 +48,8 @@ pub(crate) struct ReplicaPolicy {
 }
 
 impl ReplicaPolicy {
-    pub(crate) fn for_topic(self, overrides: &Overrides) -> Self {
+    /// The names are the same for a topic and for all brokers.
+    pub(crate) fn with(self, overrides: &Overrides) -> Self {
         let own = |name| overrides.get(name).map(|value| Value(value));
         Self {
             min_isr: own("min.insync.replicas").map_or(self.min_isr, Value::number),

@@ -2,63 +2,66 @@
 
 use std::fmt::Write;
 
+use super::changes::OF_GROUPS;
 use super::setting::{Kind, Setting};
 use super::table::SETTINGS;
-use super::{Config, Overrides};
+use super::{Config, Dynamic, Layer, Overrides, Side, Source};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Source {
-    Topic,
-    /// Set at run time for this broker, or for all.
-    OneBroker,
-    AllBrokers,
-    Broker,
-    Default,
-}
-
-pub(crate) struct Described {
+pub(crate) struct Described<'a> {
     pub(crate) name: &'static str,
     pub(crate) kind: Kind,
     pub(crate) documentation: String,
-    /// Every place that gives a value, with its name there. The first one applies.
-    pub(crate) layers: Vec<(&'static str, String, Source)>,
+    pub(crate) is_read_only: bool,
+    /// Every place that gives a value. The first one applies.
+    pub(crate) layers: Vec<Layer<'a>>,
+}
+
+impl Setting {
+    fn describe<'a>(
+        &self,
+        name: &'static str,
+        layers: impl Iterator<Item = Layer<'a>>,
+    ) -> Described<'a> {
+        let (kind, documentation) = (self.kind, self.documentation());
+        Described { name, kind, documentation, is_read_only: false, layers: layers.collect() }
+    }
 }
 
 impl Config {
-    /// `own` and `shared` are the settings made at run time.
-    pub(crate) fn describe_broker(
-        &self,
-        own: &Overrides,
-        shared: &Overrides,
-    ) -> impl Iterator<Item = Described> {
-        SETTINGS.iter().filter_map(move |setting| {
-            let name = setting.broker?;
-            let mut described = self.describe(setting, name, None);
-            let dynamic = [(own, Source::OneBroker), (shared, Source::AllBrokers)];
-            let dynamic = dynamic
-                .into_iter()
-                .filter_map(|(given, source)| Some((name, given.get(name)?.clone(), source)));
-            described.layers.splice(..0, dynamic);
-            Some(described)
-        })
+    pub(crate) fn describe_broker<'a>(&'a self, dynamic: &'a Dynamic) -> Vec<Described<'a>> {
+        let describe = |setting: &'static Setting| {
+            let described = setting.describe(setting.broker?, self.broker_layers(setting, dynamic));
+            // Like Kafka, name a throttle only while it is set.
+            let is_shown = !described.layers.is_empty() || !Side::is_rate_setting(described.name);
+            is_shown.then_some(Described { is_read_only: !setting.is_dynamic(), ..described })
+        };
+        SETTINGS.iter().filter_map(describe).collect()
     }
 
-    pub(crate) fn describe_topic(&self, overrides: &Overrides) -> impl Iterator<Item = Described> {
-        SETTINGS.iter().filter_map(|setting| {
-            let name = setting.topic?;
-            Some(self.describe(setting, name, overrides.get(name)))
-        })
+    pub(crate) fn describe_topic<'a>(
+        &'a self,
+        overrides: &'a Overrides,
+        dynamic: &'a Dynamic,
+    ) -> Vec<Described<'a>> {
+        let describe = |setting: &'static Setting| {
+            Some(setting.describe(setting.topic?, self.topic_layers(setting, overrides, dynamic)))
+        };
+        SETTINGS.iter().filter_map(describe).collect()
     }
 
-    fn describe(&self, setting: &Setting, name: &'static str, own: Option<&String>) -> Described {
-        let broker_name = setting.broker.unwrap_or(name);
-        let layers = [
-            own.map(|value| (name, value.clone(), Source::Topic)),
-            self.values.given(setting).map(|value| (broker_name, value.to_owned(), Source::Broker)),
-            setting.default.map(|value| (broker_name, value.to_owned(), Source::Default)),
-        ];
-        let layers = layers.into_iter().flatten().collect();
-        Described { name, kind: setting.kind, documentation: setting.documentation(), layers }
+    pub(crate) fn describe_group<'a>(
+        &'a self,
+        overrides: Option<&'a Overrides>,
+        dynamic: &'a Dynamic,
+    ) -> Vec<Described<'a>> {
+        let describe = |&(name, [default, ..]): &(&'static str, [&str; 3])| {
+            let setting = Setting::of_broker(default)?;
+            let own = Layer::new(name, overrides.and_then(|all| all.get(name)), Source::Group);
+            Some(
+                setting.describe(name, own.into_iter().chain(self.broker_layers(setting, dynamic))),
+            )
+        };
+        OF_GROUPS.iter().filter_map(describe).collect()
     }
 }
 

@@ -3,10 +3,12 @@
 //! Invariant: every value in [`Values`] has passed its row's check, so reading one cannot fail.
 
 mod broker;
+mod changes;
 mod cluster;
 mod describe;
 mod foreign;
 mod groups;
+mod layers;
 mod listeners;
 mod setting;
 mod sources;
@@ -17,11 +19,13 @@ mod throttle;
 mod topic;
 
 pub(crate) use broker::Config;
+pub(crate) use changes::{Wished, check_broker_overrides, check_overrides, edit_list};
 pub(crate) use cluster::{ReplicaPolicy, Seed};
-pub(crate) use describe::{Described, Source, manual};
+pub(crate) use describe::{Described, manual};
 pub(crate) use groups::*;
+pub(crate) use layers::{Dynamic, Layer, Overrides, Source};
 pub(crate) use listeners::ListenerConfig;
 pub(crate) use setting::Kind;
 pub(crate) use sources::Sources;
-pub(crate) use throttle::{Side, ThrottledReplicas, check_broker_overrides};
-pub(crate) use topic::{Overrides, TopicConfig, check_overrides, edit_list, inert_overrides};
+pub(crate) use throttle::{Side, ThrottledReplicas};
+pub(crate) use topic::{Compaction, Retention, TopicConfig};

@@ -6,6 +6,9 @@ use std::time::Duration;
 use super::ThrottledReplicas;
 use super::table::SETTINGS;
 
+/// The longest value that every version of DescribeConfigs can carry.
+const MAX_VALUE_BYTES: usize = i16::MAX as usize;
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Kind {
     Bool,
@@ -32,7 +35,7 @@ pub(crate) enum Kind {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Effect {
     Honoured,
-    /// Accepted and reported so that tools keep working, but without effect, for this reason.
+    /// Like `Fixed`, except that it gets only a notice at the start, so that Kafka's files work.
     Inert(&'static str),
     /// Any value but the default is refused, for this reason.
     Fixed(&'static str),
@@ -71,12 +74,23 @@ impl Setting {
         }
     }
 
+    /// Like `check`, for a value that is set at run time. The message is for the client.
+    pub(super) fn check_change(&self, name: &str, text: &str) -> Result<String, String> {
+        let checked = match (self.check(text), self.effect) {
+            _ if text.len() > MAX_VALUE_BYTES => Err("it is too long".to_owned()),
+            (Ok(value), Effect::Inert(reason)) if self.default != Some(&value) => {
+                Err(reason.to_owned())
+            }
+            (checked, _) => checked,
+        };
+        checked.map_err(|why| format!("Invalid value {text:.200} for configuration {name}: {why}"))
+    }
+
     /// The help line, with whatever a user must know about the effect.
     pub(super) fn documentation(&self) -> String {
         match self.effect {
             Effect::Honoured => self.help.to_owned(),
-            Effect::Inert(reason) => format!("{} Has no effect: {reason}.", self.help),
-            Effect::Fixed(reason) => {
+            Effect::Inert(reason) | Effect::Fixed(reason) => {
                 format!("{} Only the default is accepted: {reason}.", self.help)
             }
         }

@@ -6,12 +6,10 @@ use super::setting::Kind::{
 use super::setting::{Effect, Kind, Setting};
 
 const NEVER: &str = "9223372036854775807";
-const NO_RETENTION: &str = "records are kept until their topic is deleted";
-const NO_COMPACTION: &str = "logs are not compacted";
-const NO_SEGMENTS: &str = "logs have no segment files";
+const NO_SEGMENTS: &str = "logs have no segment files or index files";
 const NO_TIERING: &str = "there is no tiered storage";
 const RACK_AWARE: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
-const NO_LEVELS: &str = "the broker compresses at each codec's default level";
+const NO_LEVELS: &str = "the broker has one level of lz4";
 
 #[rustfmt::skip]
 pub(super) static SETTINGS: &[Setting] = &[
@@ -56,6 +54,14 @@ pub(super) static SETTINGS: &[Setting] = &[
     broker("log.extent.threshold.bytes", Long(-1), "32768", "A commit with at least this many record bytes puts them in an extent file. -1 keeps everything inside RocksDB."),
     broker("log.tail.cache.bytes", Long(0), "33554432", "The memory per data directory for recent batches."),
     broker("log.recovery.accept.loss", Bool, "false", "Start even though a write-ahead log is damaged, a data directory is missing, or the metadata is older than the records. What is affected is dropped."),
+    broker("log.dir.min.free.bytes", Long(0), "268435456", "With less free space on its disk, a data directory takes no records until there is more again."),
+    broker("log.retention.check.interval.ms", Long(1), "300000", "How often records are checked against `retention.ms`. `retention.bytes` is checked as they are written."),
+    unset("log.retention.minutes", Int(-1), "`log.retention.ms` in minutes, where that is unset."),
+    broker("log.retention.hours", Int(-1), "168", "`log.retention.ms` in hours, where neither that nor the minutes are set."),
+    broker("log.roll.hours", Int(1), "168", "`log.roll.ms` in hours, where that is unset."),
+    broker("log.roll.jitter.hours", Int(0), "0", "`log.roll.jitter.ms` in hours, where that is unset."),
+    broker("log.cleaner.backoff.ms", Long(0), "15000", "How often compacted partitions are checked for work."),
+    broker("log.cleaner.dedupe.buffer.size", Long(1), "134217728", "The most memory for the keys of running compactions. A partition with more new keys takes several rounds."),
     broker("producer.id.expiration.ms", Int(1), "86400000", "A partition forgets an idempotent producer that has been silent for this long."),
 
     // Topics
@@ -92,7 +98,21 @@ pub(super) static SETTINGS: &[Setting] = &[
     topic("message.timestamp.type", "log.message.timestamp.type", OneOf(&["CreateTime", "LogAppendTime"]), "CreateTime", "Whether records carry the producer's time or the broker's."),
     topic("message.timestamp.before.max.ms", "log.message.timestamp.before.max.ms", Long(0), NEVER, "Refuse a record whose time is further in the past than this."),
     topic("message.timestamp.after.max.ms", "log.message.timestamp.after.max.ms", Long(0), "3600000", "Refuse a record whose time is further in the future than this."),
-    topic("cleanup.policy", "log.cleanup.policy", List(&["compact", "delete"]), "delete", "With `compact`, records need a key. Neither policy removes any record."),
+    topic("compression.gzip.level", "compression.gzip.level", Level(9), "-1", "The level at which the broker compresses with gzip."),
+    topic("compression.zstd.level", "compression.zstd.level", Between(-131072, 22), "3", "The level at which the broker compresses with zstd."),
+
+    // Per topic: retention and compaction
+    topic("cleanup.policy", "log.cleanup.policy", List(&["compact", "delete"]), "delete", "`delete` removes old records. `compact` keeps only the last record of each key, and refuses records without one."),
+    topic("retention.ms", "log.retention.ms", Long(-1), "604800000", "With `delete`: how long records are kept, by their timestamps. -1 is forever."),
+    topic("retention.bytes", "log.retention.bytes", Long(i64::MIN), "-1", "With `delete`: how many bytes each partition keeps. A negative number is no limit."),
+    topic("segment.bytes", "log.segment.bytes", Int(1 << 20), "1073741824", "New records are left out of compaction until they reach this size. A partition also passes `retention.bytes` by no more than this, or an eighth of that limit, before it is trimmed."),
+    topic("segment.ms", "log.roll.ms", Long(1), "604800000", "New records are left out of compaction until the first of them has been stored for this long."),
+    topic("segment.jitter.ms", "log.roll.jitter.ms", Long(0), "0", "Each partition's `segment.ms` is shorter by a part of this."),
+    topic("min.cleanable.dirty.ratio", "log.cleaner.min.cleanable.ratio", Ratio, "0.5", "The share of a partition that must be new for a compaction."),
+    topic("min.compaction.lag.ms", "log.cleaner.min.compaction.lag.ms", Long(0), "0", "How long a record is safe from compaction."),
+    topic("max.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms", Long(1), NEVER, "A new record of this age starts a compaction, whatever the other settings say."),
+    topic("delete.retention.ms", "log.cleaner.delete.retention.ms", Long(0), "86400000", "How long a tombstone stays after its first compaction. It also stays until every replica has compacted it."),
+    topic("file.delete.delay.ms", "log.segment.delete.delay.ms", Long(0), "60000", "The longest wait before the space of removed records is looked for."),
 
     // Per topic: replication
     topic("min.insync.replicas", "min.insync.replicas", Int(1), "1", "With fewer replicas in sync, acks=all is refused and consumers see nothing new. It is capped at the replication factor. Where nodes differ, the highest default holds."),
@@ -100,23 +120,11 @@ pub(super) static SETTINGS: &[Setting] = &[
     topic("leader.replication.throttled.replicas", "", Replicas, "", "The replicas that `leader.replication.throttled.rate` applies to."),
     topic("follower.replication.throttled.replicas", "", Replicas, "", "The replicas that `follower.replication.throttled.rate` applies to."),
 
-    // Per topic: accepted so that applications which set them can create their topics
-    topic("retention.ms", "log.retention.ms", Long(-1), "604800000", "How long records are kept.").inert(NO_RETENTION),
-    topic("retention.bytes", "log.retention.bytes", Long(i64::MIN), "-1", "How many bytes a partition keeps.").inert(NO_RETENTION),
-    topic("delete.retention.ms", "log.cleaner.delete.retention.ms", Long(0), "86400000", "How long tombstones are kept.").inert(NO_COMPACTION),
-    topic("min.compaction.lag.ms", "log.cleaner.min.compaction.lag.ms", Long(0), "0", "How long a record is safe from compaction.").inert(NO_COMPACTION),
-    topic("max.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms", Long(1), NEVER, "How long a record may wait for compaction.").inert(NO_COMPACTION),
-    topic("min.cleanable.dirty.ratio", "log.cleaner.min.cleanable.ratio", Ratio, "0.5", "The share of new records that starts a compaction.").inert(NO_COMPACTION),
-    topic("segment.bytes", "log.segment.bytes", Int(1 << 20), "1073741824", "The size of a segment.").inert(NO_SEGMENTS),
-    topic("segment.ms", "log.roll.ms", Long(1), "604800000", "The age at which a segment is closed.").inert(NO_SEGMENTS),
-    topic("segment.jitter.ms", "log.roll.jitter.ms", Long(0), "0", "The random spread of that age.").inert(NO_SEGMENTS),
+    // Per topic: the rest of Kafka's
     topic("segment.index.bytes", "log.index.size.max.bytes", Int(4), "10485760", "The size of a segment's index.").inert(NO_SEGMENTS),
     topic("index.interval.bytes", "log.index.interval.bytes", Int(0), "4096", "The spacing of a segment's index.").inert(NO_SEGMENTS),
-    topic("file.delete.delay.ms", "log.segment.delete.delay.ms", Long(0), "60000", "The wait before a segment is removed.").inert(NO_SEGMENTS),
     topic("preallocate", "log.preallocate", Bool, "false", "Allocate segments ahead.").inert(NO_SEGMENTS),
-    topic("compression.gzip.level", "compression.gzip.level", Level(9), "-1", "The gzip level.").inert(NO_LEVELS),
     topic("compression.lz4.level", "compression.lz4.level", Between(1, 17), "9", "The lz4 level.").inert(NO_LEVELS),
-    topic("compression.zstd.level", "compression.zstd.level", Between(-131072, 22), "3", "The zstd level.").inert(NO_LEVELS),
     topic("local.retention.ms", "log.local.retention.ms", Long(-2), "-2", "How long tiered records stay on local disk.").inert(NO_TIERING),
     topic("local.retention.bytes", "log.local.retention.bytes", Long(-2), "-2", "How many tiered bytes stay on local disk.").inert(NO_TIERING),
     topic("remote.copy.lag.ms", "log.remote.copy.lag.ms", Long(-1), "0", "The age at which records are tiered.").inert(NO_TIERING),
@@ -126,6 +134,14 @@ pub(super) static SETTINGS: &[Setting] = &[
     topic("remote.storage.enable", "", Bool, "false", "Tier records to remote storage.").fixed(NO_TIERING),
     topic("errors.deadletterqueue.group.enable", "", Bool, "false", "Let share groups send failed records here.").fixed("there are no share groups"),
     topic("max.decompressed.message.bytes", "max.decompressed.message.bytes", Int(1), "2147483639", "The largest record after decompression.").fixed("the limit is 128 MiB for a whole batch"),
+];
+
+/// The broker settings that give another's milliseconds in a larger unit. An earlier one wins.
+pub(super) static COARSER: &[(&str, &str, i64)] = &[
+    ("log.retention.ms", "log.retention.minutes", 60_000),
+    ("log.retention.ms", "log.retention.hours", 3_600_000),
+    ("log.roll.ms", "log.roll.hours", 3_600_000),
+    ("log.roll.jitter.ms", "log.roll.jitter.hours", 3_600_000),
 ];
 
 const fn broker(

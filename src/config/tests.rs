@@ -1,4 +1,5 @@
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::table::SETTINGS;
 use super::*;
@@ -35,7 +36,7 @@ fn the_defaults_are_local_and_durable() {
     let config = Config::with(&[]).unwrap();
     assert_eq!(config.listeners[0].bind.to_string(), "127.0.0.1:9092");
     assert_eq!(config.log_dirs, [PathBuf::from("./klamm-data")]);
-    assert_eq!(config.for_topic(&Overrides::new()).sync_after_records, 1);
+    assert_eq!(config.for_topic(&Overrides::new(), &Dynamic::default()).sync_after_records, 1);
 }
 
 #[test]
@@ -48,14 +49,14 @@ fn a_file_written_for_kafka_works() {
           advertised.listeners=PLAINTEXT://localhost:9092,CONTROLLER://localhost:9093
           listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL
           num.io.threads=8
-          log.segment.bytes=1073741824
+          log.index.interval.bytes=1024
           num.partitons=3",
     )
     .unwrap();
     assert_eq!(config.node_id, BrokerId(7));
     let [listener] = &config.listeners[..] else { panic!("{:?}", config.listeners) };
     assert_eq!(listener.advertised, Some("localhost:9092".parse().unwrap()));
-    assert_eq!(config.remarks.without_effect, ["log.segment.bytes", "num.io.threads"]);
+    assert_eq!(config.remarks.without_effect, ["log.index.interval.bytes", "num.io.threads"]);
     assert_eq!(
         config.remarks.warnings,
         [
@@ -127,9 +128,21 @@ fn broker_id_stands_for_node_id_but_may_not_contradict_it() {
 }
 
 #[test]
-fn a_topic_beats_the_broker() {
-    let config =
-        Config::with(&["log.flush.interval.messages=50", "message.max.bytes=900"]).unwrap();
-    let topic = config.for_topic(&[("flush.messages".to_owned(), "7".to_owned())].into());
-    assert_eq!((topic.sync_after_records, topic.batch_rules.max_bytes), (7, 900));
+fn a_topic_beats_its_broker_which_beats_all_brokers_which_beat_the_file() {
+    let config = Config::with(&["log.retention.hours=1", "log.retention.minutes=2"]).unwrap();
+    let (mut topic, mut dynamic) = (Overrides::new(), Dynamic::default());
+    let age = |topic: &_, dynamic: &_| config.for_topic(topic, dynamic).retention.unwrap().age;
+    assert_eq!(age(&topic, &dynamic), Some(Duration::from_secs(120)));
+    dynamic.shared.insert("log.retention.ms".into(), "3".into());
+    assert_eq!(age(&topic, &dynamic), Some(Duration::from_millis(3)));
+    dynamic.own.insert("log.retention.ms".into(), "4".into());
+    assert_eq!(age(&topic, &dynamic), Some(Duration::from_millis(4)));
+    topic.insert("retention.ms".into(), "-1".into());
+    assert_eq!(age(&topic, &dynamic), None);
+
+    let forever = Config::with(&["log.retention.hours=-1"]).unwrap();
+    assert_eq!(
+        forever.for_topic(&Overrides::new(), &Dynamic::default()).retention.unwrap().age,
+        None
+    );
 }

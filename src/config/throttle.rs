@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::setting::{Setting, Value};
-use super::{Config, Overrides};
+use super::Config;
+use super::setting::Value;
 use crate::types::BrokerId;
 
 #[derive(Clone, Copy, Debug)]
@@ -20,8 +20,7 @@ impl Side {
         }
     }
 
-    /// These are the broker settings that can change at run time.
-    pub(crate) fn is_rate_setting(name: &str) -> bool {
+    pub(super) fn is_rate_setting(name: &str) -> bool {
         [Self::Leader, Self::Follower].iter().any(|side| side.rate_setting() == name)
     }
 }
@@ -39,7 +38,8 @@ impl ThrottledReplicas {
         }
         let pair = |item: &str| {
             let (partition, broker) = item.split_once(':')?;
-            Some((partition.parse().ok()?, BrokerId(broker.parse().ok()?)))
+            let number = |text: &str| text.parse().ok().filter(|_| !text.starts_with(['-', '+']));
+            Some((number(partition)?, BrokerId(number(broker)?)))
         };
         Some(Self { all: false, listed: Value(text).list().map(pair).collect::<Option<_>>()? })
     }
@@ -54,21 +54,4 @@ impl Config {
     pub(crate) fn throttled_rate(&self, side: Side, dynamic: Option<&str>) -> Option<u64> {
         dynamic.or(self.values.get(side.rate_setting()).text()).map(|rate| Value(rate).number())
     }
-}
-
-/// Returns a broker's run-time settings in their canonical form, or a message for the client.
-pub(crate) fn check_broker_overrides(
-    settings: Vec<(String, Option<String>)>,
-) -> Result<Overrides, String> {
-    let check = |(name, value): (String, Option<String>)| {
-        let setting = Setting::of_broker(&name).filter(|_| Side::is_rate_setting(&name));
-        let setting =
-            setting.ok_or_else(|| format!("Cannot update this config at run time: {name:.200}"))?;
-        let value = value.unwrap_or_default();
-        let checked = setting
-            .check(&value)
-            .map_err(|why| format!("Invalid value {value:.200} for configuration {name}: {why}"))?;
-        Ok((name, checked))
-    };
-    settings.into_iter().map(check).collect()
 }

@@ -1,19 +1,10 @@
-//! A topic's settings: its own overrides, then the broker's settings, then the defaults.
+//! A topic's settings in typed form.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use indexmap::IndexSet;
-
-use super::setting::{Effect, Kind, Setting, Value};
-use super::{Config, ThrottledReplicas};
-use crate::batch::{BatchRules, Codec, TimestampType};
-
-/// The settings given for one topic, by name. Each has passed [`check_overrides`].
-pub(crate) type Overrides = BTreeMap<String, String>;
-
-/// The longest value that every version of DescribeConfigs can carry.
-const MAX_VALUE_BYTES: usize = i16::MAX as usize;
+use super::setting::{Setting, Value};
+use super::{Config, Dynamic, Overrides, ThrottledReplicas};
+use crate::batch::{BatchRules, Codec, Levels, TimestampType};
 
 #[derive(Debug)]
 pub(crate) struct TopicConfig {
@@ -22,96 +13,83 @@ pub(crate) struct TopicConfig {
     pub(crate) sync_within: Duration,
     /// By [`super::Side`].
     pub(crate) throttled: [ThrottledReplicas; 2],
+    /// `None` unless `cleanup.policy` asks for them.
+    pub(crate) retention: Option<Retention>,
+    pub(crate) compaction: Option<Compaction>,
+    pub(crate) segment_bytes: u64,
+    pub(crate) reclaim_within: Duration,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Retention {
+    pub(crate) age: Option<Duration>,
+    pub(crate) bytes: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Compaction {
+    /// New records are left alone until they are this many bytes, or the first is this old.
+    pub(crate) segment_bytes: u64,
+    pub(crate) segment_age: Duration,
+    pub(crate) segment_jitter: Duration,
+    pub(crate) min_dirty_ratio: f64,
+    pub(crate) min_lag: Duration,
+    pub(crate) max_lag: Duration,
+    pub(crate) tombstone_age: Duration,
 }
 
 impl Config {
-    pub(crate) fn for_topic(&self, overrides: &Overrides) -> TopicConfig {
-        let get = |name: &str| {
+    pub(crate) fn for_topic(&self, overrides: &Overrides, dynamic: &Dynamic) -> TopicConfig {
+        let text = |name: &str| {
             let setting = Setting::of_topic(name).expect("the settings table has this name");
-            let given = overrides.get(name).map(String::as_str).or(self.values.given(setting));
-            Value(given.or(setting.default).unwrap_or_default())
+            self.topic_layers(setting, overrides, dynamic)
+                .next()
+                .map(|layer| layer.value())
+                .unwrap_or_default()
         };
+        let number = |name| Value(&text(name)).number::<i64>();
+        let millis = |name| Value(&text(name)).millis();
+        let limit = |name| u64::try_from(number(name)).ok();
+        let has_policy = |policy| Value(&text("cleanup.policy")).list().any(|each| each == policy);
+        let segment_bytes = number("segment.bytes") as u64;
         TopicConfig {
             batch_rules: BatchRules {
-                max_bytes: get("max.message.bytes").number(),
-                codec: Codec::from_name(get("compression.type").0),
-                needs_keys: get("cleanup.policy").list().any(|policy| policy == "compact"),
-                timestamp_type: match get("message.timestamp.type").0 {
+                max_bytes: number("max.message.bytes") as usize,
+                codec: Codec::from_name(&text("compression.type")),
+                levels: Levels {
+                    gzip: number("compression.gzip.level").try_into().ok(),
+                    zstd: number("compression.zstd.level").try_into().ok(),
+                },
+                needs_keys: has_policy("compact"),
+                timestamp_type: match &*text("message.timestamp.type") {
                     "LogAppendTime" => TimestampType::LogAppendTime,
                     _ => TimestampType::CreateTime,
                 },
-                max_past_ms: get("message.timestamp.before.max.ms").number(),
-                max_future_ms: get("message.timestamp.after.max.ms").number(),
+                max_past_ms: number("message.timestamp.before.max.ms"),
+                max_future_ms: number("message.timestamp.after.max.ms"),
             },
-            sync_after_records: get("flush.messages").number(),
-            sync_within: get("flush.ms").millis(),
+            sync_after_records: number("flush.messages") as u64,
+            sync_within: millis("flush.ms"),
             throttled: [
                 "leader.replication.throttled.replicas",
                 "follower.replication.throttled.replicas",
             ]
-            .map(|name| ThrottledReplicas::parse(get(name).0).unwrap_or_default()),
+            .map(|name| ThrottledReplicas::parse(&text(name)).unwrap_or_default()),
+            retention: has_policy("delete").then(|| Retention {
+                age: limit("retention.ms").map(Duration::from_millis),
+                bytes: limit("retention.bytes"),
+            }),
+            compaction: has_policy("compact").then(|| Compaction {
+                segment_bytes,
+                segment_age: millis("segment.ms"),
+                segment_jitter: millis("segment.jitter.ms"),
+                min_dirty_ratio: text("min.cleanable.dirty.ratio").parse().unwrap_or_default(),
+                min_lag: millis("min.compaction.lag.ms"),
+                max_lag: millis("max.compaction.lag.ms"),
+                tombstone_age: millis("delete.retention.ms"),
+            }),
+            segment_bytes,
+            reclaim_within: millis("file.delete.delay.ms"),
         }
     }
-}
-
-/// Returns the settings in their canonical form, or a message for the client.
-pub(crate) fn check_overrides(
-    settings: Vec<(String, Option<String>)>,
-) -> Result<Overrides, String> {
-    let mut overrides = Overrides::new();
-    for (name, value) in BTreeMap::from_iter(settings) {
-        let checked = check_override(&name, value.as_deref())?;
-        overrides.insert(name, checked);
-    }
-    let lag = |name| overrides.get(name).map(|value| Value(value).number::<i64>());
-    if let (Some(min), Some(max)) = (lag("min.compaction.lag.ms"), lag("max.compaction.lag.ms"))
-        && min > max
-    {
-        return Err("min.compaction.lag.ms must not exceed max.compaction.lag.ms".to_owned());
-    }
-    Ok(overrides)
-}
-
-fn check_override(name: &str, value: Option<&str>) -> Result<String, String> {
-    let setting =
-        Setting::of_topic(name).ok_or_else(|| format!("Unknown topic config name: {name:.200}"))?;
-    let value =
-        value.ok_or_else(|| format!("Null value not supported for topic configs: {name}"))?;
-    let checked = if value.len() > MAX_VALUE_BYTES {
-        Err("it is too long".to_owned())
-    } else {
-        setting.check(value)
-    };
-    checked.map_err(|why| format!("Invalid value {value:.200} for configuration {name}: {why}"))
-}
-
-/// Adds `items` to a topic's list setting, or takes them out of it.
-pub(crate) fn edit_list(
-    name: &str,
-    current: Option<&str>,
-    items: &str,
-    adds: bool,
-) -> Result<String, String> {
-    let setting = Setting::of_topic(name)
-        .filter(|setting| matches!(setting.kind, Kind::List(_) | Kind::Replicas))
-        .ok_or_else(|| {
-            format!("Only list settings can be appended to or subtracted from: {name:.200}")
-        })?;
-    let mut list: IndexSet<_> =
-        Value(current.or(setting.default).unwrap_or_default()).list().collect();
-    let items: IndexSet<_> = Value(items).list().collect();
-    if adds {
-        list.extend(items);
-    } else {
-        list.retain(|item| !items.contains(item));
-    }
-    Ok(Vec::from_iter(list).join(","))
-}
-
-/// The overrides that have no effect, each with the reason.
-pub(crate) fn inert_overrides(overrides: &Overrides) -> impl Iterator<Item = (&str, &'static str)> {
-    overrides.keys().filter_map(|name| match Setting::of_topic(name)?.effect {
-        Effect::Inert(reason) => Some((name.as_str(), reason)),
-        _ => None,
-    })
 }

@@ -74,6 +74,22 @@ impl Draft {
         }
     }
 
+    /// These replicas of a broker are in a directory that has failed. They count as fenced until
+    /// the broker starts again.
+    pub(crate) fn take_offline(&mut self, id: BrokerId, epoch: u64, partitions: &[PartitionId]) {
+        let Some(known) = self.image.brokers.get(&id).filter(|known| known.epoch == epoch) else {
+            return;
+        };
+        let mut broker = known.clone();
+        broker.offline.extend(partitions.iter().copied());
+        if broker.offline.len() > known.offline.len() {
+            let is_stored = |each: &PartitionId| self.image.partition(*each).is_some();
+            broker.offline = broker.offline.into_iter().filter(is_stored).collect();
+            self.push(Record::Broker(broker));
+            self.settle();
+        }
+    }
+
     pub(crate) fn unregister_broker(&mut self, id: BrokerId) -> Result<(), BrokerError> {
         let broker = self.image.brokers.get(&id).ok_or(BrokerError::NotRegistered(id))?;
         if broker.status != Status::Fenced {

@@ -58,7 +58,7 @@ impl Draft {
         let is_admitted = |broker: &BrokerId| {
             let found = proposal.added.get(&broker.0).zip(self.image.brokers.get(broker));
             found.is_some_and(|(&epoch, known)| {
-                known.status == Status::Active
+                self.image.replica_status(*broker, id) == Status::Active
                     && (known.epoch == epoch || !Rule::CheckBrokerEpoch.holds())
             })
         };
@@ -87,8 +87,8 @@ impl Draft {
             }
             Election::Unclean => {
                 let mut candidates = state.last_known.iter().chain(&state.replicas).copied();
-                let running =
-                    candidates.find(|&broker| self.image.status(broker) == Status::Active);
+                let running = candidates
+                    .find(|&broker| self.image.replica_status(broker, id) == Status::Active);
                 Goal::Force(running.ok_or(TopicError::NoReplicaAvailable)?)
             }
         };
@@ -127,7 +127,7 @@ impl Draft {
         let mut recovered = BTreeSet::new();
         for (id, logs) in by_partition {
             let state = self.image.partition(id).filter(|state| state.needs_recovery());
-            if let Some(longest) = state.and_then(|state| self.longest_log(state, logs)) {
+            if let Some(longest) = state.and_then(|state| self.longest_log(id, state, logs)) {
                 self.change_partition(id, Goal::Force(longest));
                 recovered.insert(id);
             }
@@ -137,10 +137,11 @@ impl Draft {
 
     fn longest_log(
         &self,
+        id: PartitionId,
         state: &PartitionState,
         mut logs: BTreeMap<BrokerId, LogEnd>,
     ) -> Option<BrokerId> {
-        let is_running = |broker| self.image.status(broker) == Status::Active;
+        let is_running = |broker| self.image.replica_status(broker, id) == Status::Active;
         logs.retain(|&broker, log| {
             log.leader_epoch == state.leader_epoch.0
                 && is_running(broker)

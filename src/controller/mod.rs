@@ -17,7 +17,7 @@ use crate::config::ReplicaPolicy;
 use crate::metadata::{Image, Record};
 pub(crate) use brokers::BrokerError;
 pub(crate) use elections::{Election, IsrProposal, LogEnd};
-pub(crate) use settings::{Edit, EditKind};
+pub(crate) use settings::{Edit, EditKind, Edits};
 pub(crate) use topics::{Layout, NewTopic, TopicError, check_topic_name};
 
 /// The changes of one request, which commit together. Later decisions in it see earlier ones.

@@ -4,7 +4,7 @@
 //! only those are elected, unless the operator or a recovery says otherwise (KIP-966).
 
 use super::Draft;
-use crate::metadata::{Image, PartitionState, Record, Status, Topic};
+use crate::metadata::{Image, PartitionState, Record, Status};
 use crate::types::{BrokerId, PartitionId};
 
 pub(super) enum Goal {
@@ -27,13 +27,14 @@ pub(super) enum Goal {
 /// What a partition's state depends on besides itself.
 struct Context<'a> {
     image: &'a Image,
+    partition: PartitionId,
     min_isr: usize,
     allows_unclean: bool,
 }
 
 impl Draft {
     pub(super) fn add_partition(&mut self, id: PartitionId, replicas: Vec<BrokerId>) {
-        let context = self.context(&self.image.topics[&id.topic]);
+        let context = self.context(id);
         let mut state = PartitionState { isr: replicas.clone(), replicas, ..Default::default() };
         state = context.next(&state, Goal::Settle);
         self.push(Record::Partition(id, state));
@@ -48,7 +49,7 @@ impl Draft {
             _ => None,
         };
         let is_proposal = matches!(goal, Goal::Isr(_));
-        let mut next = self.context(topic).next(current, goal);
+        let mut next = self.context(id).next(current, goal);
 
         // A restarted leader may have lost an unsynced tail and will reuse its offsets (KIP-320).
         // A removed replica deletes its log, so its fetches that are still on their way must lapse.
@@ -80,14 +81,17 @@ impl Draft {
         self.change_all(|_, _| Some(Goal::Settle));
     }
 
-    fn context(&self, topic: &Topic) -> Context<'_> {
+    fn context(&self, partition: PartitionId) -> Context<'_> {
         // Where nodes disagree on the default, the safest one holds.
         let brokers = self.image.brokers.values().map(|broker| broker.min_isr);
         let mut policy = self.policy;
         policy.min_isr = brokers.fold(policy.min_isr, usize::max);
-        let policy = policy.for_topic(&topic.overrides);
+        let policy =
+            self.image.broker_settings.get(&None).map_or(policy, |shared| policy.with(shared));
+        let policy = policy.with(&self.image.topics[&partition.topic].overrides);
         Context {
             image: &self.image,
+            partition,
             min_isr: policy.min_isr,
             allows_unclean: policy.allows_unclean,
         }
@@ -128,14 +132,17 @@ impl Context<'_> {
         self.finish(next)
     }
 
+    fn status(&self, broker: BrokerId) -> Status {
+        self.image.replica_status(broker, self.partition)
+    }
+
     fn first_with(
         &self,
         status: Status,
         state: &PartitionState,
         among: &[BrokerId],
     ) -> Option<BrokerId> {
-        let is_fit =
-            |broker: &BrokerId| among.contains(broker) && self.image.status(*broker) == status;
+        let is_fit = |broker: &BrokerId| among.contains(broker) && self.status(*broker) == status;
         state.replicas.iter().copied().find(is_fit)
     }
 
@@ -143,7 +150,7 @@ impl Context<'_> {
     fn drop_absent_members(&self, state: &mut PartitionState) {
         let has_active = self.first_with(Status::Active, state, &state.isr).is_some();
         let kept = if has_active { Status::Active } else { Status::Stopping };
-        state.isr.retain(|&broker| self.image.status(broker) == kept);
+        state.isr.retain(|&broker| self.status(broker) == kept);
     }
 
     fn complete_reassignment(&self, state: &mut PartitionState) {

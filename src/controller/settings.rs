@@ -4,9 +4,16 @@ use std::collections::BTreeSet;
 
 use super::partitions::Goal;
 use super::{Draft, TopicError};
-use crate::config::{Overrides, check_broker_overrides, check_overrides, edit_list};
+use crate::config::{
+    Config, Overrides, Wished, check_broker_overrides, check_overrides, edit_list,
+};
 use crate::metadata::Record;
 use crate::types::BrokerId;
+
+/// The controller acts on these, so they cannot differ by broker.
+const SHARED_ONLY: [&str; 2] = ["min.insync.replicas", "unclean.leader.election.enable"];
+const MAX_GROUPS_WITH_SETTINGS: usize = 100_000;
+const MAX_GROUP_ID_BYTES: usize = 1024;
 
 pub(crate) struct Edit {
     pub(crate) name: String,
@@ -23,8 +30,15 @@ pub(crate) enum EditKind {
     Subtract,
 }
 
+/// The changes to one topic, broker or group.
+pub(crate) struct Edits {
+    pub(crate) list: Vec<Edit>,
+    /// Whether the settings that are not named go back to their defaults.
+    pub(crate) resets_others: bool,
+}
+
 impl Draft {
-    pub(crate) fn edit_topic(&mut self, name: &str, edits: Vec<Edit>) -> Result<(), TopicError> {
+    pub(crate) fn edit_topic(&mut self, name: &str, edits: Edits) -> Result<(), TopicError> {
         let topic = self.image.topic(name).ok_or(TopicError::UnknownName)?.clone();
         let overrides =
             check_overrides(edited(&topic.overrides, edits)?).map_err(TopicError::Setting)?;
@@ -39,11 +53,18 @@ impl Draft {
     pub(crate) fn edit_broker(
         &mut self,
         owner: Option<BrokerId>,
-        edits: Vec<Edit>,
+        edits: Edits,
     ) -> Result<(), TopicError> {
         let current = self.image.broker_settings.get(&owner).cloned().unwrap_or_default();
         let settings =
-            check_broker_overrides(edited(&current, edits)?).map_err(TopicError::Setting)?;
+            check_broker_overrides(edited(&current, edits)?).map_err(TopicError::BrokerSetting)?;
+        if let Some(name) =
+            owner.and(SHARED_ONLY.into_iter().find(|&name| settings.contains_key(name)))
+        {
+            return Err(TopicError::Setting(format!(
+                "{name} can be set for all brokers, but not for one."
+            )));
+        }
         if settings == current {
             return Ok(());
         }
@@ -51,19 +72,41 @@ impl Draft {
             return Err(TopicError::Request("No broker with this id is registered."));
         }
         self.push(Record::BrokerSettings(owner, settings));
+        self.settle();
+        Ok(())
+    }
+
+    pub(crate) fn edit_group(
+        &mut self,
+        group: &str,
+        edits: Edits,
+        config: &Config,
+    ) -> Result<(), TopicError> {
+        if group.is_empty() || group.len() > MAX_GROUP_ID_BYTES {
+            return Err(TopicError::Request(
+                "A group with settings needs an id of 1 to 1,024 bytes.",
+            ));
+        }
+        let current = self.image.group_settings.get(group).cloned().unwrap_or_default();
+        let settings =
+            config.check_group_overrides(edited(&current, edits)?).map_err(TopicError::Setting)?;
+        if settings == current {
+            return Ok(());
+        }
+        if current.is_empty() && self.image.group_settings.len() >= MAX_GROUPS_WITH_SETTINGS {
+            return Err(TopicError::Request("Too many groups have settings of their own."));
+        }
+        self.push(Record::GroupSettings(group.to_owned(), settings));
         Ok(())
     }
 }
 
-fn edited(
-    current: &Overrides,
-    edits: Vec<Edit>,
-) -> Result<Vec<(String, Option<String>)>, TopicError> {
-    if BTreeSet::from_iter(edits.iter().map(|edit| &edit.name)).len() < edits.len() {
+fn edited(current: &Overrides, edits: Edits) -> Result<Wished, TopicError> {
+    if BTreeSet::from_iter(edits.list.iter().map(|edit| &edit.name)).len() < edits.list.len() {
         return Err(TopicError::Request("The request names a setting more than once."));
     }
-    let mut settings = current.clone();
-    for Edit { name, kind, value } in edits {
+    let mut settings = if edits.resets_others { Overrides::new() } else { current.clone() };
+    for Edit { name, kind, value } in edits.list {
         let old = settings.remove(&name);
         let new = match (kind, value) {
             (EditKind::Delete, _) => continue,

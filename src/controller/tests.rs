@@ -43,8 +43,9 @@ fn counts(partitions: i32, replication_factor: i16) -> Layout {
     Layout::Counts { partitions, replication_factor }
 }
 
-fn set(name: &str, value: &str) -> Vec<Edit> {
-    vec![Edit { name: name.into(), kind: EditKind::Set, value: Some(value.into()) }]
+fn set(name: &str, value: &str) -> Edits {
+    let edit = Edit { name: name.into(), kind: EditKind::Set, value: Some(value.into()) };
+    Edits { list: vec![edit], resets_others: false }
 }
 
 /// Brokers are digits.
@@ -104,6 +105,12 @@ fn run(draft: &mut Draft, id: PartitionId, words: &[&str]) -> Result<(), TopicEr
     };
     match *words {
         ["set", name, value] => draft.edit_topic("t", set(name, value))?,
+        ["default", name, value] => draft.edit_broker(None, set(name, value))?,
+        ["offline", broker] => {
+            with_epochs(broker)
+                .into_iter()
+                .for_each(|(it, epoch)| draft.take_offline(it, epoch, &[id]));
+        }
         ["fence", brokers] => draft.set_status(&with_epochs(brokers), Status::Fenced),
         ["stop", brokers] => draft.set_status(&with_epochs(brokers), Status::Stopping),
         ["unfence", brokers] => draft.set_status(&with_epochs(brokers), Status::Active),
@@ -355,7 +362,10 @@ fn a_refusal_adds_no_record() {
         draft.edit_topic("a.b", set("flush.messages", "0")),
         Err(TopicError::Setting(_))
     ));
-    assert!(matches!(draft.edit_broker(None, set("node.id", "4")), Err(TopicError::Setting(_))));
+    assert!(matches!(
+        draft.edit_broker(None, set("node.id", "4")),
+        Err(TopicError::BrokerSetting(_))
+    ));
     assert_eq!(draft.unregister_broker(BrokerId(1)), Err(BrokerError::Running(BrokerId(1))));
     assert_eq!(draft.records.len(), records);
 }
@@ -369,6 +379,13 @@ fn an_image_survives_storage() {
     draft.grow_topic("a", 5, None).unwrap();
     draft.edit_topic("a", set("min.insync.replicas", "2")).unwrap();
     draft.edit_broker(Some(BrokerId(2)), set("leader.replication.throttled.rate", "7")).unwrap();
+    let config = crate::config::Config::with(&[]).unwrap();
+    draft.edit_group("g", set("consumer.session.timeout.ms", "50000"), &config).unwrap();
+    draft.take_offline(
+        BrokerId(3),
+        1,
+        &[PartitionId { topic: draft.image.topic("a").unwrap().id, index: 1 }],
+    );
     draft.reassign("a", 0, ids("34"), true).unwrap();
     draft.set_status(&[(BrokerId(1), 1), (BrokerId(2), 1)], Status::Fenced);
     draft.unregister_broker(BrokerId(1)).unwrap();
@@ -383,4 +400,23 @@ fn an_image_survives_storage() {
         assert_eq!(loaded.unwrap(), draft.image);
     }
     assert_eq!(draft.image.topic("a").unwrap().overrides["flush.messages"], "5");
+}
+
+#[test]
+fn a_replica_in_a_failed_directory_neither_leads_nor_rejoins_until_its_broker_restarts() {
+    check(
+        "offline 1 -> 2@1 isr=23
+         add 1 -> 2@1 isr=23
+         offline 23 -> none@3 elr=3
+         restart 3 -> 3@4 isr=3",
+    );
+}
+
+#[test]
+fn the_minimum_for_all_brokers_applies_unless_the_topic_has_its_own() {
+    check(
+        "default min.insync.replicas 3
+         fence 3 -> 1@0 isr=12 elr=3
+         set min.insync.replicas 2 -> 1@0 isr=12",
+    );
 }

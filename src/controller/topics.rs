@@ -43,6 +43,8 @@ pub(crate) enum TopicError {
     UnknownId,
     #[error("{0}")]
     Setting(String),
+    #[error("{0}")]
+    BrokerSetting(String),
     #[error("The number of partitions must be larger than {0}.")]
     Partitions(usize),
     #[error("The replication factor must be from 1 to {0}, the number of brokers.")]

@@ -40,6 +40,8 @@ rules! {
     ReplicateProducerState,
     /// A truncation rewinds the producers' state with the log.
     RewindProducerState,
+    /// No replica keeps a record whose tombstone is gone elsewhere.
+    PurgeAfterEveryReplica,
     /// A voter with a new disk takes a Raft id that was never used.
     FreshRaftId,
 }

@@ -133,6 +133,10 @@ impl Link {
         self.report.lock().log_ends = log_ends;
     }
 
+    pub(crate) fn report_offline(&self, partitions: impl Iterator<Item = PartitionId>) {
+        self.report.lock().offline = partitions.map(Into::into).collect();
+    }
+
     /// Returns the version that shows the outcome.
     pub(crate) async fn change_isr(&self, proposals: Vec<IsrProposal>) -> u64 {
         self.call(Ask::ChangeIsr(ChangeIsr { leader: self.config.node_id.0, proposals }))

@@ -1,16 +1,20 @@
-//! Which logs a directory holds: adding them, removing them, and freeing their extents.
+//! Which logs a directory holds: adding and removing them.
 
 use std::io;
-use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
-use super::format::{self, ReplicaId, put_number, state};
+use super::format::{Keys, Listing, ReplicaId, put_number, state};
+use super::front::Front;
 use super::replica::Replica;
 use super::summary::Summary;
 use super::{Log, LogDir, LogError};
 use crate::store::{Family, WriteBatch};
 use crate::types::{Offset, PartitionId};
+
+/// Long enough for a script's deletions to share one look for their space.
+const RECLAIM_WITHIN: Duration = Duration::from_secs(1);
 
 impl LogDir {
     pub(crate) fn logs(self: &Arc<Self>) -> Vec<Log> {
@@ -25,34 +29,47 @@ impl LogDir {
         self.replicas.lock().len()
     }
 
+    pub(super) fn log(self: &Arc<Self>, id: ReplicaId) -> Option<Log> {
+        Some(Log { dir: self.clone(), replica: self.replicas.lock().get(&id)?.clone() })
+    }
+
     /// Adds an empty log for each partition, durably.
     pub(crate) async fn create(
         self: &Arc<Self>,
         partitions: Vec<PartitionId>,
         metadata_version: u64,
     ) -> Result<Vec<Log>, LogError> {
+        let listings =
+            partitions.into_iter().map(|partition| Listing { partition, generation: Some(0) });
+        self.add(listings.collect(), Some(metadata_version)).await
+    }
+
+    pub(super) async fn add(
+        self: &Arc<Self>,
+        listings: Vec<Listing>,
+        metadata_version: Option<u64>,
+    ) -> Result<Vec<Log>, LogError> {
         let created = self.blocking(move |dir| {
             let mut next_id = dir.next_replica_id.lock();
             let mut write = WriteBatch::default();
             let mut created = Vec::new();
-            for partition in partitions {
-                let id = ReplicaId(*next_id);
+            for listing in listings {
+                let (id, empty) = (ReplicaId(*next_id), Summary::empty_at(Offset(0)));
                 *next_id += 1;
-                write.put(
-                    Family::State,
-                    &state::replica(id),
-                    &[&format::encode_partition(partition)],
-                );
+                listing.put(&mut write, id);
                 created.push(Arc::new(Replica::new(
                     id,
-                    partition,
-                    Summary::default(),
+                    listing,
+                    empty,
+                    Front::default(),
                     0,
                     Offset(0),
                 )));
             }
             put_number(&mut write, Family::State, state::next_replica_id(), *next_id);
-            put_number(&mut write, Family::State, state::metadata_version(), metadata_version);
+            if let Some(version) = metadata_version {
+                put_number(&mut write, Family::State, state::metadata_version(), version);
+            }
             dir.write_synced(&write)?;
             dir.replicas.lock().extend(created.iter().map(|replica| (replica.id, replica.clone())));
             Ok(created)
@@ -60,33 +77,31 @@ impl LogDir {
         Ok(created.await?.into_iter().map(|replica| Log { dir: self.clone(), replica }).collect())
     }
 
-    /// Removes those of `logs` that are in this directory, durably, and frees their space.
+    /// Removes those of `logs` that are in this directory, durably. Their space comes back soon after.
     pub(crate) async fn remove(self: &Arc<Self>, logs: &[Log]) -> Result<(), LogError> {
-        let mut write = WriteBatch::default();
-        let mut ids = Vec::new();
-        for Log { replica, .. } in logs.iter().filter(|log| Arc::ptr_eq(&log.dir, self)) {
+        let mut replicas = Vec::new();
+        for Log { replica, .. } in logs.iter().filter(|log| log.is_in(self)) {
             replica.close().await?;
-            ids.push(replica.id);
-            for key in [state::replica, state::checkpoint, state::commit_mark, state::unsynced_mark]
-            {
-                write.delete(Family::State, &key(replica.id));
-            }
-            self.durability.forget_checkpoint(replica.id);
-            if replica.stored.borrow().bytes > 0 {
-                write.delete_range(Family::Log, replica.id.keys().range());
-                write.delete_range(Family::Time, replica.id.keys().range());
-            }
+            replicas.push(replica.clone());
         }
-        if ids.is_empty() {
+        if replicas.is_empty() {
             return Ok(());
         }
         self.blocking(move |dir| {
-            // No sweep may act on this removal before it is durable.
-            let turn = dir.sweeping.lock();
-            ids.iter().for_each(|id| drop(dir.replicas.lock().remove(id)));
+            // Nothing may take their extents for dead before the removal is durable.
+            let _turn = dir.editing.lock();
+            let (mut write, mut dead_bytes) = (WriteBatch::default(), 0);
+            for replica in replicas {
+                let stored = *replica.stored.borrow();
+                dir.replicas.lock().remove(&replica.id);
+                dir.durability.forget_checkpoint(replica.id);
+                erase(&mut write, replica.id, (stored.bytes > 0).then(|| replica.front().dropped));
+                replica.tail.clear();
+                dead_bytes += stored.size();
+            }
             dir.write_synced(&write)?;
-            drop(turn);
-            dir.sweep()
+            dir.note_garbage(dead_bytes, dead_bytes, RECLAIM_WITHIN);
+            Ok(())
         })
         .await
     }
@@ -94,7 +109,7 @@ impl LogDir {
     /// Durably marks those of `logs` that are in this directory, before they take unsynced writes.
     pub(crate) async fn mark_unsynced(self: &Arc<Self>, logs: &[Log]) -> Result<(), LogError> {
         let mut write = WriteBatch::default();
-        for Log { replica, .. } in logs.iter().filter(|log| Arc::ptr_eq(&log.dir, self)) {
+        for Log { replica, .. } in logs.iter().filter(|log| log.is_in(self)) {
             if !replica.is_marked_unsynced.swap(true, Ordering::AcqRel) {
                 write.put(Family::State, &state::unsynced_mark(replica.id), &[]);
             }
@@ -105,29 +120,19 @@ impl LogDir {
         self.blocking(move |dir| dir.write_synced(&write)).await
     }
 
-    /// Deletes the extents that no log uses.
-    pub(super) fn sweep(&self) -> io::Result<()> {
-        let _turn = self.sweeping.lock();
-        let first_open = self.first_open_extent();
-        for extent in self.extents.list()?.into_iter().filter(|&extent| extent < first_open) {
-            let users = state::extent_users(extent);
-            let mut is_used = false;
-            self.store.try_scan(Family::State, users.range(), |key, _| {
-                is_used = self.replicas.lock().contains_key(&ReplicaId(format::key_suffix(key)?));
-                Ok(if is_used { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-            })?;
-            if !is_used {
-                let mut write = WriteBatch::default();
-                write.delete_range(Family::State, users.range());
-                self.store.write(&write)?;
-                self.extents.remove(extent)?;
-            }
-        }
-        Ok(())
-    }
-
     fn write_synced(&self, write: &WriteBatch) -> io::Result<()> {
         self.store.write(write)?;
         self.sync_store()
+    }
+}
+
+/// Deletes all that the store holds of a log. `first_entry` is `None` if it never had one.
+pub(super) fn erase(write: &mut WriteBatch, id: ReplicaId, first_entry: Option<Offset>) {
+    let keys =
+        [state::replica, state::checkpoint, state::commit_mark, state::unsynced_mark, state::front];
+    keys.iter().for_each(|key| write.delete(Family::State, &key(id)));
+    if let Some(first) = first_entry {
+        write.delete_range(Family::Log, Keys(id.entry_key(first), id.keys().1).range());
+        write.delete_range(Family::Time, id.keys().range());
     }
 }

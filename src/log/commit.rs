@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::format::{put_number, state};
+use super::front::{Front, Marks};
 use super::replica::Replica;
 use super::summary::Summary;
 use super::{Log, LogDir, LogError};
@@ -32,8 +33,10 @@ pub(super) struct Reach {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Progress {
     pub(crate) end: Offset,
-    /// The size of all batches up to `end`.
+    /// The size of all batches that were appended up to `end`, and how much of that is gone.
     pub(crate) bytes: u64,
+    pub(super) removed_bytes: i64,
+    pub(crate) marks: Marks,
     pub(crate) max_timestamp: Timestamp,
     /// The high watermark.
     pub(crate) committed: Offset,
@@ -46,17 +49,24 @@ pub(crate) struct Progress {
 }
 
 impl Progress {
-    pub(super) fn new(summary: &Summary, committed: Offset) -> Self {
+    pub(super) fn new(summary: &Summary, front: &Front, committed: Offset) -> Self {
         let Reach { end, bytes, max_timestamp } = summary.reach();
         Self {
             end,
             bytes,
+            removed_bytes: front.removed_bytes,
+            marks: front.marks,
             max_timestamp,
             committed,
             ceiling: Some(committed),
             epoch: None,
             fault: None,
         }
+    }
+
+    /// The size of the batches that the log holds.
+    pub(crate) fn size(&self) -> u64 {
+        self.bytes.saturating_add_signed(-self.removed_bytes)
     }
 
     pub(super) fn move_to(&mut self, reach: Reach) {

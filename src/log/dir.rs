@@ -4,26 +4,30 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
+use tokio_util::sync::CancellationToken;
 
+use super::chores::Queue;
 use super::commit::UnsavedMarks;
 use super::durability::Durability;
 use super::extents::Extents;
 use super::format::{self, FAMILIES, Position, ReplicaId, state};
 use super::lane::Lane;
 use super::meters::Meters;
+use super::reclaim::Garbage;
 use super::recover::Recovery;
 use super::replica::Replica;
+use super::space::DiskWatch;
 use super::tail::TailCache;
 use super::writer::Append;
 use super::{Claim, Identity, Log, LogError};
 use crate::config::Config;
 use crate::env::{Env, Tasks};
 use crate::metrics::Metrics;
-use crate::store::{Family, Space, Store, StoreOptions, WriteBatch};
+use crate::store::{Family, Store, StoreOptions, WriteBatch};
 use crate::types::{PartitionId, Timestamp};
 
 /// A consumer retries an unreadable offset at once, and must not fill the broker's log by that.
@@ -36,16 +40,20 @@ pub(crate) struct DirSettings {
     pub(super) tail_cache_bytes: usize,
     pub(super) accept_loss: bool,
     pub(super) producer_expiry: Duration,
+    pub(super) key_map_bytes: usize,
+    pub(super) min_free_bytes: i64,
 }
 
 impl From<&Config> for DirSettings {
     fn from(config: &Config) -> Self {
         Self {
             extent_threshold_bytes: config.extent_threshold_bytes,
-            extent_bytes: 256 << 20,
+            extent_bytes: 64 << 20,
             tail_cache_bytes: config.tail_cache_bytes,
             accept_loss: config.accept_loss,
             producer_expiry: config.producer_expiry,
+            key_map_bytes: config.key_map_bytes / config.log_dirs.len(),
+            min_free_bytes: config.min_free_bytes,
         }
     }
 }
@@ -62,13 +70,21 @@ pub(crate) struct LogDir {
     pub(super) replicas: Mutex<BTreeMap<ReplicaId, Arc<Replica>>>,
     pub(super) meters: Meters,
     pub(super) next_replica_id: Mutex<u64>,
-    pub(super) sweeping: Mutex<()>,
-    offline: AtomicBool,
+    /// Held by whatever changes stored entries other than by appending. True once the directory is
+    /// closed.
+    pub(super) editing: Mutex<bool>,
+    /// Shared by those who are between reading an entry and reading its body.
+    pub(super) reading: RwLock<()>,
+    pub(super) to_trim: Queue,
+    pub(super) to_compact: Queue,
+    pub(super) garbage: Garbage,
+    pub(super) disk_watch: DiskWatch,
+    offline: CancellationToken,
     last_read_report_ms: AtomicI64,
     stopped_cleanly: bool,
     metadata_version: u64,
     /// Last, so that the lock outlives the store.
-    claim: Claim,
+    pub(super) claim: Claim,
 }
 
 impl LogDir {
@@ -113,7 +129,7 @@ impl LogDir {
             repairs.delete(Family::State, &state::clean_stop());
             store.write_synced(&repairs)?;
         }
-        Ok(Arc::new(Self {
+        let dir = Arc::new(Self {
             env,
             store,
             extents,
@@ -125,36 +141,48 @@ impl LogDir {
             replicas: Mutex::new(replicas),
             meters: Meters::new(metrics, &claim.path),
             next_replica_id: Mutex::new(next_replica_id),
-            sweeping: Mutex::default(),
-            offline: AtomicBool::new(false),
+            editing: Mutex::default(),
+            reading: RwLock::default(),
+            to_trim: Queue::default(),
+            to_compact: Queue::default(),
+            garbage: Garbage::default(),
+            disk_watch: DiskWatch::new(),
+            offline: CancellationToken::new(),
             last_read_report_ms: AtomicI64::new(0),
             stopped_cleanly,
             metadata_version,
             claim,
-        }))
+        });
+        dir.claim.disk.space(dir.path()).into_iter().for_each(|space| dir.note_space(space));
+        Ok(dir)
     }
 
     /// Starts the directory's background work. It ends when the directory goes offline.
     pub(crate) fn start(self: &Arc<Self>, tasks: &Tasks) {
         let dir = self.clone();
-        tasks.spawn("the background sync", async move {
-            if dir.blocking(Self::sweep).await.is_ok() {
-                let _offline = tokio::try_join!(
-                    dir.clone().sync_in_background(),
-                    dir.save_marks_in_background()
-                );
+        for Log { replica, .. } in self.logs() {
+            // The last run may have ended between moving a start and deleting what lies before it.
+            let front = replica.front();
+            if front.dropped < front.marks.start {
+                self.to_trim.push(&replica);
             }
+        }
+        tasks.spawn("a data directory's background work", async move {
+            let _offline = tokio::try_join!(
+                biased;
+                dir.clone().sync_in_background(),
+                dir.clone().save_marks_in_background(),
+                dir.clone().watch_space(),
+                dir.to_trim.serve(&dir, Log::trim),
+                dir.to_compact.serve(&dir, Log::compact),
+                dir.clone().reclaim_in_background(),
+            );
             Ok(())
         });
     }
 
     pub(crate) fn path(&self) -> &Path {
         &self.claim.path
-    }
-
-    pub(crate) async fn space(&self) -> io::Result<Space> {
-        let (disk, path) = (self.claim.disk.clone(), self.claim.path.clone());
-        self.env.blocking(move || disk.space(&path)).await
     }
 
     pub(crate) fn stopped_cleanly(&self) -> bool {
@@ -174,6 +202,7 @@ impl LogDir {
             log.replica.close().await?;
         }
         self.blocking(move |dir| {
+            *dir.editing.lock() = true;
             dir.sync_all()?;
             dir.save_marks()?;
             let forget_before = dir.forget_producers_before(dir.env.wall_clock());
@@ -182,6 +211,7 @@ impl LogDir {
                 if replica.is_marked_unsynced.load(Ordering::Acquire) {
                     write.delete(Family::State, &state::unsynced_mark(replica.id));
                 }
+                replica.sharing.lock().close(&mut write);
                 let mut head = replica.head.lock();
                 if head.clean_at != Some(head.summary.batches)
                     && head.summary.end <= replica.committed()
@@ -210,29 +240,37 @@ impl LogDir {
     }
 
     pub(crate) fn check_online(&self) -> Result<(), LogError> {
-        if self.offline.load(Ordering::Acquire) { Err(LogError::Offline) } else { Ok(()) }
+        if self.offline.is_cancelled() { Err(LogError::Offline) } else { Ok(()) }
+    }
+
+    /// Completes once the directory is offline.
+    pub(crate) async fn failure(&self) {
+        self.offline.cancelled().await;
     }
 
     pub(super) fn go_offline(&self, error: &io::Error) {
-        if !self.offline.swap(true, Ordering::AcqRel) {
+        let replicas = self.replicas.lock();
+        if !self.offline.is_cancelled() {
             let dir = self.path().display();
             tracing::error!(%dir, %error, "the data directory is offline; repair or free the disk, then restart");
             self.meters.online.set(0);
-            self.replicas.lock().values().for_each(|replica| replica.halt(LogError::Offline));
+            self.offline.cancel();
+            replicas.values().for_each(|replica| replica.halt(LogError::Offline));
         }
     }
 
-    pub(super) fn report_unreadable(&self, partition: PartitionId, error: &io::Error) {
+    pub(super) fn report_unreadable(&self, partition: Option<PartitionId>, error: &io::Error) {
         self.meters.read_errors.increment(1);
         let now = self.env.wall_clock().0;
         if (now - self.last_read_report_ms.load(Ordering::Relaxed)).abs() >= MS_BETWEEN_READ_REPORTS
         {
             self.last_read_report_ms.store(now, Ordering::Relaxed);
-            tracing::error!(dir = %self.path().display(), %partition, %error, "cannot read stored records");
+            let partition = partition.map(tracing::field::display);
+            tracing::error!(dir = %self.path().display(), partition, %error, "cannot read stored records");
         }
     }
 
     pub(super) fn forget_producers_before(&self, now: Timestamp) -> Timestamp {
-        Timestamp(now.0 - self.settings.producer_expiry.as_millis() as i64)
+        now.minus(self.settings.producer_expiry)
     }
 }

@@ -7,12 +7,13 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::watch;
 use tokio::time::Instant;
 
+use super::alarm::Alarm;
 use super::format::{Position, ReplicaId, put_number, state};
 use super::replica::Replica;
 use super::writer::Append;
@@ -29,8 +30,9 @@ pub(super) struct Durability {
     extent_sync: Mutex<()>,
     /// Also keeps checkpoints, commit marks and truncations from overtaking each other.
     pub(super) store_sync: Mutex<()>,
-    /// When the background sync is next due.
-    due: watch::Sender<Option<Instant>>,
+    background_sync: Alarm,
+    /// How many appends may have their body in an extent, and no entry yet.
+    pub(super) unindexed: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -88,6 +90,7 @@ impl LogDir {
         if !write.is_empty() {
             self.store.write(&write)?;
         }
+        self.durability.unindexed.fetch_sub(commit.len(), Ordering::SeqCst);
         for append in commit {
             ledger.indexed = ledger.indexed.max(append.extents_end);
             if let Some(checkpoint) = append.checkpoint.take() {
@@ -138,32 +141,23 @@ impl LogDir {
         self.sync_store()
     }
 
-    /// Extents below this one will never gain a user.
+    /// Every body that the writer has put into an extent below this one has its entry.
     pub(super) fn first_open_extent(&self) -> u32 {
-        self.durability.ledger.lock().indexed.extent.max(self.extents.first_of_this_run())
+        let newest = self.extents.end().extent;
+        match self.durability.unindexed.load(Ordering::SeqCst) {
+            0 => newest,
+            _ => self.durability.ledger.lock().indexed.extent.max(self.extents.first_of_this_run()),
+        }
     }
 
     pub(super) fn sync_within(&self, delay: Duration) {
-        let wanted = Instant::now() + delay.min(LONGEST_UNSYNCED);
-        let is_sooner = |due: &Option<Instant>| due.is_none_or(|due| wanted < due);
-        if is_sooner(&self.durability.due.borrow()) {
-            self.durability
-                .due
-                .send_modify(|due| *due = Some(due.map_or(wanted, |due| due.min(wanted))));
-        }
+        self.durability.background_sync.set_within(delay.min(LONGEST_UNSYNCED));
     }
 
     /// Syncs unsynced writes when they are due, beside the writer rather than in its way.
     pub(super) async fn sync_in_background(self: Arc<Self>) -> Result<(), LogError> {
-        let mut watcher = self.durability.due.subscribe();
         loop {
-            let due = *watcher.borrow_and_update();
-            tokio::select! {
-                biased;
-                () = tokio::time::sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
-                _ = watcher.changed() => continue,
-            }
-            self.durability.due.send_replace(None);
+            self.durability.background_sync.rung().await;
             self.blocking(|dir| dir.sync_all()).await?;
         }
     }

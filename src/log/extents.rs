@@ -20,6 +20,7 @@ pub(super) struct Extents {
     dir: PathBuf,
     full_at_bytes: u32,
     first_of_this_run: u32,
+    appending: Mutex<()>,
     state: Mutex<State>,
 }
 
@@ -48,8 +49,14 @@ impl Extents {
             dirty: Vec::new(),
             directory_is_dirty: false,
         };
-        let mut extents =
-            Self { disk, dir, full_at_bytes, first_of_this_run: 0, state: Mutex::new(state) };
+        let mut extents = Self {
+            disk,
+            dir,
+            full_at_bytes,
+            first_of_this_run: 0,
+            appending: Mutex::default(),
+            state: Mutex::new(state),
+        };
 
         let doubtful: Vec<_> =
             extents.list()?.into_iter().filter(|&extent| extent >= synced.extent).collect();
@@ -84,12 +91,12 @@ impl Extents {
         self.state.lock().dirty.len() > 1
     }
 
-    /// Writes bodies, in one call unless an extent fills up, and returns their positions. Only one
-    /// thread may append at a time.
+    /// Writes bodies, in one call unless an extent fills up, and returns their positions.
     pub(super) fn append<'a>(
         &self,
         bodies: impl Iterator<Item = &'a [u8]>,
     ) -> io::Result<Vec<Position>> {
+        let _turn = self.appending.lock();
         let mut bodies = bodies.peekable();
         let mut positions = Vec::with_capacity(bodies.size_hint().0);
         while bodies.peek().is_some() {
@@ -109,6 +116,14 @@ impl Extents {
             }
         }
         Ok(positions)
+    }
+
+    /// Makes sure that later bodies go to a later extent than this one.
+    pub(super) fn seal(&self, extent: u32) {
+        let (_turn, mut state) = (self.appending.lock(), self.state.lock());
+        if state.end.extent == extent {
+            (state.current, state.end) = (None, Position { extent: extent + 1, offset: 0 });
+        }
     }
 
     fn file_with_room(&self) -> io::Result<(Arc<dyn File>, Position)> {
@@ -153,6 +168,10 @@ impl Extents {
     pub(super) fn list(&self) -> io::Result<Vec<u32>> {
         let names = self.disk.list(&self.dir)?;
         Ok(names.iter().filter_map(|name| name.strip_suffix(SUFFIX)?.parse().ok()).collect())
+    }
+
+    pub(super) fn size(&self, extent: u32) -> io::Result<u64> {
+        self.disk.file_bytes(&self.path(extent))
     }
 
     pub(super) fn remove(&self, extent: u32) -> io::Result<()> {

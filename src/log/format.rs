@@ -3,13 +3,13 @@
 //! Keys are big-endian, so their byte order is their numeric order.
 
 use std::io;
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 
-use bytes::Buf;
+use bytes::{Buf, Bytes};
 use uuid::Uuid;
 
 use crate::batch::{HEADER_BYTES, Header};
-use crate::store::{Family, WriteBatch, damaged};
+use crate::store::{Family, Store, WriteBatch, damaged};
 use crate::types::{Offset, PartitionId, Timestamp, TopicId};
 
 pub(super) const FAMILIES: &[Family] = &[Family::Log, Family::Time, Family::State];
@@ -90,15 +90,15 @@ impl ReplicaId {
 
 /// The `state` family. The first half of a key is its kind.
 pub(super) mod state {
-    use super::{Key, Keys, ReplicaId, key};
+    use super::{Key, Keys, Position, ReplicaId, key};
 
     const DIRECTORY: u64 = 0;
     const REPLICAS: u64 = 1;
     const CHECKPOINTS: u64 = 2;
     const COMMIT_MARKS: u64 = 4;
     const UNSYNCED_MARKS: u64 = 5;
-    /// Plus the number of the extent.
-    const EXTENT_USERS: u64 = 3 << 32;
+    const FRONTS: u64 = 6;
+    const SHARES: u64 = 3;
 
     pub(in crate::log) fn next_replica_id() -> Key {
         key(DIRECTORY, 0)
@@ -140,37 +140,62 @@ pub(super) mod state {
         key(UNSYNCED_MARKS, id.0)
     }
 
-    /// Says that a log has bodies in an extent. The value is the offset of the first.
-    pub(in crate::log) fn extent_user(extent: u32, id: ReplicaId) -> Key {
-        key(EXTENT_USERS + u64::from(extent), id.0)
+    pub(in crate::log) fn front(id: ReplicaId) -> Key {
+        key(FRONTS, id.0)
     }
 
-    pub(in crate::log) fn extent_users(extent: u32) -> Keys {
-        Keys::under(EXTENT_USERS + u64::from(extent))
+    /// A share lies under the position of its first body.
+    pub(in crate::log) fn share(at: Position) -> Key {
+        key(SHARES, at.to_number())
+    }
+
+    pub(in crate::log) fn shares_of(extent: u32) -> Keys {
+        let first = |extent| share(Position { extent, offset: 0 });
+        Keys(first(extent), first(extent + 1))
     }
 }
 
-pub(super) fn encode_partition(partition: PartitionId) -> Vec<u8> {
-    [&partition.topic.0.as_bytes()[..], &partition.index.to_be_bytes()].concat()
+/// A log's record in the catalog.
+#[derive(Clone, Copy)]
+pub(super) struct Listing {
+    pub(super) partition: PartitionId,
+    /// Rises with each move to another directory. `None` while this is a copy that is not complete.
+    pub(super) generation: Option<u32>,
 }
 
-pub(super) fn decode_partition(mut bytes: &[u8]) -> io::Result<PartitionId> {
-    let topic = TopicId(Uuid::from_u128(bytes.try_get_u128().map_err(damaged)?));
-    Ok(PartitionId { topic, index: bytes.try_get_i32().map_err(damaged)? })
+impl Listing {
+    pub(super) fn put(self, write: &mut WriteBatch, id: ReplicaId) {
+        let (topic, index) = (self.partition.topic.0, self.partition.index);
+        let generation = self.generation.unwrap_or(u32::MAX);
+        let value = [&topic.as_bytes()[..], &index.to_be_bytes(), &generation.to_be_bytes()];
+        write.put(Family::State, &state::replica(id), &value);
+    }
+
+    pub(super) fn parse(mut bytes: &[u8]) -> io::Result<Self> {
+        let topic = TopicId(Uuid::from_u128(bytes.try_get_u128().map_err(damaged)?));
+        let partition = PartitionId { topic, index: bytes.try_get_i32().map_err(damaged)? };
+        let generation = Some(bytes.try_get_u32().unwrap_or(0)).filter(|&it| it != u32::MAX);
+        Ok(Self { partition, generation })
+    }
 }
 
 // An entry's flags.
 const IN_EXTENT: u8 = 1;
 const FOLLOWS_UNSYNCED: u8 = 2;
+const FOLLOWS_GAP: u8 = 4;
 
-/// A value of the `log` family: flags, the time of the append, the batch's header, and then its
-/// body or that body's position.
-pub(super) struct Entry<'a> {
+/// A value of the `log` family: flags, the time of the append, the batch's header, where the log
+/// ended before a gap, and then the batch's body or that body's position.
+#[derive(Clone, Copy)]
+pub(super) struct Entry<B> {
     pub(super) appended_at: Timestamp,
     /// The batch before this one was not synced, so a power cut may take that and leave this.
     pub(super) follows_unsynced: bool,
+    /// Where the log ended before the append. Only a copy of a compacted or trimmed log's batch can
+    /// begin elsewhere.
+    pub(super) follows: Offset,
     pub(super) header: Header,
-    pub(super) body: Body<&'a [u8]>,
+    pub(super) body: Body<B>,
 }
 
 #[derive(Clone, Copy)]
@@ -179,9 +204,41 @@ pub(super) enum Body<B> {
     InExtent(Position),
 }
 
-impl<'a> Entry<'a> {
+impl<B> Entry<B> {
+    pub(super) fn with_body<C>(&self, body: Body<C>) -> Entry<C> {
+        let Self { appended_at, follows_unsynced, follows, header, .. } = *self;
+        Entry { appended_at, follows_unsynced, follows, header, body }
+    }
+
+    pub(super) fn body_bytes(&self) -> usize {
+        self.header.size() - HEADER_BYTES
+    }
+
+    pub(super) fn is_in(&self, extent: u32) -> bool {
+        matches!(self.body, Body::InExtent(at) if at.extent == extent)
+    }
+
+    /// About how much of the store it takes.
+    pub(super) fn store_bytes(&self) -> u64 {
+        let body = if let Body::Inline(_) = self.body { self.body_bytes() } else { 8 };
+        (size_of::<Key>() + 9 + HEADER_BYTES + body) as u64
+    }
+
+    /// The time by which its records age.
+    pub(super) fn time(&self) -> Timestamp {
+        Some(self.header.max_timestamp()).filter(|time| time.0 >= 0).unwrap_or(self.appended_at)
+    }
+}
+
+impl<'a> Entry<&'a [u8]> {
     pub(super) fn put(&self, write: &mut WriteBatch, replica: ReplicaId) {
         let mut flags = if self.follows_unsynced { FOLLOWS_UNSYNCED } else { 0 };
+        let mut follows = &self.follows.0.to_be_bytes()[..];
+        if self.follows == self.header.base_offset() {
+            follows = &[];
+        } else {
+            flags |= FOLLOWS_GAP;
+        }
         let body = match self.body {
             Body::Inline(bytes) => bytes,
             Body::InExtent(position) => {
@@ -189,23 +246,52 @@ impl<'a> Entry<'a> {
                 &position.to_number().to_be_bytes()
             }
         };
-        let value = [&[flags][..], &self.appended_at.0.to_be_bytes(), &self.header.0, body];
+        let value =
+            [&[flags][..], &self.appended_at.0.to_be_bytes(), &self.header.0, follows, body];
         write.put(Family::Log, &replica.entry_key(self.header.last_offset()), &value);
     }
 
     pub(super) fn parse(mut value: &'a [u8]) -> io::Result<Self> {
         let flags = value.try_get_u8().map_err(damaged)?;
         let appended_at = Timestamp(value.try_get_i64().map_err(damaged)?);
-        let (&header, rest) =
+        let (&header, mut rest) =
             value.split_first_chunk().ok_or_else(|| damaged("an entry is cut short"))?;
         let header = Header(header);
-        let body = match flags & !FOLLOWS_UNSYNCED {
+        let follows = match flags & FOLLOWS_GAP {
+            0 => header.base_offset(),
+            _ => Offset(rest.try_get_i64().map_err(damaged)?),
+        };
+        let body = match flags & !(FOLLOWS_UNSYNCED | FOLLOWS_GAP) {
             0 if HEADER_BYTES + rest.len() == header.size() => Body::Inline(rest),
             IN_EXTENT if HEADER_BYTES <= header.size() => {
                 Body::InExtent(Position::from_number(number(rest)?))
             }
             _ => return Err(damaged("an entry is malformed")),
         };
-        Ok(Self { appended_at, follows_unsynced: flags & FOLLOWS_UNSYNCED != 0, header, body })
+        let follows_unsynced = flags & FOLLOWS_UNSYNCED != 0;
+        Ok(Self { appended_at, follows_unsynced, follows, header, body })
+    }
+
+    pub(super) fn to_owned(self) -> Entry<Bytes> {
+        self.with_body(match self.body {
+            Body::Inline(bytes) => Body::Inline(Bytes::copy_from_slice(bytes)),
+            Body::InExtent(position) => Body::InExtent(position),
+        })
+    }
+}
+
+impl ReplicaId {
+    /// Visits the entries of the batches that end within `offsets`, while `visit` returns true.
+    pub(super) fn scan(
+        self,
+        store: &(dyn Store + 'static),
+        offsets: Range<Offset>,
+        mut visit: impl FnMut(Entry<&[u8]>) -> bool,
+    ) -> io::Result<()> {
+        let keys = Keys(self.entry_key(offsets.start), self.entry_key(offsets.end));
+        store.try_scan(Family::Log, keys.range(), |_, value| {
+            let goes_on = visit(Entry::parse(value)?);
+            Ok(if goes_on { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+        })
     }
 }

@@ -8,6 +8,10 @@ use crate::metrics::Metrics;
 
 pub(super) struct Meters {
     pub(super) online: Gauge,
+    pub(super) full: Gauge,
+    pub(super) free_bytes: Gauge,
+    pub(super) compactions: Counter,
+    pub(super) moved_bytes: Counter,
     pub(super) commits: Counter,
     pub(super) appended_bytes: Counter,
     pub(super) cache_read_bytes: Counter,
@@ -40,6 +44,26 @@ impl Meters {
         online.set(1);
         Self {
             online,
+            full: metrics.gauge(
+                "klamm_log_dir_full",
+                "1 while free space is below the floor.",
+                &[dir],
+            ),
+            free_bytes: metrics.gauge(
+                "klamm_log_dir_free_bytes",
+                "Free space on the disk.",
+                &[dir],
+            ),
+            compactions: metrics.counter(
+                "klamm_log_compactions_total",
+                "Rounds of compaction.",
+                &[dir],
+            ),
+            moved_bytes: metrics.counter(
+                "klamm_log_moved_bytes_total",
+                "Batch bytes moved out of extents that were mostly dead.",
+                &[dir],
+            ),
             commits: metrics.counter("klamm_log_commits_total", "Group commits.", &[dir]),
             appended_bytes: metrics.counter(
                 "klamm_log_appended_bytes_total",

@@ -4,23 +4,32 @@
 //! batches that are stored, and synced where their append asked for that. This module knows
 //! nothing of brokers or topics, and its callers know nothing of extents.
 
+mod alarm;
 mod catalog;
+mod chores;
 mod commit;
+mod compact;
 mod dir;
 mod durability;
 mod extents;
 mod format;
+mod front;
 mod identity;
 mod lane;
 mod meters;
 mod producers;
 mod read;
+mod reclaim;
 mod recover;
+mod relocate;
 mod replica;
+mod shares;
+mod space;
 mod summary;
 mod tail;
 #[cfg(test)]
 mod tests;
+mod trim;
 mod truncate;
 mod writer;
 
@@ -34,11 +43,14 @@ use crate::batch::Batch;
 use crate::env::Rule;
 use crate::types::{LeaderEpoch, Offset, PartitionId, Timestamp};
 use crate::wire::Lease;
+pub(crate) use chores::ChoreRules;
 pub(crate) use commit::Progress;
 pub(crate) use dir::LogDir;
+pub(crate) use front::Marks;
 pub(crate) use identity::{Claim, Identity};
 pub(crate) use producers::SequenceError;
 pub(crate) use read::{Chunk, Found, ReadLimit};
+pub(crate) use relocate::Relocation;
 use replica::{Head, Replica};
 use writer::Append;
 
@@ -54,6 +66,8 @@ pub(crate) enum LogError {
     Closed,
     #[error("the data directory is offline after a failed write; see the broker's log")]
     Offline,
+    #[error("the data directory is nearly full; see the broker's log")]
+    Full,
     #[error("the stored records cannot be read; see the broker's log")]
     Unreadable,
     #[error("the copied batch is damaged, or does not continue the log")]
@@ -119,8 +133,10 @@ impl Log {
         let now = self.dir.env.wall_clock();
         let mut head = self.replica.head_in(epoch)?;
         for batch in batches {
-            if batch.header.base_offset() != head.summary.end
-                || batch.header.last_offset_delta() < 0
+            // Compaction leaves gaps, and a log may start inside a batch.
+            let (end, start) = (head.summary.end, self.start());
+            if (batch.header.base_offset() < end && end > start)
+                || batch.header.last_offset() < end.max(batch.header.base_offset())
             {
                 return Err(LogError::BadCopy);
             }
@@ -141,9 +157,10 @@ impl Log {
         policy: SyncPolicy,
         lease: Option<Arc<Lease>>,
     ) {
+        let follows = head.summary.end;
         head.summary.apply(&batch.header, now);
         let follows_unsynced = head.has_unsynced_records();
-        let sync = head.count_unsynced(batch.header.record_count() as u64, policy.after_records);
+        let sync = head.count_unsynced(batch.header.offset_count() as u64, policy.after_records);
         self.dir.submit(Append {
             replica: self.replica.clone(),
             batch,
@@ -155,6 +172,7 @@ impl Log {
             checkpoint: head.checkpoint_if_due(self.dir.forget_producers_before(now)),
             lease,
             follows_unsynced,
+            follows,
             body_at: None,
             extents_end: Default::default(),
         });
@@ -165,9 +183,21 @@ impl Log {
         self.replica.is_marked_unsynced.load(Ordering::Acquire)
     }
 
-    /// Nothing removes records from the front of a log, so each starts at zero.
+    pub(crate) fn dir(&self) -> &Arc<LogDir> {
+        &self.dir
+    }
+
+    pub(crate) fn is_in(&self, dir: &Arc<LogDir>) -> bool {
+        Arc::ptr_eq(&self.dir, dir)
+    }
+
+    /// How often the log has moved to another directory. `None` for a copy that is still being made.
+    pub(crate) fn generation(&self) -> Option<u32> {
+        *self.replica.generation.lock()
+    }
+
     pub(crate) fn start(&self) -> Offset {
-        Offset(0)
+        self.replica.stored.borrow().marks.start
     }
 
     /// The offset that the next append will get.

@@ -59,7 +59,7 @@ impl Producers {
         if producer.epoch == state.epoch {
             for batch in &state.batches {
                 if (batch.base_sequence, batch.count)
-                    == (producer.base_sequence, header.record_count())
+                    == (producer.base_sequence, header.offset_count())
                 {
                     return Ok(Some(Appended {
                         base: Offset(batch.base_offset),
@@ -95,10 +95,16 @@ impl Producers {
         state.last_append = appended_at;
         state.batches.push_back(Remembered {
             base_sequence: producer.base_sequence,
-            count: header.record_count(),
+            count: header.offset_count(),
             base_offset: header.base_offset().0,
             max_timestamp: header.max_timestamp().0,
         });
+    }
+
+    /// Whether this is the last batch of a producer that is still remembered.
+    pub(super) fn ends_with(&self, header: &Header) -> bool {
+        let last = header.producer().and_then(|sender| self.0.get(&sender.id)?.batches.back());
+        last.is_some_and(|last| last.base_offset == header.base_offset().0)
     }
 
     pub(super) fn forget_before(&mut self, time: Timestamp) {

@@ -1,7 +1,7 @@
 //! Reads a log by offset and by time. Bytes from disk are checked against their CRC first.
 
 use std::io;
-use std::ops::ControlFlow;
+use std::ops::Range;
 
 use bytes::Bytes;
 
@@ -51,6 +51,8 @@ pub(crate) struct Found {
     pub(crate) epoch: Option<LeaderEpoch>,
 }
 
+type Loaded = (Entry<Bytes>, Batch);
+
 impl Log {
     pub(crate) async fn read(&self, from: Offset, limit: ReadLimit) -> Result<Chunk, LogError> {
         if from >= limit.end {
@@ -77,7 +79,26 @@ impl Log {
         self.on_disk(move |log| log.find_stored(target, end)).await
     }
 
-    async fn on_disk<T: Send + 'static>(
+    /// The first record before `end` that has the greatest time.
+    pub(crate) async fn find_latest(&self, end: Offset) -> Result<Option<Found>, LogError> {
+        self.on_disk(move |log| {
+            if let Some(found) = log.find_stored(log.stored().max_timestamp, end)? {
+                return Ok(Some(found));
+            }
+            // That record is gone, or not committed yet.
+            let mut latest = Timestamp::NONE;
+            log.scan(log.start()..end, |Entry { header, .. }| {
+                if header.record_count() > 0 {
+                    latest = latest.max(header.max_timestamp());
+                }
+                true
+            })?;
+            log.find_stored(latest, end)
+        })
+        .await
+    }
+
+    pub(super) async fn on_disk<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Log) -> io::Result<T> + Send + 'static,
     ) -> Result<T, LogError> {
@@ -88,78 +109,72 @@ impl Log {
             return Err(fault);
         }
         result.map_err(|error| {
-            self.dir.report_unreadable(self.partition(), &error);
+            self.dir.report_unreadable(Some(self.partition()), &error);
             LogError::Unreadable
         })
     }
 
-    fn scan(
+    pub(super) fn scan(
         &self,
-        from: Offset,
-        end: Offset,
-        mut visit: impl FnMut(Entry) -> ControlFlow<()>,
+        offsets: Range<Offset>,
+        visit: impl FnMut(Entry<&[u8]>) -> bool,
     ) -> io::Result<()> {
-        let keys = Keys(self.replica.id.entry_key(from), self.replica.id.entry_key(end));
-        self.dir
-            .store
-            .try_scan(Family::Log, keys.range(), |_, value| Ok(visit(Entry::parse(value)?)))
+        self.replica.id.scan(&*self.dir.store, offsets, visit)
     }
 
-    fn read_stored(&self, from: Offset, limit: ReadLimit) -> io::Result<Chunk> {
-        let mut chunk = Chunk::default();
-        let mut entries = Vec::new();
-        self.scan(from, limit.end, |Entry { header, body, .. }| {
-            if !chunk.admit(&header, limit) {
-                return ControlFlow::Break(());
-            }
-            entries.push(match body {
-                Body::Inline(bytes) => (header, Body::Inline(Bytes::copy_from_slice(bytes))),
-                Body::InExtent(position) => (header, Body::InExtent(position)),
-            });
-            ControlFlow::Continue(())
+    pub(super) fn read_stored(&self, from: Offset, limit: ReadLimit) -> io::Result<Chunk> {
+        let (entries, is_full) = self.read_entries(from, limit)?;
+        let batches: Vec<_> = entries.into_iter().map(|(_, batch)| batch).collect();
+        Ok(Chunk { bytes: batches.iter().map(Batch::size).sum(), batches, is_full })
+    }
+
+    /// Each batch with its entry, and whether more could follow before the limit's end.
+    pub(super) fn read_entries(
+        &self,
+        from: Offset,
+        limit: ReadLimit,
+    ) -> io::Result<(Vec<Loaded>, bool)> {
+        let _keeps_extents = self.dir.reading.read();
+        let (mut chunk, mut entries) = (Chunk::default(), Vec::new());
+        self.scan(from..limit.end, |entry| {
+            let is_admitted = chunk.admit(&entry.header, limit);
+            entries.extend(is_admitted.then(|| entry.to_owned()));
+            is_admitted
         })?;
 
-        match self.load_bodies(&entries, &mut chunk.batches) {
+        let mut batches = Vec::with_capacity(entries.len());
+        let loaded = self.load_bodies(&entries, |header, body| {
+            let batch = Some(Batch { header, body }).filter(Batch::is_intact);
+            batches.push(batch.ok_or_else(|| damaged("a batch does not match its CRC"))?);
+            Ok(())
+        });
+        match loaded {
             // What lies before the damage is served. The next read starts at it and fails.
-            Err(error) if chunk.batches.is_empty() => {
+            Err(error) if batches.is_empty() => {
                 Err(io::Error::new(error.kind(), format!("offset {from}: {error}")))
             }
-            Err(_) => Ok(Chunk {
-                bytes: chunk.batches.iter().map(Batch::size).sum(),
-                is_full: true,
-                ..chunk
-            }),
-            Ok(()) => Ok(chunk),
+            _ => Ok((entries.into_iter().zip(batches).collect(), chunk.is_full || loaded.is_err())),
         }
     }
 
     /// Bodies that lie side by side in an extent are read in one call.
-    fn load_bodies(
+    pub(super) fn load_bodies(
         &self,
-        entries: &[(Header, Body<Bytes>)],
-        batches: &mut Vec<Batch>,
+        entries: &[Entry<Bytes>],
+        mut take: impl FnMut(Header, Bytes) -> io::Result<()>,
     ) -> io::Result<()> {
-        let body_bytes = |header: &Header| header.size() - HEADER_BYTES;
-        let adjacent =
-            |one: &(Header, Body<Bytes>), next: &(Header, Body<Bytes>)| match (&one.1, &next.1) {
-                (Body::InExtent(at), Body::InExtent(next)) => at.after(body_bytes(&one.0)) == *next,
-                _ => false,
-            };
+        let adjacent = |one: &Entry<Bytes>, next: &Entry<Bytes>| match (&one.body, &next.body) {
+            (Body::InExtent(at), Body::InExtent(next)) => at.after(one.body_bytes()) == *next,
+            _ => false,
+        };
         let mut extents = self.dir.extents.reader();
         for run in entries.chunk_by(adjacent) {
-            let mut bodies = match &run[0].1 {
+            let mut bodies = match &run[0].body {
                 Body::Inline(bytes) => bytes.clone(),
-                Body::InExtent(at) => {
-                    extents.read(*at, run.iter().map(|(header, _)| body_bytes(header)).sum())?
-                }
+                Body::InExtent(at) => extents.read(*at, run.iter().map(Entry::body_bytes).sum())?,
             };
-            for &(header, _) in run {
-                let batch = Batch { header, body: bodies.split_to(body_bytes(&header)) };
-                if !batch.is_intact() {
-                    return Err(damaged("a batch does not match its CRC"));
-                }
-                batches.push(batch);
-            }
+            run.iter()
+                .try_for_each(|entry| take(entry.header, bodies.split_to(entry.body_bytes())))?;
         }
         Ok(())
     }
@@ -169,26 +184,29 @@ impl Log {
         let id = self.replica.id;
         let earlier =
             self.dir.store.last(Family::Time, Keys(id.keys().0, id.time_key(target)).range())?;
-        let from = earlier.map_or(Ok(self.start()), |value| {
-            format::number(&value).map(|offset| Offset(offset as i64))
-        })?;
-
-        let mut holder = None;
-        self.scan(from, end, |Entry { header, .. }| {
-            if header.max_timestamp() < target {
-                return ControlFlow::Continue(());
+        let indexed = earlier.map_or(Ok(0), |value| format::number(&value))?;
+        let mut from = self.start().max(Offset(indexed as i64));
+        loop {
+            let mut holder = None;
+            self.scan(from..end, |Entry { header, .. }| {
+                holder = (header.max_timestamp() >= target).then(|| header.last_offset());
+                holder.is_none()
+            })?;
+            let Some(holder) = holder else { return Ok(None) };
+            let chunk =
+                self.read_stored(holder, ReadLimit { end, bytes: 0, at_least_one: true })?;
+            let Some(batch) = chunk.batches.first() else { return Ok(None) };
+            // The record that gave the batch its time may lie before the start, or be compacted away.
+            if let Some((offset, timestamp)) =
+                batch.first_at_or_after(from, target).map_err(damaged)?
+            {
+                return Ok(Some(Found {
+                    offset,
+                    timestamp,
+                    epoch: Some(batch.header.leader_epoch()),
+                }));
             }
-            holder = Some(header.base_offset());
-            ControlFlow::Break(())
-        })?;
-        let Some(holder) = holder else { return Ok(None) };
-        let chunk = self.read_stored(holder, ReadLimit { end, bytes: 0, at_least_one: true })?;
-        let Some(batch) = chunk.batches.first() else { return Ok(None) };
-        let found = batch.first_at_or_after(target).map_err(damaged)?;
-        Ok(found.map(|(offset, timestamp)| Found {
-            offset,
-            timestamp,
-            epoch: Some(batch.header.leader_epoch()),
-        }))
+            from = holder.next();
+        }
     }
 }

@@ -8,14 +8,16 @@ use std::io;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use super::catalog::erase;
 use super::extents::Extents;
-use super::format::{self, Body, Entry, Keys, Position, ReplicaId, put_number, state};
+use super::format::{self, Body, Entry, Keys, Listing, Position, ReplicaId, put_number, state};
+use super::front::Front;
 use super::replica::Replica;
 use super::summary::Summary;
 use super::truncate::delete_after;
 use crate::batch::{Batch, HEADER_BYTES};
 use crate::store::{Family, Store, WriteBatch, damaged};
-use crate::types::{Offset, PartitionId};
+use crate::types::Offset;
 
 pub(super) struct Recovery<'a> {
     pub(super) store: &'a (dyn Store + 'static),
@@ -32,13 +34,17 @@ impl Recovery<'_> {
         let mut replicas = BTreeMap::new();
         self.store.try_scan(Family::State, state::replicas().range(), |key, value| {
             let id = ReplicaId(format::key_suffix(key)?);
-            replicas.insert(id, Arc::new(self.recover(id, format::decode_partition(value)?)?));
+            match Listing::parse(value)? {
+                Listing { generation: None, .. } => erase(self.repairs, id, Some(Offset(0))),
+                listing => drop(replicas.insert(id, Arc::new(self.recover(id, listing)?))),
+            }
             Ok(ControlFlow::Continue(()))
         })?;
         Ok(replicas)
     }
 
-    fn recover(&mut self, id: ReplicaId, partition: PartitionId) -> io::Result<Replica> {
+    fn recover(&mut self, id: ReplicaId, listing: Listing) -> io::Result<Replica> {
+        let (partition, front) = (listing.partition, Front::load(self.store, id)?);
         let mut summary = Summary::load(self.store, id)?;
         let checkpointed = summary.batches;
         let mark = self.store.get(Family::State, &state::commit_mark(id))?;
@@ -50,7 +56,7 @@ impl Recovery<'_> {
         self.store.try_scan(Family::Log, keys.range(), |_, value| {
             let entry = Entry::parse(value)?;
             // An older WAL file can lose its unsynced tail while a newer one survives.
-            let has_gap = entry.header.base_offset() != summary.end;
+            let has_gap = entry.follows != summary.end;
             if has_gap && !entry.follows_unsynced && !self.accept_loss {
                 return Err(damaged(format!("partition {partition} lacks offset {}", summary.end)));
             }
@@ -71,13 +77,13 @@ impl Recovery<'_> {
             put_number(self.repairs, Family::State, state::commit_mark(id), committed.0 as u64);
         }
         let replayed = summary.batches - checkpointed;
-        let mut replica = Replica::new(id, partition, summary, replayed, committed);
+        let mut replica = Replica::new(id, listing, summary, front, replayed, committed);
         *replica.is_marked_unsynced.get_mut() =
             self.store.get(Family::State, &state::unsynced_mark(id))?.is_some();
         Ok(replica)
     }
 
-    fn has_its_body(&self, &Entry { header, body, .. }: &Entry) -> io::Result<bool> {
+    fn has_its_body(&self, &Entry { header, body, .. }: &Entry<&[u8]>) -> io::Result<bool> {
         let Body::InExtent(position) = body else { return Ok(true) };
         if position < self.synced {
             return Ok(true);

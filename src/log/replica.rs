@@ -6,7 +6,10 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 
-use super::format::ReplicaId;
+use super::chores::Goal;
+use super::format::{Listing, ReplicaId};
+use super::front::Front;
+use super::shares::Sharing;
 use super::summary::Summary;
 use super::tail::Tail;
 use super::{LogError, Progress};
@@ -23,8 +26,15 @@ pub(super) struct Replica {
     pub(super) head: Mutex<Head>,
     pub(super) stored: watch::Sender<Progress>,
     pub(super) tail: Tail,
-    /// The last extent that the store lists this log as a user of.
-    pub(super) listed_extent: AtomicU32,
+    pub(super) sharing: Mutex<Sharing>,
+    /// It changes only under the directory's `editing` lock.
+    pub(super) front: Mutex<Front>,
+    pub(super) goal: Mutex<Goal>,
+    /// Rises when work that spans several steps must be given up.
+    pub(super) upheavals: AtomicU32,
+    /// How many moves to another directory are under way.
+    pub(super) copies: AtomicU32,
+    pub(super) generation: Mutex<Option<u32>>,
     /// Held during a truncation, which must end before the epoch does.
     pub(super) truncating: Arc<tokio::sync::Mutex<()>>,
     pub(super) has_unsaved_mark: AtomicBool,
@@ -48,15 +58,16 @@ impl Replica {
     /// `replayed` is how many of the summary's batches its stored checkpoint lacks.
     pub(super) fn new(
         id: ReplicaId,
-        partition: PartitionId,
+        Listing { partition, generation }: Listing,
         summary: Summary,
+        front: Front,
         replayed: u64,
         committed: Offset,
     ) -> Self {
         Self {
             id,
             partition,
-            stored: watch::Sender::new(Progress::new(&summary, committed)),
+            stored: watch::Sender::new(Progress::new(&summary, &front, committed)),
             head: Mutex::new(Head {
                 clean_at: (replayed == 0).then_some(summary.batches),
                 checkpoint_due_at: summary.batches - replayed + BATCHES_PER_CHECKPOINT,
@@ -66,7 +77,12 @@ impl Replica {
                 unsynced_records: 0,
             }),
             tail: Tail::default(),
-            listed_extent: AtomicU32::new(0),
+            sharing: Mutex::default(),
+            front: Mutex::new(front),
+            goal: Mutex::default(),
+            upheavals: AtomicU32::new(0),
+            copies: AtomicU32::new(0),
+            generation: Mutex::new(generation),
             truncating: Arc::default(),
             has_unsaved_mark: AtomicBool::new(false),
             is_marked_unsynced: AtomicBool::new(false),
@@ -83,14 +99,28 @@ impl Replica {
         self.stored.borrow().committed
     }
 
+    pub(super) fn front(&self) -> Front {
+        self.front.lock().clone()
+    }
+
+    pub(super) fn set_front(&self, front: Front) {
+        let shown = (front.marks, front.removed_bytes);
+        *self.front.lock() = front;
+        self.stored.send_modify(|stored| (stored.marks, stored.removed_bytes) = shown);
+    }
+
     pub(super) async fn stored_up_to(&self, end: Offset) -> Result<(), LogError> {
+        self.wait_until(|now| now.end >= end).await
+    }
+
+    pub(super) async fn wait_until(
+        &self,
+        holds: impl Fn(&Progress) -> bool,
+    ) -> Result<(), LogError> {
         let mut stored = self.stored.subscribe();
-        let settled =
-            stored.wait_for(|progress| progress.end >= end || progress.fault.is_some()).await;
-        match *settled.expect("`self` holds the sender") {
-            Progress { end: reached, fault: Some(fault), .. } if reached < end => Err(fault),
-            _ => Ok(()),
-        }
+        let settled = stored.wait_for(|now| holds(now) || now.fault.is_some()).await;
+        let now = *settled.expect("`self` holds the sender");
+        now.fault.filter(|_| !holds(&now)).map_or(Ok(()), Err)
     }
 
     /// Refuses further appends, waits for those that are queued, and wakes whoever still waits.

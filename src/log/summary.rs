@@ -28,10 +28,10 @@ pub(super) struct Summary {
     epochs: Vec<(LeaderEpoch, Offset)>,
 }
 
-impl Default for Summary {
-    fn default() -> Self {
+impl Summary {
+    pub(super) fn empty_at(end: Offset) -> Self {
         Self {
-            end: Offset(0),
+            end,
             batches: 0,
             max_timestamp: Timestamp::NONE,
             producers: Producers::default(),
@@ -39,9 +39,7 @@ impl Default for Summary {
             epochs: Vec::new(),
         }
     }
-}
 
-impl Summary {
     pub(super) fn apply(&mut self, header: &Header, appended_at: Timestamp) {
         if self.epochs.last().is_none_or(|&(last, _)| last < header.leader_epoch()) {
             self.epochs.push((header.leader_epoch(), header.base_offset()));
@@ -51,6 +49,30 @@ impl Summary {
         self.bytes += header.size() as u64;
         self.max_timestamp = self.max_timestamp.max(header.max_timestamp());
         self.producers.apply(header, appended_at);
+    }
+
+    /// Applies the stored batches after this summary's end, up to `end`.
+    pub(super) fn replay(
+        &mut self,
+        store: &(dyn Store + 'static),
+        id: ReplicaId,
+        end: Offset,
+    ) -> io::Result<()> {
+        id.scan(store, self.end..end, |entry| {
+            self.apply(&entry.header, entry.appended_at);
+            true
+        })
+    }
+
+    /// Takes what `original` knows of the batches that this copy of its log lacks.
+    pub(super) fn inherit(&mut self, original: Self) {
+        (self.producers, self.epochs) = (original.producers, original.epochs);
+    }
+
+    /// Forgets the epochs that ended before `start`. The last epoch always stays.
+    pub(super) fn forget_epochs_before(&mut self, start: Offset) {
+        let begun = self.epochs.partition_point(|&(_, first)| first <= start);
+        self.epochs.drain(..begun.saturating_sub(1));
     }
 
     pub(super) fn reach(&self) -> Reach {
@@ -91,7 +113,7 @@ impl Summary {
     /// A log's checkpoint, or the summary of an empty log if it has none.
     pub(super) fn load(store: &dyn Store, id: ReplicaId) -> io::Result<Self> {
         let Some(bytes) = store.get(Family::State, &state::checkpoint(id))? else {
-            return Ok(Self::default());
+            return Ok(Self::empty_at(Offset(0)));
         };
         let stored = Checkpoint::decode(&bytes[..]).map_err(damaged)?;
         Ok(Self {

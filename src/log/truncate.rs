@@ -1,15 +1,18 @@
 //! Cuts off the end of a log, and rewinds everything that follows from its entries.
 
 use std::io;
-use std::ops::ControlFlow;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
 
-use super::format::{Entry, Keys, ReplicaId, put_number, state};
-use super::replica::Replica;
+use super::format::{Keys, ReplicaId, put_number, state};
+use super::front::{Front, Marks};
 use super::summary::Summary;
-use super::{Log, LogDir, LogError};
+use super::{Log, LogError};
 use crate::env::Rule;
 use crate::store::{Family, WriteBatch};
 use crate::types::{LeaderEpoch, Offset};
+
+const RECLAIM_WITHIN: Duration = Duration::from_secs(60);
 
 impl Log {
     /// Removes every batch that reaches `offset` or further, durably. The caller must not append
@@ -19,48 +22,106 @@ impl Log {
         epoch: LeaderEpoch,
         offset: Offset,
     ) -> Result<(), LogError> {
+        self.reshape(epoch, move |log| match log.stored() {
+            now if offset >= now.end => Ok(()),
+            now if offset < now.marks.start => {
+                log.empty(Marks { start: offset, ..Marks::default() })
+            }
+            _ => log.cut(offset),
+        })
+        .await
+    }
+
+    /// Removes every batch and forgets every producer, durably. The log then ends at its start. The
+    /// caller must not append meanwhile.
+    pub(crate) async fn restart_at(
+        &self,
+        epoch: LeaderEpoch,
+        marks: Marks,
+    ) -> Result<(), LogError> {
+        self.reshape(epoch, move |log| log.empty(marks)).await
+    }
+
+    async fn reshape(
+        &self,
+        epoch: LeaderEpoch,
+        change: impl FnOnce(&Self) -> io::Result<()> + Send + 'static,
+    ) -> Result<(), LogError> {
         let turn = self.replica.truncating.clone().lock_owned().await;
         let end = self.replica.head_in(epoch)?.summary.end;
         self.stored_up_to(end).await?;
-        if offset >= end {
-            return Ok(());
-        }
-        let replica = self.replica.clone();
-        let cut = move |dir: &LogDir| {
-            let _turn = turn;
-            dir.truncate(&replica, offset)
-        };
-        self.dir.blocking(cut).await
+        let log = self.clone();
+        let change = self.dir.blocking(move |dir| {
+            let _turns = (turn, dir.editing.lock(), dir.durability.store_sync.lock());
+            change(&log)
+        });
+        change.await
     }
-}
 
-impl LogDir {
-    fn truncate(&self, replica: &Replica, offset: Offset) -> io::Result<()> {
-        let id = replica.id;
-        let _no_checkpoint = self.durability.store_sync.lock();
-        self.durability.forget_checkpoint(id);
-
-        // A checkpoint covers committed records only, so just an unclean election cuts below it.
-        let mut write = WriteBatch::default();
-        let mut summary = Summary::load(&*self.store, id)?;
-        if summary.end > offset {
-            write.delete(Family::State, &state::checkpoint(id));
-            summary = Summary::default();
+    fn cut(&self, offset: Offset) -> io::Result<()> {
+        let (store, id) = (&*self.dir.store, self.replica.id);
+        let (mut write, mut front) = (WriteBatch::default(), self.replica.front());
+        let mut summary = Summary::load(store, id)?;
+        let mut checkpointed = summary.batches;
+        if summary.end <= offset {
+            summary.replay(store, id, offset)?;
+        } else {
+            // A checkpoint covers committed records only, so just an unclean election cuts below it.
+            summary = Summary::empty_at(front.dropped);
+            summary.replay(store, id, offset)?;
+            if summary.end <= front.marks.start {
+                return self.empty(Marks { start: front.marks.start, ..Marks::default() });
+            }
+            write.put(Family::State, &state::checkpoint(id), &[&summary.encode()]);
+            checkpointed = summary.batches;
+            let Marks { cleaned, purged, .. } = &mut front.marks;
+            (*cleaned, *purged) = (summary.end.min(*cleaned), summary.end.min(*purged));
+            front.graves.iter_mut().for_each(|(end, _)| *end = summary.end.min(*end));
+            (front.removed_bytes, front.settled_bytes) = (0, 0);
         }
-        let checkpointed = summary.batches;
-        let kept = Keys(id.entry_key(summary.end), id.entry_key(offset.max(summary.end)));
-        self.store.try_scan(Family::Log, kept.range(), |_, value| {
-            let entry = Entry::parse(value)?;
-            summary.apply(&entry.header, entry.appended_at);
-            Ok(ControlFlow::Continue(()))
-        })?;
-
         delete_after(&mut write, id, &summary);
-        let committed = replica.committed().min(summary.end);
-        put_number(&mut write, Family::State, state::commit_mark(id), committed.0 as u64);
-        self.store.write_synced(&write)?;
+        let committed = self.replica.committed().min(summary.end);
+        self.replace(write, summary, checkpointed, committed, front)
+    }
+
+    fn empty(&self, marks: Marks) -> io::Result<()> {
+        let (id, earlier, mut write) =
+            (self.replica.id, self.replica.front(), WriteBatch::default());
+        if self.stored().size() > 0 {
+            write.delete_range(
+                Family::Log,
+                Keys(id.entry_key(earlier.dropped), id.keys().1).range(),
+            );
+            write.delete_range(Family::Time, id.keys().range());
+        }
+        let summary = Summary::empty_at(marks.start);
+        write.put(Family::State, &state::checkpoint(id), &[&summary.encode()]);
+        let front = Front { marks, dropped: marks.start, edits: earlier.edits, ..Front::default() };
+        self.replica.upheavals.fetch_add(1, Ordering::AcqRel);
+        self.replace(write, summary, 0, marks.start, front)
+    }
+
+    fn replace(
+        &self,
+        mut write: WriteBatch,
+        mut summary: Summary,
+        checkpointed: u64,
+        committed: Offset,
+        mut front: Front,
+    ) -> io::Result<()> {
+        let (replica, earlier) = (&self.replica, self.stored());
+        self.dir.durability.forget_checkpoint(replica.id);
+        front.edits += 1;
+        front.put(&mut write, replica.id);
+        put_number(&mut write, Family::State, state::commit_mark(replica.id), committed.0 as u64);
+        self.dir.store.write_synced(&write)?;
 
         replica.tail.clear();
+        if committed < earlier.committed {
+            replica.upheavals.fetch_add(1, Ordering::AcqRel);
+        }
+        let mut goal = replica.goal.lock();
+        goal.marks = Marks::default();
         let reach = summary.reach();
         let mut head = replica.head.lock();
         if !Rule::RewindProducerState.holds() {
@@ -68,9 +129,13 @@ impl LogDir {
         }
         head.rewind(summary, checkpointed);
         replica.stored.send_modify(|stored| {
+            (stored.marks, stored.removed_bytes) = (front.marks, front.removed_bytes);
             stored.ceiling = Some(committed);
             stored.move_to(reach);
         });
+        *replica.front.lock() = front;
+        let dead_bytes = earlier.size().saturating_sub(self.stored().size());
+        self.dir.note_garbage(dead_bytes, dead_bytes, RECLAIM_WITHIN);
         Ok(())
     }
 }

@@ -13,11 +13,11 @@ use std::time::Duration;
 
 use super::LogDir;
 use super::commit::Reach;
-use super::format::{Body, Entry, Position, put_number, state};
+use super::format::{Body, Entry, Position, put_number};
 use super::replica::Replica;
 use crate::batch::Batch;
 use crate::store::{Family, WriteBatch};
-use crate::types::Timestamp;
+use crate::types::{Offset, Timestamp};
 use crate::wire::Lease;
 
 pub(super) struct Append {
@@ -28,6 +28,7 @@ pub(super) struct Append {
     pub(super) sync: bool,
     pub(super) sync_within: Duration,
     pub(super) follows_unsynced: bool,
+    pub(super) follows: Offset,
     pub(super) reach: Reach,
     pub(super) index_time: bool,
     pub(super) checkpoint: Option<Vec<u8>>,
@@ -101,21 +102,28 @@ impl LogDir {
     fn write_bodies(&self, commit: &mut [Append]) -> io::Result<()> {
         // A log's bodies then lie side by side, and a backlog read takes them in one call.
         commit.sort_by_key(|append| append.replica.id);
-        let bytes: usize = commit.iter().map(|append| append.batch.body.len()).sum();
-        if self.settings.extent_threshold_bytes.is_some_and(|threshold| bytes >= threshold) {
-            let positions =
-                self.extents.append(commit.iter().map(|append| &append.batch.body[..]))?;
-            commit
-                .iter_mut()
-                .zip(positions)
-                .for_each(|(append, position)| append.body_at = Some(position));
-            if self.extents.has_unsynced_full_extent() {
-                self.sync_within(Duration::ZERO);
-            }
-        }
+        self.durability.unindexed.fetch_add(commit.len(), Ordering::SeqCst);
+        let positions = self.place_bodies(commit.iter().map(|append| &append.batch.body[..]))?;
         let end = self.extents.end();
-        commit.iter_mut().for_each(|append| append.extents_end = end);
+        for (append, position) in commit.iter_mut().zip(positions) {
+            (append.body_at, append.extents_end) = (position, end);
+        }
         Ok(())
+    }
+
+    /// Writes bodies to an extent if they are enough for that. `None` is for one that stays inline.
+    pub(super) fn place_bodies<'a>(
+        &self,
+        bodies: impl Iterator<Item = &'a [u8]> + Clone,
+    ) -> io::Result<Vec<Option<Position>>> {
+        let bytes: usize = bodies.clone().map(<[u8]>::len).sum();
+        let is_bulk = self.settings.extent_threshold_bytes.is_some_and(|least| bytes >= least);
+        let goes_out = |body: &&[u8]| is_bulk && !body.is_empty();
+        let mut positions = self.extents.append(bodies.clone().filter(goes_out))?.into_iter();
+        if is_bulk && self.extents.has_unsynced_full_extent() {
+            self.sync_within(Duration::ZERO);
+        }
+        Ok(bodies.map(|body| goes_out(&body).then(|| positions.next()).flatten()).collect())
     }
 
     fn write_entries(&self, mut commit: Vec<Append>, syncs: bool) -> io::Result<()> {
@@ -131,9 +139,8 @@ impl LogDir {
             self.sync_within(delay);
         }
         self.meters.commits.increment(1);
-        self.meters
-            .appended_bytes
-            .increment(commit.iter().map(|append| append.batch.size() as u64).sum());
+        let bytes = commit.iter().map(|append| append.batch.size() as u64).sum();
+        self.meters.appended_bytes.increment(bytes);
 
         // Each log gets all its batches first and one wake-up afterwards.
         commit.sort_by_key(|append| append.replica.id);
@@ -146,6 +153,7 @@ impl LogDir {
                 replica.stored.send_modify(|stored| stored.move_to(reach));
             }
         }
+        self.disk_watch.note_append(bytes);
         Ok(())
     }
 }
@@ -167,17 +175,15 @@ impl Append {
     fn add_entries(&self, write: &mut WriteBatch) {
         let id = self.replica.id;
         let body = self.body_at.map_or(Body::Inline(&self.batch.body[..]), Body::InExtent);
-        let Self { appended_at, follows_unsynced, .. } = *self;
-        Entry { appended_at, follows_unsynced, header: self.batch.header, body }.put(write, id);
+        let Self { appended_at, follows_unsynced, follows, .. } = *self;
+        Entry { appended_at, follows_unsynced, follows, header: self.batch.header, body }
+            .put(write, id);
         if self.index_time {
             let Reach { end, max_timestamp, .. } = self.reach;
             put_number(write, Family::Time, id.time_key(max_timestamp), end.0 as u64);
         }
-        if let Some(Position { extent, .. }) = self.body_at
-            && self.replica.listed_extent.swap(extent, Ordering::Relaxed) != extent
-        {
-            let first = self.batch.header.base_offset().0 as u64;
-            put_number(write, Family::State, state::extent_user(extent, id), first);
+        if let Some(at) = self.body_at {
+            self.replica.sharing.lock().add(id, at, &self.batch.header, write);
         }
     }
 }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use imbl::{OrdMap, OrdSet};
 
-use crate::config::Overrides;
+use crate::config::{Dynamic, Overrides};
 use crate::types::{
     Address, BrokerId, ClusterId, DirectoryId, LeaderEpoch, PartitionId, ProducerId, TopicId,
 };
@@ -53,6 +53,8 @@ pub(crate) struct Broker {
     /// needs and may not have been given.
     pub(crate) min_isr: usize,
     pub(crate) offsets_replicas: usize,
+    /// Its replicas whose directory has failed since it started.
+    pub(crate) offline: OrdSet<PartitionId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, prost::Enumeration)]
@@ -184,6 +186,18 @@ impl Image {
     /// A broker that is not registered counts as fenced.
     pub(crate) fn status(&self, broker: BrokerId) -> Status {
         self.brokers.get(&broker).map_or(Status::Fenced, |broker| broker.status)
+    }
+
+    /// A replica whose directory has failed counts as fenced too.
+    pub(crate) fn replica_status(&self, broker: BrokerId, partition: PartitionId) -> Status {
+        let online =
+            self.brokers.get(&broker).filter(|broker| !broker.offline.contains(&partition));
+        online.map_or(Status::Fenced, |broker| broker.status)
+    }
+
+    pub(crate) fn dynamic_settings(&self, broker: BrokerId) -> Dynamic {
+        let of = |owner| self.broker_settings.get(&owner).cloned().unwrap_or_default();
+        Dynamic { own: of(Some(broker)), shared: of(None) }
     }
 
     pub(crate) fn live_brokers(&self) -> impl Iterator<Item = &Broker> {

@@ -65,6 +65,8 @@ struct StoredBroker {
     min_isr: u32,
     #[prost(uint32, tag = "10")]
     offsets_replicas: u32,
+    #[prost(message, repeated, tag = "11")]
+    offline: Vec<PartitionKey>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -171,6 +173,7 @@ impl From<Record> for StoredRecord {
                 host: broker.host,
                 min_isr: broker.min_isr as u32,
                 offsets_replicas: broker.offsets_replicas as u32,
+                offline: broker.offline.into_iter().map(Into::into).collect(),
             }),
             Record::RemoveBroker(id) => Kind::RemoveBroker(id.0),
             Record::BrokerSettings(owner, settings) => Kind::BrokerSettings(StoredBrokerSettings {
@@ -233,6 +236,7 @@ impl TryFrom<StoredRecord> for Record {
                 host: broker.host,
                 min_isr: broker.min_isr as usize,
                 offsets_replicas: broker.offsets_replicas as usize,
+                offline: broker.offline.into_iter().map(PartitionId::from).collect(),
             }),
             Kind::RemoveBroker(id) => Self::RemoveBroker(BrokerId(id)),
             Kind::BrokerSettings(StoredBrokerSettings { broker, settings }) => {

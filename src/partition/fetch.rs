@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::source::{Reader, Source};
 use super::{PartitionError, Partitions, TopicRef, View};
-use crate::log::{Chunk, Progress, ReadLimit};
+use crate::log::{Chunk, Marks, Progress, ReadLimit};
 use crate::types::{BrokerId, LeaderEpoch, Offset};
 use crate::wire::{Lease, Pool};
 
@@ -26,8 +26,10 @@ pub(crate) struct Wanted {
     pub(crate) current_epoch: Option<LeaderEpoch>,
     /// The epoch of the record before `offset`, as the client read it.
     pub(crate) last_fetched_epoch: Option<LeaderEpoch>,
-    /// The high watermark and log start that the client last heard in its session.
-    pub(crate) reported: Option<(Offset, Offset)>,
+    /// A follower's own marks.
+    pub(crate) held: Option<Marks>,
+    /// The high watermark and the marks that the client last heard in its session.
+    pub(crate) reported: Option<(Offset, Marks)>,
 }
 
 #[derive(Clone, Copy)]
@@ -41,7 +43,8 @@ pub(crate) struct FetchLimits {
 pub(crate) struct Fetched {
     pub(crate) chunk: Chunk,
     pub(crate) high_watermark: Offset,
-    pub(crate) log_start: Offset,
+    /// Consumers learn only the start.
+    pub(crate) marks: Marks,
     pub(crate) detour: Option<Detour>,
 }
 
@@ -52,6 +55,8 @@ pub(crate) enum Detour {
     Diverges(LeaderEpoch, Offset),
     /// This follower is in its rack (KIP-392).
     Nearer(BrokerId),
+    /// It is a follower that ends before this log starts.
+    StartsLater,
 }
 
 type Results = Vec<Result<Fetched, PartitionError>>;
@@ -94,11 +99,9 @@ impl Partitions {
                 return (results, lease);
             }
             let has_moved = |(result, wanted): (&Result<Fetched, _>, &Wanted)| {
-                result
-                    .as_ref()
-                    .ok()
-                    .zip(wanted.reported)
-                    .is_some_and(|(fetched, (heard, _))| fetched.high_watermark != heard)
+                result.as_ref().ok().zip(wanted.reported).is_some_and(|(fetched, heard)| {
+                    (fetched.high_watermark, fetched.marks) != heard
+                })
             };
             if is_follower && results.iter().zip(wanted).any(has_moved) {
                 deadline = deadline.min(Instant::now() + HIGH_WATERMARK_LINGER);
@@ -149,7 +152,10 @@ impl Partitions {
                 Ok(Fetched {
                     chunk,
                     high_watermark: seen.committed,
-                    log_start: partition.log_start(),
+                    marks: match wanted.held {
+                        Some(_) => seen.marks,
+                        None => Marks { start: seen.marks.start, ..Marks::default() },
+                    },
                     detour,
                 })
             };
@@ -177,7 +183,7 @@ async fn grow_by(
     let change = async |mut stored: watch::Receiver<Progress>, seen: Progress| {
         let has_news = |now: &Progress| {
             (now.committed, now.epoch, now.fault) != (seen.committed, seen.epoch, seen.fault)
-                || (is_follower && now.end != seen.end)
+                || (is_follower && (now.end, now.marks) != (seen.end, seen.marks))
         };
         let now = stored.wait_for(has_news).await.map_or(seen, |now| *now);
         (stored, seen, now)

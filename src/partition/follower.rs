@@ -16,12 +16,12 @@ use tokio::time::{Instant, sleep, timeout};
 use super::follower_session::{Place, Session};
 use super::throttle::Throttle;
 use super::view::Followed;
-use super::{Partition, Role, View};
+use super::{Partition, Role, View, read_marks};
 use crate::batch::Batch;
 use crate::client::Connection;
 use crate::config::Config;
 use crate::env::{Env, Rule};
-use crate::log::LogError;
+use crate::log::{LogError, Marks};
 use crate::types::{BrokerId, LeaderEpoch, Offset, PartitionId, TopicId};
 
 /// The first that carries the broker epoch is 15 (KIP-903).
@@ -29,6 +29,7 @@ const FETCH_VERSION: i16 = 15;
 const PATIENCE: Duration = Duration::from_secs(5);
 const RETRY_AFTER: Duration = Duration::from_millis(100);
 const RETRY_BAD_COPY_AFTER: Duration = Duration::from_secs(5);
+const RETRY_FULL_AFTER: Duration = Duration::from_secs(1);
 /// A fetch that lacks a new partition is dropped, unless its reply begins this soon.
 const LAST_CHANCE: Duration = Duration::from_millis(10);
 
@@ -138,7 +139,8 @@ impl Fetcher {
                 && (stored.end >= offset || partition.log.stored_up_to(offset).await.is_ok())
             {
                 let last_epoch = last_epoch.filter(|_| Rule::TruncateByEpoch.holds());
-                places.push((id, Place { offset, last_epoch, leader_epoch: partition.epoch }));
+                let (leader_epoch, marks) = (partition.epoch, stored.marks);
+                places.push((id, Place { offset, last_epoch, leader_epoch, marks }));
             }
         }
         places
@@ -168,17 +170,30 @@ impl Fetcher {
         if self.is_throttled(partition) {
             self.throttle.charge(data.records.as_ref().map_or(0, |records| records.len()));
         }
-        // Every other error ends with a new view, or with the directory.
-        if partition.copy(data).await == Err(LogError::BadCopy) {
-            let id = partition.log.partition();
-            tracing::error!(partition = %id, leader = %self.leader, "{}", LogError::BadCopy);
-            self.resting.insert(id, Instant::now() + RETRY_BAD_COPY_AFTER);
-        }
+        let id = partition.log.partition();
+        let rest = match partition.copy(data).await {
+            Err(LogError::Full) => RETRY_FULL_AFTER,
+            Err(error @ LogError::BadCopy) => {
+                tracing::error!(partition = %id, leader = %self.leader, "{error}");
+                RETRY_BAD_COPY_AFTER
+            }
+            // Every other error ends with a new view, or with the directory.
+            _ => return,
+        };
+        self.resting.insert(id, Instant::now() + rest);
     }
 }
 
 impl Partition {
     async fn copy(&self, data: PartitionData) -> Result<(), LogError> {
+        let marks = read_marks(data.log_start_offset, &data.unknown_tagged_fields);
+        let (end, own) = (self.log.end(), self.log.stored().marks);
+        // This befalls a new replica, an old backup, and one that was dropped and added while away.
+        let misses_tombstones =
+            marks.purged > end.max(own.purged) && Rule::PurgeAfterEveryReplica.holds();
+        if marks.start > end || misses_tombstones {
+            return self.log.restart_at(self.epoch, Marks { cleaned: Offset(0), ..marks }).await;
+        }
         if let Some(epoch) = LeaderEpoch::from_wire(data.diverging_epoch.epoch) {
             // Our high watermark lags the leader's, so cutting there could drop acknowledged
             // records. Cut where the two logs diverge (KIP-101, KIP-279).
@@ -192,8 +207,13 @@ impl Partition {
         }
         let batches =
             Batch::from_fetch(data.records.unwrap_or_default()).map_err(|_| LogError::BadCopy)?;
-        self.log.append_copies(batches, self.epoch, self.sync_policy())?;
+        // Even with no room for records, follow the marks: that is what makes room.
+        let room = if batches.is_empty() { Ok(()) } else { self.check_room() };
+        if room.is_ok() {
+            self.log.append_copies(batches, self.epoch, self.sync_policy())?;
+        }
         self.log.allow_commit(self.epoch, Some(Offset(data.high_watermark)));
-        Ok(())
+        self.aim_for(marks);
+        room
     }
 }

@@ -6,6 +6,8 @@ use std::io;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic, ForgottenTopic};
 use kafka_protocol::messages::{FetchRequest, FetchResponse};
 
+use super::marks_fields;
+use crate::log::Marks;
 use crate::types::{LeaderEpoch, Offset, PartitionId};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -13,6 +15,7 @@ pub(super) struct Place {
     pub(super) offset: Offset,
     pub(super) last_epoch: Option<LeaderEpoch>,
     pub(super) leader_epoch: LeaderEpoch,
+    pub(super) marks: Marks,
 }
 
 #[derive(Default)]
@@ -41,6 +44,8 @@ impl Session {
                     .with_current_leader_epoch(place.leader_epoch.0)
                     .with_fetch_offset(place.offset.0)
                     .with_last_fetched_epoch(LeaderEpoch::to_wire(place.last_epoch))
+                    .with_log_start_offset(place.marks.start.0)
+                    .with_unknown_tagged_fields(marks_fields(place.marks))
                     .with_partition_max_bytes(max_bytes)
             });
             request.topics.push(

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 
 use crate::controller::IsrProposal;
 use crate::env::Rule;
+use crate::log::Marks;
 use crate::metadata::PartitionState;
 use crate::types::{BrokerId, Offset, PartitionId};
 
@@ -19,6 +20,8 @@ pub(super) struct Isr {
     state: PartitionState,
     /// Where the log ended when this leader epoch began.
     epoch_start: Offset,
+    /// Clients were told that the records before this are gone, so no new member may hold them.
+    required_start: Offset,
     followers: Vec<Follower>,
     /// It stays, through any timeout, until the image shows a later partition epoch.
     pending: Option<IsrProposal>,
@@ -29,6 +32,7 @@ struct Follower {
     broker_epoch: u64,
     /// What it has stored. `None` until its first fetch in this leader epoch.
     end: Option<Offset>,
+    marks: Marks,
     /// Where our log ended at its last fetch.
     offered: Offset,
     /// It is outside the ISR but so close that the high watermark waits for it. Otherwise it could
@@ -43,6 +47,7 @@ pub(super) struct Position {
     pub(super) broker: BrokerId,
     pub(super) broker_epoch: u64,
     pub(super) offset: Offset,
+    pub(super) marks: Marks,
     /// Whether the image shows the broker as active, under this epoch.
     pub(super) is_admissible: bool,
 }
@@ -58,6 +63,7 @@ impl Isr {
             partition,
             state: state.clone(),
             epoch_start,
+            required_start: Offset(0),
             followers: Vec::new(),
             pending: None,
         };
@@ -75,6 +81,7 @@ impl Isr {
                     id,
                     broker_epoch: 0,
                     end: None,
+                    marks: Marks::default(),
                     offered,
                     is_joining: false,
                     owed,
@@ -97,15 +104,40 @@ impl Isr {
         if self.is_below_minimum() && Rule::FreezeBelowMinIsr.holds() {
             return None;
         }
+        Some(
+            self.counted()
+                .map(|follower| follower.end.unwrap_or_default())
+                .min()
+                .unwrap_or(Offset::MAX),
+        )
+    }
+
+    /// The followers that are in the ISR, or may be soon.
+    fn counted(&self) -> impl Iterator<Item = &Follower> {
         let is_proposed = |id: BrokerId| {
             self.pending.as_ref().is_some_and(|pending| pending.added.contains_key(&id.0))
         };
-        let counted = self.followers.iter().filter(|follower| {
+        self.followers.iter().filter(move |follower| {
             self.state.isr.contains(&follower.id)
                 || follower.is_joining
                 || (is_proposed(follower.id) && Rule::WaitForPendingIsr.holds())
-        });
-        Some(counted.map(|follower| follower.end.unwrap_or_default()).min().unwrap_or(Offset::MAX))
+        })
+    }
+
+    /// The lowest start among those.
+    pub(super) fn followers_start(&self) -> Offset {
+        self.counted().map(|follower| follower.marks.start).min().unwrap_or(Offset::MAX)
+    }
+
+    pub(super) fn require_start(&mut self, start: Offset) {
+        self.required_start = self.required_start.max(start);
+    }
+
+    /// How far every follower has compacted. One that is away holds this back: it has records that
+    /// only the tombstones after that point can delete.
+    pub(super) fn cleaned_everywhere(&self) -> Offset {
+        let awaited = self.followers.iter().filter(|_| Rule::PurgeAfterEveryReplica.holds());
+        awaited.map(|follower| follower.marks.cleaned).min().unwrap_or(Offset::MAX)
     }
 
     pub(super) fn is_replica(&self, broker: BrokerId) -> bool {
@@ -134,9 +166,10 @@ impl Isr {
             return;
         }
         follower.broker_epoch = position.broker_epoch;
-        follower.end = Some(position.offset);
+        (follower.end, follower.marks) = (Some(position.offset), position.marks);
         follower.is_joining = is_outside
             && position.is_admissible
+            && position.marks.start >= self.required_start
             && position.offset >= committed.min(follower.offered);
         follower.offered = end;
     }
@@ -237,6 +270,7 @@ mod tests {
                         broker: BrokerId(broker.parse().unwrap()),
                         broker_epoch: flags.contains(&"restarted").into(),
                         offset: Offset(offset.parse().unwrap()),
+                        marks: Marks::default(),
                         is_admissible: !flags.contains(&"fenced"),
                     };
                     isr.note_fetch(&position, committed, end);

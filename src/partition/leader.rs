@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep};
 
@@ -20,11 +20,13 @@ const LONGEST_BETWEEN_LAG_CHECKS: Duration = Duration::from_secs(1);
 
 /// This broker's hold on one partition, for one leader epoch.
 pub(super) struct Leadership {
-    log: Log,
+    partition: PartitionId,
     epoch: LeaderEpoch,
     /// Where the log ended when the epoch began.
     pub(super) start: Offset,
-    isr: Mutex<Isr>,
+    /// Under one lock, since the log may move to another directory.
+    state: Mutex<(Isr, Log)>,
+    followers_start: watch::Sender<Offset>,
     proposals: Arc<Proposals>,
 }
 
@@ -38,45 +40,62 @@ pub(super) struct Proposals {
 impl Leadership {
     /// `log` must have entered the epoch of `state`.
     pub(super) fn new(log: Log, state: &PartitionState, proposals: Arc<Proposals>) -> Arc<Self> {
-        let (epoch, start) = (state.leader_epoch, log.end());
-        let isr = Isr::new(log.partition(), state, start, Instant::now());
-        log.allow_commit(epoch, isr.ceiling());
-        Arc::new(Self { log, epoch, start, isr: Mutex::new(isr), proposals })
+        let (partition, epoch, start) = (log.partition(), state.leader_epoch, log.end());
+        let mut isr = Isr::new(partition, state, start, Instant::now());
+        isr.require_start(log.start());
+        let (state, followers_start) = (Mutex::new((isr, log)), watch::Sender::default());
+        let leadership =
+            Arc::new(Self { partition, epoch, start, state, followers_start, proposals });
+        leadership.publish(&leadership.state.lock());
+        leadership
     }
 
-    pub(super) fn isr(&self) -> MutexGuard<'_, Isr> {
-        self.isr.lock()
+    pub(super) fn isr(&self) -> MappedMutexGuard<'_, Isr> {
+        MutexGuard::map(self.state.lock(), |(isr, _)| isr)
     }
 
-    pub(super) fn update(&self, state: &PartitionState) {
-        let mut isr = self.isr();
-        isr.update(state, Instant::now());
-        self.log.allow_commit(self.epoch, isr.ceiling());
+    pub(super) fn watch_followers_start(&self) -> watch::Receiver<Offset> {
+        self.followers_start.subscribe()
+    }
+
+    /// `log` is the same as before, or the one that has taken its place and entered the epoch.
+    pub(super) fn update(&self, partition: &PartitionState, log: Log) {
+        let mut state = self.state.lock();
+        state.0.update(partition, Instant::now());
+        state.1 = log;
+        self.publish(&state);
     }
 
     pub(super) fn note_fetch(self: &Arc<Self>, position: &Position) {
-        let (mut isr, stored) = (self.isr(), self.log.stored());
-        isr.note_fetch(position, stored.committed, stored.end);
-        self.log.allow_commit(self.epoch, isr.ceiling());
-        if !isr.is_in_sync(position.broker)
-            && isr.expand(self.log.stored().committed, Instant::now())
-        {
+        let mut state = self.state.lock();
+        let stored = state.1.stored();
+        state.0.note_fetch(position, stored.committed, stored.end);
+        self.publish(&state);
+        let (isr, log) = &mut *state;
+        if !isr.is_in_sync(position.broker) && isr.expand(log.stored().committed, Instant::now()) {
             self.propose();
         }
     }
 
     fn check_lag(self: &Arc<Self>, max_lag: Duration, now: Instant) {
-        let mut isr = self.isr();
-        isr.shrink(self.log.stored().end, max_lag, now);
-        self.log.allow_commit(self.epoch, isr.ceiling());
+        let mut state = self.state.lock();
+        let end = state.1.stored().end;
+        state.0.shrink(end, max_lag, now);
+        self.publish(&state);
         // This also repeats a proposal that a deposed controller has swallowed.
-        if isr.pending().is_some() {
+        if state.0.pending().is_some() {
             self.propose();
         }
     }
 
+    fn publish(&self, (isr, log): &(Isr, Log)) {
+        log.allow_commit(self.epoch, isr.ceiling());
+        let start = isr.followers_start();
+        self.followers_start.send_if_modified(|shown| std::mem::replace(shown, start) != start);
+    }
+
     fn propose(self: &Arc<Self>) {
-        self.proposals.waiting.lock().insert(self.log.partition(), self.clone());
+        self.proposals.waiting.lock().insert(self.partition, self.clone());
         self.proposals.news.notify_one();
     }
 }

@@ -10,7 +10,7 @@ use anyhow::bail;
 
 use crate::log::{Log, LogDir};
 use crate::metadata::Image;
-use crate::types::{BrokerId, PartitionId};
+use crate::types::{BrokerId, Offset, PartitionId};
 
 pub(super) struct Logs {
     dirs: Vec<Arc<LogDir>>,
@@ -25,10 +25,10 @@ impl Logs {
         own: BrokerId,
     ) -> anyhow::Result<Self> {
         let mut stored: Vec<_> = dirs.iter().flat_map(LogDir::logs).collect();
-        stored.sort_by_key(|log| std::cmp::Reverse(log.stored().bytes));
-        let (mut by_partition, mut strays) = (BTreeMap::new(), Vec::new());
+        stored.sort_by_key(|log| std::cmp::Reverse((log.generation(), log.end())));
+        let (mut by_partition, mut strays) = (BTreeMap::<_, Log>::new(), Vec::new());
         for log in stored {
-            let (id, is_empty) = (log.partition(), log.stored().bytes == 0);
+            let (id, is_empty) = (log.partition(), log.end() == Offset(0));
             match by_partition.entry(id) {
                 // It was deleted or moved away, and the last run ended before it could act on that.
                 _ if !image.partition(id).is_some_and(|state| state.replicas.contains(&own)) => {
@@ -37,6 +37,10 @@ impl Logs {
                 Entry::Vacant(place) => drop(place.insert(log)),
                 // Its directory failed while it was being created, and another took its place.
                 Entry::Occupied(_) if is_empty => strays.push(log),
+                // The last run ended just as it had moved.
+                Entry::Occupied(moved) if moved.get().generation() > log.generation() => {
+                    strays.push(log)
+                }
                 Entry::Occupied(_) => bail!("partition {id} has records in two of log.dirs"),
             }
         }
@@ -52,13 +56,18 @@ impl Logs {
         self.by_partition.get(&id)
     }
 
-    /// Gives each partition that has no log one, in the directory that has the fewest.
+    pub(super) fn replace(&mut self, log: Log) {
+        self.by_partition.insert(log.partition(), log);
+    }
+
+    /// Gives each partition that has no log one, in the directory with room that has the fewest.
     pub(super) async fn create(&mut self, partitions: Vec<PartitionId>, metadata_version: u64) {
         let online = self.dirs.iter().filter(|dir| dir.check_online().is_ok());
         let mut shares: Vec<_> = online.map(|dir| (dir, dir.log_count(), Vec::new())).collect();
         for partition in partitions.into_iter().filter(|id| !self.by_partition.contains_key(id)) {
-            if let Some((_, _, share)) =
-                shares.iter_mut().min_by_key(|(_, count, share)| count + share.len())
+            if let Some((_, _, share)) = shares
+                .iter_mut()
+                .min_by_key(|(dir, count, share)| (!dir.has_room(), count + share.len()))
             {
                 share.push(partition);
             }

@@ -4,21 +4,24 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::ensure;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use imbl::OrdMap;
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 
 use super::follower::Fetcher;
 use super::leader::{self, Leadership, Proposals};
 use super::logs::Logs;
+use super::moves::{Moves, Order};
 use super::throttle::Throttle;
-use super::{Partition, PartitionError, Role, View};
+use super::{Partition, PartitionError, Role, View, upkeep};
 use crate::config::{Config, Side, TopicConfig};
 use crate::controller::LogEnd;
 use crate::env::{Env, Tasks};
 use crate::link::Link;
 use crate::log::{LogDir, LogError};
 use crate::metadata::{Image, PartitionState, Topic};
-use crate::types::{BrokerId, PartitionId};
+use crate::types::{BrokerId, PartitionId, TopicId, is_internal_topic};
 
 #[derive(Clone)]
 pub(crate) struct Partitions {
@@ -26,6 +29,7 @@ pub(crate) struct Partitions {
     pub(super) views: watch::Receiver<Arc<View>>,
     /// For what this broker sends as a leader.
     pub(super) throttle: Arc<Throttle>,
+    pub(super) orders: mpsc::Sender<Order>,
 }
 
 impl Partitions {
@@ -39,11 +43,12 @@ impl Partitions {
         broker_epoch: u64,
         tasks: &Tasks,
     ) -> anyhow::Result<Self> {
+        let (moves, orders, inbox) = Moves::new(tasks.clone());
         let mut images = link.watch_image();
         let image = images.borrow_and_update().clone();
         let (publisher, views) = watch::channel(Arc::default());
         let mut manager = Manager {
-            logs: Logs::adopt(dirs, &image, config.node_id).await?,
+            logs: Logs::adopt(dirs.clone(), &image, config.node_id).await?,
             throttle: Arc::new(Throttle::new(Side::Follower, config.clone())),
             env,
             config: config.clone(),
@@ -55,22 +60,23 @@ impl Partitions {
             proposals: Arc::default(),
             fetchers: BTreeSet::new(),
             log_ends: OrdMap::new(),
+            offline: BTreeSet::new(),
+            moves,
         };
-        manager.follow(image).await?;
+        manager.follow(image, Revisit::Nothing).await?;
 
         tasks.spawn("the ISR proposals", manager.proposals.clone().send(link));
         tasks.spawn(
             "the watch on followers",
             leader::check_lag(views.clone(), config.cluster.max_replica_lag),
         );
-        tasks.spawn("the partition manager", async move {
-            while images.changed().await.is_ok() {
-                let image = images.borrow_and_update().clone();
-                manager.follow(image).await?;
-            }
-            Ok(())
-        });
-        Ok(Self { throttle: Arc::new(Throttle::new(Side::Leader, config.clone())), config, views })
+        tasks.spawn(
+            "retention and compaction",
+            upkeep::run(config.clone(), dirs.clone(), views.clone()),
+        );
+        tasks.spawn("the partition manager", manager.run(images, dirs, inbox));
+        let throttle = Arc::new(Throttle::new(Side::Leader, config.clone()));
+        Ok(Self { throttle, config, views, orders })
     }
 
     pub(crate) fn view(&self) -> Arc<View> {
@@ -105,22 +111,79 @@ struct Manager {
     fetchers: BTreeSet<BrokerId>,
     /// For the partitions that wait for recovery.
     log_ends: OrdMap<PartitionId, LogEnd>,
+    /// The replicas without a usable log that the controller has yet to hear of.
+    offline: BTreeSet<PartitionId>,
+    moves: Moves,
+}
+
+/// What must be looked at again although its metadata is the same.
+#[derive(Clone, Copy, PartialEq)]
+enum Revisit {
+    Nothing,
+    Topic(TopicId),
+    All,
 }
 
 impl Manager {
-    async fn follow(&mut self, image: Arc<Image>) -> anyhow::Result<()> {
+    async fn run(
+        mut self,
+        mut images: watch::Receiver<Arc<Image>>,
+        dirs: Vec<Arc<LogDir>>,
+        mut orders: mpsc::Receiver<Order>,
+    ) -> anyhow::Result<()> {
+        let mut failures: FuturesUnordered<_> = dirs.iter().map(|dir| dir.failure()).collect();
+        loop {
+            let revisit = tokio::select! {
+                biased;
+                Some(()) = failures.next() => Revisit::All,
+                changed = images.changed() => changed.map(|()| Revisit::Nothing)?,
+                Some(order) = orders.recv() => self.obey(order).await,
+            };
+            let image = images.borrow_and_update().clone();
+            self.follow(image, revisit).await?;
+        }
+    }
+
+    async fn obey(&mut self, order: Order) -> Revisit {
+        match order {
+            Order::Begin(id, dir, reply) => {
+                let _gone = reply.send(match self.logs.get(id) {
+                    Some(log) => self.moves.begin(log, &dir).await.map_err(Into::into),
+                    None => Err(PartitionError::NotLeader),
+                });
+                Revisit::Nothing
+            }
+            Order::End(relocation, outcome) => {
+                let topic = relocation.copy().partition().topic;
+                self.moves
+                    .end(relocation, outcome)
+                    .await
+                    .into_iter()
+                    .for_each(|log| self.logs.replace(log));
+                Revisit::Topic(topic)
+            }
+        }
+    }
+
+    async fn follow(&mut self, image: Arc<Image>, mut revisit: Revisit) -> anyhow::Result<()> {
         let own = self.config.node_id;
         ensure!(
             image.brokers.get(&own).is_some_and(|broker| broker.epoch == self.broker_epoch),
             "while this broker was out of reach, node.id {own} was unregistered or taken by another process"
         );
         let old = std::mem::replace(&mut self.view.image, image.clone());
+        let dynamic = image.dynamic_settings(own);
+        if dynamic != old.dynamic_settings(own) {
+            revisit = Revisit::All;
+        }
+        let is_revisited = |topic| revisit == Revisit::All || revisit == Revisit::Topic(topic);
         let is_changed = |topic: &&Arc<Topic>| {
-            old.topics.get(&topic.id).is_none_or(|old| !Arc::ptr_eq(old, topic))
+            is_revisited(topic.id)
+                || old.topics.get(&topic.id).is_none_or(|old| !Arc::ptr_eq(old, topic))
         };
         let changed = image.topics.values().filter(is_changed);
         let changed: Vec<_> = changed
-            .map(|topic| (topic, Arc::new(self.config.for_topic(&topic.overrides))))
+            .map(|topic| (topic, Arc::new(self.config.for_topic(&topic.overrides, &dynamic))))
             .collect();
 
         let mut unwanted = Vec::new();
@@ -148,8 +211,8 @@ impl Manager {
 
         for (topic, config) in changed {
             let earlier = old.topics.get(&topic.id);
-            let has_same_settings =
-                earlier.is_some_and(|earlier| earlier.overrides == topic.overrides);
+            let has_same_settings = !is_revisited(topic.id)
+                && earlier.is_some_and(|earlier| earlier.overrides == topic.overrides);
             let mut partitions = Vec::with_capacity(topic.partitions.len());
             for (id, state) in topic.partitions_by_id() {
                 let (earlier, current) = (
@@ -166,10 +229,16 @@ impl Manager {
             }
             self.view.partitions.insert(topic.id, partitions.into());
         }
+        for &id in &unwanted {
+            self.moves.cancel(id).await;
+            self.offline.remove(&id);
+        }
         self.logs.remove(unwanted).await;
 
         self.publisher.send_replace(Arc::new(self.view.clone()));
         self.link.report_log_ends(self.log_ends.values().copied().collect());
+        self.offline.retain(|id| !image.brokers[&own].offline.contains(id));
+        self.link.report_offline(self.offline.iter().copied());
         self.start_fetchers();
         Ok(())
     }
@@ -186,14 +255,18 @@ impl Manager {
         if !state.replicas.contains(&own) {
             return Err(PartitionError::NotLeader);
         }
-        let log = self.logs.get(id).ok_or(LogError::Offline)?.clone();
+        let Some(log) = self.logs.get(id).filter(|log| log.stored().fault.is_none()).cloned()
+        else {
+            self.offline.insert(id);
+            return Err(LogError::Offline.into());
+        };
         let current = current.filter(|current| current.epoch == epoch);
-        if current.is_none() {
+        if log.stored().epoch != Some(epoch) {
             log.enter(epoch).await;
         }
         let role = match current.map(|current| current.role) {
             Some(Role::Leader(leadership)) => {
-                leadership.update(state);
+                leadership.update(state, log.clone());
                 Role::Leader(leadership)
             }
             _ if state.leader == Some(own) => {
@@ -201,7 +274,8 @@ impl Manager {
             }
             _ => Role::Follower { is_in_sync: state.isr.contains(&own) },
         };
-        let partition = Partition { log, epoch, config: config.clone(), role };
+        let is_internal = is_internal_topic(&self.view.image.topics[&id.topic].name);
+        let partition = Partition { log, epoch, config: config.clone(), is_internal, role };
 
         match (&partition.role, state.leader) {
             (Role::Leader(_), _) if state.replicas.len() == 1 => {}

@@ -10,10 +10,13 @@ mod isr;
 mod leader;
 mod logs;
 mod manager;
+mod marks;
+mod moves;
 mod offsets;
 mod sessions;
 mod source;
 mod throttle;
+mod upkeep;
 mod view;
 
 use std::sync::Arc;
@@ -28,6 +31,7 @@ use crate::types::{LeaderEpoch, Offset, Timestamp};
 use crate::wire::Lease;
 pub(crate) use fetch::{Detour, FetchLimits, Fetched, Wanted};
 pub(crate) use manager::Partitions;
+pub(crate) use marks::{marks_fields, read_marks};
 pub(crate) use offsets::OffsetQuery;
 pub(crate) use sessions::{FetchSessions, SessionError, SessionRequest};
 pub(crate) use source::Reader;
@@ -39,6 +43,7 @@ pub(crate) struct Partition {
     log: Log,
     epoch: LeaderEpoch,
     config: Arc<TopicConfig>,
+    is_internal: bool,
     role: Role,
 }
 
@@ -67,6 +72,8 @@ pub(crate) enum PartitionError {
     OffsetOutOfRange,
     #[error("the leader is new, and does not know the latest offset yet")]
     OffsetNotAvailable,
+    #[error("the topic's cleanup.policy does not allow deleting records")]
+    KeepsRecords,
     #[error("fewer replicas are in sync than min.insync.replicas asks for")]
     NotEnoughReplicas,
     #[error(
@@ -130,7 +137,15 @@ impl Partition {
         batch: Batch,
         lease: Option<Arc<Lease>>,
     ) -> Result<Appended, PartitionError> {
+        self.check_room()?;
         Ok(self.log.append(batch, self.epoch, self.sync_policy(), lease)?)
+    }
+
+    /// Consumers must be able to go on committing while a disk is nearly full.
+    fn check_room(&self) -> Result<(), LogError> {
+        let dir = self.log.dir();
+        let has_room = if self.is_internal { dir.has_reserve() } else { dir.has_room() };
+        has_room.then_some(()).ok_or(LogError::Full)
     }
 
     fn sync_policy(&self) -> SyncPolicy {
@@ -189,14 +204,16 @@ impl Partition {
         .await
     }
 
-    /// A truncation in a later epoch may have changed the log under the read.
+    /// Retention, or a truncation in a later epoch, may have changed the log under the read.
     async fn read_within_epoch(
         &self,
         from: Offset,
         limit: ReadLimit,
     ) -> Result<Chunk, PartitionError> {
         let chunk = self.log.read(from, limit).await;
-        self.progress()?;
+        if from < self.progress()?.marks.start {
+            return Err(PartitionError::OffsetOutOfRange);
+        }
         Ok(chunk?)
     }
 

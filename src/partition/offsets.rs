@@ -20,7 +20,6 @@ impl Partition {
         &self,
         query: OffsetQuery,
     ) -> Result<Option<Found>, PartitionError> {
-        let max_timestamp = self.log.stored().max_timestamp;
         let end = self.high_watermark()?;
         let boundary = |offset, epoch| Some(Found { offset, timestamp: Timestamp::NONE, epoch });
         let found = match query {
@@ -28,7 +27,7 @@ impl Partition {
                 boundary(self.log_start(), self.log.epoch_at(self.log_start()).or(Some(self.epoch)))
             }
             OffsetQuery::Latest => boundary(end, Some(self.epoch)),
-            OffsetQuery::MaxTimestamp => self.log.find_by_time(max_timestamp, end).await?,
+            OffsetQuery::MaxTimestamp => self.log.find_latest(end).await?,
             OffsetQuery::Time(time) => self.log.find_by_time(time, end).await?,
         };
         // The last leader may have named a higher offset, but none past this epoch's start (KIP-207).

@@ -198,8 +198,10 @@ impl Round {
                 return true;
             };
             served[place] = fetched.chunk.bytes > 0;
-            let marks = (fetched.high_watermark, fetched.log_start);
-            entry.reported.replace(marks) != Some(marks) || served[place]
+            let news = (fetched.high_watermark, fetched.marks);
+            // A follower takes up marks only as far as it is committed, so it must hear them again.
+            let is_behind = wanted.held.is_some_and(|held| !held.covers(fetched.marks));
+            entry.reported.replace(news) != Some(news) || served[place] || is_behind
         });
         // Whatever was served goes to the back, so that a full reply starves no partition.
         if !served.is_sorted() {
@@ -226,6 +228,7 @@ mod tests {
             max_bytes: 1,
             current_epoch: None,
             last_fetched_epoch: None,
+            held: None,
             reported: None,
         };
         let wanted = indexes.iter().map(wanted).collect();

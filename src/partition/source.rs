@@ -68,7 +68,10 @@ impl Partitions {
             (&Reader::Follower { broker, broker_epoch }, Role::Leader(leadership))
                 if leadership.isr().is_replica(broker) =>
             {
-                source.detour = partition.check_offset(wanted, seen)?;
+                source.detour = match wanted.held {
+                    Some(_) if wanted.offset < seen.marks.start => Some(Detour::StartsLater),
+                    _ => partition.check_offset(wanted, seen)?,
+                };
                 let is_counted = source.detour.is_none() && wanted.current_epoch.is_some();
                 if let Some(broker_epoch) = broker_epoch.filter(|_| is_counted) {
                     let known = view.image.brokers.get(&broker);
@@ -79,6 +82,7 @@ impl Partitions {
                         broker,
                         broker_epoch,
                         offset: wanted.offset,
+                        marks: wanted.held.unwrap_or_default(),
                         is_admissible,
                     });
                     source.seen = partition.progress()?;

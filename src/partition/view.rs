@@ -7,7 +7,7 @@ use imbl::OrdMap;
 use super::leader::Leadership;
 use super::{Partition, PartitionError, Role};
 use crate::metadata::{Image, Topic};
-use crate::types::{BrokerId, LeaderEpoch, PartitionId, TopicId};
+use crate::types::{BrokerId, LeaderEpoch, Offset, PartitionId, TopicId};
 
 pub(super) type Followed = OrdMap<PartitionId, Partition>;
 
@@ -62,6 +62,16 @@ impl View {
 
     pub(super) fn slot(&self, id: PartitionId) -> Option<&Result<Partition, PartitionError>> {
         self.partitions.get(&id.topic)?.get(usize::try_from(id.index).ok()?)
+    }
+
+    pub(super) fn led(&self) -> impl Iterator<Item = &Partition> {
+        let replicas = self.partitions.values().flat_map(|slots| slots.iter().flatten());
+        replicas.filter(|partition| partition.as_leader().is_ok())
+    }
+
+    /// Where this broker's replica ends.
+    pub(crate) fn log_end(&self, id: PartitionId) -> Option<Offset> {
+        Some(self.slot(id)?.as_ref().ok()?.log.end())
     }
 
     /// A partition that this broker leads, for a client that knows of the leader epoch `known`.

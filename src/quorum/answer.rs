@@ -114,6 +114,10 @@ impl Quorum {
                 });
                 decision.await?;
             }
+            if !beat.offline.is_empty() {
+                let offline: Vec<_> = beat.offline.iter().map(|&key| key.into()).collect();
+                self.propose(|draft| draft.take_offline(broker.id, broker.epoch, &offline)).await?;
+            }
         }
 
         match beat.version {

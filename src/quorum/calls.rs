@@ -99,6 +99,9 @@ pub(crate) struct Heartbeat {
     pub(crate) wait_ms: u32,
     #[prost(message, repeated, tag = "5")]
     pub(crate) log_ends: Vec<LogEnd>,
+    /// Its replicas in a failed directory, until its image shows them.
+    #[prost(message, repeated, tag = "6")]
+    pub(crate) offline: Vec<PartitionKey>,
 }
 
 #[derive(Message)]

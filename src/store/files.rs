@@ -78,6 +78,10 @@ impl Disk for LocalDisk {
         Ok(Arc::new(fs::File::open(path)?))
     }
 
+    fn file_bytes(&self, path: &Path) -> io::Result<u64> {
+        Ok(fs::metadata(path)?.len())
+    }
+
     fn remove(&self, path: &Path) -> io::Result<()> {
         fs::remove_file(path)
     }

@@ -168,6 +168,10 @@ impl Disk for MemoryDisk {
         Ok(self.file(path)?)
     }
 
+    fn file_bytes(&self, path: &Path) -> io::Result<u64> {
+        Ok(self.file(path)?.state.lock().bytes.len() as u64)
+    }
+
     fn remove(&self, path: &Path) -> io::Result<()> {
         self.files.lock().remove(path).map(drop).ok_or(io::ErrorKind::NotFound.into())
     }

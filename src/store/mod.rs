@@ -47,6 +47,8 @@ pub(crate) trait Disk: Send + Sync {
     /// Opens a file to read or sync it.
     fn open(&self, path: &Path) -> io::Result<Arc<dyn File>>;
 
+    fn file_bytes(&self, path: &Path) -> io::Result<u64>;
+
     fn remove(&self, path: &Path) -> io::Result<()>;
 
     fn read_whole(&self, path: &Path) -> io::Result<Vec<u8>>;
@@ -110,6 +112,16 @@ pub(crate) trait Store: Send + Sync {
     /// Like `sync`, and leaves the next open nothing to replay.
     fn flush(&self) -> io::Result<()> {
         self.sync()
+    }
+
+    /// The size of a family's files, in which deleted values may linger.
+    fn file_bytes(&self, _: Family) -> io::Result<u64> {
+        Ok(0)
+    }
+
+    /// Rewrites those files without the deleted values.
+    fn shrink(&self, _: Family) -> io::Result<()> {
+        Ok(())
     }
 }
 

@@ -6,9 +6,11 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use rocksdb::properties::LIVE_SST_FILES_SIZE;
 use rocksdb::{
-    BlockBasedOptions, BoundColumnFamily, Cache, ColumnFamilyDescriptor, DB, DBCompressionType,
-    DBRawIterator, DBRecoveryMode, ErrorKind, FlushOptions, LogLevel, Options, ReadOptions,
+    BlockBasedOptions, BottommostLevelCompaction, BoundColumnFamily, Cache, ColumnFamilyDescriptor,
+    CompactOptions, DB, DBCompressionType, DBRawIterator, DBRecoveryMode, ErrorKind, FlushOptions,
+    LogLevel, Options, ReadOptions,
 };
 
 use super::{Action, Family, Store, StoreOptions, Visitor, WriteBatch};
@@ -158,6 +160,20 @@ impl Store for Rocks {
     fn flush(&self) -> io::Result<()> {
         self.sync()?;
         self.flush_memtables(true)
+    }
+
+    fn file_bytes(&self, family: Family) -> io::Result<u64> {
+        let bytes = self.db.property_int_value_cf(&self.handle(family), LIVE_SST_FILES_SIZE);
+        Ok(bytes.map_err(to_io)?.unwrap_or(0))
+    }
+
+    fn shrink(&self, family: Family) -> io::Result<()> {
+        // This also frees the write-ahead logs, which any family with unflushed writes would pin.
+        self.flush()?;
+        let mut options = CompactOptions::default();
+        options.set_bottommost_level_compaction(BottommostLevelCompaction::ForceOptimized);
+        self.db.compact_range_cf_opt(&self.handle(family), None::<&[u8]>, None::<&[u8]>, &options);
+        Ok(())
     }
 }
 

@@ -24,7 +24,8 @@ def test_describe(pair, version):
     topic = pair.topic(partitions=3)
     describe(pair, topic.name, version=version)
     describe(pair, topic.name, OFFSETS_TOPIC, topic.name)
-    describe(pair, pair.name("unknown"), "bad name", "")
+    describe(pair, pair.name("unknown"), "bad name")
+    describe(pair, "")
 
 
 def test_pages(pair):

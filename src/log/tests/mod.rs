@@ -1,6 +1,8 @@
 //! Every test here runs with bodies in extents and with everything inside the store.
 
+mod model;
 mod replication;
+mod space;
 
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
@@ -43,6 +45,8 @@ impl Rig {
             tail_cache_bytes: 4_000,
             accept_loss: false,
             producer_expiry: Duration::from_secs(3600),
+            key_map_bytes: 2_000,
+            min_free_bytes: 0,
         };
         Self { env, disk, path, settings }
     }
@@ -79,6 +83,16 @@ impl Rig {
         let dir = self.open();
         let logs = lead(dir.logs(), 0).await;
         (dir, logs)
+    }
+
+    fn extent_bytes(&self) -> u64 {
+        let dir = self.path.join("extents");
+        self.disk
+            .list(&dir)
+            .unwrap()
+            .iter()
+            .map(|name| self.disk.file_bytes(&dir.join(name)).unwrap())
+            .sum()
     }
 
     fn extent_files(&self) -> usize {
@@ -137,6 +151,13 @@ async fn values(log: &Log) -> Vec<Vec<u8>> {
         }
     }
     values
+}
+
+/// Does at once what a started directory does in the background.
+async fn bring_to(log: &Log, marks: Marks) {
+    log.aim_for(log.stored().epoch.unwrap(), marks, ChoreRules::default());
+    while log.clone().trim().await.unwrap() {}
+    while log.clone().compact().await.unwrap() {}
 }
 
 fn value(number: usize) -> Vec<u8> {
@@ -271,7 +292,7 @@ async fn producers_and_epochs_are_remembered_from_checkpoints_and_entries() {
 }
 
 #[tokio::test]
-async fn a_removed_log_is_gone_and_only_its_own_extents_with_it() {
+async fn a_removed_log_is_gone_and_only_its_own_bytes_with_it() {
     on_every_layout(async |rig| {
         let dir = rig.open();
         let logs = create(&dir, 2).await;
@@ -281,11 +302,12 @@ async fn a_removed_log_is_gone_and_only_its_own_extents_with_it() {
         }
         dir.remove(&logs[..1]).await.unwrap();
         assert_eq!(read(&logs[0], 0, 100, true).await.unwrap_err(), LogError::Closed);
-        // The first extent is shared, and the last is still open.
-        assert_eq!(
-            rig.extent_files(),
-            if rig.settings.extent_threshold_bytes.is_some() { 2 } else { 0 }
-        );
+        dir.reclaim().await.unwrap();
+        let kept_bytes = rig
+            .settings
+            .extent_threshold_bytes
+            .map_or(0, |_| logs[1].stored().size() - crate::batch::HEADER_BYTES as u64);
+        assert_eq!(rig.extent_bytes(), kept_bytes);
 
         let (dir, logs) = rig.reopen(dir, logs).await;
         assert_eq!(logs.len(), 1);

@@ -78,7 +78,7 @@ async fn a_log_takes_only_sound_copies_of_its_own_epoch() {
     let log = follower(&dir, 0).await;
     let mut damaged = copies(700..701, 0);
     damaged[0].body = vec![0; damaged[0].body.len()].into();
-    for bad in [copies(699..700, 0), copies(701..702, 0), damaged] {
+    for bad in [copies(699..700, 0), copies(0..1, 0), damaged] {
         assert_eq!(log.append_copies(bad, EPOCH, SYNCED), Err(LogError::BadCopy));
     }
 

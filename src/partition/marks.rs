@@ -1,0 +1,22 @@
+//! How a log's marks travel in a follower's fetches: the start in Kafka's field for it, and the two
+//! of compaction in a tagged field of klamm's own.
+
+use std::collections::BTreeMap;
+
+use bytes::{Buf, Bytes};
+
+use crate::log::Marks;
+use crate::types::Offset;
+
+const TAG: i32 = 10_000;
+
+pub(crate) fn marks_fields(Marks { cleaned, purged, .. }: Marks) -> BTreeMap<i32, Bytes> {
+    let field = || (TAG, [cleaned.0.to_be_bytes(), purged.0.to_be_bytes()].concat().into());
+    (cleaned.max(purged) > Offset(0)).then(field).into_iter().collect()
+}
+
+pub(crate) fn read_marks(start: i64, fields: &BTreeMap<i32, Bytes>) -> Marks {
+    let mut field = fields.get(&TAG).map_or(&[][..], |bytes| bytes);
+    let mut next = || Offset(field.try_get_i64().unwrap_or(0).max(0));
+    Marks { start: Offset(start.max(0)), cleaned: next(), purged: next() }
+}

@@ -1,0 +1,129 @@
+//! Decides what goes from the partitions that this broker leads: by retention, by compaction, or
+//! because a client asks. Followers learn of it from their fetches, and do the same.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::select_all;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::{Partition, PartitionError, Role, View};
+use crate::config::Config;
+use crate::log::{ChoreRules, LogDir, LogError, Marks};
+use crate::types::Offset;
+
+/// A broker that restarts often must still get to its first check.
+const FIRST_CHECK_WITHIN: Duration = Duration::from_secs(30);
+const SIZE_CHECK_EVERY: Duration = Duration::from_secs(1);
+/// Keeps a pass over many partitions from running back to back.
+const PAUSE_PER_PARTITION: Duration = Duration::from_micros(2);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
+/// Between two regular checks, a log may pass its size limit by this part of it.
+const LIMIT_PER_EXCESS: u64 = 8;
+
+/// One task looks after every partition.
+pub(super) async fn run(
+    config: Arc<Config>,
+    dirs: Vec<Arc<LogDir>>,
+    views: watch::Receiver<Arc<View>>,
+) -> anyhow::Result<()> {
+    let intervals = [config.retention_check_interval, config.compaction_check_interval];
+    let mut left = intervals.map(|interval| interval.min(FIRST_CHECK_WITHIN));
+    let mut growth: Vec<_> = dirs.iter().map(|dir| dir.watch_growth()).collect();
+    let mut last = Instant::now();
+    loop {
+        let deadline = last + left.into_iter().fold(SIZE_CHECK_EVERY, Duration::min);
+        let _ =
+            timeout_at(deadline, select_all(growth.iter_mut().map(|it| Box::pin(it.changed()))))
+                .await;
+        let passed = std::mem::replace(&mut last, Instant::now()).elapsed();
+        let [checks_age, checks_keys] = [0, 1].map(|kind| {
+            let rest = left[kind].checked_sub(passed).filter(|rest| !rest.is_zero());
+            left[kind] = rest.unwrap_or(intervals[kind]);
+            rest.is_none()
+        });
+
+        let view = views.borrow().clone();
+        for partition in view.led() {
+            // A fault is reported where it happens, and the next pass tries again.
+            let _ = partition.retain(checks_age || !partition.log.dir().has_room()).await;
+            if checks_keys {
+                let _ = partition.compact().await;
+            }
+        }
+        let pause = PAUSE_PER_PARTITION * view.image.partition_count as u32;
+        drop(view);
+        sleep(pause.max(SHORTEST_PAUSE)).await;
+    }
+}
+
+impl Partition {
+    async fn retain(&self, is_due: bool) -> Result<(), LogError> {
+        let Some(retention) = self.config.retention.filter(|it| is_due || it.bytes.is_some())
+        else {
+            return Ok(());
+        };
+        let size = self.log.stored().size();
+        let excess = |limit: u64| (limit / LIMIT_PER_EXCESS).min(self.config.segment_bytes);
+        if size > 0 && (is_due || retention.bytes.is_some_and(|limit| size > limit + excess(limit)))
+        {
+            let start = self.log.first_retained(retention).await?;
+            self.aim_for(Marks { start, ..Marks::default() });
+        }
+        Ok(())
+    }
+
+    async fn compact(&self) -> Result<(), LogError> {
+        let (Some(rules), Role::Leader(leadership)) = (self.config.compaction, &self.role) else {
+            return Ok(());
+        };
+        let cleaned = self.log.cleanable_end(rules).await?;
+        let purged =
+            self.log.purgeable_end(rules.tombstone_age).min(leadership.isr().cleaned_everywhere());
+        self.aim_for(Marks { start: Offset(0), cleaned, purged });
+        Ok(())
+    }
+
+    pub(super) fn aim_for(&self, marks: Marks) {
+        let (levels, reclaim_within) = (self.config.batch_rules.levels, self.config.reclaim_within);
+        self.log.aim_for(self.epoch, marks, ChoreRules { levels, reclaim_within });
+    }
+
+    /// Begins to delete the records before `offset`, or all committed ones. Returns the start that
+    /// the log will have.
+    pub(crate) fn delete_before(&self, offset: Option<Offset>) -> Result<Offset, PartitionError> {
+        let committed = self.high_watermark()?;
+        if self.config.compaction.is_some() && self.config.retention.is_none() {
+            return Err(PartitionError::KeepsRecords);
+        }
+        let start = offset.unwrap_or(committed);
+        if start < Offset(0) || start > committed {
+            return Err(PartitionError::OffsetOutOfRange);
+        }
+        if let Role::Leader(leadership) = &self.role {
+            leadership.isr().require_start(start);
+        }
+        self.aim_for(Marks { start, ..Marks::default() });
+        Ok(start)
+    }
+
+    /// Waits until this replica starts at `offset` or later, durably.
+    pub(crate) async fn started_at(&self, offset: Offset) -> Result<(), PartitionError> {
+        self.wait_until(|now| (now.marks.start >= offset).then_some(Ok(()))).await
+    }
+
+    /// The same for every follower that could become the leader. Returns the lowest start.
+    pub(crate) async fn followers_started_at(
+        &self,
+        offset: Offset,
+    ) -> Result<Offset, PartitionError> {
+        let Role::Leader(leadership) = &self.role else { return Err(PartitionError::NotLeader) };
+        let mut starts = leadership.watch_followers_start();
+        tokio::select! {
+            biased;
+            Err(ended) = self.wait_until(|_| None) => Err(ended),
+            Ok(start) = starts.wait_for(|&start| start >= offset) => Ok(self.log_start().min(*start)),
+        }
+    }
+}
