@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
@@ -90,7 +91,9 @@ impl Cluster {
                 Err(_) if terminate.is_cancelled() => Ok(()),
                 Err(error) => Err(error),
             };
-            if let Err(error) = outcome {
+            if let Err(error) = outcome
+                && !cluster.machine(node).disk.syncs.fail.load(Ordering::Relaxed)
+            {
                 cluster.world.history.record(Event::Failed(format!("node {node}: {error:#}")));
             }
             cluster.kill(node, Death::Crash);
@@ -155,6 +158,11 @@ impl Cluster {
         sleep(patience).await;
         let missed = syncs.before_next.lock().take();
         missed.into_iter().for_each(|kill| kill());
+    }
+
+    /// It lasts until the process ends, which may be the outcome.
+    pub(super) fn fail_syncs(&self, node: BrokerId) {
+        self.machine(node).disk.syncs.fail.store(true, Ordering::Relaxed);
     }
 
     /// Gives a machine that is down a new disk.

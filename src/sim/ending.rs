@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::time::{sleep, timeout};
 
-use super::client::{Client, PATIENCE, Placement, Topology};
+use super::client::{Client, PATIENCE, Placement, TABLE, Topology, records_of};
 use super::cluster::{Cluster, Death};
 use super::history::Event;
 use super::layout::host;
@@ -82,6 +82,7 @@ impl Cluster {
         for partition in topology.into_iter().flat_map(|topology| topology.partitions) {
             let end = match partition.topic.as_str() {
                 OFFSETS_TOPIC => None,
+                TABLE => client.expect(TABLE, client.end_of(partition.clone())).await,
                 topic => client.expect(topic, client.read_whole(partition.clone())).await,
             };
             for &broker in &partition.replicas {
@@ -102,7 +103,8 @@ impl Cluster {
 
     fn log(&self, partition: &Placement, broker: BrokerId) -> Option<Log> {
         let dirs = self.dirs(broker)?;
-        dirs.iter().flat_map(|dir| dir.logs()).find(|log| log.partition() == partition.id)
+        let logs = dirs.iter().flat_map(|dir| dir.logs());
+        logs.filter(|log| log.partition() == partition.id).max_by_key(Log::generation)
     }
 
     /// Waits until the replica's high watermark has reached `end`, or a late reassignment has taken
@@ -110,19 +112,28 @@ impl Cluster {
     async fn read_replica(&self, client: &Client, it: &Placement, broker: BrokerId, end: Offset) {
         loop {
             if let Some(log) = self.log(it, broker).filter(|log| log.stored().committed >= end) {
-                let end = log.stored().committed;
+                let (end, from) = (log.stored().committed, client.trimmed_before(it.id));
                 let limit = ReadLimit { end, bytes: usize::MAX, at_least_one: true };
-                if let Ok(chunk) = log.read(Offset(0), limit).await {
-                    let batches = chunk.batches.iter().map(|batch| {
-                        let checksum = crc_fast::crc32_iscsi(&batch.body);
-                        (batch.header.base_offset(), batch.header.leader_epoch(), checksum)
-                    });
-                    let (partition, batches) = (it.id, batches.collect());
-                    return self.world.history.record(Event::Replica {
-                        partition,
-                        broker,
-                        batches,
-                    });
+                if let Ok(chunk) = log.read(from, limit).await {
+                    let (partition, history) = (it.id, &self.world.history);
+                    return match it.topic.as_str() {
+                        TABLE => {
+                            let records = records_of(&chunk.batches, from);
+                            history.record(Event::Table { partition, broker, records });
+                        }
+                        OFFSETS_TOPIC if self.layout.compacts => {}
+                        _ => {
+                            let batches = chunk.batches.iter().map(|batch| {
+                                let checksum = crc_fast::crc32_iscsi(&batch.body);
+                                (batch.header.base_offset(), batch.header.leader_epoch(), checksum)
+                            });
+                            history.record(Event::Replica {
+                                partition,
+                                broker,
+                                batches: batches.collect(),
+                            });
+                        }
+                    };
                 }
             }
             let now = client.topology(broker).await.and_then(|all| all.of(&it.topic).next());

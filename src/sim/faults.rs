@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep};
 use super::client::Client;
 use super::cluster::{Cluster, Death};
 use super::history::Event;
-use super::layout::{CLIENT_PORT, CONTROLLER_PORT, REPLICA_PORT, host};
+use super::layout::{CLIENT_PORT, CONTROLLER_PORT, DIRS, REPLICA_PORT, host};
 use super::random::Plan;
 use super::workload::Workload;
 use crate::env::fake::{Cut, Dice, Host, Scope};
@@ -41,14 +41,19 @@ pub(super) enum Fault {
     Reassign,
     ElectPreferred,
     RecreateTopic,
+    DeleteRecords,
+    MoveToDir,
+    /// A broker's syncs fail until it is restarted.
+    DiskFailure,
 }
 
 impl Fault {
     #[rustfmt::skip]
-    pub(super) const ALL: [Self; 16] = [
+    pub(super) const ALL: [Self; 19] = [
         Self::Crash, Self::PowerLoss, Self::Blackout, Self::Wipe, Self::Restart, Self::Pause,
         Self::Isolate, Self::Split, Self::HoldBack, Self::ResetConnections, Self::SlowNetwork,
         Self::SlowDisk, Self::ClockJump, Self::Reassign, Self::ElectPreferred, Self::RecreateTopic,
+        Self::DeleteRecords, Self::MoveToDir, Self::DiskFailure,
     ];
 }
 
@@ -148,6 +153,28 @@ impl<'a> Faults<'a> {
                     .for_each(|process| process.set_clock_error(dice.roll(-60..60) * 1000));
             }
             Fault::Reassign => self.reassign().await,
+            Fault::DeleteRecords => {
+                self.note("deletion of records".to_owned());
+                self.operator.delete_records(self.plan.topics[0].name).await;
+            }
+            Fault::MoveToDir => {
+                let (topic, dir) = (dice.pick(&self.workload.topics()), dice.pick(&DIRS));
+                self.note(format!("move of {topic} to {dir}"));
+                join_all(
+                    cluster
+                        .layout
+                        .brokers
+                        .iter()
+                        .map(|&it| self.operator.move_to_dir(it, topic, dir)),
+                )
+                .await;
+            }
+            Fault::DiskFailure => {
+                self.note(format!("failed syncs at {node}"));
+                cluster.fail_syncs(node);
+                self.linger().await;
+                self.kill(node, Death::Crash).await;
+            }
             Fault::ElectPreferred => {
                 self.note("preferred election".to_owned());
                 self.operator.elect_preferred_leaders().await;

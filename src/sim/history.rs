@@ -19,6 +19,17 @@ pub(super) struct Value {
     pub(super) number: u32,
 }
 
+/// In a compacted topic, a value also stands for a key, and may delete it.
+impl Value {
+    pub(super) fn key(self) -> (u32, u32) {
+        (self.producer, self.number / 9 + self.number % 3)
+    }
+
+    pub(super) fn is_tombstone(self) -> bool {
+        self.number % 4 == 3
+    }
+}
+
 impl fmt::Debug for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "p{}#{}", self.producer, self.number)
@@ -83,6 +94,11 @@ pub(super) enum Event {
     },
     /// From now on this topic may be gone.
     Deleting(TopicId),
+    /// From now on the records before this offset may be gone.
+    Trimming {
+        partition: PartitionId,
+        before: Offset,
+    },
     /// All that the leader serves once the cluster has healed.
     FinalLog {
         partition: PartitionId,
@@ -93,6 +109,12 @@ pub(super) enum Event {
         partition: PartitionId,
         broker: BrokerId,
         batches: Vec<(Offset, LeaderEpoch, u32)>,
+    },
+    /// The records of a compacted partition that a replica holds below its high watermark.
+    Table {
+        partition: PartitionId,
+        broker: BrokerId,
+        records: Records,
     },
     /// Something did not happen although nothing stood in its way.
     Stalled(String),

@@ -12,6 +12,16 @@ pub(super) const REPLICA_PORT: u16 = 9094;
 /// The value of `flush.messages` that leaves writes in the page cache.
 pub(super) const NEVER_SYNC: &str = "9223372036854775807";
 
+pub(super) const DIRS: [&str; 2] = ["/one", "/two"];
+
+const EAGER_COMPACTION: [&str; 5] = [
+    "log.cleaner.backoff.ms=700",
+    "log.roll.ms=500",
+    "log.cleaner.min.cleanable.ratio=0.05",
+    "log.cleaner.delete.retention.ms=300",
+    "log.cleaner.dedupe.buffer.size=2000",
+];
+
 pub(super) fn host(node: BrokerId) -> Host {
     Host(node.0 as u8)
 }
@@ -20,6 +30,8 @@ pub(super) fn host(node: BrokerId) -> Host {
 pub(super) struct Layout {
     pub(super) brokers: Vec<BrokerId>,
     pub(super) controllers: Vec<BrokerId>,
+    /// Whether compaction comes so soon that a run sees it, in the offsets topic too.
+    pub(super) compacts: bool,
     /// For every node, as `name=value`.
     pub(super) settings: Vec<String>,
 }
@@ -27,7 +39,12 @@ pub(super) struct Layout {
 impl Layout {
     pub(super) fn new(brokers: &[i32], controllers: &[i32]) -> Self {
         let ids = |ids: &[i32]| ids.iter().copied().map(BrokerId).collect();
-        Self { brokers: ids(brokers), controllers: ids(controllers), settings: Vec::new() }
+        Self {
+            brokers: ids(brokers),
+            controllers: ids(controllers),
+            compacts: false,
+            settings: Vec::new(),
+        }
     }
 
     pub(super) fn nodes(&self) -> Vec<BrokerId> {
@@ -61,7 +78,8 @@ impl Layout {
             "auto.create.topics.enable=false",
             "offsets.topic.num.partitions=1",
         ];
-        let chosen = own.iter().chain(&self.settings).map(String::as_str);
+        let eager = EAGER_COMPACTION.into_iter().filter(|_| self.compacts);
+        let chosen = own.iter().chain(&self.settings).map(String::as_str).chain(eager);
         Config::with(&common.into_iter().chain(chosen).collect::<Vec<_>>()).unwrap()
     }
 }

@@ -6,11 +6,11 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::time::sleep;
 
-use super::client::{Client, NewTopic, OPERATOR};
+use super::client::{Client, NewTopic, OPERATOR, TABLE};
 use super::cluster::{Cluster, Death};
 use super::faults::{Fault, Faults};
 use super::history::Event;
-use super::layout::{Layout, NEVER_SYNC};
+use super::layout::{DIRS, Layout, NEVER_SYNC};
 use super::workload::Workload;
 use super::world::World;
 use crate::env::fake::Dice;
@@ -58,7 +58,9 @@ impl Plan {
 
         let mut plan = Self { layout, min_isr, topics: Vec::new(), faults: Vec::new() };
         let synced = dice.pick(&[[true, true], [true, true], [true, false], [false, false]]);
-        for (name, synced) in ["first", "second"].into_iter().zip(synced) {
+        plan.layout.compacts = dice.one_in(2);
+        let second = if plan.layout.compacts { TABLE } else { "second" };
+        for (name, synced) in ["first", second].into_iter().zip(synced) {
             plan.topics.push(NewTopic { name, replicas: plan.pick_replicas(dice), synced });
         }
         if synced == [false, false] {
@@ -68,6 +70,9 @@ impl Plan {
         let kinds = &dice.shuffled(Fault::ALL.into())[..dice.roll(2..=8)];
         let count = if dice.one_in(20) { 0 } else { dice.roll(4..=14) };
         plan.faults = (0..count).map(|_| dice.pick(kinds)).collect();
+        if plan.faults.contains(&Fault::MoveToDir) || dice.one_in(4) {
+            plan.layout.settings.push(format!("log.dirs={}", DIRS.join(",")));
+        }
         plan
     }
 

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use super::client::{Acks, Client, Load, NewTopic, Placement, Producer};
+use super::client::{Acks, Client, Load, NewTopic, Placement, Producer, TABLE};
 use super::cluster::Cluster;
 use super::random::Plan;
 use crate::env::fake::{Dice, Host};
@@ -52,11 +52,9 @@ impl Workload {
             let forever = CancellationToken::new();
             let leader_only = Acks::Leader { binding: plan.faults.is_empty() };
             self.produce(&partition, None, &forever);
-            self.produce(
-                &partition,
-                self.dice.pick(&[None, Some(Acks::All), Some(leader_only)]),
-                &forever,
-            );
+            // What a table must show follows only from writes that were all answered.
+            let acks = self.dice.pick(&[None, Some(Acks::All), Some(leader_only)]);
+            self.produce(&partition, acks.filter(|_| topic.name != TABLE), &forever);
             self.spawn(|client| client.consume(partition.clone()));
             self.spawn(|client| client.poll_latest(partition.clone()));
         }

@@ -2,6 +2,7 @@
 
 mod offsets;
 mod records;
+mod tables;
 mod tests;
 
 use std::collections::BTreeMap;
@@ -31,6 +32,8 @@ pub(super) enum Anomaly {
     Regression,
     /// Replicas differ below their high watermarks.
     Divergence,
+    /// A replica of a compacted partition shows a value that was replaced or deleted as the last.
+    Resurrection,
     /// The cluster did not recover after the faults had stopped.
     Stall,
     /// A node panicked, or stopped by itself.
@@ -55,6 +58,7 @@ pub(super) fn check(history: &[Entry]) -> Findings {
     records::check(&events, &mut found);
     offsets::check_latest(&events, &mut found);
     offsets::check_commits(&events, &mut found);
+    tables::check(&events, &mut found);
     check_replicas(&events, &mut found);
     check_the_run(&events, &mut found);
     found

@@ -16,6 +16,9 @@ struct Evidence<'a> {
     highest_read: Option<Offset>,
     fetches: Vec<(Offset, &'a Records)>,
     final_log: Option<&'a Records>,
+    trimmed_before: Offset,
+    /// Records may then be missing, and `tables` judges which.
+    is_compacted: bool,
 }
 
 pub(super) fn check(events: &[&Event], found: &mut Findings) {
@@ -35,10 +38,21 @@ pub(super) fn check(events: &[&Event], found: &mut Findings) {
             }
             Event::FinalLog { partition, records } => {
                 let evidence = partitions.entry(*partition).or_default();
-                evidence.add_fetch(Offset(0), records);
+                evidence.add_fetch(evidence.trimmed_before, records);
                 evidence.final_log = Some(records);
             }
-            Event::OutOfRange { partition, offset } => {
+            Event::Trimming { partition, before } => {
+                let evidence = partitions.entry(*partition).or_default();
+                evidence.trimmed_before = evidence.trimmed_before.max(*before);
+            }
+            Event::Table { partition, records, .. } => {
+                let evidence = partitions.entry(*partition).or_default();
+                evidence.seen.extend(records);
+                evidence.is_compacted = true;
+            }
+            Event::OutOfRange { partition, offset }
+                if *offset >= partitions.entry(*partition).or_default().trimmed_before =>
+            {
                 found.add(Anomaly::Rewind, format!("{partition}: {offset} became out of range"));
             }
             Event::Refused { values } => refused.extend(values),
@@ -50,7 +64,7 @@ pub(super) fn check(events: &[&Event], found: &mut Findings) {
         let report = &mut |anomaly, what| found.add(anomaly, format!("{partition}: {what}"));
         evidence.check_places(&refused, report);
         evidence.check_fetches(report);
-        if !deleted.contains(&partition.topic) {
+        if !deleted.contains(&partition.topic) && !evidence.is_compacted {
             evidence.check_survival(report);
         }
     }
@@ -96,7 +110,9 @@ impl<'a> Evidence<'a> {
             for &(offset, _) in records {
                 if offset < position {
                     report(Anomaly::Rewind, format!("a fetch at {position} gave {offset}"));
-                } else if let Some(missed) = offsets.range(position..offset).next() {
+                } else if let Some(missed) = offsets.range(position..offset).next()
+                    && !self.is_compacted
+                {
                     report(Anomaly::Skip, format!("a fetch from {from} passed over {missed}"));
                 }
                 position = offset.next();
@@ -107,7 +123,9 @@ impl<'a> Evidence<'a> {
     fn check_survival(&self, report: Report) {
         let survivors: BTreeSet<_> =
             self.final_log.into_iter().flatten().map(|&(_, value)| value).collect();
-        for &(offset, value) in self.seen.iter().filter(|(_, value)| !survivors.contains(value)) {
+        let is_lost =
+            |(offset, value): &&_| *offset >= self.trimmed_before && !survivors.contains(value);
+        for &(offset, value) in self.seen.iter().filter(is_lost) {
             let is_passed = self.final_log.is_some() && Some(offset) <= self.highest_read;
             let anomaly = if is_passed { Anomaly::LostWrite } else { Anomaly::UnseenWrite };
             report(anomaly, format!("{value:?} was at {offset}"));

@@ -50,6 +50,8 @@ fn event(place: usize, line: &str) -> Event {
         "committed" => Event::Committed { offset, epoch },
         "fetched" => Event::CommitFetched { offset: number.map(Offset), epoch, asked },
         "deleting" => Event::Deleting(partition.topic),
+        "trimming" => Event::Trimming { partition, before: offset },
+        "table" => Event::Table { partition, broker: BrokerId(1), records },
         "final" => Event::FinalLog { partition, records },
         "replica" => {
             let batches = records.iter().map(|&(at, value)| (at, epoch, value.number)).collect();
@@ -154,4 +156,19 @@ fn vacuous() {
     assert_eq!(judge("sent a; final 0=a"), [Vacuous]);
     check("planned 2; fault; final 0=a", &[Vacuous]);
     check("planned 1; fault; final 0=a", &[]);
+}
+
+#[test]
+fn only_what_a_client_deleted_may_be_gone() {
+    check("acked 1=b; trimming 1; out-of-range 0; final 1=b", &[]);
+    check("acked 1=b 2=c; trimming 1; final 2=c", &[LostWrite, Skip]);
+    check("acked 1=b; trimming 1; out-of-range 1; final 1=b", &[Rewind]);
+}
+
+/// As keys and values, `a` and `c` are the same key, and `c` deletes it. `b` is another.
+#[test]
+fn resurrection() {
+    check("acked 1=b 2=c; table 1=b 2=c; table 1=b; table 0=a 1=b 2=c", &[]);
+    check("acked 1=b 2=c; table 0=a 1=b", &[Resurrection]);
+    check("acked 1=b 2=c; table 2=c", &[LostWrite]);
 }

@@ -4,22 +4,31 @@ use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::alter_partition_reassignments_request::{
     ReassignablePartition, ReassignableTopic,
 };
+use kafka_protocol::messages::alter_replica_log_dirs_request::{
+    AlterReplicaLogDir, AlterReplicaLogDirTopic,
+};
 use kafka_protocol::messages::create_topics_request::{
     CreatableReplicaAssignment, CreatableTopic, CreatableTopicConfig,
+};
+use kafka_protocol::messages::delete_records_request::{
+    DeleteRecordsPartition, DeleteRecordsTopic,
 };
 use kafka_protocol::messages::delete_topics_request::DeleteTopicState;
 use kafka_protocol::messages::describe_quorum_request::{PartitionData, TopicData};
 use kafka_protocol::messages::{
-    self as wire, AlterPartitionReassignmentsRequest, CreateTopicsRequest, DeleteTopicsRequest,
-    DescribeQuorumRequest, ElectLeadersRequest,
+    self as wire, AlterPartitionReassignmentsRequest, AlterReplicaLogDirsRequest,
+    CreateTopicsRequest, DeleteRecordsRequest, DeleteTopicsRequest, DescribeQuorumRequest,
+    ElectLeadersRequest,
 };
 
 use super::{Client, Placement, text, topic_name};
 use crate::sim::history::Event;
 use crate::sim::layout::NEVER_SYNC;
-use crate::types::{BrokerId, TopicId};
+use crate::types::{BrokerId, Offset, TopicId};
 
 const TIMEOUT_MS: i32 = 2000;
+/// The topic with this name is compacted.
+pub(in crate::sim) const TABLE: &str = "table";
 
 #[derive(Clone, Debug)]
 pub(in crate::sim) struct NewTopic {
@@ -47,15 +56,19 @@ impl Client {
     pub(in crate::sim) async fn create(&self, topic: &NewTopic, former: &[TopicId]) -> Placement {
         let replicas =
             CreatableReplicaAssignment::default().with_broker_ids(on_the_wire(&topic.replicas));
-        let flush = CreatableTopicConfig::default()
-            .with_name(text("flush.messages"))
-            .with_value(Some(text(if topic.synced { "1" } else { NEVER_SYNC })));
+        let settings = [
+            ("flush.messages", if topic.synced { "1" } else { NEVER_SYNC }),
+            ("cleanup.policy", if topic.name == TABLE { "compact" } else { "delete" }),
+        ];
+        let settings = settings.map(|(name, value)| {
+            CreatableTopicConfig::default().with_name(text(name)).with_value(Some(text(value)))
+        });
         let wanted = CreatableTopic::default()
             .with_name(topic_name(topic.name))
             .with_num_partitions(-1)
             .with_replication_factor(-1)
             .with_assignments(vec![replicas])
-            .with_configs(vec![flush]);
+            .with_configs(settings.into());
         let request =
             CreateTopicsRequest::default().with_timeout_ms(TIMEOUT_MS).with_topics(vec![wanted]);
         self.retry(|| async {
@@ -90,6 +103,32 @@ impl Client {
             .with_timeout_ms(TIMEOUT_MS)
             .with_topics(vec![topic]);
         self.ask(self.any_broker(), &request).await;
+    }
+
+    /// Tries once to delete some of what is committed.
+    pub(in crate::sim) async fn delete_records(&self, topic: &str) -> Option<()> {
+        let partition = self.topology(self.any_broker()).await?.of(topic).next()?;
+        let mut connection = self.connect_to_leader(&partition).await?;
+        let end = self.latest(&mut connection, &partition).await?;
+        let before = Offset((end.0 - self.dice.pick(&[0, 1, 30])).max(0));
+        self.history.record(Event::Trimming { partition: partition.id, before });
+        let highest = before.max(self.trimmed_before(partition.id));
+        self.load.trimmed.lock().insert(partition.id, highest);
+        let topic = DeleteRecordsTopic::default()
+            .with_name(topic_name(topic))
+            .with_partitions(vec![DeleteRecordsPartition::default().with_offset(before.0)]);
+        let request =
+            DeleteRecordsRequest::default().with_timeout_ms(TIMEOUT_MS).with_topics(vec![topic]);
+        connection.call(&request).await.map(drop)
+    }
+
+    /// Tries once.
+    pub(in crate::sim) async fn move_to_dir(&self, broker: BrokerId, topic: &str, dir: &str) {
+        let topic = AlterReplicaLogDirTopic::default()
+            .with_name(topic_name(topic))
+            .with_partitions(vec![0]);
+        let dir = AlterReplicaLogDir::default().with_path(text(dir)).with_topics(vec![topic]);
+        self.ask(broker, &AlterReplicaLogDirsRequest::default().with_dirs(vec![dir])).await;
     }
 
     /// Tries once, for all partitions.

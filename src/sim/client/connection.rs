@@ -24,6 +24,7 @@ fn version_of<R: Request>() -> i16 {
         ApiKey::ListOffsets | ApiKey::OffsetFetch | ApiKey::CreateTopics => 7,
         ApiKey::DeleteTopics => 6,
         ApiKey::InitProducerId => 4,
+        ApiKey::DeleteRecords | ApiKey::AlterReplicaLogDirs => 2,
         ApiKey::FindCoordinator => 3,
         ApiKey::ElectLeaders | ApiKey::DescribeQuorum => 2,
         ApiKey::AlterPartitionReassignments => 1,

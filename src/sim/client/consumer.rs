@@ -13,8 +13,6 @@ use crate::sim::history::{Event, Records, Value};
 use crate::types::Offset;
 
 const LATEST: i64 = -1;
-/// The base offset and the length of a batch come first, and the length does not count them.
-const BATCH_PREFIX_BYTES: usize = 12;
 
 impl Client {
     /// Follows a partition at its leader or at a follower, and now and then seeks back.
@@ -30,6 +28,10 @@ impl Client {
         let broker = partition.leader.filter(|_| !self.dice.one_in(3)).unwrap_or(any_replica);
         let mut connection = self.connect(broker).await?;
         while self.rest().await {
+            // Not always, so that a fetch also meets a start that has moved past it.
+            if self.dice.one_in(2) {
+                *position = self.trimmed_before(partition.id).max(*position);
+            }
             if self.dice.one_in(20) {
                 let earlier = Offset(self.dice.roll(0..=position.0));
                 self.fetch(&mut connection, partition, earlier).await?;
@@ -118,6 +120,17 @@ impl Client {
         Some(offset)
     }
 
+    pub(in crate::sim) async fn end_of(&self, mut partition: Placement) -> Offset {
+        loop {
+            if let Some(mut connection) = self.connect_to_leader(&partition).await
+                && let Some(end) = self.latest(&mut connection, &partition).await
+            {
+                return end;
+            }
+            self.start_over(&mut partition).await;
+        }
+    }
+
     /// Reads a partition that nobody writes to any more. Returns its end.
     pub(in crate::sim) async fn read_whole(&self, mut partition: Placement) -> Offset {
         loop {
@@ -132,7 +145,7 @@ impl Client {
     async fn try_to_read_whole(&self, partition: &Placement) -> Option<(Records, Offset)> {
         let mut connection = self.connect_to_leader(partition).await?;
         let end = self.latest(&mut connection, partition).await?;
-        let (mut records, mut position) = (Vec::new(), Offset(0));
+        let (mut records, mut position) = (Vec::new(), self.trimmed_before(partition.id));
         while position < end {
             let more = self.fetch(&mut connection, partition, position).await?;
             position = more.last()?.0.next();
@@ -142,22 +155,21 @@ impl Client {
     }
 }
 
+fn decode(bytes: Bytes, from: Offset) -> Records {
+    records_of(&Batch::from_fetch(bytes).unwrap(), from)
+}
+
 /// Only the first batch may begin before `from`, and those records of it are dropped.
-fn decode(mut bytes: Bytes, from: Offset) -> Records {
-    let (mut records, mut is_first) = (Vec::new(), true);
-    while !bytes.is_empty() {
-        let length = u32::from_be_bytes(bytes[8..BATCH_PREFIX_BYTES].try_into().unwrap());
-        let batch = Batch::from_produce(bytes.split_to(BATCH_PREFIX_BYTES + length as usize));
-        let batch = batch.ok().filter(Batch::is_intact).expect("a fetched batch is damaged");
+pub(in crate::sim) fn records_of(batches: &[Batch], from: Offset) -> Records {
+    let mut records = Vec::new();
+    for (batch, place) in batches.iter().zip(0..) {
+        assert!(batch.is_intact(), "a fetched batch is damaged");
         let visited = batch.for_each_record(|record| {
-            let offset = Offset(batch.header.base_offset().0 + i64::from(record.offset_delta));
-            if offset >= from || !is_first {
-                records.push((offset, Value::decode(record.value.unwrap())));
-            }
+            let offset = batch.offset_of(&record);
+            records.extend((offset >= from || place > 0).then(|| (offset, Value::of(&record))));
             Ok(())
         });
         visited.unwrap();
-        is_first = false;
     }
     records
 }

@@ -7,12 +7,14 @@ mod group;
 mod producer;
 mod topology;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use kafka_protocol::messages::TopicName;
 use kafka_protocol::protocol::StrBytes;
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -20,8 +22,9 @@ use tokio_util::sync::CancellationToken;
 use super::history::{Event, History};
 use super::world::World;
 use crate::env::fake::{Dice, Host, Process};
-use crate::types::BrokerId;
-pub(super) use admin::NewTopic;
+use crate::types::{BrokerId, Offset, PartitionId};
+pub(super) use admin::{NewTopic, TABLE};
+pub(super) use consumer::records_of;
 pub(super) use producer::{Acks, Producer};
 pub(super) use topology::{Placement, Topology};
 
@@ -48,6 +51,8 @@ pub(super) struct Load {
     /// Clients begin nothing new after this.
     pub(super) done: CancellationToken,
     producers: AtomicU32,
+    /// The highest offset before which each partition's records were asked to be deleted.
+    trimmed: Mutex<BTreeMap<PartitionId, Offset>>,
 }
 
 impl Client {
@@ -91,6 +96,10 @@ impl Client {
             self.history.record(Event::Stalled(format!("waited in vain for {what}")));
         }
         result
+    }
+
+    pub(super) fn trimmed_before(&self, partition: PartitionId) -> Offset {
+        self.load.trimmed.lock().get(&partition).copied().unwrap_or_default()
     }
 
     fn any_broker(&self) -> BrokerId {

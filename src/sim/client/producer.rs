@@ -9,10 +9,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::connection::Connection;
 use super::{Client, Placement};
-use crate::batch::Batch;
+use crate::batch::{BatchBuilder, Record};
 use crate::env::fake::START;
 use crate::sim::history::{Event, Value};
-use crate::types::{BrokerId, Offset, PartitionId};
+use crate::types::{BrokerId, Offset, PartitionId, Timestamp};
 
 const MOST_IN_FLIGHT: usize = 5;
 
@@ -36,14 +36,18 @@ pub(in crate::sim) struct Producer {
     unanswered: VecDeque<(Vec<Value>, ProduceRequest)>,
 }
 
+/// A tombstone has no value, so the number travels as the record's time and the producer in its key.
 impl Value {
-    fn encode(self, padding: usize) -> Vec<u8> {
-        [&self.producer.to_be_bytes()[..], &self.number.to_be_bytes(), &vec![7; padding]].concat()
+    fn push_to(self, batch: &mut BatchBuilder, padding: usize) {
+        let (producer, key) = self.key();
+        let key = [producer.to_be_bytes(), key.to_be_bytes()].concat();
+        let value = (!self.is_tombstone()).then(|| vec![7; padding]);
+        batch.push(Timestamp(START.0 + i64::from(self.number)), Some(&key), value.as_deref());
     }
 
-    pub(super) fn decode(bytes: &[u8]) -> Self {
-        let number = |at: usize| u32::from_be_bytes(bytes[at..at + 4].try_into().unwrap());
-        Self { producer: number(0), number: number(4) }
+    pub(super) fn of(record: &Record<'_>) -> Self {
+        let producer = u32::from_be_bytes(*record.key.unwrap().first_chunk().unwrap());
+        Self { producer, number: (record.timestamp.0 - START.0) as u32 }
     }
 }
 
@@ -75,9 +79,9 @@ impl Producer {
         self.next.number += count;
         let values: Vec<_> =
             (first.number..self.next.number).map(|number| Value { number, ..first }).collect();
-        let bodies: Vec<_> = values.iter().map(|value| value.encode(dice.roll(0..200))).collect();
-        let mut batch =
-            Batch::of(&bodies.iter().map(|body| (START.0, &body[..])).collect::<Vec<_>>());
+        let mut builder = BatchBuilder::default();
+        values.iter().for_each(|value| value.push_to(&mut builder, dice.roll(0..200)));
+        let mut batch = builder.finish().unwrap();
         if let Some(id) = self.id {
             batch = batch.sent_by(id, 0, first.number as i32);
         }

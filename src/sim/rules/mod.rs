@@ -17,6 +17,7 @@ const SEEDS: u64 = 4;
 const UNSYNCED: Setup = Setup { synced: false, ..USUAL };
 const FENCING: Setup = Setup { notices_silence: true, ..USUAL };
 const SHRINKING: Setup = Setup { notices_lag: true, ..USUAL };
+const COMPACTING: Setup = Setup { compacts: true, ..USUAL };
 const THREE_VOTERS: Setup = Setup { controllers: &[4, 5, 6], ..USUAL };
 
 /// Makes a test of each row. A rule without a row does not compile.
@@ -47,6 +48,7 @@ proofs! {
     CountSyncedOnly: USUAL power_loss_everywhere => LostWrite,
     ReplicateProducerState: USUAL retry_at_the_next_leader => Duplicate,
     RewindProducerState: FENCING retry_after_a_truncation => InconsistentOffset,
+    PurgeAfterEveryReplica: COMPACTING delete_keys_while_a_replica_is_away => Resurrection,
     FreshRaftId: THREE_VOTERS wiped_voter_meets_one_that_is_behind => UnseenWrite,
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::stage::{A, B, C, CONTROLLER, Stage};
-use crate::sim::client::{Acks, NewTopic, Producer};
+use crate::sim::client::{Acks, NewTopic, Producer, TABLE};
 use crate::sim::cluster::Death::{Crash, WorstPowerLoss};
 
 /// The controller has added C to the ISR, but A has not heard so.
@@ -162,4 +162,17 @@ pub(super) async fn wiped_voter_meets_one_that_is_behind(stage: &Stage) {
     }
     sleep(Duration::from_secs(10)).await;
     stage.kill(&[A, B, C], Crash);
+}
+
+/// C has the values of some keys, and is down while they are deleted and the log is compacted.
+pub(super) async fn delete_keys_while_a_replica_is_away(stage: &Stage) {
+    let table = NewTopic { name: TABLE, replicas: vec![A, B, C], synced: true };
+    let table = stage.client.create(&table, &[]).await.id;
+    stage.settle().await;
+    let mut producer = Producer::plain(&stage.client, table, Acks::All);
+    producer.queue(15).flush_to(A).await;
+    stage.kill(&[C], Crash);
+    stage.settle().await;
+    producer.queue(30).flush_to(A).await;
+    sleep(Duration::from_secs(10)).await;
 }

@@ -27,6 +27,7 @@ const NO_TIMEOUT_MS: u32 = 60_000;
 pub(super) struct Setup {
     pub(super) controllers: &'static [i32],
     pub(super) synced: bool,
+    pub(super) compacts: bool,
     /// Whether the controller fences a broker that has fallen silent.
     pub(super) notices_silence: bool,
     /// Whether a leader drops a follower that lags.
@@ -36,6 +37,7 @@ pub(super) struct Setup {
 pub(super) const USUAL: Setup = Setup {
     controllers: &[CONTROLLER.0],
     synced: true,
+    compacts: false,
     notices_silence: false,
     notices_lag: false,
 };
@@ -50,6 +52,7 @@ impl Stage {
     /// Every replica holds one record when this returns, and knows that it is committed.
     pub(super) async fn new(world: World, setup: Setup) -> Self {
         let mut layout = Layout::new(&[A.0, B.0, C.0], setup.controllers);
+        layout.compacts = setup.compacts;
         let limit = |notices| if notices { 1000 } else { NO_TIMEOUT_MS };
         layout.settings = vec![
             "min.insync.replicas=2".to_owned(),
