@@ -17,8 +17,8 @@ use super::hints::Hints;
 use super::request::{Outcome, Request};
 use crate::batch::Batch;
 use crate::partition::{
-    Detour, FetchLimits, Fetched, PartitionError, Reader, SessionRequest, TopicRef, Wanted,
-    marks_fields, read_marks,
+    Detour, FetchLimits, Fetched, PRODUCERS_TAG, PartitionError, Reader, SessionRequest, TopicRef,
+    Wanted, marks_fields, read_marks,
 };
 use crate::types::{BrokerId, LeaderEpoch, Offset};
 use crate::wire::RECORDS_PLACEHOLDER;
@@ -168,7 +168,10 @@ fn partition_data(
                 EpochEndOffset::default().with_epoch(epoch.0).with_end_offset(end.0);
         }
         Some(Detour::Nearer(follower)) => data.preferred_read_replica = follower.0.into(),
-        Some(Detour::StartsLater) | None => {}
+        Some(Detour::StartsLater) => {
+            data.unknown_tagged_fields.insert(PRODUCERS_TAG, fetched.producers.into());
+        }
+        None => {}
     }
     if !fetched.chunk.batches.is_empty() {
         data.records = Some(Bytes::from_static(&RECORDS_PLACEHOLDER));

@@ -185,10 +185,10 @@ impl Log {
             let filtered = batch.filter(round.goal.rules.levels, |it| round.keeps(&batch, it));
             let filtered = filtered.map_err(damaged)?;
             // An empty batch stays where it tells a reader that the log goes on to its end, or a
-            // new replica how far a producer has come.
+            // new replica what a producer may still retry.
             let is_needless = filtered.as_ref().unwrap_or(&batch).header.record_count() == 0
                 && round.position < limit.end
-                && !self.replica.head.lock().summary.producers.ends_with(&batch.header);
+                && !self.replica.head.lock().summary.producers.remembers(&batch.header);
             let kept_bytes = match filtered {
                 _ if is_needless => {
                     write.delete(

@@ -26,6 +26,10 @@ pub(crate) struct Marks {
 }
 
 impl Marks {
+    pub(crate) fn starting_at(start: Offset) -> Self {
+        Self { start, ..Self::default() }
+    }
+
     /// The greater of each mark.
     pub(crate) fn join(self, other: Self) -> Self {
         Self {

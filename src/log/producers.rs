@@ -101,10 +101,25 @@ impl Producers {
         });
     }
 
-    /// Whether this is the last batch of a producer that is still remembered.
-    pub(super) fn ends_with(&self, header: &Header) -> bool {
-        let last = header.producer().and_then(|sender| self.0.get(&sender.id)?.batches.back());
-        last.is_some_and(|last| last.base_offset == header.base_offset().0)
+    /// Whether this is a batch that its producer may still retry.
+    pub(super) fn remembers(&self, header: &Header) -> bool {
+        let state = header.producer().and_then(|sender| self.0.get(&sender.id));
+        let is_it = |batch: &Remembered| batch.base_offset == header.base_offset().0;
+        state.is_some_and(|state| state.batches.iter().any(is_it))
+    }
+
+    /// What is remembered of the batches that end by `offset`, for a replica that starts there.
+    pub(super) fn encode_before(&self, offset: Offset) -> Vec<u8> {
+        let mut producers = self.to_stored();
+        producers.retain_mut(|producer| {
+            producer.batches.retain(|batch| batch.base_offset + i64::from(batch.count) <= offset.0);
+            !producer.batches.is_empty()
+        });
+        Handover { producers }.encode_to_vec()
+    }
+
+    pub(super) fn decode(bytes: &[u8]) -> Option<Self> {
+        Some(Self::from_stored(Handover::decode(bytes).ok()?.producers))
     }
 
     pub(super) fn forget_before(&mut self, time: Timestamp) {
@@ -139,6 +154,12 @@ impl Producers {
         };
         Self(stored.into_iter().map(load).collect())
     }
+}
+
+#[derive(Message)]
+struct Handover {
+    #[prost(message, repeated, tag = "1")]
+    producers: Vec<StoredProducer>,
 }
 
 #[derive(Message)]

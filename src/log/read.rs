@@ -86,8 +86,21 @@ impl Log {
                 return Ok(Some(found));
             }
             // That record is gone, or not committed yet.
-            let mut latest = Timestamp::NONE;
-            log.scan(log.start()..end, |Entry { header, .. }| {
+            let (mut latest, mut from) = (Timestamp::NONE, log.start());
+            // The header of the first batch speaks for the records before the start too.
+            for first in
+                log.read_stored(from, ReadLimit { end, bytes: 0, at_least_one: true })?.batches
+            {
+                let noted = first.for_each_record(|record| {
+                    if first.offset_of(&record) >= from {
+                        latest = latest.max(record.timestamp);
+                    }
+                    Ok(())
+                });
+                noted.map_err(damaged)?;
+                from = first.header.last_offset().next();
+            }
+            log.scan(from..end, |Entry { header, .. }| {
                 if header.record_count() > 0 {
                     latest = latest.max(header.max_timestamp());
                 }

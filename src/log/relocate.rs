@@ -73,7 +73,7 @@ impl Relocation {
         }
         let start = self.original.start();
         if from < start {
-            self.copy.restart_at(COPYING, Marks { start, ..Marks::default() }).await?;
+            self.copy.restart_at(COPYING, Marks::starting_at(start), &[]).await?;
             return Ok(true);
         }
         let copied = self.copy.append_copies(chunk.batches, COPYING, UNSYNCED)?;

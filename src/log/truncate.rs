@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::format::{Keys, ReplicaId, put_number, state};
 use super::front::{Front, Marks};
+use super::producers::Producers;
 use super::summary::Summary;
 use super::{Log, LogError};
 use crate::env::Rule;
@@ -25,21 +26,28 @@ impl Log {
         self.reshape(epoch, move |log| match log.stored() {
             now if offset >= now.end => Ok(()),
             now if offset < now.marks.start => {
-                log.empty(Marks { start: offset, ..Marks::default() })
+                log.empty(Marks::starting_at(offset), Producers::default())
             }
             _ => log.cut(offset),
         })
         .await
     }
 
-    /// Removes every batch and forgets every producer, durably. The log then ends at its start. The
-    /// caller must not append meanwhile.
+    /// Removes every batch, durably. The log then ends at its start, and knows only the `producers`
+    /// that another replica's [`Self::producers_before`] gave. The caller must not append meanwhile.
     pub(crate) async fn restart_at(
         &self,
         epoch: LeaderEpoch,
         marks: Marks,
+        producers: &[u8],
     ) -> Result<(), LogError> {
-        self.reshape(epoch, move |log| log.empty(marks)).await
+        let producers = Producers::decode(producers).ok_or(LogError::BadCopy)?;
+        self.reshape(epoch, move |log| log.empty(marks, producers)).await
+    }
+
+    /// What the log remembers of the batches before `offset`, which a copy from there on lacks.
+    pub(crate) fn producers_before(&self, offset: Offset) -> Vec<u8> {
+        self.replica.head.lock().summary.producers.encode_before(offset)
     }
 
     async fn reshape(
@@ -70,7 +78,7 @@ impl Log {
             summary = Summary::empty_at(front.dropped);
             summary.replay(store, id, offset)?;
             if summary.end <= front.marks.start {
-                return self.empty(Marks { start: front.marks.start, ..Marks::default() });
+                return self.empty(Marks::starting_at(front.marks.start), Producers::default());
             }
             write.put(Family::State, &state::checkpoint(id), &[&summary.encode()]);
             checkpointed = summary.batches;
@@ -84,7 +92,7 @@ impl Log {
         self.replace(write, summary, checkpointed, committed, front)
     }
 
-    fn empty(&self, marks: Marks) -> io::Result<()> {
+    fn empty(&self, marks: Marks, producers: Producers) -> io::Result<()> {
         let (id, earlier, mut write) =
             (self.replica.id, self.replica.front(), WriteBatch::default());
         if self.stored().size() > 0 {
@@ -94,7 +102,8 @@ impl Log {
             );
             write.delete_range(Family::Time, id.keys().range());
         }
-        let summary = Summary::empty_at(marks.start);
+        let mut summary = Summary::empty_at(marks.start);
+        summary.producers = producers;
         write.put(Family::State, &state::checkpoint(id), &[&summary.encode()]);
         let front = Front { marks, dropped: marks.start, edits: earlier.edits, ..Front::default() };
         self.replica.upheavals.fetch_add(1, Ordering::AcqRel);

@@ -46,6 +46,8 @@ pub(crate) struct Fetched {
     /// Consumers learn only the start.
     pub(crate) marks: Marks,
     pub(crate) detour: Option<Detour>,
+    /// With [`Detour::StartsLater`]: what the follower must know of the batches that it misses.
+    pub(crate) producers: Vec<u8>,
 }
 
 /// Why a client gets no records here.
@@ -154,9 +156,15 @@ impl Partitions {
                     high_watermark: seen.committed,
                     marks: match wanted.held {
                         Some(_) => seen.marks,
-                        None => Marks { start: seen.marks.start, ..Marks::default() },
+                        None => Marks::starting_at(seen.marks.start),
                     },
                     detour,
+                    producers: match detour {
+                        Some(Detour::StartsLater) => {
+                            partition.log.producers_before(seen.marks.start)
+                        }
+                        _ => Vec::new(),
+                    },
                 })
             };
             results.push(result.await);

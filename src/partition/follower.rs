@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::follower_session::{Place, Session};
 use super::throttle::Throttle;
 use super::view::Followed;
-use super::{Partition, Role, View, read_marks};
+use super::{PRODUCERS_TAG, Partition, Role, View, read_marks};
 use crate::batch::Batch;
 use crate::client::Connection;
 use crate::config::Config;
@@ -177,7 +177,9 @@ impl Fetcher {
                 tracing::error!(partition = %id, leader = %self.leader, "{error}");
                 RETRY_BAD_COPY_AFTER
             }
-            // Every other error ends with a new view, or with the directory.
+            // The log may have moved. Leaving the session has the leader repeat what was missed.
+            Err(LogError::Closed) => RETRY_AFTER,
+            // Every other error ends with the directory.
             _ => return,
         };
         self.resting.insert(id, Instant::now() + rest);
@@ -188,11 +190,15 @@ impl Partition {
     async fn copy(&self, data: PartitionData) -> Result<(), LogError> {
         let marks = read_marks(data.log_start_offset, &data.unknown_tagged_fields);
         let (end, own) = (self.log.end(), self.log.stored().marks);
-        // This befalls a new replica, an old backup, and one that was dropped and added while away.
-        let misses_tombstones =
-            marks.purged > end.max(own.purged) && Rule::PurgeAfterEveryReplica.holds();
-        if marks.start > end || misses_tombstones {
-            return self.log.restart_at(self.epoch, Marks { cleaned: Offset(0), ..marks }).await;
+        if let Some(producers) = data.unknown_tagged_fields.get(&PRODUCERS_TAG) {
+            let marks = Marks { cleaned: Offset(0), ..marks };
+            return self.log.restart_at(self.epoch, marks, producers).await;
+        }
+        // It may hold records whose tombstones it will never get. This befalls an old backup, and a
+        // replica that was dropped and added again while it was away.
+        if marks.purged > end.max(own.purged) && Rule::PurgeAfterEveryReplica.holds() {
+            let marks = Marks { purged: marks.purged, ..Marks::default() };
+            return self.log.restart_at(self.epoch, marks, &[]).await;
         }
         if let Some(epoch) = LeaderEpoch::from_wire(data.diverging_epoch.epoch) {
             // Our high watermark lags the leader's, so cutting there could drop acknowledged

@@ -1,5 +1,5 @@
 //! How a log's marks travel in a follower's fetches: the start in Kafka's field for it, and the two
-//! of compaction in a tagged field of klamm's own.
+//! of compaction in a tagged field of klamm's own. Another holds the producers before the start.
 
 use std::collections::BTreeMap;
 
@@ -9,6 +9,7 @@ use crate::log::Marks;
 use crate::types::Offset;
 
 const TAG: i32 = 10_000;
+pub(crate) const PRODUCERS_TAG: i32 = 10_001;
 
 pub(crate) fn marks_fields(Marks { cleaned, purged, .. }: Marks) -> BTreeMap<i32, Bytes> {
     let field = || (TAG, [cleaned.0.to_be_bytes(), purged.0.to_be_bytes()].concat().into());

@@ -31,7 +31,7 @@ use crate::types::{LeaderEpoch, Offset, Timestamp};
 use crate::wire::Lease;
 pub(crate) use fetch::{Detour, FetchLimits, Fetched, Wanted};
 pub(crate) use manager::Partitions;
-pub(crate) use marks::{marks_fields, read_marks};
+pub(crate) use marks::{PRODUCERS_TAG, marks_fields, read_marks};
 pub(crate) use offsets::OffsetQuery;
 pub(crate) use sessions::{FetchSessions, SessionError, SessionRequest};
 pub(crate) use source::Reader;

@@ -69,7 +69,7 @@ impl Partition {
         if size > 0 && (is_due || retention.bytes.is_some_and(|limit| size > limit + excess(limit)))
         {
             let start = self.log.first_retained(retention).await?;
-            self.aim_for(Marks { start, ..Marks::default() });
+            self.aim_for(Marks::starting_at(start));
         }
         Ok(())
     }
@@ -104,7 +104,7 @@ impl Partition {
         if let Role::Leader(leadership) = &self.role {
             leadership.isr().require_start(start);
         }
-        self.aim_for(Marks { start, ..Marks::default() });
+        self.aim_for(Marks::starting_at(start));
         Ok(start)
     }
 

@@ -220,8 +220,9 @@ async fn append_some(log: &Log, model: &mut Model, random: &mut StdRng) {
         let (mut builder, base) = (BatchBuilder::default(), model.end());
         let end = base + random.random_range(1..=6);
         for offset in base..end {
+            let spread = if random.random_bool(0.1) { 5000 } else { 50 };
             let (time, key) =
-                (offset + random.random_range(0..50), vec![random.random_range(0..40)]);
+                (offset + random.random_range(0..spread), vec![random.random_range(0..40)]);
             let size = random.random_range(0..300);
             let value = random
                 .random_bool(0.85)

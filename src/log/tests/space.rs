@@ -5,10 +5,6 @@ use crate::batch::BatchBuilder;
 use crate::config::{Compaction, Retention};
 use crate::store::Space;
 
-fn starting_at(start: Offset) -> Marks {
-    Marks { start, ..Marks::default() }
-}
-
 fn keyed(time: Timestamp, key: &[u8], value: Option<&[u8]>) -> Batch {
     let mut builder = BatchBuilder::default();
     builder.push(time, Some(key), value);
@@ -26,7 +22,7 @@ async fn a_quiet_log_does_not_pin_the_extents_of_a_busy_one() {
         if number % 5 == 0 {
             store(quiet, Batch::of(&[(0, b"rare")]), SYNCED).await;
             let start = busy.first_retained(Retention { age: None, bytes: Some(LIMIT) }).await;
-            bring_to(busy, starting_at(start.unwrap())).await;
+            bring_to(busy, Marks::starting_at(start.unwrap())).await;
             dir.reclaim().await.unwrap();
             assert!(rig.extent_bytes() < LIMIT * 5 / 4 + 3 * u64::from(rig.settings.extent_bytes));
         }
@@ -35,20 +31,25 @@ async fn a_quiet_log_does_not_pin_the_extents_of_a_busy_one() {
 }
 
 #[tokio::test]
-async fn a_producer_is_remembered_after_its_records_are_gone() {
+async fn a_producer_is_remembered_after_its_records_are_gone_even_by_a_new_replica() {
     on_every_layout(async |rig| {
         let dir = rig.open();
-        let logs = create(&dir, 1).await;
+        let logs = create(&dir, 2).await;
         let batch = |sequence| Batch::of(&[(0, b"x")]).sent_by(5, 0, sequence);
         store(&logs[0], batch(0), SYNCED).await;
         let last = store(&logs[0], batch(1), SYNCED).await;
-        bring_to(&logs[0], starting_at(last.end)).await;
+        bring_to(&logs[0], Marks::starting_at(last.end)).await;
         assert_eq!(logs[0].stored().size(), 0);
 
+        let producers = logs[0].producers_before(last.end);
+        logs[1].restart_at(LeaderEpoch(0), Marks::starting_at(last.end), &producers).await.unwrap();
+
         let (_dir, logs) = rig.reopen(dir, logs).await;
-        assert_eq!(append(&logs[0], batch(1), SYNCED), Ok(last));
-        assert!(matches!(append(&logs[0], batch(3), SYNCED), Err(LogError::Sequence(_))));
-        assert_eq!(store(&logs[0], batch(2), SYNCED).await.base, last.end);
+        for log in &logs {
+            assert_eq!(append(log, batch(1), SYNCED), Ok(last));
+            assert!(matches!(append(log, batch(3), SYNCED), Err(LogError::Sequence(_))));
+            assert_eq!(store(log, batch(2), SYNCED).await.base, last.end);
+        }
     })
     .await;
 }
