@@ -82,6 +82,8 @@ impl Fetcher {
             let Some(followed) = view.following.get(&self.leader) else { return Ok(()) };
             let places = self.places(&view, followed).await;
             if places.is_empty() {
+                // No request goes out to say that these partitions have left the session.
+                session = Session::default();
                 let _ = timeout(wait, self.views.changed()).await;
                 continue;
             }
