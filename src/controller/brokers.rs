@@ -83,7 +83,9 @@ impl Draft {
         let mut broker = known.clone();
         broker.offline.extend(partitions.iter().copied());
         if broker.offline.len() > known.offline.len() {
-            let is_stored = |each: &PartitionId| self.image.partition(*each).is_some();
+            let is_stored = |each: &PartitionId| {
+                self.image.partition(*each).is_some_and(|state| state.replicas.contains(&id))
+            };
             broker.offline = broker.offline.into_iter().filter(is_stored).collect();
             self.push(Record::Broker(broker));
             self.settle();

@@ -420,3 +420,13 @@ fn the_minimum_for_all_brokers_applies_unless_the_topic_has_its_own() {
          set min.insync.replicas 2 -> 1@0 isr=12",
     );
 }
+
+#[test]
+fn a_replica_that_is_taken_off_a_failed_directory_may_return_to_its_broker() {
+    check(
+        "offline 3
+         move 12 -> 1@1 isr=12 on=12
+         move 123
+         add 3 -> 1@1 isr=123",
+    );
+}

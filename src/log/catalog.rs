@@ -39,8 +39,9 @@ impl LogDir {
         partitions: Vec<PartitionId>,
         metadata_version: u64,
     ) -> Result<Vec<Log>, LogError> {
-        let listings =
-            partitions.into_iter().map(|partition| Listing { partition, generation: Some(0) });
+        let listings = partitions
+            .into_iter()
+            .map(|partition| Listing { partition, generation: Some(metadata_version << 16) });
         self.add(listings.collect(), Some(metadata_version)).await
     }
 

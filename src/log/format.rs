@@ -159,14 +159,15 @@ pub(super) mod state {
 #[derive(Clone, Copy)]
 pub(super) struct Listing {
     pub(super) partition: PartitionId,
-    /// Rises with each move to another directory. `None` while this is a copy that is not complete.
-    pub(super) generation: Option<u32>,
+    /// Of a partition's logs on one broker, the one with the greatest counts. It begins at the
+    /// metadata version times 2¹⁶, and rises with each move. `None` for a copy that is not complete.
+    pub(super) generation: Option<u64>,
 }
 
 impl Listing {
     pub(super) fn put(self, write: &mut WriteBatch, id: ReplicaId) {
         let (topic, index) = (self.partition.topic.0, self.partition.index);
-        let generation = self.generation.unwrap_or(u32::MAX);
+        let generation = self.generation.unwrap_or(u64::MAX);
         let value = [&topic.as_bytes()[..], &index.to_be_bytes(), &generation.to_be_bytes()];
         write.put(Family::State, &state::replica(id), &value);
     }
@@ -174,7 +175,7 @@ impl Listing {
     pub(super) fn parse(mut bytes: &[u8]) -> io::Result<Self> {
         let topic = TopicId(Uuid::from_u128(bytes.try_get_u128().map_err(damaged)?));
         let partition = PartitionId { topic, index: bytes.try_get_i32().map_err(damaged)? };
-        let generation = Some(bytes.try_get_u32().unwrap_or(0)).filter(|&it| it != u32::MAX);
+        let generation = Some(bytes.try_get_u64().unwrap_or(0)).filter(|&it| it != u64::MAX);
         Ok(Self { partition, generation })
     }
 }

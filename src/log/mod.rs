@@ -191,8 +191,8 @@ impl Log {
         Arc::ptr_eq(&self.dir, dir)
     }
 
-    /// How often the log has moved to another directory. `None` for a copy that is still being made.
-    pub(crate) fn generation(&self) -> Option<u32> {
+    /// Greater in the later of a partition's logs. `None` for a copy that is still being made.
+    pub(crate) fn generation(&self) -> Option<u64> {
         *self.replica.generation.lock()
     }
 

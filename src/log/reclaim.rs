@@ -55,13 +55,17 @@ impl LogDir {
         let mut counts = self.garbage.counts.lock();
         counts.batch_bytes += batch_bytes;
         counts.store_bytes += store_bytes;
-        let enough = (counts.extent_bytes / STORED_PER_SURVEY).max(self.extent_bytes() / 4);
+        let enough = (counts.extent_bytes / STORED_PER_SURVEY).max(self.urgent_bytes());
         let is_urgent = counts.batch_bytes >= enough || (batch_bytes > 0 && !self.has_room());
         self.garbage.alarm.set_within(if is_urgent { Duration::ZERO } else { within });
     }
 
     fn extent_bytes(&self) -> u64 {
         self.settings.extent_bytes.into()
+    }
+
+    fn urgent_bytes(&self) -> u64 {
+        self.extent_bytes() / 4
     }
 
     /// Begins with a survey, since the last run may have ended before it could make one.
@@ -73,7 +77,7 @@ impl LogDir {
     }
 
     pub(super) async fn reclaim(self: &Arc<Self>) -> Result<(), LogError> {
-        self.garbage.counts.lock().batch_bytes = 0;
+        let died_bytes = std::mem::take(&mut self.garbage.counts.lock().batch_bytes);
         let (mut all, newest) = (Vec::new(), self.extents.end().extent);
         for extent in self.blocking(|dir| dir.extents.list()).await? {
             all.extend(self.reclaim_step(move |dir| dir.measure(extent)).await?);
@@ -95,6 +99,8 @@ impl LogDir {
             }
         }
         self.garbage.counts.lock().extent_bytes = size;
+        // A busy directory surveys several times a second, which is too often for a rewrite.
+        let least = if died_bytes >= self.urgent_bytes() { self.urgent_bytes() } else { least };
         self.blocking(move |dir| dir.shrink_store(least)).await?;
         self.disk_watch.look_again();
         Ok(())

@@ -34,7 +34,7 @@ pub(super) struct Replica {
     pub(super) upheavals: AtomicU32,
     /// How many moves to another directory are under way.
     pub(super) copies: AtomicU32,
-    pub(super) generation: Mutex<Option<u32>>,
+    pub(super) generation: Mutex<Option<u64>>,
     /// Held during a truncation, which must end before the epoch does.
     pub(super) truncating: Arc<tokio::sync::Mutex<()>>,
     pub(super) has_unsaved_mark: AtomicBool,

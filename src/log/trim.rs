@@ -12,7 +12,7 @@ const ENTRIES_PER_STEP: usize = 100_000;
 
 impl Log {
     /// The first offset that must be kept. A batch goes once it and all before it are too old, or
-    /// if the committed log is large enough without it.
+    /// if the log is large enough without it.
     pub(crate) async fn first_retained(&self, retention: Retention) -> Result<Offset, LogError> {
         let now = self.dir.env.wall_clock();
         let oldest = retention.age.map_or(Timestamp(i64::MIN), |age| now.minus(age));

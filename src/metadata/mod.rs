@@ -253,9 +253,15 @@ impl Image {
                     partitions.push(state);
                     self.partition_count += 1;
                 } else {
-                    *partitions
+                    let current = partitions
                         .get_mut(id.index as usize)
-                        .with_context(|| format!("{id} leaves a gap"))? = state;
+                        .with_context(|| format!("{id} leaves a gap"))?;
+                    // If the replica comes back, it gets a new log.
+                    for dropped in current.replicas.iter().filter(|it| !state.replicas.contains(it))
+                    {
+                        self.brokers.get_mut(dropped).map(|broker| broker.offline.remove(&id));
+                    }
+                    *current = state;
                 }
             }
             Record::RemoveTopic(id) => {

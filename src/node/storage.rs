@@ -141,11 +141,10 @@ impl Storage {
             let is_old_copy = is_old_copy(dir, id, registered);
             is_whole &= !is_old_copy;
             let is_sound = !is_old_copy && !config.accept_loss;
-            is_intact.extend(
-                dir.logs()
-                    .iter()
-                    .map(|log| (log.partition(), is_sound && !log.is_marked_unsynced())),
-            );
+            for log in dir.logs() {
+                *is_intact.entry(log.partition()).or_insert(true) &=
+                    is_sound && !log.is_marked_unsynced();
+            }
         }
 
         let mut lossy = Vec::new();

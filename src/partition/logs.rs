@@ -25,23 +25,23 @@ impl Logs {
         own: BrokerId,
     ) -> anyhow::Result<Self> {
         let mut stored: Vec<_> = dirs.iter().flat_map(LogDir::logs).collect();
-        stored.sort_by_key(|log| std::cmp::Reverse((log.generation(), log.end())));
+        // A move that was cut short leaves two, and so does a directory that was offline for a while.
+        stored.sort_by_key(|log| std::cmp::Reverse((log.end() > Offset(0), log.generation())));
         let (mut by_partition, mut strays) = (BTreeMap::<_, Log>::new(), Vec::new());
         for log in stored {
-            let (id, is_empty) = (log.partition(), log.end() == Offset(0));
+            let id = log.partition();
             match by_partition.entry(id) {
                 // It was deleted or moved away, and the last run ended before it could act on that.
                 _ if !image.partition(id).is_some_and(|state| state.replicas.contains(&own)) => {
                     strays.push(log)
                 }
                 Entry::Vacant(place) => drop(place.insert(log)),
-                // Its directory failed while it was being created, and another took its place.
-                Entry::Occupied(_) if is_empty => strays.push(log),
-                // The last run ended just as it had moved.
-                Entry::Occupied(moved) if moved.get().generation() > log.generation() => {
-                    strays.push(log)
+                Entry::Occupied(kept)
+                    if log.end() > Offset(0) && kept.get().generation() == log.generation() =>
+                {
+                    bail!("partition {id} has records in two of log.dirs")
                 }
-                Entry::Occupied(_) => bail!("partition {id} has records in two of log.dirs"),
+                Entry::Occupied(_) => strays.push(log),
             }
         }
         if !strays.is_empty() {
