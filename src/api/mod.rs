@@ -41,6 +41,7 @@ mod metadata;
 mod offset_commit;
 mod offset_fetch;
 mod offset_for_leader_epoch;
+mod overtaking;
 mod produce;
 mod remove_raft_voter;
 mod request;

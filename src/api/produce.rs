@@ -18,9 +18,10 @@ use tokio::time::{Instant, timeout_at};
 use super::convert::{millis, topic_ref, wire};
 use super::errors::{KafkaError, Refusal};
 use super::hints::Hints;
+use super::overtaking::{Refused, Sent};
 use super::request::{Outcome, Request};
 use crate::batch::{Batch, BatchError, Codec};
-use crate::log::Appended;
+use crate::log::{Appended, LogError};
 use crate::metadata::Topic;
 use crate::partition::{Partition, PartitionError, TopicRef};
 use crate::types::is_internal_topic;
@@ -71,8 +72,10 @@ pub(super) async fn handle(mut cx: Request<'_>, request: ProduceRequest) -> Outc
     // Checking everything first lets the appends follow each other closely, into one commit.
     let admitted = admit_all(&mut cx, request.acks, sent).await;
     let (envelope, lease) = (cx.envelope, Arc::new(cx.lease));
-    let appended: Vec<_> =
-        admitted.into_iter().map(|(topic, batches)| (topic, append(batches, &lease))).collect();
+    let appended: Vec<_> = admitted
+        .into_iter()
+        .map(|(topic, batches)| (topic.clone(), append(&topic, batches, &lease, &cx.peer.refused)))
+        .collect();
 
     if request.acks == 0 {
         // The client reads no reply, so only a closed connection can tell it to look again.
@@ -149,9 +152,14 @@ async fn admit_all(
         let mut admitted = Vec::with_capacity(batches.len());
         for (index, records) in batches {
             let sent_bytes = records.len();
-            let result = topic
-                .clone()
-                .and_then(|topic| admit(cx, view.partition(topic, index)?, topic, acks, records));
+            let result = topic.clone().and_then(|topic| {
+                admit(cx, view.partition(topic, index)?, topic, acks, records.clone())
+            });
+            if let Err(ProduceError::Partition(_)) = result
+                && let Ok(Batch { header, .. }) = Batch::from_produce(records)
+            {
+                cx.peer.refused.note(Sent { topic: &name, index, header });
+            }
             // The topic's codec may have made the batch larger.
             let growth =
                 result.as_ref().map_or(0, |(_, batch)| batch.size().saturating_sub(sent_bytes));
@@ -192,12 +200,23 @@ fn admit(
     Err(refusal.into())
 }
 
-fn append(admitted: Staged<Batch>, lease: &Arc<Lease>) -> Staged<Appended> {
-    let append = |(partition, batch): (Partition, Batch)| {
-        let appended = partition.append(batch, Some(lease.clone()))?;
+fn append(
+    topic: &TopicRef,
+    admitted: Staged<Batch>,
+    lease: &Arc<Lease>,
+    refused: &Refused,
+) -> Staged<Appended> {
+    let append = |index, (partition, batch): (Partition, Batch)| {
+        let sent = Sent { topic, index, header: batch.header };
+        refused.check(sent, &partition)?;
+        let appended = partition.append(batch, Some(lease.clone())).inspect_err(|error| {
+            if !matches!(error, PartitionError::Log(LogError::Sequence(_))) {
+                refused.note(sent);
+            }
+        })?;
         Ok((partition, appended))
     };
-    admitted.into_iter().map(|(index, admitted)| (index, admitted.and_then(append))).collect()
+    admitted.into_iter().map(|(index, it)| (index, it.and_then(|it| append(index, it)))).collect()
 }
 
 /// With a `deadline`, this waits for the followers too.

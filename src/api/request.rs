@@ -8,6 +8,7 @@ use kafka_protocol::messages::{ApiKey, ResponseHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, StrBytes};
 use tokio_util::sync::CancellationToken;
 
+use super::overtaking::Refused;
 use super::{Pending, Services};
 use crate::batch::Batch;
 use crate::metadata::{Broker, Image};
@@ -24,6 +25,7 @@ pub(crate) struct Peer {
     pub(crate) remote: SocketAddr,
     /// Cancelled once no more requests can come.
     pub(crate) closed: CancellationToken,
+    pub(crate) refused: Refused,
 }
 
 impl Peer {

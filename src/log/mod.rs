@@ -39,7 +39,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use crate::batch::Batch;
+use crate::batch::{Batch, Header};
 use crate::env::Rule;
 use crate::types::{LeaderEpoch, Offset, PartitionId, Timestamp};
 use crate::wire::Lease;
@@ -176,6 +176,10 @@ impl Log {
             body_at: None,
             extents_end: Default::default(),
         });
+    }
+
+    pub(crate) fn knows_sender_of(&self, header: &Header) -> bool {
+        self.replica.head.lock().summary.producers.knows_sender_of(header)
     }
 
     /// Whether the log took unsynced writes and has not been closed cleanly since.

@@ -101,6 +101,10 @@ impl Producers {
         });
     }
 
+    pub(super) fn knows_sender_of(&self, header: &Header) -> bool {
+        header.producer().is_some_and(|sender| self.0.contains_key(&sender.id))
+    }
+
     /// Whether this is a batch that its producer may still retry.
     pub(super) fn remembers(&self, header: &Header) -> bool {
         let state = header.producer().and_then(|sender| self.0.get(&sender.id));

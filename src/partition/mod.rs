@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 use leader::Leadership;
 
-use crate::batch::{Batch, BatchError, TimestampType};
+use crate::batch::{Batch, BatchError, Header, TimestampType};
 use crate::config::TopicConfig;
 use crate::env::Rule;
 use crate::log::{Appended, Chunk, Log, LogError, Progress, ReadLimit, SyncPolicy};
@@ -113,6 +113,10 @@ impl Partition {
 
     pub(crate) fn stamps_append_time(&self) -> bool {
         self.config.batch_rules.timestamp_type == TimestampType::LogAppendTime
+    }
+
+    pub(crate) fn knows_sender_of(&self, header: &Header) -> bool {
+        self.log.knows_sender_of(header)
     }
 
     /// Checks a producer's batch against the topic's settings.

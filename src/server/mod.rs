@@ -87,8 +87,13 @@ impl Server {
     async fn serve(self: Arc<Self>, socket: Socket) {
         let closed = CancellationToken::new();
         let _close = closed.clone().drop_guard();
-        let peer =
-            Peer { listener: self.name.clone(), local: socket.local, remote: socket.peer, closed };
+        let peer = Peer {
+            listener: self.name.clone(),
+            local: socket.local,
+            remote: socket.peer,
+            closed,
+            refused: Default::default(),
+        };
         connection::serve(&self, &Arc::new(peer), socket).await;
     }
 }

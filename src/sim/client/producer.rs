@@ -153,10 +153,7 @@ impl Producer {
         self.flush(&mut connection).await?;
         while self.client.rest().await {
             for _ in 0..self.client.dice.roll(1..=2) {
-                // A broker lets a producer that it does not know start at any sequence, so a second
-                // batch could overtake the first.
-                let most = if self.next.number == 0 { 1 } else { MOST_IN_FLIGHT };
-                for _ in 0..self.client.dice.roll(1..=most) {
+                for _ in 0..self.client.dice.roll(1..=MOST_IN_FLIGHT) {
                     self.queue(self.client.dice.roll(1..=3));
                 }
                 self.flush(&mut connection).await?;
