@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Manager;
 use crate::config::TopicConfig;
 use crate::controller::LogEnd;
-use crate::log::LogError;
+use crate::log::{Log, LogError};
 use crate::metadata::PartitionState;
 use crate::partition::leader::Leadership;
 use crate::partition::{Partition, PartitionError, Role};
@@ -24,8 +24,10 @@ impl Manager {
         if !state.replicas.contains(&own) {
             return Err(PartitionError::NotLeader);
         }
-        let Some(log) = self.logs.get(id).filter(|log| log.stored().fault.is_none()).cloned()
-        else {
+        // A directory goes offline a moment before its logs show it.
+        let is_usable =
+            |log: &&Log| log.dir().check_online().is_ok() && log.stored().fault.is_none();
+        let Some(log) = self.logs.get(id).filter(is_usable).cloned() else {
             self.offline.insert(id);
             return Err(LogError::Offline.into());
         };
