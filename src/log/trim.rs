@@ -17,10 +17,14 @@ impl Log {
         let now = self.dir.env.wall_clock();
         let oldest = retention.age.map_or(Timestamp(i64::MIN), |age| now.minus(age));
         self.on_disk(move |log| {
+            // The size must be that of the entries which the scan sees. Once it has begun, it sees
+            // no later change.
+            let mut no_step = Some(log.dir.editing.lock());
             let (front, Progress { committed, bytes, .. }) = (log.replica.front(), log.stored());
             let (mut size, mut start) =
                 (bytes.saturating_add_signed(-front.removed_bytes), front.dropped);
             log.scan(front.dropped..committed, |entry| {
+                no_step = None;
                 size = size.saturating_sub(entry.header.size() as u64);
                 let goes = entry.header.last_offset() < front.marks.start
                     || entry.time() < oldest

@@ -49,6 +49,22 @@ fn ranges_are_ordered_and_exclude_their_end() {
 }
 
 #[test]
+fn a_scan_sees_no_change_that_is_made_after_it_began() {
+    on_every_disk(|disk, dir| {
+        let (store, mut found) = (lettered(disk, dir), Vec::new());
+        let mut deletion = WriteBatch::default();
+        deletion.delete_range(Family::Log, &b"a"[..]..b"z");
+        let mut visit = |key: &[u8], _: &[u8]| {
+            store.write(&deletion).unwrap();
+            found.extend_from_slice(key);
+            ControlFlow::Continue(())
+        };
+        store.scan(Family::Log, &b"a"[..]..b"z", &mut visit).unwrap();
+        assert_eq!(found, b"abcde");
+    });
+}
+
+#[test]
 fn changes_apply_in_order_within_their_family_and_survive_reopening() {
     on_every_disk(|disk, dir| {
         let mut batch = WriteBatch::default();

@@ -97,7 +97,7 @@ pub(crate) type Visitor<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> ControlFlow<()>
 pub(crate) trait Store: Send + Sync {
     fn get(&self, family: Family, key: &[u8]) -> io::Result<Option<Vec<u8>>>;
 
-    /// Visits the keys of a range in order, with their values.
+    /// Visits the keys of a range in order, with their values, as they were when the scan began.
     fn scan(&self, family: Family, keys: Range<&[u8]>, visit: Visitor) -> io::Result<()>;
 
     /// The value of the greatest key in a range.
