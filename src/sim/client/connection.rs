@@ -27,7 +27,7 @@ fn version_of<R: Request>() -> i16 {
         ApiKey::DeleteRecords | ApiKey::AlterReplicaLogDirs => 2,
         ApiKey::FindCoordinator => 3,
         ApiKey::ElectLeaders | ApiKey::DescribeQuorum => 2,
-        ApiKey::AlterPartitionReassignments => 1,
+        ApiKey::AlterPartitionReassignments | ApiKey::ConsumerGroupHeartbeat => 1,
         other => panic!("choose a version of {other:?}"),
     }
 }
