@@ -1,4 +1,5 @@
 //! DescribeGroups. Until v6 a missing group is reported as dead, with no error (KIP-1043).
+//! A group on the consumer protocol counts as missing.
 
 use kafka_protocol::messages::describe_groups_response::{DescribedGroup, DescribedGroupMember};
 use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
@@ -9,7 +10,7 @@ use super::request::{Outcome, Request};
 use crate::group::{Description, GroupError};
 
 /// Kafka's bit set of every operation on a group. Without ACLs, anyone may do all of them.
-const ALL_GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
+pub(super) const ALL_GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
 
 pub(super) async fn handle(cx: Request<'_>, request: DescribeGroupsRequest) -> Outcome {
     check_repeats(&request.groups)?;

@@ -10,7 +10,7 @@ impl KafkaError for GroupError {
     fn kind(&self) -> Code {
         match self {
             Self::InvalidGroupId => Code::InvalidGroupId,
-            Self::GroupNotFound => Code::GroupIdNotFound,
+            Self::GroupNotFound | Self::CannotUpgrade(_) => Code::GroupIdNotFound,
             Self::TooManyGroups => Code::PolicyViolation,
             Self::GroupFull => Code::GroupMaxSizeReached,
             Self::InvalidSessionTimeout => Code::InvalidSessionTimeout,
@@ -22,6 +22,15 @@ impl KafkaError for GroupError {
             Self::RebalanceInProgress => Code::RebalanceInProgress,
             Self::MetadataTooLarge => Code::OffsetMetadataTooLarge,
             Self::CommitTooLarge => Code::InvalidCommitOffsetSize,
+            Self::GroupNotEmpty => Code::NonEmptyGroup,
+            Self::SubscribedToTopic => Code::GroupSubscribedToTopic,
+            Self::FencedEpoch => Code::FencedMemberEpoch,
+            Self::StaleEpoch => Code::StaleMemberEpoch,
+            Self::InstanceInUse => Code::UnreleasedInstanceId,
+            Self::InstanceChanged => Code::InvalidRequest,
+            Self::UnknownAssignor => Code::UnsupportedAssignor,
+            Self::InvalidPattern(_) => Code::InvalidRegularExpression,
+            Self::CommitTooOld => Code::UnsupportedVersion,
             Self::Coordinator(CoordinatorError::NotCoordinator) => Code::NotCoordinator,
             Self::Coordinator(CoordinatorError::Unavailable) => Code::CoordinatorNotAvailable,
         }

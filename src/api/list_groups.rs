@@ -11,8 +11,6 @@ use super::errors::KafkaError;
 use super::request::{Outcome, Request};
 use crate::group::{GroupError, Listing};
 
-const CLASSIC: &str = "classic";
-
 pub(super) async fn handle(cx: Request<'_>, request: ListGroupsRequest) -> Outcome {
     let mut answers = Vec::new();
     for index in cx.services.groups.own_partitions() {
@@ -34,7 +32,7 @@ pub(super) async fn handle(cx: Request<'_>, request: ListGroupsRequest) -> Outco
                 Ok(groups) => {
                     let wanted = groups
                         .into_iter()
-                        .filter(|group| passes(&states, group.state) && passes(&types, CLASSIC));
+                        .filter(|group| passes(&states, group.state) && passes(&types, group.kind));
                     response.groups.extend(wanted.map(listed));
                 }
                 Err(error) => return ListGroupsResponse::default().with_error_code(error.code()),
@@ -49,5 +47,5 @@ fn listed(group: Listing) -> ListedGroup {
         .with_group_id(wire(group.id))
         .with_protocol_type(wire(group.protocol_type))
         .with_group_state(group.state.into())
-        .with_group_type(CLASSIC.into())
+        .with_group_type(group.kind.into())
 }

@@ -1,5 +1,5 @@
-//! OffsetCommit. v6 adds the leader epoch, v7 static members, and v9 tells a missing group from a
-//! wrong generation. Offsets do not expire, so the retention time of v2 to v4 has no effect.
+//! OffsetCommit. v6 adds the leader epoch, v7 static members, and v9 member epochs (KIP-848). v9
+//! also tells a missing group from a wrong generation. Up to v4 a client may set a retention time.
 
 use kafka_protocol::messages::offset_commit_response::{
     OffsetCommitResponsePartition, OffsetCommitResponseTopic,
@@ -11,11 +11,13 @@ use super::errors::{KafkaError, error_code};
 use super::request::{Outcome, Request};
 use crate::group::{CommitRequest, Committed, GroupError};
 use crate::partition::PartitionError;
-use crate::types::{LeaderEpoch, Offset};
+use crate::types::{LeaderEpoch, Offset, Timestamp};
 
 pub(super) async fn handle(cx: Request<'_>, request: OffsetCommitRequest) -> Outcome {
     let image = cx.services.partitions.view().image.clone();
     let time = cx.services.env.wall_clock();
+    let retention_ms = Some(request.retention_time_ms).filter(|&millis| millis != -1);
+    let expires = retention_ms.map(|millis| Timestamp(time.0.saturating_add(millis)));
     let mut response = OffsetCommitResponse::default();
     let mut offsets = Vec::new();
     for asked in &request.topics {
@@ -39,6 +41,7 @@ pub(super) async fn handle(cx: Request<'_>, request: OffsetCommitRequest) -> Out
                         .unwrap_or_default()
                         .to_owned(),
                     time,
+                    expires,
                 };
                 (topic.name.clone(), index, committed)
             }));
@@ -55,6 +58,7 @@ pub(super) async fn handle(cx: Request<'_>, request: OffsetCommitRequest) -> Out
         group: name(&request.group_id)?,
         caller: caller(&request.member_id, &request.group_instance_id)?,
         generation: request.generation_id_or_member_epoch,
+        knows_epochs: cx.version() >= 9,
         offsets,
     };
     let (groups, version) = (&cx.services.groups, cx.version());

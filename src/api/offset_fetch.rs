@@ -1,5 +1,6 @@
-//! OffsetFetch. v2 can ask for all of a group's offsets, and v8 for many groups (KIP-709). With no
-//! transactions, every offset is stable.
+//! OffsetFetch. v2 can ask for all of a group's offsets, and v8 for many groups (KIP-709). v9
+//! checks the epoch of a member that names itself (KIP-848). With no transactions, every offset is
+//! stable.
 
 use anyhow::ensure;
 use kafka_protocol::messages::offset_fetch_response::{
@@ -8,7 +9,7 @@ use kafka_protocol::messages::offset_fetch_response::{
 };
 use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse};
 
-use super::convert::{check_repeats, name, topic_name, wire};
+use super::convert::{check_repeats, name, optional_name, topic_name, wire};
 use super::errors::error_code;
 use super::request::{Outcome, Request};
 use crate::coordinator::Answer;
@@ -18,6 +19,8 @@ use crate::types::LeaderEpoch;
 
 /// Partitions by topic. `None` asks for all that have an offset.
 type Asked = Option<Vec<(String, Vec<i32>)>>;
+/// The id and epoch of the member that asks.
+type Asker = (Option<String>, i32);
 type Offsets = Vec<(String, Vec<(i32, Option<Committed>)>)>;
 
 /// The two shapes of the reply have the same fields, in different types.
@@ -48,10 +51,11 @@ pub(super) async fn handle(cx: Request<'_>, request: OffsetFetchRequest) -> Outc
     let mut answers = Vec::new();
     for group in request.groups {
         let id = name(&group.group_id)?;
+        let asker = (optional_name(&group.member_id)?, group.member_epoch);
         let asked = group.topics.map(|all| {
             all.into_iter().map(|each| (each.name.to_string(), each.partition_indexes)).collect()
         });
-        answers.push((id.clone(), ask(&cx, id, asked).await?));
+        answers.push((id.clone(), ask(&cx, id, asker, asked).await?));
     }
     cx.reply_later(async {
         let mut response = OffsetFetchResponse::default();
@@ -77,7 +81,7 @@ async fn one_group(cx: Request<'_>, request: OffsetFetchRequest) -> Outcome {
     let asked: Asked = request.topics.map(|all| {
         all.into_iter().map(|each| (each.name.to_string(), each.partition_indexes)).collect()
     });
-    let answer = ask(&cx, name(&request.group_id)?, asked.clone()).await?;
+    let answer = ask(&cx, name(&request.group_id)?, (None, -1), asked.clone()).await?;
     cx.reply_later(async move {
         let result = answer.result().await;
         let code = error_code(&result);
@@ -98,6 +102,7 @@ async fn one_group(cx: Request<'_>, request: OffsetFetchRequest) -> Outcome {
 async fn ask(
     cx: &Request<'_>,
     group: String,
+    (member_id, epoch): Asker,
     asked: Asked,
 ) -> anyhow::Result<Answer<Result<Offsets, GroupError>>> {
     let topics = asked.as_deref().unwrap_or_default();
@@ -106,9 +111,12 @@ async fn ask(
         topics.iter().flat_map(|(topic, indexes)| indexes.iter().map(move |index| (topic, index))),
     )?;
 
-    let (groups, image) = (&cx.services.groups, cx.services.partitions.view().image.clone());
-    let index = groups.partition_of(&group);
-    Ok(groups.ask(index, move |groups, _| Ok(look_up(groups, &image, &group, asked))).await)
+    let groups = &cx.services.groups;
+    let answer = groups.ask(groups.partition_of(&group), move |groups, step| {
+        groups.check_fetch(&group, member_id.as_deref(), epoch)?;
+        Ok(look_up(groups, &step.image, &group, asked))
+    });
+    Ok(answer.await)
 }
 
 fn look_up(groups: &Groups, image: &Image, group: &str, asked: Asked) -> Offsets {

@@ -36,7 +36,7 @@ pub(crate) struct Services {
     pub(super) dirs: Vec<Arc<LogDir>>,
     pub(super) partitions: Partitions,
     pub(super) fetch_sessions: FetchSessions,
-    pub(super) groups: Coordinator<Groups>,
+    pub(super) groups: Arc<Coordinator<Groups>>,
     pub(super) request_timers: Vec<Histogram>,
     pub(super) link: Arc<Link>,
     /// What is left of this broker's block.
@@ -55,16 +55,14 @@ impl Services {
     ) -> Self {
         let group_config = config.groups.clone();
         let new_groups = move || Groups::new(group_config.clone());
+        let groups =
+            Coordinator::new(OFFSETS_TOPIC, new_groups, env.clone(), partitions.clone(), tasks);
+        let groups = Arc::new(groups);
+        groups.sweep_every(config.groups.retention_check_interval);
         Self {
             budget: Budget::new(config.network_memory_bytes),
             fetch_sessions: FetchSessions::new(env.clone(), config.max_fetch_sessions),
-            groups: Coordinator::new(
-                OFFSETS_TOPIC,
-                new_groups,
-                env.clone(),
-                partitions.clone(),
-                tasks,
-            ),
+            groups,
             request_timers: request_timers(metrics),
             producer_ids: Mutex::new(0..0),
             env,

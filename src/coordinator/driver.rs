@@ -9,7 +9,7 @@ use super::step::HeldReply;
 use super::{Command, Machine, Step};
 use crate::batch::BatchBuilder;
 use crate::env::Env;
-use crate::partition::{Partition, PartitionError, Partitions, TopicRef, View};
+use crate::partition::{Partition, PartitionError, Partitions, TopicRef};
 use crate::types::{Offset, PartitionId};
 
 const LOAD_BYTES: usize = 1 << 20;
@@ -22,6 +22,7 @@ const MAX_UNCOMMITTED_BYTES: usize = 4 << 20;
 struct Driver<M> {
     machine: M,
     partition: Partition,
+    partitions: Partitions,
     env: Env,
     /// Where the log ends once all our appends are in.
     end: Offset,
@@ -44,13 +45,15 @@ pub(super) async fn run<M: Machine>(
         machine,
         end: partition.settle().await?,
         partition,
+        partitions: partitions.clone(),
         env,
         held: VecDeque::new(),
         uncommitted: VecDeque::new(),
     };
     driver.load().await?;
     let mut view = partitions.view();
-    driver.forget_deleted_topics(&view)?;
+    driver.perform(M::resume)?;
+    driver.perform(M::forget_deleted_topics)?;
     loop {
         let awaited = driver.uncommitted.front().map(|&(end, _)| end);
         let deadline = driver.machine.next_deadline();
@@ -69,12 +72,12 @@ pub(super) async fn run<M: Machine>(
                 }
                 driver.partition = current.clone();
                 if newer.deleted_topics > view.deleted_topics {
-                    driver.forget_deleted_topics(&newer)?;
+                    driver.perform(M::forget_deleted_topics)?;
                 }
                 view = newer;
             }
-            () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {
-                driver.execute([Box::new(M::expire) as Command<M>].into_iter())?;
+            () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() && driver.has_room() => {
+                driver.perform(M::expire)?;
             }
             command = commands.recv(), if driver.has_room() => {
                 let Some(first) = command else { return Ok(()) };
@@ -90,7 +93,10 @@ impl<M: Machine> Driver<M> {
         let mut next = self.partition.log_start();
         while next < self.end {
             let chunk = self.partition.read(next, LOAD_BYTES).await?;
-            anyhow::ensure!(!chunk.batches.is_empty(), "the log has nothing at offset {next}");
+            if chunk.batches.is_empty() {
+                // Compaction has left nothing between here and the end.
+                break;
+            }
             for batch in chunk.batches {
                 let mut records = Vec::new();
                 batch.for_each_record(|record| {
@@ -103,7 +109,6 @@ impl<M: Machine> Driver<M> {
                 next = batch.header.last_offset().next();
             }
         }
-        self.machine.resume(Instant::now());
         Ok(())
     }
 
@@ -112,11 +117,8 @@ impl<M: Machine> Driver<M> {
             && self.uncommitted.iter().map(|(_, size)| size).sum::<usize>() < MAX_UNCOMMITTED_BYTES
     }
 
-    fn forget_deleted_topics(&mut self, view: &View) -> Result<(), PartitionError> {
-        let image = view.image.clone();
-        let command: Command<M> =
-            Box::new(move |machine, step| machine.forget_deleted_topics(&image, step));
-        self.execute([command].into_iter())
+    fn perform(&mut self, duty: fn(&mut M, &mut Step<M::Record>)) -> Result<(), PartitionError> {
+        self.execute([Box::new(duty) as Command<M>].into_iter())
     }
 
     /// Runs commands until their records fill a batch. Those of one command are never split.
@@ -124,14 +126,16 @@ impl<M: Machine> Driver<M> {
         &mut self,
         commands: impl Iterator<Item = Command<M>>,
     ) -> Result<(), PartitionError> {
-        let mut step = Step::new(Instant::now(), self.env.wall_clock());
+        let image = self.partitions.view().image.clone();
+        let mut step = Step::new(Instant::now(), self.env.wall_clock(), image);
         let mut builder = BatchBuilder::default();
         for command in commands {
+            // No older than the image that the command's sender saw.
+            step.image = self.partitions.view().image.clone();
             command(&mut self.machine, &mut step);
-            for record in step.records.drain(..) {
-                let (key, value) = M::encode(&record);
+            step.apply_to(&mut self.machine);
+            for (key, value) in step.applied.drain(..) {
                 builder.push(step.wall_clock, Some(&key), value.as_deref());
-                self.machine.apply(record);
             }
             if builder.body_bytes() >= BATCH_BYTES {
                 break;

@@ -9,13 +9,14 @@ mod step;
 
 use std::collections::BTreeMap;
 use std::io;
+use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use crate::env::{Env, Tasks};
-use crate::metadata::Image;
 use crate::partition::{PartitionError, Partitions};
 use crate::types::{LeaderEpoch, PartitionId};
 pub(crate) use step::{Responder, Step};
@@ -32,14 +33,18 @@ pub(crate) trait Machine: Send + Sized + 'static {
 
     fn decode(key: &[u8], value: Option<&[u8]>) -> io::Result<Self::Record>;
 
-    /// The only way in which durable state changes, for new records and loaded ones alike.
+    /// The only way in which durable state changes, for new records and loaded ones alike. The
+    /// log is compacted, so the result must depend only on the last record of each key.
     fn apply(&mut self, record: Self::Record);
 
     /// Starts the timers of the state that was just loaded.
-    fn resume(&mut self, now: Instant);
+    fn resume(&mut self, step: &mut Step<Self::Record>);
 
-    /// Drops what belongs to topics that `image` no longer has.
-    fn forget_deleted_topics(&mut self, image: &Image, step: &mut Step<Self::Record>);
+    /// Drops what belongs to topics that the step's image no longer has.
+    fn forget_deleted_topics(&mut self, step: &mut Step<Self::Record>);
+
+    /// Starts to drop what has outlived its retention.
+    fn sweep(&mut self, step: &mut Step<Self::Record>);
 
     fn next_deadline(&self) -> Option<Instant>;
 
@@ -86,6 +91,24 @@ impl<M: Machine> Coordinator<M> {
             tasks,
             drivers: Mutex::default(),
         }
+    }
+
+    /// Has the machine of every partition that this broker leads sweep at this interval. That
+    /// also loads those which no client has asked for.
+    pub(crate) fn sweep_every(self: &Arc<Self>, interval: Duration) {
+        let coordinator = Arc::downgrade(self);
+        self.tasks.spawn("a coordinator's sweeper", async move {
+            loop {
+                sleep(interval).await;
+                let Some(coordinator) = coordinator.upgrade() else { return Ok(()) };
+                for index in coordinator.own_partitions() {
+                    // A partition that is stuck must not hold up the others. It misses a round.
+                    if let Ok(driver) = coordinator.driver(index) {
+                        let _ = driver.try_send(Box::new(M::sweep));
+                    }
+                }
+            }
+        });
     }
 
     /// 0 until the topic exists.

@@ -1,8 +1,12 @@
 //! What goes into one step of a state machine, and what comes out.
 
+use std::sync::Arc;
+
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
+use super::Machine;
+use crate::metadata::Image;
 use crate::types::Timestamp;
 
 /// The way back to one request. Dropping it tells the client to look for its coordinator again.
@@ -22,13 +26,33 @@ pub(crate) type HeldReply = Box<dyn FnOnce() + Send>;
 pub(crate) struct Step<R> {
     pub(crate) now: Instant,
     pub(crate) wall_clock: Timestamp,
+    pub(crate) image: Arc<Image>,
+    /// Made, and not applied yet.
     pub(crate) records: Vec<R>,
+    /// The keys and values of the records that are applied, for the log.
+    pub(crate) applied: Vec<(Vec<u8>, Option<Vec<u8>>)>,
     pub(crate) replies: Vec<HeldReply>,
 }
 
 impl<R> Step<R> {
-    pub(crate) fn new(now: Instant, wall_clock: Timestamp) -> Self {
-        Self { now, wall_clock, records: Vec::new(), replies: Vec::new() }
+    pub(crate) fn new(now: Instant, wall_clock: Timestamp, image: Arc<Image>) -> Self {
+        Self {
+            now,
+            wall_clock,
+            image,
+            records: Vec::new(),
+            applied: Vec::new(),
+            replies: Vec::new(),
+        }
+    }
+
+    /// Applies the records made so far. This follows every command. A command may also call it
+    /// once all its checks have passed, to build on its own records.
+    pub(crate) fn apply_to<M: Machine<Record = R>>(&mut self, machine: &mut M) {
+        for record in self.records.drain(..) {
+            self.applied.push(M::encode(&record));
+            machine.apply(record);
+        }
     }
 
     pub(crate) fn reply<T: Send + 'static>(&mut self, to: Responder<T>, reply: T) {

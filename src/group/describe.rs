@@ -2,11 +2,14 @@
 
 use bytes::Bytes;
 
-use super::Groups;
-use super::state::{Caller, Group, Phase};
+use super::classic::Phase;
+use super::embedded::CONSUMER;
+use super::{Caller, Group, Groups};
 
 pub(crate) struct Listing {
     pub(crate) id: String,
+    /// The rebalance protocol: `classic` or `consumer`.
+    pub(crate) kind: &'static str,
     pub(crate) state: &'static str,
     pub(crate) protocol_type: String,
 }
@@ -31,8 +34,10 @@ impl Groups {
         self.groups.values().map(Group::listing).collect()
     }
 
+    /// `None` unless it is a classic group.
     pub(crate) fn describe(&self, id: &str) -> Option<Description> {
-        let group = self.groups.get(id)?;
+        let group = self.groups.get(id).filter(|group| group.consumer().is_none())?;
+        let (listing, group) = (group.listing(), &group.classic);
         let is_stable = group.phase == Phase::Stable;
         let members = group.members.iter().map(|(id, member)| MemberDescription {
             caller: Caller {
@@ -45,22 +50,28 @@ impl Groups {
             assignment: member.assignment.clone(),
         });
         let protocol = group.protocol.clone().filter(|_| is_stable).unwrap_or_default();
-        Some(Description { listing: group.listing(), protocol, members: members.collect() })
+        Some(Description { listing, protocol, members: members.collect() })
     }
 }
 
 impl Group {
     fn listing(&self) -> Listing {
-        let state = match self.phase {
+        let id = self.id().to_owned();
+        if let Some(group) = self.consumer() {
+            let protocol_type = CONSUMER.to_owned();
+            return Listing { id, kind: "consumer", state: group.state(), protocol_type };
+        }
+        let state = match self.classic.phase {
             Phase::Empty => "Empty",
             Phase::Joining { .. } => "PreparingRebalance",
             Phase::Syncing => "CompletingRebalance",
             Phase::Stable => "Stable",
         };
         Listing {
-            id: self.id.clone(),
+            id,
+            kind: "classic",
             state,
-            protocol_type: self.protocol_type.clone().unwrap_or_default(),
+            protocol_type: self.classic.protocol_type.clone().unwrap_or_default(),
         }
     }
 }

@@ -1,17 +1,18 @@
-//! Consumer groups under the classic protocol, and their offsets, as a pure state machine.
+//! Groups under the classic and the consumer protocol, and their offsets, as a pure state machine.
 //!
-//! Invariant: a generation's assignment is stored before any member hears of it, and a member of
-//! an earlier generation can neither get one nor commit. The joins between two stored generations
-//! live in memory only; after a restart the members join again.
+//! Invariant: an assignment is stored before any member hears of it. Each key of the log has one
+//! place in the state, so a compacted log loads to the same state as a whole one.
 
+mod classic;
+mod consumer;
+mod delete;
 mod describe;
-mod join;
-mod leave;
+mod embedded;
+mod error;
+mod migration;
 mod offsets;
-mod rebalance;
 mod record;
-mod state;
-mod sync;
+mod retention;
 #[cfg(test)]
 mod tests;
 
@@ -21,54 +22,30 @@ use std::io;
 use tokio::time::Instant;
 
 use crate::config::GroupConfig;
-use crate::coordinator::{CoordinatorError, Machine};
-use crate::metadata::Image;
+use crate::coordinator::Machine;
+use classic::ClassicGroup;
+pub(crate) use classic::{JoinRequest, Joined, SyncRequest, Synced};
+pub(crate) use consumer::{ConsumerDescription, Heartbeat, Partitions, Standing, by_topic};
+use consumer::{ConsumerGroup, Fingerprint};
 pub(crate) use describe::{Description, Listing};
-pub(crate) use join::{JoinRequest, Joined};
+pub(crate) use error::GroupError;
 pub(crate) use offsets::{CommitRequest, Committed};
 use record::Record;
-pub(crate) use state::Caller;
-use state::Group;
-pub(crate) use sync::{SyncRequest, Synced};
+use retention::Sweep;
 
 /// Per partition of the offsets topic.
 const MAX_GROUPS: usize = 100_000;
+/// Of all members of a group. It may have to be stored in one batch, or sent in one reply.
+const MAX_METADATA_BYTES: usize = 64 << 20;
 
 type Step = crate::coordinator::Step<Record>;
 type Responder<T> = crate::coordinator::Responder<Result<T, GroupError>>;
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum GroupError {
-    #[error("the group id is empty")]
-    InvalidGroupId,
-    #[error("there is no such group")]
-    GroupNotFound,
-    #[error("the broker holds too many groups")]
-    TooManyGroups,
-    #[error("the group is full")]
-    GroupFull,
-    #[error("the session timeout is outside the broker's bounds")]
-    InvalidSessionTimeout,
-    #[error("the member's protocols do not match the group's")]
-    InconsistentProtocol,
-    #[error("join again as member {0:?}")]
-    MemberIdRequired(String),
-    #[error("the group has no such member")]
-    UnknownMember,
-    #[error("the member was removed while it waited")]
-    Removed,
-    #[error("another member has taken over this instance id")]
-    FencedInstance,
-    #[error("the generation is not the group's current one")]
-    IllegalGeneration,
-    #[error("the group is rebalancing")]
-    RebalanceInProgress,
-    #[error("the offset's metadata exceeds offset.metadata.max.bytes")]
-    MetadataTooLarge,
-    #[error("the commit is too large")]
-    CommitTooLarge,
-    #[error(transparent)]
-    Coordinator(#[from] CoordinatorError),
+/// Who a request says it comes from.
+#[derive(Clone, Debug)]
+pub(crate) struct Caller {
+    pub(crate) member_id: String,
+    pub(crate) instance_id: Option<String>,
 }
 
 /// The groups of one partition of the offsets topic.
@@ -78,19 +55,55 @@ pub(crate) struct Groups {
     /// When to look at each group next. A heartbeat only postpones a deadline, so it need not
     /// touch this: the group wakes early and is filed again.
     alarms: BTreeSet<(Instant, String)>,
+    fingerprint: Fingerprint,
+    sweep: Option<Sweep>,
+}
+
+/// Between steps at most one of the two protocols has any state. The offsets outlive a change from
+/// one to the other. A group that has only offsets counts as an empty classic one.
+struct Group {
+    classic: ClassicGroup,
+    consumer: ConsumerGroup,
+    offsets: BTreeMap<(String, i32), Committed>,
+    alarm: Option<Instant>,
+}
+
+impl Group {
+    fn id(&self) -> &str {
+        &self.classic.id
+    }
+
+    fn consumer(&self) -> Option<&ConsumerGroup> {
+        self.consumer.exists().then_some(&self.consumer)
+    }
+
+    fn has_members(&self) -> bool {
+        !self.classic.members.is_empty() || !self.consumer.members.is_empty()
+    }
 }
 
 impl Groups {
     pub(crate) fn new(config: GroupConfig) -> Self {
-        Self { config, groups: BTreeMap::new(), alarms: BTreeSet::new() }
+        Self {
+            config,
+            groups: BTreeMap::new(),
+            alarms: BTreeSet::new(),
+            fingerprint: Fingerprint::default(),
+            sweep: None,
+        }
     }
 
-    /// The group of a request that only its members can make.
-    fn of_member(&mut self, id: &str) -> Result<&mut Group, GroupError> {
+    /// The classic group of a request that only its members can make.
+    fn of_member(&mut self, id: &str) -> Result<&mut ClassicGroup, GroupError> {
         if id.is_empty() {
             return Err(GroupError::InvalidGroupId);
         }
-        self.groups.get_mut(id).ok_or(GroupError::UnknownMember)
+        self.groups.get_mut(id).map(|group| &mut group.classic).ok_or(GroupError::UnknownMember)
+    }
+
+    /// `None` unless the group is on the consumer protocol.
+    fn consumer(&self, id: &str) -> Option<&ConsumerGroup> {
+        self.groups.get(id)?.consumer()
     }
 
     fn check_room_for(&self, id: &str) -> Result<(), GroupError> {
@@ -102,13 +115,33 @@ impl Groups {
     }
 
     fn get_or_create(&mut self, id: &str) -> &mut Group {
-        self.groups.entry(id.to_owned()).or_insert_with(|| Group::new(id.to_owned()))
+        self.groups.entry(id.to_owned()).or_insert_with(|| Group {
+            classic: ClassicGroup::new(id.to_owned()),
+            consumer: ConsumerGroup::default(),
+            offsets: BTreeMap::new(),
+            alarm: None,
+        })
+    }
+
+    fn remove_if_unused(&mut self, id: &str) {
+        let is_unused = |group: &Group| {
+            group.classic.is_unused() && group.consumer.is_blank() && group.offsets.is_empty()
+        };
+        if self.groups.get(id).is_some_and(is_unused) {
+            self.move_alarm(id, None);
+            self.groups.remove(id);
+        }
     }
 
     /// Files a group under its next deadline. Call this after anything that may bring one forward.
     fn set_alarm(&mut self, id: &str) {
+        let Some(Group { classic, consumer, .. }) = self.groups.get(id) else { return };
+        let next = classic.next_deadline().into_iter().chain(consumer.next_deadline()).min();
+        self.move_alarm(id, next);
+    }
+
+    fn move_alarm(&mut self, id: &str, next: Option<Instant>) {
         let Some(group) = self.groups.get_mut(id) else { return };
-        let next = group.next_deadline();
         if let Some(old) = std::mem::replace(&mut group.alarm, next) {
             self.alarms.remove(&(old, id.to_owned()));
         }
@@ -129,34 +162,50 @@ impl Machine for Groups {
 
     fn apply(&mut self, record: Record) {
         match record {
-            Record::Offset { group, topic, partition, committed } => {
-                let offsets = &mut self.get_or_create(&group).offsets;
-                match committed {
-                    Some(committed) => offsets.insert((topic, partition), committed),
-                    None => offsets.remove(&(topic, partition)),
-                };
+            Record::Offset { group, topic, partition, committed: Some(committed) } => {
+                self.get_or_create(&group).offsets.insert((topic, partition), committed);
             }
-            Record::Generation(generation) => {
-                let id = generation.group.clone();
-                self.get_or_create(&id).settle(generation);
-                self.set_alarm(&id);
+            // As in Kafka, a group outlives its last offset until it is deleted or swept.
+            Record::Offset { group, topic, partition, committed: None } => {
+                if let Some(group) = self.groups.get_mut(&group) {
+                    group.offsets.remove(&(topic, partition));
+                }
+            }
+            Record::Generation { group, generation: Some(generation) } => {
+                self.get_or_create(&group).classic.settle(generation);
+                self.set_alarm(&group);
+            }
+            Record::Generation { group, generation: None } => {
+                self.get_or_create(&group).classic = ClassicGroup::new(group.clone());
+                self.remove_if_unused(&group);
+            }
+            Record::Consumer { group, change } => {
+                self.get_or_create(&group).consumer.apply(change);
+                self.remove_if_unused(&group);
             }
         }
     }
 
-    fn resume(&mut self, now: Instant) {
+    fn resume(&mut self, step: &mut Step) {
         for id in self.groups.keys().cloned().collect::<Vec<_>>() {
-            self.get_or_create(&id).members.values_mut().for_each(|member| member.heard(now));
+            self.get_or_create(&id).classic.resume(step);
+            self.resume_consumers(step, &id);
             self.set_alarm(&id);
         }
     }
 
-    fn forget_deleted_topics(&mut self, image: &Image, step: &mut Step) {
-        step.records.extend(self.groups.values().flat_map(|group| group.stale_offsets(image)));
+    fn forget_deleted_topics(&mut self, step: &mut Step) {
+        let stale = self.groups.values().flat_map(|group| group.stale_offsets(&step.image));
+        step.records.extend(stale);
+    }
+
+    fn sweep(&mut self, step: &mut Step) {
+        self.sweep.get_or_insert_with(|| Sweep::from_the_start(step.now));
     }
 
     fn next_deadline(&self) -> Option<Instant> {
-        self.alarms.first().map(|&(at, _)| at)
+        let alarm = self.alarms.first().map(|&(at, _)| at);
+        alarm.into_iter().chain(self.sweep.as_ref().map(|sweep| sweep.due)).min()
     }
 
     fn expire(&mut self, step: &mut Step) {
@@ -167,13 +216,12 @@ impl Machine for Groups {
             .map(|(_, id)| id.clone())
             .collect();
         for id in due {
-            let group = self.get_or_create(&id);
-            group.expire(step);
-            let is_unused = group.is_unused();
+            self.get_or_create(&id).classic.expire(step);
+            step.apply_to(self);
+            self.expire_consumers(step, &id);
             self.set_alarm(&id);
-            if is_unused {
-                self.groups.remove(&id);
-            }
+            self.remove_if_unused(&id);
         }
+        self.continue_sweep(step);
     }
 }

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::classic::Phase;
 use super::record::Record;
-use super::state::{Caller, Group, Phase};
-use super::{GroupError, Groups, Step};
+use super::{Caller, Group, GroupError, Groups, Step};
 use crate::metadata::Image;
 use crate::types::{LeaderEpoch, Offset, Timestamp, TopicId};
 
-/// The records of one commit go into one batch.
+/// The records of one commit go into one batch, and so do the tombstones of a deleted group.
 const MAX_COMMIT_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -20,13 +20,18 @@ pub(crate) struct Committed {
     pub(crate) leader_epoch: Option<LeaderEpoch>,
     pub(crate) metadata: String,
     pub(crate) time: Timestamp,
+    /// Older clients may choose a retention time of their own.
+    pub(crate) expires: Option<Timestamp>,
 }
 
 pub(crate) struct CommitRequest {
     pub(crate) group: String,
     pub(crate) caller: Caller,
-    /// Negative from a client that assigns partitions to itself, and from admin tools.
+    /// Or the member's epoch. Negative from a client that assigns partitions to itself, and from
+    /// admin tools.
     pub(crate) generation: i32,
+    /// The client understands the errors of the consumer protocol.
+    pub(crate) knows_epochs: bool,
     pub(crate) offsets: Vec<(Arc<str>, i32, Committed)>,
 }
 
@@ -60,11 +65,22 @@ impl Groups {
     fn check_commit(&mut self, step: &Step, request: &CommitRequest) -> Result<(), GroupError> {
         let names: usize =
             request.offsets.iter().map(|(topic, ..)| request.group.len() + topic.len()).sum();
-        if names > MAX_COMMIT_BYTES {
+        let group = self.groups.get(&request.group);
+        let stored = group.map_or(0, |group| group.offsets.len());
+        let is_new = |(topic, index, _): &(Arc<str>, i32, _)| {
+            group.is_none_or(|group| !group.offsets.contains_key(&(topic.to_string(), *index)))
+        };
+        if names > MAX_COMMIT_BYTES
+            || (stored * request.group.len() > MAX_COMMIT_BYTES
+                && request.offsets.iter().any(is_new))
+        {
             return Err(GroupError::CommitTooLarge);
         }
         self.check_room_for(&request.group)?;
-        match self.groups.get_mut(&request.group) {
+        if let Some(group) = self.consumer(&request.group) {
+            return group.check_commit(request);
+        }
+        match self.groups.get_mut(&request.group).map(|group| &mut group.classic) {
             None if request.generation < 0 => Ok(()),
             None => Err(GroupError::GroupNotFound),
             Some(group) if request.generation < 0 && group.phase == Phase::Empty => Ok(()),
@@ -78,6 +94,21 @@ impl Groups {
                 member.heard(step.now);
                 Ok(())
             }
+        }
+    }
+
+    /// A member of a consumer group may name itself in a fetch, to learn whether it is fenced.
+    pub(crate) fn check_fetch(
+        &self,
+        group: &str,
+        member_id: Option<&str>,
+        epoch: i32,
+    ) -> Result<(), GroupError> {
+        match self.consumer(group) {
+            Some(group) if member_id.is_some() || epoch >= 0 => {
+                group.check_epoch(member_id.unwrap_or_default(), epoch)
+            }
+            _ => Ok(()),
         }
     }
 
@@ -118,11 +149,15 @@ impl Group {
             .offsets
             .iter()
             .filter(|(_, committed)| !image.topics.contains_key(&committed.topic_id));
-        stale.map(|((topic, partition), _)| Record::Offset {
-            group: self.id.clone(),
+        stale.map(|(key, _)| self.offset_tombstone(key))
+    }
+
+    pub(super) fn offset_tombstone(&self, (topic, partition): &(String, i32)) -> Record {
+        Record::Offset {
+            group: self.id().to_owned(),
             topic: topic.clone(),
             partition: *partition,
             committed: None,
-        })
+        }
     }
 }

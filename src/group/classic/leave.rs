@@ -1,7 +1,7 @@
 //! The two ways out of a group: LeaveGroup, and a missed deadline.
 
-use super::state::{Caller, Group};
-use super::{GroupError, Groups, Step};
+use super::ClassicGroup;
+use crate::group::{Caller, GroupError, Groups, Step};
 
 impl Groups {
     /// Returns a result for each of `leaving`.
@@ -11,6 +11,9 @@ impl Groups {
         id: &str,
         leaving: &[Caller],
     ) -> Result<Vec<Result<(), GroupError>>, GroupError> {
+        if self.consumer(id).is_some() {
+            return Ok(self.dismiss(step, id, leaving));
+        }
         let group = match self.of_member(id) {
             Err(GroupError::UnknownMember) => {
                 return Ok(vec![Err(GroupError::UnknownMember); leaving.len()]);
@@ -25,7 +28,7 @@ impl Groups {
     }
 }
 
-impl Group {
+impl ClassicGroup {
     fn leave(&mut self, step: &mut Step, caller: &Caller) -> Result<(), GroupError> {
         if self.promised_ids.remove(&caller.member_id).is_some() {
             return Ok(());
@@ -41,7 +44,7 @@ impl Group {
         Ok(())
     }
 
-    pub(super) fn expire(&mut self, step: &mut Step) {
+    pub(crate) fn expire(&mut self, step: &mut Step) {
         self.promised_ids.retain(|_, deadline| *deadline > step.now);
         let members = self.members.len();
         let late = self

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 
-use super::state::{Caller, Group, Phase};
-use super::{GroupError, Groups, Responder, Step};
+use super::{ClassicGroup, Phase};
+use crate::group::{Caller, GroupError, Groups, Responder, Step};
 
 pub(crate) struct SyncRequest {
     pub(crate) group: String,
@@ -31,6 +31,10 @@ impl Groups {
         request: SyncRequest,
         responder: Responder<Synced>,
     ) {
+        if self.consumer(&request.group).is_some() {
+            let synced = self.sync_as_guest(step, request);
+            return step.reply(responder, synced);
+        }
         match self
             .of_member(&request.group)
             .and_then(|group| group.check_sync(&request).map(|()| group))
@@ -42,11 +46,14 @@ impl Groups {
 
     pub(crate) fn heartbeat(
         &mut self,
-        step: &Step,
+        step: &mut Step,
         group: &str,
         caller: &Caller,
         generation: i32,
     ) -> Result<(), GroupError> {
+        if self.consumer(group).is_some() {
+            return self.heartbeat_as_guest(step, group, caller, generation);
+        }
         let group = self.of_member(group)?;
         group.current_member(caller, generation)?.heard(step.now);
         match group.phase {
@@ -56,7 +63,7 @@ impl Groups {
     }
 }
 
-impl Group {
+impl ClassicGroup {
     fn check_sync(&mut self, request: &SyncRequest) -> Result<(), GroupError> {
         self.current_member(&request.caller, request.generation)?;
         let differs = |sent: &Option<String>, ours| sent.is_some() && sent != ours;

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::state::{Group, Phase};
-use super::{GroupError, Step};
+use super::{ClassicGroup, Phase};
+use crate::group::{GroupError, Step};
 
-impl Group {
+impl ClassicGroup {
     /// Starts a rebalance unless one is under way, and ends it if nobody else is awaited.
     pub(super) fn rebalance(&mut self, step: &mut Step) {
         if matches!(self.phase, Phase::Syncing | Phase::Stable) {
@@ -89,7 +89,7 @@ impl Group {
     }
 
     /// Of the protocols that all members have, each votes for the one that it lists first.
-    pub(super) fn vote_on_protocol(&self) -> Option<String> {
+    pub(crate) fn vote_on_protocol(&self) -> Option<String> {
         let names = self.members.values().next()?.protocols.iter().map(|(name, _)| name);
         let shared = names
             .filter(|name| self.members.values().all(|member| member.metadata(name).is_some()));

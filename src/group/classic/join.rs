@@ -4,14 +4,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::state::{Caller, Group, Member, Phase, Profile};
-use super::{GroupError, Groups, Responder, Step};
+use super::{ClassicGroup, Member, Phase, Profile, Protocols};
 use crate::config::GroupConfig;
+use crate::group::{Caller, GroupError, Groups, MAX_METADATA_BYTES, Responder, Step};
 
 const MAX_PROTOCOLS: usize = 64;
 const MAX_PROMISED_IDS: usize = 10_000;
-/// The members' metadata is stored in one record, and sent to the leader in one reply.
-const MAX_METADATA_BYTES: usize = 64 << 20;
 
 pub(crate) struct JoinRequest {
     pub(crate) group: String,
@@ -25,7 +23,7 @@ pub(crate) struct JoinRequest {
     pub(crate) session_timeout: Option<Duration>,
     pub(crate) rebalance_timeout: Duration,
     pub(crate) protocol_type: String,
-    pub(crate) protocols: Vec<(String, Bytes)>,
+    pub(crate) protocols: Protocols,
     /// The client can be told its id first and join with it afterwards (KIP-394).
     pub(crate) can_rejoin_with_id: bool,
     /// The client can lead without making a new assignment (KIP-814).
@@ -58,16 +56,24 @@ impl Groups {
         request: JoinRequest,
         responder: Responder<Joined>,
     ) {
+        if let Err(error) = self.check_join_request(&request) {
+            return step.reply(responder, Err(error));
+        }
+        if self.consumer(&request.group).is_some_and(|group| !group.members.is_empty()) {
+            let joined = self.join_as_guest(step, request);
+            return step.reply(responder, joined);
+        }
         let arrival = match self.check_join(&request) {
             Ok(arrival) => arrival,
             Err(error) => return step.reply(responder, Err(error)),
         };
         let (id, config) = (request.group.clone(), self.config.clone());
-        self.get_or_create(&id).join(step, &config, arrival, request, responder);
+        self.end_consumer_group(step, &id);
+        self.get_or_create(&id).classic.join(step, &config, arrival, request, responder);
         self.set_alarm(&id);
     }
 
-    fn check_join(&mut self, request: &JoinRequest) -> Result<Arrival, GroupError> {
+    fn check_join_request(&self, request: &JoinRequest) -> Result<(), GroupError> {
         if request.group.is_empty() {
             return Err(GroupError::InvalidGroupId);
         }
@@ -77,11 +83,17 @@ impl Groups {
         {
             return Err(GroupError::InvalidSessionTimeout);
         }
-        self.check_room_for(&request.group)?;
+        if request.protocols.len() > MAX_PROTOCOLS {
+            return Err(GroupError::InconsistentProtocol);
+        }
+        self.check_room_for(&request.group)
+    }
+
+    fn check_join(&mut self, request: &JoinRequest) -> Result<Arrival, GroupError> {
         match self.groups.get_mut(&request.group) {
-            Some(group) => group.check_join(&self.config, request),
+            Some(group) => group.classic.check_join(&self.config, request),
             None if request.caller.member_id.is_empty() => {
-                Group::new(String::new()).check_join(&self.config, request)
+                ClassicGroup::new(String::new()).check_join(&self.config, request)
             }
             None => Err(GroupError::UnknownMember),
         }
@@ -92,7 +104,7 @@ fn metadata_bytes(protocols: &[(String, Bytes)]) -> usize {
     protocols.iter().map(|(name, metadata)| name.len() + metadata.len()).sum()
 }
 
-impl Group {
+impl ClassicGroup {
     fn check_join(
         &mut self,
         config: &GroupConfig,
@@ -105,10 +117,7 @@ impl Group {
             true => !request.protocol_type.is_empty(),
             false => self.protocol_type.as_ref() == Some(&request.protocol_type),
         };
-        if !type_fits
-            || request.protocols.len() > MAX_PROTOCOLS
-            || !request.protocols.iter().any(is_shared)
-        {
+        if !type_fits || !request.protocols.iter().any(is_shared) {
             return Err(GroupError::InconsistentProtocol);
         }
 

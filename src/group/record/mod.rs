@@ -2,43 +2,45 @@
 //!
 //! Every string in them fits a 16-bit length: longer ones are refused where requests come in.
 
+mod consumer;
+mod fields;
+
 use std::io;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 use bytes::{Buf, BufMut, Bytes};
-use prost::encoding::{decode_varint, encode_varint};
 use uuid::Uuid;
 
 use super::Committed;
-use super::state::Profile;
+use super::classic::Profile;
+use super::consumer::Change;
 use crate::store::damaged;
 use crate::types::{LeaderEpoch, Offset, Timestamp, TopicId};
+use fields::{
+    byte_string, compact_string, nullable_string, put_compact, put_string, put_tags, string, tags,
+};
 
 const OFFSET_KEY: i16 = 1;
 const GENERATION_KEY: i16 = 2;
 /// The first version with the topic's id, which Kafka has written since 4.1.
 const OFFSET_VERSION: i16 = 4;
 const GENERATION_VERSION: i16 = 3;
-/// One tagged field: tag 0, 16 bytes long.
-const TOPIC_ID_TAG: [u8; 3] = [1, 0, 16];
+const TOPIC_ID_TAG: u64 = 0;
+/// Our own tag, which other readers skip. Kafka falls back on a version without the topic's id.
+const EXPIRY_TAG: u64 = 10_000;
 
+/// A `None` makes it a tombstone.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Record {
-    /// Without `committed` it is a tombstone.
-    Offset {
-        group: String,
-        topic: String,
-        partition: i32,
-        committed: Option<Committed>,
-    },
-    Generation(Generation),
+    Offset { group: String, topic: String, partition: i32, committed: Option<Committed> },
+    Generation { group: String, generation: Option<Generation> },
+    Consumer { group: String, change: Change },
 }
 
-/// A group that has become stable or empty.
+/// A classic group that has become stable or empty.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Generation {
-    pub(super) group: String,
     pub(super) number: i32,
     pub(super) protocol_type: String,
     pub(super) protocol: Option<String>,
@@ -66,11 +68,12 @@ impl Record {
                 key.put_i32(*partition);
                 committed.as_ref().map(encode_offset)
             }
-            Self::Generation(generation) => {
+            Self::Generation { group, generation } => {
                 key.put_i16(GENERATION_KEY);
-                put_string(&mut key, Some(&generation.group));
-                Some(encode_generation(generation))
+                put_string(&mut key, Some(group));
+                generation.as_ref().map(encode_generation)
             }
+            Self::Consumer { group, change } => consumer::encode(&mut key, group, change),
         };
         (key, value)
     }
@@ -89,9 +92,14 @@ impl Record {
                 partition: key.try_get_i32()?,
                 committed: value.map(offset).transpose()?,
             }),
-            (GENERATION_KEY, Some(GENERATION_VERSION), Some(value)) => {
-                Ok(Self::Generation(generation(string(key)?, value)?))
-            }
+            (GENERATION_KEY, Some(GENERATION_VERSION) | None, value) => Ok(Self::Generation {
+                group: string(key)?,
+                generation: value.map(generation).transpose()?,
+            }),
+            (kind, Some(consumer::VERSION) | None, value) => Ok(Self::Consumer {
+                group: string(key)?,
+                change: consumer::decode(kind, key, value)?,
+            }),
             (kind, ..) => bail!("kind {kind} at version {version:?} is unknown"),
         }
     }
@@ -102,27 +110,31 @@ fn encode_offset(committed: &Committed) -> Vec<u8> {
     out.put_i16(OFFSET_VERSION);
     out.put_i64(committed.offset.0);
     out.put_i32(LeaderEpoch::to_wire(committed.leader_epoch));
-    encode_varint(committed.metadata.len() as u64 + 1, &mut out);
-    out.put_slice(committed.metadata.as_bytes());
+    put_compact(&mut out, Some(&committed.metadata));
     out.put_i64(committed.time.0);
-    out.put_slice(&TOPIC_ID_TAG);
-    out.put_slice(committed.topic_id.0.as_bytes());
+    let topic_id = (TOPIC_ID_TAG, committed.topic_id.0.as_bytes().as_slice());
+    match committed.expires {
+        Some(time) => put_tags(&mut out, &[topic_id, (EXPIRY_TAG, &time.0.to_be_bytes())]),
+        None => put_tags(&mut out, &[topic_id]),
+    }
     out
 }
 
 fn offset(value: &mut &[u8]) -> anyhow::Result<Committed> {
     let offset = Offset(value.try_get_i64()?);
     let leader_epoch = LeaderEpoch::from_wire(value.try_get_i32()?);
-    let length = decode_varint(value)?.saturating_sub(1) as usize;
-    let metadata = str::from_utf8(take(value, length)?)?.to_owned();
+    let metadata = compact_string(value)?;
     let time = Timestamp(value.try_get_i64()?);
-    ensure!(take(value, TOPIC_ID_TAG.len())? == TOPIC_ID_TAG, "the topic's id is missing");
+    let mut tags = tags(value)?;
+    let topic_id = tags.remove(&TOPIC_ID_TAG).context("the topic's id is missing")?;
+    let expires = tags.get_mut(&EXPIRY_TAG).map(Buf::try_get_i64).transpose()?;
     Ok(Committed {
-        topic_id: TopicId(Uuid::from_u128(value.try_get_u128()?)),
+        topic_id: TopicId(Uuid::from_slice(topic_id)?),
         offset,
         leader_epoch,
         metadata,
         time,
+        expires: expires.map(Timestamp),
     })
 }
 
@@ -151,9 +163,8 @@ fn encode_generation(generation: &Generation) -> Vec<u8> {
 }
 
 /// Fields are read in the order in which they are written here.
-fn generation(group: String, value: &mut &[u8]) -> anyhow::Result<Generation> {
+fn generation(value: &mut &[u8]) -> anyhow::Result<Generation> {
     Ok(Generation {
-        group,
         protocol_type: string(value)?,
         number: value.try_get_i32()?,
         protocol: nullable_string(value)?,
@@ -176,29 +187,4 @@ fn member(value: &mut &[u8]) -> anyhow::Result<StoredMember> {
         subscription: byte_string(value)?,
         assignment: byte_string(value)?,
     })
-}
-
-fn put_string(out: &mut Vec<u8>, text: Option<&String>) {
-    out.put_i16(
-        text.map_or(-1, |text| text.len().try_into().expect("a string passed the length check")),
-    );
-    out.put_slice(text.map_or(b"", String::as_bytes));
-}
-
-fn nullable_string(bytes: &mut &[u8]) -> anyhow::Result<Option<String>> {
-    let Ok(length) = usize::try_from(bytes.try_get_i16()?) else { return Ok(None) };
-    Ok(Some(str::from_utf8(take(bytes, length)?)?.to_owned()))
-}
-
-fn string(bytes: &mut &[u8]) -> anyhow::Result<String> {
-    nullable_string(bytes)?.context("a string is null")
-}
-
-fn byte_string(bytes: &mut &[u8]) -> anyhow::Result<Bytes> {
-    let length = bytes.try_get_u32()? as usize;
-    Ok(Bytes::copy_from_slice(take(bytes, length)?))
-}
-
-fn take<'a>(bytes: &mut &'a [u8], length: usize) -> anyhow::Result<&'a [u8]> {
-    bytes.split_off(..length).context("it is cut short")
 }

@@ -1,0 +1,84 @@
+//! ConsumerGroupDescribe (KIP-848). v1 tells which protocol each member speaks (KIP-1099).
+
+use kafka_protocol::messages::consumer_group_describe_response::{
+    Assignment, DescribedGroup, Member, TopicPartitions,
+};
+use kafka_protocol::messages::{ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse};
+
+use super::convert::{check_repeats, name, wire};
+use super::describe_groups::ALL_GROUP_OPERATIONS;
+use super::errors::KafkaError;
+use super::request::{Outcome, Request};
+use crate::group::{ConsumerDescription, GroupError, Partitions, by_topic};
+use crate::metadata::Image;
+
+const CLASSIC_MEMBER: i8 = 0;
+const CONSUMER_MEMBER: i8 = 1;
+
+pub(super) async fn handle(cx: Request<'_>, request: ConsumerGroupDescribeRequest) -> Outcome {
+    check_repeats(&request.group_ids)?;
+    let (groups, with_operations) = (&cx.services.groups, request.include_authorized_operations);
+    let mut answers = Vec::new();
+    for id in &request.group_ids {
+        let (id, asked) = (name(id)?, name(id)?);
+        let answer = groups.ask(groups.partition_of(&id), move |groups, step| {
+            groups.describe_consumers(&asked).map(|group| (group, step.image.clone()))
+        });
+        answers.push((id, answer.await));
+    }
+    cx.reply_later(async move {
+        let mut response = ConsumerGroupDescribeResponse::default();
+        for (id, answer) in answers {
+            let result =
+                if id.is_empty() { Err(GroupError::InvalidGroupId) } else { answer.result().await };
+            let mut group = match result {
+                Ok((description, image)) => described(&image, description),
+                Err(error) => DescribedGroup::default()
+                    .with_error_code(error.code())
+                    .with_error_message(error.message()),
+            };
+            if with_operations && group.error_code == 0 {
+                group.authorized_operations = ALL_GROUP_OPERATIONS;
+            }
+            response.groups.push(group.with_group_id(wire(id)));
+        }
+        response
+    })
+}
+
+fn described(image: &Image, group: ConsumerDescription) -> DescribedGroup {
+    let members = group.members.into_iter().map(|member| {
+        let profile = member.profile;
+        Member::default()
+            .with_member_id(wire(member.id))
+            .with_member_type(if profile.guest.is_some() {
+                CLASSIC_MEMBER
+            } else {
+                CONSUMER_MEMBER
+            })
+            .with_member_epoch(member.epoch)
+            .with_instance_id(profile.instance_id.map(wire))
+            .with_rack_id(profile.rack.map(wire))
+            .with_client_id(wire(profile.client_id))
+            .with_client_host(wire(profile.client_host))
+            .with_subscribed_topic_names(profile.topics.iter().map(wire).collect())
+            .with_subscribed_topic_regex(Some(wire(profile.pattern)))
+            .with_assignment(assignment(image, &member.held))
+            .with_target_assignment(assignment(image, &member.target))
+    });
+    DescribedGroup::default()
+        .with_group_state(group.state.into())
+        .with_group_epoch(group.epoch)
+        .with_assignment_epoch(group.target_epoch)
+        .with_assignor_name(group.assignor.into())
+        .with_members(members.collect())
+}
+
+/// Leaves out topics that have been deleted.
+fn assignment(image: &Image, partitions: &Partitions) -> Assignment {
+    let topics = by_topic(partitions).into_iter().filter_map(|(id, indexes)| {
+        let topic = TopicPartitions::default().with_topic_id(id.0).with_partitions(indexes);
+        Some(topic.with_topic_name(wire(&image.topics.get(&id)?.name)))
+    });
+    Assignment::default().with_topic_partitions(topics.collect())
+}

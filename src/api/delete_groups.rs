@@ -1,0 +1,26 @@
+//! DeleteGroups (KIP-229). A group goes with all its offsets, and only if it has no members.
+
+use kafka_protocol::messages::delete_groups_response::DeletableGroupResult;
+use kafka_protocol::messages::{DeleteGroupsRequest, DeleteGroupsResponse};
+
+use super::convert::{distinct, name, wire};
+use super::errors::error_code;
+use super::request::{Outcome, Request};
+
+pub(super) async fn handle(cx: Request<'_>, request: DeleteGroupsRequest) -> Outcome {
+    let ids = request.groups_names.iter().map(|id| name(id)).collect::<Result<Vec<_>, _>>()?;
+    let (groups, mut answers) = (&cx.services.groups, Vec::new());
+    for (id, _) in distinct(ids, String::clone) {
+        let result = DeletableGroupResult::default().with_group_id(wire(&id));
+        let index = groups.partition_of(&id);
+        answers
+            .push((result, groups.ask(index, move |groups, step| groups.delete(step, &id)).await));
+    }
+    cx.reply_later(async {
+        let mut response = DeleteGroupsResponse::default();
+        for (result, answer) in answers {
+            response.results.push(result.with_error_code(error_code(&answer.result().await)));
+        }
+        response
+    })
+}

@@ -1,0 +1,68 @@
+//! DeleteGroups and OffsetDelete.
+
+use std::collections::BTreeSet;
+
+use super::classic::Phase;
+use super::record::Record;
+use super::{Group, GroupError, Groups, Step};
+
+impl Groups {
+    pub(crate) fn delete(&mut self, step: &mut Step, id: &str) -> Result<(), GroupError> {
+        let group = self.groups.get(id).ok_or(GroupError::GroupNotFound)?;
+        if group.has_members() || group.classic.phase != Phase::Empty {
+            return Err(GroupError::GroupNotEmpty);
+        }
+        step.records.extend(group.tombstones());
+        Ok(())
+    }
+
+    /// Returns a result for each of `partitions`.
+    pub(crate) fn delete_offsets(
+        &mut self,
+        step: &mut Step,
+        id: &str,
+        partitions: &[(String, i32)],
+    ) -> Result<Vec<Result<(), GroupError>>, GroupError> {
+        if id.is_empty() {
+            return Err(GroupError::InvalidGroupId);
+        }
+        let group = self.groups.get(id).ok_or(GroupError::GroupNotFound)?;
+        if group.classic.phase != Phase::Empty && !group.classic.has_consumers() {
+            return Err(GroupError::GroupNotEmpty);
+        }
+        let subscribed = group.subscribed_topics();
+        let results = partitions.iter().map(|key| {
+            if subscribed.as_ref().is_none_or(|topics| topics.contains(&key.0)) {
+                return Err(GroupError::SubscribedToTopic);
+            }
+            step.records
+                .extend(group.offsets.contains_key(key).then(|| group.offset_tombstone(key)));
+            Ok(())
+        });
+        Ok(results.collect())
+    }
+}
+
+impl Group {
+    /// `None` if the members' metadata does not tell.
+    pub(super) fn subscribed_topics(&self) -> Option<BTreeSet<String>> {
+        match self.consumer() {
+            Some(group) => Some(group.subscribed_topics().cloned().collect()),
+            None => self.classic.subscribed_topics(),
+        }
+    }
+
+    /// The records that leave nothing of the group.
+    pub(super) fn tombstones(&self) -> Vec<Record> {
+        let group = || self.id().to_owned();
+        let mut records: Vec<_> =
+            self.offsets.keys().map(|key| self.offset_tombstone(key)).collect();
+        match self.consumer() {
+            Some(consumer) => records.extend(
+                consumer.tombstones().map(|change| Record::Consumer { group: group(), change }),
+            ),
+            None => records.push(Record::Generation { group: group(), generation: None }),
+        }
+        records
+    }
+}

@@ -1,0 +1,7 @@
+mod admin;
+mod classic;
+mod consumer;
+mod migration;
+mod random;
+mod rig;
+mod script;
