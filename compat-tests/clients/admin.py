@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
-from confluent_kafka.cimpl import NewTopic
+from confluent_kafka.cimpl import NewPartitions, NewTopic
 from harness.broker import Service
 from harness.wire import Connection
 
@@ -35,6 +35,10 @@ class Admin:
         self._client.create_topics([request])[name].result()
         self.wait_for_topic(name, partitions)
         return name
+
+    def grow_topic(self, topic: str, partitions: int) -> None:
+        self._client.create_partitions([NewPartitions(topic, partitions)])[topic].result()
+        self.wait_for_topic(topic, partitions)
 
     def wait_for_topic(self, topic: str, partitions: int) -> None:
         """Kafka confirms a topic, or a start, a moment before it serves the partitions.
@@ -69,6 +73,11 @@ class Admin:
         request = ConsumerGroupTopicPartitions(group)
         found = self._client.list_consumer_group_offsets([request])[group].result()
         return {each.partition: each.offset for each in found.topic_partitions if each.offset > 0}
+
+    def group_type(self, group: str) -> str:
+        """Either "classic" or "consumer"."""
+        found = self._client.describe_consumer_groups([group])[group].result()
+        return str(found.type.name.lower())
 
     def stable_assignment(self, group: str) -> dict[str, set[int]] | None:
         """The partitions of each member by client id, or None unless the group is stable."""

@@ -10,7 +10,7 @@ from pathlib import Path
 from harness.broker import Service
 
 from clients.admin import Admin, unique, wait_until
-from clients.catalog import CONFLUENT, DRIVER, JAVA, Client
+from clients.catalog import CONFLUENT, DRIVER, FRANZ_GO, JAVA, Client
 from clients.drivers.lines import Record, parse
 
 ASSIGNORS = {
@@ -18,7 +18,10 @@ ASSIGNORS = {
     (JAVA, "cooperative"): "org.apache.kafka.clients.consumer.CooperativeStickyAssignor",
     (CONFLUENT, "eager"): "range",
     (CONFLUENT, "cooperative"): "cooperative-sticky",
+    (FRANZ_GO, "cooperative"): "cooperative-sticky",
 }
+# In place of an assignor: the member speaks the consumer protocol, and the broker assigns.
+BY_THE_BROKER = "broker"
 
 
 class Group:
@@ -33,11 +36,18 @@ class Group:
 
     def join(self, name: str, client: Client, assignor: str, *settings: str) -> None:
         command = [str(DRIVER), client.name, "member", self._broker.address, self._topic, self.id]
-        command += [name, f"partition.assignment.strategy={ASSIGNORS[client, assignor]}"]
-        # Members learn of a rebalance from a heartbeat, by default only every three seconds.
-        command += ["heartbeat.interval.ms=300", *settings]
+        if assignor == BY_THE_BROKER:
+            command += [name, "group.protocol=consumer", *settings]
+        else:
+            command += [name, f"partition.assignment.strategy={ASSIGNORS[client, assignor]}"]
+            # Members learn of a rebalance from a heartbeat, by default only every three seconds.
+            command += ["heartbeat.interval.ms=300", *settings]
         with self._journal.open("ab") as journal:
             self._members[name] = subprocess.Popen(command, stdout=journal)
+
+    def grow_topic(self, partitions: int) -> None:
+        self._admin.grow_topic(self._topic, partitions)
+        self._partitions = set(range(partitions))
 
     def stop(self, name: str) -> None:
         """Lets a member close its consumer."""

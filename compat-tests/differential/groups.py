@@ -1,6 +1,7 @@
 """Moves a group through its states on both brokers, leaving no race between connections."""
 
 from harness.calls import describe_group
+from harness.consumer import Consumer, assignment, subscription
 from harness.member import sync_all
 
 
@@ -38,3 +39,23 @@ def form(pair, *members):
 
 def stable(pair, *names, **options):
     return form(pair, *(pair.member(name, **options) for name in names))
+
+
+def consumer(pair, name, *topics, group="group", **options):
+    """It asks for the range assignor, the one whose result follows from the members' names."""
+    options = {"id": pair.name(name), "assignor": "range"} | options
+    names = [topic.name for topic in topics]
+    return Consumer(pair.connect(name), pair.name(group), topics=names, **options)
+
+
+def classic_consumer(pair, name, topic, **options):
+    return pair.member(name, protocol_type="consumer", subscription=subscription(topic), **options)
+
+
+def lone_classic_consumer(pair, name, topic, partitions, user_data=None, **options):
+    """The only member of a stable classic group."""
+    member = classic_consumer(pair, name, topic, **options)
+    member.join()
+    share = assignment(topic, partitions, user_data)
+    member.sync(assignments=[{"member_id": member.id, "assignment": share}])
+    return member

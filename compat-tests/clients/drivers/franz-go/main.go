@@ -34,6 +34,8 @@ func main() {
 		produce(address, topic, os.Args[4], os.Args[5])
 	case "consume":
 		consume(address, topic, os.Args[4], must(strconv.Atoi(os.Args[5])))
+	case "member":
+		member(address, topic, os.Args[4], os.Args[5], os.Args[6:])
 	default:
 		log.Fatalf("unknown command: %s", command)
 	}
@@ -41,7 +43,7 @@ func main() {
 
 func produce(address, topic, codec, acks string) {
 	options := []kgo.Opt{
-		kgo.SeedBrokers(address),
+		seeds(address),
 		kgo.DefaultProduceTopic(topic),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 	}
@@ -59,7 +61,7 @@ func produce(address, topic, codec, acks string) {
 
 func consume(address, topic, group string, count int) {
 	client := must(kgo.NewClient(
-		kgo.SeedBrokers(address), kgo.ConsumerGroup(group), kgo.ConsumeTopics(topic)))
+		seeds(address), kgo.ConsumerGroup(group), kgo.ConsumeTopics(topic)))
 	defer client.Close()
 
 	for left := count; left > 0; {
@@ -69,6 +71,10 @@ func consume(address, topic, group string, count int) {
 		left -= fetches.NumRecords()
 	}
 	check(client.CommitUncommittedOffsets(context.Background()))
+}
+
+func seeds(addresses string) kgo.Opt {
+	return kgo.SeedBrokers(strings.Split(addresses, ",")...)
 }
 
 func check(err error) {
