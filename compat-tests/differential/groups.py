@@ -41,6 +41,14 @@ def stable(pair, *names, **options):
     return form(pair, *(pair.member(name, **options) for name in names))
 
 
+def assignable_topic(pair, suffix="topic", partitions=1):
+    """A new topic that the coordinators know too. Kafka's hear of it after its broker does, but
+    before the broker takes on the next change."""
+    topic = pair.topic(suffix, partitions)
+    pair.topic(f"after-{suffix}")
+    return topic
+
+
 def consumer(pair, name, *topics, group="group", **options):
     """It asks for the range assignor, the one whose result follows from the members' names."""
     options = {"id": pair.name(name), "assignor": "range"} | options

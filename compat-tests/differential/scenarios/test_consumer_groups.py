@@ -5,7 +5,7 @@ import dataclasses
 from harness.calls import Topic, commit_request, committed, describe_group
 from harness.consumer import JOIN, LEAVE, STEP_AWAY, describe_consumers, settle
 
-from differential.groups import consumer, stable
+from differential.groups import assignable_topic, consumer, stable
 from differential.versions import every_version
 
 
@@ -19,7 +19,7 @@ def settled(pair, topic, *names, **options):
 
 @every_version("ConsumerGroupHeartbeat")
 def test_wrong_heartbeats(pair, version):
-    member = consumer(pair, "a", pair.topic(), version=version)
+    member = consumer(pair, "a", assignable_topic(pair), version=version)
     for wrong in [
         {"group_id": ""},
         {"group_id": " "},
@@ -57,7 +57,7 @@ def test_wrong_heartbeats(pair, version):
 
 @every_version("ConsumerGroupHeartbeat")
 def test_partitions_move(pair, version):
-    topic = pair.topic(partitions=5)
+    topic = assignable_topic(pair, partitions=5)
     first, second = (consumer(pair, name, topic, version=version) for name in "ab")
 
     def then(*heartbeats):
@@ -81,7 +81,7 @@ def test_partitions_move(pair, version):
 
 
 def test_subscriptions_change(pair):
-    one, two = pair.topic("one", 2), pair.topic("two", 3)
+    one, two = assignable_topic(pair, "one", 2), assignable_topic(pair, "two", 3)
     later = Topic(pair.name("later"))
     first, second = consumer(pair, "a"), consumer(pair, "b", one, later)
 
@@ -112,7 +112,7 @@ def test_invalid_patterns(pair):
 
 @every_version("ConsumerGroupHeartbeat")
 def test_static_members(pair, version):
-    topic = pair.topic(partitions=2)
+    topic = assignable_topic(pair, partitions=2)
     old, other, new = (
         consumer(pair, name, topic, instance_id=instance, version=version)
         for name, instance in ["ax", "by", "cx"]
@@ -136,7 +136,7 @@ def test_static_members(pair, version):
 
 
 def test_an_administrator_removes_members(pair):
-    topic = pair.topic(partitions=3)
+    topic = assignable_topic(pair, partitions=3)
     members = [consumer(pair, name, topic, instance_id=name) for name in "ab"]
     members.append(consumer(pair, "c", topic))
     settle(*members)
@@ -153,7 +153,7 @@ def test_an_administrator_removes_members(pair):
 
 @every_version("ConsumerGroupDescribe")
 def test_describe(pair, version):
-    topic = pair.topic(partitions=3)
+    topic = assignable_topic(pair, partitions=3)
     (classic,) = stable(pair, "a", group="classic")
     member = consumer(pair, "b", topic, instance_id="b", assignor=None)
 
@@ -171,7 +171,7 @@ def test_describe(pair, version):
 
 
 def test_commits_and_fetches_by_epoch(pair):
-    topic = pair.topic(partitions=2)
+    topic = assignable_topic(pair, partitions=2)
     first, second = settled(pair, topic, "a", "b")
     offsets = iter(range(100))
     for member in (first, second):

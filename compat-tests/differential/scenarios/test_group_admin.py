@@ -3,13 +3,13 @@
 from harness.calls import Topic, commit_request, committed, describe_group
 from harness.consumer import describe_consumers
 
-from differential.groups import consumer, lone_classic_consumer, stable
+from differential.groups import assignable_topic, consumer, lone_classic_consumer, stable
 from differential.versions import every_version
 
 
 @every_version("DeleteGroups")
 def test_delete_groups(pair, version):
-    topic = pair.topic()
+    topic = assignable_topic(pair)
     (classic,) = stable(pair, "a", group="classic")
     modern = consumer(pair, "b", topic, group="modern")
     modern.beat()
@@ -37,7 +37,7 @@ def test_delete_groups(pair, version):
 
 @every_version("OffsetDelete")
 def test_delete_offsets(pair, version):
-    read, unread = pair.topic("read", 2), pair.topic("unread", 2)
+    read, unread = assignable_topic(pair, "read", 2), assignable_topic(pair, "unread", 2)
     classic = lone_classic_consumer(pair, "a", read, [0, 1], group="classic")
     (opaque,) = stable(pair, "b", group="opaque", protocol_type="consumer")
     (other,) = stable(pair, "c", group="other")

@@ -2,7 +2,14 @@
 
 from harness.calls import commit_request, describe_group
 
-from differential.groups import consumer, finish_joins, form, stable, start_rebalance
+from differential.groups import (
+    assignable_topic,
+    consumer,
+    finish_joins,
+    form,
+    stable,
+    start_rebalance,
+)
 from differential.versions import every_version
 
 WRONG_SENDERS = [
@@ -124,7 +131,7 @@ def test_list(pair, version):
     pair.member("b", group="completing").join()
     stable(pair, "c", group="empty")[0].leave()
     pair.call("OffsetCommit", 8, **commit_request(pair.name("simple"), pair.topic(), {0: 1}))
-    topic = pair.topic("read")
+    topic = assignable_topic(pair, "read")
     for group, size in (("stable-consumers", 1), ("reconciling", 2), ("assigning", 2), ("gone", 1)):
         members = [consumer(pair, name, topic, group=group) for name in "ab"[:size]]
         for member in members:

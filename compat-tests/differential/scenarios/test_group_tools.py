@@ -12,7 +12,7 @@ from harness.records import batch_of
 from harness.wire import Connection
 from protocol.test_offsets_topic import java_hash
 
-from differential.groups import consumer, lone_classic_consumer
+from differential.groups import assignable_topic, consumer, lone_classic_consumer
 
 MADE_UP_ID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 # Clocks, and numbers that only the broker that wrote them can read.
@@ -35,7 +35,7 @@ def on_both(pair, look, meanwhile=lambda: None):
 
 
 def test_consumer_groups_tool(pair):
-    topic, unread = pair.topic(partitions=3), pair.topic("unread")
+    topic, unread = assignable_topic(pair, partitions=3), assignable_topic(pair, "unread")
     for partition in range(3):
         produce(pair, topic, batch_of(*[b"value"] * 10), partition)
     classic = lone_classic_consumer(pair, "a", topic, range(3), group="classic")
@@ -84,7 +84,7 @@ def test_consumer_groups_tool(pair):
 
 
 def test_dump_log_reads_the_same_records(pair, tmp_path):
-    topic = pair.topic(partitions=4)
+    topic = assignable_topic(pair, partitions=4)
     old = lone_classic_consumer(pair, "a", topic, range(4), instance_id="a")
     first, second = consumer(pair, "b", topic, instance_id="b"), consumer(pair, "c", topic)
     first.beat(rack_id="rack")

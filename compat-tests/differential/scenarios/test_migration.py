@@ -4,7 +4,13 @@ import pytest
 from harness.calls import commit_request, committed, describe_group
 from harness.consumer import describe_consumers, settle, subscription
 
-from differential.groups import classic_consumer, consumer, lone_classic_consumer, stable
+from differential.groups import (
+    assignable_topic,
+    classic_consumer,
+    consumer,
+    lone_classic_consumer,
+    stable,
+)
 
 
 def describe(pair, group):
@@ -14,7 +20,7 @@ def describe(pair, group):
 
 @pytest.mark.parametrize("cooperative", [False, True])
 def test_there_and_back(pair, cooperative):
-    topic = pair.topic(partitions=4)
+    topic = assignable_topic(pair, partitions=4)
     # Static members come first in a range, whatever ids the brokers have made up.
     old = lone_classic_consumer(pair, "a", topic, range(4), instance_id="a")
     new = consumer(pair, "b", topic)
@@ -43,7 +49,7 @@ def test_there_and_back(pair, cooperative):
 
 @pytest.mark.parametrize("version", [0, 3])
 def test_a_classic_member_joins_a_consumer_group(pair, version):
-    topic = pair.topic(partitions=2)
+    topic = assignable_topic(pair, partitions=2)
     host = consumer(pair, "a", topic, instance_id="a")
     settle(host)
     guest = classic_consumer(pair, "b", topic, protocols=["sticky", "range"])
@@ -78,7 +84,7 @@ def test_a_classic_member_joins_a_consumer_group(pair, version):
 
 
 def test_a_static_member_comes_back_on_the_consumer_protocol(pair):
-    topic = pair.topic(partitions=2)
+    topic = assignable_topic(pair, partitions=2)
     old = lone_classic_consumer(pair, "a", topic, range(2), instance_id="x")
     consumer(pair, "b", topic, instance_id="x", assignor=None).beat()
     old.heartbeat()
@@ -86,7 +92,7 @@ def test_a_static_member_comes_back_on_the_consumer_protocol(pair):
 
 
 def test_groups_that_cannot_be_upgraded(pair):
-    topic = pair.topic()
+    topic = assignable_topic(pair)
     stable(pair, "a", group="other")
     stable(pair, "a", group="malformed", protocol_type="consumer")
     lone_classic_consumer(pair, "a", topic, [0], user_data=b"state", group="custom")
@@ -96,7 +102,7 @@ def test_groups_that_cannot_be_upgraded(pair):
 
 
 def test_an_empty_group_takes_either_protocol(pair):
-    topic = pair.topic()
+    topic = assignable_topic(pair)
     pair.call("OffsetCommit", 8, **commit_request(pair.name("group"), topic, {0: 5}))
     for _ in range(2):
         member = consumer(pair, "a", topic)
