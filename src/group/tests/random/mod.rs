@@ -1,5 +1,5 @@
 //! Seeded runs of clients of both protocols, through lost and repeated messages, crashes, reloads
-//! and changing topics. `GROUP_SEEDS=N` runs more of them.
+//! and changing topics. `GROUP_FROM` and `GROUP_SEEDS` choose the seeds.
 
 mod client;
 
@@ -116,9 +116,10 @@ impl Run {
 
 #[test]
 fn no_partition_has_two_owners_and_the_group_converges() {
-    let seeds = std::env::var("GROUP_SEEDS").map_or(USUAL_SEEDS, |text| text.parse().unwrap());
+    let variable = |name| std::env::var(name).ok().map(|text| text.parse().unwrap());
+    let first: u64 = variable("GROUP_FROM").unwrap_or(0);
     let mut migrations = BTreeSet::new();
-    for seed in 0..seeds {
+    for seed in first..first + variable("GROUP_SEEDS").unwrap_or(USUAL_SEEDS) {
         println!("seed {seed}");
         let mut run = Run::new(seed);
         for _ in 0..3 {
