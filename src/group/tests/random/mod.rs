@@ -79,6 +79,7 @@ impl Run {
         };
         let mut owners = BTreeMap::new();
         for client in &mut self.clients {
+            client.note_assignment(&self.rig.image);
             client.note_standing(group, is_member(&client.id));
             for partition in &client.owned {
                 let other = owners.insert(partition, &client.id);

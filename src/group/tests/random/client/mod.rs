@@ -1,16 +1,13 @@
 //! A consumer that keeps its side of the protocol, one message at a time.
 
-use std::collections::BTreeMap;
-
-use bytes::Bytes;
-use tokio::sync::oneshot::Receiver;
-use tokio::sync::oneshot::error::TryRecvError;
+mod classic_side;
 
 use super::TOPICS;
 use crate::env::fake::Dice;
 use crate::group::tests::rig::{self, GROUP, Rig};
 use crate::group::*;
 use crate::metadata::Image;
+use classic_side::Stage;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kind {
@@ -18,14 +15,6 @@ pub(super) enum Kind {
     /// A classic member that gives up everything before each join.
     Eager,
     Cooperative,
-}
-
-/// Where a classic member is.
-enum Stage {
-    MustJoin,
-    Joining(Receiver<Result<Joined, GroupError>>),
-    Syncing(Receiver<Result<Synced, GroupError>>),
-    Stable,
 }
 
 pub(super) struct Client {
@@ -95,7 +84,7 @@ impl Client {
             });
         if !is_member || is_passed_over {
             (self.owned, self.told) = (Partitions::new(), None);
-            if matches!(self.stage, Stage::Syncing(_)) {
+            if matches!(self.stage, Stage::Synced(_)) {
                 self.stage = Stage::MustJoin;
             }
         }
@@ -158,99 +147,4 @@ impl Client {
     fn start_over(&mut self) {
         (self.epoch, self.owned, self.told) = (0, Partitions::new(), None);
     }
-
-    fn act_classic(&mut self, rig: &mut Rig, loses_reply: bool) {
-        let outcome = match &mut self.stage {
-            Stage::MustJoin => return self.join(rig),
-            Stage::Joining(answer) => match answer.try_recv() {
-                Err(TryRecvError::Empty) => return,
-                Ok(Ok(joined)) if !loses_reply => return self.sync(rig, &joined),
-                Ok(Err(error)) => error,
-                _ => GroupError::RebalanceInProgress,
-            },
-            Stage::Syncing(answer) => match answer.try_recv() {
-                Err(TryRecvError::Empty) => return,
-                Ok(Ok(synced)) if !loses_reply => {
-                    let assigned = embedded::assigned(&rig.image, &synced.assignment).unwrap();
-                    let has_revoked = !self.owned.is_subset(&assigned);
-                    self.stage = if has_revoked { Stage::MustJoin } else { Stage::Stable };
-                    self.owned = assigned;
-                    return;
-                }
-                Ok(Err(error)) => error,
-                _ => GroupError::RebalanceInProgress,
-            },
-            Stage::Stable => {
-                let (caller, all) = (self.caller(), self.subscribed(&rig.image));
-                match rig.step(|groups, step| groups.heartbeat(step, GROUP, &caller, self.epoch)) {
-                    Err(error) => error,
-                    Ok(()) if self.shared.as_ref().is_none_or(|shared| *shared == all) => return,
-                    Ok(()) => GroupError::RebalanceInProgress,
-                }
-            }
-        };
-        self.stage = Stage::MustJoin;
-        match outcome {
-            GroupError::RebalanceInProgress => {}
-            GroupError::IllegalGeneration => self.owned.clear(),
-            _ => {
-                self.start_over();
-                self.id.push('\'');
-            }
-        }
-    }
-
-    fn join(&mut self, rig: &mut Rig) {
-        if self.kind == Kind::Eager {
-            self.owned.clear();
-        }
-        if self.epoch == 0 {
-            // It has not learnt an id, so the coordinator makes a new one.
-            self.id.push('\'');
-        }
-        let protocols = vec![("range".to_owned(), rig.subscription(&self.topics, &self.owned))];
-        let mut request = rig::first_join(self.caller(), protocols);
-        if self.epoch != 0 {
-            request.caller = self.caller();
-        }
-        let (responder, answer) = Responder::new();
-        rig.step(|groups, step| groups.join(step, request, responder));
-        self.stage = Stage::Joining(answer);
-    }
-
-    fn sync(&mut self, rig: &mut Rig, joined: &Joined) {
-        self.epoch = joined.generation;
-        let all = self.subscribed(&rig.image);
-        let request = SyncRequest {
-            group: GROUP.to_owned(),
-            caller: self.caller(),
-            generation: self.epoch,
-            protocol_type: joined.protocol_type.clone(),
-            protocol: joined.protocol.clone(),
-            assignments: share_out(&rig.image, &all, &joined.members),
-        };
-        // A leader that was told to skip the assignment cannot know what that covers.
-        let shared = if joined.skip_assignment { Partitions::new() } else { all };
-        self.shared = (joined.leader == self.id).then_some(shared);
-        let (responder, answer) = Responder::new();
-        rig.step(|groups, step| groups.sync(step, request, responder));
-        self.stage = Stage::Syncing(answer);
-    }
-}
-
-/// Deals partitions in turn, but withholds any that another member says it owns (KIP-429).
-fn share_out(
-    image: &Image,
-    all: &Partitions,
-    members: &[(Caller, Bytes)],
-) -> BTreeMap<String, Bytes> {
-    let owned = |metadata| embedded::subscription(image, metadata).unwrap().owned;
-    let claimed: Partitions = members.iter().flat_map(|(_, metadata)| owned(metadata)).collect();
-    let shares = members.iter().enumerate().map(|(place, (caller, metadata))| {
-        let own = owned(metadata);
-        let dealt = all.iter().copied().skip(place).step_by(members.len());
-        let share = dealt.filter(|it| own.contains(it) || !claimed.contains(it)).collect();
-        (caller.member_id.clone(), embedded::assignment(image, metadata, &share))
-    });
-    shares.collect()
 }
