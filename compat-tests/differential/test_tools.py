@@ -1,0 +1,97 @@
+"""Apache Kafka's own tools print the same for both brokers."""
+
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from clients.tools import run_tool
+from harness.calls import is_gone, is_served
+from harness.records import YESTERDAY
+
+from differential.scenarios.test_delete_records import TIMES
+from differential.scenarios.test_list_offsets import produce_at
+
+# What each broker has of its own, and what it is replaced with.
+OWN = {
+    r"TopicId: \S+": "TopicId: ID",
+    # The wording of messages. The name of the exception stays, and with it the error code.
+    r"(Exception): .*": r"\1",
+    r"(Error while executing topic command) ?: .*": r"\1",
+}
+
+
+def comparable(output, broker):
+    output = output.replace(str(broker.data), "DIRECTORY")
+    for pattern, replacement in OWN.items():
+        output = re.sub(pattern, replacement, output)
+    return output.splitlines()
+
+
+@pytest.fixture
+def tool(pair):
+    def run(line, shows, succeeds=True):
+        """Runs the line against both brokers. Kafka's output must contain `shows`."""
+
+        def output_of(broker):
+            return comparable(run_tool(broker.address, line, succeeds=succeeds), broker)
+
+        with ThreadPoolExecutor() as pool:
+            expected, actual = pool.map(output_of, pair.brokers)
+        print(line, *expected, sep="\n    ")
+        assert shows in "\n".join(expected), line
+        assert actual == expected, line
+        pair.exercised.add(line)
+
+    return run
+
+
+def test_topics(pair, tool):
+    name = pair.name("topic")
+    create = f"topics --create --topic {name} --partitions 2 --config retention.bytes=987654321"
+    tool(f"{create} --config cleanup.policy=compact,delete", "Created")
+    tool(create, "Error", succeeds=False)
+    tool(f"topics --alter --topic {name} --partitions 3", "")
+    pair.wait_until(lambda each: is_served(each, name, 3), "the new partition")
+    tool(f"topics --describe --topic {name}", "retention.bytes=987654321")
+    tool(f"topics --delete --topic {name}", "")
+    pair.wait_until(lambda each: is_gone(each, name), "the deletion")
+    pair.topic("other")
+    tool(f"topics --list --topic {pair.name('.*')}", pair.name("other"))
+
+
+def test_configs(pair, tool):
+    topic = f"--topic {pair.topic(configs={'segment.ms': '777'}).name}"
+    entities = {
+        "--broker-defaults": {"message.max.bytes": "987654", "log.retention.ms": "900000001"},
+        "--broker 1": {"message.max.bytes": "876543"},
+        topic: {"retention.ms": "900000002", "cleanup.policy": "[compact,delete]"},
+        f"--group {pair.name('group')}": {"consumer.session.timeout.ms": "50000"},
+    }
+    try:
+        for entity, settings in entities.items():
+            added = ",".join(f"{name}={value}" for name, value in settings.items())
+            tool(f"configs --alter {entity} --add-config {added}", "Completed")
+        pair.topic("later")
+        for entity, settings in entities.items():
+            tool(f"configs --describe {entity}", next(iter(settings.values())))
+        tool(f"configs --describe --all {topic}", "DYNAMIC_BROKER_CONFIG:message.max.bytes=876543")
+        tool(f"configs --alter {topic} --add-config segment.ms=0", "", succeeds=False)
+    finally:
+        for entity, settings in list(entities.items())[:3]:
+            tool(f"configs --alter {entity} --delete-config {','.join(settings)}", "Completed")
+    pair.topic("still-later")
+    tool(f"configs --describe {topic}", "segment.ms=777")
+
+
+def test_delete_records_get_offsets_and_log_dirs(pair, tool, tmp_path):
+    topic, plan = pair.topic(partitions=2), tmp_path / "offsets.json"
+    for times in TIMES:
+        produce_at(pair, topic, times)
+    tool(f"log-dirs --describe --topic-list {topic.name}", f'"partition":"{topic.name}-1"')
+
+    starts = [{"topic": topic.name, "partition": p, "offset": 4} for p in (0, 1)]
+    plan.write_text(json.dumps({"version": 1, "partitions": starts}))
+    tool(f"delete-records --offset-json-file {plan}", "low_watermark: 4")
+    for time, offset in {"earliest": 4, "latest": 9, "max-timestamp": 4, YESTERDAY: 4}.items():
+        tool(f"get-offsets --topic {topic.name} --time {time}", f"{topic.name}:0:{offset}")
