@@ -1,0 +1,191 @@
+"""A data directory that fills up, and one that fails."""
+
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+from cluster.load import Load
+from cluster.replicated import Replicated
+from durability.clients import PARTITIONS
+from durability.disk import Disk
+from durability.single import KAFKA_STORAGE_ERROR
+from harness import calls
+from harness.admin_calls import PREFERRED, election_request, reassignment
+from harness.cluster import wait_for
+from harness.records import Batch, batch_of
+from harness.storage_calls import log_dirs
+
+from lifecycle.directories import move, use_directories
+from lifecycle.log import Log, keyed
+from lifecycle.removals import REMOVALS
+from lifecycle.settings import MIB, brisk
+from lifecycle.space import noise
+
+DISK_BYTES, DEFAULT_FLOOR = 400 * MIB, 256 * MIB
+NEARLY_FULL, OFFLINE = "the data directory is nearly full", "the data directory is offline"
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """A file system of its own. List it before the fixtures whose brokers use it."""
+    if os.geteuid() != 0:
+        pytest.skip("only root can mount a small file system")
+    path = tmp_path / "small-disk"
+    path.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={DISK_BYTES}", "tmpfs", path], check=True)
+    yield path
+    subprocess.run(["umount", path], check=True)
+
+
+def assert_advises(broker, news, directory, advice):
+    def lines():
+        return [each for each in broker.log.read_text().splitlines() if news in each]
+
+    line = wait_for(lines, f'"{news}" in the log')[0]
+    assert str(directory) in line and re.search(advice, line, re.IGNORECASE), line
+
+
+def spread(cluster, topic, node, directories):
+    """Gives each directory of the node a partition that it leads, and one that it follows."""
+    with cluster.connect() as connection:
+        others = [id for id in cluster.nodes if id != node.id]
+        orders = {p: [node.id, *others] if p < 2 else [*others, node.id] for p in range(PARTITIONS)}
+        topics = [reassignment(topic, orders)]
+        connection.call("AlterPartitionReassignments", 1, topics=topics, timeout_ms=30_000)
+        wait_for(
+            lambda: [p.replicas for p in cluster.partitions(topic)] == [*orders.values()], "it"
+        )
+        cluster.wait_for_isr(topic)
+        connection.call("ElectLeaders", 2, **election_request(PREFERRED, topic, orders))
+    cluster.wait_for_partitions(topic, lambda each: each.leader == each.replicas[0], "leaders")
+    move(node, topic, {p: directories[p % 2] for p in range(PARTITIONS)})
+
+
+def wait_for_absence(cluster, topic, node, partitions):
+    """Waits until the node is out of the ISR of just these partitions."""
+
+    def absent():
+        return {p for p, each in enumerate(cluster.partitions(topic)) if node.id not in each.isr}
+
+    wait_for(lambda: absent() == partitions, f"{node} to leave {partitions}")
+
+
+@pytest.mark.klamm_only
+@pytest.mark.parametrize("remove", REMOVALS, ids=lambda each: each.__name__)
+def test_a_full_broker_refuses_only_writes_until_there_is_room(
+    small_disk, new_broker, random, remove
+):
+    broker = new_broker(brisk("klamm"))
+    (directory,) = use_directories(broker, small_disk / "data")
+    broker.start()
+    kept, filler, bulk = Log.create(broker), Log.create(broker), noise(random, 10, 100_000)
+    kept.write([keyed("before")])
+    with filler.connect() as connection:
+        calls.wait_for_coordinators(connection)
+        acked = 0
+        while not (reply := calls.produce(connection, filler.topic, bulk))["error_code"]:
+            acked += 10
+        assert (reply["error_code"], reply["base_offset"]) == (KAFKA_STORAGE_ERROR, -1)
+        assert DEFAULT_FLOOR / 2 < shutil.disk_usage(small_disk).free < DEFAULT_FLOOR * 1.25
+        assert_advises(broker, NEARLY_FULL, directory, "free|delete|retention")
+
+        assert filler.end() == acked
+        assert filler.fetch(acked - 1)["records"]
+        kept.assert_holds_all_from(0)
+        connection.call("OffsetCommit", 8, **calls.commit_request("group", kept.topic, {0: 1}))
+        assert calls.committed(connection, "group") == {(kept.topic.name, 0): 1}
+
+    remove(filler)
+    after = Batch([keyed("after")])
+    wait_for(lambda: kept.produce(after)["error_code"] == 0, "writes to resume")
+    kept.written += after.records
+    kept.assert_holds_all_from(0)
+    assert OFFLINE not in broker.log.read_text()
+
+
+@pytest.mark.klamm_only
+def test_a_directory_fills_up_under_load(small_disk, new_cluster, random):
+    cluster = new_cluster(brisk("klamm") | {"replica.lag.time.max.ms": 3000})
+    node, ballast = cluster[1], small_disk / "ballast"
+    directories = use_directories(node, node.data, small_disk / "data")
+    with Load(cluster.start(), random) as load:
+        spread(cluster, load.topic, node, directories)
+        led, followed, spared = (Replicated(cluster, ids) for ids in ([1, 2], [2, 1], [1, 2]))
+        for partition, place in (led, 1), (followed, 1), (spared, 0):
+            partition.write(b"before")
+            move(node, partition.name, {0: directories[place]})
+        load.run_a_while()
+        with ballast.open("wb") as file:
+            os.posix_fallocate(file.fileno(), 0, shutil.disk_usage(small_disk).free - 128 * MIB)
+        assert_advises(node, NEARLY_FULL, directories[1], "free|delete|retention")
+
+        assert led.produce(batch_of(b"refused"))["error_code"] == KAFKA_STORAGE_ERROR
+        assert led.read() == led.written
+        followed.write(b"during")
+        followed.wait_for_isr(2)
+        spared.write(b"during")
+        assert (spared.state().leader, spared.state().isr) == (1, {1, 2})
+
+        ballast.unlink()
+        load.wait_until_replicated()
+        load.finish_and_check()
+    for partition in led, followed, spared:
+        partition.write(b"after")
+        partition.assert_whole_on([1, 2])
+    assert OFFLINE not in node.log.read_text()
+
+
+def test_a_directory_fails_under_load(new_cluster, kind, shim, random):
+    cluster = new_cluster(brisk(kind))
+    node = cluster[1]
+    disk = Disk(node.log.parent, shim, random)
+    directories, node.env = use_directories(node, node.data, disk.root / "data"), disk.env()
+    with Load(cluster.start(), random, {"flush.messages": "1"}) as load:
+        spread(cluster, load.topic, node, directories)
+        load.run_a_while()
+        disk.fail_syncs()
+        wait_for_absence(cluster, load.topic, node, {1, 3})
+        load.run_a_while()
+
+        def offline_replicas():
+            with cluster[2].connect() as connection:
+                found = calls.describe_topic(connection, load.topic)["partitions"]
+            return {each["partition_index"]: each["offline_replicas"] for each in found}
+
+        wait_for(lambda: offline_replicas() == {0: [], 1: [1], 2: [], 3: [1]}, "offline replicas")
+        leads = [each.leader == node.id for each in cluster.partitions(load.topic)]
+        assert leads == [True, False, False, False]
+        with node.connect() as connection:
+            errors = {path: each["error_code"] for path, each in log_dirs(connection).items()}
+        assert errors == {directories[0]: 0, directories[1]: KAFKA_STORAGE_ERROR}
+        if kind == "klamm":
+            assert_advises(node, OFFLINE, directories[1], "restart")
+
+        node.kill()
+        disk.lose_power()
+        node.start()
+        load.wait_until_replicated()
+        spread(cluster, load.topic, node, directories)
+        load.finish_and_check()
+    shutil.rmtree(disk.root)
+    shutil.rmtree(disk.state)
+
+
+@pytest.mark.klamm_only
+def test_a_node_stops_when_the_directory_with_its_metadata_fails(new_cluster, shim, random):
+    cluster = new_cluster(brisk("klamm"))
+    node = cluster[1]
+    disk = Disk(node.log.parent, shim, random)
+    use_directories(node, disk.root / "data", node.data)
+    node.env = disk.env()
+    with Load(cluster.start(), random) as load:
+        load.run_a_while()
+        load.wait_until_replicated()
+        disk.fail_syncs()
+        assert node.wait_for_exit() > 0
+        assert str(disk.root) in node.output()
+        load.finish_and_check()
+    shutil.rmtree(disk.root)
+    shutil.rmtree(disk.state)
