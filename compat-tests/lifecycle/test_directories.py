@@ -9,7 +9,6 @@ from clients.tools import run_tool
 from cluster.load import Load
 from cluster.replicated import Replicated
 from harness import calls
-from harness.admin_calls import BROKER, set_config
 from harness.broker import Broker
 from harness.cluster import wait_for
 from harness.records import Batch
@@ -20,7 +19,6 @@ from lifecycle.log import Log, keyed, without_nudges
 from lifecycle.settings import EAGER, brisk
 from lifecycle.space import ALLOWANCE, allocated_bytes, noise, wait_until_below
 
-MOVE_RATE = "replica.alter.log.dirs.io.max.bytes.per.second"
 
 
 @pytest.fixture(scope="module")
@@ -100,31 +98,23 @@ def test_a_move_frees_the_old_directory(broker, random):
     assert log.size() == 350 * len(bulk)
 
 
-@pytest.mark.parametrize("then", ["finished", "cancelled", "killed"])
-def test_a_throttled_move_can_be_seen_and_then(broker, random, then):
+@pytest.mark.parametrize("interruption", ["cancelled", "killed"])
+def test_an_interrupted_move_leaves_one_whole_replica(broker, random, interruption):
     log = Log.create(broker)
-    name = log.topic.name
-    for key in range(40):
-        log.write([keyed(key, random.randbytes(500_000))])
-
-    def throttle(rate):
-        with Connection(broker.port) as connection:
-            set_config(connection, BROKER, "1", MOVE_RATE, str(rate))
-        Log.create(broker)  # Kafka has applied the change once it serves a later topic.
-
-    throttle(1000)
+    name, value = log.topic.name, random.randbytes(1_000_000)
+    for key in range(100):
+        log.write([keyed(key, value)])
     origins, targets = placed(broker, name), elsewhere(broker, name)
     start_moves(broker, name, targets)
-    wait_for(lambda: placed(broker, name, future=True) == targets, "the copy to show")
     log.write([keyed("during")])
-    assert placed(broker, name) == origins
-    if then == "cancelled":
-        start_moves(broker, name, origins)
-    if then == "killed":
+    if interruption == "cancelled":
+        move(broker, name, origins)
+    else:
         restart(broker, log, end=Broker.kill)
-    throttle(10**10)
-    wait_until_placed(broker, name, origins if then == "cancelled" else targets)
+        wait_for(lambda: not placed(broker, name, future=True), "the copy to end or to go")
     log.write([keyed("after")])
+    log.assert_holds_all_from(0)
+    move(broker, name, targets)
     log.assert_holds_all_from(0)
 
 

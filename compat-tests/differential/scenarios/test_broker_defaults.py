@@ -16,7 +16,6 @@ either_level = pytest.mark.parametrize("level", [ONE, ALL], ids=["one", "all"])
 DEFAULTS = {
     "compression.type": ("compression.type", "lz4", "none"),
     "compression.gzip.level": ("compression.gzip.level", "5", "0"),
-    "compression.lz4.level": ("compression.lz4.level", "5", "18"),
     "compression.zstd.level": ("compression.zstd.level", "5", "23"),
     "log.cleaner.delete.retention.ms": ("delete.retention.ms", "987654321", "-1"),
     "log.cleaner.max.compaction.lag.ms": ("max.compaction.lag.ms", "9876543210", "0"),

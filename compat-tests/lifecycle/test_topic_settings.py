@@ -1,0 +1,48 @@
+"""A topic setting is honoured, or refused with a reason."""
+
+import pytest
+from harness.admin_calls import SET, TOPIC, config_changes, configs
+from harness.calls import new_topic
+
+from lifecycle.log import keyed
+
+INVALID_CONFIG = 40
+MEANINGLESS = {
+    "compression.lz4.level": "1",
+    "index.interval.bytes": "1",
+    "local.retention.bytes": "1",
+    "local.retention.ms": "1",
+    "preallocate": "true",
+    "remote.log.copy.disable": "true",
+    "remote.storage.enable": "true",
+    "segment.index.bytes": "1024",
+}
+
+
+@pytest.mark.parametrize(("codec", "levels"), [("gzip", (1, 9)), ("zstd", (-5, 15))])
+def test_a_higher_level_compresses_better(new_log, random, codec, levels):
+    words = [random.randbytes(4).hex().encode() for _ in range(500)]
+    text = b" ".join(random.choices(words, k=20_000))
+    sizes = []
+    for level in levels:
+        log = new_log({"compression.type": codec, f"compression.{codec}.level": str(level)})
+        log.write([keyed("key", text)])
+        log.assert_holds_all_from(0)
+        sizes.append(log.size())
+    assert sizes[1] < sizes[0] * 0.95
+
+
+@pytest.mark.klamm_only
+@pytest.mark.parametrize(("setting", "value"), MEANINGLESS.items())
+def test_a_setting_without_meaning_takes_only_its_default(new_log, setting, value):
+    log = new_log()
+    with log.connect() as connection:
+        creation = [new_topic("refused", 1, {setting: value})]
+        change = [config_changes(TOPIC, log.topic.name, (SET, setting, value))]
+        for (result,) in (
+            connection.call("CreateTopics", 7, topics=creation)["topics"],
+            connection.call("IncrementalAlterConfigs", 1, resources=change)["responses"],
+        ):
+            assert result["error_code"] == INVALID_CONFIG
+            assert setting in result["error_message"]
+        log.configure(setting, configs(connection, TOPIC, log.topic.name)[setting])
