@@ -17,12 +17,18 @@ from harness.broker import Broker, Kind
 from benchmark.workloads import LATENCY_RECORDS_PER_SECOND, Limit, Result, Workload
 
 # Kafka would keep a deleted topic's files for a minute, and start no deletion for half a minute.
+# It would check the sizes of its logs every five minutes, where klamm does so every second.
 SETTINGS: dict[Kind, dict[str, object]] = {
     "klamm": {},
-    "kafka": {"log.segment.delete.delay.ms": 200, "log.initial.task.delay.ms": 1000},
+    "kafka": {
+        "log.segment.delete.delay.ms": 200,
+        "log.initial.task.delay.ms": 1000,
+        "log.retention.check.interval.ms": 1000,
+    },
 }
 DELETION_SECONDS = 3
 DELETION_BYTES_PER_SECOND = 10**9
+SAMPLE_SECONDS = 0.1
 EMPTY_BYTES = 200 * 10**6
 
 
@@ -60,11 +66,17 @@ class Contender:
             f"-max-bytes={limit.bytes}",
             f"-rate={LATENCY_RECORDS_PER_SECOND}",
         )
-        done = subprocess.run(command, stdout=subprocess.PIPE)
-        if done.returncode != 0:
+        peak = 0
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as generator:
+            # Looking costs CPU, so the other workloads are left alone.
+            while workload.mode == "retention" and generator.poll() is None:
+                peak = max(peak, self._stored_bytes())
+                time.sleep(SAMPLE_SECONDS)
+            printed, _ = generator.communicate()
+        if generator.returncode != 0:
             self._fail(workload.title)
-        result: Result = json.loads(done.stdout)
-        return result
+        result: Result = json.loads(printed)
+        return result | {"peak_stored_bytes": peak}
 
     def settle(self) -> None:
         """Keeps the next run from paying for the last one's deleted topic and dirty pages."""

@@ -56,7 +56,7 @@ class Rounds:
             for contender, outcome in self.turns(contenders, number):
                 self.announce(number, workload.title, contender.kind)
                 _touch_memory(plan.measurement.bytes * contender.replicas * 3 // 2)
-                result = contender.run(workload, plan.measurement)
+                result = contender.run(workload, plan.limit_of(workload))
                 contender.settle()
                 outcome.add(workload.figures(result))
                 outcome.cores[workload.title] = Cores(

@@ -27,6 +27,14 @@ class Workload:
                 f"{self.title}, p99 (ms)": result["p99_millis"],
             }
         gigabytes = result["bytes"] / 1e9
+        if self.mode == "retention":
+            return {
+                f"{self.title} (MB/s)": gigabytes * 1000 / result["seconds"],
+                f"{self.title}, rate of the last tenth / the second": result["second_lap_seconds"]
+                / result["last_lap_seconds"],
+                f"{self.title}, peak disk use / the limits": result["peak_stored_bytes"]
+                / result["retained_bytes"],
+            }
         return {
             f"{self.title} (MB/s)": gigabytes * 1000 / result["seconds"],
             f"{self.title}, broker CPU (s/GB)": result["broker_cpu_seconds"] / gigabytes,
@@ -62,6 +70,7 @@ LONE = {
     "backlog": Workload("Backlog consume", "backlog"),
     "latency": Workload("Unsynced end-to-end", "latency"),
     "latency-synced": Workload("Synced end-to-end", "latency", synced=True),
+    "retention": Workload("Produce under retention", "retention"),
 }
 REPLICATED = {
     "replicated": Workload("Unsynced replicated produce", "replicated"),
@@ -89,10 +98,21 @@ class Plan:
     warm_up: Limit
     warm_up_runs: dict[Kind, int]
     sustained: Limit = Limit(30, 15 * 10**9)
+    # Ten times the sum of the partitions' size limits, however long that takes.
+    retention: Limit = Limit(120, 20 * 10**9)
+
+    def limit_of(self, workload: Workload) -> Limit:
+        return self.retention if workload.mode == "retention" else self.measurement
 
 
 # On two cores, Kafka's JIT compiler needs about 30 such runs before its figures level off.
 FULL = Plan(Limit(3, 2 * 10**9), Limit(1.2, 10**9), {"klamm": 6, "kafka": 36})
 # The limits count each record once, and a cluster stores it three times.
 FULL_CLUSTER = Plan(Limit(3, 10**9), Limit(2, 5 * 10**8), {"klamm": 2, "kafka": 20})
-QUICK = Plan(Limit(1, 5 * 10**8), Limit(0.5, 2 * 10**8), {"klamm": 1, "kafka": 2}, Limit(5, 10**9))
+QUICK = Plan(
+    Limit(1, 5 * 10**8),
+    Limit(0.5, 2 * 10**8),
+    {"klamm": 1, "kafka": 2},
+    Limit(5, 10**9),
+    Limit(60, 10**9),
+)

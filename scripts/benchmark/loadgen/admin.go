@@ -51,13 +51,15 @@ func spreadTopic(o options, partitionCount int32) kmsg.CreateTopicsRequestTopic 
 	if o.synced {
 		flushMessages = "1"
 	}
+	configs := []kmsg.CreateTopicsRequestTopicConfig{{Name: "flush.messages", Value: &flushMessages}}
+	for name, value := range o.configs {
+		configs = append(configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: &value})
+	}
 	return kmsg.CreateTopicsRequestTopic{
 		Topic:             o.topic,
 		NumPartitions:     partitionCount,
 		ReplicationFactor: int16(len(o.nodes)),
-		Configs: []kmsg.CreateTopicsRequestTopicConfig{
-			{Name: "flush.messages", Value: &flushMessages},
-		},
+		Configs:           configs,
 	}
 }
 

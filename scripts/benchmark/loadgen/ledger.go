@@ -68,6 +68,19 @@ func (l *ledger) sorted() []entry {
 	})
 }
 
+// newest lists the last batches of each partition that have at most so many records together, and
+// gives the offsets at which they start.
+func (l *ledger) newest(records int64) (*ledger, map[int32]int64) {
+	found, starts, counts := newLedger(), map[int32]int64{}, map[int32]int64{}
+	for _, e := range slices.Backward(l.sorted()) {
+		if counts[e.partition] += int64(e.records); counts[e.partition] <= records {
+			found.add([]entry{e})
+			starts[e.partition] = e.offset
+		}
+	}
+	return found, starts
+}
+
 // verify checks that exactly the acknowledged batches were read, each at its acknowledged offset.
 func verify(ackedLedger, readLedger *ledger) error {
 	acked, read := ackedLedger.sorted(), readLedger.sorted()

@@ -49,3 +49,16 @@ func TestVerifyKept(t *testing.T) {
 		t.Error("an overwritten batch passed")
 	}
 }
+
+func TestNewest(t *testing.T) {
+	old, recent, last := entry{offset: 0, records: 2}, entry{offset: 2, records: 2}, entry{offset: 4, records: 2}
+	other := entry{partition: 1, offset: 7, records: 1}
+
+	kept, starts := ledgerOf(last, other, old, recent).newest(5)
+	if err := verify(kept, ledgerOf(recent, last, other)); err != nil {
+		t.Error(err)
+	}
+	if starts[0] != recent.offset || starts[1] != other.offset {
+		t.Errorf("the starts are %v", starts)
+	}
+}

@@ -39,6 +39,7 @@ type options struct {
 	pids       []int
 	topic      string
 	synced     bool
+	configs    map[string]string // further settings of the topic
 	duration   time.Duration
 	maxBytes   int64
 	rate       int
@@ -50,6 +51,7 @@ var workloads = map[string]func(options) result{
 	"tail":        tailWorkload,
 	"backlog":     backlogWorkload,
 	"latency":     latencyWorkload,
+	"retention":   retentionWorkload,
 	"first-write": firstWriteWorkload,
 	"replicated":  replicatedWorkload,
 	"outage":      outageWorkload,

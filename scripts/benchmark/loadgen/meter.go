@@ -18,6 +18,9 @@ type result struct {
 	P99Millis        float64 `json:"p99_millis,omitempty"`
 	AckedAtUnix      float64 `json:"acked_at_unix,omitempty"`
 	OutageMillis     float64 `json:"outage_millis,omitempty"`
+	SecondLapSeconds float64 `json:"second_lap_seconds,omitempty"`
+	LastLapSeconds   float64 `json:"last_lap_seconds,omitempty"`
+	RetainedBytes    int64   `json:"retained_bytes,omitempty"` // the sum of the size limits
 	*upsets
 }
 

@@ -9,18 +9,29 @@ import (
 
 // readBack reads a cluster's partitions up to their high watermarks, while leaders may move.
 func readBack(o options, partitionList []int32) *ledger {
+	starts := map[int32]int64{}
+	for _, partition := range partitionList {
+		starts[partition] = 0
+	}
+	return readBackFrom(o, starts)
+}
+
+func readBackFrom(o options, starts map[int32]int64) *ledger {
 	read := newLedger()
 	var running sync.WaitGroup
-	for _, partition := range partitionList {
-		running.Go(func() { readPartition(newRouter(o, o.nodes.startingAt(1), partition, patience), read) })
+	for partition, start := range starts {
+		running.Go(func() {
+			readPartition(newRouter(o, o.nodes.startingAt(1), partition, patience), start, read)
+		})
 	}
 	running.Wait()
 	return read
 }
 
-func readPartition(r *router, read *ledger) {
+func readPartition(r *router, start int64, read *ledger) {
 	request := newFetchRequest(r.topic, []int32{r.partition})
 	offset := &request.Topics[0].Partitions[0].FetchOffset
+	*offset = start
 	for {
 		response, err := callNode[*kmsg.FetchResponse](r, r.leader, request)
 		if err != nil || response.Topics[0].Partitions[0].ErrorCode == notLeaderOrFollower {
