@@ -20,7 +20,6 @@ from lifecycle.settings import EAGER, brisk
 from lifecycle.space import ALLOWANCE, allocated_bytes, noise, wait_until_below
 
 
-
 @pytest.fixture(scope="module")
 def broker(kind, tmp_path_factory):
     made = Broker(kind, tmp_path_factory.mktemp("directories"), brisk(kind))

@@ -1,20 +1,24 @@
 """Records go when they are too old or too many, and never sooner."""
 
 import pytest
+from clients.admin import unique
 from clients.catalog import CONFLUENT
 from clients.samples import now
 from harness import calls
 from harness.admin_calls import BROKER, TOPIC, configs, set_config
 from harness.records import HOUR, YESTERDAY, Batch, Record
+from harness.wire import Connection
 
 from lifecycle.log import Log, keyed
-from lifecycle.settings import MIB, SMALL_SEGMENTS, brisk
+from lifecycle.settings import MIB, SMALL_SEGMENTS, UNSYNCED, brisk
+from lifecycle.space import noise
 from lifecycle.witness import wait_for_retention
 
 OFFSET_OUT_OF_RANGE, OUT_OF_ORDER_SEQUENCE_NUMBER = 1, 45
 # Kafka starts a new segment where timestamps lie more than `segment.ms` apart.
 AN_HOUR = {"retention.ms": str(HOUR), "segment.ms": str(HOUR)}
 OLD = 24 * HOUR
+IN_FLIGHT = 5
 
 
 def write_aged(log, *ages_ms):
@@ -89,6 +93,27 @@ def test_a_partition_keeps_its_size_limit_and_little_more(broker, new_log, rando
         kept = log.since(log.start())
         assert limit <= sum(len(bytes(Batch([each]))) for each in kept.values()) < limit + MIB
         log.assert_holds_all_from(min(kept))
+
+
+def test_busy_partitions_keep_never_less_than_their_limit(broker, random):
+    limit, partitions, batch = MIB, range(16), noise(random, 1, 16_000)
+    settings = SMALL_SEGMENTS | UNSYNCED | {"retention.bytes": str(limit)}
+    with Connection(broker.port) as connection:
+        name = calls.create_topic(connection, unique("topic"), len(partitions), settings).name
+        calls.wait_until(lambda: calls.is_served(connection, name, len(partitions)), "leaders")
+        data = [
+            {"name": name, "partition_data": [{"index": p, "records": batch} for p in partitions]}
+        ]
+        for _ in range(400):
+            for _ in range(IN_FLIGHT):
+                connection.send("Produce", 12, acks=-1, timeout_ms=30_000, topic_data=data)
+            # Only the last reply shows where each log ends.
+            *_, last = (connection.receive() for _ in range(IN_FLIGHT))
+            for each in last["responses"][0]["partition_responses"]:
+                assert each["error_code"] == 0
+                start, end = each["log_start_offset"], each["base_offset"] + 1
+                assert start == 0 or (end - start) * len(batch) >= limit, each
+        assert start > 0, "nothing was removed"
 
 
 @pytest.mark.klamm_only
