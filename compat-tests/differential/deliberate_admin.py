@@ -3,11 +3,28 @@
 from differential.compare import MISSING
 
 INVALID_CONFIG = 40
+DEFAULT_SOURCE = 5
 BROKER_LOGGER, GROUP = 8, 32
 GROUP_SETTINGS = "consumer.session.timeout.ms", "consumer.heartbeat.interval.ms"
 
 # Those in the scenarios that mean nothing to klamm, with the defaults that it accepts.
 FIXED = {"compression.lz4.level": "9", "preallocate": "false"}
+# The defaults that Kafka keeps under other names, and that klamm gives in milliseconds.
+IN_MILLISECONDS = {
+    "log.retention.hours": ("log.retention.ms", "604800000"),
+    "log.roll.hours": ("log.roll.ms", "604800000"),
+    "log.roll.jitter.hours": ("log.roll.jitter.ms", "0"),
+    "log.flush.scheduler.interval.ms": ("log.flush.interval.ms", str(2**63 - 1)),
+}
+
+
+def is_default_in_milliseconds(step, found):
+    """Either a setting that Kafka leaves null, or the last of its synonyms."""
+    kafka, klamm = found.within
+    given = klamm["name"], klamm["value"]
+    if "source" in kafka:
+        return kafka["source"] == DEFAULT_SOURCE and IN_MILLISECONDS.get(kafka["name"]) == given
+    return kafka["value"] is None and given in IN_MILLISECONDS.values()
 
 
 def is_refusal_of_a_fixed_setting(step, found):
@@ -20,6 +37,12 @@ def is_refusal_of_a_fixed_setting(step, found):
 
 ADMIN = [
     (
+        "A default time is described under the setting that counts in milliseconds.",
+        "DescribeConfigs",
+        r".*\.configs\[[^]]*\](\.synonyms\[\d\])?\.(name|value)",
+        is_default_in_milliseconds,
+    ),
+    (
         "A setting that klamm cannot honour is refused, unless it has its default.",
         "CreateTopics|AlterConfigs|IncrementalAlterConfigs",
         r".*\.error_code",
@@ -29,7 +52,9 @@ ADMIN = [
         "A group has only the settings of its members' timing.",
         "DescribeConfigs",
         rf"results\[{GROUP},[^]]*\]\.configs\[[^]]*\]",
-        lambda step, found: found.actual == MISSING and found.expected["name"] not in GROUP_SETTINGS,
+        lambda step, found: (
+            found.actual == MISSING and found.expected["name"] not in GROUP_SETTINGS
+        ),
     ),
     (
         "klamm has no loggers that can be set at run time.",

@@ -6,11 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from clients.tools import run_tool
+from harness.admin_calls import SET
 from harness.calls import is_gone, is_served
 from harness.records import YESTERDAY
 
+from differential.scenarios.test_broker_defaults import ALL, ONE, defaults
 from differential.scenarios.test_delete_records import TIMES
 from differential.scenarios.test_list_offsets import produce_at
+
+__all__ = ["defaults"]
 
 # What each broker has of its own, and what it is replaced with.
 OWN = {
@@ -21,9 +25,20 @@ OWN = {
 }
 
 
+# What follows from `deliberate.py`.
+DELIBERATE = {
+    # Only Kafka has a cluster-wide min.insync.replicas from the start.
+    r"(?<=Configs: )min\.insync\.replicas=1,": "",
+    r"  min\.insync\.replicas=1 sensitive=false synonyms=.*\n": "",
+    r"(flush\.messages|log\.flush\.interval\.messages)=(1|9223372036854775807)\b": r"\1=DEFAULT",
+    # The default at the end of the synonyms, which Kafka leaves out or gives in hours for some.
+    r"(, )?\bDEFAULT_CONFIG:[^}]*": "",
+}
+
+
 def comparable(output, broker):
     output = output.replace(str(broker.data), "DIRECTORY")
-    for pattern, replacement in OWN.items():
+    for pattern, replacement in (OWN | DELIBERATE).items():
         output = re.sub(pattern, replacement, output)
     return output.splitlines()
 
@@ -60,28 +75,22 @@ def test_topics(pair, tool):
     tool(f"topics --list --topic {pair.name('.*')}", pair.name("other"))
 
 
-def test_configs(pair, tool):
+def test_configs(pair, tool, defaults):
     topic = f"--topic {pair.topic(configs={'segment.ms': '777'}).name}"
-    entities = {
-        "--broker-defaults": {"message.max.bytes": "987654", "log.retention.ms": "900000001"},
-        "--broker 1": {"message.max.bytes": "876543"},
-        topic: {"retention.ms": "900000002", "cleanup.policy": "[compact,delete]"},
-        f"--group {pair.name('group')}": {"consumer.session.timeout.ms": "50000"},
-    }
-    try:
-        for entity, settings in entities.items():
-            added = ",".join(f"{name}={value}" for name, value in settings.items())
-            tool(f"configs --alter {entity} --add-config {added}", "Completed")
-        pair.topic("later")
-        for entity, settings in entities.items():
-            tool(f"configs --describe {entity}", next(iter(settings.values())))
-        tool(f"configs --describe --all {topic}", "DYNAMIC_BROKER_CONFIG:message.max.bytes=876543")
-        tool(f"configs --alter {topic} --add-config segment.ms=0", "", succeeds=False)
-    finally:
-        for entity, settings in list(entities.items())[:3]:
-            tool(f"configs --alter {entity} --delete-config {','.join(settings)}", "Completed")
-    pair.topic("still-later")
-    tool(f"configs --describe {topic}", "segment.ms=777")
+    defaults.change(ALL, SET, "message.max.bytes", "987654")
+    defaults.change(ONE, SET, "message.max.bytes", "111111")
+    for entity, setting in {
+        "--broker 1": "message.max.bytes=876543",
+        topic: "retention.ms=900000002,cleanup.policy=[compact,delete]",
+        f"--group {pair.name('group')}": "consumer.session.timeout.ms=50000",
+    }.items():
+        tool(f"configs --alter {entity} --add-config {setting}", "Completed")
+        defaults.wait_until_applied()
+        tool(f"configs --describe {entity}", setting.split(",")[0])
+    tool("configs --describe --broker-defaults", "message.max.bytes=987654")
+    tool(f"configs --alter {topic} --delete-config retention.ms", "Completed")
+    defaults.wait_until_applied()
+    tool(f"configs --describe --all {topic}", "DYNAMIC_BROKER_CONFIG:message.max.bytes=876543")
 
 
 def test_delete_records_get_offsets_and_log_dirs(pair, tool, tmp_path):

@@ -48,7 +48,10 @@ class Defaults:
     def change(self, level, operation, setting, value=None, **fields):
         self._changed.add((level, setting))
         alter(self._pair, config_changes(BROKER, level, (operation, setting, value)), **fields)
-        # Kafka applies changes in order, so this one is in force once a later topic is served.
+        self.wait_until_applied()
+
+    def wait_until_applied(self):
+        """Kafka applies changes in order, so all are in force once a later topic is served."""
         self._changes += 1
         self._pair.topic(f"later-{self._changes}")
 
