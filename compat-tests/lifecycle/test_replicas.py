@@ -3,8 +3,7 @@
 import pytest
 from cluster.codes import ELECTION_NOT_NEEDED, NOT_LEADER_OR_FOLLOWER
 from cluster.replicated import Replicated
-from harness.cluster import wait_for
-from harness.records import HOUR
+from harness.records import HOUR, Batch
 from harness.storage_calls import delete_records
 
 from lifecycle.log import Log, keyed, without_nudges, without_tombstones
@@ -77,6 +76,28 @@ def test_a_new_replica_of_a_trimmed_log(cluster, start):
     log.assert_holds_all_from(start)
 
 
+@pytest.mark.klamm_only
+@pytest.mark.parametrize("removal", ["deleted", "compacted"])
+def test_a_new_replica_knows_a_producer_whose_records_are_gone(cluster, removal):
+    partition, log = replicated(cluster, [1], EAGER if removal == "compacted" else None)
+    producer = log.new_producer()
+    for sequence in range(3):
+        log.write([keyed("key")], **producer | {"base_sequence": sequence})
+    log.write([keyed("key")])
+    if removal == "deleted":
+        log.delete_before(3)
+    else:
+        log.compact_to(log.latest())
+    assert partition.reassign([2]) == 0
+    partition.wait_for_replicas(2)
+    for sequence in range(3):
+        resent = log.produce(
+            Batch([log.written[sequence]], **producer | {"base_sequence": sequence})
+        )
+        assert (resent["error_code"], resent["base_offset"]) == (0, sequence)
+    log.write([keyed("key")], **producer | {"base_sequence": 3})
+
+
 def test_a_new_replica_of_a_compacted_log(cluster):
     partition, log = replicated(cluster, [1], NO_TOMBSTONES)
     for keys in ("ab", "Ab", "ab", "aB", "aCb"):
@@ -133,4 +154,4 @@ def test_a_replica_that_was_away_does_not_bring_a_deleted_key_back(cluster, lead
     log.compact_to(without_tombstones(log.latest()))
     for id in (1, 2):
         hand_over(partition, id)
-        wait_for(lambda: without_nudges(log.read()) == without_tombstones(log.latest()), "the same")
+        log.compact_to(without_tombstones(log.latest()))

@@ -9,9 +9,12 @@ from harness import calls
 from harness.records import Batch
 
 from lifecycle.log import Log, keyed
-from lifecycle.removals import REMOVALS
+from lifecycle.removals import REMOVALS, delete_records, delete_topic, retention_by_time
 from lifecycle.settings import EAGER, MIB, SMALL_SEGMENTS, UNSYNCED, brisk
 from lifecycle.space import ALLOWANCE, allocated_bytes, noise, wait_until_below
+
+# DeleteRecords and compaction leave Kafka's newest segment on disk.
+BUSY = UNSYNCED | {"segment.bytes": str(32 * MIB)}
 
 
 def compact(log):
@@ -30,7 +33,7 @@ def write_together(connection, batches):
 @pytest.mark.parametrize("remove", [*REMOVALS, compact], ids=lambda each: each.__name__)
 def test_a_quiet_topic_does_not_pin_the_space_of_a_busy_one(new_broker, kind, random, remove):
     broker = new_broker(brisk(kind)).start()
-    busy = Log.create(broker, UNSYNCED | {"segment.bytes": str(32 * MIB)})
+    busy = Log.create(broker, BUSY)
     quiet, bulk = Log.create(broker, UNSYNCED), noise(random, 10, 100_000)
     with busy.connect() as connection:
         for number in range(600):
@@ -49,11 +52,13 @@ def test_a_quiet_topic_does_not_pin_the_space_of_a_busy_one(new_broker, kind, ra
     quiet.assert_holds_all_from(0)
 
 
-@pytest.mark.parametrize("remove", REMOVALS, ids=lambda each: each.__name__)
+@pytest.mark.parametrize(
+    "remove", [retention_by_time, delete_records, delete_topic], ids=lambda each: each.__name__
+)
 def test_the_space_of_tiny_records_comes_back(new_broker, kind, random, remove):
     """Each commit is too small for an extent, so klamm keeps all of this inside RocksDB."""
     broker = new_broker(brisk(kind)).start()
-    busy, quiet = Log.create(broker, UNSYNCED), Log.create(broker, UNSYNCED)
+    busy, quiet = Log.create(broker, BUSY), Log.create(broker, UNSYNCED)
     batches = [noise(random, 140, 200) for _ in range(50)]
     with busy.connect() as connection:
         for number in range(100):

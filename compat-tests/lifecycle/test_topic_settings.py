@@ -21,8 +21,10 @@ MEANINGLESS = {
 
 @pytest.mark.parametrize(("codec", "levels"), [("gzip", (1, 9)), ("zstd", (-5, 15))])
 def test_a_higher_level_compresses_better(new_log, random, codec, levels):
-    words = [random.randbytes(4).hex().encode() for _ in range(500)]
-    text = b" ".join(random.choices(words, k=20_000))
+    words = [random.randbytes(4).hex().encode() for _ in range(8)]
+    # The long repeats hide among short ones, which a hasty search settles for.
+    lines = [b" ".join(random.choices(words, k=12)) for _ in range(100)]
+    text = b"\n".join(random.choices(lines, k=2000))
     sizes = []
     for level in levels:
         log = new_log({"compression.type": codec, f"compression.{codec}.level": str(level)})
