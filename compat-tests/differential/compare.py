@@ -20,6 +20,7 @@ IDENTITIES = [
     ("resource_type", "resource_name"),
     ("name",),
     ("topic",),
+    ("topic_name",),
     ("topic_id",),
     ("partition_index",),
     ("partition",),

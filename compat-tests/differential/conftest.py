@@ -69,6 +69,8 @@ def start(broker):
         # With a fixed list of voters, Kafka refuses every request to change them.
         del broker.settings["controller.quorum.voters"]
         broker.settings["controller.quorum.bootstrap.servers"] = broker.controller_address
+        # Like klamm, it then assigns as soon as a group has changed.
+        broker.settings["group.consumer.assignment.interval.ms"] = 0
     broker.start(LIGHT_JVM)
     with Connection(broker.port) as connection:
         wait_for_coordinators(connection)

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from harness.records import HOUR, YESTERDAY, Batch
 
 from differential.compare import MISSING
+from differential.deliberate_admin import ADMIN
+from differential.deliberate_groups import GROUP_DIFFERENCES
 
 UNKNOWN_SERVER_ERROR, CORRUPT_MESSAGE, UNKNOWN_TOPIC_OR_PARTITION = -1, 2, 3
 UNKNOWN_PRODUCER_ID, INVALID_RECORD, UNKNOWN_TOPIC_ID, INCONSISTENT_TOPIC_ID = 59, 87, 100, 103
@@ -39,6 +41,7 @@ def codes(found):
 
 
 DELIBERATE = [
+    *(Deliberate(*each) for each in [*ADMIN, *GROUP_DIFFERENCES]),
     Deliberate(
         "klamm lists only the APIs, versions and features that it has.",
         "ApiVersions",

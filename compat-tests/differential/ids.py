@@ -18,6 +18,7 @@ KINDS = {
     "session_id": "session",
     "replica_directory_id": "directory",
     "voter_directory_id": "directory",
+    "path": "path",
 }
 # The value of each kind that means "none". It matches only itself.
 NONE = {
@@ -27,6 +28,7 @@ NONE = {
     "producer": -1,
     "session": 0,
     "directory": NO_ID,
+    "path": "",
 }
 
 

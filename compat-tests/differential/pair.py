@@ -110,6 +110,7 @@ class Pair:
     def __init__(self, oracle, subject, ids, prefix, show_replies=False):
         self.brokers = oracle, subject
         self.ids = ids
+        ids.match("path", str(oracle.data), str(subject.data))
         self.exercised = set()
         self.failures = []
         self._prefix = prefix
@@ -166,11 +167,13 @@ class Pair:
             field, key = "topics", "name"
         elif step.api == "ElectLeaders" and step.request["topic_partitions"] is None:
             field, key = "replica_election_results", "topic"
+        elif step.api == "ListConfigResources" and "config_resources" in reply:
+            field, key = "config_resources", "resource_name"
         elif step.api == "DescribeLogDirs" and "results" in reply:
             return reply | {"results": [self._own_topics(each) for each in reply["results"]]}
         else:
             return reply
-        kept = (self.name(""), calls.OFFSETS_TOPIC)
+        kept = (self.name(""), calls.OFFSETS_TOPIC, str(self.brokers[0].settings["node.id"]))
         return reply | {field: [each for each in reply[field] if each[key].startswith(kept)]}
 
     def _own_topics(self, directory):

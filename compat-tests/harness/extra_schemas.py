@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from harness.group_schemas import GROUP_SCHEMAS
+
 Spec = dict[str, Any]
 
 
@@ -39,6 +41,7 @@ _LISTENERS = _field(
 )
 
 EXTRA_SCHEMAS = {
+    **GROUP_SCHEMAS,
     **_api("UnregisterBroker", 64, _field("BrokerId", "int32")),
     **_api("AddRaftVoter", 80, _CLUSTER, _field("TimeoutMs", "int32"), *_VOTER, _LISTENERS),
     **_api("RemoveRaftVoter", 81, _CLUSTER, *_VOTER),

@@ -11,6 +11,7 @@ mod client;
 mod cluster;
 mod ending;
 mod faults;
+mod groups;
 mod history;
 mod layout;
 mod random;

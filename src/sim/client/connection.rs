@@ -48,7 +48,7 @@ impl Client {
     }
 
     /// One call on a connection of its own.
-    pub(super) async fn ask<R: Request>(
+    pub(in crate::sim) async fn ask<R: Request>(
         &self,
         broker: BrokerId,
         request: &R,
