@@ -45,7 +45,7 @@ def comparable(output, broker):
 
 @pytest.fixture
 def tool(pair):
-    def run(line, shows, succeeds=True):
+    def run(line, shows, succeeds=True, arranged=list):
         """Runs the line against both brokers. Kafka's output must contain `shows`."""
 
         def output_of(broker):
@@ -55,7 +55,7 @@ def tool(pair):
             expected, actual = pool.map(output_of, pair.brokers)
         print(line, *expected, sep="\n    ")
         assert shows in "\n".join(expected), line
-        assert actual == expected, line
+        assert arranged(actual) == arranged(expected), line
         pair.exercised.add(line)
 
     return run
@@ -101,6 +101,7 @@ def test_delete_records_get_offsets_and_log_dirs(pair, tool, tmp_path):
 
     starts = [{"topic": topic.name, "partition": p, "offset": 4} for p in (0, 1)]
     plan.write_text(json.dumps({"version": 1, "partitions": starts}))
-    tool(f"delete-records --offset-json-file {plan}", "low_watermark: 4")
+    # This tool prints the partitions in an order that changes from run to run.
+    tool(f"delete-records --offset-json-file {plan}", "low_watermark: 4", arranged=sorted)
     for time, offset in {"earliest": 4, "latest": 9, "max-timestamp": 4, YESTERDAY: 4}.items():
         tool(f"get-offsets --topic {topic.name} --time {time}", f"{topic.name}:0:{offset}")

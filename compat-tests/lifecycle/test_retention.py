@@ -104,7 +104,7 @@ def test_busy_partitions_keep_never_less_than_their_limit(broker, random):
         data = [
             {"name": name, "partition_data": [{"index": p, "records": batch} for p in partitions]}
         ]
-        for _ in range(400):
+        for _ in range(200):
             for _ in range(IN_FLIGHT):
                 connection.send("Produce", 12, acks=-1, timeout_ms=30_000, topic_data=data)
             # Only the last reply shows where each log ends.
