@@ -84,7 +84,7 @@ pub(super) static SETTINGS: &[Setting] = &[
     broker("group.consumer.max.size", Int(1), "2147483647", "The most members in a group with `group.protocol=consumer`."),
     broker("group.consumer.assignors", List(&["uniform", "range"]), "uniform,range", "The assignors that members may ask for. The first is the default."),
     broker("group.consumer.migration.policy", OneOf(&["bidirectional", "upgrade", "downgrade", "disabled"]), "bidirectional", "Which way a group with members may change between the classic and the consumer protocol."),
-    broker("offsets.retention.minutes", Int(1), "10080", "How long offsets outlive their group's last member, or their topic's last subscriber."),
+    broker("offsets.retention.minutes", Int(1), "10080", "The age at which an offset expires, unless a member of its group subscribes to its topic."),
     broker("offsets.retention.check.interval.ms", Long(1), "600000", "How often expired offsets and groups are removed."),
     broker("offset.metadata.max.bytes", Int(0), "4096", "The longest metadata string of a committed offset."),
     broker("offsets.topic.num.partitions", Between(1, 10_000), "50", "Partitions of `__consumer_offsets`, when it is created."),
