@@ -9,6 +9,7 @@ from harness.records import HOUR, YESTERDAY, Batch
 from differential.compare import MISSING
 from differential.deliberate_admin import ADMIN
 from differential.deliberate_groups import GROUP_DIFFERENCES
+from differential.deliberate_transactions import TRANSACTION_DIFFERENCES
 
 UNKNOWN_SERVER_ERROR, CORRUPT_MESSAGE, UNKNOWN_TOPIC_OR_PARTITION = -1, 2, 3
 UNKNOWN_PRODUCER_ID, INVALID_RECORD, UNKNOWN_TOPIC_ID, INCONSISTENT_TOPIC_ID = 59, 87, 100, 103
@@ -41,7 +42,7 @@ def codes(found):
 
 
 DELIBERATE = [
-    *(Deliberate(*each) for each in [*ADMIN, *GROUP_DIFFERENCES]),
+    *(Deliberate(*each) for each in [*ADMIN, *GROUP_DIFFERENCES, *TRANSACTION_DIFFERENCES]),
     Deliberate(
         "klamm lists only the APIs, versions and features that it has.",
         "ApiVersions",
@@ -167,12 +168,6 @@ DELIBERATE = [
         "IncrementalAlterConfigs|DescribeTopicPartitions",
         r".*\.(error_code|topic_authorized_operations)",
         lambda step, found: codes(found)[0] == UNKNOWN_SERVER_ERROR and codes(found)[1] != 0,
-    ),
-    Deliberate(
-        "klamm has no transactions, so it refuses transactional ids.",
-        "InitProducerId",
-        "error_code",
-        lambda step, found: bool(step.request["transactional_id"]) and codes(found)[1] != 0,
     ),
 ]
 

@@ -43,6 +43,14 @@ VERSIONS = {
     "DescribeTopicPartitions": versions("0"),
     "AddRaftVoter": versions("0"),
     "RemoveRaftVoter": versions("0"),
+    "AddPartitionsToTxn": versions("0-5"),
+    "AddOffsetsToTxn": versions("0-4"),
+    "EndTxn": versions("0-5"),
+    "WriteTxnMarkers": versions("1"),
+    "TxnOffsetCommit": versions("0-5"),
+    "DescribeProducers": versions("0"),
+    "DescribeTransactions": versions("0"),
+    "ListTransactions": versions("0-2"),
 }
 
 # The APIs that have a scenario for every version, among the modules imported so far.
