@@ -21,6 +21,7 @@ mod server;
 #[cfg(test)]
 mod sim;
 mod store;
+mod txn;
 mod types;
 mod wire;
 

@@ -8,10 +8,12 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
 /// The compacted topic that holds groups and their offsets.
 pub(crate) const OFFSETS_TOPIC: &str = "__consumer_offsets";
+/// The compacted topic that holds the state of each transactional id.
+pub(crate) const TRANSACTIONS_TOPIC: &str = "__transaction_state";
 
 /// Only brokers write to these topics. The names of those that klamm lacks are reserved too.
 pub(crate) fn is_internal_topic(name: &str) -> bool {
-    matches!(name, OFFSETS_TOPIC | "__transaction_state" | "__share_group_state")
+    matches!(name, OFFSETS_TOPIC | TRANSACTIONS_TOPIC | "__share_group_state")
 }
 
 macro_rules! number {
@@ -37,6 +39,18 @@ number! {
     LeaderEpoch(i32);
     BrokerId(i32);
     ProducerId(i64);
+}
+
+/// One incarnation of an idempotent or transactional producer. A higher epoch fences a lower.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Producer {
+    pub(crate) id: ProducerId,
+    pub(crate) epoch: i16,
+}
+
+impl Producer {
+    /// What the wire carries where there is none.
+    pub(crate) const NONE: Self = Self { id: ProducerId(-1), epoch: -1 };
 }
 
 impl Offset {

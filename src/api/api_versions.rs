@@ -1,11 +1,16 @@
-//! ApiVersions. v3 adds the client's name and version (KIP-511).
+//! ApiVersions. v3 adds the client's name and version (KIP-511), and features (KIP-584).
 
 use kafka_protocol::ResponseError as Code;
-use kafka_protocol::messages::api_versions_response::ApiVersion;
+use kafka_protocol::messages::api_versions_response::{
+    ApiVersion, FinalizedFeatureKey, SupportedFeatureKey,
+};
 use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
 
 use super::request::{Envelope, Outcome, Request};
 use super::table::{APIS, Api};
+
+/// Clients that see this feature at level 2 use the second transaction protocol (KIP-890).
+const TRANSACTION_VERSION: (&str, i16) = ("transaction.version", 2);
 
 pub(super) async fn handle(cx: Request<'_>, request: ApiVersionsRequest) -> Outcome {
     let is_label = |text: &str| {
@@ -20,7 +25,17 @@ pub(super) async fn handle(cx: Request<'_>, request: ApiVersionsRequest) -> Outc
     {
         return cx.reply(response.with_error_code(Code::InvalidRequest.code()));
     }
-    cx.reply(response.with_api_keys(APIS.iter().map(listing).collect()))
+    let mut response = response.with_api_keys(APIS.iter().map(listing).collect());
+    if cx.version() >= 3 {
+        let (name, level) = TRANSACTION_VERSION;
+        let supported = SupportedFeatureKey::default().with_name(name.into());
+        response.supported_features.push(supported.with_min_version(level).with_max_version(level));
+        let finalized = FinalizedFeatureKey::default().with_name(name.into());
+        let finalized = finalized.with_min_version_level(level).with_max_version_level(level);
+        response.finalized_features.push(finalized);
+        response.finalized_features_epoch = cx.services.partitions.view().image.version as i64;
+    }
+    cx.reply(response)
 }
 
 /// A client that is newer than we are gets a v0 reply, from which it learns what to ask instead.

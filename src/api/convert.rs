@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 use kafka_protocol::protocol::StrBytes;
 
 use crate::group::Caller;
-use crate::partition::TopicRef;
+use crate::partition::{Isolation, TopicRef};
 use crate::types::{BrokerId, TopicId};
 
 const MAX_REPEATS: usize = 4;
@@ -60,6 +60,10 @@ pub(super) fn wire_ids<'a>(
 
 pub(super) fn millis(raw: i32) -> Option<Duration> {
     raw.try_into().ok().map(Duration::from_millis)
+}
+
+pub(super) fn isolation(raw: i8) -> Isolation {
+    if raw == 1 { Isolation::ReadCommitted } else { Isolation::ReadUncommitted }
 }
 
 pub(super) fn size(raw: i32) -> usize {

@@ -13,7 +13,7 @@ use super::errors::{error_code, error_message};
 use crate::config::Config;
 use crate::controller::{Draft, Layout, NewTopic, TopicError};
 use crate::metadata::Topic;
-use crate::types::{OFFSETS_TOPIC, TopicId};
+use crate::types::TopicId;
 
 pub(super) async fn decide(cx: &Admin<'_>, request: CreateTopicsRequest) -> CreateTopicsResponse {
     let asked: Vec<_> = distinct(&request.topics, |topic| topic.name.clone()).collect();
@@ -52,9 +52,9 @@ fn layout(config: &Config, draft: &Draft, topic: &CreatableTopic) -> Result<Layo
     let factor = Some(topic.replication_factor).filter(|&factor| factor != -1);
     if topic.assignments.is_empty() {
         let brokers = draft.image().brokers.len();
-        let default_factor = match topic.name.as_str() {
-            OFFSETS_TOPIC => draft.offsets_replicas().min(brokers) as i16,
-            _ => config.cluster.default_replicas(brokers),
+        let default_factor = match draft.internal_replicas(&topic.name) {
+            Some(wanted) => wanted.min(brokers) as i16,
+            None => config.cluster.default_replicas(brokers),
         };
         return Ok(Layout::Counts {
             partitions: partitions.unwrap_or(config.default_partitions),

@@ -36,9 +36,6 @@ pub(super) fn error_message<T>(result: &Result<T, impl KafkaError>) -> Option<St
 #[error("{1}")]
 pub(super) struct Refusal(pub(super) Code, pub(super) &'static str);
 
-pub(super) const NO_TRANSACTIONS: Refusal =
-    Refusal(Code::InvalidRequest, "klamm does not support transactions.");
-
 impl KafkaError for Refusal {
     fn kind(&self) -> Code {
         self.0
@@ -74,12 +71,19 @@ impl KafkaError for PartitionError {
             Self::Log(
                 LogError::Offline | LogError::Full | LogError::Unreadable | LogError::BadCopy,
             ) => Code::KafkaStorageError,
-            Self::Log(LogError::Sequence(SequenceError::StaleEpoch { .. })) => {
-                Code::InvalidProducerEpoch
-            }
-            Self::Log(LogError::Sequence(SequenceError::OutOfOrder { .. })) => {
-                Code::OutOfOrderSequenceNumber
-            }
+            Self::Log(LogError::Sequence(error)) => error.kind(),
+        }
+    }
+}
+
+impl KafkaError for SequenceError {
+    fn kind(&self) -> Code {
+        match self {
+            Self::StaleEpoch { .. } => Code::InvalidProducerEpoch,
+            Self::OutOfOrder { .. } => Code::OutOfOrderSequenceNumber,
+            Self::StaleCoordinator { .. } => Code::TransactionCoordinatorFenced,
+            Self::OutsideTransaction | Self::TransactionEnded => Code::InvalidTxnState,
+            Self::TooManyTransactions => Code::PolicyViolation,
         }
     }
 }

@@ -6,26 +6,26 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use kafka_protocol::messages::fetch_response::{
-    EpochEndOffset, FetchableTopicResponse, LeaderIdAndEpoch, NodeEndpoint, PartitionData,
+    AbortedTransaction, EpochEndOffset, FetchableTopicResponse, LeaderIdAndEpoch, NodeEndpoint,
+    PartitionData,
 };
 use kafka_protocol::messages::{FetchRequest, FetchResponse};
 use tokio::time::Instant;
 
-use super::convert::{millis, size, topic_ref, wire};
+use super::convert::{isolation, millis, size, topic_ref, wire};
 use super::errors::KafkaError;
 use super::hints::Hints;
 use super::request::{Outcome, Request};
 use crate::batch::Batch;
 use crate::partition::{
-    Detour, FetchLimits, Fetched, PRODUCERS_TAG, PartitionError, Reader, SessionRequest, TopicRef,
-    Wanted, marks_fields, read_marks,
+    Detour, FetchLimits, Fetched, Isolation, PRODUCERS_TAG, PartitionError, Reader, SessionRequest,
+    TopicRef, Wanted, marks_fields, read_marks,
 };
 use crate::types::{BrokerId, LeaderEpoch, Offset};
 use crate::wire::RECORDS_PLACEHOLDER;
 
 /// A waiting fetch holds on to a view. An early empty reply makes the client ask again.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
-const READ_COMMITTED: i8 = 1;
 
 pub(super) async fn handle(cx: Request<'_>, request: FetchRequest) -> Outcome {
     let reader = reader(&cx, &request);
@@ -47,7 +47,7 @@ pub(super) async fn handle(cx: Request<'_>, request: FetchRequest) -> Outcome {
         deadline: Instant::now()
             + millis(request.max_wait_ms).unwrap_or_default().min(LONGEST_WAIT),
     };
-    let lists_aborted = request.isolation_level == READ_COMMITTED;
+    let lists_aborted = reader.isolation() == Isolation::ReadCommitted;
     let (services, peer, envelope) = (cx.services.clone(), cx.peer.clone(), cx.envelope);
 
     envelope.pending(async move {
@@ -80,7 +80,8 @@ pub(super) async fn handle(cx: Request<'_>, request: FetchRequest) -> Outcome {
                     .with_leader_epoch(epoch.0);
             }
             if let Some(topic) = response.responses.last_mut() {
-                topic.partitions.push(data.with_aborted_transactions(lists_aborted.then(Vec::new)));
+                data.aborted_transactions.take_if(|_| !lists_aborted);
+                topic.partitions.push(data);
             }
         }
 
@@ -98,6 +99,7 @@ fn reader(cx: &Request<'_>, request: &FetchRequest) -> Reader {
     if id.0 < 0 {
         return Reader::Consumer {
             rack: (cx.version() >= 11).then(|| request.rack_id.to_string()),
+            isolation: isolation(request.isolation_level),
         };
     }
     let broker = BrokerId(id.0);
@@ -157,9 +159,15 @@ fn partition_data(
             return PartitionData::default().with_error_code(error.code()).with_high_watermark(-1);
         }
     };
+    let aborted = fetched.aborted.iter().map(|aborted| {
+        AbortedTransaction::default()
+            .with_producer_id(aborted.producer.0.into())
+            .with_first_offset(aborted.first.0)
+    });
     let mut data = PartitionData::default()
         .with_high_watermark(fetched.high_watermark.0)
-        .with_last_stable_offset(fetched.high_watermark.0)
+        .with_last_stable_offset(fetched.last_stable.0)
+        .with_aborted_transactions(Some(aborted.collect()))
         .with_log_start_offset(fetched.marks.start.0)
         .with_unknown_tagged_fields(marks_fields(fetched.marks));
     match fetched.detour {

@@ -6,16 +6,18 @@ use kafka_protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 use kafka_protocol::protocol::StrBytes;
 
 use super::convert::wire;
-use super::errors::{KafkaError, NO_TRANSACTIONS, Refusal};
+use super::errors::{KafkaError, Refusal};
 use super::request::{Outcome, Request};
-use crate::types::{Address, BrokerId, OFFSETS_TOPIC};
+use crate::types::{Address, BrokerId, OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
 
 pub(super) async fn handle(cx: Request<'_>, request: FindCoordinatorRequest) -> Outcome {
-    if request.key_type == GROUP && cx.services.groups.partition_count() == 0 {
-        cx.services.auto_create(vec![OFFSETS_TOPIC]).await;
+    if let Ok((topic, _)) = home(&cx, request.key_type, "")
+        && cx.services.partitions.view().image.topic(topic).is_none()
+    {
+        cx.services.auto_create(vec![topic]).await;
     }
     let find = |key: StrBytes| match find(&cx, request.key_type, &key) {
         Ok((broker, Address { host, port })) => {
@@ -41,22 +43,21 @@ pub(super) async fn handle(cx: Request<'_>, request: FindCoordinatorRequest) -> 
     cx.reply(response)
 }
 
-fn find(cx: &Request<'_>, key_type: i8, key: &str) -> Result<(BrokerId, Address), Refusal> {
+/// The partition that holds a key's state.
+fn home(cx: &Request<'_>, key_type: i8, key: &str) -> Result<(&'static str, i32), Refusal> {
     match key_type {
-        GROUP => {}
-        TRANSACTION => return Err(NO_TRANSACTIONS),
-        _ => {
-            return Err(Refusal(
-                Code::InvalidRequest,
-                "klamm has no coordinator for this kind of key.",
-            ));
-        }
+        GROUP => Ok((OFFSETS_TOPIC, cx.services.groups.partition_of(key))),
+        TRANSACTION => Ok((TRANSACTIONS_TOPIC, cx.services.transactions.partition_of(key))),
+        _ => Err(Refusal(Code::InvalidRequest, "klamm has no coordinator for this kind of key.")),
     }
+}
+
+fn find(cx: &Request<'_>, key_type: i8, key: &str) -> Result<(BrokerId, Address), Refusal> {
+    // In this order, since a key's partition is known only once its topic is.
     let image = cx.services.partitions.view().image.clone();
-    let partition = image
-        .topic(OFFSETS_TOPIC)
-        .and_then(|topic| topic.partition(cx.services.groups.partition_of(key)));
+    let (topic, index) = home(cx, key_type, key)?;
+    let partition = image.topic(topic).and_then(|topic| topic.partition(index));
     let leader = partition.and_then(|partition| image.brokers.get(&partition.leader?));
     let found = leader.and_then(|broker| Some((broker.id, cx.peer.address_of(&image, broker)?)));
-    found.ok_or(Refusal(Code::CoordinatorNotAvailable, "The group's partition has no leader."))
+    found.ok_or(Refusal(Code::CoordinatorNotAvailable, "The key's partition has no leader."))
 }

@@ -31,6 +31,7 @@ impl KafkaError for GroupError {
             Self::UnknownAssignor => Code::UnsupportedAssignor,
             Self::InvalidPattern(_) => Code::InvalidRegularExpression,
             Self::CommitTooOld => Code::UnsupportedVersion,
+            Self::Transaction(error) => error.kind(),
             Self::Coordinator(CoordinatorError::NotCoordinator) => Code::NotCoordinator,
             Self::Coordinator(CoordinatorError::Unavailable) => Code::CoordinatorNotAvailable,
         }

@@ -1,5 +1,5 @@
-//! ListOffsets. v4 adds leader epochs, v7 the greatest timestamp (KIP-734), v8 and v9 the two
-//! bounds of tiered storage. With none, every record is local and no record is tiered.
+//! ListOffsets. v2 adds the isolation level, v4 leader epochs, v7 the greatest timestamp (KIP-734),
+//! v8 and v9 the two bounds of tiered storage. With none, every record is local and none is tiered.
 
 use std::sync::Arc;
 
@@ -10,11 +10,11 @@ use kafka_protocol::messages::list_offsets_response::{
 };
 use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 
-use super::convert::{distinct, topic_name, wire};
+use super::convert::{distinct, isolation, topic_name, wire};
 use super::errors::KafkaError;
 use super::request::{Outcome, Request};
 use crate::log::Found;
-use crate::partition::{OffsetQuery, PartitionError, View};
+use crate::partition::{Isolation, OffsetQuery, PartitionError, View};
 use crate::types::{LeaderEpoch, Timestamp};
 
 struct Asked {
@@ -22,6 +22,7 @@ struct Asked {
     index: i32,
     timestamp: i64,
     current_epoch: Option<LeaderEpoch>,
+    isolation: Isolation,
 }
 
 pub(super) async fn handle(cx: Request<'_>, request: ListOffsetsRequest) -> Outcome {
@@ -33,6 +34,7 @@ pub(super) async fn handle(cx: Request<'_>, request: ListOffsetsRequest) -> Outc
             index: partition.partition_index,
             timestamp: partition.timestamp,
             current_epoch: LeaderEpoch::from_wire(partition.current_leader_epoch),
+            isolation: isolation(request.isolation_level),
         }));
     }
     let (services, version) = (cx.services.clone(), cx.version());
@@ -75,7 +77,7 @@ async fn find(view: &View, asked: &Asked, version: i16) -> Result<Option<Found>,
     let found = async {
         let partition = view.named_partition(&asked.topic, asked.index, asked.current_epoch)?;
         match query {
-            Some(query) => partition.find_offset(query).await,
+            Some(query) => partition.find_offset(query, asked.isolation).await,
             None => Ok(None),
         }
     };

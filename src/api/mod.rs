@@ -3,12 +3,15 @@
 //! A handler has two stages. The first runs before the connection's next request is read, so
 //! requests take effect in order. The second is the wait for the reply, and those overlap.
 
+mod add_offsets_to_txn;
+mod add_partitions_to_txn;
 mod add_raft_voter;
 mod admin;
 mod alter_configs;
 mod alter_partition_reassignments;
 mod alter_replica_log_dirs;
 mod api_versions;
+mod clearance;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
 mod convert;
@@ -21,10 +24,13 @@ mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
 mod describe_log_dirs;
+mod describe_producers;
 mod describe_quorum;
 mod describe_topic_partitions;
+mod describe_transactions;
 mod dispatch;
 mod elect_leaders;
+mod end_txn;
 mod endpoint;
 mod errors;
 mod fetch;
@@ -40,11 +46,13 @@ mod list_config_resources;
 mod list_groups;
 mod list_offsets;
 mod list_partition_reassignments;
+mod list_transactions;
 mod metadata;
 mod offset_commit;
 mod offset_delete;
 mod offset_fetch;
 mod offset_for_leader_epoch;
+mod offset_lists;
 mod overtaking;
 mod produce;
 mod remove_raft_voter;
@@ -52,7 +60,11 @@ mod request;
 mod services;
 mod sync_group;
 mod table;
+mod txn_calls;
+mod txn_errors;
+mod txn_offset_commit;
 mod unregister_broker;
+mod write_txn_markers;
 
 pub(crate) use dispatch::Pending;
 pub(crate) use endpoint::Endpoint;

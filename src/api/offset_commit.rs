@@ -6,59 +6,36 @@ use kafka_protocol::messages::offset_commit_response::{
 };
 use kafka_protocol::messages::{OffsetCommitRequest, OffsetCommitResponse};
 
-use super::convert::{caller, check_repeats, name, wire};
+use super::convert::{caller, name};
 use super::errors::{KafkaError, error_code};
+use super::offset_lists::{fill_in_codes, take_offsets};
 use super::request::{Outcome, Request};
-use crate::group::{CommitRequest, Committed, GroupError};
-use crate::partition::PartitionError;
-use crate::types::{LeaderEpoch, Offset, Timestamp};
+use crate::group::{CommitKind, CommitRequest, GroupError};
+use crate::types::Timestamp;
 
 pub(super) async fn handle(cx: Request<'_>, request: OffsetCommitRequest) -> Outcome {
-    let image = cx.services.partitions.view().image.clone();
-    let time = cx.services.env.wall_clock();
     let retention_ms = Some(request.retention_time_ms).filter(|&millis| millis != -1);
-    let expires = retention_ms.map(|millis| Timestamp(time.0.saturating_add(millis)));
+    let expires =
+        retention_ms.map(|it| Timestamp(cx.services.env.wall_clock().0.saturating_add(it)));
     let mut response = OffsetCommitResponse::default();
-    let mut offsets = Vec::new();
-    for asked in &request.topics {
-        let topic = image.topic(&asked.name);
-        let mut answers = OffsetCommitResponseTopic::default().with_name(wire(asked.name.as_str()));
-        for partition in &asked.partitions {
-            let index = partition.partition_index;
-            let topic = topic
-                .filter(|topic| topic.partition(index).is_some())
-                .ok_or(PartitionError::Unknown);
-            let answer = OffsetCommitResponsePartition::default().with_partition_index(index);
-            answers.partitions.push(answer.with_error_code(error_code(&topic)));
-            offsets.extend(topic.map(|topic| {
-                let committed = Committed {
-                    topic_id: topic.id,
-                    offset: Offset(partition.committed_offset),
-                    leader_epoch: LeaderEpoch::from_wire(partition.committed_leader_epoch),
-                    metadata: partition
-                        .committed_metadata
-                        .as_deref()
-                        .unwrap_or_default()
-                        .to_owned(),
-                    time,
-                    expires,
-                };
-                (topic.name.clone(), index, committed)
-            }));
-        }
-        response.topics.push(answers);
-    }
+    let offsets = take_offsets!(
+        cx,
+        request,
+        expires,
+        response,
+        OffsetCommitResponseTopic,
+        OffsetCommitResponsePartition
+    );
     if offsets.is_empty() {
         return cx.reply(response);
     }
 
-    check_repeats(offsets.iter().map(|(topic, index, _)| (topic, index)))?;
     let count = offsets.len();
     let commit = CommitRequest {
         group: name(&request.group_id)?,
         caller: caller(&request.member_id, &request.group_instance_id)?,
         generation: request.generation_id_or_member_epoch,
-        knows_epochs: cx.version() >= 9,
+        kind: if cx.version() >= 9 { CommitKind::KnowsEpochs } else { CommitKind::Classic },
         offsets,
     };
     let (groups, version) = (&cx.services.groups, cx.version());
@@ -73,12 +50,7 @@ pub(super) async fn handle(cx: Request<'_>, request: OffsetCommitRequest) -> Out
             }
             Err(error) => vec![error.code(); count],
         };
-        let known = response
-            .topics
-            .iter_mut()
-            .flat_map(|topic| &mut topic.partitions)
-            .filter(|answer| answer.error_code == 0);
-        known.zip(codes).for_each(|(answer, code)| answer.error_code = code);
+        fill_in_codes!(response, codes);
         response
     })
 }

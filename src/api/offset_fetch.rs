@@ -1,8 +1,9 @@
-//! OffsetFetch. v2 can ask for all of a group's offsets, and v8 for many groups (KIP-709). v9
-//! checks the epoch of a member that names itself (KIP-848). With no transactions, every offset is
-//! stable.
+//! OffsetFetch. v2 can ask for all of a group's offsets, v7 for none that an open transaction may
+//! change (KIP-447), and v8 for many groups (KIP-709). v9 checks the epoch of a member that names
+//! itself (KIP-848).
 
 use anyhow::ensure;
+use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::offset_fetch_response::{
     OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponsePartitions,
     OffsetFetchResponseTopic, OffsetFetchResponseTopics,
@@ -10,7 +11,7 @@ use kafka_protocol::messages::offset_fetch_response::{
 use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse};
 
 use super::convert::{check_repeats, name, optional_name, topic_name, wire};
-use super::errors::error_code;
+use super::errors::{KafkaError, error_code};
 use super::request::{Outcome, Request};
 use crate::coordinator::Answer;
 use crate::group::{Committed, GroupError, Groups};
@@ -21,23 +22,26 @@ use crate::types::LeaderEpoch;
 type Asked = Option<Vec<(String, Vec<i32>)>>;
 /// The id and epoch of the member that asks.
 type Asker = (Option<String>, i32);
-type Offsets = Vec<(String, Vec<(i32, Option<Committed>)>)>;
+type Found = Result<Option<Committed>, Code>;
+type Offsets = Vec<(String, Vec<(i32, Found)>)>;
 
 /// The two shapes of the reply have the same fields, in different types.
 macro_rules! topics {
     ($offsets:expr, $topic:ty, $partition:ty) => {
         $offsets.into_iter().map(|(name, partitions)| {
-            let partitions =
-                partitions.into_iter().map(|(index, committed): (i32, Option<Committed>)| {
-                    let answer = <$partition>::default()
-                        .with_partition_index(index)
-                        .with_committed_offset(-1);
-                    let Some(committed) = committed else { return answer };
-                    answer
-                        .with_committed_offset(committed.offset.0)
-                        .with_committed_leader_epoch(LeaderEpoch::to_wire(committed.leader_epoch))
-                        .with_metadata(Some(wire(committed.metadata)))
-                });
+            let partitions = partitions.into_iter().map(|(index, found): (i32, Found)| {
+                let answer =
+                    <$partition>::default().with_partition_index(index).with_committed_offset(-1);
+                let committed = match found {
+                    Ok(Some(committed)) => committed,
+                    Ok(None) => return answer,
+                    Err(code) => return answer.with_error_code(code.code()),
+                };
+                answer
+                    .with_committed_offset(committed.offset.0)
+                    .with_committed_leader_epoch(LeaderEpoch::to_wire(committed.leader_epoch))
+                    .with_metadata(Some(wire(committed.metadata)))
+            });
             <$topic>::default().with_name(wire(name)).with_partitions(partitions.collect())
         })
     };
@@ -55,7 +59,7 @@ pub(super) async fn handle(cx: Request<'_>, request: OffsetFetchRequest) -> Outc
         let asked = group.topics.map(|all| {
             all.into_iter().map(|each| (each.name.to_string(), each.partition_indexes)).collect()
         });
-        answers.push((id.clone(), ask(&cx, id, asker, asked).await?));
+        answers.push((id.clone(), ask(&cx, id, asker, asked, request.require_stable).await?));
     }
     cx.reply_later(async {
         let mut response = OffsetFetchResponse::default();
@@ -81,20 +85,19 @@ async fn one_group(cx: Request<'_>, request: OffsetFetchRequest) -> Outcome {
     let asked: Asked = request.topics.map(|all| {
         all.into_iter().map(|each| (each.name.to_string(), each.partition_indexes)).collect()
     });
-    let answer = ask(&cx, name(&request.group_id)?, (None, -1), asked.clone()).await?;
+    let answer =
+        ask(&cx, name(&request.group_id)?, (None, -1), asked.clone(), request.require_stable)
+            .await?;
     cx.reply_later(async move {
         let result = answer.result().await;
         let code = error_code(&result);
         // v1 has no error of its own, so each partition carries it.
-        let offsets = result.unwrap_or_else(|_| {
-            each_asked(asked.filter(|_| !has_group_error).unwrap_or_default(), |_, _| None)
+        let offsets = result.unwrap_or_else(|error| {
+            let asked = asked.filter(|_| !has_group_error).unwrap_or_default();
+            each_asked(asked, |_, _| Err(error.kind()))
         });
-        let mut topics: Vec<_> =
+        let topics =
             topics!(offsets, OffsetFetchResponseTopic, OffsetFetchResponsePartition).collect();
-        topics
-            .iter_mut()
-            .flat_map(|topic| &mut topic.partitions)
-            .for_each(|partition| partition.error_code = code);
         OffsetFetchResponse::default().with_topics(topics).with_error_code(code)
     })
 }
@@ -104,6 +107,7 @@ async fn ask(
     group: String,
     (member_id, epoch): Asker,
     asked: Asked,
+    needs_stable: bool,
 ) -> anyhow::Result<Answer<Result<Offsets, GroupError>>> {
     let topics = asked.as_deref().unwrap_or_default();
     topics.iter().try_for_each(|(topic, _)| topic_name(topic).map(drop))?;
@@ -114,21 +118,29 @@ async fn ask(
     let groups = &cx.services.groups;
     let answer = groups.ask(groups.partition_of(&group), move |groups, step| {
         groups.check_fetch(&group, member_id.as_deref(), epoch)?;
-        Ok(look_up(groups, &step.image, &group, asked))
+        Ok(look_up(groups, &step.image, &group, asked, needs_stable))
     });
     Ok(answer.await)
 }
 
-fn look_up(groups: &Groups, image: &Image, group: &str, asked: Asked) -> Offsets {
+fn look_up(
+    groups: &Groups,
+    image: &Image,
+    group: &str,
+    asked: Asked,
+    needs_stable: bool,
+) -> Offsets {
     let asked =
         asked.unwrap_or_else(|| groups.committed_partitions(image, group).into_iter().collect());
-    each_asked(asked, |topic, index| groups.committed(image, group, topic, index))
+    each_asked(asked, |topic, index| {
+        if needs_stable && groups.is_unstable(group, topic, index) {
+            return Err(Code::UnstableOffsetCommit);
+        }
+        Ok(groups.committed(image, group, topic, index))
+    })
 }
 
-fn each_asked(
-    asked: Vec<(String, Vec<i32>)>,
-    find: impl Fn(&str, i32) -> Option<Committed>,
-) -> Offsets {
+fn each_asked(asked: Vec<(String, Vec<i32>)>, find: impl Fn(&str, i32) -> Found) -> Offsets {
     let topics = asked.into_iter().map(|(topic, indexes)| {
         let partitions = indexes.into_iter().map(|index| (index, find(&topic, index))).collect();
         (topic, partitions)

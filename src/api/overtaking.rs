@@ -30,7 +30,8 @@ impl Sent<'_> {
     fn stream_and_sequence(&self) -> Option<(u64, i32)> {
         let producer = self.header.producer()?;
         let stream = (self.topic, self.index, producer.id.0, producer.epoch);
-        Some((BuildHasherDefault::<DefaultHasher>::new().hash_one(stream), producer.base_sequence))
+        let stream = BuildHasherDefault::<DefaultHasher>::new().hash_one(stream);
+        Some((stream, self.header.base_sequence()))
     }
 }
 

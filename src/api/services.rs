@@ -22,7 +22,8 @@ use crate::link::Link;
 use crate::log::LogDir;
 use crate::metrics::Metrics;
 use crate::partition::{FetchSessions, Partitions};
-use crate::types::{OFFSETS_TOPIC, ProducerId, is_internal_topic};
+use crate::txn::{Couriers, MarkerWriter, Peers, Transactions};
+use crate::types::{OFFSETS_TOPIC, ProducerId, TRANSACTIONS_TOPIC, is_internal_topic};
 use crate::wire::Budget;
 
 /// Clients retry these by themselves, and their other requests wait meanwhile.
@@ -37,6 +38,9 @@ pub(crate) struct Services {
     pub(super) partitions: Partitions,
     pub(super) fetch_sessions: FetchSessions,
     pub(super) groups: Arc<Coordinator<Groups>>,
+    pub(super) transactions: Arc<Coordinator<Transactions>>,
+    pub(super) markers: MarkerWriter,
+    pub(super) peers: Peers,
     pub(super) request_timers: Vec<Histogram>,
     pub(super) link: Arc<Link>,
     /// What is left of this broker's block.
@@ -55,11 +59,38 @@ impl Services {
     ) -> Self {
         let group_config = config.groups.clone();
         let new_groups = move || Groups::new(group_config.clone());
-        let groups =
-            Coordinator::new(OFFSETS_TOPIC, new_groups, env.clone(), partitions.clone(), tasks);
+        let groups = Coordinator::new(
+            OFFSETS_TOPIC,
+            new_groups,
+            env.clone(),
+            partitions.clone(),
+            tasks.clone(),
+        );
         let groups = Arc::new(groups);
         groups.sweep_every(config.groups.retention_check_interval);
+
+        let txn_config = config.transactions.clone();
+        let new_transactions = move || Transactions::new(txn_config.clone());
+        let transactions = Arc::new(Coordinator::new(
+            TRANSACTIONS_TOPIC,
+            new_transactions,
+            env.clone(),
+            partitions.clone(),
+            tasks.clone(),
+        ));
+        transactions.sweep_every(config.transactions.expiry_check_interval);
+        let markers = MarkerWriter {
+            env: env.clone(),
+            partitions: partitions.clone(),
+            groups: groups.clone(),
+        };
+        let peers = || Peers::new(env.clone(), config.clone());
+        let (node, writer) = (config.node_id, markers.clone());
+        Couriers { node, transactions: transactions.clone(), writer, peers: peers() }.start(&tasks);
         Self {
+            transactions,
+            markers,
+            peers: peers(),
             budget: Budget::new(config.network_memory_bytes),
             fetch_sessions: FetchSessions::new(env.clone(), config.max_fetch_sessions),
             groups,
@@ -76,8 +107,9 @@ impl Services {
     /// Creates topics with this broker's defaults, because a client has asked for them. Returns
     /// the error code of each that the controller decided on.
     pub(super) async fn auto_create(&self, names: Vec<&str>) -> HashMap<String, i16> {
-        let names =
-            names.into_iter().filter(|&name| name == OFFSETS_TOPIC || !is_internal_topic(name));
+        let names = names.into_iter().filter(|&name| {
+            matches!(name, OFFSETS_TOPIC | TRANSACTIONS_TOPIC) || !is_internal_topic(name)
+        });
         let request = CreateTopicsRequest::default()
             .with_topics(names.map(|name| self.default_topic(name)).collect());
         let created = async {
@@ -93,24 +125,38 @@ impl Services {
 
     fn default_topic(&self, name: &str) -> CreatableTopic {
         let topic = CreatableTopic::default().with_name(wire(name));
-        if name != OFFSETS_TOPIC {
-            let factor = self.config.cluster.given_replicas().unwrap_or(-1);
-            return topic
-                .with_num_partitions(self.config.default_partitions)
-                .with_replication_factor(factor);
-        }
+        let transactions = &self.config.transactions;
+        let (partitions, codec, min_isr) = match name {
+            OFFSETS_TOPIC => (self.config.offsets_partitions, "producer", None),
+            TRANSACTIONS_TOPIC => {
+                (transactions.log_partitions, "uncompressed", transactions.log_min_isr.as_deref())
+            }
+            _ => {
+                let factor = self.config.cluster.given_replicas().unwrap_or(-1);
+                return topic
+                    .with_num_partitions(self.config.default_partitions)
+                    .with_replication_factor(factor);
+            }
+        };
         let settings = [
-            ("cleanup.policy", "compact"),
-            ("compression.type", "producer"),
-            ("segment.bytes", "104857600"),
+            ("cleanup.policy", Some("compact")),
+            ("compression.type", Some(codec)),
+            ("segment.bytes", Some("104857600")),
+            ("min.insync.replicas", min_isr),
+            // A decision that an election took back could be half delivered.
+            ("unclean.leader.election.enable", (name == TRANSACTIONS_TOPIC).then_some("false")),
         ];
-        let settings = settings.map(|(name, value)| {
-            CreatableTopicConfig::default().with_name(wire(name)).with_value(Some(wire(value)))
+        let settings = settings.into_iter().filter_map(|(name, value)| {
+            Some(
+                CreatableTopicConfig::default()
+                    .with_name(wire(name))
+                    .with_value(Some(wire(value?))),
+            )
         });
         topic
-            .with_num_partitions(self.config.offsets_partitions)
+            .with_num_partitions(partitions)
             .with_replication_factor(-1)
-            .with_configs(settings.into())
+            .with_configs(settings.collect())
     }
 
     /// `None` while no controller can be reached.

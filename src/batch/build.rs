@@ -75,7 +75,7 @@ impl Batch {
 
     pub(crate) fn sent_by(mut self, id: i64, epoch: i16, base_sequence: i32) -> Self {
         let id = crate::types::ProducerId(id);
-        self.header.set_producer(super::header::Producer { id, epoch, base_sequence });
+        self.header.set_producer(crate::types::Producer { id, epoch }, base_sequence);
         self.seal();
         self
     }

@@ -75,8 +75,10 @@ impl BatchRules {
             Err(BatchError::Invalid("its record count and its last offset disagree"))
         } else if header.is_control() {
             Err(BatchError::Invalid("only the broker may write control records"))
-        } else if header.producer().is_some_and(|producer| producer.base_sequence < 0) {
+        } else if header.producer().is_some() && header.base_sequence() < 0 {
             Err(BatchError::Invalid("its sequence number is negative"))
+        } else if header.is_transactional() && header.producer().is_none() {
+            Err(BatchError::Invalid("it is transactional, but has no producer id"))
         } else {
             Ok(())
         }

@@ -3,7 +3,7 @@
 use crc_fast::{CrcAlgorithm, Digest};
 
 use super::{BatchError, Codec};
-use crate::types::{LeaderEpoch, Offset, ProducerId, Timestamp};
+use crate::types::{LeaderEpoch, Offset, Producer, ProducerId, Timestamp};
 
 pub(crate) const HEADER_BYTES: usize = 61;
 
@@ -38,14 +38,6 @@ const CONTROL: u8 = 0x20;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Header(pub(crate) [u8; HEADER_BYTES]);
 
-/// Who sent an idempotent batch, and its place in that producer's stream.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Producer {
-    pub(crate) id: ProducerId,
-    pub(crate) epoch: i16,
-    pub(crate) base_sequence: i32,
-}
-
 /// The size of the batch that opens `bytes`, or `None` if not all of it is there.
 pub(super) fn framed_size(bytes: &[u8]) -> Result<Option<usize>, BatchError> {
     let Some(&length) = bytes.get(LENGTH..).and_then(<[u8]>::first_chunk) else { return Ok(None) };
@@ -79,7 +71,7 @@ impl Header {
         header.set(LAST_OFFSET_DELTA, (count - 1).to_be_bytes());
         header.set(BASE_TIMESTAMP, base_timestamp.0.to_be_bytes());
         header.set(RECORD_COUNT, count.to_be_bytes());
-        header.set_producer(Producer { id: ProducerId(-1), epoch: -1, base_sequence: -1 });
+        header.set_producer(Producer::NONE, -1);
         header
     }
 
@@ -121,7 +113,7 @@ impl Header {
         self.0[FLAGS] & TRANSACTIONAL != 0
     }
 
-    pub(super) fn is_control(&self) -> bool {
+    pub(crate) fn is_control(&self) -> bool {
         self.0[FLAGS] & CONTROL != 0
     }
 
@@ -156,8 +148,12 @@ impl Header {
         (id >= 0).then(|| Producer {
             id: ProducerId(id),
             epoch: i16::from_be_bytes(self.get(PRODUCER_EPOCH)),
-            base_sequence: i32::from_be_bytes(self.get(BASE_SEQUENCE)),
         })
+    }
+
+    /// The place of its first record in its producer's stream.
+    pub(crate) fn base_sequence(&self) -> i32 {
+        i32::from_be_bytes(self.get(BASE_SEQUENCE))
     }
 
     /// Gives the batch its place in a log. The CRC does not cover these two fields.
@@ -166,10 +162,19 @@ impl Header {
         self.set(LEADER_EPOCH, epoch.0.to_be_bytes());
     }
 
-    pub(super) fn set_producer(&mut self, producer: Producer) {
+    pub(super) fn set_producer(&mut self, producer: Producer, base_sequence: i32) {
         self.set(PRODUCER_ID, producer.id.0.to_be_bytes());
         self.set(PRODUCER_EPOCH, producer.epoch.to_be_bytes());
-        self.set(BASE_SEQUENCE, producer.base_sequence.to_be_bytes());
+        self.set(BASE_SEQUENCE, base_sequence.to_be_bytes());
+    }
+
+    pub(super) fn set_transactional(&mut self, is_transactional: bool) {
+        self.0[FLAGS] &= !TRANSACTIONAL;
+        self.0[FLAGS] |= if is_transactional { TRANSACTIONAL } else { 0 };
+    }
+
+    pub(super) fn set_control(&mut self) {
+        self.0[FLAGS] |= CONTROL;
     }
 
     pub(super) fn set_codec(&mut self, codec: Codec) {

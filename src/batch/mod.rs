@@ -8,6 +8,7 @@ mod check;
 mod codec;
 mod filter;
 mod header;
+mod marker;
 mod records;
 #[cfg(test)]
 mod tests;
@@ -19,6 +20,7 @@ pub(crate) use build::BatchBuilder;
 pub(crate) use check::{BatchRules, TimestampType};
 pub(crate) use codec::{Codec, Levels};
 pub(crate) use header::{HEADER_BYTES, Header};
+pub(crate) use marker::{Marker, Verdict};
 pub(crate) use records::Record;
 
 #[derive(Clone, Debug, PartialEq, Eq)]

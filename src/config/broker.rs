@@ -10,6 +10,7 @@ use super::groups::GroupConfig;
 use super::listeners::{self, ListenerConfig};
 use super::setting::Values;
 use super::sources::{Remarks, Sources};
+use super::transactions::TransactionConfig;
 use crate::types::{Address, BrokerId};
 
 #[derive(Debug)]
@@ -49,6 +50,7 @@ pub(crate) struct Config {
     pub(crate) groups: GroupConfig,
     pub(crate) offsets_partitions: i32,
     pub(crate) offsets_replicas: usize,
+    pub(crate) transactions: TransactionConfig,
 }
 
 impl Config {
@@ -102,6 +104,7 @@ impl Config {
             groups: GroupConfig::new(&values)?,
             offsets_partitions: get("offsets.topic.num.partitions").number(),
             offsets_replicas: get("offsets.topic.replication.factor").number(),
+            transactions: TransactionConfig::new(&values),
             values,
             remarks,
         })

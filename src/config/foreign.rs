@@ -36,7 +36,7 @@ const WITHOUT_MEANING: &[&str] = &[
     "queued.max.", "quota.window.", "remote.", "replica.", "replication.quota.",
     "request.timeout.ms", "security.inter.broker.protocol", "share.", "socket.connection.",
     "socket.listen.backlog.size", "socket.receive.buffer.bytes", "socket.send.buffer.bytes",
-    "super.users", "telemetry.max.bytes", "transaction.", "transactional.id.expiration.ms",
+    "super.users", "telemetry.max.bytes", "transaction.",
     "zookeeper.",
 ];
 

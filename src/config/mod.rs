@@ -17,6 +17,7 @@ mod table;
 mod tests;
 mod throttle;
 mod topic;
+mod transactions;
 
 pub(crate) use broker::Config;
 pub(crate) use changes::{Wished, check_broker_overrides, check_overrides, edit_list};
@@ -29,3 +30,4 @@ pub(crate) use setting::Kind;
 pub(crate) use sources::Sources;
 pub(crate) use throttle::{Side, ThrottledReplicas};
 pub(crate) use topic::{Compaction, Retention, TopicConfig};
+pub(crate) use transactions::TransactionConfig;

@@ -62,7 +62,7 @@ pub(super) static SETTINGS: &[Setting] = &[
     broker("log.roll.jitter.hours", Int(0), "0", "`log.roll.jitter.ms` in hours, where that is unset."),
     broker("log.cleaner.backoff.ms", Long(0), "15000", "How often compacted partitions are checked for work."),
     broker("log.cleaner.dedupe.buffer.size", Long(1), "134217728", "The most memory for the keys of running compactions. A partition with more new keys takes several rounds."),
-    broker("producer.id.expiration.ms", Int(1), "86400000", "A partition forgets an idempotent producer that has been silent for this long."),
+    broker("producer.id.expiration.ms", Int(1), "86400000", "A partition forgets a producer that has been silent for this long, unless it has a transaction open there."),
 
     // Topics
     broker("auto.create.topics.enable", Bool, "true", "Create a topic when a client asks for its metadata."),
@@ -89,6 +89,15 @@ pub(super) static SETTINGS: &[Setting] = &[
     broker("offset.metadata.max.bytes", Int(0), "4096", "The longest metadata string of a committed offset."),
     broker("offsets.topic.num.partitions", Between(1, 10_000), "50", "Partitions of `__consumer_offsets`, when it is created."),
     broker("offsets.topic.replication.factor", Short(1), "3", "Replicas of `__consumer_offsets`, or the number of brokers if that is less. It grows as brokers join."),
+
+    // Transactions
+    broker("transaction.max.timeout.ms", Int(1), "900000", "The longest `transaction.timeout.ms` that a producer may ask for."),
+    broker("transactional.id.expiration.ms", Int(1), "604800000", "A transactional id with no transaction for this long is forgotten."),
+    broker("transaction.remove.expired.transaction.cleanup.interval.ms", Int(1), "3600000", "How often such ids are looked for."),
+    broker("transaction.partition.verification.enable", Bool, "true", "Ask the coordinator before a client on the first protocol opens a transaction in a partition. Without that, a late batch can open one that never ends."),
+    broker("transaction.state.log.num.partitions", Between(1, 10_000), "50", "Partitions of `__transaction_state`, when it is created."),
+    broker("transaction.state.log.replication.factor", Short(1), "3", "Replicas of `__transaction_state`, or the number of brokers if that is less. It grows as brokers join."),
+    unset("transaction.state.log.min.isr", Int(1), "`min.insync.replicas` of `__transaction_state`, when it is created. Unset, it follows the default for all topics."),
 
     // Per topic: durability and records
     topic("flush.messages", "log.flush.interval.messages", Long(1), "1", "Sync a partition after this many records, before they are acknowledged. Above 1, a power cut can lose acknowledged records."),

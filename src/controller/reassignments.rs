@@ -2,7 +2,8 @@
 
 use super::partitions::Goal;
 use super::{Draft, TopicError};
-use crate::types::{BrokerId, OFFSETS_TOPIC};
+use crate::metadata::Broker;
+use crate::types::{BrokerId, OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 
 impl Draft {
     pub(crate) fn reassign(
@@ -43,19 +44,27 @@ impl Draft {
         Ok(())
     }
 
-    /// How many replicas the offsets topic should have, given enough brokers.
-    pub(crate) fn offsets_replicas(&self) -> usize {
-        self.image.brokers.values().map(|broker| broker.offsets_replicas).max().unwrap_or(1)
+    /// How many replicas a coordinators' topic should have, given enough brokers.
+    pub(crate) fn internal_replicas(&self, topic: &str) -> Option<usize> {
+        let wish: fn(&Broker) -> usize = match topic {
+            OFFSETS_TOPIC => |broker| broker.offsets_replicas,
+            TRANSACTIONS_TOPIC => |broker| broker.transactions_replicas,
+            _ => return None,
+        };
+        Some(self.image.brokers.values().map(wish).max().unwrap_or(1))
     }
 
     /// An internal topic that began in a small cluster gains a replica with each new broker.
     pub(super) fn grow_internal_topics(&mut self, newcomer: BrokerId) {
-        let Some(topic) = self.image.topic(OFFSETS_TOPIC).cloned() else { return };
-        for (id, state) in topic.partitions_by_id() {
-            let mut target = state.target();
-            if target.len() < self.offsets_replicas() && !target.contains(&newcomer) {
-                target.push(newcomer);
-                self.change_partition(id, Goal::Reassign(target));
+        for name in [OFFSETS_TOPIC, TRANSACTIONS_TOPIC] {
+            let Some(topic) = self.image.topic(name).cloned() else { continue };
+            let wanted = self.internal_replicas(name).unwrap_or(1);
+            for (id, state) in topic.partitions_by_id() {
+                let mut target = state.target();
+                if target.len() < wanted && !target.contains(&newcomer) {
+                    target.push(newcomer);
+                    self.change_partition(id, Goal::Reassign(target));
+                }
             }
         }
     }

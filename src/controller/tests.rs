@@ -17,6 +17,7 @@ fn broker(id: i32) -> Broker {
         directories: vec![DirectoryId(Uuid::from_u128(9))],
         min_isr: 1,
         offsets_replicas: 3,
+        transactions_replicas: 3,
         ..Broker::default()
     }
 }

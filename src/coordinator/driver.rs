@@ -5,10 +5,12 @@ use std::collections::VecDeque;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
+use super::staging::Staging;
 use super::step::HeldReply;
-use super::{Command, Machine, Step};
-use crate::batch::BatchBuilder;
+use super::{Machine, Order, Step};
+use crate::batch::{Batch, BatchBuilder};
 use crate::env::Env;
+use crate::log::{LogError, Origin, Serial};
 use crate::partition::{Partition, PartitionError, Partitions, TopicRef};
 use crate::types::{Offset, PartitionId};
 
@@ -18,6 +20,7 @@ const BATCH_BYTES: usize = 256 << 10;
 /// Commands wait while this many replies do, or while this many bytes are being written.
 const MAX_HELD_REPLIES: usize = 4096;
 const MAX_UNCOMMITTED_BYTES: usize = 4 << 20;
+const MARKER_BYTES: usize = 78;
 
 struct Driver<M> {
     machine: M,
@@ -30,6 +33,7 @@ struct Driver<M> {
     held: VecDeque<(Offset, HeldReply)>,
     /// The end and the size of each batch that is not committed yet.
     uncommitted: VecDeque<(Offset, usize)>,
+    uncommitted_bytes: usize,
 }
 
 /// Runs until the leader epoch ends, the log fails, or nobody can send commands any more.
@@ -39,7 +43,7 @@ pub(super) async fn run<M: Machine>(
     partition: Partition,
     partitions: Partitions,
     env: Env,
-    mut commands: mpsc::Receiver<Command<M>>,
+    mut commands: mpsc::Receiver<Order<M>>,
 ) -> anyhow::Result<()> {
     let mut driver = Driver {
         machine,
@@ -49,6 +53,7 @@ pub(super) async fn run<M: Machine>(
         env,
         held: VecDeque::new(),
         uncommitted: VecDeque::new(),
+        uncommitted_bytes: 0,
     };
     driver.load().await?;
     let mut view = partitions.view();
@@ -98,62 +103,125 @@ impl<M: Machine> Driver<M> {
                 break;
             }
             for batch in chunk.batches {
-                let mut records = Vec::new();
-                batch.for_each_record(|record| {
-                    records.push(M::decode(record.key.unwrap_or_default(), record.value));
-                    Ok(())
-                })?;
-                for record in records {
-                    self.machine.apply(record?);
-                }
+                self.replay(&batch)?;
                 next = batch.header.last_offset().next();
             }
         }
         Ok(())
     }
 
+    fn replay(&mut self, batch: &Batch) -> anyhow::Result<()> {
+        if let Some(marker) = batch.marker() {
+            self.machine.settle(marker.producer.id, marker.verdict);
+            return Ok(());
+        }
+        let mut records = Vec::new();
+        batch.for_each_record(|record| {
+            records.push(M::decode(record.key.unwrap_or_default(), record.value));
+            Ok(())
+        })?;
+        let stager = batch.header.producer().filter(|_| batch.header.is_transactional());
+        for record in records {
+            match stager {
+                Some(producer) => self.machine.stage(producer.id, record?),
+                None => self.machine.apply(record?),
+            }
+        }
+        Ok(())
+    }
+
     fn has_room(&self) -> bool {
-        self.held.len() < MAX_HELD_REPLIES
-            && self.uncommitted.iter().map(|(_, size)| size).sum::<usize>() < MAX_UNCOMMITTED_BYTES
+        self.held.len() < MAX_HELD_REPLIES && self.uncommitted_bytes < MAX_UNCOMMITTED_BYTES
     }
 
     fn perform(&mut self, duty: fn(&mut M, &mut Step<M::Record>)) -> Result<(), PartitionError> {
-        self.execute([Box::new(duty) as Command<M>].into_iter())
+        self.execute([Order::Plain(Box::new(duty))].into_iter())
     }
 
     /// Runs commands until their records fill a batch. Those of one command are never split.
-    fn execute(
-        &mut self,
-        commands: impl Iterator<Item = Command<M>>,
-    ) -> Result<(), PartitionError> {
+    fn execute(&mut self, orders: impl Iterator<Item = Order<M>>) -> Result<(), PartitionError> {
         let image = self.partitions.view().image.clone();
         let mut step = Step::new(Instant::now(), self.env.wall_clock(), image);
+        step.position = Serial(self.partition.epoch(), self.end);
         let mut builder = BatchBuilder::default();
-        for command in commands {
+        for order in orders {
             // No older than the image that the command's sender saw.
             step.image = self.partitions.view().image.clone();
-            command(&mut self.machine, &mut step);
+            match order {
+                Order::Plain(command) => command(&mut self.machine, &mut step),
+                Order::Staging(staging) => {
+                    self.append(std::mem::take(&mut builder).finish(), Origin::default())?;
+                    self.stage(staging, &mut step)?;
+                    step.position.1 = self.end;
+                }
+            }
             step.apply_to(&mut self.machine);
             for (key, value) in step.applied.drain(..) {
                 builder.push(step.wall_clock, Some(&key), value.as_deref());
             }
-            if builder.body_bytes() >= BATCH_BYTES {
+            if builder.body_bytes() >= BATCH_BYTES || !self.has_room() {
                 break;
             }
         }
-        if let Some(batch) = builder.finish() {
-            let size = batch.size();
-            self.partition.check_enough_replicas()?;
-            self.end = self.partition.append(batch, None)?.end;
-            self.uncommitted.push_back((self.end, size));
-        }
+        self.append(builder.finish(), Origin::default())?;
         self.held.extend(step.replies.into_iter().map(|reply| (self.end, reply)));
         self.release()
     }
 
+    fn stage(
+        &mut self,
+        staging: Staging<M>,
+        step: &mut Step<M::Record>,
+    ) -> Result<(), PartitionError> {
+        match staging {
+            Staging::Records(producer, clearance, command) => {
+                // Nobody else appends here, so the answer still holds below.
+                command(&mut self.machine, step, self.partition.check_writer(producer, clearance));
+                let mut builder = BatchBuilder::default();
+                for record in step.records.drain(..) {
+                    let (key, value) = M::encode(&record);
+                    builder.push(step.wall_clock, Some(&key), value.as_deref());
+                    self.machine.stage(producer.id, record);
+                }
+                let batch = builder.finish().map(|batch| batch.in_transaction_of(producer, 0));
+                self.append(batch, Origin::Coordinator(clearance))
+            }
+            Staging::Marker(marker, serial, responder) => {
+                let result = self.partition.append_marker(marker, serial, step.wall_clock);
+                match result {
+                    Ok(end) if end > self.end => {
+                        self.machine.settle(marker.producer.id, marker.verdict);
+                        self.note_append(end, MARKER_BYTES);
+                    }
+                    // It is a repeat, or its sender is fenced.
+                    Ok(_) | Err(PartitionError::Log(LogError::Sequence(_))) => {}
+                    Err(error) => return Err(error),
+                }
+                step.reply(responder, result.map(drop));
+                Ok(())
+            }
+        }
+    }
+
+    fn append(&mut self, batch: Option<Batch>, origin: Origin) -> Result<(), PartitionError> {
+        let Some(batch) = batch else { return Ok(()) };
+        let size = batch.size();
+        self.partition.check_enough_replicas()?;
+        self.note_append(self.partition.append(batch, origin, None)?.end, size);
+        Ok(())
+    }
+
+    fn note_append(&mut self, end: Offset, size: usize) {
+        self.end = end;
+        self.uncommitted.push_back((end, size));
+        self.uncommitted_bytes += size;
+    }
+
     fn release(&mut self) -> Result<(), PartitionError> {
         let committed = self.partition.high_watermark()?;
-        self.uncommitted.drain(..self.uncommitted.partition_point(|&(end, _)| end <= committed));
+        while let Some((_, size)) = self.uncommitted.pop_front_if(|(end, _)| *end <= committed) {
+            self.uncommitted_bytes -= size;
+        }
         while let Some((_, send)) = self.held.pop_front_if(|(offset, _)| *offset <= committed) {
             send();
         }

@@ -5,6 +5,8 @@
 //! and the next request loads the state from the log.
 
 mod driver;
+pub(crate) mod fields;
+mod staging;
 mod step;
 
 use std::collections::BTreeMap;
@@ -16,9 +18,11 @@ use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep};
 
+use crate::batch::Verdict;
 use crate::env::{Env, Tasks};
 use crate::partition::{PartitionError, Partitions};
-use crate::types::{LeaderEpoch, PartitionId};
+use crate::types::{LeaderEpoch, PartitionId, ProducerId};
+use staging::Staging;
 pub(crate) use step::{Responder, Step};
 
 /// Senders wait when this many commands are queued for one partition.
@@ -37,11 +41,17 @@ pub(crate) trait Machine: Send + Sized + 'static {
     /// log is compacted, so the result must depend only on the last record of each key.
     fn apply(&mut self, record: Self::Record);
 
+    /// Holds a record back until the transaction of `producer` ends. If that commits, the result
+    /// must be as if the record had been applied now, since compaction makes it a plain one.
+    fn stage(&mut self, _producer: ProducerId, _record: Self::Record) {}
+
+    fn settle(&mut self, _producer: ProducerId, _verdict: Verdict) {}
+
     /// Starts the timers of the state that was just loaded.
     fn resume(&mut self, step: &mut Step<Self::Record>);
 
     /// Drops what belongs to topics that the step's image no longer has.
-    fn forget_deleted_topics(&mut self, step: &mut Step<Self::Record>);
+    fn forget_deleted_topics(&mut self, _step: &mut Step<Self::Record>) {}
 
     /// Starts to drop what has outlived its retention.
     fn sweep(&mut self, step: &mut Step<Self::Record>);
@@ -55,7 +65,12 @@ pub(crate) trait Machine: Send + Sized + 'static {
 type Command<M> = Box<dyn FnOnce(&mut M, &mut Step<<M as Machine>::Record>) + Send>;
 /// What a driver is good for.
 type Tenure = (PartitionId, LeaderEpoch);
-type Inbox<M> = mpsc::Sender<Command<M>>;
+type Inbox<M> = mpsc::Sender<Order<M>>;
+
+enum Order<M: Machine> {
+    Plain(Command<M>),
+    Staging(Staging<M>),
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum CoordinatorError {
@@ -104,7 +119,7 @@ impl<M: Machine> Coordinator<M> {
                 for index in coordinator.own_partitions() {
                     // A partition that is stuck must not hold up the others. It misses a round.
                     if let Ok(driver) = coordinator.driver(index) {
-                        let _ = driver.try_send(Box::new(M::sweep));
+                        let _ = driver.try_send(Order::Plain(Box::new(M::sweep)));
                     }
                 }
             }
@@ -144,13 +159,24 @@ impl<M: Machine> Coordinator<M> {
         T: Send + 'static,
         F: FnOnce(&mut M, &mut Step<M::Record>, Responder<T>) + Send + 'static,
     {
+        self.order(index, |responder| {
+            Order::Plain(Box::new(|machine, step| command(machine, step, responder)))
+        })
+        .await
+    }
+
+    async fn order<T>(
+        &self,
+        index: i32,
+        order: impl FnOnce(Responder<T>) -> Order<M>,
+    ) -> Answer<T> {
         let driver = match self.driver(index) {
             Ok(driver) => driver,
             Err(error) => return Answer(Err(error)),
         };
         let (responder, answer) = Responder::new();
         // A driver that has stopped drops the responder, which is an answer too.
-        let _ = driver.send(Box::new(|machine, step| command(machine, step, responder))).await;
+        let _ = driver.send(order(responder)).await;
         Answer(Ok(answer))
     }
 

@@ -6,8 +6,9 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::Machine;
+use crate::log::Serial;
 use crate::metadata::Image;
-use crate::types::Timestamp;
+use crate::types::{LeaderEpoch, Offset, Timestamp};
 
 /// The way back to one request. Dropping it tells the client to look for its coordinator again.
 #[derive(Debug)]
@@ -18,6 +19,11 @@ impl<T> Responder<T> {
         let (sender, receiver) = oneshot::channel();
         (Self(sender), receiver)
     }
+
+    /// Answers without waiting for a commit, so the reply must show nothing of the state.
+    pub(crate) fn send_now(self, reply: T) {
+        drop(self.0.send(reply));
+    }
 }
 
 /// A reply that is decided. Calling it sends it.
@@ -27,6 +33,8 @@ pub(crate) struct Step<R> {
     pub(crate) now: Instant,
     pub(crate) wall_clock: Timestamp,
     pub(crate) image: Arc<Image>,
+    /// The leader epoch, and the offset that the next record will get.
+    pub(crate) position: Serial,
     /// Made, and not applied yet.
     pub(crate) records: Vec<R>,
     /// The keys and values of the records that are applied, for the log.
@@ -40,6 +48,7 @@ impl<R> Step<R> {
             now,
             wall_clock,
             image,
+            position: Serial(LeaderEpoch(0), Offset(0)),
             records: Vec::new(),
             applied: Vec::new(),
             replies: Vec::new(),
@@ -51,11 +60,12 @@ impl<R> Step<R> {
     pub(crate) fn apply_to<M: Machine<Record = R>>(&mut self, machine: &mut M) {
         for record in self.records.drain(..) {
             self.applied.push(M::encode(&record));
+            self.position.1 = self.position.1.next();
             machine.apply(record);
         }
     }
 
     pub(crate) fn reply<T: Send + 'static>(&mut self, to: Responder<T>, reply: T) {
-        self.replies.push(Box::new(move || drop(to.0.send(reply))));
+        self.replies.push(Box::new(move || to.send_now(reply)));
     }
 }

@@ -44,6 +44,30 @@ rules! {
     PurgeAfterEveryReplica,
     /// A voter with a new disk takes a Raft id that was never used.
     FreshRaftId,
+    /// A `read_committed` fetch ends before the first transaction whose marker is not committed.
+    StopAtLastStable,
+    /// A `read_committed` fetch lists the aborted transactions that it meets.
+    ListAborted,
+    /// A truncation rewinds the list of aborted transactions with the log.
+    RewindAborted,
+    /// A transaction opens in a partition only if its coordinator knows of that (KIP-890).
+    VerifyFirstAppend,
+    /// A marker that arrives during that check voids it.
+    MarkerVoidsCheck,
+    /// So does a marker from a later coordinator than the one that was asked.
+    DistrustDeposedCoordinator,
+    /// Under the second protocol each transaction has an epoch of its own (KIP-890).
+    EpochPerTransaction,
+    /// A coordinator's decision is committed before any marker leaves.
+    DecideBeforeMarkers,
+    /// A new coordinator delivers the markers of the decisions that it finds.
+    ResumeDecisions,
+    /// A late copy of a marker does not end the next transaction.
+    IgnoreRepeatedMarkers,
+    /// Offsets in a transaction count only once it commits.
+    StageOffsets,
+    /// Compaction stays below the last stable offset, and takes no key from an aborted record.
+    CompactDecidedOnly,
 }
 
 #[cfg(test)]

@@ -35,8 +35,8 @@ impl Groups {
             if subscribed.as_ref().is_none_or(|topics| topics.contains(&key.0)) {
                 return Err(GroupError::SubscribedToTopic);
             }
-            step.records
-                .extend(group.offsets.contains_key(key).then(|| group.offset_tombstone(key)));
+            let exists = group.offsets.contains_key(key) || group.staged.has(key);
+            step.records.extend(exists.then(|| group.offset_tombstone(key)));
             Ok(())
         });
         Ok(results.collect())
@@ -55,8 +55,8 @@ impl Group {
     /// The records that leave nothing of the group.
     pub(super) fn tombstones(&self) -> Vec<Record> {
         let group = || self.id().to_owned();
-        let mut records: Vec<_> =
-            self.offsets.keys().map(|key| self.offset_tombstone(key)).collect();
+        let keys: BTreeSet<_> = self.offsets.keys().chain(self.staged.keys()).collect();
+        let mut records: Vec<_> = keys.into_iter().map(|key| self.offset_tombstone(key)).collect();
         match self.consumer() {
             Some(consumer) => records.extend(
                 consumer.tombstones().map(|change| Record::Consumer { group: group(), change }),

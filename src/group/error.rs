@@ -1,6 +1,7 @@
 //! Why a group refuses a request.
 
 use crate::coordinator::CoordinatorError;
+use crate::log::SequenceError;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum GroupError {
@@ -52,6 +53,8 @@ pub(crate) enum GroupError {
     InvalidPattern(String),
     #[error("a member on the consumer protocol must use OffsetCommit version 9 or later")]
     CommitTooOld,
+    #[error(transparent)]
+    Transaction(#[from] SequenceError),
     #[error(transparent)]
     Coordinator(#[from] CoordinatorError),
 }

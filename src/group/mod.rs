@@ -13,6 +13,7 @@ mod migration;
 mod offsets;
 mod record;
 mod retention;
+mod staged;
 #[cfg(test)]
 mod tests;
 
@@ -21,17 +22,23 @@ use std::io;
 
 use tokio::time::Instant;
 
+use crate::batch::Verdict;
 use crate::config::GroupConfig;
 use crate::coordinator::Machine;
+use crate::env::Rule;
+use crate::types::ProducerId;
 use classic::ClassicGroup;
 pub(crate) use classic::{JoinRequest, Joined, SyncRequest, Synced};
-pub(crate) use consumer::{ConsumerDescription, Heartbeat, Partitions, Standing, by_topic};
+pub(crate) use consumer::{
+    ConsumerDescription, Heartbeat, Partitions, Standing, by_topic, compile_pattern,
+};
 use consumer::{ConsumerGroup, Fingerprint};
 pub(crate) use describe::{Description, Listing};
 pub(crate) use error::GroupError;
-pub(crate) use offsets::{CommitRequest, Committed};
+pub(crate) use offsets::{CommitKind, CommitRequest, Committed};
 use record::Record;
 use retention::Sweep;
+use staged::Staged;
 
 /// Per partition of the offsets topic.
 const MAX_GROUPS: usize = 100_000;
@@ -57,6 +64,8 @@ pub(crate) struct Groups {
     alarms: BTreeSet<(Instant, String)>,
     fingerprint: Fingerprint,
     sweep: Option<Sweep>,
+    /// The offsets in each open transaction, by group.
+    stagers: BTreeMap<ProducerId, BTreeMap<String, BTreeSet<(String, i32)>>>,
 }
 
 /// Between steps at most one of the two protocols has any state. The offsets outlive a change from
@@ -65,6 +74,7 @@ struct Group {
     classic: ClassicGroup,
     consumer: ConsumerGroup,
     offsets: BTreeMap<(String, i32), Committed>,
+    staged: Staged,
     alarm: Option<Instant>,
 }
 
@@ -90,6 +100,7 @@ impl Groups {
             alarms: BTreeSet::new(),
             fingerprint: Fingerprint::default(),
             sweep: None,
+            stagers: BTreeMap::new(),
         }
     }
 
@@ -119,13 +130,17 @@ impl Groups {
             classic: ClassicGroup::new(id.to_owned()),
             consumer: ConsumerGroup::default(),
             offsets: BTreeMap::new(),
+            staged: Staged::default(),
             alarm: None,
         })
     }
 
     fn remove_if_unused(&mut self, id: &str) {
         let is_unused = |group: &Group| {
-            group.classic.is_unused() && group.consumer.is_blank() && group.offsets.is_empty()
+            group.classic.is_unused()
+                && group.consumer.is_blank()
+                && group.offsets.is_empty()
+                && group.staged.is_empty()
         };
         if self.groups.get(id).is_some_and(is_unused) {
             self.move_alarm(id, None);
@@ -163,12 +178,16 @@ impl Machine for Groups {
     fn apply(&mut self, record: Record) {
         match record {
             Record::Offset { group, topic, partition, committed: Some(committed) } => {
-                self.get_or_create(&group).offsets.insert((topic, partition), committed);
+                let (group, key) = (self.get_or_create(&group), (topic, partition));
+                group.staged.overtake(&key);
+                group.offsets.insert(key, committed);
             }
             // As in Kafka, a group outlives its last offset until it is deleted or swept.
             Record::Offset { group, topic, partition, committed: None } => {
                 if let Some(group) = self.groups.get_mut(&group) {
-                    group.offsets.remove(&(topic, partition));
+                    let key = (topic, partition);
+                    group.staged.remove(&key);
+                    group.offsets.remove(&key);
                 }
             }
             Record::Generation { group, generation: Some(generation) } => {
@@ -184,6 +203,18 @@ impl Machine for Groups {
                 self.remove_if_unused(&group);
             }
         }
+    }
+
+    fn stage(&mut self, producer: ProducerId, record: Record) {
+        if Rule::StageOffsets.holds() {
+            self.stage_offset(producer, record)
+        } else {
+            self.apply(record)
+        }
+    }
+
+    fn settle(&mut self, producer: ProducerId, verdict: Verdict) {
+        self.settle_offsets(producer, verdict);
     }
 
     fn resume(&mut self, step: &mut Step) {

@@ -30,9 +30,25 @@ pub(crate) struct CommitRequest {
     /// Or the member's epoch. Negative from a client that assigns partitions to itself, and from
     /// admin tools.
     pub(crate) generation: i32,
-    /// The client understands the errors of the consumer protocol.
-    pub(crate) knows_epochs: bool,
+    pub(crate) kind: CommitKind,
     pub(crate) offsets: Vec<(Arc<str>, i32, Committed)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum CommitKind {
+    /// From a client that does not understand the errors of the consumer protocol.
+    Classic,
+    KnowsEpochs,
+    /// From a producer, which need not name the member that it commits for (KIP-447).
+    Transactional,
+}
+
+impl CommitRequest {
+    fn is_anonymous_transaction(&self) -> bool {
+        let Caller { member_id, instance_id } = &self.caller;
+        self.kind == CommitKind::Transactional
+            && (self.generation < 0 && member_id.is_empty() && instance_id.is_none())
+    }
 }
 
 impl Groups {
@@ -77,6 +93,9 @@ impl Groups {
             return Err(GroupError::CommitTooLarge);
         }
         self.check_room_for(&request.group)?;
+        if request.is_anonymous_transaction() {
+            return Ok(());
+        }
         if let Some(group) = self.consumer(&request.group) {
             return group.check_commit(request);
         }
@@ -87,6 +106,9 @@ impl Groups {
             Some(group) => {
                 let phase = group.phase;
                 let member = group.current_member(&request.caller, request.generation)?;
+                if request.kind == CommitKind::Transactional {
+                    return Ok(());
+                }
                 // A member that has joined but has no assignment yet owns nothing to commit.
                 if phase == Phase::Syncing {
                     return Err(GroupError::RebalanceInProgress);

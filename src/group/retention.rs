@@ -61,8 +61,10 @@ impl Group {
             let usual_end = Timestamp(since.0.saturating_add(retention.as_millis() as i64));
             committed.expires.unwrap_or(usual_end) <= now
         };
-        let old: Vec<_> = self.offsets.iter().filter(|(_, committed)| is_old(committed)).collect();
-        if old.len() == self.offsets.len() && !self.has_members() {
+        // A tombstone would also void the offset that an open transaction is about to commit.
+        let has_expired = |&(key, committed): &(_, _)| is_old(committed) && !self.staged.has(key);
+        let old: Vec<_> = self.offsets.iter().filter(has_expired).collect();
+        if old.len() == self.offsets.len() && !self.has_members() && self.staged.is_empty() {
             return self.tombstones();
         }
         let subscribed = if old.is_empty() { None } else { self.subscribed_topics() };

@@ -135,5 +135,6 @@ pub(super) fn erase(write: &mut WriteBatch, id: ReplicaId, first_entry: Option<O
     if let Some(first) = first_entry {
         write.delete_range(Family::Log, Keys(id.entry_key(first), id.keys().1).range());
         write.delete_range(Family::Time, id.keys().range());
+        write.delete_range(Family::Txn, id.keys().range());
     }
 }

@@ -96,7 +96,8 @@ impl Log {
             return;
         }
         // A replica that is catching up would otherwise compact the same records again and again.
-        let cleaned = Some(marks.cleaned).filter(|&it| it <= now.committed).unwrap_or_default();
+        let cleaned =
+            Some(marks.cleaned).filter(|&it| it <= self.decided_end()).unwrap_or_default();
         let start = marks.start.min(now.committed);
         let purged = marks.purged.min(cleaned.max(now.marks.cleaned));
         *goal = Goal { marks: goal.marks.join(Marks { start, cleaned, purged }), rules };
@@ -152,7 +153,7 @@ impl Log {
         write: &mut WriteBatch,
     ) -> io::Result<()> {
         let bodies = entries.iter().map(|entry| match &entry.body {
-            Body::Inline(bytes) => &bytes[..],
+            Body::Inline(bytes) => (&entry.header, &bytes[..]),
             Body::InExtent(_) => unreachable!("the caller has read each body"),
         });
         let positions = self.dir.attempt(|| self.dir.place_bodies(bodies.clone()))?;
@@ -160,7 +161,7 @@ impl Log {
             self.dir.sync_extents()?;
         }
         let mut sharing = Sharing::default();
-        for ((entry, bytes), at) in entries.iter().zip(bodies).zip(positions) {
+        for ((entry, (_, bytes)), at) in entries.iter().zip(bodies).zip(positions) {
             entry
                 .with_body(at.map_or(Body::Inline(bytes), Body::InExtent))
                 .put(write, self.replica.id);

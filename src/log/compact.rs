@@ -3,6 +3,9 @@
 //! A round notes the last offset of each key in the new records, until its map is full. It then
 //! goes through the log from the start, and drops what the map shows to be superseded. A tombstone
 //! goes in a later round than the records that it deletes.
+//!
+//! A round also settles the transactions that it passes: aborted records go, and committed ones
+//! become plain records. Their marker is then of no use here, and goes as a tombstone does.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
@@ -13,8 +16,9 @@ use std::time::Duration;
 use super::chores::{Goal, STEP_BYTES};
 use super::format::{Body, Entry};
 use super::{Log, LogError, ReadLimit};
-use crate::batch::{Batch, Record};
+use crate::batch::{Batch, Record, Verdict};
 use crate::config::Compaction;
+use crate::env::Rule;
 use crate::store::{Family, WriteBatch, damaged};
 use crate::types::Offset;
 
@@ -41,7 +45,7 @@ impl Log {
     pub(crate) async fn cleanable_end(&self, rules: Compaction) -> Result<Offset, LogError> {
         let (front, stored) = (self.replica.front(), self.stored());
         let (cleaned, now) = (front.marks.cleaned, self.dir.env.wall_clock());
-        let new = cleaned.max(front.marks.start)..stored.committed;
+        let new = cleaned.max(front.marks.start)..self.decided_end();
         if new.is_empty() {
             return Ok(cleaned);
         }
@@ -78,6 +82,11 @@ impl Log {
             Ok(if is_overdue || is_worth_it(bytes) { end } else { cleaned })
         })
         .await
+    }
+
+    /// How far compaction may go.
+    pub(super) fn decided_end(&self) -> Offset {
+        if Rule::CompactDecidedOnly.holds() { self.last_stable() } else { self.stored().committed }
     }
 
     /// The offset before which tombstones have been compacted for `age` or longer.
@@ -142,13 +151,18 @@ impl Log {
         }
         round.cleaned = round.cleaned.max(self.start().min(end));
         let batches = self.read_stored(round.cleaned, self.step_limit())?.batches;
+        let aborts = self.aborts_among(batches.iter())?;
         for batch in &batches {
+            let is_void = aborts.cover(&batch.header) && Rule::CompactDecidedOnly.holds();
             let mut stop = None;
             let noted = batch.for_each_record(|record| {
                 let offset = batch.offset_of(&record);
                 if offset >= end || round.last_offsets.len() >= most.max(1) {
                     stop = stop.or(Some(offset.clamp(round.cleaned, end)));
-                } else if let Some(key) = record.key.filter(|_| offset >= round.cleaned) {
+                } else if batch.header.is_control() {
+                    round.has_tombstones = true;
+                } else if let Some(key) = record.key.filter(|_| offset >= round.cleaned && !is_void)
+                {
                     round.last_offsets.insert(round.digest(key), offset);
                     round.has_tombstones |= record.value.is_none();
                 }
@@ -177,29 +191,43 @@ impl Log {
         let mut write = WriteBatch::default();
         let (mut changed, mut dead_bytes, mut store_bytes) = (Vec::new(), 0, 0);
         round.position = end;
-        for (entry, batch) in self.read_entries(from, limit)?.0 {
-            if batch.header.base_offset() >= end {
-                break;
-            }
+        let mut loaded = self.read_entries(from, limit)?.0;
+        loaded.retain(|(_, batch)| batch.header.base_offset() < end);
+        let aborts = self.aborts_among(loaded.iter().map(|(_, batch)| batch))?;
+        for (entry, batch) in loaded {
             round.position = batch.header.last_offset().next();
-            let filtered = batch.filter(round.goal.rules.levels, |it| round.keeps(&batch, it));
-            let filtered = filtered.map_err(damaged)?;
-            // An empty batch stays where it tells a reader that the log goes on to its end, or a
-            // new replica what a producer may still retry.
-            let is_needless = filtered.as_ref().unwrap_or(&batch).header.record_count() == 0
-                && round.position < limit.end
-                && !self.replica.head.lock().summary.producers.remembers(&batch.header);
+            let (is_marker, is_void) = (batch.header.is_control(), aborts.cover(&batch.header));
+            let keeps = |record: &Record<'_>| is_marker || !is_void && round.keeps(&batch, record);
+            let filtered = batch.filter(round.goal.rules.levels, keeps).map_err(damaged)?;
+            let is_useless = match filtered.as_ref().unwrap_or(&batch).header {
+                _ if is_marker => round.position <= round.purged,
+                // It may tell a new replica what a producer can still retry.
+                header if header.record_count() == 0 => {
+                    !self.replica.head.lock().summary.producers.remembers(&header)
+                }
+                _ => false,
+            };
             let kept_bytes = match filtered {
-                _ if is_needless => {
-                    write.delete(
-                        Family::Log,
-                        &self.replica.id.entry_key(batch.header.last_offset()),
-                    );
+                // The last batch tells a reader that the log goes on to its end.
+                _ if is_useless && round.position < limit.end => {
+                    let key = self.replica.id.entry_key(batch.header.last_offset());
+                    write.delete(Family::Log, &key);
+                    if batch.marker().is_some_and(|marker| marker.verdict == Verdict::Abort) {
+                        write.delete(Family::Txn, &key);
+                    }
                     0
                 }
-                Some(Batch { header, body }) => {
+                Some(filtered) => {
+                    let Batch { header, body } = filtered.out_of_transaction();
                     changed.push(Entry { header, body: Body::Inline(body), ..entry });
                     header.size()
+                }
+                None if batch.header.is_transactional() && !is_marker => {
+                    // The body can stay where it is.
+                    let header = batch.out_of_transaction().header;
+                    Entry { header, ..entry.borrowed() }.put(&mut write, self.replica.id);
+                    store_bytes += entry.store_bytes();
+                    continue;
                 }
                 None => continue,
             };
@@ -207,7 +235,7 @@ impl Log {
             dead_bytes += batch.size() as u64;
             store_bytes += entry.store_bytes();
         }
-        if dead_bytes > 0 {
+        if store_bytes > 0 {
             self.checkpoint_through(round.position)?;
             self.rewrite(&changed, &mut write)?;
             front.edits += 1;

@@ -8,11 +8,11 @@ use std::ops::{ControlFlow, Range};
 use bytes::{Buf, Bytes};
 use uuid::Uuid;
 
-use crate::batch::{HEADER_BYTES, Header};
+use crate::batch::{HEADER_BYTES, Header, Marker};
 use crate::store::{Family, Store, WriteBatch, damaged};
 use crate::types::{Offset, PartitionId, Timestamp, TopicId};
 
-pub(super) const FAMILIES: &[Family] = &[Family::Log, Family::Time, Family::State];
+pub(super) const FAMILIES: &[Family] = &[Family::Log, Family::Time, Family::Txn, Family::State];
 
 /// A log's number in its directory. It is never reused, so a recreated topic cannot see old data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -72,7 +72,7 @@ impl Keys {
 }
 
 impl ReplicaId {
-    /// All of this log's keys, in the `log` and the `time` family alike.
+    /// All of this log's keys, in the `log`, `time` and `txn` families alike.
     pub(super) fn keys(self) -> Keys {
         Keys::under(self.0)
     }
@@ -231,6 +231,15 @@ impl<B> Entry<B> {
     }
 }
 
+impl Entry<Bytes> {
+    pub(super) fn borrowed(&self) -> Entry<&[u8]> {
+        self.with_body(match &self.body {
+            Body::Inline(bytes) => Body::Inline(&bytes[..]),
+            Body::InExtent(position) => Body::InExtent(*position),
+        })
+    }
+}
+
 impl<'a> Entry<&'a [u8]> {
     pub(super) fn put(&self, write: &mut WriteBatch, replica: ReplicaId) {
         let mut flags = if self.follows_unsynced { FOLLOWS_UNSYNCED } else { 0 };
@@ -271,6 +280,12 @@ impl<'a> Entry<&'a [u8]> {
         };
         let follows_unsynced = flags & FOLLOWS_UNSYNCED != 0;
         Ok(Self { appended_at, follows_unsynced, follows, header, body })
+    }
+
+    /// A marker's body is always inline.
+    pub(super) fn marker(&self) -> Option<Marker> {
+        let Body::Inline(body) = self.body else { return None };
+        Marker::parse(&self.header, body)
     }
 
     pub(super) fn to_owned(self) -> Entry<Bytes> {

@@ -29,6 +29,7 @@ mod summary;
 mod tail;
 #[cfg(test)]
 mod tests;
+mod transactions;
 mod trim;
 mod truncate;
 mod writer;
@@ -48,10 +49,11 @@ pub(crate) use commit::Progress;
 pub(crate) use dir::LogDir;
 pub(crate) use front::Marks;
 pub(crate) use identity::{Claim, Identity};
-pub(crate) use producers::SequenceError;
+pub(crate) use producers::{Clearance, Origin, ProducerDescription, SequenceError, Serial};
 pub(crate) use read::{Chunk, Found, ReadLimit};
 pub(crate) use relocate::Relocation;
 use replica::{Head, Replica};
+pub(crate) use transactions::Aborted;
 use writer::Append;
 
 #[derive(Clone)]
@@ -101,6 +103,7 @@ impl Log {
     pub(crate) fn append(
         &self,
         mut batch: Batch,
+        origin: Origin,
         epoch: LeaderEpoch,
         policy: SyncPolicy,
         lease: Option<Arc<Lease>>,
@@ -110,12 +113,16 @@ impl Log {
         let forget_before = self.dir.forget_producers_before(now);
 
         let mut head = self.replica.head_in(epoch)?;
-        if let Some(first_copy) = head.summary.producers.check(&batch.header, forget_before)? {
+        let (producers, marker) = (&head.summary.producers, batch.marker());
+        if let Some(first_copy) = producers.check(&batch.header, marker, origin, forget_before)? {
             return Ok(first_copy);
         }
         let (base, max_timestamp) = (head.summary.end, batch.header.max_timestamp());
         batch.header.place(base, epoch);
         self.queue(&mut head, batch, now, policy, lease);
+        if let (Some(marker), Origin::Marker(Some(serial))) = (marker, origin) {
+            head.summary.producers.note_serial(marker.producer.id, serial);
+        }
         Ok(Appended { base, end: head.summary.end, max_timestamp })
     }
 
@@ -158,7 +165,11 @@ impl Log {
         lease: Option<Arc<Lease>>,
     ) {
         let follows = head.summary.end;
-        head.summary.apply(&batch.header, now);
+        let aborts = head.summary.apply(&batch.header, batch.marker(), now);
+        if batch.header.is_control() {
+            // Readers do this too, but a log may have none.
+            head.summary.closing.first_at(self.replica.committed());
+        }
         let follows_unsynced = head.has_unsynced_records();
         let sync = head.count_unsynced(batch.header.offset_count() as u64, policy.after_records);
         self.dir.submit(Append {
@@ -169,6 +180,7 @@ impl Log {
             sync_within: policy.within,
             reach: head.summary.reach(),
             index_time: head.summary.is_time_index_point(),
+            aborts,
             checkpoint: head.checkpoint_if_due(self.dir.forget_producers_before(now)),
             lease,
             follows_unsynced,

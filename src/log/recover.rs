@@ -64,7 +64,7 @@ impl Recovery<'_> {
             if is_torn {
                 return Ok(ControlFlow::Break(()));
             }
-            summary.apply(&entry.header, entry.appended_at);
+            summary.apply(&entry.header, entry.marker(), entry.appended_at);
             Ok(ControlFlow::Continue(()))
         })?;
 

@@ -10,7 +10,8 @@ use prost::Message;
 use super::commit::Reach;
 use super::format::{ReplicaId, state};
 use super::producers::{Producers, StoredProducer};
-use crate::batch::Header;
+use super::transactions::{Aborted, Closing};
+use crate::batch::{Header, Marker, Verdict};
 use crate::store::{Family, Store, damaged};
 use crate::types::{LeaderEpoch, Offset, Timestamp};
 
@@ -23,6 +24,10 @@ pub(super) struct Summary {
     pub(super) batches: u64,
     pub(super) max_timestamp: Timestamp,
     pub(super) producers: Producers,
+    /// Not part of a checkpoint, since all that one covers is committed.
+    pub(super) closing: Closing,
+    /// The marker of the last aborted transaction.
+    pub(super) last_abort: Option<Offset>,
     bytes: u64,
     /// Each leader epoch that has records, with its first offset. Both rise.
     epochs: Vec<(LeaderEpoch, Offset)>,
@@ -35,12 +40,20 @@ impl Summary {
             batches: 0,
             max_timestamp: Timestamp::NONE,
             producers: Producers::default(),
+            closing: Closing::default(),
+            last_abort: None,
             bytes: 0,
             epochs: Vec::new(),
         }
     }
 
-    pub(super) fn apply(&mut self, header: &Header, appended_at: Timestamp) {
+    /// Returns the transaction that the batch aborts, if it aborts one.
+    pub(super) fn apply(
+        &mut self,
+        header: &Header,
+        marker: Option<Marker>,
+        appended_at: Timestamp,
+    ) -> Option<Aborted> {
         if self.epochs.last().is_none_or(|&(last, _)| last < header.leader_epoch()) {
             self.epochs.push((header.leader_epoch(), header.base_offset()));
         }
@@ -48,7 +61,13 @@ impl Summary {
         self.batches += 1;
         self.bytes += header.size() as u64;
         self.max_timestamp = self.max_timestamp.max(header.max_timestamp());
-        self.producers.apply(header, appended_at);
+        let first = self.producers.apply(header, marker, appended_at)?;
+        let offset = header.base_offset();
+        self.closing.push(first, offset);
+        let producer = marker.filter(|it| it.verdict == Verdict::Abort)?.producer.id;
+        self.last_abort = Some(offset);
+        let stable = self.producers.first_open().unwrap_or(self.end);
+        Some(Aborted { producer, first, marker: offset, stable })
     }
 
     /// Applies the stored batches after this summary's end, up to `end`.
@@ -59,7 +78,7 @@ impl Summary {
         end: Offset,
     ) -> io::Result<()> {
         id.scan(store, self.end..end, |entry| {
-            self.apply(&entry.header, entry.appended_at);
+            self.apply(&entry.header, entry.marker(), entry.appended_at);
             true
         })
     }
@@ -106,6 +125,7 @@ impl Summary {
             max_timestamp: self.max_timestamp.0,
             epochs: epochs.collect(),
             producers: self.producers.to_stored(),
+            last_abort: self.last_abort.map(|offset| offset.0),
         };
         checkpoint.encode_to_vec()
     }
@@ -127,6 +147,8 @@ impl Summary {
                 .map(|each| (LeaderEpoch(each.epoch), Offset(each.start)))
                 .collect(),
             producers: Producers::from_stored(stored.producers),
+            closing: Closing::default(),
+            last_abort: stored.last_abort.map(Offset),
         })
     }
 }
@@ -145,6 +167,8 @@ struct Checkpoint {
     epochs: Vec<StoredEpoch>,
     #[prost(message, repeated, tag = "6")]
     producers: Vec<StoredProducer>,
+    #[prost(int64, optional, tag = "7")]
+    last_abort: Option<i64>,
 }
 
 #[derive(Message)]

@@ -3,7 +3,7 @@
 use std::io;
 
 use super::format::Keys;
-use super::{Log, LogError, Progress};
+use super::{Log, LogError};
 use crate::config::Retention;
 use crate::store::{Family, WriteBatch};
 use crate::types::{Offset, Timestamp};
@@ -20,10 +20,9 @@ impl Log {
             // The size must be that of the entries which the scan sees. Once it has begun, it sees
             // no later change.
             let mut no_step = Some(log.dir.editing.lock());
-            let (front, Progress { committed, bytes, .. }) = (log.replica.front(), log.stored());
-            let (mut size, mut start) =
-                (bytes.saturating_add_signed(-front.removed_bytes), front.dropped);
-            log.scan(front.dropped..committed, |entry| {
+            let (front, stored) = (log.replica.front(), log.stored());
+            let (mut size, mut start) = (stored.size(), front.dropped);
+            log.scan(front.dropped..stored.committed, |entry| {
                 no_step = None;
                 size = size.saturating_sub(entry.header.size() as u64);
                 let goes = entry.header.last_offset() < front.marks.start
@@ -73,6 +72,9 @@ impl Log {
         let mut write = WriteBatch::default();
         let entries = Keys(id.entry_key(earlier.dropped), id.entry_key(front.dropped));
         write.delete_range(Family::Log, entries.range());
+        if self.has_abort_from(earlier.dropped) {
+            write.delete_range(Family::Txn, entries.range());
+        }
         let [from, to] = [earlier.dropped_time, front.dropped_time]
             .map(|time| time.map_or(id.keys().0, |time| id.time_key(time)));
         write.delete_range(Family::Time, Keys(from, to).range());

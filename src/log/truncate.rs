@@ -75,8 +75,11 @@ impl Log {
             summary.replay(store, id, offset)?;
         } else {
             // A checkpoint covers committed records only, so just an unclean election cuts below it.
+            let last_abort = summary.last_abort;
             summary = Summary::empty_at(front.dropped);
             summary.replay(store, id, offset)?;
+            // The replay misses an abort whose records are trimmed or compacted away.
+            summary.last_abort = last_abort.map(|marker| marker.min(summary.end));
             if summary.end <= front.marks.start {
                 return self.empty(Marks::starting_at(front.marks.start), Producers::default());
             }
@@ -101,6 +104,7 @@ impl Log {
                 Keys(id.entry_key(earlier.dropped), id.keys().1).range(),
             );
             write.delete_range(Family::Time, id.keys().range());
+            write.delete_range(Family::Txn, id.keys().range());
         }
         let mut summary = Summary::empty_at(marks.start);
         summary.producers = producers;
@@ -152,6 +156,10 @@ impl Log {
 /// Deletes the entries that `summary` does not cover.
 pub(super) fn delete_after(write: &mut WriteBatch, id: ReplicaId, summary: &Summary) {
     let end = id.keys().1;
-    write.delete_range(Family::Log, Keys(id.entry_key(summary.end), end).range());
+    let entries = Keys(id.entry_key(summary.end), end);
+    write.delete_range(Family::Log, entries.range());
+    if Rule::RewindAborted.holds() {
+        write.delete_range(Family::Txn, entries.range());
+    }
     write.delete_range(Family::Time, Keys(id.time_key(summary.max_timestamp), end).range());
 }

@@ -15,7 +15,8 @@ use super::LogDir;
 use super::commit::Reach;
 use super::format::{Body, Entry, Position, put_number};
 use super::replica::Replica;
-use crate::batch::Batch;
+use super::transactions::Aborted;
+use crate::batch::{Batch, Header};
 use crate::store::{Family, WriteBatch};
 use crate::types::{Offset, Timestamp};
 use crate::wire::Lease;
@@ -31,6 +32,7 @@ pub(super) struct Append {
     pub(super) follows: Offset,
     pub(super) reach: Reach,
     pub(super) index_time: bool,
+    pub(super) aborts: Option<Aborted>,
     pub(super) checkpoint: Option<Vec<u8>>,
     /// Accounts for the request that the batch is a slice of. Holding it bounds the lanes.
     pub(super) lease: Option<Arc<Lease>>,
@@ -103,7 +105,8 @@ impl LogDir {
         // A log's bodies then lie side by side, and a backlog read takes them in one call.
         commit.sort_by_key(|append| append.replica.id);
         self.durability.unindexed.fetch_add(commit.len(), Ordering::SeqCst);
-        let positions = self.place_bodies(commit.iter().map(|append| &append.batch.body[..]))?;
+        let batches = commit.iter().map(|Append { batch, .. }| (&batch.header, &batch.body[..]));
+        let positions = self.place_bodies(batches)?;
         let end = self.extents.end();
         for (append, position) in commit.iter_mut().zip(positions) {
             (append.body_at, append.extents_end) = (position, end);
@@ -114,8 +117,10 @@ impl LogDir {
     /// Writes bodies to an extent if they are enough for that. `None` is for one that stays inline.
     pub(super) fn place_bodies<'a>(
         &self,
-        bodies: impl Iterator<Item = &'a [u8]> + Clone,
+        batches: impl Iterator<Item = (&'a Header, &'a [u8])> + Clone,
     ) -> io::Result<Vec<Option<Position>>> {
+        // A replay reads markers from their entries.
+        let bodies = batches.map(|(header, body)| if header.is_control() { &[] } else { body });
         let bytes: usize = bodies.clone().map(<[u8]>::len).sum();
         let is_bulk = self.settings.extent_threshold_bytes.is_some_and(|least| bytes >= least);
         let goes_out = |body: &&[u8]| is_bulk && !body.is_empty();
@@ -182,6 +187,7 @@ impl Append {
             let Reach { end, max_timestamp, .. } = self.reach;
             put_number(write, Family::Time, id.time_key(max_timestamp), end.0 as u64);
         }
+        self.aborts.inspect(|aborted| aborted.put(write, id));
         if let Some(at) = self.body_at {
             self.replica.sharing.lock().add(id, at, &self.batch.header, write);
         }

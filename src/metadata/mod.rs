@@ -53,6 +53,7 @@ pub(crate) struct Broker {
     /// needs and may not have been given.
     pub(crate) min_isr: usize,
     pub(crate) offsets_replicas: usize,
+    pub(crate) transactions_replicas: usize,
     /// Its replicas whose directory has failed since it started.
     pub(crate) offline: OrdSet<PartitionId>,
 }

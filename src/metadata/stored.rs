@@ -67,6 +67,8 @@ struct StoredBroker {
     offsets_replicas: u32,
     #[prost(message, repeated, tag = "11")]
     offline: Vec<PartitionKey>,
+    #[prost(uint32, tag = "12")]
+    transactions_replicas: u32,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -173,6 +175,7 @@ impl From<Record> for StoredRecord {
                 host: broker.host,
                 min_isr: broker.min_isr as u32,
                 offsets_replicas: broker.offsets_replicas as u32,
+                transactions_replicas: broker.transactions_replicas as u32,
                 offline: broker.offline.into_iter().map(Into::into).collect(),
             }),
             Record::RemoveBroker(id) => Kind::RemoveBroker(id.0),
@@ -236,6 +239,7 @@ impl TryFrom<StoredRecord> for Record {
                 host: broker.host,
                 min_isr: broker.min_isr as usize,
                 offsets_replicas: broker.offsets_replicas as usize,
+                transactions_replicas: broker.transactions_replicas as usize,
                 offline: broker.offline.into_iter().map(PartitionId::from).collect(),
             }),
             Kind::RemoveBroker(id) => Self::RemoveBroker(BrokerId(id)),

@@ -66,6 +66,7 @@ pub(super) fn describe_broker(
         host: own_host(env, config),
         min_isr: config.cluster.policy.min_isr,
         offsets_replicas: config.offsets_replicas,
+        transactions_replicas: config.transactions.log_replicas,
         ..Broker::default()
     }
 }

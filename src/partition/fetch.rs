@@ -8,8 +8,8 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use super::source::{Reader, Source};
-use super::{PartitionError, Partitions, TopicRef, View};
-use crate::log::{Chunk, Marks, Progress, ReadLimit};
+use super::{Isolation, PartitionError, Partitions, TopicRef, View};
+use crate::log::{Aborted, Chunk, Marks, Progress, ReadLimit};
 use crate::types::{BrokerId, LeaderEpoch, Offset};
 use crate::wire::{Lease, Pool};
 
@@ -43,6 +43,9 @@ pub(crate) struct FetchLimits {
 pub(crate) struct Fetched {
     pub(crate) chunk: Chunk,
     pub(crate) high_watermark: Offset,
+    pub(crate) last_stable: Offset,
+    /// For a `read_committed` consumer.
+    pub(crate) aborted: Vec<Aborted>,
     /// Consumers learn only the start.
     pub(crate) marks: Marks,
     pub(crate) detour: Option<Detour>,
@@ -78,7 +81,9 @@ impl Partitions {
             let view = self.view();
             let sources: Vec<_> =
                 wanted.iter().map(|wanted| self.source(&view, reader, wanted)).collect();
-            let (results, lease) = self.read(&view, &sources, wanted, limits.max_bytes, pool).await;
+            let (results, lease) = self
+                .read(&view, reader.isolation(), &sources, wanted, limits.max_bytes, pool)
+                .await;
 
             // Like Kafka, wait for the known partitions even if others are unknown. A follower
             // waits out every error, since most last only until its metadata and ours agree.
@@ -120,6 +125,7 @@ impl Partitions {
     async fn read(
         &self,
         view: &View,
+        isolation: Isolation,
         sources: &[Result<Source<'_>, PartitionError>],
         wanted: &[Wanted],
         max_bytes: usize,
@@ -132,20 +138,23 @@ impl Partitions {
         let mut results = Vec::with_capacity(wanted.len());
         for (source, wanted) in sources.iter().zip(wanted) {
             let result = async {
-                let Source { partition, seen, end, detour, is_throttled } =
+                let Source { partition, seen, last_stable, end, detour, is_throttled } =
                     *source.as_ref().map_err(|&error| error)?;
-                let mut chunk = Chunk::default();
+                let (mut chunk, mut aborted) = (Chunk::default(), Vec::new());
                 if wanted.offset < end
                     && detour.is_none()
                     && (!is_throttled || self.throttle.is_open(&view.image))
                 {
                     let bytes = wanted.max_bytes.min(leased.saturating_sub(total));
-                    chunk = partition
-                        .read_within_epoch(
-                            wanted.offset,
-                            ReadLimit { end, bytes, at_least_one: total == 0 },
-                        )
-                        .await?;
+                    let limit = ReadLimit { end, bytes, at_least_one: total == 0 };
+                    match isolation {
+                        Isolation::ReadCommitted => {
+                            (chunk, aborted) = partition.read_stable(wanted.offset, limit).await?
+                        }
+                        Isolation::ReadUncommitted => {
+                            chunk = partition.read_within_epoch(wanted.offset, limit).await?
+                        }
+                    }
                     total += chunk.bytes;
                     if is_throttled {
                         self.throttle.charge(chunk.bytes);
@@ -154,6 +163,8 @@ impl Partitions {
                 Ok(Fetched {
                     chunk,
                     high_watermark: seen.committed,
+                    last_stable,
+                    aborted,
                     marks: match wanted.held {
                         Some(_) => seen.marks,
                         None => Marks::starting_at(seen.marks.start),
@@ -201,6 +212,7 @@ async fn grow_by(
         .flatten()
         .map(|source| change(source.partition.log.watch_stored(), source.seen))
         .collect();
+    let is_held_back = sources.iter().flatten().any(|source| source.end < source.seen.committed);
     let mut gained = 0;
     loop {
         let next = async {
@@ -211,8 +223,8 @@ async fn grow_by(
         };
         let Ok((stored, seen, now)) = timeout_at(*deadline, next).await else { return false };
         gained += now.bytes.saturating_sub(seen.bytes);
-        // The size of what was stored before and is committed only now is not known.
-        let is_unmeasured = !is_follower && seen.committed < seen.end;
+        // The size of what was stored before and becomes visible only now is not known.
+        let is_unmeasured = !is_follower && (seen.committed < seen.end || is_held_back);
         if gained >= bytes as u64 || is_unmeasured || now.fault.is_some() || now.epoch != seen.epoch
         {
             return true;

@@ -216,7 +216,8 @@ impl Partition {
         let batches =
             Batch::from_fetch(data.records.unwrap_or_default()).map_err(|_| LogError::BadCopy)?;
         // Even with no room for records, follow the marks: that is what makes room.
-        let room = if batches.is_empty() { Ok(()) } else { self.check_room() };
+        let are_markers = batches.iter().all(|batch| batch.header.is_control());
+        let room = if batches.is_empty() { Ok(()) } else { self.check_room(are_markers) };
         if room.is_ok() {
             self.log.append_copies(batches, self.epoch, self.sync_policy())?;
         }

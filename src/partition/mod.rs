@@ -16,6 +16,7 @@ mod offsets;
 mod sessions;
 mod source;
 mod throttle;
+mod transactions;
 mod upkeep;
 mod view;
 
@@ -26,7 +27,7 @@ use leader::Leadership;
 use crate::batch::{Batch, BatchError, Header, TimestampType};
 use crate::config::TopicConfig;
 use crate::env::Rule;
-use crate::log::{Appended, Chunk, Log, LogError, Progress, ReadLimit, SyncPolicy};
+use crate::log::{Appended, Chunk, Log, LogError, Origin, Progress, ReadLimit, SyncPolicy};
 use crate::types::{LeaderEpoch, Offset, Timestamp};
 use crate::wire::Lease;
 pub(crate) use fetch::{Detour, FetchLimits, Fetched, Wanted};
@@ -35,6 +36,7 @@ pub(crate) use marks::{PRODUCERS_TAG, marks_fields, read_marks};
 pub(crate) use offsets::OffsetQuery;
 pub(crate) use sessions::{FetchSessions, SessionError, SessionRequest};
 pub(crate) use source::Reader;
+pub(crate) use transactions::Isolation;
 pub(crate) use view::{TopicRef, View};
 
 /// This broker's replica of a partition, within one leader epoch.
@@ -139,16 +141,18 @@ impl Partition {
     pub(crate) fn append(
         &self,
         batch: Batch,
+        origin: Origin,
         lease: Option<Arc<Lease>>,
     ) -> Result<Appended, PartitionError> {
-        self.check_room()?;
-        Ok(self.log.append(batch, self.epoch, self.sync_policy(), lease)?)
+        self.check_room(matches!(origin, Origin::Marker(_)))?;
+        Ok(self.log.append(batch, origin, self.epoch, self.sync_policy(), lease)?)
     }
 
-    /// Consumers must be able to go on committing while a disk is nearly full.
-    fn check_room(&self) -> Result<(), LogError> {
+    /// While a disk is nearly full, consumers must still commit, and transactions must still end.
+    fn check_room(&self, are_markers: bool) -> Result<(), LogError> {
         let dir = self.log.dir();
-        let has_room = if self.is_internal { dir.has_reserve() } else { dir.has_room() };
+        let has_room =
+            if self.is_internal || are_markers { dir.has_reserve() } else { dir.has_room() };
         has_room.then_some(()).ok_or(LogError::Full)
     }
 

@@ -1,6 +1,6 @@
 //! Finds offsets by time and by leader epoch.
 
-use super::{Partition, PartitionError, Role};
+use super::{Isolation, Partition, PartitionError, Role};
 use crate::env::Rule;
 use crate::log::Found;
 use crate::types::{LeaderEpoch, Offset, Timestamp};
@@ -19,8 +19,10 @@ impl Partition {
     pub(crate) async fn find_offset(
         &self,
         query: OffsetQuery,
+        isolation: Isolation,
     ) -> Result<Option<Found>, PartitionError> {
-        let end = self.high_watermark()?;
+        let committed = self.high_watermark()?;
+        let end = isolation.end(committed, self.log.last_stable().min(committed));
         let boundary = |offset, epoch| Some(Found { offset, timestamp: Timestamp::NONE, epoch });
         let found = match query {
             OffsetQuery::Earliest => {
@@ -31,7 +33,8 @@ impl Partition {
             OffsetQuery::Time(time) => self.log.find_by_time(time, end).await?,
         };
         // The last leader may have named a higher offset, but none past this epoch's start (KIP-207).
-        let is_behind = matches!(&self.role, Role::Leader(leadership) if end < leadership.start);
+        let is_behind =
+            matches!(&self.role, Role::Leader(leadership) if committed < leadership.start);
         let depends_on_end = found.is_none() || matches!(query, OffsetQuery::Latest);
         if is_behind && depends_on_end && Rule::HideStaleHighWatermark.holds() {
             return Err(PartitionError::OffsetNotAvailable);

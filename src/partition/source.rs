@@ -1,7 +1,7 @@
 //! Decides, for one partition of a fetch, whether and how far its sender may read.
 
 use super::isr::Position;
-use super::{Detour, Partition, PartitionError, Partitions, Role, View, Wanted};
+use super::{Detour, Isolation, Partition, PartitionError, Partitions, Role, View, Wanted};
 use crate::log::Progress;
 use crate::metadata::Status;
 use crate::types::{BrokerId, Offset};
@@ -9,9 +9,18 @@ use crate::types::{BrokerId, Offset};
 #[derive(Clone, Debug)]
 pub(crate) enum Reader {
     /// `rack` is `None` for a client that is too old to read from followers, and may be empty.
-    Consumer { rack: Option<String> },
+    Consumer { rack: Option<String>, isolation: Isolation },
     /// Without a broker epoch, its fetches count for nothing.
     Follower { broker: BrokerId, broker_epoch: Option<u64> },
+}
+
+impl Reader {
+    pub(crate) fn isolation(&self) -> Isolation {
+        match self {
+            Self::Consumer { isolation, .. } => *isolation,
+            Self::Follower { .. } => Isolation::ReadUncommitted,
+        }
+    }
 }
 
 /// A partition that passed its checks, and how far it was stored then.
@@ -19,6 +28,7 @@ pub(crate) enum Reader {
 pub(super) struct Source<'a> {
     pub(super) partition: &'a Partition,
     pub(super) seen: Progress,
+    pub(super) last_stable: Offset,
     /// The first offset not to read.
     pub(super) end: Offset,
     pub(super) detour: Option<Detour>,
@@ -37,10 +47,12 @@ impl Partitions {
             .replica(view.topic(&wanted.topic)?, wanted.index)?
             .check_epoch(wanted.current_epoch)?;
         let seen = partition.progress()?;
+        let last_stable = partition.log.last_stable().min(seen.committed);
+        let end = reader.isolation().end(seen.committed, last_stable);
         let mut source =
-            Source { partition, seen, end: seen.committed, detour: None, is_throttled: false };
+            Source { partition, seen, last_stable, end, detour: None, is_throttled: false };
         match (reader, &partition.role) {
-            (Reader::Consumer { rack }, Role::Leader(leadership)) => {
+            (Reader::Consumer { rack, .. }, Role::Leader(leadership)) => {
                 source.detour = partition.check_offset(wanted, seen)?;
                 let is_elsewhere =
                     |rack: &&String| !rack.is_empty() && self.config.rack.as_ref() != Some(rack);
@@ -63,7 +75,7 @@ impl Partitions {
                 }
             }
             // Only the leader can tell a consumer that is wrong from one that is ahead of us.
-            (Reader::Consumer { rack: Some(_) }, Role::Follower { is_in_sync: true })
+            (Reader::Consumer { rack: Some(_), .. }, Role::Follower { is_in_sync: true })
                 if partition.check_offset(wanted, seen) == Ok(None) => {}
             (&Reader::Follower { broker, broker_epoch }, Role::Leader(leadership))
                 if leadership.isr().is_replica(broker) =>

@@ -55,7 +55,7 @@ impl View {
     }
 
     /// A partition that this broker leads or follows.
-    pub(super) fn replica(&self, topic: &Topic, index: i32) -> Result<&Partition, PartitionError> {
+    pub(crate) fn replica(&self, topic: &Topic, index: i32) -> Result<&Partition, PartitionError> {
         let slot = self.slot(PartitionId { topic: topic.id, index });
         slot.ok_or(PartitionError::Unknown)?.as_ref().map_err(|&error| error)
     }

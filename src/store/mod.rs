@@ -89,7 +89,13 @@ pub(crate) struct StoreOptions {
 pub(crate) enum Family {
     Log,
     Time,
+    Txn,
     State,
+}
+
+impl Family {
+    /// `State` stays the last.
+    const COUNT: usize = Self::State as usize + 1;
 }
 
 pub(crate) type Visitor<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> ControlFlow<()>;

@@ -35,6 +35,7 @@ impl Family {
         match self {
             Self::Log => "log",
             Self::Time => "time",
+            Self::Txn => "txn",
             Self::State => "state",
         }
     }
@@ -136,7 +137,7 @@ impl Store for Rocks {
         let mut native = rocksdb::WriteBatch::with_capacity_bytes(
             batch.bytes.len() + 10 * batch.changes.len() + 12,
         );
-        let mut handles = [const { None }; 3];
+        let mut handles = [const { None }; Family::COUNT];
         let mut range_deletes = 0;
         for (family, action, first, second) in batch.changes() {
             let handle = handles[family as usize].get_or_insert_with(|| self.handle(family));

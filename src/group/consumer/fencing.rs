@@ -1,7 +1,7 @@
 //! Whether a request comes from a member, and from one that is up to date.
 
 use super::{ConsumerGroup, Member, Partitions};
-use crate::group::{Caller, CommitRequest, Committed, GroupError};
+use crate::group::{Caller, CommitKind, CommitRequest, Committed, GroupError};
 use crate::types::PartitionId;
 
 impl ConsumerGroup {
@@ -51,7 +51,7 @@ impl ConsumerGroup {
             return Ok(());
         }
         let member = self.members.get(member_id).ok_or(GroupError::UnknownMember)?;
-        if member.guest.is_none() && !request.knows_epochs {
+        if member.guest.is_none() && request.kind == CommitKind::Classic {
             return Err(GroupError::CommitTooOld);
         }
         // A commit can cross the heartbeat that raises the epoch. It is good for the partitions

@@ -27,6 +27,7 @@ use super::{Groups, Step};
 use crate::types::{PartitionId, Timestamp, TopicId};
 pub(crate) use describe::ConsumerDescription;
 pub(crate) use heartbeat::{Heartbeat, Standing};
+pub(crate) use pattern::compile as compile_pattern;
 pub(super) use target::Fingerprint;
 use timers::Timers;
 

@@ -11,7 +11,7 @@ const MAX_PATTERN_BYTES: usize = 16 << 10;
 const MAX_COMPILED_BYTES: usize = 1 << 20;
 
 /// The result matches whole names only.
-pub(super) fn compile(pattern: &str) -> Result<Regex, GroupError> {
+pub(crate) fn compile(pattern: &str) -> Result<Regex, GroupError> {
     if pattern.len() > MAX_PATTERN_BYTES {
         let reason = format!("it is longer than {MAX_PATTERN_BYTES} bytes");
         return Err(GroupError::InvalidPattern(reason));

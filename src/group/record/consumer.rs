@@ -7,7 +7,7 @@ use anyhow::{Context, bail, ensure};
 use bytes::{Buf, BufMut, Bytes};
 use uuid::Uuid;
 
-use super::fields::{
+use crate::coordinator::fields::{
     array, compact, compact_string, nullable_compact_string, put_array, put_compact, put_string,
     put_tags, string, tags,
 };

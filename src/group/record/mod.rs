@@ -3,7 +3,6 @@
 //! Every string in them fits a 16-bit length: longer ones are refused where requests come in.
 
 mod consumer;
-mod fields;
 
 use std::io;
 use std::time::Duration;
@@ -15,11 +14,11 @@ use uuid::Uuid;
 use super::Committed;
 use super::classic::Profile;
 use super::consumer::Change;
-use crate::store::damaged;
-use crate::types::{LeaderEpoch, Offset, Timestamp, TopicId};
-use fields::{
+use crate::coordinator::fields::{
     byte_string, compact_string, nullable_string, put_compact, put_string, put_tags, string, tags,
 };
+use crate::store::damaged;
+use crate::types::{LeaderEpoch, Offset, Timestamp, TopicId};
 
 const OFFSET_KEY: i16 = 1;
 const GENERATION_KEY: i16 = 2;

@@ -226,7 +226,11 @@ impl Scenario {
             group: GROUP.to_owned(),
             caller: caller(name),
             generation,
-            knows_epochs: !options.contains_key("version"),
+            kind: if options.contains_key("version") {
+                CommitKind::Classic
+            } else {
+                CommitKind::KnowsEpochs
+            },
             offsets: offsets.collect(),
         };
         self.ask(name, |groups, step| groups.commit(step, request)?.remove(0));

@@ -126,7 +126,7 @@ async fn lead(logs: Vec<Log>, epoch: i32) -> Vec<Log> {
 }
 
 fn append(log: &Log, batch: Batch, policy: SyncPolicy) -> Result<Appended, LogError> {
-    log.append(batch, LeaderEpoch(0), policy, None)
+    log.append(batch, Origin::default(), LeaderEpoch(0), policy, None)
 }
 
 async fn store(log: &Log, batch: Batch, policy: SyncPolicy) -> Appended {

@@ -107,7 +107,9 @@ async fn producers_and_epochs_are_remembered_from_checkpoints_and_entries() {
         store(&logs[0], from(1, 0), SYNCED).await;
         let logs = lead(logs, 4).await;
         for sequence in 0..300 {
-            logs[0].append(from(2, sequence), LeaderEpoch(4), SYNCED, None).unwrap();
+            logs[0]
+                .append(from(2, sequence), Origin::default(), LeaderEpoch(4), SYNCED, None)
+                .unwrap();
         }
         logs[0].stored_up_to(Offset(301)).await.unwrap();
 
@@ -184,8 +186,13 @@ async fn the_tail_cache_counts_the_whole_request_that_a_batch_keeps_alive() {
     for _ in 0..3 {
         let mut lease = Lease::default();
         Budget::new(1 << 20).bulk.grow(&mut lease, 3000).await;
-        let appended =
-            logs[0].append(Batch::of(&[(0, b"v")]), LeaderEpoch(0), SYNCED, Some(lease.into()));
+        let appended = logs[0].append(
+            Batch::of(&[(0, b"v")]),
+            Origin::default(),
+            LeaderEpoch(0),
+            SYNCED,
+            Some(lease.into()),
+        );
         logs[0].stored_up_to(appended.unwrap().end).await.unwrap();
     }
     let limit = ReadLimit { end: Offset(3), bytes: 1000, at_least_one: true };

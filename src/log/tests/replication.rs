@@ -42,7 +42,12 @@ async fn a_truncation_rewinds_records_producers_epochs_and_times() {
             assert_eq!(log.stored().committed.0, committed.min(cut.into()));
             let next = Batch::of(&[(0, b"v")]).sent_by(7, 0, cut);
             assert_eq!(
-                log.replica.head.lock().summary.producers.check(&next.header, Timestamp(0)),
+                log.replica.head.lock().summary.producers.check(
+                    &next.header,
+                    None,
+                    Origin::default(),
+                    Timestamp(0)
+                ),
                 Ok(None)
             );
             copy(&log, copies(cut..cut + 20, 1)).await;

@@ -6,51 +6,51 @@ use anyhow::Context;
 use bytes::{Buf, BufMut, Bytes};
 use prost::encoding::{decode_varint, encode_varint};
 
-pub(super) fn put_string(out: &mut Vec<u8>, text: Option<&String>) {
+pub(crate) fn put_string(out: &mut Vec<u8>, text: Option<&String>) {
     out.put_i16(
         text.map_or(-1, |text| text.len().try_into().expect("a string passed the length check")),
     );
     out.put_slice(text.map_or(b"", String::as_bytes));
 }
 
-pub(super) fn nullable_string(bytes: &mut &[u8]) -> anyhow::Result<Option<String>> {
+pub(crate) fn nullable_string(bytes: &mut &[u8]) -> anyhow::Result<Option<String>> {
     let Ok(length) = usize::try_from(bytes.try_get_i16()?) else { return Ok(None) };
     Ok(Some(str::from_utf8(take(bytes, length)?)?.to_owned()))
 }
 
-pub(super) fn string(bytes: &mut &[u8]) -> anyhow::Result<String> {
+pub(crate) fn string(bytes: &mut &[u8]) -> anyhow::Result<String> {
     nullable_string(bytes)?.context("a string is null")
 }
 
-pub(super) fn byte_string(bytes: &mut &[u8]) -> anyhow::Result<Bytes> {
+pub(crate) fn byte_string(bytes: &mut &[u8]) -> anyhow::Result<Bytes> {
     let length = bytes.try_get_u32()? as usize;
     Ok(Bytes::copy_from_slice(take(bytes, length)?))
 }
 
-pub(super) fn take<'a>(bytes: &mut &'a [u8], length: usize) -> anyhow::Result<&'a [u8]> {
+pub(crate) fn take<'a>(bytes: &mut &'a [u8], length: usize) -> anyhow::Result<&'a [u8]> {
     bytes.split_off(..length).context("it is cut short")
 }
 
-pub(super) fn put_compact(out: &mut Vec<u8>, bytes: Option<impl AsRef<[u8]>>) {
+pub(crate) fn put_compact(out: &mut Vec<u8>, bytes: Option<impl AsRef<[u8]>>) {
     let bytes = bytes.as_ref().map(AsRef::as_ref);
     encode_varint(bytes.map_or(0, |bytes| bytes.len() as u64 + 1), out);
     out.put_slice(bytes.unwrap_or_default());
 }
 
-pub(super) fn compact<'a>(bytes: &mut &'a [u8]) -> anyhow::Result<Option<&'a [u8]>> {
+pub(crate) fn compact<'a>(bytes: &mut &'a [u8]) -> anyhow::Result<Option<&'a [u8]>> {
     decode_varint(bytes)?.checked_sub(1).map(|length| take(bytes, length as usize)).transpose()
 }
 
-pub(super) fn nullable_compact_string(bytes: &mut &[u8]) -> anyhow::Result<Option<String>> {
+pub(crate) fn nullable_compact_string(bytes: &mut &[u8]) -> anyhow::Result<Option<String>> {
     Ok(compact(bytes)?.map(str::from_utf8).transpose()?.map(str::to_owned))
 }
 
 /// A null reads as an empty string.
-pub(super) fn compact_string(bytes: &mut &[u8]) -> anyhow::Result<String> {
+pub(crate) fn compact_string(bytes: &mut &[u8]) -> anyhow::Result<String> {
     nullable_compact_string(bytes).map(Option::unwrap_or_default)
 }
 
-pub(super) fn put_array<T>(
+pub(crate) fn put_array<T>(
     out: &mut Vec<u8>,
     items: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>,
     put: impl Fn(&mut Vec<u8>, T),
@@ -60,7 +60,7 @@ pub(super) fn put_array<T>(
     items.for_each(|item| put(out, item));
 }
 
-pub(super) fn array<T, C: FromIterator<T>>(
+pub(crate) fn array<T, C: FromIterator<T>>(
     bytes: &mut &[u8],
     read: impl Fn(&mut &[u8]) -> anyhow::Result<T>,
 ) -> anyhow::Result<C> {
@@ -68,7 +68,7 @@ pub(super) fn array<T, C: FromIterator<T>>(
 }
 
 /// Ends a struct of a flexible version. The tags must rise.
-pub(super) fn put_tags(out: &mut Vec<u8>, tags: &[(u64, &[u8])]) {
+pub(crate) fn put_tags(out: &mut Vec<u8>, tags: &[(u64, &[u8])]) {
     encode_varint(tags.len() as u64, out);
     for &(tag, bytes) in tags {
         encode_varint(tag, out);
@@ -77,7 +77,7 @@ pub(super) fn put_tags(out: &mut Vec<u8>, tags: &[(u64, &[u8])]) {
     }
 }
 
-pub(super) fn tags<'a>(bytes: &mut &'a [u8]) -> anyhow::Result<BTreeMap<u64, &'a [u8]>> {
+pub(crate) fn tags<'a>(bytes: &mut &'a [u8]) -> anyhow::Result<BTreeMap<u64, &'a [u8]>> {
     let mut tags = BTreeMap::new();
     for _ in 0..decode_varint(bytes)? {
         let (tag, length) = (decode_varint(bytes)?, decode_varint(bytes)?);

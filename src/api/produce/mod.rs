@@ -1,8 +1,10 @@
-//! Produce. v7 allows zstd, v8 names the bad records of a batch, v10 names a new leader, and
-//! v13 addresses topics by id.
+//! Produce. v7 allows zstd, v8 names the bad records of a batch, v10 names a new leader, v11 adds
+//! TRANSACTION_ABORTABLE, v12 belongs to the second transaction protocol (KIP-890), and v13
+//! addresses topics by id.
+
+mod admit;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::bail;
 use bytes::Bytes;
@@ -18,14 +20,12 @@ use tokio::time::{Instant, timeout_at};
 use super::convert::{millis, topic_ref, wire};
 use super::errors::{KafkaError, Refusal};
 use super::hints::Hints;
-use super::overtaking::{Refused, Sent};
 use super::request::{Outcome, Request};
-use crate::batch::{Batch, BatchError, Codec};
-use crate::log::{Appended, LogError};
-use crate::metadata::Topic;
+use super::txn_calls::transactional_id;
+use crate::batch::BatchError;
+use crate::log::Appended;
 use crate::partition::{Partition, PartitionError, TopicRef};
-use crate::types::is_internal_topic;
-use crate::wire::Lease;
+use admit::{admit_all, append, clear_all};
 
 #[derive(Clone, Debug, thiserror::Error)]
 enum ProduceError {
@@ -47,9 +47,6 @@ impl KafkaError for ProduceError {
     }
 }
 
-/// Decompressing many batches takes long, and other connections share the thread.
-const LONGEST_TURN: Duration = Duration::from_millis(1);
-
 const ALL_REPLICAS: i16 = -1;
 
 /// A `T` for each partition of a topic, or why that one failed.
@@ -70,7 +67,11 @@ pub(super) async fn handle(mut cx: Request<'_>, request: ProduceRequest) -> Outc
             .extend(batches);
     }
     // Checking everything first lets the appends follow each other closely, into one commit.
-    let admitted = admit_all(&mut cx, request.acks, sent).await;
+    let id = request.transactional_id.as_deref().map(transactional_id).transpose()?;
+    let mut admitted = admit_all(&mut cx, request.acks, id.is_some(), sent).await;
+    if let Some(id) = id {
+        clear_all(&cx, &id, &mut admitted).await;
+    }
     let (envelope, lease) = (cx.envelope, Arc::new(cx.lease));
     let appended: Vec<_> = admitted
         .into_iter()
@@ -137,86 +138,6 @@ fn respond(
         endpoint.with_host(wire(address.host)).with_port(address.port.into())
     }));
     response
-}
-
-async fn admit_all(
-    cx: &mut Request<'_>,
-    acks: i16,
-    sent: IndexMap<TopicRef, IndexMap<i32, Bytes>>,
-) -> Vec<(TopicRef, Staged<Batch>)> {
-    let view = cx.services.partitions.view();
-    let mut turn_began = Instant::now();
-    let mut topics = Vec::with_capacity(sent.len());
-    for (name, batches) in sent {
-        let topic = view.topic(&name).map_err(ProduceError::from);
-        let mut admitted = Vec::with_capacity(batches.len());
-        for (index, records) in batches {
-            let sent_bytes = records.len();
-            let result = topic.clone().and_then(|topic| {
-                admit(cx, view.partition(topic, index)?, topic, acks, records.clone())
-            });
-            if let Err(ProduceError::Partition(_)) = result
-                && let Ok(Batch { header, .. }) = Batch::from_produce(records)
-            {
-                cx.peer.refused.note(Sent { topic: &name, index, header });
-            }
-            // The topic's codec may have made the batch larger.
-            let growth =
-                result.as_ref().map_or(0, |(_, batch)| batch.size().saturating_sub(sent_bytes));
-            cx.services.budget.bulk.grow(&mut cx.lease, growth).await;
-            admitted.push((index, result));
-            if turn_began.elapsed() > LONGEST_TURN {
-                tokio::task::yield_now().await;
-                turn_began = Instant::now();
-            }
-        }
-        topics.push((name, admitted));
-    }
-    topics
-}
-
-fn admit(
-    cx: &Request<'_>,
-    partition: &Partition,
-    topic: &Topic,
-    acks: i16,
-    records: Bytes,
-) -> Result<(Partition, Batch), ProduceError> {
-    let batch = Batch::from_produce(records)?;
-    let refusal = if cx.version() < 7 && batch.header.codec() == Ok(Codec::Zstd) {
-        Refusal(Code::UnsupportedCompressionType, "zstd needs version 7 of Produce.")
-    } else if batch.header.is_transactional() {
-        Refusal(Code::TransactionalIdAuthorizationFailed, "klamm does not support transactions.")
-    } else if !(-1..=1).contains(&acks) {
-        Refusal(Code::InvalidRequiredAcks, "acks must be 0, 1 or -1.")
-    } else if is_internal_topic(&topic.name) {
-        Refusal(Code::InvalidTopicException, "Only brokers may write to an internal topic.")
-    } else {
-        if acks == ALL_REPLICAS {
-            partition.check_enough_replicas()?;
-        }
-        return Ok((partition.clone(), partition.admit(batch, cx.services.env.wall_clock())?));
-    };
-    Err(refusal.into())
-}
-
-fn append(
-    topic: &TopicRef,
-    admitted: Staged<Batch>,
-    lease: &Arc<Lease>,
-    refused: &Refused,
-) -> Staged<Appended> {
-    let append = |index, (partition, batch): (Partition, Batch)| {
-        let sent = Sent { topic, index, header: batch.header };
-        refused.check(sent, &partition)?;
-        let appended = partition.append(batch, Some(lease.clone())).inspect_err(|error| {
-            if !matches!(error, PartitionError::Log(LogError::Sequence(_))) {
-                refused.note(sent);
-            }
-        })?;
-        Ok((partition, appended))
-    };
-    admitted.into_iter().map(|(index, it)| (index, it.and_then(|it| append(index, it)))).collect()
 }
 
 /// With a `deadline`, this waits for the followers too.

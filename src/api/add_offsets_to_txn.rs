@@ -1,0 +1,23 @@
+//! AddOffsetsToTxn: adds a group's partition of the offsets topic. v2 adds PRODUCER_FENCED.
+
+use kafka_protocol::messages::{AddOffsetsToTxnRequest, AddOffsetsToTxnResponse};
+
+use super::request::{Outcome, Request};
+use super::txn_calls::{producer, transactional_id};
+use super::txn_errors::txn_code;
+use crate::txn::Members;
+use crate::types::OFFSETS_TOPIC;
+
+pub(super) async fn handle(cx: Request<'_>, request: AddOffsetsToTxnRequest) -> Outcome {
+    let id = transactional_id(&request.transactional_id)?;
+    let producer = producer(request.producer_id, request.producer_epoch);
+    let index = cx.services.groups.partition_of(&request.group_id);
+    let members = Members::from([(OFFSETS_TOPIC.into(), [index].into())]);
+    let answer = cx
+        .services
+        .ask_transaction(&id, move |machine, step, id| machine.add(step, id, producer, members));
+    let (answer, knows_fenced) = (answer.await, cx.version() >= 2);
+    cx.reply_later(async move {
+        AddOffsetsToTxnResponse::default().with_error_code(txn_code(&answer.await, knows_fenced))
+    })
+}

@@ -1,0 +1,108 @@
+//! AddPartitionsToTxn. v2 adds PRODUCER_FENCED. From v4 it comes from brokers, which add partitions
+//! for their producers or only ask whether they were added (KIP-890).
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, join_all};
+use kafka_protocol::ResponseError as Code;
+use kafka_protocol::messages::add_partitions_to_txn_request::{
+    AddPartitionsToTxnTopic, AddPartitionsToTxnTransaction,
+};
+use kafka_protocol::messages::add_partitions_to_txn_response::{
+    AddPartitionsToTxnPartitionResult, AddPartitionsToTxnResult, AddPartitionsToTxnTopicResult,
+};
+use kafka_protocol::messages::{AddPartitionsToTxnRequest, AddPartitionsToTxnResponse};
+
+use super::Services;
+use super::convert::{topic_name, wire};
+use super::errors::KafkaError;
+use super::request::{Outcome, Request};
+use super::txn_calls::{producer, transactional_id};
+use super::txn_errors::txn_code;
+use crate::txn::{Members, TxnError};
+
+type Results = Vec<AddPartitionsToTxnTopicResult>;
+
+pub(super) async fn handle(cx: Request<'_>, request: AddPartitionsToTxnRequest) -> Outcome {
+    let response = AddPartitionsToTxnResponse::default();
+    if cx.version() < 4 {
+        let only = AddPartitionsToTxnTransaction::default()
+            .with_transactional_id(request.v3_and_below_transactional_id)
+            .with_producer_id(request.v3_and_below_producer_id)
+            .with_producer_epoch(request.v3_and_below_producer_epoch)
+            .with_topics(request.v3_and_below_topics);
+        let results = add(cx.services, &only, cx.version() >= 2).await?;
+        return cx
+            .reply_later(async { response.with_results_by_topic_v3_and_below(results.await) });
+    }
+    let mut answers = Vec::new();
+    for transaction in &request.transactions {
+        let id = wire(transaction.transactional_id.as_str());
+        let answer = AddPartitionsToTxnResult::default().with_transactional_id(id);
+        let results = add(cx.services, transaction, true).await?;
+        answers.push(results.map(|results| answer.with_topic_results(results)));
+    }
+    cx.reply_later(async { response.with_results_by_transaction(join_all(answers).await) })
+}
+
+/// Queues one transaction's part, and returns the wait for its results.
+pub(super) async fn add(
+    services: &Services,
+    request: &AddPartitionsToTxnTransaction,
+    knows_fenced: bool,
+) -> anyhow::Result<BoxFuture<'static, Results>> {
+    let id = transactional_id(&request.transactional_id)?;
+    let producer = producer(request.producer_id, request.producer_epoch);
+    let members = members(&request.topics)?;
+
+    let image = services.partitions.view().image.clone();
+    let exists =
+        |topic: &str, index| image.topic(topic).is_some_and(|it| it.partition(index).is_some());
+    if members.iter().any(|(topic, indexes)| indexes.iter().any(|&index| !exists(topic, index))) {
+        let results = results(&members, |topic, index| match exists(topic, index) {
+            true => Code::OperationNotAttempted.code(),
+            false => Code::UnknownTopicOrPartition.code(),
+        });
+        return Ok(async { results }.boxed());
+    }
+
+    let (asked, only_verifies) = (members.clone(), request.verify_only);
+    let answer = services.ask_transaction(&id, move |machine, step, id| {
+        if !only_verifies {
+            return machine.add(step, id, producer, asked).map(|()| None);
+        }
+        let known = machine.open_to(id, producer)?;
+        let code = |topic: &str, index| {
+            if known.has(topic, index) { 0 } else { TxnError::NotAdded.code() }
+        };
+        Ok(Some(results(&asked, code)))
+    });
+    let answer = answer.await.map(move |answer| match answer {
+        Ok(Some(verified)) => verified,
+        other => results(&members, |_, _| txn_code(&other, knows_fenced)),
+    });
+    Ok(answer.boxed())
+}
+
+fn members(topics: &[AddPartitionsToTxnTopic]) -> anyhow::Result<Members> {
+    let mut members = Members::new();
+    for topic in topics.iter().filter(|topic| !topic.partitions.is_empty()) {
+        members.entry(topic_name(&topic.name)?).or_default().extend(&topic.partitions);
+    }
+    Ok(members)
+}
+
+fn results(members: &Members, code: impl Fn(&str, i32) -> i16) -> Results {
+    let of_topic = |(topic, indexes): (&Arc<str>, &std::collections::BTreeSet<i32>)| {
+        let answers = indexes.iter().map(|&index| {
+            AddPartitionsToTxnPartitionResult::default()
+                .with_partition_index(index)
+                .with_partition_error_code(code(topic, index))
+        });
+        AddPartitionsToTxnTopicResult::default()
+            .with_name(wire(topic))
+            .with_results_by_partition(answers.collect())
+    };
+    members.iter().map(of_topic).collect()
+}

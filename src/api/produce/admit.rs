@@ -1,0 +1,178 @@
+//! The first stage of a Produce: checks each batch, clears it for its transaction, and queues it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use indexmap::IndexMap;
+use kafka_protocol::ResponseError as Code;
+use tokio::time::Instant;
+
+use super::{ALL_REPLICAS, ProduceError, Staged};
+use crate::api::clearance::{Uncleared, Writer};
+use crate::api::errors::Refusal;
+use crate::api::overtaking::{Refused, Sent};
+use crate::api::request::Request;
+use crate::batch::{Batch, Codec};
+use crate::log::{Appended, Clearance, LogError, Origin};
+use crate::metadata::Topic;
+use crate::partition::{Partition, PartitionError, TopicRef};
+use crate::txn::Protocol;
+use crate::types::is_internal_topic;
+use crate::wire::Lease;
+
+/// Decompressing many batches takes long, and other connections share the thread.
+const LONGEST_TURN: Duration = Duration::from_millis(1);
+
+pub(super) struct Admitted {
+    topic: Arc<str>,
+    batch: Batch,
+    clearance: Result<Clearance, Refusal>,
+}
+
+pub(super) async fn admit_all(
+    cx: &mut Request<'_>,
+    acks: i16,
+    names_transaction: bool,
+    sent: IndexMap<TopicRef, IndexMap<i32, Bytes>>,
+) -> Vec<(TopicRef, Staged<Admitted>)> {
+    let view = cx.services.partitions.view();
+    let mut turn_began = Instant::now();
+    let mut topics = Vec::with_capacity(sent.len());
+    for (name, batches) in sent {
+        let topic = view.topic(&name).map_err(ProduceError::from);
+        let mut admitted = Vec::with_capacity(batches.len());
+        for (index, records) in batches {
+            let sent_bytes = records.len();
+            let result = topic.clone().and_then(|topic| {
+                admit(
+                    cx,
+                    view.partition(topic, index)?,
+                    topic,
+                    acks,
+                    names_transaction,
+                    records.clone(),
+                )
+            });
+            if let Err(ProduceError::Partition(_)) = result
+                && let Ok(Batch { header, .. }) = Batch::from_produce(records)
+            {
+                cx.peer.refused.note(Sent { topic: &name, index, header });
+            }
+            // The topic's codec may have made the batch larger.
+            let growth =
+                result.as_ref().map_or(0, |(_, it)| it.batch.size().saturating_sub(sent_bytes));
+            cx.services.budget.bulk.grow(&mut cx.lease, growth).await;
+            admitted.push((index, result));
+            if turn_began.elapsed() > LONGEST_TURN {
+                tokio::task::yield_now().await;
+                turn_began = Instant::now();
+            }
+        }
+        topics.push((name, admitted));
+    }
+    topics
+}
+
+fn admit(
+    cx: &Request<'_>,
+    partition: &Partition,
+    topic: &Topic,
+    acks: i16,
+    names_transaction: bool,
+    records: Bytes,
+) -> Result<(Partition, Admitted), ProduceError> {
+    let batch = Batch::from_produce(records)?;
+    let refusal = if cx.version() < 7 && batch.header.codec() == Ok(Codec::Zstd) {
+        Refusal(Code::UnsupportedCompressionType, "zstd needs version 7 of Produce.")
+    } else if batch.header.is_transactional() && !names_transaction {
+        Refusal(
+            Code::TransactionalIdAuthorizationFailed,
+            "A transactional batch needs a transactional id.",
+        )
+    } else if !(-1..=1).contains(&acks) {
+        Refusal(Code::InvalidRequiredAcks, "acks must be 0, 1 or -1.")
+    } else if is_internal_topic(&topic.name) {
+        Refusal(Code::InvalidTopicException, "Only brokers may write to an internal topic.")
+    } else {
+        if acks == ALL_REPLICAS {
+            partition.check_enough_replicas()?;
+        }
+        let batch = partition.admit(batch, cx.services.env.wall_clock())?;
+        let admitted =
+            Admitted { topic: topic.name.clone(), batch, clearance: Ok(Clearance::None) };
+        return Ok((partition.clone(), admitted));
+    };
+    Err(refusal.into())
+}
+
+/// Gets the coordinator's word for the batches that open a transaction in their partition.
+pub(super) async fn clear_all(
+    cx: &Request<'_>,
+    id: &str,
+    topics: &mut [(TopicRef, Staged<Admitted>)],
+) {
+    let all = topics.iter_mut().flat_map(|(_, partitions)| partitions);
+    let (mut targets, mut batches) = (Vec::new(), Vec::new());
+    for (index, admitted) in all {
+        if let Ok((partition, admitted)) = admitted
+            && admitted.batch.header.is_transactional()
+        {
+            targets.push((admitted.topic.clone(), *index, partition.clone()));
+            batches.push(admitted);
+        }
+    }
+    let Some(producer) = batches.first().and_then(|first| first.batch.header.producer()) else {
+        return;
+    };
+    if batches.iter().any(|it| it.batch.header.producer() != Some(producer)) {
+        let mixed = Refusal(
+            Code::InvalidProducerIdMapping,
+            "The batches of a transaction come from several producers.",
+        );
+        return batches.into_iter().for_each(|admitted| admitted.clearance = Err(mixed));
+    }
+
+    let protocol = if cx.version() >= 12 { Protocol::Second } else { Protocol::First };
+    let writer = Writer { id, producer, protocol, knows_abortable: cx.version() >= 11 };
+    let refusal = |uncleared| match uncleared {
+        // Every client retries this code without looking for a new leader.
+        Uncleared::Unreachable => {
+            Refusal(Code::NotEnoughReplicas, "The transaction's coordinator cannot be reached.")
+        }
+        Uncleared::Refused(Code::ConcurrentTransactions) if protocol == Protocol::First => {
+            Refusal(Code::NotEnoughReplicas, "The last transaction is still ending.")
+        }
+        Uncleared::Refused(code @ (Code::InvalidTxnState | Code::TransactionAbortable)) => {
+            Refusal(code, "The partition was not added to the transaction.")
+        }
+        Uncleared::Refused(code) => {
+            Refusal(code, "The transaction's coordinator refuses the producer.")
+        }
+    };
+    for (admitted, clearance) in batches.into_iter().zip(cx.services.clear(&writer, &targets).await)
+    {
+        admitted.clearance = clearance.map_err(refusal);
+    }
+}
+
+pub(super) fn append(
+    topic: &TopicRef,
+    admitted: Staged<Admitted>,
+    lease: &Arc<Lease>,
+    refused: &Refused,
+) -> Staged<Appended> {
+    let append = |index, (partition, Admitted { batch, clearance, .. }): (Partition, _)| {
+        let sent = Sent { topic, index, header: batch.header };
+        let origin = Origin::Producer(clearance.inspect_err(|_| refused.note(sent))?);
+        refused.check(sent, &partition)?;
+        let appended =
+            partition.append(batch, origin, Some(lease.clone())).inspect_err(|error| {
+                if !matches!(error, PartitionError::Log(LogError::Sequence(_))) {
+                    refused.note(sent);
+                }
+            })?;
+        Ok((partition, appended))
+    };
+    admitted.into_iter().map(|(index, it)| (index, it.and_then(|it| append(index, it)))).collect()
+}

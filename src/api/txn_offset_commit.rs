@@ -1,0 +1,87 @@
+//! TxnOffsetCommit. v3 names the member that the offsets are for (KIP-447), v4 adds
+//! TRANSACTION_ABORTABLE, and v5 belongs to the second protocol (KIP-890).
+
+use kafka_protocol::ResponseError as Code;
+use kafka_protocol::messages::txn_offset_commit_response::{
+    TxnOffsetCommitResponsePartition, TxnOffsetCommitResponseTopic,
+};
+use kafka_protocol::messages::{TxnOffsetCommitRequest, TxnOffsetCommitResponse};
+
+use super::clearance::{Uncleared, Writer};
+use super::convert::{caller, name};
+use super::errors::{KafkaError, error_code};
+use super::offset_lists::{fill_in_codes, take_offsets};
+use super::request::{Outcome, Request};
+use super::txn_calls::{producer, transactional_id};
+use crate::group::{CommitKind, CommitRequest, GroupError};
+use crate::log::Clearance;
+use crate::txn::Protocol;
+use crate::types::OFFSETS_TOPIC;
+
+pub(super) async fn handle(cx: Request<'_>, request: TxnOffsetCommitRequest) -> Outcome {
+    let mut response = TxnOffsetCommitResponse::default();
+    let offsets = take_offsets!(
+        cx,
+        request,
+        None,
+        response,
+        TxnOffsetCommitResponseTopic,
+        TxnOffsetCommitResponsePartition
+    );
+    if offsets.is_empty() {
+        return cx.reply(response);
+    }
+
+    let count = offsets.len();
+    let commit = CommitRequest {
+        group: name(&request.group_id)?,
+        caller: caller(&request.member_id, &request.group_instance_id)?,
+        generation: request.generation_id,
+        kind: CommitKind::Transactional,
+        offsets,
+    };
+    let writer = Writer {
+        id: &transactional_id(&request.transactional_id)?,
+        producer: producer(request.producer_id, request.producer_epoch),
+        protocol: if cx.version() >= 5 { Protocol::Second } else { Protocol::First },
+        knows_abortable: cx.version() >= 4,
+    };
+    let (groups, index) = (&cx.services.groups, cx.services.groups.partition_of(&commit.group));
+    let answer = match clear(&cx, &writer, index).await {
+        Ok(clearance) => {
+            let commit =
+                |groups: &mut crate::group::Groups, step: &mut _| groups.commit(step, commit);
+            groups.ask_in_transaction(index, writer.producer, clearance, commit).await
+        }
+        Err(code) => {
+            fill_in_codes!(response, vec![code.code(); count]);
+            return cx.reply(response);
+        }
+    };
+    cx.reply_later(async move {
+        let codes = match answer.result().await {
+            Ok(results) => results.iter().map(error_code).collect(),
+            Err(GroupError::GroupNotFound | GroupError::StaleEpoch) => {
+                vec![GroupError::IllegalGeneration.code(); count]
+            }
+            Err(error) => vec![error.code(); count],
+        };
+        fill_in_codes!(response, codes);
+        response
+    })
+}
+
+async fn clear(cx: &Request<'_>, writer: &Writer<'_>, index: i32) -> Result<Clearance, Code> {
+    if writer.producer.id.0 < 0 || writer.producer.epoch < 0 {
+        return Err(Code::InvalidProducerIdMapping);
+    }
+    let partition =
+        cx.services.partitions.view().named_partition(OFFSETS_TOPIC, index, None).cloned();
+    let target = (OFFSETS_TOPIC.into(), index, partition.map_err(|_| Code::NotCoordinator)?);
+    cx.services.clear(writer, &[target]).await[0].map_err(|uncleared| match uncleared {
+        Uncleared::Refused(code) => code,
+        // Clients this old do not retry the other code.
+        Uncleared::Unreachable if cx.version() < 2 => Code::CoordinatorNotAvailable,
+        Uncleared::Unreachable => Code::CoordinatorLoadInProgress,
+    })
+}

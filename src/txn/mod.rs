@@ -1,0 +1,187 @@
+//! The transaction coordinator, as a pure state machine, and the couriers that deliver its markers.
+//!
+//! Invariant: a decision is committed before its first marker leaves, and its id starts nothing new
+//! until every marker is committed. So whoever loads a decision can deliver it again.
+
+mod courier;
+mod decisions;
+mod end;
+mod error;
+mod init;
+mod markers;
+mod partitions;
+mod peers;
+mod record;
+#[cfg(test)]
+mod tests;
+mod timers;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::batch::Verdict;
+use crate::config::TransactionConfig;
+use crate::coordinator::Machine;
+use crate::env::Rule;
+use crate::types::{Producer, ProducerId, Timestamp};
+pub(crate) use courier::Couriers;
+use decisions::Outbox;
+pub(crate) use end::EndRequest;
+pub(crate) use error::TxnError;
+pub(crate) use init::InitRequest;
+pub(crate) use markers::{MarkerWriter, Target, read_epochs, read_serial};
+pub(crate) use peers::Peers;
+use record::Record;
+use timers::Alarms;
+
+/// Per partition of the transactions topic.
+const MAX_IDS: usize = 100_000;
+
+pub(crate) type Step = crate::coordinator::Step<Record>;
+type Responder<T> = crate::coordinator::Responder<Result<T, TxnError>>;
+
+/// Partitions by topic.
+pub(crate) type Members = BTreeMap<Arc<str>, BTreeSet<i32>>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Phase {
+    /// The producer has had no transaction yet.
+    Empty,
+    Ongoing,
+    /// Its markers are on their way.
+    Decided(Verdict),
+    Complete(Verdict),
+}
+
+/// Under the second, a producer's first write adds the partition, and each transaction ends with a
+/// new epoch (KIP-890).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Protocol {
+    First,
+    Second,
+}
+
+/// All that is stored for a transactional id.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Transaction {
+    pub(crate) producer: Producer,
+    /// The epoch before the last bump, which a retry of that bump carries.
+    last_epoch: Option<i16>,
+    /// The ids before and after the epochs run out.
+    previous_id: Option<ProducerId>,
+    next_id: Option<ProducerId>,
+    pub(crate) timeout: Duration,
+    pub(crate) phase: Phase,
+    pub(crate) members: Members,
+    pub(crate) started: Option<Timestamp>,
+    updated: Timestamp,
+}
+
+/// The transactional ids of one partition of the transactions topic.
+pub(crate) struct Transactions {
+    config: TransactionConfig,
+    ids: BTreeMap<Arc<str>, Transaction>,
+    outbox: Outbox,
+    alarms: Alarms,
+}
+
+impl Phase {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Empty => "Empty",
+            Self::Ongoing => "Ongoing",
+            Self::Decided(Verdict::Commit) => "PrepareCommit",
+            Self::Decided(Verdict::Abort) => "PrepareAbort",
+            Self::Complete(Verdict::Commit) => "CompleteCommit",
+            Self::Complete(Verdict::Abort) => "CompleteAbort",
+        }
+    }
+}
+
+impl Transaction {
+    /// The greatest epoch is kept for the marker that fences the one before it.
+    fn is_exhausted(&self) -> bool {
+        self.producer.epoch >= i16::MAX - 1
+    }
+
+    fn bump(&mut self) {
+        self.last_epoch = Some(self.producer.epoch);
+        self.producer.epoch = self.producer.epoch.saturating_add(1);
+    }
+}
+
+impl Transactions {
+    pub(crate) fn new(config: TransactionConfig) -> Self {
+        Self { config, ids: BTreeMap::new(), outbox: Outbox::default(), alarms: Alarms::default() }
+    }
+
+    pub(crate) fn get(&self, id: &str) -> Option<&Transaction> {
+        self.ids.get(id)
+    }
+
+    pub(crate) fn all(&self) -> impl Iterator<Item = (&Arc<str>, &Transaction)> {
+        self.ids.iter()
+    }
+
+    /// The transaction of a request that only its current producer may make.
+    fn owned_by(&self, id: &str, producer: Producer) -> Result<&Transaction, TxnError> {
+        let known = self.ids.get(id).filter(|known| known.producer.id == producer.id);
+        let known = known.ok_or(TxnError::UnknownProducer)?;
+        let is_current = known.producer.epoch == producer.epoch && producer.epoch < i16::MAX;
+        is_current.then_some(known).ok_or(TxnError::Fenced)
+    }
+
+    /// Stores the new state of `id`. Call this once every check has passed.
+    fn store(&mut self, step: &mut Step, id: &Arc<str>, transaction: Transaction) {
+        let transaction = Transaction { updated: step.wall_clock, ..transaction };
+        step.records.push(Record { id: id.clone(), transaction: Some(transaction) });
+        step.apply_to(self);
+    }
+}
+
+impl Machine for Transactions {
+    type Record = Record;
+
+    fn encode(record: &Record) -> (Vec<u8>, Option<Vec<u8>>) {
+        record.encode()
+    }
+
+    fn decode(key: &[u8], value: Option<&[u8]>) -> io::Result<Record> {
+        Record::decode(key, value)
+    }
+
+    fn apply(&mut self, Record { id, transaction }: Record) {
+        match transaction {
+            Some(transaction) => self.ids.insert(id, transaction),
+            None => self.ids.remove(&id),
+        };
+    }
+
+    fn resume(&mut self, step: &mut Step) {
+        for (id, transaction) in &self.ids {
+            match transaction.phase {
+                Phase::Ongoing => self.alarms.set(id, Some(transaction.deadline(step))),
+                Phase::Decided(_) if Rule::ResumeDecisions.holds() => {
+                    self.outbox.post(step, id, transaction)
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn sweep(&mut self, step: &mut Step) {
+        self.alarms.begin_sweep(step.now);
+    }
+
+    fn next_deadline(&self) -> Option<Instant> {
+        self.alarms.next()
+    }
+
+    fn expire(&mut self, step: &mut Step) {
+        self.ring_alarms(step);
+    }
+}

@@ -1,0 +1,75 @@
+//! Aborts transactions that outlast their timeout, and forgets ids that have long been idle.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::record::Record;
+use super::{Phase, Step, Transaction, Transactions};
+
+/// Work goes in slices, so that its batches stay small and requests are served in between.
+const SLICE_IDS: usize = 100;
+const PAUSE: Duration = Duration::from_millis(1);
+
+#[derive(Default)]
+pub(super) struct Alarms {
+    by_id: BTreeMap<Arc<str>, Instant>,
+    by_time: BTreeSet<(Instant, Arc<str>)>,
+    /// When a sweep goes on, and with which id.
+    sweep: Option<(Instant, Arc<str>)>,
+}
+
+impl Alarms {
+    pub(super) fn set(&mut self, id: &Arc<str>, at: Option<Instant>) {
+        if let Some(earlier) = self.by_id.remove(id) {
+            self.by_time.remove(&(earlier, id.clone()));
+        }
+        self.by_id.extend(at.map(|at| (id.clone(), at)));
+        self.by_time.extend(at.map(|at| (at, id.clone())));
+    }
+
+    pub(super) fn begin_sweep(&mut self, now: Instant) {
+        self.sweep.get_or_insert_with(|| (now, "".into()));
+    }
+
+    pub(super) fn next(&self) -> Option<Instant> {
+        self.by_time.first().into_iter().chain(&self.sweep).map(|&(at, _)| at).min()
+    }
+}
+
+impl Transaction {
+    /// A coordinator whose clock is behind that of the last one waits one timeout at most.
+    pub(super) fn deadline(&self, step: &Step) -> Instant {
+        let age = self.started.map_or(0, |started| step.wall_clock.0.saturating_sub(started.0));
+        step.now + self.timeout.saturating_sub(Duration::from_millis(age.max(0) as u64))
+    }
+}
+
+impl Transactions {
+    pub(super) fn ring_alarms(&mut self, step: &mut Step) {
+        let due = self.alarms.by_time.iter().take_while(|(at, _)| *at <= step.now);
+        for id in due.take(SLICE_IDS).map(|(_, id)| id.clone()).collect::<Vec<_>>() {
+            self.alarms.set(&id, None);
+            match self.ids.get(&id).map(|known| known.phase) {
+                Some(Phase::Ongoing) => self.fence(step, &id),
+                _ => self.stop_waiting_for(step, &id),
+            }
+        }
+        self.continue_sweep(step);
+    }
+
+    fn continue_sweep(&mut self, step: &mut Step) {
+        let Some((_, from)) = self.alarms.sweep.take_if(|(at, _)| *at <= step.now) else { return };
+        let oldest = step.wall_clock.minus(self.config.id_expiry);
+        let mut rest = self.ids.range((Bound::Included(from), Bound::Unbounded));
+        for (id, known) in rest.by_ref().take(SLICE_IDS) {
+            if matches!(known.phase, Phase::Empty | Phase::Complete(_)) && known.updated <= oldest {
+                step.records.push(Record { id: id.clone(), transaction: None });
+            }
+        }
+        self.alarms.sweep = rest.next().map(|(id, _)| (step.now + PAUSE, id.clone()));
+    }
+}
