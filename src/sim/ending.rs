@@ -11,7 +11,7 @@ use super::cluster::{Cluster, Death};
 use super::history::Event;
 use super::layout::host;
 use crate::log::{Log, ReadLimit};
-use crate::types::{BrokerId, OFFSETS_TOPIC, Offset};
+use crate::types::{BrokerId, OFFSETS_TOPIC, Offset, TRANSACTIONS_TOPIC};
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(400);
 
@@ -79,14 +79,19 @@ impl Cluster {
             Some(whole) => Some(whole),
             None => client.topology(self.layout.brokers[0]).await,
         };
-        for partition in topology.into_iter().flat_map(|topology| topology.partitions) {
+        let partitions = topology.map_or(Vec::new(), |topology| topology.partitions);
+        let has_transactions = partitions.iter().any(|it| it.topic == TRANSACTIONS_TOPIC);
+        for partition in partitions {
             let end = match partition.topic.as_str() {
-                OFFSETS_TOPIC => None,
+                OFFSETS_TOPIC | TRANSACTIONS_TOPIC => None,
                 TABLE => client.expect(TABLE, client.end_of(partition.clone())).await,
                 topic => client.expect(topic, client.read_whole(partition.clone())).await,
             };
             for &broker in &partition.replicas {
                 let what = format!("the replica of {} on {broker}", partition.topic);
+                if let Some(end) = end.filter(|_| has_transactions) {
+                    client.read_whole_stable(partition.clone(), broker, end).await;
+                }
                 let end = end.unwrap_or_default();
                 client.expect(&what, self.read_replica(client, &partition, broker, end)).await;
             }
@@ -121,7 +126,7 @@ impl Cluster {
                             let records = records_of(&chunk.batches, from);
                             history.record(Event::Table { partition, broker, records });
                         }
-                        OFFSETS_TOPIC if self.layout.compacts => {}
+                        OFFSETS_TOPIC | TRANSACTIONS_TOPIC if self.layout.compacts => {}
                         _ => {
                             let batches = chunk.batches.iter().map(|batch| {
                                 let checksum = crc_fast::crc32_iscsi(&batch.body);

@@ -38,6 +38,10 @@ impl fmt::Debug for Value {
 
 pub(super) type Records = Vec<(Offset, Value)>;
 
+/// A transaction. Of two with the same transactional id, the later has the greater number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Txn(pub(super) u32);
+
 /// Stands for the epoch of an answer that no later one can supersede, or of one that is not known.
 pub(super) const LAST_EPOCH: LeaderEpoch = LeaderEpoch(i32::MAX);
 
@@ -92,6 +96,42 @@ pub(super) enum Event {
         epoch: LeaderEpoch,
         asked: usize,
     },
+    /// These values, which are also sent, belong to a transaction.
+    Enlisted {
+        transaction: Txn,
+        partition: PartitionId,
+        values: Vec<Value>,
+    },
+    /// The transaction holds its own number as an offset for this group.
+    Staged {
+        transaction: Txn,
+        group: String,
+    },
+    /// Its producer asks for a commit, since all its writes are acknowledged.
+    Committing(Txn),
+    /// The coordinator agreed to that commit, or refused the only request for it.
+    Ended {
+        transaction: Txn,
+        is_committed: bool,
+    },
+    /// What a `read_committed` consumer kept of a fetch.
+    ReadCommitted {
+        records: Records,
+    },
+    /// A group's stable offset. It is final once the cluster has healed and all has ended.
+    StableOffset {
+        group: String,
+        transaction: Option<Txn>,
+        is_final: bool,
+    },
+    /// All that a `read_committed` consumer gets from one replica once the cluster has healed.
+    FinalView {
+        partition: PartitionId,
+        records: Records,
+        is_compacted: bool,
+    },
+    /// A last stable offset, or a group's offset, never got past a transaction.
+    Stuck(String),
     /// From now on this topic may be gone.
     Deleting(TopicId),
     /// From now on the records before this offset may be gone.

@@ -77,6 +77,7 @@ impl Layout {
             "http.listener=",
             "auto.create.topics.enable=false",
             "offsets.topic.num.partitions=1",
+            "transaction.state.log.num.partitions=1",
         ];
         let eager = EAGER_COMPACTION.into_iter().filter(|_| self.compacts);
         let chosen = own.iter().chain(&self.settings).map(String::as_str).chain(eager);

@@ -40,11 +40,15 @@ const SETTINGS: [(&str, &[&str]); 8] = [
     ("log.tail.cache.bytes", &["0", "4000", "1000000"]),
 ];
 
+/// A producer runs for each. Two with one id keep fencing each other.
+const TRANSACTIONAL_IDS: [&[&str]; 4] = [&[], &["a"], &["a", "b"], &["a", "a"]];
+
 #[derive(Debug)]
 pub(super) struct Plan {
     pub(super) layout: Layout,
     pub(super) min_isr: usize,
     pub(super) topics: Vec<NewTopic>,
+    pub(super) transactional_ids: &'static [&'static str],
     pub(super) faults: Vec<Fault>,
 }
 
@@ -56,7 +60,9 @@ impl Plan {
         layout.settings.extend(drawn);
         layout.settings.push(format!("min.insync.replicas={min_isr}"));
 
-        let mut plan = Self { layout, min_isr, topics: Vec::new(), faults: Vec::new() };
+        let transactional_ids = dice.pick(&TRANSACTIONAL_IDS);
+        let mut plan =
+            Self { layout, min_isr, transactional_ids, topics: Vec::new(), faults: Vec::new() };
         let synced = dice.pick(&[[true, true], [true, true], [true, false], [false, false]]);
         plan.layout.compacts = dice.one_in(2);
         let second = if plan.layout.compacts { TABLE } else { "second" };

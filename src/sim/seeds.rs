@@ -34,6 +34,7 @@ struct Tally {
     anomalies: BTreeMap<Anomaly, usize>,
     faults: usize,
     acknowledged: usize,
+    commits: usize,
     simulated_seconds: f64,
 }
 
@@ -44,6 +45,7 @@ impl Tally {
             match &entry.event {
                 Event::Fault(_) => self.faults += 1,
                 Event::Acked { records, .. } => self.acknowledged += records.len(),
+                Event::Ended { is_committed: true, .. } => self.commits += 1,
                 _ => {}
             }
         }
@@ -84,11 +86,11 @@ fn random_runs_show_no_anomaly() {
         }
     });
 
-    let Tally { failed_seeds, anomalies, faults, acknowledged, simulated_seconds } =
+    let Tally { failed_seeds, anomalies, faults, acknowledged, commits, simulated_seconds } =
         tally.into_inner();
     println!(
         "{seeds} seeds from {first}: {simulated_seconds:.0} simulated seconds, {faults} faults, \
-         {acknowledged} acknowledged records"
+         {acknowledged} acknowledged records, {commits} committed transactions"
     );
     if let Some(seed) = failed_seeds.iter().min() {
         let count = failed_seeds.len();

@@ -1,17 +1,19 @@
 //! The topics of a random run, and the clients that use them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use super::client::{Acks, Client, Load, NewTopic, Placement, Producer, TABLE};
+use super::client::{Acks, Client, Load, NewTopic, Placement, Producer, TABLE, Transactor};
 use super::cluster::Cluster;
 use super::random::Plan;
 use crate::env::fake::{Dice, Host};
-use crate::types::{BrokerId, OFFSETS_TOPIC, TopicId};
+use crate::txn::Protocol;
+use crate::types::{BrokerId, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, TopicId};
 
 /// Two, so that a split can put clients on both of its sides.
 const HOSTS: [Host; 2] = [Host(101), Host(102)];
@@ -22,6 +24,7 @@ pub(super) struct Workload {
     pub(super) clients: Vec<Client>,
     dice: Dice,
     lasting: Vec<&'static str>,
+    transactional_ids: &'static [&'static str],
     producers: Mutex<Vec<JoinHandle<()>>>,
     fleeting: tokio::sync::Mutex<Fleeting>,
 }
@@ -40,6 +43,7 @@ impl Workload {
             clients: HOSTS.map(client).into(),
             dice: cluster.world.dice.clone(),
             lasting: plan.topics.iter().map(|topic| topic.name).collect(),
+            transactional_ids: plan.transactional_ids,
             producers: Mutex::default(),
             fleeting: Default::default(),
         }
@@ -47,6 +51,7 @@ impl Workload {
 
     pub(super) async fn start(&self, plan: &Plan, operator: &Client) {
         operator.find_coordinator().await;
+        let mut partitions = Vec::new();
         for topic in &plan.topics {
             let partition = operator.create(topic, &[]).await;
             let forever = CancellationToken::new();
@@ -57,6 +62,10 @@ impl Workload {
             self.produce(&partition, acks.filter(|_| topic.name != TABLE), &forever);
             self.spawn(|client| client.consume(partition.clone()));
             self.spawn(|client| client.poll_latest(partition.clone()));
+            partitions.push(partition);
+        }
+        if !self.transactional_ids.is_empty() {
+            self.transact(partitions);
         }
         self.spawn(|client| client.commit_offsets(self.lasting[0]));
     }
@@ -66,7 +75,8 @@ impl Workload {
     }
 
     pub(super) fn topics(&self) -> Vec<&'static str> {
-        [&self.lasting[..], &[OFFSETS_TOPIC]].concat()
+        let transactions = self.transactional_ids.first().map(|_| TRANSACTIONS_TOPIC);
+        [&self.lasting[..], &[OFFSETS_TOPIC], transactions.as_slice()].concat()
     }
 
     /// The first call only creates it.
@@ -92,6 +102,23 @@ impl Workload {
         let producers = std::mem::take(&mut *self.producers.lock());
         operator.expect("the producers to finish", join_all(producers)).await;
         operator.expect("the group's offset", operator.fetch_final_commit(self.lasting[0])).await;
+        for group in self.transactional_ids {
+            operator.fetch_final_stable_offset(group, self.lasting[0]).await;
+        }
+    }
+
+    fn transact(&self, partitions: Vec<Placement>) {
+        for id in self.transactional_ids {
+            let protocol = self.dice.pick(&[Protocol::First, Protocol::Second]);
+            let timeout = Duration::from_secs(self.dice.pick(&[1, 10]));
+            let running = self.spawn(|client| {
+                Transactor::new(&client, id, protocol, timeout).run(partitions.clone())
+            });
+            self.producers.lock().push(running);
+        }
+        for partition in partitions {
+            self.spawn(|client| client.consume_stable(partition));
+        }
     }
 
     /// With no `acks`, the producer is idempotent.

@@ -4,6 +4,7 @@ mod offsets;
 mod records;
 mod tables;
 mod tests;
+mod transactions;
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry::{Occupied, Vacant};
@@ -34,6 +35,14 @@ pub(super) enum Anomaly {
     Divergence,
     /// A replica of a compacted partition shows a value that was replaced or deleted as the last.
     Resurrection,
+    /// A record or an offset was read as committed, though its transaction was open or aborted.
+    AbortedRead,
+    /// Only some of a transaction's records and offsets took effect.
+    TornTransaction,
+    /// Nothing took effect of a transaction whose commit was acknowledged.
+    LostCommit,
+    /// A transaction never ended in some partition, so its last stable offset stood still.
+    StuckTransaction,
     /// The cluster did not recover after the faults had stopped.
     Stall,
     /// A node panicked, or stopped by itself.
@@ -59,6 +68,7 @@ pub(super) fn check(history: &[Entry]) -> Findings {
     offsets::check_latest(&events, &mut found);
     offsets::check_commits(&events, &mut found);
     tables::check(&events, &mut found);
+    transactions::check(&events, &mut found);
     check_replicas(&events, &mut found);
     check_the_run(&events, &mut found);
     found
@@ -92,6 +102,7 @@ fn check_the_run(events: &[&Event], found: &mut Findings) {
             Event::Planned { faults } => planned += faults,
             Event::Fault(_) => fired += 1,
             Event::Stalled(what) => found.add(Anomaly::Stall, what.clone()),
+            Event::Stuck(what) => found.add(Anomaly::StuckTransaction, what.clone()),
             Event::Failed(why) => found.add(Anomaly::NodeFailure, why.clone()),
             _ => {}
         }

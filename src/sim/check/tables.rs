@@ -1,6 +1,6 @@
 //! Each replica of a compacted partition must show the last value of every key, and no other.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Anomaly, Findings};
 use crate::sim::history::{Event, Value};
@@ -15,6 +15,12 @@ fn last_by_key<'a>(
 }
 
 pub(super) fn check(events: &[&Event], found: &mut Findings) {
+    // `transactions` judges these.
+    let enlisted = events.iter().filter_map(|event| match event {
+        Event::Enlisted { values, .. } => Some(values),
+        _ => None,
+    });
+    let enlisted: BTreeSet<_> = enlisted.flatten().collect();
     for event in events {
         let Event::Table { partition: table, broker, records } = event else { continue };
         let acknowledged = events.iter().filter_map(|event| match event {
@@ -22,7 +28,9 @@ pub(super) fn check(events: &[&Event], found: &mut Findings) {
             _ => None,
         });
         let shown = last_by_key(records.iter());
-        for (key, (offset, value)) in last_by_key(acknowledged.flatten()) {
+        for (key, (offset, value)) in
+            last_by_key(acknowledged.flatten().filter(|it| !enlisted.contains(&it.1)))
+        {
             let anomaly = match shown.get(&key) {
                 Some(&(at, _)) if at < offset => Anomaly::Resurrection,
                 None if !value.is_tombstone() => Anomaly::LostWrite,

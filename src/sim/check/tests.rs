@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Anomaly::{self, *};
-use crate::sim::history::{Entry, Event, Records, Value};
+use crate::sim::history::{Entry, Event, Records, Txn, Value};
 use crate::types::{BrokerId, LeaderEpoch, Offset, PartitionId, TopicId};
 
 const PARTITION: PartitionId = PartitionId { topic: TopicId(uuid::Uuid::nil()), index: 0 };
@@ -36,6 +36,7 @@ fn event(place: usize, line: &str) -> Event {
     let epoch = words.iter().find_map(|word| word.strip_prefix('e')?.parse().ok());
     let (partition, epoch) = (PARTITION, LeaderEpoch(epoch.unwrap_or(0)));
     let asked = place - usize::from(words.contains(&"overlapping"));
+    let (transaction, group) = (Txn(offset.0 as u32), String::new());
     match words[0] {
         "planned" => Event::Planned { faults: offset.0 as usize },
         "fault" => Event::Fault(String::new()),
@@ -57,6 +58,18 @@ fn event(place: usize, line: &str) -> Event {
             let batches = records.iter().map(|&(at, value)| (at, epoch, value.number)).collect();
             Event::Replica { partition, broker: BrokerId(place as i32), batches }
         }
+        "enlisted" => Event::Enlisted { transaction, partition, values: values()[1..].to_vec() },
+        "staged" => Event::Staged { transaction, group },
+        "committing" => Event::Committing(transaction),
+        "agreed" | "denied" => Event::Ended { transaction, is_committed: words[0] == "agreed" },
+        "stable" => Event::ReadCommitted { records },
+        "offset" => {
+            Event::StableOffset { group, transaction: number.map(|_| transaction), is_final: true }
+        }
+        "view" | "compacted" => {
+            Event::FinalView { partition, records, is_compacted: words[0] == "compacted" }
+        }
+        "stuck" => Event::Stuck(String::new()),
         "stalled" => Event::Stalled(String::new()),
         "failed" => Event::Failed(String::new()),
         other => panic!("no such event: {other}"),
@@ -171,4 +184,52 @@ fn resurrection() {
     check("acked 1=b 2=c; table 1=b 2=c; table 1=b; table 0=a 1=b 2=c", &[]);
     check("acked 1=b 2=c; table 0=a 1=b", &[Resurrection]);
     check("acked 1=b 2=c; table 2=c", &[LostWrite]);
+}
+
+/// Transaction 1 has `X`, `Y` and an offset.
+#[track_caller]
+fn check_transaction(script: &str, expected: &[Anomaly]) {
+    let written = "enlisted 1 X Y; staged 1; acked 1=X 2=Y; final 0=a 1=X 2=Y";
+    check(&format!("{written}; {script}"), expected);
+}
+
+#[test]
+fn a_commit_that_was_never_answered_may_take_effect_or_not() {
+    check_transaction("committing 1; view 0=a; offset", &[]);
+    check_transaction("committing 1; view 0=a 1=X 2=Y; offset 1", &[]);
+}
+
+#[test]
+fn aborted_read() {
+    check_transaction("view 0=a 1=X 2=Y", &[AbortedRead]);
+    check_transaction("offset 1", &[AbortedRead]);
+    check_transaction("stable 1=X; committing 1; agreed 1; view 1=X 2=Y", &[AbortedRead]);
+    check_transaction("committing 1; stable 1=X; denied 1; view 0=a", &[AbortedRead]);
+}
+
+#[test]
+fn torn_transaction() {
+    check_transaction("committing 1; view 1=X; offset 1", &[TornTransaction]);
+    check_transaction("committing 1; view 1=X 2=Y; offset", &[TornTransaction]);
+    check_transaction("committing 1; view 1=X 2=Y; view 0=a", &[TornTransaction]);
+    check_transaction("committing 1; trimming 2; view 2=Y; offset 1", &[]);
+}
+
+#[test]
+fn lost_commit() {
+    check_transaction("committing 1; agreed 1; view 0=a; offset", &[LostCommit]);
+    check_transaction("committing 1; denied 1; view 0=a; offset", &[]);
+}
+
+#[test]
+fn only_a_record_that_may_be_committed_replaces_another() {
+    let both = "enlisted 1 a; committing 1; agreed 1; enlisted 2 c; acked 1=c; final 0=a 1=c";
+    check(&format!("{both}; compacted"), &[LostCommit]);
+    check(&format!("{both}; committing 2; compacted"), &[]);
+    check(&format!("{both}; committing 2; agreed 2; compacted 0=a"), &[Resurrection]);
+}
+
+#[test]
+fn stuck_transaction() {
+    check("stuck; final 0=a", &[StuckTransaction]);
 }

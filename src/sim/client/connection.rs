@@ -11,13 +11,18 @@ use tokio::time::timeout;
 use super::Client;
 use crate::env::{Environment, Socket};
 use crate::sim::layout::{CLIENT_PORT, host};
+use crate::txn::Protocol;
 use crate::types::BrokerId;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
 
-fn version_of<R: Request>() -> i16 {
+fn version_of<R: Request>(protocol: Protocol) -> i16 {
     match ApiKey::try_from(R::KEY).unwrap() {
+        ApiKey::Produce if protocol == Protocol::First => 11,
+        ApiKey::EndTxn | ApiKey::TxnOffsetCommit if protocol == Protocol::Second => 5,
+        ApiKey::EndTxn | ApiKey::TxnOffsetCommit | ApiKey::AddOffsetsToTxn => 4,
+        ApiKey::AddPartitionsToTxn => 3,
         ApiKey::Produce | ApiKey::Metadata => 13,
         ApiKey::Fetch => 17,
         ApiKey::OffsetCommit => 8,
@@ -35,6 +40,7 @@ fn version_of<R: Request>() -> i16 {
 pub(in crate::sim) struct Connection {
     pub(super) broker: BrokerId,
     pub(in crate::sim) request_timeout: Duration,
+    pub(super) protocol: Protocol,
     socket: Socket,
     sent: i32,
     received: i32,
@@ -44,7 +50,14 @@ impl Client {
     pub(in crate::sim) async fn connect(&self, broker: BrokerId) -> Option<Connection> {
         let address = host(broker).at(CLIENT_PORT).into();
         let socket = timeout(CONNECT_TIMEOUT, self.process.connect(&address)).await.ok()?.ok()?;
-        Some(Connection { broker, request_timeout: REQUEST_TIMEOUT, socket, sent: 0, received: 0 })
+        Some(Connection {
+            broker,
+            request_timeout: REQUEST_TIMEOUT,
+            protocol: Protocol::Second,
+            socket,
+            sent: 0,
+            received: 0,
+        })
     }
 
     /// One call on a connection of its own.
@@ -64,7 +77,7 @@ impl Connection {
     }
 
     pub(super) async fn send<R: Request>(&mut self, request: &R) -> Option<()> {
-        let version = version_of::<R>();
+        let version = version_of::<R>(self.protocol);
         self.sent += 1;
         let header = RequestHeader::default()
             .with_request_api_key(R::KEY)
@@ -86,7 +99,7 @@ impl Connection {
             reader.read_exact(&mut frame).await.map(|_| Bytes::from(frame))
         };
         let mut frame = timeout(self.request_timeout, read).await.ok()?.ok()?;
-        let version = version_of::<R>();
+        let version = version_of::<R>(self.protocol);
         let header = ResponseHeader::decode(&mut frame, R::Response::header_version(version));
         self.received += 1;
         assert_eq!(header.unwrap().correlation_id, self.received, "replies are out of order");

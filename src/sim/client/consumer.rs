@@ -1,14 +1,15 @@
 //! Readers of one partition: a consumer, and a poller of its latest offset.
 
-use bytes::Bytes;
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
+use kafka_protocol::messages::fetch_response::PartitionData;
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kafka_protocol::messages::{FetchRequest, ListOffsetsRequest};
 
 use super::connection::Connection;
 use super::{Client, Placement, topic_name};
 use crate::batch::Batch;
+use crate::partition::Isolation;
 use crate::sim::history::{Event, Records, Value};
 use crate::types::Offset;
 
@@ -24,9 +25,7 @@ impl Client {
     }
 
     async fn consume_from_one(&self, partition: &Placement, position: &mut Offset) -> Option<()> {
-        let any_replica = self.dice.pick(&partition.replicas);
-        let broker = partition.leader.filter(|_| !self.dice.one_in(3)).unwrap_or(any_replica);
-        let mut connection = self.connect(broker).await?;
+        let mut connection = self.connect_to_replica(partition).await?;
         while self.rest().await {
             // Not always, so that a fetch also meets a start that has moved past it.
             if self.dice.one_in(2) {
@@ -37,20 +36,20 @@ impl Client {
                 self.fetch(&mut connection, partition, earlier).await?;
             }
             for _ in 0..3 {
-                let records = self.fetch(&mut connection, partition, *position).await?;
-                *position = records.last().map_or(*position, |(offset, _)| offset.next());
+                *position = self.fetch(&mut connection, partition, *position).await?.1;
             }
         }
         Some(())
     }
 
     /// `from` must not lie beyond what was read in the partition's epoch or an earlier one.
-    pub(in crate::sim) async fn fetch(
+    pub(super) async fn fetch_batches(
         &self,
         connection: &mut Connection,
         partition: &Placement,
         from: Offset,
-    ) -> Option<Records> {
+        isolation: Isolation,
+    ) -> Option<(PartitionData, Vec<Batch>)> {
         let Placement { id, epoch, leader, .. } = *partition;
         let wanted = FetchPartition::default()
             .with_partition(id.index)
@@ -59,18 +58,29 @@ impl Client {
             .with_partition_max_bytes(if self.dice.one_in(8) { 500 } else { 1 << 20 });
         let topic = FetchTopic::default().with_topic_id(id.topic.0).with_partitions(vec![wanted]);
         let request = FetchRequest::default()
+            .with_isolation_level((isolation == Isolation::ReadCommitted).into())
             .with_max_wait_ms(100)
             .with_min_bytes(1)
             .with_topics(vec![topic]);
-        let response = connection.call(&request).await?;
-        let answer = response.responses.first()?.partitions.first()?;
+        let mut answer = connection.call(&request).await?.responses.pop()?.partitions.pop()?;
         if answer.error_code == Code::OffsetOutOfRange.code() && leader == Some(connection.broker) {
             self.history.record(Event::OutOfRange { partition: id, offset: from });
         }
-        if answer.error_code != 0 {
-            return None;
-        }
-        let records = decode(answer.records.clone().unwrap_or_default(), from);
+        let batches = Batch::from_fetch(answer.records.take().unwrap_or_default()).unwrap();
+        (answer.error_code == 0).then_some((answer, batches))
+    }
+
+    /// Returns the records, and where to fetch next.
+    pub(in crate::sim) async fn fetch(
+        &self,
+        connection: &mut Connection,
+        partition: &Placement,
+        from: Offset,
+    ) -> Option<(Records, Offset)> {
+        let Placement { id, epoch, .. } = *partition;
+        let (_, batches) =
+            self.fetch_batches(connection, partition, from, Isolation::ReadUncommitted).await?;
+        let records = records_of(&batches, from);
         if !records.is_empty() {
             self.history.record(Event::Read {
                 partition: id,
@@ -79,7 +89,7 @@ impl Client {
                 records: records.clone(),
             });
         }
-        Some(records)
+        Some((records, position_after(&batches, from)))
     }
 
     pub(in crate::sim) async fn poll_latest(self, mut partition: Placement) {
@@ -147,22 +157,22 @@ impl Client {
         let end = self.latest(&mut connection, partition).await?;
         let (mut records, mut position) = (Vec::new(), self.trimmed_before(partition.id));
         while position < end {
-            let more = self.fetch(&mut connection, partition, position).await?;
-            position = more.last()?.0.next();
+            let (more, next) = self.fetch(&mut connection, partition, position).await?;
+            position = Some(next).filter(|&next| next > position)?;
             records.extend(more);
         }
         Some((records, position))
     }
 }
 
-fn decode(bytes: Bytes, from: Offset) -> Records {
-    records_of(&Batch::from_fetch(bytes).unwrap(), from)
+pub(super) fn position_after(batches: &[Batch], from: Offset) -> Offset {
+    batches.last().map_or(from, |last| last.header.last_offset().next())
 }
 
 /// Only the first batch may begin before `from`, and those records of it are dropped.
 pub(in crate::sim) fn records_of(batches: &[Batch], from: Offset) -> Records {
     let mut records = Vec::new();
-    for (batch, place) in batches.iter().zip(0..) {
+    for (batch, place) in batches.iter().zip(0..).filter(|(batch, _)| !batch.header.is_control()) {
         assert!(batch.is_intact(), "a fetched batch is damaged");
         let visited = batch.for_each_record(|record| {
             let offset = batch.offset_of(&record);

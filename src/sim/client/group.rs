@@ -21,7 +21,12 @@ const GROUP: &str = "group";
 impl Client {
     /// The first call creates the offsets topic.
     pub(in crate::sim) async fn find_coordinator(&self) -> BrokerId {
-        let request = FindCoordinatorRequest::default().with_key(text(GROUP));
+        self.find_coordinator_of_kind(0).await
+    }
+
+    /// Each internal topic has one partition, so any key will do.
+    pub(super) async fn find_coordinator_of_kind(&self, kind: i8) -> BrokerId {
+        let request = FindCoordinatorRequest::default().with_key(text(GROUP)).with_key_type(kind);
         self.retry(|| async {
             let response = self.ask(self.any_broker(), &request).await?;
             (response.error_code == 0).then_some(BrokerId(response.node_id.0))
@@ -42,7 +47,7 @@ impl Client {
         let epoch = coordinator_epoch(connection).await?;
         loop {
             let asked = self.history.len();
-            let offset = fetch_committed(connection, topic).await?;
+            let offset = fetch_committed(connection, GROUP, topic).await?;
             coordinator_epoch(connection).await.filter(|&now| now == epoch)?;
             self.history.record(Event::CommitFetched { offset, epoch, asked });
             if !self.rest().await {
@@ -61,7 +66,8 @@ impl Client {
     pub(in crate::sim) async fn fetch_final_commit(&self, topic: &str) {
         let asked = self.history.len();
         let offset = self.retry(|| async {
-            fetch_committed(&mut self.connect(self.find_coordinator().await).await?, topic).await
+            fetch_committed(&mut self.connect(self.find_coordinator().await).await?, GROUP, topic)
+                .await
         });
         let offset = offset.await;
         self.history.record(Event::CommitFetched { offset, epoch: LAST_EPOCH, asked });
@@ -84,12 +90,18 @@ async fn commit(connection: &mut Connection, topic: &str, offset: Offset) -> Opt
     (connection.call(&request).await?.topics[0].partitions[0].error_code == 0).then_some(())
 }
 
-async fn fetch_committed(connection: &mut Connection, topic: &str) -> Option<Option<Offset>> {
+/// Fails while a transaction may change the offset.
+pub(super) async fn fetch_committed(
+    connection: &mut Connection,
+    group: &str,
+    topic: &str,
+) -> Option<Option<Offset>> {
     let topic = OffsetFetchRequestTopic::default()
         .with_name(topic_name(topic))
         .with_partition_indexes(vec![0]);
     let request = OffsetFetchRequest::default()
-        .with_group_id(GroupId(text(GROUP)))
+        .with_group_id(GroupId(text(group)))
+        .with_require_stable(true)
         .with_topics(Some(vec![topic]));
     let response = connection.call(&request).await.filter(|response| response.error_code == 0)?;
     let answer = &response.topics[0].partitions[0];

@@ -5,7 +5,9 @@ mod connection;
 mod consumer;
 mod group;
 mod producer;
+mod stable;
 mod topology;
+mod transactor;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -27,6 +29,7 @@ pub(super) use admin::{NewTopic, TABLE};
 pub(super) use consumer::records_of;
 pub(super) use producer::{Acks, Producer};
 pub(super) use topology::{Placement, Topology};
+pub(super) use transactor::Transactor;
 
 /// No fault touches this host.
 pub(super) const OPERATOR: Host = Host(100);
@@ -106,6 +109,7 @@ impl Client {
         self.dice.pick(&self.brokers)
     }
 
+    /// It also numbers transactions.
     fn next_producer(&self) -> u32 {
         self.load.producers.fetch_add(1, Ordering::Relaxed)
     }

@@ -9,8 +9,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::connection::Connection;
 use super::{Client, Placement};
-use crate::batch::{BatchBuilder, Record};
-use crate::env::fake::START;
+use crate::batch::{Batch, BatchBuilder, Record};
+use crate::env::fake::{Dice, START};
 use crate::sim::history::{Event, Value};
 use crate::types::{BrokerId, Offset, PartitionId, Timestamp};
 
@@ -45,10 +45,28 @@ impl Value {
         batch.push(Timestamp(START.0 + i64::from(self.number)), Some(&key), value.as_deref());
     }
 
+    /// Makes a batch of this value and the following ones, and moves past them.
+    pub(super) fn take_batch(&mut self, count: u32, dice: &Dice) -> (Vec<Self>, Batch) {
+        let numbers = self.number..self.number + count;
+        self.number = numbers.end;
+        let values: Vec<_> = numbers.map(|number| Self { number, ..*self }).collect();
+        let mut builder = BatchBuilder::default();
+        values.iter().for_each(|value| value.push_to(&mut builder, dice.roll(0..200)));
+        (values, builder.finish().unwrap())
+    }
+
     pub(super) fn of(record: &Record<'_>) -> Self {
         let producer = u32::from_be_bytes(*record.key.unwrap().first_chunk().unwrap());
         Self { producer, number: (record.timestamp.0 - START.0) as u32 }
     }
+}
+
+/// The caller names the topic.
+pub(super) fn topic_data(partition: PartitionId, batch: &Batch) -> TopicProduceData {
+    let data = PartitionProduceData::default()
+        .with_index(partition.index)
+        .with_records(Some([&batch.header.0[..], &batch.body].concat().into()));
+    TopicProduceData::default().with_partition_data(vec![data])
 }
 
 impl Producer {
@@ -75,22 +93,12 @@ impl Producer {
 
     /// Makes a batch of `count` new values, to go with the next flush.
     pub(in crate::sim) fn queue(&mut self, count: u32) -> &mut Self {
-        let (dice, first) = (&self.client.dice, self.next);
-        self.next.number += count;
-        let values: Vec<_> =
-            (first.number..self.next.number).map(|number| Value { number, ..first }).collect();
-        let mut builder = BatchBuilder::default();
-        values.iter().for_each(|value| value.push_to(&mut builder, dice.roll(0..200)));
-        let mut batch = builder.finish().unwrap();
+        let first = self.next;
+        let (values, mut batch) = self.next.take_batch(count, &self.client.dice);
         if let Some(id) = self.id {
             batch = batch.sent_by(id, 0, first.number as i32);
         }
-        let data = PartitionProduceData::default()
-            .with_index(self.partition.index)
-            .with_records(Some([&batch.header.0[..], &batch.body].concat().into()));
-        let topic = TopicProduceData::default()
-            .with_topic_id(self.partition.topic.0)
-            .with_partition_data(vec![data]);
+        let topic = topic_data(self.partition, &batch).with_topic_id(self.partition.topic.0);
         let request = ProduceRequest::default()
             .with_acks(if self.acks == Acks::All { -1 } else { 1 })
             .with_timeout_ms(30_000)

@@ -65,6 +65,12 @@ impl Client {
         self.connect(partition.leader?).await
     }
 
+    /// Mostly to the leader.
+    pub(super) async fn connect_to_replica(&self, partition: &Placement) -> Option<Connection> {
+        let any_replica = self.dice.pick(&partition.replicas);
+        self.connect(partition.leader.filter(|_| !self.dice.one_in(3)).unwrap_or(any_replica)).await
+    }
+
     /// Follows every failure of a call.
     pub(super) async fn start_over(&self, partition: &mut Placement) {
         self.back_off().await;

@@ -19,7 +19,7 @@ pub(super) const B: BrokerId = BrokerId(2);
 pub(super) const C: BrokerId = BrokerId(3);
 pub(super) const CONTROLLER: BrokerId = BrokerId(4);
 
-const TOPIC: &str = "topic";
+pub(super) const TOPIC: &str = "topic";
 /// Longer than any scenario. A crash is noticed anyway, by its closed connection.
 const NO_TIMEOUT_MS: u32 = 60_000;
 
@@ -105,7 +105,7 @@ impl Stage {
         self.until(broker, |partition| partition.leader == Some(broker)).await;
     }
 
-    async fn seen_by(&self, broker: BrokerId) -> Option<Placement> {
+    pub(super) async fn seen_by(&self, broker: BrokerId) -> Option<Placement> {
         self.client.topology(broker).await?.of(TOPIC).next()
     }
 
