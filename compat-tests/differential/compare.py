@@ -32,6 +32,8 @@ IDENTITIES = [
     ("metadata",),
     ("api_key",),
     ("node_id", "key"),
+    ("transactional_id",),
+    ("producer_id", "coordinator_epoch"),
 ]
 ORDERED = {"synonyms"}
 PARTITION_LISTS = {"partitions", "partition_responses"}
@@ -41,6 +43,8 @@ CLOCKS = {
     "timestamp",
     "last_fetch_timestamp",
     "last_caught_up_timestamp",
+    "last_timestamp",
+    "transaction_start_time_ms",
 }
 PLACES = {"port", "log_dir"}
 # Each broker has its own figure for these, so only "known" and "unknown" (-1) differ.
@@ -129,6 +133,8 @@ def label(field, entries, translate):
     labelled, seen = {}, Counter()
     for position, entry in enumerate(entries):
         identity = None if field in ORDERED else identity_of(entry)
+        if field == "markers":
+            identity = ("producer_id",)
         if identity is None:
             labelled[position] = entry
             continue

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from harness.broker import Broker
 from harness.calls import wait_for_coordinators
+from harness.transactions import ONE_REPLICA, wait_for_transaction_coordinators
 from harness.wire import Connection
 
 from differential import report
@@ -18,6 +19,7 @@ from differential.pair import Pair
 SEEDS, FULL_SEEDS = 3, 40
 # A short-lived JVM with little to do is quicker without its optimising compiler.
 LIGHT_JVM = {"KAFKA_JVM_PERFORMANCE_OPTS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
+SETTINGS = ONE_REPLICA | {"transaction.abort.timed.out.transaction.cleanup.interval.ms": 500}
 
 scenario_numbers = itertools.count()
 
@@ -74,6 +76,7 @@ def start(broker):
     broker.start(LIGHT_JVM)
     with Connection(broker.port) as connection:
         wait_for_coordinators(connection)
+        wait_for_transaction_coordinators(connection)
 
 
 @pytest.fixture(scope="package")
@@ -81,8 +84,8 @@ def brokers(request, tmp_path_factory):
     """The oracle and the subject."""
     subject = "kafka" if request.config.getoption("--kafka-twice") else "klamm"
     both = [
-        Broker("kafka", tmp_path_factory.mktemp("oracle")),
-        Broker(subject, tmp_path_factory.mktemp("subject")),
+        Broker("kafka", tmp_path_factory.mktemp("oracle"), SETTINGS),
+        Broker(subject, tmp_path_factory.mktemp("subject"), SETTINGS),
     ]
     try:
         with ThreadPoolExecutor() as pool:

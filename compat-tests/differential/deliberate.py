@@ -48,8 +48,8 @@ DELIBERATE = [
         "ApiVersions",
         r"api_keys\[\d+\](\.max_version)?|(supported|finalized)_features.*",
         lambda step, found: (
-            "api_keys" not in found.path
-            or found.actual == MISSING
+            ("api_keys" not in found.path and "transaction.version" not in found.path)
+            or ("api_keys" in found.path and found.actual == MISSING)
             or (found.path.endswith("max_version") and found.actual < found.expected)
         ),
     ),

@@ -15,6 +15,8 @@ KINDS = {
     "member_id": "member",
     "leader": "member",
     "producer_id": "producer",
+    "producer_id_filters": "producer",
+    "v3_and_below_producer_id": "producer",
     "session_id": "session",
     "replica_directory_id": "directory",
     "voter_directory_id": "directory",
@@ -52,7 +54,7 @@ class Ids:
         if isinstance(value, dict):
             return {key: self.translate(each, key) for key, each in value.items()}
         if isinstance(value, list):
-            return [self.translate(each) for each in value]
+            return [self.translate(each, field) for each in value]
         if isinstance(value, Batch):
             producer_id = self.translate(value.producer_id, "producer_id")
             return dataclasses.replace(value, producer_id=producer_id)

@@ -7,7 +7,7 @@ import contextlib
 from collections import deque
 from typing import NamedTuple
 
-from harness import calls
+from harness import calls, transactions
 from harness.member import Member
 from harness.schema import MalformedError
 from harness.wire import CLIENT_ID, ClosedError, Connection
@@ -132,6 +132,10 @@ class Pair:
     def member(self, name, group="group", **options):
         return Member(self.connect(name), self.name(group), name, **options)
 
+    def transactor(self, suffix="id", protocol=2, **options):
+        """A producer that has not yet asked for its id."""
+        return transactions.Transactor(self, self.name(suffix), protocol, **options)
+
     def connect(self, client_id=CLIENT_ID):
         self._twins.append(Twin(self, client_id))
         return self._twins[-1]
@@ -155,6 +159,8 @@ class Pair:
         for broker, probe, reply in zip(self.brokers, self._probes, own, strict=True):
             if broker.kind == "kafka":
                 settle(probe, step, reply)
+        if step.api in ("InitProducerId", "EndTxn") and (id := step.request["transactional_id"]):
+            self.wait_until(lambda probe: transactions.is_settled(probe, id), f"markers of {id}")
 
     def close(self):
         for each in self._twins + self._probes:
@@ -169,11 +175,19 @@ class Pair:
             field, key = "replica_election_results", "topic"
         elif step.api == "ListConfigResources" and "config_resources" in reply:
             field, key = "config_resources", "resource_name"
+        elif step.api == "ListTransactions" and "transaction_states" in reply:
+            field, key = "transaction_states", "transactional_id"
+        elif step.api == "DescribeTransactions":
+            for state in reply.get("transaction_states", []):
+                for topic in state["topics"]:
+                    topic["partitions"].sort()  # Kafka lists a hash set.
+            return reply
         elif step.api == "DescribeLogDirs" and "results" in reply:
             return reply | {"results": [self._own_topics(each) for each in reply["results"]]}
         else:
             return reply
-        kept = (self.name(""), calls.OFFSETS_TOPIC, str(self.brokers[0].settings["node.id"]))
+        internal = calls.OFFSETS_TOPIC, transactions.STATE_TOPIC
+        kept = (self.name(""), *internal, str(self.brokers[0].settings["node.id"]))
         return reply | {field: [each for each in reply[field] if each[key].startswith(kept)]}
 
     def _own_topics(self, directory):

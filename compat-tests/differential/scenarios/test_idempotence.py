@@ -35,10 +35,6 @@ def test_init_producer_id(pair, version):
     init(transactional_id="")
 
 
-def test_transactional_id(pair):
-    pair.call("InitProducerId", 4, transactional_id=pair.name("id"), transaction_timeout_ms=60_000)
-
-
 def test_duplicates(pair):
     topic = pair.topic()
     send = producer(pair, topic)
