@@ -5,3 +5,4 @@ mod migration;
 mod random;
 mod rig;
 mod script;
+mod staged;

@@ -1,55 +1,20 @@
-//! Random appends, truncations, retention, compaction, moves and restarts, against a plain list.
+//! Random appends, transactions, truncations, retention, compaction, moves and restarts, against a
+//! plain list.
+
+mod compare;
+mod list;
 
 use super::*;
-use crate::batch::{BatchBuilder, Codec};
+use crate::batch::{BatchBuilder, Codec, Marker, Verdict};
 use crate::config::Retention;
+use crate::types::{Producer, ProducerId};
+use compare::{batches, compare};
+use list::{Model, Row};
 
 const LOGS: i32 = 3;
 const STEPS: usize = 250;
 const CODECS: [Codec; 7] =
     [Codec::None, Codec::None, Codec::None, Codec::Gzip, Codec::Snappy, Codec::Lz4, Codec::Zstd];
-
-#[derive(Clone, Debug, PartialEq)]
-struct Row {
-    offset: i64,
-    time: i64,
-    key: Vec<u8>,
-    value: Option<Vec<u8>>,
-}
-
-#[derive(Default)]
-struct Model {
-    rows: Vec<Row>,
-    /// Where each batch that was appended ends.
-    ends: Vec<i64>,
-    committed: i64,
-    marks: Marks,
-}
-
-impl Model {
-    fn end(&self) -> i64 {
-        self.ends.last().copied().unwrap_or(0)
-    }
-
-    /// The end of a batch, or the offset `from` itself.
-    fn boundary(&self, from: i64, to: i64, random: &mut StdRng) -> i64 {
-        let ends = self.ends.iter().copied().filter(|end| (from..=to).contains(end));
-        let ends: Vec<_> = ends.chain([from]).collect();
-        ends[random.random_range(0..ends.len())]
-    }
-
-    fn bring_to(&mut self, marks: Marks) {
-        self.marks = self.marks.join(marks);
-        let (Marks { start, cleaned, purged }, rows) = (self.marks, self.rows.clone());
-        self.rows.retain(|row| {
-            let is_successor =
-                |it: &Row| it.key == row.key && (row.offset + 1..cleaned.0).contains(&it.offset);
-            row.offset >= start.0
-                && !rows.iter().any(is_successor)
-                && (row.value.is_some() || row.offset >= purged.0)
-        });
-    }
-}
 
 struct Run {
     /// Each log is in one of the two.
@@ -106,12 +71,11 @@ impl Run {
             62..67 => {
                 let cut = model.boundary(model.committed, model.end(), random);
                 log.truncate(EPOCH, Offset(cut)).await.unwrap();
-                model.rows.retain(|row| row.offset < cut);
-                model.ends.retain(|&end| end <= cut);
+                model.truncate(cut);
             }
             67..70 => goal.start = Offset(random.random_range(0..=model.committed)),
             70..73 => goal.start = retain(&log, model, random).await,
-            73..82 => goal.cleaned = Offset(model.boundary(0, model.committed, random)),
+            73..82 => goal.cleaned = Offset(model.boundary(0, model.last_stable(), random)),
             82..87 => goal.purged = Offset(random.random_range(0..=model.marks.cleaned.0)),
             87..93 => log.dir.reclaim().await.unwrap(),
             93..96 => {
@@ -162,57 +126,8 @@ impl Run {
     }
 
     async fn compare(&self, place: usize) {
-        let (log, model) = (&self.logs[place], &self.models[place]);
-        let stored = log.stored();
-        assert_eq!(
-            (stored.end.0, stored.committed.0, stored.marks),
-            (model.end(), model.committed, model.marks)
-        );
-        let batches = batches(log, stored.marks.start).await;
-        let mut rows = Vec::new();
-        for batch in &batches {
-            let collect = |record: crate::batch::Record| {
-                let (offset, time) = (batch.offset_of(&record).0, record.timestamp.0);
-                let (key, value) = (record.key.unwrap().to_vec(), record.value.map(<[u8]>::to_vec));
-                rows.extend((offset >= stored.marks.start.0).then_some(Row {
-                    offset,
-                    time,
-                    key,
-                    value,
-                }));
-                Ok(())
-            };
-            batch.for_each_record(collect).unwrap();
-        }
-        assert!(
-            rows == model.rows,
-            "{:?}",
-            [&rows, &model.rows].map(|rows| Vec::from_iter(rows.iter().map(|it| it.offset)))
-        );
-        assert_eq!(stored.size(), batches.iter().map(|batch| batch.size() as u64).sum::<u64>());
-
-        let first_from =
-            |time| model.rows.iter().find(|row| row.time >= time).map(|row| (row.offset, row.time));
-        let place_of = |found: Option<Found>| found.map(|it| (it.offset.0, it.timestamp.0));
-        let time = model.end() * 7 % (model.end() + 50);
-        assert_eq!(
-            place_of(log.find_by_time(Timestamp(time), stored.end).await.unwrap()),
-            first_from(time)
-        );
-        let latest = model.rows.iter().map(|row| row.time).max().and_then(first_from);
-        assert_eq!(place_of(log.find_latest(stored.end).await.unwrap()), latest);
+        compare(&self.logs[place], &self.models[place]).await;
     }
-}
-
-async fn batches(log: &Log, mut from: Offset) -> Vec<Batch> {
-    let mut batches = Vec::new();
-    while from < log.stored().end {
-        batches.extend(read(log, from.0, 9000, true).await.unwrap().batches);
-        let next = batches.last().unwrap().header.last_offset().next();
-        assert!(next > from, "a reader cannot get past {from}");
-        from = next;
-    }
-    batches
 }
 
 async fn append_some(log: &Log, model: &mut Model, random: &mut StdRng) {
@@ -230,10 +145,24 @@ async fn append_some(log: &Log, model: &mut Model, random: &mut StdRng) {
             builder.push(Timestamp(time), Some(&key), value.as_deref());
             model.rows.push(Row { offset, time, key, value });
         }
-        let batch =
+        let mut batch =
             builder.finish().unwrap().compressed(CODECS[random.random_range(0..CODECS.len())]);
-        assert_eq!(append(log, batch, SYNCED).unwrap().base.0, base);
+        let producer = Producer { id: ProducerId(random.random_range(0..3)), epoch: 0 };
+        if random.random_bool(0.4) {
+            batch = batch.in_transaction_of(producer, -1);
+            model.write_in_transaction(producer.id, base..end);
+        }
+        let origin = Origin::Coordinator(Clearance::Waived);
+        assert_eq!(log.append(batch, origin, EPOCH, SYNCED, None).unwrap().base.0, base);
         model.ends.push(end);
+
+        if random.random_bool(0.4) {
+            let verdict = Verdict::from_wire(random.random());
+            let marker =
+                Marker { producer, verdict, coordinator_epoch: 0 }.to_batch(Timestamp(end));
+            log.append(marker, Origin::Marker(None), EPOCH, SYNCED, None).unwrap();
+            model.end_transaction(producer.id, verdict);
+        }
     }
     log.stored_up_to(Offset(model.end())).await.unwrap();
 }
