@@ -72,7 +72,7 @@ pub(super) async fn add(
         if !only_verifies {
             return machine.add(step, id, producer, asked).map(|()| None);
         }
-        let known = machine.open_to(id, producer)?;
+        let known = machine.owned_by(id, producer)?;
         let code = |topic: &str, index| {
             if known.has(topic, index) { 0 } else { TxnError::NotAdded.code() }
         };

@@ -10,7 +10,7 @@ use super::step::HeldReply;
 use super::{Machine, Order, Step};
 use crate::batch::{Batch, BatchBuilder};
 use crate::env::Env;
-use crate::log::{LogError, Origin, Serial};
+use crate::log::{Origin, Serial};
 use crate::partition::{Partition, PartitionError, Partitions, TopicRef};
 use crate::types::{Offset, PartitionId};
 
@@ -188,14 +188,10 @@ impl<M: Machine> Driver<M> {
             }
             Staging::Marker(marker, serial, responder) => {
                 let result = self.partition.append_marker(marker, serial, step.wall_clock);
-                match result {
-                    Ok(end) if end > self.end => {
-                        self.machine.settle(marker.producer.id, marker.verdict);
-                        self.note_append(end, MARKER_BYTES);
-                    }
-                    // It is a repeat, or its sender is fenced.
-                    Ok(_) | Err(PartitionError::Log(LogError::Sequence(_))) => {}
-                    Err(error) => return Err(error),
+                // One that is repeated or refused has changed nothing.
+                if let Some(end) = result.ok().filter(|&end| end > self.end) {
+                    self.machine.settle(marker.producer.id, marker.verdict);
+                    self.note_append(end, MARKER_BYTES);
                 }
                 step.reply(responder, result.map(drop));
                 Ok(())

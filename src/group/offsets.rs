@@ -82,7 +82,7 @@ impl Groups {
         let names: usize =
             request.offsets.iter().map(|(topic, ..)| request.group.len() + topic.len()).sum();
         let group = self.groups.get(&request.group);
-        let stored = group.map_or(0, |group| group.offsets.len());
+        let stored = group.map_or(0, |group| group.offsets.len() + group.staged.len());
         let is_new = |(topic, index, _): &(Arc<str>, i32, _)| {
             group.is_none_or(|group| !group.offsets.contains_key(&(topic.to_string(), *index)))
         };
@@ -165,12 +165,13 @@ impl Groups {
 }
 
 impl Group {
-    /// A tombstone for each offset of a topic that has been deleted.
+    /// A tombstone for each offset of a topic that has been deleted. It would also take away one
+    /// that is staged for a new topic of that name.
     pub(super) fn stale_offsets(&self, image: &Image) -> impl Iterator<Item = Record> {
         let stale = self
             .offsets
             .iter()
-            .filter(|(_, committed)| !image.topics.contains_key(&committed.topic_id));
+            .filter(|(key, it)| !image.topics.contains_key(&it.topic_id) && !self.staged.has(key));
         stale.map(|(key, _)| self.offset_tombstone(key))
     }
 

@@ -27,6 +27,10 @@ impl Staged {
         self.0.is_empty()
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub(super) fn has(&self, key: &Key) -> bool {
         self.0.contains_key(key)
     }

@@ -11,7 +11,7 @@ use futures_util::StreamExt;
 use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 use kafka_protocol::ResponseError as Code;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::decisions::Decision;
 use super::markers::{self, MarkerWriter, Target};
@@ -26,6 +26,9 @@ use crate::types::{BrokerId, TRANSACTIONS_TOPIC};
 const VERSION: i16 = 1;
 const CALL_WITHIN: Duration = Duration::from_secs(5);
 const RELOAD_AFTER: Duration = Duration::from_millis(100);
+/// While the log takes no records, each machine ends at its first timeout.
+const RELOAD_AT_LEAST_EVERY: Duration = Duration::from_secs(3);
+const WARN_AFTER: Duration = Duration::from_secs(60);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
@@ -55,14 +58,19 @@ impl Couriers {
     }
 
     async fn run(self: Arc<Self>, index: i32) -> anyhow::Result<()> {
-        let mut version = 0;
+        let (mut version, mut pause) = (0, RELOAD_AFTER);
         while let Some(view) = self.writer.partitions.view_at(version).await {
             let leads = view.named_partition(TRANSACTIONS_TOPIC, index, None).is_ok();
             version = view.image.version + u64::from(!leads);
             drop(view);
             if leads {
+                let began = Instant::now();
                 let _dropped = self.serve(index).await;
-                sleep(RELOAD_AFTER).await;
+                if began.elapsed() > RELOAD_AT_LEAST_EVERY {
+                    pause = RELOAD_AFTER;
+                }
+                sleep(pause).await;
+                pause = (pause * 2).min(RELOAD_AT_LEAST_EVERY);
             }
         }
         Ok(())
@@ -92,10 +100,18 @@ impl Couriers {
             indexes.iter().map(|&index| Target { topic: topic.clone(), index, leader_epoch: None })
         });
         let (mut left, mut pause) = (members.collect::<Vec<_>>(), SHORTEST_PAUSE);
+        let mut warn_at = Some(Instant::now() + WARN_AFTER);
         loop {
             left = self.try_once(&decision, left).await;
-            if left.is_empty() {
-                break;
+            let Some(Target { topic, index: partition, .. }) = left.first() else { break };
+            if warn_at.take_if(|at| *at <= Instant::now()).is_some() {
+                let (id, topic) = (&*decision.id, &**topic);
+                tracing::warn!(
+                    ?id,
+                    topic,
+                    partition,
+                    "a partition does not take a transaction's marker"
+                );
             }
             sleep(pause).await;
             pause = (pause * 2).min(LONGEST_PAUSE);
@@ -143,8 +159,7 @@ impl Couriers {
         }
     }
 
-    /// A partition that has seen a later epoch of the producer or of its coordinator will never
-    /// take the marker. That comes of a later coordinator, which has then delivered it.
+    /// A partition that has seen a later epoch of the producer has no transaction of this one open.
     async fn write_here(&self, decision: &Decision, targets: Vec<Target>) -> Vec<Target> {
         let mut writes = Vec::new();
         for target in &targets {
@@ -154,9 +169,9 @@ impl Couriers {
         for (target, write) in targets.into_iter().zip(writes) {
             match write.await {
                 Ok(())
-                | Err(PartitionError::Log(LogError::Sequence(
-                    SequenceError::StaleEpoch { .. } | SequenceError::StaleCoordinator { .. },
-                ))) => {}
+                | Err(PartitionError::Log(LogError::Sequence(SequenceError::StaleEpoch {
+                    ..
+                }))) => {}
                 Err(_) => left.push(target),
             }
         }
@@ -173,8 +188,7 @@ impl Couriers {
         let request = markers::request(decision.marker, decision.serial, targets);
         let response = self.peers.call(image, leader, (&request, VERSION), CALL_WITHIN).await;
         let markers = response.unwrap_or_default().markers;
-        let final_codes =
-            [0, Code::InvalidProducerEpoch.code(), Code::TransactionCoordinatorFenced.code()];
+        let final_codes = [0, Code::InvalidProducerEpoch.code()];
         let mut done = BTreeSet::new();
         for topic in markers.iter().flat_map(|marker| &marker.topics) {
             let answers = topic.partitions.iter().filter(|it| final_codes.contains(&it.error_code));

@@ -8,7 +8,6 @@ use super::{Members, Phase, Responder, Step, Transaction, Transactions};
 use crate::batch::{Marker, Verdict};
 use crate::env::Rule;
 use crate::log::Serial;
-use crate::types::Producer;
 
 /// Markers take a few milliseconds. A request that has waited this long is told to try again.
 const LONGEST_WAIT: Duration = Duration::from_millis(500);
@@ -86,8 +85,7 @@ impl Transactions {
         let mut next =
             Transaction { phase: Phase::Complete(verdict), members: Members::new(), ..*known };
         if let Some(id) = next.next_id.take() {
-            next.previous_id = Some(next.producer.id);
-            next.producer = Producer { id, epoch: 0 };
+            next.rename(id);
         }
         self.store(step, id, next);
         self.alarms.set(id, None);

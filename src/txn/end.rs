@@ -25,15 +25,13 @@ impl Transactions {
     ) -> Result<Producer, TxnError> {
         let bumps = protocol == Protocol::Second && Rule::EpochPerTransaction.holds();
         // Under the first protocol nothing tells a retry from a call for the next transaction.
-        let retried = self.ids.get(id).filter(|known| bumps && known.was_ended_by(producer));
+        let retried = self.settled(id)?.filter(|known| bumps && known.was_ended_by(producer));
         let known = retried.map_or_else(|| self.owned_by(id, producer), Ok)?;
         let may_be_retry = retried.is_some() || !bumps;
         let mut next = match known.phase {
             Phase::Ongoing => known.clone(),
-            Phase::Decided(_) if !may_be_retry => return Err(TxnError::Fenced),
-            Phase::Decided(earlier) if earlier == verdict => return Err(TxnError::Concurrent),
             Phase::Complete(earlier) if may_be_retry && earlier == verdict => {
-                return Ok(known.producer);
+                return self.go_on_after_end(step, id, known.clone(), spare);
             }
             // Its first write may still be on its way, and the new epoch shuts that out.
             Phase::Empty | Phase::Complete(_) if !may_be_retry && verdict == Verdict::Abort => {
@@ -50,6 +48,21 @@ impl Transactions {
         let successor = next.next_id.map_or(next.producer, |id| Producer { id, epoch: 0 });
         self.decide(step, id, next, verdict);
         Ok(successor)
+    }
+
+    /// A timeout may have used up the last epoch.
+    fn go_on_after_end(
+        &mut self,
+        step: &mut Step,
+        id: &Arc<str>,
+        mut known: Transaction,
+        spare: Option<ProducerId>,
+    ) -> Result<Producer, TxnError> {
+        if known.producer.epoch == i16::MAX {
+            known.rename(spare.ok_or(TxnError::NeedsProducerId)?);
+            self.store(step, id, known.clone());
+        }
+        Ok(known.producer)
     }
 
     /// Aborts the ongoing transaction of `id` under a new epoch.

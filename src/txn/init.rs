@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{MAX_IDS, Members, Phase, Step, Transaction, Transactions, TxnError};
+use super::{MAX_ID_BYTES, MAX_IDS, Members, Phase, Step, Transaction, Transactions, TxnError};
 use crate::types::{Producer, ProducerId};
 
 #[derive(Clone, Copy)]
@@ -34,13 +34,14 @@ impl Transactions {
             started: None,
             updated: step.wall_clock,
         };
-        let next = match self.ids.get(id) {
-            None if self.ids.len() >= MAX_IDS => return Err(TxnError::TooManyIds),
+        let next = match self.settled(id)? {
+            None if self.ids.len() >= MAX_IDS || self.id_bytes >= MAX_ID_BYTES => {
+                return Err(TxnError::TooManyIds);
+            }
             None => spare.map(|_| fresh).ok_or(TxnError::NeedsProducerId)?,
             Some(known) if current.is_some_and(|it| !known.has_been(it)) => {
                 return Err(TxnError::Fenced);
             }
-            Some(Transaction { phase: Phase::Decided(_), .. }) => return Err(TxnError::Concurrent),
             Some(Transaction { phase: Phase::Ongoing, .. }) => {
                 self.fence(step, id);
                 return Err(TxnError::Concurrent);

@@ -40,6 +40,7 @@ use timers::Alarms;
 
 /// Per partition of the transactions topic.
 const MAX_IDS: usize = 100_000;
+const MAX_ID_BYTES: usize = 16 << 20;
 
 pub(crate) type Step = crate::coordinator::Step<Record>;
 type Responder<T> = crate::coordinator::Responder<Result<T, TxnError>>;
@@ -85,6 +86,7 @@ pub(crate) struct Transaction {
 pub(crate) struct Transactions {
     config: TransactionConfig,
     ids: BTreeMap<Arc<str>, Transaction>,
+    id_bytes: usize,
     outbox: Outbox,
     alarms: Alarms,
 }
@@ -108,6 +110,11 @@ impl Transaction {
         self.producer.epoch >= i16::MAX - 1
     }
 
+    fn rename(&mut self, id: ProducerId) {
+        self.previous_id = Some(self.producer.id);
+        self.producer = Producer { id, epoch: 0 };
+    }
+
     fn bump(&mut self) {
         self.last_epoch = Some(self.producer.epoch);
         self.producer.epoch = self.producer.epoch.saturating_add(1);
@@ -116,7 +123,8 @@ impl Transaction {
 
 impl Transactions {
     pub(crate) fn new(config: TransactionConfig) -> Self {
-        Self { config, ids: BTreeMap::new(), outbox: Outbox::default(), alarms: Alarms::default() }
+        let (ids, id_bytes, outbox, alarms) = Default::default();
+        Self { config, ids, id_bytes, outbox, alarms }
     }
 
     pub(crate) fn get(&self, id: &str) -> Option<&Transaction> {
@@ -127,9 +135,19 @@ impl Transactions {
         self.ids.iter()
     }
 
-    /// The transaction of a request that only its current producer may make.
-    fn owned_by(&self, id: &str, producer: Producer) -> Result<&Transaction, TxnError> {
-        let known = self.ids.get(id).filter(|known| known.producer.id == producer.id);
+    /// This check comes first. The producer has been told its next epoch, and perhaps its next id,
+    /// so to hold those against the state would fence it for good.
+    fn settled(&self, id: &str) -> Result<Option<&Transaction>, TxnError> {
+        match self.ids.get(id) {
+            Some(Transaction { phase: Phase::Decided(_), .. }) => Err(TxnError::Concurrent),
+            known => Ok(known),
+        }
+    }
+
+    /// The transaction of a request that only its current producer may make. It has no partitions
+    /// unless it is ongoing.
+    pub(crate) fn owned_by(&self, id: &str, producer: Producer) -> Result<&Transaction, TxnError> {
+        let known = self.settled(id)?.filter(|known| known.producer.id == producer.id);
         let known = known.ok_or(TxnError::UnknownProducer)?;
         let is_current = known.producer.epoch == producer.epoch && producer.epoch < i16::MAX;
         is_current.then_some(known).ok_or(TxnError::Fenced)
@@ -155,10 +173,13 @@ impl Machine for Transactions {
     }
 
     fn apply(&mut self, Record { id, transaction }: Record) {
-        match transaction {
-            Some(transaction) => self.ids.insert(id, transaction),
-            None => self.ids.remove(&id),
-        };
+        if self.ids.remove(&id).is_some() {
+            self.id_bytes -= id.len();
+        }
+        if let Some(transaction) = transaction {
+            self.id_bytes += id.len();
+            self.ids.insert(id, transaction);
+        }
     }
 
     fn resume(&mut self, step: &mut Step) {

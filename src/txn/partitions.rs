@@ -21,7 +21,7 @@ impl Transactions {
         producer: Producer,
         members: Members,
     ) -> Result<(), TxnError> {
-        let known = self.open_to(id, producer)?;
+        let known = self.owned_by(id, producer)?;
         let is_old = |(topic, indexes): (&Arc<str>, _)| {
             known.members.get(topic).is_some_and(|old| old.is_superset(indexes))
         };
@@ -39,13 +39,5 @@ impl Transactions {
         }
         self.store(step, id, next);
         Ok(())
-    }
-
-    /// The transaction to which `producer` may write. It has no partitions unless it is ongoing.
-    pub(crate) fn open_to(&self, id: &str, producer: Producer) -> Result<&Transaction, TxnError> {
-        match self.owned_by(id, producer)? {
-            Transaction { phase: Phase::Decided(_), .. } => Err(TxnError::Concurrent),
-            known => Ok(known),
-        }
     }
 }

@@ -2,7 +2,7 @@
 
 use uuid::Uuid;
 
-use super::rig::GROUP;
+use super::rig::{GROUP, Rig};
 use crate::batch::Verdict::{self, Abort, Commit};
 use crate::config::Config;
 use crate::coordinator::Machine;
@@ -78,4 +78,15 @@ fn the_committed_offset_that_is_last_in_the_log_counts() {
             assert_eq!(found, expected(&history[..=place]), "{:?}", &history[..=place]);
         }
     }
+}
+
+#[test]
+fn forgetting_a_deleted_topic_spares_an_offset_that_is_staged_under_its_name() {
+    let mut rig = Rig::new(&[]);
+    rig.groups.apply(record(Some(1)));
+    rig.groups.stage(ProducerId(1), record(Some(2)));
+    rig.step(Groups::forget_deleted_topics);
+    rig.groups.settle(ProducerId(1), Commit);
+    let offsets = rig.groups.groups[GROUP].offsets.values();
+    assert_eq!(Vec::from_iter(offsets.map(|it| it.offset)), [Offset(2)]);
 }

@@ -170,3 +170,35 @@ fn the_last_epoch_leads_to_a_new_producer_id_at_a_bump() {
          init -> 3.0",
     );
 }
+
+#[test]
+fn slow_markers_fence_nobody() {
+    check(
+        "init -> 1.0
+         add 1.0 t0 -> ok
+         commit2 1.0 -> 1.1
+         abort2 1.1
+         advance 1s -> Concurrent
+         markers -> Commit 1.1 t0
+         set-epoch 32766
+         abort2 1.32766 -> 2.0
+         add 2.0 t0
+         abort2 2.0
+         init 2.0
+         advance 1s -> Concurrent, Concurrent, Concurrent",
+    );
+}
+
+#[test]
+fn a_producer_goes_on_after_a_timeout_in_its_last_epoch() {
+    check(
+        "init -> 1.0
+         set-epoch 32766
+         add 1.32766 t0 -> ok
+         advance 60s
+         markers -> Abort 1.32767 t0
+         abort2 1.32766 -> 2.0
+         abort2 1.32766 -> 2.0
+         add 2.0 t0 -> ok",
+    );
+}
