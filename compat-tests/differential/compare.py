@@ -88,6 +88,8 @@ class Comparer:
         if expected.keys() != actual.keys():
             yield Difference(path, expected, actual)
             return
+        if "aborted_transactions" in expected:
+            expected, actual = with_needed_aborts(expected), with_needed_aborts(actual)
         for field, value in expected.items():
             inner = f"{path}.{field}".lstrip(".")
             if field in OWN_FIGURES_OF_A_QUORUM and "current_voters" in expected:
@@ -126,6 +128,21 @@ def decoded(records):
         return read_batches(records)
     except Exception as error:  # Each codec has exceptions of its own.
         return f"unreadable ({error}): {records.hex()}"
+
+
+def with_needed_aborts(partition):
+    """A fetch may also list aborted transactions that have no batch in it."""
+    if not partition["aborted_transactions"]:
+        return partition
+    last_offsets = {
+        batch["producer_id"]: batch["base_offset"] for batch in read_batches(partition["records"])
+    }
+    needed = [
+        each
+        for each in partition["aborted_transactions"]
+        if each["first_offset"] <= last_offsets.get(each["producer_id"], -1)
+    ]
+    return partition | {"aborted_transactions": needed}
 
 
 def label(field, entries, translate):

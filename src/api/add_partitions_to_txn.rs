@@ -60,17 +60,23 @@ pub(super) async fn add(
     let exists =
         |topic: &str, index| image.topic(topic).is_some_and(|it| it.partition(index).is_some());
     if members.iter().any(|(topic, indexes)| indexes.iter().any(|&index| !exists(topic, index))) {
-        let results = results(&members, |topic, index| match exists(topic, index) {
+        let results = results(&request.topics, |topic, index| match exists(topic, index) {
             true => Code::OperationNotAttempted.code(),
             false => Code::UnknownTopicOrPartition.code(),
         });
         return Ok(async { results }.boxed());
     }
 
-    let (asked, only_verifies) = (members.clone(), request.verify_only);
+    // The reply must not keep the request's frame.
+    let own = |it: &AddPartitionsToTxnTopic| {
+        let name = wire(it.name.as_str());
+        AddPartitionsToTxnTopic::default().with_name(name).with_partitions(it.partitions.clone())
+    };
+    let topics: Arc<[_]> = request.topics.iter().map(own).collect();
+    let (asked, only_verifies) = (topics.clone(), request.verify_only);
     let answer = services.ask_transaction(&id, move |machine, step, id| {
         if !only_verifies {
-            return machine.add(step, id, producer, asked).map(|()| None);
+            return machine.add(step, id, producer, members).map(|()| None);
         }
         let known = machine.owned_by(id, producer)?;
         let code = |topic: &str, index| {
@@ -80,7 +86,7 @@ pub(super) async fn add(
     });
     let answer = answer.await.map(move |answer| match answer {
         Ok(Some(verified)) => verified,
-        other => results(&members, |_, _| txn_code(&other, knows_fenced)),
+        other => results(&topics, |_, _| txn_code(&other, knows_fenced)),
     });
     Ok(answer.boxed())
 }
@@ -93,16 +99,16 @@ fn members(topics: &[AddPartitionsToTxnTopic]) -> anyhow::Result<Members> {
     Ok(members)
 }
 
-fn results(members: &Members, code: impl Fn(&str, i32) -> i16) -> Results {
-    let of_topic = |(topic, indexes): (&Arc<str>, &std::collections::BTreeSet<i32>)| {
-        let answers = indexes.iter().map(|&index| {
+fn results(topics: &[AddPartitionsToTxnTopic], code: impl Fn(&str, i32) -> i16) -> Results {
+    let of_topic = |topic: &AddPartitionsToTxnTopic| {
+        let answers = topic.partitions.iter().map(|&index| {
             AddPartitionsToTxnPartitionResult::default()
                 .with_partition_index(index)
-                .with_partition_error_code(code(topic, index))
+                .with_partition_error_code(code(&topic.name, index))
         });
         AddPartitionsToTxnTopicResult::default()
-            .with_name(wire(topic))
+            .with_name(topic.name.clone())
             .with_results_by_partition(answers.collect())
     };
-    members.iter().map(of_topic).collect()
+    topics.iter().map(of_topic).collect()
 }

@@ -8,6 +8,7 @@ use kafka_protocol::messages::{DescribeProducersRequest, DescribeProducersRespon
 use super::convert::{check_repeats, topic_name, wire};
 use super::errors::{error_code, error_message};
 use super::request::{Outcome, Request};
+use crate::controller::check_topic_name;
 use crate::log::ProducerDescription;
 use crate::partition::TopicRef;
 
@@ -24,13 +25,17 @@ pub(super) async fn handle(cx: Request<'_>, request: DescribeProducersRequest) -
         let topic = view.topic(&TopicRef::Name(name.clone()));
         let partitions = asked.partition_indexes.iter().map(|&index| {
             let producers = topic.and_then(|topic| view.replica(topic, index)?.producers());
+            let (code, message) = match check_topic_name(&name) {
+                Ok(()) => (error_code(&producers), error_message(&producers)),
+                invalid => (error_code(&invalid), error_message(&invalid)),
+            };
             PartitionResponse::default()
                 .with_partition_index(index)
-                .with_error_code(error_code(&producers))
-                .with_error_message(error_message(&producers))
+                .with_error_code(code)
+                .with_error_message(message)
                 .with_active_producers(producers.iter().flatten().map(state).collect())
         });
-        let answers = TopicResponse::default().with_name(wire(name));
+        let answers = TopicResponse::default().with_name(wire(&name));
         response.topics.push(answers.with_partitions(partitions.collect()));
     }
     cx.reply(response)

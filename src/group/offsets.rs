@@ -165,14 +165,15 @@ impl Groups {
 }
 
 impl Group {
-    /// A tombstone for each offset of a topic that has been deleted. It would also take away one
-    /// that is staged for a new topic of that name.
+    /// A tombstone for each offset of a topic that has been deleted. One takes the staged offsets
+    /// with it, so it must wait while any of those is for a new topic of that name.
     pub(super) fn stale_offsets(&self, image: &Image) -> impl Iterator<Item = Record> {
-        let stale = self
-            .offsets
-            .iter()
-            .filter(|(key, it)| !image.topics.contains_key(&it.topic_id) && !self.staged.has(key));
-        stale.map(|(key, _)| self.offset_tombstone(key))
+        let only_staged = self.staged.keys().filter(|key| !self.offsets.contains_key(*key));
+        let stale = self.offsets.keys().chain(only_staged).filter(|key| {
+            let mut all = self.offsets.get(*key).into_iter().chain(self.staged.of(key));
+            all.all(|committed| !image.topics.contains_key(&committed.topic_id))
+        });
+        stale.map(|key| self.offset_tombstone(key))
     }
 
     pub(super) fn offset_tombstone(&self, (topic, partition): &(String, i32)) -> Record {

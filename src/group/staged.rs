@@ -35,6 +35,10 @@ impl Staged {
         self.0.contains_key(key)
     }
 
+    pub(super) fn of(&self, key: &Key) -> impl Iterator<Item = &Committed> {
+        self.0.get(key).into_iter().flatten().filter_map(|waiting| waiting.committed.as_ref())
+    }
+
     pub(super) fn keys(&self) -> impl Iterator<Item = &Key> {
         self.0.keys()
     }

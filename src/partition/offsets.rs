@@ -29,7 +29,9 @@ impl Partition {
                 boundary(self.log_start(), self.log.epoch_at(self.log_start()).or(Some(self.epoch)))
             }
             OffsetQuery::Latest => boundary(end, Some(self.epoch)),
-            OffsetQuery::MaxTimestamp => self.log.find_latest(end).await?,
+            OffsetQuery::MaxTimestamp => {
+                self.log.find_latest(committed).await?.filter(|found| found.offset < end)
+            }
             OffsetQuery::Time(time) => self.log.find_by_time(time, end).await?,
         };
         // The last leader may have named a higher offset, but none past this epoch's start (KIP-207).

@@ -71,8 +71,9 @@ def test_sequences(pair, protocol):
         first.but().produce(topic)
         producer.but().produce(topic, base_sequence=9)
         producer.finish(COMMIT)
-        first.but().produce(topic)
         describe_producers(pair, topic)
+    # After this late copy, Kafka would refuse every further batch of the epoch.
+    first.but().produce(topic)
     producer.start().add_partitions(topic)
     producer.but().produce(topic, base_sequence=3)
     producer.produce(topic)
@@ -174,12 +175,12 @@ def test_write_markers(pair, version):
 
     producer.write(topic, b"aborted")
     write(marker(producer, ABORT, topic, producer_epoch=0))
-    write(marker(producer, ABORT, topic, coordinator_epoch=5))
-    write(marker(producer, ABORT, topic, coordinator_epoch=5))
+    write(marker(producer, ABORT, topic))
+    write(marker(producer, ABORT, topic))
     producer.write(topic, b"committed")
     other.write(topic, b"other")
-    write(marker(producer, COMMIT, topic, coordinator_epoch=4))
     write(marker(producer, COMMIT, topic, coordinator_epoch=5), marker(other, ABORT, topic))
+    write(marker(producer, COMMIT, topic, coordinator_epoch=4))
     write(marker(other, ABORT, topic, producer_epoch=7))
     write(marker(other, COMMIT, topic, producer_id=10**12))
     places = [

@@ -34,7 +34,7 @@ const LENGTH: u32 = 5;
 /// The offset is the event's place in the history.
 fn record(place: Option<usize>) -> Record {
     let committed = place.map(|place| Committed {
-        topic_id: TopicId(Uuid::nil()),
+        topic_id: TopicId(Uuid::max()),
         offset: Offset(place as i64),
         leader_epoch: None,
         metadata: String::new(),
@@ -84,7 +84,12 @@ fn the_committed_offset_that_is_last_in_the_log_counts() {
 fn forgetting_a_deleted_topic_spares_an_offset_that_is_staged_under_its_name() {
     let mut rig = Rig::new(&[]);
     rig.groups.apply(record(Some(1)));
-    rig.groups.stage(ProducerId(1), record(Some(2)));
+    rig.grow_topic("t", 1);
+    let mut staged = record(Some(2));
+    if let Record::Offset { committed: Some(committed), .. } = &mut staged {
+        committed.topic_id = rig.image.topic("t").unwrap().id;
+    }
+    rig.groups.stage(ProducerId(1), staged);
     rig.step(Groups::forget_deleted_topics);
     rig.groups.settle(ProducerId(1), Commit);
     let offsets = rig.groups.groups[GROUP].offsets.values();
