@@ -1,10 +1,11 @@
 # shellcheck shell=bash
 # Prepares a JDK and the jars of the pinned Apache Kafka release.
 
-fetch_kafka_jars() {
+# fetch_jars POM DIR
+fetch_jars() {
   need mvn maven
-  say "Fetching Apache Kafka from Maven Central"
-  mvn -q -B -f "$ROOT/scripts/lib/kafka-pom.xml" -DoutputDirectory="$1" \
+  say "Fetching the jars of ${1#"$ROOT/"} from Maven Central"
+  mvn -q -B -f "$1" -DoutputDirectory="$2" \
     org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies
 }
 
@@ -13,6 +14,6 @@ prepare_java() {
   [ -n "${JAVA_HOME:-}" ] || need javac default-jdk-headless
   local jars
   jars=$CACHE/kafka-$(cache_key <"$ROOT/scripts/lib/kafka-pom.xml")
-  cached "$jars" fetch_kafka_jars
+  cached "$jars" fetch_jars "$ROOT/scripts/lib/kafka-pom.xml"
   export JAVA=${JAVA_HOME:+$JAVA_HOME/bin/}java KAFKA_JARS="$jars/*"
 }

@@ -1,0 +1,1 @@
+"""Exactly once: real transactional applications under kills, and transactions through crashes."""

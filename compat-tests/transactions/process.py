@@ -1,0 +1,66 @@
+"""One process of an application, which a test may kill and start again."""
+
+import signal
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+LAUNCHER = Path(__file__).with_name("app")
+
+
+def write_properties(file: Path, settings: Mapping[str, object]) -> Path:
+    file.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
+    return file
+
+
+class App:
+    """The arguments are those of `./app`. Every start adds to the same two files in `home`."""
+
+    def __init__(self, home: Path, name: str, *arguments: object):
+        self.name = name
+        self.log, self._output = home / f"{name}.log", home / f"{name}.out"
+        self._command = [str(each) for each in (LAUNCHER, *arguments)]
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def start(self) -> "App":
+        assert self._process is None, f"{self} is running"
+        with self._output.open("ab") as output, self.log.open("ab") as log:
+            self._process = subprocess.Popen(
+                self._command, stdin=subprocess.DEVNULL, stdout=output, stderr=log
+            )
+        return self
+
+    def lines(self) -> list[str]:
+        """What all starts have printed."""
+        return self._output.read_text().splitlines()
+
+    def assert_has_not_died(self) -> None:
+        if self._process and (code := self._process.poll()) is not None:
+            tail = self.log.read_text(errors="replace")[-4000:]
+            raise AssertionError(f"{self} has ended by itself with {code}:\n{tail}")
+
+    def pause(self) -> None:
+        self._signal(signal.SIGSTOP)
+
+    def resume(self) -> None:
+        self._signal(signal.SIGCONT)
+
+    def stop(self) -> None:
+        self.assert_has_not_died()
+        self._end(signal.SIGTERM)
+
+    def kill(self) -> None:
+        self._end(signal.SIGKILL)
+
+    def _end(self, how: signal.Signals) -> None:
+        if self._process:
+            self._signal(how)
+            self._process.wait(90)
+            self._process = None
+
+    def _signal(self, how: signal.Signals) -> None:
+        assert self._process
+        self._process.send_signal(how)
