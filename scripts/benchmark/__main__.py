@@ -11,16 +11,19 @@ from harness.broker import ROOT, Kind
 
 from benchmark import environment, report
 from benchmark.rounds import Rounds
-from benchmark.schedule import play_cluster, play_lone
+from benchmark.schedule import play_apart, play_cluster, play_lone
 from benchmark.workloads import (
     FAULTS,
     FULL,
     FULL_CLUSTER,
+    FULL_TRANSACTIONS,
     GROUPS,
     LATENCY_RECORDS_PER_SECOND,
     LONE,
+    LONE_TRANSACTIONS,
     QUICK,
     REPLICATED,
+    REPLICATED_TRANSACTIONS,
     SUSTAINED,
     Outage,
 )
@@ -39,7 +42,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--only",
         action="append",
-        choices=[*GROUPS, *GROUPS["lone"], *GROUPS["cluster"]],
+        choices=[*GROUPS, *(name for names in GROUPS.values() for name in names)],
         metavar="WORKLOAD",
         help="; ".join(f"{group}, or any of {', '.join(GROUPS[group])}" for group in GROUPS)
         + "; may be repeated",
@@ -68,6 +71,9 @@ def play(rounds: Rounds, home: Path, only: list[str], quick: bool) -> None:
     outages = [Outage(fault, leads) for fault in chosen(FAULTS) for leads in (False, True)]
     plan = QUICK if quick else FULL_CLUSTER
     play_cluster(rounds, home, chosen(REPLICATED), chosen(SUSTAINED), outages, plan)
+    plan = QUICK if quick else FULL_TRANSACTIONS
+    play_apart(rounds, home / "transactions", chosen(LONE_TRANSACTIONS), plan)
+    play_cluster(rounds, home / "transactions", chosen(REPLICATED_TRANSACTIONS), [], [], plan)
 
 
 def main() -> None:

@@ -18,12 +18,14 @@ from benchmark.workloads import LATENCY_RECORDS_PER_SECOND, Limit, Result, Workl
 
 # Kafka would keep a deleted topic's files for a minute, and start no deletion for half a minute.
 # It would check the sizes of its logs every five minutes, where klamm does so every second.
+# It would hold a write for 20 ms if the producer's last transaction is still ending.
 SETTINGS: dict[Kind, dict[str, object]] = {
     "klamm": {},
     "kafka": {
         "log.segment.delete.delay.ms": 200,
         "log.initial.task.delay.ms": 1000,
         "log.retention.check.interval.ms": 1000,
+        "add.partitions.to.txn.retry.backoff.ms": 1,
     },
 }
 DELETION_SECONDS = 3
@@ -62,6 +64,7 @@ class Contender:
         command = self._command(
             workload.mode,
             f"-synced={workload.synced}",
+            f"-transactors={workload.transactors}",
             f"-duration={limit.seconds}s",
             f"-max-bytes={limit.bytes}",
             f"-rate={LATENCY_RECORDS_PER_SECOND}",

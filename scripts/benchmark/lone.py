@@ -12,11 +12,12 @@ from harness.broker import ROOT, Broker, Kind
 from benchmark.contender import SETTINGS, Contender
 
 IDLE_SECONDS = 1
+ONE_REPLICA = {"transaction.state.log.replication.factor": 1, "transaction.state.log.min.isr": 1}
 
 
 class LoneBroker(Contender):
     def __init__(self, kind: Kind, home: Path):
-        self._broker = Broker(kind, home, SETTINGS[kind])
+        self._broker = Broker(kind, home, SETTINGS[kind] | ONE_REPLICA)
         super().__init__([self._broker])
 
     def start_afresh(self) -> float:

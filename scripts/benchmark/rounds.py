@@ -63,7 +63,7 @@ class Rounds:
                     result["broker_cpu_seconds"] / result["seconds"],
                     result["own_cpu_seconds"] / result["seconds"],
                 )
-                if contender.replicas > 1:
+                if workload.mode == "replicated":
                     self.add_full_load(workload.title, contender.kind, result)
 
     def add_full_load(self, title: str, kind: Kind, result: Result) -> None:

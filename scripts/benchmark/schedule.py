@@ -11,11 +11,7 @@ from benchmark.workloads import Fault, Limit, Outage, Plan, Workload
 
 
 def play_lone(rounds: Rounds, home: Path, workloads: list[Workload], plan: Plan) -> None:
-    with ExitStack() as cleanup:
-        brokers = [LoneBroker(kind, home / kind) for kind in rounds.outcomes]
-        for broker in brokers:
-            cleanup.callback(broker.stop)
-
+    with _lone_brokers(rounds, home) as brokers:
         # The starts come first, because each one throws away a warm JVM. The last ones stay up.
         for number in range(rounds.count):
             for broker, outcome in rounds.turns(brokers, number):
@@ -56,6 +52,27 @@ def play_cluster(
     if relayed:
         with _running(rounds, home / "relayed", relayed=True) as trios:
             _suffer(rounds, trios, relayed)
+
+
+def play_apart(rounds: Rounds, home: Path, workloads: list[Workload], plan: Plan) -> None:
+    """On lone brokers of their own, whose whole warm-up goes to the first of these workloads."""
+    if workloads:
+        with _lone_brokers(rounds, home) as brokers:
+            for broker in brokers:
+                broker.start_afresh()
+                say(f"{broker.kind} started as process {broker.pids[0]}")
+            warm_up(brokers, workloads[:1], plan)
+            for number in range(rounds.count):
+                rounds.measure(brokers, workloads, plan, number)
+
+
+@contextmanager
+def _lone_brokers(rounds: Rounds, home: Path) -> Iterator[list[LoneBroker]]:
+    with ExitStack() as cleanup:
+        brokers = [LoneBroker(kind, home / kind) for kind in rounds.outcomes]
+        for broker in brokers:
+            cleanup.callback(broker.stop)
+        yield brokers
 
 
 @contextmanager

@@ -18,6 +18,7 @@ class Workload:
     title: str
     mode: str
     synced: bool = False
+    transactors: int = 1
 
     def figures(self, result: Result) -> Figures:
         """Turns the load generator's result into rows."""
@@ -25,6 +26,15 @@ class Workload:
             return {
                 f"{self.title}, p50 (ms)": result["p50_millis"],
                 f"{self.title}, p99 (ms)": result["p99_millis"],
+            }
+        if self.mode == "transactions":
+            commits = result["transactions"]
+            return {
+                f"{self.title} (commits/s)": commits / result["seconds"],
+                f"{self.title}, p50 (ms)": result["p50_millis"],
+                f"{self.title}, p99 (ms)": result["p99_millis"],
+                f"{self.title}, broker CPU (ms/commit)": result["broker_cpu_seconds"]
+                / (commits / 1000),
             }
         gigabytes = result["bytes"] / 1e9
         if self.mode == "retention":
@@ -81,7 +91,20 @@ SUSTAINED = {
     "sustained-synced": Workload("Synced replicated produce, sustained", "replicated", synced=True),
 }
 FAULTS = {fault.name.lower(): fault for fault in Fault}
-GROUPS = {"lone": [*LONE, "start"], "cluster": [*REPLICATED, *SUSTAINED, *FAULTS]}
+LONE_TRANSACTIONS = {
+    "commit": Workload("Synced transactions of 8 producers", "transactions", True, 8),
+    "commit-single": Workload("Synced transactions of 1 producer", "transactions", True, 1),
+}
+REPLICATED_TRANSACTIONS = {
+    "commit-replicated": Workload(
+        "Synced replicated transactions of 8 producers", "transactions", True, 8
+    ),
+}
+GROUPS = {
+    "lone": [*LONE, "start"],
+    "cluster": [*REPLICATED, *SUSTAINED, *FAULTS],
+    "transactions": [*LONE_TRANSACTIONS, *REPLICATED_TRANSACTIONS],
+}
 
 
 @dataclass(frozen=True)
@@ -109,6 +132,8 @@ class Plan:
 FULL = Plan(Limit(3, 2 * 10**9), Limit(1.2, 10**9), {"klamm": 6, "kafka": 36})
 # The limits count each record once, and a cluster stores it three times.
 FULL_CLUSTER = Plan(Limit(3, 10**9), Limit(2, 5 * 10**8), {"klamm": 2, "kafka": 20})
+# A transaction waits for several syncs, so Kafka's code takes longer to get hot.
+FULL_TRANSACTIONS = Plan(Limit(4, 5 * 10**8), Limit(10, 10**9), {"klamm": 1, "kafka": 7})
 QUICK = Plan(
     Limit(1, 5 * 10**8),
     Limit(0.5, 2 * 10**8),

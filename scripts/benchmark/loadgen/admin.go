@@ -19,11 +19,12 @@ const (
 	notLeaderOrFollower       = 6
 	coordinatorLoadInProgress = 14
 	coordinatorNotAvailable   = 15
+	notCoordinator            = 16
 )
 
 var notYet = []int16{
 	unknownTopicOrPartition, leaderNotAvailable, notLeaderOrFollower,
-	coordinatorLoadInProgress, coordinatorNotAvailable,
+	coordinatorLoadInProgress, coordinatorNotAvailable, notCoordinator,
 }
 
 const pollInterval = time.Millisecond
@@ -45,13 +46,16 @@ func untilReady(what string, step func() int16) {
 	requireSuccess(what, code)
 }
 
+func flushMessages(o options) string {
+	if o.synced {
+		return "1"
+	}
+	return strconv.FormatInt(math.MaxInt64, 10)
+}
+
 // spreadTopic has a replica of each partition on every node, and leaders of the cluster's choice.
 func spreadTopic(o options, partitionCount int32) kmsg.CreateTopicsRequestTopic {
-	flushMessages := strconv.FormatInt(math.MaxInt64, 10)
-	if o.synced {
-		flushMessages = "1"
-	}
-	configs := []kmsg.CreateTopicsRequestTopicConfig{{Name: "flush.messages", Value: &flushMessages}}
+	configs := []kmsg.CreateTopicsRequestTopicConfig{{Name: "flush.messages", Value: new(flushMessages(o))}}
 	for name, value := range o.configs {
 		configs = append(configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: &value})
 	}
@@ -101,6 +105,31 @@ func awaitLeaders(o options, admin *conn) map[int32][]int32 {
 	return led
 }
 
+// alterTopic changes a setting, and returns once every node shows the new value.
+func alterTopic(o options, admin *conn, topic, name, value string) {
+	alter := &kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{{
+		ResourceType: kmsg.ConfigResourceTypeTopic,
+		ResourceName: topic,
+		Configs:      []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: name, Value: &value}},
+	}}}
+	altered := mustCall[*kmsg.IncrementalAlterConfigsResponse](admin, alter)
+	requireSuccess("IncrementalAlterConfigs", altered.Resources[0].ErrorCode)
+
+	ask := &kmsg.DescribeConfigsRequest{Version: 4, Resources: []kmsg.DescribeConfigsRequestResource{{
+		ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic, ConfigNames: []string{name},
+	}}}
+	for _, address := range o.nodes {
+		c := mustDial(address)
+		for ; ; time.Sleep(retryInterval) {
+			shown := mustCall[*kmsg.DescribeConfigsResponse](c, ask).Resources[0].Configs
+			if len(shown) == 1 && *shown[0].Value == value {
+				break
+			}
+		}
+		must(c.Close())
+	}
+}
+
 func deleteTopic(c *conn, name string) {
 	request := &kmsg.DeleteTopicsRequest{
 		Version: 4, TimeoutMillis: timeoutMillis, TopicNames: []string{name},
@@ -109,9 +138,11 @@ func deleteTopic(c *conn, name string) {
 	requireSuccess("DeleteTopics", response.Topics[0].ErrorCode)
 }
 
-func initProducerID(c *conn) (id int64, epoch int16) {
+// initProducerID takes nil for a producer that is only idempotent.
+func initProducerID(c *conn, transactionalID *string) (id int64, epoch int16) {
 	request := kmsg.NewPtrInitProducerIDRequest()
 	request.Version = 4
+	request.TransactionalID, request.TransactionTimeoutMillis = transactionalID, timeoutMillis
 	untilReady("InitProducerId", func() int16 {
 		response := mustCall[*kmsg.InitProducerIDResponse](c, request)
 		id, epoch = response.ProducerID, response.ProducerEpoch

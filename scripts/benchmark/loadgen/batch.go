@@ -18,9 +18,17 @@ const (
 	lengthEnd    = 12
 	crcAt        = 17
 	crcCoversAt  = 21
+	attributesAt = 21
 	producerIDAt = 43
+	epochAt      = 51
 	sequenceAt   = 53
 	countAt      = 57
+)
+
+// Bits of a batch's attributes.
+const (
+	transactionalBit = 1 << 4
+	controlBit       = 1 << 5
 )
 
 // The end of a batch's last value, before its count of headers, holds the time it was due.
@@ -67,6 +75,12 @@ func cutBatch(data []byte) (first batch, rest []byte) {
 	return data[:size], data[size:]
 }
 
+func (b batch) joinTransaction(producerID int64, epoch int16) {
+	bigEndian.PutUint16(b[attributesAt:], transactionalBit)
+	bigEndian.PutUint64(b[producerIDAt:], uint64(producerID))
+	bigEndian.PutUint16(b[epochAt:], uint16(epoch))
+}
+
 func (b batch) seal(sequence int32, due time.Duration) {
 	bigEndian.PutUint32(b[sequenceAt:], uint32(sequence))
 	bigEndian.PutUint64(b[len(b)-dueFromEnd:], uint64(due))
@@ -82,6 +96,8 @@ func (b batch) crc() uint32       { return bigEndian.Uint32(b[crcAt:]) }
 func (b batch) producerID() int64 { return int64(bigEndian.Uint64(b[producerIDAt:])) }
 func (b batch) sequence() int32   { return int32(bigEndian.Uint32(b[sequenceAt:])) }
 func (b batch) records() int32    { return int32(bigEndian.Uint32(b[countAt:])) }
+
+func (b batch) isMarker() bool { return bigEndian.Uint16(b[attributesAt:])&controlBit != 0 }
 
 func (b batch) due() time.Duration {
 	return time.Duration(bigEndian.Uint64(b[len(b)-dueFromEnd:]))

@@ -35,26 +35,28 @@ const (
 const patience = 2 * time.Minute
 
 type options struct {
-	nodes      nodes
-	pids       []int
-	topic      string
-	synced     bool
-	configs    map[string]string // further settings of the topic
-	duration   time.Duration
-	maxBytes   int64
-	rate       int
-	raftLeader bool
+	nodes       nodes
+	pids        []int
+	topic       string
+	synced      bool
+	configs     map[string]string // further settings of the topic
+	duration    time.Duration
+	maxBytes    int64
+	rate        int
+	raftLeader  bool
+	transactors int
 }
 
 var workloads = map[string]func(options) result{
-	"produce":     produceWorkload,
-	"tail":        tailWorkload,
-	"backlog":     backlogWorkload,
-	"latency":     latencyWorkload,
-	"retention":   retentionWorkload,
-	"first-write": firstWriteWorkload,
-	"replicated":  replicatedWorkload,
-	"outage":      outageWorkload,
+	"produce":      produceWorkload,
+	"tail":         tailWorkload,
+	"backlog":      backlogWorkload,
+	"latency":      latencyWorkload,
+	"retention":    retentionWorkload,
+	"first-write":  firstWriteWorkload,
+	"replicated":   replicatedWorkload,
+	"outage":       outageWorkload,
+	"transactions": transactionsWorkload,
 }
 
 func main() {
@@ -77,9 +79,10 @@ func main() {
 	flag.Int64Var(&o.maxBytes, "max-bytes", 2e9, "stop producing early after this many bytes")
 	flag.IntVar(&o.rate, "rate", 1000, "records per second in the latency workload")
 	flag.BoolVar(&o.raftLeader, "raft-leader", false, "the outage's victim also leads Raft")
+	flag.IntVar(&o.transactors, "transactors", 1, "producers in the transactions workload")
 	flag.Parse()
 	workload, known := workloads[*name]
-	if !known || len(o.nodes) == 0 || o.rate <= 0 {
+	if !known || len(o.nodes) == 0 || o.rate <= 0 || o.transactors <= 0 {
 		flag.Usage()
 		os.Exit(2)
 	}

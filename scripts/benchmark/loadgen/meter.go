@@ -21,6 +21,7 @@ type result struct {
 	SecondLapSeconds float64 `json:"second_lap_seconds,omitempty"`
 	LastLapSeconds   float64 `json:"last_lap_seconds,omitempty"`
 	RetainedBytes    int64   `json:"retained_bytes,omitempty"` // the sum of the size limits
+	Transactions     int     `json:"transactions,omitempty"`
 	*upsets
 }
 

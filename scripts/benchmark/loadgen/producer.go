@@ -55,7 +55,7 @@ func startProducer(address, topic string, acked *ledger) *producer {
 		slots:    make(chan struct{}, maxInFlight),
 		inFlight: make(chan []entry, maxInFlight),
 	}
-	p.id, p.epoch = initProducerID(p.conn)
+	p.id, p.epoch = initProducerID(p.conn, nil)
 	go p.receiveAcks(acked)
 	return p
 }
