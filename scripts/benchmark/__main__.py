@@ -16,12 +16,14 @@ from benchmark.workloads import (
     FAULTS,
     FULL,
     FULL_CLUSTER,
+    FULL_QUOTAS,
     FULL_TRANSACTIONS,
     GROUPS,
     LATENCY_RECORDS_PER_SECOND,
     LONE,
     LONE_TRANSACTIONS,
     QUICK,
+    QUOTAS,
     REPLICATED,
     REPLICATED_TRANSACTIONS,
     SUSTAINED,
@@ -74,6 +76,7 @@ def play(rounds: Rounds, home: Path, only: list[str], quick: bool) -> None:
     plan = QUICK if quick else FULL_TRANSACTIONS
     play_apart(rounds, home / "transactions", chosen(LONE_TRANSACTIONS), plan)
     play_cluster(rounds, home / "transactions", chosen(REPLICATED_TRANSACTIONS), [], [], plan)
+    play_apart(rounds, home / "quotas", chosen(QUOTAS), QUICK if quick else FULL_QUOTAS)
 
 
 def main() -> None:

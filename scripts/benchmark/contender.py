@@ -19,6 +19,7 @@ from benchmark.workloads import LATENCY_RECORDS_PER_SECOND, Limit, Result, Workl
 # Kafka would keep a deleted topic's files for a minute, and start no deletion for half a minute.
 # It would check the sizes of its logs every five minutes, where klamm does so every second.
 # It would hold a write for 20 ms if the producer's last transaction is still ending.
+# It would let a throttled client use ten seconds of its quota at once, and then starve it.
 SETTINGS: dict[Kind, dict[str, object]] = {
     "klamm": {},
     "kafka": {
@@ -26,6 +27,7 @@ SETTINGS: dict[Kind, dict[str, object]] = {
         "log.initial.task.delay.ms": 1000,
         "log.retention.check.interval.ms": 1000,
         "add.partitions.to.txn.retry.backoff.ms": 1,
+        "quota.window.num": 2,
     },
 }
 DELETION_SECONDS = 3

@@ -36,6 +36,12 @@ class Workload:
                 f"{self.title}, broker CPU (ms/commit)": result["broker_cpu_seconds"]
                 / (commits / 1000),
             }
+        if self.mode == "quotas":
+            return {
+                "Throttled produce, rate / quota": result["produce_share"],
+                "Throttled consume, rate / quota": result["fetch_share"],
+                "Their neighbour, rate beside them / alone": result["neighbour_share"],
+            }
         gigabytes = result["bytes"] / 1e9
         if self.mode == "retention":
             return {
@@ -100,10 +106,12 @@ REPLICATED_TRANSACTIONS = {
         "Synced replicated transactions of 8 producers", "transactions", True, 8
     ),
 }
+QUOTAS = {"throttle": Workload("Throttled clients and their neighbour", "quotas")}
 GROUPS = {
     "lone": [*LONE, "start"],
     "cluster": [*REPLICATED, *SUSTAINED, *FAULTS],
     "transactions": [*LONE_TRANSACTIONS, *REPLICATED_TRANSACTIONS],
+    "quotas": [*QUOTAS],
 }
 
 
@@ -134,6 +142,8 @@ FULL = Plan(Limit(3, 2 * 10**9), Limit(1.2, 10**9), {"klamm": 6, "kafka": 36})
 FULL_CLUSTER = Plan(Limit(3, 10**9), Limit(2, 5 * 10**8), {"klamm": 2, "kafka": 20})
 # A transaction waits for several syncs, so Kafka's code takes longer to get hot.
 FULL_TRANSACTIONS = Plan(Limit(4, 5 * 10**8), Limit(10, 10**9), {"klamm": 1, "kafka": 7})
+# Only the time ends these runs, which last 2.25 times as long as the part that is measured.
+FULL_QUOTAS = Plan(Limit(8, 2 * 10**9), Limit(4, 2 * 10**9), {"klamm": 1, "kafka": 4})
 QUICK = Plan(
     Limit(1, 5 * 10**8),
     Limit(0.5, 2 * 10**8),

@@ -11,13 +11,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-var formatter = kmsg.NewRequestFormatter(kmsg.FormatterClientID("loadgen"))
-
 // conn is one connection. One goroutine may write to it while another receives.
 type conn struct {
 	net.Conn
-	reader *bufio.Reader
-	reply  []byte
+	reader    *bufio.Reader
+	reply     []byte
+	formatter *kmsg.RequestFormatter
 }
 
 func dial(address string) (*conn, error) {
@@ -29,7 +28,8 @@ func dialWithin(address string, timeout time.Duration) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &conn{Conn: socket, reader: bufio.NewReader(socket)}, nil
+	c := &conn{Conn: socket, reader: bufio.NewReader(socket)}
+	return c.withClientID("loadgen"), nil
 }
 
 func mustDial(address string) *conn {
@@ -38,9 +38,14 @@ func mustDial(address string) *conn {
 	return c
 }
 
+func (c *conn) withClientID(id string) *conn {
+	c.formatter = kmsg.NewRequestFormatter(kmsg.FormatterClientID(id))
+	return c
+}
+
 // encode frames a request. Replies come in order, so none needs a correlation id.
-func encode(request kmsg.Request) []byte {
-	return formatter.AppendRequest(nil, request, 0)
+func (c *conn) encode(request kmsg.Request) []byte {
+	return c.formatter.AppendRequest(nil, request, 0)
 }
 
 // receive decodes the next reply. Byte slices in it are valid until the next call.
@@ -63,7 +68,7 @@ func (c *conn) receive(response kmsg.Response) error {
 
 func call[R kmsg.Response](c *conn, request kmsg.Request) (R, error) {
 	response := request.ResponseKind().(R)
-	if _, err := c.Write(encode(request)); err != nil {
+	if _, err := c.Write(c.encode(request)); err != nil {
 		return response, err
 	}
 	return response, c.receive(response)

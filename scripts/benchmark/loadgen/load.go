@@ -34,7 +34,7 @@ func setUp(o options) *load {
 	createTopic(l.admin, spreadTopic(o, partitions))
 	for leader, share := range awaitLeaders(o, l.admin) {
 		for range producerCount {
-			p := startProducer(o.nodes.address(leader), o.topic, l.acked)
+			p := startProducer(mustDial(o.nodes.address(leader)), o.topic, l.acked)
 			f := p.newFrame(share, recordsPerBatch)
 			p.send(f, untimed)
 			p.flush()

@@ -57,6 +57,7 @@ var workloads = map[string]func(options) result{
 	"replicated":   replicatedWorkload,
 	"outage":       outageWorkload,
 	"transactions": transactionsWorkload,
+	"quotas":       quotasWorkload,
 }
 
 func main() {

@@ -23,6 +23,7 @@ type result struct {
 	RetainedBytes    int64   `json:"retained_bytes,omitempty"` // the sum of the size limits
 	Transactions     int     `json:"transactions,omitempty"`
 	*upsets
+	*fairness
 }
 
 // untimed is the due time of a batch whose latency is of no interest.

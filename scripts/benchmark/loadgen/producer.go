@@ -48,9 +48,9 @@ type producer struct {
 	deposed    atomic.Bool // its node has stopped leading one of its partitions
 }
 
-func startProducer(address, topic string, acked *ledger) *producer {
+func startProducer(c *conn, topic string, acked *ledger) *producer {
 	p := &producer{
-		conn:     mustDial(address),
+		conn:     c,
 		topic:    topic,
 		slots:    make(chan struct{}, maxInFlight),
 		inFlight: make(chan []entry, maxInFlight),
@@ -66,7 +66,7 @@ func (p *producer) newFrame(partitionList []int32, records int) frame {
 	for _, partition := range partitionList {
 		batches[partition] = newBatch(p.id, p.epoch, records)
 	}
-	encoded := encode(newProduceRequest(p.topic, batches))
+	encoded := p.conn.encode(newProduceRequest(p.topic, batches))
 	for partition, b := range batches {
 		batches[partition] = encoded[bytes.Index(encoded, b):][:len(b)]
 	}

@@ -103,7 +103,7 @@ func (t *transactor) write(unwritten map[int32]batch) (written []entry) {
 	for leader, share := range shares {
 		request := newProduceRequest(t.topic, share)
 		request.Version, request.TransactionID = transactionalProduceVersion, &t.name
-		_, err := leader.Write(encode(request))
+		_, err := leader.Write(leader.encode(request))
 		must(err)
 	}
 	for leader := range shares {
