@@ -1,6 +1,8 @@
 //! klamm, a broker that speaks the Kafka protocol. `docs/architecture.md` maps the code.
 
+mod access;
 mod api;
+mod auth;
 mod batch;
 mod cli;
 mod client;

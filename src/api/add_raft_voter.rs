@@ -26,7 +26,8 @@ pub(super) async fn decide(cx: &Admin<'_>, request: AddRaftVoterRequest) -> AddR
         let address = Address { host: listener.host.to_string(), port: listener.port };
         Ok::<_, AdminError>(cx.quorum()?.add_voter(BrokerId(request.voter_id), address).await?)
     };
-    let result = result.await;
+    let result =
+        result.await.inspect(|()| cx.audit(format_args!("add voter {}", request.voter_id)));
     AddRaftVoterResponse::default()
         .with_error_code(error_code(&result))
         .with_error_message(error_message(&result))

@@ -1,28 +1,24 @@
-//! Requests that the controller decides. Any broker takes them, and forwards them as they came.
+//! What a handler is given whose request the controller decides.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 
-use anyhow::bail;
 use bytes::{Bytes, BytesMut};
+use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::ApiKey;
 use kafka_protocol::protocol::buf::ByteBufMut;
 use kafka_protocol::protocol::{Decodable, Encodable};
 
-use super::Services;
-use super::request::{Envelope, Outcome, Request};
-use super::table::APIS;
+use super::errors;
+use super::fault::Fault;
+use crate::access::{Identity, Meter, audit};
 use crate::config::Config;
 use crate::controller::{BrokerError, Draft, TopicError};
 use crate::env::Env;
 use crate::metadata::Image;
-use crate::quorum::calls::{Answer, Forward, Refusal};
+use crate::quorum::calls::Refusal;
 use crate::quorum::{Quorum, VoterError};
 use crate::wire;
-
-/// Long enough for an election, and shorter than clients wait.
-const FORWARD_WITHIN: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub(super) enum AdminError {
@@ -43,27 +39,65 @@ pub(super) struct Admin<'a> {
     pub(super) config: &'a Config,
     pub(super) image: Arc<Image>,
     pub(super) version: i16,
-    api: ApiKey,
-    quorum: Option<&'a Quorum>,
+    pub(super) api: ApiKey,
+    /// `None` if a broker asks for itself.
+    pub(super) identity: Option<Arc<Identity>>,
+    pub(super) quorum: Option<&'a Quorum>,
+    pub(super) mutations: Option<Meter>,
+    throttle_ms: AtomicI32,
     /// The broker should try again with the next controller.
-    has_lost_lead: AtomicBool,
+    pub(super) has_lost_lead: AtomicBool,
 }
 
-impl Admin<'_> {
+impl<'a> Admin<'a> {
+    pub(super) fn new(
+        env: &'a Env,
+        config: &'a Config,
+        image: Arc<Image>,
+        (api, version): (ApiKey, i16),
+        identity: Option<Arc<Identity>>,
+    ) -> Self {
+        let (quorum, mutations, throttle_ms, has_lost_lead) = Default::default();
+        Self {
+            env,
+            config,
+            image,
+            version,
+            api,
+            identity,
+            quorum,
+            mutations,
+            throttle_ms,
+            has_lost_lead,
+        }
+    }
+
     pub(super) fn quorum(&self) -> Result<&Quorum, AdminError> {
         Ok(self.quorum.ok_or(Refusal::Unavailable)?)
     }
 
     /// Decides on each item in turn, and commits what was accepted unless `validate_only`.
-    pub(super) async fn decide<I, T, E: Into<AdminError>>(
+    pub(super) async fn decide<I, T, E: Into<Fault>>(
         &self,
         items: Vec<I>,
         validate_only: bool,
         decide: impl Fn(&mut Draft, I) -> Result<T, E>,
-    ) -> Vec<Result<T, AdminError>> {
+    ) -> Vec<Result<T, Fault>> {
         let count = items.len();
         let decide_all = |draft: &mut Draft| {
-            items.into_iter().map(|item| decide(draft, item).map_err(Into::into)).collect()
+            let before = draft.image().clone();
+            let results =
+                items.into_iter().map(|item| decide(draft, item).map_err(Into::into)).collect();
+            // Before the commit, since whoever waits for that may not live to see it.
+            if let Some(who) = self.identity.as_ref().filter(|_| !validate_only) {
+                audit::records(
+                    who,
+                    &format!("{:?}", self.api),
+                    (&before, draft.image()),
+                    draft.records(),
+                );
+            }
+            results
         };
         let results = match self.quorum {
             Some(quorum) if validate_only => Ok(decide_all(&mut quorum.draft())),
@@ -74,6 +108,47 @@ impl Admin<'_> {
             self.has_lost_lead.store(true, Ordering::Relaxed);
             (0..count).map(|_| Err(refusal.into())).collect()
         })
+    }
+
+    pub(super) fn audit(&self, change: impl std::fmt::Display) {
+        if let Some(identity) = &self.identity {
+            audit::change(identity, &format!("{:?}", self.api), change);
+        }
+    }
+
+    /// Makes a change under the quota on mutations (KIP-599). `change` gives how many partitions it
+    /// made or removed. From version `strict_from` on, a client over its quota is refused. An older
+    /// one is only slowed down.
+    pub(super) fn mutate<T>(
+        &self,
+        strict_from: i16,
+        validate_only: bool,
+        change: impl FnOnce() -> Result<(T, usize), TopicError>,
+    ) -> Result<T, Fault> {
+        let Some(meter) = self.mutations.as_ref().filter(|_| !validate_only) else {
+            return Ok(change()?.0);
+        };
+        let throttle = |wait: std::time::Duration| {
+            self.throttle_ms.store(wait.as_millis() as i32, Ordering::Relaxed)
+        };
+        let (is_strict, debt) = (self.version >= strict_from, meter.debt());
+        if is_strict && !debt.is_zero() {
+            throttle(debt);
+            Err(errors::Refusal(
+                Code::ThrottlingQuotaExceeded,
+                "The throttling quota has been exceeded.",
+            ))?;
+        }
+        let (outcome, partitions) = change()?;
+        let wait = meter.charge(partitions as f64);
+        if !is_strict {
+            throttle(wait);
+        }
+        Ok(outcome)
+    }
+
+    pub(super) fn throttle_ms(&self) -> i32 {
+        self.throttle_ms.load(Ordering::Relaxed)
     }
 
     pub(super) fn decode<T: Decodable>(&self, mut body: Bytes) -> anyhow::Result<T> {
@@ -100,80 +175,5 @@ impl Encodable for Encoded {
 
     fn compute_size(&self, _: i16) -> anyhow::Result<usize> {
         Ok(self.0.len())
-    }
-}
-
-/// The broker's half.
-pub(super) async fn forward(cx: Request<'_>) -> Outcome {
-    let (services, Envelope { api, version, .. }) = (cx.services, cx.envelope);
-    let reply = match services.forward(api, version, cx.body.clone(), FORWARD_WITHIN).await {
-        Ok(reply) => Encoded(reply),
-        Err(Refusal::Unavailable) => {
-            let image = services.partitions.view().image.clone();
-            let admin = Admin {
-                env: &services.env,
-                config: &services.config,
-                image,
-                version,
-                api,
-                quorum: None,
-                has_lost_lead: false.into(),
-            };
-            run(&admin, cx.body.clone()).await?
-        }
-        Err(refusal) => bail!("{refusal}"),
-    };
-    cx.reply(reply)
-}
-
-/// The controller's half.
-pub(super) async fn answer(
-    env: &Env,
-    config: &Config,
-    quorum: &Quorum,
-    request: Forward,
-) -> Result<Option<Answer>, Refusal> {
-    let (api, version) = (
-        ApiKey::try_from(request.api_key as i16).map_err(|()| Refusal::Malformed)?,
-        request.version as i16,
-    );
-    let admin = Admin {
-        env,
-        config,
-        image: quorum.image(),
-        version,
-        api,
-        quorum: Some(quorum),
-        has_lost_lead: false.into(),
-    };
-    let Encoded(reply) = run(&admin, request.body).await.map_err(|_| Refusal::Malformed)?;
-    if admin.has_lost_lead.into_inner() {
-        Err(Refusal::Unavailable)
-    } else {
-        Ok(Some(Answer::Forwarded(reply)))
-    }
-}
-
-async fn run(admin: &Admin<'_>, body: Bytes) -> anyhow::Result<Encoded> {
-    let row = APIS.iter().find(|api| api.key == admin.api && api.versions.contains(&admin.version));
-    match row.and_then(|api| api.decide) {
-        Some(decide) => decide(admin, body).await,
-        None => bail!("the controller does not decide this request"),
-    }
-}
-
-impl Services {
-    /// Returns the controller's reply, once this broker serves its outcome.
-    pub(super) async fn forward(
-        &self,
-        api: ApiKey,
-        version: i16,
-        body: Bytes,
-        within: Duration,
-    ) -> Result<Bytes, Refusal> {
-        let request = Forward { api_key: api as i32, version: version.into(), body };
-        let (reply, version) = self.link.forward(request, within).await?;
-        let _ = tokio::time::timeout(within, self.partitions.view_at(version)).await;
-        Ok(reply)
     }
 }

@@ -6,9 +6,14 @@ use kafka_protocol::messages::{AlterConfigsRequest, AlterConfigsResponse};
 use super::admin::Admin;
 use super::errors::{error_code, error_message};
 use super::incremental_alter_configs::alter;
+use crate::access::Access;
 use crate::controller::{Edit, EditKind, Edits};
 
-pub(super) async fn decide(cx: &Admin<'_>, request: AlterConfigsRequest) -> AlterConfigsResponse {
+pub(super) async fn decide(
+    cx: &Admin<'_>,
+    access: Access,
+    request: AlterConfigsRequest,
+) -> AlterConfigsResponse {
     let asked = request.resources.iter().map(|each| {
         let list = each.configs.iter().map(|config| Edit {
             name: config.name.to_string(),
@@ -18,7 +23,7 @@ pub(super) async fn decide(cx: &Admin<'_>, request: AlterConfigsRequest) -> Alte
         let edits = Edits { list: list.collect(), resets_others: true };
         ((each.resource_type, each.resource_name.clone()), Ok(edits))
     });
-    let results = alter(cx, asked.collect(), request.validate_only).await;
+    let results = alter(cx, &access, asked.collect(), request.validate_only).await;
     let answers = results.map(|((kind, name), result)| {
         AlterConfigsResourceResponse::default()
             .with_resource_type(kind)

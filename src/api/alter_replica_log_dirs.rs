@@ -30,6 +30,9 @@ pub(super) async fn handle(cx: Request<'_>, request: AlterReplicaLogDirsRequest)
         for (index, path) in moves {
             let code =
                 begin(cx.services, &name, index, path).await.err().map_or(0, |code| code.code());
+            if code == 0 {
+                cx.auditor()(format_args!("move {name}-{index} to {path}"));
+            }
             let answer = AlterReplicaLogDirPartitionResult::default().with_partition_index(index);
             topic.partitions.push(answer.with_error_code(code));
         }

@@ -6,44 +6,74 @@ use kafka_protocol::messages::consumer_group_describe_response::{
 use kafka_protocol::messages::{ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse};
 
 use super::convert::{check_repeats, name, wire};
-use super::describe_groups::ALL_GROUP_OPERATIONS;
 use super::errors::KafkaError;
 use super::request::{Outcome, Request};
+use crate::access::{Access, Resource};
 use crate::group::{ConsumerDescription, GroupError, Partitions, by_topic};
 use crate::metadata::Image;
+use crate::metadata::Operation::Describe;
 
 const CLASSIC_MEMBER: i8 = 0;
 const CONSUMER_MEMBER: i8 = 1;
 
-pub(super) async fn handle(cx: Request<'_>, request: ConsumerGroupDescribeRequest) -> Outcome {
+pub(super) async fn handle(
+    cx: Request<'_>,
+    access: Access,
+    request: ConsumerGroupDescribeRequest,
+) -> Outcome {
     check_repeats(&request.group_ids)?;
     let (groups, with_operations) = (&cx.services.groups, request.include_authorized_operations);
-    let mut answers = Vec::new();
+    let (mut answers, mut response) = (Vec::new(), ConsumerGroupDescribeResponse::default());
     for id in &request.group_ids {
         let (id, asked) = (name(id)?, name(id)?);
+        if let Err(denied) = access.check(Describe, Resource::group(&id)) {
+            response.groups.push(
+                DescribedGroup::default().with_group_id(wire(id)).with_error_code(denied.code()),
+            );
+            continue;
+        }
         let answer = groups.ask(groups.partition_of(&id), move |groups, step| {
             groups.describe_consumers(&asked).map(|group| (group, step.image.clone()))
         });
         answers.push((id, answer.await));
     }
     cx.reply_later(async move {
-        let mut response = ConsumerGroupDescribeResponse::default();
         for (id, answer) in answers {
             let result =
                 if id.is_empty() { Err(GroupError::InvalidGroupId) } else { answer.result().await };
             let mut group = match result {
-                Ok((description, image)) => described(&image, description),
+                Ok((description, image)) => censored(&access, described(&image, description)),
                 Err(error) => DescribedGroup::default()
                     .with_error_code(error.code())
                     .with_error_message(error.message()),
             };
             if with_operations && group.error_code == 0 {
-                group.authorized_operations = ALL_GROUP_OPERATIONS;
+                group.authorized_operations = access.operations(Resource::group(&id));
             }
             response.groups.push(group.with_group_id(wire(id)));
         }
         response
     })
+}
+
+/// As in Kafka, one assigned topic that the caller may not describe hides the whole group.
+fn censored(access: &Access, mut group: DescribedGroup) -> DescribedGroup {
+    let assignments = group.members.iter().flat_map(|it| [&it.assignment, &it.target_assignment]);
+    let mut topics = assignments.flat_map(|assignment| &assignment.topic_partitions);
+    if let Err(denied) =
+        topics.try_for_each(|it| access.check(Describe, Resource::topic(&it.topic_name)))
+    {
+        let message =
+            "The group has described topic(s) that the client is not authorized to describe.";
+        return DescribedGroup::default()
+            .with_error_code(denied.code())
+            .with_error_message(Some(message.into()));
+    }
+    drop(topics);
+    for member in &mut group.members {
+        member.subscribed_topic_names.retain(|name| access.allows(Describe, Resource::topic(name)));
+    }
+    group
 }
 
 fn described(image: &Image, group: ConsumerDescription) -> DescribedGroup {

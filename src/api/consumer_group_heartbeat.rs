@@ -9,13 +9,24 @@ use kafka_protocol::protocol::StrBytes;
 use super::convert::{caller, millis, name, optional_name, wire};
 use super::errors::{KafkaError, Refusal};
 use super::request::{Outcome, Request};
+use crate::access::{Access, Resource};
 use crate::group::{Heartbeat, Standing, by_topic};
+use crate::metadata::Operation::Describe;
 use crate::types::{PartitionId, TopicId};
 
 /// The rebalance timeout of a heartbeat that does not change it.
 const UNCHANGED: i32 = -1;
 
-pub(super) async fn handle(cx: Request<'_>, request: ConsumerGroupHeartbeatRequest) -> Outcome {
+pub(super) async fn handle(
+    cx: Request<'_>,
+    access: Access,
+    request: ConsumerGroupHeartbeatRequest,
+) -> Outcome {
+    let mut named = request.subscribed_topic_names.iter().flatten();
+    if let Err(denied) = named.try_for_each(|topic| access.check(Describe, Resource::topic(topic)))
+    {
+        return cx.reply(refused(&denied));
+    }
     if let Some(flaw) = flaw(&request, cx.version()) {
         return cx.reply(refused(&Refusal(Code::InvalidRequest, flaw)));
     }
@@ -38,6 +49,7 @@ pub(super) async fn handle(cx: Request<'_>, request: ConsumerGroupHeartbeatReque
         epoch: request.member_epoch,
         client_id: name(&cx.client_id)?,
         client_host: format!("/{}", cx.peer.remote.ip().to_canonical()),
+        identity: cx.services.config.security.has_authorizer.then(|| cx.peer.identity.clone()),
         rack: optional_name(&request.rack_id)?,
         rebalance_timeout: (request.rebalance_timeout_ms != UNCHANGED)
             .then(|| millis(request.rebalance_timeout_ms).unwrap_or_default()),

@@ -6,28 +6,34 @@ use kafka_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse
 use super::admin::Admin;
 use super::convert::{broker_ids, distinct};
 use super::errors::{error_code, error_message};
+use crate::access::{Access, Resource};
 use crate::controller::TopicError;
+use crate::metadata::Operation::Alter;
 use crate::types::is_internal_topic;
 
 pub(super) async fn decide(
     cx: &Admin<'_>,
+    access: Access,
     request: CreatePartitionsRequest,
 ) -> CreatePartitionsResponse {
     let asked: Vec<_> = distinct(&request.topics, |topic| topic.name.clone()).collect();
     let results = cx.decide(asked.clone(), request.validate_only, |draft, (topic, is_repeated)| {
         if is_repeated {
-            return Err(TopicError::Request("The request names this topic more than once."));
+            Err(TopicError::Request("The request names this topic more than once."))?;
         }
+        access.check(Alter, Resource::topic(&topic.name))?;
         if is_internal_topic(&topic.name) {
-            return Err(TopicError::Request(
-                "More partitions would cut groups off from their offsets.",
-            ));
+            Err(TopicError::Request("More partitions would cut groups off from their offsets."))?;
         }
         let assigned = topic
             .assignments
             .as_ref()
             .map(|all| all.iter().map(|each| broker_ids(&each.broker_ids)).collect());
-        draft.grow_topic(&topic.name, topic.count, assigned)
+        cx.mutate(3, request.validate_only, || {
+            let before = draft.image().partition_count;
+            draft.grow_topic(&topic.name, topic.count, assigned)?;
+            Ok(((), draft.image().partition_count - before))
+        })
     });
     let answers = asked.iter().zip(results.await).map(|((topic, _), result)| {
         CreatePartitionsTopicResult::default()
@@ -35,5 +41,7 @@ pub(super) async fn decide(
             .with_error_code(error_code(&result))
             .with_error_message(error_message(&result))
     });
-    CreatePartitionsResponse::default().with_results(answers.collect())
+    CreatePartitionsResponse::default()
+        .with_results(answers.collect())
+        .with_throttle_time_ms(cx.throttle_ms())
 }

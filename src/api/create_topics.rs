@@ -1,5 +1,6 @@
 //! CreateTopics. v4 allows -1 for the broker's defaults, v5 returns the settings, v7 the id.
 
+use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::create_topics_request::CreatableTopic;
 use kafka_protocol::messages::create_topics_response::{
     CreatableTopicConfigs, CreatableTopicResult,
@@ -10,26 +11,39 @@ use super::admin::Admin;
 use super::convert::{broker_ids, distinct, wire};
 use super::describe_configs::effective;
 use super::errors::{error_code, error_message};
+use crate::access::{Access, CLUSTER, Resource};
 use crate::config::Config;
 use crate::controller::{Draft, Layout, NewTopic, TopicError};
+use crate::metadata::Operation::{Create, DescribeConfigs};
 use crate::metadata::Topic;
 use crate::types::TopicId;
 
-pub(super) async fn decide(cx: &Admin<'_>, request: CreateTopicsRequest) -> CreateTopicsResponse {
+pub(super) async fn decide(
+    cx: &Admin<'_>,
+    access: Access,
+    request: CreateTopicsRequest,
+) -> CreateTopicsResponse {
     let asked: Vec<_> = distinct(&request.topics, |topic| topic.name.clone()).collect();
     let results = cx.decide(asked.clone(), request.validate_only, |draft, (topic, is_repeated)| {
         if is_repeated {
-            return Err(TopicError::Request("The request names this topic more than once."));
+            Err(TopicError::Request("The request names this topic more than once."))?;
+        }
+        if !access.allows(Create, CLUSTER) {
+            access.check(Create, Resource::topic(&topic.name))?;
         }
         let settings = topic
             .configs
             .iter()
             .map(|each| (each.name.to_string(), each.value.as_ref().map(ToString::to_string)));
-        draft.create_topic(NewTopic {
-            id: TopicId(cx.env.random_id()),
-            name: topic.name.to_string(),
-            layout: layout(cx.config, draft, topic)?,
-            settings: settings.collect(),
+        cx.mutate(6, request.validate_only, || {
+            let created = draft.create_topic(NewTopic {
+                id: TopicId(cx.env.random_id()),
+                name: topic.name.to_string(),
+                layout: layout(cx.config, draft, topic)?,
+                settings: settings.collect(),
+            })?;
+            let partitions = created.partitions.len();
+            Ok((created, partitions))
         })
     });
 
@@ -40,11 +54,16 @@ pub(super) async fn decide(cx: &Admin<'_>, request: CreateTopicsRequest) -> Crea
             .with_error_code(error_code(&result))
             .with_error_message(error_message(&result));
         if let Ok(topic) = result {
-            answer = describe(answer, cx, &topic);
+            answer = match access.allows(DescribeConfigs, Resource::topic(&topic.name)) {
+                true => describe(answer, cx, &topic),
+                false => answer
+                    .with_topic_id(topic.id.0)
+                    .with_topic_config_error_code(Code::TopicAuthorizationFailed.code()),
+            };
         }
         response.topics.push(answer);
     }
-    response
+    response.with_throttle_time_ms(cx.throttle_ms())
 }
 
 fn layout(config: &Config, draft: &Draft, topic: &CreatableTopic) -> Result<Layout, TopicError> {

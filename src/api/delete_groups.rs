@@ -4,23 +4,39 @@ use kafka_protocol::messages::delete_groups_response::DeletableGroupResult;
 use kafka_protocol::messages::{DeleteGroupsRequest, DeleteGroupsResponse};
 
 use super::convert::{distinct, name, wire};
-use super::errors::error_code;
+use super::errors::{KafkaError, error_code};
 use super::request::{Outcome, Request};
+use crate::access::{Access, Resource};
+use crate::metadata::Operation::Delete;
 
-pub(super) async fn handle(cx: Request<'_>, request: DeleteGroupsRequest) -> Outcome {
+pub(super) async fn handle(
+    cx: Request<'_>,
+    access: Access,
+    request: DeleteGroupsRequest,
+) -> Outcome {
     let ids = request.groups_names.iter().map(|id| name(id)).collect::<Result<Vec<_>, _>>()?;
     let (groups, mut answers) = (&cx.services.groups, Vec::new());
+    let (audit, mut denials) = (cx.auditor(), Vec::new());
     for (id, _) in distinct(ids, String::clone) {
         let result = DeletableGroupResult::default().with_group_id(wire(&id));
+        if let Err(denied) = access.check(Delete, Resource::group(&id)) {
+            denials.push(result.with_error_code(denied.code()));
+            continue;
+        }
         let index = groups.partition_of(&id);
         answers
             .push((result, groups.ask(index, move |groups, step| groups.delete(step, &id)).await));
     }
-    cx.reply_later(async {
+    cx.reply_later(async move {
         let mut response = DeleteGroupsResponse::default();
         for (result, answer) in answers {
-            response.results.push(result.with_error_code(error_code(&answer.result().await)));
+            let deleted = answer.result().await;
+            if deleted.is_ok() {
+                audit(format_args!("delete group {}", result.group_id.as_str()));
+            }
+            response.results.push(result.with_error_code(error_code(&deleted)));
         }
+        response.results.extend(denials);
         response
     })
 }

@@ -11,22 +11,34 @@ use tokio::time::{Instant, timeout_at};
 use super::convert::{millis, topic_name, wire};
 use super::errors::KafkaError;
 use super::request::{Outcome, Request};
+use crate::access::{Access, Resource};
+use crate::metadata::Operation::Delete;
 use crate::partition::{Partition, PartitionError, View};
 use crate::types::{Offset, is_internal_topic};
 
 const HIGH_WATERMARK: i64 = -1;
 
-pub(super) async fn handle(cx: Request<'_>, request: DeleteRecordsRequest) -> Outcome {
+pub(super) async fn handle(
+    cx: Request<'_>,
+    access: Access,
+    request: DeleteRecordsRequest,
+) -> Outcome {
     // Like Kafka, take the last of a partition that is named twice.
     let mut asked: IndexMap<_, IndexMap<_, _>> = IndexMap::new();
     for topic in request.topics.iter().filter(|topic| !topic.partitions.is_empty()) {
         let offsets = topic.partitions.iter().map(|each| (each.partition_index, each.offset));
         asked.entry(topic_name(&topic.name)?).or_default().extend(offsets);
     }
-    let view = cx.services.partitions.view();
+    let (view, audit) = (cx.services.partitions.view(), cx.auditor());
     let begun = asked.into_iter().map(|(name, offsets)| {
-        let begun =
-            offsets.into_iter().map(|(index, offset)| (index, begin(&view, &name, index, offset)));
+        let allowed = access.check(Delete, Resource::topic(&name)).map_err(|denied| denied.kind());
+        let begun = offsets.into_iter().map(|(index, offset)| {
+            let begun = allowed.and_then(|()| begin(&view, &name, index, offset));
+            if let Ok((_, start)) = &begun {
+                audit(format_args!("delete records of {name}-{index} before {}", start.0));
+            }
+            (index, begun)
+        });
         (Vec::from_iter(begun), name)
     });
     let begun: Vec<_> = begun.collect();

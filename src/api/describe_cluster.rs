@@ -7,15 +7,18 @@ use kafka_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
 
 use super::convert::wire;
 use super::request::{Outcome, Request};
+use crate::access::{Access, CLUSTER};
+use crate::metadata::Operation::Describe;
 use crate::metadata::Status;
-
-/// Kafka's bit set of every operation on the cluster. Without ACLs, anyone may do all of them.
-pub(super) const ALL_CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
 
 const BROKER_ENDPOINT: i8 = 1;
 const CONTROLLER_ENDPOINT: i8 = 2;
 
-pub(super) async fn handle(cx: Request<'_>, request: DescribeClusterRequest) -> Outcome {
+pub(super) async fn handle(
+    cx: Request<'_>,
+    access: Access,
+    request: DescribeClusterRequest,
+) -> Outcome {
     let mut response = DescribeClusterResponse::default();
     if request.endpoint_type != BROKER_ENDPOINT {
         let is_known = request.endpoint_type == CONTROLLER_ENDPOINT;
@@ -48,7 +51,11 @@ pub(super) async fn handle(cx: Request<'_>, request: DescribeClusterRequest) -> 
     response.cluster_id = image.cluster.map(wire).unwrap_or_default();
     response.controller_id = cx.services.config.node_id.0.into();
     if request.include_cluster_authorized_operations {
-        response.cluster_authorized_operations = ALL_CLUSTER_OPERATIONS;
+        response.cluster_authorized_operations = cluster_operations(&access);
     }
     cx.reply(response)
+}
+
+pub(super) fn cluster_operations(access: &Access) -> i32 {
+    if access.allows(Describe, CLUSTER) { access.operations(CLUSTER) } else { 0 }
 }

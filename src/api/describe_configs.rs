@@ -11,10 +11,13 @@ use kafka_protocol::protocol::StrBytes;
 
 use super::convert::{check_repeats, wire};
 use super::errors::{error_code, error_message};
+use super::fault::Fault;
 use super::request::{Outcome, Request};
+use crate::access::{Access, CLUSTER, Denied, Resource};
 use crate::config::{Config, Described, Dynamic, Kind, Source};
 use crate::controller::{TopicError, check_topic_name};
 use crate::metadata::Image;
+use crate::metadata::Operation::{self, DescribeConfigs};
 
 pub(super) const TOPIC: i8 = 2;
 pub(super) const BROKER: i8 = 4;
@@ -23,15 +26,22 @@ pub(super) const GROUP: i8 = 32;
 pub(super) const NO_SETTINGS: TopicError =
     TopicError::Request("Only topics, brokers and groups have settings.");
 
-pub(super) async fn handle(cx: Request<'_>, request: DescribeConfigsRequest) -> Outcome {
+pub(super) async fn handle(
+    cx: Request<'_>,
+    access: Access,
+    request: DescribeConfigsRequest,
+) -> Outcome {
     check_repeats(request.resources.iter().map(|each| (each.resource_type, &each.resource_name)))?;
     let (config, image) = (&cx.services.config, &cx.services.partitions.view().image);
     let dynamic = image.dynamic_settings(config.node_id);
     let shared = Dynamic { shared: dynamic.shared.clone(), ..Dynamic::default() };
     let results = request.resources.iter().map(|resource| {
         let is_for_all = resource.resource_name.is_empty();
-        let found =
-            settings_of(config, image, if is_for_all { &shared } else { &dynamic }, resource);
+        let allowed =
+            check(&access, DescribeConfigs, resource.resource_type, &resource.resource_name);
+        let found = allowed.map_err(Fault::from).and_then(|()| {
+            Ok(settings_of(config, image, if is_for_all { &shared } else { &dynamic }, resource)?)
+        });
         let keys: HashSet<_> =
             resource.configuration_keys.iter().flatten().map(StrBytes::as_str).collect();
         let settings =
@@ -46,6 +56,21 @@ pub(super) async fn handle(cx: Request<'_>, request: DescribeConfigsRequest) -> 
     });
     let response = DescribeConfigsResponse::default().with_results(results.collect());
     cx.reply(response)
+}
+
+/// Whatever is neither a topic nor a group belongs to the cluster.
+pub(super) fn check(
+    access: &Access,
+    operation: Operation,
+    kind: i8,
+    name: &str,
+) -> Result<(), Denied> {
+    let resource = match kind {
+        TOPIC => Resource::topic(name),
+        GROUP => Resource::group(name),
+        _ => CLUSTER,
+    };
+    access.check(operation, resource)
 }
 
 fn settings_of<'a>(
@@ -80,7 +105,7 @@ fn settings_of<'a>(
 pub(super) fn effective(setting: &Described<'_>) -> (Option<StrBytes>, i8) {
     let first = setting.layers.first();
     (
-        first.map(|layer| wire(layer.value())),
+        first.filter(|_| !is_secret(setting)).map(|layer| wire(layer.value())),
         source_id(first.map_or(Source::Default, |layer| layer.source)),
     )
 }
@@ -93,17 +118,22 @@ fn describe(
     let synonyms = setting.layers.iter().filter(|_| request.include_synonyms).map(|layer| {
         DescribeConfigsSynonym::default()
             .with_name(wire(layer.name))
-            .with_value(Some(wire(layer.text)))
+            .with_value((!is_secret(setting)).then(|| wire(layer.text)))
             .with_source(source_id(layer.source))
     });
     DescribeConfigsResourceResult::default()
         .with_name(setting.name.into())
         .with_value(value)
         .with_read_only(setting.is_read_only)
+        .with_is_sensitive(is_secret(setting))
         .with_config_source(source)
         .with_synonyms(synonyms.collect())
         .with_config_type(type_id(setting.kind))
         .with_documentation(request.include_documentation.then(|| wire(&setting.documentation)))
+}
+
+fn is_secret(setting: &Described<'_>) -> bool {
+    matches!(setting.kind, Kind::Password)
 }
 
 fn source_id(source: Source) -> i8 {
@@ -126,5 +156,6 @@ fn type_id(kind: Kind) -> i8 {
         Kind::Long(_) => 5,
         Kind::Ratio => 6,
         Kind::List(_) | Kind::Replicas => 7,
+        Kind::Password => 9,
     }
 }

@@ -7,18 +7,27 @@ use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
 use super::convert::{check_repeats, name, wire};
 use super::errors::KafkaError;
 use super::request::{Outcome, Request};
+use crate::access::{Access, Resource};
 use crate::group::{Description, GroupError};
+use crate::metadata::Operation::Describe;
 
-/// Kafka's bit set of every operation on a group. Without ACLs, anyone may do all of them.
-pub(super) const ALL_GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
-
-pub(super) async fn handle(cx: Request<'_>, request: DescribeGroupsRequest) -> Outcome {
+pub(super) async fn handle(
+    cx: Request<'_>,
+    access: Access,
+    request: DescribeGroupsRequest,
+) -> Outcome {
     check_repeats(&request.groups)?;
     let (groups, version, with_operations) =
         (&cx.services.groups, cx.version(), request.include_authorized_operations);
-    let mut answers = Vec::new();
+    let (mut answers, mut response) = (Vec::new(), DescribeGroupsResponse::default());
     for id in &request.groups {
         let id = name(id)?;
+        if let Err(denied) = access.check(Describe, Resource::group(&id)) {
+            response.groups.push(
+                DescribedGroup::default().with_group_id(wire(id)).with_error_code(denied.code()),
+            );
+            continue;
+        }
         let (index, asked) = (groups.partition_of(&id), id.clone());
         answers.push((
             id,
@@ -30,7 +39,6 @@ pub(super) async fn handle(cx: Request<'_>, request: DescribeGroupsRequest) -> O
         ));
     }
     cx.reply_later(async move {
-        let mut response = DescribeGroupsResponse::default();
         for (id, answer) in answers {
             let dead = DescribedGroup::default().with_group_state("Dead".into());
             let mut group = match answer.result().await {
@@ -42,7 +50,7 @@ pub(super) async fn handle(cx: Request<'_>, request: DescribeGroupsRequest) -> O
                 Err(error) => DescribedGroup::default().with_error_code(error.code()),
             };
             if with_operations && group.error_code == 0 {
-                group.authorized_operations = ALL_GROUP_OPERATIONS;
+                group.authorized_operations = access.operations(Resource::group(&id));
             }
             response.groups.push(group.with_group_id(wire(id)));
         }

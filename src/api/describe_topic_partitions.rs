@@ -10,15 +10,22 @@ use kafka_protocol::messages::describe_topic_partitions_response::{
 use kafka_protocol::messages::{DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse};
 
 use super::convert::{size, wire, wire_ids};
-use super::metadata::{ALL_TOPIC_OPERATIONS, offline_replicas};
+use super::errors::KafkaError;
+use super::metadata::offline_replicas;
 use super::request::{Outcome, Request};
+use crate::access::{Access, Resource};
 use crate::controller::check_topic_name;
+use crate::metadata::Operation::Describe;
 use crate::metadata::{Image, PartitionState};
 use crate::types::{PartitionId, is_internal_topic};
 
 const MAX_PARTITIONS_PER_PAGE: usize = 2000;
 
-pub(super) async fn handle(cx: Request<'_>, request: DescribeTopicPartitionsRequest) -> Outcome {
+pub(super) async fn handle(
+    cx: Request<'_>,
+    access: Access,
+    request: DescribeTopicPartitionsRequest,
+) -> Outcome {
     let image = cx.services.partitions.view().image.clone();
     let mut response = DescribeTopicPartitionsResponse::default();
     let (first_name, first_index) =
@@ -33,8 +40,19 @@ pub(super) async fn handle(cx: Request<'_>, request: DescribeTopicPartitionsRequ
         return cx.reply(response.with_topics(topics.collect()));
     }
     if names.is_empty() {
-        names.extend(image.topics.values().map(|topic| &*topic.name));
+        let all = image.topics.values().map(|topic| &*topic.name);
+        names.extend(all.filter(|name| access.allows(Describe, Resource::topic(name))));
     }
+    let mut denials = Vec::new();
+    names.retain(|&name| {
+        let denied = (name >= first_name)
+            .then(|| access.check(Describe, Resource::topic(name)).err())
+            .flatten();
+        let refused =
+            |code| TopicAnswer::default().with_name(Some(wire(name))).with_error_code(code);
+        denials.extend(denied.map(|denied| refused(denied.code())));
+        denied.is_none()
+    });
 
     let mut room = size(request.response_partition_limit).clamp(1, MAX_PARTITIONS_PER_PAGE);
     for &name in names.range(first_name..) {
@@ -50,7 +68,7 @@ pub(super) async fn handle(cx: Request<'_>, request: DescribeTopicPartitionsRequ
         let mut answer = TopicAnswer::default()
             .with_name(Some(wire(name)))
             .with_is_internal(is_internal_topic(name))
-            .with_topic_authorized_operations(ALL_TOPIC_OPERATIONS);
+            .with_topic_authorized_operations(access.operations(Resource::topic(name)));
         if let Some(topic) = image.topic(name) {
             let from = if name == first_name { first_index as usize } else { 0 };
             let page = topic.partitions_by_id().skip(from).take(room);
@@ -71,6 +89,7 @@ pub(super) async fn handle(cx: Request<'_>, request: DescribeTopicPartitionsRequ
             break;
         }
     }
+    response.topics.extend(denials);
     cx.reply(response)
 }
 

@@ -2,16 +2,19 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
-use bytes::Buf;
+use anyhow::{Context, bail, ensure};
+use bytes::{Buf, Bytes};
 use futures_util::future::BoxFuture;
 use kafka_protocol::messages::{ApiKey, RequestHeader};
+use kafka_protocol::protocol::{Decodable, Encodable, StrBytes};
 use metrics::Histogram;
 use tokio::time::Instant;
 
 use super::request::{Envelope, Request};
 use super::table::APIS;
+use super::throttle::Meters;
 use super::{Peer, Services, api_versions};
+use crate::access::{Access, Quotas};
 use crate::metrics::Metrics;
 use crate::wire::{self, Frame, OutFrame};
 
@@ -24,6 +27,14 @@ pub(crate) struct Pending {
 }
 
 impl Pending {
+    pub(crate) fn ready(frame: OutFrame) -> Self {
+        Self {
+            reply: Box::pin(async { Ok(Some(frame)) }),
+            api: ApiKey::SaslAuthenticate,
+            timing: None,
+        }
+    }
+
     pub(crate) fn is_produce(&self) -> bool {
         self.api == ApiKey::Produce
     }
@@ -37,6 +48,47 @@ impl Pending {
     }
 }
 
+/// A request that the server answers by itself, because it is part of a login.
+pub(crate) struct Call {
+    envelope: Envelope,
+    pub(crate) client_id: StrBytes,
+}
+
+impl Call {
+    pub(crate) fn open<T: Decodable>(mut bytes: Bytes) -> anyhow::Result<(Self, T)> {
+        let (row, envelope) = find(&bytes)?;
+        let Envelope { api, version, .. } = envelope;
+        ensure!(
+            APIS[row].versions.contains(&version),
+            "version {version} of {api:?} is not supported"
+        );
+        let header: RequestHeader =
+            wire::decode(&mut bytes, api.request_header_version(version), true)?;
+        let message = wire::decode(&mut bytes, version, envelope.is_flexible())?;
+        Ok((Self { envelope, client_id: header.client_id.unwrap_or_default() }, message))
+    }
+
+    pub(crate) fn version(&self) -> i16 {
+        self.envelope.version
+    }
+
+    pub(crate) fn reply(
+        self,
+        response: impl Encodable + Send + 'static,
+    ) -> anyhow::Result<Pending> {
+        self.envelope.reply_later(async { response })
+    }
+}
+
+fn find(mut frame: &[u8]) -> anyhow::Result<(usize, Envelope)> {
+    let (key, version, correlation_id) =
+        (frame.try_get_i16()?, frame.try_get_i16()?, frame.try_get_i32()?);
+    let Some(row) = APIS.iter().position(|api| api.key as i16 == key) else {
+        bail!("API {key} is not supported");
+    };
+    Ok((row, Envelope { api: APIS[row].key, version, correlation_id }))
+}
+
 /// A histogram for each row of the API table.
 pub(super) fn request_timers(metrics: &Metrics) -> Vec<Histogram> {
     let help = "From a request's arrival until its reply is ready, long polls included.";
@@ -47,19 +99,14 @@ pub(super) fn request_timers(metrics: &Metrics) -> Vec<Histogram> {
 
 pub(super) async fn dispatch(
     services: &Arc<Services>,
+    quotas: &Quotas,
     peer: &Arc<Peer>,
     frame: Frame,
 ) -> anyhow::Result<Pending> {
     let arrived = Instant::now();
     let Frame { mut bytes, lease } = frame;
-    let mut prefix = &bytes[..];
-    let (key, version, correlation_id) =
-        (prefix.try_get_i16()?, prefix.try_get_i16()?, prefix.try_get_i32()?);
-    let Some(row) = APIS.iter().position(|api| api.key as i16 == key) else {
-        bail!("API {key} is not supported");
-    };
-    let api = &APIS[row];
-    let envelope = Envelope { api: api.key, version, correlation_id };
+    let (row, envelope) = find(&bytes)?;
+    let (api, version, frame_bytes) = (&APIS[row], envelope.version, bytes.len());
     if !api.versions.contains(&version) {
         if api.key == ApiKey::ApiVersions {
             return api_versions::unsupported(envelope);
@@ -71,7 +118,17 @@ pub(super) async fn dispatch(
         let header: RequestHeader =
             wire::decode(&mut bytes, api.key.request_header_version(version), true)?;
         let client_id = header.client_id.unwrap_or_default();
-        (api.handle)(Request { services, peer, envelope, client_id, body: bytes, lease }).await
+        let image = services.link.image();
+        let meters = Meters::find(quotas, &image, peer, envelope.api, &client_id);
+        let allowance =
+            meters.as_ref().map(|it| it.begin(peer, envelope.api, frame_bytes)).unwrap_or_default();
+        let access = Access::new(&peer.identity, (api.name, api.needs), || image);
+        let request =
+            Request { services, peer, envelope, client_id, body: bytes, lease, allowance };
+        match meters {
+            None => (api.handle)(request, access).await,
+            Some(meters) => meters.measure(peer, envelope, (api.handle)(request, access)).await,
+        }
     };
     let pending =
         pending.await.with_context(|| format!("bad {:?} request of version {version}", api.key))?;

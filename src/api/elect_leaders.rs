@@ -5,7 +5,7 @@ use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::elect_leaders_response::{PartitionResult, ReplicaElectionResult};
 use kafka_protocol::messages::{ElectLeadersRequest, ElectLeadersResponse, TopicName};
 
-use super::admin::{Admin, AdminError};
+use super::admin::Admin;
 use super::convert::wire;
 use super::errors::{error_code, error_message};
 use crate::controller::{Election, TopicError};
@@ -38,8 +38,7 @@ pub(super) async fn decide(cx: &Admin<'_>, request: ElectLeadersRequest) -> Elec
     let mut topics: IndexMap<_, Vec<_>> =
         asked.iter().map(|(name, _)| (name, Vec::new())).collect();
     for ((name, index), result) in partitions.into_iter().zip(results.await) {
-        if !(is_for_all && matches!(result, Err(AdminError::Topic(TopicError::ElectionNotNeeded))))
-        {
+        if !(is_for_all && error_code(&result) == Code::ElectionNotNeeded.code()) {
             let answer = PartitionResult::default()
                 .with_partition_id(index)
                 .with_error_code(error_code(&result));

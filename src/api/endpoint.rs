@@ -1,5 +1,6 @@
 //! What a listener serves: Kafka's APIs, or the private ones of a controller.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use anyhow::{bail, ensure};
@@ -7,26 +8,30 @@ use bytes::Buf;
 use kafka_protocol::messages::{ApiKey, ResponseHeader};
 use prost::Message;
 
-use super::admin::{self, Encoded};
+use super::admin::Encoded;
 use super::dispatch::dispatch;
-use super::{Peer, Pending, Services};
+use super::forward;
+use super::{Peer, Pending, Services, Standing};
+use crate::access::{CLUSTER, Meter, Quotas, audit};
 use crate::client::PrivateApi;
 use crate::config::Config;
 use crate::env::Env;
+use crate::metadata::{Image, Operation};
 use crate::quorum::Quorum;
 use crate::quorum::calls::Call;
 use crate::wire::{Budget, Frame, Lease, OutFrame};
 
 #[derive(Clone)]
 pub(crate) enum Endpoint {
-    Broker(Arc<Services>),
+    Broker(Arc<Services>, Arc<Quotas>),
     Controller(Arc<ControllerServices>),
 }
 
 pub(crate) struct ControllerServices {
-    env: Env,
-    config: Arc<Config>,
-    quorum: Arc<Quorum>,
+    pub(super) env: Env,
+    pub(super) config: Arc<Config>,
+    pub(super) quorum: Arc<Quorum>,
+    pub(super) quotas: Quotas,
     /// Its own, so that clients cannot starve Raft.
     budget: Budget,
 }
@@ -34,19 +39,38 @@ pub(crate) struct ControllerServices {
 impl Endpoint {
     pub(crate) fn controller(env: Env, config: Arc<Config>, quorum: Arc<Quorum>) -> Self {
         let budget = Budget::new(config.network_memory_bytes);
-        Self::Controller(Arc::new(ControllerServices { env, config, quorum, budget }))
+        let quotas = Quotas::new(config.security.limits.mutation_burst);
+        Self::Controller(Arc::new(ControllerServices { env, config, quorum, quotas, budget }))
+    }
+
+    pub(crate) fn broker(services: Services) -> Self {
+        let quotas = Quotas::new(services.config.security.limits.mutation_burst);
+        Self::Broker(Arc::new(services), Arc::new(quotas))
+    }
+
+    pub(crate) fn image(&self) -> Arc<Image> {
+        match self {
+            Self::Broker(services, _) => services.link.image(),
+            Self::Controller(services) => services.quorum.image(),
+        }
+    }
+
+    /// The quota on new connections from `address`. Controllers have none.
+    pub(crate) fn connection_quota(&self, address: IpAddr) -> Option<Meter> {
+        let Self::Broker(services, quotas) = self else { return None };
+        quotas.of_address(&services.link.image(), address)
     }
 
     pub(crate) fn config(&self) -> &Config {
         match self {
-            Self::Broker(services) => &services.config,
+            Self::Broker(services, _) => &services.config,
             Self::Controller(services) => &services.config,
         }
     }
 
     pub(crate) fn budget(&self) -> &Budget {
         match self {
-            Self::Broker(services) => &services.budget,
+            Self::Broker(services, _) => &services.budget,
             Self::Controller(services) => &services.budget,
         }
     }
@@ -54,7 +78,7 @@ impl Endpoint {
     /// Runs the first stage of a request. An error means that the connection must close.
     pub(crate) async fn dispatch(&self, peer: &Arc<Peer>, frame: Frame) -> anyhow::Result<Pending> {
         match self {
-            Self::Broker(services) => dispatch(services, peer, frame).await,
+            Self::Broker(services, quotas) => dispatch(services, quotas, peer, frame).await,
             Self::Controller(services) => services.clone().dispatch(peer, frame),
         }
     }
@@ -76,14 +100,20 @@ impl ControllerServices {
                 "this listener is for other klamm nodes; clients and tools must connect to a broker"
             );
         };
+        if peer.standing != Standing::Node && !peer.is_node(&self.quorum.image()) {
+            audit::denied(&peer.identity, "Controller", Operation::ClusterAction, CLUSTER);
+            bail!(
+                "{:.200} is not known as a node; if it is one, add it to super.users",
+                peer.identity.principal
+            );
+        }
         ensure!(version == 0, "version {version} of a controller's API is not supported");
         let closed = peer.closed.clone();
         let reply = async move {
             let reply = match api {
                 PrivateApi::Raft => self.quorum.answer_raft(bytes).await?,
                 PrivateApi::Controller => {
-                    let admin =
-                        |request| admin::answer(&self.env, &self.config, &self.quorum, request);
+                    let admin = |request| forward::answer(&self, request);
                     self.quorum.answer(Call::decode(bytes)?, &closed, admin).await.encode_to_vec()
                 }
             };

@@ -7,11 +7,14 @@ use kafka_protocol::messages::incremental_alter_configs_response::AlterConfigsRe
 use kafka_protocol::messages::{IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse};
 use kafka_protocol::protocol::StrBytes;
 
-use super::admin::{Admin, AdminError};
+use super::admin::Admin;
 use super::convert::distinct;
-use super::describe_configs::{BROKER, GROUP, NO_SETTINGS, TOPIC};
+use super::describe_configs::{BROKER, GROUP, NO_SETTINGS, TOPIC, check};
 use super::errors::{error_code, error_message};
+use super::fault::Fault;
+use crate::access::Access;
 use crate::controller::{Edit, EditKind, Edits, TopicError, check_topic_name};
+use crate::metadata::Operation::AlterConfigs;
 use crate::types::BrokerId;
 
 /// A resource's type and name.
@@ -19,6 +22,7 @@ pub(super) type Resource = (i8, StrBytes);
 
 pub(super) async fn decide(
     cx: &Admin<'_>,
+    access: Access,
     request: IncrementalAlterConfigsRequest,
 ) -> IncrementalAlterConfigsResponse {
     let asked = request.resources.iter().map(|each| {
@@ -26,7 +30,7 @@ pub(super) async fn decide(
         let edits = list.map(|list| Edits { list, resets_others: false });
         ((each.resource_type, each.resource_name.clone()), edits)
     });
-    let results = alter(cx, asked.collect(), request.validate_only).await;
+    let results = alter(cx, &access, asked.collect(), request.validate_only).await;
     let answers = results.map(|((kind, name), result)| {
         AlterConfigsResourceResponse::default()
             .with_resource_type(kind)
@@ -39,15 +43,17 @@ pub(super) async fn decide(
 
 pub(super) async fn alter(
     cx: &Admin<'_>,
+    access: &Access,
     asked: Vec<(Resource, Result<Edits, TopicError>)>,
     validate_only: bool,
-) -> impl Iterator<Item = (Resource, Result<(), AdminError>)> + use<> {
+) -> impl Iterator<Item = (Resource, Result<(), Fault>)> + use<> {
     let resources: Vec<_> = asked.iter().map(|(resource, _)| resource.clone()).collect();
     let repeated: HashSet<_> =
         distinct(&resources, |&it| it).filter(|it| it.1).map(|it| it.0.clone()).collect();
     let results = cx.decide(asked, validate_only, |draft, (resource, edits)| {
         let (is_repeated, (kind, name)) = (repeated.contains(&resource), resource);
-        match (kind, name.as_str()) {
+        check(access, AlterConfigs, kind, &name)?;
+        let edited = match (kind, name.as_str()) {
             _ if is_repeated => {
                 Err(TopicError::Request("The request names this resource more than once."))
             }
@@ -60,7 +66,8 @@ pub(super) async fn alter(
                 Err(_) => Err(TopicError::Request("The resource's name is not a broker id.")),
             },
             _ => Err(NO_SETTINGS),
-        }
+        };
+        Ok::<_, Fault>(edited?)
     });
     resources.into_iter().zip(results.await)
 }

@@ -9,9 +9,11 @@ use kafka_protocol::protocol::StrBytes;
 use super::convert::wire;
 use super::errors::KafkaError;
 use super::request::{Outcome, Request};
+use crate::access::{Access, CLUSTER, Resource};
 use crate::group::{GroupError, Listing};
+use crate::metadata::Operation::Describe;
 
-pub(super) async fn handle(cx: Request<'_>, request: ListGroupsRequest) -> Outcome {
+pub(super) async fn handle(cx: Request<'_>, access: Access, request: ListGroupsRequest) -> Outcome {
     let mut answers = Vec::new();
     for index in cx.services.groups.own_partitions() {
         answers.push(
@@ -26,13 +28,17 @@ pub(super) async fn handle(cx: Request<'_>, request: ListGroupsRequest) -> Outco
         filter.is_empty() || filter.contains(&value.to_lowercase())
     };
 
+    let sees_all = access.allows(Describe, CLUSTER);
     cx.reply_later(async move {
         for answer in answers {
             match answer.result().await {
                 Ok(groups) => {
                     let wanted = groups
                         .into_iter()
-                        .filter(|group| passes(&states, group.state) && passes(&types, group.kind));
+                        .filter(|group| passes(&states, group.state) && passes(&types, group.kind))
+                        .filter(|group| {
+                            sees_all || access.allows(Describe, Resource::group(&group.id))
+                        });
                     response.groups.extend(wanted.map(listed));
                 }
                 Err(error) => return ListGroupsResponse::default().with_error_code(error.code()),

@@ -11,18 +11,16 @@ use kafka_protocol::messages::metadata_response::{
 use kafka_protocol::messages::{self, MetadataRequest, MetadataResponse};
 
 use super::convert::{distinct, wire, wire_ids};
-use super::describe_cluster::ALL_CLUSTER_OPERATIONS;
-
+use super::describe_cluster::cluster_operations;
+use super::errors::KafkaError;
 use super::request::{Outcome, Request};
-
+use crate::access::{Access, CLUSTER, Denied, Resource};
 use crate::controller::check_topic_name;
+use crate::metadata::Operation::{Create, Describe};
 use crate::metadata::{Image, PartitionState, Status, Topic};
 use crate::types::{PartitionId, TopicId, is_internal_topic};
 
-/// Kafka's bit set of every operation on a topic. Without ACLs, anyone may do all of them.
-pub(super) const ALL_TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
-
-pub(super) async fn handle(cx: Request<'_>, request: MetadataRequest) -> Outcome {
+pub(super) async fn handle(cx: Request<'_>, access: Access, request: MetadataRequest) -> Outcome {
     let has_null_name = request.topics.iter().flatten().any(|topic| topic.name.is_none());
     ensure!(cx.version() >= 10 || !has_null_name, "a topic's name is null");
     ensure!(cx.version() >= 1 || request.topics.is_some(), "the list of topics is null");
@@ -44,15 +42,25 @@ pub(super) async fn handle(cx: Request<'_>, request: MetadataRequest) -> Outcome
     let mut topics = match asked {
         None => {
             let image = &cx.services.partitions.view().image;
-            image.topics.values().map(|topic| describe(image, topic)).collect()
+            let visible = image
+                .topics
+                .values()
+                .filter(|it| access.allows(Describe, Resource::topic(&it.name)));
+            visible.map(|topic| describe(image, topic)).collect()
         }
-        Some(asked) if asked.iter().any(|topic| !topic.topic_id.is_nil()) => by_id(&cx, asked),
-        Some(asked) => by_name(&cx, asked, request.allow_auto_topic_creation).await,
+        Some(asked) if asked.iter().any(|topic| !topic.topic_id.is_nil()) => {
+            by_id(&cx, &access, asked)
+        }
+        Some(asked) => by_name(&cx, &access, asked, request.allow_auto_topic_creation).await,
     };
     if request.include_topic_authorized_operations {
-        topics
-            .iter_mut()
-            .for_each(|topic| topic.topic_authorized_operations = ALL_TOPIC_OPERATIONS);
+        let is_denied = |topic: &&mut MetadataResponseTopic| {
+            topic.error_code == Code::TopicAuthorizationFailed.code()
+        };
+        for topic in topics.iter_mut().filter(|topic| !is_denied(topic)) {
+            let name = topic.name.as_ref().map_or("", |name| name.as_str());
+            topic.topic_authorized_operations = access.operations(Resource::topic(name));
+        }
     }
 
     let image = cx.services.partitions.view().image.clone();
@@ -72,18 +80,25 @@ pub(super) async fn handle(cx: Request<'_>, request: MetadataRequest) -> Outcome
         .with_controller_id(cx.services.config.node_id.0.into())
         .with_topics(topics);
     if request.include_cluster_authorized_operations {
-        response.cluster_authorized_operations = ALL_CLUSTER_OPERATIONS;
+        response.cluster_authorized_operations = cluster_operations(&access);
     }
     cx.reply(response)
 }
 
 /// Like Kafka, this ignores the names in a request that has any id.
-fn by_id(cx: &Request<'_>, asked: Vec<MetadataRequestTopic>) -> Vec<MetadataResponseTopic> {
+fn by_id(
+    cx: &Request<'_>,
+    access: &Access,
+    asked: Vec<MetadataRequestTopic>,
+) -> Vec<MetadataResponseTopic> {
     let view = cx.services.partitions.view();
     let ids =
         distinct(asked.iter().map(|topic| topic.topic_id).filter(|id| !id.is_nil()), |&id| id);
     let describe_id = |(id, _)| match view.image.topics.get(&TopicId(id)) {
-        Some(topic) => describe(&view.image, topic),
+        Some(topic) => match access.check(Describe, Resource::topic(&topic.name)) {
+            Ok(()) => describe(&view.image, topic),
+            Err(denied) => failed(denied.kind()).with_name(None).with_topic_id(id),
+        },
         None => failed(Code::UnknownTopicId).with_name(None).with_topic_id(id),
     };
     ids.map(describe_id).collect()
@@ -91,6 +106,7 @@ fn by_id(cx: &Request<'_>, asked: Vec<MetadataRequestTopic>) -> Vec<MetadataResp
 
 async fn by_name(
     cx: &Request<'_>,
+    access: &Access,
     asked: Vec<MetadataRequestTopic>,
     may_create: bool,
 ) -> Vec<MetadataResponseTopic> {
@@ -98,17 +114,32 @@ async fn by_name(
     let names: Vec<_> = distinct(names, Clone::clone).map(|(name, _)| name).collect();
 
     let mut view = cx.services.partitions.view();
-    let is_missing =
-        |name: &&str| view.image.topic(name).is_none() && check_topic_name(name).is_ok();
-    let missing: Vec<_> = names.iter().map(|name| name.as_str()).filter(is_missing).collect();
+    let may_create = may_create && cx.services.config.auto_create_topics;
+    let (mut missing, mut denials) = (Vec::new(), HashMap::<_, Denied>::new());
+    for name in names.iter().map(|name| name.as_str()) {
+        let is_to_create = may_create && view.image.topic(name).is_none();
+        let allowed =
+            access.check(Describe, Resource::topic(name)).and_then(|()| {
+                match is_to_create && !access.allows(Create, CLUSTER) {
+                    true => access.check(Create, Resource::topic(name)),
+                    false => Ok(()),
+                }
+            });
+        match allowed {
+            Err(denied) => drop(denials.insert(name, denied)),
+            Ok(()) if is_to_create && check_topic_name(name).is_ok() => missing.push(name),
+            Ok(()) => {}
+        }
+    }
     let mut outcomes = HashMap::new();
-    if may_create && cx.services.config.auto_create_topics && !missing.is_empty() {
+    if !missing.is_empty() {
         outcomes = cx.services.auto_create(missing).await;
         view = cx.services.partitions.view();
     }
 
     let describe_name = |name: &messages::TopicName| {
         let code = match (view.image.topic(name), outcomes.get(name.as_str())) {
+            _ if denials.contains_key(name.as_str()) => denials[name.as_str()].kind(),
             (Some(topic), _) => return describe(&view.image, topic),
             _ if check_topic_name(name).is_err() => Code::InvalidTopicException,
             (_, Some(&code)) if code == Code::InvalidReplicationFactor.code() => {

@@ -7,20 +7,29 @@ use kafka_protocol::messages::{OffsetDeleteRequest, OffsetDeleteResponse};
 
 use super::convert::{check_repeats, name, wire};
 use super::errors::{KafkaError, error_code};
+use super::fault::Fault;
 use super::request::{Outcome, Request};
+use crate::access::{Access, Resource};
+use crate::metadata::Operation::Read;
 use crate::partition::PartitionError;
 
-pub(super) async fn handle(cx: Request<'_>, request: OffsetDeleteRequest) -> Outcome {
+pub(super) async fn handle(
+    cx: Request<'_>,
+    access: Access,
+    request: OffsetDeleteRequest,
+) -> Outcome {
     let image = cx.services.partitions.view().image.clone();
     let mut response = OffsetDeleteResponse::default();
     let mut partitions = Vec::new();
     for asked in request.topics.iter().filter(|asked| !asked.partitions.is_empty()) {
-        let topic = image.topic(&asked.name);
+        let (topic, allowed) =
+            (image.topic(&asked.name), access.check(Read, Resource::topic(&asked.name)));
         let mut answers = OffsetDeleteResponseTopic::default().with_name(wire(asked.name.as_str()));
         for index in asked.partitions.iter().map(|partition| partition.partition_index) {
-            let topic = topic
-                .filter(|topic| topic.partition(index).is_some())
-                .ok_or(PartitionError::Unknown);
+            let topic = topic.filter(|topic| topic.partition(index).is_some());
+            let topic = allowed
+                .map_err(Fault::from)
+                .and_then(|()| Ok(topic.ok_or(PartitionError::Unknown)?));
             let answer = OffsetDeleteResponsePartition::default().with_partition_index(index);
             answers.partitions.push(answer.with_error_code(error_code(&topic)));
             partitions.extend(topic.map(|topic| (topic.name.to_string(), index)));
@@ -30,6 +39,7 @@ pub(super) async fn handle(cx: Request<'_>, request: OffsetDeleteRequest) -> Out
     check_repeats(&partitions)?;
 
     let (groups, id) = (&cx.services.groups, name(&request.group_id)?);
+    let (audit, group) = (cx.auditor(), id.clone());
     let answer = groups
         .ask(groups.partition_of(&id), move |groups, step| {
             groups.delete_offsets(step, &id, &partitions)
@@ -40,6 +50,9 @@ pub(super) async fn handle(cx: Request<'_>, request: OffsetDeleteRequest) -> Out
             Ok(results) => results,
             Err(error) => return OffsetDeleteResponse::default().with_error_code(error.code()),
         };
+        if let count @ 1.. = results.iter().flatten().count() {
+            audit(format_args!("delete {count} offsets of group {group}"));
+        }
         let answers = response.topics.iter_mut().flat_map(|topic| &mut topic.partitions);
         let known = answers.filter(|answer| answer.error_code == 0);
         known.zip(results).for_each(|(answer, result)| answer.error_code = error_code(&result));

@@ -7,16 +7,29 @@ use kafka_protocol::messages::offset_for_leader_epoch_response::{
 };
 use kafka_protocol::messages::{OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse};
 
-use super::errors::error_code;
+use super::errors::{KafkaError, error_code};
 use super::request::{Outcome, Request};
+use crate::access::{Access, CLUSTER, Resource};
+use crate::metadata::Operation::{ClusterAction, Describe};
 use crate::partition::View;
 use crate::types::LeaderEpoch;
 
-pub(super) async fn handle(cx: Request<'_>, request: OffsetForLeaderEpochRequest) -> Outcome {
-    let view = cx.services.partitions.view();
+pub(super) async fn handle(
+    cx: Request<'_>,
+    access: Access,
+    request: OffsetForLeaderEpochRequest,
+) -> Outcome {
+    let (view, sees_all) = (cx.services.partitions.view(), access.allows(ClusterAction, CLUSTER));
     let topics = request.topics.into_iter().map(|topic| {
-        let partitions =
-            topic.partitions.iter().map(|asked| find(&view, &topic.topic, asked)).collect();
+        let allowed =
+            if sees_all { Ok(()) } else { access.check(Describe, Resource::topic(&topic.topic)) };
+        let answer = |asked: &OffsetForLeaderPartition| match allowed {
+            Ok(()) => find(&view, &topic.topic, asked),
+            Err(denied) => EpochEndOffset::default()
+                .with_partition(asked.partition)
+                .with_error_code(denied.code()),
+        };
+        let partitions = topic.partitions.iter().map(answer).collect();
         OffsetForLeaderTopicResult::default().with_topic(topic.topic).with_partitions(partitions)
     });
     cx.reply(OffsetForLeaderEpochResponse::default().with_topics(topics.collect()))

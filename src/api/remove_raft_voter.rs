@@ -23,7 +23,8 @@ pub(super) async fn decide(
                 .await?,
         )
     };
-    let result = result.await;
+    let result =
+        result.await.inspect(|()| cx.audit(format_args!("remove voter {}", request.voter_id)));
     RemoveRaftVoterResponse::default()
         .with_error_code(error_code(&result))
         .with_error_message(error_message(&result))

@@ -1,45 +1,19 @@
 //! What a handler is given, and the ways in which it can reply.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use kafka_protocol::messages::{ApiKey, ResponseHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, StrBytes};
-use tokio_util::sync::CancellationToken;
 
-use super::overtaking::Refused;
-use super::{Pending, Services};
+use super::throttle::Allowance;
+use super::{Peer, Pending, Services};
+use crate::access::audit;
 use crate::batch::Batch;
-use crate::metadata::{Broker, Image};
-use crate::types::Address;
 use crate::wire::{self, Lease, OutFrame};
 
 /// An error closes the connection.
 pub(super) type Outcome = anyhow::Result<Pending>;
-
-/// One connection, as its handlers see it.
-pub(crate) struct Peer {
-    pub(crate) listener: Arc<str>,
-    pub(crate) local: SocketAddr,
-    pub(crate) remote: SocketAddr,
-    /// Cancelled once no more requests can come.
-    pub(crate) closed: CancellationToken,
-    pub(crate) refused: Refused,
-}
-
-impl Peer {
-    /// Where this client should connect to reach `broker`.
-    pub(super) fn address_of(&self, image: &Image, broker: &Broker) -> Option<Address> {
-        match broker.endpoint(&self.listener)? {
-            // A lone broker may have many addresses, and this one is known to work.
-            Address { host, port } if host.is_empty() && image.brokers.len() == 1 => {
-                Some(Address { port: *port, ..self.local.into() })
-            }
-            _ => broker.address(&self.listener),
-        }
-    }
-}
 
 pub(super) struct Request<'a> {
     pub(super) services: &'a Arc<Services>,
@@ -50,6 +24,7 @@ pub(super) struct Request<'a> {
     pub(super) body: Bytes,
     /// Accounts for the frame. A handler that keeps the frame past its first stage keeps this too.
     pub(super) lease: Lease,
+    pub(super) allowance: Allowance,
 }
 
 impl Request<'_> {
@@ -57,11 +32,17 @@ impl Request<'_> {
         self.envelope.version
     }
 
+    /// Puts a change that this broker makes by itself into the audit log.
+    pub(super) fn auditor(&self) -> impl Fn(std::fmt::Arguments<'_>) + use<> {
+        let (identity, api) = (self.peer.identity.clone(), self.envelope.api);
+        move |change| audit::change(&identity, &format!("{api:?}"), change)
+    }
+
     pub(super) fn decode<T: Decodable>(&mut self) -> anyhow::Result<T> {
         wire::decode(&mut self.body, self.envelope.version, self.envelope.is_flexible())
     }
 
-    pub(super) fn reply(self, response: impl Encodable + Send + 'static) -> Outcome {
+    pub(super) fn reply<R: Encodable + Send + 'static>(self, response: R) -> Outcome {
         self.envelope.reply_later(async { response })
     }
 
@@ -82,7 +63,7 @@ pub(super) struct Envelope {
 }
 
 impl Envelope {
-    fn is_flexible(self) -> bool {
+    pub(super) fn is_flexible(self) -> bool {
         self.api.request_header_version(self.version) >= 2
     }
 

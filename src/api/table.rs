@@ -1,102 +1,73 @@
 //! Every API that klamm serves. Dispatch and ApiVersions both read this.
 //!
-//! Clients take a listed version as a promise, so raise one only once its behaviour exists.
+//! Clients take a listed version as a promise, so raise one only once its behaviour exists. What is
+//! in brackets is what the caller must be allowed; `row` explains it.
 
-use std::ops::RangeInclusive;
-
-use bytes::Bytes;
-use futures_util::future::BoxFuture;
 use kafka_protocol::messages::ApiKey;
 
-use super::admin::{self, Admin, Encoded};
-use super::request::{Outcome, Request};
-
-type Decide = for<'a> fn(&'a Admin<'a>, Bytes) -> BoxFuture<'a, anyhow::Result<Encoded>>;
-
-pub(super) struct Api {
-    pub(super) key: ApiKey,
-    pub(super) versions: RangeInclusive<i16>,
-    /// Runs on the broker that the client called.
-    pub(super) handle: for<'a> fn(Request<'a>) -> BoxFuture<'a, Outcome>,
-    /// Runs on the controller, for a request that is forwarded there.
-    pub(super) decide: Option<Decide>,
-}
-
-macro_rules! apis {
-    ($($key:ident $versions:expr => $module:ident::$function:ident,)*) => {
-        &[$(apis!($key, $versions, $module, $function)),*]
-    };
-    ($key:ident, $versions:expr, $module:ident, handle) => {
-        Api {
-            key: ApiKey::$key,
-            versions: $versions,
-            handle: |mut request| Box::pin(async move {
-                let message = request.decode()?;
-                super::$module::handle(request, message).await
-            }),
-            decide: None,
-        }
-    };
-    ($key:ident, $versions:expr, $module:ident, decide) => {
-        Api {
-            key: ApiKey::$key,
-            versions: $versions,
-            handle: |request| Box::pin(admin::forward(request)),
-            decide: Some(|admin, body| Box::pin(async move {
-                Encoded::new(&super::$module::decide(admin, admin.decode(body)?).await, admin.version)
-            })),
-        }
-    };
-}
+use super::admin::Encoded;
+pub(super) use super::row::Api;
+use super::row::apis;
+use super::{forward, refusals};
+use crate::metadata::{Operation, ResourceKind};
 
 pub(super) static APIS: &[Api] = apis! {
     // Versions 0 to 2 are refused, as in Kafka 4. Unless they are listed, librdkafka before 2.11.1
     // sends everything uncompressed.
-    Produce 0..=13 => produce::handle,
-    Fetch 4..=18 => fetch::handle,
-    ListOffsets 1..=10 => list_offsets::handle,
-    Metadata 0..=13 => metadata::handle,
-    OffsetCommit 2..=9 => offset_commit::handle,
-    OffsetFetch 1..=9 => offset_fetch::handle,
-    FindCoordinator 0..=6 => find_coordinator::handle,
-    JoinGroup 0..=9 => join_group::handle,
-    Heartbeat 0..=4 => heartbeat::handle,
-    LeaveGroup 0..=5 => leave_group::handle,
-    SyncGroup 0..=5 => sync_group::handle,
-    DescribeGroups 0..=6 => describe_groups::handle,
-    DeleteGroups 0..=2 => delete_groups::handle,
-    OffsetDelete 0..=0 => offset_delete::handle,
-    ConsumerGroupHeartbeat 0..=1 => consumer_group_heartbeat::handle,
-    ConsumerGroupDescribe 0..=1 => consumer_group_describe::handle,
-    ListGroups 0..=5 => list_groups::handle,
-    ApiVersions 0..=4 => api_versions::handle,
-    CreateTopics 2..=7 => create_topics::decide,
-    DeleteTopics 1..=6 => delete_topics::decide,
-    DeleteRecords 0..=2 => delete_records::handle,
-    InitProducerId 0..=5 => init_producer_id::handle,
-    OffsetForLeaderEpoch 2..=4 => offset_for_leader_epoch::handle,
-    AddPartitionsToTxn 0..=5 => add_partitions_to_txn::handle,
-    AddOffsetsToTxn 0..=4 => add_offsets_to_txn::handle,
-    EndTxn 0..=5 => end_txn::handle,
-    WriteTxnMarkers 1..=1 => write_txn_markers::handle,
-    TxnOffsetCommit 0..=5 => txn_offset_commit::handle,
-    DescribeProducers 0..=0 => describe_producers::handle,
-    DescribeTransactions 0..=0 => describe_transactions::handle,
-    ListTransactions 0..=2 => list_transactions::handle,
-    DescribeConfigs 1..=4 => describe_configs::handle,
-    AlterConfigs 0..=2 => alter_configs::decide,
-    ListConfigResources 0..=1 => list_config_resources::handle,
-    AlterReplicaLogDirs 1..=2 => alter_replica_log_dirs::handle,
-    DescribeLogDirs 1..=4 => describe_log_dirs::handle,
-    CreatePartitions 0..=3 => create_partitions::decide,
-    ElectLeaders 0..=2 => elect_leaders::decide,
-    IncrementalAlterConfigs 0..=1 => incremental_alter_configs::decide,
-    AlterPartitionReassignments 0..=1 => alter_partition_reassignments::decide,
-    ListPartitionReassignments 0..=0 => list_partition_reassignments::decide,
-    DescribeQuorum 0..=2 => describe_quorum::decide,
-    DescribeCluster 0..=2 => describe_cluster::handle,
-    UnregisterBroker 0..=0 => unregister_broker::decide,
-    DescribeTopicPartitions 0..=0 => describe_topic_partitions::handle,
-    AddRaftVoter 0..=0 => add_raft_voter::decide,
-    RemoveRaftVoter 0..=0 => remove_raft_voter::decide,
+    Produce 0..=13 => produce::handle [each Write TransactionalId, Write Topic],
+    Fetch 4..=18 => fetch::handle [each ClusterAction Cluster, Read Topic],
+    ListOffsets 1..=10 => list_offsets::handle [each Describe Topic],
+    Metadata 0..=13 => metadata::handle [each Describe Topic, Create Topic, Create Cluster, Describe Cluster],
+    OffsetCommit 2..=9 => offset_commit::handle [all Read Group; each Read Topic],
+    OffsetFetch 1..=9 => offset_fetch::handle [each Describe Group, Describe Topic],
+    FindCoordinator 0..=6 => find_coordinator::handle [each Describe Group, Describe TransactionalId],
+    JoinGroup 0..=9 => join_group::handle [all Read Group],
+    Heartbeat 0..=4 => heartbeat::handle [all Read Group],
+    LeaveGroup 0..=5 => leave_group::handle [all Read Group],
+    SyncGroup 0..=5 => sync_group::handle [all Read Group],
+    DescribeGroups 0..=6 => describe_groups::handle [each Describe Group],
+    DeleteGroups 0..=2 => delete_groups::handle [each Delete Group],
+    OffsetDelete 0..=0 => offset_delete::handle [all Delete Group; each Read Topic],
+    ConsumerGroupHeartbeat 0..=1 => consumer_group_heartbeat::handle [all Read Group; each Describe Topic],
+    ConsumerGroupDescribe 0..=1 => consumer_group_describe::handle [each Describe Group, Describe Topic],
+    ListGroups 0..=5 => list_groups::handle [each Describe Cluster, Describe Group],
+    ApiVersions 0..=4 => api_versions::handle [anyone],
+    CreateTopics 2..=7 => create_topics::decide [each Create Cluster, Create Topic, DescribeConfigs Topic],
+    DeleteTopics 1..=6 => delete_topics::decide [each Delete Cluster, Delete Topic, Describe Topic],
+    DeleteRecords 0..=2 => delete_records::handle [each Delete Topic],
+    InitProducerId 0..=5 => init_producer_id::handle [each Write TransactionalId, IdempotentWrite Cluster, Write Topic],
+    OffsetForLeaderEpoch 2..=4 => offset_for_leader_epoch::handle [each ClusterAction Cluster, Describe Topic],
+    AddPartitionsToTxn 0..=5 => add_partitions_to_txn::handle [each ClusterAction Cluster, Write TransactionalId, Write Topic],
+    AddOffsetsToTxn 0..=4 => add_offsets_to_txn::handle [all Write TransactionalId, Read Group],
+    EndTxn 0..=5 => end_txn::handle [all Write TransactionalId],
+    WriteTxnMarkers 1..=1 => write_txn_markers::handle [each Alter Cluster, ClusterAction Cluster],
+    TxnOffsetCommit 0..=5 => txn_offset_commit::handle [all Write TransactionalId, Read Group; each Read Topic],
+    DescribeProducers 0..=0 => describe_producers::handle [each Read Topic],
+    DescribeTransactions 0..=0 => describe_transactions::handle [each Describe TransactionalId, Describe Topic],
+    ListTransactions 0..=2 => list_transactions::handle [each Describe TransactionalId],
+    DescribeConfigs 1..=4 => describe_configs::handle [each DescribeConfigs Topic, DescribeConfigs Group, DescribeConfigs Cluster],
+    AlterConfigs 0..=2 => alter_configs::decide [each AlterConfigs Topic, AlterConfigs Group, AlterConfigs Cluster],
+    ListConfigResources 0..=1 => list_config_resources::handle [all DescribeConfigs Cluster],
+    AlterReplicaLogDirs 1..=2 => alter_replica_log_dirs::handle [all Alter Cluster],
+    DescribeLogDirs 1..=4 => describe_log_dirs::handle [all Describe Cluster],
+    CreatePartitions 0..=3 => create_partitions::decide [each Alter Topic],
+    ElectLeaders 0..=2 => elect_leaders::decide [all Alter Cluster],
+    IncrementalAlterConfigs 0..=1 => incremental_alter_configs::decide [each AlterConfigs Topic, AlterConfigs Group, AlterConfigs Cluster],
+    AlterPartitionReassignments 0..=1 => alter_partition_reassignments::decide [all Alter Cluster],
+    ListPartitionReassignments 0..=0 => list_partition_reassignments::decide [all Describe Cluster],
+    DescribeQuorum 0..=2 => describe_quorum::decide [all Describe Cluster],
+    DescribeCluster 0..=2 => describe_cluster::handle [each Describe Cluster],
+    UnregisterBroker 0..=0 => unregister_broker::decide [all Alter Cluster],
+    DescribeTopicPartitions 0..=0 => describe_topic_partitions::handle [each Describe Topic],
+    AddRaftVoter 0..=0 => add_raft_voter::decide [all Alter Cluster],
+    RemoveRaftVoter 0..=0 => remove_raft_voter::decide [all Alter Cluster],
+    SaslHandshake 0..=1 => sasl_handshake::handle [anyone],
+    SaslAuthenticate 0..=2 => sasl_authenticate::handle [anyone],
+    DescribeAcls 1..=3 => describe_acls::handle [all Describe Cluster],
+    CreateAcls 1..=3 => create_acls::decide [all Alter Cluster],
+    DeleteAcls 1..=3 => delete_acls::decide [all Alter Cluster],
+    DescribeClientQuotas 0..=1 => describe_client_quotas::handle [all DescribeConfigs Cluster],
+    AlterClientQuotas 0..=1 => alter_client_quotas::decide [all AlterConfigs Cluster],
+    DescribeUserScramCredentials 0..=0 => describe_user_scram_credentials::handle [all Describe Cluster],
+    AlterUserScramCredentials 0..=0 => alter_user_scram_credentials::decide [all Alter Cluster],
 };

@@ -8,6 +8,8 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use crate::access::audit;
+
 /// What is logged during a start waits, up to this size, so that the first line can say where to
 /// connect.
 const MAX_HELD_BYTES: usize = 1 << 20;
@@ -33,9 +35,15 @@ pub(super) fn init(format: Format, level: LevelFilter) {
     };
     // openraft narrates every election, and a fault of its own reaches us as an error anyway.
     let libraries = if level > LevelFilter::INFO { LevelFilter::INFO } else { LevelFilter::OFF };
+    let audit = if level == LevelFilter::OFF { level } else { LevelFilter::INFO };
     tracing_subscriber::registry()
         .with(lines)
-        .with(Targets::new().with_default(libraries).with_target("klamm", level))
+        .with(
+            Targets::new()
+                .with_default(libraries)
+                .with_target("klamm", level)
+                .with_target(audit::TARGET, audit),
+        )
         .init();
 }
 

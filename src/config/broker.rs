@@ -8,6 +8,7 @@ use anyhow::{anyhow, ensure};
 use super::cluster::ClusterConfig;
 use super::groups::GroupConfig;
 use super::listeners::{self, ListenerConfig};
+use super::security::SecurityConfig;
 use super::setting::Values;
 use super::sources::{Remarks, Sources};
 use super::transactions::TransactionConfig;
@@ -21,13 +22,13 @@ pub(crate) struct Config {
     pub(crate) node_id: BrokerId,
     pub(crate) rack: Option<String>,
     pub(crate) cluster: ClusterConfig,
+    pub(crate) security: SecurityConfig,
 
     pub(crate) listeners: Vec<ListenerConfig>,
     pub(crate) controller_listener: Option<ListenerConfig>,
     pub(crate) http_listener: Option<Address>,
     pub(crate) max_request_bytes: usize,
     pub(crate) max_idle: Option<Duration>,
-    pub(crate) max_connections: usize,
     pub(crate) network_memory_bytes: usize,
     pub(crate) max_fetch_bytes: usize,
     pub(crate) max_fetch_sessions: usize,
@@ -55,11 +56,12 @@ pub(crate) struct Config {
 
 impl Config {
     pub(crate) fn new(sources: Sources) -> anyhow::Result<Self> {
-        let (values, remarks) = sources.check()?;
+        let (values, mut remarks) = sources.check()?;
         let get = |name| values.get(name);
         let node_id = BrokerId(get("node.id").number());
         let listeners = listeners::resolve(&values)?;
         let cluster = ClusterConfig::new(&values, node_id, &listeners)?;
+        let security = SecurityConfig::new(&values, &listeners, &cluster, &mut remarks.warnings)?;
 
         let log_dirs =
             if get("log.dirs").text().is_some() { get("log.dirs") } else { get("log.dir") };
@@ -71,6 +73,7 @@ impl Config {
             node_id,
             rack: get("broker.rack").text().map(str::to_owned),
             cluster,
+            security,
             listeners: listeners.clients,
             controller_listener: listeners.controller,
             http_listener: http_listener
@@ -81,7 +84,6 @@ impl Config {
                 .try_into()
                 .ok()
                 .map(Duration::from_millis),
-            max_connections: get("max.connections").number(),
             network_memory_bytes: get("network.memory.bytes").number(),
             max_fetch_bytes: get("fetch.max.bytes").number(),
             max_fetch_sessions: get("max.incremental.fetch.session.cache.slots").number(),

@@ -186,9 +186,17 @@ fn seeds(values: &Values) -> anyhow::Result<Vec<Seed>> {
 fn inter_broker_listener(values: &Values, clients: &[ListenerConfig]) -> anyhow::Result<String> {
     let named =
         |name: &str| clients.iter().find(|listener| listener.name.eq_ignore_ascii_case(name));
-    let listener = match values.get("inter.broker.listener.name").text() {
-        Some(name) if !clients.is_empty() => Some(named(name).with_context(|| {
-            format!("bad setting inter.broker.listener.name: {name:?} is not a client listener in listeners")
+    let settings = ["inter.broker.listener.name", "security.inter.broker.protocol"];
+    let given: Vec<_> =
+        settings.into_iter().filter_map(|it| Some((it, values.get(it).text()?))).collect();
+    let listener = match given[..] {
+        [(_, name), (_, protocol)] if !name.eq_ignore_ascii_case(protocol) => {
+            bail!(
+                "bad setting security.inter.broker.protocol: set it or inter.broker.listener.name, not both"
+            )
+        }
+        [(setting, name), ..] if !clients.is_empty() => Some(named(name).with_context(|| {
+            format!("bad setting {setting}: {name:?} is not a client listener in listeners")
         })?),
         _ => named("PLAINTEXT").or(clients.first()),
     };

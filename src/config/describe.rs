@@ -3,8 +3,9 @@
 use std::fmt::Write;
 
 use super::changes::OF_GROUPS;
+use super::security::SECURITY;
 use super::setting::{Kind, Setting};
-use super::table::SETTINGS;
+use super::table::{SETTINGS, all_settings};
 use super::{Config, Dynamic, Layer, Overrides, Side, Source};
 
 pub(crate) struct Described<'a> {
@@ -23,7 +24,11 @@ impl Setting {
         layers: impl Iterator<Item = Layer<'a>>,
     ) -> Described<'a> {
         let (kind, documentation) = (self.kind, self.documentation());
-        Described { name, kind, documentation, is_read_only: false, layers: layers.collect() }
+        let mut layers: Vec<_> = layers.collect();
+        if matches!(kind, Kind::Password) {
+            layers.iter_mut().for_each(|layer| layer.text = "");
+        }
+        Described { name, kind, documentation, is_read_only: false, layers }
     }
 }
 
@@ -35,7 +40,7 @@ impl Config {
             let is_shown = !described.layers.is_empty() || !Side::is_rate_setting(described.name);
             is_shown.then_some(Described { is_read_only: !setting.is_dynamic(), ..described })
         };
-        SETTINGS.iter().filter_map(describe).collect()
+        all_settings().filter_map(describe).collect()
     }
 
     pub(crate) fn describe_topic<'a>(
@@ -72,8 +77,12 @@ pub(crate) fn manual() -> String {
     };
     let mut brokers = String::new();
     let mut topics = String::new();
-    for setting in SETTINGS {
+    let mut security = String::new();
+    for setting in all_settings() {
         let (table, names) = match setting.topic {
+            None if SECURITY.iter().any(|row| row.broker == setting.broker) => {
+                (&mut security, code(setting.broker))
+            }
             None => (&mut brokers, code(setting.broker)),
             Some(_) => (&mut topics, format!("{} | {}", code(setting.topic), code(setting.broker))),
         };
@@ -81,5 +90,5 @@ pub(crate) fn manual() -> String {
             (code(setting.default), setting.kind.expected(), setting.documentation());
         let _ = writeln!(table, "| {names} | {default} | {values} | {help} |");
     }
-    format!(include_str!("manual.md"), brokers = brokers, topics = topics)
+    format!(include_str!("manual.md"), brokers = brokers, security = security, topics = topics)
 }

@@ -1,6 +1,6 @@
 //! Names that are not in the table: Kafka settings that we lack, and mistakes.
 
-use super::table::SETTINGS;
+use super::table::all_settings;
 
 /// Ignoring one of these would leave a broker open that its owner believes to be locked.
 const SECURITY_PREFIXES: &[&str] = &[
@@ -11,15 +11,25 @@ const SECURITY_PREFIXES: &[&str] = &[
     "delegation.token.",
     "security.providers",
 ];
+/// These tune Java's own workings, and lock nothing.
+const HARMLESS: &[&str] = &[
+    "ssl.keymanager.algorithm",
+    "ssl.trustmanager.algorithm",
+    "ssl.secure.random.implementation",
+    "sasl.mechanism",
+    "sasl.oauthbearer.scope.claim.name",
+    "sasl.oauthbearer.jwks.endpoint.retry.backoff.ms",
+    "sasl.oauthbearer.jwks.endpoint.retry.backoff.max.ms",
+];
 const SECURITY_SUFFIX: &str = ".policy.class.name";
 
 /// Kafka's other broker settings. An entry that ends in a dot stands for all that begin with it.
 #[rustfmt::skip]
 const WITHOUT_MEANING: &[&str] = &[
-    "add.partitions.", "allow.everyone.if.no.acl.found", "alter.log.dirs.",
+    "add.partitions.", "alter.log.dirs.",
     "background.threads",
     "client.quota.callback.class", "config.providers",
-    "config.providers.", "connection.failed.authentication.delay.ms", "connections.max.reauth.ms",
+    "config.providers.",
     "controller.quorum.append.", "controller.quorum.auto.",
     "controller.quorum.election.", "controller.quorum.fetch.", "controller.quorum.request.",
     "controller.quorum.retry.", "controller.quota.", "controller.socket.timeout.ms",
@@ -28,15 +38,14 @@ const WITHOUT_MEANING: &[&str] = &[
     "group.streams.", "initial.broker.registration.timeout.ms", "inter.broker.", "kafka.metrics.",
     "leader.imbalance.", "listener.name.", "log.cleaner.", "log.dir.failure.timeout.ms",
     "log.flush.offset.", "log.flush.scheduler.", "log.flush.start.",
-    "max.connection.creation.rate",
-    "max.connections.per.", "max.request.partition.size.limit", "metadata.", "metric.reporters",
+    "max.request.partition.size.limit", "metadata.", "metric.reporters",
     "metrics.", "num.io.threads", "num.network.threads", "num.recovery.threads.per.data.dir",
     "num.replica.", "offsets.commit.", "offsets.load.",
     "offsets.topic.compression.codec", "offsets.topic.segment.bytes", "producer.purgatory.",
     "queued.max.", "quota.window.", "remote.", "replica.", "replication.quota.",
-    "request.timeout.ms", "security.inter.broker.protocol", "share.", "socket.connection.",
+    "request.timeout.ms", "share.", "socket.connection.",
     "socket.listen.backlog.size", "socket.receive.buffer.bytes", "socket.send.buffer.bytes",
-    "super.users", "telemetry.max.bytes", "transaction.",
+    "telemetry.max.bytes", "transaction.",
     "zookeeper.",
 ];
 
@@ -52,11 +61,11 @@ pub(super) fn classify(name: &str, value: &str) -> Foreign {
     let general = general.map_or(name, |(_, setting)| setting);
     let secures = SECURITY_PREFIXES.iter().any(|prefix| general.starts_with(prefix))
         || general.ends_with(SECURITY_SUFFIX)
-        || general.contains(".sasl.")
-        || (name == "security.inter.broker.protocol" && value != "PLAINTEXT");
+        || general.contains(".sasl.");
+    let is_harmless = HARMLESS.iter().any(|known| name.ends_with(known));
     let matches =
         |known: &&str| name == *known || (known.ends_with('.') && name.starts_with(known));
-    if secures && !value.is_empty() {
+    if secures && !is_harmless && !value.is_empty() {
         Foreign::Security
     } else if secures || WITHOUT_MEANING.iter().any(matches) {
         Foreign::WithoutMeaning
@@ -67,7 +76,7 @@ pub(super) fn classify(name: &str, value: &str) -> Foreign {
 
 fn nearest(name: &str) -> &'static str {
     // A topic's name for a setting leads to the broker's name for it.
-    let ours = SETTINGS.iter().filter_map(|setting| {
+    let ours = all_settings().filter_map(|setting| {
         let broker = setting.broker?;
         Some([(broker, broker), (setting.topic.unwrap_or(broker), broker)])
     });

@@ -30,6 +30,8 @@ pub(crate) struct ConsumerConfig {
     /// Whether a group with members may leave the classic protocol, and return to it.
     pub(crate) may_upgrade: bool,
     pub(crate) may_downgrade: bool,
+    /// Whether a regular expression matches only the topics that its members may describe.
+    pub(crate) heeds_acls: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,6 +92,7 @@ impl ConsumerConfig {
             assignors,
             may_upgrade: matches!(policy, Some("bidirectional" | "upgrade")),
             may_downgrade: matches!(policy, Some("bidirectional" | "downgrade")),
+            heeds_acls: values.get("authorizer.class.name").text().is_some(),
         })
     }
 }

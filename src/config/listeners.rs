@@ -8,9 +8,16 @@ use crate::types::Address;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct ListenerConfig {
     pub(crate) name: String,
+    pub(super) protocol: Protocol,
     pub(crate) bind: Address,
     /// `None` advertises the address that each client reached.
     pub(crate) advertised: Option<Address>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Protocol {
+    pub(super) has_tls: bool,
+    pub(super) has_sasl: bool,
 }
 
 #[derive(Default)]
@@ -39,19 +46,16 @@ pub(super) fn resolve(values: &Values) -> anyhow::Result<Listeners> {
 
     let mut listeners = Listeners::default();
     for (name, bind) in bound {
-        match protocol(values, &name).as_deref() {
-            Some("PLAINTEXT") => {}
-            None if for_controller(&name) => {}
-            Some(other) => {
-                bail!("cannot honour {other:?} on listener {name}: klamm has no TLS or SASL")
-            }
+        let protocol = match protocol(values, &name)? {
+            Some(protocol) => protocol,
+            None if for_controller(&name) => Protocol::default(),
             None => bail!(
-                "listener {name} has no protocol; add {name}:PLAINTEXT to listener.security.protocol.map"
+                "listener {name} has no protocol; add {name}:PLAINTEXT, or another protocol, to listener.security.protocol.map"
             ),
-        }
+        };
         let advertised =
             advertised.iter().find(|(each, _)| *each == name).map(|(_, address)| address.clone());
-        let listener = ListenerConfig { name, bind, advertised };
+        let listener = ListenerConfig { name, protocol, bind, advertised };
         if for_controller(&listener.name) {
             listeners.controller.get_or_insert(listener);
         } else {
@@ -61,11 +65,36 @@ pub(super) fn resolve(values: &Values) -> anyhow::Result<Listeners> {
     Ok(listeners)
 }
 
-fn protocol(values: &Values, listener: &str) -> Option<String> {
+impl Listeners {
+    /// As in Kafka, a controller listener is plaintext by default only while all others are.
+    pub(super) fn controller_protocol(
+        &self,
+        values: &Values,
+        name: &str,
+    ) -> anyhow::Result<Protocol> {
+        let all_are_plain = self.clients.iter().all(|other| other.protocol == Protocol::default());
+        protocol(values, name)?.or(all_are_plain.then(Protocol::default)).with_context(|| {
+            format!("listener {name} has no protocol; add it to listener.security.protocol.map")
+        })
+    }
+}
+
+fn protocol(values: &Values, listener: &str) -> anyhow::Result<Option<Protocol>> {
     let mut pairs =
         values.get("listener.security.protocol.map").list().filter_map(|pair| pair.split_once(':'));
-    let (_, protocol) = pairs.find(|(name, _)| name.trim().eq_ignore_ascii_case(listener))?;
-    Some(protocol.trim().to_ascii_uppercase())
+    let Some((_, name)) = pairs.find(|(name, _)| name.trim().eq_ignore_ascii_case(listener)) else {
+        return Ok(None);
+    };
+    let (has_tls, has_sasl) = match name.trim().to_ascii_uppercase().as_str() {
+        "PLAINTEXT" => (false, false),
+        "SSL" => (true, false),
+        "SASL_PLAINTEXT" => (false, true),
+        "SASL_SSL" => (true, true),
+        other => bail!(
+            "bad setting listener.security.protocol.map: {other:?} is not PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL"
+        ),
+    };
+    Ok(Some(Protocol { has_tls, has_sasl }))
 }
 
 fn parse(values: &Values, setting: &str) -> anyhow::Result<Vec<(String, Address)>> {

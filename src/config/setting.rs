@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::ThrottledReplicas;
-use super::table::SETTINGS;
+use super::table::{SETTINGS, all_settings};
 
 /// The longest value that every version of DescribeConfigs can carry.
 const MAX_VALUE_BYTES: usize = i16::MAX as usize;
@@ -25,6 +25,8 @@ pub(crate) enum Kind {
     /// A fraction from 0 to 1.
     Ratio,
     Text,
+    /// Text that is never shown.
+    Password,
     OneOf(&'static [&'static str]),
     /// Comma-separated items, from the given ones unless there are none.
     List(&'static [&'static str]),
@@ -55,7 +57,7 @@ pub(super) struct Setting {
 
 impl Setting {
     pub(super) fn of_broker(name: &str) -> Option<&'static Self> {
-        SETTINGS.iter().find(|setting| setting.broker == Some(name))
+        all_settings().find(|setting| setting.broker == Some(name))
     }
 
     pub(super) fn of_topic(name: &str) -> Option<&'static Self> {
@@ -114,7 +116,7 @@ impl Kind {
             Self::Ratio => {
                 text.parse().ok().filter(|n| (0.0..=1.0).contains(n)).map(|n: f64| format!("{n:?}"))
             }
-            Self::Text => Some(text.to_owned()),
+            Self::Text | Self::Password => Some(text.to_owned()),
             Self::Replicas => ThrottledReplicas::parse(text).and(Self::List(&[]).parse(text)),
             Self::OneOf(allowed) => allowed.contains(&text).then(|| text.to_owned()),
             Self::List(allowed) => {
@@ -135,6 +137,7 @@ impl Kind {
             Self::Level(max) => format!("-1, or an integer from 1 to {max}"),
             Self::Ratio => "a number from 0 to 1".to_owned(),
             Self::Text => "text".to_owned(),
+            Self::Password => "secret text".to_owned(),
             Self::Replicas => "`*`, or a list of `PARTITION:BROKER`".to_owned(),
             Self::OneOf(allowed) => {
                 let names =
@@ -152,8 +155,19 @@ fn split_list(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// The broker settings that the user gave, checked, by name.
-#[derive(Debug, Default)]
-pub(super) struct Values(pub(super) BTreeMap<&'static str, String>);
+#[derive(Default)]
+pub(super) struct Values(
+    pub(super) BTreeMap<&'static str, String>,
+    /// Those for one listener, by their prefix and name.
+    pub(super) BTreeMap<(String, &'static str), String>,
+);
+
+/// Some values are passwords.
+impl std::fmt::Debug for Values {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_list().entries(self.0.keys()).entries(self.1.keys()).finish()
+    }
+}
 
 impl Values {
     /// What the user gave for a row, if anything.

@@ -7,7 +7,8 @@ use anyhow::{Context, anyhow, bail, ensure};
 use java_properties::{LineContent, PropertiesIter};
 
 use super::foreign::{Foreign, classify};
-use super::setting::{Effect, Setting, Values};
+use super::security::scoped;
+use super::setting::{Effect, Kind, Setting, Values};
 
 /// These configure the launch scripts and the JVM of Apache Kafka, not its broker.
 const LAUNCHER_VARIABLES: &[&str] =
@@ -96,23 +97,31 @@ impl Sources {
         }
         let (mut values, mut remarks) = (Values::default(), Remarks::default());
         for (name, Given { value, origin }) in self.given {
-            if let Some(setting @ Setting { broker: Some(name), .. }) = Setting::of_broker(&name) {
+            let (scope, row) = scoped(&name).unzip();
+            if let Some(setting @ Setting { broker: Some(general), .. }) =
+                row.or(Setting::of_broker(&name))
+            {
                 let checked = match value.contains("${") {
                     true => Err("klamm has no config providers to fill in ${...}".to_owned()),
                     false => setting.check(&value),
                 };
-                let checked = checked
-                    .map_err(|why| anyhow!("bad setting {name}={value:?} ({origin}): {why}"))?;
-                values.0.insert(name, checked);
+                let checked = checked.map_err(|why| match setting.kind {
+                    Kind::Password => anyhow!("bad setting {name} ({origin}): {why}"),
+                    _ => anyhow!("bad setting {name}={value:?} ({origin}): {why}"),
+                })?;
+                match scope {
+                    Some(scope) => values.1.insert((scope, general), checked),
+                    None => values.0.insert(general, checked),
+                };
                 if matches!(setting.effect, Effect::Inert(_)) {
-                    remarks.without_effect.push((*name).to_owned());
+                    remarks.without_effect.push(name);
                 }
                 continue;
             }
             // The value stays out of these messages: it may be a password.
             match classify(&name, &value) {
                 Foreign::Security => bail!(
-                    "cannot honour the security setting {name:?} ({origin}): klamm has no TLS, SASL or ACLs"
+                    "cannot honour the security setting {name:?} ({origin}): klamm does not have it; `klamm settings` lists those that it has"
                 ),
                 Foreign::WithoutMeaning => remarks.without_effect.push(name),
                 Foreign::Unknown { nearest } => remarks.warnings.push(format!(

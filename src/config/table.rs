@@ -1,5 +1,6 @@
 //! Every setting. `scripts/cargo run -- settings > docs/configuration.md` rewrites the manual.
 
+use super::security::SECURITY;
 use super::setting::Kind::{
     Between, Bool, Int, Level, List, Long, OneOf, Ratio, Replicas, Short, Text,
 };
@@ -37,13 +38,12 @@ pub(super) static SETTINGS: &[Setting] = &[
     // The network
     broker("listeners", List(&[]), "PLAINTEXT://127.0.0.1:9092", "Where clients connect, as `NAME://HOST:PORT`. An empty host is every interface, and port 0 picks a free port."),
     unset("advertised.listeners", List(&[]), "Where clients are told to connect, by listener. Unset, that is the bound address. For a listener on every interface it is the address which the client reached on a lone broker, and otherwise this node's host in `controller.quorum.voters` or the machine's name."),
-    broker("listener.security.protocol.map", List(&[]), "PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL", "The protocol of each listener name. Listeners in use must be PLAINTEXT."),
+    broker("listener.security.protocol.map", List(&[]), "PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL", "The protocol of each listener name."),
     broker("controller.listener.names", List(&[]), "CONTROLLER", "The listener on which a controller serves other nodes. Clients cannot use it."),
     unset("inter.broker.listener.name", Text, "The listener over which followers fetch. Unset, that is PLAINTEXT or else the first."),
     broker("http.listener", Text, "127.0.0.1:9644", "Where `/metrics`, `/healthz` and `/readyz` are served, as `HOST:PORT`. Empty switches them off."),
     broker("socket.request.max.bytes", Int(1), "104857600", "The largest request. A larger one closes its connection."),
     broker("connections.max.idle.ms", Long(-1), "600000", "A connection with no request for this long is closed. -1 keeps it open."),
-    broker("max.connections", Int(0), "2147483647", "Connections per listener. Further clients wait until one closes."),
     broker("network.memory.bytes", Int(1 << 20), "134217728", "The memory for the requests of all connections and the records in their replies. When it is spent, reading pauses. Replies to followers have half as much again, and the controller listener has a budget of its own."),
     broker("fetch.max.bytes", Int(1024), "57671680", "The most record bytes in one fetch reply, which is also held to 1/32 of `network.memory.bytes`, and to less while that is short. A first batch that is larger is still sent."),
     broker("max.incremental.fetch.session.cache.slots", Int(0), "1000", "Fetch sessions kept. Further consumers fetch without one."),
@@ -145,6 +145,10 @@ pub(super) static SETTINGS: &[Setting] = &[
     topic("max.decompressed.message.bytes", "max.decompressed.message.bytes", Int(1), "2147483639", "The largest record after decompression.").fixed("the limit is 128 MiB for a whole batch"),
 ];
 
+pub(super) fn all_settings() -> impl Iterator<Item = &'static Setting> {
+    SETTINGS.iter().chain(SECURITY)
+}
+
 /// The broker settings that give another's milliseconds in a larger unit. An earlier one wins.
 pub(super) static COARSER: &[(&str, &str, i64)] = &[
     ("log.retention.ms", "log.retention.minutes", 60_000),
@@ -153,7 +157,7 @@ pub(super) static COARSER: &[(&str, &str, i64)] = &[
     ("log.roll.jitter.ms", "log.roll.jitter.hours", 3_600_000),
 ];
 
-const fn broker(
+pub(super) const fn broker(
     name: &'static str,
     kind: Kind,
     default: &'static str,
@@ -163,7 +167,7 @@ const fn broker(
 }
 
 /// A broker setting without a default.
-const fn unset(name: &'static str, kind: Kind, help: &'static str) -> Setting {
+pub(super) const fn unset(name: &'static str, kind: Kind, help: &'static str) -> Setting {
     Setting { broker: Some(name), topic: None, kind, default: None, effect: Effect::Honoured, help }
 }
 
@@ -180,7 +184,7 @@ const fn topic(
 }
 
 impl Setting {
-    const fn inert(self, reason: &'static str) -> Self {
+    pub(super) const fn inert(self, reason: &'static str) -> Self {
         Self { effect: Effect::Inert(reason), ..self }
     }
 

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::table::SETTINGS;
+use super::table::all_settings;
 use super::*;
 use crate::types::BrokerId;
 
@@ -23,7 +23,7 @@ fn the_manual_is_current() {
 
 #[test]
 fn every_default_passes_its_own_check() {
-    for setting in SETTINGS {
+    for setting in all_settings() {
         assert_eq!(
             setting.default.map(|text| setting.check(text).unwrap()).as_deref(),
             setting.default
@@ -103,11 +103,11 @@ fn what_cannot_be_honoured_stops_the_start() {
             "num.partitions=\"0\" (--override): expected an integer from 1 to 10000",
         ),
         ("listeners=localhost:9092", "is not NAME://HOST:PORT"),
-        ("listeners=SSL://:9092", "no TLS"),
+        ("listeners=SSL://:9092", "TLS needs ssl.keystore.location"),
         ("listeners=OUTSIDE://:9092", "add OUTSIDE:PLAINTEXT"),
         ("advertised.listeners=PLAINTEXT://0.0.0.0:9092", "clients cannot connect"),
-        ("authorizer.class.name=Standard", "security setting"),
-        ("listener.name.outside.plain.sasl.jaas.config=secret", "security setting"),
+        ("authorizer.class.name=Custom", "StandardAuthorizer"),
+        ("listener.name.outside.gssapi.sasl.jaas.config=secret", "security setting"),
         ("controller.quorum.voters=1@a:1,2@b:1", "such as CONTROLLER://:9093"),
         ("controller.quorum.voters=1@a:1,1@b:1", "repeats an id"),
         ("process.roles=broker", "needs controller.quorum.voters"),

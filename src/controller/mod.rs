@@ -8,6 +8,7 @@ mod elections;
 mod partitions;
 mod placement;
 mod reassignments;
+mod security;
 mod settings;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ use crate::config::ReplicaPolicy;
 use crate::metadata::{Image, Record};
 pub(crate) use brokers::BrokerError;
 pub(crate) use elections::{Election, IsrProposal, LogEnd};
+pub(crate) use security::SecurityError;
 pub(crate) use settings::{Edit, EditKind, Edits};
 pub(crate) use topics::{Layout, NewTopic, TopicError, check_topic_name};
 
@@ -36,6 +38,10 @@ impl Draft {
 
     pub(crate) fn image(&self) -> &Image {
         &self.image
+    }
+
+    pub(crate) fn records(&self) -> &[Record] {
+        &self.records
     }
 
     pub(crate) fn into_records(self) -> Vec<Record> {

@@ -87,3 +87,19 @@ pub(crate) struct Socket {
     pub(crate) local: SocketAddr,
     pub(crate) peer: SocketAddr,
 }
+
+/// The addresses of a socket whose bytes go through another layer, such as TLS.
+pub(crate) struct Ends(SocketAddr, SocketAddr);
+
+impl Socket {
+    pub(crate) fn into_stream(self) -> (impl AsyncRead + AsyncWrite + Send + Unpin + use<>, Ends) {
+        (tokio::io::join(self.reader, self.writer), Ends(self.local, self.peer))
+    }
+}
+
+impl Ends {
+    pub(crate) fn around(self, stream: impl AsyncRead + AsyncWrite + Send + 'static) -> Socket {
+        let (reader, writer) = tokio::io::split(stream);
+        Socket { reader: Box::new(reader), writer: Box::new(writer), local: self.0, peer: self.1 }
+    }
+}

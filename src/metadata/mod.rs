@@ -3,7 +3,10 @@
 //! Invariant: an image changes only by [`Image::apply`], so every node that applies the same
 //! records has the same image. Cloning one is cheap, since its maps share structure.
 
+mod acls;
 mod changes;
+mod quotas;
+mod security;
 pub(crate) mod stored;
 
 use std::sync::Arc;
@@ -15,7 +18,10 @@ use crate::config::{Dynamic, Overrides};
 use crate::types::{
     Address, BrokerId, ClusterId, DirectoryId, LeaderEpoch, PartitionId, ProducerId, TopicId,
 };
+pub(crate) use acls::*;
 pub(crate) use changes::Changes;
+pub(crate) use quotas::*;
+pub(crate) use security::{Security, SecurityRecord};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Image {
@@ -31,6 +37,7 @@ pub(crate) struct Image {
     pub(crate) topics: OrdMap<TopicId, Arc<Topic>>,
     pub(crate) next_producer_id: ProducerId,
     pub(crate) partition_count: usize,
+    pub(crate) security: Security,
     ids_by_name: OrdMap<Arc<str>, TopicId>,
     folded_names: OrdSet<String>,
 }
@@ -118,6 +125,7 @@ pub(crate) enum Record {
     RemoveTopic(TopicId),
     /// Every producer id below this one has been handed to a broker.
     NextProducerId(ProducerId),
+    Security(SecurityRecord),
 }
 
 impl Broker {
@@ -239,6 +247,7 @@ impl Image {
                 Arc::make_mut(topic).overrides = overrides;
             }
             Record::NextProducerId(next) => self.next_producer_id = next,
+            Record::Security(record) => self.security.apply(record),
             Record::Topic { id, name, overrides } => {
                 ensure!(!self.has_topic_named_like(&name), "topic {name} is created twice");
                 self.folded_names.insert(fold(&name));
@@ -285,6 +294,7 @@ impl Image {
         records.extend(settings.map(|(owner, settings)| Record::BrokerSettings(owner, settings)));
         let settings = self.group_settings.clone().into_iter();
         records.extend(settings.map(|(group, settings)| Record::GroupSettings(group, settings)));
+        records.extend(self.security.to_records().into_iter().map(Record::Security));
         for topic in self.topics.values() {
             records.push(Record::Topic {
                 id: topic.id,

@@ -6,6 +6,7 @@ use anyhow::Context;
 use prost::{Message, Oneof};
 use uuid::Uuid;
 
+use super::security::StoredSecurity;
 use super::{Broker, PartitionState, Record, Status};
 use crate::types::{
     Address, BrokerId, ClusterId, DirectoryId, LeaderEpoch, PartitionId, ProducerId, TopicId,
@@ -13,7 +14,7 @@ use crate::types::{
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct StoredRecord {
-    #[prost(oneof = "Kind", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10")]
+    #[prost(oneof = "Kind", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11")]
     kind: Option<Kind>,
 }
 
@@ -41,6 +42,8 @@ enum Kind {
     /// The id is left empty.
     #[prost(message, tag = "10")]
     GroupSettings(StoredTopic),
+    #[prost(message, tag = "11")]
+    Security(StoredSecurity),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -208,6 +211,7 @@ impl From<Record> for StoredRecord {
             }),
             Record::RemoveTopic(id) => Kind::RemoveTopic(id.0.into()),
             Record::NextProducerId(next) => Kind::NextProducerId(next.0),
+            Record::Security(record) => Kind::Security(record.into()),
         };
         Self { kind: Some(kind) }
     }
@@ -272,6 +276,7 @@ impl TryFrom<StoredRecord> for Record {
             ),
             Kind::RemoveTopic(id) => Self::RemoveTopic(TopicId(uuid(id)?)),
             Kind::NextProducerId(next) => Self::NextProducerId(ProducerId(next)),
+            Kind::Security(stored) => Self::Security(stored.try_into()?),
         })
     }
 }

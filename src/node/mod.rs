@@ -2,6 +2,7 @@
 
 mod broker;
 mod listeners;
+mod security;
 mod storage;
 
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use anyhow::Context;
 use broker::BrokerRole;
 use futures_util::FutureExt;
 use listeners::Listeners;
+use security::Security;
 use storage::Claims;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -47,6 +49,7 @@ pub(crate) struct Node {
     metrics: Metrics,
     quorum: Option<Arc<Quorum>>,
     broker: Option<BrokerRole>,
+    security: Security,
     tasks: Tasks,
     /// The listeners for clients, and what ends them.
     servers: TaskTracker,
@@ -64,8 +67,16 @@ impl Node {
         config: Arc<Config>,
         call_off: CancellationToken,
     ) -> anyhow::Result<Self> {
-        // Ports come first, so that a start which must fail leaves nothing on disk.
+        // Ports and keys come first, so that a start which must fail leaves nothing on disk.
         let mut listeners = Listeners::bind(&env, &config)?;
+        let tasks = Tasks::default();
+        let security = match Security::load(&env, &config, &tasks).await {
+            Ok(security) => security,
+            Err(error) => {
+                tasks.stop().await;
+                return Err(error);
+            }
+        };
         let bound = |listener: &dyn Listener| Address::from(listener.local_address());
         let mut node = Self {
             kafka_addresses: listeners.clients.iter().map(|listener| bound(&**listener)).collect(),
@@ -77,7 +88,8 @@ impl Node {
             metrics: Metrics::default(),
             quorum: None,
             broker: None,
-            tasks: Tasks::default(),
+            security,
+            tasks,
             servers: TaskTracker::new(),
             stop_serving: CancellationToken::new(),
             stopping: CancellationToken::new(),
@@ -117,7 +129,7 @@ impl Node {
         controller: Option<Box<dyn Listener>>,
         clients: &[Box<dyn Listener>],
     ) -> anyhow::Result<()> {
-        let (env, config) = (self.env.clone(), self.config.clone());
+        let (env, config) = (self.security.to_controllers.clone(), self.config.clone());
         let claims = Claims::take(env.clone(), disk, config.clone()).await?;
         let own_address = listeners::controller_address(&env, &config, controller.as_deref());
         let mut own_controller = None;
@@ -149,6 +161,7 @@ impl Node {
         self.dirs.iter().for_each(|dir| dir.start(&self.tasks));
         if config.cluster.is_broker {
             let broker = listeners::describe_broker(&env, &config, clients);
+            let env = self.security.to_brokers.clone();
             self.broker =
                 Some(BrokerRole::start(env, config, link, broker, storage, &self.tasks).await?);
         }
@@ -158,22 +171,25 @@ impl Node {
     /// Returns the way in for this node's own calls.
     fn serve_controller(&self, quorum: Arc<Quorum>, listener: Option<Box<dyn Listener>>) -> Pipe {
         let endpoint = Endpoint::controller(self.env.clone(), self.config.clone(), quorum);
-        let serve = |name: &str, metrics, listener| {
-            let server = Server::new(name, endpoint.clone(), metrics, CancellationToken::new());
+        let serve = |name: &str, (credentials, admission), metrics, listener| {
+            let never = CancellationToken::new();
+            let server =
+                Server::new(name, endpoint.clone(), credentials, admission, metrics, never);
             self.tasks.spawn("the controller's listener", server.run(listener).map(Ok));
         };
         if let Some((config, listener)) = self.config.controller_listener.as_ref().zip(listener) {
-            serve(&config.name, &self.metrics, listener);
+            let guard = self.security.guard(&self.config, &config.name, &*listener);
+            serve(&config.name, guard, &self.metrics, listener);
         }
         let (pipe, listener) = Pipe::new();
         let unreported = Metrics::default();
-        serve("", &unreported, listener);
+        serve("", Default::default(), &unreported, listener);
         pipe
     }
 
     /// Goes on in the background if too few controllers answer now.
     async fn check_cluster(&self, home: ClusterId) -> anyhow::Result<()> {
-        let (env, config) = (self.env.clone(), self.config.clone());
+        let (env, config) = (self.security.to_controllers.clone(), self.config.clone());
         if !quorum::check_cluster(&env, &config, home).await? {
             self.tasks.spawn("the check of the cluster id", async move {
                 while !quorum::check_cluster(&env, &config, home).await? {
@@ -188,7 +204,7 @@ impl Node {
     fn serve_clients(&self, listeners: Vec<Box<dyn Listener>>) {
         let Some(BrokerRole { link, partitions, .. }) = &self.broker else { return };
         let services = Services::new(
-            self.env.clone(),
+            self.security.to_brokers.clone(),
             self.config.clone(),
             link.clone(),
             self.dirs.clone(),
@@ -196,11 +212,15 @@ impl Node {
             &self.metrics,
             self.tasks.clone(),
         );
-        let endpoint = Endpoint::Broker(Arc::new(services));
+        let endpoint = Endpoint::broker(services);
         for (config, listener) in self.config.listeners.iter().zip(listeners) {
+            let (credentials, admission) =
+                self.security.guard(&self.config, &config.name, &*listener);
             let server = Server::new(
                 &config.name,
                 endpoint.clone(),
+                credentials,
+                admission,
                 &self.metrics,
                 self.stop_serving.clone(),
             );

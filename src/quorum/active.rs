@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::Quorum;
 use super::calls::Refusal;
 use super::sessions::{Due, RECONNECT_GRACE, Sessions};
+use crate::auth::scram::{Credential, Hash};
 use crate::metadata::Status;
 use crate::types::ClusterId;
 
@@ -39,8 +40,14 @@ impl Quorum {
     async fn lead(&self) -> Result<Infallible, Refusal> {
         self.confirm().await?;
         let cluster = ClusterId(self.env.random_id());
+        let users = self.initial_users().await;
         self.propose(|draft| {
             draft.form_cluster(cluster);
+            for (user, hash, credential) in users {
+                if let Err(error) = draft.set_credential(&user, hash, Some(credential)) {
+                    tracing::warn!(%error, "one of sasl.scram.initial.users is not created");
+                }
+            }
             draft.settle();
         })
         .await?;
@@ -56,6 +63,19 @@ impl Quorum {
             lost = self.balance_leaders() => lost,
             never = self.finish_voter_changes() => Ok(never),
         }
+    }
+
+    /// Empty once the cluster has had a user, so that a later change or deletion holds.
+    async fn initial_users(&self) -> Vec<(String, Hash, Credential)> {
+        let users = self.config.security.initial_users.clone();
+        if users.is_empty() || self.image().security.users.has_begun() {
+            return Vec::new();
+        }
+        tracing::info!(count = users.len(), "creating the users of sasl.scram.initial.users");
+        let derive = |(user, password): (String, _)| {
+            Hash::ALL.map(|hash| (user.clone(), hash, Credential::from_password(hash, &password)))
+        };
+        self.env.blocking(move || users.into_iter().flat_map(derive).collect()).await
     }
 
     /// The node that led before us has been dead or silent for a while. Its broker is too.

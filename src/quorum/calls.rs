@@ -1,11 +1,12 @@
 //! What nodes ask of a controller, beside Raft's own calls. Add fields; never reuse a tag.
 
-use std::io;
 use std::time::Duration;
+use std::{fmt, io};
 
 use bytes::Bytes;
 use prost::{Enumeration, Message, Oneof};
 
+use crate::access::Clearance;
 use crate::client::{Connection, PrivateApi};
 use crate::controller::{IsrProposal, LogEnd};
 use crate::metadata::stored::{PartitionKey, StoredRecord};
@@ -114,6 +115,7 @@ pub(crate) struct ChangeIsr {
 
 /// A client's admin request.
 #[derive(Message)]
+#[prost(skip_debug)]
 pub(crate) struct Forward {
     #[prost(int32, tag = "1")]
     pub(crate) api_key: i32,
@@ -121,6 +123,33 @@ pub(crate) struct Forward {
     pub(crate) version: i32,
     #[prost(bytes = "bytes", tag = "3")]
     pub(crate) body: Bytes,
+    /// `None` if the broker asks for itself.
+    #[prost(message, optional, tag = "4")]
+    pub(crate) sender: Option<Sender>,
+}
+
+/// The body may hold a salted password.
+impl fmt::Debug for Forward {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Forward").field("api_key", &self.api_key).finish_non_exhaustive()
+    }
+}
+
+/// The client behind a forwarded request.
+#[derive(Clone, Message)]
+pub(crate) struct Sender {
+    /// The name of its principal.
+    #[prost(string, tag = "1")]
+    pub(crate) user: String,
+    #[prost(string, tag = "2")]
+    pub(crate) host: String,
+    #[prost(string, tag = "3")]
+    pub(crate) listener: String,
+    /// By the broker's settings. One that cannot be read counts as the strictest.
+    #[prost(enumeration = "Clearance", tag = "4")]
+    pub(crate) clearance: i32,
+    #[prost(string, tag = "5")]
+    pub(crate) client_id: String,
 }
 
 #[derive(Message)]

@@ -3,14 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
+use tokio::time::{Instant, timeout_at};
 
 use super::Server;
+use super::login::{Session, Turn};
 use crate::api::{Peer, Pending};
 use crate::env::Socket;
 use crate::quorum::Misaddressed;
-use crate::wire::{FrameError, FrameReader};
+use crate::wire::{Frame, FrameError, FrameReader};
 
 /// How many Produce requests may await their replies.
 const PIPELINE_DEPTH: usize = 256;
@@ -21,14 +24,21 @@ const LAST_REPLIES: Duration = Duration::from_secs(1);
 
 type InFlight<'a> = (Pending, SemaphorePermit<'a>);
 
-pub(super) async fn serve(server: &Server, peer: &Arc<Peer>, socket: Socket) {
+pub(super) async fn serve(server: &Server, peer: &Arc<Peer>, socket: Socket, login_by: Instant) {
     let pipeline = Semaphore::new(PIPELINE_DEPTH);
     let (queue, queued) = mpsc::channel(PIPELINE_DEPTH);
     let (mut reader, mut writer) = (socket.reader, socket.writer);
     let reading = async {
         let read = server
             .stopping
-            .run_until_cancelled(read_requests(server, peer, &mut reader, &pipeline, queue))
+            .run_until_cancelled(read_requests(
+                server,
+                peer.clone(),
+                login_by,
+                &mut reader,
+                &pipeline,
+                queue,
+            ))
             .await;
         peer.closed.cancel();
         report(server, peer, read.unwrap_or(Ok(())));
@@ -44,25 +54,78 @@ pub(super) async fn serve(server: &Server, peer: &Arc<Peer>, socket: Socket) {
 
 async fn read_requests<'a>(
     server: &Server,
-    peer: &Arc<Peer>,
+    mut peer: Arc<Peer>,
+    login_by: Instant,
     socket: impl AsyncRead + Unpin,
     pipeline: &'a Semaphore,
     queue: mpsc::Sender<InFlight<'a>>,
 ) -> anyhow::Result<()> {
-    let endpoint = &server.endpoint;
-    let mut frames =
-        FrameReader::new(socket, endpoint.budget().clone(), endpoint.config().max_request_bytes);
-    while let Some(frame) = frames.next().await? {
-        server.received_bytes.increment(frame.bytes.len() as u64);
-        let pending = endpoint.dispatch(peer, frame).await?;
-        let place = pipeline
-            .acquire_many(if pending.is_produce() { 1 } else { OTHER_REQUEST_WEIGHT })
-            .await?;
-        if queue.send((pending, place)).await.is_err() {
-            break;
+    let queue = &queue;
+    let enqueue = |pending: Pending| async move {
+        let weight = if pending.is_produce() { 1 } else { OTHER_REQUEST_WEIGHT };
+        let place = pipeline.acquire_many(weight).await?;
+        anyhow::Ok(queue.send((pending, place)).await.is_ok())
+    };
+    let (budget, max_bytes) =
+        (server.endpoint.budget(), server.endpoint.config().max_request_bytes);
+    let mut frames = FrameReader::new(socket, budget.clone(), max_bytes);
+    let sasl = server.credentials.sasl.as_deref();
+    let mut session = sasl.map(|sasl| Session::new(server, sasl, login_by));
+    loop {
+        // Before a login, a peer gets little memory and little time, and none that others need.
+        if let Some((sasl, session)) = sasl.zip(session.as_mut())
+            && let Some(deadline) = session.deadline()
+        {
+            frames.set_limits(
+                server.login_budget.with_own_small_pool(),
+                sasl.config.max_frame_bytes.min(max_bytes),
+            );
+            let turn = async {
+                let frame = match session.expects_bare_token() {
+                    true => Some(frames.next_token().await.map_err(FrameError::before_login)?),
+                    false => frames.next().await.map_err(FrameError::before_login)?,
+                };
+                let Some(frame) = frame else { return Ok(false) };
+                respond(server, &mut peer, Some(session), frame, &enqueue).await
+            };
+            let late = "the login took longer than connections.login.timeout.ms";
+            if !timeout_at(deadline, turn).await.context(late)?? {
+                return Ok(());
+            }
+            frames.set_limits(budget.clone(), max_bytes);
+            continue;
+        }
+        // A throttled peer's request stays in its socket, where it holds no budget (KIP-219).
+        if !frames.has_next().await? {
+            return Ok(());
+        }
+        peer.throttle.until_unmuted().await;
+        let Some(frame) = frames.next().await? else { return Ok(()) };
+        if !respond(server, &mut peer, session.as_mut(), frame, &enqueue).await? {
+            return Ok(());
         }
     }
-    Ok(())
+}
+
+/// Returns whether to read on.
+async fn respond<F: Future<Output = anyhow::Result<bool>>>(
+    server: &Server,
+    peer: &mut Arc<Peer>,
+    session: Option<&mut Session<'_>>,
+    frame: Frame,
+    enqueue: impl Fn(Pending) -> F,
+) -> anyhow::Result<bool> {
+    server.received_bytes.increment(frame.bytes.len() as u64);
+    let turn = match session {
+        Some(session) => session.take(peer, frame).await?,
+        None => Turn::Pass(frame),
+    };
+    match turn {
+        Turn::Pass(frame) => enqueue(server.endpoint.dispatch(peer, frame).await?).await,
+        Turn::Reply(pending) => enqueue(pending).await,
+        Turn::Refuse(Some(last)) => enqueue(last).await.map(|_| false),
+        Turn::Refuse(None) => Ok(false),
+    }
 }
 
 async fn write_replies(

@@ -2,28 +2,51 @@
 //!
 //! Invariant: whatever goes wrong on a connection ends that connection alone.
 
+mod admission;
 mod connection;
+mod identify;
+mod login;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use metrics::{Counter, Gauge};
+use parking_lot::Mutex;
 use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use crate::api::{Endpoint, Peer};
+use crate::access::audit;
+use crate::api::Endpoint;
+use crate::auth::{Credentials, Principal};
 use crate::env::{self, Listener, Socket};
 use crate::metrics::Metrics;
+use crate::wire::Budget;
+use admission::Ticket;
+pub(crate) use admission::{Admission, SharedLimits};
 
 /// Accepting fails again at once while the process is out of file descriptors.
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(250);
+const REPORT_LIMITS_EVERY: Duration = Duration::from_secs(10);
+/// The budget for the large frames of all of a listener's connections that have yet to log in.
+const LOGIN_MEMORY_BYTES: usize = 32 << 20;
+/// As in Kafka, a connection that its address's quota would hold up for longer is closed.
+const LONGEST_QUOTA_WAIT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Server {
     name: Arc<str>,
     endpoint: Endpoint,
+    credentials: Credentials,
+    admission: Admission,
+    login_budget: Budget,
+    /// When a connection that was turned away was last logged.
+    reported: Mutex<Option<Instant>>,
     stopping: CancellationToken,
     connections: Gauge,
     refused: Counter,
+    turned_away: Counter,
+    failed_logins: Counter,
     received_bytes: Counter,
     sent_bytes: Counter,
 }
@@ -32,6 +55,8 @@ impl Server {
     pub(crate) fn new(
         name: &str,
         endpoint: Endpoint,
+        credentials: Credentials,
+        admission: Admission,
         metrics: &Metrics,
         stopping: CancellationToken,
     ) -> Self {
@@ -39,11 +64,25 @@ impl Server {
         Self {
             name: name.into(),
             endpoint,
+            credentials,
+            admission,
+            reported: Mutex::default(),
+            login_budget: Budget::new(LOGIN_MEMORY_BYTES),
             stopping,
             connections: metrics.gauge("klamm_connections", "Open connections.", labels),
             refused: metrics.counter(
                 "klamm_connection_errors_total",
                 "Connections closed for a fault.",
+                labels,
+            ),
+            turned_away: metrics.counter(
+                "klamm_connections_rejected_total",
+                "Connections closed for a limit on their address.",
+                labels,
+            ),
+            failed_logins: metrics.counter(
+                "klamm_failed_logins_total",
+                "Failed TLS handshakes and SASL logins.",
                 labels,
             ),
             received_bytes: metrics.counter(
@@ -69,12 +108,14 @@ impl Server {
                         tracing::error!(%error, "a connection panicked; this is a bug in klamm");
                     }
                 }
-                accepted = listener.accept(), if connections.len() < server.endpoint.config().max_connections => {
+                accepted = listener.accept() => {
                     match accepted {
-                        Ok(socket) => drop(connections.spawn(env::owned(server.clone().serve(socket)))),
+                        Ok(socket) => if let Some(ticket) = server.admit(socket.peer).await {
+                            connections.spawn(env::owned(server.clone().serve(socket, ticket)));
+                        },
                         Err(error) => {
                             tracing::warn!(listener = &*server.name, %error, "cannot accept a connection");
-                            tokio::time::sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
+                            sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
                         }
                     }
                 }
@@ -84,16 +125,47 @@ impl Server {
         while connections.join_next().await.is_some() {}
     }
 
-    async fn serve(self: Arc<Self>, socket: Socket) {
+    /// While this waits, further connections stay in the listener's backlog.
+    async fn admit(&self, peer: SocketAddr) -> Option<Ticket> {
+        let admitted = self.admission.admit(peer.ip().to_canonical());
+        let ticket = self.stopping.run_until_cancelled(admitted).await?;
+        if ticket.is_none() {
+            self.turn_away(peer, "max.connections.per.ip");
+        }
+        ticket
+    }
+
+    fn turn_away(&self, peer: SocketAddr, limit: &str) {
+        self.turned_away.increment(1);
+        let mut reported = self.reported.lock();
+        if reported.is_none_or(|at| at.elapsed() >= REPORT_LIMITS_EVERY) {
+            *reported = Some(Instant::now());
+            tracing::warn!(%peer, limit, "closing connections of an address that is over its limit");
+        }
+    }
+
+    async fn serve(self: Arc<Self>, socket: Socket, _ticket: Ticket) {
+        if let Some(meter) = self.endpoint.connection_quota(socket.peer.ip().to_canonical()) {
+            let wait = meter.charge(1.0);
+            if wait > LONGEST_QUOTA_WAIT {
+                meter.charge(-1.0);
+                return self.turn_away(socket.peer, "connection_creation_rate");
+            }
+            sleep(wait).await;
+        }
+        let login_by = Instant::now() + self.endpoint.config().security.limits.login_timeout;
+        // Boxed, so that a plaintext connection does not carry the room for a handshake.
+        let handshake =
+            self.stopping.run_until_cancelled(Box::pin(self.shake_hands(socket, login_by)));
+        let Some((socket, certified)) = handshake.await.flatten() else { return };
+
         let closed = CancellationToken::new();
         let _close = closed.clone().drop_guard();
-        let peer = Peer {
-            listener: self.name.clone(),
-            local: socket.local,
-            remote: socket.peer,
-            closed,
-            refused: Default::default(),
-        };
-        connection::serve(&self, &Arc::new(peer), socket).await;
+        let principal = certified.clone().unwrap_or_else(Principal::anonymous);
+        let peer = self.peer((socket.local, socket.peer), closed, principal);
+        if certified.is_some() {
+            audit::login(&peer.identity, "SSL");
+        }
+        connection::serve(&self, &peer, socket, login_by).await;
     }
 }

@@ -26,6 +26,12 @@ impl Budget {
             replication: Pool::new(bytes / 2),
         }
     }
+
+    /// The same budget, except that small frames wait for no other connection. One that reads a
+    /// frame at a time holds no more than that one.
+    pub(crate) fn with_own_small_pool(&self) -> Self {
+        Self { small: Pool::new(0), ..self.clone() }
+    }
 }
 
 #[derive(Clone)]

@@ -51,6 +51,23 @@ impl OutFrame {
         Ok(Self { segments: encoder.finish()?, _lease: lease })
     }
 
+    /// A frame with no header.
+    pub(crate) fn token(bytes: &[u8]) -> Self {
+        let frame = [&(bytes.len() as u32).to_be_bytes(), bytes].concat();
+        Self { segments: [frame.into()].into(), _lease: Lease::default() }
+    }
+
+    /// Raises the 32-bit number that begins `at` bytes into the frame, before any records, to
+    /// `least`.
+    pub(crate) fn raise(&mut self, at: usize, least: i32) {
+        let Some(mut head) = self.segments.pop_front_if(|first| first.len() >= at + 4) else {
+            return;
+        };
+        let mut rest = head.split_off(at);
+        let raised = Bytes::copy_from_slice(&rest.get_i32().max(least).to_be_bytes());
+        [rest, raised, head].into_iter().for_each(|segment| self.segments.push_front(segment));
+    }
+
     pub(crate) fn size(&self) -> usize {
         self.segments.iter().map(Bytes::len).sum()
     }
@@ -71,7 +88,8 @@ impl OutFrame {
                 partial.advance(written);
             }
         }
-        Ok(())
+        // TLS holds back what the socket had no room for.
+        patience.wait(async { socket.flush().await.map(|()| 1) }).await.map(drop)
     }
 }
 

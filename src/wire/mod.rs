@@ -26,12 +26,26 @@ pub(crate) enum FrameError {
     Io(#[from] std::io::Error),
     #[error("a frame claims {size} bytes, but socket.request.max.bytes is {limit}{hint}")]
     TooLarge { size: usize, limit: usize, hint: &'static str },
+    #[error(
+        "a frame claims {size} bytes before the login, but sasl.server.max.receive.size is {limit}{hint}"
+    )]
+    TooLargeForLogin { size: usize, limit: usize, hint: &'static str },
     #[error("a frame claims {0} bytes, too few for a request")]
     TooSmall(i32),
     #[error("the peer hung up in the middle of a frame")]
     CutShort,
     #[error("the peer stalled in the middle of a frame")]
     Stalled,
+}
+
+impl FrameError {
+    /// Names the setting that applies then.
+    pub(crate) fn before_login(self) -> Self {
+        match self {
+            Self::TooLarge { size, limit, hint } => Self::TooLargeForLogin { size, limit, hint },
+            other => other,
+        }
+    }
 }
 
 /// The time that a peer has left to move one frame. Time spent waiting for us is not counted.

@@ -32,9 +32,41 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
         Self { socket: BufReader::with_capacity(READ_AHEAD_BYTES, socket), budget, max_frame_bytes }
     }
 
+    /// Both apply from the next frame on.
+    pub(crate) fn set_limits(&mut self, budget: Budget, max_frame_bytes: usize) {
+        (self.budget, self.max_frame_bytes) = (budget, max_frame_bytes);
+    }
+
+    /// Waits until a frame begins, and says whether one does.
+    pub(crate) async fn has_next(&mut self) -> Result<bool, FrameError> {
+        Ok(!self.socket.fill_buf().await?.is_empty())
+    }
+
+    /// A frame with no header, of any size up to the limit, as follows version 0 of SaslHandshake.
+    pub(crate) async fn next_token(&mut self) -> Result<Frame, FrameError> {
+        let claimed = self.socket.read_i32().await?;
+        let size = match usize::try_from(claimed) {
+            Ok(size @ 0..SHORTEST_FRAME_BYTES) => size,
+            _ => self.check_size(claimed)?,
+        };
+        let pool =
+            if size <= SMALL_FRAME_BYTES { &self.budget.small } else { &self.budget.bulk }.clone();
+        let (mut bytes, mut lease) = (Vec::new(), Lease::default());
+        while bytes.len() < size {
+            if !self.has_next().await? {
+                return Err(FrameError::CutShort);
+            }
+            let arrived = self.socket.buffer().len().min(size - bytes.len());
+            pool.grow(&mut lease, arrived).await;
+            bytes.extend(&self.socket.buffer()[..arrived]);
+            self.socket.consume(arrived);
+        }
+        Ok(Frame { bytes: bytes.into(), lease })
+    }
+
     /// The next frame, or `None` if the peer has hung up between frames.
     pub(crate) async fn next(&mut self) -> Result<Option<Frame>, FrameError> {
-        if self.socket.fill_buf().await?.is_empty() {
+        if !self.has_next().await? {
             return Ok(None);
         }
         let mut patience = Patience::new();

@@ -1,9 +1,11 @@
 //! ConsumerGroupHeartbeat: the one call by which a member joins, stays, moves on and leaves.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::{AWAY, Change, ConsumerGroup, Holding, Member, Partitions, pattern};
+use crate::access::Identity;
 use crate::group::{Caller, GroupError, Groups, Step};
 
 const JOINING: i32 = 0;
@@ -16,6 +18,8 @@ pub(crate) struct Heartbeat {
     pub(crate) epoch: i32,
     pub(crate) client_id: String,
     pub(crate) client_host: String,
+    /// `None` without an authorizer.
+    pub(crate) identity: Option<Arc<Identity>>,
     pub(crate) rack: Option<String>,
     pub(crate) rebalance_timeout: Option<Duration>,
     pub(crate) topics: Option<BTreeSet<String>>,
@@ -92,6 +96,9 @@ impl Groups {
 
         if let Some(plan) = plan {
             self.upgrade(step, id, plan);
+        }
+        if let Some(identity) = beat.identity.take() {
+            self.get_or_create(id).consumer.note_identity(member_id, &member, identity);
         }
         self.admit(step, id, former_id.as_deref(), member_id, member);
         let has_news = self.reconcile(step, id, member_id, beat.owned.as_ref());

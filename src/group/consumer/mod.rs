@@ -16,6 +16,7 @@ mod pattern;
 mod reconcile;
 mod target;
 mod timers;
+mod visibility;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -24,6 +25,7 @@ use std::time::Duration;
 use super::classic::Protocols;
 use super::record::Record;
 use super::{Groups, Step};
+use crate::access::Identity;
 use crate::types::{PartitionId, Timestamp, TopicId};
 pub(crate) use describe::ConsumerDescription;
 pub(crate) use heartbeat::{Heartbeat, Standing};
@@ -54,6 +56,8 @@ pub(crate) struct ConsumerGroup {
     timers: BTreeMap<String, Timers>,
     /// The fingerprint of the cluster's topics when the group last looked at them.
     checked: Option<i64>,
+    /// With ACLs: who the members are that have sent a heartbeat since the group was loaded.
+    identities: BTreeMap<String, Arc<Identity>>,
 }
 
 /// The new value of one key of the log. `None` is a tombstone.

@@ -9,19 +9,24 @@ use super::assign::{self, Pool};
 use super::{Change, ConsumerGroup, Epoch, Matches, Member, pattern};
 use crate::config::{Assignor, ConsumerConfig};
 use crate::group::{Groups, Step};
-use crate::metadata::{Image, Topic};
+use crate::metadata::{Acls, Image, Topic};
 
-/// Tells cheaply whether any topic has come, gone or grown. Most new images change only an ISR.
+/// Tells cheaply whether any topic has come, gone or grown, or an ACL has changed. Most new images
+/// change only an ISR.
 #[derive(Default)]
 pub(crate) struct Fingerprint {
     image_version: Option<u64>,
     hash: i64,
+    acls: Acls,
+    acl_changes: i64,
 }
 
 impl Fingerprint {
     fn of(&mut self, image: &Image) -> i64 {
         if self.image_version.replace(image.version) != Some(image.version) {
-            self.hash = hash(image.topics.values());
+            self.acl_changes += i64::from(!self.acls.is_copy_of(&image.security.acls));
+            self.acls = image.security.acls.clone();
+            self.hash = hash(image.topics.values()).wrapping_add(self.acl_changes);
         }
         self.hash
     }
@@ -45,7 +50,7 @@ impl Groups {
         if !members_changed && !topics_changed {
             return;
         }
-        let matches = self.known(id).match_patterns(step, topics_changed);
+        let matches = self.known(id).match_patterns(step, &self.config.consumer, topics_changed);
         let matches_changed = !matches.is_empty();
         self.write(step, id, matches);
 
@@ -114,7 +119,7 @@ impl ConsumerGroup {
     }
 
     /// Matches new patterns, or with `again` all of them, and drops those that nobody has.
-    fn match_patterns(&self, step: &Step, again: bool) -> Vec<Change> {
+    fn match_patterns(&self, step: &Step, config: &ConsumerConfig, again: bool) -> Vec<Change> {
         let patterns = self.members.values().map(|member| &member.pattern);
         let patterns = BTreeSet::from_iter(patterns.filter(|pattern| !pattern.is_empty()));
         let unused = self.matches.keys().filter(|pattern| !patterns.contains(pattern));
@@ -125,7 +130,10 @@ impl ConsumerGroup {
             if known.is_some() && !again {
                 continue;
             }
-            let topics = pattern::matching_topics(pattern, &step.image);
+            let mut topics = pattern::matching_topics(pattern, &step.image);
+            if config.heeds_acls {
+                self.hide_topics(pattern, &mut topics, &step.image);
+            }
             if known != Some(&topics) {
                 let matches =
                     Matches { topics, image_version: step.image.version, time: step.wall_clock };

@@ -159,6 +159,7 @@ pub(super) fn heartbeat(caller: Caller, epoch: i32, topics: Option<&[&str]>) -> 
         epoch,
         client_id: "client".into(),
         client_host: "/host".into(),
+        identity: None,
         rack: topics.map(|_| "rack".into()),
         rebalance_timeout: topics.map(|_| REBALANCE_TIMEOUT),
         topics: topics.map(|names| names.iter().map(|&name| name.to_owned()).collect()),

@@ -2,6 +2,8 @@
 //!
 //! After an error, or a call that was dropped half way, a connection is good only for closing.
 
+mod secured;
+
 use std::io;
 use std::time::Duration;
 
@@ -14,6 +16,10 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWrite
 use crate::env::{Env, Socket};
 use crate::types::Address;
 use crate::wire;
+pub(crate) use secured::secured;
+
+/// The client id of one node's calls to another.
+pub(crate) const NODE_CLIENT_ID: &str = "klamm";
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// A reply's buffer starts no larger than this, and grows as the bytes arrive.
@@ -69,7 +75,7 @@ impl Connection {
             .with_request_api_key(Q::KEY)
             .with_request_api_version(version)
             .with_correlation_id(self.next_id())
-            .with_client_id(Some("klamm".into()));
+            .with_client_id(Some(NODE_CLIENT_ID.into()));
         let mut frame = vec![0; 4];
         header.encode(&mut frame, Q::header_version(version)).map_err(io::Error::other)?;
         request.encode(&mut frame, version).map_err(io::Error::other)?;
@@ -104,7 +110,7 @@ impl Connection {
         for piece in frame.chunks(256 << 10) {
             within(patience, self.writer.write_all(piece)).await?;
         }
-        Ok(())
+        within(patience, self.writer.flush()).await
     }
 
     async fn read(&mut self, patience: Duration) -> io::Result<Bytes> {
@@ -126,5 +132,9 @@ impl Connection {
 }
 
 async fn within<T>(patience: Duration, io: impl Future<Output = io::Result<T>>) -> io::Result<T> {
-    tokio::time::timeout(patience, io).await?
+    // rustls has a long message for a peer that is simply gone.
+    tokio::time::timeout(patience, io).await?.map_err(|error| match error.kind() {
+        kind @ io::ErrorKind::UnexpectedEof => kind.into(),
+        _ => error,
+    })
 }

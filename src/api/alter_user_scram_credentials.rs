@@ -1,0 +1,61 @@
+//! AlterUserScramCredentials (KIP-554). As in Kafka, a request may change each user once.
+
+use std::collections::HashMap;
+
+use kafka_protocol::messages::alter_user_scram_credentials_request::ScramCredentialUpsertion;
+use kafka_protocol::messages::alter_user_scram_credentials_response::AlterUserScramCredentialsResult;
+use kafka_protocol::messages::{
+    AlterUserScramCredentialsRequest, AlterUserScramCredentialsResponse,
+};
+use kafka_protocol::protocol::StrBytes;
+
+use super::admin::Admin;
+use super::convert::distinct;
+use super::errors::{error_code, error_message};
+use crate::auth::scram::{Credential, Hash, ITERATIONS};
+use crate::controller::SecurityError;
+
+const MAX_SALT_BYTES: usize = 256;
+
+pub(super) async fn decide(
+    cx: &Admin<'_>,
+    request: AlterUserScramCredentialsRequest,
+) -> AlterUserScramCredentialsResponse {
+    let deletions = request.deletions.iter().map(|it| (&it.name, (it.mechanism, None)));
+    let upsertions = request.upsertions.iter().map(|it| (&it.name, (it.mechanism, Some(it))));
+    let changes: HashMap<_, _> = deletions.chain(upsertions).collect();
+    let results = cx.decide(users(&request).collect(), false, |draft, (user, is_repeated)| {
+        if is_repeated {
+            return Err(SecurityError::RepeatedUser);
+        }
+        let (mechanism, upsertion) = changes[user];
+        let hash =
+            Hash::try_from(i32::from(mechanism)).map_err(|_| SecurityError::UnknownMechanism)?;
+        draft.set_credential(user, hash, upsertion.map(|it| credential(hash, it)).transpose()?)
+    });
+    let answers = users(&request).zip(results.await).map(|((user, _), result)| {
+        AlterUserScramCredentialsResult::default()
+            .with_user(user.clone())
+            .with_error_code(error_code(&result))
+            .with_error_message(error_message(&result))
+    });
+    AlterUserScramCredentialsResponse::default().with_results(answers.collect())
+}
+
+/// Each with whether it comes more than once.
+pub(super) fn users(
+    request: &AlterUserScramCredentialsRequest,
+) -> impl Iterator<Item = (&StrBytes, bool)> {
+    let deleted = request.deletions.iter().map(|it| &it.name);
+    distinct(deleted.chain(request.upsertions.iter().map(|it| &it.name)), |&name| name)
+}
+
+fn credential(hash: Hash, sent: &ScramCredentialUpsertion) -> Result<Credential, SecurityError> {
+    let iterations = u32::try_from(sent.iterations).ok().filter(|count| ITERATIONS.contains(count));
+    let iterations = iterations
+        .ok_or(SecurityError::Unacceptable("The iterations must be from 4096 to 16384."))?;
+    if sent.salt.len() > MAX_SALT_BYTES {
+        return Err(SecurityError::Unacceptable("The salt is longer than 256 bytes."));
+    }
+    Ok(Credential::from_salted(hash, &sent.salted_password, &sent.salt, iterations))
+}

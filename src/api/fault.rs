@@ -1,0 +1,65 @@
+//! Kafka's codes for denials and for the errors of users, ACLs and quotas, and one type for any error.
+
+use kafka_protocol::ResponseError as Code;
+
+use super::admin::AdminError;
+use super::errors::{KafkaError, Refusal};
+use crate::access::Denied;
+use crate::controller::{BrokerError, SecurityError, TopicError};
+use crate::metadata::ResourceKind;
+use crate::partition::PartitionError;
+use crate::quorum::calls;
+
+/// For an item that can fail in several layers.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{1}")]
+pub(super) struct Fault(Code, String);
+
+impl KafkaError for Fault {
+    fn kind(&self) -> Code {
+        self.0
+    }
+}
+
+macro_rules! faults {
+    ($($error:ty),*) => {$(
+        impl From<$error> for Fault {
+            fn from(error: $error) -> Self {
+                Self(error.kind(), error.to_string())
+            }
+        }
+    )*};
+}
+
+impl From<BrokerError> for Fault {
+    fn from(error: BrokerError) -> Self {
+        AdminError::from(error).into()
+    }
+}
+
+faults!(AdminError, Denied, PartitionError, Refusal, SecurityError, TopicError, calls::Refusal);
+
+impl KafkaError for Denied {
+    fn kind(&self) -> Code {
+        match self.0 {
+            ResourceKind::Topic => Code::TopicAuthorizationFailed,
+            ResourceKind::Group => Code::GroupAuthorizationFailed,
+            ResourceKind::TransactionalId => Code::TransactionalIdAuthorizationFailed,
+            ResourceKind::DelegationToken => Code::DelegationTokenAuthorizationFailed,
+            ResourceKind::Cluster | ResourceKind::User => Code::ClusterAuthorizationFailed,
+        }
+    }
+}
+
+impl KafkaError for SecurityError {
+    fn kind(&self) -> Code {
+        match self {
+            Self::Request(_) => Code::InvalidRequest,
+            Self::Unacceptable(_) => Code::UnacceptableCredential,
+            Self::UnknownMechanism => Code::UnsupportedSaslMechanism,
+            Self::NoCredential => Code::ResourceNotFound,
+            Self::RepeatedUser => Code::DuplicateResource,
+            Self::TooMany(_) => Code::PolicyViolation,
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Carries an admin request to the controller, with who sent it, and runs it there.
+//!
+//! Invariant: the controller checks the sender against its own ACLs. The sender is bound by them if
+//! either the broker or the controller has an authorizer.
+
+use std::net::{IpAddr, Ipv4Addr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use bytes::{Buf, Bytes};
+use kafka_protocol::messages::ApiKey;
+
+use super::Services;
+use super::admin::{Admin, Encoded};
+use super::endpoint::ControllerServices;
+use super::request::{Envelope, Outcome, Request};
+use super::table::APIS;
+use crate::access::{Access, Clearance, Identity};
+use crate::auth::Principal;
+use crate::metadata::Rate;
+use crate::quorum::calls::{Answer, Forward, Refusal, Sender};
+
+/// Long enough for an election, and shorter than clients wait.
+const FORWARD_WITHIN: Duration = Duration::from_secs(15);
+/// Their replies begin with the controller's throttle.
+const MUTATIONS: [ApiKey; 3] =
+    [ApiKey::CreateTopics, ApiKey::DeleteTopics, ApiKey::CreatePartitions];
+
+impl Request<'_> {
+    pub(super) fn sender(&self) -> Sender {
+        let identity = &self.peer.identity;
+        Sender {
+            user: identity.principal.name().to_owned(),
+            host: identity.host.to_string(),
+            listener: identity.listener.to_string(),
+            clearance: identity.clearance.into(),
+            client_id: self.client_id.to_string(),
+        }
+    }
+}
+
+/// The broker's half.
+pub(super) async fn forward(cx: Request<'_>) -> Outcome {
+    let (services, Envelope { api, version, .. }) = (cx.services, cx.envelope);
+    let forwarded =
+        services.forward_for(Some(cx.sender()), api, version, cx.body.clone(), FORWARD_WITHIN);
+    let reply = match forwarded.await {
+        Ok(reply) => Encoded(reply),
+        Err(Refusal::Unavailable) => {
+            let image = services.partitions.view().image.clone();
+            let identity = Some(cx.peer.identity.clone());
+            let admin =
+                Admin::new(&services.env, &services.config, image, (api, version), identity);
+            run(&admin, cx.body.clone()).await?
+        }
+        Err(refusal) => bail!("{refusal}"),
+    };
+    if MUTATIONS.contains(&api) {
+        let throttle_ms = reply.0.clone().try_get_u32()?;
+        cx.peer.throttle.mute(Duration::from_millis(throttle_ms.into()));
+    }
+    cx.reply(reply)
+}
+
+/// The controller's half.
+pub(super) async fn answer(
+    services: &ControllerServices,
+    request: Forward,
+) -> Result<Option<Answer>, Refusal> {
+    let ControllerServices { env, config, quorum, quotas, .. } = services;
+    let api = ApiKey::try_from(request.api_key as i16).map_err(|()| Refusal::Malformed)?;
+    let identity = request.sender.as_ref().map(|sender| {
+        let principal = Principal::user(&sender.user);
+        let clearance = match sender.clearance() {
+            Clearance::NoAuthorizer => Clearance::of(&principal, &config.security),
+            by_the_broker => by_the_broker,
+        };
+        let host = sender.host.parse().unwrap_or(IpAddr::V4(Ipv4Addr::UNSPECIFIED));
+        Arc::new(Identity { principal, host, listener: sender.listener.as_str().into(), clearance })
+    });
+    let mut admin =
+        Admin::new(env, config, quorum.image(), (api, request.version as i16), identity);
+    admin.quorum = Some(quorum);
+    admin.mutations = request.sender.filter(|_| MUTATIONS.contains(&api)).and_then(|sender| {
+        quotas.of_client(&admin.image, Rate::Mutations, &sender.user, &sender.client_id)
+    });
+    let Encoded(reply) = run(&admin, request.body).await.map_err(|_| Refusal::Malformed)?;
+    if admin.has_lost_lead.into_inner() {
+        Err(Refusal::Unavailable)
+    } else {
+        Ok(Some(Answer::Forwarded(reply)))
+    }
+}
+
+async fn run(admin: &Admin<'_>, body: Bytes) -> anyhow::Result<Encoded> {
+    let row = APIS.iter().find(|api| api.key == admin.api && api.versions.contains(&admin.version));
+    let (row, decide) = row
+        .and_then(|row| Some((row, row.decide?)))
+        .context("the controller does not decide this request")?;
+    let access = |identity| Access::new(identity, (row.name, row.needs), || admin.image.clone());
+    decide(admin, admin.identity.as_ref().map(access).unwrap_or_default(), body).await
+}
+
+impl Services {
+    /// For a request of this broker's own.
+    pub(super) async fn forward(
+        &self,
+        api: ApiKey,
+        version: i16,
+        body: Bytes,
+        within: Duration,
+    ) -> Result<Bytes, Refusal> {
+        self.forward_for(None, api, version, body, within).await
+    }
+
+    /// Returns the controller's reply, once this broker serves its outcome.
+    pub(super) async fn forward_for(
+        &self,
+        sender: Option<Sender>,
+        api: ApiKey,
+        version: i16,
+        body: Bytes,
+        within: Duration,
+    ) -> Result<Bytes, Refusal> {
+        let request = Forward { api_key: api as i32, version: version.into(), body, sender };
+        let (reply, version) = self.link.forward(request, within).await?;
+        let _ = tokio::time::timeout(within, self.partitions.view_at(version)).await;
+        Ok(reply)
+    }
+}

@@ -1,0 +1,57 @@
+//! Who is at the other end of a connection.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+use super::overtaking::Refused;
+use super::throttle::Throttle;
+use crate::access::{CLUSTER, Identity};
+use crate::metadata::{Broker, Image, Operation};
+use crate::types::Address;
+
+/// Whether a connection may use the APIs between nodes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Standing {
+    Client,
+    /// While an ACL allows it `ClusterAction`.
+    NodeIfAllowed,
+    Node,
+}
+
+/// One connection, as its handlers see it.
+pub(crate) struct Peer {
+    pub(crate) listener: Arc<str>,
+    pub(crate) local: SocketAddr,
+    pub(crate) remote: SocketAddr,
+    /// Cancelled once no more requests can come.
+    pub(crate) closed: CancellationToken,
+    pub(crate) refused: Refused,
+    pub(crate) identity: Arc<Identity>,
+    pub(crate) standing: Standing,
+    pub(crate) throttle: Throttle,
+}
+
+impl Peer {
+    pub(crate) fn is_node(&self, image: &Image) -> bool {
+        match self.standing {
+            Standing::Client => false,
+            Standing::NodeIfAllowed => {
+                self.identity.may(&image.security.acls, Operation::ClusterAction, CLUSTER)
+            }
+            Standing::Node => true,
+        }
+    }
+
+    /// Where this client should connect to reach `broker`.
+    pub(super) fn address_of(&self, image: &Image, broker: &Broker) -> Option<Address> {
+        match broker.endpoint(&self.listener)? {
+            // A lone broker may have many addresses, and this one is known to work.
+            Address { host, port } if host.is_empty() && image.brokers.len() == 1 => {
+                Some(Address { port: *port, ..self.local.into() })
+            }
+            _ => broker.address(&self.listener),
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! What a row of the API table is, and how it is written.
+//!
+//! A row cannot be written without saying what its caller needs:
+//!
+//! - `[all Read Group]`: the table refuses the whole request unless each of these is allowed. The
+//!   request's type says in `refusals` how that reply looks.
+//! - `[each Read Topic]`: the handler checks item by item. It must take an [`Access`], which grants
+//!   nothing that is not listed here.
+//! - `[all ...; each ...]` does both, and `[anyone]` neither.
+
+use std::ops::RangeInclusive;
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use kafka_protocol::messages::ApiKey;
+
+use super::admin::{Admin, Encoded};
+use super::request::{Outcome, Request};
+use crate::access::{Access, Need};
+
+type Decide = for<'a> fn(&'a Admin<'a>, Access, Bytes) -> BoxFuture<'a, anyhow::Result<Encoded>>;
+
+pub(super) struct Api {
+    pub(super) key: ApiKey,
+    pub(super) name: &'static str,
+    pub(super) versions: RangeInclusive<i16>,
+    pub(super) needs: &'static [Need],
+    /// Runs on the broker that the client called.
+    pub(super) handle: for<'a> fn(Request<'a>, Access) -> BoxFuture<'a, Outcome>,
+    /// Runs on the controller, for a request that is forwarded there.
+    pub(super) decide: Option<Decide>,
+}
+
+macro_rules! apis {
+    ($($key:ident $versions:expr => $module:ident::$function:ident $needs:tt,)*) => {
+        &[$(apis!(@sort ($key, $versions, $module, $function) $needs)),*]
+    };
+
+    (@sort $row:tt [anyone]) => { apis!(@row $row [] []) };
+    (@sort $row:tt [all $($op:ident $kind:ident),+]) => { apis!(@row $row [$($op $kind)+] []) };
+    (@sort $row:tt [each $($op:ident $kind:ident),+]) => { apis!(@row $row [] [$($op $kind)+]) };
+    (@sort $row:tt [all $($op:ident $kind:ident),+; each $($item_op:ident $item:ident),+]) => {
+        apis!(@row $row [$($op $kind)+] [$($item_op $item)+])
+    };
+
+    (@row ($key:ident, $versions:expr, $module:ident, handle) [$($all:ident)*] [$($each:ident)*]) => {
+        Api {
+            key: ApiKey::$key,
+            name: stringify!($key),
+            versions: $versions,
+            needs: apis!(@needs $($all)* $($each)*),
+            handle: |mut request, _access| Box::pin(async move {
+                let message = request.decode()?;
+                if let Some(refusal) = apis!(@gate _access, message, request.version(), $($all)*) {
+                    return request.reply::<Encoded>(refusal);
+                }
+                apis!(@call $module::handle(request, _access, message) $($each)*).await
+            }),
+            decide: None,
+        }
+    };
+    (@row ($key:ident, $versions:expr, $module:ident, decide) [$($all:ident)*] [$($each:ident)*]) => {
+        Api {
+            key: ApiKey::$key,
+            name: stringify!($key),
+            versions: $versions,
+            needs: apis!(@needs $($all)* $($each)*),
+            handle: |request, _| Box::pin(forward::forward(request)),
+            decide: Some(|admin, access, body| Box::pin(async move {
+                let message = admin.decode(body)?;
+                if let Some(refusal) = apis!(@gate access, message, admin.version, $($all)*) {
+                    return Ok(refusal);
+                }
+                let response = apis!(@call $module::decide(admin, access, message) $($each)*).await;
+                Encoded::new(&response, admin.version)
+            })),
+        }
+    };
+
+    (@needs $($op:ident $kind:ident)*) => { &[$((Operation::$op, ResourceKind::$kind)),*] };
+
+    (@gate $access:ident, $message:ident, $version:expr,) => { None };
+    (@gate $access:ident, $message:ident, $version:expr, $($all:ident)+) => {
+        refusals::gate(&$access, apis!(@needs $($all)+), &$message, $version)?
+    };
+
+    (@call $module:ident::$function:ident($cx:ident, $access:ident, $message:ident)) => {
+        super::$module::$function($cx, $message)
+    };
+    (@call $module:ident::$function:ident($cx:ident, $access:ident, $message:ident) $($each:ident)+) => {
+        super::$module::$function($cx, $access, $message)
+    };
+}
+pub(super) use apis;

@@ -1,0 +1,158 @@
+//! Holds a connection to its quotas as Kafka does (KIP-219): a reply says how long the client must
+//! wait, and for that long nothing more is read from it.
+//!
+//! Invariant: a throttled connection waits with nothing in its hands, so that it delays no other.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use kafka_protocol::messages::ApiKey;
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep_until};
+
+use super::request::{Envelope, Outcome};
+use super::{Peer, Pending};
+use crate::access::{Meter, Quotas};
+use crate::client::NODE_CLIENT_ID;
+use crate::metadata::{Image, Rate};
+
+/// One connection's state.
+#[derive(Default)]
+pub(crate) struct Throttle {
+    muted_until: Mutex<Option<Instant>>,
+    /// What was looked up last, with the image's version and the client id.
+    found: Mutex<Option<(u64, String, Meters)>>,
+}
+
+#[derive(Clone)]
+pub(super) struct Meters {
+    produce: Option<Meter>,
+    fetch: Option<Meter>,
+    time: Option<Meter>,
+}
+
+/// What a handler must know of its caller's quotas.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Allowance {
+    /// For Produce, whose reply has no fixed place for it.
+    pub(super) throttle_ms: i32,
+    /// Small replies keep a consumer's rate even.
+    pub(super) fetch_bytes: Option<usize>,
+    /// A consumer that owes time has come on a connection which has served none of it.
+    pub(super) owes_for_fetches: bool,
+}
+
+impl Throttle {
+    pub(crate) async fn until_unmuted(&self) {
+        let left = || self.muted_until.lock().filter(|&until| until > Instant::now());
+        while let Some(until) = left() {
+            sleep_until(until).await;
+        }
+    }
+
+    /// Returns the wait in milliseconds.
+    pub(super) fn mute(&self, wait: Duration) -> i32 {
+        if !wait.is_zero() {
+            let mut until = self.muted_until.lock();
+            *until = until.max(Some(Instant::now() + wait));
+        }
+        wait.as_millis() as i32
+    }
+}
+
+impl Meters {
+    /// `None` if no quota applies.
+    pub(super) fn find(
+        quotas: &Quotas,
+        image: &Image,
+        peer: &Peer,
+        api: ApiKey,
+        client: &str,
+    ) -> Option<Self> {
+        let is_between_nodes =
+            || api != ApiKey::Produce && client == NODE_CLIENT_ID && peer.is_node(image);
+        if image.security.quotas.is_empty() || api == ApiKey::ApiVersions || is_between_nodes() {
+            return None;
+        }
+        let mut found = peer.throttle.found.lock();
+        found.take_if(|(version, id, _)| *version != image.version || id != client);
+        let (.., meters) = found.get_or_insert_with(|| {
+            let [produce, fetch, time] = [Rate::Produce, Rate::Fetch, Rate::RequestTime]
+                .map(|rate| quotas.of_client(image, rate, peer.identity.principal.name(), client));
+            (image.version, client.to_owned(), Self { produce, fetch, time })
+        });
+        let applies = meters.time.is_some()
+            || (api == ApiKey::Produce && meters.produce.is_some())
+            || (api == ApiKey::Fetch && meters.fetch.is_some());
+        applies.then(|| meters.clone())
+    }
+
+    /// Charges for what is known before the handler runs.
+    pub(super) fn begin(&self, peer: &Peer, api: ApiKey, frame_bytes: usize) -> Allowance {
+        let mut allowance = Allowance::default();
+        if api == ApiKey::Produce {
+            let for_bytes = self.produce.as_ref().map(|meter| meter.charge(frame_bytes as f64));
+            let wait = for_bytes.max(self.time.as_ref().map(Meter::debt));
+            allowance.throttle_ms = peer.throttle.mute(wait.unwrap_or_default());
+        } else if let Some(meter) = self.fetch.as_ref().filter(|_| api == ApiKey::Fetch) {
+            allowance.fetch_bytes = Some(meter.capacity() as usize);
+            allowance.owes_for_fetches =
+                peer.throttle.muted_until.lock().is_none() && !meter.debt().is_zero();
+        }
+        allowance
+    }
+
+    /// Runs both stages of a request, and charges for their time and for a fetch's reply.
+    pub(super) async fn measure(
+        self,
+        peer: &Arc<Peer>,
+        envelope: Envelope,
+        first_stage: BoxFuture<'_, Outcome>,
+    ) -> Outcome {
+        let pending = timed(first_stage, self.time.as_ref()).await?;
+        let peer = peer.clone();
+        let reply = async move {
+            let mut frame = timed(pending.reply, self.time.as_ref()).await?;
+            if let Some((frame, at)) = frame.as_mut().zip(place_of_throttle(envelope)) {
+                let fetch = self.fetch.filter(|_| envelope.api == ApiKey::Fetch);
+                let for_bytes = fetch.map(|meter| meter.charge(frame.size() as f64));
+                let wait = for_bytes.max(self.time.as_ref().map(Meter::debt));
+                frame.raise(at, peer.throttle.mute(wait.unwrap_or_default()));
+            } else if let Some(time) = &self.time {
+                peer.throttle.mute(time.debt());
+            }
+            Ok(frame)
+        };
+        Ok(Pending { reply: Box::pin(reply), ..pending })
+    }
+}
+
+/// Charges for the time in which `work` has a thread. Waiting is free.
+async fn timed<T>(mut work: BoxFuture<'_, T>, meter: Option<&Meter>) -> T {
+    let Some(meter) = meter else { return work.await };
+    std::future::poll_fn(|cx| {
+        let began = Instant::now();
+        let outcome = work.as_mut().poll(cx);
+        meter.charge(began.elapsed().as_secs_f64());
+        outcome
+    })
+    .await
+}
+
+/// Where in a reply's frame `throttle_time_ms` is, if that is a fixed place.
+fn place_of_throttle(Envelope { api, version, .. }: Envelope) -> Option<usize> {
+    use ApiKey::*;
+    let since = match api {
+        Produce | ApiVersions | SaslHandshake | SaslAuthenticate | WriteTxnMarkers
+        | DescribeQuorum => return None,
+        FindCoordinator | Heartbeat | LeaveGroup | SyncGroup | DescribeGroups | ListGroups => 1,
+        ListOffsets | JoinGroup => 2,
+        Metadata | OffsetCommit | OffsetFetch => 3,
+        _ => 0,
+    };
+    // The size, the correlation id, perhaps no tagged fields, and in one case an error code.
+    let before =
+        8 + api.response_header_version(version) as usize + if api == OffsetDelete { 2 } else { 0 };
+    (version >= since).then_some(before)
+}

@@ -1,0 +1,65 @@
+use ring::signature::{Ed25519KeyPair, KeyPair};
+use serde_json::json;
+
+use super::*;
+use crate::config::TrustSource;
+
+const NOW: i64 = 1_000_000;
+
+fn pair(seed: u8) -> Ed25519KeyPair {
+    Ed25519KeyPair::from_seed_unchecked(&[seed; 32]).unwrap()
+}
+
+/// Signs the usual header and claims, with `changes` laid over them.
+fn check(signer: u8, changes: Value) -> Result<Token, TokenError> {
+    let mut header = json!({"alg": "EdDSA", "kid": "one"});
+    let mut claims = json!({"sub": "alice", "iss": "idp", "aud": ["x", "kafka"], "exp": NOW + 60});
+    for (name, value) in changes.as_object().unwrap() {
+        let is_header = ["alg", "kid", "crit"].contains(&name.as_str());
+        (if is_header { &mut header } else { &mut claims })[name] = value.clone();
+    }
+    let encode = |bytes: &[u8]| BASE64_URL_SAFE_NO_PAD.encode(bytes);
+    let message = [header, claims].map(|part| encode(part.to_string().as_bytes())).join(".");
+    let token = format!("{message}.{}", encode(pair(signer).sign(message.as_bytes()).as_ref()));
+
+    let point = encode(pair(1).public_key().as_ref());
+    let keys = json!({"keys": [{"kty": "OKP", "crv": "Ed25519", "kid": "one", "x": point}]});
+    let rules = OauthConfig {
+        keys_url: String::new(),
+        trust: TrustSource::System,
+        refresh_interval: Duration::MAX,
+        issuer: Some("idp".into()),
+        audiences: vec!["kafka".into()],
+        user_claim: "sub".into(),
+        clock_skew: Duration::from_secs(30),
+    };
+    KeySet::parse(keys.to_string().as_bytes()).unwrap().check(&token, &rules, Timestamp(NOW * 1000))
+}
+
+#[test]
+fn a_good_token_gives_its_user_and_the_time_that_it_has_left() {
+    let token =
+        |seconds| Ok(Token { user: "alice".into(), time_left: Duration::from_secs(seconds) });
+    assert_eq!(check(1, json!({})), token(60));
+    assert_eq!(check(1, json!({"aud": "kafka", "kid": null, "exp": NOW - 10})), token(20));
+}
+
+#[test]
+fn each_fault_has_its_reason() {
+    assert_eq!(check(2, json!({})), Err(TokenError::Signature));
+    for (changes, expected) in [
+        (json!({"alg": "none"}), TokenError::Malformed),
+        (json!({"crit": ["b64"]}), TokenError::Malformed),
+        (json!({"alg": "HS256"}), TokenError::UnknownKey),
+        (json!({"kid": "two"}), TokenError::UnknownKey),
+        (json!({"exp": NOW - 30}), TokenError::Expired),
+        (json!({"exp": null}), TokenError::Eternal),
+        (json!({"nbf": NOW + 31}), TokenError::Early),
+        (json!({"iss": null}), TokenError::Issuer),
+        (json!({"aud": "x"}), TokenError::Audience),
+        (json!({"aud": null}), TokenError::Audience),
+        (json!({"sub": " "}), TokenError::Nameless),
+    ] {
+        assert_eq!(check(1, changes), Err(expected));
+    }
+}

@@ -1,0 +1,197 @@
+//! Reads keys and certificates from PEM and PKCS12. Everything here may block.
+
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use base64::prelude::*;
+use p12_keystore::{KeyStore, Pkcs12Archive, Pkcs12ImportPolicy};
+use pkcs8::EncryptedPrivateKeyInfoRef;
+use rustls::RootCertStore;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+
+use crate::config::{KeySource, Secret, StoreFile, StoreType, TrustSource};
+
+const MAX_FILE_BYTES: u64 = 4 << 20;
+const JKS_MAGIC: [[u8; 4]; 2] = [[0xfe, 0xed, 0xfe, 0xed], [0xce, 0xce, 0xce, 0xce]];
+
+pub(super) struct KeyPair {
+    /// The node's own certificate comes first.
+    pub(super) chain: Vec<CertificateDer<'static>>,
+    pub(super) key: PrivateKeyDer<'static>,
+}
+
+pub(super) fn read_file(path: &Path) -> anyhow::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .context("cannot read the file")?;
+    ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "the file is larger than 4 MiB");
+    Ok(bytes)
+}
+
+/// The beginning of a message about keys that cannot be used.
+pub(super) fn blame(source: &KeySource) -> String {
+    match source {
+        KeySource::Pem(_) => {
+            "bad setting ssl.keystore.key or ssl.keystore.certificate.chain".to_owned()
+        }
+        KeySource::File(file) => {
+            format!("bad setting ssl.keystore.location={}", file.path.display())
+        }
+    }
+}
+
+pub(super) fn keys(source: &KeySource, key_password: Option<&Secret>) -> anyhow::Result<KeyPair> {
+    let pair = match source {
+        KeySource::Pem(text) => pem_keys(text.reveal(), key_password),
+        KeySource::File(file) => {
+            read_file(&file.path).and_then(|bytes| match store_type(file, &bytes, "keystore")? {
+                StoreType::Pem => pem_keys(&String::from_utf8_lossy(&bytes), key_password),
+                StoreType::Pkcs12 => pkcs12_keys(&bytes, file.password.as_ref().or(key_password)),
+            })
+        }
+    };
+    pair.with_context(|| blame(source))
+}
+
+pub(super) fn roots(source: &TrustSource) -> anyhow::Result<RootCertStore> {
+    let mut roots = RootCertStore::empty();
+    let (certificates, origin) = match source {
+        TrustSource::System => {
+            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+            return Ok(roots);
+        }
+        TrustSource::Pem(text) => {
+            (pem_certificates(text.reveal()), "ssl.truststore.certificates".to_owned())
+        }
+        TrustSource::File(file) => {
+            let certificates = read_file(&file.path).and_then(|bytes| {
+                match store_type(file, &bytes, "truststore")? {
+                    StoreType::Pem => pem_certificates(&String::from_utf8_lossy(&bytes)),
+                    StoreType::Pkcs12 => pkcs12_certificates(&bytes, file.password.as_ref()),
+                }
+            });
+            (certificates, format!("ssl.truststore.location={}", file.path.display()))
+        }
+    };
+    let added =
+        certificates.and_then(|all| Ok(all.into_iter().try_for_each(|it| roots.add(it))?));
+    added.with_context(|| format!("bad setting {origin}"))?;
+    ensure!(!roots.is_empty(), "bad setting {origin}: it holds no certificate");
+    Ok(roots)
+}
+
+fn store_type(file: &StoreFile, bytes: &[u8], store: &str) -> anyhow::Result<StoreType> {
+    let (path, converted) = (file.path.display(), file.path.with_extension("p12"));
+    let converted =
+        if converted == file.path { converted.with_extension("new.p12") } else { converted };
+    ensure!(
+        !JKS_MAGIC.iter().any(|magic| bytes.starts_with(magic)),
+        "it is a JKS file, which klamm cannot read. Convert it with `keytool -importkeystore \
+         -srckeystore {path} -destkeystore {} -deststoretype PKCS12`, then name the new file and \
+         set ssl.{store}.type=PKCS12",
+        converted.display()
+    );
+    let is_pem = String::from_utf8_lossy(bytes).contains("-----BEGIN ");
+    let found = if is_pem { StoreType::Pem } else { StoreType::Pkcs12 };
+    match file.kind {
+        Some(StoreType::Pem) if !is_pem => bail!("it is not PEM, as ssl.{store}.type says"),
+        Some(StoreType::Pkcs12) if is_pem => bail!("it is PEM; set ssl.{store}.type=PEM"),
+        _ => Ok(found),
+    }
+}
+
+/// Labels and their bodies. A properties file joins lines, so line breaks count for nothing.
+fn pem_sections(text: &str) -> anyhow::Result<Vec<(&str, Vec<u8>)>> {
+    let section = |rest| {
+        let (label, rest) = str::split_once(rest, "-----").context("a BEGIN line is broken")?;
+        let (body, _) = rest.split_once("-----END ").context("a section has no END line")?;
+        ensure!(
+            !body.contains("Proc-Type:"),
+            "the key is encrypted in OpenSSL's old way; convert it with `openssl pkcs8 -topk8`"
+        );
+        let body = body.replace("\\n", "").replace(char::is_whitespace, "");
+        Ok((label, BASE64_STANDARD.decode(body).map_err(|_| anyhow!("a section is not Base64"))?))
+    };
+    text.split("-----BEGIN ").skip(1).map(section).collect()
+}
+
+fn pem_certificates(text: &str) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+    let sections = pem_sections(text)?.into_iter();
+    Ok(sections.filter(|(label, _)| *label == "CERTIFICATE").map(|(_, der)| der.into()).collect())
+}
+
+fn pem_keys(text: &str, password: Option<&Secret>) -> anyhow::Result<KeyPair> {
+    let chain = pem_certificates(text)?;
+    ensure!(!chain.is_empty(), "it holds no certificate");
+    let key = pem_sections(text)?.into_iter().find(|(label, _)| label.ends_with("PRIVATE KEY"));
+    let key = match key.context("it holds no private key")? {
+        ("RSA PRIVATE KEY", der) => PrivateKeyDer::Pkcs1(der.into()),
+        ("EC PRIVATE KEY", der) => PrivateKeyDer::Sec1(der.into()),
+        ("ENCRYPTED PRIVATE KEY", der) => {
+            let password = password.context("its key is encrypted; set ssl.key.password")?;
+            let encrypted = EncryptedPrivateKeyInfoRef::try_from(&der[..]).map_err(|_| {
+                anyhow!(
+                    "its key has an old cipher; convert it with `openssl pkcs8 -topk8 -v2 aes256`"
+                )
+            })?;
+            let plain = encrypted
+                .decrypt(password.reveal())
+                .map_err(|_| anyhow!("cannot decrypt its key; check ssl.key.password"))?;
+            PrivateKeyDer::Pkcs8(plain.as_bytes().to_vec().into())
+        }
+        (_, der) => PrivateKeyDer::Pkcs8(der.into()),
+    };
+    Ok(KeyPair { chain, key })
+}
+
+fn pkcs12_fault(error: p12_keystore::error::Error, setting: &str) -> anyhow::Error {
+    match error {
+        p12_keystore::error::Error::MacError(_) => anyhow!("{setting} does not open it"),
+        other => anyhow!("cannot read it as PKCS12: {other}"),
+    }
+}
+
+fn pkcs12_keys(bytes: &[u8], password: Option<&Secret>) -> anyhow::Result<KeyPair> {
+    let password = password.map_or("", Secret::reveal);
+    let store = KeyStore::from_pkcs12(bytes, password, Pkcs12ImportPolicy::Strict)
+        .map_err(|error| pkcs12_fault(error, "ssl.keystore.password"))?;
+    let (_, entry) = store.private_key_chain().context("it holds no key with a certificate")?;
+    Ok(KeyPair {
+        chain: entry.certs().iter().map(|it| it.as_der().to_vec().into()).collect(),
+        key: PrivateKeyDer::Pkcs8(entry.key().as_der().to_vec().into()),
+    })
+}
+
+fn pkcs12_certificates(
+    bytes: &[u8],
+    password: Option<&Secret>,
+) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+    let archive = Pkcs12Archive::from_pkcs12(bytes, password.map_or("", Secret::reveal))
+        .map_err(|error| pkcs12_fault(error, "ssl.truststore.password"))?;
+    // Java marks the certificates that are trusted. OpenSSL marks none.
+    let has_marks = archive.certs.iter().any(|bag| bag.trusted);
+    let trusted = archive.certs.iter().filter(|bag| bag.trusted || !has_marks);
+    Ok(trusted.map(|bag| bag.cert.as_der().to_vec().into()).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pem_is_read_with_or_without_its_line_breaks() {
+        for gap in ["\n", "\r\n", " ", "", "\\n"] {
+            let text = ["-----BEGIN X-----", "AQID", "BA==", "-----END X-----", ""].join(gap);
+            assert_eq!(pem_sections(&text.repeat(2)).unwrap(), vec![("X", vec![1, 2, 3, 4]); 2]);
+        }
+    }
+
+    #[test]
+    fn a_jks_file_gets_the_command_that_converts_it() {
+        let file = StoreFile { path: "a.jks".into(), kind: None, password: None };
+        let error = store_type(&file, &JKS_MAGIC[0], "keystore").unwrap_err().to_string();
+        assert!(error.contains("keytool -importkeystore -srckeystore a.jks -destkeystore a.p12"));
+    }
+}

@@ -1,0 +1,195 @@
+//! TLS on one listener, for serving it and for calling it on other nodes.
+//!
+//! Invariant: a change of the files takes effect only if all of them load and the key fits its
+//! certificate. Connections that are open keep what they began with.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, ensure};
+use parking_lot::RwLock;
+use ring::digest::{SHA256, digest};
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::CertificateDer;
+use rustls::server::WebPkiClientVerifier;
+use rustls::{ClientConfig, ServerConfig, SupportedCipherSuite, version};
+
+use super::Principal;
+use super::keystore::{self, KeyPair};
+use super::mapping::Mapping;
+use super::subject::subject;
+use super::verifier::NodeVerifier;
+use crate::config::{ClientAuth, KeySource, TlsConfig, TrustSource, Usage};
+use crate::env::Env;
+
+const CHECK_EVERY: Duration = Duration::from_secs(1);
+
+pub(crate) struct Tls {
+    config: TlsConfig,
+    usage: Usage,
+    mapping: Mapping,
+    loaded: RwLock<Loaded>,
+}
+
+struct Loaded {
+    server: Option<Arc<ServerConfig>>,
+    client: Option<Arc<ClientConfig>>,
+    own_certificate: Option<CertificateDer<'static>>,
+    /// What the files held just before they were loaded.
+    fingerprint: Vec<u8>,
+}
+
+impl Tls {
+    /// This blocks.
+    pub(super) fn load(config: TlsConfig, usage: Usage) -> anyhow::Result<Self> {
+        let mapping = Mapping::parse(&config.mapping_rules)
+            .context("bad setting ssl.principal.mapping.rules")?;
+        let loaded = RwLock::new(Loaded::new(&config, usage)?);
+        Ok(Self { config, usage, mapping, loaded })
+    }
+
+    pub(crate) fn server(&self) -> Option<Arc<ServerConfig>> {
+        self.loaded.read().server.clone()
+    }
+
+    pub(crate) fn client(&self) -> Option<Arc<ClientConfig>> {
+        self.loaded.read().client.clone()
+    }
+
+    /// Whose a certificate is. The handshake must have verified it.
+    pub(crate) fn principal_of(&self, certificate: &[u8]) -> anyhow::Result<Principal> {
+        let subject = subject(certificate)?;
+        let name = self.mapping.apply(&subject).with_context(|| {
+            format!("no rule in ssl.principal.mapping.rules matches {subject:.200}")
+        })?;
+        Ok(Principal::user(&name))
+    }
+
+    pub(super) fn own_principal(&self) -> Option<Principal> {
+        if self.config.client_auth == ClientAuth::None {
+            return Some(Principal::anonymous());
+        }
+        self.principal_of(self.loaded.read().own_certificate.as_ref()?).ok()
+    }
+
+    /// Loads the files again whenever they change.
+    pub(super) async fn watch(self: Arc<Self>, env: Env, listener: String) -> anyhow::Result<()> {
+        let mut seen = self.loaded.read().fingerprint.clone();
+        loop {
+            tokio::time::sleep(CHECK_EVERY).await;
+            let tls = self.clone();
+            let now = env.blocking(move || fingerprint(&tls.config)).await;
+            if now == seen {
+                continue;
+            }
+            seen = now;
+            let tls = self.clone();
+            match env.blocking(move || Loaded::new(&tls.config, tls.usage)).await {
+                Ok(loaded) => {
+                    seen.clone_from(&loaded.fingerprint);
+                    *self.loaded.write() = loaded;
+                    tracing::info!(listener, "new certificates are in use");
+                }
+                Err(error) => {
+                    let reason = format!("{error:#}");
+                    tracing::warn!(listener, reason, "the old certificates stay in use");
+                }
+            }
+        }
+    }
+}
+
+impl Loaded {
+    fn new(config: &TlsConfig, usage: Usage) -> anyhow::Result<Self> {
+        let fingerprint = fingerprint(config);
+        let provider = provider(&config.cipher_suites)?;
+        let versions = [("TLSv1.2", &version::TLS12), ("TLSv1.3", &version::TLS13)].into_iter();
+        let versions = versions.filter(|(name, _)| config.versions.iter().any(|it| it == name));
+        let versions: Vec<_> = versions.map(|(_, version)| version).collect();
+        let no_version = "ssl.enabled.protocols and ssl.cipher.suites have nothing in common";
+        let keys = config.keys.as_ref().map(|it| keystore::keys(it, config.key_password.as_ref()));
+        let keys = keys.transpose()?;
+        let unusable = |error| unusable(error, config.keys.as_ref());
+        let roots = match config.trust {
+            TrustSource::System if !usage.calls => Arc::new(rustls::RootCertStore::empty()),
+            _ => Arc::new(keystore::roots(&config.trust)?),
+        };
+
+        let mut loaded = Self { server: None, client: None, own_certificate: None, fingerprint };
+        if let Some(KeyPair { chain, key }) = keys.as_ref().filter(|_| usage.serves) {
+            let verifier =
+                WebPkiClientVerifier::builder_with_provider(roots.clone(), provider.clone());
+            let verifier = match config.client_auth {
+                ClientAuth::None => WebPkiClientVerifier::no_client_auth(),
+                ClientAuth::Requested => verifier.allow_unauthenticated().build()?,
+                ClientAuth::Required => verifier.build()?,
+            };
+            let server = ServerConfig::builder_with_provider(provider.clone())
+                .with_protocol_versions(&versions)
+                .context(no_version)?
+                .with_client_cert_verifier(verifier)
+                .with_single_cert(chain.clone(), key.clone_key());
+            loaded.server = Some(Arc::new(server.map_err(unusable)?));
+        }
+        loaded.own_certificate = keys.as_ref().and_then(|keys| keys.chain.first().cloned());
+        if usage.calls {
+            let verifier = NodeVerifier::new(roots, &provider, config.verifies_hosts);
+            let builder = ClientConfig::builder_with_provider(provider)
+                .with_protocol_versions(&versions)
+                .context(no_version)?
+                .dangerous()
+                .with_custom_certificate_verifier(Arc::new(verifier));
+            loaded.client = Some(Arc::new(match keys {
+                Some(keys) => {
+                    builder.with_client_auth_cert(keys.chain, keys.key).map_err(unusable)?
+                }
+                None => builder.with_no_client_auth(),
+            }));
+        }
+        Ok(loaded)
+    }
+}
+
+fn unusable(error: rustls::Error, source: Option<&KeySource>) -> anyhow::Error {
+    let fault = match error {
+        rustls::Error::InconsistentKeys(_) => {
+            anyhow!("the private key does not belong to the first certificate")
+        }
+        other => anyhow!(
+            "{other}; klamm needs an X.509 v3 certificate, with an RSA key of 2048 to 4096 bits or \
+             a P-256, P-384 or Ed25519 key"
+        ),
+    };
+    fault.context(source.map(keystore::blame).unwrap_or_default())
+}
+
+#[allow(deprecated, reason = "rustls prefers providers with a post-quantum key exchange")]
+pub(super) fn algorithms() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+fn provider(allowed: &[String]) -> anyhow::Result<Arc<CryptoProvider>> {
+    let name = |it: &SupportedCipherSuite| format!("{:?}", it.suite()).replace("TLS13_", "TLS_");
+    let mut provider = algorithms();
+    let all: Vec<_> = provider.cipher_suites.iter().map(name).collect();
+    provider.cipher_suites.retain(|suite| allowed.is_empty() || allowed.contains(&name(suite)));
+    ensure!(
+        !provider.cipher_suites.is_empty(),
+        "bad setting ssl.cipher.suites: name one of {}",
+        all.join(", ")
+    );
+    Ok(Arc::new(provider))
+}
+
+/// A file that cannot be read counts as an empty one.
+fn fingerprint(config: &TlsConfig) -> Vec<u8> {
+    let mut files = Vec::new();
+    if let Some(KeySource::File(file)) = &config.keys {
+        files.push(file);
+    }
+    if let TrustSource::File(file) = &config.trust {
+        files.push(file);
+    }
+    let contents = files.iter().map(|file| keystore::read_file(&file.path).unwrap_or_default());
+    contents.flat_map(|bytes| digest(&SHA256, &bytes).as_ref().to_vec()).collect()
+}

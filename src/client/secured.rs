@@ -1,0 +1,153 @@
+//! A node's way into one listener of other nodes: TLS, and then its own login.
+//!
+//! Invariant: no request is sent before the other node has proved itself, as far as the listener's
+//! protocol lets it.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use kafka_protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+use tokio_rustls::TlsConnector;
+
+use super::{CONNECT_TIMEOUT, Connection};
+use crate::auth::Credentials;
+use crate::auth::scram::{self, Hash};
+use crate::config::Login;
+use crate::env::{Env, Environment, Listener, Socket};
+use crate::types::{Address, Timestamp};
+
+/// Callers try again and again without a word, so the cause is logged here, this often.
+const REPORT_EVERY: Duration = Duration::from_secs(10);
+const VERSION: i16 = 1;
+
+/// Gives `env`, except that every connection which it opens is ready for requests on `listener`.
+pub(crate) fn secured(env: &Env, listener: &str, credentials: Credentials) -> Env {
+    if credentials.tls.is_none() && credentials.sasl.is_none() {
+        return env.clone();
+    }
+    let (env, listener) = (env.clone(), listener.to_owned());
+    Arc::new(Secured { env, listener, credentials, reported: Mutex::default() })
+}
+
+struct Secured {
+    env: Env,
+    listener: String,
+    credentials: Credentials,
+    reported: Mutex<Option<Instant>>,
+}
+
+fn refusal(reason: impl ToString) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, reason.to_string())
+}
+
+impl Secured {
+    async fn enter(&self, mut socket: Socket, address: &Address) -> io::Result<Socket> {
+        if let Some(tls) = &self.credentials.tls {
+            let config = tls.client().ok_or_else(|| refusal("this node calls no others"))?;
+            let host = address.host.clone().try_into().map_err(refusal)?;
+            let (stream, ends) = socket.into_stream();
+            socket = ends.around(TlsConnector::from(config).connect(host, stream).await?);
+        }
+        let Some(sasl) = &self.credentials.sasl else { return Ok(socket) };
+        let login = sasl.own_login().ok_or_else(|| {
+            refusal("the listener's sasl.jaas.config has no username and password for this node")
+        })?;
+        let (local, peer) = (socket.local, socket.peer);
+        let mut connection = Connection::from(socket);
+        self.log_in(&mut connection, login).await?;
+        // The other side says nothing unasked, so nothing is left in the buffer.
+        Ok(Socket {
+            reader: connection.reader.into_inner(),
+            writer: connection.writer,
+            local,
+            peer,
+        })
+    }
+
+    async fn log_in(&self, connection: &mut Connection, login: &Login) -> io::Result<()> {
+        let mechanism = login.mechanism.name();
+        let handshake = SaslHandshakeRequest::default().with_mechanism(mechanism.into());
+        connection.send(&handshake, VERSION, CONNECT_TIMEOUT).await?;
+        if connection.receive::<SaslHandshakeRequest>(VERSION, CONNECT_TIMEOUT).await?.error_code
+            != 0
+        {
+            return Err(refusal(format_args!("it does not offer {mechanism}")));
+        }
+        let Some(hash) = Hash::of(login.mechanism) else {
+            let message = format!("\0{}\0{}", login.user, login.password.reveal());
+            return exchange(connection, message).await.map(drop);
+        };
+        let client = scram::Client::new(hash, &login.user);
+        let challenge = exchange(connection, client.hello()).await?;
+        let password = login.password.clone();
+        let prove = move || client.prove(&String::from_utf8_lossy(&challenge), &password);
+        let (proof, expected) = self.env.blocking(prove).await.map_err(refusal)?;
+        if exchange(connection, proof).await? != expected {
+            return Err(refusal("it cannot prove that it knows this node's password"));
+        }
+        Ok(())
+    }
+
+    fn report(&self, address: &Address, error: &io::Error) {
+        let mut reported = self.reported.lock();
+        if reported.is_none_or(|at| at.elapsed() >= REPORT_EVERY) {
+            *reported = Some(Instant::now());
+            let (listener, reason) = (&self.listener, error.to_string());
+            tracing::warn!(%address, listener, reason, "cannot connect securely to another node");
+        }
+    }
+}
+
+async fn exchange(connection: &mut Connection, message: String) -> io::Result<Bytes> {
+    let request = SaslAuthenticateRequest::default().with_auth_bytes(message.into());
+    connection.send(&request, VERSION, CONNECT_TIMEOUT).await?;
+    let reply = connection.receive::<SaslAuthenticateRequest>(VERSION, CONNECT_TIMEOUT).await?;
+    match reply.error_code {
+        0 => Ok(reply.auth_bytes),
+        _ => {
+            Err(refusal(format_args!("{:.200}", reply.error_message.unwrap_or_default().as_str())))
+        }
+    }
+}
+
+impl Environment for Secured {
+    fn connect<'a>(&'a self, address: &'a Address) -> BoxFuture<'a, io::Result<Socket>> {
+        Box::pin(async {
+            let socket = self.env.connect(address).await?;
+            self.enter(socket, address).await.map_err(|error| match error.kind() {
+                io::ErrorKind::InvalidData => {
+                    self.report(address, &error);
+                    error
+                }
+                // A process that is dying may still have accepted the connection.
+                io::ErrorKind::UnexpectedEof => io::ErrorKind::ConnectionReset.into(),
+                _ => error,
+            })
+        })
+    }
+
+    fn wall_clock(&self) -> Timestamp {
+        self.env.wall_clock()
+    }
+
+    fn random(&self) -> u128 {
+        self.env.random()
+    }
+
+    fn spawn_blocking(&self, job: Box<dyn FnOnce() + Send>) {
+        self.env.spawn_blocking(job);
+    }
+
+    fn host_name(&self) -> String {
+        self.env.host_name()
+    }
+
+    fn listen(&self, address: &Address) -> io::Result<Box<dyn Listener>> {
+        self.env.listen(address)
+    }
+}

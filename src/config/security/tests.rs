@@ -1,0 +1,64 @@
+use super::*;
+use crate::config::{Config, Dynamic};
+
+const SASL: &str = "listeners=SASL_PLAINTEXT://:9092";
+const PLAIN_USERS: &str = "listener.name.sasl_plaintext.plain.sasl.jaas.config=\
+                           x.PlainLoginModule required user_alice=\"hush\";";
+
+#[test]
+fn a_listeners_own_setting_beats_the_general_one() {
+    let config = Config::with(&[
+        "listeners=A://:1,B://:2,C://:3",
+        "listener.security.protocol.map=A:SSL,B:SSL,C:SASL_SSL",
+        "sasl.enabled.mechanisms=SCRAM-SHA-256",
+        "ssl.keystore.location=keys",
+        "ssl.truststore.location=trust",
+        "ssl.client.auth=required",
+        "listener.name.b.ssl.client.auth=none",
+    ])
+    .unwrap();
+    let asks = |name: &str| config.security.listeners[name].tls.as_ref().unwrap().client_auth;
+    assert_eq!(
+        ["A", "B", "C"].map(asks),
+        [ClientAuth::Required, ClientAuth::None, ClientAuth::None]
+    );
+    assert!(config.remarks.warnings[0].contains("listener.name.c.ssl.client.auth"));
+}
+
+#[test]
+fn no_password_is_shown() {
+    let settings = [SASL, "sasl.enabled.mechanisms=PLAIN", PLAIN_USERS, "ssl.key.password=hush"];
+    let config = Config::with(&settings).unwrap();
+    assert!(!format!("{config:?}").contains("hush"));
+    let dynamic = Dynamic::default();
+    let described = config.describe_broker(&dynamic);
+    assert!(described.iter().flat_map(|it| &it.layers).all(|layer| !layer.text.contains("hush")));
+}
+
+#[test]
+fn a_lock_that_would_not_hold_stops_the_start() {
+    let plain = "sasl.enabled.mechanisms=PLAIN";
+    for (settings, expected) in [
+        (&[SASL][..], "needs sasl.enabled.mechanisms"),
+        (&[SASL, plain], "PLAIN needs its users"),
+        (&[SASL, "sasl.enabled.mechanisms=GSSAPI"], "expected a list of PLAIN"),
+        (&[SASL, "sasl.enabled.mechanisms=OAUTHBEARER"], "no unsigned tokens"),
+        (&["listener.name.typo.ssl.client.auth=required"], "no listener is named"),
+        (&["ssl.key.password=${hush}"], "no config providers"),
+        (&["sasl.kerberos.service.name=hush"], "cannot honour"),
+        (&["sasl.scram.initial.users=hush"], "NAME:PASSWORD"),
+        (&["super.users=User:a,User:b"], "semicolons"),
+        (
+            &["listeners=SSL://:1", "ssl.keystore.location=k", "ssl.client.auth=required"],
+            "truststore",
+        ),
+        (
+            &["listeners=SSL://:1,CONTROLLER://:2", "ssl.keystore.location=k"],
+            "CONTROLLER has no protocol",
+        ),
+        (&["security.inter.broker.protocol=SSL"], "not a client listener"),
+    ] {
+        let error = format!("{:#}", Config::with(settings).unwrap_err());
+        assert!(error.contains(expected) && !error.contains("hush"), "{settings:?}: {error}");
+    }
+}

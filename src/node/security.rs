@@ -1,0 +1,60 @@
+//! What guards a node's listeners, and how it gets into those of others.
+
+use std::collections::BTreeMap;
+
+use crate::auth::Credentials;
+use crate::client::secured;
+use crate::config::Config;
+use crate::env::{Env, Listener, Tasks};
+use crate::server::{Admission, SharedLimits};
+
+pub(super) struct Security {
+    credentials: BTreeMap<String, Credentials>,
+    limits: SharedLimits,
+    /// The connections that these open are ready for requests to a controller, and to a broker.
+    pub(super) to_controllers: Env,
+    pub(super) to_brokers: Env,
+}
+
+impl Security {
+    pub(super) async fn load(env: &Env, config: &Config, tasks: &Tasks) -> anyhow::Result<Self> {
+        let credentials = Credentials::load_all(env, config, tasks).await?;
+        let way_into = |listener: &str| {
+            secured(env, listener, credentials.get(listener).cloned().unwrap_or_default())
+        };
+        Ok(Self {
+            limits: SharedLimits::new(env, &config.security.limits).await?,
+            to_controllers: way_into(
+                config.security.controller_listener.as_deref().unwrap_or_default(),
+            ),
+            to_brokers: way_into(&config.cluster.inter_broker_listener),
+            credentials,
+        })
+    }
+
+    /// What a listener is served with. It warns of one that is open to strangers.
+    pub(super) fn guard(
+        &self,
+        config: &Config,
+        name: &str,
+        listener: &dyn Listener,
+    ) -> (Credentials, Admission) {
+        let (settings, address) = (&config.security.listeners[name], listener.local_address());
+        if !settings.authenticates() && !address.ip().to_canonical().is_loopback() {
+            tracing::warn!(
+                listener = name,
+                %address,
+                "listener accepts connections from other hosts without authentication; \
+                 docs/security.md shows how to secure it"
+            );
+        }
+        let admission = if config.security.controller_listener.as_deref() == Some(name) {
+            Admission::new(settings.limits)
+        } else {
+            let is_protected =
+                name == config.cluster.inter_broker_listener && config.listeners.len() > 1;
+            self.limits.admission(settings.limits, is_protected)
+        };
+        (self.credentials[name].clone(), admission)
+    }
+}

@@ -1,0 +1,109 @@
+//! Finds out who a connection is: by its certificate, and whether it is another node.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use tokio::time::{Instant, timeout_at};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+
+use super::Server;
+use crate::access::{Clearance, Identity, audit};
+use crate::api::{Endpoint, Peer, Standing};
+use crate::auth::Principal;
+use crate::env::Socket;
+
+impl Server {
+    /// Runs the TLS handshake, if the listener has one. A failure is logged.
+    pub(super) async fn shake_hands(
+        &self,
+        socket: Socket,
+        deadline: Instant,
+    ) -> Option<(Socket, Option<Principal>)> {
+        let Some(tls) = &self.credentials.tls else { return Some((socket, None)) };
+        let remote = socket.peer;
+        let (stream, ends) = socket.into_stream();
+        let reason = match timeout_at(deadline, TlsAcceptor::from(tls.server()?).accept(stream))
+            .await
+        {
+            Ok(Ok(stream)) => {
+                // With SASL a certificate only opens the door, and the login names the user.
+                let chain = stream.get_ref().1.peer_certificates().unwrap_or_default();
+                let own = chain.first().filter(|_| self.credentials.sasl.is_none());
+                match own.map(|certificate| tls.principal_of(certificate)).transpose() {
+                    Ok(principal) => return Some((ends.around(stream), principal)),
+                    Err(error) => error.to_string(),
+                }
+            }
+            // Health checks connect and hang up.
+            Ok(Err(error)) if error.kind() != std::io::ErrorKind::InvalidData => return None,
+            Ok(Err(error)) => explain(&error),
+            Err(_) => "the TLS handshake took longer than connections.login.timeout.ms".to_owned(),
+        };
+        self.login_failed(remote, "SSL", None, &reason);
+        None
+    }
+
+    pub(super) fn login_failed(
+        &self,
+        remote: SocketAddr,
+        mechanism: &str,
+        user: Option<&str>,
+        reason: &str,
+    ) {
+        self.failed_logins.increment(1);
+        audit::login_failed(remote.ip().to_canonical(), &self.name, mechanism, user, reason);
+    }
+
+    pub(super) fn peer(
+        &self,
+        (local, remote): (SocketAddr, SocketAddr),
+        closed: CancellationToken,
+        principal: Principal,
+    ) -> Arc<Peer> {
+        let (listener, standing) = (self.name.clone(), self.standing(&principal));
+        let identity = Arc::new(Identity {
+            clearance: Clearance::of(&principal, &self.endpoint.config().security),
+            principal,
+            host: remote.ip().to_canonical(),
+            listener: listener.clone(),
+        });
+        let (refused, throttle) = Default::default();
+        Arc::new(Peer { listener, local, remote, closed, refused, identity, standing, throttle })
+    }
+
+    fn standing(&self, principal: &Principal) -> Standing {
+        let config = self.endpoint.config();
+        let security = &config.security;
+        let is_for_controllers = matches!(self.endpoint, Endpoint::Controller(_));
+        if !is_for_controllers && *self.name != config.cluster.inter_broker_listener {
+            return Standing::Client;
+        }
+        let is_anonymous = *principal == Principal::anonymous();
+        // Where nobody logs in, clients may share the listener, and must not get around their ACLs.
+        let is_like_us = self.credentials.own_principal().as_ref() == Some(principal)
+            && !(is_anonymous && security.has_authorizer && !is_for_controllers);
+        // Each node may have a certificate of its own, and then only their authority is shared.
+        let has_certificate = self.credentials.sasl.is_none() && !is_anonymous;
+        if is_like_us || security.super_users.contains(principal.as_str()) {
+            Standing::Node
+        } else if security.has_authorizer {
+            Standing::NodeIfAllowed
+        } else if has_certificate && security.super_users.is_empty() {
+            Standing::Node
+        } else {
+            Standing::Client
+        }
+    }
+}
+
+fn explain(error: &std::io::Error) -> String {
+    let hint = match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+        Some(rustls::Error::InvalidMessage(_)) => "; the client may not be speaking TLS",
+        Some(rustls::Error::AlertReceived(_)) => {
+            "; the client may not trust this node's certificate"
+        }
+        _ => "",
+    };
+    format!("{error}{hint}")
+}

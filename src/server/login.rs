@@ -1,0 +1,227 @@
+//! A connection's SASL session: the handshake, the exchange, and its renewal (KIP-368).
+//!
+//! Invariant: until a login succeeds, and while one is under way, no request but ApiVersions gets
+//! past this. A renewal cannot change who the connection is.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{bail, ensure};
+use bytes::Bytes;
+use kafka_protocol::ResponseError as Code;
+use kafka_protocol::messages::{
+    ApiKey, SaslAuthenticateRequest, SaslAuthenticateResponse, SaslHandshakeRequest,
+    SaslHandshakeResponse,
+};
+use kafka_protocol::protocol::StrBytes;
+use tokio::time::{Instant, sleep};
+
+use super::Server;
+use crate::access::audit;
+use crate::api::{Call, Peer, Pending};
+use crate::auth::{Exchange, Principal, Progress, Refused, Sasl};
+use crate::client::NODE_CLIENT_ID;
+use crate::config::Mechanism;
+use crate::wire::{Frame, OutFrame};
+
+const HANDSHAKE: i16 = ApiKey::SaslHandshake as i16;
+const AUTHENTICATE: i16 = ApiKey::SaslAuthenticate as i16;
+const API_VERSIONS: i16 = ApiKey::ApiVersions as i16;
+/// Keeps the arithmetic on times in range.
+const LONGEST_SESSION: Duration = Duration::from_hours(24 * 365 * 20);
+
+pub(super) struct Session<'a> {
+    server: &'a Server,
+    sasl: &'a Sasl,
+    /// The mechanism of the first login, once that has succeeded.
+    established: Option<Mechanism>,
+    attempt: Option<Attempt>,
+    /// When the login that is awaited must be done.
+    deadline: Option<Instant>,
+    expiry: Option<Instant>,
+}
+
+struct Attempt {
+    mechanism: Mechanism,
+    lifetime: Option<Duration>,
+    exchange: Exchange,
+    /// After version 0 of the handshake, messages have no header.
+    is_bare: bool,
+}
+
+pub(super) enum Turn {
+    /// The frame is an ordinary request.
+    Pass(Frame),
+    Reply(Pending),
+    /// The connection closes, perhaps after a last reply.
+    Refuse(Option<Pending>),
+}
+
+impl<'a> Session<'a> {
+    pub(super) fn new(server: &'a Server, sasl: &'a Sasl, deadline: Instant) -> Self {
+        Self {
+            server,
+            sasl,
+            established: None,
+            attempt: None,
+            deadline: Some(deadline),
+            expiry: None,
+        }
+    }
+
+    /// `None` while the connection is logged in.
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        self.deadline
+    }
+
+    pub(super) fn expects_bare_token(&self) -> bool {
+        self.attempt.as_ref().is_some_and(|attempt| attempt.is_bare)
+    }
+
+    /// A first login replaces `peer`.
+    pub(super) async fn take(
+        &mut self,
+        peer: &mut Arc<Peer>,
+        frame: Frame,
+    ) -> anyhow::Result<Turn> {
+        if let Some(attempt) = self.attempt.take_if(|attempt| attempt.is_bare) {
+            return Ok(match self.step(peer, attempt, &frame.bytes, false).await {
+                Ok((reply, _)) => Turn::Reply(Pending::ready(OutFrame::token(&reply))),
+                Err(_) => Turn::Refuse(None),
+            });
+        }
+        let key = frame.bytes.first_chunk().map_or(-1, |&key| i16::from_be_bytes(key));
+        match (key, self.attempt.take(), self.established) {
+            (AUTHENTICATE, Some(attempt), _) => self.authenticate(peer, attempt, frame).await,
+            (HANDSHAKE, Some(_), _) => {
+                let (call, _) = Call::open::<SaslHandshakeRequest>(frame.bytes)?;
+                let code = Code::IllegalSaslState.code();
+                Ok(Turn::Refuse(Some(
+                    call.reply(SaslHandshakeResponse::default().with_error_code(code))?,
+                )))
+            }
+            (HANDSHAKE, None, None) => self.handshake(peer, frame).await,
+            (HANDSHAKE, None, Some(_)) if self.expiry.is_some() => {
+                self.handshake(peer, frame).await
+            }
+            (API_VERSIONS, None, None) => Ok(Turn::Pass(frame)),
+            (_, None, Some(_)) => {
+                ensure!(
+                    self.expiry.is_none_or(|expiry| Instant::now() < expiry),
+                    "the login has expired and was not renewed"
+                );
+                Ok(Turn::Pass(frame))
+            }
+            _ => {
+                let reason = format!(
+                    "API {key} came before the login; the client may not be set up for SASL"
+                );
+                self.server.login_failed(peer.remote, "", None, &reason);
+                Ok(Turn::Refuse(None))
+            }
+        }
+    }
+
+    async fn handshake(&mut self, peer: &Peer, frame: Frame) -> anyhow::Result<Turn> {
+        let (call, request) = Call::open::<SaslHandshakeRequest>(frame.bytes)?;
+        let offered = &self.sasl.config.mechanisms;
+        let response = SaslHandshakeResponse::default()
+            .with_mechanisms(offered.iter().map(|(it, _)| it.name().into()).collect());
+        let chosen = offered.iter().find(|(it, _)| it.name() == request.mechanism.as_str());
+        let Some(&(mechanism, lifetime)) = chosen else {
+            let reason = "the mechanism is not in sasl.enabled.mechanisms";
+            self.server.login_failed(peer.remote, &request.mechanism, None, reason);
+            let code = Code::UnsupportedSaslMechanism.code();
+            return Ok(Turn::Refuse(Some(call.reply(response.with_error_code(code))?)));
+        };
+        let is_bare = call.version() == 0;
+        if is_bare && self.established.is_some() {
+            bail!("a login cannot be renewed with version 0 of SaslHandshake");
+        }
+        let timeout = self.server.endpoint.config().security.limits.login_timeout;
+        self.deadline.get_or_insert(Instant::now() + timeout);
+        self.attempt =
+            Some(Attempt { mechanism, lifetime, exchange: Exchange::new(mechanism), is_bare });
+        Ok(Turn::Reply(call.reply(response)?))
+    }
+
+    async fn authenticate(
+        &mut self,
+        peer: &mut Arc<Peer>,
+        attempt: Attempt,
+        frame: Frame,
+    ) -> anyhow::Result<Turn> {
+        let (call, request) = Call::open::<SaslAuthenticateRequest>(frame.bytes)?;
+        let response = SaslAuthenticateResponse::default();
+        let claims_node = call.client_id.as_str() == NODE_CLIENT_ID;
+        Ok(match self.step(peer, attempt, &request.auth_bytes, claims_node).await {
+            Ok((reply, lifetime)) => {
+                let lifetime_ms = lifetime.map_or(0, |it| it.as_millis().max(1) as i64);
+                Turn::Reply(
+                    call.reply(
+                        response.with_auth_bytes(reply).with_session_lifetime_ms(lifetime_ms),
+                    )?,
+                )
+            }
+            Err(message) => {
+                let response = response.with_error_code(Code::SaslAuthenticationFailed.code());
+                Turn::Refuse(Some(
+                    call.reply(response.with_error_message(Some(StrBytes::from_string(message))))?,
+                ))
+            }
+        })
+    }
+
+    /// Gives the reply and how long the login lasts, or else a message for the client.
+    async fn step(
+        &mut self,
+        peer: &mut Arc<Peer>,
+        attempt: Attempt,
+        message: &[u8],
+        claims_node: bool,
+    ) -> Result<(Bytes, Option<Duration>), String> {
+        let (server, remote, mechanism) = (self.server, peer.remote, attempt.mechanism);
+        let image = server.endpoint.image();
+        let refuse = async |refused: Refused| {
+            if let Some(reason) = &refused.reason {
+                server.login_failed(remote, mechanism.name(), refused.user.as_deref(), reason);
+                sleep(server.endpoint.config().security.limits.refusal_delay).await;
+            }
+            refused.message
+        };
+        let (exchange, reply) = match self
+            .sasl
+            .step(attempt.exchange, message, &image.security.users)
+            .await
+        {
+            Err(refused) => return Err(refuse(refused).await),
+            Ok(Progress::Continue(exchange, reply)) => (exchange, reply),
+            Ok(Progress::Failing(exchange, reply, refused)) => {
+                refuse(refused).await;
+                (exchange, reply)
+            }
+            Ok(Progress::Done { user, reply, time_left }) => {
+                let principal = Principal::user(&user);
+                match self.established.replace(mechanism) {
+                    None => {
+                        *peer = server.peer((peer.local, remote), peer.closed.clone(), principal)
+                    }
+                    Some(first) if first == mechanism && principal == peer.identity.principal => {}
+                    Some(_) => {
+                        let reason = "a renewal cannot change the user or the mechanism";
+                        return Err(refuse(Refused::openly(Some(&user), reason)).await);
+                    }
+                }
+                audit::login(&peer.identity, mechanism.name());
+                // A node's password comes from its settings, and a break would count as its death.
+                let lifetime = attempt.lifetime.filter(|_| !(claims_node && peer.is_node(&image)));
+                let lifetime = lifetime.into_iter().chain(time_left).min();
+                let lifetime = lifetime.map(|it| it.min(LONGEST_SESSION));
+                (self.deadline, self.expiry) = (None, lifetime.map(|it| Instant::now() + it));
+                return Ok((reply.into(), lifetime));
+            }
+        };
+        self.attempt = Some(Attempt { exchange, ..attempt });
+        Ok((reply.into(), None))
+    }
+}
