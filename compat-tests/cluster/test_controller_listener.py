@@ -1,28 +1,24 @@
 """Whatever reaches a controller's listener by mistake costs its own connection and no more."""
 
-import struct
 from contextlib import suppress
 
 import pytest
 from harness.calls import Topic
 from harness.schema import unsigned_varint
-from harness.wire import ClosedError, Connection, framed
+from harness.wire import ClosedError, Connection
 from protocol import malformed
 
+from cluster.private import (
+    LENGTH_DELIMITED,
+    PRIVATE_APIS,
+    VARINT,
+    field,
+    harmless_calls,
+    private_frame,
+)
 from cluster.replicated import Replicated
 
 pytestmark = pytest.mark.klamm_only
-
-PRIVATE_APIS = 10_000, 10_001
-VARINT, LENGTH_DELIMITED = 0, 2
-
-
-def private_frame(api, body, version=0):
-    return framed(struct.pack(">hhih", api, version, 1, -1) + body)
-
-
-def field(number, data):
-    return unsigned_varint(number << 3 | LENGTH_DELIMITED) + unsigned_varint(len(data)) + data
 
 
 def wild_message(random, depth=0):
@@ -79,7 +75,10 @@ def test_junk_does_no_harm(new_cluster, random):
 
 def test_each_listener_serves_only_its_own_apis(new_cluster):
     node = new_cluster(combined=1).start()[1]
-    for api in PRIVATE_APIS:
-        assert exchange(node.port, private_frame(api, b"")) is None
+    with Connection(node.controller_port) as connection:
+        frames = harmless_calls(connection, node.id)
+    for frame in frames:
+        assert exchange(node.controller_port, frame)
+        assert exchange(node.port, frame) is None
     with Connection(node.controller_port) as connection, pytest.raises(ClosedError):
         connection.call("Metadata", 12, topics=[])
