@@ -8,6 +8,7 @@ from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 from harness.broker import Service
+from harness.login import login_at
 from harness.wire import Connection
 
 
@@ -26,7 +27,8 @@ def wait_until(condition: Callable[[], object], what: str) -> None:
 class Admin:
     def __init__(self, broker: Service):
         self._broker = broker
-        self._client = AdminClient({"bootstrap.servers": broker.address, "log_level": 0})
+        login = login_at(broker.port).librdkafka()
+        self._client = AdminClient({"bootstrap.servers": broker.address, "log_level": 0, **login})
 
     def create_topic(self, partitions: int = 1, config: Mapping[str, str] | None = None) -> str:
         """Returns the name of a new topic, once all its partitions are served."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.broker import Service
+from harness.login import Login
 
 from clients.drivers.lines import Record, parse_all
 
@@ -27,6 +28,13 @@ class Client:
 
     def __str__(self) -> str:
         return self.name
+
+    def settings(self, login: Login) -> list[str]:
+        """The arguments with which the driver logs in."""
+        if login == Login():
+            return []
+        settings = login.java() if self.name == "java" else login.librdkafka()
+        return [f"{name}={value}" for name, value in settings.items()]
 
     def produce(
         self,

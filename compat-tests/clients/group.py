@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 from harness.broker import Service
+from harness.login import login_at
 
 from clients.admin import Admin, unique, wait_until
 from clients.catalog import CONFLUENT, DRIVER, FRANZ_GO, JAVA, Client
@@ -42,6 +43,7 @@ class Group:
             command += [name, f"partition.assignment.strategy={ASSIGNORS[client, assignor]}"]
             # Members learn of a rebalance from a heartbeat, by default only every three seconds.
             command += ["heartbeat.interval.ms=300", *settings]
+        command += client.settings(login_at(self._broker.port))
         with self._journal.open("ab") as journal:
             self._members[name] = subprocess.Popen(command, stdout=journal)
 

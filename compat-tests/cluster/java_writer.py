@@ -9,6 +9,7 @@ from clients.catalog import DRIVER, JAVA
 from clients.drivers.lines import Record
 from durability.clients import Writer, parse_value
 from durability.history import Placed, Value
+from harness.login import login_at
 
 SETTINGS = ["enable.idempotence=true", "acks=all", "retry.backoff.max.ms=200"]
 
@@ -18,6 +19,7 @@ class JavaWriter(Writer):
         self._sent: list[Value] = []
         self._answered = 0
         command = [str(DRIVER), JAVA.name, "stream", self.broker.address, self.topic, *SETTINGS]
+        command += JAVA.settings(login_at(self.broker.port))
         pipe = subprocess.PIPE
         with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, bufsize=1) as driver:
             assert driver.stdin and driver.stdout

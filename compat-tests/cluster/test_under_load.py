@@ -1,11 +1,10 @@
 """Three combined nodes die, freeze and restart under an application that must not notice."""
 
-import time
-
 import pytest
 from durability.disk import Disk
 from durability.machine import Machine
 
+from cluster.kills import kill_under_load
 from cluster.load import Load
 
 ROUNDS = 30
@@ -23,27 +22,7 @@ def on_fragile_disks(cluster, shim, random):
 
 @pytest.mark.timeout(1800)
 def test_kills(new_cluster, random):
-    cluster = new_cluster().start()
-    raft_leaders_killed = 0
-    with Load(cluster, random) as load:
-        for number in range(ROUNDS):
-            load.run_a_while()
-            # Otherwise the node may be the last one in sync, so it comes back at once.
-            stays_down = number % 3 != 2
-            if stays_down:
-                load.wait_until_replicated()
-            raft_leader = cluster.raft_leader()
-            victim = random.choice(cluster.brokers) if number else raft_leader
-            raft_leaders_killed += victim is raft_leader
-            print(f"round {number}: killing {victim}, with {raft_leader} leading the quorum")
-            time.sleep(random.uniform(0, 0.1))
-            victim.kill()
-            if stays_down:
-                load.run_a_while()
-            victim.start()
-        load.wait_until_replicated()
-        load.finish_and_check()
-    assert 0 < raft_leaders_killed < ROUNDS
+    assert 0 < kill_under_load(new_cluster().start(), random, ROUNDS) < ROUNDS
 
 
 def test_rolling_restart(new_cluster, random):

@@ -59,6 +59,7 @@ class Broker:
         self.address = f"{HOST}:{self.port}"
         self.controller_address = f"{HOST}:{self.controller_port}"
         self.process: subprocess.Popen[bytes] | None = None
+        self.flags: list[str] = []
         self.settings: dict[str, object] = {
             "node.id": 1,
             "process.roles": "broker,controller",
@@ -80,7 +81,7 @@ class Broker:
         program = klamm_binary() if self.kind == "klamm" else ROOT / "scripts/kafka"
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                [program, "serve", self.properties],
+                [program, "serve", self.properties, *self.flags],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

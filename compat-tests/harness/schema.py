@@ -26,7 +26,8 @@ with warnings.catch_warnings():
 Message = dict[str, Any]
 
 NO_ID = UUID(int=0)
-NUMBERS = {"bool": "?", "int8": "b", "int16": "h", "uint16": "H", "int32": "i", "int64": "q"}
+INTEGERS = {"int8": "b", "int16": "h", "uint16": "H", "int32": "i", "int64": "q"}
+NUMBERS = INTEGERS | {"bool": "?", "float64": "d"}
 EMPTY = {"bool": False, "string": "", "bytes": b"", "records": None, "uuid": NO_ID}
 
 

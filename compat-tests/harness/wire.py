@@ -1,9 +1,10 @@
 """A raw connection that sends any request at any version and decodes the reply."""
 
 import socket
+import ssl
 import struct
 from collections import deque
-from typing import Any
+from typing import Any, Protocol
 
 from harness.broker import HOST
 from harness.schema import MalformedError, Message, Reader, api_key, schema
@@ -13,6 +14,15 @@ CLIENT_ID = "wire"
 
 class ClosedError(Exception):
     """The broker closed the connection."""
+
+
+class Key(Protocol):
+    def enter(self, connection: "Connection") -> None:
+        """Does the TLS handshake and the SASL exchange of a new connection."""
+
+
+# Every connection to one of these ports logs in, so code that knows only a port works there too.
+KEYS: dict[int, Key] = {}
 
 
 def framed(payload: bytes) -> bytes:
@@ -40,12 +50,29 @@ def body(api: str, version: int, /, **fields: Any) -> bytes:
 class Connection:
     """`call` asks and waits. `send` and `receive` are its two halves, for pipelining."""
 
-    def __init__(self, port: int, client_id: str | None = CLIENT_ID, timeout: float = 30):
-        self.socket = socket.create_connection((HOST, port), timeout=timeout)
+    def __init__(
+        self,
+        port: int,
+        client_id: str | None = CLIENT_ID,
+        timeout: float = 30,
+        *,
+        key: Key | None = None,
+        source: str | None = None,
+    ):
+        """`source` is the loopback address to call from."""
+        self.socket = socket.create_connection(
+            (HOST, port), timeout=timeout, source_address=(source, 0) if source else None
+        )
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         self.client_id = client_id
         self._correlation_id = 0
         self._awaited: deque[tuple[int, str, int]] = deque()
+        if key := key or KEYS.get(port):
+            try:
+                key.enter(self)
+            except BaseException:
+                self.close()
+                raise
 
     def call(self, api: str, version: int, /, **fields: Any) -> Message:
         self.send(api, version, **fields)
@@ -65,7 +92,7 @@ class Connection:
     def send_bytes(self, data: bytes) -> None:
         try:
             self.socket.sendall(data)
-        except ConnectionError as error:
+        except (ConnectionError, ssl.SSLEOFError) as error:
             raise ClosedError from error
 
     def receive(self) -> Message:

@@ -3,12 +3,15 @@
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable
-from typing import cast
+from contextlib import closing
+from functools import partial
+from typing import Any, cast
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 
-from clients.drivers.lines import Headers, Record, parse_all
+from clients.drivers.lines import Headers, Record, parse_all, serve_visits
 
 
 def produce(address: str, topic: str, codec: str, acks: str) -> None:
@@ -61,7 +64,29 @@ def member(address: str, topic: str, group: str, name: str, *settings: str) -> N
     consumer.close()
 
 
-def _consumer(address: str, group: str, extra: dict[str, str]) -> Consumer:
+def visit(address: str, topic: str, value: str, settings: dict[str, str]) -> str:
+    errors: list[KafkaError | None] = []
+    options: dict[str, Any] = {**settings, "error_cb": errors.append, "log_level": 0}
+    if settings.get("sasl.mechanism") == "OAUTHBEARER":
+        options["oauth_cb"] = lambda _: (settings["sasl.password"], time.time() + 3600)
+
+    producer = Producer({"bootstrap.servers": address, **options})
+    producer.produce(topic, value, on_delivery=lambda error, _: errors.append(error))
+    while not errors:
+        producer.poll(0.05)
+    producer.purge()
+    if errors[0] is not None:
+        raise ConnectionError(errors[0].str())
+
+    with closing(_consumer(address, topic, options | {"fetch.wait.max.ms": 20})) as consumer:
+        consumer.subscribe([topic])
+        message = consumer.poll(60)
+    if message is None or message.error():
+        raise ConnectionError(message and message.error(), errors)
+    return (message.value() or b"").decode()
+
+
+def _consumer(address: str, group: str, extra: dict[str, Any]) -> Consumer:
     return Consumer(
         {"bootstrap.servers": address, "group.id": group, "auto.offset.reset": "earliest", **extra}
     )
@@ -81,5 +106,6 @@ if __name__ == "__main__":
         "produce": produce,
         "consume": consume,
         "member": member,
+        "visit": partial(serve_visits, visit),
     }
     commands[sys.argv[1]](*sys.argv[2:])

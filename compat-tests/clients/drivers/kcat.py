@@ -3,9 +3,11 @@
 import io
 import subprocess
 import sys
+from collections.abc import Callable
+from functools import partial
 from itertools import groupby
 
-from clients.drivers.lines import Headers, Record, parse_all
+from clients.drivers.lines import Headers, Record, parse_all, serve_visits
 
 KEY_END, RECORD_END = "<key-end>", "<record-end>"
 
@@ -31,6 +33,19 @@ def consume(address: str, topic: str, group: str, count: str) -> None:
         print(Record(partition, offset, timestamp, key, value, _parse_headers(headers)).line())
 
 
+def visit(address: str, topic: str, value: str, settings: dict[str, str]) -> str:
+    def run(*arguments: str, input: str = "") -> str:
+        flags = [f"-X{name}={each}" for name, each in settings.items()]
+        command = ["kcat", "-b", address, *flags, *arguments]
+        done = subprocess.run(command, input=input, capture_output=True, text=True, timeout=60)
+        if done.returncode:
+            raise ConnectionError(done.stderr)
+        return done.stdout
+
+    run("-P", "-t", topic, input=value)
+    return run("-G", topic, "-Xauto.offset.reset=earliest", "-c1", "-f%s", topic)
+
+
 def _flags(record: Record) -> list[str]:
     """What kcat can only set for a whole run."""
     flags = ["-p", str(record.partition)]
@@ -52,4 +67,9 @@ def _parse_headers(text: str) -> Headers:
 
 
 if __name__ == "__main__":
-    {"produce": produce, "consume": consume}[sys.argv[1]](*sys.argv[2:])
+    commands: dict[str, Callable[..., None]] = {
+        "produce": produce,
+        "consume": consume,
+        "visit": partial(serve_visits, visit),
+    }
+    commands[sys.argv[1]](*sys.argv[2:])

@@ -1,6 +1,7 @@
 """The one-line form of a record that every driver reads and prints."""
 
-from collections.abc import Iterable
+import sys
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 Headers = tuple[tuple[str, bytes | None], ...]
@@ -28,6 +29,17 @@ def parse(line: str) -> Record:
 
 def parse_all(lines: Iterable[str]) -> list[Record]:
     return [parse(line) for line in lines]
+
+
+def serve_visits(visit: Callable[[str, str, str, dict[str, str]], str]) -> None:
+    """Runs the `visit` command. The function returns what it read, or raises ConnectionError."""
+    for line in sys.stdin:
+        address, topic, value, *rest = line.removesuffix("\n").split("\t")
+        try:
+            outcome = "read " + visit(address, topic, value, dict(s.split("=", 1) for s in rest))
+        except ConnectionError as error:
+            outcome = "refused " + " ".join(str(error).split())
+        print(outcome, flush=True)
 
 
 def _show(data: bytes | None) -> str:

@@ -28,6 +28,10 @@ var acksOptions = map[string][]kgo.Opt{
 }
 
 func main() {
+	if os.Args[1] == "visit" {
+		visitAll()
+		return
+	}
 	command, address, topic := os.Args[1], os.Args[2], os.Args[3]
 	switch command {
 	case "produce":

@@ -17,6 +17,10 @@ final class Driver {
   private Driver() {}
 
   public static void main(String[] args) throws Exception {
+    if (args[0].equals("visit")) {
+      Visit.run();
+      return;
+    }
     var settings = new HashMap<String, Object>(Map.of("bootstrap.servers", args[1]));
     String topic = args[2];
     switch (args[0]) {
@@ -40,7 +44,7 @@ final class Driver {
     }
   }
 
-  private static void addSettings(Map<String, Object> settings, String[] args, int from) {
+  static void addSettings(Map<String, Object> settings, String[] args, int from) {
     for (int i = from; i < args.length; i++) {
       String[] setting = args[i].split("=", 2);
       settings.put(setting[0], setting[1]);
@@ -97,8 +101,7 @@ final class Driver {
     }
   }
 
-  private static KafkaConsumer<byte[], byte[]> consumer(
-      Map<String, Object> settings, String group) {
+  static KafkaConsumer<byte[], byte[]> consumer(Map<String, Object> settings, String group) {
     settings.put("group.id", group);
     settings.put("auto.offset.reset", "earliest");
     var bytes = new ByteArrayDeserializer();
