@@ -11,8 +11,8 @@ from differential.versions import SWEPT, VERSIONS
 
 
 def test_every_listed_version_has_a_scenario(broker):
-    for module in pkgutil.iter_modules(scenarios.__path__):
-        importlib.import_module(f"{scenarios.__name__}.{module.name}")
+    for module in pkgutil.walk_packages(scenarios.__path__, f"{scenarios.__name__}."):
+        importlib.import_module(module.name)
     with Connection(broker.port) as connection:
         apis = connection.call("ApiVersions", 0)["api_keys"]
     listed = {

@@ -1,5 +1,8 @@
 """The versions of each API that the scenarios cover. They must include all that klamm lists."""
 
+from collections.abc import Callable
+from typing import Any
+
 import pytest
 from harness.schema import versions
 
@@ -43,6 +46,10 @@ VERSIONS = {
     "DescribeTopicPartitions": versions("0"),
     "AddRaftVoter": versions("0"),
     "RemoveRaftVoter": versions("0"),
+    "SaslHandshake": versions("0-1"),
+    "SaslAuthenticate": versions("0-2"),
+    "DescribeUserScramCredentials": versions("0"),
+    "AlterUserScramCredentials": versions("0"),
     "AddPartitionsToTxn": versions("0-5"),
     "AddOffsetsToTxn": versions("0-4"),
     "EndTxn": versions("0-5"),
@@ -54,13 +61,13 @@ VERSIONS = {
 }
 
 # The APIs that have a scenario for every version, among the modules imported so far.
-SWEPT = set()
+SWEPT: set[str] = set()
 
 
-def every_version(api):
+def every_version(api: str) -> Callable[[Any], Any]:
     """Runs a scenario once for each `version` of the API. It fails unless it sends that version."""
 
-    def decorate(scenario):
+    def decorate(scenario: Any) -> Any:
         SWEPT.add(api)
         scenario.sweeps = api
         return pytest.mark.parametrize("version", VERSIONS[api])(scenario)

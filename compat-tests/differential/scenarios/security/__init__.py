@@ -1,0 +1,1 @@
+"""Scenarios for two brokers that ask for a login and have an authorizer."""

@@ -1,0 +1,1 @@
+"""Who gets into a listener: TLS and SASL, with no authorizer."""

@@ -1,0 +1,125 @@
+"""TLS versions, the forms of keys, client certificates, and renewal."""
+
+import re
+import ssl
+from contextlib import suppress
+
+import pytest
+from harness import admin_calls, calls
+from harness.records import batch_of
+from harness.sasl import PLAIN
+from harness.wire import ClosedError, Connection
+
+from security.certificates import replace_file
+
+V1_2, V1_3 = ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3
+each_version = pytest.mark.parametrize("version", [V1_2, V1_3], ids=["1.2", "1.3"])
+
+
+def refused_with_an_alert():
+    return pytest.raises(ssl.SSLError, match="ALERT")
+
+
+def hear_the_verdict(site, listener, mechanism=None, **changes):
+    """With TLS 1.3 it comes after the handshake. Writing first could lose it to a reset."""
+    with site.connect(listener, mechanism, **changes) as connection:
+        connection.receive_frame()
+
+
+@each_version
+@pytest.mark.parametrize("listener", ["TLS", "MUTUAL", "PKCS12", "INLINE"])
+def test_each_form_of_key_serves_both_versions(site, listener, version):
+    site.enter(listener, tls_version=version)
+
+
+def test_enabled_protocols(site):
+    site.enter("NEWEST", tls_version=V1_3)
+    with refused_with_an_alert():
+        site.enter("NEWEST", tls_version=V1_2)
+
+
+@each_version
+@pytest.mark.parametrize("listener", ["MUTUAL", "PKCS12", "INLINE", "BOTH"])
+@pytest.mark.parametrize("fault", ["missing", "untrusted", "expired"])
+def test_a_bad_certificate_is_refused(site, listener, version, fault):
+    identity = {
+        "missing": None,
+        "untrusted": site.other_authority.client("CN=alice"),
+        "expired": site.authority.client("CN=alice", days=-1),
+    }[fault]
+    with refused_with_an_alert():
+        hear_the_verdict(site, listener, identity=identity, tls_version=version)
+
+
+def test_a_client_certificate_from_an_intermediate_authority(site, tmp_path):
+    chained = site.authority.issue("CN=alice", intermediate=True)
+    site.enter("MUTUAL", identity=chained.pem(tmp_path / "alice.pem"))
+
+
+def test_a_requested_certificate_may_be_missing_but_not_wrong(site):
+    site.enter("OPTIONAL")
+    site.enter("OPTIONAL", identity=site.authority.client("CN=alice"))
+    with refused_with_an_alert():
+        hear_the_verdict(site, "OPTIONAL", identity=site.other_authority.client("CN=alice"))
+
+
+def test_a_certificate_does_not_replace_a_sasl_login(site):
+    site.enter("BOTH", PLAIN)
+    with pytest.raises(ClosedError):
+        site.enter("BOTH")
+
+
+def test_a_tls_listener_answers_nothing_in_the_clear(site):
+    with Connection(site.ports["TLS"]) as connection:
+        connection.send("ApiVersions", 0)
+        heard = b""
+        with suppress(ConnectionError):
+            while more := connection.socket.recv(4096):
+                heard += more
+    assert heard[:1] in (b"", b"\x15"), "only an alert may come back"
+    site.enter("TLS")
+
+
+def test_large_and_pipelined_requests(site):
+    """They span many TLS records, and several share one."""
+    with site.connect("SASL_TLS", PLAIN) as connection:
+        topic = calls.create_topic(connection, "over-tls")
+        calls.wait_until(lambda: calls.is_served(connection, topic.name), "the topic")
+        values = [b"%*d" % (size, size) for size in [900_000, 1, 16_384, 2, 3, 700_000] * 2]
+        requests = [calls.produce_request(topic, batch_of(each)) for each in values]
+        connection.send_bytes(b"".join(connection.frame("Produce", 12, **r) for r in requests))
+        for offset in range(len(values)):
+            (stored,) = connection.receive()["responses"][0]["partition_responses"]
+            assert stored["base_offset"] == offset
+        assert calls.stored_values(connection, topic) == values
+
+
+def presented(site):
+    with site.connect("RENEWED") as connection:
+        return connection.socket.getpeercert(binary_form=True)
+
+
+def test_a_renewed_certificate_needs_no_restart(site, kind):
+    with site.connect("RENEWED") as earlier:
+        renewed = site.authority.issue("CN=broker")
+        assert presented(site) != renewed.der()
+        renewed.pem(site.renewed_file)
+        if kind == "kafka":  # It has to be told.
+            setting = "listener.name.renewed.ssl.keystore.location", str(site.renewed_file)
+            with site.admin() as admin:
+                admin_calls.set_config(admin, admin_calls.BROKER, "1", *setting)
+        calls.wait_until(lambda: presented(site) == renewed.der(), "the renewal", pause=0.05)
+        assert earlier.call("Metadata", 12, topics=[])["brokers"]
+
+
+@pytest.mark.klamm_only
+def test_a_broken_renewal_keeps_the_old_certificate(site):
+    old, logged = presented(site), site.broker.log.stat().st_size
+    mismatched = site.authority.issue("CN=one").key_pem() + site.server.chain_pem()
+    replace_file(site.renewed_file, mismatched.encode())
+
+    def has_warned():
+        return re.search(b"WARN.*RENEWED.*key", site.broker.log.read_bytes()[logged:])
+
+    calls.wait_until(has_warned, "a warning that names the listener", pause=0.05)
+    assert presented(site) == old
