@@ -5,11 +5,16 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from harness.acl_calls import AUTHORIZER, replace_acls
 from security.guarded import Guarded
 
 from differential.conftest import scenario_numbers, start
+from differential.deliberate import DELIBERATE, Deliberate
+from differential.deliberate_security import SECURITY_DIFFERENCES
 from differential.ids import Ids
 from differential.pair import Pair
+
+DELIBERATE.extend(Deliberate(*each) for each in SECURITY_DIFFERENCES)
 
 # Lists in no order, whose entries `compare.py` cannot tell apart by a name.
 UNORDERED = {"resources", "acls", "matching_acls", "entries", "entity", "values"}
@@ -53,7 +58,7 @@ class SecurePair(Pair):
 @pytest.fixture(scope="package")
 def brokers(request, tmp_path_factory):
     subject = "kafka" if request.config.getoption("--kafka-twice") else "klamm"
-    both = [Guarded(kind, tmp_path_factory.mktemp(kind)) for kind in ("kafka", subject)]
+    both = [Guarded(kind, tmp_path_factory.mktemp(kind), AUTHORIZER) for kind in ("kafka", subject)]
     try:
         with ThreadPoolExecutor() as pool:
             list(pool.map(start, both))
@@ -74,4 +79,5 @@ def pair(request, brokers, ids):
     show_replies = request.config.getoption("--show-replies")
     made = SecurePair(*brokers, ids, f"s{next(scenario_numbers)}", show_replies)
     with contextlib.closing(made):
+        made.on_each(replace_acls)
         yield made

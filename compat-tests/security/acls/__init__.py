@@ -1,0 +1,1 @@
+"""What a broker with an authorizer lets its users do."""
