@@ -5,7 +5,14 @@ Each row has the fields of a `deliberate.Deliberate`.
 
 from security.scene import error_codes
 
+from differential.compare import MISSING
+
 UNKNOWN_SERVER_ERROR, INVALID_REQUEST = -1, 42
+
+
+def names_a_type_twice(step):
+    entities = [entry["entity"] for entry in step.request["entries"]]
+    return any(len({part["entity_type"] for part in each}) < len(each) for each in entities)
 
 
 SECURITY_DIFFERENCES = [
@@ -24,6 +31,15 @@ SECURITY_DIFFERENCES = [
         lambda step, found: (
             found.expected == {"outcome": "connection closed"}
             and error_codes(found.actual) == {INVALID_REQUEST}
+        ),
+    ),
+    (
+        "An entity that names a type twice is refused. Kafka takes the last name.",
+        "AlterClientQuotas",
+        r"entries\[\d+\]\.(error_code|entity\[1\])",
+        lambda step, found: (
+            names_a_type_twice(step)
+            and (found.expected == MISSING or found.actual == INVALID_REQUEST)
         ),
     ),
 ]

@@ -53,6 +53,8 @@ VERSIONS = {
     "DescribeAcls": versions("1-3"),
     "CreateAcls": versions("1-3"),
     "DeleteAcls": versions("1-3"),
+    "DescribeClientQuotas": versions("0-1"),
+    "AlterClientQuotas": versions("0-1"),
     "AddPartitionsToTxn": versions("0-5"),
     "AddOffsetsToTxn": versions("0-4"),
     "EndTxn": versions("0-5"),

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from differential.versions import VERSIONS
 from harness import admin_calls, calls, sasl
 from harness.acl_calls import Acl, Operation, Resource, acl_filter, creations
+from harness.quota_calls import PRODUCE, USER, quota_change
 from harness.records import batch_of
 from harness.schema import Message
 from harness.storage_calls import deletion, destination
@@ -161,6 +162,7 @@ READS = [
     Row("ListPartitionReassignments", CLUSTER, lambda s: {"topics": None}),
     Row("DescribeQuorum", CLUSTER, lambda s: admin_calls.quorum_request()),
     Row("DescribeAcls", CLUSTER, lambda s: acl_filter(principal_filter="User:bystander")),
+    Row("DescribeClientQuotas", CLUSTER, lambda s: {"strict": True}),
     Row("DescribeUserScramCredentials", CLUSTER, lambda s: {"users": [{"name": s.name("user")}]}),
 ]
 WRITES = [
@@ -215,6 +217,8 @@ WRITES = [
         True),
     Row("DeleteAcls", CLUSTER,
         lambda s: {"filters": [acl_filter(resource_name_filter=s.bystander.resource_name)]}, True),
+    Row("AlterClientQuotas", CLUSTER,
+        lambda s: {"entries": [quota_change({USER: s.name("user")}, {PRODUCE: 1000})]}, True),
     Row("AlterUserScramCredentials", CLUSTER,
         lambda s: {"upsertions": [sasl.credential(s.name("user"), sasl.SCRAM_256, "new")]}, True),
     Row("DeleteTopics", TOPIC, lambda s: _delete_topic(s, name=s.doomed.name), True),

@@ -2,6 +2,7 @@
 
 from harness import admin_calls, calls, sasl
 from harness.acl_calls import listed_acls
+from harness.quota_calls import USER, quotas_of
 from harness.schema import Message
 from harness.storage_calls import start_offset
 
@@ -29,5 +30,6 @@ def state(admin: calls.Caller, scene: Scene) -> Message:
         "transactional ids": {each["transactional_id"] for each in transactions},
         "transaction": transaction,
         "acls": listed_acls(admin),
+        "quotas": quotas_of(admin, {USER: scene.name("user")}),
         "users": sasl.scram_users(admin),
     }

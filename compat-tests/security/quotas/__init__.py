@@ -1,0 +1,1 @@
+"""Throttling, as a client sees it on the wire."""
