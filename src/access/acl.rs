@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use super::{Clearance, Identity, Resource};
+use super::{Privilege, Identity, Resource};
 use crate::metadata::Operation::{self, *};
 use crate::metadata::{Acls, ResourceKind, Rule, Rules, WILDCARD};
 
@@ -39,7 +39,7 @@ fn bears_on(rule: &Rule, operation: Operation) -> bool {
 
 impl Identity {
     pub(crate) fn may(&self, acls: &Acls, operation: Operation, resource: Resource<'_>) -> bool {
-        if matches!(self.clearance, Clearance::SuperUser | Clearance::NoAuthorizer) {
+        if matches!(self.privilege, Privilege::SuperUser | Privilege::NoAuthorizer) {
             return true;
         }
         let (mut is_listed, mut is_allowed) = (false, false);
@@ -52,7 +52,7 @@ impl Identity {
                 is_allowed = true;
             }
         }
-        is_allowed || (!is_listed && self.clearance == Clearance::ListedOrOpen)
+        is_allowed || (!is_listed && self.privilege == Privilege::ListedOrOpen)
     }
 
     pub(super) fn may_some(&self, acls: &Acls, operation: Operation, kind: ResourceKind) -> bool {

@@ -8,7 +8,7 @@ use std::net::IpAddr;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{Bucket, Clearance, Identity, Resource, changes};
+use super::{Bucket, Privilege, Identity, Resource, changes};
 use crate::auth::Principal;
 use crate::metadata::{Image, Operation, Record};
 
@@ -91,7 +91,7 @@ pub(crate) fn denied(who: &Identity, api: &str, operation: Operation, resource: 
 
 /// Where nobody logs in and nothing is denied, there is nothing to account for.
 fn is_accountable(who: &Identity) -> bool {
-    who.clearance != Clearance::NoAuthorizer || who.principal != Principal::anonymous()
+    who.privilege != Privilege::NoAuthorizer || who.principal != Principal::anonymous()
 }
 
 pub(crate) fn change(who: &Identity, api: &str, change: impl std::fmt::Display) {

@@ -26,13 +26,13 @@ pub(crate) struct Identity {
     pub(crate) principal: Principal,
     pub(crate) host: IpAddr,
     pub(crate) listener: Arc<str>,
-    pub(crate) clearance: Clearance,
+    pub(crate) privilege: Privilege,
 }
 
 /// How ACLs bear on a principal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, prost::Enumeration)]
 #[repr(i32)]
-pub(crate) enum Clearance {
+pub(crate) enum Privilege {
     /// It may do what an ACL allows.
     Listed = 0,
     /// It may also use a resource that has no ACL.
@@ -41,7 +41,7 @@ pub(crate) enum Clearance {
     NoAuthorizer = 3,
 }
 
-impl Clearance {
+impl Privilege {
     pub(crate) fn of(principal: &Principal, config: &SecurityConfig) -> Self {
         match config {
             _ if !config.has_authorizer => Self::NoAuthorizer,
@@ -96,7 +96,7 @@ impl Access {
         (api, needs): (&'static str, &'static [Need]),
         image: impl FnOnce() -> Arc<Image>,
     ) -> Self {
-        let is_bound = matches!(identity.clearance, Clearance::Listed | Clearance::ListedOrOpen);
+        let is_bound = matches!(identity.privilege, Privilege::Listed | Privilege::ListedOrOpen);
         Self(is_bound.then(|| Bound { identity: identity.clone(), image: image(), api, needs }))
     }
 

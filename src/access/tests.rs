@@ -25,17 +25,17 @@ fn image(acls: &[&str]) -> Image {
     image
 }
 
-fn ann(clearance: Clearance) -> Identity {
+fn ann(privilege: Privilege) -> Identity {
     Identity {
         principal: Principal::user("ann"),
         host: "::1".parse().unwrap(),
         listener: "".into(),
-        clearance,
+        privilege,
     }
 }
 
 fn may(acls: &[&str], operation: Operation, topic: &str) -> bool {
-    ann(Clearance::Listed).may(&image(acls).security.acls, operation, Resource::topic(topic))
+    ann(Privilege::Listed).may(&image(acls).security.acls, operation, Resource::topic(topic))
 }
 
 #[test]
@@ -64,7 +64,7 @@ fn a_denial_wins_but_implies_nothing() {
 #[test]
 fn a_resource_is_open_only_while_nobody_has_an_acl_on_it() {
     let acls = image(&["allow bob * Read ord.."]).security.acls;
-    let may = |topic| ann(Clearance::ListedOrOpen).may(&acls, Write, Resource::topic(topic));
+    let may = |topic| ann(Privilege::ListedOrOpen).may(&acls, Write, Resource::topic(topic));
     assert!(may("other") && !may("orders"));
 }
 
@@ -87,7 +87,7 @@ fn the_index_finds_the_prefixes_that_a_scan_finds() {
 #[test]
 fn some_topic_is_writable_unless_denials_cover_every_allowance() {
     let some = |acls| {
-        ann(Clearance::Listed).may_some(&image(acls).security.acls, Write, ResourceKind::Topic)
+        ann(Privilege::Listed).may_some(&image(acls).security.acls, Write, ResourceKind::Topic)
     };
     assert!(some(&["allow ann * Write ab..", "deny ann * Write ab"]));
     assert!(!some(&["allow ann * Write ab..", "deny ann * Write a.."]));

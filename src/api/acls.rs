@@ -4,7 +4,7 @@ use kafka_protocol::ResponseError as Code;
 use kafka_protocol::protocol::StrBytes;
 
 use super::errors::Refusal;
-use crate::access::{Clearance, Identity};
+use crate::access::{Privilege, Identity};
 use crate::metadata::{Acl, Operation, ResourceKind};
 
 pub(super) const ANY: i8 = 1;
@@ -17,8 +17,8 @@ pub(super) const ALLOW: i8 = 3;
 
 /// ACLs that nothing enforces would only mislead.
 pub(super) fn check_enabled(identity: &Identity) -> Result<(), Refusal> {
-    match identity.clearance {
-        Clearance::NoAuthorizer => Err(Refusal(
+    match identity.privilege {
+        Privilege::NoAuthorizer => Err(Refusal(
             Code::SecurityDisabled,
             "No authorizer is configured; set authorizer.class.name.",
         )),

@@ -16,7 +16,7 @@ use super::admin::{Admin, Encoded};
 use super::endpoint::ControllerServices;
 use super::request::{Envelope, Outcome, Request};
 use super::table::APIS;
-use crate::access::{Access, Clearance, Identity};
+use crate::access::{Access, Privilege, Identity};
 use crate::auth::Principal;
 use crate::metadata::Rate;
 use crate::quorum::calls::{Answer, Forward, Refusal, Sender};
@@ -34,7 +34,7 @@ impl Request<'_> {
             user: identity.principal.name().to_owned(),
             host: identity.host.to_string(),
             listener: identity.listener.to_string(),
-            clearance: identity.clearance.into(),
+            privilege: identity.privilege.into(),
             client_id: self.client_id.to_string(),
         }
     }
@@ -72,12 +72,12 @@ pub(super) async fn answer(
     let api = ApiKey::try_from(request.api_key as i16).map_err(|()| Refusal::Malformed)?;
     let identity = request.sender.as_ref().map(|sender| {
         let principal = Principal::user(&sender.user);
-        let clearance = match sender.clearance() {
-            Clearance::NoAuthorizer => Clearance::of(&principal, &config.security),
+        let privilege = match sender.privilege() {
+            Privilege::NoAuthorizer => Privilege::of(&principal, &config.security),
             by_the_broker => by_the_broker,
         };
         let host = sender.host.parse().unwrap_or(IpAddr::V4(Ipv4Addr::UNSPECIFIED));
-        Arc::new(Identity { principal, host, listener: sender.listener.as_str().into(), clearance })
+        Arc::new(Identity { principal, host, listener: sender.listener.as_str().into(), privilege })
     });
     let mut admin =
         Admin::new(env, config, quorum.image(), (api, request.version as i16), identity);

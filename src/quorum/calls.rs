@@ -6,7 +6,7 @@ use std::{fmt, io};
 use bytes::Bytes;
 use prost::{Enumeration, Message, Oneof};
 
-use crate::access::Clearance;
+use crate::access::Privilege;
 use crate::client::{Connection, PrivateApi};
 use crate::controller::{IsrProposal, LogEnd};
 use crate::metadata::stored::{PartitionKey, StoredRecord};
@@ -146,8 +146,8 @@ pub(crate) struct Sender {
     #[prost(string, tag = "3")]
     pub(crate) listener: String,
     /// By the broker's settings. One that cannot be read counts as the strictest.
-    #[prost(enumeration = "Clearance", tag = "4")]
-    pub(crate) clearance: i32,
+    #[prost(enumeration = "Privilege", tag = "4")]
+    pub(crate) privilege: i32,
     #[prost(string, tag = "5")]
     pub(crate) client_id: String,
 }

@@ -8,7 +8,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use super::Server;
-use crate::access::{Clearance, Identity, audit};
+use crate::access::{Privilege, Identity, audit};
 use crate::api::{Endpoint, Peer, Standing};
 use crate::auth::Principal;
 use crate::env::Socket;
@@ -63,7 +63,7 @@ impl Server {
     ) -> Arc<Peer> {
         let (listener, standing) = (self.name.clone(), self.standing(&principal));
         let identity = Arc::new(Identity {
-            clearance: Clearance::of(&principal, &self.endpoint.config().security),
+            privilege: Privilege::of(&principal, &self.endpoint.config().security),
             principal,
             host: remote.ip().to_canonical(),
             listener: listener.clone(),
