@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use super::{Privilege, Identity, Resource};
+use super::{Identity, Privilege, Resource};
 use crate::metadata::Operation::{self, *};
 use crate::metadata::{Acls, ResourceKind, Rule, Rules, WILDCARD};
 

@@ -8,7 +8,7 @@ use std::net::IpAddr;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{Bucket, Privilege, Identity, Resource, changes};
+use super::{Bucket, Identity, Privilege, Resource, changes};
 use crate::auth::Principal;
 use crate::metadata::{Image, Operation, Record};
 

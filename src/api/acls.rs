@@ -4,7 +4,7 @@ use kafka_protocol::ResponseError as Code;
 use kafka_protocol::protocol::StrBytes;
 
 use super::errors::Refusal;
-use crate::access::{Privilege, Identity};
+use crate::access::{Identity, Privilege};
 use crate::metadata::{Acl, Operation, ResourceKind};
 
 pub(super) const ANY: i8 = 1;

@@ -1,6 +1,7 @@
 //! AddPartitionsToTxn. v2 adds PRODUCER_FENCED. From v4 it comes from brokers, which add partitions
 //! for their producers or only ask whether they were added (KIP-890).
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
@@ -20,11 +21,19 @@ use super::errors::KafkaError;
 use super::request::{Outcome, Request};
 use super::txn_calls::{producer, transactional_id};
 use super::txn_errors::txn_code;
+use crate::access::{Access, Resource};
+use crate::metadata::Image;
+use crate::metadata::Operation::Write;
 use crate::txn::{Members, TxnError};
+use crate::types::is_internal_topic;
 
 type Results = Vec<AddPartitionsToTxnTopicResult>;
 
-pub(super) async fn handle(cx: Request<'_>, request: AddPartitionsToTxnRequest) -> Outcome {
+pub(super) async fn handle(
+    cx: Request<'_>,
+    access: Access,
+    request: AddPartitionsToTxnRequest,
+) -> Outcome {
     let response = AddPartitionsToTxnResponse::default();
     if cx.version() < 4 {
         let only = AddPartitionsToTxnTransaction::default()
@@ -32,9 +41,15 @@ pub(super) async fn handle(cx: Request<'_>, request: AddPartitionsToTxnRequest) 
             .with_producer_id(request.v3_and_below_producer_id)
             .with_producer_epoch(request.v3_and_below_producer_epoch)
             .with_topics(request.v3_and_below_topics);
+        if let Some(refused) = refuse(&cx, &access, &only)? {
+            return cx.reply(response.with_results_by_topic_v3_and_below(refused));
+        }
         let results = add(cx.services, &only, cx.version() >= 2).await?;
         return cx
             .reply_later(async { response.with_results_by_topic_v3_and_below(results.await) });
+    }
+    if let Err(denied) = cx.check_node() {
+        return cx.reply(response.with_error_code(denied.code()));
     }
     let mut answers = Vec::new();
     for transaction in &request.transactions {
@@ -44,6 +59,39 @@ pub(super) async fn handle(cx: Request<'_>, request: AddPartitionsToTxnRequest) 
         answers.push(results.map(|results| answer.with_topic_results(results)));
     }
     cx.reply_later(async { response.with_results_by_transaction(join_all(answers).await) })
+}
+
+/// The results for a client that may not add all of these partitions. It then adds none.
+fn refuse(
+    cx: &Request<'_>,
+    access: &Access,
+    request: &AddPartitionsToTxnTransaction,
+) -> anyhow::Result<Option<Results>> {
+    let members = members(&request.topics)?;
+    if let Err(denied) = access.check(Write, Resource::transaction(&request.transactional_id)) {
+        return Ok(Some(results(&request.topics, |_, _| denied.code())));
+    }
+    let is_closed = |topic: &&str| {
+        is_internal_topic(topic) || access.check(Write, Resource::topic(topic)).is_err()
+    };
+    let closed: BTreeSet<_> = members.keys().map(|topic| &**topic).filter(is_closed).collect();
+    let view = cx.services.partitions.view();
+    let code = |topic: &str, index| match closed.contains(topic) {
+        true => Code::TopicAuthorizationFailed.code(),
+        false => code_of_unattempted(&view.image, topic, index),
+    };
+    Ok((!closed.is_empty()).then(|| results(&request.topics, code)))
+}
+
+fn exists(image: &Image, topic: &str, index: i32) -> bool {
+    image.topic(topic).is_some_and(|it| it.partition(index).is_some())
+}
+
+fn code_of_unattempted(image: &Image, topic: &str, index: i32) -> i16 {
+    match exists(image, topic, index) {
+        true => Code::OperationNotAttempted.code(),
+        false => Code::UnknownTopicOrPartition.code(),
+    }
 }
 
 /// Queues one transaction's part, and returns the wait for its results.
@@ -57,13 +105,12 @@ pub(super) async fn add(
     let members = members(&request.topics)?;
 
     let image = services.partitions.view().image.clone();
-    let exists =
-        |topic: &str, index| image.topic(topic).is_some_and(|it| it.partition(index).is_some());
-    if members.iter().any(|(topic, indexes)| indexes.iter().any(|&index| !exists(topic, index))) {
-        let results = results(&request.topics, |topic, index| match exists(topic, index) {
-            true => Code::OperationNotAttempted.code(),
-            false => Code::UnknownTopicOrPartition.code(),
-        });
+    if members
+        .iter()
+        .any(|(topic, indexes)| indexes.iter().any(|&index| !exists(&image, topic, index)))
+    {
+        let results =
+            results(&request.topics, |topic, index| code_of_unattempted(&image, topic, index));
         return Ok(async { results }.boxed());
     }
 

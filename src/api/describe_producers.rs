@@ -7,12 +7,19 @@ use kafka_protocol::messages::{DescribeProducersRequest, DescribeProducersRespon
 
 use super::convert::{check_repeats, topic_name, wire};
 use super::errors::{error_code, error_message};
+use super::fault::Fault;
 use super::request::{Outcome, Request};
+use crate::access::{Access, Resource};
 use crate::controller::check_topic_name;
 use crate::log::ProducerDescription;
+use crate::metadata::Operation::Read;
 use crate::partition::TopicRef;
 
-pub(super) async fn handle(cx: Request<'_>, request: DescribeProducersRequest) -> Outcome {
+pub(super) async fn handle(
+    cx: Request<'_>,
+    access: Access,
+    request: DescribeProducersRequest,
+) -> Outcome {
     check_repeats(
         request.topics.iter().flat_map(|topic| {
             topic.partition_indexes.iter().map(move |index| (&topic.name, index))
@@ -23,16 +30,16 @@ pub(super) async fn handle(cx: Request<'_>, request: DescribeProducersRequest) -
     for asked in &request.topics {
         let name = topic_name(&asked.name)?;
         let topic = view.topic(&TopicRef::Name(name.clone()));
+        let allowed = check_topic_name(&name)
+            .map_err(Fault::from)
+            .and_then(|()| Ok(access.check(Read, Resource::topic(&name))?));
         let partitions = asked.partition_indexes.iter().map(|&index| {
-            let producers = topic.and_then(|topic| view.replica(topic, index)?.producers());
-            let (code, message) = match check_topic_name(&name) {
-                Ok(()) => (error_code(&producers), error_message(&producers)),
-                invalid => (error_code(&invalid), error_message(&invalid)),
-            };
+            let producers =
+                allowed.clone().and_then(|()| Ok(view.replica(topic?, index)?.producers()?));
             PartitionResponse::default()
                 .with_partition_index(index)
-                .with_error_code(code)
-                .with_error_message(message)
+                .with_error_code(error_code(&producers))
+                .with_error_message(error_message(&producers))
                 .with_active_producers(producers.iter().flatten().map(state).collect())
         });
         let answers = TopicResponse::default().with_name(wire(&name));

@@ -1,5 +1,6 @@
 //! DescribeTransactions (KIP-664).
 
+use futures_util::FutureExt;
 use kafka_protocol::messages::describe_transactions_response::{TopicData, TransactionState};
 use kafka_protocol::messages::{DescribeTransactionsRequest, DescribeTransactionsResponse};
 
@@ -7,16 +8,28 @@ use super::convert::{check_repeats, wire};
 use super::errors::KafkaError;
 use super::request::{Outcome, Request};
 use super::txn_calls::transactional_id;
+use crate::access::{Access, Resource};
+use crate::metadata::Operation::Describe;
 use crate::txn::{Transaction, TxnError};
 use crate::types::Timestamp;
 
-pub(super) async fn handle(cx: Request<'_>, request: DescribeTransactionsRequest) -> Outcome {
+pub(super) async fn handle(
+    cx: Request<'_>,
+    access: Access,
+    request: DescribeTransactionsRequest,
+) -> Outcome {
     check_repeats(&request.transactional_ids)?;
     let mut answers = Vec::new();
     for id in &request.transactional_ids {
         let id = transactional_id(id)?;
-        let answer = cx.services.ask_transaction(&id, |machine, _, id| {
-            machine.get(id).map(state).ok_or(TxnError::UnknownId)
+        if let Err(denied) = access.check(Describe, Resource::transaction(&id)) {
+            let refused = TransactionState::default().with_error_code(denied.code());
+            answers.push((async { Ok(refused) }.boxed(), id));
+            continue;
+        }
+        let access = access.clone();
+        let answer = cx.services.ask_transaction(&id, move |machine, _, id| {
+            machine.get(id).map(|known| state(known, &access)).ok_or(TxnError::UnknownId)
         });
         answers.push((answer.await, id));
     }
@@ -32,8 +45,10 @@ pub(super) async fn handle(cx: Request<'_>, request: DescribeTransactionsRequest
     })
 }
 
-fn state(known: &Transaction) -> TransactionState {
-    let topics = known.members.iter().map(|(topic, indexes)| {
+fn state(known: &Transaction, access: &Access) -> TransactionState {
+    let visible =
+        known.members.iter().filter(|(topic, _)| access.allows(Describe, Resource::topic(topic)));
+    let topics = visible.map(|(topic, indexes)| {
         TopicData::default()
             .with_topic(wire(topic))
             .with_partitions(indexes.iter().copied().collect())

@@ -60,6 +60,7 @@ impl KafkaError for PartitionError {
         match self {
             Self::Unknown => Code::UnknownTopicOrPartition,
             Self::UnknownTopicId => Code::UnknownTopicId,
+            Self::Forbidden => Code::TopicAuthorizationFailed,
             Self::NotLeader | Self::Log(LogError::Closed) => Code::NotLeaderOrFollower,
             Self::FencedEpoch => Code::FencedLeaderEpoch,
             Self::UnknownEpoch => Code::UnknownLeaderEpoch,

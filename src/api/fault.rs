@@ -6,6 +6,7 @@ use super::admin::AdminError;
 use super::errors::{KafkaError, Refusal};
 use crate::access::Denied;
 use crate::controller::{BrokerError, SecurityError, TopicError};
+use crate::group::GroupError;
 use crate::metadata::ResourceKind;
 use crate::partition::PartitionError;
 use crate::quorum::calls;
@@ -37,7 +38,16 @@ impl From<BrokerError> for Fault {
     }
 }
 
-faults!(AdminError, Denied, PartitionError, Refusal, SecurityError, TopicError, calls::Refusal);
+faults!(
+    AdminError,
+    Denied,
+    GroupError,
+    PartitionError,
+    Refusal,
+    SecurityError,
+    TopicError,
+    calls::Refusal
+);
 
 impl KafkaError for Denied {
     fn kind(&self) -> Code {

@@ -16,7 +16,10 @@ use super::convert::{isolation, millis, size, topic_ref, wire};
 use super::errors::KafkaError;
 use super::hints::Hints;
 use super::request::{Outcome, Request};
+use crate::access::{Access, Resource};
 use crate::batch::Batch;
+use crate::metadata::Image;
+use crate::metadata::Operation::Read;
 use crate::partition::{
     Detour, FetchLimits, Fetched, Isolation, PRODUCERS_TAG, PartitionError, Reader, SessionRequest,
     TopicRef, Wanted, marks_fields, read_marks,
@@ -27,13 +30,19 @@ use crate::wire::RECORDS_PLACEHOLDER;
 /// A waiting fetch holds on to a view. An early empty reply makes the client ask again.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
-pub(super) async fn handle(cx: Request<'_>, request: FetchRequest) -> Outcome {
+pub(super) async fn handle(cx: Request<'_>, access: Access, request: FetchRequest) -> Outcome {
     let reader = reader(&cx, &request);
+    let is_impostor = matches!(reader, Reader::Follower { .. }) && cx.check_node().is_err();
+    // As a consumer it takes no broker's session, and its refusal does not wait.
+    let reader = match is_impostor {
+        true => Reader::Consumer { rack: None, isolation: Isolation::ReadUncommitted },
+        false => reader,
+    };
     let follower = match reader {
         Reader::Follower { broker, broker_epoch: Some(_) } => Some(broker),
         _ => None,
     };
-    let round = match cx.services.fetch_sessions.begin(session_request(
+    let mut round = match cx.services.fetch_sessions.begin(session_request(
         &request,
         follower,
         cx.version() >= 13,
@@ -41,9 +50,18 @@ pub(super) async fn handle(cx: Request<'_>, request: FetchRequest) -> Outcome {
         Ok(round) => round,
         Err(error) => return cx.reply(FetchResponse::default().with_error_code(error.code())),
     };
+    if cx.allowance.owes_for_fetches {
+        return cx.reply(FetchResponse::default().with_session_id(round.session_id));
+    }
+    if is_impostor {
+        round.wanted.iter_mut().for_each(|it| it.refusal = Some(PartitionError::Forbidden));
+    } else if access.is_bound() && matches!(reader, Reader::Consumer { .. }) {
+        refuse_unreadable(&access, &cx.services.partitions.view().image, &mut round.wanted);
+    }
+    let share = cx.allowance.fetch_bytes.unwrap_or(usize::MAX);
     let limits = FetchLimits {
-        min_bytes: size(request.min_bytes),
-        max_bytes: size(request.max_bytes).min(cx.services.config.max_fetch_bytes),
+        min_bytes: size(request.min_bytes).min(share),
+        max_bytes: size(request.max_bytes).min(cx.services.config.max_fetch_bytes).min(share),
         deadline: Instant::now()
             + millis(request.max_wait_ms).unwrap_or_default().min(LONGEST_WAIT),
     };
@@ -94,6 +112,17 @@ pub(super) async fn handle(cx: Request<'_>, request: FetchRequest) -> Outcome {
     })
 }
 
+/// This covers a session's partitions too, so a right that is taken away ends the reading. An
+/// unknown id is refused for good, since its topic could appear while the fetch waits.
+fn refuse_unreadable(access: &Access, image: &Image, wanted: &mut [Wanted]) {
+    for run in wanted.chunk_by_mut(|one, next| one.topic == next.topic) {
+        let allowed = run[0].topic.name_in(image).and_then(|name| {
+            access.check(Read, Resource::topic(name)).map_err(|_| PartitionError::Forbidden)
+        });
+        run.iter_mut().for_each(|wanted| wanted.refusal = allowed.err());
+    }
+}
+
 fn reader(cx: &Request<'_>, request: &FetchRequest) -> Reader {
     let id = if cx.version() >= 15 { request.replica_state.replica_id } else { request.replica_id };
     if id.0 < 0 {
@@ -103,8 +132,7 @@ fn reader(cx: &Request<'_>, request: &FetchRequest) -> Reader {
         };
     }
     let broker = BrokerId(id.0);
-    let is_trusted = *cx.peer.listener == cx.services.config.cluster.inter_broker_listener
-        && cx.services.link.image().brokers.contains_key(&broker);
+    let is_trusted = cx.services.link.image().brokers.contains_key(&broker);
     Reader::Follower {
         broker,
         broker_epoch: request.replica_state.replica_epoch.try_into().ok().filter(|_| is_trusted),
@@ -132,6 +160,7 @@ fn session_request(
                     read_marks(partition.log_start_offset, &partition.unknown_tagged_fields)
                 }),
             reported: None,
+            refusal: None,
         }));
     }
     for topic in &request.forgotten_topics_data {

@@ -3,23 +3,36 @@
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::find_coordinator_response::Coordinator;
 use kafka_protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
-use kafka_protocol::protocol::StrBytes;
 
 use super::convert::wire;
 use super::errors::{KafkaError, Refusal};
+use super::fault::Fault;
 use super::request::{Outcome, Request};
+use crate::access::{Access, Denied, Resource};
+use crate::metadata::Operation::Describe;
 use crate::types::{Address, BrokerId, OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
 
-pub(super) async fn handle(cx: Request<'_>, request: FindCoordinatorRequest) -> Outcome {
-    if let Ok((topic, _)) = home(&cx, request.key_type, "")
+pub(super) async fn handle(
+    cx: Request<'_>,
+    access: Access,
+    request: FindCoordinatorRequest,
+) -> Outcome {
+    let keys = if cx.version() >= 4 { request.coordinator_keys } else { vec![request.key] };
+    let allowed: Vec<_> = keys.iter().map(|key| check(&access, request.key_type, key)).collect();
+    if allowed.iter().any(Result::is_ok)
+        && let Ok((topic, _)) = home(&cx, request.key_type, "")
         && cx.services.partitions.view().image.topic(topic).is_none()
     {
         cx.services.auto_create(vec![topic]).await;
     }
-    let find = |key: StrBytes| match find(&cx, request.key_type, &key) {
+    let find = |key: &str, allowed: Result<(), Denied>| -> Result<_, Fault> {
+        allowed?;
+        Ok(find(&cx, request.key_type, key)?)
+    };
+    let mut found = keys.into_iter().zip(allowed).map(|(key, allowed)| match find(&key, allowed) {
         Ok((broker, Address { host, port })) => {
             let found = Coordinator::default().with_key(key).with_error_message(None);
             found.with_node_id(broker.0.into()).with_host(wire(host)).with_port(port.into())
@@ -29,18 +42,26 @@ pub(super) async fn handle(cx: Request<'_>, request: FindCoordinatorRequest) -> 
                 Coordinator::default().with_key(key).with_node_id((-1).into()).with_port(-1);
             failed.with_error_code(error.code()).with_error_message(error.message())
         }
-    };
+    });
     let response = if cx.version() >= 4 {
-        FindCoordinatorResponse::default()
-            .with_coordinators(request.coordinator_keys.into_iter().map(find).collect())
+        FindCoordinatorResponse::default().with_coordinators(found.collect())
     } else {
-        let Coordinator { node_id, host, port, error_code, error_message, .. } = find(request.key);
+        let Coordinator { node_id, host, port, error_code, error_message, .. } =
+            found.next().unwrap_or_default();
         let response = FindCoordinatorResponse::default()
             .with_error_code(error_code)
             .with_error_message(error_message);
         response.with_node_id(node_id).with_host(host).with_port(port)
     };
     cx.reply(response)
+}
+
+fn check(access: &Access, key_type: i8, key: &str) -> Result<(), Denied> {
+    match key_type {
+        GROUP => access.check(Describe, Resource::group(key)),
+        TRANSACTION => access.check(Describe, Resource::transaction(key)),
+        _ => Ok(()),
+    }
 }
 
 /// The partition that holds a key's state.

@@ -16,7 +16,7 @@ use super::admin::{Admin, Encoded};
 use super::endpoint::ControllerServices;
 use super::request::{Envelope, Outcome, Request};
 use super::table::APIS;
-use crate::access::{Access, Privilege, Identity};
+use crate::access::{Access, Identity, Privilege};
 use crate::auth::Principal;
 use crate::metadata::Rate;
 use crate::quorum::calls::{Answer, Forward, Refusal, Sender};

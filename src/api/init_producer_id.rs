@@ -9,10 +9,26 @@ use super::errors::KafkaError;
 use super::request::{Outcome, Request};
 use super::txn_calls::{producer, transactional_id};
 use super::txn_errors::txn_code;
+use crate::access::{Access, CLUSTER, Resource};
+use crate::metadata::Operation::{IdempotentWrite, Write};
+use crate::metadata::ResourceKind;
 use crate::txn::{InitRequest, TxnError};
 use crate::types::Producer;
 
-pub(super) async fn handle(cx: Request<'_>, request: InitProducerIdRequest) -> Outcome {
+pub(super) async fn handle(
+    cx: Request<'_>,
+    access: Access,
+    request: InitProducerIdRequest,
+) -> Outcome {
+    let allowed = match &request.transactional_id {
+        Some(id) => access.check(Write, Resource::transaction(id)),
+        // Whoever may write to some topic may do so idempotently (KIP-679).
+        None if access.allows_some(Write, ResourceKind::Topic) => Ok(()),
+        None => access.check(IdempotentWrite, CLUSTER),
+    };
+    if let Err(denied) = allowed {
+        return cx.reply(respond(None, denied.code()));
+    }
     let current = producer(request.producer_id, request.producer_epoch);
     if (current.id.0 == -1) != (current.epoch == -1) {
         return cx.reply(respond(None, Code::InvalidRequest.code()));

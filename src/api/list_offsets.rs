@@ -13,7 +13,9 @@ use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 use super::convert::{distinct, isolation, topic_name, wire};
 use super::errors::KafkaError;
 use super::request::{Outcome, Request};
+use crate::access::{Access, Denied, Resource};
 use crate::log::Found;
+use crate::metadata::Operation::Describe;
 use crate::partition::{Isolation, OffsetQuery, PartitionError, View};
 use crate::types::{LeaderEpoch, Timestamp};
 
@@ -23,18 +25,25 @@ struct Asked {
     timestamp: i64,
     current_epoch: Option<LeaderEpoch>,
     isolation: Isolation,
+    allowed: Result<(), Denied>,
 }
 
-pub(super) async fn handle(cx: Request<'_>, request: ListOffsetsRequest) -> Outcome {
+pub(super) async fn handle(
+    cx: Request<'_>,
+    access: Access,
+    request: ListOffsetsRequest,
+) -> Outcome {
     let mut asked = Vec::new();
     for topic in &request.topics {
         let name = topic_name(&topic.name)?;
+        let allowed = access.check(Describe, Resource::topic(&name));
         asked.extend(topic.partitions.iter().map(|partition| Asked {
             topic: name.clone(),
             index: partition.partition_index,
             timestamp: partition.timestamp,
             current_epoch: LeaderEpoch::from_wire(partition.current_leader_epoch),
             isolation: isolation(request.isolation_level),
+            allowed,
         }));
     }
     let (services, version) = (cx.services.clone(), cx.version());
@@ -43,7 +52,9 @@ pub(super) async fn handle(cx: Request<'_>, request: ListOffsetsRequest) -> Outc
         let view = services.partitions.view();
         let mut topics: IndexMap<_, Vec<_>> = IndexMap::new();
         for (asked, is_repeated) in distinct(asked, |asked| (asked.topic.clone(), asked.index)) {
-            let found = if is_repeated {
+            let found = if let Err(denied) = asked.allowed {
+                Err(denied.kind())
+            } else if is_repeated {
                 Err(Code::InvalidRequest)
             } else {
                 find(&view, &asked, version).await

@@ -11,7 +11,9 @@ use regex::bytes::Regex;
 use super::convert::wire;
 use super::errors::KafkaError;
 use super::request::{Outcome, Request};
+use crate::access::{Access, Resource};
 use crate::group::compile_pattern;
+use crate::metadata::Operation::Describe;
 use crate::txn::{Transaction, Transactions, TxnError};
 use crate::types::Timestamp;
 
@@ -33,6 +35,7 @@ struct Filter {
     producer_ids: BTreeSet<i64>,
     older_than_ms: i64,
     pattern: Option<Regex>,
+    access: Access,
 }
 
 impl Filter {
@@ -42,6 +45,7 @@ impl Filter {
             && (self.producer_ids.is_empty() || self.producer_ids.contains(&known.producer.id.0))
             && (self.older_than_ms < 0 || age_ms > self.older_than_ms)
             && self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(id.as_bytes()))
+            && self.access.allows(Describe, Resource::transaction(id))
     }
 
     fn list(&self, machine: &Transactions, now: Timestamp) -> Vec<TransactionState> {
@@ -56,7 +60,11 @@ impl Filter {
     }
 }
 
-pub(super) async fn handle(cx: Request<'_>, request: ListTransactionsRequest) -> Outcome {
+pub(super) async fn handle(
+    cx: Request<'_>,
+    access: Access,
+    request: ListTransactionsRequest,
+) -> Outcome {
     let refuse = |code| ListTransactionsResponse::default().with_error_code(code);
     let pattern = request.transactional_id_pattern.filter(|pattern| !pattern.is_empty());
     let Ok(pattern) = pattern.as_deref().map(compile_pattern).transpose() else {
@@ -67,6 +75,7 @@ pub(super) async fn handle(cx: Request<'_>, request: ListTransactionsRequest) ->
         producer_ids: request.producer_id_filters.iter().map(|id| id.0).collect(),
         older_than_ms: request.duration_filter,
         pattern,
+        access,
     });
     let mut answers = Vec::new();
     for index in cx.services.transactions.own_partitions() {

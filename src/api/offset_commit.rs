@@ -10,16 +10,22 @@ use super::convert::{caller, name};
 use super::errors::{KafkaError, error_code};
 use super::offset_lists::{fill_in_codes, take_offsets};
 use super::request::{Outcome, Request};
+use crate::access::Access;
 use crate::group::{CommitKind, CommitRequest, GroupError};
 use crate::types::Timestamp;
 
-pub(super) async fn handle(cx: Request<'_>, request: OffsetCommitRequest) -> Outcome {
+pub(super) async fn handle(
+    cx: Request<'_>,
+    access: Access,
+    request: OffsetCommitRequest,
+) -> Outcome {
     let retention_ms = Some(request.retention_time_ms).filter(|&millis| millis != -1);
     let expires =
         retention_ms.map(|it| Timestamp(cx.services.env.wall_clock().0.saturating_add(it)));
     let mut response = OffsetCommitResponse::default();
     let offsets = take_offsets!(
         cx,
+        access,
         request,
         expires,
         response,

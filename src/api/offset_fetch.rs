@@ -3,6 +3,8 @@
 //! itself (KIP-848).
 
 use anyhow::ensure;
+use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, TryFutureExt};
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::offset_fetch_response::{
     OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponsePartitions,
@@ -12,10 +14,12 @@ use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse};
 
 use super::convert::{check_repeats, name, optional_name, topic_name, wire};
 use super::errors::{KafkaError, error_code};
+use super::fault::Fault;
 use super::request::{Outcome, Request};
-use crate::coordinator::Answer;
+use crate::access::{Access, Resource};
 use crate::group::{Committed, GroupError, Groups};
 use crate::metadata::Image;
+use crate::metadata::Operation::Describe;
 use crate::types::LeaderEpoch;
 
 /// Partitions by topic. `None` asks for all that have an offset.
@@ -47,9 +51,13 @@ macro_rules! topics {
     };
 }
 
-pub(super) async fn handle(cx: Request<'_>, request: OffsetFetchRequest) -> Outcome {
+pub(super) async fn handle(
+    cx: Request<'_>,
+    access: Access,
+    request: OffsetFetchRequest,
+) -> Outcome {
     if cx.version() < 8 {
-        return one_group(cx, request).await;
+        return one_group(cx, &access, request).await;
     }
     check_repeats(request.groups.iter().map(|group| &group.group_id))?;
     let mut answers = Vec::new();
@@ -59,12 +67,13 @@ pub(super) async fn handle(cx: Request<'_>, request: OffsetFetchRequest) -> Outc
         let asked = group.topics.map(|all| {
             all.into_iter().map(|each| (each.name.to_string(), each.partition_indexes)).collect()
         });
-        answers.push((id.clone(), ask(&cx, id, asker, asked, request.require_stable).await?));
+        answers
+            .push((id.clone(), ask(&cx, &access, id, asker, asked, request.require_stable).await?));
     }
     cx.reply_later(async {
         let mut response = OffsetFetchResponse::default();
         for (id, answer) in answers {
-            let result = answer.result().await;
+            let result = answer.await;
             let group = OffsetFetchResponseGroup::default()
                 .with_group_id(wire(id))
                 .with_error_code(error_code(&result));
@@ -79,17 +88,23 @@ pub(super) async fn handle(cx: Request<'_>, request: OffsetFetchRequest) -> Outc
     })
 }
 
-async fn one_group(cx: Request<'_>, request: OffsetFetchRequest) -> Outcome {
+async fn one_group(cx: Request<'_>, access: &Access, request: OffsetFetchRequest) -> Outcome {
     let has_group_error = cx.version() >= 2;
     ensure!(has_group_error || request.topics.is_some(), "it must name its topics");
     let asked: Asked = request.topics.map(|all| {
         all.into_iter().map(|each| (each.name.to_string(), each.partition_indexes)).collect()
     });
-    let answer =
-        ask(&cx, name(&request.group_id)?, (None, -1), asked.clone(), request.require_stable)
-            .await?;
+    let answer = ask(
+        &cx,
+        access,
+        name(&request.group_id)?,
+        (None, -1),
+        asked.clone(),
+        request.require_stable,
+    )
+    .await?;
     cx.reply_later(async move {
-        let result = answer.result().await;
+        let result = answer.await;
         let code = error_code(&result);
         // v1 has no error of its own, so each partition carries it.
         let offsets = result.unwrap_or_else(|error| {
@@ -104,40 +119,52 @@ async fn one_group(cx: Request<'_>, request: OffsetFetchRequest) -> Outcome {
 
 async fn ask(
     cx: &Request<'_>,
+    access: &Access,
     group: String,
     (member_id, epoch): Asker,
     asked: Asked,
     needs_stable: bool,
-) -> anyhow::Result<Answer<Result<Offsets, GroupError>>> {
+) -> anyhow::Result<BoxFuture<'static, Result<Offsets, Fault>>> {
     let topics = asked.as_deref().unwrap_or_default();
     topics.iter().try_for_each(|(topic, _)| topic_name(topic).map(drop))?;
     check_repeats(
         topics.iter().flat_map(|(topic, indexes)| indexes.iter().map(move |index| (topic, index))),
     )?;
 
-    let groups = &cx.services.groups;
+    if let Err(denied) = access.check(Describe, Resource::group(&group)) {
+        return Ok(async move { Err(denied.into()) }.boxed());
+    }
+    let (groups, access) = (&cx.services.groups, access.clone());
     let answer = groups.ask(groups.partition_of(&group), move |groups, step| {
         groups.check_fetch(&group, member_id.as_deref(), epoch)?;
-        Ok(look_up(groups, &step.image, &group, asked, needs_stable))
+        Ok::<_, GroupError>(look_up(groups, &step.image, &access, &group, asked, needs_stable))
     });
-    Ok(answer.await)
+    Ok(answer.await.result().err_into().boxed())
 }
 
 fn look_up(
     groups: &Groups,
     image: &Image,
+    access: &Access,
     group: &str,
     asked: Asked,
     needs_stable: bool,
 ) -> Offsets {
-    let asked =
-        asked.unwrap_or_else(|| groups.committed_partitions(image, group).into_iter().collect());
-    each_asked(asked, |topic, index| {
+    let asked = asked.unwrap_or_else(|| {
+        let all = groups.committed_partitions(image, group).into_iter();
+        all.filter(|(topic, _)| access.allows(Describe, Resource::topic(topic))).collect()
+    });
+    let (open, closed): (Vec<_>, _) = asked
+        .into_iter()
+        .partition(|(topic, _)| access.check(Describe, Resource::topic(topic)).is_ok());
+    let mut offsets = each_asked(open, |topic, index| {
         if needs_stable && groups.is_unstable(group, topic, index) {
             return Err(Code::UnstableOffsetCommit);
         }
         Ok(groups.committed(image, group, topic, index))
-    })
+    });
+    offsets.extend(each_asked(closed, |_, _| Err(Code::TopicAuthorizationFailed)));
+    offsets
 }
 
 fn each_asked(asked: Vec<(String, Vec<i32>)>, find: impl Fn(&str, i32) -> Found) -> Offsets {

@@ -1,12 +1,15 @@
 //! The list of offsets in a commit. OffsetCommit and TxnOffsetCommit have it in different types.
 
-/// Adds an answer to `$response` for each partition of `$request`, with an error where there is no
-/// such partition. Gives the offsets of the others.
+/// Adds an answer to `$response` for each partition of `$request`, with an error where the caller
+/// may not read it or there is none. Gives the offsets of the others.
 macro_rules! take_offsets {
-    ($cx:expr, $request:expr, $expires:expr, $response:expr, $topic:ty, $partition:ty) => {{
+    ($cx:expr, $access:expr, $request:expr, $expires:expr, $response:expr, $topic:ty, $partition:ty) => {{
+        use crate::access::Resource;
         use crate::api::convert::{check_repeats, wire};
         use crate::api::errors::error_code;
+        use crate::api::fault::Fault;
         use crate::group::Committed;
+        use crate::metadata::Operation::Read;
         use crate::partition::PartitionError;
         use crate::types::{LeaderEpoch, Offset};
 
@@ -14,11 +17,13 @@ macro_rules! take_offsets {
         let (time, mut offsets) = ($cx.services.env.wall_clock(), Vec::new());
         for asked in &$request.topics {
             let topic = image.topic(&asked.name);
+            let allowed = $access.check(Read, Resource::topic(&asked.name));
             let mut answers = <$topic>::default().with_name(wire(asked.name.as_str()));
             for partition in &asked.partitions {
                 let index = partition.partition_index;
                 let topic = topic.filter(|topic| topic.partition(index).is_some());
                 let topic = topic.ok_or(PartitionError::Unknown);
+                let topic = allowed.map_err(Fault::from).and_then(|()| Ok(topic?));
                 let answer = <$partition>::default().with_partition_index(index);
                 answers.partitions.push(answer.with_error_code(error_code(&topic)));
                 offsets.extend(topic.map(|topic| {

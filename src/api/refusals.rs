@@ -46,6 +46,23 @@ macro_rules! new {
     }};
 }
 
+/// The topics of a commit's reply, with one code for all their partitions.
+macro_rules! each_partition {
+    ($request:ident, $code:ident, $module:ident::{$topic:ident, $partition:ident}) => {
+        each(&$request.topics, |topic| {
+            new!($module::$topic {
+                name: topic.name.clone(),
+                partitions: each(&topic.partitions, |partition| {
+                    new!($module::$partition {
+                        partition_index: partition.partition_index,
+                        error_code: $code,
+                    })
+                }),
+            })
+        })
+    };
+}
+
 /// Each entry is a request's type, the fields that name its subjects, and the fields of its reply.
 macro_rules! refusals {
     (
@@ -86,15 +103,17 @@ refusals! {
     ConsumerGroupHeartbeatRequest(Group: group_id) { error_code: code }
     OffsetDeleteRequest(Group: group_id) { error_code: code }
     OffsetCommitRequest(Group: group_id) {
-        topics: each(&request.topics, |topic| new!(offset_commit_response::OffsetCommitResponseTopic {
-            name: topic.name.clone(),
-            partitions: each(&topic.partitions, |partition| {
-                new!(offset_commit_response::OffsetCommitResponsePartition {
-                    partition_index: partition.partition_index,
-                    error_code: code,
-                })
-            }),
-        })),
+        topics: each_partition!(request, code, offset_commit_response::{
+            OffsetCommitResponseTopic, OffsetCommitResponsePartition
+        }),
+    }
+
+    AddOffsetsToTxnRequest(TransactionalId: transactional_id, Group: group_id) { error_code: code }
+    EndTxnRequest(TransactionalId: transactional_id) { error_code: code }
+    TxnOffsetCommitRequest(TransactionalId: transactional_id, Group: group_id) {
+        topics: each_partition!(request, code, txn_offset_commit_response::{
+            TxnOffsetCommitResponseTopic, TxnOffsetCommitResponsePartition
+        }),
     }
 
     ListConfigResourcesRequest() { error_code: code }

@@ -8,8 +8,9 @@ use kafka_protocol::protocol::{Decodable, Encodable, StrBytes};
 
 use super::throttle::Allowance;
 use super::{Peer, Pending, Services};
-use crate::access::audit;
+use crate::access::{CLUSTER, Denied, audit};
 use crate::batch::Batch;
+use crate::metadata::Operation::ClusterAction;
 use crate::wire::{self, Lease, OutFrame};
 
 /// An error closes the connection.
@@ -36,6 +37,20 @@ impl Request<'_> {
     pub(super) fn auditor(&self) -> impl Fn(std::fmt::Arguments<'_>) + use<> {
         let (identity, api) = (self.peer.identity.clone(), self.envelope.api);
         move |change| audit::change(&identity, &format!("{api:?}"), change)
+    }
+
+    pub(super) fn is_from_node(&self) -> bool {
+        self.peer.is_node(&self.services.link.image())
+    }
+
+    /// For calls between brokers. ClusterAction counts only on the inter-broker listener.
+    pub(super) fn check_node(&self) -> Result<(), Denied> {
+        if self.is_from_node() {
+            return Ok(());
+        }
+        let api = format!("{:?}", self.envelope.api);
+        audit::denied(&self.peer.identity, &api, ClusterAction, CLUSTER);
+        Err(Denied(CLUSTER.0))
     }
 
     pub(super) fn decode<T: Decodable>(&mut self) -> anyhow::Result<T> {

@@ -96,7 +96,7 @@ impl Meters {
             let wait = for_bytes.max(self.time.as_ref().map(Meter::debt));
             allowance.throttle_ms = peer.throttle.mute(wait.unwrap_or_default());
         } else if let Some(meter) = self.fetch.as_ref().filter(|_| api == ApiKey::Fetch) {
-            allowance.fetch_bytes = Some(meter.capacity() as usize);
+            allowance.fetch_bytes = Some((meter.capacity() as usize).max(1));
             allowance.owes_for_fetches =
                 peer.throttle.muted_until.lock().is_none() && !meter.debt().is_zero();
         }

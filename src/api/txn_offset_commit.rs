@@ -13,15 +13,21 @@ use super::errors::{KafkaError, error_code};
 use super::offset_lists::{fill_in_codes, take_offsets};
 use super::request::{Outcome, Request};
 use super::txn_calls::{producer, transactional_id};
+use crate::access::Access;
 use crate::group::{CommitKind, CommitRequest, GroupError};
 use crate::log::Clearance;
 use crate::txn::Protocol;
 use crate::types::OFFSETS_TOPIC;
 
-pub(super) async fn handle(cx: Request<'_>, request: TxnOffsetCommitRequest) -> Outcome {
+pub(super) async fn handle(
+    cx: Request<'_>,
+    access: Access,
+    request: TxnOffsetCommitRequest,
+) -> Outcome {
     let mut response = TxnOffsetCommitResponse::default();
     let offsets = take_offsets!(
         cx,
+        access,
         request,
         None,
         response,

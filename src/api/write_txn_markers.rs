@@ -9,13 +9,19 @@ use super::convert::{topic_name, wire};
 use super::errors::error_code;
 use super::request::{Outcome, Request};
 use super::txn_calls::producer;
+use crate::access::{Access, CLUSTER};
 use crate::batch::{Marker, Verdict};
+use crate::metadata::Operation::Alter;
 use crate::txn::{Target, read_epochs, read_serial};
 
 /// Each is a write that no lease covers.
 const MAX_MARKERS: usize = 100_000;
 
-pub(super) async fn handle(cx: Request<'_>, request: WriteTxnMarkersRequest) -> Outcome {
+pub(super) async fn handle(
+    cx: Request<'_>,
+    access: Access,
+    request: WriteTxnMarkersRequest,
+) -> Outcome {
     let topics = || request.markers.iter().flat_map(|marker| &marker.topics);
     let count: usize = topics().map(|topic| topic.partition_indexes.len()).sum();
     anyhow::ensure!(count <= MAX_MARKERS, "it holds more than {MAX_MARKERS} markers");
@@ -25,6 +31,9 @@ pub(super) async fn handle(cx: Request<'_>, request: WriteTxnMarkersRequest) -> 
     );
     topics().try_for_each(|topic| topic_name(&topic.name).map(drop))?;
 
+    // Only a broker's word counts for which decision a marker belongs to.
+    let is_node = cx.is_from_node();
+    let allowed = if is_node { Ok(()) } else { access.check(Alter, CLUSTER) };
     let (mut response, mut writes) = (WriteTxnMarkersResponse::default(), Vec::new());
     for asked in &request.markers {
         let marker = Marker {
@@ -32,16 +41,29 @@ pub(super) async fn handle(cx: Request<'_>, request: WriteTxnMarkersRequest) -> 
             verdict: Verdict::from_wire(asked.transaction_result),
             coordinator_epoch: asked.coordinator_epoch,
         };
+        let serial = read_serial(asked).filter(|_| is_node);
         let mut result = WritableTxnMarkerResult::default().with_producer_id(asked.producer_id);
         for topic in &asked.topics {
             let name = topic_name(&topic.name)?;
             let mut answers = WritableTxnMarkerTopicResult::default().with_name(wire(&name));
             let epochs = read_epochs(&topic.unknown_tagged_fields);
             for (&index, leader_epoch) in topic.partition_indexes.iter().zip(epochs) {
+                let answer =
+                    WritableTxnMarkerPartitionResult::default().with_partition_index(index);
+                answers.partitions.push(answer.with_error_code(error_code(&allowed)));
+                if allowed.is_err() {
+                    continue;
+                }
+                if serial.is_none() {
+                    let Marker { verdict, producer, .. } = marker;
+                    cx.auditor()(format_args!(
+                        "mark {verdict:?} for producer {} in {name}-{index}",
+                        producer.id.0
+                    ));
+                }
+                let leader_epoch = leader_epoch.filter(|_| is_node);
                 let target = Target { topic: name.clone(), index, leader_epoch };
-                writes.push(cx.services.markers.write(&target, marker, read_serial(asked)).await);
-                let answer = WritableTxnMarkerPartitionResult::default();
-                answers.partitions.push(answer.with_partition_index(index));
+                writes.push(cx.services.markers.write(&target, marker, serial).await);
             }
             result.topics.push(answers);
         }

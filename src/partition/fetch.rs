@@ -30,6 +30,8 @@ pub(crate) struct Wanted {
     pub(crate) held: Option<Marks>,
     /// The high watermark and the marks that the client last heard in its session.
     pub(crate) reported: Option<(Offset, Marks)>,
+    /// The answer, if that is settled before any read.
+    pub(crate) refusal: Option<PartitionError>,
 }
 
 #[derive(Clone, Copy)]
@@ -93,7 +95,9 @@ impl Partitions {
                     !is_follower
                         && !matches!(
                             error,
-                            PartitionError::Unknown | PartitionError::UnknownTopicId
+                            PartitionError::Unknown
+                                | PartitionError::UnknownTopicId
+                                | PartitionError::Forbidden
                         )
                 }
             };

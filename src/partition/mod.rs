@@ -64,6 +64,8 @@ pub(crate) enum PartitionError {
     Unknown,
     #[error("there is no topic with this id")]
     UnknownTopicId,
+    #[error("the caller may not read the topic")]
+    Forbidden,
     #[error("this broker does not lead the partition")]
     NotLeader,
     #[error("the request's leader epoch is older than the broker's")]

@@ -230,6 +230,7 @@ mod tests {
             last_fetched_epoch: None,
             held: None,
             reported: None,
+            refusal: None,
         };
         let wanted = indexes.iter().map(wanted).collect();
         SessionRequest {

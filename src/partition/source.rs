@@ -43,6 +43,7 @@ impl Partitions {
         reader: &Reader,
         wanted: &Wanted,
     ) -> Result<Source<'a>, PartitionError> {
+        wanted.refusal.map_or(Ok(()), Err)?;
         let partition = view
             .replica(view.topic(&wanted.topic)?, wanted.index)?
             .check_epoch(wanted.current_epoch)?;

@@ -38,6 +38,14 @@ impl TopicRef {
             Self::Id(id) => image.topics.get(id).ok_or(PartitionError::UnknownTopicId),
         }
     }
+
+    /// The name that ACLs go by. A topic need not exist to have one.
+    pub(crate) fn name_in<'a>(&'a self, image: &'a Image) -> Result<&'a str, PartitionError> {
+        match self {
+            Self::Name(name) => Ok(name),
+            Self::Id(_) => Ok(&self.find_in(image)?.name),
+        }
+    }
 }
 
 impl View {

@@ -8,7 +8,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use super::Server;
-use crate::access::{Privilege, Identity, audit};
+use crate::access::{Identity, Privilege, audit};
 use crate::api::{Endpoint, Peer, Standing};
 use crate::auth::Principal;
 use crate::env::Socket;

@@ -9,13 +9,15 @@ use kafka_protocol::ResponseError as Code;
 use tokio::time::Instant;
 
 use super::{ALL_REPLICAS, ProduceError, Staged};
+use crate::access::{Access, Denied, Resource};
 use crate::api::clearance::{Uncleared, Writer};
 use crate::api::errors::Refusal;
 use crate::api::overtaking::{Refused, Sent};
 use crate::api::request::Request;
 use crate::batch::{Batch, Codec};
 use crate::log::{Appended, Clearance, LogError, Origin};
-use crate::metadata::Topic;
+use crate::metadata::Operation::Write;
+use crate::metadata::{ResourceKind, Topic};
 use crate::partition::{Partition, PartitionError, TopicRef};
 use crate::txn::Protocol;
 use crate::types::is_internal_topic;
@@ -32,15 +34,23 @@ pub(super) struct Admitted {
 
 pub(super) async fn admit_all(
     cx: &mut Request<'_>,
+    access: &Access,
     acks: i16,
-    names_transaction: bool,
+    transactional_id: Option<&str>,
     sent: IndexMap<TopicRef, IndexMap<i32, Bytes>>,
 ) -> Vec<(TopicRef, Staged<Admitted>)> {
     let view = cx.services.partitions.view();
+    let allowed = check_transaction(access, transactional_id, &sent);
+    let names_transaction = transactional_id.is_some();
     let mut turn_began = Instant::now();
     let mut topics = Vec::with_capacity(sent.len());
     for (name, batches) in sent {
-        let topic = view.topic(&name).map_err(ProduceError::from);
+        let topic = allowed.map_err(ProduceError::from).and_then(|()| {
+            if access.is_bound() {
+                access.check(Write, Resource::topic(name.name_in(&view.image)?))?;
+            }
+            Ok(view.topic(&name)?)
+        });
         let mut admitted = Vec::with_capacity(batches.len());
         for (index, records) in batches {
             let sent_bytes = records.len();
@@ -72,6 +82,21 @@ pub(super) async fn admit_all(
         topics.push((name, admitted));
     }
     topics
+}
+
+/// As in Kafka, one transactional batch makes the whole request need the right on its id.
+fn check_transaction(
+    access: &Access,
+    id: Option<&str>,
+    sent: &IndexMap<TopicRef, IndexMap<i32, Bytes>>,
+) -> Result<(), Denied> {
+    let is_transactional = |records: &Bytes| {
+        Batch::from_produce(records.clone()).is_ok_and(|batch| batch.header.is_transactional())
+    };
+    if !access.is_bound() || !sent.values().flat_map(IndexMap::values).any(is_transactional) {
+        return Ok(());
+    }
+    access.check(Write, Resource::transaction(id.ok_or(Denied(ResourceKind::TransactionalId))?))
 }
 
 fn admit(

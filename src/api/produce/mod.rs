@@ -22,6 +22,7 @@ use super::errors::{KafkaError, Refusal};
 use super::hints::Hints;
 use super::request::{Outcome, Request};
 use super::txn_calls::transactional_id;
+use crate::access::{Access, Denied};
 use crate::batch::BatchError;
 use crate::log::Appended;
 use crate::partition::{Partition, PartitionError, TopicRef};
@@ -32,6 +33,8 @@ enum ProduceError {
     #[error(transparent)]
     Refused(#[from] Refusal),
     #[error(transparent)]
+    Denied(#[from] Denied),
+    #[error(transparent)]
     Batch(#[from] BatchError),
     #[error(transparent)]
     Partition(#[from] PartitionError),
@@ -41,6 +44,7 @@ impl KafkaError for ProduceError {
     fn kind(&self) -> Code {
         match self {
             Self::Refused(error) => error.kind(),
+            Self::Denied(error) => error.kind(),
             Self::Batch(error) => error.kind(),
             Self::Partition(error) => error.kind(),
         }
@@ -54,7 +58,11 @@ type Staged<T> = Vec<(i32, Result<(Partition, T), ProduceError>)>;
 
 type Outcomes = Vec<(i32, Result<PartitionProduceResponse, ProduceError>)>;
 
-pub(super) async fn handle(mut cx: Request<'_>, request: ProduceRequest) -> Outcome {
+pub(super) async fn handle(
+    mut cx: Request<'_>,
+    access: Access,
+    request: ProduceRequest,
+) -> Outcome {
     // Like Kafka, take the last of a partition that is named twice.
     let mut sent: IndexMap<TopicRef, IndexMap<i32, Bytes>> = IndexMap::new();
     for topic in request.topic_data {
@@ -68,7 +76,7 @@ pub(super) async fn handle(mut cx: Request<'_>, request: ProduceRequest) -> Outc
     }
     // Checking everything first lets the appends follow each other closely, into one commit.
     let id = request.transactional_id.as_deref().map(transactional_id).transpose()?;
-    let mut admitted = admit_all(&mut cx, request.acks, id.is_some(), sent).await;
+    let mut admitted = admit_all(&mut cx, &access, request.acks, id.as_deref(), sent).await;
     if let Some(id) = id {
         clear_all(&cx, &id, &mut admitted).await;
     }
@@ -90,6 +98,7 @@ pub(super) async fn handle(mut cx: Request<'_>, request: ProduceRequest) -> Outc
         return envelope.pending(async { Ok(None) });
     }
     let (link, peer) = (cx.services.link.clone(), cx.peer.clone());
+    let throttle_ms = cx.allowance.throttle_ms;
     let deadline = (request.acks == ALL_REPLICAS)
         .then(|| Instant::now() + millis(request.timeout_ms).unwrap_or_default());
     envelope.reply_later(async move {
@@ -102,6 +111,7 @@ pub(super) async fn handle(mut cx: Request<'_>, request: ProduceRequest) -> Outc
             outcomes.push((topic, results));
         }
         respond(outcomes, Hints::new(link.image(), &peer), envelope.version >= 10)
+            .with_throttle_time_ms(throttle_ms)
     })
 }
 
