@@ -25,6 +25,8 @@ with warnings.catch_warnings():
 
 Message = dict[str, Any]
 
+# The key for tagged fields that the schema lacks: bytes by tag, in rising order.
+UNKNOWN_TAGS = "unknown_tags"
 NO_ID = UUID(int=0)
 INTEGERS = {"int8": "b", "int16": "h", "uint16": "H", "int32": "i", "int64": "q"}
 NUMBERS = INTEGERS | {"bool": "?", "float64": "d"}
@@ -128,7 +130,7 @@ class Schema:
         return self._read_struct(self.fields, reader)
 
     def _write_struct(self, fields: tuple[Field, ...], message: Message) -> bytes:
-        if unknown := message.keys() - {field.name for field in fields}:
+        if unknown := message.keys() - {field.name for field in fields} - {UNKNOWN_TAGS}:
             raise KeyError(f"no such fields: {unknown}")
         plain, tagged = [], []
         for field in fields:
@@ -140,6 +142,8 @@ class Schema:
             elif field.name in message:
                 data = self._write(field, field.type, message[field.name])
                 tagged.append(unsigned_varint(field.tag) + unsigned_varint(len(data)) + data)
+        for tag, data in message.get(UNKNOWN_TAGS, {}).items():
+            tagged.append(unsigned_varint(tag) + unsigned_varint(len(data)) + data)
         count = [unsigned_varint(len(tagged))] if self.flexible else []
         return b"".join(plain + count + tagged)
 

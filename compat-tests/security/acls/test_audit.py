@@ -19,7 +19,7 @@ from security.listeners import ManyListeners
 
 pytestmark = pytest.mark.klamm_only
 
-ADMINISTRATIVE = "Create", "Delete", "Alter", "IncrementalAlter", "OffsetDelete"
+ADMINISTRATIVE = "Create", "Delete", "Alter", "IncrementalAlter", "OffsetDelete", "WriteTxnMarkers"
 CHANGES = [
     row
     for row in WRITES

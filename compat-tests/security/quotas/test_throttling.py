@@ -126,6 +126,14 @@ def test_fetch(admin, user, connect, topic):
     assert produce(connection, topic) == 0
 
 
+def test_a_consumer_cannot_skip_its_pause_by_connecting_again(admin, user, connect, topic):
+    produce(admin, topic)
+    set_quotas(admin, {USER: user}, {FETCH: TINY})
+    assert fetch(connect(), topic) > 0
+    reply = connect().call("Fetch", 12, topics=[calls.fetch_topic(topic, {0: 0})])
+    assert reply["responses"] == [] and reply["throttle_time_ms"] > 0
+
+
 def test_request_time(admin, user, connect):
     set_quotas(admin, {USER: user}, {REQUEST_TIME: 0.01})
     connection = connect()
