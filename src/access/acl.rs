@@ -2,6 +2,8 @@
 
 use std::net::IpAddr;
 
+use ipnet::IpNet;
+
 use super::{Identity, Privilege, Resource};
 use crate::metadata::Operation::{self, *};
 use crate::metadata::{Acls, ResourceKind, Rule, Rules, WILDCARD};
@@ -70,6 +72,7 @@ impl Identity {
         let is_here = |host: &str| {
             host == WILDCARD
                 || host.parse::<IpAddr>().is_ok_and(|ip| ip.to_canonical() == self.host)
+                || host.parse::<IpNet>().is_ok_and(|range| range.contains(&self.host))
         };
         let named =
             [self.principal.as_str(), EVERY_USER].into_iter().filter_map(|it| rules.get(it));

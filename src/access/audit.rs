@@ -6,7 +6,6 @@
 use std::net::IpAddr;
 
 use parking_lot::Mutex;
-use tokio::time::Instant;
 
 use super::{Bucket, Identity, Privilege, Resource, changes};
 use crate::auth::Principal;
@@ -32,9 +31,7 @@ impl Flow {
 
     fn has_room(&self) -> bool {
         let (bucket, dropped) = &mut *self.1.lock();
-        let mut take = |lines| bucket.take(lines, LINES_PER_SECOND, LINES_AT_ONCE, Instant::now());
-        if !take(1.0).is_zero() {
-            take(-1.0);
+        if !bucket.try_take(LINES_PER_SECOND, LINES_AT_ONCE) {
             *dropped += 1;
             return false;
         }

@@ -36,6 +36,14 @@ impl Bucket {
         Duration::try_from_secs_f64(seconds).map_or(LONGEST_WAIT, |wait| wait.min(LONGEST_WAIT))
     }
 
+    /// Takes one if that needs no wait.
+    pub(crate) fn try_take(&mut self, per_second: f64, capacity: f64) -> bool {
+        let now = Instant::now();
+        let has_room = self.missing(now) + 1.0 <= capacity;
+        self.take(has_room.into(), per_second, capacity, now);
+        has_room
+    }
+
     /// Forgives whatever is missing beyond `most`.
     pub(super) fn limit_debt(&mut self, most: f64) {
         self.taken = self.taken.min(most);

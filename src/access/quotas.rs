@@ -1,7 +1,7 @@
 //! Finds the quota that applies to a caller, and measures the use of it on this node.
 //!
 //! Invariant: what is used beyond a quota is owed, and is paid back by waiting. So the rate over
-//! time is the quota's, however many connections share it.
+//! time is the quota's, however many lasting connections share it.
 
 use std::collections::HashMap;
 use std::hash::BuildHasher;

@@ -40,12 +40,16 @@ fn may(acls: &[&str], operation: Operation, topic: &str) -> bool {
 
 #[test]
 fn an_acl_must_fit_in_every_part() {
-    for acl in ["ann * Read orders", "* * All *", "ann 0:0:0:0:0:0:0:1 Read ord.."] {
+    for acl in
+        ["ann * Read orders", "* * All *", "ann ::/127 Read *", "ann 0:0:0:0:0:0:0:1 Read ord.."]
+    {
         assert!(may(&[&format!("allow {acl}")], Read, "orders"), "{acl}");
     }
     for acl in [
         "bob * Read orders",
         "ann ::2 Read orders",
+        "ann ::2/127 Read orders",
+        "ann 0.0.0.0/0 Read orders",
         "ann * Write orders",
         "ann * Read ord",
         "ann * Read *..",

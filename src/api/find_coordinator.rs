@@ -26,7 +26,7 @@ pub(super) async fn handle(
         && let Ok((topic, _)) = home(&cx, request.key_type, "")
         && cx.services.partitions.view().image.topic(topic).is_none()
     {
-        cx.services.auto_create(vec![topic]).await;
+        cx.services.auto_create(None, vec![topic]).await;
     }
     let find = |key: &str, allowed: Result<(), Denied>| -> Result<_, Fault> {
         allowed?;

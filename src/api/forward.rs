@@ -44,7 +44,7 @@ impl Request<'_> {
 pub(super) async fn forward(cx: Request<'_>) -> Outcome {
     let (services, Envelope { api, version, .. }) = (cx.services, cx.envelope);
     let forwarded =
-        services.forward_for(Some(cx.sender()), api, version, cx.body.clone(), FORWARD_WITHIN);
+        services.forward(Some(cx.sender()), api, version, cx.body.clone(), FORWARD_WITHIN);
     let reply = match forwarded.await {
         Ok(reply) => Encoded(reply),
         Err(Refusal::Unavailable) => {
@@ -103,19 +103,9 @@ async fn run(admin: &Admin<'_>, body: Bytes) -> anyhow::Result<Encoded> {
 }
 
 impl Services {
-    /// For a request of this broker's own.
+    /// Returns the controller's reply, once this broker serves its outcome. Without a `sender` the
+    /// request is the broker's own.
     pub(super) async fn forward(
-        &self,
-        api: ApiKey,
-        version: i16,
-        body: Bytes,
-        within: Duration,
-    ) -> Result<Bytes, Refusal> {
-        self.forward_for(None, api, version, body, within).await
-    }
-
-    /// Returns the controller's reply, once this broker serves its outcome.
-    pub(super) async fn forward_for(
         &self,
         sender: Option<Sender>,
         api: ApiKey,

@@ -10,7 +10,7 @@ use kafka_protocol::messages::metadata_response::{
 };
 use kafka_protocol::messages::{self, MetadataRequest, MetadataResponse};
 
-use super::convert::{distinct, wire, wire_ids};
+use super::convert::{distinct, millis, wire, wire_ids};
 use super::describe_cluster::cluster_operations;
 use super::errors::KafkaError;
 use super::request::{Outcome, Request};
@@ -133,7 +133,9 @@ async fn by_name(
     }
     let mut outcomes = HashMap::new();
     if !missing.is_empty() {
-        outcomes = cx.services.auto_create(missing).await;
+        let created = cx.services.auto_create(Some(cx.sender()), missing).await;
+        cx.peer.throttle.mute(millis(created.throttle_time_ms).unwrap_or_default());
+        outcomes.extend(created.topics.iter().map(|it| (it.name.to_string(), it.error_code)));
         view = cx.services.partitions.view();
     }
 

@@ -1,6 +1,5 @@
 //! What handlers call down to, and the calls that several of them share.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,6 +21,7 @@ use crate::link::Link;
 use crate::log::LogDir;
 use crate::metrics::Metrics;
 use crate::partition::{FetchSessions, Partitions};
+use crate::quorum::calls::Sender;
 use crate::txn::{Couriers, MarkerWriter, Peers, Transactions};
 use crate::types::{OFFSETS_TOPIC, ProducerId, TRANSACTIONS_TOPIC, is_internal_topic};
 use crate::wire::Budget;
@@ -105,8 +105,12 @@ impl Services {
     }
 
     /// Creates topics with this broker's defaults, because a client has asked for them. Returns
-    /// the error code of each that the controller decided on.
-    pub(super) async fn auto_create(&self, names: Vec<&str>) -> HashMap<String, i16> {
+    /// the controller's reply, or an empty one. A `sender` answers for them and pays their quota.
+    pub(super) async fn auto_create(
+        &self,
+        sender: Option<Sender>,
+        names: Vec<&str>,
+    ) -> CreateTopicsResponse {
         let names = names.into_iter().filter(|&name| {
             matches!(name, OFFSETS_TOPIC | TRANSACTIONS_TOPIC) || !is_internal_topic(name)
         });
@@ -115,12 +119,17 @@ impl Services {
         let created = async {
             let Encoded(body) = Encoded::new(&request, CREATE_TOPICS_VERSION)?;
             let mut reply = self
-                .forward(ApiKey::CreateTopics, CREATE_TOPICS_VERSION, body, SIDE_CALL_WITHIN)
+                .forward(
+                    sender,
+                    ApiKey::CreateTopics,
+                    CREATE_TOPICS_VERSION,
+                    body,
+                    SIDE_CALL_WITHIN,
+                )
                 .await?;
             CreateTopicsResponse::decode(&mut reply, CREATE_TOPICS_VERSION)
         };
-        let topics = created.await.unwrap_or_default().topics;
-        topics.into_iter().map(|topic| (topic.name.to_string(), topic.error_code)).collect()
+        created.await.unwrap_or_default()
     }
 
     fn default_topic(&self, name: &str) -> CreatableTopic {

@@ -1,6 +1,6 @@
 //! The server's side of each SASL mechanism: messages go in, and a user or a refusal comes out.
 //!
-//! Invariant: a client cannot tell an unknown user from a wrong password.
+//! Invariant: an unknown user and a wrong password get the same refusal.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -126,15 +126,12 @@ impl Sasl {
         let [acts_as, user, password] = Vec::from_iter(message.splitn(4, '\0'))[..] else {
             return Err(Refused::openly(None, "a PLAIN message has three parts"));
         };
-        let own =
-            self.own_login().filter(|own| own.mechanism == Mechanism::Plain && own.user == user);
-        let known = [self.config.plain_users.get(user), own.map(|own| &own.password)];
+        let known = self.config.plain_users.get(user);
         // Digests have one length, so the comparison does not tell the password's.
         let digest = |text: &str| Hash::Sha256.digest(text.as_bytes());
-        let sent = digest(password);
-        let fits = |known: Option<&Secret>| digest(known.map_or("", Secret::reveal)).ct_eq(&sent);
-        if !bool::from(fits(known[0]) | fits(known[1])) || password.is_empty() {
-            let reason = if known == [None, None] { "unknown user" } else { "wrong password" };
+        let fits = digest(known.map_or("", Secret::reveal)).ct_eq(&digest(password));
+        if !bool::from(fits) || password.is_empty() {
+            let reason = if known.is_none() { "unknown user" } else { "wrong password" };
             return Err(Refused {
                 message: "Authentication failed: Invalid username or password".to_owned(),
                 ..Refused::openly(Some(user), reason)
@@ -156,6 +153,9 @@ impl Sasl {
         };
         let own =
             self.own_login().filter(|own| own.mechanism == hash.mechanism() && own.user == *user);
+        // A stored password replaces the one in the settings. Not so among controllers, which must
+        // let each other in to learn of that.
+        let own = own.filter(|_| credentials.is_empty() || self.config.is_for_controllers);
         let initial = self.initial_users.get(user).filter(|_| !users.has_begun());
         if let Some(password) = own.map(|own| &own.password).or(initial) {
             credentials.push(self.derive(hash, user, password, &salt, iterations).await);

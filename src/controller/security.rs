@@ -2,6 +2,8 @@
 
 use std::net::IpAddr;
 
+use ipnet::IpNet;
+
 use super::Draft;
 use crate::auth::scram::{Credential, Hash};
 use crate::metadata::{Acl, CLUSTER_NAME, Entity, Rate, Record, ResourceKind, SecurityRecord, Who};
@@ -66,6 +68,10 @@ impl Draft {
         )?;
         require(acl.principal.contains(':'), "A principal has the form User:NAME.")?;
         require(!acl.rule.host.is_empty(), "The host is empty; * stands for all.")?;
+        require(
+            !acl.rule.host.contains('/') || is_range(&acl.rule.host),
+            "A range of hosts has the form 10.0.0.0/8 or 2001:db8::/32.",
+        )?;
         let texts = [&acl.name, &acl.principal, &acl.rule.host];
         require(texts.iter().all(|text| text.len() <= i16::MAX as usize), "A name is too long.")?;
         let acls = &self.image.security.acls;
@@ -115,6 +121,11 @@ impl Draft {
         self.secure(SecurityRecord::Quotas(entity, rates));
         Ok(())
     }
+}
+
+/// Callers have their IPv4 address, so a range in its IPv6 form would match nobody.
+fn is_range(text: &str) -> bool {
+    text.parse::<IpNet>().is_ok_and(|range| range.addr().to_canonical() == range.addr())
 }
 
 /// An address is kept in one spelling, so that a connection finds it.

@@ -21,6 +21,9 @@ const PIPELINE_DEPTH: usize = 256;
 const OTHER_REQUEST_WEIGHT: u32 = 16;
 /// Once no more requests are read, the replies that are under way get this long.
 const LAST_REPLIES: Duration = Duration::from_secs(1);
+/// Strangers can cause faults at will. Beyond these they are only counted.
+const FAULTS_PER_SECOND: f64 = 100.0;
+const FAULTS_AT_ONCE: f64 = 2000.0;
 
 type InFlight<'a> = (Pending, SemaphorePermit<'a>);
 
@@ -150,6 +153,9 @@ fn report(server: &Server, peer: &Peer, result: anyhow::Result<()>) {
         && !error.is::<Misaddressed>()
     {
         server.refused.increment(1);
+        if !server.faults.lock().try_take(FAULTS_PER_SECOND, FAULTS_AT_ONCE) {
+            return;
+        }
         // As a string field it is quoted and escaped, whatever of the client's it holds.
         let reason = format!("{error:#}");
         tracing::warn!(peer = %peer.remote, reason = reason.trim_end(), "closing connection");

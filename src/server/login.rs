@@ -139,7 +139,9 @@ impl<'a> Session<'a> {
             bail!("a login cannot be renewed with version 0 of SaslHandshake");
         }
         let timeout = self.server.endpoint.config().security.limits.login_timeout;
-        self.deadline.get_or_insert(Instant::now() + timeout);
+        // A renewal's replies wait behind those of earlier requests, which may be long polls.
+        let soonest = Instant::now() + timeout;
+        self.deadline.get_or_insert(self.expiry.map_or(soonest, |expiry| expiry.max(soonest)));
         self.attempt =
             Some(Attempt { mechanism, lifetime, exchange: Exchange::new(mechanism), is_bare });
         Ok(Turn::Reply(call.reply(response)?))

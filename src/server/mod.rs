@@ -17,7 +17,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use crate::access::audit;
+use crate::access::{Bucket, audit};
 use crate::api::Endpoint;
 use crate::auth::{Credentials, Principal};
 use crate::env::{self, Listener, Socket};
@@ -42,6 +42,8 @@ pub(crate) struct Server {
     login_budget: Budget,
     /// When a connection that was turned away was last logged.
     reported: Mutex<Option<Instant>>,
+    /// The lines about faults that were logged of late.
+    faults: Mutex<Bucket>,
     stopping: CancellationToken,
     connections: Gauge,
     refused: Counter,
@@ -67,6 +69,7 @@ impl Server {
             credentials,
             admission,
             reported: Mutex::default(),
+            faults: Mutex::new(Bucket::FULL),
             login_budget: Budget::new(LOGIN_MEMORY_BYTES),
             stopping,
             connections: metrics.gauge("klamm_connections", "Open connections.", labels),

@@ -94,8 +94,9 @@ def test_reading(admin, alice, orders, case):
     assert may_read(alice, orders) == (case in ALLOWED)
 
 
-def test_a_host_is_the_address_that_calls(guarded, admin, orders):
-    replace_acls(admin, acl(READ, host="127.0.0.2"))
+@pytest.mark.parametrize("host", ["127.0.0.2", "127.0.0.0/28"])
+def test_a_host_is_the_address_that_calls(guarded, admin, orders, host):
+    replace_acls(admin, acl(READ, host=host))
     for source, allowed in ("127.0.0.2", True), ("127.0.0.20", False):
         with Connection(guarded.port, ALICE, source=source) as alice:
             assert may_read(alice, orders) == allowed

@@ -11,7 +11,7 @@ from cluster.replicated import Replicated, fetched
 from harness import calls
 from harness.broker import HOST
 from harness.login import RefusedError
-from harness.sasl import PLAIN, SCRAM_512
+from harness.sasl import PLAIN, SCRAM_512, add_user
 from harness.wire import ClosedError, Connection
 
 from security import codes
@@ -48,6 +48,16 @@ def test_users_that_kafkas_tool_manages_hold_everywhere_and_after_a_restart(secu
     assert "SCRAM-SHA-512=iterations=8192" in secured.tool("configs --describe --user carol")
     secured.tool("configs --alter --user carol --delete-config SCRAM-SHA-512")
     expect(second=False)
+
+
+@pytest.mark.klamm_only
+def test_a_stored_password_replaces_that_of_the_nodes(secured_cluster):
+    secured = secured_cluster(SCRAM_512)
+    port, old = secured.ports[1]["INTERNAL"], secured.login(NODE)
+    assert is_let_in(port, old)
+    with secured.cluster[1].connect() as admin:
+        add_user(admin, NODE, SCRAM_512, "new")
+    assert is_let_in(port, replace(old, secret="new")) and not is_let_in(port, old)
 
 
 @each_login

@@ -2,6 +2,7 @@
 //!
 //! Invariant: a password is held as a [`Secret`], and no message here quotes one.
 
+mod gaps;
 mod jaas;
 mod limits;
 mod sasl;
@@ -140,22 +141,7 @@ impl SecurityConfig {
             }
             secured.insert(name, security);
         }
-        let (has_tls, has_sasl) = (
-            secured.values().any(|it| it.tls.is_some()),
-            secured.values().any(|it| it.sasl.is_some()),
-        );
-        for (prefix, is_used, protocol) in [("ssl.", has_tls, "TLS"), ("sasl.", has_sasl, "SASL")] {
-            let mut given = values.0.keys().chain(values.1.keys().map(|(_, name)| name));
-            // A controller creates these users for the brokers' listeners.
-            let unused =
-                given.find(|name| name.starts_with(prefix) && !name.ends_with(".initial.users"));
-            if let Some(name) = unused.filter(|_| !is_used) {
-                warnings.push(format!(
-                    "{name} has no effect, because no listener of this node uses {protocol}"
-                ));
-            }
-        }
-        Ok(Self {
+        let config = Self {
             listeners: secured,
             controller_listener,
             initial_users: initial_users(values)?,
@@ -163,7 +149,9 @@ impl SecurityConfig {
             super_users: super_users(values)?,
             allows_unlisted: values.get("allow.everyone.if.no.acl.found").flag(),
             limits: Limits::new(values)?,
-        })
+        };
+        gaps::check(&config, values, warnings)?;
+        Ok(config)
     }
 }
 

@@ -26,6 +26,7 @@ pub(crate) struct SaslConfig {
     pub(crate) oauth: Option<OauthConfig>,
     /// How this node logs in to the same listener of others.
     pub(crate) own: Option<Login>,
+    pub(crate) is_for_controllers: bool,
     /// The limit on a frame before the login.
     pub(crate) max_frame_bytes: usize,
 }
@@ -78,7 +79,11 @@ impl SaslConfig {
         let enabled = scope.get("sasl.enabled.mechanisms").list().filter_map(Mechanism::named);
         let enabled: Vec<_> = enabled.collect();
         let max_frame_bytes = scope.get("sasl.server.max.receive.size").number();
-        let mut config = Self { max_frame_bytes, ..Self::default() };
+        let mut config = Self {
+            max_frame_bytes,
+            is_for_controllers: usage.is_for_controllers,
+            ..Self::default()
+        };
         ensure!(!enabled.is_empty() || !usage.serves, "SASL needs sasl.enabled.mechanisms");
         for &mechanism in enabled.iter().filter(|_| usage.serves) {
             let scope = scope.of(mechanism);

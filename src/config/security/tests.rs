@@ -2,6 +2,8 @@ use super::*;
 use crate::config::{Config, Dynamic};
 
 const SASL: &str = "listeners=SASL_PLAINTEXT://:9092";
+const AUTHORIZER: &str =
+    "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer";
 const PLAIN_USERS: &str = "listener.name.sasl_plaintext.plain.sasl.jaas.config=\
                            x.PlainLoginModule required user_alice=\"hush\";";
 
@@ -23,6 +25,18 @@ fn a_listeners_own_setting_beats_the_general_one() {
         [ClientAuth::Required, ClientAuth::None, ClientAuth::None]
     );
     assert!(config.remarks.warnings[0].contains("listener.name.c.ssl.client.auth"));
+}
+
+#[test]
+fn a_lock_on_a_listener_without_its_protocol_is_warned_of() {
+    let idle = "listener.name.plaintext.ssl.client.auth";
+    let config = Config::with(&[
+        "listeners=PLAINTEXT://:1,SSL://:2",
+        "ssl.keystore.location=keys",
+        &format!("{idle}=required"),
+    ]);
+    let warnings = config.unwrap().remarks.warnings;
+    assert!(matches!(&warnings[..], [only] if only.starts_with(idle)), "{warnings:?}");
 }
 
 #[test]
@@ -57,6 +71,7 @@ fn a_lock_that_would_not_hold_stops_the_start() {
             "CONTROLLER has no protocol",
         ),
         (&["security.inter.broker.protocol=SSL"], "not a client listener"),
+        (&["listeners=PLAINTEXT://:1,CONTROLLER://:2", AUTHORIZER], "around every ACL"),
     ] {
         let error = format!("{:#}", Config::with(settings).unwrap_err());
         assert!(error.contains(expected) && !error.contains("hush"), "{settings:?}: {error}");

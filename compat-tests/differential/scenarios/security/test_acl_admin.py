@@ -47,6 +47,8 @@ ODD = [
     {"operation": Operation.TWO_PHASE_COMMIT},
     *({"principal": each} for each in ["a", "", "User:", ":a", "Group:a", "User:a:b", "*"]),
     *({"host": each} for each in ["", "localhost", "::1"]),
+    *({"host": each} for each in ["10.0.0.0/8", "10.1.2.3/8", "2001:db8::/32", "10.0.0.0/33"]),
+    *({"host": each} for each in ["a/b", "::ffff:10.0.0.0/104"]),
 ]
 NO_BINDINGS = [
     {"resource_type": Resource.ANY},
