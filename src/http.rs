@@ -15,11 +15,11 @@ use tokio_util::sync::CancellationToken;
 
 use crate::env::Listener;
 use crate::log::LogDir;
-use crate::metrics::Metrics;
+use crate::scrape::Scraper;
 
 #[derive(Clone)]
 pub(crate) struct Status {
-    pub(crate) metrics: Metrics,
+    pub(crate) scraper: Arc<Scraper>,
     /// Filled once the node has recovered them and serves clients.
     pub(crate) dirs: Arc<std::sync::OnceLock<Vec<Arc<LogDir>>>>,
     pub(crate) stopping: CancellationToken,
@@ -34,7 +34,8 @@ pub(crate) async fn serve(listener: Box<dyn Listener>, status: Status) -> anyhow
 }
 
 async fn metrics(State(status): State<Status>) -> impl IntoResponse {
-    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], status.metrics.render())
+    let page = status.scraper.scrape().await;
+    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page)
 }
 
 async fn readiness(State(status): State<Status>) -> (StatusCode, String) {

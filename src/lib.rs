@@ -19,6 +19,7 @@ mod metrics;
 mod node;
 mod partition;
 mod quorum;
+mod scrape;
 mod server;
 #[cfg(test)]
 mod sim;

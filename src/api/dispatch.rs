@@ -6,16 +6,16 @@ use anyhow::{Context, bail, ensure};
 use bytes::{Buf, Bytes};
 use futures_util::future::BoxFuture;
 use kafka_protocol::messages::{ApiKey, RequestHeader};
-use kafka_protocol::protocol::{Decodable, Encodable, StrBytes};
-use metrics::Histogram;
+use kafka_protocol::protocol::{Decodable, StrBytes};
 use tokio::time::Instant;
 
+use super::meters::ApiMeter;
+use super::reply::Reply;
 use super::request::{Envelope, Request};
 use super::table::APIS;
 use super::throttle::Meters;
 use super::{Peer, Services, api_versions};
 use crate::access::{Access, Quotas};
-use crate::metrics::Metrics;
 use crate::wire::{self, Frame, OutFrame};
 
 /// A request that has taken effect, and whose reply is still to come.
@@ -23,7 +23,7 @@ pub(crate) struct Pending {
     /// Gives `None` for a request that gets no reply.
     pub(super) reply: BoxFuture<'static, anyhow::Result<Option<OutFrame>>>,
     pub(super) api: ApiKey,
-    pub(super) timing: Option<(Instant, Histogram)>,
+    pub(super) timing: Option<(Instant, Arc<ApiMeter>)>,
 }
 
 impl Pending {
@@ -41,8 +41,8 @@ impl Pending {
 
     pub(crate) async fn reply(self) -> anyhow::Result<Option<OutFrame>> {
         let reply = self.reply.await;
-        if let Some((arrived, durations)) = self.timing {
-            durations.record(arrived.elapsed());
+        if let Some((arrived, meter)) = self.timing {
+            meter.record(arrived, reply.as_ref().ok().and_then(|frame| frame.as_ref()?.error));
         }
         reply.with_context(|| format!("cannot answer {:?}", self.api))
     }
@@ -72,10 +72,7 @@ impl Call {
         self.envelope.version
     }
 
-    pub(crate) fn reply(
-        self,
-        response: impl Encodable + Send + 'static,
-    ) -> anyhow::Result<Pending> {
+    pub(crate) fn reply(self, response: impl Reply) -> anyhow::Result<Pending> {
         self.envelope.reply_later(async { response })
     }
 }
@@ -87,14 +84,6 @@ fn find(mut frame: &[u8]) -> anyhow::Result<(usize, Envelope)> {
         bail!("API {key} is not supported");
     };
     Ok((row, Envelope { api: APIS[row].key, version, correlation_id }))
-}
-
-/// A histogram for each row of the API table.
-pub(super) fn request_timers(metrics: &Metrics) -> Vec<Histogram> {
-    let help = "From a request's arrival until its reply is ready, long polls included.";
-    let timer =
-        |name: String| metrics.timer("klamm_request_duration_seconds", help, &[("api", &name)]);
-    APIS.iter().map(|api| timer(format!("{:?}", api.key))).collect()
 }
 
 pub(super) async fn dispatch(
@@ -132,5 +121,5 @@ pub(super) async fn dispatch(
     };
     let pending =
         pending.await.with_context(|| format!("bad {:?} request of version {version}", api.key))?;
-    Ok(Pending { timing: Some((arrived, services.request_timers[row].clone())), ..pending })
+    Ok(Pending { timing: Some((arrived, services.api_meters[row].clone())), ..pending })
 }

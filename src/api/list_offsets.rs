@@ -3,12 +3,15 @@
 
 use std::sync::Arc;
 
+use anyhow::ensure;
+use bytes::Bytes;
 use indexmap::IndexMap;
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::list_offsets_response::{
     ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
 };
 use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
+use prost::Message;
 
 use super::convert::{distinct, isolation, topic_name, wire};
 use super::errors::KafkaError;
@@ -16,7 +19,9 @@ use super::request::{Outcome, Request};
 use crate::access::{Access, Denied, Resource};
 use crate::log::Found;
 use crate::metadata::Operation::Describe;
-use crate::partition::{Isolation, OffsetQuery, PartitionError, View};
+use crate::partition::{
+    Isolation, LAG_TAG, MAX_PROBES_BYTES, OffsetQuery, PartitionError, Probes, View,
+};
 use crate::types::{LeaderEpoch, Timestamp};
 
 struct Asked {
@@ -33,6 +38,10 @@ pub(super) async fn handle(
     access: Access,
     request: ListOffsetsRequest,
 ) -> Outcome {
+    if let Some(probes) = request.unknown_tagged_fields.get(&LAG_TAG).filter(|_| cx.is_from_node())
+    {
+        return measure_lag(cx, probes);
+    }
     let mut asked = Vec::new();
     for topic in &request.topics {
         let name = topic_name(&topic.name)?;
@@ -73,6 +82,17 @@ pub(super) async fn handle(
             ListOffsetsTopicResponse::default().with_name(wire(name)).with_partitions(answers)
         });
         ListOffsetsResponse::default().with_topics(topics.collect())
+    })
+}
+
+/// For the metrics of a broker that coordinates groups.
+fn measure_lag(cx: Request<'_>, probes: &[u8]) -> Outcome {
+    ensure!(probes.len() <= MAX_PROBES_BYTES, "it asks for the lag of too many offsets");
+    let (probes, env) = (Probes::decode(probes)?, &cx.services.env);
+    let (view, now) = (cx.services.partitions.view(), env.wall_clock());
+    let lags = env.blocking(move || Bytes::from(view.measure_lag(&probes, now).encode_to_vec()));
+    cx.reply_later(async {
+        ListOffsetsResponse::default().with_unknown_tagged_field(LAG_TAG, lags.await)
     })
 }
 

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use kafka_protocol::messages::{ApiKey, ResponseHeader};
-use kafka_protocol::protocol::{Decodable, Encodable, StrBytes};
+use kafka_protocol::protocol::{Decodable, StrBytes};
 
+use super::reply::Reply;
 use super::throttle::Allowance;
 use super::{Peer, Pending, Services};
 use crate::access::{CLUSTER, Denied, audit};
@@ -57,13 +58,13 @@ impl Request<'_> {
         wire::decode(&mut self.body, self.envelope.version, self.envelope.is_flexible())
     }
 
-    pub(super) fn reply<R: Encodable + Send + 'static>(self, response: R) -> Outcome {
+    pub(super) fn reply<R: Reply>(self, response: R) -> Outcome {
         self.envelope.reply_later(async { response })
     }
 
     pub(super) fn reply_later(
         self,
-        response: impl Future<Output: Encodable> + Send + 'static,
+        response: impl Future<Output: Reply> + Send + 'static,
     ) -> Outcome {
         self.envelope.reply_later(response)
     }
@@ -71,7 +72,7 @@ impl Request<'_> {
 
 /// What it takes to address a reply.
 #[derive(Clone, Copy)]
-pub(super) struct Envelope {
+pub(crate) struct Envelope {
     pub(super) api: ApiKey,
     pub(super) version: i16,
     pub(super) correlation_id: i32,
@@ -84,7 +85,7 @@ impl Envelope {
 
     pub(super) fn reply_later(
         self,
-        response: impl Future<Output: Encodable> + Send + 'static,
+        response: impl Future<Output: Reply> + Send + 'static,
     ) -> Outcome {
         self.pending(
             async move { self.frame(&response.await, Vec::new(), Lease::default()).map(Some) },
@@ -100,12 +101,15 @@ impl Envelope {
 
     pub(super) fn frame(
         self,
-        response: &impl Encodable,
+        response: &impl Reply,
         records: Vec<Vec<Batch>>,
         lease: Lease,
     ) -> anyhow::Result<OutFrame> {
         let header = ResponseHeader::default().with_correlation_id(self.correlation_id);
         let header = (&header, self.api.response_header_version(self.version));
-        OutFrame::encode(header, (response, self.version), self.is_flexible(), records, lease)
+        let mut frame =
+            OutFrame::encode(header, (response, self.version), self.is_flexible(), records, lease)?;
+        frame.error = response.error(self);
+        Ok(frame)
     }
 }

@@ -7,12 +7,12 @@ use std::time::Duration;
 use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use kafka_protocol::messages::{ApiKey, CreateTopicsRequest, CreateTopicsResponse};
 use kafka_protocol::protocol::Decodable;
-use metrics::Histogram;
 use tokio::sync::Mutex;
 
 use super::admin::Encoded;
 use super::convert::wire;
-use super::dispatch::request_timers;
+use super::meters::ApiMeter;
+use super::table::APIS;
 use crate::config::Config;
 use crate::coordinator::Coordinator;
 use crate::env::{Env, Tasks};
@@ -22,7 +22,7 @@ use crate::log::LogDir;
 use crate::metrics::Metrics;
 use crate::partition::{FetchSessions, Partitions};
 use crate::quorum::calls::Sender;
-use crate::txn::{Couriers, MarkerWriter, Peers, Transactions};
+use crate::txn::{self, Couriers, MarkerWriter, Peers, Transactions};
 use crate::types::{OFFSETS_TOPIC, ProducerId, TRANSACTIONS_TOPIC, is_internal_topic};
 use crate::wire::Budget;
 
@@ -37,11 +37,12 @@ pub(crate) struct Services {
     pub(super) dirs: Vec<Arc<LogDir>>,
     pub(super) partitions: Partitions,
     pub(super) fetch_sessions: FetchSessions,
-    pub(super) groups: Arc<Coordinator<Groups>>,
-    pub(super) transactions: Arc<Coordinator<Transactions>>,
+    pub(crate) groups: Arc<Coordinator<Groups>>,
+    pub(crate) transactions: Arc<Coordinator<Transactions>>,
     pub(super) markers: MarkerWriter,
     pub(super) peers: Peers,
-    pub(super) request_timers: Vec<Histogram>,
+    /// One for each row of the API table.
+    pub(super) api_meters: Vec<Arc<ApiMeter>>,
     pub(super) link: Arc<Link>,
     /// What is left of this broker's block.
     producer_ids: Mutex<Range<i64>>,
@@ -69,8 +70,9 @@ impl Services {
         let groups = Arc::new(groups);
         groups.sweep_every(config.groups.retention_check_interval);
 
-        let txn_config = config.transactions.clone();
-        let new_transactions = move || Transactions::new(txn_config.clone());
+        let (txn_config, meters) = (config.transactions.clone(), txn::Meters::new(metrics));
+        let new_transactions =
+            move || Transactions::new(txn_config.clone()).counted_by(meters.clone());
         let transactions = Arc::new(Coordinator::new(
             TRANSACTIONS_TOPIC,
             new_transactions,
@@ -94,7 +96,7 @@ impl Services {
             budget: Budget::new(config.network_memory_bytes),
             fetch_sessions: FetchSessions::new(env.clone(), config.max_fetch_sessions),
             groups,
-            request_timers: request_timers(metrics),
+            api_meters: APIS.iter().map(|api| Arc::new(ApiMeter::new(metrics, api))).collect(),
             producer_ids: Mutex::new(0..0),
             env,
             config,

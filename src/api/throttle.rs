@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use kafka_protocol::messages::ApiKey;
+use metrics::Histogram;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
@@ -18,8 +19,8 @@ use crate::client::NODE_CLIENT_ID;
 use crate::metadata::{Image, Rate};
 
 /// One connection's state.
-#[derive(Default)]
 pub(crate) struct Throttle {
+    waits: Histogram,
     muted_until: Mutex<Option<Instant>>,
     /// What was looked up last, with the image's version and the client id.
     found: Mutex<Option<(u64, String, Meters)>>,
@@ -44,6 +45,10 @@ pub(super) struct Allowance {
 }
 
 impl Throttle {
+    pub(crate) fn new(waits: Histogram) -> Self {
+        Self { waits, muted_until: Mutex::default(), found: Mutex::default() }
+    }
+
     pub(crate) async fn until_unmuted(&self) {
         let left = || self.muted_until.lock().filter(|&until| until > Instant::now());
         while let Some(until) = left() {
@@ -54,8 +59,12 @@ impl Throttle {
     /// Returns the wait in milliseconds.
     pub(super) fn mute(&self, wait: Duration) -> i32 {
         if !wait.is_zero() {
-            let mut until = self.muted_until.lock();
-            *until = until.max(Some(Instant::now() + wait));
+            let (mut until, now) = (self.muted_until.lock(), Instant::now());
+            let left = until.map_or(Duration::ZERO, |until| until - now);
+            if wait > left {
+                self.waits.record(wait - left);
+                *until = Some(now + wait);
+            }
         }
         wait.as_millis() as i32
     }

@@ -27,6 +27,7 @@ pub(crate) struct Config {
     pub(crate) listeners: Vec<ListenerConfig>,
     pub(crate) controller_listener: Option<ListenerConfig>,
     pub(crate) http_listener: Option<Address>,
+    pub(crate) max_metric_series: usize,
     pub(crate) max_request_bytes: usize,
     pub(crate) max_idle: Option<Duration>,
     pub(crate) network_memory_bytes: usize,
@@ -78,6 +79,7 @@ impl Config {
             controller_listener: listeners.controller,
             http_listener: http_listener
                 .map_err(|why| anyhow!("bad setting http.listener: {why}"))?,
+            max_metric_series: get("metrics.max.series").number(),
             max_request_bytes: get("socket.request.max.bytes").number(),
             max_idle: get("connections.max.idle.ms")
                 .number::<i64>()

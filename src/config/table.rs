@@ -42,6 +42,7 @@ pub(super) static SETTINGS: &[Setting] = &[
     broker("controller.listener.names", List(&[]), "CONTROLLER", "The listener on which a controller serves other nodes. Clients cannot use it."),
     unset("inter.broker.listener.name", Text, "The listener over which followers fetch. Unset, that is PLAINTEXT or else the first."),
     broker("http.listener", Text, "127.0.0.1:9644", "Where `/metrics`, `/healthz` and `/readyz` are served, as `HOST:PORT`. Empty switches them off."),
+    broker("metrics.max.series", Int(0), "100000", "The most series for topics, partitions and groups in one scrape. [monitoring.md](monitoring.md#the-number-of-series) says which are left out."),
     broker("socket.request.max.bytes", Int(1), "104857600", "The largest request. A larger one closes its connection."),
     broker("connections.max.idle.ms", Long(-1), "600000", "A connection with no request for this long is closed. -1 keeps it open."),
     broker("network.memory.bytes", Int(1 << 20), "134217728", "The memory for the requests of all connections and the records in their replies. When it is spent, reading pauses. Replies to followers have half as much again, and the controller listener has a budget of its own."),

@@ -55,11 +55,10 @@ impl Groups {
 }
 
 impl Group {
-    fn listing(&self) -> Listing {
-        let id = self.id().to_owned();
+    /// Its rebalance protocol and its state.
+    pub(super) fn standing(&self) -> (&'static str, &'static str) {
         if let Some(group) = self.consumer() {
-            let protocol_type = CONSUMER.to_owned();
-            return Listing { id, kind: "consumer", state: group.state(), protocol_type };
+            return ("consumer", group.state());
         }
         let state = match self.classic.phase {
             Phase::Empty => "Empty",
@@ -67,11 +66,15 @@ impl Group {
             Phase::Syncing => "CompletingRebalance",
             Phase::Stable => "Stable",
         };
-        Listing {
-            id,
-            kind: "classic",
-            state,
-            protocol_type: self.classic.protocol_type.clone().unwrap_or_default(),
-        }
+        ("classic", state)
+    }
+
+    fn listing(&self) -> Listing {
+        let (kind, state) = self.standing();
+        let protocol_type = match self.consumer() {
+            Some(_) => CONSUMER.to_owned(),
+            None => self.classic.protocol_type.clone().unwrap_or_default(),
+        };
+        Listing { id: self.id().to_owned(), kind, state, protocol_type }
     }
 }

@@ -3,6 +3,7 @@
 //! Invariant: an assignment is stored before any member hears of it. Each key of the log has one
 //! place in the state, so a compacted log loads to the same state as a whole one.
 
+mod census;
 mod classic;
 mod consumer;
 mod delete;
@@ -27,6 +28,7 @@ use crate::config::GroupConfig;
 use crate::coordinator::Machine;
 use crate::env::Rule;
 use crate::types::ProducerId;
+pub(crate) use census::{Census, GroupSummary};
 use classic::ClassicGroup;
 pub(crate) use classic::{JoinRequest, Joined, SyncRequest, Synced};
 pub(crate) use consumer::{

@@ -166,6 +166,11 @@ impl Link {
         }
     }
 
+    /// Whether an active controller answers this node's heartbeats.
+    pub(crate) fn is_attached(&self) -> bool {
+        self.active.borrow().is_some()
+    }
+
     /// Completes once no controller has answered for `silence`.
     pub(crate) async fn lost_for(&self, silence: Duration) {
         let mut active = self.active.subscribe();

@@ -27,7 +27,7 @@ use super::{Claim, Identity, Log, LogError};
 use crate::config::Config;
 use crate::env::{Env, Tasks};
 use crate::metrics::Metrics;
-use crate::store::{Family, Store, StoreOptions, WriteBatch};
+use crate::store::{Family, Store, StoreOptions, StoreStats, WriteBatch};
 use crate::types::{PartitionId, Timestamp};
 
 /// A consumer retries an unreadable offset at once, and must not fill the broker's log by that.
@@ -183,6 +183,15 @@ impl LogDir {
 
     pub(crate) fn path(&self) -> &Path {
         &self.claim.path
+    }
+
+    pub(crate) fn tail_cache_bytes(&self) -> usize {
+        self.tail_cache.bytes()
+    }
+
+    /// This blocks.
+    pub(crate) fn store_stats(&self) -> Option<StoreStats> {
+        self.store.stats()
     }
 
     pub(crate) fn stopped_cleanly(&self) -> bool {

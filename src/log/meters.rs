@@ -10,6 +10,7 @@ pub(super) struct Meters {
     pub(super) online: Gauge,
     pub(super) full: Gauge,
     pub(super) free_bytes: Gauge,
+    pub(super) capacity_bytes: Gauge,
     pub(super) compactions: Counter,
     pub(super) moved_bytes: Counter,
     pub(super) commits: Counter,
@@ -28,14 +29,14 @@ impl Meters {
         let read = |source| {
             metrics.counter(
                 "klamm_log_read_bytes_total",
-                "Batch bytes read.",
+                "Batch bytes read, from the `cache` or the `disk`.",
                 &[dir, ("source", source)],
             )
         };
         let sync = |file| {
             metrics.timer(
                 "klamm_log_sync_duration_seconds",
-                "How long syncs take.",
+                "Syncs of an `extent` or of the `wal`.",
                 &[dir, ("file", file)],
             )
         };
@@ -46,12 +47,17 @@ impl Meters {
             online,
             full: metrics.gauge(
                 "klamm_log_dir_full",
-                "1 while free space is below the floor.",
+                "1 while free space is below `log.dir.min.free.bytes`.",
                 &[dir],
             ),
             free_bytes: metrics.gauge(
                 "klamm_log_dir_free_bytes",
                 "Free space on the disk.",
+                &[dir],
+            ),
+            capacity_bytes: metrics.gauge(
+                "klamm_log_dir_capacity_bytes",
+                "The size of the disk.",
                 &[dir],
             ),
             compactions: metrics.counter(

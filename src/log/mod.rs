@@ -90,6 +90,8 @@ pub(crate) struct Appended {
     pub(crate) base: Offset,
     pub(crate) end: Offset,
     pub(crate) max_timestamp: Timestamp,
+    /// The log had the batch already.
+    pub(crate) is_repeat: bool,
 }
 
 impl Log {
@@ -123,7 +125,7 @@ impl Log {
         if let (Some(marker), Origin::Marker(Some(serial))) = (marker, origin) {
             head.summary.producers.note_serial(marker.producer.id, serial);
         }
-        Ok(Appended { base, end: head.summary.end, max_timestamp })
+        Ok(Appended { base, end: head.summary.end, max_timestamp, is_repeat: false })
     }
 
     /// Queues batches from another replica's log as they are, and returns where they end.

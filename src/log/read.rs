@@ -11,6 +11,9 @@ use crate::batch::{Batch, HEADER_BYTES, Header};
 use crate::store::{Family, damaged};
 use crate::types::{LeaderEpoch, Offset, Timestamp};
 
+/// A search for the first record gives up after this many batches without one, and takes the next.
+const MAX_PASSED_MARKERS: usize = 1000;
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ReadLimit {
     /// The first offset not to read. It must not pass what is stored.
@@ -109,6 +112,24 @@ impl Log {
             log.find_stored(latest, end)
         })
         .await
+    }
+
+    /// The time of the first batch in `offsets` that has records for a consumer: its greatest
+    /// timestamp, or when it came here if that is earlier or it has none. This blocks.
+    pub(crate) fn first_time(&self, offsets: Range<Offset>) -> io::Result<Option<Timestamp>> {
+        let (mut found, mut passed) = (None, 0);
+        if offsets.is_empty() {
+            return Ok(None);
+        }
+        self.scan(offsets, |Entry { header, appended_at, .. }| {
+            passed += 1;
+            if (!header.is_control() && header.record_count() > 0) || passed > MAX_PASSED_MARKERS {
+                let stamped = Some(header.max_timestamp()).filter(|time| time.0 >= 0);
+                found = Some(stamped.map_or(appended_at, |time| time.min(appended_at)));
+            }
+            found.is_none()
+        })?;
+        Ok(found)
     }
 
     pub(super) async fn on_disk<T: Send + 'static>(

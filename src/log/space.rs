@@ -100,6 +100,7 @@ impl LogDir {
         watch.usable_bytes.store(usable, Ordering::Relaxed);
         watch.needed_bytes.store(if is_full { with_margin } else { floor }, Ordering::Relaxed);
         self.meters.free_bytes.set(usable as f64);
+        self.meters.capacity_bytes.set(space.total_bytes as f64);
         self.meters.full.set(u8::from(is_full));
 
         let (dir, free_mib) = (self.path().display(), usable >> 20);

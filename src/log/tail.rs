@@ -68,6 +68,10 @@ impl TailCache {
         Self { capacity, order: Mutex::default() }
     }
 
+    pub(super) fn bytes(&self) -> usize {
+        self.order.lock().bytes
+    }
+
     /// `slack_bytes` is other memory that the batch keeps alive.
     pub(super) fn insert(&self, replica: &Arc<Replica>, batch: Batch, slack_bytes: usize) {
         let weight = batch.size() + slack_bytes + OVERHEAD_BYTES;

@@ -145,6 +145,11 @@ impl PartitionState {
         !self.adding.is_empty() || !self.removing.is_empty()
     }
 
+    /// How many replicas it had before any reassignment that is under way.
+    pub(crate) fn replication_factor(&self) -> usize {
+        self.replicas.len() - self.adding.len()
+    }
+
     /// The replicas as they were before the reassignment began.
     pub(crate) fn original(&self) -> Vec<BrokerId> {
         self.replicas.iter().copied().filter(|broker| !self.adding.contains(broker)).collect()

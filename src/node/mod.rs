@@ -26,8 +26,10 @@ use crate::link::Link;
 use crate::log::LogDir;
 use crate::metrics::Metrics;
 use crate::quorum::{self, Quorum};
+use crate::scrape::{self, Scraper};
 use crate::server::Server;
 use crate::store::Disk;
+use crate::txn::Peers;
 use crate::types::{Address, ClusterId};
 
 const METRICS_UPKEEP: Duration = Duration::from_secs(2);
@@ -47,6 +49,7 @@ pub(crate) struct Node {
     env: Env,
     config: Arc<Config>,
     metrics: Metrics,
+    scraper: Arc<Scraper>,
     quorum: Option<Arc<Quorum>>,
     broker: Option<BrokerRole>,
     security: Security,
@@ -78,14 +81,16 @@ impl Node {
             }
         };
         let bound = |listener: &dyn Listener| Address::from(listener.local_address());
+        let metrics = Metrics::default();
         let mut node = Self {
             kafka_addresses: listeners.clients.iter().map(|listener| bound(&**listener)).collect(),
             controller_address: listeners.controller.as_deref().map(bound),
             http_address: listeners.http.as_deref().map(bound),
             dirs: Vec::new(),
+            scraper: Arc::new(Scraper::new(env.clone(), config.clone(), metrics.clone())),
             env,
             config,
-            metrics: Metrics::default(),
+            metrics,
             quorum: None,
             broker: None,
             security,
@@ -95,7 +100,7 @@ impl Node {
             stopping: CancellationToken::new(),
         };
         let status = http::Status {
-            metrics: node.metrics.clone(),
+            scraper: node.scraper.clone(),
             dirs: Arc::default(),
             stopping: node.stopping.clone(),
         };
@@ -135,6 +140,7 @@ impl Node {
         let mut own_controller = None;
         if config.cluster.is_controller {
             let quorum = self.quorum.insert(claims.start_quorum(&self.tasks).await?).clone();
+            self.scraper.quorum.get_or_init(|| quorum.clone());
             own_controller = Some(self.serve_controller(quorum, controller));
         }
         let home =
@@ -156,8 +162,10 @@ impl Node {
             home.filter(|_| !is_lone),
             &self.tasks,
         );
+        self.scraper.link.get_or_init(|| link.clone());
         let storage = claims.open(&*link.image_at(0).await, &self.metrics).await?;
         self.dirs.clone_from(&storage.dirs);
+        self.scraper.dirs.get_or_init(|| storage.dirs.clone());
         self.dirs.iter().for_each(|dir| dir.start(&self.tasks));
         if config.cluster.is_broker {
             let broker = listeners::describe_broker(&env, &config, clients);
@@ -212,6 +220,12 @@ impl Node {
             &self.metrics,
             self.tasks.clone(),
         );
+        self.scraper.broker.get_or_init(|| scrape::Broker {
+            partitions: partitions.clone(),
+            groups: services.groups.clone(),
+            transactions: services.transactions.clone(),
+            peers: Peers::new(self.security.to_brokers.clone(), self.config.clone()),
+        });
         let endpoint = Endpoint::broker(services);
         for (config, listener) in self.config.listeners.iter().zip(listeners) {
             let (credentials, admission) =

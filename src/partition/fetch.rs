@@ -107,6 +107,11 @@ impl Partitions {
                 || results.iter().any(is_urgent)
                 || (errors == results.len() && !is_follower);
             if is_done || !may_wait || Instant::now() >= deadline {
+                for (source, result) in sources.iter().zip(&results) {
+                    if let (Ok(source), Ok(fetched)) = (source, result) {
+                        source.partition.traffic.note_fetch(&fetched.chunk, is_follower);
+                    }
+                }
                 return (results, lease);
             }
             let has_moved = |(result, wanted): (&Result<Fetched, _>, &Wanted)| {

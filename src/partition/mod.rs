@@ -7,6 +7,7 @@ mod fetch;
 mod follower;
 mod follower_session;
 mod isr;
+mod lag;
 mod leader;
 mod logs;
 mod manager;
@@ -16,6 +17,7 @@ mod offsets;
 mod sessions;
 mod source;
 mod throttle;
+mod traffic;
 mod transactions;
 mod upkeep;
 mod view;
@@ -31,11 +33,13 @@ use crate::log::{Appended, Chunk, Log, LogError, Origin, Progress, ReadLimit, Sy
 use crate::types::{LeaderEpoch, Offset, Timestamp};
 use crate::wire::Lease;
 pub(crate) use fetch::{Detour, FetchLimits, Fetched, Wanted};
+pub(crate) use lag::{LAG_TAG, Lag, Lags, MAX_PROBES, MAX_PROBES_BYTES, Probe, Probes};
 pub(crate) use manager::Partitions;
 pub(crate) use marks::{PRODUCERS_TAG, marks_fields, read_marks};
 pub(crate) use offsets::OffsetQuery;
 pub(crate) use sessions::{FetchSessions, SessionError, SessionRequest};
 pub(crate) use source::Reader;
+pub(crate) use traffic::Traffic;
 pub(crate) use transactions::Isolation;
 pub(crate) use view::{TopicRef, View};
 
@@ -45,6 +49,7 @@ pub(crate) struct Partition {
     log: Log,
     epoch: LeaderEpoch,
     config: Arc<TopicConfig>,
+    traffic: Arc<Traffic>,
     is_internal: bool,
     role: Role,
 }
@@ -107,6 +112,15 @@ impl Partition {
         Ok(self.progress()?.committed)
     }
 
+    pub(crate) fn last_stable(&self) -> Offset {
+        self.log.last_stable()
+    }
+
+    /// The size of the batches that this replica holds.
+    pub(crate) fn size(&self) -> u64 {
+        self.log.stored().size()
+    }
+
     fn progress(&self) -> Result<Progress, PartitionError> {
         match self.log.stored() {
             Progress { fault: Some(fault), .. } => Err(fault.into()),
@@ -147,7 +161,12 @@ impl Partition {
         lease: Option<Arc<Lease>>,
     ) -> Result<Appended, PartitionError> {
         self.check_room(matches!(origin, Origin::Marker(_)))?;
-        Ok(self.log.append(batch, origin, self.epoch, self.sync_policy(), lease)?)
+        let header = batch.header;
+        let appended = self.log.append(batch, origin, self.epoch, self.sync_policy(), lease)?;
+        if !appended.is_repeat {
+            self.traffic.note_append(&header);
+        }
+        Ok(appended)
     }
 
     /// While a disk is nearly full, consumers must still commit, and transactions must still end.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use imbl::OrdMap;
 
 use super::leader::Leadership;
-use super::{Partition, PartitionError, Role};
-use crate::metadata::{Image, Topic};
+use super::{Partition, PartitionError, Role, Traffic};
+use crate::metadata::{Image, PartitionState, Topic};
 use crate::types::{BrokerId, LeaderEpoch, Offset, PartitionId, TopicId};
 
 pub(super) type Followed = OrdMap<PartitionId, Partition>;
@@ -17,11 +17,29 @@ pub(crate) struct View {
     pub(crate) image: Arc<Image>,
     /// How many topics this broker has seen deleted since it started.
     pub(crate) deleted_topics: u64,
+    pub(crate) turnover: Turnover,
+    pub(crate) traffic: OrdMap<TopicId, Arc<Traffic>>,
     pub(super) partitions: OrdMap<TopicId, Arc<[Result<Partition, PartitionError>]>>,
     /// The partitions that this broker leads, and that have other replicas.
     pub(super) with_followers: OrdMap<PartitionId, Arc<Leadership>>,
     /// The partitions that it follows, by their leader.
     pub(super) following: OrdMap<BrokerId, Followed>,
+}
+
+/// The changes since this broker started, in the partitions that it led after them.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Turnover {
+    pub(crate) isr_shrinks: usize,
+    pub(crate) isr_expansions: usize,
+    pub(crate) leader_changes: usize,
+}
+
+impl Turnover {
+    pub(super) fn note(&mut self, before: &PartitionState, after: &PartitionState) {
+        self.isr_shrinks += before.isr.iter().filter(|id| !after.isr.contains(id)).count();
+        self.isr_expansions += after.isr.iter().filter(|id| !before.isr.contains(id)).count();
+        self.leader_changes += usize::from(before.leader != after.leader);
+    }
 }
 
 /// Older requests name a topic, and newer ones give its id (KIP-516).
@@ -95,7 +113,7 @@ impl View {
 }
 
 impl Partition {
-    fn as_leader(&self) -> Result<&Self, PartitionError> {
+    pub(crate) fn as_leader(&self) -> Result<&Self, PartitionError> {
         matches!(self.role, Role::Leader(_)).then_some(self).ok_or(PartitionError::NotLeader)
     }
 }

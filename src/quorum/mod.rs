@@ -15,6 +15,7 @@ mod machine;
 mod network;
 mod runtime;
 mod sessions;
+mod status;
 #[cfg(test)]
 mod tests;
 mod voters;

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Server;
 use crate::access::{Identity, Privilege, audit};
-use crate::api::{Endpoint, Peer, Standing};
+use crate::api::{Endpoint, Peer, Standing, Throttle};
 use crate::auth::Principal;
 use crate::env::Socket;
 
@@ -44,6 +44,11 @@ impl Server {
         None
     }
 
+    pub(super) fn logged_in(&self, peer: &Peer, mechanism: &str) {
+        self.logins.increment(1);
+        audit::login(&peer.identity, mechanism);
+    }
+
     pub(super) fn login_failed(
         &self,
         remote: SocketAddr,
@@ -68,7 +73,7 @@ impl Server {
             host: remote.ip().to_canonical(),
             listener: listener.clone(),
         });
-        let (refused, throttle) = Default::default();
+        let (refused, throttle) = (Default::default(), Throttle::new(self.quota_waits.clone()));
         Arc::new(Peer { listener, local, remote, closed, refused, identity, standing, throttle })
     }
 

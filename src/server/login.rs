@@ -17,7 +17,6 @@ use kafka_protocol::protocol::StrBytes;
 use tokio::time::{Instant, sleep};
 
 use super::Server;
-use crate::access::audit;
 use crate::api::{Call, Peer, Pending};
 use crate::auth::{Exchange, Principal, Progress, Refused, Sasl};
 use crate::client::NODE_CLIENT_ID;
@@ -214,7 +213,7 @@ impl<'a> Session<'a> {
                         return Err(refuse(Refused::openly(Some(&user), reason)).await);
                     }
                 }
-                audit::login(&peer.identity, mechanism.name());
+                server.logged_in(peer, mechanism.name());
                 // A node's password comes from its settings, and a break would count as its death.
                 let lifetime = attempt.lifetime.filter(|_| !(claims_node && peer.is_node(&image)));
                 let lifetime = lifetime.into_iter().chain(time_left).min();

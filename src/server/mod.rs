@@ -11,13 +11,13 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use metrics::{Counter, Gauge};
+use metrics::{Counter, Gauge, Histogram};
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use crate::access::{Bucket, audit};
+use crate::access::Bucket;
 use crate::api::Endpoint;
 use crate::auth::{Credentials, Principal};
 use crate::env::{self, Listener, Socket};
@@ -48,7 +48,9 @@ pub(crate) struct Server {
     connections: Gauge,
     refused: Counter,
     turned_away: Counter,
+    logins: Counter,
     failed_logins: Counter,
+    quota_waits: Histogram,
     received_bytes: Counter,
     sent_bytes: Counter,
 }
@@ -81,6 +83,16 @@ impl Server {
             turned_away: metrics.counter(
                 "klamm_connections_rejected_total",
                 "Connections closed for a limit on their address.",
+                labels,
+            ),
+            quota_waits: metrics.timer(
+                "klamm_quota_throttle_duration_seconds",
+                "Waits that quotas have imposed on connections.",
+                labels,
+            ),
+            logins: metrics.counter(
+                "klamm_logins_total",
+                "Logins by SASL or by a certificate.",
                 labels,
             ),
             failed_logins: metrics.counter(
@@ -154,6 +166,9 @@ impl Server {
                 meter.charge(-1.0);
                 return self.turn_away(socket.peer, "connection_creation_rate");
             }
+            if !wait.is_zero() {
+                self.quota_waits.record(wait);
+            }
             sleep(wait).await;
         }
         let login_by = Instant::now() + self.endpoint.config().security.limits.login_timeout;
@@ -167,7 +182,7 @@ impl Server {
         let principal = certified.clone().unwrap_or_else(Principal::anonymous);
         let peer = self.peer((socket.local, socket.peer), closed, principal);
         if certified.is_some() {
-            audit::login(&peer.identity, "SSL");
+            self.logged_in(&peer, "SSL");
         }
         connection::serve(&self, &peer, socket, login_by).await;
     }

@@ -129,6 +129,20 @@ pub(crate) trait Store: Send + Sync {
     fn shrink(&self, _: Family) -> io::Result<()> {
         Ok(())
     }
+
+    fn stats(&self) -> Option<StoreStats> {
+        None
+    }
+}
+
+/// RocksDB's own figures, over all families.
+pub(crate) struct StoreStats {
+    /// How long it has held writes back since it was opened.
+    pub(crate) stalled_seconds: f64,
+    pub(crate) memtable_bytes: u64,
+    pub(crate) block_cache_bytes: u64,
+    pub(crate) table_bytes: u64,
+    pub(crate) pending_compaction_bytes: u64,
 }
 
 impl dyn Store {

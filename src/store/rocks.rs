@@ -6,14 +6,14 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use rocksdb::properties::LIVE_SST_FILES_SIZE;
+use rocksdb::properties::{self, LIVE_SST_FILES_SIZE, PropName};
 use rocksdb::{
     BlockBasedOptions, BottommostLevelCompaction, BoundColumnFamily, Cache, ColumnFamilyDescriptor,
     CompactOptions, DB, DBCompressionType, DBRawIterator, DBRecoveryMode, ErrorKind, FlushOptions,
     LogLevel, Options, ReadOptions,
 };
 
-use super::{Action, Family, Store, StoreOptions, Visitor, WriteBatch};
+use super::{Action, Family, Store, StoreOptions, StoreStats, Visitor, WriteBatch};
 
 const MEMTABLE_BYTES: usize = 8 << 20;
 const BLOCK_CACHE_BYTES: usize = 8 << 20;
@@ -176,6 +176,29 @@ impl Store for Rocks {
         self.db.compact_range_cf_opt(&self.handle(family), None::<&[u8]>, None::<&[u8]>, &options);
         Ok(())
     }
+
+    fn stats(&self) -> Option<StoreStats> {
+        let sum = |name: &PropName| -> Option<u64> {
+            let of = |&family| self.db.property_int_value_cf(&self.handle(family), name).ok()?;
+            self.families.iter().map(of).sum()
+        };
+        // The families share one cache, which the default family does not use.
+        let first = self.handle(*self.families.first()?);
+        let cached = self.db.property_int_value_cf(&first, properties::BLOCK_CACHE_USAGE);
+        Some(StoreStats {
+            stalled_seconds: stalled_seconds(&self.db.property_value(properties::DBSTATS).ok()??)?,
+            memtable_bytes: sum(properties::SIZE_ALL_MEM_TABLES)?,
+            block_cache_bytes: cached.ok()??,
+            table_bytes: sum(LIVE_SST_FILES_SIZE)?,
+            pending_compaction_bytes: sum(properties::ESTIMATE_PENDING_COMPACTION_BYTES)?,
+        })
+    }
+}
+
+/// Short of statistics that slow every write, RocksDB gives this total only in a report for people.
+fn stalled_seconds(report: &str) -> Option<f64> {
+    let (clock, _) = report.split_once("Cumulative stall: ")?.1.split_once(" H:M:S")?;
+    clock.split(':').try_fold(0.0, |sum, part| Some(sum * 60.0 + part.parse::<f64>().ok()?))
 }
 
 fn to_io(error: rocksdb::Error) -> io::Error {
@@ -183,4 +206,11 @@ fn to_io(error: rocksdb::Error) -> io::Error {
         ErrorKind::Corruption => super::damaged(error),
         _ => io::Error::other(error),
     }
+}
+
+#[test]
+fn the_time_of_stalls_is_read_from_the_report() {
+    let report =
+        "Cumulative stall: 01:02:3.250 H:M:S, 0.4 percent\nInterval stall: 00:00:0.000 H:M:S";
+    assert_eq!(stalled_seconds(report), Some(3723.25));
 }

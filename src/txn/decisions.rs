@@ -66,6 +66,10 @@ impl Transactions {
         self.alarms.set(id, None);
         self.store(step, id, decided.clone());
         self.outbox.post(step, id, &decided);
+        match verdict {
+            Verdict::Commit => self.meters.committed.increment(1),
+            Verdict::Abort => self.meters.aborted.increment(1),
+        }
     }
 
     /// Answers once there are decisions that no courier has had.

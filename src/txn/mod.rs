@@ -9,6 +9,7 @@ mod end;
 mod error;
 mod init;
 mod markers;
+mod meters;
 mod partitions;
 mod peers;
 mod record;
@@ -34,6 +35,7 @@ pub(crate) use end::EndRequest;
 pub(crate) use error::TxnError;
 pub(crate) use init::InitRequest;
 pub(crate) use markers::{MarkerWriter, Target, read_epochs, read_serial};
+pub(crate) use meters::Meters;
 pub(crate) use peers::Peers;
 use record::Record;
 use timers::Alarms;
@@ -89,6 +91,7 @@ pub(crate) struct Transactions {
     id_bytes: usize,
     outbox: Outbox,
     alarms: Alarms,
+    meters: Meters,
 }
 
 impl Phase {
@@ -123,8 +126,12 @@ impl Transaction {
 
 impl Transactions {
     pub(crate) fn new(config: TransactionConfig) -> Self {
-        let (ids, id_bytes, outbox, alarms) = Default::default();
-        Self { config, ids, id_bytes, outbox, alarms }
+        let (ids, id_bytes, outbox, alarms, meters) = Default::default();
+        Self { config, ids, id_bytes, outbox, alarms, meters }
+    }
+
+    pub(crate) fn counted_by(self, meters: Meters) -> Self {
+        Self { meters, ..self }
     }
 
     pub(crate) fn get(&self, id: &str) -> Option<&Transaction> {

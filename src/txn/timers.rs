@@ -54,7 +54,10 @@ impl Transactions {
         for id in due.take(SLICE_IDS).map(|(_, id)| id.clone()).collect::<Vec<_>>() {
             self.alarms.set(&id, None);
             match self.ids.get(&id).map(|known| known.phase) {
-                Some(Phase::Ongoing) => self.fence(step, &id),
+                Some(Phase::Ongoing) => {
+                    self.meters.timeouts.increment(1);
+                    self.fence(step, &id);
+                }
                 _ => self.stop_waiting_for(step, &id),
             }
         }

@@ -26,6 +26,8 @@ const MAX_SLICES_PER_WRITE: usize = 1024;
 /// One frame, ready to be written.
 pub(crate) struct OutFrame {
     segments: VecDeque<Bytes>,
+    /// The first error code in the reply, for those who count.
+    pub(crate) error: Option<i16>,
     _lease: Lease,
 }
 
@@ -48,13 +50,13 @@ impl OutFrame {
         encoder.put_i32(0);
         header.encode(&mut encoder, header_version)?;
         body.encode(&mut encoder, version)?;
-        Ok(Self { segments: encoder.finish()?, _lease: lease })
+        Ok(Self { segments: encoder.finish()?, error: None, _lease: lease })
     }
 
     /// A frame with no header.
     pub(crate) fn token(bytes: &[u8]) -> Self {
         let frame = [&(bytes.len() as u32).to_be_bytes(), bytes].concat();
-        Self { segments: [frame.into()].into(), _lease: Lease::default() }
+        Self { segments: [frame.into()].into(), error: None, _lease: Lease::default() }
     }
 
     /// Raises the 32-bit number that begins `at` bytes into the frame, before any records, to

@@ -142,6 +142,7 @@ impl State {
                 self.batches.iter().find(|it| (it.base_sequence, it.count) == place)
             {
                 return Ok(Some(Appended {
+                    is_repeat: true,
                     base: Offset(first.base_offset),
                     end: Offset(first.base_offset + i64::from(first.count)),
                     max_timestamp: Timestamp(first.max_timestamp),
@@ -164,7 +165,7 @@ impl State {
             && Rule::IgnoreRepeatedMarkers.holds()
         {
             let (base, max_timestamp) = (Offset(last.offset), Timestamp(last.timestamp));
-            return Ok(Some(Appended { base, end: base.next(), max_timestamp }));
+            return Ok(Some(Appended { base, end: base.next(), max_timestamp, is_repeat: true }));
         }
         self.check_epoch(marker.producer)?;
         match (marker.coordinator_epoch, self.last_marker.map(|last| last.coordinator_epoch)) {

@@ -191,6 +191,7 @@ impl Manager {
         let mut unwanted = Vec::new();
         for topic in old.topics.values().filter(|topic| !image.topics.contains_key(&topic.id)) {
             self.view.partitions.remove(&topic.id);
+            self.view.traffic.remove(&topic.id);
             self.view.deleted_topics += 1;
             for (id, state) in topic.partitions_by_id() {
                 self.unlist(id, state);
@@ -225,6 +226,8 @@ impl Manager {
                     Some(current) if has_same_settings && earlier == Some(state) => current,
                     current => {
                         earlier.inspect(|earlier| self.unlist(id, earlier));
+                        let led = earlier.filter(|_| state.leader == Some(own));
+                        led.inspect(|earlier| self.view.turnover.note(earlier, state));
                         self.assume(id, state, &config, current.and_then(Result::ok)).await
                     }
                 });

@@ -46,7 +46,9 @@ impl Manager {
             _ => Role::Follower { is_in_sync: state.isr.contains(&own) },
         };
         let is_internal = is_internal_topic(&self.view.image.topics[&id.topic].name);
-        let partition = Partition { log, epoch, config: config.clone(), is_internal, role };
+        let traffic = self.view.traffic.entry(id.topic).or_default().clone();
+        let partition =
+            Partition { log, epoch, config: config.clone(), traffic, is_internal, role };
 
         match (&partition.role, state.leader) {
             (Role::Leader(_), _) if state.replicas.len() == 1 => {}

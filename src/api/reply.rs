@@ -1,0 +1,143 @@
+//! Where each reply keeps its error codes, so that failures can be counted in one place.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::*;
+use kafka_protocol::protocol::{Decodable, Encodable};
+
+use super::admin::Encoded;
+use super::request::Envelope;
+
+pub(crate) trait Reply: Encodable + Send + 'static {
+    /// The first code in it that is an error.
+    fn error(&self, envelope: Envelope) -> Option<i16>;
+}
+
+/// Kafka's name for an error, such as `NOT_LEADER_OR_FOLLOWER`.
+pub(super) fn error_name(code: i16) -> String {
+    let mut name = String::new();
+    let words = ResponseError::try_from_code(code).map(|error| format!("{error:?}"));
+    for letter in words.unwrap_or_default().chars() {
+        name.extend((letter.is_ascii_uppercase() && !name.is_empty()).then_some('_'));
+        name.push(letter.to_ascii_uppercase());
+    }
+    name
+}
+
+macro_rules! first_error {
+    ($item:ident: $code:ident) => { Some($item.$code).filter(|&code| code != 0) };
+    ($item:ident: $list:ident $($rest:ident)+) => {
+        $item.$list.iter().find_map(|item| first_error!(item: $($rest)+))
+    };
+}
+
+/// Each entry is an API, its reply, and the paths through that reply's lists to its codes.
+macro_rules! replies {
+    ($($api:ident $reply:ident: $($($field:ident).+),+;)*) => {
+        $(impl Reply for $reply {
+            fn error(&self, _: Envelope) -> Option<i16> {
+                let reply = self;
+                None$(.or_else(|| first_error!(reply: $($field)+)))+
+            }
+        })*
+
+        impl Reply for Encoded {
+            fn error(&self, envelope: Envelope) -> Option<i16> {
+                let (bytes, version) = (&mut self.0.clone(), envelope.version);
+                match envelope.api {
+                    $(ApiKey::$api => $reply::decode(bytes, version).ok()?.error(envelope),)*
+                    _ => None,
+                }
+            }
+        }
+
+        #[cfg(test)]
+        const KNOWN: &[ApiKey] = &[$(ApiKey::$api),*];
+    };
+}
+
+replies! {
+    Produce ProduceResponse: responses.partition_responses.error_code;
+    Fetch FetchResponse: error_code, responses.partitions.error_code;
+    ListOffsets ListOffsetsResponse: topics.partitions.error_code;
+    Metadata MetadataResponse: error_code, topics.error_code, topics.partitions.error_code;
+    OffsetCommit OffsetCommitResponse: topics.partitions.error_code;
+    OffsetFetch OffsetFetchResponse:
+        error_code,
+        topics.partitions.error_code,
+        groups.error_code,
+        groups.topics.partitions.error_code;
+    FindCoordinator FindCoordinatorResponse: error_code, coordinators.error_code;
+    JoinGroup JoinGroupResponse: error_code;
+    Heartbeat HeartbeatResponse: error_code;
+    LeaveGroup LeaveGroupResponse: error_code, members.error_code;
+    SyncGroup SyncGroupResponse: error_code;
+    DescribeGroups DescribeGroupsResponse: groups.error_code;
+    DeleteGroups DeleteGroupsResponse: results.error_code;
+    OffsetDelete OffsetDeleteResponse: error_code, topics.partitions.error_code;
+    ConsumerGroupHeartbeat ConsumerGroupHeartbeatResponse: error_code;
+    ConsumerGroupDescribe ConsumerGroupDescribeResponse: groups.error_code;
+    ListGroups ListGroupsResponse: error_code;
+    ApiVersions ApiVersionsResponse: error_code;
+    CreateTopics CreateTopicsResponse: topics.error_code;
+    DeleteTopics DeleteTopicsResponse: responses.error_code;
+    DeleteRecords DeleteRecordsResponse: topics.partitions.error_code;
+    InitProducerId InitProducerIdResponse: error_code;
+    OffsetForLeaderEpoch OffsetForLeaderEpochResponse: topics.partitions.error_code;
+    AddPartitionsToTxn AddPartitionsToTxnResponse:
+        error_code,
+        results_by_transaction.topic_results.results_by_partition.partition_error_code,
+        results_by_topic_v3_and_below.results_by_partition.partition_error_code;
+    AddOffsetsToTxn AddOffsetsToTxnResponse: error_code;
+    EndTxn EndTxnResponse: error_code;
+    WriteTxnMarkers WriteTxnMarkersResponse: markers.topics.partitions.error_code;
+    TxnOffsetCommit TxnOffsetCommitResponse: topics.partitions.error_code;
+    DescribeProducers DescribeProducersResponse: topics.partitions.error_code;
+    DescribeTransactions DescribeTransactionsResponse: transaction_states.error_code;
+    ListTransactions ListTransactionsResponse: error_code;
+    DescribeConfigs DescribeConfigsResponse: results.error_code;
+    AlterConfigs AlterConfigsResponse: responses.error_code;
+    ListConfigResources ListConfigResourcesResponse: error_code;
+    AlterReplicaLogDirs AlterReplicaLogDirsResponse: results.partitions.error_code;
+    DescribeLogDirs DescribeLogDirsResponse: error_code, results.error_code;
+    CreatePartitions CreatePartitionsResponse: results.error_code;
+    ElectLeaders ElectLeadersResponse:
+        error_code,
+        replica_election_results.partition_result.error_code;
+    IncrementalAlterConfigs IncrementalAlterConfigsResponse: responses.error_code;
+    AlterPartitionReassignments AlterPartitionReassignmentsResponse:
+        error_code,
+        responses.partitions.error_code;
+    ListPartitionReassignments ListPartitionReassignmentsResponse: error_code;
+    DescribeQuorum DescribeQuorumResponse: error_code, topics.partitions.error_code;
+    DescribeCluster DescribeClusterResponse: error_code;
+    UnregisterBroker UnregisterBrokerResponse: error_code;
+    DescribeTopicPartitions DescribeTopicPartitionsResponse:
+        topics.error_code,
+        topics.partitions.error_code;
+    AddRaftVoter AddRaftVoterResponse: error_code;
+    RemoveRaftVoter RemoveRaftVoterResponse: error_code;
+    SaslHandshake SaslHandshakeResponse: error_code;
+    SaslAuthenticate SaslAuthenticateResponse: error_code;
+    DescribeAcls DescribeAclsResponse: error_code;
+    CreateAcls CreateAclsResponse: results.error_code;
+    DeleteAcls DeleteAclsResponse:
+        filter_results.error_code,
+        filter_results.matching_acls.error_code;
+    DescribeClientQuotas DescribeClientQuotasResponse: error_code;
+    AlterClientQuotas AlterClientQuotasResponse: entries.error_code;
+    DescribeUserScramCredentials DescribeUserScramCredentialsResponse:
+        error_code,
+        results.error_code;
+    AlterUserScramCredentials AlterUserScramCredentialsResponse: results.error_code;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::table::APIS;
+
+    #[test]
+    fn the_errors_of_every_api_are_counted() {
+        APIS.iter().for_each(|api| assert!(KNOWN.contains(&api.key), "{}", api.name));
+    }
+}

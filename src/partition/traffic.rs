@@ -1,0 +1,51 @@
+//! Counts the records that go in and out of one topic on this broker.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::batch::Header;
+use crate::log::Chunk;
+
+#[derive(Default)]
+pub(crate) struct Count(AtomicU64);
+
+impl Count {
+    pub(crate) fn get(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    fn add(&self, amount: usize) {
+        self.0.fetch_add(amount as u64, Ordering::Relaxed);
+    }
+}
+
+/// Bytes are those of batches as they are stored. Markers of transactions are no records.
+#[derive(Default)]
+pub(crate) struct Traffic {
+    pub(crate) produced_bytes: Count,
+    pub(crate) produced_records: Count,
+    pub(crate) fetched_bytes: Count,
+    pub(crate) fetched_records: Count,
+    pub(crate) replicated_bytes: Count,
+}
+
+impl Traffic {
+    pub(super) fn note_append(&self, header: &Header) {
+        self.produced_bytes.add(header.size());
+        self.produced_records.add(records(header));
+    }
+
+    pub(super) fn note_fetch(&self, chunk: &Chunk, by_follower: bool) {
+        if chunk.batches.is_empty() {
+            return;
+        }
+        if by_follower {
+            return self.replicated_bytes.add(chunk.bytes);
+        }
+        self.fetched_bytes.add(chunk.bytes);
+        self.fetched_records.add(chunk.batches.iter().map(|batch| records(&batch.header)).sum());
+    }
+}
+
+fn records(header: &Header) -> usize {
+    if header.is_control() { 0 } else { header.record_count().max(0) as usize }
+}

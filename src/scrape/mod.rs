@@ -1,0 +1,111 @@
+//! Answers a scrape: the registry's series, and those that follow from the node's present state.
+//!
+//! Invariant: nothing is kept from one scrape to the next, so what is deleted is gone. A scrape
+//! waits only briefly for a coordinator or a peer, says what it missed, and guesses no value.
+
+mod census;
+mod cluster;
+mod groups;
+mod lag;
+mod page;
+mod process;
+mod storage;
+mod topics;
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use tokio::sync::Semaphore;
+
+use crate::config::Config;
+use crate::coordinator::Coordinator;
+use crate::env::Env;
+use crate::group::Groups;
+use crate::link::Link;
+use crate::log::LogDir;
+use crate::metrics::Metrics;
+use crate::partition::Partitions;
+use crate::quorum::Quorum;
+use crate::txn::{Peers, Transactions};
+use crate::types::Timestamp;
+use groups::GroupRows;
+use page::{Page, Room};
+
+/// For the coordinators, and then again for the leaders. Prometheus allows ten seconds by default.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// Further scrapes wait, since each holds a thread and a page.
+const SCRAPES_AT_ONCE: usize = 4;
+
+/// A node fills in its parts as it starts them, so one that waits for a majority shows that too.
+pub(crate) struct Scraper {
+    pub(crate) quorum: OnceLock<Arc<Quorum>>,
+    pub(crate) link: OnceLock<Arc<Link>>,
+    pub(crate) dirs: OnceLock<Vec<Arc<LogDir>>>,
+    pub(crate) broker: OnceLock<Broker>,
+    env: Env,
+    config: Arc<Config>,
+    metrics: Metrics,
+    started: Timestamp,
+    turns: Semaphore,
+}
+
+pub(crate) struct Broker {
+    pub(crate) partitions: Partitions,
+    pub(crate) groups: Arc<Coordinator<Groups>>,
+    pub(crate) transactions: Arc<Coordinator<Transactions>>,
+    pub(crate) peers: Peers,
+}
+
+impl Scraper {
+    pub(crate) fn new(env: Env, config: Arc<Config>, metrics: Metrics) -> Self {
+        let (quorum, link, dirs, broker) = Default::default();
+        let (started, turns) = (env.wall_clock(), Semaphore::new(SCRAPES_AT_ONCE));
+        Self { quorum, link, dirs, broker, env, config, metrics, started, turns }
+    }
+
+    /// All work that grows with the cluster runs on threads that serve no requests.
+    pub(crate) async fn scrape(self: &Arc<Self>) -> String {
+        let _turn = self.turns.acquire().await;
+        let scraper = self.clone();
+        let node_page = self.env.blocking(move || scraper.write_node());
+        match self.broker.get() {
+            Some(broker) => self.write_broker(broker, node_page.await).await.0,
+            None => node_page.await.0,
+        }
+    }
+
+    fn write_node(&self) -> Page {
+        let mut page = Page(self.metrics.render());
+        process::write(&mut page, self.started);
+        cluster::write_node(&mut page, &self.config, self.link.get().map(Arc::as_ref));
+        self.quorum.get().inspect(|quorum| cluster::write_raft(&mut page, quorum));
+        self.dirs.get().inspect(|dirs| storage::write(&mut page, dirs));
+        page
+    }
+
+    async fn write_broker(&self, broker: &Broker, mut page: Page) -> Page {
+        let (most, node) = (self.config.max_metric_series, self.config.node_id);
+        let census = census::take(broker, most / groups::SERIES_PER_GROUP).await;
+        // Later than the census, so that it knows every topic that a group has an offset for.
+        let view = broker.partitions.view();
+
+        let (seen, mut room) = (view.clone(), Room::new(most));
+        let first_half = self.env.blocking(move || {
+            census.write(&mut page);
+            topics::write_broker(&mut page, &seen);
+            topics::write_topics(&mut page, &seen, &mut room);
+            let groups = GroupRows::choose(census.groups, &mut room);
+            topics::write_partitions(&mut page, &seen, &mut room);
+            let errands = lag::plan(&seen.image, groups.offsets());
+            (page, room, groups, errands)
+        });
+        let (mut page, mut room, groups, errands) = first_half.await;
+        let readings = lag::measure(&self.env, &broker.peers, &view, node, errands).await;
+        let second_half = self.env.blocking(move || {
+            groups.write(&mut page, &view.image, readings, &mut room);
+            room.write(&mut page);
+            page
+        });
+        second_half.await
+    }
+}
