@@ -76,7 +76,7 @@ def test_health_and_metrics(tmp_path):
         kcat(field(line, "kafka"), "-P", "-t", "t", input="x" * 5000)
         lines = [each for each in get(http, "/metrics").splitlines() if each and each[0] != "#"]
     samples = dict(each.rsplit(" ", 1) for each in lines)
-    assert all(name.startswith("klamm_") for name in samples)
+    assert all(name.startswith(("klamm_", "process_")) for name in samples)
     assert samples['klamm_request_duration_seconds_count{api="Produce"}'] == "1"
     assert 5000 < int(samples[f'klamm_log_appended_bytes_total{{dir="{tmp_path}"}}']) < 5100
 

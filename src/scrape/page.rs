@@ -34,7 +34,7 @@ impl Labels {
 
     pub(super) fn and(&self, name: &str, value: &str) -> Self {
         let mut text = String::with_capacity(self.0.len() + name.len() + value.len() + 4);
-        text.extend([&self.0, if self.0.is_empty() { "" } else { "," }, name, "=\""]);
+        text.extend([self.0.as_str(), if self.0.is_empty() { "" } else { "," }, name, "=\""]);
         for letter in value.chars() {
             match letter {
                 '\\' | '"' => text.extend(['\\', letter]),

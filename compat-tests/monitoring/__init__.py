@@ -1,0 +1,1 @@
+"""The metrics, and what `grafana/` makes of them, with a real Prometheus."""

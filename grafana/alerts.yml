@@ -1,0 +1,173 @@
+# Each runbook_url is relative to klamm's source. Put the address of your copy before it.
+groups:
+  - name: klamm
+    rules:
+      - alert: KlammNodeUnreachable
+        expr: up{job=~"klamm.*"} == 0
+        for: 30s
+        labels: {severity: warning}
+        annotations:
+          summary: "Prometheus cannot scrape {{ $labels.instance }}."
+          runbook_url: docs/monitoring.md#klammnodeunreachable
+
+      - alert: KlammBrokerDown
+        expr: min by (job, broker) (klamm_cluster_broker_up) == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "Broker {{ $labels.broker }} is fenced, and serves nothing."
+          runbook_url: docs/monitoring.md#klammbrokerdown
+
+      - alert: KlammNoController
+        expr: max by (job) (klamm_controller_connected) == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "No node reaches an active controller."
+          runbook_url: docs/monitoring.md#klammnocontroller
+
+      - alert: KlammControllerBehind
+        expr: klamm_raft_member_silence_seconds > 30 or klamm_raft_member_lag_entries > 1000
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "Controller {{ $labels.member }} does not keep up with the metadata."
+          runbook_url: docs/monitoring.md#klammcontrollerbehind
+
+      - alert: KlammPartitionsOffline
+        expr: max by (job) (klamm_cluster_offline_partitions) > 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} partitions have no leader."
+          runbook_url: docs/monitoring.md#klammpartitionsoffline
+
+      - alert: KlammPartitionsUnderMinIsr
+        expr: max by (job) (klamm_cluster_under_min_isr_partitions) > 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} partitions have too few in-sync replicas to commit records."
+          runbook_url: docs/monitoring.md#klammpartitionsunderminisr
+
+      - alert: KlammPartitionsUnderReplicated
+        expr: max by (job) (klamm_cluster_under_replicated_partitions) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} partitions lack an in-sync replica."
+          runbook_url: docs/monitoring.md#klammpartitionsunderreplicated
+
+      - alert: KlammDirectoryOffline
+        expr: klamm_log_dir_online == 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.dir }} on {{ $labels.instance }} has failed."
+          runbook_url: docs/monitoring.md#klammdirectoryoffline
+
+      - alert: KlammDiskFull
+        expr: klamm_log_dir_full == 1
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.dir }} on {{ $labels.instance }} takes no records."
+          runbook_url: docs/monitoring.md#klammdiskfull
+
+      - alert: KlammDiskFilling
+        expr: klamm_log_dir_free_bytes / klamm_log_dir_capacity_bytes < 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.dir }} on {{ $labels.instance }} has {{ $value | humanizePercentage }} free."
+          runbook_url: docs/monitoring.md#klammdiskfilling
+
+      - alert: KlammDamagedRecords
+        expr: increase(klamm_log_read_errors_total[10m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "Records in {{ $labels.dir }} on {{ $labels.instance }} cannot be read."
+          runbook_url: docs/monitoring.md#klammdamagedrecords
+
+      - alert: KlammSlowSyncs
+        expr: |
+          histogram_quantile(0.99,
+            sum by (job, instance, dir, le) (rate(klamm_log_sync_duration_seconds_bucket[5m]))) > 0.25
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 1% of the syncs in {{ $labels.dir }} on {{ $labels.instance }} take more than 250 ms."
+          runbook_url: docs/monitoring.md#klammslowsyncs
+
+      - alert: KlammWriteStalls
+        expr: rate(klamm_rocksdb_stall_seconds_total[5m]) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "RocksDB in {{ $labels.dir }} on {{ $labels.instance }} holds writes back {{ $value | humanizePercentage }} of the time."
+          runbook_url: docs/monitoring.md#klammwritestalls
+
+      - alert: KlammProduceErrors
+        expr: |
+          sum by (job) (rate(klamm_request_errors_total{api="Produce"}[5m]))
+          / sum by (job) (rate(klamm_request_duration_seconds_count{api="Produce"}[5m])) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of Produce requests fail."
+          runbook_url: docs/monitoring.md#klammproduceerrors
+
+      - alert: KlammConsumerLag
+        expr: |
+          max by (job, group, topic) (klamm_group_lag_seconds) > 300
+          and on (job, group) klamm_group_members > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Group {{ $labels.group }} is {{ $value | humanizeDuration }} behind in {{ $labels.topic }}."
+          runbook_url: docs/monitoring.md#klammconsumerlag
+
+      - alert: KlammConsumerGone
+        expr: |
+          max by (job, group, topic) (klamm_group_lag_seconds) > 300
+          and on (job, group) klamm_group_members == 0
+          and on (job, group, topic) changes(klamm_group_partition_committed_offset[1h]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Group {{ $labels.group }} has no members, and is {{ $value | humanizeDuration }} behind in {{ $labels.topic }}."
+          runbook_url: docs/monitoring.md#klammconsumergone
+
+      - alert: KlammTransactionStuck
+        expr: klamm_transactions_oldest_age_seconds > 960
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A transaction on {{ $labels.instance }} has been open for {{ $value | humanizeDuration }}."
+          runbook_url: docs/monitoring.md#klammtransactionstuck
+
+      - alert: KlammFailedLogins
+        expr: sum by (job, listener) (rate(klamm_failed_logins_total[5m])) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Logins on {{ $labels.listener }} keep failing."
+          runbook_url: docs/monitoring.md#klammfailedlogins
+
+      - alert: KlammFilesRunningOut
+        expr: process_open_fds{job=~"klamm.*"} / process_max_fds > 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} uses {{ $value | humanizePercentage }} of its file descriptors."
+          runbook_url: docs/monitoring.md#klammfilesrunningout
+
+      - alert: KlammMetricsIncomplete
+        expr: |
+          klamm_scrape_omitted_series{detail=~"topic|group"} > 0
+          or klamm_scrape_unmeasured_offsets > 0
+          or klamm_scrape_unanswered_coordinators > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The metrics of {{ $labels.instance }} lack topics, groups or lag."
+          runbook_url: docs/monitoring.md#klammmetricsincomplete
