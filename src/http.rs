@@ -1,4 +1,4 @@
-//! `/metrics`, `/healthz` and `/readyz`.
+//! `/metrics`, `/healthz` and `/readyz`, beside the routes of the console.
 
 use std::io;
 use std::net::SocketAddr;
@@ -7,12 +7,14 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::extract::State;
+use axum::extract::connect_info::Connected;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use tokio::io::{AsyncRead, AsyncWrite, Join};
 use tokio_util::sync::CancellationToken;
 
+use crate::console::Visitor;
 use crate::env::Listener;
 use crate::log::LogDir;
 use crate::scrape::Scraper;
@@ -25,12 +27,18 @@ pub(crate) struct Status {
     pub(crate) stopping: CancellationToken,
 }
 
-pub(crate) async fn serve(listener: Box<dyn Listener>, status: Status) -> anyhow::Result<()> {
+pub(crate) async fn serve(
+    listener: Box<dyn Listener>,
+    status: Status,
+    console: Router,
+) -> anyhow::Result<()> {
     let routes = Router::new()
         .route("/metrics", get(metrics))
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(readiness));
-    Ok(axum::serve(Accepting(listener), routes.with_state(status)).await?)
+    let routes = routes.with_state(status).merge(console);
+    Ok(axum::serve(Accepting(listener), routes.into_make_service_with_connect_info::<Visitor>())
+        .await?)
 }
 
 async fn metrics(State(status): State<Status>) -> impl IntoResponse {
@@ -54,6 +62,12 @@ async fn readiness(State(status): State<Status>) -> (StatusCode, String) {
 
 /// Lets axum accept from the environment's network.
 struct Accepting(Box<dyn Listener>);
+
+impl Connected<axum::serve::IncomingStream<'_, Accepting>> for Visitor {
+    fn connect_info(stream: axum::serve::IncomingStream<'_, Accepting>) -> Self {
+        Self(stream.remote_addr().ip())
+    }
+}
 
 impl axum::serve::Listener for Accepting {
     type Io = Join<Box<dyn AsyncRead + Send + Unpin>, Box<dyn AsyncWrite + Send + Unpin>>;

@@ -1,12 +1,14 @@
 //! klamm, a broker that speaks the Kafka protocol. `docs/architecture.md` maps the code.
 
 mod access;
+mod admin;
 mod api;
 mod auth;
 mod batch;
 mod cli;
 mod client;
 mod config;
+mod console;
 mod controller;
 mod coordinator;
 mod env;

@@ -117,7 +117,7 @@ impl Credentials {
 }
 
 /// Salts and nonces come from the system, never from a seed.
-fn random_bytes<const N: usize>() -> [u8; N] {
+pub(crate) fn random_bytes<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
     SystemRandom::new().fill(&mut bytes).expect("the system has a source of randomness");
     bytes

@@ -34,6 +34,7 @@ pub(crate) struct Tls {
 struct Loaded {
     server: Option<Arc<ServerConfig>>,
     client: Option<Arc<ClientConfig>>,
+    guest: Option<Arc<ClientConfig>>,
     own_certificate: Option<CertificateDer<'static>>,
     /// What the files held just before they were loaded.
     fingerprint: Vec<u8>,
@@ -41,7 +42,7 @@ struct Loaded {
 
 impl Tls {
     /// This blocks.
-    pub(super) fn load(config: TlsConfig, usage: Usage) -> anyhow::Result<Self> {
+    pub(crate) fn load(config: TlsConfig, usage: Usage) -> anyhow::Result<Self> {
         let mapping = Mapping::parse(&config.mapping_rules)
             .context("bad setting ssl.principal.mapping.rules")?;
         let loaded = RwLock::new(Loaded::new(&config, usage)?);
@@ -54,6 +55,11 @@ impl Tls {
 
     pub(crate) fn client(&self) -> Option<Arc<ClientConfig>> {
         self.loaded.read().client.clone()
+    }
+
+    /// For calls in a user's name. They never show the certificate of a node.
+    pub(crate) fn guest(&self) -> Option<Arc<ClientConfig>> {
+        if self.usage.serves { self.loaded.read().guest.clone() } else { self.client() }
     }
 
     /// Whose a certificate is. The handshake must have verified it.
@@ -110,12 +116,10 @@ impl Loaded {
         let keys = config.keys.as_ref().map(|it| keystore::keys(it, config.key_password.as_ref()));
         let keys = keys.transpose()?;
         let unusable = |error| unusable(error, config.keys.as_ref());
-        let roots = match config.trust {
-            TrustSource::System if !usage.calls => Arc::new(rustls::RootCertStore::empty()),
-            _ => Arc::new(keystore::roots(&config.trust)?),
-        };
+        let roots = Arc::new(keystore::roots(&config.trust)?);
 
-        let mut loaded = Self { server: None, client: None, own_certificate: None, fingerprint };
+        let mut loaded =
+            Self { server: None, client: None, guest: None, own_certificate: None, fingerprint };
         if let Some(KeyPair { chain, key }) = keys.as_ref().filter(|_| usage.serves) {
             let verifier =
                 WebPkiClientVerifier::builder_with_provider(roots.clone(), provider.clone());
@@ -132,13 +136,23 @@ impl Loaded {
             loaded.server = Some(Arc::new(server.map_err(unusable)?));
         }
         loaded.own_certificate = keys.as_ref().and_then(|keys| keys.chain.first().cloned());
-        if usage.calls {
-            let verifier = NodeVerifier::new(roots, &provider, config.verifies_hosts);
-            let builder = ClientConfig::builder_with_provider(provider)
+        let builder = |own| {
+            let verifier = NodeVerifier::new(roots.clone(), &provider, config.verifies_hosts);
+            let builder = ClientConfig::builder_with_provider(provider.clone())
                 .with_protocol_versions(&versions)
-                .context(no_version)?
-                .dangerous()
-                .with_custom_certificate_verifier(Arc::new(verifier));
+                .context(no_version)?;
+            anyhow::Ok(
+                builder
+                    .dangerous()
+                    .with_custom_certificate_verifier(Arc::new(verifier.or_own(own))),
+            )
+        };
+        if usage.serves {
+            loaded.guest =
+                Some(Arc::new(builder(loaded.own_certificate.clone())?.with_no_client_auth()));
+        }
+        if usage.calls {
+            let builder = builder(None)?;
             loaded.client = Some(Arc::new(match keys {
                 Some(keys) => {
                     builder.with_client_auth_cert(keys.chain, keys.key).map_err(unusable)?

@@ -16,6 +16,8 @@ pub(super) struct NodeVerifier {
     roots: Arc<RootCertStore>,
     algorithms: WebPkiSupportedAlgorithms,
     verifies_hosts: bool,
+    /// Accepted as it is.
+    own: Option<CertificateDer<'static>>,
 }
 
 impl NodeVerifier {
@@ -24,7 +26,13 @@ impl NodeVerifier {
         provider: &CryptoProvider,
         verifies_hosts: bool,
     ) -> Self {
-        Self { roots, algorithms: provider.signature_verification_algorithms, verifies_hosts }
+        let algorithms = provider.signature_verification_algorithms;
+        Self { roots, algorithms, verifies_hosts, own: None }
+    }
+
+    /// Lets a node call itself, under any name and whoever signed its certificate.
+    pub(super) fn or_own(self, own: Option<CertificateDer<'static>>) -> Self {
+        Self { own, ..self }
     }
 }
 
@@ -37,6 +45,9 @@ impl ServerCertVerifier for NodeVerifier {
         _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
+        if self.own.as_ref() == Some(certificate) {
+            return Ok(ServerCertVerified::assertion());
+        }
         let (parsed, algorithms) = (ParsedCertificate::try_from(certificate)?, self.algorithms.all);
         verify_server_cert_signed_by_trust_anchor(
             &parsed,

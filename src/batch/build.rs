@@ -1,9 +1,9 @@
-//! Writes the batches that the broker itself appends.
+//! Writes the batches that the broker itself appends, and those of its own clients.
 
 use prost::encoding::encode_varint;
 
 use super::{Batch, Header};
-use crate::types::Timestamp;
+use crate::types::{Producer, Timestamp};
 
 #[derive(Default)]
 pub(crate) struct BatchBuilder {
@@ -16,6 +16,16 @@ pub(crate) struct BatchBuilder {
 
 impl BatchBuilder {
     pub(crate) fn push(&mut self, time: Timestamp, key: Option<&[u8]>, value: Option<&[u8]>) {
+        self.push_with_headers(time, key, value, &[]);
+    }
+
+    pub(crate) fn push_with_headers(
+        &mut self,
+        time: Timestamp,
+        key: Option<&[u8]>,
+        value: Option<&[u8]>,
+        headers: &[(&[u8], Option<&[u8]>)],
+    ) {
         let (base, max) = self.times.get_or_insert((time, time));
         *max = time.max(*max);
 
@@ -25,7 +35,11 @@ impl BatchBuilder {
         put_varint(&mut self.record, self.count.into());
         put_nullable(&mut self.record, key);
         put_nullable(&mut self.record, value);
-        put_varint(&mut self.record, 0); // headers
+        put_varint(&mut self.record, headers.len() as i64);
+        for &(name, value) in headers {
+            put_nullable(&mut self.record, Some(name));
+            put_nullable(&mut self.record, value);
+        }
         put_nullable(&mut self.body, Some(&self.record));
         self.count += 1;
     }
@@ -43,6 +57,15 @@ impl BatchBuilder {
         let mut batch = Batch { header, body: self.body.into() };
         batch.seal();
         Some(batch)
+    }
+}
+
+impl Batch {
+    /// The whole batch as an idempotent producer sends it.
+    pub(crate) fn into_wire(mut self, producer: Producer, base_sequence: i32) -> bytes::Bytes {
+        self.header.set_producer(producer, base_sequence);
+        self.seal();
+        [&self.header.0[..], &self.body].concat().into()
     }
 }
 

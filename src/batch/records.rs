@@ -9,6 +9,8 @@ pub(crate) struct Record<'a> {
     pub(crate) timestamp: Timestamp,
     pub(crate) key: Option<&'a [u8]>,
     pub(crate) value: Option<&'a [u8]>,
+    /// As they are stored, after their count.
+    headers: &'a [u8],
 }
 
 impl<'a> Record<'a> {
@@ -26,12 +28,20 @@ impl<'a> Record<'a> {
         let offset_delta = i32::try_from(varint(rest)?).ok()?;
         let key = nullable(rest)?;
         let value = nullable(rest)?;
-        for _ in 0..u32::try_from(varint(rest)?).ok()? {
+        let header_count = u32::try_from(varint(rest)?).ok()?;
+        let headers = *rest;
+        for _ in 0..header_count {
             let _name = nullable(rest)??;
             let _value = nullable(rest)?;
         }
         let timestamp = header.log_append_time().unwrap_or(created);
-        rest.is_empty().then_some(Self { offset_delta, timestamp, key, value })
+        rest.is_empty().then_some(Self { offset_delta, timestamp, key, value, headers })
+    }
+
+    /// Each name with its value, in their order.
+    pub(crate) fn headers(&self) -> impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)> + use<'a> {
+        let mut rest = self.headers;
+        std::iter::from_fn(move || Some((nullable(&mut rest)??, nullable(&mut rest)?)))
     }
 }
 

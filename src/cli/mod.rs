@@ -1,13 +1,23 @@
 //! The command line.
 
+mod acl;
 mod cluster;
+mod connect;
+mod consume;
+mod group;
 mod logging;
+mod output;
+mod produce;
 mod serve;
+mod status;
+mod terminal;
+mod topic;
+mod user;
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// A Kafka-compatible broker: one binary, durable by default.
 #[derive(Parser)]
@@ -23,23 +33,69 @@ enum Command {
     Serve(serve::Arguments),
     /// Run a cluster on this machine until SIGTERM or Ctrl-C
     Cluster(cluster::Arguments),
+    /// Say what is wrong with a cluster, and what to do about it
+    ///
+    /// Exits with 0 if all is well, 3 for a warning, 4 if clients fail, and 1 if no broker answers.
+    Status(connect::Options),
+    /// List, create, change and delete topics
+    Topic(topic::Arguments),
+    /// Show consumer groups and their lag, and reset their offsets
+    Group(group::Arguments),
+    /// Write standard input to a topic
+    Produce(produce::Arguments),
+    /// Print a topic's records
+    Consume(consume::Arguments),
+    /// List, add and delete ACLs
+    Acl(acl::Arguments),
+    /// List, add and delete SCRAM users
+    User(user::Arguments),
     /// Print every setting, as Markdown
     Settings,
+    /// Print the script by which a shell completes these commands
+    Completion { shell: clap_complete::Shell },
 }
 
 /// Runs the `klamm` command with this process's arguments.
 pub fn run() -> ExitCode {
-    let outcome = match Arguments::parse().command {
-        Command::Serve(arguments) => serve::run(arguments),
-        Command::Cluster(arguments) => cluster::run(arguments),
-        Command::Settings => {
-            match std::io::stdout().write_all(crate::config::manual().as_bytes()) {
-                Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-                _ => Ok(()),
-            }
+    match dispatch(Arguments::parse().command) {
+        Ok(code) => code,
+        // The reader, such as `head`, has all that it wants.
+        Err(error) if error.downcast_ref::<io::Error>().is_some_and(is_broken_pipe) => {
+            ExitCode::SUCCESS
         }
-    };
-    let Err(error) = outcome else { return ExitCode::SUCCESS };
-    let _ = writeln!(std::io::stderr(), "error: {error:#}");
-    ExitCode::FAILURE
+        Err(error) => {
+            output::note(format_args!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Serve(arguments) => serve::run(arguments)?,
+        Command::Cluster(arguments) => cluster::run(arguments)?,
+        Command::Status(options) => return status::run(&options),
+        Command::Topic(arguments) => topic::run(arguments)?,
+        Command::Group(arguments) => group::run(arguments)?,
+        Command::Produce(arguments) => produce::run(arguments)?,
+        Command::Consume(arguments) => consume::run(arguments)?,
+        Command::Acl(arguments) => acl::run(arguments)?,
+        Command::User(arguments) => user::run(arguments)?,
+        Command::Settings => io::stdout().write_all(crate::config::manual().as_bytes())?,
+        Command::Completion { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "klamm", &mut script);
+            io::stdout().write_all(&script)?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn is_broken_pipe(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::BrokenPipe
+}
+
+#[test]
+fn no_flags_contradict_each_other() {
+    Arguments::command().debug_assert();
 }

@@ -2,6 +2,7 @@
 //!
 //! After an error, or a call that was dropped half way, a connection is good only for closing.
 
+mod guest;
 mod secured;
 
 use std::io;
@@ -16,6 +17,7 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWrite
 use crate::env::{Env, Socket};
 use crate::types::Address;
 use crate::wire;
+pub(crate) use guest::Guest;
 pub(crate) use secured::secured;
 
 /// The client id of one node's calls to another.
@@ -36,11 +38,13 @@ pub(crate) struct Connection {
     reader: BufReader<Box<dyn AsyncRead + Send + Unpin>>,
     writer: Box<dyn AsyncWrite + Send + Unpin>,
     correlation_id: i32,
+    client_id: &'static str,
 }
 
 impl From<Socket> for Connection {
     fn from(socket: Socket) -> Self {
-        Self { reader: BufReader::new(socket.reader), writer: socket.writer, correlation_id: 0 }
+        let (reader, writer) = (BufReader::new(socket.reader), socket.writer);
+        Self { reader, writer, correlation_id: 0, client_id: NODE_CLIENT_ID }
     }
 }
 
@@ -75,7 +79,7 @@ impl Connection {
             .with_request_api_key(Q::KEY)
             .with_request_api_version(version)
             .with_correlation_id(self.next_id())
-            .with_client_id(Some(NODE_CLIENT_ID.into()));
+            .with_client_id(Some(self.client_id.into()));
         let mut frame = vec![0; 4];
         header.encode(&mut frame, Q::header_version(version)).map_err(io::Error::other)?;
         request.encode(&mut frame, version).map_err(io::Error::other)?;

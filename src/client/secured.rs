@@ -17,7 +17,7 @@ use tokio_rustls::TlsConnector;
 use super::{CONNECT_TIMEOUT, Connection};
 use crate::auth::Credentials;
 use crate::auth::scram::{self, Hash};
-use crate::config::Login;
+use crate::config::{Login, Mechanism};
 use crate::env::{Env, Environment, Listener, Socket};
 use crate::types::{Address, Timestamp};
 
@@ -41,7 +41,7 @@ struct Secured {
     reported: Mutex<Option<Instant>>,
 }
 
-fn refusal(reason: impl ToString) -> io::Error {
+pub(super) fn refusal(reason: impl ToString) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, reason.to_string())
 }
 
@@ -59,7 +59,7 @@ impl Secured {
         })?;
         let (local, peer) = (socket.local, socket.peer);
         let mut connection = Connection::from(socket);
-        self.log_in(&mut connection, login).await?;
+        log_in(&self.env, &mut connection, login).await?;
         // The other side says nothing unasked, so nothing is left in the buffer.
         Ok(Socket {
             reader: connection.reader.into_inner(),
@@ -67,30 +67,6 @@ impl Secured {
             local,
             peer,
         })
-    }
-
-    async fn log_in(&self, connection: &mut Connection, login: &Login) -> io::Result<()> {
-        let mechanism = login.mechanism.name();
-        let handshake = SaslHandshakeRequest::default().with_mechanism(mechanism.into());
-        connection.send(&handshake, VERSION, CONNECT_TIMEOUT).await?;
-        if connection.receive::<SaslHandshakeRequest>(VERSION, CONNECT_TIMEOUT).await?.error_code
-            != 0
-        {
-            return Err(refusal(format_args!("it does not offer {mechanism}")));
-        }
-        let Some(hash) = Hash::of(login.mechanism) else {
-            let message = format!("\0{}\0{}", login.user, login.password.reveal());
-            return exchange(connection, message).await.map(drop);
-        };
-        let client = scram::Client::new(hash, &login.user);
-        let challenge = exchange(connection, client.hello()).await?;
-        let password = login.password.clone();
-        let prove = move || client.prove(&String::from_utf8_lossy(&challenge), &password);
-        let (proof, expected) = self.env.blocking(prove).await.map_err(refusal)?;
-        if exchange(connection, proof).await? != expected {
-            return Err(refusal("it cannot prove that it knows this node's password"));
-        }
-        Ok(())
     }
 
     fn report(&self, address: &Address, error: &io::Error) {
@@ -101,6 +77,41 @@ impl Secured {
             tracing::warn!(%address, listener, reason, "cannot connect securely to another node");
         }
     }
+}
+
+pub(super) async fn log_in(
+    env: &Env,
+    connection: &mut Connection,
+    login: &Login,
+) -> io::Result<()> {
+    let mechanism = login.mechanism.name();
+    let handshake = SaslHandshakeRequest::default().with_mechanism(mechanism.into());
+    connection.send(&handshake, VERSION, CONNECT_TIMEOUT).await?;
+    if connection.receive::<SaslHandshakeRequest>(VERSION, CONNECT_TIMEOUT).await?.error_code != 0 {
+        return Err(refusal(format_args!("it does not offer {mechanism}")));
+    }
+    if login.mechanism == Mechanism::OauthBearer {
+        let message = format!("n,,\x01auth=Bearer {}\x01\x01", login.password.reveal());
+        // A reply that is not empty is a refusal, which must be acknowledged (RFC 7628).
+        if !exchange(connection, message).await?.is_empty() {
+            exchange(connection, "\x01".to_owned()).await?;
+            return Err(refusal("the token is not accepted"));
+        }
+        return Ok(());
+    }
+    let Some(hash) = Hash::of(login.mechanism) else {
+        let message = format!("\0{}\0{}", login.user, login.password.reveal());
+        return exchange(connection, message).await.map(drop);
+    };
+    let client = scram::Client::new(hash, &login.user);
+    let challenge = exchange(connection, client.hello()).await?;
+    let password = login.password.clone();
+    let prove = move || client.prove(&String::from_utf8_lossy(&challenge), &password);
+    let (proof, expected) = env.blocking(prove).await.map_err(refusal)?;
+    if exchange(connection, proof).await? != expected {
+        return Err(refusal("it cannot prove that it knows the password"));
+    }
+    Ok(())
 }
 
 async fn exchange(connection: &mut Connection, message: String) -> io::Result<Bytes> {

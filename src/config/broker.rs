@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{anyhow, ensure};
 
 use super::cluster::ClusterConfig;
+use super::console::ConsoleConfig;
 use super::groups::GroupConfig;
 use super::listeners::{self, ListenerConfig};
 use super::security::SecurityConfig;
@@ -24,6 +25,7 @@ pub(crate) struct Config {
     pub(crate) cluster: ClusterConfig,
     pub(crate) security: SecurityConfig,
 
+    pub(crate) console: ConsoleConfig,
     pub(crate) listeners: Vec<ListenerConfig>,
     pub(crate) controller_listener: Option<ListenerConfig>,
     pub(crate) http_listener: Option<Address>,
@@ -73,6 +75,7 @@ impl Config {
         Ok(Self {
             node_id,
             rack: get("broker.rack").text().map(str::to_owned),
+            console: ConsoleConfig::new(&values, &listeners.clients, &cluster, &security)?,
             cluster,
             security,
             listeners: listeners.clients,

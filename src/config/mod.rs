@@ -5,6 +5,7 @@
 mod broker;
 mod changes;
 mod cluster;
+mod console;
 mod describe;
 mod foreign;
 mod groups;
@@ -23,6 +24,7 @@ mod transactions;
 pub(crate) use broker::Config;
 pub(crate) use changes::{Wished, check_broker_overrides, check_overrides, edit_list};
 pub(crate) use cluster::{ReplicaPolicy, Seed};
+pub(crate) use console::ConsoleConfig;
 pub(crate) use describe::{Described, manual};
 pub(crate) use groups::*;
 pub(crate) use layers::{Dynamic, Layer, Overrides, Source};

@@ -88,6 +88,11 @@ impl Sources {
         self.given.insert(name.to_owned(), Given { value: value.trim().to_owned(), origin });
     }
 
+    /// The values by name, unchecked.
+    pub(super) fn into_pairs(self) -> BTreeMap<String, String> {
+        self.given.into_iter().map(|(name, given)| (name, given.value)).collect()
+    }
+
     pub(super) fn check(mut self) -> anyhow::Result<(Values, Remarks)> {
         if let Some(alias) = self.given.remove("broker.id") {
             let origin = alias.origin.clone();

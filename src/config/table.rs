@@ -41,13 +41,18 @@ pub(super) static SETTINGS: &[Setting] = &[
     broker("listener.security.protocol.map", List(&[]), "PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL", "The protocol of each listener name."),
     broker("controller.listener.names", List(&[]), "CONTROLLER", "The listener on which a controller serves other nodes. Clients cannot use it."),
     unset("inter.broker.listener.name", Text, "The listener over which followers fetch. Unset, that is PLAINTEXT or else the first."),
-    broker("http.listener", Text, "127.0.0.1:9644", "Where `/metrics`, `/healthz` and `/readyz` are served, as `HOST:PORT`. Empty switches them off."),
+    broker("http.listener", Text, "127.0.0.1:9644", "Where the console, `/metrics`, `/healthz` and `/readyz` are served, as `HOST:PORT`. Empty switches them off."),
     broker("metrics.max.series", Int(0), "100000", "The most series for topics, partitions and groups in one scrape. [monitoring.md](monitoring.md#the-number-of-series) says which are left out."),
     broker("socket.request.max.bytes", Int(1), "104857600", "The largest request. A larger one closes its connection."),
     broker("connections.max.idle.ms", Long(-1), "600000", "A connection with no request for this long is closed. -1 keeps it open."),
     broker("network.memory.bytes", Int(1 << 20), "134217728", "The memory for the requests of all connections and the records in their replies. When it is spent, reading pauses. Replies to followers have half as much again, and the controller listener has a budget of its own."),
     broker("fetch.max.bytes", Int(1024), "57671680", "The most record bytes in one fetch reply, which is also held to 1/32 of `network.memory.bytes`, and to less while that is short. A first batch that is larger is still sent."),
     broker("max.incremental.fetch.session.cache.slots", Int(0), "1000", "Fetch sessions kept. Further consumers fetch without one."),
+
+    // The console
+    broker("console.enable", Bool, "true", "Serve the web console on `http.listener`."),
+    unset("console.listener.name", Text, "The listener through which the console calls brokers, and whose users it asks for. Unset, that is one with SASL if any listener authenticates."),
+    unset("console.origins", List(&[]), "Where browsers find the console other than on localhost, as `http://HOST:PORT` or `https://HOST`. With a login, only `https://` is accepted."),
 
     // Storage
     unset("log.dirs", List(&[]), "The data directories. The first also holds the metadata. Unset, `log.dir` applies."),

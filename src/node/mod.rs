@@ -105,7 +105,10 @@ impl Node {
             stopping: node.stopping.clone(),
         };
         if let Some(listener) = listeners.http.take() {
-            node.tasks.spawn("the HTTP listener", http::serve(listener, status.clone()));
+            let credentials = &node.security.credentials;
+            let console =
+                crate::console::routes(&node.env, &node.config, credentials, &node.kafka_addresses);
+            node.tasks.spawn("the HTTP listener", http::serve(listener, status.clone(), console));
         }
         node.tasks.spawn("the metrics upkeep", keep_up(node.metrics.clone()));
 

@@ -9,7 +9,7 @@ use crate::env::{Env, Listener, Tasks};
 use crate::server::{Admission, SharedLimits};
 
 pub(super) struct Security {
-    credentials: BTreeMap<String, Credentials>,
+    pub(super) credentials: BTreeMap<String, Credentials>,
     limits: SharedLimits,
     /// The connections that these open are ready for requests to a controller, and to a broker.
     pub(super) to_controllers: Env,

@@ -115,7 +115,7 @@ impl Hash {
     }
 
     /// This takes milliseconds, by design.
-    fn salted(self, password: &Secret, salt: &[u8], iterations: u32) -> Vec<u8> {
+    pub(crate) fn salted(self, password: &Secret, salt: &[u8], iterations: u32) -> Vec<u8> {
         let algorithm = match self {
             Self::Sha256 => pbkdf2::PBKDF2_HMAC_SHA256,
             Self::Sha512 => pbkdf2::PBKDF2_HMAC_SHA512,

@@ -2,6 +2,7 @@
 //!
 //! Invariant: a password is held as a [`Secret`], and no message here quotes one.
 
+mod client;
 mod gaps;
 mod jaas;
 mod limits;
@@ -20,6 +21,7 @@ use anyhow::{Context, ensure};
 use super::cluster::ClusterConfig;
 use super::listeners::{Listeners, Protocol};
 use super::setting::Values;
+pub(crate) use client::ClientProperties;
 pub(crate) use limits::{Limits, ListenerLimits};
 pub(crate) use sasl::{Login, Mechanism, OauthConfig, SaslConfig};
 use scope::Scope;

@@ -1,0 +1,134 @@
+//! ACLs, with names in place of Kafka's numbers.
+
+use kafka_protocol::messages::create_acls_request::AclCreation;
+use kafka_protocol::messages::delete_acls_request::DeleteAclsFilter;
+use kafka_protocol::messages::{CreateAclsRequest, DeleteAclsRequest, DescribeAclsRequest};
+use serde::Serialize;
+
+use super::{Admin, Result, check, wire};
+
+/// In each list the first name stands for the number 2, and each further one for the next.
+pub(crate) const OPERATIONS: &[&str] = &[
+    "all",
+    "read",
+    "write",
+    "create",
+    "delete",
+    "alter",
+    "describe",
+    "cluster-action",
+    "describe-configs",
+    "alter-configs",
+    "idempotent-write",
+    "create-tokens",
+    "describe-tokens",
+    "two-phase-commit",
+];
+const RESOURCES: &[&str] =
+    &["topic", "group", "cluster", "transactional-id", "delegation-token", "user"];
+const PATTERNS: &[&str] = &["match", "literal", "prefixed"];
+const PERMISSIONS: &[&str] = &["deny", "allow"];
+const FIRST: i8 = 2;
+const ANY: i8 = 1;
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub(crate) struct Acl {
+    pub(crate) principal: String,
+    pub(crate) resource: &'static str,
+    pub(crate) name: String,
+    pub(crate) pattern: &'static str,
+    pub(crate) operation: &'static str,
+    pub(crate) permission: &'static str,
+    pub(crate) host: String,
+}
+
+/// `None` matches anything.
+#[derive(Default)]
+pub(crate) struct AclFilter {
+    pub(crate) principal: Option<String>,
+    pub(crate) resource: Option<&'static str>,
+    pub(crate) name: Option<String>,
+    pub(crate) pattern: Option<&'static str>,
+    pub(crate) permission: Option<&'static str>,
+    pub(crate) host: Option<String>,
+}
+
+/// An unknown name gives 0, which every broker refuses.
+fn number(names: &[&str], name: &str) -> i8 {
+    names.iter().position(|&each| each == name).map_or(0, |place| FIRST + place as i8)
+}
+
+fn name(names: &[&'static str], number: i8) -> &'static str {
+    let place = usize::try_from(number.saturating_sub(FIRST)).ok();
+    place.and_then(|place| names.get(place)).unwrap_or(&"unknown")
+}
+
+impl Admin {
+    pub(crate) async fn acls(&self, filter: &AclFilter) -> Result<Vec<Acl>> {
+        let request = DescribeAclsRequest::default()
+            .with_principal_filter(filter.principal.as_deref().map(wire))
+            .with_resource_type_filter(filter.resource.map_or(ANY, |it| number(RESOURCES, it)))
+            .with_resource_name_filter(filter.name.as_deref().map(wire))
+            .with_pattern_type_filter(filter.pattern.map_or(ANY, |it| number(PATTERNS, it)))
+            .with_permission_type(filter.permission.map_or(ANY, |it| number(PERMISSIONS, it)))
+            .with_host_filter(filter.host.as_deref().map(wire))
+            .with_operation(ANY);
+        let resources = self.retry(|| async {
+            let reply = self.call_any(&request).await?;
+            check(reply.error_code, reply.error_message.as_ref()).map(|()| reply.resources)
+        });
+        let mut acls = Vec::new();
+        for resource in resources.await? {
+            acls.extend(resource.acls.iter().map(|it| Acl {
+                principal: it.principal.to_string(),
+                resource: name(RESOURCES, resource.resource_type),
+                name: resource.resource_name.to_string(),
+                pattern: name(PATTERNS, resource.pattern_type),
+                operation: name(OPERATIONS, it.operation),
+                permission: name(PERMISSIONS, it.permission_type),
+                host: it.host.to_string(),
+            }));
+        }
+        acls.sort();
+        Ok(acls)
+    }
+
+    pub(crate) async fn create_acls(&self, acls: &[Acl]) -> Result<()> {
+        let creations = acls.iter().map(|acl| {
+            AclCreation::default()
+                .with_principal(wire(&acl.principal))
+                .with_resource_type(number(RESOURCES, acl.resource))
+                .with_resource_name(wire(&acl.name))
+                .with_resource_pattern_type(number(PATTERNS, acl.pattern))
+                .with_operation(number(OPERATIONS, acl.operation))
+                .with_permission_type(number(PERMISSIONS, acl.permission))
+                .with_host(wire(&acl.host))
+        });
+        let request = CreateAclsRequest::default().with_creations(creations.collect());
+        self.retry(|| async {
+            let results = self.call_any(&request).await?.results;
+            results.iter().try_for_each(|it| check(it.error_code, it.error_message.as_ref()))
+        })
+        .await
+    }
+
+    /// Exactly these, and none that was added since they were listed.
+    pub(crate) async fn delete_acls(&self, acls: &[Acl]) -> Result<()> {
+        let filters = acls.iter().map(|acl| {
+            DeleteAclsFilter::default()
+                .with_principal_filter(Some(wire(&acl.principal)))
+                .with_resource_type_filter(number(RESOURCES, acl.resource))
+                .with_resource_name_filter(Some(wire(&acl.name)))
+                .with_pattern_type_filter(number(PATTERNS, acl.pattern))
+                .with_operation(number(OPERATIONS, acl.operation))
+                .with_permission_type(number(PERMISSIONS, acl.permission))
+                .with_host_filter(Some(wire(&acl.host)))
+        });
+        let request = DeleteAclsRequest::default().with_filters(filters.collect());
+        self.retry(|| async {
+            let results = self.call_any(&request).await?.filter_results;
+            results.iter().try_for_each(|it| check(it.error_code, it.error_message.as_ref()))
+        })
+        .await
+    }
+}

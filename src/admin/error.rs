@@ -1,0 +1,72 @@
+//! Why an operation failed, in words for an operator.
+
+use kafka_protocol::ResponseError as Code;
+use kafka_protocol::protocol::StrBytes;
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error("{0}")]
+    Unreachable(String),
+    #[error("the login failed: {0}")]
+    Login(String),
+    #[error("{message}")]
+    Refused { code: Code, message: String },
+    #[error("{0}")]
+    NotFound(String),
+    /// Trying again cannot help.
+    #[error("{0}")]
+    Invalid(String),
+}
+
+impl Error {
+    pub(super) fn is_retriable(&self) -> bool {
+        match self {
+            Self::Unreachable(_) => true,
+            Self::Refused { code: Code::CorruptMessage, .. } => false,
+            Self::Refused { code, .. } => code.is_retriable(),
+            _ => false,
+        }
+    }
+
+    pub(crate) fn code(&self) -> Option<Code> {
+        match self {
+            Self::Refused { code, .. } => Some(*code),
+            _ => None,
+        }
+    }
+
+    /// Whether an ACL is in the way.
+    pub(crate) fn is_forbidden(&self) -> bool {
+        use Code::{
+            ClusterAuthorizationFailed, GroupAuthorizationFailed, TopicAuthorizationFailed,
+        };
+        matches!(
+            self.code(),
+            Some(ClusterAuthorizationFailed | GroupAuthorizationFailed | TopicAuthorizationFailed)
+        )
+    }
+}
+
+/// Turns an error code of a reply, and its message if it has one, into a result.
+pub(crate) fn check(code: i16, message: Option<&StrBytes>) -> Result<()> {
+    let Some(code) = Code::try_from_code(code) else { return Ok(()) };
+    let message = match (code, message.filter(|message| !message.is_empty())) {
+        (Code::TopicAuthorizationFailed, _) => "not authorized: no ACL allows this on the topic",
+        (Code::GroupAuthorizationFailed, _) => "not authorized: no ACL allows this on the group",
+        (Code::ClusterAuthorizationFailed, _) => {
+            "not authorized: no ACL allows this on the cluster"
+        }
+        (_, Some(message)) => message.as_str(),
+        (Code::NonEmptyGroup | Code::UnknownMemberId, _) => {
+            "the group has members; stop them first"
+        }
+        (Code::GroupIdNotFound, _) => "the group does not exist",
+        (Code::LeaderNotAvailable, _) => "a partition has no leader; see `klamm status`",
+        (Code::MessageTooLarge, _) => "a record is larger than the topic's max.message.bytes",
+        (Code::PolicyViolation, _) => "the topic's settings do not allow this",
+        _ => &format!("the broker answered {code}"),
+    };
+    Err(Error::Refused { code, message: message.to_owned() })
+}

@@ -1,0 +1,196 @@
+//! Places in a partition, as a user names them, and the offsets that they stand for.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use kafka_protocol::messages::ListOffsetsRequest;
+use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
+use parking_lot::Mutex;
+
+use super::topics::{Topic, leader_of};
+use super::{Admin, Error, Result, check, retry_for, wire};
+
+pub(super) const EARLIEST: i64 = -2;
+pub(super) const LATEST: i64 = -1;
+
+/// By topic and partition.
+pub(super) type Offsets = BTreeMap<(String, i32), i64>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) enum Position {
+    Earliest,
+    Latest,
+    Offset(i64),
+    /// This many offsets before the end.
+    Last(i64),
+    /// The first record from this time on, in milliseconds since 1970.
+    Time(i64),
+    Ago(Duration),
+}
+
+impl FromStr for Position {
+    type Err = String;
+
+    fn from_str(text: &str) -> std::result::Result<Self, String> {
+        let number = |digits: &str| digits.parse().ok().filter(|&number: &i64| number >= 0);
+        let ago = [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400)].into_iter().find_map(
+            |(unit, seconds)| number(text.strip_suffix(unit)?)?.checked_mul(seconds * 1000),
+        );
+        let time = chrono::DateTime::parse_from_rfc3339(text).map(|time| time.timestamp_millis());
+        let position = match text {
+            "earliest" => Some(Self::Earliest),
+            "latest" => Some(Self::Latest),
+            _ => (text.strip_prefix('-').and_then(number).map(Self::Last))
+                .or(number(text).map(Self::Offset))
+                .or(ago.map(|millis| Self::Ago(Duration::from_millis(millis as u64))))
+                .or(time.ok().map(Self::Time)),
+        };
+        position.ok_or_else(|| {
+            "expected earliest, latest, an offset, -N for the last N, an age such as 15m, or a \
+             time such as 2026-01-31T12:00:00Z"
+                .to_owned()
+        })
+    }
+}
+
+impl TryFrom<String> for Position {
+    type Error = String;
+
+    fn try_from(text: String) -> std::result::Result<Self, String> {
+        text.parse()
+    }
+}
+
+/// A position in one partition, which lies from its start to its end.
+#[derive(Clone, Copy)]
+pub(crate) struct Place {
+    pub(crate) start: i64,
+    pub(crate) offset: i64,
+    pub(crate) end: i64,
+}
+
+impl Admin {
+    /// Where `position` is in each partition that `topic` holds.
+    pub(crate) async fn locate(
+        &self,
+        topic: &Topic,
+        position: Position,
+    ) -> Result<BTreeMap<i32, Place>> {
+        let wanted: Vec<_> = topic.partitions.iter().map(|it| it.partition).collect();
+        let time = match position {
+            Position::Time(time) => Some(time),
+            Position::Ago(age) => Some(self.pool.env.wall_clock().0 - age.as_millis() as i64),
+            _ => None,
+        };
+        self.retry(|| async {
+            let topics = [self.ask_for_topic(&topic.name).await?.select(&wanted)?];
+            let (starts, timed, ends) = (Mutex::default(), Mutex::default(), Mutex::default());
+            self.ask_for_offsets(&topics, EARLIEST, &starts).await?;
+            // The end comes before the time, so that a record between the two calls is not passed.
+            self.ask_for_offsets(&topics, LATEST, &ends).await?;
+            if let Some(time) = time {
+                self.ask_for_offsets(&topics, time.max(0), &timed).await?;
+            }
+            let (starts, timed) = (starts.into_inner(), timed.into_inner());
+            let places = ends.into_inner().into_iter().map(|(key, end)| {
+                let start = starts.get(&key).map_or(end, |&start| start.min(end));
+                let offset = match position {
+                    Position::Earliest => start,
+                    Position::Latest => end,
+                    Position::Offset(offset) => offset,
+                    Position::Last(count) => end.saturating_sub(count),
+                    Position::Time(_) | Position::Ago(_) => timed.get(&key).copied().unwrap_or(end),
+                };
+                (key.1, Place { start, offset: offset.clamp(start, end), end })
+            });
+            Ok(places.collect())
+        })
+        .await
+    }
+
+    /// For display: a partition whose leader does not answer soon is left out.
+    pub(super) async fn known_offsets(&self, topics: &[Topic], time: i64) -> Offsets {
+        let found = Mutex::default();
+        let mut led = topics.to_vec();
+        led.iter_mut().for_each(|topic| topic.partitions.retain(|it| it.leader.is_some()));
+        let mut attempts = 0;
+        let _partial = retry_for(self.patience(), || {
+            // A leader learns of a new partition a moment after the broker that created it.
+            attempts += 1;
+            let (is_last, asking) = (attempts == 6, self.ask_for_offsets(&led, time, &found));
+            async move { asking.await.or_else(|error| if is_last { Ok(()) } else { Err(error) }) }
+        })
+        .await;
+        found.into_inner()
+    }
+
+    /// Adds what is missing to `found`, even where a part fails. A time with no record adds nothing.
+    async fn ask_for_offsets(
+        &self,
+        topics: &[Topic],
+        time: i64,
+        found: &Mutex<Offsets>,
+    ) -> Result<()> {
+        let mut by_leader: BTreeMap<i32, BTreeMap<&str, Vec<_>>> = BTreeMap::new();
+        for topic in topics {
+            for it in &topic.partitions {
+                if !found.lock().contains_key(&(topic.name.clone(), it.partition)) {
+                    let asked = ListOffsetsPartition::default().with_partition_index(it.partition);
+                    let topics = by_leader.entry(leader_of(it)?).or_default();
+                    topics.entry(&topic.name).or_default().push(asked.with_timestamp(time));
+                }
+            }
+        }
+        let mut calls = Vec::new();
+        for (leader, topics) in by_leader {
+            let topics = topics.into_iter().map(|(name, partitions)| {
+                ListOffsetsTopic::default().with_name(wire(name)).with_partitions(partitions)
+            });
+            let request = ListOffsetsRequest::default()
+                .with_replica_id((-1).into())
+                .with_timeout_ms(self.timeout_ms())
+                .with_topics(topics.collect());
+            calls.push(async move {
+                let mut outcome = Ok::<_, Error>(());
+                for topic in self.call(leader, &request).await?.topics {
+                    for it in topic.partitions {
+                        outcome = outcome.and(check(it.error_code, None));
+                        if it.error_code == 0 && it.offset >= 0 {
+                            found
+                                .lock()
+                                .insert((topic.name.to_string(), it.partition_index), it.offset);
+                        }
+                    }
+                }
+                outcome
+            });
+        }
+        join_all(calls).await.into_iter().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_form_of_a_position_is_read() {
+        for (text, expected) in [
+            ("earliest", Some(Position::Earliest)),
+            ("17", Some(Position::Offset(17))),
+            ("-5", Some(Position::Last(5))),
+            ("2h", Some(Position::Ago(Duration::from_hours(2)))),
+            ("1970-01-01T01:00:01.5+01:00", Some(Position::Time(1500))),
+            ("1970-01-01T01:00:01", None),
+            ("-2h", None),
+            ("--5", None),
+            ("9223372036854775807d", None),
+            ("", None),
+        ] {
+            assert_eq!(text.parse().ok(), expected, "{text}");
+        }
+    }
+}

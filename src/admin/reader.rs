@@ -1,0 +1,200 @@
+//! Reads a topic's records without a group.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use kafka_protocol::ResponseError as Code;
+use kafka_protocol::messages::FetchRequest;
+use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
+use kafka_protocol::messages::fetch_response::PartitionData;
+use parking_lot::Mutex;
+
+use super::topics::leader_of;
+use super::{Admin, Error, Position, Result, check, wire};
+use crate::batch::{Batch, BatchError, Record};
+
+const PARTITION_BYTES: i32 = 1 << 20;
+const REPLY_BYTES: i32 = 4 << 20;
+
+pub(crate) struct Reader {
+    topic: String,
+    /// The next offset of each partition.
+    pub(crate) positions: BTreeMap<i32, i64>,
+    /// A partition that is listed here is read only up to that offset.
+    pub(crate) ends: BTreeMap<i32, i64>,
+    /// Whether records of open and aborted transactions are left out.
+    committed_only: bool,
+    /// Forgotten after any error.
+    leaders: Mutex<Option<BTreeMap<i32, i32>>>,
+    /// Turns the order of partitions, since a full reply leaves out the last ones.
+    round: usize,
+}
+
+/// Replies that have yet to be visited.
+pub(crate) struct Fetched(Vec<PartitionData>);
+
+impl Reader {
+    pub(crate) fn new(topic: &str, positions: BTreeMap<i32, i64>, committed_only: bool) -> Self {
+        let (topic, ends, leaders) = (topic.to_owned(), BTreeMap::new(), Mutex::default());
+        Self { topic, positions, ends, committed_only, leaders, round: 0 }
+    }
+
+    /// Reads `partitions`, or all, from `from` to their present ends.
+    pub(crate) async fn open(
+        admin: &Admin,
+        topic: &str,
+        partitions: &[i32],
+        from: Position,
+        committed_only: bool,
+    ) -> Result<Self> {
+        let places = admin.locate(&admin.topic(topic).await?.select(partitions)?, from).await?;
+        let positions = places.iter().map(|(&index, place)| (index, place.offset)).collect();
+        let ends = places.iter().map(|(&index, place)| (index, place.end)).collect();
+        Ok(Self { ends, ..Self::new(topic, positions, committed_only) })
+    }
+
+    fn unfinished(&self) -> Vec<(i32, i64)> {
+        let all = self.positions.iter().map(|(&index, &offset)| (index, offset));
+        all.filter(|(index, offset)| self.ends.get(index).is_none_or(|end| offset < end)).collect()
+    }
+
+    pub(crate) fn is_done(&self) -> bool {
+        self.unfinished().is_empty()
+    }
+
+    /// Asks every leader once. Each waits for up to `wait` if it has nothing.
+    pub(crate) async fn fetch(&mut self, admin: &Admin, wait: Duration) -> Result<Fetched> {
+        self.round += 1;
+        let mut wanted = self.unfinished();
+        let turn = self.round % wanted.len().max(1);
+        wanted.rotate_left(turn);
+        let parts =
+            admin.retry(|| self.ask(admin, &wanted, wait.min(admin.patience() / 2))).await?;
+        let is_lost = |it: &&PartitionData| it.error_code == Code::OffsetOutOfRange.code();
+        let lost: Vec<_> = parts.iter().filter(is_lost).map(|it| it.partition_index).collect();
+        if !lost.is_empty() {
+            // Retention has passed us, or the log was cut.
+            let topic = admin.topic(&self.topic).await?.select(&lost)?;
+            for (index, place) in admin.locate(&topic, Position::Earliest).await? {
+                self.positions
+                    .entry(index)
+                    .and_modify(|it| *it = (*it).clamp(place.start, place.end));
+                self.ends.entry(index).and_modify(|it| *it = place.end.min(*it));
+            }
+        }
+        Ok(Fetched(parts.into_iter().filter(|it| it.error_code == 0).collect()))
+    }
+
+    async fn ask(
+        &self,
+        admin: &Admin,
+        wanted: &[(i32, i64)],
+        wait: Duration,
+    ) -> Result<Vec<PartitionData>> {
+        let known = self.leaders.lock().take();
+        let leaders = match known {
+            Some(leaders) => leaders,
+            None => {
+                let indexes: Vec<_> = wanted.iter().map(|it| it.0).collect();
+                let topic = admin.ask_for_topic(&self.topic).await?.select(&indexes)?;
+                let leaders = topic.partitions.iter().map(|it| Ok((it.partition, leader_of(it)?)));
+                leaders.collect::<Result<_>>()?
+            }
+        };
+        let mut by_leader: BTreeMap<i32, Vec<_>> = BTreeMap::new();
+        for &(index, offset) in wanted {
+            let partition =
+                FetchPartition::default().with_partition(index).with_fetch_offset(offset);
+            let leader = leaders.get(&index).copied().unwrap_or(-1);
+            by_leader
+                .entry(leader)
+                .or_default()
+                .push(partition.with_partition_max_bytes(PARTITION_BYTES));
+        }
+        let calls = by_leader.into_iter().map(|(leader, partitions)| async move {
+            let topic =
+                FetchTopic::default().with_topic(wire(&self.topic)).with_partitions(partitions);
+            let request = FetchRequest::default()
+                .with_max_wait_ms(wait.as_millis() as i32)
+                .with_min_bytes(1)
+                .with_max_bytes(REPLY_BYTES)
+                .with_isolation_level(self.committed_only.into())
+                .with_topics(vec![topic]);
+            let reply = admin.call(leader, &request).await?;
+            check(reply.error_code, None).map(|()| reply.responses)
+        });
+        let replies = try_join_all(calls).await?;
+        let parts: Vec<_> = replies.into_iter().flatten().flat_map(|it| it.partitions).collect();
+        for part in parts.iter().filter(|it| it.error_code != Code::OffsetOutOfRange.code()) {
+            check(part.error_code, None)?;
+        }
+        *self.leaders.lock() = Some(leaders);
+        Ok(parts)
+    }
+
+    /// Gives `visit` each record with its partition and offset, and moves past it. After a `Break`
+    /// the rest is left for the next fetch. This expands batches, so it may take a while.
+    pub(crate) fn visit(
+        &mut self,
+        fetched: Fetched,
+        mut visit: impl FnMut(i32, i64, &Record<'_>) -> ControlFlow<()>,
+    ) -> Result<ControlFlow<()>> {
+        for part in fetched.0 {
+            let index = part.partition_index;
+            let flow = self.visit_partition(part, &mut visit).map_err(|error| {
+                Error::Invalid(format!("cannot read partition {index} of {}: {error}", self.topic))
+            })?;
+            if flow.is_break() {
+                return Ok(flow);
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    fn visit_partition(
+        &mut self,
+        part: PartitionData,
+        visit: &mut impl FnMut(i32, i64, &Record<'_>) -> ControlFlow<()>,
+    ) -> std::result::Result<ControlFlow<()>, BatchError> {
+        let index = part.partition_index;
+        let mut flow = ControlFlow::Continue(());
+        let Some(next) = self.positions.get_mut(&index) else { return Ok(flow) };
+        if let Some(end) = self.ends.get_mut(&index).filter(|_| self.committed_only) {
+            // What lies behind an open transaction cannot be read yet.
+            *end = part.last_stable_offset.min(*end);
+        }
+        let end = self.ends.get(&index).copied().unwrap_or(i64::MAX);
+        let mut aborted = part.aborted_transactions.unwrap_or_default();
+        aborted.sort_by_key(|it| std::cmp::Reverse(it.first_offset));
+        let mut aborting = BTreeSet::new();
+        for batch in Batch::from_fetch(part.records.unwrap_or_default())? {
+            let (header, last) = (&batch.header, batch.header.last_offset().0);
+            while let Some(begun) = aborted.pop_if(|it| it.first_offset <= last) {
+                aborting.insert(begun.producer_id.0);
+            }
+            let producer = header.producer().map_or(-1, |producer| producer.id.0);
+            if header.is_control() {
+                aborting.remove(&producer);
+            } else if !(header.is_transactional() && aborting.contains(&producer)) {
+                if !batch.is_intact() {
+                    return Err(BatchError::Corrupt("its CRC is wrong"));
+                }
+                batch.for_each_record(|record| {
+                    let offset = batch.offset_of(&record).0;
+                    if flow.is_continue() && (*next..end).contains(&offset) {
+                        flow = visit(index, offset, &record);
+                        *next = offset + 1;
+                    }
+                    Ok(())
+                })?;
+            }
+            if flow.is_break() {
+                break;
+            }
+            *next = (last + 1).min(end).max(*next);
+        }
+        Ok(flow)
+    }
+}

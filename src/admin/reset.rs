@@ -1,0 +1,82 @@
+//! Moves a group's offsets: first a plan for the user to see, then exactly that plan.
+
+use std::collections::BTreeMap;
+
+use kafka_protocol::messages::OffsetCommitRequest;
+use kafka_protocol::messages::offset_commit_request::{
+    OffsetCommitRequestPartition, OffsetCommitRequestTopic,
+};
+use serde::{Deserialize, Serialize};
+
+use super::{Admin, Error, Position, Result, check, wire};
+
+#[derive(Deserialize, Serialize)]
+pub(crate) struct Move {
+    pub(crate) topic: String,
+    pub(crate) partition: i32,
+    pub(crate) from: Option<i64>,
+    pub(crate) to: i64,
+}
+
+impl Admin {
+    /// With a topic, the plan covers `partitions` of it, or all, and the group may be new. Without
+    /// one it covers what the group has committed.
+    pub(crate) async fn plan_reset(
+        &self,
+        id: &str,
+        topic: Option<&str>,
+        partitions: &[i32],
+        to: Position,
+    ) -> Result<Vec<Move>> {
+        let group = match topic {
+            Some(_) => self.find_group(id).await?,
+            None => Some(self.describe_group(id).await?),
+        };
+        if group.as_ref().is_some_and(|group| !group.members.is_empty()) {
+            return Err(Error::Invalid(format!("group {id} has members; stop them first")));
+        }
+        let current = group.map(|group| group.partitions).unwrap_or_default();
+        let current: BTreeMap<_, _> =
+            current.iter().map(|it| ((it.topic.as_str(), it.partition), it.committed)).collect();
+        let mut wanted: BTreeMap<&str, Vec<i32>> = BTreeMap::new();
+        match topic {
+            Some(topic) => drop(wanted.insert(topic, partitions.to_vec())),
+            None => current
+                .keys()
+                .for_each(|&(topic, index)| wanted.entry(topic).or_default().push(index)),
+        }
+        if wanted.is_empty() {
+            return Err(Error::Invalid(format!("group {id} has no offsets; name a topic")));
+        }
+        let mut moves = Vec::new();
+        for (name, partitions) in wanted {
+            let topic = self.topic(name).await?.select(&partitions)?;
+            for (partition, place) in self.locate(&topic, to).await? {
+                let from = current.get(&(name, partition)).copied().flatten();
+                moves.push(Move { topic: name.to_owned(), partition, from, to: place.offset });
+            }
+        }
+        Ok(moves)
+    }
+
+    /// The coordinator refuses this if a member has joined since the plan was made.
+    pub(crate) async fn reset(&self, id: &str, moves: &[Move]) -> Result<()> {
+        let mut topics: BTreeMap<&str, Vec<_>> = BTreeMap::new();
+        for it in moves {
+            let partition =
+                OffsetCommitRequestPartition::default().with_partition_index(it.partition);
+            topics.entry(&it.topic).or_default().push(partition.with_committed_offset(it.to));
+        }
+        let topics = topics.into_iter().map(|(name, partitions)| {
+            OffsetCommitRequestTopic::default().with_name(wire(name)).with_partitions(partitions)
+        });
+        let request =
+            OffsetCommitRequest::default().with_group_id(wire(id)).with_topics(topics.collect());
+        self.retry(|| async {
+            let reply = self.call(self.coordinator(id).await?, &request).await?;
+            let mut results = reply.topics.iter().flat_map(|topic| &topic.partitions);
+            results.try_for_each(|it| check(it.error_code, None))
+        })
+        .await
+    }
+}

@@ -1,0 +1,116 @@
+//! The settings of topics and brokers.
+
+use std::collections::BTreeMap;
+
+use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
+use kafka_protocol::messages::describe_configs_response::DescribeConfigsResourceResult;
+use kafka_protocol::messages::incremental_alter_configs_request::{
+    AlterConfigsResource, AlterableConfig,
+};
+use kafka_protocol::messages::{DescribeConfigsRequest, IncrementalAlterConfigsRequest};
+use serde::Serialize;
+
+use super::{Admin, Result, check, only, wire};
+
+const TOPIC: i8 = 2;
+const BROKER: i8 = 4;
+const SET: i8 = 0;
+const DELETE: i8 = 1;
+
+#[derive(Serialize)]
+pub(crate) struct Setting {
+    pub(crate) name: String,
+    /// `None` if it is unset or secret.
+    pub(crate) value: Option<String>,
+    /// `topic`, `broker` or `default`.
+    pub(crate) source: &'static str,
+    pub(crate) help: Option<String>,
+}
+
+impl Setting {
+    fn new(described: DescribeConfigsResourceResult) -> Self {
+        Self {
+            name: described.name.to_string(),
+            value: described.value.map(|value| value.to_string()),
+            source: match described.config_source {
+                1 => "topic",
+                5 => "default",
+                _ => "broker",
+            },
+            help: described.documentation.map(|help| help.to_string()),
+        }
+    }
+}
+
+fn resource(kind: i8, name: &str, key: Option<&str>) -> DescribeConfigsResource {
+    DescribeConfigsResource::default()
+        .with_resource_type(kind)
+        .with_resource_name(wire(name))
+        .with_configuration_keys(key.map(|key| vec![wire(key)]))
+}
+
+impl Admin {
+    pub(crate) async fn topic_settings(&self, topic: &str) -> Result<Vec<Setting>> {
+        let request = DescribeConfigsRequest::default()
+            .with_resources(vec![resource(TOPIC, topic, None)])
+            .with_include_documentation(true);
+        self.retry(|| async {
+            self.ask_for_topic(topic).await?;
+            let result = only(self.call_any(&request).await?.results)?;
+            check(result.error_code, result.error_message.as_ref())?;
+            let mut settings: Vec<_> = result.configs.into_iter().map(Setting::new).collect();
+            settings.sort_by(|a, b| a.name.cmp(&b.name));
+            Ok(settings)
+        })
+        .await
+    }
+
+    /// All changes or none. `None` takes a setting back to its default.
+    pub(crate) async fn change_topic_settings(
+        &self,
+        topic: &str,
+        changes: &BTreeMap<String, Option<String>>,
+    ) -> Result<()> {
+        let changes = changes.iter().map(|(name, value)| {
+            AlterableConfig::default()
+                .with_name(wire(name))
+                .with_config_operation(if value.is_some() { SET } else { DELETE })
+                .with_value(value.as_deref().map(wire))
+        });
+        let resource = AlterConfigsResource::default()
+            .with_resource_type(TOPIC)
+            .with_resource_name(wire(topic))
+            .with_configs(changes.collect());
+        let request = IncrementalAlterConfigsRequest::default().with_resources(vec![resource]);
+        self.retry(|| async {
+            self.ask_for_topic(topic).await?;
+            let result = only(self.call_any(&request).await?.responses)?;
+            check(result.error_code, result.error_message.as_ref())
+        })
+        .await
+    }
+
+    /// One numeric setting of each of the topics where the user may read it.
+    pub(super) async fn ask_for_topic_numbers(
+        &self,
+        topics: &[&str],
+        key: &str,
+    ) -> Result<BTreeMap<String, u64>> {
+        let resources = topics.iter().map(|topic| resource(TOPIC, topic, Some(key)));
+        let request = DescribeConfigsRequest::default().with_resources(resources.collect());
+        let results = self.call_any(&request).await?.results.into_iter();
+        Ok(results
+            .filter_map(|it| Some((it.resource_name.to_string(), number(&it.configs)?)))
+            .collect())
+    }
+
+    pub(super) async fn ask_for_broker_number(&self, broker: i32, key: &str) -> Option<u64> {
+        let resources = vec![resource(BROKER, &broker.to_string(), Some(key))];
+        let request = DescribeConfigsRequest::default().with_resources(resources);
+        number(&self.call(broker, &request).await.ok()?.results.first()?.configs)
+    }
+}
+
+fn number(settings: &[DescribeConfigsResourceResult]) -> Option<u64> {
+    settings.first()?.value.as_ref()?.parse().ok()
+}

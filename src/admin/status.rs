@@ -1,0 +1,196 @@
+//! Gathers the state of a cluster. A part that does not answer is a finding, not a failure.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use kafka_protocol::messages::describe_quorum_request::{PartitionData, TopicData};
+use kafka_protocol::messages::{
+    DescribeClusterRequest, DescribeLogDirsRequest, DescribeQuorumRequest,
+    ListPartitionReassignmentsRequest,
+};
+use serde::Serialize;
+
+use super::problems::{Problem, diagnose};
+use super::topics::Topic;
+use super::{Admin, Error, Result, check, only, retry_for, wire};
+
+/// A voter that the leader has not heard from for this long counts as down.
+const VOTER_SILENCE_MS: i64 = 10_000;
+/// A broker that refuses connections gets this long to change its mind.
+const SECOND_LOOK: Duration = Duration::from_millis(250);
+
+#[derive(Default, Serialize)]
+pub(crate) struct Status {
+    pub(crate) cluster_id: String,
+    /// The active one.
+    pub(crate) controller: Option<i32>,
+    pub(crate) voters: Vec<Voter>,
+    pub(crate) brokers: Vec<Broker>,
+    pub(crate) topics: usize,
+    pub(crate) partitions: usize,
+    /// Partitions that are being reassigned.
+    pub(crate) moving: usize,
+    /// The worst first.
+    pub(crate) problems: Vec<Problem>,
+    /// What the user's ACLs hide.
+    pub(crate) unchecked: BTreeSet<&'static str>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Voter {
+    pub(crate) id: i32,
+    pub(crate) up: bool,
+}
+
+#[derive(Default, Serialize)]
+pub(crate) struct Broker {
+    pub(crate) id: i32,
+    pub(crate) address: String,
+    pub(crate) rack: Option<String>,
+    /// `up`, `down` if it is fenced, or `unreachable` from here.
+    pub(crate) state: &'static str,
+    pub(crate) leaders: usize,
+    pub(crate) replicas: usize,
+    pub(crate) dirs: Vec<Directory>,
+    #[serde(skip)]
+    pub(super) min_free_bytes: Option<u64>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Directory {
+    pub(crate) path: String,
+    pub(crate) online: bool,
+    pub(crate) used_bytes: u64,
+    pub(crate) free_bytes: Option<u64>,
+}
+
+/// What `diagnose` needs beside the status.
+#[derive(Default)]
+pub(super) struct Evidence {
+    pub(super) topics: Vec<Topic>,
+    pub(super) has_no_controller: bool,
+    /// The replicas that a reassignment is adding, by topic and partition.
+    pub(super) adding: BTreeMap<(String, i32), Vec<i32>>,
+    pub(super) min_isr: BTreeMap<String, u64>,
+}
+
+impl Admin {
+    pub(crate) async fn status(&self) -> Result<Status> {
+        let request = DescribeClusterRequest::default().with_include_fenced_brokers(true);
+        let cluster = self.retry(|| async {
+            let reply = self.call_any(&request).await?;
+            check(reply.error_code, reply.error_message.as_ref()).map(|()| reply)
+        });
+        let cluster = cluster.await?;
+        let mut evidence = Evidence { topics: self.topics().await?, ..Evidence::default() };
+        let mut status = Status { cluster_id: cluster.cluster_id.to_string(), ..Status::default() };
+        let partitions = || evidence.topics.iter().flat_map(|topic| &topic.partitions);
+        (status.topics, status.partitions) = (evidence.topics.len(), partitions().count());
+        for it in &cluster.brokers {
+            let id = it.broker_id.0;
+            status.brokers.push(Broker {
+                id,
+                address: super::Address { host: it.host.to_string(), port: it.port as u16 }
+                    .to_string(),
+                rack: it.rack.as_ref().map(ToString::to_string),
+                state: if it.is_fenced { "down" } else { "up" },
+                leaders: partitions().filter(|it| it.leader == Some(id)).count(),
+                replicas: partitions().filter(|it| it.replicas.contains(&id)).count(),
+                ..Broker::default()
+            });
+        }
+        status.brokers.sort_by_key(|broker| broker.id);
+
+        let is_short =
+            |it: &&Topic| it.partitions.iter().any(|it| it.isr.len() < it.replicas.len());
+        let short: Vec<_> = evidence.topics.iter().filter(is_short).map(|it| &*it.name).collect();
+        let limit = self.timeout / 3;
+        let inspections: Vec<_> =
+            status.brokers.iter_mut().map(|it| self.inspect(it, limit)).collect();
+        let (hidden, quorum, adding, min_isr) = tokio::join!(
+            join_all(inspections),
+            retry_for(limit, || self.ask_for_quorum()),
+            retry_for(limit, || self.ask_for_additions()),
+            retry_for(limit, || self.ask_for_topic_numbers(&short, "min.insync.replicas")),
+        );
+        match quorum {
+            Ok((leader, voters)) => (status.controller, status.voters) = (Some(leader), voters),
+            Err(error) if error.is_forbidden() => drop(status.unchecked.insert("controllers")),
+            Err(_) => evidence.has_no_controller = true,
+        }
+        status.unchecked.extend(hidden.contains(&true).then_some("disks"));
+        (evidence.adding, evidence.min_isr) =
+            (adding.unwrap_or_default(), min_isr.unwrap_or_default());
+        status.moving = evidence.adding.len();
+        status.problems = diagnose(&status, &evidence);
+        Ok(status)
+    }
+
+    /// Fills in what only the broker itself knows. Returns whether ACLs hide a part of that.
+    async fn inspect(&self, broker: &mut Broker, limit: Duration) -> bool {
+        if broker.state != "up" {
+            return false;
+        }
+        let (id, request) = (broker.id, DescribeLogDirsRequest::default().with_topics(None));
+        let asking = tokio::time::timeout(limit, async {
+            let mut reply = self.call(id, &request).await;
+            if matches!(reply, Err(Error::Unreachable(_))) {
+                tokio::time::sleep(SECOND_LOOK).await;
+                reply = self.call(id, &request).await;
+            }
+            (reply, self.ask_for_broker_number(id, "log.dir.min.free.bytes").await)
+        });
+        let Ok((Ok(reply), min_free_bytes)) = asking.await else {
+            broker.state = "unreachable";
+            return false;
+        };
+        broker.min_free_bytes = min_free_bytes;
+        for dir in &reply.results {
+            let replicas = dir.topics.iter().flat_map(|topic| &topic.partitions);
+            broker.dirs.push(Directory {
+                path: dir.log_dir.to_string(),
+                online: dir.error_code == 0,
+                used_bytes: replicas.map(|it| it.partition_size.max(0) as u64).sum(),
+                free_bytes: dir.usable_bytes.try_into().ok(),
+            });
+        }
+        reply.error_code != 0 || min_free_bytes.is_none()
+    }
+
+    async fn ask_for_quorum(&self) -> Result<(i32, Vec<Voter>)> {
+        let topic = TopicData::default()
+            .with_topic_name(wire("__cluster_metadata"))
+            .with_partitions(vec![PartitionData::default()]);
+        let reply =
+            self.call_any(&DescribeQuorumRequest::default().with_topics(vec![topic])).await?;
+        check(reply.error_code, None)?;
+        let quorum = only(only(reply.topics)?.partitions)?;
+        check(quorum.error_code, None)?;
+        // The times are the leader's, so the latest of them stands for its clock.
+        let heard = quorum.current_voters.iter().map(|it| it.last_fetch_timestamp);
+        let now = heard.max().unwrap_or_default();
+        let voters = quorum.current_voters.iter().map(|it| Voter {
+            id: it.replica_id.0,
+            up: it.replica_id == quorum.leader_id
+                || now - it.last_fetch_timestamp < VOTER_SILENCE_MS,
+        });
+        let mut voters: Vec<_> = voters.collect();
+        voters.sort_by_key(|voter| voter.id);
+        Ok((quorum.leader_id.0, voters))
+    }
+
+    async fn ask_for_additions(&self) -> Result<BTreeMap<(String, i32), Vec<i32>>> {
+        let request = ListPartitionReassignmentsRequest::default().with_topics(None);
+        let reply = self.call_any(&request.with_timeout_ms(self.timeout_ms())).await?;
+        check(reply.error_code, None)?;
+        let mut adding = BTreeMap::new();
+        for topic in reply.topics {
+            for it in topic.partitions {
+                let replicas = it.adding_replicas.iter().map(|id| id.0).collect();
+                adding.insert((topic.name.to_string(), it.partition_index), replicas);
+            }
+        }
+        Ok(adding)
+    }
+}

@@ -1,0 +1,260 @@
+//! Topics and their partitions.
+
+use std::collections::BTreeMap;
+
+use kafka_protocol::ResponseError as Code;
+use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
+use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
+use kafka_protocol::messages::delete_records_request::{
+    DeleteRecordsPartition, DeleteRecordsTopic,
+};
+use kafka_protocol::messages::delete_topics_request::DeleteTopicState;
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
+use kafka_protocol::messages::{
+    BrokerId, CreatePartitionsRequest, CreateTopicsRequest, DeleteRecordsRequest,
+    DeleteTopicsRequest, MetadataRequest,
+};
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::offsets::{EARLIEST, LATEST};
+use super::{Admin, Error, Result, check, only, wire};
+use crate::types::TopicId;
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Topic {
+    pub(crate) name: String,
+    #[serde(serialize_with = "as_text")]
+    pub(crate) id: TopicId,
+    pub(crate) internal: bool,
+    pub(crate) partitions: Vec<Partition>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Partition {
+    pub(crate) partition: i32,
+    pub(crate) leader: Option<i32>,
+    pub(crate) replicas: Vec<i32>,
+    pub(crate) isr: Vec<i32>,
+    /// Known only to `with_offsets`, and only if the leader answers.
+    pub(crate) start_offset: Option<i64>,
+    pub(crate) end_offset: Option<i64>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct TopicSummary {
+    pub(crate) name: String,
+    pub(crate) internal: bool,
+    pub(crate) partitions: usize,
+    pub(crate) replication_factor: usize,
+    pub(crate) under_replicated: usize,
+    pub(crate) offline: usize,
+    /// Gaps from compaction and the markers of transactions count too.
+    pub(crate) records: Option<i64>,
+    /// The sum of the end offsets.
+    pub(crate) written: Option<i64>,
+}
+
+/// What is left out follows the broker's defaults.
+#[derive(Deserialize)]
+pub(crate) struct NewTopic {
+    pub(crate) name: String,
+    pub(crate) partitions: Option<i32>,
+    pub(crate) replication_factor: Option<i16>,
+    pub(crate) settings: BTreeMap<String, String>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct CreatedTopic {
+    pub(crate) name: String,
+    pub(crate) partitions: i32,
+    pub(crate) replication_factor: i16,
+}
+
+fn as_text<S: Serializer>(id: &TopicId, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+    serializer.collect_str(id)
+}
+
+impl Topic {
+    fn new(topic: MetadataResponseTopic) -> Result<Self> {
+        let name = topic.name.map(|name| name.to_string()).unwrap_or_default();
+        if topic.error_code == Code::UnknownTopicOrPartition.code() {
+            return Err(Error::NotFound(format!("topic {name} does not exist")));
+        }
+        if topic.error_code == Code::InvalidTopicException.code() {
+            return Err(Error::NotFound(format!("{name:?} is not a valid name for a topic")));
+        }
+        check(topic.error_code, None)?;
+        let ids = |ids: &[BrokerId]| ids.iter().map(|id| id.0).collect();
+        let partitions = topic.partitions.iter().map(|it| Partition {
+            partition: it.partition_index,
+            leader: Some(it.leader_id.0).filter(|&id| id >= 0),
+            replicas: ids(&it.replica_nodes),
+            isr: ids(&it.isr_nodes),
+            start_offset: None,
+            end_offset: None,
+        });
+        let mut partitions: Vec<_> = partitions.collect();
+        partitions.sort_by_key(|it| it.partition);
+        Ok(Self { name, id: TopicId(topic.topic_id), internal: topic.is_internal, partitions })
+    }
+
+    /// Keeps the partitions with these numbers, or all if there is none.
+    pub(crate) fn select(mut self, wanted: &[i32]) -> Result<Self> {
+        let count = self.partitions.len() as i32;
+        if let Some(missing) = wanted.iter().find(|index| !(0..count).contains(index)) {
+            return Err(Error::NotFound(format!("topic {} has no partition {missing}", self.name)));
+        }
+        self.partitions.retain(|it| wanted.is_empty() || wanted.contains(&it.partition));
+        Ok(self)
+    }
+
+    pub(crate) fn summary(&self) -> TopicSummary {
+        let all = || self.partitions.iter();
+        TopicSummary {
+            name: self.name.clone(),
+            internal: self.internal,
+            partitions: self.partitions.len(),
+            replication_factor: all().map(|it| it.replicas.len()).min().unwrap_or_default(),
+            under_replicated: all().filter(|it| it.isr.len() < it.replicas.len()).count(),
+            offline: all().filter(|it| it.leader.is_none()).count(),
+            records: all().map(Partition::records).sum(),
+            written: all().map(|it| it.end_offset).sum(),
+        }
+    }
+}
+
+impl Partition {
+    pub(crate) fn records(&self) -> Option<i64> {
+        Some((self.end_offset? - self.start_offset?).max(0))
+    }
+}
+
+impl Admin {
+    /// All that the user may see, by name.
+    pub(crate) async fn topics(&self) -> Result<Vec<Topic>> {
+        self.retry(|| self.ask_for_topics()).await
+    }
+
+    pub(crate) async fn topic(&self, name: &str) -> Result<Topic> {
+        self.retry(|| self.ask_for_topic(name)).await
+    }
+
+    pub(super) async fn ask_for_topics(&self) -> Result<Vec<Topic>> {
+        let reply = self.metadata(MetadataRequest::default().with_topics(None)).await?;
+        let mut topics: Vec<_> = reply.topics.into_iter().flat_map(Topic::new).collect();
+        topics.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(topics)
+    }
+
+    pub(super) async fn ask_for_topic(&self, name: &str) -> Result<Topic> {
+        only(self.ask_for_named(&[name]).await?)?
+    }
+
+    pub(super) async fn ask_for_named(&self, names: &[&str]) -> Result<Vec<Result<Topic>>> {
+        let topics =
+            names.iter().map(|it| MetadataRequestTopic::default().with_name(Some(wire(it))));
+        let request = MetadataRequest::default().with_topics(Some(topics.collect()));
+        Ok(self.metadata(request).await?.topics.into_iter().map(Topic::new).collect())
+    }
+
+    /// Fills in the offsets that can be had.
+    pub(crate) async fn with_offsets(&self, topics: &mut [Topic]) {
+        let (starts, ends) =
+            tokio::join!(self.known_offsets(topics, EARLIEST), self.known_offsets(topics, LATEST));
+        for topic in topics {
+            for it in &mut topic.partitions {
+                let key = (topic.name.clone(), it.partition);
+                (it.start_offset, it.end_offset) =
+                    (starts.get(&key).copied(), ends.get(&key).copied());
+            }
+        }
+    }
+
+    pub(crate) async fn describe_topic(&self, name: &str) -> Result<Topic> {
+        let mut topic = self.topic(name).await?;
+        self.with_offsets(std::slice::from_mut(&mut topic)).await;
+        Ok(topic)
+    }
+
+    pub(crate) async fn list_topics(&self, internal_too: bool) -> Result<Vec<TopicSummary>> {
+        let mut topics = self.topics().await?;
+        topics.retain(|topic| internal_too || !topic.internal);
+        self.with_offsets(&mut topics).await;
+        Ok(topics.iter().map(Topic::summary).collect())
+    }
+
+    pub(crate) async fn create_topic(&self, new: &NewTopic) -> Result<CreatedTopic> {
+        let settings = new.settings.iter().map(|(name, value)| {
+            CreatableTopicConfig::default().with_name(wire(name)).with_value(Some(wire(value)))
+        });
+        let topic = CreatableTopic::default()
+            .with_name(wire(&new.name))
+            .with_num_partitions(new.partitions.unwrap_or(-1))
+            .with_replication_factor(new.replication_factor.unwrap_or(-1))
+            .with_configs(settings.collect());
+        let request = CreateTopicsRequest::default()
+            .with_topics(vec![topic])
+            .with_timeout_ms(self.timeout_ms());
+        self.retry(|| async {
+            let made = only(self.call_any(&request).await?.topics)?;
+            check(made.error_code, made.error_message.as_ref())?;
+            let (partitions, replication_factor) = (made.num_partitions, made.replication_factor);
+            Ok(CreatedTopic { name: new.name.clone(), partitions, replication_factor })
+        })
+        .await
+    }
+
+    /// By id, so that a later topic of the same name is safe.
+    pub(crate) async fn delete_topic(&self, topic: &Topic) -> Result<()> {
+        let state = DeleteTopicState::default().with_name(None).with_topic_id(topic.id.0);
+        let request = DeleteTopicsRequest::default()
+            .with_topics(vec![state])
+            .with_timeout_ms(self.timeout_ms());
+        self.retry(|| async {
+            let deleted = only(self.call_any(&request).await?.responses)?;
+            match check(deleted.error_code, deleted.error_message.as_ref()) {
+                Err(error) if error.code() == Some(Code::UnknownTopicId) => Ok(()),
+                outcome => outcome,
+            }
+        })
+        .await
+    }
+
+    pub(crate) async fn grow_topic(&self, name: &str, partitions: i32) -> Result<()> {
+        let topic = CreatePartitionsTopic::default().with_name(wire(name)).with_count(partitions);
+        let request = CreatePartitionsRequest::default()
+            .with_topics(vec![topic.with_assignments(None)])
+            .with_timeout_ms(self.timeout_ms());
+        self.topic(name).await?;
+        self.retry(|| async {
+            let grown = only(self.call_any(&request).await?.results)?;
+            check(grown.error_code, grown.error_message.as_ref())
+        })
+        .await
+    }
+
+    /// Removes a partition's records before `offset`.
+    pub(crate) async fn delete_records(&self, name: &str, index: i32, offset: i64) -> Result<()> {
+        let partition =
+            DeleteRecordsPartition::default().with_partition_index(index).with_offset(offset);
+        let topic =
+            DeleteRecordsTopic::default().with_name(wire(name)).with_partitions(vec![partition]);
+        let request = DeleteRecordsRequest::default()
+            .with_topics(vec![topic])
+            .with_timeout_ms(self.timeout_ms());
+        self.retry(|| async {
+            let partition = only(self.ask_for_topic(name).await?.select(&[index])?.partitions)?;
+            let reply = self.call(leader_of(&partition)?, &request).await?;
+            check(only(only(reply.topics)?.partitions)?.error_code, None)
+        })
+        .await
+    }
+}
+
+pub(super) fn leader_of(partition: &Partition) -> Result<i32> {
+    partition.leader.ok_or_else(|| Error::Refused {
+        code: Code::LeaderNotAvailable,
+        message: format!("partition {} has no leader; see `klamm status`", partition.partition),
+    })
+}

@@ -1,0 +1,171 @@
+//! Writes records as an idempotent producer with `acks=all`, so that a retry adds no duplicate.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use bytes::Bytes;
+use futures_util::future::join_all;
+use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
+use kafka_protocol::messages::{InitProducerIdRequest, ProduceRequest};
+use parking_lot::Mutex;
+use serde::Serialize;
+
+use super::topics::{Topic, leader_of};
+use super::{Admin, Data, Error, NewRecord, Result, check, wire};
+use crate::batch::BatchBuilder;
+use crate::types::{Producer, ProducerId};
+
+/// Well below the usual `max.message.bytes`. A larger record gets a batch of its own.
+const BATCH_BYTES: usize = 256 << 10;
+/// The most that the framing of a record or a header takes.
+const FRAMING_BYTES: usize = 24;
+
+/// After an error it must not be used again.
+pub(crate) struct Writer<'a> {
+    admin: &'a Admin,
+    topic: Mutex<Topic>,
+    producer: Producer,
+    sequences: BTreeMap<i32, i32>,
+    /// Records without a key go to one partition, and those of the next call to the next.
+    turn: usize,
+    /// How many records have been acknowledged.
+    pub(crate) written: u64,
+}
+
+/// Where a batch's first record is.
+#[derive(Serialize)]
+pub(crate) struct Receipt {
+    pub(crate) partition: i32,
+    pub(crate) offset: i64,
+}
+
+impl<'a> Writer<'a> {
+    pub(crate) async fn open(admin: &'a Admin, topic: &str) -> Result<Self> {
+        let topic = Mutex::new(admin.topic(topic).await?);
+        let request = InitProducerIdRequest::default().with_transactional_id(None);
+        let producer = admin.retry(|| async {
+            let reply = admin.call_any(&request).await?;
+            check(reply.error_code, None)?;
+            Ok(Producer { id: ProducerId(reply.producer_id.0), epoch: reply.producer_epoch })
+        });
+        let (producer, turn) = (producer.await?, usize::from(admin.pool.env.random() as u16));
+        Ok(Self { admin, topic, producer, sequences: BTreeMap::new(), turn, written: 0 })
+    }
+
+    /// Returns once all are acknowledged.
+    pub(crate) async fn write(&mut self, records: Vec<NewRecord>) -> Result<Vec<Receipt>> {
+        let mut queues = self.batches(records)?;
+        let mut receipts = Vec::new();
+        while !queues.is_empty() {
+            let round =
+                queues.iter_mut().filter_map(|(&index, queue)| Some((index, queue.pop_front()?)));
+            let (pending, done) = (Mutex::new(round.collect()), Mutex::default());
+            queues.retain(|_, queue| !queue.is_empty());
+            let outcome = self.admin.retry(|| self.send(&pending, &done)).await;
+            for (receipt, count) in done.into_inner() {
+                self.written += count;
+                receipts.push(receipt);
+            }
+            outcome?;
+        }
+        Ok(receipts)
+    }
+
+    /// Each partition's batches, with their numbers of records.
+    fn batches(
+        &mut self,
+        records: Vec<NewRecord>,
+    ) -> Result<BTreeMap<i32, VecDeque<(Bytes, u64)>>> {
+        let (count, now) =
+            (self.topic.get_mut().partitions.len().max(1), self.admin.pool.env.wall_clock());
+        self.turn += 1;
+        let mut builders: BTreeMap<i32, Vec<BatchBuilder>> = BTreeMap::new();
+        for record in records {
+            let (key, value) = (bytes(&record.key), bytes(&record.value));
+            let chosen = key.map_or(self.turn, |key| (murmur2(key) & 0x7fff_ffff) as usize) % count;
+            let index = record.partition.unwrap_or(chosen as i32);
+            let headers: Vec<_> =
+                record.headers.iter().map(|it| (&it.name.0[..], bytes(&it.value))).collect();
+            let parts =
+                headers.iter().flat_map(|&(name, value)| [Some(name), value]).chain([key, value]);
+            let size: usize = parts.map(|part| part.map_or(0, <[u8]>::len) + FRAMING_BYTES).sum();
+            let own = builders.entry(index).or_default();
+            let mut open =
+                own.pop_if(|it| it.body_bytes() + size <= BATCH_BYTES).unwrap_or_default();
+            open.push_with_headers(now, key, value, &headers);
+            own.push(open);
+        }
+        self.topic.get_mut().clone().select(&Vec::from_iter(builders.keys().copied()))?;
+        let mut queues: BTreeMap<_, VecDeque<_>> = BTreeMap::new();
+        for (index, builders) in builders {
+            let sequence = self.sequences.entry(index).or_default();
+            for batch in builders.into_iter().filter_map(BatchBuilder::finish) {
+                let count = batch.header.record_count();
+                queues
+                    .entry(index)
+                    .or_default()
+                    .push_back((batch.into_wire(self.producer, *sequence), count as u64));
+                *sequence = sequence.wrapping_add(count) & i32::MAX;
+            }
+        }
+        Ok(queues)
+    }
+
+    /// Moves what is acknowledged from `pending` to `done`.
+    async fn send(
+        &self,
+        pending: &Mutex<BTreeMap<i32, (Bytes, u64)>>,
+        done: &Mutex<Vec<(Receipt, u64)>>,
+    ) -> Result<()> {
+        let topic = self.topic.lock().clone();
+        let mut outcome = Ok(());
+        let mut by_leader: BTreeMap<i32, Vec<_>> = BTreeMap::new();
+        for it in &topic.partitions {
+            let Some((batch, _)) = pending.lock().get(&it.partition).cloned() else { continue };
+            let data =
+                PartitionProduceData::default().with_index(it.partition).with_records(Some(batch));
+            outcome = outcome
+                .and(leader_of(it).map(|leader| by_leader.entry(leader).or_default().push(data)));
+        }
+        let name = topic.name.as_str();
+        let calls = by_leader.into_iter().map(|(leader, partitions)| async move {
+            let data =
+                TopicProduceData::default().with_name(wire(name)).with_partition_data(partitions);
+            let request = ProduceRequest::default()
+                .with_acks(-1)
+                .with_timeout_ms(self.admin.timeout_ms())
+                .with_topic_data(vec![data]);
+            let mut outcome = Ok::<_, Error>(());
+            let reply = self.admin.call(leader, &request).await?;
+            for it in reply.responses.into_iter().flat_map(|topic| topic.partition_responses) {
+                let reason =
+                    it.record_errors.first().and_then(|it| it.batch_index_error_message.as_ref());
+                outcome = outcome.and(check(it.error_code, reason.or(it.error_message.as_ref())));
+                if it.error_code == 0
+                    && let Some((_, count)) = pending.lock().remove(&it.index)
+                {
+                    done.lock()
+                        .push((Receipt { partition: it.index, offset: it.base_offset }, count));
+                }
+            }
+            outcome
+        });
+        let outcome = join_all(calls).await.into_iter().fold(outcome, Result::and);
+        if outcome.as_ref().is_err_and(Error::is_retriable) {
+            let fresh = self.admin.ask_for_topic(name).await?;
+            if fresh.id != topic.id {
+                return Err(Error::NotFound(format!("topic {name} has been deleted")));
+            }
+            *self.topic.lock() = fresh;
+        }
+        outcome
+    }
+}
+
+fn bytes(data: &Option<Data>) -> Option<&[u8]> {
+    data.as_ref().map(|data| &data.0[..])
+}
+
+/// MurmurHash2 with the seed of Kafka's Java client, so that a key goes where Java sends it.
+fn murmur2(key: &[u8]) -> u32 {
+    murmur2::murmur2(key, murmur2::KAFKA_SEED)
+}

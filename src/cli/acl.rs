@@ -1,0 +1,182 @@
+//! `klamm acl`.
+
+use anyhow::{Context, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use super::connect::Options;
+use super::output::{Output, Text, count};
+use super::terminal::Consent;
+use crate::admin::{Acl, AclFilter, Admin, OPERATIONS};
+use crate::metadata::CLUSTER_NAME;
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// List the ACLs that match all of the given flags
+    List(Filter),
+    /// Allow a principal some operations on a resource
+    #[command(group = complete(), mut_arg("principal", required), mut_arg("operation", required))]
+    Allow(Rule),
+    /// Deny them, whatever else allows them
+    #[command(group = complete(), mut_arg("principal", required), mut_arg("operation", required))]
+    Deny(Rule),
+    /// Delete the ACLs that `list` shows for the same flags
+    Delete {
+        #[command(flatten)]
+        filter: Filter,
+        #[command(flatten)]
+        consent: Consent,
+    },
+}
+
+#[derive(clap::Args)]
+struct Rule {
+    /// Such as User:alice, or User:* for everyone
+    #[arg(long)]
+    principal: Option<String>,
+    /// Separated by commas
+    #[arg(long, value_delimiter = ',', value_parser = operation())]
+    operation: Vec<&'static str>,
+    /// A topic, or * for all
+    #[arg(long, value_name = "NAME", group = "resource")]
+    topic: Option<String>,
+    /// A group, or * for all
+    #[arg(long, value_name = "NAME", group = "resource")]
+    group: Option<String>,
+    /// A transactional id, or * for all
+    #[arg(long, value_name = "NAME", group = "resource")]
+    transactional_id: Option<String>,
+    /// The cluster itself
+    #[arg(long, group = "resource")]
+    cluster: bool,
+    /// NAME stands for every name that begins with it
+    #[arg(long, requires = "resource", conflicts_with = "cluster")]
+    prefix: bool,
+    /// The client's IP address; a new ACL holds for any without it
+    #[arg(long, value_name = "ADDRESS")]
+    host: Option<String>,
+}
+
+#[derive(clap::Args)]
+struct Filter {
+    #[command(flatten)]
+    rule: Rule,
+    /// Only those that allow, or only those that deny
+    #[arg(long, value_parser = one_of(&["allow", "deny"]))]
+    permission: Option<&'static str>,
+}
+
+fn complete() -> clap::ArgGroup {
+    clap::ArgGroup::new("resource").required(true)
+}
+
+fn required(flag: clap::Arg) -> clap::Arg {
+    flag.required(true)
+}
+
+fn operation() -> impl TypedValueParser<Value = &'static str> {
+    one_of(OPERATIONS)
+}
+
+fn one_of(names: &'static [&'static str]) -> impl TypedValueParser<Value = &'static str> {
+    PossibleValuesParser::new(names)
+        .try_map(|given| names.iter().copied().find(|&it| it == given).ok_or("unknown"))
+}
+
+impl Rule {
+    /// Its kind and its name.
+    fn resource(&self) -> Option<(&'static str, String)> {
+        let cluster = self.cluster.then(|| CLUSTER_NAME.to_owned());
+        let named = [
+            ("topic", &self.topic),
+            ("group", &self.group),
+            ("transactional-id", &self.transactional_id),
+            ("cluster", &cluster),
+        ];
+        named.into_iter().find_map(|(kind, name)| Some((kind, name.clone()?)))
+    }
+
+    fn pattern(&self) -> &'static str {
+        if self.prefix { "prefixed" } else { "literal" }
+    }
+}
+
+pub(super) fn run(Arguments { command, options }: Arguments) -> anyhow::Result<()> {
+    options.run(async |admin, output| match command {
+        Command::List(filter) => {
+            let acls = matching(admin, filter).await?;
+            output.show(&acls, |text| tabulate(&acls, text))
+        }
+        Command::Allow(rule) => add(admin, output, rule, "allow").await,
+        Command::Deny(rule) => add(admin, output, rule, "deny").await,
+        Command::Delete { filter, consent } => {
+            let is_narrowed = filter.rule.principal.is_some() || filter.rule.resource().is_some();
+            ensure!(is_narrowed, "name a principal or a resource whose ACLs are to go");
+            let acls = matching(admin, filter).await?;
+            ensure!(!acls.is_empty(), "no ACL matches");
+            consent.ask(|text| {
+                text.line("This deletes:");
+                tabulate(&acls, text);
+            })?;
+            admin.delete_acls(&acls).await?;
+            output.show(&acls, |text| {
+                text.line(format_args!("Deleted {}.", count(acls.len(), "ACL")))
+            })
+        }
+    })
+}
+
+async fn matching(admin: &Admin, Filter { rule, permission }: Filter) -> anyhow::Result<Vec<Acl>> {
+    let (resource, name) = rule.resource().unzip();
+    let pattern = resource.map(|_| rule.pattern());
+    let filter = AclFilter {
+        principal: rule.principal,
+        resource,
+        name,
+        pattern,
+        permission,
+        host: rule.host,
+    };
+    let mut acls = admin.acls(&filter).await?;
+    acls.retain(|acl| rule.operation.is_empty() || rule.operation.contains(&acl.operation));
+    Ok(acls)
+}
+
+async fn add(
+    admin: &Admin,
+    output: Output,
+    rule: Rule,
+    permission: &'static str,
+) -> anyhow::Result<()> {
+    let (resource, name) = rule.resource().context("name a resource")?;
+    let acls = rule.operation.iter().map(|&operation| Acl {
+        principal: rule.principal.clone().unwrap_or_default(),
+        resource,
+        name: name.clone(),
+        pattern: rule.pattern(),
+        operation,
+        permission,
+        host: rule.host.clone().unwrap_or("*".to_owned()),
+    });
+    let acls: Vec<_> = acls.collect();
+    admin.create_acls(&acls).await?;
+    output.show(&acls, |text| tabulate(&acls, text))
+}
+
+fn tabulate(acls: &[Acl], text: &mut Text) {
+    let rows = acls.iter().map(|it| {
+        [&it.principal, it.permission, it.operation, it.resource, &it.name, it.pattern, &it.host]
+            .map(str::to_owned)
+    });
+    text.table(
+        ["PRINCIPAL", "PERMISSION", "OPERATION", "RESOURCE", "NAME", "PATTERN", "HOST"],
+        rows,
+    );
+}

@@ -1,0 +1,81 @@
+//! What the commands that call a cluster share: their options, and their start.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, ensure};
+
+use super::output::{self, Output};
+use crate::admin::Admin;
+use crate::auth::Tls;
+use crate::client::Guest;
+use crate::config::{ClientProperties, Sources};
+use crate::env::System;
+
+const DEFAULT_BROKER: &str = "127.0.0.1:9092";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Common options")]
+pub(super) struct Options {
+    /// Brokers to ask first, separated by commas [default: 127.0.0.1:9092]
+    #[arg(short, long, global = true, value_name = "HOST:PORT")]
+    bootstrap_server: Option<String>,
+    /// A file of Kafka's client properties, for TLS and SASL
+    #[arg(long, global = true, value_name = "FILE")]
+    command_config: Option<PathBuf>,
+    /// A client property that beats the file
+    #[arg(long, global = true, value_name = "NAME=VALUE", value_parser = assignment)]
+    command_property: Vec<(String, String)>,
+    /// How long each step may take, with its retries
+    #[arg(long, global = true, value_name = "SECONDS", default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..))]
+    timeout: u32,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+impl Options {
+    /// Runs `command` with a client of the cluster.
+    pub(super) fn run<T>(
+        &self,
+        command: impl AsyncFnOnce(&Admin, Output) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.context("cannot start threads")?;
+        let outcome =
+            runtime.block_on(async { command(&self.admin()?, Output::new(self.json)).await });
+        // A lookup of a host's name cannot be called off.
+        runtime.shutdown_background();
+        outcome
+    }
+
+    fn admin(&self) -> anyhow::Result<Admin> {
+        let mut sources = Sources::default();
+        if let Some(file) = &self.command_config {
+            sources.add_file(file)?;
+        }
+        for (name, value) in &self.command_property {
+            sources.add_override(&format!("{name}={value}"))?;
+        }
+        let ClientProperties { bootstrap, tls, login, unused } = ClientProperties::new(sources)?;
+        if !unused.is_empty() {
+            output::note(format_args!(
+                "warning: these properties have no effect: {}",
+                unused.join(", ")
+            ));
+        }
+        let bootstrap = self.bootstrap_server.as_deref().or(bootstrap.as_deref());
+        let bootstrap = bootstrap.unwrap_or(DEFAULT_BROKER).split(',').map(|it| it.trim().parse());
+        let bootstrap = bootstrap.collect::<Result<_, String>>().map_err(|why| anyhow!(why))?;
+        let tls = tls.map(|(config, usage)| Tls::load(config, usage).map(Arc::new)).transpose()?;
+        let guest = Guest { client_id: "klamm-cli", tls, login };
+        Ok(Admin::new(System::env(), guest, bootstrap, Duration::from_secs(self.timeout.into())))
+    }
+}
+
+pub(super) fn assignment(text: &str) -> anyhow::Result<(String, String)> {
+    let (name, value) = text.split_once('=').context("expected NAME=VALUE")?;
+    ensure!(!name.is_empty(), "expected NAME=VALUE");
+    Ok((name.to_owned(), value.to_owned()))
+}

@@ -1,0 +1,152 @@
+//! `klamm consume`.
+
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use chrono::{DateTime, SecondsFormat};
+
+use super::connect::Options;
+use super::output::{escaped, json, list};
+use super::terminal::Progress;
+use crate::admin::{Position, Reader, StoredRecord};
+use crate::batch::Record;
+
+const IDLE_WAIT: Duration = Duration::from_millis(500);
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    topic: String,
+    /// Where to begin in each partition: earliest, latest, an offset, -N, an age such as 15m, or a time
+    #[arg(
+        long,
+        value_name = "POSITION",
+        default_value = "earliest",
+        allow_negative_numbers = true
+    )]
+    from: Position,
+    /// Only these partitions
+    #[arg(short, long, value_name = "N", value_delimiter = ',')]
+    partition: Vec<i32>,
+    /// Wait for new records, in place of stopping at the end
+    #[arg(short, long)]
+    follow: bool,
+    /// Stop after this many records
+    #[arg(short = 'n', long, value_name = "COUNT", value_parser = clap::value_parser!(u64).range(1..))]
+    limit: Option<u64>,
+    /// Also read the records of open and aborted transactions
+    #[arg(long)]
+    uncommitted: bool,
+    /// Print each record's partition, offset, time, key and headers too
+    #[arg(long, conflicts_with = "json")]
+    table: bool,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Format {
+    Json,
+    Table,
+    /// Values for a terminal.
+    Escaped,
+    /// Values for a pipe or a file, byte for byte.
+    Raw,
+}
+
+pub(super) fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let Arguments { topic, from, partition, follow, limit, uncommitted, table, options } =
+        arguments;
+    options.run(async |admin, output| {
+        let mut reader = Reader::open(admin, &topic, &partition, from, !uncommitted).await?;
+        if follow {
+            reader.ends.clear();
+        }
+        let is_terminal = io::stdout().is_terminal();
+        let format = match (output.is_json, table, is_terminal) {
+            (true, ..) => Format::Json,
+            (_, true, _) => Format::Table,
+            (.., true) => Format::Escaped,
+            _ => Format::Raw,
+        };
+        let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
+        if format == Format::Table {
+            row(
+                &mut out,
+                ["PARTITION", "OFFSET", "TIME", "KEY", "HEADERS", "VALUE"].map(str::to_owned),
+            )?;
+        }
+        let mut progress = (!is_terminal && !follow).then(Progress::new);
+        let (mut count, mut wait) = (0, Duration::ZERO);
+        while !reader.is_done() {
+            out.flush()?;
+            let fetched = reader.fetch(admin, wait).await?;
+            let (before, mut printed) = (count, Ok(()));
+            let flow = reader.visit(fetched, |partition, offset, record| {
+                printed = print(&mut out, format, partition, offset, record);
+                count += 1;
+                let stops = printed.is_err() || Some(count) == limit;
+                if stops { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            })?;
+            printed?;
+            if flow.is_break() {
+                break;
+            }
+            // An idle broker would hold up a busy one.
+            wait = if count == before { IDLE_WAIT } else { Duration::ZERO };
+            if let Some(progress) = &mut progress {
+                let left = reader
+                    .ends
+                    .values()
+                    .zip(reader.positions.values())
+                    .map(|(end, at)| (end - at).max(0));
+                progress.show(format_args!("{count} records, about {} to go", left.sum::<i64>()));
+            }
+        }
+        Ok(out.flush()?)
+    })
+}
+
+fn print(
+    out: &mut impl Write,
+    format: Format,
+    partition: i32,
+    offset: i64,
+    record: &Record<'_>,
+) -> io::Result<()> {
+    let value = record.value.unwrap_or_default();
+    let text = |bytes: Option<&[u8]>| bytes.map_or("-".to_owned(), escaped);
+    match format {
+        Format::Raw => out.write_all(value).and_then(|()| out.write_all(b"\n")),
+        Format::Escaped => writeln!(out, "{}", escaped(value)),
+        Format::Json => writeln!(out, "{}", json(&StoredRecord::whole(partition, offset, record))?),
+        Format::Table => {
+            let time = DateTime::from_timestamp_millis(record.timestamp.0)
+                .filter(|_| record.timestamp.0 >= 0);
+            let time =
+                time.map_or("-".to_owned(), |it| it.to_rfc3339_opts(SecondsFormat::Millis, true));
+            let headers = list(
+                record.headers().map(|(name, value)| format!("{}={}", escaped(name), text(value))),
+            );
+            row(
+                out,
+                [
+                    partition.to_string(),
+                    offset.to_string(),
+                    time,
+                    text(record.key),
+                    headers,
+                    text(record.value),
+                ],
+            )
+        }
+    }
+}
+
+/// The widths are fixed, since rows are printed as they arrive.
+fn row(
+    out: &mut impl Write,
+    [partition, offset, time, key, headers, value]: [String; 6],
+) -> io::Result<()> {
+    writeln!(out, "{partition:>9}  {offset:>10}  {time:24}  {key:16}  {headers:16}  {value}")
+}

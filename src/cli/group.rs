@@ -1,0 +1,152 @@
+//! `klamm group`.
+
+use anyhow::{Context, ensure};
+
+use super::connect::Options;
+use super::output::{Output, Text, count, list, optional};
+use super::terminal::Consent;
+use crate::admin::{Admin, Move, Position};
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// List groups with their lag
+    List,
+    /// Show a group's members, and its lag in each partition
+    Describe { group: String },
+    /// Move the offsets of a group that has no members
+    Reset(Reset),
+    /// Delete groups that have no members, with their offsets
+    Delete {
+        #[arg(required = true, value_name = "GROUP")]
+        groups: Vec<String>,
+        #[command(flatten)]
+        consent: Consent,
+    },
+}
+
+#[derive(clap::Args)]
+struct Reset {
+    group: String,
+    /// earliest, latest, an offset, -N, an age such as 15m, or a time
+    #[arg(long, value_name = "POSITION", allow_negative_numbers = true)]
+    to: Position,
+    /// This topic, in place of all that the group has offsets for
+    #[arg(long)]
+    topic: Option<String>,
+    /// Only these partitions of the topic
+    #[arg(short, long, value_name = "N", value_delimiter = ',', requires = "topic")]
+    partition: Vec<i32>,
+    /// Show the new offsets, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+pub(super) fn run(Arguments { command, options }: Arguments) -> anyhow::Result<()> {
+    options.run(async |admin, output| match command {
+        Command::List => list_all(admin, output).await,
+        Command::Describe { group } => describe(admin, output, &group).await,
+        Command::Reset(arguments) => reset(admin, output, arguments).await,
+        Command::Delete { groups, consent } => delete(admin, output, &groups, &consent).await,
+    })
+}
+
+async fn list_all(admin: &Admin, output: Output) -> anyhow::Result<()> {
+    let groups = admin.list_groups().await?;
+    let rows = groups.iter().map(|it| {
+        [it.id.clone(), it.state.clone(), it.protocol.clone(), optional(it.lag), list(&it.topics)]
+    });
+    output.show(&groups, |text| text.table(["GROUP", "STATE", "PROTOCOL", "LAG", "TOPICS"], rows))
+}
+
+async fn describe(admin: &Admin, output: Output, id: &str) -> anyhow::Result<()> {
+    let group = admin.describe_group(id).await?;
+    output.show(&group, |text| {
+        let (it, coordinator) = (&group.summary, group.coordinator);
+        let (state, protocol, lag) = (&it.state, &it.protocol, optional(it.lag));
+        text.line(format_args!(
+            "Group {id}: {state}, {protocol} protocol, coordinator {coordinator}, lag {lag}"
+        ));
+        text.line("");
+        let rows = group.partitions.iter().map(|it| {
+            let [committed, end, lag] = [it.committed, it.end_offset, it.lag].map(optional);
+            [
+                it.topic.clone(),
+                it.partition.to_string(),
+                committed,
+                end,
+                lag,
+                optional(it.member.as_ref()),
+            ]
+        });
+        text.table(["TOPIC", "PARTITION", "COMMITTED", "END", "LAG", "MEMBER"], rows);
+        if !group.members.is_empty() {
+            let rows = group.members.iter().map(|it| {
+                let partitions: usize = it.assignment.values().map(Vec::len).sum();
+                [it.id.clone(), it.client_id.clone(), it.host.clone(), partitions.to_string()]
+            });
+            text.line("");
+            text.table(["MEMBER", "CLIENT", "HOST", "PARTITIONS"], rows);
+        }
+    })
+}
+
+async fn reset(admin: &Admin, output: Output, reset: Reset) -> anyhow::Result<()> {
+    let Reset { group, to, topic, partition, dry_run, consent } = reset;
+    let moves = admin.plan_reset(&group, topic.as_deref(), &partition, to).await?;
+    if !dry_run {
+        consent.ask(|text| {
+            text.line(format_args!("This replaces the offsets of group {group}:"));
+            tabulate(&moves, text);
+        })?;
+        admin.reset(&group, &moves).await?;
+    }
+    output.show(&moves, |text| {
+        tabulate(&moves, text);
+        let verb = if dry_run { "Would reset" } else { "Reset" };
+        text.line(format_args!("{verb} {} of group {group}.", count(moves.len(), "offset")));
+    })
+}
+
+fn tabulate(moves: &[Move], text: &mut Text) {
+    let rows = moves.iter().map(|it| {
+        [it.topic.clone(), it.partition.to_string(), optional(it.from), it.to.to_string()]
+    });
+    text.table(["TOPIC", "PARTITION", "FROM", "TO"], rows);
+}
+
+async fn delete(
+    admin: &Admin,
+    output: Output,
+    ids: &[String],
+    consent: &Consent,
+) -> anyhow::Result<()> {
+    let mut groups = Vec::new();
+    for id in ids {
+        let group = admin.describe_group(id).await?;
+        ensure!(group.members.is_empty(), "group {id} has members; stop them first");
+        groups.push(group);
+    }
+    consent.ask(|text| {
+        text.line("This deletes for good:");
+        let rows = groups.iter().map(|it| {
+            [it.summary.id.clone(), it.partitions.len().to_string(), list(&it.summary.topics)]
+        });
+        text.table(["GROUP", "OFFSETS", "TOPICS"], rows);
+    })?;
+    for id in ids {
+        admin.delete_group(id).await.with_context(|| format!("stopped at group {id}"))?;
+    }
+    output.show(&groups, |text| {
+        ids.iter().for_each(|id| text.line(format_args!("Deleted group {id}.")))
+    })
+}

@@ -1,0 +1,158 @@
+//! Results on standard output, as tables or JSON.
+//!
+//! Invariant: no character that could drive a terminal gets through here, whoever wrote it.
+
+use std::fmt::{Display, Write as _};
+use std::io::{self, Write};
+
+use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
+
+/// One long cell does not widen its column beyond this.
+const WIDEST_COLUMN: usize = 80;
+
+#[derive(Clone, Copy)]
+pub(super) struct Output {
+    pub(super) is_json: bool,
+}
+
+impl Output {
+    pub(super) fn new(is_json: bool) -> Self {
+        Self { is_json }
+    }
+
+    /// Prints `result` with `--json`, and otherwise what `describe` writes.
+    pub(super) fn show(
+        self,
+        result: &impl Serialize,
+        describe: impl FnOnce(&mut Text),
+    ) -> anyhow::Result<()> {
+        let mut text = Text::default();
+        match self.is_json {
+            true => text.0 = json(result)? + "\n",
+            false => describe(&mut text),
+        }
+        Ok(io::stdout().write_all(text.0.as_bytes())?)
+    }
+}
+
+/// Lines and tables that are safe to print.
+#[derive(Default)]
+pub(super) struct Text(String);
+
+impl Text {
+    pub(super) fn line(&mut self, line: impl Display) {
+        self.0 += &escaped(line.to_string().as_bytes());
+        self.0.push('\n');
+    }
+
+    /// A column of numbers is aligned to the right.
+    pub(super) fn table<const N: usize>(
+        &mut self,
+        titles: [&str; N],
+        rows: impl IntoIterator<Item = [String; N]>,
+    ) {
+        let rows = rows.into_iter().map(|row| row.map(|cell| escaped(cell.as_bytes())));
+        let rows: Vec<_> = std::iter::once(titles.map(str::to_owned)).chain(rows).collect();
+        let columns: [_; N] = std::array::from_fn(|column| {
+            let cells = || rows.iter().map(move |row| &row[column]);
+            let width = cells().map(|cell| cell.width()).filter(|&it| it <= WIDEST_COLUMN).max();
+            let mut values = cells().skip(1).filter(|&cell| cell != "-").peekable();
+            (
+                width.unwrap_or_default(),
+                values.peek().is_some() && values.all(|it| it.parse::<i64>().is_ok()),
+            )
+        });
+        for row in &rows {
+            let mut line = String::new();
+            for (cell, (width, is_numeric)) in row.iter().zip(columns) {
+                let padding = " ".repeat(width.saturating_sub(cell.width()));
+                line.extend(if is_numeric {
+                    [&padding, cell.as_str(), "  "]
+                } else {
+                    [cell, padding.as_str(), "  "]
+                });
+            }
+            self.0.extend([line.trim_end(), "\n"]);
+        }
+    }
+
+    pub(super) fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// A line on standard error.
+pub(super) fn note(line: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", escaped(line.to_string().as_bytes()));
+}
+
+/// A cell for what may be unknown.
+pub(super) fn optional(value: Option<impl Display>) -> String {
+    value.map_or("-".to_owned(), |value| value.to_string())
+}
+
+/// A cell with items separated by commas.
+pub(super) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+    if items.is_empty() { "-".to_owned() } else { items.join(",") }
+}
+
+/// Such as `1 topic` or `2 topics`.
+pub(super) fn count<N: Display + PartialEq + From<u8>>(number: N, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == N::from(1) { "" } else { "s" })
+}
+
+pub(super) fn size(bytes: u64) -> String {
+    let units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+    match bytes.checked_ilog2().unwrap_or_default() / 10 {
+        0 => format!("{bytes} B"),
+        step => {
+            format!("{:.1} {}", bytes as f64 / (1u64 << (10 * step)) as f64, units[step as usize])
+        }
+    }
+}
+
+/// Control characters, and those that turn the direction of the text around them.
+fn is_unsafe(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Spells out unsafe characters, and bytes that are not UTF-8.
+pub(super) fn escaped(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        for c in chunk.valid().chars() {
+            if is_unsafe(c) { text.extend(c.escape_default()) } else { text.push(c) }
+        }
+        text.extend(chunk.invalid().escape_ascii().map(char::from));
+    }
+    text
+}
+
+/// One line. JSON itself would let some unsafe characters through.
+pub(super) fn json(value: &impl Serialize) -> serde_json::Result<String> {
+    let plain = serde_json::to_string(value)?;
+    let mut text = String::with_capacity(plain.len());
+    for c in plain.chars() {
+        let _ =
+            if is_unsafe(c) { write!(text, "\\u{:04x}", u32::from(c)) } else { text.write_char(c) };
+    }
+    Ok(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn columns_line_up_around_wide_and_escaped_text() {
+        let mut text = Text::default();
+        let rows = [["日本", "5", "a"], ["\x1b", "-", "b\nc"], ["x", "1000", "-"]];
+        text.table(["NAME", "LAG", "NOTE"], rows.map(|row| row.map(str::to_owned)));
+        let expected =
+            ["NAME     LAG  NOTE", "日本       5  a", "\\u{1b}     -  b\\nc", "x       1000  -"];
+        assert_eq!(Vec::from_iter(text.as_str().lines()), expected);
+    }
+}

@@ -1,0 +1,169 @@
+//! `klamm produce`.
+
+use std::io::{self, BufRead, IsTerminal, Read};
+
+use anyhow::{Context, ensure};
+use serde_json::json;
+use tokio::sync::mpsc;
+
+use super::connect::{Options, assignment};
+use super::output::{count, note, size};
+use super::terminal::Progress;
+use crate::admin::{Data, NewRecord, RecordHeader, Writer};
+
+/// No broker takes more by default.
+const MAX_RECORD_BYTES: u64 = 100 << 20;
+/// The input is read in pieces of about this size, and a few wait while one is sent.
+const CHUNK_BYTES: usize = 1 << 20;
+const WAITING_CHUNKS: usize = 16;
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    topic: String,
+    #[command(flatten)]
+    source: Source,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(clap::Args)]
+struct Source {
+    /// How standard input is cut into records
+    #[arg(long, value_enum, default_value = "lines")]
+    input: Input,
+    /// The key of every record that has none
+    #[arg(short, long)]
+    key: Option<String>,
+    /// What comes before this in a line is its key
+    #[arg(long, value_name = "TEXT", conflicts_with_all = ["key", "input"], value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    key_separator: Option<String>,
+    /// A header for every record
+    #[arg(short = 'H', long, value_name = "NAME=VALUE", value_parser = assignment)]
+    header: Vec<(String, String)>,
+    /// [default: by the key, as in Kafka's Java client]
+    #[arg(short, long, value_name = "N")]
+    partition: Option<i32>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Input {
+    /// Each line is a value
+    Lines,
+    /// Each line has a key, a value and headers, as `klamm consume --json` prints them
+    Json,
+    /// All of it is one value
+    Whole,
+}
+
+/// Records, and how much input they took.
+type Chunk = anyhow::Result<(Vec<NewRecord>, usize)>;
+
+pub(super) fn run(Arguments { topic, source, options }: Arguments) -> anyhow::Result<()> {
+    options.run(async |admin, output| {
+        admin.topic(&topic).await?.select(source.partition.as_slice())?;
+        let mut writer = Writer::open(admin, &topic).await?;
+        let mut progress = (!io::stdin().is_terminal()).then(Progress::new);
+        if progress.is_none() {
+            note("Type the records, and end with Ctrl-D.");
+        }
+        let (sender, mut chunks) = mpsc::channel(WAITING_CHUNKS);
+        std::thread::spawn(move || source.read(&sender));
+        let mut total_bytes = 0;
+        let mut next = chunks.recv().await;
+        while let Some(chunk) = next.take() {
+            let stopped =
+                |writer: &Writer| format!("stopped after {}", count(writer.written, "record"));
+            let (mut records, mut bytes) = chunk.with_context(|| stopped(&writer))?;
+            // What came in during the last write goes out together.
+            while bytes < CHUNK_BYTES && next.is_none() {
+                match chunks.try_recv() {
+                    Ok(Ok((more, more_bytes))) => {
+                        records.extend(more);
+                        bytes += more_bytes;
+                    }
+                    Ok(failed) => next = Some(failed),
+                    Err(_) => break,
+                }
+            }
+            writer.write(records).await.with_context(|| stopped(&writer))?;
+            total_bytes += bytes as u64;
+            if let Some(progress) = &mut progress {
+                progress.show(format_args!("{} records, {}", writer.written, size(total_bytes)));
+            }
+            if next.is_none() {
+                next = chunks.recv().await;
+            }
+        }
+        drop(progress);
+        let line = format!("Wrote {} to topic {topic}.", count(writer.written, "record"));
+        output.show(&json!({ "topic": topic, "written": writer.written }), |text| text.line(line))
+    })
+}
+
+impl Source {
+    /// Passes on what has arrived without waiting for more, so that a slow pipe is not held up.
+    fn read(&self, chunks: &mpsc::Sender<Chunk>) {
+        let mut input = io::BufReader::with_capacity(CHUNK_BYTES, io::stdin());
+        let (mut records, mut bytes) = (Vec::new(), 0);
+        for number in 1u64.. {
+            let next =
+                self.next(&mut input, number).with_context(|| format!("cannot read line {number}"));
+            let last = match next {
+                Ok(Some((record, length))) => {
+                    records.push(record);
+                    bytes += length;
+                    None
+                }
+                other => Some(other),
+            };
+            if last.is_some() || bytes >= CHUNK_BYTES || !input.buffer().contains(&b'\n') {
+                let chunk = (std::mem::take(&mut records), std::mem::take(&mut bytes));
+                if chunks.blocking_send(Ok(chunk)).is_err() {
+                    return;
+                }
+            }
+            match last {
+                Some(Err(error)) => return drop(chunks.blocking_send(Err(error))),
+                Some(Ok(_)) => return,
+                None => {}
+            }
+        }
+    }
+
+    fn next(
+        &self,
+        input: &mut impl BufRead,
+        number: u64,
+    ) -> anyhow::Result<Option<(NewRecord, usize)>> {
+        let (mut line, mut input) = (Vec::new(), input.take(MAX_RECORD_BYTES));
+        let length = match self.input {
+            Input::Whole if number > 1 => return Ok(None),
+            Input::Whole => input.read_to_end(&mut line)?,
+            _ => match input.read_until(b'\n', &mut line)? {
+                0 => return Ok(None),
+                length => length,
+            },
+        };
+        ensure!(input.limit() > 0, "a record is longer than {}", size(MAX_RECORD_BYTES));
+        line.pop_if(|last| *last == b'\n' && self.input != Input::Whole);
+        let mut record = match (self.input, &self.key_separator) {
+            (Input::Json, _) => serde_json::from_slice(&line)?,
+            (_, Some(separator)) => {
+                let at = line.windows(separator.len()).position(|it| it == separator.as_bytes());
+                let at = at.context("it has no key separator")?;
+                let (key, value) = (line[..at].to_vec(), line[at + separator.len()..].to_vec());
+                NewRecord { key: Some(Data(key)), value: Some(Data(value)), ..NewRecord::default() }
+            }
+            _ => NewRecord { value: Some(Data(line)), ..NewRecord::default() },
+        };
+        let data = |text: &String| Data(text.clone().into());
+        let headers = self
+            .header
+            .iter()
+            .map(|(name, value)| RecordHeader { name: data(name), value: Some(data(value)) });
+        record.headers.extend(headers);
+        (record.key, record.partition) =
+            (record.key.or(self.key.as_ref().map(data)), self.partition);
+        Ok(Some((record, length)))
+    }
+}

@@ -1,0 +1,67 @@
+//! `klamm status`.
+
+use std::process::ExitCode;
+
+use super::connect::Options;
+use super::output::{Text, count, list, optional, size};
+use crate::admin::{Severity, Status};
+
+/// 1 is any failure of a command, and 2 a mistake in its arguments.
+const WARNING: u8 = 3;
+const CRITICAL: u8 = 4;
+
+pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
+    options.run(async |admin, output| {
+        let status = admin.status().await?;
+        output.show(&status, |text| describe(&status, text))?;
+        Ok(match status.problems.first().map(|problem| problem.severity) {
+            None => ExitCode::SUCCESS,
+            Some(Severity::Warning) => WARNING.into(),
+            Some(Severity::Critical) => CRITICAL.into(),
+        })
+    })
+}
+
+fn describe(status: &Status, text: &mut Text) {
+    let Status { cluster_id, topics, partitions, .. } = status;
+    let (topics, partitions) = (count(*topics, "topic"), count(*partitions, "partition"));
+    text.line(format_args!("Cluster {cluster_id}: {topics}, {partitions}"));
+    if let Some(active) = status.controller {
+        let voters = list(status.voters.iter().map(|voter| voter.id));
+        text.line(format_args!("Controllers: {voters}, led by {active}"));
+    }
+    if status.moving > 0 {
+        text.line(format_args!("Moving: {}", count(status.moving, "partition")));
+    }
+    text.line("");
+    let rows = status.brokers.iter().map(|it| {
+        let used = it.dirs.iter().map(|dir| dir.used_bytes).reduce(u64::saturating_add);
+        let free = it.dirs.iter().filter_map(|dir| dir.free_bytes).min();
+        [
+            it.id.to_string(),
+            it.address.clone(),
+            optional(it.rack.as_ref()),
+            it.state.to_owned(),
+            it.leaders.to_string(),
+            it.replicas.to_string(),
+            optional(used.map(size)),
+            optional(free.map(size)),
+        ]
+    });
+    text.table(["BROKER", "ADDRESS", "RACK", "STATE", "LEADERS", "REPLICAS", "USED", "FREE"], rows);
+    text.line("");
+    for problem in &status.problems {
+        let label = if problem.severity == Severity::Critical { "CRITICAL" } else { "WARNING " };
+        text.line(format_args!("{label}  {}", problem.summary));
+        text.line(format_args!("          {}", problem.advice));
+    }
+    if status.problems.is_empty() {
+        text.line("No problems found.");
+    }
+    if !status.unchecked.is_empty() {
+        let hidden = Vec::from_iter(status.unchecked.iter().copied()).join(" and ");
+        text.line(format_args!(
+            "Not checked: {hidden}. That needs Describe and DescribeConfigs on the cluster."
+        ));
+    }
+}

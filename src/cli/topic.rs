@@ -1,0 +1,270 @@
+//! `klamm topic`.
+
+use std::collections::BTreeMap;
+
+use anyhow::Context;
+use kafka_protocol::ResponseError as Code;
+use serde_json::json;
+
+use super::connect::{Options, assignment};
+use super::output::{Output, count, list, optional};
+use super::terminal::{Consent, Progress};
+use crate::admin::{Admin, NewTopic, Position};
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// List topics
+    List {
+        /// Also list those that hold offsets and transactions
+        #[arg(long)]
+        internal: bool,
+    },
+    /// Show a topic's partitions, with their leaders, replicas and offsets
+    Describe { topic: String },
+    /// Create a topic
+    Create {
+        topic: String,
+        /// [default: the broker's num.partitions]
+        #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(i32).range(1..))]
+        partitions: Option<i32>,
+        /// [default: the broker's default.replication.factor]
+        #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(i16).range(1..))]
+        replication_factor: Option<i16>,
+        /// A setting of the topic
+        #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
+        config: Vec<(String, String)>,
+        /// Succeed, and change nothing, if it exists
+        #[arg(long)]
+        if_not_exists: bool,
+    },
+    /// Show the settings that a topic has of its own
+    Config {
+        topic: String,
+        /// Also show those that follow a default
+        #[arg(long)]
+        all: bool,
+    },
+    /// Change a topic's settings, or add partitions
+    #[command(group = clap::ArgGroup::new("change").required(true).multiple(true))]
+    Alter {
+        topic: String,
+        /// Add partitions until there are this many; keys then map to other partitions
+        #[arg(long, value_name = "COUNT", group = "change")]
+        partitions: Option<i32>,
+        /// A setting to change
+        #[arg(long, value_name = "NAME=VALUE", value_parser = assignment, group = "change")]
+        config: Vec<(String, String)>,
+        /// A setting to take back to its default
+        #[arg(long, value_name = "NAME", group = "change")]
+        delete_config: Vec<String>,
+    },
+    /// Delete a topic's oldest records
+    Truncate {
+        topic: String,
+        /// The first record to keep: an offset, -N, an age such as 7d, a time, or latest for none
+        #[arg(long, value_name = "POSITION", allow_negative_numbers = true)]
+        before: Position,
+        /// Only these partitions
+        #[arg(short, long, value_name = "N", value_delimiter = ',')]
+        partition: Vec<i32>,
+        #[command(flatten)]
+        consent: Consent,
+    },
+    /// Delete topics with all of their records
+    Delete {
+        #[arg(required = true, value_name = "TOPIC")]
+        topics: Vec<String>,
+        #[command(flatten)]
+        consent: Consent,
+    },
+}
+
+pub(super) fn run(Arguments { command, options }: Arguments) -> anyhow::Result<()> {
+    options.run(async |admin, output| match command {
+        Command::List { internal } => list_all(admin, output, internal).await,
+        Command::Describe { topic } => describe(admin, output, &topic).await,
+        Command::Create { topic, partitions, replication_factor, config, if_not_exists } => {
+            let settings = config.into_iter().collect();
+            let new = NewTopic { name: topic, partitions, replication_factor, settings };
+            create(admin, output, &new, if_not_exists).await
+        }
+        Command::Config { topic, all } => settings(admin, output, &topic, all).await,
+        Command::Alter { topic, partitions, config, delete_config } => {
+            let changes = delete_config.into_iter().map(|name| (name, None));
+            let changes =
+                changes.chain(config.into_iter().map(|(name, value)| (name, Some(value))));
+            alter(admin, output, &topic, partitions, changes.collect()).await
+        }
+        Command::Truncate { topic, before, partition, consent } => {
+            truncate(admin, output, &topic, &partition, before, &consent).await
+        }
+        Command::Delete { topics, consent } => delete(admin, output, &topics, &consent).await,
+    })
+}
+
+async fn list_all(admin: &Admin, output: Output, internal: bool) -> anyhow::Result<()> {
+    let topics = admin.list_topics(internal).await?;
+    let rows = topics.iter().map(|it| {
+        let state = match (it.offline, it.under_replicated) {
+            (0, 0) => "ok".to_owned(),
+            (0, short) => format!("{short} under-replicated"),
+            (offline, _) => format!("{offline} offline"),
+        };
+        [
+            it.name.clone(),
+            it.partitions.to_string(),
+            it.replication_factor.to_string(),
+            optional(it.records),
+            state,
+        ]
+    });
+    output.show(&topics, |text| {
+        text.table(["TOPIC", "PARTITIONS", "REPLICAS", "RECORDS", "STATE"], rows)
+    })
+}
+
+async fn describe(admin: &Admin, output: Output, name: &str) -> anyhow::Result<()> {
+    let topic = admin.describe_topic(name).await?;
+    let rows = topic.partitions.iter().map(|it| {
+        let (start, end) = (optional(it.start_offset), optional(it.end_offset));
+        [
+            it.partition.to_string(),
+            optional(it.leader),
+            list(&it.replicas),
+            list(&it.isr),
+            start,
+            end,
+        ]
+    });
+    output.show(&topic, |text| {
+        text.line(format_args!("Topic {name}, with id {}", topic.id));
+        text.line("");
+        text.table(["PARTITION", "LEADER", "REPLICAS", "ISR", "START", "END"], rows);
+    })
+}
+
+async fn create(
+    admin: &Admin,
+    output: Output,
+    new: &NewTopic,
+    may_exist: bool,
+) -> anyhow::Result<()> {
+    let name = &new.name;
+    let line = match admin.create_topic(new).await {
+        Err(error) if may_exist && error.code() == Some(Code::TopicAlreadyExists) => None,
+        Err(error) => return Err(error.into()),
+        // A user who may not describe the topic's settings is not told its size.
+        Ok(made) if made.partitions < 0 => Some(format!("Created topic {name}.")),
+        Ok(made) => Some(format!(
+            "Created topic {name}, with {} of {}.",
+            count(made.partitions, "partition"),
+            count(made.replication_factor, "replica")
+        )),
+    };
+    let result = json!({ "name": name, "created": line.is_some() });
+    output.show(&result, |text| text.line(line.unwrap_or(format!("Topic {name} exists already."))))
+}
+
+async fn settings(admin: &Admin, output: Output, topic: &str, all: bool) -> anyhow::Result<()> {
+    let mut settings = admin.topic_settings(topic).await?;
+    settings.retain(|setting| all || setting.source == "topic");
+    let rows = settings
+        .iter()
+        .map(|it| [it.name.clone(), optional(it.value.as_ref()), it.source.to_owned()]);
+    output.show(&settings, |text| text.table(["SETTING", "VALUE", "SOURCE"], rows))
+}
+
+async fn alter(
+    admin: &Admin,
+    output: Output,
+    topic: &str,
+    partitions: Option<i32>,
+    changes: BTreeMap<String, Option<String>>,
+) -> anyhow::Result<()> {
+    // Settings come first, since they can be taken back if the rest fails.
+    if !changes.is_empty() {
+        admin.change_topic_settings(topic, &changes).await?;
+    }
+    if let Some(partitions) = partitions {
+        let done = if changes.is_empty() {
+            "cannot add partitions"
+        } else {
+            "only the settings were changed"
+        };
+        admin.grow_topic(topic, partitions).await.context(done)?;
+    }
+    let result = json!({ "name": topic, "partitions": partitions, "settings": changes });
+    output.show(&result, |text| text.line(format_args!("Changed topic {topic}.")))
+}
+
+async fn truncate(
+    admin: &Admin,
+    output: Output,
+    name: &str,
+    partitions: &[i32],
+    before: Position,
+    consent: &Consent,
+) -> anyhow::Result<()> {
+    let mut places = admin.locate(&admin.topic(name).await?.select(partitions)?, before).await?;
+    places.retain(|_, place| place.offset > place.start);
+    let records: i64 = places.values().map(|place| place.offset - place.start).sum();
+    if records > 0 {
+        consent.ask(|text| {
+            text.line(format_args!(
+                "This deletes {} of topic {name} for good:",
+                count(records, "record")
+            ));
+            let rows = places.iter().map(|(&index, it)| {
+                [index.into(), it.start, it.offset - 1].map(|it| it.to_string())
+            });
+            text.table(["PARTITION", "FIRST", "LAST"], rows);
+        })?;
+    }
+    let mut progress = Progress::new();
+    for (done, (&index, place)) in places.iter().enumerate() {
+        progress.show(format_args!("{done} of {} partitions", places.len()));
+        admin.delete_records(name, index, place.offset).await?;
+    }
+    drop(progress);
+    let line = format!("Deleted {} of topic {name}.", count(records, "record"));
+    output.show(&json!({ "name": name, "deleted": records }), |text| text.line(line))
+}
+
+async fn delete(
+    admin: &Admin,
+    output: Output,
+    names: &[String],
+    consent: &Consent,
+) -> anyhow::Result<()> {
+    let mut topics = Vec::new();
+    for name in names {
+        topics.push(admin.topic(name).await?);
+    }
+    admin.with_offsets(&mut topics).await;
+    let summaries: Vec<_> = topics.iter().map(|topic| topic.summary()).collect();
+    consent.ask(|text| {
+        text.line("This deletes for good:");
+        let rows = summaries
+            .iter()
+            .map(|it| [it.name.clone(), it.partitions.to_string(), optional(it.records)]);
+        text.table(["TOPIC", "PARTITIONS", "RECORDS"], rows);
+    })?;
+    let mut progress = Progress::new();
+    for (done, topic) in topics.iter().enumerate() {
+        progress.show(format_args!("{done} of {} topics", topics.len()));
+        let stopped = || format!("stopped at topic {}", topic.name);
+        admin.delete_topic(topic).await.with_context(stopped)?;
+    }
+    drop(progress);
+    output.show(&summaries, |text| {
+        names.iter().for_each(|name| text.line(format_args!("Deleted topic {name}.")))
+    })
+}

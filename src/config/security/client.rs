@@ -1,0 +1,76 @@
+//! The properties of Kafka's Java client that say how to get into a listener.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, anyhow, bail};
+
+use super::jaas::Jaas;
+use super::{Login, Mechanism, Scope, Secret, TlsConfig, Usage};
+use crate::config::Sources;
+use crate::config::setting::{Setting, Values};
+
+const TOKEN_URL: &str = "sasl.oauthbearer.token.endpoint.url";
+
+pub(crate) struct ClientProperties {
+    pub(crate) bootstrap: Option<String>,
+    pub(crate) tls: Option<(TlsConfig, Usage)>,
+    pub(crate) login: Option<Login>,
+    /// The names that were given and have no effect.
+    pub(crate) unused: Vec<String>,
+}
+
+impl ClientProperties {
+    /// Reads the file of a token, if one is named.
+    pub(crate) fn new(sources: Sources) -> anyhow::Result<Self> {
+        let mut given = sources.into_pairs();
+        let protocol = given.remove("security.protocol").unwrap_or("PLAINTEXT".to_owned());
+        let (has_tls, has_sasl) = match protocol.to_ascii_uppercase().as_str() {
+            "PLAINTEXT" => (false, false),
+            "SSL" => (true, false),
+            "SASL_PLAINTEXT" => (false, true),
+            "SASL_SSL" => (true, true),
+            _ => bail!("security.protocol must be PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL"),
+        };
+        Ok(Self {
+            bootstrap: given.remove("bootstrap.servers"),
+            tls: has_tls.then(|| tls(&mut given)).transpose()?,
+            login: has_sasl.then(|| login(&mut given)).transpose()?,
+            unused: given.into_keys().collect(),
+        })
+    }
+}
+
+/// A client's `ssl.*` properties have the names and meanings of a broker's.
+fn tls(given: &mut BTreeMap<String, String>) -> anyhow::Result<(TlsConfig, Usage)> {
+    let mut values = Values::default();
+    let is_for_servers =
+        |name: &str| ["ssl.client.auth", "ssl.principal.mapping.rules"].contains(&name);
+    let rows = given.keys().filter(|name| name.starts_with("ssl.") && !is_for_servers(name));
+    let rows: Vec<_> = rows.filter_map(|name| Setting::of_broker(name)).collect();
+    for (setting, name) in rows.into_iter().filter_map(|it| Some((it, it.broker?))) {
+        let checked = setting.check(&given.remove(name).unwrap_or_default());
+        values.0.insert(name, checked.map_err(|why| anyhow!("bad property {name}: {why}"))?);
+    }
+    let usage = Usage { serves: false, calls: true, has_peers: true, is_for_controllers: false };
+    Ok((TlsConfig::new(Scope::new(&values, ""), false, usage)?, usage))
+}
+
+fn login(given: &mut BTreeMap<String, String>) -> anyhow::Result<Login> {
+    let mechanism = given.remove("sasl.mechanism").as_deref().and_then(Mechanism::named);
+    let mechanism = mechanism
+        .context("sasl.mechanism must be PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER")?;
+    let jaas = given.remove("sasl.jaas.config");
+    if mechanism == Mechanism::OauthBearer {
+        let url = given.remove(TOKEN_URL).unwrap_or_default();
+        let path = url.strip_prefix("file:").with_context(|| {
+            format!("OAUTHBEARER needs a token in a file, as {TOKEN_URL}=file:PATH")
+        })?;
+        let token = std::fs::read_to_string(path).with_context(|| format!("cannot read {path}"))?;
+        return Ok(Login { mechanism, user: String::new(), password: Secret::new(token.trim()) });
+    }
+    let jaas = Jaas::parse(&jaas.context("SASL needs sasl.jaas.config")?)
+        .context("cannot read sasl.jaas.config")?;
+    let (user, password) = (jaas.get("username").zip(jaas.get("password")))
+        .context("sasl.jaas.config needs a username and a password")?;
+    Ok(Login { mechanism, user: user.to_owned(), password: Secret::new(password) })
+}

@@ -1,0 +1,92 @@
+//! What the page can ask for. A request is `{"NAME": ARGUMENTS}`.
+
+use std::collections::BTreeMap;
+
+use axum::http::StatusCode;
+use serde::Deserialize;
+use serde_json::{json, to_vec};
+
+use super::Console;
+use super::browse::Query;
+use super::failure::Failure;
+use crate::admin::{Admin, Move, NewRecord, NewTopic, Position, Writer};
+use crate::config::{Login, Mechanism, Secret};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Call {
+    Session {},
+    LogIn { mechanism: String, user: String, password: String },
+    LogOut {},
+    Status {},
+    Topics {},
+    Topic { name: String },
+    CreateTopic(NewTopic),
+    Settings { topic: String },
+    ChangeSettings { topic: String, changes: BTreeMap<String, Option<String>> },
+    Records(Query),
+    Produce { topic: String, partition: Option<i32>, record: NewRecord },
+    Groups {},
+    Group { id: String },
+    PlanReset { group: String, topic: Option<String>, to: Position },
+    Reset { group: String, moves: Vec<Move> },
+}
+
+impl Console {
+    pub(super) async fn answer_stranger(&self, call: Call) -> Result<Vec<u8>, Failure> {
+        let offered = self.credentials.sasl.iter().flat_map(|sasl| &sasl.config.mechanisms);
+        let offered: Vec<_> = offered.map(|(mechanism, _)| mechanism.name()).collect();
+        let answer = match call {
+            Call::Session {} => json!({ "admitted": false, "mechanisms": offered }),
+            Call::LogIn { mechanism, user, password } => {
+                let mechanism = Mechanism::named(&mechanism)
+                    .ok_or(Failure::new(StatusCode::BAD_REQUEST, "there is no such mechanism"))?;
+                let password = Secret::new(password);
+                // Nothing has checked a name that comes with a token.
+                let user = if mechanism == Mechanism::OauthBearer { String::new() } else { user };
+                let admin = self.admin(Some(Login { mechanism, user: user.clone(), password }));
+                admin.retry(|| admin.live_brokers()).await?;
+                json!({ "token": self.sessions.begin(&user, admin) })
+            }
+            _ => return Err(Failure::new(StatusCode::UNAUTHORIZED, "log in first")),
+        };
+        Ok(to_vec(&answer)?)
+    }
+
+    pub(super) async fn answer_user(
+        &self,
+        admin: &Admin,
+        token: &str,
+        call: Call,
+    ) -> Result<Vec<u8>, Failure> {
+        Ok(match call {
+            Call::Session {} => to_vec(&json!({ "admitted": true })),
+            Call::LogIn { .. } => {
+                return Err(Failure::new(StatusCode::BAD_REQUEST, "no login is needed"));
+            }
+            Call::LogOut {} => {
+                self.sessions.end(token);
+                to_vec(&())
+            }
+            Call::Status {} => to_vec(&admin.status().await?),
+            Call::Topics {} => to_vec(&admin.list_topics(true).await?),
+            Call::Topic { name } => to_vec(&admin.describe_topic(&name).await?),
+            Call::CreateTopic(new) => to_vec(&admin.create_topic(&new).await?),
+            Call::Settings { topic } => to_vec(&admin.topic_settings(&topic).await?),
+            Call::ChangeSettings { topic, changes } => {
+                to_vec(&admin.change_topic_settings(&topic, &changes).await?)
+            }
+            Call::Records(query) => to_vec(&self.browse(admin, query).await?),
+            Call::Produce { topic, partition, record } => {
+                let mut writer = Writer::open(admin, &topic).await?;
+                to_vec(&writer.write(vec![NewRecord { partition, ..record }]).await?.first())
+            }
+            Call::Groups {} => to_vec(&admin.list_groups().await?),
+            Call::Group { id } => to_vec(&admin.describe_group(&id).await?),
+            Call::PlanReset { group, topic, to } => {
+                to_vec(&admin.plan_reset(&group, topic.as_deref(), &[], to).await?)
+            }
+            Call::Reset { group, moves } => to_vec(&admin.reset(&group, &moves).await?),
+        }?)
+    }
+}

@@ -1,0 +1,46 @@
+//! The files of `web/`, as they are.
+
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+
+macro_rules! embedded {
+    ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("web/", $name)))),*] };
+}
+
+const FILES: &[(&str, &str)] = embedded![
+    "index.html",
+    "icon.svg",
+    "style.css",
+    "main.js",
+    "api.js",
+    "chart.js",
+    "dialog.js",
+    "dom.js",
+    "format.js",
+    "widgets.js",
+    "pages/brokers.js",
+    "pages/group.js",
+    "pages/groups.js",
+    "pages/login.js",
+    "pages/overview.js",
+    "pages/produce.js",
+    "pages/record.js",
+    "pages/records.js",
+    "pages/settings.js",
+    "pages/topic.js",
+    "pages/topics.js",
+];
+
+pub(super) fn get(path: &str) -> Response {
+    let wanted = if path == "/" { Some("index.html") } else { path.strip_prefix('/') };
+    let Some(&(name, text)) = FILES.iter().find(|(name, _)| Some(*name) == wanted) else {
+        return (StatusCode::NOT_FOUND, "not found\n").into_response();
+    };
+    let kind = match name.rsplit('.').next() {
+        Some("html") => "text/html; charset=utf-8",
+        Some("css") => "text/css; charset=utf-8",
+        Some("svg") => "image/svg+xml",
+        _ => "text/javascript; charset=utf-8",
+    };
+    ([(header::CONTENT_TYPE, kind)], text).into_response()
+}

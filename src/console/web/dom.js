@@ -1,0 +1,69 @@
+// Builds the page. A string only ever becomes a text node, so nothing that a user wrote is markup.
+
+const SVG_TAGS = new Set(["svg", "path"]);
+
+/** An element. `tag` may end in classes, as in "p.quiet"; attributes named on... are listeners. */
+export function h(tag, attributes = {}, ...children) {
+  const [name, ...classes] = tag.split(".");
+  const element = SVG_TAGS.has(name)
+    ? document.createElementNS("http://www.w3.org/2000/svg", name)
+    : document.createElement(name);
+  if (classes.length) element.classList.add(...classes);
+  for (const [key, value] of Object.entries(attributes)) {
+    if (key.startsWith("on")) element.addEventListener(key.slice(2), value);
+    else if (value === true) element.setAttribute(key, "");
+    else if (value !== false && value != null) element.setAttribute(key, value);
+  }
+  element.append(...present(children));
+  return element;
+}
+
+function present(children) {
+  return children.flat(Infinity).filter((child) => child != null && child !== false);
+}
+
+/**
+ * Makes `target` hold `children`, changing only what differs, so that focus and selection survive a
+ * refresh. A kept element keeps its old listeners, so use this for text and links alone.
+ */
+export function update(target, ...children) {
+  patchChildren(target, h("div", {}, children));
+}
+
+function patchChildren(old, fresh) {
+  const wanted = [...fresh.childNodes];
+  while (old.childNodes.length > wanted.length) old.lastChild.remove();
+  wanted.forEach((child, index) => {
+    const kept = old.childNodes[index];
+    if (!kept) old.append(child);
+    else if (kept.nodeName !== child.nodeName) kept.replaceWith(child);
+    else if (!kept.isEqualNode(child)) patch(kept, child);
+  });
+}
+
+function patch(old, fresh) {
+  if (old.nodeType === Node.TEXT_NODE) {
+    old.data = fresh.data;
+    return;
+  }
+  for (const name of old.getAttributeNames()) {
+    if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+  }
+  for (const { name, value } of fresh.attributes) old.setAttribute(name, value);
+  patchChildren(old, fresh);
+}
+
+/** The address of a page. */
+export function route(page, parameters) {
+  return `#${page}?${new URLSearchParams(parameters)}`;
+}
+
+let noticeTimer;
+
+/** Says for a few seconds that something was done. */
+export function notify(text) {
+  const notice = document.getElementById("notice");
+  notice.textContent = text;
+  clearTimeout(noticeTimer);
+  noticeTimer = setTimeout(() => notice.replaceChildren(), 8000);
+}

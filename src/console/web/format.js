@@ -1,0 +1,96 @@
+// Numbers, times and the bytes of records, as text.
+
+export const UNKNOWN = "–";
+
+export const number = (value) => value?.toLocaleString("en", { maximumFractionDigits: 0 }) ?? UNKNOWN;
+export const compact = (value) => value.toLocaleString("en", { notation: "compact" });
+export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+export const sum = (values) => values.reduce((total, value) => total + (value ?? 0), 0);
+export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+export function size(bytes) {
+  if (bytes == null) return UNKNOWN;
+  const step = Math.min(Math.floor(Math.log2(bytes || 1) / 10), 5);
+  return `${(bytes / 1024 ** step).toFixed(step ? 1 : 0)} ${["B", "KiB", "MiB", "GiB", "TiB", "PiB"][step]}`;
+}
+
+/** In the browser's time zone. */
+export function time(milliseconds) {
+  const local = new Date(milliseconds - new Date(milliseconds).getTimezoneOffset() * 60_000);
+  return milliseconds < 0 || isNaN(local) ? UNKNOWN : local.toISOString().replace("T", " ").slice(0, -1);
+}
+
+/** Shows control characters, and those that turn the direction of text, in place of obeying them. */
+export function visible(text) {
+  const spell = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return text.replace(/(?![\n\t])[\p{Cc}\p{Bidi_Control}]/gu, spell);
+}
+
+// Data is a string if it is UTF-8, and otherwise { base64 }.
+
+export const isText = (data) => typeof data === "string";
+
+function bytes(data) {
+  if (isText(data)) return new TextEncoder().encode(data);
+  return Uint8Array.from(atob(data.base64), (character) => character.charCodeAt(0));
+}
+
+const hex = (values) => Array.from(values, (byte) => byte.toString(16).padStart(2, "0")).join(" ");
+
+/** One short line. */
+export function preview(data) {
+  return isText(data) ? visible(data.slice(0, 300)) : hex(bytes(data).subarray(0, 100));
+}
+
+export function asText(data) {
+  return visible(isText(data) ? data : new TextDecoder().decode(bytes(data)));
+}
+
+export function asHex(data) {
+  const all = bytes(data);
+  const lines = [];
+  for (let at = 0; at < all.length; at += 16) {
+    const line = all.subarray(at, at + 16);
+    const letters = String.fromCharCode(...line.map((byte) => (byte >= 32 && byte < 127 ? byte : 46)));
+    lines.push(`${at.toString(16).padStart(8, "0")}  ${hex(line).padEnd(47)}  ${letters}`);
+  }
+  return lines.join("\n");
+}
+
+/** Indents JSON, or gives null for other data. Its tokens stay as they are, so no digit is lost. */
+export function asJson(data) {
+  try {
+    JSON.parse(isText(data) ? data : "");
+  } catch {
+    return null;
+  }
+  let depth = 0;
+  const newLine = () => "\n" + "  ".repeat(Math.min(depth, 32));
+  const indented = data.replace(/"(?:[^"\\]|\\.)*"|\{\s*\}|\[\s*\]|[{}[\],:]|\s+/gs, (token) => {
+    if (token === "{" || token === "[") depth += 1;
+    if (token === "}" || token === "]") depth -= 1;
+    if (token === "{" || token === "[" || token === ",") return token + newLine();
+    if (token === "}" || token === "]") return newLine() + token;
+    return token === ":" ? ": " : token.trim();
+  });
+  return visible(indented);
+}
+
+/** Data from hex digits, which may be spaced. */
+export function fromHex(text) {
+  const digits = text.replace(/\s/g, "");
+  if (!/^([0-9a-f]{2})*$/i.test(digits)) throw new Error("the value is not pairs of hex digits");
+  return { base64: btoa(digits.replace(/../g, (pair) => String.fromCharCode(parseInt(pair, 16)))) };
+}
+
+/** [name, value] for each line of the form NAME=VALUE. */
+export function pairs(text) {
+  return text
+    .split("\n")
+    .filter((line) => line.trim())
+    .map((line) => {
+      const at = line.indexOf("=");
+      if (at < 1) throw new Error(`expected NAME=VALUE, not ${line}`);
+      return [line.slice(0, at).trim(), line.slice(at + 1)];
+    });
+}

@@ -1,0 +1,57 @@
+// Shows the page that the address names, after a login where one is needed.
+
+import { call, session } from "./api.js";
+import { h } from "./dom.js";
+import { brokersPage } from "./pages/brokers.js";
+import { groupPage } from "./pages/group.js";
+import { groupsPage } from "./pages/groups.js";
+import { logIn } from "./pages/login.js";
+import { overviewPage } from "./pages/overview.js";
+import { topicPage } from "./pages/topic.js";
+import { topicsPage } from "./pages/topics.js";
+import { errorBanner } from "./widgets.js";
+
+// Each page with its section. A page takes its parameters and a signal of its end, and gives elements.
+const PAGES = new Map([
+  ["#overview", [overviewPage, "#overview"]],
+  ["#brokers", [brokersPage, "#brokers"]],
+  ["#topics", [topicsPage, "#topics"]],
+  ["#topic", [topicPage, "#topics"]],
+  ["#groups", [groupsPage, "#groups"]],
+  ["#group", [groupPage, "#groups"]],
+]);
+
+const main = document.querySelector("main");
+const sections = document.querySelector("header nav");
+let leaving;
+
+function show() {
+  leaving?.abort();
+  leaving = new AbortController();
+  document.querySelectorAll("dialog").forEach((dialog) => dialog.close());
+  const [name, query] = location.hash.split("?");
+  const [page, section] = PAGES.get(name) ?? PAGES.get("#overview");
+  for (const link of sections.children) link.ariaCurrent = link.hash === section ? "page" : null;
+  main.replaceChildren(...page(new URLSearchParams(query), leaving.signal));
+}
+
+function showAccount() {
+  const logOut = () => call("log_out").finally(session.end);
+  const name = h("span.quiet", {}, session.get().user);
+  document.getElementById("account").append(name, h("button", { onclick: logOut }, "Log out"));
+}
+
+const banner = errorBanner();
+main.replaceChildren(banner.element);
+await banner.around(async () => {
+  const { admitted, mechanisms } = await call("session");
+  if (!admitted) await logIn(main, mechanisms);
+  if (session.get()) showAccount();
+  sections.hidden = false;
+  addEventListener("hashchange", () => {
+    show();
+    main.focus({ preventScroll: true });
+    scrollTo(0, 0);
+  });
+  show();
+});

@@ -1,0 +1,44 @@
+import { openDialog } from "../dialog.js";
+import { h } from "../dom.js";
+import { asHex, asJson, asText, isText, size, time } from "../format.js";
+import { section, table } from "../widgets.js";
+
+const VIEWS = new Map([
+  ["Text", asText],
+  ["JSON", (data) => asJson(data) ?? asText(data)],
+  ["Hex", asHex],
+]);
+
+export const nullOr = (data, show) => (data == null ? h("i.quiet", {}, "null") : show(data));
+
+export function showRecord(record) {
+  const { partition, offset, timestamp, key, value, headers, value_bytes, cut } = record;
+  const content = h("div.stack");
+  const buttons = [...VIEWS.keys()].map((name) => h("button", { onclick: () => draw(name) }, name));
+
+  function draw(view) {
+    for (const button of buttons) button.ariaPressed = String(button.textContent === view);
+    const block = (title, data) =>
+      section(title, h("pre", { tabindex: 0, "aria-label": title }, nullOr(data, VIEWS.get(view))));
+    const columns = [
+      ["Name", (header) => asText(header.name), ".mono.wrap"],
+      ["Value", (header) => nullOr(header.value, VIEWS.get(view)), ".mono.wrap"],
+    ];
+    content.replaceChildren(block("Key", key), block("Value", value));
+    if (headers.length) content.append(section("Headers", table("Headers", columns, headers)));
+  }
+
+  if (value != null && !isText(value)) draw("Hex");
+  else draw(asJson(value) == null ? "Text" : "JSON");
+  const facts = h("p.quiet.grow", {}, time(timestamp), value != null && ` · ${size(value_bytes)}`);
+  const dialog = openDialog(
+    `Partition ${partition}, offset ${offset}`,
+    [
+      h("div.row.middle", {}, facts, buttons),
+      cut && h("p.banner.warning", {}, "This record is shown only in part. klamm consume prints all of it."),
+      content,
+      h("div.row.end", {}, h("button", { onclick: () => dialog.close() }, "Close")),
+    ],
+    ".wide",
+  );
+}

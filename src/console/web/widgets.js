@@ -1,0 +1,82 @@
+// The parts that pages are made of.
+
+import { h, route } from "./dom.js";
+import { number, sentence, visible } from "./format.js";
+
+const MAX_ROWS = 1000;
+
+export const badge = (tone, text) => h(`span.badge.${tone}`, {}, text);
+export const topicLink = (name) => h("a", { href: route("topic", { name }) }, visible(name));
+export const groupLink = (id) => h("a", { href: route("group", { id }) }, visible(id) || "(empty)");
+export const field = (label, control) => h("label", {}, h("span", {}, label), control);
+export const wideField = (label, control) => h("label.grow", {}, h("span", {}, label), control);
+export const checkbox = (label, control) => h("label.check", {}, control, label);
+export const section = (title, ...content) => h("section.stack", {}, h("h2", {}, title), content);
+
+export function heading(title, ...actions) {
+  document.title = `${visible(title)} · klamm`;
+  return h("div.row.middle", {}, h("h1.grow", {}, visible(title)), actions);
+}
+
+/** `options` are [value, label]. */
+export function select(options, attributes = {}) {
+  return h("select", attributes, options.map(([value, label]) => h("option", { value }, label)));
+}
+
+/** Large figures, from [name, value]. */
+export function facts(entries) {
+  const fact = ([name, value]) => h("div.card.padded", {}, h("dt", {}, name), h("dd", {}, value));
+  return h("dl.facts", {}, entries.map(fact));
+}
+
+/** A column is [title, cell, classes], where `cell` gives the content for an item. */
+export function table(name, columns, items, ifEmpty) {
+  const head = columns.map(([title, , classes]) =>
+    h(classes === ".number" ? "th.number" : "th", { scope: "col" }, title),
+  );
+  const rows = items.slice(0, MAX_ROWS).map((item) => tableRow(columns, item));
+  const remark = (text) => rows.push(h("tr", {}, h("td.empty", { colspan: columns.length }, text)));
+  if (!items.length) remark(ifEmpty);
+  if (items.length > MAX_ROWS) remark(`${number(items.length - MAX_ROWS)} more are not shown.`);
+  const parts = [h("thead", {}, h("tr", {}, head)), h("tbody", {}, rows)];
+  return h("div.card.scroll", {}, h("table", { "aria-label": name }, parts));
+}
+
+export function tableRow(columns, item) {
+  return h("tr", {}, columns.map(([, cell, classes]) => h(`td${classes ?? ""}`, {}, cell(item))));
+}
+
+/** A place for an error. `around` runs an action, shows its failure, and says whether it worked. */
+export function errorBanner() {
+  const element = h("p.banner.critical", { role: "alert" });
+  async function around(action) {
+    try {
+      await action();
+      element.replaceChildren();
+      return true;
+    } catch (error) {
+      const text = sentence(visible(error.message));
+      if (element.textContent !== text) element.textContent = text;
+      return false;
+    }
+  }
+  return { element, around };
+}
+
+/** The choice of a position, with the input that an offset or a time needs. */
+export function positionPicker(label, options) {
+  const offset = h("input", { type: "number", min: 0, required: true });
+  const moment = h("input", { type: "datetime-local", step: 1, required: true });
+  const kind = select([...options, ["offset", "An offset"], ["time", "A time"]], { onchange: show });
+  const fields = [field(label, kind), field("Offset", offset), field("Time", moment)];
+  function show() {
+    fields[1].hidden = offset.disabled = kind.value !== "offset";
+    fields[2].hidden = moment.disabled = kind.value !== "time";
+  }
+  function value() {
+    if (kind.value === "time") return new Date(moment.value).toISOString();
+    return kind.value === "offset" ? String(offset.valueAsNumber) : kind.value;
+  }
+  show();
+  return { fields, value };
+}
