@@ -1,0 +1,88 @@
+"""`klamm status`, and the commands while brokers come and go."""
+
+import json
+import shutil
+import subprocess
+
+import pytest
+from harness.cluster import Cluster, wait_for
+
+from cli.command import Klamm
+from cli.witness import Witness
+
+pytestmark = pytest.mark.klamm_only
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    with Cluster("klamm", tmp_path, {"offsets.topic.num.partitions": 3}) as running:
+        yield running
+
+
+def await_status(klamm, code, kinds):
+    """Returns the problems by kind, once they are exactly those."""
+
+    def look():
+        done = klamm.attempt("status", "--json")
+        problems = {it["kind"]: it for it in json.loads(done.stdout or "{}").get("problems", [])}
+        print(done.returncode, list(problems), done.stderr)
+        return [problems] if (done.returncode, set(problems)) == (code, kinds) else None
+
+    return wait_for(look, f"the problems {kinds}", 120)[0]
+
+
+def test_status_follows_a_cluster_down_and_up_again(cluster):
+    klamm = Klamm(cluster.address, "--timeout", 9)
+    witness = Witness(cluster.address)
+    witness.create("safe", 3, replication_factor=3)
+    witness.create("strict", 1, replication_factor=3, config={"min.insync.replicas": "3"})
+    witness.create("single", replica_assignment=[[3]])
+    await_status(klamm, 0, set())
+
+    cluster[3].kill()
+    down = {"broker-down", "controller-down", "partitions-under-replicated"}
+    problems = await_status(klamm, 4, down | {"partitions-offline", "partitions-below-min-isr"})
+    assert "single-0" in problems["partitions-offline"]["summary"]
+    assert "strict-0" in problems["partitions-below-min-isr"]["summary"]
+    assert "Bring back broker 3." in klamm.attempt("status").stdout.decode()
+    assert ["single", "1", "1", "-", "1", "offline"] in Klamm(cluster.address).table("topic", "list")
+    Klamm(cluster.address).run("topic", "delete", "single", "strict", "--yes")
+    await_status(klamm, 3, down)
+
+    cluster[2].kill()
+    wait_for(lambda: b"No controller is active" in klamm.attempt("status").stdout, "the verdict")
+    cluster.start()
+    await_status(klamm, 0, set())
+
+
+def test_a_failover_neither_loses_nor_repeats_a_line(cluster):
+    klamm = Klamm(cluster.address, "--timeout", 90)
+    klamm.run("topic", "create", "lines", "--partitions", 6, "--replication-factor", 3)
+    cluster.wait_for_isr("lines")
+    lines = [b"%d\n" % n for n in range(3000)]
+    follow = klamm.line(["consume", "lines", "--follow", "--limit", len(lines)])
+    produce = klamm.line(["produce", "lines", "--key-separator", ":"])
+    with (
+        subprocess.Popen(follow, stdout=subprocess.PIPE) as reader,
+        subprocess.Popen(produce, stdin=subprocess.PIPE) as writer,
+    ):
+        for number, line in enumerate(lines):
+            writer.stdin.write(b"%d:%s" % (number, line))
+            writer.stdin.flush()
+            if number == 1000:
+                first = reader.stdout.readline()
+                cluster[1].kill()
+        writer.stdin.close()
+        assert writer.wait() == 0
+        assert sorted([first, *reader.stdout]) == sorted(lines)
+    klamm.run("group", "reset", "g", "--topic", "lines", "--to", "earliest", "--yes")
+    assert [(it["id"], it["lag"]) for it in klamm.json("group", "list")] == [("g", len(lines))]
+
+
+@pytest.mark.parametrize(
+    ("share", "code", "problem"), [(0.5, 3, "disk-nearly-full"), (100, 4, "disk-full")]
+)
+def test_status_sees_a_disk_fill(new_broker, tmp_path, share, code, problem):
+    least = int(shutil.disk_usage(tmp_path).free * share)
+    broker = new_broker({"log.dir.min.free.bytes": least}).start()
+    assert str(broker.data) in await_status(Klamm(broker.address), code, {problem})[problem]["summary"]

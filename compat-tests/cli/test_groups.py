@@ -1,0 +1,63 @@
+"""`klamm group`."""
+
+import pytest
+from harness.cluster import wait_for
+
+pytestmark = pytest.mark.klamm_only
+
+
+@pytest.fixture
+def lagging(witness, name):
+    """A group and a topic of one name, with a lag of 7 and 2."""
+    witness.fill(witness.create(name, 2), 10)
+    witness.fill(name, 4, partition=1)
+    witness.commit(name, name, {0: 3, 1: 2})
+    return name
+
+
+def test_lag_is_shown_by_group_and_by_partition(klamm, lagging):
+    assert [lagging, "Empty", "classic", "9", lagging] in klamm.table("group", "list")
+    assert klamm.table("group", "describe", lagging)[3:] == [
+        [lagging, "0", "3", "10", "7", "-"],
+        [lagging, "1", "2", "4", "2", "-"],
+    ]
+    assert "does not exist" in klamm.fails("group", "describe", "nobody")
+
+
+@pytest.mark.parametrize("protocol", ["classic", "consumer"])
+def test_members_are_shown_and_keep_their_offsets_safe(klamm, witness, lagging, protocol):
+    consumer = witness.consumer(lagging, {"group.protocol": protocol, "client.id": "worker"})
+    consumer.subscribe([lagging])
+    wait_for(lambda: consumer.poll(0.1) is not None, "a record")
+    group = klamm.json("group", "describe", lagging)
+    (member,) = group["members"]
+    assert (group["protocol"], group["lag"], member["client_id"]) == (protocol, 9, "worker")
+    assert sorted(member["assignment"][lagging]) == [0, 1]
+    assert [it["member"] for it in group["partitions"]] == [member["id"]] * 2
+    assert "has members" in klamm.fails("group", "reset", lagging, "--to", "latest", "--yes")
+    assert "has members" in klamm.fails("group", "delete", lagging, "--yes")
+    consumer.close()
+
+
+def test_a_reset_shows_its_plan_and_then_does_that(klamm, witness, lagging):
+    reset = "group", "reset", lagging
+    assert klamm.table(*reset, "--to", "latest", "--dry-run")[1:3] == [
+        [lagging, "0", "3", "10"],
+        [lagging, "1", "2", "4"],
+    ]
+    assert "--yes" in klamm.fails(*reset, "--to", "latest")
+    assert witness.committed(lagging) == {(lagging, 0): 3, (lagging, 1): 2}
+    klamm.run(*reset, "--to", 6, "--yes")
+    assert witness.committed(lagging) == {(lagging, 0): 6, (lagging, 1): 4}
+    klamm.run(*reset, "--to", "earliest", "--topic", lagging, "--partition", 1, "--yes")
+    assert witness.committed(lagging) == {(lagging, 0): 6, (lagging, 1): 0}
+
+
+def test_a_new_group_needs_a_topic_and_can_be_deleted(klamm, witness, lagging):
+    new = f"{lagging}.new"
+    assert "does not exist" in klamm.fails("group", "reset", new, "--to", -1, "--yes")
+    klamm.run("group", "reset", new, "--to", -1, "--topic", lagging, "--yes")
+    assert witness.committed(new) == {(lagging, 0): 9, (lagging, 1): 3}
+    assert f"{new} 2 {lagging}" in " ".join(klamm.fails("group", "delete", new).split())
+    klamm.run("group", "delete", new, "--yes")
+    assert witness.committed(new) == {}

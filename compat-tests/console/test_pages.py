@@ -1,0 +1,164 @@
+"""Every page and action, with markup wherever a user can put it."""
+
+import re
+
+import pytest
+from harness.cluster import Cluster, wait_for
+from cli.witness import Witness
+from playwright.sync_api import expect
+
+from console.site import MARKUP, button, column, error, link, reading, rows, url
+
+pytestmark = pytest.mark.klamm_only
+
+
+def test_a_topic_is_created_and_its_settings_changed(page, look, lone, witness):
+    witness.commit("any", witness.create("other"), {0: 0})
+    page.goto(url(lone))
+    link(page, "Topics").click()
+    button(page, "Create topic").click()
+    page.get_by_label("Name").fill(MARKUP)
+    button(page, "Create").click()
+    expect(error(page)).to_be_visible()
+    look("create")
+    page.get_by_label("Name").fill("invoices")
+    page.get_by_label("Partitions").fill("3")
+    page.get_by_label("Settings").fill("retention.ms=7200000\n")
+    button(page, "Create").click()
+    expect(column(page, "Partitions", 1)).to_have_text(["0", "1", "2"])
+    assert (witness.topics()["invoices"], witness.setting("invoices", "retention.ms")) == (3, "7200000")
+
+    link(page, "Settings").click()
+    button(page, "Edit cleanup.policy").click()
+    page.get_by_label("Value").fill(MARKUP)
+    button(page, "Save").click()
+    expect(error(page)).to_contain_text("<img src=x")
+    look("setting")
+    page.get_by_label("Value").fill("compact")
+    button(page, "Save").click()
+    expect(column(page, "Settings", 2).first).to_have_text("compact")
+    look("settings")
+    button(page, "Edit retention.ms").click()
+    page.get_by_label("Go back to the default").check()
+    button(page, "Save").click()
+    expect(page.get_by_text("Changed retention.ms.")).to_be_visible()
+    assert witness.setting("invoices", "cleanup.policy") == "compact"
+    assert witness.setting("invoices", "retention.ms") == "604800000"
+
+    link(page, "Topics").click()
+    page.get_by_label("Filter").fill("O")
+    expect(link(page, "invoices")).to_be_visible()
+    expect(link(page, "__consumer_offsets")).to_be_hidden()
+    page.get_by_label("Show internal topics").check()
+    expect(link(page, "__consumer_offsets")).to_be_visible()
+    look("topics")
+    page.get_by_label("Filter").fill("VOICE")
+    expect(column(page, "Topics", 1)).to_have_text(["invoices"])
+
+
+def test_a_group_shows_its_lag_and_members_and_is_reset(page, look, lone, witness):
+    topic = witness.create("payments", 2)
+    witness.fill(topic, 10)
+    witness.commit(MARKUP, topic, {0: 3, 1: 0})
+    member = witness.consumer(MARKUP, {"client.id": MARKUP})
+    member.subscribe([topic])
+    wait_for(lambda: member.poll(0.1) is not None, "a record")
+    page.goto(url(lone, "groups"))
+    page.get_by_label("Filter").fill("<img")
+    expect(rows(page, "Groups").locator("td")).to_have_text([MARKUP, "Stable", "classic", topic, "7"])
+    look("groups")
+    link(page, MARKUP).click()
+    expect(page.get_by_role("heading", level=1)).to_have_text(MARKUP)
+    expect(column(page, "Members", 2)).to_have_text([MARKUP])
+    expect(reading(page, "Lag")).to_have_text("7 records")
+    witness.fill(topic, 5, partition=1)
+    expect(reading(page, "Lag")).to_have_text("12 records")
+    look("group")
+
+    button(page, "Reset offsets").click()
+    button(page, "Preview").click()
+    expect(error(page)).to_contain_text("has members")
+    member.close()
+    page.get_by_label("Move to").select_option("An offset")
+    page.get_by_role("spinbutton", name="Offset").fill("8")
+    button(page, "Preview").click()
+    expect(column(page, "New offsets", 4)).to_have_text(["8", "5"])
+    look("reset")
+    assert witness.committed(MARKUP) == {(topic, 0): 3, (topic, 1): 0}
+    button(page, "Reset").click()
+    expect(column(page, "Offsets", 5)).to_have_text(["2", "0"])
+    assert witness.committed(MARKUP) == {(topic, 0): 8, (topic, 1): 5}
+
+
+def test_what_is_missing_is_named_as_text(page, look, lone):
+    for place in "topic?name=<b id=evil>", "group?id=<b id=evil>":
+        page.goto(url(lone, place))
+        expect(error(page)).to_contain_text("<b id=evil>")
+        look("missing")
+
+
+def test_the_keyboard_alone_creates_a_topic_and_reads_a_record(page, lone, witness):
+    def tab_to(target):
+        expect(target).to_be_visible()
+        for _ in range(30):
+            if target.evaluate("element => element === document.activeElement"):
+                return
+            page.keyboard.press("Tab")
+        raise AssertionError(f"Tab does not reach {target}")
+
+    def press(target):
+        tab_to(target)
+        page.keyboard.press("Enter")
+
+    page.goto(url(lone))
+    press(link(page, "Topics"))
+    press(button(page, "Create topic"))
+    page.keyboard.type("typed\n")
+    press(link(page, "Records"))
+    press(button(page, "Produce a record"))
+    page.keyboard.type("by hand\n")
+    opener = button(page, "Open offset 0 of partition 0")
+    press(opener)
+    expect(page.get_by_label("Key")).to_have_text("by hand")
+    page.keyboard.press("Escape")
+    expect(opener).to_be_focused()
+
+    # A refresh must not take the focus away.
+    page.goto(url(lone, "topics"))
+    page.get_by_label("Filter").fill("typed")
+    tab_to(link(page, "typed"))
+    witness.fill("typed", 4)
+    expect(column(page, "Topics", 5)).to_have_text(["5"])
+    expect(link(page, "typed")).to_be_focused()
+
+
+def test_a_cluster_shows_its_traffic_and_then_a_dead_broker(page, look, tmp_path):
+    with Cluster("klamm", tmp_path, {"offsets.topic.num.partitions": 3}) as cluster:
+        witness = Witness(cluster.address)
+        topic = witness.create("orders", 3, replication_factor=3)
+        witness.commit("billing", topic, {0: 0})
+        page.goto(url(cluster[1]))
+        expect(page.get_by_text("No problems found")).to_be_visible()
+        expect(reading(page, "Throughput")).to_have_text("0 records/s")
+        witness.fill(topic, 1500)
+        expect(reading(page, "Lag")).to_have_text("1,500 records")
+        # The burst is over, but it stays in the curve: some point lies above the axis.
+        curve = page.get_by_role("figure", name="Throughput").locator("path.curve")
+        expect(curve).to_have_attribute("d", re.compile(r",\d\d?\."))
+        expect(rows(page, "Largest topics").locator("td")).to_have_text([topic, "1,500"])
+        look("overview")
+
+        cluster[3].kill()
+        expect(page.get_by_text(f"Broker 3 at {cluster[3].address} is down")).to_be_visible()
+        look("problems")
+        link(page, topic).click()
+        expect(column(page, "Partitions", 2)).to_have_text(["under-replicated"] * 3)
+        expect(column(page, "Partitions", 5)).to_have_text([re.compile("^[12], [12]$")] * 3)
+        look("topic")
+        link(page, "Brokers").click()
+        expect(column(page, "Brokers", 4)).to_have_text(["up", "up", "down"])
+        expect(column(page, "Data directories", 2)).to_have_text([str(cluster[n].data) for n in (1, 2)])
+        look("brokers")
+        page.set_viewport_size({"width": 400, "height": 700})
+        look("narrow")
+    expect(error(page)).to_have_text("The broker does not answer")

@@ -1,0 +1,127 @@
+"""The record browser."""
+
+import json
+import time
+
+import pytest
+from playwright.sync_api import expect
+
+from console.site import MARKUP, button, call, column, error, rows, url
+
+pytestmark = pytest.mark.klamm_only
+
+OFFSET, TIME, KEY, VALUE, HEADERS = range(2, 7)
+
+
+def browse(page, broker, topic):
+    page.goto(url(broker, f"topic?name={topic}&tab=records"))
+    expect(page.get_by_text("newest first")).to_be_visible()
+
+
+def test_records_are_produced_and_shown_as_text_json_and_hex(page, look, lone, witness):
+    browse(page, lone, witness.create("mixed", 2))
+    dialog = page.get_by_role("dialog")
+
+    def produce(value, encoding, key=""):
+        button(page, "Produce a record").click()
+        dialog.get_by_label("Key").fill(key)
+        dialog.get_by_label("Partition").fill("1")
+        dialog.get_by_role("textbox", name="Value").fill(value)
+        dialog.get_by_label("Encoding").select_option(encoding)
+        dialog.get_by_label("Headers").fill(f"<i>={MARKUP}")
+        button(page, "Produce").click()
+
+    produce("xyz", "hex")
+    expect(error(page)).to_contain_text("hex digits")
+    look("produce")
+    button(page, "Cancel").click()
+    document = '{"id":12345678901234567890,"note":"<b id=evil>a, {b}</b>","tags":[]}'
+    for value, encoding in (MARKUP, "text"), (document, "text"), ("ff 00 41", "hex"), ("", "none"):
+        produce(value, encoding, MARKUP)
+        expect(dialog).to_be_hidden()
+    assert [(it.partition(), it.key(), it.value(), it.headers()) for it in witness.read("mixed")] == [
+        (1, MARKUP.encode(), value, [("<i>", MARKUP.encode())])
+        for value in (MARKUP.encode(), document.encode(), b"\xff\x00A", None)
+    ]
+    expect(column(page, "Records", VALUE)).to_have_text(["null", "ff 00 41", document, MARKUP])
+    expect(column(page, "Records", KEY)).to_have_text([MARKUP] * 4)
+    expect(column(page, "Records", HEADERS)).to_have_text([f"<i>={MARKUP}"] * 4)
+    look("records")
+
+    button(page, "Open offset 1 of partition 1").click()
+    value = dialog.get_by_label("Value")
+    assert value.text_content() == json.dumps(json.loads(document), indent=2)
+    expect(rows(page, "Headers").locator("td")).to_have_text(["<i>", MARKUP])
+    look("record")
+    button(page, "Text").click()
+    expect(value).to_have_text(document)
+    button(page, "Hex").click()
+    expect(value).to_contain_text("00000000 7b 22 69 64")
+    look("hex")
+    button(page, "Close").click()
+    button(page, "Open offset 2 of partition 1").click()
+    expect(value).to_have_text("00000000 ff 00 41 ..A")
+
+
+def test_the_browser_seeks_pages_and_filters(page, look, lone, witness):
+    topic, first = witness.create("events", 2), int(time.time()) // 60 * 60 - 3600
+    records = [{"value": f"event {n}", "timestamp": (first + n) * 1000, "partition": 0} for n in range(450)]
+    records[7]["key"], records[333]["headers"] = "a.Needle", {"h": "A.NEEDLE"}
+    witness.write(topic, [*records, {"value": "a.needle, not aXneedle", "partition": 1}])
+    browse(page, lone, topic)
+    offsets = column(page, "Records", OFFSET)
+    expect(offsets).to_have_text(["0", *map(str, range(449, 399, -1))])
+
+    page.get_by_label("Start at").select_option("Oldest")
+    page.get_by_label("Filter").fill("a.needle")
+    button(page, "Search").click()
+    expect(page.get_by_text("3 of 451 records match. That is the end.")).to_be_visible()
+    expect(offsets).to_have_text(["7", "333", "0"])
+
+    page.get_by_label("Filter").fill("")
+    page.get_by_role("combobox", name="Partition").select_option("0")
+    page.get_by_label("Start at").select_option("An offset")
+    page.get_by_role("spinbutton", name="Offset").fill("100")
+    button(page, "Search").click()
+    expect(offsets).to_have_count(200)
+    button(page, "Load more").click()
+    expect(offsets).to_have_text([str(n) for n in range(100, 450)])
+    expect(button(page, "Load more")).to_be_hidden()
+
+    in_tokyo = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(first + 447 + 9 * 3600))
+    page.get_by_label("Start at").select_option("A time")
+    page.locator("input[type=datetime-local]").fill(in_tokyo.replace(" ", "T"))
+    button(page, "Search").click()
+    expect(offsets).to_have_text(["447", "448", "449"])
+    expect(column(page, "Records", TIME).first).to_have_text(f"{in_tokyo}.000")
+    look("seek")
+
+
+def test_a_live_tail_follows_keeps_few_rows_and_pauses(page, lone, witness):
+    browse(page, lone, witness.create("live"))
+    button(page, "Live tail").click()
+    values = column(page, "Records", VALUE)
+    for value in "first", MARKUP:
+        witness.write("live", [{"value": value}])
+        expect(values.first).to_have_text(value)
+    witness.fill("live", 700)
+    expect(values.first).to_have_text("699")
+    expect(values).to_have_count(500)
+    button(page, "Live tail").click()
+    expect(page.get_by_text("Paused.")).to_be_visible()
+    witness.write("live", [{"value": "later"}])
+    page.wait_for_timeout(1500)  # Three turns of a tail.
+    expect(values.first).to_have_text("699")
+
+
+def test_a_page_of_large_records_is_bounded(page, lone, witness):
+    topic = witness.create("large")
+    witness.write(topic, [{"value": "ü" * 200_000, "headers": {"h": "seen"}}] * 30, {"compression.type": "zstd"})
+    answer = call(lone, "records", topic=topic, **{"from": "earliest"})
+    found = json.loads(answer.text)
+    assert len(answer.text.encode()) < 1.2 * 2**20 and not found["done"]
+    assert {(it["cut"], it["value_bytes"], it["value"][-1]) for it in found["records"]} == {(True, 400_000, "ü")}
+    browse(page, lone, topic)
+    button(page, "Open offset 29 of partition 0").click()
+    expect(page.get_by_text("shown only in part")).to_be_visible()
+    expect(rows(page, "Headers").locator("td")).to_have_text(["h", "seen"])
