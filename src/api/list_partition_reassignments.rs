@@ -1,4 +1,5 @@
-//! ListPartitionReassignments. Like Kafka, it leaves out what does not exist.
+//! ListPartitionReassignments. Like Kafka, it leaves out what does not exist. A tagged field of
+//! klamm's own asks for the balancer's report too.
 
 use kafka_protocol::messages::list_partition_reassignments_response::{
     OngoingPartitionReassignment, OngoingTopicReassignment,
@@ -6,10 +7,12 @@ use kafka_protocol::messages::list_partition_reassignments_response::{
 use kafka_protocol::messages::{
     ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse,
 };
+use prost::Message;
 
 use super::admin::Admin;
 use super::convert::{wire, wire_ids};
 use super::errors::{error_code, error_message};
+use crate::controller::balance::REPORT_TAG;
 use crate::metadata::Topic;
 
 pub(super) async fn decide(
@@ -30,7 +33,14 @@ pub(super) async fn decide(
             .filter_map(|topic| ongoing(topic, 0..topic.partitions.len() as i32))
             .collect(),
     });
-    ListPartitionReassignmentsResponse::default()
+    let mut response = ListPartitionReassignmentsResponse::default();
+    if let Some(quorum) =
+        cx.quorum.filter(|_| request.unknown_tagged_fields.contains_key(&REPORT_TAG))
+    {
+        let report = quorum.balance_report().await;
+        response.unknown_tagged_fields.insert(REPORT_TAG, report.encode_to_vec().into());
+    }
+    response
         .with_error_code(error_code(&topics))
         .with_error_message(error_message(&topics))
         .with_topics(topics.unwrap_or_default())

@@ -33,7 +33,9 @@ pub(super) const OF_GROUPS: [(&str, [&str; 3]); 2] = [
 impl Setting {
     /// Whether a broker's value can change at run time.
     pub(super) fn is_dynamic(&self) -> bool {
-        self.broker.is_some_and(|name| self.topic.is_some() || Side::is_rate_setting(name))
+        self.broker.is_some_and(|name| {
+            self.topic.is_some() || Side::is_rate_setting(name) || name.starts_with("balancer.")
+        })
     }
 }
 

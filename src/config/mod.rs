@@ -2,6 +2,7 @@
 //!
 //! Invariant: every value in [`Values`] has passed its row's check, so reading one cannot fail.
 
+mod balancer;
 mod broker;
 mod changes;
 mod cluster;
@@ -21,6 +22,7 @@ mod throttle;
 mod topic;
 mod transactions;
 
+pub(crate) use balancer::{BalancerConfig, DRAIN, MOVE_RATE};
 pub(crate) use broker::Config;
 pub(crate) use changes::{Wished, check_broker_overrides, check_overrides, edit_list};
 pub(crate) use cluster::{ReplicaPolicy, Seed};

@@ -41,6 +41,8 @@ pub(super) enum Effect {
     Inert(&'static str),
     /// Any value but the default is refused, for this reason.
     Fixed(&'static str),
+    /// Any value but the default is refused at the start.
+    AtRunTime,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -64,23 +66,28 @@ impl Setting {
         SETTINGS.iter().find(|setting| setting.topic == Some(name))
     }
 
+    fn parse(&self, text: &str) -> Result<String, String> {
+        self.kind.parse(text.trim()).ok_or_else(|| format!("expected {}", self.kind.expected()))
+    }
+
     /// Returns `text` in its canonical form, or what is wrong with it.
     pub(super) fn check(&self, text: &str) -> Result<String, String> {
-        let value = self
-            .kind
-            .parse(text.trim())
-            .ok_or_else(|| format!("expected {}", self.kind.expected()))?;
+        let value = self.parse(text)?;
         match self.effect {
-            Effect::Fixed(reason) if self.default != Some(&value) => Err(reason.to_owned()),
+            _ if self.default == Some(&value) => Ok(value),
+            Effect::Fixed(reason) => Err(reason.to_owned()),
+            Effect::AtRunTime => Err("it can be set only at run time".to_owned()),
             _ => Ok(value),
         }
     }
 
     /// Like `check`, for a value that is set at run time. The message is for the client.
     pub(super) fn check_change(&self, name: &str, text: &str) -> Result<String, String> {
-        let checked = match (self.check(text), self.effect) {
+        let checked = match (self.parse(text), self.effect) {
             _ if text.len() > MAX_VALUE_BYTES => Err("it is too long".to_owned()),
-            (Ok(value), Effect::Inert(reason)) if self.default != Some(&value) => {
+            (Ok(value), Effect::Inert(reason) | Effect::Fixed(reason))
+                if self.default != Some(&value) =>
+            {
                 Err(reason.to_owned())
             }
             (checked, _) => checked,
@@ -91,7 +98,7 @@ impl Setting {
     /// The help line, with whatever a user must know about the effect.
     pub(super) fn documentation(&self) -> String {
         match self.effect {
-            Effect::Honoured => self.help.to_owned(),
+            Effect::Honoured | Effect::AtRunTime => self.help.to_owned(),
             Effect::Inert(reason) | Effect::Fixed(reason) => {
                 format!("{} Only the default is accepted: {reason}.", self.help)
             }

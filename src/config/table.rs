@@ -35,6 +35,15 @@ pub(super) static SETTINGS: &[Setting] = &[
     unset("leader.replication.throttled.rate", Long(1), "Bytes per second that this broker sends for throttled replicas outside the ISR. It can be changed at run time."),
     unset("follower.replication.throttled.rate", Long(1), "Bytes per second that this broker fetches for throttled replicas outside the ISR. It can be changed at run time."),
 
+    // Balancing
+    broker("balancer.enable", Bool, "true", "On controllers: level replicas and leaders, and rebuild those of dead brokers. Brokers are drained either way."),
+    broker("balancer.delay.ms", Long(0), "30000", "On controllers: levelling waits until no broker has come or gone for this long."),
+    broker("balancer.rebuild.after.ms", Long(-1), "1800000", "On controllers: a broker that is down for this long has its replicas rebuilt elsewhere. -1 is never."),
+    broker("balancer.max.moves.per.broker", Int(1), "8", "On controllers: how many replicas a broker receives at a time."),
+    broker("balancer.override.manual", Bool, "false", "On controllers: also level the partitions whose replicas an operator has chosen."),
+    broker("balancer.throttled.rate", Long(1), "52428800", "Bytes per second that this broker sends for the balancer's moves, and that it fetches for them."),
+    broker("balancer.drain", Bool, "false", "Move every replica off this broker. It is set at run time only, for one broker.").at_run_time(),
+
     // The network
     broker("listeners", List(&[]), "PLAINTEXT://127.0.0.1:9092", "Where clients connect, as `NAME://HOST:PORT`. An empty host is every interface, and port 0 picks a free port."),
     unset("advertised.listeners", List(&[]), "Where clients are told to connect, by listener. Unset, that is the bound address. For a listener on every interface it is the address which the client reached on a lone broker, and otherwise this node's host in `controller.quorum.voters` or the machine's name."),
@@ -192,6 +201,10 @@ const fn topic(
 impl Setting {
     pub(super) const fn inert(self, reason: &'static str) -> Self {
         Self { effect: Effect::Inert(reason), ..self }
+    }
+
+    const fn at_run_time(self) -> Self {
+        Self { effect: Effect::AtRunTime, ..self }
     }
 
     const fn fixed(self, reason: &'static str) -> Self {

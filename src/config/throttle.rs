@@ -51,7 +51,7 @@ impl ThrottledReplicas {
 
 impl Config {
     /// Bytes per second. `dynamic` is the value that was set at run time.
-    pub(crate) fn throttled_rate(&self, side: Side, dynamic: Option<&str>) -> Option<u64> {
-        dynamic.or(self.values.get(side.rate_setting()).text()).map(|rate| Value(rate).number())
+    pub(crate) fn throttled_rate(&self, setting: &str, dynamic: Option<&str>) -> Option<u64> {
+        dynamic.or(self.values.get(setting).text()).map(|rate| Value(rate).number())
     }
 }

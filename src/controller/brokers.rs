@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::Draft;
 use super::partitions::Goal;
+use crate::config::Overrides;
 use crate::env::Rule;
 use crate::metadata::{Broker, Record, Status};
 use crate::types::{BrokerId, ClusterId, PartitionId, ProducerId};
@@ -98,6 +99,9 @@ impl Draft {
             return Err(BrokerError::Running(id));
         }
         self.push(Record::RemoveBroker(id));
+        if self.image.broker_settings.contains_key(&Some(id)) {
+            self.push(Record::BrokerSettings(Some(id), Overrides::new()));
+        }
         // Its directories are forgotten, so nothing vouches for a broker that takes its id.
         self.change_all(|_, _| Some(Goal::Lossy(id)));
         Ok(())

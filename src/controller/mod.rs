@@ -3,6 +3,7 @@
 //! Invariant: a function checks before it adds a record, so a refusal changes nothing. Clocks and
 //! random ids come in as arguments.
 
+pub(crate) mod balance;
 mod brokers;
 mod elections;
 mod partitions;

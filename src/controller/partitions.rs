@@ -20,8 +20,17 @@ pub(super) enum Goal {
     Elect(BrokerId),
     /// This replica is to lead, whatever it lacks.
     Force(BrokerId),
-    Reassign(Vec<BrokerId>),
+    Reassign(Vec<BrokerId>, Chooser),
     CancelReassignment,
+}
+
+/// Who picks a partition's replicas.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Chooser {
+    Operator,
+    Balancer,
+    /// For a new partition, or an internal one that gains a replica.
+    Placement,
 }
 
 /// What a partition's state depends on besides itself.
@@ -33,9 +42,10 @@ struct Context<'a> {
 }
 
 impl Draft {
-    pub(super) fn add_partition(&mut self, id: PartitionId, replicas: Vec<BrokerId>) {
+    pub(super) fn add_partition(&mut self, id: PartitionId, replicas: Vec<BrokerId>, by: Chooser) {
         let context = self.context(id);
         let mut state = PartitionState { isr: replicas.clone(), replicas, ..Default::default() };
+        state.is_pinned = by == Chooser::Operator;
         state = context.next(&state, Goal::Settle);
         self.push(Record::Partition(id, state));
     }
@@ -116,7 +126,9 @@ impl Context<'_> {
             Goal::Isr(isr) => next.isr = isr,
             Goal::Elect(broker) => next.leader = Some(broker),
             Goal::Force(broker) => force(&mut next, broker),
-            Goal::Reassign(target) => {
+            Goal::Reassign(target, by) => {
+                next.is_pinned |= by == Chooser::Operator;
+                next.is_balancing = by == Chooser::Balancer;
                 let original = next.original();
                 next.replicas.retain(|broker| !target.contains(broker));
                 next.removing = next.replicas.clone();
@@ -124,7 +136,10 @@ impl Context<'_> {
                 next.adding = next.replicas.clone();
                 next.adding.retain(|broker| !original.contains(broker));
             }
-            Goal::CancelReassignment => keep_only(&mut next, current.original()),
+            Goal::CancelReassignment => {
+                next.is_pinned = true;
+                keep_only(&mut next, current.original());
+            }
         }
         self.drop_absent_members(&mut next);
         self.complete_reassignment(&mut next);
@@ -188,6 +203,7 @@ impl Context<'_> {
     }
 
     fn finish(&self, mut state: PartitionState) -> PartitionState {
+        state.is_balancing &= state.is_reassigning();
         state.min_isr = self.min_isr.min(state.replicas.len() - state.adding.len());
         let is_frozen = state.isr.len() < state.min_isr;
         let outside_isr = |list: &[BrokerId]| {

@@ -13,8 +13,11 @@ pub(super) fn place(
     partitions: usize,
     factor: usize,
 ) -> Result<Vec<Vec<BrokerId>>, TopicError> {
+    let is_up = |broker: &&Broker| broker.status == Status::Active;
+    let is_staying = |broker: &&Broker| is_up(broker) && !image.is_draining(broker.id);
+    let has_staying = image.brokers.values().any(|broker| is_staying(&broker));
     let (active, absent): (Vec<_>, Vec<_>) =
-        image.brokers.values().partition(|broker| broker.status == Status::Active);
+        image.brokers.values().partition(|it| if has_staying { is_staying(it) } else { is_up(it) });
     if factor > image.brokers.len() {
         return Err(TopicError::ReplicationFactor(image.brokers.len()));
     } else if active.is_empty() {
@@ -26,7 +29,7 @@ pub(super) fn place(
         let (leader, round) = (number % size, number / size);
         let others =
             (0..size - 1).map(|step| ring[(leader + 1 + (round + step) % (size - 1)) % size]);
-        // A broker that is down gets a replica only where there are too few others.
+        // A broker that is down or draining gets a replica only where there are too few others.
         let spare = absent.iter().copied().cycle().skip(number % absent.len().max(1));
         let spare = spare.take(factor.saturating_sub(size));
         spread_over_racks(ring[leader], others.chain(spare).collect(), factor)

@@ -1,6 +1,6 @@
 //! Moving replicas (KIP-455). A reassignment completes by itself once its new replicas are in sync.
 
-use super::partitions::Goal;
+use super::partitions::{Chooser, Goal};
 use super::{Draft, TopicError};
 use crate::metadata::Broker;
 use crate::types::{BrokerId, OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
@@ -19,7 +19,7 @@ impl Draft {
         if !may_change_factor && target.len() != factor {
             return Err(TopicError::FactorWouldChange(factor, target.len()));
         }
-        self.change_partition(id, Goal::Reassign(target));
+        self.change_partition(id, Goal::Reassign(target, Chooser::Operator));
         Ok(())
     }
 
@@ -63,7 +63,7 @@ impl Draft {
                 let mut target = state.target();
                 if target.len() < wanted && !target.contains(&newcomer) {
                     target.push(newcomer);
-                    self.change_partition(id, Goal::Reassign(target));
+                    self.change_partition(id, Goal::Reassign(target, Chooser::Placement));
                 }
             }
         }

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use super::partitions::Goal;
 use super::{Draft, TopicError};
 use crate::config::{
-    Config, Overrides, Wished, check_broker_overrides, check_overrides, edit_list,
+    BalancerConfig, Config, DRAIN, Overrides, Wished, check_broker_overrides, check_overrides,
+    edit_list,
 };
 use crate::metadata::Record;
 use crate::types::BrokerId;
@@ -58,9 +59,11 @@ impl Draft {
         let current = self.image.broker_settings.get(&owner).cloned().unwrap_or_default();
         let settings =
             check_broker_overrides(edited(&current, edits)?).map_err(TopicError::BrokerSetting)?;
-        if let Some(name) =
-            owner.and(SHARED_ONLY.into_iter().find(|&name| settings.contains_key(name)))
-        {
+        let mut shared_only = SHARED_ONLY.into_iter().chain(BalancerConfig::NAMES);
+        if owner.is_none() && settings.contains_key(DRAIN) {
+            return Err(TopicError::Setting(format!("{DRAIN} is set for one broker at a time.")));
+        }
+        if let Some(name) = owner.and(shared_only.find(|&name| settings.contains_key(name))) {
             return Err(TopicError::Setting(format!(
                 "{name} can be set for all brokers, but not for one."
             )));

@@ -7,7 +7,7 @@ use super::*;
 use crate::metadata::{Broker, Changes, PartitionState, Status};
 use crate::types::{BrokerId, ClusterId, DirectoryId, OFFSETS_TOPIC, PartitionId, TopicId};
 
-fn broker(id: i32) -> Broker {
+pub(super) fn broker(id: i32) -> Broker {
     Broker {
         id: BrokerId(id),
         epoch: 1,
@@ -23,7 +23,7 @@ fn broker(id: i32) -> Broker {
 }
 
 /// Each letter is a broker's rack, and a dash stands for none.
-fn cluster(racks: &str) -> Draft {
+pub(super) fn cluster(racks: &str) -> Draft {
     let mut draft =
         Draft::new(Image::default(), ReplicaPolicy { min_isr: 1, allows_unclean: false });
     draft.form_cluster(ClusterId(Uuid::from_u128(1)));
@@ -34,23 +34,23 @@ fn cluster(racks: &str) -> Draft {
     draft
 }
 
-fn create(draft: &mut Draft, name: &str, layout: Layout) -> Result<TopicId, TopicError> {
+pub(super) fn create(draft: &mut Draft, name: &str, layout: Layout) -> Result<TopicId, TopicError> {
     let id = TopicId(Uuid::from_u128(100 + draft.records.len() as u128));
     let settings = vec![("flush.messages".into(), Some(" +5".into()))];
     draft.create_topic(NewTopic { id, name: name.into(), layout, settings }).map(|topic| topic.id)
 }
 
-fn counts(partitions: i32, replication_factor: i16) -> Layout {
+pub(super) fn counts(partitions: i32, replication_factor: i16) -> Layout {
     Layout::Counts { partitions, replication_factor }
 }
 
-fn set(name: &str, value: &str) -> Edits {
+pub(super) fn set(name: &str, value: &str) -> Edits {
     let edit = Edit { name: name.into(), kind: EditKind::Set, value: Some(value.into()) };
     Edits { list: vec![edit], resets_others: false }
 }
 
 /// Brokers are digits.
-fn ids(digits: &str) -> Vec<BrokerId> {
+pub(super) fn ids(digits: &str) -> Vec<BrokerId> {
     digits.chars().map(|digit| BrokerId(digit.to_digit(10).unwrap() as i32)).collect()
 }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Draft;
+use super::partitions::Chooser;
 use super::placement::place;
 use crate::config::check_overrides;
 use crate::metadata::{PartitionState, Record, Status, Topic};
@@ -96,14 +97,14 @@ impl Draft {
             return Err(TopicError::Name("it differs from an existing one only in '.' and '_'"));
         }
         let overrides = check_overrides(new.settings).map_err(TopicError::Setting)?;
-        let replicas = match new.layout {
+        let (replicas, by) = match new.layout {
             Layout::Counts { partitions, replication_factor } => {
-                self.place_counted(partitions, replication_factor)?
+                (self.place_counted(partitions, replication_factor)?, Chooser::Placement)
             }
-            Layout::Assigned(assigned) => self.check_assigned(assigned)?,
+            Layout::Assigned(assigned) => (self.check_assigned(assigned)?, Chooser::Operator),
         };
         self.push(Record::Topic { id: new.id, name: new.name.into(), overrides });
-        self.add_partitions(new.id, 0, replicas);
+        self.add_partitions(new.id, 0, replicas, by);
         Ok(self.image.topics[&new.id].clone())
     }
 
@@ -128,8 +129,11 @@ impl Draft {
             self.check_new_replicas(assigned, factor)?;
         }
         self.check_room(added)?;
-        let replicas = assigned.map_or_else(|| place(&self.image, added, factor), Ok)?;
-        self.add_partitions(id, current as i32, replicas);
+        let (replicas, by) = match assigned {
+            Some(assigned) => (assigned, Chooser::Operator),
+            None => (place(&self.image, added, factor)?, Chooser::Placement),
+        };
+        self.add_partitions(id, current as i32, replicas, by);
         Ok(())
     }
 
@@ -220,10 +224,16 @@ impl Draft {
         if fits { Ok(()) } else { Err(TopicError::TooManyPartitions) }
     }
 
-    fn add_partitions(&mut self, topic: TopicId, first: i32, replicas: Vec<Vec<BrokerId>>) {
+    fn add_partitions(
+        &mut self,
+        topic: TopicId,
+        first: i32,
+        replicas: Vec<Vec<BrokerId>>,
+        by: Chooser,
+    ) {
         self.new_partitions += replicas.len();
         for (replicas, index) in replicas.into_iter().zip(first..) {
-            self.add_partition(PartitionId { topic, index }, replicas);
+            self.add_partition(PartitionId { topic, index }, replicas, by);
         }
     }
 }

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use imbl::{OrdMap, OrdSet};
 
-use crate::config::{Dynamic, Overrides};
+use crate::config::{DRAIN, Dynamic, Overrides};
 use crate::types::{
     Address, BrokerId, ClusterId, DirectoryId, LeaderEpoch, PartitionId, ProducerId, TopicId,
 };
@@ -97,6 +97,10 @@ pub(crate) struct PartitionState {
     /// The two sides of a reassignment that is under way.
     pub(crate) adding: Vec<BrokerId>,
     pub(crate) removing: Vec<BrokerId>,
+    /// That reassignment is the balancer's.
+    pub(crate) is_balancing: bool,
+    /// An operator has chosen the replicas.
+    pub(crate) is_pinned: bool,
     pub(crate) leader: Option<BrokerId>,
     pub(crate) leader_epoch: LeaderEpoch,
     /// Rises with every change of this state.
@@ -222,6 +226,10 @@ impl Image {
     pub(crate) fn broker_setting(&self, broker: BrokerId, name: &str) -> Option<&str> {
         let of = |owner| self.broker_settings.get(&owner)?.get(name);
         of(Some(broker)).or_else(|| of(None)).map(String::as_str)
+    }
+
+    pub(crate) fn is_draining(&self, broker: BrokerId) -> bool {
+        self.broker_setting(broker, DRAIN) == Some("true")
     }
 
     pub(crate) fn has_topic_named_like(&self, name: &str) -> bool {

@@ -128,6 +128,10 @@ struct StoredPartition {
     last_known: Vec<i32>,
     #[prost(uint32, tag = "12")]
     min_isr: u32,
+    #[prost(bool, tag = "13")]
+    is_balancing: bool,
+    #[prost(bool, tag = "14")]
+    is_pinned: bool,
 }
 
 /// A partition's id in messages between nodes.
@@ -208,6 +212,8 @@ impl From<Record> for StoredRecord {
                 partition_epoch: state.partition_epoch,
                 last_known: numbers(state.last_known),
                 min_isr: state.min_isr as u32,
+                is_balancing: state.is_balancing,
+                is_pinned: state.is_pinned,
             }),
             Record::RemoveTopic(id) => Kind::RemoveTopic(id.0.into()),
             Record::NextProducerId(next) => Kind::NextProducerId(next.0),
@@ -272,6 +278,8 @@ impl TryFrom<StoredRecord> for Record {
                     partition_epoch: stored.partition_epoch,
                     last_known: brokers(stored.last_known),
                     min_isr: stored.min_isr.max(1) as usize,
+                    is_balancing: stored.is_balancing,
+                    is_pinned: stored.is_pinned,
                 },
             ),
             Kind::RemoveTopic(id) => Self::RemoveTopic(TopicId(uuid(id)?)),

@@ -147,12 +147,12 @@ impl Partitions {
         let mut results = Vec::with_capacity(wanted.len());
         for (source, wanted) in sources.iter().zip(wanted) {
             let result = async {
-                let Source { partition, seen, last_stable, end, detour, is_throttled } =
+                let Source { partition, seen, last_stable, end, detour, throttle } =
                     *source.as_ref().map_err(|&error| error)?;
                 let (mut chunk, mut aborted) = (Chunk::default(), Vec::new());
                 if wanted.offset < end
                     && detour.is_none()
-                    && (!is_throttled || self.throttle.is_open(&view.image))
+                    && throttle.is_none_or(|throttle| throttle.is_open(&view.image))
                 {
                     let bytes = wanted.max_bytes.min(leased.saturating_sub(total));
                     let limit = ReadLimit { end, bytes, at_least_one: total == 0 };
@@ -165,8 +165,8 @@ impl Partitions {
                         }
                     }
                     total += chunk.bytes;
-                    if is_throttled {
-                        self.throttle.charge(chunk.bytes);
+                    if let Some(throttle) = throttle {
+                        throttle.charge(chunk.bytes);
                     }
                 }
                 Ok(Fetched {

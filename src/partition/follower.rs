@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::follower_session::{Place, Session};
-use super::throttle::Throttle;
+use super::throttle::{Throttle, Throttles};
 use super::view::Followed;
 use super::{PRODUCERS_TAG, Partition, Role, View, read_marks};
 use crate::batch::Batch;
@@ -39,7 +39,7 @@ pub(super) struct Fetcher {
     pub(super) broker_epoch: u64,
     pub(super) leader: BrokerId,
     pub(super) views: watch::Receiver<Arc<View>>,
-    pub(super) throttle: Arc<Throttle>,
+    pub(super) throttles: Arc<Throttles>,
     /// Partitions that are left out until the given time.
     pub(super) resting: BTreeMap<PartitionId, Instant>,
 }
@@ -131,7 +131,7 @@ impl Fetcher {
         let mut places = Vec::with_capacity(followed.len());
         for (&id, partition) in followed {
             if self.resting.contains_key(&id)
-                || (self.is_throttled(partition) && !self.throttle.is_open(&view.image))
+                || self.throttle(partition).is_some_and(|throttle| !throttle.is_open(&view.image))
             {
                 continue;
             }
@@ -148,9 +148,9 @@ impl Fetcher {
         places
     }
 
-    fn is_throttled(&self, partition: &Partition) -> bool {
-        matches!(partition.role, Role::Follower { is_in_sync: false })
-            && self.throttle.covers(partition)
+    fn throttle(&self, partition: &Partition) -> Option<&Throttle> {
+        let is_behind = matches!(partition.role, Role::Follower { is_in_sync: false });
+        self.throttles.of(partition).filter(|_| is_behind)
     }
 
     /// Completes when a fetch for `asked` would hold up a partition or an epoch that it lacks.
@@ -169,8 +169,8 @@ impl Fetcher {
     }
 
     async fn copy(&mut self, partition: &Partition, data: PartitionData) {
-        if self.is_throttled(partition) {
-            self.throttle.charge(data.records.as_ref().map_or(0, |records| records.len()));
+        if let Some(throttle) = self.throttle(partition) {
+            throttle.charge(data.records.as_ref().map_or(0, |records| records.len()));
         }
         let id = partition.log.partition();
         let rest = match partition.copy(data).await {

@@ -51,6 +51,7 @@ pub(crate) struct Partition {
     config: Arc<TopicConfig>,
     traffic: Arc<Traffic>,
     is_internal: bool,
+    is_balancing: bool,
     role: Role,
 }
 

@@ -1,6 +1,7 @@
 //! Decides, for one partition of a fetch, whether and how far its sender may read.
 
 use super::isr::Position;
+use super::throttle::Throttle;
 use super::{Detour, Isolation, Partition, PartitionError, Partitions, Role, View, Wanted};
 use crate::log::Progress;
 use crate::metadata::Status;
@@ -32,13 +33,13 @@ pub(super) struct Source<'a> {
     /// The first offset not to read.
     pub(super) end: Offset,
     pub(super) detour: Option<Detour>,
-    pub(super) is_throttled: bool,
+    pub(super) throttle: Option<&'a Throttle>,
 }
 
 impl Partitions {
     /// A follower's fetch also tells the leader how far that follower has come.
     pub(super) fn source<'a>(
-        &self,
+        &'a self,
         view: &'a View,
         reader: &Reader,
         wanted: &Wanted,
@@ -50,8 +51,7 @@ impl Partitions {
         let seen = partition.progress()?;
         let last_stable = partition.log.last_stable().min(seen.committed);
         let end = reader.isolation().end(seen.committed, last_stable);
-        let mut source =
-            Source { partition, seen, last_stable, end, detour: None, is_throttled: false };
+        let mut source = Source { partition, seen, last_stable, end, detour: None, throttle: None };
         match (reader, &partition.role) {
             (Reader::Consumer { rack, .. }, Role::Leader(leadership)) => {
                 source.detour = partition.check_offset(wanted, seen)?;
@@ -101,8 +101,8 @@ impl Partitions {
                     source.seen = partition.progress()?;
                 }
                 source.end = source.seen.end;
-                source.is_throttled =
-                    self.throttle.covers(partition) && !leadership.isr().is_in_sync(broker);
+                source.throttle =
+                    self.throttles.of(partition).filter(|_| !leadership.isr().is_in_sync(broker));
             }
             _ => return Err(PartitionError::NotLeader),
         }

@@ -6,30 +6,51 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::Partition;
-use crate::config::{Config, Side};
+use crate::config::{Config, MOVE_RATE, Side};
 use crate::metadata::Image;
 
-/// One direction of one broker. A fetch may overdraw the balance, and the next ones wait it out.
-pub(super) struct Throttle {
+/// One direction of one broker.
+pub(super) struct Throttles {
     side: Side,
+    /// For the replicas that their topic's settings list.
+    listed: Throttle,
+    balancing: Throttle,
+}
+
+/// A fetch may overdraw the balance, and the next ones wait it out.
+pub(super) struct Throttle {
+    setting: &'static str,
     config: Arc<Config>,
     /// In bytes, and when it was last brought up to date.
     balance: Mutex<(f64, Instant)>,
 }
 
-impl Throttle {
+impl Throttles {
     pub(super) fn new(side: Side, config: Arc<Config>) -> Self {
-        Self { side, config, balance: Mutex::new((0.0, Instant::now())) }
+        let [listed, balancing] = [side.rate_setting(), MOVE_RATE].map(|setting| Throttle {
+            setting,
+            config: config.clone(),
+            balance: Mutex::new((0.0, Instant::now())),
+        });
+        Self { side, listed, balancing }
     }
 
-    pub(super) fn covers(&self, partition: &Partition) -> bool {
-        partition.config.throttled[self.side as usize]
-            .contains(partition.log.partition().index, self.config.node_id)
+    /// The one for a replica of `partition` that is not in sync.
+    pub(super) fn of(&self, partition: &Partition) -> Option<&Throttle> {
+        let listed = &partition.config.throttled[self.side as usize];
+        if partition.is_balancing {
+            Some(&self.balancing)
+        } else {
+            let index = partition.log.partition().index;
+            listed.contains(index, self.listed.config.node_id).then_some(&self.listed)
+        }
     }
+}
 
+impl Throttle {
     pub(super) fn is_open(&self, image: &Image) -> bool {
-        let dynamic = image.broker_setting(self.config.node_id, self.side.rate_setting());
-        let rate = self.config.throttled_rate(self.side, dynamic).map(|rate| rate as f64);
+        let dynamic = image.broker_setting(self.config.node_id, self.setting);
+        let rate = self.config.throttled_rate(self.setting, dynamic).map(|rate| rate as f64);
         let (balance, updated) = &mut *self.balance.lock();
         // A second's worth can be saved up, which spans the wait of a fetch that got nothing.
         *balance =

@@ -1,4 +1,4 @@
-//! What the Raft leader does of its own accord: fencing, recovery and leader balance.
+//! What the Raft leader does of its own accord: fencing, recovery and preferred leaders.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -61,6 +61,7 @@ impl Quorum {
             lost = self.keep_confirming() => lost,
             lost = self.watch_brokers() => lost,
             lost = self.balance_leaders() => lost,
+            lost = self.balance() => lost,
             never = self.finish_voter_changes() => Ok(never),
         }
     }

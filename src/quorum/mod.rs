@@ -6,6 +6,7 @@
 
 mod active;
 mod answer;
+mod balancing;
 pub(crate) mod calls;
 mod failover;
 mod format;
@@ -23,6 +24,7 @@ mod voters;
 use std::sync::Arc;
 
 use anyhow::Context;
+use balancing::Roll;
 use calls::Refusal;
 use failover::FormerLeader;
 use log_store::RaftStore;
@@ -75,6 +77,7 @@ pub(crate) struct Quorum {
     /// Whether this node leads, and its image holds all that was ever committed.
     is_active: watch::Sender<bool>,
     sessions: Mutex<Sessions>,
+    roll: Mutex<Roll>,
     former_leader: Mutex<Option<FormerLeader>>,
     deciding: Arc<tokio::sync::Mutex<()>>,
     changing_voters: tokio::sync::Mutex<()>,
@@ -120,6 +123,7 @@ impl Quorum {
             store,
             applied,
             is_active: watch::Sender::new(false),
+            roll: Mutex::default(),
             former_leader: Mutex::default(),
             deciding: Arc::default(),
             changing_voters: Default::default(),

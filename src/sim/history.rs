@@ -52,6 +52,8 @@ pub(super) enum Event {
         faults: usize,
     },
     Fault(String),
+    /// A drained broker has lost its disk for good.
+    Decommissioned,
     /// An idempotent producer's records keep their order.
     Sent {
         partition: PartitionId,

@@ -75,6 +75,7 @@ impl Layout {
             "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,REPLICAS:PLAINTEXT",
             "inter.broker.listener.name=REPLICAS",
             "http.listener=",
+            "balancer.enable=false",
             "auto.create.topics.enable=false",
             "offsets.topic.num.partitions=1",
             "transaction.state.log.num.partitions=1",

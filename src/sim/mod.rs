@@ -6,6 +6,7 @@
 //!
 //! Invariant: the same seed and script give the same history.
 
+mod balancing;
 mod check;
 mod client;
 mod cluster;

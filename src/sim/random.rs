@@ -40,6 +40,14 @@ const SETTINGS: [(&str, &[&str]); 8] = [
     ("log.tail.cache.bytes", &["0", "4000", "1000000"]),
 ];
 
+const BALANCER: [(&str, &[&str]); 5] = [
+    ("balancer.enable", &["true"]),
+    ("balancer.override.manual", &["true"]),
+    ("balancer.delay.ms", &["0", "2000"]),
+    ("balancer.rebuild.after.ms", &["0", "1500", "-1"]),
+    ("balancer.throttled.rate", &["100000", "52428800"]),
+];
+
 /// A producer runs for each. Two with one id keep fencing each other.
 const TRANSACTIONAL_IDS: [&[&str]; 4] = [&[], &["a"], &["a", "b"], &["a", "a"]];
 
@@ -50,6 +58,8 @@ pub(super) struct Plan {
     pub(super) topics: Vec<NewTopic>,
     pub(super) transactional_ids: &'static [&'static str],
     pub(super) faults: Vec<Fault>,
+    /// The balancer runs, and a broker leaves and joins again beside the faults.
+    pub(super) balances: bool,
 }
 
 impl Plan {
@@ -61,8 +71,12 @@ impl Plan {
         layout.settings.push(format!("min.insync.replicas={min_isr}"));
 
         let transactional_ids = dice.pick(&TRANSACTIONAL_IDS);
-        let mut plan =
-            Self { layout, min_isr, transactional_ids, topics: Vec::new(), faults: Vec::new() };
+        let (topics, faults, balances) = (Vec::new(), Vec::new(), dice.one_in(3));
+        let mut plan = Self { layout, min_isr, transactional_ids, topics, faults, balances };
+        if balances {
+            let drawn = BALANCER.map(|(name, values)| format!("{name}={}", dice.pick(values)));
+            plan.layout.settings.extend(drawn);
+        }
         let synced = dice.pick(&[[true, true], [true, true], [true, false], [false, false]]);
         plan.layout.compacts = dice.one_in(2);
         let second = if plan.layout.compacts { TABLE } else { "second" };
@@ -109,9 +123,13 @@ pub(super) async fn script(world: World) {
         }
         operator.load.rush.notify_waiters();
         sleep(Duration::from_millis(if plan.faults.is_empty() { 10_000 } else { 500 })).await;
-        Faults::new(&cluster, &plan, &workload, &operator).run().await;
+        let faults = Faults::new(&cluster, &plan, &workload, &operator);
+        tokio::join!(biased; faults.run(), cluster.retire_a_broker(&plan, &operator));
         cluster.heal();
         workload.finish(&operator).await;
+        if plan.balances {
+            operator.expect("the balancer to level out", cluster.level_out(&operator)).await;
+        }
         cluster.collect_evidence(&operator).await;
     }
     cluster.switch_off(&[&workload.clients[..], &[operator]].concat());

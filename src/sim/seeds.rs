@@ -35,6 +35,7 @@ struct Tally {
     faults: usize,
     acknowledged: usize,
     commits: usize,
+    decommissions: usize,
     simulated_seconds: f64,
 }
 
@@ -46,6 +47,7 @@ impl Tally {
                 Event::Fault(_) => self.faults += 1,
                 Event::Acked { records, .. } => self.acknowledged += records.len(),
                 Event::Ended { is_committed: true, .. } => self.commits += 1,
+                Event::Decommissioned => self.decommissions += 1,
                 _ => {}
             }
         }
@@ -86,11 +88,19 @@ fn random_runs_show_no_anomaly() {
         }
     });
 
-    let Tally { failed_seeds, anomalies, faults, acknowledged, commits, simulated_seconds } =
-        tally.into_inner();
+    let Tally {
+        failed_seeds,
+        anomalies,
+        faults,
+        acknowledged,
+        commits,
+        decommissions,
+        simulated_seconds,
+    } = tally.into_inner();
     println!(
         "{seeds} seeds from {first}: {simulated_seconds:.0} simulated seconds, {faults} faults, \
-         {acknowledged} acknowledged records, {commits} committed transactions"
+         {acknowledged} acknowledged records, {commits} committed transactions, \
+         {decommissions} decommissioned brokers"
     );
     if let Some(seed) = failed_seeds.iter().min() {
         let count = failed_seeds.len();

@@ -55,7 +55,7 @@ impl Workload {
         for topic in &plan.topics {
             let partition = operator.create(topic, &[]).await;
             let forever = CancellationToken::new();
-            let leader_only = Acks::Leader { binding: plan.faults.is_empty() };
+            let leader_only = Acks::Leader { binding: plan.faults.is_empty() && !plan.balances };
             self.produce(&partition, None, &forever);
             // What a table must show follows only from writes that were all answered.
             let acks = self.dice.pick(&[None, Some(Acks::All), Some(leader_only)]);

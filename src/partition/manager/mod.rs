@@ -15,7 +15,7 @@ use super::follower::Fetcher;
 use super::leader::{self, Proposals};
 use super::logs::Logs;
 use super::moves::{Moves, Order};
-use super::throttle::Throttle;
+use super::throttle::Throttles;
 use super::{PartitionError, View, upkeep};
 use crate::config::{Config, Side};
 use crate::controller::LogEnd;
@@ -30,7 +30,7 @@ pub(crate) struct Partitions {
     pub(super) config: Arc<Config>,
     pub(super) views: watch::Receiver<Arc<View>>,
     /// For what this broker sends as a leader.
-    pub(super) throttle: Arc<Throttle>,
+    pub(super) throttles: Arc<Throttles>,
     pub(super) orders: mpsc::Sender<Order>,
 }
 
@@ -51,7 +51,7 @@ impl Partitions {
         let (publisher, views) = watch::channel(Arc::default());
         let mut manager = Manager {
             logs: Logs::adopt(dirs.clone(), &image, config.node_id).await?,
-            throttle: Arc::new(Throttle::new(Side::Follower, config.clone())),
+            throttles: Arc::new(Throttles::new(Side::Follower, config.clone())),
             env,
             config: config.clone(),
             broker_epoch,
@@ -77,8 +77,8 @@ impl Partitions {
             upkeep::run(config.clone(), dirs.clone(), views.clone()),
         );
         tasks.spawn("the partition manager", manager.run(images, dirs, inbox));
-        let throttle = Arc::new(Throttle::new(Side::Leader, config.clone()));
-        Ok(Self { throttle, config, views, orders })
+        let throttles = Arc::new(Throttles::new(Side::Leader, config.clone()));
+        Ok(Self { throttles, config, views, orders })
     }
 
     pub(crate) fn view(&self) -> Arc<View> {
@@ -108,7 +108,7 @@ struct Manager {
     view: View,
     proposals: Arc<Proposals>,
     /// For what this broker fetches as a follower.
-    throttle: Arc<Throttle>,
+    throttles: Arc<Throttles>,
     /// The brokers that have a fetcher, which idles while they lead nothing of ours.
     fetchers: BTreeSet<BrokerId>,
     /// For the partitions that wait for recovery.
@@ -256,7 +256,7 @@ impl Manager {
                 broker_epoch: self.broker_epoch,
                 leader,
                 views: self.publisher.subscribe(),
-                throttle: self.throttle.clone(),
+                throttles: self.throttles.clone(),
                 resting: Default::default(),
             };
             self.tasks.spawn("a follower's fetcher", fetcher.run());

@@ -47,8 +47,8 @@ impl Manager {
         };
         let is_internal = is_internal_topic(&self.view.image.topics[&id.topic].name);
         let traffic = self.view.traffic.entry(id.topic).or_default().clone();
-        let partition =
-            Partition { log, epoch, config: config.clone(), traffic, is_internal, role };
+        let (config, is_balancing) = (config.clone(), state.is_balancing);
+        let partition = Partition { log, epoch, config, traffic, is_internal, is_balancing, role };
 
         match (&partition.role, state.leader) {
             (Role::Leader(_), _) if state.replicas.len() == 1 => {}

@@ -33,6 +33,8 @@ fn version_of<R: Request>(protocol: Protocol) -> i16 {
         ApiKey::FindCoordinator => 3,
         ApiKey::ElectLeaders | ApiKey::DescribeQuorum => 2,
         ApiKey::AlterPartitionReassignments | ApiKey::ConsumerGroupHeartbeat => 1,
+        ApiKey::IncrementalAlterConfigs => 1,
+        ApiKey::ListPartitionReassignments | ApiKey::UnregisterBroker => 0,
         other => panic!("choose a version of {other:?}"),
     }
 }

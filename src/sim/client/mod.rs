@@ -1,6 +1,7 @@
 //! Clients that speak the Kafka protocol over the simulated network, and write the history.
 
 mod admin;
+mod balancer;
 mod connection;
 mod consumer;
 mod group;

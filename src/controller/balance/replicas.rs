@@ -1,0 +1,115 @@
+//! The moves that copy a replica to another broker.
+
+use std::cmp::Reverse;
+
+use super::Reason;
+use super::sketch::{Sketch, Slot};
+use crate::types::BrokerId;
+
+impl Sketch<'_> {
+    /// Replaces the replicas of brokers that are leaving, wherever another broker can take them.
+    pub(super) fn evacuate(&mut self, reason: Reason, is_leaving: impl Fn(BrokerId) -> bool) {
+        for index in 0..self.slots.len() {
+            let Slot { id, state, .. } = self.slots[index];
+            let is_taken = state.is_reassigning() && state.is_pinned && !state.is_balancing;
+            if is_taken || state.leader.is_none() {
+                continue;
+            }
+            for from in self.slots[index].replicas.clone().into_iter().filter(|&it| is_leaving(it))
+            {
+                let best = self.outsiders(index).min_by_key(|&to| {
+                    let load = (self.replicas.of_topic(id.topic, to), self.replicas.total(to));
+                    // A broker that is about to lose its replica need not copy it.
+                    (self.crowding(index, from, to), !state.isr.contains(&to), load)
+                });
+                best.into_iter().for_each(|to| self.replace(index, from, to, reason));
+            }
+        }
+    }
+
+    /// Separates replicas that share a rack although another has fewer.
+    pub(super) fn spread_over_racks(&mut self) {
+        for index in 0..self.slots.len() {
+            while self.slots[index].is_free {
+                let sharing = self.slots[index].replicas.iter().copied();
+                let sharing = sharing.filter(|&from| self.crowding(index, from, from) > 0);
+                let pairs =
+                    sharing.flat_map(|from| self.outsiders(index).map(move |to| (from, to)));
+                let best = pairs
+                    .filter(|&(from, to)| {
+                        self.crowding(index, from, to) < self.crowding(index, from, from)
+                    })
+                    .min_by_key(|&(from, to)| {
+                        (self.replicas.total(to), Reverse(self.replicas.total(from)))
+                    });
+                let Some((from, to)) = best else { break };
+                self.replace(index, from, to, Reason::Racks);
+            }
+        }
+    }
+
+    /// Load comes by topic, so the first moves are those that even out their topic too. And each
+    /// broker first gives or takes only its fair share, so that no replica has to move back.
+    pub(super) fn level_replicas(&mut self) {
+        for topic_gap in [2, 1, i64::MIN] {
+            for shares in [Some(self.replicas.fair_share()), None] {
+                while self.level_once(topic_gap, shares) {}
+            }
+        }
+    }
+
+    /// Returns whether anything moved.
+    fn level_once(&mut self, topic_gap: i64, shares: Option<[i64; 2]>) -> bool {
+        let mut has_moved = false;
+        for index in 0..self.slots.len() {
+            let (slot, tally) = (&self.slots[index], &self.replicas);
+            if tally.is_level() {
+                return false;
+            } else if !slot.is_free {
+                continue;
+            }
+            let gap =
+                |from, to| tally.of_topic(slot.id.topic, from) - tally.of_topic(slot.id.topic, to);
+            let is_fair = |from, to| {
+                let lies_between =
+                    |&share: &i64| tally.total(from) > Some(share) && tally.total(to) < Some(share);
+                shares.is_none_or(|shares| shares.iter().any(lies_between))
+            };
+            let pairs = slot
+                .replicas
+                .iter()
+                .flat_map(|&from| self.outsiders(index).map(move |to| (from, to)));
+            let best = pairs
+                .filter(|&(from, to)| tally.is_downhill(from, to) && is_fair(from, to))
+                .filter(|&(from, to)| gap(from, to) >= topic_gap)
+                .filter(|&(from, to)| {
+                    self.crowding(index, from, to) <= self.crowding(index, from, from)
+                })
+                .min_by_key(|&(from, to)| (tally.total(to), Reverse(tally.total(from))));
+            if let Some((from, to)) = best {
+                self.replace(index, from, to, Reason::Replicas);
+                has_moved = true;
+            }
+        }
+        has_moved
+    }
+
+    /// The brokers that could take a replica of this partition.
+    fn outsiders(&self, index: usize) -> impl Iterator<Item = BrokerId> {
+        self.replicas.brokers().filter(move |broker| !self.slots[index].replicas.contains(broker))
+    }
+
+    /// How many replicas, other than `leaving`, are in the rack of `broker`.
+    fn crowding(&self, index: usize, leaving: BrokerId, broker: BrokerId) -> usize {
+        let rack = |id| self.image.brokers.get(&id).map(|broker| &broker.rack);
+        let others = self.slots[index].replicas.iter().filter(|&&other| other != leaving);
+        others.filter(|&&other| rack(other) == rack(broker)).count()
+    }
+
+    fn replace(&mut self, index: usize, from: BrokerId, to: BrokerId, reason: Reason) {
+        let slot = &mut self.slots[index];
+        slot.replicas.iter_mut().filter(|broker| **broker == from).for_each(|broker| *broker = to);
+        slot.changes_for(reason);
+        self.replicas.shift(slot.id.topic, from, to);
+    }
+}

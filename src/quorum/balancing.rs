@@ -1,0 +1,95 @@
+//! Runs the balancer on the active controller, and gives it the time.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::Quorum;
+use super::calls::Refusal;
+use crate::config::BalancerConfig;
+use crate::controller::balance::{Balancer, Circumstances, Move, Report};
+use crate::metadata::{Image, Status};
+use crate::types::BrokerId;
+
+const INTERVAL: Duration = Duration::from_millis(500);
+
+/// Since when each broker has had its epoch and status. A new controller counts from its own start.
+#[derive(Default)]
+pub(super) struct Roll(BTreeMap<BrokerId, ((u64, Status), Instant)>);
+
+impl Roll {
+    fn call(&mut self, image: &Image, config: &BalancerConfig) -> Circumstances {
+        let brokers = image.brokers.values().map(|broker| {
+            let state = (broker.epoch, broker.status);
+            let known = self.0.get(&broker.id).filter(|(earlier, _)| *earlier == state);
+            (broker.id, known.copied().unwrap_or((state, Instant::now())))
+        });
+        self.0 = brokers.collect();
+        let dead = self.0.iter().filter(|(_, ((_, status), since))| {
+            *status == Status::Fenced
+                && config.rebuild_after.is_some_and(|it| since.elapsed() >= it)
+        });
+        Circumstances {
+            dead: dead.map(|(&broker, _)| broker).collect(),
+            is_calm: self.0.values().all(|(_, since)| since.elapsed() >= config.delay),
+        }
+    }
+}
+
+/// All that a plan follows from.
+struct Facts(Arc<Image>, BalancerConfig, Circumstances);
+
+impl Quorum {
+    pub(super) async fn balance(&self) -> Result<Infallible, Refusal> {
+        *self.roll.lock() = Roll::default();
+        let mut planned_for = None;
+        loop {
+            sleep(INTERVAL).await;
+            let facts @ Facts(_, BalancerConfig { moves_per_broker, .. }, _) = self.facts();
+            let key = Some((facts.0.version, facts.2.clone()));
+            if key == planned_for {
+                continue;
+            }
+            planned_for = key;
+            let plan = self.consult(facts, |balancer| balancer.due()).await;
+            if !plan.is_empty() {
+                let started = self.propose(|draft| draft.start_moves(plan, moves_per_broker));
+                started.await?.iter().for_each(|it| self.log_move(it));
+            }
+        }
+    }
+
+    pub(crate) async fn balance_report(&self) -> Report {
+        self.consult(self.facts(), |balancer| balancer.report()).await
+    }
+
+    fn facts(&self) -> Facts {
+        let image = self.image();
+        let config = self.config.balancer(image.broker_settings.get(&None));
+        let circumstances = self.roll.lock().call(&image, &config);
+        Facts(image, config, circumstances)
+    }
+
+    /// A plan goes through every partition, which must not hold up heartbeats.
+    async fn consult<T: Send + 'static>(&self, facts: Facts, ask: fn(&Balancer) -> T) -> T {
+        let Facts(image, config, circumstances) = facts;
+        let job = move || ask(&Balancer { image: &image, config, circumstances: &circumstances });
+        self.env.blocking(job).await
+    }
+
+    fn log_move(&self, Move { partition, from, to, reason, .. }: &Move) {
+        let topic = self.image().topics.get(&partition.topic).map(|topic| topic.name.to_string());
+        let [from, to] = [from, to].map(|list| Vec::from_iter(list.iter().map(|broker| broker.0)));
+        tracing::info!(
+            topic,
+            partition = partition.index,
+            ?from,
+            ?to,
+            ?reason,
+            "the balancer moves a partition"
+        );
+    }
+}
