@@ -11,6 +11,7 @@ SMALL_JVM = {
 }
 SHARED_SETTINGS = {
     "auto.leader.rebalance.enable": "false",
+    "balancer.enable": "false",
     "replica.selector.class": "org.apache.kafka.common.replica.RackAwareReplicaSelector",
 }
 

@@ -18,6 +18,7 @@ def brisk(kind: Kind) -> dict[str, object]:
         "log.segment.delete.delay.ms": 100,
         "offsets.topic.num.partitions": 3,
         "auto.leader.rebalance.enable": "false",
+        "balancer.enable": "false",
     }
     if kind == "kafka":
         settings["log.initial.task.delay.ms"] = 100

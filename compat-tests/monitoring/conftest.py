@@ -6,6 +6,7 @@ from cluster.conftest import assert_no_panics, make_cluster
 # Nothing moves unless a test moves it, and a busy machine gets no node fenced.
 STEADY = {
     "auto.leader.rebalance.enable": "false",
+    "balancer.enable": "false",
     "broker.session.timeout.ms": 120_000,
     "replica.lag.time.max.ms": 120_000,
     "offsets.topic.num.partitions": 6,

@@ -4,6 +4,7 @@
 //! nothing that the same user could not do with Kafka's own tools.
 
 mod acls;
+mod balance;
 mod error;
 mod groups;
 mod offsets;
@@ -31,6 +32,7 @@ use crate::client::Guest;
 use crate::env::Env;
 use crate::types::Address;
 pub(crate) use acls::{Acl, AclFilter, OPERATIONS};
+pub(crate) use balance::{Balance, Share, Transfer};
 pub(crate) use error::{Error, Result, check};
 pub(crate) use offsets::Position;
 use pool::Pool;

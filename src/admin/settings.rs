@@ -71,6 +71,29 @@ impl Admin {
         topic: &str,
         changes: &BTreeMap<String, Option<String>>,
     ) -> Result<()> {
+        self.retry(|| async {
+            self.ask_for_topic(topic).await?;
+            self.ask_to_change(TOPIC, topic, changes).await
+        })
+        .await
+    }
+
+    pub(super) async fn change_broker_setting(
+        &self,
+        broker: i32,
+        name: &str,
+        value: Option<String>,
+    ) -> Result<()> {
+        let (broker, changes) = (broker.to_string(), [(name.to_owned(), value)].into());
+        self.retry(|| self.ask_to_change(BROKER, &broker, &changes)).await
+    }
+
+    async fn ask_to_change(
+        &self,
+        kind: i8,
+        owner: &str,
+        changes: &BTreeMap<String, Option<String>>,
+    ) -> Result<()> {
         let changes = changes.iter().map(|(name, value)| {
             AlterableConfig::default()
                 .with_name(wire(name))
@@ -78,16 +101,12 @@ impl Admin {
                 .with_value(value.as_deref().map(wire))
         });
         let resource = AlterConfigsResource::default()
-            .with_resource_type(TOPIC)
-            .with_resource_name(wire(topic))
+            .with_resource_type(kind)
+            .with_resource_name(wire(owner))
             .with_configs(changes.collect());
         let request = IncrementalAlterConfigsRequest::default().with_resources(vec![resource]);
-        self.retry(|| async {
-            self.ask_for_topic(topic).await?;
-            let result = only(self.call_any(&request).await?.responses)?;
-            check(result.error_code, result.error_message.as_ref())
-        })
-        .await
+        let result = only(self.call_any(&request).await?.responses)?;
+        check(result.error_code, result.error_message.as_ref())
     }
 
     /// One numeric setting of each of the topics where the user may read it.

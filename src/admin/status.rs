@@ -158,7 +158,7 @@ impl Admin {
         reply.error_code != 0 || min_free_bytes.is_none()
     }
 
-    async fn ask_for_quorum(&self) -> Result<(i32, Vec<Voter>)> {
+    pub(super) async fn ask_for_quorum(&self) -> Result<(i32, Vec<Voter>)> {
         let topic = TopicData::default()
             .with_topic_name(wire("__cluster_metadata"))
             .with_partitions(vec![PartitionData::default()]);

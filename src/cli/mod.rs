@@ -1,6 +1,8 @@
 //! The command line.
 
 mod acl;
+mod balance;
+mod broker;
 mod cluster;
 mod connect;
 mod consume;
@@ -49,6 +51,10 @@ enum Command {
     Acl(acl::Arguments),
     /// List, add and delete SCRAM users
     User(user::Arguments),
+    /// Show what each broker holds, what is moving, and what the balancer plans
+    Balance(balance::Arguments),
+    /// Drain or remove a broker
+    Broker(broker::Arguments),
     /// Print every setting, as Markdown
     Settings,
     /// Print the script by which a shell completes these commands
@@ -81,6 +87,8 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Consume(arguments) => consume::run(arguments)?,
         Command::Acl(arguments) => acl::run(arguments)?,
         Command::User(arguments) => user::run(arguments)?,
+        Command::Balance(arguments) => balance::run(arguments)?,
+        Command::Broker(arguments) => broker::run(arguments)?,
         Command::Settings => io::stdout().write_all(crate::config::manual().as_bytes())?,
         Command::Completion { shell } => {
             let mut script = Vec::new();
