@@ -21,13 +21,13 @@ MANUAL = ROOT / "docs/monitoring.md"
 
 
 @functools.cache
-def programs() -> Path:
+def program(package: str, name: str) -> Path:
     prepare = Path(__file__).with_name("prepare")
-    return Path(subprocess.check_output([prepare], text=True).strip())
+    return Path(subprocess.check_output([prepare, package, name], text=True).strip(), name)
 
 
 def promtool(*arguments: str | Path, stdin: str = "") -> None:
-    command = [programs() / "promtool", *arguments]
+    command = [program("prometheus", "promtool"), *arguments]
     done = subprocess.run(command, input=stdin.encode(), capture_output=True)
     assert done.returncode == 0, (done.stdout + done.stderr).decode()
 
@@ -47,7 +47,7 @@ class Prometheus:
         shutil.copy(GRAFANA / "alerts.yml", home)
 
     def __enter__(self) -> "Prometheus":
-        command = [programs() / "prometheus", f"--web.listen-address={self.address}"]
+        command = [str(program("prometheus", "prometheus")), f"--web.listen-address={self.address}"]
         flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=data"]
         with (self.home / "prometheus.log").open("wb") as log:
             self.process = subprocess.Popen([*command, *flags], cwd=self.home, stderr=log)

@@ -94,7 +94,9 @@ def test_counters_match_what_the_clients_sent(prometheus, load):
     produced = f"sum(klamm_topic_produced_bytes_total{of_orders})"
     expect(prometheus, f"{produced} > bool {load.sent[ORDERS] * len(VALUE)}", 1)
     expect(prometheus, f"sum(klamm_topic_size_bytes{of_orders}) / {produced}", 3)
-    expect(prometheus, f"sum(klamm_topic_replicated_bytes_total{of_orders}) / {produced} >= bool 2", 1)
+    expect(
+        prometheus, f"sum(klamm_topic_replicated_bytes_total{of_orders}) / {produced} >= bool 2", 1
+    )
     # A consumer fetches ahead of what it hands out.
     fetched = f"sum(klamm_topic_fetched_records_total{of_orders})"
     assert load.consumed > 0

@@ -106,7 +106,10 @@ def test_transactions(lone):
     found = scrape(cluster)
     assert found.by("outcome", "klamm_transactions_ended_total") == {"commit": 2, "abort": 2}
     assert found.total("klamm_transaction_timeouts_total") == 1
-    assert (found.total("klamm_transactional_ids"), found.total("klamm_transactions_open")) == (2, 1)
+    assert (found.total("klamm_transactional_ids"), found.total("klamm_transactions_open")) == (
+        2,
+        1,
+    )
     age = found.total("klamm_transactions_oldest_age_seconds")
     assert 0.099 <= age <= time.time() - began + 0.001
     assert found.total("klamm_partition_last_stable_offset", topic="t") == first
@@ -118,7 +121,9 @@ def test_a_quota_shows_the_wait_that_it_imposed(lone):
     topic = place(cluster, "t", [[1]])
     with Connection(cluster.port, client_id="greedy") as connection:
         set_quotas(connection, {CLIENT: "greedy"}, {PRODUCE: 1000})
-        reply = connection.call("Produce", 12, **calls.produce_request(topic, batch_of(bytes(9000))))
+        reply = connection.call(
+            "Produce", 12, **calls.produce_request(topic, batch_of(bytes(9000)))
+        )
     found = scrape(cluster)
     assert found.total("klamm_quota_throttle_duration_seconds_count") == 1
     waited = found.total("klamm_quota_throttle_duration_seconds_sum")

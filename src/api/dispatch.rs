@@ -96,7 +96,8 @@ pub(super) async fn dispatch(
     let Frame { mut bytes, lease } = frame;
     let (row, envelope) = find(&bytes)?;
     let (api, version, frame_bytes) = (&APIS[row], envelope.version, bytes.len());
-    if !api.versions.contains(&version) {
+    // `list_offsets_v0` says why that one is answered.
+    if !api.versions.contains(&version) && (api.key, version) != (ApiKey::ListOffsets, 0) {
         if api.key == ApiKey::ApiVersions {
             return api_versions::unsupported(envelope);
         }

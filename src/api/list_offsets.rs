@@ -15,6 +15,7 @@ use prost::Message;
 
 use super::convert::{distinct, isolation, topic_name, wire};
 use super::errors::KafkaError;
+use super::list_offsets_v0::FromV0;
 use super::request::{Outcome, Request};
 use crate::access::{Access, Denied, Resource};
 use crate::log::Found;
@@ -36,7 +37,7 @@ struct Asked {
 pub(super) async fn handle(
     cx: Request<'_>,
     access: Access,
-    request: ListOffsetsRequest,
+    FromV0(request): FromV0<ListOffsetsRequest>,
 ) -> Outcome {
     if let Some(probes) = request.unknown_tagged_fields.get(&LAG_TAG).filter(|_| cx.is_from_node())
     {
@@ -81,7 +82,7 @@ pub(super) async fn handle(
         let topics = topics.into_iter().map(|(name, answers)| {
             ListOffsetsTopicResponse::default().with_name(wire(name)).with_partitions(answers)
         });
-        ListOffsetsResponse::default().with_topics(topics.collect())
+        FromV0(ListOffsetsResponse::default().with_topics(topics.collect()))
     })
 }
 
@@ -98,7 +99,7 @@ fn measure_lag(cx: Request<'_>, probes: &[u8]) -> Outcome {
 
 async fn find(view: &View, asked: &Asked, version: i16) -> Result<Option<Found>, Code> {
     let query = match (asked.timestamp, version) {
-        (0.., _) => Some(OffsetQuery::Time(Timestamp(asked.timestamp))),
+        (0.., 1..) => Some(OffsetQuery::Time(Timestamp(asked.timestamp))),
         (-1, _) => Some(OffsetQuery::Latest),
         (-2, _) | (-4, 8..) => Some(OffsetQuery::Earliest),
         (-3, 7..) => Some(OffsetQuery::MaxTimestamp),

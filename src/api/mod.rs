@@ -55,6 +55,7 @@ mod leave_group;
 mod list_config_resources;
 mod list_groups;
 mod list_offsets;
+mod list_offsets_v0;
 mod list_partition_reassignments;
 mod list_transactions;
 mod metadata;

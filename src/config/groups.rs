@@ -16,6 +16,7 @@ pub(crate) struct GroupConfig {
     pub(crate) max_offset_metadata_bytes: usize,
     pub(crate) offsets_retention: Duration,
     pub(crate) retention_check_interval: Duration,
+    pub(crate) offset_value_version: i16,
     pub(crate) consumer: ConsumerConfig,
 }
 
@@ -65,6 +66,7 @@ impl GroupConfig {
             max_offset_metadata_bytes: get("offset.metadata.max.bytes").number(),
             offsets_retention: Duration::from_mins(get("offsets.retention.minutes").number()),
             retention_check_interval: get("offsets.retention.check.interval.ms").millis(),
+            offset_value_version: get("offsets.topic.value.version").number(),
             consumer: ConsumerConfig::new(values)?,
         })
     }

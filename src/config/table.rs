@@ -103,6 +103,7 @@ pub(super) static SETTINGS: &[Setting] = &[
     broker("offsets.retention.check.interval.ms", Long(1), "600000", "How often expired offsets and groups are removed."),
     broker("offset.metadata.max.bytes", Int(0), "4096", "The longest metadata string of a committed offset."),
     broker("offsets.topic.num.partitions", Between(1, 10_000), "50", "Partitions of `__consumer_offsets`, when it is created."),
+    broker("offsets.topic.value.version", Between(3, 4), "4", "The format of new offsets in `__consumer_offsets`. 3 is for tools that read that topic and are older than Kafka 4.1."),
     broker("offsets.topic.replication.factor", Short(1), "3", "Replicas of `__consumer_offsets`, or the number of brokers if that is less. It grows as brokers join."),
 
     // Transactions

@@ -179,7 +179,7 @@ impl<M: Machine> Driver<M> {
                 command(&mut self.machine, step, self.partition.check_writer(producer, clearance));
                 let mut builder = BatchBuilder::default();
                 for record in step.records.drain(..) {
-                    let (key, value) = M::encode(&record);
+                    let (key, value) = self.machine.encode(&record);
                     builder.push(step.wall_clock, Some(&key), value.as_deref());
                     self.machine.stage(producer.id, record);
                 }

@@ -33,7 +33,7 @@ pub(crate) trait Machine: Send + Sized + 'static {
     type Record: Send;
 
     /// The key and value of a record in the log.
-    fn encode(record: &Self::Record) -> (Vec<u8>, Option<Vec<u8>>);
+    fn encode(&self, record: &Self::Record) -> (Vec<u8>, Option<Vec<u8>>);
 
     fn decode(key: &[u8], value: Option<&[u8]>) -> io::Result<Self::Record>;
 

@@ -59,7 +59,7 @@ impl<R> Step<R> {
     /// once all its checks have passed, to build on its own records.
     pub(crate) fn apply_to<M: Machine<Record = R>>(&mut self, machine: &mut M) {
         for record in self.records.drain(..) {
-            self.applied.push(M::encode(&record));
+            self.applied.push(machine.encode(&record));
             self.position.1 = self.position.1.next();
             machine.apply(record);
         }

@@ -169,8 +169,8 @@ impl Groups {
 impl Machine for Groups {
     type Record = Record;
 
-    fn encode(record: &Record) -> (Vec<u8>, Option<Vec<u8>>) {
-        record.encode()
+    fn encode(&self, record: &Record) -> (Vec<u8>, Option<Vec<u8>>) {
+        record.encode(self.config.offset_value_version)
     }
 
     fn decode(key: &[u8], value: Option<&[u8]>) -> io::Result<Record> {

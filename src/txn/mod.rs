@@ -171,7 +171,7 @@ impl Transactions {
 impl Machine for Transactions {
     type Record = Record;
 
-    fn encode(record: &Record) -> (Vec<u8>, Option<Vec<u8>>) {
+    fn encode(&self, record: &Record) -> (Vec<u8>, Option<Vec<u8>>) {
         record.encode()
     }
 

@@ -24,6 +24,8 @@ const OFFSET_KEY: i16 = 1;
 const GENERATION_KEY: i16 = 2;
 /// The first version with the topic's id, which Kafka has written since 4.1.
 const OFFSET_VERSION: i16 = 4;
+/// It has no tagged fields, but its readers stop at its last field. So ours follow all the same.
+const OLD_OFFSET_VERSION: i16 = 3;
 const GENERATION_VERSION: i16 = 3;
 const TOPIC_ID_TAG: u64 = 0;
 /// Our own tag, which other readers skip. Kafka falls back on a version without the topic's id.
@@ -57,7 +59,7 @@ pub(super) struct StoredMember {
 }
 
 impl Record {
-    pub(super) fn encode(&self) -> (Vec<u8>, Option<Vec<u8>>) {
+    pub(super) fn encode(&self, offset_version: i16) -> (Vec<u8>, Option<Vec<u8>>) {
         let mut key = Vec::new();
         let value = match self {
             Self::Offset { group, topic, partition, committed } => {
@@ -65,7 +67,7 @@ impl Record {
                 put_string(&mut key, Some(group));
                 put_string(&mut key, Some(topic));
                 key.put_i32(*partition);
-                committed.as_ref().map(encode_offset)
+                committed.as_ref().map(|it| encode_offset(it, offset_version))
             }
             Self::Generation { group, generation } => {
                 key.put_i16(GENERATION_KEY);
@@ -85,12 +87,17 @@ impl Record {
     fn try_decode(key: &mut &[u8], mut value: Option<&[u8]>) -> anyhow::Result<Self> {
         let version = value.as_mut().map(Buf::try_get_i16).transpose()?;
         match (key.try_get_i16()?, version, value.as_mut()) {
-            (OFFSET_KEY, Some(OFFSET_VERSION) | None, value) => Ok(Self::Offset {
-                group: string(key)?,
-                topic: string(key)?,
-                partition: key.try_get_i32()?,
-                committed: value.map(offset).transpose()?,
-            }),
+            (OFFSET_KEY, Some(OLD_OFFSET_VERSION | OFFSET_VERSION) | None, value) => {
+                Ok(Self::Offset {
+                    group: string(key)?,
+                    topic: string(key)?,
+                    partition: key.try_get_i32()?,
+                    committed: value
+                        .zip(version)
+                        .map(|(it, version)| offset(it, version))
+                        .transpose()?,
+                })
+            }
             (GENERATION_KEY, Some(GENERATION_VERSION) | None, value) => Ok(Self::Generation {
                 group: string(key)?,
                 generation: value.map(generation).transpose()?,
@@ -104,12 +111,15 @@ impl Record {
     }
 }
 
-fn encode_offset(committed: &Committed) -> Vec<u8> {
+fn encode_offset(committed: &Committed, version: i16) -> Vec<u8> {
     let mut out = Vec::new();
-    out.put_i16(OFFSET_VERSION);
+    out.put_i16(version);
     out.put_i64(committed.offset.0);
     out.put_i32(LeaderEpoch::to_wire(committed.leader_epoch));
-    put_compact(&mut out, Some(&committed.metadata));
+    match version {
+        OLD_OFFSET_VERSION => put_string(&mut out, Some(&committed.metadata)),
+        _ => put_compact(&mut out, Some(&committed.metadata)),
+    }
     out.put_i64(committed.time.0);
     let topic_id = (TOPIC_ID_TAG, committed.topic_id.0.as_bytes().as_slice());
     match committed.expires {
@@ -119,10 +129,11 @@ fn encode_offset(committed: &Committed) -> Vec<u8> {
     out
 }
 
-fn offset(value: &mut &[u8]) -> anyhow::Result<Committed> {
+fn offset(value: &mut &[u8], version: i16) -> anyhow::Result<Committed> {
     let offset = Offset(value.try_get_i64()?);
     let leader_epoch = LeaderEpoch::from_wire(value.try_get_i32()?);
-    let metadata = compact_string(value)?;
+    let metadata =
+        if version == OLD_OFFSET_VERSION { string(value)? } else { compact_string(value)? };
     let time = Timestamp(value.try_get_i64()?);
     let mut tags = tags(value)?;
     let topic_id = tags.remove(&TOPIC_ID_TAG).context("the topic's id is missing")?;
