@@ -12,6 +12,7 @@ from harness.broker import ROOT, Kind
 from benchmark import environment, report
 from benchmark.rounds import Rounds
 from benchmark.schedule import play_apart, play_cluster, play_lone
+from benchmark.scraping import play_scrapes
 from benchmark.workloads import (
     FAULTS,
     FULL,
@@ -77,6 +78,8 @@ def play(rounds: Rounds, home: Path, only: list[str], quick: bool) -> None:
     play_apart(rounds, home / "transactions", chosen(LONE_TRANSACTIONS), plan)
     play_cluster(rounds, home / "transactions", chosen(REPLICATED_TRANSACTIONS), [], [], plan)
     play_apart(rounds, home / "quotas", chosen(QUOTAS), QUICK if quick else FULL_QUOTAS)
+    if "scrape" in names and "klamm" in rounds.outcomes:
+        play_scrapes(rounds, home / "scrapes", quick)
 
 
 def main() -> None:

@@ -14,7 +14,12 @@ UPSETS = {
 
 def tables(rounds: Rounds) -> list[str]:
     """Those that have any rows."""
-    found = [figures_table(rounds), cores_table(rounds), upsets_table(rounds)]
+    found = [
+        figures_table(rounds),
+        cores_table(rounds),
+        upsets_table(rounds),
+        scrapes_table(rounds),
+    ]
     return [table for table in found if table]
 
 
@@ -32,7 +37,7 @@ def figures_table(rounds: Rounds) -> str:
             row.append(_number(median(spread)))
         else:
             [spread] = series.values()
-        rows.append([*row, f"{_number(min(spread))} to {_number(max(spread))}"])
+        rows.append([*row, _range(spread)])
     return _table(rows)
 
 
@@ -57,6 +62,18 @@ def upsets_table(rounds: Rounds) -> str:
         load = [_number(total["seconds"]), _number(total["bytes"] / 1e6 / total["seconds"])]
         rows.append([f"{title}: {NAMES[kind]}", *load, *(str(total[name]) for name in UPSETS)])
     return _table(rows)
+
+
+def scrapes_table(rounds: Rounds) -> str:
+    rows = [["At 10,000 partitions", "klamm", "Range"]]
+    for label in rounds.scrapes[0] if rounds.scrapes else ():
+        values = [each[label] for each in rounds.scrapes]
+        rows.append([label, _number(median(values)), _range(values)])
+    return _table(rows)
+
+
+def _range(values: list[float]) -> str:
+    return f"{_number(min(values))} to {_number(max(values))}"
 
 
 def _first(rounds: Rounds) -> Outcome:

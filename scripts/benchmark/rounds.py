@@ -41,6 +41,8 @@ class Rounds:
         self.outcomes = {kind: [Outcome() for _ in range(count)] for kind in kinds}
         # Every run of a cluster under full load, by title and broker.
         self.full_loads: dict[tuple[str, Kind], list[Result]] = {}
+        # klamm's figures with and without scrapes, one set per round.
+        self.scrapes: list[Figures] = []
 
     def turns(self, contenders: Sequence[C], number: int) -> Iterator[tuple[C, Outcome]]:
         for contender in reversed(contenders) if number % 2 else contenders:

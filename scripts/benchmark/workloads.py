@@ -112,6 +112,7 @@ GROUPS = {
     "cluster": [*REPLICATED, *SUSTAINED, *FAULTS],
     "transactions": [*LONE_TRANSACTIONS, *REPLICATED_TRANSACTIONS],
     "quotas": [*QUOTAS],
+    "monitoring": ["scrape"],
 }
 
 
