@@ -36,7 +36,9 @@ class Klamm:
         return [line.split() for line in self.run(*arguments).splitlines()]
 
     def records(self, topic: str, *arguments: object) -> list[Any]:
-        return [json.loads(it) for it in self.run("consume", topic, *arguments, "--json").splitlines()]
+        return [
+            json.loads(it) for it in self.run("consume", topic, *arguments, "--json").splitlines()
+        ]
 
     def fails(self, *arguments: object, input: bytes = b"", code: int = 1) -> str:
         """Returns what it said on standard error."""

@@ -45,7 +45,9 @@ def test_status_follows_a_cluster_down_and_up_again(cluster):
     assert "single-0" in problems["partitions-offline"]["summary"]
     assert "strict-0" in problems["partitions-below-min-isr"]["summary"]
     assert "Bring back broker 3." in klamm.attempt("status").stdout.decode()
-    assert ["single", "1", "1", "-", "1", "offline"] in Klamm(cluster.address).table("topic", "list")
+    assert ["single", "1", "1", "-", "1", "offline"] in Klamm(cluster.address).table(
+        "topic", "list"
+    )
     Klamm(cluster.address).run("topic", "delete", "single", "strict", "--yes")
     await_status(klamm, 3, down)
 
@@ -85,4 +87,6 @@ def test_a_failover_neither_loses_nor_repeats_a_line(cluster):
 def test_status_sees_a_disk_fill(new_broker, tmp_path, share, code, problem):
     least = int(shutil.disk_usage(tmp_path).free * share)
     broker = new_broker({"log.dir.min.free.bytes": least}).start()
-    assert str(broker.data) in await_status(Klamm(broker.address), code, {problem})[problem]["summary"]
+    assert (
+        str(broker.data) in await_status(Klamm(broker.address), code, {problem})[problem]["summary"]
+    )

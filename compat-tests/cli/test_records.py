@@ -22,7 +22,9 @@ def contents(records):
 
 def test_lines_become_records_byte_for_byte(klamm, witness, name):
     witness.create(name)
-    said = klamm.run("produce", name, "-k", "k", "-H", "a=1", "-H", "a=", input=b"one\n\n\xff\r\nend")
+    said = klamm.run(
+        "produce", name, "-k", "k", "-H", "a=1", "-H", "a=", input=b"one\n\n\xff\r\nend"
+    )
     assert said == f"Wrote 4 records to topic {name}.\n"
     values = [b"one", b"", b"\xff\r", b"end"]
     assert contents(witness.read(name)) == [(b"k", it, [("a", b"1"), ("a", b"")]) for it in values]
@@ -36,8 +38,12 @@ def test_a_key_goes_where_javas_partitioner_sends_it(klamm, witness, name):
     ours, theirs = witness.create(name, 7), witness.create(f"{name}.java", 7)
     lines = "".join(f"{key}::a::b\n" for key in keys)
     klamm.run("produce", ours, "--key-separator", "::", input=lines.encode())
-    witness.write(theirs, [{"key": key, "value": "a::b"} for key in keys], {"partitioner": "murmur2"})
-    placed = [{(it.key(), it.value(), it.partition()) for it in witness.read(t)} for t in (ours, theirs)]
+    witness.write(
+        theirs, [{"key": key, "value": "a::b"} for key in keys], {"partitioner": "murmur2"}
+    )
+    placed = [
+        {(it.key(), it.value(), it.partition()) for it in witness.read(t)} for t in (ours, theirs)
+    ]
     assert placed[0] == placed[1] and len(placed[0]) == 40
 
 
@@ -47,7 +53,9 @@ def test_json_copies_a_topic_exactly(klamm, witness, name):
     records = [{"key": b"\xff", "value": None}, {"value": HOSTILE, "headers": headers}]
     witness.write(source, records)
     assert klamm.records(source)[0]["key"] == {"base64": base64.b64encode(b"\xff").decode()}
-    klamm.run("produce", copy, "--input", "json", input=klamm.attempt("consume", source, "--json").stdout)
+    klamm.run(
+        "produce", copy, "--input", "json", input=klamm.attempt("consume", source, "--json").stdout
+    )
     assert contents(witness.read(copy)) == contents(witness.read(source))
 
 
@@ -74,7 +82,9 @@ def test_megabytes_come_back_whole_and_a_closed_pipe_is_no_error(klamm, witness,
 @pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])
 def test_reading_begins_at_each_kind_of_position(klamm, witness, name, codec):
     now = int(time.time())
-    records = [{"value": f"{n}" * 99, "timestamp": (now - (10 - n) * 3600) * 1000} for n in range(10)]
+    records = [
+        {"value": f"{n}" * 99, "timestamp": (now - (10 - n) * 3600) * 1000} for n in range(10)
+    ]
     witness.write(witness.create(name), records, {"compression.type": codec, "linger.ms": 100})
     moment = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(now - 2 * 3600))
     for flags, expected in [
@@ -133,7 +143,9 @@ def test_long_work_shows_progress_on_a_terminal(klamm, witness, name):
 
 
 def test_nothing_that_a_user_wrote_drives_the_terminal(klamm, witness, name):
-    witness.write(witness.create(name), [{"key": HOSTILE, "value": HOSTILE, "headers": {HOSTILE: HOSTILE}}])
+    witness.write(
+        witness.create(name), [{"key": HOSTILE, "value": HOSTILE, "headers": {HOSTILE: HOSTILE}}]
+    )
     witness.commit(HOSTILE, name, {0: 0})
     for command in [
         ["consume", name],

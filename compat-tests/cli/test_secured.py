@@ -67,7 +67,10 @@ def test_each_mistake_in_the_properties_is_named_without_the_password(secured, a
     assert "cannot read sasl.jaas.config" in error("sasl.jaas.config=password-of-x")
     assert "security.protocol fits" in secured.klamm("SASL", {}).fails("status", "--timeout", 4)
     done = admin.attempt("topic", "list", "--command-property", "acks=1")
-    assert (done.returncode, done.stderr) == (0, b"warning: these properties have no effect: acks\n")
+    assert (done.returncode, done.stderr) == (
+        0,
+        b"warning: these properties have no effect: acks\n",
+    )
 
 
 def test_acls_take_effect_and_go_one_by_one(secured, admin):
@@ -75,7 +78,9 @@ def test_acls_take_effect_and_go_one_by_one(secured, admin):
     assert "not authorized" in alice.fails("produce", "orders", input=b"x")
     admin.run("acl", "allow", *principal, "--operation", "read,write", "--topic", "ord", "--prefix")
     alice.run("produce", "orders", input=b"x")
-    admin.run("acl", "deny", *principal, "--operation", "read", "--topic", "orders", "--host", "127.0.0.1")
+    admin.run(
+        "acl", "deny", *principal, "--operation", "read", "--topic", "orders", "--host", "127.0.0.1"
+    )
     assert "not authorized" in alice.fails("consume", "orders")
     assert "not authorized" in alice.fails("acl", "list")
     assert "not authorized" in alice.fails("topic", "delete", "orders", "--yes")

@@ -11,7 +11,9 @@ pytestmark = pytest.mark.klamm_only
 
 
 def test_a_topic_is_created_listed_and_described(klamm, witness, name):
-    said = klamm.run("topic", "create", name, "--partitions", 3, "--config", "retention.ms=99000000")
+    said = klamm.run(
+        "topic", "create", name, "--partitions", 3, "--config", "retention.ms=99000000"
+    )
     assert said == f"Created topic {name}, with 3 partitions of 1 replica.\n"
     assert (witness.topics()[name], witness.setting(name, "retention.ms")) == (3, "99000000")
     witness.fill(name, 7, partition=1)
@@ -43,7 +45,9 @@ def test_settings_and_partitions_are_changed(klamm, witness, name):
     change = "--config", "cleanup.policy=compact,delete", "--delete-config", "retention.bytes"
     klamm.run("topic", "alter", name, *change, "--partitions", 2)
     assert (witness.topics()[name], witness.setting(name, "retention.bytes")) == (2, "-1")
-    assert klamm.table("topic", "config", name)[1:] == [["cleanup.policy", "compact,delete", "topic"]]
+    assert klamm.table("topic", "config", name)[1:] == [
+        ["cleanup.policy", "compact,delete", "topic"]
+    ]
     assert ["retention.bytes", "-1", "default"] in klamm.table("topic", "config", name, "--all")
     assert "retention.ms" in klamm.fails("topic", "alter", name, "--config", "retention.ms=soon")
     assert "cannot add partitions" in klamm.fails("topic", "alter", name, "--partitions", 1)

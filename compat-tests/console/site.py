@@ -9,7 +9,7 @@ from harness.broker import HOST, Broker
 from playwright.sync_api import Locator, Page
 
 # As markup it would load an image, run a script and add an element.
-MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script><b id=\"evil\">'&amp;/?#=</b>"
+MARKUP = '<img src=x onerror=alert(1)><script>alert(2)</script><b id="evil">\'&amp;/?#=</b>'
 
 
 class Answer(NamedTuple):

@@ -118,12 +118,17 @@ def test_foreign_names_and_origins_reach_only_the_probes(lone, witness, headers)
     assert call(lone, "create_topic", headers, **NEW_TOPIC).status == 403
     assert ask(lone, "/", headers).status == 403
     assert "forged" not in witness.topics()
-    assert [ask(lone, path, headers).status for path in ("/metrics", "/healthz", "/readyz")] == [200] * 3
+    assert [ask(lone, path, headers).status for path in ("/metrics", "/healthz", "/readyz")] == [
+        200
+    ] * 3
 
 
 def test_a_listed_origin_is_let_through(secured, lone):
     headers = {"Host": "kafka.example", "Origin": PROXY}
-    assert (call(secured, "session", headers).status, call(lone, "session", headers).status) == (200, 403)
+    assert (call(secured, "session", headers).status, call(lone, "session", headers).status) == (
+        200,
+        403,
+    )
 
 
 def test_odd_requests_are_refused_and_every_answer_has_the_policy(lone):

@@ -3,8 +3,8 @@
 import re
 
 import pytest
-from harness.cluster import Cluster, wait_for
 from cli.witness import Witness
+from harness.cluster import Cluster, wait_for
 from playwright.sync_api import expect
 
 from console.site import MARKUP, button, column, error, link, reading, rows, url
@@ -26,7 +26,10 @@ def test_a_topic_is_created_and_its_settings_changed(page, look, lone, witness):
     page.get_by_label("Settings").fill("retention.ms=7200000\n")
     button(page, "Create").click()
     expect(column(page, "Partitions", 1)).to_have_text(["0", "1", "2"])
-    assert (witness.topics()["invoices"], witness.setting("invoices", "retention.ms")) == (3, "7200000")
+    assert (witness.topics()["invoices"], witness.setting("invoices", "retention.ms")) == (
+        3,
+        "7200000",
+    )
 
     link(page, "Settings").click()
     button(page, "Edit cleanup.policy").click()
@@ -65,7 +68,9 @@ def test_a_group_shows_its_lag_and_members_and_is_reset(page, look, lone, witnes
     wait_for(lambda: member.poll(0.1) is not None, "a record")
     page.goto(url(lone, "groups"))
     page.get_by_label("Filter").fill("<img")
-    expect(rows(page, "Groups").locator("td")).to_have_text([MARKUP, "Stable", "classic", topic, "7"])
+    expect(rows(page, "Groups").locator("td")).to_have_text(
+        [MARKUP, "Stable", "classic", topic, "7"]
+    )
     look("groups")
     link(page, MARKUP).click()
     expect(page.get_by_role("heading", level=1)).to_have_text(MARKUP)
@@ -157,7 +162,9 @@ def test_a_cluster_shows_its_traffic_and_then_a_dead_broker(page, look, tmp_path
         look("topic")
         link(page, "Brokers").click()
         expect(column(page, "Brokers", 4)).to_have_text(["up", "up", "down"])
-        expect(column(page, "Data directories", 2)).to_have_text([str(cluster[n].data) for n in (1, 2)])
+        expect(column(page, "Data directories", 2)).to_have_text(
+            [str(cluster[n].data) for n in (1, 2)]
+        )
         look("brokers")
         page.set_viewport_size({"width": 400, "height": 700})
         look("narrow")

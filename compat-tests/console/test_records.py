@@ -39,7 +39,9 @@ def test_records_are_produced_and_shown_as_text_json_and_hex(page, look, lone, w
     for value, encoding in (MARKUP, "text"), (document, "text"), ("ff 00 41", "hex"), ("", "none"):
         produce(value, encoding, MARKUP)
         expect(dialog).to_be_hidden()
-    assert [(it.partition(), it.key(), it.value(), it.headers()) for it in witness.read("mixed")] == [
+    assert [
+        (it.partition(), it.key(), it.value(), it.headers()) for it in witness.read("mixed")
+    ] == [
         (1, MARKUP.encode(), value, [("<i>", MARKUP.encode())])
         for value in (MARKUP.encode(), document.encode(), b"\xff\x00A", None)
     ]
@@ -65,7 +67,9 @@ def test_records_are_produced_and_shown_as_text_json_and_hex(page, look, lone, w
 
 def test_the_browser_seeks_pages_and_filters(page, look, lone, witness):
     topic, first = witness.create("events", 2), int(time.time()) // 60 * 60 - 3600
-    records = [{"value": f"event {n}", "timestamp": (first + n) * 1000, "partition": 0} for n in range(450)]
+    records = [
+        {"value": f"event {n}", "timestamp": (first + n) * 1000, "partition": 0} for n in range(450)
+    ]
     records[7]["key"], records[333]["headers"] = "a.Needle", {"h": "A.NEEDLE"}
     witness.write(topic, [*records, {"value": "a.needle, not aXneedle", "partition": 1}])
     browse(page, lone, topic)
@@ -116,11 +120,17 @@ def test_a_live_tail_follows_keeps_few_rows_and_pauses(page, lone, witness):
 
 def test_a_page_of_large_records_is_bounded(page, lone, witness):
     topic = witness.create("large")
-    witness.write(topic, [{"value": "ü" * 200_000, "headers": {"h": "seen"}}] * 30, {"compression.type": "zstd"})
+    witness.write(
+        topic,
+        [{"value": "ü" * 200_000, "headers": {"h": "seen"}}] * 30,
+        {"compression.type": "zstd"},
+    )
     answer = call(lone, "records", topic=topic, **{"from": "earliest"})
     found = json.loads(answer.text)
     assert len(answer.text.encode()) < 1.2 * 2**20 and not found["done"]
-    assert {(it["cut"], it["value_bytes"], it["value"][-1]) for it in found["records"]} == {(True, 400_000, "ü")}
+    assert {(it["cut"], it["value_bytes"], it["value"][-1]) for it in found["records"]} == {
+        (True, 400_000, "ü")
+    }
     browse(page, lone, topic)
     button(page, "Open offset 29 of partition 0").click()
     expect(page.get_by_text("shown only in part")).to_be_visible()

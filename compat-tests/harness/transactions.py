@@ -146,7 +146,9 @@ class Transactor:
         return ids | {"producer_epoch": self.epoch}
 
     def _call(self, api: str, request: Message) -> Message:
-        return self.caller.call(api, self.versions.get(api, PROTOCOLS[self.protocol][api]), **request)
+        return self.caller.call(
+            api, self.versions.get(api, PROTOCOLS[self.protocol][api]), **request
+        )
 
     def _adopt(self, reply: Message) -> Message:
         if reply.get("error_code") == 0 and reply.get("producer_id", -1) >= 0:

@@ -57,7 +57,10 @@ def table(title: str, columns: Mapping[str, tuple[str, str]]) -> Json:
         {"id": "organize", "options": {"excludeByName": {"Time": True}, "renameByName": names}},
     ]
     panel["fieldConfig"]["overrides"] = [
-        {"matcher": {"id": "byName", "options": name}, "properties": [{"id": "unit", "value": unit}]}
+        {
+            "matcher": {"id": "byName", "options": name},
+            "properties": [{"id": "unit", "value": unit}],
+        }
         for name, (unit, _) in columns.items()
     ]
     return panel
