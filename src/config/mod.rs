@@ -26,7 +26,6 @@ pub(crate) use balancer::{BalancerConfig, DRAIN, MOVE_RATE};
 pub(crate) use broker::Config;
 pub(crate) use changes::{Wished, check_broker_overrides, check_overrides, edit_list};
 pub(crate) use cluster::{ReplicaPolicy, Seed};
-pub(crate) use console::ConsoleConfig;
 pub(crate) use describe::{Described, manual};
 pub(crate) use groups::*;
 pub(crate) use layers::{Dynamic, Layer, Overrides, Source};

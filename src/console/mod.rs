@@ -135,7 +135,8 @@ impl Console {
     }
 
     async fn call(&self, request: Request) -> Result<Vec<u8>, Failure> {
-        let text = |name| request.headers().get(name).and_then(|value| value.to_str().ok());
+        let headers = request.headers();
+        let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
         // A form on another site cannot send this type.
         if text(header::CONTENT_TYPE) != Some("application/json") {
             return Err(Failure::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "send application/json"));
