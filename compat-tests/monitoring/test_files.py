@@ -134,5 +134,5 @@ def test_the_dashboards_fit_grafanas_schema(tmp_path):
     boards = sorted((GRAFANA / "dashboards").iterdir())
     assert check(*boards) == 0
     misspelt = tmp_path / "misspelt.json"
-    misspelt.write_text(boards[0].read_text().replace("legendFormat", "legendFormats"))
+    misspelt.write_text("legendFormats".join(boards[0].read_text().rsplit("legendFormat", 1)))
     assert "legendFormats" in check(misspelt)

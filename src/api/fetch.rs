@@ -103,7 +103,9 @@ pub(super) async fn handle(cx: Request<'_>, access: Access, request: FetchReques
             }
         }
 
-        response.node_endpoints.extend(hints.endpoints().map(|(id, (address, rack))| {
+        // A follower knows every broker's address.
+        let endpoints = hints.endpoints().filter(|_| matches!(reader, Reader::Consumer { .. }));
+        response.node_endpoints.extend(endpoints.map(|(id, (address, rack))| {
             let endpoint =
                 NodeEndpoint::default().with_node_id(id.0.into()).with_rack(rack.map(wire));
             endpoint.with_host(wire(address.host)).with_port(address.port.into())

@@ -54,12 +54,11 @@ pub(super) async fn handle(cx: Request<'_>, access: Access, request: MetadataReq
         Some(asked) => by_name(&cx, &access, asked, request.allow_auto_topic_creation).await,
     };
     if request.include_topic_authorized_operations {
-        let is_denied = |topic: &&mut MetadataResponseTopic| {
-            topic.error_code == Code::TopicAuthorizationFailed.code()
-        };
-        for topic in topics.iter_mut().filter(|topic| !is_denied(topic)) {
-            let name = topic.name.as_ref().map_or("", |name| name.as_str());
-            topic.topic_authorized_operations = access.operations(Resource::topic(name));
+        let denied = Code::TopicAuthorizationFailed.code();
+        for topic in topics.iter_mut().filter(|topic| topic.error_code != denied) {
+            if let Some(name) = &topic.name {
+                topic.topic_authorized_operations = access.operations(Resource::topic(name));
+            }
         }
     }
 

@@ -87,7 +87,10 @@ impl Census {
             all().map(|it| it.open).sum::<usize>() as f64,
         );
         page.one(
-            gauge("klamm_transactions_oldest_age_seconds", "The age of the oldest of those, or 0."),
+            gauge(
+                "klamm_transactions_oldest_age_seconds",
+                "The age of the oldest open transaction, or 0.",
+            ),
             all().map(|it| it.oldest_ms).max().unwrap_or(0) as f64 / 1000.0,
         );
         page.one(

@@ -96,7 +96,7 @@ pub(super) fn write_raft(page: &mut Page, quorum: &Quorum) {
         (gauge("klamm_raft_voters", "Controllers that have a vote."), status.voters as u64),
         (gauge("klamm_raft_last_index", "The last entry in this node's log."), status.last_index),
         (
-            gauge("klamm_raft_applied_index", "The last entry that it has applied."),
+            gauge("klamm_raft_applied_index", "The last entry that this node has applied."),
             status.applied_index,
         ),
     ];

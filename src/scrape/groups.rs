@@ -13,33 +13,44 @@ pub(super) const SERIES_PER_GROUP: usize = GROUP.len() + 1;
 const GROUP: &[Column<GroupSummary>] = &[
     (gauge("klamm_group_members", "Members of the group."), |group| Some(group.members as f64)),
     (
-        gauge("klamm_group_epoch", "Its generation or epoch, which rises with each rebalance."),
+        gauge(
+            "klamm_group_epoch",
+            "The group's generation or epoch, which rises with each rebalance.",
+        ),
         |group| Some(group.epoch.into()),
     ),
 ];
 
 const TOPIC: &[Column<Lag>] = &[
-    (gauge("klamm_group_lag_records", "The sum of its lag over the topic's partitions."), |lag| {
-        Some(lag.records as f64)
-    }),
     (
-        gauge("klamm_group_lag_seconds", "Its greatest lag in one of the topic's partitions."),
+        gauge("klamm_group_lag_records", "The sum of the group's lag over the topic's partitions."),
+        |lag| Some(lag.records as f64),
+    ),
+    (
+        gauge(
+            "klamm_group_lag_seconds",
+            "The group's greatest lag in one of the topic's partitions.",
+        ),
         |lag| Some(seconds(lag)),
     ),
 ];
 
 const PARTITION: &[Column<(Offset, Option<Lag>)>] = &[
-    (gauge("klamm_group_partition_committed_offset", "Its committed offset."), |(offset, _)| {
-        Some(offset.0 as f64)
-    }),
     (
-        gauge("klamm_group_partition_lag_records", "From that offset to the high watermark."),
+        gauge("klamm_group_partition_committed_offset", "The group's committed offset."),
+        |(offset, _)| Some(offset.0 as f64),
+    ),
+    (
+        gauge(
+            "klamm_group_partition_lag_records",
+            "From the committed offset to the high watermark.",
+        ),
         |(_, lag)| lag.map(|lag| lag.records as f64),
     ),
     (
         gauge(
             "klamm_group_partition_lag_seconds",
-            "The age of the first record among those, or 0.",
+            "The age of the first record that is not committed, or 0.",
         ),
         |(_, lag)| lag.as_ref().map(seconds),
     ),

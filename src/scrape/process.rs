@@ -27,7 +27,7 @@ pub(super) fn write(page: &mut Page, started: Timestamp) {
         (gauge("process_virtual_memory_bytes", "Virtual memory."), bytes("VmSize:")),
         (gauge("process_threads", "Threads."), number("Threads:")),
         (gauge("process_open_fds", "Open files and sockets."), files),
-        (gauge("process_max_fds", "The limit on those."), max_files),
+        (gauge("process_max_fds", "The limit on open files and sockets."), max_files),
         (
             gauge("process_start_time_seconds", "When the node started, since the Unix epoch."),
             started,

@@ -17,17 +17,17 @@ const STORE: &[Column<StoreStats>] = &[
     (
         gauge(
             "klamm_rocksdb_pending_compaction_bytes",
-            "What its compactions have yet to rewrite.",
+            "What RocksDB's compactions have yet to rewrite.",
         ),
         |stats| Some(stats.pending_compaction_bytes as f64),
     ),
-    (gauge("klamm_rocksdb_table_bytes", "The size of its table files."), |stats| {
+    (gauge("klamm_rocksdb_table_bytes", "The size of RocksDB's table files."), |stats| {
         Some(stats.table_bytes as f64)
     }),
-    (gauge("klamm_rocksdb_memtable_bytes", "The memory of its write buffers."), |stats| {
+    (gauge("klamm_rocksdb_memtable_bytes", "The memory of RocksDB's write buffers."), |stats| {
         Some(stats.memtable_bytes as f64)
     }),
-    (gauge("klamm_rocksdb_block_cache_bytes", "The memory of its block cache."), |stats| {
+    (gauge("klamm_rocksdb_block_cache_bytes", "The memory of RocksDB's block cache."), |stats| {
         Some(stats.block_cache_bytes as f64)
     }),
 ];

@@ -21,14 +21,17 @@ const TOPIC: &[Column<TopicRow>] = &[
         |row| Some(row.traffic.produced_records.get() as f64),
     ),
     (
-        counter("klamm_topic_produced_bytes_total", "Bytes of their batches, as they are stored."),
+        counter(
+            "klamm_topic_produced_bytes_total",
+            "Batch bytes appended as the leader, as they are stored.",
+        ),
         |row| Some(row.traffic.produced_bytes.get() as f64),
     ),
     (
         counter("klamm_topic_fetched_records_total", "Records in the batches sent to consumers."),
         |row| Some(row.traffic.fetched_records.get() as f64),
     ),
-    (counter("klamm_topic_fetched_bytes_total", "Bytes of those batches."), |row| {
+    (counter("klamm_topic_fetched_bytes_total", "Batch bytes sent to consumers."), |row| {
         Some(row.traffic.fetched_bytes.get() as f64)
     }),
     (counter("klamm_topic_replicated_bytes_total", "Batch bytes sent to followers."), |row| {
@@ -81,22 +84,25 @@ pub(super) fn write_broker(page: &mut Page, view: &View) {
     let series = [
         (gauge("klamm_broker_replicas", "Replicas that this broker serves."), all().count()),
         (
-            gauge("klamm_broker_leaders", "Partitions that it leads."),
+            gauge("klamm_broker_leaders", "Partitions that this broker leads."),
             all().filter(|replica| replica.as_leader().is_ok()).count(),
         ),
         (
-            counter("klamm_leader_changes_total", "Times that it took over a partition."),
+            counter("klamm_leader_changes_total", "Times that this broker took over a partition."),
             turnover.leader_changes,
         ),
         (
             counter(
                 "klamm_isr_shrinks_total",
-                "Replicas that left the ISR of a partition that it leads.",
+                "Replicas that left the ISR of a partition that this broker leads.",
             ),
             turnover.isr_shrinks,
         ),
         (
-            counter("klamm_isr_expansions_total", "Replicas that joined one."),
+            counter(
+                "klamm_isr_expansions_total",
+                "Replicas that joined the ISR of a partition that this broker leads.",
+            ),
             turnover.isr_expansions,
         ),
     ];

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 
@@ -32,8 +33,12 @@ func check(path string) error {
 	if err != nil {
 		return err
 	}
+	// The strict reader gives an empty list of errors for success, and leaves parts unread.
+	if err := new(dashboard.Dashboard).UnmarshalJSONStrict(text); err != nil && err.Error() != "" {
+		return err
+	}
 	var board dashboard.Dashboard
-	if err := board.UnmarshalJSONStrict(text); err != nil {
+	if err := json.Unmarshal(text, &board); err != nil {
 		return err
 	}
 	return board.Validate()

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.klamm_only
 WARNING = "without authentication"
 REASONS = {
     "no key": "ssl.keystore.location",
-    "no file": "own: No such file",
+    "no file": "own: cannot read the file: No such file",
     "another's key": "key does not belong",
     "wrong password": "ssl.keystore.password",
 }

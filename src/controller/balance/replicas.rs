@@ -48,18 +48,20 @@ impl Sketch<'_> {
         }
     }
 
-    /// Load comes by topic, so the first moves are those that even out their topic too. And each
-    /// broker first gives or takes only its fair share, so that no replica has to move back.
+    /// Each broker first gives or takes only what it must, so that no replica has to move back. And
+    /// load comes by topic, so the first moves are those that even out their topic too.
     pub(super) fn level_replicas(&mut self) {
-        for topic_gap in [2, 1, i64::MIN] {
-            for shares in [Some(self.replicas.fair_share()), None] {
-                while self.level_once(topic_gap, shares) {}
+        let [least, most] = self.replicas.fair_share();
+        for bounds in [(most, least), (most, most), (least, least), (i64::MIN, i64::MAX)] {
+            for topic_gap in [2, 1, i64::MIN] {
+                while self.level_once(topic_gap, bounds) {}
             }
         }
     }
 
+    /// Moves replicas from brokers with more than `above` to those with fewer than `below`.
     /// Returns whether anything moved.
-    fn level_once(&mut self, topic_gap: i64, shares: Option<[i64; 2]>) -> bool {
+    fn level_once(&mut self, topic_gap: i64, (above, below): (i64, i64)) -> bool {
         let mut has_moved = false;
         for index in 0..self.slots.len() {
             let (slot, tally) = (&self.slots[index], &self.replicas);
@@ -70,11 +72,8 @@ impl Sketch<'_> {
             }
             let gap =
                 |from, to| tally.of_topic(slot.id.topic, from) - tally.of_topic(slot.id.topic, to);
-            let is_fair = |from, to| {
-                let lies_between =
-                    |&share: &i64| tally.total(from) > Some(share) && tally.total(to) < Some(share);
-                shares.is_none_or(|shares| shares.iter().any(lies_between))
-            };
+            let is_fair =
+                |from, to| tally.total(from) > Some(above) && tally.total(to) < Some(below);
             let pairs = slot
                 .replicas
                 .iter()

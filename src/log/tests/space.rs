@@ -46,7 +46,7 @@ async fn a_producer_is_remembered_after_its_records_are_gone_even_by_a_new_repli
 
         let (_dir, logs) = rig.reopen(dir, logs).await;
         for log in &logs {
-            assert_eq!(append(log, batch(1), SYNCED), Ok(last));
+            assert_eq!(append(log, batch(1), SYNCED), Ok(Appended { is_repeat: true, ..last }));
             assert!(matches!(append(log, batch(3), SYNCED), Err(LogError::Sequence(_))));
             assert_eq!(store(log, batch(2), SYNCED).await.base, last.end);
         }
@@ -74,7 +74,10 @@ async fn a_copy_of_a_compacted_log_has_its_gaps_and_knows_its_producers() {
 
         let (_dir, logs) = rig.reopen(dir, logs).await;
         assert_eq!(read(&logs[1], 0, usize::MAX, true).await.unwrap().batches, batches);
-        assert_eq!(append(&logs[1], record().sent_by(5, 0, 0), SYNCED), Ok(sent));
+        assert_eq!(
+            append(&logs[1], record().sent_by(5, 0, 0), SYNCED),
+            Ok(Appended { is_repeat: true, ..sent })
+        );
     })
     .await;
 }

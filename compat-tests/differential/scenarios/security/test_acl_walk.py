@@ -4,7 +4,7 @@ import pytest
 from harness import calls
 from harness.acl_calls import CLUSTER_NAME, PREFIXED, Acl, Operation, Resource, replace_acls
 from harness.records import batch_of
-from security.apis import ROWS
+from security.apis import PATIENT, ROWS
 from security.guarded import ALICE, wait_for_transactions
 from security.scene import Scene
 
@@ -106,5 +106,5 @@ def test_one_request_about_an_open_and_a_closed_topic(pair):
     }
     alice.call("AddPartitionsToTxn", 3, **{f"v3_and_below_{k}": v for k, v in added.items()})
     grown = [each | {"count": 2, "assignments": None} for each in names]
-    alice.call("CreatePartitions", 3, topics=grown)
-    alice.call("DeleteTopics", 6, topics=names)
+    alice.call("CreatePartitions", 3, topics=grown, **PATIENT)
+    alice.call("DeleteTopics", 6, topics=names, **PATIENT)
