@@ -101,7 +101,9 @@ async fn exchange<Q: Request>(
 
 fn explain(address: &Address, error: &io::Error, is_opening: bool) -> Error {
     match error.kind() {
-        ErrorKind::PermissionDenied if is_opening => Error::Login(error.to_string()),
+        ErrorKind::PermissionDenied if is_opening => {
+            Error::Login(error.to_string().replacen("Authentication failed: ", "", 1))
+        }
         ErrorKind::InvalidData if is_opening => {
             Error::Invalid(format!("TLS with {address} failed: {error}"))
         }

@@ -16,7 +16,7 @@ use super::topics::Topic;
 use super::{Admin, Error, Result, check, only, retry_for, wire};
 
 /// A voter that the leader has not heard from for this long counts as down.
-const VOTER_SILENCE_MS: i64 = 10_000;
+const VOTER_SILENCE_MS: i64 = 3_000;
 /// A broker that refuses connections gets this long to change its mind.
 const SECOND_LOOK: Duration = Duration::from_millis(250);
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from confluent_kafka import (
     OFFSET_BEGINNING,
     Consumer,
+    KafkaError,
     KafkaException,
     Message,
     Producer,
@@ -14,6 +15,9 @@ from confluent_kafka import (
 )
 
 ABORT_EVERY = 4
+# librdkafka can wait for good for a group's coordinator that a Metadata reply once left out, and
+# then sends nothing: https://github.com/confluentinc/librdkafka/issues/5511
+STUCK_AFTER_SECONDS = 10
 
 
 class Pipeline:
@@ -25,9 +29,11 @@ class Pipeline:
             "retry.backoff.max.ms": 200,
             "log_level": 4,
         }
-        self.producer = Producer(common | {"transactional.id": id})
+        self.producing = common | {"transactional.id": id}
+        # Destroying one that is stuck would block.
+        self.producers: list[Producer] = []
         # Before the offsets are fetched, which wait for what an earlier process has left open.
-        retry(self.producer.init_transactions)
+        self.start_producer()
         membership = {"group.id": group, "session.timeout.ms": 6000, "heartbeat.interval.ms": 300}
         reading = {
             "isolation.level": "read_committed",
@@ -41,6 +47,12 @@ class Pipeline:
         # The next owner reads these records again, from the committed offsets.
         self.consumer.subscribe([source], on_revoke=lambda *_: self.batch.clear())
 
+    def start_producer(self) -> None:
+        """This aborts the transaction of the one before."""
+        self.producer = Producer(self.producing)
+        self.producers.append(self.producer)
+        retry(self.producer.init_transactions)
+
     def run(self) -> None:
         for number in itertools.count(1):
             self.fill_batch()
@@ -51,9 +63,13 @@ class Pipeline:
                 if commits:
                     retry(self.producer.commit_transaction)
             except KafkaException as error:
+                print(error, file=sys.stderr)
+                if error.args[0].code() == KafkaError._TIMED_OUT:
+                    self.start_producer()
+                    self.rewind()
+                    continue
                 if not error.args[0].txn_requires_abort():
                     raise
-                print(error, file=sys.stderr)
                 commits = False
             if not commits:
                 retry(self.producer.abort_transaction)
@@ -84,7 +100,11 @@ class Pipeline:
         last = {each.partition() or 0: each.offset() or 0 for each in self.batch}
         positions = [TopicPartition(self.source, index, at + 1) for index, at in last.items()]
         member = self.consumer.consumer_group_metadata()
-        retry(lambda: self.producer.send_offsets_to_transaction(positions, member))
+        retry(
+            lambda: self.producer.send_offsets_to_transaction(
+                positions, member, STUCK_AFTER_SECONDS
+            )
+        )
         # An abort would drop what is still queued.
         self.producer.flush()
 
@@ -96,13 +116,13 @@ class Pipeline:
 
 
 def retry(call: Callable[[], object]) -> None:
-    """Repeats a call for as long as librdkafka says that it may be repeated."""
+    """Repeats a call for as long as librdkafka says that it may, unless it has timed out."""
     while True:
         try:
             call()
             return
         except KafkaException as error:
-            if not error.args[0].retriable():
+            if not error.args[0].retriable() or error.args[0].code() == KafkaError._TIMED_OUT:
                 raise
             print(error, file=sys.stderr)
 

@@ -50,7 +50,8 @@ export function chart(title, unit, { points }) {
   );
   const labels = (axis, texts) => h(`div.${axis}`, {}, texts.map((text) => h("span", {}, text)));
   const age = span < 120_000 ? `${Math.round(span / 1000)} s` : `${Math.round(span / 60_000)} min`;
-  const reading = latest ? `${number(latest.value)} ${unit}` : UNKNOWN;
+  const amount = latest && number(latest.value);
+  const reading = latest ? `${amount} ${amount === "1" ? unit.replace("records", "record") : unit}` : UNKNOWN;
   return h(
     "figure.card.padded",
     { "aria-label": title },
