@@ -81,6 +81,8 @@ impl Transaction {
             && (next_epoch, self.producer.epoch) == (i16::MAX, 0);
         match self.phase {
             Phase::Empty | Phase::Ongoing => false,
+            // A new producer has taken that epoch, and keeps it under the first protocol.
+            _ if self.last_epoch != Some(producer.epoch) => false,
             Phase::Complete(_) if has_new_id => true,
             _ => self.producer == Producer { epoch: next_epoch, ..producer },
         }

@@ -64,6 +64,18 @@ fn a_new_producer_aborts_and_fences_the_old_one() {
 }
 
 #[test]
+fn a_fenced_producer_is_not_given_the_epoch_of_one_on_the_first_protocol() {
+    check(
+        "init -> 1.0
+         init -> 1.1
+         add 1.1 t0 -> ok
+         commit 1.1 -> 1.1
+         markers -> Commit 1.1 t0
+         commit2 1.0 -> Fenced",
+    );
+}
+
+#[test]
 fn a_bump_can_be_retried_even_with_the_next_coordinator() {
     check(
         "init -> 1.0
