@@ -79,14 +79,10 @@ def start(broker):
         wait_for_transaction_coordinators(connection)
 
 
-@pytest.fixture(scope="package")
-def brokers(request, tmp_path_factory):
-    """The oracle and the subject."""
+def run_both(request, tmp_path_factory, make):
+    """The oracle and the subject, each from `make(kind, home)`."""
     subject = "kafka" if request.config.getoption("--kafka-twice") else "klamm"
-    both = [
-        Broker("kafka", tmp_path_factory.mktemp("oracle"), SETTINGS),
-        Broker(subject, tmp_path_factory.mktemp("subject"), SETTINGS),
-    ]
+    both = [make(kind, tmp_path_factory.mktemp(kind)) for kind in ("kafka", subject)]
     try:
         with ThreadPoolExecutor() as pool:
             list(pool.map(start, both))
@@ -95,6 +91,11 @@ def brokers(request, tmp_path_factory):
         for each in both:
             each.kill()
             shutil.rmtree(each.data, ignore_errors=True)
+
+
+@pytest.fixture(scope="package")
+def brokers(request, tmp_path_factory):
+    yield from run_both(request, tmp_path_factory, lambda *both: Broker(*both, SETTINGS))
 
 
 @pytest.fixture(scope="package")

@@ -4,20 +4,14 @@ import shutil
 from contextlib import contextmanager
 
 import pytest
-from cluster.conftest import SMALL_JVM, assert_no_panics, make_cluster
+from cluster.conftest import assert_no_panics, make_cluster, small_jvms
 from durability import clients
 from harness.login import login_at
 from harness.wire import KEYS
 
 from security.secured import SecuredCluster
 
-
-@pytest.fixture(scope="package", autouse=True)
-def small_jvms():
-    with pytest.MonkeyPatch.context() as patch:
-        for name, value in SMALL_JVM.items():
-            patch.setenv(name, value)
-        yield
+__all__ = ["small_jvms"]
 
 
 @pytest.fixture(scope="session")

@@ -1,14 +1,12 @@
 """Replaces the suite's brokers. Here `pair.connect("alice")` logs in as that user."""
 
 import contextlib
-import shutil
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness.acl_calls import AUTHORIZER, replace_acls
 from security.guarded import Guarded
 
-from differential.conftest import scenario_numbers, start
+from differential.conftest import run_both, scenario_numbers
 from differential.deliberate import DELIBERATE, Deliberate
 from differential.deliberate_security import SECURITY_DIFFERENCES
 from differential.ids import Ids
@@ -57,16 +55,7 @@ class SecurePair(Pair):
 
 @pytest.fixture(scope="package")
 def brokers(request, tmp_path_factory):
-    subject = "kafka" if request.config.getoption("--kafka-twice") else "klamm"
-    both = [Guarded(kind, tmp_path_factory.mktemp(kind), AUTHORIZER) for kind in ("kafka", subject)]
-    try:
-        with ThreadPoolExecutor() as pool:
-            list(pool.map(start, both))
-        yield both
-    finally:
-        for each in both:
-            each.kill()
-            shutil.rmtree(each.data, ignore_errors=True)
+    yield from run_both(request, tmp_path_factory, lambda *both: Guarded(*both, AUTHORIZER))
 
 
 @pytest.fixture(scope="package")
