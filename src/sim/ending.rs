@@ -82,6 +82,7 @@ impl Cluster {
         let partitions = topology.map_or(Vec::new(), |topology| topology.partitions);
         let has_transactions = partitions.iter().any(|it| it.topic == TRANSACTIONS_TOPIC);
         for partition in partitions {
+            client.expect("the last writes to commit", self.commit_all(&partition)).await;
             let end = match partition.topic.as_str() {
                 OFFSETS_TOPIC | TRANSACTIONS_TOPIC => None,
                 TABLE => client.expect(TABLE, client.end_of(partition.clone())).await,
@@ -103,6 +104,14 @@ impl Cluster {
         self.layout.nodes().into_iter().for_each(|node| self.kill(node, Death::Crash));
         for defect in clients.iter().filter_map(|client| client.process.defect()) {
             self.world.history.record(Event::Failed(format!("a client: {defect}")));
+        }
+    }
+
+    /// What was acknowledged with `acks=1` may still be on its way to the followers.
+    async fn commit_all(&self, partition: &Placement) {
+        let stored = || Some(self.log(partition, partition.leader?)?.stored());
+        while stored().is_some_and(|it| it.committed < it.end) {
+            sleep(BETWEEN_LOOKS).await;
         }
     }
 

@@ -112,8 +112,9 @@ impl Client {
         let end = self.latest(&mut connection, &partition).await?;
         let before = Offset((end.0 - self.dice.pick(&[0, 1, 30])).max(0));
         self.history.record(Event::Trimming { partition: partition.id, before });
-        let highest = before.max(self.trimmed_before(partition.id));
-        self.load.trimmed.lock().insert(partition.id, highest);
+        if before > self.trimmed_before(partition.id) {
+            self.load.trimmed.lock().insert(partition.id, (before, partition.epoch));
+        }
         let topic = DeleteRecordsTopic::default()
             .with_name(topic_name(topic))
             .with_partitions(vec![DeleteRecordsPartition::default().with_offset(before.0)]);

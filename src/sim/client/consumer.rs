@@ -29,7 +29,7 @@ impl Client {
         while self.rest().await {
             // Not always, so that a fetch also meets a start that has moved past it.
             if self.dice.one_in(2) {
-                *position = self.trimmed_before(partition.id).max(*position);
+                self.skip_trimmed(partition, position);
             }
             if self.dice.one_in(20) {
                 let earlier = Offset(self.dice.roll(0..=position.0));

@@ -25,7 +25,7 @@ use tokio_util::sync::CancellationToken;
 use super::history::{Event, History};
 use super::world::World;
 use crate::env::fake::{Dice, Host, Process};
-use crate::types::{BrokerId, Offset, PartitionId};
+use crate::types::{BrokerId, LeaderEpoch, Offset, PartitionId};
 pub(super) use admin::{NewTopic, TABLE};
 pub(super) use consumer::records_of;
 pub(super) use producer::{Acks, Producer};
@@ -56,7 +56,7 @@ pub(super) struct Load {
     pub(super) done: CancellationToken,
     producers: AtomicU32,
     /// The highest offset before which each partition's records were asked to be deleted.
-    trimmed: Mutex<BTreeMap<PartitionId, Offset>>,
+    trimmed: Mutex<BTreeMap<PartitionId, (Offset, LeaderEpoch)>>,
 }
 
 impl Client {
@@ -103,7 +103,15 @@ impl Client {
     }
 
     pub(super) fn trimmed_before(&self, partition: PartitionId) -> Offset {
-        self.load.trimmed.lock().get(&partition).copied().unwrap_or_default()
+        self.load.trimmed.lock().get(&partition).map_or(Offset(0), |&(offset, _)| offset)
+    }
+
+    /// The same, for a reader that may be at a deposed leader, whose log need not reach that far.
+    fn skip_trimmed(&self, partition: &Placement, position: &mut Offset) {
+        let trimmed = self.load.trimmed.lock().get(&partition.id).copied();
+        if let Some((offset, _)) = trimmed.filter(|&(_, epoch)| epoch <= partition.epoch) {
+            *position = offset.max(*position);
+        }
     }
 
     fn any_broker(&self) -> BrokerId {

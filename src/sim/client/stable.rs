@@ -68,7 +68,7 @@ impl Client {
             if self.dice.one_in(10) {
                 *position = Offset(self.dice.roll(0..=position.0));
             }
-            *position = self.trimmed_before(partition.id).max(*position);
+            self.skip_trimmed(partition, position);
             for _ in 0..3 {
                 *position = self.fetch_stable(&mut connection, partition, *position).await?.1;
             }
