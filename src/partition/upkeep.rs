@@ -46,6 +46,7 @@ pub(super) async fn run(
 
         let view = views.borrow().clone();
         for partition in view.led() {
+            partition.resume_deletion();
             // A fault is reported where it happens, and the next pass tries again.
             let _ = partition.retain(checks_age || !partition.log.dir().has_room()).await;
             if checks_keys {
@@ -59,6 +60,15 @@ pub(super) async fn run(
 }
 
 impl Partition {
+    /// A log forgets its goal when it moves or a read fails. No follower could join the ISR then.
+    fn resume_deletion(&self) {
+        let Role::Leader(leadership) = &self.role else { return };
+        let start = leadership.isr().required_start();
+        if start > self.log_start() {
+            self.aim_for(Marks::starting_at(start));
+        }
+    }
+
     async fn retain(&self, is_due: bool) -> Result<(), LogError> {
         let Some(retention) = self.config.retention.filter(|it| is_due || it.bytes.is_some())
         else {

@@ -132,6 +132,10 @@ impl Isr {
         self.counted().map(|follower| follower.marks.start).min().unwrap_or(Offset::MAX)
     }
 
+    pub(super) fn required_start(&self) -> Offset {
+        self.required_start
+    }
+
     pub(super) fn require_start(&mut self, start: Offset) {
         self.required_start = self.required_start.max(start);
     }

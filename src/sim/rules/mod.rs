@@ -1,6 +1,7 @@
 //! Proves the checker: with a safety rule switched off, its scenario must show a named anomaly, and
 //! with the rule on it must show none.
 
+mod races;
 mod scenarios;
 mod stage;
 mod transactions;

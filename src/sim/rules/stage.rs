@@ -10,7 +10,7 @@ use tokio::time::sleep;
 use crate::env::fake::{Cut, Host, Scope};
 use crate::sim::client::{Acks, Client, NewTopic, OPERATOR, Placement, Producer};
 use crate::sim::cluster::{Cluster, Death};
-use crate::sim::layout::{Layout, host};
+use crate::sim::layout::{DIRS, Layout, host};
 use crate::sim::world::World;
 use crate::types::{BrokerId, Offset, PartitionId};
 
@@ -28,6 +28,7 @@ pub(super) struct Setup {
     pub(super) controllers: &'static [i32],
     pub(super) synced: bool,
     pub(super) compacts: bool,
+    pub(super) has_two_dirs: bool,
     /// Whether the controller fences a broker that has fallen silent.
     pub(super) notices_silence: bool,
     /// Whether a leader drops a follower that lags.
@@ -38,6 +39,7 @@ pub(super) const USUAL: Setup = Setup {
     controllers: &[CONTROLLER.0],
     synced: true,
     compacts: false,
+    has_two_dirs: false,
     notices_silence: false,
     notices_lag: false,
 };
@@ -60,6 +62,7 @@ impl Stage {
             format!("broker.session.timeout.ms={}", limit(setup.notices_silence)),
             format!("replica.lag.time.max.ms={}", limit(setup.notices_lag)),
         ];
+        layout.settings.extend(setup.has_two_dirs.then(|| format!("log.dirs={}", DIRS.join(","))));
         let client = Client::new(&world, OPERATOR, &layout.brokers, Arc::default());
         let cluster = Cluster::new(world, layout);
         cluster.heal();
