@@ -52,7 +52,7 @@ def wait_until_unthrottled(cluster, topic):
                 every = configs(connection, BROKER, str(node.id)) | configs(
                     connection, TOPIC, topic
                 )
-            yield from (v for name, v in every.items() if ".throttled." in name)
+            yield from (v for name, v in every.items() if "replication.throttled." in name)
 
     wait_for(lambda: not set(throttles()) - {None, "", str(2**63 - 1)}, "the throttles to go")
 
