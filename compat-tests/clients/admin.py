@@ -27,8 +27,11 @@ def wait_until(condition: Callable[[], object], what: str) -> None:
 class Admin:
     def __init__(self, broker: Service):
         self._broker = broker
-        login = login_at(broker.port).librdkafka()
-        self._client = AdminClient({"bootstrap.servers": broker.address, "log_level": 0, **login})
+        self._client = self._new_client()
+
+    def _new_client(self) -> AdminClient:
+        login = login_at(self._broker.port).librdkafka()
+        return AdminClient({"bootstrap.servers": self._broker.address, "log_level": 0, **login})
 
     def create_topic(self, partitions: int = 1, config: Mapping[str, str] | None = None) -> str:
         """Returns the name of a new topic, once all its partitions are served."""
@@ -83,7 +86,9 @@ class Admin:
 
     def stable_assignment(self, group: str) -> dict[str, set[int]] | None:
         """The partitions of each member by client id, or None unless the group is stable."""
-        found = self._client.describe_consumer_groups([group])[group].result()
+        # One that knows a coordinator goes on waiting for it, once Metadata has left that out.
+        client = self._new_client()
+        found = client.describe_consumer_groups([group])[group].result()
         if found.state.name != "STABLE":
             return None
         return {
