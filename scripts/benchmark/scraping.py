@@ -18,8 +18,8 @@ from benchmark.rounds import Rounds, say
 from benchmark.workloads import LONE, Limit
 
 PARTITIONS = 10_000
-# Three times as often as grafana/prometheus.yml asks for.
-SCRAPE_EVERY_SECONDS = 5
+# The seconds between scrapes: none, as in grafana/prometheus.yml, and three times as many.
+INTERVALS = [None, 15, 5]
 RUN = Limit(15, 10**9)
 QUICK_RUN = Limit(3, 10**9)
 WARM_UP = Limit(2, 10**9)
@@ -31,21 +31,21 @@ def play_scrapes(rounds: Rounds, home: Path, quick: bool) -> None:
         _fill(broker)
         contender.run(workload, WARM_UP)
         for number in range(rounds.count):
-            p99: dict[bool, float] = {}
+            p99: dict[int | None, float] = {}
             seconds: list[float] = []
-            for scraped in (True, False) if number % 2 else (False, True):
-                rounds.announce(number, "scraped" if scraped else "not scraped", "klamm")
+            first = number % len(INTERVALS)
+            for interval in INTERVALS[first:] + INTERVALS[:first]:
+                title = f"scraped every {interval} s" if interval else "not scraped"
+                rounds.announce(number, title, "klamm")
                 contender.settle()
-                with _scraping(broker, seconds if scraped else None):
-                    p99[scraped] = contender.run(workload, QUICK_RUN if quick else RUN)[
-                        "p99_millis"
-                    ]
-            figures = {
-                "p99, not scraped (ms)": p99[False],
-                "p99, scraped (ms)": p99[True],
-                "p99, scraped / not scraped": p99[True] / p99[False],
-                "One scrape (ms)": median(seconds) * 1000,
-            }
+                with _scraping(broker, interval, seconds):
+                    result = contender.run(workload, QUICK_RUN if quick else RUN)
+                p99[interval] = result["p99_millis"]
+            figures = {"p99, not scraped (ms)": p99[None]}
+            for interval in INTERVALS[1:]:
+                figures[f"p99, scraped every {interval} s (ms)"] = p99[interval]
+                figures[f"p99, every {interval} s / not scraped"] = p99[interval] / p99[None]
+            figures["One scrape (ms)"] = median(seconds) * 1000
             say(f"  {figures}")
             rounds.scrapes.append(figures)
 
@@ -83,17 +83,17 @@ def _scrape(broker: Broker) -> bytes:
 
 
 @contextmanager
-def _scraping(broker: Broker, seconds: list[float] | None) -> Iterator[None]:
-    """Notes how long each scrape took. Without a list there are none."""
+def _scraping(broker: Broker, interval: int | None, seconds: list[float]) -> Iterator[None]:
+    """Notes in `seconds` how long each scrape took."""
     done = threading.Event()
 
     def repeat() -> None:
         pause = 1.0
-        while seconds is not None and not done.wait(pause):
+        while interval and not done.wait(pause):
             start = time.monotonic()
             _scrape(broker)
             seconds.append(time.monotonic() - start)
-            pause = SCRAPE_EVERY_SECONDS
+            pause = interval
 
     thread = threading.Thread(target=repeat)
     thread.start()

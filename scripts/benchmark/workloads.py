@@ -143,7 +143,7 @@ FULL = Plan(Limit(3, 2 * 10**9), Limit(1.2, 10**9), {"klamm": 6, "kafka": 36})
 FULL_CLUSTER = Plan(Limit(3, 10**9), Limit(2, 5 * 10**8), {"klamm": 2, "kafka": 20})
 # A transaction waits for several syncs, so Kafka's code takes longer to get hot.
 FULL_TRANSACTIONS = Plan(Limit(4, 5 * 10**8), Limit(10, 10**9), {"klamm": 1, "kafka": 7})
-# Only the time ends these runs, which last 2.25 times as long as the part that is measured.
+# Only the time ends these runs, which last about three times as long as their limit.
 FULL_QUOTAS = Plan(Limit(8, 2 * 10**9), Limit(4, 2 * 10**9), {"klamm": 1, "kafka": 4})
 QUICK = Plan(
     Limit(1, 5 * 10**8),

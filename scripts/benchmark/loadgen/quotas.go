@@ -12,7 +12,8 @@ import (
 const (
 	quotaBytesPerSecond = 10e6
 	// backlogBytes fills the topic of the throttled clients, over all of its partitions.
-	backlogBytes = 100e6
+	backlogBytes   = 100e6
+	neighbourTurns = 12
 )
 
 // fairness holds three ratios that should each be 1.
@@ -23,7 +24,7 @@ type fairness struct {
 }
 
 // quotasWorkload runs two greedy clients with quotas beside a neighbour that has none. The
-// neighbour also runs alone, before and after, so that a drift of the machine's speed cancels out.
+// neighbour's rate drifts as its topic grows, so it then runs with and without them in short turns.
 func quotasWorkload(o options) (r result) {
 	neighbour := setUpNeighbour(o)
 	defer neighbour.tearDown()
@@ -34,15 +35,25 @@ func quotasWorkload(o options) (r result) {
 		into.measure(o.pids, func() int64 { return neighbour.flood(nil) })
 	}
 
-	var alone result
-	flood(&alone, o.duration/2)
 	stop := greedy.start()
 	flood(&result{}, o.duration/4) // a broker allows a burst at first
 	produced, fetched := greedy.acked.count(), greedy.fetched.Load()
 	flood(&r, o.duration)
 	produced, fetched = greedy.acked.count()-produced, greedy.fetched.Load()-fetched
 	stop()
-	flood(&alone, o.duration/2)
+
+	var alone, beside result
+	for turn := range neighbourTurns {
+		// Alone, beside, beside, alone, and so on.
+		if turn%4 == 0 || turn%4 == 3 {
+			flood(&alone, o.duration/8)
+			continue
+		}
+		stop := greedy.start()
+		flood(&result{}, o.duration/16)
+		flood(&beside, o.duration/8)
+		stop()
+	}
 
 	neighbour.catchUp().stop(neighbour.acked)
 	greedy.catchUp().stop(greedy.acked)
@@ -50,7 +61,7 @@ func quotasWorkload(o options) (r result) {
 	r.fairness = &fairness{
 		ProduceShare:   float64(produced) / allowedRecords,
 		FetchShare:     float64(fetched) / allowedRecords,
-		NeighbourShare: float64(r.Bytes) / r.Seconds / (float64(alone.Bytes) / alone.Seconds),
+		NeighbourShare: float64(beside.Bytes) / beside.Seconds / (float64(alone.Bytes) / alone.Seconds),
 	}
 	return r
 }
