@@ -30,6 +30,8 @@ func main() {
 		kgo.SessionTimeout(6*time.Second),
 		kgo.HeartbeatInterval(300*time.Millisecond),
 		kgo.MetadataMinAge(200*time.Millisecond),
+		// A broker that is killed may have accepted a connection, which is no sign of missing TLS.
+		kgo.AlwaysRetryEOF(),
 		kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelWarn, clock)),
 	))
 	// Before the offsets are needed, which wait for what an earlier process has left open.
