@@ -3,11 +3,12 @@
 import itertools
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from confluent_kafka import (
     OFFSET_BEGINNING,
     Consumer,
-    KafkaError,
     KafkaException,
     Message,
     Producer,
@@ -16,7 +17,8 @@ from confluent_kafka import (
 
 ABORT_EVERY = 4
 # librdkafka can wait for good for a group's coordinator that a Metadata reply once left out, and
-# then sends nothing: https://github.com/confluentinc/librdkafka/issues/5511
+# then sends nothing and ignores the call's timeout:
+# https://github.com/confluentinc/librdkafka/issues/5511
 STUCK_AFTER_SECONDS = 10
 
 
@@ -32,6 +34,7 @@ class Pipeline:
         self.producing = common | {"transactional.id": id}
         # Destroying one that is stuck would block.
         self.producers: list[Producer] = []
+        self.threads = ThreadPoolExecutor(max_workers=100)
         # Before the offsets are fetched, which wait for what an earlier process has left open.
         self.start_producer()
         membership = {"group.id": group, "session.timeout.ms": 6000, "heartbeat.interval.ms": 300}
@@ -62,12 +65,13 @@ class Pipeline:
                 self.write(poisoned=not commits)
                 if commits:
                     retry(self.producer.commit_transaction)
+            except TimeoutError:
+                print("the producer is stuck", file=sys.stderr)
+                self.start_producer()
+                self.rewind()
+                continue
             except KafkaException as error:
                 print(error, file=sys.stderr)
-                if error.args[0].code() == KafkaError._TIMED_OUT:
-                    self.start_producer()
-                    self.rewind()
-                    continue
                 if not error.args[0].txn_requires_abort():
                     raise
                 commits = False
@@ -100,11 +104,8 @@ class Pipeline:
         last = {each.partition() or 0: each.offset() or 0 for each in self.batch}
         positions = [TopicPartition(self.source, index, at + 1) for index, at in last.items()]
         member = self.consumer.consumer_group_metadata()
-        retry(
-            lambda: self.producer.send_offsets_to_transaction(
-                positions, member, STUCK_AFTER_SECONDS
-            )
-        )
+        send_offsets = partial(self.producer.send_offsets_to_transaction, positions, member)
+        self.threads.submit(retry, send_offsets).result(STUCK_AFTER_SECONDS)
         # An abort would drop what is still queued.
         self.producer.flush()
 
@@ -116,13 +117,13 @@ class Pipeline:
 
 
 def retry(call: Callable[[], object]) -> None:
-    """Repeats a call for as long as librdkafka says that it may, unless it has timed out."""
+    """Repeats a call for as long as librdkafka says that it may."""
     while True:
         try:
             call()
             return
         except KafkaException as error:
-            if not error.args[0].retriable() or error.args[0].code() == KafkaError._TIMED_OUT:
+            if not error.args[0].retriable():
                 raise
             print(error, file=sys.stderr)
 
