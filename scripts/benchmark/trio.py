@@ -3,13 +3,14 @@
 import json
 import subprocess
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from harness.broker import Kind
 from harness.cluster import Cluster, Node
+from harness.links import Links, between
 
 from benchmark.contender import SETTINGS, Contender
-from benchmark.relay import Relay
 from benchmark.workloads import Fault, Outage, Result
 
 
@@ -17,7 +18,7 @@ class Trio(Contender):
     def __init__(self, kind: Kind, home: Path, relayed: bool):
         self._cluster = Cluster(kind, home, SETTINGS[kind])
         super().__init__(self._cluster.brokers)
-        self._relay = Relay(self._cluster) if relayed else None
+        self._relay = Links(self._cluster) if relayed else None
         if self._relay:
             self._addresses = self._relay.addresses
 
@@ -59,5 +60,6 @@ class Trio(Contender):
                 return node.resume
             case Fault.SILENCE:
                 assert self._relay
-                self._relay.cut(node)
-                return self._relay.restore
+                rules = between(node, [*self._cluster.nodes.values(), None])
+                self._relay.impose(rules)
+                return partial(self._relay.lift, rules)

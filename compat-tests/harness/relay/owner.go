@@ -1,9 +1,7 @@
 package main
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -28,10 +26,9 @@ func connectionsOf(pid int) map[ends]bool {
 	owned := map[ends]bool{}
 	for _, protocol := range []string{"tcp", "tcp6"} { // Java dials IPv4 from IPv6 sockets.
 		table, err := os.ReadFile(fmt.Sprintf("/proc/%d/net/%s", pid, protocol))
-		if protocol == "tcp6" && errors.Is(err, fs.ErrNotExist) {
+		if err != nil { // The process has ended, or the machine has no IPv6.
 			continue
 		}
-		must(err)
 		for row := range strings.Lines(string(table)) {
 			columns := strings.Fields(row)
 			if local, remote, inode := columns[1], columns[2], columns[9]; open["socket:["+inode+"]"] {

@@ -1,12 +1,13 @@
-// Relay forwards TCP connections to the nodes of a local cluster, and can silence one node's link.
+// Relay forwards TCP connections to the nodes of a local cluster, and can hold up or slow each link.
 //
 // Each argument is NODE=HOST:PORT. For each, the relay prints the address at which it listens in
-// that one's place. An input line "NODE PID" then cuts that node off, an empty line restores it,
-// and each is answered with a line once it holds. The relay ends with its input.
+// that one's place. Each input line is then a JSON object that replaces the weather, and is answered
+// with a line once it holds. The relay ends with its input.
 package main
 
 import (
 	"bufio"
+	"encoding/json"
 	"fmt"
 	"log"
 	"net"
@@ -29,14 +30,9 @@ func main() {
 		go n.serve(listener, node, target)
 	}
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); fmt.Println("done") {
-		if lines.Text() == "" {
-			n.restore()
-			continue
-		}
-		var v victim
-		_, err := fmt.Sscan(lines.Text(), &v.node, &v.pid)
-		must(err)
-		n.cut(v)
+		var w weather
+		must(json.Unmarshal(lines.Bytes(), &w))
+		n.change(&w)
 	}
 }
 
