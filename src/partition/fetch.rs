@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
@@ -78,14 +78,28 @@ impl Partitions {
         pool: &Pool,
     ) -> (Results, Lease) {
         let is_follower = matches!(reader, Reader::Follower { .. });
-        let (mut deadline, mut may_wait) = (limits.deadline, true);
+        let (mut deadline, mut may_wait, mut granted) = (limits.deadline, true, None);
         loop {
             let view = self.view();
             let sources: Vec<_> =
                 wanted.iter().map(|wanted| self.source(&view, reader, wanted)).collect();
-            let (results, lease) = self
-                .read(&view, reader.isolation(), &sources, wanted, limits.max_bytes, pool)
-                .await;
+            let mut lease = granted.take().unwrap_or_else(|| pool.take_share(limits.max_bytes));
+            let room = lease.bytes().min(limits.max_bytes);
+            let results = self.read(&view, reader.isolation(), &sources, wanted, room).await;
+            let bytes: usize = results.iter().flatten().map(|fetched| fetched.chunk.bytes).sum();
+            if bytes > lease.bytes() {
+                // A first batch may exceed every limit. Holding a share while waiting for more could
+                // deadlock, and holding the batch would be memory outside the budget.
+                drop(lease);
+                let Some(enough) = pool.take(bytes).now_or_never() else {
+                    drop((results, sources));
+                    drop(view);
+                    granted = Some(pool.take(bytes).await);
+                    continue;
+                };
+                lease = enough;
+            }
+            lease.shrink_to(bytes);
 
             // Like Kafka, wait for the known partitions even if others are unknown. A follower
             // waits out every error, since most last only until its metadata and ours agree.
@@ -101,7 +115,6 @@ impl Partitions {
                         )
                 }
             };
-            let bytes: usize = results.iter().flatten().map(|fetched| fetched.chunk.bytes).sum();
             let errors = results.iter().filter(|result| result.is_err()).count();
             let is_done = bytes >= limits.min_bytes
                 || results.iter().any(is_urgent)
@@ -137,12 +150,8 @@ impl Partitions {
         isolation: Isolation,
         sources: &[Result<Source<'_>, PartitionError>],
         wanted: &[Wanted],
-        max_bytes: usize,
-        pool: &Pool,
-    ) -> (Results, Lease) {
-        let mut lease = pool.take_share(max_bytes);
-        let leased = lease.bytes();
-
+        leased: usize,
+    ) -> Results {
         let mut total = 0;
         let mut results = Vec::with_capacity(wanted.len());
         for (source, wanted) in sources.iter().zip(wanted) {
@@ -189,14 +198,7 @@ impl Partitions {
             };
             results.push(result.await);
         }
-        if total > leased {
-            // A first batch may exceed every limit. Holding a share while waiting for more could
-            // deadlock, so the lease starts over.
-            lease = Lease::default();
-            pool.grow(&mut lease, total).await;
-        }
-        lease.shrink_to(total);
-        (results, lease)
+        results
     }
 }
 

@@ -1,15 +1,22 @@
 //! The memory that requests and replies may hold. When it is spent, connections wait.
 
+use std::pin::pin;
 use std::sync::Arc;
 
-use tokio::sync::{Mutex, OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
+use futures_util::FutureExt;
+use tokio::sync::{Mutex, OwnedMutexGuard, OwnedSemaphorePermit, Semaphore, watch};
+use tokio::task::coop::unconstrained;
+
+/// This part of each pool is kept for leases of at most [`SHORT_BYTES`].
+const BYTES_PER_RESERVE: usize = 8;
+const SHORT_BYTES: usize = 64 << 10;
 
 /// One budget in four pools, so that no kind of traffic can starve another.
 #[derive(Clone)]
 pub(crate) struct Budget {
     /// Produce requests, and any other large ones.
     pub(crate) bulk: Pool,
-    /// Heartbeats, fetch requests and the like.
+    /// Heartbeats, fetch requests and the like, once all of their bytes have arrived.
     pub(crate) small: Pool,
     /// The records in fetch replies.
     pub(crate) replies: Pool,
@@ -38,14 +45,53 @@ impl Budget {
 pub(crate) struct Pool {
     capacity: usize,
     free: Arc<Semaphore>,
+    /// For short leases that never grow, so that they need not queue behind long ones.
+    reserve: Arc<Semaphore>,
     /// Leases grow as bytes arrive, so half-read frames could hold the whole pool and wait for
     /// each other. One lease at a time may therefore go past the capacity.
     overdraft: Arc<Mutex<()>>,
+    waiters: Waiters,
+}
+
+/// How many are waiting for room in a pool.
+#[derive(Clone, Debug, Default)]
+struct Waiters(watch::Sender<usize>);
+
+struct Waiting<'a>(&'a Waiters);
+
+impl Waiters {
+    async fn count<T>(&self, wait: impl Future<Output = T>) -> T {
+        let mut wait = pin!(wait);
+        // Tokio's budget for a task can hold up even a wait that has nothing to wait for.
+        if let Some(at_once) = unconstrained(&mut wait).now_or_never() {
+            return at_once;
+        }
+        self.0.send_modify(|count| *count += 1);
+        let _waiting = Waiting(self);
+        wait.await
+    }
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.0.send_modify(|count| *count -= 1);
+    }
 }
 
 impl Pool {
-    fn new(capacity: usize) -> Self {
-        Self { capacity, free: Arc::new(Semaphore::new(capacity)), overdraft: Arc::default() }
+    fn new(bytes: usize) -> Self {
+        let reserve = bytes / BYTES_PER_RESERVE;
+        Self {
+            capacity: bytes - reserve,
+            free: Arc::new(Semaphore::new(bytes - reserve)),
+            reserve: Arc::new(Semaphore::new(reserve)),
+            overdraft: Arc::default(),
+            waiters: Waiters::default(),
+        }
+    }
+
+    pub(super) fn is_half_spent(&self) -> bool {
+        self.free.available_permits() <= self.capacity / 2
     }
 
     /// Takes up to `bytes` without waiting, and at most a sixteenth of what is free. Slow holders
@@ -53,12 +99,38 @@ impl Pool {
     pub(crate) fn take_share(&self, bytes: usize) -> Lease {
         let share = bytes.min(self.free.available_permits() / 16);
         let permit = self.free.clone().try_acquire_many_owned(share as u32).ok();
-        Lease { bytes: permit.as_ref().map_or(0, |_| share), permit, overdraft: None }
+        let bytes = permit.as_ref().map_or(0, |_| share);
+        Lease { bytes, permit, overdraft: None, waiters: Some(self.waiters.clone()) }
+    }
+
+    /// Waits for a lease that will seldom grow.
+    pub(crate) async fn take(&self, bytes: usize) -> Lease {
+        let mut lease = Lease { waiters: Some(self.waiters.clone()), ..Lease::default() };
+        let reserve = self.reserve.clone().acquire_many_owned(bytes.min(SHORT_BYTES) as u32);
+        let room = async {
+            tokio::select! {
+                biased;
+                () = self.find_room(&mut lease, bytes) => None,
+                Ok(permit) = reserve, if bytes <= SHORT_BYTES => Some(permit),
+            }
+        };
+        let reserved = self.waiters.count(room).await;
+        Lease { bytes, permit: reserved.or(lease.permit), ..lease }
     }
 
     /// Adds `bytes` to a lease of this pool, waiting for room.
     pub(crate) async fn grow(&self, lease: &mut Lease, bytes: usize) {
+        // Permits of the reserve do not mix with others, so such a lease starts over.
+        let is_reserved = |permit: &mut OwnedSemaphorePermit| {
+            bytes > 0 && !Arc::ptr_eq(permit.semaphore(), &self.free)
+        };
+        let wanted = bytes + lease.permit.take_if(is_reserved).map_or(0, |it| it.num_permits());
         lease.bytes += bytes;
+        lease.waiters.get_or_insert_with(|| self.waiters.clone());
+        self.waiters.count(self.find_room(lease, wanted)).await;
+    }
+
+    async fn find_room(&self, lease: &mut Lease, bytes: usize) {
         if bytes == 0 || lease.overdraft.is_some() {
             return;
         }
@@ -82,6 +154,7 @@ pub(crate) struct Lease {
     bytes: usize,
     permit: Option<OwnedSemaphorePermit>,
     overdraft: Option<OwnedMutexGuard<()>>,
+    waiters: Option<Waiters>,
 }
 
 impl Lease {
@@ -96,12 +169,18 @@ impl Lease {
             drop(permit.split(permit.num_permits().saturating_sub(bytes)));
         }
     }
+
+    /// Completes while others are waiting for the memory that this holds.
+    pub(super) async fn is_wanted(&self) {
+        match self.waiters.as_ref().filter(|_| self.bytes > 0) {
+            Some(Waiters(count)) => drop(count.subscribe().wait_for(|&count| count > 0).await),
+            None => std::future::pending().await,
+        }
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use futures_util::FutureExt;
-
     use super::*;
 
     fn take(pool: &Pool, bytes: usize) -> Option<Lease> {
@@ -113,12 +192,12 @@ mod tests {
     fn shares_shrink_as_the_pool_empties() {
         let pool = Pool::new(1280);
         let leases = [1000, 1000, 5].map(|bytes| pool.take_share(bytes));
-        assert_eq!(leases.each_ref().map(Lease::bytes), [80, 75, 5]);
+        assert_eq!(leases.each_ref().map(Lease::bytes), [70, 65, 5]);
     }
 
     #[tokio::test]
     async fn a_spent_pool_lets_one_lease_finish_and_holds_the_rest() {
-        let pool = Pool::new(100);
+        let pool = Pool::new(114);
         let mut first = take(&pool, 100).unwrap();
         let mut second = take(&pool, 50).unwrap();
         assert!(take(&pool, 1).is_none());
@@ -127,5 +206,23 @@ mod tests {
         first.shrink_to(90);
         assert!(take(&pool, 11).is_none());
         assert!(take(&pool, 10).is_some());
+    }
+
+    #[tokio::test]
+    async fn a_short_lease_passes_those_that_wait_and_may_grow_later() {
+        let pool = Pool::new(800);
+        let held = [take(&pool, 700).unwrap(), take(&pool, 700).unwrap()];
+        assert!(held[0].is_wanted().now_or_never().is_none());
+        let mut long = Box::pin(pool.take(101));
+        assert!((&mut long).now_or_never().is_none());
+        assert!(held[0].is_wanted().now_or_never().is_some());
+        drop(long);
+
+        let mut longer = Box::pin(pool.take(SHORT_BYTES + 1));
+        assert!((&mut longer).now_or_never().is_none());
+        let mut short = pool.take(100).now_or_never().unwrap();
+        drop((longer, held));
+        pool.grow(&mut short, 50).await;
+        assert_eq!((pool.free.available_permits(), pool.reserve.available_permits()), (550, 100));
     }
 }

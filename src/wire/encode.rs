@@ -28,7 +28,7 @@ pub(crate) struct OutFrame {
     segments: VecDeque<Bytes>,
     /// The first error code in the reply, for those who count.
     pub(crate) error: Option<i16>,
-    _lease: Lease,
+    lease: Lease,
 }
 
 impl OutFrame {
@@ -50,13 +50,13 @@ impl OutFrame {
         encoder.put_i32(0);
         header.encode(&mut encoder, header_version)?;
         body.encode(&mut encoder, version)?;
-        Ok(Self { segments: encoder.finish()?, error: None, _lease: lease })
+        Ok(Self { segments: encoder.finish()?, error: None, lease })
     }
 
     /// A frame with no header.
     pub(crate) fn token(bytes: &[u8]) -> Self {
         let frame = [&(bytes.len() as u32).to_be_bytes(), bytes].concat();
-        Self { segments: [frame.into()].into(), error: None, _lease: Lease::default() }
+        Self { segments: [frame.into()].into(), error: None, lease: Lease::default() }
     }
 
     /// Raises the 32-bit number that begins `at` bytes into the frame, before any records, to
@@ -82,7 +82,7 @@ impl OutFrame {
         while !self.segments.is_empty() {
             let slices = self.segments.iter().take(MAX_SLICES_PER_WRITE);
             let slices: Vec<_> = slices.map(|segment| IoSlice::new(segment)).collect();
-            let mut written = patience.wait(socket.write_vectored(&slices)).await?;
+            let mut written = patience.wait(&self.lease, socket.write_vectored(&slices)).await?;
             while let Some(done) = self.segments.pop_front_if(|segment| segment.len() <= written) {
                 written -= done.len();
             }
@@ -91,7 +91,7 @@ impl OutFrame {
             }
         }
         // TLS holds back what the socket had no room for.
-        patience.wait(async { socket.flush().await.map(|()| 1) }).await.map(drop)
+        patience.wait(&self.lease, async { socket.flush().await.map(|()| 1) }).await.map(drop)
     }
 }
 

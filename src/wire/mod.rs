@@ -9,7 +9,7 @@ mod read;
 
 use std::time::Duration;
 
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep_until};
 
 pub(crate) use budget::{Budget, Lease, Pool};
 pub(crate) use decode::decode;
@@ -18,6 +18,8 @@ pub(crate) use read::{Frame, FrameReader};
 
 /// A peer holds budget while a frame is under way, so it may fall this far behind the slowest rate.
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);
+/// Only this far while others wait for that budget.
+const STALL_TIMEOUT_IN_A_CROWD: Duration = Duration::from_secs(2);
 const SLOWEST_BYTES_PER_SECOND: u32 = 16 << 10;
 
 #[derive(Debug, thiserror::Error)]
@@ -59,18 +61,37 @@ impl Patience {
     /// Waits for a read or write, which must move at least one byte, and returns how many it did.
     async fn wait(
         &mut self,
+        held: &Lease,
         io: impl Future<Output = std::io::Result<usize>>,
     ) -> Result<usize, FrameError> {
-        let began = Instant::now();
-        let moved = match timeout_at(began + self.0, io).await.map_err(|_| FrameError::Stalled)? {
-            Ok(0) => Err(FrameError::CutShort),
-            Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {
-                Err(FrameError::CutShort)
+        let (began, left) = (Instant::now(), self.0);
+        let stall = async {
+            sleep_until(began + left.saturating_sub(STALL_TIMEOUT - STALL_TIMEOUT_IN_A_CROWD))
+                .await;
+            tokio::select! {
+                biased;
+                () = sleep_until(began + left) => {}
+                () = held.is_wanted() => {}
             }
-            result => Ok(result?),
+        };
+        let moved = tokio::select! {
+            biased;
+            moved = io => match moved {
+                Ok(0) => Err(FrameError::CutShort),
+                Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {
+                    Err(FrameError::CutShort)
+                }
+                result => Ok(result?),
+            },
+            () = stall => Err(FrameError::Stalled),
         }?;
+        self.spend(began);
         let earned = Duration::from_secs(moved as u64) / SLOWEST_BYTES_PER_SECOND;
-        self.0 = (self.0.saturating_sub(began.elapsed()) + earned).min(STALL_TIMEOUT);
+        self.0 = (self.0 + earned).min(STALL_TIMEOUT);
         Ok(moved)
+    }
+
+    fn spend(&mut self, since: Instant) {
+        self.0 = self.0.saturating_sub(since.elapsed());
     }
 }

@@ -1,18 +1,22 @@
 //! Reads request frames, each into an allocation of its own.
 
+use std::time::Duration;
+
 use bytes::{BufMut, Bytes};
 use kafka_protocol::messages::ApiKey;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
+use tokio::time::{Instant, sleep};
 
 use super::{Budget, FrameError, Lease, Patience};
 
 const READ_AHEAD_BYTES: usize = 16 << 10;
 /// Requests up to this size draw on the small pool, unless they carry records.
-const SMALL_FRAME_BYTES: usize = 64 << 10;
+const SMALL_FRAME_BYTES: usize = READ_AHEAD_BYTES;
 /// A frame's buffer starts no larger than this, and grows with its lease.
 const FIRST_ALLOCATION_BYTES: usize = 2 << 20;
 /// A lease covers at most this many times the bytes that have arrived.
 const LEASE_AHEAD: usize = 8;
+const PAUSE: Duration = Duration::from_millis(100);
 /// API key, version and correlation id.
 const SHORTEST_FRAME_BYTES: usize = 8;
 
@@ -69,31 +73,68 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
         if !self.has_next().await? {
             return Ok(None);
         }
-        let mut patience = Patience::new();
+        let (mut patience, mut lease) = (Patience::new(), Lease::default());
         let (mut claimed, mut api_key) = ([0; 4], [0; 2]);
-        patience.wait(self.socket.read_exact(&mut claimed)).await?;
+        patience.wait(&lease, self.socket.read_exact(&mut claimed)).await?;
         let size = self.check_size(i32::from_be_bytes(claimed))?;
-        patience.wait(self.socket.read_exact(&mut api_key)).await?;
-        let is_small =
-            size <= SMALL_FRAME_BYTES && i16::from_be_bytes(api_key) != ApiKey::Produce as i16;
-        let pool = if is_small { &self.budget.small } else { &self.budget.bulk };
+        patience.wait(&lease, self.socket.read_exact(&mut api_key)).await?;
 
-        let mut bytes = Vec::with_capacity(size.min(FIRST_ALLOCATION_BYTES));
+        // A peer that stalls within these first bytes holds nothing that others need.
+        let unleased = if size <= SMALL_FRAME_BYTES { size } else { SMALL_FRAME_BYTES / 2 };
+        // Untouched room is free only until the allocator hands out pages that were used before.
+        let room = if self.budget.bulk.is_half_spent() { unleased } else { FIRST_ALLOCATION_BYTES };
+        let mut bytes = Vec::with_capacity(size.min(room));
         bytes.extend(api_key);
-        let mut lease = Lease::default();
+        while bytes.len() < unleased {
+            patience.wait(&lease, read_up_to(&mut self.socket, &mut bytes, unleased)).await?;
+        }
+        if size == unleased {
+            let has_records = i16::from_be_bytes(api_key) == ApiKey::Produce as i16;
+            let pool = if has_records { &self.budget.bulk } else { &self.budget.small };
+            lease = pool.take(size).await;
+        }
         while bytes.len() < size {
-            // The lease never runs far ahead of what has arrived: a claimed size costs nothing.
-            if bytes.len() >= lease.bytes() {
-                let arrived = bytes.len() + self.socket.buffer().len();
-                let step =
-                    (arrived * LEASE_AHEAD).clamp(SHORTEST_FRAME_BYTES, size) - lease.bytes();
-                pool.grow(&mut lease, step).await;
-                bytes.reserve_exact(lease.bytes() - bytes.len());
-            }
-            let wanted = lease.bytes() - bytes.len();
-            patience.wait(self.socket.read_buf(&mut (&mut bytes).limit(wanted))).await?;
+            self.lease_more(&mut lease, &mut bytes, size).await;
+            self.read_more(&mut lease, &mut bytes, &mut patience).await?;
         }
         Ok(Some(Frame { bytes: bytes.into(), lease }))
+    }
+
+    /// The lease runs only a little ahead of what has arrived, so that a claimed size costs nothing.
+    /// When memory is short it takes the rest at once, or all holders might be waiting for more.
+    async fn lease_more(&mut self, lease: &mut Lease, bytes: &mut Vec<u8>, size: usize) {
+        if bytes.len() < lease.bytes() {
+            return;
+        }
+        let (pool, arrived) = (&self.budget.bulk, bytes.len() + self.socket.buffer().len());
+        let wanted = if pool.is_half_spent() { size } else { size.min(arrived * LEASE_AHEAD) };
+        match lease.bytes() {
+            0 if wanted == size => *lease = pool.take(size).await,
+            held => pool.grow(lease, wanted - held).await,
+        }
+        bytes.reserve_exact(lease.bytes() - bytes.len());
+    }
+
+    /// While the peer pauses, others may have what was leased ahead.
+    async fn read_more(
+        &mut self,
+        lease: &mut Lease,
+        bytes: &mut Vec<u8>,
+        patience: &mut Patience,
+    ) -> Result<(), FrameError> {
+        let began = Instant::now();
+        tokio::select! {
+            biased;
+            read = patience.wait(lease, read_up_to(&mut self.socket, bytes, lease.bytes())) => {
+                return read.map(drop);
+            }
+            () = async { sleep(PAUSE).await; lease.is_wanted().await } => {}
+        }
+        patience.spend(began);
+        lease.shrink_to(bytes.len());
+        bytes.shrink_to_fit();
+        let next = async { Ok(self.socket.fill_buf().await?.len().min(1)) };
+        patience.wait(lease, next).await.map(drop)
     }
 
     fn check_size(&self, claimed: i32) -> Result<usize, FrameError> {
@@ -111,6 +152,15 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
         };
         Err(FrameError::TooLarge { size, limit: self.max_frame_bytes, hint })
     }
+}
+
+async fn read_up_to(
+    socket: &mut (impl AsyncRead + Unpin),
+    bytes: &mut Vec<u8>,
+    length: usize,
+) -> std::io::Result<usize> {
+    let missing = length - bytes.len();
+    socket.read_buf(&mut bytes.limit(missing)).await
 }
 
 #[cfg(test)]
@@ -154,10 +204,34 @@ mod tests {
             tokio::spawn(async move {
                 for chunk in framed(2 << 20).chunks(bytes_per_second) {
                     let _ = peer.write_all(chunk).await;
-                    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+                    sleep(Duration::from_secs(1)).await;
                 }
             });
             assert_eq!(reader(socket).next().await.is_ok(), arrives);
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn stalled_peers_hold_up_no_small_frame_and_a_large_one_only_briefly() {
+        let (budget, mut peers) = (Budget::new(8 << 20), Vec::new());
+        let shared = |socket| FrameReader::new(socket, budget.clone(), 8 << 20);
+        for sent in [100, 10_000, 100_000].repeat(40) {
+            let (mut peer, socket) = tokio::io::duplex(1 << 20);
+            peer.write_all(&framed(500_000)[..sent]).await.unwrap();
+            let mut stalled = shared(socket);
+            tokio::spawn(async move { stalled.next().await.map(drop) });
+            peers.push(peer);
+        }
+        sleep(PAUSE).await;
+        for (size, within) in [(100, 0), (60_000, 0), (500_000, 6)] {
+            let ((mut peer, socket), began) = (tokio::io::duplex(1 << 20), Instant::now());
+            peer.write_all(&framed(size)).await.unwrap();
+            shared(socket).next().await.unwrap();
+            assert!(
+                began.elapsed() <= Duration::from_secs(within),
+                "{size}: {:?}",
+                began.elapsed()
+            );
         }
     }
 

@@ -52,6 +52,10 @@ impl KafkaError for ProduceError {
 }
 
 const ALL_REPLICAS: i16 = -1;
+/// What a batch takes in the writer's queues beside its bytes, which can be far fewer.
+const BYTES_PER_BATCH: usize = 512;
+/// A request with no more than these need not wait for the budget twice.
+const FREE_BATCHES: usize = 16;
 
 /// A `T` for each partition of a topic, or why that one failed.
 type Staged<T> = Vec<(i32, Result<(Partition, T), ProduceError>)>;
@@ -74,6 +78,8 @@ pub(super) async fn handle(
             .or_default()
             .extend(batches);
     }
+    let batches = sent.values().map(IndexMap::len).sum::<usize>().saturating_sub(FREE_BATCHES);
+    cx.services.budget.bulk.grow(&mut cx.lease, batches * BYTES_PER_BATCH).await;
     // Checking everything first lets the appends follow each other closely, into one commit.
     let id = request.transactional_id.as_deref().map(transactional_id).transpose()?;
     let mut admitted = admit_all(&mut cx, &access, request.acks, id.as_deref(), sent).await;
