@@ -4,6 +4,7 @@ mod access;
 mod admin;
 mod api;
 mod auth;
+mod backup;
 mod batch;
 mod cli;
 mod client;
@@ -12,6 +13,8 @@ mod console;
 mod controller;
 mod coordinator;
 mod env;
+#[cfg(test)]
+mod fuzz;
 mod group;
 mod http;
 mod link;
@@ -21,6 +24,7 @@ mod metrics;
 mod node;
 mod partition;
 mod quorum;
+mod rescue;
 mod scrape;
 mod server;
 #[cfg(test)]

@@ -31,6 +31,7 @@ pub(super) fn describe(before: &Image, after: &Image, records: &[Record]) -> Vec
             Record::Security(record) => security(record),
             Record::Partition(..)
             | Record::Cluster(_)
+            | Record::Level(_)
             | Record::Broker(_)
             | Record::NextProducerId(_) => {
                 return None;

@@ -21,8 +21,8 @@ use crate::batch::Batch;
 use crate::metadata::Image;
 use crate::metadata::Operation::Read;
 use crate::partition::{
-    Detour, FetchLimits, Fetched, Isolation, PRODUCERS_TAG, PartitionError, Reader, SessionRequest,
-    TopicRef, Wanted, marks_fields, read_marks,
+    Detour, FetchLimits, Fetched, Isolation, MEND_TAG, PRODUCERS_TAG, PartitionError, Reader,
+    SessionRequest, TopicRef, Wanted, marks_fields, read_marks,
 };
 use crate::types::{BrokerId, LeaderEpoch, Offset};
 use crate::wire::RECORDS_PLACEHOLDER;
@@ -32,7 +32,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 pub(super) async fn handle(cx: Request<'_>, access: Access, request: FetchRequest) -> Outcome {
     let reader = reader(&cx, &request);
-    let is_impostor = matches!(reader, Reader::Follower { .. }) && cx.check_node().is_err();
+    let is_impostor = !matches!(reader, Reader::Consumer { .. }) && cx.check_node().is_err();
     // As a consumer it takes no broker's session, and its refusal does not wait.
     let reader = match is_impostor {
         true => Reader::Consumer { rack: None, isolation: Isolation::ReadUncommitted },
@@ -57,6 +57,10 @@ pub(super) async fn handle(cx: Request<'_>, access: Access, request: FetchReques
         round.wanted.iter_mut().for_each(|it| it.refusal = Some(PartitionError::Forbidden));
     } else if access.is_bound() && matches!(reader, Reader::Consumer { .. }) {
         refuse_unreadable(&access, &cx.services.partitions.view().image, &mut round.wanted);
+    }
+    if matches!(reader, Reader::Mender) {
+        // Only those who have marks are told of ours.
+        round.wanted.iter_mut().for_each(|wanted| wanted.held = Some(Default::default()));
     }
     let share = cx.allowance.fetch_bytes.unwrap_or(usize::MAX);
     let limits = FetchLimits {
@@ -132,6 +136,9 @@ fn reader(cx: &Request<'_>, request: &FetchRequest) -> Reader {
             rack: (cx.version() >= 11).then(|| request.rack_id.to_string()),
             isolation: isolation(request.isolation_level),
         };
+    }
+    if request.unknown_tagged_fields.contains_key(&MEND_TAG) {
+        return Reader::Mender;
     }
     let broker = BrokerId(id.0);
     let is_trusted = cx.services.link.image().brokers.contains_key(&broker);

@@ -1,9 +1,25 @@
 //! Takes records out of a batch. Those that stay keep their bytes, and so their offsets and times.
 
-use super::{Batch, BatchError, Codec, Levels, Record};
-use crate::types::Timestamp;
+use super::{Batch, BatchError, Codec, Header, Levels, Record};
+use crate::types::{LeaderEpoch, Offset, Timestamp};
 
 impl Batch {
+    /// What is left of the batch with this header once it has lost every record.
+    pub(crate) fn emptied(mut header: Header) -> Self {
+        header.set_record_count(0);
+        header.set_codec(Codec::None);
+        header.seal(&[]);
+        Self { header, body: Default::default() }
+    }
+
+    /// Takes up an offset, and holds no record.
+    pub(crate) fn filler(offset: Offset, epoch: LeaderEpoch) -> Self {
+        let mut header = Header::new(1, Timestamp::NONE);
+        header.set_max_timestamp(Timestamp::NONE);
+        header.place(offset, epoch);
+        Self::emptied(header)
+    }
+
     /// The batch with only the records that `keep` accepts, or `None` if it accepts all. The result
     /// spans the same offsets and sequence numbers, even if it has no record left.
     pub(crate) fn filter(

@@ -12,6 +12,7 @@ mod output;
 mod produce;
 mod serve;
 mod status;
+mod storage;
 mod terminal;
 mod topic;
 mod user;
@@ -55,6 +56,9 @@ enum Command {
     Balance(balance::Arguments),
     /// Drain or remove a broker
     Broker(broker::Arguments),
+    /// Check, repair, back up and restore the data directories of a node on this machine
+    #[command(subcommand)]
+    Storage(storage::Command),
     /// Print every setting, as Markdown
     Settings,
     /// Print the script by which a shell completes these commands
@@ -89,6 +93,7 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::User(arguments) => user::run(arguments)?,
         Command::Balance(arguments) => balance::run(arguments)?,
         Command::Broker(arguments) => broker::run(arguments)?,
+        Command::Storage(command) => return storage::run(command),
         Command::Settings => io::stdout().write_all(crate::config::manual().as_bytes())?,
         Command::Completion { shell } => {
             let mut script = Vec::new();

@@ -1,7 +1,11 @@
 //! `klamm serve`.
 
+use std::env;
+use std::future::pending;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::pin::pin;
+use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::level_filters::LevelFilter;
 
 use super::logging;
+use crate::backup;
 use crate::config::{Config, Sources};
 use crate::env::System;
 use crate::node::{CalledOff, Node};
@@ -24,14 +29,21 @@ const BLOCKING_THREADS: usize = 64;
 const QUIET_START: Duration = Duration::from_secs(3);
 pub(super) const READY: &str = "klamm is ready";
 
+/// Where a node's settings come from.
 #[derive(clap::Args)]
-pub(super) struct Arguments {
+pub(super) struct Settings {
     /// A Java properties file with Kafka's setting names; see `klamm settings`
     #[arg(value_name = "server.properties")]
     file: Option<PathBuf>,
     /// A setting that beats the file and the KAFKA_* and KLAMM_* variables
     #[arg(long = "override", value_name = "NAME=VALUE")]
     overrides: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    #[command(flatten)]
+    settings: Settings,
     /// How logs are written to standard error
     #[arg(long, value_enum, default_value = "text")]
     log_format: logging::Format,
@@ -41,7 +53,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: Arguments) -> anyhow::Result<()> {
-    let config = Arc::new(load_config(&arguments)?);
+    let config = Arc::new(arguments.settings.load()?);
     logging::init(arguments.log_format, arguments.log_level);
     raise_open_file_limit();
     let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -49,20 +61,28 @@ pub(super) fn run(arguments: Arguments) -> anyhow::Result<()> {
         .thread_name("klamm")
         .enable_all()
         .build();
-    runtime.context("cannot start threads")?.block_on(serve(config))
+    let restarts = runtime.context("cannot start threads")?.block_on(serve(config))?;
+    if restarts {
+        // The process keeps its id, so no supervisor has to notice.
+        let failure = Command::new(env::current_exe()?).args(env::args_os().skip(1)).exec();
+        return Err(failure).context("cannot restart");
+    }
+    Ok(())
 }
 
-fn load_config(arguments: &Arguments) -> anyhow::Result<Config> {
-    let mut sources = Sources::default();
-    if let Some(file) = &arguments.file {
-        sources.add_file(file)?;
+impl Settings {
+    pub(super) fn load(&self) -> anyhow::Result<Config> {
+        let mut sources = Sources::default();
+        if let Some(file) = &self.file {
+            sources.add_file(file)?;
+        }
+        let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
+        sources.add_environment(
+            &env::vars_os().map(|(name, value)| (lossy(name), lossy(value))).collect::<Vec<_>>(),
+        );
+        self.overrides.iter().try_for_each(|assignment| sources.add_override(assignment))?;
+        Config::new(sources)
     }
-    let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
-    sources.add_environment(
-        &std::env::vars_os().map(|(name, value)| (lossy(name), lossy(value))).collect::<Vec<_>>(),
-    );
-    arguments.overrides.iter().try_for_each(|assignment| sources.add_override(assignment))?;
-    Config::new(sources)
 }
 
 /// The usual soft limit of 1,024 is too few connections. If it cannot be raised, it stays.
@@ -86,7 +106,8 @@ pub(super) fn stop_signal() -> std::io::Result<CancellationToken> {
     Ok(stop)
 }
 
-async fn serve(config: Arc<Config>) -> anyhow::Result<()> {
+/// Returns whether the node wants to start again.
+async fn serve(config: Arc<Config>) -> anyhow::Result<bool> {
     let stop = stop_signal()?;
     let mut start =
         pin!(Node::start(System::env(), Arc::new(LocalDisk), config.clone(), stop.clone()));
@@ -101,19 +122,37 @@ async fn serve(config: Arc<Config>) -> anyhow::Result<()> {
     let node = match started {
         Err(error) if error.is::<CalledOff>() => {
             tracing::info!("stopped before the start was complete");
-            return Ok(());
+            return Ok(false);
         }
         started => started?,
     };
 
     let outcome = tokio::select! {
         () = stop.cancelled() => Ok(()),
+        () = node.restart.cancelled() => Ok(()),
         failure = node.failure() => Err(failure),
+        never = offer_backups(&node) => never,
     };
     tracing::info!("stopping");
-    outcome.and(node.stop().await)?;
+    let restart = node.restart.clone();
+    let stopped = node.stop().await;
+    outcome?;
+    // A damaged directory may well fail to close.
+    if restart.is_cancelled() && !stop.is_cancelled() {
+        return Ok(true);
+    }
+    stopped?;
     tracing::info!("stopped cleanly");
-    Ok(())
+    Ok(false)
+}
+
+async fn offer_backups<T>(node: &Node) -> T {
+    let error = match backup::offer(node.dirs.clone(), node.raft_store()) {
+        Ok(offer) => offer.await,
+        Err(error) => error,
+    };
+    tracing::warn!(%error, "this node cannot be backed up while it runs");
+    pending().await
 }
 
 fn greet(node: &Node, config: &Config) {

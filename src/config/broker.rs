@@ -42,6 +42,7 @@ pub(crate) struct Config {
     pub(crate) tail_cache_bytes: usize,
     pub(crate) accept_loss: bool,
     pub(crate) producer_expiry: Duration,
+    pub(crate) max_producers: usize,
     pub(crate) min_free_bytes: i64,
     pub(crate) retention_check_interval: Duration,
     pub(crate) compaction_check_interval: Duration,
@@ -59,7 +60,12 @@ pub(crate) struct Config {
 
 impl Config {
     pub(crate) fn new(sources: Sources) -> anyhow::Result<Self> {
-        let (values, mut remarks) = sources.check()?;
+        let origins = sources.origins();
+        let (values, remarks) = sources.check()?;
+        Self::from_values(values, remarks).map_err(|error| origins.locate(error))
+    }
+
+    fn from_values(values: Values, mut remarks: Remarks) -> anyhow::Result<Self> {
         let get = |name| values.get(name);
         let node_id = BrokerId(get("node.id").number());
         let listeners = listeners::resolve(&values)?;
@@ -100,6 +106,7 @@ impl Config {
             tail_cache_bytes: get("log.tail.cache.bytes").number(),
             accept_loss: get("log.recovery.accept.loss").flag(),
             producer_expiry: get("producer.id.expiration.ms").millis(),
+            max_producers: get("log.max.producers").number(),
             min_free_bytes: get("log.dir.min.free.bytes").number(),
             retention_check_interval: get("log.retention.check.interval.ms").millis(),
             compaction_check_interval: get("log.cleaner.backoff.ms").millis(),
@@ -115,6 +122,11 @@ impl Config {
             values,
             remarks,
         })
+    }
+
+    /// Whether clients of other listeners must not crowd anyone out of this one.
+    pub(crate) fn is_protected(&self, listener: &str) -> bool {
+        listener == self.cluster.inter_broker_listener && self.listeners.len() > 1
     }
 
     /// The defaults, with `NAME=VALUE` overrides.

@@ -40,7 +40,7 @@ impl Sources {
         self.add_properties(&bytes, &path.display().to_string())
     }
 
-    pub(super) fn add_properties(&mut self, bytes: &[u8], file: &str) -> anyhow::Result<()> {
+    pub(crate) fn add_properties(&mut self, bytes: &[u8], file: &str) -> anyhow::Result<()> {
         // Java reads these files as Latin-1, but editors write UTF-8, or whatever a BOM says.
         let guess = if str::from_utf8(bytes).is_ok() {
             encoding_rs::UTF_8
@@ -93,6 +93,10 @@ impl Sources {
         self.given.into_iter().map(|(name, given)| (name, given.value)).collect()
     }
 
+    pub(super) fn origins(&self) -> Origins {
+        Origins(self.given.iter().map(|(name, it)| (name.clone(), it.origin.clone())).collect())
+    }
+
     pub(super) fn check(mut self) -> anyhow::Result<(Values, Remarks)> {
         if let Some(alias) = self.given.remove("broker.id") {
             let origin = alias.origin.clone();
@@ -135,6 +139,27 @@ impl Sources {
             }
         }
         Ok((values, remarks))
+    }
+}
+
+/// Where each setting was given.
+pub(super) struct Origins(BTreeMap<String, String>);
+
+impl Origins {
+    /// Adds that to the first setting that an error names, of those that were given.
+    pub(super) fn locate(&self, error: anyhow::Error) -> anyhow::Error {
+        let mut text = format!("{error:#}");
+        let is_in_name = |c: char| c.is_alphanumeric() || ".-_".contains(c);
+        let mut end = 0;
+        let found = text.split_inclusive(|c| !is_in_name(c)).find_map(|piece| {
+            let (start, name) = (end, piece.trim_end_matches(|c| !is_in_name(c)));
+            end += piece.len();
+            Some((start + name.len(), self.0.get(name)?))
+        });
+        if let Some((at, origin)) = found {
+            text.insert_str(at, &format!(" ({origin})"));
+        }
+        anyhow!(text)
     }
 }
 

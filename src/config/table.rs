@@ -78,6 +78,7 @@ pub(super) static SETTINGS: &[Setting] = &[
     broker("log.cleaner.backoff.ms", Long(0), "15000", "How often compacted partitions are checked for work."),
     broker("log.cleaner.dedupe.buffer.size", Long(1), "134217728", "The most memory for the keys of running compactions. A partition with more new keys takes several rounds."),
     broker("producer.id.expiration.ms", Int(1), "86400000", "A partition forgets a producer that has been silent for this long, unless it has a transaction open there."),
+    broker("log.max.producers", Int(1000), "1000000", "How many producers the partitions of this broker remember between them, at about 300 bytes each. A producer counts once for each partition. Past it, those that have been silent longest are forgotten early."),
 
     // Topics
     broker("auto.create.topics.enable", Bool, "true", "Create a topic when a client asks for its metadata."),

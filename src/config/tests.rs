@@ -78,6 +78,44 @@ fn files_are_read_as_editors_save_them() {
 }
 
 #[test]
+fn each_way_to_save_a_setting_gives_the_clean_result() {
+    for text in [
+        "\u{feff}num.partitions=3\ndelete.topic.enable=false",
+        "num.partitions=3\r\ndelete.topic.enable=false\r\n",
+        "num.partitions=3\rdelete.topic.enable=false\r",
+        "num.partitions: 3\ndelete.topic.enable\t \tfalse",
+        "num.partitions=\\\n    3\ndelete.topic.\\\r\n  enable=false",
+        "  num.partitions = 3 \t\ndelete.topic.enable=FALSE  \n\n",
+        "num.partitions=2\ndelete.topic.enable=False\n# a comment \\\nnum.partitions=3",
+    ] {
+        let config = from_file(text.as_bytes()).unwrap();
+        assert_eq!((config.default_partitions, config.delete_topics), (3, false), "{text:?}");
+        assert!(config.remarks.warnings.is_empty(), "{text:?}");
+    }
+}
+
+#[test]
+fn a_refusal_names_its_line() {
+    for (line, expected) in [
+        ("num.partitions=\"3\"", "num.partitions=\"\\\"3\\\"\" (server.properties line 2)"),
+        ("num.partitions=3 # three", "(server.properties line 2): expected an integer"),
+        ("listeners=localhost:9092", "bad setting listeners (server.properties line 2): "),
+        ("http.listener=9644", "bad setting http.listener (server.properties line 2): "),
+        (
+            "group.max.session.timeout.ms=1",
+            "group.max.session.timeout.ms (server.properties line 2)",
+        ),
+        (
+            "log.dirs=C:\\users",
+            "cannot parse server.properties: Malformed \\uxxxx encoding: not hex. (line_number = 2)",
+        ),
+    ] {
+        let error = from_file(format!("node.id=1\r\n{line}\r\n").as_bytes()).unwrap_err();
+        assert!(error.to_string().contains(expected), "{line}: {error}");
+    }
+}
+
+#[test]
 fn flags_beat_the_environment_which_beats_the_file() {
     let mut sources = Sources::default();
     sources.add_properties(b"node.id=1\nnum.partitions=1\nbroker.rack=file", "f").unwrap();

@@ -31,6 +31,14 @@ impl Draft {
         }
     }
 
+    /// Raises the level to the lowest that any voter or registered broker knows, running or not.
+    pub(crate) fn raise_level(&mut self, known_to_voters: u32) {
+        let level = self.image.brokers.values().map(|it| it.level).fold(known_to_voters, u32::min);
+        if level > self.image.level {
+            self.push(Record::Level(level));
+        }
+    }
+
     /// Registers a broker that has just started, and that may have lost records of `lossy`. Its
     /// other replicas lost nothing and keep their standing.
     pub(crate) fn register_broker(

@@ -4,7 +4,7 @@ use prost::Message;
 use uuid::Uuid;
 
 use super::*;
-use crate::metadata::{Broker, Changes, PartitionState, Status};
+use crate::metadata::{Broker, Changes, LEVEL, PartitionState, Status};
 use crate::types::{BrokerId, ClusterId, DirectoryId, OFFSETS_TOPIC, PartitionId, TopicId};
 
 pub(super) fn broker(id: i32) -> Broker {
@@ -430,4 +430,27 @@ fn a_replica_that_is_taken_off_a_failed_directory_may_return_to_its_broker() {
          move 123
          add 3 -> 1@1 isr=123",
     );
+}
+
+#[test]
+fn the_level_rises_once_every_node_knows_it_and_an_older_release_stops_at_it() {
+    let mut draft = cluster("--");
+    let upgrade = |draft: &mut Draft, id| {
+        let upgraded = Broker { level: LEVEL, epoch: 2, ..broker(id) };
+        draft.register_broker(upgraded, &BTreeSet::new()).unwrap();
+    };
+    upgrade(&mut draft, 1);
+    draft.set_status(&[(BrokerId(2), 1)], Status::Fenced);
+    draft.raise_level(LEVEL);
+    assert_eq!(draft.image().level, 0);
+    upgrade(&mut draft, 2);
+    for (known_to_voters, expected) in [(0, 0), (LEVEL, LEVEL), (0, LEVEL)] {
+        draft.raise_level(known_to_voters);
+        assert_eq!(draft.image().level, expected);
+    }
+    let copy = Changes::whole(draft.image()).apply_to(Image::default(), 0).unwrap();
+    assert_eq!(&copy, draft.image());
+
+    let newer = Changes::new(vec![Record::Level(LEVEL + 1)], 0).apply_to(copy, 1);
+    assert!(newer.unwrap_err().to_string().contains("run a newer klamm"));
 }

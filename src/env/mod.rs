@@ -41,6 +41,11 @@ pub(crate) trait Environment: Send + Sync {
         "localhost".to_owned()
     }
 
+    /// How many files and connections the process may have open.
+    fn descriptor_limit(&self) -> Option<usize> {
+        None
+    }
+
     fn listen(&self, address: &Address) -> io::Result<Box<dyn Listener>>;
 
     /// Fails with `ConnectionRefused` only where the host is up and nothing listens.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use futures_util::future::BoxFuture;
+use rustix::process::{Resource, getrlimit};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::runtime::Handle;
 
@@ -41,6 +42,10 @@ impl Environment for System {
 
     fn host_name(&self) -> String {
         rustix::system::uname().nodename().to_string_lossy().into_owned()
+    }
+
+    fn descriptor_limit(&self) -> Option<usize> {
+        getrlimit(Resource::Nofile).current?.try_into().ok()
     }
 
     fn listen(&self, address: &Address) -> io::Result<Box<dyn Listener>> {

@@ -132,6 +132,7 @@ pub(super) fn erase(write: &mut WriteBatch, id: ReplicaId, first_entry: Option<O
     let keys =
         [state::replica, state::checkpoint, state::commit_mark, state::unsynced_mark, state::front];
     keys.iter().for_each(|key| write.delete(Family::State, &key(id)));
+    write.delete(Family::Time, &id.spare_listing_key());
     if let Some(first) = first_entry {
         write.delete_range(Family::Log, Keys(id.entry_key(first), id.keys().1).range());
         write.delete_range(Family::Time, id.keys().range());

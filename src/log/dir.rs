@@ -8,10 +8,12 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::chores::Queue;
 use super::commit::UnsavedMarks;
+use super::crowd::Crowd;
 use super::durability::Durability;
 use super::extents::Extents;
 use super::format::{self, FAMILIES, Position, ReplicaId, state};
@@ -40,6 +42,7 @@ pub(crate) struct DirSettings {
     pub(super) tail_cache_bytes: usize,
     pub(super) accept_loss: bool,
     pub(super) producer_expiry: Duration,
+    pub(super) max_producers: usize,
     pub(super) key_map_bytes: usize,
     pub(super) min_free_bytes: i64,
 }
@@ -52,6 +55,7 @@ impl From<&Config> for DirSettings {
             tail_cache_bytes: config.tail_cache_bytes,
             accept_loss: config.accept_loss,
             producer_expiry: config.producer_expiry,
+            max_producers: config.max_producers / config.log_dirs.len(),
             key_map_bytes: config.key_map_bytes / config.log_dirs.len(),
             min_free_bytes: config.min_free_bytes,
         }
@@ -77,9 +81,13 @@ pub(crate) struct LogDir {
     pub(super) reading: RwLock<()>,
     pub(super) to_trim: Queue,
     pub(super) to_compact: Queue,
+    pub(super) to_mend: Queue,
+    pub(super) crowd: Crowd,
     pub(super) garbage: Garbage,
     pub(super) disk_watch: DiskWatch,
     offline: CancellationToken,
+    /// The first damage that no single log can be cured of.
+    damage: watch::Sender<Option<String>>,
     last_read_report_ms: AtomicI64,
     stopped_cleanly: bool,
     metadata_version: u64,
@@ -145,9 +153,12 @@ impl LogDir {
             reading: RwLock::default(),
             to_trim: Queue::default(),
             to_compact: Queue::default(),
+            to_mend: Queue::default(),
+            crowd: Crowd::default(),
             garbage: Garbage::default(),
             disk_watch: DiskWatch::new(),
             offline: CancellationToken::new(),
+            damage: watch::Sender::default(),
             last_read_report_ms: AtomicI64::new(0),
             stopped_cleanly,
             metadata_version,
@@ -173,6 +184,7 @@ impl LogDir {
                 dir.clone().sync_in_background(),
                 dir.clone().save_marks_in_background(),
                 dir.clone().watch_space(),
+                dir.clone().bound_producers(),
                 dir.to_trim.serve(&dir, Log::trim),
                 dir.to_compact.serve(&dir, Log::compact),
                 dir.clone().reclaim_in_background(),
@@ -183,6 +195,10 @@ impl LogDir {
 
     pub(crate) fn path(&self) -> &Path {
         &self.claim.path
+    }
+
+    pub(crate) fn claim(&self) -> &Claim {
+        &self.claim
     }
 
     pub(crate) fn tail_cache_bytes(&self) -> usize {
@@ -257,7 +273,18 @@ impl LogDir {
         self.offline.cancelled().await;
     }
 
+    /// Completes once the directory has damage that only a new start from nothing can cure.
+    pub(crate) async fn damage(&self) -> String {
+        let mut damage = self.damage.subscribe();
+        damage.wait_for(Option::is_some).await.ok().and_then(|it| it.clone()).unwrap_or_default()
+    }
+
+    pub(crate) fn note_damage(&self, cause: String) {
+        self.damage.send_modify(|first| _ = first.get_or_insert(cause));
+    }
+
     pub(super) fn go_offline(&self, error: &io::Error) {
+        self.store.damage().into_iter().for_each(|cause| self.note_damage(cause));
         let replicas = self.replicas.lock();
         if !self.offline.is_cancelled() {
             let dir = self.path().display();
@@ -270,6 +297,7 @@ impl LogDir {
 
     pub(super) fn report_unreadable(&self, partition: Option<PartitionId>, error: &io::Error) {
         self.meters.read_errors.increment(1);
+        self.store.damage().into_iter().for_each(|cause| self.note_damage(cause));
         let now = self.env.wall_clock().0;
         if (now - self.last_read_report_ms.load(Ordering::Relaxed)).abs() >= MS_BETWEEN_READ_REPORTS
         {

@@ -54,6 +54,11 @@ struct Waiting {
 }
 
 impl Durability {
+    /// No batch gets its entry until the result is dropped.
+    pub(super) fn hold_commits(&self) -> impl Sized {
+        self.ledger.lock()
+    }
+
     pub(super) fn forget_checkpoint(&self, id: ReplicaId) {
         self.ledger.lock().waiting.remove(&id);
     }

@@ -3,14 +3,17 @@
 //! An extent has no structure of its own: entries in the store say what lies where. Every run
 //! starts a new one, so nothing is ever written after a tail that may be torn.
 
+use std::io::ErrorKind::{NotFound, UnexpectedEof};
 use std::io::{self, IoSlice};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use rustix::io::Errno;
 
-use super::format::Position;
+use super::format::{Body, Entry, Position};
+use crate::batch::Batch;
 use crate::store::{Disk, File};
 
 const SUFFIX: &str = ".extent";
@@ -162,7 +165,7 @@ impl Extents {
     }
 
     pub(super) fn reader(&self) -> ExtentReader<'_> {
-        ExtentReader { extents: self, open: None }
+        ExtentReader::new(&*self.disk, &self.dir)
     }
 
     pub(super) fn list(&self) -> io::Result<Vec<u32>> {
@@ -178,22 +181,58 @@ impl Extents {
         self.disk.remove(&self.path(extent))
     }
 
-    fn path(&self, extent: u32) -> PathBuf {
-        self.dir.join(format!("{extent:010}{SUFFIX}"))
+    /// Gives every extent a second name, in a new directory.
+    pub(super) fn link_into(&self, dir: &Path) -> io::Result<()> {
+        self.disk.create_dir(dir)?;
+        self.list()?.into_iter().try_for_each(|it| self.disk.link(&self.path(it), &path(dir, it)))
     }
+
+    fn path(&self, extent: u32) -> PathBuf {
+        path(&self.dir, extent)
+    }
+}
+
+fn path(dir: &Path, extent: u32) -> PathBuf {
+    dir.join(format!("{extent:010}{SUFFIX}"))
 }
 
 /// Keeps a file open across the reads of one fetch, so that idle extents cost no descriptor.
 pub(super) struct ExtentReader<'a> {
-    extents: &'a Extents,
+    disk: &'a dyn Disk,
+    dir: &'a Path,
     open: Option<(u32, Arc<dyn File>)>,
 }
 
-impl ExtentReader<'_> {
+impl<'a> ExtentReader<'a> {
+    pub(super) fn new(disk: &'a dyn Disk, dir: &'a Path) -> Self {
+        Self { disk, dir, open: None }
+    }
+
+    /// Whether an entry's body is there, and matches its CRC.
+    pub(super) fn is_intact(&mut self, entry: &Entry<&[u8]>) -> io::Result<bool> {
+        let body = match entry.body {
+            Body::Inline(bytes) => Ok(Bytes::copy_from_slice(bytes)),
+            Body::InExtent(at) => self.read(at, entry.body_bytes()),
+        };
+        match body {
+            Ok(body) => Ok(Batch { header: entry.header, body }.is_intact()),
+            Err(error) if matches!(error.kind(), NotFound | UnexpectedEof) => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The same, where a bad sector counts as damage too.
+    pub(super) fn is_readable(&mut self, entry: &Entry<&[u8]>) -> io::Result<bool> {
+        match self.is_intact(entry) {
+            Err(error) if Errno::from_io_error(&error) == Some(Errno::IO) => Ok(false),
+            known => known,
+        }
+    }
+
     pub(super) fn read(&mut self, at: Position, length: usize) -> io::Result<Bytes> {
         let file = match self.open.take() {
             Some((extent, file)) if extent == at.extent => file,
-            _ => self.extents.disk.open(&self.extents.path(at.extent))?,
+            _ => self.disk.open(&path(self.dir, at.extent))?,
         };
         self.open.insert((at.extent, file)).1.read(at.offset.into(), length)
     }

@@ -12,7 +12,7 @@ use crate::batch::{HEADER_BYTES, Header, Marker};
 use crate::store::{Family, Store, WriteBatch, damaged};
 use crate::types::{Offset, PartitionId, Timestamp, TopicId};
 
-pub(super) const FAMILIES: &[Family] = &[Family::Log, Family::Time, Family::Txn, Family::State];
+pub(crate) const FAMILIES: &[Family] = &[Family::Log, Family::Time, Family::Txn, Family::State];
 
 /// A log's number in its directory. It is never reused, so a recreated topic cannot see old data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,6 +43,11 @@ pub(super) type Key = [u8; 16];
 
 fn key(high: u64, low: u64) -> Key {
     (u128::from(high) << 64 | u128::from(low)).to_be_bytes()
+}
+
+/// The first half of a key.
+pub(super) fn key_prefix(key: &[u8]) -> io::Result<u64> {
+    number(key.get(..8).unwrap_or_default())
 }
 
 /// The second half of a key.
@@ -80,6 +85,12 @@ impl ReplicaId {
     /// An entry lies under the last offset of its batch, so one seek finds any offset.
     pub(super) fn entry_key(self, offset: Offset) -> Key {
         key(self.0, offset.0 as u64)
+    }
+
+    /// Where the `time` family holds a copy of the log's listing, without which no repair could tell
+    /// whose the entries are.
+    pub(super) fn spare_listing_key(self) -> Key {
+        key(u64::MAX, self.0)
     }
 
     pub(super) fn time_key(self, time: Timestamp) -> Key {
@@ -170,6 +181,7 @@ impl Listing {
         let generation = self.generation.unwrap_or(u64::MAX);
         let value = [&topic.as_bytes()[..], &index.to_be_bytes(), &generation.to_be_bytes()];
         write.put(Family::State, &state::replica(id), &value);
+        write.put(Family::Time, &id.spare_listing_key(), &value);
     }
 
     pub(super) fn parse(mut bytes: &[u8]) -> io::Result<Self> {

@@ -60,6 +60,8 @@ pub(super) struct Front {
     pub(super) edits: u64,
     /// Where each round of compaction that left new tombstones ended, and when. Both rise.
     pub(super) graves: Vec<(Offset, Timestamp)>,
+    /// A repair has left out records that other replicas may hold.
+    pub(super) has_holes: bool,
 }
 
 impl Front {
@@ -86,6 +88,7 @@ impl Front {
             settled_bytes: self.settled_bytes,
             edits: self.edits,
             graves: graves.collect(),
+            has_holes: self.has_holes,
         };
         write.put(Family::State, &state::front(id), &[&stored.encode_to_vec()]);
     }
@@ -104,6 +107,7 @@ impl Front {
             removed_bytes: stored.removed_bytes,
             settled_bytes: stored.settled_bytes,
             edits: stored.edits,
+            has_holes: stored.has_holes,
             graves: stored.graves.iter().map(|it| (Offset(it.end), Timestamp(it.time))).collect(),
         })
     }
@@ -129,6 +133,8 @@ struct StoredFront {
     graves: Vec<Grave>,
     #[prost(uint64, tag = "9")]
     edits: u64,
+    #[prost(bool, tag = "10")]
+    has_holes: bool,
 }
 
 #[derive(Message)]

@@ -18,6 +18,7 @@ pub(super) struct Meters {
     pub(super) cache_read_bytes: Counter,
     pub(super) disk_read_bytes: Counter,
     pub(super) read_errors: Counter,
+    pub(super) mended: Counter,
     pub(super) extent_sync: Histogram,
     pub(super) wal_sync: Histogram,
 }
@@ -81,6 +82,11 @@ impl Meters {
             read_errors: metrics.counter(
                 "klamm_log_read_errors_total",
                 "Reads that met damage or failed.",
+                &[dir],
+            ),
+            mended: metrics.counter(
+                "klamm_log_mended_batches_total",
+                "Damaged batches replaced from other replicas.",
                 &[dir],
             ),
             extent_sync: sync("extent"),

@@ -9,6 +9,7 @@ mod catalog;
 mod chores;
 mod commit;
 mod compact;
+mod crowd;
 mod dir;
 mod durability;
 mod extents;
@@ -16,6 +17,7 @@ mod format;
 mod front;
 mod identity;
 mod lane;
+mod mend;
 mod meters;
 mod producers;
 mod read;
@@ -23,7 +25,9 @@ mod reclaim;
 mod recover;
 mod relocate;
 mod replica;
+mod salvage;
 mod shares;
+mod snapshot;
 mod space;
 mod summary;
 mod tail;
@@ -47,12 +51,16 @@ use crate::wire::Lease;
 pub(crate) use chores::ChoreRules;
 pub(crate) use commit::Progress;
 pub(crate) use dir::LogDir;
+pub(crate) use format::FAMILIES;
 pub(crate) use front::Marks;
 pub(crate) use identity::{Claim, Identity};
+pub(crate) use mend::Spare;
 pub(crate) use producers::{Clearance, Origin, ProducerDescription, SequenceError, Serial};
 pub(crate) use read::{Chunk, Found, ReadLimit};
 pub(crate) use relocate::Relocation;
 use replica::{Head, Replica};
+pub(crate) use salvage::{Findings, Harm, Salvage};
+pub(crate) use snapshot::snapshot;
 pub(crate) use transactions::Aborted;
 use writer::Append;
 
@@ -166,8 +174,11 @@ impl Log {
         policy: SyncPolicy,
         lease: Option<Arc<Lease>>,
     ) {
-        let follows = head.summary.end;
+        let (follows, producers) = (head.summary.end, head.summary.producers.len());
         let aborts = head.summary.apply(&batch.header, batch.marker(), now);
+        if head.summary.producers.len() > producers {
+            self.dir.note_new_producer();
+        }
         if batch.header.is_control() {
             // Readers do this too, but a log may have none.
             head.summary.closing.first_at(self.replica.committed());

@@ -170,11 +170,11 @@ impl Log {
     ) -> io::Result<(Vec<Loaded>, bool)> {
         let _keeps_extents = self.dir.reading.read();
         let (mut chunk, mut entries) = (Chunk::default(), Vec::new());
-        self.scan(from..limit.end, |entry| {
+        let scanned = self.scan(from..limit.end, |entry| {
             let is_admitted = chunk.admit(&entry.header, limit);
             entries.extend(is_admitted.then(|| entry.to_owned()));
             is_admitted
-        })?;
+        });
 
         let mut batches = Vec::with_capacity(entries.len());
         let loaded = self.load_bodies(&entries, |header, body| {
@@ -182,6 +182,7 @@ impl Log {
             batches.push(batch.ok_or_else(|| damaged("a batch does not match its CRC"))?);
             Ok(())
         });
+        let loaded = loaded.and(scanned);
         match loaded {
             // What lies before the damage is served. The next read starts at it and fails.
             Err(error) if batches.is_empty() => {
@@ -191,7 +192,8 @@ impl Log {
         }
     }
 
-    /// Bodies that lie side by side in an extent are read in one call.
+    /// Bodies that lie side by side in an extent are read in one call. The first that cannot be read
+    /// or taken is noted for mending.
     pub(super) fn load_bodies(
         &self,
         entries: &[Entry<Bytes>],
@@ -203,12 +205,19 @@ impl Log {
         };
         let mut extents = self.dir.extents.reader();
         for run in entries.chunk_by(adjacent) {
-            let mut bodies = match &run[0].body {
-                Body::Inline(bytes) => bytes.clone(),
-                Body::InExtent(at) => extents.read(*at, run.iter().map(Entry::body_bytes).sum())?,
+            let mut read = |first: &Entry<Bytes>, bytes| match &first.body {
+                Body::Inline(bytes) => Ok(bytes.clone()),
+                Body::InExtent(at) => extents.read(*at, bytes),
             };
-            run.iter()
-                .try_for_each(|entry| take(entry.header, bodies.split_to(entry.body_bytes())))?;
+            let mut bodies = read(&run[0], run.iter().map(Entry::body_bytes).sum());
+            for entry in run {
+                let body = match &mut bodies {
+                    Ok(bodies) => Ok(bodies.split_to(entry.body_bytes())),
+                    Err(_) => read(entry, entry.body_bytes()),
+                };
+                let taken = body.and_then(|body| take(entry.header, body));
+                taken.inspect_err(|_| self.note_wound(entry.header.base_offset()))?;
+            }
         }
         Ok(())
     }

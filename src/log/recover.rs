@@ -15,7 +15,6 @@ use super::front::Front;
 use super::replica::Replica;
 use super::summary::Summary;
 use super::truncate::delete_after;
-use crate::batch::{Batch, HEADER_BYTES};
 use crate::store::{Family, Store, WriteBatch, damaged};
 use crate::types::Offset;
 
@@ -83,22 +82,10 @@ impl Recovery<'_> {
         Ok(replica)
     }
 
-    fn has_its_body(&self, &Entry { header, body, .. }: &Entry<&[u8]>) -> io::Result<bool> {
-        let Body::InExtent(position) = body else { return Ok(true) };
-        if position < self.synced {
-            return Ok(true);
-        }
-        match self.extents.reader().read(position, header.size() - HEADER_BYTES) {
-            Ok(body) => Ok(Batch { header, body }.is_intact()),
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    io::ErrorKind::NotFound | io::ErrorKind::UnexpectedEof
-                ) =>
-            {
-                Ok(false)
-            }
-            Err(error) => Err(error),
+    fn has_its_body(&self, entry: &Entry<&[u8]>) -> io::Result<bool> {
+        match entry.body {
+            Body::InExtent(at) if at >= self.synced => self.extents.reader().is_intact(entry),
+            _ => Ok(true),
         }
     }
 }

@@ -30,6 +30,8 @@ pub(super) struct Replica {
     /// It changes only under the directory's `editing` lock.
     pub(super) front: Mutex<Front>,
     pub(super) goal: Mutex<Goal>,
+    /// Where a read last met damage.
+    pub(super) wound: Mutex<Option<Offset>>,
     /// Rises when work that spans several steps must be given up.
     pub(super) upheavals: AtomicU32,
     /// How many moves to another directory are under way.
@@ -80,6 +82,7 @@ impl Replica {
             sharing: Mutex::default(),
             front: Mutex::new(front),
             goal: Mutex::default(),
+            wound: Mutex::default(),
             upheavals: AtomicU32::new(0),
             copies: AtomicU32::new(0),
             generation: Mutex::new(generation),

@@ -1,9 +1,11 @@
 //! Records in bulk: one decision of the controller, or a whole image.
 
 use std::fmt;
+use std::sync::Arc;
 
 use super::stored::StoredRecord;
 use super::{Image, Record};
+use crate::types::TopicId;
 
 #[derive(Clone, PartialEq, prost::Message)]
 pub(crate) struct Changes {
@@ -26,6 +28,14 @@ impl Changes {
 
     pub(crate) fn len(&self) -> usize {
         self.records.len()
+    }
+
+    /// The topics that these records create.
+    pub(crate) fn new_topics(self) -> impl Iterator<Item = (TopicId, Arc<str>)> {
+        self.records.into_iter().filter_map(|record| match record.try_into() {
+            Ok(Record::Topic { id, name, .. }) => Some((id, name)),
+            _ => None,
+        })
     }
 
     /// Gives the image with these records applied, as `version`.

@@ -23,12 +23,18 @@ pub(crate) use changes::Changes;
 pub(crate) use quotas::*;
 pub(crate) use security::{Security, SecurityRecord};
 
+/// The highest level that this release knows. Whatever a later one adds that this one would misread,
+/// in the metadata or between nodes, gets the next level and waits for the image to reach it.
+pub(crate) const LEVEL: u32 = 1;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Image {
     /// The index of the last Raft entry that changed the image.
     pub(crate) version: u64,
     /// `None` until the first controller has formed the cluster.
     pub(crate) cluster: Option<ClusterId>,
+    /// Every node knows at least this level. It never falls.
+    pub(crate) level: u32,
     pub(crate) brokers: OrdMap<BrokerId, Broker>,
     /// Settings made at run time: for one broker, or under `None` for all.
     pub(crate) broker_settings: OrdMap<Option<BrokerId>, Overrides>,
@@ -49,6 +55,8 @@ pub(crate) struct Broker {
     pub(crate) epoch: u64,
     /// Random, and so tells apart two processes that ask for the same epoch.
     pub(crate) incarnation: u64,
+    /// The [`LEVEL`] of its release.
+    pub(crate) level: u32,
     pub(crate) status: Status,
     pub(crate) rack: Option<String>,
     /// By listener name. The host is empty where a listener on every interface advertises none.
@@ -110,6 +118,7 @@ pub(crate) struct PartitionState {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Record {
     Cluster(ClusterId),
+    Level(u32),
     Broker(Broker),
     RemoveBroker(BrokerId),
     /// All the run-time settings of a broker, or with `None` those for every broker.
@@ -236,10 +245,17 @@ impl Image {
         self.folded_names.contains(&fold(name))
     }
 
-    /// Fails only for a record that the controller cannot have made for this image.
+    /// Fails only for a record that this release's controller cannot have made for this image.
     pub(crate) fn apply(&mut self, record: Record) -> anyhow::Result<()> {
         match record {
             Record::Cluster(id) => self.cluster = Some(id),
+            Record::Level(level) => {
+                ensure!(
+                    level <= LEVEL,
+                    "the cluster's metadata is at level {level}, and this release knows up to level {LEVEL}; run a newer klamm"
+                );
+                self.level = level;
+            }
             Record::Broker(broker) => drop(self.brokers.insert(broker.id, broker)),
             Record::RemoveBroker(id) => drop(self.brokers.remove(&id)),
             Record::BrokerSettings(owner, settings) if settings.is_empty() => {
@@ -300,7 +316,9 @@ impl Image {
 
     /// The records that build this image from an empty one.
     pub(crate) fn to_records(&self) -> Vec<Record> {
-        let mut records = vec![Record::NextProducerId(self.next_producer_id)];
+        // The level comes first, so that an older release stops at it and can say why.
+        let mut records = Vec::from_iter((self.level > 0).then_some(Record::Level(self.level)));
+        records.push(Record::NextProducerId(self.next_producer_id));
         records.extend(self.cluster.map(Record::Cluster));
         records.extend(self.brokers.values().cloned().map(Record::Broker));
         let settings = self.broker_settings.clone().into_iter();

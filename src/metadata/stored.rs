@@ -14,7 +14,7 @@ use crate::types::{
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct StoredRecord {
-    #[prost(oneof = "Kind", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11")]
+    #[prost(oneof = "Kind", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12")]
     kind: Option<Kind>,
 }
 
@@ -44,6 +44,8 @@ enum Kind {
     GroupSettings(StoredTopic),
     #[prost(message, tag = "11")]
     Security(StoredSecurity),
+    #[prost(uint32, tag = "12")]
+    Level(u32),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -72,6 +74,8 @@ struct StoredBroker {
     offline: Vec<PartitionKey>,
     #[prost(uint32, tag = "12")]
     transactions_replicas: u32,
+    #[prost(uint32, tag = "13")]
+    level: u32,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -178,6 +182,7 @@ impl From<Record> for StoredRecord {
                 endpoints: broker.endpoints.into_iter().map(endpoint).collect(),
                 directories: broker.directories.into_iter().map(|id| id.0.into()).collect(),
                 incarnation: broker.incarnation,
+                level: broker.level,
                 status: broker.status.into(),
                 host: broker.host,
                 min_isr: broker.min_isr as u32,
@@ -185,6 +190,7 @@ impl From<Record> for StoredRecord {
                 transactions_replicas: broker.transactions_replicas as u32,
                 offline: broker.offline.into_iter().map(Into::into).collect(),
             }),
+            Record::Level(level) => Kind::Level(level),
             Record::RemoveBroker(id) => Kind::RemoveBroker(id.0),
             Record::BrokerSettings(owner, settings) => Kind::BrokerSettings(StoredBrokerSettings {
                 broker: owner.map(|id| id.0),
@@ -245,6 +251,7 @@ impl TryFrom<StoredRecord> for Record {
                     .map(|id| uuid(id).map(DirectoryId))
                     .collect::<Result<_, _>>()?,
                 incarnation: broker.incarnation,
+                level: broker.level,
                 status: broker.status.try_into()?,
                 host: broker.host,
                 min_isr: broker.min_isr as usize,
@@ -252,6 +259,7 @@ impl TryFrom<StoredRecord> for Record {
                 transactions_replicas: broker.transactions_replicas as usize,
                 offline: broker.offline.into_iter().map(PartitionId::from).collect(),
             }),
+            Kind::Level(level) => Self::Level(level),
             Kind::RemoveBroker(id) => Self::RemoveBroker(BrokerId(id)),
             Kind::BrokerSettings(StoredBrokerSettings { broker, settings }) => {
                 Self::BrokerSettings(broker.map(BrokerId), settings)

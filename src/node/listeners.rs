@@ -1,15 +1,17 @@
 //! A node's ports, and the addresses under which others know them.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::anyhow;
 use futures_util::future::join_all;
 use tokio::time::sleep;
 
+use super::descriptors::{self, Share};
 use crate::config::{Config, ListenerConfig};
 use crate::env::{Env, Listener};
-use crate::metadata::Broker;
+use crate::metadata::{Broker, LEVEL};
 use crate::types::Address;
 
 /// Clients of a quick start just wait. Those of a slow one are better off with another broker.
@@ -23,21 +25,29 @@ pub(super) struct Listeners {
 
 impl Listeners {
     pub(super) fn bind(env: &Env, config: &Config) -> anyhow::Result<Self> {
-        let listen = |address: &Address, setting| {
-            env.listen(address).map_err(|error| {
-                anyhow!("cannot listen on {address}: {error}; free it or change {setting}")
-            })
+        let [clients, brokers, controllers, http] = descriptors::shares(env, config);
+        let listen = |address: &Address, shares: &[&Arc<Share>], setting| {
+            env.listen(address).map(|listener| descriptors::bound(listener, shares)).map_err(
+                |error| anyhow!("cannot listen on {address}: {error}; free it or change {setting}"),
+            )
         };
-        let kafka = |listener: &ListenerConfig| listen(&listener.bind, "listeners");
+        let kafka = |listener: &ListenerConfig| {
+            let spare = config.is_protected(&listener.name).then_some(&brokers);
+            listen(
+                &listener.bind,
+                &[&clients].into_iter().chain(spare).collect::<Vec<_>>(),
+                "listeners",
+            )
+        };
         let controller =
             config.controller_listener.as_ref().filter(|_| config.cluster.is_controller);
         Ok(Self {
             clients: config.listeners.iter().map(kafka).collect::<Result<_, _>>()?,
-            controller: controller.map(kafka).transpose()?,
-            http: config
-                .http_listener
-                .as_ref()
-                .map(|address| listen(address, "http.listener"))
+            controller: controller
+                .map(|listener| listen(&listener.bind, &[&controllers], "listeners"))
+                .transpose()?,
+            http: (config.http_listener.as_ref())
+                .map(|address| listen(address, &[&http], "http.listener"))
                 .transpose()?,
         })
     }
@@ -59,6 +69,7 @@ pub(super) fn describe_broker(
     Broker {
         id: config.node_id,
         incarnation: env.random() as u64,
+        level: LEVEL,
         rack: config.rack.clone(),
         endpoints: endpoints
             .map(|(config, listener)| (config.name.clone(), advertised(config, &**listener)))

@@ -1,6 +1,8 @@
 //! Wires one node together, starts it and stops it.
 
 mod broker;
+mod damage;
+mod descriptors;
 mod listeners;
 mod security;
 mod storage;
@@ -28,7 +30,7 @@ use crate::metrics::Metrics;
 use crate::quorum::{self, Quorum};
 use crate::scrape::{self, Scraper};
 use crate::server::Server;
-use crate::store::Disk;
+use crate::store::{Disk, Store};
 use crate::txn::Peers;
 use crate::types::{Address, ClusterId};
 
@@ -46,6 +48,8 @@ pub(crate) struct Node {
     pub(crate) controller_address: Option<Address>,
     pub(crate) http_address: Option<Address>,
     pub(crate) dirs: Vec<Arc<LogDir>>,
+    /// Cancelled when the node must stop and start again, to get rid of a damaged directory.
+    pub(crate) restart: CancellationToken,
     env: Env,
     config: Arc<Config>,
     metrics: Metrics,
@@ -87,6 +91,7 @@ impl Node {
             controller_address: listeners.controller.as_deref().map(bound),
             http_address: listeners.http.as_deref().map(bound),
             dirs: Vec::new(),
+            restart: CancellationToken::new(),
             scraper: Arc::new(Scraper::new(env.clone(), config.clone(), metrics.clone())),
             env,
             config,
@@ -166,10 +171,15 @@ impl Node {
             &self.tasks,
         );
         self.scraper.link.get_or_init(|| link.clone());
-        let storage = claims.open(&*link.image_at(0).await, &self.metrics).await?;
+        let storage = claims.open(&link, &self.metrics).await?;
         self.dirs.clone_from(&storage.dirs);
         self.scraper.dirs.get_or_init(|| storage.dirs.clone());
-        self.dirs.iter().for_each(|dir| dir.start(&self.tasks));
+        for dir in &self.dirs {
+            dir.start(&self.tasks);
+            let (link, restart) = (link.clone(), self.restart.clone());
+            let watch = damage::watch(env.clone(), dir.clone(), link, config.node_id, restart);
+            self.tasks.spawn("the watch for damage", watch);
+        }
         if config.cluster.is_broker {
             let broker = listeners::describe_broker(&env, &config, clients);
             let env = self.security.to_brokers.clone();
@@ -243,6 +253,11 @@ impl Node {
             );
             self.tasks.spawn("a listener", self.servers.track_future(server.run(listener)).map(Ok));
         }
+    }
+
+    /// It lies in the first directory.
+    pub(crate) fn raft_store(&self) -> Option<Arc<dyn Store>> {
+        self.quorum.as_ref().map(|quorum| quorum.store())
     }
 
     /// Waits for a fault that the node cannot go on with.

@@ -51,9 +51,7 @@ impl Security {
         let admission = if config.security.controller_listener.as_deref() == Some(name) {
             Admission::new(settings.limits)
         } else {
-            let is_protected =
-                name == config.cluster.inter_broker_listener && config.listeners.len() > 1;
-            self.limits.admission(settings.limits, is_protected)
+            self.limits.admission(settings.limits, config.is_protected(name))
         };
         (self.credentials[name].clone(), admission)
     }

@@ -10,13 +10,15 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow, bail, ensure};
 
+use super::damage;
 use crate::config::Config;
 use crate::env::{Env, Tasks};
+use crate::link::Link;
 use crate::log::{Claim, Identity, LogDir};
 use crate::metadata::{Broker, Image};
 use crate::metrics::Metrics;
 use crate::quorum::{self, Quorum};
-use crate::store::{Disk, StoreOptions};
+use crate::store::{Disk, StoreOptions, is_damage};
 use crate::types::{BrokerId, ClusterId, DirectoryId, PartitionId};
 
 /// The locked directories. The one with the metadata comes first.
@@ -72,46 +74,71 @@ impl Claims {
             accept_loss: self.config.accept_loss,
         };
         let failed = format!("cannot open the metadata in {}", path.display());
-        let store = self
-            .env
-            .blocking(move || {
-                disk.open_store(&path, options).map_err(|error| explain(&path, error))
-            })
-            .await?;
+        let voters = self.config.cluster.seeds.len();
+        let open = move || {
+            damage::open_raft_store(&*disk, &path, options, voters)
+                .map_err(|error| explain(&path, error))
+        };
+        let store = self.env.blocking(open).await?;
         Quorum::start(self.env.clone(), self.config.clone(), store, tasks).await.context(failed)
     }
 
-    /// `image` must hold all that was ever committed.
-    pub(super) async fn open(self, image: &Image, metrics: &Metrics) -> anyhow::Result<Storage> {
+    pub(super) async fn open(self, link: &Link, metrics: &Metrics) -> anyhow::Result<Storage> {
+        // It holds all that was ever committed.
+        let image = link.image_at(0).await;
         let cluster = image.cluster.context("the metadata has no cluster id")?;
         self.check_cluster(cluster)?;
 
-        let (mut dirs, mut ids) = (Vec::new(), Vec::new());
-        for claim in self.claims {
+        let identify = |(claim, place): (&Claim, usize)| {
             let (node, directory) = (self.config.node_id, DirectoryId(self.env.random_id()));
-            let identity = claim.identity.unwrap_or(Identity {
-                cluster,
-                node,
-                directory,
-                holds_metadata: dirs.is_empty() && self.config.cluster.is_controller,
+            let holds_metadata = place == 0 && self.config.cluster.is_controller;
+            claim.identity.unwrap_or(Identity { cluster, node, directory, holds_metadata })
+        };
+        let identities: Vec<_> = self.claims.iter().zip(0..).map(identify).collect();
+        let (mut opened, mut damaged) = (Vec::new(), Vec::new());
+        for (claim, &identity) in self.claims.iter().zip(&identities) {
+            opened.push(match self.open_dir(claim, identity, metrics).await {
+                Err(error) if is_damage(&error) && claim.identity.is_some() => {
+                    damaged.push((claim.clone(), error.to_string()));
+                    None
+                }
+                dir => Some(dir.map_err(|error| explain(&claim.path, error))?),
             });
-            let (env, settings, metrics, path) =
-                (self.env.clone(), (&*self.config).into(), metrics.clone(), claim.path.clone());
-            let opened = self
-                .env
-                .blocking(move || LogDir::open(env, claim, identity, settings, &metrics))
-                .await;
-            let dir = opened.map_err(|error| explain(&path, error))?;
+        }
+        let sound: Vec<_> = opened.iter().flatten().cloned().collect();
+        damage::discard(&self.env, &self.config, link, &damaged, &sound).await?;
+
+        let mut dirs = Vec::new();
+        for ((claim, &identity), dir) in self.claims.iter().zip(&identities).zip(opened) {
+            let dir = match dir {
+                Some(dir) => dir,
+                None => (self.open_dir(claim, identity, metrics).await)
+                    .map_err(|error| explain(&claim.path, error))?,
+            };
             ensure!(
                 dir.metadata_version() <= image.version || self.config.accept_loss,
                 "the metadata is older than data directory {}; restore both from one backup, \
                  or set log.recovery.accept.loss=true to delete the topics that the metadata lacks",
-                path.display()
+                claim.path.display()
             );
             dirs.push(dir);
-            ids.push(identity.directory);
         }
-        Ok(Storage { dirs, ids })
+        Ok(Storage { dirs, ids: identities.iter().map(|identity| identity.directory).collect() })
+    }
+
+    async fn open_dir(
+        &self,
+        claim: &Claim,
+        identity: Identity,
+        metrics: &Metrics,
+    ) -> io::Result<Arc<LogDir>> {
+        let (env, claim, metrics) = (self.env.clone(), claim.clone(), metrics.clone());
+        let settings = (&*self.config).into();
+        let open = move || match claim.noted_damage() {
+            Some(cause) => Err(io::Error::new(io::ErrorKind::InvalidData, cause)),
+            None => LogDir::open(env, claim, identity, settings, &metrics),
+        };
+        self.env.blocking(open).await
     }
 
     fn check_cluster(&self, ours: ClusterId) -> anyhow::Result<()> {
@@ -143,7 +170,7 @@ impl Storage {
             let is_sound = !is_old_copy && !config.accept_loss;
             for log in dir.logs() {
                 *is_intact.entry(log.partition()).or_insert(true) &=
-                    is_sound && !log.is_marked_unsynced();
+                    is_sound && !log.is_marked_unsynced() && !log.has_holes();
             }
         }
 
@@ -200,5 +227,5 @@ fn explain(path: &Path, error: io::Error) -> anyhow::Error {
         }
         _ => "",
     };
-    anyhow!("cannot open {}:  {error}{advice}", path.display())
+    anyhow!("cannot open {}: {error}{advice}", path.display())
 }

@@ -13,13 +13,15 @@ pub(crate) enum Reader {
     Consumer { rack: Option<String>, isolation: Isolation },
     /// Without a broker epoch, its fetches count for nothing.
     Follower { broker: BrokerId, broker_epoch: Option<u64> },
+    /// A broker whose own copy is damaged. Any replica serves it all that is stored.
+    Mender,
 }
 
 impl Reader {
     pub(crate) fn isolation(&self) -> Isolation {
         match self {
             Self::Consumer { isolation, .. } => *isolation,
-            Self::Follower { .. } => Isolation::ReadUncommitted,
+            Self::Follower { .. } | Self::Mender => Isolation::ReadUncommitted,
         }
     }
 }
@@ -104,6 +106,10 @@ impl Partitions {
                 source.throttle =
                     self.throttles.of(partition).filter(|_| !leadership.isr().is_in_sync(broker));
             }
+            (Reader::Mender, _) if wanted.offset < seen.marks.start => {
+                return Err(PartitionError::OffsetOutOfRange);
+            }
+            (Reader::Mender, _) => source.end = seen.end,
             _ => return Err(PartitionError::NotLeader),
         }
         Ok(source)

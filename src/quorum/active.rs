@@ -1,4 +1,5 @@
-//! What the Raft leader does of its own accord: fencing, recovery and preferred leaders.
+//! What the Raft leader does of its own accord: fencing, recovery, preferred leaders and the
+//! metadata level.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -12,12 +13,13 @@ use super::Quorum;
 use super::calls::Refusal;
 use super::sessions::{Due, RECONNECT_GRACE, Sessions};
 use crate::auth::scram::{Credential, Hash};
-use crate::metadata::Status;
+use crate::metadata::{LEVEL, Status};
 use crate::types::ClusterId;
 
 const TICK: Duration = Duration::from_millis(100);
 /// A leader that has lost its majority must send its brokers away before the next one misses them.
 const CONFIRM_EVERY: Duration = Duration::from_millis(500);
+const CHECK_LEVELS_EVERY: Duration = Duration::from_secs(2);
 const CONFIRM_WITHIN: Duration = Duration::from_secs(1);
 
 impl Quorum {
@@ -62,6 +64,7 @@ impl Quorum {
             lost = self.watch_brokers() => lost,
             lost = self.balance_leaders() => lost,
             lost = self.balance() => lost,
+            lost = self.raise_level() => lost,
             never = self.finish_voter_changes() => Ok(never),
         }
     }
@@ -137,6 +140,19 @@ impl Quorum {
                 );
             }
         }
+    }
+
+    async fn raise_level(&self) -> Result<Infallible, Refusal> {
+        while let earlier @ ..LEVEL = self.image().level {
+            let known = self.level_of_members().await;
+            self.propose(|draft| draft.raise_level(known)).await?;
+            let level = self.image().level;
+            if level > earlier && self.voters().len() > 1 {
+                tracing::info!(level, "every node knows this metadata level, which now holds");
+            }
+            sleep(CHECK_LEVELS_EVERY).await;
+        }
+        std::future::pending().await
     }
 
     async fn balance_leaders(&self) -> Result<Infallible, Refusal> {

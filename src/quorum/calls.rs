@@ -189,6 +189,9 @@ pub(crate) struct Probed {
     /// Whether its Raft log has never had an entry.
     #[prost(bool, tag = "3")]
     pub(crate) is_empty: bool,
+    /// The metadata level of its release.
+    #[prost(uint32, tag = "4")]
+    pub(crate) level: u32,
 }
 
 #[derive(Message)]

@@ -17,6 +17,7 @@ use super::{Quorum, Voter};
 use crate::client::Connection;
 use crate::config::{Config, Seed};
 use crate::env::Env;
+use crate::metadata::LEVEL;
 use crate::types::{Address, BrokerId, ClusterId};
 
 const RETRY_AFTER: Duration = Duration::from_millis(100);
@@ -74,7 +75,7 @@ impl Quorum {
             .raft
             .with_raft_state(|state| state.membership_state.effective().log_id().is_none());
         let is_empty = is_empty.await.map_err(|_| Refusal::Unavailable)?;
-        Ok(Probed { node: self.config.node_id.0, raft_id: self.raft_id, is_empty })
+        Ok(Probed { node: self.config.node_id.0, raft_id: self.raft_id, is_empty, level: LEVEL })
     }
 
     /// Returns once the active controller knows this one. `bound` is where it listens, which
@@ -173,7 +174,7 @@ impl Quorum {
             };
             let (mut voters, mut missing, mut exists) = (BTreeMap::new(), Vec::new(), false);
             for (seed, probed) in seeds.iter().zip(join_all(seeds.iter().map(ask)).await) {
-                let Some(Probed { node, raft_id, is_empty }) = probed else {
+                let Some(Probed { node, raft_id, is_empty, .. }) = probed else {
                     missing.push(seed.address.to_string());
                     continue;
                 };

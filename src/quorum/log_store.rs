@@ -1,18 +1,20 @@
 //! Raft's log, vote and snapshot in a store of their own. Each is synced before it is reported.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::ops::{Bound, ControlFlow, RangeBounds};
 use std::sync::Arc;
 
 use openraft::storage::{IOFlushed, RaftLogStorage};
-use openraft::type_config::alias::{EntryOf, LogIdOf, VoteOf};
-use openraft::{LogState, RaftLogReader};
+use openraft::type_config::alias::{EntryOf, LogIdOf, SnapshotOf, VoteOf};
+use openraft::{EntryPayload, LogState, RaftLogReader};
 
 use super::Types;
 use super::format::Stored;
 use crate::env::{Env, Rule};
+use crate::metadata::Changes;
 use crate::store::{Family, Store, WriteBatch};
-use crate::types::BrokerId;
+use crate::types::{BrokerId, TopicId};
 
 // Keys of the `state` family. The `log` family holds each entry under its big-endian index.
 const RAFT_ID: &[u8] = b"raft-id";
@@ -25,7 +27,7 @@ pub(super) const SNAPSHOT: &[u8] = b"snapshot";
 #[derive(Clone)]
 pub(super) struct RaftStore {
     env: Env,
-    store: Arc<dyn Store>,
+    pub(super) store: Arc<dyn Store>,
 }
 
 impl RaftStore {
@@ -82,6 +84,23 @@ impl RaftStore {
         let store = self.store.clone();
         self.env.blocking(move || job(store)).await
     }
+}
+
+/// The name of every topic that a store has heard of, for those who read it while no node runs.
+pub(crate) fn topic_names(
+    store: &(dyn Store + 'static),
+) -> io::Result<BTreeMap<TopicId, Arc<str>>> {
+    let mut names = BTreeMap::new();
+    if let Some(bytes) = store.get(Family::State, SNAPSHOT)? {
+        names.extend(SnapshotOf::<Types, Changes>::decode(&bytes)?.snapshot.new_topics());
+    }
+    store.try_scan(Family::Log, &[0; 8][..]..&[0xff; 8], |_, value| {
+        if let EntryPayload::Normal(changes) = EntryOf::<Types>::decode(value)?.payload {
+            names.extend(changes.new_topics());
+        }
+        Ok(ControlFlow::Continue(()))
+    })?;
+    Ok(names)
 }
 
 fn setting(key: &[u8], value: &impl Stored) -> WriteBatch {

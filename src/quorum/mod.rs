@@ -42,6 +42,7 @@ use crate::metadata::{Changes, Image};
 use crate::store::{Family, Store};
 use crate::types::{Address, BrokerId};
 pub(crate) use joining::check_cluster;
+pub(crate) use log_store::topic_names;
 pub(crate) use network::Misaddressed;
 pub(crate) use voters::{VoterError, VoterState};
 
@@ -135,6 +136,10 @@ impl Quorum {
 
     pub(crate) fn image(&self) -> Arc<Image> {
         self.applied.borrow().image.clone()
+    }
+
+    pub(crate) fn store(&self) -> Arc<dyn Store> {
+        self.store.store.clone()
     }
 
     /// For trying a decision out.

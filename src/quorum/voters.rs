@@ -12,7 +12,7 @@ use uuid::Uuid;
 use super::calls::{Join, Member, Refusal};
 use super::joining::probe;
 use super::{Quorum, Voter};
-use crate::metadata::Broker;
+use crate::metadata::{Broker, LEVEL};
 use crate::types::{Address, BrokerId};
 
 const CATCH_UP_WITHIN: Duration = Duration::from_secs(20);
@@ -222,6 +222,16 @@ impl Quorum {
                 _ => Ok(()),
             };
         }
+    }
+
+    /// The metadata level that every member knows. One that does not answer counts as 0.
+    pub(super) async fn level_of_members(&self) -> u32 {
+        let (members, mut lowest) = (self.membership(), LEVEL);
+        for (_, voter) in members.nodes().filter(|&(&raft_id, _)| raft_id != self.raft_id) {
+            let probed = probe(&self.env, &voter.address(&self.config)).await;
+            lowest = lowest.min(probed.map_or(0, |probed| probed.level));
+        }
+        lowest
     }
 
     async fn answers(&self, raft_id: u64, voter: &Voter) -> bool {

@@ -141,6 +141,59 @@ fn a_torn_wal_tail_is_forgiven() {
 }
 
 #[test]
+fn a_wal_that_has_lost_synced_records_is_damaged_wherever_it_is_cut() {
+    for kept_bytes in [0, 24, 25, 100] {
+        let home = tempfile::tempdir().unwrap();
+        lettered(&LocalDisk, home.path()).sync().unwrap();
+        let dir = home.path().join("db");
+        let wal = std::fs::File::options().write(true).open(&files_ending(&dir, ".log")[0]);
+        wal.unwrap().set_len(kept_bytes).unwrap();
+        // A refusal must not make the next start forget.
+        for _ in 0..2 {
+            assert!(LocalDisk.open_store(&dir, OPTIONS).is_err_and(|error| is_damage(&error)));
+        }
+        LocalDisk.open_store(&dir, StoreOptions { accept_loss: true, ..OPTIONS }).unwrap();
+        LocalDisk.open_store(&dir, OPTIONS).unwrap();
+    }
+}
+
+#[test]
+fn a_wreck_lacks_only_the_keys_of_its_bad_block() {
+    let home = tempfile::tempdir().unwrap();
+    let dir = home.path().join("db");
+    let store = LocalDisk.open_store(&dir, OPTIONS).unwrap();
+    // Two tables whose keys alternate, and one key in the write-ahead log.
+    for parity in [0, 1] {
+        for key in (parity..2000_u128).step_by(2) {
+            let noise: Vec<u8> = std::iter::repeat_with(rand::random).take(200).collect();
+            put(&*store, Family::Log, &key.to_be_bytes(), &noise);
+        }
+        store.flush().unwrap();
+    }
+    put(&*store, Family::State, &1_u128.to_be_bytes(), b"logged");
+    drop(store);
+    let table = files_ending(&dir, ".sst").into_iter().max().unwrap();
+    let mut bytes = std::fs::read(&table).unwrap();
+    let middle = bytes.len() / 2;
+    bytes[middle] ^= 1;
+
+    for (content, lost_keys) in [(&bytes[..], 1..100), (&bytes[..middle], 1000..1001)] {
+        std::fs::write(&table, content).unwrap();
+        assert!(LocalDisk::inspect(&dir, OPTIONS.families).is_err_and(|error| is_damage(&error)));
+        let (wreck, mut lost) = (Wreck::open(&dir, OPTIONS.families).unwrap(), [true; 2000]);
+        let mut visit = |key: &[u8], _: &[u8]| {
+            let key = u128::from_be_bytes(key.try_into().unwrap());
+            assert!(std::mem::take(&mut lost[key as usize]));
+            ControlFlow::Continue(())
+        };
+        wreck.scan(Family::Log, &[0; 16][..]..&[0xff; 16], &mut visit).unwrap();
+        let lost: Vec<_> = (0..2000).filter(|&key| lost[key]).collect();
+        assert!(lost_keys.contains(&lost.len()) && lost.iter().all(|key| key % 2 == 1), "{lost:?}");
+        assert_eq!(wreck.get(Family::State, &1_u128.to_be_bytes()).unwrap().unwrap(), b"logged");
+    }
+}
+
+#[test]
 fn damage_inside_the_wal_needs_consent() {
     let (_home, dir) = with_harmed_wal(|bytes| {
         let third_value = bytes.windows(2).rposition(|pair| pair == b"ee").unwrap();

@@ -9,14 +9,24 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::rocks::Rocks;
-use super::{Disk, File, Store, StoreOptions};
+use super::{Disk, Family, File, Store, StoreOptions};
 
 pub(crate) struct LocalDisk;
+
+impl LocalDisk {
+    /// Opens a store without changing it, and fails unless all of it is sound.
+    pub(crate) fn inspect(dir: &Path, families: &'static [Family]) -> io::Result<Arc<dyn Store>> {
+        super::wal::check_logs_in(dir)?;
+        let store = Rocks::open_to_read(dir, families)?;
+        store.verify()?;
+        Ok(Arc::new(store))
+    }
+}
 
 impl Disk for LocalDisk {
     fn lock(&self, dir: &Path) -> io::Result<Box<dyn Any + Send + Sync>> {
         self.create_dir(dir)?;
-        let file = fs::File::create(dir.join("lock"))?;
+        let file = fs::File::options().append(true).create(true).open(dir.join("lock"))?;
         file.try_lock()?;
         Ok(Box::new(file))
     }
@@ -86,6 +96,22 @@ impl Disk for LocalDisk {
         fs::remove_file(path)
     }
 
+    fn remove_dir(&self, dir: &Path) -> io::Result<()> {
+        match fs::remove_dir_all(dir) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+            _ => self.sync_dir(parent(dir)),
+        }
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::rename(from, to)?;
+        self.sync_dir(parent(to))
+    }
+
+    fn link(&self, file: &Path, name: &Path) -> io::Result<()> {
+        fs::hard_link(file, name)
+    }
+
     fn read_whole(&self, path: &Path) -> io::Result<Vec<u8>> {
         fs::read(path)
     }
@@ -95,8 +121,7 @@ impl Disk for LocalDisk {
         let mut file = fs::File::create(&draft)?;
         file.write_all(content)?;
         file.sync_all()?;
-        fs::rename(draft, path)?;
-        self.sync_dir(parent(path))
+        self.rename(&draft, path)
     }
 }
 

@@ -10,6 +10,8 @@ mod files;
 pub(crate) mod memory;
 mod rocks;
 mod wal;
+mod witness;
+mod wreck;
 
 use std::any::Any;
 use std::io::{self, IoSlice};
@@ -20,6 +22,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 pub(crate) use files::LocalDisk;
+pub(crate) use wreck::Wreck;
 
 pub(crate) trait Disk: Send + Sync {
     /// Creates a directory if need be, and keeps other processes out until the result is dropped.
@@ -50,6 +53,21 @@ pub(crate) trait Disk: Send + Sync {
     fn file_bytes(&self, path: &Path) -> io::Result<u64>;
 
     fn remove(&self, path: &Path) -> io::Result<()>;
+
+    /// Removes a directory with all in it, durably, unless it is gone already.
+    fn remove_dir(&self, _dir: &Path) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// Gives a file or directory another name beside its present one, durably.
+    fn rename(&self, _from: &Path, _to: &Path) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// Gives a file a second name.
+    fn link(&self, _file: &Path, _name: &Path) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
 
     fn read_whole(&self, path: &Path) -> io::Result<Vec<u8>>;
 
@@ -133,6 +151,21 @@ pub(crate) trait Store: Send + Sync {
     fn stats(&self) -> Option<StoreStats> {
         None
     }
+
+    /// Reads every file against its checksums.
+    fn verify(&self) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// The first damage in the store's own files that any call has met.
+    fn damage(&self) -> Option<String> {
+        None
+    }
+
+    /// Makes a new directory on the same file system that opens as this store is now.
+    fn copy_to(&self, _dir: &Path) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
 }
 
 /// RocksDB's own figures, over all families.
@@ -172,6 +205,10 @@ impl dyn Store {
 /// The error for stored bytes that make no sense.
 pub(crate) fn damaged(what: impl std::fmt::Display) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, format!("stored data is damaged: {what}"))
+}
+
+pub(crate) fn is_damage(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::InvalidData
 }
 
 /// Changes in order. Their bytes share one buffer, so a change costs no allocation.

@@ -3,9 +3,10 @@
 use std::io;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
+use rocksdb::checkpoint::Checkpoint;
 use rocksdb::properties::{self, LIVE_SST_FILES_SIZE, PropName};
 use rocksdb::{
     BlockBasedOptions, BottommostLevelCompaction, BoundColumnFamily, Cache, ColumnFamilyDescriptor,
@@ -13,7 +14,8 @@ use rocksdb::{
     LogLevel, Options, ReadOptions,
 };
 
-use super::{Action, Family, Store, StoreOptions, StoreStats, Visitor, WriteBatch};
+use super::witness::Witness;
+use super::{Action, Family, Store, StoreOptions, StoreStats, Visitor, WriteBatch, is_damage};
 
 const MEMTABLE_BYTES: usize = 8 << 20;
 const BLOCK_CACHE_BYTES: usize = 8 << 20;
@@ -28,6 +30,8 @@ pub(super) struct Rocks {
     db: DB,
     families: &'static [Family],
     range_deletes: AtomicUsize,
+    witness: Option<Witness>,
+    damage: OnceLock<String>,
 }
 
 impl Family {
@@ -41,41 +45,99 @@ impl Family {
     }
 }
 
+fn options() -> Options {
+    let mut options = Options::default();
+    options.set_max_total_wal_size(MAX_WAL_BYTES);
+    // RocksDB's default would drop everything after a damaged record without a word. This mode
+    // forgives only a last record that is cut short, which is what a crash leaves.
+    options.set_wal_recovery_mode(DBRecoveryMode::TolerateCorruptedTailRecords);
+    // The witness vouches for the newest log, and this for the older ones.
+    options.set_track_and_verify_wals_in_manifest(true);
+    options.set_max_open_files(MAX_OPEN_FILES);
+    options.set_max_file_opening_threads(1);
+    options.set_allow_concurrent_memtable_write(false);
+    options.set_log_level(LogLevel::Warn);
+    options.set_keep_log_file_num(4);
+    options.set_max_log_file_size(4 << 20);
+    options.set_stats_dump_period_sec(0);
+    options.set_stats_persist_period_sec(0);
+
+    let mut table = BlockBasedOptions::default();
+    table.set_block_size(16 << 10);
+    table.set_block_cache(&Cache::new_lru_cache(BLOCK_CACHE_BYTES));
+    options.set_block_based_table_factory(&table);
+    options.set_write_buffer_size(MEMTABLE_BYTES);
+    options.set_max_write_buffer_number(3);
+    options.set_compression_type(DBCompressionType::Lz4);
+    options
+}
+
+fn forgiving(mode: DBRecoveryMode) -> Options {
+    let mut options = options();
+    options.set_wal_recovery_mode(mode);
+    options.set_track_and_verify_wals_in_manifest(false);
+    options
+}
+
+fn describe(families: &[Family], options: &Options) -> Vec<ColumnFamilyDescriptor> {
+    families.iter().map(|it| ColumnFamilyDescriptor::new(it.name(), options.clone())).collect()
+}
+
 impl Rocks {
     pub(super) fn open(dir: &Path, store: StoreOptions) -> io::Result<Self> {
-        let mut options = Options::default();
-        options.create_if_missing(store.create);
-        options.create_missing_column_families(store.create);
-        options.set_max_total_wal_size(MAX_WAL_BYTES);
-        // RocksDB's default would drop everything after a damaged record without a word. This
-        // mode forgives only a last record that is cut short, which is what a crash leaves.
-        options.set_wal_recovery_mode(match store.accept_loss {
-            false => DBRecoveryMode::TolerateCorruptedTailRecords,
-            true => DBRecoveryMode::PointInTime,
-        });
-        options.set_max_open_files(MAX_OPEN_FILES);
-        options.set_max_file_opening_threads(1);
-        options.set_allow_concurrent_memtable_write(false);
-        options.set_log_level(LogLevel::Warn);
-        options.set_keep_log_file_num(4);
-        options.set_max_log_file_size(4 << 20);
-        options.set_stats_dump_period_sec(0);
-        options.set_stats_persist_period_sec(0);
+        let StoreOptions { families, create, accept_loss } = store;
+        let mut options =
+            if accept_loss { forgiving(DBRecoveryMode::PointInTime) } else { options() };
+        options.create_if_missing(create);
+        options.create_missing_column_families(create);
+        let db = DB::open_cf_descriptors(&options, dir, describe(families, &options));
+        let mut rocks = Self::new(db, families)?;
+        let held = rocks.db.latest_sequence_number();
+        if !accept_loss {
+            Witness::check(dir, held)?;
+        }
+        rocks.witness = Some(Witness::start(dir, held)?);
+        Ok(rocks)
+    }
 
-        let mut table = BlockBasedOptions::default();
-        table.set_block_size(16 << 10);
-        table.set_block_cache(&Cache::new_lru_cache(BLOCK_CACHE_BYTES));
-        options.set_block_based_table_factory(&table);
-        options.set_write_buffer_size(MEMTABLE_BYTES);
-        options.set_max_write_buffer_number(3);
-        options.set_compression_type(DBCompressionType::Lz4);
+    pub(super) fn open_to_read(dir: &Path, families: &'static [Family]) -> io::Result<Self> {
+        let options = options();
+        let described = describe(families, &options);
+        let db = DB::open_cf_descriptors_read_only(&options, dir, described, false);
+        let rocks = Self::new(db, families)?;
+        Witness::check(dir, rocks.db.latest_sequence_number())?;
+        Ok(rocks)
+    }
 
-        let families = store
-            .families
-            .iter()
-            .map(|family| ColumnFamilyDescriptor::new(family.name(), options.clone()));
-        let db = DB::open_cf_descriptors(&options, dir, families).map_err(to_io)?;
-        Ok(Self { db, families: store.families, range_deletes: AtomicUsize::new(0) })
+    /// For a scratch copy of a damaged store. It passes over bad records in the write-ahead logs.
+    pub(super) fn open_leniently(dir: &Path, families: &'static [Family]) -> io::Result<Self> {
+        let mut options = forgiving(DBRecoveryMode::SkipAnyCorruptedRecord);
+        options.create_missing_column_families(true);
+        options.set_disable_auto_compactions(true);
+        Self::new(DB::open_cf_descriptors(&options, dir, describe(families, &options)), families)
+    }
+
+    /// For a scratch copy too. It drops the manifest, and every table that has any damage.
+    pub(super) fn prune(dir: &Path) -> io::Result<()> {
+        DB::repair(&forgiving(DBRecoveryMode::SkipAnyCorruptedRecord), dir).map_err(to_io)
+    }
+
+    fn new(db: Result<DB, rocksdb::Error>, families: &'static [Family]) -> io::Result<Self> {
+        Ok(Self {
+            db: db.map_err(to_io)?,
+            families,
+            range_deletes: AtomicUsize::new(0),
+            witness: None,
+            damage: OnceLock::new(),
+        })
+    }
+
+    fn noted<T>(&self, result: Result<T, rocksdb::Error>) -> io::Result<T> {
+        let result = result.map_err(to_io);
+        if let Some(error) = result.as_ref().err().filter(|error| is_damage(error)) {
+            self.damage.get_or_init(|| error.to_string());
+        }
+        result
     }
 
     fn handle(&self, family: Family) -> Arc<BoundColumnFamily<'_>> {
@@ -101,13 +163,13 @@ impl Rocks {
         let mut options = FlushOptions::default();
         options.set_wait(wait);
         let flush = |&family| self.db.flush_cf_opt(&self.handle(family), &options);
-        self.families.iter().try_for_each(flush).map_err(to_io)
+        self.noted(self.families.iter().try_for_each(flush))
     }
 }
 
 impl Store for Rocks {
     fn get(&self, family: Family, key: &[u8]) -> io::Result<Option<Vec<u8>>> {
-        self.db.get_cf(&self.handle(family), key).map_err(to_io)
+        self.noted(self.db.get_cf(&self.handle(family), key))
     }
 
     fn scan(&self, family: Family, keys: Range<&[u8]>, visit: Visitor) -> io::Result<()> {
@@ -119,7 +181,7 @@ impl Store for Rocks {
         while iterator.item().is_some_and(|(key, value)| visit(key, value).is_continue()) {
             iterator.next();
         }
-        iterator.status().map_err(to_io)
+        self.noted(iterator.status())
     }
 
     fn last(&self, family: Family, keys: Range<&[u8]>) -> io::Result<Option<Vec<u8>>> {
@@ -128,7 +190,7 @@ impl Store for Rocks {
         }
         let mut iterator = self.iterator(family, keys);
         iterator.seek_to_last();
-        iterator.status().map_err(to_io)?;
+        self.noted(iterator.status())?;
         Ok(iterator.value().map(<[u8]>::to_vec))
     }
 
@@ -150,12 +212,14 @@ impl Store for Rocks {
                 }
             }
         }
-        self.db.write(native).map_err(to_io)?;
+        self.noted(self.db.write(native))?;
         self.count_range_deletes(range_deletes)
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.db.flush_wal(true).map_err(to_io)
+        let written = self.db.latest_sequence_number();
+        self.noted(self.db.flush_wal(true))?;
+        self.witness.iter().try_for_each(|witness| witness.note(written))
     }
 
     fn flush(&self) -> io::Result<()> {
@@ -175,6 +239,30 @@ impl Store for Rocks {
         options.set_bottommost_level_compaction(BottommostLevelCompaction::ForceOptimized);
         self.db.compact_range_cf_opt(&self.handle(family), None::<&[u8]>, None::<&[u8]>, &options);
         Ok(())
+    }
+
+    fn verify(&self) -> io::Result<()> {
+        self.families.iter().try_for_each(|&family| {
+            let mut options = ReadOptions::default();
+            options.fill_cache(false);
+            // A compaction would read the deleted keys too.
+            #[allow(deprecated)]
+            options.set_ignore_range_deletions(true);
+            let mut iterator = self.db.raw_iterator_cf_opt(&self.handle(family), options);
+            iterator.seek_to_first();
+            while iterator.valid() {
+                iterator.next();
+            }
+            self.noted(iterator.status())
+        })
+    }
+
+    fn damage(&self) -> Option<String> {
+        self.damage.get().cloned()
+    }
+
+    fn copy_to(&self, dir: &Path) -> io::Result<()> {
+        self.noted(Checkpoint::new(&self.db).and_then(|it| it.create_checkpoint(dir)))
     }
 
     fn stats(&self) -> Option<StoreStats> {

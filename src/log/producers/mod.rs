@@ -102,6 +102,8 @@ impl Producers {
         } else if state.batches.len() == REMEMBERED_BATCHES {
             state.batches.pop_front();
         }
+        // Most short-lived producers send a single batch.
+        state.batches.reserve_exact(1);
         state.batches.push_back(Remembered {
             base_sequence: header.base_sequence(),
             count: header.offset_count(),
@@ -154,6 +156,11 @@ impl Producers {
             open_since: state.open_since,
         };
         known.map(describe).collect()
+    }
+
+    /// When each of those without an open transaction last wrote.
+    pub(super) fn idle_since(&self) -> impl Iterator<Item = Timestamp> {
+        self.states.values().filter(|it| it.open_since.is_none()).map(|it| it.last_append)
     }
 
     pub(super) fn forget_before(&mut self, time: Timestamp) {

@@ -1,5 +1,6 @@
 //! Every test here runs with bodies in extents and with everything inside the store.
 
+mod damage;
 mod durability;
 mod model;
 mod records;
@@ -47,6 +48,7 @@ impl Rig {
             tail_cache_bytes: 4_000,
             accept_loss: false,
             producer_expiry: Duration::from_secs(3600),
+            max_producers: 1_000_000,
             key_map_bytes: 2_000,
             min_free_bytes: 0,
         };

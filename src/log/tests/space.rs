@@ -5,7 +5,7 @@ use crate::batch::BatchBuilder;
 use crate::config::{Compaction, Retention};
 use crate::store::Space;
 
-fn keyed(time: Timestamp, key: &[u8], value: Option<&[u8]>) -> Batch {
+pub(super) fn keyed(time: Timestamp, key: &[u8], value: Option<&[u8]>) -> Batch {
     let mut builder = BatchBuilder::default();
     builder.push(time, Some(key), value);
     builder.finish().unwrap()

@@ -14,6 +14,7 @@ use tokio::sync::{mpsc, watch};
 use super::follower::Fetcher;
 use super::leader::{self, Proposals};
 use super::logs::Logs;
+use super::mend::Mender;
 use super::moves::{Moves, Order};
 use super::throttle::Throttles;
 use super::{PartitionError, View, upkeep};
@@ -76,6 +77,10 @@ impl Partitions {
             "retention and compaction",
             upkeep::run(config.clone(), dirs.clone(), views.clone()),
         );
+        for dir in &dirs {
+            let mender = Mender::new(manager.env.clone(), config.clone(), views.clone());
+            tasks.spawn("the mending of damaged records", mender.run(dir.clone()));
+        }
         tasks.spawn("the partition manager", manager.run(images, dirs, inbox));
         let throttles = Arc::new(Throttles::new(Side::Leader, config.clone()));
         Ok(Self { throttles, config, views, orders })

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Manager;
 use crate::config::TopicConfig;
 use crate::controller::LogEnd;
-use crate::log::{Log, LogError};
+use crate::log::{Log, LogError, Marks};
 use crate::metadata::PartitionState;
 use crate::partition::leader::Leadership;
 use crate::partition::{Partition, PartitionError, Role};
@@ -34,6 +34,13 @@ impl Manager {
         let current = current.filter(|current| current.epoch == epoch);
         if log.stored().epoch != Some(epoch) {
             log.enter(epoch).await;
+        }
+        if let Some(leader) = state.leader.filter(|_| log.has_holes()) {
+            // It has registered as lossy, and has not fetched since, so nothing counts on it.
+            match leader == own {
+                true => log.accept_holes().await?,
+                false => log.restart_at(epoch, Marks::default(), &[]).await?,
+            }
         }
         let role = match current.map(|current| current.role) {
             Some(Role::Leader(leadership)) => {

@@ -1,0 +1,129 @@
+//! `klamm storage`.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use super::output::{self, count};
+use super::serve::Settings;
+use super::terminal::Consent;
+use crate::backup;
+use crate::log::{Claim, Harm};
+use crate::rescue::{self, Examined, OLD_STORE};
+use crate::types::TopicId;
+
+const DAMAGED: u8 = 4;
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Read all that a stopped node has stored, and name what is damaged
+    ///
+    /// Exits with 0 if all is sound, and with 4 if not.
+    Check(Settings),
+    /// Give up the damaged records of a stopped node, so that it can serve the rest
+    ///
+    /// The other records keep their offsets. A partition that another broker leads is copied from
+    /// there anew.
+    Repair {
+        #[command(flatten)]
+        settings: Settings,
+        #[command(flatten)]
+        consent: Consent,
+    },
+    /// Copy a node as it is at one moment, whether it runs or not
+    Backup {
+        #[command(flatten)]
+        settings: Settings,
+        /// A directory that is new or empty
+        #[arg(long, value_name = "DIR")]
+        to: PathBuf,
+    },
+    /// Fill a node's empty data directories from a backup
+    ///
+    /// Restore a cluster only as a whole. A single node of one that still runs needs no backup: it
+    /// fills an empty directory from the others.
+    Restore {
+        #[command(flatten)]
+        settings: Settings,
+        #[arg(long, value_name = "DIR")]
+        from: PathBuf,
+    },
+}
+
+pub(super) fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Check(settings) => return check(&settings, None),
+        Command::Repair { settings, consent } => return check(&settings, Some(&consent)),
+        Command::Backup { settings, to } => {
+            let size = output::size(backup::back_up(&settings.load()?, &to)?);
+            say(format!("Backed up {size} to {}.", to.display()))?;
+        }
+        Command::Restore { settings, from } => {
+            let size = output::size(backup::restore(&settings.load()?, &from)?);
+            say(format!("Restored {size} from {}.", from.display()))?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Repairs what it finds if there is `consent` to ask for.
+fn check(settings: &Settings, consent: Option<&Consent>) -> anyhow::Result<ExitCode> {
+    let claims = Claim::take_used(&settings.load()?)?;
+    let names = rescue::read_names(&claims);
+    let mut is_sound = names.is_ok();
+    if let Err(error) = &names {
+        say(format!("The metadata cannot be read, and no repair changes that: {error}"))?;
+    }
+    let names = names.unwrap_or_default();
+    for claim in &claims {
+        let examined = rescue::examine(claim)?;
+        describe(&examined, &names).into_iter().try_for_each(say)?;
+        match consent.filter(|_| examined.is_damaged()) {
+            None => is_sound &= !examined.is_damaged(),
+            Some(consent) => {
+                consent.ask(|text| text.line("A repair gives those records up."))?;
+                examined.repair()?;
+                let old = claim.path.join(OLD_STORE);
+                say(format!("Repaired. Delete {} once all is well.", old.display()))?;
+            }
+        }
+    }
+    Ok(if is_sound { ExitCode::SUCCESS } else { DAMAGED.into() })
+}
+
+fn describe(examined: &Examined<'_>, names: &BTreeMap<TopicId, Arc<str>>) -> Vec<String> {
+    let Examined { claim, store_damage, findings, .. } = examined;
+    let mut lines = vec![format!(
+        "{} is {}: {}, intact batches: {}",
+        claim.path.display(),
+        if examined.is_damaged() { "damaged" } else { "sound" },
+        count(findings.logs, "partition"),
+        findings.intact_batches,
+    )];
+    if let Some(cause) = store_damage {
+        lines.push(format!("  {cause}"));
+        lines.push("  The last records of any partition may be missing too.".to_owned());
+    }
+    for (id, offsets, harm) in &findings.losses {
+        let topic = names.get(&id.topic).map_or(format!("with id {}", id.topic), Arc::to_string);
+        let harm = match harm {
+            Harm::Damaged => "are damaged",
+            Harm::Missing => "are missing",
+            Harm::MissingInTransaction => "are missing, perhaps with the end of a transaction",
+            Harm::PerhapsMissing => "may lack more than compaction has removed",
+        };
+        let (index, first, last) = (id.index, offsets.start, offsets.end.0 - 1);
+        lines.push(format!("  topic {topic}, partition {index}: offsets {first}-{last} {harm}"));
+    }
+    if findings.nameless_logs > 0 {
+        let logs = count(findings.nameless_logs, "partition");
+        lines.push(format!("  The records of {logs} are lost, since nothing says whose they are."));
+    }
+    lines
+}
+
+fn say(line: String) -> io::Result<()> {
+    writeln!(io::stdout(), "{line}")
+}

@@ -1,0 +1,102 @@
+//! Shares out the process's file descriptors.
+//!
+//! Invariant: no number of connections leaves the data directories without one, and those of
+//! clients leave some for other nodes and for health checks.
+
+use std::io;
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, ReadBuf};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::Instant;
+
+use crate::config::Config;
+use crate::env::{Env, Listener, Socket};
+
+/// RocksDB keeps up to 512 tables open, and each blocking thread an extent.
+const PER_STORE: usize = 600;
+const FOR_CALLS_TO_OTHERS: usize = 256;
+/// Controllers, HTTP and a listener between brokers each get this part of the rest.
+const CONNECTIONS_PER_SMALL_SHARE: usize = 16;
+const REPORT_EVERY: Duration = Duration::from_secs(10);
+
+/// The connections that some listeners may have between them.
+pub(super) struct Share {
+    size: usize,
+    free: Arc<Semaphore>,
+    reported: Mutex<Option<Instant>>,
+}
+
+/// Those for clients, other brokers, other controllers and HTTP.
+pub(super) fn shares(env: &Env, config: &Config) -> [Arc<Share>; 4] {
+    let limit = env.descriptor_limit().unwrap_or(usize::MAX).min(Semaphore::MAX_PERMITS);
+    let own = (config.log_dirs.len() + 1) * PER_STORE + FOR_CALLS_TO_OTHERS;
+    let connections = limit - own.min(limit / 2);
+    let small = connections.div_ceil(CONNECTIONS_PER_SMALL_SHARE);
+    [connections.saturating_sub(3 * small), small, small, small].map(|size| {
+        Arc::new(Share { size, free: Arc::new(Semaphore::new(size)), reported: Mutex::default() })
+    })
+}
+
+/// The listener then closes at once each connection that none of these shares has room for.
+pub(super) fn bound(listener: Box<dyn Listener>, shares: &[&Arc<Share>]) -> Box<dyn Listener> {
+    Box::new(Bounded(listener, shares.iter().copied().cloned().collect()))
+}
+
+impl Share {
+    fn report_refusal(&self, listener: SocketAddr) {
+        let mut reported = self.reported.lock();
+        if reported.is_none_or(|at| at.elapsed() >= REPORT_EVERY) {
+            *reported = Some(Instant::now());
+            tracing::warn!(
+                %listener,
+                connections = self.size,
+                "closing new connections for lack of file descriptors; raise the limit on open files"
+            );
+        }
+    }
+}
+
+struct Bounded(Box<dyn Listener>, Vec<Arc<Share>>);
+
+impl Listener for Bounded {
+    fn local_address(&self) -> SocketAddr {
+        self.0.local_address()
+    }
+
+    fn accept(&self) -> BoxFuture<'_, io::Result<Socket>> {
+        Box::pin(async {
+            loop {
+                let Socket { reader, writer, local, peer } = self.0.accept().await?;
+                match self.1.iter().find_map(|it| it.free.clone().try_acquire_owned().ok()) {
+                    Some(_place) => {
+                        let reader = Box::new(Counted { reader, _place });
+                        return Ok(Socket { reader, writer, local, peer });
+                    }
+                    None => self.1[0].report_refusal(self.local_address()),
+                }
+            }
+        })
+    }
+}
+
+struct Counted {
+    reader: Box<dyn AsyncRead + Send + Unpin>,
+    _place: OwnedSemaphorePermit,
+}
+
+impl AsyncRead for Counted {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.reader).poll_read(cx, buffer)
+    }
+}

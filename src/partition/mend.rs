@@ -1,0 +1,138 @@
+//! Fetches from other replicas the batches that are damaged here, whatever this broker's role.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use kafka_protocol::messages::FetchRequest;
+use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic, ReplicaState};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::sleep;
+
+use super::{View, read_marks};
+use crate::batch::Batch;
+use crate::client::Connection;
+use crate::config::Config;
+use crate::env::Env;
+use crate::log::{Log, LogDir, LogError, Spare};
+use crate::types::{Address, Offset, PartitionId};
+
+/// With this field, which is empty, a node's fetch is served by a follower too.
+pub(crate) const MEND_TAG: i32 = 10_000;
+
+const FETCH_VERSION: i16 = 15;
+const FETCH_BYTES: i32 = 4 << 20;
+const PATIENCE: Duration = Duration::from_secs(3);
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+const MOST_REMEMBERED_REPORTS: usize = 10_000;
+
+pub(super) struct Mender {
+    env: Env,
+    config: Arc<Config>,
+    views: watch::Receiver<Arc<View>>,
+    /// The damage that could not be mended, and has been logged.
+    reported: Mutex<BTreeMap<PartitionId, Offset>>,
+}
+
+impl Mender {
+    pub(super) fn new(env: Env, config: Arc<Config>, views: watch::Receiver<Arc<View>>) -> Self {
+        Self { env, config, views, reported: Mutex::default() }
+    }
+
+    pub(super) async fn run(self, dir: Arc<LogDir>) -> anyhow::Result<()> {
+        let _offline = dir.serve_wounded(|log| self.treat(log)).await;
+        Ok(())
+    }
+
+    /// Returns whether to come back to this log.
+    async fn treat(&self, log: Log) -> Result<bool, LogError> {
+        let (id, image) = (log.partition(), self.views.borrow().image.clone());
+        let (Some(state), Some(wound)) = (image.partition(id), log.find_wound().await?) else {
+            return Ok(false);
+        };
+        let (topic, own) = (&*image.topics[&id.topic].name, self.config.node_id);
+        let mut others: Vec<_> = state.replicas.iter().filter(|&&it| it != own).collect();
+        others.sort_by_key(|other| !state.isr.contains(other));
+        let mut is_lacked = false;
+        for broker in others.iter().filter_map(|other| image.brokers.get(other)) {
+            let Some(address) = broker.address(&self.config.cluster.inter_broker_listener) else {
+                continue;
+            };
+            let Ok(Some(spare)) = self.fetch(&address, id, wound.start).await else { continue };
+            is_lacked |= spare.batches.is_empty() && state.isr.contains(&broker.id);
+            let end = log.mend(wound.start, spare).await?;
+            if end > wound.start {
+                tracing::warn!(
+                    topic,
+                    partition = id.index,
+                    offsets = show(wound.start..end),
+                    from = %broker.id,
+                    "damaged records are replaced from another replica"
+                );
+                return Ok(true);
+            }
+        }
+        if self.is_news(id, wound.start) {
+            tracing::error!(
+                topic,
+                partition = id.index,
+                offsets = show(wound.clone()),
+                "records are damaged, and no other replica gives them; see `klamm storage repair --help`"
+            );
+        }
+        // Followers could never get past it, and a leader cannot take back what it has appended.
+        if is_lacked && state.leader == Some(own) && wound.start >= log.stored().committed {
+            log.dir().note_damage(format!("{topic}-{} at offset {}", id.index, wound.start));
+        }
+        sleep(RETRY_AFTER).await;
+        Ok(!others.is_empty())
+    }
+
+    fn is_news(&self, id: PartitionId, offset: Offset) -> bool {
+        let mut reported = self.reported.lock();
+        if reported.len() >= MOST_REMEMBERED_REPORTS {
+            reported.clear();
+        }
+        reported.insert(id, offset) != Some(offset)
+    }
+
+    /// `None` if that replica cannot be read now.
+    async fn fetch(
+        &self,
+        at: &Address,
+        id: PartitionId,
+        from: Offset,
+    ) -> io::Result<Option<Spare>> {
+        let partition = FetchPartition::default()
+            .with_partition(id.index)
+            .with_fetch_offset(from.0)
+            .with_partition_max_bytes(FETCH_BYTES);
+        let topic =
+            FetchTopic::default().with_topic_id(id.topic.0).with_partitions(vec![partition]);
+        let request = FetchRequest::default()
+            .with_replica_state(
+                ReplicaState::default().with_replica_id(self.config.node_id.0.into()),
+            )
+            .with_topics(vec![topic])
+            .with_unknown_tagged_field(MEND_TAG, Bytes::new());
+        let mut connection = Connection::open(&self.env, at).await?;
+        connection.send(&request, FETCH_VERSION, PATIENCE).await?;
+        let reply = connection.receive::<FetchRequest>(FETCH_VERSION, PATIENCE).await?;
+        let mut found = reply.responses.into_iter().flat_map(|topic| topic.partitions);
+        let Some(data) = found.find(|data| data.error_code == 0) else { return Ok(None) };
+        let batches = Batch::from_fetch(data.records.unwrap_or_default());
+        Ok(Some(Spare {
+            batches: batches.map_err(io::Error::other)?,
+            marks: read_marks(data.log_start_offset, &data.unknown_tagged_fields),
+            committed: Offset(data.high_watermark),
+        }))
+    }
+}
+
+fn show(offsets: Range<Offset>) -> String {
+    format!("{}-{}", offsets.start, offsets.end.0 - 1)
+}
