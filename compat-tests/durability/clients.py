@@ -2,7 +2,7 @@
 
 import threading
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import count
@@ -57,28 +57,31 @@ def placed(message: Any) -> Placed:
     return Placed(message.partition(), message.offset(), parse_value(message.value()))
 
 
-def open_consumer(broker: Service, topic: str) -> Consumer:
-    consumer = Consumer(
-        {
-            **client_settings(broker),
-            "group.id": "unused",
-            "enable.auto.commit": False,
-            "enable.partition.eof": True,
-            "auto.offset.reset": "error",
-            "check.crcs": True,
-            "fetch.error.backoff.ms": 20,
-            "fetch.wait.max.ms": 100,
-        }
-    )
-    consumer.assign([TopicPartition(topic, partition, 0) for partition in range(PARTITIONS)])
+def consumer_settings(broker: Service) -> dict[str, Any]:
+    return client_settings(broker) | {
+        "group.id": "unused",
+        "enable.auto.commit": False,
+        "enable.partition.eof": True,
+        "auto.offset.reset": "error",
+        "check.crcs": True,
+        "fetch.error.backoff.ms": 20,
+        "fetch.wait.max.ms": 100,
+    }
+
+
+def open_consumer(broker: Service, topic: str, start: int = 0) -> Consumer:
+    consumer = Consumer(consumer_settings(broker))
+    consumer.assign([TopicPartition(topic, partition, start) for partition in range(PARTITIONS)])
     return consumer
 
 
-def read_log(broker: Service, topic: str) -> list[Placed]:
+def read_log(
+    broker: Service, topic: str, start: int = 0, parse: Callable[[Any], Placed] = placed
+) -> list[Placed]:
     """Every partition to its end, with CRCs checked."""
     log: list[Placed] = []
     ended: set[int | None] = set()
-    with open_consumer(broker, topic) as consumer:
+    with open_consumer(broker, topic, start) as consumer:
         while len(ended) < PARTITIONS:
             message = consumer.poll(60)
             assert message is not None, f"{topic} stalled after {len(log)} records"
@@ -86,7 +89,7 @@ def read_log(broker: Service, topic: str) -> list[Placed]:
                 assert error.code() == KafkaError._PARTITION_EOF, error
                 ended.add(message.partition())
             else:
-                log.append(placed(message))
+                log.append(parse(message))
     return log
 
 
@@ -128,13 +131,17 @@ class Writer(Client):
             if len(producer) < self.MAX_UNANSWERED:
                 for partition, data in self._burst():
                     self.history.sent.add(parse_value(data))
-                    producer.produce(
-                        self.topic, data, partition=partition, on_delivery=self._delivered
-                    )
+                    self._send(producer, partition, data)
         if self.abandoned:
             producer.purge()
         assert producer.flush(60) == 0, "records are still unanswered"
         producer.close()
+
+    def _send(self, producer: Producer, partition: int, data: bytes) -> None:
+        producer.produce(self.topic, data, partition=partition, on_delivery=self._delivered)
+
+    def _parse(self, message: Any) -> Placed:
+        return placed(message)
 
     def _burst(self) -> Iterator[tuple[int, bytes]]:
         for _ in range(self.random.choice(self.traffic.records_per_burst)):
@@ -146,9 +153,9 @@ class Writer(Client):
 
     def _delivered(self, error: KafkaError | None, message: Any) -> None:
         if error is None and message.offset() is None:
-            self.history.acked_without_offset.append(parse_value(message.value()))
+            self.history.acked_without_offset.append(self._parse(message).value)
         elif error is None:
-            self.history.acked.append(placed(message))
+            self.history.acked.append(self._parse(message))
             self.successes += 1
         elif error.code() not in (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT):
             self.errors.append(error)

@@ -9,16 +9,20 @@ import shutil
 import subprocess
 from pathlib import Path
 from random import Random
+from typing import Literal
 
 from durability.journal import Durable, list_directory, read_notes
 
 PAGE_BYTES = 4096
+POWER_LOSS = Path(__file__).with_name("power_loss.c")
 
 
-def build_shim(directory: Path) -> Path:
-    library = directory / "power_loss.so"
+Fault = Literal["fail-syncs", "slow-syncs", "fail-writes", "full"]
+
+
+def build_shim(directory: Path, source: Path = POWER_LOSS) -> Path:
+    library = directory / f"{source.stem}.so"
     flags = ["-shared", "-fPIC", "-O2", "-Wall", "-Wextra", "-Werror", "-pthread"]
-    source = Path(__file__).with_name("power_loss.c")
     subprocess.run(["cc", *flags, "-o", library, source, "-ldl"], check=True)
     return library
 
@@ -47,11 +51,12 @@ class Disk:
     def killed_at_sync(self) -> bool:
         return any(kind == "killed" for kind, *_ in read_notes(self._journal))
 
-    def fail_syncs(self) -> None:
-        (self.state / "fail-syncs").touch()
+    def begin(self, fault: Fault) -> None:
+        (self.state / fault).touch()
 
-    def allow_syncs(self) -> None:
-        (self.state / "fail-syncs").unlink()
+    def end(self, fault: Fault) -> None:
+        """A power loss ends it too."""
+        (self.state / fault).unlink(missing_ok=True)
 
     def lose_power(self) -> None:
         """Call this once no process is writing."""
@@ -62,6 +67,10 @@ class Disk:
         self._rebuild(self.root.stat().st_ino, survivor, paths)
         shutil.rmtree(self.root)
         survivor.rename(self.root)
+        self.settle()
+
+    def settle(self) -> None:
+        """Takes all that is there now as durable. Call this once no process is writing."""
         shutil.rmtree(self.state)
         self._power_on()
 

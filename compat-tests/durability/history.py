@@ -49,6 +49,12 @@ class Kind(Enum):
     INVENTED_RECORD = "nobody sent this record to this partition"
     COMMIT_REGRESSION = "an acked offset commit is undone"
     INVENTED_COMMIT = "nobody committed this offset"
+    ABORTED_READ = "a read_committed consumer got a record of an aborted transaction"
+    TORN_TRANSACTION = "only a part of a transaction can be read"
+    STALE_VALUE = "a compacted topic's last word on a key is not the last that was acked"
+    SKIPPED_RECORD = "no member of a group got this record"
+    DIVERGED = "two replicas in sync hold different records"
+    CLIENT_ERROR = "a client showed its caller an error"
 
 
 class Anomaly(NamedTuple):
@@ -58,13 +64,15 @@ class Anomaly(NamedTuple):
 
 def check(history: History, log: list[Placed], commits: Commits) -> list[Anomaly]:
     """`log` is every partition read to its end, and `commits` is what the broker now reports."""
-    return [
-        *_check_progress(history),
-        *_check_promises(history, log),
-        *_check_offsets(log),
-        *_check_values(history, log),
-        *_check_commits(history, commits),
-    ]
+    return [*check_records(history, log), *_check_commits(history, commits)]
+
+
+def check_records(history: History, log: list[Placed]) -> Iterator[Anomaly]:
+    if not history.acked:
+        yield Anomaly(Kind.NOTHING_ACKED, "no record")
+    yield from _check_promises(history, log)
+    yield from _check_offsets(log)
+    yield from _check_values(history, log)
 
 
 def summary(anomalies: list[Anomaly]) -> str:
@@ -74,13 +82,6 @@ def summary(anomalies: list[Anomaly]) -> str:
         f"{count} x {kind.name} ({kind.value}), first: {first[kind]}"
         for kind, count in counts.items()
     )
-
-
-def _check_progress(history: History) -> Iterator[Anomaly]:
-    if not history.acked:
-        yield Anomaly(Kind.NOTHING_ACKED, "no record")
-    if not history.commits_acked:
-        yield Anomaly(Kind.NOTHING_ACKED, "no offset commit")
 
 
 def _check_promises(history: History, log: list[Placed]) -> Iterator[Anomaly]:
@@ -129,6 +130,8 @@ def _check_values(history: History, log: list[Placed]) -> Iterator[Anomaly]:
 
 
 def _check_commits(history: History, commits: Commits) -> Iterator[Anomaly]:
+    if not history.commits_acked:
+        yield Anomaly(Kind.NOTHING_ACKED, "no offset commit")
     for key, sent in history.commits_sent.items():
         acked, stored = history.commits_acked.get(key, -1), commits.get(key, -1)
         if stored < acked:

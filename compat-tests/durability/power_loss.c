@@ -8,6 +8,9 @@
  *                         attic/      all that was deleted, by inode, so that it can come back
  *                                     and no inode is ever reused
  *                         fail-syncs  while this exists, syncs fail with EIO
+ *                         slow-syncs  likewise, they take 200 ms longer
+ *                         fail-writes likewise, writes fail with EIO
+ *                         full        likewise, writes store half and then fail with ENOSPC
  *   POWER_LOSS_AT_SYNC  if set to N, the process is killed as its Nth sync begins
  *
  * A note is one line of tab-separated fields. It ends in ".", because a kill can cut it short.
@@ -36,6 +39,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #define REAL(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
@@ -73,12 +77,34 @@ static bool watched(int fd, struct stat *status) {
            (length == prefix || path[prefix] == '/');
 }
 
+static bool has_fault(const char *name) { return root && faccessat(state, name, F_OK, 0) == 0; }
+
+/* Writes */
+
+static bool write_fails(int fd, const void *bytes, size_t count) {
+    struct stat status;
+    bool is_full = has_fault("full");
+    if (!(is_full || has_fault("fail-writes")) || !watched(fd, &status)) return false;
+    if (is_full && REAL(write)(fd, bytes, count / 2) < 0) return true;
+    errno = is_full ? ENOSPC : EIO;
+    return true;
+}
+
+ssize_t write(int fd, const void *bytes, size_t count) {
+    return write_fails(fd, bytes, count) ? -1 : REAL(write)(fd, bytes, count);
+}
+
+ssize_t writev(int fd, const struct iovec *parts, int count) {
+    if (count > 0 && write_fails(fd, parts->iov_base, parts->iov_len)) return -1;
+    return REAL(writev)(fd, parts, count);
+}
+
 /* Notes */
 
 static void note(const char *kind, ino_t inode, const char *fields) {
     char *line;
     int length = asprintf(&line, "\n%s\t%d\t%ju%s\t.", kind, gettid(), (uintmax_t)inode, fields);
-    require(length > 0 && write(journal, line, (size_t)length) == length, "write the journal");
+    require(length > 0 && REAL(write)(journal, line, (size_t)length) == length, "write the journal");
     free(line);
 }
 
@@ -127,7 +153,8 @@ static int sync_and_note(int fd, int (*real_sync)(int)) {
     }
     pthread_mutex_unlock(&lock);
 
-    if (faccessat(state, "fail-syncs", F_OK, 0) == 0) {
+    if (has_fault("slow-syncs")) usleep(200000);
+    if (has_fault("fail-syncs")) {
         errno = EIO;
         return -1;
     }

@@ -157,9 +157,9 @@ except OSError as error:
     for seed in range(10):
         disk = Disk(tmp_path / str(seed), shim, Random(seed))
         run(disk, SYNCED_FILE)
-        disk.fail_syncs()
+        disk.begin("fail-syncs")
         run(disk, failing)
-        disk.allow_syncs()
+        disk.end("fail-syncs")
         run(disk, "sync('.')")
         disk.lose_power()
         seen.add(contents(disk)["a"])

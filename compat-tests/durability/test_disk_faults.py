@@ -6,6 +6,7 @@ import pytest
 from harness.broker import HOST
 from harness.calls import commit_request, committed, create_topic, wait_for_coordinators
 from harness.wire import Connection
+from recovery.tools import find, flip
 
 from durability import single
 
@@ -30,15 +31,6 @@ def readiness(broker):
     return status
 
 
-def flip_a_byte_of(value, files):
-    """Damages the one copy of `value` in those files."""
-    [(file, data)] = [(file, data) for file in files if value in (data := file.read_bytes())]
-    position = data.index(value) + len(value) // 2
-    with file.open("r+b") as out:
-        out.seek(position)
-        out.write(bytes([data[position] ^ 0xFF]))
-
-
 @pytest.mark.parametrize("size", [INLINE_BYTES, EXTENT_BYTES], ids=["inline", "extent"])
 def test_a_failed_sync_is_never_acknowledged(new_machine, random, size):
     machine = new_machine()
@@ -49,9 +41,9 @@ def test_a_failed_sync_is_never_acknowledged(new_machine, random, size):
     fill(broker, acked)
     assert readiness(broker) == 200
 
-    machine.disk.fail_syncs()
+    machine.disk.begin("fail-syncs")
     assert single.produce(broker, refused[0]) == (single.KAFKA_STORAGE_ERROR, -1)
-    machine.disk.allow_syncs()
+    machine.disk.end("fail-syncs")
     assert single.produce(broker, refused[1]) == (single.KAFKA_STORAGE_ERROR, -1)
     assert refused[0] not in single.fetch(broker, len(acked)).values.values()
     assert readiness(broker) == 503
@@ -69,14 +61,14 @@ def test_damage_inside_the_wal_stops_the_start_until_the_loss_is_accepted(new_br
     values = [random.randbytes(INLINE_BYTES) for _ in range(40)]
     fill(broker, values)
     broker.kill()
-    flip_a_byte_of(values[20], broker.data.glob("db/*.log"))
+    flip(*find(values[20], broker.data.glob("db/*.log")))
 
     # The first refusal must leave the damage in place for the next start to find.
     for _ in range(2):
         broker.log.unlink()
         broker.spawn()
         assert broker.process.wait(timeout=60) > 0
-        assert "log.recovery.accept.loss" in broker.log.read_text()
+        assert "klamm storage repair" in broker.log.read_text()
 
     broker.settings["log.recovery.accept.loss"] = "true"
     broker.start()
@@ -90,7 +82,7 @@ def test_damage_inside_an_extent_is_never_served(new_broker, random):
     damaged = 2
     fill(broker, values)
     assert broker.stop() == 0
-    flip_a_byte_of(values[damaged], broker.data.glob("extents/*.extent"))
+    flip(*find(values[damaged], broker.data.glob("extents/*.extent")))
 
     broker.start()
     single.wait_until_served(broker)
@@ -116,9 +108,9 @@ def test_an_offset_whose_sync_failed_is_neither_acknowledged_nor_served(new_mach
             return reply["topics"][0]["partitions"][0]["error_code"]
 
         assert commit(1) == 0
-        machine.disk.fail_syncs()
+        machine.disk.begin("fail-syncs")
         assert commit(2) == NOT_COORDINATOR
-        machine.disk.allow_syncs()
+        machine.disk.end("fail-syncs")
         reply = connection.call("OffsetFetch", 7, group_id="g", topics=None)
         assert (reply["error_code"], reply["topics"]) == (COORDINATOR_NOT_AVAILABLE, [])
 

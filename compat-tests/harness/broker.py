@@ -75,9 +75,12 @@ class Broker:
         }
         home.mkdir(parents=True, exist_ok=True)
 
+    def write_properties(self) -> None:
+        self.properties.write_text("".join(f"{k}={v}\n" for k, v in self.settings.items()))
+
     def spawn(self, env: Mapping[str, str] | None = None) -> None:
         """Starts the process without waiting for it."""
-        self.properties.write_text("".join(f"{k}={v}\n" for k, v in self.settings.items()))
+        self.write_properties()
         program = klamm_binary() if self.kind == "klamm" else ROOT / "scripts/kafka"
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(

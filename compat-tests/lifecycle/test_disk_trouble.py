@@ -145,7 +145,7 @@ def test_a_directory_fails_under_load(new_cluster, kind, shim, random):
     with Load(cluster.start(), random, {"flush.messages": "1"}) as load:
         spread(cluster, load.topic, node, directories)
         load.run_a_while()
-        disk.fail_syncs()
+        disk.begin("fail-syncs")
         wait_for_absence(cluster, load.topic, node, {1, 3})
         load.run_a_while()
 
@@ -183,7 +183,7 @@ def test_a_node_stops_when_the_directory_with_its_metadata_fails(new_cluster, sh
     with Load(cluster.start(), random) as load:
         load.run_a_while()
         load.wait_until_replicated()
-        disk.fail_syncs()
+        disk.begin("fail-syncs")
         assert node.wait_for_exit() > 0
         assert str(disk.root) in node.output()
         load.finish_and_check()

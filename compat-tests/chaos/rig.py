@@ -1,0 +1,114 @@
+"""A cluster whose processes, links, disks and clocks can all be made to fail."""
+
+import signal
+import struct
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from random import Random
+
+from durability.disk import Disk, build_shim
+from harness.broker import HOST, Kind
+from harness.cluster import Cluster, Node, wait_for
+from harness.links import Links
+from harness.probes import get
+
+CLOCK = Path(__file__).with_name("clock.c")
+RECOVERY_SECONDS = 120
+SETTINGS = {
+    "min.insync.replicas": 2,
+    "offsets.topic.num.partitions": 4,
+    "transaction.state.log.num.partitions": 4,
+    "log.retention.check.interval.ms": 200,
+    "log.cleaner.backoff.ms": 200,
+    "log.segment.delete.delay.ms": 500,
+    "balancer.delay.ms": 2000,
+    "leader.imbalance.check.interval.seconds": 3,
+    "replica.lag.time.max.ms": 4000,
+    "group.consumer.heartbeat.interval.ms": 500,
+    "group.consumer.min.heartbeat.interval.ms": 500,
+    "group.consumer.session.timeout.ms": 6000,
+    "group.consumer.min.session.timeout.ms": 6000,
+}
+
+
+class Rig:
+    """Three combined nodes and a broker. It is what clients connect to."""
+
+    kind: Kind = "klamm"
+
+    def __init__(self, home: Path, random: Random, settings: Mapping[str, object]):
+        self.random = random
+        self.cluster = Cluster("klamm", home, {**SETTINGS, **settings}, combined=3, brokers=1)
+        self.nodes = list(self.cluster.nodes.values())
+        self.links = Links(self.cluster)
+        self.address = ",".join(self.links.addresses)
+        self.disks: dict[Node, Disk] = {}
+        # The topics that clients use at present.
+        self.topics: list[str] = []
+        # Damage may lie unnoticed for long, so it all goes to one node until that is wiped.
+        self.rotting: Node | None = None
+        shim, clock = build_shim(home), build_shim(home, CLOCK)
+        for node in self.nodes:
+            disk = self.disks[node] = Disk(node.log.parent, shim, random)
+            node.data = node.settings["log.dirs"] = disk.root / "data"
+            node.env = disk.env() | {"LD_PRELOAD": f"{shim}:{clock}"}
+            node.env["CLOCK_OFFSET_FILE"] = str(node.log.with_name("clock"))
+            node.log.with_name("clock").write_bytes(bytes(8))
+
+    @property
+    def port(self) -> int:
+        return self.cluster.port
+
+    def close(self) -> None:
+        for node in self.nodes:
+            node.kill()
+        self.links.close()
+
+    def set_clock(self, node: Node, ahead_seconds: int) -> None:
+        with node.log.with_name("clock").open("r+b") as file:
+            file.write(struct.pack("q", ahead_seconds))
+
+    def cut_power(self, *nodes: Node) -> None:
+        """To all of them at one moment."""
+        for process in (node.process for node in nodes if node.process):
+            process.send_signal(signal.SIGKILL)
+        for node in nodes:
+            node.kill()
+            self.disks[node].lose_power()
+
+    def recover(self) -> float:
+        """Starts the nodes that are down, and returns the seconds until all is in sync again."""
+        began = time.monotonic()
+        for node in self.nodes:
+            if node.process is None:
+                node.spawn()
+        try:
+            wait_for(lambda: not self._shortcoming(), "the cluster to recover", RECOVERY_SECONDS)
+        except TimeoutError as error:
+            error.add_note(self._shortcoming())
+            raise
+        return time.monotonic() - began
+
+    def panics(self) -> list[Node]:
+        return [node for node in self.nodes if b"panicked" in node.log.read_bytes()]
+
+    def _shortcoming(self) -> str:
+        time.sleep(0.1)
+        for node in self.nodes:
+            assert node.is_up, f"{node} has ended by itself:\n{node.output()[-2000:]}"
+            try:
+                get(f"{HOST}:{node.http_port}", "/readyz")
+            except OSError as error:
+                return f"{node} is not ready: {error}"
+        for node in self.nodes:
+            with node.connect() as connection:
+                reply = connection.call("Metadata", 12, topics=None)
+            if len(reply["brokers"]) < len(self.nodes):
+                return f"{node} lists only {reply['brokers']}"
+            for topic in reply["topics"]:
+                for each in topic["partitions"]:
+                    if each["leader_id"] < 0 or {*each["isr_nodes"]} != {*each["replica_nodes"]}:
+                        return f"{node} says of {topic['name']}: {each}"
+        voters = self.cluster.quorum().get("current_voters", [])
+        return "" if len(voters) == len(self.cluster.controllers) else f"the voters are {voters}"

@@ -1,0 +1,1 @@
+"""Damage and its repair, backups, and the data of earlier releases."""

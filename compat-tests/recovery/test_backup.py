@@ -1,0 +1,124 @@
+"""A backup brings back topics, records, offsets and settings, as they were at one moment."""
+
+import json
+import shutil
+import threading
+
+import pytest
+from cluster.replicated import Replicated
+from harness import calls
+from harness.records import batch_of
+from harness.transactions import codes
+from harness.wire import Connection
+
+from recovery import everything
+from recovery.tools import by_offset, contents, flip, storage
+
+pytestmark = pytest.mark.klamm_only
+
+
+@pytest.mark.parametrize("is_running", [True, False], ids=["running", "stopped"])
+def test_every_kind_of_state_comes_back(new_broker, tmp_path, is_running):
+    broker = everything.configure(new_broker()).start()
+    everything.make(broker)
+    if not is_running:
+        assert broker.stop() == 0
+    assert "Backed up" in storage(broker, "backup", "--to", tmp_path / "backup")
+    calls.wait_until(lambda: not [*broker.data.glob("*/snapshot")], "the snapshots to go")
+    broker.kill()
+    shutil.rmtree(broker.data)
+
+    other = everything.configure(new_broker())
+    assert "Restored" in storage(other, "restore", "--from", tmp_path / "backup")
+    everything.check(other.start())
+
+
+def test_under_load_it_is_of_one_moment_across_directories(new_broker, tmp_path, random):
+    broker = everything.configure(new_broker({"log.retention.check.interval.ms": 20})).start()
+    connection, stopping, rounds = Connection(broker.port), threading.Event(), []
+    calls.wait_for_coordinators(connection)
+    topics = [calls.create_topic(connection, name) for name in ("first", "second")]
+    churn = calls.create_topic(connection, "churn", configs={"retention.bytes": "1000000"})
+
+    def write():
+        while not stopping.is_set():
+            for topic in topics:
+                value = b"%3000d" % len(rounds)
+                assert calls.produce(connection, topic, batch_of(value))["error_code"] == 0
+            calls.produce(connection, churn, batch_of(bytes(200_000)))
+            request = calls.commit_request("group", topics[1], {0: len(rounds) + 1})
+            assert codes(connection.call("OffsetCommit", 8, **request)) == {0}
+            rounds.append(None)
+
+    writer, acked = threading.Thread(target=write), []
+    writer.start()
+    for number in range(4):
+        calls.wait_until(lambda n=number: len(rounds) > 50 * (n + 1), "more records")
+        acked.append(len(rounds))
+        storage(broker, "backup", "--to", tmp_path / str(number))
+    assert writer.is_alive()
+    stopping.set()
+    writer.join()
+    connection.close()
+
+    for number, least in enumerate(acked):
+        other = everything.configure(new_broker())
+        storage(other, "restore", "--from", tmp_path / str(number))
+        shutil.rmtree(tmp_path / str(number))
+        assert storage(other, "check").count(" is sound") == 2
+        with other, Connection(other.port) as connection:
+            calls.wait_for_coordinators(connection)
+            first, second = (by_offset(connection, topic) for topic in topics)
+            committed = calls.committed(connection, "group")["second", 0]
+        assert least <= committed <= len(second) <= len(first) <= committed + 1
+        assert first == {offset: b"%3000d" % offset for offset in range(len(first))}
+
+
+def test_a_cluster_comes_back_from_backups_made_in_turn(new_cluster, tmp_path):
+    cluster = new_cluster().start()
+    partition, nodes = Replicated(cluster, [1, 2, 3]), list(cluster.nodes.values())
+    partition.write(b"before")
+    for node in nodes:
+        storage(node, "backup", "--to", tmp_path / str(node.id))
+        partition.write(b"after node %d" % node.id)
+        Replicated(cluster, [1, 2, 3])
+    cluster.close()
+
+    for node in nodes:
+        storage(node, "restore", "--from", tmp_path / str(node.id))
+    cluster.start(nodes[2], nodes[1]).start()
+    partition.wait_for_isr()
+    kept = partition.read()
+    assert kept and kept == partition.written[: len(kept)]
+    partition.written = kept
+    partition.write(b"restored")
+    partition.assert_whole_on([1, 2, 3])
+
+
+def test_refusals_change_nothing(new_broker, tmp_path):
+    broker, backup = new_broker().start(), tmp_path / "backup"
+    storage(broker, "backup", "--to", backup)
+    assert backup.stat().st_mode & 0o077 == 0
+    assert "is not empty" in storage(broker, "backup", "--to", backup, code=1)
+    assert "locked by another broker" in storage(broker, "restore", "--from", backup, code=1)
+    assert broker.stop() == 0
+    before = contents(broker.data)
+    assert "is in use" in storage(broker, "restore", "--from", backup, code=1)
+    assert contents(broker.data) == before
+
+    def refusal(other):
+        said = storage(other, "restore", "--from", backup, code=1)
+        assert {file.name for file in contents(other.data)} <= {"lock"}
+        return said
+
+    stranger = new_broker({"node.id": 2, "controller.quorum.voters": ""})
+    assert "the backup is of node 1" in refusal(stranger)
+    assert "log.dirs names 2" in refusal(everything.configure(new_broker()))
+    flip(backup / "0/raft/CURRENT", 0)
+    assert "has changed since" in refusal(new_broker())
+    manifest = json.loads((backup / "backup.json").read_text())
+    manifest["files"]["0/../../outside"] = {"bytes": 0, "crc32c": 0}
+    (backup / "backup.json").write_text(json.dumps(manifest))
+    assert "outside the backup" in refusal(new_broker())
+    (backup / "backup.json").unlink()
+    assert "never finished" in refusal(new_broker())

@@ -1,0 +1,65 @@
+"""The data of every format opens whole, and that of a later one is left alone."""
+
+import struct
+import tarfile
+import time
+from pathlib import Path
+
+import pytest
+from chaos.rig import CLOCK
+from durability.disk import build_shim
+from harness import calls
+from harness.wire import Connection
+
+from recovery import everything
+from recovery.tools import contents, storage
+
+pytestmark = pytest.mark.klamm_only
+
+ARCHIVES = sorted(Path(__file__).with_name("formats").glob("*.tar.xz"))
+
+
+def unpack(archive, broker):
+    """Returns when it was made."""
+    with tarfile.open(archive) as packed:
+        packed.extractall(broker.data.parent, filter="data")
+        return max(entry.mtime for entry in packed)
+
+
+@pytest.mark.parametrize("archive", ARCHIVES, ids=lambda each: each.name)
+def test_a_stored_directory_opens_with_every_kind_of_state(new_broker, archive, tmp_path):
+    broker = everything.configure(new_broker())
+    # By today's clock its producers, offsets and transactions would have expired.
+    offset = tmp_path / "clock"
+    offset.write_bytes(struct.pack("q", int(unpack(archive, broker) - time.time()) + 2))
+    assert storage(broker, "check").count(" is sound") == 2
+    broker.start({"LD_PRELOAD": str(build_shim(tmp_path, CLOCK)), "CLOCK_OFFSET_FILE": str(offset)})
+    everything.check(broker)
+    with Connection(broker.port) as connection:
+        assert calls.committed(connection, "last") == {("plain", 0): 5}
+
+
+def test_the_present_format_is_among_those_stored(new_broker):
+    broker = new_broker().start()
+    version = (broker.data / "klamm.properties").read_text().split()[0].split("=")[1]
+    assert f"{version}.tar.xz" in [each.name for each in ARCHIVES]
+
+
+def test_a_newer_format_is_refused_untouched(new_broker, tmp_path):
+    broker = everything.configure(new_broker())
+    unpack(ARCHIVES[0], broker)
+    identity = broker.data / "b/klamm.properties"
+    identity.write_text(identity.read_text().replace("format.version=1", "format.version=99"))
+    before = contents(broker.data)
+
+    broker.spawn()
+    assert broker.process.wait(60) == 1
+    assert "format version is 99" in broker.log.read_text()
+    for command in (["check"], ["repair", "--yes"], ["backup", "--to", tmp_path / "backup"]):
+        assert "run a newer klamm" in storage(broker, *command, code=1)
+    assert contents(broker.data) == before
+
+
+def test_a_new_cluster_agrees_on_a_metadata_level(new_cluster):
+    nodes = new_cluster().start().nodes.values()
+    calls.wait_until(lambda: any("now holds level=1" in node.output() for node in nodes), "a level")
