@@ -15,4 +15,13 @@ TRANSACTION_DIFFERENCES = [
             or (step.version == 3 and found.expected == MISSING)
         ),
     ),
+    (
+        "In a new transaction, the sequence numbers of an earlier one are refused, not a retry.",
+        "Produce",
+        r"responses\[.*\]\.partition_responses\[.*\]\.\w+",
+        lambda step, found: (
+            found.within[0]["error_code"] == 0
+            and "transaction that has ended" in (found.within[1].get("error_message") or "")
+        ),
+    ),
 ]

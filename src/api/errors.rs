@@ -81,7 +81,7 @@ impl KafkaError for SequenceError {
     fn kind(&self) -> Code {
         match self {
             Self::StaleEpoch { .. } => Code::InvalidProducerEpoch,
-            Self::OutOfOrder { .. } => Code::OutOfOrderSequenceNumber,
+            Self::OutOfOrder { .. } | Self::ReusedSequence => Code::OutOfOrderSequenceNumber,
             Self::StaleCoordinator { .. } => Code::TransactionCoordinatorFenced,
             Self::OutsideTransaction | Self::TransactionEnded => Code::InvalidTxnState,
             Self::TooManyTransactions => Code::PolicyViolation,

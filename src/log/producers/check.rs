@@ -16,6 +16,8 @@ pub(crate) enum SequenceError {
     StaleEpoch { sent: i16, current: i16 },
     #[error("the batch's sequence number is {sent}, but {expected} is next")]
     OutOfOrder { sent: i32, expected: i32 },
+    #[error("the batch has the sequence numbers of one in a transaction that has ended")]
+    ReusedSequence,
     #[error("the coordinator's epoch is {sent}, but epoch {current} has replaced it")]
     StaleCoordinator { sent: i32, current: i32 },
     #[error("the producer has an open transaction here, and the batch is not part of it")]
@@ -83,7 +85,17 @@ impl Producers {
             let fresh = State { epoch: producer.epoch, ..State::default() };
             let state = known.or((clearance == Clearance::ByEpoch).then_some(&fresh));
             let first_copy = state.map_or(Ok(None), |it| it.check_sequence(producer, header))?;
-            if first_copy.is_some() {
+            if let Some(first) = first_copy {
+                // After an abort librdkafka may give other records the numbers of a batch whose
+                // reply it never got. Taking them for a retry would tear the new transaction.
+                let marker = known.and_then(|state| state.last_marker);
+                let has_ended = marker.is_some_and(|marker| marker.offset > first.base.0);
+                if has_ended
+                    && header.is_transactional()
+                    && self.check_opening(producer, clearance).is_ok()
+                {
+                    return Err(SequenceError::ReusedSequence);
+                }
                 return Ok(first_copy);
             }
         }
