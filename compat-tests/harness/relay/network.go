@@ -19,20 +19,6 @@ type rule struct {
 	DelayMs  int
 }
 
-// diallers names the node at the near end of each connection, if any rule could need that.
-func (w *weather) diallers() map[ends]string {
-	found := map[ends]string{}
-	if len(w.Rules) == 0 {
-		return found
-	}
-	for node, pid := range w.Pids {
-		for connection := range connectionsOf(pid) {
-			found[connection] = node
-		}
-	}
-	return found
-}
-
 // link is one relayed connection.
 type link struct {
 	dialler, dialled string
@@ -45,6 +31,9 @@ type network struct {
 	changed sync.Cond
 	links   map[*link]bool
 	weather *weather
+
+	searching  sync.Mutex
+	searchedAt time.Time
 }
 
 func newNetwork() *network {
@@ -55,27 +44,41 @@ func newNetwork() *network {
 
 func (n *network) change(w *weather) {
 	n.mutex.Lock()
-	defer n.mutex.Unlock()
 	n.weather = w
-	diallers := w.diallers()
-	for l := range n.links {
-		if node, found := diallers[l.ends]; found {
-			l.dialler = node
-		}
-	}
 	n.changed.Broadcast()
+	n.mutex.Unlock()
+	n.findDiallers()
 }
 
 func (n *network) add(l *link) {
 	n.mutex.Lock()
 	n.links[l] = true
+	n.mutex.Unlock()
+	n.findDiallers()
+}
+
+// findDiallers names the near end of every link so far, if any rule could need that. A search is
+// slow, so one serves all callers that were waiting when it began, and no bytes wait for it.
+func (n *network) findDiallers() {
+	asked := time.Now()
+	n.searching.Lock()
+	defer n.searching.Unlock()
+	n.mutex.Lock()
 	w := n.weather
 	n.mutex.Unlock()
-	if node, found := w.diallers()[l.ends]; found { // too slow to hold up other links for
-		n.mutex.Lock()
-		defer n.mutex.Unlock()
-		l.dialler = node
+	if len(w.Rules) == 0 || n.searchedAt.After(asked) {
+		return
 	}
+	n.searchedAt = time.Now()
+	found := owners(w.Pids)
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	for l := range n.links {
+		if node, isNode := found[l.ends]; isNode {
+			l.dialler = node
+		}
+	}
+	n.changed.Broadcast()
 }
 
 func (n *network) remove(l *link) {

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -11,28 +13,31 @@ import (
 // ends are the two ports of a connection on loopback.
 type ends struct{ local, remote uint16 }
 
-// connectionsOf lists a process's TCP connections. Every node dials a peer at the same advertised
-// address, so only the kernel can say which of them a connection comes from.
-func connectionsOf(pid int) map[ends]bool {
-	descriptors, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
-	must(err)
-	open := map[string]bool{}
-	for _, descriptor := range descriptors {
-		if name, err := os.Readlink(descriptor); err == nil {
-			open[name] = true
+// owners names the node that each TCP connection belongs to. Every node dials a peer at the same
+// advertised address, so only the kernel can say which of them a connection comes from.
+func owners(pids map[string]int) map[ends]string {
+	sockets := map[string]string{}
+	for node, pid := range pids {
+		descriptors, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
+		must(err)
+		for _, descriptor := range descriptors {
+			if name, err := os.Readlink(descriptor); err == nil {
+				sockets[name] = node
+			}
 		}
 	}
 
-	owned := map[ends]bool{}
+	owned := map[ends]string{}
 	for _, protocol := range []string{"tcp", "tcp6"} { // Java dials IPv4 from IPv6 sockets.
-		table, err := os.ReadFile(fmt.Sprintf("/proc/%d/net/%s", pid, protocol))
-		if err != nil { // The process has ended, or the machine has no IPv6.
+		table, err := os.ReadFile("/proc/net/" + protocol)
+		if protocol == "tcp6" && errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
+		must(err)
 		for row := range strings.Lines(string(table)) {
 			columns := strings.Fields(row)
-			if local, remote, inode := columns[1], columns[2], columns[9]; open["socket:["+inode+"]"] {
-				owned[ends{parsePort(local), parsePort(remote)}] = true
+			if node, found := sockets["socket:["+columns[9]+"]"]; found {
+				owned[ends{parsePort(columns[1]), parsePort(columns[2])}] = node
 			}
 		}
 	}
