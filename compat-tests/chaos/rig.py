@@ -96,7 +96,7 @@ class Rig:
     def _shortcoming(self) -> str:
         time.sleep(0.1)
         for node in self.nodes:
-            assert node.is_up, f"{node} has ended by itself:\n{node.output()[-2000:]}"
+            assert node.is_up, f"{node} has ended, {node.process}:\n{node.output()[-2000:]}"
             try:
                 get(f"{HOST}:{node.http_port}", "/readyz")
             except OSError as error:

@@ -20,7 +20,8 @@ from chaos.traffic import Workloads
 ROUND_SECONDS = 60
 # Both below and above the 3 s after which a silent broker counts as dead.
 FAULT_SECONDS = [0.2, 1, 2, 4, 6]
-SYNCS_OFF = {"log.flush.interval.messages": 2**63 - 1}
+# Retention, compaction and new replicas sync a directory too, and would hide most of the loss.
+SYNCS_OFF = {"log.flush.interval.messages": 2**63 - 1, "balancer.enable": "false"}
 
 
 @dataclass
@@ -71,7 +72,7 @@ def run(
             rig.topics = list(workloads.topics.values())
             round_ends = min(time.monotonic() + ROUND_SECONDS, deadline)
             try:
-                workloads.start()
+                workloads.start(removes_records=syncs)
                 workloads.wait_for_progress()
                 while goes_on(round_ends) and not workloads.errors():
                     _strike(rig, next(mixes), outcome)

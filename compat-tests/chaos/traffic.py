@@ -71,8 +71,9 @@ class Workloads:
         self._steady: list[Client] = [*self._writers, *readers, Committer(*on("idempotent"))]
         self._members = [Member(*on("idempotent"), *group) for group in [*self._groups.items()] * 2]
 
-    def start(self) -> None:
-        for kind, configs in TOPICS.items():
+    def start(self, removes_records: bool = True) -> None:
+        for kind in TOPICS:
+            configs = TOPICS[kind] if removes_records else {}
             entry = calls.new_topic(self.topics[kind], PARTITIONS, configs, replication_factor=3)
             create(self._cluster, entry)
         for client in [*self._steady, *self._members]:
