@@ -1,5 +1,7 @@
 """Further clients: without idempotence, with keys, in transactions and in groups."""
 
+import threading
+import time
 from collections import defaultdict
 from contextlib import ExitStack, suppress
 from typing import Any
@@ -20,6 +22,7 @@ from harness.records import batch_of
 from harness.wire import ClosedError, Connection
 
 KEYS = 20
+STUCK_AFTER_SECONDS = 30
 
 
 class PlainWriter(Writer):
@@ -160,23 +163,41 @@ class Member(Client):
         super().__init__(broker, topic, history)
         self.progress = progress
         self._floors: dict[int, int] = {}
+        self._polled_at = 0.0
         self._settings = consumer_settings(broker) | {
             "group.id": f"{topic}-{protocol}",
             "group.protocol": protocol,
             "auto.offset.reset": "earliest",
             "enable.partition.eof": False,
+            "max.poll.interval.ms": STUCK_AFTER_SECONDS * 1000,
         }
         if protocol == "classic":
             self._settings |= {"session.timeout.ms": 6000, "heartbeat.interval.ms": 300}
 
     def work(self) -> None:
+        """After a restart of all brokers a call to librdkafka may never return. Such a consumer is
+        left behind, and its group must still read every record."""
         while not self.stopping.is_set():
+            self._polled_at, retired = time.monotonic(), threading.Event()
+            thread = threading.Thread(target=self._consume, args=[retired], daemon=True)
+            thread.start()
+            while thread.is_alive() and time.monotonic() - self._polled_at < STUCK_AFTER_SECONDS:
+                thread.join(0.2)
+            retired.set()
+            if thread.is_alive():
+                print(f"a consumer of {self._settings['group.id']} is stuck", flush=True)
+
+    def _consume(self, retired: threading.Event) -> None:
+        try:
             with Consumer(self._settings) as consumer:
                 consumer.subscribe([self.topic], on_assign=self._assigned)
                 for _ in range(200):
-                    if self.stopping.is_set():
+                    if self.stopping.is_set() or retired.is_set():
                         break
+                    self._polled_at = time.monotonic()
                     self._read(consumer)
+        except Exception as error:
+            self.errors.append(error)
 
     def _assigned(self, _: Consumer, partitions: list[TopicPartition]) -> None:
         self._floors |= {p.partition: self.progress.committed[p.partition] for p in partitions}
