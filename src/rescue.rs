@@ -35,7 +35,7 @@ pub(crate) fn read_names(claims: &[Claim]) -> io::Result<BTreeMap<TopicId, Arc<s
     }
 }
 
-/// Reads every batch.
+/// Reads every batch. It changes nothing, except that it undoes a repair that was cut short.
 pub(crate) fn examine(claim: &Claim) -> anyhow::Result<Examined<'_>> {
     let examined = || {
         let db = claim.path.join("db");
@@ -44,9 +44,9 @@ pub(crate) fn examine(claim: &Claim) -> anyhow::Result<Examined<'_>> {
             LocalDisk.rename(&claim.path.join(OLD_STORE), &db)?;
         }
         let (store, store_damage) = open(&db)?;
+        let store_damage = store_damage.or(claim.noted_damage());
         let is_sound = store_damage.is_none();
         let findings = Salvage { claim, old: &*store, is_sound, new: None }.run()?;
-        let store_damage = store_damage.or(claim.noted_damage());
         io::Result::Ok(Examined { claim, store_damage, findings, store })
     };
     examined().with_context(|| format!("cannot check {}", claim.path.display()))

@@ -80,6 +80,18 @@ def test_an_extent(new_broker, random, harm, lost):
         assert stored[topic] == without(values[topic], named_losses(report, topic))
 
 
+def test_a_check_names_what_the_repair_of_a_store_known_to_be_damaged_gives_up(new_broker, random):
+    broker = new_broker({"log.flush.interval.messages": 2**63 - 1})
+    values = fill(broker, random, 8, 64_000)
+    broker.kill()
+    cut(*find(values[HIT][5], broker.data.glob("extents/*")))
+    (broker.data / "damaged").write_text("for the sake of a test")
+    report, stored = repair_and_read(broker)
+    for topic in values:
+        assert named_losses(report, topic) == {5, 6, 7}
+        assert stored[topic] == without(values[topic], {5, 6, 7})
+
+
 def test_a_table(new_broker, random):
     broker = new_broker()
     values = fill(broker, random, 200, 1000)
