@@ -26,7 +26,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(100);
 const REPORT_EVERY: Duration = Duration::from_secs(10);
 /// With fewer, the others are no majority.
 const VOTERS_TO_REPLACE_ONE: usize = 3;
-pub(super) const ADVICE: &str =
+const ADVICE: &str =
     "restore a backup, or see what `klamm storage check` finds and `klamm storage repair` can save";
 
 /// Cancels `restart` once the directory is damaged, and other brokers hold all that is in it.

@@ -221,11 +221,10 @@ fn is_old_copy(dir: &LogDir, id: &DirectoryId, registered: Option<&Broker>) -> b
 }
 
 fn explain(path: &Path, error: io::Error) -> anyhow::Error {
-    let advice = match error.kind() {
-        io::ErrorKind::InvalidData => {
-            "; restore it from a backup, or copy it and set log.recovery.accept.loss=true to drop what follows the damage"
-        }
-        _ => "",
+    let advice = if is_damage(&error) {
+        "; restore it from a backup, or copy it and set log.recovery.accept.loss=true to drop what follows the damage"
+    } else {
+        ""
     };
     anyhow!("cannot open {}: {error}{advice}", path.display())
 }

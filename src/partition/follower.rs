@@ -25,7 +25,7 @@ use crate::log::{LogError, Marks};
 use crate::types::{BrokerId, LeaderEpoch, Offset, PartitionId, TopicId};
 
 /// The first that carries the broker epoch is 15 (KIP-903).
-const FETCH_VERSION: i16 = 15;
+pub(super) const FETCH_VERSION: i16 = 15;
 const PATIENCE: Duration = Duration::from_secs(5);
 const RETRY_AFTER: Duration = Duration::from_millis(100);
 const RETRY_BAD_COPY_AFTER: Duration = Duration::from_secs(5);

@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
+use super::follower::FETCH_VERSION;
 use super::{View, read_marks};
 use crate::batch::Batch;
 use crate::client::Connection;
@@ -24,7 +25,6 @@ use crate::types::{Address, Offset, PartitionId};
 /// With this field, which is empty, a node's fetch is served by a follower too.
 pub(crate) const MEND_TAG: i32 = 10_000;
 
-const FETCH_VERSION: i16 = 15;
 const FETCH_BYTES: i32 = 4 << 20;
 const PATIENCE: Duration = Duration::from_secs(3);
 const RETRY_AFTER: Duration = Duration::from_secs(1);

@@ -120,10 +120,12 @@ impl Pool {
 
     /// Adds `bytes` to a lease of this pool, waiting for room.
     pub(crate) async fn grow(&self, lease: &mut Lease, bytes: usize) {
+        if bytes == 0 {
+            return;
+        }
         // Permits of the reserve do not mix with others, so such a lease starts over.
-        let is_reserved = |permit: &mut OwnedSemaphorePermit| {
-            bytes > 0 && !Arc::ptr_eq(permit.semaphore(), &self.free)
-        };
+        let is_reserved =
+            |permit: &mut OwnedSemaphorePermit| !Arc::ptr_eq(permit.semaphore(), &self.free);
         let wanted = bytes + lease.permit.take_if(is_reserved).map_or(0, |it| it.num_permits());
         lease.bytes += bytes;
         lease.waiters.get_or_insert_with(|| self.waiters.clone());
