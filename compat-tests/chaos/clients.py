@@ -1,5 +1,6 @@
 """Further clients: without idempotence, with keys, in transactions and in groups."""
 
+import sys
 import threading
 import time
 from collections import defaultdict
@@ -184,8 +185,9 @@ class Member(Client):
             while thread.is_alive() and time.monotonic() - self._polled_at < STUCK_AFTER_SECONDS:
                 thread.join(0.2)
             retired.set()
-            if thread.is_alive():
-                print(f"a consumer of {self._settings['group.id']} is stuck", flush=True)
+            if thread.is_alive() and (frame := sys._current_frames().get(thread.ident or 0)):
+                where = f"{frame.f_code.co_name}, line {frame.f_lineno}"
+                print(f"a consumer of {self._settings['group.id']} is stuck in {where}", flush=True)
 
     def _consume(self, retired: threading.Event) -> None:
         try:

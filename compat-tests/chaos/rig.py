@@ -77,9 +77,8 @@ class Rig:
             node.kill()
             self.disks[node].lose_power()
 
-    def recover(self) -> float:
-        """Starts the nodes that are down, and returns the seconds until all is in sync again."""
-        began = time.monotonic()
+    def recover(self) -> None:
+        """Starts the nodes that are down, and waits until all is in sync again."""
         for node in self.nodes:
             if node.process is None:
                 node.spawn()
@@ -88,7 +87,6 @@ class Rig:
         except TimeoutError as error:
             error.add_note(self._shortcoming())
             raise
-        return time.monotonic() - began
 
     def panics(self) -> list[Node]:
         return [node for node in self.nodes if b"panicked" in node.log.read_bytes()]
