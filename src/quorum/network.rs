@@ -11,10 +11,10 @@ use bytes::Bytes;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
 use openraft::raft::{
-    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, TransferLeaderRequest,
+    AppendEntriesRequest, AppendError, AppendResult, SnapshotResponse, TransferLeaderRequest,
     TransferLeaderResponse, VoteRequest, VoteResponse,
 };
-use openraft::type_config::alias::{SnapshotOf, VoteOf};
+use openraft::type_config::alias::{LogIdOf, SnapshotOf, VoteOf};
 use openraft::{RaftNetworkFactory, RaftNetworkV2};
 use parking_lot::Mutex;
 use prost::{Message, Oneof};
@@ -46,13 +46,23 @@ struct Call {
     log_id: Option<LogIdForm>,
     #[prost(oneof = "Kind", tags = "4, 5, 6, 7, 8")]
     kind: Option<Kind>,
+    /// With a ballot, the vote of the leader that has handed over.
+    #[prost(message, optional, tag = "9")]
+    handed_over_by: Option<VoteForm>,
+}
+
+impl Call {
+    fn new(vote: &VoteOf<Types>, log_id: Option<&LogIdOf<Types>>, kind: Kind) -> Self {
+        let (vote, log_id) = (vote.to_form(), log_id.map(Stored::to_form));
+        Self { vote, log_id, kind: Some(kind), ..Self::default() }
+    }
 }
 
 #[derive(Oneof)]
 enum Kind {
     #[prost(message, tag = "4")]
     Append(Append),
-    /// Both say whether the leader has handed over.
+    /// Both say whether the leader has handed over, for nodes that do not know `handed_over_by`.
     #[prost(bool, tag = "5")]
     Vote(bool),
     #[prost(bool, tag = "6")]
@@ -89,8 +99,8 @@ impl Quorum {
         let call = Call::decode(call)?;
         ensure!(call.target == self.raft_id, Misaddressed);
         let (vote, log_id) = (Stored::from_form(call.vote)?, optional(call.log_id)?);
-        let ballot =
-            |leadership_transfer| VoteRequest { vote, last_log_id: log_id, leadership_transfer };
+        let leadership_transfer_from = optional(call.handed_over_by)?;
+        let ballot = VoteRequest { vote, last_log_id: log_id, leadership_transfer_from };
         let verdict = |response: VoteResponse<Types>| Reply {
             accepted: response.vote_granted,
             vote: Some(response.vote.to_form()),
@@ -107,14 +117,14 @@ impl Quorum {
                     leader_commit: optional(committed)?,
                 };
                 match self.raft.append_entries(request).await? {
-                    AppendEntriesResponse::HigherVote(vote) => {
+                    Err(AppendError::HigherVote(vote)) => {
                         Reply { vote: Some(vote.to_form()), ..Reply::default() }
                     }
-                    other => Reply { accepted: other.is_success(), ..Reply::default() },
+                    other => Reply { accepted: other.is_ok(), ..Reply::default() },
                 }
             }
-            Kind::Vote(is_transfer) => verdict(self.raft.vote(ballot(is_transfer)).await?),
-            Kind::PreVote(is_transfer) => verdict(self.raft.pre_vote(ballot(is_transfer)).await?),
+            Kind::Vote(_) => verdict(self.raft.vote(ballot).await?),
+            Kind::PreVote(_) => verdict(self.raft.pre_vote(ballot).await?),
             Kind::Snapshot(snapshot) => {
                 let response =
                     self.raft.install_full_snapshot(vote, Stored::from_form(snapshot)?).await?;
@@ -161,13 +171,12 @@ pub(super) struct Peer {
 impl Peer {
     async fn call<T>(
         &mut self,
-        vote: &VoteOf<Types>,
-        log_id: Option<LogIdForm>,
-        kind: Kind,
+        call: Call,
         read: impl FnOnce(Reply) -> io::Result<T>,
     ) -> Result<T, Unreachable<Types>> {
-        let patience = if matches!(kind, Kind::Snapshot(_)) { SNAPSHOT_PATIENCE } else { PATIENCE };
-        let call = Call { target: self.raft_id, vote: vote.to_form(), log_id, kind: Some(kind) };
+        let is_snapshot = matches!(call.kind, Some(Kind::Snapshot(_)));
+        let patience = if is_snapshot { SNAPSHOT_PATIENCE } else { PATIENCE };
+        let call = Call { target: self.raft_id, ..call };
         let exchange = async {
             let mut connection = match self.idle.get_mut().take() {
                 Some(connection) => connection,
@@ -192,8 +201,10 @@ impl Peer {
                 last_log_id: optional(reply.last_log_id)?,
             })
         };
-        let last = request.last_log_id.as_ref().map(Stored::to_form);
-        Ok(self.call(&request.vote, last, kind(request.leadership_transfer), read).await?)
+        let handed_over_by = request.leadership_transfer_from.as_ref().map(Stored::to_form);
+        let call =
+            Call::new(&request.vote, request.last_log_id.as_ref(), kind(handed_over_by.is_some()));
+        Ok(self.call(Call { handed_over_by, ..call }, read).await?)
     }
 }
 
@@ -204,20 +215,21 @@ impl RaftNetworkV2<Types> for Peer {
         &mut self,
         request: AppendEntriesRequest<Types>,
         _: RPCOption,
-    ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
+    ) -> Result<AppendResult<Types>, RPCError<Types>> {
         let append = Append {
             entries: request.entries.iter().map(Stored::to_form).collect(),
             committed: request.leader_commit.as_ref().map(Stored::to_form),
         };
-        let read = |reply: Reply| {
-            Ok(match optional(reply.vote)? {
-                Some(higher) => AppendEntriesResponse::HigherVote(higher),
-                None if reply.accepted => AppendEntriesResponse::Success,
-                None => AppendEntriesResponse::Conflict,
-            })
+        let previous = request.prev_log_id;
+        let last = request.entries.last().map(|entry| entry.log_id).or(previous);
+        let read = |reply: Reply| match (optional(reply.vote)?, previous) {
+            (Some(higher), _) => Ok(Err(AppendError::HigherVote(higher))),
+            _ if reply.accepted => Ok(Ok(last)),
+            (None, Some(log_id)) => Ok(Err(AppendError::Conflict { log_id, hint: None })),
+            (None, None) => Err(io::Error::other("the start of the log was refused")),
         };
-        let previous = request.prev_log_id.as_ref().map(Stored::to_form);
-        Ok(self.call(&request.vote, previous, Kind::Append(append), read).await?)
+        let call = Call::new(&request.vote, previous.as_ref(), Kind::Append(append));
+        Ok(self.call(call, read).await?)
     }
 
     async fn vote(
@@ -244,9 +256,10 @@ impl RaftNetworkV2<Types> for Peer {
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
         let read = |reply: Reply| Ok(SnapshotResponse::new(required(reply.vote)?));
+        let call = Call::new(&vote, None, Kind::Snapshot(snapshot.to_form()));
         tokio::select! {
             closed = closed => Err(closed.into()),
-            sent = self.call(&vote, None, Kind::Snapshot(snapshot.to_form()), read) => Ok(sent?),
+            sent = self.call(call, read) => Ok(sent?),
         }
     }
 
@@ -258,9 +271,7 @@ impl RaftNetworkV2<Types> for Peer {
         let read = |reply: Reply| {
             reply.accepted.then_some(Ok(())).ok_or(io::Error::other("the transfer was refused"))
         };
-        let last = request.last_log_id().map(Stored::to_form);
-        Ok(self
-            .call(request.from_leader(), last, Kind::Transfer(*request.to_node_id()), read)
-            .await?)
+        let kind = Kind::Transfer(*request.to_node_id());
+        Ok(self.call(Call::new(request.from_leader(), request.last_log_id(), kind), read).await?)
     }
 }

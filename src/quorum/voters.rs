@@ -213,7 +213,7 @@ impl Quorum {
             sleep(CHECK_EVERY).await;
             let _turn = self.changing_voters.lock().await;
             let members = self.membership();
-            let learners = BTreeSet::from_iter(members.learner_ids());
+            let learners = BTreeSet::from_iter(members.non_write_voter_ids());
             let _tried_again = match &members.get_joint_config()[..] {
                 [_, new] => self.change(ChangeMembers::ReplaceAllVoters(new.clone())).await,
                 _ if !learners.is_empty() => {
