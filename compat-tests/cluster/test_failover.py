@@ -86,6 +86,29 @@ def test_a_new_leader_knows_the_last_five_batches_of_a_producer(cluster):
     assert partition.read() == [b"%d" % each for each in range(7)]
 
 
+@pytest.mark.klamm_only
+def test_batches_behind_a_refused_one_get_its_error(cluster):
+    partition = Replicated(cluster, [1, 2], {"min.insync.replicas": "2"})
+    with cluster[1].connect() as connection:
+        wait_for(lambda: calls.init_producer(connection)["error_code"] == 0, "producer ids")
+        fields = {"producer_id": calls.init_producer(connection)["producer_id"]}
+
+        def send(sequence):
+            batch = batch_of(b"%d" % sequence, producer_epoch=0, base_sequence=sequence, **fields)
+            return calls.produce(connection, calls.Topic(partition.name), batch)["error_code"]
+
+        assert send(0) == 0
+        cluster[2].kill()
+        partition.wait_for_isr(1)
+        assert send(1) == codes.NOT_ENOUGH_REPLICAS
+        cluster.start(cluster[2])
+        partition.wait_for_isr(1, 2)
+        assert [send(2), send(3)] == [codes.NOT_ENOUGH_REPLICAS] * 2
+        assert [send(1), send(2), send(3)] == [0] * 3
+        assert send(5) == codes.OUT_OF_ORDER_SEQUENCE_NUMBER
+    assert partition.read() == [b"%d" % each for each in range(4)]
+
+
 def test_producer_ids_are_unique_across_brokers_and_restarts(cluster):
     def new_id(node):
         with node.connect() as connection:

@@ -17,6 +17,8 @@ def test_the_second_batch_waits_for_the_retry_of_the_first(connection, name):
 
     assert send(0) == UNKNOWN_TOPIC_OR_PARTITION
     topic = create_topic(connection, name)
+    assert [send(1), send(2)] == [UNKNOWN_TOPIC_OR_PARTITION] * 2
+    # A producer that has given up the first batch must not retry for ever.
     assert [send(1), send(2)] == [OUT_OF_ORDER_SEQUENCE_NUMBER] * 2
     assert [send(0), send(1), send(2)] == [0] * 3
     assert stored_values(connection, topic) == [b"0", b"1", b"2"]

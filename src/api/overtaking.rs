@@ -1,7 +1,8 @@
-//! Keeps a producer's later batches from overtaking its first.
+//! Holds back the batches that a producer has sent behind one that was refused for a passing reason.
 //!
-//! A partition lets a producer that it does not know start at any sequence (KIP-360). If the first
-//! batch is refused for a passing reason, the next one on that connection would take its place.
+//! A partition lets a producer that it does not know start at any sequence (KIP-360), so the next
+//! batch would take the first one's place. For a known producer it would be out of order. librdkafka
+//! answers that with a new epoch, under which it resends even what other partitions have stored.
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -9,14 +10,23 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use parking_lot::Mutex;
 
 use crate::batch::Header;
-use crate::log::{LogError, SequenceError};
+use crate::log::{Appended, LogError, SequenceError};
 use crate::partition::{Partition, PartitionError, TopicRef};
 
 const MAX_STREAMS: usize = 4096;
 
-/// One connection's refused batches: the first sequence for each producer and partition.
+/// One connection's refused batches, for each producer and partition.
 #[derive(Default)]
-pub(crate) struct Refused(Mutex<BTreeMap<u64, i32>>);
+pub(crate) struct Refused(Mutex<BTreeMap<u64, Gap>>);
+
+#[derive(Clone, Copy)]
+struct Gap {
+    /// The sequences of the lowest refused batch, and of the one that was refused last.
+    first: i32,
+    latest: i32,
+    /// `None` if the refusal was not the partition's.
+    cause: Option<PartitionError>,
+}
 
 /// A batch of an idempotent producer, and where it is bound.
 #[derive(Clone, Copy)]
@@ -27,40 +37,59 @@ pub(super) struct Sent<'a> {
 }
 
 impl Sent<'_> {
-    fn stream_and_sequence(&self) -> Option<(u64, i32)> {
+    fn stream(&self) -> Option<u64> {
         let producer = self.header.producer()?;
         let stream = (self.topic, self.index, producer.id.0, producer.epoch);
-        let stream = BuildHasherDefault::<DefaultHasher>::new().hash_one(stream);
-        Some((stream, self.header.base_sequence()))
+        Some(BuildHasherDefault::<DefaultHasher>::new().hash_one(stream))
     }
 }
 
 impl Refused {
-    pub(super) fn note(&self, sent: Sent<'_>) {
-        let Some((stream, sequence)) = sent.stream_and_sequence() else { return };
-        let mut refused = self.0.lock();
-        if refused.len() >= MAX_STREAMS {
-            refused.pop_first();
+    pub(super) fn note(&self, sent: Sent<'_>, cause: Option<PartitionError>) {
+        let Some(stream) = sent.stream() else { return };
+        let (mut gaps, latest) = (self.0.lock(), sent.header.base_sequence());
+        let first = gaps.remove(&stream).map_or(latest, |gap| gap.first.min(latest));
+        if gaps.len() >= MAX_STREAMS {
+            gaps.pop_first();
         }
-        refused.entry(stream).or_insert(sequence);
+        gaps.insert(stream, Gap { first, latest, cause });
     }
 
-    pub(super) fn check(
+    /// Runs `append` unless the batch would overtake. One that cannot follow a refused batch gets
+    /// that batch's error. It is out of order only if it comes again while the gap stays open.
+    pub(super) fn guard(
         &self,
         sent: Sent<'_>,
         partition: &Partition,
-    ) -> Result<(), PartitionError> {
-        let mut refused = self.0.lock();
-        let stream = (!refused.is_empty()).then(|| sent.stream_and_sequence()).flatten();
-        let Some((stream, sequence)) = stream else { return Ok(()) };
-        match refused.get(&stream) {
-            Some(&expected) if expected < sequence && !partition.knows_sender_of(&sent.header) => {
-                Err(LogError::from(SequenceError::OutOfOrder { sent: sequence, expected }).into())
+        append: impl FnOnce() -> Result<Appended, PartitionError>,
+    ) -> Result<Appended, PartitionError> {
+        let (sequence, gap) = (sent.header.base_sequence(), self.find(sent));
+        let result = match gap {
+            Some((_, gap)) if gap.first < sequence && !partition.knows_sender_of(&sent.header) => {
+                let error = SequenceError::OutOfOrder { sent: sequence, expected: gap.first };
+                Err(LogError::from(error).into())
             }
-            _ => {
-                refused.remove(&stream);
-                Ok(())
+            _ => append(),
+        };
+        let cause = match (result, gap) {
+            (Ok(_), Some((stream, _))) => {
+                self.0.lock().remove(&stream);
+                return result;
             }
-        }
+            (
+                Err(PartitionError::Log(LogError::Sequence(SequenceError::OutOfOrder { .. }))),
+                Some((_, Gap { latest, cause: Some(cause), .. })),
+            ) if latest < sequence => cause,
+            (Ok(_) | Err(PartitionError::Log(LogError::Sequence(_))), _) => return result,
+            (Err(cause), _) => cause,
+        };
+        self.note(sent, Some(cause));
+        Err(cause)
+    }
+
+    fn find(&self, sent: Sent<'_>) -> Option<(u64, Gap)> {
+        let gaps = self.0.lock();
+        let stream = (!gaps.is_empty()).then(|| sent.stream())??;
+        Some((stream, *gaps.get(&stream)?))
     }
 }

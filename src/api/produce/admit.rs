@@ -15,10 +15,10 @@ use crate::api::errors::Refusal;
 use crate::api::overtaking::{Refused, Sent};
 use crate::api::request::Request;
 use crate::batch::{Batch, Codec};
-use crate::log::{Appended, Clearance, LogError, Origin};
+use crate::log::{Appended, Clearance, Origin};
 use crate::metadata::Operation::Write;
 use crate::metadata::{ResourceKind, Topic};
-use crate::partition::{Partition, PartitionError, TopicRef};
+use crate::partition::{Partition, TopicRef};
 use crate::txn::Protocol;
 use crate::types::is_internal_topic;
 use crate::wire::Lease;
@@ -64,10 +64,10 @@ pub(super) async fn admit_all(
                     records.clone(),
                 )
             });
-            if let Err(ProduceError::Partition(_)) = result
+            if let Err(ProduceError::Partition(cause)) = result
                 && let Ok(Batch { header, .. }) = Batch::from_produce(records)
             {
-                cx.peer.refused.note(Sent { topic: &name, index, header });
+                cx.peer.refused.note(Sent { topic: &name, index, header }, Some(cause));
             }
             // The topic's codec may have made the batch larger.
             let growth =
@@ -189,14 +189,9 @@ pub(super) fn append(
 ) -> Staged<Appended> {
     let append = |index, (partition, Admitted { batch, clearance, .. }): (Partition, _)| {
         let sent = Sent { topic, index, header: batch.header };
-        let origin = Origin::Producer(clearance.inspect_err(|_| refused.note(sent))?);
-        refused.check(sent, &partition)?;
-        let appended =
-            partition.append(batch, origin, Some(lease.clone())).inspect_err(|error| {
-                if !matches!(error, PartitionError::Log(LogError::Sequence(_))) {
-                    refused.note(sent);
-                }
-            })?;
+        let origin = Origin::Producer(clearance.inspect_err(|_| refused.note(sent, None))?);
+        let append = || partition.append(batch, origin, Some(lease.clone()));
+        let appended = refused.guard(sent, &partition, append)?;
         Ok((partition, appended))
     };
     admitted.into_iter().map(|(index, it)| (index, it.and_then(|it| append(index, it)))).collect()
