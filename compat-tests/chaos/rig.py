@@ -8,9 +8,10 @@ from pathlib import Path
 from random import Random
 
 from durability.disk import Disk, build_shim
-from harness.broker import HOST, Kind
+from harness.broker import Kind
 from harness.cluster import Cluster, Node, wait_for
 from harness.links import Links
+from harness.ports import HOST
 from harness.probes import get
 
 CLOCK = Path(__file__).with_name("clock.c")

@@ -11,8 +11,8 @@ from cluster.replicated import create
 from confluent_kafka import Producer
 from durability.history import summary
 from harness import admin_calls, calls
-from harness.broker import HOST
 from harness.cluster import Cluster, Node
+from harness.ports import HOST
 from harness.probes import get
 from harness.transactions import STATE_TOPIC
 from lifecycle.settings import MIB

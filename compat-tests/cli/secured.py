@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from harness import sasl
-from harness.broker import HOST
 from harness.login import Login
+from harness.ports import HOST
 from security.certificates import Authority
 from security.guarded import ADMIN, PASSWORDS
 from security.listeners import ManyListeners, every_mechanism, pem_keystore, pem_truststore

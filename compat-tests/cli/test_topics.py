@@ -3,7 +3,8 @@
 import subprocess
 
 import pytest
-from harness.broker import HOST, free_ports, klamm_binary
+from harness.broker import klamm_binary
+from harness.ports import HOST, free_ports
 
 from cli.command import Klamm
 

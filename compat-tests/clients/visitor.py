@@ -2,8 +2,8 @@
 
 import subprocess
 
-from harness.broker import HOST
 from harness.login import Login
+from harness.ports import HOST
 
 from clients.catalog import DRIVER, Client, ClientError
 

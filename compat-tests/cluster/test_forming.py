@@ -6,8 +6,8 @@ import urllib.error
 
 import pytest
 from harness import admin_calls, calls
-from harness.broker import HOST
 from harness.cluster import Node, voters_setting, wait_for
+from harness.ports import HOST
 from harness.probes import get
 
 from cluster.replicated import Replicated

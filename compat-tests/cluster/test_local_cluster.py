@@ -8,7 +8,8 @@ from contextlib import contextmanager, suppress
 
 import pytest
 from harness import calls
-from harness.broker import HOST, klamm_binary
+from harness.broker import klamm_binary
+from harness.ports import HOST
 from harness.probes import kcat
 from harness.wire import Connection
 

@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 
 import pytest
 from cli.witness import Witness
-from harness.broker import HOST, Broker
+from harness.broker import Broker
+from harness.ports import HOST
 from playwright.sync_api import expect, sync_playwright
 from security.guarded import LONE
 

@@ -5,7 +5,8 @@ import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from harness.broker import HOST, Broker
+from harness.broker import Broker
+from harness.ports import HOST
 from playwright.sync_api import Locator, Page
 
 # As markup it would load an image, run a script and add an element.

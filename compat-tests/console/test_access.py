@@ -7,7 +7,8 @@ import pytest
 from cli.command import Klamm
 from cli.secured import Secured
 from harness import sasl
-from harness.broker import HOST, klamm_binary
+from harness.broker import klamm_binary
+from harness.ports import HOST
 from playwright.sync_api import expect
 from security.certificates import Authority
 from security.guarded import ADMIN, ALICE, PASSWORDS

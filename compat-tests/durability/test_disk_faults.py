@@ -3,8 +3,8 @@
 from http.client import HTTPConnection
 
 import pytest
-from harness.broker import HOST
 from harness.calls import commit_request, committed, create_topic, wait_for_coordinators
+from harness.ports import HOST
 from harness.wire import Connection
 from recovery.tools import find, flip
 

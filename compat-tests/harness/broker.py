@@ -6,34 +6,19 @@ import socket
 import struct
 import subprocess
 import time
-from collections import deque
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, Protocol
 
+from harness.ports import HOST, free_ports
+
 ROOT = Path(__file__).resolve().parents[2]
-HOST = "127.0.0.1"
 
 Kind = Literal["klamm", "kafka"]
 
 
 def klamm_binary() -> Path:
     return Path(os.environ.get("TEST_BINARY", ROOT / "target/release/klamm"))
-
-
-# The kernel offers a port again while the broker that it was meant for is not running.
-_recent_ports: deque[int] = deque(maxlen=500)
-
-
-def free_ports(count: int) -> list[int]:
-    ports: list[int] = []
-    while len(ports) < count:
-        with socket.create_server((HOST, 0)) as probe:
-            port = probe.getsockname()[1]
-        if port not in _recent_ports:
-            _recent_ports.append(port)
-            ports.append(port)
-    return ports
 
 
 class Service(Protocol):
@@ -60,6 +45,8 @@ class Broker:
         self.controller_address = f"{HOST}:{self.controller_port}"
         self.process: subprocess.Popen[bytes] | None = None
         self.flags: list[str] = []
+        # A program that runs the broker's, such as a profiler.
+        self.wrapper: list[str] = []
         self.settings: dict[str, object] = {
             "node.id": 1,
             "process.roles": "broker,controller",
@@ -84,7 +71,7 @@ class Broker:
         program = klamm_binary() if self.kind == "klamm" else ROOT / "scripts/kafka"
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                [program, "serve", self.properties, *self.flags],
+                [*self.wrapper, program, "serve", self.properties, *self.flags],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import sasl
-from harness.broker import HOST
+from harness.ports import HOST
 from harness.wire import KEYS, Connection
 
 MODULES = {

@@ -6,7 +6,7 @@ import struct
 from collections import deque
 from typing import Any, Protocol
 
-from harness.broker import HOST
+from harness.ports import HOST
 from harness.schema import MalformedError, Message, Reader, api_key, schema
 
 CLIENT_ID = "wire"

@@ -5,7 +5,8 @@ import urllib.request
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from harness.broker import HOST, Broker
+from harness.broker import Broker
+from harness.ports import HOST
 
 SAMPLE = re.compile(r"(\w+)(?:\{(.*)\})? (\S+)")
 LABEL = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
-from harness.broker import HOST, ROOT, Broker, free_ports
+from harness.broker import ROOT, Broker
 from harness.cluster import wait_for
+from harness.ports import HOST, free_ports
 
 from monitoring.metrics import DIRECT
 

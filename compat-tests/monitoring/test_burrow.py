@@ -10,8 +10,8 @@ import pytest
 from cli.witness import Witness
 from cluster.conftest import make_cluster
 from harness import calls
-from harness.broker import HOST, free_ports
 from harness.cluster import wait_for
+from harness.ports import HOST, free_ports
 from harness.records import YESTERDAY
 from harness.wire import ClosedError, framed
 

@@ -6,8 +6,8 @@ import re
 
 import pytest
 from clients.tools import run_tool, table
-from harness.broker import HOST
 from harness.calls import wait_until
+from harness.ports import HOST
 
 from monitoring.load import GROUP, ORDERS, PAYMENTS, VALUE, Load
 from monitoring.metrics import Scrape

@@ -10,7 +10,8 @@ import subprocess
 from contextlib import contextmanager
 
 import pytest
-from harness.broker import HOST, klamm_binary
+from harness.broker import klamm_binary
+from harness.ports import HOST
 from harness.probes import get, kcat
 
 pytestmark = pytest.mark.klamm_only

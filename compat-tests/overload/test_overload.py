@@ -13,7 +13,8 @@ import crc32c
 import pytest
 from durability.disk import Disk
 from harness import calls
-from harness.broker import HOST, klamm_binary
+from harness.broker import klamm_binary
+from harness.ports import HOST
 from harness.probes import get
 from harness.records import Batch, batch_of
 from harness.transactions import describe_producers

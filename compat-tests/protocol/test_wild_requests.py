@@ -9,8 +9,8 @@ import pytest
 from differential.ids import UNKNOWN_ID
 from differential.versions import VERSIONS
 from harness.admin_calls import METADATA_TOPIC
-from harness.broker import HOST
 from harness.calls import create_topic, produce, stored_values
+from harness.ports import HOST
 from harness.records import batch_of
 from harness.schema import NO_ID, NUMBERS, schema
 from harness.wire import ClosedError, Connection

@@ -9,7 +9,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, pkcs12
-from harness.broker import HOST
+from harness.ports import HOST
 
 Key = rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey
 STORE_PASSWORD = "password-of-the-store"

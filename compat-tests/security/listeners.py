@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from harness import sasl
-from harness.broker import HOST, Broker, Kind, free_ports
+from harness.broker import Broker, Kind
 from harness.login import jaas
+from harness.ports import HOST, free_ports
 
 from security.guarded import LONE, USERS
 from security.tokens import AUDIENCE, ISSUER

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from clients.tools import run_tool
 from harness import sasl
-from harness.broker import HOST, free_ports
 from harness.cluster import Cluster
 from harness.login import Login, jaas
+from harness.ports import HOST, free_ports
 
 from security.certificates import Authority
 from security.guarded import ADMIN, PASSWORDS, USERS

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from harness.broker import HOST, Service, free_ports
+from harness.broker import Service
+from harness.ports import HOST, free_ports
 
 from transactions.process import App, write_properties
 

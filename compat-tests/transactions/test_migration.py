@@ -6,7 +6,8 @@ import pytest
 from clients.admin import Admin
 from confluent_kafka import Consumer, Producer
 from harness import admin_calls, calls
-from harness.broker import HOST, ROOT, Broker, free_ports
+from harness.broker import ROOT, Broker
+from harness.ports import HOST, free_ports
 from harness.transactions import ONE_REPLICA
 from harness.wire import Connection
 

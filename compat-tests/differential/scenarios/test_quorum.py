@@ -3,7 +3,7 @@
 import socket
 
 from harness.admin_calls import quorum_request
-from harness.broker import HOST
+from harness.ports import HOST
 from harness.schema import NO_ID
 
 from differential.ids import UNKNOWN_ID

@@ -9,8 +9,8 @@ from cluster.kills import kill_under_load
 from cluster.private import harmless_calls
 from cluster.replicated import Replicated, fetched
 from harness import calls
-from harness.broker import HOST
 from harness.login import RefusedError
+from harness.ports import HOST
 from harness.sasl import PLAIN, SCRAM_512, add_user
 from harness.wire import ClosedError, Connection
 

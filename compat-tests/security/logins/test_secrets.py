@@ -5,8 +5,8 @@ from base64 import b64encode
 import pytest
 from clients.admin import unique
 from harness import admin_calls, sasl
-from harness.broker import HOST
 from harness.login import Login
+from harness.ports import HOST
 from harness.probes import get
 from harness.wire import Connection
 
