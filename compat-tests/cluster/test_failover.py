@@ -64,7 +64,7 @@ def test_leader_epochs(cluster):
         assert end_of(first, second + 1) == (codes.UNKNOWN_LEADER_EPOCH, -1, -1)
 
 
-def test_a_new_leader_knows_the_last_five_batches_of_a_producer(cluster):
+def test_a_new_leader_knows_the_last_five_batches_of_a_producer(cluster, kind):
     partition = Replicated(cluster, [1, 2, 3])
     with cluster.connect() as connection:
         wait_for(lambda: calls.init_producer(connection)["error_code"] == 0, "producer ids")
@@ -81,7 +81,12 @@ def test_a_new_leader_knows_the_last_five_batches_of_a_producer(cluster):
     cluster[1].kill()
     partition.wait_for_isr(2, 3)
     assert [send(each) for each in range(1, 6)] == [(0, each) for each in range(1, 6)]
-    assert send(7) == (codes.OUT_OF_ORDER_SEQUENCE_NUMBER, -1)
+    # librdkafka may get ahead of the batches that the last leader has refused.
+    skipping = batch_of(b"7", producer_id=producer, producer_epoch=0, base_sequence=7)
+    with partition.leader().connect() as connection:
+        replies = [calls.produce(connection, partition.topic, skipping) for _ in range(2)]
+    first = codes.NOT_ENOUGH_REPLICAS if kind == "klamm" else codes.OUT_OF_ORDER_SEQUENCE_NUMBER
+    assert [each["error_code"] for each in replies] == [first, codes.OUT_OF_ORDER_SEQUENCE_NUMBER]
     assert send(6) == (0, 6)
     assert partition.read() == [b"%d" % each for each in range(7)]
 

@@ -67,7 +67,8 @@ impl KafkaError for PartitionError {
             Self::OffsetOutOfRange => Code::OffsetOutOfRange,
             Self::OffsetNotAvailable => Code::OffsetNotAvailable,
             Self::KeepsRecords => Code::PolicyViolation,
-            Self::NotEnoughReplicas => Code::NotEnoughReplicas,
+            // Every client retries this code without looking for a new leader.
+            Self::NotEnoughReplicas | Self::AwaitsEarlierBatch => Code::NotEnoughReplicas,
             Self::NotEnoughReplicasAfterAppend => Code::NotEnoughReplicasAfterAppend,
             Self::Log(
                 LogError::Offline | LogError::Full | LogError::Unreadable | LogError::BadCopy,

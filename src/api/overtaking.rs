@@ -1,4 +1,5 @@
-//! Holds back the batches that a producer has sent behind one that was refused for a passing reason.
+//! Holds back the batches that a producer has sent behind one that was refused for a passing reason,
+//! here or by the last leader.
 //!
 //! A partition lets a producer that it does not know start at any sequence (KIP-360), so the next
 //! batch would take the first one's place. For a known producer it would be out of order. librdkafka
@@ -6,6 +7,7 @@
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -14,6 +16,9 @@ use crate::log::{Appended, LogError, SequenceError};
 use crate::partition::{Partition, PartitionError, TopicRef};
 
 const MAX_STREAMS: usize = 4096;
+/// Clients wait up to a minute for the last leader's answers. When those come, librdkafka may send
+/// its next batch to the new leader before it has queued the refused ones again.
+const HANDOVER: Duration = Duration::from_secs(120);
 
 /// One connection's refused batches, for each producer and partition.
 #[derive(Default)]
@@ -71,20 +76,22 @@ impl Refused {
             }
             _ => append(),
         };
-        let cause = match (result, gap) {
-            (Ok(_), Some((stream, _))) => {
-                self.0.lock().remove(&stream);
-                return result;
-            }
-            (
-                Err(PartitionError::Log(LogError::Sequence(SequenceError::OutOfOrder { .. }))),
-                Some((_, Gap { latest, cause: Some(cause), .. })),
-            ) if latest < sequence => cause,
-            (Ok(_) | Err(PartitionError::Log(LogError::Sequence(_))), _) => return result,
-            (Err(cause), _) => cause,
+        let Err(error) = result else {
+            gap.inspect(|(stream, _)| _ = self.0.lock().remove(stream));
+            return result;
         };
-        self.note(sent, Some(cause));
-        Err(cause)
+        let passing = match (error, gap) {
+            (PartitionError::Log(LogError::Sequence(error)), _) if !skips_ahead(error) => None,
+            (PartitionError::Log(LogError::Sequence(_)), Some((_, gap))) => {
+                gap.cause.filter(|_| gap.latest < sequence)
+            }
+            (PartitionError::Log(LogError::Sequence(_)), None) => partition
+                .has_changed_leader_within(HANDOVER)
+                .then_some(PartitionError::AwaitsEarlierBatch),
+            _ => Some(error),
+        };
+        passing.inspect(|&cause| self.note(sent, Some(cause)));
+        Err(passing.unwrap_or(error))
     }
 
     fn find(&self, sent: Sent<'_>) -> Option<(u64, Gap)> {
@@ -92,4 +99,8 @@ impl Refused {
         let stream = (!gaps.is_empty()).then(|| sent.stream())??;
         Some((stream, *gaps.get(&stream)?))
     }
+}
+
+fn skips_ahead(error: SequenceError) -> bool {
+    matches!(error, SequenceError::OutOfOrder { sent, expected } if sent > expected)
 }

@@ -24,6 +24,8 @@ pub(super) struct Leadership {
     epoch: LeaderEpoch,
     /// Where the log ended when the epoch began.
     pub(super) start: Offset,
+    /// When this broker took the lead, if another replica may have had it before.
+    pub(super) taken_over_at: Option<Instant>,
     /// Under one lock, since the log may move to another directory.
     state: Mutex<(Isr, Log)>,
     followers_start: watch::Sender<Offset>,
@@ -41,11 +43,19 @@ impl Leadership {
     /// `log` must have entered the epoch of `state`.
     pub(super) fn new(log: Log, state: &PartitionState, proposals: Arc<Proposals>) -> Arc<Self> {
         let (partition, epoch, start) = (log.partition(), state.leader_epoch, log.end());
+        let taken_over_at = (epoch.0 > 0 && state.replicas.len() > 1).then(Instant::now);
         let mut isr = Isr::new(partition, state, start, Instant::now());
         isr.require_start(log.start());
         let (state, followers_start) = (Mutex::new((isr, log)), watch::Sender::default());
-        let leadership =
-            Arc::new(Self { partition, epoch, start, state, followers_start, proposals });
+        let leadership = Arc::new(Self {
+            partition,
+            epoch,
+            start,
+            taken_over_at,
+            state,
+            followers_start,
+            proposals,
+        });
         leadership.publish(&leadership.state.lock());
         leadership
     }

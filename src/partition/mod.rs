@@ -24,6 +24,7 @@ mod upkeep;
 mod view;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use leader::Leadership;
 
@@ -92,6 +93,8 @@ pub(crate) enum PartitionError {
         "the records were written, but fewer replicas are in sync now than min.insync.replicas asks for"
     )]
     NotEnoughReplicasAfterAppend,
+    #[error("the leader is new, and has yet to get an earlier batch of this producer")]
+    AwaitsEarlierBatch,
     #[error(transparent)]
     Log(#[from] LogError),
 }
@@ -138,6 +141,11 @@ impl Partition {
 
     pub(crate) fn knows_sender_of(&self, header: &Header) -> bool {
         self.log.knows_sender_of(header)
+    }
+
+    pub(crate) fn has_changed_leader_within(&self, time: Duration) -> bool {
+        let Role::Leader(leadership) = &self.role else { return false };
+        leadership.taken_over_at.is_some_and(|at| at.elapsed() < time)
     }
 
     /// Checks a producer's batch against the topic's settings.
