@@ -9,29 +9,50 @@ from typing import TypeVar
 
 from harness.broker import ROOT, Kind
 
-from benchmark import environment, report
+from benchmark import alone, environment, report, size
+from benchmark.chart import chart
+from benchmark.instructions import play_instructions
+from benchmark.perf_tools import play_perf_tools
 from benchmark.rounds import Rounds
 from benchmark.schedule import play_apart, play_cluster, play_lone
 from benchmark.scraping import play_scrapes
+from benchmark.targets import standings
 from benchmark.workloads import (
+    CONSUMER_GROUPS,
     FAULTS,
     FULL,
+    FULL_APART,
     FULL_CLUSTER,
     FULL_QUOTAS,
     FULL_TRANSACTIONS,
     GROUPS,
-    LATENCY_RECORDS_PER_SECOND,
     LONE,
     LONE_TRANSACTIONS,
     QUICK,
     QUOTAS,
     REPLICATED,
     REPLICATED_TRANSACTIONS,
+    SHAPES,
     SUSTAINED,
     Outage,
 )
 
 T = TypeVar("T")
+
+# Each of these starts brokers of its own.
+SINGLES = {
+    "machine": alone.play_machine,
+    "restart": size.play_restart,
+    "wide": size.play_wide,
+    "wide-failover": size.play_failover,
+    "perf-tools": play_perf_tools,
+}
+KLAMM_SINGLES = {
+    "growth": alone.play_growth,
+    "widest": alone.play_widest,
+    "scrape": play_scrapes,
+    "instructions": play_instructions,
+}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -55,7 +76,10 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--dir", type=Path, default=ROOT / "target", help="where brokers keep data (target/)"
     )
+    parser.add_argument("--chart", type=Path, help="an SVG file for the rows that have a target")
     arguments = parser.parse_args()
+    if arguments.chart and arguments.broker:
+        parser.error("--chart needs both brokers")
     if arguments.rounds is None:
         arguments.rounds = 1 if arguments.quick else 3
     if arguments.rounds < 1:
@@ -69,8 +93,17 @@ def play(rounds: Rounds, home: Path, only: list[str], quick: bool) -> None:
     def chosen(table: dict[str, T]) -> list[T]:
         return [table[name] for name in table if name in names]
 
+    if "latency-loaded" in names:
+        names.add("tail")
+    plan = QUICK if quick else FULL
     if names.intersection(GROUPS["lone"]):
-        play_lone(rounds, home / "lone", chosen(LONE), QUICK if quick else FULL)
+        play_lone(rounds, home / "lone", chosen(LONE), plan)
+    for play_one in chosen(SINGLES | (KLAMM_SINGLES if "klamm" in rounds.outcomes else {})):
+        with TemporaryDirectory(dir=home) as own:
+            play_one(rounds, Path(own), plan)
+    plan = QUICK if quick else FULL_APART
+    play_apart(rounds, home / "shapes", chosen(SHAPES), plan, warming=None)
+    play_apart(rounds, home / "groups", chosen(CONSUMER_GROUPS), plan, warming=None)
     outages = [Outage(fault, leads) for fault in chosen(FAULTS) for leads in (False, True)]
     plan = QUICK if quick else FULL_CLUSTER
     play_cluster(rounds, home, chosen(REPLICATED), chosen(SUSTAINED), outages, plan)
@@ -78,8 +111,6 @@ def play(rounds: Rounds, home: Path, only: list[str], quick: bool) -> None:
     play_apart(rounds, home / "transactions", chosen(LONE_TRANSACTIONS), plan)
     play_cluster(rounds, home / "transactions", chosen(REPLICATED_TRANSACTIONS), [], [], plan)
     play_apart(rounds, home / "quotas", chosen(QUOTAS), QUICK if quick else FULL_QUOTAS)
-    if "scrape" in names and "klamm" in rounds.outcomes:
-        play_scrapes(rounds, home / "scrapes", quick)
 
 
 def main() -> None:
@@ -96,12 +127,11 @@ def main() -> None:
 
     for table in report.tables(rounds):
         print(table, end="\n\n")
-    print(
-        f"- Load: 1 KiB records on 16 partitions; latency at {LATENCY_RECORDS_PER_SECOND:,} "
-        f"records/s. Rounds: {arguments.rounds}{', quick' if arguments.quick else ''}."
-    )
+    print(f"- Rounds: {arguments.rounds}{', quick' if arguments.quick else ''}.")
     print(f"- Machine: {environment.hardware(directory)}.")
     print(f"- Versions: {'; '.join(versions)}.")
+    if arguments.chart:
+        arguments.chart.write_text(chart(list(standings(rounds))))
 
 
 if __name__ == "__main__":

@@ -14,12 +14,13 @@ from typing import NoReturn
 
 from harness.broker import Broker, Kind
 
-from benchmark.workloads import LATENCY_RECORDS_PER_SECOND, Limit, Result, Workload
+from benchmark.workloads import BY_DEFAULT, Limit, Result, Workload
 
 # Kafka would keep a deleted topic's files for a minute, and start no deletion for half a minute.
 # It would check the sizes of its logs every five minutes, where klamm does so every second.
 # It would hold a write for 20 ms if the producer's last transaction is still ending.
 # It would let a throttled client use ten seconds of its quota at once, and then starve it.
+# It would assign the partitions of a group on the consumer protocol only once a second.
 SETTINGS: dict[Kind, dict[str, object]] = {
     "klamm": {},
     "kafka": {
@@ -28,6 +29,7 @@ SETTINGS: dict[Kind, dict[str, object]] = {
         "log.retention.check.interval.ms": 1000,
         "add.partitions.to.txn.retry.backoff.ms": 1,
         "quota.window.num": 2,
+        "group.consumer.assignment.interval.ms": 0,
     },
 }
 DELETION_SECONDS = 3
@@ -48,7 +50,7 @@ class Contender:
     def pids(self) -> list[int]:
         return [broker.process.pid for broker in self._brokers if broker.process]
 
-    def stop(self) -> None:
+    def close(self) -> None:
         for broker in self._brokers:
             broker.kill()
         for broker in self._brokers:
@@ -58,18 +60,19 @@ class Contender:
         """The bytes of records whose replicas would fill half of the free disk space."""
         return shutil.disk_usage(self._brokers[0].data).free // (2 * self.replicas)
 
-    def run(self, workload: Workload, limit: Limit) -> Result:
+    def run(self, workload: Workload, limit: Limit, *flags: str) -> Result:
         if self.room() < limit.bytes:
             sys.exit(
                 f"Too little space is left in {self._brokers[0].data}. Try --dir or fewer rounds."
             )
+        synced = self.kind == "klamm" if workload.synced is BY_DEFAULT else workload.synced
         command = self._command(
             workload.mode,
-            f"-synced={workload.synced}",
-            f"-transactors={workload.transactors}",
+            f"-synced={synced}",
             f"-duration={limit.seconds}s",
             f"-max-bytes={limit.bytes}",
-            f"-rate={LATENCY_RECORDS_PER_SECOND}",
+            *workload.flags,
+            *flags,
         )
         peak = 0
         with subprocess.Popen(command, stdout=subprocess.PIPE) as generator:
@@ -95,6 +98,7 @@ class Contender:
         return [
             os.environ["LOADGEN"],
             f"-workload={mode}",
+            f"-text={os.environ['LOADGEN_TEXT']}",
             f"-topic={next(self._topics)}",
             *(f"-address={address}" for address in self._addresses),
             *(f"-pid={pid}" for pid in self.pids),

@@ -10,6 +10,7 @@ from pathlib import Path
 from harness.broker import ROOT, Broker, Kind
 
 from benchmark.contender import SETTINGS, Contender
+from benchmark.workloads import BY_DEFAULT, Limit, Workload
 
 IDLE_SECONDS = 1
 ONE_REPLICA = {"transaction.state.log.replication.factor": 1, "transaction.state.log.min.isr": 1}
@@ -20,15 +21,28 @@ class LoneBroker(Contender):
         self._broker = Broker(kind, home, SETTINGS[kind] | ONE_REPLICA)
         super().__init__([self._broker])
 
+    @property
+    def address(self) -> str:
+        return self._broker.address
+
     def start_afresh(self) -> float:
         """Returns the seconds from starting on an empty directory to the first acked write."""
-        self.stop()
-        broker = self._broker
+        self.close()
         if self.kind == "kafka":
-            broker.properties.write_text("".join(f"{k}={v}\n" for k, v in broker.settings.items()))
-            subprocess.run([ROOT / "scripts/kafka", "format", broker.properties], check=True)
+            self._broker.write_properties()
+            subprocess.run([ROOT / "scripts/kafka", "format", self._broker.properties], check=True)
+        return self._time_start(self._command("first-write", "-synced"))
+
+    def crash_with(self, stored_bytes: int) -> float:
+        """Returns the seconds from a start after `kill -9` to an acked write to the full topic."""
+        topic, fill = "-topic=full", Workload("Filling", "fill", BY_DEFAULT)
+        self.run(fill, Limit(0, stored_bytes), topic, f"-stored-bytes={stored_bytes}")
+        self._broker.kill()
+        return self._time_start(self._command("next-write", topic))
+
+    def _time_start(self, command: list[str]) -> float:
+        broker = self._broker
         os.sync()
-        command = self._command("first-write", "-synced")
         with subprocess.Popen(command, stdout=subprocess.PIPE) as poller:
             assert poller.stdout
             poller.stdout.readline()

@@ -3,6 +3,8 @@
 from statistics import median
 
 from benchmark.rounds import Outcome, Rounds
+from benchmark.targets import standings
+from benchmark.workloads import Figures
 
 NAMES = {"klamm": "klamm", "kafka": "Kafka"}
 UPSETS = {
@@ -18,26 +20,25 @@ def tables(rounds: Rounds) -> list[str]:
         figures_table(rounds),
         cores_table(rounds),
         upsets_table(rounds),
-        scrapes_table(rounds),
+        *(alone_table(title, figures) for title, figures in rounds.alone.items()),
     ]
     return [table for table in found if table]
 
 
 def figures_table(rounds: Rounds) -> str:
-    """Medians. A ratio is taken within each round, where the machine was in much the same state."""
     outcomes = rounds.outcomes
     compared = len(outcomes) == 2
     rows = [["", *(NAMES[kind] for kind in outcomes)]]
-    rows[0] += ["klamm / Kafka", "Range of the ratio"] if compared else ["Range"]
+    rows[0] += ["klamm / Kafka", "Range of the ratio", "Target"] if compared else ["Range"]
+    verdicts = {each.label: f"{each.target}, {each.verdict}" for each in standings(rounds)}
     for label in _first(rounds).figures:
         series = {kind: [each.figures[label] for each in outcomes[kind]] for kind in outcomes}
         row = [label, *(_number(median(each)) for each in series.values())]
         if compared:
-            spread = [a / b for a, b in zip(series["klamm"], series["kafka"], strict=True)]
-            row.append(_number(median(spread)))
+            ratios = rounds.ratios(label)
+            rows.append([*row, _number(median(ratios)), _range(ratios), verdicts.get(label, "")])
         else:
-            [spread] = series.values()
-        rows.append([*row, _range(spread)])
+            rows.append([*row, _range(*series.values())])
     return _table(rows)
 
 
@@ -64,10 +65,10 @@ def upsets_table(rounds: Rounds) -> str:
     return _table(rows)
 
 
-def scrapes_table(rounds: Rounds) -> str:
-    rows = [["At 10,000 partitions", "klamm", "Range"]]
-    for label in rounds.scrapes[0] if rounds.scrapes else ():
-        values = [each[label] for each in rounds.scrapes]
+def alone_table(title: str, rounds: list[Figures]) -> str:
+    rows = [[title, "Median", "Range"]]
+    for label in rounds[0]:
+        values = [each[label] for each in rounds]
         rows.append([label, _number(median(values)), _range(values)])
     return _table(rows)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 from harness.broker import Kind
 
 from benchmark.contender import Contender
-from benchmark.workloads import Figures, Plan, Result, Workload
+from benchmark.workloads import RECORD_BYTES, Figures, Plan, Result, Workload
 
 C = TypeVar("C", bound=Contender)
 
@@ -28,10 +28,8 @@ class Outcome:
     cores: dict[str, Cores] = field(default_factory=dict)
 
     def add(self, figures: Figures) -> None:
-        """Also shows the figures, so that a run that fails later leaves something."""
         self.figures |= figures
-        for label, value in figures.items():
-            say(f"  {label}: {value:,.2f}")
+        _show(figures)
 
 
 class Rounds:
@@ -41,12 +39,17 @@ class Rounds:
         self.outcomes = {kind: [Outcome() for _ in range(count)] for kind in kinds}
         # Every run of a cluster under full load, by title and broker.
         self.full_loads: dict[tuple[str, Kind], list[Result]] = {}
-        # klamm's figures with and without scrapes, one set per round.
-        self.scrapes: list[Figures] = []
+        # What has no counterpart in Kafka, by the title of its table: a set of figures per round.
+        self.alone: dict[str, list[Figures]] = {}
 
     def turns(self, contenders: Sequence[C], number: int) -> Iterator[tuple[C, Outcome]]:
         for contender in reversed(contenders) if number % 2 else contenders:
             yield contender, self.outcomes[contender.kind][number]
+
+    def ratios(self, label: str) -> list[float]:
+        """klamm / Kafka within each round, where the machine was in much the same state."""
+        pairs = zip(self.outcomes["klamm"], self.outcomes["kafka"], strict=True)
+        return [ours.figures[label] / theirs.figures[label] for ours, theirs in pairs]
 
     def announce(self, number: int, title: str, kind: Kind) -> None:
         say(f"Round {number + 1} of {self.count}, {kind}: {title}")
@@ -57,8 +60,10 @@ class Rounds:
         for workload in workloads:
             for contender, outcome in self.turns(contenders, number):
                 self.announce(number, workload.title, contender.kind)
-                _touch_memory(plan.measurement.bytes * contender.replicas * 3 // 2)
-                result = contender.run(workload, plan.limit_of(workload))
+                touch_memory(plan.measurement.bytes * contender.replicas * 3 // 2)
+                result = contender.run(
+                    workload, plan.limit_of(workload), *self._pace(workload, number)
+                )
                 contender.settle()
                 outcome.add(workload.figures(result))
                 outcome.cores[workload.title] = Cores(
@@ -67,6 +72,17 @@ class Rounds:
                 )
                 if workload.mode == "replicated":
                     self.add_full_load(workload.title, contender.kind, result)
+
+    def _pace(self, workload: Workload, number: int) -> list[str]:
+        if not workload.paced_by:
+            return []
+        setter = self.outcomes.get("kafka") or self.outcomes["klamm"]
+        best = setter[number].figures[workload.paced_by.rate_label]
+        return [f"-rate={best * 1e6 / RECORD_BYTES / 2:.0f}"]
+
+    def add_alone(self, title: str, figures: Figures) -> None:
+        self.alone.setdefault(title, []).append(figures)
+        _show(figures)
 
     def add_full_load(self, title: str, kind: Kind, result: Result) -> None:
         self.full_loads.setdefault((title, kind), []).append(result)
@@ -80,13 +96,19 @@ def warm_up(contenders: Sequence[Contender], workloads: list[Workload], plan: Pl
         contender.settle()
 
 
-def _touch_memory(size: int) -> None:
+def touch_memory(size: int) -> None:
     """Leaves the page cache free pages that are ready for use.
 
     A virtual machine may hand free memory back to its host. Getting it again can cost several
     times more than all that a broker does with it, and by an amount that changes from run to run.
     """
     mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | mmap.MAP_POPULATE).close()
+
+
+def _show(figures: Figures) -> None:
+    """So that a run that fails later leaves something."""
+    for label, value in figures.items():
+        say(f"  {label}: {value:,.2f}")
 
 
 def say(text: str) -> None:

@@ -11,7 +11,7 @@ from benchmark.workloads import Fault, Limit, Outage, Plan, Workload
 
 
 def play_lone(rounds: Rounds, home: Path, workloads: list[Workload], plan: Plan) -> None:
-    with _lone_brokers(rounds, home) as brokers:
+    with lone_brokers(rounds, home) as brokers:
         # The starts come first, because each one throws away a warm JVM. The last ones stay up.
         for number in range(rounds.count):
             for broker, outcome in rounds.turns(brokers, number):
@@ -54,24 +54,26 @@ def play_cluster(
             _suffer(rounds, trios, relayed)
 
 
-def play_apart(rounds: Rounds, home: Path, workloads: list[Workload], plan: Plan) -> None:
-    """On lone brokers of their own, whose whole warm-up goes to the first of these workloads."""
+def play_apart(
+    rounds: Rounds, home: Path, workloads: list[Workload], plan: Plan, warming: int | None = 1
+) -> None:
+    """On lone brokers of their own, whose whole warm-up goes to the first few of the workloads."""
     if workloads:
-        with _lone_brokers(rounds, home) as brokers:
+        with lone_brokers(rounds, home) as brokers:
             for broker in brokers:
                 broker.start_afresh()
                 say(f"{broker.kind} started as process {broker.pids[0]}")
-            warm_up(brokers, workloads[:1], plan)
+            warm_up(brokers, workloads[:warming], plan)
             for number in range(rounds.count):
                 rounds.measure(brokers, workloads, plan, number)
 
 
 @contextmanager
-def _lone_brokers(rounds: Rounds, home: Path) -> Iterator[list[LoneBroker]]:
+def lone_brokers(rounds: Rounds, home: Path) -> Iterator[list[LoneBroker]]:
     with ExitStack() as cleanup:
         brokers = [LoneBroker(kind, home / kind) for kind in rounds.outcomes]
         for broker in brokers:
-            cleanup.callback(broker.stop)
+            cleanup.callback(broker.close)
         yield brokers
 
 
@@ -81,7 +83,7 @@ def _running(rounds: Rounds, home: Path, relayed: bool) -> Iterator[list[Trio]]:
         trios = []
         for kind in rounds.outcomes:
             trio = Trio(kind, home / kind, relayed)
-            cleanup.callback(trio.stop)
+            cleanup.callback(trio.close)
             trio.start()
             say(f"{kind} started as processes {', '.join(map(str, trio.pids))}")
             trios.append(trio)

@@ -9,13 +9,14 @@ from pathlib import Path
 from statistics import median
 
 from harness import calls
-from harness.broker import HOST, Broker
+from harness.broker import Broker
+from harness.ports import HOST
 from harness.records import batch_of
 from harness.wire import Connection
 
 from benchmark.contender import Contender
 from benchmark.rounds import Rounds, say
-from benchmark.workloads import LONE, Limit
+from benchmark.workloads import LONE, QUICK, Limit, Plan
 
 PARTITIONS = 10_000
 # The seconds between scrapes: none, as in grafana/prometheus.yml, and three times as many.
@@ -25,7 +26,7 @@ QUICK_RUN = Limit(3, 10**9)
 WARM_UP = Limit(2, 10**9)
 
 
-def play_scrapes(rounds: Rounds, home: Path, quick: bool) -> None:
+def play_scrapes(rounds: Rounds, home: Path, plan: Plan) -> None:
     with Broker("klamm", home) as broker:
         contender, workload = Contender([broker]), LONE["latency"]
         _fill(broker)
@@ -39,15 +40,14 @@ def play_scrapes(rounds: Rounds, home: Path, quick: bool) -> None:
                 rounds.announce(number, title, "klamm")
                 contender.settle()
                 with _scraping(broker, interval, seconds):
-                    result = contender.run(workload, QUICK_RUN if quick else RUN)
+                    result = contender.run(workload, QUICK_RUN if plan is QUICK else RUN)
                 p99[interval] = result["p99_millis"]
             figures = {"p99, not scraped (ms)": p99[None]}
             for interval in INTERVALS[1:]:
                 figures[f"p99, scraped every {interval} s (ms)"] = p99[interval]
                 figures[f"p99, every {interval} s / not scraped"] = p99[interval] / p99[None]
             figures["One scrape (ms)"] = median(seconds) * 1000
-            say(f"  {figures}")
-            rounds.scrapes.append(figures)
+            rounds.add_alone(f"Scrapes at {PARTITIONS:,} partitions", figures)
 
 
 def _fill(broker: Broker) -> None:

@@ -25,27 +25,36 @@ class Trio(Contender):
     def start(self) -> None:
         self._cluster.start()
 
-    def stop(self) -> None:
-        super().stop()
+    def close(self) -> None:
+        super().close()
         if self._relay:
             self._relay.close()
 
     def suffer(self, outage: Outage) -> Result:
-        """The load generator names the victim, and says when its partition is writable again."""
         command = self._command("outage", f"-raft-leader={outage.raft_leader}")
+        return self._strike_during(command, outage.fault)
+
+    def lose_a_node(self, partitions: int) -> Result:
+        """It stays down."""
+        return self._strike_during(
+            self._command("failover", f"-partitions={partitions}"), Fault.KILL
+        )
+
+    def _strike_during(self, command: list[str], fault: Fault) -> Result:
+        """The load generator names the victim, and says with a further line that it may return."""
         with subprocess.Popen(command, stdout=subprocess.PIPE) as probe:
             assert probe.stdout
             try:
                 if victim := probe.stdout.readline():
-                    heal = self._strike(self._cluster[int(victim)], outage.fault)
-                    if probe.stdout.readline():
+                    heal = self._strike(self._cluster[int(victim)], fault)
+                    if (output := probe.stdout.readline()) == b"writable\n":
                         heal()
-                output = probe.stdout.read()
+                        output = probe.stdout.read()
             except BaseException:
                 probe.kill()
                 raise
         if probe.returncode != 0:
-            self._fail(outage.title)
+            self._fail(f"Outage after {fault.value}")
         result: Result = json.loads(output)
         return result
 

@@ -5,7 +5,9 @@ from enum import Enum
 
 from harness.broker import Kind
 
-LATENCY_RECORDS_PER_SECOND = 1000
+# The value of `Workload.synced` for each broker's default: klamm syncs, and Kafka does not.
+BY_DEFAULT = None
+RECORD_BYTES = 1024
 
 # What the load generator prints.
 Result = dict[str, float]
@@ -17,18 +19,37 @@ Figures = dict[str, float]
 class Workload:
     title: str
     mode: str
-    synced: bool = False
-    transactors: int = 1
+    synced: bool | None = False
+    flags: tuple[str, ...] = ()
+    # Its producers keep to half the rate that Kafka had in this workload, in the same round.
+    paced_by: "Workload | None" = None
+
+    @property
+    def rate_label(self) -> str:
+        return f"{self.title} (MB/s)"
 
     def figures(self, result: Result) -> Figures:
         """Turns the load generator's result into rows."""
-        if self.mode == "latency":
+        if self.mode.startswith("latency"):
             return {
                 f"{self.title}, p50 (ms)": result["p50_millis"],
                 f"{self.title}, p99 (ms)": result["p99_millis"],
+            } | ({f"{self.title}, p99.9 (ms)": result["p999_millis"]} if self.paced_by else {})
+        if self.mode.startswith("settle"):
+            groups = result["operations"]
+            return {
+                f"{self.title} (ms)": result["seconds"] * 1000 / groups,
+                f"{self.title}, broker CPU (ms)": result["broker_cpu_seconds"] * 1000 / groups,
+            }
+        if self.mode == "offsets":
+            commits = result["operations"]
+            return {
+                f"{self.title} (commits/s)": commits / result["seconds"],
+                f"{self.title}, broker CPU (µs/commit)": result["broker_cpu_seconds"]
+                / (commits / 1e6),
             }
         if self.mode == "transactions":
-            commits = result["transactions"]
+            commits = result["operations"]
             return {
                 f"{self.title} (commits/s)": commits / result["seconds"],
                 f"{self.title}, p50 (ms)": result["p50_millis"],
@@ -45,14 +66,15 @@ class Workload:
         gigabytes = result["bytes"] / 1e9
         if self.mode == "retention":
             return {
-                f"{self.title} (MB/s)": gigabytes * 1000 / result["seconds"],
+                self.rate_label: gigabytes * 1000 / result["seconds"],
                 f"{self.title}, rate of the last tenth / the second": result["second_lap_seconds"]
                 / result["last_lap_seconds"],
                 f"{self.title}, peak disk use / the limits": result["peak_stored_bytes"]
                 / result["retained_bytes"],
+                f"{self.title}, bytes written / received": result["disk_bytes"] / result["bytes"],
             }
         return {
-            f"{self.title} (MB/s)": gigabytes * 1000 / result["seconds"],
+            self.rate_label: gigabytes * 1000 / result["seconds"],
             f"{self.title}, broker CPU (s/GB)": result["broker_cpu_seconds"] / gigabytes,
         }
 
@@ -79,14 +101,31 @@ class Outage:
         return {f"{self.title} (ms)": result["outage_millis"]}
 
 
+TAIL = Workload("Tailing consume", "tail")
 LONE = {
     "produce": Workload("Unsynced produce", "produce"),
     "produce-synced": Workload("Synced produce", "produce", synced=True),
-    "tail": Workload("Tailing consume", "tail"),
-    "backlog": Workload("Backlog consume", "backlog"),
+    "tail": TAIL,
+    "tail-ten": Workload("Tailing consume by ten groups", "tail", flags=("-groups=10",)),
+    "backlog": Workload("Backlog consume", "backlog", flags=("-rate=50000",)),
     "latency": Workload("Unsynced end-to-end", "latency"),
     "latency-synced": Workload("Synced end-to-end", "latency", synced=True),
+    "latency-loaded": Workload("End-to-end at half of Kafka's rate", "latency-bulk", paced_by=TAIL),
     "retention": Workload("Produce under retention", "retention"),
+}
+KEYED = ("-shape=keyed",)
+SHAPES = {
+    "keyed": Workload("Unsynced keyed produce", "produce", flags=KEYED),
+    "keyed-synced": Workload("Synced keyed produce", "produce", True, KEYED),
+    "keyed-default": Workload("Keyed produce, only klamm synced", "produce", BY_DEFAULT, KEYED),
+    "lz4": Workload("Unsynced produce of JSON in lz4", "produce", flags=("-shape=lz4",)),
+    "zstd": Workload("Unsynced produce of JSON in zstd", "produce", flags=("-shape=zstd",)),
+}
+CONSUMER_GROUPS = {
+    "offsets": Workload("Unsynced offset commits", "offsets"),
+    "offsets-synced": Workload("Synced offset commits", "offsets", synced=True),
+    "settle-classic": Workload("Settling 200 members, classic", "settle-classic"),
+    "settle-consumer": Workload("Settling 200 members, KIP-848", "settle-consumer"),
 }
 REPLICATED = {
     "replicated": Workload("Unsynced replicated produce", "replicated"),
@@ -97,22 +136,27 @@ SUSTAINED = {
     "sustained-synced": Workload("Synced replicated produce, sustained", "replicated", synced=True),
 }
 FAULTS = {fault.name.lower(): fault for fault in Fault}
+EIGHT = ("-transactors=8",)
 LONE_TRANSACTIONS = {
-    "commit": Workload("Synced transactions of 8 producers", "transactions", True, 8),
-    "commit-single": Workload("Synced transactions of 1 producer", "transactions", True, 1),
+    "commit": Workload("Synced transactions of 8 producers", "transactions", True, EIGHT),
+    "commit-single": Workload("Synced transactions of 1 producer", "transactions", True),
 }
 REPLICATED_TRANSACTIONS = {
     "commit-replicated": Workload(
-        "Synced replicated transactions of 8 producers", "transactions", True, 8
+        "Synced replicated transactions of 8 producers", "transactions", True, EIGHT
     ),
 }
 QUOTAS = {"throttle": Workload("Throttled clients and their neighbour", "quotas")}
 GROUPS = {
     "lone": [*LONE, "start"],
+    "shapes": [*SHAPES],
+    "groups": [*CONSUMER_GROUPS],
+    "size": ["restart", "wide", "wide-failover"],
+    "tools": ["perf-tools"],
     "cluster": [*REPLICATED, *SUSTAINED, *FAULTS],
     "transactions": [*LONE_TRANSACTIONS, *REPLICATED_TRANSACTIONS],
     "quotas": [*QUOTAS],
-    "monitoring": ["scrape"],
+    "alone": ["machine", "growth", "widest", "scrape", "instructions"],
 }
 
 
@@ -130,6 +174,8 @@ class Plan:
     warm_up: Limit
     warm_up_runs: dict[Kind, int]
     sustained: Limit = Limit(30, 15 * 10**9)
+    stored_bytes: int = 10**10
+    many_partitions: int = 10_000
     # Ten times the sum of the partitions' size limits, however long that takes.
     retention: Limit = Limit(120, 20 * 10**9)
 
@@ -141,6 +187,8 @@ class Plan:
 FULL = Plan(Limit(3, 2 * 10**9), Limit(1.2, 10**9), {"klamm": 6, "kafka": 36})
 # The limits count each record once, and a cluster stores it three times.
 FULL_CLUSTER = Plan(Limit(3, 10**9), Limit(2, 5 * 10**8), {"klamm": 2, "kafka": 20})
+# Fewer workloads share these runs.
+FULL_APART = Plan(FULL.measurement, FULL.warm_up, {"klamm": 2, "kafka": 20})
 # A transaction waits for several syncs, so Kafka's code takes longer to get hot.
 FULL_TRANSACTIONS = Plan(Limit(4, 5 * 10**8), Limit(10, 10**9), {"klamm": 1, "kafka": 7})
 # Only the time ends these runs, which last about three times as long as their limit.
@@ -150,5 +198,7 @@ QUICK = Plan(
     Limit(0.5, 2 * 10**8),
     {"klamm": 1, "kafka": 2},
     Limit(5, 10**9),
+    10**9,
+    1000,
     Limit(60, 10**9),
 )

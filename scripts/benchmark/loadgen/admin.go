@@ -54,14 +54,14 @@ func flushMessages(o options) string {
 }
 
 // spreadTopic has a replica of each partition on every node, and leaders of the cluster's choice.
-func spreadTopic(o options, partitionCount int32) kmsg.CreateTopicsRequestTopic {
+func spreadTopic(o options) kmsg.CreateTopicsRequestTopic {
 	configs := []kmsg.CreateTopicsRequestTopicConfig{{Name: "flush.messages", Value: new(flushMessages(o))}}
 	for name, value := range o.configs {
 		configs = append(configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: &value})
 	}
 	return kmsg.CreateTopicsRequestTopic{
 		Topic:             o.topic,
-		NumPartitions:     partitionCount,
+		NumPartitions:     o.partitions,
 		ReplicationFactor: int16(len(o.nodes)),
 		Configs:           configs,
 	}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"crypto/rand"
 	"encoding/binary"
 	"hash/crc32"
 	"time"
@@ -27,11 +26,12 @@ const (
 
 // Bits of a batch's attributes.
 const (
+	codecBits        = 7
 	transactionalBit = 1 << 4
 	controlBit       = 1 << 5
 )
 
-// The end of a batch's last value, before its count of headers, holds the time it was due.
+// The end of an uncompressed batch's last value, before its count of headers, holds the time it was due.
 const dueFromEnd = 9
 
 var (
@@ -39,11 +39,12 @@ var (
 	bigEndian  = binary.BigEndian
 )
 
-// newBatch makes records of random bytes. It must be sealed before each send.
-func newBatch(producerID int64, epoch int16, records int) batch {
+// newBatch must be sealed before each send.
+func (s shape) newBatch(producerID int64, epoch int16, records int) batch {
 	now := time.Now().UnixMilli()
 	header := kmsg.RecordBatch{
 		PartitionLeaderEpoch: -1,
+		Attributes:           s.codec,
 		Magic:                2,
 		LastOffsetDelta:      int32(records - 1),
 		FirstTimestamp:       now,
@@ -53,11 +54,11 @@ func newBatch(producerID int64, epoch int16, records int) batch {
 		NumRecords:           int32(records),
 	}
 	for i := range records {
-		record := kmsg.Record{OffsetDelta: int32(i), Value: make([]byte, recordBytes)}
-		rand.Read(record.Value)
+		record := kmsg.Record{OffsetDelta: int32(i), Key: s.newKey(), Value: s.newValue()}
 		record.Length = int32(len(record.AppendTo(nil)) - 1) // less the length of 0, one byte
 		header.Records = record.AppendTo(header.Records)
 	}
+	header.Records = s.compress(header.Records)
 	b := header.AppendTo(nil)
 	bigEndian.PutUint32(b[lengthAt:], uint32(len(b)-lengthEnd))
 	return b
@@ -83,7 +84,9 @@ func (b batch) joinTransaction(producerID int64, epoch int16) {
 
 func (b batch) seal(sequence int32, due time.Duration) {
 	bigEndian.PutUint32(b[sequenceAt:], uint32(sequence))
-	bigEndian.PutUint64(b[len(b)-dueFromEnd:], uint64(due))
+	if !b.isCompressed() {
+		bigEndian.PutUint64(b[len(b)-dueFromEnd:], uint64(due))
+	}
 	bigEndian.PutUint32(b[crcAt:], crc32.Checksum(b[crcCoversAt:], castagnoli))
 }
 
@@ -99,6 +102,13 @@ func (b batch) records() int32    { return int32(bigEndian.Uint32(b[countAt:])) 
 
 func (b batch) isMarker() bool { return bigEndian.Uint16(b[attributesAt:])&controlBit != 0 }
 
+func (b batch) isCompressed() bool {
+	return bigEndian.Uint16(b[attributesAt:])&codecBits != uncompressed
+}
+
 func (b batch) due() time.Duration {
+	if b.isCompressed() {
+		return untimed
+	}
 	return time.Duration(bigEndian.Uint64(b[len(b)-dueFromEnd:]))
 }

@@ -39,12 +39,12 @@ type consumers struct {
 	latencies []time.Duration
 }
 
-func startConsumers(address, topic string) *consumers {
+func startConsumers(o options) *consumers {
 	group := &consumers{read: newLedger()}
-	for share := range slices.Chunk(allPartitions(), partitions/consumerCount) {
-		c := mustDial(address)
+	for share := range slices.Chunk(o.allPartitions(), max(1, int(o.partitions)/consumerCount)) {
+		c := mustDial(o.nodes[0])
 		group.conns = append(group.conns, c)
-		group.running.Go(func() { group.consume(c, newFetchRequest(topic, share)) })
+		group.running.Go(func() { group.consume(c, newFetchRequest(o.topic, share)) })
 	}
 	return group
 }

@@ -18,13 +18,9 @@ import (
 	"time"
 )
 
-// The shape of the load. Batches and requests follow a default Java producer and consumer.
+// Requests follow a default Java producer and consumer.
 const (
-	partitions          = 16
-	producerCount       = 4
-	consumerCount       = 4
-	recordBytes         = 1024
-	recordsPerBatch     = 15 // as many as fit in batch.size, 16 KiB
+	consumerCount       = 4 // in each group
 	maxInFlight         = 5
 	fetchPartitionBytes = 1 << 20
 	fetchBytes          = 50 << 20
@@ -32,9 +28,10 @@ const (
 )
 
 // patience is how long anything may stall before the run fails.
-const patience = 2 * time.Minute
+const patience = 10 * time.Minute
 
 type options struct {
+	shape
 	nodes       nodes
 	pids        []int
 	topic       string
@@ -42,22 +39,34 @@ type options struct {
 	configs     map[string]string // further settings of the topic
 	duration    time.Duration
 	maxBytes    int64
+	storedBytes int64
 	rate        int
+	groups      int
 	raftLeader  bool
 	transactors int
 }
 
 var workloads = map[string]func(options) result{
-	"produce":      produceWorkload,
-	"tail":         tailWorkload,
-	"backlog":      backlogWorkload,
-	"latency":      latencyWorkload,
-	"retention":    retentionWorkload,
-	"first-write":  firstWriteWorkload,
-	"replicated":   replicatedWorkload,
-	"outage":       outageWorkload,
-	"transactions": transactionsWorkload,
-	"quotas":       quotasWorkload,
+	"produce":         produceWorkload,
+	"tail":            tailWorkload,
+	"backlog":         backlogWorkload,
+	"latency":         latencyWorkload,
+	"retention":       retentionWorkload,
+	"first-write":     firstWriteWorkload(true),
+	"next-write":      firstWriteWorkload(false),
+	"latency-bulk":    bulkLatencyWorkload,
+	"offsets":         offsetsWorkload,
+	"settle-classic":  settleWorkload((*member).playClassic),
+	"settle-consumer": settleWorkload((*member).playConsumer),
+	"wide":            wideWorkload,
+	"failover":        failoverWorkload,
+	"fill":            fillWorkload,
+	"aged":            agedWorkload,
+	"copy":            copyWorkload,
+	"replicated":      replicatedWorkload,
+	"outage":          outageWorkload,
+	"transactions":    transactionsWorkload,
+	"quotas":          quotasWorkload,
 }
 
 func main() {
@@ -78,18 +87,27 @@ func main() {
 	flag.BoolVar(&o.synced, "synced", false, "sync every write (flush.messages=1)")
 	flag.DurationVar(&o.duration, "duration", 3*time.Second, "how long to measure")
 	flag.Int64Var(&o.maxBytes, "max-bytes", 2e9, "stop producing early after this many bytes")
-	flag.IntVar(&o.rate, "rate", 1000, "records per second in the latency workload")
+	flag.Int64Var(&o.storedBytes, "stored-bytes", 1e9, "what to fill the topic with beforehand")
+	flag.IntVar(&o.rate, "rate", 1000, "records per second, where producers keep a pace")
+	flag.IntVar(&o.groups, "groups", 1, "groups of consumers in the tail workload")
+	shapeName := flag.String("shape", "bulk", strings.Join(slices.Sorted(maps.Keys(shapes)), ", "))
+	textFile := flag.String("text", "", "a file whose lines are the records of compressed shapes")
+	partitions := flag.Int("partitions", 0, "instead of the shape's number")
 	flag.BoolVar(&o.raftLeader, "raft-leader", false, "the outage's victim also leads Raft")
 	flag.IntVar(&o.transactors, "transactors", 1, "producers in the transactions workload")
 	flag.Parse()
 	workload, known := workloads[*name]
-	if !known || len(o.nodes) == 0 || o.rate <= 0 || o.transactors <= 0 {
+	newShape, isShape := shapes[*shapeName]
+	if !known || !isShape || (len(o.nodes) == 0 && *name != "copy") || min(o.rate, o.transactors, o.groups) <= 0 {
 		flag.Usage()
 		os.Exit(2)
 	}
+	if o.shape = newShape(*textFile); *partitions > 0 {
+		o.partitions = int32(*partitions)
+	}
 
-	// The latency workload's pacer sleeps in the kernel, where it holds on to a processor slot.
-	if *name == "latency" {
+	// A pacer sleeps in the kernel, where it holds on to a processor slot.
+	if strings.HasPrefix(*name, "latency") || *name == "backlog" {
 		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 1)
 	}
 	time.AfterFunc(o.duration+patience, func() { log.Fatalf("%s stalled", *name) })

@@ -1,8 +1,12 @@
 package main
 
 import (
+	"fmt"
 	"log"
+	"math"
 	"os"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 	"unsafe"
@@ -14,14 +18,20 @@ type result struct {
 	Seconds          float64 `json:"seconds"`
 	BrokerCPUSeconds float64 `json:"broker_cpu_seconds"`
 	OwnCPUSeconds    float64 `json:"own_cpu_seconds"`
+	DiskBytes        int64   `json:"disk_bytes"`
 	P50Millis        float64 `json:"p50_millis,omitempty"`
 	P99Millis        float64 `json:"p99_millis,omitempty"`
+	P999Millis       float64 `json:"p999_millis,omitempty"`
+	ReadyMillis      float64 `json:"ready_millis,omitempty"`
+	ReadsPerSecond   float64 `json:"reads_per_second,omitempty"`
+	CopyInRate       float64 `json:"copy_in_rate,omitempty"` // MB/s
+	CopyOutRate      float64 `json:"copy_out_rate,omitempty"`
 	AckedAtUnix      float64 `json:"acked_at_unix,omitempty"`
 	OutageMillis     float64 `json:"outage_millis,omitempty"`
 	SecondLapSeconds float64 `json:"second_lap_seconds,omitempty"`
 	LastLapSeconds   float64 `json:"last_lap_seconds,omitempty"`
 	RetainedBytes    int64   `json:"retained_bytes,omitempty"` // the sum of the size limits
-	Transactions     int     `json:"transactions,omitempty"`
+	Operations       int64   `json:"operations,omitempty"`     // commits, or groups that have settled
 	*upsets
 	*fairness
 }
@@ -36,12 +46,37 @@ func sinceStart() time.Duration {
 }
 
 // measure adds to the result the time and CPU that work takes, and the records it says it moved.
-func (r *result) measure(brokerPids []int, work func() (records int64)) {
-	broker, own, start := cpuTime(brokerPids...), cpuTime(os.Getpid()), time.Now()
-	r.Bytes += work() * recordBytes
+func (r *result) measure(o options, work func() (records int64)) {
+	written := diskBytes(o.pids)
+	broker, own, start := cpuTime(o.pids...), cpuTime(os.Getpid()), time.Now()
+	r.Bytes += work() * o.valueBytes
 	r.Seconds += time.Since(start).Seconds()
-	r.BrokerCPUSeconds += (cpuTime(brokerPids...) - broker).Seconds()
+	r.BrokerCPUSeconds += (cpuTime(o.pids...) - broker).Seconds()
 	r.OwnCPUSeconds += (cpuTime(os.Getpid()) - own).Seconds()
+	r.DiskBytes += diskBytes(o.pids) - written
+}
+
+func (r *result) noteLatencies(latencies []time.Duration) {
+	slices.Sort(latencies)
+	millisAt := func(share float64) float64 {
+		return latencies[int(math.Ceil(float64(len(latencies))*share))-1].Seconds() * 1000
+	}
+	r.P50Millis, r.P99Millis, r.P999Millis = millisAt(0.5), millisAt(0.99), millisAt(0.999)
+}
+
+// diskBytes is what the processes have written to files, in whole pages. It includes pages that were
+// deleted before they reached the disk.
+func diskBytes(pids []int) (total int64) {
+	for _, pid := range pids {
+		counters, err := os.ReadFile(fmt.Sprintf("/proc/%d/io", pid))
+		must(err)
+		_, rest, _ := strings.Cut(string(counters), "\nwrite_bytes:")
+		var written int64
+		_, err = fmt.Sscan(rest, &written)
+		must(err)
+		total += written
+	}
+	return total
 }
 
 // cpuTime is the user and system time of all threads of the processes.

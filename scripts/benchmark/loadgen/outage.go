@@ -46,7 +46,7 @@ func outageWorkload(o options) (r result) {
 
 	awaitInSync(admin, o.topic)
 	must(verifyKept(p.acked, readBack(o, []int32{0})))
-	r.Bytes = p.acked.count() * recordBytes
+	r.Bytes = p.acked.count() * o.valueBytes
 	r.OutageMillis = p.longestGap.Seconds() * 1000
 	return r
 }
@@ -61,7 +61,7 @@ type probe struct {
 }
 
 func newProbe(r *router) *probe {
-	return &probe{router: r, batch: newBatch(-1, -1, 1), acked: newLedger(), lastAck: time.Now()}
+	return &probe{router: r, batch: bulk.newBatch(-1, -1, 1), acked: newLedger(), lastAck: time.Now()}
 }
 
 func (p *probe) writeFor(span time.Duration) {

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"log"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -21,11 +22,9 @@ type frame struct {
 
 func newProduceRequest(topic string, batches map[int32]batch) *kmsg.ProduceRequest {
 	data := kmsg.ProduceRequestTopic{Topic: topic}
-	for partition := range int32(partitions) {
-		if b, included := batches[partition]; included {
-			data.Partitions = append(data.Partitions,
-				kmsg.ProduceRequestTopicPartition{Partition: partition, Records: b})
-		}
+	for _, partition := range slices.Sorted(maps.Keys(batches)) {
+		data.Partitions = append(data.Partitions,
+			kmsg.ProduceRequestTopicPartition{Partition: partition, Records: batches[partition]})
 	}
 	return &kmsg.ProduceRequest{
 		Version:       produceVersion,
@@ -41,19 +40,22 @@ type producer struct {
 	topic      string
 	id         int64
 	epoch      int16
-	sequences  [partitions]int32
+	shape      shape
+	sequences  []int32
 	slots      chan struct{}
 	inFlight   chan []entry
 	unanswered sync.WaitGroup
 	deposed    atomic.Bool // its node has stopped leading one of its partitions
 }
 
-func startProducer(c *conn, topic string, acked *ledger) *producer {
+func startProducer(c *conn, o options, acked *ledger) *producer {
 	p := &producer{
-		conn:     c,
-		topic:    topic,
-		slots:    make(chan struct{}, maxInFlight),
-		inFlight: make(chan []entry, maxInFlight),
+		conn:      c,
+		topic:     o.topic,
+		shape:     o.shape,
+		sequences: make([]int32, o.partitions),
+		slots:     make(chan struct{}, maxInFlight),
+		inFlight:  make(chan []entry, maxInFlight),
 	}
 	p.id, p.epoch = initProducerID(p.conn, nil)
 	go p.receiveAcks(acked)
@@ -64,11 +66,14 @@ func startProducer(c *conn, topic string, acked *ledger) *producer {
 func (p *producer) newFrame(partitionList []int32, records int) frame {
 	batches := map[int32]batch{}
 	for _, partition := range partitionList {
-		batches[partition] = newBatch(p.id, p.epoch, records)
+		batches[partition] = p.shape.newBatch(p.id, p.epoch, records)
 	}
 	encoded := p.conn.encode(newProduceRequest(p.topic, batches))
-	for partition, b := range batches {
-		batches[partition] = encoded[bytes.Index(encoded, b):][:len(b)]
+	rest := encoded
+	for _, partition := range slices.Sorted(maps.Keys(batches)) {
+		b := batches[partition]
+		rest = rest[bytes.Index(rest, b):]
+		batches[partition], rest = rest[:len(b)], rest[len(b):]
 	}
 	return frame{encoded, batches}
 }

@@ -32,7 +32,7 @@ func quotasWorkload(o options) (r result) {
 	defer greedy.tearDown()
 	flood := func(into *result, duration time.Duration) {
 		neighbour.duration = duration
-		into.measure(o.pids, func() int64 { return neighbour.flood(nil) })
+		into.measure(o, func() int64 { return neighbour.flood(nil) })
 	}
 
 	stop := greedy.start()
@@ -57,7 +57,7 @@ func quotasWorkload(o options) (r result) {
 
 	neighbour.catchUp().stop(neighbour.acked)
 	greedy.catchUp().stop(greedy.acked)
-	allowedRecords := quotaBytesPerSecond * r.Seconds / recordBytes
+	allowedRecords := quotaBytesPerSecond * r.Seconds / float64(o.valueBytes)
 	r.fairness = &fairness{
 		ProduceShare:   float64(produced) / allowedRecords,
 		FetchShare:     float64(fetched) / allowedRecords,
@@ -71,8 +71,8 @@ func quotasWorkload(o options) (r result) {
 func setUpNeighbour(o options) *load {
 	o.maxBytes = math.MaxInt64
 	l := setUp(o)
-	for i, p := range l.producers {
-		l.bulk[i] = p.newFrame([]int32{int32(i)}, 1)
+	for i, s := range l.senders {
+		s.frames = []frame{s.newFrame([]int32{int32(i)}, 1)}
 	}
 	return l
 }
@@ -84,9 +84,9 @@ type greedy struct {
 }
 
 func setUpGreedy(o options) *greedy {
-	o.topic, o.duration, o.maxBytes = o.topic+"-greedy", patience, backlogBytes
+	o.topic += "-greedy"
 	g := &greedy{load: setUp(o)}
-	g.flood(nil)
+	g.fill(backlogBytes)
 	return g
 }
 
@@ -109,8 +109,8 @@ func (g *greedy) start() (stop func()) {
 }
 
 func (g *greedy) produce(c *conn, stopped *atomic.Bool) {
-	p := startProducer(c, g.topic, g.acked)
-	f := p.newFrame([]int32{0}, recordsPerBatch)
+	p := startProducer(c, g.options, g.acked)
+	f := p.newFrame([]int32{0}, g.recordsPerBatch)
 	for !stopped.Load() {
 		p.send(f, untimed)
 	}

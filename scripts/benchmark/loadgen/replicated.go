@@ -21,14 +21,14 @@ func replicatedWorkload(o options) (r result) {
 	l := setUp(o)
 	defer l.tearDown()
 	stopWatching := watch(o, l.admin)
-	r.measure(o.pids, func() int64 { return l.flood(nil) })
+	r.measure(o, func() int64 { return l.flood(nil) })
 	r.upsets = stopWatching()
 
 	check := verify
 	if l.wasDeposed() {
 		check = verifyKept
 	}
-	must(check(l.acked, readBack(o, allPartitions())))
+	must(check(l.acked, readBack(o, o.allPartitions())))
 	return r
 }
 

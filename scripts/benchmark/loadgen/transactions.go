@@ -12,29 +12,27 @@ const transactionsTopic = "__transaction_state"
 // transactionsWorkload times producers that each commit one transaction after another.
 func transactionsWorkload(o options) (r result) {
 	admin := mustDial(o.nodes[0])
-	createTopic(admin, spreadTopic(o, partitions))
+	createTopic(admin, spreadTopic(o))
 	defer deleteTopic(admin, o.topic)
 	led := awaitLeaders(o, admin)
 
-	findCoordinator(o, o.topic) // makes the broker create its topic
-	awaitInSync(admin, transactionsTopic)
-	alterTopic(o, admin, transactionsTopic, "flush.messages", flushMessages(o))
+	setUpInternalTopic(o, admin, transactionKey, transactionsTopic)
 
 	transactors, committed := make([]*transactor, o.transactors), newLedger()
 	// A lap reaches every partition. The first keeps the cost of a first write out of the measurement.
 	lap := func(t *transactor, commit bool) (written []entry) {
-		for range partitions / partitionsPerTransaction {
+		for range o.partitions / partitionsPerTransaction {
 			written = append(written, t.transact(commit)...)
 		}
 		return written
 	}
 	for i := range transactors {
-		first := int32(i * partitions / o.transactors)
+		first := int32(i) * o.partitions / int32(o.transactors)
 		transactors[i] = startTransactor(o, fmt.Sprintf("%s-%d", o.topic, i), led, first)
 		committed.add(lap(transactors[i], true))
 	}
 	var latencies []time.Duration
-	r.measure(o.pids, func() int64 {
+	r.measure(o, func() int64 {
 		before := committed.count()
 		latencies = commitInParallel(o, transactors, committed)
 		return committed.count() - before
@@ -45,9 +43,8 @@ func transactionsWorkload(o options) (r result) {
 	committed.add(lap(transactors[0], true))
 	must(verify(committed, readCommitted(o, led)))
 
-	slices.Sort(latencies)
-	r.Transactions = len(latencies)
-	r.P50Millis, r.P99Millis = percentileMillis(latencies, 50), percentileMillis(latencies, 99)
+	r.Operations = int64(len(latencies))
+	r.noteLatencies(latencies)
 	return r
 }
 
@@ -58,7 +55,7 @@ func commitInParallel(o options, transactors []*transactor, committed *ledger) [
 	var running sync.WaitGroup
 	for i, t := range transactors {
 		running.Go(func() {
-			for time.Now().Before(deadline) && committed.count()*recordBytes < o.maxBytes {
+			for time.Now().Before(deadline) && committed.count()*o.valueBytes < o.maxBytes {
 				start := time.Now()
 				written := t.transact(true)
 				latencies[i] = append(latencies[i], time.Since(start))

@@ -37,7 +37,7 @@ type transactor struct {
 	name        string
 	topic       string
 	coordinator *conn
-	leaders     [partitions]*conn
+	leaders     []*conn
 	id          int64
 	epoch       int16
 	batches     [partitionsPerTransaction]batch
@@ -45,8 +45,8 @@ type transactor struct {
 }
 
 func startTransactor(o options, name string, led map[int32][]int32, first int32) *transactor {
-	t := &transactor{name: name, topic: o.topic, next: first}
-	t.coordinator = mustDial(o.nodes.address(findCoordinator(o, name)))
+	t := &transactor{name: name, topic: o.topic, next: first, leaders: make([]*conn, o.partitions)}
+	t.coordinator = dialCoordinator(o, transactionKey, name)
 	t.id, t.epoch = initProducerID(t.coordinator, &name)
 	for leader, share := range led {
 		c := mustDial(o.nodes.address(leader))
@@ -55,21 +55,9 @@ func startTransactor(o options, name string, led map[int32][]int32, first int32)
 		}
 	}
 	for i := range t.batches {
-		t.batches[i] = newBatch(t.id, t.epoch, recordsPerPartition)
+		t.batches[i] = o.newBatch(t.id, t.epoch, recordsPerPartition)
 	}
 	return t
-}
-
-func findCoordinator(o options, transactionalID string) (node int32) {
-	c := mustDial(o.nodes[0])
-	request := &kmsg.FindCoordinatorRequest{Version: 3, CoordinatorKey: transactionalID, CoordinatorType: 1}
-	untilReady("FindCoordinator", func() int16 {
-		response := mustCall[*kmsg.FindCoordinatorResponse](c, request)
-		node = response.NodeID
-		return response.ErrorCode
-	})
-	must(c.Close())
-	return node
 }
 
 // transact writes to the next few partitions, commits or aborts, and returns what it wrote.
@@ -79,7 +67,7 @@ func (t *transactor) transact(commit bool) []entry {
 		b.joinTransaction(t.id, t.epoch)
 		b.seal(0, untimed) // sequences start again with each epoch
 		unwritten[t.next] = b
-		t.next = (t.next + 1) % partitions
+		t.next = (t.next + 1) % int32(len(t.leaders))
 	}
 	written := t.write(unwritten)
 	for len(unwritten) > 0 {

@@ -2,8 +2,8 @@ package main
 
 import (
 	"fmt"
-	"math"
-	"slices"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -14,26 +14,35 @@ import (
 func produceWorkload(o options) (r result) {
 	l := setUp(o)
 	defer l.tearDown()
-	r.measure(o.pids, func() int64 { return l.flood(nil) })
+	r.measure(o, func() int64 { return l.flood(nil) })
 	l.catchUp().stop(l.acked)
 	return r
 }
 
-// tailWorkload times producers and consumers together, until the last record is read.
+// tailWorkload times producers and consumers together, until each group has read the last record.
+// It counts a record once, however many groups read it.
 func tailWorkload(o options) (r result) {
 	l := setUp(o)
 	defer l.tearDown()
-	group := l.catchUp()
-	r.measure(o.pids, func() int64 {
-		records := l.flood(group.read)
-		group.read.await(l.acked.count())
+	groups := make([]*consumers, o.groups)
+	for i := range groups {
+		groups[i] = l.catchUp()
+	}
+	r.measure(o, func() int64 {
+		records := l.flood(groups)
+		for _, group := range groups {
+			group.read.await(l.acked.count())
+		}
 		return records
 	})
-	group.stop(l.acked)
+	for _, group := range groups {
+		group.stop(l.acked)
+	}
 	return r
 }
 
 // backlogWorkload fills a topic, then times consumers that read it from the start, over and over.
+// Meanwhile the producers go on at a fixed pace.
 func backlogWorkload(o options) (r result) {
 	l := setUp(o)
 	defer l.tearDown()
@@ -41,55 +50,68 @@ func backlogWorkload(o options) (r result) {
 	syscall.Sync()
 	for r.Seconds < o.duration.Seconds()/2 {
 		var group *consumers
-		r.measure(o.pids, func() int64 {
+		var writing sync.WaitGroup
+		var isDrained atomic.Bool
+		writing.Go(func() { l.pace(func(time.Duration) bool { return !isDrained.Load() }) })
+		r.measure(o, func() int64 {
 			group = l.catchUp()
 			return group.read.count()
 		})
+		isDrained.Store(true)
+		writing.Wait()
+		group.read.await(l.acked.count())
 		group.stop(l.acked)
 	}
 	return r
 }
 
 // latencyWorkload times each record from when it was due to be sent until a consumer has it.
-func latencyWorkload(o options) (r result) {
+func latencyWorkload(o options) result {
 	l := setUp(o)
+	l.sendSingles()
+	return timeEachBatch(l)
+}
+
+// bulkLatencyWorkload does the same for full requests.
+func bulkLatencyWorkload(o options) result {
+	return timeEachBatch(setUp(o))
+}
+
+func timeEachBatch(l *load) (r result) {
 	defer l.tearDown()
-	group, frames := l.catchUp(), l.singles()
-	r.measure(o.pids, func() int64 {
-		records := l.pace(frames)
+	group := l.catchUp()
+	r.measure(l.options, func() int64 {
+		records := l.pace(func(elapsed time.Duration) bool { return elapsed < l.duration })
 		group.read.await(l.acked.count())
 		return records
 	})
 	group.stop(l.acked)
-	slices.Sort(group.latencies)
-	r.P50Millis = percentileMillis(group.latencies, 50)
-	r.P99Millis = percentileMillis(group.latencies, 99)
+	r.noteLatencies(group.latencies)
 	return r
 }
 
-func percentileMillis(sorted []time.Duration, percent float64) float64 {
-	rank := int(math.Ceil(float64(len(sorted)) * percent / 100))
-	return sorted[rank-1].Seconds() * 1000
-}
+// firstWriteWorkload prints a line, polls for a broker that is yet to start, and reports when a
+// record was acknowledged in the topic, which it may have to create.
+func firstWriteWorkload(creates bool) func(options) result {
+	return func(o options) (r result) {
+		b := o.newBatch(-1, -1, 1)
+		b.seal(-1, untimed)
+		request := newProduceRequest(o.topic, map[int32]batch{0: b})
+		fmt.Println("polling")
 
-// firstWriteWorkload prints a line, polls for a broker that is yet to start, creates a topic and
-// reports when its first record was acknowledged.
-func firstWriteWorkload(o options) (r result) {
-	b := newBatch(-1, -1, 1)
-	b.seal(-1, untimed)
-	request := newProduceRequest(o.topic, map[int32]batch{0: b})
-	fmt.Println("polling")
-
-	c, err := dial(o.nodes[0])
-	for err != nil {
-		sleepUntil(sinceStart() + pollInterval)
-		c, err = dial(o.nodes[0])
+		c, err := dial(o.nodes[0])
+		for err != nil {
+			sleepUntil(sinceStart() + pollInterval)
+			c, err = dial(o.nodes[0])
+		}
+		if o.partitions = 1; creates {
+			createTopic(c, spreadTopic(o))
+		}
+		untilReady("Produce", func() int16 {
+			return mustCall[*kmsg.ProduceResponse](c, request).Topics[0].Partitions[0].ErrorCode
+		})
+		r.Bytes = o.valueBytes
+		r.AckedAtUnix = float64(time.Now().UnixMicro()) / 1e6
+		return r
 	}
-	createTopic(c, spreadTopic(o, 1))
-	untilReady("Produce", func() int16 {
-		return mustCall[*kmsg.ProduceResponse](c, request).Topics[0].Partitions[0].ErrorCode
-	})
-	r.Bytes = recordBytes
-	r.AckedAtUnix = float64(time.Now().UnixMicro()) / 1e6
-	return r
 }
