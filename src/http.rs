@@ -11,11 +11,11 @@ use axum::extract::connect_info::Connected;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
-use tokio::io::{AsyncRead, AsyncWrite, Join};
+use tokio::io::{AsyncRead, Join};
 use tokio_util::sync::CancellationToken;
 
 use crate::console::Visitor;
-use crate::env::Listener;
+use crate::env::{Listener, SocketWriter};
 use crate::log::LogDir;
 use crate::scrape::Scraper;
 
@@ -70,7 +70,7 @@ impl Connected<axum::serve::IncomingStream<'_, Accepting>> for Visitor {
 }
 
 impl axum::serve::Listener for Accepting {
-    type Io = Join<Box<dyn AsyncRead + Send + Unpin>, Box<dyn AsyncWrite + Send + Unpin>>;
+    type Io = Join<Box<dyn AsyncRead + Send + Unpin>, Box<dyn SocketWriter>>;
     type Addr = SocketAddr;
 
     async fn accept(&mut self) -> (Self::Io, SocketAddr) {

@@ -17,7 +17,7 @@ use super::errors::KafkaError;
 use super::hints::Hints;
 use super::request::{Outcome, Request};
 use crate::access::{Access, Resource};
-use crate::batch::Batch;
+use crate::log::Chunk;
 use crate::metadata::Image;
 use crate::metadata::Operation::Read;
 use crate::partition::{
@@ -25,7 +25,7 @@ use crate::partition::{
     SessionRequest, TopicRef, Wanted, marks_fields, read_marks,
 };
 use crate::types::{BrokerId, LeaderEpoch, Offset};
-use crate::wire::RECORDS_PLACEHOLDER;
+use crate::wire::{RECORDS_PLACEHOLDER, Records};
 
 /// A waiting fetch holds on to a view. An early empty reply makes the client ask again.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
@@ -189,7 +189,7 @@ fn session_request(
 /// The batches go to `records`, from where the encoder takes them without a copy.
 fn partition_data(
     result: Result<Fetched, PartitionError>,
-    records: &mut Vec<Vec<Batch>>,
+    records: &mut Vec<Records>,
 ) -> PartitionData {
     let fetched = match result {
         Ok(fetched) => fetched,
@@ -219,9 +219,10 @@ fn partition_data(
         }
         None => {}
     }
-    if !fetched.chunk.batches.is_empty() {
+    let Chunk { batches, runs, .. } = fetched.chunk;
+    if !batches.is_empty() {
         data.records = Some(Bytes::from_static(&RECORDS_PLACEHOLDER));
-        records.push(fetched.chunk.batches);
+        records.push(Records { batches, runs });
     }
     data
 }

@@ -10,9 +10,8 @@ use super::reply::Reply;
 use super::throttle::Allowance;
 use super::{Peer, Pending, Services};
 use crate::access::{CLUSTER, Denied, audit};
-use crate::batch::Batch;
 use crate::metadata::Operation::ClusterAction;
-use crate::wire::{self, Lease, OutFrame};
+use crate::wire::{self, Lease, OutFrame, Records};
 
 /// An error closes the connection.
 pub(super) type Outcome = anyhow::Result<Pending>;
@@ -102,7 +101,7 @@ impl Envelope {
     pub(super) fn frame(
         self,
         response: &impl Reply,
-        records: Vec<Vec<Batch>>,
+        records: Vec<Records>,
         lease: Lease,
     ) -> anyhow::Result<OutFrame> {
         let header = ResponseHeader::default().with_correlation_id(self.correlation_id);

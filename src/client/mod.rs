@@ -12,9 +12,9 @@ use bytes::{Buf, BufMut, Bytes};
 use kafka_protocol::messages::{RequestHeader, ResponseHeader};
 use kafka_protocol::protocol::{Encodable, HeaderVersion, Request};
 use prost::Message;
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 
-use crate::env::{Env, Socket};
+use crate::env::{Env, Socket, SocketWriter};
 use crate::types::Address;
 use crate::wire;
 pub(crate) use guest::Guest;
@@ -36,7 +36,7 @@ pub(crate) enum PrivateApi {
 
 pub(crate) struct Connection {
     reader: BufReader<Box<dyn AsyncRead + Send + Unpin>>,
-    writer: Box<dyn AsyncWrite + Send + Unpin>,
+    writer: Box<dyn SocketWriter>,
     correlation_id: i32,
     client_id: &'static str,
 }

@@ -7,6 +7,7 @@
 pub(crate) mod fake;
 mod pipe;
 mod rules;
+mod socket;
 mod system;
 mod tasks;
 
@@ -15,7 +16,6 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
@@ -24,6 +24,7 @@ pub(crate) use pipe::Pipe;
 pub(crate) use rules::Rule;
 #[cfg(test)]
 pub(crate) use rules::SWITCHED_OFF;
+pub(crate) use socket::{Socket, SocketWriter};
 pub(crate) use system::System;
 pub(crate) use tasks::Tasks;
 
@@ -84,27 +85,4 @@ pub(crate) trait Listener: Send + Sync {
     fn local_address(&self) -> SocketAddr;
 
     fn accept(&self) -> BoxFuture<'_, io::Result<Socket>>;
-}
-
-pub(crate) struct Socket {
-    pub(crate) reader: Box<dyn AsyncRead + Send + Unpin>,
-    pub(crate) writer: Box<dyn AsyncWrite + Send + Unpin>,
-    pub(crate) local: SocketAddr,
-    pub(crate) peer: SocketAddr,
-}
-
-/// The addresses of a socket whose bytes go through another layer, such as TLS.
-pub(crate) struct Ends(SocketAddr, SocketAddr);
-
-impl Socket {
-    pub(crate) fn into_stream(self) -> (impl AsyncRead + AsyncWrite + Send + Unpin + use<>, Ends) {
-        (tokio::io::join(self.reader, self.writer), Ends(self.local, self.peer))
-    }
-}
-
-impl Ends {
-    pub(crate) fn around(self, stream: impl AsyncRead + AsyncWrite + Send + 'static) -> Socket {
-        let (reader, writer) = tokio::io::split(stream);
-        Socket { reader: Box::new(reader), writer: Box::new(writer), local: self.0, peer: self.1 }
-    }
 }

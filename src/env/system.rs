@@ -2,15 +2,20 @@
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::ops::Range;
+use std::os::fd::BorrowedFd;
 use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use futures_util::future::BoxFuture;
 use rustix::process::{Resource, getrlimit};
+use tokio::io::Interest;
+use tokio::net::tcp::OwnedWriteHalf;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::runtime::Handle;
 
-use super::{Env, Environment, Listener, Socket};
+use super::{Env, Environment, Listener, Socket, SocketWriter};
 use crate::types::{Address, Timestamp};
 
 const ACCEPT_BACKLOG: u32 = 4096;
@@ -107,6 +112,25 @@ impl Listener for Tcp {
                 }
             }
         })
+    }
+}
+
+impl SocketWriter for OwnedWriteHalf {
+    fn poll_send_file(
+        &mut self,
+        cx: &mut Context<'_>,
+        file: BorrowedFd<'_>,
+        range: Range<u64>,
+    ) -> Poll<io::Result<usize>> {
+        let (stream, length) = (self.as_ref(), (range.end - range.start) as usize);
+        let send = || Ok(rustix::fs::sendfile(stream, file, Some(&mut { range.start }), length)?);
+        loop {
+            ready!(stream.poll_write_ready(cx))?;
+            match stream.try_io(Interest::WRITABLE, send) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                sent => return Poll::Ready(sent),
+            }
+        }
     }
 }
 

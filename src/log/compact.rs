@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use super::chores::{Goal, STEP_BYTES};
 use super::format::{Body, Entry};
-use super::{Log, LogError, ReadLimit};
+use super::{Chunk, Log, LogError, ReadLimit};
 use crate::batch::{Batch, Record, Verdict};
 use crate::config::Compaction;
 use crate::env::Rule;
@@ -191,7 +191,8 @@ impl Log {
         let mut write = WriteBatch::default();
         let (mut changed, mut dead_bytes, mut store_bytes) = (Vec::new(), 0, 0);
         round.position = end;
-        let mut loaded = self.read_entries(from, limit)?.0;
+        let (entries, Chunk { batches, .. }) = self.read_entries(from, limit)?;
+        let mut loaded: Vec<_> = entries.into_iter().zip(batches).collect();
         loaded.retain(|(_, batch)| batch.header.base_offset() < end);
         let aborts = self.aborts_among(loaded.iter().map(|(_, batch)| batch))?;
         for (entry, batch) in loaded {

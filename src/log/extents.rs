@@ -2,21 +2,36 @@
 //!
 //! An extent has no structure of its own: entries in the store say what lies where. Every run
 //! starts a new one, so nothing is ever written after a tail that may be torn.
+//!
+//! A large body follows a copy of its header, so that a reply can take whole batches from the file.
+//! Nothing relies on that copy.
 
 use std::io::ErrorKind::{NotFound, UnexpectedEof};
 use std::io::{self, IoSlice};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 use rustix::io::Errno;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::format::{Body, Entry, Position};
-use crate::batch::Batch;
+use crate::batch::{Batch, HEADER_BYTES, Header};
 use crate::store::{Disk, File};
+use crate::wire::Cached;
 
 const SUFFIX: &str = ".extent";
+/// From this size on, the copy of a header adds under 2% to a body, and may count as dead space.
+const HEADED_BODY_BYTES: usize = 4 << 10;
+/// How many files of a directory replies may hold open. Further replies are sent from memory.
+const MAX_LENT_FILES: usize = 64;
+
+/// How much is written before a body of this size.
+pub(super) fn lead_bytes(body_bytes: usize) -> usize {
+    if body_bytes >= HEADED_BODY_BYTES { HEADER_BYTES } else { 0 }
+}
 
 pub(super) struct Extents {
     disk: Arc<dyn Disk>,
@@ -25,6 +40,7 @@ pub(super) struct Extents {
     first_of_this_run: u32,
     appending: Mutex<()>,
     state: Mutex<State>,
+    loans: Arc<Semaphore>,
 }
 
 struct State {
@@ -59,6 +75,7 @@ impl Extents {
             first_of_this_run: 0,
             appending: Mutex::default(),
             state: Mutex::new(state),
+            loans: Arc::new(Semaphore::new(MAX_LENT_FILES)),
         };
 
         let doubtful: Vec<_> =
@@ -97,7 +114,7 @@ impl Extents {
     /// Writes bodies, in one call unless an extent fills up, and returns their positions.
     pub(super) fn append<'a>(
         &self,
-        bodies: impl Iterator<Item = &'a [u8]>,
+        bodies: impl Iterator<Item = (&'a Header, &'a [u8])>,
     ) -> io::Result<Vec<Position>> {
         let _turn = self.appending.lock();
         let mut bodies = bodies.peekable();
@@ -105,7 +122,10 @@ impl Extents {
         while bodies.peek().is_some() {
             let (file, mut end) = self.file_with_room()?;
             let mut slices = Vec::with_capacity(bodies.size_hint().0);
-            while let Some(body) = bodies.next_if(|_| end.offset < self.full_at_bytes) {
+            while let Some((header, body)) = bodies.next_if(|_| end.offset < self.full_at_bytes) {
+                let lead = &header.0[..lead_bytes(body.len())];
+                slices.extend((!lead.is_empty()).then(|| IoSlice::new(lead)));
+                end = end.after(lead.len());
                 slices.push(IoSlice::new(body));
                 positions.push(end);
                 end = end.after(body.len());
@@ -165,7 +185,7 @@ impl Extents {
     }
 
     pub(super) fn reader(&self) -> ExtentReader<'_> {
-        ExtentReader::new(&*self.disk, &self.dir)
+        ExtentReader { loans: Some(&self.loans), ..ExtentReader::new(&*self.disk, &self.dir) }
     }
 
     pub(super) fn list(&self) -> io::Result<Vec<u32>> {
@@ -201,11 +221,25 @@ pub(super) struct ExtentReader<'a> {
     disk: &'a dyn Disk,
     dir: &'a Path,
     open: Option<(u32, Arc<dyn File>)>,
+    loans: Option<&'a Arc<Semaphore>>,
+    lent: Option<(u32, Arc<Lent>)>,
+}
+
+/// An extent that a reply holds open.
+struct Lent {
+    descriptor: OwnedFd,
+    _loan: OwnedSemaphorePermit,
+}
+
+impl AsFd for Lent {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.descriptor.as_fd()
+    }
 }
 
 impl<'a> ExtentReader<'a> {
     pub(super) fn new(disk: &'a dyn Disk, dir: &'a Path) -> Self {
-        Self { disk, dir, open: None }
+        Self { disk, dir, open: None, loans: None, lent: None }
     }
 
     /// Whether an entry's body is there, and matches its CRC.
@@ -235,5 +269,15 @@ impl<'a> ExtentReader<'a> {
             _ => self.disk.open(&path(self.dir, at.extent))?,
         };
         self.open.insert((at.extent, file)).1.read(at.offset.into(), length)
+    }
+
+    /// Lets a reply take from the file what has just been read at `at`.
+    pub(super) fn lend(&mut self, at: Position) -> Option<Cached> {
+        if self.lent.as_ref().is_none_or(|(extent, _)| *extent != at.extent) {
+            let _loan = self.loans?.clone().try_acquire_owned().ok()?;
+            let (_, file) = self.open.as_ref().filter(|(extent, _)| *extent == at.extent)?;
+            self.lent = Some((at.extent, Arc::new(Lent { descriptor: file.descriptor()?, _loan })));
+        }
+        self.lent.as_ref().map(|(_, file)| Cached::new(file.clone(), at.offset.into()))
     }
 }

@@ -5,6 +5,7 @@
 //! nothing of brokers or topics, and its callers know nothing of extents.
 
 mod alarm;
+mod bodies;
 mod catalog;
 mod chores;
 mod commit;

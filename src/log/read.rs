@@ -5,11 +5,12 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use super::format::{self, Body, Entry, Keys};
+use super::format::{self, Entry, Keys};
 use super::{Log, LogError};
 use crate::batch::{Batch, HEADER_BYTES, Header};
 use crate::store::{Family, damaged};
 use crate::types::{LeaderEpoch, Offset, Timestamp};
+use crate::wire::Run;
 
 /// A search for the first record gives up after this many batches without one, and takes the next.
 const MAX_PASSED_MARKERS: usize = 1000;
@@ -27,6 +28,8 @@ pub(crate) struct ReadLimit {
 #[derive(Debug, Default)]
 pub(crate) struct Chunk {
     pub(crate) batches: Vec<Batch>,
+    /// Those of them that were read in one piece.
+    pub(crate) runs: Vec<Run>,
     pub(crate) bytes: usize,
     /// The byte limit kept the next batch out.
     pub(crate) is_full: bool,
@@ -53,8 +56,6 @@ pub(crate) struct Found {
     pub(crate) timestamp: Timestamp,
     pub(crate) epoch: Option<LeaderEpoch>,
 }
-
-type Loaded = (Entry<Bytes>, Batch);
 
 impl Log {
     pub(crate) async fn read(&self, from: Offset, limit: ReadLimit) -> Result<Chunk, LogError> {
@@ -157,17 +158,15 @@ impl Log {
     }
 
     pub(super) fn read_stored(&self, from: Offset, limit: ReadLimit) -> io::Result<Chunk> {
-        let (entries, is_full) = self.read_entries(from, limit)?;
-        let batches: Vec<_> = entries.into_iter().map(|(_, batch)| batch).collect();
-        Ok(Chunk { bytes: batches.iter().map(Batch::size).sum(), batches, is_full })
+        Ok(self.read_entries(from, limit)?.1)
     }
 
-    /// Each batch with its entry, and whether more could follow before the limit's end.
+    /// The chunk, and the entry of each of its batches.
     pub(super) fn read_entries(
         &self,
         from: Offset,
         limit: ReadLimit,
-    ) -> io::Result<(Vec<Loaded>, bool)> {
+    ) -> io::Result<(Vec<Entry<Bytes>>, Chunk)> {
         let _keeps_extents = self.dir.reading.read();
         let (mut chunk, mut entries) = (Chunk::default(), Vec::new());
         let scanned = self.scan(from..limit.end, |entry| {
@@ -176,50 +175,21 @@ impl Log {
             is_admitted
         });
 
-        let mut batches = Vec::with_capacity(entries.len());
-        let loaded = self.load_bodies(&entries, |header, body| {
+        chunk.batches.reserve_exact(entries.len());
+        let loaded = self.load_bodies(&entries, &mut chunk.runs, |header, body| {
             let batch = Some(Batch { header, body }).filter(Batch::is_intact);
-            batches.push(batch.ok_or_else(|| damaged("a batch does not match its CRC"))?);
+            chunk.batches.push(batch.ok_or_else(|| damaged("a batch does not match its CRC"))?);
             Ok(())
         });
-        let loaded = loaded.and(scanned);
-        match loaded {
-            // What lies before the damage is served. The next read starts at it and fails.
-            Err(error) if batches.is_empty() => {
-                Err(io::Error::new(error.kind(), format!("offset {from}: {error}")))
+        // What lies before the damage is served. The next read starts at it and fails.
+        if let Err(error) = loaded.and(scanned) {
+            if chunk.batches.is_empty() {
+                return Err(io::Error::new(error.kind(), format!("offset {from}: {error}")));
             }
-            _ => Ok((entries.into_iter().zip(batches).collect(), chunk.is_full || loaded.is_err())),
+            entries.truncate(chunk.batches.len());
+            (chunk.bytes, chunk.is_full) = (chunk.batches.iter().map(Batch::size).sum(), true);
         }
-    }
-
-    /// Bodies that lie side by side in an extent are read in one call. The first that cannot be read
-    /// or taken is noted for mending.
-    pub(super) fn load_bodies(
-        &self,
-        entries: &[Entry<Bytes>],
-        mut take: impl FnMut(Header, Bytes) -> io::Result<()>,
-    ) -> io::Result<()> {
-        let adjacent = |one: &Entry<Bytes>, next: &Entry<Bytes>| match (&one.body, &next.body) {
-            (Body::InExtent(at), Body::InExtent(next)) => at.after(one.body_bytes()) == *next,
-            _ => false,
-        };
-        let mut extents = self.dir.extents.reader();
-        for run in entries.chunk_by(adjacent) {
-            let mut read = |first: &Entry<Bytes>, bytes| match &first.body {
-                Body::Inline(bytes) => Ok(bytes.clone()),
-                Body::InExtent(at) => extents.read(*at, bytes),
-            };
-            let mut bodies = read(&run[0], run.iter().map(Entry::body_bytes).sum());
-            for entry in run {
-                let body = match &mut bodies {
-                    Ok(bodies) => Ok(bodies.split_to(entry.body_bytes())),
-                    Err(_) => read(entry, entry.body_bytes()),
-                };
-                let taken = body.and_then(|body| take(entry.header, body));
-                taken.inspect_err(|_| self.note_wound(entry.header.base_offset()))?;
-            }
-        }
-        Ok(())
+        Ok((entries, chunk))
     }
 
     fn find_stored(&self, target: Timestamp, end: Offset) -> io::Result<Option<Found>> {

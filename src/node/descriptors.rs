@@ -19,8 +19,8 @@ use tokio::time::Instant;
 use crate::config::Config;
 use crate::env::{Env, Listener, Socket};
 
-/// RocksDB keeps up to 512 tables open, and each blocking thread an extent.
-const PER_STORE: usize = 600;
+/// RocksDB keeps up to 512 tables open, each blocking thread an extent, and replies 64 extents.
+const PER_STORE: usize = 664;
 const FOR_CALLS_TO_OTHERS: usize = 256;
 /// Controllers, HTTP and a listener between brokers each get this part of the rest.
 const CONNECTIONS_PER_SMALL_SHARE: usize = 16;

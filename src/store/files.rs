@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::fs;
 use std::io::{self, IoSlice, Write};
+use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -163,5 +164,9 @@ impl File for fs::File {
 
     fn drop_cache(&self, offset: u64) -> io::Result<()> {
         Ok(rustix::fs::fadvise(self, offset, None, rustix::fs::Advice::DontNeed)?)
+    }
+
+    fn descriptor(&self) -> Option<OwnedFd> {
+        self.try_clone().ok().map(Into::into)
     }
 }

@@ -1,7 +1,6 @@
 //! Builds reply frames as lists of segments, so that large batches are written from where they lie.
 
 use std::collections::VecDeque;
-use std::io::IoSlice;
 use std::ops::Range;
 
 use bytes::buf::UninitSlice;
@@ -9,10 +8,10 @@ use bytes::{Buf, BufMut, Bytes, BytesMut};
 use kafka_protocol::protocol::Encodable;
 use kafka_protocol::protocol::buf::ByteBufMut;
 use prost::encoding::encode_varint;
-use tokio::io::{AsyncWrite, AsyncWriteExt};
 
-use super::{FrameError, Lease, Patience};
-use crate::batch::Batch;
+use super::{FrameError, Lease, Segment};
+use crate::batch::{Batch, HEADER_BYTES};
+use crate::env::SocketWriter;
 
 /// Stands in a message for the batches that [`OutFrame::encode`] is given. The encoder knows it
 /// by its address.
@@ -20,12 +19,25 @@ pub(crate) static RECORDS_PLACEHOLDER: [u8; 1] = [0];
 
 /// Below this size a copy is cheaper than another entry in a vectored write.
 const COPY_BELOW_BYTES: usize = 512;
-/// The most that Linux takes in one call.
-const MAX_SLICES_PER_WRITE: usize = 1024;
+
+/// The batches of one partition in a reply.
+#[derive(Clone, Default)]
+pub(crate) struct Records {
+    pub(crate) batches: Vec<Batch>,
+    /// In order, and without overlap.
+    pub(crate) runs: Vec<Run>,
+}
+
+/// Successive batches that exist in one piece, headers and all.
+#[derive(Clone, Debug)]
+pub(crate) struct Run {
+    pub(crate) batches: Range<usize>,
+    pub(crate) segment: Segment,
+}
 
 /// One frame, ready to be written.
 pub(crate) struct OutFrame {
-    segments: VecDeque<Bytes>,
+    segments: VecDeque<Segment>,
     /// The first error code in the reply, for those who count.
     pub(crate) error: Option<i16>,
     lease: Lease,
@@ -38,11 +50,12 @@ impl OutFrame {
         (header, header_version): (&impl Encodable, i16),
         (body, version): (&impl Encodable, i16),
         flexible: bool,
-        records: Vec<Vec<Batch>>,
+        records: Vec<Records>,
         lease: Lease,
     ) -> anyhow::Result<Self> {
+        let batches: usize = records.iter().map(|records| records.batches.len()).sum();
         let mut encoder = Encoder {
-            text: BytesMut::with_capacity(256),
+            text: BytesMut::with_capacity(256 + batches * HEADER_BYTES),
             splices: Vec::new(),
             records: records.into_iter(),
             flexible,
@@ -56,58 +69,41 @@ impl OutFrame {
     /// A frame with no header.
     pub(crate) fn token(bytes: &[u8]) -> Self {
         let frame = [&(bytes.len() as u32).to_be_bytes(), bytes].concat();
-        Self { segments: [frame.into()].into(), error: None, lease: Lease::default() }
+        Self { segments: [Bytes::from(frame).into()].into(), error: None, lease: Lease::default() }
     }
 
     /// Raises the 32-bit number that begins `at` bytes into the frame, before any records, to
     /// `least`.
     pub(crate) fn raise(&mut self, at: usize, least: i32) {
-        let Some(mut head) = self.segments.pop_front_if(|first| first.len() >= at + 4) else {
-            return;
-        };
+        let head = self.segments.pop_front_if(|first| first.bytes.len() >= at + 4);
+        let Some(Segment { bytes: mut head, .. }) = head else { return };
         let mut rest = head.split_off(at);
         let raised = Bytes::copy_from_slice(&rest.get_i32().max(least).to_be_bytes());
-        [rest, raised, head].into_iter().for_each(|segment| self.segments.push_front(segment));
+        [rest, raised, head].into_iter().for_each(|part| self.segments.push_front(part.into()));
     }
 
     pub(crate) fn size(&self) -> usize {
-        self.segments.iter().map(Bytes::len).sum()
+        self.segments.iter().map(|segment| segment.bytes.len()).sum()
     }
 
-    pub(crate) async fn write_to(
-        mut self,
-        socket: &mut (impl AsyncWrite + Unpin),
-    ) -> Result<(), FrameError> {
-        let mut patience = Patience::new();
-        while !self.segments.is_empty() {
-            let slices = self.segments.iter().take(MAX_SLICES_PER_WRITE);
-            let slices: Vec<_> = slices.map(|segment| IoSlice::new(segment)).collect();
-            let mut written = patience.wait(&self.lease, socket.write_vectored(&slices)).await?;
-            while let Some(done) = self.segments.pop_front_if(|segment| segment.len() <= written) {
-                written -= done.len();
-            }
-            if let Some(partial) = self.segments.front_mut() {
-                partial.advance(written);
-            }
-        }
-        // TLS holds back what the socket had no room for.
-        patience.wait(&self.lease, async { socket.flush().await.map(|()| 1) }).await.map(drop)
+    pub(crate) async fn write_to(self, socket: &mut dyn SocketWriter) -> Result<(), FrameError> {
+        super::write::write(self.segments, &self.lease, socket).await
     }
 }
 
 struct Encoder {
-    /// Everything but the large batch bodies.
+    /// Everything but runs and large bodies.
     text: BytesMut,
-    /// Those bodies, each with its place in `text`.
-    splices: Vec<(usize, Bytes)>,
-    records: std::vec::IntoIter<Vec<Batch>>,
+    /// Those, each with its place in `text`.
+    splices: Vec<(usize, Segment)>,
+    records: std::vec::IntoIter<Records>,
     flexible: bool,
 }
 
 impl Encoder {
     /// The placeholder's length has just been written. Replaces it, then adds the batches.
     fn put_records(&mut self) {
-        let batches = self.records.next().unwrap_or_default();
+        let Records { batches, runs } = self.records.next().unwrap_or_default();
         let size: usize = batches.iter().map(Batch::size).sum();
         if self.flexible {
             self.text.truncate(self.text.len() - 1);
@@ -116,29 +112,37 @@ impl Encoder {
             self.text.truncate(self.text.len() - 4);
             self.text.put_u32(size as u32);
         }
-        for Batch { header, body } in batches {
+        let (mut batches, mut runs) =
+            (batches.into_iter().enumerate(), runs.into_iter().peekable());
+        while let Some((index, Batch { header, body })) = batches.next() {
+            if let Some(run) = runs.next_if(|run| run.batches.start == index) {
+                batches.by_ref().take(run.batches.len() - 1).for_each(drop);
+                self.splices.push((self.text.len(), run.segment));
+                continue;
+            }
             self.text.put_slice(&header.0);
             if body.len() < COPY_BELOW_BYTES {
                 self.text.put_slice(&body);
             } else {
-                self.splices.push((self.text.len(), body));
+                self.splices.push((self.text.len(), body.into()));
             }
         }
     }
 
-    fn finish(mut self) -> anyhow::Result<VecDeque<Bytes>> {
-        let spliced: usize = self.splices.iter().map(|(_, body)| body.len()).sum();
+    fn finish(mut self) -> anyhow::Result<VecDeque<Segment>> {
+        let spliced: usize = self.splices.iter().map(|(_, segment)| segment.bytes.len()).sum();
         let size = i32::try_from(self.text.len() - 4 + spliced)?;
         self.text[..4].copy_from_slice(&size.to_be_bytes());
 
         let text = self.text.freeze();
         let mut segments = VecDeque::with_capacity(2 * self.splices.len() + 1);
         let mut done = 0;
-        for (at, body) in self.splices {
-            segments.extend([text.slice(done..at), body]);
+        for (at, segment) in self.splices {
+            segments.extend((at > done).then(|| text.slice(done..at).into()));
+            segments.push_back(segment);
             done = at;
         }
-        segments.push_back(text.slice(done..));
+        segments.push_back(text.slice(done..).into());
         Ok(segments)
     }
 }
@@ -200,10 +204,19 @@ mod tests {
     #[tokio::test]
     async fn spliced_records_give_the_bytes_of_the_plain_encoder() {
         let (small, large) = (Batch::of(&[(1, b"small")]), Batch::of(&[(1, &[9; 5000])]));
-        let records = [vec![large.clone(), small.clone(), large.clone()], vec![small]];
-        let joined = records.clone().map(|batches| {
+        let join = |batches: &[Batch]| -> Bytes {
             batches.iter().flat_map(|batch| [&batch.header.0[..], &batch.body].concat()).collect()
-        });
+        };
+        let batches = [&large, &small, &large, &small, &large, &large].map(Batch::clone).to_vec();
+        let run = |range: Range<usize>| Run {
+            segment: join(&batches[range.clone()]).into(),
+            batches: range,
+        };
+        let runs = vec![run(2..4), run(4..5)];
+        let records =
+            [Records { batches, runs }, Records { batches: vec![small], runs: Vec::new() }];
+        let joined = records.each_ref().map(|records| join(&records.batches));
+        let spliced = [large.body.as_ptr(), records[0].runs[0].segment.bytes.as_ptr()];
         let placeholders = response([(); 2].map(|()| Bytes::from_static(&RECORDS_PLACEHOLDER)));
 
         for version in 4..=18 {
@@ -214,9 +227,12 @@ mod tests {
             let (body, records) = ((&placeholders, version), records.to_vec());
             let frame =
                 OutFrame::encode(header, body, version >= 12, records, Lease::default()).unwrap();
-            assert!(frame.segments.iter().any(|segment| segment.as_ptr() == large.body.as_ptr()));
+            assert!(
+                spliced.iter().all(|&at| frame.segments.iter().any(|it| it.bytes.as_ptr() == at))
+            );
 
-            let (mut socket, mut peer) = tokio::io::duplex(333);
+            let (socket, mut peer) = tokio::io::duplex(333);
+            let (_, mut socket) = tokio::io::split(socket);
             tokio::spawn(async move { frame.write_to(&mut socket).await });
             assert_eq!(peer.read_u32().await.unwrap() as usize, expected.len());
             let mut written = Vec::new();

@@ -6,6 +6,7 @@ mod budget;
 mod decode;
 mod encode;
 mod read;
+mod write;
 
 use std::time::Duration;
 
@@ -13,8 +14,9 @@ use tokio::time::{Instant, sleep_until};
 
 pub(crate) use budget::{Budget, Lease, Pool};
 pub(crate) use decode::decode;
-pub(crate) use encode::{OutFrame, RECORDS_PLACEHOLDER};
+pub(crate) use encode::{OutFrame, RECORDS_PLACEHOLDER, Records, Run};
 pub(crate) use read::{Frame, FrameReader};
+pub(crate) use write::{Cached, Segment};
 
 /// A peer holds budget while a frame is under way, so it may fall this far behind the slowest rate.
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);

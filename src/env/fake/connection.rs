@@ -13,7 +13,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::network::{Network, Route, Traffic};
-use crate::env::Socket;
+use crate::env::{Socket, SocketWriter};
 
 enum Segment {
     Data(Bytes),
@@ -164,6 +164,8 @@ impl AsyncRead for Reader {
 }
 
 struct Writer(Arc<End>);
+
+impl SocketWriter for Writer {}
 
 impl AsyncWrite for Writer {
     fn poll_write_vectored(

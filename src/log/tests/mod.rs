@@ -5,6 +5,7 @@ mod durability;
 mod model;
 mod records;
 mod replication;
+mod runs;
 mod space;
 
 use std::path::PathBuf;
