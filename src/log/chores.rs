@@ -75,15 +75,82 @@ impl Queue {
         dir: &Arc<LogDir>,
         turn: impl Fn(Log) -> F,
     ) -> Result<(), LogError> {
-        loop {
-            self.news.notified().await;
-            while let Some(replica) = self.pop() {
-                if turn(Log { dir: dir.clone(), replica: replica.clone() }).await == Ok(true) {
-                    self.push(&replica);
-                }
-                dir.check_online()?;
+        let turn = |mut logs: Vec<Log>| {
+            let has_more = turn(logs[0].clone());
+            async move {
+                logs.truncate(usize::from(has_more.await == Ok(true)));
+                logs
             }
+        };
+        self.serve_together(dir, 1, turn).await
+    }
+
+    /// The same for up to `most` logs in a turn, which returns those that have more to do.
+    pub(super) async fn serve_together<F: Future<Output = Vec<Log>>>(
+        &self,
+        dir: &Arc<LogDir>,
+        most: usize,
+        turn: impl Fn(Vec<Log>) -> F,
+    ) -> Result<(), LogError> {
+        loop {
+            let next = || self.pop().map(|replica| Log { dir: dir.clone(), replica });
+            let logs: Vec<_> = std::iter::from_fn(next).take(most).collect();
+            if logs.is_empty() {
+                self.news.notified().await;
+                continue;
+            }
+            turn(logs).await.iter().for_each(|log| self.push(&log.replica));
+            dir.check_online()?;
         }
+    }
+}
+
+impl LogDir {
+    /// Makes each log's stored checkpoint cover its committed batches before an offset, so that they
+    /// may change. A log that cannot be read fails alone.
+    pub(super) fn checkpoint_all(
+        &self,
+        wanted: &[(&Log, Offset)],
+    ) -> io::Result<Vec<io::Result<()>>> {
+        let next_end = |&(log, end): &(&Log, Offset)| {
+            let is_behind = Summary::load(&*self.store, log.replica.id)?.end < end;
+            io::Result::Ok(is_behind.then(|| log.replica.committed()))
+        };
+        let ends: Vec<_> = wanted.iter().map(next_end).collect();
+        if ends.iter().flatten().all(Option::is_none) {
+            return Ok(ends.into_iter().map(|end| end.map(drop)).collect());
+        }
+        self.sync_all()?;
+        let _no_checkpoint = self.durability.store_sync.lock();
+        let mut write = WriteBatch::default();
+        let outcomes = wanted.iter().zip(ends).map(|((log, _), end)| {
+            let Some(end) = end? else { return Ok(()) };
+            self.durability.forget_checkpoint(log.replica.id);
+            let mut summary = log.summary_at(end)?;
+            summary.producers.forget_before(self.forget_producers_before(self.env.wall_clock()));
+            summary.forget_epochs_before(log.start());
+            write.put(Family::State, &state::checkpoint(log.replica.id), &[&summary.encode()]);
+            Ok(())
+        });
+        let outcomes = outcomes.collect();
+        self.attempt(|| self.store.write_synced(&write))?;
+        Ok(outcomes)
+    }
+
+    /// Ends a step: stores `write` and the fronts durably, and only then shows the new marks.
+    pub(super) fn finish_steps(
+        &self,
+        mut write: WriteBatch,
+        fronts: Vec<(&Log, Front)>,
+    ) -> io::Result<()> {
+        if fronts.is_empty() {
+            return Ok(());
+        }
+        fronts.iter().for_each(|(log, front)| front.put(&mut write, log.replica.id));
+        self.attempt(|| self.write_commit(write, &mut []))?;
+        self.sync_store()?;
+        fronts.into_iter().for_each(|(log, front)| log.replica.set_front(front));
+        Ok(())
     }
 }
 
@@ -121,22 +188,8 @@ impl Log {
         step.await?
     }
 
-    /// Makes the stored checkpoint cover the committed batches before `end`, so that they may change.
     pub(super) fn checkpoint_through(&self, end: Offset) -> io::Result<()> {
-        let (dir, id) = (&self.dir, self.replica.id);
-        if Summary::load(&*dir.store, id)?.end >= end {
-            return Ok(());
-        }
-        let committed = self.replica.committed();
-        dir.sync_all()?;
-        let _no_checkpoint = dir.durability.store_sync.lock();
-        dir.durability.forget_checkpoint(id);
-        let mut summary = self.summary_at(committed)?;
-        summary.producers.forget_before(dir.forget_producers_before(dir.env.wall_clock()));
-        summary.forget_epochs_before(self.start());
-        let mut write = WriteBatch::default();
-        write.put(Family::State, &state::checkpoint(id), &[&summary.encode()]);
-        dir.attempt(|| dir.store.write_synced(&write))
+        self.dir.checkpoint_all(&[(self, end)])?.into_iter().collect()
     }
 
     /// The summary as it was when the log ended at `end`, unless the checkpoint is past that.
@@ -171,12 +224,7 @@ impl Log {
         Ok(())
     }
 
-    /// Ends a step: stores `write` and `front` durably, and only then shows the new marks.
-    pub(super) fn finish_step(&self, mut write: WriteBatch, front: Front) -> io::Result<()> {
-        front.put(&mut write, self.replica.id);
-        self.dir.attempt(|| self.dir.write_commit(write, &mut []))?;
-        self.dir.sync_store()?;
-        self.replica.set_front(front);
-        Ok(())
+    pub(super) fn finish_step(&self, write: WriteBatch, front: Front) -> io::Result<()> {
+        self.dir.finish_steps(write, vec![(self, front)])
     }
 }

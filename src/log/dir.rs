@@ -185,7 +185,7 @@ impl LogDir {
                 dir.clone().save_marks_in_background(),
                 dir.clone().watch_space(),
                 dir.clone().bound_producers(),
-                dir.to_trim.serve(&dir, Log::trim),
+                dir.clone().trim_in_background(),
                 dir.to_compact.serve(&dir, Log::compact),
                 dir.clone().reclaim_in_background(),
             );

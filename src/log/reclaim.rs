@@ -26,6 +26,8 @@ const SIZE_PER_LIVE: u64 = 10;
 const STORED_PER_SURVEY: u64 = 32;
 /// Less than this is not worth a new extent, or a rewrite of the store.
 const SMALLEST_PART_OF_EXTENT: u64 = 64;
+/// Each step may have to wait for a chore's syncs, so one for each extent could fall ever further behind.
+const EXTENTS_PER_STEP: usize = 32;
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 /// What has died since space was last looked for.
@@ -79,8 +81,11 @@ impl LogDir {
     pub(super) async fn reclaim(self: &Arc<Self>) -> Result<(), LogError> {
         let died_bytes = std::mem::take(&mut self.garbage.counts.lock().batch_bytes);
         let (mut all, newest) = (Vec::new(), self.extents.end().extent);
-        for extent in self.blocking(|dir| dir.extents.list()).await? {
-            all.extend(self.reclaim_step(move |dir| dir.measure(extent)).await?);
+        for some in self.blocking(|dir| dir.extents.list()).await?.chunks(EXTENTS_PER_STEP) {
+            let some = some.to_vec();
+            all.extend(
+                self.reclaim_step(move |dir| Ok(dir.survey(&some))).await?.into_iter().flatten(),
+            );
         }
         let (size, live) = all.iter().fold((0, 0), |sum, it| (sum.0 + it.size, sum.1 + it.live));
         let allowed = live + live / LIVE_PER_DEAD + 2 * self.extent_bytes();
@@ -119,6 +124,21 @@ impl LogDir {
         let done = done.await;
         self.check_online()?;
         Ok(done.inspect_err(|error| self.report_unreadable(None, error)).unwrap_or(None))
+    }
+
+    /// Deletes the extents in which nothing lives, and measures the others.
+    fn survey(self: &Arc<Self>, extents: &[u32]) -> Vec<Usage> {
+        let rest = |extent| {
+            let usage = self.measure(extent)?;
+            let is_dead = usage.live == 0
+                && extent < self.first_open_extent()
+                && self.live_shares(extent)?.is_empty();
+            if is_dead { self.remove_extent(extent).map(|()| None) } else { Ok(Some(usage)) }
+        };
+        let online = extents.iter().take_while(|_| self.check_online().is_ok());
+        let surveyed = online
+            .map(|&extent| rest(extent).inspect_err(|error| self.report_unreadable(None, error)));
+        surveyed.flatten().flatten().collect()
     }
 
     fn measure(self: &Arc<Self>, extent: u32) -> io::Result<Usage> {
@@ -178,16 +198,17 @@ impl LogDir {
                 }
             }
         }
-        let removal = self.reclaim_step(move |dir| {
-            drop(dir.reading.write());
-            dir.attempt(|| {
-                dir.extents.remove(extent)?;
-                let mut write = WriteBatch::default();
-                write.delete_range(Family::State, state::shares_of(extent).range());
-                dir.store.write(&write)
-            })
-        });
-        Ok(removal.await?.is_some())
+        Ok(self.reclaim_step(move |dir| dir.remove_extent(extent)).await?.is_some())
+    }
+
+    fn remove_extent(&self, extent: u32) -> io::Result<()> {
+        drop(self.reading.write());
+        self.attempt(|| {
+            self.extents.remove(extent)?;
+            let mut write = WriteBatch::default();
+            write.delete_range(Family::State, state::shares_of(extent).range());
+            self.store.write(&write)
+        })
     }
 
     fn live_shares(self: &Arc<Self>, extent: u32) -> io::Result<Vec<(Log, Range<Offset>)>> {
@@ -238,7 +259,7 @@ impl Log {
         }
         // Damage moves with the bytes, and whoever reads them will find it.
         let mut bodies = Vec::new();
-        self.load_bodies(&entries, |_, body| {
+        self.load_bodies(&entries, &mut Vec::new(), |_, body| {
             bodies.push(body);
             Ok(())
         })?;

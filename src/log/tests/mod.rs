@@ -161,7 +161,8 @@ async fn values(log: &Log) -> Vec<Vec<u8>> {
 /// Does at once what a started directory does in the background.
 async fn bring_to(log: &Log, marks: Marks) {
     log.aim_for(log.stored().epoch.unwrap(), marks, ChoreRules::default());
-    while log.clone().trim().await.unwrap() {}
+    while !log.dir.clone().trim(vec![log.clone()]).await.is_empty() {}
+    log.dir.check_online().unwrap();
     while log.clone().compact().await.unwrap() {}
 }
 

@@ -31,6 +31,31 @@ async fn a_quiet_log_does_not_pin_the_extents_of_a_busy_one() {
 }
 
 #[tokio::test]
+async fn many_logs_are_trimmed_with_as_few_syncs_as_one() {
+    let mut syncs = Vec::new();
+    for count in [1, 20] {
+        let disk = Arc::<MemoryDisk>::default();
+        let rig = Rig::in_memory(&disk, Some(0));
+        let dir = rig.open();
+        let logs = create(&dir, count).await;
+        for log in &logs {
+            store(log, Batch::of(&[(0, b"old")]), UNSYNCED).await;
+            store(log, Batch::of(&[(0, b"new")]), UNSYNCED).await;
+            log.aim_for(LeaderEpoch(0), Marks::starting_at(Offset(1)), ChoreRules::default());
+        }
+        let before = disk.syncs.count.load(Ordering::Relaxed);
+        assert!(dir.clone().trim(logs).await.is_empty());
+        syncs.push(disk.syncs.count.load(Ordering::Relaxed) - before);
+
+        let after = Arc::new(disk.after_power_loss(&mut StdRng::seed_from_u64(0)));
+        let fronts = Rig::in_memory(&after, Some(0)).open().logs().into_iter();
+        let fronts = fronts.map(|log| (log.start(), log.replica.front().dropped, log.end()));
+        assert_eq!(Vec::from_iter(fronts), vec![(Offset(1), Offset(1), Offset(2)); count as usize]);
+    }
+    assert_eq!(syncs[0], syncs[1]);
+}
+
+#[tokio::test]
 async fn a_producer_is_remembered_after_its_records_are_gone_even_by_a_new_replica() {
     on_every_layout(async |rig| {
         let dir = rig.open();
