@@ -22,7 +22,8 @@ impl Tasks {
         name: &'static str,
         task: impl Future<Output = anyhow::Result<()>> + Send + 'static,
     ) {
-        let (stop, failure) = (self.stop.clone(), self.failure.clone());
+        // Each poll locks the token, so tasks do not share one.
+        let (stop, failure) = (self.stop.child_token(), self.failure.clone());
         self.tracker.spawn(super::owned(async move {
             let cause = match stop.run_until_cancelled(AssertUnwindSafe(task).catch_unwind()).await
             {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use tokio::time::Instant;
 
 use super::{Fetched, PartitionError, TopicRef, Wanted};
@@ -43,7 +43,8 @@ pub(crate) enum SessionError {
 pub(crate) struct FetchSessions {
     env: Env,
     max_sessions: usize,
-    cache: Mutex<Cache>,
+    /// Only a fetch that opens, closes or resizes a session shuts others out.
+    cache: RwLock<Cache>,
 }
 
 #[derive(Default)]
@@ -54,11 +55,15 @@ struct Cache {
 
 struct Slot {
     follower: Option<BrokerId>,
-    next_epoch: i32,
     uses_topic_ids: bool,
-    last_used: Instant,
     size: usize,
+    turn: Mutex<Turn>,
     session: Arc<Mutex<Session>>,
+}
+
+struct Turn {
+    next_epoch: i32,
+    last_used: Instant,
 }
 
 /// The partitions in the order in which they are read.
@@ -74,12 +79,13 @@ pub(crate) struct Round {
 
 impl FetchSessions {
     pub(crate) fn new(env: Env, max_sessions: usize) -> Self {
-        Self { env, max_sessions, cache: Mutex::default() }
+        Self { env, max_sessions, cache: RwLock::default() }
     }
 
     pub(crate) fn begin(&self, request: SessionRequest) -> Result<Round, SessionError> {
         let is_full = matches!(request.epoch, OPENING_EPOCH | CLOSING_EPOCH);
-        let session = if is_full { Arc::default() } else { self.cache.lock().advance(&request)? };
+        let (session, size) =
+            if is_full { Default::default() } else { self.cache.read().advance(&request)? };
         let wanted: Vec<_> = {
             let mut entries = session.lock();
             for wanted in request.wanted {
@@ -97,13 +103,22 @@ impl FetchSessions {
             entries.values().cloned().collect()
         };
 
+        if (request.id, request.epoch) == (0, CLOSING_EPOCH) {
+            return Ok(Round { session_id: 0, wanted, session: None });
+        }
+        if size == wanted.len() && size > 0 {
+            return Ok(Round { session_id: request.id, wanted, session: Some(session) });
+        }
+
         // A session that is not kept still gets this reply, with the id 0 that ends it.
-        let mut cache = self.cache.lock();
+        let mut cache = self.cache.write();
         let previous = cache.remove(request.id);
         let slot = match request.epoch {
             CLOSING_EPOCH => None,
             OPENING_EPOCH => Some((self.unused_id(&cache), 1)),
-            _ => previous.filter(|_| !wanted.is_empty()).map(|slot| (request.id, slot.next_epoch)),
+            _ => previous
+                .filter(|_| !wanted.is_empty())
+                .map(|slot| (request.id, slot.turn.into_inner().next_epoch)),
         };
         let Some((id, next_epoch)) =
             slot.filter(|_| cache.make_room(request.follower, self.max_sessions, wanted.len()))
@@ -116,10 +131,9 @@ impl FetchSessions {
             id,
             Slot {
                 follower: request.follower,
-                next_epoch,
                 uses_topic_ids,
-                last_used: Instant::now(),
                 size,
+                turn: Mutex::new(Turn { next_epoch, last_used: Instant::now() }),
                 session: session.clone(),
             },
         );
@@ -138,16 +152,22 @@ impl FetchSessions {
 }
 
 impl Cache {
-    fn advance(&mut self, request: &SessionRequest) -> Result<Arc<Mutex<Session>>, SessionError> {
-        let slot = self.slots.get_mut(&request.id).ok_or(SessionError::NotFound)?;
-        if slot.next_epoch != request.epoch {
+    /// Returns the session, and the size under which it is counted.
+    fn advance(
+        &self,
+        request: &SessionRequest,
+    ) -> Result<(Arc<Mutex<Session>>, usize), SessionError> {
+        let slot = self.slots.get(&request.id).ok_or(SessionError::NotFound)?;
+        let mut turn = slot.turn.lock();
+        if turn.next_epoch != request.epoch {
             return Err(SessionError::WrongEpoch);
         }
         if slot.uses_topic_ids != request.uses_topic_ids {
             return Err(SessionError::MixedAddressing);
         }
-        slot.next_epoch = slot.next_epoch.checked_add(1).unwrap_or(1);
-        Ok(slot.session.clone())
+        let next_epoch = turn.next_epoch.checked_add(1).unwrap_or(1);
+        *turn = Turn { next_epoch, last_used: Instant::now() };
+        Ok((slot.session.clone(), slot.size))
     }
 
     fn remove(&mut self, id: i32) -> Option<Slot> {
@@ -169,8 +189,9 @@ impl Cache {
             cache.slots.len() < max_sessions && cache.partitions + partitions <= MAX_PARTITIONS
         };
         if !has_room(self) {
-            let idle =
-                self.slots.extract_if(.., |_, slot| slot.last_used.elapsed() >= EVICT_AFTER_IDLE);
+            let idle = self.slots.extract_if(.., |_, slot| {
+                slot.turn.get_mut().last_used.elapsed() >= EVICT_AFTER_IDLE
+            });
             self.partitions -= idle.map(|(_, slot)| slot.size).sum::<usize>();
         }
         has_room(self)

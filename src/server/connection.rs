@@ -1,17 +1,18 @@
 //! One connection: requests take effect in order, wait side by side, and are answered in order.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::AsyncRead;
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Server;
 use super::login::{Session, Turn};
 use crate::api::{Peer, Pending};
-use crate::env::Socket;
+use crate::env::{Socket, SocketWriter};
 use crate::quorum::Misaddressed;
 use crate::wire::{Frame, FrameError, FrameReader};
 
@@ -32,8 +33,10 @@ pub(super) async fn serve(server: &Server, peer: &Arc<Peer>, socket: Socket, log
     let (queue, queued) = mpsc::channel(PIPELINE_DEPTH);
     let (mut reader, mut writer) = (socket.reader, socket.writer);
     let reading = async {
+        // Each poll locks the token, so connections do not share one.
         let read = server
             .stopping
+            .child_token()
             .run_until_cancelled(read_requests(
                 server,
                 peer.clone(),
@@ -47,7 +50,7 @@ pub(super) async fn serve(server: &Server, peer: &Arc<Peer>, socket: Socket, log
         report(server, peer, read.unwrap_or(Ok(())));
         tokio::time::sleep(LAST_REPLIES).await;
     };
-    let writing = async { report(server, peer, write_replies(server, &mut writer, queued).await) };
+    let writing = async { report(server, peer, write_replies(server, &mut *writer, queued).await) };
     tokio::select! {
         biased;
         () = reading => {}
@@ -133,17 +136,26 @@ async fn respond<F: Future<Output = anyhow::Result<bool>>>(
 
 async fn write_replies(
     server: &Server,
-    socket: &mut (impl AsyncWrite + Unpin),
+    socket: &mut dyn SocketWriter,
     mut queued: mpsc::Receiver<InFlight<'_>>,
 ) -> anyhow::Result<()> {
-    let max_idle = server.endpoint.config().max_idle.unwrap_or(Duration::MAX);
-    while let Ok(Some((pending, _place))) = tokio::time::timeout(max_idle, queued.recv()).await {
+    let max_idle = server.endpoint.config().max_idle;
+    // Postponing a timer takes no lock, where a new one would take the runtime's.
+    let mut idle = pin!(sleep(Duration::ZERO));
+    loop {
+        let idle_at = max_idle.and_then(|max_idle| Instant::now().checked_add(max_idle));
+        idle_at.into_iter().for_each(|at| idle.as_mut().reset(at));
+        let next = tokio::select! {
+            biased;
+            next = queued.recv() => next,
+            () = &mut idle, if idle_at.is_some() => None,
+        };
+        let Some((pending, _place)) = next else { return Ok(()) };
         if let Some(frame) = pending.reply().await? {
             server.sent_bytes.increment(frame.size() as u64);
             frame.write_to(socket).await?;
         }
     }
-    Ok(())
 }
 
 /// Clients drop connections all the time. Only the faults of one are worth a line.
