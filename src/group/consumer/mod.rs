@@ -170,9 +170,14 @@ impl ConsumerGroup {
                 self.checked = None;
             }
             Change::TargetEpoch(epoch) => self.target_epoch = epoch,
-            Change::Member(id, member) => {
-                if member.is_none() {
-                    self.timers.remove(&id);
+            Change::Member(id, mut member) => {
+                match (&mut member, self.members.values().next()) {
+                    (None, _) => drop(self.timers.remove(&id)),
+                    // Most members subscribe alike, and a shared list compares at once.
+                    (Some(new), Some(other)) if new.topics == other.topics => {
+                        new.topics = other.topics.clone();
+                    }
+                    _ => {}
                 }
                 let entry = |member: &Member| Some((member.instance_id.clone()?, id.clone()));
                 let new = member.as_ref().and_then(entry);

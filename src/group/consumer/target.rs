@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crc_fast::{CrcAlgorithm, Digest};
 
 use super::assign::{self, Pool};
-use super::{Change, ConsumerGroup, Epoch, Matches, Member, pattern};
+use super::{Change, ConsumerGroup, Epoch, Matches, Member, Partitions, pattern};
 use crate::config::{Assignor, ConsumerConfig};
 use crate::group::{Groups, Step};
 use crate::metadata::{Acls, Image, Topic};
@@ -69,17 +69,19 @@ impl Groups {
             return;
         }
         // A static member keeps its place in this order through a restart, and so its range.
-        let mut members: Vec<_> = group.members.iter().collect();
-        members.sort_by_key(|(_, member)| (member.instance_id.is_none(), &member.instance_id));
-        let pools = group.pools(&step.image, members.iter().map(|&(_, member)| member));
-        let previous: Vec<_> = members.iter().map(|(id, _)| group.target(id)).collect();
+        let mut members: Vec<_> = group.members_with_targets().collect();
+        members.sort_by_key(|(_, member, _)| (member.instance_id.is_none(), &member.instance_id));
+        let pools = group.pools(&step.image, members.iter().map(|&(_, member, _)| member));
+        let none = Partitions::new();
+        let previous: Vec<_> = members.iter().map(|(.., old)| old.unwrap_or(&none)).collect();
         let targets = match group.assignor(&self.config.consumer) {
             Assignor::Uniform => assign::uniform(&pools, &previous),
             Assignor::Range => assign::range(&pools, members.len()),
         };
-        let changed = members.iter().zip(targets).filter_map(|(&(id, _), target)| {
-            let is_new = group.targets.get(id) != Some(&target);
-            is_new.then(|| Change::Target(id.clone(), Some(target)))
+        let changed = members.iter().zip(targets).filter_map(|(&(id, _, old), new)| {
+            let is_same = old
+                .is_some_and(|old| old.len() == new.len() && new.iter().all(|it| old.contains(it)));
+            (!is_same).then(|| Change::Target(id.clone(), Some(new.into_iter().collect())))
         });
         let changes = changed.chain([Change::TargetEpoch(Some(group.epoch()))]).collect();
         self.write(step, id, changes);
@@ -87,6 +89,17 @@ impl Groups {
 }
 
 impl ConsumerGroup {
+    /// Both maps are in the order of the ids, so one pass does for a lookup per member.
+    fn members_with_targets(
+        &self,
+    ) -> impl Iterator<Item = (&String, &Member, Option<&Partitions>)> {
+        let mut targets = self.targets.iter().peekable();
+        self.members.iter().map(move |(id, member)| {
+            let mut passed = std::iter::from_fn(|| targets.next_if(|&(owner, _)| owner <= id));
+            (id, member, passed.find(|&(owner, _)| owner == id).map(|(_, target)| target))
+        })
+    }
+
     /// The one that most members ask for. A tie goes to the first in the settings.
     pub(super) fn assignor(&self, config: &ConsumerConfig) -> Assignor {
         let votes = |assignor: &&Assignor| {
@@ -98,7 +111,9 @@ impl ConsumerGroup {
 
     /// Some may come more than once.
     pub(crate) fn subscribed_topics(&self) -> impl Iterator<Item = &String> {
-        let lists = BTreeSet::from_iter(self.members.values().map(|member| &*member.topics));
+        let mut lists = Vec::from_iter(self.members.values().map(|member| &member.topics));
+        lists.dedup();
+        let lists = BTreeSet::from_iter(lists.into_iter().map(|list| &**list));
         lists.into_iter().chain(self.matches.values().map(|matches| &matches.topics)).flatten()
     }
 
@@ -146,8 +161,9 @@ impl ConsumerGroup {
     /// Members mostly share a subscription, so each distinct one is looked up once.
     fn pools<'a>(&self, image: &Image, members: impl Iterator<Item = &'a Member>) -> Vec<Pool> {
         let mut alike: BTreeMap<_, Vec<usize>> = BTreeMap::new();
-        for (number, member) in members.enumerate() {
-            alike.entry((&member.topics, &member.pattern)).or_default().push(number);
+        let numbered = members.map(|member| (&member.topics, &member.pattern)).enumerate();
+        for run in Vec::from_iter(numbered).chunk_by(|one, next| one.1 == next.1) {
+            alike.entry(run[0].1).or_default().extend(run.iter().map(|&(number, _)| number));
         }
         let subscriptions = alike.into_iter().map(|((names, pattern), members)| {
             let matched = self.matches.get(pattern).into_iter().flat_map(|found| &found.topics);

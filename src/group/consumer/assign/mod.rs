@@ -1,4 +1,4 @@
-//! The assignors. They know members by number, and give a target to each.
+//! The assignors. They know members by number, and give each a list of partitions in no order.
 //!
 //! Invariant: every partition of a pool goes to exactly one of its members.
 
@@ -8,7 +8,6 @@ mod uniform;
 
 use std::collections::BTreeMap;
 
-use super::Partitions;
 use crate::types::{PartitionId, TopicId};
 pub(super) use uniform::uniform;
 
@@ -41,8 +40,8 @@ pub(super) fn pools(subscriptions: &[Pool]) -> Vec<Pool> {
 
 /// Cuts each topic into one run for each subscriber. Topics with the same size and subscribers
 /// are cut alike, so that a member can join them by key.
-pub(super) fn range(pools: &[Pool], members: usize) -> Vec<Partitions> {
-    let mut targets = vec![Partitions::new(); members];
+pub(super) fn range(pools: &[Pool], members: usize) -> Vec<Vec<PartitionId>> {
+    let mut targets = vec![Vec::new(); members];
     for pool in pools {
         for &(topic, count) in &pool.topics {
             let mut rest = (0..count).map(|index| PartitionId { topic, index });

@@ -2,6 +2,7 @@ use uuid::Uuid;
 
 use super::*;
 use crate::env::fake::Dice;
+use crate::group::Partitions;
 
 fn topic(number: usize, partitions: i32) -> (TopicId, i32) {
     (TopicId(Uuid::from_u128(number as u128)), partitions)
@@ -13,7 +14,17 @@ fn pools_of(subscriptions: &[Vec<(TopicId, i32)>]) -> Vec<Pool> {
 }
 
 fn run_uniform(pools: &[Pool], previous: &[Partitions]) -> Vec<Partitions> {
-    uniform(pools, &Vec::from_iter(previous))
+    as_sets(uniform(pools, &Vec::from_iter(previous)))
+}
+
+fn run_range(pools: &[Pool], members: usize) -> Vec<Partitions> {
+    as_sets(range(pools, members))
+}
+
+fn as_sets(lists: Vec<Vec<PartitionId>>) -> Vec<Partitions> {
+    let sets = Vec::from_iter(lists.iter().map(|list| Partitions::from_iter(list.iter().copied())));
+    assert!(sets.iter().map(Partitions::len).eq(lists.iter().map(Vec::len)));
+    sets
 }
 
 #[track_caller]
@@ -37,7 +48,7 @@ fn moved(before: &[Partitions], after: &[Partitions]) -> usize {
 #[test]
 fn range_cuts_equal_topics_alike() {
     let both = vec![topic(1, 7), topic(2, 7)];
-    let targets = range(&pools_of(&[both.clone(), both.clone(), both, vec![topic(3, 1)]]), 4);
+    let targets = run_range(&pools_of(&[both.clone(), both.clone(), both, vec![topic(3, 1)]]), 4);
     let runs = |target| Vec::from_iter(crate::group::by_topic(target).into_iter().map(|it| it.1));
     assert_eq!(runs(&targets[0]), [[0, 1, 2], [0, 1, 2]]);
     assert_eq!(runs(&targets[1]), [[3, 4], [3, 4]]);
@@ -55,7 +66,7 @@ fn any_subscriptions_are_covered_and_balanced_and_then_left_alone() {
             let some = |_| topics.iter().copied().filter(|_| dice.one_in(2)).collect();
             let subscriptions: Vec<Vec<_>> = (0..targets.len()).map(some).collect();
             let pools = pools_of(&subscriptions);
-            assert_whole(&subscriptions, &range(&pools, targets.len()));
+            assert_whole(&subscriptions, &run_range(&pools, targets.len()));
 
             targets = run_uniform(&pools, &targets);
             assert_whole(&subscriptions, &targets);

@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
-use super::{Partitions, Pool};
+use super::Pool;
+use crate::group::Partitions;
 use crate::types::PartitionId;
 
 /// Equal subscriptions need one pass. Unequal ones pass load along chains of members, and the
@@ -13,7 +14,7 @@ const MAX_PASSES: usize = 100;
 /// What each member of a pool has from it, by its place in the pool. The last goes first.
 type Shares = Vec<Vec<PartitionId>>;
 
-pub(crate) fn uniform(pools: &[Pool], previous: &[&Partitions]) -> Vec<Partitions> {
+pub(crate) fn uniform(pools: &[Pool], previous: &[&Partitions]) -> Vec<Vec<PartitionId>> {
     // Topics with few subscribers go first, while those still have room.
     let mut pools: Vec<_> = pools.iter().collect();
     pools.sort_by_key(|pool| pool.members.len());
@@ -28,11 +29,16 @@ pub(crate) fn uniform(pools: &[Pool], previous: &[&Partitions]) -> Vec<Partition
             break;
         }
     }
-    let mut targets = vec![Vec::new(); previous.len()];
+    let mut targets: Shares = vec![Vec::new(); previous.len()];
     for (pool, shares) in pools.iter().zip(shares) {
-        pool.members.iter().zip(shares).for_each(|(&member, share)| targets[member].extend(share));
+        for (&member, share) in pool.members.iter().zip(shares) {
+            match &mut targets[member] {
+                target if target.is_empty() => *target = share,
+                target => target.extend(share),
+            }
+        }
     }
-    targets.into_iter().map(Partitions::from_iter).collect()
+    targets
 }
 
 /// Leaves members what they had and may still have. Also returns the rest of each pool.
