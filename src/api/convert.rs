@@ -23,7 +23,7 @@ pub(super) fn wire<T: From<StrBytes>>(text: impl ToString) -> T {
 /// newer versions can carry one that is too long for older ones, and Kafka refuses that too.
 pub(super) fn name(text: &StrBytes) -> anyhow::Result<String> {
     ensure!(text.len() <= i16::MAX as usize, "a string is longer than {} bytes", i16::MAX);
-    Ok(text.to_string())
+    Ok(text.as_str().to_owned())
 }
 
 pub(super) fn optional_name(text: &Option<StrBytes>) -> anyhow::Result<Option<String>> {
@@ -75,7 +75,11 @@ pub(super) fn size(raw: i32) -> usize {
 pub(super) fn check_repeats<K: Hash + Eq>(
     subjects: impl IntoIterator<Item = K>,
 ) -> anyhow::Result<()> {
-    let mut counts = HashMap::new();
+    let subjects = subjects.into_iter();
+    if subjects.size_hint().1.is_some_and(|most| most <= MAX_REPEATS) {
+        return Ok(());
+    }
+    let mut counts = HashMap::with_capacity(subjects.size_hint().0);
     for subject in subjects {
         let count: &mut usize = counts.entry(subject).or_default();
         *count += 1;

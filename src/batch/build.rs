@@ -1,14 +1,16 @@
 //! Writes the batches that the broker itself appends, and those of its own clients.
 
-use prost::encoding::encode_varint;
+use prost::encoding::{encode_varint, encoded_len_varint};
 
 use super::{Batch, Header};
 use crate::types::{Producer, Timestamp};
 
+/// A body starts with room for a few small records.
+const FIRST_BYTES: usize = 512;
+
 #[derive(Default)]
 pub(crate) struct BatchBuilder {
     body: Vec<u8>,
-    record: Vec<u8>,
     count: i32,
     /// The first time and the latest one.
     times: Option<(Timestamp, Timestamp)>,
@@ -29,18 +31,32 @@ impl BatchBuilder {
         let (base, max) = self.times.get_or_insert((time, time));
         *max = time.max(*max);
 
-        self.record.clear();
-        self.record.push(0); // attributes
-        put_varint(&mut self.record, time.0 - base.0);
-        put_varint(&mut self.record, self.count.into());
-        put_nullable(&mut self.record, key);
-        put_nullable(&mut self.record, value);
-        put_varint(&mut self.record, headers.len() as i64);
+        let (time_delta, offset_delta) = (time.0 - base.0, self.count.into());
+        let header_bytes = |&(name, value)| nullable_bytes(Some(name)) + nullable_bytes(value);
+        let length = 1
+            + [time_delta, offset_delta, headers.len() as i64]
+                .map(varint_bytes)
+                .iter()
+                .sum::<usize>()
+            + nullable_bytes(key)
+            + nullable_bytes(value)
+            + headers.iter().map(header_bytes).sum::<usize>();
+
+        let body = &mut self.body;
+        body.reserve(
+            (varint_bytes(length as i64) + length).max(FIRST_BYTES.saturating_sub(body.len())),
+        );
+        put_varint(body, length as i64);
+        body.push(0); // attributes
+        put_varint(body, time_delta);
+        put_varint(body, offset_delta);
+        put_nullable(body, key);
+        put_nullable(body, value);
+        put_varint(body, headers.len() as i64);
         for &(name, value) in headers {
-            put_nullable(&mut self.record, Some(name));
-            put_nullable(&mut self.record, value);
+            put_nullable(body, Some(name));
+            put_nullable(body, value);
         }
-        put_nullable(&mut self.body, Some(&self.record));
         self.count += 1;
     }
 
@@ -74,8 +90,20 @@ fn put_nullable(out: &mut Vec<u8>, bytes: Option<&[u8]>) {
     out.extend_from_slice(bytes.unwrap_or_default());
 }
 
+fn nullable_bytes(bytes: Option<&[u8]>) -> usize {
+    bytes.map_or(1, |bytes| varint_bytes(bytes.len() as i64) + bytes.len())
+}
+
 fn put_varint(out: &mut Vec<u8>, value: i64) {
-    encode_varint(((value << 1) ^ (value >> 63)) as u64, out);
+    encode_varint(zigzag(value), out);
+}
+
+fn varint_bytes(value: i64) -> usize {
+    encoded_len_varint(zigzag(value))
+}
+
+fn zigzag(value: i64) -> u64 {
+    ((value << 1) ^ (value >> 63)) as u64
 }
 
 #[cfg(test)]

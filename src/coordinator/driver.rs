@@ -1,7 +1,9 @@
 //! Drives one machine: loads it, steps it, appends its records, and releases replies on commit.
 
 use std::collections::VecDeque;
+use std::pin::pin;
 
+use futures_util::FutureExt;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
@@ -59,6 +61,7 @@ pub(super) async fn run<M: Machine>(
     let mut view = partitions.view();
     driver.perform(M::resume)?;
     driver.perform(M::forget_deleted_topics)?;
+    let mut next_view = pin!(partitions.view_at(view.image.version + 1).fuse());
     loop {
         let awaited = driver.uncommitted.front().map(|&(end, _)| end);
         let deadline = driver.machine.next_deadline();
@@ -69,7 +72,7 @@ pub(super) async fn run<M: Machine>(
                 committed?;
                 driver.release()?;
             }
-            Some(newer) = partitions.view_at(view.image.version + 1) => {
+            Some(newer) = &mut next_view => {
                 // The topic's settings may have changed.
                 let current = newer.topic(&TopicRef::Id(id.topic)).and_then(|topic| newer.partition(topic, id.index))?;
                 if current.epoch() != driver.partition.epoch() {
@@ -80,6 +83,7 @@ pub(super) async fn run<M: Machine>(
                     driver.perform(M::forget_deleted_topics)?;
                 }
                 view = newer;
+                next_view.set(partitions.view_at(view.image.version + 1).fuse());
             }
             () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() && driver.has_room() => {
                 driver.perform(M::expire)?;

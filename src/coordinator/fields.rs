@@ -6,6 +6,11 @@ use anyhow::Context;
 use bytes::{Buf, BufMut, Bytes};
 use prost::encoding::{decode_varint, encode_varint};
 
+/// For a key or a value, with room for most. Growing from nothing costs more than the encoding.
+pub(crate) fn buffer() -> Vec<u8> {
+    Vec::with_capacity(128)
+}
+
 pub(crate) fn put_string(out: &mut Vec<u8>, text: Option<&String>) {
     out.put_i16(
         text.map_or(-1, |text| text.len().try_into().expect("a string passed the length check")),

@@ -128,13 +128,18 @@ impl Groups {
     }
 
     fn get_or_create(&mut self, id: &str) -> &mut Group {
-        self.groups.entry(id.to_owned()).or_insert_with(|| Group {
-            classic: ClassicGroup::new(id.to_owned()),
-            consumer: ConsumerGroup::default(),
-            offsets: BTreeMap::new(),
-            staged: Staged::default(),
-            alarm: None,
-        })
+        // An entry would need a copy of the id each time.
+        if !self.groups.contains_key(id) {
+            let group = Group {
+                classic: ClassicGroup::new(id.to_owned()),
+                consumer: ConsumerGroup::default(),
+                offsets: BTreeMap::new(),
+                staged: Staged::default(),
+                alarm: None,
+            };
+            self.groups.insert(id.to_owned(), group);
+        }
+        self.groups.get_mut(id).expect("the group exists by now")
     }
 
     fn remove_if_unused(&mut self, id: &str) {

@@ -69,7 +69,7 @@ impl Groups {
             }
             step.records.push(Record::Offset {
                 group: request.group.clone(),
-                topic: topic.to_string(),
+                topic: String::from(&*topic),
                 partition,
                 committed: Some(committed),
             });

@@ -26,12 +26,8 @@ impl Tail {
         batches.front().filter(|oldest| oldest.header.base_offset() <= from)?;
         let first = batches.partition_point(|batch| batch.header.last_offset() < from);
         let mut chunk = Chunk::default();
-        for batch in batches.range(first..) {
-            if !chunk.admit(&batch.header, limit) {
-                break;
-            }
-            chunk.batches.push(batch.clone());
-        }
+        let count = batches.range(first..).take_while(|it| chunk.admit(&it.header, limit)).count();
+        chunk.batches = batches.range(first..first + count).cloned().collect();
         Some(chunk)
     }
 

@@ -21,6 +21,9 @@ use crate::store::{Family, WriteBatch};
 use crate::types::{Offset, Timestamp};
 use crate::wire::Lease;
 
+/// About what a batch adds to a write, beside an inline body.
+const ENTRY_BYTES: usize = 100;
+
 pub(super) struct Append {
     pub(super) replica: Arc<Replica>,
     pub(super) batch: Batch,
@@ -103,7 +106,7 @@ impl LogDir {
 
     fn write_bodies(&self, commit: &mut [Append]) -> io::Result<()> {
         // A log's bodies then lie side by side, and a backlog read takes them in one call.
-        commit.sort_by_key(|append| append.replica.id);
+        commit.sort_by_cached_key(|append| append.replica.id);
         self.durability.unindexed.fetch_add(commit.len(), Ordering::SeqCst);
         let batches = commit.iter().map(|Append { batch, .. }| (&batch.header, &batch.body[..]));
         let positions = self.place_bodies(batches)?;
@@ -120,19 +123,25 @@ impl LogDir {
         batches: impl Iterator<Item = (&'a Header, &'a [u8])> + Clone,
     ) -> io::Result<Vec<Option<Position>>> {
         // A replay reads markers from their entries.
-        let bodies = batches.map(|(header, body)| if header.is_control() { &[] } else { body });
-        let bytes: usize = bodies.clone().map(<[u8]>::len).sum();
+        let batches =
+            batches.map(|(header, body)| (header, if header.is_control() { &[] } else { body }));
+        let bytes: usize = batches.clone().map(|(_, body)| body.len()).sum();
         let is_bulk = self.settings.extent_threshold_bytes.is_some_and(|least| bytes >= least);
-        let goes_out = |body: &&[u8]| is_bulk && !body.is_empty();
-        let mut positions = self.extents.append(bodies.clone().filter(goes_out))?.into_iter();
+        let goes_out = |(_, body): &(&Header, &[u8])| is_bulk && !body.is_empty();
+        let mut positions = self.extents.append(batches.clone().filter(goes_out))?.into_iter();
         if is_bulk && self.extents.has_unsynced_full_extent() {
             self.sync_within(Duration::ZERO);
         }
-        Ok(bodies.map(|body| goes_out(&body).then(|| positions.next()).flatten()).collect())
+        Ok(batches.map(|batch| goes_out(&batch).then(|| positions.next()).flatten()).collect())
     }
 
     fn write_entries(&self, mut commit: Vec<Append>, syncs: bool) -> io::Result<()> {
-        let mut write = WriteBatch::default();
+        let inline = commit.iter().filter(|append| append.body_at.is_none());
+        let inline_bytes: usize = inline.map(|append| append.batch.body.len()).sum();
+        let mut write = WriteBatch::with_capacity(
+            commit.len() + 1,
+            inline_bytes + (commit.len() + 1) * ENTRY_BYTES,
+        );
         commit.iter().for_each(|append| append.add_entries(&mut write));
         self.write_commit(write, &mut commit)?;
         if syncs {
@@ -148,7 +157,7 @@ impl LogDir {
         self.meters.appended_bytes.increment(bytes);
 
         // Each log gets all its batches first and one wake-up afterwards.
-        commit.sort_by_key(|append| append.replica.id);
+        commit.sort_by_cached_key(|append| append.replica.id);
         let mut slack = slack_by_request(&commit);
         let mut commit = commit.into_iter().peekable();
         while let Some(Append { replica, batch, reach, lease, .. }) = commit.next() {

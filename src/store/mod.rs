@@ -16,6 +16,7 @@ mod wreck;
 use std::any::Any;
 use std::io::{self, IoSlice};
 use std::ops::{ControlFlow, Range};
+use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -91,6 +92,11 @@ pub(crate) trait File: Send + Sync {
     /// Makes reads from `offset` on come from the device. After a failed sync, the kernel's cache
     /// can go on showing bytes that never got there.
     fn drop_cache(&self, offset: u64) -> io::Result<()>;
+
+    /// Another descriptor for it, if this disk has such things.
+    fn descriptor(&self) -> Option<OwnedFd> {
+        None
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -230,6 +236,10 @@ enum Action {
 }
 
 impl WriteBatch {
+    pub(crate) fn with_capacity(changes: usize, bytes: usize) -> Self {
+        Self { bytes: Vec::with_capacity(bytes), changes: Vec::with_capacity(changes) }
+    }
+
     /// The value is the given parts, joined.
     pub(crate) fn put(&mut self, family: Family, key: &[u8], value: &[&[u8]]) {
         self.push(family, Action::Put, key, value);

@@ -8,8 +8,8 @@ use bytes::{Buf, BufMut, Bytes};
 use uuid::Uuid;
 
 use crate::coordinator::fields::{
-    array, compact, compact_string, nullable_compact_string, put_array, put_compact, put_string,
-    put_tags, string, tags,
+    array, buffer, compact, compact_string, nullable_compact_string, put_array, put_compact,
+    put_string, put_tags, string, tags,
 };
 use crate::group::consumer::{Change, Epoch, Grants, Guest, Holding, Matches, Member, Progress};
 use crate::group::{Partitions, by_topic};
@@ -65,7 +65,8 @@ pub(super) fn decode(
 }
 
 fn value<T>(content: &Option<T>, put: fn(&mut Vec<u8>, &T)) -> Option<Vec<u8>> {
-    let mut out = VERSION.to_be_bytes().to_vec();
+    let mut out = buffer();
+    out.put_i16(VERSION);
     put(&mut out, content.as_ref()?);
     Some(out)
 }

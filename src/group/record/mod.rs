@@ -15,7 +15,8 @@ use super::Committed;
 use super::classic::Profile;
 use super::consumer::Change;
 use crate::coordinator::fields::{
-    byte_string, compact_string, nullable_string, put_compact, put_string, put_tags, string, tags,
+    buffer, byte_string, compact_string, nullable_string, put_compact, put_string, put_tags,
+    string, tags,
 };
 use crate::store::damaged;
 use crate::types::{LeaderEpoch, Offset, Timestamp, TopicId};
@@ -60,7 +61,7 @@ pub(super) struct StoredMember {
 
 impl Record {
     pub(super) fn encode(&self, offset_version: i16) -> (Vec<u8>, Option<Vec<u8>>) {
-        let mut key = Vec::new();
+        let mut key = buffer();
         let value = match self {
             Self::Offset { group, topic, partition, committed } => {
                 key.put_i16(OFFSET_KEY);
@@ -112,7 +113,7 @@ impl Record {
 }
 
 fn encode_offset(committed: &Committed, version: i16) -> Vec<u8> {
-    let mut out = Vec::new();
+    let mut out = buffer();
     out.put_i16(version);
     out.put_i64(committed.offset.0);
     out.put_i32(LeaderEpoch::to_wire(committed.leader_epoch));
@@ -149,7 +150,7 @@ fn offset(value: &mut &[u8], version: i16) -> anyhow::Result<Committed> {
 }
 
 fn encode_generation(generation: &Generation) -> Vec<u8> {
-    let mut out = Vec::new();
+    let mut out = buffer();
     out.put_i16(GENERATION_VERSION);
     put_string(&mut out, Some(&generation.protocol_type));
     out.put_i32(generation.number);
