@@ -163,6 +163,10 @@ async fn bring_to(log: &Log, marks: Marks) {
     log.aim_for(log.stored().epoch.unwrap(), marks, ChoreRules::default());
     while !log.dir.clone().trim(vec![log.clone()]).await.is_empty() {}
     log.dir.check_online().unwrap();
+    // A trim that cannot read only reports that, and leaves its work undone.
+    assert_eq!(log.stored().fault, None);
+    assert!(log.start() >= log.replica.goal.lock().marks.start);
+    log.scan(log.replica.front().dropped..log.start(), |_| panic!("an entry is left")).unwrap();
     while log.clone().compact().await.unwrap() {}
 }
 
