@@ -76,9 +76,6 @@ pub(super) fn check_repeats<K: Hash + Eq>(
     subjects: impl IntoIterator<Item = K>,
 ) -> anyhow::Result<()> {
     let subjects = subjects.into_iter();
-    if subjects.size_hint().1.is_some_and(|most| most <= MAX_REPEATS) {
-        return Ok(());
-    }
     let mut counts = HashMap::with_capacity(subjects.size_hint().0);
     for subject in subjects {
         let count: &mut usize = counts.entry(subject).or_default();
