@@ -10,7 +10,7 @@ use bytes::{Buf, BufMut};
 use super::{Phase, Transaction};
 use crate::batch::Verdict::{Abort, Commit};
 use crate::coordinator::fields::{
-    array, compact_string, put_array, put_compact, put_string, put_tags, string, tags,
+    array, buffer, compact_string, put_array, put_compact, put_string, put_tags, string, tags,
 };
 use crate::store::damaged;
 use crate::types::{Producer, ProducerId, Timestamp};
@@ -59,7 +59,7 @@ impl Record {
 }
 
 fn encode_value(transaction: &Transaction) -> Vec<u8> {
-    let mut out = Vec::new();
+    let mut out = buffer();
     out.put_i16(VALUE_VERSION);
     out.put_i64(transaction.producer.id.0);
     out.put_i16(transaction.producer.epoch);
