@@ -4,7 +4,8 @@ use std::cell::RefCell;
 use std::io::{self, Read, Write};
 
 use bytes::Buf;
-use lz4_flex::frame::{BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
+use lz4::liblz4::BlockChecksum;
+use lz4::{BlockMode, BlockSize, ContentChecksum};
 use zstd::zstd_safe::DCtx;
 
 use super::BatchError;
@@ -79,7 +80,11 @@ impl Codec {
             Self::None => read_capped(body, out),
             Self::Gzip => read_capped(flate2::bufread::MultiGzDecoder::new(body), out),
             Self::Snappy => expand_snappy(body, out),
-            Self::Lz4 => read_capped(FrameDecoder::new(body), out),
+            Self::Lz4 => {
+                let mut decoder = lz4::Decoder::new(body)?;
+                read_capped(&mut decoder, out)?;
+                decoder.finish().1
+            }
             // By default zstd refuses a window above 128 MiB, which matches our cap.
             Self::Zstd => ZSTD.with_borrow_mut(|context| {
                 let result = read_capped(zstd::Decoder::with_context(body, context), out);
@@ -115,10 +120,16 @@ impl Codec {
                 Ok(out)
             }
             Self::Lz4 => {
-                let info = FrameInfo::new().block_size(BlockSize::Max64KB);
-                let mut encoder = FrameEncoder::with_frame_info(info, Vec::new());
+                // Java's client reads only independent blocks.
+                let mut encoder = lz4::EncoderBuilder::new()
+                    .block_size(BlockSize::Max64KB)
+                    .block_mode(BlockMode::Independent)
+                    .block_checksum(BlockChecksum::NoBlockChecksum)
+                    .checksum(ContentChecksum::NoChecksum)
+                    .build(Vec::new())?;
                 encoder.write_all(plain)?;
-                Ok(encoder.finish()?)
+                let (out, ended) = encoder.finish();
+                ended.map(|()| out)
             }
             Self::Zstd => {
                 zstd::bulk::compress(plain, levels.zstd.unwrap_or(zstd::DEFAULT_COMPRESSION_LEVEL))
