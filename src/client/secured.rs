@@ -5,24 +5,19 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use kafka_protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
-use parking_lot::Mutex;
-use tokio::time::Instant;
 use tokio_rustls::TlsConnector;
 
 use super::{CONNECT_TIMEOUT, Connection};
 use crate::auth::Credentials;
 use crate::auth::scram::{self, Hash};
 use crate::config::{Login, Mechanism};
-use crate::env::{Env, Environment, Listener, Socket};
+use crate::env::{Env, Environment, Listener, Seldom, Socket};
 use crate::types::{Address, Timestamp};
 
-/// Callers try again and again without a word, so the cause is logged here, this often.
-const REPORT_EVERY: Duration = Duration::from_secs(10);
 const VERSION: i16 = 1;
 
 /// Gives `env`, except that every connection which it opens is ready for requests on `listener`.
@@ -31,14 +26,15 @@ pub(crate) fn secured(env: &Env, listener: &str, credentials: Credentials) -> En
         return env.clone();
     }
     let (env, listener) = (env.clone(), listener.to_owned());
-    Arc::new(Secured { env, listener, credentials, reported: Mutex::default() })
+    Arc::new(Secured { env, listener, credentials, reported: Seldom::default() })
 }
 
 struct Secured {
     env: Env,
     listener: String,
     credentials: Credentials,
-    reported: Mutex<Option<Instant>>,
+    /// Callers try again and again without a word, so the cause is logged here.
+    reported: Seldom,
 }
 
 pub(super) fn refusal(reason: impl ToString) -> io::Error {
@@ -70,9 +66,7 @@ impl Secured {
     }
 
     fn report(&self, address: &Address, error: &io::Error) {
-        let mut reported = self.reported.lock();
-        if reported.is_none_or(|at| at.elapsed() >= REPORT_EVERY) {
-            *reported = Some(Instant::now());
+        if self.reported.is_due() {
             let (listener, reason) = (&self.listener, error.to_string());
             tracing::warn!(%address, listener, reason, "cannot connect securely to another node");
         }

@@ -7,6 +7,7 @@
 pub(crate) mod fake;
 mod pipe;
 mod rules;
+mod seldom;
 mod socket;
 mod system;
 mod tasks;
@@ -24,6 +25,7 @@ pub(crate) use pipe::Pipe;
 pub(crate) use rules::Rule;
 #[cfg(test)]
 pub(crate) use rules::SWITCHED_OFF;
+pub(crate) use seldom::Seldom;
 pub(crate) use socket::{Socket, SocketWriter};
 pub(crate) use system::System;
 pub(crate) use tasks::Tasks;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
@@ -27,13 +27,12 @@ use super::tail::TailCache;
 use super::writer::Append;
 use super::{Claim, Identity, Log, LogError};
 use crate::config::Config;
-use crate::env::{Env, Tasks};
+use crate::env::{Env, Seldom, Tasks};
 use crate::metrics::Metrics;
 use crate::store::{Family, Store, StoreOptions, StoreStats, WriteBatch};
 use crate::types::{PartitionId, Timestamp};
 
 /// A consumer retries an unreadable offset at once, and must not fill the broker's log by that.
-const MS_BETWEEN_READ_REPORTS: i64 = 10_000;
 
 #[derive(Clone, Debug)]
 pub(crate) struct DirSettings {
@@ -88,7 +87,7 @@ pub(crate) struct LogDir {
     offline: CancellationToken,
     /// The first damage that no single log can be cured of.
     damage: watch::Sender<Option<String>>,
-    last_read_report_ms: AtomicI64,
+    read_reports: Seldom,
     stopped_cleanly: bool,
     metadata_version: u64,
     /// Last, so that the lock outlives the store.
@@ -159,7 +158,7 @@ impl LogDir {
             disk_watch: DiskWatch::new(),
             offline: CancellationToken::new(),
             damage: watch::Sender::default(),
-            last_read_report_ms: AtomicI64::new(0),
+            read_reports: Seldom::default(),
             stopped_cleanly,
             metadata_version,
             claim,
@@ -298,10 +297,7 @@ impl LogDir {
     pub(super) fn report_unreadable(&self, partition: Option<PartitionId>, error: &io::Error) {
         self.meters.read_errors.increment(1);
         self.store.damage().into_iter().for_each(|cause| self.note_damage(cause));
-        let now = self.env.wall_clock().0;
-        if (now - self.last_read_report_ms.load(Ordering::Relaxed)).abs() >= MS_BETWEEN_READ_REPORTS
-        {
-            self.last_read_report_ms.store(now, Ordering::Relaxed);
+        if self.read_reports.is_due() {
             let partition = partition.map(tracing::field::display);
             tracing::error!(dir = %self.path().display(), partition, %error, "cannot read stored records");
         }

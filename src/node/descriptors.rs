@@ -8,29 +8,25 @@ use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use parking_lot::Mutex;
 use tokio::io::{AsyncRead, ReadBuf};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::Instant;
 
 use crate::config::Config;
-use crate::env::{Env, Listener, Socket};
+use crate::env::{Env, Listener, Seldom, Socket};
 
 /// RocksDB keeps up to 512 tables open, each blocking thread an extent, and replies 64 extents.
 const PER_STORE: usize = 664;
 const FOR_CALLS_TO_OTHERS: usize = 256;
 /// Controllers, HTTP and a listener between brokers each get this part of the rest.
 const CONNECTIONS_PER_SMALL_SHARE: usize = 16;
-const REPORT_EVERY: Duration = Duration::from_secs(10);
 
 /// The connections that some listeners may have between them.
 pub(super) struct Share {
     size: usize,
     free: Arc<Semaphore>,
-    reported: Mutex<Option<Instant>>,
+    reported: Seldom,
 }
 
 /// Those for clients, other brokers, other controllers and HTTP.
@@ -40,7 +36,7 @@ pub(super) fn shares(env: &Env, config: &Config) -> [Arc<Share>; 4] {
     let connections = limit - own.min(limit / 2);
     let small = connections.div_ceil(CONNECTIONS_PER_SMALL_SHARE);
     [connections.saturating_sub(3 * small), small, small, small].map(|size| {
-        Arc::new(Share { size, free: Arc::new(Semaphore::new(size)), reported: Mutex::default() })
+        Arc::new(Share { size, free: Arc::new(Semaphore::new(size)), reported: Seldom::default() })
     })
 }
 
@@ -51,9 +47,7 @@ pub(super) fn bound(listener: Box<dyn Listener>, shares: &[&Arc<Share>]) -> Box<
 
 impl Share {
     fn report_refusal(&self, listener: SocketAddr) {
-        let mut reported = self.reported.lock();
-        if reported.is_none_or(|at| at.elapsed() >= REPORT_EVERY) {
-            *reported = Some(Instant::now());
+        if self.reported.is_due() {
             tracing::warn!(
                 %listener,
                 connections = self.size,

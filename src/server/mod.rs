@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use crate::access::Bucket;
 use crate::api::Endpoint;
 use crate::auth::{Credentials, Principal};
-use crate::env::{self, Listener, Socket};
+use crate::env::{self, Listener, Seldom, Socket};
 use crate::metrics::Metrics;
 use crate::wire::Budget;
 use admission::Ticket;
@@ -28,7 +28,6 @@ pub(crate) use admission::{Admission, SharedLimits};
 
 /// Accepting fails again at once while the process is out of file descriptors.
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(250);
-const REPORT_LIMITS_EVERY: Duration = Duration::from_secs(10);
 /// The budget for the large frames of all of a listener's connections that have yet to log in.
 const LOGIN_MEMORY_BYTES: usize = 32 << 20;
 /// As in Kafka, a connection that its address's quota would hold up for longer is closed.
@@ -41,7 +40,7 @@ pub(crate) struct Server {
     admission: Admission,
     login_budget: Budget,
     /// When a connection that was turned away was last logged.
-    reported: Mutex<Option<Instant>>,
+    reported: Seldom,
     /// The lines about faults that were logged of late.
     faults: Mutex<Bucket>,
     stopping: CancellationToken,
@@ -70,7 +69,7 @@ impl Server {
             endpoint,
             credentials,
             admission,
-            reported: Mutex::default(),
+            reported: Seldom::default(),
             faults: Mutex::new(Bucket::FULL),
             login_budget: Budget::new(LOGIN_MEMORY_BYTES),
             stopping,
@@ -152,9 +151,7 @@ impl Server {
 
     fn turn_away(&self, peer: SocketAddr, limit: &str) {
         self.turned_away.increment(1);
-        let mut reported = self.reported.lock();
-        if reported.is_none_or(|at| at.elapsed() >= REPORT_LIMITS_EVERY) {
-            *reported = Some(Instant::now());
+        if self.reported.is_due() {
             tracing::warn!(%peer, limit, "closing connections of an address that is over its limit");
         }
     }
