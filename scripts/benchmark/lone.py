@@ -5,12 +5,13 @@ import os
 import re
 import subprocess
 import time
+from contextlib import closing
 from pathlib import Path
 
 from harness.broker import ROOT, Broker, Kind
 
 from benchmark.contender import SETTINGS, Contender
-from benchmark.workloads import BY_DEFAULT, Limit, Workload
+from benchmark.workloads import BY_DEFAULT, Limit, Result, Workload
 
 IDLE_SECONDS = 1
 ONE_REPLICA = {"transaction.state.log.replication.factor": 1, "transaction.state.log.min.isr": 1}
@@ -24,6 +25,14 @@ class LoneBroker(Contender):
     @property
     def address(self) -> str:
         return self._broker.address
+
+    def run(self, workload: Workload, limit: Limit, *flags: str) -> Result:
+        if self.kind != "klamm" or not workload.klamm_settings:
+            return super().run(workload, limit, *flags)
+        with closing(LoneBroker(self.kind, self._broker.data.with_name("twin"))) as twin:
+            twin._broker.settings.update(workload.klamm_settings)
+            twin._broker.start()
+            return Contender.run(twin, workload, limit, *flags)
 
     def start_afresh(self) -> float:
         """Returns the seconds from starting on an empty directory to the first acked write."""

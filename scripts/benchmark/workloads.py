@@ -23,6 +23,8 @@ class Workload:
     flags: tuple[str, ...] = ()
     # Its producers keep to half the rate that Kafka had in this workload, in the same round.
     paced_by: "Workload | None" = None
+    # klamm runs it on a new broker with these.
+    klamm_settings: tuple[tuple[str, str], ...] = ()
 
     @property
     def rate_label(self) -> str:
@@ -107,7 +109,13 @@ LONE = {
     "produce-synced": Workload("Synced produce", "produce", synced=True),
     "tail": TAIL,
     "tail-ten": Workload("Tailing consume by ten groups", "tail", flags=("-groups=10",)),
-    "backlog": Workload("Backlog consume", "backlog", flags=("-rate=50000",)),
+    "backlog": Workload("Backlog consume, only klamm checking", "backlog", flags=("-rate=50000",)),
+    "backlog-unchecked": Workload(
+        "Backlog consume, both unchecked",
+        "backlog",
+        flags=("-rate=50000",),
+        klamm_settings=(("fetch.check.crcs", "false"),),
+    ),
     "latency": Workload("Unsynced end-to-end", "latency"),
     "latency-synced": Workload("Synced end-to-end", "latency", synced=True),
     "latency-loaded": Workload("End-to-end at half of Kafka's rate", "latency-bulk", paced_by=TAIL),

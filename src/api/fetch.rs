@@ -17,7 +17,7 @@ use super::errors::KafkaError;
 use super::hints::Hints;
 use super::request::{Outcome, Request};
 use crate::access::{Access, Resource};
-use crate::log::Chunk;
+use crate::log::{Chunk, SendFile};
 use crate::metadata::Image;
 use crate::metadata::Operation::Read;
 use crate::partition::{
@@ -68,6 +68,11 @@ pub(super) async fn handle(cx: Request<'_>, access: Access, request: FetchReques
         max_bytes: size(request.max_bytes).min(cx.services.config.max_fetch_bytes).min(share),
         deadline: Instant::now()
             + millis(request.max_wait_ms).unwrap_or_default().min(LONGEST_WAIT),
+        send_file: match reader {
+            _ if cx.peer.has_tls => SendFile::Never,
+            Reader::Consumer { .. } if !cx.services.config.checks_fetches => SendFile::Unchecked,
+            _ => SendFile::Checked,
+        },
     };
     let lists_aborted = reader.isolation() == Isolation::ReadCommitted;
     let (services, peer, envelope) = (cx.services.clone(), cx.peer.clone(), cx.envelope);

@@ -25,6 +25,7 @@ pub(crate) struct Peer {
     pub(crate) listener: Arc<str>,
     pub(crate) local: SocketAddr,
     pub(crate) remote: SocketAddr,
+    pub(crate) has_tls: bool,
     /// Cancelled once no more requests can come.
     pub(crate) closed: CancellationToken,
     pub(crate) refused: Refused,

@@ -35,6 +35,7 @@ pub(crate) struct Config {
     pub(crate) network_memory_bytes: usize,
     pub(crate) max_fetch_bytes: usize,
     pub(crate) max_fetch_sessions: usize,
+    pub(crate) checks_fetches: bool,
 
     pub(crate) log_dirs: Vec<PathBuf>,
     /// `None` keeps everything inside RocksDB.
@@ -98,6 +99,7 @@ impl Config {
             network_memory_bytes: get("network.memory.bytes").number(),
             max_fetch_bytes: get("fetch.max.bytes").number(),
             max_fetch_sessions: get("max.incremental.fetch.session.cache.slots").number(),
+            checks_fetches: get("fetch.check.crcs").flag(),
             log_dirs,
             extent_threshold_bytes: get("log.extent.threshold.bytes")
                 .number::<i64>()

@@ -56,6 +56,7 @@ pub(super) static SETTINGS: &[Setting] = &[
     broker("connections.max.idle.ms", Long(-1), "600000", "A connection with no request for this long is closed. -1 keeps it open."),
     broker("network.memory.bytes", Int(1 << 20), "134217728", "The memory for the requests of all connections and the records in their replies. When it is spent, reading pauses. Replies to followers have half as much again, and the controller listener has a budget of its own."),
     broker("fetch.max.bytes", Int(1024), "57671680", "The most record bytes in one fetch reply, which is also held to 1/32 of `network.memory.bytes`, and to less while that is short. A first batch that is larger is still sent."),
+    broker("fetch.check.crcs", Bool, "true", "Check batches from disk against their CRC before a consumer gets them. `false` leaves that to the consumer, as Kafka does, and [reads a backlog faster](storage.md#checks-on-reading)."),
     broker("max.incremental.fetch.session.cache.slots", Int(0), "1000", "Fetch sessions kept. Further consumers fetch without one."),
 
     // The console

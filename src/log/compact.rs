@@ -139,7 +139,7 @@ impl Log {
     }
 
     fn step_limit(&self) -> ReadLimit {
-        ReadLimit { end: self.replica.committed(), bytes: STEP_BYTES, at_least_one: true }
+        ReadLimit::new(self.replica.committed(), STEP_BYTES)
     }
 
     /// Each step returns whether another of its kind must follow.

@@ -4,7 +4,7 @@
 //! starts a new one, so nothing is ever written after a tail that may be torn.
 //!
 //! A large body follows a copy of its header, so that a reply can take whole batches from the file.
-//! Nothing relies on that copy.
+//! Only a reply that is sent unchecked relies on that copy.
 
 use std::io::ErrorKind::{NotFound, UnexpectedEof};
 use std::io::{self, IoSlice};
@@ -20,7 +20,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::format::{Body, Entry, Position};
 use crate::batch::{Batch, HEADER_BYTES, Header};
 use crate::store::{Disk, File};
-use crate::wire::Cached;
+use crate::wire::Place;
 
 const SUFFIX: &str = ".extent";
 /// From this size on, the copy of a header adds under 2% to a body, and may count as dead space.
@@ -223,6 +223,8 @@ pub(super) struct ExtentReader<'a> {
     open: Option<(u32, Arc<dyn File>)>,
     loans: Option<&'a Arc<Semaphore>>,
     lent: Option<(u32, Arc<Lent>)>,
+    /// An extent that is known to have copies of headers, and its size.
+    headed: Option<(u32, u64)>,
 }
 
 /// An extent that a reply holds open.
@@ -239,7 +241,7 @@ impl AsFd for Lent {
 
 impl<'a> ExtentReader<'a> {
     pub(super) fn new(disk: &'a dyn Disk, dir: &'a Path) -> Self {
-        Self { disk, dir, open: None, loans: None, lent: None }
+        Self { disk, dir, open: None, loans: None, lent: None, headed: None }
     }
 
     /// Whether an entry's body is there, and matches its CRC.
@@ -264,20 +266,44 @@ impl<'a> ExtentReader<'a> {
     }
 
     pub(super) fn read(&mut self, at: Position, length: usize) -> io::Result<Bytes> {
-        let file = match self.open.take() {
-            Some((extent, file)) if extent == at.extent => file,
-            _ => self.disk.open(&path(self.dir, at.extent))?,
-        };
-        self.open.insert((at.extent, file)).1.read(at.offset.into(), length)
+        self.file(at.extent)?.read(at.offset.into(), length)
     }
 
-    /// Lets a reply take from the file what has just been read at `at`.
-    pub(super) fn lend(&mut self, at: Position) -> Option<Cached> {
+    /// Whether the extent has `length` bytes at `at`, and headers before large bodies. One such
+    /// header answers for all.
+    pub(super) fn has_headed(
+        &mut self,
+        header: &Header,
+        at: Position,
+        length: usize,
+    ) -> io::Result<bool> {
+        if self.headed.is_none_or(|(extent, _)| extent != at.extent) {
+            let size = self.disk.file_bytes(&path(self.dir, at.extent))?;
+            let is_headed = self.read(at, HEADER_BYTES)? == header.0[..];
+            self.headed = is_headed.then_some((at.extent, size));
+        }
+        Ok(self.headed.is_some_and(|(_, size)| u64::from(at.offset) + length as u64 <= size))
+    }
+
+    pub(super) fn cache(&mut self, at: Position, length: usize) -> io::Result<()> {
+        self.file(at.extent)?.cache(at.offset.into(), length)
+    }
+
+    /// Lets a reply take bytes from the file.
+    pub(super) fn lend(&mut self, at: Position) -> Option<Place> {
         if self.lent.as_ref().is_none_or(|(extent, _)| *extent != at.extent) {
             let _loan = self.loans?.clone().try_acquire_owned().ok()?;
-            let (_, file) = self.open.as_ref().filter(|(extent, _)| *extent == at.extent)?;
-            self.lent = Some((at.extent, Arc::new(Lent { descriptor: file.descriptor()?, _loan })));
+            let descriptor = self.file(at.extent).ok()?.descriptor()?;
+            self.lent = Some((at.extent, Arc::new(Lent { descriptor, _loan })));
         }
-        self.lent.as_ref().map(|(_, file)| Cached::new(file.clone(), at.offset.into()))
+        self.lent.as_ref().map(|(_, file)| Place { file: file.clone(), offset: at.offset.into() })
+    }
+
+    fn file(&mut self, extent: u32) -> io::Result<&dyn File> {
+        let file = match self.open.take() {
+            Some((open, file)) if open == extent => file,
+            _ => self.disk.open(&path(self.dir, extent))?,
+        };
+        Ok(&*self.open.insert((extent, file)).1)
     }
 }

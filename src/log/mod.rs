@@ -57,7 +57,7 @@ pub(crate) use front::Marks;
 pub(crate) use identity::{Claim, Identity};
 pub(crate) use mend::Spare;
 pub(crate) use producers::{Clearance, Origin, ProducerDescription, SequenceError, Serial};
-pub(crate) use read::{Chunk, Found, ReadLimit};
+pub(crate) use read::{Chunk, Found, ReadLimit, SendFile};
 pub(crate) use relocate::Relocation;
 use replica::{Head, Replica};
 pub(crate) use salvage::{Findings, Harm, Salvage};

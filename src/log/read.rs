@@ -1,4 +1,4 @@
-//! Reads a log by offset and by time. Bytes from disk are checked against their CRC first.
+//! Reads a log by offset and by time. Bytes that it reads from disk are checked against their CRC.
 
 use std::io;
 use std::ops::Range;
@@ -22,13 +22,30 @@ pub(crate) struct ReadLimit {
     pub(crate) bytes: usize,
     /// Return a first batch even if it exceeds `bytes`, so that a consumer can get past it.
     pub(crate) at_least_one: bool,
+    pub(crate) send_file: SendFile,
+}
+
+impl ReadLimit {
+    /// For the broker's own reading, which gets at least one batch.
+    pub(crate) fn new(end: Offset, bytes: usize) -> Self {
+        Self { end, bytes, at_least_one: true, send_file: SendFile::Never }
+    }
+}
+
+/// Whether the batches go to a socket that can take them from their extent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SendFile {
+    Never,
+    Checked,
+    /// Runs stay unread in their file, and their batches come without bodies.
+    Unchecked,
 }
 
 /// Whole batches, in order. The first may begin before the offset that was asked for.
 #[derive(Debug, Default)]
 pub(crate) struct Chunk {
     pub(crate) batches: Vec<Batch>,
-    /// Those of them that were read in one piece.
+    /// Those of them that lie in one piece.
     pub(crate) runs: Vec<Run>,
     pub(crate) bytes: usize,
     /// The byte limit kept the next batch out.
@@ -92,9 +109,7 @@ impl Log {
             // That record is gone, or not committed yet.
             let (mut latest, mut from) = (Timestamp::NONE, log.start());
             // The header of the first batch speaks for the records before the start too.
-            for first in
-                log.read_stored(from, ReadLimit { end, bytes: 0, at_least_one: true })?.batches
-            {
+            for first in log.read_stored(from, ReadLimit::new(end, 0))?.batches {
                 let noted = first.for_each_record(|record| {
                     if first.offset_of(&record) >= from {
                         latest = latest.max(record.timestamp);
@@ -175,19 +190,15 @@ impl Log {
             is_admitted
         });
 
-        chunk.batches.reserve_exact(entries.len());
-        let loaded = self.load_bodies(&entries, &mut chunk.runs, |header, body| {
-            let batch = Some(Batch { header, body }).filter(Batch::is_intact);
-            chunk.batches.push(batch.ok_or_else(|| damaged("a batch does not match its CRC"))?);
-            Ok(())
-        });
+        let loaded = self.load_batches(&entries, limit.send_file, &mut chunk);
         // What lies before the damage is served. The next read starts at it and fails.
         if let Err(error) = loaded.and(scanned) {
             if chunk.batches.is_empty() {
                 return Err(io::Error::new(error.kind(), format!("offset {from}: {error}")));
             }
             entries.truncate(chunk.batches.len());
-            (chunk.bytes, chunk.is_full) = (chunk.batches.iter().map(Batch::size).sum(), true);
+            chunk.bytes = entries.iter().map(|entry| entry.header.size()).sum();
+            chunk.is_full = true;
         }
         Ok((entries, chunk))
     }
@@ -206,8 +217,7 @@ impl Log {
                 holder.is_none()
             })?;
             let Some(holder) = holder else { return Ok(None) };
-            let chunk =
-                self.read_stored(holder, ReadLimit { end, bytes: 0, at_least_one: true })?;
+            let chunk = self.read_stored(holder, ReadLimit::new(end, 0))?;
             let Some(batch) = chunk.batches.first() else { return Ok(None) };
             // The record that gave the batch its time may lie before the start, or be compacted away.
             if let Some((offset, timestamp)) =

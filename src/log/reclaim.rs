@@ -258,11 +258,7 @@ impl Log {
             return Ok(next);
         }
         // Damage moves with the bytes, and whoever reads them will find it.
-        let mut bodies = Vec::new();
-        self.load_bodies(&entries, &mut Vec::new(), |_, body| {
-            bodies.push(body);
-            Ok(())
-        })?;
+        let bodies = self.load_bodies(&entries)?;
         entries.iter_mut().zip(bodies).for_each(|(entry, body)| entry.body = Body::Inline(body));
         let mut write = WriteBatch::default();
         self.rewrite(&entries, &mut write)?;

@@ -64,7 +64,7 @@ impl Relocation {
     /// Returns whether there is more before `end`.
     async fn copy_some(&self, end: Offset) -> Result<bool, LogError> {
         let (original, from) = (self.original.clone(), self.copy.end());
-        let limit = ReadLimit { end, bytes: STEP_BYTES, at_least_one: true };
+        let limit = ReadLimit::new(end, STEP_BYTES);
         // A closed log takes no reads in the usual way.
         let read = self.original.dir.env.blocking(move || original.read_stored(from, limit));
         let chunk = read.await.map_err(|_| LogError::Unreadable)?;

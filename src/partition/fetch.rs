@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::source::{Reader, Source};
 use super::{Isolation, PartitionError, Partitions, TopicRef, View};
-use crate::log::{Aborted, Chunk, Marks, Progress, ReadLimit};
+use crate::log::{Aborted, Chunk, Marks, Progress, ReadLimit, SendFile};
 use crate::types::{BrokerId, LeaderEpoch, Offset};
 use crate::wire::{Lease, Pool};
 
@@ -39,6 +39,7 @@ pub(crate) struct FetchLimits {
     pub(crate) min_bytes: usize,
     pub(crate) max_bytes: usize,
     pub(crate) deadline: Instant,
+    pub(crate) send_file: SendFile,
 }
 
 #[derive(Debug, Default)]
@@ -84,8 +85,8 @@ impl Partitions {
             let sources: Vec<_> =
                 wanted.iter().map(|wanted| self.source(&view, reader, wanted)).collect();
             let mut lease = granted.take().unwrap_or_else(|| pool.take_share(limits.max_bytes));
-            let room = lease.bytes().min(limits.max_bytes);
-            let results = self.read(&view, reader.isolation(), &sources, wanted, room).await;
+            let leased = FetchLimits { max_bytes: lease.bytes().min(limits.max_bytes), ..limits };
+            let results = self.read(&view, reader.isolation(), &sources, wanted, leased).await;
             let bytes: usize = results.iter().flatten().map(|fetched| fetched.chunk.bytes).sum();
             if bytes > lease.bytes() {
                 // A first batch may exceed every limit. Holding a share while waiting for more could
@@ -150,7 +151,7 @@ impl Partitions {
         isolation: Isolation,
         sources: &[Result<Source<'_>, PartitionError>],
         wanted: &[Wanted],
-        leased: usize,
+        FetchLimits { max_bytes, send_file, .. }: FetchLimits,
     ) -> Results {
         let mut total = 0;
         let mut results = Vec::with_capacity(wanted.len());
@@ -163,8 +164,8 @@ impl Partitions {
                     && detour.is_none()
                     && throttle.is_none_or(|throttle| throttle.is_open(&view.image))
                 {
-                    let bytes = wanted.max_bytes.min(leased.saturating_sub(total));
-                    let limit = ReadLimit { end, bytes, at_least_one: total == 0 };
+                    let bytes = wanted.max_bytes.min(max_bytes.saturating_sub(total));
+                    let limit = ReadLimit { end, bytes, at_least_one: total == 0, send_file };
                     match isolation {
                         Isolation::ReadCommitted => {
                             (chunk, aborted) = partition.read_stable(wanted.offset, limit).await?

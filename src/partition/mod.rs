@@ -237,11 +237,7 @@ impl Partition {
 
     /// Reads committed batches, at least one if there is any.
     pub(crate) async fn read(&self, from: Offset, bytes: usize) -> Result<Chunk, PartitionError> {
-        self.read_within_epoch(
-            from,
-            ReadLimit { end: self.high_watermark()?, bytes, at_least_one: true },
-        )
-        .await
+        self.read_within_epoch(from, ReadLimit::new(self.high_watermark()?, bytes)).await
     }
 
     /// Retention, or a truncation in a later epoch, may have changed the log under the read.

@@ -74,7 +74,18 @@ impl Server {
             listener: listener.clone(),
         });
         let (refused, throttle) = (Default::default(), Throttle::new(self.quota_waits.clone()));
-        Arc::new(Peer { listener, local, remote, closed, refused, identity, standing, throttle })
+        let has_tls = self.credentials.tls.is_some();
+        Arc::new(Peer {
+            listener,
+            local,
+            remote,
+            has_tls,
+            closed,
+            refused,
+            identity,
+            standing,
+            throttle,
+        })
     }
 
     fn standing(&self, principal: &Principal) -> Standing {

@@ -127,7 +127,7 @@ impl Cluster {
         loop {
             if let Some(log) = self.log(it, broker).filter(|log| log.stored().committed >= end) {
                 let (end, from) = (log.stored().committed, client.trimmed_before(it.id));
-                let limit = ReadLimit { end, bytes: usize::MAX, at_least_one: true };
+                let limit = ReadLimit::new(end, usize::MAX);
                 if let Ok(chunk) = log.read(from, limit).await {
                     let (partition, history) = (it.id, &self.world.history);
                     return match it.topic.as_str() {

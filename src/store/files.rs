@@ -166,6 +166,10 @@ impl File for fs::File {
         Ok(rustix::fs::fadvise(self, offset, None, rustix::fs::Advice::DontNeed)?)
     }
 
+    fn cache(&self, offset: u64, length: usize) -> io::Result<()> {
+        super::page_cache::fill(self, offset..offset + length as u64)
+    }
+
     fn descriptor(&self) -> Option<OwnedFd> {
         self.try_clone().ok().map(Into::into)
     }

@@ -8,6 +8,7 @@ mod contract;
 mod files;
 #[cfg(test)]
 pub(crate) mod memory;
+mod page_cache;
 mod rocks;
 mod wal;
 mod witness;
@@ -92,6 +93,11 @@ pub(crate) trait File: Send + Sync {
     /// Makes reads from `offset` on come from the device. After a failed sync, the kernel's cache
     /// can go on showing bytes that never got there.
     fn drop_cache(&self, offset: u64) -> io::Result<()>;
+
+    /// Has the kernel read these bytes into its cache, without a copy. They must exist.
+    fn cache(&self, _offset: u64, _length: usize) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
 
     /// Another descriptor for it, if this disk has such things.
     fn descriptor(&self) -> Option<OwnedFd> {

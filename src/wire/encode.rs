@@ -28,7 +28,7 @@ pub(crate) struct Records {
     pub(crate) runs: Vec<Run>,
 }
 
-/// Successive batches that exist in one piece, headers and all.
+/// Successive batches that exist in one piece, headers and all. Their bodies are not looked at.
 #[derive(Clone, Debug)]
 pub(crate) struct Run {
     pub(crate) batches: Range<usize>,
@@ -75,15 +75,18 @@ impl OutFrame {
     /// Raises the 32-bit number that begins `at` bytes into the frame, before any records, to
     /// `least`.
     pub(crate) fn raise(&mut self, at: usize, least: i32) {
-        let head = self.segments.pop_front_if(|first| first.bytes.len() >= at + 4);
-        let Some(Segment { bytes: mut head, .. }) = head else { return };
-        let mut rest = head.split_off(at);
+        let Some(Segment::Memory(first)) = self.segments.front() else { return };
+        if first.len() < at + 4 {
+            return;
+        }
+        let (head, mut rest) = (first.slice(..at), first.slice(at..));
+        self.segments.pop_front();
         let raised = Bytes::copy_from_slice(&rest.get_i32().max(least).to_be_bytes());
         [rest, raised, head].into_iter().for_each(|part| self.segments.push_front(part.into()));
     }
 
     pub(crate) fn size(&self) -> usize {
-        self.segments.iter().map(|segment| segment.bytes.len()).sum()
+        self.segments.iter().map(Segment::len).sum()
     }
 
     pub(crate) async fn write_to(self, socket: &mut dyn SocketWriter) -> Result<(), FrameError> {
@@ -104,7 +107,7 @@ impl Encoder {
     /// The placeholder's length has just been written. Replaces it, then adds the batches.
     fn put_records(&mut self) {
         let Records { batches, runs } = self.records.next().unwrap_or_default();
-        let size: usize = batches.iter().map(Batch::size).sum();
+        let size: usize = batches.iter().map(|batch| batch.header.size()).sum();
         if self.flexible {
             self.text.truncate(self.text.len() - 1);
             encode_varint(size as u64 + 1, &mut self.text);
@@ -130,7 +133,7 @@ impl Encoder {
     }
 
     fn finish(mut self) -> anyhow::Result<VecDeque<Segment>> {
-        let spliced: usize = self.splices.iter().map(|(_, segment)| segment.bytes.len()).sum();
+        let spliced: usize = self.splices.iter().map(|(_, segment)| segment.len()).sum();
         let size = i32::try_from(self.text.len() - 4 + spliced)?;
         self.text[..4].copy_from_slice(&size.to_be_bytes());
 
@@ -216,7 +219,11 @@ mod tests {
         let records =
             [Records { batches, runs }, Records { batches: vec![small], runs: Vec::new() }];
         let joined = records.each_ref().map(|records| join(&records.batches));
-        let spliced = [large.body.as_ptr(), records[0].runs[0].segment.bytes.as_ptr()];
+        let address = |segment: &Segment| match segment {
+            Segment::Memory(bytes) => bytes.as_ptr(),
+            other => panic!("{other:?}"),
+        };
+        let spliced = [large.body.as_ptr(), address(&records[0].runs[0].segment)];
         let placeholders = response([(); 2].map(|()| Bytes::from_static(&RECORDS_PLACEHOLDER)));
 
         for version in 4..=18 {
@@ -227,9 +234,7 @@ mod tests {
             let (body, records) = ((&placeholders, version), records.to_vec());
             let frame =
                 OutFrame::encode(header, body, version >= 12, records, Lease::default()).unwrap();
-            assert!(
-                spliced.iter().all(|&at| frame.segments.iter().any(|it| it.bytes.as_ptr() == at))
-            );
+            assert!(spliced.iter().all(|&at| frame.segments.iter().any(|it| address(it) == at)));
 
             let (socket, mut peer) = tokio::io::duplex(333);
             let (_, mut socket) = tokio::io::split(socket);

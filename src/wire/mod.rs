@@ -16,7 +16,7 @@ pub(crate) use budget::{Budget, Lease, Pool};
 pub(crate) use decode::decode;
 pub(crate) use encode::{OutFrame, RECORDS_PLACEHOLDER, Records, Run};
 pub(crate) use read::{Frame, FrameReader};
-pub(crate) use write::{Cached, Segment};
+pub(crate) use write::{Place, Segment};
 
 /// A peer holds budget while a frame is under way, so it may fall this far behind the slowest rate.
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);

@@ -1,6 +1,4 @@
 //! Writes a frame's segments, each from memory or from the kernel's cache of a file.
-//!
-//! Invariant: every segment is in memory too, so a frame never depends on a file.
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
@@ -23,34 +21,63 @@ const MAX_SLICES_PER_WRITE: usize = 1024;
 const CACHED_FOR: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Debug)]
-pub(crate) struct Segment {
-    pub(crate) bytes: Bytes,
-    pub(crate) cached: Option<Cached>,
+pub(crate) enum Segment {
+    Memory(Bytes),
+    /// Bytes that have just been read from a file, which can stand in for them until that instant.
+    Cached(Bytes, Place, Instant),
+    /// So many bytes that nobody has read. Only a plain TCP socket can send them.
+    File(usize, Place),
+}
+
+/// Where a segment begins in a file. Those bytes must never change.
+#[derive(Clone)]
+pub(crate) struct Place {
+    pub(crate) file: Arc<dyn AsFd + Send + Sync>,
+    pub(crate) offset: u64,
+}
+
+impl std::fmt::Debug for Place {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "a file at {}", self.offset)
+    }
 }
 
 impl From<Bytes> for Segment {
     fn from(bytes: Bytes) -> Self {
-        Self { bytes, cached: None }
+        Self::Memory(bytes)
     }
 }
 
-/// The place in a file from which a segment has just been read. Those bytes must never change.
-#[derive(Clone)]
-pub(crate) struct Cached {
-    file: Arc<dyn AsFd + Send + Sync>,
-    offset: u64,
-    until: Instant,
-}
-
-impl Cached {
-    pub(crate) fn new(file: Arc<dyn AsFd + Send + Sync>, offset: u64) -> Self {
-        Self { file, offset, until: Instant::now() + CACHED_FOR }
+impl Segment {
+    pub(crate) fn just_read(bytes: Bytes, place: Place) -> Self {
+        Self::Cached(bytes, place, Instant::now() + CACHED_FOR)
     }
-}
 
-impl std::fmt::Debug for Cached {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(out, "cached at {}", self.offset)
+    pub(super) fn len(&self) -> usize {
+        match self {
+            Self::Memory(bytes) | Self::Cached(bytes, ..) => bytes.len(),
+            Self::File(length, _) => *length,
+        }
+    }
+
+    fn advance(&mut self, count: usize) {
+        match self {
+            Self::Memory(bytes) | Self::Cached(bytes, ..) => bytes.advance(count),
+            Self::File(length, _) => *length -= count,
+        }
+        if let Self::Cached(_, place, _) | Self::File(_, place) = self {
+            place.offset += count as u64;
+        }
+    }
+
+    fn cached_until(&self) -> Option<Instant> {
+        if let Self::Cached(.., until) = self { Some(*until) } else { None }
+    }
+
+    fn uncache(&mut self) {
+        if let Self::Cached(bytes, ..) = self {
+            *self = Self::Memory(std::mem::take(bytes));
+        }
     }
 }
 
@@ -60,10 +87,11 @@ pub(super) async fn write(
     socket: &mut dyn SocketWriter,
 ) -> Result<(), FrameError> {
     let mut patience = Patience::new();
-    let mut cached_until = segments.iter().filter_map(|it| Some(it.cached.as_ref()?.until)).min();
+    let mut cached_until = segments.iter().filter_map(Segment::cached_until).min();
     while !segments.is_empty() {
         let write = async {
-            // A slow peer keeps no file open. After any error, a plain write finds the cause.
+            // A slow peer keeps no file open for bytes that memory has. After any error, a plain
+            // write finds the cause.
             if let Some(until) = cached_until {
                 if Instant::now() < until {
                     tokio::select! {
@@ -75,17 +103,16 @@ pub(super) async fn write(
                     }
                 }
                 cached_until = None;
-                segments.iter_mut().for_each(|segment| segment.cached = None);
+                segments.iter_mut().for_each(Segment::uncache);
             }
             write_some(&segments, socket).await
         };
         let mut written = patience.wait(lease, write).await?;
-        while let Some(done) = segments.pop_front_if(|it| it.bytes.len() <= written) {
-            written -= done.bytes.len();
+        while let Some(done) = segments.pop_front_if(|it| it.len() <= written) {
+            written -= done.len();
         }
         if let Some(partial) = segments.front_mut() {
-            partial.bytes.advance(written);
-            partial.cached.iter_mut().for_each(|cached| cached.offset += written as u64);
+            partial.advance(written);
         }
     }
     // TLS holds back what the socket had no room for.
@@ -96,13 +123,16 @@ async fn write_some(
     segments: &VecDeque<Segment>,
     socket: &mut dyn SocketWriter,
 ) -> io::Result<usize> {
-    if let Some(Segment { bytes, cached: Some(Cached { file, offset, .. }) }) = segments.front() {
-        let range = *offset..offset + bytes.len() as u64;
-        return poll_fn(|cx| socket.poll_send_file(cx, file.as_fd(), range.clone())).await;
+    if let Some(first @ (Segment::Cached(_, place, _) | Segment::File(_, place))) = segments.front()
+    {
+        let range = place.offset..place.offset + first.len() as u64;
+        return poll_fn(|cx| socket.poll_send_file(cx, place.file.as_fd(), range.clone())).await;
     }
-    let plain = segments.iter().take(MAX_SLICES_PER_WRITE).take_while(|it| it.cached.is_none());
     let mut slices = Vec::with_capacity(segments.len().min(MAX_SLICES_PER_WRITE));
-    slices.extend(plain.map(|segment| IoSlice::new(&segment.bytes)));
+    slices.extend(segments.iter().take(MAX_SLICES_PER_WRITE).map_while(|segment| match segment {
+        Segment::Memory(bytes) => Some(IoSlice::new(bytes)),
+        _ => None,
+    }));
     socket.write_vectored(&slices).await
 }
 
@@ -135,17 +165,24 @@ mod tests {
         bytes: &Bytes,
         stored: &[u8],
         lasts: Duration,
-    ) -> (VecDeque<Segment>, Arc<impl AsFd + use<>>) {
+    ) -> (VecDeque<Segment>, Arc<std::fs::File>) {
         let mut file = tempfile::tempfile().unwrap();
         file.write_all(&[b"...", stored].concat()).unwrap();
         let file = Arc::new(file);
-        let cached = Some(Cached { file: file.clone(), offset: 3, until: Instant::now() + lasts });
+        let place = Place { file: file.clone(), offset: 3 };
         let [open, close] = [b"[", b"]"].map(|text| Bytes::from_static(text).into());
-        ([open, Segment { bytes: bytes.clone(), cached }, close].into(), file)
+        ([open, Segment::Cached(bytes.clone(), place, Instant::now() + lasts), close].into(), file)
+    }
+
+    /// The same for `length` bytes that are only in the file.
+    fn unread_frame(length: usize, stored: &[u8]) -> VecDeque<Segment> {
+        let (mut segments, file) = frame(&Bytes::new(), stored, Duration::ZERO);
+        segments[1] = Segment::File(length, Place { file, offset: 3 });
+        segments
     }
 
     async fn received(segments: VecDeque<Segment>, (mut near, mut far): (Socket, Socket)) -> Bytes {
-        let mut bytes = vec![0; segments.iter().map(|it| it.bytes.len()).sum()];
+        let mut bytes = vec![0; segments.iter().map(Segment::len).sum()];
         let lease = Lease::default();
         let writing = write(segments, &lease, &mut *near.writer);
         let (written, read) = tokio::join!(writing, far.reader.read_exact(&mut bytes));
@@ -160,6 +197,19 @@ mod tests {
         let (segments, _) =
             frame(&vec![0; stored.len()].into(), &stored, Duration::from_secs(3600));
         assert!(received(segments, connected().await).await == stored);
+    }
+
+    #[tokio::test]
+    async fn unread_bytes_come_from_the_file_however_long_that_takes() {
+        let stored = pattern(LARGE);
+        assert!(received(unread_frame(stored.len(), &stored), connected().await).await == stored);
+    }
+
+    #[tokio::test]
+    async fn a_file_that_lacks_unread_bytes_fails_the_frame() {
+        let (mut near, _far) = connected().await;
+        let written = write(unread_frame(10, b"short"), &Lease::default(), &mut *near.writer).await;
+        assert!(matches!(written, Err(FrameError::CutShort)));
     }
 
     #[tokio::test]

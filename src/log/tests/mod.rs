@@ -139,7 +139,8 @@ async fn store(log: &Log, batch: Batch, policy: SyncPolicy) -> Appended {
 }
 
 async fn read(log: &Log, from: i64, bytes: usize, at_least_one: bool) -> Result<Chunk, LogError> {
-    log.read(Offset(from), ReadLimit { end: log.stored().end, bytes, at_least_one }).await
+    let (end, send_file) = (log.stored().end, SendFile::Checked);
+    log.read(Offset(from), ReadLimit { end, bytes, at_least_one, send_file }).await
 }
 
 /// Every value, read a few batches at a time.

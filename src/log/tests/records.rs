@@ -66,7 +66,7 @@ async fn reads_obey_their_limits_from_the_cache_and_from_disk() {
             assert_eq!(bases(read(log, 0, 100, false).await.unwrap()), (vec![], true));
             assert_eq!(bases(read(log, 0, 0, true).await.unwrap()), (vec![0], true));
             assert_eq!(bases(read(log, 6, 1000, true).await.unwrap()), (vec![], false));
-            let short = ReadLimit { end: Offset(2), bytes: usize::MAX, at_least_one: true };
+            let short = ReadLimit::new(Offset(2), usize::MAX);
             assert_eq!(bases(log.read(Offset(0), short).await.unwrap()), (vec![0], false));
         };
         check(&logs[0]).await;
@@ -195,7 +195,7 @@ async fn the_tail_cache_counts_the_whole_request_that_a_batch_keeps_alive() {
         );
         logs[0].stored_up_to(appended.unwrap().end).await.unwrap();
     }
-    let limit = ReadLimit { end: Offset(3), bytes: 1000, at_least_one: true };
+    let limit = ReadLimit::new(Offset(3), 1000);
     let is_cached = |offset| logs[0].replica.tail.read(Offset(offset), limit).is_some();
     assert_eq!([0, 1, 2].map(is_cached), [false, false, true]);
 }

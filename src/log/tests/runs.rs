@@ -4,6 +4,7 @@ use std::os::unix::fs::FileExt;
 
 use super::*;
 use crate::batch::HEADER_BYTES;
+use crate::wire::{Run, Segment};
 
 struct Stored {
     _home: tempfile::TempDir,
@@ -31,21 +32,69 @@ impl Stored {
     async fn runs(&self, from: usize) -> Vec<(usize, usize, bool)> {
         let chunk = read(&self.log, from as i64, usize::MAX, true).await.unwrap();
         assert!(chunk.batches[..] == self.batches[from..][..chunk.batches.len()]);
-        let describe = |run: &crate::wire::Run| {
+        let describe = |run: &Run| {
             let batches = chunk.batches[run.batches.clone()].iter();
             let wire = batches.flat_map(|batch| [&batch.header.0[..], &batch.body]);
-            assert!(run.segment.bytes == Vec::from_iter(wire).concat());
-            (from + run.batches.start, from + run.batches.end, run.segment.cached.is_some())
+            assert!(content(&run.segment) == Vec::from_iter(wire).concat());
+            let is_cached = matches!(run.segment, Segment::Cached(..));
+            (from + run.batches.start, from + run.batches.end, is_cached)
         };
         chunk.runs.iter().map(describe).collect()
     }
 
+    async fn read_unchecked(&self) -> Chunk {
+        let all = ReadLimit::new(self.log.stored().end, usize::MAX);
+        self.log.read(Offset(0), ReadLimit { send_file: SendFile::Unchecked, ..all }).await.unwrap()
+    }
+
+    fn extent(&self) -> std::fs::File {
+        let path = self.log.dir.path().join("extents/0000000001.extent");
+        std::fs::File::options().write(true).open(path).unwrap()
+    }
+
     fn harm(&self, batch: usize, at: usize) {
         let at = self.batches[..batch].iter().map(Batch::size).sum::<usize>() + at;
-        let path = self.log.dir.path().join("extents/0000000001.extent");
-        let file = std::fs::File::options().write(true).open(path).unwrap();
-        file.write_all_at(&[0xee], at as u64).unwrap();
+        self.extent().write_all_at(&[0xee], at as u64).unwrap();
     }
+}
+
+fn content(segment: &Segment) -> Vec<u8> {
+    match segment {
+        Segment::Memory(bytes) | Segment::Cached(bytes, ..) => bytes.to_vec(),
+        Segment::File(length, place) => {
+            let mut bytes = vec![0; *length];
+            assert_eq!(rustix::io::pread(&*place.file, &mut bytes, place.offset), Ok(*length));
+            bytes
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_unchecked_run_stays_in_its_file() {
+    let stored = stored(&[5000; 3]).await;
+    let Chunk { batches, runs, bytes, .. } = stored.read_unchecked().await;
+    let wire = stored.batches.iter().flat_map(|batch| [&batch.header.0[..], &batch.body]);
+    assert!(matches!(runs[..], [Run { segment: Segment::File(length, _), .. }] if length == bytes));
+    assert!(content(&runs[0].segment) == Vec::from_iter(wire).concat());
+    assert!(batches.iter().map(|it| it.header).eq(stored.batches.iter().map(|it| it.header)));
+}
+
+#[tokio::test]
+async fn an_unchecked_read_takes_the_usual_way_where_a_header_is_missing() {
+    let (mixed, headless) = (stored(&[5000, 100, 5000]).await, stored(&[5000; 3]).await);
+    headless.harm(0, 7);
+    for stored in [mixed, headless] {
+        let chunk = stored.read_unchecked().await;
+        assert!(chunk.batches == stored.batches && chunk.runs.is_empty());
+    }
+}
+
+#[tokio::test]
+async fn an_unchecked_read_stops_where_the_file_is_cut() {
+    let stored = stored(&[5000; 3]).await;
+    stored.extent().set_len(12_000).unwrap();
+    let chunk = stored.read_unchecked().await;
+    assert!(chunk.batches == stored.batches[..2] && chunk.runs.is_empty());
 }
 
 #[tokio::test]
