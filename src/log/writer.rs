@@ -23,6 +23,8 @@ use crate::wire::Lease;
 
 /// About what a batch adds to a write, beside an inline body.
 const ENTRY_BYTES: usize = 100;
+/// Writing a batch below this size costs less than waking a thread.
+const SMALL_BATCH_BYTES: usize = 4 << 10;
 
 pub(super) struct Append {
     pub(super) replica: Arc<Replica>,
@@ -77,14 +79,19 @@ impl LogDir {
         loop {
             let mut commit = self.lanes[stage as usize].take();
             let syncs = commit.iter().any(|append| append.sync);
+            let is_light = !syncs && commit.iter().all(|it| it.batch.size() < SMALL_BATCH_BYTES);
             let work = AssertUnwindSafe(|| self.work(stage, &mut commit, syncs));
             // A failure halts every log, which answers whoever waits for this commit.
             let done = self.attempt(|| {
                 catch_unwind(work).unwrap_or_else(|_| Err(io::Error::other("the writer panicked")))
             });
 
-            let next =
+            let mut next =
                 stage.next().filter(|&next| done.is_ok() && self.lanes[next as usize].push(commit));
+            // This stage counts as served meanwhile, so new appends gather and wake no other thread.
+            if let Some(next) = next.take_if(|_| is_light) {
+                self.serve(next);
+            }
             match (next, self.lanes[stage as usize].has_more()) {
                 (None, false) => return,
                 (None, true) => {}
