@@ -1,4 +1,9 @@
-//! klamm, a broker that speaks the Kafka protocol. `docs/architecture.md` maps the code.
+//! klamm, a broker that speaks the Kafka protocol.
+//!
+//! [`TestCluster`] runs brokers inside a test, and [`run`] is the `klamm` command.
+//! `docs/architecture.md` maps the code.
+
+#![warn(missing_docs)]
 
 mod access;
 mod admin;
@@ -12,12 +17,14 @@ mod config;
 mod console;
 mod controller;
 mod coordinator;
+mod embed;
 mod env;
 #[cfg(test)]
 mod fuzz;
 mod group;
 mod http;
 mod link;
+mod local;
 mod log;
 mod metadata;
 mod metrics;
@@ -35,3 +42,4 @@ mod types;
 mod wire;
 
 pub use cli::run;
+pub use embed::TestCluster;

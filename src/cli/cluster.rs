@@ -1,7 +1,6 @@
 //! `klamm cluster`: a local cluster of real processes.
 
 use std::io::Write;
-use std::net::{Ipv4Addr, TcpListener};
 use std::path::PathBuf;
 use std::process::Stdio;
 
@@ -12,17 +11,13 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, ChildStderr, Command};
 use tokio_util::sync::CancellationToken;
 
-use super::serve::{READY, stop_signal};
-
-/// More voters would only slow each commit down.
-const MAX_VOTERS: u16 = 5;
-/// From one node's port for clients to the next node's. Its other two lie between.
-const PORT_STEP: u16 = 3;
+use super::serve::{READY, announce, stop_signal};
+use crate::local::{Layout, MAX_NODES};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
     /// How many nodes to run; the first five are controllers too
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..=32))]
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..=i64::from(MAX_NODES)))]
     brokers: u16,
     /// Holds a directory for each node; a second run goes on with the same data
     #[arg(long, value_name = "DIR", default_value = "./klamm-cluster")]
@@ -42,10 +37,16 @@ pub(super) fn run(arguments: Arguments) -> anyhow::Result<()> {
 
 async fn supervise(arguments: Arguments) -> anyhow::Result<()> {
     let stop = stop_signal()?;
-    let ports = ports(&arguments)?;
+    let layout = match arguments.port {
+        0 => Layout::on_free_ports(arguments.brokers)?,
+        first => Layout::from_port(first, arguments.brokers)
+            .context("--port leaves too few ports above it")?,
+    };
     let (mut nodes, mut readiness, mut relays) = (Vec::new(), Vec::new(), Vec::new());
     for id in 1..=arguments.brokers {
-        let mut node = command(&arguments, id, &ports)?.spawn().context("cannot start a node")?;
+        let mut node = command(layout.settings(id, &arguments.data_dir, &arguments.overrides)?)?
+            .spawn()
+            .context("cannot start a node")?;
         let ready = CancellationToken::new();
         relays.extend(node.stderr.take().map(|log| tokio::spawn(relay(id, log, ready.clone()))));
         readiness.push(ready.cancelled_owned());
@@ -61,8 +62,7 @@ async fn supervise(arguments: Arguments) -> anyhow::Result<()> {
                     bail!("node {} did not start; its log is above", place + 1)
                 }
             }
-            let addresses: Vec<_> = ports.iter().map(|[port, ..]| format!("127.0.0.1:{port}")).collect();
-            writeln!(std::io::stdout(), "bootstrap.servers={}", addresses.join(","))?;
+            announce(&layout.bootstrap_servers())?;
             // Killing a node is a fair thing to try, so the others go on.
             for node in &mut nodes {
                 node.wait().await?;
@@ -75,53 +75,10 @@ async fn supervise(arguments: Arguments) -> anyhow::Result<()> {
     outcome.and(stopped)
 }
 
-fn ports(arguments: &Arguments) -> anyhow::Result<Vec<[u16; 3]>> {
-    let count = arguments.brokers * PORT_STEP;
-    let ports: Vec<u16> = if arguments.port == 0 {
-        let held = (0..count)
-            .map(|_| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)))
-            .collect::<Result<Vec<_>, _>>()?;
-        held.iter()
-            .map(|listener| Ok(listener.local_addr()?.port()))
-            .collect::<std::io::Result<_>>()?
-    } else {
-        let last = arguments
-            .port
-            .checked_add(count - 1)
-            .context("--port leaves too few ports above it")?;
-        (arguments.port..=last).collect()
-    };
-    Ok(ports.as_chunks().0.to_vec())
-}
-
-fn command(arguments: &Arguments, id: u16, ports: &[[u16; 3]]) -> anyhow::Result<Command> {
-    let [clients, controller, http] = ports[usize::from(id - 1)];
-    let voters =
-        (1..=MAX_VOTERS).zip(ports).map(|(id, [_, port, _])| format!("{id}@127.0.0.1:{port}"));
-    let (roles, raft) = match id {
-        ..=MAX_VOTERS => ("broker,controller", format!(",CONTROLLER://127.0.0.1:{controller}")),
-        _ => ("broker", String::new()),
-    };
-    let own = [
-        format!("node.id={id}"),
-        format!("process.roles={roles}"),
-        format!("controller.quorum.voters={}", Vec::from_iter(voters).join(",")),
-        format!("listeners=PLAINTEXT://127.0.0.1:{clients}{raft}"),
-        format!("http.listener=127.0.0.1:{http}"),
-        format!("log.dirs={}", arguments.data_dir.join(format!("node-{id}")).display()),
-    ];
-    let name =
-        |assignment: &str| assignment.split('=').next().unwrap_or_default().trim().to_owned();
-    if let Some(taken) =
-        arguments.overrides.iter().find(|given| own.iter().any(|own| name(own) == name(given)))
-    {
-        bail!("--override cannot set {}, which klamm cluster sets for each node", name(taken));
-    }
+fn command(settings: Vec<String>) -> anyhow::Result<Command> {
     let mut command = Command::new(std::env::current_exe()?);
     command.arg("serve").stdin(Stdio::null()).stderr(Stdio::piped()).kill_on_drop(true);
-    for assignment in own.iter().chain(&arguments.overrides) {
-        command.arg(format!("--override={assignment}"));
-    }
+    command.args(settings.iter().map(|assignment| format!("--override={assignment}")));
     Ok(command)
 }
 

@@ -2,14 +2,15 @@
 
 use std::env;
 use std::future::pending;
+use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
@@ -17,14 +18,12 @@ use tokio_util::sync::CancellationToken;
 use tracing::level_filters::LevelFilter;
 
 use super::logging;
-use crate::backup;
 use crate::config::{Config, Sources};
 use crate::env::System;
 use crate::node::{CalledOff, Node};
 use crate::store::LocalDisk;
+use crate::{backup, local};
 
-/// Reads and commits run on these. More would only queue at the disks.
-const BLOCKING_THREADS: usize = 64;
 /// A start that takes longer than this says what it is waiting for.
 const QUIET_START: Duration = Duration::from_secs(3);
 pub(super) const READY: &str = "klamm is ready";
@@ -44,6 +43,10 @@ pub(super) struct Settings {
 pub(super) struct Arguments {
     #[command(flatten)]
     settings: Settings,
+    /// For tests: take a free port, keep the data in a temporary directory that goes at the end, and
+    /// print bootstrap.servers=HOST:PORT on standard output when ready
+    #[arg(long)]
+    ephemeral: bool,
     /// How logs are written to standard error
     #[arg(long, value_enum, default_value = "text")]
     log_format: logging::Format,
@@ -53,15 +56,15 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: Arguments) -> anyhow::Result<()> {
-    let config = Arc::new(arguments.settings.load()?);
+    let scratch = arguments.ephemeral.then(local::scratch_dir).transpose()?;
+    let config = match &scratch {
+        Some(scratch) => arguments.settings.load_ephemeral(scratch.path())?,
+        None => arguments.settings.load()?,
+    };
     logging::init(arguments.log_format, arguments.log_level);
     raise_open_file_limit();
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .max_blocking_threads(BLOCKING_THREADS)
-        .thread_name("klamm")
-        .enable_all()
-        .build();
-    let restarts = runtime.context("cannot start threads")?.block_on(serve(config))?;
+    let restarts = System::runtime()?.block_on(serve(Arc::new(config), arguments.ephemeral))?;
+    drop(scratch);
     if restarts {
         // The process keeps its id, so no supervisor has to notice.
         let failure = Command::new(env::current_exe()?).args(env::args_os().skip(1)).exec();
@@ -72,7 +75,27 @@ pub(super) fn run(arguments: Arguments) -> anyhow::Result<()> {
 
 impl Settings {
     pub(super) fn load(&self) -> anyhow::Result<Config> {
-        let mut sources = Sources::default();
+        self.load_over(Sources::default())
+    }
+
+    fn load_ephemeral(&self, dir: &Path) -> anyhow::Result<Config> {
+        let (mut defaults, data) = (Sources::default(), format!("log.dir={}", dir.display()));
+        for assignment in ["listeners=PLAINTEXT://127.0.0.1:0", "http.listener=", &data] {
+            defaults.add_assignment(assignment, "--ephemeral")?;
+        }
+        let config = self.load_over(defaults)?;
+        ensure!(
+            config.log_dirs == [dir],
+            "--ephemeral makes a data directory of its own; unset log.dirs and log.dir"
+        );
+        ensure!(
+            config.cluster.is_broker && config.cluster.seeds.len() <= 1,
+            "--ephemeral runs a lone broker; for several, use `klamm cluster --port 0`"
+        );
+        Ok(config)
+    }
+
+    fn load_over(&self, mut sources: Sources) -> anyhow::Result<Config> {
         if let Some(file) = &self.file {
             sources.add_file(file)?;
         }
@@ -92,7 +115,7 @@ fn raise_open_file_limit() {
 }
 
 /// Cancelled by SIGTERM or Ctrl-C.
-pub(super) fn stop_signal() -> std::io::Result<CancellationToken> {
+pub(super) fn stop_signal() -> io::Result<CancellationToken> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let stop = CancellationToken::new();
@@ -106,8 +129,13 @@ pub(super) fn stop_signal() -> std::io::Result<CancellationToken> {
     Ok(stop)
 }
 
+/// Tells the program that started this one where to connect.
+pub(super) fn announce(servers: &str) -> io::Result<()> {
+    writeln!(io::stdout(), "bootstrap.servers={servers}")
+}
+
 /// Returns whether the node wants to start again.
-async fn serve(config: Arc<Config>) -> anyhow::Result<bool> {
+async fn serve(config: Arc<Config>, announces: bool) -> anyhow::Result<bool> {
     let stop = stop_signal()?;
     let mut start =
         pin!(Node::start(System::env(), Arc::new(LocalDisk), config.clone(), stop.clone()));
@@ -126,6 +154,9 @@ async fn serve(config: Arc<Config>) -> anyhow::Result<bool> {
         }
         started => started?,
     };
+    if announces {
+        announce(&node.kafka_addresses[0].to_string())?;
+    }
 
     let outcome = tokio::select! {
         () = stop.cancelled() => Ok(()),
@@ -172,7 +203,9 @@ fn greet(node: &Node, config: &Config) {
             "these Kafka settings have no effect here"
         );
     }
-    config.remarks.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    for warning in config.remarks.unknown.iter().chain(&config.remarks.warnings) {
+        tracing::warn!("{warning}");
+    }
     if config.accept_loss {
         tracing::warn!(
             "log.recovery.accept.loss is set, so damage is dropped without an error; unset it again"

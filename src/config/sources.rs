@@ -30,6 +30,8 @@ struct Given {
 #[derive(Debug, Default)]
 pub(crate) struct Remarks {
     pub(crate) without_effect: Vec<String>,
+    /// A sentence for each name that neither klamm nor Kafka has.
+    pub(crate) unknown: Vec<String>,
     pub(crate) warnings: Vec<String>,
 }
 
@@ -76,10 +78,14 @@ impl Sources {
     }
 
     pub(crate) fn add_override(&mut self, assignment: &str) -> anyhow::Result<()> {
+        self.add_assignment(assignment, "--override")
+    }
+
+    pub(crate) fn add_assignment(&mut self, assignment: &str, origin: &str) -> anyhow::Result<()> {
         let Some((name, value)) = assignment.split_once('=') else {
-            bail!("--override takes NAME=VALUE, not {assignment:?}");
+            bail!("{origin} takes NAME=VALUE, not {assignment:?}");
         };
-        self.set(name, value, "--override".to_owned());
+        self.set(name, value, origin.to_owned());
         Ok(())
     }
 
@@ -133,7 +139,7 @@ impl Sources {
                     "cannot honour the security setting {name:?} ({origin}): klamm does not have it; `klamm settings` lists those that it has"
                 ),
                 Foreign::WithoutMeaning => remarks.without_effect.push(name),
-                Foreign::Unknown { nearest } => remarks.warnings.push(format!(
+                Foreign::Unknown { nearest } => remarks.unknown.push(format!(
                     "unknown setting {name:?} ({origin}) is ignored; did you mean {nearest}?"
                 )),
             }

@@ -58,7 +58,7 @@ fn a_file_written_for_kafka_works() {
     assert_eq!(listener.advertised, Some("localhost:9092".parse().unwrap()));
     assert_eq!(config.remarks.without_effect, ["log.index.interval.bytes", "num.io.threads"]);
     assert_eq!(
-        config.remarks.warnings,
+        config.remarks.unknown,
         [
             r#"unknown setting "num.partitons" (server.properties line 9) is ignored; did you mean num.partitions?"#
         ]
@@ -90,7 +90,7 @@ fn each_way_to_save_a_setting_gives_the_clean_result() {
     ] {
         let config = from_file(text.as_bytes()).unwrap();
         assert_eq!((config.default_partitions, config.delete_topics), (3, false), "{text:?}");
-        assert!(config.remarks.warnings.is_empty(), "{text:?}");
+        assert!(config.remarks.unknown.is_empty(), "{text:?}");
     }
 }
 
@@ -130,7 +130,7 @@ fn flags_beat_the_environment_which_beats_the_file() {
     let config = Config::new(sources).unwrap();
     assert_eq!((config.node_id.0, config.default_partitions), (4, 3));
     assert_eq!(config.rack.as_deref(), Some("file"));
-    assert!(config.remarks.warnings.is_empty());
+    assert!(config.remarks.unknown.is_empty());
 }
 
 #[test]

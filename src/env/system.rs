@@ -8,23 +8,33 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use anyhow::Context as _;
 use futures_util::future::BoxFuture;
 use rustix::process::{Resource, getrlimit};
 use tokio::io::Interest;
 use tokio::net::tcp::OwnedWriteHalf;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::runtime::Handle;
+use tokio::runtime::{Builder, Handle, Runtime};
 
 use super::{Env, Environment, Listener, Socket, SocketWriter};
 use crate::types::{Address, Timestamp};
 
 const ACCEPT_BACKLOG: u32 = 4096;
+/// Reads and commits run on these. More would only queue at the disks.
+const BLOCKING_THREADS: usize = 64;
 
 pub(crate) struct System {
     runtime: Handle,
 }
 
 impl System {
+    /// The threads of one node.
+    pub(crate) fn runtime() -> anyhow::Result<Runtime> {
+        let mut builder = Builder::new_multi_thread();
+        builder.max_blocking_threads(BLOCKING_THREADS).thread_name("klamm").enable_all();
+        builder.build().context("cannot start threads")
+    }
+
     /// Binds to the tokio runtime of the caller.
     pub(crate) fn env() -> Env {
         Arc::new(Self { runtime: Handle::current() })

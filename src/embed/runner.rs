@@ -1,0 +1,90 @@
+//! One node on threads of its own.
+//!
+//! Invariant: once a runner is gone, so are its node's threads, files and connections.
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, Sender};
+use std::thread::{self, JoinHandle};
+
+use anyhow::{Context, anyhow};
+use tokio_util::sync::CancellationToken;
+
+use crate::config::Config;
+use crate::env::System;
+use crate::node::Node;
+use crate::store::LocalDisk;
+
+pub(super) struct Runner {
+    stop: CancellationToken,
+    /// Ends the node with no hand-over and no sync.
+    abandon: CancellationToken,
+    thread: Option<JoinHandle<anyhow::Result<()>>>,
+}
+
+impl Runner {
+    /// Waits until all serve clients. If one fails, none is left running.
+    pub(super) fn start_all(
+        configs: impl Iterator<Item = Arc<Config>>,
+    ) -> anyhow::Result<Vec<Self>> {
+        let (started, starts) = mpsc::channel();
+        let runners: Vec<_> =
+            configs.map(|config| Self::spawn(config, started.clone())).collect::<Result<_, _>>()?;
+        drop(started);
+        for _ in &runners {
+            starts.recv().context("a node panicked; this is a bug in klamm")??;
+        }
+        Ok(runners)
+    }
+
+    fn spawn(config: Arc<Config>, started: Sender<anyhow::Result<()>>) -> anyhow::Result<Self> {
+        let (stop, abandon) = (CancellationToken::new(), CancellationToken::new());
+        let life = abandon.clone().run_until_cancelled_owned(live(config, stop.clone(), started));
+        let thread = thread::Builder::new()
+            .name("klamm".to_owned())
+            .spawn(|| System::runtime()?.block_on(life).unwrap_or(Ok(())));
+        Ok(Self { stop, abandon, thread: Some(thread.context("cannot start threads")?) })
+    }
+
+    pub(super) fn stop(mut self) -> anyhow::Result<()> {
+        self.stop.cancel();
+        self.join()
+    }
+
+    fn join(&mut self) -> anyhow::Result<()> {
+        let ended = self.thread.take().map_or(Ok(Ok(())), JoinHandle::join);
+        ended.map_err(|_| anyhow!("a node panicked; this is a bug in klamm"))?
+    }
+}
+
+impl Drop for Runner {
+    fn drop(&mut self) {
+        self.abandon.cancel();
+        if let Err(error) = self.join() {
+            tracing::error!("a node of a test cluster has failed: {error:#}");
+        }
+    }
+}
+
+async fn live(
+    config: Arc<Config>,
+    stop: CancellationToken,
+    started: Sender<anyhow::Result<()>>,
+) -> anyhow::Result<()> {
+    let id = config.node_id;
+    let node = match Node::start(System::env(), Arc::new(LocalDisk), config, stop.clone()).await {
+        Ok(node) => node,
+        Err(error) => {
+            let _nobody_waits =
+                started.send(Err(error.context(format!("node {id} did not start"))));
+            return Ok(());
+        }
+    };
+    let _nobody_waits = { started }.send(Ok(()));
+    let outcome = tokio::select! {
+        () = stop.cancelled() => Ok(()),
+        () = node.restart.cancelled() => Err(anyhow!("its data directory is damaged")),
+        failure = node.failure() => Err(failure),
+    };
+    let stopped = node.stop().await;
+    outcome.and(stopped).with_context(|| format!("node {id} has failed"))
+}

@@ -1,0 +1,88 @@
+//! The ports and settings of a cluster on this machine.
+
+use std::io;
+use std::net::Ipv4Addr;
+use std::path::Path;
+
+use anyhow::{Context, bail};
+use tempfile::TempDir;
+use tokio::net::TcpSocket;
+
+pub(crate) const MAX_NODES: u16 = 32;
+/// More voters would only slow each commit down.
+const MAX_VOTERS: u16 = 5;
+/// For clients, the controller and HTTP.
+const PORTS_PER_NODE: usize = 3;
+
+/// Nodes are numbered from 1.
+pub(crate) struct Layout {
+    ports: Vec<[u16; PORTS_PER_NODE]>,
+    /// Bound, but not listening. The kernel gives their ports to no other socket, and lets a node
+    /// listen there all the same.
+    _claims: Vec<TcpSocket>,
+}
+
+impl Layout {
+    pub(crate) fn on_free_ports(nodes: u16) -> anyhow::Result<Self> {
+        let claim = |_| {
+            let socket = TcpSocket::new_v4()?;
+            socket.set_reuseaddr(true)?;
+            socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
+            Ok((socket.local_addr()?.port(), socket))
+        };
+        let claimed: io::Result<(Vec<_>, _)> =
+            (0..usize::from(nodes) * PORTS_PER_NODE).map(claim).collect();
+        let (ports, _claims) = claimed.context("cannot find free ports")?;
+        Ok(Self { ports: ports.as_chunks().0.to_vec(), _claims })
+    }
+
+    /// `None` if too few ports lie above `first`.
+    pub(crate) fn from_port(first: u16, nodes: u16) -> Option<Self> {
+        let last = first.checked_add(nodes * PORTS_PER_NODE as u16 - 1)?;
+        let ports = Vec::from_iter(first..=last).as_chunks().0.to_vec();
+        Some(Self { ports, _claims: Vec::new() })
+    }
+
+    pub(crate) fn bootstrap_servers(&self) -> String {
+        Vec::from_iter(self.ports.iter().map(|[port, ..]| format!("127.0.0.1:{port}"))).join(",")
+    }
+
+    /// A node's settings as `NAME=VALUE`, with its data under `home`. `shared` are the user's.
+    pub(crate) fn settings(
+        &self,
+        id: u16,
+        home: &Path,
+        shared: &[impl AsRef<str>],
+    ) -> anyhow::Result<Vec<String>> {
+        let [clients, controller, http] = self.ports[usize::from(id - 1)];
+        let voter = |(id, [_, port, _]): (u16, &[u16; 3])| format!("{id}@127.0.0.1:{port}");
+        let voters = Vec::from_iter((1..=MAX_VOTERS).zip(&self.ports).map(voter));
+        let (roles, raft) = match id {
+            ..=MAX_VOTERS => ("broker,controller", format!(",CONTROLLER://127.0.0.1:{controller}")),
+            _ => ("broker", String::new()),
+        };
+        let mut settings = vec![
+            format!("node.id={id}"),
+            format!("process.roles={roles}"),
+            format!("controller.quorum.voters={}", voters.join(",")),
+            format!("listeners=PLAINTEXT://127.0.0.1:{clients}{raft}"),
+            format!("http.listener=127.0.0.1:{http}"),
+            format!("log.dirs={}", home.join(format!("node-{id}")).display()),
+        ];
+        let mut given = shared.iter().map(|assignment| name(assignment.as_ref()));
+        if let Some(taken) = given.find(|&given| settings.iter().any(|own| name(own) == given)) {
+            bail!("cannot set {taken}, which a local cluster sets for each node");
+        }
+        settings.extend(shared.iter().map(|assignment| assignment.as_ref().to_owned()));
+        Ok(settings)
+    }
+}
+
+/// A new directory, which goes when the result is dropped.
+pub(crate) fn scratch_dir() -> anyhow::Result<TempDir> {
+    TempDir::with_prefix("klamm-").context("cannot make a temporary directory")
+}
+
+fn name(assignment: &str) -> &str {
+    assignment.split('=').next().unwrap_or_default().trim()
+}
