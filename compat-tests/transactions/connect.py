@@ -7,10 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from applications.process import App, write_properties
 from harness.broker import Service
 from harness.ports import HOST, free_ports
-
-from transactions.process import App, write_properties
 
 STRINGS = "org.apache.kafka.connect.storage.StringConverter"
 SETTINGS = {

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from random import Random
 from typing import Literal
 
+from applications.process import App
 from harness import calls
 from harness.cluster import Cluster, Node, wait_for
 
 from transactions import views
-from transactions.process import App
 from transactions.traffic import Background, Reader, Stored, read_all
 
 PATIENCE_SECONDS = 120

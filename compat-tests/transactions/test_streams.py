@@ -5,9 +5,10 @@ import shutil
 import time
 from collections import Counter, defaultdict
 
+from applications.process import write_properties
+
 from transactions import views
 from transactions.ordeal import Ordeal
-from transactions.process import write_properties
 from transactions.traffic import Feed, Outgoing, Reader, by_key, read_all
 
 PARTITIONS = 3

@@ -29,6 +29,19 @@ install_packages() {
   "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@" >&2
 }
 
+# unpack_packages PACKAGE... DIR: for Debian packages that would start a service if installed.
+unpack_packages() {
+  local packages=("${@:1:$#-1}") file
+  have apt-get || die "missing: ${packages[*]}. Put its programs on the PATH."
+  say "Fetching ${packages[*]}"
+  cd "${!#}" || return
+  # Installing a package brings the lists up to date.
+  apt-get download -qq "${packages[@]}" ||
+    { install_packages dpkg && apt-get download -qq "${packages[@]}"; }
+  for file in *.deb; do dpkg --extract "$file" .; done
+  rm ./*.deb
+}
+
 # need COMMAND PACKAGE
 need() { have "$1" || install_packages "$2"; }
 

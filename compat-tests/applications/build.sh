@@ -3,7 +3,7 @@
 
 APPS=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 # shellcheck source=scripts/lib/common.sh
-source "$APPS/../../../scripts/lib/common.sh"
+source "$APPS/../../scripts/lib/common.sh"
 # shellcheck source=scripts/lib/go.sh
 source "$ROOT/scripts/lib/go.sh"
 # shellcheck source=scripts/lib/java.sh
@@ -11,12 +11,12 @@ source "$ROOT/scripts/lib/java.sh"
 # shellcheck source=scripts/lib/python.sh
 source "$ROOT/scripts/lib/python.sh"
 
-# Sets APP_JARS, a class path, and the array JVM.
+# prepare_jvm FOLDER: sets APP_JARS, the class path that its pom.xml gives, and the array JVM.
 prepare_jvm() {
   prepare_java
   local jars
-  jars=$CACHE/kafka-apps-$(cache_key <"$APPS/pom.xml")
-  cached "$jars" fetch_jars "$APPS/pom.xml"
+  jars=$CACHE/$1-jars-$(cache_key <"$APPS/$1/pom.xml")
+  cached "$jars" fetch_jars "$APPS/$1/pom.xml"
   APP_JARS="$jars/*"
   JVM=("$JAVA" -Xmx300M -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData
     -Dorg.slf4j.simpleLogger.defaultLogLevel="${LOG_LEVEL:-warn}"
@@ -24,9 +24,25 @@ prepare_jvm() {
     -Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS)
 }
 
-build_streams_app() {
-  say "Building the Streams application"
-  "${JAVA}c" -proc:none -Xlint:all,-path -Werror -cp "$APP_JARS" -d "$1" "$APPS"/streams/*.java
+# build_java FOLDER DIR
+build_java() {
+  say "Building the application in $1/"
+  "${JAVA}c" -proc:none -parameters -Xlint:all,-path,-classfile -Werror -cp "$APP_JARS" -d "$2" \
+    "$APPS/$1"/*.java
+}
+
+# prepare_java_app FOLDER: the same, and JVM ends in a class path that has the folder's classes.
+prepare_java_app() {
+  prepare_jvm "$1"
+  local built
+  built=$CACHE/$1-app-$(cat "$APPS/$1"/*.java - <<<"$APP_JARS" | cache_key)
+  cached "$built" build_java "$1"
+  JVM+=(-cp "$built:$APP_JARS")
+}
+
+unpack_rsyslog() {
+  install_packages libestr0 libfastjson4 liblognorm5 librdkafka1
+  unpack_packages rsyslog rsyslog-kafka "$1"
 }
 
 build_franz_go_pipeline() {
@@ -40,17 +56,28 @@ prepare_app() {
   local built
   case $1 in
     streams)
-      prepare_jvm
-      built=$CACHE/streams-app-$(cat "$APPS"/streams/*.java - <<<"$APP_JARS" | cache_key)
-      cached "$built" build_streams_app
-      APP=("${JVM[@]}" -cp "$built:$APP_JARS" Sales)
+      prepare_java_app streams
+      APP=("${JVM[@]}" Sales)
+      ;;
+    flink)
+      prepare_java_app flink
+      APP=("${JVM[@]}" -Xmx600M "--add-opens=java.base/java."{lang,util}"=ALL-UNNAMED" Count)
+      ;;
+    spring)
+      prepare_java_app spring
+      APP=("${JVM[@]}" Orders)
+      ;;
+    rsyslog)
+      built=$CACHE/rsyslog
+      cached "$built" unpack_rsyslog
+      APP=("$built/usr/sbin/rsyslogd" -n -iNONE -M "$built"/usr/lib/*/rsyslog -f)
       ;;
     connect-distributed)
-      prepare_jvm
+      prepare_jvm streams
       APP=("${JVM[@]}" -cp "$APP_JARS" org.apache.kafka.connect.cli.ConnectDistributed)
       ;;
     connect-mirror-maker)
-      prepare_jvm
+      prepare_jvm streams
       APP=("${JVM[@]}" -cp "$APP_JARS" org.apache.kafka.connect.mirror.MirrorMaker)
       ;;
     confluent-kafka)

@@ -1,4 +1,4 @@
-// The consume-transform-produce pipeline of franz-go. `../../app` says what it does.
+// The consume-transform-produce pipeline of franz-go. `../app` says what it does.
 package main
 
 import (

@@ -1,4 +1,4 @@
-"""The consume-transform-produce pipeline of confluent-kafka. `../app` says what it does."""
+"""The consume-transform-produce pipeline of confluent-kafka. `./app` says what it does."""
 
 import itertools
 import sys

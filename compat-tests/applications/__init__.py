@@ -1,0 +1,1 @@
+"""Applications built on Kafka's clients, and the tests that run other people's unchanged."""
