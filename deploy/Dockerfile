@@ -1,0 +1,23 @@
+# From the top of the repository: docker build -f deploy/Dockerfile -t klamm .
+FROM rust:1.95-bookworm AS build
+RUN apt-get update && apt-get install -y --no-install-recommends libclang-dev
+WORKDIR /klamm
+COPY .cargo .cargo
+COPY Cargo.toml Cargo.lock ./
+# RocksDB takes longest, so it has a layer that no change to the source undoes.
+RUN mkdir src && touch src/lib.rs && cargo build --release --locked
+COPY src src
+RUN touch src/lib.rs && cargo build --release --locked
+
+FROM debian:bookworm-slim
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates \
+    && rm -rf /var/lib/apt/lists/* \
+    && install -d -o 10001 -g 10001 /var/lib/klamm
+COPY --from=build /klamm/target/release/klamm /usr/local/bin/klamm
+COPY deploy/container.properties /etc/klamm/server.properties
+COPY LICENSE /usr/share/doc/klamm/LICENSE
+USER 10001:10001
+VOLUME /var/lib/klamm
+EXPOSE 9092 9644
+ENTRYPOINT ["klamm"]
+CMD ["serve", "/etc/klamm/server.properties"]
