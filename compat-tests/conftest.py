@@ -15,11 +15,12 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    if config.getoption("--broker") == "kafka":
-        config.hook.pytest_deselected(
-            items=[i for i in items if i.get_closest_marker("klamm_only")]
-        )
-        items[:] = [i for i in items if not i.get_closest_marker("klamm_only")]
+    unwanted = {"klamm_only"} if config.getoption("--broker") == "kafka" else set()
+    if not config.getoption("--full"):
+        unwanted.add("full_only")
+    is_wanted = {item: not any(map(item.get_closest_marker, unwanted)) for item in items}
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted[item]])
+    items[:] = [item for item in items if is_wanted[item]]
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,124 @@
+"""The commands of each page, with no more around them than the page asks of its reader."""
+
+import re
+
+import pytest
+from harness.broker import ROOT
+from monitoring.prometheus import program
+
+from manual.reader import blocks, commands
+
+pytestmark = pytest.mark.klamm_only
+
+SERVE = "begin 'klamm serve'"
+ORDERS = "klamm topic create orders && echo first | klamm produce orders"
+PAGES = ["README.md", "CONTRIBUTING.md", *(f"docs/{it.name}" for it in ROOT.glob("docs/*.md"))]
+RUN_ELSEWHERE = {
+    "docs/install.md": "test_install.py and test_deploy.py, short of Docker and systemd",
+    "docs/migration.md": "transactions/test_migration.py",
+    "docs/security.md": "test_security.py",
+    **dict.fromkeys(["CONTRIBUTING.md", "docs/chaos.md", "docs/testing.md"], "they run the tests"),
+}
+
+
+def test_every_page_with_commands_has_a_test():
+    tested = {f"docs/{name[5:]}.md" for name in globals() if name.startswith("test_")}
+    assert {page for page in PAGES if blocks(page)} - tested == {"README.md", *RUN_ELSEWHERE}
+
+
+@pytest.mark.parametrize("page", sorted(PAGES))
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"]\((?!https?:)([^)#]*)#?([^)]*)\)", (ROOT / page).read_text()):
+        target = (ROOT / page).parent / path if path else ROOT / page
+        assert target.exists()
+        if anchor:
+            headings = re.findall("^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", it).replace(" ", "-") for it in headings]
+
+
+def test_the_quick_start(reader):
+    reader.follow_quick_start()
+
+
+def test_operations(reader):
+    (reader.home / "server.properties").write_text("num.network.threads=3\nlog.dirs=from-file\n")
+    [block] = blocks("docs/operations.md")
+    reader.run(*(f"begin '{each}'; end" for each in commands(block.replace("/var/lib/", ""))))
+    stores = {each.parent.name for each in reader.home.glob("*/db")}
+    assert stores == {"klamm-data", "from-file", "klamm"}
+
+
+def test_cli(reader):
+    printed = reader.run(
+        SERVE, "klamm topic create copies", *blocks("docs/cli.md"), "klamm consume copies --table"
+    )
+    assert len(re.findall("alice +- +first order", printed)) == 2
+
+
+def test_configuration(reader):
+    changes = blocks("docs/configuration.md")[1].replace("...", "127.0.0.1:9092")
+    shown = "klamm topic config orders", "klamm topic create new", "klamm topic config new --all"
+    printed = reader.run(SERVE, ORDERS, changes, *shown)
+    assert len(re.findall(r"^retention\.ms +86400000", printed, re.MULTILINE)) == 2
+
+
+def test_embedding(reader):
+    [block] = blocks("docs/embedding.md")
+    assert "hello" in reader.run(block).splitlines()
+
+
+def test_cluster(reader):
+    [[start]] = map(commands, blocks("docs/cluster.md"))
+    [line] = re.findall("`(bootstrap.servers=.*?)`", (ROOT / "docs/cluster.md").read_text())
+    printed = reader.run(f"begin '{start}' '^{line}$'", ORDERS, "klamm consume orders", "end")
+    assert "first" in printed.splitlines()
+
+
+def test_monitoring(reader):
+    (reader.home / "grafana").symlink_to(ROOT / "grafana")
+    cluster, prometheus, _grafana = commands(*blocks("docs/monitoring.md"))
+    ask = "curl -sg '127.0.0.1:9090/api/v1/query?query=sum(up)'"
+    reader.run(
+        f"PATH={program('prometheus', 'prometheus').parent}:$PATH",
+        f"begin '{cluster}' ^bootstrap",
+        f"begin '{prometheus}' 'Server is ready'",
+        f"until [[ $({ask}) = *'\"3\"'* ]]; do sleep 0.5; done",
+    )
+
+
+def test_balancing(reader):
+    voters = "1@127.0.0.1:9093,2@127.0.0.1:9096,3@127.0.0.1:9099"
+    fourth = "node.id=4", "process.roles=broker", f"controller.quorum.voters={voters}"
+    fourth += "listeners=PLAINTEXT://127.0.0.1:9101", "http.listener="
+    moves, switch = blocks("docs/balancing.md")
+    *draining, removal = commands(moves)
+    printed = reader.run(
+        "begin 'klamm cluster' ^bootstrap",
+        f"begin 'klamm serve {' '.join(f'--override {each}' for each in fourth)}'",
+        "klamm topic create orders --partitions 8",
+        *draining,
+        "end",
+        f"{removal} --yes",
+        switch,
+        "echo afterwards && klamm balance",
+    )
+    assert re.findall(r"^ *(\d) ", printed.partition("afterwards")[2], re.M) == ["1", "2", "3"]
+
+
+def test_recovery(reader):
+    (reader.home / "server.properties").write_text("log.dirs=data\n")
+    *keeping, restoring = commands(blocks("docs/recovery.md")[0].replace("/backups/", ""))
+    serve = "begin 'klamm serve server.properties'"
+    printed = reader.run(
+        *(serve, ORDERS, "end", *keeping),
+        *("rm -r data", restoring, serve, "klamm consume orders"),
+    )
+    assert "first" in printed.splitlines()
+
+
+def test_transactions(reader):
+    """The last command needs a transaction that hangs, as transactions/test_abandoned.py makes."""
+    (reader.home / "scripts").symlink_to(ROOT / "scripts")
+    *looking, _abort = commands(*blocks("docs/transactions.md"))
+    writing = "echo second | kcat -b 127.0.0.1:9092 -Ptorders -Xtransactional.id=ID"
+    assert re.search(r"^ID .*CompleteCommit", reader.run(SERVE, ORDERS, writing, *looking), re.M)
