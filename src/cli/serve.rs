@@ -18,11 +18,12 @@ use tokio_util::sync::CancellationToken;
 use tracing::level_filters::LevelFilter;
 
 use super::logging;
+use crate::backup;
 use crate::config::{Config, Sources};
 use crate::env::System;
+use crate::local::scratch_dir;
 use crate::node::{CalledOff, Node};
 use crate::store::LocalDisk;
-use crate::{backup, local};
 
 /// A start that takes longer than this says what it is waiting for.
 const QUIET_START: Duration = Duration::from_secs(3);
@@ -56,7 +57,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: Arguments) -> anyhow::Result<()> {
-    let scratch = arguments.ephemeral.then(local::scratch_dir).transpose()?;
+    let scratch = arguments.ephemeral.then(scratch_dir).transpose()?;
     let config = match &scratch {
         Some(scratch) => arguments.settings.load_ephemeral(scratch.path())?,
         None => arguments.settings.load()?,
