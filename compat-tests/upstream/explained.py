@@ -1,0 +1,13 @@
+"""Why a test passes on Apache Kafka and not on klamm."""
+
+# A regular expression for the start of "SUITE TEST", and the reason.
+EXPLAINED = [
+    (
+        "franz-go Test(Share|ConsumeRegexShare)",
+        "klamm has no share groups, so the tests skip themselves.",
+    ),
+    (
+        "librdkafka(-consumer)? 0081_admin:do_test_(Incremental)?AlterConfigs",
+        "They change a Kerberos setting of a broker, and klamm has no Kerberos.",
+    ),
+]
