@@ -27,7 +27,7 @@ prepare_jvm() {
 # build_java FOLDER DIR
 build_java() {
   say "Building the application in $1/"
-  "${JAVA}c" -proc:none -parameters -Xlint:all,-path,-classfile -Werror -cp "$APP_JARS" -d "$2" \
+  "${JAVA}c" -proc:none -parameters -Xlint:all,-path -Werror -cp "$APP_JARS" -d "$2" \
     "$APPS/$1"/*.java
 }
 

@@ -57,6 +57,7 @@ fn a_file_written_for_kafka_works() {
     let [listener] = &config.listeners[..] else { panic!("{:?}", config.listeners) };
     assert_eq!(listener.advertised, Some("localhost:9092".parse().unwrap()));
     assert_eq!(config.remarks.without_effect, ["log.index.interval.bytes", "num.io.threads"]);
+    assert!(config.remarks.warnings.is_empty());
     assert_eq!(
         config.remarks.unknown,
         [
@@ -91,6 +92,7 @@ fn each_way_to_save_a_setting_gives_the_clean_result() {
         let config = from_file(text.as_bytes()).unwrap();
         assert_eq!((config.default_partitions, config.delete_topics), (3, false), "{text:?}");
         assert!(config.remarks.unknown.is_empty(), "{text:?}");
+        assert!(config.remarks.warnings.is_empty(), "{text:?}");
     }
 }
 
@@ -131,6 +133,7 @@ fn flags_beat_the_environment_which_beats_the_file() {
     assert_eq!((config.node_id.0, config.default_partitions), (4, 3));
     assert_eq!(config.rack.as_deref(), Some("file"));
     assert!(config.remarks.unknown.is_empty());
+    assert!(config.remarks.warnings.is_empty());
 }
 
 #[test]
