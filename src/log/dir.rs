@@ -32,8 +32,6 @@ use crate::metrics::Metrics;
 use crate::store::{Family, Store, StoreOptions, StoreStats, WriteBatch};
 use crate::types::{PartitionId, Timestamp};
 
-/// A consumer retries an unreadable offset at once, and must not fill the broker's log by that.
-
 #[derive(Clone, Debug)]
 pub(crate) struct DirSettings {
     pub(super) extent_threshold_bytes: Option<usize>,
@@ -87,6 +85,7 @@ pub(crate) struct LogDir {
     offline: CancellationToken,
     /// The first damage that no single log can be cured of.
     damage: watch::Sender<Option<String>>,
+    /// A consumer retries an unreadable offset at once, and must not fill the broker's log by that.
     read_reports: Seldom,
     stopped_cleanly: bool,
     metadata_version: u64,
