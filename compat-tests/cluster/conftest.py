@@ -1,14 +1,12 @@
 """Clusters for one test, and one that the tests of a file share."""
 
 import pytest
+from harness.broker import LIGHT_JVM
 from harness.cluster import Cluster
 
 # Kafka by default waits nine seconds for a dead broker, and as long before it may register again.
 KAFKA_SETTINGS = {"broker.session.timeout.ms": 4000, "broker.heartbeat.interval.ms": 300}
-SMALL_JVM = {
-    "KAFKA_HEAP_OPTS": "-Xmx400M",
-    "KAFKA_JVM_PERFORMANCE_OPTS": "-XX:+UseSerialGC -XX:TieredStopAtLevel=1",
-}
+SMALL_JVM = LIGHT_JVM | {"KAFKA_HEAP_OPTS": "-Xmx400M"}
 SHARED_SETTINGS = {
     "auto.leader.rebalance.enable": "false",
     "balancer.enable": "false",

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from harness.broker import Broker
+from harness.broker import LIGHT_JVM, Broker
 from harness.calls import wait_for_coordinators
 from harness.transactions import ONE_REPLICA, wait_for_transaction_coordinators
 from harness.wire import Connection
@@ -18,7 +18,6 @@ from differential.pair import Pair
 
 SEEDS, FULL_SEEDS = 3, 40
 # A short-lived JVM with little to do is quicker without its optimising compiler.
-LIGHT_JVM = {"KAFKA_JVM_PERFORMANCE_OPTS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
 SETTINGS = ONE_REPLICA | {"transaction.abort.timed.out.transaction.cleanup.interval.ms": 500}
 
 scenario_numbers = itertools.count()

@@ -16,6 +16,9 @@ ROOT = Path(__file__).resolve().parents[2]
 
 Kind = Literal["klamm", "kafka"]
 
+# For a Kafka that shares its cores with tests, and ends before the optimising compiler pays off.
+LIGHT_JVM = {"KAFKA_JVM_PERFORMANCE_OPTS": "-XX:+UseSerialGC -XX:TieredStopAtLevel=1"}
+
 
 def klamm_binary() -> Path:
     return Path(os.environ.get("TEST_BINARY", ROOT / "target/release/klamm"))

@@ -13,15 +13,15 @@ from harness.broker import ROOT
 from harness.login import jaas
 from harness.programs import write_kafka_tools, write_script
 
-from upstream.suite import KAFKA_RELEASE, LIGHT_JVM, Outcome, Outcomes, Run, Suite, prepare
+from upstream.suite import JVM, KAFKA_RELEASE, Outcome, Outcomes, Run, Suite, prepare
 
 CRATE_RELEASE = "4.11.1+2.16.0"
 AT_ONCE = 12
 # Those with a mock cluster or none, and those that its own runner leaves out. klamm has no share
 # groups, and their tests would only wait for their timeouts.
 LEFT_OUT = re.compile("TEST_F_(LOCAL|MANUAL|KNOWN_ISSUE\\b)|_mock\\b|_share_")
-# These would see or delete each other's ACLs.
 ADMIN = "0081"
+# These would see or delete each other's ACLs.
 IN_TURN = ADMIN, "0109", "0115", "0119"
 WORDS: dict[str, Outcome] = {"PASSED": "passed", "SKIPPED": "skipped"}
 # What its own scripts give a cluster.
@@ -56,7 +56,7 @@ def play(run: Run, protocol: str = "classic", scenario: str = "default") -> Outc
         node.settings["broker.rack"] = f"RACK{node.id}"
     conf = run.home / "test.conf"
     conf.write_text(f"bootstrap.servers={cluster.address}\ntest.timeout.multiplier=4\n")
-    env = LIGHT_JVM | {
+    env = JVM | {
         "BROKERS": cluster.address,
         "KAFKA_PATH": str(_distribution(run.home / "kafka")),
         "LD_LIBRARY_PATH": "../src:../src-cpp",

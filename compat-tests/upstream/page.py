@@ -72,9 +72,9 @@ def _differences(results: Results) -> str:
 
 
 def _replies() -> str:
+    everything = set(api_table())
     apis: dict[str, set[str]] = defaultdict(set)
     for reason, pattern, *_ in [*DELIBERATE, *SECURITY_DIFFERENCES]:
-        apis[reason] |= {api for api in api_table() if re.fullmatch(pattern, api)}
-    everything = set(api_table())
+        apis[reason] |= {api for api in everything if re.fullmatch(pattern, api)}
     rows = (["Any" if it == everything else ", ".join(sorted(it)), why] for why, it in apis.items())
     return _table(["APIs", "Difference"], sorted(rows))

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from harness.broker import ROOT, Kind
+from harness.broker import LIGHT_JVM, ROOT, Kind
 from harness.cluster import Cluster
 
 Outcome = Literal["passed", "failed", "skipped"]
@@ -18,11 +18,7 @@ Outcomes = dict[str, Outcome]
 KAFKA_RELEASE = re.findall(
     "<kafka.version>(.*)<", (ROOT / "scripts/lib/kafka-pom.xml").read_text()
 )[0]
-# Three JVMs share the machine with the tests.
-LIGHT_JVM = {
-    "KAFKA_HEAP_OPTS": "-Xmx1G",
-    "KAFKA_JVM_PERFORMANCE_OPTS": "-XX:+UseSerialGC -XX:TieredStopAtLevel=1",
-}
+JVM = LIGHT_JVM | {"KAFKA_HEAP_OPTS": "-Xmx1G"}
 
 
 class Run(NamedTuple):
@@ -42,7 +38,7 @@ class Run(NamedTuple):
         }
         cluster = Cluster(self.kind, self.home, {**common, **settings}, combined=nodes)
         for node in cluster.nodes.values():
-            node.env = LIGHT_JVM
+            node.env = JVM
         return cluster
 
     def execute(
