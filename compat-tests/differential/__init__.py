@@ -3,6 +3,7 @@
 - `scenarios/`: the requests, one file for each area. They need no assertions of their own: a
   scenario fails if any reply differed, and lists every step that did.
 - `pair.py`: a connection to both brokers at once.
+- `configs.py`, `groups.py`, `logs.py`: steps that several scenarios take.
 - `compare.py`: what counts as the same reply.
 - `ids.py`: the ids that each broker makes up, matched one to one.
 - `deliberate.py`: the differences that klamm means to have.

@@ -13,11 +13,11 @@ from harness.transactions import ONE_REPLICA, wait_for_transaction_coordinators
 from harness.wire import Connection
 
 from differential import report
+from differential.configs import Defaults
 from differential.ids import Ids
 from differential.pair import Pair
 
 SEEDS, FULL_SEEDS = 3, 40
-# A short-lived JVM with little to do is quicker without its optimising compiler.
 SETTINGS = ONE_REPLICA | {"transaction.abort.timed.out.transaction.cleanup.interval.ms": 500}
 
 scenario_numbers = itertools.count()
@@ -103,8 +103,20 @@ def ids():
 
 
 @pytest.fixture
-def pair(request, brokers, ids):
+def pair_class():
+    return Pair
+
+
+@pytest.fixture
+def pair(request, brokers, ids, pair_class):
     show_replies = request.config.getoption("--show-replies")
-    made = Pair(*brokers, ids, f"s{next(scenario_numbers)}", show_replies)
+    made = pair_class(*brokers, ids, f"s{next(scenario_numbers)}", show_replies)
     with contextlib.closing(made):
         yield made
+
+
+@pytest.fixture
+def defaults(pair):
+    made = Defaults(pair)
+    yield made
+    made.undo()

@@ -10,11 +10,8 @@ from harness.admin_calls import SET
 from harness.calls import is_gone, is_served
 from harness.records import YESTERDAY
 
-from differential.scenarios.test_broker_defaults import ALL, ONE, defaults
-from differential.scenarios.test_delete_records import TIMES
-from differential.scenarios.test_list_offsets import produce_at
-
-__all__ = ["defaults"]
+from differential.configs import ALL, ONE
+from differential.logs import TIMES, produce_at
 
 # What each broker has of its own, and what it is replaced with.
 OWN = {

@@ -5,11 +5,9 @@ from harness.admin_calls import APPEND, BROKER, DELETE, SET, SUBTRACT, TOPIC, co
 from harness.calls import fetch, new_topic, produce
 from harness.records import batch_of
 
-from differential.scenarios.test_config_changes import alter
-from differential.scenarios.test_configs import describe
+from differential.configs import ALL, ONE, alter, describe
 from differential.versions import VERSIONS
 
-ONE, ALL = "1", ""
 either_level = pytest.mark.parametrize("level", [ONE, ALL], ids=["one", "all"])
 
 # By broker setting: the topic setting, a value that harms no other scenario, and a bad one.
@@ -35,36 +33,6 @@ DEFAULTS = {
     "log.segment.delete.delay.ms": ("file.delete.delay.ms", "5", "-1"),
     "message.max.bytes": ("max.message.bytes", "987654", "-1"),
 }
-
-
-class Defaults:
-    """Changes the brokers that all scenarios share, and can undo that."""
-
-    def __init__(self, pair):
-        self._pair = pair
-        self._changed = set()
-        self._changes = 0
-
-    def change(self, level, operation, setting, value=None, **fields):
-        self._changed.add((level, setting))
-        alter(self._pair, config_changes(BROKER, level, (operation, setting, value)), **fields)
-        self.wait_until_applied()
-
-    def wait_until_applied(self):
-        """Kafka applies changes in order, so all are in force once a later topic is served."""
-        self._changes += 1
-        self._pair.topic(f"later-{self._changes}")
-
-    def undo(self):
-        for level, setting in sorted(self._changed):
-            self.change(level, DELETE, setting)
-
-
-@pytest.fixture
-def defaults(pair):
-    made = Defaults(pair)
-    yield made
-    made.undo()
 
 
 def describe_all(pair, topic, setting, version=4):

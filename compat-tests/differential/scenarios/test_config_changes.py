@@ -9,27 +9,15 @@ from harness.admin_calls import (
     SUBTRACT,
     TOPIC,
     config_changes,
-    configs,
 )
 from harness.calls import produce
 from harness.records import batch_of
 
-from differential.scenarios.test_configs import VALUES, describe
+from differential.configs import VALUES, alter, change, describe
 from differential.versions import every_version
 
 RATES = "leader.replication.throttled.rate", "follower.replication.throttled.rate"
 THROTTLED = "leader.replication.throttled.replicas"
-
-
-def alter(pair, *resources, version=1, **fields):
-    return pair.call("IncrementalAlterConfigs", version, resources=list(resources), **fields)
-
-
-def change(pair, resource, operation, setting, value, becomes, version=1):
-    """Kafka applies a change a moment after it has confirmed it."""
-    alter(pair, config_changes(*resource, (operation, setting, value)), version=version)
-    pair.wait_until(lambda each: configs(each, *resource).get(setting) == becomes, setting)
-    describe(pair, 4, resource, keys=[setting], include_synonyms=True)
 
 
 @every_version("IncrementalAlterConfigs")

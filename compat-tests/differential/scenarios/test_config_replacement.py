@@ -1,24 +1,10 @@
 """AlterConfigs, which replaces all the settings of a resource at once."""
 
 import pytest
-from harness.admin_calls import BROKER, TOPIC, configs
+from harness.admin_calls import BROKER, TOPIC
 
-from differential.scenarios.test_configs import VALUES, describe
+from differential.configs import VALUES, describe, replace, settings, wait_for_value
 from differential.versions import every_version
-
-
-def settings(kind, name, *pairs):
-    listed = [{"name": key, "value": value} for key, value in pairs]
-    return {"resource_type": kind, "resource_name": name, "configs": listed}
-
-
-def replace(pair, *resources, version=2, **fields):
-    pair.call("AlterConfigs", version, resources=list(resources), **fields)
-
-
-def wait_for_value(pair, resource, setting, value):
-    """Kafka applies a change a moment after it has confirmed it."""
-    pair.wait_until(lambda each: configs(each, *resource).get(setting) == value, setting)
 
 
 @every_version("AlterConfigs")

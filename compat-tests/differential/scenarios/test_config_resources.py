@@ -3,8 +3,7 @@
 from harness.admin_calls import BROKER, DELETE, SET, TOPIC
 from harness.calls import commit_request
 
-from differential.scenarios.test_config_changes import change
-from differential.scenarios.test_group_configs import GROUP, SESSION
+from differential.configs import GROUP, SESSION, change
 from differential.versions import every_version
 
 BROKER_LOGGER, CLIENT_METRICS = 8, 16

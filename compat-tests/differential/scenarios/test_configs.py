@@ -3,54 +3,8 @@
 from harness.admin_calls import BROKER, TOPIC
 from harness.calls import OFFSETS_TOPIC, new_topic
 
+from differential.configs import VALUES, describe
 from differential.versions import every_version
-
-# Values to try for each config, good ones first.
-VALUES = {
-    "cleanup.policy": [
-        "compact",
-        "compact,delete",
-        "delete, compact",
-        "",
-        "Compact",
-        "delete,delete",
-    ],
-    "compression.type": ["zstd", "uncompressed", "none", "GZIP", ""],
-    "compression.gzip.level": ["-1", "9", "0", "10"],
-    "compression.lz4.level": ["17", "0", "18"],
-    "compression.zstd.level": ["-131072", "22", "23"],
-    "delete.retention.ms": ["0", "-1"],
-    "flush.messages": ["5", "0"],
-    "flush.ms": ["0", "-1"],
-    "follower.replication.throttled.replicas": ["0:1,1:2", "*", "", "0", "a:b", "*,0:1"],
-    "leader.replication.throttled.replicas": ["0:1, 1:2", "*", "0:1:2", "-1:1"],
-    "max.compaction.lag.ms": ["1", "0"],
-    "max.message.bytes": ["0", "2147483647", "-1", "2147483648"],
-    "message.timestamp.after.max.ms": ["0", "-1"],
-    "message.timestamp.before.max.ms": ["0", "-1"],
-    "message.timestamp.type": ["LogAppendTime", "logappendtime"],
-    "min.cleanable.dirty.ratio": ["0", "1", ".25", "1.5", "half"],
-    "min.compaction.lag.ms": ["0", "-1"],
-    "min.insync.replicas": ["3", "0"],
-    "preallocate": ["TRUE", "yes"],
-    "remote.storage.enable": ["false", "true"],
-    "retention.bytes": ["-1", "-2"],
-    "retention.ms": ["-1", " 5 ", "+5", "-2", "1.5", "1h", "", None],
-    "segment.bytes": ["1048576", "1048575"],
-    "segment.ms": ["1", "0"],
-    "unclean.leader.election.enable": ["true", "1"],
-    "log.retention.ms": ["5"],
-    "no.such.config": ["1"],
-    "": ["1"],
-}
-
-
-def describe(pair, version, *resources, keys=None, **fields):
-    listed = [
-        {"resource_type": kind, "resource_name": name, "configuration_keys": keys}
-        for kind, name in resources
-    ]
-    pair.call("DescribeConfigs", version, resources=listed, **fields)
 
 
 @every_version("DescribeConfigs")

@@ -16,12 +16,9 @@ from harness.calls import (
 from harness.records import YESTERDAY, batch_of
 from harness.storage_calls import HIGH_WATERMARK, delete_records, deletion, start_offset
 
-from differential.scenarios.test_fetch import filled
-from differential.scenarios.test_list_offsets import produce_at
+from differential.logs import TIMES, filled, produce_at
 from differential.versions import VERSIONS, every_version
 
-# Three batches, offsets 0 to 8. The greatest timestamp is in the middle of the second.
-TIMES = [10, 30, 20], [40, 90, 50], [60, 80, 70]
 STARTS = {"in-first": 1, "between": 3, "at-greatest": 4, "past-greatest": 5, "last": 8, "all": 9}
 every_start = pytest.mark.parametrize("start", STARTS.values(), ids=STARTS)
 

@@ -4,20 +4,12 @@ from uuid import UUID
 
 import pytest
 from harness.calls import Topic, fetch_topic, produce
-from harness.records import Batch, batch_of
+from harness.records import Batch
 
+from differential.logs import BATCH, filled
 from differential.versions import every_version
 
-BATCH = batch_of(b"a" * 100, b"b" * 100)
 SIZE = len(bytes(BATCH))
-
-
-def filled(pair, partitions=1):
-    """A topic with three batches, offsets 0 to 5, in each partition."""
-    topic = pair.topic(partitions=partitions)
-    for partition in list(range(partitions)) * 3:
-        produce(pair, topic, BATCH, partition)
-    return topic
 
 
 @every_version("Fetch")

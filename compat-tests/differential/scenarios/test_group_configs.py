@@ -2,13 +2,18 @@
 
 from harness.admin_calls import APPEND, DELETE, SET, config_changes
 
-from differential.scenarios.test_config_changes import alter, change
-from differential.scenarios.test_config_replacement import replace, settings, wait_for_value
-from differential.scenarios.test_configs import describe
+from differential.configs import (
+    GROUP,
+    HEARTBEAT,
+    SESSION,
+    alter,
+    change,
+    describe,
+    replace,
+    settings,
+    wait_for_value,
+)
 from differential.versions import VERSIONS
-
-GROUP = 32
-SESSION, HEARTBEAT = "consumer.session.timeout.ms", "consumer.heartbeat.interval.ms"
 
 
 def test_changes(pair):

@@ -4,11 +4,8 @@ import pytest
 from harness.calls import LATEST, MAX_TIMESTAMP, Topic, list_offset, list_offsets_request, produce
 from harness.records import CODECS, HOUR, YESTERDAY, Batch, Record
 
+from differential.logs import produce_at
 from differential.versions import every_version
-
-
-def produce_at(pair, topic, times, **options):
-    produce(pair, topic, Batch([Record(timestamp=YESTERDAY + each) for each in times], **options))
 
 
 @every_version("ListOffsets")

@@ -3,7 +3,7 @@
 from harness.calls import fetch
 from harness.storage_calls import destination
 
-from differential.scenarios.test_fetch import filled
+from differential.logs import filled
 from differential.versions import every_version
 
 

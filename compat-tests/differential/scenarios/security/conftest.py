@@ -1,12 +1,10 @@
 """Replaces the suite's brokers. Here `pair.connect("alice")` logs in as that user."""
 
-import contextlib
-
 import pytest
 from harness.acl_calls import AUTHORIZER, replace_acls
 from security.guarded import Guarded
 
-from differential.conftest import run_both, scenario_numbers
+from differential.conftest import run_both
 from differential.deliberate import DELIBERATE, Deliberate
 from differential.deliberate_security import SECURITY_DIFFERENCES
 from differential.ids import Ids
@@ -37,6 +35,12 @@ def sort_key(entry):
 
 
 class SecurePair(Pair):
+    """It starts without ACLs."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.on_each(replace_acls)
+
     def judge(self, step, expected, actual):
         super().judge(step, *(in_order(self._own(step, each)) for each in (expected, actual)))
 
@@ -64,9 +68,5 @@ def ids():
 
 
 @pytest.fixture
-def pair(request, brokers, ids):
-    show_replies = request.config.getoption("--show-replies")
-    made = SecurePair(*brokers, ids, f"s{next(scenario_numbers)}", show_replies)
-    with contextlib.closing(made):
-        made.on_each(replace_acls)
-        yield made
+def pair_class():
+    return SecurePair
