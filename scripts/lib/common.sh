@@ -45,6 +45,12 @@ unpack_packages() {
 # need COMMAND PACKAGE
 need() { have "$1" || install_packages "$2"; }
 
+# Builds the release binary, unless TEST_BINARY names one to use, and exports that name.
+prepare_binary() {
+  [ -n "${TEST_BINARY:-}" ] || "$ROOT/scripts/cargo" build --release --locked
+  export TEST_BINARY=${TEST_BINARY:-$BINARY}
+}
+
 # Prints a short hash of its standard input, to name a cache entry.
 cache_key() { sha256sum | cut -c1-12; }
 
