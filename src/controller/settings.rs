@@ -40,10 +40,12 @@ pub(crate) struct Edits {
 
 impl Draft {
     pub(crate) fn edit_topic(&mut self, name: &str, edits: Edits) -> Result<(), TopicError> {
-        let topic = self.image.topic(name).ok_or(TopicError::UnknownName)?.clone();
-        let overrides =
-            check_overrides(edited(&topic.overrides, edits)?).map_err(TopicError::Setting)?;
-        if overrides != topic.overrides {
+        // As in Kafka, a bad value is reported before a missing topic.
+        let topic = self.image.topic(name).cloned();
+        let current = topic.as_ref().map(|topic| topic.overrides.clone()).unwrap_or_default();
+        let overrides = check_overrides(edited(&current, edits)?).map_err(TopicError::Setting)?;
+        let topic = topic.ok_or(TopicError::UnknownName)?;
+        if overrides != current {
             self.push(Record::TopicSettings(topic.id, overrides));
             topic.partitions_by_id().for_each(|(id, _)| self.change_partition(id, Goal::Settle));
         }

@@ -84,6 +84,7 @@ def test_refusals(pair):
         (99, name),
     ]:
         alter(pair, config_changes(*resource, good))
+    alter(pair, config_changes(TOPIC, pair.name("unknown"), (SET, "segment.ms", "0")))
     alter(pair)
     pair.topic("later")
     describe(pair, 4, (TOPIC, name))
