@@ -23,15 +23,17 @@ pub(super) async fn decide(
 ) -> AlterUserScramCredentialsResponse {
     let deletions = request.deletions.iter().map(|it| (&it.name, (it.mechanism, None)));
     let upsertions = request.upsertions.iter().map(|it| (&it.name, (it.mechanism, Some(it))));
-    let changes: HashMap<_, _> = deletions.chain(upsertions).collect();
+    let first_changes: HashMap<_, _> = deletions.chain(upsertions).rev().collect();
     let results = cx.decide(users(&request).collect(), false, |draft, (user, is_repeated)| {
-        if is_repeated {
-            return Err(SecurityError::RepeatedUser);
-        }
-        let (mechanism, upsertion) = changes[user];
+        let (mechanism, upsertion) = first_changes[user];
         let hash =
             Hash::try_from(i32::from(mechanism)).map_err(|_| SecurityError::UnknownMechanism)?;
-        draft.set_credential(user, hash, upsertion.map(|it| credential(hash, it)).transpose()?)
+        let credential = upsertion.map(|it| credential(hash, it)).transpose()?;
+        if is_repeated {
+            draft.check_credential(user, hash, credential.as_ref())?;
+            return Err(SecurityError::RepeatedUser);
+        }
+        draft.set_credential(user, hash, credential)
     });
     let answers = users(&request).zip(results.await).map(|((user, _), result)| {
         AlterUserScramCredentialsResult::default()

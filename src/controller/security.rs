@@ -46,6 +46,17 @@ impl Draft {
         hash: Hash,
         credential: Option<Credential>,
     ) -> Result<(), SecurityError> {
+        self.check_credential(user, hash, credential.as_ref())?;
+        self.secure(SecurityRecord::Credential(user.to_owned(), hash, credential));
+        Ok(())
+    }
+
+    pub(crate) fn check_credential(
+        &self,
+        user: &str,
+        hash: Hash,
+        credential: Option<&Credential>,
+    ) -> Result<(), SecurityError> {
         let users = &self.image.security.users;
         if user.is_empty() || user.len() > MAX_NAME_BYTES {
             return Err(SecurityError::Unacceptable("A user's name must have 1 to 1,024 bytes."));
@@ -56,7 +67,6 @@ impl Draft {
         if users.by_name().len() >= MAX_USERS && !users.by_name().contains_key(user) {
             return Err(SecurityError::TooMany("users"));
         }
-        self.secure(SecurityRecord::Credential(user.to_owned(), hash, credential));
         Ok(())
     }
 

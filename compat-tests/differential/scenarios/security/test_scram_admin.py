@@ -57,6 +57,9 @@ def test_bad_changes(pair):
     for fields in {"name": ""}, {"mechanism": 0}, {"mechanism": 3}:
         alter(pair, deletions=[gone | fields])
     alter(pair, [good, good])
+    alter(pair, [good], [gone])
+    alter(pair, [good | {"iterations": 1}, good])
+    alter(pair, [good, good | {"iterations": 1}])
     alter(pair, [good, credential(user, SCRAM_512, "password")])
     alter(pair, [good | {"iterations": 1}, credential(other, SCRAM_256, "password")])
     alter(pair, [credential(other, SCRAM_512, "password")], [removal(other, SCRAM_256)])
