@@ -2,6 +2,7 @@
 
 use super::{Change, ConsumerGroup, Grants, Holding, Partitions, Progress};
 use crate::group::{Groups, Step};
+use crate::metadata::Image;
 
 impl Groups {
     /// Takes the member a step further, given what it says it owns, and renews its session.
@@ -15,7 +16,8 @@ impl Groups {
     ) -> bool {
         let group = self.known(id);
         let old = group.holding(member_id);
-        let Some(new) = group.next_holding(member_id, owned).filter(|new| new != old) else {
+        let next = group.next_holding(&step.image, member_id, owned);
+        let Some(new) = next.filter(|new| new != old) else {
             self.renew_session(step, id, member_id);
             return false;
         };
@@ -44,14 +46,22 @@ impl ConsumerGroup {
         missing.any(|partition| self.holders.contains_key(partition))
     }
 
-    fn next_holding(&self, member_id: &str, owned: Option<&Partitions>) -> Option<Holding> {
+    fn next_holding(
+        &self,
+        image: &Image,
+        member_id: &str,
+        owned: Option<&Partitions>,
+    ) -> Option<Holding> {
         // A member that does not say what it owns may own anything.
         let may_own = |grants: &Grants| {
             grants.keys().any(|partition| owned.is_none_or(|owned| owned.contains(partition)))
         };
         let (old, target) = (self.holding(member_id), self.target(member_id));
-        if self.has_arrived(member_id) || may_own(&old.revoking) {
+        if self.has_arrived(member_id) {
             return None;
+        }
+        if may_own(&old.revoking) {
+            return self.without_unsubscribed(image, member_id);
         }
         let (mut assigned, revoking): (Grants, Grants) =
             old.assigned.iter().partition(|(partition, _)| target.contains(partition));
@@ -77,5 +87,24 @@ impl ConsumerGroup {
         let progress =
             if assigned.len() == target.len() { Progress::Stable } else { Progress::Waiting };
         Some(Holding { epoch, previous_epoch, progress, assigned, revoking: Grants::new() })
+    }
+
+    /// A member that is still revoking gets no nearer to its target, but loses at once the topics
+    /// that it has unsubscribed from. `None` if there are none.
+    fn without_unsubscribed(&self, image: &Image, member_id: &str) -> Option<Holding> {
+        let (old, member) = (self.holding(member_id), self.members.get(member_id)?);
+        let matched = self.matches.get(&member.pattern).map(|matches| &matches.topics);
+        let is_subscribed = |name: &str| {
+            member.topics.contains(name) || matched.is_some_and(|topics| topics.contains(name))
+        };
+        let (assigned, mut revoking): (Grants, Grants) =
+            old.assigned.iter().partition(|(id, _)| {
+                image.topics.get(&id.topic).is_none_or(|topic| is_subscribed(&topic.name))
+            });
+        if revoking.is_empty() {
+            return None;
+        }
+        revoking.extend(&old.revoking);
+        Some(Holding { previous_epoch: old.epoch.max(0), assigned, revoking, ..*old })
     }
 }

@@ -136,6 +136,19 @@ fn a_partition_that_is_being_revoked_can_come_back() {
 }
 
 #[test]
+fn a_member_that_is_revoking_loses_a_topic_as_soon_as_it_unsubscribes() {
+    check(&moving(
+        "a",
+        "b",
+        "beat a 2 topics=u -> a: 2 []
+         beat b 3 -> b: 4
+         beat a 2 owns=t0 -> a: 2
+         beat a 2 owns= -> a: 4
+         beat b 4 -> b: 4 [t0 t1]",
+    ));
+}
+
+#[test]
 fn topics_that_grow_come_and_go_are_followed() {
     check(
         "beat a 0 topics=t,u -> a: 2 [t0 t1]
