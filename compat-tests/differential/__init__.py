@@ -4,6 +4,7 @@
   scenario fails if any reply differed, and lists every step that did.
 - `pair.py`: a connection to both brokers at once.
 - `configs.py`, `groups.py`, `logs.py`: steps that several scenarios take.
+- `walk.py`: what the seeded random walks have in common. Between them they send every version.
 - `compare.py`: what counts as the same reply.
 - `ids.py`: the ids that each broker makes up, matched one to one.
 - `deliberate.py`: the differences that klamm means to have.

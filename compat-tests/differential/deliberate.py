@@ -66,7 +66,8 @@ DELIBERATE = [
         lambda step, found: found.actual == MISSING,
     ),
     Deliberate(
-        "Of a broker's settings, only defaults for topics and throttles change at run time.",
+        "Of a broker's settings, only defaults for topics, throttles and the balancer's change at "
+        "run time.",
         "DescribeConfigs",
         rf"results\[{BROKER_RESOURCE},1\]\.configs\[[^]]*\]\.read_only",
         lambda step, found: found.actual is True,

@@ -1,8 +1,8 @@
-"""The deliberate differences from Apache Kafka in settings, as arguments of `Deliberate`."""
+"""The deliberate differences from Kafka in topics and settings, as arguments of `Deliberate`."""
 
 from differential.compare import MISSING
 
-INVALID_CONFIG = 40
+INVALID_TOPIC, INVALID_CONFIG = 17, 40
 DEFAULT_SOURCE = 5
 BROKER_LOGGER, GROUP = 8, 32
 GROUP_SETTINGS = "consumer.session.timeout.ms", "consumer.heartbeat.interval.ms"
@@ -35,7 +35,21 @@ def is_refusal_of_a_fixed_setting(step, found):
     )
 
 
+def has_colliding_names(step):
+    names = {each["name"] for each in step.request["topics"]}
+    return len({each.replace(".", "_") for each in names}) < len(names)
+
+
 ADMIN = [
+    (
+        "Two names that differ only in `.` and `_` collide also within one request. Kafka notices "
+        "that only between requests.",
+        "CreateTopics",
+        r".*\.error_code",
+        lambda step, found: (
+            (found.expected, found.actual) == (0, INVALID_TOPIC) and has_colliding_names(step)
+        ),
+    ),
     (
         "A default time is described under the setting that counts in milliseconds.",
         "DescribeConfigs",

@@ -16,6 +16,12 @@ GROUP_DIFFERENCES = [
         ),
     ),
     (
+        "A member's partitions are a set. klamm lists them by number, and Kafka in any order.",
+        "ConsumerGroupDescribe",
+        r".*\.partitions\[\d+\]",
+        lambda step, found: sorted(found.within[0]["partitions"]) == found.within[1]["partitions"],
+    ),
+    (
         "A fetch that has an epoch and no member id comes from an unknown member. In Kafka it "
         "raises an exception that nothing expects.",
         "OffsetFetch",

@@ -1,4 +1,4 @@
-"""No API version reaches klamm's list without a scenario."""
+"""No API version reaches klamm's list without a scenario and a random walk."""
 
 import importlib
 import pkgutil
@@ -8,9 +8,10 @@ from harness.wire import Connection
 
 from differential import scenarios
 from differential.versions import SWEPT, VERSIONS
+from differential.walk import Walk
 
 
-def test_every_listed_version_has_a_scenario(broker):
+def test_every_listed_version_has_a_scenario_and_a_walk(broker):
     for module in pkgutil.walk_packages(scenarios.__path__, f"{scenarios.__name__}."):
         importlib.import_module(module.name)
     with Connection(broker.port) as connection:
@@ -21,3 +22,4 @@ def test_every_listed_version_has_a_scenario(broker):
         for version in range(api["min_version"], api["max_version"] + 1)
     }
     assert listed == {(api_key(api), version) for api in SWEPT for version in VERSIONS[api]}
+    assert {api for walk in Walk.__subclasses__() for api in walk.APIS.split()} == SWEPT

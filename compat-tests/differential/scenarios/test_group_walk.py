@@ -2,24 +2,24 @@
 
 import dataclasses
 import itertools
-import random
 
-from harness.calls import committed, describe_group
+from harness.calls import committed
 from harness.member import NEWEST, sync_all
 
 from differential.groups import finish_joins, form, start_rebalance
-from differential.versions import VERSIONS
+from differential.walk import Walk
 
-ROUNDS = 25
 MOST_MEMBERS = 5
 
 
-class Walk:
-    """Each round changes a stable group in one way, and takes it back to being stable."""
+class GroupWalk(Walk):
+    """Each step changes a stable group in one way, and takes it back to being stable."""
+
+    APIS = "JoinGroup SyncGroup Heartbeat LeaveGroup DescribeGroups ListGroups"
+    STEPS = 25
 
     def __init__(self, pair, seed):
-        self.pair = pair
-        self.random = random.Random(seed)
+        super().__init__(pair, seed)
         self.topic = pair.topic()
         self.numbers = itertools.count()
         self.members = list(form(pair, self.new_member()))
@@ -27,12 +27,12 @@ class Walk:
 
     def new_member(self):
         name = f"m{next(self.numbers)}"
-        if self.random.random() < 0.4:
-            return self.pair.member(name, instance_id=name)
-        versions = {api: self.random.choice(VERSIONS[api]) for api in NEWEST}
-        return self.pair.member(name, versions=versions)
+        return self.pair.member(name, instance_id=name if self.chance(0.4) else None)
 
-    def round(self):
+    def step(self):
+        for member in self.members:
+            if not member.instance_id:
+                member.versions = {api: self.version(api) for api in NEWEST if api != "LeaveGroup"}
         self.random.choice([self.arrive, self.arrive, self.leave, self.change, self.restart])()
         self.probe(self.members)
 
@@ -46,6 +46,8 @@ class Walk:
         # Among several followers, Kafka picks the next leader by the hash of their random ids.
         if member.leads and len(self.members) > 2:
             return
+        if not member.instance_id:
+            member.versions = member.versions | {"LeaveGroup": self.version("LeaveGroup")}
         member.leave()
         self.members.remove(member)
         self.departed.append(member)
@@ -90,12 +92,12 @@ class Walk:
             sender.generation += self.random.choice([0, 0, 0, -1, 1])
             sender.heartbeat()
             sender.commit(self.topic, next(self.numbers))
-        describe_group(self.pair, group)
+        stranger = {"member_id": "stranger"}
+        self.call("LeaveGroup", group_id=group, members=[stranger], **stranger)
+        self.call("DescribeGroups", groups=[group])
+        self.call("ListGroups")
         committed(self.pair, group)
 
 
 def test_group_walk(pair, seed):
-    print(f"to repeat this walk: --walk-seed {seed}")
-    walk = Walk(pair, seed)
-    for _ in range(ROUNDS):
-        walk.round()
+    GroupWalk(pair, seed).run()

@@ -1,15 +1,13 @@
 """A seeded random walk over topics, records, producers and offsets, at random versions."""
 
-import random
-
 from harness import calls
 from harness.calls import Topic
 from harness.records import CODECS, HOUR, YESTERDAY, Batch, Record
+from harness.storage_calls import HIGH_WATERMARK, deletion
 
 from differential.ids import UNKNOWN_ID
-from differential.versions import VERSIONS
+from differential.walk import Walk
 
-STEPS = 400
 CONFIGS = [
     {},
     {},
@@ -22,12 +20,14 @@ CONFIGS = [
 ]
 
 
-class Walk:
+class LogWalk(Walk):
     """It remembers only enough of the oracle's replies to make most requests succeed."""
 
+    APIS = "Produce Fetch ListOffsets OffsetForLeaderEpoch DeleteRecords OffsetCommit OffsetFetch"
+    STEPS = 400
+
     def __init__(self, pair, seed):
-        self.pair = pair
-        self.random = random.Random(seed)
+        super().__init__(pair, seed)
         # Kafka fails a whole fetch by the zero id, so a topic yet to be made gets an unknown one.
         self.topics = {name: Topic(name, UNKNOWN_ID) for name in map(pair.name, "abc")}
         self.recompressed = set()
@@ -46,10 +46,12 @@ class Walk:
             self.resend: 8,
             self.fetch: 20,
             self.list_offsets: 15,
+            self.find_epoch: 2,
+            self.trim: 2,
             self.commit: 6,
             self.fetch_offsets: 5,
         }
-        self.random.choices(list(weights), list(weights.values()))[0](self.any_topic())
+        self.weighted(weights)(self.any_topic())
 
     def create(self, topic):
         configs = self.random.choice(CONFIGS)
@@ -100,7 +102,10 @@ class Walk:
 
     def send(self, topic, batch, partition):
         request = calls.produce_request(topic, batch, partition, acks=self.random.choice([1, -1]))
-        (result,) = self.call("Produce", oldest=3, **request)["responses"][0]["partition_responses"]
+        reply = self.call("Produce", **request)
+        if "outcome" in reply:
+            return  # Kafka lists the versions below 3, and hangs up on them.
+        (result,) = reply["responses"][0]["partition_responses"]
         if result["base_offset"] >= self.ends.get((topic, partition), 0):
             count = len(batch.records)
             self.ends[topic, partition] = result["base_offset"] + count
@@ -121,6 +126,22 @@ class Walk:
             "ListOffsets", **calls.list_offsets_request(topic, timestamp, self.any_partition())
         )
 
+    def find_epoch(self, topic):
+        epochs = {
+            "leader_epoch": self.one_of(-1, 0, 1),
+            "current_leader_epoch": self.one_of(-1, 0, 1),
+        }
+        topics = [
+            {"topic": topic.name, "partitions": [{"partition": self.any_partition()} | epochs]}
+        ]
+        self.call("OffsetForLeaderEpoch", replica_id=-1, topics=topics)
+
+    def trim(self, topic):
+        partition = self.any_partition()
+        offset = self.random.randint(0, self.ends.get((topic, partition), 0) + 1)
+        topics = [deletion(topic.name, {partition: self.rarely(HIGH_WATERMARK, offset)})]
+        self.call("DeleteRecords", topics=topics, timeout_ms=30_000)
+
     def commit(self, topic):
         offsets = {self.any_partition(): self.random.randrange(1000)}
         self.call("OffsetCommit", **calls.commit_request(self.pair.name("group"), topic, offsets))
@@ -128,14 +149,7 @@ class Walk:
     def fetch_offsets(self, topic):
         wanted = self.random.choice([None, {topic.name: range(3)}])
         request = calls.offset_fetch_request(self.pair.name("group"), wanted)
-        self.call("OffsetFetch", oldest=2, **request)
-
-    def call(self, api, oldest=0, **fields):
-        version = self.random.choice([each for each in VERSIONS[api] if each >= oldest])
-        return self.pair.call(api, version, **fields)
-
-    def rarely(self, odd, usual):
-        return odd if self.random.random() < 0.05 else usual
+        self.call("OffsetFetch", oldest=1 if wanted else 2, **request)
 
     def any_topic(self):
         return self.random.choice(list(self.topics.values()))
@@ -154,10 +168,8 @@ class Walk:
 
 
 def test_log_walk(pair, seed):
-    print(f"to repeat this walk: --walk-seed {seed}")
-    walk = Walk(pair, seed)
+    walk = LogWalk(pair, seed)
     for topic in list(walk.topics.values()):
         walk.create(topic)
-    for _ in range(STEPS):
-        walk.step()
+    walk.run()
     assert walk.ends, "the walk stored nothing"

@@ -53,6 +53,12 @@ def test_duplicates_and_collisions(pair):
     create(pair, new_topic(pair.name("a_b")))
 
 
+def test_a_collision_within_one_request(pair):
+    dotted, underscored = pair.name("a.b"), pair.name("a_b")
+    create(pair, new_topic(dotted), new_topic(underscored), version=4)
+    describe_topic(pair, dotted)
+
+
 def test_counts(pair):
     for partitions, factor in [
         (0, 1),

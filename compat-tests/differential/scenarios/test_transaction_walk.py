@@ -1,17 +1,27 @@
 """A seeded random walk of several transactional producers, and of the zombies that they leave."""
 
-import random
-
 from harness.calls import committed, end_offset
-from harness.transactions import describe_producers, fetch_committed, stable_offsets
+from harness.transactions import (
+    ABORT,
+    PROTOCOLS,
+    describe_producers,
+    fetch_committed,
+    marker,
+    stable_offsets,
+)
 
-STEPS = 250
+from differential.walk import Walk
+
+STATES = "Empty", "Ongoing", "CompleteCommit", "CompleteAbort"
 
 
-class Walk:
+class TransactionWalk(Walk):
+    APIS = """InitProducerId AddPartitionsToTxn AddOffsetsToTxn TxnOffsetCommit EndTxn
+        WriteTxnMarkers DescribeProducers DescribeTransactions ListTransactions"""
+    STEPS = 250
+
     def __init__(self, pair, seed):
-        self.pair = pair
-        self.random = random.Random(seed)
+        super().__init__(pair, seed)
         self.topic, self.group = pair.topic(partitions=2), pair.name("group")
         self.producers = [pair.transactor(f"id{n}", n % 2 + 1).start() for n in range(4)]
         self.zombies = [each.but() for each in self.producers]
@@ -19,16 +29,28 @@ class Walk:
     def step(self):
         index = self.random.randrange(len(self.producers))
         producer = self.producers[index]
-        if self.random.random() < 0.15:
+        if self.chance(0.15):
             self.zombies[index] = producer.but()
-        if self.random.random() < 0.1:
+        if self.chance(0.1):
             producer = self.zombies[index].but()
-        actions = {self.write: 8, self.stage: 2, self.end: 4, self.restart: 1, self.look: 4}
-        (action,) = self.random.choices(list(actions), list(actions.values()))
-        action(producer, self.random.randrange(2))
+        producer.versions = self.versions_of(producer.protocol)
+        actions = {self.write: 16, self.stage: 4, self.end: 8, self.restart: 2, self.look: 8}
+        self.weighted(actions | {self.abort_by_hand: 1})(producer, self.random.randrange(2))
+
+    def versions_of(self, protocol):
+        first, second = PROTOCOLS[1], PROTOCOLS[2]
+        versions = {}
+        for api in first:
+            if first[api] == second[api]:
+                versions[api] = self.version(api)
+            elif protocol == 1:
+                versions[api] = self.version(api, 3 if api == "Produce" else 0, first[api])
+            else:
+                versions[api] = self.version(api, second[api])
+        return versions
 
     def remembers_to_add(self, producer):
-        return producer.protocol == 1 and self.random.random() < 0.9
+        return producer.protocol == 1 and self.chance(0.9)
 
     def write(self, producer, partition):
         if self.remembers_to_add(producer):
@@ -41,13 +63,16 @@ class Walk:
         producer.commit_offsets(self.group, self.topic, {partition: self.random.randrange(1000)})
 
     def end(self, producer, _):
-        producer.end(self.random.random() < 0.6)
+        producer.end(self.chance(0.6))
 
     def restart(self, producer, _):
-        if self.random.random() < 0.5:
+        if self.chance():
             producer.bump()
         else:
             producer.start()
+
+    def abort_by_hand(self, producer, _):
+        self.call("WriteTxnMarkers", markers=[marker(producer, ABORT, self.topic)])
 
     def look(self, producer, partition):
         end = end_offset(self.pair, self.topic, partition)
@@ -55,12 +80,12 @@ class Walk:
         describe_producers(self.pair, self.topic, partition)
         stable_offsets(self.pair, self.group, self.topic, partition)
         producer.describe()
+        self.call("ListTransactions", state_filters=self.some_of(STATES, 0))
 
 
 def test_walk(pair, seed):
-    walk = Walk(pair, seed)
-    for _ in range(STEPS):
-        walk.step()
+    walk = TransactionWalk(pair, seed)
+    walk.run()
     for producer in walk.producers:
         producer.start()
     for partition in (0, 1):
