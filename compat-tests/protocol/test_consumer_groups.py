@@ -8,7 +8,7 @@ from harness.consumer import Consumer, describe_consumers, settle
 from harness.records import read_records
 from harness.wire import Connection
 
-from protocol.test_offsets_topic import GROUP_METADATA, OFFSET_COMMIT, records_of
+from protocol.offsets_topic import GROUP_METADATA, OFFSET_COMMIT, records_of
 
 UNKNOWN_MEMBER_ID = 25
 GROUP_RESOURCE = 32

@@ -2,23 +2,14 @@
 
 import pytest
 from cluster.codes import ELECTION_NOT_NEEDED
-from cluster.replicated import Replicated
 from harness import calls
 from harness.cluster import wait_for
 from harness.records import read_records
 
+from recovery.filling import STEADY, filled
 from recovery.tools import by_offset, cut, find, flip, storage
 
 pytestmark = pytest.mark.klamm_only
-
-STEADY = {"balancer.enable": "false", "auto.leader.rebalance.enable": "false"}
-
-
-def filled(cluster, random, count, size, replicas=(1, 2, 3)):
-    partition = Replicated(cluster, replicas)
-    for _ in range(count):
-        partition.write(random.randbytes(size))
-    return partition
 
 
 def wait_until_whole_on(node, partition):

@@ -8,25 +8,12 @@ from harness.records import batch_of
 from harness.wire import Connection
 
 from recovery import everything
+from recovery.filling import HIT, SPARED, fill
 from recovery.tools import DAMAGED, by_offset, contents, cut, find, flip, storage
 
 pytestmark = pytest.mark.klamm_only
 
-HIT, SPARED = calls.Topic("hit"), calls.Topic("spared")
 KAFKA_STORAGE_ERROR = 56
-
-
-def fill(broker, random, count, size):
-    """Both topics get the same number of records, of which it returns each's."""
-    values = {topic: [random.randbytes(size) for _ in range(count)] for topic in (HIT, SPARED)}
-    with Connection(broker.start().port) as connection:
-        for topic in values:
-            calls.create_topic(connection, topic.name)
-        for offset in range(count):
-            for topic, each in values.items():
-                reply = calls.produce(connection, topic, batch_of(each[offset]))
-                assert reply["base_offset"] == offset
-    return values
 
 
 def named_losses(report, topic):

@@ -7,8 +7,7 @@ from harness.probes import kcat
 from harness.records import read_batches
 from harness.wire import Connection
 
-from recovery.test_mending import STEADY, filled
-from recovery.test_repair import HIT, fill
+from recovery.filling import HIT, STEADY, fill, filled
 from recovery.tools import by_offset, find, flip
 
 pytestmark = pytest.mark.klamm_only
