@@ -6,10 +6,9 @@ from typing import Any, SupportsBytes
 from clients.admin import unique
 from harness import admin_calls, calls
 from harness.cluster import NO_LEADER, Cluster, Node, Partition, wait_for
+from harness.codes import ELECTION_NOT_NEEDED
 from harness.records import batch_of, read_records
 from harness.schema import Message
-
-from cluster.codes import ELECTION_NOT_NEEDED
 
 
 def create(cluster: Cluster, entry: Message) -> calls.Topic:

@@ -2,12 +2,11 @@
 
 import pytest
 from clients.admin import unique
-from harness import admin_calls, calls
+from harness import admin_calls, calls, codes
 from harness.cluster import NO_LEADER, wait_for
 from harness.member import Member, sync_all
 from harness.records import batch_of
 
-from cluster import codes
 from cluster.replicated import Replicated, fetched, produced
 
 AN_HOUR = 3_600_000

@@ -2,11 +2,10 @@
 
 import pytest
 from durability.clients import read_commits
-from harness import calls
+from harness import calls, codes
 from harness.cluster import NO_LEADER, voters_setting, wait_for
 from harness.ports import HOST
 
-from cluster import codes
 from cluster.replicated import Replicated
 
 

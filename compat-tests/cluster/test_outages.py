@@ -5,9 +5,9 @@ from clients.admin import unique
 from clients.catalog import CONFLUENT
 from harness.calls import OFFSETS_TOPIC, describe_topic
 from harness.cluster import NO_LEADER, wait_for
+from harness.codes import LEADER_NOT_AVAILABLE, NOT_ENOUGH_REPLICAS, NOT_LEADER_OR_FOLLOWER
 from harness.records import batch_of
 
-from cluster.codes import LEADER_NOT_AVAILABLE, NOT_ENOUGH_REPLICAS, NOT_LEADER_OR_FOLLOWER
 from cluster.replicated import Replicated
 
 

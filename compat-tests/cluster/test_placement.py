@@ -6,8 +6,8 @@ import pytest
 from clients.admin import unique
 from harness.calls import OFFSETS_TOPIC, find_coordinator, new_topic
 from harness.cluster import wait_for
+from harness.codes import INVALID_REPLICATION_FACTOR
 
-from cluster.codes import INVALID_REPLICATION_FACTOR
 from cluster.replicated import create
 
 

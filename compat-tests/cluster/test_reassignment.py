@@ -1,8 +1,8 @@
 """Moves that are held up by a stopped broker, so that each step can be seen."""
 
+from harness import codes
 from harness.cluster import wait_for
 
-from cluster import codes
 from cluster.replicated import Replicated
 
 

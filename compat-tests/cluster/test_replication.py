@@ -3,13 +3,13 @@
 import pytest
 from harness import calls
 from harness.cluster import NO_LEADER, wait_for
-from harness.records import batch_of, read_records
-
-from cluster.codes import (
+from harness.codes import (
     NOT_ENOUGH_REPLICAS_AFTER_APPEND,
     NOT_LEADER_OR_FOLLOWER,
     REQUEST_TIMED_OUT,
 )
+from harness.records import batch_of, read_records
+
 from cluster.replicated import Replicated, fetched, produced
 
 

@@ -8,7 +8,6 @@ from harness.records import batch_of, read_batches
 from harness.wire import Connection
 
 TOPIC = calls.Topic("single")
-KAFKA_STORAGE_ERROR = 56
 
 
 class Produced(NamedTuple):

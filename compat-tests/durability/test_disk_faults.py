@@ -4,6 +4,7 @@ from http.client import HTTPConnection
 
 import pytest
 from harness.calls import commit_request, committed, create_topic, wait_for_coordinators
+from harness.codes import COORDINATOR_NOT_AVAILABLE, KAFKA_STORAGE_ERROR, NOT_COORDINATOR
 from harness.ports import HOST
 from harness.wire import Connection
 from recovery.tools import find, flip
@@ -14,7 +15,6 @@ pytestmark = pytest.mark.klamm_only
 
 INLINE_BYTES = 200
 EXTENT_BYTES = 64_000
-COORDINATOR_NOT_AVAILABLE, NOT_COORDINATOR = 15, 16
 
 
 def fill(broker, values):
@@ -42,9 +42,9 @@ def test_a_failed_sync_is_never_acknowledged(new_machine, random, size):
     assert readiness(broker) == 200
 
     machine.disk.begin("fail-syncs")
-    assert single.produce(broker, refused[0]) == (single.KAFKA_STORAGE_ERROR, -1)
+    assert single.produce(broker, refused[0]) == (KAFKA_STORAGE_ERROR, -1)
     machine.disk.end("fail-syncs")
-    assert single.produce(broker, refused[1]) == (single.KAFKA_STORAGE_ERROR, -1)
+    assert single.produce(broker, refused[1]) == (KAFKA_STORAGE_ERROR, -1)
     assert refused[0] not in single.fetch(broker, len(acked)).values.values()
     assert readiness(broker) == 503
 

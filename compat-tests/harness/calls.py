@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, Protocol, SupportsBytes
 from uuid import UUID
 
+from harness.codes import UNKNOWN_TOPIC_OR_PARTITION
 from harness.records import read_records
 from harness.schema import NO_ID, Message
 
@@ -68,8 +69,9 @@ def is_served(caller: Caller, name: str, partitions: int = 1) -> bool:
 
 
 def is_gone(caller: Caller, name: str) -> bool:
-    unlisted = describe_topic(caller, name)["error_code"] == 3
-    return bool(unlisted and list_offset(caller, Topic(name), LATEST)["error_code"] == 3)
+    unknown = UNKNOWN_TOPIC_OR_PARTITION
+    unlisted = describe_topic(caller, name)["error_code"] == unknown
+    return bool(unlisted and list_offset(caller, Topic(name), LATEST)["error_code"] == unknown)
 
 
 def produce_request(

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from harness.calls import Caller, Topic, commit_request
+from harness.codes import MEMBER_ID_REQUIRED
 from harness.schema import Message
 
-MEMBER_ID_REQUIRED = 79
 NEWEST = {"JoinGroup": 9, "SyncGroup": 5, "Heartbeat": 4, "LeaveGroup": 5, "OffsetCommit": 9}
 
 

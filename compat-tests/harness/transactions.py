@@ -7,6 +7,7 @@ from typing import Any
 
 from harness import calls
 from harness.calls import Caller, Topic
+from harness.codes import CONCURRENT_TRANSACTIONS, TRANSACTIONAL_ID_NOT_FOUND
 from harness.records import CONTROL, TRANSACTIONAL, Batch, Record, read_batches
 from harness.schema import Message
 
@@ -14,7 +15,6 @@ STATE_TOPIC = "__transaction_state"
 TRANSACTION_KEY = 1
 READ_UNCOMMITTED, READ_COMMITTED = 0, 1
 COMMIT, ABORT = True, False
-CONCURRENT_TRANSACTIONS = 51
 ONE_REPLICA = {"transaction.state.log.replication.factor": 1, "transaction.state.log.min.isr": 1}
 
 # The latest versions of each transaction protocol. In the second (KIP-890) a write adds its own
@@ -184,7 +184,7 @@ def wait_for_transaction_coordinators(caller: Caller) -> None:
     def ready() -> bool:
         found = caller.call("FindCoordinator", 3, key="any", key_type=TRANSACTION_KEY)
         described = caller.call("DescribeTransactions", 0, transactional_ids=ids)
-        return codes(found) == {0} and codes(described) == {105}  # TRANSACTIONAL_ID_NOT_FOUND
+        return codes(found) == {0} and codes(described) == {TRANSACTIONAL_ID_NOT_FOUND}
 
     calls.wait_until(ready, "the transaction coordinators", 120, 0.05)
 

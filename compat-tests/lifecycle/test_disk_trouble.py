@@ -10,10 +10,10 @@ from cluster.load import Load
 from cluster.replicated import Replicated
 from durability.clients import PARTITIONS
 from durability.disk import Disk
-from durability.single import KAFKA_STORAGE_ERROR
 from harness import calls
 from harness.admin_calls import PREFERRED, election_request, reassignment
 from harness.cluster import wait_for
+from harness.codes import KAFKA_STORAGE_ERROR
 from harness.records import Batch, batch_of
 from harness.storage_calls import log_dirs
 

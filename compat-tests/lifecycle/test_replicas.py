@@ -1,8 +1,8 @@
 """Every replica ends up with the leader's log, however long it was away."""
 
 import pytest
-from cluster.codes import ELECTION_NOT_NEEDED, NOT_LEADER_OR_FOLLOWER
 from cluster.replicated import Replicated
+from harness.codes import ELECTION_NOT_NEEDED, NOT_LEADER_OR_FOLLOWER
 from harness.records import HOUR, Batch
 from harness.storage_calls import delete_records
 

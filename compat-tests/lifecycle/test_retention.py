@@ -6,6 +6,7 @@ from clients.catalog import CONFLUENT
 from clients.samples import now
 from harness import calls
 from harness.admin_calls import BROKER, TOPIC, configs, set_config
+from harness.codes import OFFSET_OUT_OF_RANGE, OUT_OF_ORDER_SEQUENCE_NUMBER
 from harness.records import HOUR, YESTERDAY, Batch, Record
 from harness.wire import Connection
 
@@ -14,7 +15,6 @@ from lifecycle.settings import MIB, SMALL_SEGMENTS, UNSYNCED, brisk
 from lifecycle.space import noise
 from lifecycle.witness import wait_for_retention
 
-OFFSET_OUT_OF_RANGE, OUT_OF_ORDER_SEQUENCE_NUMBER = 1, 45
 # Kafka starts a new segment where timestamps lie more than `segment.ms` apart.
 AN_HOUR = {"retention.ms": str(HOUR), "segment.ms": str(HOUR)}
 OLD = 24 * HOUR

@@ -3,10 +3,10 @@
 import pytest
 from harness.admin_calls import SET, TOPIC, config_changes, configs
 from harness.calls import new_topic
+from harness.codes import INVALID_CONFIG
 
 from lifecycle.log import keyed
 
-INVALID_CONFIG = 40
 MEANINGLESS = {
     "compression.lz4.level": "1",
     "index.interval.bytes": "1",

@@ -6,10 +6,9 @@ from cluster.replicated import create
 from harness import admin_calls, calls
 from harness.calls import Topic
 from harness.cluster import Cluster, Node, wait_for
+from harness.codes import TRANSACTIONAL_ID_NOT_FOUND
 from harness.records import Batch, Record
 from harness.transactions import codes
-
-UNKNOWN_TRANSACTION = 105
 
 
 def place(cluster: Cluster, name: str, replicas: Sequence[Sequence[int]]) -> Topic:
@@ -37,7 +36,9 @@ def coordinator(cluster: Cluster, key: str, key_type: int = 0) -> Node:
                 reply = connection.call("DescribeTransactions", 0, transactional_ids=[key])
             else:
                 reply = connection.call("OffsetFetch", 8, **calls.offset_fetch_request(key))
-        return cluster[found["node_id"]] if codes(reply) <= {0, UNKNOWN_TRANSACTION} else None
+        return (
+            cluster[found["node_id"]] if codes(reply) <= {0, TRANSACTIONAL_ID_NOT_FOUND} else None
+        )
 
     return wait_for(serving, f"the coordinator of {key[:20]!r}")
 

@@ -10,11 +10,10 @@ from harness.calls import (
     stored_values,
     wait_until,
 )
+from harness.codes import UNSUPPORTED_VERSION
 from harness.records import batch_of, read_records
 from harness.schema import api_key, unsigned_varint
 from harness.wire import ClosedError, Connection, body, framed, header
-
-UNSUPPORTED_VERSION = 35
 
 
 def result(reply):

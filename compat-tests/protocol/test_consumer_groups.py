@@ -4,13 +4,13 @@ import pytest
 from harness import calls
 from harness.admin_calls import TOPIC, set_config
 from harness.calls import commit_request, committed, create_topic, describe_group, wait_until
+from harness.codes import UNKNOWN_MEMBER_ID
 from harness.consumer import Consumer, describe_consumers, settle
 from harness.records import read_records
 from harness.wire import Connection
 
 from protocol.offsets_topic import GROUP_METADATA, OFFSET_COMMIT, records_of
 
-UNKNOWN_MEMBER_ID = 25
 GROUP_RESOURCE = 32
 
 

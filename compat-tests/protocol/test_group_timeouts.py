@@ -4,9 +4,9 @@ import time
 
 import pytest
 from harness.calls import describe_group, wait_until
+from harness.codes import REBALANCE_IN_PROGRESS, UNKNOWN_MEMBER_ID
 from harness.member import sync_all
 
-UNKNOWN_MEMBER_ID, REBALANCE_IN_PROGRESS = 25, 27
 SHORT_MS = 2000
 
 

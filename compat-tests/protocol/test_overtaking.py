@@ -2,9 +2,8 @@
 
 import pytest
 from harness.calls import Topic, create_topic, init_producer, produce, stored_values
+from harness.codes import OUT_OF_ORDER_SEQUENCE_NUMBER, UNKNOWN_TOPIC_OR_PARTITION
 from harness.records import batch_of
-
-UNKNOWN_TOPIC_OR_PARTITION, OUT_OF_ORDER_SEQUENCE_NUMBER = 3, 45
 
 
 @pytest.mark.klamm_only

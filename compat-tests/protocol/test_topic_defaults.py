@@ -1,9 +1,8 @@
 """The broker settings that shape new topics."""
 
 from harness.calls import create_topic, describe_topic, is_served, new_topic, wait_until
+from harness.codes import UNKNOWN_TOPIC_OR_PARTITION
 from harness.wire import Connection
-
-UNKNOWN_TOPIC_OR_PARTITION = 3
 
 
 def test_without_auto_creation(new_broker):

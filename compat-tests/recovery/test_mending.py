@@ -1,9 +1,9 @@
 """Damage with replicas: a broker repairs itself from the others, and serves nothing wrong."""
 
 import pytest
-from cluster.codes import ELECTION_NOT_NEEDED
 from harness import calls
 from harness.cluster import wait_for
+from harness.codes import ELECTION_NOT_NEEDED
 from harness.records import read_records
 
 from recovery.filling import STEADY, filled

@@ -4,6 +4,7 @@ import re
 
 import pytest
 from harness import calls
+from harness.codes import KAFKA_STORAGE_ERROR
 from harness.records import batch_of
 from harness.wire import Connection
 
@@ -12,8 +13,6 @@ from recovery.filling import HIT, SPARED, fill
 from recovery.tools import DAMAGED, by_offset, contents, cut, find, flip, storage
 
 pytestmark = pytest.mark.klamm_only
-
-KAFKA_STORAGE_ERROR = 56
 
 
 def named_losses(report, topic):

@@ -4,14 +4,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from differential.versions import VERSIONS
-from harness import admin_calls, calls, sasl
+from harness import admin_calls, calls, codes, sasl
 from harness.acl_calls import Acl, Operation, Resource, acl_filter, creations
 from harness.quota_calls import PRODUCE, USER, quota_change
 from harness.records import batch_of
 from harness.schema import Message
 from harness.storage_calls import deletion, destination
 
-from security import codes
 from security.scene import NO_SUCH_ID, Scene
 
 TOPIC, GROUP = codes.TOPIC_AUTHORIZATION_FAILED, codes.GROUP_AUTHORIZATION_FAILED

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from harness import calls, sasl
 from harness.broker import Broker, Kind
+from harness.codes import TRANSACTIONAL_ID_NOT_FOUND
 from harness.login import Login, RefusedError, jaas
 from harness.wire import CLIENT_ID, KEYS, ClosedError, Connection
 
@@ -83,7 +84,7 @@ def wait_for_transactions(caller: calls.Caller) -> None:
         found = caller.call("FindCoordinator", 3, key="any", key_type=1)
         listed = caller.call("ListTransactions", 0)
         described = caller.call("DescribeTransactions", 0, transactional_ids=["any"])
-        not_found = described["transaction_states"][0]["error_code"] == 105
+        not_found = described["transaction_states"][0]["error_code"] == TRANSACTIONAL_ID_NOT_FOUND
         return not_found and not found["error_code"] and not listed["error_code"]
 
     calls.wait_until(ready, "the transaction coordinator", 120)

@@ -5,6 +5,7 @@ import time
 import pytest
 from clients.tools import run_tool, table
 from harness import calls
+from harness.codes import INVALID_PRODUCER_ID_MAPPING, TRANSACTIONAL_ID_NOT_FOUND
 from harness.transactions import (
     COMMIT,
     Transactor,
@@ -16,8 +17,6 @@ from harness.transactions import (
 )
 
 from transactions.single import GROUP, TOPIC, committed_values, connect, settings_for
-
-INVALID_PRODUCER_ID_MAPPING, TRANSACTIONAL_ID_NOT_FOUND = 49, 105
 
 
 @pytest.mark.parametrize("protocol", [1, 2])

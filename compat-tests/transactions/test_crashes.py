@@ -6,12 +6,11 @@ from contextlib import suppress
 
 import pytest
 from harness import calls
+from harness.codes import UNSTABLE_OFFSET_COMMIT
 from harness.transactions import ABORT, COMMIT, Transactor, codes, stable_offset, stable_offsets
 from harness.wire import ClosedError
 
 from transactions.single import GROUP, TOPIC, committed_values, connect, settings_for
-
-UNSTABLE_OFFSET_COMMIT = 88
 
 pytestmark = pytest.mark.parametrize("protocol", [1, 2])
 

@@ -1,10 +1,9 @@
 """A producer that gives new records the sequence numbers of an aborted batch, as librdkafka can."""
 
+from harness.codes import OUT_OF_ORDER_SEQUENCE_NUMBER
 from harness.transactions import ABORT, COMMIT, Transactor, codes
 
 from transactions.single import TOPIC, committed_values, connect, settings_for
-
-OUT_OF_ORDER_SEQUENCE_NUMBER = 45
 
 
 def test_they_are_not_taken_for_a_retry(new_broker, kind):

@@ -2,12 +2,11 @@
 
 from cluster.kills import kill_under_load
 from cluster.replicated import Replicated
-from harness import calls
+from harness import calls, codes
 from harness.acl_calls import AUTHORIZER, listed_acls
 from harness.sasl import PLAIN
 from harness.wire import Connection
 
-from security import codes
 from security.guarded import ALICE
 
 RIGHTS = f"--allow-principal User:{ALICE} --producer --topic ord --resource-pattern-type prefixed"

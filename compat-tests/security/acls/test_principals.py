@@ -1,12 +1,12 @@
 """The name under which each kind of login meets the ACLs."""
 
 import pytest
-from harness import calls, sasl
+from harness import calls, codes, sasl
 from harness.acl_calls import AUTHORIZER, Acl, Operation, Resource, replace_acls
 from harness.login import Login
 from harness.wire import Connection
 
-from security import codes, listeners
+from security import listeners
 from security.certificates import Authority
 from security.guarded import ALICE, as_user
 from security.listeners import ManyListeners

@@ -1,7 +1,7 @@
 """How ACLs add up to a yes or a no."""
 
 import pytest
-from harness import calls
+from harness import calls, codes
 from harness.acl_calls import (
     AUTHORIZER,
     CLUSTER_NAME,
@@ -15,7 +15,6 @@ from harness.consumer import Consumer
 from harness.records import batch_of
 from harness.wire import Connection
 
-from security import codes
 from security.apis import ROWS
 from security.guarded import ADMIN, ALICE, BOB, Guarded
 from security.scene import Scene, error_codes

@@ -15,6 +15,7 @@ from harness.acl_calls import (
     listed_acls,
     replace_acls,
 )
+from harness.codes import TRANSACTIONAL_ID_NOT_FOUND, UNKNOWN_LEADER_EPOCH
 from harness.sasl import PLAIN, SCRAM_512
 from harness.schema import UNKNOWN_TAGS
 from harness.transactions import (
@@ -31,7 +32,6 @@ from harness.transactions import (
 )
 from harness.wire import Connection
 
-from security.codes import TRANSACTIONAL_ID_NOT_FOUND, UNKNOWN_LEADER_EPOCH
 from security.guarded import ALICE
 
 ID, GROUP = "payments", "shop"

@@ -8,13 +8,12 @@ import pytest
 from cluster.kills import kill_under_load
 from cluster.private import harmless_calls
 from cluster.replicated import Replicated, fetched
-from harness import calls
+from harness import calls, codes
 from harness.login import RefusedError
 from harness.ports import HOST
 from harness.sasl import PLAIN, SCRAM_512, add_user
 from harness.wire import ClosedError, Connection
 
-from security import codes
 from security.certificates import Authority
 from security.guarded import ALICE, is_let_in
 from security.secured import LISTENERS, NODE

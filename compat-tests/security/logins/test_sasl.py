@@ -5,13 +5,12 @@ import time
 
 import pytest
 from clients.admin import unique
-from harness import calls, sasl
+from harness import calls, codes, sasl
 from harness.login import Login, RefusedError
 from harness.sasl import PLAIN, SCRAM_256, SCRAM_512
 from harness.schema import api_key
 from harness.wire import ClosedError, framed
 
-from security import codes
 from security.apis import BEFORE_LOGIN, ROWS
 from security.guarded import ALICE, BOB, PASSWORDS, is_let_in
 from security.listeners import MECHANISMS

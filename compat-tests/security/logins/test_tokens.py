@@ -3,11 +3,11 @@
 import time
 
 import pytest
+from harness import codes
 from harness.calls import wait_until
 from harness.login import RefusedError
 from harness.sasl import OAUTHBEARER
 
-from security import codes
 from security.certificates import ec_key, rsa_key
 from security.guarded import is_let_in
 from security.tokens import AUDIENCE, EC, RSA

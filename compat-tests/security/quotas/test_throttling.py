@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 from clients.admin import unique
-from harness import calls, sasl
+from harness import calls, codes, sasl
 from harness.login import Login
 from harness.quota_calls import (
     CLIENT,
@@ -24,7 +24,6 @@ from harness.quota_calls import (
 from harness.records import batch_of
 from harness.wire import ClosedError, Connection
 
-from security import codes
 from security.guarded import BOB, STRANGER, Guarded, as_user
 from security.scene import error_codes
 
