@@ -14,8 +14,8 @@ from harness import admin_calls, calls
 from harness.cluster import Cluster, Node
 from harness.ports import HOST
 from harness.probes import get
+from harness.records import MIB
 from harness.transactions import STATE_TOPIC
-from lifecycle.settings import MIB
 from lifecycle.space import allocated_bytes
 from transactions.traffic import Background
 

@@ -2,10 +2,11 @@
 
 import pytest
 from durability.history import History, Kind, Placed, Value
+from harness.records import MIB
 
 from chaos import checks
 from chaos.clients import KEYS
-from chaos.soak import MIB, SLACK, Footprint, growth
+from chaos.soak import SLACK, Footprint, growth
 
 pytestmark = pytest.mark.klamm_only
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from harness import sasl
+from harness.acl_calls import AUTHORIZER
 from harness.login import Login
 from harness.ports import HOST
 from security.certificates import Authority
@@ -14,15 +15,13 @@ from security.tokens import Provider
 from cli.command import Klamm
 from cli.witness import Witness
 
-AUTHORIZER = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
-
 
 class Secured(ManyListeners):
     """Beside SASL and MUTUAL it has a plaintext listener, on which anyone may do anything."""
 
     def __init__(self, home: Path, settings: Mapping[str, object] | None = None):
         users = f"User:{ADMIN};User:ANONYMOUS"
-        acls = {"authorizer.class.name": AUTHORIZER, "super.users": users}
+        acls = AUTHORIZER | {"super.users": users}
         super().__init__("klamm", home, acls | dict(settings or {}))
         self.home = home
         self.authority, self.provider = Authority(home / "authority"), Provider(home / "provider")

@@ -5,11 +5,9 @@ from clients.admin import unique
 from harness import admin_calls, calls, codes
 from harness.cluster import NO_LEADER, wait_for
 from harness.member import Member, sync_all
-from harness.records import batch_of
+from harness.records import HOUR, batch_of
 
 from cluster.replicated import Replicated, fetched, produced
-
-AN_HOUR = 3_600_000
 
 
 def test_replies_name_the_leader(cluster):
@@ -185,7 +183,7 @@ def test_a_stopping_leader_hands_over_before_it_closes_its_connections(cluster):
     partition.write(b"first")
     wanted = [calls.fetch_topic(partition.topic, {0: 1}, current_leader_epoch=0)]
     with cluster[1].connect() as waiting:
-        waiting.send("Fetch", 16, topics=wanted, min_bytes=1, max_wait_ms=AN_HOUR)
+        waiting.send("Fetch", 16, topics=wanted, min_bytes=1, max_wait_ms=HOUR)
         assert waiting.is_silent_for(0.1)
         cluster[1].stop()
         reply = fetched(waiting.receive())
@@ -197,7 +195,7 @@ def test_a_stopping_leader_hands_over_before_it_closes_its_connections(cluster):
 @pytest.mark.klamm_only
 @pytest.mark.parametrize("leads_raft", [False, True], ids=["raft-follower", "raft-leader"])
 def test_a_dead_process_is_noticed_without_its_timeout(new_cluster, leads_raft):
-    timeouts = {"broker.session.timeout.ms": AN_HOUR, "replica.lag.time.max.ms": AN_HOUR}
+    timeouts = {"broker.session.timeout.ms": HOUR, "replica.lag.time.max.ms": HOUR}
     cluster = new_cluster(timeouts).start()
     raft_leader = cluster.raft_leader()
     order = sorted(cluster.nodes, key=lambda id: (id == raft_leader.id) != leads_raft)

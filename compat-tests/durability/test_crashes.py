@@ -1,6 +1,7 @@
 """Kills and power losses under load. What was acknowledged must be there, once and in order."""
 
 import pytest
+from harness.broker import LIGHT_JVM
 
 from durability.history import Kind, summary
 from durability.workload import Workload
@@ -10,7 +11,6 @@ SYNCS_OFF = {"log.flush.interval.messages": 2**63 - 1}
 NO_EXTENTS = {"log.extent.threshold.bytes": -1}
 # A killed Kafka broker cannot register again until its old session has expired.
 SHORT_SESSIONS = {"broker.session.timeout.ms": 2000, "broker.heartbeat.interval.ms": 300}
-QUICK_STARTING_JVM = "-XX:+UseSerialGC -XX:TieredStopAtLevel=1"
 
 
 def assert_survives(broker, random, crashes):
@@ -30,7 +30,8 @@ def extent_bytes(broker):
 
 
 def test_kills(new_broker, random, kind, monkeypatch):
-    monkeypatch.setenv("KAFKA_JVM_PERFORMANCE_OPTS", QUICK_STARTING_JVM)
+    for name, value in LIGHT_JVM.items():
+        monkeypatch.setenv(name, value)
     broker = new_broker(SHORT_SESSIONS if kind == "kafka" else {}).start()
 
     def kill():

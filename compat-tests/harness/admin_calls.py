@@ -7,7 +7,7 @@ from harness.schema import Message
 
 METADATA_TOPIC = "__cluster_metadata"
 PREFERRED, UNCLEAN = 0, 1
-TOPIC, BROKER = 2, 4
+TOPIC, BROKER, GROUP = 2, 4, 32
 SET, DELETE, APPEND, SUBTRACT = range(4)
 
 

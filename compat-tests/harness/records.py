@@ -19,6 +19,7 @@ from harness.schema import Message, Reader, unsigned_varint
 CODECS = {"none": 0, "gzip": 1, "snappy": 2, "raw-snappy": 2, "lz4": 3, "zstd": 4}
 LOG_APPEND_TIME, TRANSACTIONAL, CONTROL, DELETE_HORIZON = 0x08, 0x10, 0x20, 0x40
 
+MIB = 1 << 20
 HOUR = 3_600_000
 # Within every default limit on timestamps, and never mistaken for a broker's own clock.
 YESTERDAY = (int(time.time() * 1000) // HOUR - 24) * HOUR

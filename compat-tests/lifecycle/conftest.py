@@ -7,9 +7,10 @@ import pytest
 from cluster.conftest import assert_no_panics, make_cluster, new_cluster, small_jvms
 from durability.conftest import new_machine
 from harness.broker import Broker
+from harness.records import MIB
 
 from lifecycle.log import Log
-from lifecycle.settings import MIB, brisk
+from lifecycle.settings import brisk
 
 __all__ = ["new_cluster", "new_machine", "small_jvms"]
 

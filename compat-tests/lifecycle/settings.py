@@ -1,8 +1,7 @@
 """Settings under which a broker does within a second what it otherwise does in minutes."""
 
 from harness.broker import Kind
-
-MIB = 1 << 20
+from harness.records import MIB
 
 # A compacted topic whose records are all due a moment after they were written.
 EAGER = {"cleanup.policy": "compact", "segment.ms": "100", "min.cleanable.dirty.ratio": "0"}

@@ -6,10 +6,9 @@ from pathlib import Path
 from random import Random
 
 from harness import calls
-from harness.records import Batch
+from harness.records import MIB, Batch
 
 from lifecycle.log import keyed
-from lifecycle.settings import MIB
 
 # What a data directory may take beyond one and a half times the records that it must keep.
 ALLOWANCE = 256 * MIB

@@ -10,11 +10,11 @@ from clients.drivers import lines
 from clients.samples import by_partition, now
 from durability.clients import read_commits
 from harness import calls
-from harness.records import CODECS, HOUR, Batch
+from harness.records import CODECS, HOUR, MIB, Batch
 from harness.wire import Connection
 
 from lifecycle.log import Log, keyed, without_nudges, without_tombstones
-from lifecycle.settings import EAGER, MIB, SMALL_SEGMENTS, brisk
+from lifecycle.settings import EAGER, SMALL_SEGMENTS, brisk
 from lifecycle.witness import wait_for_compaction
 
 

@@ -14,13 +14,13 @@ from harness import calls
 from harness.admin_calls import PREFERRED, election_request, reassignment
 from harness.cluster import wait_for
 from harness.codes import KAFKA_STORAGE_ERROR
-from harness.records import Batch, batch_of
+from harness.records import MIB, Batch, batch_of
 from harness.storage_calls import log_dirs
 
 from lifecycle.directories import move, use_directories
 from lifecycle.log import Log, keyed
 from lifecycle.removals import REMOVALS
-from lifecycle.settings import MIB, brisk
+from lifecycle.settings import brisk
 from lifecycle.space import noise
 
 DISK_BYTES, DEFAULT_FLOOR = 400 * MIB, 256 * MIB

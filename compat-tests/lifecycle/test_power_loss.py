@@ -4,11 +4,11 @@ import threading
 from contextlib import suppress
 
 import pytest
-from harness.records import Batch
+from harness.records import MIB, Batch
 from harness.wire import ClosedError
 
 from lifecycle.log import Log, keyed, without_tombstones
-from lifecycle.settings import EAGER, MIB, UNSYNCED, brisk
+from lifecycle.settings import EAGER, UNSYNCED, brisk
 
 pytestmark = pytest.mark.klamm_only
 

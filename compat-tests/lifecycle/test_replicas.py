@@ -3,11 +3,11 @@
 import pytest
 from cluster.replicated import Replicated
 from harness.codes import ELECTION_NOT_NEEDED, NOT_LEADER_OR_FOLLOWER
-from harness.records import HOUR, Batch
+from harness.records import HOUR, MIB, Batch
 from harness.storage_calls import delete_records
 
 from lifecycle.log import Log, keyed, without_nudges, without_tombstones
-from lifecycle.settings import EAGER, MIB, SMALL_SEGMENTS
+from lifecycle.settings import EAGER, SMALL_SEGMENTS
 
 NO_TOMBSTONES = EAGER | {"delete.retention.ms": "0"}
 # Where three batches of two records are cut.

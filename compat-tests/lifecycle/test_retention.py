@@ -7,11 +7,11 @@ from clients.samples import now
 from harness import calls
 from harness.admin_calls import BROKER, TOPIC, configs, set_config
 from harness.codes import OFFSET_OUT_OF_RANGE, OUT_OF_ORDER_SEQUENCE_NUMBER
-from harness.records import HOUR, YESTERDAY, Batch, Record
+from harness.records import HOUR, MIB, YESTERDAY, Batch, Record
 from harness.wire import Connection
 
 from lifecycle.log import Log, keyed
-from lifecycle.settings import MIB, SMALL_SEGMENTS, UNSYNCED, brisk
+from lifecycle.settings import SMALL_SEGMENTS, UNSYNCED, brisk
 from lifecycle.space import noise
 from lifecycle.witness import wait_for_retention
 

@@ -6,11 +6,11 @@ import pytest
 from clients.admin import unique
 from cluster.replicated import create
 from harness import calls
-from harness.records import Batch
+from harness.records import MIB, Batch
 
 from lifecycle.log import Log, keyed
 from lifecycle.removals import REMOVALS, delete_records, delete_topic, retention_by_time
-from lifecycle.settings import EAGER, MIB, SMALL_SEGMENTS, UNSYNCED, brisk
+from lifecycle.settings import EAGER, SMALL_SEGMENTS, UNSYNCED, brisk
 from lifecycle.space import ALLOWANCE, allocated_bytes, noise, wait_until_below
 
 # DeleteRecords and compaction leave Kafka's newest segment on disk.

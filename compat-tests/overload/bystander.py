@@ -10,7 +10,6 @@ from harness.records import batch_of, read_records
 from harness.wire import Connection
 from transactions.traffic import Background
 
-MIB = 1 << 20
 # The shortest that a broker allows by default.
 SESSION_TIMEOUT_MS = 6000
 

@@ -16,11 +16,11 @@ from harness import calls
 from harness.broker import klamm_binary
 from harness.ports import HOST
 from harness.probes import get
-from harness.records import Batch, batch_of
+from harness.records import MIB, Batch, batch_of
 from harness.transactions import describe_producers
 from harness.wire import ClosedError, Connection
 
-from overload.bystander import MIB, Bystander, peak_memory
+from overload.bystander import Bystander, peak_memory
 
 pytestmark = pytest.mark.klamm_only
 

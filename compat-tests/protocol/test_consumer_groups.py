@@ -2,7 +2,7 @@
 
 import pytest
 from harness import calls
-from harness.admin_calls import TOPIC, set_config
+from harness.admin_calls import GROUP, TOPIC, set_config
 from harness.calls import commit_request, committed, create_topic, describe_group, wait_until
 from harness.codes import UNKNOWN_MEMBER_ID
 from harness.consumer import Consumer, describe_consumers, settle
@@ -10,8 +10,6 @@ from harness.records import read_records
 from harness.wire import Connection
 
 from protocol.offsets_topic import GROUP_METADATA, OFFSET_COMMIT, records_of
-
-GROUP_RESOURCE = 32
 
 
 def wait_for_share(member, topic, partitions):
@@ -50,7 +48,7 @@ def test_a_member_that_keeps_a_revoked_partition_is_removed(connection, topic, n
 def test_a_group_sets_its_own_heartbeat_interval(connection, topic, name):
     member = Consumer(connection, name, "a", [topic.name])
     assert member.beat()["heartbeat_interval_ms"] == 5000
-    set_config(connection, GROUP_RESOURCE, name, "consumer.heartbeat.interval.ms", "7000")
+    set_config(connection, GROUP, name, "consumer.heartbeat.interval.ms", "7000")
     wait_until(lambda: member.beat()["heartbeat_interval_ms"] == 7000, "the new interval")
 
 

@@ -11,12 +11,11 @@ from harness.calls import (
     stored_values,
     wait_for_coordinators,
 )
-from harness.records import batch_of
+from harness.records import MIB, batch_of
 from harness.wire import ClosedError, Connection
 
 pytestmark = pytest.mark.klamm_only
 
-MIB = 1 << 20
 # Far below the 30 s after which the broker cuts off a peer that stalls.
 PATIENCE = 10
 

@@ -7,13 +7,12 @@ from pathlib import Path
 import pytest
 import zstandard
 from harness.calls import Topic, create_topic, produce, produce_request, stored_values, wait_until
-from harness.records import Batch, batch_of
+from harness.records import MIB, Batch, batch_of
 from harness.wire import ClosedError, Connection
 
 from protocol import malformed
 
 FAULTS = list(malformed.frames(Topic("any")))
-MIB = 1 << 20
 CORRUPT_MESSAGE, MESSAGE_TOO_LARGE, INVALID_RECORD = 2, 10, 87
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from cli.command import Klamm
 from harness import admin_calls, calls, storage_calls, transactions
+from harness.acl_calls import AUTHORIZER
 from harness.broker import Broker
 from harness.calls import Caller, Topic
 from harness.member import Member, sync_all
@@ -27,18 +28,17 @@ SETTINGS = {
     "log.extent.threshold.bytes": 2000,
     "offsets.topic.num.partitions": 2,
     "transaction.state.log.num.partitions": 2,
-    "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+    **AUTHORIZER,
     "super.users": "User:ANONYMOUS",
 }
 PLAIN, TABLE, LEDGER = Topic("plain"), Topic("table"), Topic("ledger")
 # Enough for a checkpoint and a time index. Every tenth goes to an extent.
 BATCHES, START, FIRST_TIME = 300, 7, 1_700_000_000_000
-GROUP = 32
 SETTINGS_AT_RUN_TIME = [
     (admin_calls.TOPIC, "plain", "max.message.bytes", "5000000"),
     (admin_calls.BROKER, "1", "log.flush.interval.ms", "1234"),
     (admin_calls.BROKER, "", "log.segment.delete.delay.ms", "4321"),
-    (GROUP, "modern", "consumer.session.timeout.ms", "50000"),
+    (admin_calls.GROUP, "modern", "consumer.session.timeout.ms", "50000"),
 ]
 ALICE = [{"entity_type": "user", "entity_name": "alice"}]
 

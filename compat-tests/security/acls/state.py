@@ -8,8 +8,6 @@ from harness.storage_calls import start_offset
 
 from security.scene import Scene
 
-GROUP_RESOURCE = 32
-
 
 def state(admin: calls.Caller, scene: Scene) -> Message:
     topics = admin.call("Metadata", 12, topics=None)["topics"]
@@ -24,7 +22,7 @@ def state(admin: calls.Caller, scene: Scene) -> Message:
         "ends": [calls.end_offset(admin, scene.topic, index) for index in range(2)],
         "topic settings": admin_calls.configs(admin, admin_calls.TOPIC, scene.topic.name),
         "broker settings": admin_calls.configs(admin, admin_calls.BROKER, ""),
-        "group settings": admin_calls.configs(admin, GROUP_RESOURCE, scene.group),
+        "group settings": admin_calls.configs(admin, admin_calls.GROUP, scene.group),
         "groups": {each["group_id"] for each in groups},
         "offsets": calls.committed(admin, scene.group),
         "transactional ids": {each["transactional_id"] for each in transactions},
