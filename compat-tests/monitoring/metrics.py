@@ -1,17 +1,15 @@
 """Reads a node's `/metrics`."""
 
 import re
-import urllib.request
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from harness.broker import Broker
 from harness.ports import HOST
+from harness.probes import DIRECT
 
 SAMPLE = re.compile(r"(\w+)(?:\{(.*)\})? (\S+)")
 LABEL = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')
-# Whatever proxy the environment names, these requests stay on this machine.
-DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class Sample(NamedTuple):

@@ -14,8 +14,7 @@ from urllib.parse import urlencode
 from harness.broker import ROOT, Broker
 from harness.cluster import wait_for
 from harness.ports import HOST, free_ports
-
-from monitoring.metrics import DIRECT
+from harness.probes import DIRECT
 
 GRAFANA = ROOT / "grafana"
 MANUAL = ROOT / "docs/monitoring.md"

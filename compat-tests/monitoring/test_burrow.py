@@ -12,11 +12,11 @@ from cluster.conftest import make_cluster
 from harness import calls
 from harness.cluster import wait_for
 from harness.ports import HOST, free_ports
+from harness.probes import DIRECT
 from harness.records import YESTERDAY
 from harness.wire import ClosedError, framed
 
 from monitoring.conftest import STEADY
-from monitoring.metrics import DIRECT
 from monitoring.prometheus import program
 from monitoring.routes import commit, coordinator, place, write
 

@@ -1,7 +1,6 @@
-"""A well-behaved application beside the abuse, and a look at the broker's memory."""
+"""A well-behaved application beside the abuse."""
 
 import time
-from pathlib import Path
 
 from harness import calls
 from harness.broker import Broker
@@ -12,12 +11,6 @@ from transactions.traffic import Background
 
 # The shortest that a broker allows by default.
 SESSION_TIMEOUT_MS = 6000
-
-
-def peak_memory(broker: Broker) -> int:
-    assert broker.process
-    status = Path(f"/proc/{broker.process.pid}/status").read_text()
-    return int(status.split("VmHWM:")[1].split()[0]) * 1024
 
 
 class Heart(Background):

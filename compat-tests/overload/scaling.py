@@ -10,11 +10,10 @@ from pathlib import Path
 
 from harness import calls
 from harness.broker import Broker
+from harness.probes import peak_memory
 from harness.records import MIB, Batch, Record
 from harness.schema import Message
 from harness.wire import Connection
-
-from overload.bystander import peak_memory
 
 SETTINGS = {"offsets.topic.num.partitions": 1, "max.incremental.fetch.session.cache.slots": 10**5}
 PIPELINE = 1000

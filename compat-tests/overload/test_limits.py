@@ -8,12 +8,12 @@ import pytest
 import zstandard
 from harness import calls
 from harness.member import Member
+from harness.probes import peak_memory
 from harness.records import MIB, Batch, batch_of, compress
 from harness.schema import unsigned_varint
 from harness.transactions import codes
 from harness.wire import ClosedError, Connection, framed, header
 
-from overload.bystander import peak_memory
 from overload.scaling import groups
 
 pytestmark = pytest.mark.klamm_only

@@ -15,12 +15,12 @@ from durability.disk import Disk
 from harness import calls
 from harness.broker import klamm_binary
 from harness.ports import HOST
-from harness.probes import get
+from harness.probes import get, peak_memory
 from harness.records import MIB, Batch, batch_of
 from harness.transactions import describe_producers
 from harness.wire import ClosedError, Connection
 
-from overload.bystander import Bystander, peak_memory
+from overload.bystander import Bystander
 
 pytestmark = pytest.mark.klamm_only
 

@@ -1,12 +1,11 @@
 """A malformed frame costs its own connection and one log line, and nothing else."""
 
-import re
 import struct
-from pathlib import Path
 
 import pytest
 import zstandard
 from harness.calls import Topic, create_topic, produce, produce_request, stored_values, wait_until
+from harness.probes import peak_memory
 from harness.records import MIB, Batch, batch_of
 from harness.wire import ClosedError, Connection
 
@@ -28,11 +27,6 @@ def is_refused(broker, frame):
 
 def closing_lines(broker):
     return broker.log.read_text().count("closing connection")
-
-
-def peak_memory(broker):
-    status = Path(f"/proc/{broker.process.pid}/status").read_text()
-    return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) * 1024
 
 
 @pytest.mark.parametrize("fault", FAULTS)

@@ -10,6 +10,7 @@ from typing import Any
 from applications.process import App, write_properties
 from harness.broker import Service
 from harness.ports import HOST, free_ports
+from harness.probes import DIRECT
 
 STRINGS = "org.apache.kafka.connect.storage.StringConverter"
 SETTINGS = {
@@ -49,9 +50,8 @@ class Worker:
             headers={"Content-Type": "application/json"},
             method="GET" if put is None else "PUT",
         )
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         try:
-            with direct.open(request) as response:
+            with DIRECT.open(request) as response:
                 return json.load(response)
         except urllib.error.HTTPError as error:
             assert error.code in (404, 409, 503), error.read()
