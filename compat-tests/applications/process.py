@@ -2,15 +2,9 @@
 
 import signal
 import subprocess
-from collections.abc import Mapping
 from pathlib import Path
 
 LAUNCHER = Path(__file__).with_name("app")
-
-
-def write_properties(file: Path, settings: Mapping[str, object]) -> Path:
-    file.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
-    return file
 
 
 class App:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from harness import sasl
 from harness.acl_calls import AUTHORIZER
+from harness.broker import write_properties
 from harness.login import Login
 from harness.ports import HOST
 from security.certificates import Authority
@@ -32,7 +33,7 @@ class Secured(ManyListeners):
 
     def klamm(self, listener: str, properties: Mapping[str, object]) -> Klamm:
         file = self.home / f"client-{len(list(self.home.iterdir()))}.properties"
-        file.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
+        write_properties(file, properties)
         return Klamm(f"{HOST}:{self.ports[listener]}", "--command-config", file)
 
     def as_user(self, user: str, password: str = "", mechanism: str = sasl.PLAIN) -> Klamm:

@@ -24,6 +24,11 @@ def klamm_binary() -> Path:
     return Path(os.environ.get("TEST_BINARY", ROOT / "target/release/klamm"))
 
 
+def write_properties(file: Path, settings: Mapping[str, object]) -> Path:
+    file.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
+    return file
+
+
 class Service(Protocol):
     """What a client needs to know of a broker or of a cluster."""
 
@@ -66,7 +71,7 @@ class Broker:
         home.mkdir(parents=True, exist_ok=True)
 
     def write_properties(self) -> None:
-        self.properties.write_text("".join(f"{k}={v}\n" for k, v in self.settings.items()))
+        write_properties(self.properties, self.settings)
 
     def spawn(self, env: Mapping[str, str] | None = None) -> None:
         """Starts the process without waiting for it."""

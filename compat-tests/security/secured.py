@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from clients.tools import run_tool
 from harness import sasl
+from harness.broker import write_properties
 from harness.cluster import Cluster
 from harness.login import Login, jaas
 from harness.ports import HOST, free_ports
@@ -43,8 +44,7 @@ class SecuredCluster:
         return Login(authority=self._authority.pem, identity=self._authority.client(f"CN={user}"))
 
     def tool(self, line: str, user: str = ADMIN, succeeds: bool = True) -> str:
-        file = self.cluster.home / f"{user}.properties"
-        file.write_text("".join(f"{k}={v}\n" for k, v in self.login(user).java().items()))
+        file = write_properties(self.cluster.home / f"{user}.properties", self.login(user).java())
         return run_tool(self.cluster.address, f"{line} --command-config {file}", succeeds=succeeds)
 
     def restart(self) -> None:

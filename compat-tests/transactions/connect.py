@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from applications.process import App, write_properties
-from harness.broker import Service
+from applications.process import App
+from harness.broker import Service, write_properties
 from harness.ports import HOST, free_ports
 from harness.probes import DIRECT
 

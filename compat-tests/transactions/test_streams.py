@@ -5,7 +5,7 @@ import shutil
 import time
 from collections import Counter, defaultdict
 
-from applications.process import write_properties
+from harness.broker import write_properties
 
 from transactions import views
 from transactions.ordeal import Ordeal
