@@ -72,10 +72,7 @@ class Workload:
 
     def _prepare(self) -> None:
         with Connection(self._broker.port) as connection:
-            calls.create_topic(connection, self._topic, PARTITIONS)
-            calls.wait_until(
-                lambda: calls.is_served(connection, self._topic, PARTITIONS), "leaders"
-            )
+            calls.create_served_topic(connection, self._topic, PARTITIONS)
 
     def _stop(self) -> None:
         for client in self._clients:

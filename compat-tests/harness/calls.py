@@ -68,6 +68,15 @@ def is_served(caller: Caller, name: str, partitions: int = 1) -> bool:
     return listed and all(end_offset(caller, Topic(name), each) >= 0 for each in range(partitions))
 
 
+def create_served_topic(
+    caller: Caller, name: str, partitions: int = 1, configs: Mapping[str, str] | None = None
+) -> Topic:
+    """Kafka confirms a topic a moment before it serves the partitions."""
+    topic = create_topic(caller, name, partitions, configs)
+    wait_until(lambda: is_served(caller, name, partitions), f"the leaders of {name}")
+    return topic
+
+
 def is_gone(caller: Caller, name: str) -> bool:
     unknown = UNKNOWN_TOPIC_OR_PARTITION
     unlisted = describe_topic(caller, name)["error_code"] == unknown

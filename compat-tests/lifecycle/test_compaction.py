@@ -210,8 +210,7 @@ def test_the_offsets_topic_shrinks_and_keeps_every_last_commit(new_broker, kind)
     partitions, commits = range(20), 200
     with Connection(broker.port) as connection:
         calls.wait_for_coordinators(connection)
-        topic = calls.create_topic(connection, "topic", len(partitions))
-        calls.wait_until(lambda: calls.is_served(connection, "topic", len(partitions)), "leaders")
+        topic = calls.create_served_topic(connection, "topic", len(partitions))
         offsets = Log(broker, calls.Topic(calls.OFFSETS_TOPIC))
         offsets.configure("segment.bytes", MIB)
 

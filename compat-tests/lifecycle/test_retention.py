@@ -99,8 +99,9 @@ def test_busy_partitions_keep_never_less_than_their_limit(broker, random):
     limit, partitions, batch = MIB, range(16), noise(random, 1, 16_000)
     settings = SMALL_SEGMENTS | UNSYNCED | {"retention.bytes": str(limit)}
     with Connection(broker.port) as connection:
-        name = calls.create_topic(connection, unique("topic"), len(partitions), settings).name
-        calls.wait_until(lambda: calls.is_served(connection, name, len(partitions)), "leaders")
+        name = calls.create_served_topic(
+            connection, unique("topic"), len(partitions), settings
+        ).name
         data = [
             {"name": name, "partition_data": [{"index": p, "records": batch} for p in partitions]}
         ]

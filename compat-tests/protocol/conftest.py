@@ -6,7 +6,10 @@ import uuid
 
 import pytest
 from harness.broker import Broker
-from harness.calls import create_topic, is_served, wait_for_coordinators, wait_until
+from harness.calls import (
+    create_served_topic,
+    wait_for_coordinators,
+)
 from harness.member import Member
 from harness.wire import Connection
 
@@ -43,9 +46,7 @@ def name():
 @pytest.fixture
 def topic(connection, name):
     """An empty topic with two partitions."""
-    made = create_topic(connection, name, 2)
-    wait_until(lambda: is_served(connection, name, 2), "the topic")
-    return made
+    return create_served_topic(connection, name, 2)
 
 
 @pytest.fixture

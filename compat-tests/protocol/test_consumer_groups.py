@@ -62,8 +62,7 @@ def sweeping(new_broker):
     broker = new_broker(settings).start()
     with Connection(broker.port) as connection:
         calls.wait_for_coordinators(connection)
-        topic = create_topic(connection, "topic", 2)
-        wait_until(lambda: calls.is_served(connection, topic.name, 2), "the topic")
+        topic = calls.create_served_topic(connection, "topic", 2)
     return broker, topic
 
 

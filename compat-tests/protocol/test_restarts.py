@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 from harness import calls
 from harness.broker import Broker
-from harness.calls import produce, stored_values, wait_until
+from harness.calls import create_served_topic, produce, stored_values, wait_until
 from harness.codes import INVALID_PRODUCER_EPOCH, OUT_OF_ORDER_SEQUENCE_NUMBER
 from harness.member import Member, sync_all
 from harness.records import YESTERDAY, Batch, Record, batch_of
@@ -17,12 +17,6 @@ from harness.wire import Connection
 MESSAGE_TOO_LARGE, FENCED_LEADER_EPOCH, FENCED_INSTANCE_ID = 10, 74, 82
 NOW = int(time.time() * 1000)
 SETTINGS = {"group.min.session.timeout.ms": 100, "offsets.topic.num.partitions": 3}
-
-
-def served_topic(connection, name, partitions=1, configs=None):
-    topic = calls.create_topic(connection, name, partitions, configs)
-    wait_until(lambda: calls.is_served(connection, name, partitions), name)
-    return topic
 
 
 def delete_topic(connection, name):
@@ -44,7 +38,7 @@ def stable_member(connection, group, **options):
 
 def fill(connection):
     old = SimpleNamespace(cluster_id=connection.call("DescribeCluster", 0)["cluster_id"])
-    old.topic = served_topic(connection, "kept", 4, {"max.message.bytes": "1000"})
+    old.topic = create_served_topic(connection, "kept", 4, {"max.message.bytes": "1000"})
     old.producer_id = calls.init_producer(connection)["producer_id"]
     for sequence in range(7):
         for partition in (0, 3):
@@ -53,13 +47,13 @@ def fill(connection):
         produce(connection, old.topic, Batch([Record(timestamp=YESTERDAY + t) for t in times]), 1)
     produce(connection, old.topic, batch_of(b"a", b"b"), 2)
 
-    old.backfill = served_topic(connection, "backfill", configs={"retention.ms": "-1"})
+    old.backfill = create_served_topic(connection, "backfill", configs={"retention.ms": "-1"})
     produce(connection, old.backfill, numbered(old.producer_id, 0, timestamp=0))
 
     for name in ("deleted", "recreated"):
-        produce(connection, served_topic(connection, name), numbered(old.producer_id, 0))
+        produce(connection, create_served_topic(connection, name), numbered(old.producer_id, 0))
         delete_topic(connection, name)
-    old.recreated = served_topic(connection, "recreated")
+    old.recreated = create_served_topic(connection, "recreated")
 
     for offsets in ({0: 1, 1: 2}, {0: 5}):
         request = calls.commit_request("offsets", old.topic, offsets, committed_metadata="note")
@@ -149,7 +143,7 @@ def test_the_leader_epoch_rises(old, connection):
 
 
 def test_a_recreated_topic_is_empty_and_knows_no_producer(old, connection):
-    for topic in (old.recreated, served_topic(connection, "deleted")):
+    for topic in (old.recreated, create_served_topic(connection, "deleted")):
         assert stored_values(connection, topic) == []
         produce(connection, topic, numbered(old.producer_id, 0, epoch=0))
         assert stored_values(connection, topic) == [b"0"]

@@ -1,6 +1,10 @@
 """The broker settings that shape new topics."""
 
-from harness.calls import create_topic, describe_topic, is_served, new_topic, wait_until
+from harness.calls import (
+    create_served_topic,
+    describe_topic,
+    new_topic,
+)
 from harness.codes import UNKNOWN_TOPIC_OR_PARTITION
 from harness.wire import Connection
 
@@ -15,6 +19,5 @@ def test_without_auto_creation(new_broker):
         assert made["num_partitions"] == 3
 
         # Topics appear in the order of their creation.
-        create_topic(connection, "last")
-        wait_until(lambda: is_served(connection, "last"), "the last topic")
+        create_served_topic(connection, "last")
         assert describe_topic(connection, "asked")["error_code"] == UNKNOWN_TOPIC_OR_PARTITION

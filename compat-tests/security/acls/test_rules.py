@@ -11,6 +11,7 @@ from harness.acl_calls import (
     Resource,
     replace_acls,
 )
+from harness.calls import create_served_topic
 from harness.consumer import Consumer
 from harness.records import batch_of
 from harness.wire import Connection
@@ -38,16 +39,10 @@ def may_read(caller, topic):
     return code == 0
 
 
-def served_topic(admin, name):
-    topic = calls.create_topic(admin, name)
-    calls.wait_until(lambda: calls.is_served(admin, name), name)
-    return topic
-
-
 @pytest.fixture(scope="module")
 def orders(guarded):
     with guarded.connect() as admin:
-        return served_topic(admin, "orders-eu")
+        return create_served_topic(admin, "orders-eu")
 
 
 ALLOWED = {
@@ -129,7 +124,7 @@ def test_nothing_is_denied_to_a_super_user(admin, alice, orders):
 
 
 def test_a_fetch_session_ends_with_the_right_to_read(admin, alice):
-    topic = served_topic(admin, "in-a-session")
+    topic = create_served_topic(admin, "in-a-session")
     replace_acls(admin, acl(READ, topic.name))
     opened = alice.call("Fetch", 12, session_epoch=0, topics=[calls.fetch_topic(topic, {0: 0})])
     assert opened["session_id"] and not error_codes(opened)
@@ -141,8 +136,8 @@ def test_a_fetch_session_ends_with_the_right_to_read(admin, alice):
 
 
 def test_a_regular_expression_finds_only_topics_that_may_be_described(admin, alice):
-    shown = served_topic(admin, "matched-shown")
-    served_topic(admin, "matched-hidden")
+    shown = create_served_topic(admin, "matched-shown")
+    create_served_topic(admin, "matched-hidden")
     in_group = Acl(f"User:{ALICE}", READ, Resource.GROUP, "matching")
     replace_acls(admin, acl(READ, shown.name), in_group)
     member = Consumer(alice, "matching", "member", [])
@@ -158,7 +153,7 @@ def test_allow_everyone_if_no_acl_found(kind, running, tmp_path):
         broker.connect() as admin,
         broker.connect(ALICE) as alice,
     ):
-        orders = served_topic(admin, "orders-eu")
+        orders = create_served_topic(admin, "orders-eu")
         for acls, allowed in [
             ([], True),
             ([acl(READ, "another", BOB)], True),

@@ -83,8 +83,7 @@ def test_a_tls_listener_answers_nothing_in_the_clear(site):
 def test_large_and_pipelined_requests(site):
     """They span many TLS records, and several share one."""
     with site.connect("SASL_TLS", PLAIN) as connection:
-        topic = calls.create_topic(connection, "over-tls")
-        calls.wait_until(lambda: calls.is_served(connection, topic.name), "the topic")
+        topic = calls.create_served_topic(connection, "over-tls")
         values = [b"%*d" % (size, size) for size in [900_000, 1, 16_384, 2, 3, 700_000] * 2]
         requests = [calls.produce_request(topic, batch_of(each)) for each in values]
         connection.send_bytes(b"".join(connection.frame("Produce", 12, **r) for r in requests))

@@ -58,9 +58,7 @@ def admin(broker):
 
 @pytest.fixture
 def topic(admin):
-    made = calls.create_topic(admin, unique("topic"))
-    calls.wait_until(lambda: calls.is_served(admin, made.name), "the topic")
-    return made
+    return calls.create_served_topic(admin, unique("topic"))
 
 
 @pytest.fixture
