@@ -5,6 +5,7 @@ from typing import Any, SupportsBytes
 
 from clients.admin import unique
 from harness import admin_calls, calls
+from harness.calls import produced
 from harness.cluster import NO_LEADER, Cluster, Node, Partition, wait_for
 from harness.codes import ELECTION_NOT_NEEDED
 from harness.records import batch_of, read_records
@@ -113,11 +114,3 @@ class Replicated:
 
     def wait_until_dropped_by(self, id: int) -> None:
         wait_for(lambda: self.size_on(id) is None, f"broker {id} to drop its replica")
-
-
-def produced(reply: Message) -> Message:
-    return dict(reply["responses"][0]["partition_responses"][0])
-
-
-def fetched(reply: Message) -> Message:
-    return dict(reply["responses"][0]["partitions"][0])

@@ -3,11 +3,12 @@
 import pytest
 from clients.admin import unique
 from harness import admin_calls, calls, codes
+from harness.calls import fetched, produced
 from harness.cluster import NO_LEADER, wait_for
 from harness.member import Member, sync_all
 from harness.records import HOUR, batch_of
 
-from cluster.replicated import Replicated, fetched, produced
+from cluster.replicated import Replicated
 
 
 def test_replies_name_the_leader(cluster):

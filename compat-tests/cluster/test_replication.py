@@ -2,6 +2,7 @@
 
 import pytest
 from harness import calls
+from harness.calls import fetched, produced
 from harness.cluster import NO_LEADER, wait_for
 from harness.codes import (
     NOT_ENOUGH_REPLICAS_AFTER_APPEND,
@@ -10,7 +11,7 @@ from harness.codes import (
 )
 from harness.records import batch_of, read_records
 
-from cluster.replicated import Replicated, fetched, produced
+from cluster.replicated import Replicated
 
 
 def test_every_replica_holds_every_record(cluster):

@@ -95,7 +95,11 @@ def produce(
     caller: Caller, topic: Topic, records: SupportsBytes | None, partition: int = 0
 ) -> Message:
     """Returns the partition's part of the reply."""
-    reply = caller.call("Produce", 12, **produce_request(topic, records, partition))
+    return produced(caller.call("Produce", 12, **produce_request(topic, records, partition)))
+
+
+def produced(reply: Message) -> Message:
+    """The first partition's part of a Produce reply."""
     return dict(reply["responses"][0]["partition_responses"][0])
 
 
@@ -111,7 +115,12 @@ def fetch_topic(topic: Topic, offsets: Mapping[int, int], **per_partition: Any) 
 def fetch(caller: Caller, topic: Topic, offset: int = 0, partition: int = 0) -> Message:
     """Returns the partition's part of the reply, without waiting for records."""
     wanted = fetch_topic(topic, {partition: offset}, partition_max_bytes=1 << 24)
-    return dict(caller.call("Fetch", 12, topics=[wanted])["responses"][0]["partitions"][0])
+    return fetched(caller.call("Fetch", 12, topics=[wanted]))
+
+
+def fetched(reply: Message) -> Message:
+    """The first partition's part of a Fetch reply."""
+    return dict(reply["responses"][0]["partitions"][0])
 
 
 def stored_values(caller: Caller, topic: Topic, partition: int = 0) -> list[bytes | None]:

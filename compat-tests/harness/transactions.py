@@ -136,7 +136,7 @@ class Transactor:
     ) -> Message:
         request = calls.produce_request(topic, batch, partition, transactional_id=self.id)
         reply = self._call("Produce", request | fields)
-        return dict(reply["responses"][0]["partition_responses"][0]) if "responses" in reply else {}
+        return calls.produced(reply) if "responses" in reply else {}
 
     def end(self, outcome: bool) -> Message:
         return self._adopt(self._call("EndTxn", self._identity() | {"committed": outcome}))
@@ -212,7 +212,7 @@ def fetch_committed(
     """Returns the partition's part of the reply, without waiting for records."""
     wanted = calls.fetch_topic(topic, {partition: offset}, **limits)
     reply = caller.call("Fetch", 12, topics=[wanted], isolation_level=READ_COMMITTED)
-    return dict(reply["responses"][0]["partitions"][0])
+    return calls.fetched(reply)
 
 
 def stable_offset(caller: Caller, topic: Topic, partition: int = 0) -> int:

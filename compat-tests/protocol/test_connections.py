@@ -5,8 +5,10 @@ from harness.calls import (
     Topic,
     end_offset,
     fetch_topic,
+    fetched,
     produce,
     produce_request,
+    produced,
     stored_values,
     wait_until,
 )
@@ -14,10 +16,6 @@ from harness.codes import UNSUPPORTED_VERSION
 from harness.records import batch_of, read_records
 from harness.schema import api_key, unsigned_varint
 from harness.wire import ClosedError, Connection, body, framed, header
-
-
-def result(reply):
-    return reply["responses"][0]["partition_responses"][0]
 
 
 def test_pipelined_requests_take_effect_and_are_answered_in_order(connection, topic):
@@ -30,7 +28,7 @@ def test_pipelined_requests_take_effect_and_are_answered_in_order(connection, to
 
     # `receive` fails on a reply that is out of turn.
     for offset in range(len(values)):
-        assert result(connection.receive())["base_offset"] == offset
+        assert produced(connection.receive())["base_offset"] == offset
         assert connection.receive()["error_code"] == 0
     assert stored_values(connection, topic) == values
 
@@ -41,7 +39,7 @@ def test_a_waiting_fetch_holds_back_later_replies(connect, topic):
     reader.send("ApiVersions", 0)
     assert reader.is_silent_for(0.3)
     produce(connect(), topic, batch_of(b"a"))
-    assert read_records(reader.receive()["responses"][0]["partitions"][0]["records"])
+    assert read_records(fetched(reader.receive())["records"])
     assert reader.receive()["api_keys"]
 
 
@@ -99,7 +97,7 @@ def test_half_a_frame_blocks_nobody_else(connect, topic, cut):
     assert slow.is_silent_for(0.1)
     assert produce(other, topic, batch_of(b"other"))["base_offset"] == 0
     slow.send_bytes(frame[cut:])
-    assert result(slow.receive())["base_offset"] == 1
+    assert produced(slow.receive())["base_offset"] == 1
 
 
 def test_a_reply_is_sent_while_the_next_frame_is_incomplete(connection):

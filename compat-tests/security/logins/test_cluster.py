@@ -7,8 +7,9 @@ from dataclasses import replace
 import pytest
 from cluster.kills import kill_under_load
 from cluster.private import harmless_calls
-from cluster.replicated import Replicated, fetched
+from cluster.replicated import Replicated
 from harness import calls, codes
+from harness.calls import fetched
 from harness.login import RefusedError
 from harness.ports import HOST
 from harness.sasl import PLAIN, SCRAM_512, add_user
