@@ -9,7 +9,7 @@ from harness.codes import UNKNOWN_TOPIC_OR_PARTITION
 from harness.records import read_records
 from harness.schema import NO_ID, Message
 
-LATEST, EARLIEST, MAX_TIMESTAMP, EARLIEST_LOCAL, LATEST_TIERED = -1, -2, -3, -4, -5
+LATEST, EARLIEST, MAX_TIMESTAMP, EARLIEST_LOCAL = -1, -2, -3, -4
 OFFSETS_TOPIC = "__consumer_offsets"
 
 

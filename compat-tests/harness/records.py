@@ -17,7 +17,7 @@ from harness.schema import Message, Reader, unsigned_varint
 
 # The codec number of each way to compress. Snappy travels in two framings.
 CODECS = {"none": 0, "gzip": 1, "snappy": 2, "raw-snappy": 2, "lz4": 3, "zstd": 4}
-LOG_APPEND_TIME, TRANSACTIONAL, CONTROL, DELETE_HORIZON = 0x08, 0x10, 0x20, 0x40
+LOG_APPEND_TIME, TRANSACTIONAL, CONTROL = 0x08, 0x10, 0x20
 
 MIB = 1 << 20
 HOUR = 3_600_000

@@ -13,7 +13,7 @@ from harness.schema import Message
 
 STATE_TOPIC = "__transaction_state"
 TRANSACTION_KEY = 1
-READ_UNCOMMITTED, READ_COMMITTED = 0, 1
+READ_COMMITTED = 1
 COMMIT, ABORT = True, False
 ONE_REPLICA = {"transaction.state.log.replication.factor": 1, "transaction.state.log.min.isr": 1}
 

@@ -43,9 +43,9 @@ class SecuredCluster:
             return Login(self._mechanism, user, password, self._authority.pem)
         return Login(authority=self._authority.pem, identity=self._authority.client(f"CN={user}"))
 
-    def tool(self, line: str, user: str = ADMIN, succeeds: bool = True) -> str:
-        file = write_properties(self.cluster.home / f"{user}.properties", self.login(user).java())
-        return run_tool(self.cluster.address, f"{line} --command-config {file}", succeeds=succeeds)
+    def tool(self, line: str) -> str:
+        file = write_properties(self.cluster.home / f"{ADMIN}.properties", self.login().java())
+        return run_tool(self.cluster.address, f"{line} --command-config {file}")
 
     def restart(self) -> None:
         """Kills all nodes at once, so that none can learn from another's memory."""

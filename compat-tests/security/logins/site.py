@@ -62,7 +62,6 @@ class Site:
             "ssl.client.auth": "required",
         }
         listen("INLINE", "SSL", {k: v.replace("\n", "\\n") for k, v in inline.items()})
-        self.inline_key = chained.key_pem()
 
     def prepare(self) -> None:
         with self.admin() as admin:
