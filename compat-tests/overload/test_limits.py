@@ -7,6 +7,7 @@ import lz4.frame
 import pytest
 import zstandard
 from harness import calls
+from harness.codes import GROUP_MAX_SIZE_REACHED, MESSAGE_TOO_LARGE, POLICY_VIOLATION
 from harness.member import Member
 from harness.probes import peak_memory
 from harness.records import MIB, Batch, batch_of, compress
@@ -18,7 +19,6 @@ from overload.scaling import groups
 
 pytestmark = pytest.mark.klamm_only
 
-MESSAGE_TOO_LARGE, POLICY_VIOLATION, GROUP_MAX_SIZE_REACHED = 10, 44, 81
 ONE = calls.Topic("one")
 SETTINGS = {"offsets.topic.num.partitions": 1, "group.max.size": 1, "group.consumer.max.size": 1}
 

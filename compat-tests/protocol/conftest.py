@@ -6,10 +6,7 @@ import uuid
 
 import pytest
 from harness.broker import Broker
-from harness.calls import (
-    create_served_topic,
-    wait_for_coordinators,
-)
+from harness.calls import create_served_topic, wait_for_coordinators
 from harness.member import Member
 from harness.wire import Connection
 

@@ -5,6 +5,7 @@ import struct
 import pytest
 import zstandard
 from harness.calls import Topic, create_topic, produce, produce_request, stored_values, wait_until
+from harness.codes import CORRUPT_MESSAGE, INVALID_RECORD, MESSAGE_TOO_LARGE
 from harness.probes import peak_memory
 from harness.records import MIB, Batch, batch_of
 from harness.wire import ClosedError, Connection
@@ -12,7 +13,6 @@ from harness.wire import ClosedError, Connection
 from protocol import malformed
 
 FAULTS = list(malformed.frames(Topic("any")))
-CORRUPT_MESSAGE, MESSAGE_TOO_LARGE, INVALID_RECORD = 2, 10, 87
 
 
 def is_refused(broker, frame):

@@ -9,12 +9,17 @@ import pytest
 from harness import calls
 from harness.broker import Broker
 from harness.calls import create_served_topic, produce, stored_values, wait_until
-from harness.codes import INVALID_PRODUCER_EPOCH, OUT_OF_ORDER_SEQUENCE_NUMBER
+from harness.codes import (
+    FENCED_INSTANCE_ID,
+    FENCED_LEADER_EPOCH,
+    INVALID_PRODUCER_EPOCH,
+    MESSAGE_TOO_LARGE,
+    OUT_OF_ORDER_SEQUENCE_NUMBER,
+)
 from harness.member import Member, sync_all
 from harness.records import YESTERDAY, Batch, Record, batch_of
 from harness.wire import Connection
 
-MESSAGE_TOO_LARGE, FENCED_LEADER_EPOCH, FENCED_INSTANCE_ID = 10, 74, 82
 NOW = int(time.time() * 1000)
 SETTINGS = {"group.min.session.timeout.ms": 100, "offsets.topic.num.partitions": 3}
 

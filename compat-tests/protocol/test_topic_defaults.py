@@ -1,10 +1,6 @@
 """The broker settings that shape new topics."""
 
-from harness.calls import (
-    create_served_topic,
-    describe_topic,
-    new_topic,
-)
+from harness.calls import create_served_topic, describe_topic, new_topic
 from harness.codes import UNKNOWN_TOPIC_OR_PARTITION
 from harness.wire import Connection
 
