@@ -22,7 +22,7 @@ use crate::backup;
 use crate::config::{Config, Sources};
 use crate::env::System;
 use crate::local::scratch_dir;
-use crate::node::{CalledOff, Node};
+use crate::node::{CalledOff, Ending, Node};
 use crate::store::LocalDisk;
 
 /// A start that takes longer than this says what it is waiting for.
@@ -159,18 +159,14 @@ async fn serve(config: Arc<Config>, announces: bool) -> anyhow::Result<bool> {
         announce(&node.kafka_addresses[0].to_string())?;
     }
 
-    let outcome = tokio::select! {
-        () = stop.cancelled() => Ok(()),
-        () = node.restart.cancelled() => Ok(()),
-        failure = node.failure() => Err(failure),
+    let ending = tokio::select! {
+        ending = node.ending(&stop) => ending,
         never = offer_backups(&node) => never,
     };
     tracing::info!("stopping");
-    let restart = node.restart.clone();
     let stopped = node.stop().await;
-    outcome?;
     // A damaged directory may well fail to close.
-    if restart.is_cancelled() && !stop.is_cancelled() {
+    if ending? == Ending::Damaged && !stop.is_cancelled() {
         return Ok(true);
     }
     stopped?;

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
 use crate::env::System;
-use crate::node::Node;
+use crate::node::{Ending, Node};
 use crate::store::LocalDisk;
 
 pub(super) struct Runner {
@@ -80,11 +80,10 @@ async fn live(
         }
     };
     let _nobody_waits = { started }.send(Ok(()));
-    let outcome = tokio::select! {
-        () = stop.cancelled() => Ok(()),
-        () = node.restart.cancelled() => Err(anyhow!("its data directory is damaged")),
-        failure = node.failure() => Err(failure),
-    };
+    let outcome = node.ending(&stop).await.and_then(|ending| match ending {
+        Ending::Asked => Ok(()),
+        Ending::Damaged => Err(anyhow!("its data directory is damaged")),
+    });
     let stopped = node.stop().await;
     outcome.and(stopped).with_context(|| format!("node {id} has failed"))
 }

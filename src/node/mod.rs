@@ -42,14 +42,20 @@ const RECHECK_CLUSTER_AFTER: Duration = Duration::from_secs(1);
 #[error("the start was called off")]
 pub(crate) struct CalledOff;
 
+/// Why a node that has not failed is to stop.
+#[derive(PartialEq)]
+pub(crate) enum Ending {
+    Asked,
+    /// It must start again, to get rid of a damaged directory.
+    Damaged,
+}
+
 pub(crate) struct Node {
     /// Where each listener is bound.
     pub(crate) kafka_addresses: Vec<Address>,
     pub(crate) controller_address: Option<Address>,
     pub(crate) http_address: Option<Address>,
     pub(crate) dirs: Vec<Arc<LogDir>>,
-    /// Cancelled when the node must stop and start again, to get rid of a damaged directory.
-    pub(crate) restart: CancellationToken,
     env: Env,
     config: Arc<Config>,
     metrics: Metrics,
@@ -63,6 +69,8 @@ pub(crate) struct Node {
     stop_serving: CancellationToken,
     /// Cancelled at the first step of a stop.
     stopping: CancellationToken,
+    /// Cancelled when the node must stop and start again, to get rid of a damaged directory.
+    restart: CancellationToken,
 }
 
 impl Node {
@@ -258,6 +266,16 @@ impl Node {
     /// It lies in the first directory.
     pub(crate) fn raft_store(&self) -> Option<Arc<dyn Store>> {
         self.quorum.as_ref().map(|quorum| quorum.store())
+    }
+
+    /// Waits until `stop` is cancelled or the node cannot go on. [`Self::stop`] is due after that,
+    /// whatever the result.
+    pub(crate) async fn ending(&self, stop: &CancellationToken) -> anyhow::Result<Ending> {
+        tokio::select! {
+            () = stop.cancelled() => Ok(Ending::Asked),
+            () = self.restart.cancelled() => Ok(Ending::Damaged),
+            failure = self.failure() => Err(failure),
+        }
     }
 
     /// Waits for a fault that the node cannot go on with.
