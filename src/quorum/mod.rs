@@ -44,7 +44,8 @@ use crate::types::{Address, BrokerId};
 pub(crate) use joining::check_cluster;
 pub(crate) use log_store::topic_names;
 pub(crate) use network::Misaddressed;
-pub(crate) use voters::{VoterError, VoterState};
+pub(crate) use status::VoterState;
+pub(crate) use voters::VoterError;
 
 pub(crate) const FAMILIES: &[Family] = &[Family::Log, Family::State];
 

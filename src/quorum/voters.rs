@@ -1,10 +1,10 @@
-//! Who votes: describing, adding, replacing and removing voters. Only the Raft leader does this.
+//! Who votes: adding, replacing and removing voters. Only the Raft leader does this.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::time::Duration;
 
-use openraft::rt::{Instant as _, WatchReceiver};
+use openraft::rt::WatchReceiver;
 use openraft::{ChangeMembers, Membership};
 use tokio::time::sleep;
 use uuid::Uuid;
@@ -12,7 +12,7 @@ use uuid::Uuid;
 use super::calls::{Join, Member, Refusal};
 use super::joining::probe;
 use super::{Quorum, Voter};
-use crate::metadata::{Broker, LEVEL};
+use crate::metadata::LEVEL;
 use crate::types::{Address, BrokerId};
 
 const CATCH_UP_WITHIN: Duration = Duration::from_secs(20);
@@ -32,40 +32,6 @@ pub(crate) enum VoterError {
     Refused(#[from] Refusal),
 }
 
-pub(crate) struct QuorumState {
-    pub(crate) leader: BrokerId,
-    pub(crate) term: u64,
-    pub(crate) committed_end: u64,
-    pub(crate) members: Vec<VoterState>,
-    pub(crate) observers: Vec<Observer>,
-}
-
-/// A running broker that is no member. It follows the metadata by its heartbeats.
-pub(crate) struct Observer {
-    pub(crate) node: BrokerId,
-    pub(crate) directory: Uuid,
-    pub(crate) log_end: u64,
-    pub(crate) silence: Duration,
-}
-
-pub(crate) struct VoterState {
-    pub(crate) node: BrokerId,
-    pub(super) raft_id: u64,
-    pub(crate) address: Address,
-    /// False while it catches up.
-    pub(crate) is_voter: bool,
-    pub(crate) log_end: Option<u64>,
-    /// How long ago it last answered.
-    pub(crate) silence: Option<Duration>,
-}
-
-impl VoterState {
-    /// Kafka's tools know a voter by its directory, which here is its Raft id.
-    pub(crate) fn directory(&self) -> Uuid {
-        Uuid::from_u64_pair(u64::from_be_bytes(*b"klamm-id"), self.raft_id)
-    }
-}
-
 impl Quorum {
     fn membership(&self) -> Membership<u64, Voter> {
         self.raft.server_metrics().borrow_watched().membership_config.membership().clone()
@@ -78,47 +44,6 @@ impl Quorum {
             Some(Member { node: voter.node.0, raft_id, address: voter.announced.to_string() })
         };
         members.voter_ids().filter_map(describe).collect()
-    }
-
-    /// `None` unless this node leads.
-    pub(crate) fn describe(&self) -> Option<QuorumState> {
-        let metrics = self.raft.metrics().borrow_watched().clone();
-        let (matched, heard) = (metrics.replication?, metrics.heartbeat?);
-        let membership = metrics.membership_config.membership();
-        let describe = |(&raft_id, voter): (&u64, &Voter)| VoterState {
-            node: voter.node,
-            raft_id,
-            address: voter.announced.clone(),
-            is_voter: membership.voter_ids().any(|id| id == raft_id),
-            log_end: matched.get(&raft_id).copied().flatten().map(|id| id.index + 1),
-            silence: match raft_id == self.raft_id {
-                true => Some(Duration::ZERO),
-                false => heard.get(&raft_id).copied().flatten().map(|at| at.elapsed()),
-            },
-        };
-        let mut members: Vec<_> = membership.nodes().map(describe).collect();
-        members.sort_by_key(|member| member.node);
-        let committed_end = metrics.local_committed.map_or(0, |id| id.index + 1);
-        let image = self.image();
-        let observe = |broker: &Broker| {
-            let (heard, version) = self.sessions.lock().last_heard(broker.id)?;
-            Some(Observer {
-                node: broker.id,
-                directory: broker.directories.first().map(|id| id.0).unwrap_or_default(),
-                // Entries that leave the image as it is are not sent to brokers.
-                log_end: if version >= image.version { committed_end } else { version + 1 },
-                silence: heard.elapsed(),
-            })
-        };
-        let others =
-            image.live_brokers().filter(|broker| members.iter().all(|it| it.node != broker.id));
-        Some(QuorumState {
-            observers: others.filter_map(observe).collect(),
-            leader: self.config.node_id,
-            term: metrics.current_term,
-            committed_end,
-            members,
-        })
     }
 
     /// Notes a controller's address, and gives it a vote if it wants one. It takes the place of an
