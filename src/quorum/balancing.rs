@@ -21,7 +21,8 @@ const INTERVAL: Duration = Duration::from_millis(500);
 pub(super) struct Roll(BTreeMap<BrokerId, ((u64, Status), Instant)>);
 
 impl Roll {
-    fn call(&mut self, image: &Image, config: &BalancerConfig) -> Circumstances {
+    /// Notes the brokers that have changed, and tells what follows from how long ago each did.
+    fn update(&mut self, image: &Image, config: &BalancerConfig) -> Circumstances {
         let brokers = image.brokers.values().map(|broker| {
             let state = (broker.epoch, broker.status);
             let known = self.0.get(&broker.id).filter(|(earlier, _)| *earlier == state);
@@ -40,7 +41,11 @@ impl Roll {
 }
 
 /// All that a plan follows from.
-struct Facts(Arc<Image>, BalancerConfig, Circumstances);
+struct Facts {
+    image: Arc<Image>,
+    config: BalancerConfig,
+    circumstances: Circumstances,
+}
 
 impl Quorum {
     pub(super) async fn balance(&self) -> Result<Infallible, Refusal> {
@@ -48,12 +53,13 @@ impl Quorum {
         let mut planned_for = None;
         loop {
             sleep(INTERVAL).await;
-            let facts @ Facts(_, BalancerConfig { moves_per_broker, .. }, _) = self.facts();
-            let key = Some((facts.0.version, facts.2.clone()));
+            let facts = self.facts();
+            let key = Some((facts.image.version, facts.circumstances.clone()));
             if key == planned_for {
                 continue;
             }
             planned_for = key;
+            let moves_per_broker = facts.config.moves_per_broker;
             let plan = self.consult(facts, |balancer| balancer.due()).await;
             if !plan.is_empty() {
                 let started = self.propose(|draft| draft.start_moves(plan, moves_per_broker));
@@ -69,13 +75,13 @@ impl Quorum {
     fn facts(&self) -> Facts {
         let image = self.image();
         let config = self.config.balancer(image.broker_settings.get(&None));
-        let circumstances = self.roll.lock().call(&image, &config);
-        Facts(image, config, circumstances)
+        let circumstances = self.roll.lock().update(&image, &config);
+        Facts { image, config, circumstances }
     }
 
     /// A plan goes through every partition, which must not hold up heartbeats.
     async fn consult<T: Send + 'static>(&self, facts: Facts, ask: fn(&Balancer) -> T) -> T {
-        let Facts(image, config, circumstances) = facts;
+        let Facts { image, config, circumstances } = facts;
         let job = move || ask(&Balancer { image: &image, config, circumstances: &circumstances });
         self.env.blocking(job).await
     }
