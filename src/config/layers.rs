@@ -65,11 +65,14 @@ impl Config {
         let given = [
             Layer::new(name, dynamic.own.get(name), Source::OneBroker),
             Layer::new(name, dynamic.shared.get(name), Source::AllBrokers),
-            Layer::new(name, self.values.0.get(name), Source::Broker),
+            Layer::new(name, self.values.general.get(name), Source::Broker),
         ];
         let coarser =
             COARSER.iter().filter(move |row| row.0 == name).filter_map(|&(_, name, unit)| {
-                Some(Layer { unit, ..Layer::new(name, self.values.0.get(name), Source::Broker)? })
+                Some(Layer {
+                    unit,
+                    ..Layer::new(name, self.values.general.get(name), Source::Broker)?
+                })
             });
         let default =
             setting.default.map(|text| Layer { name, text, source: Source::Default, unit: 1 });

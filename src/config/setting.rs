@@ -163,28 +163,24 @@ fn split_list(text: &str) -> impl Iterator<Item = &str> {
 
 /// The broker settings that the user gave, checked, by name.
 #[derive(Default)]
-pub(super) struct Values(
-    pub(super) BTreeMap<&'static str, String>,
+pub(super) struct Values {
+    pub(super) general: BTreeMap<&'static str, String>,
     /// Those for one listener, by their prefix and name.
-    pub(super) BTreeMap<(String, &'static str), String>,
-);
+    pub(super) scoped: BTreeMap<(String, &'static str), String>,
+}
 
 /// Some values are passwords.
 impl std::fmt::Debug for Values {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_list().entries(self.0.keys()).entries(self.1.keys()).finish()
+        f.debug_list().entries(self.general.keys()).entries(self.scoped.keys()).finish()
     }
 }
 
 impl Values {
-    /// What the user gave for a row, if anything.
-    pub(super) fn given(&self, setting: &Setting) -> Option<&str> {
-        self.0.get(setting.broker?).map(String::as_str)
-    }
-
+    /// What the user gave, or else the default.
     pub(super) fn get(&self, name: &str) -> Value<'_> {
         let setting = Setting::of_broker(name).expect("the settings table has this name");
-        Value(self.given(setting).or(setting.default).unwrap_or_default())
+        Value(self.general.get(name).map(String::as_str).or(setting.default).unwrap_or_default())
     }
 }
 

@@ -125,8 +125,8 @@ impl Sources {
                     _ => anyhow!("bad setting {name}={value:?} ({origin}): {why}"),
                 })?;
                 match scope {
-                    Some(scope) => values.1.insert((scope, general), checked),
-                    None => values.0.insert(general, checked),
+                    Some(scope) => values.scoped.insert((scope, general), checked),
+                    None => values.general.insert(general, checked),
                 };
                 if matches!(setting.effect, Effect::Inert(_)) {
                     remarks.without_effect.push(name);

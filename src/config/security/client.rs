@@ -49,7 +49,7 @@ fn tls(given: &mut BTreeMap<String, String>) -> anyhow::Result<(TlsConfig, Usage
     let rows: Vec<_> = rows.filter_map(|name| Setting::of_broker(name)).collect();
     for (setting, name) in rows.into_iter().filter_map(|it| Some((it, it.broker?))) {
         let checked = setting.check(&given.remove(name).unwrap_or_default());
-        values.0.insert(name, checked.map_err(|why| anyhow!("bad property {name}: {why}"))?);
+        values.general.insert(name, checked.map_err(|why| anyhow!("bad property {name}: {why}"))?);
     }
     let usage = Usage { serves: false, calls: true, has_peers: true, is_for_controllers: false };
     Ok((TlsConfig::new(Scope::new(&values, ""), false, usage)?, usage))

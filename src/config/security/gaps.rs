@@ -18,13 +18,13 @@ pub(super) fn check(
     for (prefix, protocol, uses) in PROTOCOLS {
         // A controller creates these users for the brokers' listeners.
         let is_about = |name: &str| name.starts_with(prefix) && !name.ends_with(".initial.users");
-        let unused = values.0.keys().find(|name| is_about(name));
+        let unused = values.general.keys().find(|name| is_about(name));
         if let Some(name) = unused.filter(|_| !config.listeners.values().any(uses)) {
             warnings.push(format!(
                 "{name} has no effect, because no listener of this node uses {protocol}"
             ));
         }
-        for (scope, name) in values.1.keys().filter(|(_, name)| is_about(name)) {
+        for (scope, name) in values.scoped.keys().filter(|(_, name)| is_about(name)) {
             let listener = scope.split('.').next().unwrap_or_default().to_ascii_uppercase();
             if !config.listeners.get(&listener).is_some_and(uses) {
                 warnings.push(format!(
@@ -35,7 +35,7 @@ pub(super) fn check(
         }
     }
     let about_acls = "allow.everyone.if.no.acl.found";
-    if !config.has_authorizer && values.0.contains_key(about_acls) {
+    if !config.has_authorizer && values.general.contains_key(about_acls) {
         warnings.push(format!("{about_acls} has no effect without authorizer.class.name"));
     }
     check_controller(config, warnings)

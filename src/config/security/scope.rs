@@ -47,7 +47,7 @@ pub(super) fn check_names(values: &Values, listeners: &Listeners) -> anyhow::Res
         .chain(values.get("controller.listener.names").list())
         .chain(listeners.clients.iter().map(|listener| listener.name.as_str()))
         .collect();
-    for (scope, setting) in values.1.keys() {
+    for (scope, setting) in values.scoped.keys() {
         let listener = scope.split('.').next().unwrap_or_default();
         ensure!(
             known.iter().any(|name| name.eq_ignore_ascii_case(listener)),
@@ -86,7 +86,7 @@ impl<'a> Scope<'a> {
 
     /// The value under this scope's longest prefix.
     pub(super) fn own(self, name: &'static str) -> Option<Value<'a>> {
-        self.values.1.get(&(self.prefix(), name)).map(|text| Value(text))
+        self.values.scoped.get(&(self.prefix(), name)).map(|text| Value(text))
     }
 
     pub(super) fn get(self, name: &'static str) -> Value<'a> {
