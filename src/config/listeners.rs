@@ -20,6 +20,22 @@ pub(super) struct Protocol {
     pub(super) has_sasl: bool,
 }
 
+impl Protocol {
+    pub(super) const NAMES: &str = "PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL";
+
+    /// `name` is in upper case.
+    pub(super) fn named(name: &str) -> Option<Self> {
+        let (has_tls, has_sasl) = match name {
+            "PLAINTEXT" => (false, false),
+            "SSL" => (true, false),
+            "SASL_PLAINTEXT" => (false, true),
+            "SASL_SSL" => (true, true),
+            _ => return None,
+        };
+        Some(Self { has_tls, has_sasl })
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Listeners {
     pub(super) clients: Vec<ListenerConfig>,
@@ -85,16 +101,10 @@ fn protocol(values: &Values, listener: &str) -> anyhow::Result<Option<Protocol>>
     let Some((_, name)) = pairs.find(|(name, _)| name.trim().eq_ignore_ascii_case(listener)) else {
         return Ok(None);
     };
-    let (has_tls, has_sasl) = match name.trim().to_ascii_uppercase().as_str() {
-        "PLAINTEXT" => (false, false),
-        "SSL" => (true, false),
-        "SASL_PLAINTEXT" => (false, true),
-        "SASL_SSL" => (true, true),
-        other => bail!(
-            "bad setting listener.security.protocol.map: {other:?} is not PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL"
-        ),
-    };
-    Ok(Some(Protocol { has_tls, has_sasl }))
+    let name = name.trim().to_ascii_uppercase();
+    Protocol::named(&name).map(Some).with_context(|| {
+        format!("bad setting listener.security.protocol.map: {name:?} is not {}", Protocol::NAMES)
+    })
 }
 
 fn parse(values: &Values, setting: &str) -> anyhow::Result<Vec<(String, Address)>> {

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow};
 
 use super::jaas::Jaas;
 use super::{Login, Mechanism, Scope, Secret, TlsConfig, Usage};
 use crate::config::Sources;
+use crate::config::listeners::Protocol;
 use crate::config::setting::{Setting, Values};
 
 const TOKEN_URL: &str = "sasl.oauthbearer.token.endpoint.url";
@@ -24,13 +25,8 @@ impl ClientProperties {
     pub(crate) fn new(sources: Sources) -> anyhow::Result<Self> {
         let mut given = sources.into_pairs();
         let protocol = given.remove("security.protocol").unwrap_or("PLAINTEXT".to_owned());
-        let (has_tls, has_sasl) = match protocol.to_ascii_uppercase().as_str() {
-            "PLAINTEXT" => (false, false),
-            "SSL" => (true, false),
-            "SASL_PLAINTEXT" => (false, true),
-            "SASL_SSL" => (true, true),
-            _ => bail!("security.protocol must be PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL"),
-        };
+        let Protocol { has_tls, has_sasl } = Protocol::named(&protocol.to_ascii_uppercase())
+            .with_context(|| format!("security.protocol must be {}", Protocol::NAMES))?;
         Ok(Self {
             bootstrap: given.remove("bootstrap.servers"),
             tls: has_tls.then(|| tls(&mut given)).transpose()?,
