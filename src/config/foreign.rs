@@ -1,5 +1,6 @@
 //! Names that are not in the table: Kafka settings that we lack, and mistakes.
 
+use super::setting::is_among;
 use super::table::all_settings;
 
 /// Ignoring one of these would leave a broker open that its owner believes to be locked.
@@ -63,11 +64,9 @@ pub(super) fn classify(name: &str, value: &str) -> Foreign {
         || general.ends_with(SECURITY_SUFFIX)
         || general.contains(".sasl.");
     let is_harmless = HARMLESS.iter().any(|known| name.ends_with(known));
-    let matches =
-        |known: &&str| name == *known || (known.ends_with('.') && name.starts_with(known));
     if secures && !is_harmless && !value.is_empty() {
         Foreign::Security
-    } else if secures || WITHOUT_MEANING.iter().any(matches) {
+    } else if secures || is_among(name, WITHOUT_MEANING) {
         Foreign::WithoutMeaning
     } else {
         Foreign::Unknown { nearest: nearest(name) }

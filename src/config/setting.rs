@@ -157,6 +157,11 @@ impl Kind {
     }
 }
 
+/// An entry of `known` that ends in a dot stands for all names that begin with it.
+pub(super) fn is_among(name: &str, known: &[&str]) -> bool {
+    known.iter().any(|&it| name == it || (it.ends_with('.') && name.starts_with(it)))
+}
+
 fn split_list(text: &str) -> impl Iterator<Item = &str> {
     text.split(',').map(str::trim).filter(|item| !item.is_empty())
 }

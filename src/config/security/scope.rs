@@ -4,7 +4,7 @@ use anyhow::ensure;
 
 use super::{Mechanism, Secret};
 use crate::config::listeners::Listeners;
-use crate::config::setting::{Setting, Value, Values};
+use crate::config::setting::{Setting, Value, Values, is_among};
 
 const PER_MECHANISM: &[&str] = &[
     "sasl.jaas.config",
@@ -24,9 +24,6 @@ const PER_LISTENER: &[&str] = &[
 /// Splits a prefixed name into `listener` or `listener.mechanism`, and its row.
 pub(in crate::config) fn scoped(name: &str) -> Option<(String, &'static Setting)> {
     let (listener, rest) = name.strip_prefix("listener.name.")?.split_once('.')?;
-    let is_among = |name: &str, known: &[&str]| {
-        known.iter().any(|&it| name == it || (it.ends_with('.') && name.starts_with(it)))
-    };
     let (scope, setting) = match rest.split_once('.') {
         Some((mechanism, setting))
             if Mechanism::named(&mechanism.to_ascii_uppercase()).is_some() =>
