@@ -3,10 +3,8 @@
 use std::io;
 use std::sync::Arc;
 
-use tokio_rustls::TlsConnector;
-
 use super::Connection;
-use super::secured::{log_in, refusal};
+use super::secured::{log_in, refusal, start_tls};
 use crate::auth::Tls;
 use crate::config::Login;
 use crate::env::Env;
@@ -25,9 +23,7 @@ impl Guest {
         let mut socket = env.connect(address).await?;
         if let Some(tls) = &self.tls {
             let config = tls.guest().ok_or_else(|| refusal("TLS is not set up for calls"))?;
-            let host = address.host.clone().try_into().map_err(refusal)?;
-            let (stream, ends) = socket.into_stream();
-            socket = ends.around(TlsConnector::from(config).connect(host, stream).await?);
+            socket = start_tls(config, socket, address).await?;
         }
         let mut connection = Connection { client_id: self.client_id, ..socket.into() };
         if let Some(login) = &self.login {

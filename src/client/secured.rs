@@ -9,6 +9,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use kafka_protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
+use rustls::ClientConfig;
 use tokio_rustls::TlsConnector;
 
 use super::{CONNECT_TIMEOUT, Connection};
@@ -45,9 +46,7 @@ impl Secured {
     async fn enter(&self, mut socket: Socket, address: &Address) -> io::Result<Socket> {
         if let Some(tls) = &self.credentials.tls {
             let config = tls.client().ok_or_else(|| refusal("this node calls no others"))?;
-            let host = address.host.clone().try_into().map_err(refusal)?;
-            let (stream, ends) = socket.into_stream();
-            socket = ends.around(TlsConnector::from(config).connect(host, stream).await?);
+            socket = start_tls(config, socket, address).await?;
         }
         let Some(sasl) = &self.credentials.sasl else { return Ok(socket) };
         let login = sasl.own_login().ok_or_else(|| {
@@ -71,6 +70,16 @@ impl Secured {
             tracing::warn!(%address, listener, reason, "cannot connect securely to another node");
         }
     }
+}
+
+pub(super) async fn start_tls(
+    config: Arc<ClientConfig>,
+    socket: Socket,
+    address: &Address,
+) -> io::Result<Socket> {
+    let host = address.host.clone().try_into().map_err(refusal)?;
+    let (stream, ends) = socket.into_stream();
+    Ok(ends.around(TlsConnector::from(config).connect(host, stream).await?))
 }
 
 pub(super) async fn log_in(
