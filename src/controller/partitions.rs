@@ -204,7 +204,7 @@ impl Context<'_> {
 
     fn finish(&self, mut state: PartitionState) -> PartitionState {
         state.is_balancing &= state.is_reassigning();
-        state.min_isr = self.min_isr.min(state.replicas.len() - state.adding.len());
+        state.min_isr = self.min_isr.min(state.replication_factor());
         let is_frozen = state.isr.len() < state.min_isr;
         let outside_isr = |list: &[BrokerId]| {
             let is_kept = |broker: &BrokerId| {

@@ -133,6 +133,11 @@ impl PartitionState {
         !self.adding.is_empty() || !self.removing.is_empty()
     }
 
+    /// Whether an operator has a say in the reassignment that is under way.
+    pub(crate) fn is_reassigning_manually(&self) -> bool {
+        self.is_reassigning() && self.is_pinned && !self.is_balancing
+    }
+
     /// How many replicas it had before any reassignment that is under way.
     pub(crate) fn replication_factor(&self) -> usize {
         self.replicas.len() - self.adding.len()

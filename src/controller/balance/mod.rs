@@ -117,7 +117,7 @@ impl Balancer<'_> {
         for (_, state) in self.image.partitions() {
             if let Some(&broker) = state.replicas.iter().find(|it| missed.contains(it)) {
                 return Some(Pause::BrokerDown(broker));
-            } else if state.is_reassigning() && state.is_pinned && !state.is_balancing {
+            } else if state.is_reassigning_manually() {
                 return Some(Pause::Manual);
             }
         }

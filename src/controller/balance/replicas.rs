@@ -11,8 +11,7 @@ impl Sketch<'_> {
     pub(super) fn evacuate(&mut self, reason: Reason, is_leaving: impl Fn(BrokerId) -> bool) {
         for index in 0..self.slots.len() {
             let Slot { id, state, .. } = self.slots[index];
-            let is_taken = state.is_reassigning() && state.is_pinned && !state.is_balancing;
-            if is_taken || state.leader.is_none() {
+            if state.is_reassigning_manually() || state.leader.is_none() {
                 continue;
             }
             for from in self.slots[index].replicas.clone().into_iter().filter(|&it| is_leaving(it))
