@@ -41,8 +41,8 @@ pub(super) fn shares(env: &Env, config: &Config) -> [Arc<Share>; 4] {
 }
 
 /// The listener then closes at once each connection that none of these shares has room for.
-pub(super) fn bound(listener: Box<dyn Listener>, shares: &[&Arc<Share>]) -> Box<dyn Listener> {
-    Box::new(Bounded(listener, shares.iter().copied().cloned().collect()))
+pub(super) fn limit(listener: Box<dyn Listener>, shares: &[&Arc<Share>]) -> Box<dyn Listener> {
+    Box::new(Limited { listener, shares: shares.iter().copied().cloned().collect() })
 }
 
 impl Share {
@@ -57,23 +57,27 @@ impl Share {
     }
 }
 
-struct Bounded(Box<dyn Listener>, Vec<Arc<Share>>);
+struct Limited {
+    listener: Box<dyn Listener>,
+    /// Its own comes first. It draws on the others once that is full.
+    shares: Vec<Arc<Share>>,
+}
 
-impl Listener for Bounded {
+impl Listener for Limited {
     fn local_address(&self) -> SocketAddr {
-        self.0.local_address()
+        self.listener.local_address()
     }
 
     fn accept(&self) -> BoxFuture<'_, io::Result<Socket>> {
         Box::pin(async {
             loop {
-                let Socket { reader, writer, local, peer } = self.0.accept().await?;
-                match self.1.iter().find_map(|it| it.free.clone().try_acquire_owned().ok()) {
+                let Socket { reader, writer, local, peer } = self.listener.accept().await?;
+                match self.shares.iter().find_map(|it| it.free.clone().try_acquire_owned().ok()) {
                     Some(_place) => {
                         let reader = Box::new(Counted { reader, _place });
                         return Ok(Socket { reader, writer, local, peer });
                     }
-                    None => self.1[0].report_refusal(self.local_address()),
+                    None => self.shares[0].report_refusal(self.local_address()),
                 }
             }
         })

@@ -27,7 +27,7 @@ impl Listeners {
     pub(super) fn bind(env: &Env, config: &Config) -> anyhow::Result<Self> {
         let [clients, brokers, controllers, http] = descriptors::shares(env, config);
         let listen = |address: &Address, shares: &[&Arc<Share>], setting| {
-            env.listen(address).map(|listener| descriptors::bound(listener, shares)).map_err(
+            env.listen(address).map(|listener| descriptors::limit(listener, shares)).map_err(
                 |error| anyhow!("cannot listen on {address}: {error}; free it or change {setting}"),
             )
         };

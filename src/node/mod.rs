@@ -123,7 +123,7 @@ impl Node {
                 crate::console::routes(&node.env, &node.config, credentials, &node.kafka_addresses);
             node.tasks.spawn("the HTTP listener", http::serve(listener, status.clone(), console));
         }
-        node.tasks.spawn("the metrics upkeep", keep_up(node.metrics.clone()));
+        node.tasks.spawn("the metrics upkeep", keep_up_metrics(node.metrics.clone()));
 
         let tasks = node.tasks.clone();
         let started = tokio::select! {
@@ -317,7 +317,7 @@ impl Node {
     }
 }
 
-async fn keep_up(metrics: Metrics) -> anyhow::Result<()> {
+async fn keep_up_metrics(metrics: Metrics) -> anyhow::Result<()> {
     loop {
         sleep(METRICS_UPKEEP).await;
         metrics.upkeep();
