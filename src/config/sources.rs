@@ -153,6 +153,9 @@ pub(super) struct Origins(BTreeMap<String, String>);
 
 impl Origins {
     /// Adds that to the first setting that an error names, of those that were given.
+    ///
+    /// This reads the message, since a check may span several settings and cannot tell which of
+    /// them the user wrote. So a check need only spell out their full names.
     pub(super) fn locate(&self, error: anyhow::Error) -> anyhow::Error {
         let mut text = format!("{error:#}");
         let is_in_name = |c: char| c.is_alphanumeric() || ".-_".contains(c);

@@ -65,8 +65,8 @@ pub(crate) struct Broker {
     /// What stands in for an empty host.
     pub(crate) host: String,
     pub(crate) directories: Vec<DirectoryId>,
-    /// Its `min.insync.replicas` and `offsets.topic.replication.factor`, which the controller
-    /// needs and may not have been given.
+    /// Its `min.insync.replicas` and the replication factors of its two internal topics, which the
+    /// controller needs and may not have been given.
     pub(crate) min_isr: usize,
     pub(crate) offsets_replicas: usize,
     pub(crate) transactions_replicas: usize,

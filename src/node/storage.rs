@@ -194,8 +194,8 @@ impl Storage {
         Ok(lossy)
     }
 
-    /// Notes the version of `image` in the directories that it shows to be old copies, or else in
-    /// the others.
+    /// Notes the version of `image` in some directories: with `in_old_copies` in those that it shows
+    /// to be old copies, and without in all the others.
     pub(super) async fn note_version(
         &self,
         image: &Image,

@@ -1,5 +1,5 @@
 //! What the Raft leader does of its own accord: fencing, recovery, preferred leaders and the
-//! metadata level.
+//! metadata level. It also runs the balancer, and ends changes of voters that were cut short.
 
 use std::convert::Infallible;
 use std::sync::Arc;
