@@ -35,7 +35,7 @@ fn a_module_uses_only_those_below_it() {
         let place = layers.iter().position(|layer| *layer == module);
         let allowed = &layers[..=place.unwrap_or_else(|| panic!("{module} is not in the table"))];
         for file in files_under(path) {
-            for rest in fs::read_to_string(&file).unwrap().split(" crate::").skip(1) {
+            for rest in fs::read_to_string(&file).unwrap().split("crate::").skip(1) {
                 let used = rest.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap();
                 assert!(allowed.iter().any(|layer| layer == used), "{file:?} uses {used:?}");
             }
