@@ -50,7 +50,7 @@ impl Error {
 }
 
 /// Turns an error code of a reply, and its message if it has one, into a result.
-pub(crate) fn check(code: i16, message: Option<&StrBytes>) -> Result<()> {
+pub(super) fn check(code: i16, message: Option<&StrBytes>) -> Result<()> {
     let Some(code) = Code::try_from_code(code) else { return Ok(()) };
     let message = match (code, message.filter(|message| !message.is_empty())) {
         (Code::TopicAuthorizationFailed, _) => "not authorized: no ACL allows this on the topic",

@@ -113,7 +113,7 @@ impl Admin {
     /// All that the user may see, by id.
     pub(crate) async fn list_groups(&self) -> Result<Vec<GroupSummary>> {
         let listed = self.retry(|| async {
-            let brokers = self.live_brokers().await?;
+            let brokers = self.ask_for_brokers().await?;
             try_join_all(brokers.into_iter().map(|broker| self.ask_for_groups(broker))).await
         });
         let mut groups: Vec<_> = listed.await?.into_iter().flatten().collect();

@@ -2,6 +2,8 @@
 //!
 //! Invariant: all that it knows comes over the Kafka protocol, in the name of one user. So it can do
 //! nothing that the same user could not do with Kafka's own tools.
+//!
+//! A method named `ask_*` makes one attempt, and its caller decides whether to `retry`.
 
 mod acls;
 mod balance;
@@ -33,7 +35,8 @@ use crate::env::Env;
 use crate::types::Address;
 pub(crate) use acls::{Acl, AclFilter, OPERATIONS};
 pub(crate) use balance::{Balance, Share, Transfer};
-pub(crate) use error::{Error, Result, check};
+use error::check;
+pub(crate) use error::{Error, Result};
 pub(crate) use offsets::Position;
 use pool::Pool;
 pub(crate) use problems::Severity;
@@ -56,7 +59,7 @@ pub(crate) struct Admin {
     entries: Mutex<Vec<Address>>,
     /// As of the latest metadata.
     brokers: Mutex<BTreeMap<i32, Address>>,
-    /// Beats what that broker advertises.
+    /// A broker's id, and an address to use in place of the one that it advertises.
     shortcut: Option<(i32, Address)>,
 }
 
@@ -72,8 +75,13 @@ impl Admin {
         Self { shortcut: Some((broker, address)), ..self }
     }
 
+    /// Waits until some broker answers, which shows that the login works.
+    pub(crate) async fn check_login(&self) -> Result<()> {
+        self.retry(|| self.ask_for_brokers()).await.map(drop)
+    }
+
     /// Repeats `attempt` while its error is retriable and there is time left.
-    pub(crate) async fn retry<T, F>(&self, attempt: impl FnMut() -> F) -> Result<T>
+    async fn retry<T, F>(&self, attempt: impl FnMut() -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
     {
@@ -81,7 +89,7 @@ impl Admin {
     }
 
     /// Sends `request` to some broker, in the latest version that both sides have.
-    pub(crate) async fn call_any<Q: Request>(&self, request: &Q) -> Result<Q::Response> {
+    async fn call_any<Q: Request>(&self, request: &Q) -> Result<Q::Response> {
         let entries = self.entries.lock().clone();
         let mut first_failure = None;
         for address in entries {
@@ -103,9 +111,9 @@ impl Admin {
     }
 
     /// Like `call_any`, to the broker with this id.
-    pub(crate) async fn call<Q: Request>(&self, broker: i32, request: &Q) -> Result<Q::Response> {
+    async fn call<Q: Request>(&self, broker: i32, request: &Q) -> Result<Q::Response> {
         if !self.brokers.lock().contains_key(&broker) {
-            self.live_brokers().await?;
+            self.ask_for_brokers().await?;
         }
         let address = self.brokers.lock().get(&broker).cloned();
         let address = address.ok_or(Error::Unreachable(format!("broker {broker} is down")))?;
@@ -118,7 +126,7 @@ impl Admin {
     }
 
     /// The ids of the brokers that are not fenced.
-    pub(crate) async fn live_brokers(&self) -> Result<Vec<i32>> {
+    async fn ask_for_brokers(&self) -> Result<Vec<i32>> {
         let reply = self.metadata(MetadataRequest::default().with_topics(Some(Vec::new()))).await?;
         Ok(reply.brokers.iter().map(|broker| broker.node_id.0).collect())
     }
@@ -156,7 +164,7 @@ impl Admin {
     }
 
     /// How long a broker may work on a request.
-    pub(crate) fn timeout_ms(&self) -> i32 {
+    fn timeout_ms(&self) -> i32 {
         (self.patience().as_millis() * 3 / 4).try_into().unwrap_or(i32::MAX)
     }
 }
@@ -181,6 +189,7 @@ where
     }
 }
 
+/// `text` as one of the protocol's string types.
 fn wire<T: From<StrBytes>>(text: &str) -> T {
     StrBytes::from_string(text.to_owned()).into()
 }

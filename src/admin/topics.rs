@@ -140,7 +140,7 @@ impl Admin {
         self.retry(|| self.ask_for_topic(name)).await
     }
 
-    pub(super) async fn ask_for_topics(&self) -> Result<Vec<Topic>> {
+    async fn ask_for_topics(&self) -> Result<Vec<Topic>> {
         let reply = self.metadata(MetadataRequest::default().with_topics(None)).await?;
         let mut topics: Vec<_> = reply.topics.into_iter().flat_map(Topic::new).collect();
         topics.sort_by(|a, b| a.name.cmp(&b.name));

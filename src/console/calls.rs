@@ -45,7 +45,7 @@ impl Console {
                 // Nothing has checked a name that comes with a token.
                 let user = if mechanism == Mechanism::OauthBearer { String::new() } else { user };
                 let admin = self.admin(Some(Login { mechanism, user: user.clone(), password }));
-                admin.retry(|| admin.live_brokers()).await?;
+                admin.check_login().await?;
                 json!({ "token": self.sessions.begin(&user, admin) })
             }
             _ => return Err(Failure::new(StatusCode::UNAUTHORIZED, "log in first")),
