@@ -73,8 +73,7 @@ impl Admin {
             .with_permission_type(filter.permission.map_or(ANY, |it| number(PERMISSIONS, it)))
             .with_host_filter(filter.host.as_deref().map(wire))
             .with_operation(ANY);
-        let resources = self.retry(|| async {
-            let reply = self.call_any(&request).await?;
+        let resources = self.retry_any(&request, |reply| {
             check(reply.error_code, reply.error_message.as_ref()).map(|()| reply.resources)
         });
         let mut acls = Vec::new();
@@ -105,9 +104,8 @@ impl Admin {
                 .with_host(wire(&acl.host))
         });
         let request = CreateAclsRequest::default().with_creations(creations.collect());
-        self.retry(|| async {
-            let results = self.call_any(&request).await?.results;
-            results.iter().try_for_each(|it| check(it.error_code, it.error_message.as_ref()))
+        self.retry_any(&request, |reply| {
+            reply.results.iter().try_for_each(|it| check(it.error_code, it.error_message.as_ref()))
         })
         .await
     }
@@ -125,9 +123,11 @@ impl Admin {
                 .with_host_filter(Some(wire(&acl.host)))
         });
         let request = DeleteAclsRequest::default().with_filters(filters.collect());
-        self.retry(|| async {
-            let results = self.call_any(&request).await?.filter_results;
-            results.iter().try_for_each(|it| check(it.error_code, it.error_message.as_ref()))
+        self.retry_any(&request, |reply| {
+            reply
+                .filter_results
+                .iter()
+                .try_for_each(|it| check(it.error_code, it.error_message.as_ref()))
         })
         .await
     }

@@ -88,8 +88,7 @@ impl Admin {
             .with_timeout_ms(self.timeout_ms())
             .with_topics(Some(Vec::new()))
             .with_unknown_tagged_field(REPORT_TAG, Default::default());
-        self.retry(|| async {
-            let mut reply = self.call_any(&request).await?;
+        self.retry_any(&request, |mut reply| {
             check(reply.error_code, reply.error_message.as_ref())?;
             let report = reply.unknown_tagged_fields.remove(&REPORT_TAG);
             let report = report.and_then(|bytes| Report::decode(bytes).ok());
@@ -111,11 +110,8 @@ impl Admin {
 
     pub(crate) async fn unregister(&self, broker: i32) -> Result<()> {
         let request = UnregisterBrokerRequest::default().with_broker_id(broker.into());
-        self.retry(|| async {
-            let reply = self.call_any(&request).await?;
-            check(reply.error_code, reply.error_message.as_ref())
-        })
-        .await
+        self.retry_any(&request, |reply| check(reply.error_code, reply.error_message.as_ref()))
+            .await
     }
 
     pub(crate) async fn is_voter(&self, node: i32) -> Result<bool> {

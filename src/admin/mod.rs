@@ -88,6 +88,15 @@ impl Admin {
         retry_for(self.timeout, attempt).await
     }
 
+    /// `call_any` with retries. `read` checks each reply, and takes the result out of it.
+    async fn retry_any<Q: Request, T>(
+        &self,
+        request: &Q,
+        read: impl Fn(Q::Response) -> Result<T>,
+    ) -> Result<T> {
+        self.retry(|| async { read(self.call_any(request).await?) }).await
+    }
+
     /// Sends `request` to some broker, in the latest version that both sides have.
     async fn call_any<Q: Request>(&self, request: &Q) -> Result<Q::Response> {
         let entries = self.entries.lock().clone();

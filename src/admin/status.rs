@@ -78,8 +78,7 @@ pub(super) struct Evidence {
 impl Admin {
     pub(crate) async fn status(&self) -> Result<Status> {
         let request = DescribeClusterRequest::default().with_include_fenced_brokers(true);
-        let cluster = self.retry(|| async {
-            let reply = self.call_any(&request).await?;
+        let cluster = self.retry_any(&request, |reply| {
             check(reply.error_code, reply.error_message.as_ref()).map(|()| reply)
         });
         let cluster = cluster.await?;

@@ -196,8 +196,8 @@ impl Admin {
         let request = CreateTopicsRequest::default()
             .with_topics(vec![topic])
             .with_timeout_ms(self.timeout_ms());
-        self.retry(|| async {
-            let made = only(self.call_any(&request).await?.topics)?;
+        self.retry_any(&request, |reply| {
+            let made = only(reply.topics)?;
             check(made.error_code, made.error_message.as_ref())?;
             let (partitions, replication_factor) = (made.num_partitions, made.replication_factor);
             Ok(CreatedTopic { name: new.name.clone(), partitions, replication_factor })
@@ -211,8 +211,8 @@ impl Admin {
         let request = DeleteTopicsRequest::default()
             .with_topics(vec![state])
             .with_timeout_ms(self.timeout_ms());
-        self.retry(|| async {
-            let deleted = only(self.call_any(&request).await?.responses)?;
+        self.retry_any(&request, |reply| {
+            let deleted = only(reply.responses)?;
             match check(deleted.error_code, deleted.error_message.as_ref()) {
                 Err(error) if error.code() == Some(Code::UnknownTopicId) => Ok(()),
                 outcome => outcome,
@@ -227,8 +227,8 @@ impl Admin {
             .with_topics(vec![topic.with_assignments(None)])
             .with_timeout_ms(self.timeout_ms());
         self.topic(name).await?;
-        self.retry(|| async {
-            let grown = only(self.call_any(&request).await?.results)?;
+        self.retry_any(&request, |reply| {
+            let grown = only(reply.results)?;
             check(grown.error_code, grown.error_message.as_ref())
         })
         .await

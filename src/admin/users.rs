@@ -30,8 +30,7 @@ pub(crate) struct Credential {
 impl Admin {
     pub(crate) async fn users(&self) -> Result<Vec<User>> {
         let request = DescribeUserScramCredentialsRequest::default().with_users(None);
-        let results = self.retry(|| async {
-            let reply = self.call_any(&request).await?;
+        let results = self.retry_any(&request, |reply| {
             check(reply.error_code, reply.error_message.as_ref()).map(|()| reply.results)
         });
         let users = results.await?.into_iter().map(|user| {
@@ -79,8 +78,8 @@ impl Admin {
 
     /// A request may name a user only once.
     async fn alter_user(&self, request: AlterUserScramCredentialsRequest) -> Result<()> {
-        self.retry(|| async {
-            let result = only(self.call_any(&request).await?.results)?;
+        self.retry_any(&request, |reply| {
+            let result = only(reply.results)?;
             check(result.error_code, result.error_message.as_ref())
         })
         .await

@@ -42,8 +42,7 @@ impl<'a> Writer<'a> {
     pub(crate) async fn open(admin: &'a Admin, topic: &str) -> Result<Self> {
         let topic = Mutex::new(admin.topic(topic).await?);
         let request = InitProducerIdRequest::default().with_transactional_id(None);
-        let producer = admin.retry(|| async {
-            let reply = admin.call_any(&request).await?;
+        let producer = admin.retry_any(&request, |reply| {
             check(reply.error_code, None)?;
             Ok(Producer { id: ProducerId(reply.producer_id.0), epoch: reply.producer_epoch })
         });
