@@ -99,12 +99,18 @@ impl Topic {
         Ok(Self { name, id: TopicId(topic.topic_id), internal: topic.is_internal, partitions })
     }
 
-    /// Keeps the partitions with these numbers, or all if there is none.
-    pub(crate) fn select(mut self, wanted: &[i32]) -> Result<Self> {
+    /// Fails unless it has the partitions with these numbers.
+    pub(crate) fn require(&self, wanted: &[i32]) -> Result<()> {
         let count = self.partitions.len() as i32;
         if let Some(missing) = wanted.iter().find(|index| !(0..count).contains(index)) {
             return Err(Error::NotFound(format!("topic {} has no partition {missing}", self.name)));
         }
+        Ok(())
+    }
+
+    /// Keeps the partitions with these numbers, or all if there is none.
+    pub(crate) fn select(mut self, wanted: &[i32]) -> Result<Self> {
+        self.require(wanted)?;
         self.partitions.retain(|it| wanted.is_empty() || wanted.contains(&it.partition));
         Ok(self)
     }

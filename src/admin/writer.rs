@@ -38,6 +38,13 @@ pub(crate) struct Receipt {
     pub(crate) offset: i64,
 }
 
+/// A batch that has its sequence number, so that it can be sent any number of times.
+#[derive(Clone)]
+struct Sealed {
+    bytes: Bytes,
+    records: u64,
+}
+
 impl<'a> Writer<'a> {
     pub(crate) async fn open(admin: &'a Admin, topic: &str) -> Result<Self> {
         let topic = Mutex::new(admin.topic(topic).await?);
@@ -69,18 +76,15 @@ impl<'a> Writer<'a> {
         Ok(receipts)
     }
 
-    /// Each partition's batches, with their numbers of records.
-    fn batches(
-        &mut self,
-        records: Vec<NewRecord>,
-    ) -> Result<BTreeMap<i32, VecDeque<(Bytes, u64)>>> {
+    /// Each partition's batches, in the order in which they must be sent.
+    fn batches(&mut self, records: Vec<NewRecord>) -> Result<BTreeMap<i32, VecDeque<Sealed>>> {
         let (count, now) =
             (self.topic.get_mut().partitions.len().max(1), self.admin.pool.env.wall_clock());
         self.turn += 1;
         let mut builders: BTreeMap<i32, Vec<BatchBuilder>> = BTreeMap::new();
         for record in records {
             let (key, value) = (bytes(&record.key), bytes(&record.value));
-            let chosen = key.map_or(self.turn, |key| (murmur2(key) & 0x7fff_ffff) as usize) % count;
+            let chosen = key.map_or(self.turn, hash) % count;
             let index = record.partition.unwrap_or(chosen as i32);
             let headers: Vec<_> =
                 record.headers.iter().map(|it| (&it.name.0[..], bytes(&it.value))).collect();
@@ -93,16 +97,14 @@ impl<'a> Writer<'a> {
             open.push_with_headers(now, key, value, &headers);
             own.push(open);
         }
-        self.topic.get_mut().clone().select(&Vec::from_iter(builders.keys().copied()))?;
+        self.topic.get_mut().require(&Vec::from_iter(builders.keys().copied()))?;
         let mut queues: BTreeMap<_, VecDeque<_>> = BTreeMap::new();
         for (index, builders) in builders {
             let sequence = self.sequences.entry(index).or_default();
             for batch in builders.into_iter().filter_map(BatchBuilder::finish) {
                 let count = batch.header.record_count();
-                queues
-                    .entry(index)
-                    .or_default()
-                    .push_back((batch.into_wire(self.producer, *sequence), count as u64));
+                let bytes = batch.into_wire(self.producer, *sequence);
+                queues.entry(index).or_default().push_back(Sealed { bytes, records: count as u64 });
                 *sequence = sequence.wrapping_add(count) & i32::MAX;
             }
         }
@@ -112,16 +114,18 @@ impl<'a> Writer<'a> {
     /// Moves what is acknowledged from `pending` to `done`.
     async fn send(
         &self,
-        pending: &Mutex<BTreeMap<i32, (Bytes, u64)>>,
+        pending: &Mutex<BTreeMap<i32, Sealed>>,
         done: &Mutex<Vec<(Receipt, u64)>>,
     ) -> Result<()> {
         let topic = self.topic.lock().clone();
         let mut outcome = Ok(());
         let mut by_leader: BTreeMap<i32, Vec<_>> = BTreeMap::new();
         for it in &topic.partitions {
-            let Some((batch, _)) = pending.lock().get(&it.partition).cloned() else { continue };
+            let Some(Sealed { bytes, .. }) = pending.lock().get(&it.partition).cloned() else {
+                continue;
+            };
             let data =
-                PartitionProduceData::default().with_index(it.partition).with_records(Some(batch));
+                PartitionProduceData::default().with_index(it.partition).with_records(Some(bytes));
             outcome = outcome
                 .and(leader_of(it).map(|leader| by_leader.entry(leader).or_default().push(data)));
         }
@@ -140,10 +144,10 @@ impl<'a> Writer<'a> {
                     it.record_errors.first().and_then(|it| it.batch_index_error_message.as_ref());
                 outcome = outcome.and(check(it.error_code, reason.or(it.error_message.as_ref())));
                 if it.error_code == 0
-                    && let Some((_, count)) = pending.lock().remove(&it.index)
+                    && let Some(Sealed { records, .. }) = pending.lock().remove(&it.index)
                 {
-                    done.lock()
-                        .push((Receipt { partition: it.index, offset: it.base_offset }, count));
+                    let receipt = Receipt { partition: it.index, offset: it.base_offset };
+                    done.lock().push((receipt, records));
                 }
             }
             outcome
@@ -164,7 +168,7 @@ fn bytes(data: &Option<Data>) -> Option<&[u8]> {
     data.as_ref().map(|data| &data.0[..])
 }
 
-/// MurmurHash2 with the seed of Kafka's Java client, so that a key goes where Java sends it.
-fn murmur2(key: &[u8]) -> u32 {
-    murmur2::murmur2(key, murmur2::KAFKA_SEED)
+/// As in Kafka's Java client, so that a key goes where Java sends it.
+fn hash(key: &[u8]) -> usize {
+    (murmur2::murmur2(key, murmur2::KAFKA_SEED) & 0x7fff_ffff) as usize
 }

@@ -60,7 +60,7 @@ type Chunk = anyhow::Result<(Vec<NewRecord>, usize)>;
 
 pub(super) fn run(Arguments { topic, source, options }: Arguments) -> anyhow::Result<()> {
     options.run(async |admin, output| {
-        admin.topic(&topic).await?.select(source.partition.as_slice())?;
+        admin.topic(&topic).await?.require(source.partition.as_slice())?;
         let mut writer = Writer::open(admin, &topic).await?;
         let mut progress = (!io::stdin().is_terminal()).then(Progress::new);
         if progress.is_none() {
