@@ -69,19 +69,19 @@ pub(super) fn run(Arguments { topic, source, options }: Arguments) -> anyhow::Re
         let (sender, mut chunks) = mpsc::channel(WAITING_CHUNKS);
         std::thread::spawn(move || source.read(&sender));
         let mut total_bytes = 0;
-        let mut next = chunks.recv().await;
-        while let Some(chunk) = next.take() {
-            let stopped =
-                |writer: &Writer| format!("stopped after {}", count(writer.written, "record"));
+        let stopped =
+            |writer: &Writer| format!("stopped after {}", count(writer.written, "record"));
+        while let Some(chunk) = chunks.recv().await {
             let (mut records, mut bytes) = chunk.with_context(|| stopped(&writer))?;
-            // What came in during the last write goes out together.
-            while bytes < CHUNK_BYTES && next.is_none() {
+            // What came in during the last write goes out together, even if bad input follows it.
+            let mut rest = Ok(());
+            while bytes < CHUNK_BYTES && rest.is_ok() {
                 match chunks.try_recv() {
                     Ok(Ok((more, more_bytes))) => {
                         records.extend(more);
                         bytes += more_bytes;
                     }
-                    Ok(failed) => next = Some(failed),
+                    Ok(Err(error)) => rest = Err(error),
                     Err(_) => break,
                 }
             }
@@ -90,9 +90,7 @@ pub(super) fn run(Arguments { topic, source, options }: Arguments) -> anyhow::Re
             if let Some(progress) = &mut progress {
                 progress.show(format_args!("{} records, {}", writer.written, size(total_bytes)));
             }
-            if next.is_none() {
-                next = chunks.recv().await;
-            }
+            rest.with_context(|| stopped(&writer))?;
         }
         drop(progress);
         let line = format!("Wrote {} to topic {topic}.", count(writer.written, "record"));
@@ -106,30 +104,30 @@ impl Source {
         let mut input = io::BufReader::with_capacity(CHUNK_BYTES, io::stdin());
         let (mut records, mut bytes) = (Vec::new(), 0);
         for number in 1u64.. {
-            let next =
-                self.next(&mut input, number).with_context(|| format!("cannot read line {number}"));
-            let last = match next {
+            let end = match self.next(&mut input, number) {
                 Ok(Some((record, length))) => {
                     records.push(record);
                     bytes += length;
                     None
                 }
-                other => Some(other),
+                Ok(None) => Some(Ok(())),
+                Err(error) => Some(Err(error.context(format!("cannot read line {number}")))),
             };
-            if last.is_some() || bytes >= CHUNK_BYTES || !input.buffer().contains(&b'\n') {
+            if end.is_some() || bytes >= CHUNK_BYTES || !input.buffer().contains(&b'\n') {
                 let chunk = (std::mem::take(&mut records), std::mem::take(&mut bytes));
                 if chunks.blocking_send(Ok(chunk)).is_err() {
                     return;
                 }
             }
-            match last {
+            match end {
                 Some(Err(error)) => return drop(chunks.blocking_send(Err(error))),
-                Some(Ok(_)) => return,
+                Some(Ok(())) => return,
                 None => {}
             }
         }
     }
 
+    /// The record of line `number`, and the bytes of input that it took.
     fn next(
         &self,
         input: &mut impl BufRead,
