@@ -12,8 +12,12 @@ use parking_lot::Mutex;
 use super::topics::{Topic, leader_of};
 use super::{Admin, Error, Result, check, retry_for, wire};
 
+// What ListOffsets takes in place of a time.
 pub(super) const EARLIEST: i64 = -2;
 pub(super) const LATEST: i64 = -1;
+
+/// How often `known_offsets` asks before it settles for a part.
+const DISPLAY_ATTEMPTS: u32 = 6;
 
 /// By topic and partition.
 pub(super) type Offsets = BTreeMap<(String, i32), i64>;
@@ -120,7 +124,8 @@ impl Admin {
         let _partial = retry_for(self.patience(), || {
             // A leader learns of a new partition a moment after the broker that created it.
             attempts += 1;
-            let (is_last, asking) = (attempts == 6, self.ask_for_offsets(&led, time, &found));
+            let (is_last, asking) =
+                (attempts == DISPLAY_ATTEMPTS, self.ask_for_offsets(&led, time, &found));
             async move { asking.await.or_else(|error| if is_last { Ok(()) } else { Err(error) }) }
         })
         .await;

@@ -20,7 +20,7 @@ const MAX_IDLE: usize = 32;
 const MAX_AGE: Duration = Duration::from_secs(60);
 const LONGEST_CONNECT: Duration = Duration::from_secs(10);
 /// Later versions name topics by id.
-const LATEST: &[(ApiKey, i16)] = &[
+const VERSION_CAPS: &[(ApiKey, i16)] = &[
     (ApiKey::Produce, 12),
     (ApiKey::Fetch, 12),
     (ApiKey::OffsetCommit, 9),
@@ -62,8 +62,8 @@ impl Pool {
         let Some(&offered) = open.versions.get(&Q::KEY) else {
             return Err(Error::Invalid(format!("{address} does not serve API {}", Q::KEY)));
         };
-        let latest = LATEST.iter().find(|(key, _)| *key as i16 == Q::KEY);
-        let version = offered.min(latest.map_or(Q::VERSIONS.max, |&(_, version)| version));
+        let cap = VERSION_CAPS.iter().find(|(key, _)| *key as i16 == Q::KEY);
+        let version = offered.min(cap.map_or(Q::VERSIONS.max, |&(_, version)| version));
         let reply = exchange(&mut open.connection, request, version, patience).await;
         let mut idle = self.idle.lock();
         match reply {

@@ -220,6 +220,7 @@ impl Admin {
         self.retry_any(&request, |reply| {
             let deleted = only(reply.responses)?;
             match check(deleted.error_code, deleted.error_message.as_ref()) {
+                // An earlier attempt may have deleted it, and lost its reply.
                 Err(error) if error.code() == Some(Code::UnknownTopicId) => Ok(()),
                 outcome => outcome,
             }

@@ -22,10 +22,10 @@ enum Command {
     /// List the ACLs that match all of the given flags
     List(Filter),
     /// Allow a principal some operations on a resource
-    #[command(group = complete(), mut_arg("principal", required), mut_arg("operation", required))]
+    #[command(group = one_resource(), mut_arg("principal", required), mut_arg("operation", required))]
     Allow(Rule),
     /// Deny them, whatever else allows them
-    #[command(group = complete(), mut_arg("principal", required), mut_arg("operation", required))]
+    #[command(group = one_resource(), mut_arg("principal", required), mut_arg("operation", required))]
     Deny(Rule),
     /// Delete the ACLs that `list` shows for the same flags
     Delete {
@@ -42,7 +42,7 @@ struct Rule {
     #[arg(long)]
     principal: Option<String>,
     /// Separated by commas
-    #[arg(long, value_delimiter = ',', value_parser = operation())]
+    #[arg(long, value_delimiter = ',', value_parser = one_of(OPERATIONS))]
     operation: Vec<&'static str>,
     /// A topic, or * for all
     #[arg(long, value_name = "NAME", group = "resource")]
@@ -73,16 +73,12 @@ struct Filter {
     permission: Option<&'static str>,
 }
 
-fn complete() -> clap::ArgGroup {
+fn one_resource() -> clap::ArgGroup {
     clap::ArgGroup::new("resource").required(true)
 }
 
 fn required(flag: clap::Arg) -> clap::Arg {
     flag.required(true)
-}
-
-fn operation() -> impl TypedValueParser<Value = &'static str> {
-    one_of(OPERATIONS)
 }
 
 fn one_of(names: &'static [&'static str]) -> impl TypedValueParser<Value = &'static str> {

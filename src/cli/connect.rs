@@ -43,8 +43,8 @@ impl Options {
     ) -> anyhow::Result<T> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.context("cannot start threads")?;
-        let outcome =
-            runtime.block_on(async { command(&self.admin()?, Output::new(self.json)).await });
+        let output = Output { is_json: self.json };
+        let outcome = runtime.block_on(async { command(&self.admin()?, output).await });
         // A lookup of a host's name cannot be called off.
         runtime.shutdown_background();
         outcome

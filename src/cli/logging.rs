@@ -27,7 +27,7 @@ pub(super) enum Format {
 pub(super) fn init(format: Format, level: LevelFilter) {
     let lines = tracing_subscriber::fmt::layer()
         .with_target(false)
-        .with_writer(|| Output)
+        .with_writer(|| HeldStderr)
         .log_internal_errors(false);
     let lines = match format {
         Format::Text => lines.with_ansi(io::stderr().is_terminal()).boxed(),
@@ -54,9 +54,10 @@ pub(super) fn release(first: impl FnOnce()) {
     let _ = io::stderr().write_all(&held);
 }
 
-struct Output;
+/// Writes to `HELD` until `release`, and then to standard error.
+struct HeldStderr;
 
-impl Write for Output {
+impl Write for HeldStderr {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         match HELD.lock().as_mut().filter(|held| held.len() < MAX_HELD_BYTES) {
             Some(held) => held.write(line),

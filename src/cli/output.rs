@@ -17,10 +17,6 @@ pub(super) struct Output {
 }
 
 impl Output {
-    pub(super) fn new(is_json: bool) -> Self {
-        Self { is_json }
-    }
-
     /// Prints `result` with `--json`, and otherwise what `describe` writes.
     pub(super) fn show(
         self,

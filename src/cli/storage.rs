@@ -14,6 +14,7 @@ use crate::log::{Claim, Harm};
 use crate::rescue::{self, Examined, OLD_STORE};
 use crate::types::TopicId;
 
+/// The exit code, which is that of `klamm status` for a critical problem.
 const DAMAGED: u8 = 4;
 
 #[derive(clap::Subcommand)]

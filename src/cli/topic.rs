@@ -194,12 +194,12 @@ async fn alter(
         admin.change_topic_settings(topic, &changes).await?;
     }
     if let Some(partitions) = partitions {
-        let done = if changes.is_empty() {
+        let failure = if changes.is_empty() {
             "cannot add partitions"
         } else {
             "only the settings were changed"
         };
-        admin.grow_topic(topic, partitions).await.context(done)?;
+        admin.grow_topic(topic, partitions).await.context(failure)?;
     }
     let result = json!({ "name": topic, "partitions": partitions, "settings": changes });
     output.show(&result, |text| text.line(format_args!("Changed topic {topic}.")))

@@ -38,7 +38,8 @@ impl<T> Default for Sessions<T> {
 }
 
 impl<T: Clone> Sessions<T> {
-    /// Gives the token. At a limit it ends the session that has been idle longest, the user's own first.
+    /// Gives the token. At a limit it ends the session that has been idle longest, among the
+    /// user's own if there is one.
     pub(super) fn begin(&self, user: &str, client: T) -> String {
         let mut all = self.0.lock();
         let own = all.values().filter(|it| it.user == user).count();

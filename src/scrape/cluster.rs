@@ -6,9 +6,9 @@ use crate::link::Link;
 use crate::metadata::{Image, PartitionState, Status};
 use crate::quorum::{Quorum, VoterState};
 
-type Trait = fn(&PartitionState) -> bool;
+type Condition = fn(&PartitionState) -> bool;
 
-const PARTITIONS: &[(Family, Trait)] = &[
+const PARTITIONS: &[(Family, Condition)] = &[
     (gauge("klamm_cluster_partitions", "Partitions of all topics."), |_| true),
     (gauge("klamm_cluster_offline_partitions", "Partitions without a leader."), |state| {
         state.leader.is_none()
@@ -65,7 +65,9 @@ pub(super) fn write_node(page: &mut Page, config: &Config, link: Option<&Link>) 
         gauge("klamm_controller_connected", "1 while an active controller answers this node."),
         link.is_some_and(Link::is_attached).into(),
     );
-    image.inspect(|image| write_image(page, image));
+    if let Some(image) = &image {
+        write_image(page, image);
+    }
 }
 
 fn write_image(page: &mut Page, image: &Image) {

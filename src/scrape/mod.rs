@@ -78,8 +78,12 @@ impl Scraper {
         let mut page = Page(self.metrics.render());
         process::write(&mut page, self.started);
         cluster::write_node(&mut page, &self.config, self.link.get().map(Arc::as_ref));
-        self.quorum.get().inspect(|quorum| cluster::write_raft(&mut page, quorum));
-        self.dirs.get().inspect(|dirs| storage::write(&mut page, dirs));
+        if let Some(quorum) = self.quorum.get() {
+            cluster::write_raft(&mut page, quorum);
+        }
+        if let Some(dirs) = self.dirs.get() {
+            storage::write(&mut page, dirs);
+        }
         page
     }
 

@@ -38,7 +38,7 @@ pub(super) fn write(page: &mut Page, started: Timestamp) {
     }
 }
 
-/// Fields 14 and 15. The second is the program's name, which may hold anything.
+/// Fields 14 and 15, counted from the end of field 2: the program's name, which may hold spaces.
 fn cpu_seconds(stat: &str) -> Option<f64> {
     let times = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(2);
     let ticks: Option<f64> = times.map(|ticks| ticks.parse::<f64>().ok()).sum();
