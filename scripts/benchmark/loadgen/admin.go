@@ -1,9 +1,7 @@
 package main
 
 import (
-	"log"
 	"math"
-	"slices"
 	"strconv"
 	"time"
 
@@ -11,40 +9,6 @@ import (
 )
 
 const timeoutMillis = 30_000
-
-// Errors that a broker gives while a topic or a producer id is still on its way.
-const (
-	unknownTopicOrPartition   = 3
-	leaderNotAvailable        = 5
-	notLeaderOrFollower       = 6
-	coordinatorLoadInProgress = 14
-	coordinatorNotAvailable   = 15
-	notCoordinator            = 16
-)
-
-var notYet = []int16{
-	unknownTopicOrPartition, leaderNotAvailable, notLeaderOrFollower,
-	coordinatorLoadInProgress, coordinatorNotAvailable, notCoordinator,
-}
-
-const pollInterval = time.Millisecond
-
-func requireSuccess(what string, errorCode int16) {
-	if errorCode != 0 {
-		log.Fatalf("%s failed with error code %d", what, errorCode)
-	}
-}
-
-// untilReady repeats a step of the set-up, which returns an error code. Measured requests are
-// never repeated.
-func untilReady(what string, step func() int16) {
-	code := step()
-	for slices.Contains(notYet, code) {
-		time.Sleep(pollInterval)
-		code = step()
-	}
-	requireSuccess(what, code)
-}
 
 func flushMessages(o options) string {
 	if o.synced {

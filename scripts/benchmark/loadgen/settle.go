@@ -14,9 +14,6 @@ const (
 	memberCount = 200
 	// Members hear of a rebalance by heartbeat. At the usual interval, that is all one would measure.
 	heartbeatInterval = 50 * time.Millisecond
-
-	rebalanceInProgress = 27
-	memberIDRequired    = 79
 )
 
 // settleWorkload times new groups, from when all members start to join until each has its partition.

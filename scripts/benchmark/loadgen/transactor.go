@@ -20,11 +20,6 @@ const (
 	endTxnVersion               = 5
 )
 
-const (
-	notEnoughReplicas      = 19
-	concurrentTransactions = 51
-)
-
 // lastOneIsEnding tells the codes with which a broker puts off a write until the markers of the
 // transaction before it are stored.
 func lastOneIsEnding(code int16) bool {
