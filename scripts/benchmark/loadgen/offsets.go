@@ -10,18 +10,14 @@ import (
 )
 
 const (
-	offsetsTopic        = "__consumer_offsets"
 	committerCount      = 32
 	partitionsPerCommit = 4
 )
 
 // offsetsWorkload times consumers that each commit one set of offsets after another.
 func offsetsWorkload(o options) (r result) {
-	admin := mustDial(o.nodes[0])
-	createTopic(admin, spreadTopic(o))
-	defer deleteTopic(admin, o.topic)
-	awaitLeaders(o, admin)
-	setUpInternalTopic(o, admin, groupKey, offsetsTopic)
+	_, tearDown := setUpCoordinated(o, groupKey)
+	defer tearDown()
 
 	committers := make([]*committer, committerCount)
 	for i := range committers {

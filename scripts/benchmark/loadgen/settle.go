@@ -20,11 +20,8 @@ const (
 func settleWorkload(play func(*member)) func(options) result {
 	return func(o options) (r result) {
 		o.partitions = memberCount
-		admin := mustDial(o.nodes[0])
-		createTopic(admin, spreadTopic(o))
-		defer deleteTopic(admin, o.topic)
-		awaitLeaders(o, admin)
-		setUpInternalTopic(o, admin, groupKey, offsetsTopic)
+		_, tearDown := setUpCoordinated(o, groupKey)
+		defer tearDown()
 		for ; r.Seconds < o.duration.Seconds()/2; r.Operations++ {
 			members, settled := gather(o, fmt.Sprintf("%s-%d", o.topic, r.Operations))
 			var running sync.WaitGroup

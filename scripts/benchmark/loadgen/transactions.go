@@ -7,16 +7,10 @@ import (
 	"time"
 )
 
-const transactionsTopic = "__transaction_state"
-
 // transactionsWorkload times producers that each commit one transaction after another.
 func transactionsWorkload(o options) (r result) {
-	admin := mustDial(o.nodes[0])
-	createTopic(admin, spreadTopic(o))
-	defer deleteTopic(admin, o.topic)
-	led := awaitLeaders(o, admin)
-
-	setUpInternalTopic(o, admin, transactionKey, transactionsTopic)
+	led, tearDown := setUpCoordinated(o, transactionKey)
+	defer tearDown()
 
 	transactors, committed := make([]*transactor, o.transactors), newLedger()
 	// A lap reaches every partition. The first keeps the cost of a first write out of the measurement.
