@@ -74,7 +74,7 @@ func (group *consumers) consume(c *conn, request *kmsg.FetchRequest) {
 				position := &positions[answer.Partition-positions[0].Partition]
 				requireSuccess("Fetch", answer.ErrorCode)
 				for b := range checkedBatches(answer, &position.FetchOffset) {
-					group.time(b)
+					group.noteLatency(b)
 					entries = append(entries, entryOf(answer.Partition, b))
 				}
 			}
@@ -83,7 +83,7 @@ func (group *consumers) consume(c *conn, request *kmsg.FetchRequest) {
 	}
 }
 
-func (group *consumers) time(b batch) {
+func (group *consumers) noteLatency(b batch) {
 	if b.due() != untimed {
 		latency := sinceStart() - b.due()
 		group.mutex.Lock()

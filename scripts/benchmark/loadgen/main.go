@@ -102,7 +102,8 @@ func main() {
 		flag.Usage()
 		os.Exit(2)
 	}
-	if o.shape = newShape(*textFile); *partitions > 0 {
+	o.shape = newShape(*textFile)
+	if *partitions > 0 {
 		o.partitions = int32(*partitions)
 	}
 

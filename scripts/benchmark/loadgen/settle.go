@@ -105,7 +105,8 @@ func (m *member) playClassic() {
 	for !m.isSettled() {
 		m.note(m.index, nil)
 		joined := mustCall[*kmsg.JoinGroupResponse](m.conn, join)
-		if join.MemberID = joined.MemberID; joined.ErrorCode == memberIDRequired {
+		join.MemberID = joined.MemberID
+		if joined.ErrorCode == memberIDRequired {
 			continue
 		}
 		requireSuccess("JoinGroup", joined.ErrorCode)
@@ -156,7 +157,8 @@ func (m *member) playConsumer() {
 	for !m.isSettled() {
 		response := mustCall[*kmsg.ConsumerGroupHeartbeatResponse](m.conn, beat)
 		requireSuccess("ConsumerGroupHeartbeat", response.ErrorCode)
-		if beat = newBeat(response.MemberEpoch); response.Assignment == nil {
+		beat = newBeat(response.MemberEpoch)
+		if response.Assignment == nil {
 			time.Sleep(heartbeatInterval)
 			continue
 		}

@@ -104,7 +104,8 @@ func firstWriteWorkload(creates bool) func(options) result {
 			sleepUntil(sinceStart() + pollInterval)
 			c, err = dial(o.nodes[0])
 		}
-		if o.partitions = 1; creates {
+		if creates {
+			o.partitions = 1
 			createTopic(c, spreadTopic(o))
 		}
 		untilReady("Produce", func() int16 {
