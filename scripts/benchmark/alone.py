@@ -18,7 +18,7 @@ def play_machine(rounds: Rounds, home: Path, plan: Plan) -> None:
     command = [os.environ["LOADGEN"], "-workload=copy", f"-max-bytes={plan.measurement.bytes}"]
     for _ in range(rounds.count):
         os.sync()
-        touch_memory(plan.measurement.bytes * 3 // 2)
+        touch_memory(plan.measurement.cache_bytes)
         result = json.loads(subprocess.check_output(command, cwd=home))
         figures = {
             "From sockets to files (MB/s)": result["copy_in_rate"],
@@ -31,7 +31,7 @@ def play_growth(rounds: Rounds, home: Path, plan: Plan) -> None:
     def rates(stored_bytes: int, partitions: int) -> Figures:
         say(f"klamm with {stored_bytes / 1e9:g} GB in {partitions} partitions")
         broker.start_afresh()
-        touch_memory(stored_bytes + plan.measurement.bytes * 3 // 2)
+        touch_memory(stored_bytes + plan.measurement.cache_bytes)
         flags = f"-stored-bytes={stored_bytes}", f"-partitions={partitions}"
         result = broker.run(AGED, plan.measurement, *flags)
         return {

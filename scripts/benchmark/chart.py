@@ -34,11 +34,11 @@ def chart(standings: list[Standing]) -> str:
 
 def _row(standing: Standing, y: int) -> Iterator[str]:
     lead = standing.lead(median(standing.ratios))
-    low, *_, high = sorted(map(standing.lead, standing.ratios * 2))
+    leads = [standing.lead(ratio) for ratio in standing.ratios]
     name, colour = standing.label.rpartition(" (")[0], COLOURS[standing.verdict]
     yield f'<text x="{LEFT - 10}" y="{y + 4}" text-anchor="end">{escape(name)}</text>'
     yield f'<path d="M{_x(1)} {y}H{_x(lead)}" stroke="{colour}" stroke-width="14"/>'
-    yield f'<path d="M{_x(low)} {y}H{_x(high)}" stroke="#222"/>'
+    yield f'<path d="M{_x(min(leads))} {y}H{_x(max(leads))}" stroke="#222"/>'
     target = _x(standing.lead(standing.target))
     yield f'<path d="M{target} {y - 5}l4 5l-4 5l-4-5z" fill="white" stroke="#222"/>'
     yield f'<text x="{WIDTH - 12}" y="{y + 4}" text-anchor="end">{lead:.3g}</text>'

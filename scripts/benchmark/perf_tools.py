@@ -22,7 +22,7 @@ def play_perf_tools(rounds: Rounds, home: Path, plan: Plan) -> None:
         for number in range(rounds.count):
             for broker, outcome in rounds.turns(brokers, number):
                 rounds.announce(number, "Kafka's perf tools", broker.kind)
-                touch_memory(plan.measurement.bytes * 3 // 2)
+                touch_memory(plan.measurement.cache_bytes)
                 outcome.add(_measure(broker, f"perf-{number}", plan.measurement.bytes))
                 broker.settle()
 

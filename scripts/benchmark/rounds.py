@@ -60,7 +60,7 @@ class Rounds:
         for workload in workloads:
             for contender, outcome in self.turns(contenders, number):
                 self.announce(number, workload.title, contender.kind)
-                touch_memory(plan.measurement.bytes * contender.replicas * 3 // 2)
+                touch_memory(plan.measurement.cache_bytes * contender.replicas)
                 result = contender.run(
                     workload, plan.limit_of(workload), *self._pace(workload, number)
                 )

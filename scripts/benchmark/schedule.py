@@ -41,7 +41,7 @@ def play_cluster(
     relayed = [outage for outage in outages if outage.fault is Fault.SILENCE]
     direct = [outage for outage in outages if outage not in relayed]
     if workloads or sustained or direct:
-        with _running(rounds, home / "direct", relayed=False) as trios:
+        with _trios(rounds, home / "direct", relayed=False) as trios:
             # The load comes first, because each kill throws away a warm JVM.
             if workloads or sustained:
                 warm_up(trios, workloads or sustained, plan)
@@ -50,14 +50,14 @@ def play_cluster(
             _sustain(rounds, trios, sustained, plan.sustained)
             _suffer(rounds, trios, direct)
     if relayed:
-        with _running(rounds, home / "relayed", relayed=True) as trios:
+        with _trios(rounds, home / "relayed", relayed=True) as trios:
             _suffer(rounds, trios, relayed)
 
 
 def play_apart(
     rounds: Rounds, home: Path, workloads: list[Workload], plan: Plan, warming: int | None = 1
 ) -> None:
-    """On lone brokers of their own, whose whole warm-up goes to the first few of the workloads."""
+    """On lone brokers of their own, which warm up on the first `warming` workloads, or on all."""
     if workloads:
         with lone_brokers(rounds, home) as brokers:
             for broker in brokers:
@@ -78,7 +78,7 @@ def lone_brokers(rounds: Rounds, home: Path) -> Iterator[list[LoneBroker]]:
 
 
 @contextmanager
-def _running(rounds: Rounds, home: Path, relayed: bool) -> Iterator[list[Trio]]:
+def _trios(rounds: Rounds, home: Path, relayed: bool) -> Iterator[list[Trio]]:
     with ExitStack() as cleanup:
         trios = []
         for kind in rounds.outcomes:

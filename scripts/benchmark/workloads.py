@@ -175,6 +175,11 @@ class Limit:
     seconds: float
     bytes: int
 
+    @property
+    def cache_bytes(self) -> int:
+        """The page cache that one copy of the run's records may take, with a margin."""
+        return self.bytes * 3 // 2
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -205,8 +210,8 @@ QUICK = Plan(
     Limit(1, 5 * 10**8),
     Limit(0.5, 2 * 10**8),
     {"klamm": 1, "kafka": 2},
-    Limit(5, 10**9),
-    10**9,
-    1000,
-    Limit(60, 10**9),
+    sustained=Limit(5, 10**9),
+    stored_bytes=10**9,
+    many_partitions=1000,
+    retention=Limit(60, 10**9),
 )
