@@ -11,11 +11,16 @@ pub(crate) fn buffer() -> Vec<u8> {
     Vec::with_capacity(128)
 }
 
-pub(crate) fn put_string(out: &mut Vec<u8>, text: Option<&String>) {
-    out.put_i16(
-        text.map_or(-1, |text| text.len().try_into().expect("a string passed the length check")),
-    );
-    out.put_slice(text.map_or(b"", String::as_bytes));
+pub(crate) fn put_string(out: &mut Vec<u8>, text: &str) {
+    out.put_i16(text.len().try_into().expect("a string passed the length check"));
+    out.put_slice(text.as_bytes());
+}
+
+pub(crate) fn put_nullable_string(out: &mut Vec<u8>, text: Option<&str>) {
+    match text {
+        Some(text) => put_string(out, text),
+        None => out.put_i16(-1),
+    }
 }
 
 pub(crate) fn nullable_string(bytes: &mut &[u8]) -> anyhow::Result<Option<String>> {
@@ -32,14 +37,20 @@ pub(crate) fn byte_string(bytes: &mut &[u8]) -> anyhow::Result<Bytes> {
     Ok(Bytes::copy_from_slice(take(bytes, length)?))
 }
 
-pub(crate) fn take<'a>(bytes: &mut &'a [u8], length: usize) -> anyhow::Result<&'a [u8]> {
+fn take<'a>(bytes: &mut &'a [u8], length: usize) -> anyhow::Result<&'a [u8]> {
     bytes.split_off(..length).context("it is cut short")
 }
 
-pub(crate) fn put_compact(out: &mut Vec<u8>, bytes: Option<impl AsRef<[u8]>>) {
-    let bytes = bytes.as_ref().map(AsRef::as_ref);
-    encode_varint(bytes.map_or(0, |bytes| bytes.len() as u64 + 1), out);
-    out.put_slice(bytes.unwrap_or_default());
+pub(crate) fn put_compact(out: &mut Vec<u8>, bytes: impl AsRef<[u8]>) {
+    encode_varint(bytes.as_ref().len() as u64 + 1, out);
+    out.put_slice(bytes.as_ref());
+}
+
+pub(crate) fn put_nullable_compact_string(out: &mut Vec<u8>, text: Option<&str>) {
+    match text {
+        Some(text) => put_compact(out, text),
+        None => encode_varint(0, out),
+    }
 }
 
 pub(crate) fn compact<'a>(bytes: &mut &'a [u8]) -> anyhow::Result<Option<&'a [u8]>> {

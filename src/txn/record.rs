@@ -42,7 +42,7 @@ pub(crate) struct Record {
 impl Record {
     pub(super) fn encode(&self) -> (Vec<u8>, Option<Vec<u8>>) {
         let mut key = KEY_VERSION.to_be_bytes().to_vec();
-        put_string(&mut key, Some(&self.id.to_string()));
+        put_string(&mut key, &self.id);
         (key, self.transaction.as_ref().map(encode_value))
     }
 
@@ -66,7 +66,7 @@ fn encode_value(transaction: &Transaction) -> Vec<u8> {
     out.put_u32(transaction.timeout.as_millis() as u32);
     out.put_u8(PHASES.iter().take_while(|&&phase| phase != transaction.phase).count() as u8);
     put_array(&mut out, &transaction.members, |out, (topic, indexes)| {
-        put_compact(out, Some(topic.as_bytes()));
+        put_compact(out, topic.as_bytes());
         put_array(out, indexes, |out, &index| out.put_i32(index));
         put_tags(out, &[]);
     });

@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use crate::coordinator::fields::{
     array, buffer, compact, compact_string, nullable_compact_string, put_array, put_compact,
-    put_string, put_tags, string, tags,
+    put_nullable_compact_string, put_string, put_tags, string, tags,
 };
 use crate::group::consumer::{Change, Epoch, Grants, Guest, Holding, Matches, Member, Progress};
 use crate::group::{Partitions, by_topic};
@@ -30,7 +30,7 @@ const NULL: u8 = 0;
 const PRESENT: u8 = 1;
 
 /// Writes the key, and returns the value.
-pub(super) fn encode(key: &mut Vec<u8>, group: &String, change: &Change) -> Option<Vec<u8>> {
+pub(super) fn encode(key: &mut Vec<u8>, group: &str, change: &Change) -> Option<Vec<u8>> {
     let (kind, name, value) = match change {
         Change::Epoch(epoch) => (EPOCH_KEY, None, value(epoch, put_epoch)),
         Change::TargetEpoch(epoch) => (TARGET_EPOCH_KEY, None, value(epoch, put_target_epoch)),
@@ -40,8 +40,8 @@ pub(super) fn encode(key: &mut Vec<u8>, group: &String, change: &Change) -> Opti
         Change::Matches(pattern, found) => (MATCHES_KEY, Some(pattern), value(found, put_matches)),
     };
     key.put_i16(kind);
-    put_string(key, Some(group));
-    if name.is_some() {
+    put_string(key, group);
+    if let Some(name) = name {
         put_string(key, name);
     }
     value
@@ -88,20 +88,20 @@ fn put_target_epoch(out: &mut Vec<u8>, epoch: &i32) {
 }
 
 fn put_member(out: &mut Vec<u8>, member: &Member) {
-    put_compact(out, member.instance_id.as_ref());
-    put_compact(out, member.rack.as_ref());
-    put_compact(out, Some(&member.client_id));
-    put_compact(out, Some(&member.client_host));
+    put_nullable_compact_string(out, member.instance_id.as_deref());
+    put_nullable_compact_string(out, member.rack.as_deref());
+    put_compact(out, &member.client_id);
+    put_compact(out, &member.client_host);
     put_names(out, &member.topics);
-    put_compact(out, Some(&member.pattern));
+    put_compact(out, &member.pattern);
     out.put_u32(member.rebalance_timeout.as_millis() as u32);
-    put_compact(out, member.assignor.as_ref());
+    put_nullable_compact_string(out, member.assignor.as_deref());
     let Some(guest) = &member.guest else { return put_tags(out, &[(TAG, &[NULL])]) };
     let mut tagged = vec![PRESENT];
     tagged.put_u32(guest.session_timeout.as_millis() as u32);
     put_array(&mut tagged, &guest.protocols, |out, (name, metadata)| {
-        put_compact(out, Some(name));
-        put_compact(out, Some(metadata));
+        put_compact(out, name);
+        put_compact(out, metadata);
         put_tags(out, &[]);
     });
     put_tags(&mut tagged, &[]);
@@ -214,7 +214,7 @@ fn matches(value: &mut &[u8]) -> anyhow::Result<Matches> {
 }
 
 fn put_names(out: &mut Vec<u8>, names: &BTreeSet<String>) {
-    put_array(out, names, |out, name| put_compact(out, Some(name)));
+    put_array(out, names, put_compact);
 }
 
 fn put_topic(out: &mut Vec<u8>, topic: TopicId, indexes: &[i32]) {

@@ -15,8 +15,8 @@ use super::Committed;
 use super::classic::Profile;
 use super::consumer::Change;
 use crate::coordinator::fields::{
-    buffer, byte_string, compact_string, nullable_string, put_compact, put_string, put_tags,
-    string, tags,
+    buffer, byte_string, compact_string, nullable_string, put_compact, put_nullable_string,
+    put_string, put_tags, string, tags,
 };
 use crate::store::damaged;
 use crate::types::{LeaderEpoch, Offset, Timestamp, TopicId};
@@ -65,14 +65,14 @@ impl Record {
         let value = match self {
             Self::Offset { group, topic, partition, committed } => {
                 key.put_i16(OFFSET_KEY);
-                put_string(&mut key, Some(group));
-                put_string(&mut key, Some(topic));
+                put_string(&mut key, group);
+                put_string(&mut key, topic);
                 key.put_i32(*partition);
                 committed.as_ref().map(|it| encode_offset(it, offset_version))
             }
             Self::Generation { group, generation } => {
                 key.put_i16(GENERATION_KEY);
-                put_string(&mut key, Some(group));
+                put_string(&mut key, group);
                 generation.as_ref().map(encode_generation)
             }
             Self::Consumer { group, change } => consumer::encode(&mut key, group, change),
@@ -118,8 +118,8 @@ fn encode_offset(committed: &Committed, version: i16) -> Vec<u8> {
     out.put_i64(committed.offset.0);
     out.put_i32(LeaderEpoch::to_wire(committed.leader_epoch));
     match version {
-        OLD_OFFSET_VERSION => put_string(&mut out, Some(&committed.metadata)),
-        _ => put_compact(&mut out, Some(&committed.metadata)),
+        OLD_OFFSET_VERSION => put_string(&mut out, &committed.metadata),
+        _ => put_compact(&mut out, &committed.metadata),
     }
     out.put_i64(committed.time.0);
     let topic_id = (TOPIC_ID_TAG, committed.topic_id.0.as_bytes().as_slice());
@@ -152,17 +152,17 @@ fn offset(value: &mut &[u8], version: i16) -> anyhow::Result<Committed> {
 fn encode_generation(generation: &Generation) -> Vec<u8> {
     let mut out = buffer();
     out.put_i16(GENERATION_VERSION);
-    put_string(&mut out, Some(&generation.protocol_type));
+    put_string(&mut out, &generation.protocol_type);
     out.put_i32(generation.number);
-    put_string(&mut out, generation.protocol.as_ref());
-    put_string(&mut out, generation.leader.as_ref());
+    put_nullable_string(&mut out, generation.protocol.as_deref());
+    put_nullable_string(&mut out, generation.leader.as_deref());
     out.put_i64(generation.time.0);
     out.put_u32(generation.members.len() as u32);
     for StoredMember { id, profile, subscription, assignment } in &generation.members {
-        put_string(&mut out, Some(id));
-        put_string(&mut out, profile.instance_id.as_ref());
-        put_string(&mut out, Some(&profile.client_id));
-        put_string(&mut out, Some(&profile.client_host));
+        put_string(&mut out, id);
+        put_nullable_string(&mut out, profile.instance_id.as_deref());
+        put_string(&mut out, &profile.client_id);
+        put_string(&mut out, &profile.client_host);
         out.put_u32(profile.rebalance_timeout.as_millis() as u32);
         out.put_u32(profile.session_timeout.as_millis() as u32);
         for bytes in [subscription, assignment] {
