@@ -1,6 +1,7 @@
 //! The field types of Kafka's records: plain ones, and the compact ones of flexible versions.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use anyhow::Context;
 use bytes::{Buf, BufMut, Bytes};
@@ -9,6 +10,14 @@ use prost::encoding::{decode_varint, encode_varint};
 /// For a key or a value, with room for most. Growing from nothing costs more than the encoding.
 pub(crate) fn buffer() -> Vec<u8> {
     Vec::with_capacity(128)
+}
+
+pub(crate) fn put_millis(out: &mut Vec<u8>, span: Duration) {
+    out.put_u32(span.as_millis() as u32);
+}
+
+pub(crate) fn millis(bytes: &mut &[u8]) -> anyhow::Result<Duration> {
+    Ok(Duration::from_millis(bytes.try_get_u32()?.into()))
 }
 
 pub(crate) fn put_string(out: &mut Vec<u8>, text: &str) {
@@ -81,6 +90,10 @@ pub(crate) fn array<T, C: FromIterator<T>>(
     read: impl Fn(&mut &[u8]) -> anyhow::Result<T>,
 ) -> anyhow::Result<C> {
     (1..decode_varint(bytes)?).map(|_| read(bytes)).collect()
+}
+
+pub(crate) fn numbers<C: FromIterator<i32>>(bytes: &mut &[u8]) -> anyhow::Result<C> {
+    array(bytes, |bytes| Ok(bytes.try_get_i32()?))
 }
 
 /// Ends a struct of a flexible version. The tags must rise.

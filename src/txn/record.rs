@@ -2,7 +2,6 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use bytes::{Buf, BufMut};
@@ -10,7 +9,8 @@ use bytes::{Buf, BufMut};
 use super::{Phase, Transaction};
 use crate::batch::Verdict::{Abort, Commit};
 use crate::coordinator::fields::{
-    array, buffer, compact_string, put_array, put_compact, put_string, put_tags, string, tags,
+    array, buffer, compact_string, millis, numbers, put_array, put_compact, put_millis, put_string,
+    put_tags, string, tags,
 };
 use crate::store::damaged;
 use crate::types::{Producer, ProducerId, Timestamp};
@@ -63,7 +63,7 @@ fn encode_value(transaction: &Transaction) -> Vec<u8> {
     out.put_i16(VALUE_VERSION);
     out.put_i64(transaction.producer.id.0);
     out.put_i16(transaction.producer.epoch);
-    out.put_u32(transaction.timeout.as_millis() as u32);
+    put_millis(&mut out, transaction.timeout);
     out.put_u8(PHASES.iter().take_while(|&&phase| phase != transaction.phase).count() as u8);
     put_array(&mut out, &transaction.members, |out, (topic, indexes)| {
         put_compact(out, topic.as_bytes());
@@ -88,10 +88,10 @@ fn decode_value(mut value: &[u8]) -> anyhow::Result<Transaction> {
     let value = &mut value;
     ensure!(value.try_get_i16()? == VALUE_VERSION, "its version is unknown");
     let producer = Producer { id: ProducerId(value.try_get_i64()?), epoch: value.try_get_i16()? };
-    let timeout = Duration::from_millis(value.try_get_u32()?.into());
+    let timeout = millis(value)?;
     let phase = *PHASES.get(usize::from(value.try_get_u8()?)).context("its state is unknown")?;
     let members = array(value, |value| {
-        let member = (compact_string(value)?.into(), array(value, |it| Ok(it.try_get_i32()?))?);
+        let member = (compact_string(value)?.into(), numbers(value)?);
         tags(value).map(|_| member)
     })?;
     let (updated, started) = (Timestamp(value.try_get_i64()?), Timestamp(value.try_get_i64()?));

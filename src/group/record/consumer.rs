@@ -1,15 +1,14 @@
 //! The records of groups on the consumer protocol (KIP-848).
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use bytes::{Buf, BufMut, Bytes};
 use uuid::Uuid;
 
 use crate::coordinator::fields::{
-    array, buffer, compact, compact_string, nullable_compact_string, put_array, put_compact,
-    put_nullable_compact_string, put_string, put_tags, string, tags,
+    array, buffer, compact, compact_string, millis, nullable_compact_string, numbers, put_array,
+    put_compact, put_millis, put_nullable_compact_string, put_string, put_tags, string, tags,
 };
 use crate::group::consumer::{Change, Epoch, Grants, Guest, Holding, Matches, Member, Progress};
 use crate::group::{Partitions, by_topic};
@@ -94,11 +93,11 @@ fn put_member(out: &mut Vec<u8>, member: &Member) {
     put_compact(out, &member.client_host);
     put_names(out, &member.topics);
     put_compact(out, &member.pattern);
-    out.put_u32(member.rebalance_timeout.as_millis() as u32);
+    put_millis(out, member.rebalance_timeout);
     put_nullable_compact_string(out, member.assignor.as_deref());
     let Some(guest) = &member.guest else { return put_tags(out, &[(TAG, &[NULL])]) };
     let mut tagged = vec![PRESENT];
-    tagged.put_u32(guest.session_timeout.as_millis() as u32);
+    put_millis(&mut tagged, guest.session_timeout);
     put_array(&mut tagged, &guest.protocols, |out, (name, metadata)| {
         put_compact(out, name);
         put_compact(out, metadata);
@@ -117,7 +116,7 @@ fn member(value: &mut &[u8]) -> anyhow::Result<Member> {
         client_host: compact_string(value)?,
         topics: array::<_, BTreeSet<_>>(value, compact_string)?.into(),
         pattern: compact_string(value)?,
-        rebalance_timeout: Duration::from_millis(value.try_get_u32()?.into()),
+        rebalance_timeout: millis(value)?,
         assignor: nullable_compact_string(value)?,
         guest: tags(value)?.get_mut(&TAG).map(guest).transpose()?.flatten(),
     })
@@ -127,7 +126,7 @@ fn guest(value: &mut &[u8]) -> anyhow::Result<Option<Guest>> {
     if value.try_get_u8()? == NULL {
         return Ok(None);
     }
-    let session_timeout = Duration::from_millis(value.try_get_u32()?.into());
+    let session_timeout = millis(value)?;
     let protocols = array(value, |value| {
         let name = compact_string(value)?;
         let metadata = Bytes::copy_from_slice(compact(value)?.unwrap_or_default());
@@ -191,7 +190,8 @@ fn holding(value: &mut &[u8]) -> anyhow::Result<Holding> {
 fn grants(value: &mut &[u8]) -> anyhow::Result<Grants> {
     let topics: Vec<_> = array(value, |value| {
         let partitions = topic(value)?;
-        let epochs = numbers(tags(value)?.get_mut(&TAG).context("the epochs are missing")?)?;
+        let epochs: Vec<_> =
+            numbers(tags(value)?.get_mut(&TAG).context("the epochs are missing")?)?;
         ensure!(epochs.len() == partitions.len(), "the epochs do not match the partitions");
         Ok(partitions.into_iter().zip(epochs))
     })?;
@@ -224,9 +224,5 @@ fn put_topic(out: &mut Vec<u8>, topic: TopicId, indexes: &[i32]) {
 
 fn topic(value: &mut &[u8]) -> anyhow::Result<Vec<PartitionId>> {
     let topic = TopicId(Uuid::from_u128(value.try_get_u128()?));
-    Ok(numbers(value)?.into_iter().map(|index| PartitionId { topic, index }).collect())
-}
-
-fn numbers(value: &mut &[u8]) -> anyhow::Result<Vec<i32>> {
-    array(value, |value| Ok(value.try_get_i32()?))
+    array(value, |value| Ok(PartitionId { topic, index: value.try_get_i32()? }))
 }

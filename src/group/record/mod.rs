@@ -5,7 +5,6 @@
 mod consumer;
 
 use std::io;
-use std::time::Duration;
 
 use anyhow::{Context, bail};
 use bytes::{Buf, BufMut, Bytes};
@@ -15,8 +14,8 @@ use super::Committed;
 use super::classic::Profile;
 use super::consumer::Change;
 use crate::coordinator::fields::{
-    buffer, byte_string, compact_string, nullable_string, put_compact, put_nullable_string,
-    put_string, put_tags, string, tags,
+    buffer, byte_string, compact_string, millis, nullable_string, put_compact, put_millis,
+    put_nullable_string, put_string, put_tags, string, tags,
 };
 use crate::store::damaged;
 use crate::types::{LeaderEpoch, Offset, Timestamp, TopicId};
@@ -163,8 +162,8 @@ fn encode_generation(generation: &Generation) -> Vec<u8> {
         put_nullable_string(&mut out, profile.instance_id.as_deref());
         put_string(&mut out, &profile.client_id);
         put_string(&mut out, &profile.client_host);
-        out.put_u32(profile.rebalance_timeout.as_millis() as u32);
-        out.put_u32(profile.session_timeout.as_millis() as u32);
+        put_millis(&mut out, profile.rebalance_timeout);
+        put_millis(&mut out, profile.session_timeout);
         for bytes in [subscription, assignment] {
             out.put_u32(bytes.len() as u32);
             out.put_slice(bytes);
@@ -192,8 +191,8 @@ fn member(value: &mut &[u8]) -> anyhow::Result<StoredMember> {
             instance_id: nullable_string(value)?,
             client_id: string(value)?,
             client_host: string(value)?,
-            rebalance_timeout: Duration::from_millis(value.try_get_u32()?.into()),
-            session_timeout: Duration::from_millis(value.try_get_u32()?.into()),
+            rebalance_timeout: millis(value)?,
+            session_timeout: millis(value)?,
         },
         subscription: byte_string(value)?,
         assignment: byte_string(value)?,
