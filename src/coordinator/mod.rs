@@ -23,7 +23,7 @@ use crate::env::{Env, Tasks};
 use crate::partition::{PartitionError, Partitions};
 use crate::types::{LeaderEpoch, PartitionId, ProducerId};
 use staging::Staging;
-pub(crate) use step::{Responder, Step};
+pub(crate) use step::{KeyValue, Responder, Step};
 
 /// Senders wait when this many commands are queued for one partition.
 const QUEUED_COMMANDS: usize = 1024;
@@ -32,8 +32,7 @@ const QUEUED_COMMANDS: usize = 1024;
 pub(crate) trait Machine: Send + Sized + 'static {
     type Record: Send;
 
-    /// The key and value of a record in the log.
-    fn encode(&self, record: &Self::Record) -> (Vec<u8>, Option<Vec<u8>>);
+    fn encode(&self, record: &Self::Record) -> KeyValue;
 
     fn decode(key: &[u8], value: Option<&[u8]>) -> io::Result<Self::Record>;
 

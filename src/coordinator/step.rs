@@ -26,6 +26,9 @@ impl<T> Responder<T> {
     }
 }
 
+/// A record as the log holds it. Without a value it is a tombstone.
+pub(crate) type KeyValue = (Vec<u8>, Option<Vec<u8>>);
+
 /// A reply that is decided. Calling it sends it.
 pub(crate) type HeldReply = Box<dyn FnOnce() + Send>;
 
@@ -37,8 +40,8 @@ pub(crate) struct Step<R> {
     pub(crate) position: Serial,
     /// Made, and not applied yet.
     pub(crate) records: Vec<R>,
-    /// The keys and values of the records that are applied, for the log.
-    pub(crate) applied: Vec<(Vec<u8>, Option<Vec<u8>>)>,
+    /// Applied, and not in a batch yet.
+    pub(crate) applied: Vec<KeyValue>,
     pub(crate) replies: Vec<HeldReply>,
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::classic::Phase;
 use super::record::Record;
-use super::{Group, GroupError, Groups, Step};
+use super::{Group, GroupError, Groups, OffsetKey, Step};
 
 impl Groups {
     pub(crate) fn delete(&mut self, step: &mut Step, id: &str) -> Result<(), GroupError> {
@@ -21,7 +21,7 @@ impl Groups {
         &mut self,
         step: &mut Step,
         id: &str,
-        partitions: &[(String, i32)],
+        partitions: &[OffsetKey],
     ) -> Result<Vec<Result<(), GroupError>>, GroupError> {
         if id.is_empty() {
             return Err(GroupError::InvalidGroupId);

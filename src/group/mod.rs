@@ -25,7 +25,7 @@ use tokio::time::Instant;
 
 use crate::batch::Verdict;
 use crate::config::GroupConfig;
-use crate::coordinator::Machine;
+use crate::coordinator::{KeyValue, Machine};
 use crate::env::Rule;
 use crate::types::ProducerId;
 pub(crate) use census::{Census, GroupSummary};
@@ -49,6 +49,8 @@ const MAX_METADATA_BYTES: usize = 64 << 20;
 
 type Step = crate::coordinator::Step<Record>;
 type Responder<T> = crate::coordinator::Responder<Result<T, GroupError>>;
+/// A topic's name and a partition's index.
+type OffsetKey = (String, i32);
 
 /// Who a request says it comes from.
 #[derive(Clone, Debug)]
@@ -67,7 +69,7 @@ pub(crate) struct Groups {
     fingerprint: Fingerprint,
     sweep: Option<Sweep>,
     /// The offsets in each open transaction, by group.
-    stagers: BTreeMap<ProducerId, BTreeMap<String, BTreeSet<(String, i32)>>>,
+    stagers: BTreeMap<ProducerId, BTreeMap<String, BTreeSet<OffsetKey>>>,
 }
 
 /// Between steps at most one of the two protocols has any state. The offsets outlive a change from
@@ -75,7 +77,7 @@ pub(crate) struct Groups {
 struct Group {
     classic: ClassicGroup,
     consumer: ConsumerGroup,
-    offsets: BTreeMap<(String, i32), Committed>,
+    offsets: BTreeMap<OffsetKey, Committed>,
     staged: Staged,
     alarm: Option<Instant>,
 }
@@ -174,7 +176,7 @@ impl Groups {
 impl Machine for Groups {
     type Record = Record;
 
-    fn encode(&self, record: &Record) -> (Vec<u8>, Option<Vec<u8>>) {
+    fn encode(&self, record: &Record) -> KeyValue {
         record.encode(self.config.offset_value_version)
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::classic::Phase;
 use super::record::Record;
-use super::{Caller, Group, GroupError, Groups, Step};
+use super::{Caller, Group, GroupError, Groups, OffsetKey, Step};
 use crate::metadata::Image;
 use crate::types::{LeaderEpoch, Offset, Timestamp, TopicId};
 
@@ -176,7 +176,7 @@ impl Group {
         stale.map(|key| self.offset_tombstone(key))
     }
 
-    pub(super) fn offset_tombstone(&self, (topic, partition): &(String, i32)) -> Record {
+    pub(super) fn offset_tombstone(&self, (topic, partition): &OffsetKey) -> Record {
         Record::Offset {
             group: self.id().to_owned(),
             topic: topic.clone(),

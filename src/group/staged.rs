@@ -6,15 +6,13 @@
 use std::collections::BTreeMap;
 
 use super::record::Record;
-use super::{Committed, Groups};
+use super::{Committed, Groups, OffsetKey};
 use crate::batch::Verdict;
 use crate::types::ProducerId;
 
-type Key = (String, i32);
-
 /// One group's, for each partition in the order of the log.
 #[derive(Default)]
-pub(super) struct Staged(BTreeMap<Key, Vec<Waiting>>);
+pub(super) struct Staged(BTreeMap<OffsetKey, Vec<Waiting>>);
 
 struct Waiting {
     producer: ProducerId,
@@ -31,27 +29,32 @@ impl Staged {
         self.0.len()
     }
 
-    pub(super) fn has(&self, key: &Key) -> bool {
+    pub(super) fn has(&self, key: &OffsetKey) -> bool {
         self.0.contains_key(key)
     }
 
-    pub(super) fn of(&self, key: &Key) -> impl Iterator<Item = &Committed> {
+    pub(super) fn of(&self, key: &OffsetKey) -> impl Iterator<Item = &Committed> {
         self.0.get(key).into_iter().flatten().filter_map(|waiting| waiting.committed.as_ref())
     }
 
-    pub(super) fn keys(&self) -> impl Iterator<Item = &Key> {
+    pub(super) fn keys(&self) -> impl Iterator<Item = &OffsetKey> {
         self.0.keys()
     }
 
-    pub(super) fn overtake(&mut self, key: &Key) {
+    pub(super) fn overtake(&mut self, key: &OffsetKey) {
         self.0.get_mut(key).into_iter().flatten().for_each(|waiting| waiting.committed = None);
     }
 
-    pub(super) fn remove(&mut self, key: &Key) {
+    pub(super) fn remove(&mut self, key: &OffsetKey) {
         self.0.remove(key);
     }
 
-    fn take(&mut self, key: &Key, producer: ProducerId, verdict: Verdict) -> Option<Committed> {
+    fn take(
+        &mut self,
+        key: &OffsetKey,
+        producer: ProducerId,
+        verdict: Verdict,
+    ) -> Option<Committed> {
         let queue = self.0.get_mut(key)?;
         let place = queue.iter().position(|waiting| waiting.producer == producer)?;
         let committed = queue.remove(place).committed.filter(|_| verdict == Verdict::Commit);

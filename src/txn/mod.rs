@@ -26,7 +26,7 @@ use tokio::time::Instant;
 
 use crate::batch::Verdict;
 use crate::config::TransactionConfig;
-use crate::coordinator::Machine;
+use crate::coordinator::{KeyValue, Machine};
 use crate::env::Rule;
 use crate::types::{Producer, ProducerId, Timestamp};
 pub(crate) use courier::Couriers;
@@ -171,7 +171,7 @@ impl Transactions {
 impl Machine for Transactions {
     type Record = Record;
 
-    fn encode(&self, record: &Record) -> (Vec<u8>, Option<Vec<u8>>) {
+    fn encode(&self, record: &Record) -> KeyValue {
         record.encode()
     }
 

@@ -8,6 +8,7 @@ use bytes::{Buf, BufMut};
 
 use super::{Phase, Transaction};
 use crate::batch::Verdict::{Abort, Commit};
+use crate::coordinator::KeyValue;
 use crate::coordinator::fields::{
     array, buffer, compact_string, millis, numbers, put_array, put_compact, put_millis, put_string,
     put_tags, string, tags,
@@ -40,7 +41,7 @@ pub(crate) struct Record {
 }
 
 impl Record {
-    pub(super) fn encode(&self) -> (Vec<u8>, Option<Vec<u8>>) {
+    pub(super) fn encode(&self) -> KeyValue {
         let mut key = KEY_VERSION.to_be_bytes().to_vec();
         put_string(&mut key, &self.id);
         (key, self.transaction.as_ref().map(encode_value))

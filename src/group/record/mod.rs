@@ -13,6 +13,7 @@ use uuid::Uuid;
 use super::Committed;
 use super::classic::Profile;
 use super::consumer::Change;
+use crate::coordinator::KeyValue;
 use crate::coordinator::fields::{
     buffer, byte_string, compact_string, millis, nullable_string, put_compact, put_millis,
     put_nullable_string, put_string, put_tags, string, tags,
@@ -59,7 +60,7 @@ pub(super) struct StoredMember {
 }
 
 impl Record {
-    pub(super) fn encode(&self, offset_version: i16) -> (Vec<u8>, Option<Vec<u8>>) {
+    pub(super) fn encode(&self, offset_version: i16) -> KeyValue {
         let mut key = buffer();
         let value = match self {
             Self::Offset { group, topic, partition, committed } => {

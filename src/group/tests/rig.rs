@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 use crate::config::Config;
-use crate::coordinator::Machine;
+use crate::coordinator::{KeyValue, Machine};
 use crate::group::{Caller, Groups, Heartbeat, JoinRequest, Partitions, Step, by_topic};
 use crate::metadata::{Image, PartitionState, Record};
 use crate::types::{PartitionId, Timestamp, TopicId};
@@ -21,12 +21,10 @@ pub(super) const GROUP: &str = "g";
 const CLASSIC_SESSION: Duration = Duration::from_secs(10);
 const REBALANCE_TIMEOUT: Duration = Duration::from_secs(30);
 
-type Entry = (Vec<u8>, Option<Vec<u8>>);
-
 pub(super) struct Rig {
     pub(super) groups: Groups,
     pub(super) image: Arc<Image>,
-    pub(super) log: Vec<Entry>,
+    pub(super) log: Vec<KeyValue>,
     started: Instant,
     now: Instant,
 }

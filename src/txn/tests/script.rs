@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use crate::batch::Verdict;
 use crate::config::Config;
-use crate::coordinator::Machine;
+use crate::coordinator::{KeyValue, Machine};
 use crate::txn::decisions::Decision;
 use crate::txn::*;
 use crate::types::{Producer, ProducerId, Timestamp};
@@ -18,7 +18,7 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 
 struct Scenario {
     machine: Transactions,
-    log: Vec<(Vec<u8>, Option<Vec<u8>>)>,
+    log: Vec<KeyValue>,
     started: Instant,
     now: Instant,
     last_id: ProducerId,
