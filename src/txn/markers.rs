@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
+use futures_util::future::Either;
 use kafka_protocol::messages::WriteTxnMarkersRequest;
 use kafka_protocol::messages::write_txn_markers_request::{
     WritableTxnMarker, WritableTxnMarkerTopic,
@@ -52,25 +53,19 @@ impl MarkerWriter {
     ) -> impl Future<Output = Result<(), PartitionError>> + use<> {
         let view = self.partitions.view();
         let partition = view.named_partition(&target.topic, target.index, target.leader_epoch);
-        let (mut appended, mut answer) = (None, None);
-        if partition.is_ok() && *target.topic == *OFFSETS_TOPIC {
-            answer = Some(self.groups.write_marker(target.index, marker, serial).await);
+        let committed = if partition.is_ok() && *target.topic == *OFFSETS_TOPIC {
+            // Only the group coordinator appends there, and the marker settles its staged offsets.
+            let answer = self.groups.write_marker(target.index, marker, serial).await;
+            Either::Left(answer.result())
         } else {
-            appended = Some(partition.and_then(|partition| {
-                Ok((
-                    partition.clone(),
-                    partition.append_marker(marker, serial, self.env.wall_clock())?,
-                ))
-            }));
-        }
-        let committed = async move {
-            if let Some((partition, end)) = appended.transpose()? {
-                partition.committed_up_to(end).await?;
-            }
-            match answer {
-                Some(answer) => answer.result().await,
-                None => Ok(()),
-            }
+            let appended = partition.and_then(|partition| {
+                let end = partition.append_marker(marker, serial, self.env.wall_clock())?;
+                Ok((partition.clone(), end))
+            });
+            Either::Right(async move {
+                let (partition, end) = appended?;
+                partition.committed_up_to(end).await
+            })
         };
         async {
             let late = Err(PartitionError::NotEnoughReplicasAfterAppend);
