@@ -8,6 +8,7 @@
 
 mod assign;
 mod describe;
+mod epoch;
 mod fencing;
 mod guests;
 mod heartbeat;
@@ -28,9 +29,9 @@ use super::{Groups, Step};
 use crate::access::Identity;
 use crate::types::{PartitionId, Timestamp, TopicId};
 pub(crate) use describe::ConsumerDescription;
+pub(super) use epoch::Fingerprint;
 pub(crate) use heartbeat::{Heartbeat, Standing};
 pub(crate) use pattern::compile as compile_pattern;
-pub(super) use target::Fingerprint;
 use timers::Timers;
 
 pub(crate) type Partitions = BTreeSet<PartitionId>;
