@@ -31,8 +31,8 @@ impl<M: Machine> Coordinator<M> {
         F: FnOnce(&mut M, &mut Step<M::Record>) -> Result<T, E> + Send + 'static,
     {
         self.order(index, |responder| {
-            let staged: Staged<M> = Box::new(|machine, step, is_taken| {
-                let reply = is_taken.map_err(E::from).and_then(|()| command(machine, step));
+            let staged: Staged<M> = Box::new(|machine, step, admission| {
+                let reply = admission.map_err(E::from).and_then(|()| command(machine, step));
                 step.reply(responder, reply);
             });
             Order::Staging(Staging::Records(producer, clearance, staged))

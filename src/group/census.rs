@@ -40,7 +40,7 @@ impl Groups {
     pub(crate) fn census(&self, image: &Image, most: usize) -> Census {
         let mut census = Census::default();
         for group in self.groups.values() {
-            let ((protocol, state), offsets) = (group.standing(), group.live_offsets(image));
+            let ((protocol, state), offsets) = (group.kind_and_state(), group.live_offsets(image));
             *census.states.entry(state).or_default() += 1;
             if census.shown.len() >= most || group.id().len() > MAX_SHOWN_ID_BYTES {
                 census.hidden.groups += 1;

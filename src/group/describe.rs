@@ -55,8 +55,8 @@ impl Groups {
 }
 
 impl Group {
-    /// Its rebalance protocol and its state.
-    pub(super) fn standing(&self) -> (&'static str, &'static str) {
+    /// As in [`Listing`].
+    pub(super) fn kind_and_state(&self) -> (&'static str, &'static str) {
         if let Some(group) = self.consumer() {
             return ("consumer", group.state());
         }
@@ -70,7 +70,7 @@ impl Group {
     }
 
     fn listing(&self) -> Listing {
-        let (kind, state) = self.standing();
+        let (kind, state) = self.kind_and_state();
         let protocol_type = match self.consumer() {
             Some(_) => CONSUMER.to_owned(),
             None => self.classic.protocol_type.clone().unwrap_or_default(),

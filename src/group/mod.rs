@@ -109,7 +109,7 @@ impl Groups {
     }
 
     /// The classic group of a request that only its members can make.
-    fn of_member(&mut self, id: &str) -> Result<&mut ClassicGroup, GroupError> {
+    fn classic_for_member(&mut self, id: &str) -> Result<&mut ClassicGroup, GroupError> {
         if id.is_empty() {
             return Err(GroupError::InvalidGroupId);
         }
@@ -200,7 +200,7 @@ impl Machine for Groups {
                 }
             }
             Record::Generation { group, generation: Some(generation) } => {
-                self.get_or_create(&group).classic.settle(generation);
+                self.get_or_create(&group).classic.apply(generation);
                 self.set_alarm(&group);
             }
             Record::Generation { group, generation: None } => {

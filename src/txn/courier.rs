@@ -139,7 +139,7 @@ impl Couriers {
             Some(leader) => tokio::select! {
                 biased;
                 left = self.write_there(&image, leader, decision, &targets) => left,
-                () = self.has_new_leader(&image, &targets[0]) => targets,
+                () = self.until_leader_changes(&image, &targets[0]) => targets,
             },
             None => targets,
         });
@@ -148,7 +148,7 @@ impl Couriers {
         left
     }
 
-    async fn has_new_leader(&self, image: &Image, target: &Target) {
+    async fn until_leader_changes(&self, image: &Image, target: &Target) {
         let mut version = image.version;
         while let Some(view) = self.writer.partitions.view_at(version + 1).await {
             let state = view.image.topic(&target.topic).and_then(|it| it.partition(target.index));

@@ -89,7 +89,7 @@ impl Transactions {
         let mut next =
             Transaction { phase: Phase::Complete(verdict), members: Members::new(), ..*known };
         if let Some(id) = next.next_id.take() {
-            next.rename(id);
+            next.switch_producer_id(id);
         }
         self.store(step, id, next);
         self.alarms.set(id, None);

@@ -59,7 +59,7 @@ impl Transactions {
         spare: Option<ProducerId>,
     ) -> Result<Producer, TxnError> {
         if known.producer.epoch == i16::MAX {
-            known.rename(spare.ok_or(TxnError::NeedsProducerId)?);
+            known.switch_producer_id(spare.ok_or(TxnError::NeedsProducerId)?);
             self.store(step, id, known.clone());
         }
         Ok(known.producer)

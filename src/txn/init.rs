@@ -39,7 +39,7 @@ impl Transactions {
                 return Err(TxnError::TooManyIds);
             }
             None => spare.map(|_| fresh).ok_or(TxnError::NeedsProducerId)?,
-            Some(known) if current.is_some_and(|it| !known.has_been(it)) => {
+            Some(known) if current.is_some_and(|it| !known.has_producer_id_of(it)) => {
                 return Err(TxnError::Fenced);
             }
             Some(Transaction { phase: Phase::Ongoing, .. }) => {
@@ -55,7 +55,7 @@ impl Transactions {
 }
 
 impl Transaction {
-    fn has_been(&self, producer: Producer) -> bool {
+    fn has_producer_id_of(&self, producer: Producer) -> bool {
         producer.id == self.producer.id
             || (Some(producer.id) == self.previous_id && producer.epoch >= i16::MAX - 1)
     }

@@ -113,7 +113,7 @@ impl Transaction {
         self.producer.epoch >= i16::MAX - 1
     }
 
-    fn rename(&mut self, id: ProducerId) {
+    fn switch_producer_id(&mut self, id: ProducerId) {
         self.previous_id = Some(self.producer.id);
         self.producer = Producer { id, epoch: 0 };
     }

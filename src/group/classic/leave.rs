@@ -14,7 +14,7 @@ impl Groups {
         if self.consumer(id).is_some() {
             return Ok(self.dismiss(step, id, leaving));
         }
-        let group = match self.of_member(id) {
+        let group = match self.classic_for_member(id) {
             Err(GroupError::UnknownMember) => {
                 return Ok(vec![Err(GroupError::UnknownMember); leaving.len()]);
             }

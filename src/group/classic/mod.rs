@@ -220,7 +220,7 @@ impl ClassicGroup {
 
     /// Takes on a stored generation. Members that are already here keep their timers, and the
     /// protocols that the record does not hold.
-    pub(crate) fn settle(&mut self, stored: Generation) {
+    pub(crate) fn apply(&mut self, stored: Generation) {
         self.phase = if stored.members.is_empty() { Phase::Empty } else { Phase::Stable };
         self.generation = stored.number;
         self.stored_at = Some(stored.time);

@@ -36,7 +36,7 @@ impl Groups {
             return step.reply(responder, synced);
         }
         match self
-            .of_member(&request.group)
+            .classic_for_member(&request.group)
             .and_then(|group| group.check_sync(&request).map(|()| group))
         {
             Ok(group) => group.sync(step, &request, responder),
@@ -54,7 +54,7 @@ impl Groups {
         if self.consumer(group).is_some() {
             return self.heartbeat_as_guest(step, group, caller, generation);
         }
-        let group = self.of_member(group)?;
+        let group = self.classic_for_member(group)?;
         group.current_member(caller, generation)?.heard(step.now);
         match group.phase {
             Phase::Joining { .. } => Err(GroupError::RebalanceInProgress),

@@ -69,8 +69,8 @@ impl Groups {
         let replaces_a_consumer = former.is_some() && !was_guest;
         self.admit(step, id, former_id.map(str::to_owned).as_deref(), member_id, member);
         self.reconcile(step, id, member_id, Some(&subscription.owned));
-        self.excuse(id, member_id);
-        self.await_action(step, id, member_id);
+        self.stop_rebalance_timer(id, member_id);
+        self.start_rebalance_timer(step, id, member_id);
         let mut generation = self.known(id).holding(member_id).epoch;
         let mut protocol = Some(first_protocol.clone());
         if replaces_a_consumer && self.try_downgrade(step, id) {
@@ -108,7 +108,7 @@ impl Groups {
         }
         let assignment = guest.assignment(&step.image, &holding.assigned.keys().copied().collect());
         self.renew_session(step, &id, &caller.member_id);
-        self.excuse(&id, &caller.member_id);
+        self.stop_rebalance_timer(&id, &caller.member_id);
         Ok(Synced { protocol_type, protocol, assignment })
     }
 
@@ -132,7 +132,7 @@ impl Groups {
             Progress::Waiting => !group.is_blocked(member_id),
         };
         if must_join {
-            self.await_action(step, id, member_id);
+            self.start_rebalance_timer(step, id, member_id);
             return Err(GroupError::RebalanceInProgress);
         }
         Ok(())

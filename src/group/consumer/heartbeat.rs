@@ -122,7 +122,7 @@ impl Groups {
             let assigned = holding.assigned.keys().map(|&partition| (partition, 0)).collect();
             let away = Holding { epoch: AWAY, assigned, revoking: Default::default(), ..*holding };
             self.write(step, id, vec![Change::Holding(member_id.clone(), Some(away))]);
-            self.excuse(id, member_id);
+            self.stop_rebalance_timer(id, member_id);
         } else {
             self.remove_members(step, id, &BTreeSet::from([member_id.clone()]));
         }

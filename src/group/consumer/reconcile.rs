@@ -25,9 +25,9 @@ impl Groups {
             (!new.assigned.keys().eq(old.assigned.keys()), new.progress == Progress::Revoking);
         self.write(step, id, vec![Change::Holding(member_id.to_owned(), Some(new))]);
         self.renew_session(step, id, member_id);
-        self.excuse(id, member_id);
+        self.stop_rebalance_timer(id, member_id);
         if must_revoke {
-            self.await_action(step, id, member_id);
+            self.start_rebalance_timer(step, id, member_id);
         }
         has_news
     }

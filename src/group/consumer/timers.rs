@@ -36,7 +36,7 @@ impl Groups {
     }
 
     /// Gives the member its rebalance timeout, unless that runs already.
-    pub(super) fn await_action(&mut self, step: &Step, id: &str, member_id: &str) {
+    pub(super) fn start_rebalance_timer(&mut self, step: &Step, id: &str, member_id: &str) {
         let deadline = step.now + self.known(id).members[member_id].rebalance_timeout;
         if let Some(timers) = self.get_or_create(id).consumer.timers.get_mut(member_id) {
             timers.must_act_by.get_or_insert(deadline);
@@ -44,8 +44,7 @@ impl Groups {
         self.wake_by(id, deadline);
     }
 
-    /// Stops the member's rebalance timeout.
-    pub(super) fn excuse(&mut self, id: &str, member_id: &str) {
+    pub(super) fn stop_rebalance_timer(&mut self, id: &str, member_id: &str) {
         if let Some(timers) = self.get_or_create(id).consumer.timers.get_mut(member_id) {
             timers.must_act_by = None;
         }
@@ -63,7 +62,7 @@ impl Groups {
         for member_id in &Vec::from_iter(group.members.keys().cloned()) {
             self.renew_session(step, id, member_id);
             if !self.known(id).holding(member_id).revoking.is_empty() {
-                self.await_action(step, id, member_id);
+                self.start_rebalance_timer(step, id, member_id);
             }
         }
     }
