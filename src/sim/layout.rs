@@ -1,7 +1,7 @@
 //! Which nodes a cluster has, where they listen, and their settings.
 
 use crate::config::Config;
-use crate::env::fake::Host;
+use crate::env::fake::{Cut, Host, Scope};
 use crate::types::BrokerId;
 
 pub(super) const CLIENT_PORT: u16 = 9092;
@@ -24,6 +24,11 @@ const EAGER_COMPACTION: [&str; 5] = [
 
 pub(super) fn host(node: BrokerId) -> Host {
     Host(node.0 as u8)
+}
+
+/// In one direction, on every port.
+pub(super) fn cut_between(from: BrokerId, to: BrokerId, scope: Scope) -> Cut {
+    Cut { from: host(from), to: host(to), port: None, scope }
 }
 
 #[derive(Clone, Debug)]

@@ -15,9 +15,9 @@ use tokio_util::sync::CancellationToken;
 use super::client::{Client, NewTopic, OPERATOR};
 use super::cluster::{Cluster, Death};
 use super::history::Event;
-use super::layout::{Layout, host};
+use super::layout::{Layout, cut_between};
 use super::world::{self, World};
-use crate::env::fake::{Cut, Scope};
+use crate::env::fake::Scope;
 use crate::types::BrokerId;
 use ledger::Ledger;
 use member::Member;
@@ -84,8 +84,8 @@ async fn disable(cluster: &Arc<Cluster>, node: BrokerId) {
         // Members still reach it, and it goes on believing that it coordinates.
         _ => {
             for other in cluster.layout.nodes().into_iter().filter(|&other| other != node) {
-                let cut = |from, to| Cut { from, to, port: None, scope: Scope::Data };
-                network.cut(&[cut(host(node), host(other)), cut(host(other), host(node))]);
+                let cut = |from, to| cut_between(from, to, Scope::Data);
+                network.cut(&[cut(node, other), cut(other, node)]);
             }
         }
     }

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use crate::env::fake::{Cut, Host, Scope};
+use crate::env::fake::{Cut, Scope};
 use crate::sim::client::{Acks, Client, NewTopic, OPERATOR, Placement, Producer};
 use crate::sim::cluster::{Cluster, Death};
-use crate::sim::layout::{DIRS, Layout, host};
+use crate::sim::layout::{DIRS, Layout, cut_between, host};
 use crate::sim::world::World;
 use crate::types::{BrokerId, Offset, PartitionId};
 
@@ -133,22 +133,22 @@ impl Stage {
         self.client.fetch(connection, &partition, Offset(0)).await;
     }
 
+    pub(super) fn cut(&self, from: BrokerId, to: BrokerId, scope: Scope) {
+        self.cluster.world.network.cut(&[cut_between(from, to, scope)]);
+    }
+
     /// Holds up all data from one node to others. Connections can still be made.
     pub(super) fn hold(&self, from: BrokerId, to: &[BrokerId]) {
-        to.iter().for_each(|&to| self.hold_hosts(host(from), host(to)));
+        to.iter().for_each(|&to| self.cut(from, to, Scope::Data));
     }
 
     pub(super) fn hold_replies(&self, from: BrokerId) {
-        self.hold_hosts(host(from), OPERATOR);
-    }
-
-    fn hold_hosts(&self, from: Host, to: Host) {
-        self.cluster.world.network.cut(&[Cut { from, to, port: None, scope: Scope::Data }]);
+        let cut = Cut { from: host(from), to: OPERATOR, port: None, scope: Scope::Data };
+        self.cluster.world.network.cut(&[cut]);
     }
 
     pub(super) fn release(&self, from: BrokerId, to: BrokerId) {
-        let cut = Cut { from: host(from), to: host(to), port: None, scope: Scope::Data };
-        self.cluster.world.network.mend(&[cut]);
+        self.cluster.world.network.mend(&[cut_between(from, to, Scope::Data)]);
     }
 
     pub(super) fn isolate(&self, node: BrokerId) {

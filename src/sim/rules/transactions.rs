@@ -6,10 +6,9 @@ use tokio::time::{Instant, sleep};
 
 use super::stage::{A, B, C, CONTROLLER, Stage, TOPIC};
 use crate::batch::Verdict::{self, Abort, Commit};
-use crate::env::fake::{Cut, Scope};
+use crate::env::fake::Scope;
 use crate::sim::client::{NewTopic, Placement, TABLE, Transactor};
 use crate::sim::cluster::Death::Crash;
-use crate::sim::layout::host;
 use crate::txn::Protocol::{self, First, Second};
 use crate::types::{BrokerId, OFFSETS_TOPIC, Offset, TRANSACTIONS_TOPIC};
 
@@ -36,15 +35,6 @@ impl Stage {
         let partition = self.seen_by(A).await.unwrap();
         producer.add(&partition).await.unwrap();
         (producer, partition)
-    }
-
-    fn cut(&self, from: BrokerId, to: BrokerId, scope: Scope) {
-        self.cluster.world.network.cut(&[Cut {
-            from: host(from),
-            to: host(to),
-            port: None,
-            scope,
-        }]);
     }
 
     /// What [`Self::hold`] has held up stays so, and later connections overtake it.
