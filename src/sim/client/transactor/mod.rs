@@ -50,6 +50,15 @@ enum To<'a> {
     Leader(&'a mut Placement),
 }
 
+/// Why a call did not succeed.
+#[derive(PartialEq)]
+enum Failure {
+    /// Its only try was refused, so it had no effect.
+    Refused,
+    /// One of its tries may have taken effect.
+    Unknown,
+}
+
 impl Transactor {
     pub(in crate::sim) fn new(
         client: &Client,
@@ -91,13 +100,13 @@ impl Transactor {
         response
     }
 
-    /// Retries as a real client does. The error says whether the request may have taken effect.
+    /// Retries as a real client does.
     async fn call<R: Request>(
         &mut self,
         mut to: To<'_>,
         request: &R,
         code: impl Fn(&R::Response) -> i16,
-    ) -> Result<R::Response, bool> {
+    ) -> Result<R::Response, Failure> {
         for tries in 0..MOST_TRIES {
             if let Some(response) = self.try_once(&to, request).await {
                 match Code::try_from_code(code(&response)) {
@@ -106,7 +115,8 @@ impl Transactor {
                         // A broker may have passed it on, and given up waiting.
                         self.has_strays = true;
                     }
-                    Some(_) => return Err(tries > 0),
+                    Some(_) if tries == 0 => return Err(Failure::Refused),
+                    Some(_) => return Err(Failure::Unknown),
                 }
             }
             self.coordinator = None;
@@ -115,7 +125,7 @@ impl Transactor {
                 _ => self.client.back_off().await,
             }
         }
-        Err(true)
+        Err(Failure::Unknown)
     }
 
     fn go_on_as(&mut self, producer: Producer) {
@@ -242,7 +252,7 @@ impl Transactor {
             self.client.history.record(Event::Committing(transaction));
         }
         let result = self.call(To::Transactions, &request, |it| it.error_code).await;
-        if commits && result.as_ref().err() != Some(&true) {
+        if commits && result.as_ref().err() != Some(&Failure::Unknown) {
             self.client.history.record(Event::Ended { transaction, is_committed: result.is_ok() });
         }
         let next = result.ok()?;
