@@ -22,6 +22,7 @@ const BATCH_BYTES: usize = 256 << 10;
 /// Commands wait while this many replies do, or while this many bytes are being written.
 const MAX_HELD_REPLIES: usize = 4096;
 const MAX_UNCOMMITTED_BYTES: usize = 4 << 20;
+/// The size of a control batch, as it counts towards that limit.
 const MARKER_BYTES: usize = 78;
 
 struct Driver<M> {

@@ -44,6 +44,7 @@ pub(crate) trait Machine: Send + Sized + 'static {
     /// must be as if the record had been applied now, since compaction makes it a plain one.
     fn stage(&mut self, _producer: ProducerId, _record: Self::Record) {}
 
+    /// Applies or drops what `producer` has staged, as the marker of its transaction says.
     fn settle(&mut self, _producer: ProducerId, _verdict: Verdict) {}
 
     /// Starts the timers of the state that was just loaded.
@@ -62,7 +63,7 @@ pub(crate) trait Machine: Send + Sized + 'static {
 }
 
 type Command<M> = Box<dyn FnOnce(&mut M, &mut Step<<M as Machine>::Record>) + Send>;
-/// What a driver is good for.
+/// A driver serves one partition for one leader epoch.
 type Tenure = (PartitionId, LeaderEpoch);
 type Inbox<M> = mpsc::Sender<Order<M>>;
 
@@ -79,6 +80,7 @@ pub(crate) enum CoordinatorError {
     Unavailable,
 }
 
+/// Takes each command to the driver of its partition of `topic`.
 pub(crate) struct Coordinator<M: Machine> {
     topic: &'static str,
     new_machine: Box<dyn Fn() -> M + Send + Sync>,
@@ -222,7 +224,7 @@ impl<M: Machine> Coordinator<M> {
             commands,
         );
         self.tasks.spawn("a coordinator", async move {
-            // Clients hear of the rest, and look for their coordinator again.
+            // A partition's error is routine: clients look for their coordinator again.
             if let Err(error) = run.await
                 && !error.is::<PartitionError>()
             {

@@ -10,7 +10,7 @@ use super::{Committed, Groups, OffsetKey};
 use crate::batch::Verdict;
 use crate::types::ProducerId;
 
-/// One group's, for each partition in the order of the log.
+/// One group's staged offsets, for each partition in the order of the log.
 #[derive(Default)]
 pub(super) struct Staged(BTreeMap<OffsetKey, Vec<Waiting>>);
 
@@ -41,6 +41,7 @@ impl Staged {
         self.0.keys()
     }
 
+    /// A plain commit has come, so those that wait can never count.
     pub(super) fn overtake(&mut self, key: &OffsetKey) {
         self.0.get_mut(key).into_iter().flatten().for_each(|waiting| waiting.committed = None);
     }

@@ -16,7 +16,7 @@ use crate::types::{BrokerId, OFFSETS_TOPIC, Offset, TRANSACTIONS_TOPIC};
 const BETWEEN_LOOKS: Duration = Duration::from_millis(400);
 
 impl Cluster {
-    /// Ends every fault, and starts every node that is down.
+    /// Ends every cut, delay and pause, and starts every node that is down.
     pub(super) fn heal(self: &Arc<Self>) {
         self.world.network.mend_all();
         for node in self.layout.nodes() {

@@ -1,4 +1,4 @@
-//! Random faults. Each ends by itself after a while, and any of them may overlap.
+//! Random faults, which may overlap. Each ends by itself, but a clock jump only with its process.
 //!
 //! Invariant: they stay inside what klamm promises to survive. A fault that destroys data needs
 //! `min.insync.replicas=2`, or three voters, and no second one follows until all is whole again.

@@ -160,7 +160,7 @@ pub(super) enum Event {
     },
     /// Something did not happen although nothing stood in its way.
     Stalled(String),
-    /// A process panicked, or stopped by itself.
+    /// A process panicked or stopped by itself, or a group's member saw a breach of the protocol.
     Failed(String),
 }
 

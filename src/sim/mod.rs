@@ -2,7 +2,8 @@
 //!
 //! A script drives a [`cluster::Cluster`] and some clients, which write a [`history::History`].
 //! [`check`] then names the anomalies in it. The script is either drawn from the seed ([`random`])
-//! or written out to show that one safety rule matters ([`rules`]).
+//! or written out to show that one safety rule matters ([`rules`]). [`groups`] has a script and
+//! checks of its own, for the consumer protocol.
 //!
 //! Invariant: the same seed and script give the same history.
 

@@ -36,7 +36,8 @@ pub(crate) struct Couriers {
     pub(crate) node: BrokerId,
     pub(crate) transactions: Arc<Coordinator<Transactions>>,
     pub(crate) writer: MarkerWriter,
-    /// Its own, since the calls of producers wait for markers.
+    /// Connections of their own: the calls made for producers wait for markers, and could take
+    /// every turn in a shared pool.
     pub(crate) peers: Peers,
 }
 

@@ -60,6 +60,7 @@ impl Transaction {
             || (Some(producer.id) == self.previous_id && producer.epoch >= i16::MAX - 1)
     }
 
+    /// The state after InitProducerId. A retry of the last bump keeps its epoch.
     fn successor(
         &self,
         fresh: Self,

@@ -102,7 +102,7 @@ pub(crate) fn read_serial(marker: &WritableTxnMarker) -> Option<Serial> {
     Some(Serial(LeaderEpoch(marker.coordinator_epoch), Offset(offset)))
 }
 
-/// The leader epoch of each partition of a topic. It never ends.
+/// The leader epoch of each partition of a topic, and then `None` without end.
 pub(crate) fn read_epochs(
     fields: &BTreeMap<i32, Bytes>,
 ) -> impl Iterator<Item = Option<LeaderEpoch>> {

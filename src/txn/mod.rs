@@ -60,8 +60,8 @@ pub(crate) enum Phase {
     Complete(Verdict),
 }
 
-/// Under the second, a producer's first write adds the partition, and each transaction ends with a
-/// new epoch (KIP-890).
+/// The version of the transaction protocol. Under the second, a producer's first write adds the
+/// partition, and each transaction ends with a new epoch (KIP-890).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Protocol {
     First,
@@ -142,6 +142,8 @@ impl Transactions {
         self.ids.iter()
     }
 
+    /// The state of `id`, or a refusal while its markers are on their way.
+    ///
     /// This check comes first. The producer has been told its next epoch, and perhaps its next id,
     /// so to hold those against the state would fence it for good.
     fn settled(&self, id: &str) -> Result<Option<&Transaction>, TxnError> {

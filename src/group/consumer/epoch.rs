@@ -64,7 +64,7 @@ impl Groups {
 }
 
 impl ConsumerGroup {
-    /// Some may come more than once.
+    /// By name or by pattern. Some may come more than once.
     pub(crate) fn subscribed_topics(&self) -> impl Iterator<Item = &String> {
         let mut lists = Vec::from_iter(self.members.values().map(|member| &member.topics));
         lists.dedup();

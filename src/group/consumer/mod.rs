@@ -95,7 +95,7 @@ pub(crate) struct Member {
     pub(crate) guest: Option<Guest>,
 }
 
-/// The rest of a member that speaks the classic protocol.
+/// A guest is a member that speaks the classic protocol. Only such a member has these.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Guest {
     pub(crate) session_timeout: Duration,

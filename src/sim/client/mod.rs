@@ -106,7 +106,8 @@ impl Client {
         self.load.trimmed.lock().get(&partition).map_or(Offset(0), |&(offset, _)| offset)
     }
 
-    /// The same, for a reader that may be at a deposed leader, whose log need not reach that far.
+    /// Moves past deleted records, unless the reader knows only an earlier leader epoch: the log of
+    /// a deposed leader need not reach that far.
     fn skip_trimmed(&self, partition: &Placement, position: &mut Offset) {
         let trimmed = self.load.trimmed.lock().get(&partition.id).copied();
         if let Some((offset, _)) = trimmed.filter(|&(_, epoch)| epoch <= partition.epoch) {
@@ -118,7 +119,7 @@ impl Client {
         self.dice.pick(&self.brokers)
     }
 
-    /// It also numbers transactions.
+    /// A number that no producer or transaction of this run has had.
     fn next_producer(&self) -> u32 {
         self.load.producers.fetch_add(1, Ordering::Relaxed)
     }
