@@ -1,9 +1,8 @@
 //! OffsetCommit. v6 adds the leader epoch, v7 static members, and v9 member epochs (KIP-848). v9
 //! also tells a missing group from a wrong generation. Up to v4 a client may set a retention time.
 
-use kafka_protocol::messages::offset_commit_response::{
-    OffsetCommitResponsePartition, OffsetCommitResponseTopic,
-};
+use std::iter::repeat;
+
 use kafka_protocol::messages::{OffsetCommitRequest, OffsetCommitResponse};
 
 use super::convert::{caller, name};
@@ -23,20 +22,11 @@ pub(super) async fn handle(
     let expires =
         retention_ms.map(|it| Timestamp(cx.services.env.wall_clock().0.saturating_add(it)));
     let mut response = OffsetCommitResponse::default();
-    let offsets = take_offsets!(
-        cx,
-        access,
-        request,
-        expires,
-        response,
-        OffsetCommitResponseTopic,
-        OffsetCommitResponsePartition
-    );
+    let offsets = take_offsets!(cx, access, request, expires, response);
     if offsets.is_empty() {
         return cx.reply(response);
     }
 
-    let count = offsets.len();
     let commit = CommitRequest {
         group: name(&request.group_id)?,
         caller: caller(&request.member_id, &request.group_instance_id)?,
@@ -49,14 +39,13 @@ pub(super) async fn handle(
         .ask(groups.partition_of(&commit.group), |groups, step| groups.commit(step, commit))
         .await;
     cx.reply_later(async move {
-        let codes = match answer.result().await {
-            Ok(results) => results.iter().map(error_code).collect(),
+        match answer.result().await {
+            Ok(results) => fill_in_codes!(response, results.iter().map(error_code)),
             Err(GroupError::GroupNotFound) if version < 9 => {
-                vec![GroupError::IllegalGeneration.code(); count]
+                fill_in_codes!(response, repeat(GroupError::IllegalGeneration.code()))
             }
-            Err(error) => vec![error.code(); count],
-        };
-        fill_in_codes!(response, codes);
+            Err(error) => fill_in_codes!(response, repeat(error.code())),
+        }
         response
     })
 }

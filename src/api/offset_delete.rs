@@ -7,11 +7,10 @@ use kafka_protocol::messages::{OffsetDeleteRequest, OffsetDeleteResponse};
 
 use super::convert::{check_repeats, name, wire};
 use super::errors::{KafkaError, error_code};
-use super::fault::Fault;
+use super::offset_lists::{check_partition, fill_in_codes};
 use super::request::{Outcome, Request};
 use crate::access::{Access, Resource};
 use crate::metadata::Operation::Read;
-use crate::partition::PartitionError;
 
 pub(super) async fn handle(
     cx: Request<'_>,
@@ -26,12 +25,9 @@ pub(super) async fn handle(
             (image.topic(&asked.name), access.check(Read, Resource::topic(&asked.name)));
         let mut answers = OffsetDeleteResponseTopic::default().with_name(wire(asked.name.as_str()));
         for index in asked.partitions.iter().map(|partition| partition.partition_index) {
-            let topic = topic.filter(|topic| topic.partition(index).is_some());
-            let topic = allowed
-                .map_err(Fault::from)
-                .and_then(|()| Ok(topic.ok_or(PartitionError::Unknown)?));
+            let topic = check_partition(allowed, topic, index);
             let answer = OffsetDeleteResponsePartition::default().with_partition_index(index);
-            answers.partitions.push(answer.with_error_code(error_code(&topic)));
+            answers.partitions.push(answer.with_error_code(topic.err().unwrap_or(0)));
             partitions.extend(topic.map(|topic| (topic.name.to_string(), index)));
         }
         response.topics.push(answers);
@@ -53,9 +49,7 @@ pub(super) async fn handle(
         if let count @ 1.. = results.iter().flatten().count() {
             audit(format_args!("delete {count} offsets of group {group}"));
         }
-        let answers = response.topics.iter_mut().flat_map(|topic| &mut topic.partitions);
-        let known = answers.filter(|answer| answer.error_code == 0);
-        known.zip(results).for_each(|(answer, result)| answer.error_code = error_code(&result));
+        fill_in_codes!(response, results.iter().map(error_code));
         response
     })
 }

@@ -1,16 +1,35 @@
-//! The list of offsets in a commit. OffsetCommit and TxnOffsetCommit have it in different types.
+//! The lists of partitions in OffsetCommit, TxnOffsetCommit and OffsetDelete, which have the same
+//! fields in different types.
+//!
+//! A reply is built before the coordinator is asked. What is refused here has its error at once,
+//! and the rest is left at 0 for [`fill_in_codes`].
 
-/// Adds an answer to `$response` for each partition of `$request`, with an error where the caller
-/// may not read it or there is none. Gives the offsets of the others.
+use std::sync::Arc;
+
+use super::errors::KafkaError;
+use crate::access::Denied;
+use crate::metadata::Topic;
+use crate::partition::PartitionError;
+
+/// The topic of a partition that exists and that the caller may read, or else the error code.
+pub(super) fn check_partition(
+    allowed: Result<(), Denied>,
+    topic: Option<&Arc<Topic>>,
+    index: i32,
+) -> Result<&Arc<Topic>, i16> {
+    allowed.map_err(|denied| denied.code())?;
+    topic.filter(|topic| topic.partition(index).is_some()).ok_or(PartitionError::Unknown.code())
+}
+
+/// Adds an answer to `$response` for each partition of `$request`. Gives the offsets of those that
+/// pass [`check_partition`].
 macro_rules! take_offsets {
-    ($cx:expr, $access:expr, $request:expr, $expires:expr, $response:expr, $topic:ty, $partition:ty) => {{
+    ($cx:expr, $access:expr, $request:expr, $expires:expr, $response:expr) => {{
         use crate::access::Resource;
         use crate::api::convert::{check_repeats, wire};
-        use crate::api::errors::error_code;
-        use crate::api::fault::Fault;
+        use crate::api::offset_lists::check_partition;
         use crate::group::Committed;
         use crate::metadata::Operation::Read;
-        use crate::partition::PartitionError;
         use crate::types::{LeaderEpoch, Offset};
 
         let image = $cx.services.partitions.view().image.clone();
@@ -18,14 +37,13 @@ macro_rules! take_offsets {
         for asked in &$request.topics {
             let topic = image.topic(&asked.name);
             let allowed = $access.check(Read, Resource::topic(&asked.name));
-            let mut answers = <$topic>::default().with_name(wire(asked.name.as_str()));
+            let answers = $response.topics.push_mut(Default::default());
+            answers.name = wire(asked.name.as_str());
             for partition in &asked.partitions {
                 let index = partition.partition_index;
-                let topic = topic.filter(|topic| topic.partition(index).is_some());
-                let topic = topic.ok_or(PartitionError::Unknown);
-                let topic = allowed.map_err(Fault::from).and_then(|()| Ok(topic?));
-                let answer = <$partition>::default().with_partition_index(index);
-                answers.partitions.push(answer.with_error_code(error_code(&topic)));
+                let topic = check_partition(allowed, topic, index);
+                let answer = answers.partitions.push_mut(Default::default());
+                (answer.partition_index, answer.error_code) = (index, topic.err().unwrap_or(0));
                 offsets.extend(topic.map(|topic| {
                     let metadata = partition.committed_metadata.as_deref().unwrap_or_default();
                     let committed = Committed {
@@ -39,20 +57,19 @@ macro_rules! take_offsets {
                     (topic.name.clone(), index, committed)
                 }));
             }
-            $response.topics.push(answers);
         }
         check_repeats(offsets.iter().map(|(topic, index, _)| (topic, index)))?;
         offsets
     }};
 }
 
-/// Gives each offset that [`take_offsets`] took its code.
+/// Gives the next of `$codes` to each answer in `$response` that has no error yet.
 macro_rules! fill_in_codes {
-    ($response:expr, $codes:expr) => {
+    ($response:expr, $codes:expr) => {{
         let answers = $response.topics.iter_mut().flat_map(|topic| &mut topic.partitions);
         let known = answers.filter(|answer| answer.error_code == 0);
         known.zip($codes).for_each(|(answer, code)| answer.error_code = code);
-    };
+    }};
 }
 
 pub(super) use {fill_in_codes, take_offsets};

@@ -1,10 +1,9 @@
 //! TxnOffsetCommit. v3 names the member that the offsets are for (KIP-447), v4 adds
 //! TRANSACTION_ABORTABLE, and v5 belongs to the second protocol (KIP-890).
 
+use std::iter::repeat;
+
 use kafka_protocol::ResponseError as Code;
-use kafka_protocol::messages::txn_offset_commit_response::{
-    TxnOffsetCommitResponsePartition, TxnOffsetCommitResponseTopic,
-};
 use kafka_protocol::messages::{TxnOffsetCommitRequest, TxnOffsetCommitResponse};
 
 use super::clearance::{Uncleared, Writer};
@@ -14,7 +13,7 @@ use super::offset_lists::{fill_in_codes, take_offsets};
 use super::request::{Outcome, Request};
 use super::txn_calls::{producer, transactional_id};
 use crate::access::Access;
-use crate::group::{CommitKind, CommitRequest, GroupError};
+use crate::group::{CommitKind, CommitRequest, GroupError, Groups};
 use crate::log::Clearance;
 use crate::txn::Protocol;
 use crate::types::OFFSETS_TOPIC;
@@ -25,20 +24,11 @@ pub(super) async fn handle(
     request: TxnOffsetCommitRequest,
 ) -> Outcome {
     let mut response = TxnOffsetCommitResponse::default();
-    let offsets = take_offsets!(
-        cx,
-        access,
-        request,
-        None,
-        response,
-        TxnOffsetCommitResponseTopic,
-        TxnOffsetCommitResponsePartition
-    );
+    let offsets = take_offsets!(cx, access, request, None, response);
     if offsets.is_empty() {
         return cx.reply(response);
     }
 
-    let count = offsets.len();
     let commit = CommitRequest {
         group: name(&request.group_id)?,
         caller: caller(&request.member_id, &request.group_instance_id)?,
@@ -55,24 +45,22 @@ pub(super) async fn handle(
     let (groups, index) = (&cx.services.groups, cx.services.groups.partition_of(&commit.group));
     let answer = match clear(&cx, &writer, index).await {
         Ok(clearance) => {
-            let commit =
-                |groups: &mut crate::group::Groups, step: &mut _| groups.commit(step, commit);
+            let commit = |groups: &mut Groups, step: &mut _| groups.commit(step, commit);
             groups.ask_in_transaction(index, writer.producer, clearance, commit).await
         }
         Err(code) => {
-            fill_in_codes!(response, vec![code.code(); count]);
+            fill_in_codes!(response, repeat(code.code()));
             return cx.reply(response);
         }
     };
     cx.reply_later(async move {
-        let codes = match answer.result().await {
-            Ok(results) => results.iter().map(error_code).collect(),
+        match answer.result().await {
+            Ok(results) => fill_in_codes!(response, results.iter().map(error_code)),
             Err(GroupError::GroupNotFound | GroupError::StaleEpoch) => {
-                vec![GroupError::IllegalGeneration.code(); count]
+                fill_in_codes!(response, repeat(GroupError::IllegalGeneration.code()))
             }
-            Err(error) => vec![error.code(); count],
-        };
-        fill_in_codes!(response, codes);
+            Err(error) => fill_in_codes!(response, repeat(error.code())),
+        }
         response
     })
 }
