@@ -2,9 +2,9 @@
 
 use kafka_protocol::messages::{AddOffsetsToTxnRequest, AddOffsetsToTxnResponse};
 
+use super::errors::txn_code;
 use super::request::{Outcome, Request};
 use super::txn_calls::{producer, transactional_id};
-use super::txn_errors::txn_code;
 use crate::txn::Members;
 use crate::types::OFFSETS_TOPIC;
 

@@ -17,10 +17,9 @@ use kafka_protocol::messages::{AddPartitionsToTxnRequest, AddPartitionsToTxnResp
 
 use super::Services;
 use super::convert::{topic_name, wire};
-use super::errors::KafkaError;
+use super::errors::{KafkaError, txn_code};
 use super::request::{Outcome, Request};
 use super::txn_calls::{producer, transactional_id};
-use super::txn_errors::txn_code;
 use crate::access::{Access, Resource};
 use crate::metadata::Image;
 use crate::metadata::Operation::Write;

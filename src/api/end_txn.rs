@@ -3,9 +3,9 @@
 
 use kafka_protocol::messages::{EndTxnRequest, EndTxnResponse};
 
+use super::errors::txn_code;
 use super::request::{Outcome, Request};
 use super::txn_calls::{producer, transactional_id};
-use super::txn_errors::txn_code;
 use crate::batch::Verdict;
 use crate::txn::{EndRequest, Protocol};
 use crate::types::Producer;

@@ -5,11 +5,16 @@ use kafka_protocol::protocol::StrBytes;
 
 use super::admin::AdminError;
 use super::convert::wire;
+use crate::access::Denied;
 use crate::batch::BatchError;
-use crate::controller::{BrokerError, TopicError};
+use crate::controller::{BrokerError, SecurityError, TopicError};
+use crate::coordinator::CoordinatorError;
+use crate::group::GroupError;
 use crate::log::{LogError, SequenceError};
+use crate::metadata::ResourceKind;
 use crate::partition::{PartitionError, SessionError};
 use crate::quorum::{VoterError, calls};
+use crate::txn::TxnError;
 
 pub(super) trait KafkaError: std::fmt::Display {
     fn kind(&self) -> Code;
@@ -29,6 +34,15 @@ pub(super) fn error_code<T>(result: &Result<T, impl KafkaError>) -> i16 {
 
 pub(super) fn error_message<T>(result: &Result<T, impl KafkaError>) -> Option<StrBytes> {
     result.as_ref().err().and_then(KafkaError::message)
+}
+
+/// Older versions of each API lack PRODUCER_FENCED (KIP-588).
+pub(super) fn txn_code<T>(result: &Result<T, TxnError>, knows_fenced: bool) -> i16 {
+    match result {
+        Ok(_) => 0,
+        Err(TxnError::Fenced) if !knows_fenced => Code::InvalidProducerEpoch.code(),
+        Err(error) => error.code(),
+    }
 }
 
 /// An error that a handler finds by itself.
@@ -147,6 +161,82 @@ impl KafkaError for calls::Refusal {
             Self::Duplicate => Code::DuplicateVoter,
             Self::Stale => Code::StaleBrokerEpoch,
             Self::Malformed => Code::InvalidRequest,
+        }
+    }
+}
+
+impl KafkaError for Denied {
+    fn kind(&self) -> Code {
+        match self.0 {
+            ResourceKind::Topic => Code::TopicAuthorizationFailed,
+            ResourceKind::Group => Code::GroupAuthorizationFailed,
+            ResourceKind::TransactionalId => Code::TransactionalIdAuthorizationFailed,
+            ResourceKind::DelegationToken => Code::DelegationTokenAuthorizationFailed,
+            ResourceKind::Cluster | ResourceKind::User => Code::ClusterAuthorizationFailed,
+        }
+    }
+}
+
+impl KafkaError for SecurityError {
+    fn kind(&self) -> Code {
+        match self {
+            Self::Request(_) => Code::InvalidRequest,
+            Self::Unacceptable(_) => Code::UnacceptableCredential,
+            Self::UnknownMechanism => Code::UnsupportedSaslMechanism,
+            Self::NoCredential => Code::ResourceNotFound,
+            Self::RepeatedUser => Code::DuplicateResource,
+            Self::TooMany(_) => Code::PolicyViolation,
+        }
+    }
+}
+
+impl KafkaError for GroupError {
+    fn kind(&self) -> Code {
+        match self {
+            Self::InvalidGroupId => Code::InvalidGroupId,
+            Self::GroupNotFound | Self::CannotUpgrade(_) => Code::GroupIdNotFound,
+            Self::TooManyGroups => Code::PolicyViolation,
+            Self::GroupFull => Code::GroupMaxSizeReached,
+            Self::InvalidSessionTimeout => Code::InvalidSessionTimeout,
+            Self::InconsistentProtocol => Code::InconsistentGroupProtocol,
+            Self::MemberIdRequired(_) => Code::MemberIdRequired,
+            Self::UnknownMember | Self::Removed => Code::UnknownMemberId,
+            Self::FencedInstance => Code::FencedInstanceId,
+            Self::IllegalGeneration => Code::IllegalGeneration,
+            Self::RebalanceInProgress => Code::RebalanceInProgress,
+            Self::MetadataTooLarge => Code::OffsetMetadataTooLarge,
+            Self::CommitTooLarge => Code::InvalidCommitOffsetSize,
+            Self::GroupNotEmpty => Code::NonEmptyGroup,
+            Self::SubscribedToTopic => Code::GroupSubscribedToTopic,
+            Self::FencedEpoch => Code::FencedMemberEpoch,
+            Self::StaleEpoch => Code::StaleMemberEpoch,
+            Self::InstanceInUse => Code::UnreleasedInstanceId,
+            Self::InstanceChanged => Code::InvalidRequest,
+            Self::UnknownAssignor => Code::UnsupportedAssignor,
+            Self::InvalidPattern(_) => Code::InvalidRegularExpression,
+            Self::CommitTooOld => Code::UnsupportedVersion,
+            Self::Transaction(error) => error.kind(),
+            Self::Coordinator(CoordinatorError::NotCoordinator) => Code::NotCoordinator,
+            Self::Coordinator(CoordinatorError::Unavailable) => Code::CoordinatorNotAvailable,
+        }
+    }
+}
+
+impl KafkaError for TxnError {
+    fn kind(&self) -> Code {
+        match self {
+            Self::EmptyId => Code::InvalidRequest,
+            Self::UnknownId => Code::TransactionalIdNotFound,
+            Self::TooManyIds => Code::PolicyViolation,
+            Self::InvalidTimeout => Code::InvalidTransactionTimeout,
+            Self::UnknownProducer => Code::InvalidProducerIdMapping,
+            Self::Fenced => Code::ProducerFenced,
+            Self::Concurrent => Code::ConcurrentTransactions,
+            Self::WrongState => Code::InvalidTxnState,
+            Self::NotAdded => Code::TransactionAbortable,
+            Self::NeedsProducerId => Code::CoordinatorLoadInProgress,
+            Self::Coordinator(CoordinatorError::NotCoordinator) => Code::NotCoordinator,
+            Self::Coordinator(CoordinatorError::Unavailable) => Code::CoordinatorNotAvailable,
         }
     }
 }

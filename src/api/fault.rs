@@ -1,4 +1,4 @@
-//! Kafka's codes for denials and for the errors of users, ACLs and quotas, and one type for any error.
+//! One type for any error: its code and its message.
 
 use kafka_protocol::ResponseError as Code;
 
@@ -7,7 +7,6 @@ use super::errors::{KafkaError, Refusal};
 use crate::access::Denied;
 use crate::controller::{BrokerError, SecurityError, TopicError};
 use crate::group::GroupError;
-use crate::metadata::ResourceKind;
 use crate::partition::PartitionError;
 use crate::quorum::calls;
 
@@ -48,28 +47,3 @@ faults!(
     TopicError,
     calls::Refusal
 );
-
-impl KafkaError for Denied {
-    fn kind(&self) -> Code {
-        match self.0 {
-            ResourceKind::Topic => Code::TopicAuthorizationFailed,
-            ResourceKind::Group => Code::GroupAuthorizationFailed,
-            ResourceKind::TransactionalId => Code::TransactionalIdAuthorizationFailed,
-            ResourceKind::DelegationToken => Code::DelegationTokenAuthorizationFailed,
-            ResourceKind::Cluster | ResourceKind::User => Code::ClusterAuthorizationFailed,
-        }
-    }
-}
-
-impl KafkaError for SecurityError {
-    fn kind(&self) -> Code {
-        match self {
-            Self::Request(_) => Code::InvalidRequest,
-            Self::Unacceptable(_) => Code::UnacceptableCredential,
-            Self::UnknownMechanism => Code::UnsupportedSaslMechanism,
-            Self::NoCredential => Code::ResourceNotFound,
-            Self::RepeatedUser => Code::DuplicateResource,
-            Self::TooMany(_) => Code::PolicyViolation,
-        }
-    }
-}

@@ -5,10 +5,9 @@ use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::{InitProducerIdRequest, InitProducerIdResponse};
 
 use super::convert::millis;
-use super::errors::KafkaError;
+use super::errors::{KafkaError, txn_code};
 use super::request::{Outcome, Request};
 use super::txn_calls::{producer, transactional_id};
-use super::txn_errors::txn_code;
 use crate::access::{Access, CLUSTER, Resource};
 use crate::metadata::Operation::{IdempotentWrite, Write};
 use crate::metadata::ResourceKind;
