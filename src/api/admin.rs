@@ -3,11 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::ApiKey;
-use kafka_protocol::protocol::buf::ByteBufMut;
-use kafka_protocol::protocol::{Decodable, Encodable};
+use kafka_protocol::protocol::Decodable;
 
 use super::errors;
 use super::fault::Fault;
@@ -153,27 +152,5 @@ impl<'a> Admin<'a> {
 
     pub(super) fn decode<T: Decodable>(&self, mut body: Bytes) -> anyhow::Result<T> {
         wire::decode(&mut body, self.version, self.api.request_header_version(self.version) >= 2)
-    }
-}
-
-/// A message that is encoded already.
-pub(super) struct Encoded(pub(super) Bytes);
-
-impl Encoded {
-    pub(super) fn new(message: &impl Encodable, version: i16) -> anyhow::Result<Self> {
-        let mut bytes = BytesMut::new();
-        message.encode(&mut bytes, version)?;
-        Ok(Self(bytes.freeze()))
-    }
-}
-
-impl Encodable for Encoded {
-    fn encode<B: ByteBufMut>(&self, out: &mut B, _: i16) -> anyhow::Result<()> {
-        out.put_slice(&self.0);
-        Ok(())
-    }
-
-    fn compute_size(&self, _: i16) -> anyhow::Result<usize> {
-        Ok(self.0.len())
     }
 }

@@ -8,9 +8,9 @@ use bytes::Buf;
 use kafka_protocol::messages::{ApiKey, ResponseHeader};
 use prost::Message;
 
-use super::admin::Encoded;
 use super::dispatch::dispatch;
 use super::forward;
+use super::reply::Encoded;
 use super::{Peer, Pending, Services, Standing};
 use crate::access::{CLUSTER, Meter, Quotas, audit};
 use crate::client::PrivateApi;

@@ -12,8 +12,9 @@ use bytes::{Buf, Bytes};
 use kafka_protocol::messages::ApiKey;
 
 use super::Services;
-use super::admin::{Admin, Encoded};
+use super::admin::Admin;
 use super::endpoint::ControllerServices;
+use super::reply::Encoded;
 use super::request::{Envelope, Outcome, Request};
 use super::table::APIS;
 use crate::access::{Access, Identity, Privilege};

@@ -3,8 +3,8 @@
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::{Request, StrBytes};
 
-use super::admin::Encoded;
 use super::errors::KafkaError;
+use super::reply::Encoded;
 use crate::access::{Access, Need, Resource};
 use crate::metadata::{CLUSTER_NAME, ResourceKind};
 

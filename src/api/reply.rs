@@ -1,15 +1,39 @@
-//! Where each reply keeps its error codes, so that failures can be counted in one place.
+//! What can be sent as a reply, and where each keeps its error codes, so that failures can be
+//! counted in one place.
 
+use bytes::{Bytes, BytesMut};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::*;
+use kafka_protocol::protocol::buf::ByteBufMut;
 use kafka_protocol::protocol::{Decodable, Encodable};
 
-use super::admin::Encoded;
 use super::request::Envelope;
 
 pub(crate) trait Reply: Encodable + Send + 'static {
     /// The first code in it that is an error.
     fn error(&self, envelope: Envelope) -> Option<i16>;
+}
+
+/// A message that is encoded already.
+pub(super) struct Encoded(pub(super) Bytes);
+
+impl Encoded {
+    pub(super) fn new(message: &impl Encodable, version: i16) -> anyhow::Result<Self> {
+        let mut bytes = BytesMut::new();
+        message.encode(&mut bytes, version)?;
+        Ok(Self(bytes.freeze()))
+    }
+}
+
+impl Encodable for Encoded {
+    fn encode<B: ByteBufMut>(&self, out: &mut B, _: i16) -> anyhow::Result<()> {
+        out.put_slice(&self.0);
+        Ok(())
+    }
+
+    fn compute_size(&self, _: i16) -> anyhow::Result<usize> {
+        Ok(self.0.len())
+    }
 }
 
 /// Kafka's name for an error, such as `NOT_LEADER_OR_FOLLOWER`.

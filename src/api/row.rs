@@ -14,7 +14,8 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use kafka_protocol::messages::ApiKey;
 
-use super::admin::{Admin, Encoded};
+use super::admin::Admin;
+use super::reply::Encoded;
 use super::request::{Outcome, Request};
 use crate::access::{Access, Need};
 

@@ -9,9 +9,9 @@ use kafka_protocol::messages::{ApiKey, CreateTopicsRequest, CreateTopicsResponse
 use kafka_protocol::protocol::Decodable;
 use tokio::sync::Mutex;
 
-use super::admin::Encoded;
 use super::convert::wire;
 use super::meters::ApiMeter;
+use super::reply::Encoded;
 use super::table::APIS;
 use crate::config::Config;
 use crate::coordinator::Coordinator;

@@ -5,7 +5,7 @@
 
 use kafka_protocol::messages::ApiKey;
 
-use super::admin::Encoded;
+use super::reply::Encoded;
 pub(super) use super::row::Api;
 use super::row::apis;
 use super::{forward, refusals};
