@@ -7,7 +7,8 @@ use kafka_protocol::messages::ApiKey;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio::time::{Instant, sleep};
 
-use super::{Budget, FrameError, Lease, Patience};
+use super::patience::Patience;
+use super::{Budget, FrameError, Lease};
 
 const READ_AHEAD_BYTES: usize = 16 << 10;
 /// Requests up to this size draw on the small pool, unless they carry records.

@@ -11,7 +11,8 @@ use bytes::{Buf, Bytes};
 use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, sleep_until};
 
-use super::{FrameError, Lease, Patience};
+use super::patience::Patience;
+use super::{FrameError, Lease};
 use crate::env::SocketWriter;
 
 /// The most that Linux takes in one call.
