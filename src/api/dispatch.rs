@@ -62,10 +62,9 @@ impl Call {
             APIS[row].versions.contains(&version),
             "version {version} of {api:?} is not supported"
         );
-        let header: RequestHeader =
-            wire::decode(&mut bytes, api.request_header_version(version), true)?;
+        let client_id = read_header(&mut bytes, envelope)?;
         let message = wire::decode(&mut bytes, version, envelope.is_flexible())?;
-        Ok((Self { envelope, client_id: header.client_id.unwrap_or_default() }, message))
+        Ok((Self { envelope, client_id }, message))
     }
 
     pub(crate) fn version(&self) -> i16 {
@@ -77,6 +76,7 @@ impl Call {
     }
 }
 
+/// The request's row in the API table, and its envelope.
 fn find(mut frame: &[u8]) -> anyhow::Result<(usize, Envelope)> {
     let (key, version, correlation_id) =
         (frame.try_get_i16()?, frame.try_get_i16()?, frame.try_get_i32()?);
@@ -84,6 +84,14 @@ fn find(mut frame: &[u8]) -> anyhow::Result<(usize, Envelope)> {
         bail!("API {key} is not supported");
     };
     Ok((row, Envelope { api: APIS[row].key, version, correlation_id }))
+}
+
+/// Moves past the request's header, and gives the client id.
+fn read_header(bytes: &mut Bytes, envelope: Envelope) -> anyhow::Result<StrBytes> {
+    // No version of it has a 32-bit count, so each can be read as a flexible one.
+    let version = envelope.api.request_header_version(envelope.version);
+    let header: RequestHeader = wire::decode(bytes, version, true)?;
+    Ok(header.client_id.unwrap_or_default())
 }
 
 pub(super) async fn dispatch(
@@ -105,9 +113,7 @@ pub(super) async fn dispatch(
     }
 
     let pending = async {
-        let header: RequestHeader =
-            wire::decode(&mut bytes, api.key.request_header_version(version), true)?;
-        let client_id = header.client_id.unwrap_or_default();
+        let client_id = read_header(&mut bytes, envelope)?;
         let image = services.link.image();
         let meters = Meters::find(quotas, &image, peer, envelope.api, &client_id);
         let allowance =
