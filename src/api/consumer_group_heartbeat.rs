@@ -48,7 +48,7 @@ pub(super) async fn handle(
         caller,
         epoch: request.member_epoch,
         client_id: name(&cx.client_id)?,
-        client_host: format!("/{}", cx.peer.remote.ip().to_canonical()),
+        client_host: cx.peer.client_host(),
         identity: cx.services.config.security.has_authorizer.then(|| cx.peer.identity.clone()),
         rack: optional_name(&request.rack_id)?,
         rebalance_timeout: (request.rebalance_timeout_ms != UNCHANGED)

@@ -22,7 +22,7 @@ pub(super) async fn handle(cx: Request<'_>, request: JoinGroupRequest) -> Outcom
         group: name(&request.group_id)?,
         fresh_id: format!("{prefix:.1000}-{}", cx.services.env.random_id()),
         client_id: name(&cx.client_id)?,
-        client_host: format!("/{}", cx.peer.remote.ip().to_canonical()),
+        client_host: cx.peer.client_host(),
         session_timeout: millis(request.session_timeout_ms),
         rebalance_timeout: millis(request.rebalance_timeout_ms)
             .or(millis(request.session_timeout_ms))

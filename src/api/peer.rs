@@ -22,7 +22,6 @@ pub(crate) enum Standing {
 
 /// One connection, as its handlers see it.
 pub(crate) struct Peer {
-    pub(crate) listener: Arc<str>,
     pub(crate) local: SocketAddr,
     pub(crate) remote: SocketAddr,
     pub(crate) has_tls: bool,
@@ -45,14 +44,19 @@ impl Peer {
         }
     }
 
+    /// For a group's description. Kafka prints a Java address there, which begins with a slash.
+    pub(super) fn client_host(&self) -> String {
+        format!("/{}", self.identity.host)
+    }
+
     /// Where this client should connect to reach `broker`.
     pub(super) fn address_of(&self, image: &Image, broker: &Broker) -> Option<Address> {
-        match broker.endpoint(&self.listener)? {
+        match broker.endpoint(&self.identity.listener)? {
             // A lone broker may have many addresses, and this one is known to work.
             Address { host, port } if host.is_empty() && image.brokers.len() == 1 => {
                 Some(Address { port: *port, ..self.local.into() })
             }
-            _ => broker.address(&self.listener),
+            _ => broker.address(&self.identity.listener),
         }
     }
 }

@@ -66,26 +66,16 @@ impl Server {
         closed: CancellationToken,
         principal: Principal,
     ) -> Arc<Peer> {
-        let (listener, standing) = (self.name.clone(), self.standing(&principal));
+        let standing = self.standing(&principal);
         let identity = Arc::new(Identity {
             privilege: Privilege::of(&principal, &self.endpoint.config().security),
             principal,
             host: remote.ip().to_canonical(),
-            listener: listener.clone(),
+            listener: self.name.clone(),
         });
         let (refused, throttle) = (Default::default(), Throttle::new(self.quota_waits.clone()));
         let has_tls = self.credentials.tls.is_some();
-        Arc::new(Peer {
-            listener,
-            local,
-            remote,
-            has_tls,
-            closed,
-            refused,
-            identity,
-            standing,
-            throttle,
-        })
+        Arc::new(Peer { local, remote, has_tls, closed, refused, identity, standing, throttle })
     }
 
     fn standing(&self, principal: &Principal) -> Standing {
