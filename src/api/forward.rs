@@ -115,8 +115,8 @@ impl Services {
         within: Duration,
     ) -> Result<Bytes, Refusal> {
         let request = Forward { api_key: api as i32, version: version.into(), body, sender };
-        let (reply, version) = self.link.forward(request, within).await?;
-        let _ = tokio::time::timeout(within, self.partitions.view_at(version)).await;
+        let (reply, image_version) = self.link.forward(request, within).await?;
+        let _ = tokio::time::timeout(within, self.partitions.view_at(image_version)).await;
         Ok(reply)
     }
 }

@@ -1,4 +1,4 @@
-//! The messages of one login, apart by 0xff, behind a byte that chooses the mechanism.
+//! The messages of one login, separated by 0xff, behind a byte that chooses the mechanism.
 //!
 //! One choice makes a token of the first two and signs it, so that the claims are reached too.
 

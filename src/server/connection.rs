@@ -164,8 +164,8 @@ fn report(server: &Server, peer: &Peer, result: anyhow::Result<()>) {
         && !matches!(error.downcast_ref(), Some(FrameError::Io(_)))
         && !error.is::<Misaddressed>()
     {
-        server.refused.increment(1);
-        if !server.faults.lock().try_take(FAULTS_PER_SECOND, FAULTS_AT_ONCE) {
+        server.faults.increment(1);
+        if !server.fault_lines.lock().try_take(FAULTS_PER_SECOND, FAULTS_AT_ONCE) {
             return;
         }
         // As a string field it is quoted and escaped, whatever of the client's it holds.

@@ -40,12 +40,12 @@ pub(crate) struct Server {
     admission: Admission,
     login_budget: Budget,
     /// When a connection that was turned away was last logged.
-    reported: Seldom,
+    turned_away_lines: Seldom,
     /// The lines about faults that were logged of late.
-    faults: Mutex<Bucket>,
+    fault_lines: Mutex<Bucket>,
     stopping: CancellationToken,
     connections: Gauge,
-    refused: Counter,
+    faults: Counter,
     turned_away: Counter,
     logins: Counter,
     failed_logins: Counter,
@@ -69,12 +69,12 @@ impl Server {
             endpoint,
             credentials,
             admission,
-            reported: Seldom::default(),
-            faults: Mutex::new(Bucket::FULL),
+            turned_away_lines: Seldom::default(),
+            fault_lines: Mutex::new(Bucket::FULL),
             login_budget: Budget::new(LOGIN_MEMORY_BYTES),
             stopping,
             connections: metrics.gauge("klamm_connections", "Open connections.", labels),
-            refused: metrics.counter(
+            faults: metrics.counter(
                 "klamm_connection_errors_total",
                 "Connections closed for a fault.",
                 labels,
@@ -151,7 +151,7 @@ impl Server {
 
     fn turn_away(&self, peer: SocketAddr, limit: &str) {
         self.turned_away.increment(1);
-        if self.reported.is_due() {
+        if self.turned_away_lines.is_due() {
             tracing::warn!(%peer, limit, "closing connections of an address that is over its limit");
         }
     }

@@ -7,8 +7,8 @@ use futures_util::FutureExt;
 use tokio::sync::{Mutex, OwnedMutexGuard, OwnedSemaphorePermit, Semaphore, watch};
 use tokio::task::coop::unconstrained;
 
-/// This part of each pool is kept for leases of at most [`SHORT_BYTES`].
-const BYTES_PER_RESERVE: usize = 8;
+/// One byte in this many of each pool is kept for leases of at most [`SHORT_BYTES`].
+const RESERVE_ONE_IN: usize = 8;
 const SHORT_BYTES: usize = 64 << 10;
 
 /// One budget in four pools, so that no kind of traffic can starve another.
@@ -80,7 +80,7 @@ impl Drop for Waiting<'_> {
 
 impl Pool {
     fn new(bytes: usize) -> Self {
-        let reserve = bytes / BYTES_PER_RESERVE;
+        let reserve = bytes / RESERVE_ONE_IN;
         Self {
             capacity: bytes - reserve,
             free: Arc::new(Semaphore::new(bytes - reserve)),

@@ -17,6 +17,7 @@ const SMALL_FRAME_BYTES: usize = READ_AHEAD_BYTES;
 const FIRST_ALLOCATION_BYTES: usize = 2 << 20;
 /// A lease covers at most this many times the bytes that have arrived.
 const LEASE_AHEAD: usize = 8;
+/// A peer that is silent for this long gives up what was leased ahead, if others want it.
 const PAUSE: Duration = Duration::from_millis(100);
 /// API key, version and correlation id.
 const SHORTEST_FRAME_BYTES: usize = 8;
