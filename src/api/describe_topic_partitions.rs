@@ -45,13 +45,14 @@ pub(super) async fn handle(
     }
     let mut denials = Vec::new();
     names.retain(|&name| {
-        let denied = (name >= first_name)
-            .then(|| access.check(Describe, Resource::topic(name)).err())
-            .flatten();
-        let refused =
-            |code| TopicAnswer::default().with_name(Some(wire(name))).with_error_code(code);
-        denials.extend(denied.map(|denied| refused(denied.code())));
-        denied.is_none()
+        if name >= first_name
+            && let Err(denied) = access.check(Describe, Resource::topic(name))
+        {
+            let answer = TopicAnswer::default().with_name(Some(wire(name)));
+            denials.push(answer.with_error_code(denied.code()));
+            return false;
+        }
+        true
     });
 
     let mut room = size(request.response_partition_limit).clamp(1, MAX_PARTITIONS_PER_PAGE);
