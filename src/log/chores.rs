@@ -13,14 +13,14 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::format::{Body, Entry, ReplicaId, state};
+use super::format::{Body, Entry, ReplicaId};
 use super::front::{Front, Marks};
 use super::replica::Replica;
 use super::shares::Sharing;
 use super::summary::Summary;
 use super::{Log, LogDir, LogError};
 use crate::batch::Levels;
-use crate::store::{Family, WriteBatch};
+use crate::store::WriteBatch;
 use crate::types::{LeaderEpoch, Offset};
 
 /// The most batch bytes that one step reads or writes.
@@ -129,7 +129,7 @@ impl LogDir {
             let mut summary = log.summary_at(end)?;
             summary.producers.forget_before(self.forget_producers_before(self.env.wall_clock()));
             summary.forget_epochs_before(log.start());
-            write.put(Family::State, &state::checkpoint(log.replica.id), &[&summary.encode()]);
+            log.replica.id.put_checkpoint(&mut write, &summary.encode());
             Ok(())
         });
         let outcomes = outcomes.collect();

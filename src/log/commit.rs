@@ -11,12 +11,11 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::format::{put_number, state};
 use super::front::{Front, Marks};
 use super::replica::Replica;
 use super::summary::Summary;
 use super::{Log, LogDir, LogError};
-use crate::store::{Family, WriteBatch};
+use crate::store::WriteBatch;
 use crate::types::{LeaderEpoch, Offset, Timestamp};
 
 /// A mark that a crash takes back hides records only until the replicas have met again.
@@ -133,12 +132,7 @@ impl LogDir {
         let unsaved = std::mem::take(&mut *self.unsaved_marks.replicas.lock());
         for replica in unsaved.iter().filter(|replica| existing.contains_key(&replica.id)) {
             replica.has_unsaved_mark.store(false, Ordering::Release);
-            put_number(
-                &mut write,
-                Family::State,
-                state::commit_mark(replica.id),
-                replica.committed().0 as u64,
-            );
+            replica.id.put_commit_mark(&mut write, replica.committed());
         }
         self.store.write(&write)
     }

@@ -16,7 +16,7 @@ use super::commit::UnsavedMarks;
 use super::crowd::Crowd;
 use super::durability::Durability;
 use super::extents::Extents;
-use super::format::{self, FAMILIES, Position, ReplicaId, state};
+use super::format::{FAMILIES, Position, ReplicaId, load_number, state};
 use super::lane::Lane;
 use super::meters::Meters;
 use super::reclaim::Garbage;
@@ -106,9 +106,7 @@ impl LogDir {
         let options =
             StoreOptions { families: FAMILIES, create: is_new, accept_loss: settings.accept_loss };
         let store = claim.disk.open_store(&claim.path.join("db"), options)?;
-        let number = |key: format::Key| {
-            store.get(Family::State, &key)?.map_or(Ok(0), |value| format::number(&value))
-        };
+        let number = |key| load_number(&*store, key);
         let synced = Position::from_number(number(state::synced_position())?);
         let next_replica_id = number(state::next_replica_id())?;
         let metadata_version = number(state::metadata_version())?;
@@ -239,11 +237,7 @@ impl LogDir {
                 if head.clean_at != Some(head.summary.batches)
                     && head.summary.end <= replica.committed()
                 {
-                    write.put(
-                        Family::State,
-                        &state::checkpoint(replica.id),
-                        &[&head.checkpoint(forget_before)],
-                    );
+                    replica.id.put_checkpoint(&mut write, &head.checkpoint(forget_before));
                 }
             }
             write.put(Family::State, &state::clean_stop(), &[]);

@@ -133,7 +133,7 @@ impl LogDir {
         for (id, Waiting { checkpoint, .. }) in
             ripe.iter().filter(|(id, _)| replicas.contains_key(id))
         {
-            write.put(Family::State, &state::checkpoint(*id), &[checkpoint]);
+            id.put_checkpoint(&mut write, checkpoint);
         }
         let written = self.store.write(&write);
         drop(replicas);

@@ -63,6 +63,11 @@ pub(super) fn put_number(write: &mut WriteBatch, family: Family, key: Key, numbe
     write.put(family, &key, &[&number.to_be_bytes()]);
 }
 
+/// A number in the `state` family, which is 0 until it is first stored.
+pub(super) fn load_number(store: &dyn Store, key: Key) -> io::Result<u64> {
+    store.get(Family::State, &key)?.map_or(Ok(0), |value| number(&value))
+}
+
 /// A range of keys, end excluded.
 pub(super) struct Keys(pub(super) Key, pub(super) Key);
 
@@ -309,6 +314,18 @@ impl<'a> Entry<&'a [u8]> {
 }
 
 impl ReplicaId {
+    pub(super) fn put_checkpoint(self, write: &mut WriteBatch, checkpoint: &[u8]) {
+        write.put(Family::State, &state::checkpoint(self), &[checkpoint]);
+    }
+
+    pub(super) fn put_commit_mark(self, write: &mut WriteBatch, mark: Offset) {
+        put_number(write, Family::State, state::commit_mark(self), mark.0 as u64);
+    }
+
+    pub(super) fn load_commit_mark(self, store: &dyn Store) -> io::Result<Offset> {
+        Ok(Offset(load_number(store, state::commit_mark(self))? as i64))
+    }
+
     /// Visits the entries of the batches that end within `offsets`, while `visit` returns true.
     pub(super) fn scan(
         self,

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use super::catalog::erase;
 use super::extents::Extents;
-use super::format::{self, Body, Entry, Keys, Listing, Position, ReplicaId, put_number, state};
+use super::format::{self, Body, Entry, Keys, Listing, Position, ReplicaId, state};
 use super::front::Front;
 use super::replica::Replica;
 use super::summary::Summary;
@@ -46,9 +46,7 @@ impl Recovery<'_> {
         let (partition, front) = (listing.partition, Front::load(self.store, id)?);
         let mut summary = Summary::load(self.store, id)?;
         let checkpointed = summary.batches;
-        let mark = self.store.get(Family::State, &state::commit_mark(id))?;
-        let mark =
-            Offset(mark.map_or(Ok(0), |value| format::number(&value))? as i64).max(summary.end);
+        let mark = id.load_commit_mark(self.store)?.max(summary.end);
 
         let mut is_torn = false;
         let keys = Keys(id.entry_key(summary.end), id.keys().1);
@@ -73,7 +71,7 @@ impl Recovery<'_> {
         }
         let committed = mark.min(summary.end);
         if committed < mark {
-            put_number(self.repairs, Family::State, state::commit_mark(id), committed.0 as u64);
+            id.put_commit_mark(self.repairs, committed);
         }
         let replayed = summary.batches - checkpointed;
         let mut replica = Replica::new(id, listing, summary, front, replayed, committed);

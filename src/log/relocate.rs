@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::chores::STEP_BYTES;
-use super::format::{Listing, put_number, state};
+use super::format::{Listing, state};
 use super::front::Marks;
 use super::{Log, LogDir, LogError, ReadLimit, SyncPolicy};
 use crate::store::{Family, WriteBatch};
@@ -98,11 +98,7 @@ impl Relocation {
             let mut head = copy.replica.head.lock();
             head.summary.inherit(summary);
             let mut write = WriteBatch::default();
-            write.put(
-                Family::State,
-                &state::checkpoint(copy.replica.id),
-                &[&head.summary.encode()],
-            );
+            copy.replica.id.put_checkpoint(&mut write, &head.summary.encode());
             drop(head);
             copy.dir.durability.forget_checkpoint(copy.replica.id);
             copy.dir.attempt(|| copy.dir.store.write(&write))
@@ -117,12 +113,7 @@ impl Relocation {
             let (mut write, id) = (WriteBatch::default(), copy.replica.id);
             let generation = source.generation.lock().map(|generation| generation + 1);
             Listing { partition: source.partition, generation }.put(&mut write, id);
-            put_number(
-                &mut write,
-                Family::State,
-                state::commit_mark(id),
-                stored.committed.0 as u64,
-            );
+            id.put_commit_mark(&mut write, stored.committed);
             if source.is_marked_unsynced.load(Ordering::Acquire) {
                 copy.replica.is_marked_unsynced.store(true, Ordering::Release);
                 write.put(Family::State, &state::unsynced_mark(id), &[]);

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::format::{Keys, ReplicaId, put_number, state};
+use super::format::{Keys, ReplicaId};
 use super::front::{Front, Marks};
 use super::producers::Producers;
 use super::summary::Summary;
@@ -83,7 +83,7 @@ impl Log {
             if summary.end <= front.marks.start {
                 return self.empty(Marks::starting_at(front.marks.start), Producers::default());
             }
-            write.put(Family::State, &state::checkpoint(id), &[&summary.encode()]);
+            id.put_checkpoint(&mut write, &summary.encode());
             checkpointed = summary.batches;
             let Marks { cleaned, purged, .. } = &mut front.marks;
             (*cleaned, *purged) = (summary.end.min(*cleaned), summary.end.min(*purged));
@@ -108,7 +108,7 @@ impl Log {
         }
         let mut summary = Summary::empty_at(marks.start);
         summary.producers = producers;
-        write.put(Family::State, &state::checkpoint(id), &[&summary.encode()]);
+        id.put_checkpoint(&mut write, &summary.encode());
         let front = Front { marks, dropped: marks.start, edits: earlier.edits, ..Front::default() };
         self.replica.upheavals.fetch_add(1, Ordering::AcqRel);
         self.replace(write, summary, 0, marks.start, front)
@@ -126,7 +126,7 @@ impl Log {
         self.dir.durability.forget_checkpoint(replica.id);
         front.edits += 1;
         front.put(&mut write, replica.id);
-        put_number(&mut write, Family::State, state::commit_mark(replica.id), committed.0 as u64);
+        replica.id.put_commit_mark(&mut write, committed);
         self.dir.store.write_synced(&write)?;
 
         replica.tail.clear();

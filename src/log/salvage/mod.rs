@@ -11,7 +11,7 @@ use std::io;
 use std::ops::{ControlFlow, Range};
 
 use super::Claim;
-use super::format::{self, Key, Keys, Listing, Position, ReplicaId, put_number, state};
+use super::format::{self, Keys, Listing, Position, ReplicaId, load_number, put_number, state};
 use crate::store::{Family, Store, WriteBatch};
 use crate::types::{Offset, PartitionId};
 
@@ -45,13 +45,13 @@ pub(crate) enum Harm {
 impl Salvage<'_> {
     pub(crate) fn run(&self) -> io::Result<Findings> {
         let (mut findings, listings) = (Findings::default(), self.listings()?);
-        let synced = Position::from_number(self.number(state::synced_position())?);
+        let synced = Position::from_number(load_number(self.old, state::synced_position())?);
         let mut covered = synced;
         for (&id, &listing) in listings.iter().filter(|(_, it)| it.generation.is_some()) {
             covered = covered.max(self.walk(id, listing, synced, &mut findings)?);
             findings.logs += 1;
         }
-        let mut next_id = self.number(state::next_replica_id())?;
+        let mut next_id = load_number(self.old, state::next_replica_id())?;
         let mut from = ReplicaId(0);
         while let Some(id) = self.first_with_entries(from)? {
             findings.nameless_logs += usize::from(!listings.contains_key(&id));
@@ -61,7 +61,8 @@ impl Salvage<'_> {
 
         let Some(new) = self.new else { return Ok(findings) };
         // With version 0 the directory counts as an old copy, which may lack anything.
-        let version = if self.is_sound { self.number(state::metadata_version())? } else { 0 };
+        let version =
+            if self.is_sound { load_number(self.old, state::metadata_version())? } else { 0 };
         let mut write = WriteBatch::default();
         put_number(&mut write, Family::State, state::metadata_version(), version);
         put_number(&mut write, Family::State, state::next_replica_id(), next_id);
@@ -90,9 +91,5 @@ impl Salvage<'_> {
             Ok(ControlFlow::Break(()))
         })?;
         Ok(found)
-    }
-
-    fn number(&self, key: Key) -> io::Result<u64> {
-        self.old.get(Family::State, &key)?.map_or(Ok(0), |value| format::number(&value))
     }
 }

@@ -39,7 +39,7 @@ impl Salvage<'_> {
         findings: &mut Findings,
     ) -> io::Result<Position> {
         let (front, checkpoint) = (Front::load(self.old, id)?, Summary::load(self.old, id)?);
-        let mark = Offset(self.number(state::commit_mark(id))? as i64);
+        let mark = id.load_commit_mark(self.old)?;
         let mut walk = Walk {
             salvage: self,
             id,
@@ -135,7 +135,7 @@ impl Walk<'_> {
             self.summary.inherit(checkpoint);
         }
         if self.committed <= next && !std::mem::replace(&mut self.has_checkpoint, true) {
-            self.write.put(Family::State, &state::checkpoint(self.id), &[&self.summary.encode()]);
+            self.id.put_checkpoint(&mut self.write, &self.summary.encode());
         }
     }
 
@@ -158,7 +158,7 @@ impl Walk<'_> {
         (self.front.removed_bytes, self.front.settled_bytes) = (0, 0);
         self.front.has_holes |= !self.salvage.is_sound || !self.losses.is_empty();
         self.front.put(&mut self.write, id);
-        put_number(&mut self.write, Family::State, state::commit_mark(id), self.committed.0 as u64);
+        id.put_commit_mark(&mut self.write, self.committed);
         if self.salvage.old.get(Family::State, &state::unsynced_mark(id))?.is_some() {
             self.write.put(Family::State, &state::unsynced_mark(id), &[]);
         }
