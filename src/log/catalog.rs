@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::format::{Keys, Listing, ReplicaId, put_number, state};
+use super::format::{Listing, ReplicaId, put_number, state};
 use super::front::Front;
 use super::replica::Replica;
 use super::summary::Summary;
@@ -134,8 +134,6 @@ pub(super) fn erase(write: &mut WriteBatch, id: ReplicaId, first_entry: Option<O
     keys.iter().for_each(|key| write.delete(Family::State, &key(id)));
     write.delete(Family::Time, &id.spare_listing_key());
     if let Some(first) = first_entry {
-        write.delete_range(Family::Log, Keys(id.entry_key(first), id.keys().1).range());
-        write.delete_range(Family::Time, id.keys().range());
-        write.delete_range(Family::Txn, id.keys().range());
+        id.delete_entries(write, first);
     }
 }

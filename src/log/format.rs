@@ -87,6 +87,11 @@ impl ReplicaId {
         Keys::under(self.0)
     }
 
+    /// The keys from that of `offset` on, in the `log` and `txn` families.
+    pub(super) fn keys_from(self, offset: Offset) -> Keys {
+        Keys(self.entry_key(offset), self.keys().1)
+    }
+
     /// An entry lies under the last offset of its batch, so one seek finds any offset.
     pub(super) fn entry_key(self, offset: Offset) -> Key {
         key(self.0, offset.0 as u64)
@@ -324,6 +329,13 @@ impl ReplicaId {
 
     pub(super) fn load_commit_mark(self, store: &dyn Store) -> io::Result<Offset> {
         Ok(Offset(load_number(store, state::commit_mark(self))? as i64))
+    }
+
+    /// Deletes every entry, none of which lies before `first`, and both indexes.
+    pub(super) fn delete_entries(self, write: &mut WriteBatch, first: Offset) {
+        write.delete_range(Family::Log, self.keys_from(first).range());
+        write.delete_range(Family::Time, self.keys().range());
+        write.delete_range(Family::Txn, self.keys().range());
     }
 
     /// Visits the entries of the batches that end within `offsets`, while `visit` returns true.

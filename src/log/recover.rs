@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use super::catalog::erase;
 use super::extents::Extents;
-use super::format::{self, Body, Entry, Keys, Listing, Position, ReplicaId, state};
+use super::format::{self, Body, Entry, Listing, Position, ReplicaId, state};
 use super::front::Front;
 use super::replica::Replica;
 use super::summary::Summary;
@@ -49,8 +49,7 @@ impl Recovery<'_> {
         let mark = id.load_commit_mark(self.store)?.max(summary.end);
 
         let mut is_torn = false;
-        let keys = Keys(id.entry_key(summary.end), id.keys().1);
-        self.store.try_scan(Family::Log, keys.range(), |_, value| {
+        self.store.try_scan(Family::Log, id.keys_from(summary.end).range(), |_, value| {
             let entry = Entry::parse(value)?;
             // An older WAL file can lose its unsynced tail while a newer one survives.
             let has_gap = entry.follows != summary.end;

@@ -9,7 +9,7 @@ use std::ops::{ControlFlow, Range};
 
 use bytes::Buf;
 
-use super::format::{Keys, ReplicaId, key_suffix};
+use super::format::{ReplicaId, key_suffix};
 use super::{Clearance, Log, LogError, ProducerDescription, SequenceError};
 use crate::batch::{Batch, Header};
 use crate::store::{Family, WriteBatch, damaged};
@@ -105,13 +105,16 @@ impl Log {
 
     fn find_aborted(&self, offsets: Range<Offset>) -> io::Result<Vec<Aborted>> {
         let (id, mut found) = (self.replica.id, Vec::new());
-        let keys = Keys(id.entry_key(offsets.start), id.keys().1);
-        self.dir.store.try_scan(Family::Txn, keys.range(), |key, value| {
-            let aborted = Aborted::parse(key, value)?;
-            found.extend((aborted.first < offsets.end).then_some(aborted));
-            let is_last = aborted.stable >= offsets.end;
-            Ok(if is_last { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-        })?;
+        self.dir.store.try_scan(
+            Family::Txn,
+            id.keys_from(offsets.start).range(),
+            |key, value| {
+                let aborted = Aborted::parse(key, value)?;
+                found.extend((aborted.first < offsets.end).then_some(aborted));
+                let is_last = aborted.stable >= offsets.end;
+                Ok(if is_last { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+            },
+        )?;
         Ok(found)
     }
 

@@ -99,12 +99,7 @@ impl Log {
         let (id, earlier, mut write) =
             (self.replica.id, self.replica.front(), WriteBatch::default());
         if self.stored().size() > 0 {
-            write.delete_range(
-                Family::Log,
-                Keys(id.entry_key(earlier.dropped), id.keys().1).range(),
-            );
-            write.delete_range(Family::Time, id.keys().range());
-            write.delete_range(Family::Txn, id.keys().range());
+            id.delete_entries(&mut write, earlier.dropped);
         }
         let mut summary = Summary::empty_at(marks.start);
         summary.producers = producers;
@@ -155,11 +150,10 @@ impl Log {
 
 /// Deletes the entries that `summary` does not cover.
 pub(super) fn delete_after(write: &mut WriteBatch, id: ReplicaId, summary: &Summary) {
-    let end = id.keys().1;
-    let entries = Keys(id.entry_key(summary.end), end);
+    let entries = id.keys_from(summary.end);
     write.delete_range(Family::Log, entries.range());
     if Rule::RewindAborted.holds() {
         write.delete_range(Family::Txn, entries.range());
     }
-    write.delete_range(Family::Time, Keys(id.time_key(summary.max_timestamp), end).range());
+    write.delete_range(Family::Time, Keys(id.time_key(summary.max_timestamp), id.keys().1).range());
 }

@@ -7,7 +7,7 @@ use super::{Findings, Harm, Salvage};
 use crate::batch::Batch;
 use crate::log::chores::STEP_BYTES;
 use crate::log::extents::ExtentReader;
-use crate::log::format::{Body, Entry, Keys, Listing, Position, ReplicaId, put_number, state};
+use crate::log::format::{Body, Entry, Listing, Position, ReplicaId, put_number, state};
 use crate::log::front::Front;
 use crate::log::shares::Sharing;
 use crate::log::summary::Summary;
@@ -55,8 +55,7 @@ impl Salvage<'_> {
         };
         let (dir, mut covered) = (self.claim.path.join("extents"), Position::default());
         let mut extents = ExtentReader::new(&*self.claim.disk, &dir);
-        let keys = Keys(id.entry_key(walk.summary.end), id.keys().1);
-        self.old.try_scan(Family::Log, keys.range(), |_, value| {
+        self.old.try_scan(Family::Log, id.keys_from(walk.summary.end).range(), |_, value| {
             let entry = Entry::parse(value)?;
             let is_intact = extents.is_readable(&entry)?;
             if self.is_sound && walk.is_torn_at(&entry, is_intact, synced) {
