@@ -250,7 +250,7 @@ impl Log {
     /// The offset that the next append will get, and the epoch of the record before it.
     pub(crate) fn end_and_epoch(&self) -> (Offset, Option<LeaderEpoch>) {
         let summary = &self.replica.head.lock().summary;
-        (summary.end, summary.epoch_at(Offset(summary.end.0 - 1)))
+        (summary.end, summary.last_epoch())
     }
 
     /// The leader epoch in which the record at `offset` was written.

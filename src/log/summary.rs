@@ -107,6 +107,11 @@ impl Summary {
         self.epochs[..later].last().filter(|_| offset < self.end).map(|&(epoch, _)| epoch)
     }
 
+    /// The epoch of the last record.
+    pub(super) fn last_epoch(&self) -> Option<LeaderEpoch> {
+        self.epoch_at(Offset(self.end.0 - 1))
+    }
+
     pub(super) fn end_of_epoch(&self, epoch: LeaderEpoch) -> (Option<LeaderEpoch>, Offset) {
         let (up_to, later) =
             self.epochs.split_at(self.epochs.partition_point(|&(each, _)| each <= epoch));

@@ -12,7 +12,7 @@ use crate::log::front::Front;
 use crate::log::shares::Sharing;
 use crate::log::summary::Summary;
 use crate::store::{Family, WriteBatch};
-use crate::types::{LeaderEpoch, Offset, Timestamp};
+use crate::types::{Offset, Timestamp};
 
 struct Walk<'a> {
     salvage: &'a Salvage<'a>,
@@ -86,7 +86,8 @@ impl Walk<'_> {
         let (header, end) = (entry.header, self.summary.end);
         // Where the record of a truncation is lost, the batches that it removed are back.
         if self.summary.batches > 0
-            && (header.base_offset() < end || Some(header.leader_epoch()) < self.last_epoch())
+            && (header.base_offset() < end
+                || Some(header.leader_epoch()) < self.summary.last_epoch())
         {
             return Ok(());
         }
@@ -145,8 +146,8 @@ impl Walk<'_> {
         } else if end < self.committed {
             // Offsets that consumers have seen must not be given out again.
             self.note_gap(end..self.committed);
-            let known = self.inheritance.as_ref().and_then(|it| it.epoch_at(Offset(it.end.0 - 1)));
-            let epoch = known.max(self.last_epoch()).unwrap_or_default();
+            let known = self.inheritance.as_ref().and_then(Summary::last_epoch);
+            let epoch = known.max(self.summary.last_epoch()).unwrap_or_default();
             let Batch { header, .. } = Batch::filler(Offset(self.committed.0 - 1), epoch);
             let (appended_at, body) = (Timestamp::NONE, Body::Inline(&[][..]));
             self.keep(Entry { appended_at, follows_unsynced: false, follows: end, header, body })?;
@@ -184,10 +185,6 @@ impl Walk<'_> {
             }
             _ => self.losses.push((offsets, harm)),
         }
-    }
-
-    fn last_epoch(&self) -> Option<LeaderEpoch> {
-        self.summary.epoch_at(Offset(self.summary.end.0 - 1))
     }
 
     fn store(&mut self) -> io::Result<()> {
