@@ -126,7 +126,7 @@ impl Log {
         let has_new_records = goal.marks.cleaned > marks.cleaned;
         let upheavals = self.replica.upheavals.load(Ordering::Acquire);
         let is_due = has_new_records || purged > marks.purged;
-        (is_due && self.replica.copies.load(Ordering::Acquire) == 0).then(|| Round {
+        (is_due && self.replica.relocations.load(Ordering::Acquire) == 0).then(|| Round {
             goal,
             upheavals,
             hashers: Default::default(),

@@ -226,7 +226,7 @@ impl LogDir {
             *dir.editing.lock() = true;
             dir.sync_all()?;
             dir.save_marks()?;
-            let forget_before = dir.forget_producers_before(dir.env.wall_clock());
+            let forget_before = dir.producer_cutoff(dir.env.wall_clock());
             let mut write = WriteBatch::default();
             for Log { replica, .. } in logs {
                 if replica.is_marked_unsynced.load(Ordering::Acquire) {
@@ -296,7 +296,8 @@ impl LogDir {
         }
     }
 
-    pub(super) fn forget_producers_before(&self, now: Timestamp) -> Timestamp {
+    /// A producer that has not written since this time has expired.
+    pub(super) fn producer_cutoff(&self, now: Timestamp) -> Timestamp {
         now.minus(self.settings.producer_expiry)
     }
 }

@@ -121,7 +121,7 @@ impl Log {
     ) -> Result<Appended, LogError> {
         self.dir.check_online()?;
         let now = self.dir.env.wall_clock();
-        let forget_before = self.dir.forget_producers_before(now);
+        let forget_before = self.dir.producer_cutoff(now);
 
         let mut head = self.replica.head_in(epoch)?;
         let (producers, marker) = (&head.summary.producers, batch.marker());
@@ -176,7 +176,7 @@ impl Log {
         lease: Option<Arc<Lease>>,
     ) {
         let (follows, producers) = (head.summary.end, head.summary.producers.len());
-        let aborts = head.summary.apply(&batch.header, batch.marker(), now);
+        let aborted = head.summary.apply(&batch.header, batch.marker(), now);
         if head.summary.producers.len() > producers {
             self.dir.note_new_producer();
         }
@@ -194,8 +194,8 @@ impl Log {
             sync_within: policy.within,
             reach: head.summary.reach(),
             index_time: head.summary.is_time_index_point(),
-            aborts,
-            checkpoint: head.checkpoint_if_due(self.dir.forget_producers_before(now)),
+            aborted,
+            checkpoint: head.checkpoint_if_due(self.dir.producer_cutoff(now)),
             lease,
             follows_unsynced,
             follows,

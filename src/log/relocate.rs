@@ -28,7 +28,7 @@ pub(crate) struct Relocation {
 
 impl Drop for Relocation {
     fn drop(&mut self) {
-        self.original.replica.copies.fetch_sub(1, Ordering::AcqRel);
+        self.original.replica.relocations.fetch_sub(1, Ordering::AcqRel);
     }
 }
 
@@ -37,7 +37,7 @@ impl Relocation {
         let listing = Listing { partition: original.partition(), generation: None };
         let copy = to.add(vec![listing], None).await?.remove(0);
         copy.enter(COPYING).await;
-        original.replica.copies.fetch_add(1, Ordering::AcqRel);
+        original.replica.relocations.fetch_add(1, Ordering::AcqRel);
         let upheavals = original.replica.upheavals.fetch_add(1, Ordering::AcqRel) + 1;
         Ok(Self { original, copy, upheavals })
     }

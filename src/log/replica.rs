@@ -35,7 +35,7 @@ pub(super) struct Replica {
     /// Rises when work that spans several steps must be given up.
     pub(super) upheavals: AtomicU32,
     /// How many moves to another directory are under way.
-    pub(super) copies: AtomicU32,
+    pub(super) relocations: AtomicU32,
     pub(super) generation: Mutex<Option<u64>>,
     /// Held during a truncation, which must end before the epoch does.
     pub(super) truncating: Arc<tokio::sync::Mutex<()>>,
@@ -84,7 +84,7 @@ impl Replica {
             goal: Mutex::default(),
             wound: Mutex::default(),
             upheavals: AtomicU32::new(0),
-            copies: AtomicU32::new(0),
+            relocations: AtomicU32::new(0),
             generation: Mutex::new(generation),
             truncating: Arc::default(),
             has_unsaved_mark: AtomicBool::new(false),
@@ -166,16 +166,12 @@ impl Head {
         self.unsynced_records > 0
     }
 
-    pub(super) fn checkpoint_if_due(
-        &mut self,
-        forget_producers_before: Timestamp,
-    ) -> Option<Vec<u8>> {
-        (self.summary.batches >= self.checkpoint_due_at)
-            .then(|| self.checkpoint(forget_producers_before))
+    pub(super) fn checkpoint_if_due(&mut self, producer_cutoff: Timestamp) -> Option<Vec<u8>> {
+        (self.summary.batches >= self.checkpoint_due_at).then(|| self.checkpoint(producer_cutoff))
     }
 
-    pub(super) fn checkpoint(&mut self, forget_producers_before: Timestamp) -> Vec<u8> {
-        self.summary.producers.forget_before(forget_producers_before);
+    pub(super) fn checkpoint(&mut self, producer_cutoff: Timestamp) -> Vec<u8> {
+        self.summary.producers.forget_before(producer_cutoff);
         let producers = self.summary.producers.len() as u64;
         self.checkpoint_due_at =
             self.summary.batches + BATCHES_PER_CHECKPOINT.max(BATCHES_PER_PRODUCER * producers);

@@ -37,7 +37,7 @@ pub(super) struct Append {
     pub(super) follows: Offset,
     pub(super) reach: Reach,
     pub(super) index_time: bool,
-    pub(super) aborts: Option<Aborted>,
+    pub(super) aborted: Option<Aborted>,
     pub(super) checkpoint: Option<Vec<u8>>,
     /// Accounts for the request that the batch is a slice of. Holding it bounds the lanes.
     pub(super) lease: Option<Arc<Lease>>,
@@ -203,7 +203,7 @@ impl Append {
             let Reach { end, max_timestamp, .. } = self.reach;
             put_number(write, Family::Time, id.time_key(max_timestamp), end.0 as u64);
         }
-        self.aborts.inspect(|aborted| aborted.put(write, id));
+        self.aborted.inspect(|aborted| aborted.put(write, id));
         if let Some(at) = self.body_at {
             self.replica.sharing.lock().add(id, at, &self.batch.header, write);
         }
