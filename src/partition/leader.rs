@@ -26,10 +26,15 @@ pub(super) struct Leadership {
     pub(super) start: Offset,
     /// When this broker took the lead, if another replica may have had it before.
     pub(super) taken_over_at: Option<Instant>,
-    /// Under one lock, since the log may move to another directory.
-    state: Mutex<(Isr, Log)>,
+    state: Mutex<State>,
     followers_start: watch::Sender<Offset>,
     proposals: Arc<Proposals>,
+}
+
+/// Under one lock, since the log may move to another directory.
+struct State {
+    isr: Isr,
+    log: Log,
 }
 
 /// The partitions with a proposal to send. Each has one at most.
@@ -46,14 +51,13 @@ impl Leadership {
         let taken_over_at = (epoch.0 > 0 && state.replicas.len() > 1).then(Instant::now);
         let mut isr = Isr::new(partition, state, start, Instant::now());
         isr.require_start(log.start());
-        let (state, followers_start) = (Mutex::new((isr, log)), watch::Sender::default());
         let leadership = Arc::new(Self {
             partition,
             epoch,
             start,
             taken_over_at,
-            state,
-            followers_start,
+            state: Mutex::new(State { isr, log }),
+            followers_start: watch::Sender::default(),
             proposals,
         });
         leadership.publish(&leadership.state.lock());
@@ -61,7 +65,7 @@ impl Leadership {
     }
 
     pub(super) fn isr(&self) -> MappedMutexGuard<'_, Isr> {
-        MutexGuard::map(self.state.lock(), |(isr, _)| isr)
+        MutexGuard::map(self.state.lock(), |state| &mut state.isr)
     }
 
     pub(super) fn watch_followers_start(&self) -> watch::Receiver<Offset> {
@@ -71,17 +75,17 @@ impl Leadership {
     /// `log` is the same as before, or the one that has taken its place and entered the epoch.
     pub(super) fn update(&self, partition: &PartitionState, log: Log) {
         let mut state = self.state.lock();
-        state.0.update(partition, Instant::now());
-        state.1 = log;
+        state.isr.update(partition, Instant::now());
+        state.log = log;
         self.publish(&state);
     }
 
     pub(super) fn note_fetch(self: &Arc<Self>, position: &Position) {
         let mut state = self.state.lock();
-        let stored = state.1.stored();
-        state.0.note_fetch(position, stored.committed, stored.end);
+        let stored = state.log.stored();
+        state.isr.note_fetch(position, stored.committed, stored.end);
         self.publish(&state);
-        let (isr, log) = &mut *state;
+        let State { isr, log } = &mut *state;
         if !isr.is_in_sync(position.broker) && isr.expand(log.stored().committed, Instant::now()) {
             self.propose();
         }
@@ -89,16 +93,16 @@ impl Leadership {
 
     fn check_lag(self: &Arc<Self>, max_lag: Duration, now: Instant) {
         let mut state = self.state.lock();
-        let end = state.1.stored().end;
-        state.0.shrink(end, max_lag, now);
+        let end = state.log.stored().end;
+        state.isr.shrink(end, max_lag, now);
         self.publish(&state);
         // This also repeats a proposal that a deposed controller has swallowed.
-        if state.0.pending().is_some() {
+        if state.isr.pending().is_some() {
             self.propose();
         }
     }
 
-    fn publish(&self, (isr, log): &(Isr, Log)) {
+    fn publish(&self, State { isr, log }: &State) {
         log.allow_commit(self.epoch, isr.ceiling());
         let start = isr.followers_start();
         self.followers_start.send_if_modified(|shown| std::mem::replace(shown, start) != start);
