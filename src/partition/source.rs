@@ -1,6 +1,7 @@
 //! Decides, for one partition of a fetch, whether and how far its sender may read.
 
 use super::isr::Position;
+use super::leader::Leadership;
 use super::throttle::Throttle;
 use super::{Detour, Isolation, Partition, PartitionError, Partitions, Role, View, Wanted};
 use crate::log::Progress;
@@ -57,25 +58,10 @@ impl Partitions {
         match (reader, &partition.role) {
             (Reader::Consumer { rack, .. }, Role::Leader(leadership)) => {
                 source.detour = partition.check_offset(wanted, seen)?;
-                let is_elsewhere =
-                    |rack: &&String| !rack.is_empty() && self.config.rack.as_ref() != Some(rack);
-                if let Some(rack) = rack
+                let nearer = rack
                     .as_ref()
-                    .filter(is_elsewhere)
-                    .filter(|_| self.config.cluster.reads_from_followers)
-                {
-                    let is_near = |id: &BrokerId| {
-                        view.image
-                            .brokers
-                            .get(id)
-                            .is_some_and(|broker| broker.rack.as_ref() == Some(rack))
-                    };
-                    source.detour = source.detour.or(leadership
-                        .isr()
-                        .holders(wanted.offset)
-                        .find(is_near)
-                        .map(Detour::Nearer));
-                }
+                    .and_then(|rack| self.nearer_follower(view, leadership, rack, wanted.offset));
+                source.detour = source.detour.or(nearer.map(Detour::Nearer));
             }
             // Only the leader can tell a consumer that is wrong from one that is ahead of us.
             (Reader::Consumer { rack: Some(_), .. }, Role::Follower { is_in_sync: true })
@@ -113,6 +99,22 @@ impl Partitions {
             _ => return Err(PartitionError::NotLeader),
         }
         Ok(source)
+    }
+
+    /// A follower in a consumer's `rack` that can serve `offset`, unless we are in it (KIP-392).
+    fn nearer_follower(
+        &self,
+        view: &View,
+        leadership: &Leadership,
+        rack: &str,
+        offset: Offset,
+    ) -> Option<BrokerId> {
+        let is_elsewhere = !rack.is_empty() && self.config.rack.as_deref() != Some(rack);
+        if !is_elsewhere || !self.config.cluster.reads_from_followers {
+            return None;
+        }
+        let rack_of = |id: &BrokerId| view.image.brokers.get(id)?.rack.as_deref();
+        leadership.isr().holders(offset).find(|id| rack_of(id) == Some(rack))
     }
 }
 
