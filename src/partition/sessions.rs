@@ -174,6 +174,11 @@ impl Cache {
         self.slots.remove(&id).inspect(|slot| self.partitions -= slot.size)
     }
 
+    fn evict(&mut self, goes: impl Fn(&mut Slot) -> bool) {
+        let evicted = self.slots.extract_if(.., |_, slot| goes(slot));
+        self.partitions -= evicted.map(|(_, slot)| slot.size).sum::<usize>();
+    }
+
     fn make_room(
         &mut self,
         follower: Option<BrokerId>,
@@ -181,18 +186,14 @@ impl Cache {
         partitions: usize,
     ) -> bool {
         if follower.is_some() {
-            let earlier = self.slots.extract_if(.., |_, slot| slot.follower == follower);
-            self.partitions -= earlier.map(|(_, slot)| slot.size).sum::<usize>();
+            self.evict(|slot| slot.follower == follower);
             return partitions <= MAX_PARTITIONS;
         }
         let has_room = |cache: &Self| {
             cache.slots.len() < max_sessions && cache.partitions + partitions <= MAX_PARTITIONS
         };
         if !has_room(self) {
-            let idle = self.slots.extract_if(.., |_, slot| {
-                slot.turn.get_mut().last_used.elapsed() >= EVICT_AFTER_IDLE
-            });
-            self.partitions -= idle.map(|(_, slot)| slot.size).sum::<usize>();
+            self.evict(|slot| slot.turn.get_mut().last_used.elapsed() >= EVICT_AFTER_IDLE);
         }
         has_room(self)
     }
