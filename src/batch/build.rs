@@ -32,14 +32,14 @@ impl BatchBuilder {
         *max = time.max(*max);
 
         let (time_delta, offset_delta) = (time.0 - base.0, self.count.into());
+        // A record opens with its length. Summing the fields below saves moving them afterwards.
         let header_bytes = |&(name, value)| nullable_bytes(Some(name)) + nullable_bytes(value);
         let length = 1
-            + [time_delta, offset_delta, headers.len() as i64]
-                .map(varint_bytes)
-                .iter()
-                .sum::<usize>()
+            + varint_bytes(time_delta)
+            + varint_bytes(offset_delta)
             + nullable_bytes(key)
             + nullable_bytes(value)
+            + varint_bytes(headers.len() as i64)
             + headers.iter().map(header_bytes).sum::<usize>();
 
         let body = &mut self.body;
