@@ -1,7 +1,8 @@
 //! Record batches in Kafka's format 2.
 //!
-//! Invariant: a batch's body stays the bytes that its producer sent. Everything that the broker
-//! patches lies in the header, which is why the two are held apart.
+//! Invariant: a batch's body stays the bytes that its producer sent, unless its topic asks for
+//! another codec or for compaction. All else that the broker patches lies in the header, which is
+//! why the two are held apart.
 
 mod build;
 mod check;

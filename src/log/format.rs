@@ -116,10 +116,10 @@ pub(super) mod state {
     const DIRECTORY: u64 = 0;
     const REPLICAS: u64 = 1;
     const CHECKPOINTS: u64 = 2;
+    const SHARES: u64 = 3;
     const COMMIT_MARKS: u64 = 4;
     const UNSYNCED_MARKS: u64 = 5;
     const FRONTS: u64 = 6;
-    const SHARES: u64 = 3;
 
     pub(in crate::log) fn next_replica_id() -> Key {
         key(DIRECTORY, 0)
@@ -243,8 +243,10 @@ impl<B> Entry<B> {
 
     /// About how much of the store it takes.
     pub(super) fn store_bytes(&self) -> u64 {
-        let body = if let Body::Inline(_) = self.body { self.body_bytes() } else { 8 };
-        (size_of::<Key>() + 9 + HEADER_BYTES + body) as u64
+        let body =
+            if let Body::Inline(_) = self.body { self.body_bytes() } else { size_of::<u64>() };
+        let flags_and_time = size_of::<u8>() + size_of::<i64>();
+        (size_of::<Key>() + flags_and_time + HEADER_BYTES + body) as u64
     }
 
     /// The time by which its records age.

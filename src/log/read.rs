@@ -1,4 +1,5 @@
-//! Reads a log by offset and by time. Bytes that it reads from disk are checked against their CRC.
+//! Reads a log by offset and by time. Bytes that it reads from disk are checked against their CRC,
+//! unless the caller asks for [`SendFile::Unchecked`].
 
 use std::io;
 use std::ops::Range;

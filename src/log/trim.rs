@@ -28,6 +28,8 @@ impl LogDir {
     }
 
     /// Takes the logs a step towards their goals. Returns those that may have entries left to delete.
+    ///
+    /// Like [`Log::edit`], but for many logs: one that is closed or unreadable drops out alone.
     pub(super) async fn trim(self: Arc<Self>, mut logs: Vec<Log>) -> Vec<Log> {
         let env = self.env.clone();
         let step = env.blocking(move || {

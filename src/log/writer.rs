@@ -21,7 +21,8 @@ use crate::store::{Family, WriteBatch};
 use crate::types::{Offset, Timestamp};
 use crate::wire::Lease;
 
-/// About what a batch adds to a write, beside an inline body.
+/// The room that a write reserves for each batch, beside an inline body: [`Entry::store_bytes`],
+/// rounded up for the index entries and shares that go with a few.
 const ENTRY_BYTES: usize = 100;
 /// Writing a batch below this size costs less than waking a thread.
 const SMALL_BATCH_BYTES: usize = 4 << 10;

@@ -61,7 +61,7 @@ pub(crate) trait Disk: Send + Sync {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    /// Gives a file or directory another name beside its present one, durably.
+    /// Renames a file or directory. Its new name is durable on return.
     fn rename(&self, _from: &Path, _to: &Path) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }

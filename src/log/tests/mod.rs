@@ -1,4 +1,5 @@
-//! Every test here runs with bodies in extents and with everything inside the store.
+//! The rig for the log's tests. `on_every_layout` runs one on both disks, with bodies in extents
+//! and with everything inside the store.
 
 mod damage;
 mod durability;
