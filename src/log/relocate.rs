@@ -121,7 +121,7 @@ impl Relocation {
             let (mut front, old) = (copy.replica.front(), source.front());
             let dirty_bytes = stored.bytes.saturating_sub(old.settled_bytes);
             front.settled_bytes = copy.stored().bytes.saturating_sub(dirty_bytes);
-            (front.marks, front.graves) = (old.marks, old.graves);
+            (front.marks, front.graves, front.has_holes) = (old.marks, old.graves, old.has_holes);
             copy.finish_step(write, front)?;
             *copy.replica.generation.lock() = generation;
             Ok(())

@@ -95,6 +95,19 @@ async fn other_records_at_the_same_offsets_mend_nothing() {
     assert_eq!(pair.mend(1).await, Offset(1));
 }
 
+#[tokio::test]
+async fn a_repaired_log_that_moves_is_still_known_to_have_holes() {
+    let pair = Pair::new(false).await;
+    let original = pair.logs[0].clone();
+    original.replica.front.lock().has_holes = true;
+    let target = Rig::in_memory(&Arc::default(), None);
+    let relocation = Relocation::begin(original, &target.open()).await.unwrap();
+    let moved = relocation.finish().await.unwrap();
+    assert!(moved.has_holes());
+    let (_dir, logs) = target.reopen(moved.dir.clone(), (moved, relocation)).await;
+    assert!(logs[0].has_holes());
+}
+
 #[tokio::test(start_paused = true)]
 async fn the_quietest_producers_of_a_directory_go_first() {
     let mut rig = Rig::in_memory(&Arc::default(), None);
