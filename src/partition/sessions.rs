@@ -16,6 +16,8 @@ use crate::types::BrokerId;
 const EVICT_AFTER_IDLE: Duration = Duration::from_secs(120);
 /// Over all sessions.
 const MAX_PARTITIONS: usize = 1_000_000;
+/// A session keeps the names that it is given, so this much of one counts as a further partition.
+const NAME_BYTES_PER_PARTITION: usize = 128;
 
 const OPENING_EPOCH: i32 = 0;
 const CLOSING_EPOCH: i32 = -1;
@@ -106,7 +108,8 @@ impl FetchSessions {
         if (request.id, request.epoch) == (0, CLOSING_EPOCH) {
             return Ok(Round { session_id: 0, wanted, session: None });
         }
-        if size == wanted.len() && size > 0 {
+        let new_size = wanted.iter().map(weight).sum();
+        if size == new_size && size > 0 {
             return Ok(Round { session_id: request.id, wanted, session: Some(session) });
         }
 
@@ -121,18 +124,17 @@ impl FetchSessions {
                 .map(|slot| (request.id, slot.turn.into_inner().next_epoch)),
         };
         let Some((id, next_epoch)) =
-            slot.filter(|_| cache.make_room(request.follower, self.max_sessions, wanted.len()))
+            slot.filter(|_| cache.make_room(request.follower, self.max_sessions, new_size))
         else {
             return Ok(Round { session_id: 0, wanted, session: None });
         };
-        let (uses_topic_ids, size) = (request.uses_topic_ids, wanted.len());
-        cache.partitions += size;
+        cache.partitions += new_size;
         cache.slots.insert(
             id,
             Slot {
                 follower: request.follower,
-                uses_topic_ids,
-                size,
+                uses_topic_ids: request.uses_topic_ids,
+                size: new_size,
                 turn: Mutex::new(Turn { next_epoch, last_used: Instant::now() }),
                 session: session.clone(),
             },
@@ -148,6 +150,13 @@ impl FetchSessions {
                 return id;
             }
         }
+    }
+}
+
+fn weight(wanted: &Wanted) -> usize {
+    match &wanted.topic {
+        TopicRef::Name(name) => 1 + name.len() / NAME_BYTES_PER_PARTITION,
+        TopicRef::Id(_) => 1,
     }
 }
 
@@ -289,6 +298,18 @@ mod tests {
         assert_eq!(sessions.begin(request(id, 1, &[])).err(), Some(SessionError::WrongEpoch));
         assert_eq!(sessions.begin(request(id, -1, &[0])).unwrap().session_id, 0);
         assert_eq!(sessions.begin(request(id, 2, &[])).err(), Some(SessionError::NotFound));
+    }
+
+    #[tokio::test]
+    async fn long_names_fill_the_cache_sooner() {
+        let is_kept = |name: &str| {
+            let mut opening = request(0, 0, &Vec::from_iter(0..120_000));
+            let topic = TopicRef::Name(name.into());
+            opening.wanted.iter_mut().for_each(|wanted| wanted.topic = topic.clone());
+            FetchSessions::new(fake::env(0), 1).begin(opening).unwrap().session_id != 0
+        };
+        assert!(is_kept("t"));
+        assert!(!is_kept(&"t".repeat(1024)));
     }
 
     #[tokio::test(start_paused = true)]
