@@ -7,6 +7,7 @@ import lz4.frame
 import pytest
 import zstandard
 from harness import calls
+from harness.admin_calls import GROUP
 from harness.codes import GROUP_MAX_SIZE_REACHED, MESSAGE_TOO_LARGE, POLICY_VIOLATION
 from harness.member import Member
 from harness.probes import peak_memory
@@ -118,3 +119,14 @@ def test_fetch_sessions(connection):
     replies = [connection.call("Fetch", 11, **fetch) for _ in range(12)]
     assert codes(replies) == {0}
     assert [reply["session_id"] != 0 for reply in replies] == [True] * 10 + [False] * 2
+
+
+def test_groups_in_one_request_for_settings(broker, connection):
+    resources = [
+        {"resource_type": GROUP, "resource_name": f"g{number}", "configuration_keys": None}
+        for number in range(10_001)
+    ]
+    assert codes(connection.call("DescribeConfigs", 4, resources=resources[1:])) == {0}
+    with pytest.raises(ClosedError):
+        connection.call("DescribeConfigs", 4, resources=resources)
+    calls.wait_until(lambda: "more than 10000 groups" in broker.log.read_text(), "the reason")

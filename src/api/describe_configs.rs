@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use anyhow::ensure;
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::describe_configs_response::{
     DescribeConfigsResourceResult, DescribeConfigsResult, DescribeConfigsSynonym,
@@ -26,12 +27,17 @@ pub(super) const GROUP: i8 = 32;
 pub(super) const NO_SETTINGS: TopicError =
     TopicError::Request("Only topics, brokers and groups have settings.");
 
+/// Any name is a group that has settings, so a small request could ask for a huge reply.
+const MAX_GROUPS: usize = 10_000;
+
 pub(super) async fn handle(
     cx: Request<'_>,
     access: Access,
     request: DescribeConfigsRequest,
 ) -> Outcome {
     check_repeats(request.resources.iter().map(|each| (each.resource_type, &each.resource_name)))?;
+    let groups = request.resources.iter().filter(|each| each.resource_type == GROUP).count();
+    ensure!(groups <= MAX_GROUPS, "it names more than {MAX_GROUPS} groups");
     let (config, image) = (&cx.services.config, &cx.services.partitions.view().image);
     let dynamic = image.dynamic_settings(config.node_id);
     let shared = Dynamic { shared: dynamic.shared.clone(), ..Dynamic::default() };
