@@ -15,7 +15,7 @@ mod topics;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::config::Config;
 use crate::coordinator::Coordinator;
@@ -36,6 +36,8 @@ const PATIENCE: Duration = Duration::from_secs(2);
 /// Further scrapes wait, since each holds a thread and a page.
 const SCRAPES_AT_ONCE: usize = 4;
 
+type Turn = Arc<OwnedSemaphorePermit>;
+
 /// A node fills in its parts as it starts them, so one that waits for a majority shows that too.
 pub(crate) struct Scraper {
     pub(crate) quorum: OnceLock<Arc<Quorum>>,
@@ -46,7 +48,7 @@ pub(crate) struct Scraper {
     config: Arc<Config>,
     metrics: Metrics,
     started: Timestamp,
-    turns: Semaphore,
+    turns: Arc<Semaphore>,
 }
 
 pub(crate) struct Broker {
@@ -59,19 +61,29 @@ pub(crate) struct Broker {
 impl Scraper {
     pub(crate) fn new(env: Env, config: Arc<Config>, metrics: Metrics) -> Self {
         let (quorum, link, dirs, broker) = Default::default();
-        let (started, turns) = (env.wall_clock(), Semaphore::new(SCRAPES_AT_ONCE));
+        let (started, turns) = (env.wall_clock(), Arc::new(Semaphore::new(SCRAPES_AT_ONCE)));
         Self { quorum, link, dirs, broker, env, config, metrics, started, turns }
     }
 
     /// All work that grows with the cluster runs on threads that serve no requests.
     pub(crate) async fn scrape(self: &Arc<Self>) -> String {
-        let _turn = self.turns.acquire().await;
+        let turn = Arc::new(self.turns.clone().acquire_owned().await.expect("it is never closed"));
         let scraper = self.clone();
-        let node_page = self.env.blocking(move || scraper.write_node());
+        let page = self.in_turn(&turn, move || scraper.write_node()).await;
         match self.broker.get() {
-            Some(broker) => self.write_broker(broker, node_page.await).await.0,
-            None => node_page.await.0,
+            Some(broker) => self.write_broker(&turn, broker, page).await.0,
+            None => page.0,
         }
+    }
+
+    /// A job runs on after its client has hung up, so it keeps the turn until it ends.
+    async fn in_turn<T: Send + 'static>(
+        &self,
+        turn: &Turn,
+        job: impl FnOnce() -> T + Send + 'static,
+    ) -> T {
+        let turn = turn.clone();
+        self.env.blocking(move || (job(), turn).0).await
     }
 
     fn write_node(&self) -> Page {
@@ -87,14 +99,14 @@ impl Scraper {
         page
     }
 
-    async fn write_broker(&self, broker: &Broker, mut page: Page) -> Page {
+    async fn write_broker(&self, turn: &Turn, broker: &Broker, mut page: Page) -> Page {
         let (most, node) = (self.config.max_metric_series, self.config.node_id);
         let census = census::take(broker, most / groups::SERIES_PER_GROUP).await;
         // Later than the census, so that it knows every topic that a group has an offset for.
         let view = broker.partitions.view();
 
         let (seen, mut room) = (view.clone(), Room::new(most));
-        let first_half = self.env.blocking(move || {
+        let first_half = self.in_turn(turn, move || {
             census.write(&mut page);
             topics::write_broker(&mut page, &seen);
             topics::write_topics(&mut page, &seen, &mut room);
@@ -105,11 +117,26 @@ impl Scraper {
         });
         let (mut page, mut room, groups, errands) = first_half.await;
         let readings = lag::measure(&self.env, &broker.peers, &view, node, errands).await;
-        let second_half = self.env.blocking(move || {
+        let second_half = self.in_turn(turn, move || {
             groups.write(&mut page, &view.image, readings, &mut room);
             room.write(&mut page);
             page
         });
         second_half.await
     }
+}
+
+#[tokio::test]
+async fn a_job_keeps_its_turn_after_its_client_has_gone() {
+    let config = Arc::new(Config::with(&[]).unwrap());
+    let scraper = Scraper::new(crate::env::System::env(), config, Metrics::default());
+    let turn = Arc::new(scraper.turns.clone().acquire_owned().await.unwrap());
+    let (began, beginning) = tokio::sync::oneshot::channel();
+    let (_release, held) = std::sync::mpsc::channel::<()>();
+    tokio::select! {
+        _ = scraper.in_turn(&turn, move || (began.send(()), held.recv())) => unreachable!(),
+        _ = beginning => {}
+    }
+    drop(turn);
+    assert_eq!(scraper.turns.available_permits(), SCRAPES_AT_ONCE - 1);
 }
