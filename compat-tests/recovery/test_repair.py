@@ -1,9 +1,12 @@
 """Damage without replicas: it is named, and the rest is recovered on request."""
 
+import os
 import re
+import subprocess
 
 import pytest
 from harness import calls
+from harness.broker import klamm_binary
 from harness.codes import KAFKA_STORAGE_ERROR
 from harness.records import batch_of
 from harness.wire import Connection
@@ -149,3 +152,17 @@ def test_what_is_no_data_directory_is_left_alone(new_broker):
     broker = new_broker()
     assert "is not a data directory" in storage(broker, "check", code=1)
     assert not broker.data.exists()
+
+
+def test_a_reader_that_has_left_hides_no_damage_and_stops_no_repair(new_broker, random):
+    broker = new_broker()
+    values = fill(broker, random, 8, 64_000)
+    assert broker.stop() == 0
+    flip(*find(values[HIT][5], broker.data.glob("extents/*")))
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "wb") as unread:
+        for command, code in (["check"], DAMAGED), (["repair", "--yes"], 0):
+            line = [klamm_binary(), "storage", *command, broker.properties]
+            assert subprocess.run(line, stdout=unread, timeout=120).returncode == code
+    assert " is sound" in storage(broker, "check")

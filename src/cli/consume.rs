@@ -57,7 +57,7 @@ enum Format {
 pub(super) fn run(arguments: Arguments) -> anyhow::Result<()> {
     let Arguments { topic, from, partition, follow, limit, uncommitted, table, options } =
         arguments;
-    options.run(async |admin, output| {
+    let consumed = options.run(async |admin, output| {
         let mut reader = Reader::open(admin, &topic, &partition, from, !uncommitted).await?;
         if follow {
             reader.ends.clear();
@@ -104,7 +104,12 @@ pub(super) fn run(arguments: Arguments) -> anyhow::Result<()> {
             }
         }
         Ok(out.flush()?)
-    })
+    });
+    match consumed {
+        // The reader, such as `head`, has all that it wants.
+        Err(error) if error.downcast_ref().is_some_and(super::output::is_broken_pipe) => Ok(()),
+        other => other,
+    }
 }
 
 fn print(

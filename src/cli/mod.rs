@@ -17,7 +17,6 @@ mod terminal;
 mod topic;
 mod user;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -66,13 +65,12 @@ enum Command {
 }
 
 /// Runs the `klamm` command with this process's arguments.
+///
+/// This must be the whole of a program's `main`: it may install the logger, handle signals, exit, and
+/// execute the program anew.
 pub fn run() -> ExitCode {
     match dispatch(Arguments::parse().command) {
         Ok(code) => code,
-        // The reader, such as `head`, has all that it wants.
-        Err(error) if error.downcast_ref::<io::Error>().is_some_and(is_broken_pipe) => {
-            ExitCode::SUCCESS
-        }
         Err(error) => {
             output::note(format_args!("error: {error:#}"));
             ExitCode::FAILURE
@@ -94,18 +92,14 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Balance(arguments) => balance::run(arguments)?,
         Command::Broker(arguments) => broker::run(arguments)?,
         Command::Storage(command) => return storage::run(command),
-        Command::Settings => io::stdout().write_all(crate::config::manual().as_bytes())?,
+        Command::Settings => output::print(crate::config::manual().as_bytes())?,
         Command::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "klamm", &mut script);
-            io::stdout().write_all(&script)?;
+            output::print(&script)?;
         }
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn is_broken_pipe(error: &io::Error) -> bool {
-    error.kind() == io::ErrorKind::BrokenPipe
 }
 
 #[test]

@@ -28,8 +28,18 @@ impl Output {
             true => text.0 = json(result)? + "\n",
             false => describe(&mut text),
         }
-        Ok(io::stdout().write_all(text.0.as_bytes())?)
+        Ok(print(text.0.as_bytes())?)
     }
+}
+
+/// A reader that has left, such as `head`, changes neither what a command does nor its exit code.
+pub(super) fn print(bytes: &[u8]) -> io::Result<()> {
+    let written = io::stdout().write_all(bytes);
+    if written.as_ref().is_err_and(is_broken_pipe) { Ok(()) } else { written }
+}
+
+pub(super) fn is_broken_pipe(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::BrokenPipe
 }
 
 /// Lines and tables that are safe to print.

@@ -1,7 +1,7 @@
 //! `klamm storage`.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -126,5 +126,5 @@ fn describe(examined: &Examined<'_>, names: &BTreeMap<TopicId, Arc<str>>) -> Vec
 }
 
 fn say(line: String) -> io::Result<()> {
-    writeln!(io::stdout(), "{line}")
+    output::print((line + "\n").as_bytes())
 }
