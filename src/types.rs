@@ -135,6 +135,11 @@ impl Address {
     pub(crate) fn is_wildcard(&self) -> bool {
         matches!(self.host.as_str(), "" | "0.0.0.0" | "::")
     }
+
+    pub(crate) fn is_loopback(&self) -> bool {
+        self.host == "localhost"
+            || self.host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+    }
 }
 
 impl From<std::net::SocketAddr> for Address {

@@ -76,9 +76,10 @@ impl ClusterConfig {
         let mut seeds = seeds(values)?;
         let is_listed = seeds.iter().any(|seed| seed.node == Some(node));
         if is_controller && listeners.controller.is_none() {
-            let is_lone = is_broker
-                && seeds.len() <= 1
-                && seeds.iter().all(|seed| seed.node.is_none_or(|id| id == node));
+            // Kafka's sample file names the node's own controller, as localhost and without an id.
+            let is_own =
+                |seed: &Seed| seed.node.map_or(seed.address.is_loopback(), |id| id == node);
+            let is_lone = is_broker && seeds.len() <= 1 && seeds.iter().all(is_own);
             ensure!(
                 is_lone,
                 "bad setting listeners: a controller in a cluster needs one that controller.listener.names names, such as CONTROLLER://:9093"

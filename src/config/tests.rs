@@ -150,6 +150,7 @@ fn what_cannot_be_honoured_stops_the_start() {
         ("authorizer.class.name=Custom", "StandardAuthorizer"),
         ("listener.name.outside.gssapi.sasl.jaas.config=secret", "security setting"),
         ("controller.quorum.voters=1@a:1,2@b:1", "such as CONTROLLER://:9093"),
+        ("controller.quorum.bootstrap.servers=other:9093", "such as CONTROLLER://:9093"),
         ("controller.quorum.voters=1@a:1,1@b:1", "repeats an id"),
         ("process.roles=broker", "needs controller.quorum.voters"),
         ("process.roles=controller", "such as CONTROLLER://:9093"),
