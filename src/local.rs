@@ -4,7 +4,7 @@ use std::io;
 use std::net::Ipv4Addr;
 use std::path::Path;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use tempfile::TempDir;
 use tokio::net::TcpSocket;
 
@@ -13,6 +13,9 @@ pub(crate) const MAX_NODES: u16 = 32;
 const MAX_VOTERS: u16 = 5;
 /// For clients, the controller and HTTP.
 const PORTS_PER_NODE: usize = 3;
+/// These would contradict the settings that each node is given, or lose to them.
+const ALSO_PER_NODE: [&str; 4] =
+    ["broker.id", "log.dir", "advertised.listeners", "controller.quorum.bootstrap.servers"];
 
 /// Nodes are numbered from 1.
 pub(crate) struct Layout {
@@ -54,6 +57,7 @@ impl Layout {
         home: &Path,
         shared: &[impl AsRef<str>],
     ) -> anyhow::Result<Vec<String>> {
+        check_home(home)?;
         let [clients, controller, http] = self.ports[usize::from(id - 1)];
         let voter = |(id, [_, port, _]): (u16, &[u16; 3])| format!("{id}@127.0.0.1:{port}");
         let voters = Vec::from_iter((1..=MAX_VOTERS).zip(&self.ports).map(voter));
@@ -69,8 +73,11 @@ impl Layout {
             format!("http.listener=127.0.0.1:{http}"),
             format!("log.dirs={}", home.join(format!("node-{id}")).display()),
         ];
+        let is_taken = |given: &&str| {
+            ALSO_PER_NODE.contains(given) || settings.iter().any(|own| name(own) == *given)
+        };
         let mut given = shared.iter().map(|assignment| name(assignment.as_ref()));
-        if let Some(taken) = given.find(|&given| settings.iter().any(|own| name(own) == given)) {
+        if let Some(taken) = given.find(is_taken) {
             bail!("cannot set {taken}, which a local cluster sets for each node");
         }
         settings.extend(shared.iter().map(|assignment| assignment.as_ref().to_owned()));
@@ -80,9 +87,24 @@ impl Layout {
 
 /// A new directory, which goes when the result is dropped.
 pub(crate) fn scratch_dir() -> anyhow::Result<TempDir> {
-    TempDir::with_prefix("klamm-").context("cannot make a temporary directory")
+    let dir = TempDir::with_prefix("klamm-").context("cannot make a temporary directory")?;
+    check_home(dir.path())?;
+    Ok(dir)
+}
+
+/// The path goes into `log.dirs`, which is a list in text.
+fn check_home(home: &Path) -> anyhow::Result<()> {
+    let fits = home.to_str().is_some_and(|text| !text.contains(','));
+    ensure!(fits, "cannot keep data under {home:?}: the path must be UTF-8 without a comma");
+    Ok(())
 }
 
 fn name(assignment: &str) -> &str {
     assignment.split('=').next().unwrap_or_default().trim()
+}
+
+#[test]
+fn a_home_that_would_read_as_two_directories_is_refused() {
+    let settings = Layout::from_port(9092, 1).unwrap().settings(1, Path::new("/a,b"), &[""; 0]);
+    assert!(settings.unwrap_err().to_string().contains("without a comma"));
 }

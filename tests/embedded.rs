@@ -66,6 +66,8 @@ fn a_mistake_is_named() {
         (refusal(1, "num.partitions=many"), "bad setting num.partitions"),
         (refusal(1, "num.partition=2"), "did you mean num.partitions?"),
         (refusal(1, "log.dirs=/srv"), "cannot set log.dirs"),
+        (refusal(1, "log.dir=/srv"), "cannot set log.dir,"),
+        (refusal(1, "advertised.listeners=PLAINTEXT://a:1"), "cannot set advertised.listeners"),
         (TestCluster::start(1).unwrap().stop_node(2).unwrap_err(), "no node 2 is running"),
     ] {
         assert!(error.to_string().contains(words), "{error}");

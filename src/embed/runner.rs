@@ -21,24 +21,36 @@ pub(super) struct Runner {
     thread: Option<JoinHandle<anyhow::Result<()>>>,
 }
 
+/// Tells of a node's start, also if its thread ends first. The other nodes would wait for ever.
+struct Herald(Option<Sender<anyhow::Result<()>>>);
+
+impl Herald {
+    fn tell(&mut self, outcome: anyhow::Result<()>) {
+        let _nobody_waits = self.0.take().map(|started| started.send(outcome));
+    }
+}
+
+impl Drop for Herald {
+    fn drop(&mut self) {
+        self.tell(Err(anyhow!("a node panicked, or could not start its threads")));
+    }
+}
+
 impl Runner {
     /// Waits until all serve clients. If one fails, none is left running.
     pub(super) fn start_all(
         configs: impl Iterator<Item = Arc<Config>>,
     ) -> anyhow::Result<Vec<Self>> {
         let (started, starts) = mpsc::channel();
-        let runners: Vec<_> =
-            configs.map(|config| Self::spawn(config, started.clone())).collect::<Result<_, _>>()?;
-        drop(started);
-        for _ in &runners {
-            starts.recv().context("a node panicked; this is a bug in klamm")??;
-        }
+        let spawn = |config| Self::spawn(config, Herald(Some(started.clone())));
+        let runners: Vec<_> = configs.map(spawn).collect::<Result<_, _>>()?;
+        starts.iter().take(runners.len()).collect::<anyhow::Result<()>>()?;
         Ok(runners)
     }
 
-    fn spawn(config: Arc<Config>, started: Sender<anyhow::Result<()>>) -> anyhow::Result<Self> {
+    fn spawn(config: Arc<Config>, herald: Herald) -> anyhow::Result<Self> {
         let (stop, abandon) = (CancellationToken::new(), CancellationToken::new());
-        let life = abandon.clone().run_until_cancelled_owned(live(config, stop.clone(), started));
+        let life = abandon.clone().run_until_cancelled_owned(live(config, stop.clone(), herald));
         let thread = thread::Builder::new()
             .name("klamm".to_owned())
             .spawn(|| System::runtime()?.block_on(life).unwrap_or(Ok(())));
@@ -68,18 +80,17 @@ impl Drop for Runner {
 async fn live(
     config: Arc<Config>,
     stop: CancellationToken,
-    started: Sender<anyhow::Result<()>>,
+    mut herald: Herald,
 ) -> anyhow::Result<()> {
     let id = config.node_id;
     let node = match Node::start(System::env(), Arc::new(LocalDisk), config, stop.clone()).await {
         Ok(node) => node,
         Err(error) => {
-            let _nobody_waits =
-                started.send(Err(error.context(format!("node {id} did not start"))));
+            herald.tell(Err(error.context(format!("node {id} did not start"))));
             return Ok(());
         }
     };
-    let _nobody_waits = { started }.send(Ok(()));
+    herald.tell(Ok(()));
     let outcome = node.ending(&stop).await.and_then(|ending| match ending {
         Ending::Asked => Ok(()),
         Ending::Damaged => Err(anyhow!("its data directory is damaged")),
