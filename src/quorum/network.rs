@@ -62,11 +62,10 @@ impl Call {
 enum Kind {
     #[prost(message, tag = "4")]
     Append(Append),
-    /// Both say whether the leader has handed over, for nodes that do not know `handed_over_by`.
-    #[prost(bool, tag = "5")]
-    Vote(bool),
-    #[prost(bool, tag = "6")]
-    PreVote(bool),
+    #[prost(message, tag = "5")]
+    Vote(()),
+    #[prost(message, tag = "6")]
+    PreVote(()),
     #[prost(message, tag = "7")]
     Snapshot(SnapshotForm),
     /// The Raft id of the next leader.
@@ -123,8 +122,8 @@ impl Quorum {
                     other => Reply { accepted: other.is_ok(), ..Reply::default() },
                 }
             }
-            Kind::Vote(_) => verdict(self.raft.vote(ballot).await?),
-            Kind::PreVote(_) => verdict(self.raft.pre_vote(ballot).await?),
+            Kind::Vote(()) => verdict(self.raft.vote(ballot).await?),
+            Kind::PreVote(()) => verdict(self.raft.pre_vote(ballot).await?),
             Kind::Snapshot(snapshot) => {
                 let response =
                     self.raft.install_full_snapshot(vote, Stored::from_form(snapshot)?).await?;
@@ -192,7 +191,7 @@ impl Peer {
     async fn ask_for_vote(
         &mut self,
         request: VoteRequest<Types>,
-        kind: fn(bool) -> Kind,
+        kind: Kind,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
         let read = |reply: Reply| {
             Ok(VoteResponse {
@@ -202,8 +201,7 @@ impl Peer {
             })
         };
         let handed_over_by = request.leadership_transfer_from.as_ref().map(Stored::to_form);
-        let call =
-            Call::new(&request.vote, request.last_log_id.as_ref(), kind(handed_over_by.is_some()));
+        let call = Call::new(&request.vote, request.last_log_id.as_ref(), kind);
         Ok(self.call(Call { handed_over_by, ..call }, read).await?)
     }
 }
@@ -237,7 +235,7 @@ impl RaftNetworkV2<Types> for Peer {
         request: VoteRequest<Types>,
         _: RPCOption,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        self.ask_for_vote(request, Kind::Vote).await
+        self.ask_for_vote(request, Kind::Vote(())).await
     }
 
     async fn pre_vote(
@@ -245,7 +243,7 @@ impl RaftNetworkV2<Types> for Peer {
         request: VoteRequest<Types>,
         _: RPCOption,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        self.ask_for_vote(request, Kind::PreVote).await
+        self.ask_for_vote(request, Kind::PreVote(())).await
     }
 
     async fn full_snapshot(
