@@ -33,6 +33,14 @@ def full(request):
     return request.config.getoption("--full")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_broker_panics(tmp_path_factory):
+    """A panic closes its connection, which a test could take for a refusal."""
+    yield
+    logs = tmp_path_factory.getbasetemp().rglob("broker.log")
+    assert [log for log in logs if b"panicked" in log.read_bytes()] == []
+
+
 @pytest.fixture(scope="session")
 def broker(kind, tmp_path_factory):
     """A running broker with default settings that all tests share. Use topic names of your own."""

@@ -150,7 +150,8 @@ def reassign(rig: Rig, node: Node) -> Iterator[str]:
         admin_calls.reassignment(name, {p: rig.random.sample(ids, 3) for p in range(PARTITIONS)})
         for name in rig.random.sample(rig.topics, 2)
     ]
-    yield "" if _ask(node, "AlterPartitionReassignments", 1, topics=topics) else "unanswered"
+    reply = _ask(node, "AlterPartitionReassignments", 1, topics=topics)
+    yield "unanswered" if not reply else "" if 0 in codes(reply["responses"]) else "refused"
 
 
 @contextmanager

@@ -103,7 +103,7 @@ def test_status_says_what_acls_hide(secured, admin):
     assert secured.as_user(BOB).json("status")["unchecked"] == ["controllers", "disks"]
     rights = "--operation", "describe,describe-configs", "--cluster"
     admin.run("acl", "allow", "--principal", f"User:{BOB}", *rights)
-    assert b"Not checked" not in secured.as_user(BOB).attempt("status").stdout
+    assert secured.as_user(BOB).json("status")["unchecked"] == []
 
 
 def test_a_user_is_set_listed_and_deleted(secured, admin):

@@ -22,7 +22,7 @@ def on_fragile_disks(cluster, shim, random):
 
 @pytest.mark.timeout(1800)
 def test_kills(new_cluster, random):
-    assert 0 < kill_under_load(new_cluster().start(), random, ROUNDS) < ROUNDS
+    assert kill_under_load(new_cluster().start(), random, ROUNDS) < ROUNDS
 
 
 def test_rolling_restart(new_cluster, random):

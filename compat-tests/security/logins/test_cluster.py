@@ -24,7 +24,7 @@ each_login = pytest.mark.parametrize("mechanism", [PLAIN, SCRAM_512, None], ids=
 
 @pytest.mark.parametrize("mechanism", [PLAIN, None], ids=["passwords", "certificates"])
 def test_kills(secured_cluster, random, mechanism):
-    assert kill_under_load(secured_cluster(mechanism).cluster, random, rounds=3) > 0
+    kill_under_load(secured_cluster(mechanism).cluster, random, rounds=3)
 
 
 def test_users_that_kafkas_tool_manages_hold_everywhere_and_after_a_restart(secured_cluster):

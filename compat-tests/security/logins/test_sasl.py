@@ -59,7 +59,7 @@ def test_before_login_no_other_api_answers(site, stage):
             # Once a mechanism is chosen, Kafka sends one error before it hangs up.
             reply = connection.receive()
             assert stage != "connected", f"{row} is answered"
-            assert error_codes(reply) <= {codes.ILLEGAL_SASL_STATE}, f"{row} is answered"
+            assert error_codes(reply) == {codes.ILLEGAL_SASL_STATE}, f"{row} is answered"
             connection.call("ApiVersions", 0)
     with site.admin() as admin:
         assert scene.prefix not in repr(admin.call("Metadata", 12, topics=None))

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"log"
 	"sync"
@@ -69,7 +70,7 @@ func (c *committer) commit() (errorCode int16) {
 		c.request.Topics[0].Partitions[i].Offset = c.offset
 	}
 	for _, answer := range mustCall[*kmsg.OffsetCommitResponse](c.conn, c.request).Topics[0].Partitions {
-		errorCode = max(errorCode, answer.ErrorCode)
+		errorCode = cmp.Or(errorCode, answer.ErrorCode)
 	}
 	return errorCode
 }

@@ -34,11 +34,14 @@ fn check(script: &str) {
         let (command, expected) = line.split_once(" -> ").unzip();
         let words: Vec<_> = command.unwrap_or(line).split(' ').collect();
         let outcome = run(&mut draft, id, &words);
+        assert!(expected.is_some() || outcome.is_ok(), "{line}: {outcome:?}");
         let shown = outcome.map_or_else(
             |error| format!("{error:?}"),
             |()| show(draft.image.partition(id).unwrap()),
         );
-        assert_eq!(shown.split('(').next(), expected.or(Some(&shown)), "{line}");
+        if expected.is_some() {
+            assert_eq!(shown.split('(').next(), expected, "{line}");
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::stage::{A, C, Setup, Stage, TOPIC, USUAL};
+use crate::sim::check::check;
 use crate::sim::client::Acks;
 use crate::sim::layout::DIRS;
 use crate::sim::world;
@@ -12,7 +13,7 @@ use crate::sim::world;
 #[test]
 fn a_follower_joins_after_records_were_deleted_during_a_move_between_directories() {
     for late_ms in 0..4 {
-        world::run(late_ms, &[], async |world| {
+        let history = world::run(late_ms, &[], async |world| {
             let stage = Stage::new(world, Setup { has_two_dirs: true, ..USUAL }).await;
             for dir in DIRS.iter().cycle().take(4) {
                 stage.producer(Acks::All).queue(40).flush_to(A).await;
@@ -28,5 +29,6 @@ fn a_follower_joins_after_records_were_deleted_during_a_move_between_directories
             }
             stage.end().await;
         });
+        assert_eq!(check(&history).0, [].into(), "{late_ms} ms late");
     }
 }
