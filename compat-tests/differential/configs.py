@@ -2,7 +2,6 @@
 
 from harness.admin_calls import BROKER, DELETE, config_changes, configs
 
-GROUP = 32
 # The names of the resources that hold the defaults of one broker and of all.
 ONE, ALL = "1", ""
 SESSION, HEARTBEAT = "consumer.session.timeout.ms", "consumer.heartbeat.interval.ms"

@@ -5,9 +5,7 @@ import time
 from harness.calls import commit_request, wait_until
 from harness.member import sync_all
 
-from protocol.offsets_topic import GROUP_METADATA, OFFSET_COMMIT, Fields, java_hash, records_of
-
-__all__ = ["java_hash"]  # The differential suite imports it from here.
+from protocol.offsets_topic import GROUP_METADATA, OFFSET_COMMIT, Fields, records_of
 
 
 def test_offset_commit(connection, topic, name):

@@ -1,9 +1,9 @@
 """ListConfigResources. Version 0 lists only the subscriptions to client metrics."""
 
-from harness.admin_calls import BROKER, DELETE, SET, TOPIC
+from harness.admin_calls import BROKER, DELETE, GROUP, SET, TOPIC
 from harness.calls import commit_request
 
-from differential.configs import GROUP, SESSION, change
+from differential.configs import SESSION, change
 from differential.versions import every_version
 
 BROKER_LOGGER, CLIENT_METRICS = 8, 16

@@ -1,9 +1,8 @@
 """The settings of a group."""
 
-from harness.admin_calls import APPEND, DELETE, SET, config_changes
+from harness.admin_calls import APPEND, DELETE, GROUP, SET, config_changes
 
 from differential.configs import (
-    GROUP,
     HEARTBEAT,
     SESSION,
     alter,

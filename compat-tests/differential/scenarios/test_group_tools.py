@@ -10,7 +10,7 @@ from harness.calls import OFFSETS_TOPIC, Topic, commit_request, committed, fetch
 from harness.consumer import describe_consumers, settle
 from harness.records import batch_of
 from harness.wire import Connection
-from protocol.test_offsets_topic import java_hash
+from protocol.offsets_topic import java_hash
 
 from differential.groups import assignable_topic, consumer, lone_classic_consumer
 
