@@ -139,6 +139,7 @@ impl Kind {
             Self::Bool => "true or false".to_owned(),
             Self::Short(min) => format!("a 16-bit integer, at least {min}"),
             Self::Int(min) => format!("a 32-bit integer, at least {min}"),
+            Self::Long(i64::MIN) => "an integer".to_owned(),
             Self::Long(min) => format!("an integer, at least {min}"),
             Self::Between(min, max) => format!("an integer from {min} to {max}"),
             Self::Level(max) => format!("-1, or an integer from 1 to {max}"),

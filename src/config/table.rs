@@ -139,7 +139,7 @@ pub(super) static SETTINGS: &[Setting] = &[
     topic("min.compaction.lag.ms", "log.cleaner.min.compaction.lag.ms", Long(0), "0", "How long a record is safe from compaction."),
     topic("max.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms", Long(1), NEVER, "A new record of this age starts a compaction, whatever the other settings say."),
     topic("delete.retention.ms", "log.cleaner.delete.retention.ms", Long(0), "86400000", "How long a tombstone stays after its first compaction. It also stays until every replica has compacted it."),
-    topic("file.delete.delay.ms", "log.segment.delete.delay.ms", Long(0), "60000", "The longest wait before the space of removed records is looked for."),
+    topic("file.delete.delay.ms", "log.segment.delete.delay.ms", Long(0), "60000", "The longest wait before the broker begins to free the disk space of removed records."),
 
     // Per topic: replication
     topic("min.insync.replicas", "min.insync.replicas", Int(1), "1", "With fewer replicas in sync, acks=all is refused and consumers see nothing new. It is capped at the replication factor. Where nodes differ, the highest default holds."),
