@@ -147,6 +147,7 @@ impl LogDir {
             return Ok(());
         }
         fronts.iter().for_each(|(log, front)| front.put(&mut write, log.replica.id));
+        let _resizing = self.resizing.lock();
         self.attempt(|| self.write_commit(write, &mut []))?;
         self.sync_store()?;
         fronts.into_iter().for_each(|(log, front)| log.replica.set_front(front));

@@ -74,6 +74,9 @@ pub(crate) struct LogDir {
     /// Held by whatever changes stored entries other than by appending. True once the directory is
     /// closed.
     pub(super) editing: Mutex<bool>,
+    /// Held, within `editing`, while the store has a step's entries and the logs still show their
+    /// old sizes. Retention waits for this alone, or it would queue behind each move of live bytes.
+    pub(super) resizing: Mutex<()>,
     /// Shared by those who are between reading an entry and reading its body.
     pub(super) reading: RwLock<()>,
     pub(super) to_trim: Queue,
@@ -146,6 +149,7 @@ impl LogDir {
             meters: Meters::new(metrics, &claim.path),
             next_replica_id: Mutex::new(next_replica_id),
             editing: Mutex::default(),
+            resizing: Mutex::default(),
             reading: RwLock::default(),
             to_trim: Queue::default(),
             to_compact: Queue::default(),

@@ -89,7 +89,7 @@ impl Log {
         self.on_disk(move |log| {
             // The size must be that of the entries which the scan sees. Once it has begun, it sees
             // no later change.
-            let mut no_step = Some(log.dir.editing.lock());
+            let mut no_step = Some(log.dir.resizing.lock());
             let (front, stored) = (log.replica.front(), log.stored());
             let (mut size, mut start) = (stored.size(), front.dropped);
             log.scan(front.dropped..stored.committed, |entry| {

@@ -21,6 +21,9 @@ const PAUSE_PER_PARTITION: Duration = Duration::from_micros(2);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 /// Between two regular checks, a log may pass its size limit by this part of it.
 const LIMIT_PER_EXCESS: u64 = 8;
+/// A check waits for the sync of any trim in its directory. So many are made before the first of
+/// their trims begins.
+const STARTS_AT_ONCE: usize = 256;
 
 /// One task looks after every partition.
 pub(super) async fn run(
@@ -45,18 +48,31 @@ pub(super) async fn run(
         });
 
         let view = views.borrow().clone();
+        let mut starts = Vec::new();
         for partition in view.led() {
             partition.resume_deletion();
             // A fault is reported where it happens, and the next pass tries again.
-            let _ = partition.retain(checks_age || !partition.log.dir().has_room()).await;
-            if checks_keys {
-                let _ = partition.compact().await;
+            let is_due = checks_age || !partition.log.dir().has_room();
+            if let Ok(Some(start)) = partition.first_retained(is_due).await {
+                starts.push((partition, start));
             }
+            if starts.len() == STARTS_AT_ONCE {
+                trim(&mut starts);
+            }
+        }
+        trim(&mut starts);
+        drop(starts);
+        for partition in view.led().filter(|_| checks_keys) {
+            let _ = partition.compact().await;
         }
         let pause = PAUSE_PER_PARTITION * view.image.partition_count as u32;
         drop(view);
         sleep(pause.max(SHORTEST_PAUSE)).await;
     }
+}
+
+fn trim(starts: &mut Vec<(&Partition, Offset)>) {
+    starts.drain(..).for_each(|(partition, start)| partition.aim_for(Marks::starting_at(start)));
 }
 
 impl Partition {
@@ -69,19 +85,19 @@ impl Partition {
         }
     }
 
-    async fn retain(&self, is_due: bool) -> Result<(), LogError> {
+    /// `None` if the log needs no look yet.
+    async fn first_retained(&self, is_due: bool) -> Result<Option<Offset>, LogError> {
         let Some(retention) = self.config.retention.filter(|it| is_due || it.bytes.is_some())
         else {
-            return Ok(());
+            return Ok(None);
         };
         let size = self.log.stored().size();
         let excess = |limit: u64| (limit / LIMIT_PER_EXCESS).min(self.config.segment_bytes);
-        if size > 0 && (is_due || retention.bytes.is_some_and(|limit| size > limit + excess(limit)))
-        {
-            let start = self.log.first_retained(retention).await?;
-            self.aim_for(Marks::starting_at(start));
+        let is_over = retention.bytes.is_some_and(|limit| size > limit + excess(limit));
+        if size == 0 || !(is_due || is_over) {
+            return Ok(None);
         }
-        Ok(())
+        self.log.first_retained(retention).await.map(Some)
     }
 
     async fn compact(&self) -> Result<(), LogError> {

@@ -159,3 +159,22 @@ async fn a_directory_closes_at_its_floor_and_opens_a_little_above_it() {
     store(&create(&dir, 1).await[0], Batch::of(&[(0, &[7; 2000])]), SYNCED).await;
     assert!(!dir.has_room());
 }
+
+#[tokio::test]
+async fn retention_does_not_wait_while_live_bytes_are_moved() {
+    let home = tempfile::tempdir().unwrap();
+    let dir = Rig::new(System::env(), Arc::new(LocalDisk), home.path().into(), Some(0)).open();
+    let log = create(&dir, 1).await.remove(0);
+    for _ in 0..3 {
+        store(&log, Batch::of(&[(0, b"x")]), SYNCED).await;
+    }
+    let (began, beginning) = tokio::sync::oneshot::channel();
+    let (_release, held) = std::sync::mpsc::channel::<()>();
+    std::thread::spawn(move || {
+        let _turn = dir.editing.lock();
+        (began.send(()), held.recv())
+    });
+    beginning.await.unwrap();
+    let first = log.first_retained(Retention { age: None, bytes: Some(1) });
+    assert_eq!(tokio::time::timeout(Duration::from_secs(60), first).await, Ok(Ok(Offset(2))));
+}
