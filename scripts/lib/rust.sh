@@ -2,7 +2,7 @@
 # Prepares cargo: the toolchain, and one RocksDB build that every profile links.
 
 build_rocksdb() {
-  say "Building RocksDB, once for this machine. On two cores this takes up to half an hour."
+  say "Building RocksDB, once for this machine. On two cores this takes 15 to 35 minutes."
   (cd "$ROOT" && cargo build --locked --release -p librocksdb-sys --target-dir "$1/target")
   cp "$1"/target/release/build/librocksdb-sys-*/out/librocksdb.a "$1"
   rm -rf "$1/target"
