@@ -103,9 +103,15 @@ def test_an_interrupted_move_leaves_one_whole_replica(broker, random, interrupti
     name, value = log.topic.name, random.randbytes(1_000_000)
     for key in range(100):
         log.write([keyed(key, value)])
-    origins, targets = placed(broker, name), elsewhere(broker, name)
-    start_moves(broker, name, targets)
-    log.write([keyed("during")])
+
+    def start_a_move():
+        """On a fast disk, one may be over before it can be interrupted."""
+        origins, targets = placed(broker, name), elsewhere(broker, name)
+        start_moves(broker, name, targets)
+        log.write([keyed("during")])
+        return placed(broker, name, future=True) and (origins, targets)
+
+    origins, targets = wait_for(start_a_move, "a move that outlasts a write")
     if interruption == "cancelled":
         move(broker, name, origins)
     else:
