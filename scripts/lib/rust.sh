@@ -2,8 +2,14 @@
 # Prepares cargo: the toolchain, and one RocksDB build that every profile links.
 
 build_rocksdb() {
-  say "Building RocksDB, once for this machine. On two cores this takes 15 to 35 minutes."
-  (cd "$ROOT" && cargo build --locked --release -p librocksdb-sys --target-dir "$1/target")
+  say "Building RocksDB, once for this machine. On two cores this takes about 7 minutes."
+  # Each compiler takes up to 2 GiB.
+  local compiler=${CXX:-c++} jobs
+  jobs=$(awk '/^MemAvailable/ { print int($2 / 2^21) }' /proc/meminfo)
+  jobs=$((jobs < 1 ? 1 : jobs < $(nproc) ? jobs : $(nproc)))
+  cd "$ROOT" || return
+  REAL_CXX=$compiler CXX=$ROOT/scripts/lib/rocksdb-compiler cargo build --locked --release \
+    --jobs "${CARGO_BUILD_JOBS:-$jobs}" -p librocksdb-sys --target-dir "$1/target"
   cp "$1"/target/release/build/librocksdb-sys-*/out/librocksdb.a "$1"
   rm -rf "$1/target"
 }
@@ -22,6 +28,7 @@ prepare_rust() {
     grep -A1 '^name = "librocksdb-sys"' "$ROOT/Cargo.lock"
     grep '^rocksdb = ' "$ROOT/Cargo.toml"
     grep 'target-cpu' "$ROOT/.cargo/config.toml"
+    cat "$ROOT/scripts/lib/rocksdb-compiler"
     c++ --version
   } | cache_key)
   cached "$CACHE/rocksdb-$key" build_rocksdb
