@@ -4,10 +4,12 @@ RUN apt-get update && apt-get install -y --no-install-recommends libclang-dev
 WORKDIR /klamm
 COPY .cargo .cargo
 COPY Cargo.toml Cargo.lock ./
-# RocksDB takes longest, so it has a layer that no change to the source undoes.
-RUN mkdir src && touch src/lib.rs && cargo build --release --locked
+COPY scripts/cargo scripts/
+COPY scripts/lib/common.sh scripts/lib/rust.sh scripts/lib/rocksdb-compiler scripts/lib/
+# RocksDB and the other dependencies have a layer that no change to the source undoes.
+RUN mkdir src && touch src/lib.rs && scripts/cargo build --release --locked
 COPY src src
-RUN touch src/lib.rs && cargo build --release --locked
+RUN touch src/lib.rs && scripts/cargo build --release --locked
 
 FROM debian:bookworm-slim
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates \
