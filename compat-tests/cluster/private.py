@@ -30,5 +30,5 @@ def harmless_calls(controller: Connection, id: int) -> list[bytes]:
     voter = tag(1, VARINT) + unsigned_varint(id) + tag(2, FIXED64)
     found = re.search(re.escape(voter) + b"(.{8})", controller.receive_frame(), re.DOTALL)
     assert found, f"node {id} is not among the voters"
-    pre_vote = tag(1, FIXED64) + found[1] + field(2, b"") + tag(6, VARINT) + b"\0"
+    pre_vote = tag(1, FIXED64) + found[1] + field(2, b"") + field(6, b"")
     return [ask_for_voters, private_frame(RAFT, pre_vote)]
