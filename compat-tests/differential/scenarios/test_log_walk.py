@@ -4,6 +4,7 @@ from harness import calls
 from harness.calls import Topic
 from harness.records import CODECS, HOUR, YESTERDAY, Batch, Record
 from harness.storage_calls import HIGH_WATERMARK, deletion
+from harness.wire import Connection
 
 from differential.ids import UNKNOWN_ID
 from differential.walk import Walk
@@ -122,9 +123,19 @@ class LogWalk(Walk):
 
     def list_offsets(self, topic):
         timestamp = self.random.choice([self.any_time(), self.random.randint(-5, -1)])
-        self.call(
-            "ListOffsets", **calls.list_offsets_request(topic, timestamp, self.any_partition())
-        )
+        partition = self.any_partition()
+        if timestamp == calls.MAX_TIMESTAMP and self.greatest_is_deleted(topic, partition):
+            timestamp = 0
+        self.call("ListOffsets", **calls.list_offsets_request(topic, timestamp, partition))
+
+    def greatest_is_deleted(self, topic, partition):
+        """Kafka goes on naming such a record, and klamm does not."""
+        with Connection(self.pair.brokers[0].port) as oracle:
+            greatest, start = (
+                calls.list_offset(oracle, topic, timestamp, partition)["offset"]
+                for timestamp in (calls.MAX_TIMESTAMP, calls.EARLIEST)
+            )
+        return 0 <= greatest < start
 
     def find_epoch(self, topic):
         epochs = {

@@ -3,17 +3,20 @@
 import pytest
 from harness import calls
 from harness.calls import EARLIEST, LATEST, MAX_TIMESTAMP, fetch, fetch_topic
+from harness.codes import OUT_OF_ORDER_SEQUENCE_NUMBER
 from harness.records import YESTERDAY, Batch, Record
 from harness.storage_calls import delete_records
 from harness.transactions import (
     ABORT,
     COMMIT,
+    Transactor,
     describe_producers,
     fetch_committed,
     marker,
     protocol_of,
     stable_offset,
 )
+from harness.wire import Connection
 
 from differential.versions import every_version
 
@@ -72,12 +75,30 @@ def test_sequences(pair, protocol):
         producer.but().produce(topic, base_sequence=9)
         producer.finish(COMMIT)
         describe_producers(pair, topic)
-    # After this late copy, Kafka would refuse every further batch of the epoch.
     first.but().produce(topic)
     producer.start().add_partitions(topic)
     producer.but().produce(topic, base_sequence=3)
     producer.produce(topic)
     fetch(pair, topic)
+
+
+def test_late_copy(pair):
+    """Of a batch whose transaction has ended. The brokers differ here on purpose."""
+    topic = pair.topic()
+    expected = {
+        "kafka": [0, OUT_OF_ORDER_SEQUENCE_NUMBER],
+        "klamm": [OUT_OF_ORDER_SEQUENCE_NUMBER, 0],
+    }
+    for broker in pair.brokers:
+        with Connection(broker.port) as connection:
+            producer = Transactor(connection, pair.name("id"), protocol=1).start()
+            late = producer.but()
+            producer.write(topic, b"first")
+            producer.finish(COMMIT)
+            producer.add_partitions(topic)
+            replies = late.produce(topic, b"first"), producer.produce(topic, b"second")
+            assert [each["error_code"] for each in replies] == expected[broker.kind]
+            producer.finish(ABORT)
 
 
 @both_protocols

@@ -15,6 +15,14 @@ from differential.walk import Walk
 STATES = "Empty", "Ongoing", "CompleteCommit", "CompleteAbort"
 
 
+def zombie_of(producer):
+    """On the first protocol the two keep one count for as long as they have one epoch.
+
+    Numbers of an earlier transaction would part the brokers for good, as `test_late_copy` shows.
+    """
+    return producer.but(sequences=producer.sequences) if producer.protocol == 1 else producer.but()
+
+
 class TransactionWalk(Walk):
     APIS = """InitProducerId AddPartitionsToTxn AddOffsetsToTxn TxnOffsetCommit EndTxn
         WriteTxnMarkers DescribeProducers DescribeTransactions ListTransactions"""
@@ -24,15 +32,15 @@ class TransactionWalk(Walk):
         super().__init__(pair, seed)
         self.topic, self.group = pair.topic(partitions=2), pair.name("group")
         self.producers = [pair.transactor(f"id{n}", n % 2 + 1).start() for n in range(4)]
-        self.zombies = [each.but() for each in self.producers]
+        self.zombies = [zombie_of(each) for each in self.producers]
 
     def step(self):
         index = self.random.randrange(len(self.producers))
         producer = self.producers[index]
         if self.chance(0.15):
-            self.zombies[index] = producer.but()
+            self.zombies[index] = zombie_of(producer)
         if self.chance(0.1):
-            producer = self.zombies[index].but()
+            producer = zombie_of(self.zombies[index])
         producer.versions = self.versions_of(producer.protocol)
         actions = {self.write: 16, self.stage: 4, self.end: 8, self.restart: 2, self.look: 8}
         self.weighted(actions | {self.abort_by_hand: 1})(producer, self.random.randrange(2))
@@ -55,7 +63,9 @@ class TransactionWalk(Walk):
     def write(self, producer, partition):
         if self.remembers_to_add(producer):
             producer.add_partitions(self.topic, [partition])
-        producer.produce(self.topic, *[b"value"] * self.random.randint(1, 3), partition=partition)
+        values = [b"value"] * self.random.randint(1, 3)
+        for sender in [producer.but(), producer] if self.chance(0.1) else [producer]:
+            sender.produce(self.topic, *values, partition=partition)
 
     def stage(self, producer, partition):
         if self.remembers_to_add(producer):
