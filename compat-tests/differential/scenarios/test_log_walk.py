@@ -3,7 +3,7 @@
 from harness import calls
 from harness.calls import Topic
 from harness.records import CODECS, HOUR, YESTERDAY, Batch, Record
-from harness.storage_calls import HIGH_WATERMARK, deletion
+from harness.storage_calls import HIGH_WATERMARK, deletion, start_offset
 from harness.wire import Connection
 
 from differential.ids import UNKNOWN_ID
@@ -131,11 +131,8 @@ class LogWalk(Walk):
     def greatest_is_deleted(self, topic, partition):
         """Kafka goes on naming such a record, and klamm does not."""
         with Connection(self.pair.brokers[0].port) as oracle:
-            greatest, start = (
-                calls.list_offset(oracle, topic, timestamp, partition)["offset"]
-                for timestamp in (calls.MAX_TIMESTAMP, calls.EARLIEST)
-            )
-        return 0 <= greatest < start
+            greatest = calls.list_offset(oracle, topic, calls.MAX_TIMESTAMP, partition)["offset"]
+            return 0 <= greatest < start_offset(oracle, topic, partition)
 
     def find_epoch(self, topic):
         epochs = {

@@ -75,6 +75,7 @@ def test_sequences(pair, protocol):
         producer.but().produce(topic, base_sequence=9)
         producer.finish(COMMIT)
         describe_producers(pair, topic)
+    # After this late copy, Kafka would refuse every further batch of the epoch.
     first.but().produce(topic)
     producer.start().add_partitions(topic)
     producer.but().produce(topic, base_sequence=3)
