@@ -100,6 +100,18 @@ class KeyedWriter(Writer):
         return placed_by_header(message)
 
 
+def drain(producer: Producer) -> None:
+    """Gives up on its records, and waits until no request is under way, which `purge` does not.
+
+    A transactional producer must not be destroyed before that. librdkafka frees the text of its
+    last error first, and frees it again if a fatal answer still comes, which corrupts the heap."""
+    while len(producer):
+        producer.purge()
+        # A fatal error is among the events that it serves.
+        with suppress(KafkaException):
+            producer.poll(0.05)
+
+
 class Transactor(Writer):
     """Each burst is a transaction. After any error a new producer takes the id over."""
 
@@ -121,7 +133,7 @@ class Transactor(Writer):
                     self._transact(producer)
                 is_settled = True
             except KafkaException as error:
-                producer.purge()
+                drain(producer)
                 # An abort may find no transaction, if its first request never arrived. A commit
                 # comes only once the coordinator has acknowledged that.
                 was_commit = self.transactions and self.transactions[-1][1] is None
