@@ -17,7 +17,7 @@ use crate::env::Rule;
 /// Enough for `cargo test` to show that the simulation works.
 const USUAL_SEEDS: u64 = 8;
 
-fn variable<T: FromStr<Err: fmt::Debug>>(name: &str) -> Option<T> {
+pub(super) fn variable<T: FromStr<Err: fmt::Debug>>(name: &str) -> Option<T> {
     let text = std::env::var(name).ok().filter(|text| !text.is_empty())?;
     Some(text.parse().unwrap_or_else(|error| panic!("{name}={text}: {error:?}")))
 }

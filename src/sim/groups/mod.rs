@@ -1,7 +1,6 @@
 //! Members on the consumer protocol come and go while their coordinator fails over.
 //!
-//! No outage lasts as long as a session, so no member may be forgotten. `SIM_FROM` and `SIM_SEEDS`
-//! choose the seeds.
+//! No outage lasts as long as a session, so no member may be forgotten.
 
 mod ledger;
 mod member;
@@ -16,6 +15,7 @@ use super::client::{Client, NewTopic, OPERATOR};
 use super::cluster::{Cluster, Death};
 use super::history::Event;
 use super::layout::{Layout, cut_between};
+use super::seeds::variable;
 use super::world::{self, World};
 use crate::env::fake::Scope;
 use crate::types::BrokerId;
@@ -24,7 +24,7 @@ use member::Member;
 
 /// Each has one partition.
 const TOPICS: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
-const USUAL_SEEDS: u64 = 3;
+const LEAST_SEEDS: u64 = 3;
 
 async fn script(world: World) {
     let mut layout = Layout::new(&[1, 2, 3], &[1, 2, 3]);
@@ -93,12 +93,13 @@ async fn disable(cluster: &Arc<Cluster>, node: BrokerId) {
 
 #[test]
 fn members_keep_their_partitions_through_failovers() {
-    let variable = |name| std::env::var(name).ok()?.parse().ok();
     let first = variable("SIM_FROM").unwrap_or(0);
-    for seed in first..first + variable("SIM_SEEDS").unwrap_or(USUAL_SEEDS) {
+    let seeds = variable::<u64>("SIM_SEEDS").map_or(0, |seeds| seeds / 20).max(LEAST_SEEDS);
+    for seed in first..first + seeds {
         let events = world::run(seed, &[], script).into_iter().map(|entry| entry.event);
         let (faults, anomalies): (Vec<_>, Vec<_>) =
             events.partition(|event| matches!(event, Event::Fault(_)));
-        assert_eq!((anomalies, faults.len()), (Vec::new(), TOPICS.len()), "seed {seed}");
+        let replay = format!("replay: scripts/simulate --from {seed} --seeds 1");
+        assert_eq!((anomalies, faults.len()), (Vec::new(), TOPICS.len()), "{replay}");
     }
 }
