@@ -5,6 +5,7 @@ import shutil
 import subprocess
 
 import pytest
+from cluster.replicated import Replicated
 from harness.cluster import Cluster, wait_for
 
 from cli.command import Klamm
@@ -55,6 +56,23 @@ def test_status_follows_a_cluster_down_and_up_again(cluster):
     wait_for(lambda: b"No controller is active" in klamm.attempt("status").stdout, "the verdict")
     cluster.start()
     await_status(klamm, 0, set())
+
+
+def test_a_replica_that_a_move_adds_is_not_missed(cluster):
+    klamm = Klamm(cluster.address)
+    moving, short = Replicated(cluster, [1, 2], name="moving"), Replicated(cluster, [1, 3])
+    cluster[3].stop()
+    short.wait_for_isr(1)
+    assert moving.reassign([1, 3]) == 0
+    moving.wait_for_replicas(1, 3, 2)
+    assert klamm.table("topic", "list")[1:] == [
+        ["moving", "1", "2", "0", "ok"],
+        [short.name, "1", "2", "0", "1", "under-replicated"],
+    ]
+    assert klamm.json("topic", "describe", "moving")["partitions"][0]["adding"] == [3]
+    kinds = {"broker-down", "controller-down", "partitions-under-replicated"}
+    summary = await_status(klamm, 3, kinds)["partitions-under-replicated"]["summary"]
+    assert summary == f"1 partition has a replica out of sync: {short.name}-0"
 
 
 def test_a_failover_neither_loses_nor_repeats_a_line(cluster):

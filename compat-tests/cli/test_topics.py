@@ -28,6 +28,7 @@ def test_a_topic_is_created_listed_and_described(klamm, witness, name):
         "leader": 1,
         "replicas": [1],
         "isr": [1],
+        "adding": [],
         "start_offset": 0,
         "end_offset": 7,
     }

@@ -4,6 +4,7 @@ import re
 
 import pytest
 from cli.witness import Witness
+from cluster.replicated import Replicated
 from harness.cluster import Cluster, wait_for
 from playwright.sync_api import expect
 
@@ -160,6 +161,11 @@ def test_a_cluster_shows_its_traffic_and_then_a_dead_broker(page, look, tmp_path
         expect(column(page, "Partitions", 2)).to_have_text(["under-replicated"] * 3)
         expect(column(page, "Partitions", 5)).to_have_text([re.compile("^[12], [12]$")] * 3)
         look("topic")
+        moving = Replicated(cluster, [1, 2])
+        assert moving.reassign([1, 3]) == 0
+        link(page, "Topics").click()
+        link(page, moving.name).click()
+        expect(column(page, "Partitions", 2)).to_have_text(["moving"])
         link(page, "Brokers").click()
         expect(column(page, "Brokers", 4)).to_have_text(["up", "up", "down"])
         expect(column(page, "Data directories", 2)).to_have_text(

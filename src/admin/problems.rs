@@ -130,14 +130,10 @@ fn of_partitions(evidence: &Evidence) -> impl Iterator<Item = Problem> {
     for topic in &evidence.topics {
         let min_isr = evidence.min_isr.get(&topic.name).map_or(1, |&least| least as usize);
         for it in &topic.partitions {
-            // A replica that is still being added is not missed.
-            let adding = evidence.adding.get(&(topic.name.clone(), it.partition));
-            let expected =
-                it.replicas.iter().filter(|id| adding.is_none_or(|new| !new.contains(id)));
-            let missing: Vec<_> = expected.clone().filter(|id| !it.isr.contains(id)).collect();
+            let missing: Vec<_> = it.missing().collect();
             let (affected, brokers) = match it.leader {
                 None => (&mut offline, it.replicas.iter().collect()),
-                _ if it.isr.len() < min_isr.min(expected.count()) => (&mut refusing, missing),
+                _ if it.isr.len() < min_isr.min(it.expected().count()) => (&mut refusing, missing),
                 _ if !missing.is_empty() => (&mut short, missing),
                 _ => continue,
             };

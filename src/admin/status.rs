@@ -7,7 +7,6 @@ use futures_util::future::join_all;
 use kafka_protocol::messages::describe_quorum_request::{PartitionData, TopicData};
 use kafka_protocol::messages::{
     DescribeClusterRequest, DescribeLogDirsRequest, DescribeQuorumRequest,
-    ListPartitionReassignmentsRequest,
 };
 use serde::Serialize;
 
@@ -70,8 +69,6 @@ pub(crate) struct Directory {
 pub(super) struct Evidence {
     pub(super) topics: Vec<Topic>,
     pub(super) has_no_controller: bool,
-    /// The replicas that a reassignment is adding, by topic and partition.
-    pub(super) adding: BTreeMap<(String, i32), Vec<i32>>,
     pub(super) min_isr: BTreeMap<String, u64>,
 }
 
@@ -101,13 +98,12 @@ impl Admin {
         }
         status.brokers.sort_by_key(|broker| broker.id);
 
-        let is_short =
-            |it: &&Topic| it.partitions.iter().any(|it| it.isr.len() < it.replicas.len());
-        let short: Vec<_> = evidence.topics.iter().filter(is_short).map(|it| &*it.name).collect();
+        let short = evidence.topics.iter().filter(|it| it.is_short());
+        let short: Vec<_> = short.map(|it| &*it.name).collect();
         let limit = self.timeout / 3;
         let inspections: Vec<_> =
             status.brokers.iter_mut().map(|it| self.inspect(it, limit)).collect();
-        let (hidden, quorum, adding, min_isr) = tokio::join!(
+        let (hidden, quorum, additions, min_isr) = tokio::join!(
             join_all(inspections),
             retry_for(limit, || self.ask_for_quorum()),
             retry_for(limit, || self.ask_for_additions()),
@@ -119,9 +115,11 @@ impl Admin {
             Err(_) => evidence.has_no_controller = true,
         }
         status.unchecked.extend(hidden.contains(&true).then_some("disks"));
-        (evidence.adding, evidence.min_isr) =
-            (adding.unwrap_or_default(), min_isr.unwrap_or_default());
-        status.moving = evidence.adding.len();
+        evidence.min_isr = min_isr.unwrap_or_default();
+        if let Ok(additions) = additions {
+            status.moving = additions.partitions();
+            additions.mark(&mut evidence.topics);
+        }
         status.problems = diagnose(&status, &evidence);
         Ok(status)
     }
@@ -177,19 +175,5 @@ impl Admin {
         let mut voters: Vec<_> = voters.collect();
         voters.sort_by_key(|voter| voter.id);
         Ok((quorum.leader_id.0, voters))
-    }
-
-    async fn ask_for_additions(&self) -> Result<BTreeMap<(String, i32), Vec<i32>>> {
-        let request = ListPartitionReassignmentsRequest::default().with_topics(None);
-        let reply = self.call_any(&request.with_timeout_ms(self.timeout_ms())).await?;
-        check(reply.error_code, None)?;
-        let mut adding = BTreeMap::new();
-        for topic in reply.topics {
-            for it in topic.partitions {
-                let replicas = it.adding_replicas.iter().map(|id| id.0).collect();
-                adding.insert((topic.name.to_string(), it.partition_index), replicas);
-            }
-        }
-        Ok(adding)
     }
 }

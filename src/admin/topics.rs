@@ -1,6 +1,7 @@
 //! Topics and their partitions.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
@@ -13,13 +14,16 @@ use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
 use kafka_protocol::messages::{
     BrokerId, CreatePartitionsRequest, CreateTopicsRequest, DeleteRecordsRequest,
-    DeleteTopicsRequest, MetadataRequest,
+    DeleteTopicsRequest, ListPartitionReassignmentsRequest, MetadataRequest,
 };
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::offsets::{EARLIEST, LATEST};
-use super::{Admin, Error, Result, check, only, wire};
+use super::{Admin, Error, Result, check, only, retry_for, wire};
 use crate::types::TopicId;
+
+/// Only a controller knows of reassignments, and topics must be shown without one too.
+const CONTROLLER_PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Topic {
@@ -36,6 +40,8 @@ pub(crate) struct Partition {
     pub(crate) leader: Option<i32>,
     pub(crate) replicas: Vec<i32>,
     pub(crate) isr: Vec<i32>,
+    /// The replicas that a reassignment is adding. Empty if nobody asked the controller.
+    pub(crate) adding: Vec<i32>,
     /// Known only to `with_offsets`, and only if the leader answers.
     pub(crate) start_offset: Option<i64>,
     pub(crate) end_offset: Option<i64>,
@@ -91,6 +97,7 @@ impl Topic {
             leader: Some(it.leader_id.0).filter(|&id| id >= 0),
             replicas: ids(&it.replica_nodes),
             isr: ids(&it.isr_nodes),
+            adding: Vec::new(),
             start_offset: None,
             end_offset: None,
         });
@@ -115,14 +122,19 @@ impl Topic {
         Ok(self)
     }
 
+    /// Whether a replica is out of sync, be it only a new one.
+    pub(super) fn is_short(&self) -> bool {
+        self.partitions.iter().any(|it| it.isr.len() < it.replicas.len())
+    }
+
     pub(crate) fn summary(&self) -> TopicSummary {
         let all = || self.partitions.iter();
         TopicSummary {
             name: self.name.clone(),
             internal: self.internal,
             partitions: self.partitions.len(),
-            replication_factor: all().map(|it| it.replicas.len()).min().unwrap_or_default(),
-            under_replicated: all().filter(|it| it.isr.len() < it.replicas.len()).count(),
+            replication_factor: all().map(|it| it.expected().count()).min().unwrap_or_default(),
+            under_replicated: all().filter(|it| it.missing().next().is_some()).count(),
             offline: all().filter(|it| it.leader.is_none()).count(),
             records: all().map(Partition::records).sum(),
             written: all().map(|it| it.end_offset).sum(),
@@ -133,6 +145,32 @@ impl Topic {
 impl Partition {
     pub(crate) fn records(&self) -> Option<i64> {
         Some((self.end_offset? - self.start_offset?).max(0))
+    }
+
+    /// The replicas that should be in sync. One that is still being added is not among them.
+    pub(super) fn expected(&self) -> impl Iterator<Item = &i32> {
+        self.replicas.iter().filter(|id| !self.adding.contains(id))
+    }
+
+    pub(super) fn missing(&self) -> impl Iterator<Item = &i32> {
+        self.expected().filter(|id| !self.isr.contains(id))
+    }
+}
+
+/// The replicas that reassignments are adding, by topic and partition.
+pub(super) struct Additions(BTreeMap<(String, i32), Vec<i32>>);
+
+impl Additions {
+    pub(super) fn partitions(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(super) fn mark(mut self, topics: &mut [Topic]) {
+        for topic in topics {
+            for it in &mut topic.partitions {
+                it.adding = self.0.remove(&(topic.name.clone(), it.partition)).unwrap_or_default();
+            }
+        }
     }
 }
 
@@ -177,8 +215,32 @@ impl Admin {
         }
     }
 
+    /// Tells new replicas from those that fell behind, if the controller answers this user.
+    async fn with_additions(&self, topics: &mut [Topic]) {
+        if topics.iter().any(Topic::is_short)
+            && let Ok(additions) = retry_for(CONTROLLER_PATIENCE, || self.ask_for_additions()).await
+        {
+            additions.mark(topics);
+        }
+    }
+
+    pub(super) async fn ask_for_additions(&self) -> Result<Additions> {
+        let request = ListPartitionReassignmentsRequest::default().with_topics(None);
+        let reply = self.call_any(&request.with_timeout_ms(self.timeout_ms())).await?;
+        check(reply.error_code, None)?;
+        let mut adding = BTreeMap::new();
+        for topic in reply.topics {
+            for it in topic.partitions {
+                let replicas = it.adding_replicas.iter().map(|id| id.0).collect();
+                adding.insert((topic.name.to_string(), it.partition_index), replicas);
+            }
+        }
+        Ok(Additions(adding))
+    }
+
     pub(crate) async fn describe_topic(&self, name: &str) -> Result<Topic> {
         let mut topic = self.topic(name).await?;
+        self.with_additions(std::slice::from_mut(&mut topic)).await;
         self.with_offsets(std::slice::from_mut(&mut topic)).await;
         Ok(topic)
     }
@@ -186,6 +248,7 @@ impl Admin {
     pub(crate) async fn list_topics(&self, internal_too: bool) -> Result<Vec<TopicSummary>> {
         let mut topics = self.topics().await?;
         topics.retain(|topic| internal_too || !topic.internal);
+        self.with_additions(&mut topics).await;
         self.with_offsets(&mut topics).await;
         Ok(topics.iter().map(Topic::summary).collect())
     }

@@ -26,9 +26,13 @@ const COLUMNS = [
   ["Records", (it) => number(records(it)), ".number"],
 ];
 
-function state({ leader, isr, replicas }) {
+const expected = ({ replicas, adding }) => replicas.filter((id) => !adding.includes(id));
+
+function state(partition) {
+  const { leader, isr, adding } = partition;
   if (leader == null) return badge("critical", "offline");
-  return isr.length < replicas.length ? badge("warning", "under-replicated") : badge("good", "ok");
+  if (expected(partition).some((id) => !isr.includes(id))) return badge("warning", "under-replicated");
+  return badge("good", adding.length ? "moving" : "ok");
 }
 
 export function topicPage(parameters, signal) {
@@ -53,7 +57,7 @@ function partitionsTab(name, signal) {
       content,
       facts([
         ["Partitions", number(partitions.length)],
-        ["Replicas", number(partitions[0]?.replicas.length)],
+        ["Replicas", number(partitions[0] && expected(partitions[0]).length)],
         ["Records", counts.includes(null) ? UNKNOWN : number(sum(counts))],
       ]),
       chart("Throughput", "records/s", throughput),
