@@ -4,6 +4,8 @@ import socket
 import ssl
 import struct
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 from harness.ports import HOST
@@ -14,6 +16,15 @@ CLIENT_ID = "wire"
 
 class ClosedError(Exception):
     """The broker closed the connection."""
+
+
+@contextmanager
+def _noticing_a_close() -> Iterator[None]:
+    """However it shows. A TLS alert is an answer, and stays an `SSLError`."""
+    try:
+        yield
+    except (ConnectionError, ssl.SSLEOFError, ssl.SSLZeroReturnError, ssl.SSLSyscallError) as error:
+        raise ClosedError from error
 
 
 class Key(Protocol):
@@ -69,7 +80,8 @@ class Connection:
         self._awaited: deque[tuple[int, str, int]] = deque()
         if key := key or KEYS.get(port):
             try:
-                key.enter(self)
+                with _noticing_a_close():
+                    key.enter(self)
             except BaseException:
                 self.close()
                 raise
@@ -90,10 +102,8 @@ class Connection:
         return framed(start + body(api, version, **fields))
 
     def send_bytes(self, data: bytes) -> None:
-        try:
+        with _noticing_a_close():
             self.socket.sendall(data)
-        except (ConnectionError, ssl.SSLEOFError) as error:
-            raise ClosedError from error
 
     def receive(self) -> Message:
         """The reply to the oldest unanswered request."""
@@ -140,10 +150,8 @@ class Connection:
     def _read(self, count: int) -> bytes:
         data = bytearray()
         while len(data) < count:
-            try:
+            with _noticing_a_close():
                 chunk = self.socket.recv(min(count - len(data), 1 << 20))
-            except ConnectionError as error:
-                raise ClosedError from error
             if not chunk:
                 raise ClosedError
             data += chunk
