@@ -1,26 +1,30 @@
 """What keeps the storm's clients from crashing the process that runs them."""
 
-import signal
-
 import pytest
 from cli.witness import Witness
 from confluent_kafka import KafkaError
+from harness.cluster import Cluster
 
 from chaos.clients import drain
 
 pytestmark = pytest.mark.klamm_only
 
 
-def test_a_drained_producer_awaits_no_answer(new_broker):
-    broker = new_broker().start()
-    witness = Witness(broker.address)
+@pytest.fixture
+def node(tmp_path):
+    with Cluster("klamm", tmp_path, combined=1) as cluster:
+        yield cluster[1]
+
+
+def test_a_drained_producer_awaits_no_answer(node):
+    witness = Witness(node.address)
     topic, producer = witness.create("t"), witness.producer({"transactional.id": "t"})
     producer.init_transactions(60)
     producer.begin_transaction()
     producer.produce(topic, b"answered")
     assert producer.flush(60) == 0
 
-    broker.process.send_signal(signal.SIGSTOP)
+    node.pause()
     errors = []
     producer.produce(topic, b"unanswered", on_delivery=lambda error, _: errors.append(error))
     assert producer.flush(0.5) == 1
