@@ -90,6 +90,11 @@ impl Sasl {
         self.config.own.as_ref()
     }
 
+    /// The user that an OAUTHBEARER token logs in as. `None` if the token is not valid.
+    pub(crate) async fn user_of_token(&self, token: &str) -> Option<String> {
+        Some(self.issuer.as_ref()?.check(token.trim()).await.ok()?.user)
+    }
+
     pub(crate) async fn step(
         &self,
         Exchange(state): Exchange,
