@@ -3,6 +3,7 @@
 import time
 
 import pytest
+from cli.witness import Witness
 from clients.admin import unique
 from harness import calls
 from harness.acl_calls import AUTHORIZER
@@ -74,9 +75,26 @@ def test_offsets_outside_the_log(cluster, topic, group):
         connection.call("DeleteRecords", 2, topics=cut, timeout_ms=30_000)
     commit(cluster, group, topic, {0: 2, 1: 2**63 - 1, 2: -1})
     scrape, before, after = measured(cluster, group)
-    assert scrape.by("partition", RECORDS, group=group) == {"0": 18, "1": 0}
-    oldest = scrape.total(SECONDS, group=group)
+    assert scrape.by("partition", RECORDS, group=group) == {"0": 5, "1": 0, "2": 20}
+    oldest = scrape.total(SECONDS, group=group, partition="0")
     assert before - 0.001 <= oldest + (YESTERDAY + HOUR) / 1000 <= after
+
+
+def test_partitions_without_a_commit_count_from_their_start(cluster, topic, group):
+    commit(cluster, group, topic, {0: 20})
+    scrape, _, _ = measured(cluster, group)
+    assert scrape.by("partition", RECORDS, group=group) == {"0": 0, "1": 20, "2": 20}
+    assert scrape.total("klamm_group_lag_records", group=group) == 40
+    committed = scrape.by("partition", "klamm_group_partition_committed_offset", group=group)
+    assert committed == {"0": 20}
+
+
+def test_a_member_that_never_commits_has_lag(cluster, topic, group):
+    consumer = Witness(cluster.address).consumer(group)
+    consumer.subscribe([topic.name])
+    wait_for(lambda: consumer.poll(0.1) is not None, "a record")
+    assert measured(cluster, group)[0].total("klamm_group_lag_records", group=group) == 60
+    consumer.close()
 
 
 @pytest.mark.parametrize("ahead", [None, HOUR // 2], ids=["none", "future"])
@@ -86,7 +104,8 @@ def test_a_record_without_a_usable_time_counts_from_its_arrival(cluster, topic, 
     last = time.time()
     commit(cluster, group, topic, {1: 20})
     scrape, before, after = measured(cluster, group)
-    assert before - last - 0.001 <= scrape.total(SECONDS, group=group) <= after - first + 0.001
+    seconds = scrape.total(SECONDS, group=group, partition="1")
+    assert before - last - 0.001 <= seconds <= after - first + 0.001
 
 
 def test_a_marker_at_the_end_is_no_lag_in_time(cluster, group):

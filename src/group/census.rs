@@ -1,10 +1,10 @@
 //! A copy of what monitoring shows of the groups, cheap enough to take between two requests.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Group, Groups};
 use crate::metadata::Image;
-use crate::types::{Offset, PartitionId};
+use crate::types::{Offset, PartitionId, TopicId};
 
 /// An id is repeated in each of its group's series, and may have 32 KiB.
 const MAX_SHOWN_ID_BYTES: usize = 512;
@@ -31,7 +31,8 @@ pub(crate) struct GroupSummary {
     pub(crate) state: &'static str,
     pub(crate) members: usize,
     pub(crate) epoch: i32,
-    /// Those of one topic follow each other.
+    /// Those with a committed offset, or with a member that subscribes to them.
+    pub(crate) topics: BTreeSet<TopicId>,
     pub(crate) offsets: Vec<(PartitionId, Offset)>,
 }
 
@@ -53,7 +54,18 @@ impl Groups {
                 None => (group.classic.members.len(), group.classic.generation),
             };
             let id = group.id().to_owned();
-            census.shown.push(GroupSummary { id, protocol, state, members, epoch, offsets });
+            let subscribed = group.subscribed_topics().unwrap_or_default();
+            let subscribed = subscribed.iter().filter_map(|name| Some(image.topic(name)?.id));
+            let topics = offsets.iter().map(|(id, _)| id.topic).chain(subscribed).collect();
+            census.shown.push(GroupSummary {
+                id,
+                protocol,
+                state,
+                members,
+                epoch,
+                topics,
+                offsets,
+            });
         }
         census
     }

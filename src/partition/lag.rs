@@ -33,7 +33,7 @@ pub(crate) struct Lag {
     /// The place of the probe that this answers.
     #[prost(uint32, tag = "1")]
     pub(crate) probe: u32,
-    /// Offsets up to the high watermark, which is how Kafka's tools count.
+    /// The offsets that the log still has, up to the high watermark.
     #[prost(uint64, tag = "2")]
     pub(crate) records: u64,
     /// The age of the first record among those, by the leader's clock.
@@ -63,7 +63,9 @@ impl View {
 impl Partition {
     fn lag_of(&self, offset: Offset, now: Timestamp) -> Option<(u64, u64)> {
         let end = self.high_watermark().ok()?;
-        let oldest = self.log.first_time(offset.max(self.log_start())..end).ok()?;
+        // Records that have been deleted are no longer there to read.
+        let offset = offset.max(self.log_start());
+        let oldest = self.log.first_time(offset..end).ok()?;
         let millis = oldest.map_or(0, |time| now.0.saturating_sub(time.0));
         Some((end.0.saturating_sub(offset.0).max(0) as u64, millis.max(0) as u64))
     }

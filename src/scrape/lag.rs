@@ -1,4 +1,4 @@
-//! Has each partition's leader measure the lag of the offsets that were committed for it.
+//! Has each partition's leader measure the lag of the groups that read it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

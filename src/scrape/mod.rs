@@ -110,7 +110,7 @@ impl Scraper {
             census.write(&mut page);
             topics::write_broker(&mut page, &seen);
             topics::write_topics(&mut page, &seen, &mut room);
-            let groups = GroupRows::choose(census.groups, &mut room);
+            let groups = GroupRows::choose(census.groups, &seen.image, &mut room);
             topics::write_partitions(&mut page, &seen, &mut room);
             let errands = lag::plan(&seen.image, groups.offsets());
             (page, room, groups, errands)
