@@ -93,7 +93,8 @@ impl Groups {
 }
 
 fn epochs(number: i32, topics_hash: i64) -> [Change; 2] {
-    [Change::Epoch(Some(Epoch { number, topics_hash })), Change::TargetEpoch(Some(number))]
+    let epoch = Epoch { number, topics_hash, emptied_at: None };
+    [Change::Epoch(Some(epoch)), Change::TargetEpoch(Some(number))]
 }
 
 fn as_guest(

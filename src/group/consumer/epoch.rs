@@ -56,7 +56,9 @@ impl Groups {
         let group = self.known(id);
         let (old, topics_hash) = (group.epoch.unwrap_or_default(), group.topics_hash(&step.image));
         if members_changed || matches_changed || topics_hash != old.topics_hash {
-            let epoch = Epoch { number: old.number.saturating_add(1), topics_hash };
+            let emptied_at =
+                group.members.is_empty().then(|| old.emptied_at.unwrap_or(step.wall_clock));
+            let epoch = Epoch { number: old.number.saturating_add(1), topics_hash, emptied_at };
             self.write(step, id, vec![Change::Epoch(Some(epoch))]);
         }
         self.get_or_create(id).consumer.checked = Some(fingerprint);

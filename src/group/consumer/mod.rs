@@ -78,6 +78,8 @@ pub(crate) struct Epoch {
     pub(crate) number: i32,
     /// Of the ids and sizes of the subscribed topics.
     pub(crate) topics_hash: i64,
+    /// When the last member left. `None` while there are members.
+    pub(crate) emptied_at: Option<Timestamp>,
 }
 
 /// What a member says about itself.
@@ -233,6 +235,10 @@ impl ConsumerGroup {
 
     pub(crate) fn epoch(&self) -> i32 {
         self.epoch.unwrap_or_default().number
+    }
+
+    pub(crate) fn emptied_at(&self) -> Option<Timestamp> {
+        self.epoch?.emptied_at
     }
 
     fn target_epoch(&self) -> i32 {

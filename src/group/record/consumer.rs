@@ -22,8 +22,10 @@ const TARGET_EPOCH_KEY: i16 = 6;
 const TARGET_KEY: i16 = 7;
 const HOLDING_KEY: i16 = 8;
 const MATCHES_KEY: i16 = 16;
-/// No struct here has more than one tagged field.
+/// In Kafka, no struct here has more than one tagged field.
 const TAG: u64 = 0;
+/// klamm's own field in a group's epoch. Readers that do not know a tag pass over it.
+const EMPTIED_AT_TAG: u64 = 10_000;
 /// Opens a tagged struct. One that is left out counts as empty, so a null must be written.
 const NULL: u8 = 0;
 const PRESENT: u8 = 1;
@@ -72,13 +74,19 @@ fn value<T>(content: &Option<T>, put: fn(&mut Vec<u8>, &T)) -> Option<Vec<u8>> {
 
 fn put_epoch(out: &mut Vec<u8>, epoch: &Epoch) {
     out.put_i32(epoch.number);
-    put_tags(out, &[(TAG, &epoch.topics_hash.to_be_bytes())]);
+    let hash = epoch.topics_hash.to_be_bytes();
+    match epoch.emptied_at {
+        Some(time) => put_tags(out, &[(TAG, &hash), (EMPTIED_AT_TAG, &time.0.to_be_bytes())]),
+        None => put_tags(out, &[(TAG, &hash)]),
+    }
 }
 
 fn epoch(value: &mut &[u8]) -> anyhow::Result<Epoch> {
     let number = value.try_get_i32()?;
-    let hash = tags(value)?.get_mut(&TAG).map(Buf::try_get_i64).transpose()?;
-    Ok(Epoch { number, topics_hash: hash.unwrap_or_default() })
+    let mut tags = tags(value)?;
+    let mut field = |tag| tags.get_mut(&tag).map(Buf::try_get_i64).transpose();
+    let topics_hash = field(TAG)?.unwrap_or_default();
+    Ok(Epoch { number, topics_hash, emptied_at: field(EMPTIED_AT_TAG)?.map(Timestamp) })
 }
 
 fn put_target_epoch(out: &mut Vec<u8>, epoch: &i32) {
