@@ -61,3 +61,37 @@ def test_a_new_group_needs_a_topic_and_can_be_deleted(klamm, witness, lagging):
     assert f"{new} 2 {lagging}" in " ".join(klamm.fails("group", "delete", new).split())
     klamm.run("group", "delete", new, "--yes")
     assert witness.committed(new) == {}
+
+
+def lags(klamm, group):
+    """The total in the list, the total in the description, and that of each partition."""
+    (listed,) = (it for it in klamm.json("group", "list") if it["id"] == group)
+    described = klamm.json("group", "describe", group)
+    return listed["lag"], described["lag"], [it["lag"] for it in described["partitions"]]
+
+
+def test_a_partition_without_a_commit_has_lag_and_is_reset(klamm, witness, name):
+    witness.fill(witness.create(name, 2), 10)
+    witness.fill(name, 4, partition=1)
+    witness.commit(name, name, {0: 3})
+    assert lags(klamm, name) == (11, 11, [7, 4])
+    assert f"{name} 1 {name}" in " ".join(klamm.fails("group", "delete", name).split())
+    klamm.run("group", "reset", name, "--to", "latest", "--yes")
+    assert witness.committed(name) == {(name, 0): 10, (name, 1): 4}
+
+
+@pytest.mark.parametrize("protocol", ["classic", "consumer"])
+def test_a_member_that_never_commits_has_lag(klamm, witness, name, protocol):
+    witness.fill(witness.create(name), 5)
+    consumer = witness.consumer(name, {"group.protocol": protocol})
+    consumer.subscribe([name])
+    wait_for(lambda: consumer.poll(0.1) is not None, "a record")
+    assert lags(klamm, name) == (5, 5, [5])
+    consumer.close()
+
+
+def test_deleted_records_are_reported_and_are_no_lag(klamm, witness, lagging):
+    witness.delete_records(lagging, 0, before=8)
+    assert lags(klamm, lagging) == (4, 4, [2, 2])
+    described = klamm.run("group", "describe", lagging)
+    assert f"{lagging}-0: deletion has passed the commit by 5 offsets" in described

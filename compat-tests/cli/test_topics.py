@@ -19,6 +19,7 @@ def test_a_topic_is_created_listed_and_described(klamm, witness, name):
     assert (witness.topics()[name], witness.setting(name, "retention.ms")) == (3, "99000000")
     witness.fill(name, 7, partition=1)
     assert [name, "3", "1", "7", "ok"] in klamm.table("topic", "list")
+    assert [it["records"] for it in klamm.json("topic", "list") if it["name"] == name] == [7]
     assert klamm.table("topic", "describe", name)[2:] == [
         ["PARTITION", "LEADER", "REPLICAS", "ISR", "START", "END"],
         *[[index, "1", "1", "1", "0", end] for index, end in ["00", "17", "20"]],
@@ -34,6 +35,16 @@ def test_a_topic_is_created_listed_and_described(klamm, witness, name):
     }
     assert "exists" in klamm.fails("topic", "create", name)
     assert klamm.json("topic", "create", name, "--if-not-exists")["created"] is False
+
+
+def test_the_offsets_of_a_compacted_topic_are_not_called_records(klamm, witness, name):
+    witness.create(name, config={"cleanup.policy": "compact"})
+    witness.write(name, [{"key": "same", "value": "v"}] * 50)
+    table = klamm.table("topic", "list")
+    assert table[0][3] == "OFFSETS" and [name, "1", "1", "50", "ok"] in table
+    assert "RECORDS" not in klamm.fails("topic", "delete", name)
+    (listed,) = (it for it in klamm.json("topic", "list") if it["name"] == name)
+    assert (listed["offsets"], listed["records"]) == (50, None)
 
 
 def test_internal_topics_are_listed_only_on_request(klamm, witness, name):
@@ -73,7 +84,7 @@ def test_truncating_removes_only_what_it_names(klamm, witness, name):
     witness.fill(witness.create(name, 2), 5)
     witness.fill(name, 2, partition=1)
     truncate = "topic", "truncate", name, "--before", -1, "--partition", 0
-    assert "deletes 4 records" in klamm.fails(*truncate)
+    assert "deletes up to 4 records" in klamm.fails(*truncate)
     assert len(witness.read(name)) == 7
     assert klamm.json(*truncate, "--yes")["deleted"] == 4
     assert [record.value() for record in witness.read(name)] == [b"4", b"0", b"1"]

@@ -74,6 +74,19 @@ class Witness:
         result = self.admin.alter_consumer_group_offsets([request])[group].result()
         assert not any(place.error for place in result.topic_partitions)
 
+    def delete_records(self, topic: str, partition: int, before: int) -> None:
+        (deleted,) = self.admin.delete_records([TopicPartition(topic, partition, before)]).values()
+        deleted.result()
+
+    def open_transaction(self, topic: str, value: str) -> Producer:
+        """Returns the producer, which has written `value` to partition 0."""
+        producer = self.producer({"transactional.id": topic})
+        producer.init_transactions(60)
+        producer.begin_transaction()
+        producer.produce(topic, value, partition=0)
+        assert producer.flush(60) == 0
+        return producer
+
     def committed(self, group: str) -> dict[tuple[str, int], int]:
         request = ConsumerGroupTopicPartitions(group)
         result = self.admin.list_consumer_group_offsets([request])[group].result()

@@ -72,6 +72,7 @@ def test_a_user_logs_in_and_is_held_to_the_acls(page, look, secured):
     page.get_by_label("Token").fill(secured.provider.token(sub=ADMIN))
     button(page, "Log in").click()
     expect(link(page, "secret")).to_be_visible()
+    expect(page.locator("#account")).to_contain_text(ADMIN)
 
 
 def test_every_call_needs_a_login_and_then_a_right(secured):
@@ -87,12 +88,19 @@ def test_every_call_needs_a_login_and_then_a_right(secured):
         "plan_reset": {"group": "secret-readers", "to": "latest"},
         "reset": {"group": "public-readers", "moves": [move]},
     }
-    for name, arguments in (guarded | {"status": {}, "topics": {}, "groups": {}}).items():
+    for name, arguments in (
+        guarded | {it: {} for it in ("status", "has_controller", "topics", "groups")}
+    ).items():
         for headers in {}, {"Authorization": "Bearer made-up"}:
             assert call(secured, name, headers, **arguments).status == 401, name
     alice, admin = (log_in(secured, user, PASSWORDS[user]) for user in (ALICE, ADMIN))
     for name, arguments in guarded.items():
         assert call(secured, name, alice, **arguments).status == 403, name
+    # What every page asks all the time must not fill the audit log.
+    denials = secured.log.read_text().count("denied")
+    assert call(secured, "has_controller", alice).text == "true"
+    assert call(secured, "groups", alice).status == 200
+    assert secured.log.read_text().count("denied") == denials > 0
     guarded["produce"]["topic"] = "secret"
     for name, arguments in guarded.items():
         assert call(secured, name, admin, **arguments).status == 200, name
@@ -102,6 +110,14 @@ def test_a_scram_user_gets_in_and_has_few_sessions(secured):
     Klamm(secured.address).run("user", "set", "carol", input=b"secret")
     sessions = [log_in(secured, "carol", "secret", sasl.SCRAM_256) for _ in range(9)]
     assert [call(secured, "topics", each).status for each in sessions] == [401] + [200] * 8
+
+
+def test_each_user_of_a_token_has_sessions_of_their_own(secured):
+    def log_in_as(subject):
+        return log_in(secured, "claimed", secured.provider.token(sub=subject), sasl.OAUTHBEARER)
+
+    sessions = [log_in_as("dora"), *(log_in_as("emil") for _ in range(9))]
+    assert [call(secured, "topics", each).status for each in sessions] == [200, 401] + [200] * 8
 
 
 @pytest.mark.parametrize(

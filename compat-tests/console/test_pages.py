@@ -96,6 +96,22 @@ def test_a_group_shows_its_lag_and_members_and_is_reset(page, look, lone, witnes
     assert witness.committed(MARKUP) == {(topic, 0): 8, (topic, 1): 5}
 
 
+def test_a_group_counts_what_is_left_to_read_and_resets_all_of_it(page, look, lone, witness):
+    topic = witness.create("refunds", 2)
+    witness.fill(topic, 10)
+    witness.fill(topic, 4, partition=1)
+    witness.commit("refunder", topic, {0: 1})
+    witness.delete_records(topic, 0, before=7)
+    page.goto(url(lone, "group?id=refunder"))
+    expect(column(page, "Offsets", 5)).to_have_text(["3", "4"])
+    expect(reading(page, "Lag")).to_have_text("7 records")
+    expect(page.get_by_text("commits by 6 offsets")).to_be_visible()
+    look("missed")
+    button(page, "Reset offsets").click()
+    button(page, "Preview").click()
+    expect(column(page, "New offsets", 4)).to_have_text(["7", "0"])
+
+
 def test_what_is_missing_is_named_as_text(page, look, lone):
     for place in "topic?name=<b id=evil>", "group?id=<b id=evil>":
         page.goto(url(lone, place))

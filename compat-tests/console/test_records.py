@@ -4,13 +4,14 @@ import json
 import time
 
 import pytest
+from confluent_kafka.cimpl import NewPartitions
 from playwright.sync_api import expect
 
 from console.site import MARKUP, button, call, column, error, rows, url
 
 pytestmark = pytest.mark.klamm_only
 
-OFFSET, TIME, KEY, VALUE, HEADERS = range(2, 7)
+PARTITION, OFFSET, TIME, KEY, VALUE, HEADERS = range(1, 7)
 
 
 def browse(page, broker, topic):
@@ -101,6 +102,72 @@ def test_the_browser_seeks_pages_and_filters(page, look, lone, witness):
     look("seek")
 
 
+def test_the_default_search_goes_back_to_the_oldest_record(page, look, lone, witness):
+    topic = witness.create("haystack", 2)
+    values = ["needle", *["hay, plenty"] * 1500, *["straw"] * 1500]
+    witness.write(topic, [{"value": value, "partition": 1} for value in values])
+    browse(page, lone, topic)
+    offsets = column(page, "Records", OFFSET)
+    page.get_by_label("Filter").fill("needle")
+    button(page, "Search").click()
+    expect(page.get_by_text("1 of 3,001 records match. Shown newest first")).to_be_visible()
+    expect(offsets).to_have_text(["0"])
+    look("search")
+
+    # Where the matches begin to be many, it still gives the newest of them, without a gap.
+    page.get_by_label("Filter").fill("plenty")
+    button(page, "Search").click()
+    expect(button(page, "Load more")).to_be_visible()
+    found = [int(text) for text in offsets.all_text_contents()]
+    assert len(found) >= 100 and found == list(range(1500, 1500 - len(found), -1))
+
+
+def read_pages(broker, topic, start):
+    """The partition and offset of each record, page by page."""
+    pages, cursor, scanned = [], None, 0
+    while True:
+        answer = call(broker, "records", topic=topic, cursor=cursor, **{"from": start})
+        found = json.loads(answer.text)
+        pages.append([(it["partition"], it["offset"]) for it in found["records"]])
+        cursor, scanned = found["cursor"], scanned + found["scanned"]
+        if found["done"]:
+            assert scanned == sum(map(len, pages))
+            return pages
+
+
+def test_all_partitions_are_merged_by_time_or_by_offset(page, lone, witness):
+    """Partition 0 gets three records for each one of the others."""
+    topic, first = witness.create("merged", 3), int(time.time()) - 3600
+    turns = [0, 0, 1, 0, 2] * 150
+    records = [
+        {"value": "v", "partition": index, "timestamp": first * 1000 + n}
+        for n, index in enumerate(turns)
+    ]
+    witness.write(topic, records)
+    by_time = [(index, turns[:n].count(index)) for n, index in enumerate(turns)]
+    by_offset = sorted((it for it in by_time if it[1] >= 10), key=lambda it: it[::-1])
+    moment = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(first))
+    for start, expected in ("earliest", by_time), (moment, by_time), ("10", by_offset):
+        assert [it for each in read_pages(lone, topic, start) for it in each] == expected, start
+
+    browse(page, lone, topic)
+    page.get_by_label("Start at").select_option("An offset")
+    page.get_by_role("spinbutton", name="Offset").fill("10")
+    button(page, "Search").click()
+    expect(column(page, "Records", PARTITION)).to_have_text([str(it[0]) for it in by_offset[:200]])
+
+
+def test_what_an_open_transaction_hides_is_named(page, lone, witness):
+    topic = witness.create("pending")
+    witness.fill(topic, 2)
+    producer = witness.open_transaction(topic, "open")
+    witness.fill(topic, 150)
+    browse(page, lone, topic)
+    expect(page.get_by_text("An open transaction hides")).to_be_visible()
+    expect(column(page, "Records", OFFSET)).to_have_text(["1", "0"])
+    producer.abort_transaction(60)
+
+
 def test_a_live_tail_follows_keeps_few_rows_and_pauses(page, lone, witness):
     browse(page, lone, witness.create("live"))
     button(page, "Live tail").click()
@@ -108,6 +175,9 @@ def test_a_live_tail_follows_keeps_few_rows_and_pauses(page, lone, witness):
     for value in "first", MARKUP:
         witness.write("live", [{"value": value}])
         expect(values.first).to_have_text(value)
+    witness.admin.create_partitions([NewPartitions("live", 2)])["live"].result()
+    witness.write("live", [{"value": "new and late", "partition": 1, "timestamp": 1000}])
+    expect(values.first).to_have_text("new and late")
     witness.fill("live", 700)
     expect(values.first).to_have_text("699")
     expect(values).to_have_count(500)

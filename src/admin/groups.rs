@@ -13,11 +13,26 @@ use kafka_protocol::messages::{
 };
 use serde::Serialize;
 
-use super::offsets::{LATEST, Offsets};
+use super::topics::{Partition, Topic};
 use super::{Admin, Error, Result, check, only, wire};
+use crate::types::OFFSETS_TOPIC;
 
 /// Keeps a reply to OffsetFetch within what can be decoded.
 const GROUPS_PER_REQUEST: usize = 50;
+/// Does the same for a description, which holds every member's subscription and assignment.
+const GROUPS_PER_DESCRIPTION: usize = 10;
+
+/// A group's committed offsets, by topic and partition.
+type Commits = BTreeMap<String, BTreeMap<i32, i64>>;
+/// Topics with their offsets, by name. `None` is for one that the user may not describe.
+type Topics = BTreeMap<String, Option<Topic>>;
+
+#[derive(Serialize)]
+pub(crate) struct GroupList {
+    pub(crate) groups: Vec<GroupSummary>,
+    /// Partitions of the offsets topic without a leader. Their groups are missing from the list.
+    pub(crate) offline_coordinators: usize,
+}
 
 #[derive(Serialize)]
 pub(crate) struct GroupSummary {
@@ -25,10 +40,12 @@ pub(crate) struct GroupSummary {
     pub(crate) state: String,
     /// `classic` or `consumer`.
     pub(crate) protocol: String,
-    /// Those with a committed offset.
+    /// Those with a committed offset, or with a partition that is assigned to a member.
     pub(crate) topics: BTreeSet<String>,
-    /// `None` if an end is unknown, or nothing is committed.
+    /// Over all partitions of `topics`. `None` if it is unknown, or there are no topics.
     pub(crate) lag: Option<i64>,
+    /// A partition's leader does not answer, or ACLs hide a part of the group's offsets.
+    pub(crate) lag_unknown: bool,
 }
 
 #[derive(Serialize)]
@@ -37,7 +54,7 @@ pub(crate) struct Group {
     pub(crate) summary: GroupSummary,
     pub(crate) coordinator: i32,
     pub(crate) members: Vec<Member>,
-    /// Those that are committed or assigned.
+    /// All partitions of the group's topics.
     pub(crate) partitions: Vec<Progress>,
 }
 
@@ -56,27 +73,100 @@ pub(crate) struct Progress {
     pub(crate) partition: i32,
     pub(crate) committed: Option<i64>,
     pub(crate) end_offset: Option<i64>,
+    /// `None` if the leader does not answer.
     pub(crate) lag: Option<i64>,
+    /// How many offsets after the committed one have been deleted. They are no part of the lag.
+    pub(crate) missed: Option<i64>,
     pub(crate) member: Option<String>,
 }
 
-impl GroupSummary {
-    fn new(id: &str, state: &str, protocol: &str) -> Self {
-        let (id, state, protocol) = (id.to_owned(), state.to_owned(), protocol.to_lowercase());
-        Self { id, state, protocol, topics: BTreeSet::new(), lag: None }
+/// What a coordinator says about a group.
+struct Standing {
+    summary: GroupSummary,
+    members: Vec<Member>,
+    commits: Commits,
+}
+
+impl Standing {
+    fn new(id: &str, state: &str, protocol: &str, members: Vec<Member>) -> Self {
+        let summary = GroupSummary {
+            id: id.to_owned(),
+            state: state.to_owned(),
+            protocol: protocol.to_lowercase(),
+            topics: BTreeSet::new(),
+            lag: None,
+            lag_unknown: false,
+        };
+        Self { summary, members, commits: Commits::new() }
     }
 
-    fn measure(&mut self, committed: &Offsets, ends: &Offsets) {
-        self.topics = committed.keys().map(|(topic, _)| topic.clone()).collect();
-        let mut lags = committed.iter().map(|(key, &offset)| lag(offset, *ends.get(key)?));
-        let total = lags.try_fold(0, |sum: i64, lag| sum.checked_add(lag?));
-        self.lag = total.filter(|_| !committed.is_empty());
+    fn topics(&self) -> impl Iterator<Item = &String> {
+        let assigned = self.members.iter().flat_map(|member| member.assignment.keys());
+        self.commits.keys().chain(assigned)
+    }
+
+    fn committed(&self, topic: &str, partition: i32) -> Option<i64> {
+        self.commits.get(topic)?.get(&partition).copied()
+    }
+
+    /// Fills in the summary's topics and lag.
+    fn measure(&mut self, topics: &Topics) {
+        let existing = self.topics().filter(|name| topics.contains_key(*name));
+        self.summary.topics = existing.cloned().collect();
+        match self.total_lag(topics) {
+            None => self.summary.lag_unknown = true,
+            Some(_) if self.summary.topics.is_empty() || self.summary.lag_unknown => {}
+            Some(total) => self.summary.lag = Some(total),
+        }
+    }
+
+    /// `None` unless every part is known, since a partial sum would look like an improvement.
+    fn total_lag(&self, topics: &Topics) -> Option<i64> {
+        let mut total: i64 = 0;
+        for name in &self.summary.topics {
+            for partition in &topics[name].as_ref()?.partitions {
+                let committed = self.committed(name, partition.partition);
+                total = total.saturating_add(lag(committed, partition)?);
+            }
+        }
+        Some(total)
+    }
+
+    fn progress(&self, topics: &Topics) -> Vec<Progress> {
+        let mut owners = BTreeMap::new();
+        for member in &self.members {
+            for (topic, indexes) in &member.assignment {
+                owners.extend(indexes.iter().map(|&index| ((topic, index), &member.id)));
+            }
+        }
+        let mut rows = Vec::new();
+        for topic in topics.values().flatten() {
+            for it in &topic.partitions {
+                let committed = self.committed(&topic.name, it.partition);
+                rows.push(Progress {
+                    topic: topic.name.clone(),
+                    partition: it.partition,
+                    committed,
+                    end_offset: it.end_offset,
+                    lag: lag(committed, it),
+                    missed: missed(committed, it),
+                    member: owners.get(&(&topic.name, it.partition)).map(|&id| id.clone()),
+                });
+            }
+        }
+        rows
     }
 }
 
-/// A commit may be newer than the end that was read.
-fn lag(committed: i64, end: i64) -> Option<i64> {
-    Some(end.checked_sub(committed)?.max(0))
+/// The offsets that are left to read. Without a commit that is the whole partition.
+fn lag(committed: Option<i64>, partition: &Partition) -> Option<i64> {
+    let next = committed.unwrap_or(0).max(partition.start_offset?);
+    // A commit may be newer than the end that was read.
+    Some((partition.end_offset? - next).max(0))
+}
+
+fn missed(committed: Option<i64>, partition: &Partition) -> Option<i64> {
+    Some((partition.start_offset? - committed?).max(0))
 }
 
 impl Member {
@@ -111,19 +201,21 @@ impl Member {
 
 impl Admin {
     /// All that the user may see, by id.
-    pub(crate) async fn list_groups(&self) -> Result<Vec<GroupSummary>> {
+    pub(crate) async fn list_groups(&self) -> Result<GroupList> {
         let listed = self.retry(|| async {
+            let offline_coordinators = self.ask_for_offline_coordinators().await?;
             let brokers = self.ask_for_brokers().await?;
-            try_join_all(brokers.into_iter().map(|broker| self.ask_for_groups(broker))).await
+            let asking = brokers.into_iter().map(|broker| self.ask_for_groups(broker));
+            Ok((try_join_all(asking).await?, offline_coordinators))
         });
-        let mut groups: Vec<_> = listed.await?.into_iter().flatten().collect();
-        groups.sort_by(|a, b| a.0.id.cmp(&b.0.id));
-        groups.dedup_by(|a, b| a.0.id == b.0.id);
-        let keys = groups.iter().flat_map(|(_, committed)| committed.keys());
-        let topics = keys.map(|(topic, _)| topic.as_str()).collect();
-        let ends = self.ends(topics).await?;
-        groups.iter_mut().for_each(|(group, committed)| group.measure(committed, &ends));
-        Ok(groups.into_iter().map(|(group, _)| group).collect())
+        let (by_broker, offline_coordinators) = listed.await?;
+        let mut groups: Vec<_> = by_broker.into_iter().flatten().collect();
+        groups.sort_by(|a, b| a.summary.id.cmp(&b.summary.id));
+        groups.dedup_by(|a, b| a.summary.id == b.summary.id);
+        let topics = self.topics_of(&groups).await?;
+        groups.iter_mut().for_each(|group| group.measure(&topics));
+        let groups = groups.into_iter().map(|group| group.summary).collect();
+        Ok(GroupList { groups, offline_coordinators })
     }
 
     pub(crate) async fn describe_group(&self, id: &str) -> Result<Group> {
@@ -134,32 +226,20 @@ impl Admin {
     pub(super) async fn find_group(&self, id: &str) -> Result<Option<Group>> {
         let found = self.retry(|| async {
             let coordinator = self.coordinator(id).await?;
-            let Some(described) = self.ask_for_members(coordinator, id).await? else {
+            let Some(group) = self.ask_for_members(coordinator, &[id]).await?.remove(id) else {
                 return Ok(None);
             };
-            let committed = self.ask_for_commits(coordinator, &[id]).await?.remove(id);
-            Ok(Some((coordinator, described, committed.unwrap_or_default())))
+            let mut group = group?;
+            let commits = self.ask_for_commits(coordinator, &[id]).await?.remove(id);
+            group.summary.lag_unknown = commits.is_none();
+            group.commits = commits.unwrap_or_default();
+            Ok(Some((coordinator, group)))
         });
-        let Some((coordinator, (mut summary, members), committed)) = found.await? else {
-            return Ok(None);
-        };
-        let mut owners: BTreeMap<_, _> = committed.keys().map(|key| (key.clone(), None)).collect();
-        for member in &members {
-            for (topic, partitions) in &member.assignment {
-                owners.extend(
-                    partitions.iter().map(|&it| ((topic.clone(), it), Some(member.id.clone()))),
-                );
-            }
-        }
-        let topics = owners.keys().map(|(topic, _)| topic.as_str()).collect();
-        let ends = self.ends(topics).await?;
-        summary.measure(&committed, &ends);
-        let partitions = owners.into_iter().map(|(key, member)| {
-            let (committed, end_offset) = (committed.get(&key).copied(), ends.get(&key).copied());
-            let lag = committed.zip(end_offset).and_then(|(committed, end)| lag(committed, end));
-            Progress { topic: key.0, partition: key.1, committed, end_offset, lag, member }
-        });
-        Ok(Some(Group { summary, coordinator, members, partitions: partitions.collect() }))
+        let Some((coordinator, mut group)) = found.await? else { return Ok(None) };
+        let topics = self.topics_of(std::slice::from_ref(&group)).await?;
+        group.measure(&topics);
+        let partitions = group.progress(&topics);
+        Ok(Some(Group { summary: group.summary, coordinator, members: group.members, partitions }))
     }
 
     pub(crate) async fn delete_group(&self, id: &str) -> Result<()> {
@@ -171,23 +251,63 @@ impl Admin {
         .await
     }
 
-    async fn ends(&self, names: BTreeSet<&str>) -> Result<Offsets> {
-        let names = Vec::from_iter(names);
-        let topics = self.retry(|| self.ask_for_named(&names)).await?;
-        let topics: Vec<_> = topics.into_iter().flatten().collect();
-        Ok(self.known_offsets(&topics, LATEST).await)
+    /// A topic that no longer exists is left out.
+    async fn topics_of(&self, groups: &[Standing]) -> Result<Topics> {
+        let names: BTreeSet<_> = groups.iter().flat_map(Standing::topics).collect();
+        let names: Vec<_> = names.into_iter().map(String::as_str).collect();
+        let mut all = Topics::new();
+        let mut described = Vec::new();
+        for (name, outcome) in self.retry(|| self.ask_for_named(&names)).await? {
+            match outcome {
+                Ok(topic) => described.push(topic),
+                Err(Error::NotFound(_)) => {}
+                Err(_) => drop(all.insert(name, None)),
+            }
+        }
+        self.with_offsets(&mut described).await;
+        all.extend(described.into_iter().map(|topic| (topic.name.clone(), Some(topic))));
+        Ok(all)
     }
 
-    async fn ask_for_groups(&self, broker: i32) -> Result<Vec<(GroupSummary, Offsets)>> {
+    /// 0 also if the user may not describe the offsets topic.
+    async fn ask_for_offline_coordinators(&self) -> Result<usize> {
+        // Asking for it by name would put such a user's every listing into the audit log.
+        let topics = self.ask_for_topics().await?;
+        let offsets_topic = topics.iter().find(|topic| topic.name == OFFSETS_TOPIC);
+        Ok(offsets_topic.map_or(0, |topic| topic.summary().offline))
+    }
+
+    async fn ask_for_groups(&self, broker: i32) -> Result<Vec<Standing>> {
         let listed = self.call(broker, &ListGroupsRequest::default()).await?;
         check(listed.error_code, None)?;
+        let active = listed.groups.iter().filter(|it| it.group_state.as_str() != "Empty");
+        let active: Vec<_> = active.map(|it| it.group_id.as_str()).collect();
+        let mut members = BTreeMap::new();
+        for ids in active.chunks(GROUPS_PER_DESCRIPTION) {
+            for (id, outcome) in self.ask_for_members(broker, ids).await? {
+                match outcome {
+                    Err(error) if error.is_retriable() => return Err(error),
+                    outcome => members.insert(id, outcome.map(|group| group.members)),
+                };
+            }
+        }
         let mut groups = Vec::new();
         for some in listed.groups.chunks(GROUPS_PER_REQUEST) {
             let ids: Vec<_> = some.iter().map(|it| it.group_id.as_str()).collect();
             let mut commits = self.ask_for_commits(broker, &ids).await?;
             for it in some {
-                let summary = GroupSummary::new(&it.group_id, &it.group_state, &it.group_type);
-                groups.push((summary, commits.remove(it.group_id.as_str()).unwrap_or_default()));
+                let id = it.group_id.as_str();
+                let mut group = Standing::new(id, &it.group_state, &it.group_type, Vec::new());
+                match members.remove(id) {
+                    Some(Ok(members)) => group.members = members,
+                    Some(Err(_)) => group.summary.lag_unknown = true,
+                    None => {}
+                }
+                match commits.remove(id) {
+                    Some(commits) => group.commits = commits,
+                    None => group.summary.lag_unknown = true,
+                }
+                groups.push(group);
             }
         }
         Ok(groups)
@@ -198,7 +318,7 @@ impl Admin {
         &self,
         broker: i32,
         ids: &[&str],
-    ) -> Result<BTreeMap<String, Offsets>> {
+    ) -> Result<BTreeMap<String, Commits>> {
         let groups = ids
             .iter()
             .map(|id| OffsetFetchRequestGroup::default().with_group_id(wire(id)).with_topics(None));
@@ -209,37 +329,52 @@ impl Admin {
                 Err(error) if !error.is_retriable() => continue,
                 checked => checked?,
             }
-            let offsets: &mut Offsets = commits.entry(group.group_id.to_string()).or_default();
+            let offsets: &mut Commits = commits.entry(group.group_id.to_string()).or_default();
             for topic in group.topics {
                 for it in topic.partitions.iter().filter(|it| it.committed_offset >= 0) {
-                    offsets
-                        .insert((topic.name.to_string(), it.partition_index), it.committed_offset);
+                    let of_topic = offsets.entry(topic.name.to_string()).or_default();
+                    of_topic.insert(it.partition_index, it.committed_offset);
                 }
             }
         }
         Ok(commits)
     }
 
+    /// The groups by id, without their commits. One that does not exist is left out.
     async fn ask_for_members(
         &self,
         broker: i32,
-        id: &str,
-    ) -> Result<Option<(GroupSummary, Vec<Member>)>> {
-        let request = ConsumerGroupDescribeRequest::default().with_group_ids(vec![wire(id)]);
-        let group = only(self.call(broker, &request).await?.groups)?;
-        if group.error_code != Code::GroupIdNotFound.code() {
-            check(group.error_code, group.error_message.as_ref())?;
+        ids: &[&str],
+    ) -> Result<BTreeMap<String, Result<Standing>>> {
+        let mut found = BTreeMap::new();
+        let mut classic_ids = Vec::new();
+        let ids = ids.iter().map(|id| wire(id)).collect();
+        let request = ConsumerGroupDescribeRequest::default().with_group_ids(ids);
+        for group in self.call(broker, &request).await?.groups {
+            if group.error_code == Code::GroupIdNotFound.code() {
+                classic_ids.push(group.group_id);
+                continue;
+            }
             let members = group.members.into_iter().map(Member::of_consumer_group).collect();
-            return Ok(Some((GroupSummary::new(id, &group.group_state, "consumer"), members)));
+            let standing = Standing::new(&group.group_id, &group.group_state, "consumer", members);
+            let outcome = check(group.error_code, group.error_message.as_ref()).map(|()| standing);
+            found.insert(group.group_id.to_string(), outcome);
         }
-        let request = DescribeGroupsRequest::default().with_groups(vec![wire(id)]);
-        let group = only(self.call(broker, &request).await?.groups)?;
-        if group.error_code == Code::GroupIdNotFound.code() {
-            return Ok(None);
+        if classic_ids.is_empty() {
+            return Ok(found);
         }
-        check(group.error_code, group.error_message.as_ref())?;
-        let consumes = group.protocol_type.as_str() == "consumer";
-        let members = group.members.into_iter().map(|it| Member::of_classic_group(it, consumes));
-        Ok(Some((GroupSummary::new(id, &group.group_state, "classic"), members.collect())))
+        let request = DescribeGroupsRequest::default().with_groups(classic_ids);
+        for group in self.call(broker, &request).await?.groups {
+            if group.error_code == Code::GroupIdNotFound.code() {
+                continue;
+            }
+            let consumes = group.protocol_type.as_str() == "consumer";
+            let members = group.members.into_iter();
+            let members = members.map(|it| Member::of_classic_group(it, consumes)).collect();
+            let standing = Standing::new(&group.group_id, &group.group_state, "classic", members);
+            let outcome = check(group.error_code, group.error_message.as_ref()).map(|()| standing);
+            found.insert(group.group_id.to_string(), outcome);
+        }
+        Ok(found)
     }
 }

@@ -37,18 +37,21 @@ pub(crate) use acls::{Acl, AclFilter, OPERATIONS};
 pub(crate) use balance::{Balance, Share, Transfer};
 use error::check;
 pub(crate) use error::{Error, Result};
+pub(crate) use groups::GroupSummary;
 pub(crate) use offsets::Position;
 use pool::Pool;
 pub(crate) use problems::Severity;
-pub(crate) use reader::Reader;
+pub(crate) use reader::{Fetched, Reader};
 pub(crate) use records::{Data, NewRecord, RecordHeader, StoredRecord};
 pub(crate) use reset::Move;
 pub(crate) use status::Status;
-pub(crate) use topics::NewTopic;
+pub(crate) use topics::{NewTopic, Topic, TopicSummary};
 pub(crate) use writer::Writer;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+/// How often `retry_briefly` asks before it gives up.
+const BRIEF_ATTEMPTS: u32 = 6;
 
 pub(crate) struct Admin {
     pool: Pool,
@@ -86,6 +89,26 @@ impl Admin {
         F: Future<Output = Result<T>>,
     {
         retry_for(self.timeout, attempt).await
+    }
+
+    /// Like `retry`, for what a display can do without. It gives up sooner, with `None`.
+    async fn retry_briefly<T, F>(&self, mut attempt: impl FnMut() -> F) -> Option<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let mut attempts = 0;
+        let outcome = retry_for(self.patience(), || {
+            attempts += 1;
+            let is_last = attempts == BRIEF_ATTEMPTS;
+            let asking = attempt();
+            async move {
+                match asking.await {
+                    Err(_) if is_last => Ok(None),
+                    outcome => outcome.map(Some),
+                }
+            }
+        });
+        outcome.await.ok().flatten()
     }
 
     /// `call_any` with retries. `read` checks each reply, and takes the result out of it.

@@ -10,17 +10,14 @@ use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListO
 use parking_lot::Mutex;
 
 use super::topics::{Topic, leader_of};
-use super::{Admin, Error, Result, check, retry_for, wire};
+use super::{Admin, Error, Result, check, wire};
 
 // What ListOffsets takes in place of a time.
 pub(super) const EARLIEST: i64 = -2;
 pub(super) const LATEST: i64 = -1;
 
-/// How often `known_offsets` asks before it settles for a part.
-const DISPLAY_ATTEMPTS: u32 = 6;
-
 /// By topic and partition.
-pub(super) type Offsets = BTreeMap<(String, i32), i64>;
+type Offsets = BTreeMap<(String, i32), i64>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
 #[serde(try_from = "String")]
@@ -120,15 +117,8 @@ impl Admin {
         let found = Mutex::default();
         let mut led = topics.to_vec();
         led.iter_mut().for_each(|topic| topic.partitions.retain(|it| it.leader.is_some()));
-        let mut attempts = 0;
-        let _partial = retry_for(self.patience(), || {
-            // A leader learns of a new partition a moment after the broker that created it.
-            attempts += 1;
-            let (is_last, asking) =
-                (attempts == DISPLAY_ATTEMPTS, self.ask_for_offsets(&led, time, &found));
-            async move { asking.await.or_else(|error| if is_last { Ok(()) } else { Err(error) }) }
-        })
-        .await;
+        // A leader learns of a new partition a moment after the broker that created it.
+        self.retry_briefly(|| self.ask_for_offsets(&led, time, &found)).await;
         found.into_inner()
     }
 

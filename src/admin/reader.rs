@@ -1,7 +1,7 @@
 //! Reads a topic's records without a group.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
@@ -11,7 +11,7 @@ use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::fetch_response::PartitionData;
 use parking_lot::Mutex;
 
-use super::topics::leader_of;
+use super::topics::{Topic, leader_of};
 use super::{Admin, Error, Position, Result, check, wire};
 use crate::batch::{Batch, BatchError, Record};
 
@@ -26,19 +26,39 @@ pub(crate) struct Reader {
     pub(crate) ends: BTreeMap<i32, i64>,
     /// Whether records of open and aborted transactions are left out.
     committed_only: bool,
-    /// Forgotten after any error.
-    leaders: Mutex<Option<BTreeMap<i32, i32>>>,
+    /// From the last stable offset to the high watermark, where the latest fetch found them apart.
+    unstable: BTreeMap<i32, Range<i64>>,
+    /// Says who the leaders are. Forgotten after any error.
+    metadata: Mutex<Option<Topic>>,
     /// Turns the order of partitions, since a full reply leaves out the last ones.
     round: usize,
 }
 
 /// Replies that have yet to be visited.
-pub(crate) struct Fetched(Vec<PartitionData>);
+pub(crate) struct Fetched {
+    parts: Vec<PartitionData>,
+    /// The offsets of each partition that were deleted before they could be read.
+    pub(crate) missed: BTreeMap<i32, Range<i64>>,
+}
+
+impl Fetched {
+    /// For a caller that stops in one partition and goes on with the next.
+    pub(crate) fn by_partition(self) -> impl Iterator<Item = Self> {
+        self.parts.into_iter().map(|part| Self { parts: vec![part], missed: BTreeMap::new() })
+    }
+}
 
 impl Reader {
     pub(crate) fn new(topic: &str, positions: BTreeMap<i32, i64>, committed_only: bool) -> Self {
-        let (topic, ends, leaders) = (topic.to_owned(), BTreeMap::new(), Mutex::default());
-        Self { topic, positions, ends, committed_only, leaders, round: 0 }
+        Self {
+            topic: topic.to_owned(),
+            positions,
+            ends: BTreeMap::new(),
+            committed_only,
+            unstable: BTreeMap::new(),
+            metadata: Mutex::default(),
+            round: 0,
+        }
     }
 
     /// Reads `partitions`, or all, from `from` to their present ends.
@@ -55,9 +75,37 @@ impl Reader {
         Ok(Self { ends, ..Self::new(topic, positions, committed_only) })
     }
 
-    fn unfinished(&self) -> Vec<(i32, i64)> {
-        let all = self.positions.iter().map(|(&index, &offset)| (index, offset));
-        all.filter(|(index, offset)| self.ends.get(index).is_none_or(|end| offset < end)).collect()
+    /// Also reads, from their start, the partitions that the topic has gained.
+    pub(crate) async fn add_new_partitions(&mut self, admin: &Admin) -> Result<()> {
+        let topic = admin.topic(&self.topic).await?;
+        for it in &topic.partitions {
+            self.positions.entry(it.partition).or_insert(0);
+        }
+        *self.metadata.get_mut() = Some(topic);
+        Ok(())
+    }
+
+    /// The offsets of a partition that are wanted next, but wait for an open transaction to end.
+    fn held_back_in(&self, index: i32) -> Option<Range<i64>> {
+        let unstable = self.unstable.get(&index)?;
+        let next = *self.positions.get(&index)?;
+        let end = self.ends.get(&index).copied().unwrap_or(unstable.end);
+        (unstable.start <= next && next < end).then_some(next..end)
+    }
+
+    /// The partitions in which an open transaction has stopped the reader, with what is left.
+    pub(crate) fn held_back(&self) -> BTreeMap<i32, Range<i64>> {
+        self.unstable.keys().filter_map(|&index| Some((index, self.held_back_in(index)?))).collect()
+    }
+
+    /// A partition with an end is finished there, or at an open transaction before that.
+    pub(crate) fn unfinished(&self) -> BTreeSet<i32> {
+        let unfinished =
+            self.positions.iter().filter(|&(index, next)| match self.ends.get(index) {
+                Some(end) => next < end && self.held_back_in(*index).is_none(),
+                None => true,
+            });
+        unfinished.map(|(&index, _)| index).collect()
     }
 
     pub(crate) fn is_done(&self) -> bool {
@@ -66,52 +114,73 @@ impl Reader {
 
     /// Asks every leader once. Each waits for up to `wait` if it has nothing.
     pub(crate) async fn fetch(&mut self, admin: &Admin, wait: Duration) -> Result<Fetched> {
+        self.fetch_up_to(admin, &self.unfinished(), PARTITION_BYTES, wait).await
+    }
+
+    /// Asks for an equal share of each of `partitions`, and does not wait.
+    pub(crate) async fn fetch_evenly(
+        &mut self,
+        admin: &Admin,
+        partitions: &BTreeSet<i32>,
+    ) -> Result<Fetched> {
+        let share = REPLY_BYTES / partitions.len().max(1) as i32;
+        self.fetch_up_to(admin, partitions, share.min(PARTITION_BYTES), Duration::ZERO).await
+    }
+
+    async fn fetch_up_to(
+        &mut self,
+        admin: &Admin,
+        partitions: &BTreeSet<i32>,
+        partition_bytes: i32,
+        wait: Duration,
+    ) -> Result<Fetched> {
         self.round += 1;
-        let mut wanted = self.unfinished();
+        let wanted = self.positions.iter().filter(|(index, _)| partitions.contains(index));
+        let mut wanted: Vec<_> = wanted.map(|(&index, &offset)| (index, offset)).collect();
         let turn = self.round % wanted.len().max(1);
         wanted.rotate_left(turn);
-        let parts =
-            admin.retry(|| self.ask(admin, &wanted, wait.min(admin.patience() / 2))).await?;
+        let wait = wait.min(admin.patience() / 2);
+        let parts = admin.retry(|| self.ask(admin, &wanted, partition_bytes, wait)).await?;
         let is_lost = |it: &&PartitionData| it.error_code == Code::OffsetOutOfRange.code();
         let lost: Vec<_> = parts.iter().filter(is_lost).map(|it| it.partition_index).collect();
+        let mut missed = BTreeMap::new();
         if !lost.is_empty() {
             // Retention has passed us, or the log was cut.
             let topic = admin.topic(&self.topic).await?.select(&lost)?;
             for (index, place) in admin.locate(&topic, Position::Earliest).await? {
-                self.positions
-                    .entry(index)
-                    .and_modify(|it| *it = (*it).clamp(place.start, place.end));
+                let Some(next) = self.positions.get_mut(&index) else { continue };
+                if *next < place.start {
+                    missed.insert(index, *next..place.start);
+                }
+                *next = (*next).clamp(place.start, place.end);
                 self.ends.entry(index).and_modify(|it| *it = place.end.min(*it));
             }
         }
-        Ok(Fetched(parts.into_iter().filter(|it| it.error_code == 0).collect()))
+        Ok(Fetched { parts: parts.into_iter().filter(|it| it.error_code == 0).collect(), missed })
     }
 
     async fn ask(
         &self,
         admin: &Admin,
         wanted: &[(i32, i64)],
+        partition_bytes: i32,
         wait: Duration,
     ) -> Result<Vec<PartitionData>> {
-        let known = self.leaders.lock().take();
-        let leaders = match known {
-            Some(leaders) => leaders,
-            None => {
-                let indexes: Vec<_> = wanted.iter().map(|it| it.0).collect();
-                let topic = admin.ask_for_topic(&self.topic).await?.select(&indexes)?;
-                let leaders = topic.partitions.iter().map(|it| Ok((it.partition, leader_of(it)?)));
-                leaders.collect::<Result<_>>()?
-            }
+        let known = self.metadata.lock().take();
+        let metadata = match known {
+            Some(metadata) => metadata,
+            None => admin.ask_for_topic(&self.topic).await?,
         };
         let mut by_leader: BTreeMap<i32, Vec<_>> = BTreeMap::new();
         for &(index, offset) in wanted {
             let partition =
                 FetchPartition::default().with_partition(index).with_fetch_offset(offset);
-            let leader = leaders.get(&index).copied().unwrap_or(-1);
+            metadata.require(&[index])?;
+            let leader = leader_of(&metadata.partitions[index as usize])?;
             by_leader
                 .entry(leader)
                 .or_default()
-                .push(partition.with_partition_max_bytes(PARTITION_BYTES));
+                .push(partition.with_partition_max_bytes(partition_bytes));
         }
         let calls = by_leader.into_iter().map(|(leader, partitions)| async move {
             let topic =
@@ -130,7 +199,7 @@ impl Reader {
         for part in parts.iter().filter(|it| it.error_code != Code::OffsetOutOfRange.code()) {
             check(part.error_code, None)?;
         }
-        *self.leaders.lock() = Some(leaders);
+        *self.metadata.lock() = Some(metadata);
         Ok(parts)
     }
 
@@ -141,7 +210,7 @@ impl Reader {
         fetched: Fetched,
         mut visit: impl FnMut(i32, i64, &Record<'_>) -> ControlFlow<()>,
     ) -> Result<ControlFlow<()>> {
-        for part in fetched.0 {
+        for part in fetched.parts {
             let index = part.partition_index;
             let flow = self.visit_partition(part, &mut visit).map_err(|error| {
                 Error::Invalid(format!("cannot read partition {index} of {}: {error}", self.topic))
@@ -161,9 +230,10 @@ impl Reader {
         let index = part.partition_index;
         let mut flow = ControlFlow::Continue(());
         let Some(next) = self.positions.get_mut(&index) else { return Ok(flow) };
-        if let Some(end) = self.ends.get_mut(&index).filter(|_| self.committed_only) {
-            // What lies behind an open transaction cannot be read yet.
-            *end = part.last_stable_offset.min(*end);
+        if self.committed_only && part.last_stable_offset < part.high_watermark {
+            self.unstable.insert(index, part.last_stable_offset..part.high_watermark);
+        } else {
+            self.unstable.remove(&index);
         }
         let end = self.ends.get(&index).copied().unwrap_or(i64::MAX);
         let mut aborted = part.aborted_transactions.unwrap_or_default();

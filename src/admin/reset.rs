@@ -1,6 +1,6 @@
 //! Moves a group's offsets: first a plan for the user to see, then exactly that plan.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kafka_protocol::messages::OffsetCommitRequest;
 use kafka_protocol::messages::offset_commit_request::{
@@ -20,7 +20,7 @@ pub(crate) struct Move {
 
 impl Admin {
     /// With a topic, the plan covers `partitions` of it, or all, and the group may be new. Without
-    /// one it covers what the group has committed.
+    /// one it covers every partition of the topics that the group has committed an offset for.
     pub(crate) async fn plan_reset(
         &self,
         id: &str,
@@ -38,19 +38,16 @@ impl Admin {
         let current = group.map(|group| group.partitions).unwrap_or_default();
         let current: BTreeMap<_, _> =
             current.iter().map(|it| ((it.topic.as_str(), it.partition), it.committed)).collect();
-        let mut wanted: BTreeMap<&str, Vec<i32>> = BTreeMap::new();
-        match topic {
-            Some(topic) => drop(wanted.insert(topic, partitions.to_vec())),
-            None => current
-                .keys()
-                .for_each(|&(topic, index)| wanted.entry(topic).or_default().push(index)),
-        }
-        if wanted.is_empty() {
+        let names: BTreeSet<_> = match topic {
+            Some(topic) => [topic].into(),
+            None => current.keys().map(|&(topic, _)| topic).collect(),
+        };
+        if names.is_empty() {
             return Err(Error::Invalid(format!("group {id} has no offsets; name a topic")));
         }
         let mut moves = Vec::new();
-        for (name, partitions) in wanted {
-            let topic = self.topic(name).await?.select(&partitions)?;
+        for name in names {
+            let topic = self.topic(name).await?.select(partitions)?;
             for (partition, place) in self.locate(&topic, to).await? {
                 let from = current.get(&(name, partition)).copied().flatten();
                 moves.push(Move { topic: name.to_owned(), partition, from, to: place.offset });

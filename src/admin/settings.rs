@@ -115,12 +115,24 @@ impl Admin {
         topics: &[&str],
         key: &str,
     ) -> Result<BTreeMap<String, u64>> {
+        let values = self.ask_for_topic_values(topics, key).await?.into_iter();
+        Ok(values.filter_map(|(topic, value)| Some((topic, value.parse().ok()?))).collect())
+    }
+
+    /// One setting of each of the topics where the user may read it.
+    pub(super) async fn ask_for_topic_values(
+        &self,
+        topics: &[&str],
+        key: &str,
+    ) -> Result<BTreeMap<String, String>> {
         let resources = topics.iter().map(|topic| resource(TOPIC, topic, Some(key)));
         let request = DescribeConfigsRequest::default().with_resources(resources.collect());
         let results = self.call_any(&request).await?.results.into_iter();
-        Ok(results
-            .filter_map(|it| Some((it.resource_name.to_string(), number(&it.configs)?)))
-            .collect())
+        let values = results.filter_map(|it| {
+            let value = it.configs.first()?.value.as_ref()?;
+            Some((it.resource_name.to_string(), value.to_string()))
+        });
+        Ok(values.collect())
     }
 
     pub(super) async fn ask_for_broker_number(&self, broker: i32, key: &str) -> Option<u64> {

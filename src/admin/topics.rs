@@ -1,8 +1,9 @@
 //! Topics and their partitions.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
@@ -32,6 +33,12 @@ pub(crate) struct Topic {
     pub(crate) id: TopicId,
     pub(crate) internal: bool,
     pub(crate) partitions: Vec<Partition>,
+    /// Brokers that count as in sync and do not answer. Without a controller the metadata never
+    /// learns of their failure. Known only to `with_state`.
+    pub(crate) unreachable: BTreeSet<i32>,
+    /// Known only to `with_cleanup_policies`.
+    #[serde(skip)]
+    is_compacted: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -55,7 +62,14 @@ pub(crate) struct TopicSummary {
     pub(crate) replication_factor: usize,
     pub(crate) under_replicated: usize,
     pub(crate) offline: usize,
-    /// Gaps from compaction and the markers of transactions count too.
+    /// Partitions whose leader does not say where they end.
+    pub(crate) leader_unreachable: usize,
+    /// Partitions with an in-sync replica that does not answer.
+    pub(crate) replica_unreachable: usize,
+    /// From the start to the end of each partition. Gaps from compaction and the markers of
+    /// transactions count too, so the topic has at most this many records.
+    pub(crate) offsets: Option<i64>,
+    /// The same, but `None` for a compacted topic, where the offsets say little about the records.
     pub(crate) records: Option<i64>,
     /// The sum of the end offsets.
     pub(crate) written: Option<i64>,
@@ -81,9 +95,13 @@ fn as_text<S: Serializer>(id: &TopicId, serializer: S) -> std::result::Result<S:
     serializer.collect_str(id)
 }
 
+fn name_of(topic: &MetadataResponseTopic) -> String {
+    topic.name.as_ref().map(|name| name.to_string()).unwrap_or_default()
+}
+
 impl Topic {
     fn new(topic: MetadataResponseTopic) -> Result<Self> {
-        let name = topic.name.map(|name| name.to_string()).unwrap_or_default();
+        let name = name_of(&topic);
         if topic.error_code == Code::UnknownTopicOrPartition.code() {
             return Err(Error::NotFound(format!("topic {name} does not exist")));
         }
@@ -103,7 +121,14 @@ impl Topic {
         });
         let mut partitions: Vec<_> = partitions.collect();
         partitions.sort_by_key(|it| it.partition);
-        Ok(Self { name, id: TopicId(topic.topic_id), internal: topic.is_internal, partitions })
+        Ok(Self {
+            name,
+            id: TopicId(topic.topic_id),
+            internal: topic.is_internal,
+            partitions,
+            unreachable: BTreeSet::new(),
+            is_compacted: false,
+        })
     }
 
     /// Fails unless it has the partitions with these numbers.
@@ -129,6 +154,9 @@ impl Topic {
 
     pub(crate) fn summary(&self) -> TopicSummary {
         let all = || self.partitions.iter();
+        let led = || all().filter(|it| it.leader.is_some());
+        let is_unreachable = |id: &i32| self.unreachable.contains(id);
+        let offsets = all().map(Partition::offsets).sum();
         TopicSummary {
             name: self.name.clone(),
             internal: self.internal,
@@ -136,14 +164,17 @@ impl Topic {
             replication_factor: all().map(|it| it.expected().count()).min().unwrap_or_default(),
             under_replicated: all().filter(|it| it.missing().next().is_some()).count(),
             offline: all().filter(|it| it.leader.is_none()).count(),
-            records: all().map(Partition::records).sum(),
+            leader_unreachable: led().filter(|it| it.end_offset.is_none()).count(),
+            replica_unreachable: led().filter(|it| it.isr.iter().any(is_unreachable)).count(),
+            offsets,
+            records: if self.is_compacted { None } else { offsets },
             written: all().map(|it| it.end_offset).sum(),
         }
     }
 }
 
 impl Partition {
-    pub(crate) fn records(&self) -> Option<i64> {
+    fn offsets(&self) -> Option<i64> {
         Some((self.end_offset? - self.start_offset?).max(0))
     }
 
@@ -184,7 +215,7 @@ impl Admin {
         self.retry(|| self.ask_for_topic(name)).await
     }
 
-    async fn ask_for_topics(&self) -> Result<Vec<Topic>> {
+    pub(super) async fn ask_for_topics(&self) -> Result<Vec<Topic>> {
         let reply = self.metadata(MetadataRequest::default().with_topics(None)).await?;
         let mut topics: Vec<_> = reply.topics.into_iter().flat_map(Topic::new).collect();
         topics.sort_by(|a, b| a.name.cmp(&b.name));
@@ -192,14 +223,19 @@ impl Admin {
     }
 
     pub(super) async fn ask_for_topic(&self, name: &str) -> Result<Topic> {
-        only(self.ask_for_named(&[name]).await?)?
+        let (_, outcome) = only(self.ask_for_named(&[name]).await?)?;
+        outcome
     }
 
-    pub(super) async fn ask_for_named(&self, names: &[&str]) -> Result<Vec<Result<Topic>>> {
+    pub(super) async fn ask_for_named(
+        &self,
+        names: &[&str],
+    ) -> Result<Vec<(String, Result<Topic>)>> {
         let topics =
             names.iter().map(|it| MetadataRequestTopic::default().with_name(Some(wire(it))));
         let request = MetadataRequest::default().with_topics(Some(topics.collect()));
-        Ok(self.metadata(request).await?.topics.into_iter().map(Topic::new).collect())
+        let described = self.metadata(request).await?.topics.into_iter();
+        Ok(described.map(|it| (name_of(&it), Topic::new(it))).collect())
     }
 
     /// Fills in the offsets that can be had.
@@ -213,6 +249,50 @@ impl Admin {
                     (starts.get(&key).copied(), ends.get(&key).copied());
             }
         }
+    }
+
+    /// Notes which topics are compacted, where the user may read their settings.
+    pub(crate) async fn with_cleanup_policies(&self, topics: &mut [Topic]) -> Result<()> {
+        let names: Vec<_> = topics.iter().map(|topic| topic.name.as_str()).collect();
+        let policies = self.retry(|| self.ask_for_topic_values(&names, "cleanup.policy")).await?;
+        for topic in topics {
+            topic.is_compacted = policies.get(&topic.name).is_some_and(|it| it.contains("compact"));
+        }
+        Ok(())
+    }
+
+    /// Fills in what the metadata does not say: moves, offsets, and the brokers that do not answer.
+    async fn with_state(&self, topics: &mut [Topic]) {
+        let in_sync = |topic: &Topic| -> BTreeSet<i32> {
+            let led = topic.partitions.iter().filter(|it| it.leader.is_some());
+            led.flat_map(|it| &it.isr).copied().collect()
+        };
+        let brokers = topics.iter().flat_map(in_sync).collect();
+        let (unreachable, ()) = tokio::join!(self.unreachable_among(brokers), async {
+            self.with_additions(topics).await;
+            self.with_offsets(topics).await;
+        });
+        for topic in topics {
+            topic.unreachable = &in_sync(topic) & &unreachable;
+        }
+    }
+
+    async fn unreachable_among(&self, brokers: BTreeSet<i32>) -> BTreeSet<i32> {
+        let request = &MetadataRequest::default().with_topics(Some(Vec::new()));
+        let probes = brokers.into_iter().map(|id| async move {
+            let answer = self.retry_briefly(|| self.call(id, request)).await;
+            answer.is_none().then_some(id)
+        });
+        join_all(probes).await.into_iter().flatten().collect()
+    }
+
+    /// Whether a controller answers in time. Without one, a broker's metadata may be out of date.
+    pub(crate) async fn has_controller(&self) -> Result<bool> {
+        // A broker that does not answer at all is a failure, and says nothing about the controller.
+        self.retry(|| self.ask_for_brokers()).await?;
+        // The broker passes this on to the controller. It names no topic, so it needs no right.
+        let request = CreatePartitionsRequest::default().with_validate_only(true);
+        Ok(retry_for(CONTROLLER_PATIENCE, || self.call_any(&request)).await.is_ok())
     }
 
     /// Tells new replicas from those that fell behind, if the controller answers this user.
@@ -240,17 +320,15 @@ impl Admin {
 
     pub(crate) async fn describe_topic(&self, name: &str) -> Result<Topic> {
         let mut topic = self.topic(name).await?;
-        self.with_additions(std::slice::from_mut(&mut topic)).await;
-        self.with_offsets(std::slice::from_mut(&mut topic)).await;
+        self.with_state(std::slice::from_mut(&mut topic)).await;
         Ok(topic)
     }
 
-    pub(crate) async fn list_topics(&self, internal_too: bool) -> Result<Vec<TopicSummary>> {
+    pub(crate) async fn list_topics(&self, internal_too: bool) -> Result<Vec<Topic>> {
         let mut topics = self.topics().await?;
         topics.retain(|topic| internal_too || !topic.internal);
-        self.with_additions(&mut topics).await;
-        self.with_offsets(&mut topics).await;
-        Ok(topics.iter().map(Topic::summary).collect())
+        self.with_state(&mut topics).await;
+        Ok(topics)
     }
 
     pub(crate) async fn create_topic(&self, new: &NewTopic) -> Result<CreatedTopic> {

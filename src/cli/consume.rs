@@ -1,18 +1,21 @@
 //! `klamm consume`.
 
+use std::collections::BTreeMap;
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::ops::ControlFlow;
-use std::time::Duration;
+use std::ops::{ControlFlow, Range};
+use std::time::{Duration, Instant};
 
 use chrono::{DateTime, SecondsFormat};
 
 use super::connect::Options;
-use super::output::{escaped, json, list};
+use super::output::{escaped, json, list, note};
 use super::terminal::Progress;
 use crate::admin::{Position, Reader, StoredRecord};
 use crate::batch::Record;
 
 const IDLE_WAIT: Duration = Duration::from_millis(500);
+/// How often `--follow` looks for new partitions, and for transactions that hold it up.
+const REVIEW_EVERY: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -78,9 +81,24 @@ pub(super) fn run(arguments: Arguments) -> anyhow::Result<()> {
         }
         let mut progress = (!is_terminal && !follow).then(Progress::new);
         let (mut count, mut wait) = (0, Duration::ZERO);
+        let mut stalls = Stalls::default();
+        let mut reviewed = Instant::now();
         while !reader.is_done() {
             out.flush()?;
+            if follow && reviewed.elapsed() >= REVIEW_EVERY {
+                reviewed = Instant::now();
+                stalls.review(&reader);
+                if partition.is_empty() {
+                    reader.add_new_partitions(admin).await?;
+                }
+            }
             let fetched = reader.fetch(admin, wait).await?;
+            for (index, missed) in &fetched.missed {
+                note(format_args!(
+                    "warning: {} of partition {index} were deleted before they could be read",
+                    span(missed)
+                ));
+            }
             let (before, mut printed) = (count, Ok(()));
             let flow = reader.visit(fetched, |partition, offset, record| {
                 printed = print(&mut out, format, partition, offset, record);
@@ -103,13 +121,54 @@ pub(super) fn run(arguments: Arguments) -> anyhow::Result<()> {
                 progress.show(format_args!("{count} records, about {} to go", left.sum::<i64>()));
             }
         }
-        Ok(out.flush()?)
+        out.flush()?;
+        drop(progress);
+        if !follow && Some(count) != limit {
+            for (index, held) in reader.held_back() {
+                note(format_args!(
+                    "warning: an open transaction holds back {} of partition {index}; wait for it \
+                     with --follow, or read them with --uncommitted",
+                    span(&held)
+                ));
+            }
+        }
+        Ok(())
     });
     match consumed {
         // The reader, such as `head`, has all that it wants.
         Err(error) if error.downcast_ref().is_some_and(super::output::is_broken_pipe) => Ok(()),
         other => other,
     }
+}
+
+/// Tells the user of `--follow` about transactions that stay open. Short ones are normal.
+#[derive(Default)]
+struct Stalls {
+    /// By partition: the offset at which it is held, and at how many reviews in a row.
+    held: BTreeMap<i32, (i64, u32)>,
+}
+
+impl Stalls {
+    fn review(&mut self, reader: &Reader) {
+        let earlier = std::mem::take(&mut self.held);
+        for (index, held) in reader.held_back() {
+            let reviews = match earlier.get(&index) {
+                Some(&(offset, reviews)) if offset == held.start => reviews.saturating_add(1),
+                _ => 1,
+            };
+            if reviews == 2 {
+                note(format_args!(
+                    "Waiting for an open transaction that holds back {} of partition {index}.",
+                    span(&held)
+                ));
+            }
+            self.held.insert(index, (held.start, reviews));
+        }
+    }
+}
+
+fn span(offsets: &Range<i64>) -> String {
+    format!("offsets {} to {}", offsets.start, offsets.end - 1)
 }
 
 fn print(

@@ -3,9 +3,10 @@
 use anyhow::{Context, ensure};
 
 use super::connect::Options;
-use super::output::{Output, Text, count, list, optional};
+use super::output::{Output, Text, UNKNOWN, count, list, optional};
 use super::terminal::Consent;
-use crate::admin::{Admin, Move, Position};
+use crate::admin::{Admin, GroupSummary, Move, Position};
+use crate::types::OFFSETS_TOPIC;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -38,7 +39,7 @@ struct Reset {
     /// earliest, latest, an offset, -N, an age such as 15m, or a time
     #[arg(long, value_name = "POSITION", allow_negative_numbers = true)]
     to: Position,
-    /// This topic, in place of all that the group has offsets for
+    /// This topic, in place of every topic that the group has an offset for
     #[arg(long)]
     topic: Option<String>,
     /// Only these partitions of the topic
@@ -61,24 +62,37 @@ pub(super) fn run(Arguments { command, options }: Arguments) -> anyhow::Result<(
 }
 
 async fn list_all(admin: &Admin, output: Output) -> anyhow::Result<()> {
-    let groups = admin.list_groups().await?;
-    let rows = groups.iter().map(|it| {
-        [it.id.clone(), it.state.clone(), it.protocol.clone(), optional(it.lag), list(&it.topics)]
+    let listed = admin.list_groups().await?;
+    let rows = listed.groups.iter().map(|it| {
+        [it.id.clone(), it.state.clone(), it.protocol.clone(), total_lag(it), list(&it.topics)]
     });
-    output.show(&groups, |text| text.table(["GROUP", "STATE", "PROTOCOL", "LAG", "TOPICS"], rows))
+    output.show(&listed.groups, |text| {
+        text.table(["GROUP", "STATE", "PROTOCOL", "LAG", "TOPICS"], rows)
+    })?;
+    ensure!(
+        listed.offline_coordinators == 0,
+        "groups may be missing: no broker leads {} of {OFFSETS_TOPIC}; see `klamm status`",
+        count(listed.offline_coordinators, "partition")
+    );
+    Ok(())
+}
+
+fn total_lag(group: &GroupSummary) -> String {
+    if group.lag_unknown { UNKNOWN.to_owned() } else { optional(group.lag) }
 }
 
 async fn describe(admin: &Admin, output: Output, id: &str) -> anyhow::Result<()> {
     let group = admin.describe_group(id).await?;
     output.show(&group, |text| {
         let (it, coordinator) = (&group.summary, group.coordinator);
-        let (state, protocol, lag) = (&it.state, &it.protocol, optional(it.lag));
+        let (state, protocol, lag) = (&it.state, &it.protocol, total_lag(it));
         text.line(format_args!(
             "Group {id}: {state}, {protocol} protocol, coordinator {coordinator}, lag {lag}"
         ));
         text.line("");
         let rows = group.partitions.iter().map(|it| {
-            let [committed, end, lag] = [it.committed, it.end_offset, it.lag].map(optional);
+            let [committed, end] = [it.committed, it.end_offset].map(optional);
+            let lag = it.lag.map_or(UNKNOWN.to_owned(), |lag| lag.to_string());
             [
                 it.topic.clone(),
                 it.partition.to_string(),
@@ -89,6 +103,16 @@ async fn describe(admin: &Admin, output: Output, id: &str) -> anyhow::Result<()>
             ]
         });
         text.table(["TOPIC", "PARTITION", "COMMITTED", "END", "LAG", "MEMBER"], rows);
+        for it in &group.partitions {
+            if let Some(missed @ 1..) = it.missed {
+                text.line(format_args!(
+                    "{}-{}: deletion has passed the commit by {}, so records may have been missed.",
+                    it.topic,
+                    it.partition,
+                    count(missed, "offset")
+                ));
+            }
+        }
         if !group.members.is_empty() {
             let rows = group.members.iter().map(|it| {
                 let partitions: usize = it.assignment.values().map(Vec::len).sum();
@@ -139,7 +163,8 @@ async fn delete(
     consent.ask(|text| {
         text.line("This deletes for good:");
         let rows = groups.iter().map(|it| {
-            [it.summary.id.clone(), it.partitions.len().to_string(), list(&it.summary.topics)]
+            let offsets = it.partitions.iter().filter(|it| it.committed.is_some()).count();
+            [it.summary.id.clone(), offsets.to_string(), list(&it.summary.topics)]
         });
         text.table(["GROUP", "OFFSETS", "TOPICS"], rows);
     })?;

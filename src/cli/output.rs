@@ -10,6 +10,8 @@ use unicode_width::UnicodeWidthStr;
 
 /// One long cell does not widen its column beyond this.
 const WIDEST_COLUMN: usize = 80;
+/// A cell for a number that exists but could not be had, where `-` would read as none.
+pub(super) const UNKNOWN: &str = "unknown";
 
 #[derive(Clone, Copy)]
 pub(super) struct Output {
@@ -63,7 +65,8 @@ impl Text {
         let columns: [_; N] = std::array::from_fn(|column| {
             let cells = || rows.iter().map(move |row| &row[column]);
             let width = cells().map(|cell| cell.width()).filter(|&it| it <= WIDEST_COLUMN).max();
-            let mut values = cells().skip(1).filter(|&cell| cell != "-").peekable();
+            let mut values =
+                cells().skip(1).filter(|&cell| cell != "-" && cell != UNKNOWN).peekable();
             (
                 width.unwrap_or_default(),
                 values.peek().is_some() && values.all(|it| it.parse::<i64>().is_ok()),

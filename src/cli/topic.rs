@@ -1,15 +1,15 @@
 //! `klamm topic`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Context;
 use kafka_protocol::ResponseError as Code;
 use serde_json::json;
 
 use super::connect::{Options, assignment};
-use super::output::{Output, count, list, optional};
+use super::output::{Output, count, list, note, optional};
 use super::terminal::{Consent, Progress};
-use crate::admin::{Admin, NewTopic, Position};
+use crate::admin::{Admin, NewTopic, Position, Topic, TopicSummary};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -111,28 +111,52 @@ pub(super) fn run(Arguments { command, options }: Arguments) -> anyhow::Result<(
 }
 
 async fn list_all(admin: &Admin, output: Output, internal: bool) -> anyhow::Result<()> {
-    let topics = admin.list_topics(internal).await?;
+    let mut topics = admin.list_topics(internal).await?;
+    if output.is_json {
+        admin.with_cleanup_policies(&mut topics).await?;
+    }
+    warn_of_unreachable(&topics);
+    let topics: Vec<_> = topics.iter().map(Topic::summary).collect();
     let rows = topics.iter().map(|it| {
-        let state = match (it.offline, it.under_replicated) {
-            (0, 0) => "ok".to_owned(),
-            (0, short) => format!("{short} under-replicated"),
-            (offline, _) => format!("{offline} offline"),
-        };
         [
             it.name.clone(),
             it.partitions.to_string(),
             it.replication_factor.to_string(),
-            optional(it.records),
-            state,
+            optional(it.offsets),
+            state(it),
         ]
     });
     output.show(&topics, |text| {
-        text.table(["TOPIC", "PARTITIONS", "REPLICAS", "RECORDS", "STATE"], rows)
+        text.table(["TOPIC", "PARTITIONS", "REPLICAS", "OFFSETS", "STATE"], rows)
     })
+}
+
+/// The worst fault among the topic's partitions, with how many have it.
+fn state(topic: &TopicSummary) -> String {
+    let faults = [
+        (topic.offline, "offline"),
+        (topic.leader_unreachable, "with an unreachable leader"),
+        (topic.under_replicated, "under-replicated"),
+        (topic.replica_unreachable, "with an unreachable replica"),
+    ];
+    match faults.into_iter().find(|&(partitions, _)| partitions > 0) {
+        Some((partitions, fault)) => format!("{partitions} {fault}"),
+        None => "ok".to_owned(),
+    }
+}
+
+fn warn_of_unreachable(topics: &[Topic]) {
+    let brokers: BTreeSet<_> = topics.iter().flat_map(|topic| &topic.unreachable).collect();
+    for id in brokers {
+        note(format_args!(
+            "warning: broker {id} counts as in sync, but does not answer; see `klamm status`"
+        ));
+    }
 }
 
 async fn describe(admin: &Admin, output: Output, name: &str) -> anyhow::Result<()> {
     let topic = admin.describe_topic(name).await?;
+    warn_of_unreachable(std::slice::from_ref(&topic));
     let rows = topic.partitions.iter().map(|it| {
         let (start, end) = (optional(it.start_offset), optional(it.end_offset));
         [
@@ -215,11 +239,12 @@ async fn truncate(
 ) -> anyhow::Result<()> {
     let mut places = admin.locate(&admin.topic(name).await?.select(partitions)?, before).await?;
     places.retain(|_, place| place.offset > place.start);
+    // Some of these offsets may be gaps left by compaction, or markers of transactions.
     let records: i64 = places.values().map(|place| place.offset - place.start).sum();
     if records > 0 {
         consent.ask(|text| {
             text.line(format_args!(
-                "This deletes {} of topic {name} for good:",
+                "This deletes up to {} of topic {name} for good:",
                 count(records, "record")
             ));
             let rows = places.iter().map(|(&index, it)| {
@@ -234,7 +259,7 @@ async fn truncate(
         admin.delete_records(name, index, place.offset).await?;
     }
     drop(progress);
-    let line = format!("Deleted {} of topic {name}.", count(records, "record"));
+    let line = format!("Deleted up to {} of topic {name}.", count(records, "record"));
     output.show(&json!({ "name": name, "deleted": records }), |text| text.line(line))
 }
 
@@ -249,13 +274,16 @@ async fn delete(
         topics.push(admin.topic(name).await?);
     }
     admin.with_offsets(&mut topics).await;
+    if output.is_json {
+        admin.with_cleanup_policies(&mut topics).await?;
+    }
     let summaries: Vec<_> = topics.iter().map(|topic| topic.summary()).collect();
     consent.ask(|text| {
         text.line("This deletes for good:");
         let rows = summaries
             .iter()
-            .map(|it| [it.name.clone(), it.partitions.to_string(), optional(it.records)]);
-        text.table(["TOPIC", "PARTITIONS", "RECORDS"], rows);
+            .map(|it| [it.name.clone(), it.partitions.to_string(), optional(it.offsets)]);
+        text.table(["TOPIC", "PARTITIONS", "OFFSETS"], rows);
     })?;
     let mut progress = Progress::new();
     for (done, topic) in topics.iter().enumerate() {

@@ -1,33 +1,31 @@
 //! One page of records. The browser holds the cursor, so a live tail keeps nothing here.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use regex::bytes::{Regex, RegexBuilder};
+use regex::bytes::RegexBuilder;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::Console;
 use super::failure::Failure;
-use crate::admin::{Admin, Data, Position, Reader, StoredRecord};
-use crate::batch::Record;
+use super::merge::{Merge, Order, Shown};
+use crate::admin::{Admin, Error, Fetched, Position, Reader};
 
-const PAGE_RECORDS: usize = 200;
-const PAGE_BYTES: usize = 1 << 20;
-const RECORD_BYTES: usize = 64 << 10;
-const RECORD_HEADERS: usize = 100;
 const FILTER_BYTES: usize = 256;
-/// A search goes on in the next call after this long.
+/// A search goes on in the next call after this long, once it has looked at every partition.
 const PAGE_TIME: Duration = Duration::from_secs(1);
+/// After this long it does so in any case.
+const LONGEST_PAGE_TIME: Duration = Duration::from_secs(4);
 
 #[derive(Deserialize)]
 pub(super) struct Query {
     topic: String,
     partition: Option<i32>,
     from: Position,
-    /// Of the page before. It beats `partition` and `from`.
+    /// Of the page before. It beats `from` as the place to begin.
     cursor: Option<Cursor>,
     /// Text that the key, the value or a header must hold, in any case.
     #[serde(default)]
@@ -42,7 +40,7 @@ struct Cursor {
     ends: BTreeMap<i32, i64>,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 pub(super) struct Page {
     records: Vec<Shown>,
     cursor: Cursor,
@@ -50,17 +48,19 @@ pub(super) struct Page {
     scanned: u64,
     /// Whether the cursor has reached its ends, or has none and found no more.
     done: bool,
-    #[serde(skip)]
-    bytes: usize,
+    /// The partitions in which an open transaction hides the records that come next.
+    held_back: Vec<i32>,
 }
 
-#[derive(Serialize)]
-struct Shown {
-    #[serde(flatten)]
-    record: StoredRecord,
-    value_bytes: Option<usize>,
-    /// Whether a part is left out.
-    cut: bool,
+/// A page that is being read.
+struct Search {
+    reader: Reader,
+    merge: Merge,
+    /// The partitions that may have more records for this page.
+    open: BTreeSet<i32>,
+    /// Those of them that no fetch has brought anything from yet. They go first.
+    unseen: BTreeSet<i32>,
+    began: Instant,
 }
 
 impl Console {
@@ -82,61 +82,84 @@ impl Console {
                     .await?
             }
         };
+        if reader.ends.is_empty() && query.partition.is_none() {
+            reader.add_new_partitions(admin).await?;
+        }
+        let order = match query.from {
+            Position::Offset(_) => Order::Offset,
+            _ => Order::Time,
+        };
         let mut room = self.reads.clone().acquire_owned().await.map_err(|_| Failure::busy())?;
-        let (mut page, deadline) = (Page::default(), Instant::now() + PAGE_TIME);
-        loop {
-            let before = reader.positions.clone();
-            let (fetched, filter) = (reader.fetch(admin, Duration::ZERO).await?, filter.clone());
-            let flow;
+        let mut search = Search::new(reader, Merge::new(order, filter));
+        while let Some(asked) = search.next_partitions() {
+            let before = search.reader.positions.clone();
+            let fetched = search.reader.fetch_evenly(admin, &asked).await?;
+            let visited;
             // The permit goes along, since this job runs on even if the browser hangs up.
-            let visiting = self.env.blocking(move || {
-                let flow = reader.visit(fetched, |partition, offset, record| {
-                    page.take(partition, offset, record, &filter);
-                    let is_full = page.records.len() >= PAGE_RECORDS || page.bytes >= PAGE_BYTES;
-                    if is_full || Instant::now() >= deadline {
+            (visited, search, room) =
+                self.env.blocking(move || (search.visit(fetched), search, room)).await;
+            visited?;
+            search.note_progress(&asked, &before);
+        }
+        Ok(search.into_page())
+    }
+}
+
+impl Search {
+    fn new(reader: Reader, merge: Merge) -> Self {
+        let open = reader.unfinished();
+        Self { reader, merge, unseen: open.clone(), open, began: Instant::now() }
+    }
+
+    /// `None` once the page is complete, or its time is up.
+    fn next_partitions(&self) -> Option<BTreeSet<i32>> {
+        let (partitions, limit) = if self.unseen.is_empty() {
+            (&self.open, PAGE_TIME)
+        } else {
+            (&self.unseen, LONGEST_PAGE_TIME)
+        };
+        (!partitions.is_empty() && self.began.elapsed() < limit).then(|| partitions.clone())
+    }
+
+    fn visit(&mut self, fetched: Fetched) -> Result<(), Error> {
+        let deadline = self.began + LONGEST_PAGE_TIME;
+        for part in fetched.by_partition() {
+            let _stops_only_this_partition =
+                self.reader.visit(part, |partition, offset, record| {
+                    self.merge.offer(partition, offset, record);
+                    if self.merge.has_enough_of(partition) || Instant::now() >= deadline {
                         ControlFlow::Break(())
                     } else {
                         ControlFlow::Continue(())
                     }
-                });
-                (flow, reader, page, room)
-            });
-            (flow, reader, page, room) = visiting.await;
-            let is_idle = reader.positions == before;
-            page.done = reader.is_done() || is_idle && reader.ends.is_empty();
-            if flow?.is_break() || page.done || is_idle || Instant::now() >= deadline {
-                page.cursor = Cursor { positions: reader.positions, ends: reader.ends };
-                return Ok(page);
-            }
+                })?;
         }
+        Ok(())
     }
-}
 
-impl Page {
-    fn take(&mut self, partition: i32, offset: i64, record: &Record<'_>, filter: &Regex) {
-        self.scanned += 1;
-        let headers = record.headers().flat_map(|(name, value)| [Some(name), value]);
-        let mut parts = [record.key, record.value].into_iter().chain(headers);
-        if !parts.any(|part| filter.is_match(part.unwrap_or_default())) {
-            return;
+    /// After a fetch of the partitions in `asked`, which began at the positions in `before`.
+    fn note_progress(&mut self, asked: &BTreeSet<i32>, before: &BTreeMap<i32, i64>) {
+        let has_moved = |index: &i32| self.reader.positions.get(index) != before.get(index);
+        // A full reply leaves partitions out, so only an empty one shows that they have nothing.
+        if !asked.iter().any(has_moved) {
+            self.open.retain(|index| !asked.contains(index));
         }
-        let (mut room, mut cut) = (RECORD_BYTES, record.headers().nth(RECORD_HEADERS).is_some());
-        let copy = StoredRecord::copied(partition, offset, record, RECORD_HEADERS, |whole| {
-            // No part takes all, so that a large value does not hide the headers.
-            let part = beginning(whole, room * 3 / 4);
-            (room, cut) = (room - part.len(), cut || part.len() < whole.len());
-            Data(part.to_vec())
-        });
-        self.bytes += RECORD_BYTES - room;
-        self.records.push(Shown { record: copy, value_bytes: record.value.map(<[u8]>::len), cut });
+        let unfinished = self.reader.unfinished();
+        self.open.retain(|index| unfinished.contains(index) && !self.merge.has_enough_of(*index));
+        self.unseen.retain(|index| self.open.contains(index) && !has_moved(index));
     }
-}
 
-/// Text is cut between two characters, so that it stays text.
-fn beginning(bytes: &[u8], limit: usize) -> &[u8] {
-    let Some(part) = bytes.get(..limit).filter(|_| limit < bytes.len()) else { return bytes };
-    match str::from_utf8(part) {
-        Err(error) if error.error_len().is_none() => &part[..error.valid_up_to()],
-        _ => part,
+    fn into_page(mut self) -> Page {
+        let merged = self.merge.finish();
+        let is_following = self.reader.ends.is_empty();
+        let has_found_no_more = self.open.is_empty() && merged.resume_at.is_empty();
+        self.reader.positions.extend(merged.resume_at);
+        Page {
+            records: merged.records,
+            scanned: merged.scanned,
+            done: if is_following { has_found_no_more } else { self.reader.is_done() },
+            held_back: self.reader.held_back().into_keys().collect(),
+            cursor: Cursor { positions: self.reader.positions, ends: self.reader.ends },
+        }
     }
 }

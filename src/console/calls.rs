@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use axum::http::StatusCode;
 use serde::Deserialize;
-use serde_json::{json, to_vec};
+use serde_json::{Value, json, to_vec};
 
 use super::Console;
 use super::browse::Query;
 use super::failure::Failure;
-use crate::admin::{Admin, Move, NewRecord, NewTopic, Position, Writer};
+use crate::admin::{Admin, Move, NewRecord, NewTopic, Position, Topic, Writer};
 use crate::config::{Login, Mechanism, Secret};
 
 #[derive(Deserialize)]
@@ -18,6 +18,7 @@ pub(super) enum Call {
     Session {},
     LogIn { mechanism: String, user: String, password: String },
     LogOut {},
+    HasController {},
     Status {},
     Topics {},
     Topic { name: String },
@@ -41,16 +42,31 @@ impl Console {
             Call::LogIn { mechanism, user, password } => {
                 let mechanism = Mechanism::named(&mechanism)
                     .ok_or(Failure::new(StatusCode::BAD_REQUEST, "there is no such mechanism"))?;
-                let password = Secret::new(password);
-                // Nothing has checked a name that comes with a token.
-                let user = if mechanism == Mechanism::OauthBearer { String::new() } else { user };
-                let admin = self.admin(Some(Login { mechanism, user: user.clone(), password }));
-                admin.check_login().await?;
-                json!({ "token": self.sessions.begin(&user, admin) })
+                self.log_in(mechanism, user, Secret::new(password)).await?
             }
             _ => return Err(Failure::new(StatusCode::UNAUTHORIZED, "log in first")),
         };
         Ok(to_vec(&answer)?)
+    }
+
+    /// With OAUTHBEARER, `password` is the token.
+    async fn log_in(
+        &self,
+        mechanism: Mechanism,
+        user: String,
+        password: Secret,
+    ) -> Result<Value, Failure> {
+        // Nothing checks a name that comes with a token, so the token alone says who it is.
+        let has_token = mechanism == Mechanism::OauthBearer;
+        let mut user = if has_token { String::new() } else { user };
+        let login = Login { mechanism, user: user.clone(), password: password.clone() };
+        let admin = self.admin(Some(login));
+        admin.check_login().await?;
+        if has_token && let Some(sasl) = &self.credentials.sasl {
+            let expired = Failure::new(StatusCode::UNAUTHORIZED, "the token is no longer valid");
+            user = sasl.user_of_token(password.reveal()).await.ok_or(expired)?;
+        }
+        Ok(json!({ "token": self.sessions.begin(&user, admin), "user": user }))
     }
 
     pub(super) async fn answer_user(
@@ -68,8 +84,11 @@ impl Console {
                 self.sessions.end(token);
                 to_vec(&())
             }
+            Call::HasController {} => to_vec(&admin.has_controller().await?),
             Call::Status {} => to_vec(&admin.status().await?),
-            Call::Topics {} => to_vec(&admin.list_topics(true).await?),
+            Call::Topics {} => {
+                to_vec(&Vec::from_iter(admin.list_topics(true).await?.iter().map(Topic::summary)))
+            }
             Call::Topic { name } => to_vec(&admin.describe_topic(&name).await?),
             Call::CreateTopic(new) => to_vec(&admin.create_topic(&new).await?),
             Call::Settings { topic } => to_vec(&admin.topic_settings(&topic).await?),

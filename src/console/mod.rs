@@ -8,6 +8,7 @@ mod calls;
 mod failure;
 mod files;
 mod gate;
+mod merge;
 mod sessions;
 
 use std::collections::BTreeMap;

@@ -1,7 +1,7 @@
 // Live charts. Their points are gathered by this page while it is open.
 
 import { h } from "./dom.js";
-import { UNKNOWN, compact, number, sum } from "./format.js";
+import { UNKNOWN, compact, measured, sum } from "./format.js";
 
 const LONGEST_SPAN_MS = 300_000;
 const SHORTEST_SPAN_MS = 20_000;
@@ -10,23 +10,34 @@ export class Series {
   points = [];
   #last;
 
+  /** Null is for a value that is unknown. It leaves a gap in the curve. */
   add(value, at = performance.now()) {
-    if (value != null) this.points.push({ at, value });
+    this.points.push({ at, value });
     this.points = this.points.filter((point) => at - point.at <= LONGEST_SPAN_MS);
   }
 
-  /** Adds the growth per second of `counters`, a Map. One that is new or unknown adds nothing. */
+  /** Adds the growth per second of `counters`, a Map. A new one adds nothing, and null is unknown. */
   addRate(counters) {
     const at = performance.now();
-    if (this.#last) {
-      const growth = [...counters].map(([name, value]) => {
-        const before = this.#last.counters.get(name);
-        return value == null || before == null ? 0 : Math.max(value - before, 0);
-      });
-      this.add((sum(growth) * 1000) / (at - this.#last.at), at);
-    }
+    const growth = [...counters].map(([name, value]) => {
+      const before = this.#last?.counters.has(name) ? this.#last.counters.get(name) : value;
+      return value == null || before == null ? null : Math.max(value - before, 0);
+    });
+    const total = sum(growth);
+    if (total == null) this.add(null, at);
+    else if (this.#last) this.add((total * 1000) / (at - this.#last.at), at);
     this.#last = { at, counters };
   }
+}
+
+/** The runs of points that lie between the gaps. */
+function knownRuns(points) {
+  const runs = [[]];
+  for (const point of points) {
+    if (point.value == null) runs.push([]);
+    else runs.at(-1).push(point);
+  }
+  return runs.filter((run) => run.length);
 }
 
 /** The least round number from `value` on whose half is round too. */
@@ -38,20 +49,21 @@ function roundUp(value) {
 export function chart(title, unit, { points }) {
   const latest = points.at(-1);
   const span = Math.max(latest ? latest.at - points[0].at : 0, SHORTEST_SPAN_MS);
-  const top = roundUp(Math.max(0, ...points.map((point) => point.value)));
+  const top = roundUp(Math.max(0, ...points.map((point) => point.value ?? 0)));
   const x = (point) => (100 - ((latest.at - point.at) / span) * 100).toFixed(2);
-  const curve = points.map((point) => `${x(point)},${(100 - (point.value / top) * 100).toFixed(2)}`);
+  const line = (run) => run.map((point) => `${x(point)},${(100 - (point.value / top) * 100).toFixed(2)}`).join("L");
+  const runs = knownRuns(points);
   const drawing = h(
     "svg",
     { viewBox: "0 0 100 100", preserveAspectRatio: "none" },
     h("path.grid", { d: "M0,0H100M0,50H100M0,100H100" }),
-    latest && h("path.area", { d: `M${x(points[0])},100L${curve.join("L")}V100Z` }),
-    latest && h("path.curve", { d: `M${curve.join("L")}` }),
+    h("path.area", { d: runs.map((run) => `M${x(run[0])},100L${line(run)}V100Z`).join("") }),
+    h("path.curve", { d: runs.map((run) => `M${line(run)}`).join("") }),
   );
   const labels = (axis, texts) => h(`div.${axis}`, {}, texts.map((text) => h("span", {}, text)));
   const age = span < 120_000 ? `${Math.round(span / 1000)} s` : `${Math.round(span / 60_000)} min`;
-  const amount = latest && number(latest.value);
-  const reading = latest ? `${amount} ${amount === "1" ? unit.replace("records", "record") : unit}` : UNKNOWN;
+  const amount = latest ? measured(latest.value) : UNKNOWN;
+  const reading = latest?.value == null ? amount : `${amount} ${amount === "1" ? unit.replace("records", "record") : unit}`;
   return h(
     "figure.card.padded",
     { "aria-label": title },

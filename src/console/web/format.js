@@ -5,7 +5,12 @@ export const UNKNOWN = "–";
 export const number = (value) => value?.toLocaleString("en", { maximumFractionDigits: 0 }) ?? UNKNOWN;
 export const compact = (value) => value.toLocaleString("en", { notation: "compact" });
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
-export const sum = (values) => values.reduce((total, value) => total + (value ?? 0), 0);
+/** Null if a part is unknown, since a partial sum would pass for the whole. */
+export const sum = (values) => (values.includes(null) ? null : values.reduce((total, value) => total + value, 0));
+/** For a number that exists even where it could not be had, so that a dash would read as none. */
+export const measured = (value) => (value == null ? "unknown" : number(value));
+/** Null if the lag is unknown. A group without topics has none. */
+export const lagOf = (group) => (group.lag_unknown ? null : (group.lag ?? 0));
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 export function size(bytes) {

@@ -2,6 +2,7 @@
 
 import { call, session } from "./api.js";
 import { h } from "./dom.js";
+import { controllerNotice } from "./live.js";
 import { brokersPage } from "./pages/brokers.js";
 import { groupPage } from "./pages/group.js";
 import { groupsPage } from "./pages/groups.js";
@@ -23,7 +24,7 @@ const PAGES = new Map([
 
 const main = document.querySelector("main");
 const sections = document.querySelector("header nav");
-let leaving;
+let leaving, notice;
 
 function show() {
   leaving?.abort();
@@ -32,7 +33,7 @@ function show() {
   const [name, query] = location.hash.split("?");
   const [page, section] = PAGES.get(name) ?? PAGES.get("#overview");
   for (const link of sections.children) link.ariaCurrent = link.hash === section ? "page" : null;
-  main.replaceChildren(...page(new URLSearchParams(query), leaving.signal));
+  main.replaceChildren(notice, ...page(new URLSearchParams(query), leaving.signal));
 }
 
 function showAccount() {
@@ -48,6 +49,7 @@ await banner.around(async () => {
   if (!admitted) await logIn(main, mechanisms);
   if (session.get()) showAccount();
   sections.hidden = false;
+  notice = controllerNotice();
   addEventListener("hashchange", () => {
     show();
     main.focus({ preventScroll: true });

@@ -1,13 +1,14 @@
 // The parts that pages are made of.
 
 import { h, route } from "./dom.js";
-import { number, sentence, visible } from "./format.js";
+import { count, number, sentence, visible } from "./format.js";
 
 const MAX_ROWS = 1000;
 
 export const badge = (tone, text) => h(`span.badge.${tone}`, {}, text);
 export const topicLink = (name) => h("a", { href: route("topic", { name }) }, visible(name));
 export const groupLink = (id) => h("a", { href: route("group", { id }) }, visible(id) || "(empty)");
+export const groupLag = (group) => (group.lag_unknown ? "unknown" : number(group.lag));
 export const field = (label, control) => h("label", {}, h("span", {}, label), control);
 export const wideField = (label, control) => h("label.grow", {}, h("span", {}, label), control);
 export const checkbox = (label, control) => h("label.check", {}, control, label);
@@ -16,6 +17,12 @@ export const section = (title, ...content) => h("section.stack", {}, h("h2", {},
 export function heading(title, ...actions) {
   document.title = `${visible(title)} · klamm`;
   return h("div.row.middle", {}, h("h1.grow", {}, visible(title)), actions);
+}
+
+/** The warning for a list of groups that lacks some, or false. */
+export function missingGroups({ offline_coordinators }) {
+  const cause = ` No broker leads ${count(offline_coordinators, "partition")} of __consumer_offsets.`;
+  return offline_coordinators > 0 && h("p.banner.warning", {}, h("strong", {}, "Groups may be missing."), cause);
 }
 
 /** `options` are [value, label]. */
@@ -49,18 +56,22 @@ export function tableRow(columns, item) {
 /** A place for an error. `around` runs an action, shows its failure, and says whether it worked. */
 export function errorBanner() {
   const element = h("p.banner.critical", { role: "alert" });
+  const clear = () => element.replaceChildren();
+  function show(error) {
+    const text = sentence(visible(error.message));
+    if (element.textContent !== text) element.textContent = text;
+  }
   async function around(action) {
     try {
       await action();
-      element.replaceChildren();
+      clear();
       return true;
     } catch (error) {
-      const text = sentence(visible(error.message));
-      if (element.textContent !== text) element.textContent = text;
+      show(error);
       return false;
     }
   }
-  return { element, around };
+  return { element, around, show, clear };
 }
 
 /** The choice of a position, with the input that an offset or a time needs. */

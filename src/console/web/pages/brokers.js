@@ -1,7 +1,8 @@
-import { call, poll } from "../api.js";
+import { call } from "../api.js";
 import { h, update } from "../dom.js";
 import { UNKNOWN, number, size } from "../format.js";
-import { badge, errorBanner, heading, section, table } from "../widgets.js";
+import { live } from "../live.js";
+import { badge, heading, section, table } from "../widgets.js";
 
 const TONES = { up: "good", unreachable: "warning", down: "critical" };
 const HIDDEN = "No broker answers, or your ACLs hide them.";
@@ -24,8 +25,8 @@ const DIRECTORIES = [
 ];
 
 export function brokersPage(_, signal) {
-  const [banner, content] = [errorBanner(), h("div.stack")];
-  poll(signal, banner, async () => {
+  const content = h("div.stack");
+  const view = live(signal, content, async () => {
     const { cluster_id, brokers, voters, controller } = await call("status", {}, signal);
     const dirs = brokers.flatMap((broker) => broker.dirs.map((dir) => ({ ...dir, broker: broker.id })));
     const controllers = [
@@ -41,5 +42,5 @@ export function brokersPage(_, signal) {
       section("Controllers", table("Controllers", controllers, voters, "None answers, or your ACLs hide them.")),
     );
   });
-  return [heading("Brokers"), banner.element, content];
+  return [heading("Brokers"), view];
 }

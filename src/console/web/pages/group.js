@@ -1,16 +1,17 @@
-import { call, poll } from "../api.js";
+import { call } from "../api.js";
 import { Series, chart } from "../chart.js";
 import { openForm } from "../dialog.js";
 import { h, notify, update } from "../dom.js";
-import { UNKNOWN, count, number, visible } from "../format.js";
-import { errorBanner, facts, field, heading, positionPicker, section, select, table, topicLink } from "../widgets.js";
+import { UNKNOWN, count, lagOf, measured, number, sum, visible } from "../format.js";
+import { live } from "../live.js";
+import { facts, field, heading, positionPicker, section, select, table, topicLink } from "../widgets.js";
 
 const PARTITIONS = [
   ["Topic", (it) => topicLink(it.topic), ".clip"],
   ["Partition", (it) => it.partition, ".number"],
   ["Committed", (it) => number(it.committed), ".number"],
   ["End", (it) => number(it.end_offset), ".number"],
-  ["Lag", (it) => number(it.lag), ".number"],
+  ["Lag", (it) => measured(it.lag), ".number"],
   ["Member", (it) => visible(it.member ?? UNKNOWN), ".clip"],
 ];
 
@@ -30,17 +31,19 @@ const MOVES = [
 
 export function groupPage(parameters, signal) {
   const id = parameters.get("id") ?? "";
-  const [banner, content] = [errorBanner(), h("div.stack")];
+  const content = h("div.stack");
   const [lag, consumed] = [new Series(), new Series()];
   let group;
   const button = h("button.primary", { disabled: true, onclick: () => planReset(group) }, "Reset offsets");
-  poll(signal, banner, async () => {
+  const view = live(signal, content, async () => {
     group = await call("group", { id }, signal);
     button.disabled = false;
-    lag.add(group.lag);
-    consumed.addRate(new Map(group.partitions.map((it) => [`${it.topic} ${it.partition}`, it.committed])));
+    lag.add(lagOf(group));
+    const committed = group.partitions.filter((it) => it.committed != null);
+    consumed.addRate(new Map(committed.map((it) => [`${it.topic} ${it.partition}`, it.committed])));
     update(
       content,
+      h("div.stack", {}, missedNotice(group.partitions)),
       facts([
         ["State", group.state],
         ["Protocol", group.protocol],
@@ -52,7 +55,14 @@ export function groupPage(parameters, signal) {
       section("Members", table("Members", MEMBERS, group.members, "It has no members.")),
     );
   });
-  return [heading(id, button), banner.element, content];
+  return [heading(id, button), view];
+}
+
+/** Deleted records are no part of the lag, so a lag that falls may hide their loss. */
+function missedNotice(partitions) {
+  const missed = sum(partitions.map((it) => it.missed ?? 0));
+  const text = `Deletion has passed the group's commits by ${count(missed, "offset")}, so it may have missed records.`;
+  return missed > 0 && h("p.banner.warning", {}, text);
 }
 
 function planReset({ id, topics }) {

@@ -1,7 +1,8 @@
-import { call, poll } from "../api.js";
+import { call } from "../api.js";
 import { h, update } from "../dom.js";
-import { UNKNOWN, number } from "../format.js";
-import { badge, errorBanner, field, groupLink, heading, table } from "../widgets.js";
+import { UNKNOWN } from "../format.js";
+import { live } from "../live.js";
+import { badge, field, groupLag, groupLink, heading, missingGroups, table } from "../widgets.js";
 
 const TONES = { Stable: "good", Empty: "neutral" };
 
@@ -10,21 +11,22 @@ const COLUMNS = [
   ["State", (group) => badge(TONES[group.state] ?? "warning", group.state)],
   ["Protocol", (group) => group.protocol],
   ["Topics", (group) => group.topics.join(", ") || UNKNOWN, ".clip"],
-  ["Lag", (group) => number(group.lag), ".number"],
+  ["Lag", groupLag, ".number"],
 ];
 
 export function groupsPage(_, signal) {
-  const [banner, content] = [errorBanner(), h("div")];
+  const content = h("div.stack");
   const filter = h("input", { type: "search", oninput: draw });
-  let groups;
+  let listed;
   function draw() {
-    if (!groups) return;
-    const shown = groups.filter((group) => group.id.toLowerCase().includes(filter.value.toLowerCase()));
-    update(content, table("Groups", COLUMNS, shown, filter.value ? "No group matches." : "No groups yet."));
+    if (!listed) return;
+    const shown = listed.groups.filter((group) => group.id.toLowerCase().includes(filter.value.toLowerCase()));
+    const list = table("Groups", COLUMNS, shown, filter.value ? "No group matches." : "No groups found.");
+    update(content, h("div.stack", {}, missingGroups(listed)), list);
   }
-  poll(signal, banner, async () => {
-    groups = await call("groups", {}, signal);
+  const view = live(signal, content, async () => {
+    listed = await call("groups", {}, signal);
     draw();
   });
-  return [heading("Groups"), banner.element, h("div.row", {}, field("Filter", filter)), content];
+  return [heading("Groups"), h("div.row", {}, field("Filter", filter)), view];
 }

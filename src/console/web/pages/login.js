@@ -22,9 +22,8 @@ export function logIn(main, mechanisms) {
     function onsubmit(event) {
       event.preventDefault();
       banner.around(async () => {
-        const name = user.disabled ? "" : user.value;
-        const login = { mechanism: mechanism.value, user: name, password: password.value };
-        session.set({ user: name, ...(await call("log_in", login)) });
+        const login = { mechanism: mechanism.value, user: user.value, password: password.value };
+        session.set(await call("log_in", login));
         resolve();
       });
     }

@@ -1,17 +1,23 @@
-// The record browser. It reads page after page with a cursor, and a live tail does the same for ever.
+// The record browser: a search that reads page after page, and a live tail that does so for ever.
 
 import { call, sleep } from "../api.js";
 import { h } from "../dom.js";
 import { asText, count, number, preview, time } from "../format.js";
+import { watched } from "../live.js";
 import { errorBanner, field, positionPicker, select, table, tableRow, wideField } from "../widgets.js";
 import { nullOr, showRecord } from "./record.js";
+import { Backwards, Forwards } from "./search.js";
 
-/** A search stops at this many matches, and "Newest" looks at about as many records. */
+/** A search stops at this many matches. */
 const PAGE = 100;
 const MAX_ROWS = 500;
 const TAIL_PAUSE_MS = 500;
+const SHORT_PAUSE_MS = 100;
 /** A tail that is still behind after this many pages in a row jumps to the end. */
 const MAX_PAGES_BEHIND = 10;
+const RETRY_MS = 2000;
+/** The user may not read the topic, or it is gone. A tail outlasts every other failure. */
+const FINAL_STATUSES = [400, 403, 404];
 
 function openButton(record) {
   const label = `Open offset ${record.offset} of partition ${record.partition}`;
@@ -39,76 +45,115 @@ export function recordsTab(topic, signal) {
   const summary = h("p.quiet.grow", { role: "status" });
   const list = table("Records", COLUMNS, [], "");
   const rows = list.querySelector("tbody");
-  // `query` is the search under way, and `running` calls it off.
-  let query, running, scanned, matched;
+  // The search under way. `running` calls it off.
+  let query, walk, running, scanned, matched, heldBack;
+  // The records in the table with their rows, in the order in which they were read.
+  let shown = [];
 
   function run(job) {
     running?.abort();
     running = new AbortController();
     const until = AbortSignal.any([signal, running.signal]);
     more.hidden = true;
-    banner.around(() => job(until).catch((error) => until.aborted || Promise.reject(error)));
+    banner.clear();
+    function onFailure(error) {
+      if (until.aborted) return;
+      more.hidden = !walk || tail.ariaPressed === "true";
+      tail.ariaPressed = "false";
+      report("Stopped by an error.");
+      throw error;
+    }
+    banner.around(() => job(until).catch(onFailure));
   }
 
   /** Forgets the last search, and sets the next one up. */
   async function begin(until, from) {
-    const { partitions } = await call("topic", { name: topic }, until);
+    walk = null;
+    shown = [];
+    rows.replaceChildren();
+    report("Reading…");
+    const { partitions } = await patiently(until, () => call("topic", { name: topic }, until));
     const added = partitions.slice(partition.length - 1);
     partition.append(...added.map((it) => h("option", {}, it.partition)));
     const chosen = partition.value ? Number(partition.value) : null;
-    const isNewest = from === "newest";
-    const each = Math.ceil(PAGE / (chosen == null ? partitions.length : 1));
-    query = { topic, partition: chosen, from: isNewest ? `-${each}` : from, filter: filter.value, isNewest };
+    query = { topic, partition: chosen, filter: filter.value };
     scanned = matched = 0;
-    rows.replaceChildren();
+    heldBack = new Set();
+    const wanted = partitions.filter((it) => chosen == null || it.partition === chosen);
+    walk = from === "newest" ? new Backwards(query, wanted) : new Forwards(query, from);
   }
 
-  async function nextPage(until) {
-    const page = await call("records", query, until);
-    until.throwIfAborted();
-    query.cursor = page.cursor;
+  function patiently(until, action) {
+    return watched(action, () => until.aborted || report("Waiting for an answer…"));
+  }
+
+  /** A page of a live tail goes above all earlier ones, whatever times its records have. */
+  async function nextPage(until, source, tailPage = 0) {
+    const page = await patiently(until, () => source.next(until));
     scanned += page.scanned;
     matched += page.records.length;
-    const inOrder = page.records.sort((a, b) => a.timestamp - b.timestamp);
-    const fresh = inOrder.map((record) => tableRow(COLUMNS, record));
-    if (query.isNewest) rows.prepend(...fresh.reverse());
-    else rows.append(...fresh);
-    while (rows.children.length > MAX_ROWS) (query.isNewest ? rows.lastChild : rows.firstChild).remove();
+    if (tailPage) heldBack.clear();
+    for (const index of page.held_back) heldBack.add(index);
+    shown.push(...page.records.map((record) => ({ record, tailPage, row: tableRow(COLUMNS, record) })));
+    for (const { row } of shown.splice(0, shown.length - MAX_ROWS)) row.remove();
+    // Rows that are in place stay untouched, so that they keep the focus.
+    const inOrder = shown.toSorted((a, b) => b.tailPage - a.tailPage || walk.compare(a.record, b.record));
+    inOrder.forEach(({ row }, place) => {
+      if (rows.children[place] !== row) rows.insertBefore(row, rows.children[place] ?? null);
+    });
     return page;
   }
 
   function report(remark) {
+    if (!walk) {
+      summary.textContent = remark;
+      return;
+    }
     const found = query.filter ? `${number(matched)} of ${count(scanned, "record")} match` : count(matched, "record");
-    const shown = matched > MAX_ROWS ? `, of which the last ${MAX_ROWS} are shown` : "";
-    summary.textContent = `${found}${shown}. ${remark}`;
+    const kept = matched > MAX_ROWS ? `, of which the last ${MAX_ROWS} are shown` : "";
+    const held = [...heldBack].sort((a, b) => a - b).join(", ");
+    const hidden = held && ` An open transaction hides the newest records of partition ${held}.`;
+    summary.textContent = `${found}${kept}. ${remark}${hidden}`;
   }
 
   async function readOn(until) {
-    const goal = query.isNewest ? Infinity : matched + PAGE;
+    const isBackwards = walk instanceof Backwards;
+    // Without a filter, one step backwards is a page, unless it finds nothing.
+    const goal = matched + (isBackwards && !query.filter ? 1 : PAGE);
     let page;
     do {
-      page = await nextPage(until);
+      page = await nextPage(until, walk);
       report("Reading…");
-      if (!page.scanned && !page.done) await sleep(TAIL_PAUSE_MS);
+      if (!page.scanned && !page.done) await sleep(SHORT_PAUSE_MS);
     } while (!page.done && matched < goal);
     more.hidden = page.done;
-    if (query.isNewest) report("These are from the end of each partition, newest first.");
+    if (isBackwards) report(`Shown newest first. ${page.done ? "There are none older." : "Older ones have not been read."}`);
     else report(page.done ? "That is the end." : "There are more.");
   }
 
   async function follow(until) {
     await begin(until, "newest");
-    await readOn(until);
+    while (!walk.newest) await nextPage(until, walk);
+    let source = new Forwards(query, "latest", { positions: walk.newest });
     let [behind, remark] = [0, "Following the topic."];
-    while (!until.aborted) {
-      report(remark);
-      if (query.cursor) query.cursor.ends = {};
-      behind = (await nextPage(until)).done ? 0 : behind + 1;
+    for (let tailPage = 1; !until.aborted; tailPage++) {
+      try {
+        behind = (await nextPage(until, source, tailPage)).done ? 0 : behind + 1;
+        source.query.cursor.ends = {};
+      } catch (error) {
+        if (until.aborted || FINAL_STATUSES.includes(error.status)) throw error;
+        banner.show(error);
+        report("Not following. Trying again…");
+        await sleep(RETRY_MS);
+        continue;
+      }
       if (behind > MAX_PAGES_BEHIND) {
-        Object.assign(query, { cursor: null, from: "latest" });
+        source = new Forwards(query, "latest");
         remark = "Following the topic, but skipping records to keep up.";
       }
-      await sleep(behind ? TAIL_PAUSE_MS / 5 : TAIL_PAUSE_MS);
+      banner.clear();
+      report(remark);
+      await sleep(behind ? SHORT_PAUSE_MS : TAIL_PAUSE_MS);
     }
   }
 
@@ -116,22 +161,17 @@ export function recordsTab(topic, signal) {
     const isLive = tail.ariaPressed === "true";
     summary.ariaLive = isLive ? "off" : "polite";
     run(async (until) => {
-      if (isLive) return follow(until).catch((error) => stopTail(until, error));
+      if (isLive) return follow(until);
       await begin(until, start.value());
       await readOn(until);
     });
-  }
-
-  function stopTail(until, error) {
-    if (!until.aborted) tail.ariaPressed = "false";
-    throw error;
   }
 
   function toggleTail() {
     tail.ariaPressed = String(tail.ariaPressed !== "true");
     if (tail.ariaPressed === "true") return search();
     running.abort();
-    if (query) report("Paused.");
+    report("Paused.");
   }
 
   function onsubmit(event) {
@@ -140,7 +180,7 @@ export function recordsTab(topic, signal) {
     search();
   }
 
-  addEventListener("produced", () => query?.isNewest && tail.ariaPressed !== "true" && search(), { signal });
+  addEventListener("produced", () => walk instanceof Backwards && tail.ariaPressed !== "true" && search(), { signal });
   rows.replaceChildren();
   search();
   const controls = [field("Partition", partition), start.fields, wideField("Filter", filter), h("button", {}, "Search"), tail];

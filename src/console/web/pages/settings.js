@@ -2,10 +2,12 @@ import { call } from "../api.js";
 import { openForm } from "../dialog.js";
 import { h, notify } from "../dom.js";
 import { UNKNOWN, visible } from "../format.js";
-import { badge, checkbox, errorBanner, field, table } from "../widgets.js";
+import { live } from "../live.js";
+import { badge, checkbox, field, table } from "../widgets.js";
 
 export function settingsTab(topic, signal) {
-  const [banner, content] = [errorBanner(), h("div")];
+  const content = h("div");
+  let drawn;
   const editButton = (setting) =>
     h("button.link", { id: setting.name, "aria-label": `Edit ${setting.name}`, onclick: () => edit(setting) }, "Edit");
   const columns = [
@@ -17,6 +19,9 @@ export function settingsTab(topic, signal) {
 
   async function load() {
     const settings = await call("settings", { topic }, signal);
+    // The table has listeners, so it is replaced whole, and only when it has changed.
+    if (JSON.stringify(settings) === drawn) return;
+    drawn = JSON.stringify(settings);
     settings.sort((a, b) => (b.source === "topic") - (a.source === "topic"));
     const focused = document.activeElement.id;
     content.replaceChildren(table("Settings", columns, settings, "It has no settings."));
@@ -34,10 +39,10 @@ export function settingsTab(topic, signal) {
     openForm(name, fields, "Save", async () => {
       await call("change_settings", { topic, changes: { [name]: revert.checked ? null : input.value } });
       notify(`Changed ${name}.`);
-      banner.around(load);
+      // The next refresh reports a failure.
+      load().catch(() => {});
     });
   }
 
-  banner.around(load);
-  return [banner.element, content];
+  return [live(signal, content, load)];
 }

@@ -1,8 +1,9 @@
-import { call, poll } from "../api.js";
+import { call } from "../api.js";
 import { Series, chart } from "../chart.js";
 import { h, route, update } from "../dom.js";
-import { UNKNOWN, number, sentence, sum } from "../format.js";
-import { badge, errorBanner, facts, heading, table } from "../widgets.js";
+import { UNKNOWN, measured, number, sentence, sum } from "../format.js";
+import { live } from "../live.js";
+import { badge, facts, heading, table } from "../widgets.js";
 import { produce } from "./produce.js";
 import { recordsTab } from "./records.js";
 import { settingsTab } from "./settings.js";
@@ -13,25 +14,28 @@ const TABS = new Map([
   ["settings", settingsTab],
 ]);
 
-const records = (it) => (it.start_offset == null || it.end_offset == null ? null : it.end_offset - it.start_offset);
+const offsets = (it) => (it.start_offset == null || it.end_offset == null ? null : it.end_offset - it.start_offset);
 
-const COLUMNS = [
+/** `unreachable` lists the brokers that count as in sync, but do not answer. */
+const columns = (unreachable) => [
   ["Partition", (it) => it.partition],
-  ["State", state],
+  ["State", (it) => state(it, unreachable)],
   ["Leader", (it) => it.leader ?? UNKNOWN],
   ["Replicas", (it) => it.replicas.join(", ")],
   ["In sync", (it) => it.isr.join(", ") || UNKNOWN],
   ["Start", (it) => number(it.start_offset), ".number"],
   ["End", (it) => number(it.end_offset), ".number"],
-  ["Records", (it) => number(records(it)), ".number"],
+  ["Offsets", (it) => measured(offsets(it)), ".number"],
 ];
 
 const expected = ({ replicas, adding }) => replicas.filter((id) => !adding.includes(id));
 
-function state(partition) {
-  const { leader, isr, adding } = partition;
+function state(partition, unreachable) {
+  const { leader, isr, adding, end_offset } = partition;
   if (leader == null) return badge("critical", "offline");
+  if (end_offset == null) return badge("critical", "leader unreachable");
   if (expected(partition).some((id) => !isr.includes(id))) return badge("warning", "under-replicated");
+  if (isr.some((id) => unreachable.includes(id))) return badge("warning", "replica unreachable");
   return badge("good", adding.length ? "moving" : "ok");
 }
 
@@ -48,21 +52,20 @@ export function topicPage(parameters, signal) {
 }
 
 function partitionsTab(name, signal) {
-  const [banner, content, throughput] = [errorBanner(), h("div.stack"), new Series()];
-  poll(signal, banner, async () => {
-    const { partitions } = await call("topic", { name }, signal);
+  const [content, throughput] = [h("div.stack"), new Series()];
+  const view = live(signal, content, async () => {
+    const { partitions, unreachable } = await call("topic", { name }, signal);
     throughput.addRate(new Map(partitions.map((it) => [it.partition, it.end_offset])));
-    const counts = partitions.map(records);
     update(
       content,
       facts([
         ["Partitions", number(partitions.length)],
         ["Replicas", number(partitions[0] && expected(partitions[0]).length)],
-        ["Records", counts.includes(null) ? UNKNOWN : number(sum(counts))],
+        ["Offsets", measured(sum(partitions.map(offsets)))],
       ]),
       chart("Throughput", "records/s", throughput),
-      table("Partitions", COLUMNS, partitions, "It has no partitions."),
+      table("Partitions", columns(unreachable), partitions, "It has no partitions."),
     );
   });
-  return [banner.element, content];
+  return [view];
 }

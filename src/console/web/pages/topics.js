@@ -1,24 +1,29 @@
-import { call, poll } from "../api.js";
+import { call } from "../api.js";
 import { openForm } from "../dialog.js";
 import { h, notify, route, update } from "../dom.js";
-import { number, pairs } from "../format.js";
-import { badge, checkbox, errorBanner, field, heading, table, topicLink, wideField } from "../widgets.js";
+import { measured, number, pairs } from "../format.js";
+import { live } from "../live.js";
+import { badge, checkbox, field, heading, table, topicLink, wideField } from "../widgets.js";
 
 const COLUMNS = [
   ["Topic", (topic) => topicLink(topic.name), ".clip"],
   ["State", state],
   ["Partitions", (topic) => number(topic.partitions), ".number"],
   ["Replicas", (topic) => topic.replication_factor, ".number"],
-  ["Records", (topic) => number(topic.records), ".number"],
+  ["Offsets", (topic) => measured(topic.offsets), ".number"],
 ];
 
-function state({ offline, under_replicated }) {
+/** The worst fault among the topic's partitions, with how many have it. */
+function state({ offline, leader_unreachable, under_replicated, replica_unreachable }) {
   if (offline) return badge("critical", `${offline} offline`);
-  return under_replicated ? badge("warning", `${under_replicated} under-replicated`) : badge("good", "ok");
+  if (leader_unreachable) return badge("critical", `${leader_unreachable} with an unreachable leader`);
+  if (under_replicated) return badge("warning", `${under_replicated} under-replicated`);
+  if (replica_unreachable) return badge("warning", `${replica_unreachable} with an unreachable replica`);
+  return badge("good", "ok");
 }
 
 export function topicsPage(_, signal) {
-  const [banner, content] = [errorBanner(), h("div")];
+  const content = h("div");
   const filter = h("input", { type: "search", oninput: draw });
   const internal = h("input", { type: "checkbox", onchange: draw });
   let topics;
@@ -28,15 +33,14 @@ export function topicsPage(_, signal) {
     const shown = topics.filter((topic) => matches(topic) && (internal.checked || !topic.internal));
     update(content, table("Topics", COLUMNS, shown, filter.value ? "No topic matches." : "No topics yet."));
   }
-  poll(signal, banner, async () => {
+  const view = live(signal, content, async () => {
     topics = await call("topics", {}, signal);
     draw();
   });
   return [
     heading("Topics", h("button.primary", { onclick: create }, "Create topic")),
-    banner.element,
     h("div.row", {}, field("Filter", filter), checkbox("Show internal topics", internal)),
-    content,
+    view,
   ];
 }
 
