@@ -7,6 +7,7 @@ import subprocess
 import time
 
 import pytest
+from confluent_kafka.cimpl import NewPartitions
 
 from cli.command import read_screen
 
@@ -57,6 +58,27 @@ def test_json_copies_a_topic_exactly(klamm, witness, name):
         "produce", copy, "--input", "json", input=klamm.attempt("consume", source, "--json").stdout
     )
     assert contents(witness.read(copy)) == contents(witness.read(source))
+
+
+def test_a_copy_keeps_each_records_partition_and_time(klamm, witness, name):
+    def places(topic):
+        return [(it.partition(), it.timestamp(), it.value()) for it in witness.read(topic)]
+
+    source, copy = witness.create(name, 3), witness.create(f"{name}.copy", 3)
+    recent = int(time.time() - 3600) * 1000
+    records = [
+        {"key": "k", "value": str(n), "partition": n % 3, "timestamp": recent - n} for n in range(9)
+    ]
+    witness.write(source, records)
+    lines = klamm.attempt("consume", source, "--json").stdout
+    klamm.run("produce", copy, "--input", "json", input=lines)
+    assert places(copy) == places(source)
+
+    narrow = witness.create(f"{name}.narrow")
+    line = b'{"partition": 2, "value": "v"}'
+    assert "--repartition" in klamm.fails("produce", narrow, "--input", "json", input=line)
+    klamm.run("produce", narrow, "--input", "json", "--repartition", input=lines)
+    assert sorted(places(narrow)) == sorted((0, *rest) for _, *rest in places(source))
 
 
 def test_bad_input_says_how_far_it_got(klamm, witness, name):
@@ -111,6 +133,45 @@ def test_only_committed_records_are_read_unless_asked(klamm, witness, name):
     assert klamm.run("consume", name).split() == ["committed"]
     assert klamm.run("consume", name, "--uncommitted").split() == ["aborted", "committed", "open"]
     producer.abort_transaction(60)
+
+
+def test_what_an_open_transaction_holds_back_is_named(klamm, witness, name):
+    witness.fill(witness.create(name), 1)
+    producer = witness.open_transaction(name, "open")
+    witness.write(name, [{"value": "behind"}])
+    held = b"holds back offsets 1 to 2 of partition 0"
+    done = klamm.attempt("consume", name)
+    assert (done.returncode, done.stdout) == (0, b"0\n") and held in done.stderr
+    assert klamm.attempt("consume", name, "--uncommitted").stderr == b""
+    producer.commit_transaction(60)
+    assert klamm.run("consume", name, "--follow", "-n", 3).split() == ["0", "open", "behind"]
+    assert klamm.attempt("consume", name).stderr == b""
+
+
+def test_a_follower_reads_new_partitions_and_says_what_it_waits_for(klamm, witness, name):
+    witness.fill(witness.create(name), 1)
+    producer = witness.open_transaction(name, "open")
+    follow = ["timeout", "60", *klamm.line(["consume", name, "--follow", "--limit", 3])]
+    with subprocess.Popen(follow, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as reader:
+        assert reader.stdout.readline() == b"0\n"
+        witness.admin.create_partitions([NewPartitions(name, 2)])[name].result()
+        klamm.run("produce", name, "--partition", 1, input=b"new")
+        assert reader.stdout.readline() == b"new\n"
+        assert b"Waiting for an open transaction" in reader.stderr.readline()
+        producer.commit_transaction(60)
+        assert reader.stdout.readline() == b"open\n"
+
+
+def test_a_reader_that_deletion_overtakes_says_so(klamm, witness, name):
+    count = 30
+    klamm.run("produce", witness.create(name), input=(b"x" * 200_000 + b"\n") * count)
+    consume = klamm.line(["consume", name])
+    with subprocess.Popen(consume, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as reader:
+        # The full pipe now stops it within its first fetch.
+        reader.stdout.readline()
+        witness.delete_records(name, 0, before=count - 1)
+        _, said = reader.communicate()
+    assert b"to 28 of partition 0 were deleted before they could be read" in said
 
 
 def test_a_follower_gets_each_line_of_a_slow_pipe_at_once(klamm, witness, name):

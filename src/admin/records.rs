@@ -46,8 +46,9 @@ pub(crate) struct RecordHeader {
 #[derive(Debug, Default, Deserialize)]
 pub(crate) struct NewRecord {
     /// `None` leaves it to the key.
-    #[serde(skip)]
     pub(crate) partition: Option<i32>,
+    /// In milliseconds since 1970. `None` stands for now.
+    pub(crate) timestamp: Option<i64>,
     pub(crate) key: Option<Data>,
     /// It must be there, so that a misspelt name does not make a tombstone.
     #[serde(deserialize_with = "Option::deserialize")]

@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::topics::{Topic, leader_of};
 use super::{Admin, Data, Error, NewRecord, Result, check, wire};
 use crate::batch::BatchBuilder;
-use crate::types::{Producer, ProducerId};
+use crate::types::{Producer, ProducerId, Timestamp};
 
 /// Well below the usual `max.message.bytes`. A larger record gets a batch of its own.
 const BATCH_BYTES: usize = 256 << 10;
@@ -94,7 +94,8 @@ impl<'a> Writer<'a> {
             let own = builders.entry(index).or_default();
             let mut open =
                 own.pop_if(|it| it.body_bytes() + size <= BATCH_BYTES).unwrap_or_default();
-            open.push_with_headers(now, key, value, &headers);
+            let time = record.timestamp.map_or(now, Timestamp);
+            open.push_with_headers(time, key, value, &headers);
             own.push(open);
         }
         self.topic.get_mut().require(&Vec::from_iter(builders.keys().copied()))?;

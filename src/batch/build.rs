@@ -31,7 +31,7 @@ impl BatchBuilder {
         let (base, max) = self.times.get_or_insert((time, time));
         *max = time.max(*max);
 
-        let (time_delta, offset_delta) = (time.0 - base.0, self.count.into());
+        let (time_delta, offset_delta) = (time.0.wrapping_sub(base.0), self.count.into());
         // A record opens with its length. Summing the fields below saves moving them afterwards.
         let header_bytes = |&(name, value)| nullable_bytes(Some(name)) + nullable_bytes(value);
         let length = 1

@@ -2,14 +2,14 @@
 
 use std::io::{self, BufRead, IsTerminal, Read};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use serde_json::json;
 use tokio::sync::mpsc;
 
 use super::connect::{Options, assignment};
 use super::output::{count, note, size};
 use super::terminal::Progress;
-use crate::admin::{Data, NewRecord, RecordHeader, Writer};
+use crate::admin::{Data, NewRecord, RecordHeader, Topic, Writer};
 
 /// No broker takes more by default.
 const MAX_RECORD_BYTES: u64 = 100 << 20;
@@ -40,16 +40,19 @@ struct Source {
     /// A header for every record
     #[arg(short = 'H', long, value_name = "NAME=VALUE", value_parser = assignment)]
     header: Vec<(String, String)>,
-    /// [default: by the key, as in Kafka's Java client]
+    /// [default: the one that a JSON line names, or else by the key, as in Kafka's Java client]
     #[arg(short, long, value_name = "N")]
     partition: Option<i32>,
+    /// Place each record by its key, whatever partition its JSON line names
+    #[arg(long, conflicts_with = "partition")]
+    repartition: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Input {
     /// Each line is a value
     Lines,
-    /// Each line has a key, a value and headers, as `klamm consume --json` prints them
+    /// Each line is a record as `klamm consume --json` prints it; only the value is required
     Json,
     /// All of it is one value
     Whole,
@@ -60,14 +63,15 @@ type Chunk = anyhow::Result<(Vec<NewRecord>, usize)>;
 
 pub(super) fn run(Arguments { topic, source, options }: Arguments) -> anyhow::Result<()> {
     options.run(async |admin, output| {
-        admin.topic(&topic).await?.require(source.partition.as_slice())?;
+        let target = admin.topic(&topic).await?;
+        target.require(source.partition.as_slice())?;
         let mut writer = Writer::open(admin, &topic).await?;
         let mut progress = (!io::stdin().is_terminal()).then(Progress::new);
         if progress.is_none() {
             note("Type the records, and end with Ctrl-D.");
         }
         let (sender, mut chunks) = mpsc::channel(WAITING_CHUNKS);
-        std::thread::spawn(move || source.read(&sender));
+        std::thread::spawn(move || source.read(&target, &sender));
         let mut total_bytes = 0;
         let stopped =
             |writer: &Writer| format!("stopped after {}", count(writer.written, "record"));
@@ -100,11 +104,11 @@ pub(super) fn run(Arguments { topic, source, options }: Arguments) -> anyhow::Re
 
 impl Source {
     /// Passes on what has arrived without waiting for more, so that a slow pipe is not held up.
-    fn read(&self, chunks: &mpsc::Sender<Chunk>) {
+    fn read(&self, target: &Topic, chunks: &mpsc::Sender<Chunk>) {
         let mut input = io::BufReader::with_capacity(CHUNK_BYTES, io::stdin());
         let (mut records, mut bytes) = (Vec::new(), 0);
         for number in 1u64.. {
-            let end = match self.next(&mut input, number) {
+            let end = match self.next(&mut input, number, target) {
                 Ok(Some((record, length))) => {
                     records.push(record);
                     bytes += length;
@@ -132,6 +136,7 @@ impl Source {
         &self,
         input: &mut impl BufRead,
         number: u64,
+        target: &Topic,
     ) -> anyhow::Result<Option<(NewRecord, usize)>> {
         let (mut line, mut input) = (Vec::new(), input.take(MAX_RECORD_BYTES));
         let length = match self.input {
@@ -160,8 +165,13 @@ impl Source {
             .iter()
             .map(|(name, value)| RecordHeader { name: data(name), value: Some(data(value)) });
         record.headers.extend(headers);
-        (record.key, record.partition) =
-            (record.key.or(self.key.as_ref().map(data)), self.partition);
+        record.key = record.key.or(self.key.as_ref().map(data));
+        if self.partition.is_some() || self.repartition {
+            record.partition = self.partition;
+        }
+        if let Err(missing) = target.require(record.partition.as_slice()) {
+            bail!("{missing}; add partitions, or place records by their key with --repartition");
+        }
         Ok(Some((record, length)))
     }
 }
