@@ -1,9 +1,12 @@
 //! The broker's settings in typed form, and the checks that span several of them.
 
+mod directories;
+mod ignored;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{anyhow, ensure};
+use anyhow::anyhow;
 
 use super::cluster::ClusterConfig;
 use super::console::ConsoleConfig;
@@ -14,6 +17,7 @@ use super::setting::Values;
 use super::sources::{Remarks, Sources};
 use super::transactions::TransactionConfig;
 use crate::types::{Address, BrokerId};
+use ignored::Ignored;
 
 #[derive(Debug)]
 pub(crate) struct Config {
@@ -62,8 +66,16 @@ pub(crate) struct Config {
 impl Config {
     pub(crate) fn new(sources: Sources) -> anyhow::Result<Self> {
         let origins = sources.origins();
+        let ignored = Ignored::among(&sources);
         let (values, remarks) = sources.check()?;
-        Self::from_values(values, remarks).map_err(|error| origins.locate(error))
+        let checked = || {
+            // This comes first, since such a file may well lack what klamm needs of listeners.
+            ignored.check_zookeeper(&values)?;
+            let config = Self::from_values(values, remarks)?;
+            ignored.check_against(&config)?;
+            Ok(config)
+        };
+        checked().map_err(|error| origins.locate(error))
     }
 
     fn from_values(values: Values, mut remarks: Remarks) -> anyhow::Result<Self> {
@@ -73,11 +85,7 @@ impl Config {
         let cluster = ClusterConfig::new(&values, node_id, &listeners)?;
         let security = SecurityConfig::new(&values, &listeners, &cluster, &mut remarks.warnings)?;
 
-        let log_dirs =
-            if get("log.dirs").text().is_some() { get("log.dirs") } else { get("log.dir") };
-        let log_dirs: Vec<PathBuf> = log_dirs.list().map(PathBuf::from).collect();
-        ensure!(!log_dirs.is_empty(), "bad setting log.dirs: name at least one directory");
-
+        let log_dirs = directories::log_dirs(&values)?;
         let http_listener = get("http.listener").text().map(str::parse).transpose();
         Ok(Self {
             node_id,

@@ -1,5 +1,7 @@
 //! Joins the four listener settings into the list of sockets to open.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, anyhow, bail, ensure};
 
 use super::setting::Values;
@@ -88,7 +90,11 @@ impl Listeners {
         values: &Values,
         name: &str,
     ) -> anyhow::Result<Protocol> {
-        let all_are_plain = self.clients.iter().all(|other| other.protocol == Protocol::default());
+        // A secured name that no client listener has may be a misspelling of this one.
+        let mapped = protocol_map(values)?;
+        let mut custom = mapped.iter().filter(|(name, _)| Protocol::named(name).is_none());
+        let all_are_plain = self.clients.iter().all(|other| other.protocol == Protocol::default())
+            && custom.all(|(_, protocol)| *protocol == Protocol::default());
         protocol(values, name)?.or(all_are_plain.then(Protocol::default)).with_context(|| {
             format!("listener {name} has no protocol; add it to listener.security.protocol.map")
         })
@@ -96,15 +102,25 @@ impl Listeners {
 }
 
 fn protocol(values: &Values, listener: &str) -> anyhow::Result<Option<Protocol>> {
-    let mut pairs =
-        values.get("listener.security.protocol.map").list().filter_map(|pair| pair.split_once(':'));
-    let Some((_, name)) = pairs.find(|(name, _)| name.trim().eq_ignore_ascii_case(listener)) else {
-        return Ok(None);
-    };
-    let name = name.trim().to_ascii_uppercase();
-    Protocol::named(&name).map(Some).with_context(|| {
-        format!("bad setting listener.security.protocol.map: {name:?} is not {}", Protocol::NAMES)
-    })
+    Ok(protocol_map(values)?.get(&listener.to_ascii_uppercase()).copied())
+}
+
+/// The protocols by listener name, in upper case.
+fn protocol_map(values: &Values) -> anyhow::Result<BTreeMap<String, Protocol>> {
+    const BAD: &str = "bad setting listener.security.protocol.map";
+    let mut map = BTreeMap::new();
+    for pair in values.get("listener.security.protocol.map").list() {
+        let pair = pair.to_ascii_uppercase();
+        let Some((listener, name)) = pair.split_once(':') else {
+            bail!("{BAD}: {pair:?} is not NAME:PROTOCOL");
+        };
+        let (listener, name) = (listener.trim(), name.trim());
+        let protocol = Protocol::named(name)
+            .with_context(|| format!("{BAD}: {name:?} is not {}", Protocol::NAMES))?;
+        let earlier = map.insert(listener.to_owned(), protocol);
+        ensure!(earlier.is_none_or(|it| it == protocol), "{BAD}: {listener} has two protocols");
+    }
+    Ok(map)
 }
 
 fn parse(values: &Values, setting: &str) -> anyhow::Result<Vec<(String, Address)>> {

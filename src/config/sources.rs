@@ -1,23 +1,28 @@
 //! Gathers settings from a properties file, the environment and flags. A later one wins.
 
-use std::collections::BTreeMap;
+mod properties;
+mod variables;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Context, anyhow, bail, ensure};
-use java_properties::{LineContent, PropertiesIter};
 
-use super::foreign::{Foreign, classify};
+use super::foreign::{Foreign, classify, misspelling};
 use super::security::scoped;
 use super::setting::{Effect, Kind, Setting, Values};
+use properties::Entry;
+use variables::{BITNAMI_PREFIX, KAFKA_PREFIXES, OWN_PREFIX};
 
-/// These configure the launch scripts and the JVM of Apache Kafka, not its broker.
-const LAUNCHER_VARIABLES: &[&str] =
-    &["_OPTS", "_HOME", "_VERSION", "_DEBUG", "_JARS", "_CLUSTER_ID"];
-const LAUNCHER_PREFIXES: &[&str] = &["JMX_", "LOG4J_", "TOOLS_"];
+const UNDERSCORES: &str =
+    "; in a variable, write __ for a _ in a listener's name, and ___ for a - in a mechanism's";
 
 #[derive(Default)]
 pub(crate) struct Sources {
     given: BTreeMap<String, Given>,
+    /// Reasons to stop the start, which are told all at once.
+    refusals: Vec<String>,
+    warnings: Vec<String>,
 }
 
 struct Given {
@@ -43,37 +48,62 @@ impl Sources {
     }
 
     pub(crate) fn add_properties(&mut self, bytes: &[u8], file: &str) -> anyhow::Result<()> {
-        // Java reads these files as Latin-1, but editors write UTF-8, or whatever a BOM says.
-        let guess = if str::from_utf8(bytes).is_ok() {
-            encoding_rs::UTF_8
-        } else {
-            encoding_rs::WINDOWS_1252
-        };
-        let (text, ..) = guess.decode(bytes);
-        for line in PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8) {
-            let line = line.map_err(|error| anyhow!("cannot parse {file}: {error}"))?;
-            let origin = format!("{file} line {}", line.line_number());
-            if let LineContent::KVPair(name, value) = line.consume_content() {
-                self.set(&name, &value, origin);
+        let entries =
+            properties::parse(bytes).map_err(|why| anyhow!("cannot parse {file}: {why}"))?;
+        for (entry, next) in entries.iter().zip(entries.iter().skip(1)) {
+            if is_rest_of(entry, next) {
+                self.refusals.push(format!(
+                    "bad setting {} ({file} line {}): its value seems to go on in line {}; join \
+                     the lines, or end the first with a backslash",
+                    entry.name, entry.line, next.line
+                ));
             }
+        }
+        for Entry { name, value, line, .. } in entries {
+            self.set(&name, &value, format!("{file} line {line}"));
         }
         Ok(())
     }
 
-    /// Maps `KAFKA_LOG_DIRS` to `log.dirs`, as Kafka's container image does. `KLAMM_` wins.
+    /// Takes the variables of Kafka's container images, and `KLAMM_*`, which beat those.
     pub(crate) fn add_environment(&mut self, variables: &[(String, String)]) {
-        for prefix in ["KAFKA_", "KLAMM_"] {
-            for (variable, value) in variables {
-                let Some(rest) = variable.strip_prefix(prefix) else { continue };
-                if LAUNCHER_VARIABLES.iter().any(|suffix| variable.ends_with(suffix))
-                    || LAUNCHER_PREFIXES.iter().any(|prefix| rest.starts_with(prefix))
-                {
-                    continue;
-                }
-                let name =
-                    rest.to_lowercase().replace('_', ".").replace("...", "-").replace("..", "_");
-                self.set(&name, unquote(value.trim()), format!("${variable}"));
+        self.add_variables(variables, &KAFKA_PREFIXES);
+        self.add_variables(variables, &[OWN_PREFIX]);
+        for (variable, value) in variables {
+            if let Some(meant) = variables::with_prefix_corrected(variable) {
+                self.refusals.push(format!("${variable} sets nothing; write {meant}, or unset it"));
             }
+            // Kafka too reads the file only for SASL listeners, and those fail to start without it.
+            if variables::names_jaas_file(variable, value) {
+                self.warnings.push(format!(
+                    "the JAAS file in ${variable} is not read; give its login modules in \
+                     listener.name.NAME.MECHANISM.sasl.jaas.config"
+                ));
+            }
+        }
+    }
+
+    /// None of `prefixes` beats another.
+    fn add_variables(&mut self, variables: &[(String, String)], prefixes: &[&str]) {
+        let mut added = BTreeSet::new();
+        for (variable, value) in variables {
+            let Some(name) = variables::setting_name(variable, value, prefixes) else { continue };
+            let value = variables::unquote(value.trim());
+            let is_repeated = !added.insert(name.clone());
+            if let Some(earlier) = self.given.get(&name)
+                && earlier.value != value
+            {
+                // Compose and Helm turn a variable that nobody defined into an empty one.
+                let erases = value.is_empty() && misspelling::is_critical(&name);
+                if is_repeated || erases {
+                    self.refusals.push(format!(
+                        "bad setting {name} (${variable}): it {} the value from {}; remove one of them",
+                        if erases { "is empty, and would erase" } else { "contradicts" },
+                        earlier.origin
+                    ));
+                }
+            }
+            self.set(&name, value, format!("${variable}"));
         }
     }
 
@@ -91,7 +121,25 @@ impl Sources {
 
     fn set(&mut self, name: &str, value: &str, origin: String) {
         let name = name.trim();
+        // This is checked here, since a later value for `name` would hide it.
+        if let Some(swallowed) = misspelling::swallowed_by(name, value) {
+            self.refusals.push(format!(
+                "bad setting {name:?} ({origin}): {swallowed} is inside its value; put that at the \
+                 start of a line, and end the line before without a backslash"
+            ));
+        }
         self.given.insert(name.to_owned(), Given { value: value.trim().to_owned(), origin });
+    }
+
+    /// A value that is not empty, unchecked.
+    pub(super) fn value(&self, name: &str) -> Option<String> {
+        let given = self.given.get(name)?;
+        (!given.value.is_empty()).then(|| given.value.clone())
+    }
+
+    pub(super) fn is_from_bitnamis_variable(&self, name: &str) -> bool {
+        let variable = self.given.get(name).and_then(|given| given.origin.strip_prefix('$'));
+        variable.is_some_and(|variable| variable.starts_with(BITNAMI_PREFIX))
     }
 
     /// The values by name, unchecked.
@@ -110,7 +158,9 @@ impl Sources {
             ensure!(!differs, "bad setting broker.id ({origin}): it differs from node.id");
             self.given.insert("node.id".to_owned(), alias);
         }
-        let (mut values, mut remarks) = (Values::default(), Remarks::default());
+        let mut values = Values::default();
+        let mut remarks = Remarks { warnings: self.warnings, ..Remarks::default() };
+        ensure!(self.refusals.is_empty(), self.refusals.join(". Also, "));
         for (name, Given { value, origin }) in self.given {
             let (scope, row) = scoped(&name).unzip();
             if let Some(setting @ Setting { broker: Some(general), .. }) =
@@ -135,17 +185,42 @@ impl Sources {
             }
             // The value stays out of these messages: it may be a password.
             match classify(&name, &value) {
-                Foreign::Security => bail!(
-                    "cannot honour the security setting {name:?} ({origin}): klamm does not have it; `klamm settings` lists those that it has"
-                ),
+                Foreign::Security => self.refusals.push(format!(
+                    "cannot honour the security setting {name:?} ({origin}): klamm does not have it; `klamm settings` lists those that it has{}",
+                    if origin.contains("_LISTENER_NAME_") { UNDERSCORES } else { "" }
+                )),
+                Foreign::Replaced { advice } => {
+                    self.refusals.push(format!("cannot honour {name:?} ({origin}): {advice}"));
+                }
+                Foreign::Misspelt { meant } => self.refusals.push(format!(
+                    "unknown setting {name:?} ({origin}) is not safe to ignore; write {meant}, or remove it"
+                )),
                 Foreign::WithoutMeaning => remarks.without_effect.push(name),
                 Foreign::Unknown { nearest } => remarks.unknown.push(format!(
                     "unknown setting {name:?} ({origin}) is ignored; did you mean {nearest}?"
                 )),
             }
         }
+        ensure!(self.refusals.is_empty(), self.refusals.join(". Also, "));
         Ok((values, remarks))
     }
+}
+
+/// Whether `next` is no setting, but a piece of the value of `entry` that a line break cut off.
+fn is_rest_of(entry: &Entry, next: &Entry) -> bool {
+    let Entry { name, value, .. } = next;
+    if name.starts_with(',') {
+        return true;
+    }
+    // Other formats write comments and sections so.
+    if name.starts_with([';', '[']) || name.starts_with("//") {
+        return false;
+    }
+    let is_known = scoped(name).is_some()
+        || Setting::of_broker(name).is_some()
+        || misspelling::is_critical(name)
+        || matches!(classify(name, value), Foreign::WithoutMeaning);
+    misspelling::is_unfinished(&entry.name, &entry.value) && !next.has_equals_sign && !is_known
 }
 
 /// Where each setting was given.
@@ -170,10 +245,4 @@ impl Origins {
         }
         anyhow!(text)
     }
-}
-
-/// Env files and compose lists pass quotes on as part of the value.
-fn unquote(value: &str) -> &str {
-    let inside = |quote| value.strip_prefix(quote)?.strip_suffix(quote);
-    inside('"').or_else(|| inside('\'')).unwrap_or(value)
 }

@@ -1,3 +1,5 @@
+mod mistakes;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
