@@ -1,12 +1,12 @@
 //! Keeps an issuer's public keys current, and checks tokens against them.
 //!
 //! Invariant: callers can make us ask the issuer only once in [`SOONEST_REFETCH`]. While it does
-//! not answer, the last keys stay in use.
+//! not answer, or lists no usable key, the last keys stay in use.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use parking_lot::RwLock;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
@@ -34,8 +34,7 @@ impl Issuer {
             let (url, trust) = (config.keys_url.clone(), config.trust.clone());
             let source = env.blocking(move || Source::new(&url, &trust)).await?;
             let keys = KeySet::parse(&source.get(env).await?)?;
-            ensure!(!keys.is_empty(), "it has no RSA, EC or Ed25519 key for signatures");
-            Ok((source, keys))
+            anyhow::Ok((source, keys))
         };
         let (source, keys) =
             loaded.await.context("cannot use sasl.oauthbearer.jwks.endpoint.url")?;

@@ -114,12 +114,9 @@ impl KeySet {
         let set: Value = serde_json::from_slice(json).context("it is not JSON")?;
         let keys = set["keys"].as_array().context("it has no list of keys")?;
         let keys: Vec<_> = keys.iter().filter_map(Key::parse).collect();
+        ensure!(!keys.is_empty(), "it has no RSA, EC or Ed25519 key for signatures");
         ensure!(keys.len() <= MAX_KEYS, "it has more than {MAX_KEYS} keys");
         Ok(Self(keys))
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
     }
 
     pub(super) fn check(
@@ -142,11 +139,10 @@ impl KeySet {
         }
         let is_ours = |audience: &Value| rules.audiences.iter().any(|ours| *audience == **ours);
         let is_for_us = match &claims["aud"] {
-            Value::Null => rules.audiences.is_empty(),
             Value::Array(audiences) => audiences.iter().any(is_ours),
             audience => is_ours(audience),
         };
-        if !is_for_us {
+        if !is_for_us && !rules.audiences.is_empty() {
             return Err(TokenError::Audience);
         }
         let user = claims[&rules.user_claim].as_str().filter(|user| !user.trim().is_empty());

@@ -7,8 +7,11 @@ use anyhow::{Context, ensure};
 
 use super::jaas::Jaas;
 use super::{Scope, Secret, StoreFile, TrustSource, Usage};
+use crate::config::setting::Value;
 
 const JAAS: &str = "sasl.jaas.config";
+const EXPECTED_ISSUER: &str = "sasl.oauthbearer.expected.issuer";
+const EXPECTED_AUDIENCE: &str = "sasl.oauthbearer.expected.audience";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Mechanism {
@@ -44,7 +47,9 @@ pub(crate) struct OauthConfig {
     /// For an `https:` URL.
     pub(crate) trust: TrustSource,
     pub(crate) refresh_interval: Duration,
+    /// `None` accepts any.
     pub(crate) issuer: Option<String>,
+    /// Empty accepts any.
     pub(crate) audiences: Vec<String>,
     pub(crate) user_claim: String,
     pub(crate) clock_skew: Duration,
@@ -118,8 +123,9 @@ fn jaas(scope: Scope<'_>, mechanism: Mechanism) -> anyhow::Result<Option<Jaas>> 
 }
 
 fn plain_users(scope: Scope<'_>, jaas: Option<Jaas>) -> anyhow::Result<BTreeMap<String, Secret>> {
-    let jaas =
-        jaas.with_context(|| format!("PLAIN needs its users in {}", scope.full_name(JAAS)))?;
+    let jaas = jaas.with_context(|| {
+        format!("PLAIN needs its users in {}; klamm reads no JAAS file", scope.full_name(JAAS))
+    })?;
     let user = |(name, password): (String, _)| Some((name.strip_prefix("user_")?.into(), password));
     Ok(jaas.options.into_iter().filter_map(user).collect())
 }
@@ -181,16 +187,33 @@ impl OauthConfig {
             (None, Some(text)) => TrustSource::Pem(Secret::new(text)),
             (None, None) => TrustSource::System,
         };
-        let audiences = scope.get("sasl.oauthbearer.expected.audience").list();
+        let issuer = expected(scope, EXPECTED_ISSUER, "sasl.oauthbearer.allow.unverified.issuer")?;
+        let audiences =
+            expected(scope, EXPECTED_AUDIENCE, "sasl.oauthbearer.allow.unverified.audience")?;
         let clock_skew = scope.get("sasl.oauthbearer.clock.skew.seconds").number();
         Ok(Self {
             keys_url: keys_url.to_owned(),
             trust,
             refresh_interval: scope.get("sasl.oauthbearer.jwks.endpoint.refresh.ms").millis(),
-            issuer: scope.get("sasl.oauthbearer.expected.issuer").text().map(str::to_owned),
-            audiences: audiences.map(str::to_owned).collect(),
+            issuer: issuer.text().map(str::to_owned),
+            audiences: audiences.list().map(str::to_owned).collect(),
             user_claim: scope.get("sasl.oauthbearer.sub.claim.name").0.to_owned(),
             clock_skew: Duration::from_secs(clock_skew),
         })
     }
+}
+
+/// A provider signs the tokens of all its tenants and applications with the same keys, so a claim
+/// goes unchecked only if `waiver` says so. As in Kafka, a value that is given is checked anyway.
+fn expected<'a>(
+    scope: Scope<'a>,
+    setting: &'static str,
+    waiver: &'static str,
+) -> anyhow::Result<Value<'a>> {
+    let value = scope.get(setting);
+    ensure!(
+        value.text().is_some() || scope.get(waiver).flag(),
+        "OAUTHBEARER needs {setting}; to accept tokens whatever they say there, set {waiver}=true"
+    );
+    Ok(value)
 }

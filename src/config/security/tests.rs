@@ -77,3 +77,19 @@ fn a_lock_that_would_not_hold_stops_the_start() {
         assert!(error.contains(expected) && !error.contains("hush"), "{settings:?}: {error}");
     }
 }
+
+#[test]
+fn tokens_need_an_issuer_and_an_audience_unless_each_is_waived() {
+    let load = |issuer: &str, audience: &str| {
+        let keys = "sasl.oauthbearer.jwks.endpoint.url=file:keys";
+        let [issuer, audience] = [issuer, audience].map(|it| format!("sasl.oauthbearer.{it}"));
+        Config::with(&[SASL, "sasl.enabled.mechanisms=OAUTHBEARER", keys, &issuer, &audience])
+    };
+    let refusal = |issuer, audience| load(issuer, audience).unwrap_err().to_string();
+    let (any_issuer, any_audience) =
+        ("allow.unverified.issuer=true", "allow.unverified.audience=true");
+    assert!(refusal("expected.issuer=", any_audience).contains(any_issuer));
+    assert!(refusal(any_issuer, "expected.audience=,").contains(any_audience));
+    load(any_issuer, any_audience).unwrap();
+    load("expected.issuer=idp", "expected.audience=kafka").unwrap();
+}
