@@ -7,9 +7,9 @@ use anyhow::{Context, anyhow, bail, ensure};
 use base64::prelude::*;
 use p12_keystore::{KeyStore, Pkcs12Archive, Pkcs12ImportPolicy};
 use pkcs8::EncryptedPrivateKeyInfoRef;
-use rustls::RootCertStore;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
+use super::trust::Trust;
 use crate::config::{KeySource, Secret, StoreFile, StoreType, TrustSource};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
@@ -55,12 +55,15 @@ pub(super) fn keys(source: &KeySource, key_password: Option<&Secret>) -> anyhow:
     pair.with_context(|| blame(source))
 }
 
-pub(super) fn roots(source: &TrustSource) -> anyhow::Result<RootCertStore> {
-    let mut roots = RootCertStore::empty();
+pub(super) fn trust(source: &TrustSource) -> anyhow::Result<Trust> {
+    let mut trust = Trust::empty();
     let (certificates, origin) = match source {
         TrustSource::System => {
-            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-            return Ok(roots);
+            for certificate in rustls_native_certs::load_native_certs().certs {
+                // One odd entry of the system's must not cost all the others.
+                let _unreadable = trust.add(certificate);
+            }
+            return Ok(trust);
         }
         TrustSource::Pem(text) => {
             (pem_certificates(text.reveal()), "ssl.truststore.certificates".to_owned())
@@ -76,10 +79,10 @@ pub(super) fn roots(source: &TrustSource) -> anyhow::Result<RootCertStore> {
         }
     };
     let added =
-        certificates.and_then(|all| Ok(all.into_iter().try_for_each(|it| roots.add(it))?));
+        certificates.and_then(|all| Ok(all.into_iter().try_for_each(|it| trust.add(it))?));
     added.with_context(|| format!("bad setting {origin}"))?;
-    ensure!(!roots.is_empty(), "bad setting {origin}: it holds no certificate");
-    Ok(roots)
+    ensure!(!trust.entries.is_empty(), "bad setting {origin}: it holds no certificate");
+    Ok(trust)
 }
 
 fn store_type(file: &StoreFile, bytes: &[u8], store: &str) -> anyhow::Result<StoreType> {

@@ -11,6 +11,8 @@ mod sasl;
 pub(crate) mod scram;
 mod subject;
 mod tls;
+mod trust;
+mod validity;
 mod verifier;
 
 use std::collections::BTreeMap;
@@ -61,7 +63,7 @@ pub(crate) struct Credentials {
 }
 
 impl Credentials {
-    /// Loads those of every listener, and keeps them current.
+    /// Loads those of every listener, and keeps the keys for tokens current.
     pub(crate) async fn load_all(
         env: &Env,
         config: &Config,
@@ -88,12 +90,8 @@ impl Credentials {
         let mut credentials = Self::default();
         if let Some(settings) = security.tls.clone() {
             let usage = security.usage;
-            let tls = Arc::new(env.blocking(move || Tls::load(settings, usage)).await?);
-            tasks.spawn(
-                "the watch on certificates",
-                tls.clone().watch(env.clone(), listener.into()),
-            );
-            credentials.tls = Some(tls);
+            let tls = env.blocking(move || Tls::load(settings, usage)).await?;
+            credentials.tls = Some(Arc::new(tls));
         }
         if let Some(settings) = security.sasl.clone() {
             // Controllers must know each other before Raft can store a user.

@@ -1,12 +1,14 @@
 //! TLS on one listener, for serving it and for calling it on other nodes.
 //!
 //! Invariant: a change of the files takes effect only if all of them load and the key fits its
-//! certificate. Connections that are open keep what they began with.
+//! certificate. A valid certificate is never replaced by one that is out of date. Connections that
+//! are open keep what they began with.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
+use metrics::Gauge;
 use parking_lot::RwLock;
 use ring::digest::{SHA256, digest};
 use rustls::crypto::CryptoProvider;
@@ -18,9 +20,11 @@ use super::Principal;
 use super::keystore::{self, KeyPair};
 use super::mapping::Mapping;
 use super::subject::subject;
-use super::verifier::NodeVerifier;
+use super::validity::{Reminder, Validity};
+use super::verifier::{ClientVerifier, NodeVerifier};
 use crate::config::{ClientAuth, KeySource, TlsConfig, TrustSource, Usage};
 use crate::env::Env;
+use crate::metrics::Metrics;
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 
@@ -31,11 +35,14 @@ pub(crate) struct Tls {
     loaded: RwLock<Loaded>,
 }
 
+#[derive(Default)]
 struct Loaded {
     server: Option<Arc<ServerConfig>>,
     client: Option<Arc<ClientConfig>>,
     guest: Option<Arc<ClientConfig>>,
     own_certificate: Option<CertificateDer<'static>>,
+    /// That of the own certificate and its chain.
+    validity: Option<Validity>,
     /// What the files held just before they were loaded.
     fingerprint: Vec<u8>,
 }
@@ -78,31 +85,76 @@ impl Tls {
         self.principal_of(self.loaded.read().own_certificate.as_ref()?).ok()
     }
 
-    /// Loads the files again whenever they change.
-    pub(super) async fn watch(self: Arc<Self>, env: Env, listener: String) -> anyhow::Result<()> {
+    /// Loads the files again whenever they change, and tells when the certificates in use end.
+    pub(crate) async fn watch(
+        self: Arc<Self>,
+        env: Env,
+        listener: String,
+        metrics: Metrics,
+    ) -> anyhow::Result<()> {
         let mut seen = self.loaded.read().fingerprint.clone();
+        let mut reminder = Reminder::default();
+        // Files that loaded, but whose certificate is out of date. Its time may yet come.
+        let mut waiting = None;
         loop {
-            tokio::time::sleep(CHECK_EVERY).await;
-            let tls = self.clone();
-            let now = env.blocking(move || fingerprint(&tls.config)).await;
-            if now == seen {
-                continue;
+            let validity = self.loaded.read().validity;
+            if let Some(validity) = validity {
+                expiry_gauge(&metrics, &listener).set(validity.not_after as f64);
+                reminder.remind(&listener, validity, seconds_now(&env));
             }
-            seen = now;
+            tokio::time::sleep(CHECK_EVERY).await;
+
             let tls = self.clone();
-            match env.blocking(move || Loaded::new(&tls.config, tls.usage)).await {
-                Ok(loaded) => {
-                    seen.clone_from(&loaded.fingerprint);
+            let on_disk = env.blocking(move || fingerprint(&tls.config)).await;
+            let has_changed = on_disk != seen;
+            if has_changed {
+                seen = on_disk;
+                let tls = self.clone();
+                let loaded = env.blocking(move || Loaded::new(&tls.config, tls.usage)).await;
+                waiting = loaded.inspect_err(|error| warn_of_refusal(&listener, error)).ok();
+            }
+            let Some(loaded) = waiting.take() else { continue };
+            seen.clone_from(&loaded.fingerprint);
+            match self.check_dates(&loaded, seconds_now(&env)) {
+                Ok(()) => {
                     *self.loaded.write() = loaded;
                     tracing::info!(listener, "new certificates are in use");
                 }
                 Err(error) => {
-                    let reason = format!("{error:#}");
-                    tracing::warn!(listener, reason, "the old certificates stay in use");
+                    if has_changed {
+                        warn_of_refusal(&listener, &error);
+                    }
+                    waiting = Some(loaded);
                 }
             }
         }
     }
+
+    /// Once the certificate in use is out of date too, new files can only help. They may also hold
+    /// a new trust store.
+    fn check_dates(&self, new: &Loaded, now: i64) -> anyhow::Result<()> {
+        match (self.loaded.read().validity, new.validity) {
+            (Some(old), Some(new)) if old.check(now).is_ok() => new.check(now),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn seconds_now(env: &Env) -> i64 {
+    env.wall_clock().0 / 1000
+}
+
+fn warn_of_refusal(listener: &str, error: &anyhow::Error) {
+    let reason = format!("{error:#}");
+    tracing::warn!(listener, reason, "the old certificates stay in use");
+}
+
+fn expiry_gauge(metrics: &Metrics, listener: &str) -> Gauge {
+    metrics.gauge(
+        "klamm_certificate_expiry_timestamp_seconds",
+        "When the first certificate of this node's chain expires.",
+        &[("listener", listener)],
+    )
 }
 
 impl Loaded {
@@ -116,17 +168,15 @@ impl Loaded {
         let keys = config.keys.as_ref().map(|it| keystore::keys(it, config.key_password.as_ref()));
         let keys = keys.transpose()?;
         let unusable = |error| unusable(error, config.keys.as_ref());
-        let roots = Arc::new(keystore::roots(&config.trust)?);
+        let trust = Arc::new(keystore::trust(&config.trust)?);
 
-        let mut loaded =
-            Self { server: None, client: None, guest: None, own_certificate: None, fingerprint };
+        let mut loaded = Self { fingerprint, ..Self::default() };
         if let Some(KeyPair { chain, key }) = keys.as_ref().filter(|_| usage.serves) {
-            let verifier =
-                WebPkiClientVerifier::builder_with_provider(roots.clone(), provider.clone());
-            let verifier = match config.client_auth {
-                ClientAuth::None => WebPkiClientVerifier::no_client_auth(),
-                ClientAuth::Requested => verifier.allow_unauthenticated().build()?,
-                ClientAuth::Required => verifier.build()?,
+            let verifier = if config.client_auth == ClientAuth::None {
+                WebPkiClientVerifier::no_client_auth()
+            } else {
+                let is_mandatory = config.client_auth == ClientAuth::Required;
+                Arc::new(ClientVerifier::new(trust.clone(), provider.clone(), is_mandatory)?)
             };
             let server = ServerConfig::builder_with_provider(provider.clone())
                 .with_protocol_versions(&versions)
@@ -136,8 +186,12 @@ impl Loaded {
             loaded.server = Some(Arc::new(server.map_err(unusable)?));
         }
         loaded.own_certificate = keys.as_ref().and_then(|keys| keys.chain.first().cloned());
+        if let Some(keys) = &keys {
+            let validity = Validity::of_chain(&keys.chain, &trust);
+            loaded.validity = Some(validity.context("cannot read this node's certificates")?);
+        }
         let builder = |own| {
-            let verifier = NodeVerifier::new(roots.clone(), &provider, config.verifies_hosts);
+            let verifier = NodeVerifier::new(trust.clone(), &provider, config.verifies_hosts);
             let builder = ClientConfig::builder_with_provider(provider.clone())
                 .with_protocol_versions(&versions)
                 .context(no_version)?;

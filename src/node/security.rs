@@ -6,6 +6,7 @@ use crate::auth::Credentials;
 use crate::client::secured;
 use crate::config::Config;
 use crate::env::{Env, Listener, Tasks};
+use crate::metrics::Metrics;
 use crate::server::{Admission, SharedLimits};
 
 pub(super) struct Security {
@@ -30,6 +31,15 @@ impl Security {
             to_brokers: way_into(&config.cluster.inter_broker_listener),
             credentials,
         })
+    }
+
+    pub(super) fn watch_certificates(&self, env: &Env, metrics: &Metrics, tasks: &Tasks) {
+        for (listener, credentials) in &self.credentials {
+            if let Some(tls) = credentials.tls.clone() {
+                let watch = tls.watch(env.clone(), listener.clone(), metrics.clone());
+                tasks.spawn("the watch on certificates", watch);
+            }
+        }
     }
 
     /// What a listener is served with. It warns of one that is open to strangers.
