@@ -11,7 +11,7 @@ use subtle::ConstantTimeEq;
 
 use super::jwks::Issuer;
 use super::random_bytes;
-use super::scram::{Challenge, Credential, Hash, Hello, ITERATIONS, Users};
+use super::scram::{Challenge, Credential, DecoyKey, Hash, Hello, Users};
 use crate::config::{Login, Mechanism, SaslConfig, Secret};
 use crate::env::{Env, Tasks};
 
@@ -21,8 +21,8 @@ pub(crate) struct Sasl {
     issuer: Option<Arc<Issuer>>,
     /// Accepted until the cluster has stored a user.
     initial_users: BTreeMap<String, Secret>,
-    /// Makes up the salts of users who are not stored.
-    salt_key: [u8; 32],
+    /// Makes up the salts of users who are not stored, until the cluster has a key for that.
+    spare_key: DecoyKey,
     /// The last credential that was derived for each user in the settings.
     derived: Mutex<BTreeMap<(Hash, String), Credential>>,
 }
@@ -82,8 +82,8 @@ impl Sasl {
             let loaded = issuer.insert(Arc::new(Issuer::load(env, oauth).await?));
             tasks.spawn("the watch on the keys for tokens", loaded.clone().watch());
         }
-        let (env, salt_key) = (env.clone(), random_bytes());
-        Ok(Self { config, env, issuer, initial_users, salt_key, derived: Mutex::default() })
+        let (env, spare_key) = (env.clone(), DecoyKey::new(&random_bytes::<32>()));
+        Ok(Self { config, env, issuer, initial_users, spare_key, derived: Mutex::default() })
     }
 
     pub(crate) fn own_login(&self) -> Option<&Login> {
@@ -150,12 +150,7 @@ impl Sasl {
         let hello = Hello::parse(message).map_err(|reason| Refused::openly(None, reason))?;
         let user = &hello.user;
         let mut credentials = Vec::from_iter(users.credential(user, hash).cloned());
-        let (salt, iterations) = match credentials.first() {
-            Some(stored) => (stored.salt.clone(), stored.iterations),
-            None => {
-                (hash.hmac(&self.salt_key, user.as_bytes())[..24].to_vec(), *ITERATIONS.start())
-            }
-        };
+        let (salt, iterations) = users.salt_of(user, hash, &self.spare_key);
         let own =
             self.own_login().filter(|own| own.mechanism == hash.mechanism() && own.user == *user);
         // A stored password replaces the one in the settings. Not so among controllers, which must

@@ -2,6 +2,7 @@
 //!
 //! As in Kafka, names and passwords are taken as they are, and there is no channel binding.
 
+mod decoy;
 mod exchange;
 #[cfg(test)]
 mod tests;
@@ -15,11 +16,14 @@ use imbl::OrdMap;
 use ring::{digest, hmac, pbkdf2};
 
 use crate::config::{Mechanism, Secret};
+pub(crate) use decoy::DecoyKey;
+use decoy::Shapes;
 pub(crate) use exchange::Client;
 pub(super) use exchange::{Challenge, Hello};
 
 /// Kafka's bounds.
 pub(crate) const ITERATIONS: RangeInclusive<u32> = 4096..=16384;
+const OWN_SALT_BYTES: usize = 24;
 
 /// The numbers are those of Kafka's admin API.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, prost::Enumeration)]
@@ -54,6 +58,9 @@ impl fmt::Debug for Credential {
 pub(crate) struct Users {
     by_name: OrdMap<String, BTreeMap<Hash, Credential>>,
     has_begun: bool,
+    shapes: Shapes,
+    /// `None` until every node knows the record that holds it.
+    pub(crate) decoy_key: Option<DecoyKey>,
 }
 
 impl Users {
@@ -70,11 +77,27 @@ impl Users {
         self.by_name.get(user)?.get(&hash)
     }
 
+    /// The salt and the iterations to challenge `user` with, who need not exist. `spare_key` serves
+    /// until the cluster has its own.
+    pub(super) fn salt_of(&self, user: &str, hash: Hash, spare_key: &DecoyKey) -> (Vec<u8>, u32) {
+        // This is made for a stored user too, so that both answers take the same time.
+        let decoy = self.shapes.decoy(self.decoy_key.as_ref().unwrap_or(spare_key), hash, user);
+        match self.credential(user, hash) {
+            Some(stored) => (stored.salt.clone(), stored.iterations),
+            None => decoy,
+        }
+    }
+
     pub(crate) fn set(&mut self, user: String, hash: Hash, credential: Option<Credential>) {
         self.has_begun = true;
         let mut own = self.by_name.remove(&user).unwrap_or_default();
-        own.remove(&hash);
-        own.extend(credential.map(|credential| (hash, credential)));
+        if let Some(old) = own.remove(&hash) {
+            self.shapes.remove(hash, &old);
+        }
+        if let Some(new) = credential {
+            self.shapes.add(hash, &new);
+            own.insert(hash, new);
+        }
         if !own.is_empty() {
             self.by_name.insert(user, own);
         }
@@ -140,7 +163,7 @@ impl Credential {
 
     /// With a new salt.
     pub(crate) fn from_password(hash: Hash, password: &Secret) -> Self {
-        Self::derive(hash, password, &super::random_bytes::<24>(), *ITERATIONS.start())
+        Self::derive(hash, password, &super::random_bytes::<OWN_SALT_BYTES>(), *ITERATIONS.start())
     }
 
     pub(super) fn derive(hash: Hash, password: &Secret, salt: &[u8], iterations: u32) -> Self {
