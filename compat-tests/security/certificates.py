@@ -55,7 +55,7 @@ class Authority:
     def __init__(self, home: Path):
         home.mkdir(parents=True, exist_ok=True)
         self.home = home
-        self.root = _certify("CN=Authority", ec_key(), None, is_authority=True)
+        self.root = _certify("CN=Authority", ec_key(), None, 3650, is_authority=True)
         self.pem = replace_file(home / "authority.pem", self.root.chain_pem().encode())
 
     def issue(
@@ -68,6 +68,10 @@ class Authority:
         made = _certify(subject, key or ec_key(), issuer, days)
         return Identity(made.key, made.chain + issuer.chain)
 
+    def issue_ahead(self, subject: str, start: datetime) -> Identity:
+        """Not valid before `start`."""
+        return _certify(subject, ec_key(), self.root, start=start)
+
     def client(self, subject: str, days: int = 1) -> Path:
         made = self.issue(subject, days=days)
         return made.pem(self.home / f"{made.chain[0].serial_number:x}.pem")
@@ -77,6 +81,20 @@ class Authority:
         entries = [pkcs12.PKCS12Certificate(self.root.chain[0], b"authority")]
         data = pkcs12.serialize_java_truststore(entries, _encryption(STORE_PASSWORD))
         return replace_file(self.home / "authority.p12", data)
+
+
+def self_signed(subject: str, days: int = 1) -> Identity:
+    """Its certificate says that it is no authority."""
+    return _certify(subject, ec_key(), None, days)
+
+
+def signed_by(signer: Identity, subject: str) -> Identity:
+    made = _certify(subject, ec_key(), signer)
+    return Identity(made.key, made.chain + signer.chain)
+
+
+def trust_store(path: Path, *entries: Identity) -> Path:
+    return replace_file(path, "".join(each.chain_pem() for each in entries).encode())
 
 
 def replace_file(path: Path, data: bytes) -> Path:
@@ -91,7 +109,12 @@ def _encryption(password: str) -> serialization.KeySerializationEncryption:
 
 
 def _certify(
-    subject: str, key: Key, issuer: Identity | None, days: int = 1, is_authority: bool = False
+    subject: str,
+    key: Key,
+    issuer: Identity | None,
+    days: int = 1,
+    is_authority: bool = False,
+    start: datetime | None = None,
 ) -> Identity:
     name, now = x509.Name.from_rfc4514_string(subject), datetime.now(UTC)
     signer = issuer.key if issuer else key
@@ -101,7 +124,7 @@ def _certify(
         .issuer_name(issuer.chain[0].subject if issuer else name)
         .public_key(key.public_key())
         .serial_number(x509.random_serial_number())
-        .not_valid_before(now - timedelta(days=7))
+        .not_valid_before(start or now - timedelta(days=7))
         .not_valid_after(now + timedelta(days=days))
         .add_extension(x509.BasicConstraints(is_authority, None), critical=True)
     )

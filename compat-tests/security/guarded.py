@@ -1,5 +1,6 @@
 """A broker with one listener for clients, on which a connection logs in as its client id."""
 
+import ssl
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -74,6 +75,14 @@ def is_let_in(port: int, login: Login, source: str | None = None) -> bool:
         with Connection(port, key=login, source=source) as connection:
             return bool(connection.call("Metadata", 12, topics=[])["brokers"])
     except (RefusedError, ClosedError):
+        return False
+
+
+def passes_tls(port: int, login: Login) -> bool:
+    """A refused certificate shows as an alert, or as a reset if the request has crossed that."""
+    try:
+        return is_let_in(port, login)
+    except (ssl.SSLError, ConnectionError):
         return False
 
 

@@ -5,9 +5,11 @@ from pathlib import Path
 
 from harness import sasl
 from harness.broker import Broker, Kind
+from harness.calls import wait_until
 from harness.login import jaas
 from harness.ports import HOST, free_ports
 
+from security.certificates import STORE_PASSWORD
 from security.guarded import LONE, USERS
 from security.tokens import AUDIENCE, ISSUER
 
@@ -34,6 +36,21 @@ class ManyListeners(Broker):
             self.settings[setting] = f"{self.settings[setting]},{entry}"
         self.settings |= {f"listener.name.{name.lower()}.{k}": v for k, v in settings.items()}
 
+    def refusal(self, env: Mapping[str, str] | None = None) -> str:
+        """What it says when it does not start."""
+        self.spawn(env)
+        assert self.process
+
+        def has_ended() -> bool:
+            assert self.process and not self._lists_itself(), "it has started"
+            return self.process.poll() is not None
+
+        wait_until(has_ended, "the refusal", 120, pause=0.05)
+        said = self.log.read_text()
+        assert self.process.returncode != 0
+        assert "panicked" not in said and STORE_PASSWORD not in said
+        return said
+
     def spawn(self, env: Mapping[str, str] | None = None) -> None:
         # Kafka reads keys only from where a system property allows.
         urls = [str(v) for k, v in self.settings.items() if k.endswith("jwks.endpoint.url")]
@@ -55,6 +72,16 @@ def every_mechanism(keys_url: str) -> Settings:
         "sasl.oauthbearer.expected.issuer": ISSUER,
         "sasl.oauthbearer.expected.audience": AUDIENCE,
     }
+
+
+def tokens(keys_url: str, **jaas_options: str) -> Settings:
+    """OAUTHBEARER alone."""
+    own = {
+        "sasl.enabled.mechanisms": sasl.OAUTHBEARER,
+        "oauthbearer.sasl.jaas.config": jaas(sasl.OAUTHBEARER, **jaas_options),
+    }
+    usual = every_mechanism(keys_url)
+    return {name: value for name, value in usual.items() if "oauthbearer" in name} | own
 
 
 def pem_keystore(file: Path) -> Settings:

@@ -2,6 +2,7 @@
 
 import hmac
 import json
+import ssl
 import threading
 import time
 from base64 import urlsafe_b64encode
@@ -51,15 +52,32 @@ class Provider:
         return f"{signed}.{_base64(_sign(key, alg, signed.encode()))}"
 
     @contextmanager
-    def serving(self) -> Iterator[str]:
-        """Yields the URL of the keys."""
-        handler = partial(SimpleHTTPRequestHandler, directory=str(self.file.parent))
+    def serving(self, identity: Path | None = None) -> Iterator[str]:
+        """Yields the URL of the keys. With the PEM file of an `identity`, it is an https: one."""
+        handler = partial(_Handler, directory=str(self.file.parent))
         with ThreadingHTTPServer((HOST, 0), handler) as server:
+            if identity:
+                context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+                context.load_cert_chain(identity)
+                server.socket = context.wrap_socket(server.socket, server_side=True)
             threading.Thread(target=server.serve_forever, daemon=True).start()
+            scheme = "https" if identity else "http"
             try:
-                yield f"http://{HOST}:{server.server_port}/{self.file.name}"
+                yield f"{scheme}://{HOST}:{server.server_port}/{self.file.name}"
             finally:
                 server.shutdown()
+
+
+class _Handler(SimpleHTTPRequestHandler):
+    """`?to=URL` redirects there, and `?loop` to itself."""
+
+    def do_GET(self) -> None:
+        query = self.path.partition("?")[2]
+        if not query:
+            return super().do_GET()
+        self.send_response(302)
+        self.send_header("Location", self.path if query == "loop" else query.removeprefix("to="))
+        self.end_headers()
 
 
 def _base64(data: bytes) -> str:

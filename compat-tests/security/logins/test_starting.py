@@ -9,9 +9,9 @@ from harness.login import Login
 from harness.wire import Connection
 
 from security import listeners
-from security.certificates import STORE_PASSWORD, Authority
-from security.guarded import is_let_in
-from security.listeners import ManyListeners, pem_keystore
+from security.certificates import STORE_PASSWORD
+from security.guarded import is_let_in, passes_tls
+from security.listeners import pem_keystore
 
 pytestmark = pytest.mark.klamm_only
 
@@ -24,26 +24,6 @@ REASONS = {
 }
 
 
-@pytest.fixture
-def authority(tmp_path):
-    return Authority(tmp_path / "authority")
-
-
-@pytest.fixture
-def broker(kind, tmp_path):
-    made = ManyListeners(kind, tmp_path / "broker")
-    yield made
-    made.kill()
-
-
-def refusal(broker):
-    broker.spawn()
-    assert broker.process.wait(60) != 0
-    said = broker.log.read_text()
-    assert "panicked" not in said and STORE_PASSWORD not in said
-    return said
-
-
 def test_a_jks_file_gets_the_command_that_converts_it(broker, authority, tmp_path):
     source, jks = authority.issue("CN=broker").pkcs12(tmp_path / "source.p12"), tmp_path / "own.jks"
     passwords = ["-srcstorepass", STORE_PASSWORD, "-deststorepass", STORE_PASSWORD]
@@ -52,7 +32,7 @@ def test_a_jks_file_gets_the_command_that_converts_it(broker, authority, tmp_pat
     broker.listen("TLS", "SSL", {"ssl.keystore.location": jks})
     broker.settings["ssl.keystore.password"] = STORE_PASSWORD
 
-    (command,) = re.findall(r"keytool -importkeystore(?: -\w+ [^\s`]+)+", refusal(broker))
+    (command,) = re.findall(r"keytool -importkeystore(?: -\w+ [^\s`]+)+", broker.refusal())
     subprocess.run([*command.split(), *passwords], check=True, cwd=tmp_path)
     converted = tmp_path / re.search(r"-destkeystore (\S+)", command)[1]
     broker.settings["listener.name.tls.ssl.keystore.location"] = converted
@@ -75,7 +55,7 @@ def test_an_unusable_key_stops_the_start(broker, authority, tmp_path, fault):
         own.pkcs12(file)
         settings |= {"ssl.keystore.type": "PKCS12", "ssl.keystore.password": STORE_PASSWORD + "!"}
     broker.listen("TLS", "SSL", settings)
-    assert REASONS[fault] in refusal(broker)
+    assert REASONS[fault] in broker.refusal()
 
 
 def test_listening_beyond_loopback_without_a_login_is_warned_of(broker, authority):
@@ -120,3 +100,36 @@ def test_initial_users_are_created_once(broker):
     broker.kill()
     broker.start()
     assert admitted() == {(sasl.SCRAM_256, "one"), (sasl.SCRAM_512, "changed")}
+
+
+def test_a_lock_in_bitnamis_variables_holds(broker, authority):
+    broker.listen("TLS", "SSL", pem_keystore(authority.client("CN=broker")))
+    trust = {"KAFKA_CFG_SSL_TRUSTSTORE_LOCATION": str(authority.pem)}
+    assert "set ssl.client.auth" in broker.refusal(trust | {"KAFKA_TLS_CLIENT_AUTH": "required"})
+
+    broker.start(trust | {"KAFKA_CFG_SSL_CLIENT_AUTH": "required"})
+    port, alice = broker.ports["TLS"], authority.client("CN=alice")
+    assert is_let_in(port, Login(authority=authority.pem, identity=alice))
+    assert not passes_tls(port, Login(authority=authority.pem))
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "advice"),
+    [
+        ("zookeeper.connect", "127.0.0.1:1", "controller.quorum.voters=ID@HOST"),
+        ("authoriser.class.name", "StandardAuthorizer", "write authorizer.class.name"),
+    ],
+)
+def test_a_setting_that_cannot_be_ignored_stops_the_start(broker, name, value, advice):
+    del broker.settings["controller.quorum.voters"]
+    broker.settings[name] = value
+    assert advice in broker.refusal()
+    assert not broker.data.exists()
+
+
+def test_a_last_line_that_ends_in_a_backslash_counts(broker):
+    broker.settings["delete.topic.enable"] = "maybe\\"
+    broker.write_properties()
+    broker.properties.write_text(broker.properties.read_text().rstrip("\n"))
+    broker.write_properties = lambda: None
+    assert 'delete.topic.enable="maybe"' in broker.refusal()

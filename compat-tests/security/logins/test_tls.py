@@ -3,12 +3,14 @@
 import re
 import ssl
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from harness import admin_calls, calls
 from harness.records import batch_of
 from harness.sasl import PLAIN
 from harness.wire import ClosedError, Connection
+from monitoring.metrics import Scrape
 
 from security.certificates import replace_file
 
@@ -113,12 +115,53 @@ def test_a_renewed_certificate_needs_no_restart(site, kind):
 
 @pytest.mark.klamm_only
 def test_a_broken_renewal_keeps_the_old_certificate(site):
-    old, logged = presented(site), site.broker.log.stat().st_size
     mismatched = site.authority.issue("CN=one").key_pem() + site.server.chain_pem()
-    replace_file(site.renewed_file, mismatched.encode())
+    expect_refused_renewal(site, mismatched, "key")
 
-    def has_warned():
-        return re.search(b"WARN.*RENEWED.*key", site.broker.log.read_bytes()[logged:])
 
-    calls.wait_until(has_warned, "a warning that names the listener", pause=0.05)
+@pytest.mark.klamm_only
+def test_an_expired_renewal_keeps_the_old_certificate(site):
+    expired = site.authority.issue("CN=broker", days=-1)
+    expect_refused_renewal(site, expired.key_pem() + expired.chain_pem(), "expired at")
+
+
+def expect_refused_renewal(site, pem, reason):
+    old, logged = presented(site), site.broker.log.stat().st_size
+    replace_file(site.renewed_file, pem.encode())
+
+    def verdict():
+        said = site.broker.log.read_bytes()[logged:].decode()
+        return re.search(r".*certificates (stay|are) in use.*RENEWED.*", said)
+
+    calls.wait_until(verdict, "a line that names the listener", pause=0.05)
+    assert "WARN" in verdict()[0] and reason in verdict()[0]
     assert presented(site) == old
+
+
+@pytest.mark.klamm_only
+def test_a_renewal_that_is_not_valid_yet_waits_for_its_time(site):
+    """`presented` fails on a certificate that is shown early."""
+    early = site.authority.issue_ahead("CN=broker", datetime.now(UTC) + timedelta(seconds=4))
+    early.pem(site.renewed_file)
+    calls.wait_until(lambda: presented(site) == early.der(), "the renewal", pause=0.05)
+
+
+@pytest.mark.klamm_only
+def test_the_end_of_a_certificate_is_announced(site):
+    def exported():
+        name = "klamm_certificate_expiry_timestamp_seconds"
+        return Scrape([site.broker]).total(name, listener="RENEWED")
+
+    def warnings():
+        return re.findall(r"WARN.*expires soon.*RENEWED", site.broker.log.read_text())
+
+    def renew(days):
+        renewed = site.authority.issue("CN=broker", days=days)
+        renewed.pem(site.renewed_file)
+        end = renewed.chain[0].not_valid_after_utc.timestamp()
+        calls.wait_until(lambda: exported() == end, "the new certificate's end", pause=0.05)
+
+    renew(days=90)
+    earlier = len(warnings())
+    renew(days=1)
+    calls.wait_until(lambda: len(warnings()) == earlier + 1, "a warning", pause=0.05)
