@@ -94,6 +94,7 @@ impl Node {
         };
         let bound = |listener: &dyn Listener| Address::from(listener.local_address());
         let metrics = Metrics::default();
+        security.watch_certificates(&env, &metrics, &tasks);
         let mut node = Self {
             kafka_addresses: listeners.clients.iter().map(|listener| bound(&**listener)).collect(),
             controller_address: listeners.controller.as_deref().map(bound),
