@@ -74,11 +74,14 @@ def test_a_copy_keeps_each_records_partition_and_time(klamm, witness, name):
     klamm.run("produce", copy, "--input", "json", input=lines)
     assert places(copy) == places(source)
 
-    narrow = witness.create(f"{name}.narrow")
-    line = b'{"partition": 2, "value": "v"}'
-    assert "--repartition" in klamm.fails("produce", narrow, "--input", "json", input=line)
-    klamm.run("produce", narrow, "--input", "json", "--repartition", input=lines)
-    assert sorted(places(narrow)) == sorted((0, *rest) for _, *rest in places(source))
+    # With another number of partitions, a key must go where a producer would send it.
+    for count in 2, 5:
+        other = witness.create(f"{name}.{count}", count)
+        witness.write(other, [{"key": "k", "value": "java"}], {"partitioner": "murmur2"})
+        done = klamm.attempt("produce", other, "--input", "json", input=lines)
+        assert done.returncode == 0 and b"placed anew" in done.stderr
+        partitions = [it.partition() for it in witness.read(other)]
+        assert partitions == partitions[:1] * 10
 
 
 def test_bad_input_says_how_far_it_got(klamm, witness, name):

@@ -6,6 +6,7 @@ use std::ops::{ControlFlow, Range};
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, SecondsFormat};
+use serde::Serialize;
 
 use super::connect::Options;
 use super::output::{escaped, json, list, note};
@@ -49,12 +50,21 @@ pub(super) struct Arguments {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Format {
-    Json,
+    /// With the topic's number of partitions.
+    Json(usize),
     Table,
     /// Values for a terminal.
     Escaped,
     /// Values for a pipe or a file, byte for byte.
     Raw,
+}
+
+#[derive(Serialize)]
+struct JsonLine {
+    #[serde(flatten)]
+    record: StoredRecord,
+    /// Tells `klamm produce` whether the record's partition means the same in another topic.
+    partition_count: usize,
 }
 
 pub(super) fn run(arguments: Arguments) -> anyhow::Result<()> {
@@ -67,7 +77,7 @@ pub(super) fn run(arguments: Arguments) -> anyhow::Result<()> {
         }
         let is_terminal = io::stdout().is_terminal();
         let format = match (output.is_json, table, is_terminal) {
-            (true, ..) => Format::Json,
+            (true, ..) => Format::Json(admin.topic(&topic).await?.partitions.len()),
             (_, true, _) => Format::Table,
             (.., true) => Format::Escaped,
             _ => Format::Raw,
@@ -183,7 +193,10 @@ fn print(
     match format {
         Format::Raw => out.write_all(value).and_then(|()| out.write_all(b"\n")),
         Format::Escaped => writeln!(out, "{}", escaped(value)),
-        Format::Json => writeln!(out, "{}", json(&StoredRecord::whole(partition, offset, record))?),
+        Format::Json(partition_count) => {
+            let record = StoredRecord::whole(partition, offset, record);
+            writeln!(out, "{}", json(&JsonLine { record, partition_count })?)
+        }
         Format::Table => {
             let time = DateTime::from_timestamp_millis(record.timestamp.0)
                 .filter(|_| record.timestamp.0 >= 0);

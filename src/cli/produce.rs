@@ -2,14 +2,15 @@
 
 use std::io::{self, BufRead, IsTerminal, Read};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
+use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::mpsc;
 
 use super::connect::{Options, assignment};
 use super::output::{count, note, size};
 use super::terminal::Progress;
-use crate::admin::{Data, NewRecord, RecordHeader, Topic, Writer};
+use crate::admin::{Data, NewRecord, RecordHeader, Writer};
 
 /// No broker takes more by default.
 const MAX_RECORD_BYTES: u64 = 100 << 20;
@@ -43,9 +44,6 @@ struct Source {
     /// [default: the one that a JSON line names, or else by the key, as in Kafka's Java client]
     #[arg(short, long, value_name = "N")]
     partition: Option<i32>,
-    /// Place each record by its key, whatever partition its JSON line names
-    #[arg(long, conflicts_with = "partition")]
-    repartition: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -58,20 +56,58 @@ enum Input {
     Whole,
 }
 
+#[derive(Deserialize)]
+struct JsonLine {
+    #[serde(flatten)]
+    record: NewRecord,
+    /// Of the topic that the record was read from.
+    partition_count: Option<usize>,
+}
+
+/// The topic that is written to.
+struct Target {
+    partition_count: usize,
+    has_warned: bool,
+}
+
+impl Target {
+    /// A record keeps its partition if this topic is like the one that it came from. Otherwise its
+    /// key must decide, or a producer's later records with that key would go elsewhere.
+    fn place(&mut self, JsonLine { mut record, partition_count }: JsonLine) -> NewRecord {
+        let Some(partition) = record.partition else { return record };
+        let here = self.partition_count.max(1) as i32;
+        let has_same_count = partition_count.is_none_or(|count| count == self.partition_count);
+        if has_same_count && (0..here).contains(&partition) {
+            return record;
+        }
+        if !self.has_warned {
+            self.has_warned = true;
+            note(format_args!(
+                "warning: the topic has {}, unlike the records' source, so they are placed anew",
+                count(here, "partition")
+            ));
+        }
+        // Records without a key stay in order, since those of one partition stay together.
+        record.partition = record.key.is_none().then_some(partition.rem_euclid(here));
+        record
+    }
+}
+
 /// Records, and how much input they took.
 type Chunk = anyhow::Result<(Vec<NewRecord>, usize)>;
 
 pub(super) fn run(Arguments { topic, source, options }: Arguments) -> anyhow::Result<()> {
     options.run(async |admin, output| {
-        let target = admin.topic(&topic).await?;
-        target.require(source.partition.as_slice())?;
+        let described = admin.topic(&topic).await?;
+        described.require(source.partition.as_slice())?;
+        let mut target = Target { partition_count: described.partitions.len(), has_warned: false };
         let mut writer = Writer::open(admin, &topic).await?;
         let mut progress = (!io::stdin().is_terminal()).then(Progress::new);
         if progress.is_none() {
             note("Type the records, and end with Ctrl-D.");
         }
         let (sender, mut chunks) = mpsc::channel(WAITING_CHUNKS);
-        std::thread::spawn(move || source.read(&target, &sender));
+        std::thread::spawn(move || source.read(&mut target, &sender));
         let mut total_bytes = 0;
         let stopped =
             |writer: &Writer| format!("stopped after {}", count(writer.written, "record"));
@@ -104,7 +140,7 @@ pub(super) fn run(Arguments { topic, source, options }: Arguments) -> anyhow::Re
 
 impl Source {
     /// Passes on what has arrived without waiting for more, so that a slow pipe is not held up.
-    fn read(&self, target: &Topic, chunks: &mpsc::Sender<Chunk>) {
+    fn read(&self, target: &mut Target, chunks: &mpsc::Sender<Chunk>) {
         let mut input = io::BufReader::with_capacity(CHUNK_BYTES, io::stdin());
         let (mut records, mut bytes) = (Vec::new(), 0);
         for number in 1u64.. {
@@ -136,7 +172,7 @@ impl Source {
         &self,
         input: &mut impl BufRead,
         number: u64,
-        target: &Topic,
+        target: &mut Target,
     ) -> anyhow::Result<Option<(NewRecord, usize)>> {
         let (mut line, mut input) = (Vec::new(), input.take(MAX_RECORD_BYTES));
         let length = match self.input {
@@ -150,7 +186,10 @@ impl Source {
         ensure!(input.limit() > 0, "a record is longer than {}", size(MAX_RECORD_BYTES));
         line.pop_if(|last| *last == b'\n' && self.input != Input::Whole);
         let mut record = match (self.input, &self.key_separator) {
-            (Input::Json, _) => serde_json::from_slice(&line)?,
+            (Input::Json, _) => {
+                let line: JsonLine = serde_json::from_slice(&line)?;
+                if self.partition.is_some() { line.record } else { target.place(line) }
+            }
             (_, Some(separator)) => {
                 let at = line.windows(separator.len()).position(|it| it == separator.as_bytes());
                 let at = at.context("it has no key separator")?;
@@ -166,12 +205,7 @@ impl Source {
             .map(|(name, value)| RecordHeader { name: data(name), value: Some(data(value)) });
         record.headers.extend(headers);
         record.key = record.key.or(self.key.as_ref().map(data));
-        if self.partition.is_some() || self.repartition {
-            record.partition = self.partition;
-        }
-        if let Err(missing) = target.require(record.partition.as_slice()) {
-            bail!("{missing}; add partitions, or place records by their key with --repartition");
-        }
+        record.partition = self.partition.or(record.partition);
         Ok(Some((record, length)))
     }
 }
