@@ -152,8 +152,12 @@ impl Draft {
         }
         let (&longest, log) = logs.iter().max_by_key(|(_, log)| (log.last_epoch, log.end))?;
         // An empty log would make every replica that is still away throw its records out.
-        let is_awaited =
-            |broker| is_running(broker) || state.last_known.contains(&broker) || log.end == 0;
+        // A broker that is not registered is gone for good.
+        let is_awaited = |broker| {
+            is_running(broker)
+                || state.last_known.contains(&broker)
+                || (log.end == 0 && self.image.brokers.contains_key(&broker))
+        };
         let is_complete =
             state.replicas.iter().all(|&broker| logs.contains_key(&broker) || !is_awaited(broker));
         is_complete.then_some(longest)

@@ -26,7 +26,7 @@ mod reclaim;
 mod recover;
 mod relocate;
 mod replica;
-mod salvage;
+pub(crate) mod salvage;
 mod shares;
 mod snapshot;
 mod space;

@@ -21,13 +21,13 @@ use crate::metadata::LEVEL;
 use crate::types::{Address, BrokerId, ClusterId};
 
 const RETRY_AFTER: Duration = Duration::from_millis(100);
-const PROBE_WITHIN: Duration = Duration::from_secs(1);
+pub(super) const PROBE_WITHIN: Duration = Duration::from_secs(1);
 /// This includes catching up from a snapshot.
 const JOIN_WITHIN: Duration = Duration::from_secs(30);
 /// Waiting is reported after this many tries, and again after as many.
 const TRIES_PER_REPORT: usize = 50;
 
-async fn call(env: &Env, address: &Address, call: &Call, within: Duration) -> Option<Reply> {
+pub(super) async fn call(env: &Env, address: &Address, call: &Call, within: Duration) -> Option<Reply> {
     let exchange = async { call.send(&mut Connection::open(env, address).await?, within).await };
     timeout(within, exchange).await.ok()?.ok()
 }

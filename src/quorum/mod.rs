@@ -14,6 +14,7 @@ mod joining;
 mod log_store;
 mod machine;
 mod network;
+pub(crate) mod recovery;
 mod runtime;
 mod sessions;
 mod status;
