@@ -55,7 +55,11 @@ impl Group {
         {
             return Vec::new();
         }
-        let emptied = classic.stored_at.filter(|_| classic.phase == Phase::Empty);
+        let emptied = match self.consumer() {
+            Some(group) => group.emptied_at(),
+            None if classic.phase == Phase::Empty => classic.stored_at,
+            None => None,
+        };
         let is_old = |committed: &Committed| {
             let since = committed.time.max(emptied.unwrap_or(committed.time));
             let usual_end = Timestamp(since.0.saturating_add(retention.as_millis() as i64));

@@ -101,7 +101,7 @@ fn a_classic_group_keeps_what_it_reads_until_it_has_long_been_empty() {
 }
 
 #[test]
-fn a_consumer_group_keeps_what_it_reads() {
+fn a_consumer_group_keeps_what_it_reads_until_it_has_long_been_empty() {
     check_with(
         A_MINUTE,
         "topic u 1
@@ -114,6 +114,11 @@ fn a_consumer_group_keeps_what_it_reads() {
          sweep
          offsets -> [t0]
          beat a -1 -> a: -1
+         advance 59
+         restart
+         sweep
+         offsets -> [t0]
+         advance 1
          sweep
          restart
          describe -> Dead",
