@@ -153,6 +153,14 @@ groups:
           summary: "Logins on {{ $labels.listener }} keep failing."
           runbook_url: docs/monitoring.md#klammfailedlogins
 
+      - alert: KlammCertificateExpiring
+        expr: klamm_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The certificate of {{ $labels.listener }} on {{ $labels.instance }} has less than 14 days left."
+          runbook_url: docs/monitoring.md#klammcertificateexpiring
+
       - alert: KlammFilesRunningOut
         expr: process_open_fds{job=~"klamm.*"} / process_max_fds > 0.8
         for: 5m

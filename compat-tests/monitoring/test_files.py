@@ -77,6 +77,10 @@ CASES = {
         {"klamm_failed_logins_total": "0+30"},
         {"klamm_failed_logins_total": "0+90"},
     ),
+    "KlammCertificateExpiring": (
+        {"klamm_certificate_expiry_timestamp_seconds": f"{15 * 86400}+0"},
+        {"klamm_certificate_expiry_timestamp_seconds": f"{13 * 86400}+0"},
+    ),
     "KlammFilesRunningOut": (
         {"process_max_fds": "1000+0", "process_open_fds": "700+0"},
         {"process_open_fds": "900+0"},

@@ -8,6 +8,8 @@ import pytest
 from clients.tools import run_tool, table
 from harness.calls import wait_until
 from harness.ports import HOST
+from security.certificates import Authority
+from security.listeners import ManyListeners, pem_keystore
 
 from monitoring.load import GROUP, ORDERS, PAYMENTS, VALUE, Load
 from monitoring.metrics import Scrape
@@ -59,8 +61,11 @@ def test_promtool_passes_the_metrics(cluster, load):
         promtool("check", "metrics", stdin=page)
 
 
-def test_the_manual_lists_what_is_exported(cluster, load):
-    scrape = Scrape(cluster.brokers)
+def test_the_manual_lists_what_is_exported(cluster, load, tmp_path):
+    with_tls = ManyListeners("klamm", tmp_path / "tls")
+    with_tls.listen("TLS", "SSL", pem_keystore(Authority(tmp_path).client("CN=broker")))
+    with with_tls:
+        scrape = Scrape([*cluster.brokers, with_tls])
     meanings, exported = scrape.comments("HELP"), {}
     for name, kind in scrape.comments("TYPE").items():
         samples = scrape.find(f"{name}_count" if kind == "histogram" else name)

@@ -62,5 +62,6 @@ fn security(record: &SecurityRecord) -> String {
             let rates = rates.iter().map(|(rate, value)| format!("{}={value}", rate.name()));
             format!("set quotas of {entity} to {}", list(rates))
         }
+        SecurityRecord::DecoyKey(_) => "set the key for the salts of unknown users".to_owned(),
     }
 }

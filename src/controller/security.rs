@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::Draft;
-use crate::auth::scram::{Credential, Hash};
+use crate::auth::scram::{Credential, DecoyKey, Hash};
 use crate::metadata::{Acl, CLUSTER_NAME, Entity, Rate, Record, ResourceKind, SecurityRecord, Who};
 
 /// The whole image travels in one frame, which these keep it well within.
@@ -13,6 +13,8 @@ const MAX_ACL_BYTES: usize = 16 << 20;
 const MAX_USERS: usize = 50_000;
 const MAX_QUOTAS: usize = 50_000;
 const MAX_NAME_BYTES: usize = 1024;
+/// The metadata level from which nodes know [`SecurityRecord::DecoyKey`].
+const DECOY_KEY_LEVEL: u32 = 2;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum SecurityError {
@@ -37,6 +39,13 @@ fn require(holds: bool, otherwise: &'static str) -> Result<(), SecurityError> {
 impl Draft {
     fn secure(&mut self, record: SecurityRecord) {
         self.push(Record::Security(record));
+    }
+
+    /// Gives the cluster its key for the salts of unknown users, once all nodes can read that.
+    pub(crate) fn ensure_decoy_key(&mut self, random: u128) {
+        if self.image.level >= DECOY_KEY_LEVEL && self.image.security.users.decoy_key.is_none() {
+            self.secure(SecurityRecord::DecoyKey(DecoyKey::new(&random.to_be_bytes())));
+        }
     }
 
     /// `None` deletes the credential.

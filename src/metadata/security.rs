@@ -7,7 +7,7 @@ use imbl::OrdMap;
 use prost::{Message, Oneof};
 
 use super::{Acl, Acls, Entity, Rate, Rates, Rule};
-use crate::auth::scram::{Credential, Hash, Users};
+use crate::auth::scram::{Credential, DecoyKey, Hash, Users};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Security {
@@ -24,6 +24,8 @@ pub(crate) enum SecurityRecord {
     RemoveAcl(Acl),
     /// All the quotas of an entity.
     Quotas(Entity, Rates),
+    /// Since level 2.
+    DecoyKey(DecoyKey),
 }
 
 impl Security {
@@ -36,6 +38,7 @@ impl Security {
                 self.quotas.remove(&entity);
             }
             SecurityRecord::Quotas(entity, rates) => drop(self.quotas.insert(entity, rates)),
+            SecurityRecord::DecoyKey(key) => self.users.decoy_key = Some(key),
         }
     }
 
@@ -48,6 +51,7 @@ impl Security {
                 SecurityRecord::Credential(user.clone(), hash, Some(credential.clone()))
             }));
         }
+        records.extend(self.users.decoy_key.clone().map(SecurityRecord::DecoyKey));
         records.extend(self.acls.iter().map(SecurityRecord::Acl));
         let quotas = self.quotas.clone().into_iter();
         records.extend(quotas.map(|(entity, rates)| SecurityRecord::Quotas(entity, rates)));
@@ -57,7 +61,7 @@ impl Security {
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct StoredSecurity {
-    #[prost(oneof = "Kind", tags = "1, 2, 3, 4")]
+    #[prost(oneof = "Kind", tags = "1, 2, 3, 4, 5")]
     kind: Option<Kind>,
 }
 
@@ -71,6 +75,8 @@ enum Kind {
     RemoveAcl(StoredAcl),
     #[prost(message, tag = "4")]
     Quotas(StoredQuotas),
+    #[prost(message, tag = "5")]
+    DecoyKey(DecoyKey),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -133,6 +139,7 @@ impl From<SecurityRecord> for StoredSecurity {
                     .collect(),
                 rates: rates.into_iter().map(|(rate, value)| (rate.name().into(), value)).collect(),
             }),
+            SecurityRecord::DecoyKey(key) => Kind::DecoyKey(key),
         };
         Self { kind: Some(kind) }
     }
@@ -161,6 +168,7 @@ impl TryFrom<StoredSecurity> for SecurityRecord {
                     .context("a quota is of an unknown kind")?;
                 Self::Quotas(entity, rates)
             }
+            Kind::DecoyKey(key) => Self::DecoyKey(key),
         })
     }
 }

@@ -145,7 +145,11 @@ impl Quorum {
     async fn raise_level(&self) -> Result<Infallible, Refusal> {
         while let earlier @ ..LEVEL = self.image().level {
             let known = self.level_of_members().await;
-            self.propose(|draft| draft.raise_level(known)).await?;
+            self.propose(|draft| {
+                draft.raise_level(known);
+                draft.ensure_decoy_key(self.env.random());
+            })
+            .await?;
             let level = self.image().level;
             if level > earlier && self.voters().len() > 1 {
                 tracing::info!(level, "every node knows this metadata level, which now holds");
