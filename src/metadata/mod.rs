@@ -26,7 +26,7 @@ pub(crate) use security::{Security, SecurityRecord};
 
 /// The highest level that this release knows. Whatever a later one adds that this one would misread,
 /// in the metadata or between nodes, gets the next level and waits for the image to reach it.
-pub(crate) const LEVEL: u32 = 1;
+pub(crate) const LEVEL: u32 = 2;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Image {
