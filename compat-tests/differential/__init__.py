@@ -2,6 +2,7 @@
 
 - `scenarios/`: the requests, one file for each area. They need no assertions of their own: a
   scenario fails if any reply differed, and lists every step that did.
+- `test_first_calls.py`: each API as the very first call to a new cluster.
 - `pair.py`: a connection to both brokers at once.
 - `configs.py`, `groups.py`, `logs.py`: steps that several scenarios take.
 - `walk.py`: what the seeded random walks have in common. Between them they send every version.

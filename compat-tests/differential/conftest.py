@@ -65,7 +65,7 @@ def pytest_pyfunc_call(pyfuncitem):
     return result
 
 
-def start(broker):
+def launch(broker):
     if broker.kind == "kafka":
         # With a fixed list of voters, Kafka refuses every request to change them.
         del broker.settings["controller.quorum.voters"]
@@ -73,12 +73,16 @@ def start(broker):
         # Like klamm, it then assigns as soon as a group has changed.
         broker.settings["group.consumer.assignment.interval.ms"] = 0
     broker.start(LIGHT_JVM)
+
+
+def start(broker):
+    launch(broker)
     with Connection(broker.port) as connection:
         wait_for_coordinators(connection)
         wait_for_transaction_coordinators(connection)
 
 
-def run_both(request, tmp_path_factory, make):
+def run_both(request, tmp_path_factory, make, start=start):
     """The oracle and the subject, each from `make(kind, home)`."""
     subject = "kafka" if request.config.getoption("--kafka-twice") else "klamm"
     both = [make(kind, tmp_path_factory.mktemp(kind)) for kind in ("kafka", subject)]

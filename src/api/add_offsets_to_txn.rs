@@ -1,5 +1,6 @@
 //! AddOffsetsToTxn: adds a group's partition of the offsets topic. v2 adds PRODUCER_FENCED.
 
+use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::{AddOffsetsToTxnRequest, AddOffsetsToTxnResponse};
 
 use super::errors::txn_code;
@@ -11,7 +12,13 @@ use crate::types::OFFSETS_TOPIC;
 pub(super) async fn handle(cx: Request<'_>, request: AddOffsetsToTxnRequest) -> Outcome {
     let id = transactional_id(&request.transactional_id)?;
     let producer = producer(request.producer_id, request.producer_epoch);
-    let index = cx.services.groups.partition_of(&request.group_id);
+    // Clients look for the group's coordinator only after this call, so on a new cluster nothing
+    // has created its topic yet.
+    cx.services.create_if_missing(OFFSETS_TOPIC).await;
+    let Some(index) = cx.services.groups.partition_of(&request.group_id) else {
+        let code = Code::CoordinatorNotAvailable;
+        return cx.reply(AddOffsetsToTxnResponse::default().with_error_code(code.code()));
+    };
     let members = Members::from([(OFFSETS_TOPIC.into(), [index].into())]);
     let answer = cx
         .services

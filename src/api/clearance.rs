@@ -109,7 +109,7 @@ impl Services {
     ) -> Option<(LeaderEpoch, Vec<AddPartitionsToTxnTopicResult>)> {
         topics.first()?;
         let image = self.partitions.view().image.clone();
-        let index = self.transactions.partition_of(writer.id);
+        let index = self.transactions.partition_of(writer.id)?;
         let home = image.topic(TRANSACTIONS_TOPIC)?.partition(index)?;
         let (coordinator, epoch) = (home.leader?, home.leader_epoch);
         let transaction = AddPartitionsToTxnTransaction::default()

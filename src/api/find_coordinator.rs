@@ -24,9 +24,8 @@ pub(super) async fn handle(
     let allowed: Vec<_> = keys.iter().map(|key| check(&access, request.key_type, key)).collect();
     if allowed.iter().any(Result::is_ok)
         && let Ok((topic, _)) = home(&cx, request.key_type, "")
-        && cx.services.partitions.view().image.topic(topic).is_none()
     {
-        cx.services.auto_create(None, vec![topic]).await;
+        cx.services.create_if_missing(topic).await;
     }
     let find = |key: &str, allowed: Result<(), Denied>| -> Result<_, Fault> {
         allowed?;
@@ -65,7 +64,7 @@ fn check(access: &Access, key_type: i8, key: &str) -> Result<(), Denied> {
 }
 
 /// The partition that holds a key's state.
-fn home(cx: &Request<'_>, key_type: i8, key: &str) -> Result<(&'static str, i32), Refusal> {
+fn home(cx: &Request<'_>, key_type: i8, key: &str) -> Result<(&'static str, Option<i32>), Refusal> {
     match key_type {
         GROUP => Ok((OFFSETS_TOPIC, cx.services.groups.partition_of(key))),
         TRANSACTION => Ok((TRANSACTIONS_TOPIC, cx.services.transactions.partition_of(key))),
@@ -74,10 +73,9 @@ fn home(cx: &Request<'_>, key_type: i8, key: &str) -> Result<(&'static str, i32)
 }
 
 fn find(cx: &Request<'_>, key_type: i8, key: &str) -> Result<(BrokerId, Address), Refusal> {
-    // In this order, since a key's partition is known only once its topic is.
     let image = cx.services.partitions.view().image.clone();
     let (topic, index) = home(cx, key_type, key)?;
-    let partition = image.topic(topic).and_then(|topic| topic.partition(index));
+    let partition = image.topic(topic).and_then(|topic| topic.partition(index?));
     let leader = partition.and_then(|partition| image.brokers.get(&partition.leader?));
     let found = leader.and_then(|broker| Some((broker.id, cx.peer.address_of(&image, broker)?)));
     found.ok_or(Refusal(Code::CoordinatorNotAvailable, "The key's partition has no leader."))

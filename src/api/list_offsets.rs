@@ -13,6 +13,7 @@ use kafka_protocol::messages::list_offsets_response::{
 use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 use prost::Message;
 
+use super::Services;
 use super::convert::{distinct, isolation, topic_name, wire};
 use super::errors::KafkaError;
 use super::list_offsets_v0::FromV0;
@@ -67,7 +68,7 @@ pub(super) async fn handle(
             } else if is_repeated {
                 Err(Code::InvalidRequest)
             } else {
-                find(&view, &asked, version).await
+                find(&services, &view, &asked, version).await
             };
             let answer = ListOffsetsPartitionResponse::default().with_partition_index(asked.index);
             topics.entry(asked.topic).or_default().push(match found {
@@ -97,7 +98,12 @@ fn measure_lag(cx: Request<'_>, probes: &[u8]) -> Outcome {
     })
 }
 
-async fn find(view: &View, asked: &Asked, version: i16) -> Result<Option<Found>, Code> {
+async fn find(
+    services: &Services,
+    view: &View,
+    asked: &Asked,
+    version: i16,
+) -> Result<Option<Found>, Code> {
     let query = match (asked.timestamp, version) {
         (0.., 1..) => Some(OffsetQuery::Time(Timestamp(asked.timestamp))),
         (-1, _) => Some(OffsetQuery::Latest),
@@ -108,6 +114,12 @@ async fn find(view: &View, asked: &Asked, version: i16) -> Result<Option<Found>,
     };
     let found = async {
         let partition = view.named_partition(&asked.topic, asked.index, asked.current_epoch)?;
+        let _turn = match query {
+            Some(OffsetQuery::Time(_) | OffsetQuery::MaxTimestamp) => {
+                services.searches_by_time.acquire().await.ok()
+            }
+            _ => None,
+        };
         match query {
             Some(query) => partition.find_offset(query, asked.isolation).await,
             None => Ok(None),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use kafka_protocol::messages::{ApiKey, CreateTopicsRequest, CreateTopicsResponse};
 use kafka_protocol::protocol::Decodable;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Semaphore};
 
 use super::convert::wire;
 use super::meters::ApiMeter;
@@ -29,11 +29,14 @@ use crate::wire::Budget;
 /// Clients retry these by themselves, and their other requests wait meanwhile.
 const SIDE_CALL_WITHIN: Duration = Duration::from_secs(3);
 const CREATE_TOPICS_VERSION: i16 = 4;
+/// Each holds a whole batch and its decompressed records, outside the budget.
+const SEARCHES_BY_TIME_AT_ONCE: usize = 2;
 
 pub(crate) struct Services {
     pub(super) env: Env,
     pub(super) config: Arc<Config>,
     pub(super) budget: Budget,
+    pub(super) searches_by_time: Semaphore,
     pub(super) dirs: Vec<Arc<LogDir>>,
     pub(super) partitions: Partitions,
     pub(super) fetch_sessions: FetchSessions,
@@ -94,6 +97,7 @@ impl Services {
             markers,
             peers: peers(),
             budget: Budget::new(config.network_memory_bytes),
+            searches_by_time: Semaphore::new(SEARCHES_BY_TIME_AT_ONCE),
             fetch_sessions: FetchSessions::new(env.clone(), config.max_fetch_sessions),
             groups,
             api_meters: APIS.iter().map(|api| Arc::new(ApiMeter::new(metrics, api))).collect(),
@@ -132,6 +136,13 @@ impl Services {
             CreateTopicsResponse::decode(&mut reply, CREATE_TOPICS_VERSION)
         };
         created.await.unwrap_or_default()
+    }
+
+    /// A coordinator's topic is created at its first use. It may still be missing afterwards.
+    pub(super) async fn create_if_missing(&self, internal_topic: &str) {
+        if self.partitions.view().image.topic(internal_topic).is_none() {
+            self.auto_create(None, vec![internal_topic]).await;
+        }
     }
 
     fn default_topic(&self, name: &str) -> CreatableTopic {

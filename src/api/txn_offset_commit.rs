@@ -42,9 +42,9 @@ pub(super) async fn handle(
         protocol: if cx.version() >= 5 { Protocol::Second } else { Protocol::First },
         knows_abortable: cx.version() >= 4,
     };
-    let (groups, index) = (&cx.services.groups, cx.services.groups.partition_of(&commit.group));
-    let answer = match clear(&cx, &writer, index).await {
-        Ok(clearance) => {
+    let groups = &cx.services.groups;
+    let answer = match clear(&cx, &writer, groups.partition_of(&commit.group)).await {
+        Ok((index, clearance)) => {
             let commit = |groups: &mut Groups, step: &mut _| groups.commit(step, commit);
             groups.ask_in_transaction(index, writer.producer, clearance, commit).await
         }
@@ -65,14 +65,21 @@ pub(super) async fn handle(
     })
 }
 
-async fn clear(cx: &Request<'_>, writer: &Writer<'_>, index: i32) -> Result<Clearance, Code> {
+/// Returns the group's partition, with the leave to write there.
+async fn clear(
+    cx: &Request<'_>,
+    writer: &Writer<'_>,
+    index: Option<i32>,
+) -> Result<(i32, Clearance), Code> {
     if writer.producer.id.0 < 0 || writer.producer.epoch < 0 {
         return Err(Code::InvalidProducerIdMapping);
     }
+    let index = index.ok_or(Code::NotCoordinator)?;
     let partition =
         cx.services.partitions.view().named_partition(OFFSETS_TOPIC, index, None).cloned();
     let target = (OFFSETS_TOPIC.into(), index, partition.map_err(|_| Code::NotCoordinator)?);
-    cx.services.clear(writer, &[target]).await[0].map_err(|uncleared| match uncleared {
+    let cleared = cx.services.clear(writer, &[target]).await[0];
+    cleared.map(|clearance| (index, clearance)).map_err(|uncleared| match uncleared {
         Uncleared::Refused(code) => code,
         // Clients this old do not retry the other code.
         Uncleared::Unreachable if cx.version() < 2 => Code::CoordinatorNotAvailable,

@@ -128,7 +128,7 @@ impl<M: Machine> Coordinator<M> {
     }
 
     /// 0 until the topic exists.
-    pub(crate) fn partition_count(&self) -> i32 {
+    fn partition_count(&self) -> i32 {
         self.partitions
             .view()
             .image
@@ -146,21 +146,22 @@ impl<M: Machine> Coordinator<M> {
     }
 
     /// The partition that owns `key`. Kafka's rule, so that tools find a group's records.
-    pub(crate) fn partition_of(&self, key: &str) -> i32 {
+    /// `None` until the topic exists, since the rule depends on its number of partitions.
+    pub(crate) fn partition_of(&self, key: &str) -> Option<i32> {
         let java_hash = key
             .encode_utf16()
             .fold(0i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
-        java_hash.checked_abs().unwrap_or(0) % self.partition_count().max(1)
+        java_hash.checked_abs().unwrap_or(0).checked_rem(self.partition_count())
     }
 
     /// Queues a command that answers through its responder, now or in a later step. Returns the
-    /// wait for that answer.
-    pub(crate) async fn submit<T, F>(&self, index: i32, command: F) -> Answer<T>
+    /// wait for that answer. Without an `index`, no broker is the coordinator yet.
+    pub(crate) async fn submit<T, F>(&self, index: impl Into<Option<i32>>, command: F) -> Answer<T>
     where
         T: Send + 'static,
         F: FnOnce(&mut M, &mut Step<M::Record>, Responder<T>) + Send + 'static,
     {
-        self.order(index, |responder| {
+        self.order(index.into(), |responder| {
             Order::Plain(Box::new(|machine, step| command(machine, step, responder)))
         })
         .await
@@ -168,9 +169,10 @@ impl<M: Machine> Coordinator<M> {
 
     async fn order<T>(
         &self,
-        index: i32,
+        index: Option<i32>,
         order: impl FnOnce(Responder<T>) -> Order<M>,
     ) -> Answer<T> {
+        let Some(index) = index else { return Answer(Err(CoordinatorError::NotCoordinator)) };
         let driver = match self.driver(index) {
             Ok(driver) => driver,
             Err(error) => return Answer(Err(error)),
@@ -182,7 +184,7 @@ impl<M: Machine> Coordinator<M> {
     }
 
     /// Queues a command that answers with its return value.
-    pub(crate) async fn ask<T, F>(&self, index: i32, command: F) -> Answer<T>
+    pub(crate) async fn ask<T, F>(&self, index: impl Into<Option<i32>>, command: F) -> Answer<T>
     where
         T: Send + 'static,
         F: FnOnce(&mut M, &mut Step<M::Record>) -> T + Send + 'static,

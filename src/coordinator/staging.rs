@@ -30,7 +30,7 @@ impl<M: Machine> Coordinator<M> {
         E: From<SequenceError> + Send + 'static,
         F: FnOnce(&mut M, &mut Step<M::Record>) -> Result<T, E> + Send + 'static,
     {
-        self.order(index, |responder| {
+        self.order(Some(index), |responder| {
             let staged: Staged<M> = Box::new(|machine, step, admission| {
                 let reply = admission.map_err(E::from).and_then(|()| command(machine, step));
                 step.reply(responder, reply);
@@ -46,8 +46,10 @@ impl<M: Machine> Coordinator<M> {
         marker: Marker,
         serial: Option<Serial>,
     ) -> Answer<Result<(), PartitionError>> {
-        self.order(index, |responder| Order::Staging(Staging::Marker(marker, serial, responder)))
-            .await
+        self.order(Some(index), |responder| {
+            Order::Staging(Staging::Marker(marker, serial, responder))
+        })
+        .await
     }
 }
 
