@@ -45,6 +45,15 @@ pub(super) fn txn_code<T>(result: &Result<T, TxnError>, knows_fenced: bool) -> i
     }
 }
 
+/// Older versions of Produce and Fetch lack KAFKA_STORAGE_ERROR (KIP-112). Their clients would
+/// give up on it, where they should look for another leader.
+pub(super) fn partition_code(error: &impl KafkaError, knows_storage_error: bool) -> i16 {
+    match error.kind() {
+        Code::KafkaStorageError if !knows_storage_error => Code::NotLeaderOrFollower.code(),
+        kind => kind.code(),
+    }
+}
+
 /// An error that a handler finds by itself.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 #[error("{1}")]

@@ -13,7 +13,7 @@ use kafka_protocol::messages::{FetchRequest, FetchResponse};
 use tokio::time::Instant;
 
 use super::convert::{isolation, millis, size, topic_ref, wire};
-use super::errors::KafkaError;
+use super::errors::{KafkaError, partition_code};
 use super::hints::Hints;
 use super::request::{Outcome, Request};
 use crate::access::{Access, Resource};
@@ -100,7 +100,8 @@ pub(super) async fn handle(cx: Request<'_>, access: Access, request: FetchReques
                     TopicRef::Id(id) => FetchableTopicResponse::default().with_topic_id(id.0),
                 });
             }
-            let mut data = partition_data(result, &mut records).with_partition_index(wanted.index);
+            let mut data = partition_data(result, envelope.version, &mut records)
+                .with_partition_index(wanted.index);
             if let Some((leader, epoch)) = leader {
                 data.current_leader = LeaderIdAndEpoch::default()
                     .with_leader_id(leader.0.into())
@@ -194,12 +195,14 @@ fn session_request(
 /// The batches go to `records`, from where the encoder takes them without a copy.
 fn partition_data(
     result: Result<Fetched, PartitionError>,
+    version: i16,
     records: &mut Vec<Records>,
 ) -> PartitionData {
     let fetched = match result {
         Ok(fetched) => fetched,
         Err(error) => {
-            return PartitionData::default().with_error_code(error.code()).with_high_watermark(-1);
+            let code = partition_code(&error, version >= 6);
+            return PartitionData::default().with_error_code(code).with_high_watermark(-1);
         }
     };
     let aborted = fetched.aborted.iter().map(|aborted| {

@@ -18,7 +18,7 @@ use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
 use tokio::time::{Instant, timeout_at};
 
 use super::convert::{millis, topic_ref, wire};
-use super::errors::{KafkaError, Refusal};
+use super::errors::{KafkaError, Refusal, partition_code};
 use super::hints::Hints;
 use super::request::{Outcome, Request};
 use super::txn_calls::transactional_id;
@@ -116,7 +116,7 @@ pub(super) async fn handle(
             }
             outcomes.push((topic, results));
         }
-        respond(outcomes, Hints::new(link.image(), &peer), envelope.version >= 10)
+        respond(outcomes, Hints::new(link.image(), &peer), envelope.version)
             .with_throttle_time_ms(throttle_ms)
     })
 }
@@ -124,7 +124,7 @@ pub(super) async fn handle(
 fn respond(
     outcomes: Vec<(TopicRef, Outcomes)>,
     mut hints: Hints<'_>,
-    names_leaders: bool,
+    version: i16,
 ) -> ProduceResponse {
     let mut response = ProduceResponse::default();
     for (topic, results) in outcomes {
@@ -134,12 +134,13 @@ fn respond(
         };
         for (index, result) in results {
             let leader = match result {
-                Err(ProduceError::Partition(error)) if names_leaders => {
+                Err(ProduceError::Partition(error)) if version >= 10 => {
                     hints.leader(&topic, index, error)
                 }
                 _ => None,
             };
-            let mut answer = result.unwrap_or_else(refuse).with_index(index);
+            let mut answer =
+                result.unwrap_or_else(|error| refuse(error, version)).with_index(index);
             if let Some((leader, epoch)) = leader {
                 answer.current_leader = LeaderIdAndEpoch::default()
                     .with_leader_id(leader.0.into())
@@ -180,9 +181,10 @@ async fn acknowledge(
         }))
 }
 
-fn refuse(error: ProduceError) -> PartitionProduceResponse {
+fn refuse(error: ProduceError, version: i16) -> PartitionProduceResponse {
+    let code = partition_code(&error, version >= 4);
     let mut response =
-        PartitionProduceResponse::default().with_base_offset(-1).with_error_code(error.code());
+        PartitionProduceResponse::default().with_base_offset(-1).with_error_code(code);
     response.error_message = error.message();
     if let ProduceError::Batch(BatchError::Records(faults)) = error {
         let describe = |(index, fault)| {
