@@ -93,8 +93,32 @@ def test_consumers_that_never_read(new_broker, connect):
                 consumer.send("Fetch", 11, topics=[calls.fetch_topic(topic, {0: offset})])
         bystander.wait_for_a_round()
         calls.wait_until(lambda: "stalled" in broker.log.read_text(), "one to be cut off", 20, 0.2)
-    # Each thread that may block can hold a batch that has yet to find its place in the budget.
+    # The allocator keeps a batch's worth for each thread that has read one.
     assert_memory_is_bounded(broker, 1000, 64 * MIB)
+
+
+def test_a_large_batch_that_many_ask_for_at_once(new_broker, connect):
+    size = 24 * MIB
+    broker = new_broker(SETTINGS | {"message.max.bytes": 2 * size}).start()
+    topic = calls.create_topic(writer := connect(broker), "large")
+    assert calls.produce(writer, topic, batch_of(bytes(size)))["error_code"] == 0
+    # This clears the cache and the peak.
+    broker.stop()
+    reader = connect(broker.start())
+    calls.wait_until(lambda: calls.is_served(reader, topic.name), "the topic")
+
+    consumers, searchers = ([connect(broker) for _ in range(40)] for _ in range(2))
+    for consumer, searcher in zip(consumers, searchers, strict=True):
+        consumer.send("Fetch", 11, topics=[calls.fetch_topic(topic, {0: 0})])
+        searcher.send("ListOffsets", 9, **calls.list_offsets_request(topic, 0))
+    for searcher in searchers:
+        assert searcher.receive()["topics"][0]["partitions"][0]["offset"] == 0
+    calls.wait_until(lambda: "stalled" in broker.log.read_text(), "one to be cut off", 20, 0.2)
+    for consumer in consumers:
+        consumer.close()
+    assert len(calls.fetch(reader, topic)["records"]) > size
+    # One reply may overdraw the budget, and two searches run beside it.
+    assert_memory_is_bounded(broker, 80, 3 * size)
 
 
 def test_producers_faster_than_the_disk(new_broker, connect, shim, random):

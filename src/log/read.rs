@@ -21,15 +21,15 @@ pub(crate) struct ReadLimit {
     /// The first offset not to read. It must not pass what is stored.
     pub(crate) end: Offset,
     pub(crate) bytes: usize,
-    /// Return a first batch even if it exceeds `bytes`, so that a consumer can get past it.
-    pub(crate) at_least_one: bool,
+    /// A first batch may exceed `bytes` up to this size, so that a consumer can get past it.
+    pub(crate) first_batch_bytes: usize,
     pub(crate) send_file: SendFile,
 }
 
 impl ReadLimit {
     /// For the broker's own reading, which gets at least one batch.
     pub(crate) fn new(end: Offset, bytes: usize) -> Self {
-        Self { end, bytes, at_least_one: true, send_file: SendFile::Never }
+        Self { end, bytes, first_batch_bytes: usize::MAX, send_file: SendFile::Never }
     }
 }
 
@@ -51,6 +51,8 @@ pub(crate) struct Chunk {
     pub(crate) bytes: usize,
     /// The byte limit kept the next batch out.
     pub(crate) is_full: bool,
+    /// The size of the first batch, if the limit kept even that one out.
+    pub(crate) oversized_bytes: Option<usize>,
 }
 
 impl Chunk {
@@ -59,10 +61,13 @@ impl Chunk {
         if header.last_offset() >= limit.end {
             return false;
         }
-        self.is_full =
-            self.bytes + header.size() > limit.bytes && !(limit.at_least_one && self.bytes == 0);
+        let is_first = self.bytes == 0;
+        let room = if is_first { limit.bytes.max(limit.first_batch_bytes) } else { limit.bytes };
+        self.is_full = self.bytes + header.size() > room;
         if !self.is_full {
             self.bytes += header.size();
+        } else if is_first {
+            self.oversized_bytes = Some(header.size());
         }
         !self.is_full
     }
@@ -80,7 +85,7 @@ impl Log {
         if from >= limit.end {
             return Ok(Chunk::default());
         }
-        if limit.bytes < HEADER_BYTES && !limit.at_least_one {
+        if limit.bytes < HEADER_BYTES && limit.first_batch_bytes == 0 {
             return Ok(Chunk { is_full: true, ..Chunk::default() });
         }
         if let Some(chunk) = self.replica.tail.read(from, limit) {

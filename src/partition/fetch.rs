@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use futures_util::{FutureExt, StreamExt};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
@@ -69,6 +69,9 @@ pub(crate) enum Detour {
 
 type Results = Vec<Result<Fetched, PartitionError>>;
 
+/// A first batch may exceed every limit but the lease. This one is unread, and has so many bytes.
+struct NeedsLease(usize);
+
 impl Partitions {
     /// Returns a result for each of `wanted`, in order, and the lease that covers their records.
     pub(crate) async fn fetch(
@@ -85,21 +88,18 @@ impl Partitions {
             let sources: Vec<_> =
                 wanted.iter().map(|wanted| self.source(&view, reader, wanted)).collect();
             let mut lease = granted.take().unwrap_or_else(|| pool.take_share(limits.max_bytes));
-            let leased = FetchLimits { max_bytes: lease.bytes().min(limits.max_bytes), ..limits };
-            let results = self.read(&view, reader.isolation(), &sources, wanted, leased).await;
-            let bytes: usize = results.iter().flatten().map(|fetched| fetched.chunk.bytes).sum();
-            if bytes > lease.bytes() {
-                // A first batch may exceed every limit. Holding a share while waiting for more could
-                // deadlock, and holding the batch would be memory outside the budget.
-                drop(lease);
-                let Some(enough) = pool.take(bytes).now_or_never() else {
-                    drop((results, sources));
+            let read = self.read(&view, reader.isolation(), &sources, wanted, limits, &lease);
+            let results = match read.await {
+                Ok(results) => results,
+                // Holding a share while waiting for more could deadlock.
+                Err(NeedsLease(bytes)) => {
+                    drop((lease, sources));
                     drop(view);
                     granted = Some(pool.take(bytes).await);
                     continue;
-                };
-                lease = enough;
-            }
+                }
+            };
+            let bytes: usize = results.iter().flatten().map(|fetched| fetched.chunk.bytes).sum();
             lease.shrink_to(bytes);
 
             // Like Kafka, wait for the known partitions even if others are unknown. A follower
@@ -152,7 +152,9 @@ impl Partitions {
         sources: &[Result<Source<'_>, PartitionError>],
         wanted: &[Wanted],
         FetchLimits { max_bytes, send_file, .. }: FetchLimits,
-    ) -> Results {
+        lease: &Lease,
+    ) -> Result<Results, NeedsLease> {
+        let max_bytes = max_bytes.min(lease.bytes());
         let mut total = 0;
         let mut results = Vec::with_capacity(wanted.len());
         for (source, wanted) in sources.iter().zip(wanted) {
@@ -165,7 +167,9 @@ impl Partitions {
                     && throttle.is_none_or(|throttle| throttle.is_open(&view.image))
                 {
                     let bytes = wanted.max_bytes.min(max_bytes.saturating_sub(total));
-                    let limit = ReadLimit { end, bytes, at_least_one: total == 0, send_file };
+                    // Even an empty lease must learn the size of the first batch.
+                    let first_batch_bytes = if total == 0 { lease.bytes().max(1) } else { 0 };
+                    let limit = ReadLimit { end, bytes, first_batch_bytes, send_file };
                     match isolation {
                         Isolation::ReadCommitted => {
                             (chunk, aborted) = partition.read_stable(wanted.offset, limit).await?
@@ -197,9 +201,16 @@ impl Partitions {
                     },
                 })
             };
-            results.push(result.await);
+            let result: Result<Fetched, PartitionError> = result.await;
+            if total == 0
+                && let Ok(fetched) = &result
+                && let Some(bytes) = fetched.chunk.oversized_bytes
+            {
+                return Err(NeedsLease(bytes));
+            }
+            results.push(result);
         }
-        results
+        Ok(results)
     }
 }
 

@@ -141,7 +141,8 @@ async fn store(log: &Log, batch: Batch, policy: SyncPolicy) -> Appended {
 
 async fn read(log: &Log, from: i64, bytes: usize, at_least_one: bool) -> Result<Chunk, LogError> {
     let (end, send_file) = (log.stored().end, SendFile::Checked);
-    log.read(Offset(from), ReadLimit { end, bytes, at_least_one, send_file }).await
+    let first_batch_bytes = if at_least_one { usize::MAX } else { 0 };
+    log.read(Offset(from), ReadLimit { end, bytes, first_batch_bytes, send_file }).await
 }
 
 /// Every value, read a few batches at a time.
