@@ -5,12 +5,14 @@
 
 #[cfg(test)]
 pub(crate) mod fake;
+mod lookups;
 mod pipe;
 mod rules;
 mod seldom;
 mod socket;
 mod system;
 mod tasks;
+mod threads;
 
 use std::io;
 use std::net::SocketAddr;
@@ -37,8 +39,13 @@ pub(crate) trait Environment: Send + Sync {
 
     fn random(&self) -> u128;
 
-    /// Runs `job` on a thread that may block. It never runs inside this call.
+    /// Runs `job` on a disk thread. It never runs inside this call.
     fn spawn_blocking(&self, job: Box<dyn FnOnce() + Send>);
+
+    /// The same on a thread that the disks do not need. A world with one thread has no other.
+    fn spawn_side_job(&self, job: Box<dyn FnOnce() + Send>) {
+        self.spawn_blocking(job);
+    }
 
     fn host_name(&self) -> String {
         "localhost".to_owned()
@@ -71,16 +78,39 @@ impl dyn Environment {
         uuid::Builder::from_random_bytes(bytes).into_uuid()
     }
 
-    /// Starts `job` on a thread that may block, and returns the wait for its result.
+    /// Starts `job` on a disk thread, and returns the wait for its result. Writes wait for these
+    /// threads, so this is only for work on a data directory.
     pub(crate) fn blocking<T, F>(&self, job: F) -> impl Future<Output = T> + use<T, F>
     where
         T: Send + 'static,
         F: FnOnce() -> T + Send + 'static,
     {
-        let (done, result) = oneshot::channel();
-        self.spawn_blocking(Box::new(move || drop(done.send(job()))));
-        async { result.await.expect("a blocking job panicked") }
+        let (job, result) = with_result(job);
+        self.spawn_blocking(job);
+        result
     }
+
+    /// The same for any other job that computes for long or may block, such as hashing a password
+    /// or reading a key file.
+    pub(crate) fn side_job<T, F>(&self, job: F) -> impl Future<Output = T> + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnOnce() -> T + Send + 'static,
+    {
+        let (job, result) = with_result(job);
+        self.spawn_side_job(job);
+        result
+    }
+}
+
+fn with_result<T, F>(job: F) -> (Box<dyn FnOnce() + Send>, impl Future<Output = T>)
+where
+    T: Send + 'static,
+    F: FnOnce() -> T + Send + 'static,
+{
+    let (done, result) = oneshot::channel();
+    let job = Box::new(move || drop(done.send(job())));
+    (job, async { result.await.expect("a blocking job panicked") })
 }
 
 pub(crate) trait Listener: Send + Sync {

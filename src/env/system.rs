@@ -6,25 +6,36 @@ use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::Context as _;
 use futures_util::future::BoxFuture;
+use rustix::net::sockopt;
 use rustix::process::{Resource, getrlimit};
 use tokio::io::Interest;
 use tokio::net::tcp::OwnedWriteHalf;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::runtime::{Builder, Handle, Runtime};
 
+use super::lookups::Lookups;
+use super::threads::Threads;
 use super::{Env, Environment, Listener, Socket, SocketWriter};
 use crate::types::{Address, Timestamp};
 
 const ACCEPT_BACKLOG: u32 = 4096;
 /// Reads and commits run on these. More would only queue at the disks.
 const BLOCKING_THREADS: usize = 64;
+/// Side jobs mostly compute, so more would only queue at the cores.
+const SIDE_THREADS: usize = 16;
+/// A peer that has vanished is noticed after two minutes, and firewalls see an idle one's traffic.
+const KEEPALIVE_AFTER: Duration = Duration::from_secs(60);
+const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(10);
+const KEEPALIVE_PROBES: u32 = 6;
 
 pub(crate) struct System {
     runtime: Handle,
+    side_threads: Threads,
+    lookups: Lookups,
 }
 
 impl System {
@@ -37,7 +48,11 @@ impl System {
 
     /// Binds to the tokio runtime of the caller.
     pub(crate) fn env() -> Env {
-        Arc::new(Self { runtime: Handle::current() })
+        Arc::new(Self {
+            runtime: Handle::current(),
+            side_threads: Threads::new("klamm-side", SIDE_THREADS),
+            lookups: Lookups::new(),
+        })
     }
 }
 
@@ -53,6 +68,10 @@ impl Environment for System {
 
     fn spawn_blocking(&self, job: Box<dyn FnOnce() + Send>) {
         self.runtime.spawn_blocking(job);
+    }
+
+    fn spawn_side_job(&self, job: Box<dyn FnOnce() + Send>) {
+        self.side_threads.spawn(job);
     }
 
     fn host_name(&self) -> String {
@@ -89,7 +108,11 @@ impl Environment for System {
     }
 
     fn connect<'a>(&'a self, address: &'a Address) -> BoxFuture<'a, io::Result<Socket>> {
-        Box::pin(async { socket(TcpStream::connect((address.host.as_str(), address.port)).await?) })
+        Box::pin(async {
+            // Given a name, tokio would look it up on a disk thread.
+            let candidates = self.lookups.resolve(&address.host, address.port).await?;
+            socket(TcpStream::connect(&candidates[..]).await?)
+        })
     }
 }
 
@@ -146,7 +169,25 @@ impl SocketWriter for OwnedWriteHalf {
 
 fn socket(stream: TcpStream) -> io::Result<Socket> {
     stream.set_nodelay(true)?;
+    sockopt::set_socket_keepalive(&stream, true)?;
+    sockopt::set_tcp_keepidle(&stream, KEEPALIVE_AFTER)?;
+    sockopt::set_tcp_keepintvl(&stream, KEEPALIVE_INTERVAL)?;
+    sockopt::set_tcp_keepcnt(&stream, KEEPALIVE_PROBES)?;
     let (local, peer) = (stream.local_addr()?, stream.peer_addr()?);
     let (reader, writer) = stream.into_split();
     Ok(Socket { reader: Box::new(reader), writer: Box::new(writer), local, peer })
+}
+
+#[test]
+fn side_jobs_that_hang_do_not_hold_up_the_disks() {
+    let gate = Arc::new(parking_lot::RwLock::new(()));
+    let _closed = gate.write();
+    System::runtime().unwrap().block_on(async {
+        let env = System::env();
+        for _ in 0..2 * BLOCKING_THREADS {
+            let gate = gate.clone();
+            env.spawn_side_job(Box::new(move || drop(gate.try_read_for(Duration::from_secs(60)))));
+        }
+        tokio::time::timeout(Duration::from_secs(30), env.blocking(|| ())).await.unwrap();
+    });
 }

@@ -73,7 +73,7 @@ impl SharedLimits {
         for (host, count) in &limits.per_host {
             let target = (host.clone(), 0);
             let found =
-                env.blocking(move || target.to_socket_addrs()).await.with_context(|| {
+                env.side_job(move || target.to_socket_addrs()).await.with_context(|| {
                     format!("bad setting max.connections.per.ip.overrides: cannot resolve {host:?}")
                 })?;
             overrides.extend(found.map(|address| (address.ip().to_canonical(), *count)));
