@@ -11,7 +11,9 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, ChildStderr, Command};
 use tokio_util::sync::CancellationToken;
 
-use super::serve::{READY, announce, stop_signal};
+use super::serve::{READY, announce};
+use super::service::STATE_DIRECTORY;
+use super::signals::stop_signal;
 use crate::local::{Layout, MAX_NODES};
 
 #[derive(clap::Args)]
@@ -78,6 +80,8 @@ async fn supervise(arguments: Arguments) -> anyhow::Result<()> {
 fn command(settings: Vec<String>) -> anyhow::Result<Command> {
     let mut command = Command::new(std::env::current_exe()?);
     command.arg("serve").stdin(Stdio::null()).stderr(Stdio::piped()).kill_on_drop(true);
+    // A trial cluster is no service, even inside the image.
+    command.env_remove(STATE_DIRECTORY);
     command.args(settings.iter().map(|assignment| format!("--override={assignment}")));
     Ok(command)
 }

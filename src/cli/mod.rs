@@ -11,6 +11,8 @@ mod logging;
 mod output;
 mod produce;
 mod serve;
+mod service;
+mod signals;
 mod status;
 mod storage;
 mod terminal;

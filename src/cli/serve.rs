@@ -12,12 +12,11 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
-use tokio_util::sync::CancellationToken;
 use tracing::level_filters::LevelFilter;
 
-use super::logging;
+use super::signals::stop_signal;
+use super::{logging, service};
 use crate::backup;
 use crate::config::{Config, Sources};
 use crate::env::System;
@@ -62,6 +61,9 @@ pub(super) fn run(arguments: Arguments) -> anyhow::Result<()> {
         Some(scratch) => arguments.settings.load_ephemeral(scratch.path())?,
         None => arguments.settings.load()?,
     };
+    if !arguments.ephemeral {
+        service::check_data_will_last(&config.log_dirs)?;
+    }
     logging::init(arguments.log_format, arguments.log_level);
     raise_open_file_limit();
     let restarts = System::runtime()?.block_on(serve(Arc::new(config), arguments.ephemeral))?;
@@ -113,21 +115,6 @@ impl Settings {
 fn raise_open_file_limit() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-}
-
-/// Cancelled by SIGTERM or Ctrl-C.
-pub(super) fn stop_signal() -> io::Result<CancellationToken> {
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let stop = CancellationToken::new();
-    let cancel = stop.clone().drop_guard();
-    tokio::spawn(async move {
-        tokio::select! {
-            _ = terminate.recv() => drop(cancel),
-            _ = interrupt.recv() => drop(cancel),
-        }
-    });
-    Ok(stop)
 }
 
 /// Tells the program that started this one where to connect.
