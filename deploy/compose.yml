@@ -8,6 +8,11 @@ x-node: &node
     dockerfile: deploy/Dockerfile
   restart: unless-stopped
   stop_grace_period: 1m
+  # `up --wait` returns once the node's replicas have caught up, so that the next one may stop.
+  healthcheck:
+    test: [CMD, curl, --fail-with-body, --silent, --noproxy, "*", "http://127.0.0.1:9644/insyncz"]
+    interval: 5s
+    start_period: 24h
 
 x-settings: &settings
   KLAMM_CONTROLLER_QUORUM_VOTERS: 1@klamm-1:9093,2@klamm-2:9093,3@klamm-3:9093

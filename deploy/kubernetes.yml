@@ -34,8 +34,6 @@ spec:
   replicas: 3
   # A new cluster forms only once all its voters run.
   podManagementPolicy: Parallel
-  # A node is ready before its replicas have caught up. Raise this where that takes longer.
-  minReadySeconds: 30
   selector:
     matchLabels:
       app: klamm
@@ -85,6 +83,14 @@ spec:
             - { name: kafka, containerPort: 9092 }
             - { name: controller, containerPort: 9093 }
             - { name: http, containerPort: 9644 }
+          # A new pod counts as ready only once its replicas have caught up, so a rollout or a drain
+          # waits for that. Restarting it would not help, so it may take weeks.
+          startupProbe:
+            httpGet: { path: /insyncz, port: http }
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 1000000
+          # From then on, a replica that falls behind takes no broker out of service.
           readinessProbe:
             httpGet: { path: /readyz, port: http }
             periodSeconds: 2

@@ -1,4 +1,7 @@
-//! `/metrics`, `/healthz` and `/readyz`, beside the routes of the console.
+//! `/metrics`, `/healthz`, `/readyz` and `/insyncz`, beside the routes of the console.
+
+mod deadline;
+mod in_sync;
 
 use std::io;
 use std::net::SocketAddr;
@@ -11,13 +14,13 @@ use axum::extract::connect_info::Connected;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
-use tokio::io::{AsyncRead, Join};
 use tokio_util::sync::CancellationToken;
 
 use crate::console::Visitor;
-use crate::env::{Listener, SocketWriter};
+use crate::env::Listener;
 use crate::log::LogDir;
 use crate::scrape::Scraper;
+use deadline::WithDeadline;
 
 #[derive(Clone)]
 pub(crate) struct Status {
@@ -35,10 +38,11 @@ pub(crate) async fn serve(
     let routes = Router::new()
         .route("/metrics", get(metrics))
         .route("/healthz", get("ok\n"))
-        .route("/readyz", get(readiness));
+        .route("/readyz", get(readiness))
+        .route("/insyncz", get(sync_state));
+    let accepting = Accepting { listener, max_idle: status.scraper.config.max_idle };
     let routes = routes.with_state(status).merge(console);
-    Ok(axum::serve(Accepting(listener), routes.into_make_service_with_connect_info::<Visitor>())
-        .await?)
+    Ok(axum::serve(accepting, routes.into_make_service_with_connect_info::<Visitor>()).await?)
 }
 
 async fn metrics(State(status): State<Status>) -> impl IntoResponse {
@@ -47,21 +51,39 @@ async fn metrics(State(status): State<Status>) -> impl IntoResponse {
 }
 
 async fn readiness(State(status): State<Status>) -> (StatusCode, String) {
-    let obstacle = match status.dirs.get() {
-        _ if status.stopping.is_cancelled() => Some("stopping".to_owned()),
-        None => Some("starting".to_owned()),
-        Some(dirs) => {
-            let offline = dirs.iter().find(|dir| dir.check_online().is_err());
-            offline.map(|dir| format!("data directory {} is offline", dir.path().display()))
+    verdict(status.obstacle_to_serving(), "ready")
+}
+
+async fn sync_state(State(status): State<Status>) -> (StatusCode, String) {
+    let obstacle = status.obstacle_to_serving().or_else(|| in_sync::obstacle(&status.scraper));
+    verdict(obstacle, "in sync")
+}
+
+fn verdict(obstacle: Option<String>, otherwise: &str) -> (StatusCode, String) {
+    match obstacle {
+        Some(why) => (StatusCode::SERVICE_UNAVAILABLE, why + "\n"),
+        None => (StatusCode::OK, format!("{otherwise}\n")),
+    }
+}
+
+impl Status {
+    fn obstacle_to_serving(&self) -> Option<String> {
+        match self.dirs.get() {
+            _ if self.stopping.is_cancelled() => Some("stopping".to_owned()),
+            None => Some("starting".to_owned()),
+            Some(dirs) => {
+                let offline = dirs.iter().find(|dir| dir.check_online().is_err());
+                offline.map(|dir| format!("data directory {} is offline", dir.path().display()))
+            }
         }
-    };
-    obstacle.map_or((StatusCode::OK, "ready\n".to_owned()), |why| {
-        (StatusCode::SERVICE_UNAVAILABLE, why + "\n")
-    })
+    }
 }
 
 /// Lets axum accept from the environment's network.
-struct Accepting(Box<dyn Listener>);
+struct Accepting {
+    listener: Box<dyn Listener>,
+    max_idle: Option<Duration>,
+}
 
 impl Connected<axum::serve::IncomingStream<'_, Accepting>> for Visitor {
     fn connect_info(stream: axum::serve::IncomingStream<'_, Accepting>) -> Self {
@@ -70,19 +92,22 @@ impl Connected<axum::serve::IncomingStream<'_, Accepting>> for Visitor {
 }
 
 impl axum::serve::Listener for Accepting {
-    type Io = Join<Box<dyn AsyncRead + Send + Unpin>, Box<dyn SocketWriter>>;
+    type Io = WithDeadline;
     type Addr = SocketAddr;
 
     async fn accept(&mut self) -> (Self::Io, SocketAddr) {
         loop {
-            match self.0.accept().await {
-                Ok(socket) => return (tokio::io::join(socket.reader, socket.writer), socket.peer),
+            match self.listener.accept().await {
+                Ok(socket) => {
+                    let peer = socket.peer;
+                    return (WithDeadline::new(socket, self.max_idle), peer);
+                }
                 Err(_) => tokio::time::sleep(Duration::from_millis(250)).await,
             }
         }
     }
 
     fn local_addr(&self) -> io::Result<SocketAddr> {
-        Ok(self.0.local_address())
+        Ok(self.listener.local_address())
     }
 }

@@ -12,8 +12,11 @@ pytestmark = pytest.mark.klamm_only
 DEPLOY = ROOT / "deploy"
 
 
-def run_nodes(reader, nodes, *lines):
-    """`nodes` has the host names and the variables of each. Each gets a loopback address."""
+def run_nodes(reader, nodes, check, *lines):
+    """`nodes` has the host names and the variables of each. Each gets a loopback address.
+
+    The lines run once every node passes the `check`, which is a path.
+    """
     (reader.home / "image.properties").write_text((DEPLOY / "container.properties").read_text())
     hosts, starts = "127.0.0.1 localhost\n", []
     for number, (names, variables) in enumerate(nodes, start=11):
@@ -24,8 +27,9 @@ def run_nodes(reader, nodes, *lines):
         settings = shlex.join(f"{name}={value}" for name, value in (variables | own).items())
         starts.append(f"env {settings} klamm serve image.properties &")
     (reader.home / "hosts").write_text(hosts)
-    ready = "curl -fs --retry 60 --retry-delay 1 --retry-all-errors 127.0.0.1{1,2,3}:9644/readyz"
+    ready = "curl -fs --retry 60 --retry-delay 1 --retry-all-errors 127.0.0.1{1,2,3}:9644" + check
     printed = reader.run("mount --bind hosts /etc/hosts", *starts, ready, *lines)
+    assert printed.splitlines().count("in sync") == len(starts)
     assert "unknown setting" not in printed
     return printed
 
@@ -41,7 +45,10 @@ def visit(server):
 def test_the_compose_file(reader):
     services = yaml.safe_load((DEPLOY / "compose.yml").read_text())["services"]
     nodes = [(name, it["environment"]) for name, it in services.items() if "build" in it]
-    printed = run_nodes(reader, nodes, *visit("klamm-1:9092"), "kcat -L -b klamm-1:9094")
+    program, *_, url = services["klamm-1"]["healthcheck"]["test"][1:]
+    assert program in (DEPLOY / "Dockerfile").read_text().split()
+    check = url.removeprefix("http://127.0.0.1:9644")
+    printed = run_nodes(reader, nodes, check, *visit("klamm-1:9092"), "kcat -L -b klamm-1:9094")
     assert "first" in printed.splitlines()
     published = [services[name]["ports"][0].removesuffix(":9094") for name, _ in nodes]
     assert sorted(re.findall(r"broker \d at (\S+)", printed)) == published
@@ -65,4 +72,5 @@ def test_the_stateful_set(reader):
         return f"klamm-{index}.klamm klamm-{index}.klamm.shop.svc", variables
 
     pods = map(pod, range(stateful["spec"]["replicas"]))
-    assert "first" in run_nodes(reader, pods, *visit("klamm-0.klamm:9092")).splitlines()
+    check = container["startupProbe"]["httpGet"]["path"]
+    assert "first" in run_nodes(reader, pods, check, *visit("klamm-0.klamm:9092")).splitlines()

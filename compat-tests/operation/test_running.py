@@ -2,15 +2,18 @@
 
 import json
 import os
+import pty
 import re
 import shutil
 import signal
 import socket
 import subprocess
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from harness.broker import klamm_binary
+from harness.calls import wait_until
 from harness.ports import HOST
 from harness.probes import get, kcat
 
@@ -68,6 +71,55 @@ def test_the_first_line_says_where_to_connect_and_a_signal_stops_cleanly(tmp_pat
     with serving({"log.dirs": tmp_path / "klamm-data"}) as (process, line):
         assert field(process.stderr.readline(), "recovered") == "false"
         assert kcat(field(line, "kafka"), "-C", "-t", "t", "-e") == "kept\n"
+
+
+def test_sighup_leaves_the_node_serving(tmp_path):
+    with serving({"log.dirs": tmp_path}) as (process, line):
+        process.send_signal(signal.SIGHUP)
+        assert any("ignoring SIGHUP" in each for each in process.stderr)
+        assert get(field(line, "http"), "/readyz") == "ready\n"
+
+
+def test_closing_its_terminal_stops_the_node_cleanly(tmp_path):
+    window, terminal = pty.openpty()
+    line = ["setsid", "--ctty", *command({"log.dirs": tmp_path})]
+    with subprocess.Popen(line, stdin=terminal, stderr=terminal) as process:
+        os.close(terminal)
+        try:
+            with open(window, "rb") as shown:
+                assert any(b"is ready" in each for each in shown)
+                process.send_signal(signal.SIGHUP)
+                assert any(b"ignoring SIGHUP" in each for each in shown)
+            assert process.wait(60) == 0
+        finally:
+            process.kill()
+
+
+def connect(address):
+    host, port = address.split(":")
+    return socket.create_connection((host, port), timeout=30)
+
+
+def test_an_idle_http_connection_is_closed(tmp_path):
+    with serving({"log.dirs": tmp_path, "connections.max.idle.ms": 1000}) as (_, line):
+        http = field(line, "http")
+        with connect(http) as silent, connect(http) as served:
+            served.sendall(b"GET /healthz HTTP/1.1\r\nHost: klamm\r\n\r\n")
+            assert served.makefile("rb").read().endswith(b"ok\n")
+            assert silent.recv(1) == b""
+
+
+def has_keepalive(client):
+    """Whether the kernel's timer for the server's end of the connection is that of keepalive."""
+    ends = [f"0100007F:{port:04X}" for _, port in (client.getpeername(), client.getsockname())]
+    rows = (each.split() for each in Path("/proc/net/tcp").read_text().splitlines())
+    return any(row[1:3] == ends and row[5].startswith("02:") for row in rows)
+
+
+@pytest.mark.parametrize("listener", ["kafka", "http"])
+def test_connections_have_keepalive(tmp_path, listener):
+    with serving({"log.dirs": tmp_path}) as (_, line), connect(field(line, listener)) as client:
+        wait_until(lambda: has_keepalive(client), "keepalive")
 
 
 def test_health_and_metrics(tmp_path):
