@@ -3,9 +3,12 @@
 import shutil
 
 import pytest
+from cluster.conftest import new_cluster
 
 from durability.disk import Disk
 from durability.machine import Machine
+
+__all__ = ["new_cluster"]
 
 
 @pytest.fixture

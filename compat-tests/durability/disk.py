@@ -2,6 +2,7 @@
 
 Files and directories are hit independently of each other. Changes to one directory last in the
 order they were made, as on a journalling file system. Syncing a file does not sync its name.
+A file of klamm's or RocksDB's can also keep its length while unsynced pages read as zeros.
 """
 
 import os
@@ -14,6 +15,9 @@ from typing import Literal
 from durability.journal import Durable, list_directory, read_notes
 
 PAGE_BYTES = 4096
+CAN_LOSE_PAGES = ["*.extent", "*.log", "*.sst", "MANIFEST-*"]
+# What a store's SYNCED file holds when it is created. Later writes to it are never synced.
+NOTHING_SYNCED = bytes(8) + b"\xff" * 8
 POWER_LOSS = Path(__file__).with_name("power_loss.c")
 
 
@@ -92,15 +96,22 @@ class Disk:
 
     def _tear(self, file: Path, synced: int) -> None:
         length = file.stat().st_size
+        if file.name == "SYNCED" and length == synced and self._random.randrange(2):
+            file.write_bytes(NOTHING_SYNCED[:length])
         if length <= synced:
             return
-        fate = self._random.randrange(3 if file.suffix == ".extent" else 2)
+        fate = self._random.randrange(4 if any(map(file.match, CAN_LOSE_PAGES)) else 2)
         if fate == 0:
             os.truncate(file, synced)
         elif fate == 1:
             os.truncate(file, self._random.randint(synced, length))
-        else:
+        elif fate == 2:
             self._zero_pages(file, synced, length)
+        else:
+            # The length reached the disk, but the pages from one of them on did not.
+            page = self._random.randrange(synced - synced % PAGE_BYTES, length, PAGE_BYTES)
+            os.truncate(file, max(page, synced))
+            os.truncate(file, length)
 
     def _zero_pages(self, file: Path, synced: int, length: int) -> None:
         """The length reached the disk, but only some of the pages did."""

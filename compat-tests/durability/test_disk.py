@@ -7,7 +7,7 @@ from random import Random
 
 import pytest
 
-from durability.disk import PAGE_BYTES, Disk
+from durability.disk import NOTHING_SYNCED, PAGE_BYTES, Disk
 from durability.journal import Durable
 
 pytestmark = pytest.mark.klamm_only
@@ -123,14 +123,20 @@ def test_power_loss(outcomes, case):
     assert seen == {frozenset(each.items()) for each in allowed}
 
 
-def test_an_extent_can_keep_its_length_and_lose_pages(outcomes):
+@pytest.mark.parametrize("name", ["1.extent", "000004.log", "MANIFEST-000005"])
+def test_a_file_can_keep_its_length_and_lose_pages(outcomes, name):
     length = 50 * PAGE_BYTES
-    program = "append('1.extent', b'12'); sync('1.extent', '.')\n"
-    files = [
-        each["1.extent"] for each in outcomes(program + f"append('1.extent', b'x' * {length})")
-    ]
+    program = f"append('{name}', b'12'); sync('{name}', '.'); append('{name}', b'x' * {length})"
+    files = [each[name] for each in outcomes(program)]
     assert all(file.startswith(b"12") for file in files)
-    assert any(len(file) == 2 + length and bytes(PAGE_BYTES) + b"x" in file for file in files)
+    whole = [file for file in files if len(file) == 2 + length]
+    assert any(bytes(PAGE_BYTES) + b"x" in file for file in whole)
+    assert any(file.endswith(bytes(2 * PAGE_BYTES)) for file in whole)
+
+
+def test_the_record_of_what_was_synced_can_be_set_back(outcomes):
+    seen = outcomes("append('SYNCED', b'x' * 16); sync('SYNCED', '.')")
+    assert {each["SYNCED"] for each in seen} == {b"x" * 16, NOTHING_SYNCED}
 
 
 def test_what_survived_one_power_loss_survives_the_next(shim, tmp_path):

@@ -157,6 +157,99 @@ fn a_wal_that_has_lost_synced_records_is_damaged_wherever_it_is_cut() {
     }
 }
 
+const PAGE_BYTES: usize = 4096;
+
+/// Closes a store with 100 keys of 1,000 bytes each, of which the first `synced` were synced. A
+/// power cut has then set its `SYNCED` file back.
+fn after_power_cut(synced: u8) -> (tempfile::TempDir, PathBuf) {
+    let home = tempfile::tempdir().unwrap();
+    let dir = home.path().join("db");
+    let store = LocalDisk.open_store(&dir, OPTIONS).unwrap();
+    for key in 0..100 {
+        put(&*store, Family::Log, &[key], &[0xaa; 1000]);
+        if key < synced {
+            store.sync().unwrap();
+        }
+    }
+    drop(store);
+    witness::Witness::start(&dir, 0).unwrap();
+    (home, dir)
+}
+
+fn zero(file: &Path, bytes: impl std::slice::SliceIndex<[u8], Output = [u8]>) {
+    let mut content = std::fs::read(file).unwrap();
+    content[bytes].fill(0);
+    std::fs::write(file, content).unwrap();
+}
+
+fn contents(dir: &Path) -> Vec<(PathBuf, Vec<u8>)> {
+    let mut files = files_ending(dir, "");
+    files.sort();
+    files.into_iter().map(|file| (file.clone(), std::fs::read(file).unwrap())).collect()
+}
+
+#[test]
+fn pages_of_the_wal_that_were_never_synced_may_read_as_zeros() {
+    // The rest of the file, and one page with intact records behind it.
+    for end in [None, Some(4 * PAGE_BYTES)] {
+        let (_home, dir) = after_power_cut(10);
+        let wal = &files_ending(&dir, ".log")[0];
+        let length = wal.metadata().unwrap().len() as usize;
+        zero(wal, 3 * PAGE_BYTES..end.unwrap_or(length));
+
+        let before = contents(&dir);
+        let kept = keys(&*LocalDisk::inspect(&dir, OPTIONS.families).unwrap(), &[0], &[100]);
+        assert_eq!(kept.as_bytes(), Vec::from_iter(0..11));
+        assert!(contents(&dir) == before);
+        let store = LocalDisk.open_store(&dir, StoreOptions { create: false, ..OPTIONS }).unwrap();
+        assert_eq!(keys(&*store, &[0], &[100]), kept);
+    }
+}
+
+#[test]
+fn zeros_in_place_of_synced_records_are_damage_even_if_the_witness_is_set_back() {
+    let (_home, dir) = after_power_cut(100);
+    zero(&files_ending(&dir, ".log")[0], 3 * PAGE_BYTES..4 * PAGE_BYTES);
+    assert_refused_untouched(&dir);
+}
+
+#[track_caller]
+fn assert_refused_untouched(dir: &Path) {
+    let before = contents(dir);
+    let opened = LocalDisk.open_store(dir, StoreOptions { create: false, ..OPTIONS });
+    assert!(opened.is_err_and(|error| is_damage(&error)));
+    assert!(contents(dir) == before);
+}
+
+fn manifest(dir: &Path) -> PathBuf {
+    dir.join(std::fs::read_to_string(dir.join("CURRENT")).unwrap().trim_end())
+}
+
+#[test]
+fn the_manifest_may_end_in_a_record_that_is_partly_zeros() {
+    let (_home, dir) = after_power_cut(100);
+    let mut content = std::fs::read(manifest(&dir)).unwrap();
+    // The header of a record of 1,000 bytes, and no more of it.
+    content.extend([1, 2, 3, 4, 0xe8, 0x03, 1]);
+    content.extend([0; 1000]);
+    std::fs::write(manifest(&dir), content).unwrap();
+    let store = LocalDisk.open_store(&dir, StoreOptions { create: false, ..OPTIONS }).unwrap();
+    assert_eq!(keys(&*store, &[0], &[100]).len(), 100);
+}
+
+#[test]
+fn a_manifest_that_has_lost_a_synced_table_is_damaged_and_the_table_stays() {
+    let home = tempfile::tempdir().unwrap();
+    let (store, dir) = (lettered(&LocalDisk, home.path()), home.path().join("db"));
+    let before_flush = manifest(&dir).metadata().unwrap().len() as usize;
+    store.flush().unwrap();
+    put(&*store, Family::Log, b"f", b"in the next log");
+    store.sync().unwrap();
+    drop(store);
+    zero(&manifest(&dir), before_flush..);
+    assert_refused_untouched(&dir);
+}
+
 #[test]
 fn a_wreck_lacks_only_the_keys_of_its_bad_block() {
     let home = tempfile::tempdir().unwrap();

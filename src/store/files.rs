@@ -10,15 +10,15 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::rocks::Rocks;
-use super::{Disk, Family, File, Store, StoreOptions};
+use super::tails::Tails;
+use super::{Disk, Family, File, Store, StoreOptions, is_damage};
 
 pub(crate) struct LocalDisk;
 
 impl LocalDisk {
     /// Opens a store without changing it, and fails unless all of it is sound.
     pub(crate) fn inspect(dir: &Path, families: &'static [Family]) -> io::Result<Arc<dyn Store>> {
-        super::wal::check_logs_in(dir)?;
-        let store = Rocks::open_to_read(dir, families)?;
+        let store = Tails::find(dir)?.try_without(dir, families)?;
         store.verify()?;
         Ok(Arc::new(store))
     }
@@ -38,8 +38,9 @@ impl Disk for LocalDisk {
         }
         // RocksDB would leave a lock and a log file in the place of a store that is missing.
         fs::metadata(dir)?;
-        if !options.accept_loss {
-            super::wal::check_logs_in(dir)?;
+        match cut_torn_tails(dir, options) {
+            Err(error) if options.accept_loss && is_damage(&error) => {}
+            outcome => outcome?,
         }
         Ok(Arc::new(Rocks::open(dir, options)?))
     }
@@ -124,6 +125,20 @@ impl Disk for LocalDisk {
         file.sync_all()?;
         self.rename(&draft, path)
     }
+}
+
+/// Fails, and changes nothing, if the store has lost synced bytes. The trial is due even without a
+/// torn tail: an open for writing deletes every file that a damaged manifest no longer names.
+fn cut_torn_tails(dir: &Path, options: StoreOptions) -> io::Result<()> {
+    let tails = Tails::find(dir)?;
+    // A store that is still being created may lack its families, and then cannot be tried.
+    if !options.create {
+        tails.try_without(dir, options.families)?;
+    }
+    for (file, at) in tails.tears() {
+        tracing::info!(dir = %dir.display(), file, at, "cutting off a tail that was never synced");
+    }
+    tails.cut(dir)
 }
 
 fn parent(path: &Path) -> &Path {

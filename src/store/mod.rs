@@ -10,6 +10,8 @@ mod files;
 pub(crate) mod memory;
 mod page_cache;
 mod rocks;
+mod scratch;
+mod tails;
 mod wal;
 mod witness;
 mod wreck;
@@ -18,7 +20,7 @@ use std::any::Any;
 use std::io::{self, IoSlice};
 use std::ops::{ControlFlow, Range};
 use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -40,6 +42,21 @@ pub(crate) trait Disk: Send + Sync {
     fn sync_dir(&self, dir: &Path) -> io::Result<()>;
 
     fn list(&self, dir: &Path) -> io::Result<Vec<String>>;
+
+    /// Whether `dir` can be listed, and has a file or directory of that name.
+    fn holds(&self, dir: &Path, name: &str) -> bool {
+        self.list(dir).is_ok_and(|names| names.iter().any(|each| each == name))
+    }
+
+    /// A name for a new directory: `wanted`, or if that is taken, `wanted` and a number.
+    fn unused_name(&self, wanted: &Path) -> PathBuf {
+        let (mut name, mut number) = (wanted.to_owned(), 1);
+        while self.list(&name).is_ok_and(|files| !files.is_empty()) {
+            number += 1;
+            name = wanted.with_added_extension(number.to_string());
+        }
+        name
+    }
 
     /// The size of the file system that holds `dir`, if this disk has one.
     fn space(&self, _dir: &Path) -> io::Result<Space> {

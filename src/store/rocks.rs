@@ -14,6 +14,7 @@ use rocksdb::{
     LogLevel, Options, ReadOptions,
 };
 
+use super::scratch::Scratch;
 use super::witness::Witness;
 use super::{Action, Family, Store, StoreOptions, StoreStats, Visitor, WriteBatch, is_damage};
 
@@ -32,6 +33,8 @@ pub(super) struct Rocks {
     range_deletes: AtomicUsize,
     witness: Option<Witness>,
     damage: OnceLock<String>,
+    /// Where the store lies, if it is a copy. Last, so that it goes after `db`.
+    _scratch: Option<Scratch>,
 }
 
 impl Family {
@@ -49,7 +52,7 @@ fn options() -> Options {
     let mut options = Options::default();
     options.set_max_total_wal_size(MAX_WAL_BYTES);
     // RocksDB's default would drop everything after a damaged record without a word. This mode
-    // forgives only a last record that is cut short, which is what a crash leaves.
+    // forgives only a last record that is cut short, and `Tails` cuts off any other torn tail.
     options.set_wal_recovery_mode(DBRecoveryMode::TolerateCorruptedTailRecords);
     // The witness vouches for the newest log, and this for the older ones.
     options.set_track_and_verify_wals_in_manifest(true);
@@ -92,21 +95,28 @@ impl Rocks {
         options.create_missing_column_families(create);
         let db = DB::open_cf_descriptors(&options, dir, describe(families, &options));
         let mut rocks = Self::new(db, families)?;
-        let held = rocks.db.latest_sequence_number();
+        let held = rocks.last_sequence();
         if !accept_loss {
-            Witness::check(dir, held)?;
+            Witness::check(dir, held, 0)?;
         }
         rocks.witness = Some(Witness::start(dir, held)?);
         Ok(rocks)
     }
 
-    pub(super) fn open_to_read(dir: &Path, families: &'static [Family]) -> io::Result<Self> {
+    pub(super) fn open_to_read(
+        dir: &Path,
+        families: &'static [Family],
+        scratch: Option<Scratch>,
+    ) -> io::Result<Self> {
         let options = options();
         let described = describe(families, &options);
         let db = DB::open_cf_descriptors_read_only(&options, dir, described, false);
-        let rocks = Self::new(db, families)?;
-        Witness::check(dir, rocks.db.latest_sequence_number())?;
-        Ok(rocks)
+        Ok(Self { _scratch: scratch, ..Self::new(db, families)? })
+    }
+
+    /// The sequence number of the last change that the store holds.
+    pub(super) fn last_sequence(&self) -> u64 {
+        self.db.latest_sequence_number()
     }
 
     /// For a scratch copy of a damaged store. It passes over bad records in the write-ahead logs.
@@ -129,6 +139,7 @@ impl Rocks {
             range_deletes: AtomicUsize::new(0),
             witness: None,
             damage: OnceLock::new(),
+            _scratch: None,
         })
     }
 
@@ -197,8 +208,12 @@ impl Store for Rocks {
     fn write(&self, batch: &WriteBatch) -> io::Result<()> {
         // Each change takes a few bytes for its type, its family and its lengths.
         let mut native = rocksdb::WriteBatch::with_capacity_bytes(
-            batch.bytes.len() + 10 * batch.changes.len() + 12,
+            batch.bytes.len() + 10 * batch.changes.len() + 22,
         );
+        // This comes first, which is where `wal::greatest_synced` looks for it.
+        if let Some(witness) = &self.witness {
+            native.put_log_data(witness.synced().to_be_bytes());
+        }
         let mut handles = [const { None }; Family::COUNT];
         let mut range_deletes = 0;
         for (family, action, first, second) in batch.changes() {
@@ -217,7 +232,7 @@ impl Store for Rocks {
     }
 
     fn sync(&self) -> io::Result<()> {
-        let written = self.db.latest_sequence_number();
+        let written = self.last_sequence();
         self.noted(self.db.flush_wal(true))?;
         self.witness.iter().try_for_each(|witness| witness.note(written))
     }

@@ -2,12 +2,14 @@
 //! one that a crash cut short.
 //!
 //! Invariant: the number is never above what is durable. Its own writes are not synced, so after a
-//! power cut it may be too low, and then vouches for less.
+//! power cut it may be too low, and then vouches for less. Each write batch therefore carries the
+//! number too, into the log itself.
 
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
@@ -16,18 +18,17 @@ use super::damaged;
 const FILE: &str = "SYNCED";
 
 /// The file holds RocksDB's sequence number, and then its complement.
-pub(super) struct Witness(Mutex<(File, u64)>);
+pub(super) struct Witness {
+    file: Mutex<File>,
+    synced: AtomicU64,
+}
 
 impl Witness {
-    /// Fails if the store in `dir` has once synced more than it holds now.
-    pub(super) fn check(dir: &Path, held: u64) -> io::Result<()> {
-        let bytes = match std::fs::read(dir.join(FILE)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-            read => read?,
-        };
-        let &[number, complement] = bytes.as_chunks().0 else { return Ok(()) };
-        let synced = u64::from_be_bytes(number);
-        if synced == !u64::from_be_bytes(complement) && synced > held {
+    /// Fails if the store in `dir` has once synced more than it holds now. `known_synced` is what
+    /// its logs say of that.
+    pub(super) fn check(dir: &Path, held: u64, known_synced: u64) -> io::Result<()> {
+        let synced = read(dir)?.max(known_synced);
+        if synced > held {
             return Err(damaged(format!(
                 "the write-ahead log in {} lacks its last {} synced changes",
                 dir.display(),
@@ -42,17 +43,32 @@ impl Witness {
         let file = File::options().write(true).create(true).truncate(false).open(dir.join(FILE))?;
         write(&file, held)?;
         file.sync_data()?;
-        Ok(Self(Mutex::new((file, held))))
+        Ok(Self { file: Mutex::new(file), synced: AtomicU64::new(held) })
+    }
+
+    pub(super) fn synced(&self) -> u64 {
+        self.synced.load(Ordering::Relaxed)
     }
 
     pub(super) fn note(&self, synced: u64) -> io::Result<()> {
-        let (file, noted) = &mut *self.0.lock();
-        if synced > *noted {
-            write(file, synced)?;
-            *noted = synced;
+        let file = self.file.lock();
+        if synced > self.synced() {
+            write(&file, synced)?;
+            self.synced.store(synced, Ordering::Relaxed);
         }
         Ok(())
     }
+}
+
+/// A file that is missing or torn vouches for nothing.
+fn read(dir: &Path) -> io::Result<u64> {
+    let bytes = match std::fs::read(dir.join(FILE)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(0),
+        read => read?,
+    };
+    let &[number, complement] = bytes.as_chunks().0 else { return Ok(0) };
+    let synced = u64::from_be_bytes(number);
+    Ok(if synced == !u64::from_be_bytes(complement) { synced } else { 0 })
 }
 
 fn write(file: &File, synced: u64) -> io::Result<()> {

@@ -12,6 +12,7 @@ use std::{fs, io};
 use parking_lot::Mutex;
 
 use super::rocks::Rocks;
+use super::scratch::{Scratch, is_table};
 use super::{Family, Store, StoreOptions, Visitor, WriteBatch, is_damage};
 
 /// Above the number of any real table.
@@ -28,20 +29,10 @@ pub(crate) struct Wreck {
     scratch: Scratch,
 }
 
-struct Scratch(PathBuf);
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        let _removed_by_the_next_run = fs::remove_dir_all(&self.0);
-    }
-}
-
 impl Wreck {
     pub(crate) fn open(dir: &Path, families: &'static [Family]) -> io::Result<Self> {
-        drop(Scratch(dir.with_extension("scratch")));
-        let scratch = Scratch(dir.with_extension("scratch"));
-        let copy = scratch.0.join("whole");
-        copy_store(dir, &copy)?;
+        let scratch = Scratch::beside(dir);
+        let copy = scratch.copy(dir, "whole")?;
         let whole = Rocks::open_leniently(&copy, families).ok();
         let source = if whole.is_some() { copy } else { dir.to_owned() };
         Ok(Self { whole, pruned: Mutex::default(), families, source, scratch })
@@ -52,8 +43,7 @@ impl Wreck {
         if let Some(pruned) = &*pruned {
             return Ok(pruned.clone());
         }
-        let dir = self.scratch.0.join("pruned");
-        copy_store(&self.source, &dir)?;
+        let dir = self.scratch.copy(&self.source, "pruned")?;
         self.add_stand_ins(&dir)?;
         Rocks::prune(&dir)?;
         Ok(pruned.insert(Arc::new(Rocks::open_leniently(&dir, self.families)?)).clone())
@@ -61,7 +51,7 @@ impl Wreck {
 
     /// Pruning learns of a family only from its tables, and skips the logged writes to any other.
     fn add_stand_ins(&self, dir: &Path) -> io::Result<()> {
-        let (blank, families) = (self.scratch.0.join("blank"), self.families);
+        let (blank, families) = (self.scratch.path("blank"), self.families);
         let store =
             Rocks::open(&blank, StoreOptions { families, create: true, accept_loss: true })?;
         let mut write = WriteBatch::default();
@@ -143,23 +133,4 @@ fn first_readable(store: &Rocks, family: Family, keys: Range<u128>) -> u128 {
 
 fn number(key: &[u8]) -> u128 {
     key.try_into().map_or(0, u128::from_be_bytes)
-}
-
-/// Tables never change, so the copy shares them.
-fn copy_store(from: &Path, to: &Path) -> io::Result<()> {
-    fs::create_dir_all(to)?;
-    for entry in fs::read_dir(from)? {
-        let entry = entry?;
-        let (file, copy) = (entry.path(), to.join(entry.file_name()));
-        if is_table(&file) {
-            fs::hard_link(file, copy)?;
-        } else if file.is_file() {
-            fs::copy(file, copy)?;
-        }
-    }
-    Ok(())
-}
-
-fn is_table(file: &Path) -> bool {
-    file.extension().is_some_and(|extension| extension == "sst")
 }
