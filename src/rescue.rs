@@ -4,18 +4,16 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Context;
 
+use crate::log::salvage::StoredLog;
 use crate::log::{self, Claim, Findings, Salvage};
 use crate::quorum;
-use crate::store::{Disk, LocalDisk, Store, StoreOptions, Wreck};
-use crate::types::TopicId;
-
-pub(crate) const OLD_STORE: &str = "db.damaged";
-const NEW_STORE: &str = "db.new";
+use crate::store::{LocalDisk, Store, Wreck};
+use crate::types::{PartitionId, TopicId};
 
 pub(crate) struct Examined<'a> {
     pub(crate) claim: &'a Claim,
@@ -27,7 +25,7 @@ pub(crate) struct Examined<'a> {
 
 /// The names of the topics if one of the directories holds the metadata, or the damage there.
 pub(crate) fn read_names(claims: &[Claim]) -> io::Result<BTreeMap<TopicId, Arc<str>>> {
-    match claims.iter().find(|claim| claim.identity.is_some_and(|it| it.holds_metadata)) {
+    match claims.iter().find(|claim| claim.holds_metadata()) {
         Some(home) => {
             quorum::topic_names(&*LocalDisk::inspect(&home.path.join("raft"), quorum::FAMILIES)?)
         }
@@ -35,15 +33,10 @@ pub(crate) fn read_names(claims: &[Claim]) -> io::Result<BTreeMap<TopicId, Arc<s
     }
 }
 
-/// Reads every batch. It changes nothing, except that it undoes a repair that was cut short.
+/// Reads every batch. It changes nothing.
 pub(crate) fn examine(claim: &Claim) -> anyhow::Result<Examined<'_>> {
     let examined = || {
-        let db = claim.path.join("db");
-        // A repair was cut short between its two renames.
-        if !db.exists() && claim.path.join(NEW_STORE).exists() {
-            LocalDisk.rename(&claim.path.join(OLD_STORE), &db)?;
-        }
-        let (store, store_damage) = open(&db)?;
+        let (store, store_damage) = open(&claim.path.join("db"))?;
         let store_damage = store_damage.or(claim.noted_damage());
         let is_sound = store_damage.is_none();
         let findings = Salvage { claim, old: &*store, is_sound, new: None }.run()?;
@@ -68,21 +61,17 @@ impl Examined<'_> {
         self.store_damage.is_some() || !self.findings.losses.is_empty()
     }
 
-    pub(crate) fn repair(self) -> anyhow::Result<()> {
+    pub(crate) fn logs(&self) -> io::Result<BTreeMap<PartitionId, StoredLog>> {
+        StoredLog::all_in(self.claim, self.store.clone())
+    }
+
+    /// Returns where the directory is kept as it was.
+    pub(crate) fn repair(self) -> anyhow::Result<PathBuf> {
         let Self { claim, store, store_damage, .. } = self;
-        let [db, old, new] = ["db", OLD_STORE, NEW_STORE].map(|name| claim.path.join(name));
-        let repaired = || {
-            LocalDisk.remove_dir(&new)?;
-            let options =
-                StoreOptions { families: log::FAMILIES, create: true, accept_loss: false };
-            let (fresh, is_sound) = (LocalDisk.open_store(&new, options)?, store_damage.is_none());
-            Salvage { claim, old: &*store, is_sound, new: Some(&*fresh) }.run()?;
-            drop((fresh, store));
-            LocalDisk.remove_dir(&old)?;
-            LocalDisk.rename(&db, &old)?;
-            LocalDisk.rename(&new, &db)?;
-            claim.noted_damage().map_or(Ok(()), |_| claim.forget_damage())
-        };
-        repaired().with_context(|| format!("cannot repair {}", claim.path.display()))
+        let is_sound = store_damage.is_none();
+        let repaired = claim.replace_store(move |new| {
+            Salvage { claim, old: &*store, is_sound, new: Some(new) }.run().map(drop)
+        });
+        repaired.with_context(|| format!("cannot repair {}", claim.path.display()))
     }
 }

@@ -12,7 +12,7 @@ from harness.transactions import codes
 from harness.wire import Connection
 
 from recovery import everything
-from recovery.tools import by_offset, contents, flip, storage
+from recovery.tools import by_offset, contents, flip, refusal_to_serve, storage
 
 pytestmark = pytest.mark.klamm_only
 
@@ -115,7 +115,9 @@ def test_refusals_change_nothing(new_broker, tmp_path):
     assert "the backup is of node 1" in refusal(stranger)
     assert "log.dirs names 2" in refusal(everything.configure(new_broker()))
     flip(backup / "0/raft/CURRENT", 0)
-    assert "has changed since" in refusal(new_broker())
+    failed = new_broker()
+    assert "has changed since" in storage(failed, "restore", "--from", backup, code=1)
+    assert "did not finish" in refusal_to_serve(failed)
     manifest = json.loads((backup / "backup.json").read_text())
     manifest["files"]["0/../../outside"] = {"bytes": 0, "crc32c": 0}
     (backup / "backup.json").write_text(json.dumps(manifest))

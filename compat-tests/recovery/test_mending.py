@@ -7,7 +7,7 @@ from harness.codes import ELECTION_NOT_NEEDED
 from harness.records import read_records
 
 from recovery.filling import STEADY, filled
-from recovery.tools import by_offset, cut, find, flip, storage
+from recovery.tools import by_offset, contents, cut, find, flip, storage
 
 pytestmark = pytest.mark.klamm_only
 
@@ -65,6 +65,82 @@ def test_a_damaged_store_is_copied_anew(new_cluster, random, files, harm):
     partition.wait_for_isr(1, 3)
 
 
+def set_aside(node):
+    return [*node.data.glob("set-aside.*")]
+
+
+def damage_each_replica(cluster, partition, offsets):
+    for node in cluster.brokers:
+        assert node.stop() == 0
+    for node, offset in zip(cluster.brokers, offsets, strict=True):
+        flip(*find(partition.written[offset][:200], node.data.glob("db/*.sst")))
+
+
+def read_through_failovers(partition):
+    served = []
+
+    def is_whole():
+        with partition.leader().connect() as connection:
+            found = calls.fetch(connection, partition.topic, len(served))
+        served.extend(each["value"] for each in read_records(found["records"] or b""))
+        return len(served) >= len(partition.written)
+
+    wait_for(is_whole, "every record to be served", seconds=120)
+    return served
+
+
+def test_every_replica_has_a_damaged_table_and_no_record_is_lost(new_cluster, random, full):
+    cluster, count = new_cluster(STEADY).start(), 1500 if full else 60
+    partition = filled(cluster, random, count, 16_000)
+    damage_each_replica(cluster, partition, [count // 4, count // 2, count * 3 // 4])
+
+    cluster.start()
+    assert read_through_failovers(partition) == partition.written
+    partition.wait_for_isr()
+    wait_for(lambda: not any(map(set_aside, cluster.brokers)), "the damaged copies to go")
+
+
+def test_replicas_that_restart_for_damage_at_the_same_moment_serve_again(new_cluster, random):
+    cluster = new_cluster(STEADY | {"broker.session.timeout.ms": 2000}).start()
+    partition = filled(cluster, random, 10, 1000)
+    for node in cluster.brokers:
+        node.pause()
+    for node in cluster.brokers:
+        node.kill()
+        (node.data / "damaged").write_text("for the sake of a test")
+    for node in cluster.brokers:
+        node.spawn()
+    assert read_through_failovers(partition) == partition.written
+
+
+def test_metadata_stays_in_place_while_the_other_voters_cannot_replace_it(new_cluster, random):
+    cluster = new_cluster(STEADY).start()
+    nodes, before = cluster.brokers, {}
+    filled(cluster, random, 1, 100)
+    for node in nodes:
+        node.kill()
+        (log,) = node.data.glob("raft/*.log")
+        flip(log, log.stat().st_size // 4)
+        before[node] = contents(node.data / "raft")
+    for node in nodes:
+        node.spawn()
+    for node in nodes:
+        wait_for(lambda n=node: "no controller is active" in n.output() or n.is_ready(), "a wait")
+        assert "recover-quorum" in node.output()
+        assert contents(node.data / "raft") == before[node]
+
+
+def test_metadata_that_was_set_aside_earlier_is_kept(new_cluster):
+    cluster = new_cluster(STEADY).start()
+    node = cluster[1]
+    for _ in range(2):
+        node.kill()
+        (log,) = node.data.glob("raft/*.log")
+        flip(log, log.stat().st_size // 4)
+        node.start()
+    assert len([*node.data.glob("raft.damaged*/CURRENT")]) == 2
+
+
 def test_nothing_is_dropped_while_no_other_broker_can_lead(new_cluster, random):
     cluster = new_cluster(STEADY, combined=0, brokers=2, controllers=1).start()
     partition = filled(cluster, random, 50, 1000, [1, 2])
@@ -101,3 +177,17 @@ def test_a_repair_does_not_spread_its_holes(new_cluster, random):
     shared.assert_whole_on([1])
     with own.leader().connect() as connection:
         assert by_offset(connection, own.topic).keys() == set(range(9)) - {4}
+
+
+def test_a_repair_keeps_the_records_that_only_the_repaired_broker_has_intact(new_cluster, random):
+    cluster = new_cluster(STEADY, combined=0, brokers=2, controllers=1).start()
+    partition = filled(cluster, random, 9, 64_000, [1, 2])
+    for node, offset in ((cluster[1], 2), (cluster[2], 6)):
+        assert node.stop() == 0
+        flip(*find(partition.written[offset], node.data.glob("extents/*")))
+    storage(cluster[1], "repair", "--yes")
+
+    cluster.start(cluster[2]).start()
+    assert read_through_failovers(partition) == partition.written
+    partition.wait_for_isr()
+    wait_for(lambda: not set_aside(cluster[1]), "the damaged copy to go")

@@ -148,6 +148,18 @@ def test_a_repair_keeps_every_other_kind_of_state(new_broker):
     everything.check(broker.start())
 
 
+def test_a_second_repair_keeps_what_the_first_set_aside(new_broker, random):
+    broker = new_broker()
+    values = fill(broker, random, 8, 64_000)
+    assert broker.stop() == 0
+    for offset in (2, 5):
+        flip(*find(values[HIT][offset], broker.data.glob("extents/*")))
+        storage(broker, "repair", "--yes")
+    broker.start()
+    calls.wait_until(lambda: broker.log.read_text().count("may hold records") == 2, "warnings")
+    assert len([*broker.data.glob("set-aside.*/db/CURRENT")]) == 2
+
+
 def test_what_is_no_data_directory_is_left_alone(new_broker):
     broker = new_broker()
     assert "is not a data directory" in storage(broker, "check", code=1)

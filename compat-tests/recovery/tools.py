@@ -23,6 +23,15 @@ def storage(broker: Broker, command: str, *arguments: object, code: int = 0) -> 
     return done.stdout + done.stderr
 
 
+def refusal_to_serve(broker: Broker) -> str:
+    """What a start that must fail prints."""
+    broker.write_properties()
+    line = [klamm_binary(), "serve", broker.properties]
+    done = subprocess.run(line, capture_output=True, text=True, timeout=30)
+    assert done.returncode == 1, done.stderr
+    return done.stderr
+
+
 def find(value: bytes, files: Iterable[Path]) -> tuple[Path, int]:
     """The one file that holds `value`, and where its middle is."""
     [(file, data)] = [(file, data) for file in files if value in (data := file.read_bytes())]

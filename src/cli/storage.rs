@@ -1,5 +1,8 @@
 //! `klamm storage`.
 
+mod dump;
+mod recover_quorum;
+
 use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
@@ -11,7 +14,7 @@ use super::serve::Settings;
 use super::terminal::Consent;
 use crate::backup;
 use crate::log::{Claim, Harm};
-use crate::rescue::{self, Examined, OLD_STORE};
+use crate::rescue::{self, Examined};
 use crate::types::TopicId;
 
 /// The exit code, which is that of `klamm status` for a critical problem.
@@ -51,12 +54,23 @@ pub(super) enum Command {
         #[arg(long, value_name = "DIR")]
         from: PathBuf,
     },
+    /// Print the records that a stopped node has stored, as `klamm consume --json` does
+    ///
+    /// It needs no quorum. Damaged records are named and left out, and it then exits with 4.
+    Dump(dump::Arguments),
+    /// Make this stopped controller the only voter, when a majority of the voters is lost for good
+    ///
+    /// Stop every node first. Each partition goes on from the longest log that has survived. If
+    /// several voters have survived, use the one whose metadata ends at the greatest term and index.
+    RecoverQuorum(recover_quorum::Arguments),
 }
 
 pub(super) fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Check(settings) => return check(&settings, None),
         Command::Repair { settings, consent } => return check(&settings, Some(&consent)),
+        Command::Dump(arguments) => return dump::run(&arguments),
+        Command::RecoverQuorum(arguments) => recover_quorum::run(&arguments)?,
         Command::Backup { settings, to } => {
             let size = output::size(backup::back_up(&settings.load()?, &to)?);
             say(format!("Backed up {size} to {}.", to.display()))?;
@@ -85,9 +99,12 @@ fn check(settings: &Settings, consent: Option<&Consent>) -> anyhow::Result<ExitC
             None => is_sound &= !examined.is_damaged(),
             Some(consent) => {
                 consent.ask(|text| text.line("A repair gives those records up."))?;
-                examined.repair()?;
-                let old = claim.path.join(OLD_STORE);
-                say(format!("Repaired. Delete {} once all is well.", old.display()))?;
+                let old = examined.repair()?;
+                say(format!(
+                    "Repaired. The old files are in {}. The node deletes them once other replicas \
+                     have made up for every loss; otherwise, delete them when all is well.",
+                    old.display()
+                ))?;
             }
         }
     }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
@@ -22,6 +22,7 @@ use super::meters::Meters;
 use super::reclaim::Garbage;
 use super::recover::Recovery;
 use super::replica::Replica;
+use super::salvage::SetAside;
 use super::space::DiskWatch;
 use super::tail::TailCache;
 use super::writer::Append;
@@ -85,6 +86,8 @@ pub(crate) struct LogDir {
     pub(super) crowd: Crowd,
     pub(super) garbage: Garbage,
     pub(super) disk_watch: DiskWatch,
+    /// The damaged copies in all directories of this broker, oldest first in each.
+    pub(super) set_aside: OnceLock<Vec<Arc<SetAside>>>,
     offline: CancellationToken,
     /// The first damage that no single log can be cured of.
     damage: watch::Sender<Option<String>>,
@@ -157,6 +160,7 @@ impl LogDir {
             crowd: Crowd::default(),
             garbage: Garbage::default(),
             disk_watch: DiskWatch::new(),
+            set_aside: OnceLock::new(),
             offline: CancellationToken::new(),
             damage: watch::Sender::default(),
             read_reports: Seldom::default(),

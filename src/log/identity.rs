@@ -9,14 +9,17 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow, bail, ensure};
 
-use super::format::FAMILIES;
 use crate::config::Config;
-use crate::store::{Disk, LocalDisk, StoreOptions};
+use crate::store::{Disk, LocalDisk};
 use crate::types::{BrokerId, ClusterId, DirectoryId};
 
 const FILE: &str = "klamm.properties";
-/// Holds the cause, from when damage is found until the logs are discarded or repaired.
+/// Holds the cause, from when damage is found until the logs are set aside or repaired.
 const DAMAGE_NOTE: &str = "damaged";
+/// Present while a backup or a restore fills the directory.
+const UNFINISHED_NOTE: &str = "unfinished";
+/// Present from the end of a restore until the controller has heard that records may be missing.
+const RESTORED_NOTE: &str = "restored";
 /// Covers everything under a data directory, the Raft store included.
 const FORMAT_VERSION: u32 = 1;
 
@@ -36,11 +39,33 @@ pub(crate) struct Claim {
     pub(crate) path: PathBuf,
     /// `None` in a directory that has never been used.
     pub(crate) identity: Option<Identity>,
+    /// Whether it was restored from a backup, and its broker had not registered since.
+    pub(crate) is_restored: bool,
     _lock: Arc<dyn Any + Send + Sync>,
 }
 
 impl Claim {
     pub(crate) fn take(disk: Arc<dyn Disk>, path: &Path, node: BrokerId) -> anyhow::Result<Self> {
+        let mut claim = Self::lock(disk, path)?;
+        let shown = path.display();
+        ensure!(
+            !claim.is_unfinished(),
+            "data directory {shown} is incomplete: `klamm storage restore` or `backup` did not finish \
+             filling it; run that command again"
+        );
+        claim.identity = claim.read_identity()?;
+        if let Some(Identity { node: owner, .. }) = claim.identity {
+            ensure!(
+                owner == node,
+                "data directory {shown} belongs to node {owner}, but node.id is {node}"
+            );
+        }
+        claim.finish_replacing_store().with_context(|| format!("cannot write to {shown}"))?;
+        Ok(claim)
+    }
+
+    /// Takes a directory without looking at whose it is.
+    pub(crate) fn lock(disk: Arc<dyn Disk>, path: &Path) -> anyhow::Result<Self> {
         let shown = path.display();
         let lock = disk.lock(path).map_err(|error| match error.kind() {
             ErrorKind::WouldBlock => {
@@ -48,29 +73,24 @@ impl Claim {
             }
             _ => anyhow!("cannot write to data directory {shown}: {error}; fix that or change log.dirs"),
         })?;
-        let file = path.join(FILE);
-        let identity = match disk.read_whole(&file) {
-            Ok(bytes) => Some(
-                Identity::parse(&bytes)
-                    .with_context(|| format!("cannot use {}", file.display()))?,
-            ),
-            Err(error) if error.kind() == ErrorKind::NotFound => None,
+        ensure!(
+            disk.holds(path, FILE) || !disk.holds(path, "meta.properties"),
+            "data directory {shown} is formatted for Apache Kafka, whose files klamm cannot read; \
+             point log.dirs at an empty one"
+        );
+        let is_restored = disk.holds(path, RESTORED_NOTE);
+        Ok(Self { disk, path: path.to_owned(), identity: None, is_restored, _lock: lock.into() })
+    }
+
+    fn read_identity(&self) -> anyhow::Result<Option<Identity>> {
+        let file = self.path.join(FILE);
+        match self.disk.read_whole(&file) {
+            Ok(bytes) => Identity::parse(&bytes)
+                .map(Some)
+                .with_context(|| format!("cannot use {}", file.display())),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) => bail!("cannot read {}: {error}", file.display()),
-        };
-        match identity {
-            Some(Identity { node: owner, .. }) => {
-                ensure!(
-                    owner == node,
-                    "data directory {shown} belongs to node {owner}, but node.id is {node}"
-                );
-            }
-            None => ensure!(
-                disk.read_whole(&path.join("meta.properties")).is_err(),
-                "data directory {shown} is formatted for Apache Kafka, whose files klamm cannot read; \
-                 point log.dirs at an empty one"
-            ),
         }
-        Ok(Self { disk, path: path.to_owned(), identity, _lock: lock.into() })
     }
 
     /// Takes every directory of a node that has run before, and is not running.
@@ -80,6 +100,10 @@ impl Claim {
             Self::take(Arc::new(LocalDisk), path, config.node_id)
         };
         config.log_dirs.iter().map(take).collect()
+    }
+
+    pub(crate) fn holds_metadata(&self) -> bool {
+        self.identity.is_some_and(|identity| identity.holds_metadata)
     }
 
     pub(super) fn stamp(&self, identity: Identity) -> io::Result<()> {
@@ -101,23 +125,44 @@ impl Claim {
         Some(String::from_utf8_lossy(&cause).into_owned())
     }
 
-    /// Keeps the logs from being opened again as they are.
+    /// Has the next start replace the logs.
     pub(crate) fn note_damage(&self, cause: &str) -> io::Result<()> {
         self.disk.write_whole(&self.path.join(DAMAGE_NOTE), cause.as_bytes())
     }
 
-    pub(crate) fn forget_damage(&self) -> io::Result<()> {
-        self.disk.remove(&self.path.join(DAMAGE_NOTE))?;
+    pub(super) fn forget_damage(&self) -> io::Result<()> {
+        self.remove_note(DAMAGE_NOTE)
+    }
+
+    pub(crate) fn is_unfinished(&self) -> bool {
+        self.disk.holds(&self.path, UNFINISHED_NOTE)
+    }
+
+    /// Keeps the directory from being used until a backup or a restore has filled it.
+    pub(crate) fn note_unfinished(&self) -> io::Result<()> {
+        if !self.is_unfinished() {
+            self.disk.create(&self.path.join(UNFINISHED_NOTE))?;
+        }
         self.disk.sync_dir(&self.path)
     }
 
-    /// Deletes every log. The directory keeps its id, and so counts as an old copy of itself.
-    pub(crate) fn discard_logs(&self, cause: &str) -> io::Result<()> {
-        self.note_damage(cause)?;
-        ["db", "extents"].iter().try_for_each(|it| self.disk.remove_dir(&self.path.join(it)))?;
-        let options = StoreOptions { families: FAMILIES, create: true, accept_loss: false };
-        self.disk.open_store(&self.path.join("db"), options)?;
-        self.forget_damage()
+    pub(crate) fn finish_backup(&self) -> io::Result<()> {
+        self.remove_note(UNFINISHED_NOTE)
+    }
+
+    pub(crate) fn finish_restore(&self) -> io::Result<()> {
+        self.disk.rename(&self.path.join(UNFINISHED_NOTE), &self.path.join(RESTORED_NOTE))
+    }
+
+    pub(crate) fn forget_restore(&self) -> io::Result<()> {
+        self.remove_note(RESTORED_NOTE)
+    }
+
+    fn remove_note(&self, name: &str) -> io::Result<()> {
+        match self.disk.remove(&self.path.join(name)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            removed => removed.and_then(|()| self.disk.sync_dir(&self.path)),
+        }
     }
 }
 

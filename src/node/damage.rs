@@ -1,12 +1,12 @@
-//! What a node does about a damaged store: it drops the store and copies it again from other nodes.
+//! What a node does about a damaged store: it sets the store aside and copies it again from other nodes.
 //!
-//! Invariant: logs are dropped only while every partition that may be among them is led by another
-//! running broker, which does not count on this one. A voter never goes on under a Raft id whose
-//! votes it may have forgotten.
+//! Invariant: logs are set aside only while every partition that may be among them is led by another
+//! running broker, which does not count on this one. The metadata is set aside only while the other
+//! voters have a leader. A voter never goes on under a Raft id whose votes it may have forgotten.
 
 use std::collections::BTreeSet;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,17 +15,19 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
-use crate::env::Env;
+use crate::env::{Env, Tasks};
 use crate::link::Link;
 use crate::log::{Claim, LogDir};
 use crate::metadata::{Image, PartitionState};
-use crate::store::{Disk, Store, StoreOptions, is_damage};
-use crate::types::{BrokerId, PartitionId};
+use crate::store::{Disk, StoreOptions};
+use crate::types::{BrokerId, ClusterId, PartitionId};
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 const REPORT_EVERY: Duration = Duration::from_secs(10);
+/// Brokers that have restarted at the same moment in vain spread their next tries over this long.
+const RETRY_SPREAD_MS: u64 = 10_000;
 /// With fewer, the others are no majority.
-const VOTERS_TO_REPLACE_ONE: usize = 3;
+pub(super) const VOTERS_TO_REPLACE_ONE: usize = 3;
 const ADVICE: &str =
     "restore a backup, or see what `klamm storage check` finds and `klamm storage repair` can save";
 
@@ -38,9 +40,11 @@ pub(super) async fn watch(
     restart: CancellationToken,
 ) -> anyhow::Result<()> {
     let (cause, path) = (dir.damage().await, dir.path().display().to_string());
-    let is_elsewhere = |state: &PartitionState| {
-        state.isr.iter().chain(&state.eligible).any(|&broker| broker != own)
-    };
+    if dir.claim().noted_damage().is_some() {
+        sleep(Duration::from_millis(env.random() as u64 % RETRY_SPREAD_MS)).await;
+    }
+    // An eligible replica is not enough: it may have left the ISR because it is damaged too.
+    let is_elsewhere = |state: &PartitionState| state.isr.iter().any(|&broker| broker != own);
     let can_spare = |image: &Arc<Image>| {
         dir.logs().iter().all(|log| image.partition(log.partition()).is_none_or(is_elsewhere))
     };
@@ -65,9 +69,13 @@ pub(super) async fn watch(
     Ok(())
 }
 
-/// Empties the damaged directories once that is safe. `sound` are the others.
-pub(super) async fn discard(
-    env: &Env,
+/// A leader that has died just now still looks alive for a session's length.
+pub(super) fn proof_of_life(config: &Config) -> Duration {
+    config.cluster.session_timeout + Duration::from_secs(1)
+}
+
+/// Waits until other brokers lead all that may be in the damaged directories. `sound` are the others.
+pub(super) async fn wait_for_other_leaders(
     config: &Config,
     link: &Link,
     damaged: &[(Claim, String)],
@@ -79,8 +87,6 @@ pub(super) async fn discard(
     let is_at_stake = |(id, state): &(PartitionId, &PartitionState)| {
         state.replicas.contains(&own) && !held.contains(id)
     };
-    // A leader that has died just now still looks alive for a session's length.
-    let proof_of_life = config.cluster.session_timeout + Duration::from_secs(1);
     let (mut safe_since, mut reported) = (Instant::now(), Instant::now());
     loop {
         let image = link.image();
@@ -92,8 +98,8 @@ pub(super) async fn discard(
         let needed = at_stake.iter().find(|(_, it)| it.leader.is_none() || it.isr.contains(&own));
         if needed.is_some() || !link.is_attached() {
             safe_since = Instant::now();
-        } else if at_stake.is_empty() || safe_since.elapsed() >= proof_of_life {
-            break;
+        } else if at_stake.is_empty() || safe_since.elapsed() >= proof_of_life(config) {
+            return Ok(());
         }
         if let Some(&(id, _)) = needed.filter(|_| reported.elapsed() >= REPORT_EVERY) {
             reported = Instant::now();
@@ -101,41 +107,46 @@ pub(super) async fn discard(
         }
         sleep(LOOK_EVERY).await;
     }
-    for (claim, cause) in damaged.iter().cloned() {
-        let path = claim.path.display().to_string();
-        tracing::warn!(
-            dir = path,
-            cause,
-            "the data directory is damaged; emptying it, to copy it from other brokers"
-        );
-        let discarded = env.blocking(move || claim.discard_logs(&cause)).await;
-        discarded.with_context(|| format!("cannot empty {path}"))?;
-    }
+}
+
+/// Gives a directory an empty store. It keeps its id, and so counts as an old copy of itself.
+pub(super) async fn set_aside(env: &Env, claim: Claim, cause: &str) -> anyhow::Result<()> {
+    let path = claim.path.display().to_string();
+    let kept_as = env.blocking(move || claim.replace_store(|_| Ok(()))).await;
+    let kept_as = kept_as.with_context(|| format!("cannot set {path} aside"))?;
+    tracing::warn!(
+        dir = path,
+        cause,
+        kept_as = %kept_as.display(),
+        "the data directory is damaged; it is set aside, and copied anew from other brokers"
+    );
     Ok(())
 }
 
-/// Opens the Raft store. Where the other voters can replace a damaged one, that is set aside.
-pub(super) fn open_raft_store(
+/// Waits until the other voters have a leader, and so hold all metadata that was ever committed.
+pub(super) async fn wait_for_other_voters(
+    env: &Env,
+    config: &Arc<Config>,
+    home: Option<ClusterId>,
+) {
+    let tasks = Tasks::default();
+    Link::start(env.clone(), config.clone(), None, home, &tasks).image_at(0).await;
+    tasks.stop().await;
+}
+
+/// Puts an empty Raft store in place of the one at `path`. Returns where that is kept, if there was one.
+pub(super) fn replace_raft_store(
     disk: &dyn Disk,
     path: &Path,
     options: StoreOptions,
-    voters: usize,
-) -> io::Result<Arc<dyn Store>> {
-    if voters < VOTERS_TO_REPLACE_ONE {
-        return disk.open_store(path, options);
+) -> io::Result<Option<PathBuf>> {
+    let new = path.with_extension("new");
+    disk.remove_dir(&new)?;
+    disk.open_store(&new, StoreOptions { create: true, ..options })?;
+    let mut kept_as = None;
+    if disk.list(path).is_ok() {
+        disk.rename(path, kept_as.insert(disk.unused_name(&path.with_extension("damaged"))))?;
     }
-    let (aside, create) =
-        (path.with_extension("damaged"), StoreOptions { create: true, ..options });
-    // A crash may have come between setting it aside and creating the new one.
-    let is_replaced = disk.list(&aside).is_ok_and(|files| !files.is_empty());
-    let opened = disk.open_store(path, if is_replaced { create } else { options });
-    match opened.and_then(|store| store.verify().map(|()| store)) {
-        Err(error) if is_damage(&error) => {
-            tracing::error!(%error, kept_as = %aside.display(), "the metadata is damaged; joining anew, to copy it from the other voters");
-            disk.remove_dir(&aside)?;
-            disk.rename(path, &aside)?;
-            disk.open_store(path, create)
-        }
-        opened => opened,
-    }
+    disk.rename(&new, path)?;
+    Ok(kept_as)
 }

@@ -5,6 +5,7 @@ mod damage;
 mod descriptors;
 mod listeners;
 mod security;
+mod set_aside;
 mod storage;
 
 use std::sync::Arc;
@@ -26,6 +27,7 @@ use crate::env::{Env, Listener, Pipe, Tasks};
 use crate::http;
 use crate::link::Link;
 use crate::log::LogDir;
+use crate::log::salvage::SetAside;
 use crate::metrics::Metrics;
 use crate::quorum::{self, Quorum};
 use crate::scrape::{self, Scraper};
@@ -157,6 +159,8 @@ impl Node {
         let mut own_controller = None;
         if config.cluster.is_controller {
             let quorum = self.quorum.insert(claims.start_quorum(&self.tasks).await?).clone();
+            quorum.check_not_replaced().await?;
+            self.tasks.spawn("the watch for a new quorum", quorum.clone().watch_for_replacement());
             self.scraper.quorum.get_or_init(|| quorum.clone());
             own_controller = Some(self.serve_controller(quorum, controller));
         }
@@ -192,8 +196,15 @@ impl Node {
         if config.cluster.is_broker {
             let broker = listeners::describe_broker(&env, &config, clients);
             let env = self.security.to_brokers.clone();
-            self.broker =
-                Some(BrokerRole::start(env, config, link, broker, storage, &self.tasks).await?);
+            let (dirs, own) = (self.dirs.clone(), config.node_id);
+            let copies = env.blocking(move || SetAside::find(&dirs, own)).await?;
+            let role = BrokerRole::start(env, config, link.clone(), broker, storage, &self.tasks);
+            self.broker = Some(role.await?);
+            for copy in copies {
+                let (env, dirs, link) = (self.env.clone(), self.dirs.clone(), link.clone());
+                let deletion = set_aside::delete_when_replaced(env, copy, dirs, link, own);
+                self.tasks.spawn("the deletion of a damaged copy", deletion);
+            }
         }
         Ok(())
     }

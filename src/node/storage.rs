@@ -9,6 +9,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow, bail, ensure};
+use tokio::time::timeout;
 
 use super::damage;
 use crate::config::Config;
@@ -17,8 +18,9 @@ use crate::link::Link;
 use crate::log::{Claim, Identity, LogDir};
 use crate::metadata::{Broker, Image};
 use crate::metrics::Metrics;
+use crate::quorum::recovery::generation;
 use crate::quorum::{self, Quorum};
-use crate::store::{Disk, StoreOptions, is_damage};
+use crate::store::{Disk, Store, StoreOptions, is_damage};
 use crate::types::{BrokerId, ClusterId, DirectoryId, PartitionId};
 
 /// The locked directories. The one with the metadata comes first.
@@ -31,6 +33,7 @@ pub(super) struct Claims {
 
 /// The open directories, and their ids.
 pub(super) struct Storage {
+    env: Env,
     pub(super) dirs: Vec<Arc<LogDir>>,
     pub(super) ids: Vec<DirectoryId>,
 }
@@ -46,12 +49,10 @@ impl Claims {
             let (disk, path, node) = (disk.clone(), path.clone(), config.node_id);
             claims.push(env.blocking(move || Claim::take(disk, &path, node)).await?);
         }
-        let holds_metadata =
-            |claim: &Claim| claim.identity.is_some_and(|identity| identity.holds_metadata);
-        claims.sort_by_key(|claim| !holds_metadata(claim));
+        claims.sort_by_key(|claim| !claim.holds_metadata());
         if let Some(used) = claims.iter().find(|claim| claim.identity.is_some()) {
             ensure!(
-                holds_metadata(&claims[0]) || !config.cluster.is_controller,
+                claims[0].holds_metadata() || !config.cluster.is_controller,
                 "data directory {} is in use, but the one with its metadata is empty or missing from log.dirs; \
                  a node that was only a broker cannot become a controller",
                 used.path.display()
@@ -66,21 +67,49 @@ impl Claims {
     }
 
     pub(super) async fn start_quorum(&self, tasks: &Tasks) -> anyhow::Result<Arc<Quorum>> {
-        let (disk, home) = (self.disk.clone(), &self.claims[0]);
-        let (path, create) = (home.path.join("raft"), home.identity.is_none());
-        let options = StoreOptions {
-            families: quorum::FAMILIES,
-            create,
-            accept_loss: self.config.accept_loss,
+        let path = self.claims[0].path.join("raft");
+        let store = if self.config.cluster.seeds.len() >= damage::VOTERS_TO_REPLACE_ONE {
+            self.open_or_replace_raft_store(&path).await
+        } else {
+            self.open_raft_store(&path, self.config.accept_loss).await
         };
-        let failed = format!("cannot open the metadata in {}", path.display());
-        let voters = self.config.cluster.seeds.len();
-        let open = move || {
-            damage::open_raft_store(&*disk, &path, options, voters)
-                .map_err(|error| explain(&path, error))
+        let store = store.map_err(|error| explain(&path, error))?;
+        let quorum = Quorum::start(self.env.clone(), self.config.clone(), store, tasks).await;
+        quorum.with_context(|| format!("cannot open the metadata in {}", path.display()))
+    }
+
+    async fn open_raft_store(&self, path: &Path, accept_loss: bool) -> io::Result<Arc<dyn Store>> {
+        let create = self.claims[0].identity.is_none();
+        let options = StoreOptions { families: quorum::FAMILIES, create, accept_loss };
+        let (disk, path) = (self.disk.clone(), path.to_owned());
+        self.env.blocking(move || disk.open_store(&path, options)).await
+    }
+
+    /// No loss is accepted here: a voter that has forgotten anything must join under a new Raft id.
+    async fn open_or_replace_raft_store(&self, path: &Path) -> io::Result<Arc<dyn Store>> {
+        let verified = match self.open_raft_store(path, false).await {
+            Ok(store) => self.env.blocking(move || store.verify().map(|()| store)).await,
+            failed => failed,
         };
-        let store = self.env.blocking(open).await?;
-        Quorum::start(self.env.clone(), self.config.clone(), store, tasks).await.context(failed)
+        match verified {
+            Err(error) if is_damage(&error) || error.kind() == io::ErrorKind::NotFound => {
+                tracing::error!(
+                    path = %path.display(),
+                    %error,
+                    "the metadata is damaged or missing; waiting to copy it from the other voters. \
+                     If they are no majority, see `klamm storage recover-quorum --help`"
+                );
+            }
+            verified => return verified,
+        }
+        damage::wait_for_other_voters(&self.env, &self.config, self.cluster()).await;
+        let options =
+            StoreOptions { families: quorum::FAMILIES, create: false, accept_loss: false };
+        let (disk, damaged) = (self.disk.clone(), path.to_owned());
+        let replace = move || damage::replace_raft_store(&*disk, &damaged, options);
+        let kept_as = self.env.blocking(replace).await?.map(|path| path.display().to_string());
+        tracing::warn!(kept_as, "joining the other voters anew, to copy the metadata from them");
+        self.open_raft_store(path, false).await
     }
 
     pub(super) async fn open(self, link: &Link, metrics: &Metrics) -> anyhow::Result<Storage> {
@@ -95,24 +124,28 @@ impl Claims {
             claim.identity.unwrap_or(Identity { cluster, node, directory, holds_metadata })
         };
         let identities: Vec<_> = self.claims.iter().zip(0..).map(identify).collect();
-        let (mut opened, mut damaged) = (Vec::new(), Vec::new());
-        for (claim, &identity) in self.claims.iter().zip(&identities) {
-            opened.push(match self.open_dir(claim, identity, metrics).await {
-                Err(error) if is_damage(&error) && claim.identity.is_some() => {
-                    damaged.push((claim.clone(), error.to_string()));
-                    None
-                }
-                dir => Some(dir.map_err(|error| explain(&claim.path, error))?),
-            });
-        }
+        let mut opened = vec![None; self.claims.len()];
+        // After a restart for damage that a read has met, the store can still be opened. That is the
+        // way out if the other replicas have restarted for the same reason.
+        let mut damaged = self.open_dirs(&identities, &mut opened, false, metrics).await?;
         let sound: Vec<_> = opened.iter().flatten().cloned().collect();
-        damage::discard(&self.env, &self.config, link, &damaged, &sound).await?;
+        let others_lead = damage::wait_for_other_leaders(&self.config, link, &damaged, &sound);
+        if let Ok(outcome) = timeout(3 * damage::proof_of_life(&self.config), others_lead).await {
+            outcome?;
+        } else {
+            damaged = self.open_dirs(&identities, &mut opened, true, metrics).await?;
+            let usable: Vec<_> = opened.iter().flatten().cloned().collect();
+            damage::wait_for_other_leaders(&self.config, link, &damaged, &usable).await?;
+        }
+        for (claim, cause) in damaged {
+            damage::set_aside(&self.env, claim, &cause).await?;
+        }
 
         let mut dirs = Vec::new();
         for ((claim, &identity), dir) in self.claims.iter().zip(&identities).zip(opened) {
             let dir = match dir {
                 Some(dir) => dir,
-                None => (self.open_dir(claim, identity, metrics).await)
+                None => (self.open_dir(claim, identity, false, metrics).await)
                     .map_err(|error| explain(&claim.path, error))?,
             };
             ensure!(
@@ -121,24 +154,75 @@ impl Claims {
                  or set log.recovery.accept.loss=true to delete the topics that the metadata lacks",
                 claim.path.display()
             );
+            self.check_recovered_metadata(&dir, &image)?;
             dirs.push(dir);
         }
-        Ok(Storage { dirs, ids: identities.iter().map(|identity| identity.directory).collect() })
+        let ids = identities.iter().map(|identity| identity.directory).collect();
+        Ok(Storage { env: self.env, dirs, ids })
+    }
+
+    /// Fills the gaps in `opened`. Returns the directories that are damaged, each with the cause.
+    async fn open_dirs(
+        &self,
+        identities: &[Identity],
+        opened: &mut [Option<Arc<LogDir>>],
+        despite_noted_damage: bool,
+        metrics: &Metrics,
+    ) -> anyhow::Result<Vec<(Claim, String)>> {
+        let mut damaged = Vec::new();
+        for ((claim, &identity), dir) in self.claims.iter().zip(identities).zip(opened) {
+            if dir.is_some() {
+                continue;
+            }
+            match self.open_dir(claim, identity, despite_noted_damage, metrics).await {
+                Ok(open) => *dir = Some(open),
+                Err(error) if is_damage(&error) && claim.identity.is_some() => {
+                    damaged.push((claim.clone(), error.to_string()));
+                }
+                Err(error) => return Err(explain(&claim.path, error)),
+            }
+        }
+        Ok(damaged)
     }
 
     async fn open_dir(
         &self,
         claim: &Claim,
         identity: Identity,
+        despite_noted_damage: bool,
         metrics: &Metrics,
     ) -> io::Result<Arc<LogDir>> {
         let (env, claim, metrics) = (self.env.clone(), claim.clone(), metrics.clone());
         let settings = (&*self.config).into();
         let open = move || match claim.noted_damage() {
-            Some(cause) => Err(io::Error::new(io::ErrorKind::InvalidData, cause)),
             None => LogDir::open(env, claim, identity, settings, &metrics),
+            Some(cause) if despite_noted_damage => {
+                let dir = LogDir::open(env, claim, identity, settings, &metrics)?;
+                dir.note_damage(cause);
+                Ok(dir)
+            }
+            Some(cause) => Err(io::Error::new(io::ErrorKind::InvalidData, cause)),
         };
         self.env.blocking(open).await
+    }
+
+    /// The voter that a quorum was recovered from may have missed the newest topics and moves.
+    fn check_recovered_metadata(&self, dir: &Arc<LogDir>, image: &Image) -> anyhow::Result<()> {
+        if self.config.accept_loss
+            || generation(dir.metadata_version()) == generation(image.version)
+        {
+            return Ok(());
+        }
+        for log in dir.logs().iter().filter(|log| log.end() > log.start()) {
+            let (id, own) = (log.partition(), self.config.node_id);
+            ensure!(
+                image.partition(id).is_some_and(|state| state.replicas.contains(&own)),
+                "data directory {} has records of partition {id}, which the recovered quorum does not give to \
+                 this broker; save them with `klamm storage dump`, then set log.recovery.accept.loss=true to delete them",
+                dir.path().display()
+            );
+        }
+        Ok(())
     }
 
     fn check_cluster(&self, ours: ClusterId) -> anyhow::Result<()> {
@@ -208,16 +292,22 @@ impl Storage {
                     .await
                     .with_context(|| format!("cannot write to {}", dir.path().display()))?;
             }
+            if in_old_copies && dir.claim().is_restored {
+                let claim = dir.claim().clone();
+                let forgotten = self.env.blocking(move || claim.forget_restore()).await;
+                forgotten.with_context(|| format!("cannot write to {}", dir.path().display()))?;
+            }
         }
         Ok(())
     }
 }
 
-/// Whether the broker has run on this directory since it was copied.
+/// Whether the broker has run, or may have run, on this directory since it was copied.
 fn is_old_copy(dir: &LogDir, id: &DirectoryId, registered: Option<&Broker>) -> bool {
-    registered.is_some_and(|broker| {
-        broker.directories.contains(id) && dir.metadata_version() + 1 < broker.epoch
-    })
+    dir.claim().is_restored
+        || registered.is_some_and(|broker| {
+            broker.directories.contains(id) && dir.metadata_version() + 1 < broker.epoch
+        })
 }
 
 fn explain(path: &Path, error: io::Error) -> anyhow::Error {

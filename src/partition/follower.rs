@@ -7,6 +7,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::FetchRequest;
 use kafka_protocol::messages::fetch_request::ReplicaState;
 use kafka_protocol::messages::fetch_response::PartitionData;
@@ -106,8 +107,11 @@ impl Fetcher {
                     let id =
                         PartitionId { topic: TopicId(topic.topic_id), index: data.partition_index };
                     // The leader holds back a reply that has only errors, so these cause no spin.
-                    if let Some(partition) = followed.get(&id).filter(|_| data.error_code == 0) {
+                    let Some(partition) = followed.get(&id) else { continue };
+                    if data.error_code == 0 {
                         self.copy(partition, data).await;
+                    } else if data.error_code == ResponseError::KafkaStorageError.code() {
+                        partition.copy_from_set_aside().await;
                     }
                 }
             }

@@ -1,4 +1,5 @@
-//! Fetches from other replicas the batches that are damaged here, whatever this broker's role.
+//! Fetches from other replicas the batches that are damaged here, whatever this broker's role. A
+//! follower also takes from its own old copy the batches that are damaged on its leader.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -14,7 +15,7 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 
 use super::follower::FETCH_VERSION;
-use super::{View, read_marks};
+use super::{Partition, View, read_marks};
 use crate::batch::Batch;
 use crate::client::Connection;
 use crate::config::Config;
@@ -130,6 +131,28 @@ impl Mender {
             marks: read_marks(data.log_start_offset, &data.unknown_tagged_fields),
             committed: Offset(data.high_watermark),
         }))
+    }
+}
+
+impl Partition {
+    /// For a follower whose leader cannot read the next batches.
+    pub(super) async fn copy_from_set_aside(&self) {
+        let (partition, start) = (self.log.partition(), self.log.end());
+        let copied = async {
+            let batches = self.log.read_set_aside().await?;
+            self.check_room(false)?;
+            self.log.append_copies(batches, self.epoch, self.sync_policy())
+        };
+        // After a failure, the leader's next answer brings another try.
+        if let Ok(end) = copied.await
+            && end > start
+        {
+            tracing::warn!(
+                %partition,
+                offsets = show(start..end),
+                "the leader cannot read these records, so they are taken from the copy that was set aside"
+            );
+        }
     }
 }
 

@@ -19,6 +19,7 @@ use crate::types::{BrokerId, TopicId};
 // Keys of the `state` family. The `log` family holds each entry under its big-endian index.
 const RAFT_ID: &[u8] = b"raft-id";
 const JOINED: &[u8] = b"joined";
+const REPLACED: &[u8] = b"replaced";
 const VOTE: &[u8] = b"vote";
 const COMMITTED: &[u8] = b"committed";
 const PURGED: &[u8] = b"purged";
@@ -52,6 +53,15 @@ impl RaftStore {
 
     pub(super) async fn note_joined(&self) -> io::Result<()> {
         self.put(JOINED, &1).await
+    }
+
+    /// Whether a recovery is known to have formed a new quorum without this Raft id.
+    pub(super) async fn is_replaced(&self) -> io::Result<bool> {
+        Ok(self.get::<u64>(REPLACED).await?.is_some())
+    }
+
+    pub(super) async fn note_replaced(&self) -> io::Result<()> {
+        self.put(REPLACED, &1).await
     }
 
     pub(super) async fn get<T: Stored>(&self, key: &'static [u8]) -> io::Result<Option<T>> {
@@ -91,16 +101,54 @@ pub(crate) fn topic_names(
     store: &(dyn Store + 'static),
 ) -> io::Result<BTreeMap<TopicId, Arc<str>>> {
     let mut names = BTreeMap::new();
-    if let Some(bytes) = store.get(Family::State, SNAPSHOT)? {
-        names.extend(SnapshotOf::<Types, Changes>::decode(&bytes)?.snapshot.new_topics());
+    if let Some(snapshot) = read_snapshot(store)? {
+        names.extend(snapshot.snapshot.new_topics());
     }
-    store.try_scan(Family::Log, &[0; 8][..]..&[0xff; 8], |_, value| {
-        if let EntryPayload::Normal(changes) = EntryOf::<Types>::decode(value)?.payload {
+    for_each_entry(store, None, |entry| {
+        if let EntryPayload::Normal(changes) = entry.payload {
             names.extend(changes.new_topics());
         }
-        Ok(ControlFlow::Continue(()))
+        Ok(())
     })?;
     Ok(names)
+}
+
+pub(super) fn read_snapshot(store: &dyn Store) -> io::Result<Option<SnapshotOf<Types, Changes>>> {
+    store.get(Family::State, SNAPSHOT)?.map(|bytes| Stored::decode(&bytes)).transpose()
+}
+
+pub(super) fn for_each_entry(
+    store: &(dyn Store + 'static),
+    after: Option<LogIdOf<Types>>,
+    mut visit: impl FnMut(EntryOf<Types>) -> io::Result<()>,
+) -> io::Result<()> {
+    store.try_scan(Family::Log, &index_after(after)[..]..&[0xff; 8], |_, value| {
+        visit(Stored::decode(value)?).map(ControlFlow::Continue)
+    })
+}
+
+/// Replaces all that a store holds with `snapshot`. The store takes the Raft id of the leader that
+/// the snapshot's last entry names.
+pub(super) fn start_over(
+    store: &(dyn Store + 'static),
+    snapshot: &SnapshotOf<Types, Changes>,
+) -> io::Result<()> {
+    let last = snapshot.meta.last_log_id.ok_or(io::ErrorKind::InvalidInput)?;
+    let (term, raft_id) = (last.leader_id.term, last.leader_id.node_id);
+    let mut write = WriteBatch::default();
+    write.delete_range(Family::Log, &[0; 8][..]..&[0xff; 8]);
+    write.delete(Family::State, REPLACED);
+    for (key, value) in [
+        (RAFT_ID, raft_id.encode()),
+        (JOINED, 1.encode()),
+        (VOTE, VoteOf::<Types>::new(term, raft_id).encode()),
+        (COMMITTED, last.encode()),
+        (PURGED, last.encode()),
+        (SNAPSHOT, snapshot.encode()),
+    ] {
+        write.put(Family::State, key, &[&value]);
+    }
+    store.write_synced(&write)
 }
 
 fn setting(key: &[u8], value: &impl Stored) -> WriteBatch {

@@ -12,9 +12,9 @@ use tokio::sync::{Mutex, watch};
 
 use super::Types;
 use super::calls::Update;
-use super::log_store::{RaftStore, SNAPSHOT};
+use super::log_store::{self, RaftStore, SNAPSHOT};
 use crate::metadata::{Changes, Image};
-use crate::store::damaged;
+use crate::store::{Store, damaged};
 
 type Snapshot = SnapshotOf<Types, Changes>;
 
@@ -104,9 +104,8 @@ impl Machine {
         self.state.borrow().image.clone()
     }
 
-    fn restore(&mut self, Snapshot { meta, snapshot }: Snapshot) -> io::Result<()> {
-        let version = snapshot.made_from.unwrap_or(meta.last_log_id.map_or(0, |id| id.index));
-        let image = snapshot.apply_to(Image::default(), version).map_err(damaged)?;
+    fn restore(&mut self, snapshot: Snapshot) -> io::Result<()> {
+        let (image, meta) = unpack(snapshot)?;
         self.applied = meta;
         self.state.send_replace(Applied { image: Arc::new(image), ..Applied::default() });
         Ok(())
@@ -114,14 +113,47 @@ impl Machine {
 
     /// Skips a decision that another leader's has overtaken, and says whether this one applied.
     fn decide(&self, changes: Changes, index: u64) -> io::Result<bool> {
-        let image = self.image();
-        if changes.made_from.is_some_and(|version| version != image.version) {
+        let Some(next) = next_image(&self.image(), changes.clone(), index)? else {
             return Ok(false);
-        }
-        let next = changes.clone().apply_to(Image::clone(&image), index).map_err(damaged)?;
+        };
         self.state.send_modify(|state| state.advance(next, changes));
         Ok(true)
     }
+}
+
+fn unpack(Snapshot { meta, snapshot }: Snapshot) -> io::Result<(Image, SnapshotMetaOf<Types>)> {
+    let version = snapshot.made_from.unwrap_or(meta.last_log_id.map_or(0, |id| id.index));
+    Ok((snapshot.apply_to(Image::default(), version).map_err(damaged)?, meta))
+}
+
+/// `None` if the changes were made from another image.
+fn next_image(image: &Image, changes: Changes, index: u64) -> io::Result<Option<Image>> {
+    if changes.made_from.is_some_and(|version| version != image.version) {
+        return Ok(None);
+    }
+    changes.apply_to(image.clone(), index).map(Some).map_err(damaged)
+}
+
+/// The state after every entry of a store that no node has open, committed or not.
+pub(super) fn replay(store: &(dyn Store + 'static)) -> io::Result<(Image, SnapshotMetaOf<Types>)> {
+    let snapshot = log_store::read_snapshot(store)?;
+    let (mut image, mut meta) = snapshot.map(unpack).transpose()?.unwrap_or_default();
+    log_store::for_each_entry(store, meta.last_log_id, |entry| {
+        meta.last_log_id = Some(entry.log_id);
+        match entry.payload {
+            EntryPayload::Blank => {}
+            EntryPayload::Normal(changes) => {
+                if let Some(next) = next_image(&image, changes, entry.log_id.index)? {
+                    image = next;
+                }
+            }
+            EntryPayload::Membership(membership) => {
+                meta.last_membership = StoredMembership::new(Some(entry.log_id), membership);
+            }
+        }
+        Ok(())
+    })?;
+    Ok((image, meta))
 }
 
 impl RaftStateMachine<Types> for Machine {

@@ -4,6 +4,8 @@
 //! Invariant: every record that is kept stays at its offset. Only listings, entries and fronts are
 //! trusted; all that follows from them is worked out anew.
 
+mod set_aside;
+mod stored;
 mod walk;
 
 use std::collections::BTreeMap;
@@ -14,6 +16,8 @@ use super::Claim;
 use super::format::{self, Keys, Listing, Position, ReplicaId, load_number, put_number, state};
 use crate::store::{Family, Store, WriteBatch};
 use crate::types::{Offset, PartitionId};
+pub(crate) use set_aside::SetAside;
+pub(crate) use stored::{StoredLog, Uncommitted};
 
 pub(crate) struct Salvage<'a> {
     pub(crate) claim: &'a Claim,
@@ -44,7 +48,7 @@ pub(crate) enum Harm {
 
 impl Salvage<'_> {
     pub(crate) fn run(&self) -> io::Result<Findings> {
-        let (mut findings, listings) = (Findings::default(), self.listings()?);
+        let (mut findings, listings) = (Findings::default(), listings(self.old)?);
         let synced = Position::from_number(load_number(self.old, state::synced_position())?);
         let mut covered = synced;
         for (&id, &listing) in listings.iter().filter(|(_, it)| it.generation.is_some()) {
@@ -72,18 +76,6 @@ impl Salvage<'_> {
         Ok(findings)
     }
 
-    fn listings(&self) -> io::Result<BTreeMap<ReplicaId, Listing>> {
-        let mut listings = BTreeMap::new();
-        let spares = Keys(ReplicaId(0).spare_listing_key(), [0xff; 16]);
-        for (family, keys) in [(Family::Time, spares), (Family::State, state::replicas())] {
-            self.old.try_scan(family, keys.range(), |key, value| {
-                listings.insert(ReplicaId(format::key_suffix(key)?), Listing::parse(value)?);
-                Ok(ControlFlow::Continue(()))
-            })?;
-        }
-        Ok(listings)
-    }
-
     fn first_with_entries(&self, from: ReplicaId) -> io::Result<Option<ReplicaId>> {
         let mut found = None;
         self.old.try_scan(Family::Log, Keys(from.keys().0, [0xff; 16]).range(), |key, _| {
@@ -92,4 +84,16 @@ impl Salvage<'_> {
         })?;
         Ok(found)
     }
+}
+
+fn listings(store: &(dyn Store + 'static)) -> io::Result<BTreeMap<ReplicaId, Listing>> {
+    let mut listings = BTreeMap::new();
+    let spares = Keys(ReplicaId(0).spare_listing_key(), [0xff; 16]);
+    for (family, keys) in [(Family::Time, spares), (Family::State, state::replicas())] {
+        store.try_scan(family, keys.range(), |key, value| {
+            listings.insert(ReplicaId(format::key_suffix(key)?), Listing::parse(value)?);
+            Ok(ControlFlow::Continue(()))
+        })?;
+    }
+    Ok(listings)
 }

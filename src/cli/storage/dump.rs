@@ -1,0 +1,148 @@
+//! `klamm storage dump`.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::ensure;
+
+use super::{DAMAGED, describe};
+use crate::admin::StoredRecord;
+use crate::batch::Batch;
+use crate::cli::output::{self, Text, count};
+use crate::cli::serve::Settings;
+use crate::log::Claim;
+use crate::log::salvage::{StoredLog, Uncommitted};
+use crate::rescue;
+use crate::types::{Offset, PartitionId, TopicId};
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Arguments {
+    #[command(flatten)]
+    settings: Settings,
+    /// A topic's name or id. Without this, the partitions are listed.
+    #[arg(long, allow_hyphen_values = true)]
+    topic: Option<String>,
+    /// Only these partitions
+    #[arg(short, long, value_name = "N", value_delimiter = ',', requires = "topic")]
+    partition: Vec<i32>,
+    /// Also print the records of open and aborted transactions
+    #[arg(long, requires = "topic")]
+    uncommitted: bool,
+}
+
+type Logs = BTreeMap<PartitionId, StoredLog>;
+type Names = BTreeMap<TopicId, Arc<str>>;
+
+pub(super) fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
+    let claims = Claim::take_used(&arguments.settings.load()?)?;
+    let names = rescue::read_names(&claims).unwrap_or_else(|error| {
+        output::note(format_args!(
+            "Topics go by their ids, since the metadata is unreadable: {error}"
+        ));
+        Names::new()
+    });
+    let (mut logs, mut code) = (Logs::new(), ExitCode::SUCCESS);
+    for claim in &claims {
+        let examined = rescue::examine(claim)?;
+        if examined.is_damaged() {
+            describe(&examined, &names).into_iter().for_each(output::note);
+            code = DAMAGED.into();
+        }
+        for (id, log) in examined.logs()? {
+            // A move between directories that was cut short leaves two logs.
+            if logs.get(&id).is_none_or(|other| other.generation < log.generation) {
+                logs.insert(id, log);
+            }
+        }
+    }
+    let printed = match &arguments.topic {
+        None => list_partitions(&logs, &names),
+        Some(topic) => print_topic(&logs, &names, topic, arguments),
+    };
+    match printed {
+        // The reader, such as `head`, has all that it wants.
+        Err(error) if error.downcast_ref().is_some_and(output::is_broken_pipe) => Ok(code),
+        other => other.map(|()| code),
+    }
+}
+
+fn list_partitions(logs: &Logs, names: &Names) -> anyhow::Result<()> {
+    let mut rows = Vec::new();
+    for (id, log) in logs {
+        let (name, offsets) = (output::optional(names.get(&id.topic)), log.offsets()?);
+        let (start, end) = (offsets.start.to_string(), offsets.end.to_string());
+        rows.push([name, id.topic.to_string(), id.index.to_string(), start, end]);
+    }
+    rows.sort_by(|one, other| one[0].cmp(&other[0]));
+    let mut text = Text::default();
+    text.table(["TOPIC", "ID", "PARTITION", "START", "END"], rows);
+    Ok(output::print(text.as_str().as_bytes())?)
+}
+
+fn print_topic(
+    logs: &Logs,
+    names: &Names,
+    topic: &str,
+    arguments: &Arguments,
+) -> anyhow::Result<()> {
+    let is_named = |id: TopicId| {
+        names.get(&id).is_some_and(|name| **name == *topic) || id.to_string() == topic
+    };
+    let mut wanted = Vec::from_iter(logs.iter().filter(|(id, _)| is_named(id.topic)));
+    ensure!(!wanted.is_empty(), "this node has no topic {topic}; leave out --topic to list them");
+    for &index in &arguments.partition {
+        let is_stored = wanted.iter().any(|(id, _)| id.index == index);
+        ensure!(is_stored, "this node has no partition {index} of topic {topic}");
+    }
+    wanted.retain(|(id, _)| {
+        arguments.partition.is_empty() || arguments.partition.contains(&id.index)
+    });
+
+    let (mut out, mut left_out) = (BufWriter::new(io::stdout().lock()), 0);
+    for (id, log) in wanted {
+        let hidden =
+            if arguments.uncommitted { Uncommitted::default() } else { log.uncommitted()? };
+        let (start, mut printed) = (log.marks()?.start, Ok(()));
+        log.scan(start, |batch| {
+            if batch.header.is_control() {
+                return true;
+            }
+            if hidden.contains(&batch.header) {
+                left_out += i64::from(batch.header.record_count());
+                return true;
+            }
+            printed = print_batch(&mut out, id.index, start, &batch);
+            printed.is_ok()
+        })?;
+        printed?;
+    }
+    out.flush()?;
+    if left_out > 0 {
+        let records = count(left_out, "record");
+        output::note(format_args!(
+            "Left out {records} of open or aborted transactions; see --uncommitted."
+        ));
+    }
+    Ok(())
+}
+
+/// A log may start inside a batch.
+fn print_batch(
+    out: &mut impl Write,
+    partition: i32,
+    start: Offset,
+    batch: &Batch,
+) -> anyhow::Result<()> {
+    let mut printed = io::Result::Ok(());
+    batch.for_each_record(|record| {
+        let offset = batch.offset_of(&record);
+        if offset >= start && printed.is_ok() {
+            let line = output::json(&StoredRecord::whole(partition, offset.0, &record));
+            printed = line.map_err(io::Error::from).and_then(|line| writeln!(out, "{line}"));
+        }
+        Ok(())
+    })?;
+    Ok(printed?)
+}

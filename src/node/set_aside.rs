@@ -1,0 +1,58 @@
+//! Deletes the damaged copies that were set aside, once this broker has copied all of them anew.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use crate::env::Env;
+use crate::link::Link;
+use crate::log::LogDir;
+use crate::log::salvage::SetAside;
+use crate::metadata::Image;
+use crate::types::BrokerId;
+
+/// A check reads the entries of every log that was copied.
+const CHECK_AGAIN_AFTER: Duration = Duration::from_secs(600);
+
+/// The link's image must show this broker's registration, which takes it out of each ISR.
+pub(super) async fn delete_when_replaced(
+    env: Env,
+    copy: Arc<SetAside>,
+    dirs: Vec<Arc<LogDir>>,
+    link: Arc<Link>,
+    own: BrokerId,
+) -> anyhow::Result<()> {
+    let path = copy.path().display().to_string();
+    tracing::info!(path, "a damaged copy is kept until this broker is in sync again");
+    let is_in_sync = |image: &Arc<Image>| {
+        let mut states = image.partitions().map(|(_, state)| state);
+        states.all(|state| state.isr.contains(&own) || !state.replicas.contains(&own))
+    };
+    loop {
+        let image = link.watch_image().wait_for(is_in_sync).await?.clone();
+        let mut replicated = Vec::new();
+        for log in dirs.iter().flat_map(LogDir::logs).filter(|log| log.generation().is_some()) {
+            if let Some(state) = image.partition(log.partition()) {
+                replicated.push((log, state.replicas.len() > 1));
+            }
+        }
+        let copy = copy.clone();
+        match env.blocking(move || copy.delete_if_replaced(&replicated)).await {
+            Ok(None) => {
+                tracing::info!(path, "the damaged copy is replaced, and has been deleted");
+                return Ok(());
+            }
+            Ok(Some(id)) => tracing::warn!(
+                path,
+                topic = &*image.topics[&id.topic].name,
+                partition = id.index,
+                "a damaged copy is kept, since it may hold records that no replica has; read them with `klamm storage dump`, then delete it"
+            ),
+            Err(error) => {
+                tracing::warn!(path, %error, "a damaged copy is kept, since it cannot be compared with its replacement")
+            }
+        }
+        sleep(CHECK_AGAIN_AFTER).await;
+    }
+}
