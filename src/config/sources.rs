@@ -14,6 +14,7 @@ use super::setting::{Effect, Kind, Setting, Values};
 use properties::Entry;
 use variables::{BITNAMI_PREFIX, KAFKA_PREFIXES, OWN_PREFIX};
 
+const OVERRIDE: &str = "--override";
 const UNDERSCORES: &str =
     "; in a variable, write __ for a _ in a listener's name, and ___ for a - in a mechanism's";
 
@@ -108,7 +109,7 @@ impl Sources {
     }
 
     pub(crate) fn add_override(&mut self, assignment: &str) -> anyhow::Result<()> {
-        self.add_assignment(assignment, "--override")
+        self.add_assignment(assignment, OVERRIDE)
     }
 
     pub(crate) fn add_assignment(&mut self, assignment: &str, origin: &str) -> anyhow::Result<()> {
@@ -151,6 +152,23 @@ impl Sources {
         Origins(self.given.iter().map(|(name, it)| (name.clone(), it.origin.clone())).collect())
     }
 
+    /// `log.dirs` beats `log.dir`, but a variable is expected to beat the file, such as an image's.
+    fn check_data_directory(&self) -> anyhow::Result<()> {
+        let (Some(one), Some(list)) = (self.given.get("log.dir"), self.given.get("log.dirs"))
+        else {
+            return Ok(());
+        };
+        let beats_file = |given: &Given| given.origin.starts_with('$') || given.origin == OVERRIDE;
+        let is_lost = !one.value.is_empty() && !list.value.is_empty() && one.value != list.value;
+        ensure!(
+            !(is_lost && beats_file(one) && !beats_file(list)),
+            "bad setting log.dir ({}): log.dirs ({}) would beat it; set log.dirs instead",
+            one.origin,
+            list.origin
+        );
+        Ok(())
+    }
+
     pub(super) fn check(mut self) -> anyhow::Result<(Values, Remarks)> {
         if let Some(alias) = self.given.remove("broker.id") {
             let origin = alias.origin.clone();
@@ -158,6 +176,7 @@ impl Sources {
             ensure!(!differs, "bad setting broker.id ({origin}): it differs from node.id");
             self.given.insert("node.id".to_owned(), alias);
         }
+        self.check_data_directory()?;
         let mut values = Values::default();
         let mut remarks = Remarks { warnings: self.warnings, ..Remarks::default() };
         ensure!(self.refusals.is_empty(), self.refusals.join(". Also, "));

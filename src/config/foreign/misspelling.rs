@@ -82,6 +82,9 @@ fn letters(name: &str) -> String {
 /// The setting whose line has become part of this value, through a stray backslash, a missing line
 /// break or a word such as `export` before it.
 pub(in crate::config) fn swallowed_by(name: &str, value: &str) -> Option<&'static str> {
+    if !value.contains('=') {
+        return None;
+    }
     let mut value = value;
     if name.ends_with("sasl.jaas.config") {
         // A login module's options end with a semicolon, and some are named like settings.

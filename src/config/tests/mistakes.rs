@@ -76,6 +76,7 @@ fn a_variable_that_would_be_lost_stops_the_start() {
     ] {
         check_refusal("", variables, expected);
     }
+    check_refusal("log.dirs=/image", "KAFKA_LOG_DIR=/volume", "set log.dirs instead");
     let file = format!("authorizer.class.name={AUTHORIZER}");
     check_refusal(&file, "KAFKA_AUTHORIZER_CLASS_NAME=", "would erase the value from file line 1");
 }
