@@ -1,7 +1,9 @@
 """Three nodes with TLS and a login on every listener, the controller's too."""
 
 import itertools
+import re
 import ssl
+from base64 import b64decode
 from dataclasses import replace
 
 import pytest
@@ -12,7 +14,7 @@ from harness import calls, codes
 from harness.calls import fetched
 from harness.login import RefusedError
 from harness.ports import HOST
-from harness.sasl import PLAIN, SCRAM_512, add_user
+from harness.sasl import PLAIN, SCRAM_512, add_user, scram_users
 from harness.wire import ClosedError, Connection
 
 from security.certificates import Authority
@@ -119,3 +121,34 @@ def test_a_node_checks_the_certificates_of_the_others(secured_cluster, tmp_path,
     node.spawn()
     calls.wait_until(lambda: "invalid peer certificate" in node.output(), "a complaint", pause=0.05)
     assert not node.is_ready()
+
+
+@pytest.mark.klamm_only
+def test_an_unknown_user_is_challenged_like_a_stored_one(secured_cluster):
+    secured = secured_cluster(PLAIN)
+    secured.tool(
+        "configs --alter --user carol --add-config SCRAM-SHA-512=[iterations=8192,password=a]"
+    )
+    tls_alone = replace(secured.login(), mechanism=None)
+
+    def challenges(user):
+        """The salt and the iterations that the brokers give."""
+        given = set()
+        for node in secured.cluster.brokers:
+            with node.connect() as admin:
+                calls.wait_until(lambda: "carol" in scram_users(admin), "the user")
+            with Connection(node.port, key=tls_alone) as connection:
+                connection.call("SaslHandshake", 1, mechanism=SCRAM_512)
+                hello = f"n,,n={user},r=nonce".encode()
+                reply = connection.call("SaslAuthenticate", 2, auth_bytes=hello)
+            parts = dict(part.split(b"=", 1) for part in bytes(reply["auth_bytes"]).split(b","))
+            given.add((b64decode(parts[b"s"]), int(parts[b"i"])))
+        return given
+
+    users = ["carol", "nobody", "no-one"]
+    before = [challenges(user) for user in users]
+    assert len(set.union(*before)) == len(users)
+    for ((salt, iterations),) in before:
+        assert re.fullmatch(b"[0-9a-z]{20,26}", salt) and iterations == 8192
+    secured.restart()
+    assert [challenges(user) for user in users] == before
