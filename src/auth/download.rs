@@ -62,7 +62,7 @@ impl Source {
         let (mut uri, tls) = match self {
             Self::File(path) => {
                 let path = path.clone();
-                return env.blocking(move || keystore::read_file(&path)).await;
+                return env.side_job(move || keystore::read_file(&path)).await;
             }
             Self::Web { uri, tls } => (uri.clone(), tls),
         };

@@ -32,7 +32,7 @@ impl Issuer {
     pub(super) async fn load(env: &Env, config: OauthConfig) -> anyhow::Result<Self> {
         let loaded = async {
             let (url, trust) = (config.keys_url.clone(), config.trust.clone());
-            let source = env.blocking(move || Source::new(&url, &trust)).await?;
+            let source = env.side_job(move || Source::new(&url, &trust)).await?;
             let keys = KeySet::parse(&source.get(env).await?)?;
             anyhow::Ok((source, keys))
         };

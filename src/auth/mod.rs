@@ -90,7 +90,7 @@ impl Credentials {
         let mut credentials = Self::default();
         if let Some(settings) = security.tls.clone() {
             let usage = security.usage;
-            let tls = env.blocking(move || Tls::load(settings, usage)).await?;
+            let tls = env.side_job(move || Tls::load(settings, usage)).await?;
             credentials.tls = Some(Arc::new(tls));
         }
         if let Some(settings) = security.sasl.clone() {

@@ -180,7 +180,7 @@ impl Sasl {
         }
         let (password, salt) = (password.clone(), salt.to_vec());
         let derived =
-            self.env.blocking(move || Credential::derive(hash, &password, &salt, iterations)).await;
+            self.env.side_job(move || Credential::derive(hash, &password, &salt, iterations)).await;
         self.derived.lock().insert(key, derived.clone());
         derived
     }

@@ -105,12 +105,12 @@ impl Tls {
             tokio::time::sleep(CHECK_EVERY).await;
 
             let tls = self.clone();
-            let on_disk = env.blocking(move || fingerprint(&tls.config)).await;
+            let on_disk = env.side_job(move || fingerprint(&tls.config)).await;
             let has_changed = on_disk != seen;
             if has_changed {
                 seen = on_disk;
                 let tls = self.clone();
-                let loaded = env.blocking(move || Loaded::new(&tls.config, tls.usage)).await;
+                let loaded = env.side_job(move || Loaded::new(&tls.config, tls.usage)).await;
                 waiting = loaded.inspect_err(|error| warn_of_refusal(&listener, error)).ok();
             }
             let Some(loaded) = waiting.take() else { continue };

@@ -110,7 +110,7 @@ pub(super) async fn log_in(
     let challenge = exchange(connection, client.hello()).await?;
     let password = login.password.clone();
     let prove = move || client.prove(&String::from_utf8_lossy(&challenge), &password);
-    let (proof, expected) = env.blocking(prove).await.map_err(refusal)?;
+    let (proof, expected) = env.side_job(prove).await.map_err(refusal)?;
     if exchange(connection, proof).await? != expected {
         return Err(refusal("it cannot prove that it knows the password"));
     }
@@ -155,6 +155,10 @@ impl Environment for Secured {
 
     fn spawn_blocking(&self, job: Box<dyn FnOnce() + Send>) {
         self.env.spawn_blocking(job);
+    }
+
+    fn spawn_side_job(&self, job: Box<dyn FnOnce() + Send>) {
+        self.env.spawn_side_job(job);
     }
 
     fn host_name(&self) -> String {
