@@ -42,3 +42,24 @@ fn a_module_uses_only_those_below_it() {
         }
     }
 }
+
+#[test]
+fn only_work_on_data_directories_takes_a_disk_thread() {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let disk_work = [
+        "env",
+        "log",
+        "node",
+        "backup",
+        "quorum/log_store.rs",
+        // These two read the times of records, to measure lag.
+        "api/list_offsets.rs",
+        "scrape/lag.rs",
+    ];
+    for file in files_under(source.clone()) {
+        if !disk_work.iter().any(|place| file.starts_with(source.join(place))) {
+            let text = fs::read_to_string(&file).unwrap();
+            assert!(!text.contains(".blocking("), "{file:?} should use `Env::side_job`");
+        }
+    }
+}

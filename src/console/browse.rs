@@ -97,7 +97,7 @@ impl Console {
             let visited;
             // The permit goes along, since this job runs on even if the browser hangs up.
             (visited, search, room) =
-                self.env.blocking(move || (search.visit(fetched), search, room)).await;
+                self.env.side_job(move || (search.visit(fetched), search, room)).await;
             visited?;
             search.note_progress(&asked, &before);
         }

@@ -79,7 +79,7 @@ impl Quorum {
         let derive = |(user, password): (String, _)| {
             Hash::ALL.map(|hash| (user.clone(), hash, Credential::from_password(hash, &password)))
         };
-        self.env.blocking(move || users.into_iter().flat_map(derive).collect()).await
+        self.env.side_job(move || users.into_iter().flat_map(derive).collect()).await
     }
 
     /// The node that led before us has been dead or silent for a while. Its broker is too.

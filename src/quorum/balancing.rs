@@ -83,7 +83,7 @@ impl Quorum {
     async fn consult<T: Send + 'static>(&self, facts: Facts, ask: fn(&Balancer) -> T) -> T {
         let Facts { image, config, circumstances } = facts;
         let job = move || ask(&Balancer { image: &image, config, circumstances: &circumstances });
-        self.env.blocking(job).await
+        self.env.side_job(job).await
     }
 
     fn log_move(&self, Move { partition, from, to, reason, .. }: &Move) {

@@ -83,7 +83,7 @@ impl Scraper {
         job: impl FnOnce() -> T + Send + 'static,
     ) -> T {
         let turn = turn.clone();
-        self.env.blocking(move || (job(), turn).0).await
+        self.env.side_job(move || (job(), turn).0).await
     }
 
     fn write_node(&self) -> Page {
