@@ -2,6 +2,7 @@
 
 import pytest
 from harness import calls
+from harness.admin_calls import UNCLEAN
 from harness.cluster import wait_for
 from harness.codes import ELECTION_NOT_NEEDED
 from harness.records import read_records
@@ -191,3 +192,19 @@ def test_a_repair_keeps_the_records_that_only_the_repaired_broker_has_intact(new
     assert read_through_failovers(partition) == partition.written
     partition.wait_for_isr()
     wait_for(lambda: not set_aside(cluster[1]), "the damaged copy to go")
+
+
+def test_a_follower_saves_the_committed_records_that_its_new_leader_lacks(new_cluster, random):
+    cluster = new_cluster(STEADY, combined=0, brokers=2, controllers=1).start()
+    partition = filled(cluster, random, 2, 100, [1, 2])
+    assert cluster[2].stop() == 0
+    partition.write(b"only on the first")
+    assert cluster[1].stop() == 0
+    cluster.start(cluster[2])
+    assert partition.elect(UNCLEAN) == 0
+
+    cluster.start()
+    partition.wait_for_isr()
+    assert partition.read() == partition.written[:2]
+    (saved,) = cluster[1].data.glob("truncated/*/00000000000000000002.log")
+    assert [each["value"] for each in read_records(saved.read_bytes())] == partition.written[2:]

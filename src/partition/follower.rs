@@ -213,7 +213,8 @@ impl Partition {
                 self.log.end_of_epoch(epoch).1.min(Offset(data.diverging_epoch.end_offset.max(0)));
             if cut < self.log.stored().committed {
                 let (partition, end) = (self.log.partition(), cut.0);
-                tracing::warn!(%partition, end, "the new leader lacks committed records, so this replica drops them too");
+                let saved = self.log.save_before_truncation(self.epoch, cut).await?;
+                tracing::warn!(%partition, end, saved_as = %saved.display(), "the new leader lacks committed records, so this replica drops them too");
             }
             return self.log.truncate(self.epoch, cut).await;
         }

@@ -6,6 +6,7 @@
 
 mod set_aside;
 mod stored;
+mod truncated;
 mod walk;
 
 use std::collections::BTreeMap;
