@@ -18,7 +18,8 @@ def new_machine(new_broker, shim, random):
 
     def make(settings=None):
         broker = new_broker(settings)
-        made.append(Machine(broker, Disk(broker.data.parent, shim, random)))
+        disk = Disk(broker.data.parent, shim, random, sets_synced_back=True)
+        made.append(Machine(broker, disk))
         return made[-1]
 
     yield make

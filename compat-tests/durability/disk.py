@@ -32,15 +32,20 @@ def build_shim(directory: Path, source: Path = POWER_LOSS) -> Path:
 
 
 class Disk:
-    """Watches `root` in every process that is started with `env()`."""
+    """Watches `root` in every process that is started with `env()`.
 
-    def __init__(self, home: Path, shim: Path, random: Random):
+    With `sets_synced_back`, a store's SYNCED file may lose its updates. klamm can then miss it if
+    the end of a synced log is damaged too.
+    """
+
+    def __init__(self, home: Path, shim: Path, random: Random, sets_synced_back: bool = False):
         self.root = home.resolve() / "disk"
         self.state = home.resolve() / "disk-state"
         self._journal = self.state / "journal"
         self._attic = self.state / "attic"
         self._shim = shim
         self._random = random
+        self._sets_synced_back = sets_synced_back
         self.root.mkdir(parents=True)
         self._power_on()
 
@@ -96,7 +101,7 @@ class Disk:
 
     def _tear(self, file: Path, synced: int) -> None:
         length = file.stat().st_size
-        if file.name == "SYNCED" and length == synced and self._random.randrange(2):
+        if self._sets_synced_back and file.name == "SYNCED" and self._random.randrange(2):
             file.write_bytes(NOTHING_SYNCED[:length])
         if length <= synced:
             return

@@ -51,7 +51,7 @@ def outcomes(shim, tmp_path):
     def collect(*programs):
         seen = []
         for seed in range(24):
-            disk = Disk(tmp_path / str(seed), shim, Random(seed))
+            disk = Disk(tmp_path / str(seed), shim, Random(seed), sets_synced_back=True)
             for program in programs:
                 run(disk, program)
             disk.lose_power()
