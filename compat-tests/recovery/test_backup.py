@@ -7,6 +7,7 @@ import threading
 import pytest
 from cluster.replicated import Replicated
 from harness import calls
+from harness.cluster import wait_for
 from harness.records import batch_of
 from harness.transactions import codes
 from harness.wire import Connection
@@ -93,6 +94,27 @@ def test_a_cluster_comes_back_from_backups_made_in_turn(new_cluster, tmp_path):
     partition.written = kept
     partition.write(b"restored")
     partition.assert_whole_on([1, 2, 3])
+
+
+def test_a_voter_that_is_restored_into_a_running_cluster_gets_a_new_identity(new_cluster, tmp_path):
+    cluster = new_cluster().start()
+    node, partition = cluster[1], Replicated(cluster, [1, 2, 3])
+    storage(node, "backup", "--to", tmp_path / "backup")
+    partition.write(b"since the backup")
+    assert node.stop() == 0
+    cluster.raft_leader()
+    before = voter_directories(cluster)
+    node.wipe()
+    storage(node, "restore", "--from", tmp_path / "backup")
+
+    node.start()
+    assert len(voter_directories(cluster) - before) == 1
+    partition.assert_whole_on([1])
+
+
+def voter_directories(cluster):
+    voters = wait_for(cluster.quorum, "the quorum")["current_voters"]
+    return {voter["replica_directory_id"] for voter in voters}
 
 
 def test_refusals_change_nothing(new_broker, tmp_path):

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
@@ -19,6 +19,7 @@ use crate::env::{Env, Tasks};
 use crate::link::Link;
 use crate::log::{Claim, LogDir};
 use crate::metadata::{Image, PartitionState};
+use crate::quorum;
 use crate::store::{Disk, StoreOptions};
 use crate::types::{BrokerId, ClusterId, PartitionId};
 
@@ -40,7 +41,9 @@ pub(super) async fn watch(
     restart: CancellationToken,
 ) -> anyhow::Result<()> {
     let (cause, path) = (dir.damage().await, dir.path().display().to_string());
-    if dir.claim().noted_damage().is_some() {
+    let claim = dir.claim().clone();
+    let has_restarted_in_vain = env.blocking(move || claim.noted_damage().is_some()).await;
+    if has_restarted_in_vain {
         sleep(Duration::from_millis(env.random() as u64 % RETRY_SPREAD_MS)).await;
     }
     // An eligible replica is not enough: it may have left the ISR because it is damaged too.
@@ -123,29 +126,37 @@ pub(super) async fn set_aside(env: &Env, claim: Claim, cause: &str) -> anyhow::R
     Ok(())
 }
 
-/// Waits until the other voters have a leader, and so hold all metadata that was ever committed.
-pub(super) async fn wait_for_other_voters(
+/// Whether the other voters have a leader within that time, and so hold all metadata that was ever
+/// committed.
+pub(super) async fn other_voters_have_leader(
     env: &Env,
     config: &Arc<Config>,
     home: Option<ClusterId>,
-) {
+    within: Duration,
+) -> bool {
     let tasks = Tasks::default();
-    Link::start(env.clone(), config.clone(), None, home, &tasks).image_at(0).await;
+    let link = Link::start(env.clone(), config.clone(), None, home, &tasks);
+    let has_answered = timeout(within, link.image_at(0)).await.is_ok();
     tasks.stop().await;
+    has_answered
 }
 
 /// Puts an empty Raft store in place of the one at `path`. Returns where that is kept, if there was one.
 pub(super) fn replace_raft_store(
     disk: &dyn Disk,
     path: &Path,
-    options: StoreOptions,
+    kept_as_extension: &str,
 ) -> io::Result<Option<PathBuf>> {
     let new = path.with_extension("new");
     disk.remove_dir(&new)?;
-    disk.open_store(&new, StoreOptions { create: true, ..options })?;
+    let options = StoreOptions { families: quorum::FAMILIES, create: true, accept_loss: false };
+    disk.open_store(&new, options)?;
     let mut kept_as = None;
     if disk.list(path).is_ok() {
-        disk.rename(path, kept_as.insert(disk.unused_name(&path.with_extension("damaged"))))?;
+        disk.rename(
+            path,
+            kept_as.insert(disk.unused_name(&path.with_extension(kept_as_extension))),
+        )?;
     }
     disk.rename(&new, path)?;
     Ok(kept_as)

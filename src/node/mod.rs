@@ -205,6 +205,8 @@ impl Node {
                 let deletion = set_aside::delete_when_replaced(env, copy, dirs, link, own);
                 self.tasks.spawn("the deletion of a damaged copy", deletion);
             }
+        } else {
+            storage.forget_restore().await?;
         }
         Ok(())
     }

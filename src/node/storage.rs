@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use tokio::time::timeout;
@@ -22,6 +23,9 @@ use crate::quorum::recovery::generation;
 use crate::quorum::{self, Quorum};
 use crate::store::{Disk, Store, StoreOptions, is_damage};
 use crate::types::{BrokerId, ClusterId, DirectoryId, PartitionId};
+
+/// A quorum that has a leader answers sooner.
+const LOOK_FOR_LEADER: Duration = Duration::from_secs(1);
 
 /// The locked directories. The one with the metadata comes first.
 pub(super) struct Claims {
@@ -87,6 +91,13 @@ impl Claims {
 
     /// No loss is accepted here: a voter that has forgotten anything must join under a new Raft id.
     async fn open_or_replace_raft_store(&self, path: &Path) -> io::Result<Arc<dyn Store>> {
+        let others_have_leader = |within| {
+            damage::other_voters_have_leader(&self.env, &self.config, self.cluster(), within)
+        };
+        // A backup lacks the votes that this voter has cast since.
+        if self.claims[0].is_restored && others_have_leader(LOOK_FOR_LEADER).await {
+            return self.replace_raft_store(path, "restored").await;
+        }
         let verified = match self.open_raft_store(path, false).await {
             Ok(store) => self.env.blocking(move || store.verify().map(|()| store)).await,
             failed => failed,
@@ -102,11 +113,17 @@ impl Claims {
             }
             verified => return verified,
         }
-        damage::wait_for_other_voters(&self.env, &self.config, self.cluster()).await;
-        let options =
-            StoreOptions { families: quorum::FAMILIES, create: false, accept_loss: false };
-        let (disk, damaged) = (self.disk.clone(), path.to_owned());
-        let replace = move || damage::replace_raft_store(&*disk, &damaged, options);
+        others_have_leader(Duration::MAX).await;
+        self.replace_raft_store(path, "damaged").await
+    }
+
+    async fn replace_raft_store(
+        &self,
+        path: &Path,
+        kept_as_extension: &'static str,
+    ) -> io::Result<Arc<dyn Store>> {
+        let (disk, old) = (self.disk.clone(), path.to_owned());
+        let replace = move || damage::replace_raft_store(&*disk, &old, kept_as_extension);
         let kept_as = self.env.blocking(replace).await?.map(|path| path.display().to_string());
         tracing::warn!(kept_as, "joining the other voters anew, to copy the metadata from them");
         self.open_raft_store(path, false).await
@@ -292,11 +309,19 @@ impl Storage {
                     .await
                     .with_context(|| format!("cannot write to {}", dir.path().display()))?;
             }
-            if in_old_copies && dir.claim().is_restored {
-                let claim = dir.claim().clone();
-                let forgotten = self.env.blocking(move || claim.forget_restore()).await;
-                forgotten.with_context(|| format!("cannot write to {}", dir.path().display()))?;
-            }
+        }
+        if in_old_copies {
+            self.forget_restore().await?;
+        }
+        Ok(())
+    }
+
+    /// For when the cluster knows all that a restore may have set back.
+    pub(super) async fn forget_restore(&self) -> anyhow::Result<()> {
+        for dir in self.dirs.iter().filter(|dir| dir.claim().is_restored) {
+            let claim = dir.claim().clone();
+            let forgotten = self.env.blocking(move || claim.forget_restore()).await;
+            forgotten.with_context(|| format!("cannot write to {}", dir.path().display()))?;
         }
         Ok(())
     }
