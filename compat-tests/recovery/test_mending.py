@@ -95,8 +95,13 @@ def test_every_replica_has_a_damaged_table_and_no_record_is_lost(new_cluster, ra
     partition = filled(cluster, random, count, 16_000)
     damage_each_replica(cluster, partition, [count // 4, count // 2, count * 3 // 4])
 
+    # In this order the last leader meets its damage while the others still copy from it.
     cluster.start()
+    partition.wait_for_isr()
+    assert partition.elect() in (0, ELECTION_NOT_NEEDED)
+    partition.wait_for_leader(1)
     assert read_through_failovers(partition) == partition.written
+    assert any("taken from the copy that was set aside" in n.output() for n in cluster.brokers)
     partition.wait_for_isr()
     wait_for(lambda: not any(map(set_aside, cluster.brokers)), "the damaged copies to go")
 

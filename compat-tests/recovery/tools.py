@@ -26,7 +26,7 @@ def storage(broker: Broker, command: str, *arguments: object, code: int = 0) -> 
 def refusal_to_serve(broker: Broker) -> str:
     """What a start that must fail prints."""
     broker.write_properties()
-    line = [klamm_binary(), "serve", broker.properties]
+    line: list[str | Path] = [klamm_binary(), "serve", broker.properties]
     done = subprocess.run(line, capture_output=True, text=True, timeout=30)
     assert done.returncode == 1, done.stderr
     return done.stderr
