@@ -62,4 +62,4 @@ def test_a_newer_format_is_refused_untouched(new_broker, tmp_path):
 
 def test_a_new_cluster_agrees_on_a_metadata_level(new_cluster):
     nodes = new_cluster().start().nodes.values()
-    calls.wait_until(lambda: any("now holds level=1" in node.output() for node in nodes), "a level")
+    calls.wait_until(lambda: any("now holds level=2" in node.output() for node in nodes), "a level")
