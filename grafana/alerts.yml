@@ -34,6 +34,21 @@ groups:
           summary: "Controller {{ $labels.member }} does not keep up with the metadata."
           runbook_url: docs/monitoring.md#klammcontrollerbehind
 
+      - alert: KlammRecordsLost
+        expr: max by (job) (klamm_cluster_data_loss_partitions) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} partitions have lost acknowledged records, or may have."
+          runbook_url: docs/monitoring.md#klammrecordslost
+
+      - alert: KlammClockSkew
+        expr: klamm_clock_doubted > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The clock of {{ $labels.instance }} is in doubt, so it deletes nothing by age."
+          runbook_url: docs/monitoring.md#klammclockskew
+
       - alert: KlammPartitionsOffline
         expr: max by (job) (klamm_cluster_offline_partitions) > 0
         for: 30s

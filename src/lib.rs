@@ -13,6 +13,7 @@ mod backup;
 mod batch;
 mod cli;
 mod client;
+mod clock;
 mod config;
 mod console;
 mod controller;

@@ -16,6 +16,7 @@ from harness.schema import Message
 from harness.transactions import codes
 from harness.wire import ClosedError, Connection
 
+from chaos.clock import YEAR_SECONDS
 from chaos.rig import Rig
 
 # It yields what it has done.
@@ -90,11 +91,11 @@ def slow_links(rig: Rig, node: Node) -> AbstractContextManager[str]:
 
 @contextmanager
 def clock_jump(rig: Rig, node: Node) -> Iterator[str]:
-    """Less than the hour by which a record's time may be ahead of the broker's."""
-    seconds = rig.random.choice([-1, 1]) * rig.random.choice([2, 60, 1800])
-    rig.set_clock(node, seconds)
+    """Back by less than the hour by which a record's time may be ahead of the broker's."""
+    seconds = rig.random.choice([-1800, -60, -2, 2, 60, 1800, YEAR_SECONDS])
+    rig.clocks[node].set(seconds)
     yield f"by {seconds} s"
-    rig.set_clock(node, 0)
+    rig.clocks[node].set(0)
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """A cluster whose processes, links, disks and clocks can all be made to fail."""
 
 import signal
-import struct
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,10 +13,10 @@ from harness.links import Links
 from harness.ports import HOST
 from harness.probes import get
 
-CLOCK = Path(__file__).with_name("clock.c")
+from chaos.clock import Clock
+
 RECOVERY_SECONDS = 120
 SETTINGS = {
-    "min.insync.replicas": 2,
     "offsets.topic.num.partitions": 4,
     "transaction.state.log.num.partitions": 4,
     "log.retention.check.interval.ms": 200,
@@ -45,17 +44,17 @@ class Rig:
         self.links = Links(self.cluster)
         self.address = ",".join(self.links.addresses)
         self.disks: dict[Node, Disk] = {}
+        self.clocks: dict[Node, Clock] = {}
         # The topics that clients use at present.
         self.topics: list[str] = []
         # Damage may lie unnoticed for long, so it all goes to one node until that is wiped.
         self.rotting: Node | None = None
-        shim, clock = build_shim(home), build_shim(home, CLOCK)
+        shim = build_shim(home)
         for node in self.nodes:
             disk = self.disks[node] = Disk(node.log.parent, shim, random)
             node.data = node.settings["log.dirs"] = disk.root / "data"
-            node.env = disk.env() | {"LD_PRELOAD": f"{shim}:{clock}"}
-            node.env["CLOCK_OFFSET_FILE"] = str(node.log.with_name("clock"))
-            node.log.with_name("clock").write_bytes(bytes(8))
+            clock = self.clocks[node] = Clock(node.log.parent)
+            node.env = disk.env() | clock.env() | {"LD_PRELOAD": f"{shim}:{clock.shim}"}
 
     @property
     def port(self) -> int:
@@ -65,10 +64,6 @@ class Rig:
         for node in self.nodes:
             node.kill()
         self.links.close()
-
-    def set_clock(self, node: Node, ahead_seconds: int) -> None:
-        with node.log.with_name("clock").open("r+b") as file:
-            file.write(struct.pack("q", ahead_seconds))
 
     def cut_power(self, *nodes: Node) -> None:
         """To all of them at one moment."""

@@ -1,6 +1,5 @@
 """`klamm status`, and the commands while brokers come and go."""
 
-import json
 import shutil
 import subprocess
 
@@ -9,6 +8,7 @@ from cluster.replicated import Replicated
 from harness.cluster import Cluster, wait_for
 
 from cli.command import Klamm
+from cli.problems import await_status
 from cli.witness import Witness
 
 pytestmark = pytest.mark.klamm_only
@@ -18,18 +18,6 @@ pytestmark = pytest.mark.klamm_only
 def cluster(tmp_path):
     with Cluster("klamm", tmp_path, {"offsets.topic.num.partitions": 3}) as running:
         yield running
-
-
-def await_status(klamm, code, kinds):
-    """Returns the problems by kind, once they are exactly those."""
-
-    def look():
-        done = klamm.attempt("status", "--json")
-        problems = {it["kind"]: it for it in json.loads(done.stdout or "{}").get("problems", [])}
-        print(done.returncode, list(problems), done.stderr)
-        return [problems] if (done.returncode, set(problems)) == (code, kinds) else None
-
-    return wait_for(look, f"the problems {kinds}", 120)[0]
 
 
 def test_status_follows_a_cluster_down_and_up_again(cluster):

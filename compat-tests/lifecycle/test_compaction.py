@@ -14,7 +14,7 @@ from harness.records import CODECS, HOUR, MIB, Batch
 from harness.wire import Connection
 
 from lifecycle.log import Log, keyed, without_nudges, without_tombstones
-from lifecycle.settings import EAGER, SMALL_SEGMENTS, brisk
+from lifecycle.settings import EAGER, SMALL_SEGMENTS, YOUNG, brisk
 from lifecycle.witness import wait_for_compaction
 
 
@@ -111,10 +111,12 @@ def test_a_key_can_return_after_its_tombstone(new_log):
         log.compact_to(without_tombstones(log.latest()))
 
 
-def test_records_younger_than_the_minimum_lag_stay(broker, new_log):
-    log = new_log(EAGER | {"min.compaction.lag.ms": str(HOUR)})
+def test_records_younger_than_the_minimum_lag_stay(broker, new_log, kind):
+    # klamm counts the lag from a record's arrival too, and Kafka from its timestamp alone.
+    lag_ms, young = (200, YOUNG) if kind == "klamm" else (HOUR, 0)
+    log = new_log(EAGER | {"min.compaction.lag.ms": str(lag_ms)})
     log.write([keyed("old", age_ms=2 * HOUR)] * 2)
-    log.write([keyed("young")] * 2)
+    log.write([keyed("young", age_ms=young)] * 2)
     log.compact_to(without_nudges(log.since(1)))
     wait_for_compaction(broker)
     log.compact_to(without_nudges(log.since(1)))
@@ -162,10 +164,12 @@ def test_a_key_is_erased_with_no_further_write(new_log, limit):
     assert log.end() == 3
 
 
-def test_compact_and_delete_both_apply(new_log):
-    log = new_log(EAGER | {"cleanup.policy": "compact,delete", "retention.ms": str(HOUR)})
+def test_compact_and_delete_both_apply(new_log, kind):
+    # klamm counts retention from a record's arrival too, and Kafka from its timestamp alone.
+    retention_ms, young = (200, YOUNG) if kind == "klamm" else (HOUR, 0)
+    log = new_log(EAGER | {"cleanup.policy": "compact,delete", "retention.ms": str(retention_ms)})
     log.write([keyed("expired", age_ms=2 * HOUR)])
-    log.write([keyed("twice")] * 2)
+    log.write([keyed("twice", age_ms=young)] * 2)
     log.wait_for_start(1)
     log.compact_to({2: log.written[2]})
 

@@ -4,17 +4,19 @@ import os
 import re
 import shutil
 import subprocess
+import time
 
 import pytest
+from cli.command import Klamm
 from cluster.load import Load
-from cluster.replicated import Replicated
+from cluster.replicated import Replicated, create
 from durability.clients import PARTITIONS
 from durability.disk import Disk
 from harness import calls
 from harness.admin_calls import PREFERRED, election_request, reassignment
 from harness.cluster import wait_for
 from harness.codes import KAFKA_STORAGE_ERROR
-from harness.records import MIB, Batch, batch_of
+from harness.records import MIB, Batch
 from harness.storage_calls import log_dirs
 
 from lifecycle.directories import move, use_directories
@@ -37,6 +39,11 @@ def small_disk(tmp_path):
     subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={DISK_BYTES}", "tmpfs", path], check=True)
     yield path
     subprocess.run(["umount", path], check=True)
+
+
+def fill(disk, ballast, free_bytes=128 * MIB):
+    with ballast.open("wb") as file:
+        os.posix_fallocate(file.fileno(), 0, shutil.disk_usage(disk).free - free_bytes)
 
 
 def assert_advises(broker, news, directory, advice):
@@ -117,11 +124,11 @@ def test_a_directory_fills_up_under_load(small_disk, new_cluster, random):
             partition.write(b"before")
             move(node, partition.name, {0: directories[place]})
         load.run_a_while()
-        with ballast.open("wb") as file:
-            os.posix_fallocate(file.fileno(), 0, shutil.disk_usage(small_disk).free - 128 * MIB)
+        fill(small_disk, ballast)
         assert_advises(node, NEARLY_FULL, directories[1], "free|delete|retention")
 
-        assert led.produce(batch_of(b"refused"))["error_code"] == KAFKA_STORAGE_ERROR
+        led.wait_for_leader(2)
+        led.write(b"during")
         assert led.read() == led.written
         followed.write(b"during")
         followed.wait_for_isr(2)
@@ -135,6 +142,50 @@ def test_a_directory_fills_up_under_load(small_disk, new_cluster, random):
         partition.write(b"after")
         partition.assert_whole_on([1, 2])
     assert OFFLINE not in node.log.read_text()
+
+
+@pytest.mark.klamm_only
+def test_a_full_broker_leads_nothing_that_others_can(small_disk, new_cluster):
+    cluster = new_cluster({"leader.imbalance.check.interval.seconds": 1})
+    node, ballast = cluster[1], small_disk / "ballast"
+    use_directories(node, small_disk / "data")
+    partition = Replicated(cluster.start(), [1, 2, 3])
+    partition.write(b"before")
+    fill(small_disk, ballast)
+    cluster.wait_for_partitions(partition.name, lambda each: each.isr == {2, 3}, "the handover", 8)
+    partition.write(b"during")
+
+    create(cluster, calls.new_topic("pairs", 6, replication_factor=2))
+    assert {id for each in cluster.partitions("pairs") for id in each.replicas} == {2, 3}
+    create(cluster, calls.new_topic("everywhere", 6, replication_factor=3))
+    assert [each.isr for each in cluster.partitions("everywhere")] == [{2, 3}] * 6
+
+    ballast.unlink()
+    partition.wait_for_leader(1)
+    assert partition.read() == partition.written
+
+
+@pytest.mark.klamm_only
+def test_a_new_broker_with_a_small_disk_gets_what_fits(small_disk, new_cluster, random):
+    """Its share by count would be 160 MB, and it has room for 80."""
+    settings = {"balancer.delay.ms": 0, "log.dir.min.free.bytes": 16 * MIB}
+    cluster, batch = new_cluster(settings, combined=1).start(), noise(random, 10, 100_000)
+    topic = create(cluster, calls.new_topic("large", 32))
+    with cluster.connect() as connection:
+        for number in range(32 * 10):
+            assert calls.produce(connection, topic, batch, number % 32)["error_code"] == 0
+    newcomer = cluster.add()
+    use_directories(newcomer, small_disk / "data")
+    fill(small_disk, small_disk / "ballast", 96 * MIB)
+    # A report of the partitions' sizes may be a second old.
+    time.sleep(1.5)
+    cluster.start(newcomer)
+
+    Klamm(cluster.address).run("balance", "--wait")
+    assert 0 < sum(newcomer.id in each.replicas for each in cluster.partitions("large")) < 8
+    for index in range(32):
+        with cluster.leader("large", index).connect() as connection:
+            assert calls.produce(connection, topic, batch, index)["error_code"] == 0
 
 
 def test_a_directory_fails_under_load(new_cluster, kind, shim, random):

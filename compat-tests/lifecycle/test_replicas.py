@@ -7,7 +7,7 @@ from harness.records import HOUR, MIB, Batch
 from harness.storage_calls import delete_records
 
 from lifecycle.log import Log, keyed, without_nudges, without_tombstones
-from lifecycle.settings import EAGER, SMALL_SEGMENTS
+from lifecycle.settings import BRIEF_RETENTION, EAGER, SMALL_SEGMENTS, YOUNG
 
 NO_TOMBSTONES = EAGER | {"delete.retention.ms": "0"}
 # Where three batches of two records are cut.
@@ -113,14 +113,14 @@ def test_a_new_replica_of_a_compacted_log(cluster):
 
 @pytest.mark.parametrize(
     "configs",
-    [{"retention.ms": str(HOUR)}, {"retention.bytes": str(MIB)}, EAGER],
+    [BRIEF_RETENTION, {"retention.bytes": str(MIB)}, EAGER],
     ids=["by-time", "by-size", "compacted"],
 )
 def test_followers_shrink_with_their_leader(cluster, random, configs):
     partition, log = replicated(cluster, [1, 2, 3], SMALL_SEGMENTS | configs)
     for _ in range(12):
         log.write([keyed("key", random.randbytes(MIB // 2), age_ms=2 * HOUR)])
-    log.write([keyed("young", random.randbytes(MIB // 2))])
+    log.write([keyed("young", random.randbytes(MIB // 2), age_ms=YOUNG)])
     log.nudge_until(
         lambda: all(partition.size_on(id) < 2 * MIB for id in cluster.nodes), "all to shrink"
     )

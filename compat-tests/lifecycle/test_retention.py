@@ -1,6 +1,7 @@
 """Records go when they are too old or too many, and never sooner."""
 
 import pytest
+from chaos.clock import Clock
 from clients.admin import unique
 from clients.catalog import CONFLUENT
 from clients.samples import now
@@ -11,13 +12,10 @@ from harness.records import HOUR, MIB, YESTERDAY, Batch, Record
 from harness.wire import Connection
 
 from lifecycle.log import Log, keyed
-from lifecycle.settings import SMALL_SEGMENTS, UNSYNCED, brisk
+from lifecycle.settings import BRIEF_RETENTION, OLD, SMALL_SEGMENTS, UNSYNCED, YOUNG, brisk
 from lifecycle.space import noise
 from lifecycle.witness import wait_for_retention
 
-# Kafka starts a new segment where timestamps lie more than `segment.ms` apart.
-AN_HOUR = {"retention.ms": str(HOUR), "segment.ms": str(HOUR)}
-OLD = 24 * HOUR
 IN_FLIGHT = 5
 
 
@@ -28,8 +26,8 @@ def write_aged(log, *ages_ms):
 
 
 def test_old_records_go_and_young_ones_stay(broker, new_log):
-    log = new_log(AN_HOUR)
-    write_aged(log, OLD, OLD, HOUR // 2, 0)
+    log = new_log(BRIEF_RETENTION)
+    write_aged(log, OLD, OLD, YOUNG // 2, YOUNG)
     log.wait_for_start(4)
     wait_for_retention(broker)
     log.assert_holds_all_from(4)
@@ -39,8 +37,8 @@ def test_old_records_go_and_young_ones_stay(broker, new_log):
 
 
 def test_a_young_record_shields_its_batch_and_all_after_it(broker, new_log):
-    log = new_log(AN_HOUR)
-    log.write([keyed("a", age_ms=OLD), keyed("b"), keyed("c", age_ms=OLD)])
+    log = new_log(BRIEF_RETENTION)
+    log.write([keyed("a", age_ms=OLD), keyed("b", age_ms=YOUNG), keyed("c", age_ms=OLD)])
     write_aged(log, OLD, OLD)
     wait_for_retention(broker)
     log.assert_holds_all_from(0)
@@ -60,7 +58,7 @@ def test_records_go_as_they_come_of_age(new_log):
     ids=["append-time", "no-timestamp"],
 )
 def test_the_brokers_clock_can_give_the_age(broker, new_log, stamped_by, timestamp):
-    log = new_log(AN_HOUR | {"message.timestamp.type": stamped_by})
+    log = new_log({"retention.ms": str(HOUR), "message.timestamp.type": stamped_by})
     log.write([Record(timestamp=timestamp)])
     wait_for_retention(broker)
     assert log.start() == 0
@@ -70,11 +68,11 @@ def test_the_brokers_clock_can_give_the_age(broker, new_log, stamped_by, timesta
 
 @pytest.mark.parametrize(
     ("setting", "keeps", "removes"),
-    [("retention.ms", "-1", HOUR), ("cleanup.policy", "compact", "delete")],
+    [("retention.ms", "-1", 200), ("cleanup.policy", "compact", "delete")],
 )
 def test_retention_can_be_switched_on_at_run_time(broker, new_log, setting, keeps, removes):
-    log = new_log(AN_HOUR | {setting: keeps})
-    write_aged(log, OLD, 0)
+    log = new_log(BRIEF_RETENTION | {setting: keeps})
+    write_aged(log, OLD, YOUNG)
     wait_for_retention(broker)
     log.assert_holds_all_from(0)
     log.configure(setting, removes)
@@ -131,11 +129,11 @@ def test_the_greatest_timestamp_is_never_that_of_a_deleted_record(new_log, codec
 
 
 def test_a_group_that_was_overtaken_goes_on_from_the_start(broker, new_log):
-    log = new_log(AN_HOUR | {"retention.ms": "-1"})
-    write_aged(log, OLD, OLD, 0)
+    log = new_log(BRIEF_RETENTION | {"retention.ms": "-1"})
+    write_aged(log, OLD, OLD, YOUNG)
     name = log.topic.name
     assert [each.offset for each in CONFLUENT.consume(broker, name, name, 1)] == [0]
-    log.configure("retention.ms", HOUR)
+    log.configure("retention.ms", BRIEF_RETENTION["retention.ms"])
     log.wait_for_start(4)
     assert [each.offset for each in CONFLUENT.consume(broker, name, name, 2)] == [4, 5]
 
@@ -150,9 +148,18 @@ def test_a_group_that_was_overtaken_goes_on_from_the_start(broker, new_log):
     ids=["hours", "minutes", "ms"],
 )
 def test_the_brokers_default_counts_in_its_finest_unit(new_broker, kind, settings, hours):
-    broker = new_broker(brisk(kind) | settings | {"log.roll.hours": 1}).start()
-    log = Log.create(broker)
-    write_aged(log, (hours + 1) * HOUR, (hours - 1) * HOUR)
+    broker = new_broker(brisk(kind) | settings | {"log.roll.hours": 1})
+    clock, log = Clock(broker.log.parent), None
+    # Each batch arrives at the time that it is stamped with.
+    for age_hours in (hours + 1, hours - 1):
+        clock.set(-age_hours * 3600)
+        broker.start(clock.env())
+        log = log or Log.create(broker)
+        log.wait_until_served()
+        write_aged(log, age_hours * HOUR)
+        broker.stop()
+    broker.start()
+    log.wait_until_served()
     log.wait_for_start(2)
     wait_for_retention(broker)
     log.assert_holds_all_from(2)
@@ -170,7 +177,8 @@ def test_the_brokers_default_counts_in_its_finest_unit(new_broker, kind, setting
 @pytest.mark.parametrize("ending", ["stop", pytest.param("kill", marks=pytest.mark.klamm_only)])
 def test_offsets_and_producers_outlive_their_records_and_a_restart(new_broker, kind, ending):
     broker = new_broker(brisk(kind)).start()
-    expired, emptied, cut = Log.create(broker, AN_HOUR), Log.create(broker), Log.create(broker)
+    expired = Log.create(broker, BRIEF_RETENTION)
+    emptied, cut = Log.create(broker), Log.create(broker)
     producer = cut.new_producer()
 
     def numbered(sequence):

@@ -1,19 +1,18 @@
 """Shows that a broker has had its chance to remove records, for tests that expect it not to."""
 
 from harness.broker import Broker
-from harness.records import HOUR
 
 from lifecycle.log import Log, keyed
-from lifecycle.settings import EAGER
+from lifecycle.settings import BRIEF_RETENTION, EAGER, OLD
 
 # The first pass may have been under way already.
 PASSES = 2
 
 
 def wait_for_retention(broker: Broker) -> None:
-    log = Log.create(broker, {"retention.ms": str(HOUR)})
+    log = Log.create(broker, BRIEF_RETENTION)
     for _ in range(PASSES):
-        log.write([keyed("old", age_ms=2 * HOUR)])
+        log.write([keyed("old", age_ms=OLD)])
         log.wait_for_start(len(log.written))
 
 

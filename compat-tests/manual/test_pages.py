@@ -107,13 +107,15 @@ def test_balancing(reader):
 
 def test_recovery(reader):
     (reader.home / "server.properties").write_text("log.dirs=data\n")
-    *keeping, restoring = commands(blocks("docs/recovery.md")[0].replace("/backups/", ""))
+    listed = commands(blocks("docs/recovery.md")[0].replace("/backups/", ""))
+    # The last one needs a lost quorum, as recovery/test_lost_quorum.py makes.
+    *keeping, restoring, dumping, _recovering = listed
     serve = "begin 'klamm serve server.properties'"
     printed = reader.run(
         *(serve, ORDERS, "end", *keeping),
-        *("rm -r data", restoring, serve, "klamm consume orders"),
+        *("rm -r data", restoring, dumping, serve, "klamm consume orders"),
     )
-    assert "first" in printed.splitlines()
+    assert '"value":"first"' in printed and "first" in printed.splitlines()
 
 
 def test_transactions(reader):

@@ -38,6 +38,8 @@ CASES = {
             "KlammPartitionsOffline": "klamm_cluster_offline_partitions",
             "KlammPartitionsUnderMinIsr": "klamm_cluster_under_min_isr_partitions",
             "KlammPartitionsUnderReplicated": "klamm_cluster_under_replicated_partitions",
+            "KlammRecordsLost": "klamm_cluster_data_loss_partitions",
+            "KlammClockSkew": "klamm_clock_doubted",
             "KlammDiskFull": "klamm_log_dir_full",
             "KlammMetricsIncomplete": 'klamm_scrape_omitted_series{detail="group"}',
         }.items()

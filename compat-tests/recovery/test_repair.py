@@ -5,6 +5,8 @@ import re
 import subprocess
 
 import pytest
+from cli.command import Klamm
+from cli.problems import await_status
 from harness import calls
 from harness.broker import klamm_binary
 from harness.codes import KAFKA_STORAGE_ERROR
@@ -43,6 +45,10 @@ def repair_and_read(broker):
     return report, stored
 
 
+def await_loss(broker):
+    return await_status(Klamm(broker.address), 4, {"records-lost"})["records-lost"]["summary"]
+
+
 def without(values, lost):
     return {offset: value for offset, value in enumerate(values) if offset not in lost}
 
@@ -59,6 +65,7 @@ def test_an_extent(new_broker, random, harm, lost):
         assert calls.fetch(connection, HIT, 5)["error_code"] == KAFKA_STORAGE_ERROR
     line = f'topic="hit" partition=0 offsets="5-{max(lost)}"'
     calls.wait_until(lambda: line in broker.log.read_text(), "the range in the log")
+    assert "hit-0" in await_loss(broker)
     assert "locked by another broker" in storage(broker, "check", code=1)
     assert broker.stop() == 0
 
@@ -91,6 +98,7 @@ def test_a_table(new_broker, random):
         assert calls.fetch(connection, HIT, 100)["error_code"] == KAFKA_STORAGE_ERROR
         assert by_offset(connection, SPARED) == without(values[SPARED], ())
     calls.wait_until(lambda: "klamm storage repair" in broker.log.read_text(), "advice")
+    assert "hit-0" in await_loss(broker)
     assert broker.stop() == 0
 
     report, stored = repair_and_read(broker)

@@ -1,13 +1,11 @@
 """The data of every format opens whole, and that of a later one is left alone."""
 
-import struct
 import tarfile
 import time
 from pathlib import Path
 
 import pytest
-from chaos.rig import CLOCK
-from durability.disk import build_shim
+from chaos.clock import Clock
 from harness import calls
 from harness.wire import Connection
 
@@ -30,10 +28,10 @@ def unpack(archive, broker):
 def test_a_stored_directory_opens_with_every_kind_of_state(new_broker, archive, tmp_path):
     broker = everything.configure(new_broker())
     # By today's clock its producers, offsets and transactions would have expired.
-    offset = tmp_path / "clock"
-    offset.write_bytes(struct.pack("q", int(unpack(archive, broker) - time.time()) + 2))
+    clock = Clock(tmp_path)
+    clock.set(int(unpack(archive, broker) - time.time()) + 2)
     assert storage(broker, "check").count(" is sound") == 2
-    broker.start({"LD_PRELOAD": str(build_shim(tmp_path, CLOCK)), "CLOCK_OFFSET_FILE": str(offset)})
+    broker.start(clock.env())
     everything.check(broker)
     with Connection(broker.port) as connection:
         assert calls.committed(connection, "last") == {("plain", 0): 5}

@@ -33,6 +33,7 @@ pub(super) fn describe(before: &Image, after: &Image, records: &[Record]) -> Vec
             | Record::Cluster(_)
             | Record::Level(_)
             | Record::Broker(_)
+            | Record::Decommissioned(..)
             | Record::NextProducerId(_) => {
                 return None;
             }

@@ -115,7 +115,7 @@ impl Admin {
     }
 
     pub(crate) async fn is_voter(&self, node: i32) -> Result<bool> {
-        let (_, voters) = self.retry(|| self.ask_for_quorum()).await?;
+        let voters = self.retry(|| self.ask_for_quorum()).await?.voters;
         Ok(voters.iter().any(|voter| voter.id == node))
     }
 }

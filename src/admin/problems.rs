@@ -2,18 +2,19 @@
 
 use std::collections::BTreeSet;
 
+use chrono::{DateTime, SecondsFormat};
 use serde::Serialize;
 
 use super::status::{Broker, Evidence, Status};
+use crate::config::{NEARLY_FULL_FACTOR, default_min_isr};
+use crate::quorum::Health;
 
-/// A disk is nearly full below this many times `log.dir.min.free.bytes`.
-const NEARLY_FULL_FACTOR: u64 = 4;
 const NAMED_PARTITIONS: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Severity {
-    /// Some clients fail now.
+    /// Some clients fail now, or records are lost.
     Critical,
     Warning,
 }
@@ -33,7 +34,9 @@ fn problem(severity: Severity, kind: &'static str, summary: String, advice: &str
 
 pub(super) fn diagnose(status: &Status, evidence: &Evidence) -> Vec<Problem> {
     let mut problems = of_controllers(status, evidence);
-    problems.extend(status.brokers.iter().flat_map(of_broker));
+    problems.extend(of_losses(&evidence.health));
+    problems.extend(status.brokers.iter().flat_map(|broker| of_broker(broker, &evidence.health)));
+    problems.extend(of_clocks(&evidence.health));
     problems.extend(of_partitions(evidence));
     problems.sort_by_key(|problem| problem.severity);
     problems
@@ -48,19 +51,67 @@ fn of_controllers(status: &Status, evidence: &Evidence) -> Vec<Problem> {
     }
     let (up, down): (Vec<_>, Vec<_>) = status.voters.iter().partition(|voter| voter.up);
     let spare = up.len().saturating_sub(status.voters.len() / 2 + 1);
+    let Health { decommissioned, drained, .. } = &evidence.health;
     let problems = down.iter().map(|voter| {
         let summary =
             format!("Controller {} is down, and the quorum can lose {spare} more.", voter.id);
-        let advice = "Start it. If its disk is lost, start it with an empty directory.";
+        let advice = if decommissioned.contains(&voter.id) {
+            "Its broker was decommissioned, but it still counts as a voter. Remove it with \
+             `kafka-metadata-quorum.sh remove-controller`."
+        } else if drained.contains(&voter.id) {
+            "Its broker is drained. If the node is gone for good, remove it with \
+             `kafka-metadata-quorum.sh remove-controller`."
+        } else {
+            "Start it. If its disk is lost, start it with an empty directory."
+        };
         problem(Severity::Warning, "controller-down", summary, advice)
     });
     problems.collect()
 }
 
-fn of_broker(broker: &Broker) -> Vec<Problem> {
+fn of_losses(health: &Health) -> Option<Problem> {
+    if health.loss_count == 0 {
+        return None;
+    }
+    let fault = "lost acknowledged records, or may have";
+    let summary = summarise(&health.losses, health.loss_count as usize, fault);
+    let advice = "The active controller's log says when. Have the records sent again, or restore a \
+                  backup. Then clear this with `klamm status --acknowledge-loss`.";
+    Some(problem(Severity::Critical, "records-lost", summary, advice))
+}
+
+fn of_clocks(health: &Health) -> impl Iterator<Item = Problem> {
+    health.doubted_clocks.iter().map(|(node, &millis)| {
+        let time = DateTime::from_timestamp_millis(millis).unwrap_or_default();
+        let summary = format!(
+            "The clock of node {node} shows {}. It has jumped, or other nodes disagree with it.",
+            time.to_rfc3339_opts(SecondsFormat::Secs, true)
+        );
+        let advice = "Check the time on every node. Until they agree, this node deletes nothing by \
+                      age. A jump that all nodes make is accepted after ten minutes.";
+        problem(Severity::Warning, "clock-skew", summary, advice)
+    })
+}
+
+fn of_broker(broker: &Broker, health: &Health) -> Vec<Problem> {
     let Broker { id, address, .. } = broker;
     let mut problems = Vec::new();
+    if let Some(&kept) = health.stuck_drains.get(id) {
+        let replicas = if kept == 1 { "replica" } else { "replicas" };
+        let summary = format!("Broker {id} is draining, but {kept} {replicas} cannot leave it.");
+        let advice = format!(
+            "Each needs a leader, and another broker that has space and none of its partition. \
+             Start or add a broker, or give up with `klamm broker drain {id} --cancel`."
+        );
+        problems.push(problem(Severity::Warning, "drain-stuck", summary, &advice));
+    }
     match broker.state {
+        "down" if health.drained.contains(id) => problems.push(problem(
+            Severity::Warning,
+            "broker-down",
+            format!("Broker {id} at {address} is down, and drained."),
+            &format!("Finish its removal with `klamm broker decommission {id}`."),
+        )),
         "down" => problems.push(problem(
             Severity::Warning,
             "broker-down",
@@ -114,22 +165,31 @@ impl Affected {
         fault: &str,
         advice: &str,
     ) -> Option<Problem> {
-        let count = Some(self.names.len()).filter(|&count| count > 0)?;
-        let named = self.names[..count.min(NAMED_PARTITIONS)].join(", ");
-        let more = if count > NAMED_PARTITIONS { ", ..." } else { "" };
-        let subject = if count == 1 { "partition has" } else { "partitions have" };
-        let summary = format!("{count} {subject} {fault}: {named}{more}");
+        if self.names.is_empty() {
+            return None;
+        }
+        let summary = summarise(&self.names, self.names.len(), fault);
         let ids: Vec<_> = self.brokers.iter().map(i32::to_string).collect();
         let brokers = format!("broker{} {}", if ids.len() == 1 { "" } else { "s" }, ids.join(", "));
         Some(problem(severity, kind, summary, &advice.replace("BROKERS", &brokers)))
     }
 }
 
+/// Says that `count` partitions have a fault, and names the first few.
+fn summarise(names: &[String], count: usize, fault: &str) -> String {
+    let named = names[..names.len().min(NAMED_PARTITIONS)].join(", ");
+    let more = if count > NAMED_PARTITIONS { ", ..." } else { "" };
+    let subject = if count == 1 { "partition has" } else { "partitions have" };
+    format!("{count} {subject} {fault}: {named}{more}")
+}
+
 fn of_partitions(evidence: &Evidence) -> impl Iterator<Item = Problem> {
     let (mut offline, mut refusing, mut short) = <(Affected, Affected, Affected)>::default();
     for topic in &evidence.topics {
-        let min_isr = evidence.min_isr.get(&topic.name).map_or(1, |&least| least as usize);
+        let described = evidence.min_isr.get(&topic.name).map(|&least| least as usize);
         for it in &topic.partitions {
+            // The user may not be allowed to read the topic's settings.
+            let min_isr = described.unwrap_or(default_min_isr(it.expected().count()));
             let missing: Vec<_> = it.missing().collect();
             let (affected, brokers) = match it.leader {
                 None => (&mut offline, it.replicas.iter().collect()),

@@ -6,13 +6,15 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use kafka_protocol::messages::describe_quorum_request::{PartitionData, TopicData};
 use kafka_protocol::messages::{
-    DescribeClusterRequest, DescribeLogDirsRequest, DescribeQuorumRequest,
+    DescribeClusterRequest, DescribeLogDirsRequest, DescribeQuorumRequest, ElectLeadersRequest,
 };
+use prost::Message;
 use serde::Serialize;
 
 use super::problems::{Problem, diagnose};
 use super::topics::Topic;
 use super::{Admin, Error, Result, check, only, retry_for, wire};
+use crate::quorum::{ACKNOWLEDGE_TAG, HEALTH_TAG, Health};
 
 /// A voter that the leader has not heard from for this long counts as down.
 const VOTER_SILENCE_MS: i64 = 3_000;
@@ -30,6 +32,8 @@ pub(crate) struct Status {
     pub(crate) partitions: usize,
     /// Partitions that are being reassigned.
     pub(crate) moving: usize,
+    /// The partitions that lost records or may have, as `TOPIC-INDEX`. The first, if there are many.
+    pub(crate) losses: Vec<String>,
     /// The worst first.
     pub(crate) problems: Vec<Problem>,
     /// What the user's ACLs hide.
@@ -70,6 +74,14 @@ pub(super) struct Evidence {
     pub(super) topics: Vec<Topic>,
     pub(super) has_no_controller: bool,
     pub(super) min_isr: BTreeMap<String, u64>,
+    pub(super) health: Health,
+}
+
+/// What the active controller says of the quorum and the cluster.
+pub(super) struct QuorumReport {
+    leader: i32,
+    pub(super) voters: Vec<Voter>,
+    health: Health,
 }
 
 impl Admin {
@@ -110,7 +122,12 @@ impl Admin {
             retry_for(limit, || self.ask_for_topic_numbers(&short, "min.insync.replicas")),
         );
         match quorum {
-            Ok((leader, voters)) => (status.controller, status.voters) = (Some(leader), voters),
+            Ok(QuorumReport { leader, voters, health }) => {
+                status.controller = Some(leader);
+                status.voters = voters;
+                status.losses.clone_from(&health.losses);
+                evidence.health = health;
+            }
             Err(error) if error.is_forbidden() => drop(status.unchecked.insert("controllers")),
             Err(_) => evidence.has_no_controller = true,
         }
@@ -122,6 +139,20 @@ impl Admin {
         }
         status.problems = diagnose(&status, &evidence);
         Ok(status)
+    }
+
+    /// Has the cluster forget the losses that it reports now, and returns how many there were.
+    pub(crate) async fn acknowledge_losses(&self) -> Result<u32> {
+        let health = self.retry(|| self.ask_for_quorum()).await?.health;
+        let request = ElectLeadersRequest::default()
+            .with_topic_partitions(Some(Vec::new()))
+            .with_timeout_ms(self.timeout_ms())
+            .with_unknown_tagged_field(
+                ACKNOWLEDGE_TAG,
+                health.version.to_be_bytes().to_vec().into(),
+            );
+        self.retry_any(&request, |reply| check(reply.error_code, None)).await?;
+        Ok(health.loss_count)
     }
 
     /// Fills in what only the broker itself knows. Returns whether ACLs hide a part of that.
@@ -155,13 +186,17 @@ impl Admin {
         reply.error_code != 0 || min_free_bytes.is_none()
     }
 
-    pub(super) async fn ask_for_quorum(&self) -> Result<(i32, Vec<Voter>)> {
+    pub(super) async fn ask_for_quorum(&self) -> Result<QuorumReport> {
         let topic = TopicData::default()
             .with_topic_name(wire("__cluster_metadata"))
             .with_partitions(vec![PartitionData::default()]);
-        let reply =
-            self.call_any(&DescribeQuorumRequest::default().with_topics(vec![topic])).await?;
+        let request = DescribeQuorumRequest::default()
+            .with_topics(vec![topic])
+            .with_unknown_tagged_field(HEALTH_TAG, Default::default());
+        let mut reply = self.call_any(&request).await?;
         check(reply.error_code, None)?;
+        let health = reply.unknown_tagged_fields.remove(&HEALTH_TAG).unwrap_or_default();
+        let health = Health::decode(health).map_err(|error| Error::Invalid(error.to_string()))?;
         let quorum = only(only(reply.topics)?.partitions)?;
         check(quorum.error_code, None)?;
         // The times are the leader's, so the latest of them stands for its clock.
@@ -174,6 +209,6 @@ impl Admin {
         });
         let mut voters: Vec<_> = voters.collect();
         voters.sort_by_key(|voter| voter.id);
-        Ok((quorum.leader_id.0, voters))
+        Ok(QuorumReport { leader: quorum.leader_id.0, voters, health })
     }
 }

@@ -9,14 +9,14 @@ use kafka_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
 
 use super::admin::Admin;
 use super::convert::{broker_ids, distinct, wire};
-use super::describe_configs::effective;
+use super::describe_configs::{effective, settings_of_topic};
 use super::errors::{error_code, error_message};
 use crate::access::{Access, CLUSTER, Resource};
 use crate::config::Config;
 use crate::controller::{Draft, Layout, NewTopic, TopicError};
 use crate::metadata::Operation::{Create, DescribeConfigs};
 use crate::metadata::Topic;
-use crate::types::TopicId;
+use crate::types::{BrokerId, TopicId};
 
 pub(super) async fn decide(
     cx: &Admin<'_>,
@@ -24,6 +24,10 @@ pub(super) async fn decide(
     request: CreateTopicsRequest,
 ) -> CreateTopicsResponse {
     let asked: Vec<_> = distinct(&request.topics, |topic| topic.name.clone()).collect();
+    let starting = match cx.quorum {
+        Some(quorum) => quorum.starting_brokers().await,
+        None => Vec::new(),
+    };
     let results = cx.decide(asked.clone(), request.validate_only, |draft, (topic, is_repeated)| {
         if is_repeated {
             Err(TopicError::Request("The request names this topic more than once."))?;
@@ -39,7 +43,7 @@ pub(super) async fn decide(
             let created = draft.create_topic(NewTopic {
                 id: TopicId(cx.env.random_id()),
                 name: topic.name.to_string(),
-                layout: layout(cx.config, draft, topic)?,
+                layout: layout(cx.config, draft, &starting, topic)?,
                 settings: settings.collect(),
             })?;
             let partitions = created.partitions.len();
@@ -66,14 +70,23 @@ pub(super) async fn decide(
     response.with_throttle_time_ms(cx.throttle_ms())
 }
 
-fn layout(config: &Config, draft: &Draft, topic: &CreatableTopic) -> Result<Layout, TopicError> {
+/// The default replication factor counts brokers that are down or `starting`, so that an outage or
+/// a slow start cannot make a new topic less safe.
+fn layout(
+    config: &Config,
+    draft: &Draft,
+    starting: &[BrokerId],
+    topic: &CreatableTopic,
+) -> Result<Layout, TopicError> {
     let partitions = Some(topic.num_partitions).filter(|&count| count != -1);
     let factor = Some(topic.replication_factor).filter(|&factor| factor != -1);
     if topic.assignments.is_empty() {
-        let brokers = draft.image().brokers.len();
+        let image = draft.image();
+        let registered = image.staying_brokers().count();
+        let unregistered = starting.iter().filter(|id| !image.brokers.contains_key(id)).count();
         let default_factor = match draft.internal_replicas(&topic.name) {
-            Some(wanted) => wanted.min(brokers) as i16,
-            None => config.cluster.default_replicas(brokers),
+            Some(wanted) => wanted.min(registered.max(1)) as i16,
+            None => config.cluster.default_replicas(registered + unregistered),
         };
         return Ok(Layout::Counts {
             partitions: partitions.unwrap_or(config.default_partitions),
@@ -96,14 +109,13 @@ fn layout(config: &Config, draft: &Draft, topic: &CreatableTopic) -> Result<Layo
 
 fn describe(answer: CreatableTopicResult, cx: &Admin<'_>, topic: &Topic) -> CreatableTopicResult {
     let dynamic = cx.image.dynamic_settings(cx.config.node_id);
-    let settings =
-        cx.config.describe_topic(&topic.overrides, &dynamic).into_iter().map(|setting| {
-            let (value, source) = effective(&setting);
-            CreatableTopicConfigs::default()
-                .with_name(wire(setting.name))
-                .with_value(value)
-                .with_config_source(source)
-        });
+    let settings = settings_of_topic(cx.config, topic, &dynamic).into_iter().map(|setting| {
+        let (value, source) = effective(&setting);
+        CreatableTopicConfigs::default()
+            .with_name(wire(setting.name))
+            .with_value(value)
+            .with_config_source(source)
+    });
     answer
         .with_topic_id(topic.id.0)
         .with_num_partitions(topic.partitions.len() as i32)

@@ -15,10 +15,10 @@ use super::errors::{error_code, error_message};
 use super::fault::Fault;
 use super::request::{Outcome, Request};
 use crate::access::{Access, CLUSTER, Denied, Resource};
-use crate::config::{Config, Described, Dynamic, Kind, Source};
+use crate::config::{Config, Described, Dynamic, Kind, Source, fill_in_min_isr};
 use crate::controller::{TopicError, check_topic_name};
-use crate::metadata::Image;
 use crate::metadata::Operation::{self, DescribeConfigs};
+use crate::metadata::{Image, PartitionState, Topic};
 
 pub(super) const TOPIC: i8 = 2;
 pub(super) const BROKER: i8 = 4;
@@ -88,23 +88,46 @@ fn settings_of<'a>(
     match (resource.resource_type, resource.resource_name.as_str()) {
         (TOPIC, name) => {
             check_topic_name(name)?;
-            Ok(config.describe_topic(
-                &image.topic(name).ok_or(TopicError::UnknownName)?.overrides,
-                dynamic,
-            ))
+            let topic = image.topic(name).ok_or(TopicError::UnknownName)?;
+            Ok(settings_of_topic(config, topic, dynamic))
         }
         // This asks for the settings that were changed for all brokers at run time.
         (BROKER, "") => {
-            let mut settings = config.describe_broker(dynamic);
+            let mut settings = settings_of_broker(config, image, dynamic);
             settings.retain(|setting| dynamic.shared.contains_key(setting.name));
             Ok(settings)
         }
-        (BROKER, id) if id == config.node_id.to_string() => Ok(config.describe_broker(dynamic)),
+        (BROKER, id) if id == config.node_id.to_string() => {
+            Ok(settings_of_broker(config, image, dynamic))
+        }
         (BROKER, _) => Err(TopicError::Request("The resource's name is not this broker's id.")),
         (GROUP, "") => Err(TopicError::Request("A group's id cannot be empty.")),
         (GROUP, id) => Ok(config.describe_group(image.group_settings.get(id), dynamic)),
         _ => Err(NO_SETTINGS),
     }
+}
+
+pub(super) fn settings_of_topic<'a>(
+    config: &'a Config,
+    topic: &'a Topic,
+    dynamic: &'a Dynamic,
+) -> Vec<Described<'a>> {
+    let mut settings = config.describe_topic(&topic.overrides, dynamic);
+    let factors = topic.partitions.iter().map(PartitionState::replication_factor);
+    fill_in_min_isr(&mut settings, factors.max().unwrap_or(1));
+    settings
+}
+
+/// A broker's default for `min.insync.replicas` is the one that a new topic would get.
+fn settings_of_broker<'a>(
+    config: &'a Config,
+    image: &Image,
+    dynamic: &'a Dynamic,
+) -> Vec<Described<'a>> {
+    let mut settings = config.describe_broker(dynamic);
+    let factor = config.cluster.default_replicas(image.staying_brokers().count());
+    fill_in_min_isr(&mut settings, factor as usize);
+    settings
 }
 
 /// The value that applies, and Kafka's number for where it comes from.

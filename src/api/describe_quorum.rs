@@ -1,4 +1,5 @@
 //! DescribeQuorum. v1 adds times, v2 directory ids and endpoints. Offsets are Raft indexes.
+//! A tagged field of klamm's own asks for the controller's findings too.
 
 use std::time::Duration;
 
@@ -7,12 +8,13 @@ use kafka_protocol::messages::describe_quorum_response::{
     Listener, Node, PartitionData, ReplicaState, TopicData,
 };
 use kafka_protocol::messages::{DescribeQuorumRequest, DescribeQuorumResponse};
+use prost::Message;
 
 use super::admin::Admin;
 use super::convert::wire;
 use super::errors::KafkaError;
-use crate::quorum::VoterState;
 use crate::quorum::calls::Refusal;
+use crate::quorum::{HEALTH_TAG, VoterState};
 use crate::types::BrokerId;
 
 const METADATA_TOPIC: &str = "__cluster_metadata";
@@ -43,6 +45,13 @@ pub(super) async fn decide(
             .with_error_code(Refusal::Unavailable.code())
             .with_error_message(Refusal::Unavailable.message());
     };
+
+    if let Some(quorum) = cx.quorum
+        && request.unknown_tagged_fields.contains_key(&HEALTH_TAG)
+    {
+        let health = quorum.health().await.encode_to_vec();
+        response.unknown_tagged_fields.insert(HEALTH_TAG, health.into());
+    }
 
     let now = cx.env.wall_clock().0;
     let replica = |node: BrokerId, directory, log_end: Option<u64>, silence: Option<Duration>| {

@@ -1,13 +1,14 @@
 //! Takes a frame to its handler, and counts it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use bytes::{Buf, Bytes};
 use futures_util::future::BoxFuture;
 use kafka_protocol::messages::{ApiKey, RequestHeader};
 use kafka_protocol::protocol::{Decodable, StrBytes};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::meters::ApiMeter;
 use super::reply::Reply;
@@ -16,7 +17,12 @@ use super::table::APIS;
 use super::throttle::Meters;
 use super::{Peer, Services, api_versions};
 use crate::access::{Access, Quotas};
+use crate::client::Caller;
+use crate::env::Rule;
 use crate::wire::{self, Frame, OutFrame};
+
+/// A broker that has just registered may call before this one has heard of that.
+const REGISTRATION_ARRIVES_WITHIN: Duration = Duration::from_secs(1);
 
 /// A request that has taken effect, and whose reply is still to come.
 pub(crate) struct Pending {
@@ -62,7 +68,7 @@ impl Call {
             APIS[row].versions.contains(&version),
             "version {version} of {api:?} is not supported"
         );
-        let client_id = read_header(&mut bytes, envelope)?;
+        let client_id = read_header(&mut bytes, envelope)?.client_id.unwrap_or_default();
         let message = wire::decode(&mut bytes, version, envelope.is_flexible())?;
         Ok((Self { envelope, client_id }, message))
     }
@@ -86,12 +92,27 @@ fn find(mut frame: &[u8]) -> anyhow::Result<(usize, Envelope)> {
     Ok((row, Envelope { api: APIS[row].key, version, correlation_id }))
 }
 
-/// Moves past the request's header, and gives the client id.
-fn read_header(bytes: &mut Bytes, envelope: Envelope) -> anyhow::Result<StrBytes> {
+fn read_header(bytes: &mut Bytes, envelope: Envelope) -> anyhow::Result<RequestHeader> {
     // No version of it has a 32-bit count, so each can be read as a flexible one.
     let version = envelope.api.request_header_version(envelope.version);
-    let header: RequestHeader = wire::decode(bytes, version, true)?;
-    Ok(header.client_id.unwrap_or_default())
+    wire::decode(bytes, version, true)
+}
+
+/// Refuses a process that calls as one of the cluster's brokers, and is not the one that is
+/// registered. Counting its fetches would commit records that the real follower lacks.
+async fn check_caller(services: &Services, caller: Caller) -> anyhow::Result<()> {
+    if caller.is_registered_in(&services.link.image()) || !Rule::RefuseStrangers.holds() {
+        return Ok(());
+    }
+    let mut images = services.link.watch_image();
+    let registration = images.wait_for(|image| caller.is_registered_in(image));
+    ensure!(
+        timeout(REGISTRATION_ARRIVES_WITHIN, registration).await.is_ok(),
+        "it claims to come from broker {}, but another process is registered under that id; \
+         a restored copy of this cluster may have been given the original's addresses",
+        caller.broker
+    );
+    Ok(())
 }
 
 pub(super) async fn dispatch(
@@ -113,7 +134,11 @@ pub(super) async fn dispatch(
     }
 
     let pending = async {
-        let client_id = read_header(&mut bytes, envelope)?;
+        let header = read_header(&mut bytes, envelope)?;
+        if let Some(caller) = Caller::of(&header) {
+            check_caller(services, caller).await?;
+        }
+        let client_id = header.client_id.unwrap_or_default();
         let image = services.link.image();
         let meters = Meters::find(quotas, &image, peer, envelope.api, &client_id);
         let allowance =

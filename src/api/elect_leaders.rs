@@ -1,5 +1,7 @@
-//! ElectLeaders. v1 adds unclean elections (KIP-460).
+//! ElectLeaders. v1 adds unclean elections (KIP-460). With a tagged field of klamm's own, the request
+//! elects nobody, and acknowledges what earlier elections may have lost.
 
+use bytes::Buf;
 use indexmap::IndexMap;
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::elect_leaders_response::{PartitionResult, ReplicaElectionResult};
@@ -9,8 +11,12 @@ use super::admin::Admin;
 use super::convert::wire;
 use super::errors::{error_code, error_message};
 use crate::controller::{Election, TopicError};
+use crate::quorum::ACKNOWLEDGE_TAG;
 
 pub(super) async fn decide(cx: &Admin<'_>, request: ElectLeadersRequest) -> ElectLeadersResponse {
+    if let Some(field) = request.unknown_tagged_fields.get(&ACKNOWLEDGE_TAG) {
+        return acknowledge_losses(cx, field).await;
+    }
     let kind = match request.election_type {
         0 => Ok(Election::Preferred),
         1 => Ok(Election::Unclean),
@@ -52,4 +58,17 @@ pub(super) async fn decide(cx: &Admin<'_>, request: ElectLeadersRequest) -> Elec
     ElectLeadersResponse::default()
         .with_error_code(code)
         .with_replica_election_results(topics.collect())
+}
+
+async fn acknowledge_losses(cx: &Admin<'_>, mut field: &[u8]) -> ElectLeadersResponse {
+    let results = cx.decide(vec![field.try_get_u64().ok()], false, |draft, seen_version| {
+        let seen_version = seen_version.ok_or(TopicError::Request("The version is missing."))?;
+        draft.acknowledge_losses(seen_version);
+        Ok::<_, TopicError>(())
+    });
+    let result: Result<(), _> = results.await.into_iter().collect();
+    if result.is_ok() {
+        cx.audit("acknowledge the loss of records");
+    }
+    ElectLeadersResponse::default().with_error_code(error_code(&result))
 }

@@ -21,8 +21,8 @@ use crate::log::{Chunk, SendFile};
 use crate::metadata::Image;
 use crate::metadata::Operation::Read;
 use crate::partition::{
-    Detour, FetchLimits, Fetched, Isolation, MEND_TAG, PRODUCERS_TAG, PartitionError, Reader,
-    SessionRequest, TopicRef, Wanted, marks_fields, read_marks,
+    ARRIVALS_TAG, Detour, FetchLimits, Fetched, Isolation, MEND_TAG, PRODUCERS_TAG, PartitionError,
+    Reader, SessionRequest, TopicRef, Wanted, marks_fields, read_marks,
 };
 use crate::types::{BrokerId, LeaderEpoch, Offset};
 use crate::wire::{RECORDS_PLACEHOLDER, Records};
@@ -226,6 +226,9 @@ fn partition_data(
             data.unknown_tagged_fields.insert(PRODUCERS_TAG, fetched.producers.into());
         }
         None => {}
+    }
+    if !fetched.arrivals.is_empty() {
+        data.unknown_tagged_fields.insert(ARRIVALS_TAG, fetched.arrivals.encode().into());
     }
     let Chunk { batches, runs, .. } = fetched.chunk;
     if !batches.is_empty() {

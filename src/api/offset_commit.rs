@@ -19,8 +19,8 @@ pub(super) async fn handle(
     request: OffsetCommitRequest,
 ) -> Outcome {
     let retention_ms = Some(request.retention_time_ms).filter(|&millis| millis != -1);
-    let expires =
-        retention_ms.map(|it| Timestamp(cx.services.env.wall_clock().0.saturating_add(it)));
+    let now = || cx.services.partitions.clock.read().stamp;
+    let expires = retention_ms.map(|it| Timestamp(now().0.saturating_add(it)));
     let mut response = OffsetCommitResponse::default();
     let offsets = take_offsets!(cx, access, request, expires, response);
     if offsets.is_empty() {

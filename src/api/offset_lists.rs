@@ -33,7 +33,7 @@ macro_rules! take_offsets {
         use crate::types::{LeaderEpoch, Offset};
 
         let image = $cx.services.partitions.view().image.clone();
-        let (time, mut offsets) = ($cx.services.env.wall_clock(), Vec::new());
+        let (time, mut offsets) = ($cx.services.partitions.clock.read().stamp, Vec::new());
         for asked in &$request.topics {
             let topic = image.topic(&asked.name);
             let allowed = $access.check(Read, Resource::topic(&asked.name));

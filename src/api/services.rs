@@ -63,13 +63,7 @@ impl Services {
     ) -> Self {
         let group_config = config.groups.clone();
         let new_groups = move || Groups::new(group_config.clone());
-        let groups = Coordinator::new(
-            OFFSETS_TOPIC,
-            new_groups,
-            env.clone(),
-            partitions.clone(),
-            tasks.clone(),
-        );
+        let groups = Coordinator::new(OFFSETS_TOPIC, new_groups, partitions.clone(), tasks.clone());
         let groups = Arc::new(groups);
         groups.sweep_every(config.groups.retention_check_interval);
 
@@ -79,7 +73,6 @@ impl Services {
         let transactions = Arc::new(Coordinator::new(
             TRANSACTIONS_TOPIC,
             new_transactions,
-            env.clone(),
             partitions.clone(),
             tasks.clone(),
         ));

@@ -98,8 +98,8 @@ fn replicas_left(balance: &Balance, id: i32) -> anyhow::Result<Option<String>> {
     let (left, moving) = (count(replicas, "replica"), balance.moving.len());
     ensure!(
         replicas == 0 || planned_replicas < replicas || moving > 0,
-        "broker {id} keeps {left}, for want of a leader or of another broker that has none of the \
-         partition. Start or add a broker, or give up with `klamm broker drain {id} --cancel`"
+        "broker {id} keeps {left}, for want of a leader or of another broker that has space and \
+         none of the partition. Start or add a broker, or give up with `klamm broker drain {id} --cancel`"
     );
     Ok((replicas > 0).then(|| format!("{left} left on broker {id}, {moving} moving")))
 }

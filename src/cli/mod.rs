@@ -39,8 +39,8 @@ enum Command {
     Cluster(cluster::Arguments),
     /// Say what is wrong with a cluster, and what to do about it
     ///
-    /// Exits with 0 if all is well, 3 for a warning, 4 if clients fail, and 1 if no broker answers.
-    Status(connect::Options),
+    /// Exits with 0 if all is well, 3 for a warning, 4 if clients fail or records are lost, and 1 if no broker answers.
+    Status(status::Arguments),
     /// List, create, change and delete topics
     Topic(topic::Arguments),
     /// Show consumer groups and their lag, and reset their offsets
@@ -84,7 +84,7 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Serve(arguments) => serve::run(arguments)?,
         Command::Cluster(arguments) => cluster::run(arguments)?,
-        Command::Status(options) => return status::run(&options),
+        Command::Status(arguments) => return status::run(arguments),
         Command::Topic(arguments) => topic::run(arguments)?,
         Command::Group(arguments) => group::run(arguments)?,
         Command::Produce(arguments) => produce::run(arguments)?,

@@ -3,15 +3,28 @@
 use std::process::ExitCode;
 
 use super::connect::Options;
-use super::output::{Text, count, list, optional, size};
+use super::output::{Text, count, list, note, optional, size};
 use crate::admin::{Severity, Status};
 
 /// 1 is any failure of a command, and 2 a mistake in its arguments.
 const WARNING: u8 = 3;
 const CRITICAL: u8 = 4;
 
-pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// First clear the report of partitions that lost records, or may have
+    #[arg(long)]
+    acknowledge_loss: bool,
+    #[command(flatten)]
+    options: Options,
+}
+
+pub(super) fn run(Arguments { acknowledge_loss, options }: Arguments) -> anyhow::Result<ExitCode> {
     options.run(async |admin, output| {
+        if acknowledge_loss {
+            let partitions = count(admin.acknowledge_losses().await?, "partition");
+            note(format_args!("Acknowledged the loss in {partitions}."));
+        }
         let status = admin.status().await?;
         output.show(&status, |text| describe(&status, text))?;
         Ok(match status.problems.first().map(|problem| problem.severity) {

@@ -2,6 +2,7 @@
 //!
 //! After an error, or a call that was dropped half way, a connection is good only for closing.
 
+mod caller;
 mod guest;
 mod secured;
 
@@ -15,8 +16,11 @@ use prost::Message;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 
 use crate::env::{Env, Socket, SocketWriter};
-use crate::types::Address;
+use crate::metadata::Image;
+use crate::types::{Address, BrokerId};
 use crate::wire;
+use caller::CALLER_TAG;
+pub(crate) use caller::Caller;
 pub(crate) use guest::Guest;
 pub(crate) use secured::secured;
 
@@ -39,12 +43,13 @@ pub(crate) struct Connection {
     writer: Box<dyn SocketWriter>,
     correlation_id: i32,
     client_id: &'static str,
+    caller: Option<Caller>,
 }
 
 impl From<Socket> for Connection {
     fn from(socket: Socket) -> Self {
         let (reader, writer) = (BufReader::new(socket.reader), socket.writer);
-        Self { reader, writer, correlation_id: 0, client_id: NODE_CLIENT_ID }
+        Self { reader, writer, correlation_id: 0, client_id: NODE_CLIENT_ID, caller: None }
     }
 }
 
@@ -52,6 +57,11 @@ impl From<Socket> for Connection {
 impl Connection {
     pub(crate) async fn open(env: &Env, address: &Address) -> io::Result<Self> {
         Ok(within(CONNECT_TIMEOUT, env.connect(address)).await?.into())
+    }
+
+    /// From now on requests name their sender: the process that `image` shows as broker `own`.
+    pub(crate) fn speak_for(&mut self, image: &Image, own: BrokerId) {
+        self.caller = image.brokers.get(&own).map(Caller::new);
     }
 
     pub(crate) async fn call<R: Message + Default>(
@@ -75,11 +85,14 @@ impl Connection {
         version: i16,
         patience: Duration,
     ) -> io::Result<()> {
-        let header = RequestHeader::default()
+        let mut header = RequestHeader::default()
             .with_request_api_key(Q::KEY)
             .with_request_api_version(version)
             .with_correlation_id(self.next_id())
             .with_client_id(Some(self.client_id.into()));
+        if let Some(caller) = self.caller {
+            header.unknown_tagged_fields.insert(CALLER_TAG, caller.encode());
+        }
         let mut frame = vec![0; 4];
         header.encode(&mut frame, Q::header_version(version)).map_err(io::Error::other)?;
         request.encode(&mut frame, version).map_err(io::Error::other)?;

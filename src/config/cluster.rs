@@ -10,7 +10,10 @@ use super::setting::{Value, Values};
 use crate::types::{Address, BrokerId};
 
 /// The replication factor that a cluster gets by default, if it is large enough.
-const USUAL_REPLICAS: usize = 3;
+pub(crate) const USUAL_REPLICAS: usize = 3;
+/// A disk is nearly full below this many times `log.dir.min.free.bytes`.
+pub(crate) const NEARLY_FULL_FACTOR: u64 = 4;
+pub(super) const MIN_ISR: &str = "min.insync.replicas";
 
 #[derive(Debug)]
 pub(crate) struct ClusterConfig {
@@ -43,8 +46,16 @@ pub(crate) struct Seed {
 /// The settings that the controller acts on.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ReplicaPolicy {
-    pub(crate) min_isr: usize,
+    /// Unset, [`default_min_isr`] applies.
+    pub(crate) min_isr: Option<usize>,
     pub(crate) allows_unclean: bool,
+}
+
+/// What `min.insync.replicas` is where nobody has set it. With three replicas, two let an
+/// acknowledged record outlive one disk while one broker may still be down. With fewer replicas,
+/// two would stop writes at every restart.
+pub(crate) fn default_min_isr(replication_factor: usize) -> usize {
+    if replication_factor >= USUAL_REPLICAS { 2 } else { 1 }
 }
 
 impl ReplicaPolicy {
@@ -52,7 +63,7 @@ impl ReplicaPolicy {
     pub(crate) fn with(self, overrides: &Overrides) -> Self {
         let own = |name| overrides.get(name).map(|value| Value(value));
         Self {
-            min_isr: own("min.insync.replicas").map_or(self.min_isr, Value::number),
+            min_isr: own(MIN_ISR).map(Value::number).or(self.min_isr),
             allows_unclean: own("unclean.leader.election.enable")
                 .map_or(self.allows_unclean, Value::flag),
         }
@@ -131,7 +142,7 @@ impl ClusterConfig {
             hands_over_on_stop: get("controlled.shutdown.enable").flag(),
             reads_from_followers: get("replica.selector.class").text().is_some(),
             policy: ReplicaPolicy {
-                min_isr: get("min.insync.replicas").number(),
+                min_isr: get(MIN_ISR).text().map(|text| Value(text).number()),
                 allows_unclean: get("unclean.leader.election.enable").flag(),
             },
             default_replicas: get("default.replication.factor")
@@ -150,11 +161,9 @@ impl ClusterConfig {
         self.default_replicas
     }
 
-    /// The size of the cluster counts brokers that are down, so that an outage cannot make new
-    /// topics less safe.
-    pub(crate) fn default_replicas(&self, registered_brokers: usize) -> i16 {
-        self.default_replicas
-            .unwrap_or(registered_brokers.max(self.seeds.len()).clamp(1, USUAL_REPLICAS) as i16)
+    /// The replication factor of a topic that is created without one, in a cluster of this size.
+    pub(crate) fn default_replicas(&self, brokers: usize) -> i16 {
+        self.default_replicas.unwrap_or(brokers.clamp(1, USUAL_REPLICAS) as i16)
     }
 }
 

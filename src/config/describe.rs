@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use super::changes::OF_GROUPS;
+use super::cluster::{MIN_ISR, default_min_isr};
 use super::security::SECURITY;
 use super::setting::{Kind, Setting};
 use super::table::{SETTINGS, all_settings};
@@ -67,6 +68,15 @@ impl Config {
             )
         };
         OF_GROUPS.iter().filter_map(describe).collect()
+    }
+}
+
+/// Adds the default of `min.insync.replicas`, which the settings table cannot hold because it
+/// depends on the replication factor.
+pub(crate) fn fill_in_min_isr(settings: &mut [Described<'_>], replication_factor: usize) {
+    let default = if default_min_isr(replication_factor) == 2 { "2" } else { "1" };
+    if let Some(setting) = settings.iter_mut().find(|setting| setting.name == MIN_ISR) {
+        setting.layers.push(Layer::by_default(MIN_ISR, default));
     }
 }
 

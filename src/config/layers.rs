@@ -47,6 +47,10 @@ impl<'a> Layer<'a> {
         Some(Self { name, text: text?, source, unit: 1 })
     }
 
+    pub(super) fn by_default(name: &'static str, text: &'a str) -> Self {
+        Self { name, text, source: Source::Default, unit: 1 }
+    }
+
     pub(crate) fn value(&self) -> Cow<'a, str> {
         match self.unit {
             1 => self.text.into(),
@@ -74,8 +78,7 @@ impl Config {
                     ..Layer::new(name, self.values.general.get(name), Source::Broker)?
                 })
             });
-        let default =
-            setting.default.map(|text| Layer { name, text, source: Source::Default, unit: 1 });
+        let default = setting.default.map(|text| Layer::by_default(name, text));
         given.into_iter().flatten().chain(coarser).chain(default)
     }
 

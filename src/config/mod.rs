@@ -25,8 +25,10 @@ mod transactions;
 pub(crate) use balancer::{BalancerConfig, DRAIN, MOVE_RATE};
 pub(crate) use broker::Config;
 pub(crate) use changes::{Wished, check_broker_overrides, check_overrides, edit_list};
-pub(crate) use cluster::{ReplicaPolicy, Seed};
-pub(crate) use describe::{Described, manual};
+pub(crate) use cluster::{
+    NEARLY_FULL_FACTOR, ReplicaPolicy, Seed, USUAL_REPLICAS, default_min_isr,
+};
+pub(crate) use describe::{Described, fill_in_min_isr, manual};
 pub(crate) use groups::*;
 pub(crate) use layers::{Dynamic, Layer, Overrides, Source};
 pub(crate) use listeners::ListenerConfig;

@@ -85,7 +85,7 @@ pub(super) static SETTINGS: &[Setting] = &[
     broker("auto.create.topics.enable", Bool, "true", "Create a topic when a client asks for its metadata."),
     broker("delete.topic.enable", Bool, "true", "Allow topics to be deleted."),
     broker("num.partitions", Between(1, 10_000), "1", "Partitions of a topic that is created without a number."),
-    unset("default.replication.factor", Between(1, i16::MAX as i64), "Replicas of a topic that is created without a number. Unset, that is 3, or the size of a smaller cluster, brokers that are down included."),
+    unset("default.replication.factor", Between(1, i16::MAX as i64), "Replicas of a topic that is created without a number. Unset, that is 3, or the number of brokers if that is less. Brokers that are down count, and draining ones do not."),
 
     // Groups
     broker("group.initial.rebalance.delay.ms", Int(0), "0", "How long an empty group waits for more members before its first rebalance."),
@@ -130,7 +130,7 @@ pub(super) static SETTINGS: &[Setting] = &[
 
     // Per topic: retention and compaction
     topic("cleanup.policy", "log.cleanup.policy", List(&["compact", "delete"]), "delete", "`delete` removes old records. `compact` keeps only the last record of each key, and refuses records without one."),
-    topic("retention.ms", "log.retention.ms", Long(-1), "604800000", "With `delete`: how long records are kept, by their timestamps. -1 is forever."),
+    topic("retention.ms", "log.retention.ms", Long(-1), "604800000", "With `delete`: how long records are kept, counted from their timestamp or their arrival, whichever is later. -1 is forever."),
     topic("retention.bytes", "log.retention.bytes", Long(i64::MIN), "-1", "With `delete`: how many bytes each partition keeps. A negative number is no limit."),
     topic("segment.bytes", "log.segment.bytes", Int(1 << 20), "1073741824", "New records are left out of compaction until they reach this size. A partition also passes `retention.bytes` by no more than this, or an eighth of that limit, before it is trimmed."),
     topic("segment.ms", "log.roll.ms", Long(1), "604800000", "New records are left out of compaction until the first of them has been stored for this long."),
@@ -142,7 +142,7 @@ pub(super) static SETTINGS: &[Setting] = &[
     topic("file.delete.delay.ms", "log.segment.delete.delay.ms", Long(0), "60000", "The longest wait before the broker begins to free the disk space of removed records."),
 
     // Per topic: replication
-    topic("min.insync.replicas", "min.insync.replicas", Int(1), "1", "With fewer replicas in sync, acks=all is refused and consumers see nothing new. It is capped at the replication factor. Where nodes differ, the highest default holds."),
+    topic("min.insync.replicas", "min.insync.replicas", Int(1), "", "With fewer replicas in sync, acks=all is refused and consumers see nothing new. Unset, it is 2 for a partition with three replicas or more, and 1 otherwise. It is capped at the replication factor. Where brokers differ, the highest value holds.").without_default(),
     topic("unclean.leader.election.enable", "unclean.leader.election.enable", Bool, "false", "Let a replica that lacks acknowledged records lead when no other can. The default is that of the controllers."),
     topic("leader.replication.throttled.replicas", "", Replicas, "", "The replicas that `leader.replication.throttled.rate` applies to."),
     topic("follower.replication.throttled.replicas", "", Replicas, "", "The replicas that `follower.replication.throttled.rate` applies to."),
@@ -204,6 +204,10 @@ const fn topic(
 impl Setting {
     pub(super) const fn inert(self, reason: &'static str) -> Self {
         Self { effect: Effect::Inert(reason), ..self }
+    }
+
+    const fn without_default(self) -> Self {
+        Self { default: None, ..self }
     }
 
     const fn at_run_time(self) -> Self {

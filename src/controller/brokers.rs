@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::Draft;
 use super::partitions::Goal;
-use crate::config::Overrides;
+use crate::config::{DRAIN, Overrides};
 use crate::env::Rule;
 use crate::metadata::{Broker, Record, Status};
 use crate::types::{BrokerId, ClusterId, PartitionId, ProducerId};
@@ -56,12 +56,19 @@ impl Draft {
             Some(known) if known.epoch >= broker.epoch => return Err(BrokerError::StaleEpoch(id)),
             known => known.is_none(),
         };
+        // A decommissioned broker that somebody starts again stays drained. A new one may take its id.
+        let decommissioned = self.image.decommissioned.get(&id);
+        let stays_drained = decommissioned.is_some_and(|dirs| broker.has_any_of(dirs));
         self.push(Record::Broker(Broker { status: Status::Active, ..broker }));
+        if stays_drained {
+            let drain = Overrides::from([(DRAIN.to_owned(), "true".to_owned())]);
+            self.push(Record::BrokerSettings(Some(id), drain));
+        }
         self.change_all(|partition, _| {
             let is_lossy = lossy.contains(&partition) && Rule::DistrustLossyReplicas.holds();
             Some(if is_lossy { Goal::Lossy(id) } else { Goal::Restarted(id) })
         });
-        if is_new {
+        if is_new && !stays_drained {
             self.grow_internal_topics(id);
         }
         Ok(())
@@ -105,6 +112,9 @@ impl Draft {
         let broker = self.image.brokers.get(&id).ok_or(BrokerError::NotRegistered(id))?;
         if broker.status != Status::Fenced {
             return Err(BrokerError::Running(id));
+        }
+        if self.image.is_draining(id) && self.image.level >= 2 {
+            self.push(Record::Decommissioned(id, broker.directories.clone()));
         }
         self.push(Record::RemoveBroker(id));
         if self.image.broker_settings.contains_key(&Some(id)) {

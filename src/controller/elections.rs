@@ -1,6 +1,6 @@
 //! What leaders, operators and recovery ask of a partition's leadership and ISR.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::partitions::Goal;
 use super::{Draft, TopicError};
@@ -58,7 +58,7 @@ impl Draft {
         let is_admitted = |broker: &BrokerId| {
             let found = proposal.added.get(&broker.0).zip(self.image.brokers.get(broker));
             found.is_some_and(|(&epoch, known)| {
-                self.image.replica_status(*broker, id) == Status::Active
+                self.image.may_join_isr(*broker, id)
                     && (known.epoch == epoch || !Rule::CheckBrokerEpoch.holds())
             })
         };
@@ -81,7 +81,7 @@ impl Draft {
     ) -> Result<(), TopicError> {
         let (id, state) = self.find_partition(topic, index)?;
         let goal = match kind {
-            Election::Preferred => self.preferred_election(state)?,
+            Election::Preferred => self.preferred_election(id, state)?,
             Election::Unclean if state.leader.is_some() => {
                 return Err(TopicError::ElectionNotNeeded);
             }
@@ -99,18 +99,25 @@ impl Draft {
     pub(crate) fn restore_preferred_leaders(&mut self) {
         for (id, state) in self.image.clone().partitions() {
             if !state.is_reassigning()
-                && let Ok(goal) = self.preferred_election(state)
+                && let Ok(goal) = self.preferred_election(id, state)
             {
                 self.change_partition(id, goal);
             }
         }
     }
 
-    fn preferred_election(&self, state: &PartitionState) -> Result<Goal, TopicError> {
+    fn preferred_election(
+        &self,
+        id: PartitionId,
+        state: &PartitionState,
+    ) -> Result<Goal, TopicError> {
         let preferred = state.replicas[0];
         if state.leader == Some(preferred) {
             Err(TopicError::ElectionNotNeeded)
-        } else if state.isr.contains(&preferred) && self.image.status(preferred) == Status::Active {
+        } else if state.isr.contains(&preferred)
+            && self.image.status(preferred) == Status::Active
+            && !self.image.is_full(preferred, id)
+        {
             Ok(Goal::Elect(preferred))
         } else {
             Err(TopicError::PreferredLeaderUnavailable)
@@ -118,21 +125,18 @@ impl Draft {
     }
 
     /// Elects the longest log of each partition that has no eligible replica left, once all that
-    /// could be longest have reported. Returns those partitions, which may have lost records.
-    pub(crate) fn recover(&mut self, reports: &[(BrokerId, LogEnd)]) -> BTreeSet<PartitionId> {
+    /// could be longest have reported.
+    pub(crate) fn recover(&mut self, reports: &[(BrokerId, LogEnd)]) {
         let mut by_partition: BTreeMap<PartitionId, BTreeMap<BrokerId, LogEnd>> = BTreeMap::new();
         for &(broker, log) in reports {
             by_partition.entry(log.partition.into()).or_default().insert(broker, log);
         }
-        let mut recovered = BTreeSet::new();
         for (id, logs) in by_partition {
             let state = self.image.partition(id).filter(|state| state.needs_recovery());
             if let Some(longest) = state.and_then(|state| self.longest_log(id, state, logs)) {
                 self.change_partition(id, Goal::Force(longest));
-                recovered.insert(id);
             }
         }
-        recovered
     }
 
     fn longest_log(

@@ -5,7 +5,9 @@
 
 pub(crate) mod balance;
 mod brokers;
+mod disks;
 mod elections;
+mod losses;
 mod partitions;
 mod placement;
 mod reassignments;
@@ -18,6 +20,7 @@ mod topics;
 use crate::config::ReplicaPolicy;
 use crate::metadata::{Image, Record};
 pub(crate) use brokers::BrokerError;
+pub(crate) use disks::{DiskReport, DiskUsage, ReplicaSize};
 pub(crate) use elections::{Election, IsrProposal, LogEnd};
 pub(crate) use security::SecurityError;
 pub(crate) use settings::{Edit, EditKind, Edits};
@@ -28,13 +31,14 @@ pub(crate) use topics::{Layout, NewTopic, TopicError, check_topic_name};
 pub(crate) struct Draft {
     image: Image,
     policy: ReplicaPolicy,
+    disks: DiskUsage,
     records: Vec<Record>,
     new_partitions: usize,
 }
 
 impl Draft {
-    pub(crate) fn new(committed: Image, policy: ReplicaPolicy) -> Self {
-        Self { image: committed, policy, records: Vec::new(), new_partitions: 0 }
+    pub(crate) fn new(committed: Image, policy: ReplicaPolicy, disks: DiskUsage) -> Self {
+        Self { image: committed, policy, disks, records: Vec::new(), new_partitions: 0 }
     }
 
     pub(crate) fn image(&self) -> &Image {

@@ -4,6 +4,7 @@
 //! only those are elected, unless the operator or a recovery says otherwise (KIP-966).
 
 use super::Draft;
+use crate::config::{ReplicaPolicy, default_min_isr};
 use crate::metadata::{Image, PartitionState, Record, Status};
 use crate::types::{BrokerId, PartitionId};
 
@@ -21,7 +22,10 @@ pub(super) enum Goal {
     /// This replica is to lead, whatever it lacks.
     Force(BrokerId),
     Reassign(Vec<BrokerId>, Chooser),
-    CancelReassignment,
+    CancelReassignment(Chooser),
+    /// A broker has found committed records that no replica can give any more.
+    ReportLoss,
+    AcknowledgeLoss,
 }
 
 /// Who picks a partition's replicas.
@@ -37,7 +41,10 @@ pub(super) enum Chooser {
 struct Context<'a> {
     image: &'a Image,
     partition: PartitionId,
-    min_isr: usize,
+    /// `min.insync.replicas`, if it is set for the topic or for all brokers at run time.
+    min_isr_override: Option<usize>,
+    /// The same in the controller's own settings.
+    controller_min_isr: Option<usize>,
     allows_unclean: bool,
 }
 
@@ -92,17 +99,15 @@ impl Draft {
     }
 
     fn context(&self, partition: PartitionId) -> Context<'_> {
-        // Where nodes disagree on the default, the safest one holds.
-        let brokers = self.image.brokers.values().map(|broker| broker.min_isr);
-        let mut policy = self.policy;
-        policy.min_isr = brokers.fold(policy.min_isr, usize::max);
+        let policy = ReplicaPolicy { min_isr: None, ..self.policy };
         let policy =
             self.image.broker_settings.get(&None).map_or(policy, |shared| policy.with(shared));
         let policy = policy.with(&self.image.topics[&partition.topic].overrides);
         Context {
             image: &self.image,
             partition,
-            min_isr: policy.min_isr,
+            min_isr_override: policy.min_isr,
+            controller_min_isr: self.policy.min_isr,
             allows_unclean: policy.allows_unclean,
         }
     }
@@ -125,7 +130,7 @@ impl Context<'_> {
             }
             Goal::Isr(isr) => next.isr = isr,
             Goal::Elect(broker) => next.leader = Some(broker),
-            Goal::Force(broker) => force(&mut next, broker),
+            Goal::Force(broker) => self.force(&mut next, broker),
             Goal::Reassign(target, by) => {
                 next.is_pinned |= by == Chooser::Operator;
                 next.is_balancing = by == Chooser::Balancer;
@@ -136,15 +141,33 @@ impl Context<'_> {
                 next.adding = next.replicas.clone();
                 next.adding.retain(|broker| !original.contains(broker));
             }
-            Goal::CancelReassignment => {
-                next.is_pinned = true;
+            Goal::CancelReassignment(by) => {
+                next.is_pinned |= by == Chooser::Operator;
                 keep_only(&mut next, current.original());
             }
+            Goal::ReportLoss => next.loss = Some(self.image.version),
+            Goal::AcknowledgeLoss => next.loss = None,
         }
         self.drop_absent_members(&mut next);
         self.complete_reassignment(&mut next);
+        self.drop_full_members(&mut next);
         self.elect(&mut next);
         self.finish(next)
+    }
+
+    /// The minimum ISR of this partition if it has `replication_factor` replicas.
+    fn min_isr(&self, replication_factor: usize) -> usize {
+        // Where nodes disagree, the safest value holds.
+        let of_nodes = || {
+            let default = default_min_isr(replication_factor);
+            let of_brokers = self.image.brokers.values().map(|it| it.min_isr.unwrap_or(default));
+            of_brokers.chain(self.controller_min_isr).max().unwrap_or(default)
+        };
+        self.min_isr_override.unwrap_or_else(of_nodes).min(replication_factor)
+    }
+
+    fn has_room(&self, broker: BrokerId) -> bool {
+        !self.image.is_full(broker, self.partition)
     }
 
     fn status(&self, broker: BrokerId) -> Status {
@@ -168,6 +191,16 @@ impl Context<'_> {
         state.isr.retain(|&broker| self.status(broker) == kept);
     }
 
+    /// A replica in a full directory holds up every write until it has left the ISR, so it leaves at
+    /// once. If the rest would be too few, it stays: offset commits and transaction markers still
+    /// fit into a full directory.
+    fn drop_full_members(&self, state: &mut PartitionState) {
+        let with_room = state.isr.iter().filter(|&&broker| self.has_room(broker)).count();
+        if with_room < state.isr.len() && with_room >= self.min_isr(state.replication_factor()) {
+            state.isr.retain(|&broker| self.has_room(broker));
+        }
+    }
+
     fn complete_reassignment(&self, state: &mut PartitionState) {
         if !state.is_reassigning() {
             return;
@@ -177,17 +210,17 @@ impl Context<'_> {
         let is_ready = |broker| state.isr.contains(broker) || !state.adding.contains(broker);
         // Like Kafka, lower the replication factor only onto replicas that are all in sync.
         let shrinks = target.len() < state.original().len();
-        let needed = if shrinks { target.len() } else { self.min_isr.min(target.len()) };
+        let needed = if shrinks { target.len() } else { self.min_isr(target.len()) };
         if in_sync >= needed && target.iter().all(is_ready) {
             keep_only(state, target);
         }
     }
 
     fn elect(&self, state: &mut PartitionState) {
-        if state.leader.is_some_and(|leader| state.isr.contains(&leader)) {
-            return;
-        }
-        state.leader = state.replicas.iter().copied().find(|broker| state.isr.contains(broker));
+        // The current leader comes first, and a replica with room beats one without.
+        let candidates = state.leader.into_iter().chain(state.replicas.iter().copied());
+        let in_sync = candidates.filter(|broker| state.isr.contains(broker));
+        state.leader = in_sync.min_by_key(|&broker| !self.has_room(broker));
         if state.leader.is_some() {
             return;
         }
@@ -198,13 +231,23 @@ impl Context<'_> {
         } else if (self.allows_unclean || state.replicas.len() == 1)
             && let Some(any) = active_among(&state.last_known).or(active_among(&state.replicas))
         {
-            force(state, any);
+            self.force(state, any);
         }
+    }
+
+    /// Makes a replica the leader although it may lack committed records. What other replicas hold
+    /// beyond its log is no longer committed.
+    fn force(&self, state: &mut PartitionState, leader: BrokerId) {
+        state.leader = Some(leader);
+        state.isr = vec![leader];
+        state.eligible.clear();
+        state.last_known.clear();
+        state.loss = Some(self.image.version);
     }
 
     fn finish(&self, mut state: PartitionState) -> PartitionState {
         state.is_balancing &= state.is_reassigning();
-        state.min_isr = self.min_isr.min(state.replication_factor());
+        state.min_isr = self.min_isr(state.replication_factor());
         let is_frozen = state.isr.len() < state.min_isr;
         let outside_isr = |list: &[BrokerId]| {
             let is_kept = |broker: &BrokerId| {
@@ -216,14 +259,6 @@ impl Context<'_> {
             (outside_isr(&state.eligible), outside_isr(&state.last_known));
         state
     }
-}
-
-/// What other replicas hold beyond the new leader's log is no longer committed.
-fn force(state: &mut PartitionState, leader: BrokerId) {
-    state.leader = Some(leader);
-    state.isr = vec![leader];
-    state.eligible.clear();
-    state.last_known.clear();
 }
 
 fn keep_only(state: &mut PartitionState, replicas: Vec<BrokerId>) {

@@ -2,35 +2,63 @@
 
 use std::collections::BTreeMap;
 
-use super::TopicError;
+use super::{DiskUsage, TopicError};
 use crate::metadata::{Broker, Image, Status};
 use crate::types::BrokerId;
+
+/// How well a broker suits new replicas, from best to worst.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Fitness {
+    Fit,
+    /// An average partition would leave its disk nearly full.
+    ShortOfSpace,
+    Draining,
+    Full,
+    Down,
+}
+
+fn fitness(image: &Image, disks: &DiskUsage, broker: &Broker) -> Fitness {
+    if broker.status != Status::Active {
+        Fitness::Down
+    } else if broker.full.everywhere {
+        Fitness::Full
+    } else if image.is_draining(broker.id) {
+        Fitness::Draining
+    } else if disks.spare_bytes(broker.id) <= disks.average_size(image) {
+        Fitness::ShortOfSpace
+    } else {
+        Fitness::Fit
+    }
+}
 
 /// Deals leaders to the brokers in turn, going on from where the last partition left off. Each
 /// round pairs them with other followers, so that a broker's load spreads when it fails.
 pub(super) fn place(
     image: &Image,
+    disks: &DiskUsage,
     partitions: usize,
     factor: usize,
 ) -> Result<Vec<Vec<BrokerId>>, TopicError> {
-    let is_up = |broker: &&Broker| broker.status == Status::Active;
-    let is_staying = |broker: &&Broker| is_up(broker) && !image.is_draining(broker.id);
-    let has_staying = image.brokers.values().any(|broker| is_staying(&broker));
-    let (active, absent): (Vec<_>, Vec<_>) =
-        image.brokers.values().partition(|it| if has_staying { is_staying(it) } else { is_up(it) });
     if factor > image.brokers.len() {
         return Err(TopicError::ReplicationFactor(image.brokers.len()));
-    } else if active.is_empty() {
-        return Err(TopicError::ReplicationFactor(0));
     }
-    let ring = alternate_racks(active);
+    let mut by_fitness: BTreeMap<Fitness, Vec<&Broker>> = BTreeMap::new();
+    for broker in image.brokers.values() {
+        by_fitness.entry(fitness(image, disks, broker)).or_default().push(broker);
+    }
+    let ring = match by_fitness.pop_first() {
+        None | Some((Fitness::Down, _)) => return Err(TopicError::ReplicationFactor(0)),
+        Some((_, fittest)) => alternate_racks(fittest),
+    };
     let size = ring.len();
     let replicas = |number: usize| {
         let (leader, round) = (number % size, number / size);
         let others =
             (0..size - 1).map(|step| ring[(leader + 1 + (round + step) % (size - 1)) % size]);
-        // A broker that is down or draining gets a replica only where there are too few others.
-        let spare = absent.iter().copied().cycle().skip(number % absent.len().max(1));
+        // A broker that is less fit gets a replica only where there are too few others.
+        let spare = by_fitness.values().flat_map(|peers| {
+            peers.iter().copied().cycle().skip(number % peers.len()).take(peers.len())
+        });
         let spare = spare.take(factor.saturating_sub(size));
         spread_over_racks(ring[leader], others.chain(spare).collect(), factor)
     };

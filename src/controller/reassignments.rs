@@ -40,7 +40,7 @@ impl Draft {
                 "only the new replicas hold all records, so the move must go on",
             ));
         }
-        self.change_partition(id, Goal::CancelReassignment);
+        self.change_partition(id, Goal::CancelReassignment(Chooser::Operator));
         Ok(())
     }
 

@@ -131,7 +131,7 @@ impl Draft {
         self.check_room(added)?;
         let (replicas, by) = match assigned {
             Some(assigned) => (assigned, Chooser::Operator),
-            None => (place(&self.image, added, factor)?, Chooser::Placement),
+            None => (place(&self.image, &self.disks, added, factor)?, Chooser::Placement),
         };
         self.add_partitions(id, current as i32, replicas, by);
         Ok(())
@@ -156,7 +156,7 @@ impl Draft {
             return Err(TopicError::Partitions(0));
         }
         self.check_room(partitions as usize)?;
-        place(&self.image, partitions as usize, factor as usize)
+        place(&self.image, &self.disks, partitions as usize, factor as usize)
     }
 
     fn check_assigned(

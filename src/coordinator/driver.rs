@@ -11,7 +11,6 @@ use super::staging::Staging;
 use super::step::HeldReply;
 use super::{Machine, Order, Step};
 use crate::batch::{Batch, BatchBuilder};
-use crate::env::Env;
 use crate::log::{Origin, Serial};
 use crate::partition::{Partition, PartitionError, Partitions, TopicRef};
 use crate::types::{Offset, PartitionId};
@@ -29,7 +28,6 @@ struct Driver<M> {
     machine: M,
     partition: Partition,
     partitions: Partitions,
-    env: Env,
     /// Where the log ends once all our appends are in.
     end: Offset,
     /// Each reply, with the offset that must be committed first.
@@ -45,7 +43,6 @@ pub(super) async fn run<M: Machine>(
     id: PartitionId,
     partition: Partition,
     partitions: Partitions,
-    env: Env,
     mut commands: mpsc::Receiver<Order<M>>,
 ) -> anyhow::Result<()> {
     let mut driver = Driver {
@@ -53,7 +50,6 @@ pub(super) async fn run<M: Machine>(
         end: partition.settle().await?,
         partition,
         partitions: partitions.clone(),
-        env,
         held: VecDeque::new(),
         uncommitted: VecDeque::new(),
         uncommitted_bytes: 0,
@@ -146,7 +142,9 @@ impl<M: Machine> Driver<M> {
     /// Runs commands until their records fill a batch. Those of one command are never split.
     fn execute(&mut self, orders: impl Iterator<Item = Order<M>>) -> Result<(), PartitionError> {
         let image = self.partitions.view().image.clone();
-        let mut step = Step::new(Instant::now(), self.env.wall_clock(), image);
+        let time = self.partitions.clock.read();
+        let mut step = Step::new(Instant::now(), time.stamp, image);
+        step.trusted_clock = time.trusted;
         step.position = Serial(self.partition.epoch(), self.end);
         let mut builder = BatchBuilder::default();
         for order in orders {

@@ -19,7 +19,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep};
 
 use crate::batch::Verdict;
-use crate::env::{Env, Tasks};
+use crate::env::Tasks;
 use crate::partition::{PartitionError, Partitions};
 use crate::types::{LeaderEpoch, PartitionId, ProducerId};
 use staging::Staging;
@@ -84,7 +84,6 @@ pub(crate) enum CoordinatorError {
 pub(crate) struct Coordinator<M: Machine> {
     topic: &'static str,
     new_machine: Box<dyn Fn() -> M + Send + Sync>,
-    env: Env,
     partitions: Partitions,
     tasks: Tasks,
     /// A partition gets its driver with its first request.
@@ -95,14 +94,12 @@ impl<M: Machine> Coordinator<M> {
     pub(crate) fn new(
         topic: &'static str,
         new_machine: impl Fn() -> M + Send + Sync + 'static,
-        env: Env,
         partitions: Partitions,
         tasks: Tasks,
     ) -> Self {
         Self {
             topic,
             new_machine: Box::new(new_machine),
-            env,
             partitions,
             tasks,
             drivers: Mutex::default(),
@@ -217,14 +214,7 @@ impl<M: Machine> Coordinator<M> {
         }
         let (sender, commands) = mpsc::channel(QUEUED_COMMANDS);
         let (topic, machine) = (self.topic, (self.new_machine)());
-        let run = driver::run(
-            machine,
-            id,
-            partition.clone(),
-            self.partitions.clone(),
-            self.env.clone(),
-            commands,
-        );
+        let run = driver::run(machine, id, partition.clone(), self.partitions.clone(), commands);
         self.tasks.spawn("a coordinator", async move {
             // A partition's error is routine: clients look for their coordinator again.
             if let Err(error) = run.await

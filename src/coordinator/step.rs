@@ -35,6 +35,8 @@ pub(crate) type HeldReply = Box<dyn FnOnce() + Send>;
 pub(crate) struct Step<R> {
     pub(crate) now: Instant,
     pub(crate) wall_clock: Timestamp,
+    /// The time by which state expires. `None` while the node does not trust its clock.
+    pub(crate) trusted_clock: Option<Timestamp>,
     pub(crate) image: Arc<Image>,
     /// The leader epoch, and the offset that the next record will get.
     pub(crate) position: Serial,
@@ -50,6 +52,7 @@ impl<R> Step<R> {
         Self {
             now,
             wall_clock,
+            trusted_clock: Some(wall_clock),
             image,
             position: Serial(LeaderEpoch(0), Offset(0)),
             records: Vec::new(),

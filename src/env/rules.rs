@@ -22,6 +22,8 @@ rules! {
     JoinAtEpochStart,
     /// The controller admits a replica to the ISR only under its broker's current epoch (KIP-903).
     CheckBrokerEpoch,
+    /// A broker serves only the processes that its own cluster has registered as brokers.
+    RefuseStrangers,
     /// The high watermark stands still while the ISR is below its minimum (KIP-966).
     FreezeBelowMinIsr,
     /// A replica that may have lost records leaves the ISR and the eligible replicas.

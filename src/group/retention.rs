@@ -33,6 +33,7 @@ impl Groups {
         let Some(Sweep { from, .. }) = self.sweep.take_if(|sweep| sweep.due <= step.now) else {
             return;
         };
+        let Some(now) = step.trusted_clock else { return };
         let mut key_bytes = 0;
         let rest = self.groups.range((Bound::Included(from), Bound::Unbounded));
         for (count, (id, group)) in rest.enumerate() {
@@ -40,7 +41,7 @@ impl Groups {
                 self.sweep = Some(Sweep { due: step.now + PAUSE, from: id.clone() });
                 return;
             }
-            let expired = group.expired(step.wall_clock, self.config.offsets_retention);
+            let expired = group.expired(now, self.config.offsets_retention);
             key_bytes += expired.len() * (id.len() + 64);
             step.records.extend(expired);
         }

@@ -9,8 +9,11 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{Attached, Link, RETRY_AFTER, Target};
 use crate::client::Connection;
+use crate::clock::Consensus;
 use crate::metadata::Image;
-use crate::quorum::calls::{Answer, Ask, Call, Member, Refusal, Reply, STANDBY_WAIT};
+use crate::quorum::calls::{
+    Answer, Ask, Call, ClockComparison, Member, Refusal, Reply, STANDBY_WAIT,
+};
 use crate::types::BrokerId;
 
 /// Once a reply is this late, other controllers are asked as well.
@@ -28,6 +31,7 @@ impl Link {
     pub(super) async fn keep_up(self: Arc<Self>) -> anyhow::Result<()> {
         let interval = self.config.cluster.heartbeat_interval;
         let mut voters = Vec::new();
+        let mut doubts_clock = false;
         let mut contact = self.find_controller(&mut voters).await;
         loop {
             let Contact { target, connection, reply } = contact;
@@ -39,6 +43,7 @@ impl Link {
                 is_new
             });
             voters = reply.voters;
+            self.check_clock(reply.clocks, &mut doubts_clock);
             self.apply(reply.answer)?;
 
             // The controller takes a closed connection for our death. So a late one stays open
@@ -144,6 +149,28 @@ impl Link {
         let call = Call::new(self.cluster(), Ask::Heartbeat(self.heartbeat(wait)));
         let reply = call.send(&mut connection, patience).await.ok()?;
         Some(Contact { target, connection, reply })
+    }
+
+    /// Passes on what the controller says of the time, and logs a change in `is_doubted`.
+    fn check_clock(&self, comparison: Option<ClockComparison>, is_doubted: &mut bool) {
+        let consensus = match comparison {
+            Some(comparison) => comparison.consensus(),
+            // A controller of an older release compares no clocks, which leaves this node alone.
+            None => Some(Consensus::Agreed(self.env.wall_clock())),
+        };
+        if let Some(consensus) = consensus {
+            self.clock.note(consensus);
+        }
+        let was_doubted = std::mem::replace(is_doubted, self.clock.is_doubted());
+        if *is_doubted && !was_doubted {
+            tracing::error!(
+                seconds_ahead = self.clock.skew_ms().map(|millis| millis / 1000),
+                "this node's clock has jumped, or disagrees with the other nodes'; \
+                 nothing is deleted by age here until that ends"
+            );
+        } else if was_doubted && !*is_doubted {
+            tracing::info!("this node's clock is trusted again");
+        }
     }
 
     fn apply(&self, answer: Option<Answer>) -> anyhow::Result<()> {

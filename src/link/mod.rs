@@ -17,12 +17,14 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use crate::client::Connection;
+use crate::clock::Clock;
 use crate::config::Config;
-use crate::controller::{IsrProposal, LogEnd};
+use crate::controller::{DiskReport, IsrProposal, LogEnd};
 use crate::env::{Env, Pipe, Tasks};
 use crate::metadata::{Broker, Image, Record, Status};
 use crate::quorum::calls::{
-    Answer, Ask, Call, ChangeIsr, Forward, Heartbeat, Incarnation, Refusal, Register, Reply,
+    Answer, Ask, Call, ChangeIsr, ClockReading, Forward, Heartbeat, Incarnation, Losses, Refusal,
+    Register, Reply,
 };
 use crate::types::{Address, ClusterId, PartitionId};
 
@@ -49,6 +51,8 @@ pub(crate) struct Link {
     active: watch::Sender<Option<Attached>>,
     /// What the next heartbeat says.
     report: Mutex<Heartbeat>,
+    /// The replies to heartbeats keep it right.
+    clock: Arc<Clock>,
 }
 
 /// The controller that answers heartbeats, and the spare connections to it.
@@ -67,6 +71,7 @@ impl Link {
         tasks: &Tasks,
     ) -> Arc<Self> {
         let link = Arc::new(Self {
+            clock: Arc::new(Clock::new(env.clone())),
             env,
             config,
             own_controller,
@@ -81,6 +86,10 @@ impl Link {
 
     pub(crate) fn image(&self) -> Arc<Image> {
         self.image.borrow().clone()
+    }
+
+    pub(crate) fn clock(&self) -> &Arc<Clock> {
+        &self.clock
     }
 
     pub(crate) fn watch_image(&self) -> watch::Receiver<Arc<Image>> {
@@ -135,6 +144,23 @@ impl Link {
 
     pub(crate) fn report_offline(&self, partitions: impl Iterator<Item = PartitionId>) {
         self.report.lock().offline = partitions.map(Into::into).collect();
+    }
+
+    /// The controller keeps the report only for as long as it is the active one.
+    pub(crate) async fn report_disks(&self, report: DiskReport) {
+        self.call(Ask::ReportDisks(report)).await;
+    }
+
+    /// Completes once another controller may have taken over since this call.
+    pub(crate) fn controller_change(&self) -> impl Future<Output = ()> + use<> {
+        let mut active = self.active.subscribe();
+        async move { drop(active.changed().await) }
+    }
+
+    /// Has the controller mark partitions whose committed records are damaged beyond mending.
+    pub(crate) async fn report_losses(&self, partitions: Vec<PartitionId>) {
+        let partitions = partitions.into_iter().map(Into::into).collect();
+        self.call(Ask::ReportLosses(Losses { partitions })).await;
     }
 
     /// Returns the version that shows the outcome.
@@ -228,6 +254,11 @@ impl Link {
     fn heartbeat(&self, wait: Duration) -> Heartbeat {
         let image = self.image();
         let version = image.cluster.map(|_| image.version);
-        Heartbeat { version, wait_ms: wait.as_millis() as u32, ..self.report.lock().clone() }
+        let clock = Some(ClockReading {
+            node: self.config.node_id.0,
+            wall_clock_ms: self.env.wall_clock().0,
+            is_doubted: self.clock.is_doubted(),
+        });
+        Heartbeat { version, wait_ms: wait.as_millis() as u32, clock, ..self.report.lock().clone() }
     }
 }

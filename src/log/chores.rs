@@ -127,7 +127,7 @@ impl LogDir {
             let Some(end) = end? else { return Ok(()) };
             self.durability.forget_checkpoint(log.replica.id);
             let mut summary = log.summary_at(end)?;
-            summary.producers.forget_before(self.producer_cutoff(self.env.wall_clock()));
+            summary.producers.forget_before(self.producer_cutoff(self.clock.read()));
             summary.forget_epochs_before(log.start());
             log.replica.id.put_checkpoint(&mut write, &summary.encode());
             Ok(())

@@ -13,6 +13,7 @@ use std::io;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use super::arrivals::Age;
 use super::chores::{Goal, STEP_BYTES};
 use super::format::{Body, Entry};
 use super::{Chunk, Log, LogError, ReadLimit};
@@ -44,7 +45,7 @@ impl Log {
     /// How far the log should be compacted now. That is its `cleaned` mark if it is not worth it.
     pub(crate) async fn cleanable_end(&self, rules: Compaction) -> Result<Offset, LogError> {
         let (front, stored) = (self.replica.front(), self.stored());
-        let (cleaned, now) = (front.marks.cleaned, self.dir.env.wall_clock());
+        let (cleaned, now) = (front.marks.cleaned, self.dir.clock.read());
         let new = cleaned.max(front.marks.start)..self.decided_end();
         if new.is_empty() {
             return Ok(cleaned);
@@ -60,8 +61,8 @@ impl Log {
         self.on_disk(move |log| {
             let (mut is_overdue, mut is_ripe) = (false, dirty >= rules.segment_bytes);
             log.scan(new.clone(), |first| {
-                is_overdue = first.time() < now.minus(rules.max_lag);
-                is_ripe |= first.appended_at < now.minus(segment_age);
+                is_overdue = first.time() < now.cutoff(rules.max_lag);
+                is_ripe |= first.appended_at < now.cutoff(segment_age);
                 false
             })?;
             if !(is_overdue || is_ripe && is_worth_it(dirty)) {
@@ -72,12 +73,12 @@ impl Log {
             }
             let (mut end, mut bytes) = (cleaned, 0);
             log.scan(new, |entry| {
-                let is_old = entry.time() <= now.minus(rules.min_lag);
-                if is_old {
+                let age = entry.age(now.cutoff(rules.min_lag), now);
+                if age == Age::Old {
                     end = entry.header.last_offset().next();
                     bytes += entry.header.size() as u64;
                 }
-                is_old
+                age != Age::Young
             })?;
             Ok(if is_overdue || is_worth_it(bytes) { end } else { cleaned })
         })
@@ -91,7 +92,7 @@ impl Log {
 
     /// The offset before which tombstones have been compacted for `age` or longer.
     pub(crate) fn purgeable_end(&self, age: Duration) -> Offset {
-        let (front, latest) = (self.replica.front.lock(), self.dir.env.wall_clock().minus(age));
+        let (front, latest) = (self.replica.front.lock(), self.dir.clock.read().cutoff(age));
         front.graves.iter().rfind(|&&(_, time)| time <= latest).map_or(Offset(0), |&(end, _)| end)
     }
 
@@ -259,7 +260,7 @@ impl Log {
         })?;
         front.graves.retain(|&(end, _)| end > round.purged);
         if round.has_tombstones {
-            front.add_grave(round.cleaned, self.dir.env.wall_clock());
+            front.add_grave(round.cleaned, self.dir.clock.read().stamp);
         }
         self.checkpoint_through(round.cleaned)?;
         self.finish_step(WriteBatch::default(), front)?;

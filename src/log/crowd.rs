@@ -49,7 +49,7 @@ impl LogDir {
         let cutoff = Timestamp(times.select_nth_unstable(last).1.0 + 1);
         heads().for_each(|mut head| head.summary.producers.forget_before(cutoff));
         // Those that have expired were due to go.
-        if cutoff > self.producer_cutoff(self.env.wall_clock()) {
+        if cutoff > self.producer_cutoff(self.clock.read()) {
             let dir = self.path().display();
             tracing::warn!(%dir, forgotten = excess, "more producers than log.max.producers; the quietest are forgotten");
         }

@@ -27,6 +27,7 @@ use super::space::DiskWatch;
 use super::tail::TailCache;
 use super::writer::Append;
 use super::{Claim, Identity, Log, LogError};
+use crate::clock::{Clock, Time};
 use crate::config::Config;
 use crate::env::{Env, Seldom, Tasks};
 use crate::metrics::Metrics;
@@ -62,6 +63,7 @@ impl From<&Config> for DirSettings {
 
 pub(crate) struct LogDir {
     pub(super) env: Env,
+    pub(super) clock: Arc<Clock>,
     pub(super) settings: DirSettings,
     pub(super) store: Arc<dyn Store>,
     pub(super) extents: Extents,
@@ -103,6 +105,7 @@ impl LogDir {
     /// Opens and recovers a directory, or sets up a new one under `identity`. This blocks.
     pub(crate) fn open(
         env: Env,
+        clock: Arc<Clock>,
         claim: Claim,
         identity: Identity,
         settings: DirSettings,
@@ -141,6 +144,7 @@ impl LogDir {
         }
         let dir = Arc::new(Self {
             env,
+            clock,
             store,
             extents,
             lanes: Default::default(),
@@ -234,7 +238,7 @@ impl LogDir {
             *dir.editing.lock() = true;
             dir.sync_all()?;
             dir.save_marks()?;
-            let forget_before = dir.producer_cutoff(dir.env.wall_clock());
+            let forget_before = dir.producer_cutoff(dir.clock.read());
             let mut write = WriteBatch::default();
             for Log { replica, .. } in logs {
                 if replica.is_marked_unsynced.load(Ordering::Acquire) {
@@ -305,7 +309,7 @@ impl LogDir {
     }
 
     /// A producer that has not written since this time has expired.
-    pub(super) fn producer_cutoff(&self, now: Timestamp) -> Timestamp {
-        now.minus(self.settings.producer_expiry)
+    pub(super) fn producer_cutoff(&self, now: Time) -> Timestamp {
+        now.cutoff(self.settings.producer_expiry)
     }
 }

@@ -5,6 +5,7 @@
 //! nothing of brokers or topics, and its callers know nothing of extents.
 
 mod alarm;
+mod arrivals;
 mod bodies;
 mod catalog;
 mod chores;
@@ -46,9 +47,11 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 use crate::batch::{Batch, Header};
+use crate::clock::Time;
 use crate::env::Rule;
 use crate::types::{LeaderEpoch, Offset, PartitionId, Timestamp};
 use crate::wire::Lease;
+pub(crate) use arrivals::Arrivals;
 pub(crate) use chores::ChoreRules;
 pub(crate) use commit::Progress;
 pub(crate) use dir::LogDir;
@@ -120,7 +123,7 @@ impl Log {
         lease: Option<Arc<Lease>>,
     ) -> Result<Appended, LogError> {
         self.dir.check_online()?;
-        let now = self.dir.env.wall_clock();
+        let now = self.dir.clock.read();
         let forget_before = self.dir.producer_cutoff(now);
 
         let mut head = self.replica.head_in(epoch)?;
@@ -130,17 +133,19 @@ impl Log {
         }
         let (base, max_timestamp) = (head.summary.end, batch.header.max_timestamp());
         batch.header.place(base, epoch);
-        self.queue(&mut head, batch, now, policy, lease);
+        self.queue(&mut head, batch, now.stamp, now, policy, lease);
         if let (Some(marker), Origin::Marker(Some(serial))) = (marker, origin) {
             head.summary.producers.note_serial(marker.producer.id, serial);
         }
         Ok(Appended { base, end: head.summary.end, max_timestamp, is_repeat: false })
     }
 
-    /// Queues batches from another replica's log as they are, and returns where they end.
+    /// Queues batches from another replica's log as they are, and returns where they end. Those
+    /// that `arrivals` does not cover count as arriving now.
     pub(crate) fn append_copies(
         &self,
         batches: Vec<Batch>,
+        arrivals: &Arrivals,
         epoch: LeaderEpoch,
         policy: SyncPolicy,
     ) -> Result<Offset, LogError> {
@@ -148,7 +153,7 @@ impl Log {
         if !batches.iter().all(Batch::is_intact) {
             return Err(LogError::BadCopy);
         }
-        let now = self.dir.env.wall_clock();
+        let now = self.dir.clock.read();
         let mut head = self.replica.head_in(epoch)?;
         for batch in batches {
             // Compaction leaves gaps, and a log may start inside a batch.
@@ -158,7 +163,8 @@ impl Log {
             {
                 return Err(LogError::BadCopy);
             }
-            self.queue(&mut head, batch, now, policy, None);
+            let arrival = arrivals.at(batch.header.last_offset()).unwrap_or(now.stamp);
+            self.queue(&mut head, batch, arrival.min(now.stamp), now, policy, None);
         }
         if !Rule::ReplicateProducerState.holds() {
             head.summary.producers = Default::default();
@@ -171,12 +177,13 @@ impl Log {
         &self,
         head: &mut Head,
         batch: Batch,
-        now: Timestamp,
+        appended_at: Timestamp,
+        now: Time,
         policy: SyncPolicy,
         lease: Option<Arc<Lease>>,
     ) {
         let (follows, producers) = (head.summary.end, head.summary.producers.len());
-        let aborted = head.summary.apply(&batch.header, batch.marker(), now);
+        let aborted = head.summary.apply(&batch.header, batch.marker(), appended_at);
         if head.summary.producers.len() > producers {
             self.dir.note_new_producer();
         }
@@ -189,7 +196,7 @@ impl Log {
         self.dir.submit(Append {
             replica: self.replica.clone(),
             batch,
-            appended_at: now,
+            appended_at,
             sync: sync && Rule::CountSyncedOnly.holds(),
             sync_within: policy.within,
             reach: head.summary.reach(),

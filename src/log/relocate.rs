@@ -3,6 +3,7 @@
 //! Invariant: the copy is listed as incomplete, and a start drops it, until it has every batch and
 //! the original takes no more. It then gets the next generation, so it wins if a crash leaves both.
 
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -66,8 +67,13 @@ impl Relocation {
         let (original, from) = (self.original.clone(), self.copy.end());
         let limit = ReadLimit::new(end, STEP_BYTES);
         // A closed log takes no reads in the usual way.
-        let read = self.original.dir.env.blocking(move || original.read_stored(from, limit));
-        let chunk = read.await.map_err(|_| LogError::Unreadable)?;
+        let read = self.original.dir.env.blocking(move || {
+            let chunk = original.read_stored(from, limit)?;
+            let read_to =
+                chunk.batches.last().map_or(from, |last| last.header.last_offset().next());
+            io::Result::Ok((chunk, original.stored_arrivals(from..read_to)?))
+        });
+        let (chunk, arrivals) = read.await.map_err(|_| LogError::Unreadable)?;
         if !self.is_sound() {
             return Err(LogError::BadCopy);
         }
@@ -76,7 +82,7 @@ impl Relocation {
             self.copy.restart_at(COPYING, Marks::starting_at(start), &[]).await?;
             return Ok(true);
         }
-        let copied = self.copy.append_copies(chunk.batches, COPYING, UNSYNCED)?;
+        let copied = self.copy.append_copies(chunk.batches, &arrivals, COPYING, UNSYNCED)?;
         self.copy.stored_up_to(copied).await?;
         Ok(chunk.is_full)
     }

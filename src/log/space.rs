@@ -76,6 +76,12 @@ impl LogDir {
         self.usable_bytes() > self.disk_watch.needed_bytes.load(Ordering::Relaxed)
     }
 
+    /// How many more bytes of records the directory takes.
+    pub(crate) fn room_bytes(&self) -> u64 {
+        let needed = self.disk_watch.needed_bytes.load(Ordering::Relaxed);
+        self.usable_bytes().saturating_sub(needed).max(0) as u64
+    }
+
     /// Whether there is room for the writes that keep the broker going.
     pub(crate) fn has_reserve(&self) -> bool {
         self.can_take(0)

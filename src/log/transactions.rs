@@ -137,7 +137,7 @@ impl Log {
     }
 
     pub(crate) fn producers(&self) -> Vec<ProducerDescription> {
-        let forget_before = self.dir.producer_cutoff(self.dir.env.wall_clock());
+        let forget_before = self.dir.producer_cutoff(self.dir.clock.read());
         self.replica.head.lock().summary.producers.describe(forget_before)
     }
 }

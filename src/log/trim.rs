@@ -3,9 +3,11 @@
 use std::io;
 use std::sync::Arc;
 
+use super::arrivals::Age;
 use super::format::Keys;
 use super::front::Front;
 use super::{Log, LogDir, LogError};
+use crate::clock::Time;
 use crate::config::Retention;
 use crate::store::{Family, WriteBatch};
 use crate::types::{Offset, Timestamp};
@@ -83,9 +85,12 @@ impl LogDir {
 impl Log {
     /// The first offset that must be kept. A batch goes once it and all before it are too old, or
     /// if the log is large enough without it.
-    pub(crate) async fn first_retained(&self, retention: Retention) -> Result<Offset, LogError> {
-        let now = self.dir.env.wall_clock();
-        let oldest = retention.age.map_or(Timestamp(i64::MIN), |age| now.minus(age));
+    pub(crate) async fn first_retained(
+        &self,
+        retention: Retention,
+        now: Time,
+    ) -> Result<Offset, LogError> {
+        let oldest = retention.age.map_or(Timestamp(i64::MIN), |age| now.cutoff(age));
         self.on_disk(move |log| {
             // The size must be that of the entries which the scan sees. Once it has begun, it sees
             // no later change.
@@ -95,13 +100,14 @@ impl Log {
             log.scan(front.dropped..stored.committed, |entry| {
                 no_step = None;
                 size = size.saturating_sub(entry.header.size() as u64);
+                let age = entry.age(oldest, now);
                 let goes = entry.header.last_offset() < front.marks.start
-                    || entry.time() < oldest
+                    || age == Age::Old
                     || retention.bytes.is_some_and(|limit| size >= limit);
                 if goes {
                     start = entry.header.last_offset().next();
                 }
-                goes
+                goes || age == Age::Unknown
             })?;
             Ok(start.max(front.marks.start))
         })

@@ -26,6 +26,9 @@ pub(crate) use security::{Security, SecurityRecord};
 
 /// The highest level that this release knows. Whatever a later one adds that this one would misread,
 /// in the metadata or between nodes, gets the next level and waits for the image to reach it.
+///
+/// Level 2 adds decommissioned brokers, full directories, the comparison of clocks, and the key for
+/// made-up SCRAM salts.
 pub(crate) const LEVEL: u32 = 2;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -37,6 +40,8 @@ pub(crate) struct Image {
     /// Every node knows at least this level. It never falls.
     pub(crate) level: u32,
     pub(crate) brokers: OrdMap<BrokerId, Broker>,
+    /// Brokers that were drained and then unregistered, with the directories that they had.
+    pub(crate) decommissioned: OrdMap<BrokerId, Vec<DirectoryId>>,
     /// Settings made at run time: for one broker, or under `None` for all.
     pub(crate) broker_settings: OrdMap<Option<BrokerId>, Overrides>,
     /// By group id. The group need not exist.
@@ -67,11 +72,21 @@ pub(crate) struct Broker {
     pub(crate) directories: Vec<DirectoryId>,
     /// Its `min.insync.replicas` and the replication factors of its two internal topics, which the
     /// controller needs and may not have been given.
-    pub(crate) min_isr: usize,
+    pub(crate) min_isr: Option<usize>,
     pub(crate) offsets_replicas: usize,
     pub(crate) transactions_replicas: usize,
     /// Its replicas whose directory has failed since it started.
     pub(crate) offline: OrdSet<PartitionId>,
+    pub(crate) full: Full,
+}
+
+/// Which of a broker's replicas are in a directory that takes no records for lack of space.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Full {
+    /// No directory has room, so this holds for new replicas too.
+    pub(crate) everywhere: bool,
+    /// Empty if `everywhere` is set.
+    pub(crate) replicas: OrdSet<PartitionId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, prost::Enumeration)]
@@ -114,11 +129,18 @@ pub(crate) struct PartitionState {
     pub(crate) leader_epoch: LeaderEpoch,
     /// Rises with every change of this state.
     pub(crate) partition_epoch: i32,
+    /// Committed records were lost or may have been, and no operator has acknowledged that yet.
+    /// The value is the version of the image from which the latest such decision was made.
+    pub(crate) loss: Option<u64>,
 }
 
 impl Broker {
     pub(crate) fn endpoint(&self, listener: &str) -> Option<&Address> {
         self.endpoints.iter().find(|(name, _)| name == listener).map(|(_, address)| address)
+    }
+
+    pub(crate) fn has_any_of(&self, directories: &[DirectoryId]) -> bool {
+        self.directories.iter().any(|id| directories.contains(id))
     }
 
     /// Where other hosts reach this broker on `listener`.
@@ -200,6 +222,24 @@ impl Image {
         let online =
             self.brokers.get(&broker).filter(|broker| !broker.offline.contains(&partition));
         online.map_or(Status::Fenced, |broker| broker.status)
+    }
+
+    pub(crate) fn is_full(&self, broker: BrokerId, partition: PartitionId) -> bool {
+        let Some(Broker { full, .. }) = self.brokers.get(&broker) else { return false };
+        full.everywhere || full.replicas.contains(&partition)
+    }
+
+    /// Whether a replica that has caught up may enter the ISR. One in a full directory would hold
+    /// up the next write, so it enters only while the ISR is below its minimum anyway.
+    pub(crate) fn may_join_isr(&self, broker: BrokerId, partition: PartitionId) -> bool {
+        let is_needed = self.partition(partition).is_some_and(|it| it.isr.len() < it.min_isr);
+        self.replica_status(broker, partition) == Status::Active
+            && (!self.is_full(broker, partition) || is_needed)
+    }
+
+    /// The registered brokers that are not draining, whether or not they run.
+    pub(crate) fn staying_brokers(&self) -> impl Iterator<Item = &Broker> {
+        self.brokers.values().filter(|broker| !self.is_draining(broker.id))
     }
 
     pub(crate) fn dynamic_settings(&self, broker: BrokerId) -> Dynamic {

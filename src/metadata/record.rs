@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 
 use super::{Broker, Image, LEVEL, PartitionState, SecurityRecord, Topic, fold};
 use crate::config::Overrides;
-use crate::types::{BrokerId, ClusterId, PartitionId, ProducerId, TopicId};
+use crate::types::{BrokerId, ClusterId, DirectoryId, PartitionId, ProducerId, TopicId};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Record {
@@ -14,6 +14,8 @@ pub(crate) enum Record {
     Level(u32),
     Broker(Broker),
     RemoveBroker(BrokerId),
+    /// A broker that was drained before it was removed, and its directories. From level 2 on.
+    Decommissioned(BrokerId, Vec<DirectoryId>),
     /// All the run-time settings of a broker, or with `None` those for every broker.
     BrokerSettings(Option<BrokerId>, Overrides),
     /// All the settings of a group.
@@ -46,7 +48,13 @@ impl Image {
                 );
                 self.level = level;
             }
-            Record::Broker(broker) => drop(self.brokers.insert(broker.id, broker)),
+            Record::Broker(broker) => {
+                self.decommissioned.remove(&broker.id);
+                self.brokers.insert(broker.id, broker);
+            }
+            Record::Decommissioned(id, directories) => {
+                self.decommissioned.insert(id, directories);
+            }
             Record::RemoveBroker(id) => drop(self.brokers.remove(&id)),
             Record::BrokerSettings(owner, settings) if settings.is_empty() => {
                 self.broker_settings.remove(&owner);
@@ -111,6 +119,8 @@ impl Image {
         records.push(Record::NextProducerId(self.next_producer_id));
         records.extend(self.cluster.map(Record::Cluster));
         records.extend(self.brokers.values().cloned().map(Record::Broker));
+        let decommissioned = self.decommissioned.clone().into_iter();
+        records.extend(decommissioned.map(|(id, dirs)| Record::Decommissioned(id, dirs)));
         let settings = self.broker_settings.clone().into_iter();
         records.extend(settings.map(|(owner, settings)| Record::BrokerSettings(owner, settings)));
         let settings = self.group_settings.clone().into_iter();

@@ -7,14 +7,14 @@ use prost::{Message, Oneof};
 use uuid::Uuid;
 
 use super::security::StoredSecurity;
-use super::{Broker, PartitionState, Record, Status};
+use super::{Broker, Full, PartitionState, Record, Status};
 use crate::types::{
     Address, BrokerId, ClusterId, DirectoryId, LeaderEpoch, PartitionId, ProducerId, TopicId,
 };
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct StoredRecord {
-    #[prost(oneof = "Kind", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12")]
+    #[prost(oneof = "Kind", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13")]
     kind: Option<Kind>,
 }
 
@@ -46,6 +46,9 @@ enum Kind {
     Security(StoredSecurity),
     #[prost(uint32, tag = "12")]
     Level(u32),
+    /// Only the id and the directories are filled in.
+    #[prost(message, tag = "13")]
+    Decommissioned(StoredBroker),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -66,6 +69,7 @@ struct StoredBroker {
     status: i32,
     #[prost(string, tag = "8")]
     host: String,
+    /// 0 if the broker's settings leave it unset.
     #[prost(uint32, tag = "9")]
     min_isr: u32,
     #[prost(uint32, tag = "10")]
@@ -76,6 +80,10 @@ struct StoredBroker {
     transactions_replicas: u32,
     #[prost(uint32, tag = "13")]
     level: u32,
+    #[prost(bool, tag = "14")]
+    is_full_everywhere: bool,
+    #[prost(message, repeated, tag = "15")]
+    full_replicas: Vec<PartitionKey>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -136,6 +144,8 @@ struct StoredPartition {
     is_balancing: bool,
     #[prost(bool, tag = "14")]
     is_pinned: bool,
+    #[prost(uint64, optional, tag = "15")]
+    loss: Option<u64>,
 }
 
 /// A partition's id in messages between nodes.
@@ -185,10 +195,17 @@ impl From<Record> for StoredRecord {
                 level: broker.level,
                 status: broker.status.into(),
                 host: broker.host,
-                min_isr: broker.min_isr as u32,
+                min_isr: broker.min_isr.unwrap_or(0) as u32,
                 offsets_replicas: broker.offsets_replicas as u32,
                 transactions_replicas: broker.transactions_replicas as u32,
                 offline: broker.offline.into_iter().map(Into::into).collect(),
+                is_full_everywhere: broker.full.everywhere,
+                full_replicas: broker.full.replicas.into_iter().map(Into::into).collect(),
+            }),
+            Record::Decommissioned(id, directories) => Kind::Decommissioned(StoredBroker {
+                id: id.0,
+                directories: directories.into_iter().map(|id| id.0.into()).collect(),
+                ..StoredBroker::default()
             }),
             Record::Level(level) => Kind::Level(level),
             Record::RemoveBroker(id) => Kind::RemoveBroker(id.0),
@@ -220,6 +237,7 @@ impl From<Record> for StoredRecord {
                 min_isr: state.min_isr as u32,
                 is_balancing: state.is_balancing,
                 is_pinned: state.is_pinned,
+                loss: state.loss,
             }),
             Record::RemoveTopic(id) => Kind::RemoveTopic(id.0.into()),
             Record::NextProducerId(next) => Kind::NextProducerId(next.0),
@@ -234,6 +252,9 @@ impl TryFrom<StoredRecord> for Record {
 
     fn try_from(stored: StoredRecord) -> anyhow::Result<Self> {
         let uuid = |bytes: Vec<u8>| Uuid::from_slice(&bytes).map_err(anyhow::Error::msg);
+        let directories = |ids: Vec<Vec<u8>>| {
+            ids.into_iter().map(|id| uuid(id).map(DirectoryId)).collect::<Result<_, _>>()
+        };
         let brokers = |numbers: Vec<i32>| numbers.into_iter().map(BrokerId).collect();
         let endpoint = |StoredEndpoint { listener, host, port }| {
             (listener, Address { host, port: port as u16 })
@@ -245,20 +266,23 @@ impl TryFrom<StoredRecord> for Record {
                 epoch: broker.epoch,
                 rack: broker.rack,
                 endpoints: broker.endpoints.into_iter().map(endpoint).collect(),
-                directories: broker
-                    .directories
-                    .into_iter()
-                    .map(|id| uuid(id).map(DirectoryId))
-                    .collect::<Result<_, _>>()?,
+                directories: directories(broker.directories)?,
                 incarnation: broker.incarnation,
                 level: broker.level,
                 status: broker.status.try_into()?,
                 host: broker.host,
-                min_isr: broker.min_isr as usize,
+                min_isr: (broker.min_isr > 0).then_some(broker.min_isr as usize),
                 offsets_replicas: broker.offsets_replicas as usize,
                 transactions_replicas: broker.transactions_replicas as usize,
                 offline: broker.offline.into_iter().map(PartitionId::from).collect(),
+                full: Full {
+                    everywhere: broker.is_full_everywhere,
+                    replicas: broker.full_replicas.into_iter().map(PartitionId::from).collect(),
+                },
             }),
+            Kind::Decommissioned(broker) => {
+                Self::Decommissioned(BrokerId(broker.id), directories(broker.directories)?)
+            }
             Kind::Level(level) => Self::Level(level),
             Kind::RemoveBroker(id) => Self::RemoveBroker(BrokerId(id)),
             Kind::BrokerSettings(StoredBrokerSettings { broker, settings }) => {
@@ -288,6 +312,7 @@ impl TryFrom<StoredRecord> for Record {
                     min_isr: stored.min_isr.max(1) as usize,
                     is_balancing: stored.is_balancing,
                     is_pinned: stored.is_pinned,
+                    loss: stored.loss,
                 },
             ),
             Kind::RemoveTopic(id) => Self::RemoveTopic(TopicId(uuid(id)?)),

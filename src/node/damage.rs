@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use crate::config::Config;
 use crate::env::{Env, Tasks};
 use crate::link::Link;
-use crate::log::{Claim, LogDir};
+use crate::log::{Claim, Log, LogDir};
 use crate::metadata::{Image, PartitionState};
 use crate::quorum;
 use crate::store::{Disk, StoreOptions};
@@ -57,6 +57,14 @@ pub(super) async fn watch(
             cause,
             "the data directory is damaged, and holds records that no other broker has; {ADVICE}"
         );
+        // The damage cannot be tied to one partition, so any that has no other replica may have lost.
+        let image = link.image();
+        let is_sole_copy = |log: &Log| {
+            let state = image.partition(log.partition());
+            log.end() > log.start() && state.is_some_and(|state| state.replicas == [own])
+        };
+        let sole_copies: Vec<_> = dir.logs().into_iter().filter(is_sole_copy).collect();
+        link.report_losses(sole_copies.iter().map(Log::partition).collect()).await;
         link.watch_image().wait_for(can_spare).await?;
     }
     tracing::error!(

@@ -1,5 +1,6 @@
 //! Deletes the damaged copies that were set aside, once this broker has copied all of them anew.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,6 +30,7 @@ pub(super) async fn delete_when_replaced(
         let mut states = image.partitions().map(|(_, state)| state);
         states.all(|state| state.isr.contains(&own) || !state.replicas.contains(&own))
     };
+    let mut reported = BTreeSet::new();
     loop {
         let image = link.watch_image().wait_for(is_in_sync).await?.clone();
         let mut replicated = Vec::new();
@@ -43,12 +45,19 @@ pub(super) async fn delete_when_replaced(
                 tracing::info!(path, "the damaged copy is replaced, and has been deleted");
                 return Ok(());
             }
-            Ok(Some(id)) => tracing::warn!(
-                path,
-                topic = &*image.topics[&id.topic].name,
-                partition = id.index,
-                "a damaged copy is kept, since it may hold records that no replica has; read them with `klamm storage dump`, then delete it"
-            ),
+            Ok(Some(id)) => {
+                tracing::warn!(
+                    path,
+                    topic = &*image.topics[&id.topic].name,
+                    partition = id.index,
+                    "a damaged copy is kept, since it may hold records that no replica has; read them with `klamm storage dump`, then delete it"
+                );
+                // A sole replica's loss was marked when it came back as the leader.
+                let is_replicated = image.partition(id).is_some_and(|it| it.replicas.len() > 1);
+                if is_replicated && reported.insert(id) {
+                    link.report_losses(vec![id]).await;
+                }
+            }
             Err(error) => {
                 tracing::warn!(path, %error, "a damaged copy is kept, since it cannot be compared with its replacement")
             }

@@ -144,13 +144,13 @@ impl Claims {
         let mut opened = vec![None; self.claims.len()];
         // After a restart for damage that a read has met, the store can still be opened. That is the
         // way out if the other replicas have restarted for the same reason.
-        let mut damaged = self.open_dirs(&identities, &mut opened, false, metrics).await?;
+        let mut damaged = self.open_dirs(&identities, &mut opened, false, link, metrics).await?;
         let sound: Vec<_> = opened.iter().flatten().cloned().collect();
         let others_lead = damage::wait_for_other_leaders(&self.config, link, &damaged, &sound);
         if let Ok(outcome) = timeout(3 * damage::proof_of_life(&self.config), others_lead).await {
             outcome?;
         } else {
-            damaged = self.open_dirs(&identities, &mut opened, true, metrics).await?;
+            damaged = self.open_dirs(&identities, &mut opened, true, link, metrics).await?;
             let usable: Vec<_> = opened.iter().flatten().cloned().collect();
             damage::wait_for_other_leaders(&self.config, link, &damaged, &usable).await?;
         }
@@ -162,7 +162,7 @@ impl Claims {
         for ((claim, &identity), dir) in self.claims.iter().zip(&identities).zip(opened) {
             let dir = match dir {
                 Some(dir) => dir,
-                None => (self.open_dir(claim, identity, false, metrics).await)
+                None => (self.open_dir(claim, identity, false, link, metrics).await)
                     .map_err(|error| explain(&claim.path, error))?,
             };
             ensure!(
@@ -184,6 +184,7 @@ impl Claims {
         identities: &[Identity],
         opened: &mut [Option<Arc<LogDir>>],
         despite_noted_damage: bool,
+        link: &Link,
         metrics: &Metrics,
     ) -> anyhow::Result<Vec<(Claim, String)>> {
         let mut damaged = Vec::new();
@@ -191,7 +192,7 @@ impl Claims {
             if dir.is_some() {
                 continue;
             }
-            match self.open_dir(claim, identity, despite_noted_damage, metrics).await {
+            match self.open_dir(claim, identity, despite_noted_damage, link, metrics).await {
                 Ok(open) => *dir = Some(open),
                 Err(error) if is_damage(&error) && claim.identity.is_some() => {
                     damaged.push((claim.clone(), error.to_string()));
@@ -207,14 +208,16 @@ impl Claims {
         claim: &Claim,
         identity: Identity,
         despite_noted_damage: bool,
+        link: &Link,
         metrics: &Metrics,
     ) -> io::Result<Arc<LogDir>> {
         let (env, claim, metrics) = (self.env.clone(), claim.clone(), metrics.clone());
         let settings = (&*self.config).into();
+        let clock = link.clock().clone();
         let open = move || match claim.noted_damage() {
-            None => LogDir::open(env, claim, identity, settings, &metrics),
+            None => LogDir::open(env, clock, claim, identity, settings, &metrics),
             Some(cause) if despite_noted_damage => {
-                let dir = LogDir::open(env, claim, identity, settings, &metrics)?;
+                let dir = LogDir::open(env, clock, claim, identity, settings, &metrics)?;
                 dir.note_damage(cause);
                 Ok(dir)
             }

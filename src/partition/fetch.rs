@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::source::{Reader, Source};
 use super::{Isolation, PartitionError, Partitions, TopicRef, View};
-use crate::log::{Aborted, Chunk, Marks, Progress, ReadLimit, SendFile};
+use crate::log::{Aborted, Arrivals, Chunk, Marks, Progress, ReadLimit, SendFile};
 use crate::types::{BrokerId, LeaderEpoch, Offset};
 use crate::wire::{Lease, Pool};
 
@@ -54,6 +54,8 @@ pub(crate) struct Fetched {
     pub(crate) detour: Option<Detour>,
     /// With [`Detour::StartsLater`]: what the follower must know of the batches that it misses.
     pub(crate) producers: Vec<u8>,
+    /// For a follower that is catching up.
+    pub(crate) arrivals: Arrivals,
 }
 
 /// Why a client gets no records here.
@@ -159,8 +161,8 @@ impl Partitions {
         let mut results = Vec::with_capacity(wanted.len());
         for (source, wanted) in sources.iter().zip(wanted) {
             let result = async {
-                let Source { partition, seen, last_stable, end, detour, throttle } =
-                    *source.as_ref().map_err(|&error| error)?;
+                let source = source.as_ref().map_err(|&error| error)?;
+                let Source { partition, seen, last_stable, end, detour, throttle, .. } = *source;
                 let (mut chunk, mut aborted) = (Chunk::default(), Vec::new());
                 if wanted.offset < end
                     && detour.is_none()
@@ -184,6 +186,7 @@ impl Partitions {
                     }
                 }
                 Ok(Fetched {
+                    arrivals: source.arrivals(&chunk).await?,
                     chunk,
                     high_watermark: seen.committed,
                     last_stable,

@@ -17,12 +17,12 @@ use tokio::time::{Instant, sleep, timeout};
 use super::follower_session::{Place, Session};
 use super::throttle::{Throttle, Throttles};
 use super::view::Followed;
-use super::{PRODUCERS_TAG, Partition, Role, View, read_marks};
+use super::{ARRIVALS_TAG, PRODUCERS_TAG, Partition, Role, View, read_marks};
 use crate::batch::Batch;
 use crate::client::Connection;
 use crate::config::Config;
 use crate::env::{Env, Rule};
-use crate::log::{LogError, Marks};
+use crate::log::{Arrivals, LogError, Marks};
 use crate::types::{BrokerId, LeaderEpoch, Offset, PartitionId, TopicId};
 
 /// The first that carries the broker epoch is 15 (KIP-903).
@@ -76,6 +76,7 @@ impl Fetcher {
         let address = address
             .ok_or_else(|| io::Error::other(format!("it has no listener named {listener}")))?;
         let mut connection = Connection::open(&self.env, &address).await?;
+        connection.speak_for(&self.views.borrow().image, self.config.node_id);
         let mut session = Session::default();
         let wait = self.config.cluster.replica_fetch_wait;
         loop {
@@ -224,7 +225,9 @@ impl Partition {
         let are_markers = batches.iter().all(|batch| batch.header.is_control());
         let room = if batches.is_empty() { Ok(()) } else { self.check_room(are_markers) };
         if room.is_ok() {
-            self.log.append_copies(batches, self.epoch, self.sync_policy())?;
+            let arrivals = data.unknown_tagged_fields.get(&ARRIVALS_TAG);
+            let arrivals = arrivals.map(|bytes| Arrivals::decode(bytes)).unwrap_or_default();
+            self.log.append_copies(batches, &arrivals, self.epoch, self.sync_policy())?;
         }
         self.log.allow_commit(self.epoch, Some(Offset(data.high_watermark)));
         self.aim_for(marks);

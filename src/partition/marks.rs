@@ -10,6 +10,8 @@ use crate::types::Offset;
 
 const TAG: i32 = 10_000;
 pub(crate) const PRODUCERS_TAG: i32 = 10_001;
+/// For a follower that is catching up: when the batches of the reply arrived at the partition.
+pub(crate) const ARRIVALS_TAG: i32 = 10_002;
 
 pub(crate) fn marks_fields(Marks { cleaned, purged, .. }: Marks) -> BTreeMap<i32, Bytes> {
     let field = || (TAG, [cleaned.0.to_be_bytes(), purged.0.to_be_bytes()].concat().into());

@@ -20,7 +20,9 @@ use crate::batch::Batch;
 use crate::client::Connection;
 use crate::config::Config;
 use crate::env::Env;
-use crate::log::{Log, LogDir, LogError, Spare};
+use crate::link::Link;
+use crate::log::{Arrivals, Log, LogDir, LogError, Spare};
+use crate::metadata::Status;
 use crate::types::{Address, Offset, PartitionId};
 
 /// With this field, which is empty, a node's fetch is served by a follower too.
@@ -35,13 +37,19 @@ pub(super) struct Mender {
     env: Env,
     config: Arc<Config>,
     views: watch::Receiver<Arc<View>>,
-    /// The damage that could not be mended, and has been logged.
-    reported: Mutex<BTreeMap<PartitionId, Offset>>,
+    link: Arc<Link>,
+    /// The damage that could not be mended and has been reported, and whether as a loss.
+    reported: Mutex<BTreeMap<PartitionId, (Offset, bool)>>,
 }
 
 impl Mender {
-    pub(super) fn new(env: Env, config: Arc<Config>, views: watch::Receiver<Arc<View>>) -> Self {
-        Self { env, config, views, reported: Mutex::default() }
+    pub(super) fn new(
+        env: Env,
+        config: Arc<Config>,
+        views: watch::Receiver<Arc<View>>,
+        link: Arc<Link>,
+    ) -> Self {
+        Self { env, config, views, link, reported: Mutex::default() }
     }
 
     pub(super) async fn run(self, dir: Arc<LogDir>) -> anyhow::Result<()> {
@@ -59,11 +67,15 @@ impl Mender {
         let mut others: Vec<_> = state.replicas.iter().filter(|&&it| it != own).collect();
         others.sort_by_key(|other| !state.isr.contains(other));
         let mut is_lacked = false;
-        for broker in others.iter().filter_map(|other| image.brokers.get(other)) {
+        let mut answers = 0;
+        let registered = others.iter().filter_map(|other| image.brokers.get(other));
+        for broker in registered.filter(|broker| broker.status != Status::Fenced) {
             let Some(address) = broker.address(&self.config.cluster.inter_broker_listener) else {
                 continue;
             };
-            let Ok(Some(spare)) = self.fetch(&address, id, wound.start).await else { continue };
+            let Ok(answer) = self.fetch(&address, id, wound.start).await else { continue };
+            answers += 1;
+            let Some(spare) = answer else { continue };
             is_lacked |= spare.batches.is_empty() && state.isr.contains(&broker.id);
             let end = log.mend(wound.start, spare).await?;
             if end > wound.start {
@@ -77,13 +89,17 @@ impl Mender {
                 return Ok(true);
             }
         }
-        if self.is_news(id, wound.start) {
+        let is_lost = answers == others.len() && wound.start < log.stored().committed;
+        if self.is_news(id, wound.start, is_lost) {
             tracing::error!(
                 topic,
                 partition = id.index,
                 offsets = show(wound.clone()),
                 "records are damaged, and no other replica gives them; see `klamm storage repair --help`"
             );
+            if is_lost {
+                self.link.report_losses(vec![id]).await;
+            }
         }
         // Followers could never get past it, and a leader cannot take back what it has appended.
         if is_lacked && state.leader == Some(own) && wound.start >= log.stored().committed {
@@ -93,12 +109,12 @@ impl Mender {
         Ok(!others.is_empty())
     }
 
-    fn is_news(&self, id: PartitionId, offset: Offset) -> bool {
+    fn is_news(&self, id: PartitionId, offset: Offset, is_lost: bool) -> bool {
         let mut reported = self.reported.lock();
         if reported.len() >= MOST_REMEMBERED_REPORTS {
             reported.clear();
         }
-        reported.insert(id, offset) != Some(offset)
+        reported.insert(id, (offset, is_lost)) != Some((offset, is_lost))
     }
 
     /// `None` if that replica cannot be read now.
@@ -121,6 +137,7 @@ impl Mender {
             .with_topics(vec![topic])
             .with_unknown_tagged_field(MEND_TAG, Bytes::new());
         let mut connection = Connection::open(&self.env, at).await?;
+        connection.speak_for(&self.views.borrow().image, self.config.node_id);
         connection.send(&request, FETCH_VERSION, PATIENCE).await?;
         let reply = connection.receive::<FetchRequest>(FETCH_VERSION, PATIENCE).await?;
         let mut found = reply.responses.into_iter().flat_map(|topic| topic.partitions);
@@ -141,7 +158,7 @@ impl Partition {
         let copied = async {
             let batches = self.log.read_set_aside().await?;
             self.check_room(false)?;
-            self.log.append_copies(batches, self.epoch, self.sync_policy())
+            self.log.append_copies(batches, &Arrivals::default(), self.epoch, self.sync_policy())
         };
         // After a failure, the leader's next answer brings another try.
         if let Ok(end) = copied.await

@@ -3,6 +3,7 @@
 //! Invariant: the high watermark covers only records that every in-sync replica has stored, and
 //! synced where the topic asks for that. Whatever began in a leader epoch fails when that ends.
 
+mod disks;
 mod fetch;
 mod follower;
 mod follower_session;
@@ -37,7 +38,7 @@ use crate::wire::Lease;
 pub(crate) use fetch::{Detour, FetchLimits, Fetched, Wanted};
 pub(crate) use lag::{LAG_TAG, Lag, Lags, MAX_PROBES, MAX_PROBES_BYTES, Probe, Probes};
 pub(crate) use manager::Partitions;
-pub(crate) use marks::{PRODUCERS_TAG, marks_fields, read_marks};
+pub(crate) use marks::{ARRIVALS_TAG, PRODUCERS_TAG, marks_fields, read_marks};
 pub(crate) use mend::MEND_TAG;
 pub(crate) use offsets::OffsetQuery;
 pub(crate) use sessions::{FetchSessions, SessionError, SessionRequest};

@@ -4,8 +4,8 @@ use super::isr::Position;
 use super::leader::Leadership;
 use super::throttle::Throttle;
 use super::{Detour, Isolation, Partition, PartitionError, Partitions, Role, View, Wanted};
-use crate::log::Progress;
-use crate::metadata::Status;
+use crate::env::Rule;
+use crate::log::{Arrivals, Chunk, Progress};
 use crate::types::{BrokerId, Offset};
 
 #[derive(Clone, Debug)]
@@ -37,6 +37,21 @@ pub(super) struct Source<'a> {
     pub(super) end: Offset,
     pub(super) detour: Option<Detour>,
     pub(super) throttle: Option<&'a Throttle>,
+    /// The reader is a follower outside the ISR.
+    pub(super) is_catching_up: bool,
+}
+
+impl Source<'_> {
+    /// When the batches of `chunk` arrived, for a follower that copies them long after that.
+    pub(super) async fn arrivals(&self, chunk: &Chunk) -> Result<Arrivals, PartitionError> {
+        match (chunk.batches.first(), chunk.batches.last()) {
+            (Some(first), Some(last)) if self.is_catching_up => {
+                let offsets = first.header.base_offset()..last.header.last_offset().next();
+                Ok(self.partition.log.arrivals(offsets).await?)
+            }
+            _ => Ok(Arrivals::default()),
+        }
+    }
 }
 
 impl Partitions {
@@ -54,7 +69,15 @@ impl Partitions {
         let seen = partition.progress()?;
         let last_stable = partition.log.last_stable().min(seen.committed);
         let end = reader.isolation().end(seen.committed, last_stable);
-        let mut source = Source { partition, seen, last_stable, end, detour: None, throttle: None };
+        let mut source = Source {
+            partition,
+            seen,
+            last_stable,
+            end,
+            detour: None,
+            throttle: None,
+            is_catching_up: false,
+        };
         match (reader, &partition.role) {
             (Reader::Consumer { rack, .. }, Role::Leader(leadership)) => {
                 source.detour = partition.check_offset(wanted, seen)?;
@@ -69,16 +92,21 @@ impl Partitions {
             (&Reader::Follower { broker, broker_epoch }, Role::Leader(leadership))
                 if leadership.isr().is_replica(broker) =>
             {
+                // As in Kafka, a fetch under another broker epoch than the registered one is refused.
+                let registered = view.image.brokers.get(&broker).map(|known| known.epoch);
+                if broker_epoch.is_some()
+                    && broker_epoch != registered
+                    && Rule::RefuseStrangers.holds()
+                {
+                    return Err(PartitionError::NotLeader);
+                }
                 source.detour = match wanted.held {
                     Some(_) if wanted.offset < seen.marks.start => Some(Detour::StartsLater),
                     _ => partition.check_offset(wanted, seen)?,
                 };
                 let is_counted = source.detour.is_none() && wanted.current_epoch.is_some();
                 if let Some(broker_epoch) = broker_epoch.filter(|_| is_counted) {
-                    let known = view.image.brokers.get(&broker);
-                    let is_admissible = known.is_some_and(|known| {
-                        (known.status, known.epoch) == (Status::Active, broker_epoch)
-                    });
+                    let is_admissible = view.image.may_join_isr(broker, partition.log.partition());
                     leadership.note_fetch(&Position {
                         broker,
                         broker_epoch,
@@ -89,8 +117,10 @@ impl Partitions {
                     source.seen = partition.progress()?;
                 }
                 source.end = source.seen.end;
-                source.throttle =
-                    self.throttles.of(partition).filter(|_| !leadership.isr().is_in_sync(broker));
+                source.is_catching_up = !leadership.isr().is_in_sync(broker);
+                if source.is_catching_up {
+                    source.throttle = self.throttles.of(partition);
+                }
             }
             (Reader::Mender, _) if wanted.offset < seen.marks.start => {
                 return Err(PartitionError::OffsetOutOfRange);

@@ -1,6 +1,7 @@
 //! Decides what goes from the partitions that this broker leads: by retention, by compaction, or
 //! because a client asks. Followers learn of it from their fetches, and do the same.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,9 +10,10 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{Partition, PartitionError, Role, View};
+use crate::clock::{Clock, Time};
 use crate::config::Config;
 use crate::log::{ChoreRules, LogDir, LogError, Marks};
-use crate::types::Offset;
+use crate::types::{Offset, TopicId};
 
 /// A broker that restarts often must still get to its first check.
 const FIRST_CHECK_WITHIN: Duration = Duration::from_secs(30);
@@ -25,9 +27,17 @@ const LIMIT_PER_EXCESS: u64 = 8;
 /// their trims begins.
 const STARTS_AT_ONCE: usize = 256;
 
+/// What a regular check of retention takes from one topic, for the log.
+#[derive(Default)]
+struct Removal {
+    partitions: usize,
+    offsets: i64,
+}
+
 /// One task looks after every partition.
 pub(super) async fn run(
     config: Arc<Config>,
+    clock: Arc<Clock>,
     dirs: Vec<Arc<LogDir>>,
     views: watch::Receiver<Arc<View>>,
 ) -> anyhow::Result<()> {
@@ -49,11 +59,17 @@ pub(super) async fn run(
 
         let view = views.borrow().clone();
         let mut starts = Vec::new();
+        let mut removals = BTreeMap::<TopicId, Removal>::new();
         for partition in view.led() {
             partition.resume_deletion();
             // A fault is reported where it happens, and the next pass tries again.
             let is_due = checks_age || !partition.log.dir().has_room();
-            if let Ok(Some(start)) = partition.first_retained(is_due).await {
+            if let Ok(Some(start)) = partition.first_retained(is_due, clock.read()).await {
+                if checks_age && start > partition.log_start() {
+                    let removal = removals.entry(partition.log.partition().topic).or_default();
+                    removal.partitions += 1;
+                    removal.offsets += start.0 - partition.log_start().0;
+                }
                 starts.push((partition, start));
             }
             if starts.len() == STARTS_AT_ONCE {
@@ -62,6 +78,10 @@ pub(super) async fn run(
         }
         trim(&mut starts);
         drop(starts);
+        for (topic, Removal { partitions, offsets }) in removals {
+            let topic = &*view.image.topics[&topic].name;
+            tracing::info!(topic, partitions, offsets, "retention deletes records");
+        }
         for partition in view.led().filter(|_| checks_keys) {
             let _ = partition.compact().await;
         }
@@ -86,7 +106,7 @@ impl Partition {
     }
 
     /// `None` if the log needs no look yet.
-    async fn first_retained(&self, is_due: bool) -> Result<Option<Offset>, LogError> {
+    async fn first_retained(&self, is_due: bool, now: Time) -> Result<Option<Offset>, LogError> {
         let Some(retention) = self.config.retention.filter(|it| is_due || it.bytes.is_some())
         else {
             return Ok(None);
@@ -97,7 +117,7 @@ impl Partition {
         if size == 0 || !(is_due || is_over) {
             return Ok(None);
         }
-        self.log.first_retained(retention).await.map(Some)
+        self.log.first_retained(retention, now).await.map(Some)
     }
 
     async fn compact(&self) -> Result<(), LogError> {

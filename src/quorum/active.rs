@@ -54,6 +54,8 @@ impl Quorum {
         })
         .await?;
         *self.sessions.lock() = self.first_sessions();
+        *self.clocks.lock() = Default::default();
+        *self.disks.lock() = Default::default();
         self.is_active.send_replace(true);
         if self.voters().len() > 1 {
             tracing::info!("this node is the active controller");
@@ -122,23 +124,16 @@ impl Quorum {
                 let due = sessions.due(draft.image(), self.config.node_id, Instant::now());
                 draft.set_status(&due.fence, Status::Fenced);
                 draft.set_status(&due.unfence, Status::Active);
-                (due, draft.recover(&sessions.log_ends(draft.image())))
+                draft.recover(&sessions.log_ends(draft.image()));
+                due
             });
-            let (Due { fence, unfence }, recovered) = decision.await?;
+            let Due { fence, unfence } = decision.await?;
             fence.iter().for_each(
                 |(broker, _)| tracing::warn!(%broker, "a broker is silent or gone, and is fenced"),
             );
             unfence
                 .iter()
                 .for_each(|(broker, _)| tracing::info!(%broker, "a fenced broker is back"));
-            for id in recovered {
-                let topic = self.image().topics.get(&id.topic).map(|topic| topic.name.to_string());
-                tracing::warn!(
-                    topic,
-                    partition = id.index,
-                    "no eligible replica was left, so the longest log leads; acknowledged records may be lost"
-                );
-            }
         }
     }
 

@@ -7,10 +7,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::Quorum;
 use super::calls::{
-    Answer, Ask, Call, ChangeIsr, Forward, Heartbeat, ProducerIds, Refusal, Register, Reply,
-    STANDBY_WAIT,
+    Answer, Ask, Call, ChangeIsr, ClockComparison, Forward, Heartbeat, ProducerIds, Refusal,
+    Register, Reply, STANDBY_WAIT,
 };
-use crate::metadata::Record;
+use crate::controller::DiskReport;
+use crate::metadata::{Image, Record};
 use crate::types::BrokerId;
 
 type Outcome = Result<Option<Answer>, Refusal>;
@@ -23,6 +24,7 @@ impl Quorum {
         closed: &CancellationToken,
         admin: impl FnOnce(Forward) -> F,
     ) -> Reply {
+        let is_heartbeat = matches!(call.ask, Some(Ask::Heartbeat(_)));
         let outcome = match call.ask {
             None => Err(Refusal::Malformed),
             Some(Ask::Probe(())) => {
@@ -36,8 +38,17 @@ impl Quorum {
             cluster: image.cluster.map(|id| id.to_string()),
             version: image.version,
             voters: self.voters(),
+            clocks: is_heartbeat.then(|| self.compare_clocks(&image)),
             answer: outcome.ok().flatten(),
         }
+    }
+
+    /// One clock alone decides only in a cluster of one, or while older releases send none.
+    fn compare_clocks(&self, image: &Image) -> ClockComparison {
+        let has_others = self.voters().len() > 1
+            || image.live_brokers().any(|broker| broker.id != self.config.node_id);
+        let least_nodes = if has_others && image.level >= 2 { 2 } else { 1 };
+        ClockComparison::new(self.clocks.lock().consensus(least_nodes, Instant::now()))
     }
 
     async fn answer_if_active<F: Future<Output = Outcome>>(
@@ -73,6 +84,15 @@ impl Quorum {
                     let ids = self.propose(|draft| draft.allocate_producer_ids()).await?;
                     Ok(Some(Answer::ProducerIds(ProducerIds { start: ids.start, end: ids.end })))
                 }
+                Ask::ReportDisks(report) => self.note_disks(report).await.map(|()| None),
+                Ask::ReportLosses(losses) => {
+                    let decision = self.propose(|draft| {
+                        for partition in losses.partitions {
+                            draft.report_loss(partition.into());
+                        }
+                    });
+                    decision.await.map(|()| None)
+                }
                 Ask::Forward(request) => {
                     self.confirm().await?;
                     admin(request).await
@@ -90,15 +110,26 @@ impl Quorum {
         let Ok(Record::Broker(broker)) = broker.try_into() else { return Err(Refusal::Malformed) };
         let lossy = lossy.into_iter().map(Into::into).collect();
         let decision = self.propose(|draft| {
+            let mut sessions = self.sessions.lock();
+            sessions.check_addresses(draft.image(), &broker)?;
             if let Some(known) = draft.image().brokers.get(&broker.id) {
-                self.sessions.lock().admit(known, &broker, Instant::now())?;
+                sessions.admit(known, &broker, Instant::now())?;
             }
+            sessions.note_registration(&broker);
             draft.register_broker(broker, &lossy).map_err(|_| Refusal::Stale)
         });
         decision.await?
     }
 
+    async fn note_disks(&self, report: DiskReport) -> Result<(), Refusal> {
+        self.disks.lock().note(&report, &self.image());
+        self.propose(|draft| draft.note_full_directories(&report)).await
+    }
+
     async fn heartbeat(&self, beat: Heartbeat, closed: &CancellationToken) -> Outcome {
+        if let Some(reading) = beat.clock {
+            self.clocks.lock().hear(reading, Instant::now());
+        }
         let image = self.image();
         let sender = beat.sender.and_then(|sender| {
             let known = image.brokers.get(&BrokerId(sender.broker));

@@ -10,11 +10,14 @@ use tokio::time::{Instant, sleep};
 use super::Quorum;
 use super::calls::Refusal;
 use crate::config::BalancerConfig;
+use crate::controller::DiskUsage;
 use crate::controller::balance::{Balancer, Circumstances, Move, Report};
 use crate::metadata::{Image, Status};
 use crate::types::BrokerId;
 
 const INTERVAL: Duration = Duration::from_millis(500);
+/// Space may come free without any change in the image.
+const PLAN_AGAIN_AFTER: Duration = Duration::from_secs(10);
 
 /// Since when each broker has had its epoch and status. A new controller counts from its own start.
 #[derive(Default)]
@@ -45,20 +48,24 @@ struct Facts {
     image: Arc<Image>,
     config: BalancerConfig,
     circumstances: Circumstances,
+    disks: DiskUsage,
 }
 
 impl Quorum {
     pub(super) async fn balance(&self) -> Result<Infallible, Refusal> {
         *self.roll.lock() = Roll::default();
         let mut planned_for = None;
+        let mut planned_at = Instant::now();
         loop {
             sleep(INTERVAL).await;
             let facts = self.facts();
             let key = Some((facts.image.version, facts.circumstances.clone()));
-            if key == planned_for {
+            let is_current = key == planned_for && planned_at.elapsed() < PLAN_AGAIN_AFTER;
+            if is_current || !facts.disks.is_complete(&facts.image) {
                 continue;
             }
             planned_for = key;
+            planned_at = Instant::now();
             let moves_per_broker = facts.config.moves_per_broker;
             let plan = self.consult(facts, |balancer| balancer.due()).await;
             if !plan.is_empty() {
@@ -72,17 +79,23 @@ impl Quorum {
         self.consult(self.facts(), |balancer| balancer.report()).await
     }
 
+    pub(super) async fn stuck_drains(&self) -> BTreeMap<i32, u32> {
+        self.consult(self.facts(), |balancer| balancer.stuck_drains()).await
+    }
+
     fn facts(&self) -> Facts {
         let image = self.image();
         let config = self.config.balancer(image.broker_settings.get(&None));
         let circumstances = self.roll.lock().update(&image, &config);
-        Facts { image, config, circumstances }
+        Facts { image, config, circumstances, disks: self.disks.lock().clone() }
     }
 
     /// A plan goes through every partition, which must not hold up heartbeats.
     async fn consult<T: Send + 'static>(&self, facts: Facts, ask: fn(&Balancer) -> T) -> T {
-        let Facts { image, config, circumstances } = facts;
-        let job = move || ask(&Balancer { image: &image, config, circumstances: &circumstances });
+        let Facts { image, config, circumstances, disks } = facts;
+        let job = move || {
+            ask(&Balancer { image: &image, config, circumstances: &circumstances, disks: &disks })
+        };
         self.env.side_job(job).await
     }
 

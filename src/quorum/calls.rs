@@ -8,10 +8,11 @@ use prost::{Enumeration, Message, Oneof};
 
 use crate::access::Privilege;
 use crate::client::{Connection, PrivateApi};
-use crate::controller::{IsrProposal, LogEnd};
+use crate::clock::Consensus;
+use crate::controller::{DiskReport, IsrProposal, LogEnd};
 use crate::metadata::stored::{PartitionKey, StoredRecord};
 use crate::metadata::{Changes, Status};
-use crate::types::ClusterId;
+use crate::types::{ClusterId, Timestamp};
 
 /// A heartbeat that reaches a standby controller waits this long for it to become the active one.
 pub(crate) const STANDBY_WAIT: Duration = Duration::from_secs(1);
@@ -21,7 +22,7 @@ pub(crate) struct Call {
     /// The caller's cluster, unless it has none yet.
     #[prost(string, optional, tag = "1")]
     pub(crate) cluster: Option<String>,
-    #[prost(oneof = "Ask", tags = "2, 3, 4, 5, 6, 7, 8")]
+    #[prost(oneof = "Ask", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10")]
     pub(crate) ask: Option<Ask>,
 }
 
@@ -42,6 +43,10 @@ pub(crate) enum Ask {
     ProducerIds(()),
     #[prost(message, tag = "8")]
     Forward(Forward),
+    #[prost(message, tag = "9")]
+    ReportDisks(DiskReport),
+    #[prost(message, tag = "10")]
+    ReportLosses(Losses),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -103,6 +108,45 @@ pub(crate) struct Heartbeat {
     /// Its replicas in a failed directory, until its image shows them.
     #[prost(message, repeated, tag = "6")]
     pub(crate) offline: Vec<PartitionKey>,
+    #[prost(message, optional, tag = "7")]
+    pub(crate) clock: Option<ClockReading>,
+}
+
+#[derive(Clone, Copy, Message)]
+pub(crate) struct ClockReading {
+    #[prost(int32, tag = "1")]
+    pub(crate) node: i32,
+    #[prost(int64, tag = "2")]
+    pub(crate) wall_clock_ms: i64,
+    /// The node does not trust this clock.
+    #[prost(bool, tag = "3")]
+    pub(crate) is_doubted: bool,
+}
+
+/// What the controller makes of the nodes' clocks. It is empty while too few have been heard.
+#[derive(Clone, Copy, Message)]
+pub(crate) struct ClockComparison {
+    #[prost(int64, optional, tag = "1")]
+    agreed_ms: Option<i64>,
+    #[prost(bool, tag = "2")]
+    is_disputed: bool,
+}
+
+impl ClockComparison {
+    pub(super) fn new(consensus: Option<Consensus>) -> Self {
+        match consensus {
+            Some(Consensus::Agreed(time)) => Self { agreed_ms: Some(time.0), is_disputed: false },
+            Some(Consensus::Disputed) => Self { agreed_ms: None, is_disputed: true },
+            None => Self::default(),
+        }
+    }
+
+    pub(crate) fn consensus(self) -> Option<Consensus> {
+        match self.agreed_ms {
+            Some(millis) => Some(Consensus::Agreed(Timestamp(millis))),
+            None => self.is_disputed.then_some(Consensus::Disputed),
+        }
+    }
 }
 
 #[derive(Message)]
@@ -111,6 +155,13 @@ pub(crate) struct ChangeIsr {
     pub(crate) leader: i32,
     #[prost(message, repeated, tag = "2")]
     pub(crate) proposals: Vec<IsrProposal>,
+}
+
+/// Partitions whose committed records are damaged beyond mending.
+#[derive(Message)]
+pub(crate) struct Losses {
+    #[prost(message, repeated, tag = "1")]
+    pub(crate) partitions: Vec<PartitionKey>,
 }
 
 /// A client's admin request.
@@ -165,6 +216,9 @@ pub(crate) struct Reply {
     pub(crate) voters: Vec<Member>,
     #[prost(oneof = "Answer", tags = "5, 6, 7, 8")]
     pub(crate) answer: Option<Answer>,
+    /// In the reply to a heartbeat, from releases of level 2 on.
+    #[prost(message, optional, tag = "9")]
+    pub(crate) clocks: Option<ClockComparison>,
 }
 
 #[derive(Oneof)]
@@ -192,6 +246,8 @@ pub(crate) struct Probed {
     /// The metadata level of its release.
     #[prost(uint32, tag = "4")]
     pub(crate) level: u32,
+    #[prost(bool, tag = "5")]
+    pub(crate) is_broker: bool,
 }
 
 #[derive(Message)]

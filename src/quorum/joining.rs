@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 use super::calls::{Answer, Ask, Call, Join, Member, Probed, Refusal, Reply};
 use super::{Quorum, Voter};
 use crate::client::Connection;
-use crate::config::{Config, Seed};
+use crate::config::{Config, Seed, USUAL_REPLICAS};
 use crate::env::Env;
 use crate::metadata::LEVEL;
 use crate::types::{Address, BrokerId, ClusterId};
@@ -27,7 +27,12 @@ const JOIN_WITHIN: Duration = Duration::from_secs(30);
 /// Waiting is reported after this many tries, and again after as many.
 const TRIES_PER_REPORT: usize = 50;
 
-pub(super) async fn call(env: &Env, address: &Address, call: &Call, within: Duration) -> Option<Reply> {
+pub(super) async fn call(
+    env: &Env,
+    address: &Address,
+    call: &Call,
+    within: Duration,
+) -> Option<Reply> {
     let exchange = async { call.send(&mut Connection::open(env, address).await?, within).await };
     timeout(within, exchange).await.ok()?.ok()
 }
@@ -75,7 +80,59 @@ impl Quorum {
             .raft
             .with_raft_state(|state| state.membership_state.effective().log_id().is_none());
         let is_empty = is_empty.await.map_err(|_| Refusal::Unavailable)?;
-        Ok(Probed { node: self.config.node_id.0, raft_id: self.raft_id, is_empty, level: LEVEL })
+        Ok(Probed {
+            node: self.config.node_id.0,
+            raft_id: self.raft_id,
+            is_empty,
+            level: LEVEL,
+            is_broker: self.config.cluster.is_broker,
+        })
+    }
+
+    /// Fails if this node's directory is a copy of a voter's that still runs, and the copy would
+    /// call the original's peers. Those would take it for the original.
+    pub(super) async fn check_not_a_copy(&self) -> anyhow::Result<()> {
+        let members = self.raft.with_raft_state(|state| {
+            let nodes = state.membership_state.effective().nodes();
+            BTreeMap::from_iter(nodes.map(|(&raft_id, voter)| (raft_id, voter.clone())))
+        });
+        let mut members = members.await?;
+        let Some(own) = members.remove(&self.raft_id) else { return Ok(()) };
+        let is_listed = self.config.cluster.seeds.iter().any(|seed| seed.address == own.announced);
+        let calls_old_address = |voter: &Voter| voter.address(&self.config) == voter.announced;
+        if is_listed || !members.values().any(calls_old_address) {
+            return Ok(());
+        }
+        let original = probe(&self.env, &own.announced).await;
+        ensure!(
+            original.is_none_or(|probed| probed.raft_id != self.raft_id),
+            "this is a copy of node {}, which still runs at {}; to run the copy beside it, \
+             list every voter of the copy in controller.quorum.voters, each at its new address",
+            own.node,
+            own.announced
+        );
+        Ok(())
+    }
+
+    /// The voters that are brokers too, and have yet to register as such. They matter only to a
+    /// cluster that is still too small for the usual replication factor.
+    pub(crate) async fn starting_brokers(&self) -> Vec<BrokerId> {
+        let image = self.image();
+        if image.staying_brokers().count() >= USUAL_REPLICAS {
+            return Vec::new();
+        }
+        let ask = async |voter: Voter| {
+            let is_new = !image.brokers.contains_key(&voter.node)
+                && !image.decommissioned.contains_key(&voter.node);
+            let is_starting = is_new
+                && probe(&self.env, &voter.address(&self.config))
+                    .await
+                    .is_some_and(|it| it.is_broker);
+            is_starting.then_some(voter.node)
+        };
+        let members = self.membership();
+        let voters = members.voter_ids().filter_map(|raft_id| members.get_node(&raft_id).cloned());
+        join_all(voters.map(ask).collect::<Vec<_>>()).await.into_iter().flatten().collect()
     }
 
     /// Returns once the active controller knows this one. `bound` is where it listens, which

@@ -8,8 +8,10 @@ mod active;
 mod answer;
 mod balancing;
 pub(crate) mod calls;
+mod clocks;
 mod failover;
 mod format;
+mod health;
 mod joining;
 mod log_store;
 mod machine;
@@ -27,6 +29,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use balancing::Roll;
 use calls::Refusal;
+use clocks::Clocks;
 use failover::FormerLeader;
 use log_store::RaftStore;
 use machine::{Applied, Machine};
@@ -37,11 +40,12 @@ use sessions::Sessions;
 use tokio::sync::watch;
 
 use crate::config::Config;
-use crate::controller::Draft;
+use crate::controller::{DiskUsage, Draft};
 use crate::env::{self, Env, Tasks};
-use crate::metadata::{Changes, Image};
+use crate::metadata::{Changes, Image, Record};
 use crate::store::{Family, Store};
 use crate::types::{Address, BrokerId};
+pub(crate) use health::{ACKNOWLEDGE_TAG, HEALTH_TAG, Health};
 pub(crate) use joining::check_cluster;
 pub(crate) use log_store::topic_names;
 pub(crate) use network::Misaddressed;
@@ -81,6 +85,8 @@ pub(crate) struct Quorum {
     is_active: watch::Sender<bool>,
     sessions: Mutex<Sessions>,
     roll: Mutex<Roll>,
+    clocks: Mutex<Clocks>,
+    disks: Mutex<DiskUsage>,
     former_leader: Mutex<Option<FormerLeader>>,
     deciding: Arc<tokio::sync::Mutex<()>>,
     changing_voters: tokio::sync::Mutex<()>,
@@ -109,14 +115,6 @@ impl Quorum {
             raft.trigger().elect(false).await?;
         }
 
-        let watched = raft.clone();
-        tasks.spawn("the metadata quorum", async move {
-            let stopped = watched
-                .wait(None)
-                .metrics(|metrics| metrics.running_state.is_err(), "a fault")
-                .await;
-            Ok(stopped?.running_state?)
-        });
         let quorum = Arc::new(Self {
             sessions: Mutex::new(Sessions::new(config.cluster.session_timeout)),
             env,
@@ -127,9 +125,24 @@ impl Quorum {
             applied,
             is_active: watch::Sender::new(false),
             roll: Mutex::default(),
+            clocks: Mutex::default(),
+            disks: Mutex::default(),
             former_leader: Mutex::default(),
             deciding: Arc::default(),
             changing_voters: Default::default(),
+        });
+        if let Err(error) = quorum.check_not_a_copy().await {
+            quorum.stop().await?;
+            return Err(error);
+        }
+
+        let watched = quorum.raft.clone();
+        tasks.spawn("the metadata quorum", async move {
+            let stopped = watched
+                .wait(None)
+                .metrics(|metrics| metrics.running_state.is_err(), "a fault")
+                .await;
+            Ok(stopped?.running_state?)
         });
         tasks.spawn("the controller", quorum.clone().control());
         tasks.spawn("the watch on the Raft leader", quorum.clone().watch_leader());
@@ -146,7 +159,11 @@ impl Quorum {
 
     /// For trying a decision out.
     pub(crate) fn draft(&self) -> Draft {
-        Draft::new(Image::clone(&self.image()), self.config.cluster.policy)
+        Draft::new(
+            Image::clone(&self.image()),
+            self.config.cluster.policy,
+            self.disks.lock().clone(),
+        )
     }
 
     /// Runs a decision of the controller and commits its records. The image then includes them.
@@ -158,6 +175,7 @@ impl Quorum {
         let mut draft = self.draft();
         let made_from = draft.image().version;
         let reply = decide(&mut draft);
+        log_new_losses(&draft);
         let records = draft.into_records();
         if records.is_empty() {
             return Ok(reply);
@@ -185,6 +203,23 @@ impl Quorum {
     pub(crate) async fn stop(&self) -> anyhow::Result<()> {
         self.raft.shutdown().await.context("cannot stop the metadata quorum")?;
         self.store.flush().await.context("cannot close the metadata")
+    }
+}
+
+/// This comes before the commit, since whoever waits for that may not live to see it.
+fn log_new_losses(draft: &Draft) {
+    let image = draft.image();
+    for record in draft.records() {
+        if let Record::Partition(id, state) = record
+            && state.loss == Some(image.version)
+            && let Some(topic) = image.topics.get(&id.topic)
+        {
+            tracing::error!(
+                topic = &*topic.name,
+                partition = id.index,
+                "no replica is known to hold every committed record, so acknowledged records may be lost"
+            );
+        }
     }
 }
 

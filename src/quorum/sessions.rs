@@ -19,6 +19,8 @@ pub(super) const RECONNECT_GRACE: Duration = Duration::from_millis(300);
 pub(super) struct Sessions {
     timeout: Duration,
     by_broker: BTreeMap<BrokerId, Session>,
+    /// The epochs of the registrations that this controller has made.
+    registered: BTreeMap<BrokerId, u64>,
 }
 
 struct Session {
@@ -44,7 +46,7 @@ pub(super) struct Due {
 
 impl Sessions {
     pub(super) fn new(timeout: Duration) -> Self {
-        Self { timeout, by_broker: BTreeMap::new() }
+        Self { timeout, by_broker: BTreeMap::new(), registered: BTreeMap::new() }
     }
 
     fn of(&mut self, broker: &Broker, now: Instant) -> &mut Session {
@@ -95,6 +97,24 @@ impl Sessions {
             });
     }
 
+    /// Holds back a broker at a new address while the image shows others as running of which this
+    /// controller has never heard. The cluster may be a restored copy, and their addresses those of
+    /// the original. Within a session's length each of them has been heard, or is fenced.
+    pub(super) fn check_addresses(&self, image: &Image, new: &Broker) -> Result<(), Refusal> {
+        let is_where_it_was = (image.brokers.get(&new.id))
+            .is_some_and(|known| known.endpoints == new.endpoints && known.host == new.host);
+        let is_confirmed = |broker: &Broker| {
+            self.registered.get(&broker.id) == Some(&broker.epoch)
+                || self.last_heard(broker.id).is_some()
+        };
+        let mut others = image.live_brokers().filter(|broker| broker.id != new.id);
+        if is_where_it_was || others.all(is_confirmed) { Ok(()) } else { Err(Refusal::Unavailable) }
+    }
+
+    pub(super) fn note_registration(&mut self, broker: &Broker) {
+        self.registered.insert(broker.id, broker.epoch);
+    }
+
     /// Whether `new` may take the place of `known`, which has the same id.
     pub(super) fn admit(
         &mut self,
@@ -105,7 +125,7 @@ impl Sessions {
         let timeout = self.timeout;
         let session = self.of(known, now);
         let is_connected = session.connection.as_ref().is_some_and(|closed| !closed.is_cancelled());
-        let has_its_disk = new.directories.iter().any(|id| known.directories.contains(id));
+        let has_its_disk = new.has_any_of(&known.directories);
         if known.status == Status::Fenced
             || known.incarnation == new.incarnation
             || (has_its_disk && !is_connected)
@@ -125,6 +145,7 @@ impl Sessions {
     /// `own` is this node's id. Its broker cannot be silent while this code runs.
     pub(super) fn due(&mut self, image: &Image, own: BrokerId, now: Instant) -> Due {
         self.by_broker.retain(|id, _| image.brokers.contains_key(id));
+        self.registered.retain(|id, _| image.brokers.contains_key(id));
         let mut due = Due::default();
         for broker in image.brokers.values() {
             let session = self.of(broker, now);
@@ -248,6 +269,17 @@ mod tests {
             rig.beat(ms, version);
             assert_eq!(rig.due(ms), (false, returns));
         }
+    }
+
+    #[test]
+    fn a_broker_at_a_new_address_waits_until_the_others_are_heard_or_fenced() {
+        let moved = Broker { id: BrokerId(2), host: "elsewhere".into(), ..process(2, 2) };
+        let mut rig = Rig::new(Status::Active);
+        assert_eq!(rig.sessions.check_addresses(&rig.image, &moved), Err(Refusal::Unavailable));
+        rig.beat(0, 7);
+        assert_eq!(rig.sessions.check_addresses(&rig.image, &moved), Ok(()));
+        let rig = Rig::new(Status::Fenced);
+        assert_eq!(rig.sessions.check_addresses(&rig.image, &moved), Ok(()));
     }
 
     #[test]

@@ -33,7 +33,7 @@ pub(crate) enum VoterError {
 }
 
 impl Quorum {
-    fn membership(&self) -> Membership<u64, Voter> {
+    pub(super) fn membership(&self) -> Membership<u64, Voter> {
         self.raft.server_metrics().borrow_watched().membership_config.membership().clone()
     }
 

@@ -28,6 +28,13 @@ const PARTITIONS: &[(Family, Condition)] = &[
         |state| state.isr.len() < state.min_isr,
     ),
     (
+        gauge(
+            "klamm_cluster_data_loss_partitions",
+            "Partitions that lost committed records or may have, until an operator acknowledges that.",
+        ),
+        |state| state.loss.is_some(),
+    ),
+    (
         gauge("klamm_cluster_reassigning_partitions", "Partitions whose replicas are being moved."),
         PartitionState::is_reassigning,
     ),
@@ -65,6 +72,22 @@ pub(super) fn write_node(page: &mut Page, config: &Config, link: Option<&Link>) 
         gauge("klamm_controller_connected", "1 while an active controller answers this node."),
         link.is_some_and(Link::is_attached).into(),
     );
+    page.one(
+        gauge(
+            "klamm_clock_doubted",
+            "1 while this node deletes nothing by age, because of its clock.",
+        ),
+        link.is_some_and(|link| link.clock().is_doubted()).into(),
+    );
+    if let Some(skew_ms) = link.and_then(|link| link.clock().skew_ms()) {
+        page.one(
+            gauge(
+                "klamm_clock_skew_seconds",
+                "How far this node's clock is ahead of the cluster's.",
+            ),
+            skew_ms as f64 / 1000.0,
+        );
+    }
     if let Some(image) = &image {
         write_image(page, image);
     }

@@ -165,6 +165,16 @@ impl Cluster {
         self.machine(node).disk.syncs.fail.store(true, Ordering::Relaxed);
     }
 
+    /// It lasts until the process ends, at most.
+    pub(super) fn set_disk_full(&self, node: BrokerId, is_full: bool) {
+        self.machine(node).disk.is_full.store(is_full, Ordering::Relaxed);
+    }
+
+    /// A backup of the node's disk as it is now.
+    pub(super) fn back_up(&self, node: BrokerId) -> MemoryDisk {
+        self.machine(node).disk.after_crash()
+    }
+
     /// Gives a machine that is down a new disk.
     pub(super) fn wipe(&self, node: BrokerId) {
         let mut machine = self.machine(node);

@@ -1,7 +1,8 @@
-//! Random faults, which may overlap. Each ends by itself, but a clock jump only with its process.
+//! Random faults, which may overlap. Each ends by itself, but a small clock error only with its
+//! process.
 //!
 //! Invariant: they stay inside what klamm promises to survive. A fault that destroys data needs
-//! `min.insync.replicas=2`, or three voters, and no second one follows until all is whole again.
+//! a minimum ISR of 2, or three voters, and no second one follows until all is whole again.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -12,12 +13,15 @@ use tokio::time::{Instant, sleep};
 
 use super::client::Client;
 use super::cluster::{Cluster, Death};
+use super::drill::{Advertised, Backup};
 use super::history::Event;
 use super::layout::{CLIENT_PORT, CONTROLLER_PORT, DIRS, REPLICA_PORT, host};
 use super::random::Plan;
 use super::workload::Workload;
 use crate::env::fake::{Cut, Dice, Host, Scope};
 use crate::types::BrokerId;
+
+const YEAR_MS: i64 = 365 * 86_400_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Fault {
@@ -45,15 +49,19 @@ pub(super) enum Fault {
     MoveToDir,
     /// A broker's syncs fail until it is restarted.
     DiskFailure,
+    /// A backup of all nodes runs beside the cluster for a while.
+    RestoreDrill,
+    /// A broker's disk is full for a while.
+    FullDisk,
 }
 
 impl Fault {
     #[rustfmt::skip]
-    pub(super) const ALL: [Self; 19] = [
+    pub(super) const ALL: [Self; 21] = [
         Self::Crash, Self::PowerLoss, Self::Blackout, Self::Wipe, Self::Restart, Self::Pause,
         Self::Isolate, Self::Split, Self::HoldBack, Self::ResetConnections, Self::SlowNetwork,
         Self::SlowDisk, Self::ClockJump, Self::Reassign, Self::ElectPreferred, Self::RecreateTopic,
-        Self::DeleteRecords, Self::MoveToDir, Self::DiskFailure,
+        Self::DeleteRecords, Self::MoveToDir, Self::DiskFailure, Self::RestoreDrill, Self::FullDisk,
     ];
 }
 
@@ -65,6 +73,8 @@ pub(super) struct Faults<'a> {
     dice: &'a Dice,
     /// Data was destroyed, and the cluster has not been whole since.
     is_wounded: Cell<bool>,
+    /// There are machines for one copy of the cluster.
+    has_drill: Cell<bool>,
 }
 
 impl<'a> Faults<'a> {
@@ -75,7 +85,15 @@ impl<'a> Faults<'a> {
         operator: &'a Client,
     ) -> Self {
         let dice = &cluster.world.dice;
-        Self { cluster, plan, workload, operator, dice, is_wounded: Cell::new(false) }
+        Self {
+            cluster,
+            plan,
+            workload,
+            operator,
+            dice,
+            is_wounded: Cell::new(false),
+            has_drill: Cell::new(false),
+        }
     }
 
     /// Returns once the last fault of the plan has ended.
@@ -148,9 +166,19 @@ impl<'a> Faults<'a> {
             }
             Fault::ClockJump => {
                 self.note(format!("clock jump at {node}"));
-                process
-                    .iter()
-                    .for_each(|process| process.set_clock_error(dice.roll(-60..60) * 1000));
+                let Some(process) = process else { return };
+                if dice.one_in(2) {
+                    process.set_clock_error(dice.pick(&[YEAR_MS, -YEAR_MS]));
+                    self.linger().await;
+                }
+                process.set_clock_error(dice.roll(-60..60) * 1000);
+            }
+            Fault::RestoreDrill => self.drill().await,
+            Fault::FullDisk => {
+                self.note(format!("full disk at {node}"));
+                cluster.set_disk_full(node, true);
+                self.linger().await;
+                cluster.set_disk_full(node, false);
             }
             Fault::Reassign => self.reassign().await,
             Fault::DeleteRecords => {
@@ -246,7 +274,7 @@ impl<'a> Faults<'a> {
     }
 
     fn may_lose_records(&self, node: BrokerId) -> bool {
-        self.plan.min_isr > 1 || !self.cluster.layout.brokers.contains(&node)
+        self.plan.min_isr != Some(1) || !self.cluster.layout.brokers.contains(&node)
     }
 
     async fn cut_power(&self, node: BrokerId) {
@@ -289,6 +317,19 @@ impl<'a> Faults<'a> {
             }
         });
         self.is_wounded.set(recovered.await.is_none());
+    }
+
+    async fn drill(&self) {
+        if self.has_drill.replace(true) {
+            return self.note("no second restore drill".to_owned());
+        }
+        let advertised = self.dice.pick(&[Advertised::OwnAddresses, Advertised::OriginalAddresses]);
+        self.note(format!("restore drill with {advertised:?}"));
+        let backup = Backup::of(self.cluster, &self.cluster.layout.nodes());
+        self.linger().await;
+        let _drill = backup.restore(self.cluster, advertised);
+        sleep(self.dice.millis(2000..8000)).await;
+        self.has_drill.set(false);
     }
 
     async fn reassign(&self) {

@@ -58,6 +58,16 @@ impl Layout {
     }
 
     pub(super) fn config(&self, node: BrokerId) -> Config {
+        self.config_on(node, host, &[])
+    }
+
+    /// The settings of `node` where each node runs on the machine that `host` gives.
+    pub(super) fn config_on(
+        &self,
+        node: BrokerId,
+        host: fn(BrokerId) -> Host,
+        extra: &[String],
+    ) -> Config {
         let (mut roles, mut listeners) = (Vec::new(), Vec::new());
         if self.brokers.contains(&node) {
             roles.push("broker");
@@ -86,7 +96,7 @@ impl Layout {
             "transaction.state.log.num.partitions=1",
         ];
         let eager = EAGER_COMPACTION.into_iter().filter(|_| self.compacts);
-        let chosen = own.iter().chain(&self.settings).map(String::as_str).chain(eager);
+        let chosen = own.iter().chain(&self.settings).chain(extra).map(String::as_str).chain(eager);
         Config::with(&common.into_iter().chain(chosen).collect::<Vec<_>>()).unwrap()
     }
 }

@@ -11,6 +11,7 @@ mod balancing;
 mod check;
 mod client;
 mod cluster;
+mod drill;
 mod ending;
 mod faults;
 mod groups;

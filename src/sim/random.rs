@@ -54,7 +54,8 @@ const TRANSACTIONAL_IDS: [&[&str]; 4] = [&[], &["a"], &["a", "b"], &["a", "a"]];
 #[derive(Debug)]
 pub(super) struct Plan {
     pub(super) layout: Layout,
-    pub(super) min_isr: usize,
+    /// `None` leaves it unset.
+    pub(super) min_isr: Option<usize>,
     pub(super) topics: Vec<NewTopic>,
     pub(super) transactional_ids: &'static [&'static str],
     pub(super) faults: Vec<Fault>,
@@ -65,10 +66,13 @@ pub(super) struct Plan {
 impl Plan {
     fn draw(dice: &Dice) -> Self {
         let (brokers, controllers) = dice.pick(&SHAPES);
-        let (mut layout, min_isr) = (Layout::new(brokers, controllers), dice.pick(&[1, 2, 2]));
+        let mut layout = Layout::new(brokers, controllers);
+        // Two brokers cannot have the three replicas that make the default 2.
+        let by_default = if brokers.len() >= 3 { None } else { Some(2) };
+        let min_isr = dice.pick(&[Some(1), Some(2), by_default]);
         let drawn = SETTINGS.map(|(name, values)| format!("{name}={}", dice.pick(values)));
         layout.settings.extend(drawn);
-        layout.settings.push(format!("min.insync.replicas={min_isr}"));
+        layout.settings.extend(min_isr.map(|value| format!("min.insync.replicas={value}")));
 
         let transactional_ids = dice.pick(&TRANSACTIONAL_IDS);
         let (topics, faults, balances) = (Vec::new(), Vec::new(), dice.one_in(3));
@@ -102,7 +106,8 @@ impl Plan {
 
     pub(super) fn pick_replicas(&self, dice: &Dice) -> Vec<BrokerId> {
         let brokers = dice.shuffled(self.layout.brokers.clone());
-        brokers.into_iter().take(dice.pick(&[2, 3, 3, 3])).collect()
+        let count = if self.min_isr.is_some() { dice.pick(&[2, 3, 3, 3]) } else { 3 };
+        brokers.into_iter().take(count).collect()
     }
 }
 

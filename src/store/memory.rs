@@ -12,7 +12,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use rand::Rng;
 
-use super::{Action, Disk, Family, File, Store, StoreOptions, Visitor, WriteBatch};
+use super::{Action, Disk, Family, File, Space, Store, StoreOptions, Visitor, WriteBatch};
 
 #[derive(Default)]
 pub(crate) struct MemoryDisk {
@@ -20,6 +20,8 @@ pub(crate) struct MemoryDisk {
     files: Mutex<BTreeMap<PathBuf, Arc<MemoryFile>>>,
     locks: Mutex<BTreeMap<PathBuf, Weak<()>>>,
     pub(crate) syncs: Arc<Syncs>,
+    /// While this is set, the disk reports less free space than the default floor. Writes still work.
+    pub(crate) is_full: AtomicBool,
 }
 
 #[derive(Default)]
@@ -153,6 +155,11 @@ impl Disk for MemoryDisk {
         let files = self.files.lock();
         let inside = files.keys().filter(|path| path.parent() == Some(dir));
         Ok(inside.map(|path| path.file_name().unwrap().to_string_lossy().into_owned()).collect())
+    }
+
+    fn space(&self, _: &Path) -> io::Result<Space> {
+        let usable_bytes = if self.is_full.load(Ordering::Relaxed) { 200 << 20 } else { 1 << 40 };
+        Ok(Space { total_bytes: 1 << 40, usable_bytes })
     }
 
     fn create(&self, path: &Path) -> io::Result<Arc<dyn File>> {

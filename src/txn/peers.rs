@@ -51,6 +51,7 @@ impl Peers {
                 Some(idle) => idle,
                 None => Connection::open(&self.env, &pool.address).await?,
             };
+            connection.speak_for(image, self.config.node_id);
             connection.send(request, version, within).await?;
             let response = connection.receive::<Q>(version, within).await?;
             pool.idle.lock().push(connection);

@@ -66,7 +66,8 @@ impl Transactions {
 
     fn continue_sweep(&mut self, step: &mut Step) {
         let Some((_, from)) = self.alarms.sweep.take_if(|(at, _)| *at <= step.now) else { return };
-        let oldest = step.wall_clock.minus(self.config.id_expiry);
+        let Some(now) = step.trusted_clock else { return };
+        let oldest = now.minus(self.config.id_expiry);
         let mut rest = self.ids.range((Bound::Included(from), Bound::Unbounded));
         for (id, known) in rest.by_ref().take(SLICE_IDS) {
             if matches!(known.phase, Phase::Empty | Phase::Complete(_)) && known.updated <= oldest {

@@ -13,8 +13,8 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Draft;
 use super::partitions::{Chooser, Goal};
+use super::{DiskUsage, Draft};
 use crate::config::BalancerConfig;
 use crate::metadata::{Image, Status};
 use crate::types::{BrokerId, PartitionId};
@@ -33,7 +33,7 @@ pub(crate) struct Circumstances {
     pub(crate) is_calm: bool,
 }
 
-/// By urgency. A plan up to one reason has the moves of all before it.
+/// By urgency, apart from the last. A plan up to one reason has the moves of all before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, prost::Enumeration)]
 #[repr(i32)]
 pub(crate) enum Reason {
@@ -42,6 +42,8 @@ pub(crate) enum Reason {
     Racks = 2,
     Replicas = 3,
     Leaders = 4,
+    /// Off a full disk. These moves are planned together with those of a rebuild.
+    Space = 5,
 }
 
 /// Why not all of the plan is carried out.
@@ -77,6 +79,7 @@ pub(crate) struct Balancer<'a> {
     pub(crate) image: &'a Image,
     pub(crate) config: BalancerConfig,
     pub(crate) circumstances: &'a Circumstances,
+    pub(crate) disks: &'a DiskUsage,
 }
 
 impl Balancer<'_> {
@@ -94,6 +97,7 @@ impl Balancer<'_> {
         sketch.evacuate(Reason::Drain, |broker| self.image.is_draining(broker));
         if up_to >= Reason::Rebuild {
             sketch.evacuate(Reason::Rebuild, |broker| self.is_dead(broker));
+            sketch.relieve_full_brokers();
         }
         if up_to == Reason::Leaders {
             sketch.spread_over_racks();
@@ -126,6 +130,17 @@ impl Balancer<'_> {
 }
 
 impl Draft {
+    /// Gives up the balancer's moves whose new replica has filled its disk, and so could never end.
+    pub(super) fn cancel_moves_to_full_disks(&mut self) {
+        let image = self.image.clone();
+        self.change_all(|id, state| {
+            let is_stuck = state.adding.iter().any(|&broker| image.is_full(broker, id));
+            let old_replica_is_in_sync = state.original().iter().any(|it| state.isr.contains(it));
+            let cancels = state.is_balancing && is_stuck && old_replica_is_in_sync;
+            cancels.then_some(Goal::CancelReassignment(Chooser::Balancer))
+        });
+    }
+
     /// Starts those of `plan` for which there is room, and returns them.
     pub(crate) fn start_moves(
         &mut self,

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use super::Reason;
 use super::sketch::{Sketch, Slot};
+use crate::metadata::Full;
 use crate::types::BrokerId;
 
 impl Sketch<'_> {
@@ -16,12 +17,39 @@ impl Sketch<'_> {
             }
             for from in self.slots[index].replicas.clone().into_iter().filter(|&it| is_leaving(it))
             {
-                let best = self.outsiders(index).min_by_key(|&to| {
+                let best = self.outsiders(index, reason).min_by_key(|&to| {
                     let load = (self.replicas.of_topic(id.topic, to), self.replicas.total(to));
                     // A broker that is about to lose its replica need not copy it.
                     (self.crowding(index, from, to), !state.isr.contains(&to), load)
                 });
                 best.into_iter().for_each(|to| self.replace(index, from, to, reason));
+            }
+        }
+    }
+
+    /// Takes the largest replica that fits elsewhere off each full disk. One at a time is enough to
+    /// see whether the disk is still full afterwards.
+    pub(super) fn relieve_full_brokers(&mut self) {
+        for broker in self.image.live_brokers().filter(|it| it.full != Full::default()) {
+            let from = broker.id;
+            if self.slots.iter().any(|slot| slot.state.removing.contains(&from)) {
+                continue;
+            }
+            let mut movable: Vec<_> = (0..self.slots.len()).collect();
+            movable.retain(|&index| {
+                let Slot { id, state, is_pinned, ref replicas, .. } = self.slots[index];
+                let can_move = !is_pinned && !state.is_reassigning() && state.leader.is_some();
+                can_move && replicas.contains(&from) && self.image.is_full(from, id)
+            });
+            movable.sort_by_key(|&index| Reverse(self.slots[index].bytes));
+            let best = movable.into_iter().find_map(|index| {
+                let receivers = self.outsiders(index, Reason::Space);
+                let to = receivers
+                    .min_by_key(|&to| (self.crowding(index, from, to), self.replicas.total(to)))?;
+                Some((index, to))
+            });
+            if let Some((index, to)) = best {
+                self.replace(index, from, to, Reason::Space);
             }
         }
     }
@@ -32,8 +60,9 @@ impl Sketch<'_> {
             while self.slots[index].is_free {
                 let sharing = self.slots[index].replicas.iter().copied();
                 let sharing = sharing.filter(|&from| self.crowding(index, from, from) > 0);
-                let pairs =
-                    sharing.flat_map(|from| self.outsiders(index).map(move |to| (from, to)));
+                let pairs = sharing.flat_map(|from| {
+                    self.outsiders(index, Reason::Racks).map(move |to| (from, to))
+                });
                 let best = pairs
                     .filter(|&(from, to)| {
                         self.crowding(index, from, to) < self.crowding(index, from, from)
@@ -73,10 +102,9 @@ impl Sketch<'_> {
                 |from, to| tally.of_topic(slot.id.topic, from) - tally.of_topic(slot.id.topic, to);
             let is_fair =
                 |from, to| tally.total(from) > Some(above) && tally.total(to) < Some(below);
-            let pairs = slot
-                .replicas
-                .iter()
-                .flat_map(|&from| self.outsiders(index).map(move |to| (from, to)));
+            let pairs = slot.replicas.iter().flat_map(|&from| {
+                self.outsiders(index, Reason::Replicas).map(move |to| (from, to))
+            });
             let best = pairs
                 .filter(|&(from, to)| tally.is_downhill(from, to) && is_fair(from, to))
                 .filter(|&(from, to)| gap(from, to) >= topic_gap)
@@ -93,8 +121,10 @@ impl Sketch<'_> {
     }
 
     /// The brokers that could take a replica of this partition.
-    fn outsiders(&self, index: usize) -> impl Iterator<Item = BrokerId> {
-        self.replicas.brokers().filter(move |broker| !self.slots[index].replicas.contains(broker))
+    fn outsiders(&self, index: usize, reason: Reason) -> impl Iterator<Item = BrokerId> {
+        self.replicas.brokers().filter(move |&broker| {
+            !self.slots[index].replicas.contains(&broker) && self.fits(index, broker, reason)
+        })
     }
 
     /// How many replicas, other than `leaving`, are in the rack of `broker`.
@@ -109,5 +139,6 @@ impl Sketch<'_> {
         slot.replicas.iter_mut().filter(|broker| **broker == from).for_each(|broker| *broker = to);
         slot.changes_for(reason);
         self.replicas.shift(slot.id.topic, from, to);
+        self.reserve_space(index, to);
     }
 }

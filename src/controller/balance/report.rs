@@ -92,6 +92,16 @@ impl Balancer<'_> {
         }
     }
 
+    /// The draining brokers that would keep replicas after every possible move, and how many.
+    pub(crate) fn stuck_drains(&self) -> BTreeMap<i32, u32> {
+        if self.image.staying_brokers().count() == self.image.brokers.len() {
+            return BTreeMap::new();
+        }
+        let rows = self.count(&self.plan(Reason::Drain)).into_iter();
+        let stuck = rows.filter(|row| row.is_draining && row.planned_replicas > 0);
+        stuck.map(|row| (row.id, row.planned_replicas)).collect()
+    }
+
     fn describe(
         &self,
         id: PartitionId,

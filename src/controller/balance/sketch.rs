@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Balancer, Move, Reason};
+use crate::controller::DiskUsage;
 use crate::metadata::{Image, PartitionState, Status};
 use crate::types::{BrokerId, PartitionId, TopicId};
 
@@ -10,6 +11,9 @@ pub(super) struct Sketch<'a> {
     pub(super) image: &'a Image,
     pub(super) slots: Vec<Slot<'a>>,
     pub(super) replicas: Tally,
+    disks: &'a DiskUsage,
+    /// What each broker receives by the moves that are under way or planned.
+    incoming_bytes: BTreeMap<BrokerId, u64>,
 }
 
 /// One partition.
@@ -17,30 +21,61 @@ pub(super) struct Slot<'a> {
     pub(super) id: PartitionId,
     pub(super) state: &'a PartitionState,
     pub(super) replicas: Vec<BrokerId>,
+    pub(super) bytes: u64,
+    /// An operator has chosen its replicas, and the balancer is to respect that.
+    pub(super) is_pinned: bool,
     /// Whether it may be moved for the sake of evenness alone.
     pub(super) is_free: bool,
     reason: Option<Reason>,
 }
 
-/// Counts replicas or leaders, of the brokers that are up and not draining.
+/// Counts replicas or leaders, of the brokers that are up, and neither draining nor full.
 pub(super) struct Tally {
     totals: BTreeMap<BrokerId, i64>,
     by_topic: BTreeMap<(TopicId, BrokerId), i64>,
 }
 
 impl<'a> Sketch<'a> {
-    pub(super) fn new(&Balancer { image, config, .. }: &Balancer<'a>) -> Self {
-        let slot = |(id, state): (_, &'a PartitionState)| Slot {
-            id,
-            state,
-            replicas: state.target(),
-            is_free: (!state.is_pinned || config.overrides_manual)
-                && !state.is_reassigning()
-                && state.isr.len() == state.replicas.len(),
-            reason: None,
+    pub(super) fn new(&Balancer { image, config, disks, .. }: &Balancer<'a>) -> Self {
+        let slot = |(id, state): (_, &'a PartitionState)| {
+            let is_pinned = state.is_pinned && !config.overrides_manual;
+            let is_in_sync = state.isr.len() == state.replicas.len();
+            Slot {
+                id,
+                state,
+                replicas: state.target(),
+                bytes: disks.size_of(id, &state.replicas),
+                is_pinned,
+                is_free: !is_pinned && !state.is_reassigning() && is_in_sync,
+                reason: None,
+            }
         };
         let slots: Vec<_> = image.partitions().map(slot).collect();
-        Self { image, replicas: Tally::new(image, &slots, usize::MAX), slots }
+        let replicas = Tally::new(image, &slots, usize::MAX);
+        let mut sketch = Self { image, replicas, slots, disks, incoming_bytes: BTreeMap::new() };
+        for index in 0..sketch.slots.len() {
+            for &broker in &sketch.slots[index].state.adding {
+                sketch.reserve_space(index, broker);
+            }
+        }
+        sketch
+    }
+
+    /// Whether `broker` has the space for a replica of this partition. A drain or a rebuild must
+    /// happen, and may use all of it. Any other move leaves the replica room to double before the
+    /// disk is nearly full, so that the balancer never has to take the move back.
+    pub(super) fn fits(&self, index: usize, broker: BrokerId, reason: Reason) -> bool {
+        let incoming = self.incoming_bytes.get(&broker).copied().unwrap_or(0);
+        let needed = incoming.saturating_add(self.slots[index].bytes);
+        match reason {
+            Reason::Drain | Reason::Rebuild => needed < self.disks.room_bytes(broker),
+            _ => needed.saturating_mul(2) < self.disks.spare_bytes(broker),
+        }
+    }
+
+    pub(super) fn reserve_space(&mut self, index: usize, broker: BrokerId) {
+        let incoming = self.incoming_bytes.entry(broker).or_default();
+        *incoming = incoming.saturating_add(self.slots[index].bytes);
     }
 
     /// The most urgent first.
@@ -71,10 +106,9 @@ impl Slot<'_> {
 impl Tally {
     /// Counts the `first` replicas of each partition.
     pub(super) fn new(image: &Image, slots: &[Slot], first: usize) -> Self {
-        let staying = image.brokers.keys().copied();
-        let staying =
-            staying.filter(|&id| image.status(id) == Status::Active && !image.is_draining(id));
-        let totals = staying.map(|broker| (broker, 0)).collect();
+        let usable =
+            image.staying_brokers().filter(|it| it.status == Status::Active && !it.full.everywhere);
+        let totals = usable.map(|broker| (broker.id, 0)).collect();
         let mut tally = Self { totals, by_topic: BTreeMap::new() };
         for slot in slots {
             slot.replicas.iter().take(first).for_each(|&it| tally.add(slot.id.topic, it, 1));

@@ -3,6 +3,7 @@ use rand::{Rng, SeedableRng};
 
 use super::*;
 use crate::config::{Config, DRAIN};
+use crate::controller::tests::disks::report_disk;
 use crate::controller::tests::{broker, cluster, counts, create, ids, set};
 use crate::controller::{Layout, TopicError};
 use crate::metadata::Broker;
@@ -35,6 +36,15 @@ impl Rig {
         self.draft.set_status(&[(BrokerId(id), 1)], status);
     }
 
+    /// Every partition has `bytes`, and `id` has `spare_bytes` of room.
+    fn set_space(&mut self, bytes: u64, id: i32, spare_bytes: u64) {
+        let sizes: Vec<_> = self.draft.image.partitions().map(|(id, _)| (id, bytes)).collect();
+        for broker in 1..=self.draft.image.brokers.len() as i32 {
+            let room = if broker == id { spare_bytes } else { u64::MAX };
+            report_disk(&mut self.draft, broker, room, &sizes);
+        }
+    }
+
     fn drain(&mut self, id: i32) {
         self.draft.edit_broker(Some(BrokerId(id)), set(DRAIN, "true")).unwrap();
     }
@@ -44,6 +54,7 @@ impl Rig {
             image: &self.draft.image,
             config: self.config,
             circumstances: &self.circumstances,
+            disks: &self.draft.disks,
         }
     }
 
@@ -233,4 +244,46 @@ fn each_setting_has_its_owner() {
         assert!(matches!(draft.edit_broker(owner, set(name, "true")), Err(TopicError::Setting(_))));
     }
     assert!(Config::with(&["balancer.drain=true"]).is_err());
+}
+
+#[test]
+fn a_small_disk_gets_only_what_leaves_it_room_to_grow() {
+    let mut rig = Rig::new("---", &[(32, 3)]);
+    rig.join("-");
+    rig.set_space(100, 4, 1001);
+    assert_eq!(rig.start().len(), 5);
+    assert_eq!(rig.start(), [], "the moves under way count");
+}
+
+#[test]
+fn a_drain_fills_no_disk_and_is_reported_as_stuck() {
+    let mut rig = Rig::new("---", &[(6, 3)]);
+    rig.join("-");
+    rig.drain(1);
+    assert_eq!(rig.balancer().stuck_drains(), [].into());
+    rig.set_space(100, 4, 401);
+    assert_eq!(rig.balancer().stuck_drains(), [(1, 2)].into());
+}
+
+#[test]
+fn moves_to_a_disk_that_fills_are_given_up() {
+    let mut rig = Rig::new("---", &[(8, 3)]);
+    rig.join("-");
+    assert_eq!(rig.start().len(), 6);
+    rig.set_space(100, 4, 0);
+    assert_eq!(rig.replicas(), [8, 8, 8, 0]);
+    rig.set_space(100, 4, u64::MAX);
+    assert_eq!(rig.finish(), 6, "they are not pinned as an operator's would be");
+}
+
+#[test]
+fn a_full_disk_gives_up_one_replica_at_a_time() {
+    let mut rig = Rig::new("---", &[(9, 1)]);
+    rig.set_space(100, 3, 0);
+    let moves = rig.start();
+    assert_eq!(
+        Vec::from_iter(moves.iter().map(|it| (it.reason, &it.from))),
+        [(Reason::Space, &ids("3"))]
+    );
+    assert_eq!(rig.start(), []);
 }

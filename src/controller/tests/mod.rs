@@ -1,5 +1,6 @@
 //! Small clusters to decide on, and the decisions that concern more than one partition.
 
+pub(super) mod disks;
 mod partition;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,7 +20,6 @@ pub(super) fn broker(id: i32) -> Broker {
         endpoints: vec![("PLAINTEXT".into(), "host:9092".parse().unwrap())],
         host: "name".into(),
         directories: vec![DirectoryId(Uuid::from_u128(9))],
-        min_isr: 1,
         offsets_replicas: 3,
         transactions_replicas: 3,
         ..Broker::default()
@@ -28,8 +28,11 @@ pub(super) fn broker(id: i32) -> Broker {
 
 /// Each letter is a broker's rack, and a dash stands for none.
 pub(super) fn cluster(racks: &str) -> Draft {
-    let mut draft =
-        Draft::new(Image::default(), ReplicaPolicy { min_isr: 1, allows_unclean: false });
+    let mut draft = Draft::new(
+        Image::default(),
+        ReplicaPolicy { min_isr: None, allows_unclean: false },
+        DiskUsage::default(),
+    );
     draft.form_cluster(ClusterId(Uuid::from_u128(1)));
     for (id, rack) in (1..).zip(racks.chars()) {
         let rack = (rack != '-').then(|| rack.to_string());
@@ -99,6 +102,40 @@ fn the_offsets_topic_grows_to_three_replicas() {
 }
 
 #[test]
+fn the_default_minimum_isr_yields_only_where_every_broker_sets_a_lower_one() {
+    let min_isr = |of_brokers: [Option<usize>; 3]| {
+        let mut draft = cluster("");
+        for (min_isr, id) in of_brokers.into_iter().zip(1..) {
+            draft.register_broker(Broker { min_isr, ..broker(id) }, &BTreeSet::new()).unwrap();
+        }
+        let id = create(&mut draft, OFFSETS_TOPIC, counts(1, 3)).unwrap();
+        draft.image.topics[&id].partitions[0].min_isr
+    };
+    assert_eq!(min_isr([None; 3]), 2);
+    assert_eq!(min_isr([Some(1); 3]), 1);
+    assert_eq!(min_isr([Some(1), Some(1), None]), 2);
+    assert_eq!(min_isr([Some(3), None, None]), 3);
+}
+
+#[test]
+fn a_decommissioned_broker_comes_back_drained_unless_its_disk_is_new() {
+    for (directory, stays_drained) in [(9, true), (10, false)] {
+        let mut draft = cluster("--");
+        draft.push(Record::Level(LEVEL));
+        draft.edit_broker(Some(BrokerId(2)), set(crate::config::DRAIN, "true")).unwrap();
+        draft.set_status(&[(BrokerId(2), 1)], Status::Fenced);
+        draft.unregister_broker(BrokerId(2)).unwrap();
+        let offsets = create(&mut draft, OFFSETS_TOPIC, counts(1, 1)).unwrap();
+
+        let directories = vec![DirectoryId(Uuid::from_u128(directory))];
+        draft.register_broker(Broker { directories, ..broker(2) }, &BTreeSet::new()).unwrap();
+        assert_eq!(draft.image.is_draining(BrokerId(2)), stays_drained);
+        let replicas = &draft.image.topics[&offsets].partitions[0].replicas;
+        assert_eq!(replicas.contains(&BrokerId(2)), !stays_drained);
+    }
+}
+
+#[test]
 fn a_registration_counts_once_and_never_over_a_later_one() {
     let mut draft = cluster("-");
     let (records, none) = (draft.records.len(), BTreeSet::new());
@@ -153,6 +190,9 @@ fn an_image_survives_storage() {
     );
     draft.reassign("a", 0, ids("34"), true).unwrap();
     draft.set_status(&[(BrokerId(1), 1), (BrokerId(2), 1)], Status::Fenced);
+    disks::report_disk(&mut draft, 4, 0, &[]);
+    draft.report_loss(PartitionId { topic: draft.image.topic("a").unwrap().id, index: 2 });
+    draft.edit_broker(Some(BrokerId(1)), set(crate::config::DRAIN, "true")).unwrap();
     draft.unregister_broker(BrokerId(1)).unwrap();
     assert_eq!(
         (draft.allocate_producer_ids(), draft.allocate_producer_ids()),

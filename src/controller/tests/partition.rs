@@ -20,14 +20,25 @@ fn show(state: &PartitionState) -> String {
             text += &format!(" {name}={}", digits(list));
         }
     }
+    if state.loss.is_some() {
+        text += " loss";
+    }
     text
 }
 
 /// Runs a script on one partition, which starts on brokers 1, 2 and 3 of five. After an arrow comes
-/// the leader and its epoch, the lists that are not empty, and the replicas if they have changed.
+/// the leader and its epoch, the lists that are not empty, the replicas if they have changed, and
+/// whether a loss is marked. `min.insync.replicas` starts at 1.
 #[track_caller]
 fn check(script: &str) {
+    check_by_default(&format!("default min.insync.replicas 1\n{script}"));
+}
+
+/// The same with default settings.
+#[track_caller]
+fn check_by_default(script: &str) {
     let mut draft = cluster("-----");
+    draft.push(Record::Level(LEVEL));
     let topic = create(&mut draft, "t", Layout::Assigned(vec![(0, ids("123"))])).unwrap();
     let id = PartitionId { topic, index: 0 };
     for line in script.lines().map(str::trim) {
@@ -63,6 +74,20 @@ fn run(draft: &mut Draft, id: PartitionId, words: &[&str]) -> Result<(), TopicEr
                 .into_iter()
                 .for_each(|(it, epoch)| draft.take_offline(it, epoch, &[id]));
         }
+        [how @ ("fill" | "free"), brokers] => {
+            for (broker, broker_epoch) in with_epochs(brokers) {
+                let is_full_everywhere = how == "fill";
+                let report = DiskReport {
+                    broker: broker.0,
+                    broker_epoch,
+                    is_full_everywhere,
+                    ..Default::default()
+                };
+                draft.note_full_directories(&report);
+            }
+        }
+        ["commit"] => draft.image.version += 1,
+        ["acknowledge"] => draft.acknowledge_losses(draft.image.version),
         ["fence", brokers] => draft.set_status(&with_epochs(brokers), Status::Fenced),
         ["stop", brokers] => draft.set_status(&with_epochs(brokers), Status::Stopping),
         ["unfence", brokers] => draft.set_status(&with_epochs(brokers), Status::Active),
@@ -185,7 +210,7 @@ fn recovery_waits_for_every_log_that_could_be_longest() {
          wipe 2
          wipe 3 -> none@1 last=123
          report 1:0:9 2:0:7 -> none@1 last=123
-         report 1:0:9 2:1:7 3:1:6 -> 2@2 isr=2",
+         report 1:0:9 2:1:7 3:1:6 -> 2@2 isr=2 loss",
     );
 }
 
@@ -196,15 +221,15 @@ fn an_empty_log_does_not_lead_while_another_is_away() {
          wipe 1 -> none@1 last=1
          report 1:0:0 -> none@1 last=1
          restart 3
-         report 1:0:0 3:0:5 -> 3@2 isr=3",
+         report 1:0:0 3:0:5 -> 3@2 isr=3 loss",
     );
 }
 
 #[test]
 fn an_unclean_election_needs_the_setting_or_the_operator() {
     let offline = "fence 23\n elect unclean -> ElectionNotNeeded\n fence 1\n elect unclean -> NoReplicaAvailable\n unfence 3 -> none@1 elr=1";
-    check(&format!("{offline}\n elect unclean -> 3@2 isr=3"));
-    check(&format!("{offline}\n set unclean.leader.election.enable true -> 3@2 isr=3"));
+    check(&format!("{offline}\n elect unclean -> 3@2 isr=3 loss"));
+    check(&format!("{offline}\n set unclean.leader.election.enable true -> 3@2 isr=3 loss"));
 }
 
 #[test]
@@ -271,5 +296,58 @@ fn a_replica_that_is_taken_off_a_failed_directory_may_return_to_its_broker() {
          move 12 -> 1@1 isr=12 on=12
          move 123
          add 3 -> 1@1 isr=123",
+    );
+}
+
+#[test]
+fn by_default_three_replicas_outlive_a_lost_disk_while_two_brokers_are_down() {
+    check_by_default(
+        "fence 3 -> 1@0 isr=12
+         fence 2 -> 1@0 isr=1 elr=2
+         wipe 1 -> none@1 elr=2 last=1
+         restart 2 -> 2@2 isr=2 last=1",
+    );
+}
+
+#[test]
+fn by_default_two_replicas_go_on_with_one() {
+    check_by_default(
+        "move 12 -> 1@1 isr=12 on=12
+         fence 2 -> 1@1 isr=1 on=12",
+    );
+}
+
+#[test]
+fn a_loss_stays_marked_until_an_operator_has_seen_and_acknowledged_it() {
+    check(
+        "move 1
+         wipe 1 -> 1@2 isr=1 on=1 loss
+         acknowledge -> 1@2 isr=1 on=1 loss
+         commit
+         restart 1 -> 1@3 isr=1 on=1 loss
+         acknowledge -> 1@3 isr=1 on=1",
+    );
+}
+
+#[test]
+fn a_full_replica_neither_leads_nor_holds_up_writes() {
+    check_by_default(
+        "fill 1 -> 2@1 isr=23
+         add 1 -> 2@1 isr=23
+         free 1
+         add 1 -> 2@1 isr=231
+         elect preferred -> 1@2 isr=231",
+    );
+}
+
+#[test]
+fn full_replicas_stay_in_sync_while_the_isr_needs_them() {
+    check_by_default(
+        "fill 12 -> 3@2 isr=23
+         fill 3 -> 3@2 isr=23
+         free 2 -> 2@3 isr=23
+         fence 3 -> 2@3 isr=2 elr=3
+         add 1 -> 2@3 isr=21
+         elect preferred -> PreferredLeaderUnavailable",
     );
 }

@@ -161,7 +161,8 @@ impl Log {
     /// The batches that continue this log in a copy that was set aside, for a follower whose leader
     /// cannot read them. Its next fetch shows whether they diverge from the leader's log.
     pub(crate) async fn read_set_aside(&self) -> Result<Vec<Batch>, LogError> {
-        for copy in self.dir.set_aside.get().into_iter().flatten().rev().cloned() {
+        for copy in self.dir.set_aside.get().into_iter().flatten().rev() {
+            let copy = copy.clone();
             let batches = self.on_disk(move |log| copy.continuation_of(log)).await?;
             if !batches.is_empty() {
                 return Ok(batches);

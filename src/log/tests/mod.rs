@@ -18,6 +18,7 @@ use uuid::Uuid;
 
 use super::dir::DirSettings;
 use super::*;
+use crate::clock::Clock;
 use crate::env::{Env, System, Tasks, fake};
 use crate::metrics::Metrics;
 use crate::store::memory::MemoryDisk;
@@ -75,7 +76,15 @@ impl Rig {
             directory: DirectoryId(id),
             holds_metadata: true,
         };
-        LogDir::open(self.env.clone(), claim, identity, self.settings.clone(), &Metrics::default())
+        let clock = Clock::trusted(self.env.clone());
+        LogDir::open(
+            self.env.clone(),
+            clock,
+            claim,
+            identity,
+            self.settings.clone(),
+            &Metrics::default(),
+        )
     }
 
     /// Ends a run as a crash would, and starts the next.

@@ -17,7 +17,11 @@ fn copies(offsets: std::ops::Range<i32>, epoch: i32) -> Vec<Batch> {
 
 async fn copy(log: &Log, batches: Vec<Batch>) {
     for few in batches.chunks(50) {
-        log.stored_up_to(log.append_copies(few.to_vec(), EPOCH, SYNCED).unwrap()).await.unwrap();
+        log.stored_up_to(
+            log.append_copies(few.to_vec(), &Arrivals::default(), EPOCH, SYNCED).unwrap(),
+        )
+        .await
+        .unwrap();
     }
 }
 
@@ -84,11 +88,17 @@ async fn a_log_takes_only_sound_copies_of_its_own_epoch() {
     let mut damaged = copies(700..701, 0);
     damaged[0].body = vec![0; damaged[0].body.len()].into();
     for bad in [copies(699..700, 0), copies(0..1, 0), damaged] {
-        assert_eq!(log.append_copies(bad, EPOCH, SYNCED), Err(LogError::BadCopy));
+        assert_eq!(
+            log.append_copies(bad, &Arrivals::default(), EPOCH, SYNCED),
+            Err(LogError::BadCopy)
+        );
     }
 
     log.enter(LeaderEpoch(2)).await;
-    assert_eq!(log.append_copies(copies(700..701, 0), EPOCH, SYNCED), Err(LogError::Closed));
+    assert_eq!(
+        log.append_copies(copies(700..701, 0), &Arrivals::default(), EPOCH, SYNCED),
+        Err(LogError::Closed)
+    );
     assert_eq!(log.truncate(EPOCH, Offset(0)).await, Err(LogError::Closed));
     log.allow_commit(EPOCH, Some(Offset(700)));
     assert_eq!((log.end(), log.stored().committed), (Offset(700), Offset(0)));

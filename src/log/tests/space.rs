@@ -21,7 +21,9 @@ async fn a_quiet_log_does_not_pin_the_extents_of_a_busy_one() {
         store(busy, Batch::of(&[(0, &[7; 2000])]), SYNCED).await;
         if number % 5 == 0 {
             store(quiet, Batch::of(&[(0, b"rare")]), SYNCED).await;
-            let start = busy.first_retained(Retention { age: None, bytes: Some(LIMIT) }).await;
+            let start = busy
+                .first_retained(Retention { age: None, bytes: Some(LIMIT) }, busy.dir.clock.read())
+                .await;
             bring_to(busy, Marks::starting_at(start.unwrap())).await;
             dir.reclaim().await.unwrap();
             assert!(rig.extent_bytes() < LIMIT * 5 / 4 + 3 * u64::from(rig.settings.extent_bytes));
@@ -94,7 +96,9 @@ async fn a_copy_of_a_compacted_log_has_its_gaps_and_knows_its_producers() {
         let batches = read(&logs[0], 0, usize::MAX, true).await.unwrap().batches;
         let shape = batches.iter().map(|it| (it.header.base_offset().0, it.header.record_count()));
         assert_eq!(Vec::from_iter(shape), [(1, 0), (3, 1)]);
-        logs[1].append_copies(batches.clone(), LeaderEpoch(0), SYNCED).unwrap();
+        logs[1]
+            .append_copies(batches.clone(), &Arrivals::default(), LeaderEpoch(0), SYNCED)
+            .unwrap();
         logs[1].stored_up_to(cleaned).await.unwrap();
 
         let (_dir, logs) = rig.reopen(dir, logs).await;
@@ -175,6 +179,6 @@ async fn retention_does_not_wait_while_live_bytes_are_moved() {
         (began.send(()), held.recv())
     });
     beginning.await.unwrap();
-    let first = log.first_retained(Retention { age: None, bytes: Some(1) });
+    let first = log.first_retained(Retention { age: None, bytes: Some(1) }, log.dir.clock.read());
     assert_eq!(tokio::time::timeout(Duration::from_secs(60), first).await, Ok(Ok(Offset(2))));
 }

@@ -51,7 +51,7 @@ pub(super) struct Position {
     pub(super) broker_epoch: u64,
     pub(super) offset: Offset,
     pub(super) marks: Marks,
-    /// Whether the image shows the broker as active, under this epoch.
+    /// Whether the controller would let this replica into the ISR.
     pub(super) is_admissible: bool,
 }
 

@@ -11,6 +11,7 @@ use futures_util::stream::FuturesUnordered;
 use imbl::OrdMap;
 use tokio::sync::{mpsc, watch};
 
+use super::disks::DiskReporter;
 use super::follower::Fetcher;
 use super::leader::{self, Proposals};
 use super::logs::Logs;
@@ -18,6 +19,7 @@ use super::mend::Mender;
 use super::moves::{Moves, Order};
 use super::throttle::Throttles;
 use super::{PartitionError, View, upkeep};
+use crate::clock::Clock;
 use crate::config::{Config, Side};
 use crate::controller::LogEnd;
 use crate::env::{Env, Tasks};
@@ -28,6 +30,7 @@ use crate::types::{BrokerId, PartitionId, TopicId};
 
 #[derive(Clone)]
 pub(crate) struct Partitions {
+    pub(crate) clock: Arc<Clock>,
     pub(super) config: Arc<Config>,
     pub(super) views: watch::Receiver<Arc<View>>,
     /// For what this broker sends as a leader.
@@ -68,22 +71,30 @@ impl Partitions {
         };
         manager.follow(image, Revisit::Nothing).await?;
 
-        tasks.spawn("the ISR proposals", manager.proposals.clone().send(link));
+        let reporter = DiskReporter {
+            config: config.clone(),
+            broker_epoch,
+            dirs: dirs.clone(),
+            views: views.clone(),
+        };
+        tasks.spawn("the reports on disks", reporter.run(link.clone()));
+        tasks.spawn("the ISR proposals", manager.proposals.clone().send(link.clone()));
         tasks.spawn(
             "the watch on followers",
             leader::check_lag(views.clone(), config.cluster.max_replica_lag),
         );
         tasks.spawn(
             "retention and compaction",
-            upkeep::run(config.clone(), dirs.clone(), views.clone()),
+            upkeep::run(config.clone(), link.clock().clone(), dirs.clone(), views.clone()),
         );
         for dir in &dirs {
-            let mender = Mender::new(manager.env.clone(), config.clone(), views.clone());
+            let mender =
+                Mender::new(manager.env.clone(), config.clone(), views.clone(), link.clone());
             tasks.spawn("the mending of damaged records", mender.run(dir.clone()));
         }
         tasks.spawn("the partition manager", manager.run(images, dirs, inbox));
         let throttles = Arc::new(Throttles::new(Side::Leader, config.clone()));
-        Ok(Self { throttles, config, views, orders })
+        Ok(Self { clock: link.clock().clone(), throttles, config, views, orders })
     }
 
     pub(crate) fn view(&self) -> Arc<View> {

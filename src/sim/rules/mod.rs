@@ -41,6 +41,7 @@ proofs! {
     WaitForPendingIsr: USUAL scenarios::write_while_an_isr_change_is_pending => LostWrite,
     JoinAtEpochStart: USUAL scenarios::follower_reaches_a_stale_high_watermark => LostWrite,
     CheckBrokerEpoch: USUAL scenarios::late_request_names_a_wiped_broker => LostWrite,
+    RefuseStrangers: USUAL scenarios::restored_copy_follows_the_live_leader => LostWrite,
     FreezeBelowMinIsr: SHRINKING scenarios::read_from_the_last_replica => LostWrite,
     DistrustLossyReplicas: UNSYNCED scenarios::quick_restart_after_a_power_loss => LostWrite,
     ElectLongestLog: UNSYNCED scenarios::all_crash_and_one_log_is_cut => LostWrite,

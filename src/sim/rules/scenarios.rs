@@ -7,6 +7,7 @@ use tokio::time::sleep;
 use super::stage::{A, B, C, CONTROLLER, Stage};
 use crate::sim::client::{Acks, NewTopic, Producer, TABLE};
 use crate::sim::cluster::Death::{Crash, WorstPowerLoss};
+use crate::sim::drill::{Advertised, Backup};
 
 /// The controller has added C to the ISR, but A has not heard so.
 pub(super) async fn write_while_an_isr_change_is_pending(stage: &Stage) {
@@ -47,6 +48,17 @@ pub(super) async fn late_request_names_a_wiped_broker(stage: &Stage) {
     stage.release(A, CONTROLLER);
     stage.settle().await;
     stage.kill(&[A, B], Crash);
+    stage.settle().await;
+}
+
+/// Copies of B and C fetch a record from A that the real ones do not get.
+pub(super) async fn restored_copy_follows_the_live_leader(stage: &Stage) {
+    let backup = Backup::of(&stage.cluster, &[B, C, CONTROLLER]);
+    let _drill = backup.restore(&stage.cluster, Advertised::OriginalAddresses);
+    stage.settle().await;
+    stage.hold(A, &[B, C]);
+    stage.write(A).await;
+    stage.kill(&[A], Crash);
     stage.settle().await;
 }
 

@@ -1,6 +1,6 @@
 //! What a written scenario plays on: one partition on the brokers A, B and C, which A leads.
 //!
-//! `min.insync.replicas` is 2. The controllers are nodes of their own, so any broker may die.
+//! `min.insync.replicas` is 2 by default. The controllers are nodes of their own, so any broker may die.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -57,7 +57,6 @@ impl Stage {
         layout.compacts = setup.compacts;
         let limit = |notices| if notices { 1000 } else { NO_TIMEOUT_MS };
         layout.settings = vec![
-            "min.insync.replicas=2".to_owned(),
             "auto.leader.rebalance.enable=false".to_owned(),
             format!("broker.session.timeout.ms={}", limit(setup.notices_silence)),
             format!("replica.lag.time.max.ms={}", limit(setup.notices_lag)),

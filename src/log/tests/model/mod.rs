@@ -171,9 +171,11 @@ async fn append_some(log: &Log, model: &mut Model, random: &mut StdRng) {
 async fn retain(log: &Log, model: &Model, random: &mut StdRng) -> Offset {
     let (size, oldest) = (log.stored().size(), random.random_range(0..=model.end()));
     let limit = random.random_range(size / 2..=size * 2);
-    // An hour keeps the clock's own progress from mattering.
-    let age = log.dir.env.wall_clock().0 + if oldest % 4 == 0 { -3_600_000 } else { 3_600_000 };
-    let retention = Retention { age: Some(Duration::from_millis(age as u64)), bytes: Some(limit) };
+    // Every batch has an old timestamp, and has arrived within the last hour.
+    let hours_later = if oldest % 4 == 0 { 2 } else { 0 };
+    let now = Timestamp(log.dir.env.wall_clock().0 + hours_later * 3_600_000);
+    let now = Time { stamp: now, trusted: Some(now) };
+    let retention = Retention { age: Some(Duration::from_secs(3600)), bytes: Some(limit) };
     let (mut expected, mut left) = (model.marks.start, size);
     for batch in batches(log, model.marks.start).await {
         left -= batch.size() as u64;
@@ -182,7 +184,7 @@ async fn retain(log: &Log, model: &Model, random: &mut StdRng) -> Offset {
         }
         expected = batch.header.last_offset().next();
     }
-    assert_eq!(log.first_retained(retention).await.unwrap(), expected);
+    assert_eq!(log.first_retained(retention, now).await.unwrap(), expected);
     expected
 }
 

@@ -1,0 +1,63 @@
+//! The faults that only the active controller knows of, as `klamm status` gets them. Add fields;
+//! never reuse a tag.
+
+use std::collections::BTreeMap;
+
+use prost::Message;
+use tokio::time::Instant;
+
+use super::Quorum;
+
+/// With this tagged field, which is empty, a DescribeQuorum request asks for a [`Health`], and the
+/// reply carries it.
+pub(crate) const HEALTH_TAG: i32 = 10_000;
+/// With this tagged field, an ElectLeaders request acknowledges losses. It holds the
+/// [`Health::version`] that showed them, as 8 bytes.
+pub(crate) const ACKNOWLEDGE_TAG: i32 = 10_000;
+const MOST_LISTED: usize = 10_000;
+
+#[derive(Clone, Message)]
+pub(crate) struct Health {
+    /// Of the image.
+    #[prost(uint64, tag = "1")]
+    pub(crate) version: u64,
+    /// The partitions that may have lost records, as `TOPIC-INDEX`. The first, if there are many.
+    #[prost(string, repeated, tag = "2")]
+    pub(crate) losses: Vec<String>,
+    #[prost(uint32, tag = "3")]
+    pub(crate) loss_count: u32,
+    /// The nodes that do not trust their clock, and what it shows, in milliseconds since the epoch.
+    #[prost(btree_map = "int32, int64", tag = "4")]
+    pub(crate) doubted_clocks: BTreeMap<i32, i64>,
+    /// The draining brokers that cannot give up all replicas, and how many each keeps.
+    #[prost(btree_map = "int32, uint32", tag = "5")]
+    pub(crate) stuck_drains: BTreeMap<i32, u32>,
+    #[prost(int32, repeated, tag = "6")]
+    pub(crate) decommissioned: Vec<i32>,
+    /// The draining brokers that have no replica left.
+    #[prost(int32, repeated, tag = "7")]
+    pub(crate) drained: Vec<i32>,
+}
+
+impl Quorum {
+    pub(crate) async fn health(&self) -> Health {
+        let stuck_drains = self.stuck_drains().await;
+        let image = self.image();
+        let losses = || image.partitions().filter(|(_, state)| state.loss.is_some());
+        let is_drained = |broker| {
+            image.is_draining(broker)
+                && image.partitions().all(|(_, state)| !state.replicas.contains(&broker))
+        };
+        Health {
+            version: image.version,
+            losses: (losses().take(MOST_LISTED))
+                .map(|(id, _)| format!("{}-{}", image.topics[&id.topic].name, id.index))
+                .collect(),
+            loss_count: losses().count() as u32,
+            doubted_clocks: self.clocks.lock().doubted(Instant::now()),
+            stuck_drains,
+            decommissioned: image.decommissioned.keys().map(|id| id.0).collect(),
+            drained: image.brokers.keys().filter(|&&id| is_drained(id)).map(|id| id.0).collect(),
+        }
+    }
+}
