@@ -31,8 +31,8 @@ struct State {
     reference: Option<Anchor>,
     /// The time that the nodes now agree on, if it is far from the reference.
     jump: Option<Anchor>,
-    /// No time has a majority of the nodes.
-    is_disputed: bool,
+    /// The latest of the nodes' clocks, while no time has a majority.
+    dispute: Option<Anchor>,
 }
 
 /// What a wall clock showed at one moment.
@@ -46,7 +46,8 @@ pub(crate) struct Anchor {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Consensus {
     Agreed(Timestamp),
-    Disputed,
+    /// No time has a majority. This is the latest that any clock shows.
+    Disputed(Timestamp),
 }
 
 /// One look at the clock.
@@ -88,16 +89,17 @@ impl Clock {
     pub(crate) fn read(&self) -> Time {
         let wall_clock = self.env.wall_clock();
         let state = *self.state.lock();
-        let Some(reference) = state.reference else {
-            return Time { stamp: wall_clock, trusted: None };
-        };
         let now = Instant::now();
+        let Some(reference) = state.reference else {
+            let latest = state.dispute.map_or(wall_clock, |latest| latest.time_at(now));
+            return Time { stamp: wall_clock.max(latest), trusted: None };
+        };
         let reference = reference.time_at(now);
-        if agree(wall_clock, reference) && !state.is_disputed {
+        if agree(wall_clock, reference) && state.dispute.is_none() && state.jump.is_none() {
             return Time { stamp: wall_clock, trusted: Some(wall_clock.min(reference)) };
         }
         let rival = match state.jump {
-            _ if state.is_disputed => wall_clock,
+            _ if state.dispute.is_some() => wall_clock,
             Some(jump) => jump.time_at(now),
             None => reference,
         };
@@ -107,7 +109,7 @@ impl Clock {
     /// Whether the wall clock has been found to be wrong, or may be.
     pub(crate) fn is_doubted(&self) -> bool {
         let state = *self.state.lock();
-        state.is_disputed || (state.reference.is_some() && self.read().trusted.is_none())
+        state.dispute.is_some() || (state.reference.is_some() && self.read().trusted.is_none())
     }
 
     /// How many milliseconds the wall clock is ahead of the reference.
@@ -118,9 +120,13 @@ impl Clock {
 
     pub(crate) fn note(&self, consensus: Consensus) {
         let mut state = self.state.lock();
-        state.is_disputed = consensus == Consensus::Disputed;
-        let Consensus::Agreed(time) = consensus else { return };
+        let (Consensus::Agreed(time) | Consensus::Disputed(time)) = consensus;
         let heard = Anchor { at: Instant::now(), time };
+        if let Consensus::Disputed(_) = consensus {
+            state.dispute = Some(heard);
+            return;
+        }
+        state.dispute = None;
         let continues = |anchor: &Anchor| agree(anchor.time_at(heard.at), time);
         let jump = state.jump.filter(continues).unwrap_or(heard);
         if state.reference.as_ref().is_none_or(continues) || heard.at - jump.at >= JUMP_HOLDS_AFTER
@@ -190,10 +196,26 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
+    async fn a_clock_that_was_wrong_from_the_start_is_not_trusted_against_the_others() {
+        let (_, clock) = machine();
+        clock.note(Consensus::Agreed(Timestamp(START.0 - YEAR_MS)));
+        assert_eq!((clock.read().trusted, clock.is_doubted()), (None, true));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_clock_that_starts_behind_does_not_backdate() {
+        let (process, _) = machine();
+        process.set_clock_error(-YEAR_MS);
+        let clock = Clock::new(process);
+        clock.note(Consensus::Disputed(START));
+        assert_eq!(clock.read().stamp, START);
+    }
+
+    #[tokio::test(start_paused = true)]
     async fn nothing_expires_before_the_nodes_agree_or_while_they_do_not() {
         let (process, clock) = machine();
         assert_eq!(Clock::new(process).read().cutoff(Duration::ZERO), Timestamp(i64::MIN));
-        clock.note(Consensus::Disputed);
+        clock.note(Consensus::Disputed(START));
         assert_eq!((clock.read().trusted, clock.is_doubted()), (None, true));
         clock.note(Consensus::Agreed(START));
         assert_eq!(clock.read().trusted, Some(START));

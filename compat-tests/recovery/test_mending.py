@@ -199,6 +199,22 @@ def test_a_repair_keeps_the_records_that_only_the_repaired_broker_has_intact(new
     wait_for(lambda: not set_aside(cluster[1]), "the damaged copy to go")
 
 
+def test_a_copy_that_was_set_aside_outlives_a_move_of_its_partition(new_cluster, random):
+    cluster = new_cluster(STEADY, combined=0, brokers=2, controllers=1).start()
+    partition, node = filled(cluster, random, 9, 64_000, [1]), cluster[1]
+    assert node.stop() == 0
+    flip(*find(partition.written[2], node.data.glob("extents/*")))
+    storage(node, "repair", "--yes")
+    cluster.start()
+    assert partition.reassign([2]) == 0
+    partition.wait_until_dropped_by(1)
+
+    assert node.stop() == 0
+    node.start()
+    wait_for(lambda: "a damaged copy is kept, since" in node.output(), "the check of the copy")
+    assert set_aside(node)
+
+
 def test_a_follower_saves_the_committed_records_that_its_new_leader_lacks(new_cluster, random):
     cluster = new_cluster(STEADY, combined=0, brokers=2, controllers=1).start()
     partition = filled(cluster, random, 2, 100, [1, 2])

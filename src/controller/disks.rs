@@ -82,6 +82,15 @@ impl DiskUsage {
         image.live_brokers().all(|broker| broker.level < 2 || has_reported(broker))
     }
 
+    /// Whether any broker has so little space that this could decide a move.
+    pub(crate) fn is_tight(&self) -> bool {
+        self.0.values().any(|usage| usage.spare_bytes / 2 <= self.total_bytes())
+    }
+
+    fn total_bytes(&self) -> u64 {
+        self.0.values().map(|usage| usage.led_bytes).fold(0, u64::saturating_add)
+    }
+
     /// Unlimited for a broker that has not reported, as is [`Self::spare_bytes`].
     pub(super) fn room_bytes(&self, broker: BrokerId) -> u64 {
         self.0.get(&broker).map_or(u64::MAX, |usage| usage.room_bytes)
@@ -100,8 +109,7 @@ impl DiskUsage {
 
     /// The best guess at how large a new partition will be.
     pub(super) fn average_size(&self, image: &Image) -> u64 {
-        let total = self.0.values().map(|usage| usage.led_bytes).fold(0, u64::saturating_add);
-        total / image.partition_count.max(1) as u64
+        self.total_bytes() / image.partition_count.max(1) as u64
     }
 }
 

@@ -9,7 +9,7 @@ use crate::types::PartitionId;
 
 impl Draft {
     pub(crate) fn report_loss(&mut self, id: PartitionId) {
-        if self.image.partition(id).is_some() {
+        if self.image.partition(id).is_some_and(|state| state.loss.is_none()) {
             self.change_partition(id, Goal::ReportLoss);
         }
     }

@@ -76,7 +76,14 @@ impl Draft {
         if owner.is_some_and(|id| !self.image.brokers.contains_key(&id)) && current.is_empty() {
             return Err(TopicError::Request("No broker with this id is registered."));
         }
+        let was_draining = owner.is_some_and(|id| self.image.is_draining(id));
         self.push(Record::BrokerSettings(owner, settings));
+        if let Some(id) = owner
+            && was_draining
+            && !self.image.is_draining(id)
+        {
+            self.grow_internal_topics(id);
+        }
         self.settle();
         Ok(())
     }

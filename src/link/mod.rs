@@ -21,10 +21,11 @@ use crate::clock::Clock;
 use crate::config::Config;
 use crate::controller::{DiskReport, IsrProposal, LogEnd};
 use crate::env::{Env, Pipe, Tasks};
+use crate::metadata::stored::PartitionKey;
 use crate::metadata::{Broker, Image, Record, Status};
 use crate::quorum::calls::{
-    Answer, Ask, Call, ChangeIsr, ClockReading, Forward, Heartbeat, Incarnation, Losses, Refusal,
-    Register, Reply,
+    Answer, Ask, Call, ChangeIsr, ClockReading, Forward, Heartbeat, Incarnation, Refusal, Register,
+    Reply,
 };
 use crate::types::{Address, ClusterId, PartitionId};
 
@@ -158,9 +159,8 @@ impl Link {
     }
 
     /// Has the controller mark partitions whose committed records are damaged beyond mending.
-    pub(crate) async fn report_losses(&self, partitions: Vec<PartitionId>) {
-        let partitions = partitions.into_iter().map(Into::into).collect();
-        self.call(Ask::ReportLosses(Losses { partitions })).await;
+    pub(crate) fn report_losses(&self, partitions: impl IntoIterator<Item = PartitionId>) {
+        self.report.lock().losses.extend(partitions.into_iter().map(PartitionKey::from));
     }
 
     /// Returns the version that shows the outcome.
@@ -259,6 +259,11 @@ impl Link {
             wall_clock_ms: self.env.wall_clock().0,
             is_doubted: self.clock.is_doubted(),
         });
-        Heartbeat { version, wait_ms: wait.as_millis() as u32, clock, ..self.report.lock().clone() }
+        let mut report = self.report.lock();
+        let is_unmarked = |&key: &PartitionKey| {
+            image.partition(key.into()).is_some_and(|state| state.loss.is_none())
+        };
+        report.losses.retain(is_unmarked);
+        Heartbeat { version, wait_ms: wait.as_millis() as u32, clock, ..report.clone() }
     }
 }

@@ -66,7 +66,10 @@ pub(super) struct Front {
 
 impl Front {
     pub(super) fn add_grave(&mut self, end: Offset, time: Timestamp) {
-        let time = self.graves.last().map_or(time, |&(_, last)| last.max(time));
+        // An earlier round cannot have ended later than this one, unless the clock was ahead then.
+        for (_, earlier) in &mut self.graves {
+            *earlier = time.min(*earlier);
+        }
         self.graves.push((end, time));
         if self.graves.len() > MAX_GRAVES {
             // The last may not be the one to absorb another, or its time could slip forever.

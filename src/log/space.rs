@@ -11,6 +11,7 @@ use tokio::sync::watch;
 
 use super::alarm::Alarm;
 use super::{LogDir, LogError};
+use crate::env::Seldom;
 use crate::store::Space;
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -29,6 +30,8 @@ pub(super) struct DiskWatch {
     appended_bytes: AtomicU64,
     growth: watch::Sender<()>,
     alarm: Alarm,
+    /// For reports of work that waits for room.
+    pub(super) refusals: Seldom,
 }
 
 impl DiskWatch {
@@ -39,6 +42,7 @@ impl DiskWatch {
             appended_bytes: AtomicU64::new(0),
             growth: watch::Sender::new(()),
             alarm: Alarm::default(),
+            refusals: Seldom::default(),
         }
     }
 

@@ -63,8 +63,7 @@ pub(super) async fn watch(
             let state = image.partition(log.partition());
             log.end() > log.start() && state.is_some_and(|state| state.replicas == [own])
         };
-        let sole_copies: Vec<_> = dir.logs().into_iter().filter(is_sole_copy).collect();
-        link.report_losses(sole_copies.iter().map(Log::partition).collect()).await;
+        link.report_losses(dir.logs().into_iter().filter(is_sole_copy).map(|log| log.partition()));
         link.watch_image().wait_for(can_spare).await?;
     }
     tracing::error!(

@@ -40,7 +40,9 @@ pub(super) async fn delete_when_replaced(
             }
         }
         let copy = copy.clone();
-        match env.blocking(move || copy.delete_if_replaced(&replicated)).await {
+        let seen = image.clone();
+        let exists = move |id| seen.partition(id).is_some();
+        match env.blocking(move || copy.delete_if_replaced(&replicated, exists)).await {
             Ok(None) => {
                 tracing::info!(path, "the damaged copy is replaced, and has been deleted");
                 return Ok(());
@@ -52,10 +54,13 @@ pub(super) async fn delete_when_replaced(
                     partition = id.index,
                     "a damaged copy is kept, since it may hold records that no replica has; read them with `klamm storage dump`, then delete it"
                 );
-                // A sole replica's loss was marked when it came back as the leader.
-                let is_replicated = image.partition(id).is_some_and(|it| it.replicas.len() > 1);
+                // A sole replica's loss was marked when it came back as the leader. Of a partition
+                // that has moved away, nothing is known to be missing.
+                let is_replicated = image
+                    .partition(id)
+                    .is_some_and(|it| it.replicas.len() > 1 && it.replicas.contains(&own));
                 if is_replicated && reported.insert(id) {
-                    link.report_losses(vec![id]).await;
+                    link.report_losses([id]);
                 }
             }
             Err(error) => {

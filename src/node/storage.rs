@@ -24,8 +24,8 @@ use crate::quorum::{self, Quorum};
 use crate::store::{Disk, Store, StoreOptions, is_damage};
 use crate::types::{BrokerId, ClusterId, DirectoryId, PartitionId};
 
-/// A quorum that has a leader answers sooner.
-const LOOK_FOR_LEADER: Duration = Duration::from_secs(1);
+/// Long enough for a slow connection and an election.
+const LOOK_FOR_LEADER: Duration = Duration::from_secs(5);
 
 /// The locked directories. The one with the metadata comes first.
 pub(super) struct Claims {
@@ -95,8 +95,13 @@ impl Claims {
             damage::other_voters_have_leader(&self.env, &self.config, self.cluster(), within)
         };
         // A backup lacks the votes that this voter has cast since.
-        if self.claims[0].is_restored && others_have_leader(LOOK_FOR_LEADER).await {
-            return self.replace_raft_store(path, "restored").await;
+        if self.claims[0].is_restored {
+            if others_have_leader(LOOK_FOR_LEADER).await {
+                return self.replace_raft_store(path, "restored").await;
+            }
+            tracing::warn!(
+                "no other voter leads, so the whole quorum is taken to be restored, and the backup's metadata is used"
+            );
         }
         let verified = match self.open_raft_store(path, false).await {
             Ok(store) => self.env.blocking(move || store.verify().map(|()| store)).await,

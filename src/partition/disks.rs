@@ -19,7 +19,9 @@ const LOOK_EVERY: Duration = Duration::from_millis(200);
 /// Sizes are reported this often while the room changes by [`NOTABLE_BYTES`] or more.
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
 const NOTABLE_BYTES: u64 = 1 << 20;
-const LONGEST_INTERVAL: Duration = Duration::from_secs(10);
+/// A broker with many partitions reports less often, since each report names them all.
+const INTERVAL_PER_PARTITION: Duration = Duration::from_micros(200);
+const LONGEST_INTERVAL: Duration = Duration::from_secs(60);
 
 pub(super) struct DiskReporter {
     pub(super) config: Arc<Config>,
@@ -34,7 +36,10 @@ impl DiskReporter {
             let mut controller_change = Box::pin(link.controller_change());
             let level = link.image().level;
             let reported_room = self.room_by_dir();
-            link.report_disks(self.report()).await;
+            let report = self.report();
+            let interval =
+                SHORTEST_INTERVAL.max(INTERVAL_PER_PARTITION * report.sizes.len() as u32);
+            link.report_disks(report).await;
             let reported_at = Instant::now();
             loop {
                 sleep(LOOK_EVERY).await;
@@ -42,7 +47,7 @@ impl DiskReporter {
                     let has_filled_or_emptied = (before == 0) != (now == 0);
                     has_filled_or_emptied
                         || (before.abs_diff(now) >= NOTABLE_BYTES
-                            && reported_at.elapsed() >= SHORTEST_INTERVAL)
+                            && reported_at.elapsed() >= interval)
                 };
                 if reported_room.iter().zip(self.room_by_dir()).any(is_notable)
                     || reported_at.elapsed() >= LONGEST_INTERVAL

@@ -179,7 +179,7 @@ impl Fetcher {
         }
         let id = partition.log.partition();
         let rest = match partition.copy(data).await {
-            Err(LogError::Full) => RETRY_FULL_AFTER,
+            Err(LogError::Full | LogError::Unreadable) => RETRY_FULL_AFTER,
             Err(error @ LogError::BadCopy) => {
                 tracing::error!(partition = %id, leader = %self.leader, "{error}");
                 RETRY_BAD_COPY_AFTER

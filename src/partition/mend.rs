@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::FetchRequest;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic, ReplicaState};
 use parking_lot::Mutex;
@@ -98,7 +99,7 @@ impl Mender {
                 "records are damaged, and no other replica gives them; see `klamm storage repair --help`"
             );
             if is_lost {
-                self.link.report_losses(vec![id]).await;
+                self.link.report_losses([id]);
             }
         }
         // Followers could never get past it, and a leader cannot take back what it has appended.
@@ -117,7 +118,7 @@ impl Mender {
         reported.insert(id, (offset, is_lost)) != Some((offset, is_lost))
     }
 
-    /// `None` if that replica cannot be read now.
+    /// `None` if that replica cannot read its own copy. An error may pass.
     async fn fetch(
         &self,
         at: &Address,
@@ -141,7 +142,13 @@ impl Mender {
         connection.send(&request, FETCH_VERSION, PATIENCE).await?;
         let reply = connection.receive::<FetchRequest>(FETCH_VERSION, PATIENCE).await?;
         let mut found = reply.responses.into_iter().flat_map(|topic| topic.partitions);
-        let Some(data) = found.find(|data| data.error_code == 0) else { return Ok(None) };
+        let data = match found.next() {
+            Some(data) if data.error_code == 0 => data,
+            Some(data) if data.error_code == ResponseError::KafkaStorageError.code() => {
+                return Ok(None);
+            }
+            _ => return Err(io::Error::other("the replica cannot answer now")),
+        };
         let batches = Batch::from_fetch(data.records.unwrap_or_default());
         Ok(Some(Spare {
             batches: batches.map_err(io::Error::other)?,

@@ -106,7 +106,10 @@ impl Partitions {
                 };
                 let is_counted = source.detour.is_none() && wanted.current_epoch.is_some();
                 if let Some(broker_epoch) = broker_epoch.filter(|_| is_counted) {
-                    let is_admissible = view.image.may_join_isr(broker, partition.log.partition());
+                    let id = partition.log.partition();
+                    // A replica without room would never get the records that it still lacks.
+                    let is_stuck = view.image.is_full(broker, id) && wanted.offset < seen.end;
+                    let is_admissible = view.image.may_join_isr(broker, id) && !is_stuck;
                     leadership.note_fetch(&Position {
                         broker,
                         broker_epoch,

@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::Quorum;
 use super::calls::Refusal;
+use super::clocks::Clocks;
 use super::sessions::{Due, RECONNECT_GRACE, Sessions};
 use crate::auth::scram::{Credential, Hash};
 use crate::metadata::{LEVEL, Status};
@@ -54,7 +55,7 @@ impl Quorum {
         })
         .await?;
         *self.sessions.lock() = self.first_sessions();
-        *self.clocks.lock() = Default::default();
+        *self.clocks.lock() = Clocks::new(Instant::now());
         *self.disks.lock() = Default::default();
         self.is_active.send_replace(true);
         if self.voters().len() > 1 {

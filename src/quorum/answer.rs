@@ -11,7 +11,7 @@ use super::calls::{
     Register, Reply, STANDBY_WAIT,
 };
 use crate::controller::DiskReport;
-use crate::metadata::{Image, Record};
+use crate::metadata::{Broker, Image, Record, Status};
 use crate::types::BrokerId;
 
 type Outcome = Result<Option<Answer>, Refusal>;
@@ -45,10 +45,14 @@ impl Quorum {
 
     /// One clock alone decides only in a cluster of one, or while older releases send none.
     fn compare_clocks(&self, image: &Image) -> ClockComparison {
-        let has_others = self.voters().len() > 1
-            || image.live_brokers().any(|broker| broker.id != self.config.node_id);
+        let (clocks, now) = (self.clocks.lock(), Instant::now());
+        let may_be_heard = |broker: &Broker| {
+            broker.id != self.config.node_id
+                && (broker.status != Status::Fenced || clocks.awaits_fenced_brokers(now))
+        };
+        let has_others = self.voters().len() > 1 || image.brokers.values().any(may_be_heard);
         let least_nodes = if has_others && image.level >= 2 { 2 } else { 1 };
-        ClockComparison::new(self.clocks.lock().consensus(least_nodes, Instant::now()))
+        ClockComparison::new(clocks.consensus(least_nodes, now))
     }
 
     async fn answer_if_active<F: Future<Output = Outcome>>(
@@ -85,14 +89,6 @@ impl Quorum {
                     Ok(Some(Answer::ProducerIds(ProducerIds { start: ids.start, end: ids.end })))
                 }
                 Ask::ReportDisks(report) => self.note_disks(report).await.map(|()| None),
-                Ask::ReportLosses(losses) => {
-                    let decision = self.propose(|draft| {
-                        for partition in losses.partitions {
-                            draft.report_loss(partition.into());
-                        }
-                    });
-                    decision.await.map(|()| None)
-                }
                 Ask::Forward(request) => {
                     self.confirm().await?;
                     admin(request).await
@@ -149,6 +145,15 @@ impl Quorum {
                 let offline: Vec<_> = beat.offline.iter().map(|&key| key.into()).collect();
                 self.propose(|draft| draft.take_offline(broker.id, broker.epoch, &offline)).await?;
             }
+        }
+
+        if !beat.losses.is_empty() && image.level >= 2 {
+            let decision = self.propose(|draft| {
+                for &partition in &beat.losses {
+                    draft.report_loss(partition.into());
+                }
+            });
+            decision.await?;
         }
 
         match beat.version {

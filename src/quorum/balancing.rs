@@ -12,33 +12,44 @@ use super::calls::Refusal;
 use crate::config::BalancerConfig;
 use crate::controller::DiskUsage;
 use crate::controller::balance::{Balancer, Circumstances, Move, Report};
-use crate::metadata::{Image, Status};
+use crate::metadata::{Full, Image, Status};
 use crate::types::BrokerId;
 
 const INTERVAL: Duration = Duration::from_millis(500);
-/// Space may come free without any change in the image.
+/// Where space is tight, more may come free without any change in the image.
 const PLAN_AGAIN_AFTER: Duration = Duration::from_secs(10);
+/// A broker that has been full receives no move for this many times `balancer.delay.ms`.
+const DELAYS_AFTER_FULL: u32 = 10;
 
 /// Since when each broker has had its epoch and status. A new controller counts from its own start.
 #[derive(Default)]
-pub(super) struct Roll(BTreeMap<BrokerId, ((u64, Status), Instant)>);
+pub(super) struct Roll {
+    since: BTreeMap<BrokerId, ((u64, Status), Instant)>,
+    last_full: BTreeMap<BrokerId, Instant>,
+}
 
 impl Roll {
     /// Notes the brokers that have changed, and tells what follows from how long ago each did.
     fn update(&mut self, image: &Image, config: &BalancerConfig) -> Circumstances {
         let brokers = image.brokers.values().map(|broker| {
             let state = (broker.epoch, broker.status);
-            let known = self.0.get(&broker.id).filter(|(earlier, _)| *earlier == state);
+            let known = self.since.get(&broker.id).filter(|(earlier, _)| *earlier == state);
             (broker.id, known.copied().unwrap_or((state, Instant::now())))
         });
-        self.0 = brokers.collect();
-        let dead = self.0.iter().filter(|(_, ((_, status), since))| {
+        self.since = brokers.collect();
+        for broker in image.brokers.values().filter(|broker| broker.full != Full::default()) {
+            self.last_full.insert(broker.id, Instant::now());
+        }
+        self.last_full
+            .retain(|_, at| at.elapsed() < config.delay.saturating_mul(DELAYS_AFTER_FULL));
+        let dead = self.since.iter().filter(|(_, ((_, status), since))| {
             *status == Status::Fenced
                 && config.rebuild_after.is_some_and(|it| since.elapsed() >= it)
         });
         Circumstances {
             dead: dead.map(|(&broker, _)| broker).collect(),
-            is_calm: self.0.values().all(|(_, since)| since.elapsed() >= config.delay),
+            recently_full: self.last_full.keys().copied().collect(),
+            is_calm: self.since.values().all(|(_, since)| since.elapsed() >= config.delay),
         }
     }
 }
@@ -55,17 +66,18 @@ impl Quorum {
     pub(super) async fn balance(&self) -> Result<Infallible, Refusal> {
         *self.roll.lock() = Roll::default();
         let mut planned_for = None;
-        let mut planned_at = Instant::now();
+        let mut plan_again_at = None;
         loop {
             sleep(INTERVAL).await;
             let facts = self.facts();
             let key = Some((facts.image.version, facts.circumstances.clone()));
-            let is_current = key == planned_for && planned_at.elapsed() < PLAN_AGAIN_AFTER;
+            let is_current =
+                key == planned_for && plan_again_at.is_none_or(|at| Instant::now() < at);
             if is_current || !facts.disks.is_complete(&facts.image) {
                 continue;
             }
             planned_for = key;
-            planned_at = Instant::now();
+            plan_again_at = facts.disks.is_tight().then(|| Instant::now() + PLAN_AGAIN_AFTER);
             let moves_per_broker = facts.config.moves_per_broker;
             let plan = self.consult(facts, |balancer| balancer.due()).await;
             if !plan.is_empty() {

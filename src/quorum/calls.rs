@@ -22,7 +22,7 @@ pub(crate) struct Call {
     /// The caller's cluster, unless it has none yet.
     #[prost(string, optional, tag = "1")]
     pub(crate) cluster: Option<String>,
-    #[prost(oneof = "Ask", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10")]
+    #[prost(oneof = "Ask", tags = "2, 3, 4, 5, 6, 7, 8, 9")]
     pub(crate) ask: Option<Ask>,
 }
 
@@ -45,8 +45,6 @@ pub(crate) enum Ask {
     Forward(Forward),
     #[prost(message, tag = "9")]
     ReportDisks(DiskReport),
-    #[prost(message, tag = "10")]
-    ReportLosses(Losses),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -110,6 +108,9 @@ pub(crate) struct Heartbeat {
     pub(crate) offline: Vec<PartitionKey>,
     #[prost(message, optional, tag = "7")]
     pub(crate) clock: Option<ClockReading>,
+    /// Partitions whose committed records are damaged beyond mending, until its image shows that.
+    #[prost(message, repeated, tag = "8")]
+    pub(crate) losses: Vec<PartitionKey>,
 }
 
 #[derive(Clone, Copy, Message)]
@@ -128,15 +129,16 @@ pub(crate) struct ClockReading {
 pub(crate) struct ClockComparison {
     #[prost(int64, optional, tag = "1")]
     agreed_ms: Option<i64>,
-    #[prost(bool, tag = "2")]
-    is_disputed: bool,
+    /// The latest of the clocks, if they do not agree.
+    #[prost(int64, optional, tag = "2")]
+    disputed_ms: Option<i64>,
 }
 
 impl ClockComparison {
     pub(super) fn new(consensus: Option<Consensus>) -> Self {
         match consensus {
-            Some(Consensus::Agreed(time)) => Self { agreed_ms: Some(time.0), is_disputed: false },
-            Some(Consensus::Disputed) => Self { agreed_ms: None, is_disputed: true },
+            Some(Consensus::Agreed(time)) => Self { agreed_ms: Some(time.0), disputed_ms: None },
+            Some(Consensus::Disputed(time)) => Self { agreed_ms: None, disputed_ms: Some(time.0) },
             None => Self::default(),
         }
     }
@@ -144,7 +146,7 @@ impl ClockComparison {
     pub(crate) fn consensus(self) -> Option<Consensus> {
         match self.agreed_ms {
             Some(millis) => Some(Consensus::Agreed(Timestamp(millis))),
-            None => self.is_disputed.then_some(Consensus::Disputed),
+            None => self.disputed_ms.map(|millis| Consensus::Disputed(Timestamp(millis))),
         }
     }
 }
@@ -155,13 +157,6 @@ pub(crate) struct ChangeIsr {
     pub(crate) leader: i32,
     #[prost(message, repeated, tag = "2")]
     pub(crate) proposals: Vec<IsrProposal>,
-}
-
-/// Partitions whose committed records are damaged beyond mending.
-#[derive(Message)]
-pub(crate) struct Losses {
-    #[prost(message, repeated, tag = "1")]
-    pub(crate) partitions: Vec<PartitionKey>,
 }
 
 /// A client's admin request.

@@ -38,6 +38,7 @@ use parking_lot::Mutex;
 use runtime::Runtime;
 use sessions::Sessions;
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 use crate::config::Config;
 use crate::controller::{DiskUsage, Draft};
@@ -125,7 +126,7 @@ impl Quorum {
             applied,
             is_active: watch::Sender::new(false),
             roll: Mutex::default(),
-            clocks: Mutex::default(),
+            clocks: Mutex::new(Clocks::new(Instant::now())),
             disks: Mutex::default(),
             former_leader: Mutex::default(),
             deciding: Arc::default(),

@@ -29,6 +29,8 @@ const REORDERS_AT_ONCE: usize = 200;
 pub(crate) struct Circumstances {
     /// Down for `balancer.rebuild.after.ms`.
     pub(crate) dead: BTreeSet<BrokerId>,
+    /// Brokers that have been full lately. Moving replicas there might only fill them again.
+    pub(crate) recently_full: BTreeSet<BrokerId>,
     /// No broker has come or gone for `balancer.delay.ms`.
     pub(crate) is_calm: bool,
 }

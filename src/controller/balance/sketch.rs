@@ -1,6 +1,6 @@
 //! A copy of the cluster's layout on which moves are tried out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Balancer, Move, Reason};
 use crate::controller::DiskUsage;
@@ -12,6 +12,7 @@ pub(super) struct Sketch<'a> {
     pub(super) slots: Vec<Slot<'a>>,
     pub(super) replicas: Tally,
     disks: &'a DiskUsage,
+    recently_full: &'a BTreeSet<BrokerId>,
     /// What each broker receives by the moves that are under way or planned.
     incoming_bytes: BTreeMap<BrokerId, u64>,
 }
@@ -36,7 +37,7 @@ pub(super) struct Tally {
 }
 
 impl<'a> Sketch<'a> {
-    pub(super) fn new(&Balancer { image, config, disks, .. }: &Balancer<'a>) -> Self {
+    pub(super) fn new(&Balancer { image, config, disks, circumstances }: &Balancer<'a>) -> Self {
         let slot = |(id, state): (_, &'a PartitionState)| {
             let is_pinned = state.is_pinned && !config.overrides_manual;
             let is_in_sync = state.isr.len() == state.replicas.len();
@@ -52,7 +53,14 @@ impl<'a> Sketch<'a> {
         };
         let slots: Vec<_> = image.partitions().map(slot).collect();
         let replicas = Tally::new(image, &slots, usize::MAX);
-        let mut sketch = Self { image, replicas, slots, disks, incoming_bytes: BTreeMap::new() };
+        let mut sketch = Self {
+            image,
+            replicas,
+            slots,
+            disks,
+            recently_full: &circumstances.recently_full,
+            incoming_bytes: BTreeMap::new(),
+        };
         for index in 0..sketch.slots.len() {
             for &broker in &sketch.slots[index].state.adding {
                 sketch.reserve_space(index, broker);
@@ -62,13 +70,16 @@ impl<'a> Sketch<'a> {
     }
 
     /// Whether `broker` has the space for a replica of this partition. A drain or a rebuild must
-    /// happen, and may use all of it. Any other move leaves the replica room to double before the
-    /// disk is nearly full, so that the balancer never has to take the move back.
+    /// happen, so it needs only what the replica may take on disk, which is half more than its size.
+    /// Any other move leaves the replica room to double before the disk is nearly full.
     pub(super) fn fits(&self, index: usize, broker: BrokerId, reason: Reason) -> bool {
         let incoming = self.incoming_bytes.get(&broker).copied().unwrap_or(0);
         let needed = incoming.saturating_add(self.slots[index].bytes);
         match reason {
-            Reason::Drain | Reason::Rebuild => needed < self.disks.room_bytes(broker),
+            _ if self.recently_full.contains(&broker) => false,
+            Reason::Drain | Reason::Rebuild => {
+                needed.saturating_add(needed / 2) < self.disks.room_bytes(broker)
+            }
             _ => needed.saturating_mul(2) < self.disks.spare_bytes(broker),
         }
     }

@@ -261,7 +261,7 @@ fn a_drain_fills_no_disk_and_is_reported_as_stuck() {
     rig.join("-");
     rig.drain(1);
     assert_eq!(rig.balancer().stuck_drains(), [].into());
-    rig.set_space(100, 4, 401);
+    rig.set_space(100, 4, 601);
     assert_eq!(rig.balancer().stuck_drains(), [(1, 2)].into());
 }
 
@@ -273,6 +273,9 @@ fn moves_to_a_disk_that_fills_are_given_up() {
     rig.set_space(100, 4, 0);
     assert_eq!(rig.replicas(), [8, 8, 8, 0]);
     rig.set_space(100, 4, u64::MAX);
+    rig.circumstances.recently_full.insert(BrokerId(4));
+    assert_eq!(rig.start(), []);
+    rig.circumstances.recently_full.clear();
     assert_eq!(rig.finish(), 6, "they are not pinned as an operator's would be");
 }
 

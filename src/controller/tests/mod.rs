@@ -132,6 +132,9 @@ fn a_decommissioned_broker_comes_back_drained_unless_its_disk_is_new() {
         assert_eq!(draft.image.is_draining(BrokerId(2)), stays_drained);
         let replicas = &draft.image.topics[&offsets].partitions[0].replicas;
         assert_eq!(replicas.contains(&BrokerId(2)), !stays_drained);
+
+        draft.edit_broker(Some(BrokerId(2)), set(crate::config::DRAIN, "false")).unwrap();
+        assert_eq!(draft.image.topics[&offsets].partitions[0].target(), ids("12"));
     }
 }
 

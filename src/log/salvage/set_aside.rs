@@ -3,7 +3,7 @@
 //! The replica that a log is copied from may be damaged too, so the old copy can hold the last good
 //! bytes of a batch. Invariant: it is deleted only once every log in it has a whole replacement.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -115,6 +115,7 @@ impl SetAside {
     pub(crate) fn delete_if_replaced(
         &self,
         replicated: &[(Log, bool)],
+        exists: impl Fn(PartitionId) -> bool,
     ) -> io::Result<Option<PartitionId>> {
         let mut cached = self.logs.lock();
         // Closing it again lets an operator read it with `klamm storage dump`.
@@ -125,6 +126,11 @@ impl SetAside {
             {
                 return Ok(Some(log.partition()));
             }
+        }
+        // A partition that has left this broker cannot be compared any more.
+        let local: BTreeSet<_> = replicated.iter().map(|(log, _)| log.partition()).collect();
+        if let Some(&id) = old_logs.keys().find(|&&id| exists(id) && !local.contains(&id)) {
+            return Ok(Some(id));
         }
         drop(old_logs);
         if self.exists() {
