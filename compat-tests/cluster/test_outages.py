@@ -3,6 +3,7 @@
 import pytest
 from clients.admin import unique
 from clients.catalog import CONFLUENT
+from harness.admin_calls import BROKER, set_config
 from harness.calls import OFFSETS_TOPIC, describe_topic
 from harness.cluster import NO_LEADER, wait_for
 from harness.codes import LEADER_NOT_AVAILABLE, NOT_ENOUGH_REPLICAS, NOT_LEADER_OR_FOLLOWER
@@ -31,6 +32,9 @@ def assert_a_client_reads_everything(partition):
 
 @pytest.mark.parametrize("how", ["stop", "pause"])
 def test_one_replica_serves_everything_and_after_none_all_comes_back(cluster, how):
+    # For all topics, since the group's offsets need it too.
+    with cluster.connect() as connection:
+        set_config(connection, BROKER, "", "min.insync.replicas", "1")
     partition = Replicated(cluster, [1, 2, 3])
     write_some(partition, "three")
     assert_a_client_reads_everything(partition)
