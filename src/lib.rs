@@ -5,42 +5,21 @@
 
 #![warn(missing_docs)]
 
-mod access;
 mod admin;
 mod api;
-mod auth;
-mod backup;
-mod batch;
+mod base;
 mod cli;
-mod client;
-mod clock;
+mod cluster;
 mod config;
-mod console;
-mod controller;
 mod coordinator;
-mod embed;
-mod env;
-#[cfg(test)]
-mod fuzz;
-mod group;
-mod http;
-mod link;
-mod local;
-mod log;
-mod metadata;
-mod metrics;
 mod node;
 mod partition;
-mod quorum;
-mod rescue;
-mod scrape;
+mod protocol;
+mod security;
 mod server;
+mod storage;
 #[cfg(test)]
-mod sim;
-mod store;
-mod txn;
-mod types;
-mod wire;
+mod testing;
 
 pub use cli::run;
-pub use embed::TestCluster;
+pub use node::embed::TestCluster;

@@ -5,8 +5,10 @@ use prost::Message;
 use serde::Serialize;
 
 use super::{Admin, Error, Result, check};
+use crate::cluster::controller::balance::{
+    BrokerReport, MoveReport, Pause, REPORT_TAG, Report, Standing,
+};
 use crate::config::DRAIN;
-use crate::controller::balance::{BrokerReport, MoveReport, Pause, REPORT_TAG, Report, Standing};
 
 #[derive(Serialize)]
 pub(crate) struct Balance {

@@ -15,7 +15,7 @@ use serde::Serialize;
 
 use super::topics::{Partition, Topic};
 use super::{Admin, Error, Result, check, only, wire};
-use crate::types::OFFSETS_TOPIC;
+use crate::base::types::OFFSETS_TOPIC;
 
 /// Keeps a reply to OffsetFetch within what can be decoded.
 const GROUPS_PER_REQUEST: usize = 50;
@@ -187,7 +187,7 @@ impl Member {
         let mut bytes = member.member_assignment;
         // Every version begins as the first does.
         let assignment = (bytes.try_get_i16().ok().filter(|_| consumes)).and_then(|_| {
-            crate::wire::decode::<ConsumerProtocolAssignment>(&mut bytes, 0, false).ok()
+            crate::protocol::wire::decode::<ConsumerProtocolAssignment>(&mut bytes, 0, false).ok()
         });
         let topics = assignment.into_iter().flat_map(|it| it.assigned_partitions);
         Self {

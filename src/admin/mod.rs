@@ -30,9 +30,9 @@ use kafka_protocol::protocol::{Request, StrBytes};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::client::Guest;
-use crate::env::Env;
-use crate::types::Address;
+use crate::base::env::Env;
+use crate::base::types::Address;
+use crate::cluster::client::Guest;
 pub(crate) use acls::{Acl, AclFilter, OPERATIONS};
 pub(crate) use balance::{Balance, Share, Transfer};
 use error::check;

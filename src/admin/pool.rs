@@ -10,9 +10,9 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
 use super::{Error, Result};
-use crate::client::{Connection, Guest};
-use crate::env::Env;
-use crate::types::Address;
+use crate::base::env::Env;
+use crate::base::types::Address;
+use crate::cluster::client::{Connection, Guest};
 
 pub(super) const MAX_ADDRESSES: usize = 256;
 const MAX_IDLE: usize = 32;

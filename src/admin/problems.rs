@@ -6,8 +6,8 @@ use chrono::{DateTime, SecondsFormat};
 use serde::Serialize;
 
 use super::status::{Broker, Evidence, Status};
+use crate::cluster::quorum::Health;
 use crate::config::{NEARLY_FULL_FACTOR, default_min_isr};
-use crate::quorum::Health;
 
 const NAMED_PARTITIONS: usize = 5;
 

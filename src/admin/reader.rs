@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use super::topics::{Topic, leader_of};
 use super::{Admin, Error, Position, Result, check, wire};
-use crate::batch::{Batch, BatchError, Record};
+use crate::protocol::batch::{Batch, BatchError, Record};
 
 const PARTITION_BYTES: i32 = 1 << 20;
 const REPLY_BYTES: i32 = 4 << 20;

@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
-use crate::batch::Record;
+use crate::protocol::batch::Record;
 
 /// In JSON a string if it is UTF-8, and otherwise `{"base64": "..."}`.
 #[derive(Clone, Debug, Deserialize, Serialize)]

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use super::offsets::{EARLIEST, LATEST};
 use super::{Admin, Error, Result, check, only, retry_for, wire};
-use crate::types::TopicId;
+use crate::base::types::TopicId;
 
 /// Only a controller knows of reassignments, and topics must be shown without one too.
 const CONTROLLER_PATIENCE: Duration = Duration::from_secs(3);

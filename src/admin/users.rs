@@ -9,9 +9,9 @@ use kafka_protocol::messages::{
 use serde::Serialize;
 
 use super::{Admin, Result, check, only, wire};
-use crate::auth::random_bytes;
-use crate::auth::scram::Hash;
 use crate::config::Secret;
+use crate::security::random_bytes;
+use crate::security::scram::Hash;
 
 #[derive(Serialize)]
 pub(crate) struct User {

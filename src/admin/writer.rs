@@ -11,8 +11,8 @@ use serde::Serialize;
 
 use super::topics::{Topic, leader_of};
 use super::{Admin, Data, Error, NewRecord, Result, check, wire};
-use crate::batch::BatchBuilder;
-use crate::types::{Producer, ProducerId, Timestamp};
+use crate::base::types::{Producer, ProducerId, Timestamp};
+use crate::protocol::batch::BatchBuilder;
 
 /// Well below the usual `max.message.bytes`. A larger record gets a batch of its own.
 const BATCH_BYTES: usize = 256 << 10;

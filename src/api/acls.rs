@@ -4,8 +4,8 @@ use kafka_protocol::ResponseError as Code;
 use kafka_protocol::protocol::StrBytes;
 
 use super::errors::Refusal;
-use crate::access::{Identity, Privilege};
-use crate::metadata::{Acl, Operation, ResourceKind};
+use crate::cluster::access::{Identity, Privilege};
+use crate::cluster::metadata::{Acl, Operation, ResourceKind};
 
 pub(super) const ANY: i8 = 1;
 /// The patterns that apply to a name.

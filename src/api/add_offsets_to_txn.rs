@@ -6,8 +6,8 @@ use kafka_protocol::messages::{AddOffsetsToTxnRequest, AddOffsetsToTxnResponse};
 use super::errors::txn_code;
 use super::request::{Outcome, Request};
 use super::txn_calls::{producer, transactional_id};
-use crate::txn::Members;
-use crate::types::OFFSETS_TOPIC;
+use crate::base::types::OFFSETS_TOPIC;
+use crate::coordinator::txn::Members;
 
 pub(super) async fn handle(cx: Request<'_>, request: AddOffsetsToTxnRequest) -> Outcome {
     let id = transactional_id(&request.transactional_id)?;

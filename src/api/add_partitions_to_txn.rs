@@ -20,11 +20,11 @@ use super::convert::{topic_name, wire};
 use super::errors::{KafkaError, txn_code};
 use super::request::{Outcome, Request};
 use super::txn_calls::{producer, transactional_id};
-use crate::access::{Access, Resource};
-use crate::metadata::Image;
-use crate::metadata::Operation::Write;
-use crate::txn::{Members, TxnError};
-use crate::types::is_internal_topic;
+use crate::base::types::is_internal_topic;
+use crate::cluster::access::{Access, Resource};
+use crate::cluster::metadata::Image;
+use crate::cluster::metadata::Operation::Write;
+use crate::coordinator::txn::{Members, TxnError};
 
 type Results = Vec<AddPartitionsToTxnTopicResult>;
 

@@ -6,9 +6,9 @@ use kafka_protocol::protocol::StrBytes;
 
 use super::admin::{Admin, AdminError};
 use super::errors::{error_code, error_message};
-use crate::controller::TopicError;
-use crate::quorum::calls::Refusal;
-use crate::types::{Address, BrokerId};
+use crate::base::types::{Address, BrokerId};
+use crate::cluster::controller::TopicError;
+use crate::cluster::quorum::calls::Refusal;
 
 pub(super) async fn decide(cx: &Admin<'_>, request: AddRaftVoterRequest) -> AddRaftVoterResponse {
     let result = async {

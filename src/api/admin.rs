@@ -10,14 +10,14 @@ use kafka_protocol::protocol::Decodable;
 
 use super::errors;
 use super::fault::Fault;
-use crate::access::{Identity, Meter, audit};
+use crate::base::env::Env;
+use crate::cluster::access::{Identity, Meter, audit};
+use crate::cluster::controller::{BrokerError, Draft, TopicError};
+use crate::cluster::metadata::Image;
+use crate::cluster::quorum::calls::Refusal;
+use crate::cluster::quorum::{Quorum, VoterError};
 use crate::config::Config;
-use crate::controller::{BrokerError, Draft, TopicError};
-use crate::env::Env;
-use crate::metadata::Image;
-use crate::quorum::calls::Refusal;
-use crate::quorum::{Quorum, VoterError};
-use crate::wire;
+use crate::protocol::wire;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub(super) enum AdminError {

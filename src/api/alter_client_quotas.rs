@@ -10,8 +10,8 @@ use kafka_protocol::protocol::StrBytes;
 use super::admin::Admin;
 use super::convert::distinct;
 use super::errors::{error_code, error_message};
-use crate::controller::SecurityError;
-use crate::metadata::Entity;
+use crate::cluster::controller::SecurityError;
+use crate::cluster::metadata::Entity;
 
 pub(super) async fn decide(
     cx: &Admin<'_>,

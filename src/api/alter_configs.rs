@@ -6,8 +6,8 @@ use kafka_protocol::messages::{AlterConfigsRequest, AlterConfigsResponse};
 use super::admin::Admin;
 use super::errors::{error_code, error_message};
 use super::incremental_alter_configs::alter;
-use crate::access::Access;
-use crate::controller::{Edit, EditKind, Edits};
+use crate::cluster::access::Access;
+use crate::cluster::controller::{Edit, EditKind, Edits};
 
 pub(super) async fn decide(
     cx: &Admin<'_>,

@@ -12,8 +12,8 @@ use super::convert::{topic_name, wire};
 use super::describe_log_dirs::full_path;
 use super::errors::KafkaError;
 use super::request::{Outcome, Request};
+use crate::base::types::PartitionId;
 use crate::partition::PartitionError;
-use crate::types::PartitionId;
 
 pub(super) async fn handle(cx: Request<'_>, request: AlterReplicaLogDirsRequest) -> Outcome {
     // Like Kafka, take the last of a partition that is named twice.

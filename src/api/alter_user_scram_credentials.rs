@@ -12,8 +12,8 @@ use kafka_protocol::protocol::StrBytes;
 use super::admin::Admin;
 use super::convert::distinct;
 use super::errors::{error_code, error_message};
-use crate::auth::scram::{Credential, Hash, ITERATIONS};
-use crate::controller::SecurityError;
+use crate::cluster::controller::SecurityError;
+use crate::security::scram::{Credential, Hash, ITERATIONS};
 
 const MAX_SALT_BYTES: usize = 256;
 

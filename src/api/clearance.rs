@@ -17,11 +17,11 @@ use kafka_protocol::messages::add_partitions_to_txn_response::AddPartitionsToTxn
 use super::Services;
 use super::add_partitions_to_txn::add;
 use super::convert::wire;
-use crate::env::Rule;
-use crate::log::Clearance;
+use crate::base::env::Rule;
+use crate::base::types::{LeaderEpoch, Producer, TRANSACTIONS_TOPIC};
+use crate::coordinator::txn::Protocol;
 use crate::partition::Partition;
-use crate::txn::Protocol;
-use crate::types::{LeaderEpoch, Producer, TRANSACTIONS_TOPIC};
+use crate::storage::log::Clearance;
 
 const VERSION: i16 = 5;
 /// The connection's next request waits meanwhile.

@@ -8,10 +8,10 @@ use kafka_protocol::messages::{ConsumerGroupDescribeRequest, ConsumerGroupDescri
 use super::convert::{check_repeats, name, wire};
 use super::errors::KafkaError;
 use super::request::{Outcome, Request};
-use crate::access::{Access, Resource};
-use crate::group::{ConsumerDescription, GroupError, Partitions, by_topic};
-use crate::metadata::Image;
-use crate::metadata::Operation::Describe;
+use crate::cluster::access::{Access, Resource};
+use crate::cluster::metadata::Image;
+use crate::cluster::metadata::Operation::Describe;
+use crate::coordinator::group::{ConsumerDescription, GroupError, Partitions, by_topic};
 
 const CLASSIC_MEMBER: i8 = 0;
 const CONSUMER_MEMBER: i8 = 1;

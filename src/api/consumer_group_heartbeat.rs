@@ -9,10 +9,10 @@ use kafka_protocol::protocol::StrBytes;
 use super::convert::{caller, millis, name, optional_name, wire};
 use super::errors::{KafkaError, Refusal};
 use super::request::{Outcome, Request};
-use crate::access::{Access, Resource};
-use crate::group::{Heartbeat, Standing, by_topic};
-use crate::metadata::Operation::Describe;
-use crate::types::{PartitionId, TopicId};
+use crate::base::types::{PartitionId, TopicId};
+use crate::cluster::access::{Access, Resource};
+use crate::cluster::metadata::Operation::Describe;
+use crate::coordinator::group::{Heartbeat, Standing, by_topic};
 
 /// The rebalance timeout of a heartbeat that does not change it.
 const UNCHANGED: i32 = -1;

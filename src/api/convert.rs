@@ -9,9 +9,9 @@ use anyhow::ensure;
 use indexmap::IndexMap;
 use kafka_protocol::protocol::StrBytes;
 
-use crate::group::Caller;
+use crate::base::types::{BrokerId, TopicId};
+use crate::coordinator::group::Caller;
 use crate::partition::{Isolation, TopicRef};
-use crate::types::{BrokerId, TopicId};
 
 const MAX_REPEATS: usize = 4;
 

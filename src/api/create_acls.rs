@@ -8,8 +8,8 @@ use super::acls::{ALLOW, ANY, DENY, LITERAL, MATCH, PREFIXED, check_enabled};
 use super::admin::Admin;
 use super::errors::{error_code, error_message};
 use super::fault::Fault;
-use crate::controller::SecurityError;
-use crate::metadata::{Acl, Rule};
+use crate::cluster::controller::SecurityError;
+use crate::cluster::metadata::{Acl, Rule};
 
 pub(super) async fn decide(cx: &Admin<'_>, request: CreateAclsRequest) -> CreateAclsResponse {
     // As in Kafka, a filter among the ACLs spoils the whole request.

@@ -6,10 +6,10 @@ use kafka_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse
 use super::admin::Admin;
 use super::convert::{broker_ids, distinct};
 use super::errors::{error_code, error_message};
-use crate::access::{Access, Resource};
-use crate::controller::TopicError;
-use crate::metadata::Operation::Alter;
-use crate::types::is_internal_topic;
+use crate::base::types::is_internal_topic;
+use crate::cluster::access::{Access, Resource};
+use crate::cluster::controller::TopicError;
+use crate::cluster::metadata::Operation::Alter;
 
 pub(super) async fn decide(
     cx: &Admin<'_>,

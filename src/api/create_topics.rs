@@ -11,12 +11,12 @@ use super::admin::Admin;
 use super::convert::{broker_ids, distinct, wire};
 use super::describe_configs::{effective, settings_of_topic};
 use super::errors::{error_code, error_message};
-use crate::access::{Access, CLUSTER, Resource};
+use crate::base::types::{BrokerId, TopicId};
+use crate::cluster::access::{Access, CLUSTER, Resource};
+use crate::cluster::controller::{Draft, Layout, NewTopic, TopicError};
+use crate::cluster::metadata::Operation::{Create, DescribeConfigs};
+use crate::cluster::metadata::Topic;
 use crate::config::Config;
-use crate::controller::{Draft, Layout, NewTopic, TopicError};
-use crate::metadata::Operation::{Create, DescribeConfigs};
-use crate::metadata::Topic;
-use crate::types::{BrokerId, TopicId};
 
 pub(super) async fn decide(
     cx: &Admin<'_>,

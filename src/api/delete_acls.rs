@@ -12,8 +12,8 @@ use super::admin::Admin;
 use super::convert::wire;
 use super::errors::{error_code, error_message};
 use super::fault::Fault;
-use crate::controller::SecurityError;
-use crate::metadata::Acl;
+use crate::cluster::controller::SecurityError;
+use crate::cluster::metadata::Acl;
 
 /// Filters may overlap, so a reply could list far more than there is.
 const MAX_LISTED_BYTES: usize = 32 << 20;

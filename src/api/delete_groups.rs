@@ -6,8 +6,8 @@ use kafka_protocol::messages::{DeleteGroupsRequest, DeleteGroupsResponse};
 use super::convert::{distinct, name, wire};
 use super::errors::{KafkaError, error_code};
 use super::request::{Outcome, Request};
-use crate::access::{Access, Resource};
-use crate::metadata::Operation::Delete;
+use crate::cluster::access::{Access, Resource};
+use crate::cluster::metadata::Operation::Delete;
 
 pub(super) async fn handle(
     cx: Request<'_>,

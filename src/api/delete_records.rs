@@ -11,10 +11,10 @@ use tokio::time::{Instant, timeout_at};
 use super::convert::{millis, topic_name, wire};
 use super::errors::KafkaError;
 use super::request::{Outcome, Request};
-use crate::access::{Access, Resource};
-use crate::metadata::Operation::Delete;
+use crate::base::types::{Offset, is_internal_topic};
+use crate::cluster::access::{Access, Resource};
+use crate::cluster::metadata::Operation::Delete;
 use crate::partition::{Partition, PartitionError, View};
-use crate::types::{Offset, is_internal_topic};
 
 const HIGH_WATERMARK: i64 = -1;
 

@@ -7,11 +7,11 @@ use uuid::Uuid;
 use super::admin::Admin;
 use super::convert::{distinct, wire};
 use super::errors::{error_code, error_message};
-use crate::access::{Access, CLUSTER, Denied, Resource};
-use crate::controller::TopicError;
-use crate::metadata::Image;
-use crate::metadata::Operation::{Delete, Describe};
-use crate::types::TopicId;
+use crate::base::types::TopicId;
+use crate::cluster::access::{Access, CLUSTER, Denied, Resource};
+use crate::cluster::controller::TopicError;
+use crate::cluster::metadata::Image;
+use crate::cluster::metadata::Operation::{Delete, Describe};
 
 struct Target {
     name: Option<TopicName>,

@@ -7,7 +7,7 @@ use kafka_protocol::messages::{DescribeClientQuotasRequest, DescribeClientQuotas
 use super::convert::wire;
 use super::errors::{KafkaError, Refusal};
 use super::request::{Outcome, Request};
-use crate::metadata::{Entity, Rates, Who};
+use crate::cluster::metadata::{Entity, Rates, Who};
 
 const EXACT: i8 = 0;
 const DEFAULT: i8 = 1;

@@ -7,9 +7,9 @@ use kafka_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
 
 use super::convert::wire;
 use super::request::{Outcome, Request};
-use crate::access::{Access, CLUSTER};
-use crate::metadata::Operation::Describe;
-use crate::metadata::Status;
+use crate::cluster::access::{Access, CLUSTER};
+use crate::cluster::metadata::Operation::Describe;
+use crate::cluster::metadata::Status;
 
 const BROKER_ENDPOINT: i8 = 1;
 const CONTROLLER_ENDPOINT: i8 = 2;

@@ -14,11 +14,11 @@ use super::convert::{check_repeats, wire};
 use super::errors::{error_code, error_message};
 use super::fault::Fault;
 use super::request::{Outcome, Request};
-use crate::access::{Access, CLUSTER, Denied, Resource};
+use crate::cluster::access::{Access, CLUSTER, Denied, Resource};
+use crate::cluster::controller::{TopicError, check_topic_name};
+use crate::cluster::metadata::Operation::{self, DescribeConfigs};
+use crate::cluster::metadata::{Image, PartitionState, Topic};
 use crate::config::{Config, Described, Dynamic, Kind, Source, fill_in_min_isr};
-use crate::controller::{TopicError, check_topic_name};
-use crate::metadata::Operation::{self, DescribeConfigs};
-use crate::metadata::{Image, PartitionState, Topic};
 
 pub(super) const TOPIC: i8 = 2;
 pub(super) const BROKER: i8 = 4;

@@ -7,9 +7,9 @@ use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
 use super::convert::{check_repeats, name, wire};
 use super::errors::KafkaError;
 use super::request::{Outcome, Request};
-use crate::access::{Access, Resource};
-use crate::group::{Description, GroupError};
-use crate::metadata::Operation::Describe;
+use crate::cluster::access::{Access, Resource};
+use crate::cluster::metadata::Operation::Describe;
+use crate::coordinator::group::{Description, GroupError};
 
 pub(super) async fn handle(
     cx: Request<'_>,

@@ -11,8 +11,8 @@ use kafka_protocol::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse};
 use super::convert::wire;
 use super::errors::KafkaError;
 use super::request::{Outcome, Request};
-use crate::log::LogDir;
 use crate::partition::PartitionError;
+use crate::storage::log::LogDir;
 
 pub(super) async fn handle(cx: Request<'_>, request: DescribeLogDirsRequest) -> Outcome {
     let view = cx.services.partitions.view();

@@ -9,11 +9,11 @@ use super::convert::{check_repeats, topic_name, wire};
 use super::errors::{error_code, error_message};
 use super::fault::Fault;
 use super::request::{Outcome, Request};
-use crate::access::{Access, Resource};
-use crate::controller::check_topic_name;
-use crate::log::ProducerDescription;
-use crate::metadata::Operation::Read;
+use crate::cluster::access::{Access, Resource};
+use crate::cluster::controller::check_topic_name;
+use crate::cluster::metadata::Operation::Read;
 use crate::partition::TopicRef;
+use crate::storage::log::ProducerDescription;
 
 pub(super) async fn handle(
     cx: Request<'_>,

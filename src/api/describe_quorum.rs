@@ -13,9 +13,9 @@ use prost::Message;
 use super::admin::Admin;
 use super::convert::wire;
 use super::errors::KafkaError;
-use crate::quorum::calls::Refusal;
-use crate::quorum::{HEALTH_TAG, VoterState};
-use crate::types::BrokerId;
+use crate::base::types::BrokerId;
+use crate::cluster::quorum::calls::Refusal;
+use crate::cluster::quorum::{HEALTH_TAG, VoterState};
 
 const METADATA_TOPIC: &str = "__cluster_metadata";
 

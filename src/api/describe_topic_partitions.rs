@@ -13,11 +13,11 @@ use super::convert::{size, wire, wire_ids};
 use super::errors::KafkaError;
 use super::metadata::offline_replicas;
 use super::request::{Outcome, Request};
-use crate::access::{Access, Resource};
-use crate::controller::check_topic_name;
-use crate::metadata::Operation::Describe;
-use crate::metadata::{Image, PartitionState};
-use crate::types::{PartitionId, is_internal_topic};
+use crate::base::types::{PartitionId, is_internal_topic};
+use crate::cluster::access::{Access, Resource};
+use crate::cluster::controller::check_topic_name;
+use crate::cluster::metadata::Operation::Describe;
+use crate::cluster::metadata::{Image, PartitionState};
 
 const MAX_PARTITIONS_PER_PAGE: usize = 2000;
 

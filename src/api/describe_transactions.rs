@@ -8,10 +8,10 @@ use super::convert::{check_repeats, wire};
 use super::errors::KafkaError;
 use super::request::{Outcome, Request};
 use super::txn_calls::transactional_id;
-use crate::access::{Access, Resource};
-use crate::metadata::Operation::Describe;
-use crate::txn::{Transaction, TxnError};
-use crate::types::Timestamp;
+use crate::base::types::Timestamp;
+use crate::cluster::access::{Access, Resource};
+use crate::cluster::metadata::Operation::Describe;
+use crate::coordinator::txn::{Transaction, TxnError};
 
 pub(super) async fn handle(
     cx: Request<'_>,

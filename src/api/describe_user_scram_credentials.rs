@@ -10,7 +10,7 @@ use kafka_protocol::messages::{
 use super::convert::{distinct, wire};
 use super::errors::{error_code, error_message};
 use super::request::{Outcome, Request};
-use crate::controller::SecurityError;
+use crate::cluster::controller::SecurityError;
 
 pub(super) async fn handle(
     cx: Request<'_>,

@@ -16,10 +16,10 @@ use super::request::{Envelope, Request};
 use super::table::APIS;
 use super::throttle::Meters;
 use super::{Peer, Services, api_versions};
-use crate::access::{Access, Quotas};
-use crate::client::Caller;
-use crate::env::Rule;
-use crate::wire::{self, Frame, OutFrame};
+use crate::base::env::Rule;
+use crate::cluster::access::{Access, Quotas};
+use crate::cluster::client::Caller;
+use crate::protocol::wire::{self, Frame, OutFrame};
 
 /// A broker that has just registered may call before this one has heard of that.
 const REGISTRATION_ARRIVES_WITHIN: Duration = Duration::from_secs(1);

@@ -6,9 +6,9 @@ use kafka_protocol::messages::{EndTxnRequest, EndTxnResponse};
 use super::errors::txn_code;
 use super::request::{Outcome, Request};
 use super::txn_calls::{producer, transactional_id};
-use crate::batch::Verdict;
-use crate::txn::{EndRequest, Protocol};
-use crate::types::Producer;
+use crate::base::types::Producer;
+use crate::coordinator::txn::{EndRequest, Protocol};
+use crate::protocol::batch::Verdict;
 
 pub(super) async fn handle(cx: Request<'_>, request: EndTxnRequest) -> Outcome {
     let (id, version) = (transactional_id(&request.transactional_id)?, cx.version());

@@ -12,14 +12,14 @@ use super::dispatch::dispatch;
 use super::forward;
 use super::reply::Encoded;
 use super::{Peer, Pending, Services, Standing};
-use crate::access::{CLUSTER, Meter, Quotas, audit};
-use crate::client::PrivateApi;
+use crate::base::env::Env;
+use crate::cluster::access::{CLUSTER, Meter, Quotas, audit};
+use crate::cluster::client::PrivateApi;
+use crate::cluster::metadata::{Image, Operation};
+use crate::cluster::quorum::Quorum;
+use crate::cluster::quorum::calls::Call;
 use crate::config::Config;
-use crate::env::Env;
-use crate::metadata::{Image, Operation};
-use crate::quorum::Quorum;
-use crate::quorum::calls::Call;
-use crate::wire::{Budget, Frame, Lease, OutFrame};
+use crate::protocol::wire::{Budget, Frame, Lease, OutFrame};
 
 #[derive(Clone)]
 pub(crate) enum Endpoint {

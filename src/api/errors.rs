@@ -5,16 +5,16 @@ use kafka_protocol::protocol::StrBytes;
 
 use super::admin::AdminError;
 use super::convert::wire;
-use crate::access::Denied;
-use crate::batch::BatchError;
-use crate::controller::{BrokerError, SecurityError, TopicError};
-use crate::coordinator::CoordinatorError;
-use crate::group::GroupError;
-use crate::log::{LogError, SequenceError};
-use crate::metadata::ResourceKind;
+use crate::cluster::access::Denied;
+use crate::cluster::controller::{BrokerError, SecurityError, TopicError};
+use crate::cluster::metadata::ResourceKind;
+use crate::cluster::quorum::{VoterError, calls};
+use crate::coordinator::group::GroupError;
+use crate::coordinator::runtime::CoordinatorError;
+use crate::coordinator::txn::TxnError;
 use crate::partition::{PartitionError, SessionError};
-use crate::quorum::{VoterError, calls};
-use crate::txn::TxnError;
+use crate::protocol::batch::BatchError;
+use crate::storage::log::{LogError, SequenceError};
 
 pub(super) trait KafkaError: std::fmt::Display {
     fn kind(&self) -> Code;

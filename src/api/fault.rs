@@ -4,11 +4,11 @@ use kafka_protocol::ResponseError as Code;
 
 use super::admin::AdminError;
 use super::errors::{KafkaError, Refusal};
-use crate::access::Denied;
-use crate::controller::{BrokerError, SecurityError, TopicError};
-use crate::group::GroupError;
+use crate::cluster::access::Denied;
+use crate::cluster::controller::{BrokerError, SecurityError, TopicError};
+use crate::cluster::quorum::calls;
+use crate::coordinator::group::GroupError;
 use crate::partition::PartitionError;
-use crate::quorum::calls;
 
 /// For an item that can fail in several layers.
 #[derive(Clone, Debug, thiserror::Error)]

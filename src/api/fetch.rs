@@ -16,16 +16,16 @@ use super::convert::{isolation, millis, size, topic_ref, wire};
 use super::errors::{KafkaError, partition_code};
 use super::hints::Hints;
 use super::request::{Outcome, Request};
-use crate::access::{Access, Resource};
-use crate::log::{Chunk, SendFile};
-use crate::metadata::Image;
-use crate::metadata::Operation::Read;
+use crate::base::types::{BrokerId, LeaderEpoch, Offset};
+use crate::cluster::access::{Access, Resource};
+use crate::cluster::metadata::Image;
+use crate::cluster::metadata::Operation::Read;
 use crate::partition::{
     ARRIVALS_TAG, Detour, FetchLimits, Fetched, Isolation, MEND_TAG, PRODUCERS_TAG, PartitionError,
     Reader, SessionRequest, TopicRef, Wanted, marks_fields, read_marks,
 };
-use crate::types::{BrokerId, LeaderEpoch, Offset};
-use crate::wire::{RECORDS_PLACEHOLDER, Records};
+use crate::protocol::wire::{RECORDS_PLACEHOLDER, Records};
+use crate::storage::log::{Chunk, SendFile};
 
 /// A waiting fetch holds on to a view. An early empty reply makes the client ask again.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);

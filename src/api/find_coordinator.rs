@@ -8,9 +8,9 @@ use super::convert::wire;
 use super::errors::{KafkaError, Refusal};
 use super::fault::Fault;
 use super::request::{Outcome, Request};
-use crate::access::{Access, Denied, Resource};
-use crate::metadata::Operation::Describe;
-use crate::types::{Address, BrokerId, OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
+use crate::base::types::{Address, BrokerId, OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
+use crate::cluster::access::{Access, Denied, Resource};
+use crate::cluster::metadata::Operation::Describe;
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;

@@ -17,10 +17,10 @@ use super::endpoint::ControllerServices;
 use super::reply::Encoded;
 use super::request::{Envelope, Outcome, Request};
 use super::table::APIS;
-use crate::access::{Access, Identity, Privilege};
-use crate::auth::Principal;
-use crate::metadata::Rate;
-use crate::quorum::calls::{Answer, Forward, Refusal, Sender};
+use crate::cluster::access::{Access, Identity, Privilege};
+use crate::cluster::metadata::Rate;
+use crate::cluster::quorum::calls::{Answer, Forward, Refusal, Sender};
+use crate::security::Principal;
 
 /// Long enough for an election, and shorter than clients wait.
 const FORWARD_WITHIN: Duration = Duration::from_secs(15);

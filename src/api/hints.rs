@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Peer;
-use crate::metadata::{Broker, Image};
+use crate::base::types::{Address, BrokerId, LeaderEpoch};
+use crate::cluster::metadata::{Broker, Image};
 use crate::partition::{PartitionError, TopicRef};
-use crate::types::{Address, BrokerId, LeaderEpoch};
 
 pub(super) struct Hints<'a> {
     image: Arc<Image>,

@@ -12,10 +12,10 @@ use super::convert::distinct;
 use super::describe_configs::{BROKER, GROUP, NO_SETTINGS, TOPIC, check};
 use super::errors::{error_code, error_message};
 use super::fault::Fault;
-use crate::access::Access;
-use crate::controller::{Edit, EditKind, Edits, TopicError, check_topic_name};
-use crate::metadata::Operation::AlterConfigs;
-use crate::types::BrokerId;
+use crate::base::types::BrokerId;
+use crate::cluster::access::Access;
+use crate::cluster::controller::{Edit, EditKind, Edits, TopicError, check_topic_name};
+use crate::cluster::metadata::Operation::AlterConfigs;
 
 /// A resource's type and name.
 pub(super) type Resource = (i8, StrBytes);

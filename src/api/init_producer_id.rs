@@ -8,11 +8,11 @@ use super::convert::millis;
 use super::errors::{KafkaError, txn_code};
 use super::request::{Outcome, Request};
 use super::txn_calls::{producer, transactional_id};
-use crate::access::{Access, CLUSTER, Resource};
-use crate::metadata::Operation::{IdempotentWrite, Write};
-use crate::metadata::ResourceKind;
-use crate::txn::{InitRequest, TxnError};
-use crate::types::Producer;
+use crate::base::types::Producer;
+use crate::cluster::access::{Access, CLUSTER, Resource};
+use crate::cluster::metadata::Operation::{IdempotentWrite, Write};
+use crate::cluster::metadata::ResourceKind;
+use crate::coordinator::txn::{InitRequest, TxnError};
 
 pub(super) async fn handle(
     cx: Request<'_>,

@@ -8,7 +8,7 @@ use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
 use super::convert::{caller, millis, name, wire};
 use super::errors::KafkaError;
 use super::request::{Outcome, Request};
-use crate::group::{GroupError, JoinRequest, Joined};
+use crate::coordinator::group::{GroupError, JoinRequest, Joined};
 
 pub(super) async fn handle(cx: Request<'_>, request: JoinGroupRequest) -> Outcome {
     let version = cx.version();

@@ -9,9 +9,9 @@ use kafka_protocol::protocol::StrBytes;
 use super::convert::wire;
 use super::errors::KafkaError;
 use super::request::{Outcome, Request};
-use crate::access::{Access, CLUSTER, Resource};
-use crate::group::{GroupError, Listing};
-use crate::metadata::Operation::Describe;
+use crate::cluster::access::{Access, CLUSTER, Resource};
+use crate::cluster::metadata::Operation::Describe;
+use crate::coordinator::group::{GroupError, Listing};
 
 pub(super) async fn handle(cx: Request<'_>, access: Access, request: ListGroupsRequest) -> Outcome {
     let mut answers = Vec::new();

@@ -18,13 +18,13 @@ use super::convert::{distinct, isolation, topic_name, wire};
 use super::errors::KafkaError;
 use super::list_offsets_v0::FromV0;
 use super::request::{Outcome, Request};
-use crate::access::{Access, Denied, Resource};
-use crate::log::Found;
-use crate::metadata::Operation::Describe;
+use crate::base::types::{LeaderEpoch, Timestamp};
+use crate::cluster::access::{Access, Denied, Resource};
+use crate::cluster::metadata::Operation::Describe;
 use crate::partition::{
     Isolation, LAG_TAG, MAX_PROBES_BYTES, OffsetQuery, PartitionError, Probes, View,
 };
-use crate::types::{LeaderEpoch, Timestamp};
+use crate::storage::log::Found;
 
 struct Asked {
     topic: Arc<str>,

@@ -11,11 +11,11 @@ use regex::bytes::Regex;
 use super::convert::wire;
 use super::errors::KafkaError;
 use super::request::{Outcome, Request};
-use crate::access::{Access, Resource};
-use crate::group::compile_pattern;
-use crate::metadata::Operation::Describe;
-use crate::txn::{Transaction, Transactions, TxnError};
-use crate::types::Timestamp;
+use crate::base::types::Timestamp;
+use crate::cluster::access::{Access, Resource};
+use crate::cluster::metadata::Operation::Describe;
+use crate::coordinator::group::compile_pattern;
+use crate::coordinator::txn::{Transaction, Transactions, TxnError};
 
 /// Kafka's. The last two never show.
 const STATES: [&str; 8] = [

@@ -14,11 +14,11 @@ use super::convert::{distinct, millis, wire, wire_ids};
 use super::describe_cluster::cluster_operations;
 use super::errors::KafkaError;
 use super::request::{Outcome, Request};
-use crate::access::{Access, CLUSTER, Denied, Resource};
-use crate::controller::check_topic_name;
-use crate::metadata::Operation::{Create, Describe};
-use crate::metadata::{Image, PartitionState, Status, Topic};
-use crate::types::{PartitionId, TopicId, is_internal_topic};
+use crate::base::types::{PartitionId, TopicId, is_internal_topic};
+use crate::cluster::access::{Access, CLUSTER, Denied, Resource};
+use crate::cluster::controller::check_topic_name;
+use crate::cluster::metadata::Operation::{Create, Describe};
+use crate::cluster::metadata::{Image, PartitionState, Status, Topic};
 
 pub(super) async fn handle(cx: Request<'_>, access: Access, request: MetadataRequest) -> Outcome {
     let has_null_name = request.topics.iter().flatten().any(|topic| topic.name.is_none());

@@ -5,7 +5,7 @@ use tokio::time::Instant;
 
 use super::reply::error_name;
 use super::table::Api;
-use crate::metrics::Metrics;
+use crate::base::metrics::Metrics;
 
 pub(super) struct ApiMeter {
     api: &'static str,

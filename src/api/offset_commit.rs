@@ -9,9 +9,9 @@ use super::convert::{caller, name};
 use super::errors::{KafkaError, error_code};
 use super::offset_lists::{fill_in_codes, take_offsets};
 use super::request::{Outcome, Request};
-use crate::access::Access;
-use crate::group::{CommitKind, CommitRequest, GroupError};
-use crate::types::Timestamp;
+use crate::base::types::Timestamp;
+use crate::cluster::access::Access;
+use crate::coordinator::group::{CommitKind, CommitRequest, GroupError};
 
 pub(super) async fn handle(
     cx: Request<'_>,

@@ -9,8 +9,8 @@ use super::convert::{check_repeats, name, wire};
 use super::errors::{KafkaError, error_code};
 use super::offset_lists::{check_partition, fill_in_codes};
 use super::request::{Outcome, Request};
-use crate::access::{Access, Resource};
-use crate::metadata::Operation::Read;
+use crate::cluster::access::{Access, Resource};
+use crate::cluster::metadata::Operation::Read;
 
 pub(super) async fn handle(
     cx: Request<'_>,

@@ -16,11 +16,11 @@ use super::convert::{check_repeats, name, optional_name, topic_name, wire};
 use super::errors::{KafkaError, error_code};
 use super::fault::Fault;
 use super::request::{Outcome, Request};
-use crate::access::{Access, Resource};
-use crate::group::{Committed, GroupError, Groups};
-use crate::metadata::Image;
-use crate::metadata::Operation::Describe;
-use crate::types::LeaderEpoch;
+use crate::base::types::LeaderEpoch;
+use crate::cluster::access::{Access, Resource};
+use crate::cluster::metadata::Image;
+use crate::cluster::metadata::Operation::Describe;
+use crate::coordinator::group::{Committed, GroupError, Groups};
 
 /// Partitions by topic. `None` asks for all that have an offset.
 type Asked = Option<Vec<(String, Vec<i32>)>>;

@@ -9,10 +9,10 @@ use kafka_protocol::messages::{OffsetForLeaderEpochRequest, OffsetForLeaderEpoch
 
 use super::errors::{KafkaError, error_code};
 use super::request::{Outcome, Request};
-use crate::access::{Access, CLUSTER, Resource};
-use crate::metadata::Operation::{ClusterAction, Describe};
+use crate::base::types::LeaderEpoch;
+use crate::cluster::access::{Access, CLUSTER, Resource};
+use crate::cluster::metadata::Operation::{ClusterAction, Describe};
 use crate::partition::View;
-use crate::types::LeaderEpoch;
 
 pub(super) async fn handle(
     cx: Request<'_>,

@@ -7,8 +7,8 @@
 use std::sync::Arc;
 
 use super::errors::KafkaError;
-use crate::access::Denied;
-use crate::metadata::Topic;
+use crate::cluster::access::Denied;
+use crate::cluster::metadata::Topic;
 use crate::partition::PartitionError;
 
 /// The topic of a partition that exists and that the caller may read, or else the error code.
@@ -25,12 +25,12 @@ pub(super) fn check_partition(
 /// pass [`check_partition`].
 macro_rules! take_offsets {
     ($cx:expr, $access:expr, $request:expr, $expires:expr, $response:expr) => {{
-        use crate::access::Resource;
         use crate::api::convert::{check_repeats, wire};
         use crate::api::offset_lists::check_partition;
-        use crate::group::Committed;
-        use crate::metadata::Operation::Read;
-        use crate::types::{LeaderEpoch, Offset};
+        use crate::base::types::{LeaderEpoch, Offset};
+        use crate::cluster::access::Resource;
+        use crate::cluster::metadata::Operation::Read;
+        use crate::coordinator::group::Committed;
 
         let image = $cx.services.partitions.view().image.clone();
         let (time, mut offsets) = ($cx.services.partitions.clock.read().stamp, Vec::new());

@@ -11,9 +11,9 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::batch::Header;
-use crate::log::{Appended, LogError, SequenceError};
 use crate::partition::{Partition, PartitionError, TopicRef};
+use crate::protocol::batch::Header;
+use crate::storage::log::{Appended, LogError, SequenceError};
 
 const MAX_STREAMS: usize = 4096;
 /// Clients wait up to a minute for the last leader's answers. When those come, librdkafka may send

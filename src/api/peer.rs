@@ -7,9 +7,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::overtaking::Refused;
 use super::throttle::Throttle;
-use crate::access::{CLUSTER, Identity};
-use crate::metadata::{Broker, Image, Operation};
-use crate::types::Address;
+use crate::base::types::Address;
+use crate::cluster::access::{CLUSTER, Identity};
+use crate::cluster::metadata::{Broker, Image, Operation};
 
 /// Whether a connection may use the APIs between nodes.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -5,8 +5,8 @@ use kafka_protocol::protocol::{Request, StrBytes};
 
 use super::errors::KafkaError;
 use super::reply::Encoded;
-use crate::access::{Access, Need, Resource};
-use crate::metadata::{CLUSTER_NAME, ResourceKind};
+use crate::cluster::access::{Access, Need, Resource};
+use crate::cluster::metadata::{CLUSTER_NAME, ResourceKind};
 
 pub(super) trait Refusable: Request {
     /// The one resource of this kind that the request is about.

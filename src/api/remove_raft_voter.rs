@@ -5,8 +5,8 @@ use kafka_protocol::messages::{RemoveRaftVoterRequest, RemoveRaftVoterResponse};
 use super::add_raft_voter::check_cluster;
 use super::admin::{Admin, AdminError};
 use super::errors::{error_code, error_message};
-use crate::controller::TopicError;
-use crate::types::BrokerId;
+use crate::base::types::BrokerId;
+use crate::cluster::controller::TopicError;
 
 pub(super) async fn decide(
     cx: &Admin<'_>,

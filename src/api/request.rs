@@ -9,9 +9,9 @@ use kafka_protocol::protocol::{Decodable, StrBytes};
 use super::reply::Reply;
 use super::throttle::Allowance;
 use super::{Peer, Pending, Services};
-use crate::access::{CLUSTER, Denied, audit};
-use crate::metadata::Operation::ClusterAction;
-use crate::wire::{self, Lease, OutFrame, Records};
+use crate::cluster::access::{CLUSTER, Denied, audit};
+use crate::cluster::metadata::Operation::ClusterAction;
+use crate::protocol::wire::{self, Lease, OutFrame, Records};
 
 /// An error closes the connection.
 pub(super) type Outcome = anyhow::Result<Pending>;

@@ -17,7 +17,7 @@ use kafka_protocol::messages::ApiKey;
 use super::admin::Admin;
 use super::reply::Encoded;
 use super::request::{Outcome, Request};
-use crate::access::{Access, Need};
+use crate::cluster::access::{Access, Need};
 
 type Decide = for<'a> fn(&'a Admin<'a>, Access, Bytes) -> BoxFuture<'a, anyhow::Result<Encoded>>;
 

@@ -6,7 +6,7 @@ use kafka_protocol::messages::{SyncGroupRequest, SyncGroupResponse};
 use super::convert::{caller, name, optional_name, wire};
 use super::errors::KafkaError;
 use super::request::{Outcome, Request};
-use crate::group::{GroupError, SyncRequest, Synced};
+use crate::coordinator::group::{GroupError, SyncRequest, Synced};
 
 pub(super) async fn handle(cx: Request<'_>, request: SyncGroupRequest) -> Outcome {
     let refuse = |error: GroupError| SyncGroupResponse::default().with_error_code(error.code());

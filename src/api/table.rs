@@ -9,7 +9,7 @@ use super::reply::Encoded;
 pub(super) use super::row::Api;
 use super::row::apis;
 use super::{forward, refusals};
-use crate::metadata::{Operation, ResourceKind};
+use crate::cluster::metadata::{Operation, ResourceKind};
 
 pub(super) static APIS: &[Api] = apis! {
     // Versions 0 to 2 are refused, as in Kafka 4. Unless they are listed, librdkafka before 2.11.1

@@ -14,9 +14,9 @@ use tokio::time::{Instant, sleep_until};
 
 use super::request::{Envelope, Outcome};
 use super::{Peer, Pending};
-use crate::access::{Meter, Quotas};
-use crate::client::NODE_CLIENT_ID;
-use crate::metadata::{Image, Rate};
+use crate::cluster::access::{Meter, Quotas};
+use crate::cluster::client::NODE_CLIENT_ID;
+use crate::cluster::metadata::{Image, Rate};
 
 /// One connection's state.
 pub(crate) struct Throttle {

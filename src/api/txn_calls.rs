@@ -8,8 +8,8 @@ use kafka_protocol::protocol::StrBytes;
 
 use super::Services;
 use super::convert::name;
-use crate::txn::{Step, Transactions, TxnError};
-use crate::types::{Producer, ProducerId};
+use crate::base::types::{Producer, ProducerId};
+use crate::coordinator::txn::{Step, Transactions, TxnError};
 
 pub(super) fn transactional_id(text: &StrBytes) -> anyhow::Result<Arc<str>> {
     Ok(name(text)?.into())

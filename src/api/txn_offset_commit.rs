@@ -12,11 +12,11 @@ use super::errors::{KafkaError, error_code};
 use super::offset_lists::{fill_in_codes, take_offsets};
 use super::request::{Outcome, Request};
 use super::txn_calls::{producer, transactional_id};
-use crate::access::Access;
-use crate::group::{CommitKind, CommitRequest, GroupError, Groups};
-use crate::log::Clearance;
-use crate::txn::Protocol;
-use crate::types::OFFSETS_TOPIC;
+use crate::base::types::OFFSETS_TOPIC;
+use crate::cluster::access::Access;
+use crate::coordinator::group::{CommitKind, CommitRequest, GroupError, Groups};
+use crate::coordinator::txn::Protocol;
+use crate::storage::log::Clearance;
 
 pub(super) async fn handle(
     cx: Request<'_>,

@@ -4,7 +4,7 @@ use kafka_protocol::messages::{UnregisterBrokerRequest, UnregisterBrokerResponse
 
 use super::admin::Admin;
 use super::errors::{error_code, error_message};
-use crate::types::BrokerId;
+use crate::base::types::BrokerId;
 
 pub(super) async fn decide(
     cx: &Admin<'_>,

@@ -9,10 +9,10 @@ use super::convert::{topic_name, wire};
 use super::errors::error_code;
 use super::request::{Outcome, Request};
 use super::txn_calls::producer;
-use crate::access::{Access, CLUSTER};
-use crate::batch::{Marker, Verdict};
-use crate::metadata::Operation::Alter;
-use crate::txn::{Target, read_epochs, read_serial};
+use crate::cluster::access::{Access, CLUSTER};
+use crate::cluster::metadata::Operation::Alter;
+use crate::coordinator::txn::{Target, read_epochs, read_serial};
+use crate::protocol::batch::{Marker, Verdict};
 
 /// Each is a write that no lease covers.
 const MAX_MARKERS: usize = 100_000;

@@ -7,7 +7,7 @@ use super::connect::Options;
 use super::output::{Output, Text, count};
 use super::terminal::Consent;
 use crate::admin::{Acl, AclFilter, Admin, OPERATIONS};
-use crate::metadata::CLUSTER_NAME;
+use crate::cluster::metadata::CLUSTER_NAME;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::serve::{READY, announce};
 use super::service::STATE_DIRECTORY;
 use super::signals::stop_signal;
-use crate::local::{Layout, MAX_NODES};
+use crate::node::local::{Layout, MAX_NODES};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

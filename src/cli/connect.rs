@@ -8,10 +8,10 @@ use anyhow::{Context, anyhow, ensure};
 
 use super::output::{self, Output};
 use crate::admin::Admin;
-use crate::auth::Tls;
-use crate::client::Guest;
+use crate::base::env::System;
+use crate::cluster::client::Guest;
 use crate::config::{ClientProperties, Sources};
-use crate::env::System;
+use crate::security::Tls;
 
 const DEFAULT_BROKER: &str = "127.0.0.1:9092";
 

@@ -12,7 +12,7 @@ use super::connect::Options;
 use super::output::{escaped, json, list, note};
 use super::terminal::Progress;
 use crate::admin::{Position, Reader, StoredRecord};
-use crate::batch::Record;
+use crate::protocol::batch::Record;
 
 const IDLE_WAIT: Duration = Duration::from_millis(500);
 /// How often `--follow` looks for new partitions, and for transactions that hold it up.

@@ -6,7 +6,7 @@ use super::connect::Options;
 use super::output::{Output, Text, UNKNOWN, count, list, optional};
 use super::terminal::Consent;
 use crate::admin::{Admin, GroupSummary, Move, Position};
-use crate::types::OFFSETS_TOPIC;
+use crate::base::types::OFFSETS_TOPIC;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

@@ -8,7 +8,7 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::access::audit;
+use crate::cluster::access::audit;
 
 /// What is logged during a start waits, up to this size, so that the first line can say where to
 /// connect.

@@ -17,12 +17,12 @@ use tracing::level_filters::LevelFilter;
 
 use super::signals::stop_signal;
 use super::{logging, service};
-use crate::backup;
+use crate::base::env::System;
 use crate::config::{Config, Sources};
-use crate::env::System;
-use crate::local::scratch_dir;
+use crate::node::local::scratch_dir;
 use crate::node::{CalledOff, Ending, Node};
-use crate::store::LocalDisk;
+use crate::storage::backup;
+use crate::storage::store::LocalDisk;
 
 /// A start that takes longer than this says what it is waiting for.
 const QUIET_START: Duration = Duration::from_secs(3);

@@ -12,10 +12,10 @@ use std::sync::Arc;
 use super::output::{self, count};
 use super::serve::Settings;
 use super::terminal::Consent;
-use crate::backup;
-use crate::log::{Claim, Harm};
-use crate::rescue::{self, Examined};
-use crate::types::TopicId;
+use crate::base::types::TopicId;
+use crate::storage::backup;
+use crate::storage::log::{Claim, Harm};
+use crate::storage::rescue::{self, Examined};
 
 /// The exit code, which is that of `klamm status` for a critical problem.
 const DAMAGED: u8 = 4;

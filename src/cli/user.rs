@@ -9,8 +9,8 @@ use super::connect::Options;
 use super::output::{Output, list};
 use super::terminal::Consent;
 use crate::admin::Admin;
-use crate::auth::scram::Hash;
 use crate::config::Secret;
+use crate::security::scram::Hash;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

@@ -16,7 +16,7 @@ use super::security::SecurityConfig;
 use super::setting::Values;
 use super::sources::{Remarks, Sources};
 use super::transactions::TransactionConfig;
-use crate::types::{Address, BrokerId};
+use crate::base::types::{Address, BrokerId};
 use ignored::Ignored;
 
 #[derive(Debug)]

@@ -7,7 +7,7 @@ use anyhow::{Context, bail, ensure};
 use super::Overrides;
 use super::listeners::{ListenerConfig, Listeners};
 use super::setting::{Value, Values};
-use crate::types::{Address, BrokerId};
+use crate::base::types::{Address, BrokerId};
 
 /// The replication factor that a cluster gets by default, if it is large enough.
 pub(crate) const USUAL_REPLICAS: usize = 3;

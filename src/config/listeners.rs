@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, anyhow, bail, ensure};
 
 use super::setting::Values;
-use crate::types::Address;
+use crate::base::types::Address;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct ListenerConfig {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::table::all_settings;
 use super::*;
-use crate::types::BrokerId;
+use crate::base::types::BrokerId;
 
 fn from_file(text: &[u8]) -> anyhow::Result<Config> {
     let mut sources = Sources::default();

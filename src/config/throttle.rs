@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Config;
 use super::setting::Value;
-use crate::types::BrokerId;
+use crate::base::types::BrokerId;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Side {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::setting::{Setting, Value};
 use super::{Config, Dynamic, Overrides, ThrottledReplicas};
-use crate::batch::{BatchRules, Codec, Levels, TimestampType};
+use crate::protocol::batch::{BatchRules, Codec, Levels, TimestampType};
 
 #[derive(Debug)]
 pub(crate) struct TopicConfig {

@@ -6,10 +6,10 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::storage::Storage;
+use crate::base::env::{Env, Tasks};
+use crate::cluster::controller_client::Link;
+use crate::cluster::metadata::{Broker, Status};
 use crate::config::Config;
-use crate::env::{Env, Tasks};
-use crate::link::Link;
-use crate::metadata::{Broker, Status};
 use crate::partition::Partitions;
 
 const HANDOVER_WITHIN: Duration = Duration::from_secs(10);

@@ -14,14 +14,14 @@ use anyhow::{Context, bail};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use crate::base::env::{Env, Tasks};
+use crate::base::types::{BrokerId, ClusterId, PartitionId};
+use crate::cluster::controller_client::Link;
+use crate::cluster::metadata::{Image, PartitionState};
+use crate::cluster::quorum;
 use crate::config::Config;
-use crate::env::{Env, Tasks};
-use crate::link::Link;
-use crate::log::{Claim, Log, LogDir};
-use crate::metadata::{Image, PartitionState};
-use crate::quorum;
-use crate::store::{Disk, StoreOptions};
-use crate::types::{BrokerId, ClusterId, PartitionId};
+use crate::storage::log::{Claim, Log, LogDir};
+use crate::storage::store::{Disk, StoreOptions};
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 const REPORT_EVERY: Duration = Duration::from_secs(10);

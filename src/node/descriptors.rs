@@ -13,8 +13,8 @@ use futures_util::future::BoxFuture;
 use tokio::io::{AsyncRead, ReadBuf};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::base::env::{Env, Listener, Seldom, Socket};
 use crate::config::Config;
-use crate::env::{Env, Listener, Seldom, Socket};
 
 /// RocksDB keeps up to 512 tables open, each blocking thread an extent, and replies 64 extents.
 const PER_STORE: usize = 664;

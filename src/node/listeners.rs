@@ -9,10 +9,10 @@ use futures_util::future::join_all;
 use tokio::time::sleep;
 
 use super::descriptors::{self, Share};
+use crate::base::env::{Env, Listener};
+use crate::base::types::Address;
+use crate::cluster::metadata::{Broker, LEVEL};
 use crate::config::{Config, ListenerConfig};
-use crate::env::{Env, Listener};
-use crate::metadata::{Broker, LEVEL};
-use crate::types::Address;
 
 /// Clients of a quick start just wait. Those of a slow one are better off with another broker.
 const TURN_AWAY_AFTER: Duration = Duration::from_secs(1);

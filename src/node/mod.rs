@@ -3,7 +3,9 @@
 mod broker;
 mod damage;
 mod descriptors;
+pub(crate) mod embed;
 mod listeners;
+pub(crate) mod local;
 mod security;
 mod set_aside;
 mod storage;
@@ -22,19 +24,19 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::api::{Endpoint, Services};
+use crate::base::env::{Env, Listener, Pipe, Tasks};
+use crate::base::metrics::Metrics;
+use crate::base::types::{Address, ClusterId};
+use crate::cluster::client::Peers;
+use crate::cluster::controller_client::Link;
+use crate::cluster::quorum::{self, Quorum};
 use crate::config::Config;
-use crate::env::{Env, Listener, Pipe, Tasks};
-use crate::http;
-use crate::link::Link;
-use crate::log::LogDir;
-use crate::log::salvage::SetAside;
-use crate::metrics::Metrics;
-use crate::quorum::{self, Quorum};
-use crate::scrape::{self, Scraper};
 use crate::server::Server;
-use crate::store::{Disk, Store};
-use crate::txn::Peers;
-use crate::types::{Address, ClusterId};
+use crate::server::http;
+use crate::server::http::metrics::{BrokerSources, Scraper};
+use crate::storage::log::LogDir;
+use crate::storage::log::salvage::SetAside;
+use crate::storage::store::{Disk, Store};
 
 const METRICS_UPKEEP: Duration = Duration::from_secs(2);
 const RECHECK_CLUSTER_AFTER: Duration = Duration::from_secs(1);
@@ -122,8 +124,12 @@ impl Node {
         };
         if let Some(listener) = listeners.http.take() {
             let credentials = &node.security.credentials;
-            let console =
-                crate::console::routes(&node.env, &node.config, credentials, &node.kafka_addresses);
+            let console = crate::server::http::console::routes(
+                &node.env,
+                &node.config,
+                credentials,
+                &node.kafka_addresses,
+            );
             node.tasks.spawn("the HTTP listener", http::serve(listener, status.clone(), console));
         }
         node.tasks.spawn("the metrics upkeep", keep_up_metrics(node.metrics.clone()));
@@ -255,7 +261,7 @@ impl Node {
             &self.metrics,
             self.tasks.clone(),
         );
-        self.scraper.broker.get_or_init(|| scrape::Broker {
+        self.scraper.broker.get_or_init(|| BrokerSources {
             partitions: partitions.clone(),
             groups: services.groups.clone(),
             transactions: services.transactions.clone(),

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use crate::auth::Credentials;
-use crate::client::secured;
+use crate::base::env::{Env, Listener, Tasks};
+use crate::base::metrics::Metrics;
+use crate::cluster::client::secured;
 use crate::config::Config;
-use crate::env::{Env, Listener, Tasks};
-use crate::metrics::Metrics;
+use crate::security::Credentials;
 use crate::server::{Admission, SharedLimits};
 
 pub(super) struct Security {

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use crate::env::Env;
-use crate::link::Link;
-use crate::log::LogDir;
-use crate::log::salvage::SetAside;
-use crate::metadata::Image;
-use crate::types::BrokerId;
+use crate::base::env::Env;
+use crate::base::types::BrokerId;
+use crate::cluster::controller_client::Link;
+use crate::cluster::metadata::Image;
+use crate::storage::log::LogDir;
+use crate::storage::log::salvage::SetAside;
 
 /// A check reads the entries of every log that was copied.
 const CHECK_AGAIN_AFTER: Duration = Duration::from_secs(600);

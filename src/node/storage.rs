@@ -13,16 +13,16 @@ use anyhow::{Context, anyhow, bail, ensure};
 use tokio::time::timeout;
 
 use super::damage;
+use crate::base::env::{Env, Tasks};
+use crate::base::metrics::Metrics;
+use crate::base::types::{BrokerId, ClusterId, DirectoryId, PartitionId};
+use crate::cluster::controller_client::Link;
+use crate::cluster::metadata::{Broker, Image};
+use crate::cluster::quorum::recovery::generation;
+use crate::cluster::quorum::{self, Quorum};
 use crate::config::Config;
-use crate::env::{Env, Tasks};
-use crate::link::Link;
-use crate::log::{Claim, Identity, LogDir};
-use crate::metadata::{Broker, Image};
-use crate::metrics::Metrics;
-use crate::quorum::recovery::generation;
-use crate::quorum::{self, Quorum};
-use crate::store::{Disk, Store, StoreOptions, is_damage};
-use crate::types::{BrokerId, ClusterId, DirectoryId, PartitionId};
+use crate::storage::log::{Claim, Identity, LogDir};
+use crate::storage::store::{Disk, Store, StoreOptions, is_damage};
 
 /// Long enough for a slow connection and an election.
 const LOOK_FOR_LEADER: Duration = Duration::from_secs(5);

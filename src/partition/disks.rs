@@ -9,10 +9,10 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use super::View;
+use crate::cluster::controller::{DiskReport, ReplicaSize};
+use crate::cluster::controller_client::Link;
 use crate::config::{Config, NEARLY_FULL_FACTOR};
-use crate::controller::{DiskReport, ReplicaSize};
-use crate::link::Link;
-use crate::log::LogDir;
+use crate::storage::log::LogDir;
 
 /// A directory that becomes full, or has room again, is reported within this time.
 const LOOK_EVERY: Duration = Duration::from_millis(200);

@@ -9,9 +9,9 @@ use tokio::time::{Instant, timeout_at};
 
 use super::source::{Reader, Source};
 use super::{Isolation, PartitionError, Partitions, TopicRef, View};
-use crate::log::{Aborted, Arrivals, Chunk, Marks, Progress, ReadLimit, SendFile};
-use crate::types::{BrokerId, LeaderEpoch, Offset};
-use crate::wire::{Lease, Pool};
+use crate::base::types::{BrokerId, LeaderEpoch, Offset};
+use crate::protocol::wire::{Lease, Pool};
+use crate::storage::log::{Aborted, Arrivals, Chunk, Marks, Progress, ReadLimit, SendFile};
 
 /// A new high watermark waits this long for records to travel with to a follower.
 const HIGH_WATERMARK_LINGER: Duration = Duration::from_millis(10);

@@ -18,12 +18,12 @@ use super::follower_session::{Place, Session};
 use super::throttle::{Throttle, Throttles};
 use super::view::Followed;
 use super::{ARRIVALS_TAG, PRODUCERS_TAG, Partition, Role, View, read_marks};
-use crate::batch::Batch;
-use crate::client::Connection;
+use crate::base::env::{Env, Rule};
+use crate::base::types::{BrokerId, LeaderEpoch, Offset, PartitionId, TopicId};
+use crate::cluster::client::Connection;
 use crate::config::Config;
-use crate::env::{Env, Rule};
-use crate::log::{Arrivals, LogError, Marks};
-use crate::types::{BrokerId, LeaderEpoch, Offset, PartitionId, TopicId};
+use crate::protocol::batch::Batch;
+use crate::storage::log::{Arrivals, LogError, Marks};
 
 /// The first that carries the broker epoch is 15 (KIP-903).
 pub(super) const FETCH_VERSION: i16 = 15;

@@ -7,8 +7,8 @@ use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic, Forgot
 use kafka_protocol::messages::{FetchRequest, FetchResponse};
 
 use super::marks_fields;
-use crate::log::Marks;
-use crate::types::{LeaderEpoch, Offset, PartitionId};
+use crate::base::types::{LeaderEpoch, Offset, PartitionId};
+use crate::storage::log::Marks;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Place {

@@ -6,8 +6,8 @@
 use prost::Message;
 
 use super::{Partition, View};
-use crate::metadata::stored::PartitionKey;
-use crate::types::{Offset, Timestamp};
+use crate::base::types::{Offset, Timestamp};
+use crate::cluster::metadata::stored::PartitionKey;
 
 pub(crate) const LAG_TAG: i32 = 10_000;
 /// In one request. That many take less than `MAX_PROBES_BYTES`.

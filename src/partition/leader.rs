@@ -10,10 +10,10 @@ use tokio::time::{Instant, sleep};
 
 use super::View;
 use super::isr::{Isr, Position};
-use crate::link::Link;
-use crate::log::Log;
-use crate::metadata::PartitionState;
-use crate::types::{LeaderEpoch, Offset, PartitionId};
+use crate::base::types::{LeaderEpoch, Offset, PartitionId};
+use crate::cluster::controller_client::Link;
+use crate::cluster::metadata::PartitionState;
+use crate::storage::log::Log;
 
 const LAG_CHECKS_PER_MAX_LAG: u32 = 10;
 const LONGEST_BETWEEN_LAG_CHECKS: Duration = Duration::from_secs(1);

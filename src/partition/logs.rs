@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use anyhow::bail;
 
-use crate::log::{Log, LogDir};
-use crate::metadata::Image;
-use crate::types::{BrokerId, Offset, PartitionId};
+use crate::base::types::{BrokerId, Offset, PartitionId};
+use crate::cluster::metadata::Image;
+use crate::storage::log::{Log, LogDir};
 
 pub(super) struct Logs {
     dirs: Vec<Arc<LogDir>>,

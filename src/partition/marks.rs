@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use bytes::{Buf, Bytes};
 
-use crate::log::Marks;
-use crate::types::Offset;
+use crate::base::types::Offset;
+use crate::storage::log::Marks;
 
 const TAG: i32 = 10_000;
 pub(crate) const PRODUCERS_TAG: i32 = 10_001;

@@ -17,14 +17,14 @@ use tokio::time::sleep;
 
 use super::follower::FETCH_VERSION;
 use super::{Partition, View, read_marks};
-use crate::batch::Batch;
-use crate::client::Connection;
+use crate::base::env::Env;
+use crate::base::types::{Address, Offset, PartitionId};
+use crate::cluster::client::Connection;
+use crate::cluster::controller_client::Link;
+use crate::cluster::metadata::Status;
 use crate::config::Config;
-use crate::env::Env;
-use crate::link::Link;
-use crate::log::{Arrivals, Log, LogDir, LogError, Spare};
-use crate::metadata::Status;
-use crate::types::{Address, Offset, PartitionId};
+use crate::protocol::batch::Batch;
+use crate::storage::log::{Arrivals, Log, LogDir, LogError, Spare};
 
 /// With this field, which is empty, a node's fetch is served by a follower too.
 pub(crate) const MEND_TAG: i32 = 10_000;

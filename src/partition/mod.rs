@@ -29,12 +29,14 @@ use std::time::Duration;
 
 use leader::Leadership;
 
-use crate::batch::{Batch, BatchError, Header, TimestampType};
+use crate::base::env::Rule;
+use crate::base::types::{LeaderEpoch, Offset, Timestamp};
 use crate::config::TopicConfig;
-use crate::env::Rule;
-use crate::log::{Appended, Chunk, Log, LogError, Origin, Progress, ReadLimit, SyncPolicy};
-use crate::types::{LeaderEpoch, Offset, Timestamp};
-use crate::wire::Lease;
+use crate::protocol::batch::{Batch, BatchError, Header, TimestampType};
+use crate::protocol::wire::Lease;
+use crate::storage::log::{
+    Appended, Chunk, Log, LogError, Origin, Progress, ReadLimit, SyncPolicy,
+};
 pub(crate) use fetch::{Detour, FetchLimits, Fetched, Wanted};
 pub(crate) use lag::{LAG_TAG, Lag, Lags, MAX_PROBES, MAX_PROBES_BYTES, Probe, Probes};
 pub(crate) use manager::Partitions;

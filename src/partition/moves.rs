@@ -6,9 +6,9 @@ use std::sync::Arc;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
 use super::{PartitionError, Partitions};
-use crate::env::Tasks;
-use crate::log::{Log, LogDir, LogError, Relocation};
-use crate::types::PartitionId;
+use crate::base::env::Tasks;
+use crate::base::types::PartitionId;
+use crate::storage::log::{Log, LogDir, LogError, Relocation};
 
 /// Further moves wait, since each takes what it can of two disks.
 const AT_ONCE: usize = 2;

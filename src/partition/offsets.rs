@@ -1,9 +1,9 @@
 //! Finds offsets by time and by leader epoch.
 
 use super::{Isolation, Partition, PartitionError, Role};
-use crate::env::Rule;
-use crate::log::Found;
-use crate::types::{LeaderEpoch, Offset, Timestamp};
+use crate::base::env::Rule;
+use crate::base::types::{LeaderEpoch, Offset, Timestamp};
+use crate::storage::log::Found;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum OffsetQuery {

@@ -9,8 +9,8 @@ use parking_lot::{Mutex, RwLock};
 use tokio::time::Instant;
 
 use super::{Fetched, PartitionError, TopicRef, Wanted};
-use crate::env::Env;
-use crate::types::BrokerId;
+use crate::base::env::Env;
+use crate::base::types::BrokerId;
 
 /// Some clients open a session with every fetch. These must not push out sessions that are in use.
 const EVICT_AFTER_IDLE: Duration = Duration::from_secs(120);
@@ -248,8 +248,8 @@ impl Round {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::env::fake;
-    use crate::types::Offset;
+    use crate::base::env::fake;
+    use crate::base::types::Offset;
 
     fn request(id: i32, epoch: i32, indexes: &[i32]) -> SessionRequest {
         let wanted = |&index| Wanted {

@@ -4,9 +4,9 @@ use super::isr::Position;
 use super::leader::Leadership;
 use super::throttle::Throttle;
 use super::{Detour, Isolation, Partition, PartitionError, Partitions, Role, View, Wanted};
-use crate::env::Rule;
-use crate::log::{Arrivals, Chunk, Progress};
-use crate::types::{BrokerId, Offset};
+use crate::base::env::Rule;
+use crate::base::types::{BrokerId, Offset};
+use crate::storage::log::{Arrivals, Chunk, Progress};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Reader {

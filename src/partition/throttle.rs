@@ -6,8 +6,8 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::Partition;
+use crate::cluster::metadata::Image;
 use crate::config::{Config, MOVE_RATE, Side};
-use crate::metadata::Image;
 
 /// One direction of one broker.
 pub(super) struct Throttles {

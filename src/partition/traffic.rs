@@ -2,8 +2,8 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::batch::Header;
-use crate::log::Chunk;
+use crate::protocol::batch::Header;
+use crate::storage::log::Chunk;
 
 #[derive(Default)]
 pub(crate) struct Count(AtomicU64);

@@ -1,12 +1,12 @@
 //! Transactions in one partition: opening and ending them, and reading only what they committed.
 
 use super::{Partition, PartitionError};
-use crate::batch::Marker;
-use crate::env::Rule;
-use crate::log::{
+use crate::base::env::Rule;
+use crate::base::types::{LeaderEpoch, Offset, Producer, Timestamp};
+use crate::protocol::batch::Marker;
+use crate::storage::log::{
     Aborted, Chunk, Clearance, Origin, ProducerDescription, ReadLimit, SequenceError, Serial,
 };
-use crate::types::{LeaderEpoch, Offset, Producer, Timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Isolation {

@@ -10,10 +10,10 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{Partition, PartitionError, Role, View};
-use crate::clock::{Clock, Time};
+use crate::base::clock::{Clock, Time};
+use crate::base::types::{Offset, TopicId};
 use crate::config::Config;
-use crate::log::{ChoreRules, LogDir, LogError, Marks};
-use crate::types::{Offset, TopicId};
+use crate::storage::log::{ChoreRules, LogDir, LogError, Marks};
 
 /// A broker that restarts often must still get to its first check.
 const FIRST_CHECK_WITHIN: Duration = Duration::from_secs(30);

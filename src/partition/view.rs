@@ -6,8 +6,8 @@ use imbl::OrdMap;
 
 use super::leader::Leadership;
 use super::{Partition, PartitionError, Role, Traffic};
-use crate::metadata::{Image, PartitionState, Topic};
-use crate::types::{BrokerId, LeaderEpoch, Offset, PartitionId, TopicId};
+use crate::base::types::{BrokerId, LeaderEpoch, Offset, PartitionId, TopicId};
+use crate::cluster::metadata::{Image, PartitionState, Topic};
 
 pub(super) type Followed = OrdMap<PartitionId, Partition>;
 

@@ -12,9 +12,9 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep};
 
-use crate::access::Bucket;
+use crate::base::env::Env;
+use crate::cluster::access::Bucket;
 use crate::config::{Limits, ListenerLimits};
-use crate::env::Env;
 
 /// What one listener admits.
 #[derive(Default)]

@@ -12,9 +12,9 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::Server;
 use super::login::{Session, Turn};
 use crate::api::{Peer, Pending};
-use crate::env::{Socket, SocketWriter};
-use crate::quorum::Misaddressed;
-use crate::wire::{Frame, FrameError, FrameReader};
+use crate::base::env::{Socket, SocketWriter};
+use crate::cluster::quorum::Misaddressed;
+use crate::protocol::wire::{Frame, FrameError, FrameReader};
 
 /// How many Produce requests may await their replies.
 const PIPELINE_DEPTH: usize = 256;

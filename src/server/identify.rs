@@ -8,10 +8,10 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use super::Server;
-use crate::access::{Identity, Privilege, audit};
 use crate::api::{Endpoint, Peer, Standing, Throttle};
-use crate::auth::Principal;
-use crate::env::Socket;
+use crate::base::env::Socket;
+use crate::cluster::access::{Identity, Privilege, audit};
+use crate::security::Principal;
 
 impl Server {
     /// Runs the TLS handshake, if the listener has one. A failure is logged.

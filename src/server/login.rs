@@ -18,10 +18,10 @@ use tokio::time::{Instant, sleep};
 
 use super::Server;
 use crate::api::{Call, Peer, Pending};
-use crate::auth::{Exchange, Principal, Progress, Refused, Sasl};
-use crate::client::NODE_CLIENT_ID;
+use crate::cluster::client::NODE_CLIENT_ID;
 use crate::config::Mechanism;
-use crate::wire::{Frame, OutFrame};
+use crate::protocol::wire::{Frame, OutFrame};
+use crate::security::{Exchange, Principal, Progress, Refused, Sasl};
 
 const HANDSHAKE: i16 = ApiKey::SaslHandshake as i16;
 const AUTHENTICATE: i16 = ApiKey::SaslAuthenticate as i16;

@@ -4,6 +4,7 @@
 
 mod admission;
 mod connection;
+pub(crate) mod http;
 mod identify;
 mod login;
 
@@ -17,12 +18,12 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use crate::access::Bucket;
 use crate::api::Endpoint;
-use crate::auth::{Credentials, Principal};
-use crate::env::{self, Listener, Seldom, Socket};
-use crate::metrics::Metrics;
-use crate::wire::Budget;
+use crate::base::env::{self, Listener, Seldom, Socket};
+use crate::base::metrics::Metrics;
+use crate::cluster::access::Bucket;
+use crate::protocol::wire::Budget;
+use crate::security::{Credentials, Principal};
 use admission::Ticket;
 pub(crate) use admission::{Admission, SharedLimits};
 

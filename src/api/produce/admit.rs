@@ -9,19 +9,19 @@ use kafka_protocol::ResponseError as Code;
 use tokio::time::Instant;
 
 use super::{ALL_REPLICAS, ProduceError, Staged};
-use crate::access::{Access, Denied, Resource};
 use crate::api::clearance::{Uncleared, Writer};
 use crate::api::errors::Refusal;
 use crate::api::overtaking::{Refused, Sent};
 use crate::api::request::Request;
-use crate::batch::{Batch, Codec};
-use crate::log::{Appended, Clearance, Origin};
-use crate::metadata::Operation::Write;
-use crate::metadata::{ResourceKind, Topic};
+use crate::base::types::is_internal_topic;
+use crate::cluster::access::{Access, Denied, Resource};
+use crate::cluster::metadata::Operation::Write;
+use crate::cluster::metadata::{ResourceKind, Topic};
+use crate::coordinator::txn::Protocol;
 use crate::partition::{Partition, TopicRef};
-use crate::txn::Protocol;
-use crate::types::is_internal_topic;
-use crate::wire::Lease;
+use crate::protocol::batch::{Batch, Codec};
+use crate::protocol::wire::Lease;
+use crate::storage::log::{Appended, Clearance, Origin};
 
 /// Decompressing many batches takes long, and other connections share the thread.
 const LONGEST_TURN: Duration = Duration::from_millis(1);

@@ -22,10 +22,10 @@ use super::errors::{KafkaError, Refusal, partition_code};
 use super::hints::Hints;
 use super::request::{Outcome, Request};
 use super::txn_calls::transactional_id;
-use crate::access::{Access, Denied};
-use crate::batch::BatchError;
-use crate::log::Appended;
+use crate::cluster::access::{Access, Denied};
 use crate::partition::{Partition, PartitionError, TopicRef};
+use crate::protocol::batch::BatchError;
+use crate::storage::log::Appended;
 use admit::{admit_all, append, clear_all};
 
 #[derive(Clone, Debug, thiserror::Error)]

@@ -9,13 +9,13 @@ use anyhow::ensure;
 
 use super::{DAMAGED, describe};
 use crate::admin::StoredRecord;
-use crate::batch::Batch;
+use crate::base::types::{Offset, PartitionId, TopicId};
 use crate::cli::output::{self, Text, count};
 use crate::cli::serve::Settings;
-use crate::log::Claim;
-use crate::log::salvage::{StoredLog, Uncommitted};
-use crate::rescue;
-use crate::types::{Offset, PartitionId, TopicId};
+use crate::protocol::batch::Batch;
+use crate::storage::log::Claim;
+use crate::storage::log::salvage::{StoredLog, Uncommitted};
+use crate::storage::rescue;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Arguments {

@@ -7,14 +7,14 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 
 use super::say;
+use crate::base::types::BrokerId;
 use crate::cli::output::{count, list};
 use crate::cli::serve::Settings;
 use crate::cli::terminal::Consent;
+use crate::cluster::quorum::{self, recovery::Survivor};
 use crate::config::Config;
-use crate::log::Claim;
-use crate::quorum::{self, recovery::Survivor};
-use crate::store::{Disk, LocalDisk, StoreOptions};
-use crate::types::BrokerId;
+use crate::storage::log::Claim;
+use crate::storage::store::{Disk, LocalDisk, StoreOptions};
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(2);
 

@@ -11,11 +11,11 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::controller::IsrProposal;
-use crate::env::Rule;
-use crate::log::Marks;
-use crate::metadata::PartitionState;
-use crate::types::{BrokerId, Offset, PartitionId};
+use crate::base::env::Rule;
+use crate::base::types::{BrokerId, Offset, PartitionId};
+use crate::cluster::controller::IsrProposal;
+use crate::cluster::metadata::PartitionState;
+use crate::storage::log::Marks;
 
 pub(super) struct Isr {
     partition: PartitionId,

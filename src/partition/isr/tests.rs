@@ -1,5 +1,5 @@
 use super::*;
-use crate::types::TopicId;
+use crate::base::types::TopicId;
 
 const MAX_LAG: Duration = Duration::from_secs(10);
 

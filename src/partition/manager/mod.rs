@@ -19,14 +19,14 @@ use super::mend::Mender;
 use super::moves::{Moves, Order};
 use super::throttle::Throttles;
 use super::{PartitionError, View, upkeep};
-use crate::clock::Clock;
+use crate::base::clock::Clock;
+use crate::base::env::{Env, Tasks};
+use crate::base::types::{BrokerId, PartitionId, TopicId};
+use crate::cluster::controller::LogEnd;
+use crate::cluster::controller_client::Link;
+use crate::cluster::metadata::{Image, Topic};
 use crate::config::{Config, Side};
-use crate::controller::LogEnd;
-use crate::env::{Env, Tasks};
-use crate::link::Link;
-use crate::log::LogDir;
-use crate::metadata::{Image, Topic};
-use crate::types::{BrokerId, PartitionId, TopicId};
+use crate::storage::log::LogDir;
 
 #[derive(Clone)]
 pub(crate) struct Partitions {

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::Manager;
+use crate::base::types::{PartitionId, is_internal_topic};
+use crate::cluster::controller::LogEnd;
+use crate::cluster::metadata::PartitionState;
 use crate::config::TopicConfig;
-use crate::controller::LogEnd;
-use crate::log::{Log, LogError, Marks};
-use crate::metadata::PartitionState;
 use crate::partition::leader::Leadership;
 use crate::partition::{Partition, PartitionError, Role};
-use crate::types::{PartitionId, is_internal_topic};
+use crate::storage::log::{Log, LogError, Marks};
 
 impl Manager {
     /// Takes up the role that `state` gives this broker.

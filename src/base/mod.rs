@@ -1,0 +1,7 @@
+//! What every other folder builds on: ids and offsets, the seams to the outside world, the clock and
+//! the metrics registry.
+
+pub(crate) mod clock;
+pub(crate) mod env;
+pub(crate) mod metrics;
+pub(crate) mod types;

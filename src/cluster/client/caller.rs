@@ -1,0 +1,49 @@
+//! Which process of which broker a call between brokers comes from.
+//!
+//! A restored copy of a cluster has the original's cluster id, broker ids, keys and passwords. Only
+//! the random incarnation that each process registers tells the two apart.
+
+use bytes::{Buf, BufMut, Bytes};
+use kafka_protocol::messages::RequestHeader;
+
+use crate::base::types::BrokerId;
+use crate::cluster::metadata::{Broker, Image};
+
+/// The tagged field of a request's header that holds a [`Caller`].
+pub(super) const CALLER_TAG: i32 = 10_000;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Caller {
+    pub(crate) broker: BrokerId,
+    epoch: u64,
+    incarnation: u64,
+}
+
+impl Caller {
+    pub(super) fn new(broker: &Broker) -> Self {
+        Self { broker: broker.id, epoch: broker.epoch, incarnation: broker.incarnation }
+    }
+
+    /// `None` for the request of a client, or of a broker of a release before level 2.
+    pub(crate) fn of(header: &RequestHeader) -> Option<Self> {
+        let mut field = &header.unknown_tagged_fields.get(&CALLER_TAG)?[..];
+        Some(Self {
+            broker: BrokerId(field.try_get_i32().ok()?),
+            epoch: field.try_get_u64().ok()?,
+            incarnation: field.try_get_u64().ok()?,
+        })
+    }
+
+    pub(super) fn encode(self) -> Bytes {
+        let mut field = Vec::new();
+        field.put_i32(self.broker.0);
+        field.put_u64(self.epoch);
+        field.put_u64(self.incarnation);
+        field.into()
+    }
+
+    pub(crate) fn is_registered_in(self, image: &Image) -> bool {
+        let registered = image.brokers.get(&self.broker);
+        registered.is_some_and(|it| (it.epoch, it.incarnation) == (self.epoch, self.incarnation))
+    }
+}

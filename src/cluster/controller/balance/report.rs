@@ -1,0 +1,152 @@
+//! What the balancer sees and means to do, as `klamm balance` gets it. Add fields; never reuse a tag.
+
+use std::collections::BTreeMap;
+
+use prost::Message;
+
+use super::{Balancer, Move, Reason};
+use crate::base::types::{BrokerId, PartitionId};
+use crate::cluster::metadata::Status;
+
+/// With this tagged field, a ListPartitionReassignments request asks for the report, and the reply
+/// carries it.
+pub(crate) const REPORT_TAG: i32 = 10_000;
+const MOST_LISTED: usize = 10_000;
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Report {
+    #[prost(message, repeated, tag = "1")]
+    pub(crate) brokers: Vec<BrokerReport>,
+    #[prost(message, repeated, tag = "2")]
+    pub(crate) moving: Vec<MoveReport>,
+    /// The first of them, if there are many.
+    #[prost(message, repeated, tag = "3")]
+    pub(crate) planned: Vec<MoveReport>,
+    #[prost(uint32, tag = "4")]
+    pub(crate) planned_count: u32,
+    #[prost(string, optional, tag = "5")]
+    pub(crate) pause: Option<String>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct BrokerReport {
+    #[prost(int32, tag = "1")]
+    pub(crate) id: i32,
+    #[prost(string, optional, tag = "2")]
+    pub(crate) rack: Option<String>,
+    #[prost(enumeration = "Standing", tag = "3")]
+    pub(crate) standing: i32,
+    #[prost(bool, tag = "4")]
+    pub(crate) is_draining: bool,
+    /// With those that it is receiving or giving up.
+    #[prost(uint32, tag = "5")]
+    pub(crate) replicas: u32,
+    #[prost(uint32, tag = "6")]
+    pub(crate) leaders: u32,
+    /// Once the whole plan is carried out.
+    #[prost(uint32, tag = "7")]
+    pub(crate) planned_replicas: u32,
+    #[prost(uint32, tag = "8")]
+    pub(crate) planned_leaders: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
+#[repr(i32)]
+pub(crate) enum Standing {
+    Up = 0,
+    Down = 1,
+    /// Down for `balancer.rebuild.after.ms`.
+    Dead = 2,
+    Unregistered = 3,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct MoveReport {
+    #[prost(string, tag = "1")]
+    pub(crate) topic: String,
+    #[prost(int32, tag = "2")]
+    pub(crate) partition: i32,
+    #[prost(int32, repeated, tag = "3")]
+    pub(crate) from: Vec<i32>,
+    #[prost(int32, repeated, tag = "4")]
+    pub(crate) to: Vec<i32>,
+    /// Known only until the move starts.
+    #[prost(enumeration = "Reason", optional, tag = "5")]
+    pub(crate) reason: Option<i32>,
+}
+
+impl Balancer<'_> {
+    /// With the whole plan, whatever pauses it.
+    pub(crate) fn report(&self) -> Report {
+        let plan = self.plan(Reason::Leaders);
+        let moving = self.image.partitions().filter(|(_, state)| state.is_reassigning());
+        let moving = moving.map(|(id, it)| self.describe(id, [&it.original(), &it.target()], None));
+        let planned =
+            plan.iter().map(|it| self.describe(it.partition, [&it.from, &it.to], Some(it.reason)));
+        Report {
+            brokers: self.count(&plan),
+            moving: moving.take(MOST_LISTED).collect(),
+            planned: planned.take(MOST_LISTED).collect(),
+            planned_count: plan.len() as u32,
+            pause: self.pause().map(|pause| pause.to_string()),
+        }
+    }
+
+    /// The draining brokers that would keep replicas after every possible move, and how many.
+    pub(crate) fn stuck_drains(&self) -> BTreeMap<i32, u32> {
+        if self.image.staying_brokers().count() == self.image.brokers.len() {
+            return BTreeMap::new();
+        }
+        let rows = self.count(&self.plan(Reason::Drain)).into_iter();
+        let stuck = rows.filter(|row| row.is_draining && row.planned_replicas > 0);
+        stuck.map(|row| (row.id, row.planned_replicas)).collect()
+    }
+
+    fn describe(
+        &self,
+        id: PartitionId,
+        lists: [&[BrokerId]; 2],
+        reason: Option<Reason>,
+    ) -> MoveReport {
+        let [from, to] = lists.map(|list| list.iter().map(|broker| broker.0).collect());
+        let topic = self.image.topics[&id.topic].name.to_string();
+        MoveReport { topic, partition: id.index, from, to, reason: reason.map(i32::from) }
+    }
+
+    fn count(&self, plan: &[Move]) -> Vec<BrokerReport> {
+        let holders = self.image.partitions().flat_map(|(_, state)| &state.replicas);
+        let mut rows = BTreeMap::new();
+        for &id in self.image.brokers.keys().chain(holders) {
+            rows.entry(id).or_insert_with(|| self.blank_row(id));
+        }
+        let mut count = |brokers: &[BrokerId], field: fn(&mut BrokerReport) -> &mut u32| {
+            brokers.iter().for_each(|&id| _ = rows.entry(id).and_modify(|row| *field(row) += 1));
+        };
+        let targets: BTreeMap<_, _> = plan.iter().map(|it| (it.partition, &it.to)).collect();
+        for (id, state) in self.image.partitions() {
+            let target = targets.get(&id).map_or_else(|| state.target(), |to| to.to_vec());
+            count(&state.replicas, |row| &mut row.replicas);
+            count(state.leader.as_slice(), |row| &mut row.leaders);
+            count(&target, |row| &mut row.planned_replicas);
+            count(&target[..1], |row| &mut row.planned_leaders);
+        }
+        rows.into_values().collect()
+    }
+
+    fn blank_row(&self, id: BrokerId) -> BrokerReport {
+        let broker = self.image.brokers.get(&id);
+        let standing = match broker.map(|broker| broker.status) {
+            None => Standing::Unregistered,
+            Some(Status::Active | Status::Stopping) => Standing::Up,
+            Some(Status::Fenced) if self.is_dead(id) => Standing::Dead,
+            Some(Status::Fenced) => Standing::Down,
+        };
+        BrokerReport {
+            id: id.0,
+            rack: broker.and_then(|broker| broker.rack.clone()),
+            standing: standing.into(),
+            is_draining: self.image.is_draining(id),
+            ..Default::default()
+        }
+    }
+}

@@ -1,0 +1,292 @@
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+
+use super::*;
+use crate::cluster::controller::tests::disks::report_disk;
+use crate::cluster::controller::tests::{broker, cluster, counts, create, ids, set};
+use crate::cluster::controller::{Layout, TopicError};
+use crate::cluster::metadata::Broker;
+use crate::config::{Config, DRAIN};
+
+struct Rig {
+    draft: Draft,
+    config: BalancerConfig,
+    circumstances: Circumstances,
+}
+
+impl Rig {
+    /// Each topic has a number of partitions and of replicas.
+    fn new(racks: &str, topics: &[(i32, i16)]) -> Self {
+        let (mut draft, config) = (cluster(racks), Config::with(&[]).unwrap().balancer(None));
+        for (number, &(partitions, factor)) in topics.iter().enumerate() {
+            create(&mut draft, &format!("t{number}"), counts(partitions, factor)).unwrap();
+        }
+        Self { draft, config, circumstances: Circumstances { is_calm: true, ..Default::default() } }
+    }
+
+    fn join(&mut self, racks: &str) {
+        for rack in racks.chars() {
+            let rack = (rack != '-').then(|| rack.to_string());
+            let id = self.draft.image.brokers.len() as i32 + 1;
+            self.draft.register_broker(Broker { rack, ..broker(id) }, &BTreeSet::new()).unwrap();
+        }
+    }
+
+    fn set_status(&mut self, id: i32, status: Status) {
+        self.draft.set_status(&[(BrokerId(id), 1)], status);
+    }
+
+    /// Every partition has `bytes`, and `id` has `spare_bytes` of room.
+    fn set_space(&mut self, bytes: u64, id: i32, spare_bytes: u64) {
+        let sizes: Vec<_> = self.draft.image.partitions().map(|(id, _)| (id, bytes)).collect();
+        for broker in 1..=self.draft.image.brokers.len() as i32 {
+            let room = if broker == id { spare_bytes } else { u64::MAX };
+            report_disk(&mut self.draft, broker, room, &sizes);
+        }
+    }
+
+    fn drain(&mut self, id: i32) {
+        self.draft.edit_broker(Some(BrokerId(id)), set(DRAIN, "true")).unwrap();
+    }
+
+    fn balancer(&self) -> Balancer<'_> {
+        Balancer {
+            image: &self.draft.image,
+            config: self.config,
+            circumstances: &self.circumstances,
+            disks: &self.draft.disks,
+        }
+    }
+
+    fn start(&mut self) -> Vec<Move> {
+        self.draft.start_moves(self.balancer().due(), self.config.moves_per_broker)
+    }
+
+    /// Runs until nothing is left to do, and returns how many replicas were copied.
+    fn finish(&mut self) -> usize {
+        let mut copied = 0;
+        for _ in 0..1000 {
+            let image = self.draft.image.clone();
+            self.draft.change_all(|_, state| {
+                let up =
+                    state.replicas.iter().copied().filter(|&it| image.status(it) == Status::Active);
+                state.leader.map(|_| Goal::Isr(up.collect()))
+            });
+            let started = self.start();
+            if started.is_empty() {
+                return copied;
+            }
+            copied += started.iter().flat_map(Move::receivers).count();
+        }
+        panic!("the balancer does not come to rest");
+    }
+
+    /// For each broker, how often it is among the `first` replicas of the topics named so.
+    fn count(&self, prefix: &str, first: usize) -> Vec<usize> {
+        let topics = || self.draft.image.topics.values().filter(|it| it.name.starts_with(prefix));
+        let all =
+            || topics().flat_map(|it| &it.partitions).flat_map(|it| it.replicas.iter().take(first));
+        self.draft.image.brokers.keys().map(|id| all().filter(|it| *it == id).count()).collect()
+    }
+
+    fn replicas(&self) -> Vec<usize> {
+        self.count("", usize::MAX)
+    }
+
+    fn racks_of_each(&self) -> BTreeSet<usize> {
+        let rack = |id| &self.draft.image.brokers[id].rack;
+        let partitions = self.draft.image.partitions();
+        partitions.map(|(_, it)| BTreeSet::from_iter(it.replicas.iter().map(rack)).len()).collect()
+    }
+}
+
+fn spread(counts: &[usize]) -> usize {
+    counts.iter().max().unwrap() - counts.iter().min().unwrap()
+}
+
+#[test]
+fn a_new_broker_gets_its_share_of_every_topic_and_nothing_else_moves() {
+    let mut rig = Rig::new("---", &[(48, 3), (12, 3), (24, 1)]);
+    assert_eq!(rig.finish(), 0);
+    rig.join("-");
+    assert_eq!(rig.finish(), 51);
+    assert_eq!((rig.replicas(), rig.count("", 1)), (vec![51; 4], vec![21; 4]));
+    assert_eq!(["t0", "t1", "t2"].map(|topic| rig.count(topic, 3)[3]), [36, 9, 6]);
+}
+
+#[test]
+fn any_cluster_levels_out_with_few_moves() {
+    for seed in 0..200 {
+        let random = &mut StdRng::seed_from_u64(seed);
+        let (old, factor) = (random.random_range(3..7), random.random_range(1..=3));
+        let topics = (0..random.random_range(1..8)).map(|_| (random.random_range(1..30), factor));
+        let mut rig = Rig::new(&"-".repeat(old), &Vec::from_iter(topics));
+        rig.finish();
+        rig.join(&"-".repeat(random.random_range(1..4)));
+        let (copied, replicas) = (rig.finish(), rig.replicas());
+        assert!(spread(&replicas) <= 1 && spread(&rig.count("", 1)) <= 1, "seed {seed}");
+        assert_eq!(copied, replicas[old..].iter().sum::<usize>(), "seed {seed}");
+    }
+}
+
+#[test]
+fn racks_come_before_counts() {
+    let mut rig = Rig::new("abc", &[(12, 3)]);
+    rig.join("c");
+    assert_eq!(
+        (rig.finish(), rig.replicas(), rig.racks_of_each()),
+        (6, vec![12, 12, 6, 6], [3].into())
+    );
+    assert_eq!(rig.count("", 1), [3; 4]);
+
+    let mut rig = Rig::new("aab", &[(12, 3)]);
+    rig.join("c");
+    assert_eq!(
+        (rig.finish(), rig.replicas(), rig.racks_of_each()),
+        (12, vec![6, 6, 12, 12], [3].into())
+    );
+}
+
+#[test]
+fn a_broker_receives_only_a_few_replicas_at_a_time() {
+    let mut rig = Rig::new("---", &[(100, 3)]);
+    rig.join("--");
+    assert_eq!((rig.start().len(), rig.start().len()), (rig.balancer().report().moving.len(), 0));
+    assert_eq!(rig.replicas()[3..], [8, 8]);
+}
+
+#[test]
+fn what_an_operator_has_placed_or_cancelled_stays() {
+    let mut rig = Rig::new("--", &[(4, 1)]);
+    create(&mut rig.draft, "own", Layout::Assigned((0..4).map(|it| (it, ids("1"))).collect()))
+        .unwrap();
+    rig.draft.reassign("t0", 0, ids("1"), false).unwrap();
+    let started = rig.start();
+    assert_eq!(Vec::from_iter(started.iter().map(|it| it.partition.index)), [2]);
+    rig.draft.cancel_reassignment("t0", 2).unwrap();
+    assert_eq!((rig.finish(), rig.replicas()), (0, vec![6, 2]));
+    rig.config.overrides_manual = true;
+    assert_eq!((rig.finish(), rig.replicas()), (2, vec![4, 4]));
+}
+
+#[test]
+fn levelling_pauses_and_its_plan_can_be_seen() {
+    type Cause = fn(&mut Rig);
+    let causes: [(Cause, Pause); 4] = [
+        (|rig| rig.config.is_enabled = false, Pause::Disabled),
+        (|rig| rig.circumstances.is_calm = false, Pause::Restless),
+        (|rig| rig.set_status(2, Status::Fenced), Pause::BrokerDown(BrokerId(2))),
+        (|rig| rig.draft.reassign("t0", 0, ids("4"), false).unwrap(), Pause::Manual),
+    ];
+    for (cause, pause) in causes {
+        let mut rig = Rig::new("---", &[(24, 1)]);
+        rig.join("-");
+        cause(&mut rig);
+        let report = rig.balancer().report();
+        assert_eq!((rig.start(), report.pause), (vec![], Some(pause.to_string())));
+        assert!(report.brokers[3].planned_replicas > 4);
+    }
+}
+
+#[test]
+fn a_dead_brokers_replicas_are_rebuilt_and_it_gets_its_share_when_it_returns() {
+    let mut rig = Rig::new("----", &[(12, 3)]);
+    rig.set_status(1, Status::Fenced);
+    assert_eq!(rig.finish(), 0);
+    rig.circumstances.dead.insert(BrokerId(1));
+    assert_eq!((rig.finish(), rig.replicas()), (9, vec![0, 12, 12, 12]));
+    rig.circumstances.dead.clear();
+    rig.set_status(1, Status::Active);
+    assert_eq!((rig.finish(), rig.replicas()), (9, vec![9; 4]));
+}
+
+#[test]
+fn a_move_to_a_broker_that_has_died_is_taken_back() {
+    let mut rig = Rig::new("---", &[(4, 3)]);
+    rig.join("-");
+    assert_eq!(rig.start().len(), 3);
+    rig.set_status(4, Status::Fenced);
+    rig.circumstances.dead.insert(BrokerId(4));
+    rig.start();
+    assert_eq!(rig.replicas(), [4, 4, 4, 0]);
+}
+
+#[test]
+fn a_drain_needs_no_balancer_and_keeps_every_replication_factor() {
+    let mut rig = Rig::new("---", &[(6, 2), (1, 3)]);
+    create(&mut rig.draft, "own", Layout::Assigned(vec![(0, ids("1"))])).unwrap();
+    rig.config.is_enabled = false;
+    rig.drain(1);
+    create(&mut rig.draft, "later", counts(4, 2)).unwrap();
+    assert_eq!((rig.finish(), rig.replicas()[0]), (5, 1));
+    assert_eq!(rig.balancer().report().brokers[0].planned_replicas, 1);
+    rig.join("-");
+    assert_eq!((rig.finish(), rig.replicas()[0]), (1, 0));
+
+    rig.set_status(1, Status::Fenced);
+    rig.draft.unregister_broker(BrokerId(1)).unwrap();
+    assert!(!rig.draft.image.is_draining(BrokerId(1)));
+}
+
+#[test]
+fn a_plan_that_events_have_overtaken_is_dropped() {
+    let mut rig = Rig::new("-", &[(2, 1)]);
+    rig.join("-");
+    let plan = rig.balancer().due();
+    rig.draft.reassign("t0", plan[0].partition.index, ids("1"), false).unwrap();
+    assert_eq!(rig.draft.start_moves(plan, 1), []);
+}
+
+#[test]
+fn each_setting_has_its_owner() {
+    let mut draft = cluster("-");
+    for (owner, name) in [(None, DRAIN), (Some(BrokerId(1)), "balancer.enable")] {
+        assert!(matches!(draft.edit_broker(owner, set(name, "true")), Err(TopicError::Setting(_))));
+    }
+    assert!(Config::with(&["balancer.drain=true"]).is_err());
+}
+
+#[test]
+fn a_small_disk_gets_only_what_leaves_it_room_to_grow() {
+    let mut rig = Rig::new("---", &[(32, 3)]);
+    rig.join("-");
+    rig.set_space(100, 4, 1001);
+    assert_eq!(rig.start().len(), 5);
+    assert_eq!(rig.start(), [], "the moves under way count");
+}
+
+#[test]
+fn a_drain_fills_no_disk_and_is_reported_as_stuck() {
+    let mut rig = Rig::new("---", &[(6, 3)]);
+    rig.join("-");
+    rig.drain(1);
+    assert_eq!(rig.balancer().stuck_drains(), [].into());
+    rig.set_space(100, 4, 601);
+    assert_eq!(rig.balancer().stuck_drains(), [(1, 2)].into());
+}
+
+#[test]
+fn moves_to_a_disk_that_fills_are_given_up() {
+    let mut rig = Rig::new("---", &[(8, 3)]);
+    rig.join("-");
+    assert_eq!(rig.start().len(), 6);
+    rig.set_space(100, 4, 0);
+    assert_eq!(rig.replicas(), [8, 8, 8, 0]);
+    rig.set_space(100, 4, u64::MAX);
+    rig.circumstances.recently_full.insert(BrokerId(4));
+    assert_eq!(rig.start(), []);
+    rig.circumstances.recently_full.clear();
+    assert_eq!(rig.finish(), 6, "they are not pinned as an operator's would be");
+}
+
+#[test]
+fn a_full_disk_gives_up_one_replica_at_a_time() {
+    let mut rig = Rig::new("---", &[(9, 1)]);
+    rig.set_space(100, 3, 0);
+    let moves = rig.start();
+    assert_eq!(
+        Vec::from_iter(moves.iter().map(|it| (it.reason, &it.from))),
+        [(Reason::Space, &ids("3"))]
+    );
+    assert_eq!(rig.start(), []);
+}

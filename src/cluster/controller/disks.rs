@@ -1,0 +1,131 @@
+//! What the controller knows of brokers' disks.
+//!
+//! Free space and replicas' sizes change all the time, so they stay in the controller's memory, as
+//! a [`DiskUsage`]. Only the fact that a directory is full enters the image, since leaders act on it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use imbl::OrdMap;
+use prost::Message;
+
+use super::Draft;
+use crate::base::types::{BrokerId, PartitionId};
+use crate::cluster::metadata::stored::PartitionKey;
+use crate::cluster::metadata::{Broker, Full, Image, Record};
+
+/// What a broker says of its data directories. Add fields; never reuse a tag.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct DiskReport {
+    #[prost(int32, tag = "1")]
+    pub(crate) broker: i32,
+    #[prost(uint64, tag = "2")]
+    pub(crate) broker_epoch: u64,
+    /// How many bytes it can take before a directory is full.
+    #[prost(uint64, tag = "3")]
+    pub(crate) room_bytes: u64,
+    /// How many it can take before a directory is nearly full.
+    #[prost(uint64, tag = "4")]
+    pub(crate) spare_bytes: u64,
+    #[prost(bool, tag = "5")]
+    pub(crate) is_full_everywhere: bool,
+    /// The replicas in full directories, if other directories have room.
+    #[prost(message, repeated, tag = "6")]
+    pub(crate) full_replicas: Vec<PartitionKey>,
+    /// Of the partitions that it leads, and that are not empty.
+    #[prost(message, repeated, tag = "7")]
+    pub(crate) sizes: Vec<ReplicaSize>,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(crate) struct ReplicaSize {
+    #[prost(message, required, tag = "1")]
+    pub(crate) partition: PartitionKey,
+    #[prost(uint64, tag = "2")]
+    pub(crate) bytes: u64,
+}
+
+/// The latest report of each broker. Cloning is cheap.
+#[derive(Clone, Default)]
+pub(crate) struct DiskUsage(OrdMap<BrokerId, Arc<BrokerUsage>>);
+
+struct BrokerUsage {
+    broker_epoch: u64,
+    room_bytes: u64,
+    spare_bytes: u64,
+    sizes: BTreeMap<PartitionId, u64>,
+    led_bytes: u64,
+}
+
+impl DiskUsage {
+    /// Takes in a report, and forgets the brokers that `image` no longer has.
+    pub(crate) fn note(&mut self, report: &DiskReport, image: &Image) {
+        let sizes: BTreeMap<PartitionId, u64> =
+            report.sizes.iter().map(|size| (size.partition.into(), size.bytes)).collect();
+        let usage = BrokerUsage {
+            broker_epoch: report.broker_epoch,
+            room_bytes: report.room_bytes,
+            spare_bytes: report.spare_bytes,
+            led_bytes: sizes.values().copied().fold(0, u64::saturating_add),
+            sizes,
+        };
+        self.0.insert(BrokerId(report.broker), Arc::new(usage));
+        self.0 =
+            self.0.clone().into_iter().filter(|(id, _)| image.brokers.contains_key(id)).collect();
+    }
+
+    /// Whether every running broker has reported since it started. Releases before level 2 never do.
+    pub(crate) fn is_complete(&self, image: &Image) -> bool {
+        let has_reported = |broker: &Broker| {
+            self.0.get(&broker.id).is_some_and(|it| it.broker_epoch == broker.epoch)
+        };
+        image.live_brokers().all(|broker| broker.level < 2 || has_reported(broker))
+    }
+
+    /// Whether any broker has so little space that this could decide a move.
+    pub(crate) fn is_tight(&self) -> bool {
+        self.0.values().any(|usage| usage.spare_bytes / 2 <= self.total_bytes())
+    }
+
+    fn total_bytes(&self) -> u64 {
+        self.0.values().map(|usage| usage.led_bytes).fold(0, u64::saturating_add)
+    }
+
+    /// Unlimited for a broker that has not reported, as is [`Self::spare_bytes`].
+    pub(super) fn room_bytes(&self, broker: BrokerId) -> u64 {
+        self.0.get(&broker).map_or(u64::MAX, |usage| usage.room_bytes)
+    }
+
+    pub(super) fn spare_bytes(&self, broker: BrokerId) -> u64 {
+        self.0.get(&broker).map_or(u64::MAX, |usage| usage.spare_bytes)
+    }
+
+    /// The size of a partition. After a change of leader, the old one's report may be the only one
+    /// that has it.
+    pub(super) fn size_of(&self, id: PartitionId, replicas: &[BrokerId]) -> u64 {
+        let sizes = replicas.iter().filter_map(|broker| self.0.get(broker)?.sizes.get(&id));
+        sizes.copied().max().unwrap_or(0)
+    }
+
+    /// The best guess at how large a new partition will be.
+    pub(super) fn average_size(&self, image: &Image) -> u64 {
+        self.total_bytes() / image.partition_count.max(1) as u64
+    }
+}
+
+impl Draft {
+    /// Moves leadership and ISR membership out of the directories that a broker reports as full, and
+    /// lets them return to those that have room again.
+    pub(crate) fn note_full_directories(&mut self, report: &DiskReport) {
+        let Some(known) = self.image.brokers.get(&BrokerId(report.broker)) else { return };
+        let full = Full {
+            everywhere: report.is_full_everywhere,
+            replicas: report.full_replicas.iter().map(|&key| PartitionId::from(key)).collect(),
+        };
+        if known.epoch == report.broker_epoch && known.full != full && self.image.level >= 2 {
+            self.push(Record::Broker(Broker { full, ..known.clone() }));
+            self.cancel_moves_to_full_disks();
+            self.settle();
+        }
+    }
+}

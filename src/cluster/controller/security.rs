@@ -1,0 +1,181 @@
+//! Changing users, ACLs and quotas.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
+use super::Draft;
+use crate::cluster::metadata::{
+    Acl, CLUSTER_NAME, Entity, Rate, Record, ResourceKind, SecurityRecord, Who,
+};
+use crate::security::scram::{Credential, DecoyKey, Hash};
+
+/// The whole image travels in one frame, which these keep it well within.
+const MAX_ACL_BYTES: usize = 16 << 20;
+const MAX_USERS: usize = 50_000;
+const MAX_QUOTAS: usize = 50_000;
+const MAX_NAME_BYTES: usize = 1024;
+/// The metadata level from which nodes know [`SecurityRecord::DecoyKey`].
+const DECOY_KEY_LEVEL: u32 = 2;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum SecurityError {
+    #[error("{0}")]
+    Request(&'static str),
+    #[error("{0}")]
+    Unacceptable(&'static str),
+    #[error("The SCRAM mechanism is unknown.")]
+    UnknownMechanism,
+    #[error("The user has no such credential.")]
+    NoCredential,
+    #[error("The request names this user more than once.")]
+    RepeatedUser,
+    #[error("The cluster has as many {0} as it can hold.")]
+    TooMany(&'static str),
+}
+
+fn require(holds: bool, otherwise: &'static str) -> Result<(), SecurityError> {
+    holds.then_some(()).ok_or(SecurityError::Request(otherwise))
+}
+
+impl Draft {
+    fn secure(&mut self, record: SecurityRecord) {
+        self.push(Record::Security(record));
+    }
+
+    /// Gives the cluster its key for the salts of unknown users, once all nodes can read that.
+    pub(crate) fn ensure_decoy_key(&mut self, random: u128) {
+        if self.image.level >= DECOY_KEY_LEVEL && self.image.security.users.decoy_key.is_none() {
+            self.secure(SecurityRecord::DecoyKey(DecoyKey::new(&random.to_be_bytes())));
+        }
+    }
+
+    /// `None` deletes the credential.
+    pub(crate) fn set_credential(
+        &mut self,
+        user: &str,
+        hash: Hash,
+        credential: Option<Credential>,
+    ) -> Result<(), SecurityError> {
+        self.check_credential(user, hash, credential.as_ref())?;
+        self.secure(SecurityRecord::Credential(user.to_owned(), hash, credential));
+        Ok(())
+    }
+
+    pub(crate) fn check_credential(
+        &self,
+        user: &str,
+        hash: Hash,
+        credential: Option<&Credential>,
+    ) -> Result<(), SecurityError> {
+        let users = &self.image.security.users;
+        if user.is_empty() || user.len() > MAX_NAME_BYTES {
+            return Err(SecurityError::Unacceptable("A user's name must have 1 to 1,024 bytes."));
+        }
+        if credential.is_none() && users.credential(user, hash).is_none() {
+            return Err(SecurityError::NoCredential);
+        }
+        if users.by_name().len() >= MAX_USERS && !users.by_name().contains_key(user) {
+            return Err(SecurityError::TooMany("users"));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn create_acl(&mut self, acl: Acl) -> Result<(), SecurityError> {
+        require(!acl.name.is_empty(), "The resource's name is empty.")?;
+        require(
+            acl.kind != ResourceKind::Cluster || acl.name == CLUSTER_NAME,
+            "The only valid name for the CLUSTER resource is kafka-cluster.",
+        )?;
+        require(acl.principal.contains(':'), "A principal has the form User:NAME.")?;
+        require(!acl.rule.host.is_empty(), "The host is empty; * stands for all.")?;
+        require(
+            !acl.rule.host.contains('/') || is_range(&acl.rule.host),
+            "A range of hosts has the form 10.0.0.0/8 or 2001:db8::/32.",
+        )?;
+        let texts = [&acl.name, &acl.principal, &acl.rule.host];
+        require(texts.iter().all(|text| text.len() <= i16::MAX as usize), "A name is too long.")?;
+        let acls = &self.image.security.acls;
+        if acls.contains(&acl) {
+            return Ok(());
+        }
+        if acls.bytes() + acl.bytes() > MAX_ACL_BYTES {
+            return Err(SecurityError::TooMany("ACLs"));
+        }
+        self.secure(SecurityRecord::Acl(acl));
+        Ok(())
+    }
+
+    pub(crate) fn delete_acl(&mut self, acl: &Acl) {
+        if self.image.security.acls.contains(acl) {
+            self.secure(SecurityRecord::RemoveAcl(acl.clone()));
+        }
+    }
+
+    /// Sets each named rate, or with `None` removes it.
+    pub(crate) fn edit_quotas(
+        &mut self,
+        entity: Entity,
+        edits: &[(&str, Option<f64>)],
+    ) -> Result<(), SecurityError> {
+        let entity = checked(entity)?;
+        let quotas = &self.image.security.quotas;
+        let current = quotas.get(&entity).cloned().unwrap_or_default();
+        let mut rates = current.clone();
+        let names = std::collections::BTreeSet::from_iter(edits.iter().map(|(name, _)| name));
+        require(names.len() == edits.len(), "The request names a quota more than once.")?;
+        for &(name, value) in edits {
+            let rate =
+                Rate::named(name).filter(|&it| (it == Rate::Connections) == entity.ip.is_some());
+            match (rate, value) {
+                (Some(rate), Some(value)) => drop(rates.insert(rate, checked_value(rate, value)?)),
+                (Some(rate), None) => drop(rates.remove(&rate)),
+                (None, value) => require(value.is_none(), "This entity has no such quota.")?,
+            }
+        }
+        if rates == current {
+            return Ok(());
+        }
+        if current.is_empty() && quotas.len() >= MAX_QUOTAS {
+            return Err(SecurityError::TooMany("quotas"));
+        }
+        self.secure(SecurityRecord::Quotas(entity, rates));
+        Ok(())
+    }
+}
+
+/// Callers have their IPv4 address, so a range in its IPv6 form would match nobody.
+fn is_range(text: &str) -> bool {
+    text.parse::<IpNet>().is_ok_and(|range| range.addr().to_canonical() == range.addr())
+}
+
+/// An address is kept in one spelling, so that a connection finds it.
+fn checked(mut entity: Entity) -> Result<Entity, SecurityError> {
+    let is_client = entity.user.is_some() || entity.client.is_some();
+    require(is_client != entity.ip.is_some(), "Name a user, a client id, both, or else an ip.")?;
+    let mut names = entity.named_parts().filter_map(|(_, name)| name);
+    let fits = names.all(|name| (1..=MAX_NAME_BYTES).contains(&name.len()));
+    drop(names);
+    require(fits, "An entity's name must have 1 to 1,024 bytes.")?;
+    if let Some(Who::Named(ip)) = &mut entity.ip {
+        let parsed = ip
+            .parse::<IpAddr>()
+            .map_err(|_| SecurityError::Request("The ip is not an IP address."))?;
+        *ip = parsed.to_canonical().to_string();
+    }
+    Ok(entity)
+}
+
+fn checked_value(rate: Rate, value: f64) -> Result<f64, SecurityError> {
+    require(value.is_finite() && value > 0.0, "A quota must be a number above 0.")?;
+    let whole_up_to = match rate {
+        Rate::Produce | Rate::Fetch => i64::MAX as f64,
+        Rate::Connections => i32::MAX.into(),
+        Rate::RequestTime | Rate::Mutations => return Ok(value),
+    };
+    require(
+        value.fract() == 0.0 && value <= whole_up_to,
+        "This quota must be an integer in range.",
+    )?;
+    Ok(value)
+}

@@ -1,0 +1,133 @@
+//! Changing settings at run time.
+
+use std::collections::BTreeSet;
+
+use super::partitions::Goal;
+use super::{Draft, TopicError};
+use crate::base::types::BrokerId;
+use crate::cluster::metadata::Record;
+use crate::config::{
+    BalancerConfig, Config, DRAIN, Overrides, Wished, check_broker_overrides, check_overrides,
+    edit_list,
+};
+
+/// The controller acts on these, so they cannot differ by broker.
+const SHARED_ONLY: [&str; 2] = ["min.insync.replicas", "unclean.leader.election.enable"];
+const MAX_GROUPS_WITH_SETTINGS: usize = 100_000;
+const MAX_GROUP_ID_BYTES: usize = 1024;
+
+pub(crate) struct Edit {
+    pub(crate) name: String,
+    pub(crate) kind: EditKind,
+    pub(crate) value: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum EditKind {
+    Set,
+    Delete,
+    /// These two add items to a list and take them out.
+    Append,
+    Subtract,
+}
+
+/// The changes to one topic, broker or group.
+pub(crate) struct Edits {
+    pub(crate) list: Vec<Edit>,
+    /// Whether the settings that are not named go back to their defaults.
+    pub(crate) resets_others: bool,
+}
+
+impl Draft {
+    pub(crate) fn edit_topic(&mut self, name: &str, edits: Edits) -> Result<(), TopicError> {
+        // As in Kafka, a bad value is reported before a missing topic.
+        let topic = self.image.topic(name).cloned();
+        let current = topic.as_ref().map(|topic| topic.overrides.clone()).unwrap_or_default();
+        let overrides = check_overrides(edited(&current, edits)?).map_err(TopicError::Setting)?;
+        let topic = topic.ok_or(TopicError::UnknownName)?;
+        if overrides != current {
+            self.push(Record::TopicSettings(topic.id, overrides));
+            topic.partitions_by_id().for_each(|(id, _)| self.change_partition(id, Goal::Settle));
+        }
+        Ok(())
+    }
+
+    /// `None` stands for every broker.
+    pub(crate) fn edit_broker(
+        &mut self,
+        owner: Option<BrokerId>,
+        edits: Edits,
+    ) -> Result<(), TopicError> {
+        let current = self.image.broker_settings.get(&owner).cloned().unwrap_or_default();
+        let settings =
+            check_broker_overrides(edited(&current, edits)?).map_err(TopicError::BrokerSetting)?;
+        let mut shared_only = SHARED_ONLY.into_iter().chain(BalancerConfig::NAMES);
+        if owner.is_none() && settings.contains_key(DRAIN) {
+            return Err(TopicError::Setting(format!("{DRAIN} is set for one broker at a time.")));
+        }
+        if let Some(name) = owner.and(shared_only.find(|&name| settings.contains_key(name))) {
+            return Err(TopicError::Setting(format!(
+                "{name} can be set for all brokers, but not for one."
+            )));
+        }
+        if settings == current {
+            return Ok(());
+        }
+        if owner.is_some_and(|id| !self.image.brokers.contains_key(&id)) && current.is_empty() {
+            return Err(TopicError::Request("No broker with this id is registered."));
+        }
+        let was_draining = owner.is_some_and(|id| self.image.is_draining(id));
+        self.push(Record::BrokerSettings(owner, settings));
+        if let Some(id) = owner
+            && was_draining
+            && !self.image.is_draining(id)
+        {
+            self.grow_internal_topics(id);
+        }
+        self.settle();
+        Ok(())
+    }
+
+    pub(crate) fn edit_group(
+        &mut self,
+        group: &str,
+        edits: Edits,
+        config: &Config,
+    ) -> Result<(), TopicError> {
+        if group.is_empty() || group.len() > MAX_GROUP_ID_BYTES {
+            return Err(TopicError::Request(
+                "A group with settings needs an id of 1 to 1,024 bytes.",
+            ));
+        }
+        let current = self.image.group_settings.get(group).cloned().unwrap_or_default();
+        let settings =
+            config.check_group_overrides(edited(&current, edits)?).map_err(TopicError::Setting)?;
+        if settings == current {
+            return Ok(());
+        }
+        if current.is_empty() && self.image.group_settings.len() >= MAX_GROUPS_WITH_SETTINGS {
+            return Err(TopicError::Request("Too many groups have settings of their own."));
+        }
+        self.push(Record::GroupSettings(group.to_owned(), settings));
+        Ok(())
+    }
+}
+
+fn edited(current: &Overrides, edits: Edits) -> Result<Wished, TopicError> {
+    if BTreeSet::from_iter(edits.list.iter().map(|edit| &edit.name)).len() < edits.list.len() {
+        return Err(TopicError::Request("The request names a setting more than once."));
+    }
+    let mut settings = if edits.resets_others { Overrides::new() } else { current.clone() };
+    for Edit { name, kind, value } in edits.list {
+        let old = settings.remove(&name);
+        let new = match (kind, value) {
+            (EditKind::Delete, _) => continue,
+            (_, None) => return Err(TopicError::Request("A setting's value is null.")),
+            (EditKind::Set, Some(value)) => value,
+            (_, Some(items)) => edit_list(&name, old.as_deref(), &items, kind == EditKind::Append)
+                .map_err(TopicError::Setting)?,
+        };
+        settings.insert(name, new);
+    }
+    Ok(settings.into_iter().map(|(name, value)| (name, Some(value))).collect())
+}

@@ -1,0 +1,141 @@
+//! The records of the metadata, and what each does to an image.
+
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+
+use super::{Broker, Image, LEVEL, PartitionState, SecurityRecord, Topic, fold};
+use crate::base::types::{BrokerId, ClusterId, DirectoryId, PartitionId, ProducerId, TopicId};
+use crate::config::Overrides;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Record {
+    Cluster(ClusterId),
+    Level(u32),
+    Broker(Broker),
+    RemoveBroker(BrokerId),
+    /// A broker that was drained before it was removed, and its directories. From level 2 on.
+    Decommissioned(BrokerId, Vec<DirectoryId>),
+    /// All the run-time settings of a broker, or with `None` those for every broker.
+    BrokerSettings(Option<BrokerId>, Overrides),
+    /// All the settings of a group.
+    GroupSettings(String, Overrides),
+    /// A new topic. Its partitions follow.
+    Topic {
+        id: TopicId,
+        name: Arc<str>,
+        overrides: Overrides,
+    },
+    /// The next partition of a topic, or a new state for one that exists.
+    Partition(PartitionId, PartitionState),
+    /// All the settings of a topic that exists.
+    TopicSettings(TopicId, Overrides),
+    RemoveTopic(TopicId),
+    /// Every producer id below this one has been handed to a broker.
+    NextProducerId(ProducerId),
+    Security(SecurityRecord),
+}
+
+impl Image {
+    /// Fails only for a record that this release's controller cannot have made for this image.
+    pub(crate) fn apply(&mut self, record: Record) -> anyhow::Result<()> {
+        match record {
+            Record::Cluster(id) => self.cluster = Some(id),
+            Record::Level(level) => {
+                ensure!(
+                    level <= LEVEL,
+                    "the cluster's metadata is at level {level}, and this release knows up to level {LEVEL}; run a newer klamm"
+                );
+                self.level = level;
+            }
+            Record::Broker(broker) => {
+                self.decommissioned.remove(&broker.id);
+                self.brokers.insert(broker.id, broker);
+            }
+            Record::Decommissioned(id, directories) => {
+                self.decommissioned.insert(id, directories);
+            }
+            Record::RemoveBroker(id) => drop(self.brokers.remove(&id)),
+            Record::BrokerSettings(owner, settings) if settings.is_empty() => {
+                self.broker_settings.remove(&owner);
+            }
+            Record::BrokerSettings(owner, settings) => {
+                self.broker_settings.insert(owner, settings);
+            }
+            Record::GroupSettings(group, settings) if settings.is_empty() => {
+                self.group_settings.remove(&group);
+            }
+            Record::GroupSettings(group, settings) => {
+                self.group_settings.insert(group, settings);
+            }
+            Record::TopicSettings(id, overrides) => {
+                let topic =
+                    self.topics.get_mut(&id).with_context(|| format!("there is no topic {id}"))?;
+                Arc::make_mut(topic).overrides = overrides;
+            }
+            Record::NextProducerId(next) => self.next_producer_id = next,
+            Record::Security(record) => self.security.apply(record),
+            Record::Topic { id, name, overrides } => {
+                ensure!(!self.has_topic_named_like(&name), "topic {name} is created twice");
+                self.folded_names.insert(fold(&name));
+                self.ids_by_name.insert(name.clone(), id);
+                self.topics
+                    .insert(id, Arc::new(Topic { id, name, overrides, partitions: Vec::new() }));
+            }
+            Record::Partition(id, state) => {
+                let topic =
+                    self.topics.get_mut(&id.topic).with_context(|| format!("{id} has no topic"))?;
+                let partitions = &mut Arc::make_mut(topic).partitions;
+                if id.index as usize == partitions.len() {
+                    partitions.push(state);
+                    self.partition_count += 1;
+                } else {
+                    let current = partitions
+                        .get_mut(id.index as usize)
+                        .with_context(|| format!("{id} leaves a gap"))?;
+                    // If the replica comes back, it gets a new log.
+                    for dropped in current.replicas.iter().filter(|it| !state.replicas.contains(it))
+                    {
+                        self.brokers.get_mut(dropped).map(|broker| broker.offline.remove(&id));
+                    }
+                    *current = state;
+                }
+            }
+            Record::RemoveTopic(id) => {
+                let topic =
+                    self.topics.remove(&id).with_context(|| format!("there is no topic {id}"))?;
+                self.ids_by_name.remove(&topic.name);
+                self.folded_names.remove(&fold(&topic.name));
+                self.partition_count -= topic.partitions.len();
+            }
+        }
+        Ok(())
+    }
+
+    /// The records that build this image from an empty one.
+    pub(crate) fn to_records(&self) -> Vec<Record> {
+        // The level comes first, so that an older release stops at it and can say why.
+        let mut records = Vec::from_iter((self.level > 0).then_some(Record::Level(self.level)));
+        records.push(Record::NextProducerId(self.next_producer_id));
+        records.extend(self.cluster.map(Record::Cluster));
+        records.extend(self.brokers.values().cloned().map(Record::Broker));
+        let decommissioned = self.decommissioned.clone().into_iter();
+        records.extend(decommissioned.map(|(id, dirs)| Record::Decommissioned(id, dirs)));
+        let settings = self.broker_settings.clone().into_iter();
+        records.extend(settings.map(|(owner, settings)| Record::BrokerSettings(owner, settings)));
+        let settings = self.group_settings.clone().into_iter();
+        records.extend(settings.map(|(group, settings)| Record::GroupSettings(group, settings)));
+        records.extend(self.security.to_records().into_iter().map(Record::Security));
+        for topic in self.topics.values() {
+            records.push(Record::Topic {
+                id: topic.id,
+                name: topic.name.clone(),
+                overrides: topic.overrides.clone(),
+            });
+            records.extend(
+                topic.partitions_by_id().map(|(id, state)| Record::Partition(id, state.clone())),
+            );
+        }
+        records
+    }
+}

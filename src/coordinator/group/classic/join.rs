@@ -1,0 +1,247 @@
+//! JoinGroup: admits a member, and decides whether that takes a rebalance.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::{ClassicGroup, Member, Phase, Profile, Protocols};
+use crate::config::GroupConfig;
+use crate::coordinator::group::{Caller, GroupError, Groups, MAX_METADATA_BYTES, Responder, Step};
+
+const MAX_PROTOCOLS: usize = 64;
+const MAX_PROMISED_IDS: usize = 10_000;
+
+pub(crate) struct JoinRequest {
+    pub(crate) group: String,
+    /// Its member id is empty on a first join.
+    pub(crate) caller: Caller,
+    /// The id to give a member that has none.
+    pub(crate) fresh_id: String,
+    pub(crate) client_id: String,
+    pub(crate) client_host: String,
+    /// `None` if it was negative.
+    pub(crate) session_timeout: Option<Duration>,
+    pub(crate) rebalance_timeout: Duration,
+    pub(crate) protocol_type: String,
+    pub(crate) protocols: Protocols,
+    /// The client can be told its id first and join with it afterwards (KIP-394).
+    pub(crate) can_rejoin_with_id: bool,
+    /// The client can lead without making a new assignment (KIP-814).
+    pub(crate) can_skip_assignment: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Joined {
+    pub(crate) member_id: String,
+    pub(crate) generation: i32,
+    pub(crate) protocol_type: Option<String>,
+    pub(crate) protocol: Option<String>,
+    pub(crate) leader: String,
+    pub(crate) skip_assignment: bool,
+    /// For the leader alone: every member and its metadata.
+    pub(crate) members: Vec<(Caller, Bytes)>,
+}
+
+enum Arrival {
+    New,
+    Known,
+    /// A static member that has restarted, with its previous id.
+    Replacing(String),
+}
+
+impl Groups {
+    pub(crate) fn join(
+        &mut self,
+        step: &mut Step,
+        request: JoinRequest,
+        responder: Responder<Joined>,
+    ) {
+        if let Err(error) = self.check_join_request(&request) {
+            return step.reply(responder, Err(error));
+        }
+        if self.consumer(&request.group).is_some_and(|group| !group.members.is_empty()) {
+            let joined = self.join_as_guest(step, request);
+            return step.reply(responder, joined);
+        }
+        let arrival = match self.check_join(&request) {
+            Ok(arrival) => arrival,
+            Err(error) => return step.reply(responder, Err(error)),
+        };
+        let (id, config) = (request.group.clone(), self.config.clone());
+        self.end_consumer_group(step, &id);
+        self.get_or_create(&id).classic.join(step, &config, arrival, request, responder);
+        self.set_alarm(&id);
+    }
+
+    fn check_join_request(&self, request: &JoinRequest) -> Result<(), GroupError> {
+        if request.group.is_empty() {
+            return Err(GroupError::InvalidGroupId);
+        }
+        if request
+            .session_timeout
+            .is_none_or(|timeout| !self.config.session_timeouts.contains(&timeout))
+        {
+            return Err(GroupError::InvalidSessionTimeout);
+        }
+        if request.protocols.len() > MAX_PROTOCOLS {
+            return Err(GroupError::InconsistentProtocol);
+        }
+        self.check_room_for(&request.group)
+    }
+
+    fn check_join(&mut self, request: &JoinRequest) -> Result<Arrival, GroupError> {
+        match self.groups.get_mut(&request.group) {
+            Some(group) => group.classic.check_join(&self.config, request),
+            None if request.caller.member_id.is_empty() => {
+                ClassicGroup::new(String::new()).check_join(&self.config, request)
+            }
+            None => Err(GroupError::UnknownMember),
+        }
+    }
+}
+
+fn metadata_bytes(protocols: &[(String, Bytes)]) -> usize {
+    protocols.iter().map(|(name, metadata)| name.len() + metadata.len()).sum()
+}
+
+impl ClassicGroup {
+    fn check_join(
+        &mut self,
+        config: &GroupConfig,
+        request: &JoinRequest,
+    ) -> Result<Arrival, GroupError> {
+        let is_shared = |(name, _): &(String, Bytes)| {
+            self.members.values().all(|member| member.metadata(name).is_some())
+        };
+        let type_fits = match self.members.is_empty() {
+            true => !request.protocol_type.is_empty(),
+            false => self.protocol_type.as_ref() == Some(&request.protocol_type),
+        };
+        if !type_fits || !request.protocols.iter().any(is_shared) {
+            return Err(GroupError::InconsistentProtocol);
+        }
+
+        let Caller { member_id, instance_id } = &request.caller;
+        let (arrival, own_id) = if member_id.is_empty() {
+            let previous = instance_id.as_ref().and_then(|instance| self.instances.get(instance));
+            (previous.cloned().map_or(Arrival::New, Arrival::Replacing), previous)
+        } else if instance_id.is_none() && self.promised_ids.contains_key(member_id) {
+            (Arrival::New, None)
+        } else {
+            self.member(&request.caller)?;
+            (Arrival::Known, Some(member_id))
+        };
+
+        let others = self.members.iter().filter(|(id, _)| Some(*id) != own_id);
+        let bytes: usize = others.map(|(_, member)| metadata_bytes(&member.protocols)).sum();
+        let is_full = bytes + metadata_bytes(&request.protocols) > MAX_METADATA_BYTES
+            || (own_id.is_none() && self.members.len() >= config.max_members)
+            || (member_id.is_empty() && self.promised_ids.len() >= MAX_PROMISED_IDS);
+        if is_full { Err(GroupError::GroupFull) } else { Ok(arrival) }
+    }
+
+    fn join(
+        &mut self,
+        step: &mut Step,
+        config: &GroupConfig,
+        arrival: Arrival,
+        request: JoinRequest,
+        responder: Responder<Joined>,
+    ) {
+        let JoinRequest { caller, protocols, .. } = request;
+        let is_first_join = caller.member_id.is_empty();
+        let id = if is_first_join { request.fresh_id } else { caller.member_id };
+        let profile = Profile {
+            instance_id: caller.instance_id,
+            client_id: request.client_id,
+            client_host: request.client_host,
+            session_timeout: request.session_timeout.unwrap_or_default(),
+            rebalance_timeout: request.rebalance_timeout,
+        };
+
+        match arrival {
+            Arrival::New
+                if is_first_join && profile.instance_id.is_none() && request.can_rejoin_with_id =>
+            {
+                self.promised_ids.insert(id.clone(), step.now + profile.session_timeout);
+                return step.reply(responder, Err(GroupError::MemberIdRequired(id)));
+            }
+            Arrival::New => {
+                self.promised_ids.remove(&id);
+                self.protocol_type = Some(request.protocol_type);
+                self.leader.get_or_insert_with(|| id.clone());
+                self.admit(step, &id, Member { profile, protocols, ..Member::default() });
+            }
+            Arrival::Known => {
+                let is_leader = self.leader.as_ref() == Some(&id);
+                let mut member = self.members.remove(&id).unwrap_or_default();
+                // The same join again means that its reply was lost. But a stable leader joins
+                // because it wants a new assignment, for partitions that only it has seen.
+                let is_repeat = member.protocols == protocols
+                    && (self.phase == Phase::Syncing
+                        || (self.phase == Phase::Stable && !is_leader));
+                let profile = Profile { instance_id: member.profile.instance_id.take(), ..profile };
+                self.admit(step, &id, Member { profile, protocols, ..member });
+                if is_repeat {
+                    return step.reply(responder, Ok(self.joined(&id)));
+                }
+            }
+            Arrival::Replacing(old_id) => {
+                let mut member = self.members.remove(&old_id).unwrap_or_default();
+                member.refuse(step, &GroupError::FencedInstance);
+                self.admit(step, &id, Member { profile, protocols, ..member });
+                let is_leader = self.leader.as_ref() == Some(&old_id);
+                if is_leader {
+                    self.leader = Some(id.clone());
+                }
+                if self.phase == Phase::Stable && self.vote_on_protocol() == self.protocol {
+                    step.records.push(self.to_record(step, |_, member| member.assignment.clone()));
+                    let mut joined = Joined { skip_assignment: is_leader, ..self.joined(&id) };
+                    if is_leader && !request.can_skip_assignment {
+                        // An older client would make an assignment that nobody takes. It must
+                        // believe that another member leads.
+                        joined = Joined {
+                            leader: old_id,
+                            skip_assignment: false,
+                            members: Vec::new(),
+                            ..joined
+                        };
+                    }
+                    return step.reply(responder, Ok(joined));
+                }
+            }
+        }
+
+        let superseded =
+            self.members.get_mut(&id).and_then(|member| member.joining.replace(responder));
+        if let Some(earlier) = superseded {
+            step.reply(earlier, Err(GroupError::RebalanceInProgress));
+        }
+        self.rebalance_for_join(step, config.initial_rebalance_delay);
+    }
+
+    fn admit(&mut self, step: &Step, id: &str, mut member: Member) {
+        member.heard(step.now);
+        self.instances
+            .extend(member.profile.instance_id.clone().map(|instance| (instance, id.to_owned())));
+        self.members.insert(id.to_owned(), member);
+    }
+
+    pub(super) fn joined(&self, id: &str) -> Joined {
+        let leader = self.leader.clone().unwrap_or_default();
+        let members = self.members.iter().take_while(|_| leader == id).map(|(id, member)| {
+            let caller =
+                Caller { member_id: id.clone(), instance_id: member.profile.instance_id.clone() };
+            (caller, self.subscription(member))
+        });
+        Joined {
+            member_id: id.to_owned(),
+            generation: self.generation,
+            protocol_type: self.protocol_type.clone(),
+            protocol: self.protocol.clone(),
+            members: members.collect(),
+            leader,
+            skip_assignment: false,
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! The two ways out of a group: LeaveGroup, and a missed deadline.
+
+use super::ClassicGroup;
+use crate::coordinator::group::{Caller, GroupError, Groups, Step};
+
+impl Groups {
+    /// Returns a result for each of `leaving`.
+    pub(crate) fn leave(
+        &mut self,
+        step: &mut Step,
+        id: &str,
+        leaving: &[Caller],
+    ) -> Result<Vec<Result<(), GroupError>>, GroupError> {
+        if self.consumer(id).is_some() {
+            return Ok(self.dismiss(step, id, leaving));
+        }
+        let group = match self.classic_for_member(id) {
+            Err(GroupError::UnknownMember) => {
+                return Ok(vec![Err(GroupError::UnknownMember); leaving.len()]);
+            }
+            found => found?,
+        };
+        let members = group.members.len();
+        let results = leaving.iter().map(|caller| group.leave(step, caller)).collect();
+        group.after_removals(step, members);
+        self.set_alarm(id);
+        Ok(results)
+    }
+}
+
+impl ClassicGroup {
+    fn leave(&mut self, step: &mut Step, caller: &Caller) -> Result<(), GroupError> {
+        if self.promised_ids.remove(&caller.member_id).is_some() {
+            return Ok(());
+        }
+        // An administrator removes a static member by its instance id alone.
+        let id = match &caller.instance_id {
+            Some(instance) if caller.member_id.is_empty() => {
+                self.instances.get(instance).ok_or(GroupError::UnknownMember)?.clone()
+            }
+            _ => self.member(caller).map(|_| caller.member_id.clone())?,
+        };
+        self.remove(step, &id);
+        Ok(())
+    }
+
+    pub(crate) fn expire(&mut self, step: &mut Step) {
+        self.promised_ids.retain(|_, deadline| *deadline > step.now);
+        let members = self.members.len();
+        let late = self
+            .members
+            .iter()
+            .filter(|(_, member)| member.deadline().is_some_and(|at| at <= step.now));
+        for id in late.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+            self.remove(step, &id);
+        }
+        self.after_removals(step, members);
+    }
+
+    fn remove(&mut self, step: &mut Step, id: &str) {
+        let Some(mut member) = self.members.remove(id) else { return };
+        member.refuse(step, &GroupError::Removed);
+        if let Some(instance) = &member.profile.instance_id {
+            self.instances.remove(instance);
+        }
+        self.leader.take_if(|leader| leader == id);
+    }
+
+    fn after_removals(&mut self, step: &mut Step, members_before: usize) {
+        if self.members.len() < members_before {
+            self.rebalance(step);
+        } else {
+            self.try_finish_joining(step);
+        }
+    }
+}

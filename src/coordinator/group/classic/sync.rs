@@ -1,0 +1,112 @@
+//! SyncGroup and Heartbeat: handing out the leader's assignment, and keeping it.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+
+use super::{ClassicGroup, Phase};
+use crate::coordinator::group::{Caller, GroupError, Groups, Responder, Step};
+
+pub(crate) struct SyncRequest {
+    pub(crate) group: String,
+    pub(crate) caller: Caller,
+    pub(crate) generation: i32,
+    pub(crate) protocol_type: Option<String>,
+    pub(crate) protocol: Option<String>,
+    /// By member id. Only the leader's count.
+    pub(crate) assignments: BTreeMap<String, Bytes>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Synced {
+    pub(crate) protocol_type: Option<String>,
+    pub(crate) protocol: Option<String>,
+    pub(crate) assignment: Bytes,
+}
+
+impl Groups {
+    pub(crate) fn sync(
+        &mut self,
+        step: &mut Step,
+        request: SyncRequest,
+        responder: Responder<Synced>,
+    ) {
+        if self.consumer(&request.group).is_some() {
+            let synced = self.sync_as_guest(step, request);
+            return step.reply(responder, synced);
+        }
+        match self
+            .classic_for_member(&request.group)
+            .and_then(|group| group.check_sync(&request).map(|()| group))
+        {
+            Ok(group) => group.sync(step, &request, responder),
+            Err(error) => step.reply(responder, Err(error)),
+        }
+    }
+
+    pub(crate) fn heartbeat(
+        &mut self,
+        step: &mut Step,
+        group: &str,
+        caller: &Caller,
+        generation: i32,
+    ) -> Result<(), GroupError> {
+        if self.consumer(group).is_some() {
+            return self.heartbeat_as_guest(step, group, caller, generation);
+        }
+        let group = self.classic_for_member(group)?;
+        group.current_member(caller, generation)?.heard(step.now);
+        match group.phase {
+            Phase::Joining { .. } => Err(GroupError::RebalanceInProgress),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl ClassicGroup {
+    fn check_sync(&mut self, request: &SyncRequest) -> Result<(), GroupError> {
+        self.current_member(&request.caller, request.generation)?;
+        let differs = |sent: &Option<String>, ours| sent.is_some() && sent != ours;
+        if differs(&request.protocol_type, &self.protocol_type)
+            || differs(&request.protocol, &self.protocol)
+        {
+            return Err(GroupError::InconsistentProtocol);
+        }
+        match self.phase {
+            Phase::Joining { .. } => Err(GroupError::RebalanceInProgress),
+            _ => Ok(()),
+        }
+    }
+
+    fn sync(&mut self, step: &mut Step, request: &SyncRequest, responder: Responder<Synced>) {
+        let (protocol_type, protocol) = (self.protocol_type.clone(), self.protocol.clone());
+        let synced = |assignment| {
+            Ok(Synced {
+                protocol_type: protocol_type.clone(),
+                protocol: protocol.clone(),
+                assignment,
+            })
+        };
+        let Some(member) = self.members.get_mut(&request.caller.member_id) else { return };
+        member.must_sync_by = None;
+        member.heard(step.now);
+        if self.phase == Phase::Stable {
+            return step.reply(responder, synced(member.assignment.clone()));
+        }
+        if let Some(earlier) = member.syncing.replace(responder) {
+            step.reply(earlier, Err(GroupError::RebalanceInProgress));
+        }
+        if self.leader.as_ref() != Some(&request.caller.member_id) {
+            return;
+        }
+
+        let assignment = |id: &str| request.assignments.get(id).cloned().unwrap_or_default();
+        step.records.push(self.to_record(step, |id, _| assignment(id)));
+        for (id, member) in &mut self.members {
+            if let Some(responder) = member.syncing.take() {
+                member.heard(step.now);
+                step.reply(responder, synced(assignment(id)));
+            }
+        }
+    }
+}

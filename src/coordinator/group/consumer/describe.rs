@@ -1,0 +1,64 @@
+//! ConsumerGroupDescribe.
+
+use super::{ConsumerGroup, Member, Partitions};
+use crate::coordinator::group::{GroupError, Groups};
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct ConsumerDescription {
+    pub(crate) state: &'static str,
+    pub(crate) epoch: i32,
+    pub(crate) target_epoch: i32,
+    pub(crate) assignor: &'static str,
+    pub(crate) members: Vec<ConsumerMemberDescription>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct ConsumerMemberDescription {
+    pub(crate) id: String,
+    pub(crate) profile: Member,
+    pub(crate) epoch: i32,
+    /// With those that it has yet to give up.
+    pub(crate) held: Partitions,
+    pub(crate) target: Partitions,
+}
+
+impl Groups {
+    pub(crate) fn describe_consumers(&self, id: &str) -> Result<ConsumerDescription, GroupError> {
+        let group = self.consumer(id).ok_or(GroupError::GroupNotFound)?;
+        let members = group.members.iter().map(|(id, member)| ConsumerMemberDescription {
+            id: id.clone(),
+            profile: member.clone(),
+            epoch: group.holding(id).epoch,
+            held: group.holding(id).held().collect(),
+            target: group.target(id).clone(),
+        });
+        Ok(ConsumerDescription {
+            state: group.state(),
+            epoch: group.epoch(),
+            target_epoch: group.target_epoch(),
+            assignor: group.assignor(&self.config.consumer).name(),
+            members: members.collect(),
+        })
+    }
+}
+
+impl ConsumerGroup {
+    pub(crate) fn state(&self) -> &'static str {
+        if self.members.is_empty() {
+            "Empty"
+        } else if self.target_epoch() < self.epoch() {
+            "Assigning"
+        } else if self.members.keys().all(|id| self.has_arrived(id)) {
+            "Stable"
+        } else {
+            "Reconciling"
+        }
+    }
+
+    /// All that is stored, and all that is derived from it.
+    #[cfg(test)]
+    pub(crate) fn durable(&self) -> impl PartialEq + std::fmt::Debug {
+        let Self { epoch, target_epoch, members, targets, holdings, matches, holders, .. } = self;
+        (epoch, target_epoch, members, targets, holdings, matches, holders, &self.instances)
+    }
+}

@@ -1,0 +1,114 @@
+//! Notices when a group needs a new target assignment, and raises its epoch.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crc_fast::{CrcAlgorithm, Digest};
+
+use super::{Change, ConsumerGroup, Epoch, Matches, pattern};
+use crate::cluster::metadata::{Acls, Image, Topic};
+use crate::config::ConsumerConfig;
+use crate::coordinator::group::{Groups, Step};
+
+/// Tells cheaply whether any topic has come, gone or grown, or an ACL has changed. Most new images
+/// change only an ISR.
+#[derive(Default)]
+pub(crate) struct Fingerprint {
+    image_version: Option<u64>,
+    hash: i64,
+    acls: Acls,
+    acl_changes: i64,
+}
+
+impl Fingerprint {
+    fn of(&mut self, image: &Image) -> i64 {
+        if self.image_version.replace(image.version) != Some(image.version) {
+            self.acl_changes += i64::from(!self.acls.is_copy_of(&image.security.acls));
+            self.acls = image.security.acls.clone();
+            self.hash = hash(image.topics.values()).wrapping_add(self.acl_changes);
+        }
+        self.hash
+    }
+}
+
+/// It is stored, so it must be the same in every build. No topics give 0.
+fn hash<'a>(topics: impl Iterator<Item = &'a Arc<Topic>>) -> i64 {
+    let mut digest = Digest::new(CrcAlgorithm::Crc64Nvme);
+    for topic in topics {
+        digest.update(topic.id.0.as_bytes());
+        digest.update(&(topic.partitions.len() as u32).to_be_bytes());
+    }
+    digest.finalize() as i64
+}
+
+impl Groups {
+    /// Raises the epoch if the members have changed, or the topics that they subscribe to.
+    pub(super) fn update_epoch(&mut self, step: &mut Step, id: &str, members_changed: bool) {
+        let fingerprint = self.fingerprint.of(&step.image);
+        let topics_changed = self.known(id).checked != Some(fingerprint);
+        if !members_changed && !topics_changed {
+            return;
+        }
+        let matches = self.known(id).match_patterns(step, &self.config.consumer, topics_changed);
+        let matches_changed = !matches.is_empty();
+        self.write(step, id, matches);
+
+        let group = self.known(id);
+        let (old, topics_hash) = (group.epoch.unwrap_or_default(), group.topics_hash(&step.image));
+        if members_changed || matches_changed || topics_hash != old.topics_hash {
+            let emptied_at =
+                group.members.is_empty().then(|| old.emptied_at.unwrap_or(step.wall_clock));
+            let epoch = Epoch { number: old.number.saturating_add(1), topics_hash, emptied_at };
+            self.write(step, id, vec![Change::Epoch(Some(epoch))]);
+        }
+        self.get_or_create(id).consumer.checked = Some(fingerprint);
+    }
+}
+
+impl ConsumerGroup {
+    /// By name or by pattern. Some may come more than once.
+    pub(crate) fn subscribed_topics(&self) -> impl Iterator<Item = &String> {
+        let mut lists = Vec::from_iter(self.members.values().map(|member| &member.topics));
+        lists.dedup();
+        let lists = BTreeSet::from_iter(lists.into_iter().map(|list| &**list));
+        lists.into_iter().chain(self.matches.values().map(|matches| &matches.topics)).flatten()
+    }
+
+    pub(super) fn existing_topics<'a>(
+        &self,
+        image: &'a Image,
+    ) -> impl Iterator<Item = &'a Arc<Topic>> {
+        BTreeSet::from_iter(self.subscribed_topics())
+            .into_iter()
+            .filter_map(|name| image.topic(name))
+    }
+
+    pub(crate) fn topics_hash(&self, image: &Image) -> i64 {
+        hash(self.existing_topics(image))
+    }
+
+    /// Matches new patterns, or with `again` all of them, and drops those that nobody has.
+    fn match_patterns(&self, step: &Step, config: &ConsumerConfig, again: bool) -> Vec<Change> {
+        let patterns = self.members.values().map(|member| &member.pattern);
+        let patterns = BTreeSet::from_iter(patterns.filter(|pattern| !pattern.is_empty()));
+        let unused = self.matches.keys().filter(|pattern| !patterns.contains(pattern));
+        let mut changes =
+            Vec::from_iter(unused.map(|pattern| Change::Matches(pattern.clone(), None)));
+        for pattern in patterns {
+            let known = self.matches.get(pattern).map(|matches| &matches.topics);
+            if known.is_some() && !again {
+                continue;
+            }
+            let mut topics = pattern::matching_topics(pattern, &step.image);
+            if config.heeds_acls {
+                self.hide_topics(pattern, &mut topics, &step.image);
+            }
+            if known != Some(&topics) {
+                let matches =
+                    Matches { topics, image_version: step.image.version, time: step.wall_clock };
+                changes.push(Change::Matches(pattern.clone(), Some(matches)));
+            }
+        }
+        changes
+    }
+}

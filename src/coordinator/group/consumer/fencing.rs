@@ -1,0 +1,70 @@
+//! Whether a request comes from a member, and from one that is up to date.
+
+use super::{ConsumerGroup, Member, Partitions};
+use crate::base::types::PartitionId;
+use crate::coordinator::group::{Caller, CommitKind, CommitRequest, Committed, GroupError};
+
+impl ConsumerGroup {
+    pub(super) fn static_member(&self, instance: &str) -> Option<&str> {
+        let (found, member_id) =
+            self.instances.range((instance.to_owned(), String::new())..).next()?;
+        (found == instance).then_some(member_id)
+    }
+
+    pub(super) fn member(&self, caller: &Caller) -> Result<&Member, GroupError> {
+        match (self.members.get(&caller.member_id), &caller.instance_id) {
+            (Some(member), None) => Ok(member),
+            (Some(member), instance) if member.instance_id == *instance => Ok(member),
+            (_, Some(instance)) if self.static_member(instance).is_some() => {
+                Err(GroupError::FencedInstance)
+            }
+            _ => Err(GroupError::UnknownMember),
+        }
+    }
+
+    /// A member that missed our last reply may go on, if it holds nothing that it should not.
+    pub(super) fn check_heartbeat_epoch(
+        &self,
+        member_id: &str,
+        epoch: i32,
+        owned: Option<&Partitions>,
+    ) -> Result<(), GroupError> {
+        let holding = self.holding(member_id);
+        let is_assigned = |partition| holding.assigned.contains_key(partition);
+        let missed_a_reply = epoch < holding.epoch
+            && epoch == holding.previous_epoch
+            && owned.is_some_and(|owned| owned.iter().all(is_assigned));
+        if epoch == holding.epoch || missed_a_reply { Ok(()) } else { Err(GroupError::FencedEpoch) }
+    }
+
+    pub(crate) fn check_epoch(&self, member_id: &str, epoch: i32) -> Result<(), GroupError> {
+        match self.members.get(member_id).ok_or(GroupError::UnknownMember)?.guest {
+            _ if epoch == self.holding(member_id).epoch => Ok(()),
+            Some(_) => Err(GroupError::IllegalGeneration),
+            None => Err(GroupError::StaleEpoch),
+        }
+    }
+
+    pub(crate) fn check_commit(&self, request: &CommitRequest) -> Result<(), GroupError> {
+        let (member_id, epoch) = (&request.caller.member_id, request.generation);
+        if epoch < 0 && self.members.is_empty() {
+            return Ok(());
+        }
+        let member = self.members.get(member_id).ok_or(GroupError::UnknownMember)?;
+        if member.guest.is_none() && request.kind == CommitKind::Classic {
+            return Err(GroupError::CommitTooOld);
+        }
+        // A commit can cross the heartbeat that raises the epoch. It is good for the partitions
+        // that the member has held ever since (KIP-1251).
+        let holding = self.holding(member_id);
+        let was_held = |(_, index, committed): &(_, i32, Committed)| {
+            let partition = PartitionId { topic: committed.topic_id, index: *index };
+            let granted = holding.assigned.get(&partition).or(holding.revoking.get(&partition));
+            granted.is_some_and(|&granted| granted <= epoch)
+        };
+        if epoch < holding.epoch && request.offsets.iter().all(was_held) {
+            return Ok(());
+        }
+        self.check_epoch(member_id, epoch)
+    }
+}

@@ -1,0 +1,132 @@
+//! Takes members in and out, whichever protocol they speak.
+
+use std::collections::BTreeSet;
+
+use super::{Change, ConsumerGroup, Holding, Member};
+use crate::config::ConsumerConfig;
+use crate::coordinator::group::{Caller, GroupError, Groups, MAX_METADATA_BYTES, Step};
+
+/// Each is matched against every topic whenever the topics change.
+const MAX_PATTERNS: usize = 100;
+/// About what a member costs beside its strings.
+const MEMBER_BYTES: usize = 256;
+
+impl Groups {
+    /// Stores what a member has said, in the place of `former_id`, and brings the target up to date.
+    pub(super) fn admit(
+        &mut self,
+        step: &mut Step,
+        id: &str,
+        former_id: Option<&str>,
+        member_id: &str,
+        member: Member,
+    ) {
+        let (group, newcomer) = (self.known(id), Member::default());
+        let former = former_id.map_or(&newcomer, |former_id| &group.members[former_id]);
+        let mut needs_target =
+            (&former.topics, &former.pattern) != (&member.topics, &member.pattern);
+        if former_id != Some(member_id) || *former != member {
+            let assignor = group.assignor(&self.config.consumer);
+            let mut changes = Vec::new();
+            if let Some(replaced) = former_id.filter(|&former_id| former_id != member_id) {
+                changes.extend(tombstones(replaced));
+                changes.extend(group.inheritance(replaced, member_id));
+            }
+            changes.push(Change::Member(member_id.to_owned(), Some(member)));
+            self.write(step, id, changes);
+            needs_target |= assignor != self.known(id).assignor(&self.config.consumer);
+        }
+        self.update_epoch(step, id, needs_target);
+        self.update_target(step, id);
+    }
+
+    /// LeaveGroup, from a classic member or an administrator. Returns a result for each of `leaving`.
+    pub(crate) fn dismiss(
+        &mut self,
+        step: &mut Step,
+        id: &str,
+        leaving: &[Caller],
+    ) -> Vec<Result<(), GroupError>> {
+        let (group, mut found) = (self.known(id), BTreeSet::new());
+        let results = leaving.iter().map(|caller| {
+            let member_id = match &caller.instance_id {
+                Some(instance) if caller.member_id.is_empty() => {
+                    group.static_member(instance).ok_or(GroupError::UnknownMember)?
+                }
+                _ => group.member(caller).map(|_| &caller.member_id)?,
+            };
+            found.insert(member_id.to_owned());
+            Ok(())
+        });
+        let results = results.collect();
+        self.remove_members(step, id, &found);
+        results
+    }
+
+    /// Frees their partitions. The others get a new target with the next heartbeat.
+    pub(super) fn remove_members(&mut self, step: &mut Step, id: &str, members: &BTreeSet<String>) {
+        if members.is_empty() {
+            return;
+        }
+        self.write(step, id, members.iter().flat_map(|member_id| tombstones(member_id)).collect());
+        if !self.try_downgrade(step, id) {
+            self.update_epoch(step, id, true);
+            if self.known(id).members.is_empty() {
+                self.update_target(step, id);
+            }
+        }
+    }
+}
+
+fn tombstones(member_id: &str) -> [Change; 3] {
+    let id = || member_id.to_owned();
+    [Change::Holding(id(), None), Change::Target(id(), None), Change::Member(id(), None)]
+}
+
+impl ConsumerGroup {
+    /// Hands a static member's partitions to its successor, with no rebalance.
+    fn inheritance(&self, replaced: &str, heir: &str) -> [Change; 2] {
+        let holding = Holding { epoch: 0, previous_epoch: 0, ..self.holding(replaced).clone() };
+        [
+            Change::Target(heir.to_owned(), Some(self.target(replaced).clone())),
+            Change::Holding(heir.to_owned(), Some(holding)),
+        ]
+    }
+
+    /// Whether the group stays within its bounds with `member` in the place of `former_id`.
+    pub(super) fn check_room(
+        &self,
+        config: &ConsumerConfig,
+        id: &str,
+        former_id: Option<&str>,
+        member_id: &str,
+        member: &Member,
+    ) -> Result<(), GroupError> {
+        if self.members.get(member_id) == Some(member) {
+            return Ok(());
+        }
+        let others = self.members.iter().map(|(id, member)| (id.as_str(), member));
+        let all = others.filter(|&(id, _)| Some(id) != former_id).chain([(member_id, member)]);
+        let (mut bytes, mut patterns) = (0, BTreeSet::new());
+        for (member_id, member) in all {
+            // Three keys name each member.
+            bytes += 3 * (id.len() + member_id.len()) + member.bytes();
+            patterns.extend(Some(&member.pattern).filter(|pattern| !pattern.is_empty()));
+        }
+        let is_full = (former_id.is_none() && self.members.len() >= config.max_members)
+            || bytes > MAX_METADATA_BYTES
+            || patterns.len() > MAX_PATTERNS;
+        if is_full { Err(GroupError::GroupFull) } else { Ok(()) }
+    }
+}
+
+impl Member {
+    fn bytes(&self) -> usize {
+        let protocols = self.guest.iter().flat_map(|guest| &guest.protocols);
+        let strings = [&self.client_id, &self.client_host, &self.pattern].into_iter();
+        let strings = strings.chain(&self.instance_id).chain(&self.rack).chain(self.topics.iter());
+        MEMBER_BYTES
+            + strings.map(|text| text.len() + 1).sum::<usize>()
+            + protocols.map(|(name, metadata)| name.len() + metadata.len()).sum::<usize>()
+    }
+}

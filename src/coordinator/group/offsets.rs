@@ -1,0 +1,187 @@
+//! OffsetCommit and OffsetFetch.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::classic::Phase;
+use super::record::Record;
+use super::{Caller, Group, GroupError, Groups, OffsetKey, Step};
+use crate::base::types::{LeaderEpoch, Offset, Timestamp, TopicId};
+use crate::cluster::metadata::Image;
+
+/// The records of one commit go into one batch, and so do the tombstones of a deleted group.
+const MAX_COMMIT_BYTES: usize = 64 << 20;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Committed {
+    /// An offset belongs to one topic, and not to a later one of the same name.
+    pub(crate) topic_id: TopicId,
+    pub(crate) offset: Offset,
+    pub(crate) leader_epoch: Option<LeaderEpoch>,
+    pub(crate) metadata: String,
+    pub(crate) time: Timestamp,
+    /// Older clients may choose a retention time of their own.
+    pub(crate) expires: Option<Timestamp>,
+}
+
+pub(crate) struct CommitRequest {
+    pub(crate) group: String,
+    pub(crate) caller: Caller,
+    /// Or the member's epoch. Negative from a client that assigns partitions to itself, and from
+    /// admin tools.
+    pub(crate) generation: i32,
+    pub(crate) kind: CommitKind,
+    pub(crate) offsets: Vec<(Arc<str>, i32, Committed)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum CommitKind {
+    /// From a client that does not understand the errors of the consumer protocol.
+    Classic,
+    KnowsEpochs,
+    /// From a producer, which need not name the member that it commits for (KIP-447).
+    Transactional,
+}
+
+impl CommitRequest {
+    fn is_anonymous_transaction(&self) -> bool {
+        let Caller { member_id, instance_id } = &self.caller;
+        self.kind == CommitKind::Transactional
+            && (self.generation < 0 && member_id.is_empty() && instance_id.is_none())
+    }
+}
+
+impl Groups {
+    /// Returns a result for each offset.
+    pub(crate) fn commit(
+        &mut self,
+        step: &mut Step,
+        request: CommitRequest,
+    ) -> Result<Vec<Result<(), GroupError>>, GroupError> {
+        self.check_commit(step, &request)?;
+        let limit = self.config.max_offset_metadata_bytes;
+        let results = request.offsets.into_iter().map(|(topic, partition, committed)| {
+            // Kafka counts Java's characters. The stored format also bounds the bytes.
+            if committed.metadata.encode_utf16().count() > limit
+                || committed.metadata.len() > i16::MAX as usize
+            {
+                return Err(GroupError::MetadataTooLarge);
+            }
+            step.records.push(Record::Offset {
+                group: request.group.clone(),
+                topic: String::from(&*topic),
+                partition,
+                committed: Some(committed),
+            });
+            Ok(())
+        });
+        Ok(results.collect())
+    }
+
+    fn check_commit(&mut self, step: &Step, request: &CommitRequest) -> Result<(), GroupError> {
+        let names: usize =
+            request.offsets.iter().map(|(topic, ..)| request.group.len() + topic.len()).sum();
+        let group = self.groups.get(&request.group);
+        let stored = group.map_or(0, |group| group.offsets.len() + group.staged.len());
+        let is_new = |(topic, index, _): &(Arc<str>, i32, _)| {
+            group.is_none_or(|group| !group.offsets.contains_key(&(topic.to_string(), *index)))
+        };
+        if names > MAX_COMMIT_BYTES
+            || (stored * request.group.len() > MAX_COMMIT_BYTES
+                && request.offsets.iter().any(is_new))
+        {
+            return Err(GroupError::CommitTooLarge);
+        }
+        self.check_room_for(&request.group)?;
+        if request.is_anonymous_transaction() {
+            return Ok(());
+        }
+        if let Some(group) = self.consumer(&request.group) {
+            return group.check_commit(request);
+        }
+        match self.groups.get_mut(&request.group).map(|group| &mut group.classic) {
+            None if request.generation < 0 => Ok(()),
+            None => Err(GroupError::GroupNotFound),
+            Some(group) if request.generation < 0 && group.phase == Phase::Empty => Ok(()),
+            Some(group) => {
+                let phase = group.phase;
+                let member = group.current_member(&request.caller, request.generation)?;
+                if request.kind == CommitKind::Transactional {
+                    return Ok(());
+                }
+                // A member that has joined but has no assignment yet owns nothing to commit.
+                if phase == Phase::Syncing {
+                    return Err(GroupError::RebalanceInProgress);
+                }
+                member.heard(step.now);
+                Ok(())
+            }
+        }
+    }
+
+    /// A member of a consumer group may name itself in a fetch, to learn whether it is fenced.
+    pub(crate) fn check_fetch(
+        &self,
+        group: &str,
+        member_id: Option<&str>,
+        epoch: i32,
+    ) -> Result<(), GroupError> {
+        match self.consumer(group) {
+            Some(group) if member_id.is_some() || epoch >= 0 => {
+                group.check_epoch(member_id.unwrap_or_default(), epoch)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn committed(
+        &self,
+        image: &Image,
+        group: &str,
+        topic: &str,
+        partition: i32,
+    ) -> Option<Committed> {
+        let topic_id = image.topic(topic)?.id;
+        let committed = self.groups.get(group)?.offsets.get(&(topic.to_owned(), partition))?;
+        (committed.topic_id == topic_id).then(|| committed.clone())
+    }
+
+    /// The partitions for which a group has an offset, by topic.
+    pub(crate) fn committed_partitions(
+        &self,
+        image: &Image,
+        group: &str,
+    ) -> BTreeMap<String, Vec<i32>> {
+        let mut topics: BTreeMap<String, Vec<_>> = BTreeMap::new();
+        for ((topic, partition), committed) in
+            self.groups.get(group).into_iter().flat_map(|group| &group.offsets)
+        {
+            if image.topics.contains_key(&committed.topic_id) {
+                topics.entry(topic.clone()).or_default().push(*partition);
+            }
+        }
+        topics
+    }
+}
+
+impl Group {
+    /// A tombstone for each offset of a topic that has been deleted. One takes the staged offsets
+    /// with it, so it must wait while any of those is for a new topic of that name.
+    pub(super) fn stale_offsets(&self, image: &Image) -> impl Iterator<Item = Record> {
+        let only_staged = self.staged.keys().filter(|key| !self.offsets.contains_key(*key));
+        let stale = self.offsets.keys().chain(only_staged).filter(|key| {
+            let mut all = self.offsets.get(*key).into_iter().chain(self.staged.of(key));
+            all.all(|committed| !image.topics.contains_key(&committed.topic_id))
+        });
+        stale.map(|key| self.offset_tombstone(key))
+    }
+
+    pub(super) fn offset_tombstone(&self, (topic, partition): &OffsetKey) -> Record {
+        Record::Offset {
+            group: self.id().to_owned(),
+            topic: topic.clone(),
+            partition: *partition,
+            committed: None,
+        }
+    }
+}

@@ -1,0 +1,238 @@
+//! The records of groups on the consumer protocol (KIP-848).
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, bail, ensure};
+use bytes::{Buf, BufMut, Bytes};
+use uuid::Uuid;
+
+use crate::base::types::{PartitionId, Timestamp, TopicId};
+use crate::coordinator::group::consumer::{
+    Change, Epoch, Grants, Guest, Holding, Matches, Member, Progress,
+};
+use crate::coordinator::group::{Partitions, by_topic};
+use crate::coordinator::runtime::fields::{
+    array, buffer, compact, compact_string, millis, nullable_compact_string, numbers, put_array,
+    put_compact, put_millis, put_nullable_compact_string, put_string, put_tags, string, tags,
+};
+
+/// Of every value.
+pub(super) const VERSION: i16 = 0;
+const EPOCH_KEY: i16 = 3;
+const MEMBER_KEY: i16 = 5;
+const TARGET_EPOCH_KEY: i16 = 6;
+const TARGET_KEY: i16 = 7;
+const HOLDING_KEY: i16 = 8;
+const MATCHES_KEY: i16 = 16;
+/// In Kafka, no struct here has more than one tagged field.
+const TAG: u64 = 0;
+/// klamm's own field in a group's epoch. Readers that do not know a tag pass over it.
+const EMPTIED_AT_TAG: u64 = 10_000;
+/// Opens a tagged struct. One that is left out counts as empty, so a null must be written.
+const NULL: u8 = 0;
+const PRESENT: u8 = 1;
+
+/// Writes the key, and returns the value.
+pub(super) fn encode(key: &mut Vec<u8>, group: &str, change: &Change) -> Option<Vec<u8>> {
+    let (kind, name, value) = match change {
+        Change::Epoch(epoch) => (EPOCH_KEY, None, value(epoch, put_epoch)),
+        Change::TargetEpoch(epoch) => (TARGET_EPOCH_KEY, None, value(epoch, put_target_epoch)),
+        Change::Member(id, member) => (MEMBER_KEY, Some(id), value(member, put_member)),
+        Change::Target(id, target) => (TARGET_KEY, Some(id), value(target, put_target)),
+        Change::Holding(id, holding) => (HOLDING_KEY, Some(id), value(holding, put_holding)),
+        Change::Matches(pattern, found) => (MATCHES_KEY, Some(pattern), value(found, put_matches)),
+    };
+    key.put_i16(kind);
+    put_string(key, group);
+    if let Some(name) = name {
+        put_string(key, name);
+    }
+    value
+}
+
+/// The key is read up to the group's id, and the value up to its version.
+pub(super) fn decode(
+    kind: i16,
+    key: &mut &[u8],
+    value: Option<&mut &[u8]>,
+) -> anyhow::Result<Change> {
+    Ok(match kind {
+        EPOCH_KEY => Change::Epoch(value.map(epoch).transpose()?),
+        TARGET_EPOCH_KEY => Change::TargetEpoch(value.map(Buf::try_get_i32).transpose()?),
+        MEMBER_KEY => Change::Member(string(key)?, value.map(member).transpose()?),
+        TARGET_KEY => Change::Target(string(key)?, value.map(target).transpose()?),
+        HOLDING_KEY => Change::Holding(string(key)?, value.map(holding).transpose()?),
+        MATCHES_KEY => Change::Matches(string(key)?, value.map(matches).transpose()?),
+        _ => bail!("kind {kind} is unknown"),
+    })
+}
+
+fn value<T>(content: &Option<T>, put: fn(&mut Vec<u8>, &T)) -> Option<Vec<u8>> {
+    let mut out = buffer();
+    out.put_i16(VERSION);
+    put(&mut out, content.as_ref()?);
+    Some(out)
+}
+
+fn put_epoch(out: &mut Vec<u8>, epoch: &Epoch) {
+    out.put_i32(epoch.number);
+    let hash = epoch.topics_hash.to_be_bytes();
+    match epoch.emptied_at {
+        Some(time) => put_tags(out, &[(TAG, &hash), (EMPTIED_AT_TAG, &time.0.to_be_bytes())]),
+        None => put_tags(out, &[(TAG, &hash)]),
+    }
+}
+
+fn epoch(value: &mut &[u8]) -> anyhow::Result<Epoch> {
+    let number = value.try_get_i32()?;
+    let mut tags = tags(value)?;
+    let mut field = |tag| tags.get_mut(&tag).map(Buf::try_get_i64).transpose();
+    let topics_hash = field(TAG)?.unwrap_or_default();
+    Ok(Epoch { number, topics_hash, emptied_at: field(EMPTIED_AT_TAG)?.map(Timestamp) })
+}
+
+fn put_target_epoch(out: &mut Vec<u8>, epoch: &i32) {
+    out.put_i32(*epoch);
+    put_tags(out, &[]);
+}
+
+fn put_member(out: &mut Vec<u8>, member: &Member) {
+    put_nullable_compact_string(out, member.instance_id.as_deref());
+    put_nullable_compact_string(out, member.rack.as_deref());
+    put_compact(out, &member.client_id);
+    put_compact(out, &member.client_host);
+    put_names(out, &member.topics);
+    put_compact(out, &member.pattern);
+    put_millis(out, member.rebalance_timeout);
+    put_nullable_compact_string(out, member.assignor.as_deref());
+    let Some(guest) = &member.guest else { return put_tags(out, &[(TAG, &[NULL])]) };
+    let mut tagged = vec![PRESENT];
+    put_millis(&mut tagged, guest.session_timeout);
+    put_array(&mut tagged, &guest.protocols, |out, (name, metadata)| {
+        put_compact(out, name);
+        put_compact(out, metadata);
+        put_tags(out, &[]);
+    });
+    put_tags(&mut tagged, &[]);
+    put_tags(out, &[(TAG, &tagged)]);
+}
+
+/// Fields are read in the order in which they are written here.
+fn member(value: &mut &[u8]) -> anyhow::Result<Member> {
+    Ok(Member {
+        instance_id: nullable_compact_string(value)?,
+        rack: nullable_compact_string(value)?,
+        client_id: compact_string(value)?,
+        client_host: compact_string(value)?,
+        topics: array::<_, BTreeSet<_>>(value, compact_string)?.into(),
+        pattern: compact_string(value)?,
+        rebalance_timeout: millis(value)?,
+        assignor: nullable_compact_string(value)?,
+        guest: tags(value)?.get_mut(&TAG).map(guest).transpose()?.flatten(),
+    })
+}
+
+fn guest(value: &mut &[u8]) -> anyhow::Result<Option<Guest>> {
+    if value.try_get_u8()? == NULL {
+        return Ok(None);
+    }
+    let session_timeout = millis(value)?;
+    let protocols = array(value, |value| {
+        let name = compact_string(value)?;
+        let metadata = Bytes::copy_from_slice(compact(value)?.unwrap_or_default());
+        tags(value).map(|_| (name, metadata))
+    })?;
+    Ok(Some(Guest { session_timeout, protocols }))
+}
+
+fn put_target(out: &mut Vec<u8>, target: &Partitions) {
+    put_array(out, by_topic(target), |out, (topic, indexes)| {
+        put_topic(out, topic, &indexes);
+        put_tags(out, &[]);
+    });
+    put_tags(out, &[]);
+}
+
+fn target(value: &mut &[u8]) -> anyhow::Result<Partitions> {
+    let topics: Vec<_> = array(value, |value| {
+        let partitions = topic(value)?;
+        tags(value).map(|_| partitions)
+    })?;
+    Ok(topics.into_iter().flatten().collect())
+}
+
+fn put_holding(out: &mut Vec<u8>, holding: &Holding) {
+    out.put_i32(holding.epoch);
+    out.put_i32(holding.previous_epoch);
+    out.put_i8(match holding.progress {
+        Progress::Stable => 0,
+        Progress::Revoking => 1,
+        Progress::Waiting => 2,
+    });
+    for grants in [&holding.assigned, &holding.revoking] {
+        put_array(out, by_topic(grants.keys()), |out, (topic, indexes)| {
+            put_topic(out, topic, &indexes);
+            let mut epochs = Vec::new();
+            put_array(&mut epochs, indexes, |out, index| {
+                out.put_i32(grants[&PartitionId { topic, index }]);
+            });
+            put_tags(out, &[(TAG, &epochs)]);
+        });
+    }
+    put_tags(out, &[]);
+}
+
+fn holding(value: &mut &[u8]) -> anyhow::Result<Holding> {
+    Ok(Holding {
+        epoch: value.try_get_i32()?,
+        previous_epoch: value.try_get_i32()?,
+        progress: match value.try_get_i8()? {
+            0 => Progress::Stable,
+            1 => Progress::Revoking,
+            2 => Progress::Waiting,
+            other => bail!("a member's state {other} is unknown"),
+        },
+        assigned: grants(value)?,
+        revoking: grants(value)?,
+    })
+}
+
+fn grants(value: &mut &[u8]) -> anyhow::Result<Grants> {
+    let topics: Vec<_> = array(value, |value| {
+        let partitions = topic(value)?;
+        let epochs: Vec<_> =
+            numbers(tags(value)?.get_mut(&TAG).context("the epochs are missing")?)?;
+        ensure!(epochs.len() == partitions.len(), "the epochs do not match the partitions");
+        Ok(partitions.into_iter().zip(epochs))
+    })?;
+    Ok(topics.into_iter().flatten().collect())
+}
+
+fn put_matches(out: &mut Vec<u8>, matches: &Matches) {
+    put_names(out, &matches.topics);
+    out.put_u64(matches.image_version);
+    out.put_i64(matches.time.0);
+    put_tags(out, &[]);
+}
+
+fn matches(value: &mut &[u8]) -> anyhow::Result<Matches> {
+    Ok(Matches {
+        topics: array(value, compact_string)?,
+        image_version: value.try_get_u64()?,
+        time: Timestamp(value.try_get_i64()?),
+    })
+}
+
+fn put_names(out: &mut Vec<u8>, names: &BTreeSet<String>) {
+    put_array(out, names, put_compact);
+}
+
+fn put_topic(out: &mut Vec<u8>, topic: TopicId, indexes: &[i32]) {
+    out.put_slice(topic.0.as_bytes());
+    put_array(out, indexes, |out, &index| out.put_i32(index));
+}
+
+fn topic(value: &mut &[u8]) -> anyhow::Result<Vec<PartitionId>> {
+    let topic = TopicId(Uuid::from_u128(value.try_get_u128()?));
+    array(value, |value| Ok(PartitionId { topic, index: value.try_get_i32()? }))
+}

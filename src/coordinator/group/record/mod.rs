@@ -1,0 +1,201 @@
+//! The records of `__consumer_offsets`, in Kafka's format, because monitoring tools read them.
+//!
+//! Every string in them fits a 16-bit length: longer ones are refused where requests come in.
+
+mod consumer;
+
+use std::io;
+
+use anyhow::{Context, bail};
+use bytes::{Buf, BufMut, Bytes};
+use uuid::Uuid;
+
+use super::Committed;
+use super::classic::Profile;
+use super::consumer::Change;
+use crate::base::types::{LeaderEpoch, Offset, Timestamp, TopicId};
+use crate::coordinator::runtime::KeyValue;
+use crate::coordinator::runtime::fields::{
+    buffer, byte_string, compact_string, millis, nullable_string, put_compact, put_millis,
+    put_nullable_string, put_string, put_tags, string, tags,
+};
+use crate::storage::store::damaged;
+
+const OFFSET_KEY: i16 = 1;
+const GENERATION_KEY: i16 = 2;
+/// The first version with the topic's id, which Kafka has written since 4.1.
+const OFFSET_VERSION: i16 = 4;
+/// It has no tagged fields, but its readers stop at its last field. So ours follow all the same.
+const OLD_OFFSET_VERSION: i16 = 3;
+const GENERATION_VERSION: i16 = 3;
+const TOPIC_ID_TAG: u64 = 0;
+/// Our own tag, which other readers skip. Kafka falls back on a version without the topic's id.
+const EXPIRY_TAG: u64 = 10_000;
+
+/// A `None` makes it a tombstone.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Record {
+    Offset { group: String, topic: String, partition: i32, committed: Option<Committed> },
+    Generation { group: String, generation: Option<Generation> },
+    Consumer { group: String, change: Change },
+}
+
+/// A classic group that has become stable or empty.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Generation {
+    pub(super) number: i32,
+    pub(super) protocol_type: String,
+    pub(super) protocol: Option<String>,
+    pub(super) leader: Option<String>,
+    pub(super) time: Timestamp,
+    pub(super) members: Vec<StoredMember>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct StoredMember {
+    pub(super) id: String,
+    pub(super) profile: Profile,
+    pub(super) subscription: Bytes,
+    pub(super) assignment: Bytes,
+}
+
+impl Record {
+    pub(super) fn encode(&self, offset_version: i16) -> KeyValue {
+        let mut key = buffer();
+        let value = match self {
+            Self::Offset { group, topic, partition, committed } => {
+                key.put_i16(OFFSET_KEY);
+                put_string(&mut key, group);
+                put_string(&mut key, topic);
+                key.put_i32(*partition);
+                committed.as_ref().map(|it| encode_offset(it, offset_version))
+            }
+            Self::Generation { group, generation } => {
+                key.put_i16(GENERATION_KEY);
+                put_string(&mut key, group);
+                generation.as_ref().map(encode_generation)
+            }
+            Self::Consumer { group, change } => consumer::encode(&mut key, group, change),
+        };
+        (key, value)
+    }
+
+    pub(super) fn decode(mut key: &[u8], value: Option<&[u8]>) -> io::Result<Self> {
+        Self::try_decode(&mut key, value)
+            .map_err(|error| damaged(format!("a group's record: {error}")))
+    }
+
+    fn try_decode(key: &mut &[u8], mut value: Option<&[u8]>) -> anyhow::Result<Self> {
+        let version = value.as_mut().map(Buf::try_get_i16).transpose()?;
+        match (key.try_get_i16()?, version, value.as_mut()) {
+            (OFFSET_KEY, Some(OLD_OFFSET_VERSION | OFFSET_VERSION) | None, value) => {
+                Ok(Self::Offset {
+                    group: string(key)?,
+                    topic: string(key)?,
+                    partition: key.try_get_i32()?,
+                    committed: value
+                        .zip(version)
+                        .map(|(it, version)| offset(it, version))
+                        .transpose()?,
+                })
+            }
+            (GENERATION_KEY, Some(GENERATION_VERSION) | None, value) => Ok(Self::Generation {
+                group: string(key)?,
+                generation: value.map(generation).transpose()?,
+            }),
+            (kind, Some(consumer::VERSION) | None, value) => Ok(Self::Consumer {
+                group: string(key)?,
+                change: consumer::decode(kind, key, value)?,
+            }),
+            (kind, ..) => bail!("kind {kind} at version {version:?} is unknown"),
+        }
+    }
+}
+
+fn encode_offset(committed: &Committed, version: i16) -> Vec<u8> {
+    let mut out = buffer();
+    out.put_i16(version);
+    out.put_i64(committed.offset.0);
+    out.put_i32(LeaderEpoch::to_wire(committed.leader_epoch));
+    match version {
+        OLD_OFFSET_VERSION => put_string(&mut out, &committed.metadata),
+        _ => put_compact(&mut out, &committed.metadata),
+    }
+    out.put_i64(committed.time.0);
+    let topic_id = (TOPIC_ID_TAG, committed.topic_id.0.as_bytes().as_slice());
+    match committed.expires {
+        Some(time) => put_tags(&mut out, &[topic_id, (EXPIRY_TAG, &time.0.to_be_bytes())]),
+        None => put_tags(&mut out, &[topic_id]),
+    }
+    out
+}
+
+fn offset(value: &mut &[u8], version: i16) -> anyhow::Result<Committed> {
+    let offset = Offset(value.try_get_i64()?);
+    let leader_epoch = LeaderEpoch::from_wire(value.try_get_i32()?);
+    let metadata =
+        if version == OLD_OFFSET_VERSION { string(value)? } else { compact_string(value)? };
+    let time = Timestamp(value.try_get_i64()?);
+    let mut tags = tags(value)?;
+    let topic_id = tags.remove(&TOPIC_ID_TAG).context("the topic's id is missing")?;
+    let expires = tags.get_mut(&EXPIRY_TAG).map(Buf::try_get_i64).transpose()?;
+    Ok(Committed {
+        topic_id: TopicId(Uuid::from_slice(topic_id)?),
+        offset,
+        leader_epoch,
+        metadata,
+        time,
+        expires: expires.map(Timestamp),
+    })
+}
+
+fn encode_generation(generation: &Generation) -> Vec<u8> {
+    let mut out = buffer();
+    out.put_i16(GENERATION_VERSION);
+    put_string(&mut out, &generation.protocol_type);
+    out.put_i32(generation.number);
+    put_nullable_string(&mut out, generation.protocol.as_deref());
+    put_nullable_string(&mut out, generation.leader.as_deref());
+    out.put_i64(generation.time.0);
+    out.put_u32(generation.members.len() as u32);
+    for StoredMember { id, profile, subscription, assignment } in &generation.members {
+        put_string(&mut out, id);
+        put_nullable_string(&mut out, profile.instance_id.as_deref());
+        put_string(&mut out, &profile.client_id);
+        put_string(&mut out, &profile.client_host);
+        put_millis(&mut out, profile.rebalance_timeout);
+        put_millis(&mut out, profile.session_timeout);
+        for bytes in [subscription, assignment] {
+            out.put_u32(bytes.len() as u32);
+            out.put_slice(bytes);
+        }
+    }
+    out
+}
+
+/// Fields are read in the order in which they are written here.
+fn generation(value: &mut &[u8]) -> anyhow::Result<Generation> {
+    Ok(Generation {
+        protocol_type: string(value)?,
+        number: value.try_get_i32()?,
+        protocol: nullable_string(value)?,
+        leader: nullable_string(value)?,
+        time: Timestamp(value.try_get_i64()?),
+        members: (0..value.try_get_u32()?).map(|_| member(value)).collect::<Result<_, _>>()?,
+    })
+}
+
+fn member(value: &mut &[u8]) -> anyhow::Result<StoredMember> {
+    Ok(StoredMember {
+        id: string(value)?,
+        profile: Profile {
+            instance_id: nullable_string(value)?,
+            client_id: string(value)?,
+            client_host: string(value)?,
+            rebalance_timeout: millis(value)?,
+            session_timeout: millis(value)?,
+        },
+        subscription: byte_string(value)?,
+        assignment: byte_string(value)?,
+    })
+}

@@ -1,0 +1,60 @@
+//! Records that a machine makes inside a client's transaction, and the markers that settle them.
+
+use super::{Answer, Coordinator, Machine, Order, Responder, Step};
+use crate::base::types::Producer;
+use crate::partition::PartitionError;
+use crate::protocol::batch::Marker;
+use crate::storage::log::{Clearance, SequenceError, Serial};
+
+type Staged<M> =
+    Box<dyn FnOnce(&mut M, &mut Step<<M as Machine>::Record>, Result<(), SequenceError>) + Send>;
+
+/// Each needs a batch of its own.
+pub(super) enum Staging<M: Machine> {
+    /// The command learns whether the log would take its records, and makes none if not.
+    Records(Producer, Clearance, Staged<M>),
+    Marker(Marker, Option<Serial>, Responder<Result<(), PartitionError>>),
+}
+
+impl<M: Machine> Coordinator<M> {
+    /// Like [`Self::ask`], but the command's records belong to the transaction of `producer`.
+    pub(crate) async fn ask_in_transaction<T, E, F>(
+        &self,
+        index: i32,
+        producer: Producer,
+        clearance: Clearance,
+        command: F,
+    ) -> Answer<Result<T, E>>
+    where
+        T: Send + 'static,
+        E: From<SequenceError> + Send + 'static,
+        F: FnOnce(&mut M, &mut Step<M::Record>) -> Result<T, E> + Send + 'static,
+    {
+        self.order(Some(index), |responder| {
+            let staged: Staged<M> = Box::new(|machine, step, admission| {
+                let reply = admission.map_err(E::from).and_then(|()| command(machine, step));
+                step.reply(responder, reply);
+            });
+            Order::Staging(Staging::Records(producer, clearance, staged))
+        })
+        .await
+    }
+
+    pub(crate) async fn write_marker(
+        &self,
+        index: i32,
+        marker: Marker,
+        serial: Option<Serial>,
+    ) -> Answer<Result<(), PartitionError>> {
+        self.order(Some(index), |responder| {
+            Order::Staging(Staging::Marker(marker, serial, responder))
+        })
+        .await
+    }
+}
+
+impl From<super::CoordinatorError> for PartitionError {
+    fn from(_: super::CoordinatorError) -> Self {
+        Self::NotLeader
+    }
+}

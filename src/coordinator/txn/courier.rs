@@ -1,0 +1,201 @@
+//! Takes each decision to the leaders of its partitions, until all of them have committed it.
+//!
+//! Each partition of the transactions topic that this broker leads has a courier. By asking for
+//! decisions, it also keeps that partition's machine loaded, and so its timeouts running.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::future::join_all;
+use futures_util::stream::FuturesUnordered;
+use kafka_protocol::ResponseError as Code;
+use tokio::time::{Instant, sleep};
+
+use super::decisions::Decision;
+use super::markers::{self, MarkerWriter, Target};
+use super::{Transactions, TxnError};
+use crate::base::env::Tasks;
+use crate::base::types::{BrokerId, TRANSACTIONS_TOPIC};
+use crate::cluster::client::Peers;
+use crate::cluster::metadata::Image;
+use crate::coordinator::runtime::Coordinator;
+use crate::partition::PartitionError;
+use crate::storage::log::{LogError, SequenceError};
+
+const VERSION: i16 = 1;
+const CALL_WITHIN: Duration = Duration::from_secs(5);
+const RELOAD_AFTER: Duration = Duration::from_millis(100);
+/// While the log takes no records, each machine ends at its first timeout.
+const RELOAD_AT_LEAST_EVERY: Duration = Duration::from_secs(3);
+const WARN_AFTER: Duration = Duration::from_secs(60);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+
+pub(crate) struct Couriers {
+    pub(crate) node: BrokerId,
+    pub(crate) transactions: Arc<Coordinator<Transactions>>,
+    pub(crate) writer: MarkerWriter,
+    /// Connections of their own: the calls made for producers wait for markers, and could take
+    /// every turn in a shared pool.
+    pub(crate) peers: Peers,
+}
+
+impl Couriers {
+    pub(crate) fn start(self, tasks: &Tasks) {
+        let (couriers, spawner) = (Arc::new(self), tasks.clone());
+        tasks.spawn("the couriers' dispatcher", async move {
+            let (mut version, mut started) = (0, BTreeSet::new());
+            while let Some(view) = couriers.writer.partitions.view_at(version).await {
+                version = view.image.version + 1;
+                for index in couriers.transactions.own_partitions() {
+                    if started.insert(index) {
+                        spawner.spawn("a courier", couriers.clone().run(index));
+                    }
+                }
+            }
+            Ok(())
+        });
+    }
+
+    async fn run(self: Arc<Self>, index: i32) -> anyhow::Result<()> {
+        let (mut version, mut pause) = (0, RELOAD_AFTER);
+        while let Some(view) = self.writer.partitions.view_at(version).await {
+            let leads = view.named_partition(TRANSACTIONS_TOPIC, index, None).is_ok();
+            version = view.image.version + u64::from(!leads);
+            drop(view);
+            if leads {
+                let began = Instant::now();
+                let _dropped = self.serve(index).await;
+                if began.elapsed() > RELOAD_AT_LEAST_EVERY {
+                    pause = RELOAD_AFTER;
+                }
+                sleep(pause).await;
+                pause = (pause * 2).min(RELOAD_AT_LEAST_EVERY);
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs until the machine is dropped. The next one posts its decisions again.
+    async fn serve(&self, index: i32) -> Result<(), TxnError> {
+        let mut deliveries = FuturesUnordered::new();
+        loop {
+            let collected = async {
+                self.transactions.submit(index, Transactions::collect).await.result().await
+            };
+            let mut collected = std::pin::pin!(collected);
+            let decisions = loop {
+                tokio::select! {
+                    biased;
+                    decisions = &mut collected => break decisions?,
+                    Some(()) = deliveries.next() => {}
+                }
+            };
+            deliveries.extend(decisions.into_iter().map(|it| self.deliver(index, it)));
+        }
+    }
+
+    async fn deliver(&self, index: i32, decision: Decision) {
+        let members = decision.members.iter().flat_map(|(topic, indexes)| {
+            indexes.iter().map(|&index| Target { topic: topic.clone(), index, leader_epoch: None })
+        });
+        let (mut left, mut pause) = (members.collect::<Vec<_>>(), SHORTEST_PAUSE);
+        let mut warn_at = Some(Instant::now() + WARN_AFTER);
+        loop {
+            left = self.try_once(&decision, left).await;
+            let Some(Target { topic, index: partition, .. }) = left.first() else { break };
+            if warn_at.take_if(|at| *at <= Instant::now()).is_some() {
+                let (id, topic) = (&*decision.id, &**topic);
+                tracing::warn!(
+                    ?id,
+                    topic,
+                    partition,
+                    "a partition does not take a transaction's marker"
+                );
+            }
+            sleep(pause).await;
+            pause = (pause * 2).min(LONGEST_PAUSE);
+        }
+        let Decision { id, serial, .. } = decision;
+        self.transactions
+            .ask(index, move |machine, step| machine.complete(step, &id, serial))
+            .await;
+    }
+
+    /// Returns the targets that still lack the marker. A deleted topic needs none.
+    async fn try_once(&self, decision: &Decision, targets: Vec<Target>) -> Vec<Target> {
+        let image = self.writer.partitions.view().image.clone();
+        let mut by_leader: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for target in targets {
+            if let Some(state) =
+                image.topic(&target.topic).and_then(|it| it.partition(target.index))
+            {
+                let leader_epoch = Some(state.leader_epoch);
+                by_leader.entry(state.leader).or_default().push(Target { leader_epoch, ..target });
+            }
+        }
+        let attempts = by_leader.into_iter().map(async |(leader, targets)| match leader {
+            Some(leader) if leader == self.node => self.write_here(decision, targets).await,
+            Some(leader) => tokio::select! {
+                biased;
+                left = self.write_there(&image, leader, decision, &targets) => left,
+                () = self.until_leader_changes(&image, &targets[0]) => targets,
+            },
+            None => targets,
+        });
+        let mut left: Vec<_> = join_all(attempts).await.into_iter().flatten().collect();
+        left.sort_by(|one, other| one.topic.cmp(&other.topic));
+        left
+    }
+
+    async fn until_leader_changes(&self, image: &Image, target: &Target) {
+        let mut version = image.version;
+        while let Some(view) = self.writer.partitions.view_at(version + 1).await {
+            let state = view.image.topic(&target.topic).and_then(|it| it.partition(target.index));
+            if state.map(|state| state.leader_epoch) != target.leader_epoch {
+                return;
+            }
+            version = view.image.version;
+        }
+    }
+
+    /// A partition that has seen a later epoch of the producer has no transaction of this one open.
+    async fn write_here(&self, decision: &Decision, targets: Vec<Target>) -> Vec<Target> {
+        let mut writes = Vec::new();
+        for target in &targets {
+            writes.push(self.writer.write(target, decision.marker, Some(decision.serial)).await);
+        }
+        let mut left = Vec::new();
+        for (target, write) in targets.into_iter().zip(writes) {
+            match write.await {
+                Ok(())
+                | Err(PartitionError::Log(LogError::Sequence(SequenceError::StaleEpoch {
+                    ..
+                }))) => {}
+                Err(_) => left.push(target),
+            }
+        }
+        left
+    }
+
+    async fn write_there(
+        &self,
+        image: &Image,
+        leader: BrokerId,
+        decision: &Decision,
+        targets: &[Target],
+    ) -> Vec<Target> {
+        let request = markers::request(decision.marker, decision.serial, targets);
+        let response = self.peers.call(image, leader, (&request, VERSION), CALL_WITHIN).await;
+        let markers = response.unwrap_or_default().markers;
+        let final_codes = [0, Code::InvalidProducerEpoch.code()];
+        let mut done = BTreeSet::new();
+        for topic in markers.iter().flat_map(|marker| &marker.topics) {
+            let answers = topic.partitions.iter().filter(|it| final_codes.contains(&it.error_code));
+            done.extend(answers.map(|answer| (topic.name.as_str(), answer.partition_index)));
+        }
+        targets.iter().filter(|it| !done.contains(&(&it.topic, it.index))).cloned().collect()
+    }
+}

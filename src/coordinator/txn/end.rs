@@ -1,0 +1,90 @@
+//! EndTxn, and the abort that fences a producer.
+
+use std::sync::Arc;
+
+use super::{Phase, Protocol, Step, Transaction, Transactions, TxnError};
+use crate::base::env::Rule;
+use crate::base::types::{Producer, ProducerId};
+use crate::protocol::batch::Verdict;
+
+#[derive(Clone, Copy)]
+pub(crate) struct EndRequest {
+    pub(crate) producer: Producer,
+    pub(crate) verdict: Verdict,
+    pub(crate) protocol: Protocol,
+}
+
+impl Transactions {
+    /// Returns who the producer is in its next transaction. `spare` is as for [`Self::init`].
+    pub(crate) fn end(
+        &mut self,
+        step: &mut Step,
+        id: &Arc<str>,
+        EndRequest { producer, verdict, protocol }: EndRequest,
+        spare: Option<ProducerId>,
+    ) -> Result<Producer, TxnError> {
+        let bumps = protocol == Protocol::Second && Rule::EpochPerTransaction.holds();
+        // Under the first protocol nothing tells a retry from a call for the next transaction.
+        let retried = self.settled(id)?.filter(|known| bumps && known.was_ended_by(producer));
+        let known = retried.map_or_else(|| self.owned_by(id, producer), Ok)?;
+        let may_be_retry = retried.is_some() || !bumps;
+        let mut next = match known.phase {
+            Phase::Ongoing => known.clone(),
+            Phase::Complete(earlier) if may_be_retry && earlier == verdict => {
+                return self.go_on_after_end(step, id, known.clone(), spare);
+            }
+            // Its first write may still be on its way, and the new epoch shuts that out.
+            Phase::Empty | Phase::Complete(_) if !may_be_retry && verdict == Verdict::Abort => {
+                Transaction { started: Some(step.wall_clock), ..known.clone() }
+            }
+            _ => return Err(TxnError::WrongState),
+        };
+        if bumps {
+            if next.is_exhausted() {
+                next.next_id = Some(spare.ok_or(TxnError::NeedsProducerId)?);
+            }
+            next.bump();
+        }
+        let successor = next.next_id.map_or(next.producer, |id| Producer { id, epoch: 0 });
+        self.decide(step, id, next, verdict);
+        Ok(successor)
+    }
+
+    /// A timeout may have used up the last epoch.
+    fn go_on_after_end(
+        &mut self,
+        step: &mut Step,
+        id: &Arc<str>,
+        mut known: Transaction,
+        spare: Option<ProducerId>,
+    ) -> Result<Producer, TxnError> {
+        if known.producer.epoch == i16::MAX {
+            known.switch_producer_id(spare.ok_or(TxnError::NeedsProducerId)?);
+            self.store(step, id, known.clone());
+        }
+        Ok(known.producer)
+    }
+
+    /// Aborts the ongoing transaction of `id` under a new epoch.
+    pub(super) fn fence(&mut self, step: &mut Step, id: &Arc<str>) {
+        let Some(mut next) = self.ids.get(id).cloned() else { return };
+        next.bump();
+        self.decide(step, id, next, Verdict::Abort);
+    }
+}
+
+impl Transaction {
+    /// Whether the transaction that ended last was that of `producer`, under the second protocol.
+    fn was_ended_by(&self, producer: Producer) -> bool {
+        let Some(next_epoch) = producer.epoch.checked_add(1) else { return false };
+        let has_new_id = Some(producer.id) == self.previous_id
+            && (next_epoch, self.producer.epoch) == (i16::MAX, 0);
+        match self.phase {
+            Phase::Empty | Phase::Ongoing => false,
+            // A new producer has taken that epoch, and keeps it under the first protocol.
+            _ if self.last_epoch != Some(producer.epoch) => false,
+            Phase::Complete(_) if has_new_id => true,
+            _ => self.producer == Producer { epoch: next_epoch, ..producer },
+        }
+    }
+}

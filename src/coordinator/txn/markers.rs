@@ -1,0 +1,111 @@
+//! Writes a marker to partitions that this broker leads, or has another broker do so.
+//!
+//! A request that was given up can arrive when its producer is in the next transaction. Two tagged
+//! fields of klamm's own make it harmless: the decision's serial number lets a leader know a
+//! marker that it has had, and the leader epochs keep the request from any later leader.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::{Buf, Bytes};
+use futures_util::future::Either;
+use kafka_protocol::messages::WriteTxnMarkersRequest;
+use kafka_protocol::messages::write_txn_markers_request::{
+    WritableTxnMarker, WritableTxnMarkerTopic,
+};
+use kafka_protocol::protocol::StrBytes;
+use tokio::time::timeout;
+
+use crate::base::env::Env;
+use crate::base::types::{LeaderEpoch, OFFSETS_TOPIC, Offset};
+use crate::coordinator::group::Groups;
+use crate::coordinator::runtime::Coordinator;
+use crate::partition::{PartitionError, Partitions};
+use crate::protocol::batch::{Marker, Verdict};
+use crate::storage::log::Serial;
+
+const TAG: i32 = 10_000;
+/// Longer than it takes to drop a silent follower from the ISR.
+const COMMIT_WITHIN: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Target {
+    pub(crate) topic: Arc<str>,
+    pub(crate) index: i32,
+    pub(crate) leader_epoch: Option<LeaderEpoch>,
+}
+
+#[derive(Clone)]
+pub(crate) struct MarkerWriter {
+    pub(crate) env: Env,
+    pub(crate) partitions: Partitions,
+    pub(crate) groups: Arc<Coordinator<Groups>>,
+}
+
+impl MarkerWriter {
+    /// Queues the marker, and returns the wait until it is committed.
+    pub(crate) async fn write(
+        &self,
+        target: &Target,
+        marker: Marker,
+        serial: Option<Serial>,
+    ) -> impl Future<Output = Result<(), PartitionError>> + use<> {
+        let view = self.partitions.view();
+        let partition = view.named_partition(&target.topic, target.index, target.leader_epoch);
+        let committed = if partition.is_ok() && *target.topic == *OFFSETS_TOPIC {
+            // Only the group coordinator appends there, and the marker settles its staged offsets.
+            let answer = self.groups.write_marker(target.index, marker, serial).await;
+            Either::Left(answer.result())
+        } else {
+            let appended = partition.and_then(|partition| {
+                let end = partition.append_marker(marker, serial, self.env.wall_clock())?;
+                Ok((partition.clone(), end))
+            });
+            Either::Right(async move {
+                let (partition, end) = appended?;
+                partition.committed_up_to(end).await
+            })
+        };
+        async {
+            let late = Err(PartitionError::NotEnoughReplicasAfterAppend);
+            timeout(COMMIT_WITHIN, committed).await.unwrap_or(late)
+        }
+    }
+}
+
+/// `targets` must be sorted by topic.
+pub(super) fn request(
+    marker: Marker,
+    serial: Serial,
+    targets: &[Target],
+) -> WriteTxnMarkersRequest {
+    let topics = targets.chunk_by(|one, next| one.topic == next.topic).map(|run| {
+        let epochs = run.iter().flat_map(|it| LeaderEpoch::to_wire(it.leader_epoch).to_be_bytes());
+        WritableTxnMarkerTopic::default()
+            .with_name(StrBytes::from_string(run[0].topic.to_string()).into())
+            .with_partition_indexes(run.iter().map(|target| target.index).collect())
+            .with_unknown_tagged_field(TAG, epochs.collect())
+    });
+    let marker = WritableTxnMarker::default()
+        .with_producer_id(marker.producer.id.0.into())
+        .with_producer_epoch(marker.producer.epoch)
+        .with_transaction_result(marker.verdict == Verdict::Commit)
+        .with_coordinator_epoch(marker.coordinator_epoch)
+        .with_topics(topics.collect())
+        .with_unknown_tagged_field(TAG, Bytes::copy_from_slice(&serial.1.0.to_be_bytes()));
+    WriteTxnMarkersRequest::default().with_markers(vec![marker])
+}
+
+pub(crate) fn read_serial(marker: &WritableTxnMarker) -> Option<Serial> {
+    let offset = (&marker.unknown_tagged_fields.get(&TAG)?[..]).try_get_i64().ok()?;
+    Some(Serial(LeaderEpoch(marker.coordinator_epoch), Offset(offset)))
+}
+
+/// The leader epoch of each partition of a topic, and then `None` without end.
+pub(crate) fn read_epochs(
+    fields: &BTreeMap<i32, Bytes>,
+) -> impl Iterator<Item = Option<LeaderEpoch>> {
+    let mut field = fields.get(&TAG).map_or(&[][..], |bytes| bytes);
+    std::iter::repeat_with(move || field.try_get_i32().ok().and_then(LeaderEpoch::from_wire))
+}

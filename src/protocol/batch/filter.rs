@@ -1,0 +1,56 @@
+//! Takes records out of a batch. Those that stay keep their bytes, and so their offsets and times.
+
+use super::{Batch, BatchError, Codec, Header, Levels, Record};
+use crate::base::types::{LeaderEpoch, Offset, Timestamp};
+
+impl Batch {
+    /// What is left of the batch with this header once it has lost every record.
+    pub(crate) fn emptied(mut header: Header) -> Self {
+        header.set_record_count(0);
+        header.set_codec(Codec::None);
+        header.seal(&[]);
+        Self { header, body: Default::default() }
+    }
+
+    /// Takes up an offset, and holds no record.
+    pub(crate) fn filler(offset: Offset, epoch: LeaderEpoch) -> Self {
+        let mut header = Header::new(1, Timestamp::NONE);
+        header.set_max_timestamp(Timestamp::NONE);
+        header.place(offset, epoch);
+        Self::emptied(header)
+    }
+
+    /// The batch with only the records that `keep` accepts, or `None` if it accepts all. The result
+    /// spans the same offsets and sequence numbers, even if it has no record left.
+    pub(crate) fn filter(
+        &self,
+        levels: Levels,
+        mut keep: impl FnMut(&Record<'_>) -> bool,
+    ) -> Result<Option<Self>, BatchError> {
+        let (mut header, codec) = (self.header, self.header.codec()?);
+        let (mut kept, mut count, mut latest) = (Vec::new(), 0, Timestamp::NONE);
+        codec.with_expanded(&self.body, |mut rest| {
+            for _ in 0..header.record_count() {
+                let bytes = rest;
+                let record = Record::parse(&mut rest, &header)?;
+                if keep(&record) {
+                    kept.extend_from_slice(&bytes[..bytes.len() - rest.len()]);
+                    (count, latest) = (count + 1, latest.max(record.timestamp));
+                }
+            }
+            Ok(())
+        })?;
+        if count == header.record_count() {
+            return Ok(None);
+        }
+        header.set_record_count(count);
+        let codec = if count == 0 { Codec::None } else { codec };
+        header.set_codec(codec);
+        if count > 0 {
+            header.set_max_timestamp(latest);
+        }
+        let mut batch = Self { header, body: codec.compress(&kept, levels).into() };
+        batch.seal();
+        Ok(Some(batch))
+    }
+}

@@ -1,0 +1,69 @@
+//! The control batches that end a transaction in a partition (KIP-98).
+
+use bytes::Buf;
+
+use super::{Batch, BatchBuilder, Header, Record};
+use crate::base::types::{Producer, Timestamp};
+
+const VERSION: [u8; 2] = [0, 0];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Abort = 0,
+    Commit = 1,
+}
+
+impl Verdict {
+    pub(crate) fn from_wire(commits: bool) -> Self {
+        if commits { Self::Commit } else { Self::Abort }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Marker {
+    pub(crate) producer: Producer,
+    pub(crate) verdict: Verdict,
+    /// The leader epoch of the coordinator's partition.
+    pub(crate) coordinator_epoch: i32,
+}
+
+impl Marker {
+    pub(crate) fn to_batch(self, now: Timestamp) -> Batch {
+        let key = [VERSION, (self.verdict as i16).to_be_bytes()].concat();
+        let value = [&VERSION[..], &self.coordinator_epoch.to_be_bytes()].concat();
+        let mut builder = BatchBuilder::default();
+        builder.push(now, Some(&key), Some(&value));
+        let mut batch = builder.finish().expect("it has a record");
+        batch.header.set_control();
+        batch.in_transaction_of(self.producer, -1)
+    }
+
+    /// `None` for a batch of records.
+    pub(crate) fn parse(header: &Header, mut body: &[u8]) -> Option<Self> {
+        let producer = header.producer().filter(|_| header.is_control())?;
+        let record = Record::parse(&mut body, header).ok()?;
+        let (mut key, mut value) = (record.key?.get(2..)?, record.value?.get(2..)?);
+        let verdict = Verdict::from_wire(key.try_get_i16().ok()? == Verdict::Commit as i16);
+        Some(Self { producer, verdict, coordinator_epoch: value.try_get_i32().ok()? })
+    }
+}
+
+impl Batch {
+    pub(crate) fn marker(&self) -> Option<Marker> {
+        Marker::parse(&self.header, &self.body)
+    }
+
+    pub(crate) fn in_transaction_of(mut self, producer: Producer, base_sequence: i32) -> Self {
+        self.header.set_producer(producer, base_sequence);
+        self.header.set_transactional(true);
+        self.seal();
+        self
+    }
+
+    /// The same records, no longer waiting for a marker.
+    pub(crate) fn out_of_transaction(mut self) -> Self {
+        self.header.set_transactional(false);
+        self.seal();
+        self
+    }
+}

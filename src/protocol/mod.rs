@@ -1,0 +1,4 @@
+//! Kafka's wire format: frames and record batches.
+
+pub(crate) mod batch;
+pub(crate) mod wire;

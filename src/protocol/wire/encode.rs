@@ -1,0 +1,248 @@
+//! Builds reply frames as lists of segments, so that large batches are written from where they lie.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use bytes::buf::UninitSlice;
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+use kafka_protocol::protocol::Encodable;
+use kafka_protocol::protocol::buf::ByteBufMut;
+use prost::encoding::encode_varint;
+
+use super::{FrameError, Lease, Segment};
+use crate::base::env::SocketWriter;
+use crate::protocol::batch::{Batch, HEADER_BYTES};
+
+/// Stands in a message for the batches that [`OutFrame::encode`] is given. The encoder knows it
+/// by its address.
+pub(crate) static RECORDS_PLACEHOLDER: [u8; 1] = [0];
+
+/// Below this size a copy is cheaper than another entry in a vectored write.
+const COPY_BELOW_BYTES: usize = 512;
+
+/// The batches of one partition in a reply.
+#[derive(Clone, Default)]
+pub(crate) struct Records {
+    pub(crate) batches: Vec<Batch>,
+    /// In order, and without overlap.
+    pub(crate) runs: Vec<Run>,
+}
+
+/// Successive batches that exist in one piece, headers and all. Their bodies are not looked at.
+#[derive(Clone, Debug)]
+pub(crate) struct Run {
+    pub(crate) batches: Range<usize>,
+    pub(crate) segment: Segment,
+}
+
+/// One frame, ready to be written.
+pub(crate) struct OutFrame {
+    segments: VecDeque<Segment>,
+    /// The first error code in the reply, for those who count.
+    pub(crate) error: Option<i16>,
+    lease: Lease,
+}
+
+impl OutFrame {
+    /// Encodes a header and a body, each at its version. Every [`RECORDS_PLACEHOLDER`] in the body
+    /// is replaced by the next element of `records`, whose memory `lease` accounts for.
+    pub(crate) fn encode(
+        (header, header_version): (&impl Encodable, i16),
+        (body, version): (&impl Encodable, i16),
+        flexible: bool,
+        records: Vec<Records>,
+        lease: Lease,
+    ) -> anyhow::Result<Self> {
+        let batches: usize = records.iter().map(|records| records.batches.len()).sum();
+        let mut encoder = Encoder {
+            text: BytesMut::with_capacity(256 + batches * HEADER_BYTES),
+            splices: Vec::new(),
+            records: records.into_iter(),
+            flexible,
+        };
+        encoder.put_i32(0);
+        header.encode(&mut encoder, header_version)?;
+        body.encode(&mut encoder, version)?;
+        Ok(Self { segments: encoder.finish()?, error: None, lease })
+    }
+
+    /// A frame with no header.
+    pub(crate) fn token(bytes: &[u8]) -> Self {
+        let frame = [&(bytes.len() as u32).to_be_bytes(), bytes].concat();
+        Self { segments: [Bytes::from(frame).into()].into(), error: None, lease: Lease::default() }
+    }
+
+    /// Raises the 32-bit number that begins `at` bytes into the frame, before any records, to
+    /// `least`.
+    pub(crate) fn raise(&mut self, at: usize, least: i32) {
+        let Some(Segment::Memory(first)) = self.segments.front() else { return };
+        if first.len() < at + 4 {
+            return;
+        }
+        let (head, mut rest) = (first.slice(..at), first.slice(at..));
+        self.segments.pop_front();
+        let raised = Bytes::copy_from_slice(&rest.get_i32().max(least).to_be_bytes());
+        [rest, raised, head].into_iter().for_each(|part| self.segments.push_front(part.into()));
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.segments.iter().map(Segment::len).sum()
+    }
+
+    pub(crate) async fn write_to(self, socket: &mut dyn SocketWriter) -> Result<(), FrameError> {
+        super::write::write(self.segments, &self.lease, socket).await
+    }
+}
+
+struct Encoder {
+    /// Everything but runs and large bodies.
+    text: BytesMut,
+    /// Those, each with its place in `text`.
+    splices: Vec<(usize, Segment)>,
+    records: std::vec::IntoIter<Records>,
+    flexible: bool,
+}
+
+impl Encoder {
+    /// The placeholder's length has just been written. Replaces it, then adds the batches.
+    fn put_records(&mut self) {
+        let Records { batches, runs } = self.records.next().unwrap_or_default();
+        let size: usize = batches.iter().map(|batch| batch.header.size()).sum();
+        if self.flexible {
+            self.text.truncate(self.text.len() - 1);
+            encode_varint(size as u64 + 1, &mut self.text);
+        } else {
+            self.text.truncate(self.text.len() - 4);
+            self.text.put_u32(size as u32);
+        }
+        let (mut batches, mut runs) =
+            (batches.into_iter().enumerate(), runs.into_iter().peekable());
+        while let Some((index, Batch { header, body })) = batches.next() {
+            if let Some(run) = runs.next_if(|run| run.batches.start == index) {
+                batches.by_ref().take(run.batches.len() - 1).for_each(drop);
+                self.splices.push((self.text.len(), run.segment));
+                continue;
+            }
+            self.text.put_slice(&header.0);
+            if body.len() < COPY_BELOW_BYTES {
+                self.text.put_slice(&body);
+            } else {
+                self.splices.push((self.text.len(), body.into()));
+            }
+        }
+    }
+
+    fn finish(mut self) -> anyhow::Result<VecDeque<Segment>> {
+        let spliced: usize = self.splices.iter().map(|(_, segment)| segment.len()).sum();
+        let size = i32::try_from(self.text.len() - 4 + spliced)?;
+        self.text[..4].copy_from_slice(&size.to_be_bytes());
+
+        let text = self.text.freeze();
+        let mut segments = VecDeque::with_capacity(2 * self.splices.len() + 1);
+        let mut done = 0;
+        for (at, segment) in self.splices {
+            segments.extend((at > done).then(|| text.slice(done..at).into()));
+            segments.push_back(segment);
+            done = at;
+        }
+        segments.push_back(text.slice(done..).into());
+        Ok(segments)
+    }
+}
+
+// SAFETY: the methods that the contract concerns all forward to `BytesMut`.
+#[allow(unsafe_code)]
+unsafe impl BufMut for Encoder {
+    fn remaining_mut(&self) -> usize {
+        self.text.remaining_mut()
+    }
+
+    unsafe fn advance_mut(&mut self, count: usize) {
+        // SAFETY: the caller has initialised `count` bytes of `chunk_mut`, which is `text`'s.
+        unsafe { self.text.advance_mut(count) }
+    }
+
+    fn chunk_mut(&mut self) -> &mut UninitSlice {
+        self.text.chunk_mut()
+    }
+
+    #[inline]
+    fn put_slice(&mut self, bytes: &[u8]) {
+        if std::ptr::eq(bytes, &RECORDS_PLACEHOLDER[..]) {
+            self.put_records();
+        } else {
+            self.text.put_slice(bytes);
+        }
+    }
+}
+
+impl ByteBufMut for Encoder {
+    fn offset(&self) -> usize {
+        self.text.offset()
+    }
+
+    fn seek(&mut self, offset: usize) {
+        self.text.seek(offset);
+    }
+
+    fn range(&mut self, range: Range<usize>) -> &mut [u8] {
+        self.text.range(range)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kafka_protocol::messages::fetch_response::{FetchableTopicResponse, PartitionData};
+    use kafka_protocol::messages::{FetchResponse, ResponseHeader};
+    use tokio::io::AsyncReadExt;
+
+    use super::*;
+
+    fn response(records: [Bytes; 2]) -> FetchResponse {
+        let partitions = records.map(|bytes| PartitionData::default().with_records(Some(bytes)));
+        let topic = FetchableTopicResponse::default().with_partitions(partitions.into());
+        FetchResponse::default().with_responses(vec![topic])
+    }
+
+    #[tokio::test]
+    async fn spliced_records_give_the_bytes_of_the_plain_encoder() {
+        let (small, large) = (Batch::of(&[(1, b"small")]), Batch::of(&[(1, &[9; 5000])]));
+        let join = |batches: &[Batch]| -> Bytes {
+            batches.iter().flat_map(|batch| [&batch.header.0[..], &batch.body].concat()).collect()
+        };
+        let batches = [&large, &small, &large, &small, &large, &large].map(Batch::clone).to_vec();
+        let run = |range: Range<usize>| Run {
+            segment: join(&batches[range.clone()]).into(),
+            batches: range,
+        };
+        let runs = vec![run(2..4), run(4..5)];
+        let records =
+            [Records { batches, runs }, Records { batches: vec![small], runs: Vec::new() }];
+        let joined = records.each_ref().map(|records| join(&records.batches));
+        let address = |segment: &Segment| match segment {
+            Segment::Memory(bytes) => bytes.as_ptr(),
+            other => panic!("{other:?}"),
+        };
+        let spliced = [large.body.as_ptr(), address(&records[0].runs[0].segment)];
+        let placeholders = response([(); 2].map(|()| Bytes::from_static(&RECORDS_PLACEHOLDER)));
+
+        for version in 4..=18 {
+            let mut expected = vec![0; 4];
+            response(joined.clone()).encode(&mut expected, version).unwrap();
+
+            let header = (&ResponseHeader::default(), 0);
+            let (body, records) = ((&placeholders, version), records.to_vec());
+            let frame =
+                OutFrame::encode(header, body, version >= 12, records, Lease::default()).unwrap();
+            assert!(spliced.iter().all(|&at| frame.segments.iter().any(|it| address(it) == at)));
+
+            let (socket, mut peer) = tokio::io::duplex(333);
+            let (_, mut socket) = tokio::io::split(socket);
+            tokio::spawn(async move { frame.write_to(&mut socket).await });
+            assert_eq!(peer.read_u32().await.unwrap() as usize, expected.len());
+            let mut written = Vec::new();
+            peer.read_to_end(&mut written).await.unwrap();
+            assert_eq!(written, expected, "version {version}");
+        }
+    }
+}

@@ -1,0 +1,254 @@
+//! Writes a frame's segments, each from memory or from the kernel's cache of a file.
+
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::io::{self, IoSlice};
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::{Buf, Bytes};
+use tokio::io::AsyncWriteExt;
+use tokio::time::{Instant, sleep_until};
+
+use super::patience::Patience;
+use super::{FrameError, Lease};
+use crate::base::env::SocketWriter;
+
+/// The most that Linux takes in one call.
+const MAX_SLICES_PER_WRITE: usize = 1024;
+/// Later the kernel might have dropped the pages. It would then block us while it read them again,
+/// and send bytes that nobody has checked.
+const CACHED_FOR: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Debug)]
+pub(crate) enum Segment {
+    Memory(Bytes),
+    /// Bytes that have just been read from a file, which can stand in for them until that instant.
+    Cached(Bytes, Place, Instant),
+    /// So many bytes that nobody has read. Only a plain TCP socket can send them.
+    File(usize, Place),
+}
+
+/// Where a segment begins in a file. Those bytes must never change.
+#[derive(Clone)]
+pub(crate) struct Place {
+    pub(crate) file: Arc<dyn AsFd + Send + Sync>,
+    pub(crate) offset: u64,
+}
+
+impl std::fmt::Debug for Place {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "a file at {}", self.offset)
+    }
+}
+
+impl From<Bytes> for Segment {
+    fn from(bytes: Bytes) -> Self {
+        Self::Memory(bytes)
+    }
+}
+
+impl Segment {
+    pub(crate) fn just_read(bytes: Bytes, place: Place) -> Self {
+        Self::Cached(bytes, place, Instant::now() + CACHED_FOR)
+    }
+
+    pub(super) fn len(&self) -> usize {
+        match self {
+            Self::Memory(bytes) | Self::Cached(bytes, ..) => bytes.len(),
+            Self::File(length, _) => *length,
+        }
+    }
+
+    fn advance(&mut self, count: usize) {
+        match self {
+            Self::Memory(bytes) | Self::Cached(bytes, ..) => bytes.advance(count),
+            Self::File(length, _) => *length -= count,
+        }
+        if let Self::Cached(_, place, _) | Self::File(_, place) = self {
+            place.offset += count as u64;
+        }
+    }
+
+    fn cached_until(&self) -> Option<Instant> {
+        if let Self::Cached(.., until) = self { Some(*until) } else { None }
+    }
+
+    fn uncache(&mut self) {
+        if let Self::Cached(bytes, ..) = self {
+            *self = Self::Memory(std::mem::take(bytes));
+        }
+    }
+}
+
+pub(super) async fn write(
+    mut segments: VecDeque<Segment>,
+    lease: &Lease,
+    socket: &mut dyn SocketWriter,
+) -> Result<(), FrameError> {
+    let mut patience = Patience::new();
+    let mut cached_until = segments.iter().filter_map(Segment::cached_until).min();
+    while !segments.is_empty() {
+        let write = async {
+            // A slow peer keeps no file open for bytes that memory has. After any error, a plain
+            // write finds the cause.
+            if let Some(until) = cached_until {
+                if Instant::now() < until {
+                    tokio::select! {
+                        biased;
+                        () = sleep_until(until) => {}
+                        written = write_some(&segments, socket) => if let Ok(1..) = written {
+                            return written;
+                        }
+                    }
+                }
+                cached_until = None;
+                segments.iter_mut().for_each(Segment::uncache);
+            }
+            write_some(&segments, socket).await
+        };
+        let mut written = patience.wait(lease, write).await?;
+        while let Some(done) = segments.pop_front_if(|it| it.len() <= written) {
+            written -= done.len();
+        }
+        if let Some(partial) = segments.front_mut() {
+            partial.advance(written);
+        }
+    }
+    // TLS holds back what the socket had no room for.
+    patience.wait(lease, async { socket.flush().await.map(|()| 1) }).await.map(drop)
+}
+
+async fn write_some(
+    segments: &VecDeque<Segment>,
+    socket: &mut dyn SocketWriter,
+) -> io::Result<usize> {
+    if let Some(first @ (Segment::Cached(_, place, _) | Segment::File(_, place))) = segments.front()
+    {
+        let range = place.offset..place.offset + first.len() as u64;
+        return poll_fn(|cx| socket.poll_send_file(cx, place.file.as_fd(), range.clone())).await;
+    }
+    let mut slices = Vec::with_capacity(segments.len().min(MAX_SLICES_PER_WRITE));
+    slices.extend(segments.iter().take(MAX_SLICES_PER_WRITE).map_while(|segment| match segment {
+        Segment::Memory(bytes) => Some(IoSlice::new(bytes)),
+        _ => None,
+    }));
+    socket.write_vectored(&slices).await
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use tokio::io::AsyncReadExt;
+
+    use super::*;
+    use crate::base::env::{Socket, System};
+    use crate::base::types::Address;
+
+    /// More than a socket's buffers hold.
+    const LARGE: usize = 24 << 20;
+
+    async fn connected() -> (Socket, Socket) {
+        let (env, mut address) = (System::env(), Address { host: "127.0.0.1".into(), port: 0 });
+        let listener = env.listen(&address).unwrap();
+        address.port = listener.local_address().port();
+        (env.connect(&address).await.unwrap(), listener.accept().await.unwrap())
+    }
+
+    fn pattern(length: usize) -> Bytes {
+        Vec::from_iter(0..251).repeat(length / 251).into()
+    }
+
+    /// A frame of `bytes` in brackets, and the file that is said to have them after its first three.
+    fn frame(
+        bytes: &Bytes,
+        stored: &[u8],
+        lasts: Duration,
+    ) -> (VecDeque<Segment>, Arc<std::fs::File>) {
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(&[b"...", stored].concat()).unwrap();
+        let file = Arc::new(file);
+        let place = Place { file: file.clone(), offset: 3 };
+        let [open, close] = [b"[", b"]"].map(|text| Bytes::from_static(text).into());
+        ([open, Segment::Cached(bytes.clone(), place, Instant::now() + lasts), close].into(), file)
+    }
+
+    /// The same for `length` bytes that are only in the file.
+    fn unread_frame(length: usize, stored: &[u8]) -> VecDeque<Segment> {
+        let (mut segments, file) = frame(&Bytes::new(), stored, Duration::ZERO);
+        segments[1] = Segment::File(length, Place { file, offset: 3 });
+        segments
+    }
+
+    async fn received(segments: VecDeque<Segment>, (mut near, mut far): (Socket, Socket)) -> Bytes {
+        let mut bytes = vec![0; segments.iter().map(Segment::len).sum()];
+        let lease = Lease::default();
+        let writing = write(segments, &lease, &mut *near.writer);
+        let (written, read) = tokio::join!(writing, far.reader.read_exact(&mut bytes));
+        written.and(read.map_err(Into::into)).unwrap();
+        assert_eq!((bytes.remove(0), bytes.pop()), (b'[', Some(b']')));
+        bytes.into()
+    }
+
+    #[tokio::test]
+    async fn tcp_sends_from_the_file() {
+        let stored = pattern(LARGE);
+        let (segments, _) =
+            frame(&vec![0; stored.len()].into(), &stored, Duration::from_secs(3600));
+        assert!(received(segments, connected().await).await == stored);
+    }
+
+    #[tokio::test]
+    async fn unread_bytes_come_from_the_file_however_long_that_takes() {
+        let stored = pattern(LARGE);
+        assert!(received(unread_frame(stored.len(), &stored), connected().await).await == stored);
+    }
+
+    #[tokio::test]
+    async fn a_file_that_lacks_unread_bytes_fails_the_frame() {
+        let (mut near, _far) = connected().await;
+        let written = write(unread_frame(10, b"short"), &Lease::default(), &mut *near.writer).await;
+        assert!(matches!(written, Err(FrameError::CutShort)));
+    }
+
+    #[tokio::test]
+    async fn memory_makes_up_for_what_the_file_lacks() {
+        let bytes = pattern(100_000);
+        let (segments, _) = frame(&bytes, &bytes[..5000], Duration::from_secs(3600));
+        assert!(received(segments, connected().await).await == bytes);
+    }
+
+    #[tokio::test]
+    async fn a_file_that_was_read_too_long_ago_is_not_used() {
+        let bytes = pattern(100_000);
+        let (segments, _) = frame(&bytes, &vec![0; bytes.len()], Duration::ZERO);
+        assert!(received(segments, connected().await).await == bytes);
+    }
+
+    #[tokio::test]
+    async fn a_layer_such_as_tls_gets_the_bytes_from_memory() {
+        let (bytes, (near, far)) = (pattern(100_000), connected().await);
+        let (segments, _) = frame(&bytes, &vec![0; bytes.len()], Duration::from_secs(3600));
+        let (stream, ends) = near.into_stream();
+        assert!(received(segments, (ends.around(stream), far)).await == bytes);
+    }
+
+    #[tokio::test]
+    async fn a_peer_that_does_not_read_keeps_no_file_open() {
+        let (bytes, (mut near, mut far)) = (pattern(LARGE), connected().await);
+        let (segments, file) = frame(&bytes, &bytes, CACHED_FOR);
+        let writing =
+            tokio::spawn(
+                async move { write(segments, &Lease::default(), &mut *near.writer).await },
+            );
+        while Arc::strong_count(&file) > 1 {
+            tokio::time::sleep(CACHED_FOR / 10).await;
+        }
+        let mut read = Vec::new();
+        far.reader.read_to_end(&mut read).await.unwrap();
+        writing.await.unwrap().unwrap();
+        assert!(read == [b"[", &bytes[..], b"]"].concat());
+    }
+}

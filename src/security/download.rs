@@ -1,0 +1,172 @@
+//! Gets a small document from a `file:`, `http:` or `https:` URL that the settings name.
+
+use std::path::PathBuf;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use bytes::Bytes;
+use http_body_util::{BodyExt, Empty, Limited};
+use hyper::{Request, Uri, header};
+use hyper_util::rt::TokioIo;
+use rustls::ClientConfig;
+use tokio::time::{Instant, timeout_at};
+use tokio_rustls::TlsConnector;
+
+use super::keystore;
+use super::verifier::NodeVerifier;
+use crate::base::env::{Env, Socket};
+use crate::base::types::Address;
+use crate::config::TrustSource;
+
+const MAX_BYTES: usize = 1 << 20;
+const MAX_REDIRECTS: usize = 5;
+const WITHIN: Duration = Duration::from_secs(5);
+
+pub(super) enum Source {
+    File(PathBuf),
+    /// An `http:` URL needs `tls` too, since it may redirect to `https:`.
+    Web {
+        uri: Uri,
+        tls: TlsConnector,
+    },
+}
+
+enum Answer {
+    Document(Vec<u8>),
+    Redirect { location: String },
+}
+
+impl Source {
+    /// This blocks.
+    pub(super) fn new(url: &str, trust: &TrustSource) -> anyhow::Result<Self> {
+        if let Some(path) = url.strip_prefix("file:") {
+            return Ok(Self::File(path.strip_prefix("//").unwrap_or(path).into()));
+        }
+        let uri: Uri = url.parse().context("it is not a URL")?;
+        ensure!(
+            matches!(uri.scheme_str(), Some("http" | "https")),
+            "it must begin with file:, http: or https:"
+        );
+        let provider = Arc::new(super::tls::algorithms());
+        let verifier = NodeVerifier::new(Arc::new(keystore::trust(trust)?), &provider, true);
+        let config = ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(verifier));
+        Ok(Self::Web { uri, tls: Arc::new(config.with_no_client_auth()).into() })
+    }
+
+    pub(super) async fn get(&self, env: &Env) -> anyhow::Result<Vec<u8>> {
+        let (mut uri, tls) = match self {
+            Self::File(path) => {
+                let path = path.clone();
+                return env.side_job(move || keystore::read_file(&path)).await;
+            }
+            Self::Web { uri, tls } => (uri.clone(), tls),
+        };
+        let deadline = Instant::now() + WITHIN;
+        for _ in 0..=MAX_REDIRECTS {
+            let answer = timeout_at(deadline, ask(env, &uri, tls)).await;
+            let answer = answer.unwrap_or(Err(anyhow!("it is too slow")));
+            match answer.with_context(|| format!("cannot ask {}", address_of(&uri)))? {
+                Answer::Document(bytes) => return Ok(bytes),
+                Answer::Redirect { location } => uri = redirected(&uri, &location)?,
+            }
+        }
+        bail!("it redirects more than {MAX_REDIRECTS} times")
+    }
+}
+
+fn has_tls(uri: &Uri) -> bool {
+    uri.scheme_str() == Some("https")
+}
+
+fn address_of(uri: &Uri) -> Address {
+    let host = uri.host().unwrap_or_default().trim_matches(['[', ']']).to_owned();
+    Address { host, port: uri.port_u16().unwrap_or(if has_tls(uri) { 443 } else { 80 }) }
+}
+
+/// Where a `Location` header leads (RFC 3986, section 5.2). Servers resolve `..` themselves.
+fn redirected(from: &Uri, location: &str) -> anyhow::Result<Uri> {
+    let scheme = from.scheme_str().unwrap_or_default();
+    let authority = from.authority().map_or("", |authority| authority.as_str());
+    let has_scheme = location.split(['/', '?']).next().is_some_and(|first| first.contains(':'));
+    let target = if has_scheme {
+        location.to_owned()
+    } else if location.starts_with("//") {
+        format!("{scheme}:{location}")
+    } else if location.starts_with('/') {
+        format!("{scheme}://{authority}{location}")
+    } else if location.starts_with('?') {
+        format!("{scheme}://{authority}{}{location}", from.path())
+    } else {
+        let (directory, _) = from.path().rsplit_once('/').unwrap_or_default();
+        format!("{scheme}://{authority}{directory}/{location}")
+    };
+    let target: Uri = target.parse().context("it redirects to something that is not a URL")?;
+    ensure!(
+        has_tls(&target) || (target.scheme_str() == Some("http") && !has_tls(from)),
+        "it redirects to a URL that is not https:, where others could replace the keys"
+    );
+    Ok(target)
+}
+
+async fn ask(env: &Env, uri: &Uri, tls: &TlsConnector) -> anyhow::Result<Answer> {
+    let address = address_of(uri);
+    let mut socket = env.connect(&address).await?;
+    if has_tls(uri) {
+        let (stream, ends) = socket.into_stream();
+        socket = ends.around(tls.connect(address.host.try_into()?, stream).await?);
+    }
+    request(socket, uri).await
+}
+
+async fn request(socket: Socket, uri: &Uri) -> anyhow::Result<Answer> {
+    let host = uri.authority().and_then(|authority| authority.as_str().rsplit('@').next());
+    let request = Request::get(uri.path_and_query().map_or("/", |path| path.as_str()))
+        .header(header::HOST, host.unwrap_or_default())
+        .header(header::ACCEPT, "application/json")
+        .header(header::USER_AGENT, "klamm")
+        .body(Empty::<Bytes>::new())?;
+    let stream = TokioIo::new(socket.into_stream().0);
+    let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
+    let mut answer = pin!(async {
+        let response = sender.send_request(request).await?;
+        if response.status().is_redirection()
+            && let Some(location) = response.headers().get(header::LOCATION)
+        {
+            return Ok(Answer::Redirect { location: location.to_str()?.to_owned() });
+        }
+        ensure!(response.status().is_success(), "it answered {}", response.status());
+        let body = Limited::new(response.into_body(), MAX_BYTES).collect().await;
+        Ok(Answer::Document(body.map_err(|error| anyhow!(error))?.to_bytes().to_vec()))
+    });
+    tokio::select! {
+        answer = &mut answer => answer,
+        // What has arrived by the connection's end is still handed over.
+        _ = connection => answer.await,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_redirect_may_be_relative_but_may_not_leave_tls() {
+        let from = Uri::from_static("https://idp:8443/realm/keys?v=1");
+        let follow = |location| redirected(&from, location).ok().map(|uri| uri.to_string());
+        for (location, expected) in [
+            ("https://other/a", "https://other/a"),
+            ("//other/a", "https://other/a"),
+            ("/a?b=c:d", "https://idp:8443/a?b=c:d"),
+            ("certs", "https://idp:8443/realm/certs"),
+            ("?v=2", "https://idp:8443/realm/keys?v=2"),
+        ] {
+            assert_eq!(follow(location).as_deref(), Some(expected));
+        }
+        assert_eq!(["http://idp/keys", "file:/keys"].map(follow), [None, None]);
+    }
+}

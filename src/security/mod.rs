@@ -1,0 +1,122 @@
+//! Credentials: keys and certificates, passwords and tokens, and the checks on each.
+//!
+//! Invariant: no error and no `Debug` output here holds a password, a key or a token.
+
+mod download;
+mod jwks;
+mod jwt;
+mod keystore;
+mod mapping;
+mod sasl;
+pub(crate) mod scram;
+mod subject;
+mod tls;
+mod trust;
+mod validity;
+mod verifier;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use anyhow::Context;
+use ring::rand::{SecureRandom, SystemRandom};
+
+use crate::base::env::{Env, Tasks};
+use crate::config::{Config, ListenerSecurity};
+pub(crate) use sasl::{Exchange, Progress, Refused, Sasl};
+pub(crate) use tls::Tls;
+
+/// Who a caller is, in the form that ACLs use: `User:NAME`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Principal(Arc<str>);
+
+impl Principal {
+    pub(crate) fn user(name: &str) -> Self {
+        Self(format!("User:{name}").into())
+    }
+
+    pub(crate) fn anonymous() -> Self {
+        Self::user("ANONYMOUS")
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.0["User:".len()..]
+    }
+}
+
+impl fmt::Display for Principal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// What this node shows and checks on one listener. The default is plaintext.
+#[derive(Clone, Default)]
+pub(crate) struct Credentials {
+    pub(crate) tls: Option<Arc<Tls>>,
+    pub(crate) sasl: Option<Arc<Sasl>>,
+}
+
+impl Credentials {
+    /// Loads those of every listener, and keeps the keys for tokens current.
+    pub(crate) async fn load_all(
+        env: &Env,
+        config: &Config,
+        tasks: &Tasks,
+    ) -> anyhow::Result<BTreeMap<String, Self>> {
+        let mut all = BTreeMap::new();
+        for (name, security) in &config.security.listeners {
+            let loaded = Self::load(env, config, name, security, tasks).await;
+            all.insert(
+                name.clone(),
+                loaded.with_context(|| format!("cannot secure listener {name}"))?,
+            );
+        }
+        Ok(all)
+    }
+
+    async fn load(
+        env: &Env,
+        config: &Config,
+        listener: &str,
+        security: &ListenerSecurity,
+        tasks: &Tasks,
+    ) -> anyhow::Result<Self> {
+        let mut credentials = Self::default();
+        if let Some(settings) = security.tls.clone() {
+            let usage = security.usage;
+            let tls = env.side_job(move || Tls::load(settings, usage)).await?;
+            credentials.tls = Some(Arc::new(tls));
+        }
+        if let Some(settings) = security.sasl.clone() {
+            // Controllers must know each other before Raft can store a user.
+            let is_for_controllers =
+                config.security.controller_listener.as_deref() == Some(listener);
+            let initial = is_for_controllers.then(|| config.security.initial_users.clone());
+            let sasl = Sasl::load(env, settings, initial.unwrap_or_default(), tasks).await?;
+            credentials.sasl = Some(Arc::new(sasl));
+        }
+        Ok(credentials)
+    }
+
+    /// Who this node is when it calls others on this listener. `None` if it has no login for it.
+    pub(crate) fn own_principal(&self) -> Option<Principal> {
+        match (&self.sasl, &self.tls) {
+            (Some(sasl), _) => sasl.own_login().map(|login| Principal::user(&login.user)),
+            (None, Some(tls)) => tls.own_principal(),
+            (None, None) => Some(Principal::anonymous()),
+        }
+    }
+}
+
+/// Salts and nonces come from the system, never from a seed.
+pub(crate) fn random_bytes<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    SystemRandom::new().fill(&mut bytes).expect("the system has a source of randomness");
+    bytes
+}

@@ -1,0 +1,263 @@
+//! TLS on one listener, for serving it and for calling it on other nodes.
+//!
+//! Invariant: a change of the files takes effect only if all of them load and the key fits its
+//! certificate. A valid certificate is never replaced by one that is out of date. Connections that
+//! are open keep what they began with.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, ensure};
+use metrics::Gauge;
+use parking_lot::RwLock;
+use ring::digest::{SHA256, digest};
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::CertificateDer;
+use rustls::server::WebPkiClientVerifier;
+use rustls::{ClientConfig, ServerConfig, SupportedCipherSuite, version};
+
+use super::Principal;
+use super::keystore::{self, KeyPair};
+use super::mapping::Mapping;
+use super::subject::subject;
+use super::validity::{Reminder, Validity};
+use super::verifier::{ClientVerifier, NodeVerifier};
+use crate::base::env::Env;
+use crate::base::metrics::Metrics;
+use crate::config::{ClientAuth, KeySource, TlsConfig, TrustSource, Usage};
+
+const CHECK_EVERY: Duration = Duration::from_secs(1);
+
+pub(crate) struct Tls {
+    config: TlsConfig,
+    usage: Usage,
+    mapping: Mapping,
+    loaded: RwLock<Loaded>,
+}
+
+#[derive(Default)]
+struct Loaded {
+    server: Option<Arc<ServerConfig>>,
+    client: Option<Arc<ClientConfig>>,
+    guest: Option<Arc<ClientConfig>>,
+    own_certificate: Option<CertificateDer<'static>>,
+    /// That of the own certificate and its chain.
+    validity: Option<Validity>,
+    /// What the files held just before they were loaded.
+    fingerprint: Vec<u8>,
+}
+
+impl Tls {
+    /// This blocks.
+    pub(crate) fn load(config: TlsConfig, usage: Usage) -> anyhow::Result<Self> {
+        let mapping = Mapping::parse(&config.mapping_rules)
+            .context("bad setting ssl.principal.mapping.rules")?;
+        let loaded = RwLock::new(Loaded::new(&config, usage)?);
+        Ok(Self { config, usage, mapping, loaded })
+    }
+
+    pub(crate) fn server(&self) -> Option<Arc<ServerConfig>> {
+        self.loaded.read().server.clone()
+    }
+
+    pub(crate) fn client(&self) -> Option<Arc<ClientConfig>> {
+        self.loaded.read().client.clone()
+    }
+
+    /// For calls in a user's name. They never show the certificate of a node.
+    pub(crate) fn guest(&self) -> Option<Arc<ClientConfig>> {
+        if self.usage.serves { self.loaded.read().guest.clone() } else { self.client() }
+    }
+
+    /// Whose a certificate is. The handshake must have verified it.
+    pub(crate) fn principal_of(&self, certificate: &[u8]) -> anyhow::Result<Principal> {
+        let subject = subject(certificate)?;
+        let name = self.mapping.apply(&subject).with_context(|| {
+            format!("no rule in ssl.principal.mapping.rules matches {subject:.200}")
+        })?;
+        Ok(Principal::user(&name))
+    }
+
+    pub(super) fn own_principal(&self) -> Option<Principal> {
+        if self.config.client_auth == ClientAuth::None {
+            return Some(Principal::anonymous());
+        }
+        self.principal_of(self.loaded.read().own_certificate.as_ref()?).ok()
+    }
+
+    /// Loads the files again whenever they change, and tells when the certificates in use end.
+    pub(crate) async fn watch(
+        self: Arc<Self>,
+        env: Env,
+        listener: String,
+        metrics: Metrics,
+    ) -> anyhow::Result<()> {
+        let mut seen = self.loaded.read().fingerprint.clone();
+        let mut reminder = Reminder::default();
+        // Files that loaded, but whose certificate is out of date. Its time may yet come.
+        let mut waiting = None;
+        loop {
+            let validity = self.loaded.read().validity;
+            if let Some(validity) = validity {
+                expiry_gauge(&metrics, &listener).set(validity.not_after as f64);
+                reminder.remind(&listener, validity, seconds_now(&env));
+            }
+            tokio::time::sleep(CHECK_EVERY).await;
+
+            let tls = self.clone();
+            let on_disk = env.side_job(move || fingerprint(&tls.config)).await;
+            let has_changed = on_disk != seen;
+            if has_changed {
+                seen = on_disk;
+                let tls = self.clone();
+                let loaded = env.side_job(move || Loaded::new(&tls.config, tls.usage)).await;
+                waiting = loaded.inspect_err(|error| warn_of_refusal(&listener, error)).ok();
+            }
+            let Some(loaded) = waiting.take() else { continue };
+            seen.clone_from(&loaded.fingerprint);
+            match self.check_dates(&loaded, seconds_now(&env)) {
+                Ok(()) => {
+                    *self.loaded.write() = loaded;
+                    tracing::info!(listener, "new certificates are in use");
+                }
+                Err(error) => {
+                    if has_changed {
+                        warn_of_refusal(&listener, &error);
+                    }
+                    waiting = Some(loaded);
+                }
+            }
+        }
+    }
+
+    /// Once the certificate in use is out of date too, new files can only help. They may also hold
+    /// a new trust store.
+    fn check_dates(&self, new: &Loaded, now: i64) -> anyhow::Result<()> {
+        match (self.loaded.read().validity, new.validity) {
+            (Some(old), Some(new)) if old.check(now).is_ok() => new.check(now),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn seconds_now(env: &Env) -> i64 {
+    env.wall_clock().0 / 1000
+}
+
+fn warn_of_refusal(listener: &str, error: &anyhow::Error) {
+    let reason = format!("{error:#}");
+    tracing::warn!(listener, reason, "the old certificates stay in use");
+}
+
+fn expiry_gauge(metrics: &Metrics, listener: &str) -> Gauge {
+    metrics.gauge(
+        "klamm_certificate_expiry_timestamp_seconds",
+        "When the first certificate of this node's chain expires.",
+        &[("listener", listener)],
+    )
+}
+
+impl Loaded {
+    fn new(config: &TlsConfig, usage: Usage) -> anyhow::Result<Self> {
+        let fingerprint = fingerprint(config);
+        let provider = provider(&config.cipher_suites)?;
+        let versions = [("TLSv1.2", &version::TLS12), ("TLSv1.3", &version::TLS13)].into_iter();
+        let versions = versions.filter(|(name, _)| config.versions.iter().any(|it| it == name));
+        let versions: Vec<_> = versions.map(|(_, version)| version).collect();
+        let no_version = "ssl.enabled.protocols and ssl.cipher.suites have nothing in common";
+        let keys = config.keys.as_ref().map(|it| keystore::keys(it, config.key_password.as_ref()));
+        let keys = keys.transpose()?;
+        let unusable = |error| unusable(error, config.keys.as_ref());
+        let trust = Arc::new(keystore::trust(&config.trust)?);
+
+        let mut loaded = Self { fingerprint, ..Self::default() };
+        if let Some(KeyPair { chain, key }) = keys.as_ref().filter(|_| usage.serves) {
+            let verifier = if config.client_auth == ClientAuth::None {
+                WebPkiClientVerifier::no_client_auth()
+            } else {
+                let is_mandatory = config.client_auth == ClientAuth::Required;
+                Arc::new(ClientVerifier::new(trust.clone(), provider.clone(), is_mandatory)?)
+            };
+            let server = ServerConfig::builder_with_provider(provider.clone())
+                .with_protocol_versions(&versions)
+                .context(no_version)?
+                .with_client_cert_verifier(verifier)
+                .with_single_cert(chain.clone(), key.clone_key());
+            loaded.server = Some(Arc::new(server.map_err(unusable)?));
+        }
+        loaded.own_certificate = keys.as_ref().and_then(|keys| keys.chain.first().cloned());
+        if let Some(keys) = &keys {
+            let validity = Validity::of_chain(&keys.chain, &trust);
+            loaded.validity = Some(validity.context("cannot read this node's certificates")?);
+        }
+        let builder = |own| {
+            let verifier = NodeVerifier::new(trust.clone(), &provider, config.verifies_hosts);
+            let builder = ClientConfig::builder_with_provider(provider.clone())
+                .with_protocol_versions(&versions)
+                .context(no_version)?;
+            anyhow::Ok(
+                builder
+                    .dangerous()
+                    .with_custom_certificate_verifier(Arc::new(verifier.or_own(own))),
+            )
+        };
+        if usage.serves {
+            loaded.guest =
+                Some(Arc::new(builder(loaded.own_certificate.clone())?.with_no_client_auth()));
+        }
+        if usage.calls {
+            let builder = builder(None)?;
+            loaded.client = Some(Arc::new(match keys {
+                Some(keys) => {
+                    builder.with_client_auth_cert(keys.chain, keys.key).map_err(unusable)?
+                }
+                None => builder.with_no_client_auth(),
+            }));
+        }
+        Ok(loaded)
+    }
+}
+
+fn unusable(error: rustls::Error, source: Option<&KeySource>) -> anyhow::Error {
+    let fault = match error {
+        rustls::Error::InconsistentKeys(_) => {
+            anyhow!("the private key does not belong to the first certificate")
+        }
+        other => anyhow!(
+            "{other}; klamm needs an X.509 v3 certificate, with an RSA key of 2048 to 4096 bits or \
+             a P-256, P-384 or Ed25519 key"
+        ),
+    };
+    fault.context(source.map(keystore::blame).unwrap_or_default())
+}
+
+#[allow(deprecated, reason = "rustls prefers providers with a post-quantum key exchange")]
+pub(super) fn algorithms() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+fn provider(allowed: &[String]) -> anyhow::Result<Arc<CryptoProvider>> {
+    let name = |it: &SupportedCipherSuite| format!("{:?}", it.suite()).replace("TLS13_", "TLS_");
+    let mut provider = algorithms();
+    let all: Vec<_> = provider.cipher_suites.iter().map(name).collect();
+    provider.cipher_suites.retain(|suite| allowed.is_empty() || allowed.contains(&name(suite)));
+    ensure!(
+        !provider.cipher_suites.is_empty(),
+        "bad setting ssl.cipher.suites: name one of {}",
+        all.join(", ")
+    );
+    Ok(Arc::new(provider))
+}
+
+/// A file that cannot be read counts as an empty one.
+fn fingerprint(config: &TlsConfig) -> Vec<u8> {
+    let mut files = Vec::new();
+    if let Some(KeySource::File(file)) = &config.keys {
+        files.push(file);
+    }
+    if let TrustSource::File(file) = &config.trust {
+        files.push(file);
+    }
+    let contents = files.iter().map(|file| keystore::read_file(&file.path).unwrap_or_default());
+    contents.flat_map(|bytes| digest(&SHA256, &bytes).as_ref().to_vec()).collect()
+}

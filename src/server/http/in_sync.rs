@@ -1,0 +1,60 @@
+//! Whether a restarted node has caught up, so that the next one may stop.
+
+use crate::base::types::BrokerId;
+use crate::cluster::metadata::{Image, PartitionState, Status};
+use crate::server::http::metrics::Scraper;
+
+/// What a node that is ready has yet to catch up with, if anything.
+pub(super) fn obstacle(node: &Scraper) -> Option<String> {
+    let link = node.link.get()?;
+    // Without a controller the image may be out of date.
+    if !link.is_attached() {
+        return Some("no controller is active".to_owned());
+    }
+    let image = link.image();
+    if let Some(quorum) = node.quorum.get()
+        && quorum.image().version < image.version
+    {
+        return Some("this controller lacks some of the metadata".to_owned());
+    }
+    if !node.config.cluster.is_broker {
+        return None;
+    }
+    let broker = node.config.node_id;
+    if image.status(broker) != Status::Active {
+        return Some("this broker is fenced".to_owned());
+    }
+    describe_lagging_replicas(&image, broker)
+}
+
+fn describe_lagging_replicas(image: &Image, broker: BrokerId) -> Option<String> {
+    let mut lagging = image.partitions().filter(|(_, state)| is_catching_up(state, broker));
+    let (first, _) = lagging.next()?;
+    let topic = &image.topics[&first.topic].name;
+    Some(format!("replicas not in sync: {}, such as {topic}-{}", 1 + lagging.count(), first.index))
+}
+
+/// A partition without a leader has nobody to catch up with, so a wait might never end. A replica
+/// that a reassignment is adding comes on top of those that the partition had.
+fn is_catching_up(state: &PartitionState, broker: BrokerId) -> bool {
+    state.leader.is_some()
+        && state.replicas.contains(&broker)
+        && !state.adding.contains(&broker)
+        && !state.isr.contains(&broker)
+}
+
+#[test]
+fn only_a_replica_that_can_and_must_catch_up_counts() {
+    let [leader, lagging, added, other] = [1, 2, 3, 4].map(BrokerId);
+    let mut state = PartitionState {
+        leader: Some(leader),
+        replicas: vec![leader, lagging, added],
+        adding: vec![added],
+        isr: vec![leader],
+        ..PartitionState::default()
+    };
+    let counted = [leader, lagging, added, other].map(|broker| is_catching_up(&state, broker));
+    assert_eq!(counted, [false, true, false, false]);
+    state.leader = None;
+    assert!(!is_catching_up(&state, lagging));
+}

@@ -1,0 +1,104 @@
+//! Asks this broker's coordinators what they hold, and writes the totals.
+
+use std::collections::BTreeMap;
+
+use futures_util::future::join_all;
+use tokio::time::timeout;
+
+use super::page::{Labels, Page, gauge};
+use super::{BrokerSources, PATIENCE};
+use crate::coordinator::group;
+use crate::coordinator::runtime::{Coordinator, CoordinatorError, Machine, Step};
+use crate::coordinator::txn::{self, Phase, Transactions};
+
+const GROUP_STATES: [&str; 6] =
+    ["Empty", "Stable", "PreparingRebalance", "CompletingRebalance", "Assigning", "Reconciling"];
+
+pub(super) struct Census {
+    pub(super) groups: Vec<group::Census>,
+    transactions: Vec<OpenTransactions>,
+    unanswered: usize,
+}
+
+#[derive(Default)]
+struct OpenTransactions {
+    ids: usize,
+    open: usize,
+    oldest_ms: i64,
+}
+
+pub(super) async fn take(broker: &BrokerSources, most_groups: usize) -> Census {
+    let (groups, transactions) = tokio::join!(
+        ask_all(&broker.groups, move |groups, step| groups.census(&step.image, most_groups)),
+        ask_all(&broker.transactions, count_open),
+    );
+    Census {
+        unanswered: groups.iter().filter(|it| it.is_none()).count()
+            + transactions.iter().filter(|it| it.is_none()).count(),
+        groups: groups.into_iter().flatten().collect(),
+        transactions: transactions.into_iter().flatten().collect(),
+    }
+}
+
+/// `None` is for a partition that is still loading, or cannot commit.
+async fn ask_all<M: Machine, T: Send + 'static>(
+    coordinator: &Coordinator<M>,
+    look: impl Fn(&M, &Step<M::Record>) -> T + Copy + Send + 'static,
+) -> Vec<Option<T>> {
+    let ask = |index| async move {
+        let command = move |machine: &mut M, step: &mut Step<M::Record>| {
+            Ok::<_, CoordinatorError>(look(machine, step))
+        };
+        let answer = async { coordinator.ask(index, command).await.result().await };
+        timeout(PATIENCE, answer).await.ok()?.ok()
+    };
+    join_all(coordinator.own_partitions().into_iter().map(ask)).await
+}
+
+fn count_open(transactions: &Transactions, step: &txn::Step) -> OpenTransactions {
+    let mut count = OpenTransactions::default();
+    for (_, transaction) in transactions.all() {
+        count.ids += 1;
+        if matches!(transaction.phase, Phase::Ongoing | Phase::Decided(_)) {
+            let age = transaction.started.map_or(0, |at| step.wall_clock.0.saturating_sub(at.0));
+            (count.open, count.oldest_ms) = (count.open + 1, count.oldest_ms.max(age));
+        }
+    }
+    count
+}
+
+impl Census {
+    pub(super) fn write(&self, page: &mut Page) {
+        let mut states = BTreeMap::from(GROUP_STATES.map(|state| (state, 0)));
+        for (state, count) in self.groups.iter().flat_map(|census| &census.states) {
+            *states.entry(state).or_default() += count;
+        }
+        page.family(
+            gauge("klamm_groups", "Groups that this broker coordinates."),
+            states.into_iter().map(|(state, count)| (Labels::of("state", state), count as f64)),
+        );
+        let all = || self.transactions.iter();
+        page.one(
+            gauge("klamm_transactional_ids", "Transactional ids that this broker coordinates."),
+            all().map(|it| it.ids).sum::<usize>() as f64,
+        );
+        page.one(
+            gauge("klamm_transactions_open", "Transactions that have begun and are not complete."),
+            all().map(|it| it.open).sum::<usize>() as f64,
+        );
+        page.one(
+            gauge(
+                "klamm_transactions_oldest_age_seconds",
+                "The age of the oldest open transaction, or 0.",
+            ),
+            all().map(|it| it.oldest_ms).max().unwrap_or(0) as f64 / 1000.0,
+        );
+        page.one(
+            gauge(
+                "klamm_scrape_unanswered_coordinators",
+                "Partitions of the internal topics whose groups or transactions this scrape lacks.",
+            ),
+            self.unanswered as f64,
+        );
+    }
+}

@@ -1,0 +1,104 @@
+//! Backs a node up, running or stopped, and restores it.
+//!
+//! A backup holds a copy of each data directory, named by its place among them, and a manifest with
+//! the checksum of every file. Invariant: the manifest is written last, and a directory is
+//! marked as unfinished from before its first file is copied until all are durable. No node starts
+//! on a marked directory, and the same command fills it again.
+
+mod files;
+mod offer;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use files::{Draft, Manifest};
+pub(crate) use offer::offer;
+
+use crate::config::Config;
+use crate::storage::log::Claim;
+use crate::storage::store::{Disk, LocalDisk};
+
+/// What a data directory must hold to open.
+const PARTS: [&str; 4] = ["klamm.properties", "extents", "raft", "db"];
+
+/// Returns the bytes copied.
+pub(crate) fn back_up(config: &Config, to: &Path) -> anyhow::Result<u64> {
+    Draft::check_target(to)?;
+    let lease = offer::ask(&config.log_dirs[0])?;
+    let claims = if lease.is_some() { Vec::new() } else { Claim::take_used(config)? };
+    let stopped = claims.iter().map(|claim| claim.path.clone()).collect();
+    let sources: Vec<PathBuf> = lease.as_ref().map_or(stopped, |lease| lease.dirs.clone());
+
+    let mut manifest = Manifest::new(config.node_id, sources.len());
+    let draft = Draft::begin(to)?;
+    for (place, source) in sources.iter().enumerate() {
+        let name = PathBuf::from(place.to_string());
+        let copy = Claim::lock(Arc::new(LocalDisk), &to.join(&name))?;
+        begin_filling(&copy)?;
+        for part in PARTS.iter().filter(|part| source.join(part).exists()) {
+            manifest.add(&source.join(part), to, &name.join(part))?;
+        }
+        copy.finish_backup().with_context(|| cannot_write(&copy))?;
+    }
+    lease.iter().try_for_each(offer::Lease::check)?;
+    manifest.finish(draft, to)?;
+    Ok(manifest.bytes())
+}
+
+/// Returns the bytes copied.
+pub(crate) fn restore(config: &Config, from: &Path) -> anyhow::Result<u64> {
+    let (manifest, dirs) = (Manifest::read(from)?, &config.log_dirs);
+    ensure!(
+        manifest.node == config.node_id.0,
+        "the backup is of node {}, but node.id is {}",
+        manifest.node,
+        config.node_id
+    );
+    ensure!(
+        manifest.directories == dirs.len(),
+        "the backup has {} data directories, but log.dirs names {}",
+        manifest.directories,
+        dirs.len()
+    );
+    let (mut to_fill, mut filled) = (Vec::new(), Vec::new());
+    for (place, dir) in dirs.iter().enumerate() {
+        let claim = Claim::lock(Arc::new(LocalDisk), dir)?;
+        if claim.is_unfinished() || PARTS.iter().all(|part| !dir.join(part).exists()) {
+            to_fill.push((place, claim));
+        } else {
+            // An earlier run may have finished this directory and not the next.
+            ensure!(
+                claim.is_restored && manifest.is_restored_in(place, dir),
+                "data directory {} is in use; move it away, or name an empty one",
+                dir.display()
+            );
+            filled.push(claim);
+        }
+    }
+    to_fill.iter().try_for_each(|(_, claim)| begin_filling(claim))?;
+    for (place, claim) in &to_fill {
+        manifest.copy_out(from, *place, &claim.path)?;
+    }
+    for (_, claim) in &to_fill {
+        claim.finish_restore().with_context(|| cannot_write(claim))?;
+    }
+    Ok(manifest.bytes())
+}
+
+/// Marks a directory as unfinished, and removes what an earlier run has copied there.
+fn begin_filling(claim: &Claim) -> anyhow::Result<()> {
+    let begin = || {
+        claim.note_unfinished()?;
+        for part in PARTS.iter().map(|part| claim.path.join(part)).filter(|part| part.exists()) {
+            if part.is_dir() { LocalDisk.remove_dir(&part)? } else { LocalDisk.remove(&part)? }
+        }
+        io::Result::Ok(())
+    };
+    begin().with_context(|| cannot_write(claim))
+}
+
+fn cannot_write(claim: &Claim) -> String {
+    format!("cannot write to {}", claim.path.display())
+}

@@ -1,0 +1,142 @@
+//! Loads the bodies that entries point to. Those that lie side by side are read in one call.
+
+use std::io;
+
+use bytes::Bytes;
+
+use super::extents::{ExtentReader, lead_bytes};
+use super::format::{Body, Entry, Position};
+use super::{Chunk, Log, SendFile};
+use crate::protocol::batch::{Batch, HEADER_BYTES, Header};
+use crate::protocol::wire::{Run, Segment};
+use crate::storage::store::damaged;
+
+/// Below this size, a call of its own to send a run from its file costs more than a copy.
+const SEND_FROM_FILE_BYTES: usize = 32 << 10;
+
+impl Log {
+    /// Adds the entries' batches to `chunk`, up to the first that is damaged.
+    pub(super) fn load_batches(
+        &self,
+        entries: &[Entry<Bytes>],
+        send_file: SendFile,
+        chunk: &mut Chunk,
+    ) -> io::Result<()> {
+        let (mut extents, Chunk { batches, runs, .. }) = (self.dir.extents.reader(), chunk);
+        batches.reserve_exact(entries.len());
+        for neighbours in entries.chunk_by(are_neighbours) {
+            let range = batches.len()..batches.len() + neighbours.len();
+            if send_file == SendFile::Unchecked
+                && let Some(segment) = leave_in_file(&mut extents, neighbours)
+            {
+                let bare = |entry: &Entry<_>| Batch { header: entry.header, body: Bytes::new() };
+                batches.extend(neighbours.iter().map(bare));
+                runs.push(Run { batches: range, segment });
+                continue;
+            }
+            let stretch = self.load_neighbours(&mut extents, neighbours, |header, body| {
+                let batch = Some(Batch { header, body }).filter(Batch::is_intact);
+                batches.push(batch.ok_or_else(|| damaged("a batch does not match its CRC"))?);
+                Ok(())
+            })?;
+            if let Some(Stretch { start, bytes }) = stretch.filter(|it| it.is_exactly(neighbours)) {
+                let lends = send_file != SendFile::Never && bytes.len() >= SEND_FROM_FILE_BYTES;
+                let segment = match lends.then(|| extents.lend(start)).flatten() {
+                    Some(place) => Segment::just_read(bytes, place),
+                    None => bytes.into(),
+                };
+                runs.push(Run { batches: range, segment });
+            }
+        }
+        Ok(())
+    }
+
+    /// The entries' bodies, unchecked.
+    pub(super) fn load_bodies(&self, entries: &[Entry<Bytes>]) -> io::Result<Vec<Bytes>> {
+        let (mut extents, mut bodies) = (self.dir.extents.reader(), Vec::new());
+        for neighbours in entries.chunk_by(are_neighbours) {
+            self.load_neighbours(&mut extents, neighbours, |_, body| {
+                bodies.push(body);
+                Ok(())
+            })?;
+        }
+        Ok(bodies)
+    }
+
+    /// Gives `take` each body in order. The first that cannot be read or taken is noted for mending.
+    fn load_neighbours(
+        &self,
+        extents: &mut ExtentReader,
+        neighbours: &[Entry<Bytes>],
+        mut take: impl FnMut(Header, Bytes) -> io::Result<()>,
+    ) -> io::Result<Option<Stretch>> {
+        let stretch = span(neighbours).and_then(|(start, length)| {
+            Some(Stretch { start, bytes: extents.read(start, length).ok()? })
+        });
+        for entry in neighbours {
+            let body = match (&entry.body, &stretch) {
+                (Body::Inline(bytes), _) => Ok(bytes.clone()),
+                (Body::InExtent(at), Some(all)) => Ok(all.slice(*at, entry.body_bytes())),
+                // The fault may lie in a later body.
+                (Body::InExtent(at), None) => extents.read(*at, entry.body_bytes()),
+            };
+            let done = body.and_then(|body| take(entry.header, body));
+            done.inspect_err(|_| self.note_wound(entry.header.base_offset()))?;
+        }
+        Ok(stretch)
+    }
+}
+
+/// An extent need not have a header before each large body, so both distances count.
+fn are_neighbours(one: &Entry<Bytes>, next: &Entry<Bytes>) -> bool {
+    let (Body::InExtent(at), Body::InExtent(next_at)) = (&one.body, &next.body) else {
+        return false;
+    };
+    let end = at.after(one.body_bytes());
+    [end, end.after(lead_bytes(next.body_bytes()))].contains(next_at)
+}
+
+/// Where they begin in their extent, and how many bytes they take there.
+fn span(neighbours: &[Entry<Bytes>]) -> Option<(Position, usize)> {
+    let (first, last) = (neighbours.first()?, neighbours.last()?);
+    let (&Body::InExtent(first_at), &Body::InExtent(last_at)) = (&first.body, &last.body) else {
+        return None;
+    };
+    let offset = first_at.offset.saturating_sub(lead_bytes(first.body_bytes()) as u32);
+    Some((Position { offset, ..first_at }, (last_at.offset - offset) as usize + last.body_bytes()))
+}
+
+/// `None` unless they lie in the extent as they are sent, and the disk can read them.
+fn leave_in_file(extents: &mut ExtentReader, neighbours: &[Entry<Bytes>]) -> Option<Segment> {
+    let (start, length) = span(neighbours)?;
+    let is_whole = length == neighbours.iter().map(|entry| entry.header.size()).sum::<usize>()
+        && extents.has_headed(&neighbours[0].header, start, length).ok()?;
+    let place = is_whole.then(|| extents.lend(start))??;
+    // The sender runs on a thread that must not wait for the disk.
+    extents.cache(start, length).ok()?;
+    Some(Segment::File(length, place))
+}
+
+/// A part of an extent.
+struct Stretch {
+    start: Position,
+    bytes: Bytes,
+}
+
+impl Stretch {
+    fn slice(&self, at: Position, length: usize) -> Bytes {
+        let from = (at.offset - self.start.offset) as usize;
+        self.bytes.slice(from..from + length)
+    }
+
+    /// Whether it is these batches, each with the header that its entry has, and nothing else.
+    fn is_exactly(&self, entries: &[Entry<Bytes>]) -> bool {
+        let mut at = self.start;
+        entries.iter().all(|Entry { header, body, .. }| {
+            let rest = &self.bytes[(at.offset - self.start.offset) as usize..];
+            let follows = matches!(body, Body::InExtent(body) if *body == at.after(HEADER_BYTES));
+            at = at.after(header.size());
+            follows && rest.starts_with(&header.0)
+        })
+    }
+}

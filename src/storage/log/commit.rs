@@ -1,0 +1,139 @@
+//! How far a log is stored, and how much of that is committed.
+//!
+//! Whoever replicates the log sets a ceiling. The commit mark is the lesser of that and the stored
+//! end, and falls only with a truncation.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::front::{Front, Marks};
+use super::replica::Replica;
+use super::summary::Summary;
+use super::{Log, LogDir, LogError};
+use crate::base::types::{LeaderEpoch, Offset, Timestamp};
+use crate::storage::store::WriteBatch;
+
+/// A mark that a crash takes back hides records only until the replicas have met again.
+const SAVE_MARKS_AFTER: Duration = Duration::from_secs(1);
+
+/// What a log holds once some batch is stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Reach {
+    pub(super) end: Offset,
+    pub(super) bytes: u64,
+    pub(super) max_timestamp: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Progress {
+    pub(crate) end: Offset,
+    /// The size of all batches that were appended up to `end`, and how much of that is gone.
+    pub(crate) bytes: u64,
+    pub(super) removed_bytes: i64,
+    pub(crate) marks: Marks,
+    pub(crate) max_timestamp: Timestamp,
+    /// The high watermark.
+    pub(crate) committed: Offset,
+    /// `None` while too few replicas are in sync for anything to be committed.
+    pub(crate) ceiling: Option<Offset>,
+    /// The leader epoch in which the log is being written.
+    pub(crate) epoch: Option<LeaderEpoch>,
+    /// Set once the log will make no more progress.
+    pub(crate) fault: Option<LogError>,
+}
+
+impl Progress {
+    pub(super) fn new(summary: &Summary, front: &Front, committed: Offset) -> Self {
+        let Reach { end, bytes, max_timestamp } = summary.reach();
+        Self {
+            end,
+            bytes,
+            removed_bytes: front.removed_bytes,
+            marks: front.marks,
+            max_timestamp,
+            committed,
+            ceiling: Some(committed),
+            epoch: None,
+            fault: None,
+        }
+    }
+
+    /// The size of the batches that the log holds.
+    pub(crate) fn size(&self) -> u64 {
+        self.bytes.saturating_add_signed(-self.removed_bytes)
+    }
+
+    pub(super) fn move_to(&mut self, reach: Reach) {
+        (self.end, self.bytes, self.max_timestamp) = (reach.end, reach.bytes, reach.max_timestamp);
+        self.commit();
+    }
+
+    fn commit(&mut self) {
+        self.committed = self.committed.max(self.ceiling.unwrap_or_default()).min(self.end);
+    }
+}
+
+/// The logs whose commit mark in the store is behind.
+#[derive(Default)]
+pub(super) struct UnsavedMarks {
+    replicas: Mutex<Vec<Arc<Replica>>>,
+    news: Notify,
+}
+
+impl Log {
+    /// Ends the last epoch: its appends, truncations and ceilings are refused from now on.
+    pub(crate) async fn enter(&self, epoch: LeaderEpoch) {
+        let _turn = self.replica.truncating.lock().await;
+        self.replica.head.lock().epoch = Some(epoch);
+        self.replica.stored.send_modify(|stored| {
+            (stored.epoch, stored.ceiling) = (Some(epoch), Some(stored.committed));
+        });
+    }
+
+    /// Sets the ceiling, unless `epoch` is over.
+    pub(crate) fn allow_commit(&self, epoch: LeaderEpoch, ceiling: Option<Offset>) {
+        let mut has_moved = false;
+        self.replica.stored.send_if_modified(|stored| {
+            let earlier = *stored;
+            if stored.epoch == Some(epoch) {
+                stored.ceiling = ceiling;
+                stored.commit();
+            }
+            let has_switched = stored.ceiling.is_some() != earlier.ceiling.is_some();
+            has_moved = has_switched || stored.committed != earlier.committed;
+            has_moved
+        });
+        if has_moved && !self.replica.has_unsaved_mark.swap(true, Ordering::AcqRel) {
+            self.dir.unsaved_marks.replicas.lock().push(self.replica.clone());
+            self.dir.unsaved_marks.news.notify_one();
+        }
+    }
+}
+
+impl LogDir {
+    pub(super) async fn save_marks_in_background(self: Arc<Self>) -> Result<(), LogError> {
+        loop {
+            self.unsaved_marks.news.notified().await;
+            tokio::time::sleep(SAVE_MARKS_AFTER).await;
+            self.blocking(Self::save_marks).await?;
+        }
+    }
+
+    pub(super) fn save_marks(&self) -> io::Result<()> {
+        // Neither a truncation nor a removal may come between reading a mark and writing it.
+        let _no_truncation = self.durability.store_sync.lock();
+        let existing = self.replicas.lock();
+        let mut write = WriteBatch::default();
+        let unsaved = std::mem::take(&mut *self.unsaved_marks.replicas.lock());
+        for replica in unsaved.iter().filter(|replica| existing.contains_key(&replica.id)) {
+            replica.has_unsaved_mark.store(false, Ordering::Release);
+            replica.id.put_commit_mark(&mut write, replica.committed());
+        }
+        self.store.write(&write)
+    }
+}

@@ -1,0 +1,140 @@
+//! Replaces batches whose bodies are damaged with those of another replica.
+//!
+//! Invariant: a replacement is the very body that the header's CRC asks for, or else what compaction
+//! has left of that committed batch on a replica that is compacted at least as far.
+
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use bytes::Bytes;
+
+use super::chores::STEP_BYTES;
+use super::format::{Body, Entry};
+use super::{Log, LogDir, LogError, Marks};
+use crate::base::types::Offset;
+use crate::protocol::batch::{Batch, Header};
+use crate::storage::store::WriteBatch;
+
+/// What another replica holds from some offset on.
+pub(crate) struct Spare {
+    pub(crate) batches: Vec<Batch>,
+    pub(crate) marks: Marks,
+    pub(crate) committed: Offset,
+}
+
+impl LogDir {
+    /// Gives `treat` each log in which a read has failed, and again while it returns true.
+    pub(crate) async fn serve_wounded<F: Future<Output = Result<bool, LogError>>>(
+        self: &Arc<Self>,
+        treat: impl Fn(Log) -> F,
+    ) -> Result<(), LogError> {
+        self.to_mend.serve(self, treat).await
+    }
+}
+
+impl Log {
+    pub(super) fn note_wound(&self, offset: Offset) {
+        *self.replica.wound.lock() = Some(offset);
+        self.dir.to_mend.push(&self.replica);
+    }
+
+    /// The next run of damaged batches, from where a read last failed. It is at most one step long.
+    pub(crate) async fn find_wound(&self) -> Result<Option<Range<Offset>>, LogError> {
+        let Some(from) = *self.replica.wound.lock() else { return Ok(None) };
+        self.edit(move |log| {
+            let damaged = log.damaged_entries(from)?;
+            let Some((first, last)) = damaged.first().zip(damaged.last()) else { return Ok(None) };
+            Ok(Some(first.header.base_offset().max(log.start())..last.header.last_offset().next()))
+        })
+        .await
+    }
+
+    /// Replaces the damaged batches from `from` on as far as `spare` can. Returns where they end.
+    pub(crate) async fn mend(&self, from: Offset, spare: Spare) -> Result<Offset, LogError> {
+        self.edit(move |log| {
+            let (mut front, committed) = (log.replica.front(), log.replica.committed());
+            let (mut mended, mut differs) = (Vec::new(), false);
+            for entry in log.damaged_entries(from)? {
+                let replacement = spare.stand_in(&entry.header, front.marks, committed);
+                let Some(Batch { header, body }) = replacement else { break };
+                differs |= header != entry.header;
+                front.removed_bytes += entry.header.size() as i64 - header.size() as i64;
+                mended.push(Entry { header, body: Body::Inline(body), ..entry });
+            }
+            let Some(end) = mended.last().map(|it| it.header.last_offset().next()) else {
+                return Ok(from);
+            };
+            if differs {
+                // A round of compaction may have passed these batches already.
+                log.replica.upheavals.fetch_add(1, Ordering::AcqRel);
+                log.checkpoint_through(end.min(committed))?;
+                log.replica.tail.clear();
+            }
+            let mut write = WriteBatch::default();
+            log.rewrite(&mended, &mut write)?;
+            front.edits += 1;
+            log.finish_step(write, front)?;
+            log.dir.meters.mended.increment(mended.len() as u64);
+            *log.replica.wound.lock() = Some(end);
+            Ok(end)
+        })
+        .await
+    }
+
+    fn damaged_entries(&self, from: Offset) -> io::Result<Vec<Entry<Bytes>>> {
+        let (mut extents, mut found, mut bytes) = (self.dir.extents.reader(), Vec::new(), 0);
+        let mut outcome = Ok(());
+        self.scan(from.max(self.start())..self.stored().end, |entry| {
+            bytes += entry.header.size();
+            match extents.is_readable(&entry) {
+                Ok(true) if found.is_empty() => {}
+                Ok(true) => return false,
+                Ok(false) => found.push(entry.to_owned()),
+                Err(error) => outcome = Err(error),
+            }
+            bytes < STEP_BYTES && outcome.is_ok()
+        })?;
+        outcome.map(|()| found)
+    }
+
+    /// Whether `klamm storage repair` has left records out of this log.
+    pub(crate) fn has_holes(&self) -> bool {
+        self.replica.front.lock().has_holes
+    }
+
+    /// For a log that leads, and so is what its partition holds from now on.
+    pub(crate) async fn accept_holes(&self) -> Result<(), LogError> {
+        self.edit(|log| {
+            let mut front = log.replica.front();
+            front.has_holes = false;
+            log.finish_step(WriteBatch::default(), front)
+        })
+        .await
+    }
+}
+
+impl Spare {
+    /// What may take the place of the batch with `header`, in a log with those marks.
+    fn stand_in(&self, header: &Header, own: Marks, committed: Offset) -> Option<Batch> {
+        let last = header.last_offset();
+        let next =
+            self.batches.get(self.batches.partition_point(|it| it.header.last_offset() < last))?;
+        let same = Batch { header: *header, body: next.body.clone() };
+        if next.body.len() + header.0.len() == header.size() && same.is_intact() {
+            return Some(same);
+        }
+        if last >= committed.min(self.committed) || self.marks.cleaned < own.cleaned {
+            return None;
+        }
+        let place = |it: &Header| (it.base_offset(), it.last_offset(), it.leader_epoch());
+        if place(&next.header) == place(header) && next.is_intact() {
+            // This log may have dropped the marker since it settled the transaction.
+            let next = next.clone();
+            return Some(if header.is_transactional() { next } else { next.out_of_transaction() });
+        }
+        let is_compacted_away = last < self.marks.cleaned && last < next.header.base_offset();
+        is_compacted_away.then(|| Batch::emptied(*header))
+    }
+}

@@ -1,0 +1,241 @@
+//! Reads a log by offset and by time. Bytes that it reads from disk are checked against their CRC,
+//! unless the caller asks for [`SendFile::Unchecked`].
+
+use std::io;
+use std::ops::Range;
+
+use bytes::Bytes;
+
+use super::format::{self, Entry, Keys};
+use super::{Log, LogError};
+use crate::base::types::{LeaderEpoch, Offset, Timestamp};
+use crate::protocol::batch::{Batch, HEADER_BYTES, Header};
+use crate::protocol::wire::Run;
+use crate::storage::store::{Family, damaged};
+
+/// A search for the first record gives up after this many batches without one, and takes the next.
+const MAX_PASSED_MARKERS: usize = 1000;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ReadLimit {
+    /// The first offset not to read. It must not pass what is stored.
+    pub(crate) end: Offset,
+    pub(crate) bytes: usize,
+    /// A first batch may exceed `bytes` up to this size, so that a consumer can get past it.
+    pub(crate) first_batch_bytes: usize,
+    pub(crate) send_file: SendFile,
+}
+
+impl ReadLimit {
+    /// For the broker's own reading, which gets at least one batch.
+    pub(crate) fn new(end: Offset, bytes: usize) -> Self {
+        Self { end, bytes, first_batch_bytes: usize::MAX, send_file: SendFile::Never }
+    }
+}
+
+/// Whether the batches go to a socket that can take them from their extent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SendFile {
+    Never,
+    Checked,
+    /// Runs stay unread in their file, and their batches come without bodies.
+    Unchecked,
+}
+
+/// Whole batches, in order. The first may begin before the offset that was asked for.
+#[derive(Debug, Default)]
+pub(crate) struct Chunk {
+    pub(crate) batches: Vec<Batch>,
+    /// Those of them that lie in one piece.
+    pub(crate) runs: Vec<Run>,
+    pub(crate) bytes: usize,
+    /// The byte limit kept the next batch out.
+    pub(crate) is_full: bool,
+    /// The size of the first batch, if the limit kept even that one out.
+    pub(crate) oversized_bytes: Option<usize>,
+}
+
+impl Chunk {
+    /// Makes room for the next batch, if the limit allows it.
+    pub(super) fn admit(&mut self, header: &Header, limit: ReadLimit) -> bool {
+        if header.last_offset() >= limit.end {
+            return false;
+        }
+        let is_first = self.bytes == 0;
+        let room = if is_first { limit.bytes.max(limit.first_batch_bytes) } else { limit.bytes };
+        self.is_full = self.bytes + header.size() > room;
+        if !self.is_full {
+            self.bytes += header.size();
+        } else if is_first {
+            self.oversized_bytes = Some(header.size());
+        }
+        !self.is_full
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Found {
+    pub(crate) offset: Offset,
+    pub(crate) timestamp: Timestamp,
+    pub(crate) epoch: Option<LeaderEpoch>,
+}
+
+impl Log {
+    pub(crate) async fn read(&self, from: Offset, limit: ReadLimit) -> Result<Chunk, LogError> {
+        if from >= limit.end {
+            return Ok(Chunk::default());
+        }
+        if limit.bytes < HEADER_BYTES && limit.first_batch_bytes == 0 {
+            return Ok(Chunk { is_full: true, ..Chunk::default() });
+        }
+        if let Some(chunk) = self.replica.tail.read(from, limit) {
+            self.dir.meters.cache_read_bytes.increment(chunk.bytes as u64);
+            return Ok(chunk);
+        }
+        let chunk = self.on_disk(move |log| log.read_stored(from, limit)).await?;
+        self.dir.meters.disk_read_bytes.increment(chunk.bytes as u64);
+        Ok(chunk)
+    }
+
+    /// The first record before `end` whose time is `target` or later.
+    pub(crate) async fn find_by_time(
+        &self,
+        target: Timestamp,
+        end: Offset,
+    ) -> Result<Option<Found>, LogError> {
+        self.on_disk(move |log| log.find_stored(target, end)).await
+    }
+
+    /// The first record before `end` that has the greatest time.
+    pub(crate) async fn find_latest(&self, end: Offset) -> Result<Option<Found>, LogError> {
+        self.on_disk(move |log| {
+            if let Some(found) = log.find_stored(log.stored().max_timestamp, end)? {
+                return Ok(Some(found));
+            }
+            // That record is gone, or not committed yet.
+            let (mut latest, mut from) = (Timestamp::NONE, log.start());
+            // The header of the first batch speaks for the records before the start too.
+            for first in log.read_stored(from, ReadLimit::new(end, 0))?.batches {
+                let noted = first.for_each_record(|record| {
+                    if first.offset_of(&record) >= from {
+                        latest = latest.max(record.timestamp);
+                    }
+                    Ok(())
+                });
+                noted.map_err(damaged)?;
+                from = first.header.last_offset().next();
+            }
+            log.scan(from..end, |Entry { header, .. }| {
+                if header.record_count() > 0 {
+                    latest = latest.max(header.max_timestamp());
+                }
+                true
+            })?;
+            log.find_stored(latest, end)
+        })
+        .await
+    }
+
+    /// The time of the first batch in `offsets` that has records for a consumer: its greatest
+    /// timestamp, or when it came here if that is earlier or it has none. This blocks.
+    pub(crate) fn first_time(&self, offsets: Range<Offset>) -> io::Result<Option<Timestamp>> {
+        let (mut found, mut passed) = (None, 0);
+        if offsets.is_empty() {
+            return Ok(None);
+        }
+        self.scan(offsets, |Entry { header, appended_at, .. }| {
+            passed += 1;
+            if (!header.is_control() && header.record_count() > 0) || passed > MAX_PASSED_MARKERS {
+                let stamped = Some(header.max_timestamp()).filter(|time| time.0 >= 0);
+                found = Some(stamped.map_or(appended_at, |time| time.min(appended_at)));
+            }
+            found.is_none()
+        })?;
+        Ok(found)
+    }
+
+    pub(super) async fn on_disk<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Log) -> io::Result<T> + Send + 'static,
+    ) -> Result<T, LogError> {
+        let log = self.clone();
+        let result = self.dir.env.blocking(move || read(&log)).await;
+        // A removal may have taken entries or extents from under the read.
+        if let Some(fault) = self.stored().fault {
+            return Err(fault);
+        }
+        result.map_err(|error| {
+            self.dir.report_unreadable(Some(self.partition()), &error);
+            LogError::Unreadable
+        })
+    }
+
+    pub(super) fn scan(
+        &self,
+        offsets: Range<Offset>,
+        visit: impl FnMut(Entry<&[u8]>) -> bool,
+    ) -> io::Result<()> {
+        self.replica.id.scan(&*self.dir.store, offsets, visit)
+    }
+
+    pub(super) fn read_stored(&self, from: Offset, limit: ReadLimit) -> io::Result<Chunk> {
+        Ok(self.read_entries(from, limit)?.1)
+    }
+
+    /// The chunk, and the entry of each of its batches.
+    pub(super) fn read_entries(
+        &self,
+        from: Offset,
+        limit: ReadLimit,
+    ) -> io::Result<(Vec<Entry<Bytes>>, Chunk)> {
+        let _keeps_extents = self.dir.reading.read();
+        let (mut chunk, mut entries) = (Chunk::default(), Vec::new());
+        let scanned = self.scan(from..limit.end, |entry| {
+            let is_admitted = chunk.admit(&entry.header, limit);
+            entries.extend(is_admitted.then(|| entry.to_owned()));
+            is_admitted
+        });
+
+        let loaded = self.load_batches(&entries, limit.send_file, &mut chunk);
+        // What lies before the damage is served. The next read starts at it and fails.
+        if let Err(error) = loaded.and(scanned) {
+            if chunk.batches.is_empty() {
+                return Err(io::Error::new(error.kind(), format!("offset {from}: {error}")));
+            }
+            entries.truncate(chunk.batches.len());
+            chunk.bytes = entries.iter().map(|entry| entry.header.size()).sum();
+            chunk.is_full = true;
+        }
+        Ok((entries, chunk))
+    }
+
+    fn find_stored(&self, target: Timestamp, end: Offset) -> io::Result<Option<Found>> {
+        // An index entry says that no record before its offset is later than its time.
+        let id = self.replica.id;
+        let earlier =
+            self.dir.store.last(Family::Time, Keys(id.keys().0, id.time_key(target)).range())?;
+        let indexed = earlier.map_or(Ok(0), |value| format::number(&value))?;
+        let mut from = self.start().max(Offset(indexed as i64));
+        loop {
+            let mut holder = None;
+            self.scan(from..end, |Entry { header, .. }| {
+                holder = (header.max_timestamp() >= target).then(|| header.last_offset());
+                holder.is_none()
+            })?;
+            let Some(holder) = holder else { return Ok(None) };
+            let chunk = self.read_stored(holder, ReadLimit::new(end, 0))?;
+            let Some(batch) = chunk.batches.first() else { return Ok(None) };
+            // The record that gave the batch its time may lie before the start, or be compacted away.
+            if let Some((offset, timestamp)) =
+                batch.first_at_or_after(from, target).map_err(damaged)?
+            {
+                return Ok(Some(Found {
+                    offset,
+                    timestamp,
+                    epoch: Some(batch.header.leader_epoch()),
+                }));
+            }
+            from = holder.next();
+        }
+    }
+}

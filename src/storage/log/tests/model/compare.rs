@@ -1,0 +1,91 @@
+//! Reads a log in every way that a client can, and holds the results against the model.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use super::*;
+
+pub(super) async fn compare(log: &Log, model: &Model) {
+    let stored = log.stored();
+    assert_eq!(
+        (stored.end.0, stored.committed.0, log.last_stable().0, stored.marks),
+        (model.end(), model.committed, model.last_stable(), model.marks)
+    );
+    let (all, batches) = (model.marks.start.0..model.end(), batches(log, model.marks.start).await);
+    let records = batches.iter().filter(|batch| !batch.header.is_control());
+    assert_same(&rows(records, &all), &model.rows);
+    assert_eq!(stored.size(), batches.iter().map(|batch| batch.size() as u64).sum::<u64>());
+    compare_times(log, &rows(batches.iter(), &all)).await;
+
+    // A fetch may begin and end in the middle of a transaction.
+    let (start, length) = (all.start, model.last_stable() - all.start);
+    let third = |count| start + length * count / 3;
+    for span in [start..third(3), third(1)..third(2), third(2)..third(3)] {
+        let is_seen = |row: &&Row| span.contains(&row.offset) && !model.is_aborted(row);
+        let expected = Vec::from_iter(model.rows.iter().filter(is_seen).cloned());
+        assert_same(&read_committed(log, &batches, span).await, &expected);
+    }
+}
+
+pub(super) async fn batches(log: &Log, mut from: Offset) -> Vec<Batch> {
+    let mut batches = Vec::new();
+    while from < log.stored().end {
+        batches.extend(read(log, from.0, 9000, true).await.unwrap().batches);
+        let next = batches.last().unwrap().header.last_offset().next();
+        assert!(next > from, "a reader cannot get past {from}");
+        from = next;
+    }
+    batches
+}
+
+#[track_caller]
+fn assert_same(found: &[Row], expected: &[Row]) {
+    let offsets = |rows: &[Row]| Vec::from_iter(rows.iter().map(|row| row.offset));
+    assert!(found == expected, "{:?}", [found, expected].map(offsets));
+}
+
+fn rows<'a>(batches: impl Iterator<Item = &'a Batch>, span: &Range<i64>) -> Vec<Row> {
+    let mut rows = Vec::new();
+    for batch in batches {
+        let collect = |record: crate::protocol::batch::Record| {
+            let (offset, time) = (batch.offset_of(&record).0, record.timestamp.0);
+            let (key, value) = (record.key.unwrap().to_vec(), record.value.map(<[u8]>::to_vec));
+            rows.extend(span.contains(&offset).then_some(Row { offset, time, key, value }));
+            Ok(())
+        };
+        batch.for_each_record(collect).unwrap();
+    }
+    rows
+}
+
+async fn compare_times(log: &Log, rows: &[Row]) {
+    let end = log.stored().end;
+    let first_from = |time| rows.iter().find(|row| row.time >= time).map(|it| (it.offset, it.time));
+    let place_of = |found: Option<Found>| found.map(|it| (it.offset.0, it.timestamp.0));
+    let time = end.0 * 7 % (end.0 + 50);
+    assert_eq!(place_of(log.find_by_time(Timestamp(time), end).await.unwrap()), first_from(time));
+    let latest = rows.iter().map(|row| row.time).max().and_then(first_from);
+    assert_eq!(place_of(log.find_latest(end).await.unwrap()), latest);
+}
+
+/// As a consumer does: it drops a producer's batches from a listed offset up to its next abort.
+async fn read_committed(log: &Log, batches: &[Batch], span: Range<i64>) -> Vec<Row> {
+    let mut listed = log.aborted(Offset(span.start)..Offset(span.end)).await.unwrap();
+    let mut dropping = BTreeSet::new();
+    let fetched = batches.iter().filter(|batch| batch.header.last_offset().0 >= span.start);
+    let kept = fetched.filter(|batch| {
+        let begun = listed.extract_if(.., |it| it.first <= batch.header.last_offset());
+        dropping.extend(begun.map(|it| it.producer));
+        match (batch.marker(), batch.header.producer()) {
+            (Some(marker), _) => {
+                dropping.retain(|&id| (id, Verdict::Abort) != (marker.producer.id, marker.verdict));
+                false
+            }
+            (_, Some(sender)) => {
+                !(batch.header.is_transactional() && dropping.contains(&sender.id))
+            }
+            _ => true,
+        }
+    });
+    rows(kept, &span)
+}

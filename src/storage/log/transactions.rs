@@ -1,0 +1,143 @@
+//! What a `read_committed` reader must know: how far all is decided, and what was aborted.
+//!
+//! Invariant: an aborted transaction is listed if and only if its marker is in the log. One write
+//! batch adds or removes both.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::io;
+use std::ops::{ControlFlow, Range};
+
+use bytes::Buf;
+
+use super::format::{ReplicaId, key_suffix};
+use super::{Clearance, Log, LogError, ProducerDescription, SequenceError};
+use crate::base::types::{Offset, Producer, ProducerId};
+use crate::protocol::batch::{Batch, Header};
+use crate::storage::store::{Family, WriteBatch, damaged};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Aborted {
+    pub(crate) producer: ProducerId,
+    pub(crate) first: Offset,
+    pub(super) marker: Offset,
+    /// Every transaction that began before this offset had ended by `marker`.
+    pub(super) stable: Offset,
+}
+
+impl Aborted {
+    pub(super) fn put(&self, write: &mut WriteBatch, id: ReplicaId) {
+        let numbers = [self.producer.0, self.first.0, self.stable.0].map(i64::to_be_bytes);
+        write.put(Family::Txn, &id.entry_key(self.marker), &[numbers.as_flattened()]);
+    }
+
+    fn parse(key: &[u8], mut value: &[u8]) -> io::Result<Self> {
+        let mut next = || value.try_get_i64().map_err(damaged);
+        let (producer, first, stable) = (ProducerId(next()?), Offset(next()?), Offset(next()?));
+        Ok(Self { producer, first, marker: Offset(key_suffix(key)? as i64), stable })
+    }
+}
+
+/// Aborted transactions, by producer and marker, each with its first offset.
+pub(super) struct Aborts(BTreeMap<(ProducerId, Offset), Offset>);
+
+impl Aborts {
+    pub(super) fn cover(&self, header: &Header) -> bool {
+        let Some(sender) = header.producer().filter(|_| header.is_transactional()) else {
+            return false;
+        };
+        let offset = header.last_offset();
+        let next = self.0.range((sender.id, offset.next())..=(sender.id, Offset::MAX)).next();
+        next.is_some_and(|(_, &first)| first <= offset)
+    }
+}
+
+/// The transactions that have ended, though a truncation could still take their marker away.
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Closing(VecDeque<Range<Offset>>);
+
+impl Closing {
+    pub(super) fn push(&mut self, first: Offset, marker: Offset) {
+        // One that began later and ended sooner can never be the first.
+        while self.0.pop_back_if(|earlier| earlier.start > first).is_some() {}
+        self.0.push_back(first..marker);
+    }
+
+    /// Forgets those whose marker is committed, and returns where the first of the rest begins.
+    pub(super) fn first_at(&mut self, committed: Offset) -> Option<Offset> {
+        while self.0.pop_front_if(|span| span.end < committed).is_some() {}
+        self.0.front().map(|span| span.start)
+    }
+}
+
+impl Log {
+    /// The last stable offset: every transaction with a record before it has a committed marker.
+    pub(crate) fn last_stable(&self) -> Offset {
+        let summary = &mut self.replica.head.lock().summary;
+        let stored = self.stored();
+        let firsts = [summary.producers.first_open(), summary.closing.first_at(stored.committed)];
+        let first = firsts.into_iter().flatten().fold(stored.committed, Offset::min);
+        first.max(stored.marks.start)
+    }
+
+    /// The aborted transactions that reach into `offsets`, which must be stable.
+    pub(crate) async fn aborted(&self, offsets: Range<Offset>) -> Result<Vec<Aborted>, LogError> {
+        if !self.has_abort_from(offsets.start) {
+            return Ok(Vec::new());
+        }
+        self.on_disk(|log| log.find_aborted(offsets)).await
+    }
+
+    pub(super) fn has_abort_from(&self, offset: Offset) -> bool {
+        self.replica.head.lock().summary.last_abort >= Some(offset)
+    }
+
+    /// The aborted transactions that a run of batches may belong to.
+    pub(super) fn aborts_among<'a>(
+        &self,
+        batches: impl Iterator<Item = &'a Batch>,
+    ) -> io::Result<Aborts> {
+        let mut offsets =
+            batches.filter(|it| it.header.is_transactional()).map(|it| it.header.last_offset());
+        let Some(first) = offsets.next() else { return Ok(Aborts(BTreeMap::new())) };
+        let found = self.find_aborted(first..offsets.last().unwrap_or(first).next())?;
+        Ok(Aborts(found.iter().map(|it| ((it.producer, it.marker), it.first)).collect()))
+    }
+
+    fn find_aborted(&self, offsets: Range<Offset>) -> io::Result<Vec<Aborted>> {
+        let (id, mut found) = (self.replica.id, Vec::new());
+        self.dir.store.try_scan(
+            Family::Txn,
+            id.keys_from(offsets.start).range(),
+            |key, value| {
+                let aborted = Aborted::parse(key, value)?;
+                found.extend((aborted.first < offsets.end).then_some(aborted));
+                let is_last = aborted.stable >= offsets.end;
+                Ok(if is_last { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+            },
+        )?;
+        Ok(found)
+    }
+
+    pub(crate) fn is_open(&self, producer: Producer) -> bool {
+        self.replica.head.lock().summary.producers.is_open(producer)
+    }
+
+    /// That of the producer's last marker.
+    pub(crate) fn coordinator_epoch(&self, producer: ProducerId) -> Option<i32> {
+        self.replica.head.lock().summary.producers.coordinator_epoch(producer)
+    }
+
+    /// Whether an append to the transaction of `producer` would be taken now.
+    pub(crate) fn check_writer(
+        &self,
+        producer: Producer,
+        clearance: Clearance,
+    ) -> Result<(), SequenceError> {
+        self.replica.head.lock().summary.producers.check_writer(producer, clearance)
+    }
+
+    pub(crate) fn producers(&self) -> Vec<ProducerDescription> {
+        let forget_before = self.dir.producer_cutoff(self.dir.clock.read());
+        self.replica.head.lock().summary.producers.describe(forget_before)
+    }
+}

@@ -1,0 +1,89 @@
+//! Proves the checker: with a safety rule switched off, its scenario must show a named anomaly, and
+//! with the rule on it must show none.
+
+mod races;
+mod scenarios;
+mod stage;
+mod transactions;
+
+use stage::{Setup, Stage, USUAL};
+
+use super::check::Anomaly::{self, *};
+use super::check::check;
+use super::{trace, world};
+use crate::base::env::Rule;
+
+/// Delays are random, so that a scenario may miss its moment under some of these.
+const SEEDS: u64 = 4;
+
+const UNSYNCED: Setup = Setup { synced: false, ..USUAL };
+const FENCING: Setup = Setup { notices_silence: true, ..USUAL };
+const SHRINKING: Setup = Setup { notices_lag: true, ..USUAL };
+const COMPACTING: Setup = Setup { compacts: true, ..USUAL };
+const THREE_VOTERS: Setup = Setup { controllers: &[4, 5, 6], ..USUAL };
+
+/// Makes a test of each row. A rule without a row does not compile.
+macro_rules! proofs {
+    ($($rule:ident: $setup:ident $file:ident::$scenario:ident => $anomaly:ident,)*) => {
+        const _: fn(Rule) = |rule| match rule { $(Rule::$rule => {})* };
+
+        mod without_its_rule {$(
+            #[test]
+            fn $scenario() {
+                use super::*;
+                prove(Rule::$rule, $setup, $file::$scenario, $anomaly);
+            }
+        )*}
+    };
+}
+
+proofs! {
+    WaitForPendingIsr: USUAL scenarios::write_while_an_isr_change_is_pending => LostWrite,
+    JoinAtEpochStart: USUAL scenarios::follower_reaches_a_stale_high_watermark => LostWrite,
+    CheckBrokerEpoch: USUAL scenarios::late_request_names_a_wiped_broker => LostWrite,
+    RefuseStrangers: USUAL scenarios::restored_copy_follows_the_live_leader => LostWrite,
+    FreezeBelowMinIsr: SHRINKING scenarios::read_from_the_last_replica => LostWrite,
+    DistrustLossyReplicas: UNSYNCED scenarios::quick_restart_after_a_power_loss => LostWrite,
+    ElectLongestLog: UNSYNCED scenarios::all_crash_and_one_log_is_cut => LostWrite,
+    TruncateByEpoch: USUAL scenarios::two_leaders_write_one_offset => Divergence,
+    HideStaleHighWatermark: USUAL scenarios::ask_a_new_leader_for_the_latest_offset => Regression,
+    AckWithinEpoch: FENCING scenarios::depose_a_leader_with_a_waiting_write => InconsistentOffset,
+    CountSyncedOnly: USUAL scenarios::power_loss_everywhere => LostWrite,
+    ReplicateProducerState: USUAL scenarios::retry_at_the_next_leader => Duplicate,
+    RewindProducerState: FENCING scenarios::retry_after_a_truncation => InconsistentOffset,
+    PurgeAfterEveryReplica: COMPACTING scenarios::delete_keys_while_a_replica_is_away => Resurrection,
+    FreshRaftId: THREE_VOTERS scenarios::wiped_voter_meets_one_that_is_behind => UnseenWrite,
+    StopAtLastStable: USUAL transactions::read_an_open_transaction => AbortedRead,
+    ListAborted: USUAL transactions::abort_a_write => AbortedRead,
+    RewindAborted: USUAL transactions::truncate_an_abort => TornTransaction,
+    VerifyFirstAppend: USUAL transactions::write_after_the_abort => StuckTransaction,
+    MarkerVoidsCheck: USUAL transactions::abort_during_the_check => StuckTransaction,
+    DistrustDeposedCoordinator: USUAL transactions::check_with_a_deposed_coordinator => StuckTransaction,
+    EpochPerTransaction: USUAL transactions::late_commit_meets_the_next_transaction => AbortedRead,
+    DecideBeforeMarkers: USUAL transactions::lose_a_decision => TornTransaction,
+    ResumeDecisions: USUAL transactions::kill_a_coordinator_between_markers => StuckTransaction,
+    IgnoreRepeatedMarkers: USUAL transactions::late_marker_meets_the_next_transaction => AbortedRead,
+    StageOffsets: USUAL transactions::abort_an_offset => AbortedRead,
+    CompactDecidedOnly: COMPACTING transactions::compact_around_an_abort => LostCommit,
+}
+
+fn prove(rule: Rule, setup: Setup, scenario: impl AsyncFn(&Stage), expected: Anomaly) {
+    let _trace = trace::if_asked_for();
+    let play = |seed, without: &[Rule]| {
+        let history = world::run(seed, without, async |world| {
+            let stage = Stage::new(world, setup).await;
+            scenario(&stage).await;
+            stage.end().await;
+        });
+        check(&history).0
+    };
+    for seed in 0..SEEDS {
+        assert_eq!(play(seed, &[]), [].into(), "with every rule on, under seed {seed}");
+    }
+    let is_caught = (0..SEEDS).any(|seed| {
+        let found = play(seed, &[rule]);
+        println!("without {rule:?}, under seed {seed}: {found:#?}");
+        found.contains_key(&expected)
+    });
+    assert!(is_caught, "without {rule:?} there is no {expected:?}");
+}
