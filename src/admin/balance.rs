@@ -6,16 +6,16 @@ use serde::Serialize;
 
 use super::{Admin, Error, Result, check};
 use crate::cluster::controller::balance::{
-    BrokerReport, MoveReport, Pause, REPORT_TAG, Report, Standing,
+    BrokerReport, Liveness, MoveReport, Pause, REPORT_TAG, Report,
 };
 use crate::config::DRAIN;
 
 #[derive(Serialize)]
 pub(crate) struct Balance {
-    pub(crate) brokers: Vec<Share>,
-    pub(crate) moving: Vec<Transfer>,
+    pub(crate) brokers: Vec<BrokerLoad>,
+    pub(crate) moving: Vec<ReplicaMove>,
     /// The first of them, if there are many.
-    pub(crate) planned: Vec<Transfer>,
+    pub(crate) planned: Vec<ReplicaMove>,
     pub(crate) planned_count: u32,
     /// Why levelling waits.
     pub(crate) pause: Option<String>,
@@ -23,7 +23,7 @@ pub(crate) struct Balance {
 
 /// What one broker holds, now and once the plan is carried out.
 #[derive(Clone, Serialize)]
-pub(crate) struct Share {
+pub(crate) struct BrokerLoad {
     pub(crate) id: i32,
     pub(crate) rack: Option<String>,
     /// `up`, `down`, `dead` or `unregistered`.
@@ -36,7 +36,7 @@ pub(crate) struct Share {
 }
 
 #[derive(Serialize)]
-pub(crate) struct Transfer {
+pub(crate) struct ReplicaMove {
     pub(crate) topic: String,
     pub(crate) partition: i32,
     pub(crate) from: Vec<i32>,
@@ -51,21 +51,21 @@ impl Balance {
     }
 
     /// Of a registered broker.
-    pub(crate) fn share(&self, id: i32) -> Result<&Share> {
+    pub(crate) fn share(&self, id: i32) -> Result<&BrokerLoad> {
         let share = self.brokers.iter().find(|it| it.id == id && it.state != "unregistered");
         share.ok_or_else(|| Error::NotFound(format!("broker {id} is not registered")))
     }
 }
 
-impl From<BrokerReport> for Share {
+impl From<BrokerReport> for BrokerLoad {
     fn from(it: BrokerReport) -> Self {
         Self {
             id: it.id,
             state: match it.standing() {
-                Standing::Up => "up",
-                Standing::Down => "down",
-                Standing::Dead => "dead",
-                Standing::Unregistered => "unregistered",
+                Liveness::Up => "up",
+                Liveness::Down => "down",
+                Liveness::Dead => "dead",
+                Liveness::Unregistered => "unregistered",
             },
             rack: it.rack,
             draining: it.is_draining,
@@ -77,7 +77,7 @@ impl From<BrokerReport> for Share {
     }
 }
 
-impl From<MoveReport> for Transfer {
+impl From<MoveReport> for ReplicaMove {
     fn from(it: MoveReport) -> Self {
         let reason = it.reason.map(|_| format!("{:?}", it.reason()).to_lowercase());
         Self { topic: it.topic, partition: it.partition, from: it.from, to: it.to, reason }
@@ -96,9 +96,9 @@ impl Admin {
             let report = report.and_then(|bytes| Report::decode(bytes).ok());
             let report = report.ok_or(Error::Invalid("this cluster has no balancer".to_owned()))?;
             Ok(Balance {
-                brokers: report.brokers.into_iter().map(Share::from).collect(),
-                moving: report.moving.into_iter().map(Transfer::from).collect(),
-                planned: report.planned.into_iter().map(Transfer::from).collect(),
+                brokers: report.brokers.into_iter().map(BrokerLoad::from).collect(),
+                moving: report.moving.into_iter().map(ReplicaMove::from).collect(),
+                planned: report.planned.into_iter().map(ReplicaMove::from).collect(),
                 planned_count: report.planned_count,
                 pause: report.pause,
             })

@@ -32,9 +32,9 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::base::env::Env;
 use crate::base::types::Address;
-use crate::cluster::client::Guest;
+use crate::cluster::client::ClientConfig;
 pub(crate) use acls::{Acl, AclFilter, OPERATIONS};
-pub(crate) use balance::{Balance, Share, Transfer};
+pub(crate) use balance::{Balance, BrokerLoad, ReplicaMove};
 use error::check;
 pub(crate) use error::{Error, Result};
 pub(crate) use groups::GroupSummary;
@@ -68,7 +68,12 @@ pub(crate) struct Admin {
 
 impl Admin {
     /// Connects only when it is first used.
-    pub(crate) fn new(env: Env, guest: Guest, bootstrap: Vec<Address>, timeout: Duration) -> Self {
+    pub(crate) fn new(
+        env: Env,
+        guest: ClientConfig,
+        bootstrap: Vec<Address>,
+        timeout: Duration,
+    ) -> Self {
         let (pool, entries) = (Pool::new(env, guest), Mutex::new(bootstrap));
         Self { pool, timeout, entries, brokers: Mutex::default(), shortcut: None }
     }

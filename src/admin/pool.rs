@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout};
 use super::{Error, Result};
 use crate::base::env::Env;
 use crate::base::types::Address;
-use crate::cluster::client::{Connection, Guest};
+use crate::cluster::client::{ClientConfig, Connection};
 
 pub(super) const MAX_ADDRESSES: usize = 256;
 const MAX_IDLE: usize = 32;
@@ -29,7 +29,7 @@ const VERSION_CAPS: &[(ApiKey, i16)] = &[
 
 pub(super) struct Pool {
     pub(super) env: Env,
-    guest: Guest,
+    guest: ClientConfig,
     idle: Mutex<Vec<Open>>,
 }
 
@@ -42,7 +42,7 @@ struct Open {
 }
 
 impl Pool {
-    pub(super) fn new(env: Env, guest: Guest) -> Self {
+    pub(super) fn new(env: Env, guest: ClientConfig) -> Self {
         Self { env, guest, idle: Mutex::default() }
     }
 

@@ -12,7 +12,7 @@ use super::errors;
 use super::fault::Fault;
 use crate::base::env::Env;
 use crate::cluster::access::{Identity, Meter, audit};
-use crate::cluster::controller::{BrokerError, Draft, TopicError};
+use crate::cluster::controller::{BrokerError, MetadataDelta, TopicError};
 use crate::cluster::metadata::Image;
 use crate::cluster::quorum::calls::Refusal;
 use crate::cluster::quorum::{Quorum, VoterError};
@@ -80,26 +80,26 @@ impl<'a> Admin<'a> {
         &self,
         items: Vec<I>,
         validate_only: bool,
-        decide: impl Fn(&mut Draft, I) -> Result<T, E>,
+        decide: impl Fn(&mut MetadataDelta, I) -> Result<T, E>,
     ) -> Vec<Result<T, Fault>> {
         let count = items.len();
-        let decide_all = |draft: &mut Draft| {
-            let before = draft.image().clone();
+        let decide_all = |delta: &mut MetadataDelta| {
+            let before = delta.image().clone();
             let results =
-                items.into_iter().map(|item| decide(draft, item).map_err(Into::into)).collect();
+                items.into_iter().map(|item| decide(delta, item).map_err(Into::into)).collect();
             // Before the commit, since whoever waits for that may not live to see it.
             if let Some(who) = self.identity.as_ref().filter(|_| !validate_only) {
                 audit::records(
                     who,
                     &format!("{:?}", self.api),
-                    (&before, draft.image()),
-                    draft.records(),
+                    (&before, delta.image()),
+                    delta.records(),
                 );
             }
             results
         };
         let results = match self.quorum {
-            Some(quorum) if validate_only => Ok(decide_all(&mut quorum.draft())),
+            Some(quorum) if validate_only => Ok(decide_all(&mut quorum.delta())),
             Some(quorum) => quorum.propose(decide_all).await,
             None => Err(Refusal::Unavailable),
         };

@@ -19,7 +19,7 @@ pub(super) async fn decide(
 ) -> AlterClientQuotasResponse {
     let asked: Vec<_> =
         distinct(&request.entries, |&entry| BTreeSet::from_iter(parts(entry))).collect();
-    let results = cx.decide(asked.clone(), request.validate_only, |draft, (entry, is_repeated)| {
+    let results = cx.decide(asked.clone(), request.validate_only, |delta, (entry, is_repeated)| {
         if is_repeated {
             return Err(SecurityError::Request("The request names this entity more than once."));
         }
@@ -27,7 +27,7 @@ pub(super) async fn decide(
             "The entity types are user, client-id and ip, each at most once.",
         ))?;
         let edits = entry.ops.iter().map(|op| (op.key.as_str(), (!op.remove).then_some(op.value)));
-        draft.edit_quotas(entity, &Vec::from_iter(edits))
+        delta.edit_quotas(entity, &Vec::from_iter(edits))
     });
     let answers = asked
         .iter()

@@ -20,15 +20,15 @@ pub(super) async fn decide(
         .topics
         .iter()
         .flat_map(|topic| topic.partitions.iter().map(|partition| (&topic.name, partition)));
-    let results = cx.decide(Vec::from_iter(asked), false, |draft, (topic, partition)| {
+    let results = cx.decide(Vec::from_iter(asked), false, |delta, (topic, partition)| {
         match &partition.replicas {
-            Some(target) => draft.reassign(
+            Some(target) => delta.reassign(
                 topic,
                 partition.partition_index,
                 broker_ids(target),
                 may_change_factor,
             ),
-            None => draft.cancel_reassignment(topic, partition.partition_index),
+            None => delta.cancel_reassignment(topic, partition.partition_index),
         }
     });
     let mut results = results.await.into_iter();

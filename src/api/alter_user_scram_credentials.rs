@@ -24,16 +24,16 @@ pub(super) async fn decide(
     let deletions = request.deletions.iter().map(|it| (&it.name, (it.mechanism, None)));
     let upsertions = request.upsertions.iter().map(|it| (&it.name, (it.mechanism, Some(it))));
     let first_changes: HashMap<_, _> = deletions.chain(upsertions).rev().collect();
-    let results = cx.decide(users(&request).collect(), false, |draft, (user, is_repeated)| {
+    let results = cx.decide(users(&request).collect(), false, |delta, (user, is_repeated)| {
         let (mechanism, upsertion) = first_changes[user];
         let hash =
             Hash::try_from(i32::from(mechanism)).map_err(|_| SecurityError::UnknownMechanism)?;
         let credential = upsertion.map(|it| credential(hash, it)).transpose()?;
         if is_repeated {
-            draft.check_credential(user, hash, credential.as_ref())?;
+            delta.check_credential(user, hash, credential.as_ref())?;
             return Err(SecurityError::RepeatedUser);
         }
-        draft.set_credential(user, hash, credential)
+        delta.set_credential(user, hash, credential)
     });
     let answers = users(&request).zip(results.await).map(|((user, _), result)| {
         AlterUserScramCredentialsResult::default()

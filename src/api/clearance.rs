@@ -19,9 +19,9 @@ use super::add_partitions_to_txn::add;
 use super::convert::wire;
 use crate::base::env::Rule;
 use crate::base::types::{LeaderEpoch, Producer, TRANSACTIONS_TOPIC};
-use crate::coordinator::txn::Protocol;
+use crate::coordinator::txn::TransactionVersion;
 use crate::partition::Partition;
-use crate::storage::log::Clearance;
+use crate::storage::log::VerificationGuard;
 
 const VERSION: i16 = 5;
 /// The connection's next request waits meanwhile.
@@ -31,7 +31,7 @@ const CALL_WITHIN: Duration = Duration::from_secs(3);
 pub(super) struct Writer<'a> {
     pub(super) id: &'a str,
     pub(super) producer: Producer,
-    pub(super) protocol: Protocol,
+    pub(super) protocol: TransactionVersion,
     /// Whether its version of the API has TRANSACTION_ABORTABLE.
     pub(super) knows_abortable: bool,
 }
@@ -49,11 +49,11 @@ impl Services {
         &self,
         writer: &Writer<'_>,
         partitions: &[(Arc<str>, i32, Partition)],
-    ) -> Vec<Result<Clearance, Uncleared>> {
+    ) -> Vec<Result<VerificationGuard, Uncleared>> {
         let verifies =
             self.config.transactions.verifies_partitions && Rule::VerifyFirstAppend.holds();
-        if writer.protocol == Protocol::First && !verifies {
-            return vec![Ok(Clearance::Waived); partitions.len()];
+        if writer.protocol == TransactionVersion::V1 && !verifies {
+            return vec![Ok(VerificationGuard::Waived); partitions.len()];
         }
         let ends: Vec<_> =
             partitions.iter().map(|(_, _, it)| it.end_unless_open(writer.producer)).collect();
@@ -74,16 +74,16 @@ impl Services {
         }
 
         let judge = |((topic, index, partition), end): (&(Arc<str>, i32, Partition), _)| {
-            let Some(end) = end else { return Ok(Clearance::None) };
+            let Some(end) = end else { return Ok(VerificationGuard::None) };
             let code = *codes.get(&(&**topic, *index)).ok_or(Uncleared::Unreachable)?;
             match Code::try_from_code(code) {
-                None if writer.protocol == Protocol::Second => Ok(Clearance::ByEpoch),
+                None if writer.protocol == TransactionVersion::V2 => Ok(VerificationGuard::ByEpoch),
                 // A coordinator that does not know that it is deposed may vouch for a transaction
                 // that has ended.
                 None if partition.knows_successor_of(epoch, writer.producer) => {
                     Err(Uncleared::Unreachable)
                 }
-                None => Ok(Clearance::Since(end)),
+                None => Ok(VerificationGuard::Since(end)),
                 Some(Code::ProducerFenced) => Err(Uncleared::Refused(Code::InvalidProducerEpoch)),
                 Some(Code::TransactionAbortable) if !writer.knows_abortable => {
                     Err(Uncleared::Refused(Code::InvalidTxnState))
@@ -116,14 +116,15 @@ impl Services {
             .with_transactional_id(wire(writer.id))
             .with_producer_id(writer.producer.id.0.into())
             .with_producer_epoch(writer.producer.epoch)
-            .with_verify_only(writer.protocol == Protocol::First)
+            .with_verify_only(writer.protocol == TransactionVersion::V1)
             .with_topics(topics);
         if coordinator == self.config.node_id {
             let results = async { Some((epoch, add(self, &transaction, true).await.ok()?.await)) };
             return tokio::time::timeout(CALL_WITHIN, results).await.ok()?;
         }
         let request = AddPartitionsToTxnRequest::default().with_transactions(vec![transaction]);
-        let response = self.peers.call(&image, coordinator, (&request, VERSION), CALL_WITHIN);
+        let response =
+            self.broker_client.call(&image, coordinator, (&request, VERSION), CALL_WITHIN);
         Some((epoch, response.await.ok()?.results_by_transaction.pop()?.topic_results))
     }
 }

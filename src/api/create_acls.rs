@@ -18,7 +18,7 @@ pub(super) async fn decide(cx: &Admin<'_>, request: CreateAclsRequest) -> Create
             .contains(&ANY)
             || it.resource_pattern_type == MATCH
     });
-    let results = cx.decide(request.creations.iter().collect(), false, |draft, creation| {
+    let results = cx.decide(request.creations.iter().collect(), false, |delta, creation| {
         cx.identity.as_deref().map_or(Ok(()), check_enabled)?;
         if has_filter {
             Err(SecurityError::Request("ANY and MATCH are for filters, not for ACLs."))?;
@@ -26,7 +26,7 @@ pub(super) async fn decide(cx: &Admin<'_>, request: CreateAclsRequest) -> Create
         let unknown = SecurityError::Request(
             "The resource type, pattern type, operation or permission is unknown.",
         );
-        Ok::<_, Fault>(draft.create_acl(acl(creation).ok_or(unknown)?)?)
+        Ok::<_, Fault>(delta.create_acl(acl(creation).ok_or(unknown)?)?)
     });
     let answers = results.await.into_iter().map(|result| {
         AclCreationResult::default()

@@ -17,7 +17,7 @@ pub(super) async fn decide(
     request: CreatePartitionsRequest,
 ) -> CreatePartitionsResponse {
     let asked: Vec<_> = distinct(&request.topics, |topic| topic.name.clone()).collect();
-    let results = cx.decide(asked.clone(), request.validate_only, |draft, (topic, is_repeated)| {
+    let results = cx.decide(asked.clone(), request.validate_only, |delta, (topic, is_repeated)| {
         if is_repeated {
             Err(TopicError::Request("The request names this topic more than once."))?;
         }
@@ -30,9 +30,9 @@ pub(super) async fn decide(
             .as_ref()
             .map(|all| all.iter().map(|each| broker_ids(&each.broker_ids)).collect());
         cx.mutate(3, request.validate_only, || {
-            let before = draft.image().partition_count;
-            draft.grow_topic(&topic.name, topic.count, assigned)?;
-            Ok(((), draft.image().partition_count - before))
+            let before = delta.image().partition_count;
+            delta.grow_topic(&topic.name, topic.count, assigned)?;
+            Ok(((), delta.image().partition_count - before))
         })
     });
     let answers = asked.iter().zip(results.await).map(|((topic, _), result)| {

@@ -13,7 +13,7 @@ use super::describe_configs::{effective, settings_of_topic};
 use super::errors::{error_code, error_message};
 use crate::base::types::{BrokerId, TopicId};
 use crate::cluster::access::{Access, CLUSTER, Resource};
-use crate::cluster::controller::{Draft, Layout, NewTopic, TopicError};
+use crate::cluster::controller::{Layout, MetadataDelta, NewTopic, TopicError};
 use crate::cluster::metadata::Operation::{Create, DescribeConfigs};
 use crate::cluster::metadata::Topic;
 use crate::config::Config;
@@ -28,7 +28,7 @@ pub(super) async fn decide(
         Some(quorum) => quorum.starting_brokers().await,
         None => Vec::new(),
     };
-    let results = cx.decide(asked.clone(), request.validate_only, |draft, (topic, is_repeated)| {
+    let results = cx.decide(asked.clone(), request.validate_only, |delta, (topic, is_repeated)| {
         if is_repeated {
             Err(TopicError::Request("The request names this topic more than once."))?;
         }
@@ -40,10 +40,10 @@ pub(super) async fn decide(
             .iter()
             .map(|each| (each.name.to_string(), each.value.as_ref().map(ToString::to_string)));
         cx.mutate(6, request.validate_only, || {
-            let created = draft.create_topic(NewTopic {
+            let created = delta.create_topic(NewTopic {
                 id: TopicId(cx.env.random_id()),
                 name: topic.name.to_string(),
-                layout: layout(cx.config, draft, &starting, topic)?,
+                layout: layout(cx.config, delta, &starting, topic)?,
                 settings: settings.collect(),
             })?;
             let partitions = created.partitions.len();
@@ -74,17 +74,17 @@ pub(super) async fn decide(
 /// a slow start cannot make a new topic less safe.
 fn layout(
     config: &Config,
-    draft: &Draft,
+    delta: &MetadataDelta,
     starting: &[BrokerId],
     topic: &CreatableTopic,
 ) -> Result<Layout, TopicError> {
     let partitions = Some(topic.num_partitions).filter(|&count| count != -1);
     let factor = Some(topic.replication_factor).filter(|&factor| factor != -1);
     if topic.assignments.is_empty() {
-        let image = draft.image();
+        let image = delta.image();
         let registered = image.staying_brokers().count();
         let unregistered = starting.iter().filter(|id| !image.brokers.contains_key(id)).count();
-        let default_factor = match draft.internal_replicas(&topic.name) {
+        let default_factor = match delta.internal_replicas(&topic.name) {
             Some(wanted) => wanted.min(registered.max(1)) as i16,
             None => config.cluster.default_replicas(registered + unregistered),
         };

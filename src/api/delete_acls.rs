@@ -20,7 +20,7 @@ const MAX_LISTED_BYTES: usize = 32 << 20;
 
 pub(super) async fn decide(cx: &Admin<'_>, request: DeleteAclsRequest) -> DeleteAclsResponse {
     let (all, listed_bytes) = (Vec::from_iter(cx.image.security.acls.iter()), AtomicUsize::new(0));
-    let results = cx.decide(request.filters.iter().collect(), false, |draft, asked| {
+    let results = cx.decide(request.filters.iter().collect(), false, |delta, asked| {
         cx.identity.as_deref().map_or(Ok(()), check_enabled)?;
         let filter = Filter {
             kind: asked.resource_type_filter,
@@ -41,7 +41,7 @@ pub(super) async fn decide(cx: &Admin<'_>, request: DeleteAclsRequest) -> Delete
         }
         let matched: Vec<_> = all.iter().filter(|acl| filter.matches(acl)).collect();
         listed_bytes.fetch_add(matched.iter().map(|acl| acl.bytes()).sum(), Ordering::Relaxed);
-        matched.iter().for_each(|acl| draft.delete_acl(acl));
+        matched.iter().for_each(|acl| delta.delete_acl(acl));
         Ok::<_, Fault>(matched)
     });
     let answers = results.await.into_iter().map(|result| {

@@ -34,7 +34,7 @@ pub(super) async fn decide(
     // One topic may have come by its name and by its id.
     let targets: Vec<_> = distinct(targets, |target| (target.name.clone(), target.id)).collect();
 
-    let results = cx.decide(targets.iter().collect(), false, |draft, (target, is_repeated)| {
+    let results = cx.decide(targets.iter().collect(), false, |delta, (target, is_repeated)| {
         if !cx.config.delete_topics {
             Err(TopicError::DeletionDisabled)?;
         }
@@ -46,9 +46,9 @@ pub(super) async fn decide(
             Err(TopicError::UnknownName)?;
         }
         cx.mutate(5, false, || {
-            let before = draft.image().partition_count;
-            draft.delete_topic(TopicId(target.id))?;
-            Ok(((), before - draft.image().partition_count))
+            let before = delta.image().partition_count;
+            delta.delete_topic(TopicId(target.id))?;
+            Ok(((), before - delta.image().partition_count))
         })
     });
     let answers = targets.iter().zip(results.await).map(|((target, _), result)| {

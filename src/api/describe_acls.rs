@@ -26,7 +26,7 @@ pub(super) async fn handle(cx: Request<'_>, request: DescribeAclsRequest) -> Out
         return cx
             .reply(response.with_error_code(error.code()).with_error_message(error.message()));
     }
-    let image = cx.services.link.image();
+    let image = cx.services.controller_client.image();
     let found: Vec<_> = image.security.acls.iter().filter(|acl| filter.matches(acl)).collect();
     for acls in
         found.chunk_by(|a, b| (a.kind, a.is_prefix, &a.name) == (b.kind, b.is_prefix, &b.name))

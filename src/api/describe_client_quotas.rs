@@ -36,7 +36,7 @@ pub(super) async fn handle(cx: Request<'_>, request: DescribeClientQuotasRequest
             Wanted::Is(who) => part.as_ref() == Some(who),
         })
     };
-    let image = cx.services.link.image();
+    let image = cx.services.controller_client.image();
     let entries = image.security.quotas.iter().filter(matches).map(describe).collect();
     cx.reply(response.with_entries(Some(entries)))
 }

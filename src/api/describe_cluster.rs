@@ -8,8 +8,8 @@ use kafka_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
 use super::convert::wire;
 use super::request::{Outcome, Request};
 use crate::cluster::access::{Access, CLUSTER};
+use crate::cluster::metadata::BrokerState;
 use crate::cluster::metadata::Operation::Describe;
-use crate::cluster::metadata::Status;
 
 const BROKER_ENDPOINT: i8 = 1;
 const CONTROLLER_ENDPOINT: i8 = 2;
@@ -33,7 +33,7 @@ pub(super) async fn handle(
 
     let image = cx.services.partitions.view().image.clone();
     let brokers = image.brokers.values().filter_map(|broker| {
-        let is_fenced = broker.status == Status::Fenced;
+        let is_fenced = broker.status == BrokerState::Fenced;
         let address = cx
             .peer
             .address_of(&image, broker)

@@ -18,7 +18,7 @@ use crate::cluster::access::{Access, CLUSTER, Denied, Resource};
 use crate::cluster::controller::{TopicError, check_topic_name};
 use crate::cluster::metadata::Operation::{self, DescribeConfigs};
 use crate::cluster::metadata::{Image, PartitionState, Topic};
-use crate::config::{Config, Described, Dynamic, Kind, Source, fill_in_min_isr};
+use crate::config::{Config, Described, DynamicConfig, Kind, Source, fill_in_min_isr};
 
 pub(super) const TOPIC: i8 = 2;
 pub(super) const BROKER: i8 = 4;
@@ -40,7 +40,7 @@ pub(super) async fn handle(
     ensure!(groups <= MAX_GROUPS, "it names more than {MAX_GROUPS} groups");
     let (config, image) = (&cx.services.config, &cx.services.partitions.view().image);
     let dynamic = image.dynamic_settings(config.node_id);
-    let shared = Dynamic { shared: dynamic.shared.clone(), ..Dynamic::default() };
+    let shared = DynamicConfig { shared: dynamic.shared.clone(), ..DynamicConfig::default() };
     let results = request.resources.iter().map(|resource| {
         let is_for_all = resource.resource_name.is_empty();
         let allowed =
@@ -82,7 +82,7 @@ pub(super) fn check(
 fn settings_of<'a>(
     config: &'a Config,
     image: &'a Image,
-    dynamic: &'a Dynamic,
+    dynamic: &'a DynamicConfig,
     resource: &DescribeConfigsResource,
 ) -> Result<Vec<Described<'a>>, TopicError> {
     match (resource.resource_type, resource.resource_name.as_str()) {
@@ -110,7 +110,7 @@ fn settings_of<'a>(
 pub(super) fn settings_of_topic<'a>(
     config: &'a Config,
     topic: &'a Topic,
-    dynamic: &'a Dynamic,
+    dynamic: &'a DynamicConfig,
 ) -> Vec<Described<'a>> {
     let mut settings = config.describe_topic(&topic.overrides, dynamic);
     let factors = topic.partitions.iter().map(PartitionState::replication_factor);
@@ -122,7 +122,7 @@ pub(super) fn settings_of_topic<'a>(
 fn settings_of_broker<'a>(
     config: &'a Config,
     image: &Image,
-    dynamic: &'a Dynamic,
+    dynamic: &'a DynamicConfig,
 ) -> Vec<Described<'a>> {
     let mut settings = config.describe_broker(dynamic);
     let factor = config.cluster.default_replicas(image.staying_brokers().count());

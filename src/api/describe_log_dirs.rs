@@ -42,11 +42,14 @@ pub(super) async fn handle(cx: Request<'_>, request: DescribeLogDirsRequest) -> 
             };
             if asked.as_ref().is_none_or(|asked| asked.contains(&(name, id.index))) {
                 let is_copy = log.generation().is_none();
-                let lag = view.log_end(id).filter(|_| is_copy).map_or(0, |end| end.0 - log.end().0);
+                let lag = view
+                    .log_end(id)
+                    .filter(|_| is_copy)
+                    .map_or(0, |end| end.0 - log.log_end_offset().0);
                 topics.entry(name).or_default().push(
                     DescribeLogDirsPartition::default()
                         .with_partition_index(id.index)
-                        .with_partition_size(log.stored().size() as i64)
+                        .with_partition_size(log.offsets().size() as i64)
                         .with_is_future_key(is_copy)
                         .with_offset_lag(lag.max(0)),
                 );

@@ -16,7 +16,7 @@ pub(super) async fn handle(
     cx: Request<'_>,
     request: DescribeUserScramCredentialsRequest,
 ) -> Outcome {
-    let image = cx.services.link.image();
+    let image = cx.services.controller_client.image();
     let users = image.security.users.by_name();
     let mut names: Vec<_> = request.users.iter().flatten().map(|user| user.name.as_str()).collect();
     if names.is_empty() {

@@ -101,10 +101,12 @@ fn read_header(bytes: &mut Bytes, envelope: Envelope) -> anyhow::Result<RequestH
 /// Refuses a process that calls as one of the cluster's brokers, and is not the one that is
 /// registered. Counting its fetches would commit records that the real follower lacks.
 async fn check_caller(services: &Services, caller: Caller) -> anyhow::Result<()> {
-    if caller.is_registered_in(&services.link.image()) || !Rule::RefuseStrangers.holds() {
+    if caller.is_registered_in(&services.controller_client.image())
+        || !Rule::RefuseStrangers.holds()
+    {
         return Ok(());
     }
-    let mut images = services.link.watch_image();
+    let mut images = services.controller_client.watch_image();
     let registration = images.wait_for(|image| caller.is_registered_in(image));
     ensure!(
         timeout(REGISTRATION_ARRIVES_WITHIN, registration).await.is_ok(),
@@ -139,7 +141,7 @@ pub(super) async fn dispatch(
             check_caller(services, caller).await?;
         }
         let client_id = header.client_id.unwrap_or_default();
-        let image = services.link.image();
+        let image = services.controller_client.image();
         let meters = Meters::find(quotas, &image, peer, envelope.api, &client_id);
         let allowance =
             meters.as_ref().map(|it| it.begin(peer, envelope.api, frame_bytes)).unwrap_or_default();

@@ -37,8 +37,8 @@ pub(super) async fn decide(cx: &Admin<'_>, request: ElectLeadersRequest) -> Elec
         .iter()
         .flat_map(|(name, indexes)| indexes.iter().map(move |&index| (name, index)))
         .collect();
-    let results = cx.decide(partitions.clone(), false, |draft, (name, index)| {
-        draft.elect_leader(name, index, kind.clone()?)
+    let results = cx.decide(partitions.clone(), false, |delta, (name, index)| {
+        delta.elect_leader(name, index, kind.clone()?)
     });
 
     let mut topics: IndexMap<_, Vec<_>> =
@@ -61,9 +61,9 @@ pub(super) async fn decide(cx: &Admin<'_>, request: ElectLeadersRequest) -> Elec
 }
 
 async fn acknowledge_losses(cx: &Admin<'_>, mut field: &[u8]) -> ElectLeadersResponse {
-    let results = cx.decide(vec![field.try_get_u64().ok()], false, |draft, seen_version| {
+    let results = cx.decide(vec![field.try_get_u64().ok()], false, |delta, seen_version| {
         let seen_version = seen_version.ok_or(TopicError::Request("The version is missing."))?;
-        draft.acknowledge_losses(seen_version);
+        delta.acknowledge_losses(seen_version);
         Ok::<_, TopicError>(())
     });
     let result: Result<(), _> = results.await.into_iter().collect();

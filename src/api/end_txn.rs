@@ -7,15 +7,15 @@ use super::errors::txn_code;
 use super::request::{Outcome, Request};
 use super::txn_calls::{producer, transactional_id};
 use crate::base::types::Producer;
-use crate::coordinator::txn::{EndRequest, Protocol};
-use crate::protocol::batch::Verdict;
+use crate::coordinator::txn::{EndRequest, TransactionVersion};
+use crate::protocol::batch::TransactionResult;
 
 pub(super) async fn handle(cx: Request<'_>, request: EndTxnRequest) -> Outcome {
     let (id, version) = (transactional_id(&request.transactional_id)?, cx.version());
     let end = EndRequest {
         producer: producer(request.producer_id, request.producer_epoch),
-        verdict: Verdict::from_wire(request.committed),
-        protocol: if version >= 5 { Protocol::Second } else { Protocol::First },
+        verdict: TransactionResult::from_wire(request.committed),
+        protocol: if version >= 5 { TransactionVersion::V2 } else { TransactionVersion::V1 },
     };
     let answer = cx
         .services

@@ -11,7 +11,7 @@ use prost::Message;
 use super::dispatch::dispatch;
 use super::forward;
 use super::reply::Encoded;
-use super::{Peer, Pending, Services, Standing};
+use super::{Peer, PeerRole, Pending, Services};
 use crate::base::env::Env;
 use crate::cluster::access::{CLUSTER, Meter, Quotas, audit};
 use crate::cluster::client::PrivateApi;
@@ -50,7 +50,7 @@ impl Endpoint {
 
     pub(crate) fn image(&self) -> Arc<Image> {
         match self {
-            Self::Broker(services, _) => services.link.image(),
+            Self::Broker(services, _) => services.controller_client.image(),
             Self::Controller(services) => services.quorum.image(),
         }
     }
@@ -58,7 +58,7 @@ impl Endpoint {
     /// The quota on new connections from `address`. Controllers have none.
     pub(crate) fn connection_quota(&self, address: IpAddr) -> Option<Meter> {
         let Self::Broker(services, quotas) = self else { return None };
-        quotas.of_address(&services.link.image(), address)
+        quotas.of_address(&services.controller_client.image(), address)
     }
 
     pub(crate) fn config(&self) -> &Config {
@@ -100,7 +100,7 @@ impl ControllerServices {
                 "this listener is for other klamm nodes; clients and tools must connect to a broker"
             );
         };
-        if peer.standing != Standing::Node && !peer.is_node(&self.quorum.image()) {
+        if peer.standing != PeerRole::Node && !peer.is_node(&self.quorum.image()) {
             audit::denied(&peer.identity, "Controller", Operation::ClusterAction, CLUSTER);
             bail!(
                 "{:.200} is not known as a node; if it is one, add it to super.users",

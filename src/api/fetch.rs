@@ -21,8 +21,9 @@ use crate::cluster::access::{Access, Resource};
 use crate::cluster::metadata::Image;
 use crate::cluster::metadata::Operation::Read;
 use crate::partition::{
-    ARRIVALS_TAG, Detour, FetchLimits, Fetched, Isolation, MEND_TAG, PRODUCERS_TAG, PartitionError,
-    Reader, SessionRequest, TopicRef, Wanted, marks_fields, read_marks,
+    ARRIVALS_TAG, FetchLimits, FetchOrigin, FetchRedirect, Fetched, Isolation, PRODUCERS_TAG,
+    PartitionError, PartitionFetch, REPAIR_TAG, SessionRequest, TopicRef, cleanup_fields,
+    read_cleanup_offsets,
 };
 use crate::protocol::wire::{RECORDS_PLACEHOLDER, Records};
 use crate::storage::log::{Chunk, SendFile};
@@ -32,14 +33,14 @@ const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 pub(super) async fn handle(cx: Request<'_>, access: Access, request: FetchRequest) -> Outcome {
     let reader = reader(&cx, &request);
-    let is_impostor = !matches!(reader, Reader::Consumer { .. }) && cx.check_node().is_err();
+    let is_impostor = !matches!(reader, FetchOrigin::Consumer { .. }) && cx.check_node().is_err();
     // As a consumer it takes no broker's session, and its refusal does not wait.
     let reader = match is_impostor {
-        true => Reader::Consumer { rack: None, isolation: Isolation::ReadUncommitted },
+        true => FetchOrigin::Consumer { rack: None, isolation: Isolation::ReadUncommitted },
         false => reader,
     };
     let follower = match reader {
-        Reader::Follower { broker, broker_epoch: Some(_) } => Some(broker),
+        FetchOrigin::Follower { broker, broker_epoch: Some(_) } => Some(broker),
         _ => None,
     };
     let mut round = match cx.services.fetch_sessions.begin(session_request(
@@ -55,10 +56,10 @@ pub(super) async fn handle(cx: Request<'_>, access: Access, request: FetchReques
     }
     if is_impostor {
         round.wanted.iter_mut().for_each(|it| it.refusal = Some(PartitionError::Forbidden));
-    } else if access.is_bound() && matches!(reader, Reader::Consumer { .. }) {
+    } else if access.is_bound() && matches!(reader, FetchOrigin::Consumer { .. }) {
         refuse_unreadable(&access, &cx.services.partitions.view().image, &mut round.wanted);
     }
-    if matches!(reader, Reader::Mender) {
+    if matches!(reader, FetchOrigin::ReplicaRepairer) {
         // Only those who have marks are told of ours.
         round.wanted.iter_mut().for_each(|wanted| wanted.held = Some(Default::default()));
     }
@@ -70,7 +71,9 @@ pub(super) async fn handle(cx: Request<'_>, access: Access, request: FetchReques
             + millis(request.max_wait_ms).unwrap_or_default().min(LONGEST_WAIT),
         send_file: match reader {
             _ if cx.peer.has_tls => SendFile::Never,
-            Reader::Consumer { .. } if !cx.services.config.checks_fetches => SendFile::Unchecked,
+            FetchOrigin::Consumer { .. } if !cx.services.config.checks_fetches => {
+                SendFile::Unchecked
+            }
             _ => SendFile::Checked,
         },
     };
@@ -85,7 +88,7 @@ pub(super) async fn handle(cx: Request<'_>, access: Access, request: FetchReques
         };
         let (results, lease) =
             services.partitions.fetch(&reader, &round.wanted, limits, pool).await;
-        let mut hints = Hints::new(services.link.image(), &peer);
+        let mut hints = Hints::new(services.controller_client.image(), &peer);
         let mut response = FetchResponse::default().with_session_id(round.session_id);
         let mut records = Vec::new();
         let mut current_topic = None;
@@ -114,7 +117,8 @@ pub(super) async fn handle(cx: Request<'_>, access: Access, request: FetchReques
         }
 
         // A follower knows every broker's address.
-        let endpoints = hints.endpoints().filter(|_| matches!(reader, Reader::Consumer { .. }));
+        let endpoints =
+            hints.endpoints().filter(|_| matches!(reader, FetchOrigin::Consumer { .. }));
         response.node_endpoints.extend(endpoints.map(|(id, (address, rack))| {
             let endpoint =
                 NodeEndpoint::default().with_node_id(id.0.into()).with_rack(rack.map(wire));
@@ -126,7 +130,7 @@ pub(super) async fn handle(cx: Request<'_>, access: Access, request: FetchReques
 
 /// This covers a session's partitions too, so a right that is taken away ends the reading. An
 /// unknown id is refused for good, since its topic could appear while the fetch waits.
-fn refuse_unreadable(access: &Access, image: &Image, wanted: &mut [Wanted]) {
+fn refuse_unreadable(access: &Access, image: &Image, wanted: &mut [PartitionFetch]) {
     for run in wanted.chunk_by_mut(|one, next| one.topic == next.topic) {
         let allowed = run[0].topic.name_in(image).and_then(|name| {
             access.check(Read, Resource::topic(name)).map_err(|_| PartitionError::Forbidden)
@@ -135,20 +139,20 @@ fn refuse_unreadable(access: &Access, image: &Image, wanted: &mut [Wanted]) {
     }
 }
 
-fn reader(cx: &Request<'_>, request: &FetchRequest) -> Reader {
+fn reader(cx: &Request<'_>, request: &FetchRequest) -> FetchOrigin {
     let id = if cx.version() >= 15 { request.replica_state.replica_id } else { request.replica_id };
     if id.0 < 0 {
-        return Reader::Consumer {
+        return FetchOrigin::Consumer {
             rack: (cx.version() >= 11).then(|| request.rack_id.to_string()),
             isolation: isolation(request.isolation_level),
         };
     }
-    if request.unknown_tagged_fields.contains_key(&MEND_TAG) {
-        return Reader::Mender;
+    if request.unknown_tagged_fields.contains_key(&REPAIR_TAG) {
+        return FetchOrigin::ReplicaRepairer;
     }
     let broker = BrokerId(id.0);
-    let is_trusted = cx.services.link.image().brokers.contains_key(&broker);
-    Reader::Follower {
+    let is_trusted = cx.services.controller_client.image().brokers.contains_key(&broker);
+    FetchOrigin::Follower {
         broker,
         broker_epoch: request.replica_state.replica_epoch.try_into().ok().filter(|_| is_trusted),
     }
@@ -163,17 +167,16 @@ fn session_request(
     let (mut wanted, mut forgotten) = (Vec::new(), Vec::new());
     for topic in &request.topics {
         let name = topic_ref(uses_topic_ids, &topic.topic, topic.topic_id)?;
-        wanted.extend(topic.partitions.iter().map(|partition| Wanted {
+        wanted.extend(topic.partitions.iter().map(|partition| PartitionFetch {
             topic: name.clone(),
             index: partition.partition,
             offset: Offset(partition.fetch_offset),
             max_bytes: size(partition.partition_max_bytes),
             current_epoch: epoch(partition.current_leader_epoch),
             last_fetched_epoch: epoch(partition.last_fetched_epoch),
-            held:
-                follower.map(|_| {
-                    read_marks(partition.log_start_offset, &partition.unknown_tagged_fields)
-                }),
+            held: follower.map(|_| {
+                read_cleanup_offsets(partition.log_start_offset, &partition.unknown_tagged_fields)
+            }),
             reported: None,
             refusal: None,
         }));
@@ -214,15 +217,15 @@ fn partition_data(
         .with_high_watermark(fetched.high_watermark.0)
         .with_last_stable_offset(fetched.last_stable.0)
         .with_aborted_transactions(Some(aborted.collect()))
-        .with_log_start_offset(fetched.marks.start.0)
-        .with_unknown_tagged_fields(marks_fields(fetched.marks));
+        .with_log_start_offset(fetched.marks.log_start_offset.0)
+        .with_unknown_tagged_fields(cleanup_fields(fetched.marks));
     match fetched.detour {
-        Some(Detour::Diverges(epoch, end)) => {
+        Some(FetchRedirect::Diverges(epoch, end)) => {
             data.diverging_epoch =
                 EpochEndOffset::default().with_epoch(epoch.0).with_end_offset(end.0);
         }
-        Some(Detour::Nearer(follower)) => data.preferred_read_replica = follower.0.into(),
-        Some(Detour::StartsLater) => {
+        Some(FetchRedirect::Nearer(follower)) => data.preferred_read_replica = follower.0.into(),
+        Some(FetchRedirect::StartsLater) => {
             data.unknown_tagged_fields.insert(PRODUCERS_TAG, fetched.producers.into());
         }
         None => {}

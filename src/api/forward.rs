@@ -115,7 +115,7 @@ impl Services {
         within: Duration,
     ) -> Result<Bytes, Refusal> {
         let request = Forward { api_key: api as i32, version: version.into(), body, sender };
-        let (reply, image_version) = self.link.forward(request, within).await?;
+        let (reply, image_version) = self.controller_client.forward(request, within).await?;
         let _ = tokio::time::timeout(within, self.partitions.view_at(image_version)).await;
         Ok(reply)
     }

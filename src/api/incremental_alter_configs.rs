@@ -50,7 +50,7 @@ pub(super) async fn alter(
     let resources: Vec<_> = asked.iter().map(|(resource, _)| resource.clone()).collect();
     let repeated: HashSet<_> =
         distinct(&resources, |&it| it).filter(|it| it.1).map(|it| it.0.clone()).collect();
-    let results = cx.decide(asked, validate_only, |draft, (resource, edits)| {
+    let results = cx.decide(asked, validate_only, |delta, (resource, edits)| {
         let (is_repeated, (kind, name)) = (repeated.contains(&resource), resource);
         check(access, AlterConfigs, kind, &name)?;
         let edited = match (kind, name.as_str()) {
@@ -58,11 +58,11 @@ pub(super) async fn alter(
                 Err(TopicError::Request("The request names this resource more than once."))
             }
             (TOPIC, "") => Err(TopicError::Request("A topic's name cannot be empty.")),
-            (TOPIC, name) => check_topic_name(name).and_then(|()| draft.edit_topic(name, edits?)),
-            (GROUP, id) => draft.edit_group(id, edits?, cx.config),
-            (BROKER, "") => draft.edit_broker(None, edits?),
+            (TOPIC, name) => check_topic_name(name).and_then(|()| delta.edit_topic(name, edits?)),
+            (GROUP, id) => delta.edit_group(id, edits?, cx.config),
+            (BROKER, "") => delta.edit_broker(None, edits?),
             (BROKER, id) => match id.parse() {
-                Ok(id) => draft.edit_broker(Some(BrokerId(id)), edits?),
+                Ok(id) => delta.edit_broker(Some(BrokerId(id)), edits?),
                 Err(_) => Err(TopicError::Request("The resource's name is not a broker id.")),
             },
             _ => Err(NO_SETTINGS),

@@ -22,9 +22,9 @@ use crate::base::types::{LeaderEpoch, Timestamp};
 use crate::cluster::access::{Access, Denied, Resource};
 use crate::cluster::metadata::Operation::Describe;
 use crate::partition::{
-    Isolation, LAG_TAG, MAX_PROBES_BYTES, OffsetQuery, PartitionError, Probes, View,
+    Isolation, LAG_TAG, LagProbes, MAX_PROBES_BYTES, OffsetQuery, PartitionError, View,
 };
-use crate::storage::log::Found;
+use crate::storage::log::TimestampAndOffset;
 
 struct Asked {
     topic: Arc<str>,
@@ -72,7 +72,7 @@ pub(super) async fn handle(
             };
             let answer = ListOffsetsPartitionResponse::default().with_partition_index(asked.index);
             topics.entry(asked.topic).or_default().push(match found {
-                Ok(Some(Found { offset, timestamp, epoch })) => answer
+                Ok(Some(TimestampAndOffset { offset, timestamp, epoch })) => answer
                     .with_offset(offset.0)
                     .with_timestamp(timestamp.0)
                     .with_leader_epoch(LeaderEpoch::to_wire(epoch.filter(|_| version >= 4))),
@@ -90,7 +90,7 @@ pub(super) async fn handle(
 /// For the metrics of a broker that coordinates groups.
 fn measure_lag(cx: Request<'_>, probes: &[u8]) -> Outcome {
     ensure!(probes.len() <= MAX_PROBES_BYTES, "it asks for the lag of too many offsets");
-    let (probes, env) = (Probes::decode(probes)?, &cx.services.env);
+    let (probes, env) = (LagProbes::decode(probes)?, &cx.services.env);
     let (view, now) = (cx.services.partitions.view(), env.wall_clock());
     let lags = env.blocking(move || Bytes::from(view.measure_lag(&probes, now).encode_to_vec()));
     cx.reply_later(async {
@@ -103,7 +103,7 @@ async fn find(
     view: &View,
     asked: &Asked,
     version: i16,
-) -> Result<Option<Found>, Code> {
+) -> Result<Option<TimestampAndOffset>, Code> {
     let query = match (asked.timestamp, version) {
         (0.., 1..) => Some(OffsetQuery::Time(Timestamp(asked.timestamp))),
         (-1, _) => Some(OffsetQuery::Latest),

@@ -18,7 +18,7 @@ use crate::base::types::{PartitionId, TopicId, is_internal_topic};
 use crate::cluster::access::{Access, CLUSTER, Denied, Resource};
 use crate::cluster::controller::check_topic_name;
 use crate::cluster::metadata::Operation::{Create, Describe};
-use crate::cluster::metadata::{Image, PartitionState, Status, Topic};
+use crate::cluster::metadata::{BrokerState, Image, PartitionState, Topic};
 
 pub(super) async fn handle(cx: Request<'_>, access: Access, request: MetadataRequest) -> Outcome {
     let has_null_name = request.topics.iter().flatten().any(|topic| topic.name.is_none());
@@ -163,7 +163,10 @@ pub(super) fn offline_replicas(
     state: &PartitionState,
 ) -> Vec<messages::BrokerId> {
     wire_ids(
-        state.replicas.iter().filter(|&&broker| image.replica_status(broker, id) == Status::Fenced),
+        state
+            .replicas
+            .iter()
+            .filter(|&&broker| image.replica_status(broker, id) == BrokerState::Fenced),
     )
 }
 

@@ -85,6 +85,6 @@ mod write_txn_markers;
 
 pub(crate) use dispatch::{Call, Pending};
 pub(crate) use endpoint::Endpoint;
-pub(crate) use peer::{Peer, Standing};
+pub(crate) use peer::{Peer, PeerRole};
 pub(crate) use services::Services;
 pub(crate) use throttle::Throttle;

@@ -13,7 +13,7 @@ use crate::cluster::metadata::{Broker, Image, Operation};
 
 /// Whether a connection may use the APIs between nodes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Standing {
+pub(crate) enum PeerRole {
     Client,
     /// While an ACL allows it `ClusterAction`.
     NodeIfAllowed,
@@ -29,18 +29,18 @@ pub(crate) struct Peer {
     pub(crate) closed: CancellationToken,
     pub(crate) refused: Refused,
     pub(crate) identity: Arc<Identity>,
-    pub(crate) standing: Standing,
+    pub(crate) standing: PeerRole,
     pub(crate) throttle: Throttle,
 }
 
 impl Peer {
     pub(crate) fn is_node(&self, image: &Image) -> bool {
         match self.standing {
-            Standing::Client => false,
-            Standing::NodeIfAllowed => {
+            PeerRole::Client => false,
+            PeerRole::NodeIfAllowed => {
                 self.identity.may(&image.security.acls, Operation::ClusterAction, CLUSTER)
             }
-            Standing::Node => true,
+            PeerRole::Node => true,
         }
     }
 

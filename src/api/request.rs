@@ -40,7 +40,7 @@ impl Request<'_> {
     }
 
     pub(super) fn is_from_node(&self) -> bool {
-        self.peer.is_node(&self.services.link.image())
+        self.peer.is_node(&self.services.controller_client.image())
     }
 
     /// For calls between brokers. ClusterAction counts only on the inter-broker listener.

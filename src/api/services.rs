@@ -16,14 +16,14 @@ use super::table::APIS;
 use crate::base::env::{Env, Tasks};
 use crate::base::metrics::Metrics;
 use crate::base::types::{OFFSETS_TOPIC, ProducerId, TRANSACTIONS_TOPIC, is_internal_topic};
-use crate::cluster::client::Peers;
-use crate::cluster::controller_client::Link;
+use crate::cluster::client::BrokerClient;
+use crate::cluster::controller_client::ControllerClient;
 use crate::cluster::quorum::calls::Sender;
 use crate::config::Config;
 use crate::coordinator::group::Groups;
 use crate::coordinator::runtime::Coordinator;
-use crate::coordinator::txn::{self, Couriers, MarkerWriter, Transactions};
-use crate::partition::{FetchSessions, Partitions};
+use crate::coordinator::txn::{self, MarkerSender, MarkerWriter, Transactions};
+use crate::partition::{FetchSessions, PartitionManager};
 use crate::protocol::wire::Budget;
 use crate::storage::log::LogDir;
 
@@ -39,15 +39,15 @@ pub(crate) struct Services {
     pub(super) budget: Budget,
     pub(super) searches_by_time: Semaphore,
     pub(super) dirs: Vec<Arc<LogDir>>,
-    pub(super) partitions: Partitions,
+    pub(super) partitions: PartitionManager,
     pub(super) fetch_sessions: FetchSessions,
     pub(crate) groups: Arc<Coordinator<Groups>>,
     pub(crate) transactions: Arc<Coordinator<Transactions>>,
     pub(super) markers: MarkerWriter,
-    pub(super) peers: Peers,
+    pub(super) broker_client: BrokerClient,
     /// One for each row of the API table.
     pub(super) api_meters: Vec<Arc<ApiMeter>>,
-    pub(super) link: Arc<Link>,
+    pub(super) controller_client: Arc<ControllerClient>,
     /// What is left of this broker's block.
     producer_ids: Mutex<Range<i64>>,
 }
@@ -56,9 +56,9 @@ impl Services {
     pub(crate) fn new(
         env: Env,
         config: Arc<Config>,
-        link: Arc<Link>,
+        controller_client: Arc<ControllerClient>,
         dirs: Vec<Arc<LogDir>>,
-        partitions: Partitions,
+        partitions: PartitionManager,
         metrics: &Metrics,
         tasks: Tasks,
     ) -> Self {
@@ -83,13 +83,19 @@ impl Services {
             partitions: partitions.clone(),
             groups: groups.clone(),
         };
-        let peers = || Peers::new(env.clone(), config.clone());
+        let broker_client = || BrokerClient::new(env.clone(), config.clone());
         let (node, writer) = (config.node_id, markers.clone());
-        Couriers { node, transactions: transactions.clone(), writer, peers: peers() }.start(&tasks);
+        MarkerSender {
+            node,
+            transactions: transactions.clone(),
+            writer,
+            broker_client: broker_client(),
+        }
+        .start(&tasks);
         Self {
             transactions,
             markers,
-            peers: peers(),
+            broker_client: broker_client(),
             budget: Budget::new(config.network_memory_bytes),
             searches_by_time: Semaphore::new(SEARCHES_BY_TIME_AT_ONCE),
             fetch_sessions: FetchSessions::new(env.clone(), config.max_fetch_sessions),
@@ -99,7 +105,7 @@ impl Services {
             env,
             config,
             partitions,
-            link,
+            controller_client,
             dirs,
         }
     }
@@ -180,7 +186,7 @@ impl Services {
         let next = async {
             let mut block = self.producer_ids.lock().await;
             if block.is_empty() {
-                *block = self.link.producer_ids().await?;
+                *block = self.controller_client.producer_ids().await?;
             }
             block.next().map(ProducerId)
         };

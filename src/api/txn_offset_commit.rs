@@ -15,8 +15,8 @@ use super::txn_calls::{producer, transactional_id};
 use crate::base::types::OFFSETS_TOPIC;
 use crate::cluster::access::Access;
 use crate::coordinator::group::{CommitKind, CommitRequest, GroupError, Groups};
-use crate::coordinator::txn::Protocol;
-use crate::storage::log::Clearance;
+use crate::coordinator::txn::TransactionVersion;
+use crate::storage::log::VerificationGuard;
 
 pub(super) async fn handle(
     cx: Request<'_>,
@@ -39,7 +39,7 @@ pub(super) async fn handle(
     let writer = Writer {
         id: &transactional_id(&request.transactional_id)?,
         producer: producer(request.producer_id, request.producer_epoch),
-        protocol: if cx.version() >= 5 { Protocol::Second } else { Protocol::First },
+        protocol: if cx.version() >= 5 { TransactionVersion::V2 } else { TransactionVersion::V1 },
         knows_abortable: cx.version() >= 4,
     };
     let groups = &cx.services.groups;
@@ -70,7 +70,7 @@ async fn clear(
     cx: &Request<'_>,
     writer: &Writer<'_>,
     index: Option<i32>,
-) -> Result<(i32, Clearance), Code> {
+) -> Result<(i32, VerificationGuard), Code> {
     if writer.producer.id.0 < 0 || writer.producer.epoch < 0 {
         return Err(Code::InvalidProducerIdMapping);
     }

@@ -10,8 +10,8 @@ pub(super) async fn decide(
     cx: &Admin<'_>,
     request: UnregisterBrokerRequest,
 ) -> UnregisterBrokerResponse {
-    let results = cx.decide(vec![BrokerId(request.broker_id.0)], false, |draft, id| {
-        draft.unregister_broker(id)
+    let results = cx.decide(vec![BrokerId(request.broker_id.0)], false, |delta, id| {
+        delta.unregister_broker(id)
     });
     let result: Result<(), _> = results.await.into_iter().collect();
     UnregisterBrokerResponse::default()

@@ -12,7 +12,7 @@ use super::txn_calls::producer;
 use crate::cluster::access::{Access, CLUSTER};
 use crate::cluster::metadata::Operation::Alter;
 use crate::coordinator::txn::{Target, read_epochs, read_serial};
-use crate::protocol::batch::{Marker, Verdict};
+use crate::protocol::batch::{Marker, TransactionResult};
 
 /// Each is a write that no lease covers.
 const MAX_MARKERS: usize = 100_000;
@@ -38,7 +38,7 @@ pub(super) async fn handle(
     for asked in &request.markers {
         let marker = Marker {
             producer: producer(asked.producer_id, asked.producer_epoch),
-            verdict: Verdict::from_wire(asked.transaction_result),
+            verdict: TransactionResult::from_wire(asked.transaction_result),
             coordinator_epoch: asked.coordinator_epoch,
         };
         let serial = read_serial(asked).filter(|_| is_node);

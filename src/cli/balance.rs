@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use super::connect::Options;
 use super::output::{Text, count, list, optional};
 use super::terminal::Progress;
-use crate::admin::{Admin, Balance, Transfer};
+use crate::admin::{Admin, Balance, ReplicaMove};
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
 const MOST_SHOWN: usize = 20;
@@ -82,7 +82,7 @@ fn describe(balance: &Balance, text: &mut Text) {
     }
 }
 
-fn tabulate(title: &str, transfers: &[Transfer], total: usize, text: &mut Text) {
+fn tabulate(title: &str, transfers: &[ReplicaMove], total: usize, text: &mut Text) {
     if total == 0 {
         return;
     }

@@ -7,7 +7,7 @@ use super::balance::follow;
 use super::connect::Options;
 use super::output::{Output, count, note};
 use super::terminal::Consent;
-use crate::admin::{Admin, Balance, Share};
+use crate::admin::{Admin, Balance, BrokerLoad};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -62,7 +62,7 @@ async fn drain(admin: &Admin, output: Output, id: i32, drains: bool) -> anyhow::
 async fn decommission(
     admin: &Admin,
     output: Output,
-    &Share { id, replicas, .. }: &Share,
+    &BrokerLoad { id, replicas, .. }: &BrokerLoad,
     consent: &Consent,
 ) -> anyhow::Result<()> {
     let is_voter = admin.is_voter(id).await?;
@@ -93,7 +93,7 @@ async fn decommission(
 }
 
 fn replicas_left(balance: &Balance, id: i32) -> anyhow::Result<Option<String>> {
-    let &Share { replicas, planned_replicas, draining, .. } = balance.share(id)?;
+    let &BrokerLoad { replicas, planned_replicas, draining, .. } = balance.share(id)?;
     ensure!(draining, "the drain of broker {id} was cancelled");
     let (left, moving) = (count(replicas, "replica"), balance.moving.len());
     ensure!(

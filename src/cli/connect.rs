@@ -9,7 +9,7 @@ use anyhow::{Context, anyhow, ensure};
 use super::output::{self, Output};
 use crate::admin::Admin;
 use crate::base::env::System;
-use crate::cluster::client::Guest;
+use crate::cluster::client::ClientConfig;
 use crate::config::{ClientProperties, Sources};
 use crate::security::Tls;
 
@@ -69,7 +69,7 @@ impl Options {
         let bootstrap = bootstrap.unwrap_or(DEFAULT_BROKER).split(',').map(|it| it.trim().parse());
         let bootstrap = bootstrap.collect::<Result<_, String>>().map_err(|why| anyhow!(why))?;
         let tls = tls.map(|(config, usage)| Tls::load(config, usage).map(Arc::new)).transpose()?;
-        let guest = Guest { client_id: "klamm-cli", tls, login };
+        let guest = ClientConfig { client_id: "klamm-cli", tls, login };
         Ok(Admin::new(System::env(), guest, bootstrap, Duration::from_secs(self.timeout.into())))
     }
 }

@@ -92,7 +92,7 @@ impl Settings {
             "--ephemeral makes a data directory of its own; unset log.dirs and log.dir"
         );
         ensure!(
-            config.cluster.is_broker && config.cluster.seeds.len() <= 1,
+            config.cluster.is_broker && config.cluster.bootstrap_controllers.len() <= 1,
             "--ephemeral runs a lone broker; for several, use `klamm cluster --port 0`"
         );
         Ok(config)

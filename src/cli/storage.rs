@@ -14,8 +14,8 @@ use super::serve::Settings;
 use super::terminal::Consent;
 use crate::base::types::TopicId;
 use crate::storage::backup;
-use crate::storage::log::{Claim, Harm};
-use crate::storage::rescue::{self, Examined};
+use crate::storage::log::{Corruption, LockedDirectory};
+use crate::storage::rescue::{self, CheckedDirectory};
 
 /// The exit code, which is that of `klamm status` for a critical problem.
 const DAMAGED: u8 = 4;
@@ -85,7 +85,7 @@ pub(super) fn run(command: Command) -> anyhow::Result<ExitCode> {
 
 /// Repairs what it finds if there is `consent` to ask for.
 fn check(settings: &Settings, consent: Option<&Consent>) -> anyhow::Result<ExitCode> {
-    let claims = Claim::take_used(&settings.load()?)?;
+    let claims = LockedDirectory::take_used(&settings.load()?)?;
     let names = rescue::read_names(&claims);
     let mut is_sound = names.is_ok();
     if let Err(error) = &names {
@@ -111,8 +111,8 @@ fn check(settings: &Settings, consent: Option<&Consent>) -> anyhow::Result<ExitC
     Ok(if is_sound { ExitCode::SUCCESS } else { DAMAGED.into() })
 }
 
-fn describe(examined: &Examined<'_>, names: &BTreeMap<TopicId, Arc<str>>) -> Vec<String> {
-    let Examined { claim, store_damage, findings, .. } = examined;
+fn describe(examined: &CheckedDirectory<'_>, names: &BTreeMap<TopicId, Arc<str>>) -> Vec<String> {
+    let CheckedDirectory { claim, store_damage, findings, .. } = examined;
     let mut lines = vec![format!(
         "{} is {}: {}, intact batches: {}",
         claim.path.display(),
@@ -127,10 +127,12 @@ fn describe(examined: &Examined<'_>, names: &BTreeMap<TopicId, Arc<str>>) -> Vec
     for (id, offsets, harm) in &findings.losses {
         let topic = names.get(&id.topic).map_or(format!("with id {}", id.topic), Arc::to_string);
         let harm = match harm {
-            Harm::Damaged => "are damaged",
-            Harm::Missing => "are missing",
-            Harm::MissingInTransaction => "are missing, perhaps with the end of a transaction",
-            Harm::PerhapsMissing => "may lack more than compaction has removed",
+            Corruption::Damaged => "are damaged",
+            Corruption::Missing => "are missing",
+            Corruption::MissingInTransaction => {
+                "are missing, perhaps with the end of a transaction"
+            }
+            Corruption::PerhapsMissing => "may lack more than compaction has removed",
         };
         let (index, first, last) = (id.index, offsets.start, offsets.end.0 - 1);
         lines.push(format!("  topic {topic}, partition {index}: offsets {first}-{last} {harm}"));

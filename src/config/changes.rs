@@ -5,10 +5,10 @@
 use indexmap::IndexSet;
 
 use super::setting::{Kind, Setting, Value};
-use super::{Config, Overrides, Side};
+use super::{Config, Overrides, ThrottleSide};
 
 /// A value is `None` where a client sent null.
-pub(crate) type Wished = Vec<(String, Option<String>)>;
+pub(crate) type RequestedOverrides = Vec<(String, Option<String>)>;
 
 /// A group's settings. The broker's have the prefix `group.`, and come with bounds.
 pub(super) const OF_GROUPS: [(&str, [&str; 3]); 2] = [
@@ -34,13 +34,15 @@ impl Setting {
     /// Whether a broker's value can change at run time.
     pub(super) fn is_dynamic(&self) -> bool {
         self.broker.is_some_and(|name| {
-            self.topic.is_some() || Side::is_rate_setting(name) || name.starts_with("balancer.")
+            self.topic.is_some()
+                || ThrottleSide::is_rate_setting(name)
+                || name.starts_with("balancer.")
         })
     }
 }
 
 fn check_each(
-    settings: Wished,
+    settings: RequestedOverrides,
     find: impl Fn(&str) -> Result<&'static Setting, String>,
 ) -> Result<Overrides, String> {
     let check = |(name, value): (String, Option<String>)| {
@@ -62,14 +64,14 @@ fn check_lags(settings: Overrides, prefix: &str) -> Result<Overrides, String> {
     }
 }
 
-pub(crate) fn check_overrides(settings: Wished) -> Result<Overrides, String> {
+pub(crate) fn check_overrides(settings: RequestedOverrides) -> Result<Overrides, String> {
     let find = |name: &str| {
         Setting::of_topic(name).ok_or_else(|| format!("Unknown topic config name: {name:.200}"))
     };
     check_lags(check_each(settings, find)?, "")
 }
 
-pub(crate) fn check_broker_overrides(settings: Wished) -> Result<Overrides, String> {
+pub(crate) fn check_broker_overrides(settings: RequestedOverrides) -> Result<Overrides, String> {
     let find = |name: &str| {
         let setting = Setting::of_broker(name).filter(|setting| setting.is_dynamic());
         setting.ok_or_else(|| format!("Cannot update this config at run time: {name:.200}"))
@@ -78,7 +80,10 @@ pub(crate) fn check_broker_overrides(settings: Wished) -> Result<Overrides, Stri
 }
 
 impl Config {
-    pub(crate) fn check_group_overrides(&self, settings: Wished) -> Result<Overrides, String> {
+    pub(crate) fn check_group_overrides(
+        &self,
+        settings: RequestedOverrides,
+    ) -> Result<Overrides, String> {
         let find = |name: &str| {
             let row = OF_GROUPS.iter().find(|&&(own, _)| own == name);
             let setting = row.and_then(|(_, [default, ..])| Setting::of_broker(default));

@@ -20,7 +20,7 @@ pub(crate) struct ClusterConfig {
     pub(crate) is_broker: bool,
     pub(crate) is_controller: bool,
     /// The controllers that this node knows of from the start. Empty for a lone node.
-    pub(crate) seeds: Vec<Seed>,
+    pub(crate) bootstrap_controllers: Vec<BootstrapController>,
     pub(crate) inter_broker_listener: String,
     pub(crate) heartbeat_interval: Duration,
     pub(crate) session_timeout: Duration,
@@ -37,7 +37,7 @@ pub(crate) struct ClusterConfig {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Seed {
+pub(crate) struct BootstrapController {
     /// `None` for an entry of `controller.quorum.bootstrap.servers`.
     pub(crate) node: Option<BrokerId>,
     pub(crate) address: Address,
@@ -84,22 +84,25 @@ impl ClusterConfig {
             "bad setting process.roles: name broker, controller or both"
         );
 
-        let mut seeds = seeds(values)?;
-        let is_listed = seeds.iter().any(|seed| seed.node == Some(node));
+        let mut bootstrap_controllers = bootstrap_controllers(values)?;
+        let is_listed = bootstrap_controllers.iter().any(|seed| seed.node == Some(node));
         if is_controller && listeners.controller.is_none() {
             // Kafka's sample file names the node's own controller, as localhost and without an id.
-            let is_own =
-                |seed: &Seed| seed.node.map_or(seed.address.is_loopback(), |id| id == node);
-            let is_lone = is_broker && seeds.len() <= 1 && seeds.iter().all(is_own);
+            let is_own = |seed: &BootstrapController| {
+                seed.node.map_or(seed.address.is_loopback(), |id| id == node)
+            };
+            let is_lone = is_broker
+                && bootstrap_controllers.len() <= 1
+                && bootstrap_controllers.iter().all(is_own);
             ensure!(
                 is_lone,
                 "bad setting listeners: a controller in a cluster needs one that controller.listener.names names, such as CONTROLLER://:9093"
             );
-            seeds.clear();
+            bootstrap_controllers.clear();
         }
         if !is_controller {
             ensure!(
-                !seeds.is_empty(),
+                !bootstrap_controllers.is_empty(),
                 "bad setting process.roles: a node that is only a broker needs controller.quorum.voters"
             );
             ensure!(
@@ -128,7 +131,7 @@ impl ClusterConfig {
         Ok(Self {
             is_broker,
             is_controller,
-            seeds,
+            bootstrap_controllers,
             inter_broker_listener: inter_broker_listener(values, &listeners.clients)?,
             heartbeat_interval,
             session_timeout,
@@ -153,7 +156,10 @@ impl ClusterConfig {
 
     /// Where the settings say that a controller is.
     pub(crate) fn address_of(&self, node: BrokerId) -> Option<&Address> {
-        self.seeds.iter().find(|seed| seed.node == Some(node)).map(|seed| &seed.address)
+        self.bootstrap_controllers
+            .iter()
+            .find(|seed| seed.node == Some(node))
+            .map(|seed| &seed.address)
     }
 
     /// `default.replication.factor`, if it is set.
@@ -167,30 +173,37 @@ impl ClusterConfig {
     }
 }
 
-fn seeds(values: &Values) -> anyhow::Result<Vec<Seed>> {
-    let mut seeds: Vec<Seed> = Vec::new();
+fn bootstrap_controllers(values: &Values) -> anyhow::Result<Vec<BootstrapController>> {
+    let mut bootstrap_controllers: Vec<BootstrapController> = Vec::new();
     for voter in values.get("controller.quorum.voters").list() {
         let parsed = voter.split_once('@').and_then(|(id, address)| {
-            Some(Seed { node: Some(BrokerId(id.parse().ok()?)), address: address.parse().ok()? })
+            Some(BootstrapController {
+                node: Some(BrokerId(id.parse().ok()?)),
+                address: address.parse().ok()?,
+            })
         });
         let seed = parsed.with_context(|| {
             format!("bad setting controller.quorum.voters: {voter:?} is not ID@HOST:PORT")
         })?;
         ensure!(
-            seeds.iter().all(|other| other.node != seed.node && other.address != seed.address),
+            bootstrap_controllers
+                .iter()
+                .all(|other| other.node != seed.node && other.address != seed.address),
             "bad setting controller.quorum.voters: {voter:?} repeats an id or an address"
         );
-        seeds.push(seed);
+        bootstrap_controllers.push(seed);
     }
-    if seeds.is_empty() {
+    if bootstrap_controllers.is_empty() {
         for server in values.get("controller.quorum.bootstrap.servers").list() {
             match server.parse() {
-                Ok(address) => seeds.push(Seed { node: None, address }),
+                Ok(address) => {
+                    bootstrap_controllers.push(BootstrapController { node: None, address })
+                }
                 Err(why) => bail!("bad setting controller.quorum.bootstrap.servers: {why}"),
             }
         }
     }
-    Ok(seeds)
+    Ok(bootstrap_controllers)
 }
 
 fn inter_broker_listener(values: &Values, clients: &[ListenerConfig]) -> anyhow::Result<String> {

@@ -7,7 +7,7 @@ use super::cluster::{MIN_ISR, default_min_isr};
 use super::security::SECURITY;
 use super::setting::{Kind, Setting};
 use super::table::{SETTINGS, all_settings};
-use super::{Config, Dynamic, Layer, Overrides, Side, Source};
+use super::{Config, DynamicConfig, Layer, Overrides, Source, ThrottleSide};
 
 pub(crate) struct Described<'a> {
     pub(crate) name: &'static str,
@@ -34,11 +34,12 @@ impl Setting {
 }
 
 impl Config {
-    pub(crate) fn describe_broker<'a>(&'a self, dynamic: &'a Dynamic) -> Vec<Described<'a>> {
+    pub(crate) fn describe_broker<'a>(&'a self, dynamic: &'a DynamicConfig) -> Vec<Described<'a>> {
         let describe = |setting: &'static Setting| {
             let described = setting.describe(setting.broker?, self.broker_layers(setting, dynamic));
             // Like Kafka, name a throttle only while it is set.
-            let is_shown = !described.layers.is_empty() || !Side::is_rate_setting(described.name);
+            let is_shown =
+                !described.layers.is_empty() || !ThrottleSide::is_rate_setting(described.name);
             is_shown.then_some(Described { is_read_only: !setting.is_dynamic(), ..described })
         };
         all_settings().filter_map(describe).collect()
@@ -47,7 +48,7 @@ impl Config {
     pub(crate) fn describe_topic<'a>(
         &'a self,
         overrides: &'a Overrides,
-        dynamic: &'a Dynamic,
+        dynamic: &'a DynamicConfig,
     ) -> Vec<Described<'a>> {
         let describe = |setting: &'static Setting| {
             Some(setting.describe(setting.topic?, self.topic_layers(setting, overrides, dynamic)))
@@ -58,7 +59,7 @@ impl Config {
     pub(crate) fn describe_group<'a>(
         &'a self,
         overrides: Option<&'a Overrides>,
-        dynamic: &'a Dynamic,
+        dynamic: &'a DynamicConfig,
     ) -> Vec<Described<'a>> {
         let describe = |&(name, [default, ..]): &(&'static str, [&str; 3])| {
             let setting = Setting::of_broker(default)?;

@@ -12,7 +12,7 @@ pub(crate) type Overrides = BTreeMap<String, String>;
 
 /// Those for one broker, and those for all.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Dynamic {
+pub(crate) struct DynamicConfig {
     pub(crate) own: Overrides,
     pub(crate) shared: Overrides,
 }
@@ -63,7 +63,7 @@ impl Config {
     pub(super) fn broker_layers<'a>(
         &'a self,
         setting: &'static Setting,
-        dynamic: &'a Dynamic,
+        dynamic: &'a DynamicConfig,
     ) -> impl Iterator<Item = Layer<'a>> {
         let name = setting.broker.or(setting.topic).unwrap_or_default();
         let given = [
@@ -86,7 +86,7 @@ impl Config {
         &'a self,
         setting: &'static Setting,
         overrides: &'a Overrides,
-        dynamic: &'a Dynamic,
+        dynamic: &'a DynamicConfig,
     ) -> impl Iterator<Item = Layer<'a>> {
         let own =
             setting.topic.and_then(|name| Layer::new(name, overrides.get(name), Source::Topic));

@@ -24,17 +24,17 @@ mod transactions;
 
 pub(crate) use balancer::{BalancerConfig, DRAIN, MOVE_RATE};
 pub(crate) use broker::Config;
-pub(crate) use changes::{Wished, check_broker_overrides, check_overrides, edit_list};
+pub(crate) use changes::{RequestedOverrides, check_broker_overrides, check_overrides, edit_list};
 pub(crate) use cluster::{
-    NEARLY_FULL_FACTOR, ReplicaPolicy, Seed, USUAL_REPLICAS, default_min_isr,
+    BootstrapController, NEARLY_FULL_FACTOR, ReplicaPolicy, USUAL_REPLICAS, default_min_isr,
 };
 pub(crate) use describe::{Described, fill_in_min_isr, manual};
 pub(crate) use groups::*;
-pub(crate) use layers::{Dynamic, Layer, Overrides, Source};
+pub(crate) use layers::{DynamicConfig, Layer, Overrides, Source};
 pub(crate) use listeners::ListenerConfig;
 pub(crate) use security::*;
 pub(crate) use setting::Kind;
 pub(crate) use sources::Sources;
-pub(crate) use throttle::{Side, ThrottledReplicas};
+pub(crate) use throttle::{ThrottleSide, ThrottledReplicas};
 pub(crate) use topic::{Compaction, Retention, TopicConfig};
 pub(crate) use transactions::TransactionConfig;

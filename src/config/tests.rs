@@ -38,7 +38,10 @@ fn the_defaults_are_local_and_durable() {
     let config = Config::with(&[]).unwrap();
     assert_eq!(config.listeners[0].bind.to_string(), "127.0.0.1:9092");
     assert_eq!(config.log_dirs, [PathBuf::from("./klamm-data")]);
-    assert_eq!(config.for_topic(&Overrides::new(), &Dynamic::default()).sync_after_records, 1);
+    assert_eq!(
+        config.for_topic(&Overrides::new(), &DynamicConfig::default()).sync_after_records,
+        1
+    );
 }
 
 #[test]
@@ -174,7 +177,7 @@ fn broker_id_stands_for_node_id_but_may_not_contradict_it() {
 #[test]
 fn a_topic_beats_its_broker_which_beats_all_brokers_which_beat_the_file() {
     let config = Config::with(&["log.retention.hours=1", "log.retention.minutes=2"]).unwrap();
-    let (mut topic, mut dynamic) = (Overrides::new(), Dynamic::default());
+    let (mut topic, mut dynamic) = (Overrides::new(), DynamicConfig::default());
     let age = |topic: &_, dynamic: &_| config.for_topic(topic, dynamic).retention.unwrap().age;
     assert_eq!(age(&topic, &dynamic), Some(Duration::from_secs(120)));
     dynamic.shared.insert("log.retention.ms".into(), "3".into());
@@ -186,7 +189,7 @@ fn a_topic_beats_its_broker_which_beats_all_brokers_which_beat_the_file() {
 
     let forever = Config::with(&["log.retention.hours=-1"]).unwrap();
     assert_eq!(
-        forever.for_topic(&Overrides::new(), &Dynamic::default()).retention.unwrap().age,
+        forever.for_topic(&Overrides::new(), &DynamicConfig::default()).retention.unwrap().age,
         None
     );
 }

@@ -7,12 +7,12 @@ use super::setting::Value;
 use crate::base::types::BrokerId;
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Side {
+pub(crate) enum ThrottleSide {
     Leader,
     Follower,
 }
 
-impl Side {
+impl ThrottleSide {
     pub(crate) fn rate_setting(self) -> &'static str {
         match self {
             Self::Leader => "leader.replication.throttled.rate",

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::setting::{Setting, Value};
-use super::{Config, Dynamic, Overrides, ThrottledReplicas};
-use crate::protocol::batch::{BatchRules, Codec, Levels, TimestampType};
+use super::{Config, DynamicConfig, Overrides, ThrottledReplicas};
+use crate::protocol::batch::{BatchRules, Codec, CompressionLevels, TimestampType};
 
 #[derive(Debug)]
 pub(crate) struct TopicConfig {
@@ -39,7 +39,7 @@ pub(crate) struct Compaction {
 }
 
 impl Config {
-    pub(crate) fn for_topic(&self, overrides: &Overrides, dynamic: &Dynamic) -> TopicConfig {
+    pub(crate) fn for_topic(&self, overrides: &Overrides, dynamic: &DynamicConfig) -> TopicConfig {
         let text = |name: &str| {
             let setting = Setting::of_topic(name).expect("the settings table has this name");
             self.topic_layers(setting, overrides, dynamic)
@@ -56,7 +56,7 @@ impl Config {
             batch_rules: BatchRules {
                 max_bytes: number("max.message.bytes") as usize,
                 codec: Codec::from_name(&text("compression.type")),
-                levels: Levels {
+                levels: CompressionLevels {
                     gzip: number("compression.gzip.level").try_into().ok(),
                     zstd: number("compression.zstd.level").try_into().ok(),
                 },

@@ -16,11 +16,11 @@ use tokio_util::sync::CancellationToken;
 
 use crate::base::env::{Env, Tasks};
 use crate::base::types::{BrokerId, ClusterId, PartitionId};
-use crate::cluster::controller_client::Link;
+use crate::cluster::controller_client::ControllerClient;
 use crate::cluster::metadata::{Image, PartitionState};
 use crate::cluster::quorum;
 use crate::config::Config;
-use crate::storage::log::{Claim, Log, LogDir};
+use crate::storage::log::{LockedDirectory, Log, LogDir};
 use crate::storage::store::{Disk, StoreOptions};
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
@@ -36,7 +36,7 @@ const ADVICE: &str =
 pub(super) async fn watch(
     env: Env,
     dir: Arc<LogDir>,
-    link: Arc<Link>,
+    controller_client: Arc<ControllerClient>,
     own: BrokerId,
     restart: CancellationToken,
 ) -> anyhow::Result<()> {
@@ -51,20 +51,22 @@ pub(super) async fn watch(
     let can_spare = |image: &Arc<Image>| {
         dir.logs().iter().all(|log| image.partition(log.partition()).is_none_or(is_elsewhere))
     };
-    if !can_spare(&link.image()) {
+    if !can_spare(&controller_client.image()) {
         tracing::error!(
             dir = path,
             cause,
             "the data directory is damaged, and holds records that no other broker has; {ADVICE}"
         );
         // The damage cannot be tied to one partition, so any that has no other replica may have lost.
-        let image = link.image();
+        let image = controller_client.image();
         let is_sole_copy = |log: &Log| {
             let state = image.partition(log.partition());
-            log.end() > log.start() && state.is_some_and(|state| state.replicas == [own])
+            log.log_end_offset() > log.log_start_offset()
+                && state.is_some_and(|state| state.replicas == [own])
         };
-        link.report_losses(dir.logs().into_iter().filter(is_sole_copy).map(|log| log.partition()));
-        link.watch_image().wait_for(can_spare).await?;
+        controller_client
+            .report_losses(dir.logs().into_iter().filter(is_sole_copy).map(|log| log.partition()));
+        controller_client.watch_image().wait_for(can_spare).await?;
     }
     tracing::error!(
         dir = path,
@@ -87,8 +89,8 @@ pub(super) fn proof_of_life(config: &Config) -> Duration {
 /// Waits until other brokers lead all that may be in the damaged directories. `sound` are the others.
 pub(super) async fn wait_for_other_leaders(
     config: &Config,
-    link: &Link,
-    damaged: &[(Claim, String)],
+    controller_client: &ControllerClient,
+    damaged: &[(LockedDirectory, String)],
     sound: &[Arc<LogDir>],
 ) -> anyhow::Result<()> {
     let Some((first, cause)) = damaged.first() else { return Ok(()) };
@@ -99,14 +101,14 @@ pub(super) async fn wait_for_other_leaders(
     };
     let (mut safe_since, mut reported) = (Instant::now(), Instant::now());
     loop {
-        let image = link.image();
+        let image = controller_client.image();
         let at_stake: Vec<_> = image.partitions().filter(is_at_stake).collect();
         let name = |id: PartitionId| format!("{}-{}", image.topics[&id.topic].name, id.index);
         if let Some(&(id, _)) = at_stake.iter().find(|(_, state)| state.replicas == [own]) {
             bail!("cannot open {path}: {cause}; no other broker has {}, so {ADVICE}", name(id));
         }
         let needed = at_stake.iter().find(|(_, it)| it.leader.is_none() || it.isr.contains(&own));
-        if needed.is_some() || !link.is_attached() {
+        if needed.is_some() || !controller_client.is_attached() {
             safe_since = Instant::now();
         } else if at_stake.is_empty() || safe_since.elapsed() >= proof_of_life(config) {
             return Ok(());
@@ -120,7 +122,11 @@ pub(super) async fn wait_for_other_leaders(
 }
 
 /// Gives a directory an empty store. It keeps its id, and so counts as an old copy of itself.
-pub(super) async fn set_aside(env: &Env, claim: Claim, cause: &str) -> anyhow::Result<()> {
+pub(super) async fn set_aside(
+    env: &Env,
+    claim: LockedDirectory,
+    cause: &str,
+) -> anyhow::Result<()> {
     let path = claim.path.display().to_string();
     let kept_as = env.blocking(move || claim.replace_store(|_| Ok(()))).await;
     let kept_as = kept_as.with_context(|| format!("cannot set {path} aside"))?;
@@ -142,8 +148,9 @@ pub(super) async fn other_voters_have_leader(
     within: Duration,
 ) -> bool {
     let tasks = Tasks::default();
-    let link = Link::start(env.clone(), config.clone(), None, home, &tasks);
-    let has_answered = timeout(within, link.image_at(0)).await.is_ok();
+    let controller_client =
+        ControllerClient::start(env.clone(), config.clone(), None, home, &tasks);
+    let has_answered = timeout(within, controller_client.image_at(0)).await.is_ok();
     tasks.stop().await;
     has_answered
 }

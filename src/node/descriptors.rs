@@ -13,7 +13,7 @@ use futures_util::future::BoxFuture;
 use tokio::io::{AsyncRead, ReadBuf};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::base::env::{Env, Listener, Seldom, Socket};
+use crate::base::env::{Env, Listener, LogRateLimiter, Socket};
 use crate::config::Config;
 
 /// RocksDB keeps up to 512 tables open, each blocking thread an extent, and replies 64 extents.
@@ -26,7 +26,7 @@ const CONNECTIONS_PER_SMALL_SHARE: usize = 16;
 pub(super) struct Share {
     size: usize,
     free: Arc<Semaphore>,
-    reported: Seldom,
+    reported: LogRateLimiter,
 }
 
 /// Those for clients, other brokers, other controllers and HTTP.
@@ -36,7 +36,11 @@ pub(super) fn shares(env: &Env, config: &Config) -> [Arc<Share>; 4] {
     let connections = limit - own.min(limit / 2);
     let small = connections.div_ceil(CONNECTIONS_PER_SMALL_SHARE);
     [connections.saturating_sub(3 * small), small, small, small].map(|size| {
-        Arc::new(Share { size, free: Arc::new(Semaphore::new(size)), reported: Seldom::default() })
+        Arc::new(Share {
+            size,
+            free: Arc::new(Semaphore::new(size)),
+            reported: LogRateLimiter::default(),
+        })
     })
 }
 

@@ -27,8 +27,8 @@ use crate::api::{Endpoint, Services};
 use crate::base::env::{Env, Listener, Pipe, Tasks};
 use crate::base::metrics::Metrics;
 use crate::base::types::{Address, ClusterId};
-use crate::cluster::client::Peers;
-use crate::cluster::controller_client::Link;
+use crate::cluster::client::BrokerClient;
+use crate::cluster::controller_client::ControllerClient;
 use crate::cluster::quorum::{self, Quorum};
 use crate::config::Config;
 use crate::server::Server;
@@ -181,22 +181,23 @@ impl Node {
 
         // Each directory must match the controller's image, so a lone node takes whatever its own
         // controller has, and the check names the directory that differs.
-        let is_lone = self.quorum.is_some() && config.cluster.seeds.len() <= 1;
-        let link = Link::start(
+        let is_lone = self.quorum.is_some() && config.cluster.bootstrap_controllers.len() <= 1;
+        let controller_client = ControllerClient::start(
             env.clone(),
             config.clone(),
             own_controller,
             home.filter(|_| !is_lone),
             &self.tasks,
         );
-        self.scraper.link.get_or_init(|| link.clone());
-        let storage = claims.open(&link, &self.metrics).await?;
+        self.scraper.controller_client.get_or_init(|| controller_client.clone());
+        let storage = claims.open(&controller_client, &self.metrics).await?;
         self.dirs.clone_from(&storage.dirs);
         self.scraper.dirs.get_or_init(|| storage.dirs.clone());
         for dir in &self.dirs {
             dir.start(&self.tasks);
-            let (link, restart) = (link.clone(), self.restart.clone());
-            let watch = damage::watch(env.clone(), dir.clone(), link, config.node_id, restart);
+            let (controller_client, restart) = (controller_client.clone(), self.restart.clone());
+            let watch =
+                damage::watch(env.clone(), dir.clone(), controller_client, config.node_id, restart);
             self.tasks.spawn("the watch for damage", watch);
         }
         if config.cluster.is_broker {
@@ -204,11 +205,20 @@ impl Node {
             let env = self.security.to_brokers.clone();
             let (dirs, own) = (self.dirs.clone(), config.node_id);
             let copies = env.blocking(move || SetAside::find(&dirs, own)).await?;
-            let role = BrokerRole::start(env, config, link.clone(), broker, storage, &self.tasks);
+            let role = BrokerRole::start(
+                env,
+                config,
+                controller_client.clone(),
+                broker,
+                storage,
+                &self.tasks,
+            );
             self.broker = Some(role.await?);
             for copy in copies {
-                let (env, dirs, link) = (self.env.clone(), self.dirs.clone(), link.clone());
-                let deletion = set_aside::delete_when_replaced(env, copy, dirs, link, own);
+                let (env, dirs, controller_client) =
+                    (self.env.clone(), self.dirs.clone(), controller_client.clone());
+                let deletion =
+                    set_aside::delete_when_replaced(env, copy, dirs, controller_client, own);
                 self.tasks.spawn("the deletion of a damaged copy", deletion);
             }
         } else {
@@ -251,11 +261,11 @@ impl Node {
     }
 
     fn serve_clients(&self, listeners: Vec<Box<dyn Listener>>) {
-        let Some(BrokerRole { link, partitions, .. }) = &self.broker else { return };
+        let Some(BrokerRole { controller_client, partitions, .. }) = &self.broker else { return };
         let services = Services::new(
             self.security.to_brokers.clone(),
             self.config.clone(),
-            link.clone(),
+            controller_client.clone(),
             self.dirs.clone(),
             partitions.clone(),
             &self.metrics,
@@ -265,7 +275,7 @@ impl Node {
             partitions: partitions.clone(),
             groups: services.groups.clone(),
             transactions: services.transactions.clone(),
-            peers: Peers::new(self.security.to_brokers.clone(), self.config.clone()),
+            broker_client: BrokerClient::new(self.security.to_brokers.clone(), self.config.clone()),
         });
         let endpoint = Endpoint::broker(services);
         for (config, listener) in self.config.listeners.iter().zip(listeners) {

@@ -8,7 +8,7 @@ use tokio::time::sleep;
 
 use crate::base::env::Env;
 use crate::base::types::BrokerId;
-use crate::cluster::controller_client::Link;
+use crate::cluster::controller_client::ControllerClient;
 use crate::cluster::metadata::Image;
 use crate::storage::log::LogDir;
 use crate::storage::log::salvage::SetAside;
@@ -21,7 +21,7 @@ pub(super) async fn delete_when_replaced(
     env: Env,
     copy: Arc<SetAside>,
     dirs: Vec<Arc<LogDir>>,
-    link: Arc<Link>,
+    controller_client: Arc<ControllerClient>,
     own: BrokerId,
 ) -> anyhow::Result<()> {
     let path = copy.path().display().to_string();
@@ -32,7 +32,7 @@ pub(super) async fn delete_when_replaced(
     };
     let mut reported = BTreeSet::new();
     loop {
-        let image = link.watch_image().wait_for(is_in_sync).await?.clone();
+        let image = controller_client.watch_image().wait_for(is_in_sync).await?.clone();
         let mut replicated = Vec::new();
         for log in dirs.iter().flat_map(LogDir::logs).filter(|log| log.generation().is_some()) {
             if let Some(state) = image.partition(log.partition()) {
@@ -60,7 +60,7 @@ pub(super) async fn delete_when_replaced(
                     .partition(id)
                     .is_some_and(|it| it.replicas.len() > 1 && it.replicas.contains(&own));
                 if is_replicated && reported.insert(id) {
-                    link.report_losses([id]);
+                    controller_client.report_losses([id]);
                 }
             }
             Err(error) => {

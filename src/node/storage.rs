@@ -16,12 +16,12 @@ use super::damage;
 use crate::base::env::{Env, Tasks};
 use crate::base::metrics::Metrics;
 use crate::base::types::{BrokerId, ClusterId, DirectoryId, PartitionId};
-use crate::cluster::controller_client::Link;
+use crate::cluster::controller_client::ControllerClient;
 use crate::cluster::metadata::{Broker, Image};
 use crate::cluster::quorum::recovery::generation;
 use crate::cluster::quorum::{self, Quorum};
 use crate::config::Config;
-use crate::storage::log::{Claim, Identity, LogDir};
+use crate::storage::log::{DirectoryIdentity, LockedDirectory, LogDir};
 use crate::storage::store::{Disk, Store, StoreOptions, is_damage};
 
 /// Long enough for a slow connection and an election.
@@ -32,7 +32,7 @@ pub(super) struct Claims {
     env: Env,
     disk: Arc<dyn Disk>,
     config: Arc<Config>,
-    claims: Vec<Claim>,
+    claims: Vec<LockedDirectory>,
 }
 
 /// The open directories, and their ids.
@@ -51,7 +51,7 @@ impl Claims {
         let mut claims = Vec::new();
         for path in &config.log_dirs {
             let (disk, path, node) = (disk.clone(), path.clone(), config.node_id);
-            claims.push(env.blocking(move || Claim::take(disk, &path, node)).await?);
+            claims.push(env.blocking(move || LockedDirectory::take(disk, &path, node)).await?);
         }
         claims.sort_by_key(|claim| !claim.holds_metadata());
         if let Some(used) = claims.iter().find(|claim| claim.identity.is_some()) {
@@ -72,11 +72,12 @@ impl Claims {
 
     pub(super) async fn start_quorum(&self, tasks: &Tasks) -> anyhow::Result<Arc<Quorum>> {
         let path = self.claims[0].path.join("raft");
-        let store = if self.config.cluster.seeds.len() >= damage::VOTERS_TO_REPLACE_ONE {
-            self.open_or_replace_raft_store(&path).await
-        } else {
-            self.open_raft_store(&path, self.config.accept_loss).await
-        };
+        let store =
+            if self.config.cluster.bootstrap_controllers.len() >= damage::VOTERS_TO_REPLACE_ONE {
+                self.open_or_replace_raft_store(&path).await
+            } else {
+                self.open_raft_store(&path, self.config.accept_loss).await
+            };
         let store = store.map_err(|error| explain(&path, error))?;
         let quorum = Quorum::start(self.env.clone(), self.config.clone(), store, tasks).await;
         quorum.with_context(|| format!("cannot open the metadata in {}", path.display()))
@@ -134,30 +135,38 @@ impl Claims {
         self.open_raft_store(path, false).await
     }
 
-    pub(super) async fn open(self, link: &Link, metrics: &Metrics) -> anyhow::Result<Storage> {
+    pub(super) async fn open(
+        self,
+        controller_client: &ControllerClient,
+        metrics: &Metrics,
+    ) -> anyhow::Result<Storage> {
         // It holds all that was ever committed.
-        let image = link.image_at(0).await;
+        let image = controller_client.image_at(0).await;
         let cluster = image.cluster.context("the metadata has no cluster id")?;
         self.check_cluster(cluster)?;
 
-        let identify = |(claim, place): (&Claim, usize)| {
+        let identify = |(claim, place): (&LockedDirectory, usize)| {
             let (node, directory) = (self.config.node_id, DirectoryId(self.env.random_id()));
             let holds_metadata = place == 0 && self.config.cluster.is_controller;
-            claim.identity.unwrap_or(Identity { cluster, node, directory, holds_metadata })
+            claim.identity.unwrap_or(DirectoryIdentity { cluster, node, directory, holds_metadata })
         };
         let identities: Vec<_> = self.claims.iter().zip(0..).map(identify).collect();
         let mut opened = vec![None; self.claims.len()];
         // After a restart for damage that a read has met, the store can still be opened. That is the
         // way out if the other replicas have restarted for the same reason.
-        let mut damaged = self.open_dirs(&identities, &mut opened, false, link, metrics).await?;
+        let mut damaged =
+            self.open_dirs(&identities, &mut opened, false, controller_client, metrics).await?;
         let sound: Vec<_> = opened.iter().flatten().cloned().collect();
-        let others_lead = damage::wait_for_other_leaders(&self.config, link, &damaged, &sound);
+        let others_lead =
+            damage::wait_for_other_leaders(&self.config, controller_client, &damaged, &sound);
         if let Ok(outcome) = timeout(3 * damage::proof_of_life(&self.config), others_lead).await {
             outcome?;
         } else {
-            damaged = self.open_dirs(&identities, &mut opened, true, link, metrics).await?;
+            damaged =
+                self.open_dirs(&identities, &mut opened, true, controller_client, metrics).await?;
             let usable: Vec<_> = opened.iter().flatten().cloned().collect();
-            damage::wait_for_other_leaders(&self.config, link, &damaged, &usable).await?;
+            damage::wait_for_other_leaders(&self.config, controller_client, &damaged, &usable)
+                .await?;
         }
         for (claim, cause) in damaged {
             damage::set_aside(&self.env, claim, &cause).await?;
@@ -167,7 +176,7 @@ impl Claims {
         for ((claim, &identity), dir) in self.claims.iter().zip(&identities).zip(opened) {
             let dir = match dir {
                 Some(dir) => dir,
-                None => (self.open_dir(claim, identity, false, link, metrics).await)
+                None => (self.open_dir(claim, identity, false, controller_client, metrics).await)
                     .map_err(|error| explain(&claim.path, error))?,
             };
             ensure!(
@@ -186,18 +195,21 @@ impl Claims {
     /// Fills the gaps in `opened`. Returns the directories that are damaged, each with the cause.
     async fn open_dirs(
         &self,
-        identities: &[Identity],
+        identities: &[DirectoryIdentity],
         opened: &mut [Option<Arc<LogDir>>],
         despite_noted_damage: bool,
-        link: &Link,
+        controller_client: &ControllerClient,
         metrics: &Metrics,
-    ) -> anyhow::Result<Vec<(Claim, String)>> {
+    ) -> anyhow::Result<Vec<(LockedDirectory, String)>> {
         let mut damaged = Vec::new();
         for ((claim, &identity), dir) in self.claims.iter().zip(identities).zip(opened) {
             if dir.is_some() {
                 continue;
             }
-            match self.open_dir(claim, identity, despite_noted_damage, link, metrics).await {
+            match self
+                .open_dir(claim, identity, despite_noted_damage, controller_client, metrics)
+                .await
+            {
                 Ok(open) => *dir = Some(open),
                 Err(error) if is_damage(&error) && claim.identity.is_some() => {
                     damaged.push((claim.clone(), error.to_string()));
@@ -210,15 +222,15 @@ impl Claims {
 
     async fn open_dir(
         &self,
-        claim: &Claim,
-        identity: Identity,
+        claim: &LockedDirectory,
+        identity: DirectoryIdentity,
         despite_noted_damage: bool,
-        link: &Link,
+        controller_client: &ControllerClient,
         metrics: &Metrics,
     ) -> io::Result<Arc<LogDir>> {
         let (env, claim, metrics) = (self.env.clone(), claim.clone(), metrics.clone());
         let settings = (&*self.config).into();
-        let clock = link.clock().clone();
+        let clock = controller_client.clock().clone();
         let open = move || match claim.noted_damage() {
             None => LogDir::open(env, clock, claim, identity, settings, &metrics),
             Some(cause) if despite_noted_damage => {
@@ -238,7 +250,7 @@ impl Claims {
         {
             return Ok(());
         }
-        for log in dir.logs().iter().filter(|log| log.end() > log.start()) {
+        for log in dir.logs().iter().filter(|log| log.log_end_offset() > log.log_start_offset()) {
             let (id, own) = (log.partition(), self.config.node_id);
             ensure!(
                 image.partition(id).is_some_and(|state| state.replicas.contains(&own)),
@@ -253,7 +265,7 @@ impl Claims {
     fn check_cluster(&self, ours: ClusterId) -> anyhow::Result<()> {
         let used =
             || self.claims.iter().filter_map(|claim| Some((claim.path.display(), claim.identity?)));
-        if let Some((path, Identity { cluster, .. })) =
+        if let Some((path, DirectoryIdentity { cluster, .. })) =
             used().find(|(_, identity)| identity.cluster != ours)
         {
             bail!(
@@ -266,7 +278,11 @@ impl Claims {
 
 impl Storage {
     /// The partitions of which this broker may lack records that it once had.
-    pub(super) fn lossy(&self, image: &Image, config: &Config) -> anyhow::Result<Vec<PartitionId>> {
+    pub(super) fn incomplete(
+        &self,
+        image: &Image,
+        config: &Config,
+    ) -> anyhow::Result<Vec<PartitionId>> {
         let own = config.node_id;
         let registered = image.brokers.get(&own);
         let missing_dir = registered
@@ -283,7 +299,7 @@ impl Storage {
             }
         }
 
-        let mut lossy = Vec::new();
+        let mut incomplete = Vec::new();
         for (id, state) in image.partitions().filter(|(_, state)| state.replicas.contains(&own)) {
             if let Some(dir) =
                 missing_dir.filter(|_| !is_intact.contains_key(&id) && state.replicas == [own])
@@ -297,10 +313,10 @@ impl Storage {
             }
             // A log that is missing from whole directories was never created, and so never held anything.
             if !is_intact.get(&id).copied().unwrap_or(is_whole) {
-                lossy.push(id);
+                incomplete.push(id);
             }
         }
-        Ok(lossy)
+        Ok(incomplete)
     }
 
     /// Notes the version of `image` in some directories: with `in_old_copies` in those that it shows

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use super::View;
 use crate::cluster::controller::{DiskReport, ReplicaSize};
-use crate::cluster::controller_client::Link;
+use crate::cluster::controller_client::ControllerClient;
 use crate::config::{Config, NEARLY_FULL_FACTOR};
 use crate::storage::log::LogDir;
 
@@ -31,15 +31,15 @@ pub(super) struct DiskReporter {
 }
 
 impl DiskReporter {
-    pub(super) async fn run(self, link: Arc<Link>) -> anyhow::Result<()> {
+    pub(super) async fn run(self, controller_client: Arc<ControllerClient>) -> anyhow::Result<()> {
         loop {
-            let mut controller_change = Box::pin(link.controller_change());
-            let level = link.image().level;
+            let mut controller_change = Box::pin(controller_client.controller_change());
+            let level = controller_client.image().level;
             let reported_room = self.room_by_dir();
             let report = self.report();
             let interval =
                 SHORTEST_INTERVAL.max(INTERVAL_PER_PARTITION * report.sizes.len() as u32);
-            link.report_disks(report).await;
+            controller_client.report_disks(report).await;
             let reported_at = Instant::now();
             loop {
                 sleep(LOOK_EVERY).await;
@@ -51,7 +51,7 @@ impl DiskReporter {
                 };
                 if reported_room.iter().zip(self.room_by_dir()).any(is_notable)
                     || reported_at.elapsed() >= LONGEST_INTERVAL
-                    || link.image().level != level
+                    || controller_client.image().level != level
                     || (&mut controller_change).now_or_never().is_some()
                 {
                     break;

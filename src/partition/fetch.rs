@@ -7,17 +7,19 @@ use futures_util::stream::FuturesUnordered;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
-use super::source::{Reader, Source};
-use super::{Isolation, PartitionError, Partitions, TopicRef, View};
+use super::source::{FetchOrigin, Source};
+use super::{Isolation, PartitionError, PartitionManager, TopicRef, View};
 use crate::base::types::{BrokerId, LeaderEpoch, Offset};
 use crate::protocol::wire::{Lease, Pool};
-use crate::storage::log::{Aborted, Arrivals, Chunk, Marks, Progress, ReadLimit, SendFile};
+use crate::storage::log::{
+    AbortedTxn, Arrivals, Chunk, CleanupOffsets, LogOffsets, ReadLimit, SendFile,
+};
 
 /// A new high watermark waits this long for records to travel with to a follower.
 const HIGH_WATERMARK_LINGER: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Wanted {
+pub(crate) struct PartitionFetch {
     pub(crate) topic: TopicRef,
     pub(crate) index: i32,
     pub(crate) offset: Offset,
@@ -27,9 +29,9 @@ pub(crate) struct Wanted {
     /// The epoch of the record before `offset`, as the client read it.
     pub(crate) last_fetched_epoch: Option<LeaderEpoch>,
     /// A follower's own marks.
-    pub(crate) held: Option<Marks>,
+    pub(crate) held: Option<CleanupOffsets>,
     /// The high watermark and the marks that the client last heard in its session.
-    pub(crate) reported: Option<(Offset, Marks)>,
+    pub(crate) reported: Option<(Offset, CleanupOffsets)>,
     /// The answer, if that is settled before any read.
     pub(crate) refusal: Option<PartitionError>,
 }
@@ -48,11 +50,11 @@ pub(crate) struct Fetched {
     pub(crate) high_watermark: Offset,
     pub(crate) last_stable: Offset,
     /// For a `read_committed` consumer.
-    pub(crate) aborted: Vec<Aborted>,
+    pub(crate) aborted: Vec<AbortedTxn>,
     /// Consumers learn only the start.
-    pub(crate) marks: Marks,
-    pub(crate) detour: Option<Detour>,
-    /// With [`Detour::StartsLater`]: what the follower must know of the batches that it misses.
+    pub(crate) marks: CleanupOffsets,
+    pub(crate) detour: Option<FetchRedirect>,
+    /// With [`FetchRedirect::StartsLater`]: what the follower must know of the batches that it misses.
     pub(crate) producers: Vec<u8>,
     /// For a follower that is catching up.
     pub(crate) arrivals: Arrivals,
@@ -60,7 +62,7 @@ pub(crate) struct Fetched {
 
 /// Why a client gets no records here.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Detour {
+pub(crate) enum FetchRedirect {
     /// It has read records that this log does not have, and must go back to here.
     Diverges(LeaderEpoch, Offset),
     /// This follower is in its rack (KIP-392).
@@ -74,16 +76,16 @@ type Results = Vec<Result<Fetched, PartitionError>>;
 /// A first batch may exceed every limit but the lease. This one is unread, and has so many bytes.
 struct NeedsLease(usize);
 
-impl Partitions {
+impl PartitionManager {
     /// Returns a result for each of `wanted`, in order, and the lease that covers their records.
     pub(crate) async fn fetch(
         &self,
-        reader: &Reader,
-        wanted: &[Wanted],
+        reader: &FetchOrigin,
+        wanted: &[PartitionFetch],
         limits: FetchLimits,
         pool: &Pool,
     ) -> (Results, Lease) {
-        let is_follower = matches!(reader, Reader::Follower { .. });
+        let is_follower = matches!(reader, FetchOrigin::Follower { .. });
         let (mut deadline, mut may_wait, mut granted) = (limits.deadline, true, None);
         loop {
             let view = self.view();
@@ -130,7 +132,7 @@ impl Partitions {
                 }
                 return (results, lease);
             }
-            let has_moved = |(result, wanted): (&Result<Fetched, _>, &Wanted)| {
+            let has_moved = |(result, wanted): (&Result<Fetched, _>, &PartitionFetch)| {
                 result.as_ref().ok().zip(wanted.reported).is_some_and(|(fetched, heard)| {
                     (fetched.high_watermark, fetched.marks) != heard
                 })
@@ -152,7 +154,7 @@ impl Partitions {
         view: &View,
         isolation: Isolation,
         sources: &[Result<Source<'_>, PartitionError>],
-        wanted: &[Wanted],
+        wanted: &[PartitionFetch],
         FetchLimits { max_bytes, send_file, .. }: FetchLimits,
         lease: &Lease,
     ) -> Result<Results, NeedsLease> {
@@ -188,17 +190,17 @@ impl Partitions {
                 Ok(Fetched {
                     arrivals: source.arrivals(&chunk).await?,
                     chunk,
-                    high_watermark: seen.committed,
+                    high_watermark: seen.high_watermark,
                     last_stable,
                     aborted,
                     marks: match wanted.held {
-                        Some(_) => seen.marks,
-                        None => Marks::starting_at(seen.marks.start),
+                        Some(_) => seen.cleanup,
+                        None => CleanupOffsets::starting_at(seen.cleanup.log_start_offset),
                     },
                     detour,
                     producers: match detour {
-                        Some(Detour::StartsLater) => {
-                            partition.log.producers_before(seen.marks.start)
+                        Some(FetchRedirect::StartsLater) => {
+                            partition.log.producers_before(seen.cleanup.log_start_offset)
                         }
                         _ => Vec::new(),
                     },
@@ -225,10 +227,12 @@ async fn grow_by(
     is_follower: bool,
     deadline: &mut Instant,
 ) -> bool {
-    let change = async |mut stored: watch::Receiver<Progress>, seen: Progress| {
-        let has_news = |now: &Progress| {
-            (now.committed, now.epoch, now.fault) != (seen.committed, seen.epoch, seen.fault)
-                || (is_follower && (now.end, now.marks) != (seen.end, seen.marks))
+    let change = async |mut stored: watch::Receiver<LogOffsets>, seen: LogOffsets| {
+        let has_news = |now: &LogOffsets| {
+            (now.high_watermark, now.epoch, now.fault)
+                != (seen.high_watermark, seen.epoch, seen.fault)
+                || (is_follower
+                    && (now.log_end_offset, now.cleanup) != (seen.log_end_offset, seen.cleanup))
         };
         let now = stored.wait_for(has_news).await.map_or(seen, |now| *now);
         (stored, seen, now)
@@ -236,9 +240,10 @@ async fn grow_by(
     let mut changes: FuturesUnordered<_> = sources
         .iter()
         .flatten()
-        .map(|source| change(source.partition.log.watch_stored(), source.seen))
+        .map(|source| change(source.partition.log.watch_offsets(), source.seen))
         .collect();
-    let is_held_back = sources.iter().flatten().any(|source| source.end < source.seen.committed);
+    let is_held_back =
+        sources.iter().flatten().any(|source| source.end < source.seen.high_watermark);
     let mut gained = 0;
     loop {
         let next = async {
@@ -250,7 +255,8 @@ async fn grow_by(
         let Ok((stored, seen, now)) = timeout_at(*deadline, next).await else { return false };
         gained += now.bytes.saturating_sub(seen.bytes);
         // The size of what was stored before and becomes visible only now is not known.
-        let is_unmeasured = !is_follower && (seen.committed < seen.end || is_held_back);
+        let is_unmeasured =
+            !is_follower && (seen.high_watermark < seen.log_end_offset || is_held_back);
         if gained >= bytes as u64 || is_unmeasured || now.fault.is_some() || now.epoch != seen.epoch
         {
             return true;

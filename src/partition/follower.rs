@@ -17,13 +17,13 @@ use tokio::time::{Instant, sleep, timeout};
 use super::follower_session::{Place, Session};
 use super::throttle::{Throttle, Throttles};
 use super::view::Followed;
-use super::{ARRIVALS_TAG, PRODUCERS_TAG, Partition, Role, View, read_marks};
+use super::{ARRIVALS_TAG, PRODUCERS_TAG, Partition, Role, View, read_cleanup_offsets};
 use crate::base::env::{Env, Rule};
 use crate::base::types::{BrokerId, LeaderEpoch, Offset, PartitionId, TopicId};
 use crate::cluster::client::Connection;
 use crate::config::Config;
 use crate::protocol::batch::Batch;
-use crate::storage::log::{Arrivals, LogError, Marks};
+use crate::storage::log::{Arrivals, CleanupOffsets, LogError};
 
 /// The first that carries the broker epoch is 15 (KIP-903).
 pub(super) const FETCH_VERSION: i16 = 15;
@@ -141,12 +141,13 @@ impl Fetcher {
                 continue;
             }
             let (offset, last_epoch) = partition.log.end_and_epoch();
-            let stored = partition.log.stored();
+            let stored = partition.log.offsets();
             if stored.fault.is_none()
-                && (stored.end >= offset || partition.log.stored_up_to(offset).await.is_ok())
+                && (stored.log_end_offset >= offset
+                    || partition.log.await_stored(offset).await.is_ok())
             {
                 let last_epoch = last_epoch.filter(|_| Rule::TruncateByEpoch.holds());
-                let (leader_epoch, marks) = (partition.epoch, stored.marks);
+                let (leader_epoch, marks) = (partition.epoch, stored.cleanup);
                 places.push((id, Place { offset, last_epoch, leader_epoch, marks }));
             }
         }
@@ -195,16 +196,21 @@ impl Fetcher {
 
 impl Partition {
     async fn copy(&self, data: PartitionData) -> Result<(), LogError> {
-        let marks = read_marks(data.log_start_offset, &data.unknown_tagged_fields);
-        let (end, own) = (self.log.end(), self.log.stored().marks);
+        let marks = read_cleanup_offsets(data.log_start_offset, &data.unknown_tagged_fields);
+        let (end, own) = (self.log.log_end_offset(), self.log.offsets().cleanup);
         if let Some(producers) = data.unknown_tagged_fields.get(&PRODUCERS_TAG) {
-            let marks = Marks { cleaned: Offset(0), ..marks };
+            let marks = CleanupOffsets { first_dirty_offset: Offset(0), ..marks };
             return self.log.restart_at(self.epoch, marks, producers).await;
         }
         // It may hold records whose tombstones it will never get. This befalls an old backup, and a
         // replica that was dropped and added again while it was away.
-        if marks.purged > end.max(own.purged) && Rule::PurgeAfterEveryReplica.holds() {
-            let marks = Marks { purged: marks.purged, ..Marks::default() };
+        if marks.tombstone_horizon > end.max(own.tombstone_horizon)
+            && Rule::PurgeAfterEveryReplica.holds()
+        {
+            let marks = CleanupOffsets {
+                tombstone_horizon: marks.tombstone_horizon,
+                ..CleanupOffsets::default()
+            };
             return self.log.restart_at(self.epoch, marks, &[]).await;
         }
         if let Some(epoch) = LeaderEpoch::from_wire(data.diverging_epoch.epoch) {
@@ -212,7 +218,7 @@ impl Partition {
             // records. Cut where the two logs diverge (KIP-101, KIP-279).
             let cut =
                 self.log.end_of_epoch(epoch).1.min(Offset(data.diverging_epoch.end_offset.max(0)));
-            if cut < self.log.stored().committed {
+            if cut < self.log.offsets().high_watermark {
                 let (partition, end) = (self.log.partition(), cut.0);
                 let saved = self.log.save_before_truncation(self.epoch, cut).await?;
                 tracing::warn!(%partition, end, saved_as = %saved.display(), "the new leader lacks committed records, so this replica drops them too");
@@ -229,8 +235,8 @@ impl Partition {
             let arrivals = arrivals.map(|bytes| Arrivals::decode(bytes)).unwrap_or_default();
             self.log.append_copies(batches, &arrivals, self.epoch, self.sync_policy())?;
         }
-        self.log.allow_commit(self.epoch, Some(Offset(data.high_watermark)));
-        self.aim_for(marks);
+        self.log.limit_high_watermark(self.epoch, Some(Offset(data.high_watermark)));
+        self.set_cleanup_target(marks);
         room
     }
 }

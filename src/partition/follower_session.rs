@@ -6,16 +6,16 @@ use std::io;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic, ForgottenTopic};
 use kafka_protocol::messages::{FetchRequest, FetchResponse};
 
-use super::marks_fields;
+use super::cleanup_fields;
 use crate::base::types::{LeaderEpoch, Offset, PartitionId};
-use crate::storage::log::Marks;
+use crate::storage::log::CleanupOffsets;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Place {
     pub(super) offset: Offset,
     pub(super) last_epoch: Option<LeaderEpoch>,
     pub(super) leader_epoch: LeaderEpoch,
-    pub(super) marks: Marks,
+    pub(super) marks: CleanupOffsets,
 }
 
 #[derive(Default)]
@@ -44,8 +44,8 @@ impl Session {
                     .with_current_leader_epoch(place.leader_epoch.0)
                     .with_fetch_offset(place.offset.0)
                     .with_last_fetched_epoch(LeaderEpoch::to_wire(place.last_epoch))
-                    .with_log_start_offset(place.marks.start.0)
-                    .with_unknown_tagged_fields(marks_fields(place.marks))
+                    .with_log_start_offset(place.marks.log_start_offset.0)
+                    .with_unknown_tagged_fields(cleanup_fields(place.marks))
                     .with_partition_max_bytes(max_bytes)
             });
             request.topics.push(

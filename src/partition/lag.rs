@@ -15,7 +15,7 @@ pub(crate) const MAX_PROBES: usize = 10_000;
 pub(crate) const MAX_PROBES_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Message)]
-pub(crate) struct Probe {
+pub(crate) struct LagProbe {
     #[prost(message, required, tag = "1")]
     pub(crate) partition: PartitionKey,
     #[prost(int64, tag = "2")]
@@ -23,9 +23,9 @@ pub(crate) struct Probe {
 }
 
 #[derive(Message)]
-pub(crate) struct Probes {
+pub(crate) struct LagProbes {
     #[prost(message, repeated, tag = "1")]
-    pub(crate) probes: Vec<Probe>,
+    pub(crate) probes: Vec<LagProbe>,
 }
 
 #[derive(Clone, Copy, Message)]
@@ -50,8 +50,8 @@ pub(crate) struct Lags {
 
 impl View {
     /// This blocks.
-    pub(crate) fn measure_lag(&self, Probes { probes }: &Probes, now: Timestamp) -> Lags {
-        let measure = |(probe, place): (&Probe, u32)| {
+    pub(crate) fn measure_lag(&self, LagProbes { probes }: &LagProbes, now: Timestamp) -> Lags {
+        let measure = |(probe, place): (&LagProbe, u32)| {
             let replica = self.slot(probe.partition.into())?.as_ref().ok()?;
             let (records, millis) = replica.as_leader().ok()?.lag_of(Offset(probe.offset), now)?;
             Some(Lag { probe: place, records, millis })
@@ -64,7 +64,7 @@ impl Partition {
     fn lag_of(&self, offset: Offset, now: Timestamp) -> Option<(u64, u64)> {
         let end = self.high_watermark().ok()?;
         // Records that have been deleted are no longer there to read.
-        let offset = offset.max(self.log_start());
+        let offset = offset.max(self.log_start_offset());
         let oldest = self.log.first_time(offset..end).ok()?;
         let millis = oldest.map_or(0, |time| now.0.saturating_sub(time.0));
         Some((end.0.saturating_sub(offset.0).max(0) as u64, millis.max(0) as u64))

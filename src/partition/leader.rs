@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 use super::View;
 use super::isr::{Isr, Position};
 use crate::base::types::{LeaderEpoch, Offset, PartitionId};
-use crate::cluster::controller_client::Link;
+use crate::cluster::controller_client::ControllerClient;
 use crate::cluster::metadata::PartitionState;
 use crate::storage::log::Log;
 
@@ -47,10 +47,10 @@ pub(super) struct Proposals {
 impl Leadership {
     /// `log` must have entered the epoch of `state`.
     pub(super) fn new(log: Log, state: &PartitionState, proposals: Arc<Proposals>) -> Arc<Self> {
-        let (partition, epoch, start) = (log.partition(), state.leader_epoch, log.end());
+        let (partition, epoch, start) = (log.partition(), state.leader_epoch, log.log_end_offset());
         let taken_over_at = (epoch.0 > 0 && state.replicas.len() > 1).then(Instant::now);
         let mut isr = Isr::new(partition, state, start, Instant::now());
-        isr.require_start(log.start());
+        isr.require_start(log.log_start_offset());
         let leadership = Arc::new(Self {
             partition,
             epoch,
@@ -82,18 +82,20 @@ impl Leadership {
 
     pub(super) fn note_fetch(self: &Arc<Self>, position: &Position) {
         let mut state = self.state.lock();
-        let stored = state.log.stored();
-        state.isr.note_fetch(position, stored.committed, stored.end);
+        let stored = state.log.offsets();
+        state.isr.note_fetch(position, stored.high_watermark, stored.log_end_offset);
         self.publish(&state);
         let State { isr, log } = &mut *state;
-        if !isr.is_in_sync(position.broker) && isr.expand(log.stored().committed, Instant::now()) {
+        if !isr.is_in_sync(position.broker)
+            && isr.expand(log.offsets().high_watermark, Instant::now())
+        {
             self.propose();
         }
     }
 
     fn check_lag(self: &Arc<Self>, max_lag: Duration, now: Instant) {
         let mut state = self.state.lock();
-        let end = state.log.stored().end;
+        let end = state.log.offsets().log_end_offset;
         state.isr.shrink(end, max_lag, now);
         self.publish(&state);
         // This also repeats a proposal that a deposed controller has swallowed.
@@ -103,7 +105,7 @@ impl Leadership {
     }
 
     fn publish(&self, State { isr, log }: &State) {
-        log.allow_commit(self.epoch, isr.ceiling());
+        log.limit_high_watermark(self.epoch, isr.ceiling());
         let start = isr.followers_start();
         self.followers_start.send_if_modified(|shown| std::mem::replace(shown, start) != start);
     }
@@ -116,7 +118,10 @@ impl Leadership {
 
 impl Proposals {
     /// Sends all that wait in one call, again and again. The image brings the outcomes.
-    pub(super) async fn send(self: Arc<Self>, link: Arc<Link>) -> anyhow::Result<()> {
+    pub(super) async fn send(
+        self: Arc<Self>,
+        controller_client: Arc<ControllerClient>,
+    ) -> anyhow::Result<()> {
         loop {
             self.news.notified().await;
             let waiting = std::mem::take(&mut *self.waiting.lock());
@@ -131,7 +136,7 @@ impl Proposals {
                 );
             }
             if !proposals.is_empty() {
-                link.change_isr(proposals).await;
+                controller_client.change_isr(proposals).await;
             }
         }
     }

@@ -26,7 +26,9 @@ impl Logs {
     ) -> anyhow::Result<Self> {
         let mut stored: Vec<_> = dirs.iter().flat_map(LogDir::logs).collect();
         // A move that was cut short leaves two, and so does a directory that was offline for a while.
-        stored.sort_by_key(|log| std::cmp::Reverse((log.end() > Offset(0), log.generation())));
+        stored.sort_by_key(|log| {
+            std::cmp::Reverse((log.log_end_offset() > Offset(0), log.generation()))
+        });
         let (mut by_partition, mut strays) = (BTreeMap::<_, Log>::new(), Vec::new());
         for log in stored {
             let id = log.partition();
@@ -37,7 +39,8 @@ impl Logs {
                 }
                 Entry::Vacant(place) => drop(place.insert(log)),
                 Entry::Occupied(kept)
-                    if log.end() > Offset(0) && kept.get().generation() == log.generation() =>
+                    if log.log_end_offset() > Offset(0)
+                        && kept.get().generation() == log.generation() =>
                 {
                     bail!("partition {id} has records in two of log.dirs")
                 }

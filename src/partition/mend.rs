@@ -16,52 +16,53 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 
 use super::follower::FETCH_VERSION;
-use super::{Partition, View, read_marks};
+use super::{Partition, View, read_cleanup_offsets};
 use crate::base::env::Env;
 use crate::base::types::{Address, Offset, PartitionId};
 use crate::cluster::client::Connection;
-use crate::cluster::controller_client::Link;
-use crate::cluster::metadata::Status;
+use crate::cluster::controller_client::ControllerClient;
+use crate::cluster::metadata::BrokerState;
 use crate::config::Config;
 use crate::protocol::batch::Batch;
-use crate::storage::log::{Arrivals, Log, LogDir, LogError, Spare};
+use crate::storage::log::{Arrivals, Log, LogDir, LogError, RepairBatches};
 
 /// With this field, which is empty, a node's fetch is served by a follower too.
-pub(crate) const MEND_TAG: i32 = 10_000;
+pub(crate) const REPAIR_TAG: i32 = 10_000;
 
 const FETCH_BYTES: i32 = 4 << 20;
 const PATIENCE: Duration = Duration::from_secs(3);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 const MOST_REMEMBERED_REPORTS: usize = 10_000;
 
-pub(super) struct Mender {
+pub(super) struct ReplicaRepairer {
     env: Env,
     config: Arc<Config>,
     views: watch::Receiver<Arc<View>>,
-    link: Arc<Link>,
+    controller_client: Arc<ControllerClient>,
     /// The damage that could not be mended and has been reported, and whether as a loss.
     reported: Mutex<BTreeMap<PartitionId, (Offset, bool)>>,
 }
 
-impl Mender {
+impl ReplicaRepairer {
     pub(super) fn new(
         env: Env,
         config: Arc<Config>,
         views: watch::Receiver<Arc<View>>,
-        link: Arc<Link>,
+        controller_client: Arc<ControllerClient>,
     ) -> Self {
-        Self { env, config, views, link, reported: Mutex::default() }
+        Self { env, config, views, controller_client, reported: Mutex::default() }
     }
 
     pub(super) async fn run(self, dir: Arc<LogDir>) -> anyhow::Result<()> {
-        let _offline = dir.serve_wounded(|log| self.treat(log)).await;
+        let _offline = dir.serve_corrupt_logs(|log| self.treat(log)).await;
         Ok(())
     }
 
     /// Returns whether to come back to this log.
     async fn treat(&self, log: Log) -> Result<bool, LogError> {
         let (id, image) = (log.partition(), self.views.borrow().image.clone());
-        let (Some(state), Some(wound)) = (image.partition(id), log.find_wound().await?) else {
+        let (Some(state), Some(wound)) = (image.partition(id), log.find_corrupt_range().await?)
+        else {
             return Ok(false);
         };
         let (topic, own) = (&*image.topics[&id.topic].name, self.config.node_id);
@@ -70,7 +71,7 @@ impl Mender {
         let mut is_lacked = false;
         let mut answers = 0;
         let registered = others.iter().filter_map(|other| image.brokers.get(other));
-        for broker in registered.filter(|broker| broker.status != Status::Fenced) {
+        for broker in registered.filter(|broker| broker.status != BrokerState::Fenced) {
             let Some(address) = broker.address(&self.config.cluster.inter_broker_listener) else {
                 continue;
             };
@@ -78,7 +79,7 @@ impl Mender {
             answers += 1;
             let Some(spare) = answer else { continue };
             is_lacked |= spare.batches.is_empty() && state.isr.contains(&broker.id);
-            let end = log.mend(wound.start, spare).await?;
+            let end = log.repair(wound.start, spare).await?;
             if end > wound.start {
                 tracing::warn!(
                     topic,
@@ -90,7 +91,7 @@ impl Mender {
                 return Ok(true);
             }
         }
-        let is_lost = answers == others.len() && wound.start < log.stored().committed;
+        let is_lost = answers == others.len() && wound.start < log.offsets().high_watermark;
         if self.is_news(id, wound.start, is_lost) {
             tracing::error!(
                 topic,
@@ -99,11 +100,11 @@ impl Mender {
                 "records are damaged, and no other replica gives them; see `klamm storage repair --help`"
             );
             if is_lost {
-                self.link.report_losses([id]);
+                self.controller_client.report_losses([id]);
             }
         }
         // Followers could never get past it, and a leader cannot take back what it has appended.
-        if is_lacked && state.leader == Some(own) && wound.start >= log.stored().committed {
+        if is_lacked && state.leader == Some(own) && wound.start >= log.offsets().high_watermark {
             log.dir().note_damage(format!("{topic}-{} at offset {}", id.index, wound.start));
         }
         sleep(RETRY_AFTER).await;
@@ -124,7 +125,7 @@ impl Mender {
         at: &Address,
         id: PartitionId,
         from: Offset,
-    ) -> io::Result<Option<Spare>> {
+    ) -> io::Result<Option<RepairBatches>> {
         let partition = FetchPartition::default()
             .with_partition(id.index)
             .with_fetch_offset(from.0)
@@ -136,7 +137,7 @@ impl Mender {
                 ReplicaState::default().with_replica_id(self.config.node_id.0.into()),
             )
             .with_topics(vec![topic])
-            .with_unknown_tagged_field(MEND_TAG, Bytes::new());
+            .with_unknown_tagged_field(REPAIR_TAG, Bytes::new());
         let mut connection = Connection::open(&self.env, at).await?;
         connection.speak_for(&self.views.borrow().image, self.config.node_id);
         connection.send(&request, FETCH_VERSION, PATIENCE).await?;
@@ -150,9 +151,9 @@ impl Mender {
             _ => return Err(io::Error::other("the replica cannot answer now")),
         };
         let batches = Batch::from_fetch(data.records.unwrap_or_default());
-        Ok(Some(Spare {
+        Ok(Some(RepairBatches {
             batches: batches.map_err(io::Error::other)?,
-            marks: read_marks(data.log_start_offset, &data.unknown_tagged_fields),
+            marks: read_cleanup_offsets(data.log_start_offset, &data.unknown_tagged_fields),
             committed: Offset(data.high_watermark),
         }))
     }
@@ -161,7 +162,7 @@ impl Mender {
 impl Partition {
     /// For a follower whose leader cannot read the next batches.
     pub(super) async fn copy_from_set_aside(&self) {
-        let (partition, start) = (self.log.partition(), self.log.end());
+        let (partition, start) = (self.log.partition(), self.log.log_end_offset());
         let copied = async {
             let batches = self.log.read_set_aside().await?;
             self.check_room(false)?;

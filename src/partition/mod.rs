@@ -35,16 +35,16 @@ use crate::config::TopicConfig;
 use crate::protocol::batch::{Batch, BatchError, Header, TimestampType};
 use crate::protocol::wire::Lease;
 use crate::storage::log::{
-    Appended, Chunk, Log, LogError, Origin, Progress, ReadLimit, SyncPolicy,
+    AppendOrigin, Appended, Chunk, Log, LogError, LogOffsets, ReadLimit, SyncPolicy,
 };
-pub(crate) use fetch::{Detour, FetchLimits, Fetched, Wanted};
-pub(crate) use lag::{LAG_TAG, Lag, Lags, MAX_PROBES, MAX_PROBES_BYTES, Probe, Probes};
-pub(crate) use manager::Partitions;
-pub(crate) use marks::{ARRIVALS_TAG, PRODUCERS_TAG, marks_fields, read_marks};
-pub(crate) use mend::MEND_TAG;
+pub(crate) use fetch::{FetchLimits, FetchRedirect, Fetched, PartitionFetch};
+pub(crate) use lag::{LAG_TAG, Lag, LagProbe, LagProbes, Lags, MAX_PROBES, MAX_PROBES_BYTES};
+pub(crate) use manager::PartitionManager;
+pub(crate) use marks::{ARRIVALS_TAG, PRODUCERS_TAG, cleanup_fields, read_cleanup_offsets};
+pub(crate) use mend::REPAIR_TAG;
 pub(crate) use offsets::OffsetQuery;
 pub(crate) use sessions::{FetchSessions, SessionError, SessionRequest};
-pub(crate) use source::Reader;
+pub(crate) use source::FetchOrigin;
 pub(crate) use traffic::Traffic;
 pub(crate) use transactions::Isolation;
 pub(crate) use view::{TopicRef, View};
@@ -109,8 +109,8 @@ impl PartitionError {
 }
 
 impl Partition {
-    pub(crate) fn log_start(&self) -> Offset {
-        self.log.start()
+    pub(crate) fn log_start_offset(&self) -> Offset {
+        self.log.log_start_offset()
     }
 
     pub(crate) fn epoch(&self) -> LeaderEpoch {
@@ -118,7 +118,7 @@ impl Partition {
     }
 
     pub(crate) fn high_watermark(&self) -> Result<Offset, PartitionError> {
-        Ok(self.progress()?.committed)
+        Ok(self.progress()?.high_watermark)
     }
 
     pub(crate) fn last_stable(&self) -> Offset {
@@ -127,13 +127,13 @@ impl Partition {
 
     /// The size of the batches that this replica holds.
     pub(crate) fn size(&self) -> u64 {
-        self.log.stored().size()
+        self.log.offsets().size()
     }
 
-    fn progress(&self) -> Result<Progress, PartitionError> {
-        match self.log.stored() {
-            Progress { fault: Some(fault), .. } => Err(fault.into()),
-            Progress { epoch, .. } if epoch != Some(self.epoch) => Err(PartitionError::NotLeader),
+    fn progress(&self) -> Result<LogOffsets, PartitionError> {
+        match self.log.offsets() {
+            LogOffsets { fault: Some(fault), .. } => Err(fault.into()),
+            LogOffsets { epoch, .. } if epoch != Some(self.epoch) => Err(PartitionError::NotLeader),
             progress => Ok(progress),
         }
     }
@@ -166,15 +166,15 @@ impl Partition {
         }
     }
 
-    /// Queues a batch. Await [`Self::stored_up_to`] or [`Self::committed_up_to`] before
+    /// Queues a batch. Await [`Self::await_stored`] or [`Self::await_high_watermark`] before
     /// acknowledging it.
     pub(crate) fn append(
         &self,
         batch: Batch,
-        origin: Origin,
+        origin: AppendOrigin,
         lease: Option<Arc<Lease>>,
     ) -> Result<Appended, PartitionError> {
-        self.check_room(matches!(origin, Origin::Marker(_)))?;
+        self.check_room(matches!(origin, AppendOrigin::Marker(_)))?;
         let header = batch.header;
         let appended = self.log.append(batch, origin, self.epoch, self.sync_policy(), lease)?;
         if !appended.is_repeat {
@@ -199,14 +199,14 @@ impl Partition {
     }
 
     /// Waits until this replica has stored everything before `end`.
-    pub(crate) async fn stored_up_to(&self, end: Offset) -> Result<(), PartitionError> {
-        self.wait_until(|now| (now.end >= end).then_some(Ok(()))).await
+    pub(crate) async fn await_stored(&self, end: Offset) -> Result<(), PartitionError> {
+        self.wait_until(|now| (now.log_end_offset >= end).then_some(Ok(()))).await
     }
 
     /// Waits until the high watermark reaches `end`.
-    pub(crate) async fn committed_up_to(&self, end: Offset) -> Result<(), PartitionError> {
-        let outcome = |now: &Progress| match now.ceiling {
-            _ if now.committed >= end => Some(Ok(())),
+    pub(crate) async fn await_high_watermark(&self, end: Offset) -> Result<(), PartitionError> {
+        let outcome = |now: &LogOffsets| match now.high_watermark_limit {
+            _ if now.high_watermark >= end => Some(Ok(())),
             None => Some(Err(PartitionError::NotEnoughReplicasAfterAppend)),
             Some(_) => None,
         };
@@ -215,9 +215,9 @@ impl Partition {
 
     async fn wait_until(
         &self,
-        outcome: impl Fn(&Progress) -> Option<Result<(), PartitionError>>,
+        outcome: impl Fn(&LogOffsets) -> Option<Result<(), PartitionError>>,
     ) -> Result<(), PartitionError> {
-        let mut stored = self.log.watch_stored();
+        let mut stored = self.log.watch_offsets();
         loop {
             let now = *stored.borrow_and_update();
             // In a later epoch, the same offsets may hold other records.
@@ -233,8 +233,8 @@ impl Partition {
 
     /// Waits until everything appended so far is committed, and returns where it ends.
     pub(crate) async fn settle(&self) -> Result<Offset, PartitionError> {
-        let end = self.log.end();
-        self.committed_up_to(end).await?;
+        let end = self.log.log_end_offset();
+        self.await_high_watermark(end).await?;
         Ok(end)
     }
 
@@ -250,7 +250,7 @@ impl Partition {
         limit: ReadLimit,
     ) -> Result<Chunk, PartitionError> {
         let chunk = self.log.read(from, limit).await;
-        if from < self.progress()?.marks.start {
+        if from < self.progress()?.cleanup.log_start_offset {
             return Err(PartitionError::OffsetOutOfRange);
         }
         Ok(chunk?)

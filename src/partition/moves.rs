@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
-use super::{PartitionError, Partitions};
+use super::{PartitionError, PartitionManager};
 use crate::base::env::Tasks;
 use crate::base::types::PartitionId;
-use crate::storage::log::{Log, LogDir, LogError, Relocation};
+use crate::storage::log::{Log, LogDir, LogDirMove, LogError};
 
 /// Further moves wait, since each takes what it can of two disks.
 const AT_ONCE: usize = 2;
@@ -18,17 +18,17 @@ const QUEUED_ORDERS: usize = 64;
 pub(super) enum Order {
     Begin(PartitionId, Arc<LogDir>, oneshot::Sender<Result<(), PartitionError>>),
     /// A copy has caught up, or cannot.
-    End(Arc<Relocation>, Result<(), LogError>),
+    End(Arc<LogDirMove>, Result<(), LogError>),
 }
 
 pub(super) struct Moves {
     tasks: Tasks,
     orders: mpsc::Sender<Order>,
     turns: Arc<Semaphore>,
-    running: BTreeMap<PartitionId, Arc<Relocation>>,
+    running: BTreeMap<PartitionId, Arc<LogDirMove>>,
 }
 
-impl Partitions {
+impl PartitionManager {
     /// Begins to move this broker's replica to `dir`, in place of any move that is under way.
     pub(crate) async fn move_replica(
         &self,
@@ -50,7 +50,7 @@ impl Moves {
 
     pub(super) async fn begin(&mut self, log: &Log, to: &Arc<LogDir>) -> Result<(), LogError> {
         let id = log.partition();
-        log.stored().fault.map_or(to.check_online(), Err)?;
+        log.offsets().fault.map_or(to.check_online(), Err)?;
         if self.running.get(&id).is_some_and(|running| running.copy().is_in(to)) {
             return Ok(());
         }
@@ -58,7 +58,7 @@ impl Moves {
         if log.is_in(to) {
             return Ok(());
         }
-        let relocation = Arc::new(Relocation::begin(log.clone(), to).await?);
+        let relocation = Arc::new(LogDirMove::begin(log.clone(), to).await?);
         self.running.insert(id, relocation.clone());
         let (orders, turns) = (self.orders.clone(), self.turns.clone());
         self.tasks.spawn("the move of a replica", async move {
@@ -81,7 +81,7 @@ impl Moves {
     /// Returns the log that takes the original's place, if the move succeeds.
     pub(super) async fn end(
         &mut self,
-        relocation: Arc<Relocation>,
+        relocation: Arc<LogDirMove>,
         outcome: Result<(), LogError>,
     ) -> Option<Log> {
         let (partition, dir) =

@@ -3,7 +3,7 @@
 use super::{Isolation, Partition, PartitionError, Role};
 use crate::base::env::Rule;
 use crate::base::types::{LeaderEpoch, Offset, Timestamp};
-use crate::storage::log::Found;
+use crate::storage::log::TimestampAndOffset;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum OffsetQuery {
@@ -20,14 +20,16 @@ impl Partition {
         &self,
         query: OffsetQuery,
         isolation: Isolation,
-    ) -> Result<Option<Found>, PartitionError> {
+    ) -> Result<Option<TimestampAndOffset>, PartitionError> {
         let committed = self.high_watermark()?;
         let end = isolation.end(committed, self.log.last_stable().min(committed));
-        let boundary = |offset, epoch| Some(Found { offset, timestamp: Timestamp::NONE, epoch });
+        let boundary =
+            |offset, epoch| Some(TimestampAndOffset { offset, timestamp: Timestamp::NONE, epoch });
         let found = match query {
-            OffsetQuery::Earliest => {
-                boundary(self.log_start(), self.log.epoch_at(self.log_start()).or(Some(self.epoch)))
-            }
+            OffsetQuery::Earliest => boundary(
+                self.log_start_offset(),
+                self.log.epoch_at(self.log_start_offset()).or(Some(self.epoch)),
+            ),
             OffsetQuery::Latest => boundary(end, Some(self.epoch)),
             OffsetQuery::MaxTimestamp => {
                 self.log.find_latest(committed).await?.filter(|found| found.offset < end)
@@ -48,7 +50,7 @@ impl Partition {
     /// `None` for an epoch that has not begun.
     pub(crate) fn end_of_epoch(&self, epoch: LeaderEpoch) -> Option<(LeaderEpoch, Offset)> {
         if epoch == self.epoch {
-            return Some((epoch, self.log.end()));
+            return Some((epoch, self.log.log_end_offset()));
         }
         let (found, end) = self.log.end_of_epoch(epoch);
         (epoch < self.epoch).then_some((found.unwrap_or(epoch), end))

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use parking_lot::{Mutex, RwLock};
 use tokio::time::Instant;
 
-use super::{Fetched, PartitionError, TopicRef, Wanted};
+use super::{Fetched, PartitionError, PartitionFetch, TopicRef};
 use crate::base::env::Env;
 use crate::base::types::BrokerId;
 
@@ -28,7 +28,7 @@ pub(crate) struct SessionRequest {
     /// A registered broker has one session, whatever consumers have left of the cache.
     pub(crate) follower: Option<BrokerId>,
     pub(crate) uses_topic_ids: bool,
-    pub(crate) wanted: Vec<Wanted>,
+    pub(crate) wanted: Vec<PartitionFetch>,
     pub(crate) forgotten: Vec<(TopicRef, i32)>,
 }
 
@@ -69,13 +69,13 @@ struct Turn {
 }
 
 /// The partitions in the order in which they are read.
-type Session = IndexMap<(TopicRef, i32), Wanted>;
+type Session = IndexMap<(TopicRef, i32), PartitionFetch>;
 
 /// One fetch: everything to read, and the session to tell about the result.
-pub(crate) struct Round {
+pub(crate) struct FetchContext {
     /// 0 where there is no session.
     pub(crate) session_id: i32,
-    pub(crate) wanted: Vec<Wanted>,
+    pub(crate) wanted: Vec<PartitionFetch>,
     session: Option<Arc<Mutex<Session>>>,
 }
 
@@ -84,7 +84,7 @@ impl FetchSessions {
         Self { env, max_sessions, cache: RwLock::default() }
     }
 
-    pub(crate) fn begin(&self, request: SessionRequest) -> Result<Round, SessionError> {
+    pub(crate) fn begin(&self, request: SessionRequest) -> Result<FetchContext, SessionError> {
         let is_full = matches!(request.epoch, OPENING_EPOCH | CLOSING_EPOCH);
         let (session, size) =
             if is_full { Default::default() } else { self.cache.read().advance(&request)? };
@@ -96,7 +96,7 @@ impl FetchSessions {
                     .get(&key)
                     .filter(|earlier| earlier.current_epoch == wanted.current_epoch);
                 let reported = earlier.and_then(|earlier| earlier.reported);
-                entries.insert(key, Wanted { reported, ..wanted });
+                entries.insert(key, PartitionFetch { reported, ..wanted });
             }
             if !is_full && !request.forgotten.is_empty() {
                 let forgotten = HashSet::<_>::from_iter(request.forgotten);
@@ -106,11 +106,11 @@ impl FetchSessions {
         };
 
         if (request.id, request.epoch) == (0, CLOSING_EPOCH) {
-            return Ok(Round { session_id: 0, wanted, session: None });
+            return Ok(FetchContext { session_id: 0, wanted, session: None });
         }
         let new_size = wanted.iter().map(weight).sum();
         if size == new_size && size > 0 {
-            return Ok(Round { session_id: request.id, wanted, session: Some(session) });
+            return Ok(FetchContext { session_id: request.id, wanted, session: Some(session) });
         }
 
         // A session that is not kept still gets this reply, with the id 0 that ends it.
@@ -126,7 +126,7 @@ impl FetchSessions {
         let Some((id, next_epoch)) =
             slot.filter(|_| cache.make_room(request.follower, self.max_sessions, new_size))
         else {
-            return Ok(Round { session_id: 0, wanted, session: None });
+            return Ok(FetchContext { session_id: 0, wanted, session: None });
         };
         cache.partitions += new_size;
         cache.slots.insert(
@@ -139,7 +139,7 @@ impl FetchSessions {
                 session: session.clone(),
             },
         );
-        Ok(Round { session_id: id, wanted, session: Some(session) })
+        Ok(FetchContext { session_id: id, wanted, session: Some(session) })
     }
 
     /// Random, so that a client from before a restart does not land in another's session.
@@ -153,7 +153,7 @@ impl FetchSessions {
     }
 }
 
-fn weight(wanted: &Wanted) -> usize {
+fn weight(wanted: &PartitionFetch) -> usize {
     match &wanted.topic {
         TopicRef::Name(name) => 1 + name.len() / NAME_BYTES_PER_PARTITION,
         TopicRef::Id(_) => 1,
@@ -208,12 +208,12 @@ impl Cache {
     }
 }
 
-impl Round {
+impl FetchContext {
     /// Keeps the results that are news to the client.
     pub(crate) fn finish(
         self,
         results: Vec<Result<Fetched, PartitionError>>,
-    ) -> Vec<(Wanted, Result<Fetched, PartitionError>)> {
+    ) -> Vec<(PartitionFetch, Result<Fetched, PartitionError>)> {
         let mut results: Vec<_> = self.wanted.into_iter().zip(results).collect();
         let Some(session) = self.session else { return results };
         let mut entries = session.lock();
@@ -252,7 +252,7 @@ mod tests {
     use crate::base::types::Offset;
 
     fn request(id: i32, epoch: i32, indexes: &[i32]) -> SessionRequest {
-        let wanted = |&index| Wanted {
+        let wanted = |&index| PartitionFetch {
             topic: TopicRef::Name("t".into()),
             index,
             offset: Offset(0),
@@ -275,8 +275,8 @@ mod tests {
     }
 
     /// Only partition `busy` has records. Returns the partitions in the reply.
-    fn reply(round: Round, busy: i32) -> Vec<i32> {
-        let result = |wanted: &Wanted| {
+    fn reply(round: FetchContext, busy: i32) -> Vec<i32> {
+        let result = |wanted: &PartitionFetch| {
             let mut fetched = Fetched::default();
             fetched.chunk.bytes = usize::from(wanted.index == busy);
             Ok(fetched)

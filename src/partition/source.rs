@@ -3,26 +3,29 @@
 use super::isr::Position;
 use super::leader::Leadership;
 use super::throttle::Throttle;
-use super::{Detour, Isolation, Partition, PartitionError, Partitions, Role, View, Wanted};
+use super::{
+    FetchRedirect, Isolation, Partition, PartitionError, PartitionFetch, PartitionManager, Role,
+    View,
+};
 use crate::base::env::Rule;
 use crate::base::types::{BrokerId, Offset};
-use crate::storage::log::{Arrivals, Chunk, Progress};
+use crate::storage::log::{Arrivals, Chunk, LogOffsets};
 
 #[derive(Clone, Debug)]
-pub(crate) enum Reader {
+pub(crate) enum FetchOrigin {
     /// `rack` is `None` for a client that is too old to read from followers, and may be empty.
     Consumer { rack: Option<String>, isolation: Isolation },
     /// Without a broker epoch, its fetches count for nothing.
     Follower { broker: BrokerId, broker_epoch: Option<u64> },
     /// A broker whose own copy is damaged. Any replica serves it all that is stored.
-    Mender,
+    ReplicaRepairer,
 }
 
-impl Reader {
+impl FetchOrigin {
     pub(crate) fn isolation(&self) -> Isolation {
         match self {
             Self::Consumer { isolation, .. } => *isolation,
-            Self::Follower { .. } | Self::Mender => Isolation::ReadUncommitted,
+            Self::Follower { .. } | Self::ReplicaRepairer => Isolation::ReadUncommitted,
         }
     }
 }
@@ -31,11 +34,11 @@ impl Reader {
 #[derive(Clone, Copy)]
 pub(super) struct Source<'a> {
     pub(super) partition: &'a Partition,
-    pub(super) seen: Progress,
+    pub(super) seen: LogOffsets,
     pub(super) last_stable: Offset,
     /// The first offset not to read.
     pub(super) end: Offset,
-    pub(super) detour: Option<Detour>,
+    pub(super) detour: Option<FetchRedirect>,
     pub(super) throttle: Option<&'a Throttle>,
     /// The reader is a follower outside the ISR.
     pub(super) is_catching_up: bool,
@@ -54,21 +57,21 @@ impl Source<'_> {
     }
 }
 
-impl Partitions {
+impl PartitionManager {
     /// A follower's fetch also tells the leader how far that follower has come.
     pub(super) fn source<'a>(
         &'a self,
         view: &'a View,
-        reader: &Reader,
-        wanted: &Wanted,
+        reader: &FetchOrigin,
+        wanted: &PartitionFetch,
     ) -> Result<Source<'a>, PartitionError> {
         wanted.refusal.map_or(Ok(()), Err)?;
         let partition = view
             .replica(view.topic(&wanted.topic)?, wanted.index)?
             .check_epoch(wanted.current_epoch)?;
         let seen = partition.progress()?;
-        let last_stable = partition.log.last_stable().min(seen.committed);
-        let end = reader.isolation().end(seen.committed, last_stable);
+        let last_stable = partition.log.last_stable().min(seen.high_watermark);
+        let end = reader.isolation().end(seen.high_watermark, last_stable);
         let mut source = Source {
             partition,
             seen,
@@ -79,17 +82,17 @@ impl Partitions {
             is_catching_up: false,
         };
         match (reader, &partition.role) {
-            (Reader::Consumer { rack, .. }, Role::Leader(leadership)) => {
+            (FetchOrigin::Consumer { rack, .. }, Role::Leader(leadership)) => {
                 source.detour = partition.check_offset(wanted, seen)?;
                 let nearer = rack
                     .as_ref()
                     .and_then(|rack| self.nearer_follower(view, leadership, rack, wanted.offset));
-                source.detour = source.detour.or(nearer.map(Detour::Nearer));
+                source.detour = source.detour.or(nearer.map(FetchRedirect::Nearer));
             }
             // Only the leader can tell a consumer that is wrong from one that is ahead of us.
-            (Reader::Consumer { rack: Some(_), .. }, Role::Follower { is_in_sync: true })
+            (FetchOrigin::Consumer { rack: Some(_), .. }, Role::Follower { is_in_sync: true })
                 if partition.check_offset(wanted, seen) == Ok(None) => {}
-            (&Reader::Follower { broker, broker_epoch }, Role::Leader(leadership))
+            (&FetchOrigin::Follower { broker, broker_epoch }, Role::Leader(leadership))
                 if leadership.isr().is_replica(broker) =>
             {
                 // As in Kafka, a fetch under another broker epoch than the registered one is refused.
@@ -101,14 +104,17 @@ impl Partitions {
                     return Err(PartitionError::NotLeader);
                 }
                 source.detour = match wanted.held {
-                    Some(_) if wanted.offset < seen.marks.start => Some(Detour::StartsLater),
+                    Some(_) if wanted.offset < seen.cleanup.log_start_offset => {
+                        Some(FetchRedirect::StartsLater)
+                    }
                     _ => partition.check_offset(wanted, seen)?,
                 };
                 let is_counted = source.detour.is_none() && wanted.current_epoch.is_some();
                 if let Some(broker_epoch) = broker_epoch.filter(|_| is_counted) {
                     let id = partition.log.partition();
                     // A replica without room would never get the records that it still lacks.
-                    let is_stuck = view.image.is_full(broker, id) && wanted.offset < seen.end;
+                    let is_stuck =
+                        view.image.is_full(broker, id) && wanted.offset < seen.log_end_offset;
                     let is_admissible = view.image.may_join_isr(broker, id) && !is_stuck;
                     leadership.note_fetch(&Position {
                         broker,
@@ -119,16 +125,16 @@ impl Partitions {
                     });
                     source.seen = partition.progress()?;
                 }
-                source.end = source.seen.end;
+                source.end = source.seen.log_end_offset;
                 source.is_catching_up = !leadership.isr().is_in_sync(broker);
                 if source.is_catching_up {
                     source.throttle = self.throttles.of(partition);
                 }
             }
-            (Reader::Mender, _) if wanted.offset < seen.marks.start => {
+            (FetchOrigin::ReplicaRepairer, _) if wanted.offset < seen.cleanup.log_start_offset => {
                 return Err(PartitionError::OffsetOutOfRange);
             }
-            (Reader::Mender, _) => source.end = seen.end,
+            (FetchOrigin::ReplicaRepairer, _) => source.end = seen.log_end_offset,
             _ => return Err(PartitionError::NotLeader),
         }
         Ok(source)
@@ -154,21 +160,22 @@ impl Partitions {
 impl Partition {
     fn check_offset(
         &self,
-        wanted: &Wanted,
-        seen: Progress,
-    ) -> Result<Option<Detour>, PartitionError> {
+        wanted: &PartitionFetch,
+        seen: LogOffsets,
+    ) -> Result<Option<FetchRedirect>, PartitionError> {
         let mut detour = None;
         if let Some(last_epoch) = wanted.last_fetched_epoch {
             let (epoch, end) =
                 self.end_of_epoch(last_epoch).ok_or(PartitionError::OffsetOutOfRange)?;
-            detour =
-                (epoch < last_epoch || end < wanted.offset).then_some(Detour::Diverges(epoch, end));
+            detour = (epoch < last_epoch || end < wanted.offset)
+                .then_some(FetchRedirect::Diverges(epoch, end));
         }
         // Offsets between the high watermark and the log's end are in range, but give nothing yet.
-        let is_past_end = wanted.offset > seen.end && wanted.offset > self.log.end();
+        let is_past_end =
+            wanted.offset > seen.log_end_offset && wanted.offset > self.log.log_end_offset();
         // What the log said holds only if it has not changed hands since it was seen.
         self.progress()?;
-        if wanted.offset < self.log_start() || (is_past_end && detour.is_none()) {
+        if wanted.offset < self.log_start_offset() || (is_past_end && detour.is_none()) {
             return Err(PartitionError::OffsetOutOfRange);
         }
         Ok(detour)

@@ -7,11 +7,11 @@ use tokio::time::Instant;
 
 use super::Partition;
 use crate::cluster::metadata::Image;
-use crate::config::{Config, MOVE_RATE, Side};
+use crate::config::{Config, MOVE_RATE, ThrottleSide};
 
 /// One direction of one broker.
 pub(super) struct Throttles {
-    side: Side,
+    side: ThrottleSide,
     /// For the replicas that their topic's settings list.
     listed: Throttle,
     balancing: Throttle,
@@ -26,7 +26,7 @@ pub(super) struct Throttle {
 }
 
 impl Throttles {
-    pub(super) fn new(side: Side, config: Arc<Config>) -> Self {
+    pub(super) fn new(side: ThrottleSide, config: Arc<Config>) -> Self {
         let [listed, balancing] = [side.rate_setting(), MOVE_RATE].map(|setting| Throttle {
             setting,
             config: config.clone(),

@@ -5,7 +5,8 @@ use crate::base::env::Rule;
 use crate::base::types::{LeaderEpoch, Offset, Producer, Timestamp};
 use crate::protocol::batch::Marker;
 use crate::storage::log::{
-    Aborted, Chunk, Clearance, Origin, ProducerDescription, ReadLimit, SequenceError, Serial,
+    AbortedTxn, AppendOrigin, Chunk, DecisionPosition, ProducerDescription, ReadLimit,
+    SequenceError, VerificationGuard,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,7 +29,7 @@ impl Partition {
     /// Where the log ends, unless `producer` has a transaction open here. Only then may its batch
     /// be appended without a word from its coordinator.
     pub(crate) fn end_unless_open(&self, producer: Producer) -> Option<Offset> {
-        (!self.log.is_open(producer)).then(|| self.log.end())
+        (!self.log.is_open(producer)).then(|| self.log.log_end_offset())
     }
 
     /// Whether a later coordinator than that of `epoch` has ended a transaction of `producer` here.
@@ -40,7 +41,7 @@ impl Partition {
     pub(crate) fn check_writer(
         &self,
         producer: Producer,
-        clearance: Clearance,
+        clearance: VerificationGuard,
     ) -> Result<(), SequenceError> {
         self.log.check_writer(producer, clearance)
     }
@@ -49,11 +50,11 @@ impl Partition {
     pub(crate) fn append_marker(
         &self,
         marker: Marker,
-        serial: Option<Serial>,
+        serial: Option<DecisionPosition>,
         now: Timestamp,
     ) -> Result<Offset, PartitionError> {
         self.check_enough_replicas()?;
-        Ok(self.append(marker.to_batch(now), Origin::Marker(serial), None)?.end)
+        Ok(self.append(marker.to_batch(now), AppendOrigin::Marker(serial), None)?.end)
     }
 
     pub(crate) fn producers(&self) -> Result<Vec<ProducerDescription>, PartitionError> {
@@ -65,9 +66,9 @@ impl Partition {
         &self,
         from: Offset,
         limit: ReadLimit,
-    ) -> Result<(Chunk, Vec<Aborted>), PartitionError> {
+    ) -> Result<(Chunk, Vec<AbortedTxn>), PartitionError> {
         loop {
-            let cleaned = self.progress()?.marks.cleaned;
+            let cleaned = self.progress()?.cleanup.first_dirty_offset;
             let chunk = self.read_within_epoch(from, limit).await?;
             let is_transactional = chunk.batches.iter().any(|it| it.header.is_transactional());
             let Some(last) =
@@ -78,9 +79,9 @@ impl Partition {
             let aborted = self.log.aborted(from..last.header.last_offset().next()).await;
             // An abort leaves the list only when the start has passed it, or in a later round of
             // compaction than the one that took its records.
-            match self.progress()?.marks {
-                now if from < now.start => return Err(PartitionError::OffsetOutOfRange),
-                now if now.cleaned == cleaned => return Ok((chunk, aborted?)),
+            match self.progress()?.cleanup {
+                now if from < now.log_start_offset => return Err(PartitionError::OffsetOutOfRange),
+                now if now.first_dirty_offset == cleaned => return Ok((chunk, aborted?)),
                 _ => {}
             }
         }

@@ -13,7 +13,7 @@ use super::{Partition, PartitionError, Role, View};
 use crate::base::clock::{Clock, Time};
 use crate::base::types::{Offset, TopicId};
 use crate::config::Config;
-use crate::storage::log::{ChoreRules, LogDir, LogError, Marks};
+use crate::storage::log::{CleanupOffsets, LogDir, LogError, MaintenanceConfig};
 
 /// A broker that restarts often must still get to its first check.
 const FIRST_CHECK_WITHIN: Duration = Duration::from_secs(30);
@@ -65,10 +65,10 @@ pub(super) async fn run(
             // A fault is reported where it happens, and the next pass tries again.
             let is_due = checks_age || !partition.log.dir().has_room();
             if let Ok(Some(start)) = partition.first_retained(is_due, clock.read()).await {
-                if checks_age && start > partition.log_start() {
+                if checks_age && start > partition.log_start_offset() {
                     let removal = removals.entry(partition.log.partition().topic).or_default();
                     removal.partitions += 1;
-                    removal.offsets += start.0 - partition.log_start().0;
+                    removal.offsets += start.0 - partition.log_start_offset().0;
                 }
                 starts.push((partition, start));
             }
@@ -92,7 +92,9 @@ pub(super) async fn run(
 }
 
 fn trim(starts: &mut Vec<(&Partition, Offset)>) {
-    starts.drain(..).for_each(|(partition, start)| partition.aim_for(Marks::starting_at(start)));
+    starts.drain(..).for_each(|(partition, start)| {
+        partition.set_cleanup_target(CleanupOffsets::starting_at(start))
+    });
 }
 
 impl Partition {
@@ -100,8 +102,8 @@ impl Partition {
     fn resume_deletion(&self) {
         let Role::Leader(leadership) = &self.role else { return };
         let start = leadership.isr().required_start();
-        if start > self.log_start() {
-            self.aim_for(Marks::starting_at(start));
+        if start > self.log_start_offset() {
+            self.set_cleanup_target(CleanupOffsets::starting_at(start));
         }
     }
 
@@ -111,7 +113,7 @@ impl Partition {
         else {
             return Ok(None);
         };
-        let size = self.log.stored().size();
+        let size = self.log.offsets().size();
         let excess = |limit: u64| (limit / LIMIT_PER_EXCESS).min(self.config.segment_bytes);
         let is_over = retention.bytes.is_some_and(|limit| size > limit + excess(limit));
         if size == 0 || !(is_due || is_over) {
@@ -125,15 +127,25 @@ impl Partition {
             return Ok(());
         };
         let cleaned = self.log.cleanable_end(rules).await?;
-        let purged =
-            self.log.purgeable_end(rules.tombstone_age).min(leadership.isr().cleaned_everywhere());
-        self.aim_for(Marks { start: Offset(0), cleaned, purged });
+        let purged = self
+            .log
+            .tombstone_horizon_for(rules.tombstone_age)
+            .min(leadership.isr().cleaned_everywhere());
+        self.set_cleanup_target(CleanupOffsets {
+            log_start_offset: Offset(0),
+            first_dirty_offset: cleaned,
+            tombstone_horizon: purged,
+        });
         Ok(())
     }
 
-    pub(super) fn aim_for(&self, marks: Marks) {
+    pub(super) fn set_cleanup_target(&self, marks: CleanupOffsets) {
         let (levels, reclaim_within) = (self.config.batch_rules.levels, self.config.reclaim_within);
-        self.log.aim_for(self.epoch, marks, ChoreRules { levels, reclaim_within });
+        self.log.set_cleanup_target(
+            self.epoch,
+            marks,
+            MaintenanceConfig { levels, reclaim_within },
+        );
     }
 
     /// Begins to delete the records before `offset`, or all committed ones. Returns the start that
@@ -150,13 +162,13 @@ impl Partition {
         if let Role::Leader(leadership) = &self.role {
             leadership.isr().require_start(start);
         }
-        self.aim_for(Marks::starting_at(start));
+        self.set_cleanup_target(CleanupOffsets::starting_at(start));
         Ok(start)
     }
 
     /// Waits until this replica starts at `offset` or later, durably.
     pub(crate) async fn started_at(&self, offset: Offset) -> Result<(), PartitionError> {
-        self.wait_until(|now| (now.marks.start >= offset).then_some(Ok(()))).await
+        self.wait_until(|now| (now.cleanup.log_start_offset >= offset).then_some(Ok(()))).await
     }
 
     /// The same for every follower that could become the leader. Returns the lowest start.
@@ -169,7 +181,7 @@ impl Partition {
         tokio::select! {
             biased;
             Err(ended) = self.wait_until(|_| None) => Err(ended),
-            Ok(start) = starts.wait_for(|&start| start >= offset) => Ok(self.log_start().min(*start)),
+            Ok(start) = starts.wait_for(|&start| start >= offset) => Ok(self.log_start_offset().min(*start)),
         }
     }
 }

@@ -17,7 +17,7 @@ pub(crate) struct View {
     pub(crate) image: Arc<Image>,
     /// How many topics this broker has seen deleted since it started.
     pub(crate) deleted_topics: u64,
-    pub(crate) turnover: Turnover,
+    pub(crate) isr_counters: IsrCounters,
     pub(crate) traffic: OrdMap<TopicId, Arc<Traffic>>,
     pub(super) partitions: OrdMap<TopicId, Arc<[Result<Partition, PartitionError>]>>,
     /// The partitions that this broker leads, and that have other replicas.
@@ -28,13 +28,13 @@ pub(crate) struct View {
 
 /// The changes since this broker started, in the partitions that it led after them.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Turnover {
+pub(crate) struct IsrCounters {
     pub(crate) isr_shrinks: usize,
     pub(crate) isr_expansions: usize,
     pub(crate) leader_changes: usize,
 }
 
-impl Turnover {
+impl IsrCounters {
     pub(super) fn note(&mut self, before: &PartitionState, after: &PartitionState) {
         self.isr_shrinks += before.isr.iter().filter(|id| !after.isr.contains(id)).count();
         self.isr_expansions += after.isr.iter().filter(|id| !before.isr.contains(id)).count();
@@ -97,7 +97,7 @@ impl View {
 
     /// Where this broker's replica ends.
     pub(crate) fn log_end(&self, id: PartitionId) -> Option<Offset> {
-        Some(self.slot(id)?.as_ref().ok()?.log.end())
+        Some(self.slot(id)?.as_ref().ok()?.log.log_end_offset())
     }
 
     /// A partition that this broker leads, for a client that knows of the leader epoch `known`.

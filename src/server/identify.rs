@@ -8,7 +8,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use super::Server;
-use crate::api::{Endpoint, Peer, Standing, Throttle};
+use crate::api::{Endpoint, Peer, PeerRole, Throttle};
 use crate::base::env::Socket;
 use crate::cluster::access::{Identity, Privilege, audit};
 use crate::security::Principal;
@@ -78,12 +78,12 @@ impl Server {
         Arc::new(Peer { local, remote, has_tls, closed, refused, identity, standing, throttle })
     }
 
-    fn standing(&self, principal: &Principal) -> Standing {
+    fn standing(&self, principal: &Principal) -> PeerRole {
         let config = self.endpoint.config();
         let security = &config.security;
         let is_for_controllers = matches!(self.endpoint, Endpoint::Controller(_));
         if !is_for_controllers && *self.name != config.cluster.inter_broker_listener {
-            return Standing::Client;
+            return PeerRole::Client;
         }
         let is_anonymous = *principal == Principal::anonymous();
         // Where nobody logs in, clients may share the listener, and must not get around their ACLs.
@@ -92,13 +92,13 @@ impl Server {
         // Each node may have a certificate of its own, and then only their authority is shared.
         let has_certificate = self.credentials.sasl.is_none() && !is_anonymous;
         if is_like_us || security.super_users.contains(principal.as_str()) {
-            Standing::Node
+            PeerRole::Node
         } else if security.has_authorizer {
-            Standing::NodeIfAllowed
+            PeerRole::NodeIfAllowed
         } else if has_certificate && security.super_users.is_empty() {
-            Standing::Node
+            PeerRole::Node
         } else {
-            Standing::Client
+            PeerRole::Client
         }
     }
 }

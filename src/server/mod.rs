@@ -19,7 +19,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use crate::api::Endpoint;
-use crate::base::env::{self, Listener, Seldom, Socket};
+use crate::base::env::{self, Listener, LogRateLimiter, Socket};
 use crate::base::metrics::Metrics;
 use crate::cluster::access::Bucket;
 use crate::protocol::wire::Budget;
@@ -41,7 +41,7 @@ pub(crate) struct Server {
     admission: Admission,
     login_budget: Budget,
     /// When a connection that was turned away was last logged.
-    turned_away_lines: Seldom,
+    turned_away_lines: LogRateLimiter,
     /// The lines about faults that were logged of late.
     fault_lines: Mutex<Bucket>,
     stopping: CancellationToken,
@@ -70,7 +70,7 @@ impl Server {
             endpoint,
             credentials,
             admission,
-            turned_away_lines: Seldom::default(),
+            turned_away_lines: LogRateLimiter::default(),
             fault_lines: Mutex::new(Bucket::FULL),
             login_budget: Budget::new(LOGIN_MEMORY_BYTES),
             stopping,

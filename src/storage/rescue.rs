@@ -12,11 +12,11 @@ use anyhow::Context;
 use crate::base::types::{PartitionId, TopicId};
 use crate::cluster::quorum;
 use crate::storage::log::salvage::StoredLog;
-use crate::storage::log::{self, Claim, Findings, Salvage};
+use crate::storage::log::{self, Findings, LockedDirectory, Salvage};
 use crate::storage::store::{LocalDisk, Store, Wreck};
 
-pub(crate) struct Examined<'a> {
-    pub(crate) claim: &'a Claim,
+pub(crate) struct CheckedDirectory<'a> {
+    pub(crate) claim: &'a LockedDirectory,
     /// Why the store cannot be trusted to hold all that was synced.
     pub(crate) store_damage: Option<String>,
     pub(crate) findings: Findings,
@@ -24,7 +24,7 @@ pub(crate) struct Examined<'a> {
 }
 
 /// The names of the topics if one of the directories holds the metadata, or the damage there.
-pub(crate) fn read_names(claims: &[Claim]) -> io::Result<BTreeMap<TopicId, Arc<str>>> {
+pub(crate) fn read_names(claims: &[LockedDirectory]) -> io::Result<BTreeMap<TopicId, Arc<str>>> {
     match claims.iter().find(|claim| claim.holds_metadata()) {
         Some(home) => {
             quorum::topic_names(&*LocalDisk::inspect(&home.path.join("raft"), quorum::FAMILIES)?)
@@ -34,13 +34,13 @@ pub(crate) fn read_names(claims: &[Claim]) -> io::Result<BTreeMap<TopicId, Arc<s
 }
 
 /// Reads every batch. It changes nothing.
-pub(crate) fn examine(claim: &Claim) -> anyhow::Result<Examined<'_>> {
+pub(crate) fn examine(claim: &LockedDirectory) -> anyhow::Result<CheckedDirectory<'_>> {
     let examined = || {
         let (store, store_damage) = open(&claim.path.join("db"))?;
         let store_damage = store_damage.or(claim.noted_damage());
         let is_sound = store_damage.is_none();
         let findings = Salvage { claim, old: &*store, is_sound, new: None }.run()?;
-        io::Result::Ok(Examined { claim, store_damage, findings, store })
+        io::Result::Ok(CheckedDirectory { claim, store_damage, findings, store })
     };
     examined().with_context(|| format!("cannot check {}", claim.path.display()))
 }
@@ -56,7 +56,7 @@ fn open(db: &Path) -> io::Result<(Arc<dyn Store>, Option<String>)> {
     }
 }
 
-impl Examined<'_> {
+impl CheckedDirectory<'_> {
     pub(crate) fn is_damaged(&self) -> bool {
         self.store_damage.is_some() || !self.findings.losses.is_empty()
     }

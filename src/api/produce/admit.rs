@@ -17,11 +17,11 @@ use crate::base::types::is_internal_topic;
 use crate::cluster::access::{Access, Denied, Resource};
 use crate::cluster::metadata::Operation::Write;
 use crate::cluster::metadata::{ResourceKind, Topic};
-use crate::coordinator::txn::Protocol;
+use crate::coordinator::txn::TransactionVersion;
 use crate::partition::{Partition, TopicRef};
 use crate::protocol::batch::{Batch, Codec};
 use crate::protocol::wire::Lease;
-use crate::storage::log::{Appended, Clearance, Origin};
+use crate::storage::log::{AppendOrigin, Appended, VerificationGuard};
 
 /// Decompressing many batches takes long, and other connections share the thread.
 const LONGEST_TURN: Duration = Duration::from_millis(1);
@@ -29,7 +29,7 @@ const LONGEST_TURN: Duration = Duration::from_millis(1);
 pub(super) struct Admitted {
     topic: Arc<str>,
     batch: Batch,
-    clearance: Result<Clearance, Refusal>,
+    clearance: Result<VerificationGuard, Refusal>,
 }
 
 pub(super) async fn admit_all(
@@ -125,7 +125,7 @@ fn admit(
         }
         let batch = partition.admit(batch, cx.services.env.wall_clock())?;
         let admitted =
-            Admitted { topic: topic.name.clone(), batch, clearance: Ok(Clearance::None) };
+            Admitted { topic: topic.name.clone(), batch, clearance: Ok(VerificationGuard::None) };
         return Ok((partition.clone(), admitted));
     };
     Err(refusal.into())
@@ -158,14 +158,14 @@ pub(super) async fn clear_all(
         return batches.into_iter().for_each(|admitted| admitted.clearance = Err(mixed));
     }
 
-    let protocol = if cx.version() >= 12 { Protocol::Second } else { Protocol::First };
+    let protocol = if cx.version() >= 12 { TransactionVersion::V2 } else { TransactionVersion::V1 };
     let writer = Writer { id, producer, protocol, knows_abortable: cx.version() >= 11 };
     let refusal = |uncleared| match uncleared {
         // Every client retries this code without looking for a new leader.
         Uncleared::Unreachable => {
             Refusal(Code::NotEnoughReplicas, "The transaction's coordinator cannot be reached.")
         }
-        Uncleared::Refused(Code::ConcurrentTransactions) if protocol == Protocol::First => {
+        Uncleared::Refused(Code::ConcurrentTransactions) if protocol == TransactionVersion::V1 => {
             Refusal(Code::NotEnoughReplicas, "The last transaction is still ending.")
         }
         Uncleared::Refused(code @ (Code::InvalidTxnState | Code::TransactionAbortable)) => {
@@ -189,7 +189,7 @@ pub(super) fn append(
 ) -> Staged<Appended> {
     let append = |index, (partition, Admitted { batch, clearance, .. }): (Partition, _)| {
         let sent = Sent { topic, index, header: batch.header };
-        let origin = Origin::Producer(clearance.inspect_err(|_| refused.note(sent, None))?);
+        let origin = AppendOrigin::Producer(clearance.inspect_err(|_| refused.note(sent, None))?);
         let append = || partition.append(batch, origin, Some(lease.clone()));
         let appended = refused.guard(sent, &partition, append)?;
         Ok((partition, appended))

@@ -103,7 +103,7 @@ pub(super) async fn handle(
         }
         return envelope.pending(async { Ok(None) });
     }
-    let (link, peer) = (cx.services.link.clone(), cx.peer.clone());
+    let (controller_client, peer) = (cx.services.controller_client.clone(), cx.peer.clone());
     let throttle_ms = cx.allowance.throttle_ms;
     let deadline = (request.acks == ALL_REPLICAS)
         .then(|| Instant::now() + millis(request.timeout_ms).unwrap_or_default());
@@ -116,7 +116,7 @@ pub(super) async fn handle(
             }
             outcomes.push((topic, results));
         }
-        respond(outcomes, Hints::new(link.image(), &peer), envelope.version)
+        respond(outcomes, Hints::new(controller_client.image(), &peer), envelope.version)
             .with_throttle_time_ms(throttle_ms)
     })
 }
@@ -163,17 +163,19 @@ async fn acknowledge(
     deadline: Option<Instant>,
 ) -> Result<PartitionProduceResponse, ProduceError> {
     let (partition, appended) = appended?;
-    partition.stored_up_to(appended.end).await?;
+    partition.await_stored(appended.end).await?;
     if let Some(deadline) = deadline {
         let late = Refusal(
             Code::RequestTimedOut,
             "Not every in-sync replica has stored the records in time.",
         );
-        timeout_at(deadline, partition.committed_up_to(appended.end)).await.map_err(|_| late)??;
+        timeout_at(deadline, partition.await_high_watermark(appended.end))
+            .await
+            .map_err(|_| late)??;
     }
     Ok(PartitionProduceResponse::default()
         .with_base_offset(appended.base.0)
-        .with_log_start_offset(partition.log_start().0)
+        .with_log_start_offset(partition.log_start_offset().0)
         .with_log_append_time_ms(if partition.stamps_append_time() {
             appended.max_timestamp.0
         } else {

@@ -27,7 +27,7 @@ pub(crate) use pipe::Pipe;
 pub(crate) use rules::Rule;
 #[cfg(test)]
 pub(crate) use rules::SWITCHED_OFF;
-pub(crate) use seldom::Seldom;
+pub(crate) use seldom::LogRateLimiter;
 pub(crate) use socket::{Socket, SocketWriter};
 pub(crate) use system::System;
 pub(crate) use tasks::Tasks;

@@ -27,7 +27,7 @@ rules! {
     /// The high watermark stands still while the ISR is below its minimum (KIP-966).
     FreezeBelowMinIsr,
     /// A replica that may have lost records leaves the ISR and the eligible replicas.
-    DistrustLossyReplicas,
+    DistrustIncompleteReplicas,
     /// With no eligible replica left, the longest log leads.
     ElectLongestLog,
     /// A follower cuts its log where it diverges from the leader's (KIP-101).

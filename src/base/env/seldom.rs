@@ -8,9 +8,9 @@ use tokio::time::Instant;
 const AT_MOST_EVERY: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
-pub(crate) struct Seldom(Mutex<Option<Instant>>);
+pub(crate) struct LogRateLimiter(Mutex<Option<Instant>>);
 
-impl Seldom {
+impl LogRateLimiter {
     /// True the first time, and then once in a while.
     pub(crate) fn is_due(&self) -> bool {
         let mut last = self.0.lock();

@@ -13,7 +13,7 @@ use crate::base::types::{Offset, PartitionId, TopicId};
 use crate::cli::output::{self, Text, count};
 use crate::cli::serve::Settings;
 use crate::protocol::batch::Batch;
-use crate::storage::log::Claim;
+use crate::storage::log::LockedDirectory;
 use crate::storage::log::salvage::{StoredLog, Uncommitted};
 use crate::storage::rescue;
 
@@ -36,7 +36,7 @@ type Logs = BTreeMap<PartitionId, StoredLog>;
 type Names = BTreeMap<TopicId, Arc<str>>;
 
 pub(super) fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
-    let claims = Claim::take_used(&arguments.settings.load()?)?;
+    let claims = LockedDirectory::take_used(&arguments.settings.load()?)?;
     let names = rescue::read_names(&claims).unwrap_or_else(|error| {
         output::note(format_args!(
             "Topics go by their ids, since the metadata is unreadable: {error}"
@@ -104,7 +104,7 @@ fn print_topic(
     for (id, log) in wanted {
         let hidden =
             if arguments.uncommitted { Uncommitted::default() } else { log.uncommitted()? };
-        let (start, mut printed) = (log.marks()?.start, Ok(()));
+        let (start, mut printed) = (log.marks()?.log_start_offset, Ok(()));
         log.scan(start, |batch| {
             if batch.header.is_control() {
                 return true;

@@ -13,7 +13,7 @@ use crate::cli::serve::Settings;
 use crate::cli::terminal::Consent;
 use crate::cluster::quorum::{self, recovery::Survivor};
 use crate::config::Config;
-use crate::storage::log::Claim;
+use crate::storage::log::LockedDirectory;
 use crate::storage::store::{Disk, LocalDisk, StoreOptions};
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(2);
@@ -34,7 +34,7 @@ pub(in crate::cli) struct Arguments {
 
 pub(super) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let config = arguments.settings.load()?;
-    let claims = Claim::take_used(&config)?;
+    let claims = LockedDirectory::take_used(&config)?;
     let home = claims.iter().find(|claim| claim.holds_metadata());
     let path = home.context("this node is no controller, and has no metadata")?.path.join("raft");
     check_other_voters_are_down(&config)?;
@@ -67,7 +67,9 @@ pub(super) fn run(arguments: &Arguments) -> anyhow::Result<()> {
 }
 
 fn check_other_voters_are_down(config: &Config) -> anyhow::Result<()> {
-    for seed in config.cluster.seeds.iter().filter(|seed| seed.node != Some(config.node_id)) {
+    for seed in
+        config.cluster.bootstrap_controllers.iter().filter(|seed| seed.node != Some(config.node_id))
+    {
         // A lost machine's name may not resolve any more.
         let sockets = seed.address.to_string().to_socket_addrs();
         let mut sockets = sockets.into_iter().flatten();

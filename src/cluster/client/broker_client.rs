@@ -19,7 +19,7 @@ use crate::config::Config;
 /// Further calls to a broker wait their turn.
 const CONNECTIONS_PER_BROKER: usize = 32;
 
-pub(crate) struct Peers {
+pub(crate) struct BrokerClient {
     env: Env,
     config: Arc<Config>,
     pools: Mutex<BTreeMap<BrokerId, Arc<Pool>>>,
@@ -31,7 +31,7 @@ struct Pool {
     idle: Mutex<Vec<Connection>>,
 }
 
-impl Peers {
+impl BrokerClient {
     pub(crate) fn new(env: Env, config: Arc<Config>) -> Self {
         Self { env, config, pools: Mutex::default() }
     }

@@ -11,13 +11,13 @@ use crate::config::Login;
 use crate::security::Tls;
 
 #[derive(Clone)]
-pub(crate) struct Guest {
+pub(crate) struct ClientConfig {
     pub(crate) client_id: &'static str,
     pub(crate) tls: Option<Arc<Tls>>,
     pub(crate) login: Option<Login>,
 }
 
-impl Guest {
+impl ClientConfig {
     /// Fails with `InvalidData` if TLS does, and with `PermissionDenied` if the login is refused.
     pub(crate) async fn connect(&self, env: &Env, address: &Address) -> io::Result<Connection> {
         let mut socket = env.connect(address).await?;

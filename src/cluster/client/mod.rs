@@ -20,10 +20,10 @@ use crate::base::env::{Env, Socket, SocketWriter};
 use crate::base::types::{Address, BrokerId};
 use crate::cluster::metadata::Image;
 use crate::protocol::wire;
-pub(crate) use broker_client::Peers;
+pub(crate) use broker_client::BrokerClient;
 use caller::CALLER_TAG;
 pub(crate) use caller::Caller;
-pub(crate) use guest::Guest;
+pub(crate) use guest::ClientConfig;
 pub(crate) use secured::secured;
 
 /// The client id of one node's calls to another.

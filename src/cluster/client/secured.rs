@@ -13,7 +13,7 @@ use rustls::ClientConfig;
 use tokio_rustls::TlsConnector;
 
 use super::{CONNECT_TIMEOUT, Connection};
-use crate::base::env::{Env, Environment, Listener, Seldom, Socket};
+use crate::base::env::{Env, Environment, Listener, LogRateLimiter, Socket};
 use crate::base::types::{Address, Timestamp};
 use crate::config::{Login, Mechanism};
 use crate::security::Credentials;
@@ -27,7 +27,7 @@ pub(crate) fn secured(env: &Env, listener: &str, credentials: Credentials) -> En
         return env.clone();
     }
     let (env, listener) = (env.clone(), listener.to_owned());
-    Arc::new(Secured { env, listener, credentials, reported: Seldom::default() })
+    Arc::new(Secured { env, listener, credentials, reported: LogRateLimiter::default() })
 }
 
 struct Secured {
@@ -35,7 +35,7 @@ struct Secured {
     listener: String,
     credentials: Credentials,
     /// Callers try again and again without a word, so the cause is logged here.
-    reported: Seldom,
+    reported: LogRateLimiter,
 }
 
 pub(super) fn refusal(reason: impl ToString) -> io::Error {

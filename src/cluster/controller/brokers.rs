@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::Draft;
+use super::MetadataDelta;
 use super::partitions::Goal;
 use crate::base::env::Rule;
 use crate::base::types::{BrokerId, ClusterId, PartitionId, ProducerId};
-use crate::cluster::metadata::{Broker, Record, Status};
+use crate::cluster::metadata::{Broker, BrokerState, Record};
 use crate::config::{DRAIN, Overrides};
 
 /// A restart wastes the rest of a block, and a new block costs one commit.
@@ -23,7 +23,7 @@ pub(crate) enum BrokerError {
     StaleEpoch(BrokerId),
 }
 
-impl Draft {
+impl MetadataDelta {
     /// Gives the cluster an id, unless it has one.
     pub(crate) fn form_cluster(&mut self, proposed: ClusterId) {
         if self.image.cluster.is_none() {
@@ -44,7 +44,7 @@ impl Draft {
     pub(crate) fn register_broker(
         &mut self,
         broker: Broker,
-        lossy: &BTreeSet<PartitionId>,
+        incomplete: &BTreeSet<PartitionId>,
     ) -> Result<(), BrokerError> {
         let id = broker.id;
         let is_new = match self.image.brokers.get(&id) {
@@ -59,14 +59,15 @@ impl Draft {
         // A decommissioned broker that somebody starts again stays drained. A new one may take its id.
         let decommissioned = self.image.decommissioned.get(&id);
         let stays_drained = decommissioned.is_some_and(|dirs| broker.has_any_of(dirs));
-        self.push(Record::Broker(Broker { status: Status::Active, ..broker }));
+        self.push(Record::Broker(Broker { status: BrokerState::Active, ..broker }));
         if stays_drained {
             let drain = Overrides::from([(DRAIN.to_owned(), "true".to_owned())]);
             self.push(Record::BrokerSettings(Some(id), drain));
         }
         self.change_all(|partition, _| {
-            let is_lossy = lossy.contains(&partition) && Rule::DistrustLossyReplicas.holds();
-            Some(if is_lossy { Goal::Lossy(id) } else { Goal::Restarted(id) })
+            let is_incomplete =
+                incomplete.contains(&partition) && Rule::DistrustIncompleteReplicas.holds();
+            Some(if is_incomplete { Goal::Incomplete(id) } else { Goal::Restarted(id) })
         });
         if is_new && !stays_drained {
             self.grow_internal_topics(id);
@@ -75,7 +76,7 @@ impl Draft {
     }
 
     /// Brokers that fail together change in one step, so that none is elected in between.
-    pub(crate) fn set_status(&mut self, brokers: &[(BrokerId, u64)], status: Status) {
+    pub(crate) fn set_status(&mut self, brokers: &[(BrokerId, u64)], status: BrokerState) {
         let earlier = self.records.len();
         for &(id, epoch) in brokers {
             let known = self.image.brokers.get(&id);
@@ -110,7 +111,7 @@ impl Draft {
 
     pub(crate) fn unregister_broker(&mut self, id: BrokerId) -> Result<(), BrokerError> {
         let broker = self.image.brokers.get(&id).ok_or(BrokerError::NotRegistered(id))?;
-        if broker.status != Status::Fenced {
+        if broker.status != BrokerState::Fenced {
             return Err(BrokerError::Running(id));
         }
         if self.image.is_draining(id) && self.image.level >= 2 {
@@ -121,7 +122,7 @@ impl Draft {
             self.push(Record::BrokerSettings(Some(id), Overrides::new()));
         }
         // Its directories are forgotten, so nothing vouches for a broker that takes its id.
-        self.change_all(|_, _| Some(Goal::Lossy(id)));
+        self.change_all(|_, _| Some(Goal::Incomplete(id)));
         Ok(())
     }
 

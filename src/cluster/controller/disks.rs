@@ -9,10 +9,10 @@ use std::sync::Arc;
 use imbl::OrdMap;
 use prost::Message;
 
-use super::Draft;
+use super::MetadataDelta;
 use crate::base::types::{BrokerId, PartitionId};
 use crate::cluster::metadata::stored::PartitionKey;
-use crate::cluster::metadata::{Broker, Full, Image, Record};
+use crate::cluster::metadata::{Broker, FullReplicas, Image, Record};
 
 /// What a broker says of its data directories. Add fields; never reuse a tag.
 #[derive(Clone, PartialEq, Message)]
@@ -113,12 +113,12 @@ impl DiskUsage {
     }
 }
 
-impl Draft {
+impl MetadataDelta {
     /// Moves leadership and ISR membership out of the directories that a broker reports as full, and
     /// lets them return to those that have room again.
     pub(crate) fn note_full_directories(&mut self, report: &DiskReport) {
         let Some(known) = self.image.brokers.get(&BrokerId(report.broker)) else { return };
-        let full = Full {
+        let full = FullReplicas {
             everywhere: report.is_full_everywhere,
             replicas: report.full_replicas.iter().map(|&key| PartitionId::from(key)).collect(),
         };

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::partitions::Goal;
-use super::{Draft, TopicError};
+use super::{MetadataDelta, TopicError};
 use crate::base::env::Rule;
 use crate::base::types::{BrokerId, PartitionId};
 use crate::cluster::metadata::stored::PartitionKey;
-use crate::cluster::metadata::{PartitionState, Status};
+use crate::cluster::metadata::{BrokerState, PartitionState};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Election {
@@ -46,7 +46,7 @@ pub(crate) struct LogEnd {
     pub(crate) end: i64,
 }
 
-impl Draft {
+impl MetadataDelta {
     /// A refusal uses up the partition epoch too. The leader thus learns every outcome from the
     /// image, and no delayed copy of a proposal can succeed after that.
     pub(crate) fn change_isr(&mut self, leader: BrokerId, proposal: &IsrProposal) {
@@ -88,7 +88,7 @@ impl Draft {
             Election::Unclean => {
                 let mut candidates = state.last_known.iter().chain(&state.replicas).copied();
                 let running = candidates
-                    .find(|&broker| self.image.replica_status(broker, id) == Status::Active);
+                    .find(|&broker| self.image.replica_status(broker, id) == BrokerState::Active);
                 Goal::Force(running.ok_or(TopicError::NoReplicaAvailable)?)
             }
         };
@@ -115,7 +115,7 @@ impl Draft {
         if state.leader == Some(preferred) {
             Err(TopicError::ElectionNotNeeded)
         } else if state.isr.contains(&preferred)
-            && self.image.status(preferred) == Status::Active
+            && self.image.status(preferred) == BrokerState::Active
             && !self.image.is_full(preferred, id)
         {
             Ok(Goal::Elect(preferred))
@@ -145,7 +145,7 @@ impl Draft {
         state: &PartitionState,
         mut logs: BTreeMap<BrokerId, LogEnd>,
     ) -> Option<BrokerId> {
-        let is_running = |broker| self.image.replica_status(broker, id) == Status::Active;
+        let is_running = |broker| self.image.replica_status(broker, id) == BrokerState::Active;
         logs.retain(|&broker, log| {
             log.leader_epoch == state.leader_epoch.0
                 && is_running(broker)

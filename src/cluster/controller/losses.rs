@@ -3,11 +3,11 @@
 //! A partition is marked when a replica that may lack records becomes its leader, or when a broker
 //! reports damage that no replica can mend. Only an operator takes the mark away.
 
-use super::Draft;
+use super::MetadataDelta;
 use super::partitions::Goal;
 use crate::base::types::PartitionId;
 
-impl Draft {
+impl MetadataDelta {
     pub(crate) fn report_loss(&mut self, id: PartitionId) {
         if self.image.partition(id).is_some_and(|state| state.loss.is_none()) {
             self.change_partition(id, Goal::ReportLoss);

@@ -28,7 +28,7 @@ pub(crate) use topics::{Layout, NewTopic, TopicError, check_topic_name};
 
 /// The changes of one request, which commit together. Later decisions in it see earlier ones.
 #[derive(Clone)]
-pub(crate) struct Draft {
+pub(crate) struct MetadataDelta {
     image: Image,
     policy: ReplicaPolicy,
     disks: DiskUsage,
@@ -36,7 +36,7 @@ pub(crate) struct Draft {
     new_partitions: usize,
 }
 
-impl Draft {
+impl MetadataDelta {
     pub(crate) fn new(committed: Image, policy: ReplicaPolicy, disks: DiskUsage) -> Self {
         Self { image: committed, policy, disks, records: Vec::new(), new_partitions: 0 }
     }

@@ -3,9 +3,9 @@
 //! Invariant: every member of the ISR and every eligible replica holds all committed records, and
 //! only those are elected, unless the operator or a recovery says otherwise (KIP-966).
 
-use super::Draft;
+use super::MetadataDelta;
 use crate::base::types::{BrokerId, PartitionId};
-use crate::cluster::metadata::{Image, PartitionState, Record, Status};
+use crate::cluster::metadata::{BrokerState, Image, PartitionState, Record};
 use crate::config::{ReplicaPolicy, default_min_isr};
 
 pub(super) enum Goal {
@@ -14,7 +14,7 @@ pub(super) enum Goal {
     /// This broker has started again.
     Restarted(BrokerId),
     /// This broker may lack records that it once had.
-    Lossy(BrokerId),
+    Incomplete(BrokerId),
     /// The leader asks for this ISR. Its partition epoch is used up even if nothing changes.
     Isr(Vec<BrokerId>),
     /// This member of the ISR is to lead.
@@ -48,7 +48,7 @@ struct Context<'a> {
     allows_unclean: bool,
 }
 
-impl Draft {
+impl MetadataDelta {
     pub(super) fn add_partition(&mut self, id: PartitionId, replicas: Vec<BrokerId>, by: Chooser) {
         let context = self.context(id);
         let mut state = PartitionState { isr: replicas.clone(), replicas, ..Default::default() };
@@ -62,7 +62,7 @@ impl Draft {
         let topic = &self.image.topics[&id.topic];
         let current = &topic.partitions[id.index as usize];
         let restarted = match goal {
-            Goal::Restarted(broker) | Goal::Lossy(broker) => Some(broker),
+            Goal::Restarted(broker) | Goal::Incomplete(broker) => Some(broker),
             _ => None,
         };
         let is_proposal = matches!(goal, Goal::Isr(_));
@@ -121,7 +121,7 @@ impl Context<'_> {
         next.eligible.extend(&current.isr);
         match goal {
             Goal::Settle | Goal::Restarted(_) => {}
-            Goal::Lossy(broker) => {
+            Goal::Incomplete(broker) => {
                 if next.eligible.contains(&broker) {
                     next.last_known.push(broker);
                 }
@@ -170,13 +170,13 @@ impl Context<'_> {
         !self.image.is_full(broker, self.partition)
     }
 
-    fn status(&self, broker: BrokerId) -> Status {
+    fn status(&self, broker: BrokerId) -> BrokerState {
         self.image.replica_status(broker, self.partition)
     }
 
     fn first_with(
         &self,
-        status: Status,
+        status: BrokerState,
         state: &PartitionState,
         among: &[BrokerId],
     ) -> Option<BrokerId> {
@@ -186,8 +186,8 @@ impl Context<'_> {
 
     /// A stopping broker stays in only while no active one could carry on.
     fn drop_absent_members(&self, state: &mut PartitionState) {
-        let has_active = self.first_with(Status::Active, state, &state.isr).is_some();
-        let kept = if has_active { Status::Active } else { Status::Stopping };
+        let has_active = self.first_with(BrokerState::Active, state, &state.isr).is_some();
+        let kept = if has_active { BrokerState::Active } else { BrokerState::Stopping };
         state.isr.retain(|&broker| self.status(broker) == kept);
     }
 
@@ -224,7 +224,7 @@ impl Context<'_> {
         if state.leader.is_some() {
             return;
         }
-        let active_among = |among| self.first_with(Status::Active, state, among);
+        let active_among = |among| self.first_with(BrokerState::Active, state, among);
         if let Some(eligible) = active_among(&state.eligible) {
             state.leader = Some(eligible);
             state.isr = vec![eligible];

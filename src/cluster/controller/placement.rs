@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{DiskUsage, TopicError};
 use crate::base::types::BrokerId;
-use crate::cluster::metadata::{Broker, Image, Status};
+use crate::cluster::metadata::{Broker, BrokerState, Image};
 
 /// How well a broker suits new replicas, from best to worst.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,7 +18,7 @@ enum Fitness {
 }
 
 fn fitness(image: &Image, disks: &DiskUsage, broker: &Broker) -> Fitness {
-    if broker.status != Status::Active {
+    if broker.status != BrokerState::Active {
         Fitness::Down
     } else if broker.full.everywhere {
         Fitness::Full

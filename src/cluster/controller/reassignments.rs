@@ -1,11 +1,11 @@
 //! Moving replicas (KIP-455). A reassignment completes by itself once its new replicas are in sync.
 
 use super::partitions::{Chooser, Goal};
-use super::{Draft, TopicError};
+use super::{MetadataDelta, TopicError};
 use crate::base::types::{BrokerId, OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 use crate::cluster::metadata::Broker;
 
-impl Draft {
+impl MetadataDelta {
     pub(crate) fn reassign(
         &mut self,
         topic: &str,

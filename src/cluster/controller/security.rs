@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::Draft;
+use super::MetadataDelta;
 use crate::cluster::metadata::{
     Acl, CLUSTER_NAME, Entity, Rate, Record, ResourceKind, SecurityRecord, Who,
 };
@@ -38,7 +38,7 @@ fn require(holds: bool, otherwise: &'static str) -> Result<(), SecurityError> {
     holds.then_some(()).ok_or(SecurityError::Request(otherwise))
 }
 
-impl Draft {
+impl MetadataDelta {
     fn secure(&mut self, record: SecurityRecord) {
         self.push(Record::Security(record));
     }

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::partitions::Goal;
-use super::{Draft, TopicError};
+use super::{MetadataDelta, TopicError};
 use crate::base::types::BrokerId;
 use crate::cluster::metadata::Record;
 use crate::config::{
-    BalancerConfig, Config, DRAIN, Overrides, Wished, check_broker_overrides, check_overrides,
-    edit_list,
+    BalancerConfig, Config, DRAIN, Overrides, RequestedOverrides, check_broker_overrides,
+    check_overrides, edit_list,
 };
 
 /// The controller acts on these, so they cannot differ by broker.
@@ -38,7 +38,7 @@ pub(crate) struct Edits {
     pub(crate) resets_others: bool,
 }
 
-impl Draft {
+impl MetadataDelta {
     pub(crate) fn edit_topic(&mut self, name: &str, edits: Edits) -> Result<(), TopicError> {
         // As in Kafka, a bad value is reported before a missing topic.
         let topic = self.image.topic(name).cloned();
@@ -113,7 +113,7 @@ impl Draft {
     }
 }
 
-fn edited(current: &Overrides, edits: Edits) -> Result<Wished, TopicError> {
+fn edited(current: &Overrides, edits: Edits) -> Result<RequestedOverrides, TopicError> {
     if BTreeSet::from_iter(edits.list.iter().map(|edit| &edit.name)).len() < edits.list.len() {
         return Err(TopicError::Request("The request names a setting more than once."));
     }

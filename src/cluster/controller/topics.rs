@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::Draft;
+use super::MetadataDelta;
 use super::partitions::Chooser;
 use super::placement::place;
 use crate::base::types::{BrokerId, PartitionId, TopicId};
-use crate::cluster::metadata::{PartitionState, Record, Status, Topic};
+use crate::cluster::metadata::{BrokerState, PartitionState, Record, Topic};
 use crate::config::check_overrides;
 
 const MAX_NAME_CHARS: usize = 249;
@@ -84,7 +84,7 @@ pub(crate) fn check_topic_name(name: &str) -> Result<(), TopicError> {
     }
 }
 
-impl Draft {
+impl MetadataDelta {
     pub(crate) fn create_topic(&mut self, new: NewTopic) -> Result<Arc<Topic>, TopicError> {
         if new.name == "__cluster_metadata" {
             return Err(TopicError::Request("The name __cluster_metadata is reserved."));
@@ -188,7 +188,7 @@ impl Draft {
                 ));
             }
             self.check_replicas(replicas)?;
-            if replicas.iter().all(|&broker| self.image.status(broker) == Status::Fenced) {
+            if replicas.iter().all(|&broker| self.image.status(broker) == BrokerState::Fenced) {
                 return Err(TopicError::Assignment("all brokers of one partition are down"));
             }
         }

@@ -7,7 +7,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Attached, Link, RETRY_AFTER, Target};
+use super::{Attached, ControllerClient, RETRY_AFTER, Target};
 use crate::base::clock::Consensus;
 use crate::base::types::BrokerId;
 use crate::cluster::client::Connection;
@@ -27,7 +27,7 @@ struct Contact {
     reply: Reply,
 }
 
-impl Link {
+impl ControllerClient {
     pub(super) async fn keep_up(self: Arc<Self>) -> anyhow::Result<()> {
         let interval = self.config.cluster.heartbeat_interval;
         let mut voters = Vec::new();
@@ -120,8 +120,8 @@ impl Link {
 
     fn targets(&self, voters: &[Member]) -> Vec<Target> {
         let (cluster, own) = (&self.config.cluster, self.config.node_id);
-        let seeds = cluster
-            .seeds
+        let bootstrap_controllers = cluster
+            .bootstrap_controllers
             .iter()
             .filter(|seed| seed.node != Some(own))
             .map(|seed| seed.address.clone());
@@ -129,8 +129,9 @@ impl Link {
             voter.node != own.0 && cluster.address_of(BrokerId(voter.node)).is_none()
         });
         let mut targets = Vec::from_iter(self.own_controller.as_ref().map(|_| Target::Own));
-        for target in
-            seeds.chain(unlisted.filter_map(|voter| voter.address.parse().ok())).map(Target::Remote)
+        for target in bootstrap_controllers
+            .chain(unlisted.filter_map(|voter| voter.address.parse().ok()))
+            .map(Target::Remote)
         {
             if !targets.contains(&target) {
                 targets.push(target);

@@ -22,7 +22,7 @@ use crate::base::types::{Address, ClusterId, PartitionId};
 use crate::cluster::client::Connection;
 use crate::cluster::controller::{DiskReport, IsrProposal, LogEnd};
 use crate::cluster::metadata::stored::PartitionKey;
-use crate::cluster::metadata::{Broker, Image, Record, Status};
+use crate::cluster::metadata::{Broker, BrokerState, Image, Record};
 use crate::cluster::quorum::calls::{
     Answer, Ask, Call, ChangeIsr, ClockReading, Forward, Heartbeat, Incarnation, Refusal, Register,
     Reply,
@@ -41,7 +41,7 @@ enum Target {
     Remote(Address),
 }
 
-pub(crate) struct Link {
+pub(crate) struct ControllerClient {
     env: Env,
     config: Arc<Config>,
     own_controller: Option<Pipe>,
@@ -63,7 +63,7 @@ struct Attached {
     idle: Arc<Mutex<Vec<Connection>>>,
 }
 
-impl Link {
+impl ControllerClient {
     pub(crate) fn start(
         env: Env,
         config: Arc<Config>,
@@ -71,7 +71,7 @@ impl Link {
         home: Option<ClusterId>,
         tasks: &Tasks,
     ) -> Arc<Self> {
-        let link = Arc::new(Self {
+        let controller_client = Arc::new(Self {
             clock: Arc::new(Clock::new(env.clone())),
             env,
             config,
@@ -81,8 +81,8 @@ impl Link {
             active: Default::default(),
             report: Mutex::default(),
         });
-        tasks.spawn("the link to the controller", link.clone().keep_up());
-        link
+        tasks.spawn("the link to the controller", controller_client.clone().keep_up());
+        controller_client
     }
 
     pub(crate) fn image(&self) -> Arc<Image> {
@@ -112,14 +112,14 @@ impl Link {
     pub(crate) async fn register(
         &self,
         broker: Broker,
-        lossy: Vec<PartitionId>,
+        incomplete: Vec<PartitionId>,
     ) -> anyhow::Result<bool> {
         let id = broker.id;
         self.report.lock().sender =
             Some(Incarnation { broker: id.0, epoch: broker.epoch, nonce: broker.incarnation });
-        let lossy = lossy.into_iter().map(Into::into).collect();
+        let incomplete = incomplete.into_iter().map(Into::into).collect();
         let reply = self
-            .call(Ask::Register(Register { broker: Record::Broker(broker).into(), lossy }))
+            .call(Ask::Register(Register { broker: Record::Broker(broker).into(), incomplete }))
             .await;
         match reply.refused() {
             None | Some(Refusal::Stale) => {
@@ -134,7 +134,7 @@ impl Link {
     }
 
     /// Asks to stop leading, or to be fenced. Returns the version that shows it.
-    pub(crate) async fn step_down(&self, status: Status) -> u64 {
+    pub(crate) async fn step_down(&self, status: BrokerState) -> u64 {
         self.report.lock().set_wish(status);
         self.call(Ask::Heartbeat(self.heartbeat(Duration::ZERO))).await.version
     }

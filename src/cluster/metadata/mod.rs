@@ -17,7 +17,7 @@ use imbl::{OrdMap, OrdSet};
 use crate::base::types::{
     Address, BrokerId, ClusterId, DirectoryId, LeaderEpoch, PartitionId, ProducerId, TopicId,
 };
-use crate::config::{DRAIN, Dynamic, Overrides};
+use crate::config::{DRAIN, DynamicConfig, Overrides};
 pub(crate) use acls::*;
 pub(crate) use changes::Changes;
 pub(crate) use quotas::*;
@@ -63,7 +63,7 @@ pub(crate) struct Broker {
     pub(crate) incarnation: u64,
     /// The [`LEVEL`] of its release.
     pub(crate) level: u32,
-    pub(crate) status: Status,
+    pub(crate) status: BrokerState,
     pub(crate) rack: Option<String>,
     /// By listener name. The host is empty where a listener on every interface advertises none.
     pub(crate) endpoints: Vec<(String, Address)>,
@@ -77,12 +77,12 @@ pub(crate) struct Broker {
     pub(crate) transactions_replicas: usize,
     /// Its replicas whose directory has failed since it started.
     pub(crate) offline: OrdSet<PartitionId>,
-    pub(crate) full: Full,
+    pub(crate) full: FullReplicas,
 }
 
 /// Which of a broker's replicas are in a directory that takes no records for lack of space.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Full {
+pub(crate) struct FullReplicas {
     /// No directory has room, so this holds for new replicas too.
     pub(crate) everywhere: bool,
     /// Empty if `everywhere` is set.
@@ -91,7 +91,7 @@ pub(crate) struct Full {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, prost::Enumeration)]
 #[repr(i32)]
-pub(crate) enum Status {
+pub(crate) enum BrokerState {
     Active = 0,
     /// It keeps only the partitions that no active broker can take.
     Stopping = 1,
@@ -213,15 +213,15 @@ impl Image {
     }
 
     /// A broker that is not registered counts as fenced.
-    pub(crate) fn status(&self, broker: BrokerId) -> Status {
-        self.brokers.get(&broker).map_or(Status::Fenced, |broker| broker.status)
+    pub(crate) fn status(&self, broker: BrokerId) -> BrokerState {
+        self.brokers.get(&broker).map_or(BrokerState::Fenced, |broker| broker.status)
     }
 
     /// A replica whose directory has failed counts as fenced too.
-    pub(crate) fn replica_status(&self, broker: BrokerId, partition: PartitionId) -> Status {
+    pub(crate) fn replica_status(&self, broker: BrokerId, partition: PartitionId) -> BrokerState {
         let online =
             self.brokers.get(&broker).filter(|broker| !broker.offline.contains(&partition));
-        online.map_or(Status::Fenced, |broker| broker.status)
+        online.map_or(BrokerState::Fenced, |broker| broker.status)
     }
 
     pub(crate) fn is_full(&self, broker: BrokerId, partition: PartitionId) -> bool {
@@ -233,7 +233,7 @@ impl Image {
     /// up the next write, so it enters only while the ISR is below its minimum anyway.
     pub(crate) fn may_join_isr(&self, broker: BrokerId, partition: PartitionId) -> bool {
         let is_needed = self.partition(partition).is_some_and(|it| it.isr.len() < it.min_isr);
-        self.replica_status(broker, partition) == Status::Active
+        self.replica_status(broker, partition) == BrokerState::Active
             && (!self.is_full(broker, partition) || is_needed)
     }
 
@@ -242,13 +242,13 @@ impl Image {
         self.brokers.values().filter(|broker| !self.is_draining(broker.id))
     }
 
-    pub(crate) fn dynamic_settings(&self, broker: BrokerId) -> Dynamic {
+    pub(crate) fn dynamic_settings(&self, broker: BrokerId) -> DynamicConfig {
         let of = |owner| self.broker_settings.get(&owner).cloned().unwrap_or_default();
-        Dynamic { own: of(Some(broker)), shared: of(None) }
+        DynamicConfig { own: of(Some(broker)), shared: of(None) }
     }
 
     pub(crate) fn live_brokers(&self) -> impl Iterator<Item = &Broker> {
-        self.brokers.values().filter(|broker| broker.status != Status::Fenced)
+        self.brokers.values().filter(|broker| broker.status != BrokerState::Fenced)
     }
 
     /// The run-time value of a broker's setting: its own, or else the one for all brokers.

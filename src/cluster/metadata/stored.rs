@@ -7,7 +7,7 @@ use prost::{Message, Oneof};
 use uuid::Uuid;
 
 use super::security::StoredSecurity;
-use super::{Broker, Full, PartitionState, Record, Status};
+use super::{Broker, BrokerState, FullReplicas, PartitionState, Record};
 use crate::base::types::{
     Address, BrokerId, ClusterId, DirectoryId, LeaderEpoch, PartitionId, ProducerId, TopicId,
 };
@@ -65,7 +65,7 @@ struct StoredBroker {
     directories: Vec<Vec<u8>>,
     #[prost(fixed64, tag = "6")]
     incarnation: u64,
-    #[prost(enumeration = "Status", tag = "7")]
+    #[prost(enumeration = "BrokerState", tag = "7")]
     status: i32,
     #[prost(string, tag = "8")]
     host: String,
@@ -275,7 +275,7 @@ impl TryFrom<StoredRecord> for Record {
                 offsets_replicas: broker.offsets_replicas as usize,
                 transactions_replicas: broker.transactions_replicas as usize,
                 offline: broker.offline.into_iter().map(PartitionId::from).collect(),
-                full: Full {
+                full: FullReplicas {
                     everywhere: broker.is_full_everywhere,
                     replicas: broker.full_replicas.into_iter().map(PartitionId::from).collect(),
                 },

@@ -14,7 +14,7 @@ use super::calls::Refusal;
 use super::clocks::Clocks;
 use super::sessions::{Due, RECONNECT_GRACE, Sessions};
 use crate::base::types::ClusterId;
-use crate::cluster::metadata::{LEVEL, Status};
+use crate::cluster::metadata::{BrokerState, LEVEL};
 use crate::security::scram::{Credential, Hash};
 
 const TICK: Duration = Duration::from_millis(100);
@@ -44,14 +44,14 @@ impl Quorum {
         self.confirm().await?;
         let cluster = ClusterId(self.env.random_id());
         let users = self.initial_users().await;
-        self.propose(|draft| {
-            draft.form_cluster(cluster);
+        self.propose(|delta| {
+            delta.form_cluster(cluster);
             for (user, hash, credential) in users {
-                if let Err(error) = draft.set_credential(&user, hash, Some(credential)) {
+                if let Err(error) = delta.set_credential(&user, hash, Some(credential)) {
                     tracing::warn!(%error, "one of sasl.scram.initial.users is not created");
                 }
             }
-            draft.settle();
+            delta.settle();
         })
         .await?;
         *self.sessions.lock() = self.first_sessions();
@@ -120,12 +120,12 @@ impl Quorum {
             if planned.elapsed() > TICK {
                 self.sessions.lock().excuse(planned.elapsed());
             }
-            let decision = self.propose(|draft| {
+            let decision = self.propose(|delta| {
                 let mut sessions = self.sessions.lock();
-                let due = sessions.due(draft.image(), self.config.node_id, Instant::now());
-                draft.set_status(&due.fence, Status::Fenced);
-                draft.set_status(&due.unfence, Status::Active);
-                draft.recover(&sessions.log_ends(draft.image()));
+                let due = sessions.due(delta.image(), self.config.node_id, Instant::now());
+                delta.set_status(&due.fence, BrokerState::Fenced);
+                delta.set_status(&due.unfence, BrokerState::Active);
+                delta.recover(&sessions.log_ends(delta.image()));
                 due
             });
             let Due { fence, unfence } = decision.await?;
@@ -141,9 +141,9 @@ impl Quorum {
     async fn raise_level(&self) -> Result<Infallible, Refusal> {
         while let earlier @ ..LEVEL = self.image().level {
             let known = self.level_of_members().await;
-            self.propose(|draft| {
-                draft.raise_level(known);
-                draft.ensure_decoy_key(self.env.random());
+            self.propose(|delta| {
+                delta.raise_level(known);
+                delta.ensure_decoy_key(self.env.random());
             })
             .await?;
             let level = self.image().level;
@@ -161,7 +161,7 @@ impl Quorum {
         };
         loop {
             sleep(interval).await;
-            self.propose(|draft| draft.restore_preferred_leaders()).await?;
+            self.propose(|delta| delta.restore_preferred_leaders()).await?;
         }
     }
 }

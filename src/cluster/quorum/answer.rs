@@ -12,7 +12,7 @@ use super::calls::{
 };
 use crate::base::types::BrokerId;
 use crate::cluster::controller::DiskReport;
-use crate::cluster::metadata::{Broker, Image, Record, Status};
+use crate::cluster::metadata::{Broker, BrokerState, Image, Record};
 
 type Outcome = Result<Option<Answer>, Refusal>;
 
@@ -48,7 +48,7 @@ impl Quorum {
         let (clocks, now) = (self.clocks.lock(), Instant::now());
         let may_be_heard = |broker: &Broker| {
             broker.id != self.config.node_id
-                && (broker.status != Status::Fenced || clocks.awaits_fenced_brokers(now))
+                && (broker.status != BrokerState::Fenced || clocks.awaits_fenced_brokers(now))
         };
         let has_others = self.voters().len() > 1 || image.brokers.values().any(may_be_heard);
         let least_nodes = if has_others && image.level >= 2 { 2 } else { 1 };
@@ -77,15 +77,15 @@ impl Quorum {
                 Ask::Register(register) => self.register(register).await.map(|()| None),
                 Ask::Heartbeat(beat) => self.heartbeat(beat, closed).await,
                 Ask::ChangeIsr(ChangeIsr { leader, proposals }) => {
-                    let decision = self.propose(|draft| {
+                    let decision = self.propose(|delta| {
                         proposals
                             .iter()
-                            .for_each(|proposal| draft.change_isr(BrokerId(leader), proposal));
+                            .for_each(|proposal| delta.change_isr(BrokerId(leader), proposal));
                     });
                     decision.await.map(|()| None)
                 }
                 Ask::ProducerIds(()) => {
-                    let ids = self.propose(|draft| draft.allocate_producer_ids()).await?;
+                    let ids = self.propose(|delta| delta.allocate_producer_ids()).await?;
                     Ok(Some(Answer::ProducerIds(ProducerIds { start: ids.start, end: ids.end })))
                 }
                 Ask::ReportDisks(report) => self.note_disks(report).await.map(|()| None),
@@ -102,24 +102,24 @@ impl Quorum {
         }
     }
 
-    async fn register(&self, Register { broker, lossy }: Register) -> Result<(), Refusal> {
+    async fn register(&self, Register { broker, incomplete }: Register) -> Result<(), Refusal> {
         let Ok(Record::Broker(broker)) = broker.try_into() else { return Err(Refusal::Malformed) };
-        let lossy = lossy.into_iter().map(Into::into).collect();
-        let decision = self.propose(|draft| {
+        let incomplete = incomplete.into_iter().map(Into::into).collect();
+        let decision = self.propose(|delta| {
             let mut sessions = self.sessions.lock();
-            sessions.check_addresses(draft.image(), &broker)?;
-            if let Some(known) = draft.image().brokers.get(&broker.id) {
+            sessions.check_addresses(delta.image(), &broker)?;
+            if let Some(known) = delta.image().brokers.get(&broker.id) {
                 sessions.admit(known, &broker, Instant::now())?;
             }
             sessions.note_registration(&broker);
-            draft.register_broker(broker, &lossy).map_err(|_| Refusal::Stale)
+            delta.register_broker(broker, &incomplete).map_err(|_| Refusal::Stale)
         });
         decision.await?
     }
 
     async fn note_disks(&self, report: DiskReport) -> Result<(), Refusal> {
         self.disks.lock().note(&report, &self.image());
-        self.propose(|draft| draft.note_full_directories(&report)).await
+        self.propose(|delta| delta.note_full_directories(&report)).await
     }
 
     async fn heartbeat(&self, beat: Heartbeat, closed: &CancellationToken) -> Outcome {
@@ -134,23 +134,23 @@ impl Quorum {
         if let Some(broker) = sender.filter(|_| !closed.is_cancelled()) {
             self.sessions.lock().hear(broker, &beat, closed, image.version, Instant::now());
             if beat.wish() > broker.status {
-                let decision = self.propose(|draft| {
-                    if beat.wish() > draft.image().status(broker.id) {
-                        draft.set_status(&[(broker.id, broker.epoch)], beat.wish());
+                let decision = self.propose(|delta| {
+                    if beat.wish() > delta.image().status(broker.id) {
+                        delta.set_status(&[(broker.id, broker.epoch)], beat.wish());
                     }
                 });
                 decision.await?;
             }
             if !beat.offline.is_empty() {
                 let offline: Vec<_> = beat.offline.iter().map(|&key| key.into()).collect();
-                self.propose(|draft| draft.take_offline(broker.id, broker.epoch, &offline)).await?;
+                self.propose(|delta| delta.take_offline(broker.id, broker.epoch, &offline)).await?;
             }
         }
 
         if !beat.losses.is_empty() && image.level >= 2 {
-            let decision = self.propose(|draft| {
+            let decision = self.propose(|delta| {
                 for &partition in &beat.losses {
-                    draft.report_loss(partition.into());
+                    delta.report_loss(partition.into());
                 }
             });
             decision.await?;

@@ -12,7 +12,7 @@ use super::calls::Refusal;
 use crate::base::types::BrokerId;
 use crate::cluster::controller::DiskUsage;
 use crate::cluster::controller::balance::{Balancer, Circumstances, Move, Report};
-use crate::cluster::metadata::{Full, Image, Status};
+use crate::cluster::metadata::{BrokerState, FullReplicas, Image};
 use crate::config::BalancerConfig;
 
 const INTERVAL: Duration = Duration::from_millis(500);
@@ -24,7 +24,7 @@ const DELAYS_AFTER_FULL: u32 = 10;
 /// Since when each broker has had its epoch and status. A new controller counts from its own start.
 #[derive(Default)]
 pub(super) struct Roll {
-    since: BTreeMap<BrokerId, ((u64, Status), Instant)>,
+    since: BTreeMap<BrokerId, ((u64, BrokerState), Instant)>,
     last_full: BTreeMap<BrokerId, Instant>,
 }
 
@@ -37,13 +37,14 @@ impl Roll {
             (broker.id, known.copied().unwrap_or((state, Instant::now())))
         });
         self.since = brokers.collect();
-        for broker in image.brokers.values().filter(|broker| broker.full != Full::default()) {
+        for broker in image.brokers.values().filter(|broker| broker.full != FullReplicas::default())
+        {
             self.last_full.insert(broker.id, Instant::now());
         }
         self.last_full
             .retain(|_, at| at.elapsed() < config.delay.saturating_mul(DELAYS_AFTER_FULL));
         let dead = self.since.iter().filter(|(_, ((_, status), since))| {
-            *status == Status::Fenced
+            *status == BrokerState::Fenced
                 && config.rebuild_after.is_some_and(|it| since.elapsed() >= it)
         });
         Circumstances {
@@ -81,7 +82,7 @@ impl Quorum {
             let moves_per_broker = facts.config.moves_per_broker;
             let plan = self.consult(facts, |balancer| balancer.due()).await;
             if !plan.is_empty() {
-                let started = self.propose(|draft| draft.start_moves(plan, moves_per_broker));
+                let started = self.propose(|delta| delta.start_moves(plan, moves_per_broker));
                 started.await?.iter().for_each(|it| self.log_move(it));
             }
         }

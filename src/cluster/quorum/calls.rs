@@ -12,7 +12,7 @@ use crate::cluster::access::Privilege;
 use crate::cluster::client::{Connection, PrivateApi};
 use crate::cluster::controller::{DiskReport, IsrProposal, LogEnd};
 use crate::cluster::metadata::stored::{PartitionKey, StoredRecord};
-use crate::cluster::metadata::{Changes, Status};
+use crate::cluster::metadata::{BrokerState, Changes};
 
 /// A heartbeat that reaches a standby controller waits this long for it to become the active one.
 pub(crate) const STANDBY_WAIT: Duration = Duration::from_secs(1);
@@ -73,7 +73,7 @@ pub(crate) struct Register {
     pub(crate) broker: StoredRecord,
     /// The partitions of which the broker may have lost records.
     #[prost(message, repeated, tag = "2")]
-    pub(crate) lossy: Vec<PartitionKey>,
+    pub(crate) incomplete: Vec<PartitionKey>,
 }
 
 /// One process of a broker.
@@ -93,7 +93,7 @@ pub(crate) struct Heartbeat {
     /// `None` before the broker registers.
     #[prost(message, optional, tag = "1")]
     pub(crate) sender: Option<Incarnation>,
-    #[prost(enumeration = "Status", tag = "2")]
+    #[prost(enumeration = "BrokerState", tag = "2")]
     pub(crate) wish: i32,
     /// The version of the broker's image.
     #[prost(uint64, optional, tag = "3")]

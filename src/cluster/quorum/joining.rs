@@ -18,7 +18,7 @@ use crate::base::env::Env;
 use crate::base::types::{Address, BrokerId, ClusterId};
 use crate::cluster::client::Connection;
 use crate::cluster::metadata::LEVEL;
-use crate::config::{Config, Seed, USUAL_REPLICAS};
+use crate::config::{BootstrapController, Config, USUAL_REPLICAS};
 
 const RETRY_AFTER: Duration = Duration::from_millis(100);
 pub(super) const PROBE_WITHIN: Duration = Duration::from_secs(1);
@@ -51,19 +51,20 @@ pub(crate) async fn check_cluster(
     config: &Config,
     ours: ClusterId,
 ) -> anyhow::Result<bool> {
-    let (seeds, question) = (&config.cluster.seeds, Call::new(None, Ask::Probe(())));
-    let others = seeds.iter().filter(|seed| seed.node != Some(config.node_id));
+    let (bootstrap_controllers, question) =
+        (&config.cluster.bootstrap_controllers, Call::new(None, Ask::Probe(())));
+    let others = bootstrap_controllers.iter().filter(|seed| seed.node != Some(config.node_id));
     let mut replies: FuturesUnordered<_> =
         others.map(|seed| call(env, &seed.address, &question, PROBE_WITHIN)).collect();
-    let (mut same, mut foreign) = (seeds.len() - replies.len(), 0);
-    while same * 2 < seeds.len() {
+    let (mut same, mut foreign) = (bootstrap_controllers.len() - replies.len(), 0);
+    while same * 2 < bootstrap_controllers.len() {
         let Some(reply) = replies.next().await else { return Ok(false) };
         match reply.and_then(|reply| reply.cluster) {
             Some(theirs) if theirs == ours.to_string() => same += 1,
             Some(theirs) => {
                 foreign += 1;
                 ensure!(
-                    foreign * 2 <= seeds.len(),
+                    foreign * 2 <= bootstrap_controllers.len(),
                     "the data in log.dirs belongs to cluster {ours}, but the controllers are of cluster {theirs:.40}; \
                      correct log.dirs or controller.quorum.voters"
                 );
@@ -98,7 +99,12 @@ impl Quorum {
         });
         let mut members = members.await?;
         let Some(own) = members.remove(&self.raft_id) else { return Ok(()) };
-        let is_listed = self.config.cluster.seeds.iter().any(|seed| seed.address == own.announced);
+        let is_listed = self
+            .config
+            .cluster
+            .bootstrap_controllers
+            .iter()
+            .any(|seed| seed.address == own.announced);
         let calls_old_address = |voter: &Voter| voter.address(&self.config) == voter.announced;
         if is_listed || !members.values().any(calls_old_address) {
             return Ok(());
@@ -147,8 +153,13 @@ impl Quorum {
             address: listed.unwrap_or(bound).to_string(),
         };
         let join = || Join { member: member.clone(), wants_vote };
-        let mut known: Vec<_> =
-            self.config.cluster.seeds.iter().map(|seed| seed.address.clone()).collect();
+        let mut known: Vec<_> = self
+            .config
+            .cluster
+            .bootstrap_controllers
+            .iter()
+            .map(|seed| seed.address.clone())
+            .collect();
         let mut is_active = self.is_active.subscribe();
         for tries in 1.. {
             let outcome = if *is_active.borrow_and_update() {
@@ -211,26 +222,31 @@ impl Quorum {
     /// address if it is among the listed voters.
     async fn form(&self, bound: &Address) -> anyhow::Result<Option<Address>> {
         let own = self.config.node_id;
-        let alone = [Seed { node: Some(own), address: bound.clone() }];
-        let seeds = if self.config.cluster.seeds.is_empty() {
+        let alone = [BootstrapController { node: Some(own), address: bound.clone() }];
+        let bootstrap_controllers = if self.config.cluster.bootstrap_controllers.is_empty() {
             &alone
         } else {
-            &self.config.cluster.seeds[..]
+            &self.config.cluster.bootstrap_controllers[..]
         };
-        let mut listed =
-            seeds.iter().find(|seed| seed.node == Some(own)).map(|seed| seed.address.clone());
+        let mut listed = bootstrap_controllers
+            .iter()
+            .find(|seed| seed.node == Some(own))
+            .map(|seed| seed.address.clone());
         for tries in 1.. {
             if listed.is_some() && !self.identify().await?.is_empty {
                 break;
             }
-            let ask = async |seed: &Seed| match seed.node {
+            let ask = async |seed: &BootstrapController| match seed.node {
                 Some(node) if node == own => self.identify().await.ok(),
                 _ => probe(&self.env, &seed.address)
                     .await
                     .filter(|probed| seed.node.is_none_or(|node| node.0 == probed.node)),
             };
             let (mut voters, mut missing, mut exists) = (BTreeMap::new(), Vec::new(), false);
-            for (seed, probed) in seeds.iter().zip(join_all(seeds.iter().map(ask)).await) {
+            for (seed, probed) in bootstrap_controllers
+                .iter()
+                .zip(join_all(bootstrap_controllers.iter().map(ask)).await)
+            {
                 let Some(Probed { node, raft_id, is_empty, .. }) = probed else {
                     missing.push(seed.address.to_string());
                     continue;

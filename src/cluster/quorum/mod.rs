@@ -42,7 +42,7 @@ use tokio::time::Instant;
 
 use crate::base::env::{self, Env, Tasks};
 use crate::base::types::{Address, BrokerId};
-use crate::cluster::controller::{DiskUsage, Draft};
+use crate::cluster::controller::{DiskUsage, MetadataDelta};
 use crate::cluster::metadata::{Changes, Image, Record};
 use crate::config::Config;
 use crate::storage::store::{Family, Store};
@@ -159,8 +159,8 @@ impl Quorum {
     }
 
     /// For trying a decision out.
-    pub(crate) fn draft(&self) -> Draft {
-        Draft::new(
+    pub(crate) fn delta(&self) -> MetadataDelta {
+        MetadataDelta::new(
             Image::clone(&self.image()),
             self.config.cluster.policy,
             self.disks.lock().clone(),
@@ -170,14 +170,14 @@ impl Quorum {
     /// Runs a decision of the controller and commits its records. The image then includes them.
     pub(crate) async fn propose<T>(
         &self,
-        decide: impl FnOnce(&mut Draft) -> T,
+        decide: impl FnOnce(&mut MetadataDelta) -> T,
     ) -> Result<T, Refusal> {
         let turn = self.deciding.clone().lock_owned().await;
-        let mut draft = self.draft();
-        let made_from = draft.image().version;
-        let reply = decide(&mut draft);
-        log_new_losses(&draft);
-        let records = draft.into_records();
+        let mut delta = self.delta();
+        let made_from = delta.image().version;
+        let reply = decide(&mut delta);
+        log_new_losses(&delta);
+        let records = delta.into_records();
         if records.is_empty() {
             return Ok(reply);
         }
@@ -208,9 +208,9 @@ impl Quorum {
 }
 
 /// This comes before the commit, since whoever waits for that may not live to see it.
-fn log_new_losses(draft: &Draft) {
-    let image = draft.image();
-    for record in draft.records() {
+fn log_new_losses(delta: &MetadataDelta) {
+    let image = delta.image();
+    for record in delta.records() {
         if let Record::Partition(id, state) = record
             && state.loss == Some(image.version)
             && let Some(topic) = image.topics.get(&id.topic)

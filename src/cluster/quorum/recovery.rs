@@ -18,7 +18,7 @@ use super::calls::{Ask, Call};
 use super::joining::{PROBE_WITHIN, call};
 use super::{Quorum, Types, Voter, log_store, machine};
 use crate::base::types::{BrokerId, LeaderEpoch, ProducerId};
-use crate::cluster::metadata::{Broker, Changes, Image, PartitionState, Record, Status};
+use crate::cluster::metadata::{Broker, BrokerState, Changes, Image, PartitionState, Record};
 use crate::storage::store::Store;
 
 const GENERATION_SHIFT: u32 = 40;
@@ -98,7 +98,7 @@ fn recovery_records(image: &Image, version: u64, lost: &BTreeSet<BrokerId>) -> V
         } else {
             // The new epoch stops a broker that still runs on the old quorum's metadata. It also
             // makes each of its directories an old copy, so that it registers as lossy.
-            Record::Broker(Broker { epoch: version, status: Status::Fenced, ..broker.clone() })
+            Record::Broker(Broker { epoch: version, status: BrokerState::Fenced, ..broker.clone() })
         });
     }
     // The ISRs may be out of date. With none, the controller elects the longest log that is left.
@@ -145,8 +145,8 @@ impl Quorum {
         let image = self.image();
         let Some(cluster) = image.cluster.map(|id| id.to_string()) else { return false };
         let question = Call::new(None, Ask::Probe(()));
-        let seeds = self.config.cluster.seeds.iter();
-        let others = seeds.filter(|seed| seed.node != Some(self.config.node_id));
+        let bootstrap_controllers = self.config.cluster.bootstrap_controllers.iter();
+        let others = bootstrap_controllers.filter(|seed| seed.node != Some(self.config.node_id));
         let calls = others.map(|seed| call(&self.env, &seed.address, &question, PROBE_WITHIN));
         join_all(calls).await.into_iter().flatten().any(|reply| {
             reply.cluster.as_ref() == Some(&cluster)

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::calls::{Heartbeat, Refusal};
 use crate::base::types::BrokerId;
 use crate::cluster::controller::LogEnd;
-use crate::cluster::metadata::{Broker, Image, Status};
+use crate::cluster::metadata::{Broker, BrokerState, Image};
 
 /// A running broker whose connection has closed is back within this time. A dead one is not.
 pub(super) const RECONNECT_GRACE: Duration = Duration::from_millis(300);
@@ -89,7 +89,8 @@ impl Sessions {
         session.connection = Some(connection.clone());
         session.log_ends.clone_from(&beat.log_ends);
         // It takes two heartbeats to return, which shows that the broker can hear us too.
-        session.return_at = (broker.status == Status::Fenced && beat.wish() == Status::Active)
+        session.return_at = (broker.status == BrokerState::Fenced
+            && beat.wish() == BrokerState::Active)
             .then(|| {
                 session
                     .return_at
@@ -126,7 +127,7 @@ impl Sessions {
         let session = self.of(known, now);
         let is_connected = session.connection.as_ref().is_some_and(|closed| !closed.is_cancelled());
         let has_its_disk = new.has_any_of(&known.directories);
-        if known.status == Status::Fenced
+        if known.status == BrokerState::Fenced
             || known.incarnation == new.incarnation
             || (has_its_disk && !is_connected)
         {
@@ -158,10 +159,10 @@ impl Sessions {
                 (session.return_at, session.rival) = (None, None);
             }
             match broker.status {
-                Status::Fenced if matches!(session.return_at, Some((_, true))) => {
+                BrokerState::Fenced if matches!(session.return_at, Some((_, true))) => {
                     due.unfence.push((broker.id, broker.epoch))
                 }
-                Status::Active | Status::Stopping if !is_alive => {
+                BrokerState::Active | BrokerState::Stopping if !is_alive => {
                     due.fence.push((broker.id, broker.epoch))
                 }
                 _ => {}
@@ -212,7 +213,7 @@ mod tests {
     }
 
     impl Rig {
-        fn new(status: Status) -> Self {
+        fn new(status: BrokerState) -> Self {
             let (mut image, broker) = (Image::default(), Broker { status, ..process(1, 1) });
             image.apply(Record::Broker(broker.clone())).unwrap();
             let (sessions, connection) = (Sessions::new(TIMEOUT), CancellationToken::new());
@@ -241,7 +242,7 @@ mod tests {
 
     #[test]
     fn silence_fences_after_the_timeout_unless_the_controller_was_held_up() {
-        let mut rig = Rig::new(Status::Active);
+        let mut rig = Rig::new(BrokerState::Active);
         rig.beat(0, 7);
         assert_eq!((rig.due(2999), rig.due(3000)), ((false, false), (true, false)));
         rig.sessions.excuse(Duration::from_secs(1));
@@ -251,7 +252,7 @@ mod tests {
     #[test]
     fn a_closed_connection_fences_at_once_unless_the_broker_comes_back() {
         for comes_back in [false, true] {
-            let mut rig = Rig::new(Status::Active);
+            let mut rig = Rig::new(BrokerState::Active);
             rig.beat(0, 7);
             std::mem::take(&mut rig.connection).cancel();
             assert_eq!(rig.due(10), (false, false));
@@ -264,7 +265,7 @@ mod tests {
 
     #[test]
     fn a_fenced_broker_returns_once_it_has_the_metadata() {
-        let mut rig = Rig::new(Status::Fenced);
+        let mut rig = Rig::new(BrokerState::Fenced);
         for (ms, version, returns) in [(0, 7, false), (10, 6, false), (20, 7, true)] {
             rig.beat(ms, version);
             assert_eq!(rig.due(ms), (false, returns));
@@ -274,17 +275,17 @@ mod tests {
     #[test]
     fn a_broker_at_a_new_address_waits_until_the_others_are_heard_or_fenced() {
         let moved = Broker { id: BrokerId(2), host: "elsewhere".into(), ..process(2, 2) };
-        let mut rig = Rig::new(Status::Active);
+        let mut rig = Rig::new(BrokerState::Active);
         assert_eq!(rig.sessions.check_addresses(&rig.image, &moved), Err(Refusal::Unavailable));
         rig.beat(0, 7);
         assert_eq!(rig.sessions.check_addresses(&rig.image, &moved), Ok(()));
-        let rig = Rig::new(Status::Fenced);
+        let rig = Rig::new(BrokerState::Fenced);
         assert_eq!(rig.sessions.check_addresses(&rig.image, &moved), Ok(()));
     }
 
     #[test]
     fn a_second_process_is_refused_only_while_the_first_is_heard() {
-        let mut rig = Rig::new(Status::Active);
+        let mut rig = Rig::new(BrokerState::Active);
         assert_eq!(rig.admit(0, process(2, 1)), Ok(()));
         assert_eq!(rig.admit(0, process(2, 2)), Err(Refusal::Unavailable));
         rig.beat(100, 7);

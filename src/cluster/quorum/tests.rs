@@ -45,7 +45,7 @@ async fn commits_survive_power_cuts_before_and_after_the_log_is_purged() {
         let quorum = Quorum::start(fake::env(0), config, store.clone(), &tasks).await.unwrap();
         quorum.join(Address::default()).await.unwrap();
         for _ in 0..commits {
-            let block = quorum.propose(Draft::allocate_producer_ids).await.unwrap();
+            let block = quorum.propose(MetadataDelta::allocate_producer_ids).await.unwrap();
             assert_eq!(block.start, next_id);
             next_id = block.end;
         }

@@ -106,7 +106,7 @@ impl SecurityConfig {
         warnings: &mut Vec<String>,
     ) -> anyhow::Result<Self> {
         scope::check_names(values, listeners)?;
-        let has_peers = !cluster.is_controller || cluster.seeds.len() > 1;
+        let has_peers = !cluster.is_controller || cluster.bootstrap_controllers.len() > 1;
         let own_controller = listeners.controller.as_ref().filter(|_| cluster.is_controller);
         let may_have_peers = has_peers || own_controller.is_some();
         let mut used = Vec::new();

@@ -1,5 +1,5 @@
 use super::*;
-use crate::config::{Config, Dynamic};
+use crate::config::{Config, DynamicConfig};
 
 const SASL: &str = "listeners=SASL_PLAINTEXT://:9092";
 const AUTHORIZER: &str =
@@ -44,7 +44,7 @@ fn no_password_is_shown() {
     let settings = [SASL, "sasl.enabled.mechanisms=PLAIN", PLAIN_USERS, "ssl.key.password=hush"];
     let config = Config::with(&settings).unwrap();
     assert!(!format!("{config:?}").contains("hush"));
-    let dynamic = Dynamic::default();
+    let dynamic = DynamicConfig::default();
     let described = config.describe_broker(&dynamic);
     assert!(described.iter().flat_map(|it| &it.layers).all(|layer| !layer.text.contains("hush")));
 }

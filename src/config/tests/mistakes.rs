@@ -35,7 +35,7 @@ fn the_variables_of_bitnamis_image_are_settings() {
          KLAMM_LOG_DIRS=/own"
     );
     let config = load("", &variables).unwrap();
-    assert_eq!((config.node_id.0, config.cluster.seeds.len()), (2, 1));
+    assert_eq!((config.node_id.0, config.cluster.bootstrap_controllers.len()), (2, 1));
     assert!(config.security.has_authorizer);
     assert_eq!(config.log_dirs, [PathBuf::from("/own")]);
 }

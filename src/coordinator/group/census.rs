@@ -10,7 +10,7 @@ use crate::cluster::metadata::Image;
 const MAX_SHOWN_ID_BYTES: usize = 512;
 
 #[derive(Default)]
-pub(crate) struct Census {
+pub(crate) struct GroupStatistics {
     /// Of all groups, whether they are shown or not.
     pub(crate) states: BTreeMap<&'static str, usize>,
     pub(crate) shown: Vec<GroupSummary>,
@@ -38,8 +38,8 @@ pub(crate) struct GroupSummary {
 
 impl Groups {
     /// Shows `most` groups at most.
-    pub(crate) fn census(&self, image: &Image, most: usize) -> Census {
-        let mut census = Census::default();
+    pub(crate) fn census(&self, image: &Image, most: usize) -> GroupStatistics {
+        let mut census = GroupStatistics::default();
         for group in self.groups.values() {
             let ((protocol, state), offsets) = (group.kind_and_state(), group.live_offsets(image));
             *census.states.entry(state).or_default() += 1;

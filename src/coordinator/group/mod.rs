@@ -27,8 +27,8 @@ use crate::base::env::Rule;
 use crate::base::types::ProducerId;
 use crate::config::GroupConfig;
 use crate::coordinator::runtime::{KeyValue, Machine};
-use crate::protocol::batch::Verdict;
-pub(crate) use census::{Census, GroupSummary};
+use crate::protocol::batch::TransactionResult;
+pub(crate) use census::{GroupStatistics, GroupSummary};
 use classic::ClassicGroup;
 pub(crate) use classic::{JoinRequest, Joined, SyncRequest, Synced};
 pub(crate) use consumer::{
@@ -222,7 +222,7 @@ impl Machine for Groups {
         }
     }
 
-    fn settle(&mut self, producer: ProducerId, verdict: Verdict) {
+    fn settle(&mut self, producer: ProducerId, verdict: TransactionResult) {
         self.settle_offsets(producer, verdict);
     }
 

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use super::record::Record;
 use super::{Committed, Groups, OffsetKey};
 use crate::base::types::ProducerId;
-use crate::protocol::batch::Verdict;
+use crate::protocol::batch::TransactionResult;
 
 /// One group's staged offsets, for each partition in the order of the log.
 #[derive(Default)]
@@ -54,11 +54,12 @@ impl Staged {
         &mut self,
         key: &OffsetKey,
         producer: ProducerId,
-        verdict: Verdict,
+        verdict: TransactionResult,
     ) -> Option<Committed> {
         let queue = self.0.get_mut(key)?;
         let place = queue.iter().position(|waiting| waiting.producer == producer)?;
-        let committed = queue.remove(place).committed.filter(|_| verdict == Verdict::Commit);
+        let committed =
+            queue.remove(place).committed.filter(|_| verdict == TransactionResult::Commit);
         if committed.is_some() {
             queue[..place].iter_mut().for_each(|earlier| earlier.committed = None);
         }
@@ -79,7 +80,7 @@ impl Groups {
         self.stagers.entry(producer).or_default().entry(group).or_default().insert(key);
     }
 
-    pub(super) fn settle_offsets(&mut self, producer: ProducerId, verdict: Verdict) {
+    pub(super) fn settle_offsets(&mut self, producer: ProducerId, verdict: TransactionResult) {
         for (id, keys) in self.stagers.remove(&producer).unwrap_or_default() {
             let Some(group) = self.groups.get_mut(&id) else { continue };
             for key in keys {

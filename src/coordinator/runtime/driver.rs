@@ -11,9 +11,9 @@ use super::staging::Staging;
 use super::step::HeldReply;
 use super::{Machine, Order, Step};
 use crate::base::types::{Offset, PartitionId};
-use crate::partition::{Partition, PartitionError, Partitions, TopicRef};
+use crate::partition::{Partition, PartitionError, PartitionManager, TopicRef};
 use crate::protocol::batch::{Batch, BatchBuilder};
-use crate::storage::log::{Origin, Serial};
+use crate::storage::log::{AppendOrigin, DecisionPosition};
 
 const LOAD_BYTES: usize = 1 << 20;
 /// The records of waiting commands share a batch up to about this size.
@@ -27,7 +27,7 @@ const MARKER_BYTES: usize = 78;
 struct Driver<M> {
     machine: M,
     partition: Partition,
-    partitions: Partitions,
+    partitions: PartitionManager,
     /// Where the log ends once all our appends are in.
     end: Offset,
     /// Each reply, with the offset that must be committed first.
@@ -42,7 +42,7 @@ pub(super) async fn run<M: Machine>(
     machine: M,
     id: PartitionId,
     partition: Partition,
-    partitions: Partitions,
+    partitions: PartitionManager,
     mut commands: mpsc::Receiver<Order<M>>,
 ) -> anyhow::Result<()> {
     let mut driver = Driver {
@@ -62,7 +62,7 @@ pub(super) async fn run<M: Machine>(
     loop {
         let awaited = driver.uncommitted.front().map(|&(end, _)| end);
         let deadline = driver.machine.next_deadline();
-        let commit = driver.partition.committed_up_to(awaited.unwrap_or_default());
+        let commit = driver.partition.await_high_watermark(awaited.unwrap_or_default());
         tokio::select! {
             biased;
             committed = commit, if awaited.is_some() => {
@@ -96,7 +96,7 @@ pub(super) async fn run<M: Machine>(
 
 impl<M: Machine> Driver<M> {
     async fn load(&mut self) -> anyhow::Result<()> {
-        let mut next = self.partition.log_start();
+        let mut next = self.partition.log_start_offset();
         while next < self.end {
             let chunk = self.partition.read(next, LOAD_BYTES).await?;
             if chunk.batches.is_empty() {
@@ -145,7 +145,7 @@ impl<M: Machine> Driver<M> {
         let time = self.partitions.clock.read();
         let mut step = Step::new(Instant::now(), time.stamp, image);
         step.trusted_clock = time.trusted;
-        step.position = Serial(self.partition.epoch(), self.end);
+        step.position = DecisionPosition(self.partition.epoch(), self.end);
         let mut builder = BatchBuilder::default();
         for order in orders {
             // No older than the image that the command's sender saw.
@@ -153,7 +153,7 @@ impl<M: Machine> Driver<M> {
             match order {
                 Order::Plain(command) => command(&mut self.machine, &mut step),
                 Order::Staging(staging) => {
-                    self.append(std::mem::take(&mut builder).finish(), Origin::default())?;
+                    self.append(std::mem::take(&mut builder).finish(), AppendOrigin::default())?;
                     self.stage(staging, &mut step)?;
                     step.position.1 = self.end;
                 }
@@ -166,7 +166,7 @@ impl<M: Machine> Driver<M> {
                 break;
             }
         }
-        self.append(builder.finish(), Origin::default())?;
+        self.append(builder.finish(), AppendOrigin::default())?;
         self.held.extend(step.replies.into_iter().map(|reply| (self.end, reply)));
         self.release()
     }
@@ -187,7 +187,7 @@ impl<M: Machine> Driver<M> {
                     self.machine.stage(producer.id, record);
                 }
                 let batch = builder.finish().map(|batch| batch.in_transaction_of(producer, 0));
-                self.append(batch, Origin::Coordinator(clearance))
+                self.append(batch, AppendOrigin::Coordinator(clearance))
             }
             Staging::Marker(marker, serial, responder) => {
                 let result = self.partition.append_marker(marker, serial, step.wall_clock);
@@ -202,7 +202,7 @@ impl<M: Machine> Driver<M> {
         }
     }
 
-    fn append(&mut self, batch: Option<Batch>, origin: Origin) -> Result<(), PartitionError> {
+    fn append(&mut self, batch: Option<Batch>, origin: AppendOrigin) -> Result<(), PartitionError> {
         let Some(batch) = batch else { return Ok(()) };
         let size = batch.size();
         self.partition.check_enough_replicas()?;

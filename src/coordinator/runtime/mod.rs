@@ -20,8 +20,8 @@ use tokio::time::{Instant, sleep};
 
 use crate::base::env::Tasks;
 use crate::base::types::{LeaderEpoch, PartitionId, ProducerId};
-use crate::partition::{PartitionError, Partitions};
-use crate::protocol::batch::Verdict;
+use crate::partition::{PartitionError, PartitionManager};
+use crate::protocol::batch::TransactionResult;
 use staging::Staging;
 pub(crate) use step::{KeyValue, Responder, Step};
 
@@ -45,7 +45,7 @@ pub(crate) trait Machine: Send + Sized + 'static {
     fn stage(&mut self, _producer: ProducerId, _record: Self::Record) {}
 
     /// Applies or drops what `producer` has staged, as the marker of its transaction says.
-    fn settle(&mut self, _producer: ProducerId, _verdict: Verdict) {}
+    fn settle(&mut self, _producer: ProducerId, _verdict: TransactionResult) {}
 
     /// Starts the timers of the state that was just loaded.
     fn resume(&mut self, step: &mut Step<Self::Record>);
@@ -84,7 +84,7 @@ pub(crate) enum CoordinatorError {
 pub(crate) struct Coordinator<M: Machine> {
     topic: &'static str,
     new_machine: Box<dyn Fn() -> M + Send + Sync>,
-    partitions: Partitions,
+    partitions: PartitionManager,
     tasks: Tasks,
     /// A partition gets its driver with its first request.
     drivers: Mutex<BTreeMap<i32, (Tenure, Inbox<M>)>>,
@@ -94,7 +94,7 @@ impl<M: Machine> Coordinator<M> {
     pub(crate) fn new(
         topic: &'static str,
         new_machine: impl Fn() -> M + Send + Sync + 'static,
-        partitions: Partitions,
+        partitions: PartitionManager,
         tasks: Tasks,
     ) -> Self {
         Self {

@@ -4,7 +4,7 @@ use super::{Answer, Coordinator, Machine, Order, Responder, Step};
 use crate::base::types::Producer;
 use crate::partition::PartitionError;
 use crate::protocol::batch::Marker;
-use crate::storage::log::{Clearance, SequenceError, Serial};
+use crate::storage::log::{DecisionPosition, SequenceError, VerificationGuard};
 
 type Staged<M> =
     Box<dyn FnOnce(&mut M, &mut Step<<M as Machine>::Record>, Result<(), SequenceError>) + Send>;
@@ -12,8 +12,8 @@ type Staged<M> =
 /// Each needs a batch of its own.
 pub(super) enum Staging<M: Machine> {
     /// The command learns whether the log would take its records, and makes none if not.
-    Records(Producer, Clearance, Staged<M>),
-    Marker(Marker, Option<Serial>, Responder<Result<(), PartitionError>>),
+    Records(Producer, VerificationGuard, Staged<M>),
+    Marker(Marker, Option<DecisionPosition>, Responder<Result<(), PartitionError>>),
 }
 
 impl<M: Machine> Coordinator<M> {
@@ -22,7 +22,7 @@ impl<M: Machine> Coordinator<M> {
         &self,
         index: i32,
         producer: Producer,
-        clearance: Clearance,
+        clearance: VerificationGuard,
         command: F,
     ) -> Answer<Result<T, E>>
     where
@@ -44,7 +44,7 @@ impl<M: Machine> Coordinator<M> {
         &self,
         index: i32,
         marker: Marker,
-        serial: Option<Serial>,
+        serial: Option<DecisionPosition>,
     ) -> Answer<Result<(), PartitionError>> {
         self.order(Some(index), |responder| {
             Order::Staging(Staging::Marker(marker, serial, responder))

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::Machine;
 use crate::base::types::{LeaderEpoch, Offset, Timestamp};
 use crate::cluster::metadata::Image;
-use crate::storage::log::Serial;
+use crate::storage::log::DecisionPosition;
 
 /// The way back to one request. Dropping it tells the client to look for its coordinator again.
 #[derive(Debug)]
@@ -39,7 +39,7 @@ pub(crate) struct Step<R> {
     pub(crate) trusted_clock: Option<Timestamp>,
     pub(crate) image: Arc<Image>,
     /// The leader epoch, and the offset that the next record will get.
-    pub(crate) position: Serial,
+    pub(crate) position: DecisionPosition,
     /// Made, and not applied yet.
     pub(crate) records: Vec<R>,
     /// Applied, and not in a batch yet.
@@ -54,7 +54,7 @@ impl<R> Step<R> {
             wall_clock,
             trusted_clock: Some(wall_clock),
             image,
-            position: Serial(LeaderEpoch(0), Offset(0)),
+            position: DecisionPosition(LeaderEpoch(0), Offset(0)),
             records: Vec::new(),
             applied: Vec::new(),
             replies: Vec::new(),

@@ -18,7 +18,7 @@ use super::markers::{self, MarkerWriter, Target};
 use super::{Transactions, TxnError};
 use crate::base::env::Tasks;
 use crate::base::types::{BrokerId, TRANSACTIONS_TOPIC};
-use crate::cluster::client::Peers;
+use crate::cluster::client::BrokerClient;
 use crate::cluster::metadata::Image;
 use crate::coordinator::runtime::Coordinator;
 use crate::partition::PartitionError;
@@ -33,16 +33,16 @@ const WARN_AFTER: Duration = Duration::from_secs(60);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
-pub(crate) struct Couriers {
+pub(crate) struct MarkerSender {
     pub(crate) node: BrokerId,
     pub(crate) transactions: Arc<Coordinator<Transactions>>,
     pub(crate) writer: MarkerWriter,
     /// Connections of their own: the calls made for producers wait for markers, and could take
     /// every turn in a shared pool.
-    pub(crate) peers: Peers,
+    pub(crate) broker_client: BrokerClient,
 }
 
-impl Couriers {
+impl MarkerSender {
     pub(crate) fn start(self, tasks: &Tasks) {
         let (couriers, spawner) = (Arc::new(self), tasks.clone());
         tasks.spawn("the couriers' dispatcher", async move {
@@ -188,7 +188,8 @@ impl Couriers {
         targets: &[Target],
     ) -> Vec<Target> {
         let request = markers::request(decision.marker, decision.serial, targets);
-        let response = self.peers.call(image, leader, (&request, VERSION), CALL_WITHIN).await;
+        let response =
+            self.broker_client.call(image, leader, (&request, VERSION), CALL_WITHIN).await;
         let markers = response.unwrap_or_default().markers;
         let final_codes = [0, Code::InvalidProducerEpoch.code()];
         let mut done = BTreeSet::new();

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::{Members, Phase, Responder, Step, Transaction, Transactions};
 use crate::base::env::Rule;
-use crate::protocol::batch::{Marker, Verdict};
-use crate::storage::log::Serial;
+use crate::protocol::batch::{Marker, TransactionResult};
+use crate::storage::log::DecisionPosition;
 
 /// Markers take a few milliseconds. A request that has waited this long is told to try again.
 const LONGEST_WAIT: Duration = Duration::from_millis(500);
@@ -19,14 +19,14 @@ type Command = Box<dyn FnOnce(&mut Transactions, &mut Step) + Send>;
 pub(super) struct Decision {
     pub(super) id: Arc<str>,
     pub(super) marker: Marker,
-    pub(super) serial: Serial,
+    pub(super) serial: DecisionPosition,
     pub(super) members: Members,
 }
 
 #[derive(Default)]
 pub(super) struct Outbox {
     /// Each id that is decided, with the requests that wait for it.
-    decided: BTreeMap<Arc<str>, (Serial, Vec<Command>)>,
+    decided: BTreeMap<Arc<str>, (DecisionPosition, Vec<Command>)>,
     uncollected: Vec<Decision>,
     courier: Option<Responder<Vec<Decision>>>,
 }
@@ -60,15 +60,15 @@ impl Transactions {
         step: &mut Step,
         id: &Arc<str>,
         transaction: Transaction,
-        verdict: Verdict,
+        verdict: TransactionResult,
     ) {
         let decided = Transaction { phase: Phase::Decided(verdict), ..transaction };
         self.alarms.set(id, None);
         self.store(step, id, decided.clone());
         self.outbox.post(step, id, &decided);
         match verdict {
-            Verdict::Commit => self.meters.committed.increment(1),
-            Verdict::Abort => self.meters.aborted.increment(1),
+            TransactionResult::Commit => self.meters.committed.increment(1),
+            TransactionResult::Abort => self.meters.aborted.increment(1),
         }
     }
 
@@ -79,7 +79,7 @@ impl Transactions {
     }
 
     /// Every marker of the decision with this serial number is committed.
-    pub(super) fn complete(&mut self, step: &mut Step, id: &Arc<str>, serial: Serial) {
+    pub(super) fn complete(&mut self, step: &mut Step, id: &Arc<str>, serial: DecisionPosition) {
         let is_awaited = self.outbox.decided.get(id).is_some_and(|(its, _)| *its == serial);
         let Some(known @ &Transaction { phase: Phase::Decided(verdict), .. }) =
             self.ids.get(id).filter(|_| is_awaited)

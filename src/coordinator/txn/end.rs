@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use super::{Phase, Protocol, Step, Transaction, Transactions, TxnError};
+use super::{Phase, Step, Transaction, TransactionVersion, Transactions, TxnError};
 use crate::base::env::Rule;
 use crate::base::types::{Producer, ProducerId};
-use crate::protocol::batch::Verdict;
+use crate::protocol::batch::TransactionResult;
 
 #[derive(Clone, Copy)]
 pub(crate) struct EndRequest {
     pub(crate) producer: Producer,
-    pub(crate) verdict: Verdict,
-    pub(crate) protocol: Protocol,
+    pub(crate) verdict: TransactionResult,
+    pub(crate) protocol: TransactionVersion,
 }
 
 impl Transactions {
@@ -23,7 +23,7 @@ impl Transactions {
         EndRequest { producer, verdict, protocol }: EndRequest,
         spare: Option<ProducerId>,
     ) -> Result<Producer, TxnError> {
-        let bumps = protocol == Protocol::Second && Rule::EpochPerTransaction.holds();
+        let bumps = protocol == TransactionVersion::V2 && Rule::EpochPerTransaction.holds();
         // Under the first protocol nothing tells a retry from a call for the next transaction.
         let retried = self.settled(id)?.filter(|known| bumps && known.was_ended_by(producer));
         let known = retried.map_or_else(|| self.owned_by(id, producer), Ok)?;
@@ -34,7 +34,9 @@ impl Transactions {
                 return self.go_on_after_end(step, id, known.clone(), spare);
             }
             // Its first write may still be on its way, and the new epoch shuts that out.
-            Phase::Empty | Phase::Complete(_) if !may_be_retry && verdict == Verdict::Abort => {
+            Phase::Empty | Phase::Complete(_)
+                if !may_be_retry && verdict == TransactionResult::Abort =>
+            {
                 Transaction { started: Some(step.wall_clock), ..known.clone() }
             }
             _ => return Err(TxnError::WrongState),
@@ -69,7 +71,7 @@ impl Transactions {
     pub(super) fn fence(&mut self, step: &mut Step, id: &Arc<str>) {
         let Some(mut next) = self.ids.get(id).cloned() else { return };
         next.bump();
-        self.decide(step, id, next, Verdict::Abort);
+        self.decide(step, id, next, TransactionResult::Abort);
     }
 }
 

@@ -21,9 +21,9 @@ use crate::base::env::Env;
 use crate::base::types::{LeaderEpoch, OFFSETS_TOPIC, Offset};
 use crate::coordinator::group::Groups;
 use crate::coordinator::runtime::Coordinator;
-use crate::partition::{PartitionError, Partitions};
-use crate::protocol::batch::{Marker, Verdict};
-use crate::storage::log::Serial;
+use crate::partition::{PartitionError, PartitionManager};
+use crate::protocol::batch::{Marker, TransactionResult};
+use crate::storage::log::DecisionPosition;
 
 const TAG: i32 = 10_000;
 /// Longer than it takes to drop a silent follower from the ISR.
@@ -39,7 +39,7 @@ pub(crate) struct Target {
 #[derive(Clone)]
 pub(crate) struct MarkerWriter {
     pub(crate) env: Env,
-    pub(crate) partitions: Partitions,
+    pub(crate) partitions: PartitionManager,
     pub(crate) groups: Arc<Coordinator<Groups>>,
 }
 
@@ -49,7 +49,7 @@ impl MarkerWriter {
         &self,
         target: &Target,
         marker: Marker,
-        serial: Option<Serial>,
+        serial: Option<DecisionPosition>,
     ) -> impl Future<Output = Result<(), PartitionError>> + use<> {
         let view = self.partitions.view();
         let partition = view.named_partition(&target.topic, target.index, target.leader_epoch);
@@ -64,7 +64,7 @@ impl MarkerWriter {
             });
             Either::Right(async move {
                 let (partition, end) = appended?;
-                partition.committed_up_to(end).await
+                partition.await_high_watermark(end).await
             })
         };
         async {
@@ -77,7 +77,7 @@ impl MarkerWriter {
 /// `targets` must be sorted by topic.
 pub(super) fn request(
     marker: Marker,
-    serial: Serial,
+    serial: DecisionPosition,
     targets: &[Target],
 ) -> WriteTxnMarkersRequest {
     let topics = targets.chunk_by(|one, next| one.topic == next.topic).map(|run| {
@@ -90,16 +90,16 @@ pub(super) fn request(
     let marker = WritableTxnMarker::default()
         .with_producer_id(marker.producer.id.0.into())
         .with_producer_epoch(marker.producer.epoch)
-        .with_transaction_result(marker.verdict == Verdict::Commit)
+        .with_transaction_result(marker.verdict == TransactionResult::Commit)
         .with_coordinator_epoch(marker.coordinator_epoch)
         .with_topics(topics.collect())
         .with_unknown_tagged_field(TAG, Bytes::copy_from_slice(&serial.1.0.to_be_bytes()));
     WriteTxnMarkersRequest::default().with_markers(vec![marker])
 }
 
-pub(crate) fn read_serial(marker: &WritableTxnMarker) -> Option<Serial> {
+pub(crate) fn read_serial(marker: &WritableTxnMarker) -> Option<DecisionPosition> {
     let offset = (&marker.unknown_tagged_fields.get(&TAG)?[..]).try_get_i64().ok()?;
-    Some(Serial(LeaderEpoch(marker.coordinator_epoch), Offset(offset)))
+    Some(DecisionPosition(LeaderEpoch(marker.coordinator_epoch), Offset(offset)))
 }
 
 /// The leader epoch of each partition of a topic, and then `None` without end.

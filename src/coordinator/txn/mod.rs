@@ -27,8 +27,8 @@ use crate::base::env::Rule;
 use crate::base::types::{Producer, ProducerId, Timestamp};
 use crate::config::TransactionConfig;
 use crate::coordinator::runtime::{KeyValue, Machine};
-use crate::protocol::batch::Verdict;
-pub(crate) use courier::Couriers;
+use crate::protocol::batch::TransactionResult;
+pub(crate) use courier::MarkerSender;
 use decisions::Outbox;
 pub(crate) use end::EndRequest;
 pub(crate) use error::TxnError;
@@ -54,16 +54,16 @@ pub(crate) enum Phase {
     Empty,
     Ongoing,
     /// Its markers are on their way.
-    Decided(Verdict),
-    Complete(Verdict),
+    Decided(TransactionResult),
+    Complete(TransactionResult),
 }
 
 /// The version of the transaction protocol. Under the second, a producer's first write adds the
 /// partition, and each transaction ends with a new epoch (KIP-890).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Protocol {
-    First,
-    Second,
+pub(crate) enum TransactionVersion {
+    V1,
+    V2,
 }
 
 /// All that is stored for a transactional id.
@@ -97,10 +97,10 @@ impl Phase {
         match self {
             Self::Empty => "Empty",
             Self::Ongoing => "Ongoing",
-            Self::Decided(Verdict::Commit) => "PrepareCommit",
-            Self::Decided(Verdict::Abort) => "PrepareAbort",
-            Self::Complete(Verdict::Commit) => "CompleteCommit",
-            Self::Complete(Verdict::Abort) => "CompleteAbort",
+            Self::Decided(TransactionResult::Commit) => "PrepareCommit",
+            Self::Decided(TransactionResult::Abort) => "PrepareAbort",
+            Self::Complete(TransactionResult::Commit) => "CompleteCommit",
+            Self::Complete(TransactionResult::Abort) => "CompleteAbort",
         }
     }
 }

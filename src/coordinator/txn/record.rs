@@ -13,7 +13,7 @@ use crate::coordinator::runtime::fields::{
     array, buffer, compact_string, millis, numbers, put_array, put_compact, put_millis, put_string,
     put_tags, string, tags,
 };
-use crate::protocol::batch::Verdict::{Abort, Commit};
+use crate::protocol::batch::TransactionResult::{Abort, Commit};
 use crate::storage::store::damaged;
 
 const KEY_VERSION: i16 = 0;

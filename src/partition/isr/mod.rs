@@ -15,7 +15,7 @@ use crate::base::env::Rule;
 use crate::base::types::{BrokerId, Offset, PartitionId};
 use crate::cluster::controller::IsrProposal;
 use crate::cluster::metadata::PartitionState;
-use crate::storage::log::Marks;
+use crate::storage::log::CleanupOffsets;
 
 pub(super) struct Isr {
     partition: PartitionId,
@@ -35,7 +35,7 @@ struct Follower {
     broker_epoch: u64,
     /// What it has stored. `None` until its first fetch in this leader epoch.
     end: Option<Offset>,
-    marks: Marks,
+    marks: CleanupOffsets,
     /// Where our log ended at its last fetch.
     offered: Offset,
     /// It is outside the ISR but so close that the high watermark waits for it. Otherwise it could
@@ -50,7 +50,7 @@ pub(super) struct Position {
     pub(super) broker: BrokerId,
     pub(super) broker_epoch: u64,
     pub(super) offset: Offset,
-    pub(super) marks: Marks,
+    pub(super) marks: CleanupOffsets,
     /// Whether the controller would let this replica into the ISR.
     pub(super) is_admissible: bool,
 }
@@ -84,7 +84,7 @@ impl Isr {
                     id,
                     broker_epoch: 0,
                     end: None,
-                    marks: Marks::default(),
+                    marks: CleanupOffsets::default(),
                     offered,
                     is_joining: false,
                     owed,
@@ -129,7 +129,7 @@ impl Isr {
 
     /// The lowest start among those.
     pub(super) fn followers_start(&self) -> Offset {
-        self.counted().map(|follower| follower.marks.start).min().unwrap_or(Offset::MAX)
+        self.counted().map(|follower| follower.marks.log_start_offset).min().unwrap_or(Offset::MAX)
     }
 
     pub(super) fn required_start(&self) -> Offset {
@@ -144,7 +144,7 @@ impl Isr {
     /// only the tombstones after that point can delete.
     pub(super) fn cleaned_everywhere(&self) -> Offset {
         let awaited = self.followers.iter().filter(|_| Rule::PurgeAfterEveryReplica.holds());
-        awaited.map(|follower| follower.marks.cleaned).min().unwrap_or(Offset::MAX)
+        awaited.map(|follower| follower.marks.first_dirty_offset).min().unwrap_or(Offset::MAX)
     }
 
     pub(super) fn is_replica(&self, broker: BrokerId) -> bool {
@@ -176,7 +176,7 @@ impl Isr {
         (follower.end, follower.marks) = (Some(position.offset), position.marks);
         follower.is_joining = is_outside
             && position.is_admissible
-            && position.marks.start >= self.required_start
+            && position.marks.log_start_offset >= self.required_start
             && position.offset >= committed.min(follower.offered);
         follower.offered = end;
     }

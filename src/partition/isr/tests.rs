@@ -35,7 +35,7 @@ fn check(script: &str) {
                     broker: BrokerId(broker.parse().unwrap()),
                     broker_epoch: flags.contains(&"restarted").into(),
                     offset: Offset(offset.parse().unwrap()),
-                    marks: Marks::default(),
+                    marks: CleanupOffsets::default(),
                     is_admissible: !flags.contains(&"fenced"),
                 };
                 isr.note_fetch(&position, committed, end);

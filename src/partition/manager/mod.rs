@@ -15,7 +15,7 @@ use super::disks::DiskReporter;
 use super::follower::Fetcher;
 use super::leader::{self, Proposals};
 use super::logs::Logs;
-use super::mend::Mender;
+use super::mend::ReplicaRepairer;
 use super::moves::{Moves, Order};
 use super::throttle::Throttles;
 use super::{PartitionError, View, upkeep};
@@ -23,13 +23,13 @@ use crate::base::clock::Clock;
 use crate::base::env::{Env, Tasks};
 use crate::base::types::{BrokerId, PartitionId, TopicId};
 use crate::cluster::controller::LogEnd;
-use crate::cluster::controller_client::Link;
+use crate::cluster::controller_client::ControllerClient;
 use crate::cluster::metadata::{Image, Topic};
-use crate::config::{Config, Side};
+use crate::config::{Config, ThrottleSide};
 use crate::storage::log::LogDir;
 
 #[derive(Clone)]
-pub(crate) struct Partitions {
+pub(crate) struct PartitionManager {
     pub(crate) clock: Arc<Clock>,
     pub(super) config: Arc<Config>,
     pub(super) views: watch::Receiver<Arc<View>>,
@@ -38,28 +38,28 @@ pub(crate) struct Partitions {
     pub(super) orders: mpsc::Sender<Order>,
 }
 
-impl Partitions {
+impl PartitionManager {
     /// The link's image must show this broker's registration, under `broker_epoch`. Logs that it
     /// does not give to this broker are removed.
     pub(crate) async fn start(
         env: Env,
         config: Arc<Config>,
         dirs: Vec<Arc<LogDir>>,
-        link: Arc<Link>,
+        controller_client: Arc<ControllerClient>,
         broker_epoch: u64,
         tasks: &Tasks,
     ) -> anyhow::Result<Self> {
         let (moves, orders, inbox) = Moves::new(tasks.clone());
-        let mut images = link.watch_image();
+        let mut images = controller_client.watch_image();
         let image = images.borrow_and_update().clone();
         let (publisher, views) = watch::channel(Arc::default());
         let mut manager = Manager {
             logs: Logs::adopt(dirs.clone(), &image, config.node_id).await?,
-            throttles: Arc::new(Throttles::new(Side::Follower, config.clone())),
+            throttles: Arc::new(Throttles::new(ThrottleSide::Follower, config.clone())),
             env,
             config: config.clone(),
             broker_epoch,
-            link: link.clone(),
+            controller_client: controller_client.clone(),
             tasks: tasks.clone(),
             publisher,
             view: View::default(),
@@ -77,24 +77,33 @@ impl Partitions {
             dirs: dirs.clone(),
             views: views.clone(),
         };
-        tasks.spawn("the reports on disks", reporter.run(link.clone()));
-        tasks.spawn("the ISR proposals", manager.proposals.clone().send(link.clone()));
+        tasks.spawn("the reports on disks", reporter.run(controller_client.clone()));
+        tasks.spawn("the ISR proposals", manager.proposals.clone().send(controller_client.clone()));
         tasks.spawn(
             "the watch on followers",
             leader::check_lag(views.clone(), config.cluster.max_replica_lag),
         );
         tasks.spawn(
             "retention and compaction",
-            upkeep::run(config.clone(), link.clock().clone(), dirs.clone(), views.clone()),
+            upkeep::run(
+                config.clone(),
+                controller_client.clock().clone(),
+                dirs.clone(),
+                views.clone(),
+            ),
         );
         for dir in &dirs {
-            let mender =
-                Mender::new(manager.env.clone(), config.clone(), views.clone(), link.clone());
+            let mender = ReplicaRepairer::new(
+                manager.env.clone(),
+                config.clone(),
+                views.clone(),
+                controller_client.clone(),
+            );
             tasks.spawn("the mending of damaged records", mender.run(dir.clone()));
         }
         tasks.spawn("the partition manager", manager.run(images, dirs, inbox));
-        let throttles = Arc::new(Throttles::new(Side::Leader, config.clone()));
-        Ok(Self { clock: link.clock().clone(), throttles, config, views, orders })
+        let throttles = Arc::new(Throttles::new(ThrottleSide::Leader, config.clone()));
+        Ok(Self { clock: controller_client.clock().clone(), throttles, config, views, orders })
     }
 
     pub(crate) fn view(&self) -> Arc<View> {
@@ -116,7 +125,7 @@ struct Manager {
     env: Env,
     config: Arc<Config>,
     broker_epoch: u64,
-    link: Arc<Link>,
+    controller_client: Arc<ControllerClient>,
     tasks: Tasks,
     logs: Logs,
     publisher: watch::Sender<Arc<View>>,
@@ -243,7 +252,7 @@ impl Manager {
                     current => {
                         earlier.inspect(|earlier| self.unlist(id, earlier));
                         let led = earlier.filter(|_| state.leader == Some(own));
-                        led.inspect(|earlier| self.view.turnover.note(earlier, state));
+                        led.inspect(|earlier| self.view.isr_counters.note(earlier, state));
                         self.assume(id, state, &config, current.and_then(Result::ok)).await
                     }
                 });
@@ -257,9 +266,9 @@ impl Manager {
         self.logs.remove(unwanted).await;
 
         self.publisher.send_replace(Arc::new(self.view.clone()));
-        self.link.report_log_ends(self.log_ends.values().copied().collect());
+        self.controller_client.report_log_ends(self.log_ends.values().copied().collect());
         self.offline.retain(|id| !image.brokers[&own].offline.contains(id));
-        self.link.report_offline(self.offline.iter().copied());
+        self.controller_client.report_offline(self.offline.iter().copied());
         self.start_fetchers();
         Ok(())
     }

@@ -9,7 +9,7 @@ use crate::cluster::metadata::PartitionState;
 use crate::config::TopicConfig;
 use crate::partition::leader::Leadership;
 use crate::partition::{Partition, PartitionError, Role};
-use crate::storage::log::{Log, LogError, Marks};
+use crate::storage::log::{CleanupOffsets, Log, LogError};
 
 impl Manager {
     /// Takes up the role that `state` gives this broker.
@@ -26,20 +26,20 @@ impl Manager {
         }
         // A directory goes offline a moment before its logs show it.
         let is_usable =
-            |log: &&Log| log.dir().check_online().is_ok() && log.stored().fault.is_none();
+            |log: &&Log| log.dir().check_online().is_ok() && log.offsets().fault.is_none();
         let Some(log) = self.logs.get(id).filter(is_usable).cloned() else {
             self.offline.insert(id);
             return Err(LogError::Offline.into());
         };
         let current = current.filter(|current| current.epoch == epoch);
-        if log.stored().epoch != Some(epoch) {
-            log.enter(epoch).await;
+        if log.offsets().epoch != Some(epoch) {
+            log.enter_epoch(epoch).await;
         }
         if let Some(leader) = state.leader.filter(|_| log.has_holes()) {
             // It has registered as lossy, and has not fetched since, so nothing counts on it.
             match leader == own {
                 true => log.accept_holes().await?,
-                false => log.restart_at(epoch, Marks::default(), &[]).await?,
+                false => log.restart_at(epoch, CleanupOffsets::default(), &[]).await?,
             }
         }
         let role = match current.map(|current| current.role) {

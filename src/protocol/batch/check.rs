@@ -1,6 +1,6 @@
 //! Decides whether a producer's batch may enter a topic, in one pass over its records.
 
-use super::{Batch, BatchError, Codec, Levels, RecordFault};
+use super::{Batch, BatchError, Codec, CompressionLevels, RecordFault};
 use crate::base::types::{Offset, Timestamp};
 
 /// How many bad records of a batch its producer hears about.
@@ -18,7 +18,7 @@ pub(crate) struct BatchRules {
     pub(crate) max_bytes: usize,
     /// `None` keeps the producer's codec.
     pub(crate) codec: Option<Codec>,
-    pub(crate) levels: Levels,
+    pub(crate) levels: CompressionLevels,
     pub(crate) needs_keys: bool,
     pub(crate) timestamp_type: TimestampType,
     pub(crate) max_past_ms: i64,

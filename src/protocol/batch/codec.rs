@@ -35,7 +35,7 @@ pub(crate) enum Codec {
 
 /// How hard the broker compresses. `None` is the codec's usual level.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Levels {
+pub(crate) struct CompressionLevels {
     pub(crate) gzip: Option<u32>,
     pub(crate) zstd: Option<i32>,
 }
@@ -96,11 +96,11 @@ impl Codec {
         }
     }
 
-    pub(super) fn compress(self, plain: &[u8], levels: Levels) -> Vec<u8> {
+    pub(super) fn compress(self, plain: &[u8], levels: CompressionLevels) -> Vec<u8> {
         self.try_compress(plain, levels).expect("compressing into memory cannot fail")
     }
 
-    fn try_compress(self, plain: &[u8], levels: Levels) -> io::Result<Vec<u8>> {
+    fn try_compress(self, plain: &[u8], levels: CompressionLevels) -> io::Result<Vec<u8>> {
         match self {
             Self::None => Ok(plain.to_vec()),
             Self::Gzip => {

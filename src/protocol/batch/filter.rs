@@ -1,6 +1,6 @@
 //! Takes records out of a batch. Those that stay keep their bytes, and so their offsets and times.
 
-use super::{Batch, BatchError, Codec, Header, Levels, Record};
+use super::{Batch, BatchError, Codec, CompressionLevels, Header, Record};
 use crate::base::types::{LeaderEpoch, Offset, Timestamp};
 
 impl Batch {
@@ -24,7 +24,7 @@ impl Batch {
     /// spans the same offsets and sequence numbers, even if it has no record left.
     pub(crate) fn filter(
         &self,
-        levels: Levels,
+        levels: CompressionLevels,
         mut keep: impl FnMut(&Record<'_>) -> bool,
     ) -> Result<Option<Self>, BatchError> {
         let (mut header, codec) = (self.header, self.header.codec()?);

@@ -8,12 +8,12 @@ use crate::base::types::{Producer, Timestamp};
 const VERSION: [u8; 2] = [0, 0];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Verdict {
+pub(crate) enum TransactionResult {
     Abort = 0,
     Commit = 1,
 }
 
-impl Verdict {
+impl TransactionResult {
     pub(crate) fn from_wire(commits: bool) -> Self {
         if commits { Self::Commit } else { Self::Abort }
     }
@@ -22,7 +22,7 @@ impl Verdict {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Marker {
     pub(crate) producer: Producer,
-    pub(crate) verdict: Verdict,
+    pub(crate) verdict: TransactionResult,
     /// The leader epoch of the coordinator's partition.
     pub(crate) coordinator_epoch: i32,
 }
@@ -43,7 +43,9 @@ impl Marker {
         let producer = header.producer().filter(|_| header.is_control())?;
         let record = Record::parse(&mut body, header).ok()?;
         let (mut key, mut value) = (record.key?.get(2..)?, record.value?.get(2..)?);
-        let verdict = Verdict::from_wire(key.try_get_i16().ok()? == Verdict::Commit as i16);
+        let verdict = TransactionResult::from_wire(
+            key.try_get_i16().ok()? == TransactionResult::Commit as i16,
+        );
         Some(Self { producer, verdict, coordinator_epoch: value.try_get_i32().ok()? })
     }
 }

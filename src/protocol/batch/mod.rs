@@ -19,9 +19,9 @@ use bytes::Bytes;
 use crate::base::types::{Offset, Timestamp};
 pub(crate) use build::BatchBuilder;
 pub(crate) use check::{BatchRules, TimestampType};
-pub(crate) use codec::{Codec, Levels};
+pub(crate) use codec::{Codec, CompressionLevels};
 pub(crate) use header::{HEADER_BYTES, Header};
-pub(crate) use marker::{Marker, Verdict};
+pub(crate) use marker::{Marker, TransactionResult};
 pub(crate) use records::Record;
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -10,7 +10,7 @@ fn rules() -> BatchRules {
     BatchRules {
         max_bytes: 1 << 20,
         codec: None,
-        levels: Levels::default(),
+        levels: CompressionLevels::default(),
         needs_keys: false,
         timestamp_type: TimestampType::CreateTime,
         max_past_ms: i64::MAX,
@@ -145,7 +145,7 @@ fn a_higher_level_compresses_better() {
         Vec::from_iter((0..5000).map(|number| (number * number % 977).to_string())).join(" ");
     for codec in [Codec::Gzip, Codec::Zstd] {
         let [low, high] = [(1, -5), (9, 19)].map(|(gzip, zstd)| {
-            let levels = Levels { gzip: Some(gzip), zstd: Some(zstd) };
+            let levels = CompressionLevels { gzip: Some(gzip), zstd: Some(zstd) };
             let rules = BatchRules { codec: Some(codec), levels, ..rules() };
             rules.admit(Batch::of(&[(0, text.as_bytes())]), Timestamp(0)).unwrap().size()
         });

@@ -25,12 +25,12 @@ const COPY_BELOW_BYTES: usize = 512;
 pub(crate) struct Records {
     pub(crate) batches: Vec<Batch>,
     /// In order, and without overlap.
-    pub(crate) runs: Vec<Run>,
+    pub(crate) runs: Vec<FileRegion>,
 }
 
 /// Successive batches that exist in one piece, headers and all. Their bodies are not looked at.
 #[derive(Clone, Debug)]
-pub(crate) struct Run {
+pub(crate) struct FileRegion {
     pub(crate) batches: Range<usize>,
     pub(crate) segment: Segment,
 }
@@ -211,7 +211,7 @@ mod tests {
             batches.iter().flat_map(|batch| [&batch.header.0[..], &batch.body].concat()).collect()
         };
         let batches = [&large, &small, &large, &small, &large, &large].map(Batch::clone).to_vec();
-        let run = |range: Range<usize>| Run {
+        let run = |range: Range<usize>| FileRegion {
             segment: join(&batches[range.clone()]).into(),
             batches: range,
         };

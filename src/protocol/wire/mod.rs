@@ -11,7 +11,7 @@ mod write;
 
 pub(crate) use budget::{Budget, Lease, Pool};
 pub(crate) use decode::decode;
-pub(crate) use encode::{OutFrame, RECORDS_PLACEHOLDER, Records, Run};
+pub(crate) use encode::{FileRegion, OutFrame, RECORDS_PLACEHOLDER, Records};
 pub(crate) use read::{Frame, FrameReader};
 pub(crate) use write::{Place, Segment};
 

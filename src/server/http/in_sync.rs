@@ -1,17 +1,17 @@
 //! Whether a restarted node has caught up, so that the next one may stop.
 
 use crate::base::types::BrokerId;
-use crate::cluster::metadata::{Image, PartitionState, Status};
+use crate::cluster::metadata::{BrokerState, Image, PartitionState};
 use crate::server::http::metrics::Scraper;
 
 /// What a node that is ready has yet to catch up with, if anything.
 pub(super) fn obstacle(node: &Scraper) -> Option<String> {
-    let link = node.link.get()?;
+    let controller_client = node.controller_client.get()?;
     // Without a controller the image may be out of date.
-    if !link.is_attached() {
+    if !controller_client.is_attached() {
         return Some("no controller is active".to_owned());
     }
-    let image = link.image();
+    let image = controller_client.image();
     if let Some(quorum) = node.quorum.get()
         && quorum.image().version < image.version
     {
@@ -21,7 +21,7 @@ pub(super) fn obstacle(node: &Scraper) -> Option<String> {
         return None;
     }
     let broker = node.config.node_id;
-    if image.status(broker) != Status::Active {
+    if image.status(broker) != BrokerState::Active {
         return Some("this broker is fenced".to_owned());
     }
     describe_lagging_replicas(&image, broker)

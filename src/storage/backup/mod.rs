@@ -17,7 +17,7 @@ use files::{Draft, Manifest};
 pub(crate) use offer::offer;
 
 use crate::config::Config;
-use crate::storage::log::Claim;
+use crate::storage::log::LockedDirectory;
 use crate::storage::store::{Disk, LocalDisk};
 
 /// What a data directory must hold to open.
@@ -27,15 +27,15 @@ const PARTS: [&str; 4] = ["klamm.properties", "extents", "raft", "db"];
 pub(crate) fn back_up(config: &Config, to: &Path) -> anyhow::Result<u64> {
     Draft::check_target(to)?;
     let lease = offer::ask(&config.log_dirs[0])?;
-    let claims = if lease.is_some() { Vec::new() } else { Claim::take_used(config)? };
+    let claims = if lease.is_some() { Vec::new() } else { LockedDirectory::take_used(config)? };
     let stopped = claims.iter().map(|claim| claim.path.clone()).collect();
     let sources: Vec<PathBuf> = lease.as_ref().map_or(stopped, |lease| lease.dirs.clone());
 
     let mut manifest = Manifest::new(config.node_id, sources.len());
-    let draft = Draft::begin(to)?;
+    let delta = Draft::begin(to)?;
     for (place, source) in sources.iter().enumerate() {
         let name = PathBuf::from(place.to_string());
-        let copy = Claim::lock(Arc::new(LocalDisk), &to.join(&name))?;
+        let copy = LockedDirectory::lock(Arc::new(LocalDisk), &to.join(&name))?;
         begin_filling(&copy)?;
         for part in PARTS.iter().filter(|part| source.join(part).exists()) {
             manifest.add(&source.join(part), to, &name.join(part))?;
@@ -43,7 +43,7 @@ pub(crate) fn back_up(config: &Config, to: &Path) -> anyhow::Result<u64> {
         copy.finish_backup().with_context(|| cannot_write(&copy))?;
     }
     lease.iter().try_for_each(offer::Lease::check)?;
-    manifest.finish(draft, to)?;
+    manifest.finish(delta, to)?;
     Ok(manifest.bytes())
 }
 
@@ -64,7 +64,7 @@ pub(crate) fn restore(config: &Config, from: &Path) -> anyhow::Result<u64> {
     );
     let (mut to_fill, mut filled) = (Vec::new(), Vec::new());
     for (place, dir) in dirs.iter().enumerate() {
-        let claim = Claim::lock(Arc::new(LocalDisk), dir)?;
+        let claim = LockedDirectory::lock(Arc::new(LocalDisk), dir)?;
         if claim.is_unfinished() || PARTS.iter().all(|part| !dir.join(part).exists()) {
             to_fill.push((place, claim));
         } else {
@@ -88,7 +88,7 @@ pub(crate) fn restore(config: &Config, from: &Path) -> anyhow::Result<u64> {
 }
 
 /// Marks a directory as unfinished, and removes what an earlier run has copied there.
-fn begin_filling(claim: &Claim) -> anyhow::Result<()> {
+fn begin_filling(claim: &LockedDirectory) -> anyhow::Result<()> {
     let begin = || {
         claim.note_unfinished()?;
         for part in PARTS.iter().map(|part| claim.path.join(part)).filter(|part| part.exists()) {
@@ -99,6 +99,6 @@ fn begin_filling(claim: &Claim) -> anyhow::Result<()> {
     begin().with_context(|| cannot_write(claim))
 }
 
-fn cannot_write(claim: &Claim) -> String {
+fn cannot_write(claim: &LockedDirectory) -> String {
     format!("cannot write to {}", claim.path.display())
 }

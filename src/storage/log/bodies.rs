@@ -8,7 +8,7 @@ use super::extents::{ExtentReader, lead_bytes};
 use super::format::{Body, Entry, Position};
 use super::{Chunk, Log, SendFile};
 use crate::protocol::batch::{Batch, HEADER_BYTES, Header};
-use crate::protocol::wire::{Run, Segment};
+use crate::protocol::wire::{FileRegion, Segment};
 use crate::storage::store::damaged;
 
 /// Below this size, a call of its own to send a run from its file costs more than a copy.
@@ -31,7 +31,7 @@ impl Log {
             {
                 let bare = |entry: &Entry<_>| Batch { header: entry.header, body: Bytes::new() };
                 batches.extend(neighbours.iter().map(bare));
-                runs.push(Run { batches: range, segment });
+                runs.push(FileRegion { batches: range, segment });
                 continue;
             }
             let stretch = self.load_neighbours(&mut extents, neighbours, |header, body| {
@@ -45,7 +45,7 @@ impl Log {
                     Some(place) => Segment::just_read(bytes, place),
                     None => bytes.into(),
                 };
-                runs.push(Run { batches: range, segment });
+                runs.push(FileRegion { batches: range, segment });
             }
         }
         Ok(())

@@ -14,13 +14,13 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::format::{Body, Entry, ReplicaId};
-use super::front::{Front, Marks};
+use super::front::{CleanupOffsets, Front};
 use super::replica::Replica;
 use super::shares::Sharing;
 use super::summary::Summary;
 use super::{Log, LogDir, LogError};
 use crate::base::types::{LeaderEpoch, Offset};
-use crate::protocol::batch::Levels;
+use crate::protocol::batch::CompressionLevels;
 use crate::storage::store::WriteBatch;
 
 /// The most batch bytes that one step reads or writes.
@@ -28,16 +28,16 @@ pub(super) const STEP_BYTES: usize = 4 << 20;
 
 /// What a topic's settings say about how its chores are done.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct ChoreRules {
-    pub(crate) levels: Levels,
+pub(crate) struct MaintenanceConfig {
+    pub(crate) levels: CompressionLevels,
     /// How soon the space of what was removed is looked for.
     pub(crate) reclaim_within: Duration,
 }
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Goal {
-    pub(super) marks: Marks,
-    pub(super) rules: ChoreRules,
+    pub(super) marks: CleanupOffsets,
+    pub(super) rules: MaintenanceConfig,
 }
 
 /// The logs that are behind their goal, each once, in the order in which they fell behind.
@@ -128,7 +128,7 @@ impl LogDir {
             self.durability.forget_checkpoint(log.replica.id);
             let mut summary = log.summary_at(end)?;
             summary.producers.forget_before(self.producer_cutoff(self.clock.read()));
-            summary.forget_epochs_before(log.start());
+            summary.forget_epochs_before(log.log_start_offset());
             log.replica.id.put_checkpoint(&mut write, &summary.encode());
             Ok(())
         });
@@ -157,22 +157,35 @@ impl LogDir {
 
 impl Log {
     /// Has the log's marks brought up to these in the background, as far as it is committed.
-    pub(crate) fn aim_for(&self, epoch: LeaderEpoch, marks: Marks, rules: ChoreRules) {
+    pub(crate) fn set_cleanup_target(
+        &self,
+        epoch: LeaderEpoch,
+        marks: CleanupOffsets,
+        rules: MaintenanceConfig,
+    ) {
         let mut goal = self.replica.goal.lock();
-        let now = self.stored();
-        if now.marks.covers(marks) || now.epoch != Some(epoch) {
+        let now = self.offsets();
+        if now.cleanup.covers(marks) || now.epoch != Some(epoch) {
             return;
         }
         // A replica that is catching up would otherwise compact the same records again and again.
-        let cleaned =
-            Some(marks.cleaned).filter(|&it| it <= self.decided_end()).unwrap_or_default();
-        let start = marks.start.min(now.committed);
-        let purged = marks.purged.min(cleaned.max(now.marks.cleaned));
-        *goal = Goal { marks: goal.marks.join(Marks { start, cleaned, purged }), rules };
-        if goal.marks.start > now.marks.start {
+        let cleaned = Some(marks.first_dirty_offset)
+            .filter(|&it| it <= self.decided_end())
+            .unwrap_or_default();
+        let start = marks.log_start_offset.min(now.high_watermark);
+        let purged = marks.tombstone_horizon.min(cleaned.max(now.cleanup.first_dirty_offset));
+        *goal = Goal {
+            marks: goal.marks.join(CleanupOffsets {
+                log_start_offset: start,
+                first_dirty_offset: cleaned,
+                tombstone_horizon: purged,
+            }),
+            rules,
+        };
+        if goal.marks.log_start_offset > now.cleanup.log_start_offset {
             self.dir.to_trim.push(&self.replica);
         }
-        if !now.marks.covers(Marks { start: Offset(0), ..goal.marks }) {
+        if !now.cleanup.covers(CleanupOffsets { log_start_offset: Offset(0), ..goal.marks }) {
             self.dir.to_compact.push(&self.replica);
         }
     }
@@ -184,7 +197,7 @@ impl Log {
     ) -> Result<T, LogError> {
         let step = self.on_disk(|log| {
             let _turn = log.dir.editing.lock();
-            log.stored().fault.map_or_else(|| step(log).map(Ok), |fault| Ok(Err(fault)))
+            log.offsets().fault.map_or_else(|| step(log).map(Ok), |fault| Ok(Err(fault)))
         });
         step.await?
     }

@@ -11,7 +11,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::front::{Front, Marks};
+use super::front::{CleanupOffsets, Front};
 use super::replica::Replica;
 use super::summary::Summary;
 use super::{Log, LogDir, LogError};
@@ -30,34 +30,34 @@ pub(super) struct Reach {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Progress {
-    pub(crate) end: Offset,
+pub(crate) struct LogOffsets {
+    pub(crate) log_end_offset: Offset,
     /// The size of all batches that were appended up to `end`, and how much of that is gone.
     pub(crate) bytes: u64,
     pub(super) removed_bytes: i64,
-    pub(crate) marks: Marks,
+    pub(crate) cleanup: CleanupOffsets,
     pub(crate) max_timestamp: Timestamp,
     /// The high watermark.
-    pub(crate) committed: Offset,
+    pub(crate) high_watermark: Offset,
     /// `None` while too few replicas are in sync for anything to be committed.
-    pub(crate) ceiling: Option<Offset>,
+    pub(crate) high_watermark_limit: Option<Offset>,
     /// The leader epoch in which the log is being written.
     pub(crate) epoch: Option<LeaderEpoch>,
     /// Set once the log will make no more progress.
     pub(crate) fault: Option<LogError>,
 }
 
-impl Progress {
+impl LogOffsets {
     pub(super) fn new(summary: &Summary, front: &Front, committed: Offset) -> Self {
         let Reach { end, bytes, max_timestamp } = summary.reach();
         Self {
-            end,
+            log_end_offset: end,
             bytes,
             removed_bytes: front.removed_bytes,
-            marks: front.marks,
+            cleanup: front.marks,
             max_timestamp,
-            committed,
-            ceiling: Some(committed),
+            high_watermark: committed,
+            high_watermark_limit: Some(committed),
             epoch: None,
             fault: None,
         }
@@ -69,12 +69,16 @@ impl Progress {
     }
 
     pub(super) fn move_to(&mut self, reach: Reach) {
-        (self.end, self.bytes, self.max_timestamp) = (reach.end, reach.bytes, reach.max_timestamp);
+        (self.log_end_offset, self.bytes, self.max_timestamp) =
+            (reach.end, reach.bytes, reach.max_timestamp);
         self.commit();
     }
 
     fn commit(&mut self) {
-        self.committed = self.committed.max(self.ceiling.unwrap_or_default()).min(self.end);
+        self.high_watermark = self
+            .high_watermark
+            .max(self.high_watermark_limit.unwrap_or_default())
+            .min(self.log_end_offset);
     }
 }
 
@@ -87,25 +91,27 @@ pub(super) struct UnsavedMarks {
 
 impl Log {
     /// Ends the last epoch: its appends, truncations and ceilings are refused from now on.
-    pub(crate) async fn enter(&self, epoch: LeaderEpoch) {
+    pub(crate) async fn enter_epoch(&self, epoch: LeaderEpoch) {
         let _turn = self.replica.truncating.lock().await;
         self.replica.head.lock().epoch = Some(epoch);
         self.replica.stored.send_modify(|stored| {
-            (stored.epoch, stored.ceiling) = (Some(epoch), Some(stored.committed));
+            (stored.epoch, stored.high_watermark_limit) =
+                (Some(epoch), Some(stored.high_watermark));
         });
     }
 
     /// Sets the ceiling, unless `epoch` is over.
-    pub(crate) fn allow_commit(&self, epoch: LeaderEpoch, ceiling: Option<Offset>) {
+    pub(crate) fn limit_high_watermark(&self, epoch: LeaderEpoch, ceiling: Option<Offset>) {
         let mut has_moved = false;
         self.replica.stored.send_if_modified(|stored| {
             let earlier = *stored;
             if stored.epoch == Some(epoch) {
-                stored.ceiling = ceiling;
+                stored.high_watermark_limit = ceiling;
                 stored.commit();
             }
-            let has_switched = stored.ceiling.is_some() != earlier.ceiling.is_some();
-            has_moved = has_switched || stored.committed != earlier.committed;
+            let has_switched =
+                stored.high_watermark_limit.is_some() != earlier.high_watermark_limit.is_some();
+            has_moved = has_switched || stored.high_watermark != earlier.high_watermark;
             has_moved
         });
         if has_moved && !self.replica.has_unsaved_mark.swap(true, Ordering::AcqRel) {

@@ -20,7 +20,7 @@ use super::{Chunk, Log, LogError, ReadLimit};
 use crate::base::env::Rule;
 use crate::base::types::Offset;
 use crate::config::Compaction;
-use crate::protocol::batch::{Batch, Record, Verdict};
+use crate::protocol::batch::{Batch, Record, TransactionResult};
 use crate::storage::store::{Family, WriteBatch, damaged};
 
 /// What a key costs in the map, with the room that a hash table keeps free and needs to grow.
@@ -44,9 +44,9 @@ struct Round {
 impl Log {
     /// How far the log should be compacted now. That is its `cleaned` mark if it is not worth it.
     pub(crate) async fn cleanable_end(&self, rules: Compaction) -> Result<Offset, LogError> {
-        let (front, stored) = (self.replica.front(), self.stored());
-        let (cleaned, now) = (front.marks.cleaned, self.dir.clock.read());
-        let new = cleaned.max(front.marks.start)..self.decided_end();
+        let (front, stored) = (self.replica.front(), self.offsets());
+        let (cleaned, now) = (front.marks.first_dirty_offset, self.dir.clock.read());
+        let new = cleaned.max(front.marks.log_start_offset)..self.decided_end();
         if new.is_empty() {
             return Ok(cleaned);
         }
@@ -87,11 +87,15 @@ impl Log {
 
     /// How far compaction may go.
     pub(super) fn decided_end(&self) -> Offset {
-        if Rule::CompactDecidedOnly.holds() { self.last_stable() } else { self.stored().committed }
+        if Rule::CompactDecidedOnly.holds() {
+            self.last_stable()
+        } else {
+            self.offsets().high_watermark
+        }
     }
 
     /// The offset before which tombstones have been compacted for `age` or longer.
-    pub(crate) fn purgeable_end(&self, age: Duration) -> Offset {
+    pub(crate) fn tombstone_horizon_for(&self, age: Duration) -> Offset {
         let (front, latest) = (self.replica.front.lock(), self.dir.clock.read().cutoff(age));
         front.graves.iter().rfind(|&&(_, time)| time <= latest).map_or(Offset(0), |&(end, _)| end)
     }
@@ -122,20 +126,21 @@ impl Log {
     }
 
     fn begin_round(&self) -> Option<Round> {
-        let (goal, marks) = (*self.replica.goal.lock(), self.stored().marks);
-        let purged = goal.marks.purged.min(marks.cleaned).max(marks.purged);
-        let has_new_records = goal.marks.cleaned > marks.cleaned;
+        let (goal, marks) = (*self.replica.goal.lock(), self.offsets().cleanup);
+        let purged =
+            goal.marks.tombstone_horizon.min(marks.first_dirty_offset).max(marks.tombstone_horizon);
+        let has_new_records = goal.marks.first_dirty_offset > marks.first_dirty_offset;
         let upheavals = self.replica.upheavals.load(Ordering::Acquire);
-        let is_due = has_new_records || purged > marks.purged;
+        let is_due = has_new_records || purged > marks.tombstone_horizon;
         (is_due && self.replica.relocations.load(Ordering::Acquire) == 0).then(|| Round {
             goal,
             upheavals,
             hashers: Default::default(),
             last_offsets: HashMap::new(),
-            cleaned: marks.cleaned,
+            cleaned: marks.first_dirty_offset,
             purged,
             has_tombstones: false,
-            position: if has_new_records { Offset(0) } else { marks.purged },
+            position: if has_new_records { Offset(0) } else { marks.tombstone_horizon },
         })
     }
 
@@ -146,11 +151,11 @@ impl Log {
     /// Each step returns whether another of its kind must follow.
     fn map_step(&self, round: &mut Round) -> io::Result<bool> {
         let (end, most) =
-            (round.goal.marks.cleaned, self.dir.settings.key_map_bytes / BYTES_PER_KEY);
+            (round.goal.marks.first_dirty_offset, self.dir.settings.key_map_bytes / BYTES_PER_KEY);
         if round.cleaned >= end {
             return Ok(false);
         }
-        round.cleaned = round.cleaned.max(self.start().min(end));
+        round.cleaned = round.cleaned.max(self.log_start_offset().min(end));
         let batches = self.read_stored(round.cleaned, self.step_limit())?.batches;
         let aborts = self.aborts_among(batches.iter())?;
         for batch in &batches {
@@ -183,9 +188,9 @@ impl Log {
 
     fn sweep_step(&self, round: &mut Round) -> io::Result<bool> {
         let mut front = self.replica.front();
-        let has_map = round.cleaned > front.marks.cleaned;
+        let has_map = round.cleaned > front.marks.first_dirty_offset;
         let end = if has_map { round.cleaned } else { round.purged };
-        let (from, limit) = (round.position.max(front.marks.start), self.step_limit());
+        let (from, limit) = (round.position.max(front.marks.log_start_offset), self.step_limit());
         if from >= end {
             return Ok(false);
         }
@@ -214,7 +219,10 @@ impl Log {
                 _ if is_useless && round.position < limit.end => {
                     let key = self.replica.id.entry_key(batch.header.last_offset());
                     write.delete(Family::Log, &key);
-                    if batch.marker().is_some_and(|marker| marker.verdict == Verdict::Abort) {
+                    if batch
+                        .marker()
+                        .is_some_and(|marker| marker.verdict == TransactionResult::Abort)
+                    {
                         write.delete(Family::Txn, &key);
                     }
                     0
@@ -251,10 +259,11 @@ impl Log {
         // The cache must not serve what the marks say is gone.
         self.replica.tail.clear();
         let mut front = self.replica.front();
-        (front.marks.cleaned, front.marks.purged) = (round.cleaned, round.purged);
-        let stored = self.stored();
+        (front.marks.first_dirty_offset, front.marks.tombstone_horizon) =
+            (round.cleaned, round.purged);
+        let stored = self.offsets();
         front.settled_bytes = stored.bytes;
-        self.scan(round.cleaned.max(front.dropped)..stored.end, |new| {
+        self.scan(round.cleaned.max(front.dropped)..stored.log_end_offset, |new| {
             front.settled_bytes = front.settled_bytes.saturating_sub(new.header.size() as u64);
             true
         })?;

@@ -26,9 +26,9 @@ use super::salvage::SetAside;
 use super::space::DiskWatch;
 use super::tail::TailCache;
 use super::writer::Append;
-use super::{Claim, Identity, Log, LogError};
+use super::{DirectoryIdentity, LockedDirectory, Log, LogError};
 use crate::base::clock::{Clock, Time};
-use crate::base::env::{Env, Seldom, Tasks};
+use crate::base::env::{Env, LogRateLimiter, Tasks};
 use crate::base::metrics::Metrics;
 use crate::base::types::{PartitionId, Timestamp};
 use crate::config::Config;
@@ -94,11 +94,11 @@ pub(crate) struct LogDir {
     /// The first damage that no single log can be cured of.
     damage: watch::Sender<Option<String>>,
     /// A consumer retries an unreadable offset at once, and must not fill the broker's log by that.
-    read_reports: Seldom,
+    read_reports: LogRateLimiter,
     stopped_cleanly: bool,
     metadata_version: u64,
     /// Last, so that the lock outlives the store.
-    pub(super) claim: Claim,
+    pub(super) claim: LockedDirectory,
 }
 
 impl LogDir {
@@ -106,8 +106,8 @@ impl LogDir {
     pub(crate) fn open(
         env: Env,
         clock: Arc<Clock>,
-        claim: Claim,
-        identity: Identity,
+        claim: LockedDirectory,
+        identity: DirectoryIdentity,
         settings: DirSettings,
         metrics: &Metrics,
     ) -> io::Result<Arc<Self>> {
@@ -167,7 +167,7 @@ impl LogDir {
             set_aside: OnceLock::new(),
             offline: CancellationToken::new(),
             damage: watch::Sender::default(),
-            read_reports: Seldom::default(),
+            read_reports: LogRateLimiter::default(),
             stopped_cleanly,
             metadata_version,
             claim,
@@ -182,7 +182,7 @@ impl LogDir {
         for Log { replica, .. } in self.logs() {
             // The last run may have ended between moving a start and deleting what lies before it.
             let front = replica.front();
-            if front.dropped < front.marks.start {
+            if front.dropped < front.marks.log_start_offset {
                 self.to_trim.push(&replica);
             }
         }
@@ -205,7 +205,7 @@ impl LogDir {
         &self.claim.path
     }
 
-    pub(crate) fn claim(&self) -> &Claim {
+    pub(crate) fn claim(&self) -> &LockedDirectory {
         &self.claim
     }
 

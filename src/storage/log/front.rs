@@ -16,26 +16,26 @@ const MAX_GRAVES: usize = 64;
 
 /// A leader decides on these, and its followers do the same to their logs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Marks {
+pub(crate) struct CleanupOffsets {
     /// The first offset that can be read. It may lie inside a batch.
-    pub(crate) start: Offset,
+    pub(crate) log_start_offset: Offset,
     /// No record has a successor with the same key before this offset.
-    pub(crate) cleaned: Offset,
+    pub(crate) first_dirty_offset: Offset,
     /// Tombstones before this offset may be gone.
-    pub(crate) purged: Offset,
+    pub(crate) tombstone_horizon: Offset,
 }
 
-impl Marks {
+impl CleanupOffsets {
     pub(crate) fn starting_at(start: Offset) -> Self {
-        Self { start, ..Self::default() }
+        Self { log_start_offset: start, ..Self::default() }
     }
 
     /// The greater of each mark.
     pub(crate) fn join(self, other: Self) -> Self {
         Self {
-            start: self.start.max(other.start),
-            cleaned: self.cleaned.max(other.cleaned),
-            purged: self.purged.max(other.purged),
+            log_start_offset: self.log_start_offset.max(other.log_start_offset),
+            first_dirty_offset: self.first_dirty_offset.max(other.first_dirty_offset),
+            tombstone_horizon: self.tombstone_horizon.max(other.tombstone_horizon),
         }
     }
 
@@ -46,7 +46,7 @@ impl Marks {
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Front {
-    pub(super) marks: Marks,
+    pub(super) marks: CleanupOffsets,
     /// The entries before this offset are deleted. It follows the start, by whole batches.
     pub(super) dropped: Offset,
     /// The greatest time in those entries. The time index has nothing before it.
@@ -82,9 +82,9 @@ impl Front {
     pub(super) fn put(&self, write: &mut WriteBatch, id: ReplicaId) {
         let graves = self.graves.iter().map(|&(end, time)| Grave { end: end.0, time: time.0 });
         let stored = StoredFront {
-            start: self.marks.start.0,
-            cleaned: self.marks.cleaned.0,
-            purged: self.marks.purged.0,
+            start: self.marks.log_start_offset.0,
+            cleaned: self.marks.first_dirty_offset.0,
+            purged: self.marks.tombstone_horizon.0,
             dropped: self.dropped.0,
             dropped_time: self.dropped_time.map(|time| time.0),
             removed_bytes: self.removed_bytes,
@@ -100,10 +100,10 @@ impl Front {
         let bytes = store.get(Family::State, &state::front(id))?.unwrap_or_default();
         let stored = StoredFront::decode(&bytes[..]).map_err(damaged)?;
         Ok(Self {
-            marks: Marks {
-                start: Offset(stored.start),
-                cleaned: Offset(stored.cleaned),
-                purged: Offset(stored.purged),
+            marks: CleanupOffsets {
+                log_start_offset: Offset(stored.start),
+                first_dirty_offset: Offset(stored.cleaned),
+                tombstone_horizon: Offset(stored.purged),
             },
             dropped: Offset(stored.dropped),
             dropped_time: stored.dropped_time.map(Timestamp),

@@ -24,7 +24,7 @@ const RESTORED_NOTE: &str = "restored";
 const FORMAT_VERSION: u32 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Identity {
+pub(crate) struct DirectoryIdentity {
     pub(crate) cluster: ClusterId,
     pub(crate) node: BrokerId,
     pub(crate) directory: DirectoryId,
@@ -34,17 +34,17 @@ pub(crate) struct Identity {
 
 /// A locked data directory.
 #[derive(Clone)]
-pub(crate) struct Claim {
+pub(crate) struct LockedDirectory {
     pub(super) disk: Arc<dyn Disk>,
     pub(crate) path: PathBuf,
     /// `None` in a directory that has never been used.
-    pub(crate) identity: Option<Identity>,
+    pub(crate) identity: Option<DirectoryIdentity>,
     /// Whether it was restored from a backup, and its broker had not registered since.
     pub(crate) is_restored: bool,
     _lock: Arc<dyn Any + Send + Sync>,
 }
 
-impl Claim {
+impl LockedDirectory {
     pub(crate) fn take(disk: Arc<dyn Disk>, path: &Path, node: BrokerId) -> anyhow::Result<Self> {
         let mut claim = Self::lock(disk, path)?;
         let shown = path.display();
@@ -54,7 +54,7 @@ impl Claim {
              filling it; run that command again"
         );
         claim.identity = claim.read_identity()?;
-        if let Some(Identity { node: owner, .. }) = claim.identity {
+        if let Some(DirectoryIdentity { node: owner, .. }) = claim.identity {
             ensure!(
                 owner == node,
                 "data directory {shown} belongs to node {owner}, but node.id is {node}"
@@ -82,10 +82,10 @@ impl Claim {
         Ok(Self { disk, path: path.to_owned(), identity: None, is_restored, _lock: lock.into() })
     }
 
-    fn read_identity(&self) -> anyhow::Result<Option<Identity>> {
+    fn read_identity(&self) -> anyhow::Result<Option<DirectoryIdentity>> {
         let file = self.path.join(FILE);
         match self.disk.read_whole(&file) {
-            Ok(bytes) => Identity::parse(&bytes)
+            Ok(bytes) => DirectoryIdentity::parse(&bytes)
                 .map(Some)
                 .with_context(|| format!("cannot use {}", file.display())),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -106,8 +106,8 @@ impl Claim {
         self.identity.is_some_and(|identity| identity.holds_metadata)
     }
 
-    pub(super) fn stamp(&self, identity: Identity) -> io::Result<()> {
-        let Identity { cluster, node, directory, holds_metadata } = identity;
+    pub(super) fn stamp(&self, identity: DirectoryIdentity) -> io::Result<()> {
+        let DirectoryIdentity { cluster, node, directory, holds_metadata } = identity;
         let text = format!(
             "format.version={FORMAT_VERSION}\ncluster.id={cluster}\nnode.id={node}\n\
              directory.id={directory}\nholds.metadata={holds_metadata}\n"
@@ -166,7 +166,7 @@ impl Claim {
     }
 }
 
-impl Identity {
+impl DirectoryIdentity {
     fn parse(bytes: &[u8]) -> anyhow::Result<Self> {
         fn field<T: FromStr>(
             properties: &HashMap<String, String>,

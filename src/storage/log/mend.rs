@@ -12,21 +12,21 @@ use bytes::Bytes;
 
 use super::chores::STEP_BYTES;
 use super::format::{Body, Entry};
-use super::{Log, LogDir, LogError, Marks};
+use super::{CleanupOffsets, Log, LogDir, LogError};
 use crate::base::types::Offset;
 use crate::protocol::batch::{Batch, Header};
 use crate::storage::store::WriteBatch;
 
 /// What another replica holds from some offset on.
-pub(crate) struct Spare {
+pub(crate) struct RepairBatches {
     pub(crate) batches: Vec<Batch>,
-    pub(crate) marks: Marks,
+    pub(crate) marks: CleanupOffsets,
     pub(crate) committed: Offset,
 }
 
 impl LogDir {
     /// Gives `treat` each log in which a read has failed, and again while it returns true.
-    pub(crate) async fn serve_wounded<F: Future<Output = Result<bool, LogError>>>(
+    pub(crate) async fn serve_corrupt_logs<F: Future<Output = Result<bool, LogError>>>(
         self: &Arc<Self>,
         treat: impl Fn(Log) -> F,
     ) -> Result<(), LogError> {
@@ -41,18 +41,25 @@ impl Log {
     }
 
     /// The next run of damaged batches, from where a read last failed. It is at most one step long.
-    pub(crate) async fn find_wound(&self) -> Result<Option<Range<Offset>>, LogError> {
+    pub(crate) async fn find_corrupt_range(&self) -> Result<Option<Range<Offset>>, LogError> {
         let Some(from) = *self.replica.wound.lock() else { return Ok(None) };
         self.edit(move |log| {
             let damaged = log.damaged_entries(from)?;
             let Some((first, last)) = damaged.first().zip(damaged.last()) else { return Ok(None) };
-            Ok(Some(first.header.base_offset().max(log.start())..last.header.last_offset().next()))
+            Ok(Some(
+                first.header.base_offset().max(log.log_start_offset())
+                    ..last.header.last_offset().next(),
+            ))
         })
         .await
     }
 
     /// Replaces the damaged batches from `from` on as far as `spare` can. Returns where they end.
-    pub(crate) async fn mend(&self, from: Offset, spare: Spare) -> Result<Offset, LogError> {
+    pub(crate) async fn repair(
+        &self,
+        from: Offset,
+        spare: RepairBatches,
+    ) -> Result<Offset, LogError> {
         self.edit(move |log| {
             let (mut front, committed) = (log.replica.front(), log.replica.committed());
             let (mut mended, mut differs) = (Vec::new(), false);
@@ -86,7 +93,7 @@ impl Log {
     fn damaged_entries(&self, from: Offset) -> io::Result<Vec<Entry<Bytes>>> {
         let (mut extents, mut found, mut bytes) = (self.dir.extents.reader(), Vec::new(), 0);
         let mut outcome = Ok(());
-        self.scan(from.max(self.start())..self.stored().end, |entry| {
+        self.scan(from.max(self.log_start_offset())..self.offsets().log_end_offset, |entry| {
             bytes += entry.header.size();
             match extents.is_readable(&entry) {
                 Ok(true) if found.is_empty() => {}
@@ -115,9 +122,9 @@ impl Log {
     }
 }
 
-impl Spare {
+impl RepairBatches {
     /// What may take the place of the batch with `header`, in a log with those marks.
-    fn stand_in(&self, header: &Header, own: Marks, committed: Offset) -> Option<Batch> {
+    fn stand_in(&self, header: &Header, own: CleanupOffsets, committed: Offset) -> Option<Batch> {
         let last = header.last_offset();
         let next =
             self.batches.get(self.batches.partition_point(|it| it.header.last_offset() < last))?;
@@ -125,7 +132,9 @@ impl Spare {
         if next.body.len() + header.0.len() == header.size() && same.is_intact() {
             return Some(same);
         }
-        if last >= committed.min(self.committed) || self.marks.cleaned < own.cleaned {
+        if last >= committed.min(self.committed)
+            || self.marks.first_dirty_offset < own.first_dirty_offset
+        {
             return None;
         }
         let place = |it: &Header| (it.base_offset(), it.last_offset(), it.leader_epoch());
@@ -134,7 +143,8 @@ impl Spare {
             let next = next.clone();
             return Some(if header.is_transactional() { next } else { next.out_of_transaction() });
         }
-        let is_compacted_away = last < self.marks.cleaned && last < next.header.base_offset();
+        let is_compacted_away =
+            last < self.marks.first_dirty_offset && last < next.header.base_offset();
         is_compacted_away.then(|| Batch::emptied(*header))
     }
 }

@@ -1,6 +1,6 @@
 //! One replica's log, and the data directory that many logs share.
 //!
-//! Invariants: a batch exists if and only if its entry in the store does. [`Progress`] covers only
+//! Invariants: a batch exists if and only if its entry in the store does. [`LogOffsets`] covers only
 //! batches that are stored, and synced where their append asked for that. This module knows
 //! nothing of brokers or topics, and its callers know nothing of extents.
 
@@ -52,20 +52,22 @@ use crate::base::types::{LeaderEpoch, Offset, PartitionId, Timestamp};
 use crate::protocol::batch::{Batch, Header};
 use crate::protocol::wire::Lease;
 pub(crate) use arrivals::Arrivals;
-pub(crate) use chores::ChoreRules;
-pub(crate) use commit::Progress;
+pub(crate) use chores::MaintenanceConfig;
+pub(crate) use commit::LogOffsets;
 pub(crate) use dir::LogDir;
 pub(crate) use format::FAMILIES;
-pub(crate) use front::Marks;
-pub(crate) use identity::{Claim, Identity};
-pub(crate) use mend::Spare;
-pub(crate) use producers::{Clearance, Origin, ProducerDescription, SequenceError, Serial};
-pub(crate) use read::{Chunk, Found, ReadLimit, SendFile};
-pub(crate) use relocate::Relocation;
+pub(crate) use front::CleanupOffsets;
+pub(crate) use identity::{DirectoryIdentity, LockedDirectory};
+pub(crate) use mend::RepairBatches;
+pub(crate) use producers::{
+    AppendOrigin, DecisionPosition, ProducerDescription, SequenceError, VerificationGuard,
+};
+pub(crate) use read::{Chunk, ReadLimit, SendFile, TimestampAndOffset};
+pub(crate) use relocate::LogDirMove;
 use replica::{Head, Replica};
-pub(crate) use salvage::{Findings, Harm, Salvage};
+pub(crate) use salvage::{Corruption, Findings, Salvage};
 pub(crate) use snapshot::snapshot;
-pub(crate) use transactions::Aborted;
+pub(crate) use transactions::AbortedTxn;
 use writer::Append;
 
 #[derive(Clone)]
@@ -111,13 +113,13 @@ impl Log {
         self.replica.partition
     }
 
-    /// Gives `batch` the next offsets and queues it. Await [`Self::stored_up_to`] before telling
+    /// Gives `batch` the next offsets and queues it. Await [`Self::await_stored`] before telling
     /// anyone that it is safe. `lease` is that of the request which the batch came in. For a batch
     /// that its producer has sent before, the result describes the first copy.
     pub(crate) fn append(
         &self,
         mut batch: Batch,
-        origin: Origin,
+        origin: AppendOrigin,
         epoch: LeaderEpoch,
         policy: SyncPolicy,
         lease: Option<Arc<Lease>>,
@@ -134,7 +136,7 @@ impl Log {
         let (base, max_timestamp) = (head.summary.end, batch.header.max_timestamp());
         batch.header.place(base, epoch);
         self.queue(&mut head, batch, now.stamp, now, policy, lease);
-        if let (Some(marker), Origin::Marker(Some(serial))) = (marker, origin) {
+        if let (Some(marker), AppendOrigin::Marker(Some(serial))) = (marker, origin) {
             head.summary.producers.note_serial(marker.producer.id, serial);
         }
         Ok(Appended { base, end: head.summary.end, max_timestamp, is_repeat: false })
@@ -157,7 +159,7 @@ impl Log {
         let mut head = self.replica.head_in(epoch)?;
         for batch in batches {
             // Compaction leaves gaps, and a log may start inside a batch.
-            let (end, start) = (head.summary.end, self.start());
+            let (end, start) = (head.summary.end, self.log_start_offset());
             if (batch.header.base_offset() < end && end > start)
                 || batch.header.last_offset() < end.max(batch.header.base_offset())
             {
@@ -233,25 +235,25 @@ impl Log {
         *self.replica.generation.lock()
     }
 
-    pub(crate) fn start(&self) -> Offset {
-        self.replica.stored.borrow().marks.start
+    pub(crate) fn log_start_offset(&self) -> Offset {
+        self.replica.stored.borrow().cleanup.log_start_offset
     }
 
     /// The offset that the next append will get.
-    pub(crate) fn end(&self) -> Offset {
+    pub(crate) fn log_end_offset(&self) -> Offset {
         self.replica.head.lock().summary.end
     }
 
-    pub(crate) fn stored(&self) -> Progress {
+    pub(crate) fn offsets(&self) -> LogOffsets {
         *self.replica.stored.borrow()
     }
 
-    pub(crate) fn watch_stored(&self) -> watch::Receiver<Progress> {
+    pub(crate) fn watch_offsets(&self) -> watch::Receiver<LogOffsets> {
         self.replica.stored.subscribe()
     }
 
-    pub(crate) async fn stored_up_to(&self, end: Offset) -> Result<(), LogError> {
-        self.replica.stored_up_to(end).await
+    pub(crate) async fn await_stored(&self, end: Offset) -> Result<(), LogError> {
+        self.replica.await_stored(end).await
     }
 
     /// The offset that the next append will get, and the epoch of the record before it.

@@ -10,7 +10,7 @@ use super::format::{self, Entry, Keys};
 use super::{Log, LogError};
 use crate::base::types::{LeaderEpoch, Offset, Timestamp};
 use crate::protocol::batch::{Batch, HEADER_BYTES, Header};
-use crate::protocol::wire::Run;
+use crate::protocol::wire::FileRegion;
 use crate::storage::store::{Family, damaged};
 
 /// A search for the first record gives up after this many batches without one, and takes the next.
@@ -47,7 +47,7 @@ pub(crate) enum SendFile {
 pub(crate) struct Chunk {
     pub(crate) batches: Vec<Batch>,
     /// Those of them that lie in one piece.
-    pub(crate) runs: Vec<Run>,
+    pub(crate) runs: Vec<FileRegion>,
     pub(crate) bytes: usize,
     /// The byte limit kept the next batch out.
     pub(crate) is_full: bool,
@@ -74,7 +74,7 @@ impl Chunk {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Found {
+pub(crate) struct TimestampAndOffset {
     pub(crate) offset: Offset,
     pub(crate) timestamp: Timestamp,
     pub(crate) epoch: Option<LeaderEpoch>,
@@ -102,18 +102,21 @@ impl Log {
         &self,
         target: Timestamp,
         end: Offset,
-    ) -> Result<Option<Found>, LogError> {
+    ) -> Result<Option<TimestampAndOffset>, LogError> {
         self.on_disk(move |log| log.find_stored(target, end)).await
     }
 
     /// The first record before `end` that has the greatest time.
-    pub(crate) async fn find_latest(&self, end: Offset) -> Result<Option<Found>, LogError> {
+    pub(crate) async fn find_latest(
+        &self,
+        end: Offset,
+    ) -> Result<Option<TimestampAndOffset>, LogError> {
         self.on_disk(move |log| {
-            if let Some(found) = log.find_stored(log.stored().max_timestamp, end)? {
+            if let Some(found) = log.find_stored(log.offsets().max_timestamp, end)? {
                 return Ok(Some(found));
             }
             // That record is gone, or not committed yet.
-            let (mut latest, mut from) = (Timestamp::NONE, log.start());
+            let (mut latest, mut from) = (Timestamp::NONE, log.log_start_offset());
             // The header of the first batch speaks for the records before the start too.
             for first in log.read_stored(from, ReadLimit::new(end, 0))?.batches {
                 let noted = first.for_each_record(|record| {
@@ -161,7 +164,7 @@ impl Log {
         let log = self.clone();
         let result = self.dir.env.blocking(move || read(&log)).await;
         // A removal may have taken entries or extents from under the read.
-        if let Some(fault) = self.stored().fault {
+        if let Some(fault) = self.offsets().fault {
             return Err(fault);
         }
         result.map_err(|error| {
@@ -209,13 +212,17 @@ impl Log {
         Ok((entries, chunk))
     }
 
-    fn find_stored(&self, target: Timestamp, end: Offset) -> io::Result<Option<Found>> {
+    fn find_stored(
+        &self,
+        target: Timestamp,
+        end: Offset,
+    ) -> io::Result<Option<TimestampAndOffset>> {
         // An index entry says that no record before its offset is later than its time.
         let id = self.replica.id;
         let earlier =
             self.dir.store.last(Family::Time, Keys(id.keys().0, id.time_key(target)).range())?;
         let indexed = earlier.map_or(Ok(0), |value| format::number(&value))?;
-        let mut from = self.start().max(Offset(indexed as i64));
+        let mut from = self.log_start_offset().max(Offset(indexed as i64));
         loop {
             let mut holder = None;
             self.scan(from..end, |Entry { header, .. }| {
@@ -229,7 +236,7 @@ impl Log {
             if let Some((offset, timestamp)) =
                 batch.first_at_or_after(from, target).map_err(damaged)?
             {
-                return Ok(Some(Found {
+                return Ok(Some(TimestampAndOffset {
                     offset,
                     timestamp,
                     epoch: Some(batch.header.leader_epoch()),

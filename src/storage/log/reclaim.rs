@@ -149,7 +149,8 @@ impl LogDir {
             let (growing, front) = (log.replica.sharing.lock().get(at), log.replica.front());
             share = growing.unwrap_or(share);
             let offsets = share.offsets().start.max(front.dropped)..share.offsets().end;
-            let is_edited = share.offsets().start < front.dropped.max(front.marks.cleaned);
+            let is_edited =
+                share.offsets().start < front.dropped.max(front.marks.first_dirty_offset);
             if offsets.is_empty() {
                 continue;
             }

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use super::chores::STEP_BYTES;
 use super::format::{Listing, state};
-use super::front::Marks;
+use super::front::CleanupOffsets;
 use super::{Log, LogDir, LogError, ReadLimit, SyncPolicy};
 use crate::base::types::{LeaderEpoch, Offset};
 use crate::storage::store::{Family, WriteBatch};
@@ -21,23 +21,23 @@ const UNSYNCED: SyncPolicy = SyncPolicy { after_records: u64::MAX, within: Durat
 
 /// The original is not compacted while this exists, or the copy could get a record and then miss
 /// its tombstone.
-pub(crate) struct Relocation {
+pub(crate) struct LogDirMove {
     original: Log,
     copy: Log,
     upheavals: u32,
 }
 
-impl Drop for Relocation {
+impl Drop for LogDirMove {
     fn drop(&mut self) {
         self.original.replica.relocations.fetch_sub(1, Ordering::AcqRel);
     }
 }
 
-impl Relocation {
+impl LogDirMove {
     pub(crate) async fn begin(original: Log, to: &Arc<LogDir>) -> Result<Self, LogError> {
         let listing = Listing { partition: original.partition(), generation: None };
         let copy = to.add(vec![listing], None).await?.remove(0);
-        copy.enter(COPYING).await;
+        copy.enter_epoch(COPYING).await;
         original.replica.relocations.fetch_add(1, Ordering::AcqRel);
         let upheavals = original.replica.upheavals.fetch_add(1, Ordering::AcqRel) + 1;
         Ok(Self { original, copy, upheavals })
@@ -64,7 +64,7 @@ impl Relocation {
 
     /// Returns whether there is more before `end`.
     async fn copy_some(&self, end: Offset) -> Result<bool, LogError> {
-        let (original, from) = (self.original.clone(), self.copy.end());
+        let (original, from) = (self.original.clone(), self.copy.log_end_offset());
         let limit = ReadLimit::new(end, STEP_BYTES);
         // A closed log takes no reads in the usual way.
         let read = self.original.dir.env.blocking(move || {
@@ -77,13 +77,13 @@ impl Relocation {
         if !self.is_sound() {
             return Err(LogError::BadCopy);
         }
-        let start = self.original.start();
+        let start = self.original.log_start_offset();
         if from < start {
-            self.copy.restart_at(COPYING, Marks::starting_at(start), &[]).await?;
+            self.copy.restart_at(COPYING, CleanupOffsets::starting_at(start), &[]).await?;
             return Ok(true);
         }
         let copied = self.copy.append_copies(chunk.batches, &arrivals, COPYING, UNSYNCED)?;
-        self.copy.stored_up_to(copied).await?;
+        self.copy.await_stored(copied).await?;
         Ok(chunk.is_full)
     }
 
@@ -94,11 +94,12 @@ impl Relocation {
         original.replica.close().await?;
         // A step that is under way may still move the start.
         original.dir.blocking(|dir| Ok(*dir.editing.lock())).await?;
-        let stored = original.stored();
-        while self.copy_some(stored.committed).await? {}
+        let stored = original.offsets();
+        while self.copy_some(stored.high_watermark).await? {}
 
         let source = original.clone();
-        let summary = original.dir.blocking(move |_| source.summary_at(stored.committed)).await?;
+        let summary =
+            original.dir.blocking(move |_| source.summary_at(stored.high_watermark)).await?;
         let inherit = copy.edit(move |copy| {
             copy.dir.sync_all()?;
             let mut head = copy.replica.head.lock();
@@ -110,23 +111,23 @@ impl Relocation {
             copy.dir.attempt(|| copy.dir.store.write(&write))
         });
         inherit.await?;
-        while self.copy_some(stored.end).await? {}
+        while self.copy_some(stored.log_end_offset).await? {}
 
         let source = original.replica.clone();
-        copy.allow_commit(COPYING, Some(stored.committed));
+        copy.limit_high_watermark(COPYING, Some(stored.high_watermark));
         let take_over = copy.edit(move |copy| {
             copy.dir.sync_all()?;
             let (mut write, id) = (WriteBatch::default(), copy.replica.id);
             let generation = source.generation.lock().map(|generation| generation + 1);
             Listing { partition: source.partition, generation }.put(&mut write, id);
-            id.put_commit_mark(&mut write, stored.committed);
+            id.put_commit_mark(&mut write, stored.high_watermark);
             if source.is_marked_unsynced.load(Ordering::Acquire) {
                 copy.replica.is_marked_unsynced.store(true, Ordering::Release);
                 write.put(Family::State, &state::unsynced_mark(id), &[]);
             }
             let (mut front, old) = (copy.replica.front(), source.front());
             let dirty_bytes = stored.bytes.saturating_sub(old.settled_bytes);
-            front.settled_bytes = copy.stored().bytes.saturating_sub(dirty_bytes);
+            front.settled_bytes = copy.offsets().bytes.saturating_sub(dirty_bytes);
             (front.marks, front.graves, front.has_holes) = (old.marks, old.graves, old.has_holes);
             copy.finish_step(write, front)?;
             *copy.replica.generation.lock() = generation;

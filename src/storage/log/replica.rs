@@ -12,7 +12,7 @@ use super::front::Front;
 use super::shares::Sharing;
 use super::summary::Summary;
 use super::tail::Tail;
-use super::{LogError, Progress};
+use super::{LogError, LogOffsets};
 use crate::base::types::{LeaderEpoch, Offset, PartitionId, Timestamp};
 
 /// A restart replays about this many entries of a log.
@@ -24,7 +24,7 @@ pub(super) struct Replica {
     pub(super) id: ReplicaId,
     pub(super) partition: PartitionId,
     pub(super) head: Mutex<Head>,
-    pub(super) stored: watch::Sender<Progress>,
+    pub(super) stored: watch::Sender<LogOffsets>,
     pub(super) tail: Tail,
     pub(super) sharing: Mutex<Sharing>,
     /// It changes only under the directory's `editing` lock.
@@ -69,7 +69,7 @@ impl Replica {
         Self {
             id,
             partition,
-            stored: watch::Sender::new(Progress::new(&summary, &front, committed)),
+            stored: watch::Sender::new(LogOffsets::new(&summary, &front, committed)),
             head: Mutex::new(Head {
                 clean_at: (replayed == 0).then_some(summary.batches),
                 checkpoint_due_at: summary.batches - replayed + BATCHES_PER_CHECKPOINT,
@@ -99,7 +99,7 @@ impl Replica {
     }
 
     pub(super) fn committed(&self) -> Offset {
-        self.stored.borrow().committed
+        self.stored.borrow().high_watermark
     }
 
     pub(super) fn front(&self) -> Front {
@@ -109,16 +109,16 @@ impl Replica {
     pub(super) fn set_front(&self, front: Front) {
         let shown = (front.marks, front.removed_bytes);
         *self.front.lock() = front;
-        self.stored.send_modify(|stored| (stored.marks, stored.removed_bytes) = shown);
+        self.stored.send_modify(|stored| (stored.cleanup, stored.removed_bytes) = shown);
     }
 
-    pub(super) async fn stored_up_to(&self, end: Offset) -> Result<(), LogError> {
-        self.wait_until(|now| now.end >= end).await
+    pub(super) async fn await_stored(&self, end: Offset) -> Result<(), LogError> {
+        self.wait_until(|now| now.log_end_offset >= end).await
     }
 
     pub(super) async fn wait_until(
         &self,
-        holds: impl Fn(&Progress) -> bool,
+        holds: impl Fn(&LogOffsets) -> bool,
     ) -> Result<(), LogError> {
         let mut stored = self.stored.subscribe();
         let settled = stored.wait_for(|now| holds(now) || now.fault.is_some()).await;
@@ -134,7 +134,7 @@ impl Replica {
             head.closed = true;
             head.summary.end
         };
-        let drained = self.stored_up_to(end).await;
+        let drained = self.await_stored(end).await;
         self.halt(LogError::Closed);
         drained
     }

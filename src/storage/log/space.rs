@@ -11,7 +11,7 @@ use tokio::sync::watch;
 
 use super::alarm::Alarm;
 use super::{LogDir, LogError};
-use crate::base::env::Seldom;
+use crate::base::env::LogRateLimiter;
 use crate::storage::store::Space;
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -31,7 +31,7 @@ pub(super) struct DiskWatch {
     growth: watch::Sender<()>,
     alarm: Alarm,
     /// For reports of work that waits for room.
-    pub(super) refusals: Seldom,
+    pub(super) refusals: LogRateLimiter,
 }
 
 impl DiskWatch {
@@ -42,7 +42,7 @@ impl DiskWatch {
             appended_bytes: AtomicU64::new(0),
             growth: watch::Sender::new(()),
             alarm: Alarm::default(),
-            refusals: Seldom::default(),
+            refusals: LogRateLimiter::default(),
         }
     }
 

@@ -10,9 +10,9 @@ use prost::Message;
 use super::commit::Reach;
 use super::format::{ReplicaId, state};
 use super::producers::{Producers, StoredProducer};
-use super::transactions::{Aborted, Closing};
+use super::transactions::{AbortedTxn, Closing};
 use crate::base::types::{LeaderEpoch, Offset, Timestamp};
-use crate::protocol::batch::{Header, Marker, Verdict};
+use crate::protocol::batch::{Header, Marker, TransactionResult};
 use crate::storage::store::{Family, Store, damaged};
 
 /// A lookup by time scans at most this many entries.
@@ -53,7 +53,7 @@ impl Summary {
         header: &Header,
         marker: Option<Marker>,
         appended_at: Timestamp,
-    ) -> Option<Aborted> {
+    ) -> Option<AbortedTxn> {
         if self.epochs.last().is_none_or(|&(last, _)| last < header.leader_epoch()) {
             self.epochs.push((header.leader_epoch(), header.base_offset()));
         }
@@ -64,10 +64,10 @@ impl Summary {
         let first = self.producers.apply(header, marker, appended_at)?;
         let offset = header.base_offset();
         self.closing.push(first, offset);
-        let producer = marker.filter(|it| it.verdict == Verdict::Abort)?.producer.id;
+        let producer = marker.filter(|it| it.verdict == TransactionResult::Abort)?.producer.id;
         self.last_abort = Some(offset);
         let stable = self.producers.first_open().unwrap_or(self.end);
-        Some(Aborted { producer, first, marker: offset, stable })
+        Some(AbortedTxn { producer, first, marker: offset, stable })
     }
 
     /// Applies the stored batches after this summary's end, up to `end`.

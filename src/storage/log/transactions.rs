@@ -10,13 +10,13 @@ use std::ops::{ControlFlow, Range};
 use bytes::Buf;
 
 use super::format::{ReplicaId, key_suffix};
-use super::{Clearance, Log, LogError, ProducerDescription, SequenceError};
+use super::{Log, LogError, ProducerDescription, SequenceError, VerificationGuard};
 use crate::base::types::{Offset, Producer, ProducerId};
 use crate::protocol::batch::{Batch, Header};
 use crate::storage::store::{Family, WriteBatch, damaged};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Aborted {
+pub(crate) struct AbortedTxn {
     pub(crate) producer: ProducerId,
     pub(crate) first: Offset,
     pub(super) marker: Offset,
@@ -24,7 +24,7 @@ pub(crate) struct Aborted {
     pub(super) stable: Offset,
 }
 
-impl Aborted {
+impl AbortedTxn {
     pub(super) fn put(&self, write: &mut WriteBatch, id: ReplicaId) {
         let numbers = [self.producer.0, self.first.0, self.stable.0].map(i64::to_be_bytes);
         write.put(Family::Txn, &id.entry_key(self.marker), &[numbers.as_flattened()]);
@@ -73,14 +73,18 @@ impl Log {
     /// The last stable offset: every transaction with a record before it has a committed marker.
     pub(crate) fn last_stable(&self) -> Offset {
         let summary = &mut self.replica.head.lock().summary;
-        let stored = self.stored();
-        let firsts = [summary.producers.first_open(), summary.closing.first_at(stored.committed)];
-        let first = firsts.into_iter().flatten().fold(stored.committed, Offset::min);
-        first.max(stored.marks.start)
+        let stored = self.offsets();
+        let firsts =
+            [summary.producers.first_open(), summary.closing.first_at(stored.high_watermark)];
+        let first = firsts.into_iter().flatten().fold(stored.high_watermark, Offset::min);
+        first.max(stored.cleanup.log_start_offset)
     }
 
     /// The aborted transactions that reach into `offsets`, which must be stable.
-    pub(crate) async fn aborted(&self, offsets: Range<Offset>) -> Result<Vec<Aborted>, LogError> {
+    pub(crate) async fn aborted(
+        &self,
+        offsets: Range<Offset>,
+    ) -> Result<Vec<AbortedTxn>, LogError> {
         if !self.has_abort_from(offsets.start) {
             return Ok(Vec::new());
         }
@@ -103,13 +107,13 @@ impl Log {
         Ok(Aborts(found.iter().map(|it| ((it.producer, it.marker), it.first)).collect()))
     }
 
-    fn find_aborted(&self, offsets: Range<Offset>) -> io::Result<Vec<Aborted>> {
+    fn find_aborted(&self, offsets: Range<Offset>) -> io::Result<Vec<AbortedTxn>> {
         let (id, mut found) = (self.replica.id, Vec::new());
         self.dir.store.try_scan(
             Family::Txn,
             id.keys_from(offsets.start).range(),
             |key, value| {
-                let aborted = Aborted::parse(key, value)?;
+                let aborted = AbortedTxn::parse(key, value)?;
                 found.extend((aborted.first < offsets.end).then_some(aborted));
                 let is_last = aborted.stable >= offsets.end;
                 Ok(if is_last { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
@@ -131,7 +135,7 @@ impl Log {
     pub(crate) fn check_writer(
         &self,
         producer: Producer,
-        clearance: Clearance,
+        clearance: VerificationGuard,
     ) -> Result<(), SequenceError> {
         self.replica.head.lock().summary.producers.check_writer(producer, clearance)
     }

@@ -36,7 +36,7 @@ impl LogDir {
         let env = self.env.clone();
         let step = env.blocking(move || {
             let _turn = self.editing.lock();
-            logs.retain(|log| log.stored().fault.is_none());
+            logs.retain(|log| log.offsets().fault.is_none());
             // A failed write has taken the directory offline, which was reported.
             self.move_starts(&logs).and_then(|()| self.drop_entries(logs)).unwrap_or_default()
         });
@@ -45,14 +45,15 @@ impl LogDir {
 
     /// This is synced by itself, so whoever finds entries gone finds the start moved.
     fn move_starts(&self, logs: &[Log]) -> io::Result<()> {
-        let goals = logs.iter().map(|log| (log, log.replica.goal.lock().marks.start));
-        let goals: Vec<_> =
-            goals.filter(|(log, start)| *start > log.replica.front().marks.start).collect();
+        let goals = logs.iter().map(|log| (log, log.replica.goal.lock().marks.log_start_offset));
+        let goals: Vec<_> = goals
+            .filter(|(log, start)| *start > log.replica.front().marks.log_start_offset)
+            .collect();
         let checkpointed = self.checkpoint_all(&goals)?;
         let fronts = goals.into_iter().zip(checkpointed).filter_map(|((log, start), outcome)| {
             log.if_readable(outcome)?;
             let mut front = log.replica.front();
-            front.marks.start = start;
+            front.marks.log_start_offset = start;
             front.graves.retain(|&(end, _)| end > start);
             Some((log, front))
         });
@@ -70,7 +71,7 @@ impl LogDir {
             cuts.iter().map(|(log, cut)| (*log, cut.front.clone())).collect(),
         )?;
         for (Log { replica, .. }, cut) in &cuts {
-            replica.head.lock().summary.forget_epochs_before(cut.front.marks.start);
+            replica.head.lock().summary.forget_epochs_before(cut.front.marks.log_start_offset);
             let within = replica.goal.lock().rules.reclaim_within;
             self.note_garbage(cut.batch_bytes, cut.store_bytes, within);
         }
@@ -95,13 +96,13 @@ impl Log {
             // The size must be that of the entries which the scan sees. Once it has begun, it sees
             // no later change.
             let mut no_step = Some(log.dir.resizing.lock());
-            let (front, stored) = (log.replica.front(), log.stored());
+            let (front, stored) = (log.replica.front(), log.offsets());
             let (mut size, mut start) = (stored.size(), front.dropped);
-            log.scan(front.dropped..stored.committed, |entry| {
+            log.scan(front.dropped..stored.high_watermark, |entry| {
                 no_step = None;
                 size = size.saturating_sub(entry.header.size() as u64);
                 let age = entry.age(oldest, now);
-                let goes = entry.header.last_offset() < front.marks.start
+                let goes = entry.header.last_offset() < front.marks.log_start_offset
                     || age == Age::Old
                     || retention.bytes.is_some_and(|limit| size >= limit);
                 if goes {
@@ -109,7 +110,7 @@ impl Log {
                 }
                 goes || age == Age::Unknown
             })?;
-            Ok(start.max(front.marks.start))
+            Ok(start.max(front.marks.log_start_offset))
         })
         .await
     }
@@ -121,14 +122,14 @@ impl Log {
     /// Adds to `write` the deletion of up to `most` entries before the start, if there are any.
     fn cut_front(&self, most: usize, write: &mut WriteBatch) -> io::Result<Option<Cut>> {
         let (mut front, id) = (self.replica.front(), self.replica.id);
-        let (earlier, start) = (front.clone(), front.marks.start);
+        let (earlier, start) = (front.clone(), front.marks.log_start_offset);
         let (mut entries, mut store_bytes) = (0, 0);
         self.scan(earlier.dropped..start, |entry| {
             let (size, end) = (entry.header.size() as u64, entry.header.last_offset().next());
             front.dropped = end;
             front.dropped_time = front.dropped_time.max(Some(entry.header.max_timestamp()));
             front.removed_bytes += size as i64;
-            front.settled_bytes += if end > front.marks.cleaned { size } else { 0 };
+            front.settled_bytes += if end > front.marks.first_dirty_offset { size } else { 0 };
             (entries, store_bytes) = (entries + 1, store_bytes + entry.store_bytes());
             entries < most
         })?;

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::format::{Keys, ReplicaId};
-use super::front::{Front, Marks};
+use super::front::{CleanupOffsets, Front};
 use super::producers::Producers;
 use super::summary::Summary;
 use super::{Log, LogError};
@@ -23,10 +23,10 @@ impl Log {
         epoch: LeaderEpoch,
         offset: Offset,
     ) -> Result<(), LogError> {
-        self.reshape(epoch, move |log| match log.stored() {
-            now if offset >= now.end => Ok(()),
-            now if offset < now.marks.start => {
-                log.empty(Marks::starting_at(offset), Producers::default())
+        self.reshape(epoch, move |log| match log.offsets() {
+            now if offset >= now.log_end_offset => Ok(()),
+            now if offset < now.cleanup.log_start_offset => {
+                log.empty(CleanupOffsets::starting_at(offset), Producers::default())
             }
             _ => log.cut(offset),
         })
@@ -38,7 +38,7 @@ impl Log {
     pub(crate) async fn restart_at(
         &self,
         epoch: LeaderEpoch,
-        marks: Marks,
+        marks: CleanupOffsets,
         producers: &[u8],
     ) -> Result<(), LogError> {
         let producers = Producers::decode(producers).ok_or(LogError::BadCopy)?;
@@ -57,7 +57,7 @@ impl Log {
     ) -> Result<(), LogError> {
         let turn = self.replica.truncating.clone().lock_owned().await;
         let end = self.replica.head_in(epoch)?.summary.end;
-        self.stored_up_to(end).await?;
+        self.await_stored(end).await?;
         let log = self.clone();
         let change = self.dir.blocking(move |dir| {
             let _turns = (turn, dir.editing.lock(), dir.durability.store_sync.lock());
@@ -80,12 +80,16 @@ impl Log {
             summary.replay(store, id, offset)?;
             // The replay misses an abort whose records are trimmed or compacted away.
             summary.last_abort = last_abort.map(|marker| marker.min(summary.end));
-            if summary.end <= front.marks.start {
-                return self.empty(Marks::starting_at(front.marks.start), Producers::default());
+            if summary.end <= front.marks.log_start_offset {
+                return self.empty(
+                    CleanupOffsets::starting_at(front.marks.log_start_offset),
+                    Producers::default(),
+                );
             }
             id.put_checkpoint(&mut write, &summary.encode());
             checkpointed = summary.batches;
-            let Marks { cleaned, purged, .. } = &mut front.marks;
+            let CleanupOffsets { first_dirty_offset: cleaned, tombstone_horizon: purged, .. } =
+                &mut front.marks;
             (*cleaned, *purged) = (summary.end.min(*cleaned), summary.end.min(*purged));
             front.graves.iter_mut().for_each(|(end, _)| *end = summary.end.min(*end));
             (front.removed_bytes, front.settled_bytes) = (0, 0);
@@ -95,18 +99,23 @@ impl Log {
         self.replace(write, summary, checkpointed, committed, front)
     }
 
-    fn empty(&self, marks: Marks, producers: Producers) -> io::Result<()> {
+    fn empty(&self, marks: CleanupOffsets, producers: Producers) -> io::Result<()> {
         let (id, earlier, mut write) =
             (self.replica.id, self.replica.front(), WriteBatch::default());
-        if self.stored().size() > 0 {
+        if self.offsets().size() > 0 {
             id.delete_entries(&mut write, earlier.dropped);
         }
-        let mut summary = Summary::empty_at(marks.start);
+        let mut summary = Summary::empty_at(marks.log_start_offset);
         summary.producers = producers;
         id.put_checkpoint(&mut write, &summary.encode());
-        let front = Front { marks, dropped: marks.start, edits: earlier.edits, ..Front::default() };
+        let front = Front {
+            marks,
+            dropped: marks.log_start_offset,
+            edits: earlier.edits,
+            ..Front::default()
+        };
         self.replica.upheavals.fetch_add(1, Ordering::AcqRel);
-        self.replace(write, summary, 0, marks.start, front)
+        self.replace(write, summary, 0, marks.log_start_offset, front)
     }
 
     fn replace(
@@ -117,7 +126,7 @@ impl Log {
         committed: Offset,
         mut front: Front,
     ) -> io::Result<()> {
-        let (replica, earlier) = (&self.replica, self.stored());
+        let (replica, earlier) = (&self.replica, self.offsets());
         self.dir.durability.forget_checkpoint(replica.id);
         front.edits += 1;
         front.put(&mut write, replica.id);
@@ -125,11 +134,11 @@ impl Log {
         self.dir.store.write_synced(&write)?;
 
         replica.tail.clear();
-        if committed < earlier.committed {
+        if committed < earlier.high_watermark {
             replica.upheavals.fetch_add(1, Ordering::AcqRel);
         }
         let mut goal = replica.goal.lock();
-        goal.marks = Marks::default();
+        goal.marks = CleanupOffsets::default();
         let reach = summary.reach();
         let mut head = replica.head.lock();
         if !Rule::RewindProducerState.holds() {
@@ -137,12 +146,12 @@ impl Log {
         }
         head.rewind(summary, checkpointed);
         replica.stored.send_modify(|stored| {
-            (stored.marks, stored.removed_bytes) = (front.marks, front.removed_bytes);
-            stored.ceiling = Some(committed);
+            (stored.cleanup, stored.removed_bytes) = (front.marks, front.removed_bytes);
+            stored.high_watermark_limit = Some(committed);
             stored.move_to(reach);
         });
         *replica.front.lock() = front;
-        let dead_bytes = earlier.size().saturating_sub(self.stored().size());
+        let dead_bytes = earlier.size().saturating_sub(self.offsets().size());
         self.dir.note_garbage(dead_bytes, dead_bytes, RECLAIM_WITHIN);
         Ok(())
     }

@@ -15,7 +15,7 @@ use super::LogDir;
 use super::commit::Reach;
 use super::format::{Body, Entry, Position, put_number};
 use super::replica::Replica;
-use super::transactions::Aborted;
+use super::transactions::AbortedTxn;
 use crate::base::types::{Offset, Timestamp};
 use crate::protocol::batch::{Batch, Header};
 use crate::protocol::wire::Lease;
@@ -38,7 +38,7 @@ pub(super) struct Append {
     pub(super) follows: Offset,
     pub(super) reach: Reach,
     pub(super) index_time: bool,
-    pub(super) aborted: Option<Aborted>,
+    pub(super) aborted: Option<AbortedTxn>,
     pub(super) checkpoint: Option<Vec<u8>>,
     /// Accounts for the request that the batch is a slice of. Holding it bounds the lanes.
     pub(super) lease: Option<Arc<Lease>>,

@@ -119,11 +119,11 @@ impl Disk for LocalDisk {
     }
 
     fn write_whole(&self, path: &Path, content: &[u8]) -> io::Result<()> {
-        let draft = path.with_extension("tmp");
-        let mut file = fs::File::create(&draft)?;
+        let delta = path.with_extension("tmp");
+        let mut file = fs::File::create(&delta)?;
         file.write_all(content)?;
         file.sync_all()?;
-        self.rename(&draft, path)
+        self.rename(&delta, path)
     }
 }
 

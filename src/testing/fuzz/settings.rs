@@ -16,7 +16,7 @@ pub(super) fn run(input: &[u8]) {
     let wished = || pairs().map(|(name, value)| (name.into(), Some(value.into()))).collect();
     let topic = check_overrides(wished()).unwrap_or_default();
     let own = check_broker_overrides(wished()).unwrap_or_default();
-    let dynamic = crate::config::Dynamic { own, shared: Default::default() };
+    let dynamic = crate::config::DynamicConfig { own, shared: Default::default() };
     for sources in is_read.then_some(file).into_iter().chain([variables]) {
         // What has passed its checks must be safe to read.
         if let Ok(config) = Config::new(sources) {

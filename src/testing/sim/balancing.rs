@@ -11,7 +11,7 @@ use super::faults::Fault;
 use super::history::Event;
 use super::random::Plan;
 use crate::base::types::BrokerId;
-use crate::cluster::controller::balance::{BrokerReport, Standing};
+use crate::cluster::controller::balance::{BrokerReport, Liveness};
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(400);
 /// A drain cannot end where the other brokers are too few.
@@ -36,7 +36,7 @@ impl Cluster {
         self.world.history.record(Event::Decommissioned);
         self.kill(broker, Death::Crash);
         self.wipe(broker);
-        wait_for(operator, broker, |it| it.standing() != Standing::Up).await;
+        wait_for(operator, broker, |it| it.standing() != Liveness::Up).await;
         operator.unregister(broker).await;
         sleep(dice.millis(0..2000)).await;
         self.start(broker);

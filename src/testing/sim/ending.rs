@@ -109,8 +109,8 @@ impl Cluster {
 
     /// What was acknowledged with `acks=1` may still be on its way to the followers.
     async fn commit_all(&self, partition: &Placement) {
-        let stored = || Some(self.log(partition, partition.leader?)?.stored());
-        while stored().is_some_and(|it| it.committed < it.end) {
+        let stored = || Some(self.log(partition, partition.leader?)?.offsets());
+        while stored().is_some_and(|it| it.high_watermark < it.log_end_offset) {
             sleep(BETWEEN_LOOKS).await;
         }
     }
@@ -125,8 +125,10 @@ impl Cluster {
     /// the replica away.
     async fn read_replica(&self, client: &Client, it: &Placement, broker: BrokerId, end: Offset) {
         loop {
-            if let Some(log) = self.log(it, broker).filter(|log| log.stored().committed >= end) {
-                let (end, from) = (log.stored().committed, client.trimmed_before(it.id));
+            if let Some(log) =
+                self.log(it, broker).filter(|log| log.offsets().high_watermark >= end)
+            {
+                let (end, from) = (log.offsets().high_watermark, client.trimmed_before(it.id));
                 let limit = ReadLimit::new(end, usize::MAX);
                 if let Ok(chunk) = log.read(from, limit).await {
                     let (partition, history) = (it.id, &self.world.history);

@@ -13,7 +13,7 @@ use super::cluster::Cluster;
 use super::random::Plan;
 use crate::base::env::fake::{Dice, Host};
 use crate::base::types::{BrokerId, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, TopicId};
-use crate::coordinator::txn::Protocol;
+use crate::coordinator::txn::TransactionVersion;
 
 /// Two, so that a split can put clients on both of its sides.
 const HOSTS: [Host; 2] = [Host(101), Host(102)];
@@ -109,7 +109,7 @@ impl Workload {
 
     fn transact(&self, partitions: Vec<Placement>) {
         for id in self.transactional_ids {
-            let protocol = self.dice.pick(&[Protocol::First, Protocol::Second]);
+            let protocol = self.dice.pick(&[TransactionVersion::V1, TransactionVersion::V2]);
             let timeout = Duration::from_secs(self.dice.pick(&[1, 10]));
             let running = self.spawn(|client| {
                 Transactor::new(&client, id, protocol, timeout).run(partitions.clone())

@@ -14,11 +14,11 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::partitions::{Chooser, Goal};
-use super::{DiskUsage, Draft};
+use super::{DiskUsage, MetadataDelta};
 use crate::base::types::{BrokerId, PartitionId};
-use crate::cluster::metadata::{Image, Status};
+use crate::cluster::metadata::{BrokerState, Image};
 use crate::config::BalancerConfig;
-pub(crate) use report::{BrokerReport, MoveReport, REPORT_TAG, Report, Standing};
+pub(crate) use report::{BrokerReport, Liveness, MoveReport, REPORT_TAG, Report};
 use sketch::Sketch;
 
 /// Each new leader has its clients look for it, so they change a few at a time.
@@ -117,7 +117,8 @@ impl Balancer<'_> {
         if !self.config.is_enabled {
             return Some(Pause::Disabled);
         }
-        let down = self.image.brokers.values().filter(|broker| broker.status != Status::Active);
+        let down =
+            self.image.brokers.values().filter(|broker| broker.status != BrokerState::Active);
         let is_missed = |&id: &BrokerId| !self.is_dead(id) && !self.image.is_draining(id);
         let missed: BTreeSet<_> = down.map(|broker| broker.id).filter(is_missed).collect();
         for (_, state) in self.image.partitions() {
@@ -131,7 +132,7 @@ impl Balancer<'_> {
     }
 }
 
-impl Draft {
+impl MetadataDelta {
     /// Gives up the balancer's moves whose new replica has filled its disk, and so could never end.
     pub(super) fn cancel_moves_to_full_disks(&mut self) {
         let image = self.image.clone();
@@ -163,7 +164,7 @@ impl Draft {
             let state = self.image.partition(it.partition);
             let has_room = |broker| {
                 incoming.get(&broker).is_none_or(|&count| count < moves_per_broker)
-                    && self.image.status(broker) == Status::Active
+                    && self.image.status(broker) == BrokerState::Active
                     && !self.image.is_draining(broker)
             };
             let is_reorder = it.receivers().next().is_none();

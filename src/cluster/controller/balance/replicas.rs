@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::Reason;
 use super::sketch::{Sketch, Slot};
 use crate::base::types::BrokerId;
-use crate::cluster::metadata::Full;
+use crate::cluster::metadata::FullReplicas;
 
 impl Sketch<'_> {
     /// Replaces the replicas of brokers that are leaving, wherever another broker can take them.
@@ -30,7 +30,7 @@ impl Sketch<'_> {
     /// Takes the largest replica that fits elsewhere off each full disk. One at a time is enough to
     /// see whether the disk is still full afterwards.
     pub(super) fn relieve_full_brokers(&mut self) {
-        for broker in self.image.live_brokers().filter(|it| it.full != Full::default()) {
+        for broker in self.image.live_brokers().filter(|it| it.full != FullReplicas::default()) {
             let from = broker.id;
             if self.slots.iter().any(|slot| slot.state.removing.contains(&from)) {
                 continue;

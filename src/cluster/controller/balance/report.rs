@@ -6,7 +6,7 @@ use prost::Message;
 
 use super::{Balancer, Move, Reason};
 use crate::base::types::{BrokerId, PartitionId};
-use crate::cluster::metadata::Status;
+use crate::cluster::metadata::BrokerState;
 
 /// With this tagged field, a ListPartitionReassignments request asks for the report, and the reply
 /// carries it.
@@ -34,7 +34,7 @@ pub(crate) struct BrokerReport {
     pub(crate) id: i32,
     #[prost(string, optional, tag = "2")]
     pub(crate) rack: Option<String>,
-    #[prost(enumeration = "Standing", tag = "3")]
+    #[prost(enumeration = "Liveness", tag = "3")]
     pub(crate) standing: i32,
     #[prost(bool, tag = "4")]
     pub(crate) is_draining: bool,
@@ -52,7 +52,7 @@ pub(crate) struct BrokerReport {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
 #[repr(i32)]
-pub(crate) enum Standing {
+pub(crate) enum Liveness {
     Up = 0,
     Down = 1,
     /// Down for `balancer.rebuild.after.ms`.
@@ -136,10 +136,10 @@ impl Balancer<'_> {
     fn blank_row(&self, id: BrokerId) -> BrokerReport {
         let broker = self.image.brokers.get(&id);
         let standing = match broker.map(|broker| broker.status) {
-            None => Standing::Unregistered,
-            Some(Status::Active | Status::Stopping) => Standing::Up,
-            Some(Status::Fenced) if self.is_dead(id) => Standing::Dead,
-            Some(Status::Fenced) => Standing::Down,
+            None => Liveness::Unregistered,
+            Some(BrokerState::Active | BrokerState::Stopping) => Liveness::Up,
+            Some(BrokerState::Fenced) if self.is_dead(id) => Liveness::Dead,
+            Some(BrokerState::Fenced) => Liveness::Down,
         };
         BrokerReport {
             id: id.0,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Balancer, Move, Reason};
 use crate::base::types::{BrokerId, PartitionId, TopicId};
 use crate::cluster::controller::DiskUsage;
-use crate::cluster::metadata::{Image, PartitionState, Status};
+use crate::cluster::metadata::{BrokerState, Image, PartitionState};
 
 pub(super) struct Sketch<'a> {
     pub(super) image: &'a Image,
@@ -117,8 +117,9 @@ impl Slot<'_> {
 impl Tally {
     /// Counts the `first` replicas of each partition.
     pub(super) fn new(image: &Image, slots: &[Slot], first: usize) -> Self {
-        let usable =
-            image.staying_brokers().filter(|it| it.status == Status::Active && !it.full.everywhere);
+        let usable = image
+            .staying_brokers()
+            .filter(|it| it.status == BrokerState::Active && !it.full.everywhere);
         let totals = usable.map(|broker| (broker.id, 0)).collect();
         let mut tally = Self { totals, by_topic: BTreeMap::new() };
         for slot in slots {

@@ -9,7 +9,7 @@ use crate::cluster::metadata::Broker;
 use crate::config::{Config, DRAIN};
 
 struct Rig {
-    draft: Draft,
+    delta: MetadataDelta,
     config: BalancerConfig,
     circumstances: Circumstances,
 }
@@ -17,59 +17,62 @@ struct Rig {
 impl Rig {
     /// Each topic has a number of partitions and of replicas.
     fn new(racks: &str, topics: &[(i32, i16)]) -> Self {
-        let (mut draft, config) = (cluster(racks), Config::with(&[]).unwrap().balancer(None));
+        let (mut delta, config) = (cluster(racks), Config::with(&[]).unwrap().balancer(None));
         for (number, &(partitions, factor)) in topics.iter().enumerate() {
-            create(&mut draft, &format!("t{number}"), counts(partitions, factor)).unwrap();
+            create(&mut delta, &format!("t{number}"), counts(partitions, factor)).unwrap();
         }
-        Self { draft, config, circumstances: Circumstances { is_calm: true, ..Default::default() } }
+        Self { delta, config, circumstances: Circumstances { is_calm: true, ..Default::default() } }
     }
 
     fn join(&mut self, racks: &str) {
         for rack in racks.chars() {
             let rack = (rack != '-').then(|| rack.to_string());
-            let id = self.draft.image.brokers.len() as i32 + 1;
-            self.draft.register_broker(Broker { rack, ..broker(id) }, &BTreeSet::new()).unwrap();
+            let id = self.delta.image.brokers.len() as i32 + 1;
+            self.delta.register_broker(Broker { rack, ..broker(id) }, &BTreeSet::new()).unwrap();
         }
     }
 
-    fn set_status(&mut self, id: i32, status: Status) {
-        self.draft.set_status(&[(BrokerId(id), 1)], status);
+    fn set_status(&mut self, id: i32, status: BrokerState) {
+        self.delta.set_status(&[(BrokerId(id), 1)], status);
     }
 
     /// Every partition has `bytes`, and `id` has `spare_bytes` of room.
     fn set_space(&mut self, bytes: u64, id: i32, spare_bytes: u64) {
-        let sizes: Vec<_> = self.draft.image.partitions().map(|(id, _)| (id, bytes)).collect();
-        for broker in 1..=self.draft.image.brokers.len() as i32 {
+        let sizes: Vec<_> = self.delta.image.partitions().map(|(id, _)| (id, bytes)).collect();
+        for broker in 1..=self.delta.image.brokers.len() as i32 {
             let room = if broker == id { spare_bytes } else { u64::MAX };
-            report_disk(&mut self.draft, broker, room, &sizes);
+            report_disk(&mut self.delta, broker, room, &sizes);
         }
     }
 
     fn drain(&mut self, id: i32) {
-        self.draft.edit_broker(Some(BrokerId(id)), set(DRAIN, "true")).unwrap();
+        self.delta.edit_broker(Some(BrokerId(id)), set(DRAIN, "true")).unwrap();
     }
 
     fn balancer(&self) -> Balancer<'_> {
         Balancer {
-            image: &self.draft.image,
+            image: &self.delta.image,
             config: self.config,
             circumstances: &self.circumstances,
-            disks: &self.draft.disks,
+            disks: &self.delta.disks,
         }
     }
 
     fn start(&mut self) -> Vec<Move> {
-        self.draft.start_moves(self.balancer().due(), self.config.moves_per_broker)
+        self.delta.start_moves(self.balancer().due(), self.config.moves_per_broker)
     }
 
     /// Runs until nothing is left to do, and returns how many replicas were copied.
     fn finish(&mut self) -> usize {
         let mut copied = 0;
         for _ in 0..1000 {
-            let image = self.draft.image.clone();
-            self.draft.change_all(|_, state| {
-                let up =
-                    state.replicas.iter().copied().filter(|&it| image.status(it) == Status::Active);
+            let image = self.delta.image.clone();
+            self.delta.change_all(|_, state| {
+                let up = state
+                    .replicas
+                    .iter()
+                    .copied()
+                    .filter(|&it| image.status(it) == BrokerState::Active);
                 state.leader.map(|_| Goal::Isr(up.collect()))
             });
             let started = self.start();
@@ -83,10 +86,10 @@ impl Rig {
 
     /// For each broker, how often it is among the `first` replicas of the topics named so.
     fn count(&self, prefix: &str, first: usize) -> Vec<usize> {
-        let topics = || self.draft.image.topics.values().filter(|it| it.name.starts_with(prefix));
+        let topics = || self.delta.image.topics.values().filter(|it| it.name.starts_with(prefix));
         let all =
             || topics().flat_map(|it| &it.partitions).flat_map(|it| it.replicas.iter().take(first));
-        self.draft.image.brokers.keys().map(|id| all().filter(|it| *it == id).count()).collect()
+        self.delta.image.brokers.keys().map(|id| all().filter(|it| *it == id).count()).collect()
     }
 
     fn replicas(&self) -> Vec<usize> {
@@ -94,8 +97,8 @@ impl Rig {
     }
 
     fn racks_of_each(&self) -> BTreeSet<usize> {
-        let rack = |id| &self.draft.image.brokers[id].rack;
-        let partitions = self.draft.image.partitions();
+        let rack = |id| &self.delta.image.brokers[id].rack;
+        let partitions = self.delta.image.partitions();
         partitions.map(|(_, it)| BTreeSet::from_iter(it.replicas.iter().map(rack)).len()).collect()
     }
 }
@@ -158,12 +161,12 @@ fn a_broker_receives_only_a_few_replicas_at_a_time() {
 #[test]
 fn what_an_operator_has_placed_or_cancelled_stays() {
     let mut rig = Rig::new("--", &[(4, 1)]);
-    create(&mut rig.draft, "own", Layout::Assigned((0..4).map(|it| (it, ids("1"))).collect()))
+    create(&mut rig.delta, "own", Layout::Assigned((0..4).map(|it| (it, ids("1"))).collect()))
         .unwrap();
-    rig.draft.reassign("t0", 0, ids("1"), false).unwrap();
+    rig.delta.reassign("t0", 0, ids("1"), false).unwrap();
     let started = rig.start();
     assert_eq!(Vec::from_iter(started.iter().map(|it| it.partition.index)), [2]);
-    rig.draft.cancel_reassignment("t0", 2).unwrap();
+    rig.delta.cancel_reassignment("t0", 2).unwrap();
     assert_eq!((rig.finish(), rig.replicas()), (0, vec![6, 2]));
     rig.config.overrides_manual = true;
     assert_eq!((rig.finish(), rig.replicas()), (2, vec![4, 4]));
@@ -175,8 +178,8 @@ fn levelling_pauses_and_its_plan_can_be_seen() {
     let causes: [(Cause, Pause); 4] = [
         (|rig| rig.config.is_enabled = false, Pause::Disabled),
         (|rig| rig.circumstances.is_calm = false, Pause::Restless),
-        (|rig| rig.set_status(2, Status::Fenced), Pause::BrokerDown(BrokerId(2))),
-        (|rig| rig.draft.reassign("t0", 0, ids("4"), false).unwrap(), Pause::Manual),
+        (|rig| rig.set_status(2, BrokerState::Fenced), Pause::BrokerDown(BrokerId(2))),
+        (|rig| rig.delta.reassign("t0", 0, ids("4"), false).unwrap(), Pause::Manual),
     ];
     for (cause, pause) in causes {
         let mut rig = Rig::new("---", &[(24, 1)]);
@@ -191,12 +194,12 @@ fn levelling_pauses_and_its_plan_can_be_seen() {
 #[test]
 fn a_dead_brokers_replicas_are_rebuilt_and_it_gets_its_share_when_it_returns() {
     let mut rig = Rig::new("----", &[(12, 3)]);
-    rig.set_status(1, Status::Fenced);
+    rig.set_status(1, BrokerState::Fenced);
     assert_eq!(rig.finish(), 0);
     rig.circumstances.dead.insert(BrokerId(1));
     assert_eq!((rig.finish(), rig.replicas()), (9, vec![0, 12, 12, 12]));
     rig.circumstances.dead.clear();
-    rig.set_status(1, Status::Active);
+    rig.set_status(1, BrokerState::Active);
     assert_eq!((rig.finish(), rig.replicas()), (9, vec![9; 4]));
 }
 
@@ -205,7 +208,7 @@ fn a_move_to_a_broker_that_has_died_is_taken_back() {
     let mut rig = Rig::new("---", &[(4, 3)]);
     rig.join("-");
     assert_eq!(rig.start().len(), 3);
-    rig.set_status(4, Status::Fenced);
+    rig.set_status(4, BrokerState::Fenced);
     rig.circumstances.dead.insert(BrokerId(4));
     rig.start();
     assert_eq!(rig.replicas(), [4, 4, 4, 0]);
@@ -214,18 +217,18 @@ fn a_move_to_a_broker_that_has_died_is_taken_back() {
 #[test]
 fn a_drain_needs_no_balancer_and_keeps_every_replication_factor() {
     let mut rig = Rig::new("---", &[(6, 2), (1, 3)]);
-    create(&mut rig.draft, "own", Layout::Assigned(vec![(0, ids("1"))])).unwrap();
+    create(&mut rig.delta, "own", Layout::Assigned(vec![(0, ids("1"))])).unwrap();
     rig.config.is_enabled = false;
     rig.drain(1);
-    create(&mut rig.draft, "later", counts(4, 2)).unwrap();
+    create(&mut rig.delta, "later", counts(4, 2)).unwrap();
     assert_eq!((rig.finish(), rig.replicas()[0]), (5, 1));
     assert_eq!(rig.balancer().report().brokers[0].planned_replicas, 1);
     rig.join("-");
     assert_eq!((rig.finish(), rig.replicas()[0]), (1, 0));
 
-    rig.set_status(1, Status::Fenced);
-    rig.draft.unregister_broker(BrokerId(1)).unwrap();
-    assert!(!rig.draft.image.is_draining(BrokerId(1)));
+    rig.set_status(1, BrokerState::Fenced);
+    rig.delta.unregister_broker(BrokerId(1)).unwrap();
+    assert!(!rig.delta.image.is_draining(BrokerId(1)));
 }
 
 #[test]
@@ -233,15 +236,15 @@ fn a_plan_that_events_have_overtaken_is_dropped() {
     let mut rig = Rig::new("-", &[(2, 1)]);
     rig.join("-");
     let plan = rig.balancer().due();
-    rig.draft.reassign("t0", plan[0].partition.index, ids("1"), false).unwrap();
-    assert_eq!(rig.draft.start_moves(plan, 1), []);
+    rig.delta.reassign("t0", plan[0].partition.index, ids("1"), false).unwrap();
+    assert_eq!(rig.delta.start_moves(plan, 1), []);
 }
 
 #[test]
 fn each_setting_has_its_owner() {
-    let mut draft = cluster("-");
+    let mut delta = cluster("-");
     for (owner, name) in [(None, DRAIN), (Some(BrokerId(1)), "balancer.enable")] {
-        assert!(matches!(draft.edit_broker(owner, set(name, "true")), Err(TopicError::Setting(_))));
+        assert!(matches!(delta.edit_broker(owner, set(name, "true")), Err(TopicError::Setting(_))));
     }
     assert!(Config::with(&["balancer.drain=true"]).is_err());
 }

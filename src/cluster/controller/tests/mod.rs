@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::*;
 use crate::base::types::{BrokerId, ClusterId, DirectoryId, OFFSETS_TOPIC, PartitionId, TopicId};
-use crate::cluster::metadata::{Broker, Changes, LEVEL, PartitionState, Status};
+use crate::cluster::metadata::{Broker, BrokerState, Changes, LEVEL, PartitionState};
 
 pub(super) fn broker(id: i32) -> Broker {
     Broker {
@@ -27,24 +27,28 @@ pub(super) fn broker(id: i32) -> Broker {
 }
 
 /// Each letter is a broker's rack, and a dash stands for none.
-pub(super) fn cluster(racks: &str) -> Draft {
-    let mut draft = Draft::new(
+pub(super) fn cluster(racks: &str) -> MetadataDelta {
+    let mut delta = MetadataDelta::new(
         Image::default(),
         ReplicaPolicy { min_isr: None, allows_unclean: false },
         DiskUsage::default(),
     );
-    draft.form_cluster(ClusterId(Uuid::from_u128(1)));
+    delta.form_cluster(ClusterId(Uuid::from_u128(1)));
     for (id, rack) in (1..).zip(racks.chars()) {
         let rack = (rack != '-').then(|| rack.to_string());
-        draft.register_broker(Broker { rack, ..broker(id) }, &BTreeSet::new()).unwrap();
+        delta.register_broker(Broker { rack, ..broker(id) }, &BTreeSet::new()).unwrap();
     }
-    draft
+    delta
 }
 
-pub(super) fn create(draft: &mut Draft, name: &str, layout: Layout) -> Result<TopicId, TopicError> {
-    let id = TopicId(Uuid::from_u128(100 + draft.records.len() as u128));
+pub(super) fn create(
+    delta: &mut MetadataDelta,
+    name: &str,
+    layout: Layout,
+) -> Result<TopicId, TopicError> {
+    let id = TopicId(Uuid::from_u128(100 + delta.records.len() as u128));
     let settings = vec![("flush.messages".into(), Some(" +5".into()))];
-    draft.create_topic(NewTopic { id, name: name.into(), layout, settings }).map(|topic| topic.id)
+    delta.create_topic(NewTopic { id, name: name.into(), layout, settings }).map(|topic| topic.id)
 }
 
 pub(super) fn counts(partitions: i32, replication_factor: i16) -> Layout {
@@ -64,16 +68,16 @@ pub(super) fn ids(digits: &str) -> Vec<BrokerId> {
 #[test]
 fn leaders_and_replicas_are_even_and_racks_differ() {
     for (racks, factor) in [("-----", 3), ("aabbcc", 3), ("aabb", 2), ("aaabbb", 3), ("-", 1)] {
-        let mut draft = cluster(racks);
+        let mut delta = cluster(racks);
         for number in 0..racks.len() * 5 {
-            create(&mut draft, &format!("t{number}"), counts(4, factor)).unwrap();
+            create(&mut delta, &format!("t{number}"), counts(4, factor)).unwrap();
         }
         let (mut leaders, mut replicas) = (BTreeMap::new(), BTreeMap::new());
-        for (_, state) in draft.image.partitions() {
+        for (_, state) in delta.image.partitions() {
             *leaders.entry(state.leader).or_insert(0) += 1;
             state.replicas.iter().for_each(|&id| *replicas.entry(id).or_insert(0) += 1);
             let used =
-                BTreeSet::from_iter(state.replicas.iter().map(|id| &draft.image.brokers[id].rack));
+                BTreeSet::from_iter(state.replicas.iter().map(|id| &delta.image.brokers[id].rack));
             assert_eq!(used.len(), BTreeSet::from_iter(racks.chars()).len().min(factor as usize));
         }
         assert!(leaders.values().all(|&count| count == 20), "{racks}: {leaders:?}");
@@ -83,11 +87,11 @@ fn leaders_and_replicas_are_even_and_racks_differ() {
 
 #[test]
 fn a_broker_that_is_down_gets_a_replica_only_if_it_must() {
-    let mut draft = cluster("---");
-    draft.set_status(&[(BrokerId(2), 1)], Status::Fenced);
+    let mut delta = cluster("---");
+    delta.set_status(&[(BrokerId(2), 1)], BrokerState::Fenced);
     for factor in [2, 3] {
-        let id = create(&mut draft, &format!("t{factor}"), counts(6, factor)).unwrap();
-        for state in &draft.image.topics[&id].partitions {
+        let id = create(&mut delta, &format!("t{factor}"), counts(6, factor)).unwrap();
+        for state in &delta.image.topics[&id].partitions {
             assert_eq!((state.replicas.contains(&BrokerId(2)), state.isr.len()), (factor == 3, 2));
         }
     }
@@ -95,21 +99,21 @@ fn a_broker_that_is_down_gets_a_replica_only_if_it_must() {
 
 #[test]
 fn the_offsets_topic_grows_to_three_replicas() {
-    let mut draft = cluster("-");
-    let id = create(&mut draft, OFFSETS_TOPIC, counts(1, 1)).unwrap();
-    (2..=4).for_each(|id| draft.register_broker(broker(id), &BTreeSet::new()).unwrap());
-    assert_eq!(draft.image.topics[&id].partitions[0].target(), ids("123"));
+    let mut delta = cluster("-");
+    let id = create(&mut delta, OFFSETS_TOPIC, counts(1, 1)).unwrap();
+    (2..=4).for_each(|id| delta.register_broker(broker(id), &BTreeSet::new()).unwrap());
+    assert_eq!(delta.image.topics[&id].partitions[0].target(), ids("123"));
 }
 
 #[test]
 fn the_default_minimum_isr_yields_only_where_every_broker_sets_a_lower_one() {
     let min_isr = |of_brokers: [Option<usize>; 3]| {
-        let mut draft = cluster("");
+        let mut delta = cluster("");
         for (min_isr, id) in of_brokers.into_iter().zip(1..) {
-            draft.register_broker(Broker { min_isr, ..broker(id) }, &BTreeSet::new()).unwrap();
+            delta.register_broker(Broker { min_isr, ..broker(id) }, &BTreeSet::new()).unwrap();
         }
-        let id = create(&mut draft, OFFSETS_TOPIC, counts(1, 3)).unwrap();
-        draft.image.topics[&id].partitions[0].min_isr
+        let id = create(&mut delta, OFFSETS_TOPIC, counts(1, 3)).unwrap();
+        delta.image.topics[&id].partitions[0].min_isr
     };
     assert_eq!(min_isr([None; 3]), 2);
     assert_eq!(min_isr([Some(1); 3]), 1);
@@ -120,114 +124,114 @@ fn the_default_minimum_isr_yields_only_where_every_broker_sets_a_lower_one() {
 #[test]
 fn a_decommissioned_broker_comes_back_drained_unless_its_disk_is_new() {
     for (directory, stays_drained) in [(9, true), (10, false)] {
-        let mut draft = cluster("--");
-        draft.push(Record::Level(LEVEL));
-        draft.edit_broker(Some(BrokerId(2)), set(crate::config::DRAIN, "true")).unwrap();
-        draft.set_status(&[(BrokerId(2), 1)], Status::Fenced);
-        draft.unregister_broker(BrokerId(2)).unwrap();
-        let offsets = create(&mut draft, OFFSETS_TOPIC, counts(1, 1)).unwrap();
+        let mut delta = cluster("--");
+        delta.push(Record::Level(LEVEL));
+        delta.edit_broker(Some(BrokerId(2)), set(crate::config::DRAIN, "true")).unwrap();
+        delta.set_status(&[(BrokerId(2), 1)], BrokerState::Fenced);
+        delta.unregister_broker(BrokerId(2)).unwrap();
+        let offsets = create(&mut delta, OFFSETS_TOPIC, counts(1, 1)).unwrap();
 
         let directories = vec![DirectoryId(Uuid::from_u128(directory))];
-        draft.register_broker(Broker { directories, ..broker(2) }, &BTreeSet::new()).unwrap();
-        assert_eq!(draft.image.is_draining(BrokerId(2)), stays_drained);
-        let replicas = &draft.image.topics[&offsets].partitions[0].replicas;
+        delta.register_broker(Broker { directories, ..broker(2) }, &BTreeSet::new()).unwrap();
+        assert_eq!(delta.image.is_draining(BrokerId(2)), stays_drained);
+        let replicas = &delta.image.topics[&offsets].partitions[0].replicas;
         assert_eq!(replicas.contains(&BrokerId(2)), !stays_drained);
 
-        draft.edit_broker(Some(BrokerId(2)), set(crate::config::DRAIN, "false")).unwrap();
-        assert_eq!(draft.image.topics[&offsets].partitions[0].target(), ids("12"));
+        delta.edit_broker(Some(BrokerId(2)), set(crate::config::DRAIN, "false")).unwrap();
+        assert_eq!(delta.image.topics[&offsets].partitions[0].target(), ids("12"));
     }
 }
 
 #[test]
 fn a_registration_counts_once_and_never_over_a_later_one() {
-    let mut draft = cluster("-");
-    let (records, none) = (draft.records.len(), BTreeSet::new());
-    assert_eq!(draft.register_broker(broker(1), &none), Ok(()));
-    let stale = draft.register_broker(Broker { incarnation: 6, ..broker(1) }, &none);
-    assert_eq!((stale, draft.records.len()), (Err(BrokerError::StaleEpoch(BrokerId(1))), records));
+    let mut delta = cluster("-");
+    let (records, none) = (delta.records.len(), BTreeSet::new());
+    assert_eq!(delta.register_broker(broker(1), &none), Ok(()));
+    let stale = delta.register_broker(Broker { incarnation: 6, ..broker(1) }, &none);
+    assert_eq!((stale, delta.records.len()), (Err(BrokerError::StaleEpoch(BrokerId(1))), records));
 }
 
 #[test]
 fn a_refusal_adds_no_record() {
-    let mut draft = cluster("-");
-    create(&mut draft, "a.b", counts(2, 1)).unwrap();
-    let records = draft.records.len();
+    let mut delta = cluster("-");
+    create(&mut delta, "a.b", counts(2, 1)).unwrap();
+    let records = delta.records.len();
     let assigned = |index, broker| Layout::Assigned(vec![(index, vec![BrokerId(broker)])]);
 
-    assert!(matches!(create(&mut draft, "a.b", counts(1, 1)), Err(TopicError::Exists(_))));
-    assert!(matches!(create(&mut draft, "a_b", counts(1, 1)), Err(TopicError::Name(_))));
-    assert!(matches!(create(&mut draft, "a/b", counts(1, 1)), Err(TopicError::Name(_))));
-    assert_eq!(create(&mut draft, "c", counts(0, 1)), Err(TopicError::Partitions(0)));
-    assert_eq!(create(&mut draft, "c", counts(1, 2)), Err(TopicError::ReplicationFactor(1)));
-    assert_eq!(create(&mut draft, "c", counts(i32::MAX, 1)), Err(TopicError::TooManyPartitions));
-    assert!(matches!(create(&mut draft, "c", assigned(1, 1)), Err(TopicError::Assignment(_))));
-    assert!(matches!(create(&mut draft, "c", assigned(0, 2)), Err(TopicError::Assignment(_))));
-    assert_eq!(draft.grow_topic("a.b", 2, None), Err(TopicError::Partitions(2)));
+    assert!(matches!(create(&mut delta, "a.b", counts(1, 1)), Err(TopicError::Exists(_))));
+    assert!(matches!(create(&mut delta, "a_b", counts(1, 1)), Err(TopicError::Name(_))));
+    assert!(matches!(create(&mut delta, "a/b", counts(1, 1)), Err(TopicError::Name(_))));
+    assert_eq!(create(&mut delta, "c", counts(0, 1)), Err(TopicError::Partitions(0)));
+    assert_eq!(create(&mut delta, "c", counts(1, 2)), Err(TopicError::ReplicationFactor(1)));
+    assert_eq!(create(&mut delta, "c", counts(i32::MAX, 1)), Err(TopicError::TooManyPartitions));
+    assert!(matches!(create(&mut delta, "c", assigned(1, 1)), Err(TopicError::Assignment(_))));
+    assert!(matches!(create(&mut delta, "c", assigned(0, 2)), Err(TopicError::Assignment(_))));
+    assert_eq!(delta.grow_topic("a.b", 2, None), Err(TopicError::Partitions(2)));
     assert!(matches!(
-        draft.edit_topic("a.b", set("flush.messages", "0")),
+        delta.edit_topic("a.b", set("flush.messages", "0")),
         Err(TopicError::Setting(_))
     ));
     assert!(matches!(
-        draft.edit_broker(None, set("node.id", "4")),
+        delta.edit_broker(None, set("node.id", "4")),
         Err(TopicError::BrokerSetting(_))
     ));
-    assert_eq!(draft.unregister_broker(BrokerId(1)), Err(BrokerError::Running(BrokerId(1))));
-    assert_eq!(draft.records.len(), records);
+    assert_eq!(delta.unregister_broker(BrokerId(1)), Err(BrokerError::Running(BrokerId(1))));
+    assert_eq!(delta.records.len(), records);
 }
 
 #[test]
 fn an_image_survives_storage() {
-    let mut draft = cluster("ab-c");
-    let doomed = create(&mut draft, "a", counts(2, 1)).unwrap();
-    draft.delete_topic(doomed).unwrap();
-    create(&mut draft, "a", counts(3, 2)).unwrap();
-    draft.grow_topic("a", 5, None).unwrap();
-    draft.edit_topic("a", set("min.insync.replicas", "2")).unwrap();
-    draft.edit_broker(Some(BrokerId(2)), set("leader.replication.throttled.rate", "7")).unwrap();
+    let mut delta = cluster("ab-c");
+    let doomed = create(&mut delta, "a", counts(2, 1)).unwrap();
+    delta.delete_topic(doomed).unwrap();
+    create(&mut delta, "a", counts(3, 2)).unwrap();
+    delta.grow_topic("a", 5, None).unwrap();
+    delta.edit_topic("a", set("min.insync.replicas", "2")).unwrap();
+    delta.edit_broker(Some(BrokerId(2)), set("leader.replication.throttled.rate", "7")).unwrap();
     let config = crate::config::Config::with(&[]).unwrap();
-    draft.edit_group("g", set("consumer.session.timeout.ms", "50000"), &config).unwrap();
-    draft.take_offline(
+    delta.edit_group("g", set("consumer.session.timeout.ms", "50000"), &config).unwrap();
+    delta.take_offline(
         BrokerId(3),
         1,
-        &[PartitionId { topic: draft.image.topic("a").unwrap().id, index: 1 }],
+        &[PartitionId { topic: delta.image.topic("a").unwrap().id, index: 1 }],
     );
-    draft.reassign("a", 0, ids("34"), true).unwrap();
-    draft.set_status(&[(BrokerId(1), 1), (BrokerId(2), 1)], Status::Fenced);
-    disks::report_disk(&mut draft, 4, 0, &[]);
-    draft.report_loss(PartitionId { topic: draft.image.topic("a").unwrap().id, index: 2 });
-    draft.edit_broker(Some(BrokerId(1)), set(crate::config::DRAIN, "true")).unwrap();
-    draft.unregister_broker(BrokerId(1)).unwrap();
+    delta.reassign("a", 0, ids("34"), true).unwrap();
+    delta.set_status(&[(BrokerId(1), 1), (BrokerId(2), 1)], BrokerState::Fenced);
+    disks::report_disk(&mut delta, 4, 0, &[]);
+    delta.report_loss(PartitionId { topic: delta.image.topic("a").unwrap().id, index: 2 });
+    delta.edit_broker(Some(BrokerId(1)), set(crate::config::DRAIN, "true")).unwrap();
+    delta.unregister_broker(BrokerId(1)).unwrap();
     assert_eq!(
-        (draft.allocate_producer_ids(), draft.allocate_producer_ids()),
+        (delta.allocate_producer_ids(), delta.allocate_producer_ids()),
         (0..1000, 1000..2000)
     );
 
-    for changes in [Changes::whole(&draft.image), Changes::new(draft.records.clone(), 0)] {
+    for changes in [Changes::whole(&delta.image), Changes::new(delta.records.clone(), 0)] {
         let loaded =
             Changes::decode(&changes.encode_to_vec()[..]).unwrap().apply_to(Image::default(), 0);
-        assert_eq!(loaded.unwrap(), draft.image);
+        assert_eq!(loaded.unwrap(), delta.image);
     }
-    assert_eq!(draft.image.topic("a").unwrap().overrides["flush.messages"], "5");
+    assert_eq!(delta.image.topic("a").unwrap().overrides["flush.messages"], "5");
 }
 
 #[test]
 fn the_level_rises_once_every_node_knows_it_and_an_older_release_stops_at_it() {
-    let mut draft = cluster("--");
-    let upgrade = |draft: &mut Draft, id| {
+    let mut delta = cluster("--");
+    let upgrade = |delta: &mut MetadataDelta, id| {
         let upgraded = Broker { level: LEVEL, epoch: 2, ..broker(id) };
-        draft.register_broker(upgraded, &BTreeSet::new()).unwrap();
+        delta.register_broker(upgraded, &BTreeSet::new()).unwrap();
     };
-    upgrade(&mut draft, 1);
-    draft.set_status(&[(BrokerId(2), 1)], Status::Fenced);
-    draft.raise_level(LEVEL);
-    assert_eq!(draft.image().level, 0);
-    upgrade(&mut draft, 2);
+    upgrade(&mut delta, 1);
+    delta.set_status(&[(BrokerId(2), 1)], BrokerState::Fenced);
+    delta.raise_level(LEVEL);
+    assert_eq!(delta.image().level, 0);
+    upgrade(&mut delta, 2);
     for (known_to_voters, expected) in [(0, 0), (LEVEL, LEVEL), (0, LEVEL)] {
-        draft.raise_level(known_to_voters);
-        assert_eq!(draft.image().level, expected);
+        delta.raise_level(known_to_voters);
+        assert_eq!(delta.image().level, expected);
     }
-    let copy = Changes::whole(draft.image()).apply_to(Image::default(), 0).unwrap();
-    assert_eq!(&copy, draft.image());
+    let copy = Changes::whole(delta.image()).apply_to(Image::default(), 0).unwrap();
+    assert_eq!(&copy, delta.image());
 
     let newer = Changes::new(vec![Record::Level(LEVEL + 1)], 0).apply_to(copy, 1);
     assert!(newer.unwrap_err().to_string().contains("run a newer klamm"));

@@ -37,18 +37,18 @@ fn check(script: &str) {
 /// The same with default settings.
 #[track_caller]
 fn check_by_default(script: &str) {
-    let mut draft = cluster("-----");
-    draft.push(Record::Level(LEVEL));
-    let topic = create(&mut draft, "t", Layout::Assigned(vec![(0, ids("123"))])).unwrap();
+    let mut delta = cluster("-----");
+    delta.push(Record::Level(LEVEL));
+    let topic = create(&mut delta, "t", Layout::Assigned(vec![(0, ids("123"))])).unwrap();
     let id = PartitionId { topic, index: 0 };
     for line in script.lines().map(str::trim) {
         let (command, expected) = line.split_once(" -> ").unzip();
         let words: Vec<_> = command.unwrap_or(line).split(' ').collect();
-        let outcome = run(&mut draft, id, &words);
+        let outcome = run(&mut delta, id, &words);
         assert!(expected.is_some() || outcome.is_ok(), "{line}: {outcome:?}");
         let shown = outcome.map_or_else(
             |error| format!("{error:?}"),
-            |()| show(draft.image.partition(id).unwrap()),
+            |()| show(delta.image.partition(id).unwrap()),
         );
         if expected.is_some() {
             assert_eq!(shown.split('(').next(), expected, "{line}");
@@ -56,9 +56,9 @@ fn check_by_default(script: &str) {
     }
 }
 
-fn run(draft: &mut Draft, id: PartitionId, words: &[&str]) -> Result<(), TopicError> {
-    let state = draft.image.partition(id).unwrap().clone();
-    let image = draft.image.clone();
+fn run(delta: &mut MetadataDelta, id: PartitionId, words: &[&str]) -> Result<(), TopicError> {
+    let state = delta.image.partition(id).unwrap().clone();
+    let image = delta.image.clone();
     let with_epochs =
         |digits| Vec::from_iter(ids(digits).into_iter().map(|id| (id, image.brokers[&id].epoch)));
     let proposal = IsrProposal {
@@ -67,12 +67,12 @@ fn run(draft: &mut Draft, id: PartitionId, words: &[&str]) -> Result<(), TopicEr
         ..Default::default()
     };
     match *words {
-        ["set", name, value] => draft.edit_topic("t", set(name, value))?,
-        ["default", name, value] => draft.edit_broker(None, set(name, value))?,
+        ["set", name, value] => delta.edit_topic("t", set(name, value))?,
+        ["default", name, value] => delta.edit_broker(None, set(name, value))?,
         ["offline", broker] => {
             with_epochs(broker)
                 .into_iter()
-                .for_each(|(it, epoch)| draft.take_offline(it, epoch, &[id]));
+                .for_each(|(it, epoch)| delta.take_offline(it, epoch, &[id]));
         }
         [how @ ("fill" | "free"), brokers] => {
             for (broker, broker_epoch) in with_epochs(brokers) {
@@ -83,37 +83,37 @@ fn run(draft: &mut Draft, id: PartitionId, words: &[&str]) -> Result<(), TopicEr
                     is_full_everywhere,
                     ..Default::default()
                 };
-                draft.note_full_directories(&report);
+                delta.note_full_directories(&report);
             }
         }
-        ["commit"] => draft.image.version += 1,
-        ["acknowledge"] => draft.acknowledge_losses(draft.image.version),
-        ["fence", brokers] => draft.set_status(&with_epochs(brokers), Status::Fenced),
-        ["stop", brokers] => draft.set_status(&with_epochs(brokers), Status::Stopping),
-        ["unfence", brokers] => draft.set_status(&with_epochs(brokers), Status::Active),
+        ["commit"] => delta.image.version += 1,
+        ["acknowledge"] => delta.acknowledge_losses(delta.image.version),
+        ["fence", brokers] => delta.set_status(&with_epochs(brokers), BrokerState::Fenced),
+        ["stop", brokers] => delta.set_status(&with_epochs(brokers), BrokerState::Stopping),
+        ["unfence", brokers] => delta.set_status(&with_epochs(brokers), BrokerState::Active),
         [how @ ("restart" | "wipe"), which] => {
             let (broker_id, epoch) = with_epochs(which)[0];
-            let lossy = BTreeSet::from_iter((how == "wipe").then_some(id));
-            draft
-                .register_broker(Broker { epoch: epoch + 1, ..broker(broker_id.0) }, &lossy)
+            let incomplete = BTreeSet::from_iter((how == "wipe").then_some(id));
+            delta
+                .register_broker(Broker { epoch: epoch + 1, ..broker(broker_id.0) }, &incomplete)
                 .unwrap();
         }
         [how @ ("add" | "add-stale"), brokers] => {
             let added = with_epochs(brokers)
                 .into_iter()
                 .map(|(id, epoch)| (id.0, epoch - u64::from(how != "add")));
-            draft.change_isr(
+            delta.change_isr(
                 state.leader.unwrap(),
                 &IsrProposal { added: added.collect(), ..proposal },
             );
             assert_eq!(
-                draft.image.partition(id).unwrap().partition_epoch,
+                delta.image.partition(id).unwrap().partition_epoch,
                 state.partition_epoch + 1
             );
         }
         ["drop", brokers] => {
             let removed = ids(brokers).iter().map(|id| id.0).collect();
-            draft.change_isr(state.leader.unwrap(), &IsrProposal { removed, ..proposal });
+            delta.change_isr(state.leader.unwrap(), &IsrProposal { removed, ..proposal });
         }
         // Each report is BROKER:EPOCH:END.
         ["report", ref logs @ ..] => {
@@ -134,12 +134,12 @@ fn run(draft: &mut Draft, id: PartitionId, words: &[&str]) -> Result<(), TopicEr
                     },
                 )
             };
-            draft.recover(&Vec::from_iter(logs.iter().map(report)));
+            delta.recover(&Vec::from_iter(logs.iter().map(report)));
         }
-        ["elect", "preferred"] => draft.elect_leader("t", 0, Election::Preferred)?,
-        ["elect", "unclean"] => draft.elect_leader("t", 0, Election::Unclean)?,
-        ["move", target] => draft.reassign("t", 0, ids(target), true)?,
-        ["cancel"] => draft.cancel_reassignment("t", 0)?,
+        ["elect", "preferred"] => delta.elect_leader("t", 0, Election::Preferred)?,
+        ["elect", "unclean"] => delta.elect_leader("t", 0, Election::Unclean)?,
+        ["move", target] => delta.reassign("t", 0, ids(target), true)?,
+        ["cancel"] => delta.cancel_reassignment("t", 0)?,
         _ => panic!("unknown command {words:?}"),
     }
     Ok(())

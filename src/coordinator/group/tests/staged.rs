@@ -8,14 +8,14 @@ use crate::config::Config;
 use crate::coordinator::group::record::Record;
 use crate::coordinator::group::{Committed, Groups};
 use crate::coordinator::runtime::Machine;
-use crate::protocol::batch::Verdict::{self, Abort, Commit};
+use crate::protocol::batch::TransactionResult::{self, Abort, Commit};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Event {
     Plain,
     Deleted,
     Staged(i64),
-    Ended(i64, Verdict),
+    Ended(i64, TransactionResult),
 }
 use Event::{Deleted, Ended, Plain, Staged};
 

@@ -11,7 +11,7 @@ use crate::config::Config;
 use crate::coordinator::runtime::{KeyValue, Machine};
 use crate::coordinator::txn::decisions::Decision;
 use crate::coordinator::txn::*;
-use crate::protocol::batch::Verdict;
+use crate::protocol::batch::TransactionResult;
 
 const ID: &str = "id";
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -86,8 +86,12 @@ impl Scenario {
             [verb @ ("commit" | "commit2" | "abort" | "abort2"), sender] => {
                 let request = EndRequest {
                     producer: producer(sender),
-                    verdict: Verdict::from_wire(verb.starts_with("commit")),
-                    protocol: if verb.ends_with('2') { Protocol::Second } else { Protocol::First },
+                    verdict: TransactionResult::from_wire(verb.starts_with("commit")),
+                    protocol: if verb.ends_with('2') {
+                        TransactionVersion::V2
+                    } else {
+                        TransactionVersion::V1
+                    },
                 };
                 self.ask(move |machine, step, id| machine.end(step, id, request, spare).map(show));
             }

@@ -26,7 +26,7 @@ use tokio::time::timeout;
 use crate::admin::Admin;
 use crate::base::env::Env;
 use crate::base::types::Address;
-use crate::cluster::client::Guest;
+use crate::cluster::client::ClientConfig;
 use crate::config::{Config, Login};
 use crate::security::Credentials;
 use failure::Failure;
@@ -129,7 +129,8 @@ async fn answer(
 
 impl Console {
     fn admin(&self, login: Option<Login>) -> Arc<Admin> {
-        let guest = Guest { client_id: "klamm-console", tls: self.credentials.tls.clone(), login };
+        let guest =
+            ClientConfig { client_id: "klamm-console", tls: self.credentials.tls.clone(), login };
         let (id, address) = self.home.clone();
         let admin = Admin::new(self.env.clone(), guest, vec![address.clone()], CALL_TIMEOUT);
         Arc::new(admin.with_shortcut(id, address))

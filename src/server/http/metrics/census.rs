@@ -15,7 +15,7 @@ const GROUP_STATES: [&str; 6] =
     ["Empty", "Stable", "PreparingRebalance", "CompletingRebalance", "Assigning", "Reconciling"];
 
 pub(super) struct Census {
-    pub(super) groups: Vec<group::Census>,
+    pub(super) groups: Vec<group::GroupStatistics>,
     transactions: Vec<OpenTransactions>,
     unanswered: usize,
 }

@@ -1,8 +1,8 @@
 //! The cluster as this node's metadata shows it, and the node's part in Raft.
 
 use super::page::{Column, Family, Labels, Page, gauge};
-use crate::cluster::controller_client::Link;
-use crate::cluster::metadata::{Image, PartitionState, Status};
+use crate::cluster::controller_client::ControllerClient;
+use crate::cluster::metadata::{BrokerState, Image, PartitionState};
 use crate::cluster::quorum::{Quorum, VoterState};
 use crate::config::Config;
 
@@ -58,8 +58,13 @@ const MEMBER: &[Column<(VoterState, u64)>] = &[
     ),
 ];
 
-pub(super) fn write_node(page: &mut Page, config: &Config, link: Option<&Link>) {
-    let image = link.map(Link::image).filter(|image| image.cluster.is_some());
+pub(super) fn write_node(
+    page: &mut Page,
+    config: &Config,
+    controller_client: Option<&ControllerClient>,
+) {
+    let image =
+        controller_client.map(ControllerClient::image).filter(|image| image.cluster.is_some());
     let cluster = image.as_ref().and_then(|image| image.cluster);
     let labels = Labels::of("node", &config.node_id.to_string())
         .and("cluster_id", &cluster.map(|id| id.to_string()).unwrap_or_default())
@@ -70,16 +75,20 @@ pub(super) fn write_node(page: &mut Page, config: &Config, link: Option<&Link>) 
     );
     page.one(
         gauge("klamm_controller_connected", "1 while an active controller answers this node."),
-        link.is_some_and(Link::is_attached).into(),
+        controller_client.is_some_and(ControllerClient::is_attached).into(),
     );
     page.one(
         gauge(
             "klamm_clock_doubted",
             "1 while this node deletes nothing by age, because of its clock.",
         ),
-        link.is_some_and(|link| link.clock().is_doubted()).into(),
+        controller_client
+            .is_some_and(|controller_client| controller_client.clock().is_doubted())
+            .into(),
     );
-    if let Some(skew_ms) = link.and_then(|link| link.clock().skew_ms()) {
+    if let Some(skew_ms) =
+        controller_client.and_then(|controller_client| controller_client.clock().skew_ms())
+    {
         page.one(
             gauge(
                 "klamm_clock_skew_seconds",
@@ -101,7 +110,10 @@ fn write_image(page: &mut Page, image: &Image) {
     page.family(
         gauge("klamm_cluster_broker_up", "For each registered broker, 1 unless it is fenced."),
         image.brokers.values().map(|broker| {
-            (Labels::of("broker", &broker.id.to_string()), (broker.status != Status::Fenced).into())
+            (
+                Labels::of("broker", &broker.id.to_string()),
+                (broker.status != BrokerState::Fenced).into(),
+            )
         }),
     );
     page.one(

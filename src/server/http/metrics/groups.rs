@@ -6,7 +6,7 @@ use super::lag::Readings;
 use super::page::{Column, Detail, Labels, Page, Room, gauge};
 use crate::base::types::{Offset, PartitionId};
 use crate::cluster::metadata::Image;
-use crate::coordinator::group::{Census, GroupSummary};
+use crate::coordinator::group::{GroupStatistics, GroupSummary};
 use crate::partition::Lag;
 
 /// Those of `GROUP`, and the state.
@@ -73,9 +73,9 @@ struct Row {
 }
 
 impl GroupRows {
-    pub(super) fn choose(all: Vec<Census>, image: &Image, room: &mut Room) -> Self {
+    pub(super) fn choose(all: Vec<GroupStatistics>, image: &Image, room: &mut Room) -> Self {
         let mut groups = Vec::new();
-        for Census { shown, hidden, .. } in all {
+        for GroupStatistics { shown, hidden, .. } in all {
             room.omit(
                 Detail::Group,
                 hidden.groups * SERIES_PER_GROUP + hidden.topics * TOPIC.len(),

@@ -11,9 +11,9 @@ use tokio::time::{Instant, timeout_at};
 use super::PATIENCE;
 use crate::base::env::Env;
 use crate::base::types::{BrokerId, Offset, PartitionId};
-use crate::cluster::client::Peers;
+use crate::cluster::client::BrokerClient;
 use crate::cluster::metadata::Image;
-use crate::partition::{LAG_TAG, Lag, Lags, MAX_PROBES, Probe, Probes, View};
+use crate::partition::{LAG_TAG, Lag, LagProbe, LagProbes, Lags, MAX_PROBES, View};
 
 const LIST_OFFSETS_VERSION: i16 = 9;
 
@@ -22,7 +22,7 @@ const LIST_OFFSETS_VERSION: i16 = 9;
 pub(super) struct Errand {
     /// Where each probe's offset stands among all.
     places: Vec<usize>,
-    probes: Vec<Probe>,
+    probes: Vec<LagProbe>,
 }
 
 pub(super) struct Readings(Vec<(Vec<usize>, Lags)>);
@@ -37,7 +37,7 @@ pub(super) fn plan(
         let errands = plan.entry(leader).or_default();
         let mut errand = errands.pop_if(|last| last.places.len() < MAX_PROBES).unwrap_or_default();
         errand.places.push(place);
-        errand.probes.push(Probe { partition: id.into(), offset: offset.0 });
+        errand.probes.push(LagProbe { partition: id.into(), offset: offset.0 });
         errands.push(errand);
     }
     plan
@@ -46,13 +46,13 @@ pub(super) fn plan(
 /// Leaders work side by side, each on one errand at a time, until the patience is spent.
 pub(super) async fn measure(
     env: &Env,
-    peers: &Peers,
+    broker_client: &BrokerClient,
     view: &Arc<View>,
     own: BrokerId,
     plan: BTreeMap<BrokerId, Vec<Errand>>,
 ) -> Readings {
     let deadline = Instant::now() + PATIENCE;
-    let ask = |leader, probes: Probes| async move {
+    let ask = |leader, probes: LagProbes| async move {
         if leader == own {
             let (view, now) = (view.clone(), env.wall_clock());
             return Some(env.blocking(move || view.measure_lag(&probes, now)).await);
@@ -60,13 +60,14 @@ pub(super) async fn measure(
         let request = ListOffsetsRequest::default()
             .with_replica_id(own.0.into())
             .with_unknown_tagged_field(LAG_TAG, probes.encode_to_vec().into());
-        let reply = peers.call(&view.image, leader, (&request, LIST_OFFSETS_VERSION), PATIENCE);
+        let reply =
+            broker_client.call(&view.image, leader, (&request, LIST_OFFSETS_VERSION), PATIENCE);
         Lags::decode(reply.await.ok()?.unknown_tagged_fields.remove(&LAG_TAG)?).ok()
     };
     let visit = |(leader, errands): (BrokerId, Vec<Errand>)| async move {
         let mut readings = Vec::new();
         for Errand { places, probes } in errands {
-            match timeout_at(deadline, ask(leader, Probes { probes })).await {
+            match timeout_at(deadline, ask(leader, LagProbes { probes })).await {
                 Ok(Some(lags)) => readings.push((places, lags)),
                 _ => break,
             }

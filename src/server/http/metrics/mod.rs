@@ -20,14 +20,14 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use crate::base::env::Env;
 use crate::base::metrics::Metrics;
 use crate::base::types::Timestamp;
-use crate::cluster::client::Peers;
-use crate::cluster::controller_client::Link;
+use crate::cluster::client::BrokerClient;
+use crate::cluster::controller_client::ControllerClient;
 use crate::cluster::quorum::Quorum;
 use crate::config::Config;
 use crate::coordinator::group::Groups;
 use crate::coordinator::runtime::Coordinator;
 use crate::coordinator::txn::Transactions;
-use crate::partition::Partitions;
+use crate::partition::PartitionManager;
 use crate::storage::log::LogDir;
 use groups::GroupRows;
 use page::{Page, Room};
@@ -42,7 +42,7 @@ type Turn = Arc<OwnedSemaphorePermit>;
 /// A node fills in its parts as it starts them, so one that waits for a majority shows that too.
 pub(crate) struct Scraper {
     pub(crate) quorum: OnceLock<Arc<Quorum>>,
-    pub(crate) link: OnceLock<Arc<Link>>,
+    pub(crate) controller_client: OnceLock<Arc<ControllerClient>>,
     pub(crate) dirs: OnceLock<Vec<Arc<LogDir>>>,
     pub(crate) broker: OnceLock<BrokerSources>,
     pub(crate) config: Arc<Config>,
@@ -53,17 +53,17 @@ pub(crate) struct Scraper {
 }
 
 pub(crate) struct BrokerSources {
-    pub(crate) partitions: Partitions,
+    pub(crate) partitions: PartitionManager,
     pub(crate) groups: Arc<Coordinator<Groups>>,
     pub(crate) transactions: Arc<Coordinator<Transactions>>,
-    pub(crate) peers: Peers,
+    pub(crate) broker_client: BrokerClient,
 }
 
 impl Scraper {
     pub(crate) fn new(env: Env, config: Arc<Config>, metrics: Metrics) -> Self {
-        let (quorum, link, dirs, broker) = Default::default();
+        let (quorum, controller_client, dirs, broker) = Default::default();
         let (started, turns) = (env.wall_clock(), Arc::new(Semaphore::new(SCRAPES_AT_ONCE)));
-        Self { quorum, link, dirs, broker, env, config, metrics, started, turns }
+        Self { quorum, controller_client, dirs, broker, env, config, metrics, started, turns }
     }
 
     /// All work that grows with the cluster runs on threads that serve no requests.
@@ -90,7 +90,7 @@ impl Scraper {
     fn write_node(&self) -> Page {
         let mut page = Page(self.metrics.render());
         process::write(&mut page, self.started);
-        cluster::write_node(&mut page, &self.config, self.link.get().map(Arc::as_ref));
+        cluster::write_node(&mut page, &self.config, self.controller_client.get().map(Arc::as_ref));
         if let Some(quorum) = self.quorum.get() {
             cluster::write_raft(&mut page, quorum);
         }
@@ -117,7 +117,7 @@ impl Scraper {
             (page, room, groups, errands)
         });
         let (mut page, mut room, groups, errands) = first_half.await;
-        let readings = lag::measure(&self.env, &broker.peers, &view, node, errands).await;
+        let readings = lag::measure(&self.env, &broker.broker_client, &view, node, errands).await;
         let second_half = self.in_turn(turn, move || {
             groups.write(&mut page, &view.image, readings, &mut room);
             room.write(&mut page);

@@ -80,7 +80,7 @@ fn replicas<'a>(view: &'a View, topic: &'a Topic) -> impl Iterator<Item = &'a Pa
 
 pub(super) fn write_broker(page: &mut Page, view: &View) {
     let all = || view.image.topics.values().flat_map(|topic| replicas(view, topic));
-    let turnover = view.turnover;
+    let isr_counters = view.isr_counters;
     let series = [
         (gauge("klamm_broker_replicas", "Replicas that this broker serves."), all().count()),
         (
@@ -89,21 +89,21 @@ pub(super) fn write_broker(page: &mut Page, view: &View) {
         ),
         (
             counter("klamm_leader_changes_total", "Times that this broker took over a partition."),
-            turnover.leader_changes,
+            isr_counters.leader_changes,
         ),
         (
             counter(
                 "klamm_isr_shrinks_total",
                 "Replicas that left the ISR of a partition that this broker leads.",
             ),
-            turnover.isr_shrinks,
+            isr_counters.isr_shrinks,
         ),
         (
             counter(
                 "klamm_isr_expansions_total",
                 "Replicas that joined the ISR of a partition that this broker leads.",
             ),
-            turnover.isr_expansions,
+            isr_counters.isr_expansions,
         ),
     ];
     series.into_iter().for_each(|(family, value)| page.one(family, value as f64));
@@ -133,7 +133,7 @@ pub(super) fn write_partitions(page: &mut Page, view: &View, room: &mut Room) {
         let labels = Labels::of("topic", &topic.name);
         rows.extend(led.into_iter().filter_map(|(index, state, partition)| {
             let row = PartitionRow {
-                start: partition.log_start(),
+                start: partition.log_start_offset(),
                 last_stable: partition.last_stable(),
                 high_watermark: partition.high_watermark().ok()?,
                 size: partition.size(),

@@ -30,23 +30,23 @@ pub(crate) enum SequenceError {
 
 /// Who appends a batch.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Origin {
-    Producer(Clearance),
+pub(crate) enum AppendOrigin {
+    Producer(VerificationGuard),
     /// On a producer's behalf, and without sequence numbers.
-    Coordinator(Clearance),
+    Coordinator(VerificationGuard),
     /// A coordinator numbers its markers. An administrator does not.
-    Marker(Option<Serial>),
+    Marker(Option<DecisionPosition>),
 }
 
-impl Default for Origin {
+impl Default for AppendOrigin {
     fn default() -> Self {
-        Self::Producer(Clearance::None)
+        Self::Producer(VerificationGuard::None)
     }
 }
 
 /// What lets a batch open a transaction in a partition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Clearance {
+pub(crate) enum VerificationGuard {
     None,
     /// The coordinator confirmed the transaction after the log had reached this offset.
     Since(Offset),
@@ -57,7 +57,7 @@ pub(crate) enum Clearance {
 
 /// Orders the decisions about one producer: a place in the coordinator's log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Serial(pub(crate) LeaderEpoch, pub(crate) Offset);
+pub(crate) struct DecisionPosition(pub(crate) LeaderEpoch, pub(crate) Offset);
 
 impl Producers {
     /// Returns the first copy of a batch that is a retry, and `None` for a batch to append.
@@ -65,25 +65,25 @@ impl Producers {
         &self,
         header: &Header,
         marker: Option<Marker>,
-        origin: Origin,
+        origin: AppendOrigin,
         forget_before: Timestamp,
     ) -> Result<Option<Appended>, SequenceError> {
         let Some(producer) = header.producer() else { return Ok(None) };
         let known = self.states.get(&producer.id).filter(|it| !it.is_expired(forget_before));
         let clearance = match origin {
-            Origin::Marker(serial) => {
+            AppendOrigin::Marker(serial) => {
                 return known
                     .zip(marker)
                     .map_or(Ok(None), |(it, new)| it.check_marker(new, serial));
             }
-            Origin::Producer(clearance) | Origin::Coordinator(clearance) => clearance,
+            AppendOrigin::Producer(clearance) | AppendOrigin::Coordinator(clearance) => clearance,
         };
         known.map(|state| state.check_epoch(producer)).transpose()?;
-        if let Origin::Producer(_) = origin {
+        if let AppendOrigin::Producer(_) = origin {
             // A producer that we do not know, or no longer know, may start anywhere, unless each
             // of its transactions starts at zero.
             let fresh = State { epoch: producer.epoch, ..State::default() };
-            let state = known.or((clearance == Clearance::ByEpoch).then_some(&fresh));
+            let state = known.or((clearance == VerificationGuard::ByEpoch).then_some(&fresh));
             let first_copy = state.map_or(Ok(None), |it| it.check_sequence(producer, header))?;
             if let Some(first) = first_copy {
                 // After an abort librdkafka may give other records the numbers of a batch whose
@@ -111,19 +111,23 @@ impl Producers {
     pub(in crate::storage::log) fn check_writer(
         &self,
         producer: Producer,
-        clearance: Clearance,
+        clearance: VerificationGuard,
     ) -> Result<(), SequenceError> {
         self.states.get(&producer.id).map(|state| state.check_epoch(producer)).transpose()?;
         self.check_opening(producer, clearance)
     }
 
-    fn check_opening(&self, producer: Producer, clearance: Clearance) -> Result<(), SequenceError> {
+    fn check_opening(
+        &self,
+        producer: Producer,
+        clearance: VerificationGuard,
+    ) -> Result<(), SequenceError> {
         let last_marker = self.states.get(&producer.id).and_then(|state| state.last_marker);
         let is_void = |since: Offset| last_marker.is_some_and(|marker| marker.offset >= since.0);
         match clearance {
             _ if self.is_open(producer) => Ok(()),
-            Clearance::None => Err(SequenceError::TransactionEnded),
-            Clearance::Since(since) if is_void(since) && Rule::MarkerVoidsCheck.holds() => {
+            VerificationGuard::None => Err(SequenceError::TransactionEnded),
+            VerificationGuard::Since(since) if is_void(since) && Rule::MarkerVoidsCheck.holds() => {
                 Err(SequenceError::TransactionEnded)
             }
             _ if self.open.len() >= MAX_OPEN_TRANSACTIONS => {
@@ -168,7 +172,7 @@ impl State {
     fn check_marker(
         &self,
         marker: Marker,
-        serial: Option<Serial>,
+        serial: Option<DecisionPosition>,
     ) -> Result<Option<Appended>, SequenceError> {
         // The epochs cannot tell a late copy from the marker of the next transaction.
         let is_repeated = serial.is_some() && serial <= self.last_serial;

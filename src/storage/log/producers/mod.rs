@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use crate::base::types::{Offset, Producer, ProducerId, Timestamp};
 use crate::protocol::batch::{Header, Marker};
-pub(crate) use check::{Clearance, Origin, SequenceError, Serial};
+pub(crate) use check::{AppendOrigin, DecisionPosition, SequenceError, VerificationGuard};
 pub(super) use stored::StoredProducer;
 use stored::{LastMarker, Remembered};
 
@@ -38,7 +38,7 @@ struct State {
     last_marker: Option<LastMarker>,
     /// Of the last marker that this replica took as the leader. It is not stored, since a serial
     /// number comes with a leader epoch.
-    last_serial: Option<Serial>,
+    last_serial: Option<DecisionPosition>,
 }
 
 pub(crate) struct ProducerDescription {
@@ -118,7 +118,7 @@ impl Producers {
     }
 
     /// Call this once the marker with that serial number is applied.
-    pub(super) fn note_serial(&mut self, producer: ProducerId, serial: Serial) {
+    pub(super) fn note_serial(&mut self, producer: ProducerId, serial: DecisionPosition) {
         self.states.entry(producer).and_modify(|state| state.last_serial = Some(serial));
     }
 

@@ -13,9 +13,12 @@ impl Partition {
     /// Sends a batch of two records, and returns its offset. Producers expire after 100.
     fn send(&mut self, id: i64, epoch: i16, sequence: i32) -> Result<i64, SequenceError> {
         let mut header = Batch::of(&[(0, b"a"), (0, b"b")]).sent_by(id, epoch, sequence).header;
-        if let Some(first) =
-            self.producers.check(&header, None, Origin::default(), Timestamp(self.now - 100))?
-        {
+        if let Some(first) = self.producers.check(
+            &header,
+            None,
+            AppendOrigin::default(),
+            Timestamp(self.now - 100),
+        )? {
             return Ok(first.base.0);
         }
         header.place(Offset(self.end), LeaderEpoch(0));

@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::ops::{ControlFlow, Range};
 
-use super::Claim;
+use super::LockedDirectory;
 use super::format::{self, Keys, Listing, Position, ReplicaId, load_number, put_number, state};
 use crate::base::types::{Offset, PartitionId};
 use crate::storage::store::{Family, Store, WriteBatch};
@@ -21,7 +21,7 @@ pub(crate) use set_aside::SetAside;
 pub(crate) use stored::{StoredLog, Uncommitted};
 
 pub(crate) struct Salvage<'a> {
-    pub(crate) claim: &'a Claim,
+    pub(crate) claim: &'a LockedDirectory,
     pub(crate) old: &'a (dyn Store + 'static),
     /// Whether `old` holds all that was synced to it. Only bodies can be damaged then.
     pub(crate) is_sound: bool,
@@ -32,13 +32,13 @@ pub(crate) struct Salvage<'a> {
 pub(crate) struct Findings {
     pub(crate) logs: usize,
     pub(crate) intact_batches: u64,
-    pub(crate) losses: Vec<(PartitionId, Range<Offset>, Harm)>,
+    pub(crate) losses: Vec<(PartitionId, Range<Offset>, Corruption)>,
     /// Logs that have entries, but whose listings are lost.
     pub(crate) nameless_logs: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Harm {
+pub(crate) enum Corruption {
     Damaged,
     Missing,
     /// Missing, while a transaction was open.

@@ -14,7 +14,7 @@ use super::StoredLog;
 use crate::base::types::{BrokerId, Offset, PartitionId};
 use crate::protocol::batch::Batch;
 use crate::storage::log::chores::STEP_BYTES;
-use crate::storage::log::{Claim, FAMILIES, Log, LogDir, LogError};
+use crate::storage::log::{FAMILIES, LockedDirectory, Log, LogDir, LogError};
 use crate::storage::store::{Store, StoreOptions, Wreck};
 
 /// A number follows it in the name of each copy.
@@ -26,14 +26,14 @@ type StoredLogs = BTreeMap<PartitionId, StoredLog>;
 
 /// A data directory as it was when it was found damaged. It lies inside that directory.
 pub(crate) struct SetAside {
-    parent: Claim,
+    parent: LockedDirectory,
     node: BrokerId,
     path: PathBuf,
     /// Opened at the first use.
     logs: Mutex<Option<StoredLogs>>,
 }
 
-impl Claim {
+impl LockedDirectory {
     /// Sets the store aside, and puts in its place a new one that `fill` has written. Returns where
     /// the old one is. After a crash, either the old store is in place or the next start finishes.
     pub(crate) fn replace_store(
@@ -148,7 +148,7 @@ impl SetAside {
         if !self.exists() {
             return Ok(StoredLogs::new());
         }
-        let claim = Claim::take(self.parent.disk.clone(), &self.path, self.node);
+        let claim = LockedDirectory::take(self.parent.disk.clone(), &self.path, self.node);
         let claim = claim.map_err(io::Error::other)?;
         StoredLog::all_in(&claim, Arc::new(Wreck::open(&self.path.join(STORE), FAMILIES)?))
     }
@@ -181,8 +181,8 @@ impl Log {
     fn continuation_in(&self, old: &StoredLog) -> io::Result<Vec<Batch>> {
         let (end, last_epoch) = self.end_and_epoch();
         // The old log may hold records whose tombstones this one will never get.
-        let purged = self.stored().marks.purged;
-        if end < purged && old.marks()?.cleaned < purged {
+        let purged = self.offsets().cleanup.tombstone_horizon;
+        if end < purged && old.marks()?.first_dirty_offset < purged {
             return Ok(Vec::new());
         }
         let Some(first) = old.header_at(end)? else { return Ok(Vec::new()) };
@@ -210,8 +210,8 @@ impl Log {
     /// Whether this log has every committed record of `old`, apart from those that retention or
     /// compaction has removed.
     fn replaces(&self, old: &StoredLog) -> io::Result<bool> {
-        let (marks, end) = (self.stored().marks, old.committed()?);
-        if end <= marks.start {
+        let (marks, end) = (self.offsets().cleanup, old.committed()?);
+        if end <= marks.log_start_offset {
             return Ok(true);
         }
         let last = Offset(end.0 - 1);
@@ -219,7 +219,7 @@ impl Log {
         if old.header_at(last)?.is_some_and(|header| header.leader_epoch() != epoch) {
             return Ok(false);
         }
-        let mut next = marks.start.max(marks.cleaned);
+        let mut next = marks.log_start_offset.max(marks.first_dirty_offset);
         self.scan(next..Offset::MAX, |entry| {
             let is_whole = entry.header.base_offset() <= next && entry.header.record_count() > 0;
             if is_whole {

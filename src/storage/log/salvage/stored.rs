@@ -6,11 +6,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::base::types::{Offset, PartitionId, ProducerId};
-use crate::protocol::batch::{Batch, Header, Verdict};
-use crate::storage::log::Claim;
+use crate::protocol::batch::{Batch, Header, TransactionResult};
+use crate::storage::log::LockedDirectory;
 use crate::storage::log::extents::ExtentReader;
 use crate::storage::log::format::{Body, ReplicaId};
-use crate::storage::log::front::{Front, Marks};
+use crate::storage::log::front::{CleanupOffsets, Front};
 use crate::storage::log::summary::Summary;
 use crate::storage::store::Store;
 
@@ -21,7 +21,7 @@ pub(crate) struct StoredLog {
     /// Greater in the later of a partition's logs on one broker.
     pub(crate) generation: u64,
     /// Last, so that the lock outlives the store.
-    claim: Claim,
+    claim: LockedDirectory,
 }
 
 /// The transactions of a log that are aborted or still open: by producer and first offset, where each ends.
@@ -31,7 +31,7 @@ pub(crate) struct Uncommitted(BTreeMap<(ProducerId, Offset), Offset>);
 impl StoredLog {
     /// The complete logs in `store`, which belongs to the directory of `claim`.
     pub(crate) fn all_in(
-        claim: &Claim,
+        claim: &LockedDirectory,
         store: Arc<dyn Store>,
     ) -> io::Result<BTreeMap<PartitionId, Self>> {
         let mut listings = Vec::from_iter(super::listings(&*store)?);
@@ -46,7 +46,7 @@ impl StoredLog {
         Ok(logs)
     }
 
-    pub(crate) fn marks(&self) -> io::Result<Marks> {
+    pub(crate) fn marks(&self) -> io::Result<CleanupOffsets> {
         Ok(Front::load(&*self.store, self.id)?.marks)
     }
 
@@ -68,7 +68,7 @@ impl StoredLog {
 
     /// From its start to the end of its last batch.
     pub(crate) fn offsets(&self) -> io::Result<Range<Offset>> {
-        let start = self.marks()?.start;
+        let start = self.marks()?.log_start_offset;
         let mut end = start.max(Summary::load(&*self.store, self.id)?.end);
         self.id.scan(&*self.store, end..Offset::MAX, |entry| {
             end = entry.header.last_offset().next();
@@ -103,7 +103,7 @@ impl StoredLog {
             let offset = entry.header.base_offset();
             if let Some(marker) = entry.marker() {
                 if let Some(first) = open.remove(&marker.producer.id)
-                    && marker.verdict == Verdict::Abort
+                    && marker.verdict == TransactionResult::Abort
                 {
                     aborted.insert((marker.producer.id, first), offset);
                 }

@@ -17,7 +17,7 @@ impl Log {
         epoch: LeaderEpoch,
         from: Offset,
     ) -> Result<PathBuf, LogError> {
-        let (id, from) = (self.partition(), from.max(self.start()));
+        let (id, from) = (self.partition(), from.max(self.log_start_offset()));
         let name = format!("{}-{}-epoch-{}", id.topic, id.index, epoch.0);
         let folder = self.dir.path().join("truncated").join(name);
         let path = folder.join(format!("{:020}.log", from.0));
@@ -39,7 +39,7 @@ impl Log {
                 _ => {}
             }
             let file = disk.create(&saved)?;
-            let (mut next, end) = (from, log.stored().end);
+            let (mut next, end) = (from, log.offsets().log_end_offset);
             while next < end {
                 if !dir.has_room() {
                     return disk.remove(&saved).map(|()| Err(LogError::Full));
@@ -72,7 +72,7 @@ impl Log {
     /// The size of the batches from `from` on, as far as their entries can be read.
     fn bytes_from(&self, from: Offset) -> u64 {
         let mut bytes = 0;
-        let _damage_is_skipped_later = self.scan(from..self.stored().end, |entry| {
+        let _damage_is_skipped_later = self.scan(from..self.offsets().log_end_offset, |entry| {
             bytes += entry.header.size() as u64;
             true
         });

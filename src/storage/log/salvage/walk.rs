@@ -3,7 +3,7 @@
 use std::io;
 use std::ops::{ControlFlow, Range};
 
-use super::{Findings, Harm, Salvage};
+use super::{Corruption, Findings, Salvage};
 use crate::base::types::{Offset, Timestamp};
 use crate::protocol::batch::Batch;
 use crate::storage::log::chores::STEP_BYTES;
@@ -23,7 +23,7 @@ struct Walk<'a> {
     /// The old checkpoint, until the walk has reached it. It knows of producers whose batches are gone.
     inheritance: Option<Summary>,
     has_checkpoint: bool,
-    losses: Vec<(Range<Offset>, Harm)>,
+    losses: Vec<(Range<Offset>, Corruption)>,
     sharing: Sharing,
     write: WriteBatch,
     unwritten_bytes: u64,
@@ -43,7 +43,10 @@ impl Salvage<'_> {
         let mut walk = Walk {
             salvage: self,
             id,
-            committed: mark.max(checkpoint.end).max(front.marks.start).max(front.marks.cleaned),
+            committed: mark
+                .max(checkpoint.end)
+                .max(front.marks.log_start_offset)
+                .max(front.marks.first_dirty_offset),
             summary: Summary::empty_at(front.dropped),
             inheritance: Some(checkpoint),
             front,
@@ -97,7 +100,7 @@ impl Walk<'_> {
         if is_intact {
             return self.keep(entry);
         }
-        self.note(header.base_offset()..header.last_offset().next(), Harm::Damaged);
+        self.note(header.base_offset()..header.last_offset().next(), Corruption::Damaged);
         self.keep(Entry { header: Batch::emptied(header).header, body: Body::Inline(&[]), ..entry })
     }
 
@@ -139,7 +142,7 @@ impl Walk<'_> {
         }
     }
 
-    fn finish(mut self, listing: Listing) -> io::Result<Vec<(Range<Offset>, Harm)>> {
+    fn finish(mut self, listing: Listing) -> io::Result<Vec<(Range<Offset>, Corruption)>> {
         let (id, end) = (self.id, self.summary.end);
         if self.salvage.is_sound {
             self.committed = self.committed.min(end);
@@ -167,19 +170,20 @@ impl Walk<'_> {
     }
 
     fn note_gap(&mut self, gap: Range<Offset>) {
-        let border = self.front.marks.cleaned;
+        let border = self.front.marks.first_dirty_offset;
         let is_open = self.summary.producers.first_open().is_some();
-        self.note(gap.start..gap.end.min(border), Harm::PerhapsMissing);
-        let harm = if is_open { Harm::MissingInTransaction } else { Harm::Missing };
+        self.note(gap.start..gap.end.min(border), Corruption::PerhapsMissing);
+        let harm = if is_open { Corruption::MissingInTransaction } else { Corruption::Missing };
         self.note(gap.start.max(border)..gap.end, harm);
     }
 
-    fn note(&mut self, offsets: Range<Offset>, harm: Harm) {
-        let offsets = offsets.start.max(self.front.marks.start)..offsets.end;
+    fn note(&mut self, offsets: Range<Offset>, harm: Corruption) {
+        let offsets = offsets.start.max(self.front.marks.log_start_offset)..offsets.end;
         match self.losses.last_mut() {
             _ if offsets.is_empty() => {}
             Some((last, same))
-                if *same == harm && (last.end == offsets.start || harm == Harm::PerhapsMissing) =>
+                if *same == harm
+                    && (last.end == offsets.start || harm == Corruption::PerhapsMissing) =>
             {
                 last.end = offsets.end;
             }

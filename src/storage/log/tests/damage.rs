@@ -38,9 +38,12 @@ impl Pair {
 
     async fn mend(&self, from: i64) -> Offset {
         let (other, limit) = (&self.logs[1], usize::MAX);
-        let Progress { marks, committed, .. } = other.stored();
+        let LogOffsets { cleanup: marks, high_watermark: committed, .. } = other.offsets();
         let batches = read(other, from, limit, true).await.unwrap().batches;
-        self.logs[0].mend(Offset(from), Spare { batches, marks, committed }).await.unwrap()
+        self.logs[0]
+            .repair(Offset(from), RepairBatches { batches, marks, committed })
+            .await
+            .unwrap()
     }
 
     async fn offsets(&self) -> Vec<i64> {
@@ -50,16 +53,20 @@ impl Pair {
     }
 }
 
-const COMPACTED: Marks = Marks { start: Offset(0), cleaned: Offset(6), purged: Offset(0) };
+const COMPACTED: CleanupOffsets = CleanupOffsets {
+    log_start_offset: Offset(0),
+    first_dirty_offset: Offset(6),
+    tombstone_horizon: Offset(0),
+};
 
 #[tokio::test]
 async fn a_failed_read_leads_to_the_damaged_range_which_another_replica_fills() {
     let pair = Pair::new(false).await;
     pair.harm();
     assert_eq!(pair.offsets().await, [0]);
-    assert_eq!(pair.logs[0].find_wound().await, Ok(Some(Offset(1)..Offset(3))));
+    assert_eq!(pair.logs[0].find_corrupt_range().await, Ok(Some(Offset(1)..Offset(3))));
     assert_eq!(pair.mend(1).await, Offset(3));
-    assert_eq!(pair.logs[0].find_wound().await, Ok(None));
+    assert_eq!(pair.logs[0].find_corrupt_range().await, Ok(None));
     assert_eq!(values(&pair.logs[0]).await, values(&pair.logs[1]).await);
 }
 
@@ -68,10 +75,10 @@ async fn what_the_other_replica_has_compacted_away_goes_here_too() {
     let pair = Pair::new(false).await;
     bring_to(&pair.logs[1], COMPACTED).await;
     pair.harm();
-    let size = pair.logs[0].stored().size();
+    let size = pair.logs[0].offsets().size();
     assert_eq!(pair.mend(1).await, Offset(3));
     assert_eq!(pair.offsets().await, [0, 2, 3, 4, 5]);
-    assert!(pair.logs[0].stored().size() < size - 100);
+    assert!(pair.logs[0].offsets().size() < size - 100);
 }
 
 #[tokio::test]
@@ -87,10 +94,11 @@ async fn other_records_at_the_same_offsets_mend_nothing() {
     let pair = Pair::new(false).await;
     let other = lead(vec![pair.logs[1].clone()], 1).await.remove(0);
     other.truncate(LeaderEpoch(1), Offset(1)).await.unwrap();
-    other.allow_commit(LeaderEpoch(1), Some(Offset::MAX));
+    other.limit_high_watermark(LeaderEpoch(1), Some(Offset::MAX));
     let batch = keyed(Timestamp(0), b"b", Some(&[9; 100]));
-    let appended = other.append(batch, Origin::default(), LeaderEpoch(1), SYNCED, None).unwrap();
-    other.stored_up_to(appended.end).await.unwrap();
+    let appended =
+        other.append(batch, AppendOrigin::default(), LeaderEpoch(1), SYNCED, None).unwrap();
+    other.await_stored(appended.end).await.unwrap();
     pair.harm();
     assert_eq!(pair.mend(1).await, Offset(1));
 }
@@ -101,7 +109,7 @@ async fn a_repaired_log_that_moves_is_still_known_to_have_holes() {
     let original = pair.logs[0].clone();
     original.replica.front.lock().has_holes = true;
     let target = Rig::in_memory(&Arc::default(), None);
-    let relocation = Relocation::begin(original, &target.open()).await.unwrap();
+    let relocation = LogDirMove::begin(original, &target.open()).await.unwrap();
     let moved = relocation.finish().await.unwrap();
     assert!(moved.has_holes());
     let (_dir, logs) = target.reopen(moved.dir.clone(), (moved, relocation)).await;

@@ -13,9 +13,9 @@ async fn one_sync_serves_every_waiting_partition() {
             .iter()
             .map(|log| append(log, Batch::of(&[(0, b"v")]), SYNCED).unwrap().end)
             .collect();
-        assert!(logs.iter().zip(&ends).all(|(log, &end)| log.stored().end < end));
+        assert!(logs.iter().zip(&ends).all(|(log, &end)| log.offsets().log_end_offset < end));
         for (log, end) in logs.iter().zip(ends) {
-            log.stored_up_to(end).await.unwrap();
+            log.await_stored(end).await.unwrap();
         }
         assert_eq!(disk.syncs.count.load(Ordering::Relaxed), expected_syncs);
     }
@@ -29,12 +29,12 @@ async fn a_failed_sync_is_never_acknowledged_or_retried() {
         disk.syncs.fail.store(true, Ordering::Relaxed);
         let batch = Batch::of(&[(0, b"v")]).sent_by(1, 0, 0);
         let end = append(&logs[0], batch.clone(), SYNCED).unwrap().end;
-        assert_eq!(logs[0].stored_up_to(end).await, Err(LogError::Offline));
+        assert_eq!(logs[0].await_stored(end).await, Err(LogError::Offline));
 
         disk.syncs.fail.store(false, Ordering::Relaxed);
         for log in &logs {
             assert_eq!(append(log, batch.clone(), SYNCED), Err(LogError::Offline));
-            assert_eq!(log.stored().end, Offset(0));
+            assert_eq!(log.offsets().log_end_offset, Offset(0));
         }
     }
 }
@@ -113,7 +113,8 @@ async fn run_through_power_cuts(seed: u64) -> usize {
                 tokio::task::yield_now().await;
             }
         }
-        let acknowledged: Vec<_> = logs.iter().map(|log| log.stored().end.0 as usize).collect();
+        let acknowledged: Vec<_> =
+            logs.iter().map(|log| log.offsets().log_end_offset.0 as usize).collect();
         disk = Arc::new(disk.after_power_loss(&mut random));
         dir = Rig::in_memory(&disk, threshold).open();
         logs = lead(dir.logs(), 0).await;
@@ -125,7 +126,8 @@ async fn run_through_power_cuts(seed: u64) -> usize {
                 "seed {seed}, log {index}"
             );
             let latest = Timestamp(kept.len() as i64 - 1);
-            let found = logs[index].find_by_time(latest, logs[index].end()).await.unwrap();
+            let found =
+                logs[index].find_by_time(latest, logs[index].log_end_offset()).await.unwrap();
             assert_eq!(found.map_or(-1, |found| found.offset.0), latest.0, "seed {seed}");
             sent[index] = kept;
             lost += missing;

@@ -68,9 +68,9 @@ impl Rig {
 
     fn try_open(&self) -> std::io::Result<Arc<LogDir>> {
         let node = BrokerId(1);
-        let claim = Claim::take(self.disk.clone(), &self.path, node).unwrap();
+        let claim = LockedDirectory::take(self.disk.clone(), &self.path, node).unwrap();
         let id = Uuid::from_u128(1);
-        let identity = Identity {
+        let identity = DirectoryIdentity {
             cluster: ClusterId(id),
             node,
             directory: DirectoryId(id),
@@ -132,24 +132,24 @@ async fn create(dir: &Arc<LogDir>, count: i32) -> Vec<Log> {
 /// Makes each log the only replica, which commits whatever it stores.
 async fn lead(logs: Vec<Log>, epoch: i32) -> Vec<Log> {
     for log in &logs {
-        log.enter(LeaderEpoch(epoch)).await;
-        log.allow_commit(LeaderEpoch(epoch), Some(Offset::MAX));
+        log.enter_epoch(LeaderEpoch(epoch)).await;
+        log.limit_high_watermark(LeaderEpoch(epoch), Some(Offset::MAX));
     }
     logs
 }
 
 fn append(log: &Log, batch: Batch, policy: SyncPolicy) -> Result<Appended, LogError> {
-    log.append(batch, Origin::default(), LeaderEpoch(0), policy, None)
+    log.append(batch, AppendOrigin::default(), LeaderEpoch(0), policy, None)
 }
 
 async fn store(log: &Log, batch: Batch, policy: SyncPolicy) -> Appended {
     let appended = append(log, batch, policy).unwrap();
-    log.stored_up_to(appended.end).await.unwrap();
+    log.await_stored(appended.end).await.unwrap();
     appended
 }
 
 async fn read(log: &Log, from: i64, bytes: usize, at_least_one: bool) -> Result<Chunk, LogError> {
-    let (end, send_file) = (log.stored().end, SendFile::Checked);
+    let (end, send_file) = (log.offsets().log_end_offset, SendFile::Checked);
     let first_batch_bytes = if at_least_one { usize::MAX } else { 0 };
     log.read(Offset(from), ReadLimit { end, bytes, first_batch_bytes, send_file }).await
 }
@@ -157,7 +157,7 @@ async fn read(log: &Log, from: i64, bytes: usize, at_least_one: bool) -> Result<
 /// Every value, read a few batches at a time.
 async fn values(log: &Log) -> Vec<Vec<u8>> {
     let mut values = Vec::new();
-    while (values.len() as i64) < log.stored().end.0 {
+    while (values.len() as i64) < log.offsets().log_end_offset.0 {
         for batch in read(log, values.len() as i64, 3000, true).await.unwrap().batches {
             assert_eq!(batch.header.base_offset().0, values.len() as i64);
             let collect = |record: crate::protocol::batch::Record| {
@@ -171,14 +171,15 @@ async fn values(log: &Log) -> Vec<Vec<u8>> {
 }
 
 /// Does at once what a started directory does in the background.
-async fn bring_to(log: &Log, marks: Marks) {
-    log.aim_for(log.stored().epoch.unwrap(), marks, ChoreRules::default());
+async fn bring_to(log: &Log, marks: CleanupOffsets) {
+    log.set_cleanup_target(log.offsets().epoch.unwrap(), marks, MaintenanceConfig::default());
     while !log.dir.clone().trim(vec![log.clone()]).await.is_empty() {}
     log.dir.check_online().unwrap();
     // A trim that cannot read only reports that, and leaves its work undone.
-    assert_eq!(log.stored().fault, None);
-    assert!(log.start() >= log.replica.goal.lock().marks.start);
-    log.scan(log.replica.front().dropped..log.start(), |_| panic!("an entry is left")).unwrap();
+    assert_eq!(log.offsets().fault, None);
+    assert!(log.log_start_offset() >= log.replica.goal.lock().marks.log_start_offset);
+    log.scan(log.replica.front().dropped..log.log_start_offset(), |_| panic!("an entry is left"))
+        .unwrap();
     while log.clone().compact().await.unwrap() {}
 }
 

@@ -14,7 +14,7 @@ async fn logs_keep_their_own_records_across_a_crash_and_a_clean_stop() {
             let appended = append(log, Batch::of(&[(0, &value)]), policy).unwrap();
             sent[number % 3].push(value);
             if number % 7 == 0 || number >= 1497 {
-                log.stored_up_to(appended.end).await.unwrap();
+                log.await_stored(appended.end).await.unwrap();
             }
         }
         let check = async |logs: &[Log]| {
@@ -108,16 +108,17 @@ async fn producers_and_epochs_are_remembered_from_checkpoints_and_entries() {
         let logs = lead(logs, 4).await;
         for sequence in 0..300 {
             logs[0]
-                .append(from(2, sequence), Origin::default(), LeaderEpoch(4), SYNCED, None)
+                .append(from(2, sequence), AppendOrigin::default(), LeaderEpoch(4), SYNCED, None)
                 .unwrap();
         }
-        logs[0].stored_up_to(Offset(301)).await.unwrap();
+        logs[0].await_stored(Offset(301)).await.unwrap();
 
         let (_dir, logs) = rig.reopen(dir, logs).await;
         let log = &logs[0];
         assert_eq!(log.replica.head.lock().clean_at, None);
-        let first_copy =
-            |batch| append(log, batch, SYNCED).map(|appended| (appended.base.0, log.end().0));
+        let first_copy = |batch| {
+            append(log, batch, SYNCED).map(|appended| (appended.base.0, log.log_end_offset().0))
+        };
         assert_eq!(first_copy(from(1, 0)), Ok((0, 301)));
         assert_eq!(first_copy(from(2, 295)), Ok((296, 301)));
         assert_eq!(
@@ -146,13 +147,13 @@ async fn a_removed_log_is_gone_and_only_its_own_bytes_with_it() {
         let kept_bytes = rig
             .settings
             .extent_threshold_bytes
-            .map_or(0, |_| logs[1].stored().size() - crate::protocol::batch::HEADER_BYTES as u64);
+            .map_or(0, |_| logs[1].offsets().size() - crate::protocol::batch::HEADER_BYTES as u64);
         assert_eq!(rig.extent_bytes(), kept_bytes);
 
         let (dir, logs) = rig.reopen(dir, logs).await;
         assert_eq!(logs.len(), 1);
         assert_eq!(values(&logs[0]).await, [[1; 1000]]);
-        assert_eq!(create(&dir, 1).await[0].end(), Offset(0));
+        assert_eq!(create(&dir, 1).await[0].log_end_offset(), Offset(0));
     })
     .await;
 }
@@ -188,12 +189,12 @@ async fn the_tail_cache_counts_the_whole_request_that_a_batch_keeps_alive() {
         Budget::new(1 << 20).bulk.grow(&mut lease, 3000).await;
         let appended = logs[0].append(
             Batch::of(&[(0, b"v")]),
-            Origin::default(),
+            AppendOrigin::default(),
             LeaderEpoch(0),
             SYNCED,
             Some(lease.into()),
         );
-        logs[0].stored_up_to(appended.unwrap().end).await.unwrap();
+        logs[0].await_stored(appended.unwrap().end).await.unwrap();
     }
     let limit = ReadLimit::new(Offset(3), 1000);
     let is_cached = |offset| logs[0].replica.tail.read(Offset(offset), limit).is_some();

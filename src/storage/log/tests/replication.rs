@@ -17,7 +17,7 @@ fn copies(offsets: std::ops::Range<i32>, epoch: i32) -> Vec<Batch> {
 
 async fn copy(log: &Log, batches: Vec<Batch>) {
     for few in batches.chunks(50) {
-        log.stored_up_to(
+        log.await_stored(
             log.append_copies(few.to_vec(), &Arrivals::default(), EPOCH, SYNCED).unwrap(),
         )
         .await
@@ -29,8 +29,8 @@ async fn copy(log: &Log, batches: Vec<Batch>) {
 async fn follower(dir: &Arc<LogDir>, committed: i64) -> Log {
     let topic = TopicId(Uuid::from_u128(7));
     let log = dir.create(vec![PartitionId { topic, index: 0 }], 0).await.unwrap().remove(0);
-    log.enter(EPOCH).await;
-    log.allow_commit(EPOCH, Some(Offset(committed)));
+    log.enter_epoch(EPOCH).await;
+    log.limit_high_watermark(EPOCH, Some(Offset(committed)));
     copy(&log, copies(0..700, 0)).await;
     log
 }
@@ -43,13 +43,13 @@ async fn a_truncation_rewinds_records_producers_epochs_and_times() {
             let dir = rig.open();
             let log = follower(&dir, committed).await;
             log.truncate(EPOCH, Offset(cut.into())).await.unwrap();
-            assert_eq!(log.stored().committed.0, committed.min(cut.into()));
+            assert_eq!(log.offsets().high_watermark.0, committed.min(cut.into()));
             let next = Batch::of(&[(0, b"v")]).sent_by(7, 0, cut);
             assert_eq!(
                 log.replica.head.lock().summary.producers.check(
                     &next.header,
                     None,
-                    Origin::default(),
+                    AppendOrigin::default(),
                     Timestamp(0)
                 ),
                 Ok(None)
@@ -61,7 +61,7 @@ async fn a_truncation_rewinds_records_producers_epochs_and_times() {
             let check = async |log: &Log| {
                 assert!(values(log).await == expected);
                 assert_eq!(log.end_of_epoch(LeaderEpoch(0)).1, Offset(cut.into()));
-                let end = log.stored().end;
+                let end = log.offsets().log_end_offset;
                 assert_eq!(
                     log.find_by_time(Timestamp(end.0 - 1), end)
                         .await
@@ -94,14 +94,14 @@ async fn a_log_takes_only_sound_copies_of_its_own_epoch() {
         );
     }
 
-    log.enter(LeaderEpoch(2)).await;
+    log.enter_epoch(LeaderEpoch(2)).await;
     assert_eq!(
         log.append_copies(copies(700..701, 0), &Arrivals::default(), EPOCH, SYNCED),
         Err(LogError::Closed)
     );
     assert_eq!(log.truncate(EPOCH, Offset(0)).await, Err(LogError::Closed));
-    log.allow_commit(EPOCH, Some(Offset(700)));
-    assert_eq!((log.end(), log.stored().committed), (Offset(700), Offset(0)));
+    log.limit_high_watermark(EPOCH, Some(Offset(700)));
+    assert_eq!((log.log_end_offset(), log.offsets().high_watermark), (Offset(700), Offset(0)));
 }
 
 #[tokio::test]
@@ -109,7 +109,7 @@ async fn a_clean_stop_keeps_the_commit_mark_and_only_it_clears_the_unsynced_mark
     let disk = Arc::new(MemoryDisk::default());
     let dir = Rig::in_memory(&disk, None).open();
     let log = follower(&dir, 0).await;
-    log.allow_commit(EPOCH, Some(Offset(123)));
+    log.limit_high_watermark(EPOCH, Some(Offset(123)));
     dir.mark_unsynced(std::slice::from_ref(&log)).await.unwrap();
     let after_power_loss = || {
         let disk = Arc::new(disk.after_power_loss(&mut StdRng::seed_from_u64(0)));
@@ -119,5 +119,5 @@ async fn a_clean_stop_keeps_the_commit_mark_and_only_it_clears_the_unsynced_mark
 
     dir.close().await.unwrap();
     let log = after_power_loss();
-    assert_eq!((log.is_marked_unsynced(), log.stored().committed), (false, Offset(123)));
+    assert_eq!((log.is_marked_unsynced(), log.offsets().high_watermark), (false, Offset(123)));
 }

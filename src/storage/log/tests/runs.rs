@@ -4,7 +4,7 @@ use std::os::unix::fs::FileExt;
 
 use super::*;
 use crate::protocol::batch::HEADER_BYTES;
-use crate::protocol::wire::{Run, Segment};
+use crate::protocol::wire::{FileRegion, Segment};
 
 struct Stored {
     _home: tempfile::TempDir,
@@ -32,7 +32,7 @@ impl Stored {
     async fn runs(&self, from: usize) -> Vec<(usize, usize, bool)> {
         let chunk = read(&self.log, from as i64, usize::MAX, true).await.unwrap();
         assert!(chunk.batches[..] == self.batches[from..][..chunk.batches.len()]);
-        let describe = |run: &Run| {
+        let describe = |run: &FileRegion| {
             let batches = chunk.batches[run.batches.clone()].iter();
             let wire = batches.flat_map(|batch| [&batch.header.0[..], &batch.body]);
             assert!(content(&run.segment) == Vec::from_iter(wire).concat());
@@ -43,7 +43,7 @@ impl Stored {
     }
 
     async fn read_unchecked(&self) -> Chunk {
-        let all = ReadLimit::new(self.log.stored().end, usize::MAX);
+        let all = ReadLimit::new(self.log.offsets().log_end_offset, usize::MAX);
         self.log.read(Offset(0), ReadLimit { send_file: SendFile::Unchecked, ..all }).await.unwrap()
     }
 
@@ -74,7 +74,9 @@ async fn an_unchecked_run_stays_in_its_file() {
     let stored = stored(&[5000; 3]).await;
     let Chunk { batches, runs, bytes, .. } = stored.read_unchecked().await;
     let wire = stored.batches.iter().flat_map(|batch| [&batch.header.0[..], &batch.body]);
-    assert!(matches!(runs[..], [Run { segment: Segment::File(length, _), .. }] if length == bytes));
+    assert!(
+        matches!(runs[..], [FileRegion { segment: Segment::File(length, _), .. }] if length == bytes)
+    );
     assert!(content(&runs[0].segment) == Vec::from_iter(wire).concat());
     assert!(batches.iter().map(|it| it.header).eq(stored.batches.iter().map(|it| it.header)));
 }

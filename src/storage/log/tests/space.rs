@@ -24,7 +24,7 @@ async fn a_quiet_log_does_not_pin_the_extents_of_a_busy_one() {
             let start = busy
                 .first_retained(Retention { age: None, bytes: Some(LIMIT) }, busy.dir.clock.read())
                 .await;
-            bring_to(busy, Marks::starting_at(start.unwrap())).await;
+            bring_to(busy, CleanupOffsets::starting_at(start.unwrap())).await;
             dir.reclaim().await.unwrap();
             assert!(rig.extent_bytes() < LIMIT * 5 / 4 + 3 * u64::from(rig.settings.extent_bytes));
         }
@@ -43,7 +43,11 @@ async fn many_logs_are_trimmed_with_as_few_syncs_as_one() {
         for log in &logs {
             store(log, Batch::of(&[(0, b"old")]), UNSYNCED).await;
             store(log, Batch::of(&[(0, b"new")]), UNSYNCED).await;
-            log.aim_for(LeaderEpoch(0), Marks::starting_at(Offset(1)), ChoreRules::default());
+            log.set_cleanup_target(
+                LeaderEpoch(0),
+                CleanupOffsets::starting_at(Offset(1)),
+                MaintenanceConfig::default(),
+            );
         }
         let before = disk.syncs.count.load(Ordering::Relaxed);
         assert!(dir.clone().trim(logs).await.is_empty());
@@ -51,7 +55,8 @@ async fn many_logs_are_trimmed_with_as_few_syncs_as_one() {
 
         let after = Arc::new(disk.after_power_loss(&mut StdRng::seed_from_u64(0)));
         let fronts = Rig::in_memory(&after, Some(0)).open().logs().into_iter();
-        let fronts = fronts.map(|log| (log.start(), log.replica.front().dropped, log.end()));
+        let fronts = fronts
+            .map(|log| (log.log_start_offset(), log.replica.front().dropped, log.log_end_offset()));
         assert_eq!(Vec::from_iter(fronts), vec![(Offset(1), Offset(1), Offset(2)); count as usize]);
     }
     assert_eq!(syncs[0], syncs[1]);
@@ -65,11 +70,14 @@ async fn a_producer_is_remembered_after_its_records_are_gone_even_by_a_new_repli
         let batch = |sequence| Batch::of(&[(0, b"x")]).sent_by(5, 0, sequence);
         store(&logs[0], batch(0), SYNCED).await;
         let last = store(&logs[0], batch(1), SYNCED).await;
-        bring_to(&logs[0], Marks::starting_at(last.end)).await;
-        assert_eq!(logs[0].stored().size(), 0);
+        bring_to(&logs[0], CleanupOffsets::starting_at(last.end)).await;
+        assert_eq!(logs[0].offsets().size(), 0);
 
         let producers = logs[0].producers_before(last.end);
-        logs[1].restart_at(LeaderEpoch(0), Marks::starting_at(last.end), &producers).await.unwrap();
+        logs[1]
+            .restart_at(LeaderEpoch(0), CleanupOffsets::starting_at(last.end), &producers)
+            .await
+            .unwrap();
 
         let (_dir, logs) = rig.reopen(dir, logs).await;
         for log in &logs {
@@ -91,7 +99,11 @@ async fn a_copy_of_a_compacted_log_has_its_gaps_and_knows_its_producers() {
         let sent = store(&logs[0], record().sent_by(5, 0, 0), SYNCED).await;
         store(&logs[0], record(), SYNCED).await;
         let cleaned = store(&logs[0], record(), SYNCED).await.end;
-        bring_to(&logs[0], Marks { cleaned, ..Marks::default() }).await;
+        bring_to(
+            &logs[0],
+            CleanupOffsets { first_dirty_offset: cleaned, ..CleanupOffsets::default() },
+        )
+        .await;
 
         let batches = read(&logs[0], 0, usize::MAX, true).await.unwrap().batches;
         let shape = batches.iter().map(|it| (it.header.base_offset().0, it.header.record_count()));
@@ -99,7 +111,7 @@ async fn a_copy_of_a_compacted_log_has_its_gaps_and_knows_its_producers() {
         logs[1]
             .append_copies(batches.clone(), &Arrivals::default(), LeaderEpoch(0), SYNCED)
             .unwrap();
-        logs[1].stored_up_to(cleaned).await.unwrap();
+        logs[1].await_stored(cleaned).await.unwrap();
 
         let (_dir, logs) = rig.reopen(dir, logs).await;
         assert_eq!(read(&logs[1], 0, usize::MAX, true).await.unwrap().batches, batches);
@@ -139,12 +151,13 @@ async fn compaction_waits_for_the_segment_the_ratio_and_the_lags() {
     assert_eq!(end(Compaction { min_lag: 15 * second, ..eager }).await, 9);
     assert_eq!(end(Compaction { min_lag: 25 * second, ..eager }).await, 0);
 
-    bring_to(&log, Marks { cleaned: Offset(10), ..Marks::default() }).await;
+    bring_to(&log, CleanupOffsets { first_dirty_offset: Offset(10), ..CleanupOffsets::default() })
+        .await;
     write(20..23, Some(b"v")).await;
     assert_eq!(end(Compaction { min_dirty_ratio: 0.3, ..eager }).await, 10);
     assert_eq!(end(Compaction { min_dirty_ratio: 0.2, ..eager }).await, 13);
     assert_eq!(end(Compaction { min_dirty_ratio: 0.3, max_lag: second, ..eager }).await, 13);
-    assert_eq!([11, 10].map(|age| log.purgeable_end(age * second).0), [0, 10]);
+    assert_eq!([11, 10].map(|age| log.tombstone_horizon_for(age * second).0), [0, 10]);
 }
 
 #[tokio::test]

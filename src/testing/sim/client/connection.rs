@@ -11,16 +11,16 @@ use tokio::time::timeout;
 use super::Client;
 use crate::base::env::{Environment, Socket};
 use crate::base::types::BrokerId;
-use crate::coordinator::txn::Protocol;
+use crate::coordinator::txn::TransactionVersion;
 use crate::testing::sim::layout::{CLIENT_PORT, host};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
 
-fn version_of<R: Request>(protocol: Protocol) -> i16 {
+fn version_of<R: Request>(protocol: TransactionVersion) -> i16 {
     match ApiKey::try_from(R::KEY).unwrap() {
-        ApiKey::Produce if protocol == Protocol::First => 11,
-        ApiKey::EndTxn | ApiKey::TxnOffsetCommit if protocol == Protocol::Second => 5,
+        ApiKey::Produce if protocol == TransactionVersion::V1 => 11,
+        ApiKey::EndTxn | ApiKey::TxnOffsetCommit if protocol == TransactionVersion::V2 => 5,
         ApiKey::EndTxn | ApiKey::TxnOffsetCommit | ApiKey::AddOffsetsToTxn => 4,
         ApiKey::AddPartitionsToTxn => 3,
         ApiKey::Produce | ApiKey::Metadata => 13,
@@ -42,7 +42,7 @@ fn version_of<R: Request>(protocol: Protocol) -> i16 {
 pub(in crate::testing::sim) struct Connection {
     pub(super) broker: BrokerId,
     pub(in crate::testing::sim) request_timeout: Duration,
-    pub(super) protocol: Protocol,
+    pub(super) protocol: TransactionVersion,
     socket: Socket,
     sent: i32,
     received: i32,
@@ -55,7 +55,7 @@ impl Client {
         Some(Connection {
             broker,
             request_timeout: REQUEST_TIMEOUT,
-            protocol: Protocol::Second,
+            protocol: TransactionVersion::V2,
             socket,
             sent: 0,
             received: 0,

@@ -11,7 +11,7 @@ use super::group::fetch_committed;
 use super::{Client, PATIENCE, Placement, TABLE, records_of};
 use crate::base::types::{BrokerId, Offset};
 use crate::partition::Isolation;
-use crate::protocol::batch::{Batch, Verdict};
+use crate::protocol::batch::{Batch, TransactionResult};
 use crate::testing::sim::history::{Event, Records, Txn};
 
 /// Drops aborted batches in the way that Kafka's consumers do.
@@ -22,7 +22,7 @@ fn without_aborted(batches: &[Batch], mut aborted: Vec<AbortedTransaction>) -> V
         aborting.extend(begun.map(|it| it.producer_id.0));
         let sender = batch.header.producer().filter(|_| batch.header.is_transactional());
         match batch.marker() {
-            Some(marker) if marker.verdict == Verdict::Abort => {
+            Some(marker) if marker.verdict == TransactionResult::Abort => {
                 aborting.remove(&marker.producer.id.0);
             }
             _ if sender.is_some_and(|sender| aborting.contains(&sender.id.0)) => {}

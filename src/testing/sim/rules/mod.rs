@@ -43,7 +43,7 @@ proofs! {
     CheckBrokerEpoch: USUAL scenarios::late_request_names_a_wiped_broker => LostWrite,
     RefuseStrangers: USUAL scenarios::restored_copy_follows_the_live_leader => LostWrite,
     FreezeBelowMinIsr: SHRINKING scenarios::read_from_the_last_replica => LostWrite,
-    DistrustLossyReplicas: UNSYNCED scenarios::quick_restart_after_a_power_loss => LostWrite,
+    DistrustIncompleteReplicas: UNSYNCED scenarios::quick_restart_after_a_power_loss => LostWrite,
     ElectLongestLog: UNSYNCED scenarios::all_crash_and_one_log_is_cut => LostWrite,
     TruncateByEpoch: USUAL scenarios::two_leaders_write_one_offset => Divergence,
     HideStaleHighWatermark: USUAL scenarios::ask_a_new_leader_for_the_latest_offset => Regression,

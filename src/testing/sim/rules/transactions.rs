@@ -7,8 +7,8 @@ use tokio::time::{Instant, sleep};
 use super::stage::{A, B, C, CONTROLLER, Stage, TOPIC};
 use crate::base::env::fake::Scope;
 use crate::base::types::{BrokerId, OFFSETS_TOPIC, Offset, TRANSACTIONS_TOPIC};
-use crate::coordinator::txn::Protocol::{self, First, Second};
-use crate::protocol::batch::Verdict::{self, Abort, Commit};
+use crate::coordinator::txn::TransactionVersion::{self, V1, V2};
+use crate::protocol::batch::TransactionResult::{self, Abort, Commit};
 use crate::testing::sim::client::{NewTopic, Placement, TABLE, Transactor};
 use crate::testing::sim::cluster::Death::Crash;
 
@@ -19,7 +19,7 @@ impl Stage {
     /// and B that of its group.
     async fn transactor(
         &self,
-        protocol: Protocol,
+        protocol: TransactionVersion,
         followers: &[BrokerId],
     ) -> (Transactor, Placement) {
         let mut producer = Transactor::new(&self.client, ID, protocol, Duration::from_secs(30));
@@ -48,7 +48,7 @@ async fn transact(
     producer: &mut Transactor,
     partition: &mut Placement,
     count: u32,
-    verdict: Verdict,
+    verdict: TransactionResult,
 ) {
     producer.begin();
     producer.write(partition, count).await.unwrap();
@@ -56,7 +56,7 @@ async fn transact(
 }
 
 pub(super) async fn read_an_open_transaction(stage: &Stage) {
-    let (mut producer, mut partition) = stage.transactor(Second, &[]).await;
+    let (mut producer, mut partition) = stage.transactor(V2, &[]).await;
     producer.write(&mut partition, 1).await.unwrap();
     let connection = &mut stage.client.connect(A).await.unwrap();
     stage.client.fetch_stable(connection, &partition, Offset(0)).await.unwrap();
@@ -64,12 +64,12 @@ pub(super) async fn read_an_open_transaction(stage: &Stage) {
 }
 
 pub(super) async fn abort_a_write(stage: &Stage) {
-    let (mut producer, mut partition) = stage.transactor(Second, &[]).await;
+    let (mut producer, mut partition) = stage.transactor(V2, &[]).await;
     transact(&mut producer, &mut partition, 1, Abort).await;
 }
 
 pub(super) async fn abort_an_offset(stage: &Stage) {
-    let (mut producer, _) = stage.transactor(Second, &[]).await;
+    let (mut producer, _) = stage.transactor(V2, &[]).await;
     producer.stage_offset(TOPIC).await.unwrap();
     producer.end(Abort).await.unwrap();
     stage.client.fetch_final_stable_offset(ID, TOPIC).await;
@@ -77,7 +77,7 @@ pub(super) async fn abort_an_offset(stage: &Stage) {
 
 /// A and C drop an aborted transaction that B never had. A committed one takes its offsets.
 pub(super) async fn truncate_an_abort(stage: &Stage) {
-    let (mut producer, mut partition) = stage.transactor(Second, &[]).await;
+    let (mut producer, mut partition) = stage.transactor(V2, &[]).await;
     stage.cut(A, B, Scope::Everything);
     for _ in 0..3 {
         stage.write_with_one_ack(A).await;
@@ -98,7 +98,7 @@ pub(super) async fn truncate_an_abort(stage: &Stage) {
 }
 
 pub(super) async fn write_after_the_abort(stage: &Stage) {
-    let (mut producer, mut partition) = stage.transactor(First, &[]).await;
+    let (mut producer, mut partition) = stage.transactor(V1, &[]).await;
     producer.end(Abort).await.unwrap();
     stage.settle().await;
     producer.write(&mut partition, 1).await;
@@ -106,7 +106,7 @@ pub(super) async fn write_after_the_abort(stage: &Stage) {
 
 /// The coordinator has confirmed a write, but its marker gets to A first.
 pub(super) async fn abort_during_the_check(stage: &Stage) {
-    let (mut producer, mut partition) = stage.transactor(First, &[]).await;
+    let (mut producer, mut partition) = stage.transactor(V1, &[]).await;
     let mut writer = producer.clone();
     stage.hold(C, &[A]);
     let abort = async {
@@ -121,7 +121,7 @@ pub(super) async fn abort_during_the_check(stage: &Stage) {
 
 /// B has taken over as the coordinator and aborted, but neither A nor C has heard of the change.
 pub(super) async fn check_with_a_deposed_coordinator(stage: &Stage) {
-    let (mut producer, mut partition) = stage.transactor(First, &[B]).await;
+    let (mut producer, mut partition) = stage.transactor(V1, &[B]).await;
     stage.hold(CONTROLLER, &[A, C]);
     for _ in 0..6 {
         stage.client.reassign(TRANSACTIONS_TOPIC, Some(&[B])).await;
@@ -133,7 +133,7 @@ pub(super) async fn check_with_a_deposed_coordinator(stage: &Stage) {
 }
 
 pub(super) async fn late_commit_meets_the_next_transaction(stage: &Stage) {
-    let (mut producer, mut partition) = stage.transactor(Second, &[]).await;
+    let (mut producer, mut partition) = stage.transactor(V2, &[]).await;
     producer.write(&mut partition, 1).await.unwrap();
     let first_try = producer.end_request(Commit);
     producer.end(Commit).await.unwrap();
@@ -146,7 +146,7 @@ pub(super) async fn late_commit_meets_the_next_transaction(stage: &Stage) {
 
 /// The marker's first request is held up, and its retry passes.
 pub(super) async fn late_marker_meets_the_next_transaction(stage: &Stage) {
-    let (mut producer, mut partition) = stage.transactor(Second, &[]).await;
+    let (mut producer, mut partition) = stage.transactor(V2, &[]).await;
     producer.write(&mut partition, 1).await.unwrap();
     stage.hold(C, &[A]);
     producer.end(Commit).await.unwrap();
@@ -162,7 +162,7 @@ pub(super) async fn late_marker_meets_the_next_transaction(stage: &Stage) {
 
 /// The coordinator dies before its follower has the decision, which is to commit.
 pub(super) async fn lose_a_decision(stage: &Stage) {
-    let (mut producer, mut partition) = stage.transactor(Second, &[B]).await;
+    let (mut producer, mut partition) = stage.transactor(V2, &[B]).await;
     producer.write(&mut partition, 1).await.unwrap();
     producer.stage_offset(TOPIC).await.unwrap();
     stage.cut(C, B, Scope::Everything);
@@ -174,7 +174,7 @@ pub(super) async fn lose_a_decision(stage: &Stage) {
 }
 
 pub(super) async fn kill_a_coordinator_between_markers(stage: &Stage) {
-    let (mut producer, mut partition) = stage.transactor(Second, &[B]).await;
+    let (mut producer, mut partition) = stage.transactor(V2, &[B]).await;
     producer.write(&mut partition, 1).await.unwrap();
     producer.stage_offset(TOPIC).await.unwrap();
     stage.cut(C, A, Scope::Everything);
@@ -186,7 +186,7 @@ pub(super) async fn kill_a_coordinator_between_markers(stage: &Stage) {
 
 /// An aborted transaction has the keys of a committed one.
 pub(super) async fn compact_around_an_abort(stage: &Stage) {
-    let (mut producer, _) = stage.transactor(Second, &[]).await;
+    let (mut producer, _) = stage.transactor(V2, &[]).await;
     let table = NewTopic { name: TABLE, replicas: vec![A, B, C], synced: true };
     let mut table = stage.client.create(&table, &[]).await;
     stage.settle().await;

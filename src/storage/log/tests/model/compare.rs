@@ -6,12 +6,15 @@ use std::ops::Range;
 use super::*;
 
 pub(super) async fn compare(log: &Log, model: &Model) {
-    let stored = log.stored();
+    let stored = log.offsets();
     assert_eq!(
-        (stored.end.0, stored.committed.0, log.last_stable().0, stored.marks),
+        (stored.log_end_offset.0, stored.high_watermark.0, log.last_stable().0, stored.cleanup),
         (model.end(), model.committed, model.last_stable(), model.marks)
     );
-    let (all, batches) = (model.marks.start.0..model.end(), batches(log, model.marks.start).await);
+    let (all, batches) = (
+        model.marks.log_start_offset.0..model.end(),
+        batches(log, model.marks.log_start_offset).await,
+    );
     let records = batches.iter().filter(|batch| !batch.header.is_control());
     assert_same(&rows(records, &all), &model.rows);
     assert_eq!(stored.size(), batches.iter().map(|batch| batch.size() as u64).sum::<u64>());
@@ -29,7 +32,7 @@ pub(super) async fn compare(log: &Log, model: &Model) {
 
 pub(super) async fn batches(log: &Log, mut from: Offset) -> Vec<Batch> {
     let mut batches = Vec::new();
-    while from < log.stored().end {
+    while from < log.offsets().log_end_offset {
         batches.extend(read(log, from.0, 9000, true).await.unwrap().batches);
         let next = batches.last().unwrap().header.last_offset().next();
         assert!(next > from, "a reader cannot get past {from}");
@@ -59,9 +62,10 @@ fn rows<'a>(batches: impl Iterator<Item = &'a Batch>, span: &Range<i64>) -> Vec<
 }
 
 async fn compare_times(log: &Log, rows: &[Row]) {
-    let end = log.stored().end;
+    let end = log.offsets().log_end_offset;
     let first_from = |time| rows.iter().find(|row| row.time >= time).map(|it| (it.offset, it.time));
-    let place_of = |found: Option<Found>| found.map(|it| (it.offset.0, it.timestamp.0));
+    let place_of =
+        |found: Option<TimestampAndOffset>| found.map(|it| (it.offset.0, it.timestamp.0));
     let time = end.0 * 7 % (end.0 + 50);
     assert_eq!(place_of(log.find_by_time(Timestamp(time), end).await.unwrap()), first_from(time));
     let latest = rows.iter().map(|row| row.time).max().and_then(first_from);
@@ -78,7 +82,9 @@ async fn read_committed(log: &Log, batches: &[Batch], span: Range<i64>) -> Vec<R
         dropping.extend(begun.map(|it| it.producer));
         match (batch.marker(), batch.header.producer()) {
             (Some(marker), _) => {
-                dropping.retain(|&id| (id, Verdict::Abort) != (marker.producer.id, marker.verdict));
+                dropping.retain(|&id| {
+                    (id, TransactionResult::Abort) != (marker.producer.id, marker.verdict)
+                });
                 false
             }
             (_, Some(sender)) => {

@@ -16,7 +16,7 @@ pub(super) struct Row {
 struct Write {
     producer: ProducerId,
     offsets: Range<i64>,
-    marker: Option<(i64, Verdict)>,
+    marker: Option<(i64, TransactionResult)>,
 }
 
 #[derive(Default)]
@@ -26,7 +26,7 @@ pub(super) struct Model {
     /// Where each batch that was appended ends.
     pub(super) ends: Vec<i64>,
     pub(super) committed: i64,
-    pub(super) marks: Marks,
+    pub(super) marks: CleanupOffsets,
     writes: Vec<Write>,
 }
 
@@ -46,7 +46,7 @@ impl Model {
         self.writes.push(Write { producer, offsets, marker: None });
     }
 
-    pub(super) fn end_transaction(&mut self, producer: ProducerId, verdict: Verdict) {
+    pub(super) fn end_transaction(&mut self, producer: ProducerId, verdict: TransactionResult) {
         let offset = self.end();
         for write in self.writes.iter_mut().filter(|write| write.producer == producer) {
             write.marker.get_or_insert((offset, verdict));
@@ -57,12 +57,12 @@ impl Model {
     pub(super) fn last_stable(&self) -> i64 {
         let is_open = |it: &&Write| it.marker.is_none_or(|(offset, _)| offset >= self.committed);
         let firsts = self.writes.iter().filter(is_open).map(|write| write.offsets.start);
-        firsts.fold(self.committed, i64::min).max(self.marks.start.0)
+        firsts.fold(self.committed, i64::min).max(self.marks.log_start_offset.0)
     }
 
     pub(super) fn is_aborted(&self, row: &Row) -> bool {
         let write = self.writes.iter().find(|write| write.offsets.contains(&row.offset));
-        write.is_some_and(|write| matches!(write.marker, Some((_, Verdict::Abort))))
+        write.is_some_and(|write| matches!(write.marker, Some((_, TransactionResult::Abort))))
     }
 
     pub(super) fn truncate(&mut self, cut: i64) {
@@ -74,9 +74,16 @@ impl Model {
         }
     }
 
-    pub(super) fn bring_to(&mut self, marks: Marks) {
+    pub(super) fn bring_to(&mut self, marks: CleanupOffsets) {
         self.marks = self.marks.join(marks);
-        let (Marks { start, cleaned, purged }, mut rows) = (self.marks, self.rows.clone());
+        let (
+            CleanupOffsets {
+                log_start_offset: start,
+                first_dirty_offset: cleaned,
+                tombstone_horizon: purged,
+            },
+            mut rows,
+        ) = (self.marks, self.rows.clone());
         rows.retain(|row| {
             row.offset >= start.0 && (row.offset >= cleaned.0 || !self.is_aborted(row))
         });

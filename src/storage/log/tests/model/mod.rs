@@ -7,7 +7,7 @@ mod list;
 use super::*;
 use crate::base::types::{Producer, ProducerId};
 use crate::config::Retention;
-use crate::protocol::batch::{BatchBuilder, Codec, Marker, Verdict};
+use crate::protocol::batch::{BatchBuilder, Codec, Marker, TransactionResult};
 use compare::{batches, compare};
 use list::{Model, Row};
 
@@ -51,8 +51,8 @@ impl Run {
 
     async fn enter(&self) {
         for (log, model) in self.logs.iter().zip(&self.models) {
-            log.enter(EPOCH).await;
-            log.allow_commit(EPOCH, Some(Offset(model.committed)));
+            log.enter_epoch(EPOCH).await;
+            log.limit_high_watermark(EPOCH, Some(Offset(model.committed)));
         }
     }
 
@@ -61,26 +61,31 @@ impl Run {
         let place = [0, 0, 0, 0, 1, 1, 2][self.random.random_range(0..7)];
         let (log, model, random) =
             (self.logs[place].clone(), &mut self.models[place], &mut self.random);
-        let mut goal = Marks::default();
+        let mut goal = CleanupOffsets::default();
         match random.random_range(0..100) {
             0..45 => append_some(&log, model, random).await,
             45..62 => {
                 model.committed = model.boundary(model.committed, model.end(), random);
-                log.allow_commit(EPOCH, Some(Offset(model.committed)));
+                log.limit_high_watermark(EPOCH, Some(Offset(model.committed)));
             }
             62..67 => {
                 let cut = model.boundary(model.committed, model.end(), random);
                 log.truncate(EPOCH, Offset(cut)).await.unwrap();
                 model.truncate(cut);
             }
-            67..70 => goal.start = Offset(random.random_range(0..=model.committed)),
-            70..73 => goal.start = retain(&log, model, random).await,
-            73..82 => goal.cleaned = Offset(model.boundary(0, model.last_stable(), random)),
-            82..87 => goal.purged = Offset(random.random_range(0..=model.marks.cleaned.0)),
+            67..70 => goal.log_start_offset = Offset(random.random_range(0..=model.committed)),
+            70..73 => goal.log_start_offset = retain(&log, model, random).await,
+            73..82 => {
+                goal.first_dirty_offset = Offset(model.boundary(0, model.last_stable(), random))
+            }
+            82..87 => {
+                goal.tombstone_horizon =
+                    Offset(random.random_range(0..=model.marks.first_dirty_offset.0))
+            }
             87..93 => log.dir.reclaim().await.unwrap(),
             93..96 => {
                 let other = &self.dirs[usize::from(log.is_in(&self.dirs[0]))];
-                let relocation = Relocation::begin(log.clone(), other).await.unwrap();
+                let relocation = LogDirMove::begin(log.clone(), other).await.unwrap();
                 relocation.catch_up().await.unwrap();
                 append_some(&log, model, random).await;
                 self.logs[place] = relocation.finish().await.unwrap();
@@ -152,32 +157,32 @@ async fn append_some(log: &Log, model: &mut Model, random: &mut StdRng) {
             batch = batch.in_transaction_of(producer, -1);
             model.write_in_transaction(producer.id, base..end);
         }
-        let origin = Origin::Coordinator(Clearance::Waived);
+        let origin = AppendOrigin::Coordinator(VerificationGuard::Waived);
         assert_eq!(log.append(batch, origin, EPOCH, SYNCED, None).unwrap().base.0, base);
         model.ends.push(end);
 
         if random.random_bool(0.4) {
-            let verdict = Verdict::from_wire(random.random());
+            let verdict = TransactionResult::from_wire(random.random());
             let marker =
                 Marker { producer, verdict, coordinator_epoch: 0 }.to_batch(Timestamp(end));
-            log.append(marker, Origin::Marker(None), EPOCH, SYNCED, None).unwrap();
+            log.append(marker, AppendOrigin::Marker(None), EPOCH, SYNCED, None).unwrap();
             model.end_transaction(producer.id, verdict);
         }
     }
-    log.stored_up_to(Offset(model.end())).await.unwrap();
+    log.await_stored(Offset(model.end())).await.unwrap();
 }
 
 /// Checks where retention would start the log, and returns that.
 async fn retain(log: &Log, model: &Model, random: &mut StdRng) -> Offset {
-    let (size, oldest) = (log.stored().size(), random.random_range(0..=model.end()));
+    let (size, oldest) = (log.offsets().size(), random.random_range(0..=model.end()));
     let limit = random.random_range(size / 2..=size * 2);
     // Every batch has an old timestamp, and has arrived within the last hour.
     let hours_later = if oldest % 4 == 0 { 2 } else { 0 };
     let now = Timestamp(log.dir.env.wall_clock().0 + hours_later * 3_600_000);
     let now = Time { stamp: now, trusted: Some(now) };
     let retention = Retention { age: Some(Duration::from_secs(3600)), bytes: Some(limit) };
-    let (mut expected, mut left) = (model.marks.start, size);
-    for batch in batches(log, model.marks.start).await {
+    let (mut expected, mut left) = (model.marks.log_start_offset, size);
+    for batch in batches(log, model.marks.log_start_offset).await {
         left -= batch.size() as u64;
         if batch.header.last_offset().0 >= model.committed || (oldest % 4 != 0 && left < limit) {
             break;
@@ -195,7 +200,7 @@ async fn walk(seed: u64, rig: Rig, memory: Option<Arc<MemoryDisk>>) {
         run = run.step().await;
     }
     let run = run.restart().await;
-    assert!(run.models[0].marks.cleaned > Offset(0));
+    assert!(run.models[0].marks.first_dirty_offset > Offset(0));
 
     for dir in &run.dirs {
         dir.remove(&run.logs).await.unwrap();

@@ -20,8 +20,8 @@ use kafka_protocol::protocol::Request;
 use super::producer::topic_data;
 use super::{Client, Placement, text, topic_name};
 use crate::base::types::{BrokerId, Offset, PartitionId, Producer, ProducerId};
-use crate::coordinator::txn::Protocol;
-use crate::protocol::batch::Verdict;
+use crate::coordinator::txn::TransactionVersion;
+use crate::protocol::batch::TransactionResult;
 use crate::testing::sim::history::{Event, Txn, Value};
 
 const TRANSACTION_KEY: i8 = 1;
@@ -32,7 +32,7 @@ const MOST_TRIES: usize = 12;
 pub(in crate::testing::sim) struct Transactor {
     client: Client,
     id: &'static str,
-    protocol: Protocol,
+    protocol: TransactionVersion,
     timeout: Duration,
     producer: Producer,
     sequences: BTreeMap<PartitionId, i32>,
@@ -63,7 +63,7 @@ impl Transactor {
     pub(in crate::testing::sim) fn new(
         client: &Client,
         id: &'static str,
-        protocol: Protocol,
+        protocol: TransactionVersion,
         timeout: Duration,
     ) -> Self {
         Self {
@@ -156,7 +156,7 @@ impl Transactor {
 
     /// The second protocol needs no such call.
     pub(in crate::testing::sim) async fn add(&mut self, partition: &Placement) -> Option<()> {
-        if self.protocol == Protocol::Second {
+        if self.protocol == TransactionVersion::V2 {
             return Some(());
         }
         let topic = AddPartitionsToTxnTopic::default()
@@ -184,8 +184,10 @@ impl Transactor {
         let batch = batch.in_transaction_of(self.producer, *sequence);
         *sequence += count as i32;
         let topic = match self.protocol {
-            Protocol::First => topic_data(id, &batch).with_name(topic_name(&partition.topic)),
-            Protocol::Second => topic_data(id, &batch).with_topic_id(id.topic.0),
+            TransactionVersion::V1 => {
+                topic_data(id, &batch).with_name(topic_name(&partition.topic))
+            }
+            TransactionVersion::V2 => topic_data(id, &batch).with_topic_id(id.topic.0),
         };
         let request = ProduceRequest::default()
             .with_transactional_id(Some(self.wire_id()))
@@ -208,7 +210,7 @@ impl Transactor {
 
     pub(in crate::testing::sim) async fn stage_offset(&mut self, topic: &str) -> Option<()> {
         let (transaction, Producer { id, epoch }) = (self.transaction, self.producer);
-        if self.protocol == Protocol::First {
+        if self.protocol == TransactionVersion::V1 {
             let request = AddOffsetsToTxnRequest::default()
                 .with_transactional_id(self.wire_id())
                 .with_producer_id(id.0.into())
@@ -232,12 +234,12 @@ impl Transactor {
             .map(drop)
     }
 
-    pub(in crate::testing::sim) fn end_request(&self, verdict: Verdict) -> EndTxnRequest {
+    pub(in crate::testing::sim) fn end_request(&self, verdict: TransactionResult) -> EndTxnRequest {
         EndTxnRequest::default()
             .with_transactional_id(self.wire_id())
             .with_producer_id(self.producer.id.0.into())
             .with_producer_epoch(self.producer.epoch)
-            .with_committed(verdict == Verdict::Commit)
+            .with_committed(verdict == TransactionResult::Commit)
     }
 
     /// Delivers a copy of an earlier request, whose answer nobody waits for.
@@ -245,8 +247,8 @@ impl Transactor {
         self.try_once(&To::Transactions, request).await;
     }
 
-    pub(in crate::testing::sim) async fn end(&mut self, verdict: Verdict) -> Option<()> {
-        let (transaction, commits) = (self.transaction, verdict == Verdict::Commit);
+    pub(in crate::testing::sim) async fn end(&mut self, verdict: TransactionResult) -> Option<()> {
+        let (transaction, commits) = (self.transaction, verdict == TransactionResult::Commit);
         let request = self.end_request(verdict);
         if commits {
             self.client.history.record(Event::Committing(transaction));
@@ -256,7 +258,7 @@ impl Transactor {
             self.client.history.record(Event::Ended { transaction, is_committed: result.is_ok() });
         }
         let next = result.ok()?;
-        if self.protocol == Protocol::Second {
+        if self.protocol == TransactionVersion::V2 {
             self.go_on_as(Producer {
                 id: ProducerId(next.producer_id.0),
                 epoch: next.producer_epoch,

@@ -3,8 +3,8 @@
 use tokio::time::sleep;
 
 use super::Transactor;
-use crate::coordinator::txn::Protocol;
-use crate::protocol::batch::Verdict;
+use crate::coordinator::txn::TransactionVersion;
+use crate::protocol::batch::TransactionResult;
 use crate::testing::sim::client::Placement;
 
 impl Transactor {
@@ -31,10 +31,15 @@ impl Transactor {
                     return None;
                 }
                 let commits = is_whole && !client.dice.one_in(3);
-                self.end(if commits { Verdict::Commit } else { Verdict::Abort }).await?;
+                self.end(if commits {
+                    TransactionResult::Commit
+                } else {
+                    TransactionResult::Abort
+                })
+                .await?;
                 // A failed write leaves a gap in the sequence numbers. And under the first
                 // protocol, only a new epoch keeps a stray request out of the next transaction.
-                if self.protocol == Protocol::First && (self.has_strays || !is_whole) {
+                if self.protocol == TransactionVersion::V1 && (self.has_strays || !is_whole) {
                     self.init(true).await?;
                 }
             }
