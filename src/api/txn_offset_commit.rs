@@ -32,7 +32,7 @@ pub(super) async fn handle(
     let commit = CommitRequest {
         group: name(&request.group_id)?,
         caller: caller(&request.member_id, &request.group_instance_id)?,
-        generation: request.generation_id,
+        generation: request.generation_id_or_member_epoch,
         kind: CommitKind::Transactional,
         offsets,
     };
