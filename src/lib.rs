@@ -1,7 +1,24 @@
 //! klamm, a broker that speaks the Kafka protocol.
 //!
 //! [`TestCluster`] runs brokers inside a test, and [`run`] is the `klamm` command.
-//! `docs/architecture.md` maps the code.
+//! `docs/architecture.md` maps the code. A folder uses only those above it in this table.
+//!
+//! | Folder | Holds |
+//! |---|---|
+//! | `base` | Ids and offsets, the seams to the outside world, the clock, the metrics registry |
+//! | `protocol` | Frames, record batches, and klamm's extensions of the protocol |
+//! | `config` | The settings table and its sources |
+//! | `security` | TLS, SASL and credentials |
+//! | `storage` | Data directories and partition logs; their repair and backup |
+//! | `cluster` | The metadata, the controller, the Raft quorum, ACLs and quotas, calls to other nodes |
+//! | `partition` | Leading and following partitions, serving fetches, scheduling cleanup |
+//! | `coordinator` | The group coordinator and the transaction coordinator |
+//! | `api` | The API table, and one handler for each API |
+//! | `admin` | The operators' client, which the console and the command line share |
+//! | `server` | The Kafka listeners, and the HTTP listener with health checks, metrics and the console |
+//! | `node` | Wires a node together, starts and stops it; embedding |
+//! | `cli` | The commands |
+//! | `testing` | The simulation and the fuzz targets, in test builds only |
 
 #![warn(missing_docs)]
 

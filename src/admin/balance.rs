@@ -5,10 +5,9 @@ use prost::Message;
 use serde::Serialize;
 
 use super::{Admin, Error, Result, check};
-use crate::cluster::controller::balance::{
-    BrokerReport, Liveness, MoveReport, Pause, REPORT_TAG, Report,
-};
+use crate::cluster::controller::balance::{BrokerReport, Liveness, MoveReport, Pause, Report};
 use crate::config::DRAIN;
+use crate::protocol::extensions::REPORT_TAG;
 
 #[derive(Serialize)]
 pub(crate) struct Balance {

@@ -14,7 +14,8 @@ use serde::Serialize;
 use super::problems::{Problem, diagnose};
 use super::topics::Topic;
 use super::{Admin, Error, Result, check, only, retry_for, wire};
-use crate::cluster::quorum::{ACKNOWLEDGE_TAG, HEALTH_TAG, Health};
+use crate::cluster::quorum::Health;
+use crate::protocol::extensions::{ACKNOWLEDGE_TAG, HEALTH_TAG};
 
 /// A voter that the leader has not heard from for this long counts as down.
 const VOTER_SILENCE_MS: i64 = 3_000;

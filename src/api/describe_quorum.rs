@@ -14,8 +14,9 @@ use super::admin::Admin;
 use super::convert::wire;
 use super::errors::KafkaError;
 use crate::base::types::BrokerId;
+use crate::cluster::quorum::VoterState;
 use crate::cluster::quorum::calls::Refusal;
-use crate::cluster::quorum::{HEALTH_TAG, VoterState};
+use crate::protocol::extensions::HEALTH_TAG;
 
 const METADATA_TOPIC: &str = "__cluster_metadata";
 

@@ -11,7 +11,7 @@ use super::admin::Admin;
 use super::convert::wire;
 use super::errors::{error_code, error_message};
 use crate::cluster::controller::{Election, TopicError};
-use crate::cluster::quorum::ACKNOWLEDGE_TAG;
+use crate::protocol::extensions::ACKNOWLEDGE_TAG;
 
 pub(super) async fn decide(cx: &Admin<'_>, request: ElectLeadersRequest) -> ElectLeadersResponse {
     if let Some(field) = request.unknown_tagged_fields.get(&ACKNOWLEDGE_TAG) {

@@ -14,11 +14,11 @@ use super::reply::Encoded;
 use super::{Peer, PeerRole, Pending, Services};
 use crate::base::env::Env;
 use crate::cluster::access::{CLUSTER, Meter, Quotas, audit};
-use crate::cluster::client::PrivateApi;
 use crate::cluster::metadata::{Image, Operation};
 use crate::cluster::quorum::Quorum;
 use crate::cluster::quorum::calls::Call;
 use crate::config::Config;
+use crate::protocol::extensions::PrivateApi;
 use crate::protocol::wire::{Budget, Frame, Lease, OutFrame};
 
 #[derive(Clone)]

@@ -21,10 +21,10 @@ use crate::cluster::access::{Access, Resource};
 use crate::cluster::metadata::Image;
 use crate::cluster::metadata::Operation::Read;
 use crate::partition::{
-    ARRIVALS_TAG, FetchLimits, FetchOrigin, FetchRedirect, Fetched, Isolation, PRODUCERS_TAG,
-    PartitionError, PartitionFetch, REPAIR_TAG, SessionRequest, TopicRef, cleanup_fields,
-    read_cleanup_offsets,
+    FetchLimits, FetchOrigin, FetchRedirect, Fetched, Isolation, PartitionError, PartitionFetch,
+    SessionRequest, TopicRef, cleanup_fields, read_cleanup_offsets,
 };
+use crate::protocol::extensions::{ARRIVALS_TAG, PRODUCERS_TAG, REPAIR_TAG};
 use crate::protocol::wire::{RECORDS_PLACEHOLDER, Records};
 use crate::storage::log::{Chunk, SendFile};
 

@@ -21,9 +21,8 @@ use super::request::{Outcome, Request};
 use crate::base::types::{LeaderEpoch, Timestamp};
 use crate::cluster::access::{Access, Denied, Resource};
 use crate::cluster::metadata::Operation::Describe;
-use crate::partition::{
-    Isolation, LAG_TAG, LagProbes, MAX_PROBES_BYTES, OffsetQuery, PartitionError, View,
-};
+use crate::partition::{Isolation, LagProbes, MAX_PROBES_BYTES, OffsetQuery, PartitionError, View};
+use crate::protocol::extensions::LAG_TAG;
 use crate::storage::log::TimestampAndOffset;
 
 struct Asked {

@@ -12,8 +12,8 @@ use prost::Message;
 use super::admin::Admin;
 use super::convert::{wire, wire_ids};
 use super::errors::{error_code, error_message};
-use crate::cluster::controller::balance::REPORT_TAG;
 use crate::cluster::metadata::Topic;
+use crate::protocol::extensions::REPORT_TAG;
 
 pub(super) async fn decide(
     cx: &Admin<'_>,

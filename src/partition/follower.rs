@@ -17,12 +17,13 @@ use tokio::time::{Instant, sleep, timeout};
 use super::follower_session::{Place, Session};
 use super::throttle::{Throttle, Throttles};
 use super::view::Followed;
-use super::{ARRIVALS_TAG, PRODUCERS_TAG, Partition, Role, View, read_cleanup_offsets};
+use super::{Partition, Role, View, read_cleanup_offsets};
 use crate::base::env::{Env, Rule};
 use crate::base::types::{BrokerId, LeaderEpoch, Offset, PartitionId, TopicId};
 use crate::cluster::client::Connection;
 use crate::config::Config;
 use crate::protocol::batch::Batch;
+use crate::protocol::extensions::{ARRIVALS_TAG, PRODUCERS_TAG};
 use crate::storage::log::{Arrivals, CleanupOffsets, LogError};
 
 /// The first that carries the broker epoch is 15 (KIP-903).

@@ -9,7 +9,6 @@ use super::{Partition, View};
 use crate::base::types::{Offset, Timestamp};
 use crate::cluster::metadata::stored::PartitionKey;
 
-pub(crate) const LAG_TAG: i32 = 10_000;
 /// In one request. That many take less than `MAX_PROBES_BYTES`.
 pub(crate) const MAX_PROBES: usize = 10_000;
 pub(crate) const MAX_PROBES_BYTES: usize = 1 << 20;

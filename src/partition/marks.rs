@@ -6,22 +6,18 @@ use std::collections::BTreeMap;
 use bytes::{Buf, Bytes};
 
 use crate::base::types::Offset;
+use crate::protocol::extensions::CLEANUP_TAG;
 use crate::storage::log::CleanupOffsets;
-
-const TAG: i32 = 10_000;
-pub(crate) const PRODUCERS_TAG: i32 = 10_001;
-/// For a follower that is catching up: when the batches of the reply arrived at the partition.
-pub(crate) const ARRIVALS_TAG: i32 = 10_002;
 
 pub(crate) fn cleanup_fields(
     CleanupOffsets { first_dirty_offset: cleaned, tombstone_horizon: purged, .. }: CleanupOffsets,
 ) -> BTreeMap<i32, Bytes> {
-    let field = || (TAG, [cleaned.0.to_be_bytes(), purged.0.to_be_bytes()].concat().into());
+    let field = || (CLEANUP_TAG, [cleaned.0.to_be_bytes(), purged.0.to_be_bytes()].concat().into());
     (cleaned.max(purged) > Offset(0)).then(field).into_iter().collect()
 }
 
 pub(crate) fn read_cleanup_offsets(start: i64, fields: &BTreeMap<i32, Bytes>) -> CleanupOffsets {
-    let mut field = fields.get(&TAG).map_or(&[][..], |bytes| bytes);
+    let mut field = fields.get(&CLEANUP_TAG).map_or(&[][..], |bytes| bytes);
     let mut next = || Offset(field.try_get_i64().unwrap_or(0).max(0));
     CleanupOffsets {
         log_start_offset: Offset(start.max(0)),

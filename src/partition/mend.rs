@@ -24,10 +24,8 @@ use crate::cluster::controller_client::ControllerClient;
 use crate::cluster::metadata::BrokerState;
 use crate::config::Config;
 use crate::protocol::batch::Batch;
+use crate::protocol::extensions::REPAIR_TAG;
 use crate::storage::log::{Arrivals, Log, LogDir, LogError, RepairBatches};
-
-/// With this field, which is empty, a node's fetch is served by a follower too.
-pub(crate) const REPAIR_TAG: i32 = 10_000;
 
 const FETCH_BYTES: i32 = 4 << 20;
 const PATIENCE: Duration = Duration::from_secs(3);

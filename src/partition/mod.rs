@@ -38,10 +38,9 @@ use crate::storage::log::{
     AppendOrigin, Appended, Chunk, Log, LogError, LogOffsets, ReadLimit, SyncPolicy,
 };
 pub(crate) use fetch::{FetchLimits, FetchRedirect, Fetched, PartitionFetch};
-pub(crate) use lag::{LAG_TAG, Lag, LagProbe, LagProbes, Lags, MAX_PROBES, MAX_PROBES_BYTES};
+pub(crate) use lag::{Lag, LagProbe, LagProbes, Lags, MAX_PROBES, MAX_PROBES_BYTES};
 pub(crate) use manager::PartitionManager;
-pub(crate) use marks::{ARRIVALS_TAG, PRODUCERS_TAG, cleanup_fields, read_cleanup_offsets};
-pub(crate) use mend::REPAIR_TAG;
+pub(crate) use marks::{cleanup_fields, read_cleanup_offsets};
 pub(crate) use offsets::OffsetQuery;
 pub(crate) use sessions::{FetchSessions, SessionError, SessionRequest};
 pub(crate) use source::FetchOrigin;

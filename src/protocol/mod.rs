@@ -1,4 +1,5 @@
-//! Kafka's wire format: frames and record batches.
+//! Kafka's wire format: frames, record batches, and what klamm adds to them.
 
 pub(crate) mod batch;
+pub(crate) mod extensions;
 pub(crate) mod wire;

@@ -8,9 +8,7 @@ use kafka_protocol::messages::RequestHeader;
 
 use crate::base::types::BrokerId;
 use crate::cluster::metadata::{Broker, Image};
-
-/// The tagged field of a request's header that holds a [`Caller`].
-pub(super) const CALLER_TAG: i32 = 10_000;
+use crate::protocol::extensions::CALLER_TAG;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Caller {

@@ -19,9 +19,9 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufRead
 use crate::base::env::{Env, Socket, SocketWriter};
 use crate::base::types::{Address, BrokerId};
 use crate::cluster::metadata::Image;
+use crate::protocol::extensions::{CALLER_TAG, PrivateApi};
 use crate::protocol::wire;
 pub(crate) use broker_client::BrokerClient;
-use caller::CALLER_TAG;
 pub(crate) use caller::Caller;
 pub(crate) use guest::ClientConfig;
 pub(crate) use secured::secured;
@@ -32,13 +32,6 @@ pub(crate) const NODE_CLIENT_ID: &str = "klamm";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// A reply's buffer starts no larger than this, and grows as the bytes arrive.
 const FIRST_ALLOCATION_BYTES: usize = 16 << 20;
-
-/// klamm's own APIs, which only controller listeners serve. Their bodies are Protocol Buffers.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum PrivateApi {
-    Raft = 10_000,
-    Controller = 10_001,
-}
 
 pub(crate) struct Connection {
     reader: BufReader<Box<dyn AsyncRead + Send + Unpin>>,

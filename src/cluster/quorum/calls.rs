@@ -9,10 +9,11 @@ use prost::{Enumeration, Message, Oneof};
 use crate::base::clock::Consensus;
 use crate::base::types::{ClusterId, Timestamp};
 use crate::cluster::access::Privilege;
-use crate::cluster::client::{Connection, PrivateApi};
+use crate::cluster::client::Connection;
 use crate::cluster::controller::{DiskReport, IsrProposal, LogEnd};
 use crate::cluster::metadata::stored::{PartitionKey, StoredRecord};
 use crate::cluster::metadata::{BrokerState, Changes};
+use crate::protocol::extensions::PrivateApi;
 
 /// A heartbeat that reaches a standby controller waits this long for it to become the active one.
 pub(crate) const STANDBY_WAIT: Duration = Duration::from_secs(1);

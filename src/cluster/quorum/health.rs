@@ -8,12 +8,6 @@ use tokio::time::Instant;
 
 use super::Quorum;
 
-/// With this tagged field, which is empty, a DescribeQuorum request asks for a [`Health`], and the
-/// reply carries it.
-pub(crate) const HEALTH_TAG: i32 = 10_000;
-/// With this tagged field, an ElectLeaders request acknowledges losses. It holds the
-/// [`Health::version`] that showed them, as 8 bytes.
-pub(crate) const ACKNOWLEDGE_TAG: i32 = 10_000;
 const MOST_LISTED: usize = 10_000;
 
 #[derive(Clone, Message)]

@@ -46,7 +46,7 @@ use crate::cluster::controller::{DiskUsage, MetadataDelta};
 use crate::cluster::metadata::{Changes, Image, Record};
 use crate::config::Config;
 use crate::storage::store::{Family, Store};
-pub(crate) use health::{ACKNOWLEDGE_TAG, HEALTH_TAG, Health};
+pub(crate) use health::Health;
 pub(crate) use joining::check_cluster;
 pub(crate) use log_store::topic_names;
 pub(crate) use network::Misaddressed;

@@ -23,9 +23,10 @@ use super::format::{EntryForm, LogIdForm, SnapshotForm, Stored, VoteForm, option
 use super::{Quorum, Types, Voter};
 use crate::base::env::Env;
 use crate::base::types::Address;
-use crate::cluster::client::{Connection, PrivateApi};
+use crate::cluster::client::Connection;
 use crate::cluster::metadata::Changes;
 use crate::config::Config;
+use crate::protocol::extensions::PrivateApi;
 
 const PATIENCE: Duration = Duration::from_secs(3);
 pub(super) const SNAPSHOT_PATIENCE: Duration = Duration::from_secs(30);

@@ -23,9 +23,9 @@ use crate::coordinator::group::Groups;
 use crate::coordinator::runtime::Coordinator;
 use crate::partition::{PartitionError, PartitionManager};
 use crate::protocol::batch::{Marker, TransactionResult};
+use crate::protocol::extensions::DECISION_TAG;
 use crate::storage::log::DecisionPosition;
 
-const TAG: i32 = 10_000;
 /// Longer than it takes to drop a silent follower from the ISR.
 const COMMIT_WITHIN: Duration = Duration::from_secs(30);
 
@@ -85,7 +85,7 @@ pub(super) fn request(
         WritableTxnMarkerTopic::default()
             .with_name(StrBytes::from_string(run[0].topic.to_string()).into())
             .with_partition_indexes(run.iter().map(|target| target.index).collect())
-            .with_unknown_tagged_field(TAG, epochs.collect())
+            .with_unknown_tagged_field(DECISION_TAG, epochs.collect())
     });
     let marker = WritableTxnMarker::default()
         .with_producer_id(marker.producer.id.0.into())
@@ -93,12 +93,12 @@ pub(super) fn request(
         .with_transaction_result(marker.verdict == TransactionResult::Commit)
         .with_coordinator_epoch(marker.coordinator_epoch)
         .with_topics(topics.collect())
-        .with_unknown_tagged_field(TAG, Bytes::copy_from_slice(&serial.1.0.to_be_bytes()));
+        .with_unknown_tagged_field(DECISION_TAG, Bytes::copy_from_slice(&serial.1.0.to_be_bytes()));
     WriteTxnMarkersRequest::default().with_markers(vec![marker])
 }
 
 pub(crate) fn read_serial(marker: &WritableTxnMarker) -> Option<DecisionPosition> {
-    let offset = (&marker.unknown_tagged_fields.get(&TAG)?[..]).try_get_i64().ok()?;
+    let offset = (&marker.unknown_tagged_fields.get(&DECISION_TAG)?[..]).try_get_i64().ok()?;
     Some(DecisionPosition(LeaderEpoch(marker.coordinator_epoch), Offset(offset)))
 }
 
@@ -106,6 +106,6 @@ pub(crate) fn read_serial(marker: &WritableTxnMarker) -> Option<DecisionPosition
 pub(crate) fn read_epochs(
     fields: &BTreeMap<i32, Bytes>,
 ) -> impl Iterator<Item = Option<LeaderEpoch>> {
-    let mut field = fields.get(&TAG).map_or(&[][..], |bytes| bytes);
+    let mut field = fields.get(&DECISION_TAG).map_or(&[][..], |bytes| bytes);
     std::iter::repeat_with(move || field.try_get_i32().ok().and_then(LeaderEpoch::from_wire))
 }

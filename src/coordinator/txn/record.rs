@@ -14,14 +14,13 @@ use crate::coordinator::runtime::fields::{
     put_tags, string, tags,
 };
 use crate::protocol::batch::TransactionResult::{Abort, Commit};
+use crate::protocol::extensions::LAST_EPOCH_TAG;
 use crate::storage::store::damaged;
 
 const KEY_VERSION: i16 = 0;
 const VALUE_VERSION: i16 = 1;
 const PREVIOUS_ID_TAG: u64 = 0;
 const NEXT_ID_TAG: u64 = 1;
-/// Our own tag, which other readers skip.
-const LAST_EPOCH_TAG: u64 = 10_000;
 
 /// By their number in a record.
 const PHASES: [Phase; 6] = [

@@ -18,7 +18,7 @@ use super::{DiskUsage, MetadataDelta};
 use crate::base::types::{BrokerId, PartitionId};
 use crate::cluster::metadata::{BrokerState, Image};
 use crate::config::BalancerConfig;
-pub(crate) use report::{BrokerReport, Liveness, MoveReport, REPORT_TAG, Report};
+pub(crate) use report::{BrokerReport, Liveness, MoveReport, Report};
 use sketch::Sketch;
 
 /// Each new leader has its clients look for it, so they change a few at a time.

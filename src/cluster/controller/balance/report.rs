@@ -8,9 +8,6 @@ use super::{Balancer, Move, Reason};
 use crate::base::types::{BrokerId, PartitionId};
 use crate::cluster::metadata::BrokerState;
 
-/// With this tagged field, a ListPartitionReassignments request asks for the report, and the reply
-/// carries it.
-pub(crate) const REPORT_TAG: i32 = 10_000;
 const MOST_LISTED: usize = 10_000;
 
 #[derive(Clone, PartialEq, Message)]

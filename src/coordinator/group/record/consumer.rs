@@ -15,6 +15,7 @@ use crate::coordinator::runtime::fields::{
     array, buffer, compact, compact_string, millis, nullable_compact_string, numbers, put_array,
     put_compact, put_millis, put_nullable_compact_string, put_string, put_tags, string, tags,
 };
+use crate::protocol::extensions::EMPTIED_AT_TAG;
 
 /// Of every value.
 pub(super) const VERSION: i16 = 0;
@@ -26,8 +27,6 @@ const HOLDING_KEY: i16 = 8;
 const MATCHES_KEY: i16 = 16;
 /// In Kafka, no struct here has more than one tagged field.
 const TAG: u64 = 0;
-/// klamm's own field in a group's epoch. Readers that do not know a tag pass over it.
-const EMPTIED_AT_TAG: u64 = 10_000;
 /// Opens a tagged struct. One that is left out counts as empty, so a null must be written.
 const NULL: u8 = 0;
 const PRESENT: u8 = 1;

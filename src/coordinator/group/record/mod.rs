@@ -19,6 +19,7 @@ use crate::coordinator::runtime::fields::{
     buffer, byte_string, compact_string, millis, nullable_string, put_compact, put_millis,
     put_nullable_string, put_string, put_tags, string, tags,
 };
+use crate::protocol::extensions::EXPIRY_TAG;
 use crate::storage::store::damaged;
 
 const OFFSET_KEY: i16 = 1;
@@ -29,8 +30,6 @@ const OFFSET_VERSION: i16 = 4;
 const OLD_OFFSET_VERSION: i16 = 3;
 const GENERATION_VERSION: i16 = 3;
 const TOPIC_ID_TAG: u64 = 0;
-/// Our own tag, which other readers skip. Kafka falls back on a version without the topic's id.
-const EXPIRY_TAG: u64 = 10_000;
 
 /// A `None` makes it a tombstone.
 #[derive(Clone, Debug, PartialEq)]

@@ -13,7 +13,8 @@ use crate::base::env::Env;
 use crate::base::types::{BrokerId, Offset, PartitionId};
 use crate::cluster::client::BrokerClient;
 use crate::cluster::metadata::Image;
-use crate::partition::{LAG_TAG, Lag, LagProbe, LagProbes, Lags, MAX_PROBES, View};
+use crate::partition::{Lag, LagProbe, LagProbes, Lags, MAX_PROBES, View};
+use crate::protocol::extensions::LAG_TAG;
 
 const LIST_OFFSETS_VERSION: i16 = 9;
 

@@ -10,8 +10,9 @@ use prost::Message;
 
 use super::{Client, text};
 use crate::base::types::BrokerId;
-use crate::cluster::controller::balance::{REPORT_TAG, Report};
+use crate::cluster::controller::balance::Report;
 use crate::config::DRAIN;
+use crate::protocol::extensions::REPORT_TAG;
 
 const BROKER_RESOURCE: i8 = 4;
 

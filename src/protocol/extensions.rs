@@ -1,0 +1,47 @@
+//! Everything that klamm adds to Kafka's protocol: two private API keys, and tagged fields.
+//!
+//! Kafka numbers its own tags from 0 in each structure, and readers skip tags that they do not know.
+//! klamm's begin at 10,000. A number has a meaning only in the structure that its entry names, and
+//! it is never reused there.
+
+/// klamm's own APIs, which only controller listeners serve. Their bodies are Protocol Buffers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum PrivateApi {
+    Raft = 10_000,
+    Controller = 10_001,
+}
+
+/// The header of a request between brokers: the sender's id, broker epoch and incarnation.
+pub(crate) const CALLER_TAG: i32 = 10_000;
+
+/// A Fetch request, empty: the sender's own copy is corrupt, so a follower serves the fetch too.
+pub(crate) const REPAIR_TAG: i32 = 10_000;
+/// A partition in a follower's Fetch, and in the reply: the first dirty offset and the tombstone
+/// horizon.
+pub(crate) const CLEANUP_TAG: i32 = 10_000;
+/// A partition in the reply to a follower that ends before the log start offset: the producer state
+/// at that offset.
+pub(crate) const PRODUCERS_TAG: i32 = 10_001;
+/// A partition in the reply to a follower that is catching up: when its batches first arrived.
+pub(crate) const ARRIVALS_TAG: i32 = 10_002;
+
+/// A ListOffsets request and its reply: committed offsets, and the lag that the leader measures.
+pub(crate) const LAG_TAG: i32 = 10_000;
+
+/// A marker in WriteTxnMarkers: where its decision lies in the coordinator's log, and each
+/// partition's leader epoch. With these, a delayed copy of the marker does nothing.
+pub(crate) const DECISION_TAG: i32 = 10_000;
+
+/// A ListPartitionReassignments request, empty, and its reply: the balancer's report.
+pub(crate) const REPORT_TAG: i32 = 10_000;
+/// A DescribeQuorum request, empty, and its reply: the faults that only the controller knows of.
+pub(crate) const HEALTH_TAG: i32 = 10_000;
+/// An ElectLeaders request: acknowledges the losses that the metadata showed at this version.
+pub(crate) const ACKNOWLEDGE_TAG: i32 = 10_000;
+
+/// A committed offset in `__consumer_offsets`: when it expires, if its commit set that.
+pub(crate) const EXPIRY_TAG: u64 = 10_000;
+/// A consumer group's epoch in `__consumer_offsets`: when its last member left.
+pub(crate) const EMPTIED_AT_TAG: u64 = 10_000;
+/// A transaction in `__transaction_state`: the producer's epoch before the current one.
+pub(crate) const LAST_EPOCH_TAG: u64 = 10_000;
