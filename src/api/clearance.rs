@@ -21,7 +21,7 @@ use crate::base::env::Rule;
 use crate::base::types::{LeaderEpoch, Producer, TRANSACTIONS_TOPIC};
 use crate::coordinator::txn::TransactionVersion;
 use crate::partition::Partition;
-use crate::storage::log::VerificationGuard;
+use crate::storage::VerificationGuard;
 
 const VERSION: i16 = 5;
 /// The connection's next request waits meanwhile.

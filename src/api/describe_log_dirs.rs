@@ -12,7 +12,7 @@ use super::convert::wire;
 use super::errors::KafkaError;
 use super::request::{Outcome, Request};
 use crate::partition::PartitionError;
-use crate::storage::log::LogDir;
+use crate::storage::LogDir;
 
 pub(super) async fn handle(cx: Request<'_>, request: DescribeLogDirsRequest) -> Outcome {
     let view = cx.services.partitions.view();

@@ -13,7 +13,7 @@ use crate::cluster::access::{Access, Resource};
 use crate::cluster::controller::check_topic_name;
 use crate::cluster::metadata::Operation::Read;
 use crate::partition::TopicRef;
-use crate::storage::log::ProducerDescription;
+use crate::storage::ProducerDescription;
 
 pub(super) async fn handle(
     cx: Request<'_>,

@@ -16,7 +16,7 @@ use super::request::{Envelope, Request};
 use super::table::APIS;
 use super::throttle::Meters;
 use super::{Peer, Services, api_versions};
-use crate::base::env::Rule;
+use crate::base::env::when_testing_without;
 use crate::cluster::access::{Access, Quotas};
 use crate::cluster::client::Caller;
 use crate::protocol::wire::{self, Frame, OutFrame};
@@ -101,9 +101,8 @@ fn read_header(bytes: &mut Bytes, envelope: Envelope) -> anyhow::Result<RequestH
 /// Refuses a process that calls as one of the cluster's brokers, and is not the one that is
 /// registered. Counting its fetches would commit records that the real follower lacks.
 async fn check_caller(services: &Services, caller: Caller) -> anyhow::Result<()> {
-    if caller.is_registered_in(&services.controller_client.image())
-        || !Rule::RefuseStrangers.holds()
-    {
+    when_testing_without!(RefuseStrangers, { return Ok(()) });
+    if caller.is_registered_in(&services.controller_client.image()) {
         return Ok(());
     }
     let mut images = services.controller_client.watch_image();

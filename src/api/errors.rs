@@ -14,7 +14,7 @@ use crate::coordinator::runtime::CoordinatorError;
 use crate::coordinator::txn::TxnError;
 use crate::partition::{PartitionError, SessionError};
 use crate::protocol::batch::BatchError;
-use crate::storage::log::{LogError, SequenceError};
+use crate::storage::{LogError, SequenceError};
 
 pub(super) trait KafkaError: std::fmt::Display {
     fn kind(&self) -> Code;

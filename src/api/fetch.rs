@@ -26,7 +26,7 @@ use crate::partition::{
 };
 use crate::protocol::extensions::{ARRIVALS_TAG, PRODUCERS_TAG, REPAIR_TAG};
 use crate::protocol::wire::{RECORDS_PLACEHOLDER, Records};
-use crate::storage::log::{Chunk, SendFile};
+use crate::storage::{Chunk, SendFile};
 
 /// A waiting fetch holds on to a view. An early empty reply makes the client ask again.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);

@@ -23,7 +23,7 @@ use crate::cluster::access::{Access, Denied, Resource};
 use crate::cluster::metadata::Operation::Describe;
 use crate::partition::{Isolation, LagProbes, MAX_PROBES_BYTES, OffsetQuery, PartitionError, View};
 use crate::protocol::extensions::LAG_TAG;
-use crate::storage::log::TimestampAndOffset;
+use crate::storage::TimestampAndOffset;
 
 struct Asked {
     topic: Arc<str>,

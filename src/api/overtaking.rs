@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use crate::partition::{Partition, PartitionError, TopicRef};
 use crate::protocol::batch::Header;
-use crate::storage::log::{Appended, LogError, SequenceError};
+use crate::storage::{Appended, LogError, SequenceError};
 
 const MAX_STREAMS: usize = 4096;
 /// Clients wait up to a minute for the last leader's answers. When those come, librdkafka may send

@@ -25,7 +25,7 @@ use crate::coordinator::runtime::Coordinator;
 use crate::coordinator::txn::{self, MarkerSender, MarkerWriter, Transactions};
 use crate::partition::{FetchSessions, PartitionManager};
 use crate::protocol::wire::Budget;
-use crate::storage::log::LogDir;
+use crate::storage::LogDir;
 
 /// Clients retry these by themselves, and their other requests wait meanwhile.
 const SIDE_CALL_WITHIN: Duration = Duration::from_secs(3);

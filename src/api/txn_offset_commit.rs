@@ -16,7 +16,7 @@ use crate::base::types::OFFSETS_TOPIC;
 use crate::cluster::access::Access;
 use crate::coordinator::group::{CommitKind, CommitRequest, GroupError, Groups};
 use crate::coordinator::txn::TransactionVersion;
-use crate::storage::log::VerificationGuard;
+use crate::storage::VerificationGuard;
 
 pub(super) async fn handle(
     cx: Request<'_>,

@@ -14,8 +14,8 @@ use super::serve::Settings;
 use super::terminal::Consent;
 use crate::base::types::TopicId;
 use crate::storage::backup;
-use crate::storage::log::{Corruption, LockedDirectory};
 use crate::storage::rescue::{self, CheckedDirectory};
+use crate::storage::{Corruption, LockedDirectory};
 
 /// The exit code, which is that of `klamm status` for a critical problem.
 const DAMAGED: u8 = 4;

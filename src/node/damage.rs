@@ -20,8 +20,8 @@ use crate::cluster::controller_client::ControllerClient;
 use crate::cluster::metadata::{Image, PartitionState};
 use crate::cluster::quorum;
 use crate::config::Config;
-use crate::storage::log::{LockedDirectory, Log, LogDir};
 use crate::storage::store::{Disk, StoreOptions};
+use crate::storage::{LockedDirectory, Log, LogDir};
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 const REPORT_EVERY: Duration = Duration::from_secs(10);

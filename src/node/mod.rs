@@ -34,8 +34,8 @@ use crate::config::Config;
 use crate::server::Server;
 use crate::server::http;
 use crate::server::http::metrics::{BrokerSources, Scraper};
-use crate::storage::log::LogDir;
-use crate::storage::log::salvage::SetAside;
+use crate::storage::LogDir;
+use crate::storage::SetAside;
 use crate::storage::store::{Disk, Store};
 
 const METRICS_UPKEEP: Duration = Duration::from_secs(2);

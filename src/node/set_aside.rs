@@ -10,8 +10,8 @@ use crate::base::env::Env;
 use crate::base::types::BrokerId;
 use crate::cluster::controller_client::ControllerClient;
 use crate::cluster::metadata::Image;
-use crate::storage::log::LogDir;
-use crate::storage::log::salvage::SetAside;
+use crate::storage::LogDir;
+use crate::storage::SetAside;
 
 /// A check reads the entries of every log that was copied.
 const CHECK_AGAIN_AFTER: Duration = Duration::from_secs(600);

@@ -21,8 +21,8 @@ use crate::cluster::metadata::{Broker, Image};
 use crate::cluster::quorum::recovery::generation;
 use crate::cluster::quorum::{self, Quorum};
 use crate::config::Config;
-use crate::storage::log::{DirectoryIdentity, LockedDirectory, LogDir};
 use crate::storage::store::{Disk, Store, StoreOptions, is_damage};
+use crate::storage::{DirectoryIdentity, LockedDirectory, LogDir};
 
 /// Long enough for a slow connection and an election.
 const LOOK_FOR_LEADER: Duration = Duration::from_secs(5);

@@ -12,7 +12,7 @@ use super::View;
 use crate::cluster::controller::{DiskReport, ReplicaSize};
 use crate::cluster::controller_client::ControllerClient;
 use crate::config::{Config, NEARLY_FULL_FACTOR};
-use crate::storage::log::LogDir;
+use crate::storage::LogDir;
 
 /// A directory that becomes full, or has room again, is reported within this time.
 const LOOK_EVERY: Duration = Duration::from_millis(200);

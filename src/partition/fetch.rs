@@ -11,7 +11,7 @@ use super::source::{FetchOrigin, Source};
 use super::{Isolation, PartitionError, PartitionManager, TopicRef, View};
 use crate::base::types::{BrokerId, LeaderEpoch, Offset};
 use crate::protocol::wire::{Lease, Pool};
-use crate::storage::log::{
+use crate::storage::{
     AbortedTxn, Arrivals, Chunk, CleanupOffsets, LogOffsets, ReadLimit, SendFile,
 };
 

@@ -24,7 +24,7 @@ use crate::cluster::client::Connection;
 use crate::config::Config;
 use crate::protocol::batch::Batch;
 use crate::protocol::extensions::{ARRIVALS_TAG, PRODUCERS_TAG};
-use crate::storage::log::{Arrivals, CleanupOffsets, LogError};
+use crate::storage::{Arrivals, CleanupOffsets, LogError};
 
 /// The first that carries the broker epoch is 15 (KIP-903).
 pub(super) const FETCH_VERSION: i16 = 15;

@@ -8,7 +8,7 @@ use kafka_protocol::messages::{FetchRequest, FetchResponse};
 
 use super::cleanup_fields;
 use crate::base::types::{LeaderEpoch, Offset, PartitionId};
-use crate::storage::log::CleanupOffsets;
+use crate::storage::CleanupOffsets;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Place {

@@ -13,7 +13,7 @@ use super::isr::{Isr, Position};
 use crate::base::types::{LeaderEpoch, Offset, PartitionId};
 use crate::cluster::controller_client::ControllerClient;
 use crate::cluster::metadata::PartitionState;
-use crate::storage::log::Log;
+use crate::storage::Log;
 
 const LAG_CHECKS_PER_MAX_LAG: u32 = 10;
 const LONGEST_BETWEEN_LAG_CHECKS: Duration = Duration::from_secs(1);

@@ -10,7 +10,7 @@ use anyhow::bail;
 
 use crate::base::types::{BrokerId, Offset, PartitionId};
 use crate::cluster::metadata::Image;
-use crate::storage::log::{Log, LogDir};
+use crate::storage::{Log, LogDir};
 
 pub(super) struct Logs {
     dirs: Vec<Arc<LogDir>>,

@@ -7,7 +7,7 @@ use bytes::{Buf, Bytes};
 
 use crate::base::types::Offset;
 use crate::protocol::extensions::CLEANUP_TAG;
-use crate::storage::log::CleanupOffsets;
+use crate::storage::CleanupOffsets;
 
 pub(crate) fn cleanup_fields(
     CleanupOffsets { first_dirty_offset: cleaned, tombstone_horizon: purged, .. }: CleanupOffsets,

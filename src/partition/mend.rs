@@ -25,7 +25,7 @@ use crate::cluster::metadata::BrokerState;
 use crate::config::Config;
 use crate::protocol::batch::Batch;
 use crate::protocol::extensions::REPAIR_TAG;
-use crate::storage::log::{Arrivals, Log, LogDir, LogError, RepairBatches};
+use crate::storage::{Arrivals, Log, LogDir, LogError, RepairBatches};
 
 const FETCH_BYTES: i32 = 4 << 20;
 const PATIENCE: Duration = Duration::from_secs(3);

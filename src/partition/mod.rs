@@ -34,7 +34,7 @@ use crate::base::types::{LeaderEpoch, Offset, Timestamp};
 use crate::config::TopicConfig;
 use crate::protocol::batch::{Batch, BatchError, Header, TimestampType};
 use crate::protocol::wire::Lease;
-use crate::storage::log::{
+use crate::storage::{
     AppendOrigin, Appended, Chunk, Log, LogError, LogOffsets, ReadLimit, SyncPolicy,
 };
 pub(crate) use fetch::{FetchLimits, FetchRedirect, Fetched, PartitionFetch};

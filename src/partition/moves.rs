@@ -8,7 +8,7 @@ use tokio::sync::{Semaphore, mpsc, oneshot};
 use super::{PartitionError, PartitionManager};
 use crate::base::env::Tasks;
 use crate::base::types::PartitionId;
-use crate::storage::log::{Log, LogDir, LogDirMove, LogError};
+use crate::storage::{Log, LogDir, LogDirMove, LogError};
 
 /// Further moves wait, since each takes what it can of two disks.
 const AT_ONCE: usize = 2;

@@ -3,7 +3,7 @@
 use super::{Isolation, Partition, PartitionError, Role};
 use crate::base::env::Rule;
 use crate::base::types::{LeaderEpoch, Offset, Timestamp};
-use crate::storage::log::TimestampAndOffset;
+use crate::storage::TimestampAndOffset;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum OffsetQuery {

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::base::env::Rule;
 use crate::base::types::{BrokerId, Offset};
-use crate::storage::log::{Arrivals, Chunk, LogOffsets};
+use crate::storage::{Arrivals, Chunk, LogOffsets};
 
 #[derive(Clone, Debug)]
 pub(crate) enum FetchOrigin {

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::protocol::batch::Header;
-use crate::storage::log::Chunk;
+use crate::storage::Chunk;
 
 #[derive(Default)]
 pub(crate) struct Count(AtomicU64);

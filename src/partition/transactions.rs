@@ -4,7 +4,7 @@ use super::{Partition, PartitionError};
 use crate::base::env::Rule;
 use crate::base::types::{LeaderEpoch, Offset, Producer, Timestamp};
 use crate::protocol::batch::Marker;
-use crate::storage::log::{
+use crate::storage::{
     AbortedTxn, AppendOrigin, Chunk, DecisionPosition, ProducerDescription, ReadLimit,
     SequenceError, VerificationGuard,
 };

@@ -13,7 +13,7 @@ use super::{Partition, PartitionError, Role, View};
 use crate::base::clock::{Clock, Time};
 use crate::base::types::{Offset, TopicId};
 use crate::config::Config;
-use crate::storage::log::{CleanupOffsets, LogDir, LogError, MaintenanceConfig};
+use crate::storage::{CleanupOffsets, LogDir, LogError, MaintenanceConfig};
 
 /// A broker that restarts often must still get to its first check.
 const FIRST_CHECK_WITHIN: Duration = Duration::from_secs(30);

@@ -21,7 +21,7 @@ use crate::coordinator::txn::TransactionVersion;
 use crate::partition::{Partition, TopicRef};
 use crate::protocol::batch::{Batch, Codec};
 use crate::protocol::wire::Lease;
-use crate::storage::log::{AppendOrigin, Appended, VerificationGuard};
+use crate::storage::{AppendOrigin, Appended, VerificationGuard};
 
 /// Decompressing many batches takes long, and other connections share the thread.
 const LONGEST_TURN: Duration = Duration::from_millis(1);

@@ -25,7 +25,7 @@ use super::txn_calls::transactional_id;
 use crate::cluster::access::{Access, Denied};
 use crate::partition::{Partition, PartitionError, TopicRef};
 use crate::protocol::batch::BatchError;
-use crate::storage::log::Appended;
+use crate::storage::Appended;
 use admit::{admit_all, append, clear_all};
 
 #[derive(Clone, Debug, thiserror::Error)]

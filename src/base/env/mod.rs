@@ -24,9 +24,9 @@ use uuid::Uuid;
 
 use crate::base::types::{Address, Timestamp};
 pub(crate) use pipe::Pipe;
-pub(crate) use rules::Rule;
 #[cfg(test)]
 pub(crate) use rules::SWITCHED_OFF;
+pub(crate) use rules::{Rule, when_testing_without};
 pub(crate) use seldom::LogRateLimiter;
 pub(crate) use socket::{Socket, SocketWriter};
 pub(crate) use system::System;

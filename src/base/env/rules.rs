@@ -77,6 +77,20 @@ thread_local! {
     pub(crate) static SWITCHED_OFF: std::cell::RefCell<Vec<Rule>> = Default::default();
 }
 
+/// Runs a block only in a simulation that has switched the rule off. Write the correct code first,
+/// and then this, with the mistake that the rule prevents:
+///
+/// ```text
+/// let mut last_epoch = log.last_epoch();
+/// when_testing_without!(TruncateByEpoch, { last_epoch = None });
+/// ```
+macro_rules! when_testing_without {
+    ($rule:ident, $mistake:block) => {
+        if !$crate::base::env::Rule::$rule.holds() $mistake
+    };
+}
+pub(crate) use when_testing_without;
+
 impl Rule {
     #[inline]
     pub(crate) fn holds(self) -> bool {

@@ -13,9 +13,9 @@ use crate::base::types::{Offset, PartitionId, TopicId};
 use crate::cli::output::{self, Text, count};
 use crate::cli::serve::Settings;
 use crate::protocol::batch::Batch;
-use crate::storage::log::LockedDirectory;
-use crate::storage::log::salvage::{StoredLog, Uncommitted};
+use crate::storage::LockedDirectory;
 use crate::storage::rescue;
+use crate::storage::{StoredLog, Uncommitted};
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Arguments {

@@ -13,7 +13,7 @@ use crate::cli::serve::Settings;
 use crate::cli::terminal::Consent;
 use crate::cluster::quorum::{self, recovery::Survivor};
 use crate::config::Config;
-use crate::storage::log::LockedDirectory;
+use crate::storage::LockedDirectory;
 use crate::storage::store::{Disk, LocalDisk, StoreOptions};
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(2);

@@ -1,7 +1,7 @@
 //! Why a group refuses a request.
 
 use crate::coordinator::runtime::CoordinatorError;
-use crate::storage::log::SequenceError;
+use crate::storage::SequenceError;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum GroupError {

@@ -13,7 +13,7 @@ use super::{Machine, Order, Step};
 use crate::base::types::{Offset, PartitionId};
 use crate::partition::{Partition, PartitionError, PartitionManager, TopicRef};
 use crate::protocol::batch::{Batch, BatchBuilder};
-use crate::storage::log::{AppendOrigin, DecisionPosition};
+use crate::storage::{AppendOrigin, DecisionPosition};
 
 const LOAD_BYTES: usize = 1 << 20;
 /// The records of waiting commands share a batch up to about this size.

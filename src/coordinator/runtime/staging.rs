@@ -4,7 +4,7 @@ use super::{Answer, Coordinator, Machine, Order, Responder, Step};
 use crate::base::types::Producer;
 use crate::partition::PartitionError;
 use crate::protocol::batch::Marker;
-use crate::storage::log::{DecisionPosition, SequenceError, VerificationGuard};
+use crate::storage::{DecisionPosition, SequenceError, VerificationGuard};
 
 type Staged<M> =
     Box<dyn FnOnce(&mut M, &mut Step<<M as Machine>::Record>, Result<(), SequenceError>) + Send>;

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::Machine;
 use crate::base::types::{LeaderEpoch, Offset, Timestamp};
 use crate::cluster::metadata::Image;
-use crate::storage::log::DecisionPosition;
+use crate::storage::DecisionPosition;
 
 /// The way back to one request. Dropping it tells the client to look for its coordinator again.
 #[derive(Debug)]

@@ -22,7 +22,7 @@ use crate::cluster::client::BrokerClient;
 use crate::cluster::metadata::Image;
 use crate::coordinator::runtime::Coordinator;
 use crate::partition::PartitionError;
-use crate::storage::log::{LogError, SequenceError};
+use crate::storage::{LogError, SequenceError};
 
 const VERSION: i16 = 1;
 const CALL_WITHIN: Duration = Duration::from_secs(5);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::{Members, Phase, Responder, Step, Transaction, Transactions};
 use crate::base::env::Rule;
 use crate::protocol::batch::{Marker, TransactionResult};
-use crate::storage::log::DecisionPosition;
+use crate::storage::DecisionPosition;
 
 /// Markers take a few milliseconds. A request that has waited this long is told to try again.
 const LONGEST_WAIT: Duration = Duration::from_millis(500);

@@ -24,7 +24,7 @@ use crate::coordinator::runtime::Coordinator;
 use crate::partition::{PartitionError, PartitionManager};
 use crate::protocol::batch::{Marker, TransactionResult};
 use crate::protocol::extensions::DECISION_TAG;
-use crate::storage::log::DecisionPosition;
+use crate::storage::DecisionPosition;
 
 /// Longer than it takes to drop a silent follower from the ISR.
 const COMMIT_WITHIN: Duration = Duration::from_secs(30);

@@ -15,7 +15,7 @@ use crate::base::env::Rule;
 use crate::base::types::{BrokerId, Offset, PartitionId};
 use crate::cluster::controller::IsrProposal;
 use crate::cluster::metadata::PartitionState;
-use crate::storage::log::CleanupOffsets;
+use crate::storage::CleanupOffsets;
 
 pub(super) struct Isr {
     partition: PartitionId,

@@ -26,7 +26,7 @@ use crate::cluster::controller::LogEnd;
 use crate::cluster::controller_client::ControllerClient;
 use crate::cluster::metadata::{Image, Topic};
 use crate::config::{Config, ThrottleSide};
-use crate::storage::log::LogDir;
+use crate::storage::LogDir;
 
 #[derive(Clone)]
 pub(crate) struct PartitionManager {

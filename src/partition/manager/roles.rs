@@ -9,7 +9,7 @@ use crate::cluster::metadata::PartitionState;
 use crate::config::TopicConfig;
 use crate::partition::leader::Leadership;
 use crate::partition::{Partition, PartitionError, Role};
-use crate::storage::log::{CleanupOffsets, Log, LogError};
+use crate::storage::{CleanupOffsets, Log, LogError};
 
 impl Manager {
     /// Takes up the role that `state` gives this broker.

@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 use crate::base::env::Listener;
 use crate::server::http::console::Visitor;
 use crate::server::http::metrics::Scraper;
-use crate::storage::log::LogDir;
+use crate::storage::LogDir;
 use deadline::WithDeadline;
 
 #[derive(Clone)]

@@ -16,7 +16,7 @@ use crate::base::env::fake::Process;
 use crate::base::types::BrokerId;
 use crate::config::Config;
 use crate::node::Node;
-use crate::storage::log::LogDir;
+use crate::storage::LogDir;
 use crate::storage::store::memory::MemoryDisk;
 
 /// How a process ends.

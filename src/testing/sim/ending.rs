@@ -11,7 +11,7 @@ use super::cluster::{Cluster, Death};
 use super::history::Event;
 use super::layout::host;
 use crate::base::types::{BrokerId, OFFSETS_TOPIC, Offset, TRANSACTIONS_TOPIC};
-use crate::storage::log::{Log, ReadLimit};
+use crate::storage::{Log, ReadLimit};
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(400);
 

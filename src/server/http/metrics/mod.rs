@@ -28,7 +28,7 @@ use crate::coordinator::group::Groups;
 use crate::coordinator::runtime::Coordinator;
 use crate::coordinator::txn::Transactions;
 use crate::partition::PartitionManager;
-use crate::storage::log::LogDir;
+use crate::storage::LogDir;
 use groups::GroupRows;
 use page::{Page, Room};
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::page::{Column, Labels, Page, counter, gauge};
-use crate::storage::log::LogDir;
+use crate::storage::LogDir;
 use crate::storage::store::StoreStats;
 
 const STORE: &[Column<StoreStats>] = &[
