@@ -3,8 +3,8 @@
 //! Invariant: a decision follows from the caller's identity and one image. Without an authorizer
 //! or a quota, nothing is looked up.
 
-mod acl;
 pub(crate) mod audit;
+mod authorizer;
 mod bucket;
 mod changes;
 mod quotas;
@@ -136,7 +136,7 @@ impl Access {
             (self.0.as_ref())
                 .is_none_or(|it| it.identity.may(&it.image.security.acls, operation, resource))
         };
-        let allowed = acl::operations_on(resource.0).iter().filter(is_allowed);
+        let allowed = authorizer::operations_on(resource.0).iter().filter(is_allowed);
         allowed.fold(0, |bits, &operation| bits | 1 << operation as i32)
     }
 }

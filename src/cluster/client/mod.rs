@@ -4,7 +4,7 @@
 
 mod broker_client;
 mod caller;
-mod guest;
+mod client_config;
 mod secured;
 
 use std::io;
@@ -23,7 +23,7 @@ use crate::protocol::extensions::{CALLER_TAG, PrivateApi};
 use crate::protocol::wire;
 pub(crate) use broker_client::BrokerClient;
 pub(crate) use caller::Caller;
-pub(crate) use guest::ClientConfig;
+pub(crate) use client_config::ClientConfig;
 pub(crate) use secured::secured;
 
 /// The client id of one node's calls to another.

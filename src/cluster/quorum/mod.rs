@@ -5,20 +5,20 @@
 //! format.
 
 mod active;
-mod answer;
 mod balancing;
 pub(crate) mod calls;
 mod clocks;
-mod failover;
 mod format;
+mod handlers;
 mod health;
 mod joining;
 mod log_store;
-mod machine;
 mod network;
+mod raft_failover;
 pub(crate) mod recovery;
 mod runtime;
 mod sessions;
+mod state_machine;
 mod status;
 #[cfg(test)]
 mod tests;
@@ -30,13 +30,13 @@ use anyhow::Context;
 use balancing::Roll;
 use calls::Refusal;
 use clocks::Clocks;
-use failover::FormerLeader;
 use log_store::RaftStore;
-use machine::{Applied, Machine};
 use openraft::{ReadPolicy, SnapshotPolicy};
 use parking_lot::Mutex;
+use raft_failover::FormerLeader;
 use runtime::Runtime;
 use sessions::Sessions;
+use state_machine::{Applied, Machine};
 use tokio::sync::watch;
 use tokio::time::Instant;
 

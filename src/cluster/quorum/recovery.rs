@@ -16,7 +16,7 @@ use tokio::time::sleep;
 
 use super::calls::{Ask, Call};
 use super::joining::{PROBE_WITHIN, call};
-use super::{Quorum, Types, Voter, log_store, machine};
+use super::{Quorum, Types, Voter, log_store, state_machine};
 use crate::base::types::{BrokerId, LeaderEpoch, ProducerId};
 use crate::cluster::metadata::{Broker, BrokerState, Changes, Image, PartitionState, Record};
 use crate::storage::store::Store;
@@ -46,7 +46,7 @@ pub(crate) struct Survivor {
 
 impl Survivor {
     pub(crate) fn read(store: &(dyn Store + 'static), node: BrokerId) -> anyhow::Result<Self> {
-        let (image, meta) = machine::replay(store)?;
+        let (image, meta) = state_machine::replay(store)?;
         ensure!(image.cluster.is_some(), "this node has never received any metadata");
         let last = meta.last_log_id.context("its Raft log is empty")?;
         let (mut own, mut other_voters) = (Voter { node, ..Voter::default() }, BTreeSet::new());

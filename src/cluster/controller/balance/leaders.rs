@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::Reason;
-use super::sketch::{Sketch, Tally};
+use super::planner::{Sketch, Tally};
 use crate::base::types::BrokerId;
 
 /// For each broker and each other one, the partitions that it could hand to that.

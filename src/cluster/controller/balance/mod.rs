@@ -5,9 +5,9 @@
 //! reassignment, which gives up a replica only once the new one is in sync.
 
 mod leaders;
+mod planner;
 mod replicas;
 mod report;
-mod sketch;
 #[cfg(test)]
 mod tests;
 
@@ -18,8 +18,8 @@ use super::{DiskUsage, MetadataDelta};
 use crate::base::types::{BrokerId, PartitionId};
 use crate::cluster::metadata::{BrokerState, Image};
 use crate::config::BalancerConfig;
+use planner::Sketch;
 pub(crate) use report::{BrokerReport, Liveness, MoveReport, Report};
-use sketch::Sketch;
 
 /// Each new leader has its clients look for it, so they change a few at a time.
 const REORDERS_AT_ONCE: usize = 200;

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::Reason;
-use super::sketch::{Sketch, Slot};
+use super::planner::{Sketch, Slot};
 use crate::base::types::BrokerId;
 use crate::cluster::metadata::FullReplicas;
 
