@@ -1,4 +1,4 @@
-//! Connections to brokers, each with the versions that it may use.
+//! The admin client's calls to brokers: pooled connections, version negotiation and errors in words.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
@@ -6,20 +6,19 @@ use std::time::Duration;
 
 use kafka_protocol::messages::{ApiKey, ApiVersionsRequest};
 use kafka_protocol::protocol::Request;
-use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
 use super::{Error, Result};
 use crate::base::env::Env;
 use crate::base::types::Address;
-use crate::cluster::client::{ClientConfig, Connection};
+use crate::cluster::client::{ClientConfig, Connection, ConnectionPool};
 
 pub(super) const MAX_ADDRESSES: usize = 256;
 const MAX_IDLE: usize = 32;
-/// A user who has been removed loses access after this long.
+/// A connection is not reused after this long, so that a user who was deleted loses access.
 const MAX_AGE: Duration = Duration::from_secs(60);
-const LONGEST_CONNECT: Duration = Duration::from_secs(10);
-/// Later versions name topics by id.
+const MAX_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// The latest versions of these APIs that name topics by name. Later ones use topic ids.
 const VERSION_CAPS: &[(ApiKey, i16)] = &[
     (ApiKey::Produce, 12),
     (ApiKey::Fetch, 12),
@@ -29,21 +28,21 @@ const VERSION_CAPS: &[(ApiKey, i16)] = &[
 
 pub(super) struct Pool {
     pub(super) env: Env,
-    guest: ClientConfig,
-    idle: Mutex<Vec<Open>>,
+    client_config: ClientConfig,
+    connections: ConnectionPool<BrokerConnection>,
 }
 
-struct Open {
+struct BrokerConnection {
     address: Address,
     connection: Connection,
-    since: Instant,
-    /// The broker's latest version of each API.
-    versions: BTreeMap<i16, i16>,
+    opened_at: Instant,
+    /// The broker's latest version of each API, by API key.
+    max_versions: BTreeMap<i16, i16>,
 }
 
 impl Pool {
-    pub(super) fn new(env: Env, guest: ClientConfig) -> Self {
-        Self { env, guest, idle: Mutex::default() }
+    pub(super) fn new(env: Env, client_config: ClientConfig) -> Self {
+        Self { env, client_config, connections: ConnectionPool::new(MAX_IDLE) }
     }
 
     /// Calls may overlap, and then each has a connection of its own.
@@ -51,60 +50,58 @@ impl Pool {
         &self,
         address: &Address,
         request: &Q,
-        patience: Duration,
+        stall_timeout: Duration,
     ) -> Result<Q::Response> {
-        let mut open = match self.take(address) {
-            Some(open) => open,
-            None => (timeout(patience.min(LONGEST_CONNECT), self.open(address, patience)).await)
-                .unwrap_or(Err(ErrorKind::TimedOut.into()))
-                .map_err(|error| explain(address, &error, true))?,
+        self.connections.close_where(|idle| idle.opened_at.elapsed() >= MAX_AGE);
+        let mut broker = match self.connections.take_where(|idle| idle.address == *address) {
+            Some(idle) => idle,
+            None => {
+                let connect = self.connect(address, stall_timeout);
+                let connected = timeout(stall_timeout.min(MAX_CONNECT_TIMEOUT), connect).await;
+                let connected = connected.unwrap_or(Err(ErrorKind::TimedOut.into()));
+                connected.map_err(|error| explain(address, &error, true))?
+            }
         };
-        let Some(&offered) = open.versions.get(&Q::KEY) else {
+        let Some(&offered) = broker.max_versions.get(&Q::KEY) else {
             return Err(Error::Invalid(format!("{address} does not serve API {}", Q::KEY)));
         };
         let cap = VERSION_CAPS.iter().find(|(key, _)| *key as i16 == Q::KEY);
         let version = offered.min(cap.map_or(Q::VERSIONS.max, |&(_, version)| version));
-        let reply = exchange(&mut open.connection, request, version, patience).await;
-        let mut idle = self.idle.lock();
-        match reply {
-            Ok(_) if idle.len() < MAX_IDLE => idle.push(open),
-            Ok(_) => {}
-            Err(_) => idle.retain(|other| other.address != *address),
+        match broker.connection.call(request, version, stall_timeout).await {
+            Ok(response) => {
+                self.connections.put_back(broker);
+                Ok(response)
+            }
+            Err(error) => {
+                // The broker's other connections are likely to be broken too.
+                self.connections.close_where(|idle| idle.address == *address);
+                Err(explain(address, &error, false))
+            }
         }
-        reply.map_err(|error| explain(address, &error, false))
     }
 
-    fn take(&self, address: &Address) -> Option<Open> {
-        let mut idle = self.idle.lock();
-        idle.retain(|open| open.since.elapsed() < MAX_AGE);
-        let place = idle.iter().rposition(|open| open.address == *address)?;
-        Some(idle.remove(place))
-    }
-
-    async fn open(&self, address: &Address, patience: Duration) -> io::Result<Open> {
-        let mut connection = self.guest.connect(&self.env, address).await?;
-        let offer = exchange(&mut connection, &ApiVersionsRequest::default(), 0, patience).await?;
-        let versions = offer.api_keys.iter().map(|api| (api.api_key, api.max_version)).collect();
-        Ok(Open { address: address.clone(), connection, since: Instant::now(), versions })
+    async fn connect(
+        &self,
+        address: &Address,
+        stall_timeout: Duration,
+    ) -> io::Result<BrokerConnection> {
+        let mut connection = self.client_config.connect(&self.env, address).await?;
+        let offer = connection.call(&ApiVersionsRequest::default(), 0, stall_timeout).await?;
+        Ok(BrokerConnection {
+            address: address.clone(),
+            connection,
+            opened_at: Instant::now(),
+            max_versions: offer.api_keys.iter().map(|api| (api.api_key, api.max_version)).collect(),
+        })
     }
 }
 
-async fn exchange<Q: Request>(
-    connection: &mut Connection,
-    request: &Q,
-    version: i16,
-    patience: Duration,
-) -> io::Result<Q::Response> {
-    connection.send(request, version, patience).await?;
-    connection.receive::<Q>(version, patience).await
-}
-
-fn explain(address: &Address, error: &io::Error, is_opening: bool) -> Error {
+fn explain(address: &Address, error: &io::Error, is_connecting: bool) -> Error {
     match error.kind() {
-        ErrorKind::PermissionDenied if is_opening => {
+        ErrorKind::PermissionDenied if is_connecting => {
             Error::Login(error.to_string().replacen("Authentication failed: ", "", 1))
         }
-        ErrorKind::InvalidData if is_opening => {
+        ErrorKind::InvalidData if is_connecting => {
             Error::Invalid(format!("TLS with {address} failed: {error}"))
         }
         ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset => Error::Unreachable(format!(

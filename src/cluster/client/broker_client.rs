@@ -1,89 +1,102 @@
-//! Calls to other brokers, over connections that are kept for the next call.
+//! Calls from this broker to others, on the inter-broker listener. Each names its
+//! [`Caller`](super::Caller).
 
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::FutureExt;
 use kafka_protocol::protocol::Request;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
+use super::{Connection, ConnectionPool};
 use crate::base::env::Env;
 use crate::base::types::{Address, BrokerId};
-use crate::cluster::client::Connection;
 use crate::cluster::metadata::Image;
 use crate::config::Config;
 
-/// Further calls to a broker wait their turn.
-const CONNECTIONS_PER_BROKER: usize = 32;
+/// Further calls to the same broker wait until one of these ends.
+const MAX_CALLS_PER_BROKER: usize = 32;
 
+/// Opens a connection to another broker, for a caller that wants one to itself.
+pub(crate) async fn connect_to_broker(
+    env: &Env,
+    config: &Config,
+    image: &Image,
+    broker: BrokerId,
+) -> io::Result<Connection> {
+    let Some(address) = inter_broker_address(config, image, broker) else {
+        let listener = &config.cluster.inter_broker_listener;
+        return Err(io::Error::other(format!("it has no listener named {listener}")));
+    };
+    let mut connection = Connection::open(env, &address).await?;
+    connection.speak_for(image, config.node_id);
+    Ok(connection)
+}
+
+fn inter_broker_address(config: &Config, image: &Image, broker: BrokerId) -> Option<Address> {
+    image.brokers.get(&broker)?.address(&config.cluster.inter_broker_listener)
+}
+
+/// Makes single calls to other brokers, and keeps the connections for the next call.
 pub(crate) struct BrokerClient {
     env: Env,
     config: Arc<Config>,
-    pools: Mutex<BTreeMap<BrokerId, Arc<Pool>>>,
+    destinations: Mutex<BTreeMap<BrokerId, Arc<Destination>>>,
 }
 
-struct Pool {
+/// One broker, for as long as it has this address.
+struct Destination {
     address: Address,
-    turns: Semaphore,
-    idle: Mutex<Vec<Connection>>,
+    call_permits: Semaphore,
+    connections: ConnectionPool,
 }
 
 impl BrokerClient {
     pub(crate) fn new(env: Env, config: Arc<Config>) -> Self {
-        Self { env, config, pools: Mutex::default() }
+        Self { env, config, destinations: Mutex::default() }
     }
 
-    /// After an error the request may still take effect, at any later time.
+    /// `timeout` covers the whole call, with any wait for a connection. After an error the request
+    /// may still take effect, at any later time.
     pub(crate) async fn call<Q: Request>(
         &self,
         image: &Image,
         broker: BrokerId,
         (request, version): (&Q, i16),
-        within: Duration,
+        timeout: Duration,
     ) -> io::Result<Q::Response> {
-        let pool = self.pool(image, broker).ok_or(io::ErrorKind::AddrNotAvailable)?;
+        let destination = self.destination(image, broker).ok_or(io::ErrorKind::AddrNotAvailable)?;
         let call = async {
-            let _turn = pool.turns.acquire().await;
-            let mut connection = match pool.take_idle() {
-                Some(idle) => idle,
-                None => Connection::open(&self.env, &pool.address).await?,
+            let _permit = destination.call_permits.acquire().await;
+            let mut connection = match destination.connections.take_open() {
+                Some(connection) => connection,
+                None => Connection::open(&self.env, &destination.address).await?,
             };
             connection.speak_for(image, self.config.node_id);
-            connection.send(request, version, within).await?;
-            let response = connection.receive::<Q>(version, within).await?;
-            pool.idle.lock().push(connection);
+            let response = connection.call(request, version, timeout).await?;
+            destination.connections.put_back(connection);
             Ok(response)
         };
-        tokio::time::timeout(within, call).await?
+        tokio::time::timeout(timeout, call).await?
     }
 
-    fn pool(&self, image: &Image, broker: BrokerId) -> Option<Arc<Pool>> {
-        let address =
-            image.brokers.get(&broker)?.address(&self.config.cluster.inter_broker_listener)?;
-        let mut pools = self.pools.lock();
-        if let Some(pool) = pools.get(&broker).filter(|pool| pool.address == address) {
-            return Some(pool.clone());
+    fn destination(&self, image: &Image, broker: BrokerId) -> Option<Arc<Destination>> {
+        let address = inter_broker_address(&self.config, image, broker)?;
+        let mut destinations = self.destinations.lock();
+        if let Some(known) = destinations.get(&broker)
+            && known.address == address
+        {
+            return Some(known.clone());
         }
-        let turns = Semaphore::new(CONNECTIONS_PER_BROKER);
-        let pool = Arc::new(Pool { address, turns, idle: Mutex::default() });
-        pools.retain(|id, _| image.brokers.contains_key(id));
-        pools.insert(broker, pool.clone());
-        Some(pool)
-    }
-}
-
-impl Pool {
-    /// An idle connection has something to read only if the peer has closed it.
-    fn take_idle(&self) -> Option<Connection> {
-        let mut idle = self.idle.lock();
-        while let Some(mut connection) = idle.pop() {
-            if connection.readable().now_or_never().is_none() {
-                return Some(connection);
-            }
-        }
-        None
+        let destination = Arc::new(Destination {
+            address,
+            call_permits: Semaphore::new(MAX_CALLS_PER_BROKER),
+            connections: ConnectionPool::new(MAX_CALLS_PER_BROKER),
+        });
+        destinations.retain(|id, _| image.brokers.contains_key(id));
+        destinations.insert(broker, destination.clone());
+        Some(destination)
     }
 }

@@ -1,7 +1,8 @@
-//! Which process of which broker a call between brokers comes from.
+//! The tagged field in a request's header that says which process of which broker is calling.
 //!
 //! A restored copy of a cluster has the original's cluster id, broker ids, keys and passwords. Only
-//! the random incarnation that each process registers tells the two apart.
+//! the random incarnation id that each process registers tells the two apart, and so keeps the
+//! copy's brokers from replicating with the original's.
 
 use bytes::{Buf, BufMut, Bytes};
 use kafka_protocol::messages::RequestHeader;
@@ -22,7 +23,8 @@ impl Caller {
         Self { broker: broker.id, epoch: broker.epoch, incarnation: broker.incarnation }
     }
 
-    /// `None` for the request of a client, or of a broker of a release before level 2.
+    /// `None` for the request of a client, or of a broker whose release is older than metadata
+    /// level 2.
     pub(crate) fn of(header: &RequestHeader) -> Option<Self> {
         let mut field = &header.unknown_tagged_fields.get(&CALLER_TAG)?[..];
         Some(Self {
@@ -41,7 +43,8 @@ impl Caller {
     }
 
     pub(crate) fn is_registered_in(self, image: &Image) -> bool {
-        let registered = image.brokers.get(&self.broker);
-        registered.is_some_and(|it| (it.epoch, it.incarnation) == (self.epoch, self.incarnation))
+        image.brokers.get(&self.broker).is_some_and(|registered| {
+            registered.epoch == self.epoch && registered.incarnation == self.incarnation
+        })
     }
 }

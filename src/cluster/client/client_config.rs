@@ -1,10 +1,10 @@
-//! A user's way into a listener, as any Kafka client takes it.
+//! How an operator's tool connects to a listener: with TLS and SASL, as any Kafka client does.
 
 use std::io;
 use std::sync::Arc;
 
 use super::Connection;
-use super::secured::{log_in, refusal, start_tls};
+use super::handshake::{authenticate, handshake_error, start_tls};
 use crate::base::env::Env;
 use crate::base::types::Address;
 use crate::config::Login;
@@ -18,24 +18,24 @@ pub(crate) struct ClientConfig {
 }
 
 impl ClientConfig {
-    /// Fails with `InvalidData` if TLS does, and with `PermissionDenied` if the login is refused.
+    /// Fails with `InvalidData` if TLS fails, and with `PermissionDenied` if SASL authentication does.
     pub(crate) async fn connect(&self, env: &Env, address: &Address) -> io::Result<Connection> {
         let mut socket = env.connect(address).await?;
         if let Some(tls) = &self.tls {
-            let config = tls.guest().ok_or_else(|| refusal("TLS is not set up for calls"))?;
+            let config =
+                tls.guest().ok_or_else(|| handshake_error("TLS is not set up for calls"))?;
             socket = start_tls(config, socket, address).await?;
         }
-        let mut connection = Connection { client_id: self.client_id, ..socket.into() };
-        if let Some(login) = &self.login {
-            log_in(env, &mut connection, login).await.map_err(|error| {
-                let is_about_tls = error.get_ref().is_some_and(|it| it.is::<rustls::Error>());
-                match error.kind() {
-                    io::ErrorKind::InvalidData if !is_about_tls => {
-                        io::Error::new(io::ErrorKind::PermissionDenied, error)
-                    }
-                    _ => error,
-                }
-            })?;
+        let mut connection = Connection::from(socket).with_client_id(self.client_id);
+        if let Some(login) = &self.login
+            && let Err(error) = authenticate(env, &mut connection, login).await
+        {
+            // In TLS 1.3, a client learns only at its first read that its certificate was refused.
+            let is_about_tls = error.get_ref().is_some_and(|cause| cause.is::<rustls::Error>());
+            if error.kind() == io::ErrorKind::InvalidData && !is_about_tls {
+                return Err(io::Error::new(io::ErrorKind::PermissionDenied, error));
+            }
+            return Err(error);
         }
         Ok(connection)
     }

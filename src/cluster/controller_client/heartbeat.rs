@@ -7,10 +7,10 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Attached, ControllerClient, RETRY_AFTER, Target};
+use super::{Attached, ControllerClient, IDLE_CONNECTIONS, RETRY_AFTER, Target};
 use crate::base::clock::Consensus;
 use crate::base::types::BrokerId;
-use crate::cluster::client::Connection;
+use crate::cluster::client::{Connection, ConnectionPool};
 use crate::cluster::metadata::Image;
 use crate::cluster::quorum::calls::{
     Answer, Ask, Call, ClockComparison, Member, Refusal, Reply, STANDBY_WAIT,
@@ -38,7 +38,8 @@ impl ControllerClient {
             self.active.send_if_modified(|active| {
                 let is_new = active.as_ref().is_none_or(|active| active.target != target);
                 if is_new {
-                    *active = Some(Attached { target: target.clone(), idle: Arc::default() });
+                    let connections = Arc::new(ConnectionPool::new(IDLE_CONNECTIONS));
+                    *active = Some(Attached { target: target.clone(), connections });
                 }
                 is_new
             });

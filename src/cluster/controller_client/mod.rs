@@ -19,7 +19,7 @@ use tokio::time::{sleep, timeout};
 use crate::base::clock::Clock;
 use crate::base::env::{Env, Pipe, Tasks};
 use crate::base::types::{Address, ClusterId, PartitionId};
-use crate::cluster::client::Connection;
+use crate::cluster::client::{Connection, ConnectionPool};
 use crate::cluster::controller::{DiskReport, IsrProposal, LogEnd};
 use crate::cluster::metadata::stored::PartitionKey;
 use crate::cluster::metadata::{Broker, BrokerState, Image, Record};
@@ -60,7 +60,7 @@ pub(crate) struct ControllerClient {
 #[derive(Clone)]
 struct Attached {
     target: Target,
-    idle: Arc<Mutex<Vec<Connection>>>,
+    connections: Arc<ConnectionPool>,
 }
 
 impl ControllerClient {
@@ -217,15 +217,12 @@ impl ControllerClient {
                 active.wait_for(Option::is_some).await.ok().and_then(|attached| attached.clone());
             let attached = attached.expect("`self` holds the sender");
             let exchange = async {
-                let idle = attached.idle.lock().pop();
-                let mut connection = match idle {
+                let mut connection = match attached.connections.take() {
                     Some(connection) => connection,
                     None => self.dial(&attached.target).await?,
                 };
                 let reply = call.send(&mut connection, PATIENCE).await?;
-                let mut idle = attached.idle.lock();
-                idle.push(connection);
-                idle.truncate(IDLE_CONNECTIONS);
+                attached.connections.put_back(connection);
                 io::Result::Ok(reply)
             };
             tokio::select! {

@@ -291,7 +291,7 @@ impl Call {
         connection: &mut Connection,
         patience: Duration,
     ) -> io::Result<Reply> {
-        connection.call(PrivateApi::Controller, self, patience).await
+        connection.call_private(PrivateApi::Controller, self, patience).await
     }
 }
 

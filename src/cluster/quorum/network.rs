@@ -16,14 +16,13 @@ use openraft::raft::{
 };
 use openraft::type_config::alias::{LogIdOf, SnapshotOf, VoteOf};
 use openraft::{RaftNetworkFactory, RaftNetworkV2};
-use parking_lot::Mutex;
 use prost::{Message, Oneof};
 
 use super::format::{EntryForm, LogIdForm, SnapshotForm, Stored, VoteForm, optional, required};
 use super::{Quorum, Types, Voter};
 use crate::base::env::Env;
 use crate::base::types::Address;
-use crate::cluster::client::Connection;
+use crate::cluster::client::{Connection, ConnectionPool};
 use crate::cluster::metadata::Changes;
 use crate::config::Config;
 use crate::protocol::extensions::PrivateApi;
@@ -155,7 +154,7 @@ impl RaftNetworkFactory<Types> for Network {
             env: self.env.clone(),
             raft_id,
             address: voter.address(&self.config),
-            idle: Mutex::default(),
+            connections: ConnectionPool::new(1),
         }
     }
 }
@@ -164,8 +163,7 @@ pub(super) struct Peer {
     env: Env,
     raft_id: u64,
     address: Address,
-    /// The lock only makes this `Sync`, which openraft asks for.
-    idle: Mutex<Option<Connection>>,
+    connections: ConnectionPool,
 }
 
 impl Peer {
@@ -178,12 +176,12 @@ impl Peer {
         let patience = if is_snapshot { SNAPSHOT_PATIENCE } else { PATIENCE };
         let call = Call { target: self.raft_id, ..call };
         let exchange = async {
-            let mut connection = match self.idle.get_mut().take() {
+            let mut connection = match self.connections.take() {
                 Some(connection) => connection,
                 None => Connection::open(&self.env, &self.address).await?,
             };
-            let reply = connection.call(PrivateApi::Raft, &call, patience).await?;
-            *self.idle.get_mut() = Some(connection);
+            let reply = connection.call_private(PrivateApi::Raft, &call, patience).await?;
+            self.connections.put_back(connection);
             read(reply)
         };
         exchange.await.map_err(|error| Unreachable::new(&error))
