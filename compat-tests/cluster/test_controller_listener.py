@@ -6,7 +6,6 @@ import pytest
 from harness.calls import Topic
 from harness.schema import unsigned_varint
 from harness.wire import ClosedError, Connection
-from protocol import malformed
 
 from cluster.private import (
     LENGTH_DELIMITED,
@@ -17,6 +16,7 @@ from cluster.private import (
     private_frame,
 )
 from cluster.replicated import Replicated
+from protocol import malformed
 
 pytestmark = pytest.mark.klamm_only
 
