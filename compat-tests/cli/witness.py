@@ -3,10 +3,26 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, Producer, TopicPartition
+from confluent_kafka import (
+    Consumer,
+    ConsumerGroupTopicPartitions,
+    KafkaError,
+    KafkaException,
+    Producer,
+    TopicPartition,
+)
 from confluent_kafka.admin import AdminClient, ConfigResource  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 from harness.cluster import wait_for
+
+# Brokers apply metadata independently. The coordinator may not yet know a topic that another broker
+# already lists, or that it leads a partition of the offsets topic, which the first commit creates.
+COORDINATOR_NOT_READY = {
+    KafkaError.UNKNOWN_TOPIC_OR_PART,
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.NOT_COORDINATOR,
+}
 
 
 class Witness:
@@ -69,10 +85,26 @@ class Witness:
         return sorted(records, key=lambda record: (record.partition(), record.offset()))
 
     def commit(self, group: str, topic: str, offsets: Mapping[int, int]) -> None:
-        places = [TopicPartition(topic, index, offset) for index, offset in offsets.items()]
-        request = ConsumerGroupTopicPartitions(group, places)
-        result = self.admin.alter_consumer_group_offsets([request])[group].result()
-        assert not any(place.error for place in result.topic_partitions)
+        """Retries while the group's coordinator is not ready, which the admin client does not."""
+        partitions = [TopicPartition(topic, index, offset) for index, offset in offsets.items()]
+        request = ConsumerGroupTopicPartitions(group, partitions)
+        errors: list[KafkaError] = []
+
+        def is_committed() -> bool:
+            nonlocal errors
+            try:
+                result = self.admin.alter_consumer_group_offsets([request])[group].result()
+                errors = [each.error for each in result.topic_partitions if each.error]
+            except KafkaException as refusal:
+                errors = [refusal.args[0]]
+            assert all(error.code() in COORDINATOR_NOT_READY for error in errors), errors
+            return not errors
+
+        try:
+            wait_for(is_committed, f"an offset commit of {group}")
+        except TimeoutError as timeout:
+            timeout.add_note(f"The last errors were {errors}")
+            raise
 
     def delete_records(self, topic: str, partition: int, before: int) -> None:
         (deleted,) = self.admin.delete_records([TopicPartition(topic, partition, before)]).values()
