@@ -7,7 +7,7 @@ from durability.machine import Machine
 from cluster.kills import kill_under_load
 from cluster.load import Load
 
-ROUNDS = 30
+KILLS, FULL_KILLS = 15, 30
 SYNCS_OFF = {"log.flush.interval.messages": 2**63 - 1}
 
 
@@ -21,8 +21,9 @@ def on_fragile_disks(cluster, shim, random):
 
 
 @pytest.mark.timeout(1800)
-def test_kills(new_cluster, random):
-    assert kill_under_load(new_cluster().start(), random, ROUNDS) < ROUNDS
+def test_kills(new_cluster, random, full):
+    kills = FULL_KILLS if full else KILLS
+    assert kill_under_load(new_cluster().start(), random, kills) < kills
 
 
 def test_rolling_restart(new_cluster, random):

@@ -17,6 +17,9 @@ die() {
 
 have() { command -v "$1" >/dev/null 2>&1; }
 
+# apt fails if another apt is running, and suites that run side by side may each need a package.
+with_apt_lock() { flock --close "$CACHE/apt.lock" "$@"; }
+
 # Installs Debian packages where that needs no password, and otherwise names them.
 install_packages() {
   local sudo=()
@@ -25,8 +28,8 @@ install_packages() {
     die "missing: $*. On Debian or Ubuntu: sudo apt-get install $*"
   fi
   say "Installing $*"
-  "${sudo[@]}" apt-get update -qq >&2
-  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@" >&2
+  with_apt_lock "${sudo[@]}" apt-get update -qq >&2
+  with_apt_lock "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@" >&2
 }
 
 # unpack_packages PACKAGE... DIR: for Debian packages that would start a service if installed.
@@ -36,8 +39,8 @@ unpack_packages() {
   say "Fetching ${packages[*]}"
   cd "${!#}" || return
   # Installing a package brings the lists up to date.
-  apt-get download -qq "${packages[@]}" ||
-    { install_packages dpkg && apt-get download -qq "${packages[@]}"; }
+  with_apt_lock apt-get download -qq "${packages[@]}" ||
+    { install_packages dpkg && with_apt_lock apt-get download -qq "${packages[@]}"; }
   for file in *.deb; do dpkg --extract "$file" .; done
   rm ./*.deb
 }

@@ -1,0 +1,1 @@
+"""Runs the suites side by side. `scripts/test` calls it."""
