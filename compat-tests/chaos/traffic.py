@@ -1,4 +1,4 @@
-"""Every workload at once, each on a new topic, from its start to its verdict."""
+"""Every workload at once, each on a new topic, from its start to its final check."""
 
 import zlib
 from collections.abc import Iterator

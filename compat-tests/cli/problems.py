@@ -1,4 +1,4 @@
-"""Waits for `klamm status` to come to a verdict."""
+"""Waits for `klamm status` to report the expected problems."""
 
 import json
 from collections.abc import Set

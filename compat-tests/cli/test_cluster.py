@@ -41,7 +41,7 @@ def test_status_follows_a_cluster_down_and_up_again(cluster):
     await_status(klamm, 3, down)
 
     cluster[2].kill()
-    wait_for(lambda: b"No controller is active" in klamm.attempt("status").stdout, "the verdict")
+    wait_for(lambda: b"No controller is active" in klamm.attempt("status").stdout, "the status")
     cluster.start()
     await_status(klamm, 0, set())
 
@@ -88,10 +88,10 @@ def test_a_failover_neither_loses_nor_repeats_a_line(cluster):
 
 
 @pytest.mark.parametrize(
-    ("share", "code", "problem"), [(0.5, 3, "disk-nearly-full"), (100, 4, "disk-full")]
+    ("factor", "code", "problem"), [(0.5, 3, "disk-nearly-full"), (100, 4, "disk-full")]
 )
-def test_status_sees_a_disk_fill(new_broker, tmp_path, share, code, problem):
-    least = int(shutil.disk_usage(tmp_path).free * share)
+def test_status_sees_a_disk_fill(new_broker, tmp_path, factor, code, problem):
+    least = int(shutil.disk_usage(tmp_path).free * factor)
     broker = new_broker({"log.dir.min.free.bytes": least}).start()
     assert (
         str(broker.data) in await_status(Klamm(broker.address), code, {problem})[problem]["summary"]

@@ -64,6 +64,6 @@ def lone_classic_consumer(pair, name, topic, partitions, user_data=None, **optio
     """The only member of a stable classic group."""
     member = classic_consumer(pair, name, topic, **options)
     member.join()
-    share = assignment(topic, partitions, user_data)
-    member.sync(assignments=[{"member_id": member.id, "assignment": share}])
+    assigned = assignment(topic, partitions, user_data)
+    member.sync(assignments=[{"member_id": member.id, "assignment": assigned}])
     return member

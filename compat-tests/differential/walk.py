@@ -55,8 +55,8 @@ class Walk:
         listed = list(choices)
         return self.random.sample(listed, self.random.randint(fewest, min(most, len(listed))))
 
-    def chance(self, share=0.5):
-        return self.random.random() < share
+    def chance(self, probability=0.5):
+        return self.random.random() < probability
 
     def rarely(self, odd, usual):
         return odd if self.chance(0.05) else usual

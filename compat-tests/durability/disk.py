@@ -120,9 +120,9 @@ class Disk:
 
     def _zero_pages(self, file: Path, synced: int, length: int) -> None:
         """The length reached the disk, but only some of the pages did."""
-        share = self._random.choice([0.01, 0.1, 0.5])
+        probability = self._random.choice([0.01, 0.1, 0.5])
         with file.open("r+b") as out:
             for page in range(synced - synced % PAGE_BYTES, length, PAGE_BYTES):
-                if self._random.random() < share:
+                if self._random.random() < probability:
                     start = out.seek(max(page, synced))
                     out.write(bytes(min(page + PAGE_BYTES, length) - start))

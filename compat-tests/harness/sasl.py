@@ -48,9 +48,11 @@ def _scram(exchange: Exchange, hash: str, user: str, password: str) -> None:
     client_key = hmac.digest(salted, b"Client Key", hash)
     signature = hmac.digest(hashlib.new(hash, client_key).digest(), transcript, hash)
     proof = bytes(a ^ b for a, b in zip(client_key, signature, strict=True))
-    verdict = exchange(f"{final},p=".encode() + b64encode(proof))
+    server_final = exchange(f"{final},p=".encode() + b64encode(proof))
     server_key = hmac.digest(salted, b"Server Key", hash)
-    assert verdict == b"v=" + b64encode(hmac.digest(server_key, transcript, hash)), verdict
+    assert server_final == b"v=" + b64encode(hmac.digest(server_key, transcript, hash)), (
+        server_final
+    )
 
 
 def credential(user: str, mechanism: str, password: str, iterations: int = ITERATIONS) -> Message:

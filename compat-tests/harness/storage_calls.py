@@ -1,4 +1,4 @@
-"""Short ways to write the requests that trim logs and move them between directories."""
+"""Short ways to write the requests that delete records and move logs between directories."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path

@@ -65,7 +65,7 @@ def test_a_follower_that_fell_behind_the_start_begins_anew(cluster):
 
 
 @every_start
-def test_a_new_replica_of_a_trimmed_log(cluster, start):
+def test_a_new_replica_of_a_log_whose_start_has_moved(cluster, start):
     partition, log = replicated(cluster, [1])
     write_pairs(log, 3)
     log.delete_before(start)

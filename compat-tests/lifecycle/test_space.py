@@ -98,5 +98,5 @@ def test_disk_use_levels_off_on_every_replica(new_cluster, kind, random):
 
     cluster.wait_for_isr(topic.name)
     for log in logs:
-        calls.wait_until(lambda log=log: log.size() < limit + MIB, "the last trim", pause=0.05)
+        calls.wait_until(lambda log=log: log.size() < limit + MIB, "retention", pause=0.05)
         assert len(log.batches(log.start())) * len(bulk) >= limit

@@ -28,7 +28,7 @@ def wait_until_whole_on(node, partition):
 @pytest.mark.parametrize(
     "harm", [flip, cut, lambda file, _: file.unlink()], ids=["flip", "cut", "gone"]
 )
-def test_extents_are_mended_in_place_on_a_leader_and_on_a_follower(new_cluster, random, harm):
+def test_extents_are_repaired_in_place_on_a_leader_and_on_a_follower(new_cluster, random, harm):
     cluster = new_cluster(STEADY).start()
     partition = filled(cluster, random, 100, 64_000)
     for node in (cluster[1], cluster[2]):

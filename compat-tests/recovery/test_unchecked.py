@@ -39,7 +39,9 @@ def test_a_follower_is_still_given_nothing_damaged(new_cluster, random):
     cluster[3].wipe()
     flip(*find(partition.written[2], cluster[1].data.glob("extents/*")))
     cluster.start()
-    wait_for(lambda: "replaced from another replica" in cluster[1].output(), "the leader to mend")
+    wait_for(
+        lambda: "replaced from another replica" in cluster[1].output(), "the leader to repair it"
+    )
     partition.wait_for_isr()
     with cluster[3].connect() as connection:
         wait_for(

@@ -99,9 +99,9 @@ def trust_store(path: Path, *entries: Identity) -> Path:
 
 def replace_file(path: Path, data: bytes) -> Path:
     """No reader sees half of it."""
-    draft = path.with_suffix(".new")
-    draft.write_bytes(data)
-    return draft.replace(path)
+    temporary = path.with_suffix(".new")
+    temporary.write_bytes(data)
+    return temporary.replace(path)
 
 
 def _encryption(password: str) -> serialization.KeySerializationEncryption:
@@ -118,7 +118,7 @@ def _certify(
 ) -> Identity:
     name, now = x509.Name.from_rfc4514_string(subject), datetime.now(UTC)
     signer = issuer.key if issuer else key
-    draft = (
+    builder = (
         x509.CertificateBuilder()
         .subject_name(name)
         .issuer_name(issuer.chain[0].subject if issuer else name)
@@ -130,5 +130,5 @@ def _certify(
     )
     if not is_authority:
         hosts = [x509.IPAddress(ipaddress.ip_address(HOST))]
-        draft = draft.add_extension(x509.SubjectAlternativeName(hosts), critical=False)
-    return Identity(key, [draft.sign(signer, hashes.SHA256())])
+        builder = builder.add_extension(x509.SubjectAlternativeName(hosts), critical=False)
+    return Identity(key, [builder.sign(signer, hashes.SHA256())])

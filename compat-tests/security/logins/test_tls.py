@@ -129,12 +129,12 @@ def expect_refused_renewal(site, pem, reason):
     old, logged = presented(site), site.broker.log.stat().st_size
     replace_file(site.renewed_file, pem.encode())
 
-    def verdict():
+    def outcome_line():
         said = site.broker.log.read_bytes()[logged:].decode()
         return re.search(r".*certificates (stay|are) in use.*RENEWED.*", said)
 
-    calls.wait_until(verdict, "a line that names the listener", pause=0.05)
-    assert "WARN" in verdict()[0] and reason in verdict()[0]
+    calls.wait_until(outcome_line, "a line that names the listener", pause=0.05)
+    assert "WARN" in outcome_line()[0] and reason in outcome_line()[0]
     assert presented(site) == old
 
 

@@ -91,5 +91,7 @@ def test_nodes(secured_cluster, tmp_path):
     def is_refused():
         return any("invalid peer certificate" in cluster[id].output() for id in (1, 2))
 
-    wait_until(lambda: is_refused() or node.is_ready(), "a verdict", pause=0.05)
+    wait_until(
+        lambda: is_refused() or node.is_ready(), "the node to be refused or ready", pause=0.05
+    )
     assert not node.is_ready()
