@@ -70,7 +70,8 @@ def main() -> int:
         parser.error("--workers must be at least 1")
     # The suites are in process groups of their own, so `run` has to pass these signals on.
     for each in signal.SIGTERM, signal.SIGHUP:
-        signal.signal(each, signal.default_int_handler)
+        if signal.getsignal(each) != signal.SIG_IGN:
+            signal.signal(each, signal.default_int_handler)
 
     started_at = time.monotonic()
     home = Path(tempfile.mkdtemp(prefix="klamm-tests-"))
