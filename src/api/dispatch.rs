@@ -10,12 +10,13 @@ use kafka_protocol::messages::{ApiKey, RequestHeader};
 use kafka_protocol::protocol::{Decodable, StrBytes};
 use tokio::time::{Instant, timeout};
 
-use super::meters::ApiMeter;
+use super::cluster::api_versions;
+use super::metrics::ApiMeter;
 use super::reply::Reply;
 use super::request::{Envelope, Request};
 use super::table::APIS;
 use super::throttle::Meters;
-use super::{Peer, Services, api_versions};
+use super::{Peer, Services};
 use crate::base::env::when_testing_without;
 use crate::cluster::access::{Access, Quotas};
 use crate::cluster::client::Caller;

@@ -3,7 +3,7 @@
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::protocol::StrBytes;
 
-use super::admin::AdminError;
+use super::admin_context::AdminError;
 use super::convert::wire;
 use crate::cluster::access::Denied;
 use crate::cluster::controller::{BrokerError, SecurityError, TopicError};

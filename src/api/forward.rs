@@ -12,7 +12,7 @@ use bytes::{Buf, Bytes};
 use kafka_protocol::messages::ApiKey;
 
 use super::Services;
-use super::admin::Admin;
+use super::admin_context::Admin;
 use super::endpoint::ControllerServices;
 use super::reply::Encoded;
 use super::request::{Envelope, Outcome, Request};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::overtaking::Refused;
+use super::data::produce::reordering::Refused;
 use super::throttle::Throttle;
 use crate::base::types::Address;
 use crate::cluster::access::{CLUSTER, Identity};

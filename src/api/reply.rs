@@ -157,8 +157,8 @@ replies! {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use crate::api::table::APIS;
+    use super::*;
 
     #[test]
     fn the_errors_of_every_api_are_counted() {

@@ -3,7 +3,7 @@
 //! A row cannot be written without saying what its caller needs:
 //!
 //! - `[all Read Group]`: the table refuses the whole request unless each of these is allowed. The
-//!   request's type says in `refusals` how that reply looks.
+//!   request's type says in `denied_replies` how that reply looks.
 //! - `[each Read Topic]`: the handler checks item by item. It must take an [`Access`], which grants
 //!   nothing that is not listed here.
 //! - `[all ...; each ...]` does both, and `[anyone]` neither.
@@ -14,7 +14,7 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use kafka_protocol::messages::ApiKey;
 
-use super::admin::Admin;
+use super::admin_context::Admin;
 use super::reply::Encoded;
 use super::request::{Outcome, Request};
 use crate::cluster::access::{Access, Need};
@@ -33,8 +33,8 @@ pub(super) struct Api {
 }
 
 macro_rules! apis {
-    ($($key:ident $versions:expr => $module:ident::$function:ident $needs:tt,)*) => {
-        &[$(apis!(@sort ($key, $versions, $module, $function) $needs)),*]
+    ($($key:ident $versions:expr => $folder:ident::$module:ident::$function:ident $needs:tt,)*) => {
+        &[$(apis!(@sort ($key, $versions, $folder::$module, $function) $needs)),*]
     };
 
     (@sort $row:tt [anyone]) => { apis!(@row $row [] []) };
@@ -44,7 +44,7 @@ macro_rules! apis {
         apis!(@row $row [$($op $kind)+] [$($item_op $item)+])
     };
 
-    (@row ($key:ident, $versions:expr, $module:ident, handle) [$($all:ident)*] [$($each:ident)*]) => {
+    (@row ($key:ident, $versions:expr, $folder:ident::$module:ident, handle) [$($all:ident)*] [$($each:ident)*]) => {
         Api {
             key: ApiKey::$key,
             name: stringify!($key),
@@ -55,12 +55,12 @@ macro_rules! apis {
                 if let Some(refusal) = apis!(@gate _access, message, request.version(), $($all)*) {
                     return request.reply::<Encoded>(refusal);
                 }
-                apis!(@call $module::handle(request, _access, message) $($each)*).await
+                apis!(@call $folder::$module::handle(request, _access, message) $($each)*).await
             }),
             decide: None,
         }
     };
-    (@row ($key:ident, $versions:expr, $module:ident, decide) [$($all:ident)*] [$($each:ident)*]) => {
+    (@row ($key:ident, $versions:expr, $folder:ident::$module:ident, decide) [$($all:ident)*] [$($each:ident)*]) => {
         Api {
             key: ApiKey::$key,
             name: stringify!($key),
@@ -72,7 +72,7 @@ macro_rules! apis {
                 if let Some(refusal) = apis!(@gate access, message, admin.version, $($all)*) {
                     return Ok(refusal);
                 }
-                let response = apis!(@call $module::decide(admin, access, message) $($each)*).await;
+                let response = apis!(@call $folder::$module::decide(admin, access, message) $($each)*).await;
                 Encoded::new(&response, admin.version)
             })),
         }
@@ -82,14 +82,14 @@ macro_rules! apis {
 
     (@gate $access:ident, $message:ident, $version:expr,) => { None };
     (@gate $access:ident, $message:ident, $version:expr, $($all:ident)+) => {
-        refusals::gate(&$access, apis!(@needs $($all)+), &$message, $version)?
+        denied_replies::gate(&$access, apis!(@needs $($all)+), &$message, $version)?
     };
 
-    (@call $module:ident::$function:ident($cx:ident, $access:ident, $message:ident)) => {
-        super::$module::$function($cx, $message)
+    (@call $folder:ident::$module:ident::$function:ident($cx:ident, $access:ident, $message:ident)) => {
+        super::$folder::$module::$function($cx, $message)
     };
-    (@call $module:ident::$function:ident($cx:ident, $access:ident, $message:ident) $($each:ident)+) => {
-        super::$module::$function($cx, $access, $message)
+    (@call $folder:ident::$module:ident::$function:ident($cx:ident, $access:ident, $message:ident) $($each:ident)+) => {
+        super::$folder::$module::$function($cx, $access, $message)
     };
 }
 pub(super) use apis;

@@ -10,7 +10,7 @@ use kafka_protocol::protocol::Decodable;
 use tokio::sync::{Mutex, Semaphore};
 
 use super::convert::wire;
-use super::meters::ApiMeter;
+use super::metrics::ApiMeter;
 use super::reply::Encoded;
 use super::table::APIS;
 use crate::base::env::{Env, Tasks};

@@ -1,0 +1,156 @@
+//! What a handler is given whose request the controller decides.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
+
+use bytes::Bytes;
+use kafka_protocol::ResponseError as Code;
+use kafka_protocol::messages::ApiKey;
+use kafka_protocol::protocol::Decodable;
+
+use super::api_error::Fault;
+use super::errors;
+use crate::base::env::Env;
+use crate::cluster::access::{Identity, Meter, audit};
+use crate::cluster::controller::{BrokerError, MetadataDelta, TopicError};
+use crate::cluster::metadata::Image;
+use crate::cluster::quorum::calls::Refusal;
+use crate::cluster::quorum::{Quorum, VoterError};
+use crate::config::Config;
+use crate::protocol::wire;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub(super) enum AdminError {
+    #[error(transparent)]
+    Topic(#[from] TopicError),
+    #[error(transparent)]
+    Broker(#[from] BrokerError),
+    #[error(transparent)]
+    Voter(#[from] VoterError),
+    #[error(transparent)]
+    Controller(#[from] Refusal),
+}
+
+/// What an admin handler is given. It runs on the active controller. If none can be reached it
+/// runs on the broker, where every decision fails, so that the reply still has the right shape.
+pub(super) struct Admin<'a> {
+    pub(super) env: &'a Env,
+    pub(super) config: &'a Config,
+    pub(super) image: Arc<Image>,
+    pub(super) version: i16,
+    pub(super) api: ApiKey,
+    /// `None` if a broker asks for itself.
+    pub(super) identity: Option<Arc<Identity>>,
+    pub(super) quorum: Option<&'a Quorum>,
+    pub(super) mutations: Option<Meter>,
+    throttle_ms: AtomicI32,
+    /// The broker should try again with the next controller.
+    pub(super) has_lost_lead: AtomicBool,
+}
+
+impl<'a> Admin<'a> {
+    pub(super) fn new(
+        env: &'a Env,
+        config: &'a Config,
+        image: Arc<Image>,
+        (api, version): (ApiKey, i16),
+        identity: Option<Arc<Identity>>,
+    ) -> Self {
+        let (quorum, mutations, throttle_ms, has_lost_lead) = Default::default();
+        Self {
+            env,
+            config,
+            image,
+            version,
+            api,
+            identity,
+            quorum,
+            mutations,
+            throttle_ms,
+            has_lost_lead,
+        }
+    }
+
+    pub(super) fn quorum(&self) -> Result<&Quorum, AdminError> {
+        Ok(self.quorum.ok_or(Refusal::Unavailable)?)
+    }
+
+    /// Decides on each item in turn, and commits what was accepted unless `validate_only`.
+    pub(super) async fn decide<I, T, E: Into<Fault>>(
+        &self,
+        items: Vec<I>,
+        validate_only: bool,
+        decide: impl Fn(&mut MetadataDelta, I) -> Result<T, E>,
+    ) -> Vec<Result<T, Fault>> {
+        let count = items.len();
+        let decide_all = |delta: &mut MetadataDelta| {
+            let before = delta.image().clone();
+            let results =
+                items.into_iter().map(|item| decide(delta, item).map_err(Into::into)).collect();
+            // Before the commit, since whoever waits for that may not live to see it.
+            if let Some(who) = self.identity.as_ref().filter(|_| !validate_only) {
+                audit::records(
+                    who,
+                    &format!("{:?}", self.api),
+                    (&before, delta.image()),
+                    delta.records(),
+                );
+            }
+            results
+        };
+        let results = match self.quorum {
+            Some(quorum) if validate_only => Ok(decide_all(&mut quorum.delta())),
+            Some(quorum) => quorum.propose(decide_all).await,
+            None => Err(Refusal::Unavailable),
+        };
+        results.unwrap_or_else(|refusal| {
+            self.has_lost_lead.store(true, Ordering::Relaxed);
+            (0..count).map(|_| Err(refusal.into())).collect()
+        })
+    }
+
+    pub(super) fn audit(&self, change: impl std::fmt::Display) {
+        if let Some(identity) = &self.identity {
+            audit::change(identity, &format!("{:?}", self.api), change);
+        }
+    }
+
+    /// Makes a change under the quota on mutations (KIP-599). `change` gives how many partitions it
+    /// made or removed. From version `strict_from` on, a client over its quota is refused. An older
+    /// one is only slowed down.
+    pub(super) fn mutate<T>(
+        &self,
+        strict_from: i16,
+        validate_only: bool,
+        change: impl FnOnce() -> Result<(T, usize), TopicError>,
+    ) -> Result<T, Fault> {
+        let Some(meter) = self.mutations.as_ref().filter(|_| !validate_only) else {
+            return Ok(change()?.0);
+        };
+        let throttle = |wait: std::time::Duration| {
+            self.throttle_ms.store(wait.as_millis() as i32, Ordering::Relaxed)
+        };
+        let (is_strict, debt) = (self.version >= strict_from, meter.debt());
+        if is_strict && !debt.is_zero() {
+            throttle(debt);
+            Err(errors::Refusal(
+                Code::ThrottlingQuotaExceeded,
+                "The throttling quota has been exceeded.",
+            ))?;
+        }
+        let (outcome, partitions) = change()?;
+        let wait = meter.charge(partitions as f64);
+        if !is_strict {
+            throttle(wait);
+        }
+        Ok(outcome)
+    }
+
+    pub(super) fn throttle_ms(&self) -> i32 {
+        self.throttle_ms.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn decode<T: Decodable>(&self, mut body: Bytes) -> anyhow::Result<T> {
+        wire::decode(&mut body, self.version, self.api.request_header_version(self.version) >= 2)
+    }
+}

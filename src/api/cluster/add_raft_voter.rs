@@ -1,0 +1,46 @@
+//! AddRaftVoter (KIP-853). The controller asks the new voter who it is, so the request's directory
+//! id is not used.
+
+use kafka_protocol::messages::{AddRaftVoterRequest, AddRaftVoterResponse};
+use kafka_protocol::protocol::StrBytes;
+
+use crate::api::admin_context::{Admin, AdminError};
+use crate::api::errors::{error_code, error_message};
+use crate::base::types::{Address, BrokerId};
+use crate::cluster::controller::TopicError;
+use crate::cluster::quorum::calls::Refusal;
+
+pub(in crate::api) async fn decide(
+    cx: &Admin<'_>,
+    request: AddRaftVoterRequest,
+) -> AddRaftVoterResponse {
+    let result = async {
+        check_cluster(cx, &request.cluster_id)?;
+        let own = cx.config.controller_listener.as_ref();
+        let listener = request
+            .listeners
+            .iter()
+            .find(|listener| own.is_some_and(|own| own.name.eq_ignore_ascii_case(&listener.name)));
+        let listener =
+            listener.filter(|_| request.voter_id >= 0 && !request.voter_directory_id.is_nil());
+        let listener = listener.ok_or(TopicError::Request(
+            "A voter needs an id, a directory id and the controllers' listener.",
+        ))?;
+        let address = Address { host: listener.host.to_string(), port: listener.port };
+        Ok::<_, AdminError>(cx.quorum()?.add_voter(BrokerId(request.voter_id), address).await?)
+    };
+    let result =
+        result.await.inspect(|()| cx.audit(format_args!("add voter {}", request.voter_id)));
+    AddRaftVoterResponse::default()
+        .with_error_code(error_code(&result))
+        .with_error_message(error_message(&result))
+}
+
+pub(super) fn check_cluster(cx: &Admin<'_>, named: &Option<StrBytes>) -> Result<(), Refusal> {
+    let ours = cx.image.cluster.map(|id| id.to_string());
+    if named.is_none() || named.as_deref() == ours.as_deref() {
+        Ok(())
+    } else {
+        Err(Refusal::Foreign)
+    }
+}

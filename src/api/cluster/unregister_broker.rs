@@ -1,0 +1,20 @@
+//! UnregisterBroker. Unlike Kafka, it refuses a broker that is running.
+
+use kafka_protocol::messages::{UnregisterBrokerRequest, UnregisterBrokerResponse};
+
+use crate::api::admin_context::Admin;
+use crate::api::errors::{error_code, error_message};
+use crate::base::types::BrokerId;
+
+pub(in crate::api) async fn decide(
+    cx: &Admin<'_>,
+    request: UnregisterBrokerRequest,
+) -> UnregisterBrokerResponse {
+    let results = cx.decide(vec![BrokerId(request.broker_id.0)], false, |delta, id| {
+        delta.unregister_broker(id)
+    });
+    let result: Result<(), _> = results.await.into_iter().collect();
+    UnregisterBrokerResponse::default()
+        .with_error_code(error_code(&result))
+        .with_error_message(error_message(&result))
+}

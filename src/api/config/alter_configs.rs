@@ -1,0 +1,35 @@
+//! AlterConfigs. Unlike its successor, it resets every setting that the request leaves out.
+
+use kafka_protocol::messages::alter_configs_response::AlterConfigsResourceResponse;
+use kafka_protocol::messages::{AlterConfigsRequest, AlterConfigsResponse};
+
+use super::incremental_alter_configs::alter;
+use crate::api::admin_context::Admin;
+use crate::api::errors::{error_code, error_message};
+use crate::cluster::access::Access;
+use crate::cluster::controller::{Edit, EditKind, Edits};
+
+pub(in crate::api) async fn decide(
+    cx: &Admin<'_>,
+    access: Access,
+    request: AlterConfigsRequest,
+) -> AlterConfigsResponse {
+    let asked = request.resources.iter().map(|each| {
+        let list = each.configs.iter().map(|config| Edit {
+            name: config.name.to_string(),
+            kind: EditKind::Set,
+            value: config.value.as_ref().map(ToString::to_string),
+        });
+        let edits = Edits { list: list.collect(), resets_others: true };
+        ((each.resource_type, each.resource_name.clone()), Ok(edits))
+    });
+    let results = alter(cx, &access, asked.collect(), request.validate_only).await;
+    let answers = results.map(|((kind, name), result)| {
+        AlterConfigsResourceResponse::default()
+            .with_resource_type(kind)
+            .with_resource_name(name)
+            .with_error_code(error_code(&result))
+            .with_error_message(error_message(&result))
+    });
+    AlterConfigsResponse::default().with_responses(answers.collect())
+}

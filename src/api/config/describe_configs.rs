@@ -1,0 +1,190 @@
+//! DescribeConfigs, for topics, groups and this broker. v3 adds types and documentation.
+
+use std::collections::HashSet;
+
+use anyhow::ensure;
+use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
+use kafka_protocol::messages::describe_configs_response::{
+    DescribeConfigsResourceResult, DescribeConfigsResult, DescribeConfigsSynonym,
+};
+use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
+use kafka_protocol::protocol::StrBytes;
+
+use crate::api::api_error::Fault;
+use crate::api::convert::{check_repeats, wire};
+use crate::api::errors::{error_code, error_message};
+use crate::api::request::{Outcome, Request};
+use crate::cluster::access::{Access, CLUSTER, Denied, Resource};
+use crate::cluster::controller::{TopicError, check_topic_name};
+use crate::cluster::metadata::Operation::{self, DescribeConfigs};
+use crate::cluster::metadata::{Image, PartitionState, Topic};
+use crate::config::{Config, Described, DynamicConfig, Kind, Source, fill_in_min_isr};
+
+pub(super) const TOPIC: i8 = 2;
+pub(super) const BROKER: i8 = 4;
+pub(super) const GROUP: i8 = 32;
+
+pub(super) const NO_SETTINGS: TopicError =
+    TopicError::Request("Only topics, brokers and groups have settings.");
+
+/// Any name is a group that has settings, so a small request could ask for a huge reply.
+const MAX_GROUPS: usize = 10_000;
+
+pub(in crate::api) async fn handle(
+    cx: Request<'_>,
+    access: Access,
+    request: DescribeConfigsRequest,
+) -> Outcome {
+    check_repeats(request.resources.iter().map(|each| (each.resource_type, &each.resource_name)))?;
+    let groups = request.resources.iter().filter(|each| each.resource_type == GROUP).count();
+    ensure!(groups <= MAX_GROUPS, "it names more than {MAX_GROUPS} groups");
+    let (config, image) = (&cx.services.config, &cx.services.partitions.view().image);
+    let dynamic = image.dynamic_settings(config.node_id);
+    let shared = DynamicConfig { shared: dynamic.shared.clone(), ..DynamicConfig::default() };
+    let results = request.resources.iter().map(|resource| {
+        let is_for_all = resource.resource_name.is_empty();
+        let allowed =
+            check(&access, DescribeConfigs, resource.resource_type, &resource.resource_name);
+        let found = allowed.map_err(Fault::from).and_then(|()| {
+            Ok(settings_of(config, image, if is_for_all { &shared } else { &dynamic }, resource)?)
+        });
+        let keys: HashSet<_> =
+            resource.configuration_keys.iter().flatten().map(StrBytes::as_str).collect();
+        let settings =
+            found.iter().flatten().filter(|setting| keys.is_empty() || keys.contains(setting.name));
+        let settings = settings.map(|setting| describe(setting, &request));
+        DescribeConfigsResult::default()
+            .with_resource_type(resource.resource_type)
+            .with_resource_name(resource.resource_name.clone())
+            .with_error_code(error_code(&found))
+            .with_error_message(error_message(&found))
+            .with_configs(settings.collect())
+    });
+    let response = DescribeConfigsResponse::default().with_results(results.collect());
+    cx.reply(response)
+}
+
+/// Whatever is neither a topic nor a group belongs to the cluster.
+pub(super) fn check(
+    access: &Access,
+    operation: Operation,
+    kind: i8,
+    name: &str,
+) -> Result<(), Denied> {
+    let resource = match kind {
+        TOPIC => Resource::topic(name),
+        GROUP => Resource::group(name),
+        _ => CLUSTER,
+    };
+    access.check(operation, resource)
+}
+
+fn settings_of<'a>(
+    config: &'a Config,
+    image: &'a Image,
+    dynamic: &'a DynamicConfig,
+    resource: &DescribeConfigsResource,
+) -> Result<Vec<Described<'a>>, TopicError> {
+    match (resource.resource_type, resource.resource_name.as_str()) {
+        (TOPIC, name) => {
+            check_topic_name(name)?;
+            let topic = image.topic(name).ok_or(TopicError::UnknownName)?;
+            Ok(settings_of_topic(config, topic, dynamic))
+        }
+        // This asks for the settings that were changed for all brokers at run time.
+        (BROKER, "") => {
+            let mut settings = settings_of_broker(config, image, dynamic);
+            settings.retain(|setting| dynamic.shared.contains_key(setting.name));
+            Ok(settings)
+        }
+        (BROKER, id) if id == config.node_id.to_string() => {
+            Ok(settings_of_broker(config, image, dynamic))
+        }
+        (BROKER, _) => Err(TopicError::Request("The resource's name is not this broker's id.")),
+        (GROUP, "") => Err(TopicError::Request("A group's id cannot be empty.")),
+        (GROUP, id) => Ok(config.describe_group(image.group_settings.get(id), dynamic)),
+        _ => Err(NO_SETTINGS),
+    }
+}
+
+pub(in crate::api) fn settings_of_topic<'a>(
+    config: &'a Config,
+    topic: &'a Topic,
+    dynamic: &'a DynamicConfig,
+) -> Vec<Described<'a>> {
+    let mut settings = config.describe_topic(&topic.overrides, dynamic);
+    let factors = topic.partitions.iter().map(PartitionState::replication_factor);
+    fill_in_min_isr(&mut settings, factors.max().unwrap_or(1));
+    settings
+}
+
+/// A broker's default for `min.insync.replicas` is the one that a new topic would get.
+fn settings_of_broker<'a>(
+    config: &'a Config,
+    image: &Image,
+    dynamic: &'a DynamicConfig,
+) -> Vec<Described<'a>> {
+    let mut settings = config.describe_broker(dynamic);
+    let factor = config.cluster.default_replicas(image.staying_brokers().count());
+    fill_in_min_isr(&mut settings, factor as usize);
+    settings
+}
+
+/// The value that applies, and Kafka's number for where it comes from.
+pub(in crate::api) fn effective(setting: &Described<'_>) -> (Option<StrBytes>, i8) {
+    let first = setting.layers.first();
+    (
+        first.filter(|_| !is_secret(setting)).map(|layer| wire(layer.value())),
+        source_id(first.map_or(Source::Default, |layer| layer.source)),
+    )
+}
+
+fn describe(
+    setting: &Described<'_>,
+    request: &DescribeConfigsRequest,
+) -> DescribeConfigsResourceResult {
+    let (value, source) = effective(setting);
+    let synonyms = setting.layers.iter().filter(|_| request.include_synonyms).map(|layer| {
+        DescribeConfigsSynonym::default()
+            .with_name(wire(layer.name))
+            .with_value((!is_secret(setting)).then(|| wire(layer.text)))
+            .with_source(source_id(layer.source))
+    });
+    DescribeConfigsResourceResult::default()
+        .with_name(setting.name.into())
+        .with_value(value)
+        .with_read_only(setting.is_read_only)
+        .with_is_sensitive(is_secret(setting))
+        .with_config_source(source)
+        .with_synonyms(synonyms.collect())
+        .with_config_type(type_id(setting.kind))
+        .with_documentation(request.include_documentation.then(|| wire(&setting.documentation)))
+}
+
+fn is_secret(setting: &Described<'_>) -> bool {
+    matches!(setting.kind, Kind::Password)
+}
+
+fn source_id(source: Source) -> i8 {
+    match source {
+        Source::Topic => 1,
+        Source::OneBroker => 2,
+        Source::AllBrokers => 3,
+        Source::Broker => 4,
+        Source::Default => 5,
+        Source::Group => 8,
+    }
+}
+
+fn type_id(kind: Kind) -> i8 {
+    match kind {
+        Kind::Bool => 1,
+        Kind::Text | Kind::OneOf(_) => 2,
+        Kind::Int(_) | Kind::Between(..) | Kind::Level(_) => 3,
+        Kind::Short(_) => 4,
+        Kind::Long(_) => 5,
+        Kind::Ratio => 6,
+        Kind::List(_) | Kind::Replicas => 7,
+        Kind::Password => 9,
+    }
+}

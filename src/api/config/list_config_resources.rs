@@ -1,0 +1,39 @@
+//! ListConfigResources (KIP-1142). v0 asks only for subscriptions to client metrics, of which klamm
+//! has none. It has no loggers to configure either.
+
+use kafka_protocol::ResponseError as Code;
+use kafka_protocol::messages::list_config_resources_response::ConfigResource;
+use kafka_protocol::messages::{ListConfigResourcesRequest, ListConfigResourcesResponse};
+
+use super::describe_configs::{BROKER, GROUP, TOPIC};
+use crate::api::convert::wire;
+use crate::api::request::{Outcome, Request};
+
+const BROKER_LOGGER: i8 = 8;
+const CLIENT_METRICS: i8 = 16;
+
+pub(in crate::api) async fn handle(
+    cx: Request<'_>,
+    request: ListConfigResourcesRequest,
+) -> Outcome {
+    let (image, asked) = (&cx.services.partitions.view().image, &request.resource_types);
+    let mut response = ListConfigResourcesResponse::default();
+    if !asked
+        .iter()
+        .all(|kind| [TOPIC, BROKER, GROUP, BROKER_LOGGER, CLIENT_METRICS].contains(kind))
+    {
+        return cx.reply(response.with_error_code(Code::UnsupportedVersion.code()));
+    }
+    let mut list = |kind, names: &mut dyn Iterator<Item = String>| {
+        if cx.version() > 0 && (asked.is_empty() || asked.contains(&kind)) {
+            let resource = |name| {
+                ConfigResource::default().with_resource_type(kind).with_resource_name(wire(name))
+            };
+            response.config_resources.extend(names.map(resource));
+        }
+    };
+    list(GROUP, &mut image.group_settings.keys().cloned());
+    list(BROKER, &mut image.live_brokers().map(|broker| broker.id.to_string()));
+    list(TOPIC, &mut image.topics.values().map(|topic| topic.name.to_string()));
+    cx.reply(response)
+}

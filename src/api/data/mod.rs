@@ -1,0 +1,10 @@
+//! Writing and reading records: the APIs that a partition's leader, or one of its replicas, answers.
+
+pub(super) mod delete_records;
+pub(super) mod describe_producers;
+pub(super) mod fetch;
+mod leader_hints;
+pub(super) mod list_offsets;
+mod list_offsets_v0;
+pub(super) mod offset_for_leader_epoch;
+pub(super) mod produce;

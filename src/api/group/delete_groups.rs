@@ -1,0 +1,42 @@
+//! DeleteGroups (KIP-229). A group goes with all its offsets, and only if it has no members.
+
+use kafka_protocol::messages::delete_groups_response::DeletableGroupResult;
+use kafka_protocol::messages::{DeleteGroupsRequest, DeleteGroupsResponse};
+
+use crate::api::convert::{distinct, name, wire};
+use crate::api::errors::{KafkaError, error_code};
+use crate::api::request::{Outcome, Request};
+use crate::cluster::access::{Access, Resource};
+use crate::cluster::metadata::Operation::Delete;
+
+pub(in crate::api) async fn handle(
+    cx: Request<'_>,
+    access: Access,
+    request: DeleteGroupsRequest,
+) -> Outcome {
+    let ids = request.groups_names.iter().map(|id| name(id)).collect::<Result<Vec<_>, _>>()?;
+    let (groups, mut answers) = (&cx.services.groups, Vec::new());
+    let (audit, mut denials) = (cx.auditor(), Vec::new());
+    for (id, _) in distinct(ids, String::clone) {
+        let result = DeletableGroupResult::default().with_group_id(wire(&id));
+        if let Err(denied) = access.check(Delete, Resource::group(&id)) {
+            denials.push(result.with_error_code(denied.code()));
+            continue;
+        }
+        let index = groups.partition_of(&id);
+        answers
+            .push((result, groups.ask(index, move |groups, step| groups.delete(step, &id)).await));
+    }
+    cx.reply_later(async move {
+        let mut response = DeleteGroupsResponse::default();
+        for (result, answer) in answers {
+            let deleted = answer.result().await;
+            if deleted.is_ok() {
+                audit(format_args!("delete group {}", result.group_id.as_str()));
+            }
+            response.results.push(result.with_error_code(error_code(&deleted)));
+        }
+        response.results.extend(denials);
+        response
+    })
+}

@@ -1,0 +1,55 @@
+//! OffsetDelete (KIP-496). It spares the topics that the group's members subscribe to.
+
+use kafka_protocol::messages::offset_delete_response::{
+    OffsetDeleteResponsePartition, OffsetDeleteResponseTopic,
+};
+use kafka_protocol::messages::{OffsetDeleteRequest, OffsetDeleteResponse};
+
+use super::offset_lists::{check_partition, fill_in_codes};
+use crate::api::convert::{check_repeats, name, wire};
+use crate::api::errors::{KafkaError, error_code};
+use crate::api::request::{Outcome, Request};
+use crate::cluster::access::{Access, Resource};
+use crate::cluster::metadata::Operation::Read;
+
+pub(in crate::api) async fn handle(
+    cx: Request<'_>,
+    access: Access,
+    request: OffsetDeleteRequest,
+) -> Outcome {
+    let image = cx.services.partitions.view().image.clone();
+    let mut response = OffsetDeleteResponse::default();
+    let mut partitions = Vec::new();
+    for asked in request.topics.iter().filter(|asked| !asked.partitions.is_empty()) {
+        let (topic, allowed) =
+            (image.topic(&asked.name), access.check(Read, Resource::topic(&asked.name)));
+        let mut answers = OffsetDeleteResponseTopic::default().with_name(wire(asked.name.as_str()));
+        for index in asked.partitions.iter().map(|partition| partition.partition_index) {
+            let topic = check_partition(allowed, topic, index);
+            let answer = OffsetDeleteResponsePartition::default().with_partition_index(index);
+            answers.partitions.push(answer.with_error_code(topic.err().unwrap_or(0)));
+            partitions.extend(topic.map(|topic| (topic.name.to_string(), index)));
+        }
+        response.topics.push(answers);
+    }
+    check_repeats(&partitions)?;
+
+    let (groups, id) = (&cx.services.groups, name(&request.group_id)?);
+    let (audit, group) = (cx.auditor(), id.clone());
+    let answer = groups
+        .ask(groups.partition_of(&id), move |groups, step| {
+            groups.delete_offsets(step, &id, &partitions)
+        })
+        .await;
+    cx.reply_later(async move {
+        let results = match answer.result().await {
+            Ok(results) => results,
+            Err(error) => return OffsetDeleteResponse::default().with_error_code(error.code()),
+        };
+        if let count @ 1.. = results.iter().flatten().count() {
+            audit(format_args!("delete {count} offsets of group {group}"));
+        }
+        fill_in_codes!(response, results.iter().map(error_code));
+        response
+    })
+}

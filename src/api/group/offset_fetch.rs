@@ -1,0 +1,176 @@
+//! OffsetFetch. v2 can ask for all of a group's offsets, v7 for none that an open transaction may
+//! change (KIP-447), and v8 for many groups (KIP-709). v9 checks the epoch of a member that names
+//! itself (KIP-848).
+
+use anyhow::ensure;
+use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, TryFutureExt};
+use kafka_protocol::ResponseError as Code;
+use kafka_protocol::messages::offset_fetch_response::{
+    OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponsePartitions,
+    OffsetFetchResponseTopic, OffsetFetchResponseTopics,
+};
+use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse};
+
+use crate::api::api_error::Fault;
+use crate::api::convert::{check_repeats, name, optional_name, topic_name, wire};
+use crate::api::errors::{KafkaError, error_code};
+use crate::api::request::{Outcome, Request};
+use crate::base::types::LeaderEpoch;
+use crate::cluster::access::{Access, Resource};
+use crate::cluster::metadata::Image;
+use crate::cluster::metadata::Operation::Describe;
+use crate::coordinator::group::{Committed, GroupError, Groups};
+
+/// Partitions by topic. `None` asks for all that have an offset.
+type Asked = Option<Vec<(String, Vec<i32>)>>;
+/// The id and epoch of the member that asks.
+type Asker = (Option<String>, i32);
+type Found = Result<Option<Committed>, Code>;
+type Offsets = Vec<(String, Vec<(i32, Found)>)>;
+
+/// The two shapes of the reply have the same fields, in different types.
+macro_rules! topics {
+    ($offsets:expr, $topic:ty, $partition:ty) => {
+        $offsets.into_iter().map(|(name, partitions)| {
+            let partitions = partitions.into_iter().map(|(index, found): (i32, Found)| {
+                let answer =
+                    <$partition>::default().with_partition_index(index).with_committed_offset(-1);
+                let committed = match found {
+                    Ok(Some(committed)) => committed,
+                    Ok(None) => return answer,
+                    Err(code) => return answer.with_error_code(code.code()),
+                };
+                answer
+                    .with_committed_offset(committed.offset.0)
+                    .with_committed_leader_epoch(LeaderEpoch::to_wire(committed.leader_epoch))
+                    .with_metadata(Some(wire(committed.metadata)))
+            });
+            <$topic>::default().with_name(wire(name)).with_partitions(partitions.collect())
+        })
+    };
+}
+
+pub(in crate::api) async fn handle(
+    cx: Request<'_>,
+    access: Access,
+    request: OffsetFetchRequest,
+) -> Outcome {
+    if cx.version() < 8 {
+        return one_group(cx, &access, request).await;
+    }
+    check_repeats(request.groups.iter().map(|group| &group.group_id))?;
+    let mut answers = Vec::new();
+    for group in request.groups {
+        let id = name(&group.group_id)?;
+        let asker = (optional_name(&group.member_id)?, group.member_epoch);
+        let asked = group.topics.map(|all| {
+            all.into_iter().map(|each| (each.name.to_string(), each.partition_indexes)).collect()
+        });
+        answers
+            .push((id.clone(), ask(&cx, &access, id, asker, asked, request.require_stable).await?));
+    }
+    cx.reply_later(async {
+        let mut response = OffsetFetchResponse::default();
+        for (id, answer) in answers {
+            let result = answer.await;
+            let group = OffsetFetchResponseGroup::default()
+                .with_group_id(wire(id))
+                .with_error_code(error_code(&result));
+            let topics = topics!(
+                result.unwrap_or_default(),
+                OffsetFetchResponseTopics,
+                OffsetFetchResponsePartitions
+            );
+            response.groups.push(group.with_topics(topics.collect()));
+        }
+        response
+    })
+}
+
+async fn one_group(cx: Request<'_>, access: &Access, request: OffsetFetchRequest) -> Outcome {
+    let has_group_error = cx.version() >= 2;
+    ensure!(has_group_error || request.topics.is_some(), "it must name its topics");
+    let asked: Asked = request.topics.map(|all| {
+        all.into_iter().map(|each| (each.name.to_string(), each.partition_indexes)).collect()
+    });
+    let answer = ask(
+        &cx,
+        access,
+        name(&request.group_id)?,
+        (None, -1),
+        asked.clone(),
+        request.require_stable,
+    )
+    .await?;
+    cx.reply_later(async move {
+        let result = answer.await;
+        let code = error_code(&result);
+        // v1 has no error of its own, so each partition carries it.
+        let offsets = result.unwrap_or_else(|error| {
+            let asked = asked.filter(|_| !has_group_error).unwrap_or_default();
+            each_asked(asked, |_, _| Err(error.kind()))
+        });
+        let topics =
+            topics!(offsets, OffsetFetchResponseTopic, OffsetFetchResponsePartition).collect();
+        OffsetFetchResponse::default().with_topics(topics).with_error_code(code)
+    })
+}
+
+async fn ask(
+    cx: &Request<'_>,
+    access: &Access,
+    group: String,
+    (member_id, epoch): Asker,
+    asked: Asked,
+    needs_stable: bool,
+) -> anyhow::Result<BoxFuture<'static, Result<Offsets, Fault>>> {
+    let topics = asked.as_deref().unwrap_or_default();
+    topics.iter().try_for_each(|(topic, _)| topic_name(topic).map(drop))?;
+    check_repeats(
+        topics.iter().flat_map(|(topic, indexes)| indexes.iter().map(move |index| (topic, index))),
+    )?;
+
+    if let Err(denied) = access.check(Describe, Resource::group(&group)) {
+        return Ok(async move { Err(denied.into()) }.boxed());
+    }
+    let (groups, access) = (&cx.services.groups, access.clone());
+    let answer = groups.ask(groups.partition_of(&group), move |groups, step| {
+        groups.check_fetch(&group, member_id.as_deref(), epoch)?;
+        Ok::<_, GroupError>(look_up(groups, &step.image, &access, &group, asked, needs_stable))
+    });
+    Ok(answer.await.result().err_into().boxed())
+}
+
+fn look_up(
+    groups: &Groups,
+    image: &Image,
+    access: &Access,
+    group: &str,
+    asked: Asked,
+    needs_stable: bool,
+) -> Offsets {
+    let asked = asked.unwrap_or_else(|| {
+        let all = groups.committed_partitions(image, group).into_iter();
+        all.filter(|(topic, _)| access.allows(Describe, Resource::topic(topic))).collect()
+    });
+    let (open, closed): (Vec<_>, _) = asked
+        .into_iter()
+        .partition(|(topic, _)| access.check(Describe, Resource::topic(topic)).is_ok());
+    let mut offsets = each_asked(open, |topic, index| {
+        if needs_stable && groups.is_unstable(group, topic, index) {
+            return Err(Code::UnstableOffsetCommit);
+        }
+        Ok(groups.committed(image, group, topic, index))
+    });
+    offsets.extend(each_asked(closed, |_, _| Err(Code::TopicAuthorizationFailed)));
+    offsets
+}
+
+fn each_asked(asked: Vec<(String, Vec<i32>)>, find: impl Fn(&str, i32) -> Found) -> Offsets {
+    let topics = asked.into_iter().map(|(topic, indexes)| {
+        let partitions = indexes.into_iter().map(|index| (index, find(&topic, index))).collect();
+        (topic, partitions)
+    });
+    topics.collect()
+}

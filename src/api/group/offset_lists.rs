@@ -1,0 +1,75 @@
+//! The lists of partitions in OffsetCommit, TxnOffsetCommit and OffsetDelete, which have the same
+//! fields in different types.
+//!
+//! A reply is built before the coordinator is asked. What is refused here has its error at once,
+//! and the rest is left at 0 for [`fill_in_codes`].
+
+use std::sync::Arc;
+
+use crate::api::errors::KafkaError;
+use crate::cluster::access::Denied;
+use crate::cluster::metadata::Topic;
+use crate::partition::PartitionError;
+
+/// The topic of a partition that exists and that the caller may read, or else the error code.
+pub(in crate::api) fn check_partition(
+    allowed: Result<(), Denied>,
+    topic: Option<&Arc<Topic>>,
+    index: i32,
+) -> Result<&Arc<Topic>, i16> {
+    allowed.map_err(|denied| denied.code())?;
+    topic.filter(|topic| topic.partition(index).is_some()).ok_or(PartitionError::Unknown.code())
+}
+
+/// Adds an answer to `$response` for each partition of `$request`. Gives the offsets of those that
+/// pass [`check_partition`].
+macro_rules! take_offsets {
+    ($cx:expr, $access:expr, $request:expr, $expires:expr, $response:expr) => {{
+        use crate::api::convert::{check_repeats, wire};
+        use crate::api::group::offset_lists::check_partition;
+        use crate::base::types::{LeaderEpoch, Offset};
+        use crate::cluster::access::Resource;
+        use crate::cluster::metadata::Operation::Read;
+        use crate::coordinator::group::Committed;
+
+        let image = $cx.services.partitions.view().image.clone();
+        let (time, mut offsets) = ($cx.services.partitions.clock.read().stamp, Vec::new());
+        for asked in &$request.topics {
+            let topic = image.topic(&asked.name);
+            let allowed = $access.check(Read, Resource::topic(&asked.name));
+            let answers = $response.topics.push_mut(Default::default());
+            answers.name = wire(asked.name.as_str());
+            for partition in &asked.partitions {
+                let index = partition.partition_index;
+                let topic = check_partition(allowed, topic, index);
+                let answer = answers.partitions.push_mut(Default::default());
+                (answer.partition_index, answer.error_code) = (index, topic.err().unwrap_or(0));
+                offsets.extend(topic.map(|topic| {
+                    let metadata = partition.committed_metadata.as_deref().unwrap_or_default();
+                    let committed = Committed {
+                        topic_id: topic.id,
+                        offset: Offset(partition.committed_offset),
+                        leader_epoch: LeaderEpoch::from_wire(partition.committed_leader_epoch),
+                        metadata: metadata.to_owned(),
+                        time,
+                        expires: $expires,
+                    };
+                    (topic.name.clone(), index, committed)
+                }));
+            }
+        }
+        check_repeats(offsets.iter().map(|(topic, index, _)| (topic, index)))?;
+        offsets
+    }};
+}
+
+/// Gives the next of `$codes` to each answer in `$response` that has no error yet.
+macro_rules! fill_in_codes {
+    ($response:expr, $codes:expr) => {{
+        let answers = $response.topics.iter_mut().flat_map(|topic| &mut topic.partitions);
+        let known = answers.filter(|answer| answer.error_code == 0);
+        known.zip($codes).for_each(|(answer, code)| answer.error_code = code);
+    }};
+}
+
+pub(in crate::api) use {fill_in_codes, take_offsets};

@@ -1,0 +1,12 @@
+//! SaslAuthenticate, where no login is under way. The server answers those that belong to one.
+
+use kafka_protocol::ResponseError as Code;
+use kafka_protocol::messages::{SaslAuthenticateRequest, SaslAuthenticateResponse};
+
+use crate::api::request::{Outcome, Request};
+
+pub(in crate::api) async fn handle(cx: Request<'_>, _: SaslAuthenticateRequest) -> Outcome {
+    let response =
+        SaslAuthenticateResponse::default().with_error_code(Code::IllegalSaslState.code());
+    cx.reply(response.with_error_message(Some("No login is under way.".into())))
+}

@@ -1,0 +1,75 @@
+//! Calls to the transaction coordinator that several handlers share.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use kafka_protocol::protocol::StrBytes;
+
+use crate::api::Services;
+use crate::api::convert::name;
+use crate::base::types::{Producer, ProducerId};
+use crate::coordinator::txn::{Step, Transactions, TxnError};
+
+pub(in crate::api) fn transactional_id(text: &StrBytes) -> anyhow::Result<Arc<str>> {
+    Ok(name(text)?.into())
+}
+
+pub(super) fn producer(id: kafka_protocol::messages::ProducerId, epoch: i16) -> Producer {
+    Producer { id: ProducerId(id.0), epoch }
+}
+
+impl Services {
+    /// Queues a command that runs once the last transaction of `id` is complete. Returns the wait
+    /// for its answer.
+    pub(super) async fn ask_transaction<T, F>(
+        &self,
+        id: &Arc<str>,
+        command: F,
+    ) -> BoxFuture<'static, Result<T, TxnError>>
+    where
+        T: Send + 'static,
+        F: FnOnce(&mut Transactions, &mut Step, &Arc<str>) -> Result<T, TxnError> + Send + 'static,
+    {
+        if id.is_empty() {
+            return async { Err(TxnError::EmptyId) }.boxed();
+        }
+        let (id, index) = (id.clone(), self.transactions.partition_of(id));
+        let answer = self.transactions.submit(index, move |machine, step, responder| {
+            machine.when_settled(step, &id.clone(), move |machine, step| {
+                let reply = command(machine, step, &id);
+                step.reply(responder, reply);
+            });
+        });
+        answer.await.result().boxed()
+    }
+
+    /// The same for a command that may find that it needs a new producer id.
+    pub(super) async fn ask_with_spare_id<T, F>(
+        self: &Arc<Self>,
+        id: Arc<str>,
+        command: F,
+    ) -> BoxFuture<'static, Result<T, TxnError>>
+    where
+        T: Send + 'static,
+        F: Fn(&mut Transactions, &mut Step, &Arc<str>, Option<ProducerId>) -> Result<T, TxnError>,
+        F: Copy + Send + Sync + 'static,
+    {
+        let with = move |spare| {
+            move |machine: &mut Transactions, step: &mut Step, id: &Arc<str>| {
+                command(machine, step, id, spare)
+            }
+        };
+        let (first, services) = (self.ask_transaction(&id, with(None)).await, self.clone());
+        let answer = async move {
+            match first.await {
+                Err(TxnError::NeedsProducerId) => {
+                    let spare = services.new_producer_id().await;
+                    services.ask_transaction(&id, with(spare)).await.await
+                }
+                answer => answer,
+            }
+        };
+        answer.boxed()
+    }
+}

@@ -1,0 +1,32 @@
+//! EndTxn. v2 adds PRODUCER_FENCED. v5 belongs to the second protocol, and gives the producer the
+//! epoch of its next transaction (KIP-890).
+
+use kafka_protocol::messages::{EndTxnRequest, EndTxnResponse};
+
+use super::coordinator_calls::{producer, transactional_id};
+use crate::api::errors::txn_code;
+use crate::api::request::{Outcome, Request};
+use crate::base::types::Producer;
+use crate::coordinator::txn::{EndRequest, TransactionVersion};
+use crate::protocol::batch::TransactionResult;
+
+pub(in crate::api) async fn handle(cx: Request<'_>, request: EndTxnRequest) -> Outcome {
+    let (id, version) = (transactional_id(&request.transactional_id)?, cx.version());
+    let end = EndRequest {
+        producer: producer(request.producer_id, request.producer_epoch),
+        verdict: TransactionResult::from_wire(request.committed),
+        protocol: if version >= 5 { TransactionVersion::V2 } else { TransactionVersion::V1 },
+    };
+    let answer = cx
+        .services
+        .ask_with_spare_id(id, move |machine, step, id, spare| machine.end(step, id, end, spare));
+    let answer = answer.await;
+    cx.reply_later(async move {
+        let result = answer.await;
+        let next = result.ok().filter(|_| version >= 5).unwrap_or(Producer::NONE);
+        EndTxnResponse::default()
+            .with_error_code(txn_code(&result, version >= 2))
+            .with_producer_id(next.id.0.into())
+            .with_producer_epoch(next.epoch)
+    })
+}

@@ -1,0 +1,88 @@
+//! TxnOffsetCommit. v3 names the member that the offsets are for (KIP-447), v4 adds
+//! TRANSACTION_ABORTABLE, and v5 belongs to the second protocol (KIP-890).
+
+use std::iter::repeat;
+
+use kafka_protocol::ResponseError as Code;
+use kafka_protocol::messages::{TxnOffsetCommitRequest, TxnOffsetCommitResponse};
+
+use super::coordinator_calls::{producer, transactional_id};
+use super::verification::{Uncleared, Writer};
+use crate::api::convert::{caller, name};
+use crate::api::errors::{KafkaError, error_code};
+use crate::api::group::offset_lists::{fill_in_codes, take_offsets};
+use crate::api::request::{Outcome, Request};
+use crate::base::types::OFFSETS_TOPIC;
+use crate::cluster::access::Access;
+use crate::coordinator::group::{CommitKind, CommitRequest, GroupError, Groups};
+use crate::coordinator::txn::TransactionVersion;
+use crate::storage::VerificationGuard;
+
+pub(in crate::api) async fn handle(
+    cx: Request<'_>,
+    access: Access,
+    request: TxnOffsetCommitRequest,
+) -> Outcome {
+    let mut response = TxnOffsetCommitResponse::default();
+    let offsets = take_offsets!(cx, access, request, None, response);
+    if offsets.is_empty() {
+        return cx.reply(response);
+    }
+
+    let commit = CommitRequest {
+        group: name(&request.group_id)?,
+        caller: caller(&request.member_id, &request.group_instance_id)?,
+        generation: request.generation_id_or_member_epoch,
+        kind: CommitKind::Transactional,
+        offsets,
+    };
+    let writer = Writer {
+        id: &transactional_id(&request.transactional_id)?,
+        producer: producer(request.producer_id, request.producer_epoch),
+        protocol: if cx.version() >= 5 { TransactionVersion::V2 } else { TransactionVersion::V1 },
+        knows_abortable: cx.version() >= 4,
+    };
+    let groups = &cx.services.groups;
+    let answer = match clear(&cx, &writer, groups.partition_of(&commit.group)).await {
+        Ok((index, clearance)) => {
+            let commit = |groups: &mut Groups, step: &mut _| groups.commit(step, commit);
+            groups.ask_in_transaction(index, writer.producer, clearance, commit).await
+        }
+        Err(code) => {
+            fill_in_codes!(response, repeat(code.code()));
+            return cx.reply(response);
+        }
+    };
+    cx.reply_later(async move {
+        match answer.result().await {
+            Ok(results) => fill_in_codes!(response, results.iter().map(error_code)),
+            Err(GroupError::GroupNotFound | GroupError::StaleEpoch) => {
+                fill_in_codes!(response, repeat(GroupError::IllegalGeneration.code()))
+            }
+            Err(error) => fill_in_codes!(response, repeat(error.code())),
+        }
+        response
+    })
+}
+
+/// Returns the group's partition, with the leave to write there.
+async fn clear(
+    cx: &Request<'_>,
+    writer: &Writer<'_>,
+    index: Option<i32>,
+) -> Result<(i32, VerificationGuard), Code> {
+    if writer.producer.id.0 < 0 || writer.producer.epoch < 0 {
+        return Err(Code::InvalidProducerIdMapping);
+    }
+    let index = index.ok_or(Code::NotCoordinator)?;
+    let partition =
+        cx.services.partitions.view().named_partition(OFFSETS_TOPIC, index, None).cloned();
+    let target = (OFFSETS_TOPIC.into(), index, partition.map_err(|_| Code::NotCoordinator)?);
+    let cleared = cx.services.clear(writer, &[target]).await[0];
+    cleared.map(|clearance| (index, clearance)).map_err(|uncleared| match uncleared {
+        Uncleared::Refused(code) => code,
+        // Clients this old do not retry the other code.
+        Uncleared::Unreachable if cx.version() < 2 => Code::CoordinatorNotAvailable,
+        Uncleared::Unreachable => Code::CoordinatorLoadInProgress,
+    })
+}

@@ -1,0 +1,80 @@
+//! WriteTxnMarkers, from a coordinator or from an administrator who aborts a transaction (KIP-664).
+
+use kafka_protocol::messages::write_txn_markers_response::{
+    WritableTxnMarkerPartitionResult, WritableTxnMarkerResult, WritableTxnMarkerTopicResult,
+};
+use kafka_protocol::messages::{WriteTxnMarkersRequest, WriteTxnMarkersResponse};
+
+use super::coordinator_calls::producer;
+use crate::api::convert::{topic_name, wire};
+use crate::api::errors::error_code;
+use crate::api::request::{Outcome, Request};
+use crate::cluster::access::{Access, CLUSTER};
+use crate::cluster::metadata::Operation::Alter;
+use crate::coordinator::txn::{Target, read_epochs, read_serial};
+use crate::protocol::batch::{Marker, TransactionResult};
+
+/// Each is a write that no lease covers.
+const MAX_MARKERS: usize = 100_000;
+
+pub(in crate::api) async fn handle(
+    cx: Request<'_>,
+    access: Access,
+    request: WriteTxnMarkersRequest,
+) -> Outcome {
+    let topics = || request.markers.iter().flat_map(|marker| &marker.topics);
+    let count: usize = topics().map(|topic| topic.partition_indexes.len()).sum();
+    anyhow::ensure!(count <= MAX_MARKERS, "it holds more than {MAX_MARKERS} markers");
+    anyhow::ensure!(
+        request.markers.iter().all(|it| it.producer_id.0 >= 0 && it.producer_epoch >= 0),
+        "a marker has no producer"
+    );
+    topics().try_for_each(|topic| topic_name(&topic.name).map(drop))?;
+
+    // Only a broker's word counts for which decision a marker belongs to.
+    let is_node = cx.is_from_node();
+    let allowed = if is_node { Ok(()) } else { access.check(Alter, CLUSTER) };
+    let (mut response, mut writes) = (WriteTxnMarkersResponse::default(), Vec::new());
+    for asked in &request.markers {
+        let marker = Marker {
+            producer: producer(asked.producer_id, asked.producer_epoch),
+            verdict: TransactionResult::from_wire(asked.transaction_result),
+            coordinator_epoch: asked.coordinator_epoch,
+        };
+        let serial = read_serial(asked).filter(|_| is_node);
+        let mut result = WritableTxnMarkerResult::default().with_producer_id(asked.producer_id);
+        for topic in &asked.topics {
+            let name = topic_name(&topic.name)?;
+            let mut answers = WritableTxnMarkerTopicResult::default().with_name(wire(&name));
+            let epochs = read_epochs(&topic.unknown_tagged_fields);
+            for (&index, leader_epoch) in topic.partition_indexes.iter().zip(epochs) {
+                let answer =
+                    WritableTxnMarkerPartitionResult::default().with_partition_index(index);
+                answers.partitions.push(answer.with_error_code(error_code(&allowed)));
+                if allowed.is_err() {
+                    continue;
+                }
+                if serial.is_none() {
+                    let Marker { verdict, producer, .. } = marker;
+                    cx.auditor()(format_args!(
+                        "mark {verdict:?} for producer {} in {name}-{index}",
+                        producer.id.0
+                    ));
+                }
+                let leader_epoch = leader_epoch.filter(|_| is_node);
+                let target = Target { topic: name.clone(), index, leader_epoch };
+                writes.push(cx.services.markers.write(&target, marker, serial).await);
+            }
+            result.topics.push(answers);
+        }
+        response.markers.push(result);
+    }
+    cx.reply_later(async move {
+        let results = futures_util::future::join_all(writes).await;
+        let topics = response.markers.iter_mut().flat_map(|marker| &mut marker.topics);
+        for (answer, result) in topics.flat_map(|topic| &mut topic.partitions).zip(results) {
+            answer.error_code = error_code(&result);
+        }
+        response
+    })
+}
