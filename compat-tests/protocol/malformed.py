@@ -29,6 +29,7 @@ def frames(topic: Topic):
         "negative api": framed(struct.pack(">hhih", -1, 0, 0, -1)),
         "version too new": framed(header("Metadata", 999) + body("Metadata", 13)),
         "version too old": framed(header("Fetch", 3) + body("Fetch", 3)),
+        "ListOffsets 0": framed(struct.pack(">hhihii", api_key("ListOffsets"), 0, 0, -1, -1, 0)),
         "negative version": framed(struct.pack(">hhihi", api_key("Metadata"), -1, 0, -1, 0)),
         "client id too long": framed(struct.pack(">hhih", api_key("Metadata"), 1, 0, 30_000)),
         "no body": framed(metadata),

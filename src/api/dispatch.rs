@@ -127,8 +127,7 @@ pub(super) async fn dispatch(
     let Frame { mut bytes, lease } = frame;
     let (row, envelope) = find(&bytes)?;
     let (api, version, frame_bytes) = (&APIS[row], envelope.version, bytes.len());
-    // `list_offsets_v0` says why that one is answered.
-    if !api.versions.contains(&version) && (api.key, version) != (ApiKey::ListOffsets, 0) {
+    if !api.versions.contains(&version) {
         if api.key == ApiKey::ApiVersions {
             return api_versions::unsupported(envelope);
         }

@@ -157,8 +157,8 @@ replies! {
 
 #[cfg(test)]
 mod tests {
-    use crate::api::table::APIS;
     use super::*;
+    use crate::api::table::APIS;
 
     #[test]
     fn the_errors_of_every_api_are_counted() {

@@ -13,7 +13,6 @@ use kafka_protocol::messages::list_offsets_response::{
 use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 use prost::Message;
 
-use super::list_offsets_v0::FromV0;
 use crate::api::Services;
 use crate::api::convert::{distinct, isolation, topic_name, wire};
 use crate::api::errors::KafkaError;
@@ -37,7 +36,7 @@ struct Asked {
 pub(in crate::api) async fn handle(
     cx: Request<'_>,
     access: Access,
-    FromV0(request): FromV0<ListOffsetsRequest>,
+    request: ListOffsetsRequest,
 ) -> Outcome {
     if let Some(probes) = request.unknown_tagged_fields.get(&LAG_TAG).filter(|_| cx.is_from_node())
     {
@@ -82,7 +81,7 @@ pub(in crate::api) async fn handle(
         let topics = topics.into_iter().map(|(name, answers)| {
             ListOffsetsTopicResponse::default().with_name(wire(name)).with_partitions(answers)
         });
-        FromV0(ListOffsetsResponse::default().with_topics(topics.collect()))
+        ListOffsetsResponse::default().with_topics(topics.collect())
     })
 }
 
@@ -104,7 +103,7 @@ async fn find(
     version: i16,
 ) -> Result<Option<TimestampAndOffset>, Code> {
     let query = match (asked.timestamp, version) {
-        (0.., 1..) => Some(OffsetQuery::Time(Timestamp(asked.timestamp))),
+        (0.., _) => Some(OffsetQuery::Time(Timestamp(asked.timestamp))),
         (-1, _) => Some(OffsetQuery::Latest),
         (-2, _) | (-4, 8..) => Some(OffsetQuery::Earliest),
         (-3, 7..) => Some(OffsetQuery::MaxTimestamp),

@@ -5,6 +5,5 @@ pub(super) mod describe_producers;
 pub(super) mod fetch;
 mod leader_hints;
 pub(super) mod list_offsets;
-mod list_offsets_v0;
 pub(super) mod offset_for_leader_epoch;
 pub(super) mod produce;
