@@ -6,15 +6,7 @@ use std::str::FromStr;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
-/// The compacted topic that holds groups and their offsets.
-pub(crate) const OFFSETS_TOPIC: &str = "__consumer_offsets";
-/// The compacted topic that holds the state of each transactional id.
-pub(crate) const TRANSACTIONS_TOPIC: &str = "__transaction_state";
-
-/// Only brokers write to these topics. The names of those that klamm lacks are reserved too.
-pub(crate) fn is_internal_topic(name: &str) -> bool {
-    matches!(name, OFFSETS_TOPIC | TRANSACTIONS_TOPIC | "__share_group_state")
-}
+pub(crate) use super::internal_topics::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC, is_internal_topic};
 
 macro_rules! number {
     ($($(#[$doc:meta])* $name:ident($inner:ty);)*) => {$(

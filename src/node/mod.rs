@@ -23,14 +23,19 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::api::{Endpoint, Services};
+use crate::api::{Coordinators, Endpoint, Services};
 use crate::base::env::{Env, Listener, Pipe, Tasks};
+use crate::base::internal_topics::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 use crate::base::metrics::Metrics;
 use crate::base::types::{Address, ClusterId};
 use crate::cluster::client::BrokerClient;
 use crate::cluster::controller_client::ControllerClient;
 use crate::cluster::quorum::{self, Quorum};
 use crate::config::Config;
+use crate::coordinator::group::Groups;
+use crate::coordinator::runtime::Coordinator;
+use crate::coordinator::txn::{self, MarkerSender, MarkerWriter, Transactions};
+use crate::partition::PartitionManager;
 use crate::server::Server;
 use crate::server::http;
 use crate::server::http::metrics::{BrokerSources, Scraper};
@@ -262,22 +267,23 @@ impl Node {
 
     fn serve_clients(&self, listeners: Vec<Box<dyn Listener>>) {
         let Some(BrokerRole { controller_client, partitions, .. }) = &self.broker else { return };
-        let services = Services::new(
-            self.security.to_brokers.clone(),
+        let env = &self.security.to_brokers;
+        let coordinators = self.start_coordinators(partitions);
+        self.scraper.broker.get_or_init(|| BrokerSources {
+            partitions: partitions.clone(),
+            groups: coordinators.groups.clone(),
+            transactions: coordinators.transactions.clone(),
+            broker_client: BrokerClient::new(env.clone(), self.config.clone()),
+        });
+        let endpoint = Endpoint::broker(Services::new(
+            env.clone(),
             self.config.clone(),
             controller_client.clone(),
             self.dirs.clone(),
             partitions.clone(),
+            coordinators,
             &self.metrics,
-            self.tasks.clone(),
-        );
-        self.scraper.broker.get_or_init(|| BrokerSources {
-            partitions: partitions.clone(),
-            groups: services.groups.clone(),
-            transactions: services.transactions.clone(),
-            broker_client: BrokerClient::new(self.security.to_brokers.clone(), self.config.clone()),
-        });
-        let endpoint = Endpoint::broker(services);
+        ));
         for (config, listener) in self.config.listeners.iter().zip(listeners) {
             let (credentials, admission) =
                 self.security.guard(&self.config, &config.name, &*listener);
@@ -291,6 +297,46 @@ impl Node {
             );
             self.tasks.spawn("a listener", self.servers.track_future(server.run(listener)).map(Ok));
         }
+    }
+
+    /// Builds the group and transaction coordinators, and starts their background tasks: the expiry
+    /// of offsets and of transactional ids, and the delivery of transaction markers.
+    fn start_coordinators(&self, partitions: &PartitionManager) -> Coordinators {
+        let Self { config, tasks, .. } = self;
+        let env = &self.security.to_brokers;
+
+        let group_config = config.groups.clone();
+        let new_groups = move || Groups::new(group_config.clone());
+        let groups = Coordinator::new(OFFSETS_TOPIC, new_groups, partitions.clone(), tasks.clone());
+        let groups = Arc::new(groups);
+        groups.sweep_every(config.groups.retention_check_interval);
+
+        let txn_config = config.transactions.clone();
+        let meters = txn::Meters::new(&self.metrics);
+        let new_transactions =
+            move || Transactions::new(txn_config.clone()).counted_by(meters.clone());
+        let transactions = Coordinator::new(
+            TRANSACTIONS_TOPIC,
+            new_transactions,
+            partitions.clone(),
+            tasks.clone(),
+        );
+        let transactions = Arc::new(transactions);
+        transactions.sweep_every(config.transactions.expiry_check_interval);
+
+        let markers = MarkerWriter {
+            env: env.clone(),
+            partitions: partitions.clone(),
+            groups: groups.clone(),
+        };
+        let sender = MarkerSender {
+            node: config.node_id,
+            transactions: transactions.clone(),
+            writer: markers.clone(),
+            broker_client: BrokerClient::new(env.clone(), config.clone()),
+        };
+        sender.start(tasks);
+        Coordinators { groups, transactions, markers }
     }
 
     /// It lies in the first directory.

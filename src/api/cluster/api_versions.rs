@@ -6,11 +6,9 @@ use kafka_protocol::messages::api_versions_response::{
 };
 use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
 
+use crate::api::features::{FEATURES, Feature};
 use crate::api::request::{Envelope, Outcome, Request};
 use crate::api::table::{APIS, Api};
-
-/// Clients that see this feature at level 2 use the second transaction protocol (KIP-890).
-const TRANSACTION_VERSION: (&str, i16) = ("transaction.version", 2);
 
 pub(in crate::api) async fn handle(cx: Request<'_>, request: ApiVersionsRequest) -> Outcome {
     let is_label = |text: &str| {
@@ -27,12 +25,8 @@ pub(in crate::api) async fn handle(cx: Request<'_>, request: ApiVersionsRequest)
     }
     let mut response = response.with_api_keys(APIS.iter().map(listing).collect());
     if cx.version() >= 3 {
-        let (name, level) = TRANSACTION_VERSION;
-        let supported = SupportedFeatureKey::default().with_name(name.into());
-        response.supported_features.push(supported.with_min_version(level).with_max_version(level));
-        let finalized = FinalizedFeatureKey::default().with_name(name.into());
-        let finalized = finalized.with_min_version_level(level).with_max_version_level(level);
-        response.finalized_features.push(finalized);
+        response.supported_features = FEATURES.iter().map(supported).collect();
+        response.finalized_features = FEATURES.iter().map(finalized).collect();
         response.finalized_features_epoch = cx.services.partitions.view().image.version as i64;
     }
     cx.reply(response)
@@ -52,4 +46,18 @@ fn listing(api: &Api) -> ApiVersion {
         .with_api_key(api.key as i16)
         .with_min_version(*api.versions.start())
         .with_max_version(*api.versions.end())
+}
+
+fn supported(feature: &Feature) -> SupportedFeatureKey {
+    SupportedFeatureKey::default()
+        .with_name(feature.name.into())
+        .with_min_version(feature.level)
+        .with_max_version(feature.level)
+}
+
+fn finalized(feature: &Feature) -> FinalizedFeatureKey {
+    FinalizedFeatureKey::default()
+        .with_name(feature.name.into())
+        .with_min_version_level(feature.level)
+        .with_max_version_level(feature.level)
 }

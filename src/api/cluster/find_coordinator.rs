@@ -1,4 +1,6 @@
-//! FindCoordinator. v1 adds the kind of key, and v4 takes many keys at once (KIP-699).
+//! FindCoordinator. v1 adds the key type, and v4 takes many keys at once (KIP-699).
+//!
+//! A key's coordinator is the leader of the partition of an internal topic that the key hashes to.
 
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::find_coordinator_response::Coordinator;
@@ -8,28 +10,30 @@ use crate::api::api_error::Fault;
 use crate::api::convert::wire;
 use crate::api::errors::{KafkaError, Refusal};
 use crate::api::request::{Outcome, Request};
-use crate::base::types::{Address, BrokerId, OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
+use crate::base::internal_topics::{CoordinatorType, InternalTopic};
+use crate::base::types::{Address, BrokerId};
 use crate::cluster::access::{Access, Denied, Resource};
 use crate::cluster::metadata::Operation::Describe;
 
-const GROUP: i8 = 0;
-const TRANSACTION: i8 = 1;
+const UNKNOWN_KEY_TYPE: Refusal =
+    Refusal(Code::InvalidRequest, "klamm has no coordinator for this kind of key.");
 
 pub(in crate::api) async fn handle(
     cx: Request<'_>,
     access: Access,
     request: FindCoordinatorRequest,
 ) -> Outcome {
+    let topic = InternalTopic::of_key_type(request.key_type);
     let keys = if cx.version() >= 4 { request.coordinator_keys } else { vec![request.key] };
-    let allowed: Vec<_> = keys.iter().map(|key| check(&access, request.key_type, key)).collect();
-    if allowed.iter().any(Result::is_ok)
-        && let Ok((topic, _)) = home(&cx, request.key_type, "")
+    let allowed: Vec<_> = keys.iter().map(|key| authorize(&access, topic, key)).collect();
+    if let Some(topic) = topic
+        && allowed.iter().any(Result::is_ok)
     {
-        cx.services.create_if_missing(topic).await;
+        cx.services.create_if_missing(topic.name).await;
     }
     let find = |key: &str, allowed: Result<(), Denied>| -> Result<_, Fault> {
         allowed?;
-        Ok(find(&cx, request.key_type, key)?)
+        Ok(find(&cx, topic.ok_or(UNKNOWN_KEY_TYPE)?, key)?)
     };
     let mut found = keys.into_iter().zip(allowed).map(|(key, allowed)| match find(&key, allowed) {
         Ok((broker, Address { host, port })) => {
@@ -55,27 +59,25 @@ pub(in crate::api) async fn handle(
     cx.reply(response)
 }
 
-fn check(access: &Access, key_type: i8, key: &str) -> Result<(), Denied> {
-    match key_type {
-        GROUP => access.check(Describe, Resource::group(key)),
-        TRANSACTION => access.check(Describe, Resource::transaction(key)),
-        _ => Ok(()),
+fn authorize(access: &Access, topic: Option<&InternalTopic>, key: &str) -> Result<(), Denied> {
+    match topic.and_then(|topic| topic.coordinator) {
+        Some(CoordinatorType::Group) => access.check(Describe, Resource::group(key)),
+        Some(CoordinatorType::Transaction) => access.check(Describe, Resource::transaction(key)),
+        None => Ok(()),
     }
 }
 
-/// The partition that holds a key's state.
-fn home(cx: &Request<'_>, key_type: i8, key: &str) -> Result<(&'static str, Option<i32>), Refusal> {
-    match key_type {
-        GROUP => Ok((OFFSETS_TOPIC, cx.services.groups.partition_of(key))),
-        TRANSACTION => Ok((TRANSACTIONS_TOPIC, cx.services.transactions.partition_of(key))),
-        _ => Err(Refusal(Code::InvalidRequest, "klamm has no coordinator for this kind of key.")),
-    }
-}
-
-fn find(cx: &Request<'_>, key_type: i8, key: &str) -> Result<(BrokerId, Address), Refusal> {
+fn find(
+    cx: &Request<'_>,
+    topic: &InternalTopic,
+    key: &str,
+) -> Result<(BrokerId, Address), Refusal> {
     let image = cx.services.partitions.view().image.clone();
-    let (topic, index) = home(cx, key_type, key)?;
-    let partition = image.topic(topic).and_then(|topic| topic.partition(index?));
+    let index = match topic.coordinator.ok_or(UNKNOWN_KEY_TYPE)? {
+        CoordinatorType::Group => cx.services.groups.partition_of(key),
+        CoordinatorType::Transaction => cx.services.transactions.partition_of(key),
+    };
+    let partition = image.topic(topic.name).and_then(|topic| topic.partition(index?));
     let leader = partition.and_then(|partition| image.brokers.get(&partition.leader?));
     let found = leader.and_then(|broker| Some((broker.id, cx.peer.address_of(&image, broker)?)));
     found.ok_or(Refusal(Code::CoordinatorNotAvailable, "The key's partition has no leader."))

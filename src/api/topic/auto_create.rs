@@ -1,0 +1,69 @@
+//! Creates topics that no CreateTopics request has asked for: those that a Metadata request names
+//! under `auto.create.topics.enable`, and a coordinator's internal topic at its first use.
+
+use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
+use kafka_protocol::messages::{ApiKey, CreateTopicsRequest, CreateTopicsResponse};
+use kafka_protocol::protocol::Decodable;
+
+use crate::api::convert::wire;
+use crate::api::reply::Encoded;
+use crate::api::services::{SIDE_CALL_WITHIN, Services};
+use crate::base::internal_topics::{CoordinatorType, InternalTopic};
+use crate::cluster::quorum::calls::Sender;
+use crate::config::Config;
+
+const CREATE_TOPICS_VERSION: i16 = 4;
+/// As a replication factor, this leaves the choice to the controller.
+const CONTROLLERS_DEFAULT: i16 = -1;
+
+impl Services {
+    /// Creates topics with this broker's defaults. Returns the controller's reply, or an empty one
+    /// if the call fails. With a `sender`, that client's ACLs and mutation quota apply.
+    pub(super) async fn auto_create(
+        &self,
+        sender: Option<Sender>,
+        names: Vec<&str>,
+    ) -> CreateTopicsResponse {
+        let topics = names.into_iter().filter_map(|name| creatable_topic(&self.config, name));
+        let request = CreateTopicsRequest::default().with_topics(topics.collect());
+        let created = async {
+            let Encoded(body) = Encoded::new(&request, CREATE_TOPICS_VERSION)?;
+            let api = ApiKey::CreateTopics;
+            let reply = self.forward(sender, api, CREATE_TOPICS_VERSION, body, SIDE_CALL_WITHIN);
+            CreateTopicsResponse::decode(&mut reply.await?, CREATE_TOPICS_VERSION)
+        };
+        created.await.unwrap_or_default()
+    }
+
+    /// Creates a coordinator's topic. It is still missing afterwards if no controller has answered.
+    pub(in crate::api) async fn create_if_missing(&self, internal_topic: &str) {
+        if self.partitions.view().image.topic(internal_topic).is_none() {
+            self.auto_create(None, vec![internal_topic]).await;
+        }
+    }
+}
+
+/// `None` for a name that is only reserved.
+fn creatable_topic(config: &Config, name: &str) -> Option<CreatableTopic> {
+    let topic = CreatableTopic::default().with_name(wire(name));
+    let Some(internal) = InternalTopic::named(name) else {
+        let factor = config.cluster.given_replicas().unwrap_or(CONTROLLERS_DEFAULT);
+        let topic = topic.with_num_partitions(config.default_partitions);
+        return Some(topic.with_replication_factor(factor));
+    };
+    let (partitions, min_isr) = match internal.coordinator? {
+        CoordinatorType::Group => (config.offsets_partitions, None),
+        CoordinatorType::Transaction => {
+            (config.transactions.log_partitions, config.transactions.log_min_isr.as_deref())
+        }
+    };
+    let mut settings = internal.settings.to_vec();
+    if let Some(min_isr) = min_isr {
+        settings.push(("min.insync.replicas", min_isr));
+    }
+    let settings = settings.into_iter().map(|(name, value)| {
+        CreatableTopicConfig::default().with_name(wire(name)).with_value(Some(wire(value)))
+    });
+    let topic = topic.with_num_partitions(partitions).with_configs(settings.collect());
+    Some(topic.with_replication_factor(CONTROLLERS_DEFAULT))
+}
