@@ -12,7 +12,7 @@ from harness.wire import Connection
 from protocol.offsets_topic import GROUP_METADATA, OFFSET_COMMIT, records_of
 
 
-def wait_for_share(member, topic, partitions):
+def wait_for_assignment(member, topic, partitions):
     def has_it():
         member.acknowledge()
         return member.partitions(topic) == partitions
@@ -24,25 +24,25 @@ def wait_for_share(member, topic, partitions):
 def test_a_pattern_picks_up_topics_that_come_grow_and_go(connection, topic, name):
     member = Consumer(connection, name, "a", [])
     member.beat(subscribed_topic_regex=rf"\Q{name}\E(-\d+)?")
-    wait_for_share(member, topic, {0, 1})
+    wait_for_assignment(member, topic, {0, 1})
 
     unmatched, later = (create_topic(connection, f"{name}-{each}") for each in ("1x", "1"))
-    wait_for_share(member, later, {0})
+    wait_for_assignment(member, later, {0})
     assert member.partitions(unmatched) == set()
     grown = [{"name": later.name, "count": 3, "assignments": None}]
     connection.call("CreatePartitions", 3, topics=grown, timeout_ms=30_000)
-    wait_for_share(member, later, {0, 1, 2})
+    wait_for_assignment(member, later, {0, 1, 2})
     connection.call("DeleteTopics", 5, topic_names=[topic.name], timeout_ms=30_000)
-    wait_for_share(member, topic, set())
+    wait_for_assignment(member, topic, set())
 
 
 def test_a_member_that_keeps_a_revoked_partition_is_removed(connection, topic, name):
     slow, other = (Consumer(connection, name, each, [topic.name]) for each in "ab")
     slow.beat(rebalance_timeout_ms=200)
-    wait_for_share(slow, topic, {0, 1})
+    wait_for_assignment(slow, topic, {0, 1})
     other.beat()
     wait_until(lambda: slow.attempt()["error_code"] == UNKNOWN_MEMBER_ID, "the removal")
-    wait_for_share(other, topic, {0, 1})
+    wait_for_assignment(other, topic, {0, 1})
 
 
 def test_a_group_sets_its_own_heartbeat_interval(connection, topic, name):
@@ -76,7 +76,7 @@ def test_offsets_and_groups_expire_and_a_live_group_outlasts_a_restart(sweeping)
     with Connection(broker.port) as connection:
         member = Consumer(connection, "live", "a", [topic.name])
         member.beat(subscribed_topic_regex="to.*")
-        wait_for_share(member, topic, {0, 1})
+        wait_for_assignment(member, topic, {0, 1})
         commit("mixed", 0, 1)
         commit("mixed", 1, -1)
         wait_until(lambda: committed(connection, "mixed") == {(topic.name, 1): 5}, "the expiry")

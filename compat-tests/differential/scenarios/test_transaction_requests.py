@@ -57,7 +57,7 @@ def test_a_bump_whose_reply_was_lost(pair):
 
 @pytest.mark.parametrize("protocol", [1, 2])
 def test_timeout(pair, protocol):
-    topic, producer = pair.topic(), pair.transactor(protocol=protocol, timeout_ms=1000).start()
+    topic, producer = pair.topic(), pair.transactor(protocol=protocol, timeout_ms=4000).start()
     producer.write(topic, b"late")
     pair.wait_until(
         lambda probe: producer.but(caller=probe).describe()["transaction_state"] == "CompleteAbort",
