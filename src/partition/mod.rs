@@ -3,24 +3,39 @@
 //! Invariant: the high watermark covers only records that every in-sync replica has stored, and
 //! synced where the topic asks for that. Whatever began in a leader epoch fails when that ends.
 
+#[path = "manager/disk_reports.rs"]
 mod disks;
 mod fetch;
+#[path = "replication/fetcher.rs"]
 mod follower;
+#[path = "replication/session.rs"]
 mod follower_session;
 mod isr;
+#[path = "consumer_lag.rs"]
 mod lag;
+#[path = "leadership.rs"]
 mod leader;
+#[path = "manager/logs.rs"]
 mod logs;
 mod manager;
+#[path = "fetch/cleanup_fields.rs"]
 mod marks;
+#[path = "replication/repair.rs"]
 mod mend;
+#[path = "manager/moves.rs"]
 mod moves;
+#[path = "replica/offsets.rs"]
 mod offsets;
+#[path = "fetch/session/mod.rs"]
 mod sessions;
+#[path = "fetch/plan.rs"]
 mod source;
 mod throttle;
+#[path = "replica/traffic.rs"]
 mod traffic;
+#[path = "replica/transactions.rs"]
 mod transactions;
+#[path = "cleanup/mod.rs"]
 mod upkeep;
 mod view;
 
