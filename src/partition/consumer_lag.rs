@@ -1,18 +1,21 @@
-//! Measures how far an offset lies behind the end of a partition, in records and in time.
+//! Measures consumer lag: how far a committed offset is behind the high watermark, in records and
+//! in time.
 //!
-//! Only the leader can. Other brokers ask it through a tagged field of ListOffsets, which no client
-//! knows, and the reply has the same field.
+//! Only the partition's leader can measure it. A group's coordinator on another broker sends
+//! [`LagProbes`] in a private tagged field of ListOffsets, and gets [`Lags`] back in the same field.
 
 use prost::Message;
 
-use super::{Partition, View};
+use super::replica::Partition;
+use super::view::View;
 use crate::base::types::{Offset, Timestamp};
 use crate::cluster::metadata::stored::PartitionKey;
 
-/// In one request. That many take less than `MAX_PROBES_BYTES`.
+/// The most probes in one request. That many encode to less than [`MAX_PROBES_BYTES`].
 pub(crate) const MAX_PROBES: usize = 10_000;
 pub(crate) const MAX_PROBES_BYTES: usize = 1 << 20;
 
+/// Asks for the lag of one committed offset.
 #[derive(Clone, Message)]
 pub(crate) struct LagProbe {
     #[prost(message, required, tag = "1")]
@@ -29,10 +32,10 @@ pub(crate) struct LagProbes {
 
 #[derive(Clone, Copy, Message)]
 pub(crate) struct Lag {
-    /// The place of the probe that this answers.
+    /// The index in [`LagProbes`] of the probe that this answers.
     #[prost(uint32, tag = "1")]
     pub(crate) probe: u32,
-    /// The offsets that the log still has, up to the high watermark.
+    /// How many offsets the log still has between the probe's offset and the high watermark.
     #[prost(uint64, tag = "2")]
     pub(crate) records: u64,
     /// The age of the first record among those, by the leader's clock.
@@ -40,7 +43,7 @@ pub(crate) struct Lag {
     pub(crate) millis: u64,
 }
 
-/// It lacks the probes of partitions that the broker does not lead, or cannot read.
+/// The answers to [`LagProbes`]. A partition that the broker does not lead, or cannot read, has none.
 #[derive(Message)]
 pub(crate) struct Lags {
     #[prost(message, repeated, tag = "1")]
@@ -48,21 +51,22 @@ pub(crate) struct Lags {
 }
 
 impl View {
-    /// This blocks.
+    /// This reads timestamps from disk, so call it on a blocking thread.
     pub(crate) fn measure_lag(&self, LagProbes { probes }: &LagProbes, now: Timestamp) -> Lags {
-        let measure = |(probe, place): (&LagProbe, u32)| {
+        let measure = |(probe, index): (&LagProbe, u32)| {
             let replica = self.slot(probe.partition.into())?.as_ref().ok()?;
             let (records, millis) = replica.as_leader().ok()?.lag_of(Offset(probe.offset), now)?;
-            Some(Lag { probe: place, records, millis })
+            Some(Lag { probe: index, records, millis })
         };
         Lags { lags: probes.iter().take(MAX_PROBES).zip(0..).filter_map(measure).collect() }
     }
 }
 
 impl Partition {
+    /// The lag of `offset` in records and in milliseconds.
     fn lag_of(&self, offset: Offset, now: Timestamp) -> Option<(u64, u64)> {
         let end = self.high_watermark().ok()?;
-        // Records that have been deleted are no longer there to read.
+        // Deleted records are not lag, since the consumer can no longer read them.
         let offset = offset.max(self.log_start_offset());
         let oldest = self.log.first_time(offset..end).ok()?;
         let millis = oldest.map_or(0, |time| now.0.saturating_sub(time.0));

@@ -1,4 +1,7 @@
-//! Leads partitions: turns followers' fetches into the high watermark and into ISR proposals.
+//! Leads a partition: turns its followers' fetches into the high watermark and into ISR proposals,
+//! which are klamm's form of Kafka's AlterPartition.
+//!
+//! Lock order: a leadership's state comes first, then the queue of proposals or the log's own locks.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,58 +9,50 @@ use std::time::Duration;
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use tokio::sync::{Notify, watch};
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
-use super::View;
-use super::isr::{Isr, Position};
+use super::isr::{FollowerFetch, Isr};
 use crate::base::types::{LeaderEpoch, Offset, PartitionId};
 use crate::cluster::controller_client::ControllerClient;
 use crate::cluster::metadata::PartitionState;
 use crate::storage::Log;
 
-const LAG_CHECKS_PER_MAX_LAG: u32 = 10;
-const LONGEST_BETWEEN_LAG_CHECKS: Duration = Duration::from_secs(1);
-
-/// This broker's hold on one partition, for one leader epoch.
+/// The state that this broker keeps while it leads one partition, for one leader epoch.
 pub(super) struct Leadership {
     partition: PartitionId,
     epoch: LeaderEpoch,
     /// Where the log ended when the epoch began.
-    pub(super) start: Offset,
-    /// When this broker took the lead, if another replica may have had it before.
+    pub(super) epoch_start_offset: Offset,
+    /// When this broker became the leader, if another replica may have led before it.
     pub(super) taken_over_at: Option<Instant>,
     state: Mutex<State>,
-    followers_start: watch::Sender<Offset>,
-    proposals: Arc<Proposals>,
+    /// Publishes [`Isr::followers_log_start`], for which DeleteRecords waits.
+    followers_log_start: watch::Sender<Offset>,
+    proposals: Arc<IsrProposals>,
 }
 
-/// Under one lock, since the log may move to another directory.
+/// The log shares the ISR's lock, because a move to another directory replaces it within an epoch.
+/// The high watermark limit must always go to the log that is current.
 struct State {
     isr: Isr,
     log: Log,
 }
 
-/// The partitions with a proposal to send. Each has one at most.
-#[derive(Default)]
-pub(super) struct Proposals {
-    waiting: Mutex<BTreeMap<PartitionId, Arc<Leadership>>>,
-    news: Notify,
-}
-
 impl Leadership {
-    /// `log` must have entered the epoch of `state`.
-    pub(super) fn new(log: Log, state: &PartitionState, proposals: Arc<Proposals>) -> Arc<Self> {
-        let (partition, epoch, start) = (log.partition(), state.leader_epoch, log.log_end_offset());
-        let taken_over_at = (epoch.0 > 0 && state.replicas.len() > 1).then(Instant::now);
-        let mut isr = Isr::new(partition, state, start, Instant::now());
-        isr.require_start(log.log_start_offset());
+    /// `log` must have entered the leader epoch of `state`.
+    pub(super) fn new(log: Log, state: &PartitionState, proposals: Arc<IsrProposals>) -> Arc<Self> {
+        let partition = log.partition();
+        let epoch_start_offset = log.log_end_offset();
+        let may_follow_another_leader = state.leader_epoch.0 > 0 && state.replicas.len() > 1;
+        let mut isr = Isr::new(partition, state, epoch_start_offset, Instant::now());
+        isr.require_log_start(log.log_start_offset());
         let leadership = Arc::new(Self {
             partition,
-            epoch,
-            start,
-            taken_over_at,
+            epoch: state.leader_epoch,
+            epoch_start_offset,
+            taken_over_at: may_follow_another_leader.then(Instant::now),
             state: Mutex::new(State { isr, log }),
-            followers_start: watch::Sender::default(),
+            followers_log_start: watch::Sender::default(),
             proposals,
         });
         leadership.publish(&leadership.state.lock());
@@ -68,11 +63,12 @@ impl Leadership {
         MutexGuard::map(self.state.lock(), |state| &mut state.isr)
     }
 
-    pub(super) fn watch_followers_start(&self) -> watch::Receiver<Offset> {
-        self.followers_start.subscribe()
+    pub(super) fn watch_followers_log_start(&self) -> watch::Receiver<Offset> {
+        self.followers_log_start.subscribe()
     }
 
-    /// `log` is the same as before, or the one that has taken its place and entered the epoch.
+    /// Takes in a new state of the partition within the same leader epoch. `log` is the same as
+    /// before, or its copy in another directory, which must have entered the epoch.
     pub(super) fn update(&self, partition: &PartitionState, log: Log) {
         let mut state = self.state.lock();
         state.isr.update(partition, Instant::now());
@@ -80,53 +76,73 @@ impl Leadership {
         self.publish(&state);
     }
 
-    pub(super) fn note_fetch(self: &Arc<Self>, position: &Position) {
+    /// Records a follower's progress. That may raise the high watermark, and may propose the
+    /// follower for the ISR.
+    pub(super) fn record_fetch(self: &Arc<Self>, fetch: &FollowerFetch) {
         let mut state = self.state.lock();
-        let stored = state.log.offsets();
-        state.isr.note_fetch(position, stored.high_watermark, stored.log_end_offset);
+        let offsets = state.log.offsets();
+        state.isr.record_fetch(fetch, offsets.high_watermark, offsets.log_end_offset);
         self.publish(&state);
-        let State { isr, log } = &mut *state;
-        if !isr.is_in_sync(position.broker)
-            && isr.expand(log.offsets().high_watermark, Instant::now())
-        {
-            self.propose();
+        if state.isr.is_in_sync(fetch.broker) {
+            return;
+        }
+        // Read the high watermark again: only now does it wait for a follower that is joining.
+        let high_watermark = state.log.offsets().high_watermark;
+        if state.isr.maybe_expand(high_watermark, Instant::now()) {
+            self.queue_proposal();
         }
     }
 
-    fn check_lag(self: &Arc<Self>, max_lag: Duration, now: Instant) {
+    /// Proposes to remove from the ISR the followers that are more than `max_lag` behind.
+    pub(super) fn maybe_shrink_isr(self: &Arc<Self>, max_lag: Duration, now: Instant) {
         let mut state = self.state.lock();
-        let end = state.log.offsets().log_end_offset;
-        state.isr.shrink(end, max_lag, now);
+        let log_end_offset = state.log.offsets().log_end_offset;
+        state.isr.maybe_shrink(log_end_offset, max_lag, now);
         self.publish(&state);
-        // This also repeats a proposal that a deposed controller has swallowed.
-        if state.isr.pending().is_some() {
-            self.propose();
+        // This also sends an older proposal again, in case a controller lost it in a failover.
+        if state.isr.pending_proposal().is_some() {
+            self.queue_proposal();
         }
     }
 
+    /// Passes on what follows from the ISR's state. Every change of that state ends here.
     fn publish(&self, State { isr, log }: &State) {
-        log.limit_high_watermark(self.epoch, isr.ceiling());
-        let start = isr.followers_start();
-        self.followers_start.send_if_modified(|shown| std::mem::replace(shown, start) != start);
+        log.limit_high_watermark(self.epoch, isr.high_watermark_limit());
+        let start = isr.followers_log_start();
+        self.followers_log_start.send_if_modified(|published| {
+            let has_changed = *published != start;
+            *published = start;
+            has_changed
+        });
     }
 
-    fn propose(self: &Arc<Self>) {
-        self.proposals.waiting.lock().insert(self.partition, self.clone());
-        self.proposals.news.notify_one();
+    fn queue_proposal(self: &Arc<Self>) {
+        self.proposals.queued.lock().insert(self.partition, self.clone());
+        self.proposals.has_queued.notify_one();
     }
 }
 
-impl Proposals {
-    /// Sends all that wait in one call, again and again. The image brings the outcomes.
-    pub(super) async fn send(
+/// The partitions that have an ISR proposal to send to the controller. Each has one at most.
+#[derive(Default)]
+pub(super) struct IsrProposals {
+    queued: Mutex<BTreeMap<PartitionId, Arc<Leadership>>>,
+    has_queued: Notify,
+}
+
+impl IsrProposals {
+    /// Sends all queued proposals in one call, again and again. The outcome of a proposal is not in
+    /// the reply: it arrives with a later metadata image.
+    pub(super) async fn run(
         self: Arc<Self>,
         controller_client: Arc<ControllerClient>,
     ) -> anyhow::Result<()> {
         loop {
-            self.news.notified().await;
-            let waiting = std::mem::take(&mut *self.waiting.lock());
-            let proposals: Vec<_> =
-                waiting.values().filter_map(|leader| leader.isr().pending().cloned()).collect();
+            self.has_queued.notified().await;
+            let queued = std::mem::take(&mut *self.queued.lock());
+            let proposals: Vec<_> = queued
+                .values()
+                .filter_map(|leadership| leadership.isr().pending_proposal().cloned())
+                .collect();
             let shrinking =
                 proposals.iter().filter(|proposal| !proposal.removed.is_empty()).count();
             if shrinking > 0 {
@@ -139,17 +155,5 @@ impl Proposals {
                 controller_client.change_isr(proposals).await;
             }
         }
-    }
-}
-
-/// One timer looks after every partition that this broker leads.
-pub(super) async fn check_lag(
-    views: watch::Receiver<Arc<View>>,
-    max_lag: Duration,
-) -> anyhow::Result<()> {
-    loop {
-        sleep((max_lag / LAG_CHECKS_PER_MAX_LAG).min(LONGEST_BETWEEN_LAG_CHECKS)).await;
-        let (view, now) = (views.borrow().clone(), Instant::now());
-        view.with_followers.values().for_each(|leader| leader.check_lag(max_lag, now));
     }
 }

@@ -1,65 +1,82 @@
-//! Holds the traffic of replicas that are catching up to a rate (KIP-73).
+//! Replication quotas (KIP-73): limits the rate at which replicas outside the ISR catch up.
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::Partition;
+use super::replica::Partition;
 use crate::cluster::metadata::Image;
 use crate::config::{Config, MOVE_RATE, ThrottleSide};
 
-/// One direction of one broker.
+/// The throttles for what this broker sends as a leader, or for what it fetches as a follower.
 pub(super) struct Throttles {
     side: ThrottleSide,
-    /// For the replicas that their topic's settings list.
+    /// For the replicas in a topic's `{leader,follower}.replication.throttled.replicas`.
     listed: Throttle,
+    /// For the partitions that the balancer is reassigning.
     balancing: Throttle,
 }
 
-/// A fetch may overdraw the balance, and the next ones wait it out.
+/// A token bucket of bytes. A fetch may overdraw it, and later fetches wait until it has refilled.
 pub(super) struct Throttle {
-    setting: &'static str,
+    /// The name of the broker setting that gives the rate. It can change at run time.
+    rate_setting: &'static str,
     config: Arc<Config>,
-    /// In bytes, and when it was last brought up to date.
-    balance: Mutex<(f64, Instant)>,
+    bucket: Mutex<Bucket>,
+}
+
+struct Bucket {
+    /// Negative while the bucket is overdrawn.
+    bytes: f64,
+    refilled_at: Instant,
 }
 
 impl Throttles {
     pub(super) fn new(side: ThrottleSide, config: Arc<Config>) -> Self {
-        let [listed, balancing] = [side.rate_setting(), MOVE_RATE].map(|setting| Throttle {
-            setting,
-            config: config.clone(),
-            balance: Mutex::new((0.0, Instant::now())),
-        });
-        Self { side, listed, balancing }
+        Self {
+            side,
+            listed: Throttle::new(side.rate_setting(), config.clone()),
+            balancing: Throttle::new(MOVE_RATE, config),
+        }
     }
 
-    /// The one for a replica of `partition` that is not in sync.
-    pub(super) fn of(&self, partition: &Partition) -> Option<&Throttle> {
-        let listed = &partition.config.throttled[self.side as usize];
+    /// The throttle, if any, that applies to a replica of `partition` which is outside the ISR.
+    pub(super) fn for_partition(&self, partition: &Partition) -> Option<&Throttle> {
         if partition.is_balancing {
-            Some(&self.balancing)
-        } else {
-            let index = partition.log.partition().index;
-            listed.contains(index, self.listed.config.node_id).then_some(&self.listed)
+            return Some(&self.balancing);
         }
+        let throttled_replicas = &partition.config.throttled[self.side as usize];
+        let index = partition.log.partition().index;
+        throttled_replicas.contains(index, self.listed.config.node_id).then_some(&self.listed)
     }
 }
 
 impl Throttle {
-    pub(super) fn is_open(&self, image: &Image) -> bool {
-        let dynamic = image.broker_setting(self.config.node_id, self.setting);
-        let rate = self.config.throttled_rate(self.setting, dynamic).map(|rate| rate as f64);
-        let (balance, updated) = &mut *self.balance.lock();
-        // A second's worth can be saved up, which spans the wait of a fetch that got nothing.
-        *balance =
-            rate.map_or(0.0, |rate| (*balance + rate * updated.elapsed().as_secs_f64()).min(rate));
-        *updated = Instant::now();
-        *balance >= 0.0
+    fn new(rate_setting: &'static str, config: Arc<Config>) -> Self {
+        let bucket = Mutex::new(Bucket { bytes: 0.0, refilled_at: Instant::now() });
+        Self { rate_setting, config, bucket }
+    }
+
+    /// Refills the bucket for the time that has passed, and says whether a fetch may go ahead.
+    pub(super) fn allows_fetch(&self, image: &Image) -> bool {
+        let dynamic = image.broker_setting(self.config.node_id, self.rate_setting);
+        let rate = self.config.throttled_rate(self.rate_setting, dynamic);
+        let mut bucket = self.bucket.lock();
+        bucket.bytes = match rate {
+            Some(bytes_per_second) => {
+                // The bucket holds one second's worth. That is enough to make up for the time which
+                // a throttled fetch spends waiting for its empty reply.
+                let rate = bytes_per_second as f64;
+                (bucket.bytes + rate * bucket.refilled_at.elapsed().as_secs_f64()).min(rate)
+            }
+            None => 0.0,
+        };
+        bucket.refilled_at = Instant::now();
+        bucket.bytes >= 0.0
     }
 
     pub(super) fn charge(&self, bytes: usize) {
-        self.balance.lock().0 -= bytes as f64;
+        self.bucket.lock().bytes -= bytes as f64;
     }
 }

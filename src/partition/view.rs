@@ -1,17 +1,24 @@
-//! An image of the metadata together with the local partitions that match it.
+//! A metadata image together with the local replicas that match it. The manager publishes a new
+//! view for each image, and requests look up their partitions in it without a lock.
 
 use std::sync::Arc;
 
 use imbl::OrdMap;
+use tokio::sync::watch;
 
-use super::leader::Leadership;
-use super::{Partition, PartitionError, Role, Traffic};
+use super::leadership::Leadership;
+use super::replica::{Partition, PartitionError, Traffic};
 use crate::base::types::{BrokerId, LeaderEpoch, Offset, PartitionId, TopicId};
 use crate::cluster::metadata::{Image, PartitionState, Topic};
 
-pub(super) type Followed = OrdMap<PartitionId, Partition>;
+/// The partitions that this broker follows from one leader.
+pub(super) type FollowedPartitions = OrdMap<PartitionId, Partition>;
 
-/// Requests work on one view throughout, and it names no topic before that topic can be served.
+/// The channel on which the manager publishes each new view.
+pub(super) type Views = watch::Receiver<Arc<View>>;
+
+/// An immutable snapshot, which a request keeps using throughout. Invariant: a view shows a topic
+/// only once this broker's replicas of it have their logs and roles.
 #[derive(Clone, Default)]
 pub(crate) struct View {
     pub(crate) image: Arc<Image>,
@@ -19,14 +26,17 @@ pub(crate) struct View {
     pub(crate) deleted_topics: u64,
     pub(crate) isr_counters: IsrCounters,
     pub(crate) traffic: OrdMap<TopicId, Arc<Traffic>>,
+    /// One slot for each partition of each topic, by index. A partition without a usable replica on
+    /// this broker holds the error that requests for it get.
     pub(super) partitions: OrdMap<TopicId, Arc<[Result<Partition, PartitionError>]>>,
     /// The partitions that this broker leads, and that have other replicas.
-    pub(super) with_followers: OrdMap<PartitionId, Arc<Leadership>>,
-    /// The partitions that it follows, by their leader.
-    pub(super) following: OrdMap<BrokerId, Followed>,
+    pub(super) led_with_followers: OrdMap<PartitionId, Arc<Leadership>>,
+    /// The partitions that this broker follows, by their leader.
+    pub(super) followed_by_leader: OrdMap<BrokerId, FollowedPartitions>,
 }
 
-/// The changes since this broker started, in the partitions that it led after them.
+/// Counts ISR and leader changes since this broker started. Each change is counted by the broker
+/// that leads the partition after it.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct IsrCounters {
     pub(crate) isr_shrinks: usize,
@@ -35,7 +45,7 @@ pub(crate) struct IsrCounters {
 }
 
 impl IsrCounters {
-    pub(super) fn note(&mut self, before: &PartitionState, after: &PartitionState) {
+    pub(super) fn record_change(&mut self, before: &PartitionState, after: &PartitionState) {
         self.isr_shrinks += before.isr.iter().filter(|id| !after.isr.contains(id)).count();
         self.isr_expansions += after.isr.iter().filter(|id| !before.isr.contains(id)).count();
         self.leader_changes += usize::from(before.leader != after.leader);
@@ -57,7 +67,7 @@ impl TopicRef {
         }
     }
 
-    /// The name that ACLs go by. A topic need not exist to have one.
+    /// The name that ACLs are checked against. A topic that is given by name need not exist.
     pub(crate) fn name_in<'a>(&'a self, image: &'a Image) -> Result<&'a str, PartitionError> {
         match self {
             Self::Name(name) => Ok(name),
@@ -82,38 +92,54 @@ impl View {
 
     /// A partition that this broker leads or follows.
     pub(crate) fn replica(&self, topic: &Topic, index: i32) -> Result<&Partition, PartitionError> {
-        let slot = self.slot(PartitionId { topic: topic.id, index });
-        slot.ok_or(PartitionError::Unknown)?.as_ref().map_err(|&error| error)
+        match self.slot(PartitionId { topic: topic.id, index }) {
+            Some(Ok(partition)) => Ok(partition),
+            Some(Err(error)) => Err(*error),
+            None => Err(PartitionError::Unknown),
+        }
     }
 
     pub(super) fn slot(&self, id: PartitionId) -> Option<&Result<Partition, PartitionError>> {
         self.partitions.get(&id.topic)?.get(usize::try_from(id.index).ok()?)
     }
 
-    pub(super) fn led(&self) -> impl Iterator<Item = &Partition> {
+    pub(super) fn led_partitions(&self) -> impl Iterator<Item = &Partition> {
         let replicas = self.partitions.values().flat_map(|slots| slots.iter().flatten());
         replicas.filter(|partition| partition.as_leader().is_ok())
     }
 
-    /// Where this broker's replica ends.
+    /// The log end offset of this broker's replica, whatever its role.
     pub(crate) fn log_end(&self, id: PartitionId) -> Option<Offset> {
         Some(self.slot(id)?.as_ref().ok()?.log.log_end_offset())
     }
 
-    /// A partition that this broker leads, for a client that knows of the leader epoch `known`.
+    /// A partition that this broker leads, by topic name. If the client has sent the leader epoch
+    /// that it takes to be current, that must match.
     pub(crate) fn named_partition(
         &self,
         topic: &str,
         index: i32,
-        known: Option<LeaderEpoch>,
+        current_leader_epoch: Option<LeaderEpoch>,
     ) -> Result<&Partition, PartitionError> {
         let topic = self.image.topic(topic).ok_or(PartitionError::Unknown)?;
-        self.replica(topic, index)?.check_epoch(known)?.as_leader()
+        let replica = self.replica(topic, index)?;
+        replica.check_epoch(current_leader_epoch)?;
+        replica.as_leader()
     }
 }
 
-impl Partition {
-    pub(crate) fn as_leader(&self) -> Result<&Self, PartitionError> {
-        matches!(self.role, Role::Leader(_)).then_some(self).ok_or(PartitionError::NotLeader)
+/// Waits for a view whose image has `version` or a later one. `None` means that the broker is
+/// stopping.
+pub(super) async fn wait_for_version(views: &Views, version: u64) -> Option<Arc<View>> {
+    let mut views = views.clone();
+    let view = views.wait_for(|view| view.image.version >= version).await.ok()?;
+    Some(view.clone())
+}
+
+/// A topic's name for a log line, or its id if the topic has been deleted.
+pub(super) fn topic_name(image: &Image, id: TopicId) -> String {
+    match image.topics.get(&id) {
+        Some(topic) => topic.name.to_string(),
+        None => id.to_string(),
     }
 }

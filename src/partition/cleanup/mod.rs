@@ -1,187 +1,83 @@
-//! Decides what goes from the partitions that this broker leads: by retention, by compaction, or
-//! because a client asks. Followers learn of it from their fetches, and do the same.
+//! Decides which records leave the partitions that this broker leads: by retention, by compaction,
+//! or through DeleteRecords.
+//!
+//! Nothing here removes data. Each decision becomes a cleanup target of the log, which the storage
+//! layer works toward in the background. Unlike in Kafka, only the leader decides. Followers learn
+//! its log start offset, first dirty offset and tombstone horizon from their fetches, and take those
+//! as their own target.
 
-use std::collections::BTreeMap;
+mod compaction;
+mod delete_records;
+mod retention;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::select_all;
-use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::{Partition, PartitionError, Role, View};
-use crate::base::clock::{Clock, Time};
-use crate::base::types::{Offset, TopicId};
+use super::view::Views;
+use crate::base::clock::Clock;
 use crate::config::Config;
-use crate::storage::{CleanupOffsets, LogDir, LogError, MaintenanceConfig};
+use crate::storage::LogDir;
 
-/// A broker that restarts often must still get to its first check.
+/// The first checks come no later than this, so that a broker which restarts often still cleans up.
 const FIRST_CHECK_WITHIN: Duration = Duration::from_secs(30);
-const SIZE_CHECK_EVERY: Duration = Duration::from_secs(1);
-/// Keeps a pass over many partitions from running back to back.
+/// `retention.bytes` is checked at least this often, and sooner when a directory grows fast.
+const SIZE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// The pause after each pass grows with the number of partitions, so that long passes do not run
+/// back to back.
 const PAUSE_PER_PARTITION: Duration = Duration::from_micros(2);
-const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
-/// Between two regular checks, a log may pass its size limit by this part of it.
-const LIMIT_PER_EXCESS: u64 = 8;
-/// A check waits for the sync of any trim in its directory. So many are made before the first of
-/// their trims begins.
-const STARTS_AT_ONCE: usize = 256;
+const MIN_PAUSE: Duration = Duration::from_millis(10);
 
-/// What a regular check of retention takes from one topic, for the log.
-#[derive(Default)]
-struct Removal {
-    partitions: usize,
-    offsets: i64,
-}
-
-/// One task looks after every partition.
+/// The one task that schedules retention and compaction for all partitions.
 pub(super) async fn run(
     config: Arc<Config>,
     clock: Arc<Clock>,
     dirs: Vec<Arc<LogDir>>,
-    views: watch::Receiver<Arc<View>>,
+    views: Views,
 ) -> anyhow::Result<()> {
-    let intervals = [config.retention_check_interval, config.compaction_check_interval];
-    let mut left = intervals.map(|interval| interval.min(FIRST_CHECK_WITHIN));
-    let mut growth: Vec<_> = dirs.iter().map(|dir| dir.watch_growth()).collect();
-    let mut last = Instant::now();
+    let mut retention_timer = Countdown::new(config.retention_check_interval);
+    let mut compaction_timer = Countdown::new(config.compaction_check_interval);
+    let mut dir_growth: Vec<_> = dirs.iter().map(|dir| dir.watch_growth()).collect();
+    let mut last_pass = Instant::now();
     loop {
-        let deadline = last + left.into_iter().fold(SIZE_CHECK_EVERY, Duration::min);
-        let _ =
-            timeout_at(deadline, select_all(growth.iter_mut().map(|it| Box::pin(it.changed()))))
-                .await;
-        let passed = std::mem::replace(&mut last, Instant::now()).elapsed();
-        let [checks_age, checks_keys] = [0, 1].map(|kind| {
-            let rest = left[kind].checked_sub(passed).filter(|rest| !rest.is_zero());
-            left[kind] = rest.unwrap_or(intervals[kind]);
-            rest.is_none()
-        });
+        let wait = SIZE_CHECK_INTERVAL.min(retention_timer.left).min(compaction_timer.left);
+        let any_growth = select_all(dir_growth.iter_mut().map(|dir| Box::pin(dir.changed())));
+        let _ = timeout_at(last_pass + wait, any_growth).await;
+
+        let elapsed = last_pass.elapsed();
+        last_pass = Instant::now();
+        let is_retention_due = retention_timer.advance(elapsed);
+        let is_compaction_due = compaction_timer.advance(elapsed);
 
         let view = views.borrow().clone();
-        let mut starts = Vec::new();
-        let mut removals = BTreeMap::<TopicId, Removal>::new();
-        for partition in view.led() {
-            partition.resume_deletion();
-            // A fault is reported where it happens, and the next pass tries again.
-            let is_due = checks_age || !partition.log.dir().has_room();
-            if let Ok(Some(start)) = partition.first_retained(is_due, clock.read()).await {
-                if checks_age && start > partition.log_start_offset() {
-                    let removal = removals.entry(partition.log.partition().topic).or_default();
-                    removal.partitions += 1;
-                    removal.offsets += start.0 - partition.log_start_offset().0;
-                }
-                starts.push((partition, start));
-            }
-            if starts.len() == STARTS_AT_ONCE {
-                trim(&mut starts);
-            }
-        }
-        trim(&mut starts);
-        drop(starts);
-        for (topic, Removal { partitions, offsets }) in removals {
-            let topic = &*view.image.topics[&topic].name;
-            tracing::info!(topic, partitions, offsets, "retention deletes records");
-        }
-        for partition in view.led().filter(|_| checks_keys) {
-            let _ = partition.compact().await;
+        retention::check_all(&view, &clock, is_retention_due).await;
+        if is_compaction_due {
+            compaction::check_all(&view).await;
         }
         let pause = PAUSE_PER_PARTITION * view.image.partition_count as u32;
         drop(view);
-        sleep(pause.max(SHORTEST_PAUSE)).await;
+        sleep(pause.max(MIN_PAUSE)).await;
     }
 }
 
-fn trim(starts: &mut Vec<(&Partition, Offset)>) {
-    starts.drain(..).for_each(|(partition, start)| {
-        partition.set_cleanup_target(CleanupOffsets::starting_at(start))
-    });
+/// The time until a periodic check. It is a duration and not a deadline, because the configured
+/// interval may be too long to add to an `Instant`.
+struct Countdown {
+    interval: Duration,
+    left: Duration,
 }
 
-impl Partition {
-    /// A log forgets its goal when it moves or a read fails. No follower could join the ISR then.
-    fn resume_deletion(&self) {
-        let Role::Leader(leadership) = &self.role else { return };
-        let start = leadership.isr().required_start();
-        if start > self.log_start_offset() {
-            self.set_cleanup_target(CleanupOffsets::starting_at(start));
-        }
+impl Countdown {
+    fn new(interval: Duration) -> Self {
+        Self { interval, left: interval.min(FIRST_CHECK_WITHIN) }
     }
 
-    /// `None` if the log needs no look yet.
-    async fn first_retained(&self, is_due: bool, now: Time) -> Result<Option<Offset>, LogError> {
-        let Some(retention) = self.config.retention.filter(|it| is_due || it.bytes.is_some())
-        else {
-            return Ok(None);
-        };
-        let size = self.log.offsets().size();
-        let excess = |limit: u64| (limit / LIMIT_PER_EXCESS).min(self.config.segment_bytes);
-        let is_over = retention.bytes.is_some_and(|limit| size > limit + excess(limit));
-        if size == 0 || !(is_due || is_over) {
-            return Ok(None);
-        }
-        self.log.first_retained(retention, now).await.map(Some)
-    }
-
-    async fn compact(&self) -> Result<(), LogError> {
-        let (Some(rules), Role::Leader(leadership)) = (self.config.compaction, &self.role) else {
-            return Ok(());
-        };
-        let cleaned = self.log.cleanable_end(rules).await?;
-        let purged = self
-            .log
-            .tombstone_horizon_for(rules.tombstone_age)
-            .min(leadership.isr().cleaned_everywhere());
-        self.set_cleanup_target(CleanupOffsets {
-            log_start_offset: Offset(0),
-            first_dirty_offset: cleaned,
-            tombstone_horizon: purged,
-        });
-        Ok(())
-    }
-
-    pub(super) fn set_cleanup_target(&self, marks: CleanupOffsets) {
-        let (levels, reclaim_within) = (self.config.batch_rules.levels, self.config.reclaim_within);
-        self.log.set_cleanup_target(
-            self.epoch,
-            marks,
-            MaintenanceConfig { levels, reclaim_within },
-        );
-    }
-
-    /// Begins to delete the records before `offset`, or all committed ones. Returns the start that
-    /// the log will have.
-    pub(crate) fn delete_before(&self, offset: Option<Offset>) -> Result<Offset, PartitionError> {
-        let committed = self.high_watermark()?;
-        if self.config.compaction.is_some() && self.config.retention.is_none() {
-            return Err(PartitionError::KeepsRecords);
-        }
-        let start = offset.unwrap_or(committed);
-        if start < Offset(0) || start > committed {
-            return Err(PartitionError::OffsetOutOfRange);
-        }
-        if let Role::Leader(leadership) = &self.role {
-            leadership.isr().require_start(start);
-        }
-        self.set_cleanup_target(CleanupOffsets::starting_at(start));
-        Ok(start)
-    }
-
-    /// Waits until this replica starts at `offset` or later, durably.
-    pub(crate) async fn started_at(&self, offset: Offset) -> Result<(), PartitionError> {
-        self.wait_until(|now| (now.cleanup.log_start_offset >= offset).then_some(Ok(()))).await
-    }
-
-    /// The same for every follower that could become the leader. Returns the lowest start.
-    pub(crate) async fn followers_started_at(
-        &self,
-        offset: Offset,
-    ) -> Result<Offset, PartitionError> {
-        let Role::Leader(leadership) = &self.role else { return Err(PartitionError::NotLeader) };
-        let mut starts = leadership.watch_followers_start();
-        tokio::select! {
-            biased;
-            Err(ended) = self.wait_until(|_| None) => Err(ended),
-            Ok(start) = starts.wait_for(|&start| start >= offset) => Ok(self.log_start_offset().min(*start)),
-        }
+    /// Returns whether the check is due, and if so starts the next interval.
+    fn advance(&mut self, elapsed: Duration) -> bool {
+        let is_due = elapsed >= self.left;
+        self.left = if is_due { self.interval } else { self.left - elapsed };
+        is_due
     }
 }

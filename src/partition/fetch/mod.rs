@@ -1,269 +1,150 @@
-//! Reads many partitions under shared limits, and waits while they have too little.
+//! Serves Fetch requests, from consumers and from other brokers.
+//!
+//! `session` turns a request into the full list of partitions to read. The fetch then goes in
+//! passes, in [`FetchService::fetch`]:
+//!
+//! 1. `plan` checks each partition, and decides how far the sender may read it. This is also where
+//!    a follower's fetch offset raises the high watermark.
+//! 2. `read` reads the partitions in turn, within the request's byte limits.
+//! 3. With less than `fetch.min.bytes`, `wait` waits for the logs to grow, and another pass begins.
+//!    This takes the place of Kafka's purgatory.
 
-use std::time::Duration;
+mod cleanup_fields;
+mod plan;
+mod read;
+mod session;
+mod types;
+mod wait;
 
-use futures_util::StreamExt;
-use futures_util::stream::FuturesUnordered;
-use tokio::sync::watch;
-use tokio::time::{Instant, timeout_at};
+use std::sync::Arc;
 
-use super::source::{FetchOrigin, Source};
-use super::{Isolation, PartitionError, PartitionManager, TopicRef, View};
-use crate::base::types::{BrokerId, LeaderEpoch, Offset};
+use tokio::time::Instant;
+
+use super::replica::PartitionError;
+use super::throttle::Throttles;
+use super::view::{Views, wait_for_version};
+use crate::config::{Config, ThrottleSide};
 use crate::protocol::wire::{Lease, Pool};
-use crate::storage::{
-    AbortedTxn, Arrivals, Chunk, CleanupOffsets, LogOffsets, ReadLimit, SendFile,
+pub(crate) use cleanup_fields::{cleanup_fields, read_cleanup_offsets};
+use plan::ReadPlan;
+use read::FirstBatchTooLarge;
+pub(crate) use session::{FetchSessions, SessionError, SessionRequest};
+pub(crate) use types::{
+    FetchLimits, FetchOrigin, FetchRedirect, FetchResult, Fetched, PartitionFetch,
 };
 
-/// A new high watermark waits this long for records to travel with to a follower.
-const HIGH_WATERMARK_LINGER: Duration = Duration::from_millis(10);
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct PartitionFetch {
-    pub(crate) topic: TopicRef,
-    pub(crate) index: i32,
-    pub(crate) offset: Offset,
-    pub(crate) max_bytes: usize,
-    /// The leader epoch that the client believes to be current.
-    pub(crate) current_epoch: Option<LeaderEpoch>,
-    /// The epoch of the record before `offset`, as the client read it.
-    pub(crate) last_fetched_epoch: Option<LeaderEpoch>,
-    /// A follower's own marks.
-    pub(crate) held: Option<CleanupOffsets>,
-    /// The high watermark and the marks that the client last heard in its session.
-    pub(crate) reported: Option<(Offset, CleanupOffsets)>,
-    /// The answer, if that is settled before any read.
-    pub(crate) refusal: Option<PartitionError>,
+pub(super) struct FetchService {
+    config: Arc<Config>,
+    views: Views,
+    /// For what this broker sends as a leader.
+    throttles: Throttles,
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct FetchLimits {
-    pub(crate) min_bytes: usize,
-    pub(crate) max_bytes: usize,
-    pub(crate) deadline: Instant,
-    pub(crate) send_file: SendFile,
-}
+impl FetchService {
+    pub(super) fn new(config: Arc<Config>, views: Views) -> Self {
+        let throttles = Throttles::new(ThrottleSide::Leader, config.clone());
+        Self { config, views, throttles }
+    }
 
-#[derive(Debug, Default)]
-pub(crate) struct Fetched {
-    pub(crate) chunk: Chunk,
-    pub(crate) high_watermark: Offset,
-    pub(crate) last_stable: Offset,
-    /// For a `read_committed` consumer.
-    pub(crate) aborted: Vec<AbortedTxn>,
-    /// Consumers learn only the start.
-    pub(crate) marks: CleanupOffsets,
-    pub(crate) detour: Option<FetchRedirect>,
-    /// With [`FetchRedirect::StartsLater`]: what the follower must know of the batches that it misses.
-    pub(crate) producers: Vec<u8>,
-    /// For a follower that is catching up.
-    pub(crate) arrivals: Arrivals,
-}
-
-/// Why a client gets no records here.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum FetchRedirect {
-    /// It has read records that this log does not have, and must go back to here.
-    Diverges(LeaderEpoch, Offset),
-    /// This follower is in its rack (KIP-392).
-    Nearer(BrokerId),
-    /// It is a follower that ends before this log starts.
-    StartsLater,
-}
-
-type Results = Vec<Result<Fetched, PartitionError>>;
-
-/// A first batch may exceed every limit but the lease. This one is unread, and has so many bytes.
-struct NeedsLease(usize);
-
-impl PartitionManager {
-    /// Returns a result for each of `wanted`, in order, and the lease that covers their records.
-    pub(crate) async fn fetch(
+    /// Returns a result for each of `fetches`, in order, and the lease from `pool` that accounts
+    /// for the memory of their records.
+    pub(super) async fn fetch(
         &self,
-        reader: &FetchOrigin,
-        wanted: &[PartitionFetch],
+        origin: &FetchOrigin,
+        fetches: &[PartitionFetch],
         limits: FetchLimits,
         pool: &Pool,
-    ) -> (Results, Lease) {
-        let is_follower = matches!(reader, FetchOrigin::Follower { .. });
-        let (mut deadline, mut may_wait, mut granted) = (limits.deadline, true, None);
+    ) -> (Vec<FetchResult>, Lease) {
+        let is_follower = matches!(origin, FetchOrigin::Follower { .. });
+        let mut deadline = limits.deadline;
+        let mut has_timed_out = false;
+        let mut lease_for_large_batch = None;
         loop {
-            let view = self.view();
-            let sources: Vec<_> =
-                wanted.iter().map(|wanted| self.source(&view, reader, wanted)).collect();
-            let mut lease = granted.take().unwrap_or_else(|| pool.take_share(limits.max_bytes));
-            let read = self.read(&view, reader.isolation(), &sources, wanted, limits, &lease);
+            let view = self.views.borrow().clone();
+            let plans: Vec<_> =
+                fetches.iter().map(|fetch| self.plan(&view, origin, fetch)).collect();
+            let mut lease = match lease_for_large_batch.take() {
+                Some(lease) => lease,
+                None => pool.take_share(limits.max_bytes),
+            };
+            let read = read::read_all(&view, origin.isolation(), &plans, fetches, limits, &lease);
             let results = match read.await {
                 Ok(results) => results,
-                // Holding a share while waiting for more could deadlock.
-                Err(NeedsLease(bytes)) => {
-                    drop((lease, sources));
+                Err(FirstBatchTooLarge { bytes }) => {
+                    // Fetches that hold memory while they wait for more could deadlock.
+                    drop(lease);
+                    drop(plans);
                     drop(view);
-                    granted = Some(pool.take(bytes).await);
+                    lease_for_large_batch = Some(pool.take(bytes).await);
                     continue;
                 }
             };
             let bytes: usize = results.iter().flatten().map(|fetched| fetched.chunk.bytes).sum();
             lease.shrink_to(bytes);
 
-            // Like Kafka, wait for the known partitions even if others are unknown. A follower
-            // waits out every error, since most last only until its metadata and ours agree.
-            let is_urgent = |result: &Result<Fetched, PartitionError>| match result {
-                Ok(fetched) => fetched.chunk.is_full || fetched.detour.is_some(),
-                Err(error) => {
-                    !is_follower
-                        && !matches!(
-                            error,
-                            PartitionError::Unknown
-                                | PartitionError::UnknownTopicId
-                                | PartitionError::Forbidden
-                        )
-                }
-            };
-            let errors = results.iter().filter(|result| result.is_err()).count();
-            let is_done = bytes >= limits.min_bytes
-                || results.iter().any(is_urgent)
-                || (errors == results.len() && !is_follower);
-            if is_done || !may_wait || Instant::now() >= deadline {
-                for (source, result) in sources.iter().zip(&results) {
-                    if let (Ok(source), Ok(fetched)) = (source, result) {
-                        source.partition.traffic.note_fetch(&fetched.chunk, is_follower);
-                    }
-                }
+            let is_complete = bytes >= limits.min_bytes || must_reply_now(&results, is_follower);
+            if is_complete || has_timed_out || Instant::now() >= deadline {
+                record_traffic(&plans, &results, is_follower);
                 return (results, lease);
             }
-            let has_moved = |(result, wanted): (&Result<Fetched, _>, &PartitionFetch)| {
-                result.as_ref().ok().zip(wanted.reported).is_some_and(|(fetched, heard)| {
-                    (fetched.high_watermark, fetched.marks) != heard
-                })
-            };
-            if is_follower && results.iter().zip(wanted).any(has_moved) {
-                deadline = deadline.min(Instant::now() + HIGH_WATERMARK_LINGER);
+            if is_follower && has_new_offsets(fetches, &results) {
+                wait::reply_soon(&mut deadline);
             }
-            drop((results, lease));
+            let has_errors = results.iter().any(Result::is_err);
+            drop(results);
+            drop(lease);
+
+            let missing_bytes = limits.min_bytes - bytes;
             tokio::select! {
                 biased;
-                has_grown = grow_by(&sources, limits.min_bytes - bytes, is_follower, &mut deadline) => may_wait = has_grown,
-                Some(_) = self.view_at(view.image.version + 1), if errors > 0 => {}
-            }
-        }
-    }
-
-    async fn read(
-        &self,
-        view: &View,
-        isolation: Isolation,
-        sources: &[Result<Source<'_>, PartitionError>],
-        wanted: &[PartitionFetch],
-        FetchLimits { max_bytes, send_file, .. }: FetchLimits,
-        lease: &Lease,
-    ) -> Result<Results, NeedsLease> {
-        let max_bytes = max_bytes.min(lease.bytes());
-        let mut total = 0;
-        let mut results = Vec::with_capacity(wanted.len());
-        for (source, wanted) in sources.iter().zip(wanted) {
-            let result = async {
-                let source = source.as_ref().map_err(|&error| error)?;
-                let Source { partition, seen, last_stable, end, detour, throttle, .. } = *source;
-                let (mut chunk, mut aborted) = (Chunk::default(), Vec::new());
-                if wanted.offset < end
-                    && detour.is_none()
-                    && throttle.is_none_or(|throttle| throttle.is_open(&view.image))
-                {
-                    let bytes = wanted.max_bytes.min(max_bytes.saturating_sub(total));
-                    // Even an empty lease must learn the size of the first batch.
-                    let first_batch_bytes = if total == 0 { lease.bytes().max(1) } else { 0 };
-                    let limit = ReadLimit { end, bytes, first_batch_bytes, send_file };
-                    match isolation {
-                        Isolation::ReadCommitted => {
-                            (chunk, aborted) = partition.read_stable(wanted.offset, limit).await?
-                        }
-                        Isolation::ReadUncommitted => {
-                            chunk = partition.read_within_epoch(wanted.offset, limit).await?
-                        }
-                    }
-                    total += chunk.bytes;
-                    if let Some(throttle) = throttle {
-                        throttle.charge(chunk.bytes);
-                    }
+                wakeup = wait::for_more_data(&plans, missing_bytes, is_follower, &mut deadline) => {
+                    has_timed_out = wakeup == wait::Wakeup::Deadline;
                 }
-                Ok(Fetched {
-                    arrivals: source.arrivals(&chunk).await?,
-                    chunk,
-                    high_watermark: seen.high_watermark,
-                    last_stable,
-                    aborted,
-                    marks: match wanted.held {
-                        Some(_) => seen.cleanup,
-                        None => CleanupOffsets::starting_at(seen.cleanup.log_start_offset),
-                    },
-                    detour,
-                    producers: match detour {
-                        Some(FetchRedirect::StartsLater) => {
-                            partition.log.producers_before(seen.cleanup.log_start_offset)
-                        }
-                        _ => Vec::new(),
-                    },
-                })
-            };
-            let result: Result<Fetched, PartitionError> = result.await;
-            if total == 0
-                && let Ok(fetched) = &result
-                && let Some(bytes) = fetched.chunk.oversized_bytes
-            {
-                return Err(NeedsLease(bytes));
+                // New metadata may end an error, for example by making this broker the leader.
+                Some(_) = wait_for_version(&self.views, view.image.version + 1), if has_errors => {}
             }
-            results.push(result);
         }
-        Ok(results)
     }
 }
 
-/// Waits until the logs may have gained `bytes` between them, or one has failed or changed hands.
-/// Returns false if the deadline came first.
-async fn grow_by(
-    sources: &[Result<Source<'_>, PartitionError>],
-    bytes: usize,
-    is_follower: bool,
-    deadline: &mut Instant,
-) -> bool {
-    let change = async |mut stored: watch::Receiver<LogOffsets>, seen: LogOffsets| {
-        let has_news = |now: &LogOffsets| {
-            (now.high_watermark, now.epoch, now.fault)
-                != (seen.high_watermark, seen.epoch, seen.fault)
-                || (is_follower
-                    && (now.log_end_offset, now.cleanup) != (seen.log_end_offset, seen.cleanup))
-        };
-        let now = stored.wait_for(has_news).await.map_or(seen, |now| *now);
-        (stored, seen, now)
+/// Whether the reply should go out although it has less than `fetch.min.bytes`.
+fn must_reply_now(results: &[FetchResult], is_follower: bool) -> bool {
+    let is_full_or_redirected =
+        |fetched: &Fetched| fetched.chunk.is_full || fetched.detour.is_some();
+    if results.iter().flatten().any(is_full_or_redirected) {
+        return true;
+    }
+    // A follower waits despite errors, since most last only until its metadata and ours agree.
+    if is_follower {
+        return false;
+    }
+    // As in Kafka, a consumer waits for the partitions that it can read, even if others are unknown
+    // or forbidden. It hears of any other error at once.
+    let is_urgent = |result: &FetchResult| match result {
+        Ok(_) => false,
+        Err(PartitionError::Unknown | PartitionError::UnknownTopicId) => false,
+        Err(PartitionError::Forbidden) => false,
+        Err(_) => true,
     };
-    let mut changes: FuturesUnordered<_> = sources
-        .iter()
-        .flatten()
-        .map(|source| change(source.partition.log.watch_offsets(), source.seen))
-        .collect();
-    let is_held_back =
-        sources.iter().flatten().any(|source| source.end < source.seen.high_watermark);
-    let mut gained = 0;
-    loop {
-        let next = async {
-            match changes.next().await {
-                Some(change) => change,
-                None => std::future::pending().await,
-            }
-        };
-        let Ok((stored, seen, now)) = timeout_at(*deadline, next).await else { return false };
-        gained += now.bytes.saturating_sub(seen.bytes);
-        // The size of what was stored before and becomes visible only now is not known.
-        let is_unmeasured =
-            !is_follower && (seen.high_watermark < seen.log_end_offset || is_held_back);
-        if gained >= bytes as u64 || is_unmeasured || now.fault.is_some() || now.epoch != seen.epoch
-        {
-            return true;
+    results.iter().any(is_urgent) || results.iter().all(Result::is_err)
+}
+
+/// Whether a partition's high watermark or cleanup offsets differ from what its session last sent.
+fn has_new_offsets(fetches: &[PartitionFetch], results: &[FetchResult]) -> bool {
+    fetches.iter().zip(results).any(|(fetch, result)| match (fetch.reported, result) {
+        (Some(last_sent), Ok(fetched)) => (fetched.high_watermark, fetched.marks) != last_sent,
+        _ => false,
+    })
+}
+
+fn record_traffic(
+    plans: &[Result<ReadPlan<'_>, PartitionError>],
+    results: &[FetchResult],
+    is_follower: bool,
+) {
+    for (plan, result) in plans.iter().zip(results) {
+        if let (Ok(plan), Ok(fetched)) = (plan, result) {
+            plan.partition.traffic.record_fetch(&fetched.chunk, is_follower);
         }
-        if is_follower {
-            *deadline = (Instant::now() + HIGH_WATERMARK_LINGER).min(*deadline);
-        }
-        changes.push(change(stored, now));
     }
 }

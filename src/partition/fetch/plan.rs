@@ -1,183 +1,207 @@
-//! Decides, for one partition of a fetch, whether and how far its sender may read.
+//! Decides, for one partition of a fetch, whether its sender may read here and how far.
 
-use super::isr::Position;
-use super::leader::Leadership;
-use super::throttle::Throttle;
-use super::{
-    FetchRedirect, Isolation, Partition, PartitionError, PartitionFetch, PartitionManager, Role,
-    View,
-};
-use crate::base::env::Rule;
+use std::sync::Arc;
+
+use super::FetchService;
+use super::types::{FetchOrigin, FetchRedirect, PartitionFetch};
+use crate::base::env::when_testing_without;
 use crate::base::types::{BrokerId, Offset};
-use crate::storage::{Arrivals, Chunk, LogOffsets};
+use crate::partition::isr::FollowerFetch;
+use crate::partition::leadership::Leadership;
+use crate::partition::replica::{Partition, PartitionError, Role};
+use crate::partition::throttle::Throttle;
+use crate::partition::view::View;
+use crate::storage::LogOffsets;
 
-#[derive(Clone, Debug)]
-pub(crate) enum FetchOrigin {
-    /// `rack` is `None` for a client that is too old to read from followers, and may be empty.
-    Consumer { rack: Option<String>, isolation: Isolation },
-    /// Without a broker epoch, its fetches count for nothing.
-    Follower { broker: BrokerId, broker_epoch: Option<u64> },
-    /// A broker whose own copy is damaged. Any replica serves it all that is stored.
-    ReplicaRepairer,
-}
-
-impl FetchOrigin {
-    pub(crate) fn isolation(&self) -> Isolation {
-        match self {
-            Self::Consumer { isolation, .. } => *isolation,
-            Self::Follower { .. } | Self::ReplicaRepairer => Isolation::ReadUncommitted,
-        }
-    }
-}
-
-/// A partition that passed its checks, and how far it was stored then.
-#[derive(Clone, Copy)]
-pub(super) struct Source<'a> {
+/// How to read a partition that has passed its checks.
+pub(super) struct ReadPlan<'a> {
     pub(super) partition: &'a Partition,
-    pub(super) seen: LogOffsets,
-    pub(super) last_stable: Offset,
+    /// The log's offsets when the plan was made.
+    pub(super) offsets: LogOffsets,
+    pub(super) last_stable_offset: Offset,
     /// The first offset not to read.
     pub(super) end: Offset,
-    pub(super) detour: Option<FetchRedirect>,
+    pub(super) redirect: Option<FetchRedirect>,
     pub(super) throttle: Option<&'a Throttle>,
-    /// The reader is a follower outside the ISR.
+    /// The sender is a follower outside the ISR.
     pub(super) is_catching_up: bool,
 }
 
-impl Source<'_> {
-    /// When the batches of `chunk` arrived, for a follower that copies them long after that.
-    pub(super) async fn arrivals(&self, chunk: &Chunk) -> Result<Arrivals, PartitionError> {
-        match (chunk.batches.first(), chunk.batches.last()) {
-            (Some(first), Some(last)) if self.is_catching_up => {
-                let offsets = first.header.base_offset()..last.header.last_offset().next();
-                Ok(self.partition.log.arrivals(offsets).await?)
-            }
-            _ => Ok(Arrivals::default()),
-        }
-    }
-}
-
-impl PartitionManager {
-    /// A follower's fetch also tells the leader how far that follower has come.
-    pub(super) fn source<'a>(
+impl FetchService {
+    /// For a follower's fetch, this also tells the leader how far that follower has come.
+    pub(super) fn plan<'a>(
         &'a self,
         view: &'a View,
-        reader: &FetchOrigin,
-        wanted: &PartitionFetch,
-    ) -> Result<Source<'a>, PartitionError> {
-        wanted.refusal.map_or(Ok(()), Err)?;
-        let partition = view
-            .replica(view.topic(&wanted.topic)?, wanted.index)?
-            .check_epoch(wanted.current_epoch)?;
-        let seen = partition.progress()?;
-        let last_stable = partition.log.last_stable().min(seen.high_watermark);
-        let end = reader.isolation().end(seen.high_watermark, last_stable);
-        let mut source = Source {
+        origin: &FetchOrigin,
+        fetch: &PartitionFetch,
+    ) -> Result<ReadPlan<'a>, PartitionError> {
+        if let Some(error) = fetch.refusal {
+            return Err(error);
+        }
+        let partition = view.replica(view.topic(&fetch.topic)?, fetch.index)?;
+        partition.check_epoch(fetch.current_epoch)?;
+        let offsets = partition.checked_offsets()?;
+        let last_stable_offset = partition.last_stable().min(offsets.high_watermark);
+        let mut plan = ReadPlan {
             partition,
-            seen,
-            last_stable,
-            end,
-            detour: None,
+            offsets,
+            last_stable_offset,
+            end: origin.isolation().visible_end(offsets.high_watermark, last_stable_offset),
+            redirect: None,
             throttle: None,
             is_catching_up: false,
         };
-        match (reader, &partition.role) {
-            (FetchOrigin::Consumer { rack, .. }, Role::Leader(leadership)) => {
-                source.detour = partition.check_offset(wanted, seen)?;
-                let nearer = rack
-                    .as_ref()
-                    .and_then(|rack| self.nearer_follower(view, leadership, rack, wanted.offset));
-                source.detour = source.detour.or(nearer.map(FetchRedirect::Nearer));
+        match origin {
+            FetchOrigin::Consumer { rack, .. } => {
+                self.plan_for_consumer(&mut plan, view, fetch, rack.as_deref())?;
             }
-            // Only the leader can tell a consumer that is wrong from one that is ahead of us.
-            (FetchOrigin::Consumer { rack: Some(_), .. }, Role::Follower { is_in_sync: true })
-                if partition.check_offset(wanted, seen) == Ok(None) => {}
-            (&FetchOrigin::Follower { broker, broker_epoch }, Role::Leader(leadership))
-                if leadership.isr().is_replica(broker) =>
-            {
-                // As in Kafka, a fetch under another broker epoch than the registered one is refused.
-                let registered = view.image.brokers.get(&broker).map(|known| known.epoch);
-                if broker_epoch.is_some()
-                    && broker_epoch != registered
-                    && Rule::RefuseStrangers.holds()
-                {
-                    return Err(PartitionError::NotLeader);
-                }
-                source.detour = match wanted.held {
-                    Some(_) if wanted.offset < seen.cleanup.log_start_offset => {
-                        Some(FetchRedirect::StartsLater)
-                    }
-                    _ => partition.check_offset(wanted, seen)?,
-                };
-                let is_counted = source.detour.is_none() && wanted.current_epoch.is_some();
-                if let Some(broker_epoch) = broker_epoch.filter(|_| is_counted) {
-                    let id = partition.log.partition();
-                    // A replica without room would never get the records that it still lacks.
-                    let is_stuck =
-                        view.image.is_full(broker, id) && wanted.offset < seen.log_end_offset;
-                    let is_admissible = view.image.may_join_isr(broker, id) && !is_stuck;
-                    leadership.note_fetch(&Position {
-                        broker,
-                        broker_epoch,
-                        offset: wanted.offset,
-                        marks: wanted.held.unwrap_or_default(),
-                        is_admissible,
-                    });
-                    source.seen = partition.progress()?;
-                }
-                source.end = source.seen.log_end_offset;
-                source.is_catching_up = !leadership.isr().is_in_sync(broker);
-                if source.is_catching_up {
-                    source.throttle = self.throttles.of(partition);
-                }
+            FetchOrigin::Follower { broker, broker_epoch } => {
+                self.plan_for_follower(&mut plan, view, fetch, *broker, *broker_epoch)?;
             }
-            (FetchOrigin::ReplicaRepairer, _) if wanted.offset < seen.cleanup.log_start_offset => {
-                return Err(PartitionError::OffsetOutOfRange);
+            FetchOrigin::ReplicaRepairer => {
+                if fetch.offset < offsets.cleanup.log_start_offset {
+                    return Err(PartitionError::OffsetOutOfRange);
+                }
+                plan.end = offsets.log_end_offset;
             }
-            (FetchOrigin::ReplicaRepairer, _) => source.end = seen.log_end_offset,
-            _ => return Err(PartitionError::NotLeader),
         }
-        Ok(source)
+        Ok(plan)
     }
 
-    /// A follower in a consumer's `rack` that can serve `offset`, unless we are in it (KIP-392).
-    fn nearer_follower(
+    fn plan_for_consumer(
+        &self,
+        plan: &mut ReadPlan<'_>,
+        view: &View,
+        fetch: &PartitionFetch,
+        rack: Option<&str>,
+    ) -> Result<(), PartitionError> {
+        match &plan.partition.role {
+            Role::Leader(leadership) => {
+                plan.redirect = check_fetch_offset(plan, fetch)?;
+                if plan.redirect.is_none()
+                    && let Some(rack) = rack
+                {
+                    let replica = self.preferred_read_replica(view, leadership, rack, fetch.offset);
+                    plan.redirect = replica.map(FetchRedirect::Nearer);
+                }
+                Ok(())
+            }
+            Role::Follower { is_in_sync } => {
+                // A follower cannot tell a consumer whose offset is wrong from one that is merely
+                // ahead of it. So it sends every doubtful fetch back to the leader.
+                let can_serve =
+                    *is_in_sync && rack.is_some() && check_fetch_offset(plan, fetch) == Ok(None);
+                if can_serve { Ok(()) } else { Err(PartitionError::NotLeader) }
+            }
+        }
+    }
+
+    /// An in-sync follower in a consumer's `rack` that can serve `offset` (KIP-392). `None` if this
+    /// broker is in that rack itself.
+    fn preferred_read_replica(
         &self,
         view: &View,
         leadership: &Leadership,
         rack: &str,
         offset: Offset,
     ) -> Option<BrokerId> {
-        let is_elsewhere = !rack.is_empty() && self.config.rack.as_deref() != Some(rack);
-        if !is_elsewhere || !self.config.cluster.reads_from_followers {
+        let is_other_rack = !rack.is_empty() && self.config.rack.as_deref() != Some(rack);
+        if !is_other_rack || !self.config.cluster.reads_from_followers {
             return None;
         }
         let rack_of = |id: &BrokerId| view.image.brokers.get(id)?.rack.as_deref();
-        leadership.isr().holders(offset).find(|id| rack_of(id) == Some(rack))
+        leadership.isr().in_sync_followers_at(offset).find(|id| rack_of(id) == Some(rack))
+    }
+
+    fn plan_for_follower<'a>(
+        &'a self,
+        plan: &mut ReadPlan<'a>,
+        view: &View,
+        fetch: &PartitionFetch,
+        broker: BrokerId,
+        broker_epoch: Option<u64>,
+    ) -> Result<(), PartitionError> {
+        let partition = plan.partition;
+        let leadership = partition.leadership().ok_or(PartitionError::NotLeader)?;
+        if !leadership.isr().is_follower(broker) {
+            return Err(PartitionError::NotLeader);
+        }
+        // As in Kafka, a fetch under another broker epoch than the registered one is refused.
+        let registered_epoch = view.image.brokers.get(&broker).map(|broker| broker.epoch);
+        let mut is_other_process = broker_epoch.is_some() && broker_epoch != registered_epoch;
+        when_testing_without!(RefuseStrangers, { is_other_process = false });
+        if is_other_process {
+            return Err(PartitionError::NotLeader);
+        }
+
+        let is_before_log_start = fetch.offset < plan.offsets.cleanup.log_start_offset;
+        plan.redirect = if is_before_log_start && fetch.held.is_some() {
+            Some(FetchRedirect::StartsLater)
+        } else {
+            check_fetch_offset(plan, fetch)?
+        };
+        // The fetch offset counts only if the follower's log matches ours up to there, and if the
+        // follower has said which leader epoch and which broker epoch it is in.
+        if plan.redirect.is_none()
+            && fetch.current_epoch.is_some()
+            && let Some(broker_epoch) = broker_epoch
+        {
+            record_follower_fetch(leadership, plan, view, fetch, broker, broker_epoch);
+            // That may have raised the high watermark, which this reply should carry.
+            plan.offsets = partition.checked_offsets()?;
+        }
+        plan.end = plan.offsets.log_end_offset;
+        plan.is_catching_up = !leadership.isr().is_in_sync(broker);
+        if plan.is_catching_up {
+            plan.throttle = self.throttles.for_partition(partition);
+        }
+        Ok(())
     }
 }
 
-impl Partition {
-    fn check_offset(
-        &self,
-        wanted: &PartitionFetch,
-        seen: LogOffsets,
-    ) -> Result<Option<FetchRedirect>, PartitionError> {
-        let mut detour = None;
-        if let Some(last_epoch) = wanted.last_fetched_epoch {
-            let (epoch, end) =
-                self.end_of_epoch(last_epoch).ok_or(PartitionError::OffsetOutOfRange)?;
-            detour = (epoch < last_epoch || end < wanted.offset)
-                .then_some(FetchRedirect::Diverges(epoch, end));
+fn record_follower_fetch(
+    leadership: &Arc<Leadership>,
+    plan: &ReadPlan<'_>,
+    view: &View,
+    fetch: &PartitionFetch,
+    broker: BrokerId,
+    broker_epoch: u64,
+) {
+    let id = plan.partition.log.partition();
+    // A follower on a full disk could never store the records that it still lacks.
+    let is_stuck = view.image.is_full(broker, id) && fetch.offset < plan.offsets.log_end_offset;
+    leadership.record_fetch(&FollowerFetch {
+        broker,
+        broker_epoch,
+        fetch_offset: fetch.offset,
+        cleanup: fetch.held.unwrap_or_default(),
+        is_isr_eligible: view.image.may_join_isr(broker, id) && !is_stuck,
+    });
+}
+
+/// Checks that the fetch offset is within the log. Returns a redirect if the client's log has
+/// diverged from this one (KIP-320, KIP-595).
+fn check_fetch_offset(
+    plan: &ReadPlan<'_>,
+    fetch: &PartitionFetch,
+) -> Result<Option<FetchRedirect>, PartitionError> {
+    let partition = plan.partition;
+    let mut divergence = None;
+    if let Some(last_fetched_epoch) = fetch.last_fetched_epoch {
+        let (epoch, epoch_end) =
+            partition.end_of_epoch(last_fetched_epoch).ok_or(PartitionError::OffsetOutOfRange)?;
+        if epoch < last_fetched_epoch || epoch_end < fetch.offset {
+            divergence = Some(FetchRedirect::Diverges(epoch, epoch_end));
         }
-        // Offsets between the high watermark and the log's end are in range, but give nothing yet.
-        let is_past_end =
-            wanted.offset > seen.log_end_offset && wanted.offset > self.log.log_end_offset();
-        // What the log said holds only if it has not changed hands since it was seen.
-        self.progress()?;
-        if wanted.offset < self.log_start_offset() || (is_past_end && detour.is_none()) {
-            return Err(PartitionError::OffsetOutOfRange);
-        }
-        Ok(detour)
     }
+    // An offset above the high watermark is in range, though a consumer gets nothing from there yet.
+    // So is one among the appends that are still queued, which only the second comparison sees.
+    let is_past_end =
+        fetch.offset > plan.offsets.log_end_offset && fetch.offset > partition.log.log_end_offset();
+    // The log's answers above are valid only if it is still in this leader epoch.
+    partition.checked_offsets()?;
+    if fetch.offset < partition.log_start_offset() || (is_past_end && divergence.is_none()) {
+        return Err(PartitionError::OffsetOutOfRange);
+    }
+    Ok(divergence)
 }

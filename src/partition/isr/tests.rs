@@ -1,10 +1,12 @@
+//! Scripts of fetches and waits, with the high watermark limit and the proposals that they cause.
+
 use super::*;
 use crate::base::types::TopicId;
 
 const MAX_LAG: Duration = Duration::from_secs(10);
 
 /// Broker 1 leads brokers 2 and 3, in an epoch that began at offset 10. Brokers are digits.
-/// After an arrow come the ceiling and the pending proposal.
+/// After an arrow come the high watermark limit and the pending proposal.
 #[track_caller]
 fn check(script: &str) {
     let ids = |digits: &str| digits.bytes().map(|it| BrokerId((it - b'0').into())).collect();
@@ -15,7 +17,9 @@ fn check(script: &str) {
         min_isr: 2,
         ..Default::default()
     };
-    let (mut now, mut end, mut committed) = (Instant::now(), Offset(10), Offset(0));
+    let mut now = Instant::now();
+    let mut end = Offset(10);
+    let mut high_watermark = Offset(0);
     let partition = PartitionId { topic: TopicId(Default::default()), index: 0 };
     let mut isr = Isr::new(partition, &state, end, now);
     for line in script.lines().map(str::trim) {
@@ -23,29 +27,33 @@ fn check(script: &str) {
         match command.unwrap_or(line).split(' ').collect::<Vec<_>>()[..] {
             ["append", to] => end = Offset(to.parse().unwrap()),
             ["isr", members] => {
-                (state.isr, state.partition_epoch) = (ids(members), state.partition_epoch + 1);
+                state.isr = ids(members);
+                state.partition_epoch += 1;
                 isr.update(&state, now);
             }
-            ["wait", seconds] => (0..seconds.parse().unwrap()).for_each(|_: u32| {
-                now += Duration::from_secs(1);
-                isr.shrink(end, MAX_LAG, now);
-            }),
+            ["wait", seconds] => {
+                for _ in 0..seconds.parse::<u32>().unwrap() {
+                    now += Duration::from_secs(1);
+                    isr.maybe_shrink(end, MAX_LAG, now);
+                }
+            }
             ["fetch", broker, offset, ref flags @ ..] => {
-                let position = Position {
+                let fetch = FollowerFetch {
                     broker: BrokerId(broker.parse().unwrap()),
                     broker_epoch: flags.contains(&"restarted").into(),
-                    offset: Offset(offset.parse().unwrap()),
-                    marks: CleanupOffsets::default(),
-                    is_admissible: !flags.contains(&"fenced"),
+                    fetch_offset: Offset(offset.parse().unwrap()),
+                    cleanup: CleanupOffsets::default(),
+                    is_isr_eligible: !flags.contains(&"fenced"),
                 };
-                isr.note_fetch(&position, committed, end);
-                committed = isr.ceiling().unwrap_or_default().min(end).max(committed);
-                isr.expand(committed, now);
+                isr.record_fetch(&fetch, high_watermark, end);
+                high_watermark =
+                    isr.high_watermark_limit().unwrap_or_default().min(end).max(high_watermark);
+                isr.maybe_expand(high_watermark, now);
             }
             _ => panic!("no such command: {line}"),
         }
-        let mut shown = isr.ceiling().map_or("frozen".to_owned(), |it| it.to_string());
-        for pending in isr.pending().into_iter() {
+        let mut shown = isr.high_watermark_limit().map_or("frozen".to_owned(), |it| it.to_string());
+        if let Some(pending) = isr.pending_proposal() {
             shown.extend(pending.added.keys().map(|id| format!(" +{id}")));
             shown.extend(pending.removed.iter().map(|id| format!(" -{id}")));
         }
@@ -54,7 +62,7 @@ fn check(script: &str) {
 }
 
 #[test]
-fn the_slowest_member_sets_the_ceiling_and_only_a_restart_takes_it_back() {
+fn the_slowest_member_limits_the_high_watermark_and_only_a_restart_lowers_the_limit() {
     check(
         "fetch 2 10 -> 0
          fetch 3 7 -> 7

@@ -1,15 +1,18 @@
-//! Every log of this broker, whichever directory it is in.
+//! Every log of this broker, whichever data directory it is in. This is the part of Kafka's
+//! `LogManager` that places, creates and removes logs.
 //!
-//! A directory that fails here is offline, and its partitions report that to their clients.
+//! Errors of a directory are not handled here. A directory that fails goes offline, and its
+//! partitions then report that to their clients.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use anyhow::bail;
 
 use crate::base::types::{BrokerId, Offset, PartitionId};
 use crate::cluster::metadata::Image;
+use crate::partition::view::topic_name;
 use crate::storage::{Log, LogDir};
 
 pub(super) struct Logs {
@@ -17,41 +20,52 @@ pub(super) struct Logs {
     by_partition: BTreeMap<PartitionId, Log>,
 }
 
+/// The new logs that one directory is to get.
+struct Placement<'a> {
+    dir: &'a Arc<LogDir>,
+    existing_logs: usize,
+    new_partitions: Vec<PartitionId>,
+}
+
 impl Logs {
-    /// Takes over the stored logs that `image` gives to broker `own`, and removes the rest.
-    pub(super) async fn adopt(
+    /// Takes over the stored logs that `image` assigns to this broker, and removes the rest.
+    pub(super) async fn load(
         dirs: Vec<Arc<LogDir>>,
         image: &Image,
-        own: BrokerId,
+        own_id: BrokerId,
     ) -> anyhow::Result<Self> {
+        // A partition can have two logs: after a move that was interrupted, or after its directory
+        // was offline for a while. The one to keep comes first: a log with records before an empty
+        // one, and then the later generation.
+        let has_records = |log: &Log| log.log_end_offset() > Offset(0);
         let mut stored: Vec<_> = dirs.iter().flat_map(LogDir::logs).collect();
-        // A move that was cut short leaves two, and so does a directory that was offline for a while.
-        stored.sort_by_key(|log| {
-            std::cmp::Reverse((log.log_end_offset() > Offset(0), log.generation()))
-        });
-        let (mut by_partition, mut strays) = (BTreeMap::<_, Log>::new(), Vec::new());
+        stored.sort_by_key(|log| Reverse((has_records(log), log.generation())));
+
+        let mut by_partition = BTreeMap::<PartitionId, Log>::new();
+        let mut strays = Vec::new();
         for log in stored {
             let id = log.partition();
-            match by_partition.entry(id) {
-                // It was deleted or moved away, and the last run ended before it could act on that.
-                _ if !image.partition(id).is_some_and(|state| state.replicas.contains(&own)) => {
-                    strays.push(log)
+            let is_assigned =
+                image.partition(id).is_some_and(|state| state.replicas.contains(&own_id));
+            if !is_assigned {
+                // The partition was deleted or reassigned, and the broker stopped before it had
+                // removed the log.
+                strays.push(log);
+            } else if let Some(kept) = by_partition.get(&id) {
+                if has_records(&log) && log.generation() == kept.generation() {
+                    let topic = topic_name(image, id.topic);
+                    bail!("partition {topic}-{} has records in two of log.dirs", id.index);
                 }
-                Entry::Vacant(place) => drop(place.insert(log)),
-                Entry::Occupied(kept)
-                    if log.log_end_offset() > Offset(0)
-                        && kept.get().generation() == log.generation() =>
-                {
-                    bail!("partition {id} has records in two of log.dirs")
-                }
-                Entry::Occupied(_) => strays.push(log),
+                strays.push(log);
+            } else {
+                by_partition.insert(id, log);
             }
         }
         if !strays.is_empty() {
             tracing::info!(logs = strays.len(), "removing logs that the metadata no longer has");
         }
         let logs = Self { dirs, by_partition };
-        logs.erase(&strays).await;
+        logs.remove_from_disk(&strays).await;
         Ok(logs)
     }
 
@@ -59,28 +73,51 @@ impl Logs {
         self.by_partition.get(&id)
     }
 
+    /// Puts a log that has moved to another directory in the place of its original.
     pub(super) fn replace(&mut self, log: Log) {
         self.by_partition.insert(log.partition(), log);
     }
 
-    /// Gives each partition that has no log one, in the directory with room that has the fewest.
-    pub(super) async fn create(&mut self, partitions: Vec<PartitionId>, metadata_version: u64) {
-        let online = self.dirs.iter().filter(|dir| dir.check_online().is_ok());
-        let mut shares: Vec<_> = online.map(|dir| (dir, dir.log_count(), Vec::new())).collect();
-        for partition in partitions.into_iter().filter(|id| !self.by_partition.contains_key(id)) {
-            if let Some((_, _, share)) = shares
-                .iter_mut()
-                .min_by_key(|(dir, count, share)| (!dir.has_room(), count + share.len()))
-            {
-                share.push(partition);
+    /// Creates a log for each of `partitions` that has none. Each goes to the directory with the
+    /// fewest logs, and to a full directory only if all are full.
+    pub(super) async fn create_missing(
+        &mut self,
+        partitions: Vec<PartitionId>,
+        metadata_version: u64,
+    ) {
+        let mut placements: Vec<_> = self
+            .dirs
+            .iter()
+            .filter(|dir| dir.check_online().is_ok())
+            .map(|dir| Placement {
+                dir,
+                existing_logs: dir.log_count(),
+                new_partitions: Vec::new(),
+            })
+            .collect();
+        for id in partitions {
+            if self.by_partition.contains_key(&id) {
+                continue;
+            }
+            let best = placements.iter_mut().min_by_key(|placement| {
+                let is_full = !placement.dir.has_room();
+                (is_full, placement.existing_logs + placement.new_partitions.len())
+            });
+            if let Some(placement) = best {
+                placement.new_partitions.push(id);
             }
         }
-        for (dir, _, share) in shares.into_iter().filter(|(_, _, share)| !share.is_empty()) {
-            let created = dir.create(share, metadata_version).await.unwrap_or_default();
-            self.by_partition.extend(created.into_iter().map(|log| (log.partition(), log)));
+        for Placement { dir, new_partitions, .. } in placements {
+            if new_partitions.is_empty() {
+                continue;
+            }
+            for log in dir.create(new_partitions, metadata_version).await.unwrap_or_default() {
+                self.by_partition.insert(log.partition(), log);
+            }
         }
     }
 
+    /// Records on disk that these logs are about to take writes without an fsync.
     pub(super) async fn mark_unsynced(&self, partitions: Vec<PartitionId>) {
         let logs = partitions.into_iter().filter_map(|id| self.get(id));
         let logs: Vec<_> = logs.filter(|log| !log.is_marked_unsynced()).cloned().collect();
@@ -92,11 +129,11 @@ impl Logs {
     pub(super) async fn remove(&mut self, partitions: Vec<PartitionId>) {
         let logs: Vec<_> =
             partitions.iter().filter_map(|id| self.by_partition.remove(id)).collect();
-        self.erase(&logs).await;
+        self.remove_from_disk(&logs).await;
     }
 
-    /// A directory that is offline keeps its logs until the next start finds them stray.
-    async fn erase(&self, logs: &[Log]) {
+    /// A directory that is offline keeps its logs, until the next start removes them as strays.
+    async fn remove_from_disk(&self, logs: &[Log]) {
         for dir in &self.dirs {
             let _offline = dir.remove(logs).await;
         }

@@ -1,93 +1,158 @@
-//! Gives one replica the role that its partition's state calls for.
+//! Makes each replica the leader or a follower, as its partition's state calls for. In Kafka this
+//! is `makeLeader` and `makeFollower`.
 
 use std::sync::Arc;
 
-use super::Manager;
+use super::task::ManagerTask;
 use crate::base::types::{PartitionId, is_internal_topic};
 use crate::cluster::controller::LogEnd;
-use crate::cluster::metadata::PartitionState;
+use crate::cluster::metadata::{PartitionState, Topic};
 use crate::config::TopicConfig;
-use crate::partition::leader::Leadership;
-use crate::partition::{Partition, PartitionError, Role};
+use crate::partition::leadership::Leadership;
+use crate::partition::replica::{Partition, PartitionError, Role};
 use crate::storage::{CleanupOffsets, Log, LogError};
 
-impl Manager {
-    /// Takes up the role that `state` gives this broker.
-    pub(super) async fn assume(
+impl ManagerTask {
+    /// Puts the replicas of `topic` into the next view. Unless `must_refresh`, a replica whose state
+    /// and settings are the same as in `old_topic` is kept as it is.
+    pub(super) async fn update_topic(
+        &mut self,
+        topic: &Topic,
+        old_topic: Option<&Topic>,
+        config: &Arc<TopicConfig>,
+        must_refresh: bool,
+    ) {
+        let may_keep_replicas =
+            !must_refresh && old_topic.is_some_and(|old| old.overrides == topic.overrides);
+        let mut slots = Vec::with_capacity(topic.partitions.len());
+        for (id, state) in topic.partitions_by_id() {
+            let old_state = old_topic.and_then(|topic| topic.partition(id.index));
+            let old_slot = self.view.slot(id).cloned();
+            if may_keep_replicas
+                && old_state == Some(state)
+                && let Some(slot) = old_slot
+            {
+                slots.push(slot);
+                continue;
+            }
+            if let Some(old_state) = old_state {
+                self.unregister_role(id, old_state);
+                if state.leader == Some(self.config.node_id) {
+                    self.view.isr_counters.record_change(old_state, state);
+                }
+            }
+            let old_replica = old_slot.and_then(Result::ok);
+            slots.push(self.take_role(id, state, config, old_replica).await);
+        }
+        self.view.partitions.insert(topic.id, slots.into());
+    }
+
+    /// Builds the replica with the role that `state` gives this broker. An error is what requests
+    /// for the partition will get.
+    async fn take_role(
         &mut self,
         id: PartitionId,
         state: &PartitionState,
         config: &Arc<TopicConfig>,
-        current: Option<Partition>,
+        old_replica: Option<Partition>,
     ) -> Result<Partition, PartitionError> {
-        let (own, epoch) = (self.config.node_id, state.leader_epoch);
-        if !state.replicas.contains(&own) {
+        let own_id = self.config.node_id;
+        if !state.replicas.contains(&own_id) {
             return Err(PartitionError::NotLeader);
         }
-        // A directory goes offline a moment before its logs show it.
-        let is_usable =
-            |log: &&Log| log.dir().check_online().is_ok() && log.offsets().fault.is_none();
-        let Some(log) = self.logs.get(id).filter(is_usable).cloned() else {
-            self.offline.insert(id);
-            return Err(LogError::Offline.into());
-        };
-        let current = current.filter(|current| current.epoch == epoch);
-        if log.offsets().epoch != Some(epoch) {
-            log.enter_epoch(epoch).await;
-        }
-        if let Some(leader) = state.leader.filter(|_| log.has_holes()) {
-            // It has registered as lossy, and has not fetched since, so nothing counts on it.
-            match leader == own {
-                true => log.accept_holes().await?,
-                false => log.restart_at(epoch, CleanupOffsets::default(), &[]).await?,
-            }
-        }
-        let role = match current.map(|current| current.role) {
-            Some(Role::Leader(leadership)) => {
+        let log = self.log_in_epoch(id, state).await?;
+        let role = match old_replica {
+            // Within one leader epoch, the leader keeps what it knows about its followers.
+            Some(Partition { role: Role::Leader(leadership), epoch, .. })
+                if epoch == state.leader_epoch =>
+            {
                 leadership.update(state, log.clone());
                 Role::Leader(leadership)
             }
-            _ if state.leader == Some(own) => {
-                Role::Leader(Leadership::new(log.clone(), state, self.proposals.clone()))
+            _ if state.leader == Some(own_id) => {
+                Role::Leader(Leadership::new(log.clone(), state, self.isr_proposals.clone()))
             }
-            _ => Role::Follower { is_in_sync: state.isr.contains(&own) },
+            _ => Role::Follower { is_in_sync: state.isr.contains(&own_id) },
         };
-        let is_internal = is_internal_topic(&self.view.image.topics[&id.topic].name);
-        let traffic = self.view.traffic.entry(id.topic).or_default().clone();
-        let (config, is_balancing) = (config.clone(), state.is_balancing);
-        let partition = Partition { log, epoch, config, traffic, is_internal, is_balancing, role };
-
-        match (&partition.role, state.leader) {
-            (Role::Leader(_), _) if state.replicas.len() == 1 => {}
-            (Role::Leader(leadership), _) => {
-                drop(self.view.with_followers.insert(id, leadership.clone()))
-            }
-            (_, Some(leader)) => {
-                drop(self.view.following.entry(leader).or_default().insert(id, partition.clone()))
-            }
-            (_, None) if state.needs_recovery() => {
-                let (end, last_epoch) = partition.log.end_and_epoch();
-                let last_epoch = last_epoch.map(|epoch| epoch.0);
-                self.log_ends.insert(
-                    id,
-                    LogEnd { partition: id.into(), leader_epoch: epoch.0, last_epoch, end: end.0 },
-                );
-            }
-            (_, None) => {}
-        }
-        Ok(partition)
+        let replica = Partition {
+            log,
+            epoch: state.leader_epoch,
+            config: config.clone(),
+            traffic: self.view.traffic.entry(id.topic).or_default().clone(),
+            is_internal: is_internal_topic(&self.view.image.topics[&id.topic].name),
+            is_balancing: state.is_balancing,
+            role,
+        };
+        self.register_role(id, state, &replica);
+        Ok(replica)
     }
 
-    /// Takes a partition off the lists that [`Self::assume`] put it on for `state`.
-    pub(super) fn unlist(&mut self, id: PartitionId, state: &PartitionState) {
-        self.view.with_followers.remove(&id);
-        self.log_ends.remove(&id);
+    /// The partition's log, once it has entered the leader epoch of `state`. From then on it refuses
+    /// appends and truncations from earlier epochs.
+    async fn log_in_epoch(
+        &mut self,
+        id: PartitionId,
+        state: &PartitionState,
+    ) -> Result<Log, LogError> {
+        // Check the directory too: it goes offline a moment before its logs show a fault.
+        let log = match self.logs.get(id) {
+            Some(log) if log.dir().check_online().is_ok() && log.offsets().fault.is_none() => {
+                log.clone()
+            }
+            _ => {
+                self.unreported_offline.insert(id);
+                return Err(LogError::Offline);
+            }
+        };
+        let epoch = state.leader_epoch;
+        if log.offsets().epoch != Some(epoch) {
+            log.enter_epoch(epoch).await;
+        }
+        // `klamm storage repair` has left records out of this log. If it was elected all the same,
+        // it now defines the partition. Otherwise it is emptied and copied anew. That is safe: the
+        // broker has registered as one that may have lost records, and has not fetched since, so no
+        // leader counts on this log.
         if let Some(leader) = state.leader
-            && let Some(followed) = self.view.following.get_mut(&leader)
-            && followed.remove(&id).is_some()
-            && followed.is_empty()
+            && log.has_holes()
         {
-            self.view.following.remove(&leader);
+            if leader == self.config.node_id {
+                log.accept_holes().await?;
+            } else {
+                log.restart_at(epoch, CleanupOffsets::default(), &[]).await?;
+            }
+        }
+        Ok(log)
+    }
+
+    /// Enters a replica in the list that the background task for its role reads.
+    fn register_role(&mut self, id: PartitionId, state: &PartitionState, replica: &Partition) {
+        if let Some(leadership) = replica.leadership() {
+            if state.replicas.len() > 1 {
+                self.view.led_with_followers.insert(id, leadership.clone());
+            }
+        } else if let Some(leader) = state.leader {
+            self.view.followed_by_leader.entry(leader).or_default().insert(id, replica.clone());
+        } else if state.needs_recovery() {
+            let (end, last_epoch) = replica.log.end_and_epoch();
+            let log_end = LogEnd {
+                partition: id.into(),
+                leader_epoch: replica.epoch.0,
+                last_epoch: last_epoch.map(|epoch| epoch.0),
+                end: end.0,
+            };
+            self.log_ends_for_recovery.insert(id, log_end);
+        }
+    }
+
+    /// Undoes what [`Self::register_role`] did for `state`.
+    pub(super) fn unregister_role(&mut self, id: PartitionId, state: &PartitionState) {
+        self.view.led_with_followers.remove(&id);
+        self.log_ends_for_recovery.remove(&id);
+        let Some(leader) = state.leader else { return };
+        let Some(followed) = self.view.followed_by_leader.get_mut(&leader) else { return };
+        followed.remove(&id);
+        if followed.is_empty() {
+            self.view.followed_by_leader.remove(&leader);
         }
     }
 }

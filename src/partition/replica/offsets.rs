@@ -1,58 +1,67 @@
-//! Finds offsets by time and by leader epoch.
+//! Finds offsets by time for ListOffsets, and by leader epoch for OffsetForLeaderEpoch and Fetch.
 
-use super::{Isolation, Partition, PartitionError, Role};
-use crate::base::env::Rule;
+use super::{Isolation, Partition, PartitionError};
+use crate::base::env::when_testing_without;
 use crate::base::types::{LeaderEpoch, Offset, Timestamp};
 use crate::storage::TimestampAndOffset;
 
+/// What ListOffsets asks of one partition.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum OffsetQuery {
     Earliest,
     Latest,
-    /// The first record that has the greatest time.
+    /// The first record that has the greatest timestamp (KIP-734).
     MaxTimestamp,
-    /// The first record at this time or later.
+    /// The first record with this timestamp or a later one.
     Time(Timestamp),
 }
 
 impl Partition {
+    /// `None` if no record that the consumer may see matches the query.
     pub(crate) async fn find_offset(
         &self,
         query: OffsetQuery,
         isolation: Isolation,
     ) -> Result<Option<TimestampAndOffset>, PartitionError> {
-        let committed = self.high_watermark()?;
-        let end = isolation.end(committed, self.log.last_stable().min(committed));
-        let boundary =
-            |offset, epoch| Some(TimestampAndOffset { offset, timestamp: Timestamp::NONE, epoch });
+        let high_watermark = self.high_watermark()?;
+        let end = isolation.visible_end(high_watermark, self.last_stable().min(high_watermark));
+        let without_timestamp =
+            |offset, epoch| TimestampAndOffset { offset, timestamp: Timestamp::NONE, epoch };
         let found = match query {
-            OffsetQuery::Earliest => boundary(
-                self.log_start_offset(),
-                self.log.epoch_at(self.log_start_offset()).or(Some(self.epoch)),
-            ),
-            OffsetQuery::Latest => boundary(end, Some(self.epoch)),
+            OffsetQuery::Earliest => {
+                let start = self.log_start_offset();
+                Some(without_timestamp(start, self.log.epoch_at(start).or(Some(self.epoch))))
+            }
+            OffsetQuery::Latest => Some(without_timestamp(end, Some(self.epoch))),
             OffsetQuery::MaxTimestamp => {
-                self.log.find_latest(committed).await?.filter(|found| found.offset < end)
+                self.log.find_latest(high_watermark).await?.filter(|found| found.offset < end)
             }
             OffsetQuery::Time(time) => self.log.find_by_time(time, end).await?,
         };
-        // The last leader may have named a higher offset, but none past this epoch's start (KIP-207).
-        let is_behind =
-            matches!(&self.role, Role::Leader(leadership) if committed < leadership.start);
-        let depends_on_end = found.is_none() || matches!(query, OffsetQuery::Latest);
-        if is_behind && depends_on_end && Rule::HideStaleHighWatermark.holds() {
+
+        // A new leader's high watermark may be lower than one that the last leader has told
+        // clients. It is safe to show once it has reached the start of this epoch (KIP-207).
+        let mut may_be_stale = self
+            .leadership()
+            .is_some_and(|leadership| high_watermark < leadership.epoch_start_offset);
+        when_testing_without!(HideStaleHighWatermark, { may_be_stale = false });
+        let depends_on_high_watermark = found.is_none() || matches!(query, OffsetQuery::Latest);
+        if may_be_stale && depends_on_high_watermark {
             return Err(PartitionError::OffsetNotAvailable);
         }
         Ok(found)
     }
 
-    /// The greatest epoch up to `epoch`, and the offset at which it ends (KIP-101, KIP-279).
+    /// The greatest leader epoch up to `epoch`, and the offset at which it ends (KIP-101, KIP-279).
     /// `None` for an epoch that has not begun.
     pub(crate) fn end_of_epoch(&self, epoch: LeaderEpoch) -> Option<(LeaderEpoch, Offset)> {
+        if epoch > self.epoch {
+            return None;
+        }
         if epoch == self.epoch {
             return Some((epoch, self.log.log_end_offset()));
         }
         let (found, end) = self.log.end_of_epoch(epoch);
-        (epoch < self.epoch).then_some((found.unwrap_or(epoch), end))
+        Some((found.unwrap_or(epoch), end))
     }
 }

@@ -1,4 +1,4 @@
-//! Counts the records that go in and out of one topic on this broker.
+//! Counts the records that go in and out of one topic on this broker, for its metrics.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -18,28 +18,31 @@ impl Count {
     }
 }
 
-/// Bytes are those of batches as they are stored. Markers of transactions are no records.
+/// One topic's counters. Bytes are the sizes of batches as they are stored, so after compression.
+/// Transaction markers count as bytes, but not as records.
 #[derive(Default)]
 pub(crate) struct Traffic {
     pub(crate) produced_bytes: Count,
     pub(crate) produced_records: Count,
     pub(crate) fetched_bytes: Count,
     pub(crate) fetched_records: Count,
+    /// What followers have fetched. The two `fetched` counters are for consumers only.
     pub(crate) replicated_bytes: Count,
 }
 
 impl Traffic {
-    pub(super) fn note_append(&self, header: &Header) {
+    pub(super) fn record_append(&self, header: &Header) {
         self.produced_bytes.add(header.size());
         self.produced_records.add(records(header));
     }
 
-    pub(super) fn note_fetch(&self, chunk: &Chunk, by_follower: bool) {
+    pub(in crate::partition) fn record_fetch(&self, chunk: &Chunk, by_follower: bool) {
         if chunk.batches.is_empty() {
             return;
         }
         if by_follower {
-            return self.replicated_bytes.add(chunk.bytes);
+            self.replicated_bytes.add(chunk.bytes);
+            return;
         }
         self.fetched_bytes.add(chunk.bytes);
         self.fetched_records.add(chunk.batches.iter().map(|batch| records(&batch.header)).sum());

@@ -1,89 +1,63 @@
-//! Transactions in one partition: opening and ending them, and reading only what they committed.
+//! Transactions in one partition: the checks before a transaction's first append (KIP-890), and the
+//! marker that ends it.
 
 use super::{Partition, PartitionError};
-use crate::base::env::Rule;
+use crate::base::env::when_testing_without;
 use crate::base::types::{LeaderEpoch, Offset, Producer, Timestamp};
 use crate::protocol::batch::Marker;
 use crate::storage::{
-    AbortedTxn, AppendOrigin, Chunk, DecisionPosition, ProducerDescription, ReadLimit,
-    SequenceError, VerificationGuard,
+    AppendOrigin, DecisionPosition, ProducerDescription, SequenceError, VerificationGuard,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Isolation {
-    ReadUncommitted,
-    ReadCommitted,
-}
-
-impl Isolation {
-    /// Where a consumer's view ends.
-    pub(super) fn end(self, high_watermark: Offset, last_stable: Offset) -> Offset {
-        match self {
-            Self::ReadCommitted if Rule::StopAtLastStable.holds() => last_stable,
-            _ => high_watermark,
-        }
-    }
-}
-
 impl Partition {
-    /// Where the log ends, unless `producer` has a transaction open here. Only then may its batch
-    /// be appended without a word from its coordinator.
+    /// `None` if `producer` has a transaction open here, so that its batches need no verification.
+    ///
+    /// Otherwise its coordinator must verify the transaction first, and this returns the log end
+    /// offset. A marker of the producer at that offset or later voids the verification.
     pub(crate) fn end_unless_open(&self, producer: Producer) -> Option<Offset> {
-        (!self.log.is_open(producer)).then(|| self.log.log_end_offset())
+        if self.log.is_open(producer) {
+            return None;
+        }
+        Some(self.log.log_end_offset())
     }
 
-    /// Whether a later coordinator than that of `epoch` has ended a transaction of `producer` here.
-    pub(crate) fn knows_successor_of(&self, epoch: LeaderEpoch, producer: Producer) -> bool {
-        self.log.coordinator_epoch(producer.id) > Some(epoch.0)
-            && Rule::DistrustDeposedCoordinator.holds()
+    /// Whether the last marker of `producer` here came from a later coordinator than the one with
+    /// `coordinator_epoch`. That one has then been replaced, and its verification is worthless.
+    pub(crate) fn knows_successor_of(
+        &self,
+        coordinator_epoch: LeaderEpoch,
+        producer: Producer,
+    ) -> bool {
+        let mut is_replaced = self.log.coordinator_epoch(producer.id) > Some(coordinator_epoch.0);
+        when_testing_without!(DistrustDeposedCoordinator, { is_replaced = false });
+        is_replaced
     }
 
+    /// Checks that the log would now accept an append to the transaction of `producer`.
     pub(crate) fn check_writer(
         &self,
         producer: Producer,
-        clearance: VerificationGuard,
+        guard: VerificationGuard,
     ) -> Result<(), SequenceError> {
-        self.log.check_writer(producer, clearance)
+        self.log.check_writer(producer, guard)
     }
 
-    /// Queues a marker. Returns the offset that must be committed for it to hold.
+    /// Queues a transaction marker. Returns the offset that the high watermark must reach before
+    /// the marker counts as written.
     pub(crate) fn append_marker(
         &self,
         marker: Marker,
-        serial: Option<DecisionPosition>,
+        decision: Option<DecisionPosition>,
         now: Timestamp,
     ) -> Result<Offset, PartitionError> {
         self.check_enough_replicas()?;
-        Ok(self.append(marker.to_batch(now), AppendOrigin::Marker(serial), None)?.end)
+        let appended = self.append(marker.to_batch(now), AppendOrigin::Marker(decision), None)?;
+        Ok(appended.end)
     }
 
+    /// The producers that the log has state for, as DescribeProducers lists them.
     pub(crate) fn producers(&self) -> Result<Vec<ProducerDescription>, PartitionError> {
-        self.progress().map(|_| self.log.producers())
-    }
-
-    /// Reads stable batches, and the aborted transactions among them.
-    pub(super) async fn read_stable(
-        &self,
-        from: Offset,
-        limit: ReadLimit,
-    ) -> Result<(Chunk, Vec<AbortedTxn>), PartitionError> {
-        loop {
-            let cleaned = self.progress()?.cleanup.first_dirty_offset;
-            let chunk = self.read_within_epoch(from, limit).await?;
-            let is_transactional = chunk.batches.iter().any(|it| it.header.is_transactional());
-            let Some(last) =
-                chunk.batches.last().filter(|_| is_transactional && Rule::ListAborted.holds())
-            else {
-                return Ok((chunk, Vec::new()));
-            };
-            let aborted = self.log.aborted(from..last.header.last_offset().next()).await;
-            // An abort leaves the list only when the start has passed it, or in a later round of
-            // compaction than the one that took its records.
-            match self.progress()?.cleanup {
-                now if from < now.log_start_offset => return Err(PartitionError::OffsetOutOfRange),
-                now if now.first_dirty_offset == cleaned => return Ok((chunk, aborted?)),
-                _ => {}
-            }
-        }
+        self.checked_offsets()?;
+        Ok(self.log.producers())
     }
 }

@@ -1,6 +1,8 @@
-//! Copies every partition that one other broker leads, over one fetch session.
+//! The replica fetcher: copies every partition that one other broker leads, over one connection and
+//! one fetch session.
 //!
-//! Invariant: a fetch names only offsets that are stored, since the leader counts them as such.
+//! Invariant: a fetch offset is sent only once everything before it is stored, since the leader
+//! raises the high watermark on the strength of it.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -9,235 +11,227 @@ use std::time::Duration;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::FetchRequest;
-use kafka_protocol::messages::fetch_request::ReplicaState;
-use kafka_protocol::messages::fetch_response::PartitionData;
-use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::follower_session::{Place, Session};
-use super::throttle::{Throttle, Throttles};
-use super::view::Followed;
-use super::{Partition, Role, View, read_cleanup_offsets};
-use crate::base::env::{Env, Rule};
-use crate::base::types::{BrokerId, LeaderEpoch, Offset, PartitionId, TopicId};
-use crate::cluster::client::Connection;
+use super::apply;
+use super::client::{FetchReply, PartitionReply, ReplicaFetchClient};
+use super::session::{FetchPosition, FollowerSession};
+use crate::base::env::when_testing_without;
+use crate::base::types::{BrokerId, PartitionId};
+use crate::cluster::metadata::Image;
 use crate::config::Config;
-use crate::protocol::batch::Batch;
-use crate::protocol::extensions::{ARRIVALS_TAG, PRODUCERS_TAG};
-use crate::storage::{Arrivals, CleanupOffsets, LogError};
+use crate::partition::replica::{Partition, Role};
+use crate::partition::throttle::{Throttle, Throttles};
+use crate::partition::view::{FollowedPartitions, View, Views, topic_name};
+use crate::storage::LogError;
 
-/// The first that carries the broker epoch is 15 (KIP-903).
-pub(super) const FETCH_VERSION: i16 = 15;
-const PATIENCE: Duration = Duration::from_secs(5);
-const RETRY_AFTER: Duration = Duration::from_millis(100);
-const RETRY_BAD_COPY_AFTER: Duration = Duration::from_secs(5);
-const RETRY_FULL_AFTER: Duration = Duration::from_secs(1);
-/// A fetch that lacks a new partition is dropped, unless its reply begins this soon.
-const LAST_CHANCE: Duration = Duration::from_millis(10);
+/// The connection is given up if the leader moves no byte for this long, beyond a fetch's own wait.
+const STALL_TIMEOUT: Duration = Duration::from_secs(5);
+const RETRY_BACKOFF: Duration = Duration::from_millis(100);
+/// For a partition whose fetched batches were corrupt, or did not continue its log.
+const BAD_COPY_BACKOFF: Duration = Duration::from_secs(5);
+/// For a partition whose disk is full, or whose own log could not be read.
+const DISK_BACKOFF: Duration = Duration::from_secs(1);
+/// When a new partition is to be followed, the fetch in flight gets this long for its reply to
+/// begin. After that the connection is replaced, so that the new partition need not wait.
+const OUTDATED_FETCH_GRACE: Duration = Duration::from_millis(10);
 
-pub(super) struct Fetcher {
-    pub(super) env: Env,
-    pub(super) config: Arc<Config>,
-    pub(super) broker_epoch: u64,
-    pub(super) leader: BrokerId,
-    pub(super) views: watch::Receiver<Arc<View>>,
-    pub(super) throttles: Arc<Throttles>,
-    /// Partitions that are left out until the given time.
-    pub(super) resting: BTreeMap<PartitionId, Instant>,
+pub(in crate::partition) struct ReplicaFetcher {
+    client: ReplicaFetchClient,
+    config: Arc<Config>,
+    broker_epoch: u64,
+    leader: BrokerId,
+    views: Views,
+    throttles: Arc<Throttles>,
+    /// Partitions that have had an error, and are left out of fetches until the given time.
+    delayed_until: BTreeMap<PartitionId, Instant>,
+    /// A failure has been logged, and no fetch has succeeded since.
+    has_logged_failure: bool,
 }
 
-impl Fetcher {
-    pub(super) async fn run(mut self) -> anyhow::Result<()> {
-        let mut was_reachable = true;
+impl ReplicaFetcher {
+    pub(in crate::partition) fn new(
+        client: ReplicaFetchClient,
+        config: Arc<Config>,
+        broker_epoch: u64,
+        leader: BrokerId,
+        views: Views,
+        throttles: Arc<Throttles>,
+    ) -> Self {
+        Self {
+            client,
+            config,
+            broker_epoch,
+            leader,
+            views,
+            throttles,
+            delayed_until: BTreeMap::new(),
+            has_logged_failure: false,
+        }
+    }
+
+    /// Runs until the broker stops. It idles while the leader has no partition that this broker
+    /// follows.
+    pub(in crate::partition) async fn run(mut self) -> anyhow::Result<()> {
+        let leader = self.leader;
         loop {
-            let leader = self.leader;
-            self.views.wait_for(|view| view.following.contains_key(&leader)).await?;
-            match self.follow(&mut was_reachable).await {
-                Ok(()) => {}
-                Err(error) => {
-                    if std::mem::take(&mut was_reachable) {
-                        tracing::info!(%leader, %error, "cannot fetch from a leader; trying again");
-                    }
-                    let _ = timeout(RETRY_AFTER, self.views.changed()).await;
+            self.views.wait_for(|view| view.followed_by_leader.contains_key(&leader)).await?;
+            if let Err(error) = self.fetch_over_one_connection().await {
+                if !self.has_logged_failure {
+                    self.has_logged_failure = true;
+                    tracing::info!(%leader, %error, "cannot fetch from a leader; trying again");
                 }
+                let _ = timeout(RETRY_BACKOFF, self.views.changed()).await;
             }
         }
     }
 
-    /// Fetches over one connection, until it fails or is better replaced.
-    async fn follow(&mut self, is_reachable: &mut bool) -> io::Result<()> {
-        let listener = &self.config.cluster.inter_broker_listener;
-        let address = self
-            .views
-            .borrow()
-            .image
-            .brokers
-            .get(&self.leader)
-            .and_then(|broker| broker.address(listener));
-        let address = address
-            .ok_or_else(|| io::Error::other(format!("it has no listener named {listener}")))?;
-        let mut connection = Connection::open(&self.env, &address).await?;
-        connection.speak_for(&self.views.borrow().image, self.config.node_id);
-        let mut session = Session::default();
-        let wait = self.config.cluster.replica_fetch_wait;
+    /// Returns without an error when there is nothing left to follow, or when a new connection is
+    /// quicker than waiting for the fetch in flight.
+    async fn fetch_over_one_connection(&mut self) -> io::Result<()> {
+        let image = self.views.borrow().image.clone();
+        let mut connection = self.client.connect(&image, self.leader, STALL_TIMEOUT).await?;
+        drop(image);
+        let mut session = FollowerSession::default();
+        let max_wait = self.config.cluster.replica_fetch_wait;
+        let partition_max_bytes = self.config.cluster.replica_fetch_bytes;
         loop {
             let view = self.views.borrow_and_update().clone();
-            let Some(followed) = view.following.get(&self.leader) else { return Ok(()) };
-            let places = self.places(&view, followed).await;
-            if places.is_empty() {
-                // No request goes out to say that these partitions have left the session.
-                session = Session::default();
-                let _ = timeout(wait, self.views.changed()).await;
+            let Some(followed) = view.followed_by_leader.get(&self.leader) else { return Ok(()) };
+            let positions = self.fetch_positions(&view.image, followed).await;
+            if positions.is_empty() {
+                // No request tells the leader that these partitions have left the session, so the
+                // next request must open a new one.
+                session = FollowerSession::default();
+                let _ = timeout(max_wait, self.views.changed()).await;
                 continue;
             }
-            let request = session.request(
-                self.blank_request(),
-                places,
-                self.config.cluster.replica_fetch_bytes,
-            );
-            connection.send(&request, FETCH_VERSION, PATIENCE).await?;
+            let request = session.fill_request(self.request(), &positions, partition_max_bytes);
+            connection.send(&request).await?;
             tokio::select! {
                 biased;
-                began = timeout(wait + PATIENCE, connection.readable()) => began?,
-                () = self.outdated(followed) => return Ok(()),
+                began = connection.await_reply(max_wait) => began?,
+                () = self.until_outdated(followed) => return Ok(()),
             }
-            let response = connection.receive::<FetchRequest>(FETCH_VERSION, PATIENCE).await?;
-            session.advance(&response)?;
-            *is_reachable = true;
-            for topic in response.responses {
-                for data in topic.partitions {
-                    let id =
-                        PartitionId { topic: TopicId(topic.topic_id), index: data.partition_index };
-                    // The leader holds back a reply that has only errors, so these cause no spin.
-                    let Some(partition) = followed.get(&id) else { continue };
-                    if data.error_code == 0 {
-                        self.copy(partition, data).await;
-                    } else if data.error_code == ResponseError::KafkaStorageError.code() {
-                        partition.copy_from_set_aside().await;
-                    }
-                }
-            }
+            let reply = connection.receive().await?;
+            session.advance(reply.session_id());
+            self.has_logged_failure = false;
+            self.apply_reply(&view.image, followed, reply).await;
         }
     }
 
-    fn blank_request(&self) -> FetchRequest {
-        let replica = ReplicaState::default()
-            .with_replica_id(self.config.node_id.0.into())
-            .with_replica_epoch(self.broker_epoch as i64);
-        FetchRequest::default()
-            .with_replica_state(replica)
+    /// A request that names no partitions yet.
+    fn request(&self) -> FetchRequest {
+        self.client
+            .empty_request(Some(self.broker_epoch))
             .with_max_wait_ms(self.config.cluster.replica_fetch_wait.as_millis() as i32)
             .with_min_bytes(1)
             .with_max_bytes(self.config.cluster.replica_response_bytes)
     }
 
-    /// Where to fetch each partition from, once what was copied before is stored.
-    async fn places(&mut self, view: &View, followed: &Followed) -> Vec<(PartitionId, Place)> {
-        self.resting.retain(|_, until| *until > Instant::now());
-        let mut places = Vec::with_capacity(followed.len());
+    /// Where to fetch each partition from. This waits until the batches of the last reply are
+    /// stored. Partitions that are delayed, throttled or offline are left out.
+    async fn fetch_positions(
+        &mut self,
+        image: &Image,
+        followed: &FollowedPartitions,
+    ) -> Vec<(PartitionId, FetchPosition)> {
+        self.delayed_until.retain(|_, until| *until > Instant::now());
+        let mut positions = Vec::with_capacity(followed.len());
         for (&id, partition) in followed {
-            if self.resting.contains_key(&id)
-                || self.throttle(partition).is_some_and(|throttle| !throttle.is_open(&view.image))
-            {
+            if self.delayed_until.contains_key(&id) {
                 continue;
             }
-            let (offset, last_epoch) = partition.log.end_and_epoch();
-            let stored = partition.log.offsets();
-            if stored.fault.is_none()
-                && (stored.log_end_offset >= offset
-                    || partition.log.await_stored(offset).await.is_ok())
-            {
-                let last_epoch = last_epoch.filter(|_| Rule::TruncateByEpoch.holds());
-                let (leader_epoch, marks) = (partition.epoch, stored.cleanup);
-                places.push((id, Place { offset, last_epoch, leader_epoch, marks }));
+            if self.throttle(partition).is_some_and(|throttle| !throttle.allows_fetch(image)) {
+                continue;
             }
+            let (offset, mut last_fetched_epoch) = partition.log.end_and_epoch();
+            when_testing_without!(TruncateByEpoch, { last_fetched_epoch = None });
+            let stored = partition.log.offsets();
+            if stored.fault.is_some() {
+                continue;
+            }
+            if stored.log_end_offset < offset && partition.log.await_stored(offset).await.is_err() {
+                continue;
+            }
+            let position = FetchPosition {
+                offset,
+                last_fetched_epoch,
+                current_leader_epoch: partition.epoch,
+                cleanup: stored.cleanup,
+            };
+            positions.push((id, position));
         }
-        places
+        positions
     }
 
+    /// A replica in the ISR is never throttled, since that would slow down producers.
     fn throttle(&self, partition: &Partition) -> Option<&Throttle> {
-        let is_behind = matches!(partition.role, Role::Follower { is_in_sync: false });
-        self.throttles.of(partition).filter(|_| is_behind)
+        match partition.role {
+            Role::Follower { is_in_sync: false } => self.throttles.for_partition(partition),
+            _ => None,
+        }
     }
 
-    /// Completes when a fetch for `asked` would hold up a partition or an epoch that it lacks.
-    async fn outdated(&mut self, asked: &Followed) {
-        let is_new = |(id, now): (&PartitionId, &Partition)| {
-            asked.get(id).is_none_or(|old| old.epoch != now.epoch)
+    /// Completes when the fetch in flight, which is for `requested`, holds up a partition or a
+    /// leader epoch that it does not cover. It also completes when nothing is left to follow.
+    async fn until_outdated(&mut self, requested: &FollowedPartitions) {
+        let is_new = |(id, current): (&PartitionId, &Partition)| {
+            requested.get(id).is_none_or(|old| old.epoch != current.epoch)
         };
         let leader = self.leader;
-        let has_news = |view: &Arc<View>| {
-            view.following
-                .get(&leader)
-                .is_none_or(|now| !now.ptr_eq(asked) && now.iter().any(is_new))
+        let is_outdated = |view: &Arc<View>| match view.followed_by_leader.get(&leader) {
+            Some(current) => !current.ptr_eq(requested) && current.iter().any(is_new),
+            None => true,
         };
-        let _ = self.views.wait_for(has_news).await;
-        sleep(LAST_CHANCE).await;
+        let _ = self.views.wait_for(is_outdated).await;
+        sleep(OUTDATED_FETCH_GRACE).await;
     }
 
-    async fn copy(&mut self, partition: &Partition, data: PartitionData) {
-        if let Some(throttle) = self.throttle(partition) {
-            throttle.charge(data.records.as_ref().map_or(0, |records| records.len()));
-        }
-        let id = partition.log.partition();
-        let rest = match partition.copy(data).await {
-            Err(LogError::Full | LogError::Unreadable) => RETRY_FULL_AFTER,
-            Err(error @ LogError::BadCopy) => {
-                tracing::error!(partition = %id, leader = %self.leader, "{error}");
-                RETRY_BAD_COPY_AFTER
+    async fn apply_reply(
+        &mut self,
+        image: &Image,
+        followed: &FollowedPartitions,
+        reply: FetchReply,
+    ) {
+        for (id, result) in reply.into_partitions() {
+            let Some(partition) = followed.get(&id) else { continue };
+            match result {
+                Ok(reply) => self.apply_partition(image, partition, reply).await,
+                Err(ResponseError::KafkaStorageError) => {
+                    apply::copy_from_set_aside(partition, image).await;
+                }
+                // The next fetch asks again. That needs no backoff, because the leader holds back
+                // a follower's reply that has only errors.
+                Err(_) => {}
             }
-            // The log may have moved. Leaving the session has the leader repeat what was missed.
-            Err(LogError::Closed) => RETRY_AFTER,
-            // Every other error ends with the directory.
+        }
+    }
+
+    async fn apply_partition(
+        &mut self,
+        image: &Image,
+        partition: &Partition,
+        reply: PartitionReply,
+    ) {
+        if let Some(throttle) = self.throttle(partition) {
+            throttle.charge(reply.record_bytes());
+        }
+        let Err(error) = apply::follow_leader(partition, image, reply).await else { return };
+        let id = partition.log.partition();
+        let backoff = match error {
+            LogError::Full | LogError::Unreadable => DISK_BACKOFF,
+            LogError::BadCopy => {
+                let topic = topic_name(image, id.topic);
+                tracing::error!(topic, partition = id.index, leader = %self.leader, "{error}");
+                BAD_COPY_BACKOFF
+            }
+            // The log may have moved to another directory. The delay takes the partition out of the
+            // session, so that on its return the leader sends again what this reply held.
+            LogError::Closed => RETRY_BACKOFF,
+            // Any other error takes the whole directory offline, and the manager deals with that.
             _ => return,
         };
-        self.resting.insert(id, Instant::now() + rest);
-    }
-}
-
-impl Partition {
-    async fn copy(&self, data: PartitionData) -> Result<(), LogError> {
-        let marks = read_cleanup_offsets(data.log_start_offset, &data.unknown_tagged_fields);
-        let (end, own) = (self.log.log_end_offset(), self.log.offsets().cleanup);
-        if let Some(producers) = data.unknown_tagged_fields.get(&PRODUCERS_TAG) {
-            let marks = CleanupOffsets { first_dirty_offset: Offset(0), ..marks };
-            return self.log.restart_at(self.epoch, marks, producers).await;
-        }
-        // It may hold records whose tombstones it will never get. This befalls an old backup, and a
-        // replica that was dropped and added again while it was away.
-        if marks.tombstone_horizon > end.max(own.tombstone_horizon)
-            && Rule::PurgeAfterEveryReplica.holds()
-        {
-            let marks = CleanupOffsets {
-                tombstone_horizon: marks.tombstone_horizon,
-                ..CleanupOffsets::default()
-            };
-            return self.log.restart_at(self.epoch, marks, &[]).await;
-        }
-        if let Some(epoch) = LeaderEpoch::from_wire(data.diverging_epoch.epoch) {
-            // Our high watermark lags the leader's, so cutting there could drop acknowledged
-            // records. Cut where the two logs diverge (KIP-101, KIP-279).
-            let cut =
-                self.log.end_of_epoch(epoch).1.min(Offset(data.diverging_epoch.end_offset.max(0)));
-            if cut < self.log.offsets().high_watermark {
-                let (partition, end) = (self.log.partition(), cut.0);
-                let saved = self.log.save_before_truncation(self.epoch, cut).await?;
-                tracing::warn!(%partition, end, saved_as = %saved.display(), "the new leader lacks committed records, so this replica drops them too");
-            }
-            return self.log.truncate(self.epoch, cut).await;
-        }
-        let batches =
-            Batch::from_fetch(data.records.unwrap_or_default()).map_err(|_| LogError::BadCopy)?;
-        // Even with no room for records, follow the marks: that is what makes room.
-        let are_markers = batches.iter().all(|batch| batch.header.is_control());
-        let room = if batches.is_empty() { Ok(()) } else { self.check_room(are_markers) };
-        if room.is_ok() {
-            let arrivals = data.unknown_tagged_fields.get(&ARRIVALS_TAG);
-            let arrivals = arrivals.map(|bytes| Arrivals::decode(bytes)).unwrap_or_default();
-            self.log.append_copies(batches, &arrivals, self.epoch, self.sync_policy())?;
-        }
-        self.log.limit_high_watermark(self.epoch, Some(Offset(data.high_watermark)));
-        self.set_cleanup_target(marks);
-        room
+        self.delayed_until.insert(id, Instant::now() + backoff);
     }
 }

@@ -1,88 +1,109 @@
 //! A follower's side of a fetch session (KIP-227): each request names only what has changed.
 
 use std::collections::BTreeMap;
-use std::io;
 
-use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic, ForgottenTopic};
-use kafka_protocol::messages::{FetchRequest, FetchResponse};
+use kafka_protocol::messages::FetchRequest;
+use kafka_protocol::messages::fetch_request::{FetchTopic, ForgottenTopic};
 
-use super::cleanup_fields;
+use super::client::partition_request;
 use crate::base::types::{LeaderEpoch, Offset, PartitionId};
+use crate::partition::fetch::cleanup_fields;
 use crate::storage::CleanupOffsets;
 
+/// What a follower tells the leader about one of its logs.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Place {
+pub(super) struct FetchPosition {
+    /// The follower has stored everything before this offset.
     pub(super) offset: Offset,
-    pub(super) last_epoch: Option<LeaderEpoch>,
-    pub(super) leader_epoch: LeaderEpoch,
-    pub(super) marks: CleanupOffsets,
+    /// The leader epoch of the record before `offset`, by which the leader finds a divergence.
+    pub(super) last_fetched_epoch: Option<LeaderEpoch>,
+    pub(super) current_leader_epoch: LeaderEpoch,
+    pub(super) cleanup: CleanupOffsets,
 }
 
+/// The default value has no session, and opens one with its first request.
 #[derive(Default)]
-pub(super) struct Session {
+pub(super) struct FollowerSession {
     id: i32,
     epoch: i32,
-    /// What the leader remembers.
-    sent: BTreeMap<PartitionId, Place>,
+    /// The positions that the leader remembers.
+    sent: BTreeMap<PartitionId, FetchPosition>,
 }
 
-impl Session {
-    /// Fills in `request`. `places` is in the order of partition ids.
-    pub(super) fn request(
+impl FollowerSession {
+    /// Completes `request`, so that it makes the leader's session hold exactly `positions`. These
+    /// must be sorted by partition id.
+    pub(super) fn fill_request(
         &mut self,
         mut request: FetchRequest,
-        places: Vec<(PartitionId, Place)>,
-        max_bytes: i32,
+        positions: &[(PartitionId, FetchPosition)],
+        partition_max_bytes: i32,
     ) -> FetchRequest {
-        let changed: Vec<_> =
-            places.iter().filter(|(id, place)| self.sent.get(id) != Some(place)).copied().collect();
-        self.sent.extend(changed.iter().copied());
-        for topic in changed.chunk_by(|(one, _), (next, _)| one.topic == next.topic) {
-            let partitions = topic.iter().map(|(id, place)| {
-                FetchPartition::default()
-                    .with_partition(id.index)
-                    .with_current_leader_epoch(place.leader_epoch.0)
-                    .with_fetch_offset(place.offset.0)
-                    .with_last_fetched_epoch(LeaderEpoch::to_wire(place.last_epoch))
-                    .with_log_start_offset(place.marks.log_start_offset.0)
-                    .with_unknown_tagged_fields(cleanup_fields(place.marks))
-                    .with_partition_max_bytes(max_bytes)
-            });
-            request.topics.push(
-                FetchTopic::default()
-                    .with_topic_id(topic[0].0.topic.0)
-                    .with_partitions(partitions.collect()),
-            );
-        }
-
-        if self.sent.len() > places.len() {
-            let is_gone = |id: &PartitionId, _: &mut Place| {
-                places.binary_search_by_key(id, |&(id, _)| id).is_err()
-            };
-            let gone: Vec<_> = self.sent.extract_if(.., is_gone).map(|(id, _)| id).collect();
-            for topic in gone.chunk_by(|one, next| one.topic == next.topic) {
-                let indexes = topic.iter().map(|id| id.index).collect();
-                request.forgotten_topics_data.push(
-                    ForgottenTopic::default()
-                        .with_topic_id(topic[0].topic.0)
-                        .with_partitions(indexes),
-                );
-            }
-        }
+        request.topics = self.update_changed(positions, partition_max_bytes);
+        request.forgotten_topics_data = self.forget_all_but(positions);
         request.with_session_id(self.id).with_session_epoch(self.epoch)
     }
 
-    pub(super) fn advance(&mut self, response: &FetchResponse) -> io::Result<()> {
-        if response.error_code != 0 {
-            return Err(io::Error::other(format!(
-                "the fetch failed with error code {}",
-                response.error_code
-            )));
+    fn update_changed(
+        &mut self,
+        positions: &[(PartitionId, FetchPosition)],
+        partition_max_bytes: i32,
+    ) -> Vec<FetchTopic> {
+        let changed: Vec<_> = positions
+            .iter()
+            .filter(|(id, position)| self.sent.get(id) != Some(position))
+            .copied()
+            .collect();
+        self.sent.extend(changed.iter().copied());
+
+        let mut topics = Vec::new();
+        for of_topic in changed.chunk_by(|(one, _), (next, _)| one.topic == next.topic) {
+            let partitions = of_topic.iter().map(|(id, position)| {
+                partition_request(id.index, position.offset, partition_max_bytes)
+                    .with_current_leader_epoch(position.current_leader_epoch.0)
+                    .with_last_fetched_epoch(LeaderEpoch::to_wire(position.last_fetched_epoch))
+                    .with_log_start_offset(position.cleanup.log_start_offset.0)
+                    .with_unknown_tagged_fields(cleanup_fields(position.cleanup))
+            });
+            let (first, _) = of_topic[0];
+            topics.push(
+                FetchTopic::default()
+                    .with_topic_id(first.topic.0)
+                    .with_partitions(partitions.collect()),
+            );
         }
-        match response.session_id {
-            0 => *self = Self::default(),
-            id => (self.id, self.epoch) = (id, self.epoch.checked_add(1).unwrap_or(1)),
+        topics
+    }
+
+    /// `self.sent` must already include all of `positions`.
+    fn forget_all_but(
+        &mut self,
+        positions: &[(PartitionId, FetchPosition)],
+    ) -> Vec<ForgottenTopic> {
+        if self.sent.len() == positions.len() {
+            return Vec::new();
         }
-        Ok(())
+        let is_gone = |id: &PartitionId| positions.binary_search_by_key(id, |&(id, _)| id).is_err();
+        let gone: Vec<_> =
+            self.sent.extract_if(.., |id, _| is_gone(id)).map(|(id, _)| id).collect();
+        gone.chunk_by(|one, next| one.topic == next.topic)
+            .map(|of_topic| {
+                ForgottenTopic::default()
+                    .with_topic_id(of_topic[0].topic.0)
+                    .with_partitions(of_topic.iter().map(|id| id.index).collect())
+            })
+            .collect()
+    }
+
+    /// Moves on after a reply. A `session_id` of 0 means that the leader has kept no session, so the
+    /// next request must be a full one.
+    pub(super) fn advance(&mut self, session_id: i32) {
+        if session_id == 0 {
+            *self = Self::default();
+            return;
+        }
+        self.id = session_id;
+        // Epochs wrap around to 1, since 0 would open a new session.
+        self.epoch = self.epoch.checked_add(1).unwrap_or(1);
     }
 }

@@ -1,0 +1,30 @@
+//! Decides how far compacted topics are compacted, and which of their tombstones may go.
+
+use crate::base::types::Offset;
+use crate::partition::replica::Partition;
+use crate::partition::view::View;
+use crate::storage::{CleanupOffsets, LogError};
+
+/// Checks the partitions that this broker leads.
+pub(super) async fn check_all(view: &View) {
+    for partition in view.led_partitions() {
+        // The storage layer reports its own errors, and the next pass tries again.
+        let _ = check(partition).await;
+    }
+}
+
+async fn check(partition: &Partition) -> Result<(), LogError> {
+    let Some(compaction) = partition.config.compaction else { return Ok(()) };
+    let Some(leadership) = partition.leadership() else { return Ok(()) };
+    let first_dirty_offset = partition.log.cleanable_end(compaction).await?;
+    // A tombstone may go once it is older than `delete.retention.ms`, and every follower has
+    // applied it. Otherwise a follower that returns could bring the deleted key back.
+    let old_enough = partition.log.tombstone_horizon_for(compaction.tombstone_age);
+    let applied_everywhere = leadership.isr().compacted_on_all_followers();
+    partition.set_cleanup_target(CleanupOffsets {
+        log_start_offset: Offset(0),
+        first_dirty_offset,
+        tombstone_horizon: old_enough.min(applied_everywhere),
+    });
+    Ok(())
+}

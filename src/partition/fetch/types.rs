@@ -1,0 +1,92 @@
+//! What a fetch asks for and what it gets, free of the protocol's versions.
+
+use tokio::time::Instant;
+
+use crate::base::types::{BrokerId, LeaderEpoch, Offset};
+use crate::partition::replica::{Isolation, PartitionError};
+use crate::partition::view::TopicRef;
+use crate::storage::{AbortedTxn, Arrivals, Chunk, CleanupOffsets, SendFile};
+
+/// Who has sent a fetch. That decides which replicas serve it, and how far it may read.
+#[derive(Clone, Debug)]
+pub(crate) enum FetchOrigin {
+    /// `rack` is `None` for a client that is too old to read from followers, and empty for one that
+    /// has no `client.rack`.
+    Consumer { rack: Option<String>, isolation: Isolation },
+    /// A follower reads up to the log end offset. Without a broker epoch it is still served, but
+    /// its fetches count neither for the high watermark nor for the ISR.
+    Follower { broker: BrokerId, broker_epoch: Option<u64> },
+    /// A broker whose own copy is corrupt. Any replica serves it, up to the log end offset.
+    ReplicaRepairer,
+}
+
+impl FetchOrigin {
+    pub(crate) fn isolation(&self) -> Isolation {
+        match self {
+            Self::Consumer { isolation, .. } => *isolation,
+            Self::Follower { .. } | Self::ReplicaRepairer => Isolation::ReadUncommitted,
+        }
+    }
+}
+
+/// One partition of a fetch. A fetch session keeps it from one request to the next.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct PartitionFetch {
+    pub(crate) topic: TopicRef,
+    pub(crate) index: i32,
+    pub(crate) offset: Offset,
+    pub(crate) max_bytes: usize,
+    /// The leader epoch that the client believes to be current.
+    pub(crate) current_epoch: Option<LeaderEpoch>,
+    /// The leader epoch of the record before `offset`, as the client read it.
+    pub(crate) last_fetched_epoch: Option<LeaderEpoch>,
+    /// The cleanup offsets of the sender's own log. `None` for a consumer.
+    pub(crate) held: Option<CleanupOffsets>,
+    /// The high watermark and the cleanup offsets that the session last sent to the client.
+    pub(crate) reported: Option<(Offset, CleanupOffsets)>,
+    /// An error that is known before any read, such as a failed authorization.
+    pub(crate) refusal: Option<PartitionError>,
+}
+
+/// The limits that all partitions of one fetch share.
+#[derive(Clone, Copy)]
+pub(crate) struct FetchLimits {
+    pub(crate) min_bytes: usize,
+    pub(crate) max_bytes: usize,
+    /// When the reply goes out, even with less than `min_bytes`.
+    pub(crate) deadline: Instant,
+    pub(crate) send_file: SendFile,
+}
+
+pub(crate) type FetchResult = Result<Fetched, PartitionError>;
+
+/// One partition of a fetch's reply.
+#[derive(Debug, Default)]
+pub(crate) struct Fetched {
+    pub(crate) chunk: Chunk,
+    pub(crate) high_watermark: Offset,
+    pub(crate) last_stable: Offset,
+    /// The aborted transactions in `chunk`, for a `read_committed` consumer.
+    pub(crate) aborted: Vec<AbortedTxn>,
+    /// This log's cleanup offsets. A consumer is told only the log start offset.
+    pub(crate) marks: CleanupOffsets,
+    pub(crate) detour: Option<FetchRedirect>,
+    /// With [`FetchRedirect::StartsLater`], the encoded producer state at the log start offset. The
+    /// follower cannot rebuild that state, since the batches before that offset are gone.
+    pub(crate) producers: Vec<u8>,
+    /// When the batches in `chunk` first arrived, for a follower that is catching up.
+    pub(crate) arrivals: Arrivals,
+}
+
+/// Tells a client to fetch from another offset or another broker. It comes without records.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum FetchRedirect {
+    /// Kafka's diverging epoch. The client has records that this log lacks, and must truncate to
+    /// where this epoch ends, at this offset.
+    Diverges(LeaderEpoch, Offset),
+    /// Kafka's preferred read replica: a follower in the consumer's rack (KIP-392).
+    Nearer(BrokerId),
+    /// The client is a follower whose log ends before this one starts. It must drop its log, and
+    /// begin again at the log start offset.
+    StartsLater,
+}
