@@ -177,7 +177,7 @@ impl Machine for Groups {
     type Record = Record;
 
     fn encode(&self, record: &Record) -> KeyValue {
-        record.encode(self.config.offset_value_version)
+        record.encode()
     }
 
     fn decode(key: &[u8], value: Option<&[u8]>) -> io::Result<Record> {

@@ -106,6 +106,11 @@ impl Phase {
 }
 
 impl Transaction {
+    /// Whether the transaction has begun, and its markers are not all committed yet.
+    pub(crate) fn is_open(&self) -> bool {
+        matches!(self.phase, Phase::Ongoing | Phase::Decided(_))
+    }
+
     /// The greatest epoch is kept for the marker that fences the one before it.
     fn is_exhausted(&self) -> bool {
         self.producer.epoch >= i16::MAX - 1

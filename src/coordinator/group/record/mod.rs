@@ -26,7 +26,8 @@ const OFFSET_KEY: i16 = 1;
 const GENERATION_KEY: i16 = 2;
 /// The first version with the topic's id, which Kafka has written since 4.1.
 const OFFSET_VERSION: i16 = 4;
-/// It has no tagged fields, but its readers stop at its last field. So ours follow all the same.
+/// Read, but never written. Releases that had `offsets.topic.value.version=3` wrote Kafka's version
+/// 3, followed by the tagged fields of version 4.
 const OLD_OFFSET_VERSION: i16 = 3;
 const GENERATION_VERSION: i16 = 3;
 const TOPIC_ID_TAG: u64 = 0;
@@ -59,7 +60,7 @@ pub(super) struct StoredMember {
 }
 
 impl Record {
-    pub(super) fn encode(&self, offset_version: i16) -> KeyValue {
+    pub(super) fn encode(&self) -> KeyValue {
         let mut key = buffer();
         let value = match self {
             Self::Offset { group, topic, partition, committed } => {
@@ -67,7 +68,7 @@ impl Record {
                 put_string(&mut key, group);
                 put_string(&mut key, topic);
                 key.put_i32(*partition);
-                committed.as_ref().map(|it| encode_offset(it, offset_version))
+                committed.as_ref().map(encode_offset)
             }
             Self::Generation { group, generation } => {
                 key.put_i16(GENERATION_KEY);
@@ -111,15 +112,12 @@ impl Record {
     }
 }
 
-fn encode_offset(committed: &Committed, version: i16) -> Vec<u8> {
+fn encode_offset(committed: &Committed) -> Vec<u8> {
     let mut out = buffer();
-    out.put_i16(version);
+    out.put_i16(OFFSET_VERSION);
     out.put_i64(committed.offset.0);
     out.put_i32(LeaderEpoch::to_wire(committed.leader_epoch));
-    match version {
-        OLD_OFFSET_VERSION => put_string(&mut out, &committed.metadata),
-        _ => put_compact(&mut out, &committed.metadata),
-    }
+    put_compact(&mut out, &committed.metadata);
     out.put_i64(committed.time.0);
     let topic_id = (TOPIC_ID_TAG, committed.topic_id.0.as_bytes().as_slice());
     match committed.expires {

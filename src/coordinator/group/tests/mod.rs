@@ -3,6 +3,7 @@ mod classic;
 mod consumer;
 mod migration;
 mod random;
+mod records;
 mod rig;
 mod script;
 mod staged;
