@@ -39,7 +39,7 @@ impl Groups {
             None => group.members.contains_key(member_id).then_some(member_id.as_str()),
         };
         let former = former_id.map(|former_id| &group.members[former_id]);
-        let was_guest = former.is_some_and(|former| former.guest.is_some());
+        let was_guest = former.is_some_and(|former| former.uses_classic_protocol());
         let may_mix = config.may_upgrade || config.may_downgrade;
         if !(may_mix || was_guest) || !group.shares_a_protocol(&request) {
             return Err(GroupError::InconsistentProtocol);

@@ -132,6 +132,12 @@ pub(crate) struct Matches {
     pub(crate) time: Timestamp,
 }
 
+impl Member {
+    pub(crate) fn uses_classic_protocol(&self) -> bool {
+        self.guest.is_some()
+    }
+}
+
 impl Holding {
     pub(crate) fn held(&self) -> impl Iterator<Item = PartitionId> {
         self.assigned.keys().chain(self.revoking.keys()).copied()
