@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::classic::Phase;
+use super::classic::ClassicState;
 use super::record::Record;
 use super::{Group, GroupError, Groups, OffsetKey, Step};
 
 impl Groups {
     pub(crate) fn delete(&mut self, step: &mut Step, id: &str) -> Result<(), GroupError> {
         let group = self.groups.get(id).ok_or(GroupError::GroupNotFound)?;
-        if group.has_members() || group.classic.phase != Phase::Empty {
+        if group.has_members() || group.classic.state != ClassicState::Empty {
             return Err(GroupError::GroupNotEmpty);
         }
         step.records.extend(group.tombstones());
@@ -27,7 +27,7 @@ impl Groups {
             return Err(GroupError::InvalidGroupId);
         }
         let group = self.groups.get(id).ok_or(GroupError::GroupNotFound)?;
-        if group.classic.phase != Phase::Empty && !group.classic.has_consumers() {
+        if group.classic.state != ClassicState::Empty && !group.classic.has_consumers() {
             return Err(GroupError::GroupNotEmpty);
         }
         let subscribed = group.subscribed_topics();
@@ -35,7 +35,7 @@ impl Groups {
             if subscribed.as_ref().is_none_or(|topics| topics.contains(&key.0)) {
                 return Err(GroupError::SubscribedToTopic);
             }
-            let exists = group.offsets.contains_key(key) || group.staged.has(key);
+            let exists = group.offsets.contains_key(key) || group.pending_offsets.has(key);
             step.records.extend(exists.then(|| group.offset_tombstone(key)));
             Ok(())
         });
@@ -55,13 +55,13 @@ impl Group {
     /// The records that leave nothing of the group.
     pub(super) fn tombstones(&self) -> Vec<Record> {
         let group = || self.id().to_owned();
-        let keys: BTreeSet<_> = self.offsets.keys().chain(self.staged.keys()).collect();
+        let keys: BTreeSet<_> = self.offsets.keys().chain(self.pending_offsets.keys()).collect();
         let mut records: Vec<_> = keys.into_iter().map(|key| self.offset_tombstone(key)).collect();
         match self.consumer() {
             Some(consumer) => records.extend(
                 consumer.tombstones().map(|change| Record::Consumer { group: group(), change }),
             ),
-            None => records.push(Record::Generation { group: group(), generation: None }),
+            None => records.push(Record::GroupMetadata { group: group(), metadata: None }),
         }
         records
     }

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::classic::Phase;
+use super::classic::ClassicState;
 use super::embedded::CONSUMER;
 use super::{Caller, Group, Groups};
 
@@ -38,7 +38,7 @@ impl Groups {
     pub(crate) fn describe(&self, id: &str) -> Option<Description> {
         let group = self.groups.get(id).filter(|group| group.consumer().is_none())?;
         let (listing, group) = (group.listing(), &group.classic);
-        let is_stable = group.phase == Phase::Stable;
+        let is_stable = group.state == ClassicState::Stable;
         let members = group.members.iter().map(|(id, member)| MemberDescription {
             caller: Caller {
                 member_id: id.clone(),
@@ -60,11 +60,11 @@ impl Group {
         if let Some(group) = self.consumer() {
             return ("consumer", group.state());
         }
-        let state = match self.classic.phase {
-            Phase::Empty => "Empty",
-            Phase::Joining { .. } => "PreparingRebalance",
-            Phase::Syncing => "CompletingRebalance",
-            Phase::Stable => "Stable",
+        let state = match self.classic.state {
+            ClassicState::Empty => "Empty",
+            ClassicState::PreparingRebalance { .. } => "PreparingRebalance",
+            ClassicState::CompletingRebalance => "CompletingRebalance",
+            ClassicState::Stable => "Stable",
         };
         ("classic", state)
     }

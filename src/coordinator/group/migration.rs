@@ -2,8 +2,11 @@
 //!
 //! Invariant: whatever a member may still hold before the change, it is known to hold after it.
 
-use super::classic::{self, ClassicGroup, Phase, Profile};
-use super::consumer::{Change, ConsumerGroup, Epoch, Guest, Holding, Member, Progress};
+use super::classic::{self, ClassicGroup, ClassicState, Profile};
+use super::consumer::{
+    Change, ClassicMemberMetadata, ConsumerGroup, CurrentAssignment, GroupEpoch, Member,
+    MemberState,
+};
 use super::embedded::{self, CONSUMER};
 use super::record::Record;
 use super::{GroupError, Groups, Step};
@@ -15,7 +18,7 @@ const FIRST_EPOCH: i32 = 1;
 impl Groups {
     /// The changes that start a consumer group under this id, with the members of a classic one.
     pub(super) fn plan_upgrade(&self, image: &Image, id: &str) -> Result<Vec<Change>, GroupError> {
-        self.check_room_for(id)?;
+        self.check_group_limit(id)?;
         let classic = self.groups.get(id).map(|group| &group.classic);
         let Some(group) = classic.filter(|group| !group.members.is_empty()) else {
             return Ok(epochs(FIRST_EPOCH, 0).into());
@@ -32,14 +35,14 @@ impl Groups {
         }
         let mut changes = Vec::new();
         for (member_id, member) in &group.members {
-            let Some(own) = as_guest(image, group, member_id, member) else {
+            let Some(own) = to_consumer_member(image, group, member_id, member) else {
                 return refuse("a member's metadata is malformed, or is for a custom assignor");
             };
             changes.extend(own);
         }
         // The classic assignment stands only if it is whole. Else the hash calls for a new one.
         let planned = ConsumerGroup::from_changes(changes.clone());
-        let is_whole = group.phase == Phase::Stable && planned.targets_cover_all(image);
+        let is_whole = group.state == ClassicState::Stable && planned.targets_cover_all(image);
         let hash = if is_whole { planned.topics_hash(image) } else { 0 };
         changes.extend(epochs(group.generation.max(FIRST_EPOCH), hash));
         Ok(changes)
@@ -48,24 +51,27 @@ impl Groups {
     pub(super) fn upgrade(&mut self, step: &mut Step, id: &str, plan: Vec<Change>) {
         if let Some(group) = self.groups.get_mut(id) {
             for member in group.classic.members.values_mut() {
-                member.refuse(step, &GroupError::RebalanceInProgress);
+                member.fail_waiting_requests(step, &GroupError::RebalanceInProgress);
             }
-            step.records.push(Record::Generation { group: id.to_owned(), generation: None });
+            step.records.push(Record::GroupMetadata { group: id.to_owned(), metadata: None });
         }
         self.write(step, id, plan);
-        self.resume_consumers(step, id);
+        self.start_member_timers(step, id);
     }
 
     /// Makes the group a classic one if all its members are. Returns whether it did.
     pub(super) fn try_downgrade(&mut self, step: &mut Step, id: &str) -> bool {
-        let Some(group) = self.consumer(id) else { return false };
+        let Some(group) = self.find_consumer_group(id) else { return false };
         if !self.config.consumer.may_downgrade
             || !(1..=self.config.max_members).contains(&group.members.len())
         {
             return false;
         }
         let members = group.members.iter().map(|(member_id, member)| {
-            Some((member_id.clone(), as_classic(&step.image, member, group.holding(member_id))?))
+            Some((
+                member_id.clone(),
+                to_classic_member(&step.image, member, group.current_assignment(member_id))?,
+            ))
         });
         let Some(members) = members.collect() else { return false };
         // It has no leader, and so rebalances at once, also after a reload.
@@ -75,29 +81,29 @@ impl Groups {
             members,
             ..ClassicGroup::new(id.to_owned())
         };
-        classic.protocol = classic.vote_on_protocol();
+        classic.protocol = classic.select_protocol();
         self.end_consumer_group(step, id);
         step.records.push(classic.to_record(step, |_, member| member.assignment.clone()));
         step.apply_to(self);
-        self.get_or_create(id).classic.resume(step);
-        self.set_alarm(id);
+        self.get_or_create(id).classic.start_timers(step);
+        self.schedule_wakeup(id);
         true
     }
 
     /// Drops all but the offsets, if the group is on the consumer protocol.
     pub(super) fn end_consumer_group(&mut self, step: &mut Step, id: &str) {
-        if let Some(group) = self.consumer(id) {
+        if let Some(group) = self.find_consumer_group(id) {
             self.write(step, id, group.tombstones().collect());
         }
     }
 }
 
 fn epochs(number: i32, topics_hash: i64) -> [Change; 2] {
-    let epoch = Epoch { number, topics_hash, emptied_at: None };
+    let epoch = GroupEpoch { number, topics_hash, emptied_at: None };
     [Change::Epoch(Some(epoch)), Change::TargetEpoch(Some(number))]
 }
 
-fn as_guest(
+fn to_consumer_member(
     image: &Image,
     group: &ClassicGroup,
     id: &str,
@@ -108,14 +114,21 @@ fn as_guest(
     let subscription = embedded::subscription(image, metadata)?;
     let assigned = embedded::assigned(image, &member.assignment)?;
     // A cooperative member gives up what its assignment lacks, and only then joins again.
-    let revoking = &subscription.owned - &assigned;
+    let pending_revocation = &subscription.owned - &assigned;
     let epoch = group.generation;
-    let holding = Holding {
+    let current = CurrentAssignment {
         epoch,
         previous_epoch: epoch,
-        progress: if revoking.is_empty() { Progress::Stable } else { Progress::Revoking },
+        state: if pending_revocation.is_empty() {
+            MemberState::Stable
+        } else {
+            MemberState::UnrevokedPartitions
+        },
         assigned: assigned.iter().map(|&partition| (partition, epoch)).collect(),
-        revoking: revoking.iter().map(|&partition| (partition, epoch)).collect(),
+        pending_revocation: pending_revocation
+            .iter()
+            .map(|&partition| (partition, epoch))
+            .collect(),
     };
     let Profile { instance_id, client_id, client_host, session_timeout, rebalance_timeout } =
         member.profile.clone();
@@ -126,20 +139,24 @@ fn as_guest(
         client_host,
         topics: subscription.topics.into(),
         rebalance_timeout,
-        guest: Some(Guest { session_timeout, protocols: member.protocols.clone() }),
+        guest: Some(ClassicMemberMetadata { session_timeout, protocols: member.protocols.clone() }),
         ..Member::default()
     };
     Some([
         Change::Member(id.to_owned(), Some(guest)),
         Change::Target(id.to_owned(), Some(assigned)),
-        Change::Holding(id.to_owned(), Some(holding)),
+        Change::CurrentAssignment(id.to_owned(), Some(current)),
     ])
 }
 
 /// `None` for a member on the consumer protocol.
-fn as_classic(image: &Image, member: &Member, holding: &Holding) -> Option<classic::Member> {
+fn to_classic_member(
+    image: &Image,
+    member: &Member,
+    current: &CurrentAssignment,
+) -> Option<classic::Member> {
     let guest = member.guest.as_ref()?;
-    let assignment = guest.assignment(image, &holding.held().collect());
+    let assignment = guest.assignment(image, &current.owned().collect());
     let profile = Profile {
         instance_id: member.instance_id.clone(),
         client_id: member.client_id.clone(),

@@ -3,7 +3,6 @@
 //! Invariant: an assignment is stored before any member hears of it. Each key of the log has one
 //! place in the state, so a compacted log loads to the same state as a whole one.
 
-mod census;
 mod classic;
 mod consumer;
 mod delete;
@@ -12,9 +11,10 @@ mod embedded;
 mod error;
 mod migration;
 mod offsets;
+mod pending_offsets;
 mod record;
 mod retention;
-mod staged;
+mod statistics;
 #[cfg(test)]
 mod tests;
 
@@ -28,19 +28,19 @@ use crate::base::types::ProducerId;
 use crate::config::GroupConfig;
 use crate::coordinator::runtime::{KeyValue, Machine};
 use crate::protocol::batch::TransactionResult;
-pub(crate) use census::{GroupStatistics, GroupSummary};
 use classic::ClassicGroup;
 pub(crate) use classic::{JoinRequest, Joined, SyncRequest, Synced};
 pub(crate) use consumer::{
     ConsumerDescription, Heartbeat, Partitions, Standing, by_topic, compile_pattern,
 };
-use consumer::{ConsumerGroup, Fingerprint};
+use consumer::{ConsumerGroup, TopicsFingerprint};
 pub(crate) use describe::{Description, Listing};
 pub(crate) use error::GroupError;
 pub(crate) use offsets::{CommitKind, CommitRequest, Committed};
+use pending_offsets::PendingOffsets;
 use record::Record;
 use retention::Sweep;
-use staged::Staged;
+pub(crate) use statistics::{GroupStatistics, GroupSummary};
 
 /// Per partition of the offsets topic.
 const MAX_GROUPS: usize = 100_000;
@@ -65,11 +65,11 @@ pub(crate) struct Groups {
     groups: BTreeMap<String, Group>,
     /// When to look at each group next. A heartbeat only postpones a deadline, so it need not
     /// touch this: the group wakes early and is filed again.
-    alarms: BTreeSet<(Instant, String)>,
-    fingerprint: Fingerprint,
+    wakeups: BTreeSet<(Instant, String)>,
+    fingerprint: TopicsFingerprint,
     sweep: Option<Sweep>,
     /// The offsets in each open transaction, by group.
-    stagers: BTreeMap<ProducerId, BTreeMap<String, BTreeSet<OffsetKey>>>,
+    open_transactions: BTreeMap<ProducerId, BTreeMap<String, BTreeSet<OffsetKey>>>,
 }
 
 /// Between steps at most one of the two protocols has any state. The offsets outlive a change from
@@ -78,8 +78,8 @@ struct Group {
     classic: ClassicGroup,
     consumer: ConsumerGroup,
     offsets: BTreeMap<OffsetKey, Committed>,
-    staged: Staged,
-    alarm: Option<Instant>,
+    pending_offsets: PendingOffsets,
+    wakeup: Option<Instant>,
 }
 
 impl Group {
@@ -101,10 +101,10 @@ impl Groups {
         Self {
             config,
             groups: BTreeMap::new(),
-            alarms: BTreeSet::new(),
-            fingerprint: Fingerprint::default(),
+            wakeups: BTreeSet::new(),
+            fingerprint: TopicsFingerprint::default(),
             sweep: None,
-            stagers: BTreeMap::new(),
+            open_transactions: BTreeMap::new(),
         }
     }
 
@@ -117,11 +117,11 @@ impl Groups {
     }
 
     /// `None` unless the group is on the consumer protocol.
-    fn consumer(&self, id: &str) -> Option<&ConsumerGroup> {
+    fn find_consumer_group(&self, id: &str) -> Option<&ConsumerGroup> {
         self.groups.get(id)?.consumer()
     }
 
-    fn check_room_for(&self, id: &str) -> Result<(), GroupError> {
+    fn check_group_limit(&self, id: &str) -> Result<(), GroupError> {
         if self.groups.len() < MAX_GROUPS || self.groups.contains_key(id) {
             Ok(())
         } else {
@@ -136,8 +136,8 @@ impl Groups {
                 classic: ClassicGroup::new(id.to_owned()),
                 consumer: ConsumerGroup::default(),
                 offsets: BTreeMap::new(),
-                staged: Staged::default(),
-                alarm: None,
+                pending_offsets: PendingOffsets::default(),
+                wakeup: None,
             };
             self.groups.insert(id.to_owned(), group);
         }
@@ -149,27 +149,27 @@ impl Groups {
             group.classic.is_unused()
                 && group.consumer.is_blank()
                 && group.offsets.is_empty()
-                && group.staged.is_empty()
+                && group.pending_offsets.is_empty()
         };
         if self.groups.get(id).is_some_and(is_unused) {
-            self.move_alarm(id, None);
+            self.set_wakeup(id, None);
             self.groups.remove(id);
         }
     }
 
     /// Files a group under its next deadline. Call this after anything that may bring one forward.
-    fn set_alarm(&mut self, id: &str) {
+    fn schedule_wakeup(&mut self, id: &str) {
         let Some(Group { classic, consumer, .. }) = self.groups.get(id) else { return };
         let next = classic.next_deadline().into_iter().chain(consumer.next_deadline()).min();
-        self.move_alarm(id, next);
+        self.set_wakeup(id, next);
     }
 
-    fn move_alarm(&mut self, id: &str, next: Option<Instant>) {
+    fn set_wakeup(&mut self, id: &str, next: Option<Instant>) {
         let Some(group) = self.groups.get_mut(id) else { return };
-        if let Some(old) = std::mem::replace(&mut group.alarm, next) {
-            self.alarms.remove(&(old, id.to_owned()));
+        if let Some(old) = std::mem::replace(&mut group.wakeup, next) {
+            self.wakeups.remove(&(old, id.to_owned()));
         }
-        self.alarms.extend(next.map(|at| (at, id.to_owned())));
+        self.wakeups.extend(next.map(|at| (at, id.to_owned())));
     }
 }
 
@@ -188,22 +188,22 @@ impl Machine for Groups {
         match record {
             Record::Offset { group, topic, partition, committed: Some(committed) } => {
                 let (group, key) = (self.get_or_create(&group), (topic, partition));
-                group.staged.overtake(&key);
+                group.pending_offsets.supersede(&key);
                 group.offsets.insert(key, committed);
             }
             // As in Kafka, a group outlives its last offset until it is deleted or swept.
             Record::Offset { group, topic, partition, committed: None } => {
                 if let Some(group) = self.groups.get_mut(&group) {
                     let key = (topic, partition);
-                    group.staged.remove(&key);
+                    group.pending_offsets.remove(&key);
                     group.offsets.remove(&key);
                 }
             }
-            Record::Generation { group, generation: Some(generation) } => {
-                self.get_or_create(&group).classic.apply(generation);
-                self.set_alarm(&group);
+            Record::GroupMetadata { group, metadata: Some(metadata) } => {
+                self.get_or_create(&group).classic.apply(metadata);
+                self.schedule_wakeup(&group);
             }
-            Record::Generation { group, generation: None } => {
+            Record::GroupMetadata { group, metadata: None } => {
                 self.get_or_create(&group).classic = ClassicGroup::new(group.clone());
                 self.remove_if_unused(&group);
             }
@@ -214,23 +214,23 @@ impl Machine for Groups {
         }
     }
 
-    fn stage(&mut self, producer: ProducerId, record: Record) {
+    fn apply_transactional(&mut self, producer: ProducerId, record: Record) {
         if Rule::StageOffsets.holds() {
-            self.stage_offset(producer, record)
+            self.add_pending_offset(producer, record)
         } else {
             self.apply(record)
         }
     }
 
-    fn settle(&mut self, producer: ProducerId, verdict: TransactionResult) {
-        self.settle_offsets(producer, verdict);
+    fn complete_transaction(&mut self, producer: ProducerId, result: TransactionResult) {
+        self.complete_pending_offsets(producer, result);
     }
 
-    fn resume(&mut self, step: &mut Step) {
+    fn on_loaded(&mut self, step: &mut Step) {
         for id in self.groups.keys().cloned().collect::<Vec<_>>() {
-            self.get_or_create(&id).classic.resume(step);
-            self.resume_consumers(step, &id);
-            self.set_alarm(&id);
+            self.get_or_create(&id).classic.start_timers(step);
+            self.start_member_timers(step, &id);
+            self.schedule_wakeup(&id);
         }
     }
 
@@ -244,13 +244,13 @@ impl Machine for Groups {
     }
 
     fn next_deadline(&self) -> Option<Instant> {
-        let alarm = self.alarms.first().map(|&(at, _)| at);
-        alarm.into_iter().chain(self.sweep.as_ref().map(|sweep| sweep.due)).min()
+        let wakeup = self.wakeups.first().map(|&(at, _)| at);
+        wakeup.into_iter().chain(self.sweep.as_ref().map(|sweep| sweep.due)).min()
     }
 
     fn expire(&mut self, step: &mut Step) {
         let due: Vec<_> = self
-            .alarms
+            .wakeups
             .iter()
             .take_while(|(at, _)| *at <= step.now)
             .map(|(_, id)| id.clone())
@@ -258,8 +258,8 @@ impl Machine for Groups {
         for id in due {
             self.get_or_create(&id).classic.expire(step);
             step.apply_to(self);
-            self.expire_consumers(step, &id);
-            self.set_alarm(&id);
+            self.expire_members(step, &id);
+            self.schedule_wakeup(&id);
             self.remove_if_unused(&id);
         }
         self.continue_sweep(step);

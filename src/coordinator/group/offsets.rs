@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::classic::Phase;
+use super::classic::ClassicState;
 use super::record::Record;
 use super::{Caller, Group, GroupError, Groups, OffsetKey, Step};
 use crate::base::types::{LeaderEpoch, Offset, Timestamp, TopicId};
@@ -82,7 +82,7 @@ impl Groups {
         let names: usize =
             request.offsets.iter().map(|(topic, ..)| request.group.len() + topic.len()).sum();
         let group = self.groups.get(&request.group);
-        let stored = group.map_or(0, |group| group.offsets.len() + group.staged.len());
+        let stored = group.map_or(0, |group| group.offsets.len() + group.pending_offsets.len());
         let is_new = |(topic, index, _): &(Arc<str>, i32, _)| {
             group.is_none_or(|group| !group.offsets.contains_key(&(topic.to_string(), *index)))
         };
@@ -92,28 +92,28 @@ impl Groups {
         {
             return Err(GroupError::CommitTooLarge);
         }
-        self.check_room_for(&request.group)?;
+        self.check_group_limit(&request.group)?;
         if request.is_anonymous_transaction() {
             return Ok(());
         }
-        if let Some(group) = self.consumer(&request.group) {
+        if let Some(group) = self.find_consumer_group(&request.group) {
             return group.check_commit(request);
         }
         match self.groups.get_mut(&request.group).map(|group| &mut group.classic) {
             None if request.generation < 0 => Ok(()),
             None => Err(GroupError::GroupNotFound),
-            Some(group) if request.generation < 0 && group.phase == Phase::Empty => Ok(()),
+            Some(group) if request.generation < 0 && group.state == ClassicState::Empty => Ok(()),
             Some(group) => {
-                let phase = group.phase;
+                let state = group.state;
                 let member = group.current_member(&request.caller, request.generation)?;
                 if request.kind == CommitKind::Transactional {
                     return Ok(());
                 }
                 // A member that has joined but has no assignment yet owns nothing to commit.
-                if phase == Phase::Syncing {
+                if state == ClassicState::CompletingRebalance {
                     return Err(GroupError::RebalanceInProgress);
                 }
-                member.heard(step.now);
+                member.renew_session(step.now);
                 Ok(())
             }
         }
@@ -126,7 +126,7 @@ impl Groups {
         member_id: Option<&str>,
         epoch: i32,
     ) -> Result<(), GroupError> {
-        match self.consumer(group) {
+        match self.find_consumer_group(group) {
             Some(group) if member_id.is_some() || epoch >= 0 => {
                 group.check_epoch(member_id.unwrap_or_default(), epoch)
             }
@@ -168,9 +168,10 @@ impl Group {
     /// A tombstone for each offset of a topic that has been deleted. One takes the staged offsets
     /// with it, so it must wait while any of those is for a new topic of that name.
     pub(super) fn stale_offsets(&self, image: &Image) -> impl Iterator<Item = Record> {
-        let only_staged = self.staged.keys().filter(|key| !self.offsets.contains_key(*key));
+        let only_staged =
+            self.pending_offsets.keys().filter(|key| !self.offsets.contains_key(*key));
         let stale = self.offsets.keys().chain(only_staged).filter(|key| {
-            let mut all = self.offsets.get(*key).into_iter().chain(self.staged.of(key));
+            let mut all = self.offsets.get(*key).into_iter().chain(self.pending_offsets.of(key));
             all.all(|committed| !image.topics.contains_key(&committed.topic_id))
         });
         stale.map(|key| self.offset_tombstone(key))

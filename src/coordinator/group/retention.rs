@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::classic::Phase;
+use super::classic::ClassicState;
 use super::record::Record;
 use super::{Committed, Group, Groups, Step};
 use crate::base::types::Timestamp;
 
 /// A sweep goes in slices, so that its batches stay small and requests are served in between.
-const SLICE_GROUPS: usize = 1000;
-const SLICE_KEY_BYTES: usize = 256 << 10;
-const PAUSE: Duration = Duration::from_millis(10);
+const GROUPS_PER_STEP: usize = 1000;
+const KEY_BYTES_PER_STEP: usize = 256 << 10;
+const SWEEP_PAUSE: Duration = Duration::from_millis(10);
 
 /// A sweep that is under way.
 pub(super) struct Sweep {
@@ -37,8 +37,8 @@ impl Groups {
         let mut key_bytes = 0;
         let rest = self.groups.range((Bound::Included(from), Bound::Unbounded));
         for (count, (id, group)) in rest.enumerate() {
-            if count == SLICE_GROUPS || key_bytes >= SLICE_KEY_BYTES {
-                self.sweep = Some(Sweep { due: step.now + PAUSE, from: id.clone() });
+            if count == GROUPS_PER_STEP || key_bytes >= KEY_BYTES_PER_STEP {
+                self.sweep = Some(Sweep { due: step.now + SWEEP_PAUSE, from: id.clone() });
                 return;
             }
             let expired = group.expired(now, self.config.offsets_retention);
@@ -51,14 +51,14 @@ impl Groups {
 impl Group {
     fn expired(&self, now: Timestamp, retention: Duration) -> Vec<Record> {
         let classic = &self.classic;
-        if !classic.promised_ids.is_empty()
-            || !matches!(classic.phase, Phase::Empty | Phase::Stable)
+        if !classic.pending_members.is_empty()
+            || !matches!(classic.state, ClassicState::Empty | ClassicState::Stable)
         {
             return Vec::new();
         }
         let emptied = match self.consumer() {
             Some(group) => group.emptied_at(),
-            None if classic.phase == Phase::Empty => classic.stored_at,
+            None if classic.state == ClassicState::Empty => classic.stored_at,
             None => None,
         };
         let is_old = |committed: &Committed| {
@@ -67,9 +67,11 @@ impl Group {
             committed.expires.unwrap_or(usual_end) <= now
         };
         // A tombstone would also void the offset that an open transaction is about to commit.
-        let has_expired = |&(key, committed): &(_, _)| is_old(committed) && !self.staged.has(key);
+        let has_expired =
+            |&(key, committed): &(_, _)| is_old(committed) && !self.pending_offsets.has(key);
         let old: Vec<_> = self.offsets.iter().filter(has_expired).collect();
-        if old.len() == self.offsets.len() && !self.has_members() && self.staged.is_empty() {
+        if old.len() == self.offsets.len() && !self.has_members() && self.pending_offsets.is_empty()
+        {
             return self.tombstones();
         }
         let subscribed = if old.is_empty() { None } else { self.subscribed_topics() };

@@ -7,9 +7,9 @@ use futures_util::FutureExt;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
-use super::staging::Staging;
 use super::step::HeldReply;
-use super::{Machine, Order, Step};
+use super::transactional::TransactionalEvent;
+use super::{Event, Machine, Step};
 use crate::base::types::{Offset, PartitionId};
 use crate::partition::{Partition, PartitionError, PartitionManager, TopicRef};
 use crate::protocol::batch::{Batch, BatchBuilder};
@@ -29,9 +29,9 @@ struct Driver<M> {
     partition: Partition,
     partitions: PartitionManager,
     /// Where the log ends once all our appends are in.
-    end: Offset,
+    log_end_offset: Offset,
     /// Each reply, with the offset that must be committed first.
-    held: VecDeque<(Offset, HeldReply)>,
+    held_replies: VecDeque<(Offset, HeldReply)>,
     /// The end and the size of each batch that is not committed yet.
     uncommitted: VecDeque<(Offset, usize)>,
     uncommitted_bytes: usize,
@@ -43,21 +43,21 @@ pub(super) async fn run<M: Machine>(
     id: PartitionId,
     partition: Partition,
     partitions: PartitionManager,
-    mut commands: mpsc::Receiver<Order<M>>,
+    mut queue: mpsc::Receiver<Event<M>>,
 ) -> anyhow::Result<()> {
     let mut driver = Driver {
         machine,
-        end: partition.settle().await?,
+        log_end_offset: partition.settle().await?,
         partition,
         partitions: partitions.clone(),
-        held: VecDeque::new(),
+        held_replies: VecDeque::new(),
         uncommitted: VecDeque::new(),
         uncommitted_bytes: 0,
     };
     driver.load().await?;
     let mut view = partitions.view();
-    driver.perform(M::resume)?;
-    driver.perform(M::forget_deleted_topics)?;
+    driver.execute_hook(M::on_loaded)?;
+    driver.execute_hook(M::forget_deleted_topics)?;
     let mut next_view = pin!(partitions.view_at(view.image.version + 1).fuse());
     loop {
         let awaited = driver.uncommitted.front().map(|&(end, _)| end);
@@ -65,9 +65,9 @@ pub(super) async fn run<M: Machine>(
         let commit = driver.partition.await_high_watermark(awaited.unwrap_or_default());
         tokio::select! {
             biased;
-            committed = commit, if awaited.is_some() => {
-                committed?;
-                driver.release()?;
+            high_watermark = commit, if awaited.is_some() => {
+                high_watermark?;
+                driver.release_committed()?;
             }
             Some(newer) = &mut next_view => {
                 // The topic's settings may have changed.
@@ -77,17 +77,17 @@ pub(super) async fn run<M: Machine>(
                 }
                 driver.partition = current.clone();
                 if newer.deleted_topics > view.deleted_topics {
-                    driver.perform(M::forget_deleted_topics)?;
+                    driver.execute_hook(M::forget_deleted_topics)?;
                 }
                 view = newer;
                 next_view.set(partitions.view_at(view.image.version + 1).fuse());
             }
             () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() && driver.has_room() => {
-                driver.perform(M::expire)?;
+                driver.execute_hook(M::expire)?;
             }
-            command = commands.recv(), if driver.has_room() => {
+            command = queue.recv(), if driver.has_room() => {
                 let Some(first) = command else { return Ok(()) };
-                let waiting = (0..commands.len()).map_while(|_| commands.try_recv().ok());
+                let waiting = (0..queue.len()).map_while(|_| queue.try_recv().ok());
                 driver.execute([first].into_iter().chain(waiting))?;
             }
         }
@@ -97,7 +97,7 @@ pub(super) async fn run<M: Machine>(
 impl<M: Machine> Driver<M> {
     async fn load(&mut self) -> anyhow::Result<()> {
         let mut next = self.partition.log_start_offset();
-        while next < self.end {
+        while next < self.log_end_offset {
             let chunk = self.partition.read(next, LOAD_BYTES).await?;
             if chunk.batches.is_empty() {
                 // Compaction has left nothing between here and the end.
@@ -113,7 +113,7 @@ impl<M: Machine> Driver<M> {
 
     fn replay(&mut self, batch: &Batch) -> anyhow::Result<()> {
         if let Some(marker) = batch.marker() {
-            self.machine.settle(marker.producer.id, marker.verdict);
+            self.machine.complete_transaction(marker.producer.id, marker.verdict);
             return Ok(());
         }
         let mut records = Vec::new();
@@ -121,10 +121,11 @@ impl<M: Machine> Driver<M> {
             records.push(M::decode(record.key.unwrap_or_default(), record.value));
             Ok(())
         })?;
-        let stager = batch.header.producer().filter(|_| batch.header.is_transactional());
+        let transactional_producer =
+            batch.header.producer().filter(|_| batch.header.is_transactional());
         for record in records {
-            match stager {
-                Some(producer) => self.machine.stage(producer.id, record?),
+            match transactional_producer {
+                Some(producer) => self.machine.apply_transactional(producer.id, record?),
                 None => self.machine.apply(record?),
             }
         }
@@ -132,30 +133,33 @@ impl<M: Machine> Driver<M> {
     }
 
     fn has_room(&self) -> bool {
-        self.held.len() < MAX_HELD_REPLIES && self.uncommitted_bytes < MAX_UNCOMMITTED_BYTES
+        self.held_replies.len() < MAX_HELD_REPLIES && self.uncommitted_bytes < MAX_UNCOMMITTED_BYTES
     }
 
-    fn perform(&mut self, duty: fn(&mut M, &mut Step<M::Record>)) -> Result<(), PartitionError> {
-        self.execute([Order::Plain(Box::new(duty))].into_iter())
+    fn execute_hook(
+        &mut self,
+        hook: fn(&mut M, &mut Step<M::Record>),
+    ) -> Result<(), PartitionError> {
+        self.execute([Event::Command(Box::new(hook))].into_iter())
     }
 
     /// Runs commands until their records fill a batch. Those of one command are never split.
-    fn execute(&mut self, orders: impl Iterator<Item = Order<M>>) -> Result<(), PartitionError> {
+    fn execute(&mut self, events: impl Iterator<Item = Event<M>>) -> Result<(), PartitionError> {
         let image = self.partitions.view().image.clone();
         let time = self.partitions.clock.read();
         let mut step = Step::new(Instant::now(), time.stamp, image);
         step.trusted_clock = time.trusted;
-        step.position = DecisionPosition(self.partition.epoch(), self.end);
+        step.position = DecisionPosition(self.partition.epoch(), self.log_end_offset);
         let mut builder = BatchBuilder::default();
-        for order in orders {
+        for event in events {
             // No older than the image that the command's sender saw.
             step.image = self.partitions.view().image.clone();
-            match order {
-                Order::Plain(command) => command(&mut self.machine, &mut step),
-                Order::Staging(staging) => {
+            match event {
+                Event::Command(command) => command(&mut self.machine, &mut step),
+                Event::Transactional(event) => {
                     self.append(std::mem::take(&mut builder).finish(), AppendOrigin::default())?;
-                    self.stage(staging, &mut step)?;
-                    step.position.1 = self.end;
+                    self.execute_transactional(event, &mut step)?;
+                    step.position.1 = self.log_end_offset;
                 }
             }
             step.apply_to(&mut self.machine);
@@ -167,33 +171,34 @@ impl<M: Machine> Driver<M> {
             }
         }
         self.append(builder.finish(), AppendOrigin::default())?;
-        self.held.extend(step.replies.into_iter().map(|reply| (self.end, reply)));
-        self.release()
+        self.held_replies
+            .extend(step.replies.into_iter().map(|reply| (self.log_end_offset, reply)));
+        self.release_committed()
     }
 
-    fn stage(
+    fn execute_transactional(
         &mut self,
-        staging: Staging<M>,
+        event: TransactionalEvent<M>,
         step: &mut Step<M::Record>,
     ) -> Result<(), PartitionError> {
-        match staging {
-            Staging::Records(producer, clearance, command) => {
+        match event {
+            TransactionalEvent::Records(producer, guard, command) => {
                 // Nobody else appends here, so the answer still holds below.
-                command(&mut self.machine, step, self.partition.check_writer(producer, clearance));
+                command(&mut self.machine, step, self.partition.check_writer(producer, guard));
                 let mut builder = BatchBuilder::default();
                 for record in step.records.drain(..) {
                     let (key, value) = self.machine.encode(&record);
                     builder.push(step.wall_clock, Some(&key), value.as_deref());
-                    self.machine.stage(producer.id, record);
+                    self.machine.apply_transactional(producer.id, record);
                 }
                 let batch = builder.finish().map(|batch| batch.in_transaction_of(producer, 0));
-                self.append(batch, AppendOrigin::Coordinator(clearance))
+                self.append(batch, AppendOrigin::Coordinator(guard))
             }
-            Staging::Marker(marker, serial, responder) => {
-                let result = self.partition.append_marker(marker, serial, step.wall_clock);
+            TransactionalEvent::Marker(marker, position, responder) => {
+                let result = self.partition.append_marker(marker, position, step.wall_clock);
                 // One that is repeated or refused has changed nothing.
-                if let Some(end) = result.ok().filter(|&end| end > self.end) {
-                    self.machine.settle(marker.producer.id, marker.verdict);
+                if let Some(end) = result.ok().filter(|&end| end > self.log_end_offset) {
+                    self.machine.complete_transaction(marker.producer.id, marker.verdict);
                     self.note_append(end, MARKER_BYTES);
                 }
                 step.reply(responder, result.map(drop));
@@ -211,17 +216,20 @@ impl<M: Machine> Driver<M> {
     }
 
     fn note_append(&mut self, end: Offset, size: usize) {
-        self.end = end;
+        self.log_end_offset = end;
         self.uncommitted.push_back((end, size));
         self.uncommitted_bytes += size;
     }
 
-    fn release(&mut self) -> Result<(), PartitionError> {
-        let committed = self.partition.high_watermark()?;
-        while let Some((_, size)) = self.uncommitted.pop_front_if(|(end, _)| *end <= committed) {
+    fn release_committed(&mut self) -> Result<(), PartitionError> {
+        let high_watermark = self.partition.high_watermark()?;
+        while let Some((_, size)) = self.uncommitted.pop_front_if(|(end, _)| *end <= high_watermark)
+        {
             self.uncommitted_bytes -= size;
         }
-        while let Some((_, send)) = self.held.pop_front_if(|(offset, _)| *offset <= committed) {
+        while let Some((_, send)) =
+            self.held_replies.pop_front_if(|(offset, _)| *offset <= high_watermark)
+        {
             send();
         }
         Ok(())

@@ -6,8 +6,8 @@
 
 mod driver;
 pub(crate) mod fields;
-mod staging;
 mod step;
+mod transactional;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -22,11 +22,11 @@ use crate::base::env::Tasks;
 use crate::base::types::{LeaderEpoch, PartitionId, ProducerId};
 use crate::partition::{PartitionError, PartitionManager};
 use crate::protocol::batch::TransactionResult;
-use staging::Staging;
 pub(crate) use step::{KeyValue, Responder, Step};
+use transactional::TransactionalEvent;
 
 /// Senders wait when this many commands are queued for one partition.
-const QUEUED_COMMANDS: usize = 1024;
+const MAX_QUEUED_EVENTS: usize = 1024;
 
 /// State that lives in a log. It has no clock, lock or I/O of its own.
 pub(crate) trait Machine: Send + Sized + 'static {
@@ -42,13 +42,13 @@ pub(crate) trait Machine: Send + Sized + 'static {
 
     /// Holds a record back until the transaction of `producer` ends. If that commits, the result
     /// must be as if the record had been applied now, since compaction makes it a plain one.
-    fn stage(&mut self, _producer: ProducerId, _record: Self::Record) {}
+    fn apply_transactional(&mut self, _producer: ProducerId, _record: Self::Record) {}
 
     /// Applies or drops what `producer` has staged, as the marker of its transaction says.
-    fn settle(&mut self, _producer: ProducerId, _verdict: TransactionResult) {}
+    fn complete_transaction(&mut self, _producer: ProducerId, _result: TransactionResult) {}
 
     /// Starts the timers of the state that was just loaded.
-    fn resume(&mut self, step: &mut Step<Self::Record>);
+    fn on_loaded(&mut self, step: &mut Step<Self::Record>);
 
     /// Drops what belongs to topics that the step's image no longer has.
     fn forget_deleted_topics(&mut self, _step: &mut Step<Self::Record>) {}
@@ -64,12 +64,12 @@ pub(crate) trait Machine: Send + Sized + 'static {
 
 type Command<M> = Box<dyn FnOnce(&mut M, &mut Step<<M as Machine>::Record>) + Send>;
 /// A driver serves one partition for one leader epoch.
-type Tenure = (PartitionId, LeaderEpoch);
-type Inbox<M> = mpsc::Sender<Order<M>>;
+type LeaderTerm = (PartitionId, LeaderEpoch);
+type Inbox<M> = mpsc::Sender<Event<M>>;
 
-enum Order<M: Machine> {
-    Plain(Command<M>),
-    Staging(Staging<M>),
+enum Event<M: Machine> {
+    Command(Command<M>),
+    Transactional(TransactionalEvent<M>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -87,7 +87,7 @@ pub(crate) struct Coordinator<M: Machine> {
     partitions: PartitionManager,
     tasks: Tasks,
     /// A partition gets its driver with its first request.
-    drivers: Mutex<BTreeMap<i32, (Tenure, Inbox<M>)>>,
+    drivers: Mutex<BTreeMap<i32, (LeaderTerm, Inbox<M>)>>,
 }
 
 impl<M: Machine> Coordinator<M> {
@@ -117,7 +117,7 @@ impl<M: Machine> Coordinator<M> {
                 for index in coordinator.own_partitions() {
                     // A partition that is stuck must not hold up the others. It misses a round.
                     if let Ok(driver) = coordinator.driver(index) {
-                        let _ = driver.try_send(Order::Plain(Box::new(M::sweep)));
+                        let _ = driver.try_send(Event::Command(Box::new(M::sweep)));
                     }
                 }
             }
@@ -158,16 +158,16 @@ impl<M: Machine> Coordinator<M> {
         T: Send + 'static,
         F: FnOnce(&mut M, &mut Step<M::Record>, Responder<T>) + Send + 'static,
     {
-        self.order(index.into(), |responder| {
-            Order::Plain(Box::new(|machine, step| command(machine, step, responder)))
+        self.enqueue(index.into(), |responder| {
+            Event::Command(Box::new(|machine, step| command(machine, step, responder)))
         })
         .await
     }
 
-    async fn order<T>(
+    async fn enqueue<T>(
         &self,
         index: Option<i32>,
-        order: impl FnOnce(Responder<T>) -> Order<M>,
+        event: impl FnOnce(Responder<T>) -> Event<M>,
     ) -> Answer<T> {
         let Some(index) = index else { return Answer(Err(CoordinatorError::NotCoordinator)) };
         let driver = match self.driver(index) {
@@ -176,7 +176,7 @@ impl<M: Machine> Coordinator<M> {
         };
         let (responder, answer) = Responder::new();
         // A driver that has stopped drops the responder, which is an answer too.
-        let _ = driver.send(order(responder)).await;
+        let _ = driver.send(event(responder)).await;
         Answer(Ok(answer))
     }
 
@@ -204,17 +204,17 @@ impl<M: Machine> Coordinator<M> {
             _ => CoordinatorError::NotCoordinator,
         })?;
         let id = PartitionId { topic: topic.id, index };
-        let tenure = (id, partition.epoch());
+        let term = (id, partition.epoch());
 
         let mut drivers = self.drivers.lock();
         if let Some((_, running)) =
-            drivers.get(&index).filter(|(of, running)| *of == tenure && !running.is_closed())
+            drivers.get(&index).filter(|(of, running)| *of == term && !running.is_closed())
         {
             return Ok(running.clone());
         }
-        let (sender, commands) = mpsc::channel(QUEUED_COMMANDS);
+        let (sender, queue) = mpsc::channel(MAX_QUEUED_EVENTS);
         let (topic, machine) = (self.topic, (self.new_machine)());
-        let run = driver::run(machine, id, partition.clone(), self.partitions.clone(), commands);
+        let run = driver::run(machine, id, partition.clone(), self.partitions.clone(), queue);
         self.tasks.spawn("a coordinator", async move {
             // A partition's error is routine: clients look for their coordinator again.
             if let Err(error) = run.await
@@ -224,7 +224,7 @@ impl<M: Machine> Coordinator<M> {
             }
             Ok(())
         });
-        drivers.insert(index, (tenure, sender.clone()));
+        drivers.insert(index, (term, sender.clone()));
         Ok(sender)
     }
 }

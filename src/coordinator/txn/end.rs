@@ -20,58 +20,60 @@ impl Transactions {
         &mut self,
         step: &mut Step,
         id: &Arc<str>,
-        EndRequest { producer, verdict, protocol }: EndRequest,
-        spare: Option<ProducerId>,
+        EndRequest { producer, verdict: result, protocol }: EndRequest,
+        new_producer_id: Option<ProducerId>,
     ) -> Result<Producer, TxnError> {
-        let bumps = protocol == TransactionVersion::V2 && Rule::EpochPerTransaction.holds();
+        let bumps_epoch = protocol == TransactionVersion::V2 && Rule::EpochPerTransaction.holds();
         // Under the first protocol nothing tells a retry from a call for the next transaction.
-        let retried = self.settled(id)?.filter(|known| bumps && known.was_ended_by(producer));
-        let known = retried.map_or_else(|| self.owned_by(id, producer), Ok)?;
-        let may_be_retry = retried.is_some() || !bumps;
-        let mut next = match known.phase {
-            Phase::Ongoing => known.clone(),
-            Phase::Complete(earlier) if may_be_retry && earlier == verdict => {
-                return self.go_on_after_end(step, id, known.clone(), spare);
+        let retried = self
+            .get_unless_prepared(id)?
+            .filter(|current| bumps_epoch && current.was_ended_by(producer));
+        let current = retried.map_or_else(|| self.owned_by(id, producer), Ok)?;
+        let may_be_retry = retried.is_some() || !bumps_epoch;
+        let mut next = match current.phase {
+            Phase::Ongoing => current.clone(),
+            Phase::Complete(earlier) if may_be_retry && earlier == result => {
+                return self.repeat_end(step, id, current.clone(), new_producer_id);
             }
             // Its first write may still be on its way, and the new epoch shuts that out.
             Phase::Empty | Phase::Complete(_)
-                if !may_be_retry && verdict == TransactionResult::Abort =>
+                if !may_be_retry && result == TransactionResult::Abort =>
             {
-                Transaction { started: Some(step.wall_clock), ..known.clone() }
+                Transaction { started: Some(step.wall_clock), ..current.clone() }
             }
             _ => return Err(TxnError::WrongState),
         };
-        if bumps {
+        if bumps_epoch {
             if next.is_exhausted() {
-                next.next_id = Some(spare.ok_or(TxnError::NeedsProducerId)?);
+                next.next_producer_id = Some(new_producer_id.ok_or(TxnError::NeedsProducerId)?);
             }
-            next.bump();
+            next.bump_epoch();
         }
-        let successor = next.next_id.map_or(next.producer, |id| Producer { id, epoch: 0 });
-        self.decide(step, id, next, verdict);
+        let successor = next.next_producer_id.map_or(next.producer, |id| Producer { id, epoch: 0 });
+        self.prepare(step, id, next, result);
         Ok(successor)
     }
 
     /// A timeout may have used up the last epoch.
-    fn go_on_after_end(
+    fn repeat_end(
         &mut self,
         step: &mut Step,
         id: &Arc<str>,
-        mut known: Transaction,
-        spare: Option<ProducerId>,
+        mut current: Transaction,
+        new_producer_id: Option<ProducerId>,
     ) -> Result<Producer, TxnError> {
-        if known.producer.epoch == i16::MAX {
-            known.switch_producer_id(spare.ok_or(TxnError::NeedsProducerId)?);
-            self.store(step, id, known.clone());
+        if current.producer.epoch == i16::MAX {
+            current.switch_producer_id(new_producer_id.ok_or(TxnError::NeedsProducerId)?);
+            self.store(step, id, current.clone());
         }
-        Ok(known.producer)
+        Ok(current.producer)
     }
 
     /// Aborts the ongoing transaction of `id` under a new epoch.
     pub(super) fn fence(&mut self, step: &mut Step, id: &Arc<str>) {
         let Some(mut next) = self.ids.get(id).cloned() else { return };
-        next.bump();
-        self.decide(step, id, next, TransactionResult::Abort);
+        next.bump_epoch();
+        self.prepare(step, id, next, TransactionResult::Abort);
     }
 }
 
@@ -79,7 +81,7 @@ impl Transaction {
     /// Whether the transaction that ended last was that of `producer`, under the second protocol.
     fn was_ended_by(&self, producer: Producer) -> bool {
         let Some(next_epoch) = producer.epoch.checked_add(1) else { return false };
-        let has_new_id = Some(producer.id) == self.previous_id
+        let has_new_id = Some(producer.id) == self.previous_producer_id
             && (next_epoch, self.producer.epoch) == (i16::MAX, 0);
         match self.phase {
             Phase::Empty | Phase::Ongoing => false,

@@ -20,33 +20,33 @@ impl Transactions {
         &mut self,
         step: &mut Step,
         id: &Arc<str>,
-        InitRequest { timeout, current }: InitRequest,
-        spare: Option<ProducerId>,
+        InitRequest { timeout, current: expected }: InitRequest,
+        new_producer_id: Option<ProducerId>,
     ) -> Result<Producer, TxnError> {
         let fresh = Transaction {
-            producer: Producer { id: spare.unwrap_or_default(), epoch: 0 },
+            producer: Producer { id: new_producer_id.unwrap_or_default(), epoch: 0 },
             last_epoch: None,
-            previous_id: None,
-            next_id: None,
+            previous_producer_id: None,
+            next_producer_id: None,
             timeout,
             phase: Phase::Empty,
             members: Members::new(),
             started: None,
             updated: step.wall_clock,
         };
-        let next = match self.settled(id)? {
+        let next = match self.get_unless_prepared(id)? {
             None if self.ids.len() >= MAX_IDS || self.id_bytes >= MAX_ID_BYTES => {
                 return Err(TxnError::TooManyIds);
             }
-            None => spare.map(|_| fresh).ok_or(TxnError::NeedsProducerId)?,
-            Some(known) if current.is_some_and(|it| !known.has_producer_id_of(it)) => {
+            None => new_producer_id.map(|_| fresh).ok_or(TxnError::NeedsProducerId)?,
+            Some(current) if expected.is_some_and(|it| !current.has_producer_id_of(it)) => {
                 return Err(TxnError::Fenced);
             }
             Some(Transaction { phase: Phase::Ongoing, .. }) => {
                 self.fence(step, id);
                 return Err(TxnError::Concurrent);
             }
-            Some(known) => known.successor(fresh, current, spare)?,
+            Some(current) => current.successor(fresh, expected, new_producer_id)?,
         };
         let producer = next.producer;
         self.store(step, id, next);
@@ -57,27 +57,27 @@ impl Transactions {
 impl Transaction {
     fn has_producer_id_of(&self, producer: Producer) -> bool {
         producer.id == self.producer.id
-            || (Some(producer.id) == self.previous_id && producer.epoch >= i16::MAX - 1)
+            || (Some(producer.id) == self.previous_producer_id && producer.epoch >= i16::MAX - 1)
     }
 
     /// The state after InitProducerId. A retry of the last bump keeps its epoch.
     fn successor(
         &self,
         fresh: Self,
-        current: Option<Producer>,
-        spare: Option<ProducerId>,
+        expected: Option<Producer>,
+        new_producer_id: Option<ProducerId>,
     ) -> Result<Self, TxnError> {
-        let last_epoch = current.map(|producer| producer.epoch);
+        let last_epoch = expected.map(|producer| producer.epoch);
         let is_bump = last_epoch.is_none_or(|epoch| epoch == self.producer.epoch);
         if !is_bump && last_epoch != self.last_epoch {
             return Err(TxnError::Fenced);
         }
         let epoch = self.producer.epoch.saturating_add(is_bump.into());
         if epoch == i16::MAX {
-            spare.ok_or(TxnError::NeedsProducerId)?;
-            return Ok(Self { last_epoch, previous_id: Some(self.producer.id), ..fresh });
+            new_producer_id.ok_or(TxnError::NeedsProducerId)?;
+            return Ok(Self { last_epoch, previous_producer_id: Some(self.producer.id), ..fresh });
         }
         let producer = Producer { epoch, ..self.producer };
-        Ok(Self { producer, last_epoch, previous_id: self.previous_id, ..fresh })
+        Ok(Self { producer, last_epoch, previous_producer_id: self.previous_producer_id, ..fresh })
     }
 }

@@ -3,13 +3,13 @@
 //! Invariant: a decision is committed before its first marker leaves, and its id starts nothing new
 //! until every marker is committed. So whoever loads a decision can deliver it again.
 
-mod courier;
 mod decisions;
 mod end;
 mod error;
 mod init;
-mod markers;
-mod meters;
+mod marker_sender;
+mod marker_writer;
+mod metrics;
 mod partitions;
 mod record;
 #[cfg(test)]
@@ -28,15 +28,15 @@ use crate::base::types::{Producer, ProducerId, Timestamp};
 use crate::config::TransactionConfig;
 use crate::coordinator::runtime::{KeyValue, Machine};
 use crate::protocol::batch::TransactionResult;
-pub(crate) use courier::MarkerSender;
-use decisions::Outbox;
+use decisions::PendingDecisions;
 pub(crate) use end::EndRequest;
 pub(crate) use error::TxnError;
 pub(crate) use init::InitRequest;
-pub(crate) use markers::{MarkerWriter, Target, read_epochs, read_serial};
-pub(crate) use meters::Meters;
+pub(crate) use marker_sender::MarkerSender;
+pub(crate) use marker_writer::{MarkerWriter, Target, read_epochs, read_serial};
+pub(crate) use metrics::Meters;
 use record::Record;
-use timers::Alarms;
+use timers::Timers;
 
 /// Per partition of the transactions topic.
 const MAX_IDS: usize = 100_000;
@@ -73,8 +73,8 @@ pub(crate) struct Transaction {
     /// The epoch before the last bump, which a retry of that bump carries.
     last_epoch: Option<i16>,
     /// The ids before and after the epochs run out.
-    previous_id: Option<ProducerId>,
-    next_id: Option<ProducerId>,
+    previous_producer_id: Option<ProducerId>,
+    next_producer_id: Option<ProducerId>,
     pub(crate) timeout: Duration,
     pub(crate) phase: Phase,
     pub(crate) members: Members,
@@ -87,8 +87,8 @@ pub(crate) struct Transactions {
     config: TransactionConfig,
     ids: BTreeMap<Arc<str>, Transaction>,
     id_bytes: usize,
-    outbox: Outbox,
-    alarms: Alarms,
+    decisions: PendingDecisions,
+    timers: Timers,
     meters: Meters,
 }
 
@@ -117,11 +117,11 @@ impl Transaction {
     }
 
     fn switch_producer_id(&mut self, id: ProducerId) {
-        self.previous_id = Some(self.producer.id);
+        self.previous_producer_id = Some(self.producer.id);
         self.producer = Producer { id, epoch: 0 };
     }
 
-    fn bump(&mut self) {
+    fn bump_epoch(&mut self) {
         self.last_epoch = Some(self.producer.epoch);
         self.producer.epoch = self.producer.epoch.saturating_add(1);
     }
@@ -129,8 +129,8 @@ impl Transaction {
 
 impl Transactions {
     pub(crate) fn new(config: TransactionConfig) -> Self {
-        let (ids, id_bytes, outbox, alarms, meters) = Default::default();
-        Self { config, ids, id_bytes, outbox, alarms, meters }
+        let (ids, id_bytes, decisions, timers, meters) = Default::default();
+        Self { config, ids, id_bytes, decisions, timers, meters }
     }
 
     pub(crate) fn counted_by(self, meters: Meters) -> Self {
@@ -149,20 +149,21 @@ impl Transactions {
     ///
     /// This check comes first. The producer has been told its next epoch, and perhaps its next id,
     /// so to hold those against the state would fence it for good.
-    fn settled(&self, id: &str) -> Result<Option<&Transaction>, TxnError> {
+    fn get_unless_prepared(&self, id: &str) -> Result<Option<&Transaction>, TxnError> {
         match self.ids.get(id) {
             Some(Transaction { phase: Phase::Decided(_), .. }) => Err(TxnError::Concurrent),
-            known => Ok(known),
+            current => Ok(current),
         }
     }
 
     /// The transaction of a request that only its current producer may make. It has no partitions
     /// unless it is ongoing.
     pub(crate) fn owned_by(&self, id: &str, producer: Producer) -> Result<&Transaction, TxnError> {
-        let known = self.settled(id)?.filter(|known| known.producer.id == producer.id);
-        let known = known.ok_or(TxnError::UnknownProducer)?;
-        let is_current = known.producer.epoch == producer.epoch && producer.epoch < i16::MAX;
-        is_current.then_some(known).ok_or(TxnError::Fenced)
+        let current =
+            self.get_unless_prepared(id)?.filter(|current| current.producer.id == producer.id);
+        let current = current.ok_or(TxnError::UnknownProducer)?;
+        let is_current = current.producer.epoch == producer.epoch && producer.epoch < i16::MAX;
+        is_current.then_some(current).ok_or(TxnError::Fenced)
     }
 
     /// Stores the new state of `id`. Call this once every check has passed.
@@ -194,12 +195,12 @@ impl Machine for Transactions {
         }
     }
 
-    fn resume(&mut self, step: &mut Step) {
+    fn on_loaded(&mut self, step: &mut Step) {
         for (id, transaction) in &self.ids {
             match transaction.phase {
-                Phase::Ongoing => self.alarms.set(id, Some(transaction.deadline(step))),
+                Phase::Ongoing => self.timers.set(id, Some(transaction.deadline(step))),
                 Phase::Decided(_) if Rule::ResumeDecisions.holds() => {
-                    self.outbox.post(step, id, transaction)
+                    self.decisions.enqueue(step, id, transaction)
                 }
                 _ => {}
             }
@@ -207,14 +208,14 @@ impl Machine for Transactions {
     }
 
     fn sweep(&mut self, step: &mut Step) {
-        self.alarms.begin_sweep(step.now);
+        self.timers.begin_sweep(step.now);
     }
 
     fn next_deadline(&self) -> Option<Instant> {
-        self.alarms.next()
+        self.timers.next()
     }
 
     fn expire(&mut self, step: &mut Step) {
-        self.ring_alarms(step);
+        self.expire_timers(step);
     }
 }

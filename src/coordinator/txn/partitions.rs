@@ -21,21 +21,21 @@ impl Transactions {
         producer: Producer,
         members: Members,
     ) -> Result<(), TxnError> {
-        let known = self.owned_by(id, producer)?;
+        let current = self.owned_by(id, producer)?;
         let is_old = |(topic, indexes): (&Arc<str>, _)| {
-            known.members.get(topic).is_some_and(|old| old.is_superset(indexes))
+            current.members.get(topic).is_some_and(|old| old.is_superset(indexes))
         };
-        let begins = known.phase != Phase::Ongoing;
+        let begins = current.phase != Phase::Ongoing;
         if !begins && members.iter().all(is_old) {
             return Ok(());
         }
-        let mut next = Transaction { phase: Phase::Ongoing, ..known.clone() };
+        let mut next = Transaction { phase: Phase::Ongoing, ..current.clone() };
         for (topic, indexes) in members {
             next.members.entry(topic).or_default().extend(indexes);
         }
         if begins {
             next.started = Some(step.wall_clock);
-            self.alarms.set(id, Some(next.deadline(step)));
+            self.timers.set(id, Some(next.deadline(step)));
         }
         self.store(step, id, next);
         Ok(())

@@ -19,11 +19,11 @@ use crate::storage::store::damaged;
 
 const KEY_VERSION: i16 = 0;
 const VALUE_VERSION: i16 = 1;
-const PREVIOUS_ID_TAG: u64 = 0;
-const NEXT_ID_TAG: u64 = 1;
+const PREVIOUS_PRODUCER_ID_TAG: u64 = 0;
+const NEXT_PRODUCER_ID_TAG: u64 = 1;
 
 /// By their number in a record.
-const PHASES: [Phase; 6] = [
+const STATES: [Phase; 6] = [
     Phase::Empty,
     Phase::Ongoing,
     Phase::Decided(Commit),
@@ -64,7 +64,7 @@ fn encode_value(transaction: &Transaction) -> Vec<u8> {
     out.put_i64(transaction.producer.id.0);
     out.put_i16(transaction.producer.epoch);
     put_millis(&mut out, transaction.timeout);
-    out.put_u8(PHASES.iter().take_while(|&&phase| phase != transaction.phase).count() as u8);
+    out.put_u8(STATES.iter().take_while(|&&phase| phase != transaction.phase).count() as u8);
     put_array(&mut out, &transaction.members, |out, (topic, indexes)| {
         put_compact(out, topic.as_bytes());
         put_array(out, indexes, |out, &index| out.put_i32(index));
@@ -72,12 +72,13 @@ fn encode_value(transaction: &Transaction) -> Vec<u8> {
     });
     out.put_i64(transaction.updated.0);
     out.put_i64(transaction.started.unwrap_or(Timestamp::NONE).0);
-    let [previous_id, next_id] =
-        [transaction.previous_id, transaction.next_id].map(|id| id.map(|id| id.0.to_be_bytes()));
+    let [previous_producer_id, next_producer_id] =
+        [transaction.previous_producer_id, transaction.next_producer_id]
+            .map(|id| id.map(|id| id.0.to_be_bytes()));
     let last_epoch = transaction.last_epoch.map(i16::to_be_bytes);
     let tagged = [
-        previous_id.as_ref().map(|bytes| (PREVIOUS_ID_TAG, &bytes[..])),
-        next_id.as_ref().map(|bytes| (NEXT_ID_TAG, &bytes[..])),
+        previous_producer_id.as_ref().map(|bytes| (PREVIOUS_PRODUCER_ID_TAG, &bytes[..])),
+        next_producer_id.as_ref().map(|bytes| (NEXT_PRODUCER_ID_TAG, &bytes[..])),
         last_epoch.as_ref().map(|bytes| (LAST_EPOCH_TAG, &bytes[..])),
     ];
     put_tags(&mut out, &tagged.into_iter().flatten().collect::<Vec<_>>());
@@ -89,7 +90,7 @@ fn decode_value(mut value: &[u8]) -> anyhow::Result<Transaction> {
     ensure!(value.try_get_i16()? == VALUE_VERSION, "its version is unknown");
     let producer = Producer { id: ProducerId(value.try_get_i64()?), epoch: value.try_get_i16()? };
     let timeout = millis(value)?;
-    let phase = *PHASES.get(usize::from(value.try_get_u8()?)).context("its state is unknown")?;
+    let phase = *STATES.get(usize::from(value.try_get_u8()?)).context("its state is unknown")?;
     let members = array(value, |value| {
         let member = (compact_string(value)?.into(), numbers(value)?);
         tags(value).map(|_| member)
@@ -98,8 +99,8 @@ fn decode_value(mut value: &[u8]) -> anyhow::Result<Transaction> {
     let mut tags = tags(value)?;
     let mut id = |tag| tags.get_mut(&tag).map(|it| it.try_get_i64().map(ProducerId)).transpose();
     Ok(Transaction {
-        previous_id: id(PREVIOUS_ID_TAG)?,
-        next_id: id(NEXT_ID_TAG)?,
+        previous_producer_id: id(PREVIOUS_PRODUCER_ID_TAG)?,
+        next_producer_id: id(NEXT_PRODUCER_ID_TAG)?,
         last_epoch: tags.get_mut(&LAST_EPOCH_TAG).map(Buf::try_get_i16).transpose()?,
         started: Some(started).filter(|&time| time != Timestamp::NONE),
         producer,

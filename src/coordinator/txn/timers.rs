@@ -11,18 +11,18 @@ use super::record::Record;
 use super::{Phase, Step, Transaction, Transactions};
 
 /// Work goes in slices, so that its batches stay small and requests are served in between.
-const SLICE_IDS: usize = 100;
-const PAUSE: Duration = Duration::from_millis(1);
+const IDS_PER_STEP: usize = 100;
+const SWEEP_PAUSE: Duration = Duration::from_millis(1);
 
 #[derive(Default)]
-pub(super) struct Alarms {
+pub(super) struct Timers {
     by_id: BTreeMap<Arc<str>, Instant>,
     by_time: BTreeSet<(Instant, Arc<str>)>,
     /// When a sweep goes on, and with which id.
     sweep: Option<(Instant, Arc<str>)>,
 }
 
-impl Alarms {
+impl Timers {
     pub(super) fn set(&mut self, id: &Arc<str>, at: Option<Instant>) {
         if let Some(earlier) = self.by_id.remove(id) {
             self.by_time.remove(&(earlier, id.clone()));
@@ -49,31 +49,33 @@ impl Transaction {
 }
 
 impl Transactions {
-    pub(super) fn ring_alarms(&mut self, step: &mut Step) {
-        let due = self.alarms.by_time.iter().take_while(|(at, _)| *at <= step.now);
-        for id in due.take(SLICE_IDS).map(|(_, id)| id.clone()).collect::<Vec<_>>() {
-            self.alarms.set(&id, None);
-            match self.ids.get(&id).map(|known| known.phase) {
+    pub(super) fn expire_timers(&mut self, step: &mut Step) {
+        let due = self.timers.by_time.iter().take_while(|(at, _)| *at <= step.now);
+        for id in due.take(IDS_PER_STEP).map(|(_, id)| id.clone()).collect::<Vec<_>>() {
+            self.timers.set(&id, None);
+            match self.ids.get(&id).map(|current| current.phase) {
                 Some(Phase::Ongoing) => {
                     self.meters.timeouts.increment(1);
                     self.fence(step, &id);
                 }
-                _ => self.stop_waiting_for(step, &id),
+                _ => self.run_waiting_commands(step, &id),
             }
         }
         self.continue_sweep(step);
     }
 
     fn continue_sweep(&mut self, step: &mut Step) {
-        let Some((_, from)) = self.alarms.sweep.take_if(|(at, _)| *at <= step.now) else { return };
+        let Some((_, from)) = self.timers.sweep.take_if(|(at, _)| *at <= step.now) else { return };
         let Some(now) = step.trusted_clock else { return };
         let oldest = now.minus(self.config.id_expiry);
         let mut rest = self.ids.range((Bound::Included(from), Bound::Unbounded));
-        for (id, known) in rest.by_ref().take(SLICE_IDS) {
-            if matches!(known.phase, Phase::Empty | Phase::Complete(_)) && known.updated <= oldest {
+        for (id, current) in rest.by_ref().take(IDS_PER_STEP) {
+            if matches!(current.phase, Phase::Empty | Phase::Complete(_))
+                && current.updated <= oldest
+            {
                 step.records.push(Record { id: id.clone(), transaction: None });
             }
         }
-        self.alarms.sweep = rest.next().map(|(id, _)| (step.now + PAUSE, id.clone()));
+        self.timers.sweep = rest.next().map(|(id, _)| (step.now + SWEEP_PAUSE, id.clone()));
     }
 }

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::{ClassicGroup, Member, Phase, Profile, Protocols};
+use super::{ClassicGroup, ClassicState, Member, Profile, Protocols};
 use crate::config::GroupConfig;
 use crate::coordinator::group::{Caller, GroupError, Groups, MAX_METADATA_BYTES, Responder, Step};
 
 const MAX_PROTOCOLS: usize = 64;
-const MAX_PROMISED_IDS: usize = 10_000;
+const MAX_PENDING_MEMBERS: usize = 10_000;
 
 pub(crate) struct JoinRequest {
     pub(crate) group: String,
@@ -42,7 +42,7 @@ pub(crate) struct Joined {
     pub(crate) members: Vec<(Caller, Bytes)>,
 }
 
-enum Arrival {
+enum JoinKind {
     New,
     Known,
     /// A static member that has restarted, with its previous id.
@@ -59,18 +59,18 @@ impl Groups {
         if let Err(error) = self.check_join_request(&request) {
             return step.reply(responder, Err(error));
         }
-        if self.consumer(&request.group).is_some_and(|group| !group.members.is_empty()) {
-            let joined = self.join_as_guest(step, request);
+        if self.find_consumer_group(&request.group).is_some_and(|group| !group.members.is_empty()) {
+            let joined = self.join_consumer_group(step, request);
             return step.reply(responder, joined);
         }
-        let arrival = match self.check_join(&request) {
-            Ok(arrival) => arrival,
+        let kind = match self.check_join(&request) {
+            Ok(kind) => kind,
             Err(error) => return step.reply(responder, Err(error)),
         };
         let (id, config) = (request.group.clone(), self.config.clone());
         self.end_consumer_group(step, &id);
-        self.get_or_create(&id).classic.join(step, &config, arrival, request, responder);
-        self.set_alarm(&id);
+        self.get_or_create(&id).classic.join(step, &config, kind, request, responder);
+        self.schedule_wakeup(&id);
     }
 
     fn check_join_request(&self, request: &JoinRequest) -> Result<(), GroupError> {
@@ -86,10 +86,10 @@ impl Groups {
         if request.protocols.len() > MAX_PROTOCOLS {
             return Err(GroupError::InconsistentProtocol);
         }
-        self.check_room_for(&request.group)
+        self.check_group_limit(&request.group)
     }
 
-    fn check_join(&mut self, request: &JoinRequest) -> Result<Arrival, GroupError> {
+    fn check_join(&mut self, request: &JoinRequest) -> Result<JoinKind, GroupError> {
         match self.groups.get_mut(&request.group) {
             Some(group) => group.classic.check_join(&self.config, request),
             None if request.caller.member_id.is_empty() => {
@@ -109,7 +109,7 @@ impl ClassicGroup {
         &mut self,
         config: &GroupConfig,
         request: &JoinRequest,
-    ) -> Result<Arrival, GroupError> {
+    ) -> Result<JoinKind, GroupError> {
         let is_shared = |(name, _): &(String, Bytes)| {
             self.members.values().all(|member| member.metadata(name).is_some())
         };
@@ -122,29 +122,30 @@ impl ClassicGroup {
         }
 
         let Caller { member_id, instance_id } = &request.caller;
-        let (arrival, own_id) = if member_id.is_empty() {
-            let previous = instance_id.as_ref().and_then(|instance| self.instances.get(instance));
-            (previous.cloned().map_or(Arrival::New, Arrival::Replacing), previous)
-        } else if instance_id.is_none() && self.promised_ids.contains_key(member_id) {
-            (Arrival::New, None)
+        let (kind, own_id) = if member_id.is_empty() {
+            let previous =
+                instance_id.as_ref().and_then(|instance| self.static_members.get(instance));
+            (previous.cloned().map_or(JoinKind::New, JoinKind::Replacing), previous)
+        } else if instance_id.is_none() && self.pending_members.contains_key(member_id) {
+            (JoinKind::New, None)
         } else {
             self.member(&request.caller)?;
-            (Arrival::Known, Some(member_id))
+            (JoinKind::Known, Some(member_id))
         };
 
         let others = self.members.iter().filter(|(id, _)| Some(*id) != own_id);
         let bytes: usize = others.map(|(_, member)| metadata_bytes(&member.protocols)).sum();
         let is_full = bytes + metadata_bytes(&request.protocols) > MAX_METADATA_BYTES
             || (own_id.is_none() && self.members.len() >= config.max_members)
-            || (member_id.is_empty() && self.promised_ids.len() >= MAX_PROMISED_IDS);
-        if is_full { Err(GroupError::GroupFull) } else { Ok(arrival) }
+            || (member_id.is_empty() && self.pending_members.len() >= MAX_PENDING_MEMBERS);
+        if is_full { Err(GroupError::GroupFull) } else { Ok(kind) }
     }
 
     fn join(
         &mut self,
         step: &mut Step,
         config: &GroupConfig,
-        arrival: Arrival,
+        kind: JoinKind,
         request: JoinRequest,
         responder: Responder<Joined>,
     ) {
@@ -159,42 +160,42 @@ impl ClassicGroup {
             rebalance_timeout: request.rebalance_timeout,
         };
 
-        match arrival {
-            Arrival::New
+        match kind {
+            JoinKind::New
                 if is_first_join && profile.instance_id.is_none() && request.can_rejoin_with_id =>
             {
-                self.promised_ids.insert(id.clone(), step.now + profile.session_timeout);
+                self.pending_members.insert(id.clone(), step.now + profile.session_timeout);
                 return step.reply(responder, Err(GroupError::MemberIdRequired(id)));
             }
-            Arrival::New => {
-                self.promised_ids.remove(&id);
+            JoinKind::New => {
+                self.pending_members.remove(&id);
                 self.protocol_type = Some(request.protocol_type);
                 self.leader.get_or_insert_with(|| id.clone());
-                self.admit(step, &id, Member { profile, protocols, ..Member::default() });
+                self.put_member(step, &id, Member { profile, protocols, ..Member::default() });
             }
-            Arrival::Known => {
+            JoinKind::Known => {
                 let is_leader = self.leader.as_ref() == Some(&id);
                 let mut member = self.members.remove(&id).unwrap_or_default();
                 // The same join again means that its reply was lost. But a stable leader joins
                 // because it wants a new assignment, for partitions that only it has seen.
                 let is_repeat = member.protocols == protocols
-                    && (self.phase == Phase::Syncing
-                        || (self.phase == Phase::Stable && !is_leader));
+                    && (self.state == ClassicState::CompletingRebalance
+                        || (self.state == ClassicState::Stable && !is_leader));
                 let profile = Profile { instance_id: member.profile.instance_id.take(), ..profile };
-                self.admit(step, &id, Member { profile, protocols, ..member });
+                self.put_member(step, &id, Member { profile, protocols, ..member });
                 if is_repeat {
                     return step.reply(responder, Ok(self.joined(&id)));
                 }
             }
-            Arrival::Replacing(old_id) => {
+            JoinKind::Replacing(old_id) => {
                 let mut member = self.members.remove(&old_id).unwrap_or_default();
-                member.refuse(step, &GroupError::FencedInstance);
-                self.admit(step, &id, Member { profile, protocols, ..member });
+                member.fail_waiting_requests(step, &GroupError::FencedInstance);
+                self.put_member(step, &id, Member { profile, protocols, ..member });
                 let is_leader = self.leader.as_ref() == Some(&old_id);
                 if is_leader {
                     self.leader = Some(id.clone());
                 }
-                if self.phase == Phase::Stable && self.vote_on_protocol() == self.protocol {
+                if self.state == ClassicState::Stable && self.select_protocol() == self.protocol {
                     step.records.push(self.to_record(step, |_, member| member.assignment.clone()));
                     let mut joined = Joined { skip_assignment: is_leader, ..self.joined(&id) };
                     if is_leader && !request.can_skip_assignment {
@@ -213,16 +214,16 @@ impl ClassicGroup {
         }
 
         let superseded =
-            self.members.get_mut(&id).and_then(|member| member.joining.replace(responder));
+            self.members.get_mut(&id).and_then(|member| member.awaiting_join.replace(responder));
         if let Some(earlier) = superseded {
             step.reply(earlier, Err(GroupError::RebalanceInProgress));
         }
         self.rebalance_for_join(step, config.initial_rebalance_delay);
     }
 
-    fn admit(&mut self, step: &Step, id: &str, mut member: Member) {
-        member.heard(step.now);
-        self.instances
+    fn put_member(&mut self, step: &Step, id: &str, mut member: Member) {
+        member.renew_session(step.now);
+        self.static_members
             .extend(member.profile.instance_id.clone().map(|instance| (instance, id.to_owned())));
         self.members.insert(id.to_owned(), member);
     }

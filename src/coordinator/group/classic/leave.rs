@@ -11,8 +11,8 @@ impl Groups {
         id: &str,
         leaving: &[Caller],
     ) -> Result<Vec<Result<(), GroupError>>, GroupError> {
-        if self.consumer(id).is_some() {
-            return Ok(self.dismiss(step, id, leaving));
+        if self.find_consumer_group(id).is_some() {
+            return Ok(self.leave_consumer_group(step, id, leaving));
         }
         let group = match self.classic_for_member(id) {
             Err(GroupError::UnknownMember) => {
@@ -23,20 +23,20 @@ impl Groups {
         let members = group.members.len();
         let results = leaving.iter().map(|caller| group.leave(step, caller)).collect();
         group.after_removals(step, members);
-        self.set_alarm(id);
+        self.schedule_wakeup(id);
         Ok(results)
     }
 }
 
 impl ClassicGroup {
     fn leave(&mut self, step: &mut Step, caller: &Caller) -> Result<(), GroupError> {
-        if self.promised_ids.remove(&caller.member_id).is_some() {
+        if self.pending_members.remove(&caller.member_id).is_some() {
             return Ok(());
         }
         // An administrator removes a static member by its instance id alone.
         let id = match &caller.instance_id {
             Some(instance) if caller.member_id.is_empty() => {
-                self.instances.get(instance).ok_or(GroupError::UnknownMember)?.clone()
+                self.static_members.get(instance).ok_or(GroupError::UnknownMember)?.clone()
             }
             _ => self.member(caller).map(|_| caller.member_id.clone())?,
         };
@@ -45,7 +45,7 @@ impl ClassicGroup {
     }
 
     pub(crate) fn expire(&mut self, step: &mut Step) {
-        self.promised_ids.retain(|_, deadline| *deadline > step.now);
+        self.pending_members.retain(|_, deadline| *deadline > step.now);
         let members = self.members.len();
         let late = self
             .members
@@ -59,9 +59,9 @@ impl ClassicGroup {
 
     fn remove(&mut self, step: &mut Step, id: &str) {
         let Some(mut member) = self.members.remove(id) else { return };
-        member.refuse(step, &GroupError::Removed);
+        member.fail_waiting_requests(step, &GroupError::Removed);
         if let Some(instance) = &member.profile.instance_id {
-            self.instances.remove(instance);
+            self.static_members.remove(instance);
         }
         self.leader.take_if(|leader| leader == id);
     }
@@ -70,7 +70,7 @@ impl ClassicGroup {
         if self.members.len() < members_before {
             self.rebalance(step);
         } else {
-            self.try_finish_joining(step);
+            self.try_complete_join(step);
         }
     }
 }

@@ -16,7 +16,7 @@ use bytes::Bytes;
 use tokio::time::Instant;
 
 use super::embedded::{self, CONSUMER};
-use super::record::{Generation, Record, StoredMember};
+use super::record::{GroupMetadata, Record, StoredMember};
 use super::{Caller, GroupError, Responder, Step};
 use crate::base::types::Timestamp;
 pub(crate) use join::{JoinRequest, Joined};
@@ -26,31 +26,31 @@ pub(crate) use sync::{SyncRequest, Synced};
 pub(crate) type Protocols = Vec<(String, Bytes)>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Phase {
+pub(crate) enum ClassicState {
     Empty,
     /// Waiting for every member to join, until `deadline`. A group that was empty also waits
     /// until `not_before`, for members that it does not know yet.
-    Joining {
+    PreparingRebalance {
         deadline: Instant,
         not_before: Option<Instant>,
     },
     /// Waiting for the leader's assignment.
-    Syncing,
+    CompletingRebalance,
     Stable,
 }
 
 pub(crate) struct ClassicGroup {
     pub(crate) id: String,
-    pub(crate) phase: Phase,
+    pub(crate) state: ClassicState,
     pub(crate) generation: i32,
     pub(crate) protocol_type: Option<String>,
     pub(crate) protocol: Option<String>,
     pub(crate) leader: Option<String>,
     pub(crate) members: BTreeMap<String, Member>,
     /// The member id of each static member (KIP-345).
-    pub(crate) instances: BTreeMap<String, String>,
+    pub(crate) static_members: BTreeMap<String, String>,
     /// Ids that were handed out and must come back in a join by the given time (KIP-394).
-    pub(crate) promised_ids: BTreeMap<String, Instant>,
+    pub(crate) pending_members: BTreeMap<String, Instant>,
     /// When the group was last stored, if ever.
     pub(crate) stored_at: Option<Timestamp>,
 }
@@ -60,11 +60,11 @@ pub(crate) struct Member {
     pub(crate) profile: Profile,
     pub(crate) protocols: Protocols,
     pub(crate) assignment: Bytes,
-    pub(crate) session_ends: Option<Instant>,
+    pub(crate) session_deadline: Option<Instant>,
     /// Set from the end of the join phase until the member asks for its assignment.
-    pub(crate) must_sync_by: Option<Instant>,
-    pub(crate) joining: Option<Responder<Joined>>,
-    pub(crate) syncing: Option<Responder<Synced>>,
+    pub(crate) sync_deadline: Option<Instant>,
+    pub(crate) awaiting_join: Option<Responder<Joined>>,
+    pub(crate) awaiting_sync: Option<Responder<Synced>>,
 }
 
 /// What a member says about itself.
@@ -78,14 +78,14 @@ pub(crate) struct Profile {
 }
 
 impl Member {
-    pub(crate) fn heard(&mut self, now: Instant) {
-        self.session_ends = Some(now + self.profile.session_timeout);
+    pub(crate) fn renew_session(&mut self, now: Instant) {
+        self.session_deadline = Some(now + self.profile.session_timeout);
     }
 
     /// A member that waits for us cannot send heartbeats, and so has no deadline.
     pub(crate) fn deadline(&self) -> Option<Instant> {
-        let is_waiting = self.joining.is_some() || self.syncing.is_some();
-        self.session_ends.into_iter().chain(self.must_sync_by).min().filter(|_| !is_waiting)
+        let is_waiting = self.awaiting_join.is_some() || self.awaiting_sync.is_some();
+        self.session_deadline.into_iter().chain(self.sync_deadline).min().filter(|_| !is_waiting)
     }
 
     pub(crate) fn metadata(&self, protocol: &str) -> Option<&Bytes> {
@@ -93,11 +93,11 @@ impl Member {
     }
 
     /// Answers whatever the member is waiting for.
-    pub(crate) fn refuse(&mut self, step: &mut Step, error: &GroupError) {
-        if let Some(responder) = self.joining.take() {
+    pub(crate) fn fail_waiting_requests(&mut self, step: &mut Step, error: &GroupError) {
+        if let Some(responder) = self.awaiting_join.take() {
             step.reply(responder, Err(error.clone()));
         }
-        if let Some(responder) = self.syncing.take() {
+        if let Some(responder) = self.awaiting_sync.take() {
             step.reply(responder, Err(error.clone()));
         }
     }
@@ -107,26 +107,28 @@ impl ClassicGroup {
     pub(crate) fn new(id: String) -> Self {
         Self {
             id,
-            phase: Phase::Empty,
+            state: ClassicState::Empty,
             generation: 0,
             protocol_type: None,
             protocol: None,
             leader: None,
             members: BTreeMap::new(),
-            instances: BTreeMap::new(),
-            promised_ids: BTreeMap::new(),
+            static_members: BTreeMap::new(),
+            pending_members: BTreeMap::new(),
             stored_at: None,
         }
     }
 
     /// Nothing was ever stored for it, and nobody is about to join.
     pub(crate) fn is_unused(&self) -> bool {
-        self.phase == Phase::Empty && self.stored_at.is_none() && self.promised_ids.is_empty()
+        self.state == ClassicState::Empty
+            && self.stored_at.is_none()
+            && self.pending_members.is_empty()
     }
 
     /// Starts the timers of a generation that was just taken on.
-    pub(crate) fn resume(&mut self, step: &mut Step) {
-        self.members.values_mut().for_each(|member| member.heard(step.now));
+    pub(crate) fn start_timers(&mut self, step: &mut Step) {
+        self.members.values_mut().for_each(|member| member.renew_session(step.now));
         // Only a group that comes from the consumer protocol is stored without a leader.
         if self.leader.is_none() {
             self.rebalance(step);
@@ -150,7 +152,8 @@ impl ClassicGroup {
 
     pub(crate) fn member(&mut self, caller: &Caller) -> Result<&mut Member, GroupError> {
         if let Some(instance) = &caller.instance_id
-            && *self.instances.get(instance).ok_or(GroupError::UnknownMember)? != caller.member_id
+            && *self.static_members.get(instance).ok_or(GroupError::UnknownMember)?
+                != caller.member_id
         {
             return Err(GroupError::FencedInstance);
         }
@@ -187,12 +190,14 @@ impl ClassicGroup {
     }
 
     pub(crate) fn next_deadline(&self) -> Option<Instant> {
-        let phase = match self.phase {
-            Phase::Joining { deadline, not_before } => Some(not_before.unwrap_or(deadline)),
+        let state = match self.state {
+            ClassicState::PreparingRebalance { deadline, not_before } => {
+                Some(not_before.unwrap_or(deadline))
+            }
             _ => None,
         };
         let members = self.members.values().filter_map(Member::deadline);
-        members.chain(self.promised_ids.values().copied()).chain(phase).min()
+        members.chain(self.pending_members.values().copied()).chain(state).min()
     }
 
     /// The record of the current members, each with the assignment that `assignment` gives it.
@@ -207,26 +212,27 @@ impl ClassicGroup {
             subscription: self.subscription(member),
             assignment: assignment(id, member),
         });
-        let generation = Generation {
-            number: self.generation,
+        let metadata = GroupMetadata {
+            generation: self.generation,
             protocol_type: self.protocol_type.clone().unwrap_or_default(),
             protocol: self.protocol.clone(),
             leader: self.leader.clone(),
             time: step.wall_clock,
             members: members.collect(),
         };
-        Record::Generation { group: self.id.clone(), generation: Some(generation) }
+        Record::GroupMetadata { group: self.id.clone(), metadata: Some(metadata) }
     }
 
     /// Takes on a stored generation. Members that are already here keep their timers, and the
     /// protocols that the record does not hold.
-    pub(crate) fn apply(&mut self, stored: Generation) {
-        self.phase = if stored.members.is_empty() { Phase::Empty } else { Phase::Stable };
-        self.generation = stored.number;
+    pub(crate) fn apply(&mut self, stored: GroupMetadata) {
+        self.state =
+            if stored.members.is_empty() { ClassicState::Empty } else { ClassicState::Stable };
+        self.generation = stored.generation;
         self.stored_at = Some(stored.time);
         self.protocol_type = Some(stored.protocol_type);
         self.leader = stored.leader;
-        self.instances.clear();
+        self.static_members.clear();
         let mut known = std::mem::take(&mut self.members);
         for StoredMember { id, profile, subscription, assignment } in stored.members {
             let mut member = known.remove(&id).unwrap_or_default();
@@ -234,7 +240,7 @@ impl ClassicGroup {
             if member.metadata(&protocol) != Some(&subscription) {
                 member.protocols = vec![(protocol, subscription)];
             }
-            self.instances
+            self.static_members
                 .extend(profile.instance_id.clone().map(|instance| (instance, id.clone())));
             self.members.insert(id, Member { profile, assignment, ..member });
         }

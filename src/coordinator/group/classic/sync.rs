@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 
-use super::{ClassicGroup, Phase};
+use super::{ClassicGroup, ClassicState};
 use crate::coordinator::group::{Caller, GroupError, Groups, Responder, Step};
 
 pub(crate) struct SyncRequest {
@@ -31,8 +31,8 @@ impl Groups {
         request: SyncRequest,
         responder: Responder<Synced>,
     ) {
-        if self.consumer(&request.group).is_some() {
-            let synced = self.sync_as_guest(step, request);
+        if self.find_consumer_group(&request.group).is_some() {
+            let synced = self.sync_consumer_group(step, request);
             return step.reply(responder, synced);
         }
         match self
@@ -51,13 +51,13 @@ impl Groups {
         caller: &Caller,
         generation: i32,
     ) -> Result<(), GroupError> {
-        if self.consumer(group).is_some() {
-            return self.heartbeat_as_guest(step, group, caller, generation);
+        if self.find_consumer_group(group).is_some() {
+            return self.classic_heartbeat_to_consumer_group(step, group, caller, generation);
         }
         let group = self.classic_for_member(group)?;
-        group.current_member(caller, generation)?.heard(step.now);
-        match group.phase {
-            Phase::Joining { .. } => Err(GroupError::RebalanceInProgress),
+        group.current_member(caller, generation)?.renew_session(step.now);
+        match group.state {
+            ClassicState::PreparingRebalance { .. } => Err(GroupError::RebalanceInProgress),
             _ => Ok(()),
         }
     }
@@ -72,8 +72,8 @@ impl ClassicGroup {
         {
             return Err(GroupError::InconsistentProtocol);
         }
-        match self.phase {
-            Phase::Joining { .. } => Err(GroupError::RebalanceInProgress),
+        match self.state {
+            ClassicState::PreparingRebalance { .. } => Err(GroupError::RebalanceInProgress),
             _ => Ok(()),
         }
     }
@@ -88,12 +88,12 @@ impl ClassicGroup {
             })
         };
         let Some(member) = self.members.get_mut(&request.caller.member_id) else { return };
-        member.must_sync_by = None;
-        member.heard(step.now);
-        if self.phase == Phase::Stable {
+        member.sync_deadline = None;
+        member.renew_session(step.now);
+        if self.state == ClassicState::Stable {
             return step.reply(responder, synced(member.assignment.clone()));
         }
-        if let Some(earlier) = member.syncing.replace(responder) {
+        if let Some(earlier) = member.awaiting_sync.replace(responder) {
             step.reply(earlier, Err(GroupError::RebalanceInProgress));
         }
         if self.leader.as_ref() != Some(&request.caller.member_id) {
@@ -103,8 +103,8 @@ impl ClassicGroup {
         let assignment = |id: &str| request.assignments.get(id).cloned().unwrap_or_default();
         step.records.push(self.to_record(step, |id, _| assignment(id)));
         for (id, member) in &mut self.members {
-            if let Some(responder) = member.syncing.take() {
-                member.heard(step.now);
+            if let Some(responder) = member.awaiting_sync.take() {
+                member.renew_session(step.now);
                 step.reply(responder, synced(assignment(id)));
             }
         }

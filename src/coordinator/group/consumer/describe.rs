@@ -24,12 +24,12 @@ pub(crate) struct ConsumerMemberDescription {
 
 impl Groups {
     pub(crate) fn describe_consumers(&self, id: &str) -> Result<ConsumerDescription, GroupError> {
-        let group = self.consumer(id).ok_or(GroupError::GroupNotFound)?;
+        let group = self.find_consumer_group(id).ok_or(GroupError::GroupNotFound)?;
         let members = group.members.iter().map(|(id, member)| ConsumerMemberDescription {
             id: id.clone(),
             profile: member.clone(),
-            epoch: group.holding(id).epoch,
-            held: group.holding(id).held().collect(),
+            epoch: group.current_assignment(id).epoch,
+            held: group.current_assignment(id).owned().collect(),
             target: group.target(id).clone(),
         });
         Ok(ConsumerDescription {
@@ -48,7 +48,7 @@ impl ConsumerGroup {
             "Empty"
         } else if self.target_epoch() < self.epoch() {
             "Assigning"
-        } else if self.members.keys().all(|id| self.has_arrived(id)) {
+        } else if self.members.keys().all(|id| self.is_reconciled(id)) {
             "Stable"
         } else {
             "Reconciling"
@@ -58,7 +58,25 @@ impl ConsumerGroup {
     /// All that is stored, and all that is derived from it.
     #[cfg(test)]
     pub(crate) fn durable(&self) -> impl PartialEq + std::fmt::Debug {
-        let Self { epoch, target_epoch, members, targets, holdings, matches, holders, .. } = self;
-        (epoch, target_epoch, members, targets, holdings, matches, holders, &self.instances)
+        let Self {
+            epoch,
+            target_epoch,
+            members,
+            targets,
+            current_assignments,
+            resolved_patterns,
+            owner_counts,
+            ..
+        } = self;
+        (
+            epoch,
+            target_epoch,
+            members,
+            targets,
+            current_assignments,
+            resolved_patterns,
+            owner_counts,
+            &self.static_members,
+        )
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crc_fast::{CrcAlgorithm, Digest};
 
-use super::{Change, ConsumerGroup, Epoch, Matches, pattern};
+use super::{Change, ConsumerGroup, GroupEpoch, ResolvedPattern, pattern};
 use crate::cluster::metadata::{Acls, Image, Topic};
 use crate::config::ConsumerConfig;
 use crate::coordinator::group::{Groups, Step};
@@ -13,14 +13,14 @@ use crate::coordinator::group::{Groups, Step};
 /// Tells cheaply whether any topic has come, gone or grown, or an ACL has changed. Most new images
 /// change only an ISR.
 #[derive(Default)]
-pub(crate) struct Fingerprint {
+pub(crate) struct TopicsFingerprint {
     image_version: Option<u64>,
     hash: i64,
     acls: Acls,
     acl_changes: i64,
 }
 
-impl Fingerprint {
+impl TopicsFingerprint {
     fn of(&mut self, image: &Image) -> i64 {
         if self.image_version.replace(image.version) != Some(image.version) {
             self.acl_changes += i64::from(!self.acls.is_copy_of(&image.security.acls));
@@ -45,20 +45,22 @@ impl Groups {
     /// Raises the epoch if the members have changed, or the topics that they subscribe to.
     pub(super) fn update_epoch(&mut self, step: &mut Step, id: &str, members_changed: bool) {
         let fingerprint = self.fingerprint.of(&step.image);
-        let topics_changed = self.known(id).checked != Some(fingerprint);
+        let topics_changed = self.consumer_group(id).checked != Some(fingerprint);
         if !members_changed && !topics_changed {
             return;
         }
-        let matches = self.known(id).match_patterns(step, &self.config.consumer, topics_changed);
-        let matches_changed = !matches.is_empty();
-        self.write(step, id, matches);
+        let resolved =
+            self.consumer_group(id).resolve_patterns(step, &self.config.consumer, topics_changed);
+        let patterns_changed = !resolved.is_empty();
+        self.write(step, id, resolved);
 
-        let group = self.known(id);
+        let group = self.consumer_group(id);
         let (old, topics_hash) = (group.epoch.unwrap_or_default(), group.topics_hash(&step.image));
-        if members_changed || matches_changed || topics_hash != old.topics_hash {
+        if members_changed || patterns_changed || topics_hash != old.topics_hash {
             let emptied_at =
                 group.members.is_empty().then(|| old.emptied_at.unwrap_or(step.wall_clock));
-            let epoch = Epoch { number: old.number.saturating_add(1), topics_hash, emptied_at };
+            let epoch =
+                GroupEpoch { number: old.number.saturating_add(1), topics_hash, emptied_at };
             self.write(step, id, vec![Change::Epoch(Some(epoch))]);
         }
         self.get_or_create(id).consumer.checked = Some(fingerprint);
@@ -71,7 +73,10 @@ impl ConsumerGroup {
         let mut lists = Vec::from_iter(self.members.values().map(|member| &member.topics));
         lists.dedup();
         let lists = BTreeSet::from_iter(lists.into_iter().map(|list| &**list));
-        lists.into_iter().chain(self.matches.values().map(|matches| &matches.topics)).flatten()
+        lists
+            .into_iter()
+            .chain(self.resolved_patterns.values().map(|resolved| &resolved.topics))
+            .flatten()
     }
 
     pub(super) fn existing_topics<'a>(
@@ -88,25 +93,28 @@ impl ConsumerGroup {
     }
 
     /// Matches new patterns, or with `again` all of them, and drops those that nobody has.
-    fn match_patterns(&self, step: &Step, config: &ConsumerConfig, again: bool) -> Vec<Change> {
+    fn resolve_patterns(&self, step: &Step, config: &ConsumerConfig, again: bool) -> Vec<Change> {
         let patterns = self.members.values().map(|member| &member.pattern);
         let patterns = BTreeSet::from_iter(patterns.filter(|pattern| !pattern.is_empty()));
-        let unused = self.matches.keys().filter(|pattern| !patterns.contains(pattern));
+        let unused = self.resolved_patterns.keys().filter(|pattern| !patterns.contains(pattern));
         let mut changes =
-            Vec::from_iter(unused.map(|pattern| Change::Matches(pattern.clone(), None)));
+            Vec::from_iter(unused.map(|pattern| Change::ResolvedPattern(pattern.clone(), None)));
         for pattern in patterns {
-            let known = self.matches.get(pattern).map(|matches| &matches.topics);
+            let known = self.resolved_patterns.get(pattern).map(|resolved| &resolved.topics);
             if known.is_some() && !again {
                 continue;
             }
             let mut topics = pattern::matching_topics(pattern, &step.image);
             if config.heeds_acls {
-                self.hide_topics(pattern, &mut topics, &step.image);
+                self.retain_authorized_topics(pattern, &mut topics, &step.image);
             }
             if known != Some(&topics) {
-                let matches =
-                    Matches { topics, image_version: step.image.version, time: step.wall_clock };
-                changes.push(Change::Matches(pattern.clone(), Some(matches)));
+                let resolved = ResolvedPattern {
+                    topics,
+                    image_version: step.image.version,
+                    time: step.wall_clock,
+                };
+                changes.push(Change::ResolvedPattern(pattern.clone(), Some(resolved)));
             }
         }
         changes

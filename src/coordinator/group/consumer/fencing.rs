@@ -7,7 +7,7 @@ use crate::coordinator::group::{Caller, CommitKind, CommitRequest, Committed, Gr
 impl ConsumerGroup {
     pub(super) fn static_member(&self, instance: &str) -> Option<&str> {
         let (found, member_id) =
-            self.instances.range((instance.to_owned(), String::new())..).next()?;
+            self.static_members.range((instance.to_owned(), String::new())..).next()?;
         (found == instance).then_some(member_id)
     }
 
@@ -29,17 +29,17 @@ impl ConsumerGroup {
         epoch: i32,
         owned: Option<&Partitions>,
     ) -> Result<(), GroupError> {
-        let holding = self.holding(member_id);
-        let is_assigned = |partition| holding.assigned.contains_key(partition);
-        let missed_a_reply = epoch < holding.epoch
-            && epoch == holding.previous_epoch
+        let current = self.current_assignment(member_id);
+        let is_assigned = |partition| current.assigned.contains_key(partition);
+        let missed_a_reply = epoch < current.epoch
+            && epoch == current.previous_epoch
             && owned.is_some_and(|owned| owned.iter().all(is_assigned));
-        if epoch == holding.epoch || missed_a_reply { Ok(()) } else { Err(GroupError::FencedEpoch) }
+        if epoch == current.epoch || missed_a_reply { Ok(()) } else { Err(GroupError::FencedEpoch) }
     }
 
     pub(crate) fn check_epoch(&self, member_id: &str, epoch: i32) -> Result<(), GroupError> {
         match self.members.get(member_id).ok_or(GroupError::UnknownMember)?.guest {
-            _ if epoch == self.holding(member_id).epoch => Ok(()),
+            _ if epoch == self.current_assignment(member_id).epoch => Ok(()),
             Some(_) => Err(GroupError::IllegalGeneration),
             None => Err(GroupError::StaleEpoch),
         }
@@ -56,13 +56,14 @@ impl ConsumerGroup {
         }
         // A commit can cross the heartbeat that raises the epoch. It is good for the partitions
         // that the member has held ever since (KIP-1251).
-        let holding = self.holding(member_id);
+        let current = self.current_assignment(member_id);
         let was_held = |(_, index, committed): &(_, i32, Committed)| {
             let partition = PartitionId { topic: committed.topic_id, index: *index };
-            let granted = holding.assigned.get(&partition).or(holding.revoking.get(&partition));
-            granted.is_some_and(|&granted| granted <= epoch)
+            let assigned_in =
+                current.assigned.get(&partition).or(current.pending_revocation.get(&partition));
+            assigned_in.is_some_and(|&assigned_in| assigned_in <= epoch)
         };
-        if epoch < holding.epoch && request.offsets.iter().all(was_held) {
+        if epoch < current.epoch && request.offsets.iter().all(was_held) {
             return Ok(());
         }
         self.check_epoch(member_id, epoch)

@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{AWAY, Change, ConsumerGroup, Holding, Member, Partitions, pattern};
+use super::{
+    Change, ConsumerGroup, CurrentAssignment, Member, Partitions, STATIC_LEAVE_EPOCH, pattern,
+};
 use crate::cluster::access::Identity;
 use crate::coordinator::group::{Caller, GroupError, Groups, Step};
 
-const JOINING: i32 = 0;
+const JOIN_EPOCH: i32 = 0;
 
 /// A `None` means that the field is as it was in the member's last heartbeat.
 pub(crate) struct Heartbeat {
@@ -64,79 +66,95 @@ impl Groups {
     pub(crate) fn consumer_heartbeat(
         &mut self,
         step: &mut Step,
-        mut beat: Heartbeat,
+        mut request: Heartbeat,
     ) -> Result<Standing, GroupError> {
         let is_offered = |name: &String| {
             self.config.consumer.assignors.iter().any(|assignor| assignor.name() == name)
         };
-        if !beat.assignor.as_ref().is_none_or(is_offered) {
+        if !request.assignor.as_ref().is_none_or(is_offered) {
             return Err(GroupError::UnknownAssignor);
         }
-        if beat.epoch < JOINING {
-            return self.take_leave(step, &beat);
+        if request.epoch < JOIN_EPOCH {
+            return self.leave_by_heartbeat(step, &request);
         }
-        let (id, member_id) = (&beat.group.clone(), &beat.caller.member_id.clone());
-        let is_full = beat.is_full();
+        let (id, member_id) = (&request.group.clone(), &request.caller.member_id.clone());
+        let is_full = request.is_full();
 
         // A join that is refused must leave a classic group as it is, so it is tried on a copy.
-        let plan = match self.consumer(id) {
+        let plan = match self.find_consumer_group(id) {
             Some(_) => None,
-            None if beat.epoch == JOINING => Some(self.plan_upgrade(&step.image, id)?),
+            None if request.epoch == JOIN_EPOCH => Some(self.plan_upgrade(&step.image, id)?),
             None => return Err(GroupError::GroupNotFound),
         };
         let planned = plan.clone().map(ConsumerGroup::from_changes);
-        let group = planned.as_ref().unwrap_or_else(|| self.known(id));
-        let former_id = group.identify(&beat)?.map(str::to_owned);
+        let group = planned.as_ref().unwrap_or_else(|| self.consumer_group(id));
+        let former_id = group.identify(&request)?.map(str::to_owned);
         let former = former_id.as_ref().map(|former_id| &group.members[former_id]);
-        let member = beat.update(former.cloned().unwrap_or_default());
-        if !member.pattern.is_empty() && !group.matches.contains_key(&member.pattern) {
+        let member = request.update(former.cloned().unwrap_or_default());
+        if !member.pattern.is_empty() && !group.resolved_patterns.contains_key(&member.pattern) {
             pattern::compile(&member.pattern)?;
         }
-        group.check_room(&self.config.consumer, id, former_id.as_deref(), member_id, &member)?;
+        group.check_group_size(
+            &self.config.consumer,
+            id,
+            former_id.as_deref(),
+            member_id,
+            &member,
+        )?;
 
         if let Some(plan) = plan {
             self.upgrade(step, id, plan);
         }
-        if let Some(identity) = beat.identity.take() {
+        if let Some(identity) = request.identity.take() {
             self.get_or_create(id).consumer.note_identity(member_id, &member, identity);
         }
-        self.admit(step, id, former_id.as_deref(), member_id, member);
-        let has_news = self.reconcile(step, id, member_id, beat.owned.as_ref());
-        let holding = self.known(id).holding(member_id);
+        self.put_member(step, id, former_id.as_deref(), member_id, member);
+        let assignment_changed = self.reconcile(step, id, member_id, request.owned.as_ref());
+        let current = self.consumer_group(id).current_assignment(member_id);
         let settings = step.image.group_settings.get(id);
         Ok(Standing {
-            epoch: holding.epoch,
+            epoch: current.epoch,
             heartbeat_interval: self.config.consumer.heartbeat_interval.of(settings),
-            assignment: (is_full || has_news).then(|| holding.assigned.keys().copied().collect()),
+            assignment: (is_full || assignment_changed)
+                .then(|| current.assigned.keys().copied().collect()),
         })
     }
 
-    fn take_leave(&mut self, step: &mut Step, beat: &Heartbeat) -> Result<Standing, GroupError> {
-        let (id, member_id) = (&beat.group, &beat.caller.member_id);
-        let group = self.consumer(id).ok_or(GroupError::GroupNotFound)?;
-        group.member(&beat.caller)?;
-        if beat.epoch == AWAY {
+    fn leave_by_heartbeat(
+        &mut self,
+        step: &mut Step,
+        request: &Heartbeat,
+    ) -> Result<Standing, GroupError> {
+        let (id, member_id) = (&request.group, &request.caller.member_id);
+        let group = self.find_consumer_group(id).ok_or(GroupError::GroupNotFound)?;
+        group.member(&request.caller)?;
+        if request.epoch == STATIC_LEAVE_EPOCH {
             // It has let go of everything, but only its assignment is kept for it. The member
             // that takes its place may commit for that from any epoch.
-            let holding = group.holding(member_id);
-            let assigned = holding.assigned.keys().map(|&partition| (partition, 0)).collect();
-            let away = Holding { epoch: AWAY, assigned, revoking: Default::default(), ..*holding };
-            self.write(step, id, vec![Change::Holding(member_id.clone(), Some(away))]);
+            let current = group.current_assignment(member_id);
+            let assigned = current.assigned.keys().map(|&partition| (partition, 0)).collect();
+            let away = CurrentAssignment {
+                epoch: STATIC_LEAVE_EPOCH,
+                assigned,
+                pending_revocation: Default::default(),
+                ..*current
+            };
+            self.write(step, id, vec![Change::CurrentAssignment(member_id.clone(), Some(away))]);
             self.stop_rebalance_timer(id, member_id);
         } else {
             self.remove_members(step, id, &BTreeSet::from([member_id.clone()]));
         }
-        Ok(Standing { epoch: beat.epoch, heartbeat_interval: Duration::ZERO, assignment: None })
+        Ok(Standing { epoch: request.epoch, heartbeat_interval: Duration::ZERO, assignment: None })
     }
 }
 
 impl ConsumerGroup {
     /// The id under which the group knows the sender, or the static member that it replaces.
-    fn identify<'a>(&'a self, beat: &'a Heartbeat) -> Result<Option<&'a str>, GroupError> {
-        let Caller { member_id, instance_id } = &beat.caller;
-        if beat.epoch != JOINING {
-            self.member(&beat.caller)?;
-            self.check_heartbeat_epoch(member_id, beat.epoch, beat.owned.as_ref())?;
+    fn identify<'a>(&'a self, request: &'a Heartbeat) -> Result<Option<&'a str>, GroupError> {
+        let Caller { member_id, instance_id } = &request.caller;
+        if request.epoch != JOIN_EPOCH {
+            self.member(&request.caller)?;
+            self.check_heartbeat_epoch(member_id, request.epoch, request.owned.as_ref())?;
             return Ok(Some(member_id));
         }
         if let Some(member) = self.members.get(member_id) {
@@ -145,7 +163,10 @@ impl ConsumerGroup {
         }
         match instance_id.as_deref().and_then(|instance| self.static_member(instance)) {
             // A classic member stops without a word, so it may always be replaced.
-            Some(id) if self.holding(id).epoch != AWAY && self.members[id].guest.is_none() => {
+            Some(id)
+                if self.current_assignment(id).epoch != STATIC_LEAVE_EPOCH
+                    && self.members[id].guest.is_none() =>
+            {
                 Err(GroupError::InstanceInUse)
             }
             replaced => Ok(replaced),

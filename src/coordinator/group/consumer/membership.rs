@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Change, ConsumerGroup, Holding, Member};
+use super::{Change, ConsumerGroup, CurrentAssignment, Member};
 use crate::config::ConsumerConfig;
 use crate::coordinator::group::{Caller, GroupError, Groups, MAX_METADATA_BYTES, Step};
 
@@ -13,7 +13,7 @@ const MEMBER_BYTES: usize = 256;
 
 impl Groups {
     /// Stores what a member has said, in the place of `former_id`, and brings the target up to date.
-    pub(super) fn admit(
+    pub(super) fn put_member(
         &mut self,
         step: &mut Step,
         id: &str,
@@ -21,7 +21,7 @@ impl Groups {
         member_id: &str,
         member: Member,
     ) {
-        let (group, newcomer) = (self.known(id), Member::default());
+        let (group, newcomer) = (self.consumer_group(id), Member::default());
         let former = former_id.map_or(&newcomer, |former_id| &group.members[former_id]);
         let mut needs_target =
             (&former.topics, &former.pattern) != (&member.topics, &member.pattern);
@@ -30,24 +30,24 @@ impl Groups {
             let mut changes = Vec::new();
             if let Some(replaced) = former_id.filter(|&former_id| former_id != member_id) {
                 changes.extend(tombstones(replaced));
-                changes.extend(group.inheritance(replaced, member_id));
+                changes.extend(group.transfer_assignments(replaced, member_id));
             }
             changes.push(Change::Member(member_id.to_owned(), Some(member)));
             self.write(step, id, changes);
-            needs_target |= assignor != self.known(id).assignor(&self.config.consumer);
+            needs_target |= assignor != self.consumer_group(id).assignor(&self.config.consumer);
         }
         self.update_epoch(step, id, needs_target);
         self.update_target(step, id);
     }
 
     /// LeaveGroup, from a classic member or an administrator. Returns a result for each of `leaving`.
-    pub(crate) fn dismiss(
+    pub(crate) fn leave_consumer_group(
         &mut self,
         step: &mut Step,
         id: &str,
         leaving: &[Caller],
     ) -> Vec<Result<(), GroupError>> {
-        let (group, mut found) = (self.known(id), BTreeSet::new());
+        let (group, mut found) = (self.consumer_group(id), BTreeSet::new());
         let results = leaving.iter().map(|caller| {
             let member_id = match &caller.instance_id {
                 Some(instance) if caller.member_id.is_empty() => {
@@ -71,7 +71,7 @@ impl Groups {
         self.write(step, id, members.iter().flat_map(|member_id| tombstones(member_id)).collect());
         if !self.try_downgrade(step, id) {
             self.update_epoch(step, id, true);
-            if self.known(id).members.is_empty() {
+            if self.consumer_group(id).members.is_empty() {
                 self.update_target(step, id);
             }
         }
@@ -80,21 +80,25 @@ impl Groups {
 
 fn tombstones(member_id: &str) -> [Change; 3] {
     let id = || member_id.to_owned();
-    [Change::Holding(id(), None), Change::Target(id(), None), Change::Member(id(), None)]
+    [Change::CurrentAssignment(id(), None), Change::Target(id(), None), Change::Member(id(), None)]
 }
 
 impl ConsumerGroup {
     /// Hands a static member's partitions to its successor, with no rebalance.
-    fn inheritance(&self, replaced: &str, heir: &str) -> [Change; 2] {
-        let holding = Holding { epoch: 0, previous_epoch: 0, ..self.holding(replaced).clone() };
+    fn transfer_assignments(&self, replaced: &str, successor: &str) -> [Change; 2] {
+        let current = CurrentAssignment {
+            epoch: 0,
+            previous_epoch: 0,
+            ..self.current_assignment(replaced).clone()
+        };
         [
-            Change::Target(heir.to_owned(), Some(self.target(replaced).clone())),
-            Change::Holding(heir.to_owned(), Some(holding)),
+            Change::Target(successor.to_owned(), Some(self.target(replaced).clone())),
+            Change::CurrentAssignment(successor.to_owned(), Some(current)),
         ]
     }
 
     /// Whether the group stays within its bounds with `member` in the place of `former_id`.
-    pub(super) fn check_room(
+    pub(super) fn check_group_size(
         &self,
         config: &ConsumerConfig,
         id: &str,

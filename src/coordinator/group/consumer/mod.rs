@@ -7,17 +7,17 @@
 //! holds it until it has said otherwise or is removed.
 
 mod assign;
+mod classic_members;
 mod describe;
 mod epoch;
 mod fencing;
-mod guests;
 mod heartbeat;
 mod membership;
 mod pattern;
+mod pattern_acls;
 mod reconcile;
 mod target;
 mod timers;
-mod visibility;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -29,31 +29,31 @@ use super::{Groups, Step};
 use crate::base::types::{PartitionId, Timestamp, TopicId};
 use crate::cluster::access::Identity;
 pub(crate) use describe::ConsumerDescription;
-pub(super) use epoch::Fingerprint;
+pub(super) use epoch::TopicsFingerprint;
 pub(crate) use heartbeat::{Heartbeat, Standing};
 pub(crate) use pattern::compile as compile_pattern;
 use timers::Timers;
 
 pub(crate) type Partitions = BTreeSet<PartitionId>;
 /// Partitions, each with the epoch in which the member was granted it (KIP-1251).
-pub(crate) type Grants = BTreeMap<PartitionId, i32>;
+pub(crate) type PartitionEpochs = BTreeMap<PartitionId, i32>;
 
 /// The epoch of a static member that has stopped, and keeps its place until its session ends.
-const AWAY: i32 = -2;
+const STATIC_LEAVE_EPOCH: i32 = -2;
 
 #[derive(Default)]
 pub(crate) struct ConsumerGroup {
-    epoch: Option<Epoch>,
+    epoch: Option<GroupEpoch>,
     target_epoch: Option<i32>,
     pub(crate) members: BTreeMap<String, Member>,
     targets: BTreeMap<String, Partitions>,
-    holdings: BTreeMap<String, Holding>,
+    current_assignments: BTreeMap<String, CurrentAssignment>,
     /// By regular expression.
-    matches: BTreeMap<String, Matches>,
+    resolved_patterns: BTreeMap<String, ResolvedPattern>,
     /// How many holdings name each partition. In the middle of a compacted log it can be several.
-    holders: BTreeMap<PartitionId, u32>,
+    owner_counts: BTreeMap<PartitionId, u32>,
     /// The instance id and the member id of each static member.
-    instances: BTreeSet<(String, String)>,
+    static_members: BTreeSet<(String, String)>,
     timers: BTreeMap<String, Timers>,
     /// The fingerprint of the cluster's topics when the group last looked at them.
     checked: Option<i64>,
@@ -64,17 +64,17 @@ pub(crate) struct ConsumerGroup {
 /// The new value of one key of the log. `None` is a tombstone.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Change {
-    Epoch(Option<Epoch>),
+    Epoch(Option<GroupEpoch>),
     /// The epoch that the targets were made for.
     TargetEpoch(Option<i32>),
     Member(String, Option<Member>),
     Target(String, Option<Partitions>),
-    Holding(String, Option<Holding>),
-    Matches(String, Option<Matches>),
+    CurrentAssignment(String, Option<CurrentAssignment>),
+    ResolvedPattern(String, Option<ResolvedPattern>),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Epoch {
+pub(crate) struct GroupEpoch {
     pub(crate) number: i32,
     /// Of the ids and sizes of the subscribed topics.
     pub(crate) topics_hash: i64,
@@ -94,39 +94,39 @@ pub(crate) struct Member {
     pub(crate) pattern: String,
     pub(crate) rebalance_timeout: Duration,
     pub(crate) assignor: Option<String>,
-    pub(crate) guest: Option<Guest>,
+    pub(crate) guest: Option<ClassicMemberMetadata>,
 }
 
 /// A guest is a member that speaks the classic protocol. Only such a member has these.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Guest {
+pub(crate) struct ClassicMemberMetadata {
     pub(crate) session_timeout: Duration,
     pub(crate) protocols: Protocols,
 }
 
 /// How far a member has come towards its target.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Holding {
+pub(crate) struct CurrentAssignment {
     pub(crate) epoch: i32,
     /// The member still has this one if our last reply was lost.
     pub(crate) previous_epoch: i32,
-    pub(crate) progress: Progress,
-    pub(crate) assigned: Grants,
-    pub(crate) revoking: Grants,
+    pub(crate) state: MemberState,
+    pub(crate) assigned: PartitionEpochs,
+    pub(crate) pending_revocation: PartitionEpochs,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Progress {
+pub(crate) enum MemberState {
     Stable,
     /// It stays in its epoch until it has given up some partitions.
-    Revoking,
+    UnrevokedPartitions,
     /// Others still hold a part of its target.
-    Waiting,
+    UnreleasedPartitions,
 }
 
 /// The topics that a regular expression matches.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Matches {
+pub(crate) struct ResolvedPattern {
     pub(crate) topics: BTreeSet<String>,
     pub(crate) image_version: u64,
     pub(crate) time: Timestamp,
@@ -138,9 +138,9 @@ impl Member {
     }
 }
 
-impl Holding {
-    pub(crate) fn held(&self) -> impl Iterator<Item = PartitionId> {
-        self.assigned.keys().chain(self.revoking.keys()).copied()
+impl CurrentAssignment {
+    pub(crate) fn owned(&self) -> impl Iterator<Item = PartitionId> {
+        self.assigned.keys().chain(self.pending_revocation.keys()).copied()
     }
 }
 
@@ -193,21 +193,25 @@ impl ConsumerGroup {
                 if let Some(old) =
                     set(&mut self.members, id.clone(), member).as_ref().and_then(entry)
                 {
-                    self.instances.remove(&old);
+                    self.static_members.remove(&old);
                 }
-                self.instances.extend(new);
+                self.static_members.extend(new);
             }
             Change::Target(id, target) => drop(set(&mut self.targets, id, target)),
-            Change::Matches(pattern, matches) => drop(set(&mut self.matches, pattern, matches)),
-            Change::Holding(id, holding) => {
-                for partition in holding.iter().flat_map(Holding::held) {
-                    *self.holders.entry(partition).or_default() += 1;
+            Change::ResolvedPattern(pattern, resolved) => {
+                drop(set(&mut self.resolved_patterns, pattern, resolved))
+            }
+            Change::CurrentAssignment(id, current) => {
+                for partition in current.iter().flat_map(CurrentAssignment::owned) {
+                    *self.owner_counts.entry(partition).or_default() += 1;
                 }
-                for partition in set(&mut self.holdings, id, holding).iter().flat_map(Holding::held)
+                for partition in set(&mut self.current_assignments, id, current)
+                    .iter()
+                    .flat_map(CurrentAssignment::owned)
                 {
-                    match self.holders.get_mut(&partition) {
+                    match self.owner_counts.get_mut(&partition) {
                         Some(count @ 2..) => *count -= 1,
-                        _ => drop(self.holders.remove(&partition)),
+                        _ => drop(self.owner_counts.remove(&partition)),
                     }
                 }
             }
@@ -224,18 +228,23 @@ impl ConsumerGroup {
             && self.target_epoch.is_none()
             && self.members.is_empty()
             && self.targets.is_empty()
-            && self.holdings.is_empty()
-            && self.matches.is_empty()
+            && self.current_assignments.is_empty()
+            && self.resolved_patterns.is_empty()
     }
 
     /// One for every key, in the order in which Kafka writes them.
     pub(crate) fn tombstones(&self) -> impl Iterator<Item = Change> {
-        let holdings = self.holdings.keys().map(|id| Change::Holding(id.clone(), None));
-        holdings
+        let current_assignments =
+            self.current_assignments.keys().map(|id| Change::CurrentAssignment(id.clone(), None));
+        current_assignments
             .chain(self.targets.keys().map(|id| Change::Target(id.clone(), None)))
             .chain([Change::TargetEpoch(None)])
             .chain(self.members.keys().map(|id| Change::Member(id.clone(), None)))
-            .chain(self.matches.keys().map(|pattern| Change::Matches(pattern.clone(), None)))
+            .chain(
+                self.resolved_patterns
+                    .keys()
+                    .map(|pattern| Change::ResolvedPattern(pattern.clone(), None)),
+            )
             .chain([Change::Epoch(None)])
     }
 
@@ -256,22 +265,22 @@ impl ConsumerGroup {
         self.targets.get(member_id).unwrap_or(&NONE)
     }
 
-    pub(crate) fn holding(&self, member_id: &str) -> &Holding {
-        static NEW: Holding = Holding {
+    pub(crate) fn current_assignment(&self, member_id: &str) -> &CurrentAssignment {
+        static NEW: CurrentAssignment = CurrentAssignment {
             epoch: 0,
             previous_epoch: 0,
-            progress: Progress::Stable,
-            assigned: Grants::new(),
-            revoking: Grants::new(),
+            state: MemberState::Stable,
+            assigned: PartitionEpochs::new(),
+            pending_revocation: PartitionEpochs::new(),
         };
-        self.holdings.get(member_id).unwrap_or(&NEW)
+        self.current_assignments.get(member_id).unwrap_or(&NEW)
     }
 }
 
 impl Groups {
     /// A consumer group that the step has already found or made.
-    fn known(&self, id: &str) -> &ConsumerGroup {
-        self.consumer(id).expect("the step has checked that the group exists")
+    fn consumer_group(&self, id: &str) -> &ConsumerGroup {
+        self.find_consumer_group(id).expect("the step has checked that the group exists")
     }
 
     /// Records the changes and applies them, so that the rest of the step sees them.

@@ -1,6 +1,6 @@
 //! Moves one member towards its target: first it gives up, then it takes what others have let go.
 
-use super::{Change, ConsumerGroup, Grants, Holding, Partitions, Progress};
+use super::{Change, ConsumerGroup, CurrentAssignment, MemberState, PartitionEpochs, Partitions};
 use crate::cluster::metadata::Image;
 use crate::coordinator::group::{Groups, Step};
 
@@ -14,97 +14,115 @@ impl Groups {
         member_id: &str,
         owned: Option<&Partitions>,
     ) -> bool {
-        let group = self.known(id);
-        let old = group.holding(member_id);
-        let next = group.next_holding(&step.image, member_id, owned);
+        let group = self.consumer_group(id);
+        let old = group.current_assignment(member_id);
+        let next = group.next_assignment(&step.image, member_id, owned);
         let Some(new) = next.filter(|new| new != old) else {
             self.renew_session(step, id, member_id);
             return false;
         };
-        let (has_news, must_revoke) =
-            (!new.assigned.keys().eq(old.assigned.keys()), new.progress == Progress::Revoking);
-        self.write(step, id, vec![Change::Holding(member_id.to_owned(), Some(new))]);
+        let (assignment_changed, must_revoke) = (
+            !new.assigned.keys().eq(old.assigned.keys()),
+            new.state == MemberState::UnrevokedPartitions,
+        );
+        self.write(step, id, vec![Change::CurrentAssignment(member_id.to_owned(), Some(new))]);
         self.renew_session(step, id, member_id);
         self.stop_rebalance_timer(id, member_id);
         if must_revoke {
             self.start_rebalance_timer(step, id, member_id);
         }
-        has_news
+        assignment_changed
     }
 }
 
 impl ConsumerGroup {
-    pub(super) fn has_arrived(&self, member_id: &str) -> bool {
-        let holding = self.holding(member_id);
-        holding.progress == Progress::Stable && holding.epoch == self.target_epoch()
+    pub(super) fn is_reconciled(&self, member_id: &str) -> bool {
+        let current = self.current_assignment(member_id);
+        current.state == MemberState::Stable && current.epoch == self.target_epoch()
     }
 
     /// Whether another member still holds a part of this one's target.
-    pub(super) fn is_blocked(&self, member_id: &str) -> bool {
-        let assigned = &self.holding(member_id).assigned;
+    pub(super) fn has_unreleased_partitions(&self, member_id: &str) -> bool {
+        let assigned = &self.current_assignment(member_id).assigned;
         let mut missing = self.target(member_id).iter().filter(|it| !assigned.contains_key(it));
-        missing.any(|partition| self.holders.contains_key(partition))
+        missing.any(|partition| self.owner_counts.contains_key(partition))
     }
 
-    fn next_holding(
+    fn next_assignment(
         &self,
         image: &Image,
         member_id: &str,
         owned: Option<&Partitions>,
-    ) -> Option<Holding> {
+    ) -> Option<CurrentAssignment> {
         // A member that does not say what it owns may own anything.
-        let may_own = |grants: &Grants| {
-            grants.keys().any(|partition| owned.is_none_or(|owned| owned.contains(partition)))
+        let may_own = |partition_epochs: &PartitionEpochs| {
+            partition_epochs
+                .keys()
+                .any(|partition| owned.is_none_or(|owned| owned.contains(partition)))
         };
-        let (old, target) = (self.holding(member_id), self.target(member_id));
-        if self.has_arrived(member_id) {
+        let (old, target) = (self.current_assignment(member_id), self.target(member_id));
+        if self.is_reconciled(member_id) {
             return None;
         }
-        if may_own(&old.revoking) {
+        if may_own(&old.pending_revocation) {
             return self.without_unsubscribed(image, member_id);
         }
-        let (mut assigned, revoking): (Grants, Grants) =
+        let (mut assigned, pending_revocation): (PartitionEpochs, PartitionEpochs) =
             old.assigned.iter().partition(|(partition, _)| target.contains(partition));
         let previous_epoch = old.epoch.max(0);
-        if may_own(&revoking) {
-            let progress = Progress::Revoking;
-            return Some(Holding {
+        if may_own(&pending_revocation) {
+            let state = MemberState::UnrevokedPartitions;
+            return Some(CurrentAssignment {
                 epoch: old.epoch,
                 previous_epoch,
-                progress,
+                state,
                 assigned,
-                revoking,
+                pending_revocation,
             });
         }
 
         let epoch = self.target_epoch();
         for partition in target {
-            let own = u32::from(old.revoking.contains_key(partition));
-            if self.holders.get(partition).is_none_or(|&holders| holders == own) {
+            let own = u32::from(old.pending_revocation.contains_key(partition));
+            if self.owner_counts.get(partition).is_none_or(|&owners| owners == own) {
                 assigned.entry(*partition).or_insert(epoch);
             }
         }
-        let progress =
-            if assigned.len() == target.len() { Progress::Stable } else { Progress::Waiting };
-        Some(Holding { epoch, previous_epoch, progress, assigned, revoking: Grants::new() })
+        let state = if assigned.len() == target.len() {
+            MemberState::Stable
+        } else {
+            MemberState::UnreleasedPartitions
+        };
+        Some(CurrentAssignment {
+            epoch,
+            previous_epoch,
+            state,
+            assigned,
+            pending_revocation: PartitionEpochs::new(),
+        })
     }
 
     /// A member that is still revoking gets no nearer to its target, but loses at once the topics
     /// that it has unsubscribed from. `None` if there are none.
-    fn without_unsubscribed(&self, image: &Image, member_id: &str) -> Option<Holding> {
-        let (old, member) = (self.holding(member_id), self.members.get(member_id)?);
-        let matched = self.matches.get(&member.pattern).map(|matches| &matches.topics);
+    fn without_unsubscribed(&self, image: &Image, member_id: &str) -> Option<CurrentAssignment> {
+        let (old, member) = (self.current_assignment(member_id), self.members.get(member_id)?);
+        let matched = self.resolved_patterns.get(&member.pattern).map(|resolved| &resolved.topics);
         let is_subscribed = |name: &str| {
             member.topics.contains(name) || matched.is_some_and(|topics| topics.contains(name))
         };
-        let (assigned, mut revoking): (Grants, Grants) =
+        let (assigned, mut pending_revocation): (PartitionEpochs, PartitionEpochs) =
             old.assigned.iter().partition(|(id, _)| {
                 image.topics.get(&id.topic).is_none_or(|topic| is_subscribed(&topic.name))
             });
-        if revoking.is_empty() {
+        if pending_revocation.is_empty() {
             return None;
         }
-        revoking.extend(&old.revoking);
-        Some(Holding { previous_epoch: old.epoch.max(0), assigned, revoking, ..*old })
+        pending_revocation.extend(&old.pending_revocation);
+        Some(CurrentAssignment {
+            previous_epoch: old.epoch.max(0),
+            assigned,
+            pending_revocation,
+            ..*old
+        })
     }
 }

@@ -10,7 +10,7 @@ use crate::coordinator::group::{Groups, Step};
 
 impl Groups {
     pub(super) fn update_target(&mut self, step: &mut Step, id: &str) {
-        let group = self.known(id);
+        let group = self.consumer_group(id);
         if group.target_epoch() == group.epoch() {
             return;
         }
@@ -69,7 +69,8 @@ impl ConsumerGroup {
             alike.entry(run[0].1).or_default().extend(run.iter().map(|&(number, _)| number));
         }
         let subscriptions = alike.into_iter().map(|((names, pattern), members)| {
-            let matched = self.matches.get(pattern).into_iter().flat_map(|found| &found.topics);
+            let matched =
+                self.resolved_patterns.get(pattern).into_iter().flat_map(|found| &found.topics);
             let topics = names.iter().chain(matched).filter_map(|name| image.topic(name));
             let topics = topics.map(|topic| (topic.id, topic.partitions.len() as i32));
             Pool { topics: BTreeSet::from_iter(topics).into_iter().collect(), members }

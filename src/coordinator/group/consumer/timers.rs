@@ -6,14 +6,14 @@ use super::ConsumerGroup;
 use crate::coordinator::group::{Groups, Step};
 
 pub(super) struct Timers {
-    session_ends: Instant,
+    session_deadline: Instant,
     /// Set while the member owes us a revocation, or a classic one a join or a sync.
-    must_act_by: Option<Instant>,
+    rebalance_deadline: Option<Instant>,
 }
 
 impl Timers {
     fn deadline(&self) -> Instant {
-        self.must_act_by.map_or(self.session_ends, |at| at.min(self.session_ends))
+        self.rebalance_deadline.map_or(self.session_deadline, |at| at.min(self.session_deadline))
     }
 }
 
@@ -25,50 +25,52 @@ impl ConsumerGroup {
 
 impl Groups {
     pub(super) fn renew_session(&mut self, step: &Step, id: &str, member_id: &str) {
-        let timeout = match &self.known(id).members[member_id].guest {
+        let timeout = match &self.consumer_group(id).members[member_id].guest {
             Some(guest) => guest.session_timeout,
             None => self.config.consumer.session_timeout.of(step.image.group_settings.get(id)),
         };
-        let session_ends = step.now + timeout;
+        let session_deadline = step.now + timeout;
         let timers = self.get_or_create(id).consumer.timers.entry(member_id.to_owned());
-        timers.or_insert(Timers { session_ends, must_act_by: None }).session_ends = session_ends;
-        self.wake_by(id, session_ends);
+        timers.or_insert(Timers { session_deadline, rebalance_deadline: None }).session_deadline =
+            session_deadline;
+        self.wake_by(id, session_deadline);
     }
 
     /// Gives the member its rebalance timeout, unless that runs already.
     pub(super) fn start_rebalance_timer(&mut self, step: &Step, id: &str, member_id: &str) {
-        let deadline = step.now + self.known(id).members[member_id].rebalance_timeout;
+        let deadline = step.now + self.consumer_group(id).members[member_id].rebalance_timeout;
         if let Some(timers) = self.get_or_create(id).consumer.timers.get_mut(member_id) {
-            timers.must_act_by.get_or_insert(deadline);
+            timers.rebalance_deadline.get_or_insert(deadline);
         }
         self.wake_by(id, deadline);
     }
 
     pub(super) fn stop_rebalance_timer(&mut self, id: &str, member_id: &str) {
         if let Some(timers) = self.get_or_create(id).consumer.timers.get_mut(member_id) {
-            timers.must_act_by = None;
+            timers.rebalance_deadline = None;
         }
     }
 
     /// Unlike `set_alarm`, this does not look at every member.
     fn wake_by(&mut self, id: &str, deadline: Instant) {
-        if self.groups[id].alarm.is_none_or(|alarm| deadline < alarm) {
-            self.move_alarm(id, Some(deadline));
+        if self.groups[id].wakeup.is_none_or(|wakeup| deadline < wakeup) {
+            self.set_wakeup(id, Some(deadline));
         }
     }
 
-    pub(crate) fn resume_consumers(&mut self, step: &Step, id: &str) {
-        let Some(group) = self.consumer(id) else { return };
+    pub(crate) fn start_member_timers(&mut self, step: &Step, id: &str) {
+        let Some(group) = self.find_consumer_group(id) else { return };
         for member_id in &Vec::from_iter(group.members.keys().cloned()) {
             self.renew_session(step, id, member_id);
-            if !self.known(id).holding(member_id).revoking.is_empty() {
+            if !self.consumer_group(id).current_assignment(member_id).pending_revocation.is_empty()
+            {
                 self.start_rebalance_timer(step, id, member_id);
             }
         }
     }
 
-    pub(crate) fn expire_consumers(&mut self, step: &mut Step, id: &str) {
-        let Some(group) = self.consumer(id) else { return };
+    pub(crate) fn expire_members(&mut self, step: &mut Step, id: &str) {
+        let Some(group) = self.find_consumer_group(id) else { return };
         let late = group.timers.iter().filter(|(_, timers)| timers.deadline() <= step.now);
         self.remove_members(step, id, &late.map(|(member_id, _)| member_id.clone()).collect());
     }

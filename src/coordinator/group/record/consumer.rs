@@ -8,7 +8,8 @@ use uuid::Uuid;
 
 use crate::base::types::{PartitionId, Timestamp, TopicId};
 use crate::coordinator::group::consumer::{
-    Change, Epoch, Grants, Guest, Holding, Matches, Member, Progress,
+    Change, ClassicMemberMetadata, CurrentAssignment, GroupEpoch, Member, MemberState,
+    PartitionEpochs, ResolvedPattern,
 };
 use crate::coordinator::group::{Partitions, by_topic};
 use crate::coordinator::runtime::fields::{
@@ -23,8 +24,8 @@ const EPOCH_KEY: i16 = 3;
 const MEMBER_KEY: i16 = 5;
 const TARGET_EPOCH_KEY: i16 = 6;
 const TARGET_KEY: i16 = 7;
-const HOLDING_KEY: i16 = 8;
-const MATCHES_KEY: i16 = 16;
+const CURRENT_ASSIGNMENT_KEY: i16 = 8;
+const RESOLVED_PATTERN_KEY: i16 = 16;
 /// In Kafka, no struct here has more than one tagged field.
 const TAG: u64 = 0;
 /// Opens a tagged struct. One that is left out counts as empty, so a null must be written.
@@ -38,8 +39,12 @@ pub(super) fn encode(key: &mut Vec<u8>, group: &str, change: &Change) -> Option<
         Change::TargetEpoch(epoch) => (TARGET_EPOCH_KEY, None, value(epoch, put_target_epoch)),
         Change::Member(id, member) => (MEMBER_KEY, Some(id), value(member, put_member)),
         Change::Target(id, target) => (TARGET_KEY, Some(id), value(target, put_target)),
-        Change::Holding(id, holding) => (HOLDING_KEY, Some(id), value(holding, put_holding)),
-        Change::Matches(pattern, found) => (MATCHES_KEY, Some(pattern), value(found, put_matches)),
+        Change::CurrentAssignment(id, current) => {
+            (CURRENT_ASSIGNMENT_KEY, Some(id), value(current, put_current_assignment))
+        }
+        Change::ResolvedPattern(pattern, found) => {
+            (RESOLVED_PATTERN_KEY, Some(pattern), value(found, put_resolved_pattern))
+        }
     };
     key.put_i16(kind);
     put_string(key, group);
@@ -60,8 +65,12 @@ pub(super) fn decode(
         TARGET_EPOCH_KEY => Change::TargetEpoch(value.map(Buf::try_get_i32).transpose()?),
         MEMBER_KEY => Change::Member(string(key)?, value.map(member).transpose()?),
         TARGET_KEY => Change::Target(string(key)?, value.map(target).transpose()?),
-        HOLDING_KEY => Change::Holding(string(key)?, value.map(holding).transpose()?),
-        MATCHES_KEY => Change::Matches(string(key)?, value.map(matches).transpose()?),
+        CURRENT_ASSIGNMENT_KEY => {
+            Change::CurrentAssignment(string(key)?, value.map(current_assignment).transpose()?)
+        }
+        RESOLVED_PATTERN_KEY => {
+            Change::ResolvedPattern(string(key)?, value.map(resolved_pattern).transpose()?)
+        }
         _ => bail!("kind {kind} is unknown"),
     })
 }
@@ -73,7 +82,7 @@ fn value<T>(content: &Option<T>, put: fn(&mut Vec<u8>, &T)) -> Option<Vec<u8>> {
     Some(out)
 }
 
-fn put_epoch(out: &mut Vec<u8>, epoch: &Epoch) {
+fn put_epoch(out: &mut Vec<u8>, epoch: &GroupEpoch) {
     out.put_i32(epoch.number);
     let hash = epoch.topics_hash.to_be_bytes();
     match epoch.emptied_at {
@@ -82,12 +91,12 @@ fn put_epoch(out: &mut Vec<u8>, epoch: &Epoch) {
     }
 }
 
-fn epoch(value: &mut &[u8]) -> anyhow::Result<Epoch> {
+fn epoch(value: &mut &[u8]) -> anyhow::Result<GroupEpoch> {
     let number = value.try_get_i32()?;
     let mut tags = tags(value)?;
     let mut field = |tag| tags.get_mut(&tag).map(Buf::try_get_i64).transpose();
     let topics_hash = field(TAG)?.unwrap_or_default();
-    Ok(Epoch { number, topics_hash, emptied_at: field(EMPTIED_AT_TAG)?.map(Timestamp) })
+    Ok(GroupEpoch { number, topics_hash, emptied_at: field(EMPTIED_AT_TAG)?.map(Timestamp) })
 }
 
 fn put_target_epoch(out: &mut Vec<u8>, epoch: &i32) {
@@ -104,10 +113,10 @@ fn put_member(out: &mut Vec<u8>, member: &Member) {
     put_compact(out, &member.pattern);
     put_millis(out, member.rebalance_timeout);
     put_nullable_compact_string(out, member.assignor.as_deref());
-    let Some(guest) = &member.guest else { return put_tags(out, &[(TAG, &[NULL])]) };
+    let Some(classic) = &member.guest else { return put_tags(out, &[(TAG, &[NULL])]) };
     let mut tagged = vec![PRESENT];
-    put_millis(&mut tagged, guest.session_timeout);
-    put_array(&mut tagged, &guest.protocols, |out, (name, metadata)| {
+    put_millis(&mut tagged, classic.session_timeout);
+    put_array(&mut tagged, &classic.protocols, |out, (name, metadata)| {
         put_compact(out, name);
         put_compact(out, metadata);
         put_tags(out, &[]);
@@ -127,11 +136,11 @@ fn member(value: &mut &[u8]) -> anyhow::Result<Member> {
         pattern: compact_string(value)?,
         rebalance_timeout: millis(value)?,
         assignor: nullable_compact_string(value)?,
-        guest: tags(value)?.get_mut(&TAG).map(guest).transpose()?.flatten(),
+        guest: tags(value)?.get_mut(&TAG).map(classic).transpose()?.flatten(),
     })
 }
 
-fn guest(value: &mut &[u8]) -> anyhow::Result<Option<Guest>> {
+fn classic(value: &mut &[u8]) -> anyhow::Result<Option<ClassicMemberMetadata>> {
     if value.try_get_u8()? == NULL {
         return Ok(None);
     }
@@ -141,7 +150,7 @@ fn guest(value: &mut &[u8]) -> anyhow::Result<Option<Guest>> {
         let metadata = Bytes::copy_from_slice(compact(value)?.unwrap_or_default());
         tags(value).map(|_| (name, metadata))
     })?;
-    Ok(Some(Guest { session_timeout, protocols }))
+    Ok(Some(ClassicMemberMetadata { session_timeout, protocols }))
 }
 
 fn put_target(out: &mut Vec<u8>, target: &Partitions) {
@@ -160,20 +169,20 @@ fn target(value: &mut &[u8]) -> anyhow::Result<Partitions> {
     Ok(topics.into_iter().flatten().collect())
 }
 
-fn put_holding(out: &mut Vec<u8>, holding: &Holding) {
-    out.put_i32(holding.epoch);
-    out.put_i32(holding.previous_epoch);
-    out.put_i8(match holding.progress {
-        Progress::Stable => 0,
-        Progress::Revoking => 1,
-        Progress::Waiting => 2,
+fn put_current_assignment(out: &mut Vec<u8>, current: &CurrentAssignment) {
+    out.put_i32(current.epoch);
+    out.put_i32(current.previous_epoch);
+    out.put_i8(match current.state {
+        MemberState::Stable => 0,
+        MemberState::UnrevokedPartitions => 1,
+        MemberState::UnreleasedPartitions => 2,
     });
-    for grants in [&holding.assigned, &holding.revoking] {
-        put_array(out, by_topic(grants.keys()), |out, (topic, indexes)| {
+    for partition_epochs in [&current.assigned, &current.pending_revocation] {
+        put_array(out, by_topic(partition_epochs.keys()), |out, (topic, indexes)| {
             put_topic(out, topic, &indexes);
             let mut epochs = Vec::new();
             put_array(&mut epochs, indexes, |out, index| {
-                out.put_i32(grants[&PartitionId { topic, index }]);
+                out.put_i32(partition_epochs[&PartitionId { topic, index }]);
             });
             put_tags(out, &[(TAG, &epochs)]);
         });
@@ -181,22 +190,22 @@ fn put_holding(out: &mut Vec<u8>, holding: &Holding) {
     put_tags(out, &[]);
 }
 
-fn holding(value: &mut &[u8]) -> anyhow::Result<Holding> {
-    Ok(Holding {
+fn current_assignment(value: &mut &[u8]) -> anyhow::Result<CurrentAssignment> {
+    Ok(CurrentAssignment {
         epoch: value.try_get_i32()?,
         previous_epoch: value.try_get_i32()?,
-        progress: match value.try_get_i8()? {
-            0 => Progress::Stable,
-            1 => Progress::Revoking,
-            2 => Progress::Waiting,
+        state: match value.try_get_i8()? {
+            0 => MemberState::Stable,
+            1 => MemberState::UnrevokedPartitions,
+            2 => MemberState::UnreleasedPartitions,
             other => bail!("a member's state {other} is unknown"),
         },
-        assigned: grants(value)?,
-        revoking: grants(value)?,
+        assigned: partition_epochs(value)?,
+        pending_revocation: partition_epochs(value)?,
     })
 }
 
-fn grants(value: &mut &[u8]) -> anyhow::Result<Grants> {
+fn partition_epochs(value: &mut &[u8]) -> anyhow::Result<PartitionEpochs> {
     let topics: Vec<_> = array(value, |value| {
         let partitions = topic(value)?;
         let epochs: Vec<_> =
@@ -207,15 +216,15 @@ fn grants(value: &mut &[u8]) -> anyhow::Result<Grants> {
     Ok(topics.into_iter().flatten().collect())
 }
 
-fn put_matches(out: &mut Vec<u8>, matches: &Matches) {
-    put_names(out, &matches.topics);
-    out.put_u64(matches.image_version);
-    out.put_i64(matches.time.0);
+fn put_resolved_pattern(out: &mut Vec<u8>, resolved_pattern: &ResolvedPattern) {
+    put_names(out, &resolved_pattern.topics);
+    out.put_u64(resolved_pattern.image_version);
+    out.put_i64(resolved_pattern.time.0);
     put_tags(out, &[]);
 }
 
-fn matches(value: &mut &[u8]) -> anyhow::Result<Matches> {
-    Ok(Matches {
+fn resolved_pattern(value: &mut &[u8]) -> anyhow::Result<ResolvedPattern> {
+    Ok(ResolvedPattern {
         topics: array(value, compact_string)?,
         image_version: value.try_get_u64()?,
         time: Timestamp(value.try_get_i64()?),

@@ -23,27 +23,27 @@ use crate::protocol::extensions::EXPIRY_TAG;
 use crate::storage::store::damaged;
 
 const OFFSET_KEY: i16 = 1;
-const GENERATION_KEY: i16 = 2;
+const GROUP_METADATA_KEY: i16 = 2;
 /// The first version with the topic's id, which Kafka has written since 4.1.
 const OFFSET_VERSION: i16 = 4;
 /// Read, but never written. Releases that had `offsets.topic.value.version=3` wrote Kafka's version
 /// 3, followed by the tagged fields of version 4.
 const OLD_OFFSET_VERSION: i16 = 3;
-const GENERATION_VERSION: i16 = 3;
+const GROUP_METADATA_VERSION: i16 = 3;
 const TOPIC_ID_TAG: u64 = 0;
 
 /// A `None` makes it a tombstone.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Record {
     Offset { group: String, topic: String, partition: i32, committed: Option<Committed> },
-    Generation { group: String, generation: Option<Generation> },
+    GroupMetadata { group: String, metadata: Option<GroupMetadata> },
     Consumer { group: String, change: Change },
 }
 
 /// A classic group that has become stable or empty.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Generation {
-    pub(super) number: i32,
+pub(crate) struct GroupMetadata {
+    pub(super) generation: i32,
     pub(super) protocol_type: String,
     pub(super) protocol: Option<String>,
     pub(super) leader: Option<String>,
@@ -70,10 +70,10 @@ impl Record {
                 key.put_i32(*partition);
                 committed.as_ref().map(encode_offset)
             }
-            Self::Generation { group, generation } => {
-                key.put_i16(GENERATION_KEY);
+            Self::GroupMetadata { group, metadata } => {
+                key.put_i16(GROUP_METADATA_KEY);
                 put_string(&mut key, group);
-                generation.as_ref().map(encode_generation)
+                metadata.as_ref().map(encode_group_metadata)
             }
             Self::Consumer { group, change } => consumer::encode(&mut key, group, change),
         };
@@ -99,10 +99,12 @@ impl Record {
                         .transpose()?,
                 })
             }
-            (GENERATION_KEY, Some(GENERATION_VERSION) | None, value) => Ok(Self::Generation {
-                group: string(key)?,
-                generation: value.map(generation).transpose()?,
-            }),
+            (GROUP_METADATA_KEY, Some(GROUP_METADATA_VERSION) | None, value) => {
+                Ok(Self::GroupMetadata {
+                    group: string(key)?,
+                    metadata: value.map(group_metadata).transpose()?,
+                })
+            }
             (kind, Some(consumer::VERSION) | None, value) => Ok(Self::Consumer {
                 group: string(key)?,
                 change: consumer::decode(kind, key, value)?,
@@ -146,16 +148,16 @@ fn offset(value: &mut &[u8], version: i16) -> anyhow::Result<Committed> {
     })
 }
 
-fn encode_generation(generation: &Generation) -> Vec<u8> {
+fn encode_group_metadata(group_metadata: &GroupMetadata) -> Vec<u8> {
     let mut out = buffer();
-    out.put_i16(GENERATION_VERSION);
-    put_string(&mut out, &generation.protocol_type);
-    out.put_i32(generation.number);
-    put_nullable_string(&mut out, generation.protocol.as_deref());
-    put_nullable_string(&mut out, generation.leader.as_deref());
-    out.put_i64(generation.time.0);
-    out.put_u32(generation.members.len() as u32);
-    for StoredMember { id, profile, subscription, assignment } in &generation.members {
+    out.put_i16(GROUP_METADATA_VERSION);
+    put_string(&mut out, &group_metadata.protocol_type);
+    out.put_i32(group_metadata.generation);
+    put_nullable_string(&mut out, group_metadata.protocol.as_deref());
+    put_nullable_string(&mut out, group_metadata.leader.as_deref());
+    out.put_i64(group_metadata.time.0);
+    out.put_u32(group_metadata.members.len() as u32);
+    for StoredMember { id, profile, subscription, assignment } in &group_metadata.members {
         put_string(&mut out, id);
         put_nullable_string(&mut out, profile.instance_id.as_deref());
         put_string(&mut out, &profile.client_id);
@@ -171,10 +173,10 @@ fn encode_generation(generation: &Generation) -> Vec<u8> {
 }
 
 /// Fields are read in the order in which they are written here.
-fn generation(value: &mut &[u8]) -> anyhow::Result<Generation> {
-    Ok(Generation {
+fn group_metadata(value: &mut &[u8]) -> anyhow::Result<GroupMetadata> {
+    Ok(GroupMetadata {
         protocol_type: string(value)?,
-        number: value.try_get_i32()?,
+        generation: value.try_get_i32()?,
         protocol: nullable_string(value)?,
         leader: nullable_string(value)?,
         time: Timestamp(value.try_get_i64()?),

@@ -12,7 +12,7 @@ fn moving(a: &str, b: &str, then: &str) -> String {
     )
 }
 
-/// Epoch 3, with `a` holding `t0` and `b` holding `t1`.
+/// GroupEpoch 3, with `a` holding `t0` and `b` holding `t1`.
 pub(super) fn stable(a: &str, b: &str, then: &str) -> String {
     let settle = format!(
         "beat {a} 2 owns=t0 -> a: 3

@@ -40,7 +40,7 @@ fn a_live_group_goes_to_the_consumer_protocol_and_back() {
 }
 
 #[test]
-fn a_cooperative_guest_revokes_before_another_member_takes_over() {
+fn a_cooperative_classic_member_revokes_before_another_member_takes_over() {
     check(
         "join a -> a: 1 range leads 1
          sync a 1 a=t0,t1 -> a: [t0 t1]
@@ -66,7 +66,7 @@ fn an_upgrade_respects_a_classic_revocation_that_is_under_way() {
 }
 
 #[test]
-fn a_waiting_guest_is_called_back_once_its_partition_is_free() {
+fn a_waiting_classic_member_is_called_back_once_its_partition_is_free() {
     check(
         r#"beat a 0 -> a: 2 [t0 t1]
            join4 b -> b: MemberIdRequired("b")
@@ -92,13 +92,13 @@ fn an_upgrade_sends_back_the_members_that_wait() {
 }
 
 #[test]
-fn a_guest_that_only_sends_heartbeats_is_removed() {
+fn a_classic_member_that_only_sends_heartbeats_is_removed() {
     let wait = "heartbeat a 2 -> a: RebalanceInProgress\nadvance 8\n".repeat(4);
     check(&mixed(&format!("{wait}describe -> Assigning 5 uniform c[t2]")));
 }
 
 #[test]
-fn guests_must_be_consumers_with_a_protocol_in_common() {
+fn classic_members_must_be_consumers_with_a_protocol_in_common() {
     check(&mixed(
         "join d sticky -> d: InconsistentProtocol
          join d type=connect -> d: InconsistentProtocol

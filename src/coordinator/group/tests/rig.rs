@@ -89,7 +89,7 @@ impl Rig {
         for group in self.groups.groups.values() {
             assert!(group.consumer.is_blank() || group.classic.is_unused(), "it has two protocols");
         }
-        self.step(Groups::resume);
+        self.step(Groups::on_loaded);
     }
 
     pub(super) fn change_image(&mut self, record: Record) {

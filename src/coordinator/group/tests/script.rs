@@ -166,9 +166,9 @@ impl Scenario {
         self.rig.step(|groups, step| groups.join(step, request, responder));
     }
 
-    fn sync(&mut self, name: &str, generation: i32, shares: &Options) {
+    fn sync(&mut self, name: &str, generation: i32, assignments: &Options) {
         let image = self.rig.image.clone();
-        let share =
+        let assignment =
             |list| embedded::assignment(&image, &Default::default(), &partitions(&image, list));
         let request = SyncRequest {
             group: GROUP.to_owned(),
@@ -176,7 +176,10 @@ impl Scenario {
             generation,
             protocol_type: None,
             protocol: None,
-            assignments: shares.iter().map(|(&id, list)| (id.to_owned(), share(list))).collect(),
+            assignments: assignments
+                .iter()
+                .map(|(&id, list)| (id.to_owned(), assignment(list)))
+                .collect(),
         };
         let responder = self.expect(name, move |synced: Synced| {
             show(&image, &embedded::assigned(&image, &synced.assignment).unwrap())

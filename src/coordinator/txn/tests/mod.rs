@@ -8,7 +8,7 @@ mod script;
 use script::check;
 
 #[test]
-fn the_first_protocol_keeps_its_epoch() {
+fn transaction_version_1_keeps_its_epoch() {
     check(
         "init -> 1.0
          commit 1.0 -> WrongState
@@ -29,7 +29,7 @@ fn the_first_protocol_keeps_its_epoch() {
 }
 
 #[test]
-fn the_second_protocol_tells_a_retry_from_the_next_transaction() {
+fn transaction_version_2_tells_a_retry_from_the_next_transaction() {
     check(
         "init -> 1.0
          add 1.0 t0 -> ok
@@ -64,7 +64,7 @@ fn a_new_producer_aborts_and_fences_the_old_one() {
 }
 
 #[test]
-fn a_fenced_producer_is_not_given_the_epoch_of_one_on_the_first_protocol() {
+fn a_fenced_producer_is_not_given_the_epoch_of_one_on_transaction_version_1() {
     check(
         "init -> 1.0
          init -> 1.1

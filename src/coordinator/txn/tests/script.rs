@@ -40,7 +40,7 @@ pub(super) fn check(script: &str) {
         replies,
         collected: oneshot::channel().1,
     };
-    scenario.send_courier();
+    scenario.poll_decisions();
     for line in script.lines() {
         let (command, expected) = line.split_once("->").unwrap_or((line, ""));
         scenario.run(&Vec::from_iter(command.split_whitespace()));
@@ -67,12 +67,14 @@ fn show_with(head: &str, producer: Producer, members: &Members) -> String {
 
 impl Scenario {
     fn run(&mut self, words: &[&str]) {
-        let spare = Some(ProducerId(self.last_id.0 + 1));
+        let new_producer_id = Some(ProducerId(self.last_id.0 + 1));
         match *words {
-            ["init", ref current @ ..] => {
-                let current = current.first().copied().map(producer);
-                let request = InitRequest { timeout: TIMEOUT, current };
-                self.ask(move |machine, step, id| machine.init(step, id, request, spare).map(show));
+            ["init", ref expected @ ..] => {
+                let expected = expected.first().copied().map(producer);
+                let request = InitRequest { timeout: TIMEOUT, current: expected };
+                self.ask(move |machine, step, id| {
+                    machine.init(step, id, request, new_producer_id).map(show)
+                });
             }
             ["add", sender, list] => {
                 let (sender, mut members) = (producer(sender), Members::new());
@@ -93,7 +95,9 @@ impl Scenario {
                         TransactionVersion::V1
                     },
                 };
-                self.ask(move |machine, step, id| machine.end(step, id, request, spare).map(show));
+                self.ask(move |machine, step, id| {
+                    machine.end(step, id, request, new_producer_id).map(show)
+                });
             }
             ["markers"] => self.deliver_markers(),
             ["advance", time] => {
@@ -105,18 +109,18 @@ impl Scenario {
             }
             ["restart"] => self.restart(),
             ["set-epoch", epoch] => self.step(|machine, step| {
-                let mut known = machine.ids[ID].clone();
-                known.producer.epoch = epoch.parse().unwrap();
-                machine.store(step, &ID.into(), known);
+                let mut current = machine.ids[ID].clone();
+                current.producer.epoch = epoch.parse().unwrap();
+                machine.store(step, &ID.into(), current);
             }),
             ["show"] => {
-                let known = self.machine.get(ID);
-                let text = known.map(|it| show_with(it.phase.name(), it.producer, &it.members));
+                let current = self.machine.get(ID);
+                let text = current.map(|it| show_with(it.phase.name(), it.producer, &it.members));
                 self.replies.send(text.unwrap_or("none".into())).unwrap();
             }
             _ => panic!("unknown command {words:?}"),
         }
-        self.last_id = self.machine.get(ID).map_or(self.last_id, |known| known.producer.id);
+        self.last_id = self.machine.get(ID).map_or(self.last_id, |current| current.producer.id);
     }
 
     fn step(&mut self, command: impl FnOnce(&mut Transactions, &mut Step)) {
@@ -143,20 +147,20 @@ impl Scenario {
         });
     }
 
-    fn send_courier(&mut self) {
-        let courier;
-        (courier, self.collected) = Responder::new();
-        self.step(|machine, step| machine.collect(step, courier));
+    fn poll_decisions(&mut self) {
+        let marker_sender;
+        (marker_sender, self.collected) = Responder::new();
+        self.step(|machine, step| machine.poll_decisions(step, marker_sender));
     }
 
     fn deliver_markers(&mut self) {
         let Ok(decisions) = self.collected.try_recv() else { return };
-        for Decision { id, marker, serial, members } in decisions.unwrap() {
-            let verdict = format!("{:?}", marker.verdict);
-            self.replies.send(show_with(&verdict, marker.producer, &members)).unwrap();
-            self.step(|machine, step| machine.complete(step, &id, serial));
+        for Decision { id, marker, decision_position, members } in decisions.unwrap() {
+            let result = format!("{:?}", marker.verdict);
+            self.replies.send(show_with(&result, marker.producer, &members)).unwrap();
+            self.step(|machine, step| machine.complete(step, &id, decision_position));
         }
-        self.send_courier();
+        self.poll_decisions();
     }
 
     fn advance(&mut self, time: Duration) {
@@ -176,7 +180,7 @@ impl Scenario {
         }
         assert_eq!(loaded.ids, self.machine.ids);
         self.machine = loaded;
-        self.step(Transactions::resume);
-        self.send_courier();
+        self.step(Transactions::on_loaded);
+        self.poll_decisions();
     }
 }

@@ -46,8 +46,8 @@ pub(super) fn range(pools: &[Pool], members: usize) -> Vec<Vec<PartitionId>> {
         for &(topic, count) in &pool.topics {
             let mut rest = (0..count).map(|index| PartitionId { topic, index });
             for (served, &member) in pool.members.iter().enumerate().take(count as usize) {
-                let share = rest.len().div_ceil(pool.members.len() - served);
-                targets[member].extend(rest.by_ref().take(share));
+                let size = rest.len().div_ceil(pool.members.len() - served);
+                targets[member].extend(rest.by_ref().take(size));
             }
         }
     }

@@ -91,7 +91,7 @@ fn a_partition_that_two_members_claim_goes_to_one() {
 }
 
 #[test]
-fn a_large_group_moves_only_the_share_of_who_comes_or_goes() {
+fn a_large_group_moves_only_the_partitions_of_who_comes_or_goes() {
     let topics: Vec<_> = (0..200).map(|number| topic(number, 250)).collect();
     let pool = |members| [Pool { topics: topics.clone(), members: (0..members).collect() }];
     let before = run_uniform(&pool(999), &vec![Partitions::new(); 999]);

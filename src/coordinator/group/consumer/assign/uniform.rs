@@ -12,29 +12,30 @@ use crate::coordinator::group::Partitions;
 const MAX_PASSES: usize = 100;
 
 /// What each member of a pool has from it, by its place in the pool. The last goes first.
-type Shares = Vec<Vec<PartitionId>>;
+type Assignments = Vec<Vec<PartitionId>>;
 
 pub(crate) fn uniform(pools: &[Pool], previous: &[&Partitions]) -> Vec<Vec<PartitionId>> {
     // Topics with few subscribers go first, while those still have room.
     let mut pools: Vec<_> = pools.iter().collect();
     pools.sort_by_key(|pool| pool.members.len());
     let mut loads = vec![0; previous.len()];
-    let (mut shares, free) = keep(&pools, previous, &mut loads);
-    for ((pool, shares), free) in pools.iter().zip(&mut shares).zip(free) {
-        deal(pool, shares, free, &mut loads);
+    let (mut assignments, free) = keep(&pools, previous, &mut loads);
+    for ((pool, assignments), free) in pools.iter().zip(&mut assignments).zip(free) {
+        deal(pool, assignments, free, &mut loads);
     }
     for _ in 0..MAX_PASSES {
-        let each = pools.iter().zip(&mut shares);
-        if each.map(|(pool, shares)| level(pool, shares, &mut loads)).sum::<usize>() == 0 {
+        let each = pools.iter().zip(&mut assignments);
+        if each.map(|(pool, assignments)| level(pool, assignments, &mut loads)).sum::<usize>() == 0
+        {
             break;
         }
     }
-    let mut targets: Shares = vec![Vec::new(); previous.len()];
-    for (pool, shares) in pools.iter().zip(shares) {
-        for (&member, share) in pool.members.iter().zip(shares) {
+    let mut targets: Assignments = vec![Vec::new(); previous.len()];
+    for (pool, assignments) in pools.iter().zip(assignments) {
+        for (&member, assignment) in pool.members.iter().zip(assignments) {
             match &mut targets[member] {
-                target if target.is_empty() => *target = share,
-                target => target.extend(share),
+                target if target.is_empty() => *target = assignment,
+                target => target.extend(assignment),
             }
         }
     }
@@ -46,38 +47,39 @@ fn keep(
     pools: &[&Pool],
     previous: &[&Partitions],
     loads: &mut [usize],
-) -> (Vec<Shares>, Vec<Vec<PartitionId>>) {
+) -> (Vec<Assignments>, Vec<Vec<PartitionId>>) {
     let mut topics = BTreeMap::new();
     for (number, pool) in pools.iter().enumerate() {
         let all_free = |&(topic, count)| (topic, (number, vec![true; count as usize]));
         topics.extend(pool.topics.iter().map(all_free));
     }
-    let mut shares = Vec::from_iter(pools.iter().map(|pool| vec![Vec::new(); pool.members.len()]));
+    let mut assignments =
+        Vec::from_iter(pools.iter().map(|pool| vec![Vec::new(); pool.members.len()]));
     for (member, partitions) in previous.iter().enumerate() {
         for &partition in *partitions {
             if let Some((number, free)) = topics.get_mut(&partition.topic)
                 && let Ok(place) = pools[*number].members.binary_search(&member)
                 && free.get_mut(partition.index as usize).is_some_and(std::mem::take)
             {
-                shares[*number][place].push(partition);
+                assignments[*number][place].push(partition);
                 loads[member] += 1;
             }
         }
     }
     // A member then gives up a little of every topic, rather than one topic whole.
-    for share in shares.iter_mut().flatten() {
-        share.sort_unstable_by_key(|partition| (partition.index, partition.topic));
+    for assignment in assignments.iter_mut().flatten() {
+        assignment.sort_unstable_by_key(|partition| (partition.index, partition.topic));
     }
     let mut rest = vec![Vec::new(); pools.len()];
     for (topic, (number, free)) in topics {
         let indexes = (0..).zip(free).filter(|&(_, is_free)| is_free);
         rest[number].extend(indexes.map(|(index, _)| PartitionId { topic, index }));
     }
-    (shares, rest)
+    (assignments, rest)
 }
 
 /// Gives each free partition to the member that has the fewest.
-fn deal(pool: &Pool, shares: &mut Shares, free: Vec<PartitionId>, loads: &mut [usize]) {
+fn deal(pool: &Pool, assignments: &mut Assignments, free: Vec<PartitionId>, loads: &mut [usize]) {
     let places = pool.members.iter().enumerate();
     let mut lightest =
         BinaryHeap::from_iter(places.map(|(place, &it)| Reverse((loads[it], place))));
@@ -85,14 +87,14 @@ fn deal(pool: &Pool, shares: &mut Shares, free: Vec<PartitionId>, loads: &mut [u
         let Reverse((load, place)) = &mut *lightest.peek_mut().expect("a pool has members");
         *load += 1;
         loads[pool.members[*place]] += 1;
-        shares[*place].push(partition);
+        assignments[*place].push(partition);
     }
 }
 
 /// Moves partitions from the fullest member to the emptiest while that helps. Returns how many.
-fn level(pool: &Pool, shares: &mut Shares, loads: &mut [usize]) -> usize {
+fn level(pool: &Pool, assignments: &mut Assignments, loads: &mut [usize]) -> usize {
     let places = || pool.members.iter().enumerate().map(|(place, &member)| (loads[member], place));
-    let givers = || places().filter(|&(_, place)| !shares[place].is_empty());
+    let givers = || places().filter(|&(_, place)| !assignments[place].is_empty());
     let helps = |most: usize, least: usize| most > least + 1;
     if !givers().max().zip(places().min()).is_some_and(|(most, least)| helps(most.0, least.0)) {
         return 0;
@@ -103,11 +105,11 @@ fn level(pool: &Pool, shares: &mut Shares, loads: &mut [usize]) -> usize {
     while let Some(((most, giver), (least, taker))) = givers.pop_last().zip(takers.pop_first())
         && helps(most, least)
     {
-        let partition = shares[giver].pop();
-        shares[taker].extend(partition);
+        let partition = assignments[giver].pop();
+        assignments[taker].extend(partition);
         loads[pool.members[giver]] -= 1;
         loads[pool.members[taker]] += 1;
-        givers.extend((!shares[giver].is_empty()).then_some((most - 1, giver)));
+        givers.extend((!assignments[giver].is_empty()).then_some((most - 1, giver)));
         takers.insert((least + 1, taker));
         moved += 1;
     }

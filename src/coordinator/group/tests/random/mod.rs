@@ -80,7 +80,7 @@ impl Run {
         let mut owners = BTreeMap::new();
         for client in &mut self.clients {
             client.note_assignment(&self.rig.image);
-            client.note_standing(group, is_member(&client.id));
+            client.note_membership(group, is_member(&client.id));
             for partition in &client.owned {
                 let other = owners.insert(partition, &client.id);
                 assert_eq!(other, None, "{} owns {partition} too", client.id);
@@ -102,14 +102,14 @@ impl Run {
             self.rig.advance(Duration::from_secs(1));
             self.observe();
         }
-        let (mut wanted, mut owned) = (Partitions::new(), Partitions::new());
+        let (mut all_subscribed, mut owned) = (Partitions::new(), Partitions::new());
         for client in &self.clients {
             let subscribed = client.subscribed(&self.rig.image);
             assert!(client.owned.is_subset(&subscribed), "{} owns too much", client.id);
-            wanted.extend(subscribed);
+            all_subscribed.extend(subscribed);
             owned.extend(&client.owned);
         }
-        assert_eq!(owned, wanted);
+        assert_eq!(owned, all_subscribed);
         let state = self.rig.groups.list().pop().map_or("Empty", |listing| listing.state);
         assert_eq!(state, if self.clients.is_empty() { "Empty" } else { "Stable" });
     }

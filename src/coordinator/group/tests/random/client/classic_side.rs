@@ -104,7 +104,7 @@ impl Client {
             generation: self.epoch,
             protocol_type: joined.protocol_type.clone(),
             protocol: joined.protocol.clone(),
-            assignments: share_out(&rig.image, &all, &joined.members),
+            assignments: assign(&rig.image, &all, &joined.members),
         };
         // A leader that was told to skip the assignment cannot know what that covers.
         let shared = if joined.skip_assignment { Partitions::new() } else { all };
@@ -116,18 +116,14 @@ impl Client {
 }
 
 /// Deals partitions in turn, but withholds any that another member says it owns (KIP-429).
-fn share_out(
-    image: &Image,
-    all: &Partitions,
-    members: &[(Caller, Bytes)],
-) -> BTreeMap<String, Bytes> {
+fn assign(image: &Image, all: &Partitions, members: &[(Caller, Bytes)]) -> BTreeMap<String, Bytes> {
     let owned = |metadata| embedded::subscription(image, metadata).unwrap().owned;
     let claimed: Partitions = members.iter().flat_map(|(_, metadata)| owned(metadata)).collect();
-    let shares = members.iter().enumerate().map(|(place, (caller, metadata))| {
+    let assignments = members.iter().enumerate().map(|(place, (caller, metadata))| {
         let own = owned(metadata);
         let dealt = all.iter().copied().skip(place).step_by(members.len());
-        let share = dealt.filter(|it| own.contains(it) || !claimed.contains(it)).collect();
-        (caller.member_id.clone(), embedded::assignment(image, metadata, &share))
+        let assignment = dealt.filter(|it| own.contains(it) || !claimed.contains(it)).collect();
+        (caller.member_id.clone(), embedded::assignment(image, metadata, &assignment))
     });
-    shares.collect()
+    assignments.collect()
 }

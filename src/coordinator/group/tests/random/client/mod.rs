@@ -75,10 +75,10 @@ impl Client {
 
     /// A member that has overrun a timeout has no claim any more, and its commits are fenced.
     /// The classic protocol also passes over a static member that misses a rebalance.
-    pub(super) fn note_standing(&mut self, group: Option<&Group>, is_member: bool) {
+    pub(super) fn note_membership(&mut self, group: Option<&Group>, is_member: bool) {
         let is_passed_over = self.instance.is_some()
             && group.is_some_and(|group| {
-                group.classic.phase == classic::Phase::Syncing
+                group.classic.state == classic::ClassicState::CompletingRebalance
                     && group.classic.generation != self.epoch
                     && !matches!(self.stage, Stage::Joining(_))
             });
@@ -120,10 +120,10 @@ impl Client {
             let names = if self.by_pattern { &[] } else { &self.topics[..] };
             let topics = self.sends_everything.then_some(names);
             let pattern = if self.by_pattern { self.topics.join("|") } else { String::new() };
-            let has_news = self.sends_everything || self.owned != self.reported;
+            let assignment_changed = self.sends_everything || self.owned != self.reported;
             Heartbeat {
                 pattern: topics.map(|_| pattern),
-                owned: has_news.then(|| self.owned.clone()),
+                owned: assignment_changed.then(|| self.owned.clone()),
                 ..rig::heartbeat(self.caller(), self.epoch, topics)
             }
         };

@@ -14,16 +14,16 @@ use crate::protocol::batch::TransactionResult::{self, Abort, Commit};
 enum Event {
     Plain,
     Deleted,
-    Staged(i64),
+    Transactional(i64),
     Ended(i64, TransactionResult),
 }
-use Event::{Deleted, Ended, Plain, Staged};
+use Event::{Deleted, Ended, Plain, Transactional};
 
 const EVENTS: [Event; 8] = [
     Plain,
     Deleted,
-    Staged(1),
-    Staged(2),
+    Transactional(1),
+    Transactional(2),
     Ended(1, Commit),
     Ended(1, Abort),
     Ended(2, Commit),
@@ -46,17 +46,17 @@ fn record(place: Option<usize>) -> Record {
 
 /// The offset that counts, and whether an open transaction holds another.
 fn expected(history: &[Event]) -> (Option<Offset>, bool) {
-    let verdict = |place: usize| match history[place] {
+    let result = |place: usize| match history[place] {
         Plain => Some(Commit),
-        Staged(producer) => history[place..].iter().find_map(|event| match *event {
-            Ended(ended, verdict) if ended == producer => Some(verdict),
+        Transactional(producer) => history[place..].iter().find_map(|event| match *event {
+            Ended(ended, result) if ended == producer => Some(result),
             _ => None,
         }),
         Deleted | Ended(..) => Some(Abort),
     };
     let since_deletion = || (0..history.len()).rev().take_while(|&place| history[place] != Deleted);
-    let last = since_deletion().find(|&place| verdict(place) == Some(Commit));
-    (last.map(|place| Offset(place as i64)), since_deletion().any(|place| verdict(place).is_none()))
+    let last = since_deletion().find(|&place| result(place) == Some(Commit));
+    (last.map(|place| Offset(place as i64)), since_deletion().any(|place| result(place).is_none()))
 }
 
 #[test]
@@ -70,8 +70,12 @@ fn the_committed_offset_that_is_last_in_the_log_counts() {
             match event {
                 Plain => groups.apply(record(Some(place))),
                 Deleted => groups.apply(record(None)),
-                Staged(producer) => groups.stage(ProducerId(producer), record(Some(place))),
-                Ended(producer, verdict) => groups.settle(ProducerId(producer), verdict),
+                Transactional(producer) => {
+                    groups.apply_transactional(ProducerId(producer), record(Some(place)))
+                }
+                Ended(producer, result) => {
+                    groups.complete_transaction(ProducerId(producer), result)
+                }
             }
             let stored = groups.groups.get(GROUP).and_then(|group| group.offsets.values().next());
             let found = (stored.map(|it| it.offset), groups.is_unstable(GROUP, "t", 0));
@@ -81,17 +85,17 @@ fn the_committed_offset_that_is_last_in_the_log_counts() {
 }
 
 #[test]
-fn forgetting_a_deleted_topic_spares_an_offset_that_is_staged_under_its_name() {
+fn forgetting_a_deleted_topic_spares_an_offset_that_is_pending_under_its_name() {
     let mut rig = Rig::new(&[]);
     rig.groups.apply(record(Some(1)));
     rig.grow_topic("t", 1);
-    let mut staged = record(Some(2));
-    if let Record::Offset { committed: Some(committed), .. } = &mut staged {
+    let mut pending = record(Some(2));
+    if let Record::Offset { committed: Some(committed), .. } = &mut pending {
         committed.topic_id = rig.image.topic("t").unwrap().id;
     }
-    rig.groups.stage(ProducerId(1), staged);
+    rig.groups.apply_transactional(ProducerId(1), pending);
     rig.step(Groups::forget_deleted_topics);
-    rig.groups.settle(ProducerId(1), Commit);
+    rig.groups.complete_transaction(ProducerId(1), Commit);
     let offsets = rig.groups.groups[GROUP].offsets.values();
     assert_eq!(Vec::from_iter(offsets.map(|it| it.offset)), [Offset(2)]);
 }

@@ -1,18 +1,18 @@
 //! Records that a machine makes inside a client's transaction, and the markers that settle them.
 
-use super::{Answer, Coordinator, Machine, Order, Responder, Step};
+use super::{Answer, Coordinator, Event, Machine, Responder, Step};
 use crate::base::types::Producer;
 use crate::partition::PartitionError;
 use crate::protocol::batch::Marker;
 use crate::storage::{DecisionPosition, SequenceError, VerificationGuard};
 
-type Staged<M> =
+type TransactionalCommand<M> =
     Box<dyn FnOnce(&mut M, &mut Step<<M as Machine>::Record>, Result<(), SequenceError>) + Send>;
 
 /// Each needs a batch of its own.
-pub(super) enum Staging<M: Machine> {
+pub(super) enum TransactionalEvent<M: Machine> {
     /// The command learns whether the log would take its records, and makes none if not.
-    Records(Producer, VerificationGuard, Staged<M>),
+    Records(Producer, VerificationGuard, TransactionalCommand<M>),
     Marker(Marker, Option<DecisionPosition>, Responder<Result<(), PartitionError>>),
 }
 
@@ -22,7 +22,7 @@ impl<M: Machine> Coordinator<M> {
         &self,
         index: i32,
         producer: Producer,
-        clearance: VerificationGuard,
+        guard: VerificationGuard,
         command: F,
     ) -> Answer<Result<T, E>>
     where
@@ -30,12 +30,12 @@ impl<M: Machine> Coordinator<M> {
         E: From<SequenceError> + Send + 'static,
         F: FnOnce(&mut M, &mut Step<M::Record>) -> Result<T, E> + Send + 'static,
     {
-        self.order(Some(index), |responder| {
-            let staged: Staged<M> = Box::new(|machine, step, admission| {
-                let reply = admission.map_err(E::from).and_then(|()| command(machine, step));
+        self.enqueue(Some(index), |responder| {
+            let command: TransactionalCommand<M> = Box::new(|machine, step, may_append| {
+                let reply = may_append.map_err(E::from).and_then(|()| command(machine, step));
                 step.reply(responder, reply);
             });
-            Order::Staging(Staging::Records(producer, clearance, staged))
+            Event::Transactional(TransactionalEvent::Records(producer, guard, command))
         })
         .await
     }
@@ -44,10 +44,10 @@ impl<M: Machine> Coordinator<M> {
         &self,
         index: i32,
         marker: Marker,
-        serial: Option<DecisionPosition>,
+        position: Option<DecisionPosition>,
     ) -> Answer<Result<(), PartitionError>> {
-        self.order(Some(index), |responder| {
-            Order::Staging(Staging::Marker(marker, serial, responder))
+        self.enqueue(Some(index), |responder| {
+            Event::Transactional(TransactionalEvent::Marker(marker, position, responder))
         })
         .await
     }

@@ -27,7 +27,7 @@ use crate::protocol::extensions::DECISION_TAG;
 use crate::storage::DecisionPosition;
 
 /// Longer than it takes to drop a silent follower from the ISR.
-const COMMIT_WITHIN: Duration = Duration::from_secs(30);
+const COMMIT_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Target {
@@ -49,17 +49,18 @@ impl MarkerWriter {
         &self,
         target: &Target,
         marker: Marker,
-        serial: Option<DecisionPosition>,
+        decision_position: Option<DecisionPosition>,
     ) -> impl Future<Output = Result<(), PartitionError>> + use<> {
         let view = self.partitions.view();
         let partition = view.named_partition(&target.topic, target.index, target.leader_epoch);
         let committed = if partition.is_ok() && *target.topic == *OFFSETS_TOPIC {
             // Only the group coordinator appends there, and the marker settles its staged offsets.
-            let answer = self.groups.write_marker(target.index, marker, serial).await;
+            let answer = self.groups.write_marker(target.index, marker, decision_position).await;
             Either::Left(answer.result())
         } else {
             let appended = partition.and_then(|partition| {
-                let end = partition.append_marker(marker, serial, self.env.wall_clock())?;
+                let end =
+                    partition.append_marker(marker, decision_position, self.env.wall_clock())?;
                 Ok((partition.clone(), end))
             });
             Either::Right(async move {
@@ -69,7 +70,7 @@ impl MarkerWriter {
         };
         async {
             let late = Err(PartitionError::NotEnoughReplicasAfterAppend);
-            timeout(COMMIT_WITHIN, committed).await.unwrap_or(late)
+            timeout(COMMIT_TIMEOUT, committed).await.unwrap_or(late)
         }
     }
 }
@@ -77,7 +78,7 @@ impl MarkerWriter {
 /// `targets` must be sorted by topic.
 pub(super) fn request(
     marker: Marker,
-    serial: DecisionPosition,
+    decision_position: DecisionPosition,
     targets: &[Target],
 ) -> WriteTxnMarkersRequest {
     let topics = targets.chunk_by(|one, next| one.topic == next.topic).map(|run| {
@@ -93,7 +94,10 @@ pub(super) fn request(
         .with_transaction_result(marker.verdict == TransactionResult::Commit)
         .with_coordinator_epoch(marker.coordinator_epoch)
         .with_topics(topics.collect())
-        .with_unknown_tagged_field(DECISION_TAG, Bytes::copy_from_slice(&serial.1.0.to_be_bytes()));
+        .with_unknown_tagged_field(
+            DECISION_TAG,
+            Bytes::copy_from_slice(&decision_position.1.0.to_be_bytes()),
+        );
     WriteTxnMarkersRequest::default().with_markers(vec![marker])
 }
 

@@ -5,14 +5,14 @@
 
 use bytes::Bytes;
 
-use super::{ConsumerGroup, Guest, Member, Partitions, Progress};
+use super::{ClassicMemberMetadata, ConsumerGroup, Member, MemberState, Partitions};
 use crate::cluster::metadata::Image;
 use crate::coordinator::group::embedded::{self, CONSUMER};
 use crate::coordinator::group::{
     Caller, GroupError, Groups, JoinRequest, Joined, Step, SyncRequest, Synced,
 };
 
-impl Guest {
+impl ClassicMemberMetadata {
     fn supports(&self, protocol: &str) -> bool {
         self.protocols.iter().any(|(name, _)| name == protocol)
     }
@@ -24,13 +24,13 @@ impl Guest {
 }
 
 impl Groups {
-    pub(crate) fn join_as_guest(
+    pub(crate) fn join_consumer_group(
         &mut self,
         step: &mut Step,
         request: JoinRequest,
     ) -> Result<Joined, GroupError> {
         let (id, caller, config) = (&request.group, &request.caller, &self.config.consumer);
-        let group = self.known(id);
+        let group = self.consumer_group(id);
         let is_first_join = caller.member_id.is_empty();
         let member_id = if is_first_join { &request.fresh_id } else { &caller.member_id };
         let former_id = match &caller.instance_id {
@@ -39,9 +39,9 @@ impl Groups {
             None => group.members.contains_key(member_id).then_some(member_id.as_str()),
         };
         let former = former_id.map(|former_id| &group.members[former_id]);
-        let was_guest = former.is_some_and(|former| former.uses_classic_protocol());
+        let was_classic = former.is_some_and(|former| former.uses_classic_protocol());
         let may_mix = config.may_upgrade || config.may_downgrade;
-        if !(may_mix || was_guest) || !group.shares_a_protocol(&request) {
+        if !(may_mix || was_classic) || !group.shares_a_protocol(&request) {
             return Err(GroupError::InconsistentProtocol);
         }
         if is_first_join && caller.instance_id.is_none() && request.can_rejoin_with_id {
@@ -60,20 +60,20 @@ impl Groups {
             client_host: request.client_host.clone(),
             topics: subscription.topics.into(),
             rebalance_timeout: request.rebalance_timeout,
-            guest: Some(Guest {
+            guest: Some(ClassicMemberMetadata {
                 session_timeout: request.session_timeout.unwrap_or_default(),
                 protocols: request.protocols.clone(),
             }),
             ..Member::default()
         };
-        group.check_room(config, id, former_id, member_id, &member)?;
+        group.check_group_size(config, id, former_id, member_id, &member)?;
 
-        let replaces_a_consumer = former.is_some() && !was_guest;
-        self.admit(step, id, former_id.map(str::to_owned).as_deref(), member_id, member);
+        let replaces_a_consumer = former.is_some() && !was_classic;
+        self.put_member(step, id, former_id.map(str::to_owned).as_deref(), member_id, member);
         self.reconcile(step, id, member_id, Some(&subscription.owned));
         self.stop_rebalance_timer(id, member_id);
         self.start_rebalance_timer(step, id, member_id);
-        let mut generation = self.known(id).holding(member_id).epoch;
+        let mut generation = self.consumer_group(id).current_assignment(member_id).epoch;
         let mut protocol = Some(first_protocol.clone());
         if replaces_a_consumer && self.try_downgrade(step, id) {
             let classic = &self.groups[id].classic;
@@ -90,31 +90,32 @@ impl Groups {
         })
     }
 
-    pub(crate) fn sync_as_guest(
+    pub(crate) fn sync_consumer_group(
         &mut self,
         step: &Step,
         request: SyncRequest,
     ) -> Result<Synced, GroupError> {
         let SyncRequest { group: id, caller, generation, protocol_type, protocol, .. } = request;
-        let group = self.known(&id);
-        let guest = group.current_guest(&caller, generation)?;
+        let group = self.consumer_group(&id);
+        let guest = group.current_classic_member(&caller, generation)?;
         if protocol_type.as_deref().is_some_and(|sent| sent != CONSUMER)
             || protocol.as_deref().is_some_and(|sent| !guest.supports(sent))
         {
             return Err(GroupError::InconsistentProtocol);
         }
         // One that has partitions to give up must first hear which.
-        let holding = group.holding(&caller.member_id);
-        if holding.epoch < group.target_epoch() && holding.progress != Progress::Revoking {
+        let current = group.current_assignment(&caller.member_id);
+        if current.epoch < group.target_epoch() && current.state != MemberState::UnrevokedPartitions
+        {
             return Err(GroupError::RebalanceInProgress);
         }
-        let assignment = guest.assignment(&step.image, &holding.assigned.keys().copied().collect());
+        let assignment = guest.assignment(&step.image, &current.assigned.keys().copied().collect());
         self.renew_session(step, &id, &caller.member_id);
         self.stop_rebalance_timer(&id, &caller.member_id);
         Ok(Synced { protocol_type, protocol, assignment })
     }
 
-    pub(crate) fn heartbeat_as_guest(
+    pub(crate) fn classic_heartbeat_to_consumer_group(
         &mut self,
         step: &mut Step,
         id: &str,
@@ -122,16 +123,16 @@ impl Groups {
         generation: i32,
     ) -> Result<(), GroupError> {
         let member_id = &caller.member_id;
-        self.known(id).current_guest(caller, generation)?;
+        self.consumer_group(id).current_classic_member(caller, generation)?;
         self.renew_session(step, id, member_id);
         // With only guests in the group, nobody else would notice a new partition.
         self.update_epoch(step, id, false);
-        let group = self.known(id);
-        let must_join = match group.holding(member_id).progress {
+        let group = self.consumer_group(id);
+        let must_join = match group.current_assignment(member_id).state {
             _ if generation < group.epoch() => true,
-            Progress::Stable => false,
-            Progress::Revoking => true,
-            Progress::Waiting => !group.is_blocked(member_id),
+            MemberState::Stable => false,
+            MemberState::UnrevokedPartitions => true,
+            MemberState::UnreleasedPartitions => !group.has_unreleased_partitions(member_id),
         };
         if must_join {
             self.start_rebalance_timer(step, id, member_id);
@@ -144,12 +145,19 @@ impl Groups {
 impl ConsumerGroup {
     /// The guests must be able to form a classic group again.
     fn shares_a_protocol(&self, request: &JoinRequest) -> bool {
-        let guests = || self.members.values().filter_map(|member| member.guest.as_ref());
+        let classic_members = || self.members.values().filter_map(|member| member.guest.as_ref());
         request.protocol_type == CONSUMER
-            && request.protocols.iter().any(|(name, _)| guests().all(|guest| guest.supports(name)))
+            && request
+                .protocols
+                .iter()
+                .any(|(name, _)| classic_members().all(|guest| guest.supports(name)))
     }
 
-    fn current_guest(&self, caller: &Caller, generation: i32) -> Result<&Guest, GroupError> {
+    fn current_classic_member(
+        &self,
+        caller: &Caller,
+        generation: i32,
+    ) -> Result<&ClassicMemberMetadata, GroupError> {
         let guest = self.member(caller)?.guest.as_ref().ok_or(GroupError::UnknownMember)?;
         self.check_epoch(&caller.member_id, generation).map(|()| guest)
     }

@@ -14,7 +14,7 @@ use kafka_protocol::ResponseError as Code;
 use tokio::time::{Instant, sleep};
 
 use super::decisions::Decision;
-use super::markers::{self, MarkerWriter, Target};
+use super::marker_writer::{self, MarkerWriter, Target};
 use super::{Transactions, TxnError};
 use crate::base::env::Tasks;
 use crate::base::types::{BrokerId, TRANSACTIONS_TOPIC};
@@ -25,13 +25,13 @@ use crate::partition::PartitionError;
 use crate::storage::{LogError, SequenceError};
 
 const VERSION: i16 = 1;
-const CALL_WITHIN: Duration = Duration::from_secs(5);
-const RELOAD_AFTER: Duration = Duration::from_millis(100);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+const MIN_RELOAD_BACKOFF: Duration = Duration::from_millis(100);
 /// While the log takes no records, each machine ends at its first timeout.
-const RELOAD_AT_LEAST_EVERY: Duration = Duration::from_secs(3);
+const MAX_RELOAD_BACKOFF: Duration = Duration::from_secs(3);
 const WARN_AFTER: Duration = Duration::from_secs(60);
-const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
-const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+const MIN_RETRY_BACKOFF: Duration = Duration::from_millis(10);
+const MAX_RETRY_BACKOFF: Duration = Duration::from_millis(500);
 
 pub(crate) struct MarkerSender {
     pub(crate) node: BrokerId,
@@ -44,14 +44,14 @@ pub(crate) struct MarkerSender {
 
 impl MarkerSender {
     pub(crate) fn start(self, tasks: &Tasks) {
-        let (couriers, spawner) = (Arc::new(self), tasks.clone());
-        tasks.spawn("the couriers' dispatcher", async move {
+        let (sender, spawner) = (Arc::new(self), tasks.clone());
+        tasks.spawn("the sender' dispatcher", async move {
             let (mut version, mut started) = (0, BTreeSet::new());
-            while let Some(view) = couriers.writer.partitions.view_at(version).await {
+            while let Some(view) = sender.writer.partitions.view_at(version).await {
                 version = view.image.version + 1;
-                for index in couriers.transactions.own_partitions() {
+                for index in sender.transactions.own_partitions() {
                     if started.insert(index) {
-                        spawner.spawn("a courier", couriers.clone().run(index));
+                        spawner.spawn("a marker_sender", sender.clone().run(index));
                     }
                 }
             }
@@ -60,7 +60,7 @@ impl MarkerSender {
     }
 
     async fn run(self: Arc<Self>, index: i32) -> anyhow::Result<()> {
-        let (mut version, mut pause) = (0, RELOAD_AFTER);
+        let (mut version, mut backoff) = (0, MIN_RELOAD_BACKOFF);
         while let Some(view) = self.writer.partitions.view_at(version).await {
             let leads = view.named_partition(TRANSACTIONS_TOPIC, index, None).is_ok();
             version = view.image.version + u64::from(!leads);
@@ -68,11 +68,11 @@ impl MarkerSender {
             if leads {
                 let began = Instant::now();
                 let _dropped = self.serve(index).await;
-                if began.elapsed() > RELOAD_AT_LEAST_EVERY {
-                    pause = RELOAD_AFTER;
+                if began.elapsed() > MAX_RELOAD_BACKOFF {
+                    backoff = MIN_RELOAD_BACKOFF;
                 }
-                sleep(pause).await;
-                pause = (pause * 2).min(RELOAD_AT_LEAST_EVERY);
+                sleep(backoff).await;
+                backoff = (backoff * 2).min(MAX_RELOAD_BACKOFF);
             }
         }
         Ok(())
@@ -83,7 +83,7 @@ impl MarkerSender {
         let mut deliveries = FuturesUnordered::new();
         loop {
             let collected = async {
-                self.transactions.submit(index, Transactions::collect).await.result().await
+                self.transactions.submit(index, Transactions::poll_decisions).await.result().await
             };
             let mut collected = std::pin::pin!(collected);
             let decisions = loop {
@@ -101,11 +101,11 @@ impl MarkerSender {
         let members = decision.members.iter().flat_map(|(topic, indexes)| {
             indexes.iter().map(|&index| Target { topic: topic.clone(), index, leader_epoch: None })
         });
-        let (mut left, mut pause) = (members.collect::<Vec<_>>(), SHORTEST_PAUSE);
+        let (mut remaining, mut backoff) = (members.collect::<Vec<_>>(), MIN_RETRY_BACKOFF);
         let mut warn_at = Some(Instant::now() + WARN_AFTER);
         loop {
-            left = self.try_once(&decision, left).await;
-            let Some(Target { topic, index: partition, .. }) = left.first() else { break };
+            remaining = self.try_once(&decision, remaining).await;
+            let Some(Target { topic, index: partition, .. }) = remaining.first() else { break };
             if warn_at.take_if(|at| *at <= Instant::now()).is_some() {
                 let (id, topic) = (&*decision.id, &**topic);
                 tracing::warn!(
@@ -115,12 +115,12 @@ impl MarkerSender {
                     "a partition does not take a transaction's marker"
                 );
             }
-            sleep(pause).await;
-            pause = (pause * 2).min(LONGEST_PAUSE);
+            sleep(backoff).await;
+            backoff = (backoff * 2).min(MAX_RETRY_BACKOFF);
         }
-        let Decision { id, serial, .. } = decision;
+        let Decision { id, decision_position, .. } = decision;
         self.transactions
-            .ask(index, move |machine, step| machine.complete(step, &id, serial))
+            .ask(index, move |machine, step| machine.complete(step, &id, decision_position))
             .await;
     }
 
@@ -137,17 +137,17 @@ impl MarkerSender {
             }
         }
         let attempts = by_leader.into_iter().map(async |(leader, targets)| match leader {
-            Some(leader) if leader == self.node => self.write_here(decision, targets).await,
+            Some(leader) if leader == self.node => self.write_locally(decision, targets).await,
             Some(leader) => tokio::select! {
                 biased;
-                left = self.write_there(&image, leader, decision, &targets) => left,
+                remaining = self.write_remotely(&image, leader, decision, &targets) => remaining,
                 () = self.until_leader_changes(&image, &targets[0]) => targets,
             },
             None => targets,
         });
-        let mut left: Vec<_> = join_all(attempts).await.into_iter().flatten().collect();
-        left.sort_by(|one, other| one.topic.cmp(&other.topic));
-        left
+        let mut remaining: Vec<_> = join_all(attempts).await.into_iter().flatten().collect();
+        remaining.sort_by(|one, other| one.topic.cmp(&other.topic));
+        remaining
     }
 
     async fn until_leader_changes(&self, image: &Image, target: &Target) {
@@ -162,34 +162,36 @@ impl MarkerSender {
     }
 
     /// A partition that has seen a later epoch of the producer has no transaction of this one open.
-    async fn write_here(&self, decision: &Decision, targets: Vec<Target>) -> Vec<Target> {
+    async fn write_locally(&self, decision: &Decision, targets: Vec<Target>) -> Vec<Target> {
         let mut writes = Vec::new();
         for target in &targets {
-            writes.push(self.writer.write(target, decision.marker, Some(decision.serial)).await);
+            writes.push(
+                self.writer.write(target, decision.marker, Some(decision.decision_position)).await,
+            );
         }
-        let mut left = Vec::new();
+        let mut remaining = Vec::new();
         for (target, write) in targets.into_iter().zip(writes) {
             match write.await {
                 Ok(())
                 | Err(PartitionError::Log(LogError::Sequence(SequenceError::StaleEpoch {
                     ..
                 }))) => {}
-                Err(_) => left.push(target),
+                Err(_) => remaining.push(target),
             }
         }
-        left
+        remaining
     }
 
-    async fn write_there(
+    async fn write_remotely(
         &self,
         image: &Image,
         leader: BrokerId,
         decision: &Decision,
         targets: &[Target],
     ) -> Vec<Target> {
-        let request = markers::request(decision.marker, decision.serial, targets);
+        let request = marker_writer::request(decision.marker, decision.decision_position, targets);
         let response =
-            self.broker_client.call(image, leader, (&request, VERSION), CALL_WITHIN).await;
+            self.broker_client.call(image, leader, (&request, VERSION), REQUEST_TIMEOUT).await;
         let markers = response.unwrap_or_default().markers;
         let final_codes = [0, Code::InvalidProducerEpoch.code()];
         let mut done = BTreeSet::new();

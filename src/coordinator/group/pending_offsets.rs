@@ -12,15 +12,15 @@ use crate::protocol::batch::TransactionResult;
 
 /// One group's staged offsets, for each partition in the order of the log.
 #[derive(Default)]
-pub(super) struct Staged(BTreeMap<OffsetKey, Vec<Waiting>>);
+pub(super) struct PendingOffsets(BTreeMap<OffsetKey, Vec<PendingOffset>>);
 
-struct Waiting {
+struct PendingOffset {
     producer: ProducerId,
     /// `None` once a later commit counts.
     committed: Option<Committed>,
 }
 
-impl Staged {
+impl PendingOffsets {
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -34,7 +34,7 @@ impl Staged {
     }
 
     pub(super) fn of(&self, key: &OffsetKey) -> impl Iterator<Item = &Committed> {
-        self.0.get(key).into_iter().flatten().filter_map(|waiting| waiting.committed.as_ref())
+        self.0.get(key).into_iter().flatten().filter_map(|pending| pending.committed.as_ref())
     }
 
     pub(super) fn keys(&self) -> impl Iterator<Item = &OffsetKey> {
@@ -42,8 +42,8 @@ impl Staged {
     }
 
     /// A plain commit has come, so those that wait can never count.
-    pub(super) fn overtake(&mut self, key: &OffsetKey) {
-        self.0.get_mut(key).into_iter().flatten().for_each(|waiting| waiting.committed = None);
+    pub(super) fn supersede(&mut self, key: &OffsetKey) {
+        self.0.get_mut(key).into_iter().flatten().for_each(|pending| pending.committed = None);
     }
 
     pub(super) fn remove(&mut self, key: &OffsetKey) {
@@ -54,12 +54,12 @@ impl Staged {
         &mut self,
         key: &OffsetKey,
         producer: ProducerId,
-        verdict: TransactionResult,
+        result: TransactionResult,
     ) -> Option<Committed> {
         let queue = self.0.get_mut(key)?;
-        let place = queue.iter().position(|waiting| waiting.producer == producer)?;
+        let place = queue.iter().position(|pending| pending.producer == producer)?;
         let committed =
-            queue.remove(place).committed.filter(|_| verdict == TransactionResult::Commit);
+            queue.remove(place).committed.filter(|_| result == TransactionResult::Commit);
         if committed.is_some() {
             queue[..place].iter_mut().for_each(|earlier| earlier.committed = None);
         }
@@ -71,20 +71,24 @@ impl Staged {
 }
 
 impl Groups {
-    pub(super) fn stage_offset(&mut self, producer: ProducerId, record: Record) {
+    pub(super) fn add_pending_offset(&mut self, producer: ProducerId, record: Record) {
         let Record::Offset { group, topic, partition, committed } = record else { return };
         let key = (topic, partition);
-        let queue = self.get_or_create(&group).staged.0.entry(key.clone()).or_default();
-        queue.retain(|waiting| waiting.producer != producer);
-        queue.push(Waiting { producer, committed });
-        self.stagers.entry(producer).or_default().entry(group).or_default().insert(key);
+        let queue = self.get_or_create(&group).pending_offsets.0.entry(key.clone()).or_default();
+        queue.retain(|pending| pending.producer != producer);
+        queue.push(PendingOffset { producer, committed });
+        self.open_transactions.entry(producer).or_default().entry(group).or_default().insert(key);
     }
 
-    pub(super) fn settle_offsets(&mut self, producer: ProducerId, verdict: TransactionResult) {
-        for (id, keys) in self.stagers.remove(&producer).unwrap_or_default() {
+    pub(super) fn complete_pending_offsets(
+        &mut self,
+        producer: ProducerId,
+        result: TransactionResult,
+    ) {
+        for (id, keys) in self.open_transactions.remove(&producer).unwrap_or_default() {
             let Some(group) = self.groups.get_mut(&id) else { continue };
             for key in keys {
-                if let Some(committed) = group.staged.take(&key, producer, verdict) {
+                if let Some(committed) = group.pending_offsets.take(&key, producer, result) {
                     group.offsets.insert(key, committed);
                 }
             }
@@ -93,7 +97,7 @@ impl Groups {
 
     /// Whether an open transaction may change this offset.
     pub(crate) fn is_unstable(&self, group: &str, topic: &str, partition: i32) -> bool {
-        let staged = self.groups.get(group).map(|group| &group.staged);
-        staged.is_some_and(|it| !it.is_empty() && it.has(&(topic.to_owned(), partition)))
+        let pending_offsets = self.groups.get(group).map(|group| &group.pending_offsets);
+        pending_offsets.is_some_and(|it| !it.is_empty() && it.has(&(topic.to_owned(), partition)))
     }
 }

@@ -32,10 +32,15 @@ impl ConsumerGroup {
         }
     }
 
-    pub(super) fn hide_topics(&self, pattern: &str, topics: &mut BTreeSet<String>, image: &Image) {
+    pub(super) fn retain_authorized_topics(
+        &self,
+        pattern: &str,
+        topics: &mut BTreeSet<String>,
+        image: &Image,
+    ) {
         let members = self.members.iter().filter(|(_, member)| member.pattern == pattern);
         let identities = BTreeSet::from_iter(members.map(|(id, _)| self.identities.get(id)));
-        let matched = self.matches.get(pattern).map(|matches| &matches.topics);
+        let matched = self.resolved_patterns.get(pattern).map(|resolved| &resolved.topics);
         topics.retain(|topic| {
             identities.iter().all(|identity| match identity {
                 Some(it) => {
