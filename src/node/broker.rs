@@ -1,4 +1,4 @@
-//! A node's broker role: registering, and handing its partitions over.
+//! A node's broker role: its registration, and its controlled shutdown.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,9 +13,9 @@ use crate::config::Config;
 use crate::partition::PartitionManager;
 
 const HANDOVER_WITHIN: Duration = Duration::from_secs(10);
-/// An election takes less. After this there is no majority to hand over to.
+/// A controller election takes less than this, so after it there is no quorum to hand over to.
 const NO_CONTROLLER_FOR: Duration = Duration::from_millis(2500);
-/// Clients that still come here meanwhile are told of the new leaders.
+/// How long the broker goes on answering after the handover, to tell clients of the new leaders.
 const LINGER: Duration = Duration::from_millis(200);
 
 pub(super) struct BrokerRole {
@@ -36,13 +36,11 @@ impl BrokerRole {
         loop {
             let image = controller_client.image();
             let incomplete = storage.incomplete(&image, &config)?;
-            // Every earlier epoch is at most the version that registered it. The directories learn
-            // of this one first, so that one which lacks it later must be an old copy.
+            // No earlier broker epoch exceeds the image's version, so this one is new.
             broker.epoch = image.version + 1;
-            storage.note_version(&image, broker.id, false).await?;
+            storage.before_registration(&image, broker.id).await?;
             if controller_client.register(broker.clone(), incomplete).await? {
-                // An old copy had to stay recognisable until the controller knew.
-                storage.note_version(&image, broker.id, true).await?;
+                storage.after_registration(&image, broker.id).await?;
                 break;
             }
         }
@@ -58,19 +56,18 @@ impl BrokerRole {
         Ok(Self { controller_client, partitions })
     }
 
-    /// Without a controller this gives up, and the others notice the stop as they would a crash.
+    /// The controlled shutdown: leadership moves first, and then the broker is fenced. Without a
+    /// controller this gives up, and the other nodes notice the stop as they would a crash.
     pub(super) async fn hand_over(&self) {
         if self.controller_client.image().brokers.len() == 1 {
             return;
         }
         let hand_over = async {
-            self.partitions
-                .view_at(self.controller_client.step_down(BrokerState::Stopping).await)
-                .await;
+            let version = self.controller_client.step_down(BrokerState::Stopping).await;
+            self.partitions.view_at(version).await;
             sleep(LINGER).await;
-            self.partitions
-                .view_at(self.controller_client.step_down(BrokerState::Fenced).await)
-                .await;
+            let version = self.controller_client.step_down(BrokerState::Fenced).await;
+            self.partitions.view_at(version).await;
         };
         tokio::select! {
             () = hand_over => return,

@@ -1,7 +1,7 @@
-//! Shares out the process's file descriptors.
+//! Divides the process's file descriptors between the data directories and the listeners.
 //!
-//! Invariant: no number of connections leaves the data directories without one, and those of
-//! clients leave some for other nodes and for health checks.
+//! Invariant: connections can never use up the descriptors that the data directories need, and
+//! clients' connections can never use up those for other nodes and for health checks.
 
 use std::io;
 use std::net::SocketAddr;
@@ -16,27 +16,27 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use crate::base::env::{Env, Listener, LogRateLimiter, Socket};
 use crate::config::Config;
 
-/// RocksDB keeps up to 512 tables open, each blocking thread an extent, and replies 64 extents.
+/// What one store may have open: 512 RocksDB tables, an extent for each of the 64 disk threads,
+/// 64 extents for replies that are being sent, and a few files more.
 const PER_STORE: usize = 664;
 const FOR_CALLS_TO_OTHERS: usize = 256;
-/// Controllers, HTTP and a listener between brokers each get this part of the rest.
-const CONNECTIONS_PER_SMALL_SHARE: usize = 16;
 
-/// The connections that some listeners may have between them.
-pub(super) struct Share {
+/// How many connections one kind of listener may have open.
+pub(super) struct Allowance {
     size: usize,
     free: Arc<Semaphore>,
     reported: LogRateLimiter,
 }
 
-/// Those for clients, other brokers, other controllers and HTTP.
-pub(super) fn shares(env: &Env, config: &Config) -> [Arc<Share>; 4] {
+/// The allowances for clients, other brokers, other controllers and HTTP, in that order. The last
+/// three get a sixteenth each of what the node does not reserve for itself.
+pub(super) fn allowances(env: &Env, config: &Config) -> [Arc<Allowance>; 4] {
     let limit = env.descriptor_limit().unwrap_or(usize::MAX).min(Semaphore::MAX_PERMITS);
     let own = (config.log_dirs.len() + 1) * PER_STORE + FOR_CALLS_TO_OTHERS;
     let connections = limit - own.min(limit / 2);
-    let small = connections.div_ceil(CONNECTIONS_PER_SMALL_SHARE);
+    let small = connections.div_ceil(16);
     [connections.saturating_sub(3 * small), small, small, small].map(|size| {
-        Arc::new(Share {
+        Arc::new(Allowance {
             size,
             free: Arc::new(Semaphore::new(size)),
             reported: LogRateLimiter::default(),
@@ -44,12 +44,15 @@ pub(super) fn shares(env: &Env, config: &Config) -> [Arc<Share>; 4] {
     })
 }
 
-/// The listener then closes at once each connection that none of these shares has room for.
-pub(super) fn limit(listener: Box<dyn Listener>, shares: &[&Arc<Share>]) -> Box<dyn Listener> {
-    Box::new(Limited { listener, shares: shares.iter().copied().cloned().collect() })
+/// Wraps a listener so that it closes each new connection for which none of `allowances` has room.
+pub(super) fn limit(
+    listener: Box<dyn Listener>,
+    allowances: &[&Arc<Allowance>],
+) -> Box<dyn Listener> {
+    Box::new(Limited { listener, allowances: allowances.iter().copied().cloned().collect() })
 }
 
-impl Share {
+impl Allowance {
     fn report_refusal(&self, listener: SocketAddr) {
         if self.reported.is_due() {
             tracing::warn!(
@@ -63,8 +66,8 @@ impl Share {
 
 struct Limited {
     listener: Box<dyn Listener>,
-    /// Its own comes first. It draws on the others once that is full.
-    shares: Vec<Arc<Share>>,
+    /// The listener's own allowance comes first. The others are used once that one is spent.
+    allowances: Vec<Arc<Allowance>>,
 }
 
 impl Listener for Limited {
@@ -76,12 +79,13 @@ impl Listener for Limited {
         Box::pin(async {
             loop {
                 let Socket { reader, writer, local, peer } = self.listener.accept().await?;
-                match self.shares.iter().find_map(|it| it.free.clone().try_acquire_owned().ok()) {
-                    Some(_place) => {
-                        let reader = Box::new(Counted { reader, _place });
+                match self.allowances.iter().find_map(|it| it.free.clone().try_acquire_owned().ok())
+                {
+                    Some(_permit) => {
+                        let reader = Box::new(Counted { reader, _permit });
                         return Ok(Socket { reader, writer, local, peer });
                     }
-                    None => self.shares[0].report_refusal(self.local_address()),
+                    None => self.allowances[0].report_refusal(self.local_address()),
                 }
             }
         })
@@ -90,7 +94,7 @@ impl Listener for Limited {
 
 struct Counted {
     reader: Box<dyn AsyncRead + Send + Unpin>,
-    _place: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
 impl AsyncRead for Counted {

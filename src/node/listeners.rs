@@ -8,13 +8,14 @@ use anyhow::anyhow;
 use futures_util::future::join_all;
 use tokio::time::sleep;
 
-use super::descriptors::{self, Share};
+use super::descriptors::{self, Allowance};
 use crate::base::env::{Env, Listener};
 use crate::base::types::Address;
 use crate::cluster::metadata::{Broker, LEVEL};
 use crate::config::{Config, ListenerConfig};
 
-/// Clients of a quick start just wait. Those of a slow one are better off with another broker.
+/// During a quick start, clients wait in the accept queue. Once a start has taken this long, their
+/// connections are closed, so that they try another broker.
 const TURN_AWAY_AFTER: Duration = Duration::from_secs(1);
 
 pub(super) struct Listeners {
@@ -25,31 +26,33 @@ pub(super) struct Listeners {
 
 impl Listeners {
     pub(super) fn bind(env: &Env, config: &Config) -> anyhow::Result<Self> {
-        let [clients, brokers, controllers, http] = descriptors::shares(env, config);
-        let listen = |address: &Address, shares: &[&Arc<Share>], setting| {
-            env.listen(address).map(|listener| descriptors::limit(listener, shares)).map_err(
+        let [clients, brokers, controllers, http] = descriptors::allowances(env, config);
+        let listen = |address: &Address, allowances: &[&Arc<Allowance>], setting| {
+            env.listen(address).map(|listener| descriptors::limit(listener, allowances)).map_err(
                 |error| anyhow!("cannot listen on {address}: {error}; free it or change {setting}"),
             )
         };
         let kafka = |listener: &ListenerConfig| {
-            let spare = config.is_protected(&listener.name).then_some(&brokers);
-            listen(
-                &listener.bind,
-                &[&clients].into_iter().chain(spare).collect::<Vec<_>>(),
-                "listeners",
-            )
+            let mut allowances = vec![&clients];
+            if config.is_protected(&listener.name) {
+                allowances.push(&brokers);
+            }
+            listen(&listener.bind, &allowances, "listeners")
         };
-        let controller =
-            config.controller_listener.as_ref().filter(|_| config.cluster.is_controller);
-        Ok(Self {
+        let mut listeners = Self {
             clients: config.listeners.iter().map(kafka).collect::<Result<_, _>>()?,
-            controller: controller
-                .map(|listener| listen(&listener.bind, &[&controllers], "listeners"))
-                .transpose()?,
-            http: (config.http_listener.as_ref())
-                .map(|address| listen(address, &[&http], "http.listener"))
-                .transpose()?,
-        })
+            controller: None,
+            http: None,
+        };
+        if let Some(listener) = &config.controller_listener
+            && config.cluster.is_controller
+        {
+            listeners.controller = Some(listen(&listener.bind, &[&controllers], "listeners")?);
+        }
+        if let Some(address) = &config.http_listener {
+            listeners.http = Some(listen(address, &[&http], "http.listener")?);
+        }
+        Ok(listeners)
     }
 }
 

@@ -20,30 +20,30 @@ const ALSO_PER_NODE: [&str; 4] =
 /// Nodes are numbered from 1.
 pub(crate) struct Layout {
     ports: Vec<[u16; PORTS_PER_NODE]>,
-    /// Bound, but not listening. The kernel gives their ports to no other socket, and lets a node
-    /// listen there all the same.
-    _claims: Vec<TcpSocket>,
+    /// These sockets are bound but do not listen. That keeps the kernel from giving their ports to
+    /// anyone else, while a node can still listen on them.
+    _reservations: Vec<TcpSocket>,
 }
 
 impl Layout {
     pub(crate) fn on_free_ports(nodes: u16) -> anyhow::Result<Self> {
-        let claim = |_| {
+        let reserve = |_| {
             let socket = TcpSocket::new_v4()?;
             socket.set_reuseaddr(true)?;
             socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
             Ok((socket.local_addr()?.port(), socket))
         };
-        let claimed: io::Result<(Vec<_>, _)> =
-            (0..usize::from(nodes) * PORTS_PER_NODE).map(claim).collect();
-        let (ports, _claims) = claimed.context("cannot find free ports")?;
-        Ok(Self { ports: ports.as_chunks().0.to_vec(), _claims })
+        let reserved: io::Result<(Vec<_>, _)> =
+            (0..usize::from(nodes) * PORTS_PER_NODE).map(reserve).collect();
+        let (ports, _reservations) = reserved.context("cannot find free ports")?;
+        Ok(Self { ports: ports.as_chunks().0.to_vec(), _reservations })
     }
 
     /// `None` if too few ports lie above `first`.
     pub(crate) fn from_port(first: u16, nodes: u16) -> Option<Self> {
         let last = first.checked_add(nodes * PORTS_PER_NODE as u16 - 1)?;
         let ports = Vec::from_iter(first..=last).as_chunks().0.to_vec();
-        Some(Self { ports, _claims: Vec::new() })
+        Some(Self { ports, _reservations: Vec::new() })
     }
 
     pub(crate) fn bootstrap_servers(&self) -> String {

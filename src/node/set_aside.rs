@@ -10,13 +10,13 @@ use crate::base::env::Env;
 use crate::base::types::BrokerId;
 use crate::cluster::controller_client::ControllerClient;
 use crate::cluster::metadata::Image;
-use crate::storage::LogDir;
-use crate::storage::SetAside;
+use crate::storage::{LogDir, SetAside};
 
 /// A check reads the entries of every log that was copied.
 const CHECK_AGAIN_AFTER: Duration = Duration::from_secs(600);
 
-/// The link's image must show this broker's registration, which takes it out of each ISR.
+/// Call this only once the image shows this broker's registration, which takes the broker out of
+/// every ISR. An older image could show it as in sync already.
 pub(super) async fn delete_when_replaced(
     env: Env,
     copy: Arc<SetAside>,

@@ -1,14 +1,14 @@
 //! The outside world: wall clock, randomness, threads and the network.
 //!
-//! Invariant: no module above this one reaches any of those directly, so a test can replace them
-//! all. Monotonic time is `tokio::time`, which a test can pause. Disks come in through `store`.
+//! Invariant: no other module reaches any of those directly, so the simulation can replace them all.
+//! Monotonic time is `tokio::time`, which a test can pause. Disks come in through `storage::store`.
 
 #[cfg(test)]
 pub(crate) mod fake;
+mod log_rate_limiter;
 mod lookups;
 mod pipe;
 mod rules;
-mod seldom;
 mod socket;
 mod system;
 mod tasks;
@@ -23,11 +23,11 @@ use tokio::sync::oneshot;
 use uuid::Uuid;
 
 use crate::base::types::{Address, Timestamp};
+pub(crate) use log_rate_limiter::LogRateLimiter;
 pub(crate) use pipe::Pipe;
 #[cfg(test)]
 pub(crate) use rules::SWITCHED_OFF;
 pub(crate) use rules::{Rule, when_testing_without};
-pub(crate) use seldom::LogRateLimiter;
 pub(crate) use socket::{Socket, SocketWriter};
 pub(crate) use system::System;
 pub(crate) use tasks::Tasks;
@@ -42,7 +42,7 @@ pub(crate) trait Environment: Send + Sync {
     /// Runs `job` on a disk thread. It never runs inside this call.
     fn spawn_blocking(&self, job: Box<dyn FnOnce() + Send>);
 
-    /// The same on a thread that the disks do not need. A world with one thread has no other.
+    /// Runs `job` on a thread that the disks do not need. The simulation has only one kind of thread.
     fn spawn_side_job(&self, job: Box<dyn FnOnce() + Send>) {
         self.spawn_blocking(job);
     }
@@ -90,7 +90,7 @@ impl dyn Environment {
         result
     }
 
-    /// The same for any other job that computes for long or may block, such as hashing a password
+    /// Like [`Self::blocking`], for any other job that computes for long or may block, such as hashing a password
     /// or reading a key file.
     pub(crate) fn side_job<T, F>(&self, job: F) -> impl Future<Output = T> + use<T, F>
     where

@@ -16,8 +16,8 @@ pub(crate) struct Socket {
 }
 
 pub(crate) trait SocketWriter: AsyncWrite + Send + Unpin {
-    /// Like a write, of a file's bytes and with no copy. Only plain TCP can do that. It waits for
-    /// the disk unless they are in the kernel's cache.
+    /// Writes a range of a file with `sendfile`, which only plain TCP supports. The call blocks on
+    /// the disk unless those bytes are in the page cache.
     fn poll_send_file(
         &mut self,
         _cx: &mut Context<'_>,

@@ -1,4 +1,4 @@
-//! The real world.
+//! The environment of a real node: the system clock, thread pools and TCP.
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};

@@ -22,7 +22,7 @@ impl Tasks {
         name: &'static str,
         task: impl Future<Output = anyhow::Result<()>> + Send + 'static,
     ) {
-        // Each poll locks the token, so tasks do not share one.
+        // Each poll locks the cancellation token, so every task gets a token of its own.
         let (stop, failure) = (self.stop.child_token(), self.failure.clone());
         self.tracker.spawn(super::owned(async move {
             let cause = match stop.run_until_cancelled(AssertUnwindSafe(task).catch_unwind()).await
@@ -31,7 +31,10 @@ impl Tasks {
                 Some(Ok(Err(error))) => format!("{name} failed: {error:#}"),
                 Some(Err(_)) => format!("{name} panicked; this is a bug in klamm"),
             };
-            failure.send_modify(|first| *first = first.take().or(Some(cause)));
+            // The first failure is the cause. Later ones follow from it.
+            failure.send_modify(|first| {
+                first.get_or_insert(cause);
+            });
         }));
     }
 

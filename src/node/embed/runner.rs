@@ -21,18 +21,21 @@ pub(super) struct Runner {
     thread: Option<JoinHandle<anyhow::Result<()>>>,
 }
 
-/// Tells of a node's start, also if its thread ends first. The other nodes would wait for ever.
-struct Herald(Option<Sender<anyhow::Result<()>>>);
+/// Reports the outcome of a node's start. If the node's thread ends first, dropping this reports a
+/// failure, since the caller would otherwise wait for ever.
+struct StartReport(Option<Sender<anyhow::Result<()>>>);
 
-impl Herald {
-    fn tell(&mut self, outcome: anyhow::Result<()>) {
-        let _nobody_waits = self.0.take().map(|started| started.send(outcome));
+impl StartReport {
+    fn send(&mut self, outcome: anyhow::Result<()>) {
+        if let Some(started) = self.0.take() {
+            let _nobody_waits = started.send(outcome);
+        }
     }
 }
 
-impl Drop for Herald {
+impl Drop for StartReport {
     fn drop(&mut self) {
-        self.tell(Err(anyhow!("a node panicked, or could not start its threads")));
+        self.send(Err(anyhow!("a node panicked, or could not start its threads")));
     }
 }
 
@@ -42,15 +45,16 @@ impl Runner {
         configs: impl Iterator<Item = Arc<Config>>,
     ) -> anyhow::Result<Vec<Self>> {
         let (started, starts) = mpsc::channel();
-        let spawn = |config| Self::spawn(config, Herald(Some(started.clone())));
+        let spawn = |config| Self::spawn(config, StartReport(Some(started.clone())));
         let runners: Vec<_> = configs.map(spawn).collect::<Result<_, _>>()?;
         starts.iter().take(runners.len()).collect::<anyhow::Result<()>>()?;
         Ok(runners)
     }
 
-    fn spawn(config: Arc<Config>, herald: Herald) -> anyhow::Result<Self> {
+    fn spawn(config: Arc<Config>, report: StartReport) -> anyhow::Result<Self> {
         let (stop, abandon) = (CancellationToken::new(), CancellationToken::new());
-        let life = abandon.clone().run_until_cancelled_owned(live(config, stop.clone(), herald));
+        let life =
+            abandon.clone().run_until_cancelled_owned(run_node(config, stop.clone(), report));
         let thread = thread::Builder::new()
             .name("klamm".to_owned())
             .spawn(|| System::runtime()?.block_on(life).unwrap_or(Ok(())));
@@ -77,20 +81,20 @@ impl Drop for Runner {
     }
 }
 
-async fn live(
+async fn run_node(
     config: Arc<Config>,
     stop: CancellationToken,
-    mut herald: Herald,
+    mut report: StartReport,
 ) -> anyhow::Result<()> {
     let id = config.node_id;
     let node = match Node::start(System::env(), Arc::new(LocalDisk), config, stop.clone()).await {
         Ok(node) => node,
         Err(error) => {
-            herald.tell(Err(error.context(format!("node {id} did not start"))));
+            report.send(Err(error.context(format!("node {id} did not start"))));
             return Ok(());
         }
     };
-    herald.tell(Ok(()));
+    report.send(Ok(()));
     let outcome = node.ending(&stop).await.and_then(|ending| match ending {
         Ending::Asked => Ok(()),
         Ending::Damaged => Err(anyhow!("its data directory is damaged")),

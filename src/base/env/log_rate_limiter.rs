@@ -1,4 +1,4 @@
-//! Keeps a line about something that goes on happening from flooding the log.
+//! Keeps a recurring event from flooding the log.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ const AT_MOST_EVERY: Duration = Duration::from_secs(10);
 pub(crate) struct LogRateLimiter(Mutex<Option<Instant>>);
 
 impl LogRateLimiter {
-    /// True the first time, and then once in a while.
+    /// Whether to log the event now: true the first time, and then at most every ten seconds.
     pub(crate) fn is_due(&self) -> bool {
         let mut last = self.0.lock();
         let is_due = last.is_none_or(|at| at.elapsed() >= AT_MOST_EVERY);
