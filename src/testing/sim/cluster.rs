@@ -111,7 +111,9 @@ impl Cluster {
     /// Sends SIGTERM, and waits for the process to end.
     pub(super) async fn stop(&self, node: BrokerId) {
         let Some(process) = self.process(node) else { return };
-        self.machine(node).running.iter().for_each(|running| running.terminate.cancel());
+        if let Some(running) = &self.machine(node).running {
+            running.terminate.cancel();
+        }
         for _ in 0..1200 {
             sleep(Duration::from_millis(50)).await;
             if !self.process(node).is_some_and(|current| Arc::ptr_eq(&current, &process)) {
@@ -153,11 +155,15 @@ impl Cluster {
     ) {
         let (cluster, syncs) = (Arc::downgrade(self), self.machine(node).disk.syncs.clone());
         *syncs.before_next.lock() = Some(Box::new(move || {
-            cluster.upgrade().into_iter().for_each(|cluster| cluster.kill(node, death));
+            if let Some(cluster) = cluster.upgrade() {
+                cluster.kill(node, death);
+            }
         }));
         sleep(patience).await;
         let missed = syncs.before_next.lock().take();
-        missed.into_iter().for_each(|kill| kill());
+        if let Some(kill) = missed {
+            kill();
+        }
     }
 
     /// It lasts until the process ends, which may be the outcome.

@@ -90,7 +90,9 @@ impl Cluster {
             };
             for &broker in &partition.replicas {
                 let what = format!("the replica of {} on {broker}", partition.topic);
-                if let Some(end) = end.filter(|_| has_transactions) {
+                if let Some(end) = end
+                    && has_transactions
+                {
                     client.read_whole_stable(partition.clone(), broker, end).await;
                 }
                 let end = end.unwrap_or_default();

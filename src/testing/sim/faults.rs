@@ -72,7 +72,7 @@ pub(super) struct Faults<'a> {
     operator: &'a Client,
     dice: &'a Dice,
     /// Data was destroyed, and the cluster has not been whole since.
-    is_wounded: Cell<bool>,
+    has_lost_data: Cell<bool>,
     /// There are machines for one copy of the cluster.
     has_drill: Cell<bool>,
 }
@@ -91,7 +91,7 @@ impl<'a> Faults<'a> {
             workload,
             operator,
             dice,
-            is_wounded: Cell::new(false),
+            has_lost_data: Cell::new(false),
             has_drill: Cell::new(false),
         }
     }
@@ -131,9 +131,13 @@ impl<'a> Faults<'a> {
             }
             Fault::Pause => {
                 self.note(format!("pause of {node}"));
-                process.iter().for_each(|process| process.pause());
+                if let Some(process) = &process {
+                    process.pause();
+                }
                 self.linger().await;
-                process.iter().for_each(|process| process.resume());
+                if let Some(process) = &process {
+                    process.resume();
+                }
             }
             Fault::Isolate => {
                 let others: Vec<_> = nodes.into_iter().filter(|&it| it != node).map(host).collect();
@@ -160,9 +164,13 @@ impl<'a> Faults<'a> {
             }
             Fault::SlowDisk => {
                 self.note(format!("slow disk at {node}"));
-                process.iter().for_each(|process| process.set_disk_delay(dice.millis(10..2000)));
+                if let Some(process) = &process {
+                    process.set_disk_delay(dice.millis(10..2000));
+                }
                 self.linger().await;
-                process.iter().for_each(|process| process.set_disk_delay(Duration::ZERO));
+                if let Some(process) = &process {
+                    process.set_disk_delay(Duration::ZERO);
+                }
             }
             Fault::ClockJump => {
                 self.note(format!("clock jump at {node}"));
@@ -280,7 +288,7 @@ impl<'a> Faults<'a> {
     async fn cut_power(&self, node: BrokerId) {
         if self.plan.is_synced() || !self.cluster.layout.brokers.contains(&node) {
             self.kill(node, self.power_loss()).await;
-        } else if self.may_lose_records(node) && !self.is_wounded.replace(true) {
+        } else if self.may_lose_records(node) && !self.has_lost_data.replace(true) {
             self.kill(node, self.power_loss()).await;
             self.recover(None).await;
         } else {
@@ -291,11 +299,10 @@ impl<'a> Faults<'a> {
     async fn wipe(&self, node: BrokerId) {
         let is_only_voter = self.cluster.layout.controllers == [node];
         let quorum = self.operator.quorum().await;
-        let Some(quorum) = quorum.filter(|_| {
-            self.may_lose_records(node) && !is_only_voter && !self.is_wounded.replace(true)
-        }) else {
+        let Some(quorum) = quorum else { return self.cut_power(node).await };
+        if !self.may_lose_records(node) || is_only_voter || self.has_lost_data.replace(true) {
             return self.cut_power(node).await;
-        };
+        }
         self.note(format!("wipe of {node}"));
         self.cluster.kill(node, self.dice.pick(&[Death::Crash, Death::PowerLoss]));
         self.cluster.wipe(node);
@@ -316,7 +323,7 @@ impl<'a> Faults<'a> {
                 }
             }
         });
-        self.is_wounded.set(recovered.await.is_none());
+        self.has_lost_data.set(recovered.await.is_none());
     }
 
     async fn drill(&self) {

@@ -95,7 +95,7 @@ impl Layout {
             "offsets.topic.num.partitions=1",
             "transaction.state.log.num.partitions=1",
         ];
-        let eager = EAGER_COMPACTION.into_iter().filter(|_| self.compacts);
+        let eager = if self.compacts { EAGER_COMPACTION.to_vec() } else { Vec::new() };
         let chosen = own.iter().chain(&self.settings).chain(extra).map(String::as_str).chain(eager);
         Config::with(&common.into_iter().chain(chosen).collect::<Vec<_>>()).unwrap()
     }

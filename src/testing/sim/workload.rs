@@ -59,7 +59,8 @@ impl Workload {
             self.produce(&partition, None, &forever);
             // What a table must show follows only from writes that were all answered.
             let acks = self.dice.pick(&[None, Some(Acks::All), Some(leader_only)]);
-            self.produce(&partition, acks.filter(|_| topic.name != TABLE), &forever);
+            let acks = if topic.name == TABLE { None } else { acks };
+            self.produce(&partition, acks, &forever);
             self.spawn(|client| client.consume(partition.clone()));
             self.spawn(|client| client.poll_latest(partition.clone()));
             partitions.push(partition);

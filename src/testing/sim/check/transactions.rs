@@ -81,7 +81,9 @@ impl<'a> Evidence<'a> {
                 });
             }
             Event::StableOffset { group, transaction, is_final } => {
-                transaction.inspect(|&it| self.see(it, "the offset", found));
+                if let Some(transaction) = transaction {
+                    self.see(*transaction, "the offset", found);
+                }
                 self.final_offsets.extend(is_final.then_some((group.as_str(), *transaction)));
             }
             Event::Trimming { partition, before } => {

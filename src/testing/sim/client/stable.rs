@@ -20,7 +20,7 @@ fn without_aborted(batches: &[Batch], mut aborted: Vec<AbortedTransaction>) -> V
     for batch in batches {
         let begun = aborted.extract_if(.., |it| it.first_offset <= batch.header.last_offset().0);
         aborting.extend(begun.map(|it| it.producer_id.0));
-        let sender = batch.header.producer().filter(|_| batch.header.is_transactional());
+        let sender = if batch.header.is_transactional() { batch.header.producer() } else { None };
         match batch.marker() {
             Some(marker) if marker.verdict == TransactionResult::Abort => {
                 aborting.remove(&marker.producer.id.0);

@@ -68,7 +68,10 @@ impl Client {
     /// Mostly to the leader.
     pub(super) async fn connect_to_replica(&self, partition: &Placement) -> Option<Connection> {
         let any_replica = self.dice.pick(&partition.replicas);
-        self.connect(partition.leader.filter(|_| !self.dice.one_in(3)).unwrap_or(any_replica)).await
+        match partition.leader {
+            Some(leader) if !self.dice.one_in(3) => self.connect(leader).await,
+            _ => self.connect(any_replica).await,
+        }
     }
 
     /// Follows every failure of a call.

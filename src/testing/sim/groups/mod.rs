@@ -80,7 +80,11 @@ async fn disable(cluster: &Arc<Cluster>, node: BrokerId) {
         0 => cluster.kill(node, Death::Crash),
         1 => cluster.kill_at_sync(node, Death::WorstPowerLoss, Duration::from_secs(1)).await,
         2 => cluster.stop(node).await,
-        3 => cluster.process(node).iter().for_each(|process| process.pause()),
+        3 => {
+            if let Some(process) = cluster.process(node) {
+                process.pause();
+            }
+        }
         // Members still reach it, and it goes on believing that it coordinates.
         _ => {
             for other in cluster.layout.nodes().into_iter().filter(|&other| other != node) {
