@@ -104,7 +104,7 @@ fn only_work_on_data_directories_takes_a_disk_thread() {
         "node",
         "cluster/quorum/log_store.rs",
         // These two read the times of records, to measure lag.
-        "api/list_offsets.rs",
+        "api/data/list_offsets.rs",
         "server/http/metrics/lag.rs",
     ];
     for file in files_under(source()) {

@@ -1,7 +1,7 @@
 //! The ports and settings of a cluster on this machine.
 
 use std::io;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
@@ -48,6 +48,12 @@ impl Layout {
 
     pub(crate) fn bootstrap_servers(&self) -> String {
         Vec::from_iter(self.ports.iter().map(|[port, ..]| format!("127.0.0.1:{port}"))).join(",")
+    }
+
+    /// Where a node serves HTTP.
+    pub(crate) fn http_address(&self, id: u16) -> SocketAddr {
+        let [_, _, http] = self.ports[usize::from(id - 1)];
+        (Ipv4Addr::LOCALHOST, http).into()
     }
 
     /// A node's settings as `NAME=VALUE`, with its data under `home`. `shared` are the user's.
