@@ -8,7 +8,7 @@ use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::ApiKey;
 use kafka_protocol::protocol::Decodable;
 
-use super::api_error::Fault;
+use super::api_error::ApiError;
 use super::errors;
 use crate::base::env::Env;
 use crate::cluster::access::{Identity, Meter, audit};
@@ -33,7 +33,7 @@ pub(super) enum AdminError {
 
 /// What an admin handler is given. It runs on the active controller. If none can be reached it
 /// runs on the broker, where every decision fails, so that the reply still has the right shape.
-pub(super) struct Admin<'a> {
+pub(super) struct AdminContext<'a> {
     pub(super) env: &'a Env,
     pub(super) config: &'a Config,
     pub(super) image: Arc<Image>,
@@ -45,10 +45,10 @@ pub(super) struct Admin<'a> {
     pub(super) mutations: Option<Meter>,
     throttle_ms: AtomicI32,
     /// The broker should try again with the next controller.
-    pub(super) has_lost_lead: AtomicBool,
+    pub(super) lost_leadership: AtomicBool,
 }
 
-impl<'a> Admin<'a> {
+impl<'a> AdminContext<'a> {
     pub(super) fn new(
         env: &'a Env,
         config: &'a Config,
@@ -56,7 +56,7 @@ impl<'a> Admin<'a> {
         (api, version): (ApiKey, i16),
         identity: Option<Arc<Identity>>,
     ) -> Self {
-        let (quorum, mutations, throttle_ms, has_lost_lead) = Default::default();
+        let (quorum, mutations, throttle_ms, lost_leadership) = Default::default();
         Self {
             env,
             config,
@@ -67,7 +67,7 @@ impl<'a> Admin<'a> {
             quorum,
             mutations,
             throttle_ms,
-            has_lost_lead,
+            lost_leadership,
         }
     }
 
@@ -76,12 +76,12 @@ impl<'a> Admin<'a> {
     }
 
     /// Decides on each item in turn, and commits what was accepted unless `validate_only`.
-    pub(super) async fn decide<I, T, E: Into<Fault>>(
+    pub(super) async fn decide<I, T, E: Into<ApiError>>(
         &self,
         items: Vec<I>,
         validate_only: bool,
         decide: impl Fn(&mut MetadataDelta, I) -> Result<T, E>,
-    ) -> Vec<Result<T, Fault>> {
+    ) -> Vec<Result<T, ApiError>> {
         let count = items.len();
         let decide_all = |delta: &mut MetadataDelta| {
             let before = delta.image().clone();
@@ -104,7 +104,7 @@ impl<'a> Admin<'a> {
             None => Err(Refusal::Unavailable),
         };
         results.unwrap_or_else(|refusal| {
-            self.has_lost_lead.store(true, Ordering::Relaxed);
+            self.lost_leadership.store(true, Ordering::Relaxed);
             (0..count).map(|_| Err(refusal.into())).collect()
         })
     }
@@ -123,7 +123,7 @@ impl<'a> Admin<'a> {
         strict_from: i16,
         validate_only: bool,
         change: impl FnOnce() -> Result<(T, usize), TopicError>,
-    ) -> Result<T, Fault> {
+    ) -> Result<T, ApiError> {
         let Some(meter) = self.mutations.as_ref().filter(|_| !validate_only) else {
             return Ok(change()?.0);
         };
@@ -133,7 +133,7 @@ impl<'a> Admin<'a> {
         let (is_strict, debt) = (self.version >= strict_from, meter.debt());
         if is_strict && !debt.is_zero() {
             throttle(debt);
-            Err(errors::Refusal(
+            Err(errors::HandlerError(
                 Code::ThrottlingQuotaExceeded,
                 "The throttling quota has been exceeded.",
             ))?;

@@ -3,7 +3,7 @@
 use kafka_protocol::ResponseError as Code;
 
 use super::admin_context::AdminError;
-use super::errors::{KafkaError, Refusal};
+use super::errors::{HandlerError, KafkaError};
 use crate::cluster::access::Denied;
 use crate::cluster::controller::{BrokerError, SecurityError, TopicError};
 use crate::cluster::quorum::calls;
@@ -13,17 +13,17 @@ use crate::partition::PartitionError;
 /// For an item that can fail in several layers.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{1}")]
-pub(super) struct Fault(Code, String);
+pub(super) struct ApiError(Code, String);
 
-impl KafkaError for Fault {
+impl KafkaError for ApiError {
     fn kind(&self) -> Code {
         self.0
     }
 }
 
-macro_rules! faults {
+macro_rules! from_errors {
     ($($error:ty),*) => {$(
-        impl From<$error> for Fault {
+        impl From<$error> for ApiError {
             fn from(error: $error) -> Self {
                 Self(error.kind(), error.to_string())
             }
@@ -31,18 +31,18 @@ macro_rules! faults {
     )*};
 }
 
-impl From<BrokerError> for Fault {
+impl From<BrokerError> for ApiError {
     fn from(error: BrokerError) -> Self {
         AdminError::from(error).into()
     }
 }
 
-faults!(
+from_errors!(
     AdminError,
     Denied,
     GroupError,
     PartitionError,
-    Refusal,
+    HandlerError,
     SecurityError,
     TopicError,
     calls::Refusal

@@ -72,7 +72,7 @@ pub(super) fn size(raw: i32) -> usize {
 
 /// Kafka answers a subject as often as it is named. The answer can be far larger than the name,
 /// so without a limit a small request could ask for gigabytes.
-pub(super) fn check_repeats<K: Hash + Eq>(
+pub(super) fn limit_repeats<K: Hash + Eq>(
     subjects: impl IntoIterator<Item = K>,
 ) -> anyhow::Result<()> {
     let subjects = subjects.into_iter();

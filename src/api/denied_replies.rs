@@ -8,27 +8,30 @@ use super::reply::Encoded;
 use crate::cluster::access::{Access, Need, Resource};
 use crate::cluster::metadata::{CLUSTER_NAME, ResourceKind};
 
-pub(super) trait Refusable: Request {
+pub(super) trait Deniable: Request {
     /// The one resource of this kind that the request is about.
-    fn subject(&self, kind: ResourceKind) -> Option<&str>;
+    fn resource_name(&self, kind: ResourceKind) -> Option<&str>;
 
-    fn refuse(&self, code: i16, message: Option<StrBytes>, version: i16) -> Self::Response;
+    fn denied_reply(&self, code: i16, message: Option<StrBytes>, version: i16) -> Self::Response;
 }
 
 /// Gives the reply if one of `needs` is not met.
-pub(super) fn gate<Q: Refusable>(
+pub(super) fn authorize<Q: Deniable>(
     access: &Access,
     needs: &[Need],
     request: &Q,
     version: i16,
 ) -> anyhow::Result<Option<Encoded>> {
     for &(operation, kind) in needs.iter().filter(|_| access.is_bound()) {
-        let name =
-            if kind == ResourceKind::Cluster { Some(CLUSTER_NAME) } else { request.subject(kind) };
+        let name = if kind == ResourceKind::Cluster {
+            Some(CLUSTER_NAME)
+        } else {
+            request.resource_name(kind)
+        };
         let name = name.ok_or_else(|| anyhow::anyhow!("it names no {kind:?}"))?;
         if let Err(denied) = access.check(operation, Resource(kind, name)) {
             return Encoded::new(
-                &request.refuse(denied.code(), denied.message(), version),
+                &request.denied_reply(denied.code(), denied.message(), version),
                 version,
             )
             .map(Some);
@@ -64,21 +67,21 @@ macro_rules! each_partition {
 }
 
 /// Each entry is a request's type, the fields that name its subjects, and the fields of its reply.
-macro_rules! refusals {
+macro_rules! denied_replies {
     (
         |$request:ident, $code:ident, $message:ident, $version:ident|
-        $($type:ident($($kind:ident: $subject:ident),*) $fields:tt)*
+        $($type:ident($($kind:ident: $resource_name:ident),*) $fields:tt)*
     ) => {$(
         #[allow(unused_variables)]
-        impl Refusable for $type {
-            fn subject(&self, kind: ResourceKind) -> Option<&str> {
+        impl Deniable for $type {
+            fn resource_name(&self, kind: ResourceKind) -> Option<&str> {
                 $(if kind == ResourceKind::$kind {
-                    return Some(&self.$subject);
+                    return Some(&self.$resource_name);
                 })*
                 None
             }
 
-            fn refuse(&self, $code: i16, $message: Option<StrBytes>, $version: i16) -> Self::Response {
+            fn denied_reply(&self, $code: i16, $message: Option<StrBytes>, $version: i16) -> Self::Response {
                 let $request = self;
                 new!(Self::Response $fields)
             }
@@ -90,7 +93,7 @@ fn each<T, U>(items: &[T], answer: impl FnMut(&T) -> U) -> Vec<U> {
     items.iter().map(answer).collect()
 }
 
-refusals! {
+denied_replies! {
     |request, code, message, version|
 
     JoinGroupRequest(Group: group_id) {

@@ -11,7 +11,7 @@ use prost::Message;
 use super::dispatch::dispatch;
 use super::forward;
 use super::reply::Encoded;
-use super::{Peer, PeerRole, Pending, Services};
+use super::{Peer, PeerRole, PendingReply, Services};
 use crate::base::env::Env;
 use crate::cluster::access::{CLUSTER, Meter, Quotas, audit};
 use crate::cluster::metadata::{Image, Operation};
@@ -76,7 +76,11 @@ impl Endpoint {
     }
 
     /// Runs the first stage of a request. An error means that the connection must close.
-    pub(crate) async fn dispatch(&self, peer: &Arc<Peer>, frame: Frame) -> anyhow::Result<Pending> {
+    pub(crate) async fn dispatch(
+        &self,
+        peer: &Arc<Peer>,
+        frame: Frame,
+    ) -> anyhow::Result<PendingReply> {
         match self {
             Self::Broker(services, quotas) => dispatch(services, quotas, peer, frame).await,
             Self::Controller(services) => services.clone().dispatch(peer, frame),
@@ -90,7 +94,7 @@ impl ControllerServices {
         self: Arc<Self>,
         peer: &Peer,
         Frame { mut bytes, lease }: Frame,
-    ) -> anyhow::Result<Pending> {
+    ) -> anyhow::Result<PendingReply> {
         let (key, version, correlation_id) =
             (bytes.try_get_i16()?, bytes.try_get_i16()?, bytes.try_get_i32()?);
         let Some(api) =
@@ -100,7 +104,7 @@ impl ControllerServices {
                 "this listener is for other klamm nodes; clients and tools must connect to a broker"
             );
         };
-        if peer.standing != PeerRole::Node && !peer.is_node(&self.quorum.image()) {
+        if peer.role != PeerRole::Node && !peer.is_node(&self.quorum.image()) {
             audit::denied(&peer.identity, "Controller", Operation::ClusterAction, CLUSTER);
             bail!(
                 "{:.200} is not known as a node; if it is one, add it to super.users",
@@ -128,6 +132,6 @@ impl ControllerServices {
             )
             .map(Some)
         };
-        Ok(Pending { reply: Box::pin(reply), api: ApiKey::Envelope, timing: None })
+        Ok(PendingReply { reply: Box::pin(reply), api: ApiKey::Envelope, timing: None })
     }
 }

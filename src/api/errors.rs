@@ -57,9 +57,9 @@ pub(super) fn partition_code(error: &impl KafkaError, knows_storage_error: bool)
 /// An error that a handler finds by itself.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 #[error("{1}")]
-pub(super) struct Refusal(pub(super) Code, pub(super) &'static str);
+pub(super) struct HandlerError(pub(super) Code, pub(super) &'static str);
 
-impl KafkaError for Refusal {
+impl KafkaError for HandlerError {
     fn kind(&self) -> Code {
         self.0
     }

@@ -12,10 +12,10 @@ use bytes::{Buf, Bytes};
 use kafka_protocol::messages::ApiKey;
 
 use super::Services;
-use super::admin_context::Admin;
+use super::admin_context::AdminContext;
 use super::endpoint::ControllerServices;
 use super::reply::Encoded;
-use super::request::{Envelope, Outcome, Request};
+use super::request::{HandlerResult, ReplyTo, Request};
 use super::table::APIS;
 use crate::cluster::access::{Access, Identity, Privilege};
 use crate::cluster::metadata::Rate;
@@ -23,7 +23,7 @@ use crate::cluster::quorum::calls::{Answer, Forward, Refusal, Sender};
 use crate::security::Principal;
 
 /// Long enough for an election, and shorter than clients wait.
-const FORWARD_WITHIN: Duration = Duration::from_secs(15);
+const FORWARD_TIMEOUT: Duration = Duration::from_secs(15);
 /// Their replies begin with the controller's throttle.
 const MUTATIONS: [ApiKey; 3] =
     [ApiKey::CreateTopics, ApiKey::DeleteTopics, ApiKey::CreatePartitions];
@@ -42,17 +42,17 @@ impl Request<'_> {
 }
 
 /// The broker's half.
-pub(super) async fn forward(cx: Request<'_>) -> Outcome {
-    let (services, Envelope { api, version, .. }) = (cx.services, cx.envelope);
+pub(super) async fn forward(cx: Request<'_>) -> HandlerResult {
+    let (services, ReplyTo { api, version, .. }) = (cx.services, cx.reply_to);
     let forwarded =
-        services.forward(Some(cx.sender()), api, version, cx.body.clone(), FORWARD_WITHIN);
+        services.forward(Some(cx.sender()), api, version, cx.body.clone(), FORWARD_TIMEOUT);
     let reply = match forwarded.await {
         Ok(reply) => Encoded(reply),
         Err(Refusal::Unavailable) => {
             let image = services.partitions.view().image.clone();
             let identity = Some(cx.peer.identity.clone());
             let admin =
-                Admin::new(&services.env, &services.config, image, (api, version), identity);
+                AdminContext::new(&services.env, &services.config, image, (api, version), identity);
             run(&admin, cx.body.clone()).await?
         }
         Err(refusal) => bail!("{refusal}"),
@@ -81,20 +81,20 @@ pub(super) async fn answer(
         Arc::new(Identity { principal, host, listener: sender.listener.as_str().into(), privilege })
     });
     let mut admin =
-        Admin::new(env, config, quorum.image(), (api, request.version as i16), identity);
+        AdminContext::new(env, config, quorum.image(), (api, request.version as i16), identity);
     admin.quorum = Some(quorum);
     admin.mutations = request.sender.filter(|_| MUTATIONS.contains(&api)).and_then(|sender| {
         quotas.of_client(&admin.image, Rate::Mutations, &sender.user, &sender.client_id)
     });
     let Encoded(reply) = run(&admin, request.body).await.map_err(|_| Refusal::Malformed)?;
-    if admin.has_lost_lead.into_inner() {
+    if admin.lost_leadership.into_inner() {
         Err(Refusal::Unavailable)
     } else {
         Ok(Some(Answer::Forwarded(reply)))
     }
 }
 
-async fn run(admin: &Admin<'_>, body: Bytes) -> anyhow::Result<Encoded> {
+async fn run(admin: &AdminContext<'_>, body: Bytes) -> anyhow::Result<Encoded> {
     let row = APIS.iter().find(|api| api.key == admin.api && api.versions.contains(&admin.version));
     let (row, decide) = row
         .and_then(|row| Some((row, row.decide?)))
@@ -112,11 +112,11 @@ impl Services {
         api: ApiKey,
         version: i16,
         body: Bytes,
-        within: Duration,
+        timeout: Duration,
     ) -> Result<Bytes, Refusal> {
         let request = Forward { api_key: api as i32, version: version.into(), body, sender };
-        let (reply, image_version) = self.controller_client.forward(request, within).await?;
-        let _ = tokio::time::timeout(within, self.partitions.view_at(image_version)).await;
+        let (reply, image_version) = self.controller_client.forward(request, timeout).await?;
+        let _ = tokio::time::timeout(timeout, self.partitions.view_at(image_version)).await;
         Ok(reply)
     }
 }

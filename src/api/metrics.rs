@@ -7,13 +7,13 @@ use super::reply::error_name;
 use super::table::Api;
 use crate::base::metrics::Metrics;
 
-pub(super) struct ApiMeter {
+pub(super) struct ApiMetrics {
     api: &'static str,
     durations: Histogram,
     metrics: Metrics,
 }
 
-impl ApiMeter {
+impl ApiMetrics {
     pub(super) fn new(metrics: &Metrics, api: &Api) -> Self {
         let durations = metrics.timer(
             "klamm_request_duration_seconds",

@@ -29,7 +29,7 @@ mod services;
 mod table;
 mod throttle;
 
-pub(crate) use dispatch::{Call, Pending};
+pub(crate) use dispatch::{PendingReply, SaslRequest};
 pub(crate) use endpoint::Endpoint;
 pub(crate) use peer::{Peer, PeerRole};
 pub(crate) use services::{Coordinators, Services};

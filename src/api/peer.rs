@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::data::produce::reordering::Refused;
+use super::data::produce::reordering::ReorderingGuard;
 use super::throttle::Throttle;
 use crate::base::types::Address;
 use crate::cluster::access::{CLUSTER, Identity};
@@ -27,15 +27,15 @@ pub(crate) struct Peer {
     pub(crate) has_tls: bool,
     /// Cancelled once no more requests can come.
     pub(crate) closed: CancellationToken,
-    pub(crate) refused: Refused,
+    pub(crate) reordering_guard: ReorderingGuard,
     pub(crate) identity: Arc<Identity>,
-    pub(crate) standing: PeerRole,
+    pub(crate) role: PeerRole,
     pub(crate) throttle: Throttle,
 }
 
 impl Peer {
     pub(crate) fn is_node(&self, image: &Image) -> bool {
-        match self.standing {
+        match self.role {
             PeerRole::Client => false,
             PeerRole::NodeIfAllowed => {
                 self.identity.may(&image.security.acls, Operation::ClusterAction, CLUSTER)

@@ -7,11 +7,11 @@ use kafka_protocol::messages::*;
 use kafka_protocol::protocol::buf::ByteBufMut;
 use kafka_protocol::protocol::{Decodable, Encodable};
 
-use super::request::Envelope;
+use super::request::ReplyTo;
 
 pub(crate) trait Reply: Encodable + Send + 'static {
     /// The first code in it that is an error.
-    fn error(&self, envelope: Envelope) -> Option<i16>;
+    fn error(&self, reply_to: ReplyTo) -> Option<i16>;
 }
 
 /// A message that is encoded already.
@@ -58,17 +58,17 @@ macro_rules! first_error {
 macro_rules! replies {
     ($($api:ident $reply:ident: $($($field:ident).+),+;)*) => {
         $(impl Reply for $reply {
-            fn error(&self, _: Envelope) -> Option<i16> {
+            fn error(&self, _: ReplyTo) -> Option<i16> {
                 let reply = self;
                 None$(.or_else(|| first_error!(reply: $($field)+)))+
             }
         })*
 
         impl Reply for Encoded {
-            fn error(&self, envelope: Envelope) -> Option<i16> {
-                let (bytes, version) = (&mut self.0.clone(), envelope.version);
-                match envelope.api {
-                    $(ApiKey::$api => $reply::decode(bytes, version).ok()?.error(envelope),)*
+            fn error(&self, reply_to: ReplyTo) -> Option<i16> {
+                let (bytes, version) = (&mut self.0.clone(), reply_to.version);
+                match reply_to.api {
+                    $(ApiKey::$api => $reply::decode(bytes, version).ok()?.error(reply_to),)*
                     _ => None,
                 }
             }

@@ -7,35 +7,35 @@ use kafka_protocol::messages::{ApiKey, ResponseHeader};
 use kafka_protocol::protocol::{Decodable, StrBytes};
 
 use super::reply::Reply;
-use super::throttle::Allowance;
-use super::{Peer, Pending, Services};
+use super::throttle::QuotaStatus;
+use super::{Peer, PendingReply, Services};
 use crate::cluster::access::{CLUSTER, Denied, audit};
 use crate::cluster::metadata::Operation::ClusterAction;
 use crate::protocol::wire::{self, Lease, OutFrame, Records};
 
 /// An error closes the connection.
-pub(super) type Outcome = anyhow::Result<Pending>;
+pub(super) type HandlerResult = anyhow::Result<PendingReply>;
 
 pub(super) struct Request<'a> {
     pub(super) services: &'a Arc<Services>,
     pub(super) peer: &'a Arc<Peer>,
-    pub(super) envelope: Envelope,
+    pub(super) reply_to: ReplyTo,
     pub(super) client_id: StrBytes,
     /// The part of the frame after the header.
     pub(super) body: Bytes,
     /// Accounts for the frame. A handler that keeps the frame past its first stage keeps this too.
     pub(super) lease: Lease,
-    pub(super) allowance: Allowance,
+    pub(super) quota: QuotaStatus,
 }
 
 impl Request<'_> {
     pub(super) fn version(&self) -> i16 {
-        self.envelope.version
+        self.reply_to.version
     }
 
     /// Puts a change that this broker makes by itself into the audit log.
     pub(super) fn auditor(&self) -> impl Fn(std::fmt::Arguments<'_>) + use<> {
-        let (identity, api) = (self.peer.identity.clone(), self.envelope.api);
+        let (identity, api) = (self.peer.identity.clone(), self.reply_to.api);
         move |change| audit::change(&identity, &format!("{api:?}"), change)
     }
 
@@ -48,36 +48,36 @@ impl Request<'_> {
         if self.is_from_node() {
             return Ok(());
         }
-        let api = format!("{:?}", self.envelope.api);
+        let api = format!("{:?}", self.reply_to.api);
         audit::denied(&self.peer.identity, &api, ClusterAction, CLUSTER);
         Err(Denied(CLUSTER.0))
     }
 
     pub(super) fn decode<T: Decodable>(&mut self) -> anyhow::Result<T> {
-        wire::decode(&mut self.body, self.envelope.version, self.envelope.is_flexible())
+        wire::decode(&mut self.body, self.reply_to.version, self.reply_to.is_flexible())
     }
 
-    pub(super) fn reply<R: Reply>(self, response: R) -> Outcome {
-        self.envelope.reply_later(async { response })
+    pub(super) fn reply<R: Reply>(self, response: R) -> HandlerResult {
+        self.reply_to.reply_later(async { response })
     }
 
     pub(super) fn reply_later(
         self,
         response: impl Future<Output: Reply> + Send + 'static,
-    ) -> Outcome {
-        self.envelope.reply_later(response)
+    ) -> HandlerResult {
+        self.reply_to.reply_later(response)
     }
 }
 
 /// What it takes to address a reply.
 #[derive(Clone, Copy)]
-pub(crate) struct Envelope {
+pub(crate) struct ReplyTo {
     pub(super) api: ApiKey,
     pub(super) version: i16,
     pub(super) correlation_id: i32,
 }
 
-impl Envelope {
+impl ReplyTo {
     pub(super) fn is_flexible(self) -> bool {
         self.api.request_header_version(self.version) >= 2
     }
@@ -85,7 +85,7 @@ impl Envelope {
     pub(super) fn reply_later(
         self,
         response: impl Future<Output: Reply> + Send + 'static,
-    ) -> Outcome {
+    ) -> HandlerResult {
         self.pending(
             async move { self.frame(&response.await, Vec::new(), Lease::default()).map(Some) },
         )
@@ -94,8 +94,8 @@ impl Envelope {
     pub(super) fn pending(
         self,
         reply: impl Future<Output = anyhow::Result<Option<OutFrame>>> + Send + 'static,
-    ) -> Outcome {
-        Ok(Pending { reply: Box::pin(reply), api: self.api, timing: None })
+    ) -> HandlerResult {
+        Ok(PendingReply { reply: Box::pin(reply), api: self.api, timing: None })
     }
 
     pub(super) fn frame(

@@ -14,12 +14,13 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use kafka_protocol::messages::ApiKey;
 
-use super::admin_context::Admin;
+use super::admin_context::AdminContext;
 use super::reply::Encoded;
-use super::request::{Outcome, Request};
+use super::request::{HandlerResult, Request};
 use crate::cluster::access::{Access, Need};
 
-type Decide = for<'a> fn(&'a Admin<'a>, Access, Bytes) -> BoxFuture<'a, anyhow::Result<Encoded>>;
+type Decide =
+    for<'a> fn(&'a AdminContext<'a>, Access, Bytes) -> BoxFuture<'a, anyhow::Result<Encoded>>;
 
 pub(super) struct Api {
     pub(super) key: ApiKey,
@@ -27,7 +28,7 @@ pub(super) struct Api {
     pub(super) versions: RangeInclusive<i16>,
     pub(super) needs: &'static [Need],
     /// Runs on the broker that the client called.
-    pub(super) handle: for<'a> fn(Request<'a>, Access) -> BoxFuture<'a, Outcome>,
+    pub(super) handle: for<'a> fn(Request<'a>, Access) -> BoxFuture<'a, HandlerResult>,
     /// Runs on the controller, for a request that is forwarded there.
     pub(super) decide: Option<Decide>,
 }
@@ -52,8 +53,8 @@ macro_rules! apis {
             needs: apis!(@needs $($all)* $($each)*),
             handle: |mut request, _access| Box::pin(async move {
                 let message = request.decode()?;
-                if let Some(refusal) = apis!(@gate _access, message, request.version(), $($all)*) {
-                    return request.reply::<Encoded>(refusal);
+                if let Some(denied) = apis!(@authorize _access, message, request.version(), $($all)*) {
+                    return request.reply::<Encoded>(denied);
                 }
                 apis!(@call $folder::$module::handle(request, _access, message) $($each)*).await
             }),
@@ -69,8 +70,8 @@ macro_rules! apis {
             handle: |request, _| Box::pin(forward::forward(request)),
             decide: Some(|admin, access, body| Box::pin(async move {
                 let message = admin.decode(body)?;
-                if let Some(refusal) = apis!(@gate access, message, admin.version, $($all)*) {
-                    return Ok(refusal);
+                if let Some(denied) = apis!(@authorize access, message, admin.version, $($all)*) {
+                    return Ok(denied);
                 }
                 let response = apis!(@call $folder::$module::decide(admin, access, message) $($each)*).await;
                 Encoded::new(&response, admin.version)
@@ -80,9 +81,9 @@ macro_rules! apis {
 
     (@needs $($op:ident $kind:ident)*) => { &[$((Operation::$op, ResourceKind::$kind)),*] };
 
-    (@gate $access:ident, $message:ident, $version:expr,) => { None };
-    (@gate $access:ident, $message:ident, $version:expr, $($all:ident)+) => {
-        denied_replies::gate(&$access, apis!(@needs $($all)+), &$message, $version)?
+    (@authorize $access:ident, $message:ident, $version:expr,) => { None };
+    (@authorize $access:ident, $message:ident, $version:expr, $($all:ident)+) => {
+        denied_replies::authorize(&$access, apis!(@needs $($all)+), &$message, $version)?
     };
 
     (@call $folder:ident::$module:ident::$function:ident($cx:ident, $access:ident, $message:ident)) => {

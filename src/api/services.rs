@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::{Mutex, Semaphore};
 
-use super::metrics::ApiMeter;
+use super::metrics::ApiMetrics;
 use super::table::APIS;
 use crate::base::env::Env;
 use crate::base::metrics::Metrics;
@@ -23,10 +23,10 @@ use crate::storage::LogDir;
 
 /// How long a handler waits for the controller to create a topic or to hand out producer ids. It is
 /// short because the connection's next request waits too, and clients retry by themselves.
-pub(super) const SIDE_CALL_WITHIN: Duration = Duration::from_secs(3);
+pub(super) const CONTROLLER_CALL_TIMEOUT: Duration = Duration::from_secs(3);
 /// A ListOffsets lookup by timestamp holds a whole batch and its decompressed records, which the
 /// memory budget does not cover.
-const SEARCHES_BY_TIME_AT_ONCE: usize = 2;
+const MAX_CONCURRENT_TIMESTAMP_LOOKUPS: usize = 2;
 
 /// A broker's running coordinators.
 pub(crate) struct Coordinators {
@@ -41,7 +41,7 @@ pub(crate) struct Services {
     pub(super) config: Arc<Config>,
     /// The memory for the requests and replies of all client listeners.
     pub(super) budget: Budget,
-    pub(super) searches_by_time: Semaphore,
+    pub(super) timestamp_lookups: Semaphore,
     pub(super) dirs: Vec<Arc<LogDir>>,
     pub(super) partitions: PartitionManager,
     pub(super) fetch_sessions: FetchSessions,
@@ -51,7 +51,7 @@ pub(crate) struct Services {
     pub(super) broker_client: BrokerClient,
     pub(super) controller_client: Arc<ControllerClient>,
     /// One for each row of the API table.
-    pub(super) api_meters: Vec<Arc<ApiMeter>>,
+    pub(super) api_metrics: Vec<Arc<ApiMetrics>>,
     /// The unused rest of the block of producer ids that the controller last gave to this broker.
     producer_ids: Mutex<Range<i64>>,
 }
@@ -72,9 +72,9 @@ impl Services {
             markers: coordinators.markers,
             broker_client: BrokerClient::new(env.clone(), config.clone()),
             budget: Budget::new(config.network_memory_bytes),
-            searches_by_time: Semaphore::new(SEARCHES_BY_TIME_AT_ONCE),
+            timestamp_lookups: Semaphore::new(MAX_CONCURRENT_TIMESTAMP_LOOKUPS),
             fetch_sessions: FetchSessions::new(env.clone(), config.max_fetch_sessions),
-            api_meters: APIS.iter().map(|api| Arc::new(ApiMeter::new(metrics, api))).collect(),
+            api_metrics: APIS.iter().map(|api| Arc::new(ApiMetrics::new(metrics, api))).collect(),
             producer_ids: Mutex::new(0..0),
             env,
             config,
@@ -93,6 +93,6 @@ impl Services {
             }
             block.next().map(ProducerId)
         };
-        tokio::time::timeout(SIDE_CALL_WITHIN, next).await.ok()?
+        tokio::time::timeout(CONTROLLER_CALL_TIMEOUT, next).await.ok()?
     }
 }

@@ -12,8 +12,8 @@ use metrics::Histogram;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
-use super::request::{Envelope, Outcome};
-use super::{Peer, Pending};
+use super::request::{HandlerResult, ReplyTo};
+use super::{Peer, PendingReply};
 use crate::cluster::access::{Meter, Quotas};
 use crate::cluster::client::NODE_CLIENT_ID;
 use crate::cluster::metadata::{Image, Rate};
@@ -23,11 +23,11 @@ pub(crate) struct Throttle {
     waits: Histogram,
     muted_until: Mutex<Option<Instant>>,
     /// What was looked up last, with the image's version and the client id.
-    found: Mutex<Option<(u64, String, Meters)>>,
+    cached_quotas: Mutex<Option<(u64, String, ClientQuotas)>>,
 }
 
 #[derive(Clone)]
-pub(super) struct Meters {
+pub(super) struct ClientQuotas {
     produce: Option<Meter>,
     fetch: Option<Meter>,
     time: Option<Meter>,
@@ -35,18 +35,18 @@ pub(super) struct Meters {
 
 /// What a handler must know of its caller's quotas.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Allowance {
+pub(super) struct QuotaStatus {
     /// For Produce, whose reply has no fixed place for it.
     pub(super) throttle_ms: i32,
     /// Small replies keep a consumer's rate even.
     pub(super) fetch_bytes: Option<usize>,
     /// A consumer that owes time has come on a connection which has served none of it.
-    pub(super) owes_for_fetches: bool,
+    pub(super) is_fetch_throttled: bool,
 }
 
 impl Throttle {
     pub(crate) fn new(waits: Histogram) -> Self {
-        Self { waits, muted_until: Mutex::default(), found: Mutex::default() }
+        Self { waits, muted_until: Mutex::default(), cached_quotas: Mutex::default() }
     }
 
     pub(crate) async fn until_unmuted(&self) {
@@ -70,7 +70,7 @@ impl Throttle {
     }
 }
 
-impl Meters {
+impl ClientQuotas {
     /// `None` if no quota applies.
     pub(super) fn find(
         quotas: &Quotas,
@@ -84,47 +84,47 @@ impl Meters {
         if image.security.quotas.is_empty() || api == ApiKey::ApiVersions || is_between_nodes() {
             return None;
         }
-        let mut found = peer.throttle.found.lock();
-        found.take_if(|(version, id, _)| *version != image.version || id != client);
-        let (.., meters) = found.get_or_insert_with(|| {
+        let mut cached_quotas = peer.throttle.cached_quotas.lock();
+        cached_quotas.take_if(|(version, id, _)| *version != image.version || id != client);
+        let (.., client_quotas) = cached_quotas.get_or_insert_with(|| {
             let [produce, fetch, time] = [Rate::Produce, Rate::Fetch, Rate::RequestTime]
                 .map(|rate| quotas.of_client(image, rate, peer.identity.principal.name(), client));
             (image.version, client.to_owned(), Self { produce, fetch, time })
         });
-        let applies = meters.time.is_some()
-            || (api == ApiKey::Produce && meters.produce.is_some())
-            || (api == ApiKey::Fetch && meters.fetch.is_some());
-        applies.then(|| meters.clone())
+        let applies = client_quotas.time.is_some()
+            || (api == ApiKey::Produce && client_quotas.produce.is_some())
+            || (api == ApiKey::Fetch && client_quotas.fetch.is_some());
+        applies.then(|| client_quotas.clone())
     }
 
     /// Charges for what is known before the handler runs.
-    pub(super) fn begin(&self, peer: &Peer, api: ApiKey, frame_bytes: usize) -> Allowance {
-        let mut allowance = Allowance::default();
+    pub(super) fn begin(&self, peer: &Peer, api: ApiKey, frame_bytes: usize) -> QuotaStatus {
+        let mut quota = QuotaStatus::default();
         if api == ApiKey::Produce {
             let for_bytes = self.produce.as_ref().map(|meter| meter.charge(frame_bytes as f64));
             let wait = for_bytes.max(self.time.as_ref().map(Meter::debt));
-            allowance.throttle_ms = peer.throttle.mute(wait.unwrap_or_default());
+            quota.throttle_ms = peer.throttle.mute(wait.unwrap_or_default());
         } else if let Some(meter) = self.fetch.as_ref().filter(|_| api == ApiKey::Fetch) {
-            allowance.fetch_bytes = Some((meter.capacity() as usize).max(1));
-            allowance.owes_for_fetches =
+            quota.fetch_bytes = Some((meter.capacity() as usize).max(1));
+            quota.is_fetch_throttled =
                 peer.throttle.muted_until.lock().is_none() && !meter.debt().is_zero();
         }
-        allowance
+        quota
     }
 
     /// Runs both stages of a request, and charges for their time and for a fetch's reply.
     pub(super) async fn measure(
         self,
         peer: &Arc<Peer>,
-        envelope: Envelope,
-        first_stage: BoxFuture<'_, Outcome>,
-    ) -> Outcome {
+        reply_to: ReplyTo,
+        first_stage: BoxFuture<'_, HandlerResult>,
+    ) -> HandlerResult {
         let pending = timed(first_stage, self.time.as_ref()).await?;
         let peer = peer.clone();
         let reply = async move {
             let mut frame = timed(pending.reply, self.time.as_ref()).await?;
-            if let Some((frame, at)) = frame.as_mut().zip(place_of_throttle(envelope)) {
-                let fetch = self.fetch.filter(|_| envelope.api == ApiKey::Fetch);
+            if let Some((frame, at)) = frame.as_mut().zip(throttle_time_position(reply_to)) {
+                let fetch = self.fetch.filter(|_| reply_to.api == ApiKey::Fetch);
                 let for_bytes = fetch.map(|meter| meter.charge(frame.size() as f64));
                 let wait = for_bytes.max(self.time.as_ref().map(Meter::debt));
                 frame.raise(at, peer.throttle.mute(wait.unwrap_or_default()));
@@ -133,7 +133,7 @@ impl Meters {
             }
             Ok(frame)
         };
-        Ok(Pending { reply: Box::pin(reply), ..pending })
+        Ok(PendingReply { reply: Box::pin(reply), ..pending })
     }
 }
 
@@ -150,7 +150,7 @@ async fn timed<T>(mut work: BoxFuture<'_, T>, meter: Option<&Meter>) -> T {
 }
 
 /// Where in a reply's frame `throttle_time_ms` is, if that is a fixed place.
-fn place_of_throttle(Envelope { api, version, .. }: Envelope) -> Option<usize> {
+fn throttle_time_position(ReplyTo { api, version, .. }: ReplyTo) -> Option<usize> {
     use ApiKey::*;
     let since = match api {
         Produce | ApiVersions | SaslHandshake | SaslAuthenticate | WriteTxnMarkers

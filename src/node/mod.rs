@@ -43,7 +43,7 @@ use crate::storage::LogDir;
 use crate::storage::SetAside;
 use crate::storage::store::{Disk, Store};
 
-const METRICS_UPKEEP: Duration = Duration::from_secs(2);
+const METRICS_UPKEEP_INTERVAL: Duration = Duration::from_secs(2);
 const RECHECK_CLUSTER_AFTER: Duration = Duration::from_secs(1);
 
 /// The error of a start that was called off.
@@ -137,7 +137,7 @@ impl Node {
             );
             node.tasks.spawn("the HTTP listener", http::serve(listener, status.clone(), console));
         }
-        node.tasks.spawn("the metrics upkeep", keep_up_metrics(node.metrics.clone()));
+        node.tasks.spawn("the metrics upkeep", run_metrics_upkeep(node.metrics.clone()));
 
         let tasks = node.tasks.clone();
         let started = tokio::select! {
@@ -165,20 +165,20 @@ impl Node {
         clients: &[Box<dyn Listener>],
     ) -> anyhow::Result<()> {
         let (env, config) = (self.security.to_controllers.clone(), self.config.clone());
-        let claims = Claims::take(env.clone(), disk, config.clone()).await?;
+        let locks = Claims::take(env.clone(), disk, config.clone()).await?;
         let own_address = listeners::controller_address(&env, &config, controller.as_deref());
         let mut own_controller = None;
         if config.cluster.is_controller {
-            let quorum = self.quorum.insert(claims.start_quorum(&self.tasks).await?).clone();
+            let quorum = self.quorum.insert(locks.start_quorum(&self.tasks).await?).clone();
             quorum.check_not_replaced().await?;
             self.tasks.spawn("the watch for a new quorum", quorum.clone().watch_for_replacement());
             self.scraper.quorum.get_or_init(|| quorum.clone());
             own_controller = Some(self.serve_controller(quorum, controller));
         }
-        let home =
-            claims.cluster().or(self.quorum.as_ref().and_then(|quorum| quorum.image().cluster));
-        if let Some(home) = home {
-            self.check_cluster(home).await?;
+        let cluster_id =
+            locks.cluster().or(self.quorum.as_ref().and_then(|quorum| quorum.image().cluster));
+        if let Some(cluster_id) = cluster_id {
+            self.check_cluster(cluster_id).await?;
         }
         if let Some(quorum) = &self.quorum {
             quorum.join(own_address).await?;
@@ -191,11 +191,11 @@ impl Node {
             env.clone(),
             config.clone(),
             own_controller,
-            home.filter(|_| !is_lone),
+            cluster_id.filter(|_| !is_lone),
             &self.tasks,
         );
         self.scraper.controller_client.get_or_init(|| controller_client.clone());
-        let storage = claims.open(&controller_client, &self.metrics).await?;
+        let storage = locks.open(&controller_client, &self.metrics).await?;
         self.dirs.clone_from(&storage.dirs);
         self.scraper.dirs.get_or_init(|| storage.dirs.clone());
         for dir in &self.dirs {
@@ -252,11 +252,11 @@ impl Node {
     }
 
     /// Goes on in the background if too few controllers answer now.
-    async fn check_cluster(&self, home: ClusterId) -> anyhow::Result<()> {
+    async fn check_cluster(&self, cluster_id: ClusterId) -> anyhow::Result<()> {
         let (env, config) = (self.security.to_controllers.clone(), self.config.clone());
-        if !quorum::check_cluster(&env, &config, home).await? {
+        if !quorum::check_cluster(&env, &config, cluster_id).await? {
             self.tasks.spawn("the check of the cluster id", async move {
-                while !quorum::check_cluster(&env, &config, home).await? {
+                while !quorum::check_cluster(&env, &config, cluster_id).await? {
                     sleep(RECHECK_CLUSTER_AFTER).await;
                 }
                 Ok(())
@@ -393,9 +393,9 @@ impl Node {
     }
 }
 
-async fn keep_up_metrics(metrics: Metrics) -> anyhow::Result<()> {
+async fn run_metrics_upkeep(metrics: Metrics) -> anyhow::Result<()> {
     loop {
-        sleep(METRICS_UPKEEP).await;
+        sleep(METRICS_UPKEEP_INTERVAL).await;
         metrics.upkeep();
     }
 }

@@ -19,51 +19,51 @@ use crate::config::{Limits, ListenerLimits};
 /// What one listener admits.
 #[derive(Default)]
 pub(crate) struct Admission {
-    gates: Vec<Arc<Gate>>,
-    addresses: Option<Arc<Addresses>>,
+    limits: Vec<Arc<ConnectionLimit>>,
+    per_ip: Option<Arc<PerIpLimit>>,
 }
 
 /// What the listeners of a broker share.
 pub(crate) struct SharedLimits {
-    gate: Arc<Gate>,
-    addresses: Option<Arc<Addresses>>,
+    broker_limit: Arc<ConnectionLimit>,
+    per_ip: Option<Arc<PerIpLimit>>,
 }
 
 /// A limit at which further connections wait.
-struct Gate {
-    places: Option<Arc<Semaphore>>,
+struct ConnectionLimit {
+    slots: Option<Arc<Semaphore>>,
     rate: Option<(f64, Mutex<Bucket>)>,
 }
 
 /// A limit at which further connections are closed.
-struct Addresses {
+struct PerIpLimit {
     limit: usize,
     overrides: HashMap<IpAddr, usize>,
     /// Only addresses with a connection are here.
     open: Mutex<HashMap<IpAddr, usize>>,
 }
 
-pub(super) struct Ticket {
-    _places: Vec<OwnedSemaphorePermit>,
-    address: Option<(Arc<Addresses>, IpAddr)>,
+pub(super) struct ConnectionPermit {
+    _slots: Vec<OwnedSemaphorePermit>,
+    address: Option<(Arc<PerIpLimit>, IpAddr)>,
 }
 
-impl Gate {
+impl ConnectionLimit {
     fn new(limits: ListenerLimits) -> Arc<Self> {
         Arc::new(Self {
-            places: limits.connections.map(|count| Arc::new(Semaphore::new(count))),
+            slots: limits.connections.map(|count| Arc::new(Semaphore::new(count))),
             rate: limits.new_per_second.map(|rate| (rate as f64, Mutex::new(Bucket::FULL))),
         })
     }
 
-    async fn pass(&self) -> Option<OwnedSemaphorePermit> {
+    async fn acquire(&self) -> Option<OwnedSemaphorePermit> {
         let take = |(rate, bucket): &(f64, Mutex<Bucket>)| {
             bucket.lock().take(1.0, *rate, *rate, Instant::now())
         };
         if let Some(wait) = self.rate.as_ref().map(take).filter(|&wait| wait > Duration::ZERO) {
             sleep(wait).await;
         }
-        self.places.clone()?.acquire_owned().await.ok()
+        self.slots.clone()?.acquire_owned().await.ok()
     }
 }
 
@@ -78,50 +78,48 @@ impl SharedLimits {
                 })?;
             overrides.extend(found.map(|address| (address.ip().to_canonical(), *count)));
         }
-        let addresses = (limits.per_ip.is_some() || !overrides.is_empty()).then(|| {
+        let per_ip = (limits.per_ip.is_some() || !overrides.is_empty()).then(|| {
             let limit = limits.per_ip.unwrap_or(usize::MAX);
-            Arc::new(Addresses { limit, overrides, open: Mutex::default() })
+            Arc::new(PerIpLimit { limit, overrides, open: Mutex::default() })
         });
-        Ok(Self { gate: Gate::new(limits.broker), addresses })
+        Ok(Self { broker_limit: ConnectionLimit::new(limits.broker), per_ip })
     }
 
     /// On a listener that `is_protected`, clients of other listeners cannot crowd anyone out.
     pub(crate) fn admission(&self, own: ListenerLimits, is_protected: bool) -> Admission {
         let mut admission = Admission::new(own);
-        admission.gates.extend((!is_protected).then(|| self.gate.clone()));
-        Admission { addresses: self.addresses.clone(), ..admission }
+        admission.limits.extend((!is_protected).then(|| self.broker_limit.clone()));
+        Admission { per_ip: self.per_ip.clone(), ..admission }
     }
 }
 
 impl Admission {
     pub(crate) fn new(own: ListenerLimits) -> Self {
-        Self { gates: vec![Gate::new(own)], addresses: None }
+        Self { limits: vec![ConnectionLimit::new(own)], per_ip: None }
     }
 
     /// Waits for a place. `None` if the address has too many connections.
-    pub(super) async fn admit(&self, ip: IpAddr) -> Option<Ticket> {
-        let mut ticket = Ticket { _places: Vec::new(), address: None };
-        if let Some(addresses) = &self.addresses {
-            let mut open = addresses.open.lock();
-            if open.get(&ip).unwrap_or(&0)
-                >= addresses.overrides.get(&ip).unwrap_or(&addresses.limit)
-            {
+    pub(super) async fn admit(&self, ip: IpAddr) -> Option<ConnectionPermit> {
+        let mut permit = ConnectionPermit { _slots: Vec::new(), address: None };
+        if let Some(per_ip) = &self.per_ip {
+            let mut open = per_ip.open.lock();
+            if open.get(&ip).unwrap_or(&0) >= per_ip.overrides.get(&ip).unwrap_or(&per_ip.limit) {
                 return None;
             }
             *open.entry(ip).or_default() += 1;
-            ticket.address = Some((addresses.clone(), ip));
+            permit.address = Some((per_ip.clone(), ip));
         }
-        for gate in &self.gates {
-            ticket._places.extend(gate.pass().await);
+        for limit in &self.limits {
+            permit._slots.extend(limit.acquire().await);
         }
-        Some(ticket)
+        Some(permit)
     }
 }
 
-impl Drop for Ticket {
+impl Drop for ConnectionPermit {
     fn drop(&mut self) {
-        let Some((addresses, ip)) = &self.address else { return };
-        let mut open = addresses.open.lock();
+        let Some((per_ip, ip)) = &self.address else { return };
+        let mut open = per_ip.open.lock();
         if let Some(count @ 2..) = open.remove(ip) {
             open.insert(*ip, count - 1);
         }

@@ -10,8 +10,8 @@ use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Server;
-use super::login::{Session, Turn};
-use crate::api::{Peer, Pending};
+use super::login::{FrameAction, SaslSession};
+use crate::api::{Peer, PendingReply};
 use crate::base::env::{Socket, SocketWriter};
 use crate::cluster::quorum::Misaddressed;
 use crate::protocol::wire::{Frame, FrameError, FrameReader};
@@ -21,14 +21,19 @@ const PIPELINE_DEPTH: usize = 256;
 /// Any other request counts as this many, because its reply can be large.
 const OTHER_REQUEST_WEIGHT: u32 = 16;
 /// Once no more requests are read, the replies that are under way get this long.
-const LAST_REPLIES: Duration = Duration::from_secs(1);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 /// Strangers can cause faults at will. Beyond these they are only counted.
-const FAULTS_PER_SECOND: f64 = 100.0;
-const FAULTS_AT_ONCE: f64 = 2000.0;
+const LOGGED_ERRORS_PER_SECOND: f64 = 100.0;
+const LOGGED_ERRORS_BURST: f64 = 2000.0;
 
-type InFlight<'a> = (Pending, SemaphorePermit<'a>);
+type InFlight<'a> = (PendingReply, SemaphorePermit<'a>);
 
-pub(super) async fn serve(server: &Server, peer: &Arc<Peer>, socket: Socket, login_by: Instant) {
+pub(super) async fn serve(
+    server: &Server,
+    peer: &Arc<Peer>,
+    socket: Socket,
+    login_deadline: Instant,
+) {
     let pipeline = Semaphore::new(PIPELINE_DEPTH);
     let (queue, queued) = mpsc::channel(PIPELINE_DEPTH);
     let (mut reader, mut writer) = (socket.reader, socket.writer);
@@ -40,17 +45,18 @@ pub(super) async fn serve(server: &Server, peer: &Arc<Peer>, socket: Socket, log
             .run_until_cancelled(read_requests(
                 server,
                 peer.clone(),
-                login_by,
+                login_deadline,
                 &mut reader,
                 &pipeline,
                 queue,
             ))
             .await;
         peer.closed.cancel();
-        report(server, peer, read.unwrap_or(Ok(())));
-        tokio::time::sleep(LAST_REPLIES).await;
+        log_error(server, peer, read.unwrap_or(Ok(())));
+        tokio::time::sleep(DRAIN_TIMEOUT).await;
     };
-    let writing = async { report(server, peer, write_replies(server, &mut *writer, queued).await) };
+    let writing =
+        async { log_error(server, peer, write_replies(server, &mut *writer, queued).await) };
     tokio::select! {
         biased;
         () = reading => {}
@@ -61,22 +67,22 @@ pub(super) async fn serve(server: &Server, peer: &Arc<Peer>, socket: Socket, log
 async fn read_requests<'a>(
     server: &Server,
     mut peer: Arc<Peer>,
-    login_by: Instant,
+    login_deadline: Instant,
     socket: impl AsyncRead + Unpin,
     pipeline: &'a Semaphore,
     queue: mpsc::Sender<InFlight<'a>>,
 ) -> anyhow::Result<()> {
     let queue = &queue;
-    let enqueue = |pending: Pending| async move {
+    let enqueue = |pending: PendingReply| async move {
         let weight = if pending.is_produce() { 1 } else { OTHER_REQUEST_WEIGHT };
-        let place = pipeline.acquire_many(weight).await?;
-        anyhow::Ok(queue.send((pending, place)).await.is_ok())
+        let slot = pipeline.acquire_many(weight).await?;
+        anyhow::Ok(queue.send((pending, slot)).await.is_ok())
     };
     let (budget, max_bytes) =
         (server.endpoint.budget(), server.endpoint.config().max_request_bytes);
     let mut frames = FrameReader::new(socket, budget.clone(), max_bytes);
     let sasl = server.credentials.sasl.as_deref();
-    let mut session = sasl.map(|sasl| Session::new(server, sasl, login_by));
+    let mut session = sasl.map(|sasl| SaslSession::new(server, sasl, login_deadline));
     loop {
         // Before a login, a peer gets little memory and little time, and none that others need.
         if let Some((sasl, session)) = sasl.zip(session.as_mut())
@@ -86,16 +92,16 @@ async fn read_requests<'a>(
                 server.login_budget.with_own_small_pool(),
                 sasl.config.max_frame_bytes.min(max_bytes),
             );
-            let turn = async {
-                let frame = match session.expects_bare_token() {
+            let action = async {
+                let frame = match session.expects_raw_token() {
                     true => Some(frames.next_token().await.map_err(FrameError::before_login)?),
                     false => frames.next().await.map_err(FrameError::before_login)?,
                 };
                 let Some(frame) = frame else { return Ok(false) };
-                respond(server, &mut peer, Some(session), frame, &enqueue).await
+                handle_frame(server, &mut peer, Some(session), frame, &enqueue).await
             };
             let late = "the login took longer than connections.login.timeout.ms";
-            if !timeout_at(deadline, turn).await.context(late)?? {
+            if !timeout_at(deadline, action).await.context(late)?? {
                 return Ok(());
             }
             frames.set_limits(budget.clone(), max_bytes);
@@ -107,30 +113,30 @@ async fn read_requests<'a>(
         }
         peer.throttle.until_unmuted().await;
         let Some(frame) = frames.next().await? else { return Ok(()) };
-        if !respond(server, &mut peer, session.as_mut(), frame, &enqueue).await? {
+        if !handle_frame(server, &mut peer, session.as_mut(), frame, &enqueue).await? {
             return Ok(());
         }
     }
 }
 
 /// Returns whether to read on.
-async fn respond<F: Future<Output = anyhow::Result<bool>>>(
+async fn handle_frame<F: Future<Output = anyhow::Result<bool>>>(
     server: &Server,
     peer: &mut Arc<Peer>,
-    session: Option<&mut Session<'_>>,
+    session: Option<&mut SaslSession<'_>>,
     frame: Frame,
-    enqueue: impl Fn(Pending) -> F,
+    enqueue: impl Fn(PendingReply) -> F,
 ) -> anyhow::Result<bool> {
     server.received_bytes.increment(frame.bytes.len() as u64);
-    let turn = match session {
-        Some(session) => session.take(peer, frame).await?,
-        None => Turn::Pass(frame),
+    let action = match session {
+        Some(session) => session.handle_frame(peer, frame).await?,
+        None => FrameAction::Dispatch(frame),
     };
-    match turn {
-        Turn::Pass(frame) => enqueue(server.endpoint.dispatch(peer, frame).await?).await,
-        Turn::Reply(pending) => enqueue(pending).await,
-        Turn::Refuse(Some(last)) => enqueue(last).await.map(|_| false),
-        Turn::Refuse(None) => Ok(false),
+    match action {
+        FrameAction::Dispatch(frame) => enqueue(server.endpoint.dispatch(peer, frame).await?).await,
+        FrameAction::Reply(pending) => enqueue(pending).await,
+        FrameAction::Close(Some(last)) => enqueue(last).await.map(|_| false),
+        FrameAction::Close(None) => Ok(false),
     }
 }
 
@@ -150,7 +156,7 @@ async fn write_replies(
             next = queued.recv() => next,
             () = &mut idle, if idle_at.is_some() => None,
         };
-        let Some((pending, _place)) = next else { return Ok(()) };
+        let Some((pending, _slot)) = next else { return Ok(()) };
         if let Some(frame) = pending.reply().await? {
             server.sent_bytes.increment(frame.size() as u64);
             frame.write_to(socket).await?;
@@ -159,13 +165,13 @@ async fn write_replies(
 }
 
 /// Clients drop connections all the time. Only the faults of one are worth a line.
-fn report(server: &Server, peer: &Peer, result: anyhow::Result<()>) {
+fn log_error(server: &Server, peer: &Peer, result: anyhow::Result<()>) {
     if let Err(error) = result
         && !matches!(error.downcast_ref(), Some(FrameError::Io(_)))
         && !error.is::<Misaddressed>()
     {
-        server.faults.increment(1);
-        if !server.fault_lines.lock().try_take(FAULTS_PER_SECOND, FAULTS_AT_ONCE) {
+        server.connection_errors.increment(1);
+        if !server.error_log_limit.lock().try_take(LOGGED_ERRORS_PER_SECOND, LOGGED_ERRORS_BURST) {
             return;
         }
         // As a string field it is quoted and escaped, whatever of the client's it holds.

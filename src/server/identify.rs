@@ -15,7 +15,7 @@ use crate::security::Principal;
 
 impl Server {
     /// Runs the TLS handshake, if the listener has one. A failure is logged.
-    pub(super) async fn shake_hands(
+    pub(super) async fn tls_handshake(
         &self,
         socket: Socket,
         deadline: Instant,
@@ -66,19 +66,29 @@ impl Server {
         closed: CancellationToken,
         principal: Principal,
     ) -> Arc<Peer> {
-        let standing = self.standing(&principal);
+        let role = self.role(&principal);
         let identity = Arc::new(Identity {
             privilege: Privilege::of(&principal, &self.endpoint.config().security),
             principal,
             host: remote.ip().to_canonical(),
             listener: self.name.clone(),
         });
-        let (refused, throttle) = (Default::default(), Throttle::new(self.quota_waits.clone()));
+        let (reordering_guard, throttle) =
+            (Default::default(), Throttle::new(self.quota_waits.clone()));
         let has_tls = self.credentials.tls.is_some();
-        Arc::new(Peer { local, remote, has_tls, closed, refused, identity, standing, throttle })
+        Arc::new(Peer {
+            local,
+            remote,
+            has_tls,
+            closed,
+            reordering_guard,
+            identity,
+            role,
+            throttle,
+        })
     }
 
-    fn standing(&self, principal: &Principal) -> PeerRole {
+    fn role(&self, principal: &Principal) -> PeerRole {
         let config = self.endpoint.config();
         let security = &config.security;
         let is_for_controllers = matches!(self.endpoint, Endpoint::Controller(_));
@@ -87,11 +97,11 @@ impl Server {
         }
         let is_anonymous = *principal == Principal::anonymous();
         // Where nobody logs in, clients may share the listener, and must not get around their ACLs.
-        let is_like_us = self.credentials.own_principal().as_ref() == Some(principal)
+        let has_our_principal = self.credentials.own_principal().as_ref() == Some(principal)
             && !(is_anonymous && security.has_authorizer && !is_for_controllers);
         // Each node may have a certificate of its own, and then only their authority is shared.
         let has_certificate = self.credentials.sasl.is_none() && !is_anonymous;
-        if is_like_us || security.super_users.contains(principal.as_str()) {
+        if has_our_principal || security.super_users.contains(principal.as_str()) {
             PeerRole::Node
         } else if security.has_authorizer {
             PeerRole::NodeIfAllowed

@@ -17,7 +17,7 @@ use kafka_protocol::protocol::StrBytes;
 use tokio::time::{Instant, sleep};
 
 use super::Server;
-use crate::api::{Call, Peer, Pending};
+use crate::api::{Peer, PendingReply, SaslRequest};
 use crate::cluster::client::NODE_CLIENT_ID;
 use crate::config::Mechanism;
 use crate::protocol::wire::{Frame, OutFrame};
@@ -27,9 +27,9 @@ const HANDSHAKE: i16 = ApiKey::SaslHandshake as i16;
 const AUTHENTICATE: i16 = ApiKey::SaslAuthenticate as i16;
 const API_VERSIONS: i16 = ApiKey::ApiVersions as i16;
 /// Keeps the arithmetic on times in range.
-const LONGEST_SESSION: Duration = Duration::from_hours(24 * 365 * 20);
+const MAX_SESSION_LIFETIME: Duration = Duration::from_hours(24 * 365 * 20);
 
-pub(super) struct Session<'a> {
+pub(super) struct SaslSession<'a> {
     server: &'a Server,
     sasl: &'a Sasl,
     /// The mechanism of the first login, once that has succeeded.
@@ -45,18 +45,18 @@ struct Attempt {
     lifetime: Option<Duration>,
     exchange: Exchange,
     /// After version 0 of the handshake, messages have no header.
-    is_bare: bool,
+    is_raw: bool,
 }
 
-pub(super) enum Turn {
+pub(super) enum FrameAction {
     /// The frame is an ordinary request.
-    Pass(Frame),
-    Reply(Pending),
+    Dispatch(Frame),
+    Reply(PendingReply),
     /// The connection closes, perhaps after a last reply.
-    Refuse(Option<Pending>),
+    Close(Option<PendingReply>),
 }
 
-impl<'a> Session<'a> {
+impl<'a> SaslSession<'a> {
     pub(super) fn new(server: &'a Server, sasl: &'a Sasl, deadline: Instant) -> Self {
         Self {
             server,
@@ -73,29 +73,29 @@ impl<'a> Session<'a> {
         self.deadline
     }
 
-    pub(super) fn expects_bare_token(&self) -> bool {
-        self.attempt.as_ref().is_some_and(|attempt| attempt.is_bare)
+    pub(super) fn expects_raw_token(&self) -> bool {
+        self.attempt.as_ref().is_some_and(|attempt| attempt.is_raw)
     }
 
     /// A first login replaces `peer`.
-    pub(super) async fn take(
+    pub(super) async fn handle_frame(
         &mut self,
         peer: &mut Arc<Peer>,
         frame: Frame,
-    ) -> anyhow::Result<Turn> {
-        if let Some(attempt) = self.attempt.take_if(|attempt| attempt.is_bare) {
+    ) -> anyhow::Result<FrameAction> {
+        if let Some(attempt) = self.attempt.take_if(|attempt| attempt.is_raw) {
             return Ok(match self.step(peer, attempt, &frame.bytes, false).await {
-                Ok((reply, _)) => Turn::Reply(Pending::ready(OutFrame::token(&reply))),
-                Err(_) => Turn::Refuse(None),
+                Ok((reply, _)) => FrameAction::Reply(PendingReply::ready(OutFrame::token(&reply))),
+                Err(_) => FrameAction::Close(None),
             });
         }
         let key = frame.bytes.first_chunk().map_or(-1, |&key| i16::from_be_bytes(key));
         match (key, self.attempt.take(), self.established) {
             (AUTHENTICATE, Some(attempt), _) => self.authenticate(peer, attempt, frame).await,
             (HANDSHAKE, Some(_), _) => {
-                let (call, _) = Call::open::<SaslHandshakeRequest>(frame.bytes)?;
+                let (call, _) = SaslRequest::open::<SaslHandshakeRequest>(frame.bytes)?;
                 let code = Code::IllegalSaslState.code();
-                Ok(Turn::Refuse(Some(
+                Ok(FrameAction::Close(Some(
                     call.reply(SaslHandshakeResponse::default().with_error_code(code))?,
                 )))
             }
@@ -103,26 +103,26 @@ impl<'a> Session<'a> {
             (HANDSHAKE, None, Some(_)) if self.expiry.is_some() => {
                 self.handshake(peer, frame).await
             }
-            (API_VERSIONS, None, None) => Ok(Turn::Pass(frame)),
+            (API_VERSIONS, None, None) => Ok(FrameAction::Dispatch(frame)),
             (_, None, Some(_)) => {
                 ensure!(
                     self.expiry.is_none_or(|expiry| Instant::now() < expiry),
                     "the login has expired and was not renewed"
                 );
-                Ok(Turn::Pass(frame))
+                Ok(FrameAction::Dispatch(frame))
             }
             _ => {
                 let reason = format!(
                     "API {key} came before the login; the client may not be set up for SASL"
                 );
                 self.server.login_failed(peer.remote, "", None, &reason);
-                Ok(Turn::Refuse(None))
+                Ok(FrameAction::Close(None))
             }
         }
     }
 
-    async fn handshake(&mut self, peer: &Peer, frame: Frame) -> anyhow::Result<Turn> {
-        let (call, request) = Call::open::<SaslHandshakeRequest>(frame.bytes)?;
+    async fn handshake(&mut self, peer: &Peer, frame: Frame) -> anyhow::Result<FrameAction> {
+        let (call, request) = SaslRequest::open::<SaslHandshakeRequest>(frame.bytes)?;
         let offered = &self.sasl.config.mechanisms;
         let response = SaslHandshakeResponse::default()
             .with_mechanisms(offered.iter().map(|(it, _)| it.name().into()).collect());
@@ -131,10 +131,10 @@ impl<'a> Session<'a> {
             let reason = "the mechanism is not in sasl.enabled.mechanisms";
             self.server.login_failed(peer.remote, &request.mechanism, None, reason);
             let code = Code::UnsupportedSaslMechanism.code();
-            return Ok(Turn::Refuse(Some(call.reply(response.with_error_code(code))?)));
+            return Ok(FrameAction::Close(Some(call.reply(response.with_error_code(code))?)));
         };
-        let is_bare = call.version() == 0;
-        if is_bare && self.established.is_some() {
+        let is_raw = call.version() == 0;
+        if is_raw && self.established.is_some() {
             bail!("a login cannot be renewed with version 0 of SaslHandshake");
         }
         let timeout = self.server.endpoint.config().security.limits.login_timeout;
@@ -142,8 +142,8 @@ impl<'a> Session<'a> {
         let soonest = Instant::now() + timeout;
         self.deadline.get_or_insert(self.expiry.map_or(soonest, |expiry| expiry.max(soonest)));
         self.attempt =
-            Some(Attempt { mechanism, lifetime, exchange: Exchange::new(mechanism), is_bare });
-        Ok(Turn::Reply(call.reply(response)?))
+            Some(Attempt { mechanism, lifetime, exchange: Exchange::new(mechanism), is_raw });
+        Ok(FrameAction::Reply(call.reply(response)?))
     }
 
     async fn authenticate(
@@ -151,14 +151,14 @@ impl<'a> Session<'a> {
         peer: &mut Arc<Peer>,
         attempt: Attempt,
         frame: Frame,
-    ) -> anyhow::Result<Turn> {
-        let (call, request) = Call::open::<SaslAuthenticateRequest>(frame.bytes)?;
+    ) -> anyhow::Result<FrameAction> {
+        let (call, request) = SaslRequest::open::<SaslAuthenticateRequest>(frame.bytes)?;
         let response = SaslAuthenticateResponse::default();
-        let claims_node = call.client_id.as_str() == NODE_CLIENT_ID;
-        Ok(match self.step(peer, attempt, &request.auth_bytes, claims_node).await {
+        let has_node_client_id = call.client_id.as_str() == NODE_CLIENT_ID;
+        Ok(match self.step(peer, attempt, &request.auth_bytes, has_node_client_id).await {
             Ok((reply, lifetime)) => {
                 let lifetime_ms = lifetime.map_or(0, |it| it.as_millis().max(1) as i64);
-                Turn::Reply(
+                FrameAction::Reply(
                     call.reply(
                         response.with_auth_bytes(reply).with_session_lifetime_ms(lifetime_ms),
                     )?,
@@ -166,7 +166,7 @@ impl<'a> Session<'a> {
             }
             Err(message) => {
                 let response = response.with_error_code(Code::SaslAuthenticationFailed.code());
-                Turn::Refuse(Some(
+                FrameAction::Close(Some(
                     call.reply(response.with_error_message(Some(StrBytes::from_string(message))))?,
                 ))
             }
@@ -179,7 +179,7 @@ impl<'a> Session<'a> {
         peer: &mut Arc<Peer>,
         attempt: Attempt,
         message: &[u8],
-        claims_node: bool,
+        has_node_client_id: bool,
     ) -> Result<(Bytes, Option<Duration>), String> {
         let (server, remote, mechanism) = (self.server, peer.remote, attempt.mechanism);
         let image = server.endpoint.image();
@@ -190,38 +190,38 @@ impl<'a> Session<'a> {
             }
             refused.message
         };
-        let (exchange, reply) = match self
-            .sasl
-            .step(attempt.exchange, message, &image.security.users)
-            .await
-        {
-            Err(refused) => return Err(refuse(refused).await),
-            Ok(Progress::Continue(exchange, reply)) => (exchange, reply),
-            Ok(Progress::Failing(exchange, reply, refused)) => {
-                refuse(refused).await;
-                (exchange, reply)
-            }
-            Ok(Progress::Done { user, reply, time_left }) => {
-                let principal = Principal::user(&user);
-                match self.established.replace(mechanism) {
-                    None => {
-                        *peer = server.peer((peer.local, remote), peer.closed.clone(), principal)
-                    }
-                    Some(first) if first == mechanism && principal == peer.identity.principal => {}
-                    Some(_) => {
-                        let reason = "a renewal cannot change the user or the mechanism";
-                        return Err(refuse(Refused::openly(Some(&user), reason)).await);
-                    }
+        let (exchange, reply) =
+            match self.sasl.step(attempt.exchange, message, &image.security.users).await {
+                Err(refused) => return Err(refuse(refused).await),
+                Ok(Progress::Continue(exchange, reply)) => (exchange, reply),
+                Ok(Progress::Failing(exchange, reply, refused)) => {
+                    refuse(refused).await;
+                    (exchange, reply)
                 }
-                server.logged_in(peer, mechanism.name());
-                // A node's password comes from its settings, and a break would count as its death.
-                let lifetime = attempt.lifetime.filter(|_| !(claims_node && peer.is_node(&image)));
-                let lifetime = lifetime.into_iter().chain(time_left).min();
-                let lifetime = lifetime.map(|it| it.min(LONGEST_SESSION));
-                (self.deadline, self.expiry) = (None, lifetime.map(|it| Instant::now() + it));
-                return Ok((reply.into(), lifetime));
-            }
-        };
+                Ok(Progress::Done { user, reply, time_left }) => {
+                    let principal = Principal::user(&user);
+                    match self.established.replace(mechanism) {
+                        None => {
+                            *peer =
+                                server.peer((peer.local, remote), peer.closed.clone(), principal)
+                        }
+                        Some(first)
+                            if first == mechanism && principal == peer.identity.principal => {}
+                        Some(_) => {
+                            let reason = "a renewal cannot change the user or the mechanism";
+                            return Err(refuse(Refused::openly(Some(&user), reason)).await);
+                        }
+                    }
+                    server.logged_in(peer, mechanism.name());
+                    // A node's password comes from its settings, and a break would count as its death.
+                    let lifetime =
+                        attempt.lifetime.filter(|_| !(has_node_client_id && peer.is_node(&image)));
+                    let lifetime = lifetime.into_iter().chain(time_left).min();
+                    let lifetime = lifetime.map(|it| it.min(MAX_SESSION_LIFETIME));
+                    (self.deadline, self.expiry) = (None, lifetime.map(|it| Instant::now() + it));
+                    return Ok((reply.into(), lifetime));
+                }
+            };
         self.attempt = Some(Attempt { exchange, ..attempt });
         Ok((reply.into(), None))
     }

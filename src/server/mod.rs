@@ -24,7 +24,7 @@ use crate::base::metrics::Metrics;
 use crate::cluster::access::Bucket;
 use crate::protocol::wire::Budget;
 use crate::security::{Credentials, Principal};
-use admission::Ticket;
+use admission::ConnectionPermit;
 pub(crate) use admission::{Admission, SharedLimits};
 
 /// Accepting fails again at once while the process is out of file descriptors.
@@ -32,7 +32,7 @@ const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(250);
 /// The budget for the large frames of all of a listener's connections that have yet to log in.
 const LOGIN_MEMORY_BYTES: usize = 32 << 20;
 /// As in Kafka, a connection that its address's quota would hold up for longer is closed.
-const LONGEST_QUOTA_WAIT: Duration = Duration::from_secs(1);
+const MAX_QUOTA_WAIT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Server {
     name: Arc<str>,
@@ -41,13 +41,13 @@ pub(crate) struct Server {
     admission: Admission,
     login_budget: Budget,
     /// When a connection that was turned away was last logged.
-    turned_away_lines: LogRateLimiter,
+    rejection_log_limit: LogRateLimiter,
     /// The lines about faults that were logged of late.
-    fault_lines: Mutex<Bucket>,
+    error_log_limit: Mutex<Bucket>,
     stopping: CancellationToken,
     connections: Gauge,
-    faults: Counter,
-    turned_away: Counter,
+    connection_errors: Counter,
+    rejected_connections: Counter,
     logins: Counter,
     failed_logins: Counter,
     quota_waits: Histogram,
@@ -70,17 +70,17 @@ impl Server {
             endpoint,
             credentials,
             admission,
-            turned_away_lines: LogRateLimiter::default(),
-            fault_lines: Mutex::new(Bucket::FULL),
+            rejection_log_limit: LogRateLimiter::default(),
+            error_log_limit: Mutex::new(Bucket::FULL),
             login_budget: Budget::new(LOGIN_MEMORY_BYTES),
             stopping,
             connections: metrics.gauge("klamm_connections", "Open connections.", labels),
-            faults: metrics.counter(
+            connection_errors: metrics.counter(
                 "klamm_connection_errors_total",
                 "Connections closed for a fault.",
                 labels,
             ),
-            turned_away: metrics.counter(
+            rejected_connections: metrics.counter(
                 "klamm_connections_rejected_total",
                 "Connections closed for a limit on their address.",
                 labels,
@@ -125,8 +125,8 @@ impl Server {
                 }
                 accepted = listener.accept() => {
                     match accepted {
-                        Ok(socket) => if let Some(ticket) = server.admit(socket.peer).await {
-                            connections.spawn(env::owned(server.clone().serve(socket, ticket)));
+                        Ok(socket) => if let Some(permit) = server.admit(socket.peer).await {
+                            connections.spawn(env::owned(server.clone().serve(socket, permit)));
                         },
                         Err(error) => {
                             tracing::warn!(listener = &*server.name, %error, "cannot accept a connection");
@@ -141,47 +141,47 @@ impl Server {
     }
 
     /// While this waits, further connections stay in the listener's backlog.
-    async fn admit(&self, peer: SocketAddr) -> Option<Ticket> {
+    async fn admit(&self, peer: SocketAddr) -> Option<ConnectionPermit> {
         let admitted = self.admission.admit(peer.ip().to_canonical());
-        let ticket = self.stopping.run_until_cancelled(admitted).await?;
-        if ticket.is_none() {
-            self.turn_away(peer, "max.connections.per.ip");
+        let permit = self.stopping.run_until_cancelled(admitted).await?;
+        if permit.is_none() {
+            self.reject(peer, "max.connections.per.ip");
         }
-        ticket
+        permit
     }
 
-    fn turn_away(&self, peer: SocketAddr, limit: &str) {
-        self.turned_away.increment(1);
-        if self.turned_away_lines.is_due() {
+    fn reject(&self, peer: SocketAddr, limit: &str) {
+        self.rejected_connections.increment(1);
+        if self.rejection_log_limit.is_due() {
             tracing::warn!(%peer, limit, "closing connections of an address that is over its limit");
         }
     }
 
-    async fn serve(self: Arc<Self>, socket: Socket, _ticket: Ticket) {
+    async fn serve(self: Arc<Self>, socket: Socket, _permit: ConnectionPermit) {
         if let Some(meter) = self.endpoint.connection_quota(socket.peer.ip().to_canonical()) {
             let wait = meter.charge(1.0);
-            if wait > LONGEST_QUOTA_WAIT {
+            if wait > MAX_QUOTA_WAIT {
                 meter.charge(-1.0);
-                return self.turn_away(socket.peer, "connection_creation_rate");
+                return self.reject(socket.peer, "connection_creation_rate");
             }
             if !wait.is_zero() {
                 self.quota_waits.record(wait);
             }
             sleep(wait).await;
         }
-        let login_by = Instant::now() + self.endpoint.config().security.limits.login_timeout;
+        let login_deadline = Instant::now() + self.endpoint.config().security.limits.login_timeout;
         // Boxed, so that a plaintext connection does not carry the room for a handshake.
         let handshake =
-            self.stopping.run_until_cancelled(Box::pin(self.shake_hands(socket, login_by)));
-        let Some((socket, certified)) = handshake.await.flatten() else { return };
+            self.stopping.run_until_cancelled(Box::pin(self.tls_handshake(socket, login_deadline)));
+        let Some((socket, certificate_principal)) = handshake.await.flatten() else { return };
 
         let closed = CancellationToken::new();
         let _close = closed.clone().drop_guard();
-        let principal = certified.clone().unwrap_or_else(Principal::anonymous);
+        let principal = certificate_principal.clone().unwrap_or_else(Principal::anonymous);
         let peer = self.peer((socket.local, socket.peer), closed, principal);
-        if certified.is_some() {
+        if certificate_principal.is_some() {
             self.logged_in(&peer, "SSL");
         }
-        connection::serve(&self, &peer, socket, login_by).await;
+        connection::serve(&self, &peer, socket, login_deadline).await;
     }
 }

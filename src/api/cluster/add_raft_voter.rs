@@ -4,14 +4,14 @@
 use kafka_protocol::messages::{AddRaftVoterRequest, AddRaftVoterResponse};
 use kafka_protocol::protocol::StrBytes;
 
-use crate::api::admin_context::{Admin, AdminError};
+use crate::api::admin_context::{AdminContext, AdminError};
 use crate::api::errors::{error_code, error_message};
 use crate::base::types::{Address, BrokerId};
 use crate::cluster::controller::TopicError;
 use crate::cluster::quorum::calls::Refusal;
 
 pub(in crate::api) async fn decide(
-    cx: &Admin<'_>,
+    cx: &AdminContext<'_>,
     request: AddRaftVoterRequest,
 ) -> AddRaftVoterResponse {
     let result = async {
@@ -36,7 +36,10 @@ pub(in crate::api) async fn decide(
         .with_error_message(error_message(&result))
 }
 
-pub(super) fn check_cluster(cx: &Admin<'_>, named: &Option<StrBytes>) -> Result<(), Refusal> {
+pub(super) fn check_cluster(
+    cx: &AdminContext<'_>,
+    named: &Option<StrBytes>,
+) -> Result<(), Refusal> {
     let ours = cx.image.cluster.map(|id| id.to_string());
     if named.is_none() || named.as_deref() == ours.as_deref() {
         Ok(())

@@ -11,24 +11,24 @@ use super::describe_log_dirs::full_path;
 use crate::api::Services;
 use crate::api::convert::{topic_name, wire};
 use crate::api::errors::KafkaError;
-use crate::api::request::{Outcome, Request};
+use crate::api::request::{HandlerResult, Request};
 use crate::base::types::PartitionId;
 use crate::partition::PartitionError;
 
 pub(in crate::api) async fn handle(
     cx: Request<'_>,
     request: AlterReplicaLogDirsRequest,
-) -> Outcome {
+) -> HandlerResult {
     // Like Kafka, take the last of a partition that is named twice.
-    let mut asked: IndexMap<_, IndexMap<_, _>> = IndexMap::new();
+    let mut requested: IndexMap<_, IndexMap<_, _>> = IndexMap::new();
     for dir in &request.dirs {
         for topic in dir.topics.iter().filter(|topic| !topic.partitions.is_empty()) {
             let moves = topic.partitions.iter().map(|&index| (index, dir.path.as_str()));
-            asked.entry(topic_name(&topic.name)?).or_default().extend(moves);
+            requested.entry(topic_name(&topic.name)?).or_default().extend(moves);
         }
     }
     let mut response = AlterReplicaLogDirsResponse::default();
-    for (name, moves) in asked {
+    for (name, moves) in requested {
         let mut topic = AlterReplicaLogDirTopicResult::default().with_topic_name(wire(&name));
         for (index, path) in moves {
             let code =

@@ -7,10 +7,10 @@ use kafka_protocol::messages::api_versions_response::{
 use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
 
 use crate::api::features::{FEATURES, Feature};
-use crate::api::request::{Envelope, Outcome, Request};
+use crate::api::request::{HandlerResult, ReplyTo, Request};
 use crate::api::table::{APIS, Api};
 
-pub(in crate::api) async fn handle(cx: Request<'_>, request: ApiVersionsRequest) -> Outcome {
+pub(in crate::api) async fn handle(cx: Request<'_>, request: ApiVersionsRequest) -> HandlerResult {
     let is_label = |text: &str| {
         let is_edge = |c: char| c.is_ascii_alphanumeric();
         text.starts_with(is_edge)
@@ -33,12 +33,12 @@ pub(in crate::api) async fn handle(cx: Request<'_>, request: ApiVersionsRequest)
 }
 
 /// A client that is newer than we are gets a v0 reply, from which it learns what to ask instead.
-pub(in crate::api) fn unsupported(envelope: Envelope) -> Outcome {
-    let own = APIS.iter().filter(|api| api.key == envelope.api).map(listing).collect();
+pub(in crate::api) fn unsupported(reply_to: ReplyTo) -> HandlerResult {
+    let own = APIS.iter().filter(|api| api.key == reply_to.api).map(listing).collect();
     let response = ApiVersionsResponse::default()
         .with_error_code(Code::UnsupportedVersion.code())
         .with_api_keys(own);
-    Envelope { version: 0, ..envelope }.reply_later(async { response })
+    ReplyTo { version: 0, ..reply_to }.reply_later(async { response })
 }
 
 fn listing(api: &Api) -> ApiVersion {

@@ -6,7 +6,7 @@ use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
 use kafka_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
 
 use crate::api::convert::wire;
-use crate::api::request::{Outcome, Request};
+use crate::api::request::{HandlerResult, Request};
 use crate::cluster::access::{Access, CLUSTER};
 use crate::cluster::metadata::BrokerState;
 use crate::cluster::metadata::Operation::Describe;
@@ -18,7 +18,7 @@ pub(in crate::api) async fn handle(
     cx: Request<'_>,
     access: Access,
     request: DescribeClusterRequest,
-) -> Outcome {
+) -> HandlerResult {
     let mut response = DescribeClusterResponse::default();
     if request.endpoint_type != BROKER_ENDPOINT {
         let is_known = request.endpoint_type == CONTROLLER_ENDPOINT;

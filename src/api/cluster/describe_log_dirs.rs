@@ -10,13 +10,16 @@ use kafka_protocol::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse};
 
 use crate::api::convert::wire;
 use crate::api::errors::KafkaError;
-use crate::api::request::{Outcome, Request};
+use crate::api::request::{HandlerResult, Request};
 use crate::partition::PartitionError;
 use crate::storage::LogDir;
 
-pub(in crate::api) async fn handle(cx: Request<'_>, request: DescribeLogDirsRequest) -> Outcome {
+pub(in crate::api) async fn handle(
+    cx: Request<'_>,
+    request: DescribeLogDirsRequest,
+) -> HandlerResult {
     let view = cx.services.partitions.view();
-    let asked: Option<BTreeSet<_>> = request.topics.as_ref().map(|topics| {
+    let requested: Option<BTreeSet<_>> = request.topics.as_ref().map(|topics| {
         topics
             .iter()
             .flat_map(|topic| topic.partitions.iter().map(|&index| (topic.topic.as_str(), index)))
@@ -40,17 +43,17 @@ pub(in crate::api) async fn handle(cx: Request<'_>, request: DescribeLogDirsRequ
             let Some(name) = view.image.topics.get(&id.topic).map(|topic| &*topic.name) else {
                 continue;
             };
-            if asked.as_ref().is_none_or(|asked| asked.contains(&(name, id.index))) {
-                let is_copy = log.generation().is_none();
+            if requested.as_ref().is_none_or(|requested| requested.contains(&(name, id.index))) {
+                let is_future = log.generation().is_none();
                 let lag = view
                     .log_end(id)
-                    .filter(|_| is_copy)
+                    .filter(|_| is_future)
                     .map_or(0, |end| end.0 - log.log_end_offset().0);
                 topics.entry(name).or_default().push(
                     DescribeLogDirsPartition::default()
                         .with_partition_index(id.index)
                         .with_partition_size(log.offsets().size() as i64)
-                        .with_is_future_key(is_copy)
+                        .with_is_future_key(is_future)
                         .with_offset_lag(lag.max(0)),
                 );
             }

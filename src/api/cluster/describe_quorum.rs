@@ -10,7 +10,7 @@ use kafka_protocol::messages::describe_quorum_response::{
 use kafka_protocol::messages::{DescribeQuorumRequest, DescribeQuorumResponse};
 use prost::Message;
 
-use crate::api::admin_context::Admin;
+use crate::api::admin_context::AdminContext;
 use crate::api::convert::wire;
 use crate::api::errors::KafkaError;
 use crate::base::types::BrokerId;
@@ -21,7 +21,7 @@ use crate::protocol::extensions::HEALTH_TAG;
 const METADATA_TOPIC: &str = "__cluster_metadata";
 
 pub(in crate::api) async fn decide(
-    cx: &Admin<'_>,
+    cx: &AdminContext<'_>,
     request: DescribeQuorumRequest,
 ) -> DescribeQuorumResponse {
     let mut response = DescribeQuorumResponse::default();
@@ -34,7 +34,7 @@ pub(in crate::api) async fn decide(
             let partitions = topic
                 .partitions
                 .iter()
-                .map(|asked| unknown.clone().with_partition_index(asked.partition_index));
+                .map(|requested| unknown.clone().with_partition_index(requested.partition_index));
             TopicData::default()
                 .with_topic_name(topic.topic_name)
                 .with_partitions(partitions.collect())
@@ -56,14 +56,14 @@ pub(in crate::api) async fn decide(
 
     let now = cx.env.wall_clock().0;
     let replica = |node: BrokerId, directory, log_end: Option<u64>, silence: Option<Duration>| {
-        let heard = silence.map_or(-1, |silence| now - silence.as_millis() as i64);
+        let last_fetch_time = silence.map_or(-1, |silence| now - silence.as_millis() as i64);
         ReplicaState::default()
             .with_replica_id(node.0.into())
             .with_replica_directory_id(if cx.version >= 2 { directory } else { Default::default() })
             .with_log_end_offset(log_end.map_or(-1, |end| end as i64))
-            .with_last_fetch_timestamp(heard)
+            .with_last_fetch_timestamp(last_fetch_time)
             .with_last_caught_up_timestamp(if log_end >= Some(state.committed_end) {
-                heard
+                last_fetch_time
             } else {
                 -1
             })

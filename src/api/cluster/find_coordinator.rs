@@ -6,23 +6,23 @@ use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::find_coordinator_response::Coordinator;
 use kafka_protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 
-use crate::api::api_error::Fault;
+use crate::api::api_error::ApiError;
 use crate::api::convert::wire;
-use crate::api::errors::{KafkaError, Refusal};
-use crate::api::request::{Outcome, Request};
+use crate::api::errors::{HandlerError, KafkaError};
+use crate::api::request::{HandlerResult, Request};
 use crate::base::internal_topics::{CoordinatorType, InternalTopic};
 use crate::base::types::{Address, BrokerId};
 use crate::cluster::access::{Access, Denied, Resource};
 use crate::cluster::metadata::Operation::Describe;
 
-const UNKNOWN_KEY_TYPE: Refusal =
-    Refusal(Code::InvalidRequest, "klamm has no coordinator for this kind of key.");
+const UNKNOWN_KEY_TYPE: HandlerError =
+    HandlerError(Code::InvalidRequest, "klamm has no coordinator for this kind of key.");
 
 pub(in crate::api) async fn handle(
     cx: Request<'_>,
     access: Access,
     request: FindCoordinatorRequest,
-) -> Outcome {
+) -> HandlerResult {
     let topic = InternalTopic::of_key_type(request.key_type);
     let keys = if cx.version() >= 4 { request.coordinator_keys } else { vec![request.key] };
     let allowed: Vec<_> = keys.iter().map(|key| authorize(&access, topic, key)).collect();
@@ -31,7 +31,7 @@ pub(in crate::api) async fn handle(
     {
         cx.services.create_if_missing(topic.name).await;
     }
-    let find = |key: &str, allowed: Result<(), Denied>| -> Result<_, Fault> {
+    let find = |key: &str, allowed: Result<(), Denied>| -> Result<_, ApiError> {
         allowed?;
         Ok(find(&cx, topic.ok_or(UNKNOWN_KEY_TYPE)?, key)?)
     };
@@ -71,7 +71,7 @@ fn find(
     cx: &Request<'_>,
     topic: &InternalTopic,
     key: &str,
-) -> Result<(BrokerId, Address), Refusal> {
+) -> Result<(BrokerId, Address), HandlerError> {
     let image = cx.services.partitions.view().image.clone();
     let index = match topic.coordinator.ok_or(UNKNOWN_KEY_TYPE)? {
         CoordinatorType::Group => cx.services.groups.partition_of(key),
@@ -80,5 +80,5 @@ fn find(
     let partition = image.topic(topic.name).and_then(|topic| topic.partition(index?));
     let leader = partition.and_then(|partition| image.brokers.get(&partition.leader?));
     let found = leader.and_then(|broker| Some((broker.id, cx.peer.address_of(&image, broker)?)));
-    found.ok_or(Refusal(Code::CoordinatorNotAvailable, "The key's partition has no leader."))
+    found.ok_or(HandlerError(Code::CoordinatorNotAvailable, "The key's partition has no leader."))
 }

@@ -3,13 +3,13 @@
 use kafka_protocol::messages::{RemoveRaftVoterRequest, RemoveRaftVoterResponse};
 
 use super::add_raft_voter::check_cluster;
-use crate::api::admin_context::{Admin, AdminError};
+use crate::api::admin_context::{AdminContext, AdminError};
 use crate::api::errors::{error_code, error_message};
 use crate::base::types::BrokerId;
 use crate::cluster::controller::TopicError;
 
 pub(in crate::api) async fn decide(
-    cx: &Admin<'_>,
+    cx: &AdminContext<'_>,
     request: RemoveRaftVoterRequest,
 ) -> RemoveRaftVoterResponse {
     let result = async {

@@ -2,12 +2,12 @@
 
 use kafka_protocol::messages::{UnregisterBrokerRequest, UnregisterBrokerResponse};
 
-use crate::api::admin_context::Admin;
+use crate::api::admin_context::AdminContext;
 use crate::api::errors::{error_code, error_message};
 use crate::base::types::BrokerId;
 
 pub(in crate::api) async fn decide(
-    cx: &Admin<'_>,
+    cx: &AdminContext<'_>,
     request: UnregisterBrokerRequest,
 ) -> UnregisterBrokerResponse {
     let results = cx.decide(vec![BrokerId(request.broker_id.0)], false, |delta, id| {

@@ -4,17 +4,17 @@ use kafka_protocol::messages::alter_configs_response::AlterConfigsResourceRespon
 use kafka_protocol::messages::{AlterConfigsRequest, AlterConfigsResponse};
 
 use super::incremental_alter_configs::alter;
-use crate::api::admin_context::Admin;
+use crate::api::admin_context::AdminContext;
 use crate::api::errors::{error_code, error_message};
 use crate::cluster::access::Access;
 use crate::cluster::controller::{Edit, EditKind, Edits};
 
 pub(in crate::api) async fn decide(
-    cx: &Admin<'_>,
+    cx: &AdminContext<'_>,
     access: Access,
     request: AlterConfigsRequest,
 ) -> AlterConfigsResponse {
-    let asked = request.resources.iter().map(|each| {
+    let requested = request.resources.iter().map(|each| {
         let list = each.configs.iter().map(|config| Edit {
             name: config.name.to_string(),
             kind: EditKind::Set,
@@ -23,7 +23,7 @@ pub(in crate::api) async fn decide(
         let edits = Edits { list: list.collect(), resets_others: true };
         ((each.resource_type, each.resource_name.clone()), Ok(edits))
     });
-    let results = alter(cx, &access, asked.collect(), request.validate_only).await;
+    let results = alter(cx, &access, requested.collect(), request.validate_only).await;
     let answers = results.map(|((kind, name), result)| {
         AlterConfigsResourceResponse::default()
             .with_resource_type(kind)

@@ -10,10 +10,10 @@ use kafka_protocol::messages::describe_configs_response::{
 use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 use kafka_protocol::protocol::StrBytes;
 
-use crate::api::api_error::Fault;
-use crate::api::convert::{check_repeats, wire};
+use crate::api::api_error::ApiError;
+use crate::api::convert::{limit_repeats, wire};
 use crate::api::errors::{error_code, error_message};
-use crate::api::request::{Outcome, Request};
+use crate::api::request::{HandlerResult, Request};
 use crate::cluster::access::{Access, CLUSTER, Denied, Resource};
 use crate::cluster::controller::{TopicError, check_topic_name};
 use crate::cluster::metadata::Operation::{self, DescribeConfigs};
@@ -34,8 +34,8 @@ pub(in crate::api) async fn handle(
     cx: Request<'_>,
     access: Access,
     request: DescribeConfigsRequest,
-) -> Outcome {
-    check_repeats(request.resources.iter().map(|each| (each.resource_type, &each.resource_name)))?;
+) -> HandlerResult {
+    limit_repeats(request.resources.iter().map(|each| (each.resource_type, &each.resource_name)))?;
     let groups = request.resources.iter().filter(|each| each.resource_type == GROUP).count();
     ensure!(groups <= MAX_GROUPS, "it names more than {MAX_GROUPS} groups");
     let (config, image) = (&cx.services.config, &cx.services.partitions.view().image);
@@ -45,7 +45,7 @@ pub(in crate::api) async fn handle(
         let is_for_all = resource.resource_name.is_empty();
         let allowed =
             check(&access, DescribeConfigs, resource.resource_type, &resource.resource_name);
-        let found = allowed.map_err(Fault::from).and_then(|()| {
+        let found = allowed.map_err(ApiError::from).and_then(|()| {
             Ok(settings_of(config, image, if is_for_all { &shared } else { &dynamic }, resource)?)
         });
         let keys: HashSet<_> =

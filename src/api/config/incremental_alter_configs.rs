@@ -8,8 +8,8 @@ use kafka_protocol::messages::{IncrementalAlterConfigsRequest, IncrementalAlterC
 use kafka_protocol::protocol::StrBytes;
 
 use super::describe_configs::{BROKER, GROUP, NO_SETTINGS, TOPIC, check};
-use crate::api::admin_context::Admin;
-use crate::api::api_error::Fault;
+use crate::api::admin_context::AdminContext;
+use crate::api::api_error::ApiError;
 use crate::api::convert::distinct;
 use crate::api::errors::{error_code, error_message};
 use crate::base::types::BrokerId;
@@ -21,16 +21,16 @@ use crate::cluster::metadata::Operation::AlterConfigs;
 pub(super) type Resource = (i8, StrBytes);
 
 pub(in crate::api) async fn decide(
-    cx: &Admin<'_>,
+    cx: &AdminContext<'_>,
     access: Access,
     request: IncrementalAlterConfigsRequest,
 ) -> IncrementalAlterConfigsResponse {
-    let asked = request.resources.iter().map(|each| {
+    let requested = request.resources.iter().map(|each| {
         let list = each.configs.iter().map(edit).collect::<Result<_, _>>();
         let edits = list.map(|list| Edits { list, resets_others: false });
         ((each.resource_type, each.resource_name.clone()), edits)
     });
-    let results = alter(cx, &access, asked.collect(), request.validate_only).await;
+    let results = alter(cx, &access, requested.collect(), request.validate_only).await;
     let answers = results.map(|((kind, name), result)| {
         AlterConfigsResourceResponse::default()
             .with_resource_type(kind)
@@ -42,15 +42,15 @@ pub(in crate::api) async fn decide(
 }
 
 pub(super) async fn alter(
-    cx: &Admin<'_>,
+    cx: &AdminContext<'_>,
     access: &Access,
-    asked: Vec<(Resource, Result<Edits, TopicError>)>,
+    requested: Vec<(Resource, Result<Edits, TopicError>)>,
     validate_only: bool,
-) -> impl Iterator<Item = (Resource, Result<(), Fault>)> + use<> {
-    let resources: Vec<_> = asked.iter().map(|(resource, _)| resource.clone()).collect();
+) -> impl Iterator<Item = (Resource, Result<(), ApiError>)> + use<> {
+    let resources: Vec<_> = requested.iter().map(|(resource, _)| resource.clone()).collect();
     let repeated: HashSet<_> =
         distinct(&resources, |&it| it).filter(|it| it.1).map(|it| it.0.clone()).collect();
-    let results = cx.decide(asked, validate_only, |delta, (resource, edits)| {
+    let results = cx.decide(requested, validate_only, |delta, (resource, edits)| {
         let (is_repeated, (kind, name)) = (repeated.contains(&resource), resource);
         check(access, AlterConfigs, kind, &name)?;
         let edited = match (kind, name.as_str()) {
@@ -67,7 +67,7 @@ pub(super) async fn alter(
             },
             _ => Err(NO_SETTINGS),
         };
-        Ok::<_, Fault>(edited?)
+        Ok::<_, ApiError>(edited?)
     });
     resources.into_iter().zip(results.await)
 }

@@ -7,7 +7,7 @@ use kafka_protocol::messages::{ListConfigResourcesRequest, ListConfigResourcesRe
 
 use super::describe_configs::{BROKER, GROUP, TOPIC};
 use crate::api::convert::wire;
-use crate::api::request::{Outcome, Request};
+use crate::api::request::{HandlerResult, Request};
 
 const BROKER_LOGGER: i8 = 8;
 const CLIENT_METRICS: i8 = 16;
@@ -15,17 +15,17 @@ const CLIENT_METRICS: i8 = 16;
 pub(in crate::api) async fn handle(
     cx: Request<'_>,
     request: ListConfigResourcesRequest,
-) -> Outcome {
-    let (image, asked) = (&cx.services.partitions.view().image, &request.resource_types);
+) -> HandlerResult {
+    let (image, requested) = (&cx.services.partitions.view().image, &request.resource_types);
     let mut response = ListConfigResourcesResponse::default();
-    if !asked
+    if !requested
         .iter()
         .all(|kind| [TOPIC, BROKER, GROUP, BROKER_LOGGER, CLIENT_METRICS].contains(kind))
     {
         return cx.reply(response.with_error_code(Code::UnsupportedVersion.code()));
     }
     let mut list = |kind, names: &mut dyn Iterator<Item = String>| {
-        if cx.version() > 0 && (asked.is_empty() || asked.contains(&kind)) {
+        if cx.version() > 0 && (requested.is_empty() || requested.contains(&kind)) {
             let resource = |name| {
                 ConfigResource::default().with_resource_type(kind).with_resource_name(wire(name))
             };

@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::api::convert::{millis, topic_name, wire};
 use crate::api::errors::KafkaError;
-use crate::api::request::{Outcome, Request};
+use crate::api::request::{HandlerResult, Request};
 use crate::base::types::{Offset, is_internal_topic};
 use crate::cluster::access::{Access, Resource};
 use crate::cluster::metadata::Operation::Delete;
@@ -22,15 +22,15 @@ pub(in crate::api) async fn handle(
     cx: Request<'_>,
     access: Access,
     request: DeleteRecordsRequest,
-) -> Outcome {
+) -> HandlerResult {
     // Like Kafka, take the last of a partition that is named twice.
-    let mut asked: IndexMap<_, IndexMap<_, _>> = IndexMap::new();
+    let mut requested: IndexMap<_, IndexMap<_, _>> = IndexMap::new();
     for topic in request.topics.iter().filter(|topic| !topic.partitions.is_empty()) {
         let offsets = topic.partitions.iter().map(|each| (each.partition_index, each.offset));
-        asked.entry(topic_name(&topic.name)?).or_default().extend(offsets);
+        requested.entry(topic_name(&topic.name)?).or_default().extend(offsets);
     }
     let (view, audit) = (cx.services.partitions.view(), cx.auditor());
-    let begun = asked.into_iter().map(|(name, offsets)| {
+    let begun = requested.into_iter().map(|(name, offsets)| {
         let allowed = access.check(Delete, Resource::topic(&name)).map_err(|denied| denied.kind());
         let begun = offsets.into_iter().map(|(index, offset)| {
             let begun = allowed.and_then(|()| begin(&view, &name, index, offset));

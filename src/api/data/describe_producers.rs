@@ -5,10 +5,10 @@ use kafka_protocol::messages::describe_producers_response::{
 };
 use kafka_protocol::messages::{DescribeProducersRequest, DescribeProducersResponse};
 
-use crate::api::api_error::Fault;
-use crate::api::convert::{check_repeats, topic_name, wire};
+use crate::api::api_error::ApiError;
+use crate::api::convert::{limit_repeats, topic_name, wire};
 use crate::api::errors::{error_code, error_message};
-use crate::api::request::{Outcome, Request};
+use crate::api::request::{HandlerResult, Request};
 use crate::cluster::access::{Access, Resource};
 use crate::cluster::controller::check_topic_name;
 use crate::cluster::metadata::Operation::Read;
@@ -19,21 +19,21 @@ pub(in crate::api) async fn handle(
     cx: Request<'_>,
     access: Access,
     request: DescribeProducersRequest,
-) -> Outcome {
-    check_repeats(
+) -> HandlerResult {
+    limit_repeats(
         request.topics.iter().flat_map(|topic| {
             topic.partition_indexes.iter().map(move |index| (&topic.name, index))
         }),
     )?;
     let (view, mut response) =
         (cx.services.partitions.view(), DescribeProducersResponse::default());
-    for asked in &request.topics {
-        let name = topic_name(&asked.name)?;
+    for requested in &request.topics {
+        let name = topic_name(&requested.name)?;
         let topic = view.topic(&TopicRef::Name(name.clone()));
         let allowed = check_topic_name(&name)
-            .map_err(Fault::from)
+            .map_err(ApiError::from)
             .and_then(|()| Ok(access.check(Read, Resource::topic(&name))?));
-        let partitions = asked.partition_indexes.iter().map(|&index| {
+        let partitions = requested.partition_indexes.iter().map(|&index| {
             let producers =
                 allowed.clone().and_then(|()| Ok(view.replica(topic?, index)?.producers()?));
             PartitionResponse::default()

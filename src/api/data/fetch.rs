@@ -12,10 +12,10 @@ use kafka_protocol::messages::fetch_response::{
 use kafka_protocol::messages::{FetchRequest, FetchResponse};
 use tokio::time::Instant;
 
-use super::leader_hints::Hints;
+use super::leader_hints::LeaderHints;
 use crate::api::convert::{isolation, millis, size, topic_ref, wire};
 use crate::api::errors::{KafkaError, partition_code};
-use crate::api::request::{Outcome, Request};
+use crate::api::request::{HandlerResult, Request};
 use crate::base::types::{BrokerId, LeaderEpoch, Offset};
 use crate::cluster::access::{Access, Resource};
 use crate::cluster::metadata::Image;
@@ -29,13 +29,13 @@ use crate::protocol::wire::{RECORDS_PLACEHOLDER, Records};
 use crate::storage::{Chunk, SendFile};
 
 /// A waiting fetch holds on to a view. An early empty reply makes the client ask again.
-const LONGEST_WAIT: Duration = Duration::from_secs(30);
+const MAX_WAIT: Duration = Duration::from_secs(30);
 
 pub(in crate::api) async fn handle(
     cx: Request<'_>,
     access: Access,
     request: FetchRequest,
-) -> Outcome {
+) -> HandlerResult {
     let reader = reader(&cx, &request);
     let is_impostor = !matches!(reader, FetchOrigin::Consumer { .. }) && cx.check_node().is_err();
     // As a consumer it takes no broker's session, and its refusal does not wait.
@@ -55,7 +55,7 @@ pub(in crate::api) async fn handle(
         Ok(round) => round,
         Err(error) => return cx.reply(FetchResponse::default().with_error_code(error.code())),
     };
-    if cx.allowance.owes_for_fetches {
+    if cx.quota.is_fetch_throttled {
         return cx.reply(FetchResponse::default().with_session_id(round.session_id));
     }
     if is_impostor {
@@ -67,12 +67,11 @@ pub(in crate::api) async fn handle(
         // Only those who have marks are told of ours.
         round.wanted.iter_mut().for_each(|wanted| wanted.held = Some(Default::default()));
     }
-    let share = cx.allowance.fetch_bytes.unwrap_or(usize::MAX);
+    let share = cx.quota.fetch_bytes.unwrap_or(usize::MAX);
     let limits = FetchLimits {
         min_bytes: size(request.min_bytes).min(share),
         max_bytes: size(request.max_bytes).min(cx.services.config.max_fetch_bytes).min(share),
-        deadline: Instant::now()
-            + millis(request.max_wait_ms).unwrap_or_default().min(LONGEST_WAIT),
+        deadline: Instant::now() + millis(request.max_wait_ms).unwrap_or_default().min(MAX_WAIT),
         send_file: match reader {
             _ if cx.peer.has_tls => SendFile::Never,
             FetchOrigin::Consumer { .. } if !cx.services.config.checks_fetches => {
@@ -82,9 +81,9 @@ pub(in crate::api) async fn handle(
         },
     };
     let lists_aborted = reader.isolation() == Isolation::ReadCommitted;
-    let (services, peer, envelope) = (cx.services.clone(), cx.peer.clone(), cx.envelope);
+    let (services, peer, reply_to) = (cx.services.clone(), cx.peer.clone(), cx.reply_to);
 
-    envelope.pending(async move {
+    reply_to.pending(async move {
         let pool = if follower.is_some() {
             &services.budget.replication
         } else {
@@ -92,12 +91,12 @@ pub(in crate::api) async fn handle(
         };
         let (results, lease) =
             services.partitions.fetch(&reader, &round.wanted, limits, pool).await;
-        let mut hints = Hints::new(services.controller_client.image(), &peer);
+        let mut hints = LeaderHints::new(services.controller_client.image(), &peer);
         let mut response = FetchResponse::default().with_session_id(round.session_id);
         let mut records = Vec::new();
         let mut current_topic = None;
         for (wanted, result) in round.finish(results) {
-            let error = result.as_ref().err().filter(|_| envelope.version >= 16);
+            let error = result.as_ref().err().filter(|_| reply_to.version >= 16);
             let leader = error.and_then(|&error| hints.leader(&wanted.topic, wanted.index, error));
             if current_topic.as_ref() != Some(&wanted.topic) {
                 response.responses.push(match current_topic.insert(wanted.topic) {
@@ -107,7 +106,7 @@ pub(in crate::api) async fn handle(
                     TopicRef::Id(id) => FetchableTopicResponse::default().with_topic_id(id.0),
                 });
             }
-            let mut data = partition_data(result, envelope.version, &mut records)
+            let mut data = partition_data(result, reply_to.version, &mut records)
                 .with_partition_index(wanted.index);
             if let Some((leader, epoch)) = leader {
                 data.current_leader = LeaderIdAndEpoch::default()
@@ -128,7 +127,7 @@ pub(in crate::api) async fn handle(
                 NodeEndpoint::default().with_node_id(id.0.into()).with_rack(rack.map(wire));
             endpoint.with_host(wire(address.host)).with_port(address.port.into())
         }));
-        envelope.frame(&response, records, lease).map(Some)
+        reply_to.frame(&response, records, lease).map(Some)
     })
 }
 
@@ -240,7 +239,7 @@ fn partition_data(
     let Chunk { batches, runs, .. } = fetched.chunk;
     if !batches.is_empty() {
         data.records = Some(Bytes::from_static(&RECORDS_PLACEHOLDER));
-        records.push(Records { batches, runs });
+        records.push(Records { batches, regions: runs });
     }
     data
 }

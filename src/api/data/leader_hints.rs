@@ -8,13 +8,13 @@ use crate::base::types::{Address, BrokerId, LeaderEpoch};
 use crate::cluster::metadata::{Broker, Image};
 use crate::partition::{PartitionError, TopicRef};
 
-pub(super) struct Hints<'a> {
+pub(super) struct LeaderHints<'a> {
     image: Arc<Image>,
     peer: &'a Peer,
     named: BTreeMap<BrokerId, (Address, Option<String>)>,
 }
 
-impl<'a> Hints<'a> {
+impl<'a> LeaderHints<'a> {
     pub(super) fn new(image: Arc<Image>, peer: &'a Peer) -> Self {
         Self { image, peer, named: BTreeMap::new() }
     }

@@ -16,7 +16,7 @@ use prost::Message;
 use crate::api::Services;
 use crate::api::convert::{distinct, isolation, topic_name, wire};
 use crate::api::errors::KafkaError;
-use crate::api::request::{Outcome, Request};
+use crate::api::request::{HandlerResult, Request};
 use crate::base::types::{LeaderEpoch, Timestamp};
 use crate::cluster::access::{Access, Denied, Resource};
 use crate::cluster::metadata::Operation::Describe;
@@ -24,7 +24,7 @@ use crate::partition::{Isolation, LagProbes, MAX_PROBES_BYTES, OffsetQuery, Part
 use crate::protocol::extensions::LAG_TAG;
 use crate::storage::TimestampAndOffset;
 
-struct Asked {
+struct Requested {
     topic: Arc<str>,
     index: i32,
     timestamp: i64,
@@ -37,16 +37,16 @@ pub(in crate::api) async fn handle(
     cx: Request<'_>,
     access: Access,
     request: ListOffsetsRequest,
-) -> Outcome {
+) -> HandlerResult {
     if let Some(probes) = request.unknown_tagged_fields.get(&LAG_TAG).filter(|_| cx.is_from_node())
     {
         return measure_lag(cx, probes);
     }
-    let mut asked = Vec::new();
+    let mut requested = Vec::new();
     for topic in &request.topics {
         let name = topic_name(&topic.name)?;
         let allowed = access.check(Describe, Resource::topic(&name));
-        asked.extend(topic.partitions.iter().map(|partition| Asked {
+        requested.extend(topic.partitions.iter().map(|partition| Requested {
             topic: name.clone(),
             index: partition.partition_index,
             timestamp: partition.timestamp,
@@ -60,16 +60,19 @@ pub(in crate::api) async fn handle(
     cx.reply_later(async move {
         let view = services.partitions.view();
         let mut topics: IndexMap<_, Vec<_>> = IndexMap::new();
-        for (asked, is_repeated) in distinct(asked, |asked| (asked.topic.clone(), asked.index)) {
-            let found = if let Err(denied) = asked.allowed {
+        for (requested, is_repeated) in
+            distinct(requested, |requested| (requested.topic.clone(), requested.index))
+        {
+            let found = if let Err(denied) = requested.allowed {
                 Err(denied.kind())
             } else if is_repeated {
                 Err(Code::InvalidRequest)
             } else {
-                find(&services, &view, &asked, version).await
+                find(&services, &view, &requested, version).await
             };
-            let answer = ListOffsetsPartitionResponse::default().with_partition_index(asked.index);
-            topics.entry(asked.topic).or_default().push(match found {
+            let answer =
+                ListOffsetsPartitionResponse::default().with_partition_index(requested.index);
+            topics.entry(requested.topic).or_default().push(match found {
                 Ok(Some(TimestampAndOffset { offset, timestamp, epoch })) => answer
                     .with_offset(offset.0)
                     .with_timestamp(timestamp.0)
@@ -86,7 +89,7 @@ pub(in crate::api) async fn handle(
 }
 
 /// For the metrics of a broker that coordinates groups.
-fn measure_lag(cx: Request<'_>, probes: &[u8]) -> Outcome {
+fn measure_lag(cx: Request<'_>, probes: &[u8]) -> HandlerResult {
     ensure!(probes.len() <= MAX_PROBES_BYTES, "it asks for the lag of too many offsets");
     let (probes, env) = (LagProbes::decode(probes)?, &cx.services.env);
     let (view, now) = (cx.services.partitions.view(), env.wall_clock());
@@ -99,11 +102,11 @@ fn measure_lag(cx: Request<'_>, probes: &[u8]) -> Outcome {
 async fn find(
     services: &Services,
     view: &View,
-    asked: &Asked,
+    requested: &Requested,
     version: i16,
 ) -> Result<Option<TimestampAndOffset>, Code> {
-    let query = match (asked.timestamp, version) {
-        (0.., _) => Some(OffsetQuery::Time(Timestamp(asked.timestamp))),
+    let query = match (requested.timestamp, version) {
+        (0.., _) => Some(OffsetQuery::Time(Timestamp(requested.timestamp))),
         (-1, _) => Some(OffsetQuery::Latest),
         (-2, _) | (-4, 8..) => Some(OffsetQuery::Earliest),
         (-3, 7..) => Some(OffsetQuery::MaxTimestamp),
@@ -111,15 +114,16 @@ async fn find(
         _ => return Err(Code::UnsupportedVersion),
     };
     let found = async {
-        let partition = view.named_partition(&asked.topic, asked.index, asked.current_epoch)?;
-        let _turn = match query {
+        let partition =
+            view.named_partition(&requested.topic, requested.index, requested.current_epoch)?;
+        let _permit = match query {
             Some(OffsetQuery::Time(_) | OffsetQuery::MaxTimestamp) => {
-                services.searches_by_time.acquire().await.ok()
+                services.timestamp_lookups.acquire().await.ok()
             }
             _ => None,
         };
         match query {
-            Some(query) => partition.find_offset(query, asked.isolation).await,
+            Some(query) => partition.find_offset(query, requested.isolation).await,
             None => Ok(None),
         }
     };

@@ -5,9 +5,9 @@ use kafka_protocol::messages::consumer_group_describe_response::{
 };
 use kafka_protocol::messages::{ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse};
 
-use crate::api::convert::{check_repeats, name, wire};
+use crate::api::convert::{limit_repeats, name, wire};
 use crate::api::errors::KafkaError;
-use crate::api::request::{Outcome, Request};
+use crate::api::request::{HandlerResult, Request};
 use crate::cluster::access::{Access, Resource};
 use crate::cluster::metadata::Image;
 use crate::cluster::metadata::Operation::Describe;
@@ -20,12 +20,12 @@ pub(in crate::api) async fn handle(
     cx: Request<'_>,
     access: Access,
     request: ConsumerGroupDescribeRequest,
-) -> Outcome {
-    check_repeats(&request.group_ids)?;
+) -> HandlerResult {
+    limit_repeats(&request.group_ids)?;
     let (groups, with_operations) = (&cx.services.groups, request.include_authorized_operations);
     let (mut answers, mut response) = (Vec::new(), ConsumerGroupDescribeResponse::default());
     for id in &request.group_ids {
-        let (id, asked) = (name(id)?, name(id)?);
+        let (id, requested) = (name(id)?, name(id)?);
         if let Err(denied) = access.check(Describe, Resource::group(&id)) {
             response.groups.push(
                 DescribedGroup::default().with_group_id(wire(id)).with_error_code(denied.code()),
@@ -33,7 +33,7 @@ pub(in crate::api) async fn handle(
             continue;
         }
         let answer = groups.ask(groups.partition_of(&id), move |groups, step| {
-            groups.describe_consumers(&asked).map(|group| (group, step.image.clone()))
+            groups.describe_consumers(&requested).map(|group| (group, step.image.clone()))
         });
         answers.push((id, answer.await));
     }
@@ -42,7 +42,9 @@ pub(in crate::api) async fn handle(
             let result =
                 if id.is_empty() { Err(GroupError::InvalidGroupId) } else { answer.result().await };
             let mut group = match result {
-                Ok((description, image)) => censored(&access, described(&image, description)),
+                Ok((description, image)) => {
+                    hide_unauthorized(&access, described(&image, description))
+                }
                 Err(error) => DescribedGroup::default()
                     .with_error_code(error.code())
                     .with_error_message(error.message()),
@@ -57,7 +59,7 @@ pub(in crate::api) async fn handle(
 }
 
 /// As in Kafka, one assigned topic that the caller may not describe hides the whole group.
-fn censored(access: &Access, mut group: DescribedGroup) -> DescribedGroup {
+fn hide_unauthorized(access: &Access, mut group: DescribedGroup) -> DescribedGroup {
     let assignments = group.members.iter().flat_map(|it| [&it.assignment, &it.target_assignment]);
     let mut topics = assignments.flat_map(|assignment| &assignment.topic_partitions);
     if let Err(denied) =

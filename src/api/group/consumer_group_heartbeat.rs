@@ -7,8 +7,8 @@ use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeart
 use kafka_protocol::protocol::StrBytes;
 
 use crate::api::convert::{caller, millis, name, optional_name, wire};
-use crate::api::errors::{KafkaError, Refusal};
-use crate::api::request::{Outcome, Request};
+use crate::api::errors::{HandlerError, KafkaError};
+use crate::api::request::{HandlerResult, Request};
 use crate::base::types::{PartitionId, TopicId};
 use crate::cluster::access::{Access, Resource};
 use crate::cluster::metadata::Operation::Describe;
@@ -21,14 +21,14 @@ pub(in crate::api) async fn handle(
     cx: Request<'_>,
     access: Access,
     request: ConsumerGroupHeartbeatRequest,
-) -> Outcome {
+) -> HandlerResult {
     let mut named = request.subscribed_topic_names.iter().flatten();
     if let Err(denied) = named.try_for_each(|topic| access.check(Describe, Resource::topic(topic)))
     {
         return cx.reply(refused(&denied));
     }
-    if let Some(flaw) = flaw(&request, cx.version()) {
-        return cx.reply(refused(&Refusal(Code::InvalidRequest, flaw)));
+    if let Some(reason) = validate(&request, cx.version()) {
+        return cx.reply(refused(&HandlerError(Code::InvalidRequest, reason)));
     }
     let mut caller = caller(&request.member_id, &request.instance_id)?;
     if caller.member_id.is_empty() && request.member_epoch == 0 {
@@ -43,7 +43,7 @@ pub(in crate::api) async fn handle(
         partitions.collect()
     });
     let topics = request.subscribed_topic_names.as_ref();
-    let beat = Heartbeat {
+    let heartbeat = Heartbeat {
         group: name(&request.group_id)?,
         caller,
         epoch: request.member_epoch,
@@ -60,24 +60,26 @@ pub(in crate::api) async fn handle(
     };
     let groups = &cx.services.groups;
     let answer = groups
-        .ask(groups.partition_of(&beat.group), |groups, step| groups.consumer_heartbeat(step, beat))
+        .ask(groups.partition_of(&heartbeat.group), |groups, step| {
+            groups.consumer_heartbeat(step, heartbeat)
+        })
         .await;
     cx.reply_later(async {
         match answer.result().await {
-            Ok(standing) => accepted(standing).with_member_id(Some(member_id)),
+            Ok(result) => accepted(result).with_member_id(Some(member_id)),
             Err(error) => refused(&error),
         }
     })
 }
 
-fn flaw(request: &ConsumerGroupHeartbeatRequest, version: i16) -> Option<&'static str> {
+fn validate(request: &ConsumerGroupHeartbeatRequest, version: i16) -> Option<&'static str> {
     let is_blank = |text: &StrBytes| text.chars().all(|c| c <= ' ');
     let (epoch, is_join) = (request.member_epoch, request.member_epoch == 0);
     let has_subscription =
         request.subscribed_topic_names.is_some() || request.subscribed_topic_regex.is_some();
     let owns_nothing = request.topic_partitions.as_ref().is_some_and(Vec::is_empty);
     let needs_id = version >= 1 || epoch > 0 || epoch == -1;
-    let flaws = [
+    let checks = [
         (needs_id && is_blank(&request.member_id), "The member id is empty."),
         (is_blank(&request.group_id), "The group id is empty."),
         (request.instance_id.as_ref().is_some_and(is_blank), "The instance id is empty."),
@@ -88,19 +90,19 @@ fn flaw(request: &ConsumerGroupHeartbeatRequest, version: i16) -> Option<&'stati
         (epoch == -2 && request.instance_id.is_none(), "Epoch -2 needs an instance id."),
         (epoch < -2, "The member epoch is below -2."),
     ];
-    flaws.into_iter().find_map(|(is_flawed, reason)| is_flawed.then_some(reason))
+    checks.into_iter().find_map(|(is_invalid, reason)| is_invalid.then_some(reason))
 }
 
-fn accepted(standing: Standing) -> ConsumerGroupHeartbeatResponse {
-    let assignment = standing.assignment.map(|partitions| {
+fn accepted(result: Standing) -> ConsumerGroupHeartbeatResponse {
+    let assignment = result.assignment.map(|partitions| {
         let topics = by_topic(&partitions).into_iter().map(|(topic, indexes)| {
             TopicPartitions::default().with_topic_id(topic.0).with_partitions(indexes)
         });
         Assignment::default().with_topic_partitions(topics.collect())
     });
     ConsumerGroupHeartbeatResponse::default()
-        .with_member_epoch(standing.epoch)
-        .with_heartbeat_interval_ms(standing.heartbeat_interval.as_millis() as i32)
+        .with_member_epoch(result.epoch)
+        .with_heartbeat_interval_ms(result.heartbeat_interval.as_millis() as i32)
         .with_assignment(assignment)
 }
 

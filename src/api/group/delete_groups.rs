@@ -5,7 +5,7 @@ use kafka_protocol::messages::{DeleteGroupsRequest, DeleteGroupsResponse};
 
 use crate::api::convert::{distinct, name, wire};
 use crate::api::errors::{KafkaError, error_code};
-use crate::api::request::{Outcome, Request};
+use crate::api::request::{HandlerResult, Request};
 use crate::cluster::access::{Access, Resource};
 use crate::cluster::metadata::Operation::Delete;
 
@@ -13,7 +13,7 @@ pub(in crate::api) async fn handle(
     cx: Request<'_>,
     access: Access,
     request: DeleteGroupsRequest,
-) -> Outcome {
+) -> HandlerResult {
     let ids = request.groups_names.iter().map(|id| name(id)).collect::<Result<Vec<_>, _>>()?;
     let (groups, mut answers) = (&cx.services.groups, Vec::new());
     let (audit, mut denials) = (cx.auditor(), Vec::new());

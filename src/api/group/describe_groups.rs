@@ -4,9 +4,9 @@
 use kafka_protocol::messages::describe_groups_response::{DescribedGroup, DescribedGroupMember};
 use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
 
-use crate::api::convert::{check_repeats, name, wire};
+use crate::api::convert::{limit_repeats, name, wire};
 use crate::api::errors::KafkaError;
-use crate::api::request::{Outcome, Request};
+use crate::api::request::{HandlerResult, Request};
 use crate::cluster::access::{Access, Resource};
 use crate::cluster::metadata::Operation::Describe;
 use crate::coordinator::group::{Description, GroupError};
@@ -15,8 +15,8 @@ pub(in crate::api) async fn handle(
     cx: Request<'_>,
     access: Access,
     request: DescribeGroupsRequest,
-) -> Outcome {
-    check_repeats(&request.groups)?;
+) -> HandlerResult {
+    limit_repeats(&request.groups)?;
     let (groups, version, with_operations) =
         (&cx.services.groups, cx.version(), request.include_authorized_operations);
     let (mut answers, mut response) = (Vec::new(), DescribeGroupsResponse::default());
@@ -28,12 +28,12 @@ pub(in crate::api) async fn handle(
             );
             continue;
         }
-        let (index, asked) = (groups.partition_of(&id), id.clone());
+        let (index, requested) = (groups.partition_of(&id), id.clone());
         answers.push((
             id,
             groups
                 .ask(index, move |groups, _| {
-                    groups.describe(&asked).ok_or(GroupError::GroupNotFound)
+                    groups.describe(&requested).ok_or(GroupError::GroupNotFound)
                 })
                 .await,
         ));

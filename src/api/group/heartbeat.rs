@@ -4,9 +4,9 @@ use kafka_protocol::messages::{HeartbeatRequest, HeartbeatResponse};
 
 use crate::api::convert::{caller, name};
 use crate::api::errors::error_code;
-use crate::api::request::{Outcome, Request};
+use crate::api::request::{HandlerResult, Request};
 
-pub(in crate::api) async fn handle(cx: Request<'_>, request: HeartbeatRequest) -> Outcome {
+pub(in crate::api) async fn handle(cx: Request<'_>, request: HeartbeatRequest) -> HandlerResult {
     let (group, generation) = (name(&request.group_id)?, request.generation_id);
     let caller = caller(&request.member_id, &request.group_instance_id)?;
     let groups = &cx.services.groups;

@@ -7,10 +7,10 @@ use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
 
 use crate::api::convert::{caller, millis, name, wire};
 use crate::api::errors::KafkaError;
-use crate::api::request::{Outcome, Request};
+use crate::api::request::{HandlerResult, Request};
 use crate::coordinator::group::{GroupError, JoinRequest, Joined};
 
-pub(in crate::api) async fn handle(cx: Request<'_>, request: JoinGroupRequest) -> Outcome {
+pub(in crate::api) async fn handle(cx: Request<'_>, request: JoinGroupRequest) -> HandlerResult {
     let version = cx.version();
     let caller = caller(&request.member_id, &request.group_instance_id)?;
     let prefix = caller.instance_id.as_deref().unwrap_or(&cx.client_id);

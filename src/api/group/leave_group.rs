@@ -5,9 +5,9 @@ use kafka_protocol::messages::{LeaveGroupRequest, LeaveGroupResponse};
 
 use crate::api::convert::{caller, name, wire};
 use crate::api::errors::{KafkaError, error_code};
-use crate::api::request::{Outcome, Request};
+use crate::api::request::{HandlerResult, Request};
 
-pub(in crate::api) async fn handle(cx: Request<'_>, request: LeaveGroupRequest) -> Outcome {
+pub(in crate::api) async fn handle(cx: Request<'_>, request: LeaveGroupRequest) -> HandlerResult {
     let is_batched = cx.version() >= 3;
     let group = name(&request.group_id)?;
     let leaving = match is_batched {

@@ -8,7 +8,7 @@ use kafka_protocol::protocol::StrBytes;
 
 use crate::api::convert::wire;
 use crate::api::errors::KafkaError;
-use crate::api::request::{Outcome, Request};
+use crate::api::request::{HandlerResult, Request};
 use crate::cluster::access::{Access, CLUSTER, Resource};
 use crate::cluster::metadata::Operation::Describe;
 use crate::coordinator::group::{GroupError, Listing};
@@ -17,7 +17,7 @@ pub(in crate::api) async fn handle(
     cx: Request<'_>,
     access: Access,
     request: ListGroupsRequest,
-) -> Outcome {
+) -> HandlerResult {
     let mut answers = Vec::new();
     for index in cx.services.groups.own_partitions() {
         answers.push(
@@ -37,13 +37,13 @@ pub(in crate::api) async fn handle(
         for answer in answers {
             match answer.result().await {
                 Ok(groups) => {
-                    let wanted = groups
+                    let matching = groups
                         .into_iter()
                         .filter(|group| passes(&states, group.state) && passes(&types, group.kind))
                         .filter(|group| {
                             sees_all || access.allows(Describe, Resource::group(&group.id))
                         });
-                    response.groups.extend(wanted.map(listed));
+                    response.groups.extend(matching.map(listed));
                 }
                 Err(error) => return ListGroupsResponse::default().with_error_code(error.code()),
             }

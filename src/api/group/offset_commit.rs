@@ -8,7 +8,7 @@ use kafka_protocol::messages::{OffsetCommitRequest, OffsetCommitResponse};
 use super::offset_lists::{fill_in_codes, take_offsets};
 use crate::api::convert::{caller, name};
 use crate::api::errors::{KafkaError, error_code};
-use crate::api::request::{Outcome, Request};
+use crate::api::request::{HandlerResult, Request};
 use crate::base::types::Timestamp;
 use crate::cluster::access::Access;
 use crate::coordinator::group::{CommitKind, CommitRequest, GroupError};
@@ -17,7 +17,7 @@ pub(in crate::api) async fn handle(
     cx: Request<'_>,
     access: Access,
     request: OffsetCommitRequest,
-) -> Outcome {
+) -> HandlerResult {
     let retention_ms = Some(request.retention_time_ms).filter(|&millis| millis != -1);
     let now = || cx.services.partitions.clock.read().stamp;
     let expires = retention_ms.map(|it| Timestamp(now().0.saturating_add(it)));

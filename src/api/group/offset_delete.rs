@@ -6,9 +6,9 @@ use kafka_protocol::messages::offset_delete_response::{
 use kafka_protocol::messages::{OffsetDeleteRequest, OffsetDeleteResponse};
 
 use super::offset_lists::{check_partition, fill_in_codes};
-use crate::api::convert::{check_repeats, name, wire};
+use crate::api::convert::{limit_repeats, name, wire};
 use crate::api::errors::{KafkaError, error_code};
-use crate::api::request::{Outcome, Request};
+use crate::api::request::{HandlerResult, Request};
 use crate::cluster::access::{Access, Resource};
 use crate::cluster::metadata::Operation::Read;
 
@@ -16,15 +16,16 @@ pub(in crate::api) async fn handle(
     cx: Request<'_>,
     access: Access,
     request: OffsetDeleteRequest,
-) -> Outcome {
+) -> HandlerResult {
     let image = cx.services.partitions.view().image.clone();
     let mut response = OffsetDeleteResponse::default();
     let mut partitions = Vec::new();
-    for asked in request.topics.iter().filter(|asked| !asked.partitions.is_empty()) {
+    for requested in request.topics.iter().filter(|requested| !requested.partitions.is_empty()) {
         let (topic, allowed) =
-            (image.topic(&asked.name), access.check(Read, Resource::topic(&asked.name)));
-        let mut answers = OffsetDeleteResponseTopic::default().with_name(wire(asked.name.as_str()));
-        for index in asked.partitions.iter().map(|partition| partition.partition_index) {
+            (image.topic(&requested.name), access.check(Read, Resource::topic(&requested.name)));
+        let mut answers =
+            OffsetDeleteResponseTopic::default().with_name(wire(requested.name.as_str()));
+        for index in requested.partitions.iter().map(|partition| partition.partition_index) {
             let topic = check_partition(allowed, topic, index);
             let answer = OffsetDeleteResponsePartition::default().with_partition_index(index);
             answers.partitions.push(answer.with_error_code(topic.err().unwrap_or(0)));
@@ -32,7 +33,7 @@ pub(in crate::api) async fn handle(
         }
         response.topics.push(answers);
     }
-    check_repeats(&partitions)?;
+    limit_repeats(&partitions)?;
 
     let (groups, id) = (&cx.services.groups, name(&request.group_id)?);
     let (audit, group) = (cx.auditor(), id.clone());

@@ -12,10 +12,10 @@ use kafka_protocol::messages::offset_fetch_response::{
 };
 use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse};
 
-use crate::api::api_error::Fault;
-use crate::api::convert::{check_repeats, name, optional_name, topic_name, wire};
+use crate::api::api_error::ApiError;
+use crate::api::convert::{limit_repeats, name, optional_name, topic_name, wire};
 use crate::api::errors::{KafkaError, error_code};
-use crate::api::request::{Outcome, Request};
+use crate::api::request::{HandlerResult, Request};
 use crate::base::types::LeaderEpoch;
 use crate::cluster::access::{Access, Resource};
 use crate::cluster::metadata::Image;
@@ -23,9 +23,9 @@ use crate::cluster::metadata::Operation::Describe;
 use crate::coordinator::group::{Committed, GroupError, Groups};
 
 /// Partitions by topic. `None` asks for all that have an offset.
-type Asked = Option<Vec<(String, Vec<i32>)>>;
+type Requested = Option<Vec<(String, Vec<i32>)>>;
 /// The id and epoch of the member that asks.
-type Asker = (Option<String>, i32);
+type Member = (Option<String>, i32);
 type Found = Result<Option<Committed>, Code>;
 type Offsets = Vec<(String, Vec<(i32, Found)>)>;
 
@@ -55,20 +55,22 @@ pub(in crate::api) async fn handle(
     cx: Request<'_>,
     access: Access,
     request: OffsetFetchRequest,
-) -> Outcome {
+) -> HandlerResult {
     if cx.version() < 8 {
         return one_group(cx, &access, request).await;
     }
-    check_repeats(request.groups.iter().map(|group| &group.group_id))?;
+    limit_repeats(request.groups.iter().map(|group| &group.group_id))?;
     let mut answers = Vec::new();
     for group in request.groups {
         let id = name(&group.group_id)?;
-        let asker = (optional_name(&group.member_id)?, group.member_epoch);
-        let asked = group.topics.map(|all| {
+        let member = (optional_name(&group.member_id)?, group.member_epoch);
+        let requested = group.topics.map(|all| {
             all.into_iter().map(|each| (each.name.to_string(), each.partition_indexes)).collect()
         });
-        answers
-            .push((id.clone(), ask(&cx, &access, id, asker, asked, request.require_stable).await?));
+        answers.push((
+            id.clone(),
+            ask(&cx, &access, id, member, requested, request.require_stable).await?,
+        ));
     }
     cx.reply_later(async {
         let mut response = OffsetFetchResponse::default();
@@ -88,10 +90,10 @@ pub(in crate::api) async fn handle(
     })
 }
 
-async fn one_group(cx: Request<'_>, access: &Access, request: OffsetFetchRequest) -> Outcome {
+async fn one_group(cx: Request<'_>, access: &Access, request: OffsetFetchRequest) -> HandlerResult {
     let has_group_error = cx.version() >= 2;
     ensure!(has_group_error || request.topics.is_some(), "it must name its topics");
-    let asked: Asked = request.topics.map(|all| {
+    let requested: Requested = request.topics.map(|all| {
         all.into_iter().map(|each| (each.name.to_string(), each.partition_indexes)).collect()
     });
     let answer = ask(
@@ -99,7 +101,7 @@ async fn one_group(cx: Request<'_>, access: &Access, request: OffsetFetchRequest
         access,
         name(&request.group_id)?,
         (None, -1),
-        asked.clone(),
+        requested.clone(),
         request.require_stable,
     )
     .await?;
@@ -108,8 +110,8 @@ async fn one_group(cx: Request<'_>, access: &Access, request: OffsetFetchRequest
         let code = error_code(&result);
         // v1 has no error of its own, so each partition carries it.
         let offsets = result.unwrap_or_else(|error| {
-            let asked = asked.filter(|_| !has_group_error).unwrap_or_default();
-            each_asked(asked, |_, _| Err(error.kind()))
+            let requested = requested.filter(|_| !has_group_error).unwrap_or_default();
+            for_each_partition(requested, |_, _| Err(error.kind()))
         });
         let topics =
             topics!(offsets, OffsetFetchResponseTopic, OffsetFetchResponsePartition).collect();
@@ -121,13 +123,13 @@ async fn ask(
     cx: &Request<'_>,
     access: &Access,
     group: String,
-    (member_id, epoch): Asker,
-    asked: Asked,
+    (member_id, epoch): Member,
+    requested: Requested,
     needs_stable: bool,
-) -> anyhow::Result<BoxFuture<'static, Result<Offsets, Fault>>> {
-    let topics = asked.as_deref().unwrap_or_default();
+) -> anyhow::Result<BoxFuture<'static, Result<Offsets, ApiError>>> {
+    let topics = requested.as_deref().unwrap_or_default();
     topics.iter().try_for_each(|(topic, _)| topic_name(topic).map(drop))?;
-    check_repeats(
+    limit_repeats(
         topics.iter().flat_map(|(topic, indexes)| indexes.iter().map(move |index| (topic, index))),
     )?;
 
@@ -137,7 +139,7 @@ async fn ask(
     let (groups, access) = (&cx.services.groups, access.clone());
     let answer = groups.ask(groups.partition_of(&group), move |groups, step| {
         groups.check_fetch(&group, member_id.as_deref(), epoch)?;
-        Ok::<_, GroupError>(look_up(groups, &step.image, &access, &group, asked, needs_stable))
+        Ok::<_, GroupError>(look_up(groups, &step.image, &access, &group, requested, needs_stable))
     });
     Ok(answer.await.result().err_into().boxed())
 }
@@ -147,28 +149,31 @@ fn look_up(
     image: &Image,
     access: &Access,
     group: &str,
-    asked: Asked,
+    requested: Requested,
     needs_stable: bool,
 ) -> Offsets {
-    let asked = asked.unwrap_or_else(|| {
+    let requested = requested.unwrap_or_else(|| {
         let all = groups.committed_partitions(image, group).into_iter();
         all.filter(|(topic, _)| access.allows(Describe, Resource::topic(topic))).collect()
     });
-    let (open, closed): (Vec<_>, _) = asked
+    let (allowed, denied): (Vec<_>, _) = requested
         .into_iter()
         .partition(|(topic, _)| access.check(Describe, Resource::topic(topic)).is_ok());
-    let mut offsets = each_asked(open, |topic, index| {
+    let mut offsets = for_each_partition(allowed, |topic, index| {
         if needs_stable && groups.is_unstable(group, topic, index) {
             return Err(Code::UnstableOffsetCommit);
         }
         Ok(groups.committed(image, group, topic, index))
     });
-    offsets.extend(each_asked(closed, |_, _| Err(Code::TopicAuthorizationFailed)));
+    offsets.extend(for_each_partition(denied, |_, _| Err(Code::TopicAuthorizationFailed)));
     offsets
 }
 
-fn each_asked(asked: Vec<(String, Vec<i32>)>, find: impl Fn(&str, i32) -> Found) -> Offsets {
-    let topics = asked.into_iter().map(|(topic, indexes)| {
+fn for_each_partition(
+    requested: Vec<(String, Vec<i32>)>,
+    find: impl Fn(&str, i32) -> Found,
+) -> Offsets {
+    let topics = requested.into_iter().map(|(topic, indexes)| {
         let partitions = indexes.into_iter().map(|index| (index, find(&topic, index))).collect();
         (topic, partitions)
     });

@@ -25,7 +25,7 @@ pub(in crate::api) fn check_partition(
 /// pass [`check_partition`].
 macro_rules! take_offsets {
     ($cx:expr, $access:expr, $request:expr, $expires:expr, $response:expr) => {{
-        use crate::api::convert::{check_repeats, wire};
+        use crate::api::convert::{limit_repeats, wire};
         use crate::api::group::offset_lists::check_partition;
         use crate::base::types::{LeaderEpoch, Offset};
         use crate::cluster::access::Resource;
@@ -34,12 +34,12 @@ macro_rules! take_offsets {
 
         let image = $cx.services.partitions.view().image.clone();
         let (time, mut offsets) = ($cx.services.partitions.clock.read().stamp, Vec::new());
-        for asked in &$request.topics {
-            let topic = image.topic(&asked.name);
-            let allowed = $access.check(Read, Resource::topic(&asked.name));
+        for requested in &$request.topics {
+            let topic = image.topic(&requested.name);
+            let allowed = $access.check(Read, Resource::topic(&requested.name));
             let answers = $response.topics.push_mut(Default::default());
-            answers.name = wire(asked.name.as_str());
-            for partition in &asked.partitions {
+            answers.name = wire(requested.name.as_str());
+            for partition in &requested.partitions {
                 let index = partition.partition_index;
                 let topic = check_partition(allowed, topic, index);
                 let answer = answers.partitions.push_mut(Default::default());
@@ -58,7 +58,7 @@ macro_rules! take_offsets {
                 }));
             }
         }
-        check_repeats(offsets.iter().map(|(topic, index, _)| (topic, index)))?;
+        limit_repeats(offsets.iter().map(|(topic, index, _)| (topic, index)))?;
         offsets
     }};
 }

@@ -5,10 +5,10 @@ use kafka_protocol::messages::{SyncGroupRequest, SyncGroupResponse};
 
 use crate::api::convert::{caller, name, optional_name, wire};
 use crate::api::errors::KafkaError;
-use crate::api::request::{Outcome, Request};
+use crate::api::request::{HandlerResult, Request};
 use crate::coordinator::group::{GroupError, SyncRequest, Synced};
 
-pub(in crate::api) async fn handle(cx: Request<'_>, request: SyncGroupRequest) -> Outcome {
+pub(in crate::api) async fn handle(cx: Request<'_>, request: SyncGroupRequest) -> HandlerResult {
     let refuse = |error: GroupError| SyncGroupResponse::default().with_error_code(error.code());
     if cx.version() >= 5 && (request.protocol_type.is_none() || request.protocol_name.is_none()) {
         return cx.reply(refuse(GroupError::InconsistentProtocol));

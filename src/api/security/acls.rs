@@ -3,7 +3,7 @@
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::protocol::StrBytes;
 
-use crate::api::errors::Refusal;
+use crate::api::errors::HandlerError;
 use crate::cluster::access::{Identity, Privilege};
 use crate::cluster::metadata::{Acl, Operation, ResourceKind};
 
@@ -16,9 +16,9 @@ pub(super) const DENY: i8 = 2;
 pub(super) const ALLOW: i8 = 3;
 
 /// ACLs that nothing enforces would only mislead.
-pub(super) fn check_enabled(identity: &Identity) -> Result<(), Refusal> {
+pub(super) fn check_enabled(identity: &Identity) -> Result<(), HandlerError> {
     match identity.privilege {
-        Privilege::NoAuthorizer => Err(Refusal(
+        Privilege::NoAuthorizer => Err(HandlerError(
             Code::SecurityDisabled,
             "No authorizer is configured; set authorizer.class.name.",
         )),
@@ -53,17 +53,18 @@ impl Filter<'_> {
     }
 
     pub(super) fn matches(&self, acl: &Acl) -> bool {
-        let is = |wanted, code| wanted == ANY || wanted == code;
-        let says = |wanted: &Option<StrBytes>, text| wanted.as_deref().is_none_or(|it| it == text);
+        let matches_code = |filter, code| filter == ANY || filter == code;
+        let matches_text =
+            |filter: &Option<StrBytes>, text| filter.as_deref().is_none_or(|it| it == text);
         let has_pattern = match self.pattern {
             MATCH => self.name.as_ref().is_none_or(|name| acl.covers(name)),
-            pattern => is(pattern, pattern_of(acl)) && says(self.name, &acl.name),
+            pattern => matches_code(pattern, pattern_of(acl)) && matches_text(self.name, &acl.name),
         };
         has_pattern
-            && is(self.kind, acl.kind as i8)
-            && is(self.operation, acl.rule.operation as i8)
-            && is(self.permission, permission_of(acl))
-            && says(self.principal, &acl.principal)
-            && says(self.host, &acl.rule.host)
+            && matches_code(self.kind, acl.kind as i8)
+            && matches_code(self.operation, acl.rule.operation as i8)
+            && matches_code(self.permission, permission_of(acl))
+            && matches_text(self.principal, &acl.principal)
+            && matches_text(self.host, &acl.rule.host)
     }
 }

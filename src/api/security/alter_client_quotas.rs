@@ -7,29 +7,33 @@ use kafka_protocol::messages::alter_client_quotas_response::{self as response, E
 use kafka_protocol::messages::{AlterClientQuotasRequest, AlterClientQuotasResponse};
 use kafka_protocol::protocol::StrBytes;
 
-use crate::api::admin_context::Admin;
+use crate::api::admin_context::AdminContext;
 use crate::api::convert::distinct;
 use crate::api::errors::{error_code, error_message};
 use crate::cluster::controller::SecurityError;
 use crate::cluster::metadata::Entity;
 
 pub(in crate::api) async fn decide(
-    cx: &Admin<'_>,
+    cx: &AdminContext<'_>,
     request: AlterClientQuotasRequest,
 ) -> AlterClientQuotasResponse {
-    let asked: Vec<_> =
+    let requested: Vec<_> =
         distinct(&request.entries, |&entry| BTreeSet::from_iter(parts(entry))).collect();
-    let results = cx.decide(asked.clone(), request.validate_only, |delta, (entry, is_repeated)| {
-        if is_repeated {
-            return Err(SecurityError::Request("The request names this entity more than once."));
-        }
-        let entity = Entity::from_parts(parts(entry)).ok_or(SecurityError::Request(
-            "The entity types are user, client-id and ip, each at most once.",
-        ))?;
-        let edits = entry.ops.iter().map(|op| (op.key.as_str(), (!op.remove).then_some(op.value)));
-        delta.edit_quotas(entity, &Vec::from_iter(edits))
-    });
-    let answers = asked
+    let results =
+        cx.decide(requested.clone(), request.validate_only, |delta, (entry, is_repeated)| {
+            if is_repeated {
+                return Err(SecurityError::Request(
+                    "The request names this entity more than once.",
+                ));
+            }
+            let entity = Entity::from_parts(parts(entry)).ok_or(SecurityError::Request(
+                "The entity types are user, client-id and ip, each at most once.",
+            ))?;
+            let edits =
+                entry.ops.iter().map(|op| (op.key.as_str(), (!op.remove).then_some(op.value)));
+            delta.edit_quotas(entity, &Vec::from_iter(edits))
+        });
+    let answers = requested
         .iter()
         .zip(results.await)
         .map(|((entry, _), result)| answer(entry, error_code(&result), error_message(&result)));

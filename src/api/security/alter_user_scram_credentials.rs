@@ -9,7 +9,7 @@ use kafka_protocol::messages::{
 };
 use kafka_protocol::protocol::StrBytes;
 
-use crate::api::admin_context::Admin;
+use crate::api::admin_context::AdminContext;
 use crate::api::convert::distinct;
 use crate::api::errors::{error_code, error_message};
 use crate::cluster::controller::SecurityError;
@@ -18,7 +18,7 @@ use crate::security::scram::{Credential, Hash, ITERATIONS};
 const MAX_SALT_BYTES: usize = 256;
 
 pub(in crate::api) async fn decide(
-    cx: &Admin<'_>,
+    cx: &AdminContext<'_>,
     request: AlterUserScramCredentialsRequest,
 ) -> AlterUserScramCredentialsResponse {
     let deletions = request.deletions.iter().map(|it| (&it.name, (it.mechanism, None)));

@@ -5,14 +5,14 @@ use kafka_protocol::messages::create_acls_response::AclCreationResult;
 use kafka_protocol::messages::{CreateAclsRequest, CreateAclsResponse};
 
 use super::acls::{ALLOW, ANY, DENY, LITERAL, MATCH, PREFIXED, check_enabled};
-use crate::api::admin_context::Admin;
-use crate::api::api_error::Fault;
+use crate::api::admin_context::AdminContext;
+use crate::api::api_error::ApiError;
 use crate::api::errors::{error_code, error_message};
 use crate::cluster::controller::SecurityError;
 use crate::cluster::metadata::{Acl, Rule};
 
 pub(in crate::api) async fn decide(
-    cx: &Admin<'_>,
+    cx: &AdminContext<'_>,
     request: CreateAclsRequest,
 ) -> CreateAclsResponse {
     // As in Kafka, a filter among the ACLs spoils the whole request.
@@ -29,7 +29,7 @@ pub(in crate::api) async fn decide(
         let unknown = SecurityError::Request(
             "The resource type, pattern type, operation or permission is unknown.",
         );
-        Ok::<_, Fault>(delta.create_acl(acl(creation).ok_or(unknown)?)?)
+        Ok::<_, ApiError>(delta.create_acl(acl(creation).ok_or(unknown)?)?)
     });
     let answers = results.await.into_iter().map(|result| {
         AclCreationResult::default()

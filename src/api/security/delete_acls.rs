@@ -8,8 +8,8 @@ use kafka_protocol::messages::delete_acls_response::{
 use kafka_protocol::messages::{DeleteAclsRequest, DeleteAclsResponse};
 
 use super::acls::{Filter, check_enabled, pattern_of, permission_of};
-use crate::api::admin_context::Admin;
-use crate::api::api_error::Fault;
+use crate::api::admin_context::AdminContext;
+use crate::api::api_error::ApiError;
 use crate::api::convert::wire;
 use crate::api::errors::{error_code, error_message};
 use crate::cluster::controller::SecurityError;
@@ -19,20 +19,20 @@ use crate::cluster::metadata::Acl;
 const MAX_LISTED_BYTES: usize = 32 << 20;
 
 pub(in crate::api) async fn decide(
-    cx: &Admin<'_>,
+    cx: &AdminContext<'_>,
     request: DeleteAclsRequest,
 ) -> DeleteAclsResponse {
     let (all, listed_bytes) = (Vec::from_iter(cx.image.security.acls.iter()), AtomicUsize::new(0));
-    let results = cx.decide(request.filters.iter().collect(), false, |delta, asked| {
+    let results = cx.decide(request.filters.iter().collect(), false, |delta, requested| {
         cx.identity.as_deref().map_or(Ok(()), check_enabled)?;
         let filter = Filter {
-            kind: asked.resource_type_filter,
-            name: &asked.resource_name_filter,
-            pattern: asked.pattern_type_filter,
-            principal: &asked.principal_filter,
-            host: &asked.host_filter,
-            operation: asked.operation,
-            permission: asked.permission_type,
+            kind: requested.resource_type_filter,
+            name: &requested.resource_name_filter,
+            pattern: requested.pattern_type_filter,
+            principal: &requested.principal_filter,
+            host: &requested.host_filter,
+            operation: requested.operation,
+            permission: requested.permission_type,
         };
         if !filter.is_valid() {
             Err(SecurityError::Request(
@@ -45,7 +45,7 @@ pub(in crate::api) async fn decide(
         let matched: Vec<_> = all.iter().filter(|acl| filter.matches(acl)).collect();
         listed_bytes.fetch_add(matched.iter().map(|acl| acl.bytes()).sum(), Ordering::Relaxed);
         matched.iter().for_each(|acl| delta.delete_acl(acl));
-        Ok::<_, Fault>(matched)
+        Ok::<_, ApiError>(matched)
     });
     let answers = results.await.into_iter().map(|result| {
         DeleteAclsFilterResult::default()

@@ -7,9 +7,9 @@ use kafka_protocol::messages::{DescribeAclsRequest, DescribeAclsResponse};
 use super::acls::{Filter, check_enabled, pattern_of, permission_of};
 use crate::api::convert::wire;
 use crate::api::errors::KafkaError;
-use crate::api::request::{Outcome, Request};
+use crate::api::request::{HandlerResult, Request};
 
-pub(in crate::api) async fn handle(cx: Request<'_>, request: DescribeAclsRequest) -> Outcome {
+pub(in crate::api) async fn handle(cx: Request<'_>, request: DescribeAclsRequest) -> HandlerResult {
     let filter = Filter {
         kind: request.resource_type_filter,
         name: &request.resource_name_filter,

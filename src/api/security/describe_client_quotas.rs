@@ -5,8 +5,8 @@ use kafka_protocol::messages::describe_client_quotas_response::{EntityData, Entr
 use kafka_protocol::messages::{DescribeClientQuotasRequest, DescribeClientQuotasResponse};
 
 use crate::api::convert::wire;
-use crate::api::errors::{KafkaError, Refusal};
-use crate::api::request::{Outcome, Request};
+use crate::api::errors::{HandlerError, KafkaError};
+use crate::api::request::{HandlerResult, Request};
 use crate::cluster::metadata::{Entity, Rates, Who};
 
 const EXACT: i8 = 0;
@@ -14,8 +14,8 @@ const DEFAULT: i8 = 1;
 const ANY_NAME: i8 = 2;
 
 /// What one part of an entity must be.
-enum Wanted {
-    Unstated,
+enum PartFilter {
+    Unspecified,
     Present,
     Is(Who),
 }
@@ -23,20 +23,20 @@ enum Wanted {
 pub(in crate::api) async fn handle(
     cx: Request<'_>,
     request: DescribeClientQuotasRequest,
-) -> Outcome {
+) -> HandlerResult {
     let response = DescribeClientQuotasResponse::default();
-    let wanted = match filter(&request) {
-        Ok(wanted) => wanted,
+    let filters = match filter(&request) {
+        Ok(filters) => filters,
         Err(error) => {
             let response = response.with_error_code(error.code()).with_entries(None);
             return cx.reply(response.with_error_message(error.message()));
         }
     };
     let matches = |(entity, _): &(&Entity, _)| {
-        wanted.iter().zip(entity.parts()).all(|(wanted, part)| match wanted {
-            Wanted::Unstated => part.is_none() || !request.strict,
-            Wanted::Present => part.is_some(),
-            Wanted::Is(who) => part.as_ref() == Some(who),
+        filters.iter().zip(entity.parts()).all(|(filter, part)| match filter {
+            PartFilter::Unspecified => part.is_none() || !request.strict,
+            PartFilter::Present => part.is_some(),
+            PartFilter::Is(who) => part.as_ref() == Some(who),
         })
     };
     let image = cx.services.controller_client.image();
@@ -45,27 +45,32 @@ pub(in crate::api) async fn handle(
 }
 
 /// In the order of [`Entity::TYPES`].
-fn filter(request: &DescribeClientQuotasRequest) -> Result<[Wanted; 3], Refusal> {
-    let invalid = |reason| Refusal(Code::InvalidRequest, reason);
-    let mut wanted = [const { Wanted::Unstated }; 3];
+fn filter(request: &DescribeClientQuotasRequest) -> Result<[PartFilter; 3], HandlerError> {
+    let invalid = |reason| HandlerError(Code::InvalidRequest, reason);
+    let mut filters = [const { PartFilter::Unspecified }; 3];
     for component in &request.components {
         let kind = component.entity_type.as_str();
-        let place = Entity::TYPES.iter().position(|&known| known == kind).ok_or(match kind {
+        let position = Entity::TYPES.iter().position(|&known| known == kind).ok_or(match kind {
             "" => invalid("An entity type is empty."),
-            _ => Refusal(Code::UnsupportedVersion, "The entity types are user, client-id and ip."),
+            _ => HandlerError(
+                Code::UnsupportedVersion,
+                "The entity types are user, client-id and ip.",
+            ),
         })?;
-        if !matches!(wanted[place], Wanted::Unstated) {
+        if !matches!(filters[position], PartFilter::Unspecified) {
             return Err(invalid("The filter names an entity type more than once."));
         }
-        wanted[place] = match (component.match_type, &component._match) {
-            (EXACT, Some(name)) => Wanted::Is(Who::Named(name.to_string())),
-            (DEFAULT, None) => Wanted::Is(Who::Default),
-            (ANY_NAME, None) => Wanted::Present,
+        filters[position] = match (component.match_type, &component._match) {
+            (EXACT, Some(name)) => PartFilter::Is(Who::Named(name.to_string())),
+            (DEFAULT, None) => PartFilter::Is(Who::Default),
+            (ANY_NAME, None) => PartFilter::Present,
             _ => return Err(invalid("An exact match needs a name, and the other two take none.")),
         };
     }
-    match wanted {
-        [Wanted::Unstated, Wanted::Unstated, _] | [_, _, Wanted::Unstated] => Ok(wanted),
+    match filters {
+        [PartFilter::Unspecified, PartFilter::Unspecified, _] | [_, _, PartFilter::Unspecified] => {
+            Ok(filters)
+        }
         _ => Err(invalid("An ip cannot be combined with a user or a client id.")),
     }
 }

@@ -9,13 +9,13 @@ use kafka_protocol::messages::{
 
 use crate::api::convert::{distinct, wire};
 use crate::api::errors::{error_code, error_message};
-use crate::api::request::{Outcome, Request};
+use crate::api::request::{HandlerResult, Request};
 use crate::cluster::controller::SecurityError;
 
 pub(in crate::api) async fn handle(
     cx: Request<'_>,
     request: DescribeUserScramCredentialsRequest,
-) -> Outcome {
+) -> HandlerResult {
     let image = cx.services.controller_client.image();
     let users = image.security.users.by_name();
     let mut names: Vec<_> = request.users.iter().flatten().map(|user| user.name.as_str()).collect();

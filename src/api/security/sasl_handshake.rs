@@ -3,8 +3,8 @@
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::{SaslHandshakeRequest, SaslHandshakeResponse};
 
-use crate::api::request::{Outcome, Request};
+use crate::api::request::{HandlerResult, Request};
 
-pub(in crate::api) async fn handle(cx: Request<'_>, _: SaslHandshakeRequest) -> Outcome {
+pub(in crate::api) async fn handle(cx: Request<'_>, _: SaslHandshakeRequest) -> HandlerResult {
     cx.reply(SaslHandshakeResponse::default().with_error_code(Code::IllegalSaslState.code()))
 }

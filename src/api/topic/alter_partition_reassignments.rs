@@ -7,20 +7,20 @@ use kafka_protocol::messages::{
     AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse,
 };
 
-use crate::api::admin_context::Admin;
+use crate::api::admin_context::AdminContext;
 use crate::api::convert::broker_ids;
 use crate::api::errors::{error_code, error_message};
 
 pub(in crate::api) async fn decide(
-    cx: &Admin<'_>,
+    cx: &AdminContext<'_>,
     request: AlterPartitionReassignmentsRequest,
 ) -> AlterPartitionReassignmentsResponse {
     let may_change_factor = request.allow_replication_factor_change;
-    let asked = request
+    let requested = request
         .topics
         .iter()
         .flat_map(|topic| topic.partitions.iter().map(|partition| (&topic.name, partition)));
-    let results = cx.decide(Vec::from_iter(asked), false, |delta, (topic, partition)| {
+    let results = cx.decide(Vec::from_iter(requested), false, |delta, (topic, partition)| {
         match &partition.replicas {
             Some(target) => delta.reassign(
                 topic,

@@ -7,7 +7,7 @@ use kafka_protocol::protocol::Decodable;
 
 use crate::api::convert::wire;
 use crate::api::reply::Encoded;
-use crate::api::services::{SIDE_CALL_WITHIN, Services};
+use crate::api::services::{CONTROLLER_CALL_TIMEOUT, Services};
 use crate::base::internal_topics::{CoordinatorType, InternalTopic};
 use crate::cluster::quorum::calls::Sender;
 use crate::config::Config;
@@ -29,7 +29,8 @@ impl Services {
         let created = async {
             let Encoded(body) = Encoded::new(&request, CREATE_TOPICS_VERSION)?;
             let api = ApiKey::CreateTopics;
-            let reply = self.forward(sender, api, CREATE_TOPICS_VERSION, body, SIDE_CALL_WITHIN);
+            let reply =
+                self.forward(sender, api, CREATE_TOPICS_VERSION, body, CONTROLLER_CALL_TIMEOUT);
             CreateTopicsResponse::decode(&mut reply.await?, CREATE_TOPICS_VERSION)
         };
         created.await.unwrap_or_default()

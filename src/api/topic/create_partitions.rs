@@ -3,7 +3,7 @@
 use kafka_protocol::messages::create_partitions_response::CreatePartitionsTopicResult;
 use kafka_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse};
 
-use crate::api::admin_context::Admin;
+use crate::api::admin_context::AdminContext;
 use crate::api::convert::{broker_ids, distinct};
 use crate::api::errors::{error_code, error_message};
 use crate::base::types::is_internal_topic;
@@ -12,30 +12,33 @@ use crate::cluster::controller::TopicError;
 use crate::cluster::metadata::Operation::Alter;
 
 pub(in crate::api) async fn decide(
-    cx: &Admin<'_>,
+    cx: &AdminContext<'_>,
     access: Access,
     request: CreatePartitionsRequest,
 ) -> CreatePartitionsResponse {
-    let asked: Vec<_> = distinct(&request.topics, |topic| topic.name.clone()).collect();
-    let results = cx.decide(asked.clone(), request.validate_only, |delta, (topic, is_repeated)| {
-        if is_repeated {
-            Err(TopicError::Request("The request names this topic more than once."))?;
-        }
-        access.check(Alter, Resource::topic(&topic.name))?;
-        if is_internal_topic(&topic.name) {
-            Err(TopicError::Request("More partitions would cut groups off from their offsets."))?;
-        }
-        let assigned = topic
-            .assignments
-            .as_ref()
-            .map(|all| all.iter().map(|each| broker_ids(&each.broker_ids)).collect());
-        cx.mutate(3, request.validate_only, || {
-            let before = delta.image().partition_count;
-            delta.grow_topic(&topic.name, topic.count, assigned)?;
-            Ok(((), delta.image().partition_count - before))
-        })
-    });
-    let answers = asked.iter().zip(results.await).map(|((topic, _), result)| {
+    let requested: Vec<_> = distinct(&request.topics, |topic| topic.name.clone()).collect();
+    let results =
+        cx.decide(requested.clone(), request.validate_only, |delta, (topic, is_repeated)| {
+            if is_repeated {
+                Err(TopicError::Request("The request names this topic more than once."))?;
+            }
+            access.check(Alter, Resource::topic(&topic.name))?;
+            if is_internal_topic(&topic.name) {
+                Err(TopicError::Request(
+                    "More partitions would cut groups off from their offsets.",
+                ))?;
+            }
+            let assigned = topic
+                .assignments
+                .as_ref()
+                .map(|all| all.iter().map(|each| broker_ids(&each.broker_ids)).collect());
+            cx.mutate(3, request.validate_only, || {
+                let before = delta.image().partition_count;
+                delta.grow_topic(&topic.name, topic.count, assigned)?;
+                Ok(((), delta.image().partition_count - before))
+            })
+        });
+    let answers = requested.iter().zip(results.await).map(|((topic, _), result)| {
         CreatePartitionsTopicResult::default()
             .with_name(topic.name.clone())
             .with_error_code(error_code(&result))

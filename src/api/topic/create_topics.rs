@@ -7,7 +7,7 @@ use kafka_protocol::messages::create_topics_response::{
 };
 use kafka_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
 
-use crate::api::admin_context::Admin;
+use crate::api::admin_context::AdminContext;
 use crate::api::config::describe_configs::{effective, settings_of_topic};
 use crate::api::convert::{broker_ids, distinct, wire};
 use crate::api::errors::{error_code, error_message};
@@ -19,42 +19,43 @@ use crate::cluster::metadata::Topic;
 use crate::config::Config;
 
 pub(in crate::api) async fn decide(
-    cx: &Admin<'_>,
+    cx: &AdminContext<'_>,
     access: Access,
     request: CreateTopicsRequest,
 ) -> CreateTopicsResponse {
-    let asked: Vec<_> = distinct(&request.topics, |topic| topic.name.clone()).collect();
+    let requested: Vec<_> = distinct(&request.topics, |topic| topic.name.clone()).collect();
     let starting = match cx.quorum {
         Some(quorum) => quorum.starting_brokers().await,
         None => Vec::new(),
     };
-    let results = cx.decide(asked.clone(), request.validate_only, |delta, (topic, is_repeated)| {
-        if is_repeated {
-            Err(TopicError::Request("The request names this topic more than once."))?;
-        }
-        if !access.allows(Create, CLUSTER) {
-            access.check(Create, Resource::topic(&topic.name))?;
-        }
-        let settings = topic
-            .configs
-            .iter()
-            .map(|each| (each.name.to_string(), each.value.as_ref().map(ToString::to_string)));
-        cx.mutate(6, request.validate_only, || {
-            let created = delta.create_topic(NewTopic {
-                id: TopicId(cx.env.random_id()),
-                name: topic.name.to_string(),
-                layout: layout(cx.config, delta, &starting, topic)?,
-                settings: settings.collect(),
-            })?;
-            let partitions = created.partitions.len();
-            Ok((created, partitions))
-        })
-    });
+    let results =
+        cx.decide(requested.clone(), request.validate_only, |delta, (topic, is_repeated)| {
+            if is_repeated {
+                Err(TopicError::Request("The request names this topic more than once."))?;
+            }
+            if !access.allows(Create, CLUSTER) {
+                access.check(Create, Resource::topic(&topic.name))?;
+            }
+            let settings = topic
+                .configs
+                .iter()
+                .map(|each| (each.name.to_string(), each.value.as_ref().map(ToString::to_string)));
+            cx.mutate(6, request.validate_only, || {
+                let created = delta.create_topic(NewTopic {
+                    id: TopicId(cx.env.random_id()),
+                    name: topic.name.to_string(),
+                    layout: layout(cx.config, delta, &starting, topic)?,
+                    settings: settings.collect(),
+                })?;
+                let partitions = created.partitions.len();
+                Ok((created, partitions))
+            })
+        });
 
     let mut response = CreateTopicsResponse::default();
-    for ((asked, _), result) in asked.iter().zip(results.await) {
+    for ((requested, _), result) in requested.iter().zip(results.await) {
         let mut answer = CreatableTopicResult::default()
-            .with_name(asked.name.clone())
+            .with_name(requested.name.clone())
             .with_error_code(error_code(&result))
             .with_error_message(error_message(&result));
         if let Ok(topic) = result {
@@ -85,7 +86,7 @@ fn layout(
         let registered = image.staying_brokers().count();
         let unregistered = starting.iter().filter(|id| !image.brokers.contains_key(id)).count();
         let default_factor = match delta.internal_replicas(&topic.name) {
-            Some(wanted) => wanted.min(registered.max(1)) as i16,
+            Some(configured) => configured.min(registered.max(1)) as i16,
             None => config.cluster.default_replicas(registered + unregistered),
         };
         return Ok(Layout::Counts {
@@ -107,7 +108,11 @@ fn layout(
     ))
 }
 
-fn describe(answer: CreatableTopicResult, cx: &Admin<'_>, topic: &Topic) -> CreatableTopicResult {
+fn describe(
+    answer: CreatableTopicResult,
+    cx: &AdminContext<'_>,
+    topic: &Topic,
+) -> CreatableTopicResult {
     let dynamic = cx.image.dynamic_settings(cx.config.node_id);
     let settings = settings_of_topic(cx.config, topic, &dynamic).into_iter().map(|setting| {
         let (value, source) = effective(&setting);

@@ -4,7 +4,7 @@ use kafka_protocol::messages::delete_topics_response::DeletableTopicResult;
 use kafka_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse, TopicName};
 use uuid::Uuid;
 
-use crate::api::admin_context::Admin;
+use crate::api::admin_context::AdminContext;
 use crate::api::convert::{distinct, wire};
 use crate::api::errors::{error_code, error_message};
 use crate::base::types::TopicId;
@@ -22,14 +22,15 @@ struct Target {
 }
 
 pub(in crate::api) async fn decide(
-    cx: &Admin<'_>,
+    cx: &AdminContext<'_>,
     access: Access,
     request: DeleteTopicsRequest,
 ) -> DeleteTopicsResponse {
     let image = &cx.image;
     let named = request.topic_names.into_iter().map(|name| (Some(name), Uuid::nil()));
-    let asked = named.chain(request.topics.into_iter().map(|topic| (topic.name, topic.topic_id)));
-    let targets = distinct(asked, Clone::clone)
+    let requested =
+        named.chain(request.topics.into_iter().map(|topic| (topic.name, topic.topic_id)));
+    let targets = distinct(requested, Clone::clone)
         .map(|((name, id), is_repeated)| resolve(image, &access, name, id, is_repeated));
     // One topic may have come by its name and by its id.
     let targets: Vec<_> = distinct(targets, |target| (target.name.clone(), target.id)).collect();

@@ -12,7 +12,7 @@ use kafka_protocol::messages::{DescribeTopicPartitionsRequest, DescribeTopicPart
 use super::metadata::offline_replicas;
 use crate::api::convert::{size, wire, wire_ids};
 use crate::api::errors::KafkaError;
-use crate::api::request::{Outcome, Request};
+use crate::api::request::{HandlerResult, Request};
 use crate::base::types::{PartitionId, is_internal_topic};
 use crate::cluster::access::{Access, Resource};
 use crate::cluster::controller::check_topic_name;
@@ -25,7 +25,7 @@ pub(in crate::api) async fn handle(
     cx: Request<'_>,
     access: Access,
     request: DescribeTopicPartitionsRequest,
-) -> Outcome {
+) -> HandlerResult {
     let image = cx.services.partitions.view().image.clone();
     let mut response = DescribeTopicPartitionsResponse::default();
     let (first_name, first_index) =

@@ -7,14 +7,14 @@ use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::elect_leaders_response::{PartitionResult, ReplicaElectionResult};
 use kafka_protocol::messages::{ElectLeadersRequest, ElectLeadersResponse, TopicName};
 
-use crate::api::admin_context::Admin;
+use crate::api::admin_context::AdminContext;
 use crate::api::convert::wire;
 use crate::api::errors::{error_code, error_message};
 use crate::cluster::controller::{Election, TopicError};
 use crate::protocol::extensions::ACKNOWLEDGE_TAG;
 
 pub(in crate::api) async fn decide(
-    cx: &Admin<'_>,
+    cx: &AdminContext<'_>,
     request: ElectLeadersRequest,
 ) -> ElectLeadersResponse {
     if let Some(field) = request.unknown_tagged_fields.get(&ACKNOWLEDGE_TAG) {
@@ -26,7 +26,7 @@ pub(in crate::api) async fn decide(
         _ => Err(TopicError::Request("The election type is unknown.")),
     };
     let is_for_all = request.topic_partitions.is_none();
-    let asked: Vec<(TopicName, Vec<i32>)> = match request.topic_partitions {
+    let requested: Vec<(TopicName, Vec<i32>)> = match request.topic_partitions {
         Some(topics) => topics.into_iter().map(|topic| (topic.topic, topic.partitions)).collect(),
         None if kind.is_err() => Vec::new(),
         None => cx
@@ -36,7 +36,7 @@ pub(in crate::api) async fn decide(
             .map(|topic| (wire(&topic.name), (0..topic.partitions.len() as i32).collect()))
             .collect(),
     };
-    let partitions: Vec<_> = asked
+    let partitions: Vec<_> = requested
         .iter()
         .flat_map(|(name, indexes)| indexes.iter().map(move |&index| (name, index)))
         .collect();
@@ -45,7 +45,7 @@ pub(in crate::api) async fn decide(
     });
 
     let mut topics: IndexMap<_, Vec<_>> =
-        asked.iter().map(|(name, _)| (name, Vec::new())).collect();
+        requested.iter().map(|(name, _)| (name, Vec::new())).collect();
     for ((name, index), result) in partitions.into_iter().zip(results.await) {
         if !(is_for_all && error_code(&result) == Code::ElectionNotNeeded.code()) {
             let answer = PartitionResult::default()
@@ -63,7 +63,7 @@ pub(in crate::api) async fn decide(
         .with_replica_election_results(topics.collect())
 }
 
-async fn acknowledge_losses(cx: &Admin<'_>, mut field: &[u8]) -> ElectLeadersResponse {
+async fn acknowledge_losses(cx: &AdminContext<'_>, mut field: &[u8]) -> ElectLeadersResponse {
     let results = cx.decide(vec![field.try_get_u64().ok()], false, |delta, seen_version| {
         let seen_version = seen_version.ok_or(TopicError::Request("The version is missing."))?;
         delta.acknowledge_losses(seen_version);

@@ -9,21 +9,21 @@ use kafka_protocol::messages::{
 };
 use prost::Message;
 
-use crate::api::admin_context::Admin;
+use crate::api::admin_context::AdminContext;
 use crate::api::convert::{wire, wire_ids};
 use crate::api::errors::{error_code, error_message};
 use crate::cluster::metadata::Topic;
 use crate::protocol::extensions::REPORT_TAG;
 
 pub(in crate::api) async fn decide(
-    cx: &Admin<'_>,
+    cx: &AdminContext<'_>,
     request: ListPartitionReassignmentsRequest,
 ) -> ListPartitionReassignmentsResponse {
     let topics = cx.quorum().map(|_| match request.topics {
-        Some(asked) => {
-            let known = asked
-                .into_iter()
-                .filter_map(|asked| Some((cx.image.topic(&asked.name)?, asked.partition_indexes)));
+        Some(requested) => {
+            let known = requested.into_iter().filter_map(|requested| {
+                Some((cx.image.topic(&requested.name)?, requested.partition_indexes))
+            });
             known.filter_map(|(topic, indexes)| ongoing(topic, indexes)).collect()
         }
         None => cx

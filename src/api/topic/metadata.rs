@@ -13,7 +13,7 @@ use kafka_protocol::messages::{self, MetadataRequest, MetadataResponse};
 use crate::api::cluster::describe_cluster::cluster_operations;
 use crate::api::convert::{distinct, millis, wire, wire_ids};
 use crate::api::errors::KafkaError;
-use crate::api::request::{Outcome, Request};
+use crate::api::request::{HandlerResult, Request};
 use crate::base::types::{PartitionId, TopicId, is_internal_topic};
 use crate::cluster::access::{Access, CLUSTER, Denied, Resource};
 use crate::cluster::controller::check_topic_name;
@@ -24,26 +24,27 @@ pub(in crate::api) async fn handle(
     cx: Request<'_>,
     access: Access,
     request: MetadataRequest,
-) -> Outcome {
+) -> HandlerResult {
     let has_null_name = request.topics.iter().flatten().any(|topic| topic.name.is_none());
     ensure!(cx.version() >= 10 || !has_null_name, "a topic's name is null");
     ensure!(cx.version() >= 1 || request.topics.is_some(), "the list of topics is null");
     // In v0 an empty list means every topic. Later versions say that with null.
-    let asked = request.topics.filter(|topics| cx.version() > 0 || !topics.is_empty());
-    if let Some(asked) = &asked
+    let requested = request.topics.filter(|topics| cx.version() > 0 || !topics.is_empty());
+    if let Some(requested) = &requested
         && cx.version() < 12
-        && asked.iter().any(|topic| topic.name.is_none() || !topic.topic_id.is_nil())
+        && requested.iter().any(|topic| topic.name.is_none() || !topic.topic_id.is_nil())
     {
         let refuse = |topic: &MetadataRequestTopic| {
             failed(Code::InvalidRequest)
                 .with_name(Some(topic.name.clone().unwrap_or_default()))
                 .with_topic_id(topic.topic_id)
         };
-        return cx
-            .reply(MetadataResponse::default().with_topics(asked.iter().map(refuse).collect()));
+        return cx.reply(
+            MetadataResponse::default().with_topics(requested.iter().map(refuse).collect()),
+        );
     }
 
-    let mut topics = match asked {
+    let mut topics = match requested {
         None => {
             let image = &cx.services.partitions.view().image;
             let visible = image
@@ -52,10 +53,12 @@ pub(in crate::api) async fn handle(
                 .filter(|it| access.allows(Describe, Resource::topic(&it.name)));
             visible.map(|topic| describe(image, topic)).collect()
         }
-        Some(asked) if asked.iter().any(|topic| !topic.topic_id.is_nil()) => {
-            by_id(&cx, &access, asked)
+        Some(requested) if requested.iter().any(|topic| !topic.topic_id.is_nil()) => {
+            by_id(&cx, &access, requested)
         }
-        Some(asked) => by_name(&cx, &access, asked, request.allow_auto_topic_creation).await,
+        Some(requested) => {
+            by_name(&cx, &access, requested, request.allow_auto_topic_creation).await
+        }
     };
     if request.include_topic_authorized_operations {
         let denied = Code::TopicAuthorizationFailed.code();
@@ -92,11 +95,11 @@ pub(in crate::api) async fn handle(
 fn by_id(
     cx: &Request<'_>,
     access: &Access,
-    asked: Vec<MetadataRequestTopic>,
+    requested: Vec<MetadataRequestTopic>,
 ) -> Vec<MetadataResponseTopic> {
     let view = cx.services.partitions.view();
     let ids =
-        distinct(asked.iter().map(|topic| topic.topic_id).filter(|id| !id.is_nil()), |&id| id);
+        distinct(requested.iter().map(|topic| topic.topic_id).filter(|id| !id.is_nil()), |&id| id);
     let describe_id = |(id, _)| match view.image.topics.get(&TopicId(id)) {
         Some(topic) => match access.check(Describe, Resource::topic(&topic.name)) {
             Ok(()) => describe(&view.image, topic),
@@ -110,10 +113,10 @@ fn by_id(
 async fn by_name(
     cx: &Request<'_>,
     access: &Access,
-    asked: Vec<MetadataRequestTopic>,
+    requested: Vec<MetadataRequestTopic>,
     may_create: bool,
 ) -> Vec<MetadataResponseTopic> {
-    let names = asked.into_iter().map(|topic| topic.name.unwrap_or_default());
+    let names = requested.into_iter().map(|topic| topic.name.unwrap_or_default());
     let names: Vec<_> = distinct(names, Clone::clone).map(|(name, _)| name).collect();
 
     let mut view = cx.services.partitions.view();

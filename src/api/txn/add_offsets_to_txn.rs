@@ -5,11 +5,14 @@ use kafka_protocol::messages::{AddOffsetsToTxnRequest, AddOffsetsToTxnResponse};
 
 use super::coordinator_calls::{producer, transactional_id};
 use crate::api::errors::txn_code;
-use crate::api::request::{Outcome, Request};
+use crate::api::request::{HandlerResult, Request};
 use crate::base::types::OFFSETS_TOPIC;
 use crate::coordinator::txn::Members;
 
-pub(in crate::api) async fn handle(cx: Request<'_>, request: AddOffsetsToTxnRequest) -> Outcome {
+pub(in crate::api) async fn handle(
+    cx: Request<'_>,
+    request: AddOffsetsToTxnRequest,
+) -> HandlerResult {
     let id = transactional_id(&request.transactional_id)?;
     let producer = producer(request.producer_id, request.producer_epoch);
     // Clients look for the group's coordinator only after this call, so on a new cluster nothing
@@ -20,9 +23,9 @@ pub(in crate::api) async fn handle(cx: Request<'_>, request: AddOffsetsToTxnRequ
         return cx.reply(AddOffsetsToTxnResponse::default().with_error_code(code.code()));
     };
     let members = Members::from([(OFFSETS_TOPIC.into(), [index].into())]);
-    let answer = cx
-        .services
-        .ask_transaction(&id, move |machine, step, id| machine.add(step, id, producer, members));
+    let answer = cx.services.submit_transaction_command(&id, move |machine, step, id| {
+        machine.add(step, id, producer, members)
+    });
     let (answer, knows_fenced) = (answer.await, cx.version() >= 2);
     cx.reply_later(async move {
         AddOffsetsToTxnResponse::default().with_error_code(txn_code(&answer.await, knows_fenced))

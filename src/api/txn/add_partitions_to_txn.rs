@@ -19,7 +19,7 @@ use super::coordinator_calls::{producer, transactional_id};
 use crate::api::Services;
 use crate::api::convert::{topic_name, wire};
 use crate::api::errors::{KafkaError, txn_code};
-use crate::api::request::{Outcome, Request};
+use crate::api::request::{HandlerResult, Request};
 use crate::base::types::is_internal_topic;
 use crate::cluster::access::{Access, Resource};
 use crate::cluster::metadata::Image;
@@ -32,7 +32,7 @@ pub(in crate::api) async fn handle(
     cx: Request<'_>,
     access: Access,
     request: AddPartitionsToTxnRequest,
-) -> Outcome {
+) -> HandlerResult {
     let response = AddPartitionsToTxnResponse::default();
     if cx.version() < 4 {
         let only = AddPartitionsToTxnTransaction::default()
@@ -40,7 +40,7 @@ pub(in crate::api) async fn handle(
             .with_producer_id(request.v3_and_below_producer_id)
             .with_producer_epoch(request.v3_and_below_producer_epoch)
             .with_topics(request.v3_and_below_topics);
-        if let Some(refused) = refuse(&cx, &access, &only)? {
+        if let Some(refused) = authorize(&cx, &access, &only)? {
             return cx.reply(response.with_results_by_topic_v3_and_below(refused));
         }
         let results = add(cx.services, &only, cx.version() >= 2).await?;
@@ -61,7 +61,7 @@ pub(in crate::api) async fn handle(
 }
 
 /// The results for a client that may not add all of these partitions. It then adds none.
-fn refuse(
+fn authorize(
     cx: &Request<'_>,
     access: &Access,
     request: &AddPartitionsToTxnTransaction,
@@ -70,23 +70,24 @@ fn refuse(
     if let Err(denied) = access.check(Write, Resource::transaction(&request.transactional_id)) {
         return Ok(Some(results(&request.topics, |_, _| denied.code())));
     }
-    let is_closed = |topic: &&str| {
+    let is_denied = |topic: &&str| {
         is_internal_topic(topic) || access.check(Write, Resource::topic(topic)).is_err()
     };
-    let closed: BTreeSet<_> = members.keys().map(|topic| &**topic).filter(is_closed).collect();
+    let denied_topics: BTreeSet<_> =
+        members.keys().map(|topic| &**topic).filter(is_denied).collect();
     let view = cx.services.partitions.view();
-    let code = |topic: &str, index| match closed.contains(topic) {
+    let code = |topic: &str, index| match denied_topics.contains(topic) {
         true => Code::TopicAuthorizationFailed.code(),
-        false => code_of_unattempted(&view.image, topic, index),
+        false => not_attempted_code(&view.image, topic, index),
     };
-    Ok((!closed.is_empty()).then(|| results(&request.topics, code)))
+    Ok((!denied_topics.is_empty()).then(|| results(&request.topics, code)))
 }
 
 fn exists(image: &Image, topic: &str, index: i32) -> bool {
     image.topic(topic).is_some_and(|it| it.partition(index).is_some())
 }
 
-fn code_of_unattempted(image: &Image, topic: &str, index: i32) -> i16 {
+fn not_attempted_code(image: &Image, topic: &str, index: i32) -> i16 {
     match exists(image, topic, index) {
         true => Code::OperationNotAttempted.code(),
         false => Code::UnknownTopicOrPartition.code(),
@@ -109,7 +110,7 @@ pub(super) async fn add(
         .any(|(topic, indexes)| indexes.iter().any(|&index| !exists(&image, topic, index)))
     {
         let results =
-            results(&request.topics, |topic, index| code_of_unattempted(&image, topic, index));
+            results(&request.topics, |topic, index| not_attempted_code(&image, topic, index));
         return Ok(async { results }.boxed());
     }
 
@@ -119,16 +120,16 @@ pub(super) async fn add(
         AddPartitionsToTxnTopic::default().with_name(name).with_partitions(it.partitions.clone())
     };
     let topics: Arc<[_]> = request.topics.iter().map(own).collect();
-    let (asked, only_verifies) = (topics.clone(), request.verify_only);
-    let answer = services.ask_transaction(&id, move |machine, step, id| {
+    let (requested, only_verifies) = (topics.clone(), request.verify_only);
+    let answer = services.submit_transaction_command(&id, move |machine, step, id| {
         if !only_verifies {
             return machine.add(step, id, producer, members).map(|()| None);
         }
-        let known = machine.owned_by(id, producer)?;
+        let txn = machine.owned_by(id, producer)?;
         let code = |topic: &str, index| {
-            if known.has(topic, index) { 0 } else { TxnError::NotAdded.code() }
+            if txn.has(topic, index) { 0 } else { TxnError::NotAdded.code() }
         };
-        Ok(Some(results(&asked, code)))
+        Ok(Some(results(&requested, code)))
     });
     let answer = answer.await.map(move |answer| match answer {
         Ok(Some(verified)) => verified,

@@ -22,7 +22,7 @@ pub(super) fn producer(id: kafka_protocol::messages::ProducerId, epoch: i16) -> 
 impl Services {
     /// Queues a command that runs once the last transaction of `id` is complete. Returns the wait
     /// for its answer.
-    pub(super) async fn ask_transaction<T, F>(
+    pub(super) async fn submit_transaction_command<T, F>(
         &self,
         id: &Arc<str>,
         command: F,
@@ -45,7 +45,7 @@ impl Services {
     }
 
     /// The same for a command that may find that it needs a new producer id.
-    pub(super) async fn ask_with_spare_id<T, F>(
+    pub(super) async fn submit_with_new_producer_id<T, F>(
         self: &Arc<Self>,
         id: Arc<str>,
         command: F,
@@ -55,17 +55,18 @@ impl Services {
         F: Fn(&mut Transactions, &mut Step, &Arc<str>, Option<ProducerId>) -> Result<T, TxnError>,
         F: Copy + Send + Sync + 'static,
     {
-        let with = move |spare| {
+        let with = move |new_producer_id| {
             move |machine: &mut Transactions, step: &mut Step, id: &Arc<str>| {
-                command(machine, step, id, spare)
+                command(machine, step, id, new_producer_id)
             }
         };
-        let (first, services) = (self.ask_transaction(&id, with(None)).await, self.clone());
+        let (first, services) =
+            (self.submit_transaction_command(&id, with(None)).await, self.clone());
         let answer = async move {
             match first.await {
                 Err(TxnError::NeedsProducerId) => {
-                    let spare = services.new_producer_id().await;
-                    services.ask_transaction(&id, with(spare)).await.await
+                    let new_producer_id = services.new_producer_id().await;
+                    services.submit_transaction_command(&id, with(new_producer_id)).await.await
                 }
                 answer => answer,
             }

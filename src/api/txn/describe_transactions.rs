@@ -5,9 +5,9 @@ use kafka_protocol::messages::describe_transactions_response::{TopicData, Transa
 use kafka_protocol::messages::{DescribeTransactionsRequest, DescribeTransactionsResponse};
 
 use super::coordinator_calls::transactional_id;
-use crate::api::convert::{check_repeats, wire};
+use crate::api::convert::{limit_repeats, wire};
 use crate::api::errors::KafkaError;
-use crate::api::request::{Outcome, Request};
+use crate::api::request::{HandlerResult, Request};
 use crate::base::types::Timestamp;
 use crate::cluster::access::{Access, Resource};
 use crate::cluster::metadata::Operation::Describe;
@@ -17,8 +17,8 @@ pub(in crate::api) async fn handle(
     cx: Request<'_>,
     access: Access,
     request: DescribeTransactionsRequest,
-) -> Outcome {
-    check_repeats(&request.transactional_ids)?;
+) -> HandlerResult {
+    limit_repeats(&request.transactional_ids)?;
     let mut answers = Vec::new();
     for id in &request.transactional_ids {
         let id = transactional_id(id)?;
@@ -28,8 +28,8 @@ pub(in crate::api) async fn handle(
             continue;
         }
         let access = access.clone();
-        let answer = cx.services.ask_transaction(&id, move |machine, _, id| {
-            machine.get(id).map(|known| state(known, &access)).ok_or(TxnError::UnknownId)
+        let answer = cx.services.submit_transaction_command(&id, move |machine, _, id| {
+            machine.get(id).map(|txn| state(txn, &access)).ok_or(TxnError::UnknownId)
         });
         answers.push((answer.await, id));
     }
@@ -45,19 +45,19 @@ pub(in crate::api) async fn handle(
     })
 }
 
-fn state(known: &Transaction, access: &Access) -> TransactionState {
+fn state(txn: &Transaction, access: &Access) -> TransactionState {
     let visible =
-        known.members.iter().filter(|(topic, _)| access.allows(Describe, Resource::topic(topic)));
+        txn.members.iter().filter(|(topic, _)| access.allows(Describe, Resource::topic(topic)));
     let topics = visible.map(|(topic, indexes)| {
         TopicData::default()
             .with_topic(wire(topic))
             .with_partitions(indexes.iter().copied().collect())
     });
     TransactionState::default()
-        .with_transaction_state(known.phase.name().into())
-        .with_transaction_timeout_ms(known.timeout.as_millis() as i32)
-        .with_transaction_start_time_ms(known.started.unwrap_or(Timestamp::NONE).0)
-        .with_producer_id(known.producer.id.0.into())
-        .with_producer_epoch(known.producer.epoch)
+        .with_transaction_state(txn.phase.name().into())
+        .with_transaction_timeout_ms(txn.timeout.as_millis() as i32)
+        .with_transaction_start_time_ms(txn.started.unwrap_or(Timestamp::NONE).0)
+        .with_producer_id(txn.producer.id.0.into())
+        .with_producer_epoch(txn.producer.epoch)
         .with_topics(topics.collect())
 }

@@ -5,21 +5,22 @@ use kafka_protocol::messages::{EndTxnRequest, EndTxnResponse};
 
 use super::coordinator_calls::{producer, transactional_id};
 use crate::api::errors::txn_code;
-use crate::api::request::{Outcome, Request};
+use crate::api::request::{HandlerResult, Request};
 use crate::base::types::Producer;
 use crate::coordinator::txn::{EndRequest, TransactionVersion};
 use crate::protocol::batch::TransactionResult;
 
-pub(in crate::api) async fn handle(cx: Request<'_>, request: EndTxnRequest) -> Outcome {
+pub(in crate::api) async fn handle(cx: Request<'_>, request: EndTxnRequest) -> HandlerResult {
     let (id, version) = (transactional_id(&request.transactional_id)?, cx.version());
     let end = EndRequest {
         producer: producer(request.producer_id, request.producer_epoch),
         verdict: TransactionResult::from_wire(request.committed),
         protocol: if version >= 5 { TransactionVersion::V2 } else { TransactionVersion::V1 },
     };
-    let answer = cx
-        .services
-        .ask_with_spare_id(id, move |machine, step, id, spare| machine.end(step, id, end, spare));
+    let answer =
+        cx.services.submit_with_new_producer_id(id, move |machine, step, id, new_producer_id| {
+            machine.end(step, id, end, new_producer_id)
+        });
     let answer = answer.await;
     cx.reply_later(async move {
         let result = answer.await;

@@ -7,7 +7,7 @@ use kafka_protocol::messages::{InitProducerIdRequest, InitProducerIdResponse};
 use super::coordinator_calls::{producer, transactional_id};
 use crate::api::convert::millis;
 use crate::api::errors::{KafkaError, txn_code};
-use crate::api::request::{Outcome, Request};
+use crate::api::request::{HandlerResult, Request};
 use crate::base::types::Producer;
 use crate::cluster::access::{Access, CLUSTER, Resource};
 use crate::cluster::metadata::Operation::{IdempotentWrite, Write};
@@ -18,7 +18,7 @@ pub(in crate::api) async fn handle(
     cx: Request<'_>,
     access: Access,
     request: InitProducerIdRequest,
-) -> Outcome {
+) -> HandlerResult {
     let allowed = match &request.transactional_id {
         Some(id) => access.check(Write, Resource::transaction(id)),
         // Whoever may write to some topic may do so idempotently (KIP-679).
@@ -44,9 +44,10 @@ pub(in crate::api) async fn handle(
         None => return cx.reply(respond(None, TxnError::InvalidTimeout.code())),
     };
     let init = InitRequest { timeout, current: Some(current).filter(|&it| it != Producer::NONE) };
-    let answer = cx
-        .services
-        .ask_with_spare_id(id, move |machine, step, id, spare| machine.init(step, id, init, spare));
+    let answer =
+        cx.services.submit_with_new_producer_id(id, move |machine, step, id, new_producer_id| {
+            machine.init(step, id, init, new_producer_id)
+        });
     let (answer, knows_fenced) = (answer.await, cx.version() >= 4);
     cx.reply_later(async move {
         let result = answer.await;

@@ -10,7 +10,7 @@ use regex::bytes::Regex;
 
 use crate::api::convert::wire;
 use crate::api::errors::KafkaError;
-use crate::api::request::{Outcome, Request};
+use crate::api::request::{HandlerResult, Request};
 use crate::base::types::Timestamp;
 use crate::cluster::access::{Access, Resource};
 use crate::cluster::metadata::Operation::Describe;
@@ -39,22 +39,22 @@ struct Filter {
 }
 
 impl Filter {
-    fn passes(&self, id: &str, known: &Transaction, now: Timestamp) -> bool {
-        let age_ms = now.0 - known.started.unwrap_or(Timestamp::NONE).0;
-        (self.states.is_empty() || self.states.contains(known.phase.name()))
-            && (self.producer_ids.is_empty() || self.producer_ids.contains(&known.producer.id.0))
+    fn passes(&self, id: &str, txn: &Transaction, now: Timestamp) -> bool {
+        let age_ms = now.0 - txn.started.unwrap_or(Timestamp::NONE).0;
+        (self.states.is_empty() || self.states.contains(txn.phase.name()))
+            && (self.producer_ids.is_empty() || self.producer_ids.contains(&txn.producer.id.0))
             && (self.older_than_ms < 0 || age_ms > self.older_than_ms)
             && self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(id.as_bytes()))
             && self.access.allows(Describe, Resource::transaction(id))
     }
 
     fn list(&self, machine: &Transactions, now: Timestamp) -> Vec<TransactionState> {
-        let wanted = machine.all().filter(|(id, known)| self.passes(id, known, now));
-        let listed = wanted.map(|(id, known)| {
+        let matching = machine.all().filter(|(id, txn)| self.passes(id, txn, now));
+        let listed = matching.map(|(id, txn)| {
             TransactionState::default()
                 .with_transactional_id(wire(id))
-                .with_producer_id(known.producer.id.0.into())
-                .with_transaction_state(known.phase.name().into())
+                .with_producer_id(txn.producer.id.0.into())
+                .with_transaction_state(txn.phase.name().into())
         });
         listed.collect()
     }
@@ -64,7 +64,7 @@ pub(in crate::api) async fn handle(
     cx: Request<'_>,
     access: Access,
     request: ListTransactionsRequest,
-) -> Outcome {
+) -> HandlerResult {
     let refuse = |code| ListTransactionsResponse::default().with_error_code(code);
     let pattern = request.transactional_id_pattern.filter(|pattern| !pattern.is_empty());
     let Ok(pattern) = pattern.as_deref().map(compile_pattern).transpose() else {

@@ -7,11 +7,11 @@ use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::{TxnOffsetCommitRequest, TxnOffsetCommitResponse};
 
 use super::coordinator_calls::{producer, transactional_id};
-use super::verification::{Uncleared, Writer};
+use super::verification::{TxnProducer, VerificationError};
 use crate::api::convert::{caller, name};
 use crate::api::errors::{KafkaError, error_code};
 use crate::api::group::offset_lists::{fill_in_codes, take_offsets};
-use crate::api::request::{Outcome, Request};
+use crate::api::request::{HandlerResult, Request};
 use crate::base::types::OFFSETS_TOPIC;
 use crate::cluster::access::Access;
 use crate::coordinator::group::{CommitKind, CommitRequest, GroupError, Groups};
@@ -22,7 +22,7 @@ pub(in crate::api) async fn handle(
     cx: Request<'_>,
     access: Access,
     request: TxnOffsetCommitRequest,
-) -> Outcome {
+) -> HandlerResult {
     let mut response = TxnOffsetCommitResponse::default();
     let offsets = take_offsets!(cx, access, request, None, response);
     if offsets.is_empty() {
@@ -36,17 +36,17 @@ pub(in crate::api) async fn handle(
         kind: CommitKind::Transactional,
         offsets,
     };
-    let writer = Writer {
+    let txn_producer = TxnProducer {
         id: &transactional_id(&request.transactional_id)?,
         producer: producer(request.producer_id, request.producer_epoch),
-        protocol: if cx.version() >= 5 { TransactionVersion::V2 } else { TransactionVersion::V1 },
+        version: if cx.version() >= 5 { TransactionVersion::V2 } else { TransactionVersion::V1 },
         knows_abortable: cx.version() >= 4,
     };
     let groups = &cx.services.groups;
-    let answer = match clear(&cx, &writer, groups.partition_of(&commit.group)).await {
-        Ok((index, clearance)) => {
+    let answer = match verify(&cx, &txn_producer, groups.partition_of(&commit.group)).await {
+        Ok((index, guard)) => {
             let commit = |groups: &mut Groups, step: &mut _| groups.commit(step, commit);
-            groups.ask_in_transaction(index, writer.producer, clearance, commit).await
+            groups.ask_in_transaction(index, txn_producer.producer, guard, commit).await
         }
         Err(code) => {
             fill_in_codes!(response, repeat(code.code()));
@@ -66,23 +66,23 @@ pub(in crate::api) async fn handle(
 }
 
 /// Returns the group's partition, with the leave to write there.
-async fn clear(
+async fn verify(
     cx: &Request<'_>,
-    writer: &Writer<'_>,
+    txn_producer: &TxnProducer<'_>,
     index: Option<i32>,
 ) -> Result<(i32, VerificationGuard), Code> {
-    if writer.producer.id.0 < 0 || writer.producer.epoch < 0 {
+    if txn_producer.producer.id.0 < 0 || txn_producer.producer.epoch < 0 {
         return Err(Code::InvalidProducerIdMapping);
     }
     let index = index.ok_or(Code::NotCoordinator)?;
     let partition =
         cx.services.partitions.view().named_partition(OFFSETS_TOPIC, index, None).cloned();
     let target = (OFFSETS_TOPIC.into(), index, partition.map_err(|_| Code::NotCoordinator)?);
-    let cleared = cx.services.clear(writer, &[target]).await[0];
-    cleared.map(|clearance| (index, clearance)).map_err(|uncleared| match uncleared {
-        Uncleared::Refused(code) => code,
+    let verified = cx.services.verify_partitions(txn_producer, &[target]).await[0];
+    verified.map(|guard| (index, guard)).map_err(|error| match error {
+        VerificationError::Refused(code) => code,
         // Clients this old do not retry the other code.
-        Uncleared::Unreachable if cx.version() < 2 => Code::CoordinatorNotAvailable,
-        Uncleared::Unreachable => Code::CoordinatorLoadInProgress,
+        VerificationError::Unreachable if cx.version() < 2 => Code::CoordinatorNotAvailable,
+        VerificationError::Unreachable => Code::CoordinatorLoadInProgress,
     })
 }

@@ -8,7 +8,7 @@ use kafka_protocol::messages::{WriteTxnMarkersRequest, WriteTxnMarkersResponse};
 use super::coordinator_calls::producer;
 use crate::api::convert::{topic_name, wire};
 use crate::api::errors::error_code;
-use crate::api::request::{Outcome, Request};
+use crate::api::request::{HandlerResult, Request};
 use crate::cluster::access::{Access, CLUSTER};
 use crate::cluster::metadata::Operation::Alter;
 use crate::coordinator::txn::{Target, read_epochs, read_serial};
@@ -21,7 +21,7 @@ pub(in crate::api) async fn handle(
     cx: Request<'_>,
     access: Access,
     request: WriteTxnMarkersRequest,
-) -> Outcome {
+) -> HandlerResult {
     let topics = || request.markers.iter().flat_map(|marker| &marker.topics);
     let count: usize = topics().map(|topic| topic.partition_indexes.len()).sum();
     anyhow::ensure!(count <= MAX_MARKERS, "it holds more than {MAX_MARKERS} markers");
@@ -35,15 +35,15 @@ pub(in crate::api) async fn handle(
     let is_node = cx.is_from_node();
     let allowed = if is_node { Ok(()) } else { access.check(Alter, CLUSTER) };
     let (mut response, mut writes) = (WriteTxnMarkersResponse::default(), Vec::new());
-    for asked in &request.markers {
+    for requested in &request.markers {
         let marker = Marker {
-            producer: producer(asked.producer_id, asked.producer_epoch),
-            verdict: TransactionResult::from_wire(asked.transaction_result),
-            coordinator_epoch: asked.coordinator_epoch,
+            producer: producer(requested.producer_id, requested.producer_epoch),
+            verdict: TransactionResult::from_wire(requested.transaction_result),
+            coordinator_epoch: requested.coordinator_epoch,
         };
-        let serial = read_serial(asked).filter(|_| is_node);
-        let mut result = WritableTxnMarkerResult::default().with_producer_id(asked.producer_id);
-        for topic in &asked.topics {
+        let decision_position = read_serial(requested).filter(|_| is_node);
+        let mut result = WritableTxnMarkerResult::default().with_producer_id(requested.producer_id);
+        for topic in &requested.topics {
             let name = topic_name(&topic.name)?;
             let mut answers = WritableTxnMarkerTopicResult::default().with_name(wire(&name));
             let epochs = read_epochs(&topic.unknown_tagged_fields);
@@ -54,7 +54,7 @@ pub(in crate::api) async fn handle(
                 if allowed.is_err() {
                     continue;
                 }
-                if serial.is_none() {
+                if decision_position.is_none() {
                     let Marker { verdict, producer, .. } = marker;
                     cx.auditor()(format_args!(
                         "mark {verdict:?} for producer {} in {name}-{index}",
@@ -63,7 +63,7 @@ pub(in crate::api) async fn handle(
                 }
                 let leader_epoch = leader_epoch.filter(|_| is_node);
                 let target = Target { topic: name.clone(), index, leader_epoch };
-                writes.push(cx.services.markers.write(&target, marker, serial).await);
+                writes.push(cx.services.markers.write(&target, marker, decision_position).await);
             }
             result.topics.push(answers);
         }

@@ -157,15 +157,15 @@ fn expand_snappy(body: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
 }
 
 fn expand_snappy_block(block: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
-    let (start, claimed) = (out.len(), snap::raw::decompress_len(block)?);
+    let (start, announced) = (out.len(), snap::raw::decompress_len(block)?);
     // Snappy's densest element turns 3 bytes into 64, so a larger claim is false.
-    if claimed / 22 > block.len() {
+    if announced / 22 > block.len() {
         return Err(io::ErrorKind::InvalidData.into());
     }
-    if start + claimed >= MAX_EXPANDED_BYTES {
+    if start + announced >= MAX_EXPANDED_BYTES {
         return Err(io::ErrorKind::FileTooLarge.into());
     }
-    out.resize(start + claimed, 0);
+    out.resize(start + announced, 0);
     snap::raw::Decoder::new().decompress(block, &mut out[start..])?;
     Ok(())
 }

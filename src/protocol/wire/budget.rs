@@ -9,7 +9,7 @@ use tokio::task::coop::unconstrained;
 
 /// One byte in this many of each pool is kept for leases of at most [`SHORT_BYTES`].
 const RESERVE_ONE_IN: usize = 8;
-const SHORT_BYTES: usize = 64 << 10;
+const MAX_RESERVE_LEASE_BYTES: usize = 64 << 10;
 
 /// One budget in four pools, so that no kind of traffic can starve another.
 #[derive(Clone)]
@@ -97,21 +97,22 @@ impl Pool {
     /// Takes up to `bytes` without waiting, and at most a sixteenth of what is free. Slow holders
     /// thus make later shares smaller, long before they make anyone wait.
     pub(crate) fn take_share(&self, bytes: usize) -> Lease {
-        let share = bytes.min(self.free.available_permits() / 16);
-        let permit = self.free.clone().try_acquire_many_owned(share as u32).ok();
-        let bytes = permit.as_ref().map_or(0, |_| share);
+        let granted = bytes.min(self.free.available_permits() / 16);
+        let permit = self.free.clone().try_acquire_many_owned(granted as u32).ok();
+        let bytes = permit.as_ref().map_or(0, |_| granted);
         Lease { bytes, permit, overdraft: None, waiters: Some(self.waiters.clone()) }
     }
 
     /// Waits for a lease that will seldom grow.
     pub(crate) async fn take(&self, bytes: usize) -> Lease {
         let mut lease = Lease { waiters: Some(self.waiters.clone()), ..Lease::default() };
-        let reserve = self.reserve.clone().acquire_many_owned(bytes.min(SHORT_BYTES) as u32);
+        let reserve =
+            self.reserve.clone().acquire_many_owned(bytes.min(MAX_RESERVE_LEASE_BYTES) as u32);
         let room = async {
             tokio::select! {
                 biased;
                 () = self.find_room(&mut lease, bytes) => None,
-                Ok(permit) = reserve, if bytes <= SHORT_BYTES => Some(permit),
+                Ok(permit) = reserve, if bytes <= MAX_RESERVE_LEASE_BYTES => Some(permit),
             }
         };
         let reserved = self.waiters.count(room).await;
@@ -126,10 +127,10 @@ impl Pool {
         // Permits of the reserve do not mix with others, so such a lease starts over.
         let is_reserved =
             |permit: &mut OwnedSemaphorePermit| !Arc::ptr_eq(permit.semaphore(), &self.free);
-        let wanted = bytes + lease.permit.take_if(is_reserved).map_or(0, |it| it.num_permits());
+        let needed = bytes + lease.permit.take_if(is_reserved).map_or(0, |it| it.num_permits());
         lease.bytes += bytes;
         lease.waiters.get_or_insert_with(|| self.waiters.clone());
-        self.waiters.count(self.find_room(lease, wanted)).await;
+        self.waiters.count(self.find_room(lease, needed)).await;
     }
 
     async fn find_room(&self, lease: &mut Lease, bytes: usize) {
@@ -173,7 +174,7 @@ impl Lease {
     }
 
     /// Completes while others are waiting for the memory that this holds.
-    pub(super) async fn is_wanted(&self) {
+    pub(super) async fn contended(&self) {
         match self.waiters.as_ref().filter(|_| self.bytes > 0) {
             Some(Waiters(count)) => drop(count.subscribe().wait_for(|&count| count > 0).await),
             None => std::future::pending().await,
@@ -191,7 +192,7 @@ mod tests {
     }
 
     #[test]
-    fn shares_shrink_as_the_pool_empties() {
+    fn leases_shrink_as_the_pool_empties() {
         let pool = Pool::new(1280);
         let leases = [1000, 1000, 5].map(|bytes| pool.take_share(bytes));
         assert_eq!(leases.each_ref().map(Lease::bytes), [70, 65, 5]);
@@ -214,13 +215,13 @@ mod tests {
     async fn a_short_lease_passes_those_that_wait_and_may_grow_later() {
         let pool = Pool::new(800);
         let held = [take(&pool, 700).unwrap(), take(&pool, 700).unwrap()];
-        assert!(held[0].is_wanted().now_or_never().is_none());
+        assert!(held[0].contended().now_or_never().is_none());
         let mut long = Box::pin(pool.take(101));
         assert!((&mut long).now_or_never().is_none());
-        assert!(held[0].is_wanted().now_or_never().is_some());
+        assert!(held[0].contended().now_or_never().is_some());
         drop(long);
 
-        let mut longer = Box::pin(pool.take(SHORT_BYTES + 1));
+        let mut longer = Box::pin(pool.take(MAX_RESERVE_LEASE_BYTES + 1));
         assert!((&mut longer).now_or_never().is_none());
         let mut short = pool.take(100).now_or_never().unwrap();
         drop((longer, held));

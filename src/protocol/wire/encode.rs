@@ -25,7 +25,7 @@ const COPY_BELOW_BYTES: usize = 512;
 pub(crate) struct Records {
     pub(crate) batches: Vec<Batch>,
     /// In order, and without overlap.
-    pub(crate) runs: Vec<FileRegion>,
+    pub(crate) regions: Vec<FileRegion>,
 }
 
 /// Successive batches that exist in one piece, headers and all. Their bodies are not looked at.
@@ -55,7 +55,7 @@ impl OutFrame {
     ) -> anyhow::Result<Self> {
         let batches: usize = records.iter().map(|records| records.batches.len()).sum();
         let mut encoder = Encoder {
-            text: BytesMut::with_capacity(256 + batches * HEADER_BYTES),
+            buffer: BytesMut::with_capacity(256 + batches * HEADER_BYTES),
             splices: Vec::new(),
             records: records.into_iter(),
             flexible,
@@ -96,7 +96,7 @@ impl OutFrame {
 
 struct Encoder {
     /// Everything but runs and large bodies.
-    text: BytesMut,
+    buffer: BytesMut,
     /// Those, each with its place in `text`.
     splices: Vec<(usize, Segment)>,
     records: std::vec::IntoIter<Records>,
@@ -106,46 +106,46 @@ struct Encoder {
 impl Encoder {
     /// The placeholder's length has just been written. Replaces it, then adds the batches.
     fn put_records(&mut self) {
-        let Records { batches, runs } = self.records.next().unwrap_or_default();
+        let Records { batches, regions } = self.records.next().unwrap_or_default();
         let size: usize = batches.iter().map(|batch| batch.header.size()).sum();
         if self.flexible {
-            self.text.truncate(self.text.len() - 1);
-            encode_varint(size as u64 + 1, &mut self.text);
+            self.buffer.truncate(self.buffer.len() - 1);
+            encode_varint(size as u64 + 1, &mut self.buffer);
         } else {
-            self.text.truncate(self.text.len() - 4);
-            self.text.put_u32(size as u32);
+            self.buffer.truncate(self.buffer.len() - 4);
+            self.buffer.put_u32(size as u32);
         }
-        let (mut batches, mut runs) =
-            (batches.into_iter().enumerate(), runs.into_iter().peekable());
+        let (mut batches, mut regions) =
+            (batches.into_iter().enumerate(), regions.into_iter().peekable());
         while let Some((index, Batch { header, body })) = batches.next() {
-            if let Some(run) = runs.next_if(|run| run.batches.start == index) {
-                batches.by_ref().take(run.batches.len() - 1).for_each(drop);
-                self.splices.push((self.text.len(), run.segment));
+            if let Some(region) = regions.next_if(|region| region.batches.start == index) {
+                batches.by_ref().take(region.batches.len() - 1).for_each(drop);
+                self.splices.push((self.buffer.len(), region.segment));
                 continue;
             }
-            self.text.put_slice(&header.0);
+            self.buffer.put_slice(&header.0);
             if body.len() < COPY_BELOW_BYTES {
-                self.text.put_slice(&body);
+                self.buffer.put_slice(&body);
             } else {
-                self.splices.push((self.text.len(), body.into()));
+                self.splices.push((self.buffer.len(), body.into()));
             }
         }
     }
 
     fn finish(mut self) -> anyhow::Result<VecDeque<Segment>> {
         let spliced: usize = self.splices.iter().map(|(_, segment)| segment.len()).sum();
-        let size = i32::try_from(self.text.len() - 4 + spliced)?;
-        self.text[..4].copy_from_slice(&size.to_be_bytes());
+        let size = i32::try_from(self.buffer.len() - 4 + spliced)?;
+        self.buffer[..4].copy_from_slice(&size.to_be_bytes());
 
-        let text = self.text.freeze();
+        let buffer = self.buffer.freeze();
         let mut segments = VecDeque::with_capacity(2 * self.splices.len() + 1);
         let mut done = 0;
         for (at, segment) in self.splices {
-            segments.extend((at > done).then(|| text.slice(done..at).into()));
+            segments.extend((at > done).then(|| buffer.slice(done..at).into()));
             segments.push_back(segment);
             done = at;
         }
-        segments.push_back(text.slice(done..).into());
+        segments.push_back(buffer.slice(done..).into());
         Ok(segments)
     }
 }
@@ -154,16 +154,16 @@ impl Encoder {
 #[allow(unsafe_code)]
 unsafe impl BufMut for Encoder {
     fn remaining_mut(&self) -> usize {
-        self.text.remaining_mut()
+        self.buffer.remaining_mut()
     }
 
     unsafe fn advance_mut(&mut self, count: usize) {
         // SAFETY: the caller has initialised `count` bytes of `chunk_mut`, which is `text`'s.
-        unsafe { self.text.advance_mut(count) }
+        unsafe { self.buffer.advance_mut(count) }
     }
 
     fn chunk_mut(&mut self) -> &mut UninitSlice {
-        self.text.chunk_mut()
+        self.buffer.chunk_mut()
     }
 
     #[inline]
@@ -171,22 +171,22 @@ unsafe impl BufMut for Encoder {
         if std::ptr::eq(bytes, &RECORDS_PLACEHOLDER[..]) {
             self.put_records();
         } else {
-            self.text.put_slice(bytes);
+            self.buffer.put_slice(bytes);
         }
     }
 }
 
 impl ByteBufMut for Encoder {
     fn offset(&self) -> usize {
-        self.text.offset()
+        self.buffer.offset()
     }
 
     fn seek(&mut self, offset: usize) {
-        self.text.seek(offset);
+        self.buffer.seek(offset);
     }
 
     fn range(&mut self, range: Range<usize>) -> &mut [u8] {
-        self.text.range(range)
+        self.buffer.range(range)
     }
 }
 
@@ -211,19 +211,19 @@ mod tests {
             batches.iter().flat_map(|batch| [&batch.header.0[..], &batch.body].concat()).collect()
         };
         let batches = [&large, &small, &large, &small, &large, &large].map(Batch::clone).to_vec();
-        let run = |range: Range<usize>| FileRegion {
+        let region = |range: Range<usize>| FileRegion {
             segment: join(&batches[range.clone()]).into(),
             batches: range,
         };
-        let runs = vec![run(2..4), run(4..5)];
+        let regions = vec![region(2..4), region(4..5)];
         let records =
-            [Records { batches, runs }, Records { batches: vec![small], runs: Vec::new() }];
+            [Records { batches, regions }, Records { batches: vec![small], regions: Vec::new() }];
         let joined = records.each_ref().map(|records| join(&records.batches));
         let address = |segment: &Segment| match segment {
             Segment::Memory(bytes) => bytes.as_ptr(),
             other => panic!("{other:?}"),
         };
-        let spliced = [large.body.as_ptr(), address(&records[0].runs[0].segment)];
+        let spliced = [large.body.as_ptr(), address(&records[0].regions[0].segment)];
         let placeholders = response([(); 2].map(|()| Bytes::from_static(&RECORDS_PLACEHOLDER)));
 
         for version in 4..=18 {

@@ -5,8 +5,8 @@
 mod budget;
 mod decode;
 mod encode;
-mod patience;
 mod read;
+mod stall_timer;
 mod write;
 
 pub(crate) use budget::{Budget, Lease, Pool};

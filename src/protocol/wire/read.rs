@@ -7,7 +7,7 @@ use kafka_protocol::messages::ApiKey;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio::time::{Instant, sleep};
 
-use super::patience::Patience;
+use super::stall_timer::StallTimer;
 use super::{Budget, FrameError, Lease};
 
 const READ_AHEAD_BYTES: usize = 16 << 10;
@@ -16,11 +16,11 @@ const SMALL_FRAME_BYTES: usize = READ_AHEAD_BYTES;
 /// A frame's buffer starts no larger than this, and grows with its lease.
 const FIRST_ALLOCATION_BYTES: usize = 2 << 20;
 /// A lease covers at most this many times the bytes that have arrived.
-const LEASE_AHEAD: usize = 8;
+const LEASE_GROWTH_FACTOR: usize = 8;
 /// A peer that is silent for this long gives up what was leased ahead, if others want it.
-const PAUSE: Duration = Duration::from_millis(100);
+const IDLE_BEFORE_SHRINK: Duration = Duration::from_millis(100);
 /// API key, version and correlation id.
-const SHORTEST_FRAME_BYTES: usize = 8;
+const MIN_FRAME_BYTES: usize = 8;
 
 pub(crate) struct Frame {
     pub(crate) bytes: Bytes,
@@ -50,10 +50,10 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
 
     /// A frame with no header, of any size up to the limit, as follows version 0 of SaslHandshake.
     pub(crate) async fn next_token(&mut self) -> Result<Frame, FrameError> {
-        let claimed = self.socket.read_i32().await?;
-        let size = match usize::try_from(claimed) {
-            Ok(size @ 0..SHORTEST_FRAME_BYTES) => size,
-            _ => self.check_size(claimed)?,
+        let announced = self.socket.read_i32().await?;
+        let size = match usize::try_from(announced) {
+            Ok(size @ 0..MIN_FRAME_BYTES) => size,
+            _ => self.check_size(announced)?,
         };
         let pool =
             if size <= SMALL_FRAME_BYTES { &self.budget.small } else { &self.budget.bulk }.clone();
@@ -75,11 +75,11 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
         if !self.has_next().await? {
             return Ok(None);
         }
-        let (mut patience, mut lease) = (Patience::new(), Lease::default());
-        let (mut claimed, mut api_key) = ([0; 4], [0; 2]);
-        patience.wait(&lease, self.socket.read_exact(&mut claimed)).await?;
-        let size = self.check_size(i32::from_be_bytes(claimed))?;
-        patience.wait(&lease, self.socket.read_exact(&mut api_key)).await?;
+        let (mut stall_timer, mut lease) = (StallTimer::new(), Lease::default());
+        let (mut announced, mut api_key) = ([0; 4], [0; 2]);
+        stall_timer.wait(&lease, self.socket.read_exact(&mut announced)).await?;
+        let size = self.check_size(i32::from_be_bytes(announced))?;
+        stall_timer.wait(&lease, self.socket.read_exact(&mut api_key)).await?;
 
         // A peer that stalls within these first bytes holds nothing that others need.
         let unleased = if size <= SMALL_FRAME_BYTES { size } else { SMALL_FRAME_BYTES / 2 };
@@ -88,7 +88,7 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
         let mut bytes = Vec::with_capacity(size.min(room));
         bytes.extend(api_key);
         while bytes.len() < unleased {
-            patience.wait(&lease, read_up_to(&mut self.socket, &mut bytes, unleased)).await?;
+            stall_timer.wait(&lease, read_up_to(&mut self.socket, &mut bytes, unleased)).await?;
         }
         if size == unleased {
             let has_records = i16::from_be_bytes(api_key) == ApiKey::Produce as i16;
@@ -97,7 +97,7 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
         }
         while bytes.len() < size {
             self.lease_more(&mut lease, &mut bytes, size).await;
-            self.read_more(&mut lease, &mut bytes, &mut patience).await?;
+            self.read_more(&mut lease, &mut bytes, &mut stall_timer).await?;
         }
         Ok(Some(Frame { bytes: bytes.into(), lease }))
     }
@@ -109,10 +109,11 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
             return;
         }
         let (pool, arrived) = (&self.budget.bulk, bytes.len() + self.socket.buffer().len());
-        let wanted = if pool.is_half_spent() { size } else { size.min(arrived * LEASE_AHEAD) };
+        let needed =
+            if pool.is_half_spent() { size } else { size.min(arrived * LEASE_GROWTH_FACTOR) };
         match lease.bytes() {
-            0 if wanted == size => *lease = pool.take(size).await,
-            held => pool.grow(lease, wanted - held).await,
+            0 if needed == size => *lease = pool.take(size).await,
+            held => pool.grow(lease, needed - held).await,
         }
         bytes.reserve_exact(lease.bytes() - bytes.len());
     }
@@ -122,30 +123,30 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
         &mut self,
         lease: &mut Lease,
         bytes: &mut Vec<u8>,
-        patience: &mut Patience,
+        stall_timer: &mut StallTimer,
     ) -> Result<(), FrameError> {
         let began = Instant::now();
         tokio::select! {
             biased;
-            read = patience.wait(lease, read_up_to(&mut self.socket, bytes, lease.bytes())) => {
+            read = stall_timer.wait(lease, read_up_to(&mut self.socket, bytes, lease.bytes())) => {
                 return read.map(drop);
             }
-            () = async { sleep(PAUSE).await; lease.is_wanted().await } => {}
+            () = async { sleep(IDLE_BEFORE_SHRINK).await; lease.contended().await } => {}
         }
-        patience.spend(began);
+        stall_timer.spend(began);
         lease.shrink_to(bytes.len());
         bytes.shrink_to_fit();
         let next = async { Ok(self.socket.fill_buf().await?.len().min(1)) };
-        patience.wait(lease, next).await.map(drop)
+        stall_timer.wait(lease, next).await.map(drop)
     }
 
-    fn check_size(&self, claimed: i32) -> Result<usize, FrameError> {
-        let size = usize::try_from(claimed).ok().filter(|&size| size >= SHORTEST_FRAME_BYTES);
-        let size = size.ok_or(FrameError::TooSmall(claimed))?;
+    fn check_size(&self, announced: i32) -> Result<usize, FrameError> {
+        let size = usize::try_from(announced).ok().filter(|&size| size >= MIN_FRAME_BYTES);
+        let size = size.ok_or(FrameError::TooSmall(announced))?;
         if size <= self.max_frame_bytes {
             return Ok(size);
         }
-        let hint = match &claimed.to_be_bytes() {
+        let hint = match &announced.to_be_bytes() {
             [0x16, 0x03, ..] => "; this looks like TLS on a plaintext listener",
             b"GET " | b"POST" | b"HEAD" => {
                 "; this looks like HTTP, which is served on http.listener"
@@ -224,7 +225,7 @@ mod tests {
             tokio::spawn(async move { stalled.next().await.map(drop) });
             peers.push(peer);
         }
-        sleep(PAUSE).await;
+        sleep(IDLE_BEFORE_SHRINK).await;
         for (size, within) in [(100, 0), (60_000, 0), (500_000, 6)] {
             let ((mut peer, socket), began) = (tokio::io::duplex(1 << 20), Instant::now());
             peer.write_all(&framed(size)).await.unwrap();

@@ -11,7 +11,7 @@ use bytes::{Buf, Bytes};
 use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, sleep_until};
 
-use super::patience::Patience;
+use super::stall_timer::StallTimer;
 use super::{FrameError, Lease};
 use crate::base::env::SocketWriter;
 
@@ -87,7 +87,7 @@ pub(super) async fn write(
     lease: &Lease,
     socket: &mut dyn SocketWriter,
 ) -> Result<(), FrameError> {
-    let mut patience = Patience::new();
+    let mut stall_timer = StallTimer::new();
     let mut cached_until = segments.iter().filter_map(Segment::cached_until).min();
     while !segments.is_empty() {
         let write = async {
@@ -108,7 +108,7 @@ pub(super) async fn write(
             }
             write_some(&segments, socket).await
         };
-        let mut written = patience.wait(lease, write).await?;
+        let mut written = stall_timer.wait(lease, write).await?;
         while let Some(done) = segments.pop_front_if(|it| it.len() <= written) {
             written -= done.len();
         }
@@ -117,7 +117,7 @@ pub(super) async fn write(
         }
     }
     // TLS holds back what the socket had no room for.
-    patience.wait(lease, async { socket.flush().await.map(|()| 1) }).await.map(drop)
+    stall_timer.wait(lease, async { socket.flush().await.map(|()| 1) }).await.map(drop)
 }
 
 async fn write_some(

@@ -8,11 +8,11 @@ use indexmap::IndexMap;
 use kafka_protocol::ResponseError as Code;
 use tokio::time::Instant;
 
-use super::reordering::{Refused, Sent};
-use super::{ALL_REPLICAS, ProduceError, Staged};
-use crate::api::errors::Refusal;
+use super::reordering::{ReorderingGuard, SentBatch};
+use super::{ACKS_ALL, PerPartition, ProduceError};
+use crate::api::errors::HandlerError;
 use crate::api::request::Request;
-use crate::api::txn::verification::{Uncleared, Writer};
+use crate::api::txn::verification::{TxnProducer, VerificationError};
 use crate::base::types::is_internal_topic;
 use crate::cluster::access::{Access, Denied, Resource};
 use crate::cluster::metadata::Operation::Write;
@@ -24,12 +24,12 @@ use crate::protocol::wire::Lease;
 use crate::storage::{AppendOrigin, Appended, VerificationGuard};
 
 /// Decompressing many batches takes long, and other connections share the thread.
-const LONGEST_TURN: Duration = Duration::from_millis(1);
+const YIELD_INTERVAL: Duration = Duration::from_millis(1);
 
 pub(super) struct Admitted {
     topic: Arc<str>,
     batch: Batch,
-    clearance: Result<VerificationGuard, Refusal>,
+    guard: Result<VerificationGuard, HandlerError>,
 }
 
 pub(super) async fn admit_all(
@@ -38,11 +38,11 @@ pub(super) async fn admit_all(
     acks: i16,
     transactional_id: Option<&str>,
     sent: IndexMap<TopicRef, IndexMap<i32, Bytes>>,
-) -> Vec<(TopicRef, Staged<Admitted>)> {
+) -> Vec<(TopicRef, PerPartition<Admitted>)> {
     let view = cx.services.partitions.view();
     let allowed = check_transaction(access, transactional_id, &sent);
     let names_transaction = transactional_id.is_some();
-    let mut turn_began = Instant::now();
+    let mut last_yield = Instant::now();
     let mut topics = Vec::with_capacity(sent.len());
     for (name, batches) in sent {
         let topic = allowed.map_err(ProduceError::from).and_then(|()| {
@@ -67,16 +67,18 @@ pub(super) async fn admit_all(
             if let Err(ProduceError::Partition(cause)) = result
                 && let Ok(Batch { header, .. }) = Batch::from_produce(records)
             {
-                cx.peer.refused.note(Sent { topic: &name, index, header }, Some(cause));
+                cx.peer
+                    .reordering_guard
+                    .note(SentBatch { topic: &name, index, header }, Some(cause));
             }
             // The topic's codec may have made the batch larger.
             let growth =
                 result.as_ref().map_or(0, |(_, it)| it.batch.size().saturating_sub(sent_bytes));
             cx.services.budget.bulk.grow(&mut cx.lease, growth).await;
             admitted.push((index, result));
-            if turn_began.elapsed() > LONGEST_TURN {
+            if last_yield.elapsed() > YIELD_INTERVAL {
                 tokio::task::yield_now().await;
-                turn_began = Instant::now();
+                last_yield = Instant::now();
             }
         }
         topics.push((name, admitted));
@@ -109,33 +111,33 @@ fn admit(
 ) -> Result<(Partition, Admitted), ProduceError> {
     let batch = Batch::from_produce(records)?;
     let refusal = if cx.version() < 7 && batch.header.codec() == Ok(Codec::Zstd) {
-        Refusal(Code::UnsupportedCompressionType, "zstd needs version 7 of Produce.")
+        HandlerError(Code::UnsupportedCompressionType, "zstd needs version 7 of Produce.")
     } else if batch.header.is_transactional() && !names_transaction {
-        Refusal(
+        HandlerError(
             Code::TransactionalIdAuthorizationFailed,
             "A transactional batch needs a transactional id.",
         )
     } else if !(-1..=1).contains(&acks) {
-        Refusal(Code::InvalidRequiredAcks, "acks must be 0, 1 or -1.")
+        HandlerError(Code::InvalidRequiredAcks, "acks must be 0, 1 or -1.")
     } else if is_internal_topic(&topic.name) {
-        Refusal(Code::InvalidTopicException, "Only brokers may write to an internal topic.")
+        HandlerError(Code::InvalidTopicException, "Only brokers may write to an internal topic.")
     } else {
-        if acks == ALL_REPLICAS {
+        if acks == ACKS_ALL {
             partition.check_enough_replicas()?;
         }
         let batch = partition.admit(batch, cx.services.env.wall_clock())?;
         let admitted =
-            Admitted { topic: topic.name.clone(), batch, clearance: Ok(VerificationGuard::None) };
+            Admitted { topic: topic.name.clone(), batch, guard: Ok(VerificationGuard::None) };
         return Ok((partition.clone(), admitted));
     };
     Err(refusal.into())
 }
 
 /// Gets the coordinator's word for the batches that open a transaction in their partition.
-pub(super) async fn clear_all(
+pub(super) async fn verify_all(
     cx: &Request<'_>,
     id: &str,
-    topics: &mut [(TopicRef, Staged<Admitted>)],
+    topics: &mut [(TopicRef, PerPartition<Admitted>)],
 ) {
     let all = topics.iter_mut().flat_map(|(_, partitions)| partitions);
     let (mut targets, mut batches) = (Vec::new(), Vec::new());
@@ -151,47 +153,52 @@ pub(super) async fn clear_all(
         return;
     };
     if batches.iter().any(|it| it.batch.header.producer() != Some(producer)) {
-        let mixed = Refusal(
+        let mixed = HandlerError(
             Code::InvalidProducerIdMapping,
             "The batches of a transaction come from several producers.",
         );
-        return batches.into_iter().for_each(|admitted| admitted.clearance = Err(mixed));
+        return batches.into_iter().for_each(|admitted| admitted.guard = Err(mixed));
     }
 
-    let protocol = if cx.version() >= 12 { TransactionVersion::V2 } else { TransactionVersion::V1 };
-    let writer = Writer { id, producer, protocol, knows_abortable: cx.version() >= 11 };
-    let refusal = |uncleared| match uncleared {
+    let version = if cx.version() >= 12 { TransactionVersion::V2 } else { TransactionVersion::V1 };
+    let txn_producer = TxnProducer { id, producer, version, knows_abortable: cx.version() >= 11 };
+    let refusal = |error| match error {
         // Every client retries this code without looking for a new leader.
-        Uncleared::Unreachable => {
-            Refusal(Code::NotEnoughReplicas, "The transaction's coordinator cannot be reached.")
+        VerificationError::Unreachable => HandlerError(
+            Code::NotEnoughReplicas,
+            "The transaction's coordinator cannot be reached.",
+        ),
+        VerificationError::Refused(Code::ConcurrentTransactions)
+            if version == TransactionVersion::V1 =>
+        {
+            HandlerError(Code::NotEnoughReplicas, "The last transaction is still ending.")
         }
-        Uncleared::Refused(Code::ConcurrentTransactions) if protocol == TransactionVersion::V1 => {
-            Refusal(Code::NotEnoughReplicas, "The last transaction is still ending.")
+        VerificationError::Refused(code @ (Code::InvalidTxnState | Code::TransactionAbortable)) => {
+            HandlerError(code, "The partition was not added to the transaction.")
         }
-        Uncleared::Refused(code @ (Code::InvalidTxnState | Code::TransactionAbortable)) => {
-            Refusal(code, "The partition was not added to the transaction.")
-        }
-        Uncleared::Refused(code) => {
-            Refusal(code, "The transaction's coordinator refuses the producer.")
+        VerificationError::Refused(code) => {
+            HandlerError(code, "The transaction's coordinator refuses the producer.")
         }
     };
-    for (admitted, clearance) in batches.into_iter().zip(cx.services.clear(&writer, &targets).await)
+    for (admitted, guard) in
+        batches.into_iter().zip(cx.services.verify_partitions(&txn_producer, &targets).await)
     {
-        admitted.clearance = clearance.map_err(refusal);
+        admitted.guard = guard.map_err(refusal);
     }
 }
 
 pub(super) fn append(
     topic: &TopicRef,
-    admitted: Staged<Admitted>,
+    admitted: PerPartition<Admitted>,
     lease: &Arc<Lease>,
-    refused: &Refused,
-) -> Staged<Appended> {
-    let append = |index, (partition, Admitted { batch, clearance, .. }): (Partition, _)| {
-        let sent = Sent { topic, index, header: batch.header };
-        let origin = AppendOrigin::Producer(clearance.inspect_err(|_| refused.note(sent, None))?);
+    reordering_guard: &ReorderingGuard,
+) -> PerPartition<Appended> {
+    let append = |index, (partition, Admitted { batch, guard, .. }): (Partition, _)| {
+        let sent = SentBatch { topic, index, header: batch.header };
+        let origin =
+            AppendOrigin::Producer(guard.inspect_err(|_| reordering_guard.note(sent, None))?);
         let append = || partition.append(batch, origin, Some(lease.clone()));
-        let appended = refused.guard(sent, &partition, append)?;
+        let appended = reordering_guard.guard(sent, &partition, append)?;
         Ok((partition, appended))
     };
     admitted.into_iter().map(|(index, it)| (index, it.and_then(|it| append(index, it)))).collect()

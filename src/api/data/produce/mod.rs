@@ -18,21 +18,21 @@ use kafka_protocol::messages::produce_response::{
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
 use tokio::time::{Instant, timeout_at};
 
-use super::leader_hints::Hints;
+use super::leader_hints::LeaderHints;
 use crate::api::convert::{millis, topic_ref, wire};
-use crate::api::errors::{KafkaError, Refusal, partition_code};
-use crate::api::request::{Outcome, Request};
+use crate::api::errors::{HandlerError, KafkaError, partition_code};
+use crate::api::request::{HandlerResult, Request};
 use crate::api::txn::coordinator_calls::transactional_id;
 use crate::cluster::access::{Access, Denied};
 use crate::partition::{Partition, PartitionError, TopicRef};
 use crate::protocol::batch::BatchError;
 use crate::storage::Appended;
-use admit::{admit_all, append, clear_all};
+use admit::{admit_all, append, verify_all};
 
 #[derive(Clone, Debug, thiserror::Error)]
 enum ProduceError {
     #[error(transparent)]
-    Refused(#[from] Refusal),
+    Refused(#[from] HandlerError),
     #[error(transparent)]
     Denied(#[from] Denied),
     #[error(transparent)]
@@ -52,14 +52,14 @@ impl KafkaError for ProduceError {
     }
 }
 
-const ALL_REPLICAS: i16 = -1;
+const ACKS_ALL: i16 = -1;
 /// What a batch takes in the writer's queues beside its bytes, which can be far fewer.
-const BYTES_PER_BATCH: usize = 512;
+const OVERHEAD_BYTES_PER_BATCH: usize = 512;
 /// A request with no more than these need not wait for the budget twice.
-const FREE_BATCHES: usize = 16;
+const UNCHARGED_BATCHES: usize = 16;
 
 /// A `T` for each partition of a topic, or why that one failed.
-type Staged<T> = Vec<(i32, Result<(Partition, T), ProduceError>)>;
+type PerPartition<T> = Vec<(i32, Result<(Partition, T), ProduceError>)>;
 
 type Outcomes = Vec<(i32, Result<PartitionProduceResponse, ProduceError>)>;
 
@@ -67,7 +67,7 @@ pub(in crate::api) async fn handle(
     mut cx: Request<'_>,
     access: Access,
     request: ProduceRequest,
-) -> Outcome {
+) -> HandlerResult {
     // Like Kafka, take the last of a partition that is named twice.
     let mut sent: IndexMap<TopicRef, IndexMap<i32, Bytes>> = IndexMap::new();
     for topic in request.topic_data {
@@ -79,18 +79,20 @@ pub(in crate::api) async fn handle(
             .or_default()
             .extend(batches);
     }
-    let batches = sent.values().map(IndexMap::len).sum::<usize>().saturating_sub(FREE_BATCHES);
-    cx.services.budget.bulk.grow(&mut cx.lease, batches * BYTES_PER_BATCH).await;
+    let batches = sent.values().map(IndexMap::len).sum::<usize>().saturating_sub(UNCHARGED_BATCHES);
+    cx.services.budget.bulk.grow(&mut cx.lease, batches * OVERHEAD_BYTES_PER_BATCH).await;
     // Checking everything first lets the appends follow each other closely, into one commit.
     let id = request.transactional_id.as_deref().map(transactional_id).transpose()?;
     let mut admitted = admit_all(&mut cx, &access, request.acks, id.as_deref(), sent).await;
     if let Some(id) = id {
-        clear_all(&cx, &id, &mut admitted).await;
+        verify_all(&cx, &id, &mut admitted).await;
     }
-    let (envelope, lease) = (cx.envelope, Arc::new(cx.lease));
+    let (reply_to, lease) = (cx.reply_to, Arc::new(cx.lease));
     let appended: Vec<_> = admitted
         .into_iter()
-        .map(|(topic, batches)| (topic.clone(), append(&topic, batches, &lease, &cx.peer.refused)))
+        .map(|(topic, batches)| {
+            (topic.clone(), append(&topic, batches, &lease, &cx.peer.reordering_guard))
+        })
         .collect();
 
     if request.acks == 0 {
@@ -102,13 +104,13 @@ pub(in crate::api) async fn handle(
         {
             bail!("it failed with acks=0: {error}");
         }
-        return envelope.pending(async { Ok(None) });
+        return reply_to.pending(async { Ok(None) });
     }
     let (controller_client, peer) = (cx.services.controller_client.clone(), cx.peer.clone());
-    let throttle_ms = cx.allowance.throttle_ms;
-    let deadline = (request.acks == ALL_REPLICAS)
+    let throttle_ms = cx.quota.throttle_ms;
+    let deadline = (request.acks == ACKS_ALL)
         .then(|| Instant::now() + millis(request.timeout_ms).unwrap_or_default());
-    envelope.reply_later(async move {
+    reply_to.reply_later(async move {
         let mut outcomes = Vec::with_capacity(appended.len());
         for (topic, partitions) in appended {
             let mut results = Vec::with_capacity(partitions.len());
@@ -117,14 +119,14 @@ pub(in crate::api) async fn handle(
             }
             outcomes.push((topic, results));
         }
-        respond(outcomes, Hints::new(controller_client.image(), &peer), envelope.version)
+        respond(outcomes, LeaderHints::new(controller_client.image(), &peer), reply_to.version)
             .with_throttle_time_ms(throttle_ms)
     })
 }
 
 fn respond(
     outcomes: Vec<(TopicRef, Outcomes)>,
-    mut hints: Hints<'_>,
+    mut hints: LeaderHints<'_>,
     version: i16,
 ) -> ProduceResponse {
     let mut response = ProduceResponse::default();
@@ -166,7 +168,7 @@ async fn acknowledge(
     let (partition, appended) = appended?;
     partition.await_stored(appended.end).await?;
     if let Some(deadline) = deadline {
-        let late = Refusal(
+        let late = HandlerError(
             Code::RequestTimedOut,
             "Not every in-sync replica has stored the records in time.",
         );

@@ -22,7 +22,7 @@ const HANDOVER: Duration = Duration::from_secs(120);
 
 /// One connection's refused batches, for each producer and partition.
 #[derive(Default)]
-pub(crate) struct Refused(Mutex<BTreeMap<u64, Gap>>);
+pub(crate) struct ReorderingGuard(Mutex<BTreeMap<u64, Gap>>);
 
 #[derive(Clone, Copy)]
 struct Gap {
@@ -35,13 +35,13 @@ struct Gap {
 
 /// A batch of an idempotent producer, and where it is bound.
 #[derive(Clone, Copy)]
-pub(super) struct Sent<'a> {
+pub(super) struct SentBatch<'a> {
     pub(super) topic: &'a TopicRef,
     pub(super) index: i32,
     pub(super) header: Header,
 }
 
-impl Sent<'_> {
+impl SentBatch<'_> {
     fn stream(&self) -> Option<u64> {
         let producer = self.header.producer()?;
         let stream = (self.topic, self.index, producer.id.0, producer.epoch);
@@ -49,8 +49,8 @@ impl Sent<'_> {
     }
 }
 
-impl Refused {
-    pub(super) fn note(&self, sent: Sent<'_>, cause: Option<PartitionError>) {
+impl ReorderingGuard {
+    pub(super) fn note(&self, sent: SentBatch<'_>, cause: Option<PartitionError>) {
         let Some(stream) = sent.stream() else { return };
         let (mut gaps, latest) = (self.0.lock(), sent.header.base_sequence());
         let first = gaps.remove(&stream).map_or(latest, |gap| gap.first.min(latest));
@@ -64,7 +64,7 @@ impl Refused {
     /// that batch's error. It is out of order only if it comes again while the gap stays open.
     pub(super) fn guard(
         &self,
-        sent: Sent<'_>,
+        sent: SentBatch<'_>,
         partition: &Partition,
         append: impl FnOnce() -> Result<Appended, PartitionError>,
     ) -> Result<Appended, PartitionError> {
@@ -94,7 +94,7 @@ impl Refused {
         Err(passing.unwrap_or(error))
     }
 
-    fn find(&self, sent: Sent<'_>) -> Option<(u64, Gap)> {
+    fn find(&self, sent: SentBatch<'_>) -> Option<(u64, Gap)> {
         let gaps = self.0.lock();
         let stream = (!gaps.is_empty()).then(|| sent.stream())??;
         Some((stream, *gaps.get(&stream)?))

@@ -9,13 +9,13 @@ use super::{FrameError, Lease};
 /// A peer holds budget while a frame is under way, so it may fall this far behind the slowest rate.
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 /// Only this far while others wait for that budget.
-const STALL_TIMEOUT_IN_A_CROWD: Duration = Duration::from_secs(2);
-const SLOWEST_BYTES_PER_SECOND: u32 = 16 << 10;
+const CONTENDED_STALL_TIMEOUT: Duration = Duration::from_secs(2);
+const MIN_BYTES_PER_SECOND: u32 = 16 << 10;
 
 /// The time that a peer has left to move one frame. Time spent waiting for us is not counted.
-pub(super) struct Patience(Duration);
+pub(super) struct StallTimer(Duration);
 
-impl Patience {
+impl StallTimer {
     pub(super) fn new() -> Self {
         Self(STALL_TIMEOUT)
     }
@@ -28,12 +28,11 @@ impl Patience {
     ) -> Result<usize, FrameError> {
         let (began, left) = (Instant::now(), self.0);
         let stall = async {
-            sleep_until(began + left.saturating_sub(STALL_TIMEOUT - STALL_TIMEOUT_IN_A_CROWD))
-                .await;
+            sleep_until(began + left.saturating_sub(STALL_TIMEOUT - CONTENDED_STALL_TIMEOUT)).await;
             tokio::select! {
                 biased;
                 () = sleep_until(began + left) => {}
-                () = held.is_wanted() => {}
+                () = held.contended() => {}
             }
         };
         let moved = tokio::select! {
@@ -48,7 +47,7 @@ impl Patience {
             () = stall => Err(FrameError::Stalled),
         }?;
         self.spend(began);
-        let earned = Duration::from_secs(moved as u64) / SLOWEST_BYTES_PER_SECOND;
+        let earned = Duration::from_secs(moved as u64) / MIN_BYTES_PER_SECOND;
         self.0 = (self.0 + earned).min(STALL_TIMEOUT);
         Ok(moved)
     }
