@@ -13,9 +13,10 @@ use super::output::{self, count};
 use super::serve::Settings;
 use super::terminal::Consent;
 use crate::base::types::TopicId;
-use crate::storage::backup;
-use crate::storage::rescue::{self, CheckedDirectory};
-use crate::storage::{Corruption, LockedDirectory};
+use crate::cluster::quorum;
+use crate::storage::store::LocalDisk;
+
+use crate::storage::{CheckedDirectory, Corruption, LockedDirectory, backup, check_directory};
 
 /// The exit code, which is that of `klamm status` for a critical problem.
 const DAMAGED: u8 = 4;
@@ -85,21 +86,21 @@ pub(super) fn run(command: Command) -> anyhow::Result<ExitCode> {
 
 /// Repairs what it finds if there is `consent` to ask for.
 fn check(settings: &Settings, consent: Option<&Consent>) -> anyhow::Result<ExitCode> {
-    let claims = LockedDirectory::take_used(&settings.load()?)?;
-    let names = rescue::read_names(&claims);
+    let locked_dirs = LockedDirectory::take_used(&settings.load()?)?;
+    let names = read_topic_names(&locked_dirs);
     let mut is_sound = names.is_ok();
     if let Err(error) = &names {
         say(format!("The metadata cannot be read, and no repair changes that: {error}"))?;
     }
     let names = names.unwrap_or_default();
-    for claim in &claims {
-        let examined = rescue::examine(claim)?;
-        describe(&examined, &names).into_iter().try_for_each(say)?;
-        match consent.filter(|_| examined.is_damaged()) {
-            None => is_sound &= !examined.is_damaged(),
+    for locked in &locked_dirs {
+        let checked = check_directory(locked)?;
+        describe(&checked, &names).into_iter().try_for_each(say)?;
+        match consent.filter(|_| checked.is_damaged()) {
+            None => is_sound &= !checked.is_damaged(),
             Some(consent) => {
                 consent.ask(|text| text.line("A repair gives those records up."))?;
-                let old = examined.repair()?;
+                let old = checked.repair()?;
                 say(format!(
                     "Repaired. The old files are in {}. The node deletes them once other replicas \
                      have made up for every loss; otherwise, delete them when all is well.",
@@ -111,12 +112,22 @@ fn check(settings: &Settings, consent: Option<&Consent>) -> anyhow::Result<ExitC
     Ok(if is_sound { ExitCode::SUCCESS } else { DAMAGED.into() })
 }
 
-fn describe(examined: &CheckedDirectory<'_>, names: &BTreeMap<TopicId, Arc<str>>) -> Vec<String> {
-    let CheckedDirectory { claim, store_damage, findings, .. } = examined;
+/// The names of the topics if one of the directories holds the metadata, or the damage there.
+fn read_topic_names(locked_dirs: &[LockedDirectory]) -> io::Result<BTreeMap<TopicId, Arc<str>>> {
+    match locked_dirs.iter().find(|locked| locked.holds_metadata()) {
+        Some(home) => {
+            quorum::topic_names(&*LocalDisk::inspect(&home.path.join("raft"), quorum::FAMILIES)?)
+        }
+        None => Ok(BTreeMap::new()),
+    }
+}
+
+fn describe(checked: &CheckedDirectory<'_>, names: &BTreeMap<TopicId, Arc<str>>) -> Vec<String> {
+    let CheckedDirectory { locked, store_damage, findings, .. } = checked;
     let mut lines = vec![format!(
         "{} is {}: {}, intact batches: {}",
-        claim.path.display(),
-        if examined.is_damaged() { "damaged" } else { "sound" },
+        locked.path.display(),
+        if checked.is_damaged() { "damaged" } else { "sound" },
         count(findings.logs, "partition"),
         findings.intact_batches,
     )];
@@ -124,9 +135,9 @@ fn describe(examined: &CheckedDirectory<'_>, names: &BTreeMap<TopicId, Arc<str>>
         lines.push(format!("  {cause}"));
         lines.push("  The last records of any partition may be missing too.".to_owned());
     }
-    for (id, offsets, harm) in &findings.losses {
+    for (id, offsets, corruption) in &findings.losses {
         let topic = names.get(&id.topic).map_or(format!("with id {}", id.topic), Arc::to_string);
-        let harm = match harm {
+        let corruption = match corruption {
             Corruption::Damaged => "are damaged",
             Corruption::Missing => "are missing",
             Corruption::MissingInTransaction => {
@@ -135,7 +146,9 @@ fn describe(examined: &CheckedDirectory<'_>, names: &BTreeMap<TopicId, Arc<str>>
             Corruption::PerhapsMissing => "may lack more than compaction has removed",
         };
         let (index, first, last) = (id.index, offsets.start, offsets.end.0 - 1);
-        lines.push(format!("  topic {topic}, partition {index}: offsets {first}-{last} {harm}"));
+        lines.push(format!(
+            "  topic {topic}, partition {index}: offsets {first}-{last} {corruption}"
+        ));
     }
     if findings.nameless_logs > 0 {
         let logs = count(findings.nameless_logs, "partition");

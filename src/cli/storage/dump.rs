@@ -7,15 +7,13 @@ use std::sync::Arc;
 
 use anyhow::ensure;
 
-use super::{DAMAGED, describe};
+use super::{DAMAGED, describe, read_topic_names};
 use crate::admin::StoredRecord;
 use crate::base::types::{Offset, PartitionId, TopicId};
 use crate::cli::output::{self, Text, count};
 use crate::cli::serve::Settings;
 use crate::protocol::batch::Batch;
-use crate::storage::LockedDirectory;
-use crate::storage::rescue;
-use crate::storage::{StoredLog, Uncommitted};
+use crate::storage::{LockedDirectory, StoredLog, Uncommitted, check_directory};
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Arguments {
@@ -36,21 +34,21 @@ type Logs = BTreeMap<PartitionId, StoredLog>;
 type Names = BTreeMap<TopicId, Arc<str>>;
 
 pub(super) fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
-    let claims = LockedDirectory::take_used(&arguments.settings.load()?)?;
-    let names = rescue::read_names(&claims).unwrap_or_else(|error| {
+    let locked_dirs = LockedDirectory::take_used(&arguments.settings.load()?)?;
+    let names = read_topic_names(&locked_dirs).unwrap_or_else(|error| {
         output::note(format_args!(
             "Topics go by their ids, since the metadata is unreadable: {error}"
         ));
         Names::new()
     });
     let (mut logs, mut code) = (Logs::new(), ExitCode::SUCCESS);
-    for claim in &claims {
-        let examined = rescue::examine(claim)?;
-        if examined.is_damaged() {
-            describe(&examined, &names).into_iter().for_each(output::note);
+    for locked in &locked_dirs {
+        let checked = check_directory(locked)?;
+        if checked.is_damaged() {
+            describe(&checked, &names).into_iter().for_each(output::note);
             code = DAMAGED.into();
         }
-        for (id, log) in examined.logs()? {
+        for (id, log) in checked.logs()? {
             // A move between directories that was cut short leaves two logs.
             if logs.get(&id).is_none_or(|other| other.generation < log.generation) {
                 logs.insert(id, log);
@@ -90,21 +88,21 @@ fn print_topic(
     let is_named = |id: TopicId| {
         names.get(&id).is_some_and(|name| **name == *topic) || id.to_string() == topic
     };
-    let mut wanted = Vec::from_iter(logs.iter().filter(|(id, _)| is_named(id.topic)));
-    ensure!(!wanted.is_empty(), "this node has no topic {topic}; leave out --topic to list them");
+    let mut selected = Vec::from_iter(logs.iter().filter(|(id, _)| is_named(id.topic)));
+    ensure!(!selected.is_empty(), "this node has no topic {topic}; leave out --topic to list them");
     for &index in &arguments.partition {
-        let is_stored = wanted.iter().any(|(id, _)| id.index == index);
+        let is_stored = selected.iter().any(|(id, _)| id.index == index);
         ensure!(is_stored, "this node has no partition {index} of topic {topic}");
     }
-    wanted.retain(|(id, _)| {
+    selected.retain(|(id, _)| {
         arguments.partition.is_empty() || arguments.partition.contains(&id.index)
     });
 
     let (mut out, mut left_out) = (BufWriter::new(io::stdout().lock()), 0);
-    for (id, log) in wanted {
+    for (id, log) in selected {
         let hidden =
             if arguments.uncommitted { Uncommitted::default() } else { log.uncommitted()? };
-        let (start, mut printed) = (log.marks()?.log_start_offset, Ok(()));
+        let (start, mut printed) = (log.cleanup_offsets()?.log_start_offset, Ok(()));
         log.scan(start, |batch| {
             if batch.header.is_control() {
                 return true;

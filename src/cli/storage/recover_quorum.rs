@@ -34,8 +34,8 @@ pub(in crate::cli) struct Arguments {
 
 pub(super) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let config = arguments.settings.load()?;
-    let claims = LockedDirectory::take_used(&config)?;
-    let home = claims.iter().find(|claim| claim.holds_metadata());
+    let locked_dirs = LockedDirectory::take_used(&config)?;
+    let home = locked_dirs.iter().find(|locked| locked.holds_metadata());
     let path = home.context("this node is no controller, and has no metadata")?.path.join("raft");
     check_other_voters_are_down(&config)?;
 

@@ -15,7 +15,7 @@ use crate::storage::store::{Disk, LocalDisk};
 
 const FILE: &str = "backup.json";
 /// The manifest has this name, and no content, until the backup is finished.
-const DRAFT: &str = "backup.unfinished";
+const UNFINISHED_FILE: &str = "backup.unfinished";
 const FORMAT: u32 = 1;
 const BUFFER_BYTES: usize = 1 << 20;
 
@@ -56,11 +56,15 @@ impl Manifest {
         Ok(manifest)
     }
 
-    pub(super) fn finish(&self, Draft(mut file): Draft, backup: &Path) -> anyhow::Result<()> {
+    pub(super) fn finish(
+        &self,
+        UnfinishedManifest(mut file): UnfinishedManifest,
+        backup: &Path,
+    ) -> anyhow::Result<()> {
         let mut finish = || {
             file.write_all(&serde_json::to_vec_pretty(self)?)?;
             file.sync_all()?;
-            LocalDisk.rename(&backup.join(DRAFT), &backup.join(FILE))
+            LocalDisk.rename(&backup.join(UNFINISHED_FILE), &backup.join(FILE))
         };
         finish().with_context(|| format!("cannot write to {}", backup.display()))
     }
@@ -81,9 +85,9 @@ impl Manifest {
     }
 
     /// Copies the data directory with that place out of the backup.
-    pub(super) fn copy_out(&self, backup: &Path, place: usize, to: &Path) -> anyhow::Result<()> {
-        for (name, content) in self.files_of(place) {
-            let source = backup.join(place.to_string()).join(name);
+    pub(super) fn copy_out(&self, backup: &Path, index: usize, to: &Path) -> anyhow::Result<()> {
+        for (name, content) in self.files_of(index) {
+            let source = backup.join(index.to_string()).join(name);
             let is_same = copy(&source, &to.join(name))? == content;
             ensure!(is_same, "{} has changed since the backup was made", source.display());
         }
@@ -91,35 +95,39 @@ impl Manifest {
     }
 
     /// Whether `dir` has every file of the data directory with that place, unchanged.
-    pub(super) fn is_restored_in(&self, place: usize, dir: &Path) -> bool {
-        self.files_of(place).all(|(name, content)| {
+    pub(super) fn is_restored_in(&self, index: usize, dir: &Path) -> bool {
+        self.files_of(index).all(|(name, content)| {
             read_into(&dir.join(name), &mut io::sink()).is_ok_and(|found| found == content)
         })
     }
 
     /// By their paths within the data directory.
-    fn files_of(&self, place: usize) -> impl Iterator<Item = (&Path, Content)> {
+    fn files_of(&self, index: usize) -> impl Iterator<Item = (&Path, Content)> {
         self.files.iter().filter_map(move |(name, &content)| {
-            Some((name.strip_prefix(place.to_string()).ok()?, content))
+            Some((name.strip_prefix(index.to_string()).ok()?, content))
         })
     }
 }
 
 /// Marks a backup as unfinished, and keeps other processes from writing to it.
-pub(super) struct Draft(File);
+pub(super) struct UnfinishedManifest(File);
 
-impl Draft {
+impl UnfinishedManifest {
     /// Fails unless `backup` is new, empty, or an unfinished backup.
     pub(super) fn check_target(backup: &Path) -> anyhow::Result<()> {
         let is_vacant = LocalDisk.list(backup).map_or(!backup.exists(), |names| names.is_empty());
-        ensure!(is_vacant || backup.join(DRAFT).exists(), "{} is not empty", backup.display());
+        ensure!(
+            is_vacant || backup.join(UNFINISHED_FILE).exists(),
+            "{} is not empty",
+            backup.display()
+        );
         Ok(())
     }
 
     pub(super) fn begin(backup: &Path) -> anyhow::Result<Self> {
         let shown = backup.display();
         create_private_dir(backup)?;
-        let file = File::options().append(true).create(true).open(backup.join(DRAFT));
+        let file = File::options().append(true).create(true).open(backup.join(UNFINISHED_FILE));
         let file = file.with_context(|| format!("cannot write to {shown}"))?;
         file.try_lock().with_context(|| format!("another backup is being written to {shown}"))?;
         file.set_len(0)?;

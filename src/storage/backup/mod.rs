@@ -7,17 +7,18 @@
 
 mod files;
 mod offer;
+mod snapshot;
 
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
-use files::{Draft, Manifest};
+use files::{Manifest, UnfinishedManifest};
 pub(crate) use offer::offer;
 
 use crate::config::Config;
-use crate::storage::log::LockedDirectory;
+use crate::storage::dir::LockedDirectory;
 use crate::storage::store::{Disk, LocalDisk};
 
 /// What a data directory must hold to open.
@@ -25,16 +26,17 @@ const PARTS: [&str; 4] = ["klamm.properties", "extents", "raft", "db"];
 
 /// Returns the bytes copied.
 pub(crate) fn back_up(config: &Config, to: &Path) -> anyhow::Result<u64> {
-    Draft::check_target(to)?;
+    UnfinishedManifest::check_target(to)?;
     let lease = offer::ask(&config.log_dirs[0])?;
-    let claims = if lease.is_some() { Vec::new() } else { LockedDirectory::take_used(config)? };
-    let stopped = claims.iter().map(|claim| claim.path.clone()).collect();
+    let locked_dirs =
+        if lease.is_some() { Vec::new() } else { LockedDirectory::take_used(config)? };
+    let stopped = locked_dirs.iter().map(|locked| locked.path.clone()).collect();
     let sources: Vec<PathBuf> = lease.as_ref().map_or(stopped, |lease| lease.dirs.clone());
 
     let mut manifest = Manifest::new(config.node_id, sources.len());
-    let delta = Draft::begin(to)?;
-    for (place, source) in sources.iter().enumerate() {
-        let name = PathBuf::from(place.to_string());
+    let unfinished = UnfinishedManifest::begin(to)?;
+    for (index, source) in sources.iter().enumerate() {
+        let name = PathBuf::from(index.to_string());
         let copy = LockedDirectory::lock(Arc::new(LocalDisk), &to.join(&name))?;
         begin_filling(&copy)?;
         for part in PARTS.iter().filter(|part| source.join(part).exists()) {
@@ -43,7 +45,7 @@ pub(crate) fn back_up(config: &Config, to: &Path) -> anyhow::Result<u64> {
         copy.finish_backup().with_context(|| cannot_write(&copy))?;
     }
     lease.iter().try_for_each(offer::Lease::check)?;
-    manifest.finish(delta, to)?;
+    manifest.finish(unfinished, to)?;
     Ok(manifest.bytes())
 }
 
@@ -63,42 +65,42 @@ pub(crate) fn restore(config: &Config, from: &Path) -> anyhow::Result<u64> {
         dirs.len()
     );
     let (mut to_fill, mut filled) = (Vec::new(), Vec::new());
-    for (place, dir) in dirs.iter().enumerate() {
-        let claim = LockedDirectory::lock(Arc::new(LocalDisk), dir)?;
-        if claim.is_unfinished() || PARTS.iter().all(|part| !dir.join(part).exists()) {
-            to_fill.push((place, claim));
+    for (index, dir) in dirs.iter().enumerate() {
+        let locked = LockedDirectory::lock(Arc::new(LocalDisk), dir)?;
+        if locked.is_unfinished() || PARTS.iter().all(|part| !dir.join(part).exists()) {
+            to_fill.push((index, locked));
         } else {
             // An earlier run may have finished this directory and not the next.
             ensure!(
-                claim.is_restored && manifest.is_restored_in(place, dir),
+                locked.is_restored && manifest.is_restored_in(index, dir),
                 "data directory {} is in use; move it away, or name an empty one",
                 dir.display()
             );
-            filled.push(claim);
+            filled.push(locked);
         }
     }
-    to_fill.iter().try_for_each(|(_, claim)| begin_filling(claim))?;
-    for (place, claim) in &to_fill {
-        manifest.copy_out(from, *place, &claim.path)?;
+    to_fill.iter().try_for_each(|(_, locked)| begin_filling(locked))?;
+    for (index, locked) in &to_fill {
+        manifest.copy_out(from, *index, &locked.path)?;
     }
-    for (_, claim) in &to_fill {
-        claim.finish_restore().with_context(|| cannot_write(claim))?;
+    for (_, locked) in &to_fill {
+        locked.finish_restore().with_context(|| cannot_write(locked))?;
     }
     Ok(manifest.bytes())
 }
 
 /// Marks a directory as unfinished, and removes what an earlier run has copied there.
-fn begin_filling(claim: &LockedDirectory) -> anyhow::Result<()> {
+fn begin_filling(locked: &LockedDirectory) -> anyhow::Result<()> {
     let begin = || {
-        claim.note_unfinished()?;
-        for part in PARTS.iter().map(|part| claim.path.join(part)).filter(|part| part.exists()) {
+        locked.note_unfinished()?;
+        for part in PARTS.iter().map(|part| locked.path.join(part)).filter(|part| part.exists()) {
             if part.is_dir() { LocalDisk.remove_dir(&part)? } else { LocalDisk.remove(&part)? }
         }
         io::Result::Ok(())
     };
-    begin().with_context(|| cannot_write(claim))
+    begin().with_context(|| cannot_write(locked))
 }
 
-fn cannot_write(claim: &LockedDirectory) -> String {
-    format!("cannot write to {}", claim.path.display())
+fn cannot_write(locked: &LockedDirectory) -> String {
+    format!("cannot write to {}", locked.path.display())
 }

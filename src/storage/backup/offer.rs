@@ -18,7 +18,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::task::spawn_blocking;
 
-use crate::storage::log::{self, LogDir};
+use super::snapshot::snapshot;
+use crate::storage::log::LogDir;
 use crate::storage::store::{Disk, LocalDisk, Store};
 
 const SNAPSHOT: &str = "snapshot";
@@ -84,7 +85,7 @@ impl Source {
     }
 
     fn make(&self) -> io::Result<Vec<PathBuf>> {
-        log::snapshot(&self.pairs)?;
+        snapshot(&self.pairs)?;
         // Last, since a start refuses metadata that is older than the records.
         self.raft.iter().try_for_each(|raft| raft.copy_to(&self.pairs[0].1.join("raft")))?;
         Ok(self.pairs.iter().map(|(_, copy)| copy.clone()).collect())

@@ -9,10 +9,10 @@ use std::ops::Range;
 
 use bytes::{Buf, BufMut};
 
-use super::format::Entry;
 use super::{Log, LogError};
 use crate::base::clock::{self, Time};
 use crate::base::types::{Offset, Timestamp};
+use crate::storage::index::Entry;
 
 /// Batches that arrived within the same span of this length share one arrival time, the latest.
 const RESOLUTION_MS: i64 = 1000;
@@ -31,7 +31,7 @@ impl Arrivals {
         }
     }
 
-    pub(super) fn at(&self, offset: Offset) -> Option<Timestamp> {
+    pub(in crate::storage) fn at(&self, offset: Offset) -> Option<Timestamp> {
         let run = self.0.partition_point(|&(end, _)| end <= offset);
         self.0.get(run).map(|&(_, time)| time)
     }
@@ -63,7 +63,10 @@ impl Log {
         self.on_disk(move |log| log.stored_arrivals(offsets)).await
     }
 
-    pub(super) fn stored_arrivals(&self, offsets: Range<Offset>) -> io::Result<Arrivals> {
+    pub(in crate::storage) fn stored_arrivals(
+        &self,
+        offsets: Range<Offset>,
+    ) -> io::Result<Arrivals> {
         let mut arrivals = Arrivals::default();
         self.scan(offsets, |entry| {
             arrivals.push(entry.header.last_offset().next(), entry.appended_at);
@@ -74,7 +77,7 @@ impl Log {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Age {
+pub(crate) enum Age {
     Old,
     Young,
     /// Its arrival lies in the future, so a clock was wrong when it came. It is as old as the next
@@ -84,7 +87,7 @@ pub(super) enum Age {
 
 impl<B> Entry<B> {
     /// Whether the batch is from before `cutoff`.
-    pub(super) fn age(&self, cutoff: Timestamp, now: Time) -> Age {
+    pub(crate) fn age(&self, cutoff: Timestamp, now: Time) -> Age {
         let is_from_the_future =
             |now| self.appended_at > now && !clock::agree(self.appended_at, now);
         if now.trusted.is_some_and(is_from_the_future) {

@@ -4,11 +4,12 @@ use std::io;
 
 use bytes::Bytes;
 
-use super::extents::{ExtentReader, lead_bytes};
-use super::format::{Body, Entry, Position};
-use super::{Chunk, Log, SendFile};
+use super::Log;
+use super::read::{Chunk, SendFile};
 use crate::protocol::batch::{Batch, HEADER_BYTES, Header};
 use crate::protocol::wire::{FileRegion, Segment};
+use crate::storage::extent::{ExtentReader, lead_bytes};
+use crate::storage::index::{Body, Entry, Position};
 use crate::storage::store::damaged;
 
 /// Below this size, a call of its own to send a run from its file costs more than a copy.
@@ -34,12 +35,14 @@ impl Log {
                 runs.push(FileRegion { batches: range, segment });
                 continue;
             }
-            let stretch = self.load_neighbours(&mut extents, neighbours, |header, body| {
+            let loaded = self.load_neighbours(&mut extents, neighbours, |header, body| {
                 let batch = Some(Batch { header, body }).filter(Batch::is_intact);
                 batches.push(batch.ok_or_else(|| damaged("a batch does not match its CRC"))?);
                 Ok(())
             })?;
-            if let Some(Stretch { start, bytes }) = stretch.filter(|it| it.is_exactly(neighbours)) {
+            if let Some(ExtentRange { start, bytes }) =
+                loaded.filter(|it| it.is_exactly(neighbours))
+            {
                 let lends = send_file != SendFile::Never && bytes.len() >= SEND_FROM_FILE_BYTES;
                 let segment = match lends.then(|| extents.lend(start)).flatten() {
                     Some(place) => Segment::just_read(bytes, place),
@@ -52,7 +55,10 @@ impl Log {
     }
 
     /// The entries' bodies, unchecked.
-    pub(super) fn load_bodies(&self, entries: &[Entry<Bytes>]) -> io::Result<Vec<Bytes>> {
+    pub(in crate::storage) fn load_bodies(
+        &self,
+        entries: &[Entry<Bytes>],
+    ) -> io::Result<Vec<Bytes>> {
         let (mut extents, mut bodies) = (self.dir.extents.reader(), Vec::new());
         for neighbours in entries.chunk_by(are_neighbours) {
             self.load_neighbours(&mut extents, neighbours, |_, body| {
@@ -69,21 +75,21 @@ impl Log {
         extents: &mut ExtentReader,
         neighbours: &[Entry<Bytes>],
         mut take: impl FnMut(Header, Bytes) -> io::Result<()>,
-    ) -> io::Result<Option<Stretch>> {
-        let stretch = span(neighbours).and_then(|(start, length)| {
-            Some(Stretch { start, bytes: extents.read(start, length).ok()? })
+    ) -> io::Result<Option<ExtentRange>> {
+        let loaded = span(neighbours).and_then(|(start, length)| {
+            Some(ExtentRange { start, bytes: extents.read(start, length).ok()? })
         });
         for entry in neighbours {
-            let body = match (&entry.body, &stretch) {
+            let body = match (&entry.body, &loaded) {
                 (Body::Inline(bytes), _) => Ok(bytes.clone()),
                 (Body::InExtent(at), Some(all)) => Ok(all.slice(*at, entry.body_bytes())),
                 // The fault may lie in a later body.
                 (Body::InExtent(at), None) => extents.read(*at, entry.body_bytes()),
             };
             let done = body.and_then(|body| take(entry.header, body));
-            done.inspect_err(|_| self.note_wound(entry.header.base_offset()))?;
+            done.inspect_err(|_| self.note_corruption(entry.header.base_offset()))?;
         }
-        Ok(stretch)
+        Ok(loaded)
     }
 }
 
@@ -118,12 +124,12 @@ fn leave_in_file(extents: &mut ExtentReader, neighbours: &[Entry<Bytes>]) -> Opt
 }
 
 /// A part of an extent.
-struct Stretch {
+struct ExtentRange {
     start: Position,
     bytes: Bytes,
 }
 
-impl Stretch {
+impl ExtentRange {
     fn slice(&self, at: Position, length: usize) -> Bytes {
         let from = (at.offset - self.start.offset) as usize;
         self.bytes.slice(from..from + length)

@@ -5,12 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::format::{Listing, ReplicaId, put_number, state};
-use super::front::Front;
-use super::replica::Replica;
-use super::summary::Summary;
-use super::{Log, LogDir, LogError};
+use super::dir::LogDir;
+use super::{Log, LogError};
 use crate::base::types::{Offset, PartitionId};
+use crate::storage::index::{CatalogEntry, LogId, put_number, state_key};
+use crate::storage::state::{CleanupState, LogInner, LogState};
 use crate::storage::store::{Family, WriteBatch};
 
 /// Long enough for a script's deletions to share one look for their space.
@@ -21,7 +20,7 @@ impl LogDir {
         self.replicas
             .lock()
             .values()
-            .map(|replica| Log { dir: self.clone(), replica: replica.clone() })
+            .map(|inner| Log { dir: self.clone(), inner: inner.clone() })
             .collect()
     }
 
@@ -29,8 +28,8 @@ impl LogDir {
         self.replicas.lock().len()
     }
 
-    pub(super) fn log(self: &Arc<Self>, id: ReplicaId) -> Option<Log> {
-        Some(Log { dir: self.clone(), replica: self.replicas.lock().get(&id)?.clone() })
+    pub(in crate::storage) fn log(self: &Arc<Self>, id: LogId) -> Option<Log> {
+        Some(Log { dir: self.clone(), inner: self.replicas.lock().get(&id)?.clone() })
     }
 
     /// Adds an empty log for each partition, durably.
@@ -39,51 +38,51 @@ impl LogDir {
         partitions: Vec<PartitionId>,
         metadata_version: u64,
     ) -> Result<Vec<Log>, LogError> {
-        let listings = partitions
+        let catalog_entries = partitions
             .into_iter()
-            .map(|partition| Listing { partition, generation: Some(metadata_version << 16) });
-        self.add(listings.collect(), Some(metadata_version)).await
+            .map(|partition| CatalogEntry { partition, generation: Some(metadata_version << 16) });
+        self.add(catalog_entries.collect(), Some(metadata_version)).await
     }
 
-    pub(super) async fn add(
+    pub(in crate::storage) async fn add(
         self: &Arc<Self>,
-        listings: Vec<Listing>,
+        catalog_entries: Vec<CatalogEntry>,
         metadata_version: Option<u64>,
     ) -> Result<Vec<Log>, LogError> {
         let created = self.blocking(move |dir| {
-            let mut next_id = dir.next_replica_id.lock();
+            let mut next_id = dir.next_log_id.lock();
             let mut write = WriteBatch::default();
             let mut created = Vec::new();
-            for listing in listings {
-                let (id, empty) = (ReplicaId(*next_id), Summary::empty_at(Offset(0)));
+            for catalog_entry in catalog_entries {
+                let (id, empty) = (LogId(*next_id), LogState::empty_at(Offset(0)));
                 *next_id += 1;
-                listing.put(&mut write, id);
-                created.push(Arc::new(Replica::new(
+                catalog_entry.put(&mut write, id);
+                created.push(Arc::new(LogInner::new(
                     id,
-                    listing,
+                    catalog_entry,
                     empty,
-                    Front::default(),
+                    CleanupState::default(),
                     0,
                     Offset(0),
                 )));
             }
-            put_number(&mut write, Family::State, state::next_replica_id(), *next_id);
+            put_number(&mut write, Family::State, state_key::next_log_id(), *next_id);
             if let Some(version) = metadata_version {
-                put_number(&mut write, Family::State, state::metadata_version(), version);
+                put_number(&mut write, Family::State, state_key::metadata_version(), version);
             }
             dir.write_synced(&write)?;
-            dir.replicas.lock().extend(created.iter().map(|replica| (replica.id, replica.clone())));
+            dir.replicas.lock().extend(created.iter().map(|inner| (inner.id, inner.clone())));
             Ok(created)
         });
-        Ok(created.await?.into_iter().map(|replica| Log { dir: self.clone(), replica }).collect())
+        Ok(created.await?.into_iter().map(|inner| Log { dir: self.clone(), inner }).collect())
     }
 
     /// Removes those of `logs` that are in this directory, durably. Their space comes back soon after.
     pub(crate) async fn remove(self: &Arc<Self>, logs: &[Log]) -> Result<(), LogError> {
         let mut replicas = Vec::new();
-        for Log { replica, .. } in logs.iter().filter(|log| log.is_in(self)) {
-            replica.close().await?;
-            replicas.push(replica.clone());
+        for Log { inner, .. } in logs.iter().filter(|log| log.is_in(self)) {
+            inner.close().await?;
+            replicas.push(inner.clone());
         }
         if replicas.is_empty() {
             return Ok(());
@@ -92,12 +91,16 @@ impl LogDir {
             // Nothing may take their extents for dead before the removal is durable.
             let _turn = dir.editing.lock();
             let (mut write, mut dead_bytes) = (WriteBatch::default(), 0);
-            for replica in replicas {
-                let stored = *replica.stored.borrow();
-                dir.replicas.lock().remove(&replica.id);
-                dir.durability.forget_checkpoint(replica.id);
-                erase(&mut write, replica.id, (stored.bytes > 0).then(|| replica.front().dropped));
-                replica.tail.clear();
+            for inner in replicas {
+                let stored = *inner.stored.borrow();
+                dir.replicas.lock().remove(&inner.id);
+                dir.durability.forget_checkpoint(inner.id);
+                delete_log(
+                    &mut write,
+                    inner.id,
+                    (stored.bytes > 0).then(|| inner.cleanup_state().deleted_before),
+                );
+                inner.tail.clear();
                 dead_bytes += stored.size();
             }
             dir.write_synced(&write)?;
@@ -110,9 +113,9 @@ impl LogDir {
     /// Durably marks those of `logs` that are in this directory, before they take unsynced writes.
     pub(crate) async fn mark_unsynced(self: &Arc<Self>, logs: &[Log]) -> Result<(), LogError> {
         let mut write = WriteBatch::default();
-        for Log { replica, .. } in logs.iter().filter(|log| log.is_in(self)) {
-            if !replica.is_marked_unsynced.swap(true, Ordering::AcqRel) {
-                write.put(Family::State, &state::unsynced_mark(replica.id), &[]);
+        for Log { inner, .. } in logs.iter().filter(|log| log.is_in(self)) {
+            if !inner.is_marked_unsynced.swap(true, Ordering::AcqRel) {
+                write.put(Family::State, &state_key::unsynced_flag(inner.id), &[]);
             }
         }
         if write.is_empty() {
@@ -128,11 +131,16 @@ impl LogDir {
 }
 
 /// Deletes all that the store holds of a log. `first_entry` is `None` if it never had one.
-pub(super) fn erase(write: &mut WriteBatch, id: ReplicaId, first_entry: Option<Offset>) {
-    let keys =
-        [state::replica, state::checkpoint, state::commit_mark, state::unsynced_mark, state::front];
+pub(super) fn delete_log(write: &mut WriteBatch, id: LogId, first_entry: Option<Offset>) {
+    let keys = [
+        state_key::catalog_entry,
+        state_key::checkpoint,
+        state_key::high_watermark,
+        state_key::unsynced_flag,
+        state_key::cleanup_state,
+    ];
     keys.iter().for_each(|key| write.delete(Family::State, &key(id)));
-    write.delete(Family::Time, &id.spare_listing_key());
+    write.delete(Family::Time, &id.spare_catalog_key());
     if let Some(first) = first_entry {
         id.delete_entries(write, first);
     }

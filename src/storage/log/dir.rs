@@ -11,39 +11,34 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::chores::Queue;
-use super::commit::UnsavedMarks;
-use super::crowd::Crowd;
-use super::durability::Durability;
-use super::extents::Extents;
-use super::format::{FAMILIES, Position, ReplicaId, load_number, state};
-use super::lane::Lane;
-use super::meters::Meters;
-use super::reclaim::Garbage;
 use super::recover::Recovery;
-use super::replica::Replica;
-use super::salvage::SetAside;
-use super::space::DiskWatch;
-use super::tail::TailCache;
-use super::writer::Append;
-use super::{DirectoryIdentity, LockedDirectory, Log, LogError};
+use super::{Log, LogError};
 use crate::base::clock::{Clock, Time};
 use crate::base::env::{Env, LogRateLimiter, Tasks};
 use crate::base::metrics::Metrics;
 use crate::base::types::{PartitionId, Timestamp};
 use crate::config::Config;
+use crate::storage::dir::{
+    DirMetrics, DirectoryIdentity, DiskWatch, LockedDirectory, ProducerLimit,
+};
+use crate::storage::extent::Extents;
+use crate::storage::index::{FAMILIES, LogId, Position, load_number, state_key};
+use crate::storage::maintenance::{Garbage, LogQueue};
+use crate::storage::repair::SetAside;
+use crate::storage::state::{LogInner, TailCache, UnsavedMarks};
 use crate::storage::store::{Family, Store, StoreOptions, StoreStats, WriteBatch};
+use crate::storage::write::{Append, Durability, StageQueue};
 
 #[derive(Clone, Debug)]
 pub(crate) struct DirSettings {
-    pub(super) extent_threshold_bytes: Option<usize>,
-    pub(super) extent_bytes: u32,
-    pub(super) tail_cache_bytes: usize,
-    pub(super) accept_loss: bool,
-    pub(super) producer_expiry: Duration,
-    pub(super) max_producers: usize,
-    pub(super) key_map_bytes: usize,
-    pub(super) min_free_bytes: i64,
+    pub(in crate::storage) extent_threshold_bytes: Option<usize>,
+    pub(in crate::storage) extent_bytes: u32,
+    pub(in crate::storage) tail_cache_bytes: usize,
+    pub(in crate::storage) accept_loss: bool,
+    pub(in crate::storage) producer_expiry: Duration,
+    pub(in crate::storage) max_producers: usize,
+    pub(in crate::storage) key_map_bytes: usize,
+    pub(in crate::storage) min_free_bytes: i64,
 }
 
 impl From<&Config> for DirSettings {
@@ -62,34 +57,34 @@ impl From<&Config> for DirSettings {
 }
 
 pub(crate) struct LogDir {
-    pub(super) env: Env,
-    pub(super) clock: Arc<Clock>,
-    pub(super) settings: DirSettings,
-    pub(super) store: Arc<dyn Store>,
-    pub(super) extents: Extents,
-    pub(super) lanes: [Lane<Append>; 3],
-    pub(super) durability: Durability,
-    pub(super) unsaved_marks: UnsavedMarks,
-    pub(super) tail_cache: TailCache,
-    pub(super) replicas: Mutex<BTreeMap<ReplicaId, Arc<Replica>>>,
-    pub(super) meters: Meters,
-    pub(super) next_replica_id: Mutex<u64>,
+    pub(in crate::storage) env: Env,
+    pub(in crate::storage) clock: Arc<Clock>,
+    pub(in crate::storage) settings: DirSettings,
+    pub(in crate::storage) store: Arc<dyn Store>,
+    pub(in crate::storage) extents: Extents,
+    pub(in crate::storage) queues: [StageQueue<Append>; 3],
+    pub(in crate::storage) durability: Durability,
+    pub(in crate::storage) unsaved_marks: UnsavedMarks,
+    pub(in crate::storage) tail_cache: TailCache,
+    pub(in crate::storage) replicas: Mutex<BTreeMap<LogId, Arc<LogInner>>>,
+    pub(in crate::storage) metrics: DirMetrics,
+    pub(in crate::storage) next_log_id: Mutex<u64>,
     /// Held by whatever changes stored entries other than by appending. True once the directory is
     /// closed.
-    pub(super) editing: Mutex<bool>,
+    pub(in crate::storage) editing: Mutex<bool>,
     /// Held, within `editing`, while the store has a step's entries and the logs still show their
     /// old sizes. Retention waits for this alone, or it would queue behind each move of live bytes.
-    pub(super) resizing: Mutex<()>,
+    pub(in crate::storage) resizing: Mutex<()>,
     /// Shared by those who are between reading an entry and reading its body.
-    pub(super) reading: RwLock<()>,
-    pub(super) to_trim: Queue,
-    pub(super) to_compact: Queue,
-    pub(super) to_mend: Queue,
-    pub(super) crowd: Crowd,
-    pub(super) garbage: Garbage,
-    pub(super) disk_watch: DiskWatch,
+    pub(in crate::storage) reading: RwLock<()>,
+    pub(in crate::storage) to_trim: LogQueue,
+    pub(in crate::storage) to_compact: LogQueue,
+    pub(in crate::storage) to_mend: LogQueue,
+    pub(in crate::storage) crowd: ProducerLimit,
+    pub(in crate::storage) garbage: Garbage,
+    pub(in crate::storage) disk_watch: DiskWatch,
     /// The damaged copies in all directories of this broker, oldest first in each.
-    pub(super) set_aside: OnceLock<Vec<Arc<SetAside>>>,
+    pub(in crate::storage) set_aside: OnceLock<Vec<Arc<SetAside>>>,
     offline: CancellationToken,
     /// The first damage that no single log can be cured of.
     damage: watch::Sender<Option<String>>,
@@ -98,7 +93,7 @@ pub(crate) struct LogDir {
     stopped_cleanly: bool,
     metadata_version: u64,
     /// Last, so that the lock outlives the store.
-    pub(super) claim: LockedDirectory,
+    pub(in crate::storage) locked: LockedDirectory,
 }
 
 impl LogDir {
@@ -106,23 +101,24 @@ impl LogDir {
     pub(crate) fn open(
         env: Env,
         clock: Arc<Clock>,
-        claim: LockedDirectory,
+        locked: LockedDirectory,
         identity: DirectoryIdentity,
         settings: DirSettings,
         metrics: &Metrics,
     ) -> io::Result<Arc<Self>> {
-        let is_new = claim.identity.is_none();
+        let is_new = locked.identity.is_none();
         let options =
             StoreOptions { families: FAMILIES, create: is_new, accept_loss: settings.accept_loss };
-        let store = claim.disk.open_store(&claim.path.join("db"), options)?;
+        let store = locked.disk.open_store(&locked.path.join("db"), options)?;
         let number = |key| load_number(&*store, key);
-        let synced = Position::from_number(number(state::synced_position())?);
-        let next_replica_id = number(state::next_replica_id())?;
-        let metadata_version = number(state::metadata_version())?;
-        let stopped_cleanly = is_new || store.get(Family::State, &state::clean_stop())?.is_some();
+        let synced = Position::from_number(number(state_key::synced_position())?);
+        let next_log_id = number(state_key::next_log_id())?;
+        let metadata_version = number(state_key::metadata_version())?;
+        let stopped_cleanly =
+            is_new || store.get(Family::State, &state_key::clean_stop())?.is_some();
         let extents = Extents::open(
-            claim.disk.clone(),
-            claim.path.join("extents"),
+            locked.disk.clone(),
+            locked.path.join("extents"),
             settings.extent_bytes,
             synced,
         )?;
@@ -137,9 +133,9 @@ impl LogDir {
         }
         .run()?;
         if is_new {
-            claim.stamp(identity)?;
+            locked.stamp(identity)?;
         } else {
-            repairs.delete(Family::State, &state::clean_stop());
+            repairs.delete(Family::State, &state_key::clean_stop());
             store.write_synced(&repairs)?;
         }
         let dir = Arc::new(Self {
@@ -147,21 +143,21 @@ impl LogDir {
             clock,
             store,
             extents,
-            lanes: Default::default(),
+            queues: Default::default(),
             durability: Durability::default(),
             unsaved_marks: UnsavedMarks::default(),
             tail_cache: TailCache::new(settings.tail_cache_bytes),
             settings,
             replicas: Mutex::new(replicas),
-            meters: Meters::new(metrics, &claim.path),
-            next_replica_id: Mutex::new(next_replica_id),
+            metrics: DirMetrics::new(metrics, &locked.path),
+            next_log_id: Mutex::new(next_log_id),
             editing: Mutex::default(),
             resizing: Mutex::default(),
             reading: RwLock::default(),
-            to_trim: Queue::default(),
-            to_compact: Queue::default(),
-            to_mend: Queue::default(),
-            crowd: Crowd::default(),
+            to_trim: LogQueue::default(),
+            to_compact: LogQueue::default(),
+            to_mend: LogQueue::default(),
+            crowd: ProducerLimit::default(),
             garbage: Garbage::default(),
             disk_watch: DiskWatch::new(),
             set_aside: OnceLock::new(),
@@ -170,20 +166,20 @@ impl LogDir {
             read_reports: LogRateLimiter::default(),
             stopped_cleanly,
             metadata_version,
-            claim,
+            locked,
         });
-        dir.claim.disk.space(dir.path()).into_iter().for_each(|space| dir.note_space(space));
+        dir.locked.disk.space(dir.path()).into_iter().for_each(|space| dir.note_space(space));
         Ok(dir)
     }
 
     /// Starts the directory's background work. It ends when the directory goes offline.
     pub(crate) fn start(self: &Arc<Self>, tasks: &Tasks) {
         let dir = self.clone();
-        for Log { replica, .. } in self.logs() {
+        for Log { inner, .. } in self.logs() {
             // The last run may have ended between moving a start and deleting what lies before it.
-            let front = replica.front();
-            if front.dropped < front.marks.log_start_offset {
-                self.to_trim.push(&replica);
+            let cleanup = inner.cleanup_state();
+            if cleanup.deleted_before < cleanup.offsets.log_start_offset {
+                self.to_trim.push(&inner);
             }
         }
         tasks.spawn("a data directory's background work", async move {
@@ -202,11 +198,11 @@ impl LogDir {
     }
 
     pub(crate) fn path(&self) -> &Path {
-        &self.claim.path
+        &self.locked.path
     }
 
     pub(crate) fn claim(&self) -> &LockedDirectory {
-        &self.claim
+        &self.locked
     }
 
     pub(crate) fn tail_cache_bytes(&self) -> usize {
@@ -232,7 +228,7 @@ impl LogDir {
     pub(crate) async fn close(self: &Arc<Self>) -> Result<(), LogError> {
         let logs = self.logs();
         for log in &logs {
-            log.replica.close().await?;
+            log.inner.close().await?;
         }
         self.blocking(move |dir| {
             *dir.editing.lock() = true;
@@ -240,19 +236,19 @@ impl LogDir {
             dir.save_marks()?;
             let forget_before = dir.producer_cutoff(dir.clock.read());
             let mut write = WriteBatch::default();
-            for Log { replica, .. } in logs {
-                if replica.is_marked_unsynced.load(Ordering::Acquire) {
-                    write.delete(Family::State, &state::unsynced_mark(replica.id));
+            for Log { inner, .. } in logs {
+                if inner.is_marked_unsynced.load(Ordering::Acquire) {
+                    write.delete(Family::State, &state_key::unsynced_flag(inner.id));
                 }
-                replica.sharing.lock().close(&mut write);
-                let mut head = replica.head.lock();
-                if head.clean_at != Some(head.summary.batches)
-                    && head.summary.end <= replica.committed()
+                inner.open_usage.lock().close(&mut write);
+                let mut head = inner.head.lock();
+                if head.clean_at != Some(head.state.batches)
+                    && head.state.end <= inner.high_watermark()
                 {
-                    replica.id.put_checkpoint(&mut write, &head.checkpoint(forget_before));
+                    inner.id.put_checkpoint(&mut write, &head.checkpoint(forget_before));
                 }
             }
-            write.put(Family::State, &state::clean_stop(), &[]);
+            write.put(Family::State, &state_key::clean_stop(), &[]);
             dir.store.write(&write)?;
             dir.store.flush()
         })
@@ -260,7 +256,7 @@ impl LogDir {
     }
 
     /// Runs `action` on a thread that may block. A failure takes the directory offline.
-    pub(super) async fn blocking<T: Send + 'static>(
+    pub(in crate::storage) async fn blocking<T: Send + 'static>(
         self: &Arc<Self>,
         action: impl FnOnce(&Self) -> io::Result<T> + Send + 'static,
     ) -> Result<T, LogError> {
@@ -287,20 +283,24 @@ impl LogDir {
         self.damage.send_modify(|first| _ = first.get_or_insert(cause));
     }
 
-    pub(super) fn go_offline(&self, error: &io::Error) {
+    pub(in crate::storage) fn go_offline(&self, error: &io::Error) {
         self.store.damage().into_iter().for_each(|cause| self.note_damage(cause));
         let replicas = self.replicas.lock();
         if !self.offline.is_cancelled() {
             let dir = self.path().display();
             tracing::error!(%dir, %error, "the data directory is offline; repair or free the disk, then restart");
-            self.meters.online.set(0);
+            self.metrics.online.set(0);
             self.offline.cancel();
-            replicas.values().for_each(|replica| replica.halt(LogError::Offline));
+            replicas.values().for_each(|inner| inner.halt(LogError::Offline));
         }
     }
 
-    pub(super) fn report_unreadable(&self, partition: Option<PartitionId>, error: &io::Error) {
-        self.meters.read_errors.increment(1);
+    pub(in crate::storage) fn report_unreadable(
+        &self,
+        partition: Option<PartitionId>,
+        error: &io::Error,
+    ) {
+        self.metrics.read_errors.increment(1);
         self.store.damage().into_iter().for_each(|cause| self.note_damage(cause));
         if self.read_reports.is_due() {
             let partition = partition.map(tracing::field::display);
@@ -309,7 +309,7 @@ impl LogDir {
     }
 
     /// A producer that has not written since this time has expired.
-    pub(super) fn producer_cutoff(&self, now: Time) -> Timestamp {
+    pub(in crate::storage) fn producer_cutoff(&self, now: Time) -> Timestamp {
         now.cutoff(self.settings.producer_expiry)
     }
 }

@@ -4,41 +4,13 @@
 //! batches that are stored, and synced where their append asked for that. This module knows
 //! nothing of brokers or topics, and its callers know nothing of extents.
 
-mod alarm;
 mod arrivals;
 mod bodies;
 mod catalog;
-mod chores;
-mod commit;
-mod compact;
-mod crowd;
 mod dir;
-mod durability;
-mod extents;
-mod format;
-mod front;
-mod identity;
-mod lane;
-mod mend;
-mod meters;
-mod producers;
 mod read;
-mod reclaim;
 mod recover;
-mod relocate;
-mod replica;
-pub(crate) mod salvage;
-mod shares;
-mod snapshot;
-mod space;
-mod summary;
-mod tail;
-#[cfg(test)]
-mod tests;
 mod transactions;
-mod trim;
-mod truncate;
-mod writer;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -51,29 +23,17 @@ use crate::base::env::Rule;
 use crate::base::types::{LeaderEpoch, Offset, PartitionId, Timestamp};
 use crate::protocol::batch::{Batch, Header};
 use crate::protocol::wire::Lease;
-pub(crate) use arrivals::Arrivals;
-pub(crate) use chores::MaintenanceConfig;
-pub(crate) use commit::LogOffsets;
-pub(crate) use dir::LogDir;
-pub(crate) use format::FAMILIES;
-pub(crate) use front::CleanupOffsets;
-pub(crate) use identity::{DirectoryIdentity, LockedDirectory};
-pub(crate) use mend::RepairBatches;
-pub(crate) use producers::{
-    AppendOrigin, DecisionPosition, ProducerDescription, SequenceError, VerificationGuard,
-};
+use crate::storage::state::{AppendOrigin, Head, LogInner, LogOffsets, SequenceError};
+use crate::storage::write::Append;
+pub(crate) use arrivals::{Age, Arrivals};
+pub(crate) use dir::{DirSettings, LogDir};
 pub(crate) use read::{Chunk, ReadLimit, SendFile, TimestampAndOffset};
-pub(crate) use relocate::LogDirMove;
-use replica::{Head, Replica};
-pub(crate) use salvage::{Corruption, Findings, Salvage};
-pub(crate) use snapshot::snapshot;
-pub(crate) use transactions::AbortedTxn;
-use writer::Append;
+pub(crate) use transactions::{AbortedTxn, UnreplicatedTxns};
 
 #[derive(Clone)]
 pub(crate) struct Log {
-    dir: Arc<LogDir>,
-    replica: Arc<Replica>,
+    pub(super) dir: Arc<LogDir>,
+    pub(super) inner: Arc<LogInner>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -110,7 +70,7 @@ pub(crate) struct Appended {
 
 impl Log {
     pub(crate) fn partition(&self) -> PartitionId {
-        self.replica.partition
+        self.inner.partition
     }
 
     /// Gives `batch` the next offsets and queues it. Await [`Self::await_stored`] before telling
@@ -128,18 +88,18 @@ impl Log {
         let now = self.dir.clock.read();
         let forget_before = self.dir.producer_cutoff(now);
 
-        let mut head = self.replica.head_in(epoch)?;
-        let (producers, marker) = (&head.summary.producers, batch.marker());
+        let mut head = self.inner.head_in(epoch)?;
+        let (producers, marker) = (&head.state.producers, batch.marker());
         if let Some(first_copy) = producers.check(&batch.header, marker, origin, forget_before)? {
             return Ok(first_copy);
         }
-        let (base, max_timestamp) = (head.summary.end, batch.header.max_timestamp());
+        let (base, max_timestamp) = (head.state.end, batch.header.max_timestamp());
         batch.header.place(base, epoch);
         self.queue(&mut head, batch, now.stamp, now, policy, lease);
-        if let (Some(marker), AppendOrigin::Marker(Some(serial))) = (marker, origin) {
-            head.summary.producers.note_serial(marker.producer.id, serial);
+        if let (Some(marker), AppendOrigin::Marker(Some(decision))) = (marker, origin) {
+            head.state.producers.note_decision(marker.producer.id, decision);
         }
-        Ok(Appended { base, end: head.summary.end, max_timestamp, is_repeat: false })
+        Ok(Appended { base, end: head.state.end, max_timestamp, is_repeat: false })
     }
 
     /// Queues batches from another replica's log as they are, and returns where they end. Those
@@ -156,10 +116,10 @@ impl Log {
             return Err(LogError::BadCopy);
         }
         let now = self.dir.clock.read();
-        let mut head = self.replica.head_in(epoch)?;
+        let mut head = self.inner.head_in(epoch)?;
         for batch in batches {
             // Compaction leaves gaps, and a log may start inside a batch.
-            let (end, start) = (head.summary.end, self.log_start_offset());
+            let (end, start) = (head.state.end, self.log_start_offset());
             if (batch.header.base_offset() < end && end > start)
                 || batch.header.last_offset() < end.max(batch.header.base_offset())
             {
@@ -169,9 +129,9 @@ impl Log {
             self.queue(&mut head, batch, arrival.min(now.stamp), now, policy, None);
         }
         if !Rule::ReplicateProducerState.holds() {
-            head.summary.producers = Default::default();
+            head.state.producers = Default::default();
         }
-        Ok(head.summary.end)
+        Ok(head.state.end)
     }
 
     /// This runs under the head's lock, so that the writer sees a log's batches in offset order.
@@ -184,25 +144,25 @@ impl Log {
         policy: SyncPolicy,
         lease: Option<Arc<Lease>>,
     ) {
-        let (follows, producers) = (head.summary.end, head.summary.producers.len());
-        let aborted = head.summary.apply(&batch.header, batch.marker(), appended_at);
-        if head.summary.producers.len() > producers {
+        let (follows, producers) = (head.state.end, head.state.producers.len());
+        let aborted = head.state.apply(&batch.header, batch.marker(), appended_at);
+        if head.state.producers.len() > producers {
             self.dir.note_new_producer();
         }
         if batch.header.is_control() {
             // Readers do this too, but a log may have none.
-            head.summary.closing.first_at(self.replica.committed());
+            head.state.unreplicated_txns.first_at(self.inner.high_watermark());
         }
         let follows_unsynced = head.has_unsynced_records();
         let sync = head.count_unsynced(batch.header.offset_count() as u64, policy.after_records);
         self.dir.submit(Append {
-            replica: self.replica.clone(),
+            inner: self.inner.clone(),
             batch,
             appended_at,
             sync: sync && Rule::CountSyncedOnly.holds(),
             sync_within: policy.within,
-            reach: head.summary.reach(),
-            index_time: head.summary.is_time_index_point(),
+            log_end: head.state.log_end(),
+            index_time: head.state.is_time_index_point(),
             aborted,
             checkpoint: head.checkpoint_if_due(self.dir.producer_cutoff(now)),
             lease,
@@ -214,12 +174,12 @@ impl Log {
     }
 
     pub(crate) fn knows_sender_of(&self, header: &Header) -> bool {
-        self.replica.head.lock().summary.producers.knows_sender_of(header)
+        self.inner.head.lock().state.producers.knows_sender_of(header)
     }
 
     /// Whether the log took unsynced writes and has not been closed cleanly since.
     pub(crate) fn is_marked_unsynced(&self) -> bool {
-        self.replica.is_marked_unsynced.load(Ordering::Acquire)
+        self.inner.is_marked_unsynced.load(Ordering::Acquire)
     }
 
     pub(crate) fn dir(&self) -> &Arc<LogDir> {
@@ -232,44 +192,44 @@ impl Log {
 
     /// Greater in the later of a partition's logs. `None` for a copy that is still being made.
     pub(crate) fn generation(&self) -> Option<u64> {
-        *self.replica.generation.lock()
+        *self.inner.generation.lock()
     }
 
     pub(crate) fn log_start_offset(&self) -> Offset {
-        self.replica.stored.borrow().cleanup.log_start_offset
+        self.inner.stored.borrow().cleanup.log_start_offset
     }
 
     /// The offset that the next append will get.
     pub(crate) fn log_end_offset(&self) -> Offset {
-        self.replica.head.lock().summary.end
+        self.inner.head.lock().state.end
     }
 
     pub(crate) fn offsets(&self) -> LogOffsets {
-        *self.replica.stored.borrow()
+        *self.inner.stored.borrow()
     }
 
     pub(crate) fn watch_offsets(&self) -> watch::Receiver<LogOffsets> {
-        self.replica.stored.subscribe()
+        self.inner.stored.subscribe()
     }
 
     pub(crate) async fn await_stored(&self, end: Offset) -> Result<(), LogError> {
-        self.replica.await_stored(end).await
+        self.inner.await_stored(end).await
     }
 
     /// The offset that the next append will get, and the epoch of the record before it.
     pub(crate) fn end_and_epoch(&self) -> (Offset, Option<LeaderEpoch>) {
-        let summary = &self.replica.head.lock().summary;
-        (summary.end, summary.last_epoch())
+        let state = &self.inner.head.lock().state;
+        (state.end, state.last_epoch())
     }
 
     /// The leader epoch in which the record at `offset` was written.
     pub(crate) fn epoch_at(&self, offset: Offset) -> Option<LeaderEpoch> {
-        self.replica.head.lock().summary.epoch_at(offset)
+        self.inner.head.lock().state.epoch_at(offset)
     }
 
     /// The greatest epoch with records that is not above `epoch`, and where the records of later
     /// epochs begin (KIP-101).
     pub(crate) fn end_of_epoch(&self, epoch: LeaderEpoch) -> (Option<LeaderEpoch>, Offset) {
-        self.replica.head.lock().summary.end_of_epoch(epoch)
+        self.inner.head.lock().state.end_of_epoch(epoch)
     }
 }

@@ -6,11 +6,11 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use super::format::{self, Entry, Keys};
 use super::{Log, LogError};
 use crate::base::types::{LeaderEpoch, Offset, Timestamp};
 use crate::protocol::batch::{Batch, HEADER_BYTES, Header};
 use crate::protocol::wire::FileRegion;
+use crate::storage::index::{Entry, Keys, parse_number};
 use crate::storage::store::{Family, damaged};
 
 /// A search for the first record gives up after this many batches without one, and takes the next.
@@ -57,7 +57,7 @@ pub(crate) struct Chunk {
 
 impl Chunk {
     /// Makes room for the next batch, if the limit allows it.
-    pub(super) fn admit(&mut self, header: &Header, limit: ReadLimit) -> bool {
+    pub(in crate::storage) fn admit(&mut self, header: &Header, limit: ReadLimit) -> bool {
         if header.last_offset() >= limit.end {
             return false;
         }
@@ -88,12 +88,12 @@ impl Log {
         if limit.bytes < HEADER_BYTES && limit.first_batch_bytes == 0 {
             return Ok(Chunk { is_full: true, ..Chunk::default() });
         }
-        if let Some(chunk) = self.replica.tail.read(from, limit) {
-            self.dir.meters.cache_read_bytes.increment(chunk.bytes as u64);
+        if let Some(chunk) = self.inner.tail.read(from, limit) {
+            self.dir.metrics.cache_read_bytes.increment(chunk.bytes as u64);
             return Ok(chunk);
         }
         let chunk = self.on_disk(move |log| log.read_stored(from, limit)).await?;
-        self.dir.meters.disk_read_bytes.increment(chunk.bytes as u64);
+        self.dir.metrics.disk_read_bytes.increment(chunk.bytes as u64);
         Ok(chunk)
     }
 
@@ -157,7 +157,7 @@ impl Log {
         Ok(found)
     }
 
-    pub(super) async fn on_disk<T: Send + 'static>(
+    pub(in crate::storage) async fn on_disk<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Log) -> io::Result<T> + Send + 'static,
     ) -> Result<T, LogError> {
@@ -173,20 +173,24 @@ impl Log {
         })
     }
 
-    pub(super) fn scan(
+    pub(in crate::storage) fn scan(
         &self,
         offsets: Range<Offset>,
         visit: impl FnMut(Entry<&[u8]>) -> bool,
     ) -> io::Result<()> {
-        self.replica.id.scan(&*self.dir.store, offsets, visit)
+        self.inner.id.scan(&*self.dir.store, offsets, visit)
     }
 
-    pub(super) fn read_stored(&self, from: Offset, limit: ReadLimit) -> io::Result<Chunk> {
+    pub(in crate::storage) fn read_stored(
+        &self,
+        from: Offset,
+        limit: ReadLimit,
+    ) -> io::Result<Chunk> {
         Ok(self.read_entries(from, limit)?.1)
     }
 
     /// The chunk, and the entry of each of its batches.
-    pub(super) fn read_entries(
+    pub(in crate::storage) fn read_entries(
         &self,
         from: Offset,
         limit: ReadLimit,
@@ -218,10 +222,10 @@ impl Log {
         end: Offset,
     ) -> io::Result<Option<TimestampAndOffset>> {
         // An index entry says that no record before its offset is later than its time.
-        let id = self.replica.id;
+        let id = self.inner.id;
         let earlier =
             self.dir.store.last(Family::Time, Keys(id.keys().0, id.time_key(target)).range())?;
-        let indexed = earlier.map_or(Ok(0), |value| format::number(&value))?;
+        let indexed = earlier.map_or(Ok(0), |value| parse_number(&value))?;
         let mut from = self.log_start_offset().max(Offset(indexed as i64));
         loop {
             let mut holder = None;

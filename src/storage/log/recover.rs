@@ -8,75 +8,77 @@ use std::io;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use super::catalog::erase;
-use super::extents::Extents;
-use super::format::{self, Body, Entry, Listing, Position, ReplicaId, state};
-use super::front::Front;
-use super::replica::Replica;
-use super::summary::Summary;
-use super::truncate::delete_after;
+use super::catalog::delete_log;
 use crate::base::types::Offset;
+use crate::storage::extent::Extents;
+use crate::storage::index::{Body, CatalogEntry, Entry, LogId, Position, key_suffix, state_key};
+use crate::storage::maintenance::delete_after;
+use crate::storage::state::{CleanupState, LogInner, LogState};
 use crate::storage::store::{Family, Store, WriteBatch, damaged};
 
-pub(super) struct Recovery<'a> {
-    pub(super) store: &'a (dyn Store + 'static),
-    pub(super) extents: &'a Extents,
+pub(crate) struct Recovery<'a> {
+    pub(crate) store: &'a (dyn Store + 'static),
+    pub(crate) extents: &'a Extents,
     /// Bodies before this position are known to be on disk.
-    pub(super) synced: Position,
-    pub(super) accept_loss: bool,
+    pub(crate) synced: Position,
+    pub(crate) accept_loss: bool,
     /// The cuts. They must be durable before anything is appended.
     pub(super) repairs: &'a mut WriteBatch,
 }
 
 impl Recovery<'_> {
-    pub(super) fn run(mut self) -> io::Result<BTreeMap<ReplicaId, Arc<Replica>>> {
+    pub(crate) fn run(mut self) -> io::Result<BTreeMap<LogId, Arc<LogInner>>> {
         let mut replicas = BTreeMap::new();
-        self.store.try_scan(Family::State, state::replicas().range(), |key, value| {
-            let id = ReplicaId(format::key_suffix(key)?);
-            match Listing::parse(value)? {
-                Listing { generation: None, .. } => erase(self.repairs, id, Some(Offset(0))),
-                listing => drop(replicas.insert(id, Arc::new(self.recover(id, listing)?))),
+        self.store.try_scan(Family::State, state_key::catalog().range(), |key, value| {
+            let id = LogId(key_suffix(key)?);
+            match CatalogEntry::parse(value)? {
+                CatalogEntry { generation: None, .. } => {
+                    delete_log(self.repairs, id, Some(Offset(0)))
+                }
+                catalog_entry => {
+                    drop(replicas.insert(id, Arc::new(self.recover(id, catalog_entry)?)))
+                }
             }
             Ok(ControlFlow::Continue(()))
         })?;
         Ok(replicas)
     }
 
-    fn recover(&mut self, id: ReplicaId, listing: Listing) -> io::Result<Replica> {
-        let (partition, front) = (listing.partition, Front::load(self.store, id)?);
-        let mut summary = Summary::load(self.store, id)?;
-        let checkpointed = summary.batches;
-        let mark = id.load_commit_mark(self.store)?.max(summary.end);
+    fn recover(&mut self, id: LogId, catalog_entry: CatalogEntry) -> io::Result<LogInner> {
+        let (partition, cleanup) = (catalog_entry.partition, CleanupState::load(self.store, id)?);
+        let mut state = LogState::load(self.store, id)?;
+        let checkpointed = state.batches;
+        let mark = id.load_high_watermark(self.store)?.max(state.end);
 
         let mut is_torn = false;
-        self.store.try_scan(Family::Log, id.keys_from(summary.end).range(), |_, value| {
+        self.store.try_scan(Family::Log, id.keys_from(state.end).range(), |_, value| {
             let entry = Entry::parse(value)?;
             // An older WAL file can lose its unsynced tail while a newer one survives.
-            let has_gap = entry.follows != summary.end;
+            let has_gap = entry.follows != state.end;
             if has_gap && !entry.follows_unsynced && !self.accept_loss {
-                return Err(damaged(format!("partition {partition} lacks offset {}", summary.end)));
+                return Err(damaged(format!("partition {partition} lacks offset {}", state.end)));
             }
             is_torn = has_gap || !self.has_its_body(&entry)?;
             if is_torn {
                 return Ok(ControlFlow::Break(()));
             }
-            summary.apply(&entry.header, entry.marker(), entry.appended_at);
+            state.apply(&entry.header, entry.marker(), entry.appended_at);
             Ok(ControlFlow::Continue(()))
         })?;
 
         if is_torn {
-            tracing::warn!(%partition, end = summary.end.0, "unsynced records did not survive; the log is cut");
-            delete_after(self.repairs, id, &summary);
+            tracing::warn!(%partition, end = state.end.0, "unsynced records did not survive; the log is cut");
+            delete_after(self.repairs, id, &state);
         }
-        let committed = mark.min(summary.end);
-        if committed < mark {
-            id.put_commit_mark(self.repairs, committed);
+        let high_watermark = mark.min(state.end);
+        if high_watermark < mark {
+            id.put_high_watermark(self.repairs, high_watermark);
         }
-        let replayed = summary.batches - checkpointed;
-        let mut replica = Replica::new(id, listing, summary, front, replayed, committed);
-        *replica.is_marked_unsynced.get_mut() =
-            self.store.get(Family::State, &state::unsynced_mark(id))?.is_some();
-        Ok(replica)
+        let replayed = state.batches - checkpointed;
+        let mut inner = LogInner::new(id, catalog_entry, state, cleanup, replayed, high_watermark);
+        *inner.is_marked_unsynced.get_mut() =
+            self.store.get(Family::State, &state_key::unsynced_flag(id))?.is_some();
+        Ok(inner)
     }
 
     fn has_its_body(&self, entry: &Entry<&[u8]>) -> io::Result<bool> {

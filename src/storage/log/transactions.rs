@@ -9,23 +9,24 @@ use std::ops::{ControlFlow, Range};
 
 use bytes::Buf;
 
-use super::format::{ReplicaId, key_suffix};
-use super::{Log, LogError, ProducerDescription, SequenceError, VerificationGuard};
+use super::{Log, LogError};
 use crate::base::types::{Offset, Producer, ProducerId};
 use crate::protocol::batch::{Batch, Header};
+use crate::storage::index::{LogId, key_suffix};
+use crate::storage::state::{ProducerDescription, SequenceError, VerificationGuard};
 use crate::storage::store::{Family, WriteBatch, damaged};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct AbortedTxn {
     pub(crate) producer: ProducerId,
     pub(crate) first: Offset,
-    pub(super) marker: Offset,
+    pub(in crate::storage) marker: Offset,
     /// Every transaction that began before this offset had ended by `marker`.
-    pub(super) stable: Offset,
+    pub(in crate::storage) stable: Offset,
 }
 
 impl AbortedTxn {
-    pub(super) fn put(&self, write: &mut WriteBatch, id: ReplicaId) {
+    pub(in crate::storage) fn put(&self, write: &mut WriteBatch, id: LogId) {
         let numbers = [self.producer.0, self.first.0, self.stable.0].map(i64::to_be_bytes);
         write.put(Family::Txn, &id.entry_key(self.marker), &[numbers.as_flattened()]);
     }
@@ -38,10 +39,10 @@ impl AbortedTxn {
 }
 
 /// Aborted transactions, by producer and marker, each with its first offset.
-pub(super) struct Aborts(BTreeMap<(ProducerId, Offset), Offset>);
+pub(crate) struct AbortedTxns(BTreeMap<(ProducerId, Offset), Offset>);
 
-impl Aborts {
-    pub(super) fn cover(&self, header: &Header) -> bool {
+impl AbortedTxns {
+    pub(crate) fn cover(&self, header: &Header) -> bool {
         let Some(sender) = header.producer().filter(|_| header.is_transactional()) else {
             return false;
         };
@@ -53,18 +54,18 @@ impl Aborts {
 
 /// The transactions that have ended, though a truncation could still take their marker away.
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct Closing(VecDeque<Range<Offset>>);
+pub(crate) struct UnreplicatedTxns(VecDeque<Range<Offset>>);
 
-impl Closing {
-    pub(super) fn push(&mut self, first: Offset, marker: Offset) {
+impl UnreplicatedTxns {
+    pub(crate) fn push(&mut self, first: Offset, marker: Offset) {
         // One that began later and ended sooner can never be the first.
         while self.0.pop_back_if(|earlier| earlier.start > first).is_some() {}
         self.0.push_back(first..marker);
     }
 
     /// Forgets those whose marker is committed, and returns where the first of the rest begins.
-    pub(super) fn first_at(&mut self, committed: Offset) -> Option<Offset> {
-        while self.0.pop_front_if(|span| span.end < committed).is_some() {}
+    pub(crate) fn first_at(&mut self, high_watermark: Offset) -> Option<Offset> {
+        while self.0.pop_front_if(|span| span.end < high_watermark).is_some() {}
         self.0.front().map(|span| span.start)
     }
 }
@@ -72,10 +73,10 @@ impl Closing {
 impl Log {
     /// The last stable offset: every transaction with a record before it has a committed marker.
     pub(crate) fn last_stable(&self) -> Offset {
-        let summary = &mut self.replica.head.lock().summary;
+        let state = &mut self.inner.head.lock().state;
         let stored = self.offsets();
         let firsts =
-            [summary.producers.first_open(), summary.closing.first_at(stored.high_watermark)];
+            [state.producers.first_open(), state.unreplicated_txns.first_at(stored.high_watermark)];
         let first = firsts.into_iter().flatten().fold(stored.high_watermark, Offset::min);
         first.max(stored.cleanup.log_start_offset)
     }
@@ -91,24 +92,24 @@ impl Log {
         self.on_disk(|log| log.find_aborted(offsets)).await
     }
 
-    pub(super) fn has_abort_from(&self, offset: Offset) -> bool {
-        self.replica.head.lock().summary.last_abort >= Some(offset)
+    pub(in crate::storage) fn has_abort_from(&self, offset: Offset) -> bool {
+        self.inner.head.lock().state.last_abort >= Some(offset)
     }
 
     /// The aborted transactions that a run of batches may belong to.
-    pub(super) fn aborts_among<'a>(
+    pub(in crate::storage) fn aborts_among<'a>(
         &self,
         batches: impl Iterator<Item = &'a Batch>,
-    ) -> io::Result<Aborts> {
+    ) -> io::Result<AbortedTxns> {
         let mut offsets =
             batches.filter(|it| it.header.is_transactional()).map(|it| it.header.last_offset());
-        let Some(first) = offsets.next() else { return Ok(Aborts(BTreeMap::new())) };
+        let Some(first) = offsets.next() else { return Ok(AbortedTxns(BTreeMap::new())) };
         let found = self.find_aborted(first..offsets.last().unwrap_or(first).next())?;
-        Ok(Aborts(found.iter().map(|it| ((it.producer, it.marker), it.first)).collect()))
+        Ok(AbortedTxns(found.iter().map(|it| ((it.producer, it.marker), it.first)).collect()))
     }
 
     fn find_aborted(&self, offsets: Range<Offset>) -> io::Result<Vec<AbortedTxn>> {
-        let (id, mut found) = (self.replica.id, Vec::new());
+        let (id, mut found) = (self.inner.id, Vec::new());
         self.dir.store.try_scan(
             Family::Txn,
             id.keys_from(offsets.start).range(),
@@ -123,25 +124,25 @@ impl Log {
     }
 
     pub(crate) fn is_open(&self, producer: Producer) -> bool {
-        self.replica.head.lock().summary.producers.is_open(producer)
+        self.inner.head.lock().state.producers.is_open(producer)
     }
 
     /// That of the producer's last marker.
     pub(crate) fn coordinator_epoch(&self, producer: ProducerId) -> Option<i32> {
-        self.replica.head.lock().summary.producers.coordinator_epoch(producer)
+        self.inner.head.lock().state.producers.coordinator_epoch(producer)
     }
 
     /// Whether an append to the transaction of `producer` would be taken now.
     pub(crate) fn check_writer(
         &self,
         producer: Producer,
-        clearance: VerificationGuard,
+        guard: VerificationGuard,
     ) -> Result<(), SequenceError> {
-        self.replica.head.lock().summary.producers.check_writer(producer, clearance)
+        self.inner.head.lock().state.producers.check_writer(producer, guard)
     }
 
     pub(crate) fn producers(&self) -> Vec<ProducerDescription> {
         let forget_before = self.dir.producer_cutoff(self.dir.clock.read());
-        self.replica.head.lock().summary.producers.describe(forget_before)
+        self.inner.head.lock().state.producers.describe(forget_before)
     }
 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::rocks::Rocks;
-use super::tails::Tails;
+use super::torn_tails::TornTails;
 use super::{Disk, Family, File, Store, StoreOptions, is_damage};
 
 pub(crate) struct LocalDisk;
@@ -18,7 +18,7 @@ pub(crate) struct LocalDisk;
 impl LocalDisk {
     /// Opens a store without changing it, and fails unless all of it is sound.
     pub(crate) fn inspect(dir: &Path, families: &'static [Family]) -> io::Result<Arc<dyn Store>> {
-        let store = Tails::find(dir)?.try_without(dir, families)?;
+        let store = TornTails::find(dir)?.try_without(dir, families)?;
         store.verify()?;
         Ok(Arc::new(store))
     }
@@ -119,18 +119,18 @@ impl Disk for LocalDisk {
     }
 
     fn write_whole(&self, path: &Path, content: &[u8]) -> io::Result<()> {
-        let delta = path.with_extension("tmp");
-        let mut file = fs::File::create(&delta)?;
+        let temporary = path.with_extension("tmp");
+        let mut file = fs::File::create(&temporary)?;
         file.write_all(content)?;
         file.sync_all()?;
-        self.rename(&delta, path)
+        self.rename(&temporary, path)
     }
 }
 
 /// Fails, and changes nothing, if the store has lost synced bytes. The trial is due even without a
 /// torn tail: an open for writing deletes every file that a damaged manifest no longer names.
 fn cut_torn_tails(dir: &Path, options: StoreOptions) -> io::Result<()> {
-    let tails = Tails::find(dir)?;
+    let tails = TornTails::find(dir)?;
     // A store that is still being created may lack its families, and then cannot be tried.
     if !options.create {
         tails.try_without(dir, options.families)?;

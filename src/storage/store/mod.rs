@@ -1,20 +1,19 @@
 //! Disks: an ordered key-value store, and append-only files for bulk bytes.
 //!
-//! Every call here may block. The traits know nothing of Kafka; `contract.rs` holds the real disk
+//! Every call here may block. The traits know nothing of Kafka; `tests.rs` holds the real disk
 //! and the fake one to the same behaviour.
 
-#[cfg(test)]
-mod contract;
 mod files;
 #[cfg(test)]
 pub(crate) mod memory;
 mod page_cache;
 mod rocks;
 mod scratch;
-mod tails;
+mod synced_sequence;
+#[cfg(test)]
+mod tests;
+mod torn_tails;
 mod wal;
-mod witness;
-mod wreck;
 
 use std::any::Any;
 use std::io::{self, IoSlice};
@@ -26,7 +25,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 pub(crate) use files::LocalDisk;
-pub(crate) use wreck::Wreck;
+pub(super) use rocks::Rocks;
+pub(super) use scratch::{Scratch, is_table};
 
 pub(crate) trait Disk: Send + Sync {
     /// Creates a directory if need be, and keeps other processes out until the result is dropped.

@@ -15,7 +15,7 @@ use rocksdb::{
 };
 
 use super::scratch::Scratch;
-use super::witness::Witness;
+use super::synced_sequence::SyncedSequence;
 use super::{Action, Family, Store, StoreOptions, StoreStats, Visitor, WriteBatch, is_damage};
 
 const MEMTABLE_BYTES: usize = 8 << 20;
@@ -27,11 +27,11 @@ pub(super) const MAX_WAL_BYTES: u64 = 48 << 20;
 const RANGE_DELETES_PER_FLUSH: usize = 1000;
 const MAX_OPEN_FILES: i32 = 512;
 
-pub(super) struct Rocks {
+pub(crate) struct Rocks {
     db: DB,
     families: &'static [Family],
     range_deletes: AtomicUsize,
-    witness: Option<Witness>,
+    synced_sequence: Option<SyncedSequence>,
     damage: OnceLock<String>,
     /// Where the store lies, if it is a copy. Last, so that it goes after `db`.
     _scratch: Option<Scratch>,
@@ -52,7 +52,7 @@ fn options() -> Options {
     let mut options = Options::default();
     options.set_max_total_wal_size(MAX_WAL_BYTES);
     // RocksDB's default would drop everything after a damaged record without a word. This mode
-    // forgives only a last record that is cut short, and `Tails` cuts off any other torn tail.
+    // forgives only a last record that is cut short, and `TornTails` cuts off any other torn tail.
     options.set_wal_recovery_mode(DBRecoveryMode::TolerateCorruptedTailRecords);
     // The witness vouches for the newest log, and this for the older ones.
     options.set_track_and_verify_wals_in_manifest(true);
@@ -87,7 +87,7 @@ fn describe(families: &[Family], options: &Options) -> Vec<ColumnFamilyDescripto
 }
 
 impl Rocks {
-    pub(super) fn open(dir: &Path, store: StoreOptions) -> io::Result<Self> {
+    pub(crate) fn open(dir: &Path, store: StoreOptions) -> io::Result<Self> {
         let StoreOptions { families, create, accept_loss } = store;
         let mut options =
             if accept_loss { forgiving(DBRecoveryMode::PointInTime) } else { options() };
@@ -97,9 +97,9 @@ impl Rocks {
         let mut rocks = Self::new(db, families)?;
         let held = rocks.last_sequence();
         if !accept_loss {
-            Witness::check(dir, held, 0)?;
+            SyncedSequence::check(dir, held, 0)?;
         }
-        rocks.witness = Some(Witness::start(dir, held)?);
+        rocks.synced_sequence = Some(SyncedSequence::start(dir, held)?);
         Ok(rocks)
     }
 
@@ -120,7 +120,7 @@ impl Rocks {
     }
 
     /// For a scratch copy of a damaged store. It passes over bad records in the write-ahead logs.
-    pub(super) fn open_leniently(dir: &Path, families: &'static [Family]) -> io::Result<Self> {
+    pub(crate) fn open_leniently(dir: &Path, families: &'static [Family]) -> io::Result<Self> {
         let mut options = forgiving(DBRecoveryMode::SkipAnyCorruptedRecord);
         options.create_missing_column_families(true);
         options.set_disable_auto_compactions(true);
@@ -128,7 +128,7 @@ impl Rocks {
     }
 
     /// For a scratch copy too. It drops the manifest, and every table that has any damage.
-    pub(super) fn prune(dir: &Path) -> io::Result<()> {
+    pub(crate) fn prune(dir: &Path) -> io::Result<()> {
         DB::repair(&forgiving(DBRecoveryMode::SkipAnyCorruptedRecord), dir).map_err(to_io)
     }
 
@@ -137,7 +137,7 @@ impl Rocks {
             db: db.map_err(to_io)?,
             families,
             range_deletes: AtomicUsize::new(0),
-            witness: None,
+            synced_sequence: None,
             damage: OnceLock::new(),
             _scratch: None,
         })
@@ -211,8 +211,8 @@ impl Store for Rocks {
             batch.bytes.len() + 10 * batch.changes.len() + 22,
         );
         // This comes first, which is where `wal::greatest_synced` looks for it.
-        if let Some(witness) = &self.witness {
-            native.put_log_data(witness.synced().to_be_bytes());
+        if let Some(synced_sequence) = &self.synced_sequence {
+            native.put_log_data(synced_sequence.synced().to_be_bytes());
         }
         let mut handles = [const { None }; Family::COUNT];
         let mut range_deletes = 0;
@@ -234,7 +234,7 @@ impl Store for Rocks {
     fn sync(&self) -> io::Result<()> {
         let written = self.last_sequence();
         self.noted(self.db.flush_wal(true))?;
-        self.witness.iter().try_for_each(|witness| witness.note(written))
+        self.synced_sequence.iter().try_for_each(|synced_sequence| synced_sequence.note(written))
     }
 
     fn flush(&self) -> io::Result<()> {

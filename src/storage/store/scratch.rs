@@ -4,22 +4,22 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 /// A directory beside a store, which is removed when this is dropped.
-pub(super) struct Scratch(PathBuf);
+pub(crate) struct Scratch(PathBuf);
 
 impl Scratch {
     /// Removes what a killed process may have left there.
-    pub(super) fn beside(store: &Path) -> Self {
+    pub(crate) fn beside(store: &Path) -> Self {
         let scratch = Self(store.with_extension("scratch"));
         scratch.clear();
         scratch
     }
 
-    pub(super) fn path(&self, name: &str) -> PathBuf {
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.0.join(name)
     }
 
     /// Returns where the copy is. Tables never change, so it shares them with `store`.
-    pub(super) fn copy(&self, store: &Path, name: &str) -> io::Result<PathBuf> {
+    pub(crate) fn copy(&self, store: &Path, name: &str) -> io::Result<PathBuf> {
         let to = self.path(name);
         fs::create_dir_all(&to)?;
         for entry in fs::read_dir(store)? {
@@ -45,6 +45,6 @@ impl Drop for Scratch {
     }
 }
 
-pub(super) fn is_table(file: &Path) -> bool {
+pub(crate) fn is_table(file: &Path) -> bool {
     file.extension().is_some_and(|extension| extension == "sst")
 }

@@ -1,0 +1,25 @@
+//! Copies a broker's directories as of one moment, without copying their bulk.
+//!
+//! Invariant: the copies hold what a crash at that moment would have left, in all directories alike.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::storage::log::LogDir;
+
+/// Fills each new directory from its original, on the same file system. This blocks, and holds up
+/// commits for as long as RocksDB takes to flush.
+pub(super) fn snapshot(pairs: &[(Arc<LogDir>, PathBuf)]) -> io::Result<()> {
+    for (dir, copy) in pairs {
+        dir.check_online().map_err(io::Error::other)?;
+        dir.locked.stamp_copy(copy)?;
+        dir.attempt(|| dir.store.flush())?;
+    }
+    // No extent goes while these are held.
+    let _no_chores: Vec<_> = pairs.iter().map(|(dir, _)| dir.editing.lock()).collect();
+    let no_commits: Vec<_> = pairs.iter().map(|(dir, _)| dir.durability.hold_commits()).collect();
+    pairs.iter().try_for_each(|(dir, copy)| dir.store.copy_to(&copy.join("db")))?;
+    drop(no_commits);
+    pairs.iter().try_for_each(|(dir, copy)| dir.extents.link_into(&copy.join("extents")))
+}

@@ -1,0 +1,311 @@
+//! Compaction: of the records with one key, only the last stays, at its own offset.
+//!
+//! A round notes the last offset of each key in the new records, until its map is full. It then
+//! goes through the log from the start, and drops what the map shows to be superseded. A tombstone
+//! goes in a later round than the records that it deletes.
+//!
+//! A round also settles the transactions that it passes: aborted records go, and committed ones
+//! become plain records. Their marker is then of no use here, and goes as a tombstone does.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use super::{CleanupTarget, EDIT_BYTES};
+use crate::base::env::Rule;
+use crate::base::types::Offset;
+use crate::config::Compaction;
+use crate::protocol::batch::{Batch, Record, TransactionResult};
+use crate::storage::index::{Body, Entry};
+use crate::storage::log::{Age, Chunk, Log, LogError, ReadLimit};
+use crate::storage::store::{Family, WriteBatch, damaged};
+
+/// What a key costs in the map, with the room that a hash table keeps free and needs to grow.
+const BYTES_PER_KEY: usize = 88;
+
+struct Round {
+    target: CleanupTarget,
+    /// The log's count of upheavals when the round began.
+    invalidations: u32,
+    /// Two keyed hashes stand for a key, so nobody can make keys collide.
+    hashers: [RandomState; 2],
+    last_offsets: HashMap<[u64; 2], Offset>,
+    /// The map covers the records from the `cleaned` mark up to here.
+    first_dirty_offset: Offset,
+    tombstone_horizon: Offset,
+    has_tombstones: bool,
+    /// Where the sweep has come to.
+    position: Offset,
+}
+
+impl Log {
+    /// How far the log should be compacted now. That is its `cleaned` mark if it is not worth it.
+    pub(crate) async fn cleanable_end(&self, rules: Compaction) -> Result<Offset, LogError> {
+        let (cleanup, stored) = (self.inner.cleanup_state(), self.offsets());
+        let (first_dirty_offset, now) = (cleanup.offsets.first_dirty_offset, self.dir.clock.read());
+        let new = first_dirty_offset.max(cleanup.offsets.log_start_offset)..self.decided_end();
+        if new.is_empty() {
+            return Ok(first_dirty_offset);
+        }
+        let dirty = stored.bytes.saturating_sub(cleanup.cleaned_bytes);
+        let clean = stored.size().saturating_sub(dirty);
+        let is_worth_it =
+            move |bytes| bytes as f64 >= rules.min_dirty_ratio * (clean + bytes) as f64;
+        // Steps of the golden ratio spread any number of partitions evenly.
+        let part = (f64::from(self.partition().index) * 0.618_034).fract();
+        let segment_age =
+            rules.segment_age - rules.segment_jitter.min(rules.segment_age).mul_f64(part);
+        self.on_disk(move |log| {
+            let (mut is_overdue, mut is_ripe) = (false, dirty >= rules.segment_bytes);
+            log.scan(new.clone(), |first| {
+                is_overdue = first.time() < now.cutoff(rules.max_lag);
+                is_ripe |= first.appended_at < now.cutoff(segment_age);
+                false
+            })?;
+            if !(is_overdue || is_ripe && is_worth_it(dirty)) {
+                return Ok(first_dirty_offset);
+            }
+            if rules.min_lag.is_zero() {
+                return Ok(new.end);
+            }
+            let (mut end, mut bytes) = (first_dirty_offset, 0);
+            log.scan(new, |entry| {
+                let age = entry.age(now.cutoff(rules.min_lag), now);
+                if age == Age::Old {
+                    end = entry.header.last_offset().next();
+                    bytes += entry.header.size() as u64;
+                }
+                age != Age::Young
+            })?;
+            Ok(if is_overdue || is_worth_it(bytes) { end } else { first_dirty_offset })
+        })
+        .await
+    }
+
+    /// How far compaction may go.
+    pub(super) fn decided_end(&self) -> Offset {
+        if Rule::CompactDecidedOnly.holds() {
+            self.last_stable()
+        } else {
+            self.offsets().high_watermark
+        }
+    }
+
+    /// The offset before which tombstones have been compacted for `age` or longer.
+    pub(crate) fn tombstone_horizon_for(&self, age: Duration) -> Offset {
+        let (cleanup, latest) = (self.inner.cleanup.lock(), self.dir.clock.read().cutoff(age));
+        cleanup
+            .delete_horizons
+            .iter()
+            .rfind(|&&(_, time)| time <= latest)
+            .map_or(Offset(0), |&(end, _)| end)
+    }
+
+    /// Runs one round, and returns whether there was one to run.
+    pub(in crate::storage) async fn compact(self) -> Result<bool, LogError> {
+        let Some(mut round) = self.edit(|log| Ok(log.begin_round())).await? else {
+            return Ok(false);
+        };
+        let steps: [fn(&Self, &mut Round) -> io::Result<bool>; 3] =
+            [Self::map_step, Self::sweep_step, Self::end_round];
+        for step in steps {
+            let mut goes_on = true;
+            while goes_on {
+                let next = self.edit(move |log| {
+                    let is_valid =
+                        log.inner.invalidations.load(Ordering::Acquire) == round.invalidations;
+                    if is_valid && log.dir.has_reserve() {
+                        Ok(Some((step(log, &mut round)?, round)))
+                    } else {
+                        Ok(None)
+                    }
+                });
+                let Some(next) = next.await? else { return Ok(false) };
+                (goes_on, round) = next;
+            }
+        }
+        Ok(true)
+    }
+
+    fn begin_round(&self) -> Option<Round> {
+        let (target, offsets) = (*self.inner.target.lock(), self.offsets().cleanup);
+        let tombstone_horizon = target
+            .offsets
+            .tombstone_horizon
+            .min(offsets.first_dirty_offset)
+            .max(offsets.tombstone_horizon);
+        let has_new_records = target.offsets.first_dirty_offset > offsets.first_dirty_offset;
+        let invalidations = self.inner.invalidations.load(Ordering::Acquire);
+        let is_due = has_new_records || tombstone_horizon > offsets.tombstone_horizon;
+        (is_due && self.inner.relocations.load(Ordering::Acquire) == 0).then(|| Round {
+            target,
+            invalidations,
+            hashers: Default::default(),
+            last_offsets: HashMap::new(),
+            first_dirty_offset: offsets.first_dirty_offset,
+            tombstone_horizon,
+            has_tombstones: false,
+            position: if has_new_records { Offset(0) } else { offsets.tombstone_horizon },
+        })
+    }
+
+    fn step_limit(&self) -> ReadLimit {
+        ReadLimit::new(self.inner.high_watermark(), EDIT_BYTES)
+    }
+
+    /// Each step returns whether another of its kind must follow.
+    fn map_step(&self, round: &mut Round) -> io::Result<bool> {
+        let (end, most) = (
+            round.target.offsets.first_dirty_offset,
+            self.dir.settings.key_map_bytes / BYTES_PER_KEY,
+        );
+        if round.first_dirty_offset >= end {
+            return Ok(false);
+        }
+        round.first_dirty_offset = round.first_dirty_offset.max(self.log_start_offset().min(end));
+        let batches = self.read_stored(round.first_dirty_offset, self.step_limit())?.batches;
+        let aborts = self.aborts_among(batches.iter())?;
+        for batch in &batches {
+            let is_void = aborts.cover(&batch.header) && Rule::CompactDecidedOnly.holds();
+            let mut stop = None;
+            let noted = batch.for_each_record(|record| {
+                let offset = batch.offset_of(&record);
+                if offset >= end || round.last_offsets.len() >= most.max(1) {
+                    stop = stop.or(Some(offset.clamp(round.first_dirty_offset, end)));
+                } else if batch.header.is_control() {
+                    round.has_tombstones = true;
+                } else if let Some(key) =
+                    record.key.filter(|_| offset >= round.first_dirty_offset && !is_void)
+                {
+                    round.last_offsets.insert(round.digest(key), offset);
+                    round.has_tombstones |= record.value.is_none();
+                }
+                Ok(())
+            });
+            noted.map_err(damaged)?;
+            round.first_dirty_offset = stop.unwrap_or(batch.header.last_offset().next().min(end));
+            if stop.is_some() {
+                return Ok(false);
+            }
+        }
+        if batches.is_empty() {
+            round.first_dirty_offset = end;
+        }
+        Ok(true)
+    }
+
+    fn sweep_step(&self, round: &mut Round) -> io::Result<bool> {
+        let mut cleanup = self.inner.cleanup_state();
+        let has_map = round.first_dirty_offset > cleanup.offsets.first_dirty_offset;
+        let end = if has_map { round.first_dirty_offset } else { round.tombstone_horizon };
+        let (from, limit) =
+            (round.position.max(cleanup.offsets.log_start_offset), self.step_limit());
+        if from >= end {
+            return Ok(false);
+        }
+        let mut write = WriteBatch::default();
+        let (mut changed, mut dead_bytes, mut store_bytes) = (Vec::new(), 0, 0);
+        round.position = end;
+        let (entries, Chunk { batches, .. }) = self.read_entries(from, limit)?;
+        let mut loaded: Vec<_> = entries.into_iter().zip(batches).collect();
+        loaded.retain(|(_, batch)| batch.header.base_offset() < end);
+        let aborts = self.aborts_among(loaded.iter().map(|(_, batch)| batch))?;
+        for (entry, batch) in loaded {
+            round.position = batch.header.last_offset().next();
+            let (is_marker, is_void) = (batch.header.is_control(), aborts.cover(&batch.header));
+            let keeps = |record: &Record<'_>| is_marker || !is_void && round.keeps(&batch, record);
+            let filtered = batch.filter(round.target.rules.levels, keeps).map_err(damaged)?;
+            let is_useless = match filtered.as_ref().unwrap_or(&batch).header {
+                _ if is_marker => round.position <= round.tombstone_horizon,
+                // It may tell a new replica what a producer can still retry.
+                header if header.record_count() == 0 => {
+                    !self.inner.head.lock().state.producers.remembers(&header)
+                }
+                _ => false,
+            };
+            let kept_bytes = match filtered {
+                // The last batch tells a reader that the log goes on to its end.
+                _ if is_useless && round.position < limit.end => {
+                    let key = self.inner.id.entry_key(batch.header.last_offset());
+                    write.delete(Family::Log, &key);
+                    if batch
+                        .marker()
+                        .is_some_and(|marker| marker.verdict == TransactionResult::Abort)
+                    {
+                        write.delete(Family::Txn, &key);
+                    }
+                    0
+                }
+                Some(filtered) => {
+                    let Batch { header, body } = filtered.out_of_transaction();
+                    changed.push(Entry { header, body: Body::Inline(body), ..entry });
+                    header.size()
+                }
+                None if batch.header.is_transactional() && !is_marker => {
+                    // The body can stay where it is.
+                    let header = batch.out_of_transaction().header;
+                    Entry { header, ..entry.borrowed() }.put(&mut write, self.inner.id);
+                    store_bytes += entry.store_bytes();
+                    continue;
+                }
+                None => continue,
+            };
+            cleanup.removed_bytes += batch.size() as i64 - kept_bytes as i64;
+            dead_bytes += batch.size() as u64;
+            store_bytes += entry.store_bytes();
+        }
+        if store_bytes > 0 {
+            self.checkpoint_through(round.position)?;
+            self.rewrite(&changed, &mut write)?;
+            cleanup.edit_count += 1;
+            self.finish_step(write, cleanup)?;
+            self.dir.note_garbage(dead_bytes, store_bytes, round.target.rules.reclaim_within);
+        }
+        Ok(true)
+    }
+
+    fn end_round(&self, round: &mut Round) -> io::Result<bool> {
+        // The cache must not serve what the marks say is gone.
+        self.inner.tail.clear();
+        let mut cleanup = self.inner.cleanup_state();
+        (cleanup.offsets.first_dirty_offset, cleanup.offsets.tombstone_horizon) =
+            (round.first_dirty_offset, round.tombstone_horizon);
+        let stored = self.offsets();
+        cleanup.cleaned_bytes = stored.bytes;
+        self.scan(
+            round.first_dirty_offset.max(cleanup.deleted_before)..stored.log_end_offset,
+            |new| {
+                cleanup.cleaned_bytes =
+                    cleanup.cleaned_bytes.saturating_sub(new.header.size() as u64);
+                true
+            },
+        )?;
+        cleanup.delete_horizons.retain(|&(end, _)| end > round.tombstone_horizon);
+        if round.has_tombstones {
+            cleanup.add_delete_horizon(round.first_dirty_offset, self.dir.clock.read().stamp);
+        }
+        self.checkpoint_through(round.first_dirty_offset)?;
+        self.finish_step(WriteBatch::default(), cleanup)?;
+        self.dir.metrics.compactions.increment(1);
+        self.dir.note_garbage(0, 0, round.target.rules.reclaim_within);
+        Ok(false)
+    }
+}
+
+impl Round {
+    fn digest(&self, key: &[u8]) -> [u64; 2] {
+        self.hashers.each_ref().map(|hasher| hasher.hash_one(key))
+    }
+
+    /// As in Kafka, a record from before its topic needed keys goes.
+    fn keeps(&self, batch: &Batch, record: &Record<'_>) -> bool {
+        let offset = batch.offset_of(record);
+        let is_last =
+            |key| self.last_offsets.get(&self.digest(key)).is_none_or(|&last| last <= offset);
+        offset >= self.first_dirty_offset
+            || record.key.is_some_and(is_last)
+                && (record.value.is_some() || offset >= self.tombstone_horizon)
+    }
+}

@@ -1,0 +1,141 @@
+//! Moves a log to another directory while it is in use.
+//!
+//! Invariant: the copy is listed as incomplete, and a start drops it, until it has every batch and
+//! the original takes no more. It then gets the next generation, so it wins if a crash leaves both.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use super::EDIT_BYTES;
+use crate::base::types::{LeaderEpoch, Offset};
+use crate::storage::index::{CatalogEntry, state_key};
+use crate::storage::log::{Log, LogDir, LogError, ReadLimit, SyncPolicy};
+use crate::storage::state::CleanupOffsets;
+use crate::storage::store::{Family, WriteBatch};
+
+/// The copy has no leader, so any epoch will do for its appends.
+const COPYING: LeaderEpoch = LeaderEpoch(-1);
+const UNSYNCED: SyncPolicy = SyncPolicy { after_records: u64::MAX, within: Duration::ZERO };
+
+/// The original is not compacted while this exists, or the copy could get a record and then miss
+/// its tombstone.
+pub(crate) struct LogDirMove {
+    original: Log,
+    copy: Log,
+    invalidations: u32,
+}
+
+impl Drop for LogDirMove {
+    fn drop(&mut self) {
+        self.original.inner.relocations.fetch_sub(1, Ordering::AcqRel);
+    }
+}
+
+impl LogDirMove {
+    pub(crate) async fn begin(original: Log, to: &Arc<LogDir>) -> Result<Self, LogError> {
+        let catalog_entry = CatalogEntry { partition: original.partition(), generation: None };
+        let copy = to.add(vec![catalog_entry], None).await?.remove(0);
+        copy.enter_epoch(COPYING).await;
+        original.inner.relocations.fetch_add(1, Ordering::AcqRel);
+        let invalidations = original.inner.invalidations.fetch_add(1, Ordering::AcqRel) + 1;
+        Ok(Self { original, copy, invalidations })
+    }
+
+    /// False once the original has lost committed batches, which the copy may hold.
+    pub(crate) fn is_sound(&self) -> bool {
+        self.original.inner.invalidations.load(Ordering::Acquire) == self.invalidations
+    }
+
+    pub(crate) fn copy(&self) -> &Log {
+        &self.copy
+    }
+
+    /// Copies until the copy has caught up with the committed batches.
+    pub(crate) async fn catch_up(&self) -> Result<(), LogError> {
+        while self.copy_some(self.original.inner.high_watermark()).await? {
+            if !self.copy.dir.has_room() {
+                return Err(LogError::Full);
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether there is more before `end`.
+    async fn copy_some(&self, end: Offset) -> Result<bool, LogError> {
+        let (original, from) = (self.original.clone(), self.copy.log_end_offset());
+        let limit = ReadLimit::new(end, EDIT_BYTES);
+        // A closed log takes no reads in the usual way.
+        let read = self.original.dir.env.blocking(move || {
+            let chunk = original.read_stored(from, limit)?;
+            let read_to =
+                chunk.batches.last().map_or(from, |last| last.header.last_offset().next());
+            io::Result::Ok((chunk, original.stored_arrivals(from..read_to)?))
+        });
+        let (chunk, arrivals) = read.await.map_err(|_| LogError::Unreadable)?;
+        if !self.is_sound() {
+            return Err(LogError::BadCopy);
+        }
+        let start = self.original.log_start_offset();
+        if from < start {
+            self.copy.restart_at(COPYING, CleanupOffsets::starting_at(start), &[]).await?;
+            return Ok(true);
+        }
+        let copied = self.copy.append_copies(chunk.batches, &arrivals, COPYING, UNSYNCED)?;
+        self.copy.await_stored(copied).await?;
+        Ok(chunk.is_full)
+    }
+
+    /// Closes the original, copies the rest, and removes it. After a failure neither log may be
+    /// used: the next start finds out which of them counts.
+    pub(crate) async fn finish(&self) -> Result<Log, LogError> {
+        let (original, copy) = (&self.original, &self.copy);
+        original.inner.close().await?;
+        // A step that is under way may still move the start.
+        original.dir.blocking(|dir| Ok(*dir.editing.lock())).await?;
+        let stored = original.offsets();
+        while self.copy_some(stored.high_watermark).await? {}
+
+        let source = original.clone();
+        let state = original.dir.blocking(move |_| source.state_at(stored.high_watermark)).await?;
+        let inherit = copy.edit(move |copy| {
+            copy.dir.sync_all()?;
+            let mut head = copy.inner.head.lock();
+            head.state.inherit(state);
+            let mut write = WriteBatch::default();
+            copy.inner.id.put_checkpoint(&mut write, &head.state.encode());
+            drop(head);
+            copy.dir.durability.forget_checkpoint(copy.inner.id);
+            copy.dir.attempt(|| copy.dir.store.write(&write))
+        });
+        inherit.await?;
+        while self.copy_some(stored.log_end_offset).await? {}
+
+        let source = original.inner.clone();
+        copy.limit_high_watermark(COPYING, Some(stored.high_watermark));
+        let take_over = copy.edit(move |copy| {
+            copy.dir.sync_all()?;
+            let (mut write, id) = (WriteBatch::default(), copy.inner.id);
+            let generation = source.generation.lock().map(|generation| generation + 1);
+            CatalogEntry { partition: source.partition, generation }.put(&mut write, id);
+            id.put_high_watermark(&mut write, stored.high_watermark);
+            if source.is_marked_unsynced.load(Ordering::Acquire) {
+                copy.inner.is_marked_unsynced.store(true, Ordering::Release);
+                write.put(Family::State, &state_key::unsynced_flag(id), &[]);
+            }
+            let (mut cleanup, old) = (copy.inner.cleanup_state(), source.cleanup_state());
+            let dirty_bytes = stored.bytes.saturating_sub(old.cleaned_bytes);
+            cleanup.cleaned_bytes = copy.offsets().bytes.saturating_sub(dirty_bytes);
+            (cleanup.offsets, cleanup.delete_horizons, cleanup.has_holes) =
+                (old.offsets, old.delete_horizons, old.has_holes);
+            copy.finish_step(write, cleanup)?;
+            *copy.inner.generation.lock() = generation;
+            Ok(())
+        });
+        take_over.await?;
+        copy.dir.to_trim.push(&copy.inner);
+        original.dir.remove(std::slice::from_ref(original)).await?;
+        Ok(copy.clone())
+    }
+}

@@ -1,0 +1,157 @@
+//! Replaces batches whose bodies are damaged with those of another replica.
+//!
+//! Invariant: a replacement is the very body that the header's CRC asks for, or else what compaction
+//! has left of that committed batch on a replica that is compacted at least as far.
+
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use bytes::Bytes;
+
+use crate::base::types::Offset;
+use crate::protocol::batch::{Batch, Header};
+use crate::storage::index::{Body, Entry};
+use crate::storage::log::{Log, LogDir, LogError};
+use crate::storage::maintenance::EDIT_BYTES;
+use crate::storage::state::CleanupOffsets;
+use crate::storage::store::WriteBatch;
+
+/// What another replica holds from some offset on.
+pub(crate) struct RepairBatches {
+    pub(crate) batches: Vec<Batch>,
+    pub(crate) marks: CleanupOffsets,
+    pub(crate) committed: Offset,
+}
+
+impl LogDir {
+    /// Gives `treat` each log in which a read has failed, and again while it returns true.
+    pub(crate) async fn serve_corrupt_logs<F: Future<Output = Result<bool, LogError>>>(
+        self: &Arc<Self>,
+        treat: impl Fn(Log) -> F,
+    ) -> Result<(), LogError> {
+        self.to_mend.serve(self, treat).await
+    }
+}
+
+impl Log {
+    pub(in crate::storage) fn note_corruption(&self, offset: Offset) {
+        *self.inner.corrupt_offset.lock() = Some(offset);
+        self.dir.to_mend.push(&self.inner);
+    }
+
+    /// The next run of damaged batches, from where a read last failed. It is at most one step long.
+    pub(crate) async fn find_corrupt_range(&self) -> Result<Option<Range<Offset>>, LogError> {
+        let Some(from) = *self.inner.corrupt_offset.lock() else { return Ok(None) };
+        self.edit(move |log| {
+            let damaged = log.damaged_entries(from)?;
+            let Some((first, last)) = damaged.first().zip(damaged.last()) else { return Ok(None) };
+            Ok(Some(
+                first.header.base_offset().max(log.log_start_offset())
+                    ..last.header.last_offset().next(),
+            ))
+        })
+        .await
+    }
+
+    /// Replaces the damaged batches from `from` on as far as `spare` can. Returns where they end.
+    pub(crate) async fn repair(
+        &self,
+        from: Offset,
+        spare: RepairBatches,
+    ) -> Result<Offset, LogError> {
+        self.edit(move |log| {
+            let (mut cleanup, high_watermark) =
+                (log.inner.cleanup_state(), log.inner.high_watermark());
+            let (mut repaired, mut differs) = (Vec::new(), false);
+            for entry in log.damaged_entries(from)? {
+                let replacement = spare.stand_in(&entry.header, cleanup.offsets, high_watermark);
+                let Some(Batch { header, body }) = replacement else { break };
+                differs |= header != entry.header;
+                cleanup.removed_bytes += entry.header.size() as i64 - header.size() as i64;
+                repaired.push(Entry { header, body: Body::Inline(body), ..entry });
+            }
+            let Some(end) = repaired.last().map(|it| it.header.last_offset().next()) else {
+                return Ok(from);
+            };
+            if differs {
+                // A round of compaction may have passed these batches already.
+                log.inner.invalidations.fetch_add(1, Ordering::AcqRel);
+                log.checkpoint_through(end.min(high_watermark))?;
+                log.inner.tail.clear();
+            }
+            let mut write = WriteBatch::default();
+            log.rewrite(&repaired, &mut write)?;
+            cleanup.edit_count += 1;
+            log.finish_step(write, cleanup)?;
+            log.dir.metrics.repaired.increment(repaired.len() as u64);
+            *log.inner.corrupt_offset.lock() = Some(end);
+            Ok(end)
+        })
+        .await
+    }
+
+    fn damaged_entries(&self, from: Offset) -> io::Result<Vec<Entry<Bytes>>> {
+        let (mut extents, mut found, mut bytes) = (self.dir.extents.reader(), Vec::new(), 0);
+        let mut outcome = Ok(());
+        self.scan(from.max(self.log_start_offset())..self.offsets().log_end_offset, |entry| {
+            bytes += entry.header.size();
+            match extents.is_readable(&entry) {
+                Ok(true) if found.is_empty() => {}
+                Ok(true) => return false,
+                Ok(false) => found.push(entry.to_owned()),
+                Err(error) => outcome = Err(error),
+            }
+            bytes < EDIT_BYTES && outcome.is_ok()
+        })?;
+        outcome.map(|()| found)
+    }
+
+    /// Whether `klamm storage repair` has left records out of this log.
+    pub(crate) fn has_holes(&self) -> bool {
+        self.inner.cleanup.lock().has_holes
+    }
+
+    /// For a log that leads, and so is what its partition holds from now on.
+    pub(crate) async fn accept_holes(&self) -> Result<(), LogError> {
+        self.edit(|log| {
+            let mut cleanup = log.inner.cleanup_state();
+            cleanup.has_holes = false;
+            log.finish_step(WriteBatch::default(), cleanup)
+        })
+        .await
+    }
+}
+
+impl RepairBatches {
+    /// What may take the place of the batch with `header`, in a log with those marks.
+    fn stand_in(
+        &self,
+        header: &Header,
+        own: CleanupOffsets,
+        high_watermark: Offset,
+    ) -> Option<Batch> {
+        let last = header.last_offset();
+        let next =
+            self.batches.get(self.batches.partition_point(|it| it.header.last_offset() < last))?;
+        let same = Batch { header: *header, body: next.body.clone() };
+        if next.body.len() + header.0.len() == header.size() && same.is_intact() {
+            return Some(same);
+        }
+        if last >= high_watermark.min(self.committed)
+            || self.marks.first_dirty_offset < own.first_dirty_offset
+        {
+            return None;
+        }
+        let place = |it: &Header| (it.base_offset(), it.last_offset(), it.leader_epoch());
+        if place(&next.header) == place(header) && next.is_intact() {
+            // This log may have dropped the marker since it settled the transaction.
+            let next = next.clone();
+            return Some(if header.is_transactional() { next } else { next.out_of_transaction() });
+        }
+        let is_compacted_away =
+            last < self.marks.first_dirty_offset && last < next.header.base_offset();
+        is_compacted_away.then(|| Batch::emptied(*header))
+    }
+}

@@ -1,0 +1,137 @@
+//! Reads what is left of a damaged store whose keys are 16 bytes long. It works on scratch copies,
+//! and leaves the store as it is.
+//!
+//! A bad block in one table blocks the keys of all tables in its range. Those keys are therefore
+//! read from a second copy, from which that whole table is dropped.
+
+use std::fs;
+use std::io;
+use std::ops::{ControlFlow, Range};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::storage::store::{
+    Family, Rocks, Scratch, Store, StoreOptions, Visitor, WriteBatch, is_damage, is_table,
+};
+
+/// Above the number of any real table.
+const FIRST_STAND_IN: u64 = 1 << 40;
+
+pub(crate) struct LenientStore {
+    /// `None` if the damage keeps it from opening.
+    whole: Option<Rocks>,
+    pruned: Mutex<Option<Arc<Rocks>>>,
+    families: &'static [Family],
+    /// What the pruned copy is made from.
+    source: PathBuf,
+    /// Last, so that it goes after the stores in it.
+    scratch: Scratch,
+}
+
+impl LenientStore {
+    pub(crate) fn open(dir: &Path, families: &'static [Family]) -> io::Result<Self> {
+        let scratch = Scratch::beside(dir);
+        let copy = scratch.copy(dir, "whole")?;
+        let whole = Rocks::open_leniently(&copy, families).ok();
+        let source = if whole.is_some() { copy } else { dir.to_owned() };
+        Ok(Self { whole, pruned: Mutex::default(), families, source, scratch })
+    }
+
+    fn pruned(&self) -> io::Result<Arc<Rocks>> {
+        let mut pruned = self.pruned.lock();
+        if let Some(pruned) = &*pruned {
+            return Ok(pruned.clone());
+        }
+        let dir = self.scratch.copy(&self.source, "pruned")?;
+        self.add_stand_ins(&dir)?;
+        Rocks::prune(&dir)?;
+        Ok(pruned.insert(Arc::new(Rocks::open_leniently(&dir, self.families)?)).clone())
+    }
+
+    /// Pruning learns of a family only from its tables, and skips the logged writes to any other.
+    fn add_stand_ins(&self, dir: &Path) -> io::Result<()> {
+        let (blank, families) = (self.scratch.path("blank"), self.families);
+        let store =
+            Rocks::open(&blank, StoreOptions { families, create: true, accept_loss: true })?;
+        let mut write = WriteBatch::default();
+        families.iter().for_each(|&family| write.put(family, b"", &[]));
+        store.write(&write)?;
+        store.flush()?;
+        for (file, number) in fs::read_dir(&blank)?.zip(FIRST_STAND_IN..) {
+            let file = file?.path();
+            if is_table(&file) {
+                fs::hard_link(file, dir.join(format!("{number}.sst")))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Store for LenientStore {
+    fn get(&self, family: Family, key: &[u8]) -> io::Result<Option<Vec<u8>>> {
+        match self.whole.as_ref().map(|whole| whole.get(family, key)) {
+            Some(found) if !found.as_ref().is_err_and(is_damage) => found,
+            _ => self.pruned()?.get(family, key),
+        }
+    }
+
+    fn scan(&self, family: Family, keys: Range<&[u8]>, visit: Visitor) -> io::Result<()> {
+        let Some(whole) = &self.whole else { return self.pruned()?.scan(family, keys, visit) };
+        let (mut next, end) = (key_number(keys.start), key_number(keys.end));
+        // Moves `next` past each key that is visited, and to the end once the visitor has enough.
+        let mut scan = |store: &Rocks, next: &mut u128, to: u128| {
+            store.scan(family, &next.to_be_bytes()[..]..&to.to_be_bytes(), &mut |key, value| {
+                let flow = visit(key, value);
+                *next = if flow.is_break() { end } else { key_number(key) + 1 };
+                flow
+            })
+        };
+        while next < end {
+            match scan(whole, &mut next, end) {
+                Err(error) if is_damage(&error) => {}
+                done => return done,
+            }
+            let readable = first_readable(whole, family, next..end);
+            scan(&*self.pruned()?, &mut next, readable)?;
+            next = next.max(readable);
+        }
+        Ok(())
+    }
+
+    fn last(&self, _: Family, _: Range<&[u8]>) -> io::Result<Option<Vec<u8>>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    fn write(&self, _: &WriteBatch) -> io::Result<()> {
+        Err(io::ErrorKind::ReadOnlyFilesystem.into())
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// The nearest key from which a scan can begin, or the end of the range.
+fn first_readable(store: &Rocks, family: Family, keys: Range<u128>) -> u128 {
+    let end = keys.end.to_be_bytes();
+    let fails = |key: u128| {
+        let rest = &key.to_be_bytes()[..]..&end;
+        store.scan(family, rest, &mut |_, _| ControlFlow::Break(())).is_err()
+    };
+    let (mut bad, mut good, mut step) = (keys.start, keys.start, 1_u128);
+    while good < keys.end && fails(good) {
+        (bad, good) = (good, good.saturating_add(step).min(keys.end));
+        step = step.saturating_mul(2);
+    }
+    while good - bad > 1 {
+        let middle = bad.midpoint(good);
+        *(if fails(middle) { &mut bad } else { &mut good }) = middle;
+    }
+    good
+}
+
+fn key_number(key: &[u8]) -> u128 {
+    key.try_into().map_or(0, u128::from_be_bytes)
+}

@@ -1,0 +1,225 @@
+//! Keeps a damaged store, with its extents, while a new one takes its place.
+//!
+//! The replica that a log is copied from may be damaged too, so the old copy can hold the last good
+//! bytes of a batch. Invariant: it is deleted only once every log in it has a whole replacement.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::lenient_store::LenientStore;
+use super::stored_log::StoredLog;
+use crate::base::types::{BrokerId, Offset, PartitionId};
+use crate::protocol::batch::Batch;
+use crate::storage::dir::{LockedDirectory, NEW_STORE, STORE};
+use crate::storage::index::FAMILIES;
+use crate::storage::log::{Log, LogDir, LogError};
+use crate::storage::maintenance::EDIT_BYTES;
+use crate::storage::store::{Store, StoreOptions};
+
+/// A number follows it in the name of each copy.
+const PREFIX: &str = "set-aside.";
+
+type StoredLogs = BTreeMap<PartitionId, StoredLog>;
+
+/// A data directory as it was when it was found damaged. It lies inside that directory.
+pub(crate) struct SetAside {
+    parent: LockedDirectory,
+    node: BrokerId,
+    path: PathBuf,
+    /// Opened at the first use.
+    logs: Mutex<Option<StoredLogs>>,
+}
+
+impl LockedDirectory {
+    /// Sets the store aside, and puts in its place a new one that `fill` has written. Returns where
+    /// the old one is. After a crash, either the old store is in place or the next start finishes.
+    pub(crate) fn replace_store(
+        &self,
+        fill: impl FnOnce(&dyn Store) -> io::Result<()>,
+    ) -> io::Result<PathBuf> {
+        let (disk, new) = (&*self.disk, self.path.join(NEW_STORE));
+        disk.remove_dir(&new)?;
+        let options = StoreOptions { families: FAMILIES, create: true, accept_loss: false };
+        fill(&*disk.open_store(&new, options)?)?;
+
+        let used = self.list_set_aside()?.into_keys().max().unwrap_or(0);
+        let copy = self.path.join(format!("{PREFIX}{}", used + 1));
+        self.stamp_copy(&copy)?;
+        // The new store deletes its names for the extents that it does not need.
+        let (extents, linked) = (self.path.join("extents"), copy.join("extents"));
+        disk.create_dir(&extents)?;
+        disk.create_dir(&linked)?;
+        for name in disk.list(&extents)? {
+            disk.link(&extents.join(&name), &linked.join(&name))?;
+        }
+        disk.sync_dir(&linked)?;
+        if disk.holds(&self.path, STORE) {
+            disk.rename(&self.path.join(STORE), &copy.join(STORE))?;
+        }
+        self.finish_replacing_store()?;
+        Ok(copy)
+    }
+
+    /// The copies by their numbers. One without a store was being made or deleted, and is removed.
+    fn list_set_aside(&self) -> io::Result<BTreeMap<u32, PathBuf>> {
+        let mut copies = BTreeMap::new();
+        for name in self.disk.list(&self.path)? {
+            let Some(Ok(number)) = name.strip_prefix(PREFIX).map(str::parse) else { continue };
+            let path = self.path.join(name);
+            if self.disk.list(&path)?.iter().any(|name| name == STORE) {
+                copies.insert(number, path);
+            } else {
+                self.disk.remove_dir(&path)?;
+            }
+        }
+        Ok(copies)
+    }
+}
+
+impl SetAside {
+    /// Finds the copies in `dirs`, and lets the logs of each directory read from them. This blocks.
+    pub(crate) fn find(dirs: &[Arc<LogDir>], node: BrokerId) -> io::Result<Vec<Arc<Self>>> {
+        let mut found = Vec::new();
+        for dir in dirs {
+            for path in dir.locked.list_set_aside()?.into_values() {
+                let (parent, logs) = (dir.locked.clone(), Mutex::default());
+                found.push(Arc::new(Self { parent, node, path, logs }));
+            }
+        }
+        // A partition's new log need not be in the directory that held its old one.
+        for dir in dirs {
+            dir.set_aside.get_or_init(|| found.clone());
+        }
+        Ok(found)
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Deletes the copy unless it is still needed for a partition, which is then returned.
+    /// `replicated` has every log of the broker, and says whether its partition has other replicas.
+    /// This blocks.
+    pub(crate) fn delete_if_replaced(
+        &self,
+        replicated: &[(Log, bool)],
+        exists: impl Fn(PartitionId) -> bool,
+    ) -> io::Result<Option<PartitionId>> {
+        let mut cached = self.logs.lock();
+        // Closing it again lets an operator read it with `klamm storage dump`.
+        let old_logs = cached.take().map_or_else(|| self.open(), Ok)?;
+        for (log, has_other_replicas) in replicated {
+            if let Some(old) = old_logs.get(&log.partition())
+                && !(*has_other_replicas && log.replaces(old)?)
+            {
+                return Ok(Some(log.partition()));
+            }
+        }
+        // A partition that has left this broker cannot be compared any more.
+        let local: BTreeSet<_> = replicated.iter().map(|(log, _)| log.partition()).collect();
+        if let Some(&id) = old_logs.keys().find(|&&id| exists(id) && !local.contains(&id)) {
+            return Ok(Some(id));
+        }
+        drop(old_logs);
+        if self.exists() {
+            self.parent.disk.rename(&self.path.join(STORE), &self.path.join("deleted"))?;
+            self.parent.disk.remove_dir(&self.path)?;
+        }
+        Ok(None)
+    }
+
+    fn exists(&self) -> bool {
+        self.parent.disk.holds(&self.path, STORE)
+    }
+
+    fn open(&self) -> io::Result<StoredLogs> {
+        if !self.exists() {
+            return Ok(StoredLogs::new());
+        }
+        let locked = LockedDirectory::take(self.parent.disk.clone(), &self.path, self.node);
+        let locked = locked.map_err(io::Error::other)?;
+        StoredLog::all_in(&locked, Arc::new(LenientStore::open(&self.path.join(STORE), FAMILIES)?))
+    }
+
+    fn continuation_of(&self, log: &Log) -> io::Result<Vec<Batch>> {
+        let mut cached = self.logs.lock();
+        let old_logs = match &mut *cached {
+            Some(old_logs) => old_logs,
+            None => cached.insert(self.open()?),
+        };
+        old_logs.get(&log.partition()).map_or(Ok(Vec::new()), |old| log.continuation_in(old))
+    }
+}
+
+impl Log {
+    /// The batches that continue this log in a copy that was set aside, for a follower whose leader
+    /// cannot read them. Its next fetch shows whether they diverge from the leader's log.
+    pub(crate) async fn read_set_aside(&self) -> Result<Vec<Batch>, LogError> {
+        for copy in self.dir.set_aside.get().into_iter().flatten().rev() {
+            let copy = copy.clone();
+            let batches = self.on_disk(move |log| copy.continuation_of(log)).await?;
+            if !batches.is_empty() {
+                return Ok(batches);
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    /// A run of batches without a gap, all of one leader epoch.
+    fn continuation_in(&self, old: &StoredLog) -> io::Result<Vec<Batch>> {
+        let (end, last_epoch) = self.end_and_epoch();
+        // The old log may hold records whose tombstones this one will never get.
+        let tombstone_horizon = self.offsets().cleanup.tombstone_horizon;
+        if end < tombstone_horizon && old.cleanup_offsets()?.first_dirty_offset < tombstone_horizon
+        {
+            return Ok(Vec::new());
+        }
+        let Some(first) = old.header_at(end)? else { return Ok(Vec::new()) };
+        // Two logs that have the same epoch at one offset are the same up to there (KIP-101).
+        let previous = old.header_at(Offset(end.0 - 1))?.map(|header| header.leader_epoch());
+        if last_epoch.is_some() && ![previous, Some(first.leader_epoch())].contains(&last_epoch) {
+            return Ok(Vec::new());
+        }
+        let (mut batches, mut next, mut bytes) = (Vec::new(), first.base_offset(), 0);
+        old.scan(end, |batch| {
+            let header = batch.header;
+            // A batch without records may stand for some that a repair has given up.
+            let continues = header.base_offset() == next
+                && header.leader_epoch() == first.leader_epoch()
+                && header.record_count() > 0;
+            if continues {
+                (next, bytes) = (header.last_offset().next(), bytes + batch.size());
+                batches.push(batch);
+            }
+            continues && bytes < EDIT_BYTES
+        })?;
+        Ok(batches)
+    }
+
+    /// Whether this log has every committed record of `old`, apart from those that retention or
+    /// compaction has removed.
+    fn replaces(&self, old: &StoredLog) -> io::Result<bool> {
+        let (offsets, end) = (self.offsets().cleanup, old.high_watermark()?);
+        if end <= offsets.log_start_offset {
+            return Ok(true);
+        }
+        let last = Offset(end.0 - 1);
+        let Some(epoch) = self.epoch_at(last) else { return Ok(false) };
+        if old.header_at(last)?.is_some_and(|header| header.leader_epoch() != epoch) {
+            return Ok(false);
+        }
+        let mut next = offsets.log_start_offset.max(offsets.first_dirty_offset);
+        self.scan(next..Offset::MAX, |entry| {
+            let is_whole = entry.header.base_offset() <= next && entry.header.record_count() > 0;
+            if is_whole {
+                next = entry.header.last_offset().next();
+            }
+            is_whole && next < end
+        })?;
+        Ok(next >= end)
+    }
+}

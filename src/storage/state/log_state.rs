@@ -1,0 +1,185 @@
+//! Everything about a log that follows from its entries.
+//!
+//! Invariant: appends and recovery both go through [`LogState::apply`], so a checkpoint plus the
+//! entries after it gives exactly the state that was live.
+
+use std::io;
+
+use prost::Message;
+
+use super::offsets::LogEnd;
+use super::producers::{ProducerStates, StoredProducer};
+use crate::base::types::{LeaderEpoch, Offset, Timestamp};
+use crate::protocol::batch::{Header, Marker, TransactionResult};
+use crate::storage::index::{LogId, state_key};
+use crate::storage::log::{AbortedTxn, UnreplicatedTxns};
+use crate::storage::store::{Family, Store, damaged};
+
+/// A lookup by time scans at most this many entries.
+const BATCHES_PER_TIME_INDEX_ENTRY: u64 = 64;
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct LogState {
+    pub(crate) end: Offset,
+    pub(crate) batches: u64,
+    pub(crate) max_timestamp: Timestamp,
+    pub(crate) producers: ProducerStates,
+    /// Not part of a checkpoint, since all that one covers is committed.
+    pub(crate) unreplicated_txns: UnreplicatedTxns,
+    /// The marker of the last aborted transaction.
+    pub(crate) last_abort: Option<Offset>,
+    bytes: u64,
+    /// Each leader epoch that has records, with its first offset. Both rise.
+    epochs: Vec<(LeaderEpoch, Offset)>,
+}
+
+impl LogState {
+    pub(crate) fn empty_at(end: Offset) -> Self {
+        Self {
+            end,
+            batches: 0,
+            max_timestamp: Timestamp::NONE,
+            producers: ProducerStates::default(),
+            unreplicated_txns: UnreplicatedTxns::default(),
+            last_abort: None,
+            bytes: 0,
+            epochs: Vec::new(),
+        }
+    }
+
+    /// Returns the transaction that the batch aborts, if it aborts one.
+    pub(crate) fn apply(
+        &mut self,
+        header: &Header,
+        marker: Option<Marker>,
+        appended_at: Timestamp,
+    ) -> Option<AbortedTxn> {
+        if self.epochs.last().is_none_or(|&(last, _)| last < header.leader_epoch()) {
+            self.epochs.push((header.leader_epoch(), header.base_offset()));
+        }
+        self.end = header.last_offset().next();
+        self.batches += 1;
+        self.bytes += header.size() as u64;
+        self.max_timestamp = self.max_timestamp.max(header.max_timestamp());
+        let first = self.producers.apply(header, marker, appended_at)?;
+        let offset = header.base_offset();
+        self.unreplicated_txns.push(first, offset);
+        let producer = marker.filter(|it| it.verdict == TransactionResult::Abort)?.producer.id;
+        self.last_abort = Some(offset);
+        let stable = self.producers.first_open().unwrap_or(self.end);
+        Some(AbortedTxn { producer, first, marker: offset, stable })
+    }
+
+    /// Applies the stored batches after this summary's end, up to `end`.
+    pub(crate) fn replay(
+        &mut self,
+        store: &(dyn Store + 'static),
+        id: LogId,
+        end: Offset,
+    ) -> io::Result<()> {
+        id.scan(store, self.end..end, |entry| {
+            self.apply(&entry.header, entry.marker(), entry.appended_at);
+            true
+        })
+    }
+
+    /// Takes what `original` knows of the batches that this copy of its log lacks.
+    pub(crate) fn inherit(&mut self, original: Self) {
+        (self.producers, self.epochs) = (original.producers, original.epochs);
+    }
+
+    /// Forgets the epochs that ended before `start`. The last epoch always stays.
+    pub(crate) fn forget_epochs_before(&mut self, start: Offset) {
+        let begun = self.epochs.partition_point(|&(_, first)| first <= start);
+        self.epochs.drain(..begun.saturating_sub(1));
+    }
+
+    pub(crate) fn log_end(&self) -> LogEnd {
+        LogEnd { end: self.end, bytes: self.bytes, max_timestamp: self.max_timestamp }
+    }
+
+    pub(crate) fn is_time_index_point(&self) -> bool {
+        self.batches.is_multiple_of(BATCHES_PER_TIME_INDEX_ENTRY)
+    }
+
+    pub(crate) fn epoch_at(&self, offset: Offset) -> Option<LeaderEpoch> {
+        let later = self.epochs.partition_point(|&(_, start)| start <= offset);
+        self.epochs[..later].last().filter(|_| offset < self.end).map(|&(epoch, _)| epoch)
+    }
+
+    /// The epoch of the last record.
+    pub(crate) fn last_epoch(&self) -> Option<LeaderEpoch> {
+        self.epoch_at(Offset(self.end.0 - 1))
+    }
+
+    pub(crate) fn end_of_epoch(&self, epoch: LeaderEpoch) -> (Option<LeaderEpoch>, Offset) {
+        let (up_to, later) =
+            self.epochs.split_at(self.epochs.partition_point(|&(each, _)| each <= epoch));
+        (up_to.last().map(|&(found, _)| found), later.first().map_or(self.end, |&(_, start)| start))
+    }
+
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let epochs = self
+            .epochs
+            .iter()
+            .map(|&(epoch, start)| StoredEpoch { epoch: epoch.0, start: start.0 });
+        let checkpoint = Checkpoint {
+            end: self.end.0,
+            batches: self.batches,
+            bytes: self.bytes,
+            max_timestamp: self.max_timestamp.0,
+            epochs: epochs.collect(),
+            producers: self.producers.to_stored(),
+            last_abort: self.last_abort.map(|offset| offset.0),
+        };
+        checkpoint.encode_to_vec()
+    }
+
+    /// A log's checkpoint, or the summary of an empty log if it has none.
+    pub(crate) fn load(store: &dyn Store, id: LogId) -> io::Result<Self> {
+        let Some(bytes) = store.get(Family::State, &state_key::checkpoint(id))? else {
+            return Ok(Self::empty_at(Offset(0)));
+        };
+        let stored = Checkpoint::decode(&bytes[..]).map_err(damaged)?;
+        Ok(Self {
+            end: Offset(stored.end),
+            batches: stored.batches,
+            bytes: stored.bytes,
+            max_timestamp: Timestamp(stored.max_timestamp),
+            epochs: stored
+                .epochs
+                .iter()
+                .map(|each| (LeaderEpoch(each.epoch), Offset(each.start)))
+                .collect(),
+            producers: ProducerStates::from_stored(stored.producers),
+            unreplicated_txns: UnreplicatedTxns::default(),
+            last_abort: stored.last_abort.map(Offset),
+        })
+    }
+}
+
+#[derive(Message)]
+struct Checkpoint {
+    #[prost(int64, tag = "1")]
+    end: i64,
+    #[prost(uint64, tag = "2")]
+    batches: u64,
+    #[prost(uint64, tag = "3")]
+    bytes: u64,
+    #[prost(sint64, tag = "4")]
+    max_timestamp: i64,
+    #[prost(message, repeated, tag = "5")]
+    epochs: Vec<StoredEpoch>,
+    #[prost(message, repeated, tag = "6")]
+    producers: Vec<StoredProducer>,
+    #[prost(int64, optional, tag = "7")]
+    last_abort: Option<i64>,
+}
+
+#[derive(Message)]
+struct StoredEpoch {
+    #[prost(int32, tag = "1")]
+    epoch: i32,
+    #[prost(int64, tag = "2")]
+    start: i64,
+}

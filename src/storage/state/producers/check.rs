@@ -1,0 +1,194 @@
+//! Whether a batch may be appended. One that was stored before is dropped, and one that skips
+//! ahead, comes from a fenced writer or would open a transaction that nobody ends is refused
+//! (KIP-98, KIP-890).
+
+use super::{MAX_PRODUCERS, ProducerStates, State};
+use crate::base::env::Rule;
+use crate::base::types::{LeaderEpoch, Offset, Producer, Timestamp};
+use crate::protocol::batch::{Header, Marker};
+use crate::storage::log::Appended;
+
+const MAX_OPEN_TRANSACTIONS: usize = MAX_PRODUCERS / 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum SequenceError {
+    #[error("the producer's epoch is {sent}, but epoch {current} has replaced it")]
+    StaleEpoch { sent: i16, current: i16 },
+    #[error("the batch's sequence number is {sent}, but {expected} is next")]
+    OutOfOrder { sent: i32, expected: i32 },
+    #[error("the batch has the sequence numbers of one in a transaction that has ended")]
+    ReusedSequence,
+    #[error("the coordinator's epoch is {sent}, but epoch {current} has replaced it")]
+    StaleCoordinator { sent: i32, current: i32 },
+    #[error("the producer has an open transaction here, and the batch is not part of it")]
+    OutsideTransaction,
+    #[error("the transaction has ended")]
+    TransactionEnded,
+    #[error("the partition has {MAX_OPEN_TRANSACTIONS} open transactions")]
+    TooManyTransactions,
+}
+
+/// Who appends a batch.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum AppendOrigin {
+    Producer(VerificationGuard),
+    /// On a producer's behalf, and without sequence numbers.
+    Coordinator(VerificationGuard),
+    /// A coordinator numbers its markers. An administrator does not.
+    Marker(Option<DecisionPosition>),
+}
+
+impl Default for AppendOrigin {
+    fn default() -> Self {
+        Self::Producer(VerificationGuard::None)
+    }
+}
+
+/// What lets a batch open a transaction in a partition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum VerificationGuard {
+    None,
+    /// The coordinator confirmed the transaction after the log had reached this offset.
+    Since(Offset),
+    /// The coordinator confirmed it, and its marker will fence the batch's epoch.
+    ByEpoch,
+    Waived,
+}
+
+/// Orders the decisions about one producer: a place in the coordinator's log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct DecisionPosition(pub(crate) LeaderEpoch, pub(crate) Offset);
+
+impl ProducerStates {
+    /// Returns the first copy of a batch that is a retry, and `None` for a batch to append.
+    pub(crate) fn check(
+        &self,
+        header: &Header,
+        marker: Option<Marker>,
+        origin: AppendOrigin,
+        forget_before: Timestamp,
+    ) -> Result<Option<Appended>, SequenceError> {
+        let Some(producer) = header.producer() else { return Ok(None) };
+        let known = self.states.get(&producer.id).filter(|it| !it.is_expired(forget_before));
+        let guard = match origin {
+            AppendOrigin::Marker(decision) => {
+                return known
+                    .zip(marker)
+                    .map_or(Ok(None), |(it, new)| it.check_marker(new, decision));
+            }
+            AppendOrigin::Producer(guard) | AppendOrigin::Coordinator(guard) => guard,
+        };
+        known.map(|state| state.check_epoch(producer)).transpose()?;
+        if let AppendOrigin::Producer(_) = origin {
+            // A producer that we do not know, or no longer know, may start anywhere, unless each
+            // of its transactions starts at zero.
+            let fresh = State { epoch: producer.epoch, ..State::default() };
+            let state = known.or((guard == VerificationGuard::ByEpoch).then_some(&fresh));
+            let first_copy = state.map_or(Ok(None), |it| it.check_sequence(producer, header))?;
+            if let Some(first) = first_copy {
+                // After an abort librdkafka may give other records the numbers of a batch whose
+                // reply it never got. Taking them for a retry would tear the new transaction.
+                let marker = known.and_then(|state| state.last_marker);
+                let has_ended = marker.is_some_and(|marker| marker.offset > first.base.0);
+                if has_ended
+                    && header.is_transactional()
+                    && self.check_opening(producer, guard).is_ok()
+                {
+                    return Err(SequenceError::ReusedSequence);
+                }
+                return Ok(first_copy);
+            }
+        }
+        if header.is_transactional() {
+            self.check_opening(producer, guard)?;
+        } else if known.is_some_and(|state| state.open_since.is_some()) {
+            return Err(SequenceError::OutsideTransaction);
+        }
+        Ok(None)
+    }
+
+    /// Whether a coordinator may append to the transaction of `producer`.
+    pub(crate) fn check_writer(
+        &self,
+        producer: Producer,
+        guard: VerificationGuard,
+    ) -> Result<(), SequenceError> {
+        self.states.get(&producer.id).map(|state| state.check_epoch(producer)).transpose()?;
+        self.check_opening(producer, guard)
+    }
+
+    fn check_opening(
+        &self,
+        producer: Producer,
+        guard: VerificationGuard,
+    ) -> Result<(), SequenceError> {
+        let last_marker = self.states.get(&producer.id).and_then(|state| state.last_marker);
+        let is_void = |since: Offset| last_marker.is_some_and(|marker| marker.offset >= since.0);
+        match guard {
+            _ if self.is_open(producer) => Ok(()),
+            VerificationGuard::None => Err(SequenceError::TransactionEnded),
+            VerificationGuard::Since(since) if is_void(since) && Rule::MarkerVoidsCheck.holds() => {
+                Err(SequenceError::TransactionEnded)
+            }
+            _ if self.open.len() >= MAX_OPEN_TRANSACTIONS => {
+                Err(SequenceError::TooManyTransactions)
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl State {
+    fn check_epoch(&self, producer: Producer) -> Result<(), SequenceError> {
+        if producer.epoch < self.epoch {
+            return Err(SequenceError::StaleEpoch { sent: producer.epoch, current: self.epoch });
+        }
+        Ok(())
+    }
+
+    fn check_sequence(
+        &self,
+        producer: Producer,
+        header: &Header,
+    ) -> Result<Option<Appended>, SequenceError> {
+        let (sent, mut expected) = (header.base_sequence(), 0);
+        if producer.epoch == self.epoch {
+            let place = (sent, header.offset_count());
+            if let Some(first) =
+                self.batches.iter().find(|it| (it.base_sequence, it.count) == place)
+            {
+                return Ok(Some(Appended {
+                    is_repeat: true,
+                    base: Offset(first.base_offset),
+                    end: Offset(first.base_offset + i64::from(first.count)),
+                    max_timestamp: Timestamp(first.max_timestamp),
+                }));
+            }
+            expected = self.next_sequence();
+        }
+        if sent == expected { Ok(None) } else { Err(SequenceError::OutOfOrder { sent, expected }) }
+    }
+
+    fn check_marker(
+        &self,
+        marker: Marker,
+        decision: Option<DecisionPosition>,
+    ) -> Result<Option<Appended>, SequenceError> {
+        // The epochs cannot tell a late copy from the marker of the next transaction.
+        let is_repeated = decision.is_some() && decision <= self.last_decision;
+        if let Some(last) = self.last_marker
+            && is_repeated
+            && Rule::IgnoreRepeatedMarkers.holds()
+        {
+            let (base, max_timestamp) = (Offset(last.offset), Timestamp(last.timestamp));
+            return Ok(Some(Appended { base, end: base.next(), max_timestamp, is_repeat: true }));
+        }
+        self.check_epoch(marker.producer)?;
+        match (marker.coordinator_epoch, self.last_marker.map(|last| last.coordinator_epoch)) {
+            (sent, Some(current)) if sent < current => {
+                Err(SequenceError::StaleCoordinator { sent, current })
+            }
+            _ => Ok(None),
+        }
+    }
+}

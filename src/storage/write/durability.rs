@@ -1,0 +1,172 @@
+//! Syncs, and the two things that depend on them: the synced position and checkpoints.
+//!
+//! Invariants: a checkpoint is written only after everything that it covers is durable and
+//! committed, so recovery can trust any that it finds and a truncation can start from it. A sync
+//! that failed is never tried again, since the kernel reports a lost page only once.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::Append;
+use crate::base::types::Offset;
+use crate::storage::dir::Alarm;
+use crate::storage::index::{LogId, Position, put_number, state_key};
+use crate::storage::log::{LogDir, LogError};
+use crate::storage::state::LogInner;
+use crate::storage::store::{Family, WriteBatch};
+
+/// Recovery checks all that was written since the last sync, so that time is bounded.
+const LONGEST_UNSYNCED: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+pub(crate) struct Durability {
+    ledger: Mutex<Ledger>,
+    extent_sync: Mutex<()>,
+    /// Also keeps checkpoints, commit marks and truncations from overtaking each other.
+    pub(crate) store_sync: Mutex<()>,
+    background_sync: Alarm,
+    /// How many appends may have their body in an extent, and no entry yet.
+    pub(super) unindexed: AtomicUsize,
+}
+
+#[derive(Default)]
+struct Ledger {
+    /// The synced position that the store holds.
+    recorded: Position,
+    /// Every body before this position has its entry in the store.
+    indexed: Position,
+    /// Checkpoints whose entries are written.
+    waiting: BTreeMap<LogId, Waiting>,
+}
+
+struct Waiting {
+    inner: Arc<LogInner>,
+    /// What must be synced first, and what must be committed.
+    extents_end: Position,
+    end: Offset,
+    checkpoint: Vec<u8>,
+}
+
+impl Durability {
+    /// No batch gets its entry until the result is dropped.
+    pub(crate) fn hold_commits(&self) -> impl Sized {
+        self.ledger.lock()
+    }
+
+    pub(crate) fn forget_checkpoint(&self, id: LogId) {
+        self.ledger.lock().waiting.remove(&id);
+    }
+}
+
+impl LogDir {
+    /// Runs a write or a sync, unless the directory is offline. A failure takes it offline.
+    pub(in crate::storage) fn attempt<T>(
+        &self,
+        action: impl FnOnce() -> io::Result<T>,
+    ) -> io::Result<T> {
+        self.check_online().map_err(io::Error::other)?;
+        action().inspect_err(|error| self.go_offline(error))
+    }
+
+    pub(in crate::storage) fn sync_extents(&self) -> io::Result<()> {
+        let _turn = self.durability.extent_sync.lock();
+        let started = Instant::now();
+        if self.attempt(|| self.extents.sync())? {
+            self.metrics.extent_sync.record(started.elapsed());
+        }
+        Ok(())
+    }
+
+    /// Writes a commit's entries together with the synced position, so that recovery never doubts
+    /// an entry that was acknowledged as synced.
+    pub(in crate::storage) fn write_commit(
+        &self,
+        mut write: WriteBatch,
+        commit: &mut [Append],
+    ) -> io::Result<()> {
+        let mut ledger = self.durability.ledger.lock();
+        let synced = self.extents.synced();
+        if std::mem::replace(&mut ledger.recorded, synced) != synced {
+            put_number(&mut write, Family::State, state_key::synced_position(), synced.to_number());
+        }
+        if !write.is_empty() {
+            self.store.write(&write)?;
+        }
+        self.durability.unindexed.fetch_sub(commit.len(), Ordering::SeqCst);
+        for append in commit {
+            ledger.indexed = ledger.indexed.max(append.extents_end);
+            if let Some(checkpoint) = append.checkpoint.take() {
+                // Keeping the older one lets it ripen even while newer ones keep coming.
+                ledger.waiting.entry(append.inner.id).or_insert_with(|| Waiting {
+                    inner: append.inner.clone(),
+                    extents_end: append.extents_end,
+                    end: append.log_end.end,
+                    checkpoint,
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// Syncs the store, then writes the checkpoints which that made safe.
+    pub(in crate::storage) fn sync_store(&self) -> io::Result<()> {
+        let _turn = self.durability.store_sync.lock();
+        let ripe: Vec<_> = {
+            let Ledger { recorded, waiting, .. } = &mut *self.durability.ledger.lock();
+            let is_ripe = |each: &Waiting| {
+                each.extents_end <= *recorded && each.end <= each.inner.high_watermark()
+            };
+            waiting.extract_if(.., |_, each| is_ripe(each)).collect()
+        };
+        let started = Instant::now();
+        self.attempt(|| self.store.sync())?;
+        self.metrics.wal_sync.record(started.elapsed());
+        if ripe.is_empty() {
+            return Ok(());
+        }
+        // The lock keeps a removal from slipping in between the check and the write.
+        let replicas = self.replicas.lock();
+        let mut write = WriteBatch::default();
+        for (id, Waiting { checkpoint, .. }) in
+            ripe.iter().filter(|(id, _)| replicas.contains_key(id))
+        {
+            id.put_checkpoint(&mut write, checkpoint);
+        }
+        let written = self.store.write(&write);
+        drop(replicas);
+        self.attempt(|| written)
+    }
+
+    pub(in crate::storage) fn sync_all(&self) -> io::Result<()> {
+        self.sync_extents()?;
+        self.attempt(|| self.write_commit(WriteBatch::default(), &mut []))?;
+        self.sync_store()
+    }
+
+    /// Every body that the writer has put into an extent below this one has its entry.
+    pub(in crate::storage) fn first_open_extent(&self) -> u32 {
+        let newest = self.extents.end().extent;
+        match self.durability.unindexed.load(Ordering::SeqCst) {
+            0 => newest,
+            _ => self.durability.ledger.lock().indexed.extent.max(self.extents.first_of_this_run()),
+        }
+    }
+
+    pub(in crate::storage) fn sync_within(&self, delay: Duration) {
+        self.durability.background_sync.set_within(delay.min(LONGEST_UNSYNCED));
+    }
+
+    /// Syncs unsynced writes when they are due, beside the writer rather than in its way.
+    pub(in crate::storage) async fn sync_in_background(self: Arc<Self>) -> Result<(), LogError> {
+        loop {
+            self.durability.background_sync.rung().await;
+            self.blocking(|dir| dir.sync_all()).await?;
+        }
+    }
+}
