@@ -83,7 +83,7 @@ fn described(image: &Image, group: ConsumerDescription) -> DescribedGroup {
         let profile = member.profile;
         Member::default()
             .with_member_id(wire(member.id))
-            .with_member_type(if profile.guest.is_some() {
+            .with_member_type(if profile.uses_classic_protocol() {
                 CLASSIC_MEMBER
             } else {
                 CONSUMER_MEMBER
