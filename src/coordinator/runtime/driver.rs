@@ -1,4 +1,5 @@
-//! Drives one machine: loads it, steps it, appends its records, and releases replies on commit.
+//! The task that drives one partition's state machine. It replays the log, runs queued commands,
+//! appends their records, and sends their replies when the high watermark has passed those records.
 
 use std::collections::VecDeque;
 use std::pin::pin;
@@ -15,29 +16,31 @@ use crate::partition::{Partition, PartitionError, PartitionManager, TopicRef};
 use crate::protocol::batch::{Batch, BatchBuilder};
 use crate::storage::{AppendOrigin, DecisionPosition};
 
+/// The size of one read while the log is replayed.
 const LOAD_BYTES: usize = 1 << 20;
-/// The records of waiting commands share a batch up to about this size.
+/// Queued commands put their records into one batch, until it has about this size.
 const BATCH_BYTES: usize = 256 << 10;
-/// Commands wait while this many replies do, or while this many bytes are being written.
+/// The driver takes no more commands while it holds this many replies.
 const MAX_HELD_REPLIES: usize = 4096;
+/// The driver takes no more commands while this many appended bytes are not committed.
 const MAX_UNCOMMITTED_BYTES: usize = 4 << 20;
-/// The size of a control batch, as it counts towards that limit.
+/// What a transaction marker counts towards [`MAX_UNCOMMITTED_BYTES`].
 const MARKER_BYTES: usize = 78;
 
 struct Driver<M> {
     machine: M,
     partition: Partition,
     partitions: PartitionManager,
-    /// Where the log ends once all our appends are in.
+    /// The log end offset, including appends that are still queued. Only this driver appends here.
     log_end_offset: Offset,
-    /// Each reply, with the offset that must be committed first.
+    /// Each reply, with the offset that the high watermark must reach before it is sent.
     held_replies: VecDeque<(Offset, HeldReply)>,
-    /// The end and the size of each batch that is not committed yet.
+    /// The end offset and the size of each batch above the high watermark.
     uncommitted: VecDeque<(Offset, usize)>,
     uncommitted_bytes: usize,
 }
 
-/// Runs until the leader epoch ends, the log fails, or nobody can send commands any more.
+/// Runs until the leader epoch ends, the log fails, or the coordinator is dropped.
 pub(super) async fn run<M: Machine>(
     machine: M,
     id: PartitionId,
@@ -45,6 +48,7 @@ pub(super) async fn run<M: Machine>(
     partitions: PartitionManager,
     mut queue: mpsc::Receiver<Event<M>>,
 ) -> anyhow::Result<()> {
+    // Wait for the high watermark to reach the log end, so that only committed records are loaded.
     let mut driver = Driver {
         machine,
         log_end_offset: partition.settle().await?,
@@ -65,12 +69,12 @@ pub(super) async fn run<M: Machine>(
         let commit = driver.partition.await_high_watermark(awaited.unwrap_or_default());
         tokio::select! {
             biased;
-            high_watermark = commit, if awaited.is_some() => {
-                high_watermark?;
+            result = commit, if awaited.is_some() => {
+                result?;
                 driver.release_committed()?;
             }
             Some(newer) = &mut next_view => {
-                // The topic's settings may have changed.
+                // Take the partition from the new metadata, since its settings may have changed.
                 let current = newer.topic(&TopicRef::Id(id.topic)).and_then(|topic| newer.partition(topic, id.index))?;
                 if current.epoch() != driver.partition.epoch() {
                     return Ok(());
@@ -85,8 +89,8 @@ pub(super) async fn run<M: Machine>(
             () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() && driver.has_room() => {
                 driver.execute_hook(M::expire)?;
             }
-            command = queue.recv(), if driver.has_room() => {
-                let Some(first) = command else { return Ok(()) };
+            event = queue.recv(), if driver.has_room() => {
+                let Some(first) = event else { return Ok(()) };
                 let waiting = (0..queue.len()).map_while(|_| queue.try_recv().ok());
                 driver.execute([first].into_iter().chain(waiting))?;
             }
@@ -122,7 +126,7 @@ impl<M: Machine> Driver<M> {
             Ok(())
         })?;
         let transactional_producer =
-            batch.header.producer().filter(|_| batch.header.is_transactional());
+            if batch.header.is_transactional() { batch.header.producer() } else { None };
         for record in records {
             match transactional_producer {
                 Some(producer) => self.machine.apply_transactional(producer.id, record?),
@@ -136,6 +140,7 @@ impl<M: Machine> Driver<M> {
         self.held_replies.len() < MAX_HELD_REPLIES && self.uncommitted_bytes < MAX_UNCOMMITTED_BYTES
     }
 
+    /// Runs one of the machine's own hooks as a command.
     fn execute_hook(
         &mut self,
         hook: fn(&mut M, &mut Step<M::Record>),
@@ -143,7 +148,8 @@ impl<M: Machine> Driver<M> {
         self.execute([Event::Command(Box::new(hook))].into_iter())
     }
 
-    /// Runs commands until their records fill a batch. Those of one command are never split.
+    /// Runs events until their records fill a batch. The records of one command always share a
+    /// batch, so they are stored either all or not at all.
     fn execute(&mut self, events: impl Iterator<Item = Event<M>>) -> Result<(), PartitionError> {
         let image = self.partitions.view().image.clone();
         let time = self.partitions.clock.read();
@@ -152,7 +158,7 @@ impl<M: Machine> Driver<M> {
         step.position = DecisionPosition(self.partition.epoch(), self.log_end_offset);
         let mut builder = BatchBuilder::default();
         for event in events {
-            // No older than the image that the command's sender saw.
+            // A command must not see older metadata than the handler that sent it saw.
             step.image = self.partitions.view().image.clone();
             match event {
                 Event::Command(command) => command(&mut self.machine, &mut step),
@@ -183,7 +189,8 @@ impl<M: Machine> Driver<M> {
     ) -> Result<(), PartitionError> {
         match event {
             TransactionalEvent::Records(producer, guard, command) => {
-                // Nobody else appends here, so the answer still holds below.
+                // Only this driver appends to the partition, so the check still holds at the
+                // append.
                 command(&mut self.machine, step, self.partition.check_writer(producer, guard));
                 let mut builder = BatchBuilder::default();
                 for record in step.records.drain(..) {
@@ -196,8 +203,10 @@ impl<M: Machine> Driver<M> {
             }
             TransactionalEvent::Marker(marker, position, responder) => {
                 let result = self.partition.append_marker(marker, position, step.wall_clock);
-                // One that is repeated or refused has changed nothing.
-                if let Some(end) = result.ok().filter(|&end| end > self.log_end_offset) {
+                // A duplicate or refused marker appends nothing, and must not end a transaction.
+                if let Ok(end) = result
+                    && end > self.log_end_offset
+                {
                     self.machine.complete_transaction(marker.producer.id, marker.verdict);
                     self.note_append(end, MARKER_BYTES);
                 }
@@ -221,6 +230,7 @@ impl<M: Machine> Driver<M> {
         self.uncommitted_bytes += size;
     }
 
+    /// Sends the replies whose records the high watermark has passed.
     fn release_committed(&mut self) -> Result<(), PartitionError> {
         let high_watermark = self.partition.high_watermark()?;
         while let Some((_, size)) = self.uncommitted.pop_front_if(|(end, _)| *end <= high_watermark)

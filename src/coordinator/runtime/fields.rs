@@ -1,4 +1,5 @@
-//! The field types of Kafka's records: plain ones, and the compact ones of flexible versions.
+//! Encodes and decodes the field types of Kafka's coordinator records: the plain ones, and the
+//! compact ones and tagged fields of flexible versions (KIP-482).
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -7,7 +8,7 @@ use anyhow::Context;
 use bytes::{Buf, BufMut, Bytes};
 use prost::encoding::{decode_varint, encode_varint};
 
-/// For a key or a value, with room for most. Growing from nothing costs more than the encoding.
+/// A buffer with room for most keys and values. Growing an empty one costs more than the encoding.
 pub(crate) fn buffer() -> Vec<u8> {
     Vec::with_capacity(128)
 }
@@ -50,6 +51,7 @@ fn take<'a>(bytes: &mut &'a [u8], length: usize) -> anyhow::Result<&'a [u8]> {
     bytes.split_off(..length).context("it is cut short")
 }
 
+/// Writes a compact string or byte array: a varint of the length plus one, where 0 means null.
 pub(crate) fn put_compact(out: &mut Vec<u8>, bytes: impl AsRef<[u8]>) {
     encode_varint(bytes.as_ref().len() as u64 + 1, out);
     out.put_slice(bytes.as_ref());
@@ -82,7 +84,9 @@ pub(crate) fn put_array<T>(
 ) {
     let items = items.into_iter();
     encode_varint(items.len() as u64 + 1, out);
-    items.for_each(|item| put(out, item));
+    for item in items {
+        put(out, item);
+    }
 }
 
 pub(crate) fn array<T, C: FromIterator<T>>(
@@ -92,11 +96,12 @@ pub(crate) fn array<T, C: FromIterator<T>>(
     (1..decode_varint(bytes)?).map(|_| read(bytes)).collect()
 }
 
+/// Reads a compact array of 32-bit integers.
 pub(crate) fn numbers<C: FromIterator<i32>>(bytes: &mut &[u8]) -> anyhow::Result<C> {
     array(bytes, |bytes| Ok(bytes.try_get_i32()?))
 }
 
-/// Ends a struct of a flexible version. The tags must rise.
+/// Writes the tagged fields that end a struct of a flexible version. The tags must be ascending.
 pub(crate) fn put_tags(out: &mut Vec<u8>, tags: &[(u64, &[u8])]) {
     encode_varint(tags.len() as u64, out);
     for &(tag, bytes) in tags {
@@ -109,7 +114,8 @@ pub(crate) fn put_tags(out: &mut Vec<u8>, tags: &[(u64, &[u8])]) {
 pub(crate) fn tags<'a>(bytes: &mut &'a [u8]) -> anyhow::Result<BTreeMap<u64, &'a [u8]>> {
     let mut tags = BTreeMap::new();
     for _ in 0..decode_varint(bytes)? {
-        let (tag, length) = (decode_varint(bytes)?, decode_varint(bytes)?);
+        let tag = decode_varint(bytes)?;
+        let length = decode_varint(bytes)?;
         tags.insert(tag, take(bytes, length as usize)?);
     }
     Ok(tags)

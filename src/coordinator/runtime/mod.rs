@@ -1,8 +1,11 @@
-//! Runs a pure state machine for each partition of an internal topic.
+//! Runs a state machine for each partition of an internal topic, like Kafka's `CoordinatorRuntime`.
 //!
-//! Invariant: no reply leaves before every record made up to then is committed, since the reply
-//! may show them. If a write fails or the leader changes, the replies and the state are dropped,
-//! and the next request loads the state from the log.
+//! [`Coordinator`] routes a command to the driver of its partition. The driver runs it against the
+//! [`Machine`], and a [`Step`] collects the records and replies that it makes.
+//!
+//! Invariant: a reply is sent only when every record made before it is committed, since the reply
+//! may reveal those records. If a write fails or the leader changes, the driver drops the state and
+//! the held replies, and the next request loads the state from the log again.
 
 mod driver;
 pub(crate) mod fields;
@@ -25,10 +28,11 @@ use crate::protocol::batch::TransactionResult;
 pub(crate) use step::{KeyValue, Responder, Step};
 use transactional::TransactionalEvent;
 
-/// Senders wait when this many commands are queued for one partition.
+/// Handlers wait when this many events are queued for one partition.
 const MAX_QUEUED_EVENTS: usize = 1024;
 
-/// State that lives in a log. It has no clock, lock or I/O of its own.
+/// The state that one partition's log holds, like Kafka's `CoordinatorShard`. It has no clock, lock
+/// or I/O of its own: the time and the cluster's metadata come in through a [`Step`].
 pub(crate) trait Machine: Send + Sized + 'static {
     type Record: Send;
 
@@ -36,37 +40,43 @@ pub(crate) trait Machine: Send + Sized + 'static {
 
     fn decode(key: &[u8], value: Option<&[u8]>) -> io::Result<Self::Record>;
 
-    /// The only way in which durable state changes, for new records and loaded ones alike. The
-    /// log is compacted, so the result must depend only on the last record of each key.
+    /// Replays a record. This is the only way in which durable state changes, for new records and
+    /// loaded ones alike. The log is compacted, so the result must depend only on the last record
+    /// of each key.
     fn apply(&mut self, record: Self::Record);
 
-    /// Holds a record back until the transaction of `producer` ends. If that commits, the result
-    /// must be as if the record had been applied now, since compaction makes it a plain one.
+    /// Keeps a record pending until the transaction of `producer` ends. If the transaction commits,
+    /// the result must be as if the record had been applied here, at its own place in the log,
+    /// because compaction later turns it into a plain record.
     fn apply_transactional(&mut self, _producer: ProducerId, _record: Self::Record) {}
 
-    /// Applies or drops what `producer` has staged, as the marker of its transaction says.
+    /// Replays a transaction marker: applies or drops the pending records of `producer`.
     fn complete_transaction(&mut self, _producer: ProducerId, _result: TransactionResult) {}
 
-    /// Starts the timers of the state that was just loaded.
+    /// Runs once the whole log is replayed. Timers are not stored, so they start here.
     fn on_loaded(&mut self, step: &mut Step<Self::Record>);
 
-    /// Drops what belongs to topics that the step's image no longer has.
+    /// Drops the state of topics that are no longer in the step's image.
     fn forget_deleted_topics(&mut self, _step: &mut Step<Self::Record>) {}
 
-    /// Starts to drop what has outlived its retention.
+    /// Starts a retention sweep: a pass over all state that deletes whatever has expired. The pass
+    /// itself runs in [`Self::expire`], a part at a time.
     fn sweep(&mut self, step: &mut Step<Self::Record>);
 
+    /// When the driver must next call [`Self::expire`].
     fn next_deadline(&self) -> Option<Instant>;
 
     /// Acts on the deadlines that have passed.
     fn expire(&mut self, step: &mut Step<Self::Record>);
 }
 
+/// The work of one request or timer. It runs on the driver's task.
 type Command<M> = Box<dyn FnOnce(&mut M, &mut Step<<M as Machine>::Record>) + Send>;
 /// A driver serves one partition for one leader epoch.
 type LeaderTerm = (PartitionId, LeaderEpoch);
 type Inbox<M> = mpsc::Sender<Event<M>>;
 
+/// An entry in a driver's queue.
 enum Event<M: Machine> {
     Command(Command<M>),
     Transactional(TransactionalEvent<M>),
@@ -80,13 +90,13 @@ pub(crate) enum CoordinatorError {
     Unavailable,
 }
 
-/// Takes each command to the driver of its partition of `topic`.
+/// Routes each command to the driver of one partition of `topic`.
 pub(crate) struct Coordinator<M: Machine> {
     topic: &'static str,
     new_machine: Box<dyn Fn() -> M + Send + Sync>,
     partitions: PartitionManager,
     tasks: Tasks,
-    /// A partition gets its driver with its first request.
+    /// By partition index. A partition's driver is started by its first request.
     drivers: Mutex<BTreeMap<i32, (LeaderTerm, Inbox<M>)>>,
 }
 
@@ -106,8 +116,8 @@ impl<M: Machine> Coordinator<M> {
         }
     }
 
-    /// Has the machine of every partition that this broker leads sweep at this interval. That
-    /// also loads those which no client has asked for.
+    /// Starts a retention sweep at this interval, in every partition that this broker leads. That
+    /// also loads the partitions that no client has asked for.
     pub(crate) fn sweep_every(self: &Arc<Self>, interval: Duration) {
         let coordinator = Arc::downgrade(self);
         self.tasks.spawn("a coordinator's sweeper", async move {
@@ -115,7 +125,8 @@ impl<M: Machine> Coordinator<M> {
                 sleep(interval).await;
                 let Some(coordinator) = coordinator.upgrade() else { return Ok(()) };
                 for index in coordinator.own_partitions() {
-                    // A partition that is stuck must not hold up the others. It misses a round.
+                    // A partition with a full queue skips this round, so as not to delay the
+                    // others.
                     if let Ok(driver) = coordinator.driver(index) {
                         let _ = driver.try_send(Event::Command(Box::new(M::sweep)));
                     }
@@ -124,7 +135,7 @@ impl<M: Machine> Coordinator<M> {
         });
     }
 
-    /// 0 until the topic exists.
+    /// The number of partitions of the internal topic, or 0 until it exists.
     fn partition_count(&self) -> i32 {
         self.partitions
             .view()
@@ -133,7 +144,7 @@ impl<M: Machine> Coordinator<M> {
             .map_or(0, |topic| topic.partitions.len() as i32)
     }
 
-    /// The partitions that this broker leads.
+    /// The partitions of the internal topic that this broker leads.
     pub(crate) fn own_partitions(&self) -> Vec<i32> {
         let view = self.partitions.view();
         let Some(topic) = view.image.topic(self.topic) else { return Vec::new() };
@@ -142,8 +153,9 @@ impl<M: Machine> Coordinator<M> {
         (0..topic.partitions.len() as i32).filter(is_own).collect()
     }
 
-    /// The partition that owns `key`. Kafka's rule, so that tools find a group's records.
-    /// `None` until the topic exists, since the rule depends on its number of partitions.
+    /// The partition that holds `key`, a group id or a transactional id. The hash is Kafka's, so
+    /// that tools find a group's records. `None` until the topic exists, since the result depends
+    /// on its number of partitions.
     pub(crate) fn partition_of(&self, key: &str) -> Option<i32> {
         let java_hash = key
             .encode_utf16()
@@ -151,8 +163,8 @@ impl<M: Machine> Coordinator<M> {
         java_hash.checked_abs().unwrap_or(0).checked_rem(self.partition_count())
     }
 
-    /// Queues a command that answers through its responder, now or in a later step. Returns the
-    /// wait for that answer. Without an `index`, no broker is the coordinator yet.
+    /// Queues a command that replies through its responder, in this step or a later one. Without an
+    /// `index` the internal topic does not exist yet, and the answer is `NotCoordinator`.
     pub(crate) async fn submit<T, F>(&self, index: impl Into<Option<i32>>, command: F) -> Answer<T>
     where
         T: Send + 'static,
@@ -175,12 +187,12 @@ impl<M: Machine> Coordinator<M> {
             Err(error) => return Answer(Err(error)),
         };
         let (responder, answer) = Responder::new();
-        // A driver that has stopped drops the responder, which is an answer too.
+        // If the driver has stopped, the responder is dropped, which reads as `NotCoordinator`.
         let _ = driver.send(event(responder)).await;
         Answer(Ok(answer))
     }
 
-    /// Queues a command that answers with its return value.
+    /// Queues a command whose return value is its reply.
     pub(crate) async fn ask<T, F>(&self, index: impl Into<Option<i32>>, command: F) -> Answer<T>
     where
         T: Send + 'static,
@@ -193,6 +205,7 @@ impl<M: Machine> Coordinator<M> {
         .await
     }
 
+    /// The queue of a partition's driver. Starts a driver if none runs in the current leader epoch.
     fn driver(&self, index: i32) -> Result<Inbox<M>, CoordinatorError> {
         let view = self.partitions.view();
         let topic = view.image.topic(self.topic).ok_or(CoordinatorError::NotCoordinator)?;
@@ -207,16 +220,18 @@ impl<M: Machine> Coordinator<M> {
         let term = (id, partition.epoch());
 
         let mut drivers = self.drivers.lock();
-        if let Some((_, running)) =
-            drivers.get(&index).filter(|(of, running)| *of == term && !running.is_closed())
+        if let Some((running_term, running)) = drivers.get(&index)
+            && *running_term == term
+            && !running.is_closed()
         {
             return Ok(running.clone());
         }
         let (sender, queue) = mpsc::channel(MAX_QUEUED_EVENTS);
-        let (topic, machine) = (self.topic, (self.new_machine)());
+        let topic = self.topic;
+        let machine = (self.new_machine)();
         let run = driver::run(machine, id, partition.clone(), self.partitions.clone(), queue);
         self.tasks.spawn("a coordinator", async move {
-            // A partition's error is routine: clients look for their coordinator again.
+            // Losing the leadership or the ISR is routine: clients find their coordinator again.
             if let Err(error) = run.await
                 && !error.is::<PartitionError>()
             {
@@ -229,7 +244,8 @@ impl<M: Machine> Coordinator<M> {
     }
 }
 
-/// The reply to a command that is already queued.
+/// The future reply to a command that is already queued. Queueing and waiting are separate, so that
+/// the requests of one connection keep their order without waiting for each other's commits.
 pub(crate) struct Answer<T>(Result<oneshot::Receiver<T>, CoordinatorError>);
 
 impl<T, E: From<CoordinatorError>> Answer<Result<T, E>> {

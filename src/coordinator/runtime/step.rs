@@ -1,4 +1,5 @@
-//! What goes into one step of a state machine, and what comes out.
+//! What a command gets from the driver (the time and the metadata), and what it hands back (records
+//! and replies). The output is Kafka's `CoordinatorResult`.
 
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use crate::base::types::{LeaderEpoch, Offset, Timestamp};
 use crate::cluster::metadata::Image;
 use crate::storage::DecisionPosition;
 
-/// The way back to one request. Dropping it tells the client to look for its coordinator again.
+/// Sends the reply to one request. If it is dropped, the client gets NOT_COORDINATOR.
 #[derive(Debug)]
 pub(crate) struct Responder<T>(oneshot::Sender<T>);
 
@@ -20,29 +21,34 @@ impl<T> Responder<T> {
         (Self(sender), receiver)
     }
 
-    /// Answers without waiting for a commit, so the reply must show nothing of the state.
+    /// Replies without waiting for a commit, so the reply must reveal nothing of the state.
     pub(crate) fn send_now(self, reply: T) {
-        drop(self.0.send(reply));
+        // The client may have gone.
+        let _ = self.0.send(reply);
     }
 }
 
-/// A record as the log holds it. Without a value it is a tombstone.
+/// A record's encoded key and value. Without a value it is a tombstone.
 pub(crate) type KeyValue = (Vec<u8>, Option<Vec<u8>>);
 
-/// A reply that is decided. Calling it sends it.
+/// A finished reply that waits for a commit. Calling it sends the reply.
 pub(crate) type HeldReply = Box<dyn FnOnce() + Send>;
 
+/// The inputs and outputs of the commands that share one batch.
 pub(crate) struct Step<R> {
+    /// The monotonic time, for timers.
     pub(crate) now: Instant,
+    /// The time that goes into records.
     pub(crate) wall_clock: Timestamp,
-    /// The time by which state expires. `None` while the node does not trust its clock.
+    /// The wall clock for retention. It is `None` while the node does not trust its clock, so that
+    /// a jump of the clock deletes nothing.
     pub(crate) trusted_clock: Option<Timestamp>,
     pub(crate) image: Arc<Image>,
     /// The leader epoch, and the offset that the next record will get.
     pub(crate) position: DecisionPosition,
-    /// Made, and not applied yet.
+    /// Records that the command has made, and the machine has not applied yet.
     pub(crate) records: Vec<R>,
-    /// Applied, and not in a batch yet.
+    /// Records that the machine has applied, and the driver has not put into a batch yet.
     pub(crate) applied: Vec<KeyValue>,
     pub(crate) replies: Vec<HeldReply>,
 }
@@ -61,8 +67,9 @@ impl<R> Step<R> {
         }
     }
 
-    /// Applies the records made so far. This follows every command. A command may also call it
-    /// once all its checks have passed, to build on its own records.
+    /// Applies the records made so far. The driver calls this after every command. A command may
+    /// call it earlier to build on its own records, but only once all its checks have passed:
+    /// nothing can undo an applied record.
     pub(crate) fn apply_to<M: Machine<Record = R>>(&mut self, machine: &mut M) {
         for record in self.records.drain(..) {
             self.applied.push(machine.encode(&record));
@@ -71,6 +78,7 @@ impl<R> Step<R> {
         }
     }
 
+    /// Sends `reply` once all records made so far are committed.
     pub(crate) fn reply<T: Send + 'static>(&mut self, to: Responder<T>, reply: T) {
         self.replies.push(Box::new(move || to.send_now(reply)));
     }

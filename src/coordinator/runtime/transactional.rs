@@ -1,4 +1,5 @@
-//! Records that a machine makes inside a client's transaction, and the markers that settle them.
+//! Records that a state machine writes inside a client's transaction (TxnOffsetCommit), and the
+//! transaction markers that commit or abort them (WriteTxnMarkers).
 
 use super::{Answer, Coordinator, Event, Machine, Responder, Step};
 use crate::base::types::Producer;
@@ -6,13 +7,16 @@ use crate::partition::PartitionError;
 use crate::protocol::batch::Marker;
 use crate::storage::{DecisionPosition, SequenceError, VerificationGuard};
 
+/// A command that is also told whether the log would accept the producer's records.
 type TransactionalCommand<M> =
     Box<dyn FnOnce(&mut M, &mut Step<<M as Machine>::Record>, Result<(), SequenceError>) + Send>;
 
-/// Each needs a batch of its own.
+/// An event that needs a batch of its own, because the batch carries a producer's id and epoch.
 pub(super) enum TransactionalEvent<M: Machine> {
-    /// The command learns whether the log would take its records, and makes none if not.
+    /// Writes in the producer's transaction. The command makes no records if the log would refuse
+    /// them.
     Records(Producer, VerificationGuard, TransactionalCommand<M>),
+    /// Ends the producer's transaction in this partition.
     Marker(Marker, Option<DecisionPosition>, Responder<Result<(), PartitionError>>),
 }
 
@@ -40,6 +44,7 @@ impl<M: Machine> Coordinator<M> {
         .await
     }
 
+    /// Appends a transaction marker, and has the state machine complete that transaction's records.
     pub(crate) async fn write_marker(
         &self,
         index: i32,

@@ -1,67 +1,80 @@
-//! From a decision until its markers are committed: the courier's share, and who waits for that.
+//! Tracks each transaction from PrepareCommit or PrepareAbort until its markers are committed: the
+//! decisions that the marker sender has yet to take, and the requests that wait for those markers.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Members, Phase, Responder, Step, Transaction, Transactions};
-use crate::base::env::Rule;
+use crate::base::env::when_testing_without;
 use crate::protocol::batch::{Marker, TransactionResult};
 use crate::storage::DecisionPosition;
 
-/// Markers take a few milliseconds. A request that has waited this long is told to try again.
+/// How long a request waits for the markers of the previous transaction before it is refused with
+/// CONCURRENT_TRANSACTIONS. Markers usually take a few milliseconds.
 const MAX_WAIT: Duration = Duration::from_millis(500);
 const MAX_WAITING_PER_ID: usize = 16;
 
 type Command = Box<dyn FnOnce(&mut Transactions, &mut Step) + Send>;
 
+/// A transaction in PrepareCommit or PrepareAbort, as the marker sender needs it.
 #[derive(Clone, Debug)]
 pub(super) struct Decision {
     pub(super) id: Arc<str>,
     pub(super) marker: Marker,
-    pub(super) decision_position: DecisionPosition,
-    pub(super) members: Members,
+    /// Tells this decision from any other, so that a late copy of its marker is recognised.
+    pub(super) position: DecisionPosition,
+    pub(super) partitions: Members,
 }
 
 #[derive(Default)]
 pub(super) struct PendingDecisions {
-    /// Each id that is decided, with the requests that wait for it.
-    decided: BTreeMap<Arc<str>, (DecisionPosition, Vec<Command>)>,
+    /// Every transactional id that is in PrepareCommit or PrepareAbort.
+    by_id: BTreeMap<Arc<str>, Pending>,
+    /// The decisions that the marker sender has not taken yet.
     unsent: Vec<Decision>,
+    /// The marker sender's request for more decisions, while there are none.
     marker_sender: Option<Responder<Vec<Decision>>>,
 }
 
+struct Pending {
+    position: DecisionPosition,
+    /// Requests for this transactional id, which run when the markers are committed.
+    waiting: Vec<Command>,
+}
+
 impl PendingDecisions {
+    /// Queues the markers of a transaction that is in PrepareCommit or PrepareAbort.
     pub(super) fn enqueue(&mut self, step: &mut Step, id: &Arc<str>, transaction: &Transaction) {
-        let (Phase::Decided(result), decision_position) = (transaction.phase, step.position) else {
-            return;
-        };
+        let Phase::Decided(result) = transaction.phase else { return };
+        let position = step.position;
         let marker = Marker {
             producer: transaction.producer,
             verdict: result,
-            coordinator_epoch: decision_position.0.0,
+            coordinator_epoch: position.0.0,
         };
-        self.decided.insert(id.clone(), (decision_position, Vec::new()));
-        let members = transaction.members.clone();
-        self.unsent.push(Decision { id: id.clone(), marker, decision_position, members });
+        self.by_id.insert(id.clone(), Pending { position, waiting: Vec::new() });
+        let partitions = transaction.members.clone();
+        self.unsent.push(Decision { id: id.clone(), marker, position, partitions });
         self.hand_over(step);
     }
 
-    /// Like any reply, this one waits until the decisions are committed.
+    /// Gives the unsent decisions to the marker sender, if it is asking. They travel as a reply,
+    /// which the driver holds until their records are committed. So no marker is ever written for
+    /// a decision that a failover could undo.
     fn hand_over(&mut self, step: &mut Step) {
-        let Some(marker_sender) = self.marker_sender.take_if(|_| !self.unsent.is_empty()) else {
+        if self.unsent.is_empty() {
             return;
-        };
-        let decisions = Ok(std::mem::take(&mut self.unsent));
-        if Rule::DecideBeforeMarkers.holds() {
-            step.reply(marker_sender, decisions);
-        } else {
-            marker_sender.send_now(decisions);
         }
+        let Some(marker_sender) = self.marker_sender.take() else { return };
+        let decisions = Ok(std::mem::take(&mut self.unsent));
+        when_testing_without!(DecideBeforeMarkers, { return marker_sender.send_now(decisions) });
+        step.reply(marker_sender, decisions);
     }
 }
 
 impl Transactions {
+    /// Moves the transaction to PrepareCommit or PrepareAbort, and queues its markers.
     pub(super) fn prepare(
         &mut self,
         step: &mut Step,
@@ -79,7 +92,7 @@ impl Transactions {
         }
     }
 
-    /// Answers once there are decisions that no courier has had.
+    /// The marker sender's long poll. It is answered when there are decisions that it has not had.
     pub(super) fn poll_decisions(
         &mut self,
         step: &mut Step,
@@ -89,41 +102,40 @@ impl Transactions {
         self.decisions.hand_over(step);
     }
 
-    /// Every marker of the decision with this serial number is committed.
-    pub(super) fn complete(
-        &mut self,
-        step: &mut Step,
-        id: &Arc<str>,
-        decision_position: DecisionPosition,
-    ) {
-        let is_awaited =
-            self.decisions.decided.get(id).is_some_and(|(its, _)| *its == decision_position);
-        let Some(current @ &Transaction { phase: Phase::Decided(result), .. }) =
-            self.ids.get(id).filter(|_| is_awaited)
-        else {
+    /// Moves the transaction to CompleteCommit or CompleteAbort. The marker sender calls this when
+    /// every marker of the decision at `position` is committed.
+    pub(super) fn complete(&mut self, step: &mut Step, id: &Arc<str>, position: DecisionPosition) {
+        // The report may be about an earlier decision, or one from before a reload.
+        if self.decisions.by_id.get(id).is_none_or(|pending| pending.position != position) {
             return;
-        };
+        }
+        let Some(current) = self.ids.get(id) else { return };
+        let Phase::Decided(result) = current.phase else { return };
         let mut next =
             Transaction { phase: Phase::Complete(result), members: Members::new(), ..*current };
-        if let Some(id) = next.next_producer_id.take() {
-            next.switch_producer_id(id);
+        if let Some(producer_id) = next.next_producer_id.take() {
+            next.switch_producer_id(producer_id);
         }
         self.store(step, id, next);
         self.timers.set(id, None);
-        let waiting = self.decisions.decided.remove(id).map(|(_, waiting)| waiting);
-        waiting.into_iter().flatten().for_each(|command| command(self, step));
+        if let Some(pending) = self.decisions.by_id.remove(id) {
+            for command in pending.waiting {
+                command(self, step);
+            }
+        }
     }
 
-    /// Runs `command` once the last transaction of `id` is complete, or after a short wait. That
-    /// spares a busy producer the pause before a retry, and lets two records share a sync.
+    /// Runs `command` once the previous transaction of `id` is complete, or after [`MAX_WAIT`].
+    /// Waiting here spares a busy producer the backoff after CONCURRENT_TRANSACTIONS. It also lets
+    /// the command's record share an fsync with the record that completes the transaction.
     pub(crate) fn when_settled(
         &mut self,
         step: &mut Step,
         id: &Arc<str>,
         command: impl FnOnce(&mut Self, &mut Step) + Send + 'static,
     ) {
-        match self.decisions.decided.get_mut(id) {
-            Some((_, waiting)) if waiting.len() < MAX_WAITING_PER_ID => {
+        match self.decisions.by_id.get_mut(id) {
+            Some(Pending { waiting, .. }) if waiting.len() < MAX_WAITING_PER_ID => {
                 if waiting.is_empty() {
                     self.timers.set(id, Some(step.now + MAX_WAIT));
                 }
@@ -133,9 +145,11 @@ impl Transactions {
         }
     }
 
+    /// Runs the requests that have waited too long for the markers of `id`.
     pub(super) fn run_waiting_commands(&mut self, step: &mut Step, id: &str) {
-        let waiting =
-            self.decisions.decided.get_mut(id).map(|(_, waiting)| std::mem::take(waiting));
-        waiting.into_iter().flatten().for_each(|command| command(self, step));
+        let Some(pending) = self.decisions.by_id.get_mut(id) else { return };
+        for command in std::mem::take(&mut pending.waiting) {
+            command(self, step);
+        }
     }
 }

@@ -1,9 +1,9 @@
-//! EndTxn, and the abort that fences a producer.
+//! Ends a transaction: by EndTxn, or by the abort that fences its producer.
 
 use std::sync::Arc;
 
 use super::{Phase, Step, Transaction, TransactionVersion, Transactions, TxnError};
-use crate::base::env::Rule;
+use crate::base::env::when_testing_without;
 use crate::base::types::{Producer, ProducerId};
 use crate::protocol::batch::TransactionResult;
 
@@ -15,7 +15,8 @@ pub(crate) struct EndRequest {
 }
 
 impl Transactions {
-    /// Returns who the producer is in its next transaction. `spare` is as for [`Self::init`].
+    /// EndTxn. Returns the producer id and epoch for the next transaction. See [`Self::init`] for
+    /// `new_producer_id`.
     pub(crate) fn end(
         &mut self,
         step: &mut Step,
@@ -23,19 +24,22 @@ impl Transactions {
         EndRequest { producer, verdict: result, protocol }: EndRequest,
         new_producer_id: Option<ProducerId>,
     ) -> Result<Producer, TxnError> {
-        let bumps_epoch = protocol == TransactionVersion::V2 && Rule::EpochPerTransaction.holds();
-        // Under the first protocol nothing tells a retry from a call for the next transaction.
-        let retried = self
-            .get_unless_prepared(id)?
-            .filter(|current| bumps_epoch && current.was_ended_by(producer));
-        let current = retried.map_or_else(|| self.owned_by(id, producer), Ok)?;
-        let may_be_retry = retried.is_some() || !bumps_epoch;
+        let mut bumps_epoch = protocol == TransactionVersion::V2;
+        when_testing_without!(EpochPerTransaction, { bumps_epoch = false });
+
+        let (current, may_be_retry) = match self.get_unless_prepared(id)? {
+            // Under version 2, a retry carries the epoch from before the bump.
+            Some(current) if bumps_epoch && current.was_ended_by(producer) => (current, true),
+            // Under version 1 the epoch stays the same, so any request may be a retry.
+            _ => (self.owned_by(id, producer)?, !bumps_epoch),
+        };
         let mut next = match current.phase {
             Phase::Ongoing => current.clone(),
             Phase::Complete(earlier) if may_be_retry && earlier == result => {
                 return self.repeat_end(step, id, current.clone(), new_producer_id);
             }
-            // Its first write may still be on its way, and the new epoch shuts that out.
+            // Version 2 may abort a transaction that has not begun here. The producer's first write
+            // may still be in flight, and the new epoch fences that write.
             Phase::Empty | Phase::Complete(_)
                 if !may_be_retry && result == TransactionResult::Abort =>
             {
@@ -54,7 +58,8 @@ impl Transactions {
         Ok(successor)
     }
 
-    /// A timeout may have used up the last epoch.
+    /// Answers a retry of EndTxn. If an abort after a timeout has used up the last epoch, the
+    /// producer needs a new producer id to go on.
     fn repeat_end(
         &mut self,
         step: &mut Step,
@@ -69,7 +74,7 @@ impl Transactions {
         Ok(current.producer)
     }
 
-    /// Aborts the ongoing transaction of `id` under a new epoch.
+    /// Aborts the ongoing transaction of `id` under a higher epoch, which fences its producer.
     pub(super) fn fence(&mut self, step: &mut Step, id: &Arc<str>) {
         let Some(mut next) = self.ids.get(id).cloned() else { return };
         next.bump_epoch();
@@ -78,14 +83,15 @@ impl Transactions {
 }
 
 impl Transaction {
-    /// Whether the transaction that ended last was that of `producer`, under the second protocol.
+    /// Whether the last transaction was ended with a bump from the epoch of `producer`.
     fn was_ended_by(&self, producer: Producer) -> bool {
         let Some(next_epoch) = producer.epoch.checked_add(1) else { return false };
         let has_new_id = Some(producer.id) == self.previous_producer_id
             && (next_epoch, self.producer.epoch) == (i16::MAX, 0);
         match self.phase {
             Phase::Empty | Phase::Ongoing => false,
-            // A new producer has taken that epoch, and keeps it under the first protocol.
+            // The epoch was not bumped from this one. For example, a new producer has taken the
+            // next epoch, and has kept it through a transaction under version 1.
             _ if self.last_epoch != Some(producer.epoch) => false,
             Phase::Complete(_) if has_new_id => true,
             _ => self.producer == Producer { epoch: next_epoch, ..producer },

@@ -22,7 +22,7 @@ pub(crate) enum TxnError {
     WrongState,
     #[error("the partition was not added to the transaction")]
     NotAdded,
-    /// The caller gets one, and asks again.
+    /// The handler then gets an unused producer id from the controller, and repeats the command.
     #[error("no producer id is at hand; try again")]
     NeedsProducerId,
     #[error(transparent)]

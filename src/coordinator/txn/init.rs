@@ -10,12 +10,15 @@ use crate::base::types::{Producer, ProducerId};
 #[derive(Clone, Copy)]
 pub(crate) struct InitRequest {
     pub(crate) timeout: Duration,
-    /// From a producer that wants to go on after an error.
+    /// The id and epoch of a producer that recovers from an error. `None` from a new producer.
     pub(crate) current: Option<Producer>,
 }
 
 impl Transactions {
-    /// `spare` is an unused id, which the caller brings once it has been asked for one.
+    /// Returns the producer id and epoch that now own `id`.
+    ///
+    /// `new_producer_id` is an unused producer id. Most requests need none, so the caller first
+    /// passes `None`, and calls again with one after [`TxnError::NeedsProducerId`].
     pub(crate) fn init(
         &mut self,
         step: &mut Step,
@@ -38,10 +41,12 @@ impl Transactions {
             None if self.ids.len() >= MAX_IDS || self.id_bytes >= MAX_ID_BYTES => {
                 return Err(TxnError::TooManyIds);
             }
-            None => new_producer_id.map(|_| fresh).ok_or(TxnError::NeedsProducerId)?,
+            None if new_producer_id.is_none() => return Err(TxnError::NeedsProducerId),
+            None => fresh,
             Some(current) if expected.is_some_and(|it| !current.has_producer_id_of(it)) => {
                 return Err(TxnError::Fenced);
             }
+            // Abort the old producer's transaction first. The client retries when that is done.
             Some(Transaction { phase: Phase::Ongoing, .. }) => {
                 self.fence(step, id);
                 return Err(TxnError::Concurrent);
@@ -55,12 +60,15 @@ impl Transactions {
 }
 
 impl Transaction {
+    /// Whether `producer` has the current producer id, or the previous one at the end of its
+    /// epochs.
     fn has_producer_id_of(&self, producer: Producer) -> bool {
         producer.id == self.producer.id
             || (Some(producer.id) == self.previous_producer_id && producer.epoch >= i16::MAX - 1)
     }
 
-    /// The state after InitProducerId. A retry of the last bump keeps its epoch.
+    /// The state after InitProducerId, for an id that is already known. A retry of the last bump
+    /// gets the same epoch again.
     fn successor(
         &self,
         fresh: Self,
@@ -74,7 +82,10 @@ impl Transaction {
         }
         let epoch = self.producer.epoch.saturating_add(is_bump.into());
         if epoch == i16::MAX {
-            new_producer_id.ok_or(TxnError::NeedsProducerId)?;
+            // The epochs have run out. `fresh` has the new producer id, at epoch 0.
+            if new_producer_id.is_none() {
+                return Err(TxnError::NeedsProducerId);
+            }
             return Ok(Self { last_epoch, previous_producer_id: Some(self.producer.id), ..fresh });
         }
         let producer = Producer { epoch, ..self.producer };

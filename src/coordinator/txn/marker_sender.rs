@@ -1,7 +1,9 @@
-//! Takes each decision to the leaders of its partitions, until all of them have committed it.
+//! Sends the markers of each decided transaction to the leaders of its partitions, and retries until
+//! all of them are committed. Kafka's counterpart is `TransactionMarkerChannelManager`.
 //!
-//! Each partition of the transactions topic that this broker leads has a courier. By asking for
-//! decisions, it also keeps that partition's machine loaded, and so its timeouts running.
+//! One task runs for each partition of `__transaction_state` that this broker leads. It polls that
+//! partition's state machine for decisions. The poll also keeps the state machine loaded, so that
+//! transactions time out even if no client calls.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -24,10 +26,11 @@ use crate::coordinator::runtime::Coordinator;
 use crate::partition::PartitionError;
 use crate::storage::{LogError, SequenceError};
 
-const VERSION: i16 = 1;
+const WRITE_TXN_MARKERS_VERSION: i16 = 1;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 const MIN_RELOAD_BACKOFF: Duration = Duration::from_millis(100);
-/// While the log takes no records, each machine ends at its first timeout.
+/// While the log accepts no records, a state machine stops at its first transaction timeout. The
+/// backoff keeps this task from reloading it in a tight loop.
 const MAX_RELOAD_BACKOFF: Duration = Duration::from_secs(3);
 const WARN_AFTER: Duration = Duration::from_secs(60);
 const MIN_RETRY_BACKOFF: Duration = Duration::from_millis(10);
@@ -37,21 +40,24 @@ pub(crate) struct MarkerSender {
     pub(crate) node: BrokerId,
     pub(crate) transactions: Arc<Coordinator<Transactions>>,
     pub(crate) writer: MarkerWriter,
-    /// Connections of their own: the calls made for producers wait for markers, and could take
-    /// every turn in a shared pool.
+    /// The marker sender has connections of its own. Calls made on behalf of producers wait for
+    /// markers, so in a shared pool they could occupy every connection that the markers need.
     pub(crate) broker_client: BrokerClient,
 }
 
 impl MarkerSender {
+    /// Starts a task for each partition of `__transaction_state`, when this broker first leads it.
     pub(crate) fn start(self, tasks: &Tasks) {
-        let (sender, spawner) = (Arc::new(self), tasks.clone());
-        tasks.spawn("the sender' dispatcher", async move {
-            let (mut version, mut started) = (0, BTreeSet::new());
+        let sender = Arc::new(self);
+        let spawner = tasks.clone();
+        tasks.spawn("the marker senders' dispatcher", async move {
+            let mut version = 0;
+            let mut started = BTreeSet::new();
             while let Some(view) = sender.writer.partitions.view_at(version).await {
                 version = view.image.version + 1;
                 for index in sender.transactions.own_partitions() {
                     if started.insert(index) {
-                        spawner.spawn("a marker_sender", sender.clone().run(index));
+                        spawner.spawn("a marker sender", sender.clone().run(index));
                     }
                 }
             }
@@ -59,15 +65,18 @@ impl MarkerSender {
         });
     }
 
+    /// Serves partition `index` whenever this broker leads it.
     async fn run(self: Arc<Self>, index: i32) -> anyhow::Result<()> {
-        let (mut version, mut backoff) = (0, MIN_RELOAD_BACKOFF);
+        let mut version = 0;
+        let mut backoff = MIN_RELOAD_BACKOFF;
         while let Some(view) = self.writer.partitions.view_at(version).await {
             let leads = view.named_partition(TRANSACTIONS_TOPIC, index, None).is_ok();
-            version = view.image.version + u64::from(!leads);
+            // A leader tries again after its backoff. Any other broker waits for new metadata.
+            version = if leads { view.image.version } else { view.image.version + 1 };
             drop(view);
             if leads {
                 let began = Instant::now();
-                let _dropped = self.serve(index).await;
+                let _stopped = self.serve(index).await;
                 if began.elapsed() > MAX_RELOAD_BACKOFF {
                     backoff = MIN_RELOAD_BACKOFF;
                 }
@@ -78,18 +87,19 @@ impl MarkerSender {
         Ok(())
     }
 
-    /// Runs until the machine is dropped. The next one posts its decisions again.
+    /// Delivers decisions until the state machine is dropped. Unfinished deliveries are dropped
+    /// too: the next state machine finds their decisions in the log, and queues them again.
     async fn serve(&self, index: i32) -> Result<(), TxnError> {
         let mut deliveries = FuturesUnordered::new();
         loop {
-            let collected = async {
+            let poll = async {
                 self.transactions.submit(index, Transactions::poll_decisions).await.result().await
             };
-            let mut collected = std::pin::pin!(collected);
+            let mut poll = std::pin::pin!(poll);
             let decisions = loop {
                 tokio::select! {
                     biased;
-                    decisions = &mut collected => break decisions?,
+                    decisions = &mut poll => break decisions?,
                     Some(()) = deliveries.next() => {}
                 }
             };
@@ -97,17 +107,20 @@ impl MarkerSender {
         }
     }
 
+    /// Writes all markers of one decision, and then reports that to the state machine.
     async fn deliver(&self, index: i32, decision: Decision) {
-        let members = decision.members.iter().flat_map(|(topic, indexes)| {
+        let targets = decision.partitions.iter().flat_map(|(topic, indexes)| {
             indexes.iter().map(|&index| Target { topic: topic.clone(), index, leader_epoch: None })
         });
-        let (mut remaining, mut backoff) = (members.collect::<Vec<_>>(), MIN_RETRY_BACKOFF);
+        let mut remaining: Vec<_> = targets.collect();
+        let mut backoff = MIN_RETRY_BACKOFF;
         let mut warn_at = Some(Instant::now() + WARN_AFTER);
         loop {
             remaining = self.try_once(&decision, remaining).await;
             let Some(Target { topic, index: partition, .. }) = remaining.first() else { break };
             if warn_at.take_if(|at| *at <= Instant::now()).is_some() {
-                let (id, topic) = (&*decision.id, &**topic);
+                let id = &*decision.id;
+                let topic = &**topic;
                 tracing::warn!(
                     ?id,
                     topic,
@@ -118,13 +131,14 @@ impl MarkerSender {
             sleep(backoff).await;
             backoff = (backoff * 2).min(MAX_RETRY_BACKOFF);
         }
-        let Decision { id, decision_position, .. } = decision;
+        let Decision { id, position, .. } = decision;
         self.transactions
-            .ask(index, move |machine, step| machine.complete(step, &id, decision_position))
+            .ask(index, move |machine, step| machine.complete(step, &id, position))
             .await;
     }
 
-    /// Returns the targets that still lack the marker. A deleted topic needs none.
+    /// Asks each leader once. Returns the partitions that still lack the marker, sorted by topic. A
+    /// deleted topic needs no marker.
     async fn try_once(&self, decision: &Decision, targets: Vec<Target>) -> Vec<Target> {
         let image = self.writer.partitions.view().image.clone();
         let mut by_leader: BTreeMap<_, Vec<_>> = BTreeMap::new();
@@ -161,13 +175,13 @@ impl MarkerSender {
         }
     }
 
-    /// A partition that has seen a later epoch of the producer has no transaction of this one open.
+    /// Writes the marker to partitions that this broker leads, and returns those that failed. A
+    /// stale producer epoch counts as done: a partition that has seen a later epoch has no open
+    /// transaction from this one.
     async fn write_locally(&self, decision: &Decision, targets: Vec<Target>) -> Vec<Target> {
         let mut writes = Vec::new();
         for target in &targets {
-            writes.push(
-                self.writer.write(target, decision.marker, Some(decision.decision_position)).await,
-            );
+            writes.push(self.writer.write(target, decision.marker, Some(decision.position)).await);
         }
         let mut remaining = Vec::new();
         for (target, write) in targets.into_iter().zip(writes) {
@@ -182,6 +196,7 @@ impl MarkerSender {
         remaining
     }
 
+    /// Like [`Self::write_locally`], by a WriteTxnMarkers request to another broker.
     async fn write_remotely(
         &self,
         image: &Image,
@@ -189,9 +204,11 @@ impl MarkerSender {
         decision: &Decision,
         targets: &[Target],
     ) -> Vec<Target> {
-        let request = marker_writer::request(decision.marker, decision.decision_position, targets);
-        let response =
-            self.broker_client.call(image, leader, (&request, VERSION), REQUEST_TIMEOUT).await;
+        let request = marker_writer::request(decision.marker, decision.position, targets);
+        let response = self
+            .broker_client
+            .call(image, leader, (&request, WRITE_TXN_MARKERS_VERSION), REQUEST_TIMEOUT)
+            .await;
         let markers = response.unwrap_or_default().markers;
         let final_codes = [0, Code::InvalidProducerEpoch.code()];
         let mut done = BTreeSet::new();

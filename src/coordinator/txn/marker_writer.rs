@@ -1,8 +1,10 @@
-//! Writes a marker to partitions that this broker leads, or has another broker do so.
+//! Writes transaction markers to partitions that this broker leads, and builds the WriteTxnMarkers
+//! request that has another broker do so.
 //!
-//! A request that was given up can arrive when its producer is in the next transaction. Two tagged
-//! fields of klamm's own make it harmless: the decision's serial number lets a leader know a
-//! marker that it has had, and the leader epochs keep the request from any later leader.
+//! A request that timed out can still arrive later, when its producer is in the next transaction,
+//! and must not end that one. klamm adds two tagged fields to prevent it. The decision's position in
+//! the coordinator's log lets a leader recognise a marker that it has already written. The leader
+//! epoch of each partition makes any later leader refuse the request.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -26,13 +28,16 @@ use crate::protocol::batch::{Marker, TransactionResult};
 use crate::protocol::extensions::DECISION_TAG;
 use crate::storage::DecisionPosition;
 
-/// Longer than it takes to drop a silent follower from the ISR.
+/// How long a marker may take to commit. It is longer than it takes to drop a silent follower from
+/// the ISR.
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// A partition that needs a marker.
 #[derive(Clone, Debug)]
 pub(crate) struct Target {
     pub(crate) topic: Arc<str>,
     pub(crate) index: i32,
+    /// If given, the marker is written only in this leader epoch.
     pub(crate) leader_epoch: Option<LeaderEpoch>,
 }
 
@@ -44,23 +49,23 @@ pub(crate) struct MarkerWriter {
 }
 
 impl MarkerWriter {
-    /// Queues the marker, and returns the wait until it is committed.
+    /// Queues the marker. The returned future waits until it is committed.
     pub(crate) async fn write(
         &self,
         target: &Target,
         marker: Marker,
-        decision_position: Option<DecisionPosition>,
+        position: Option<DecisionPosition>,
     ) -> impl Future<Output = Result<(), PartitionError>> + use<> {
         let view = self.partitions.view();
         let partition = view.named_partition(&target.topic, target.index, target.leader_epoch);
         let committed = if partition.is_ok() && *target.topic == *OFFSETS_TOPIC {
-            // Only the group coordinator appends there, and the marker settles its staged offsets.
-            let answer = self.groups.write_marker(target.index, marker, decision_position).await;
+            // Only the group coordinator appends to this topic, and it must see the marker to
+            // complete its pending transactional offsets.
+            let answer = self.groups.write_marker(target.index, marker, position).await;
             Either::Left(answer.result())
         } else {
             let appended = partition.and_then(|partition| {
-                let end =
-                    partition.append_marker(marker, decision_position, self.env.wall_clock())?;
+                let end = partition.append_marker(marker, position, self.env.wall_clock())?;
                 Ok((partition.clone(), end))
             });
             Either::Right(async move {
@@ -75,10 +80,10 @@ impl MarkerWriter {
     }
 }
 
-/// `targets` must be sorted by topic.
+/// Builds the WriteTxnMarkers request for one leader. `targets` must be sorted by topic.
 pub(super) fn request(
     marker: Marker,
-    decision_position: DecisionPosition,
+    position: DecisionPosition,
     targets: &[Target],
 ) -> WriteTxnMarkersRequest {
     let topics = targets.chunk_by(|one, next| one.topic == next.topic).map(|run| {
@@ -96,17 +101,19 @@ pub(super) fn request(
         .with_topics(topics.collect())
         .with_unknown_tagged_field(
             DECISION_TAG,
-            Bytes::copy_from_slice(&decision_position.1.0.to_be_bytes()),
+            Bytes::copy_from_slice(&position.1.0.to_be_bytes()),
         );
     WriteTxnMarkersRequest::default().with_markers(vec![marker])
 }
 
+/// The position of the marker's decision. Only klamm's own coordinators send one.
 pub(crate) fn read_serial(marker: &WritableTxnMarker) -> Option<DecisionPosition> {
     let offset = (&marker.unknown_tagged_fields.get(&DECISION_TAG)?[..]).try_get_i64().ok()?;
     Some(DecisionPosition(LeaderEpoch(marker.coordinator_epoch), Offset(offset)))
 }
 
-/// The leader epoch of each partition of a topic, and then `None` without end.
+/// The leader epoch of each partition of a topic in the request, followed by `None` for ever. A
+/// request without the tagged field gives only `None`.
 pub(crate) fn read_epochs(
     fields: &BTreeMap<i32, Bytes>,
 ) -> impl Iterator<Item = Option<LeaderEpoch>> {

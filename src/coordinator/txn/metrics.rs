@@ -29,7 +29,7 @@ impl Meters {
     }
 }
 
-/// Counts nothing.
+/// Counters that record nothing.
 impl Default for Meters {
     fn default() -> Self {
         Self { committed: Counter::noop(), aborted: Counter::noop(), timeouts: Counter::noop() }

@@ -1,7 +1,22 @@
-//! The transaction coordinator, as a pure state machine, and the couriers that deliver its markers.
+//! The transaction coordinator: a state machine of transactional ids, and the sender of its markers.
 //!
-//! Invariant: a decision is committed before its first marker leaves, and its id starts nothing new
-//! until every marker is committed. So whoever loads a decision can deliver it again.
+//! ```text
+//! InitProducerId ─► Empty ─► Ongoing ─► PrepareCommit ─► CompleteCommit ─┐
+//!                               ▲   └─► PrepareAbort ──► CompleteAbort ──┤
+//!                               └────────────────────────────────────────┘
+//! ```
+//!
+//! 1. InitProducerId gives the transactional id a producer id and an epoch (`init`).
+//! 2. The first partition that is added makes the transaction Ongoing (`partitions`).
+//! 3. EndTxn stores the *decision*, which is the state PrepareCommit or PrepareAbort (`end`). A
+//!    timeout or a new producer decides on an abort in the same way.
+//! 4. Once the decision is committed, the marker sender takes it (`decisions`), and has the leader of
+//!    each of its partitions write a marker (`marker_sender`, `marker_writer`).
+//! 5. Once every marker is committed, the state becomes CompleteCommit or CompleteAbort.
+//!
+//! Invariant: a decision is committed before its first marker is sent, and its transactional id
+//! starts nothing new until every marker is committed. So a coordinator that loads a decision can
+//! safely send all its markers again.
 
 mod decisions;
 mod end;
@@ -23,7 +38,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::base::env::Rule;
+use crate::base::env::when_testing_without;
 use crate::base::types::{Producer, ProducerId, Timestamp};
 use crate::config::TransactionConfig;
 use crate::coordinator::runtime::{KeyValue, Machine};
@@ -38,51 +53,56 @@ pub(crate) use metrics::Meters;
 use record::Record;
 use timers::Timers;
 
-/// Per partition of the transactions topic.
+/// The most transactional ids in one partition of `__transaction_state`.
 const MAX_IDS: usize = 100_000;
+/// The limit on the total length of those ids.
 const MAX_ID_BYTES: usize = 16 << 20;
 
 pub(crate) type Step = crate::coordinator::runtime::Step<Record>;
 type Responder<T> = crate::coordinator::runtime::Responder<Result<T, TxnError>>;
 
-/// Partitions by topic.
+/// The partitions of a transaction, by topic name.
 pub(crate) type Members = BTreeMap<Arc<str>, BTreeSet<i32>>;
 
+/// The state of a transactional id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Phase {
     /// The producer has had no transaction yet.
     Empty,
     Ongoing,
-    /// Its markers are on their way.
+    /// PrepareCommit or PrepareAbort: the result is decided, and the markers are being written.
     Decided(TransactionResult),
+    /// CompleteCommit or CompleteAbort: every marker is committed.
     Complete(TransactionResult),
 }
 
-/// The version of the transaction protocol. Under the second, a producer's first write adds the
-/// partition, and each transaction ends with a new epoch (KIP-890).
+/// Kafka's `transaction.version`, as a producer uses it. Under version 2, a producer's first write
+/// to a partition adds that partition, and the end of each transaction bumps the epoch (KIP-890).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum TransactionVersion {
     V1,
     V2,
 }
 
-/// All that is stored for a transactional id.
+/// All that is stored for a transactional id, like Kafka's `TransactionMetadata`.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Transaction {
     pub(crate) producer: Producer,
-    /// The epoch before the last bump, which a retry of that bump carries.
+    /// The producer epoch before the last bump. A retry of the request that bumped it carries this.
     last_epoch: Option<i16>,
-    /// The ids before and after the epochs run out.
+    /// The producer id that was replaced when its epochs ran out.
     previous_producer_id: Option<ProducerId>,
+    /// The producer id to switch to once the markers of the last epoch are written.
     next_producer_id: Option<ProducerId>,
     pub(crate) timeout: Duration,
     pub(crate) phase: Phase,
     pub(crate) members: Members,
     pub(crate) started: Option<Timestamp>,
+    /// When this was last stored. The id expires `transactional.id.expiration.ms` later.
     updated: Timestamp,
 }
 
-/// The transactional ids of one partition of the transactions topic.
+/// The transactional ids of one partition of `__transaction_state`.
 pub(crate) struct Transactions {
     config: TransactionConfig,
     ids: BTreeMap<Arc<str>, Transaction>,
@@ -93,6 +113,7 @@ pub(crate) struct Transactions {
 }
 
 impl Phase {
+    /// Kafka's name for the state.
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Empty => "Empty",
@@ -111,7 +132,8 @@ impl Transaction {
         matches!(self.phase, Phase::Ongoing | Phase::Decided(_))
     }
 
-    /// The greatest epoch is kept for the marker that fences the one before it.
+    /// Whether the producer id has run out of epochs. The highest epoch is never given to a
+    /// producer: it is kept for the marker that fences the epoch before it.
     fn is_exhausted(&self) -> bool {
         self.producer.epoch >= i16::MAX - 1
     }
@@ -129,8 +151,14 @@ impl Transaction {
 
 impl Transactions {
     pub(crate) fn new(config: TransactionConfig) -> Self {
-        let (ids, id_bytes, decisions, timers, meters) = Default::default();
-        Self { config, ids, id_bytes, decisions, timers, meters }
+        Self {
+            config,
+            ids: BTreeMap::new(),
+            id_bytes: 0,
+            decisions: PendingDecisions::default(),
+            timers: Timers::default(),
+            meters: Meters::default(),
+        }
     }
 
     pub(crate) fn counted_by(self, meters: Meters) -> Self {
@@ -145,10 +173,11 @@ impl Transactions {
         self.ids.iter()
     }
 
-    /// The state of `id`, or a refusal while its markers are on their way.
+    /// The state of `id`, or CONCURRENT_TRANSACTIONS while it is in PrepareCommit or PrepareAbort.
     ///
-    /// This check comes first. The producer has been told its next epoch, and perhaps its next id,
-    /// so to hold those against the state would fence it for good.
+    /// Make this check before any other. EndTxn has already told the producer its next epoch, and
+    /// perhaps its next producer id. Comparing those with the stored state too early would fence
+    /// the producer for good.
     fn get_unless_prepared(&self, id: &str) -> Result<Option<&Transaction>, TxnError> {
         match self.ids.get(id) {
             Some(Transaction { phase: Phase::Decided(_), .. }) => Err(TxnError::Concurrent),
@@ -156,14 +185,17 @@ impl Transactions {
         }
     }
 
-    /// The transaction of a request that only its current producer may make. It has no partitions
-    /// unless it is ongoing.
+    /// The transaction of `id`, if `producer` is its current producer. The transaction has no
+    /// partitions unless it is Ongoing.
     pub(crate) fn owned_by(&self, id: &str, producer: Producer) -> Result<&Transaction, TxnError> {
-        let current =
-            self.get_unless_prepared(id)?.filter(|current| current.producer.id == producer.id);
-        let current = current.ok_or(TxnError::UnknownProducer)?;
-        let is_current = current.producer.epoch == producer.epoch && producer.epoch < i16::MAX;
-        is_current.then_some(current).ok_or(TxnError::Fenced)
+        let current = self.get_unless_prepared(id)?.ok_or(TxnError::UnknownProducer)?;
+        if current.producer.id != producer.id {
+            return Err(TxnError::UnknownProducer);
+        }
+        if current.producer.epoch != producer.epoch || producer.epoch == i16::MAX {
+            return Err(TxnError::Fenced);
+        }
+        Ok(current)
     }
 
     /// Stores the new state of `id`. Call this once every check has passed.
@@ -199,10 +231,11 @@ impl Machine for Transactions {
         for (id, transaction) in &self.ids {
             match transaction.phase {
                 Phase::Ongoing => self.timers.set(id, Some(transaction.deadline(step))),
-                Phase::Decided(_) if Rule::ResumeDecisions.holds() => {
-                    self.decisions.enqueue(step, id, transaction)
+                Phase::Decided(_) => {
+                    when_testing_without!(ResumeDecisions, { continue });
+                    self.decisions.enqueue(step, id, transaction);
                 }
-                _ => {}
+                Phase::Empty | Phase::Complete(_) => {}
             }
         }
     }

@@ -1,5 +1,5 @@
-//! Which partitions a transaction has. A producer writes only to those, so that its markers reach
-//! all that it wrote.
+//! AddPartitionsToTxn and AddOffsetsToTxn. A producer may write only to partitions that were added to
+//! its transaction, so that the markers reach everything that it wrote.
 
 use std::sync::Arc;
 
@@ -13,24 +13,24 @@ impl Transaction {
 }
 
 impl Transactions {
-    /// The first partition begins the transaction.
+    /// Adds partitions to the transaction of `id`. Adding the first one begins the transaction.
     pub(crate) fn add(
         &mut self,
         step: &mut Step,
         id: &Arc<str>,
         producer: Producer,
-        members: Members,
+        partitions: Members,
     ) -> Result<(), TxnError> {
         let current = self.owned_by(id, producer)?;
-        let is_old = |(topic, indexes): (&Arc<str>, _)| {
-            current.members.get(topic).is_some_and(|old| old.is_superset(indexes))
+        let is_added = |(topic, indexes): (&Arc<str>, _)| {
+            current.members.get(topic).is_some_and(|added| added.is_superset(indexes))
         };
         let begins = current.phase != Phase::Ongoing;
-        if !begins && members.iter().all(is_old) {
+        if !begins && partitions.iter().all(is_added) {
             return Ok(());
         }
         let mut next = Transaction { phase: Phase::Ongoing, ..current.clone() };
-        for (topic, indexes) in members {
+        for (topic, indexes) in partitions {
             next.members.entry(topic).or_default().extend(indexes);
         }
         if begins {

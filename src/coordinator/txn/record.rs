@@ -22,7 +22,7 @@ const VALUE_VERSION: i16 = 1;
 const PREVIOUS_PRODUCER_ID_TAG: u64 = 0;
 const NEXT_PRODUCER_ID_TAG: u64 = 1;
 
-/// By their number in a record.
+/// The states, in the order of their numbers in a record.
 const STATES: [Phase; 6] = [
     Phase::Empty,
     Phase::Ongoing,
@@ -35,7 +35,7 @@ const STATES: [Phase; 6] = [
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Record {
     pub(super) id: Arc<str>,
-    /// `None` makes it a tombstone.
+    /// `None` makes the record a tombstone.
     pub(super) transaction: Option<Transaction>,
 }
 
@@ -92,17 +92,20 @@ fn decode_value(mut value: &[u8]) -> anyhow::Result<Transaction> {
     let timeout = millis(value)?;
     let phase = *STATES.get(usize::from(value.try_get_u8()?)).context("its state is unknown")?;
     let members = array(value, |value| {
-        let member = (compact_string(value)?.into(), numbers(value)?);
-        tags(value).map(|_| member)
+        let topic = compact_string(value)?.into();
+        let indexes = numbers(value)?;
+        tags(value)?;
+        Ok((topic, indexes))
     })?;
-    let (updated, started) = (Timestamp(value.try_get_i64()?), Timestamp(value.try_get_i64()?));
+    let updated = Timestamp(value.try_get_i64()?);
+    let started = Timestamp(value.try_get_i64()?);
     let mut tags = tags(value)?;
     let mut id = |tag| tags.get_mut(&tag).map(|it| it.try_get_i64().map(ProducerId)).transpose();
     Ok(Transaction {
         previous_producer_id: id(PREVIOUS_PRODUCER_ID_TAG)?,
         next_producer_id: id(NEXT_PRODUCER_ID_TAG)?,
         last_epoch: tags.get_mut(&LAST_EPOCH_TAG).map(Buf::try_get_i16).transpose()?,
-        started: Some(started).filter(|&time| time != Timestamp::NONE),
+        started: (started != Timestamp::NONE).then_some(started),
         producer,
         timeout,
         phase,

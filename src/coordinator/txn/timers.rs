@@ -1,4 +1,4 @@
-//! Aborts transactions that outlast their timeout, and forgets ids that have long been idle.
+//! Aborts transactions that exceed their timeout, and deletes transactional ids that have expired.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
@@ -10,25 +10,32 @@ use tokio::time::Instant;
 use super::record::Record;
 use super::{Phase, Step, Transaction, Transactions};
 
-/// Work goes in slices, so that its batches stay small and requests are served in between.
+/// One step handles this many ids at most, so that its batch stays small and requests are served in
+/// between.
 const IDS_PER_STEP: usize = 100;
 const SWEEP_PAUSE: Duration = Duration::from_millis(1);
 
+/// At most one deadline for each transactional id. While the id is Ongoing, that is its transaction
+/// timeout. While it is in PrepareCommit or PrepareAbort, that is when its waiting requests give
+/// up.
 #[derive(Default)]
 pub(super) struct Timers {
     by_id: BTreeMap<Arc<str>, Instant>,
     by_time: BTreeSet<(Instant, Arc<str>)>,
-    /// When a sweep goes on, and with which id.
+    /// While a retention sweep is under way: when it continues, and with which id.
     sweep: Option<(Instant, Arc<str>)>,
 }
 
 impl Timers {
+    /// Replaces the deadline of `id`, or cancels it.
     pub(super) fn set(&mut self, id: &Arc<str>, at: Option<Instant>) {
         if let Some(earlier) = self.by_id.remove(id) {
             self.by_time.remove(&(earlier, id.clone()));
         }
-        self.by_id.extend(at.map(|at| (id.clone(), at)));
-        self.by_time.extend(at.map(|at| (at, id.clone())));
+        if let Some(at) = at {
+            self.by_id.insert(id.clone(), at);
+            self.by_time.insert((at, id.clone()));
+        }
     }
 
     pub(super) fn begin_sweep(&mut self, now: Instant) {
@@ -41,7 +48,8 @@ impl Timers {
 }
 
 impl Transaction {
-    /// A coordinator whose clock is behind that of the last one waits one timeout at most.
+    /// When the transaction times out. Its start may have been stamped by an earlier coordinator
+    /// whose clock was ahead of ours, so the wait is never longer than one timeout.
     pub(super) fn deadline(&self, step: &Step) -> Instant {
         let age = self.started.map_or(0, |started| step.wall_clock.0.saturating_sub(started.0));
         step.now + self.timeout.saturating_sub(Duration::from_millis(age.max(0) as u64))
@@ -64,6 +72,7 @@ impl Transactions {
         self.continue_sweep(step);
     }
 
+    /// Deletes the next few ids that have been idle for `transactional.id.expiration.ms`.
     fn continue_sweep(&mut self, step: &mut Step) {
         let Some((_, from)) = self.timers.sweep.take_if(|(at, _)| *at <= step.now) else { return };
         let Some(now) = step.trusted_clock else { return };

@@ -1,7 +1,8 @@
 //! Scenarios for the id `id`, one command a line. After `->` stand all replies that it releases.
 //!
-//! `1.0` is a producer id with its epoch. `commit` and `abort` use the first protocol, and `commit2`
-//! and `abort2` the second. `markers` delivers those that are due. Transactions last a minute.
+//! `1.0` is a producer id with its epoch. `commit` and `abort` use transaction version 1, and
+//! `commit2` and `abort2` version 2. `markers` delivers the markers that are due. The transaction
+//! timeout is one minute.
 
 mod script;
 

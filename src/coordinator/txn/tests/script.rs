@@ -1,4 +1,4 @@
-//! Runs a scenario. It stands in for the driver and the courier, and owns the clock and the log.
+//! Runs a scenario. It stands in for the driver and the marker sender, and owns the clock and the log.
 
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
@@ -130,7 +130,9 @@ impl Scenario {
         command(&mut self.machine, &mut step);
         step.apply_to(&mut self.machine);
         self.log.extend(step.applied);
-        step.replies.into_iter().for_each(|send| send());
+        for send in step.replies {
+            send();
+        }
     }
 
     fn ask<F>(&mut self, command: F)
@@ -155,10 +157,10 @@ impl Scenario {
 
     fn deliver_markers(&mut self) {
         let Ok(decisions) = self.collected.try_recv() else { return };
-        for Decision { id, marker, decision_position, members } in decisions.unwrap() {
+        for Decision { id, marker, position, partitions } in decisions.unwrap() {
             let result = format!("{:?}", marker.verdict);
-            self.replies.send(show_with(&result, marker.producer, &members)).unwrap();
-            self.step(|machine, step| machine.complete(step, &id, decision_position));
+            self.replies.send(show_with(&result, marker.producer, &partitions)).unwrap();
+            self.step(|machine, step| machine.complete(step, &id, position));
         }
         self.poll_decisions();
     }
