@@ -4,12 +4,18 @@ use std::collections::BTreeSet;
 
 use super::classic::ClassicState;
 use super::record::Record;
-use super::{Group, GroupError, Groups, OffsetKey, Step};
+use super::{Group, GroupError, GroupKind, Groups, OffsetKey, Step};
 
 impl Groups {
     pub(crate) fn delete(&mut self, step: &mut Step, id: &str) -> Result<(), GroupError> {
         let group = self.groups.get(id).ok_or(GroupError::GroupNotFound)?;
-        if group.has_members() || group.classic.state != ClassicState::Empty {
+        let is_empty = match &group.kind {
+            GroupKind::Classic(group) => {
+                group.members.is_empty() && group.state == ClassicState::Empty
+            }
+            GroupKind::Consumer(group) => group.members.is_empty(),
+        };
+        if !is_empty {
             return Err(GroupError::GroupNotEmpty);
         }
         step.records.extend(group.tombstones());
@@ -27,7 +33,11 @@ impl Groups {
             return Err(GroupError::InvalidGroupId);
         }
         let group = self.groups.get(id).ok_or(GroupError::GroupNotFound)?;
-        if group.classic.state != ClassicState::Empty && !group.classic.has_consumers() {
+        // Only consumers say which topics they read, so any other live group keeps all its offsets.
+        if let GroupKind::Classic(classic) = &group.kind
+            && classic.state != ClassicState::Empty
+            && !classic.has_consumers()
+        {
             return Err(GroupError::GroupNotEmpty);
         }
         let subscribed = group.subscribed_topics();
@@ -35,8 +45,9 @@ impl Groups {
             if subscribed.as_ref().is_none_or(|topics| topics.contains(&key.0)) {
                 return Err(GroupError::SubscribedToTopic);
             }
-            let exists = group.offsets.contains_key(key) || group.pending_offsets.has(key);
-            step.records.extend(exists.then(|| group.offset_tombstone(key)));
+            if group.offsets.contains_key(key) || group.pending_offsets.has(key) {
+                step.records.push(group.offset_tombstone(key));
+            }
             Ok(())
         });
         Ok(results.collect())
@@ -44,24 +55,18 @@ impl Groups {
 }
 
 impl Group {
-    /// `None` if the members' metadata does not tell.
-    pub(super) fn subscribed_topics(&self) -> Option<BTreeSet<String>> {
-        match self.consumer() {
-            Some(group) => Some(group.subscribed_topics().cloned().collect()),
-            None => self.classic.subscribed_topics(),
-        }
-    }
-
     /// The records that leave nothing of the group.
     pub(super) fn tombstones(&self) -> Vec<Record> {
-        let group = || self.id().to_owned();
+        let group = || self.id.clone();
         let keys: BTreeSet<_> = self.offsets.keys().chain(self.pending_offsets.keys()).collect();
         let mut records: Vec<_> = keys.into_iter().map(|key| self.offset_tombstone(key)).collect();
-        match self.consumer() {
-            Some(consumer) => records.extend(
+        match &self.kind {
+            GroupKind::Consumer(consumer) => records.extend(
                 consumer.tombstones().map(|change| Record::Consumer { group: group(), change }),
             ),
-            None => records.push(Record::GroupMetadata { group: group(), metadata: None }),
+            GroupKind::Classic(_) => {
+                records.push(Record::GroupMetadata { group: group(), metadata: None })
+            }
         }
         records
     }

@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::classic::ClassicState;
 use super::embedded::CONSUMER;
-use super::{Caller, Group, Groups};
+use super::{Caller, Group, GroupKind, Groups};
 
 pub(crate) struct Listing {
     pub(crate) id: String,
@@ -36,8 +36,8 @@ impl Groups {
 
     /// `None` unless it is a classic group.
     pub(crate) fn describe(&self, id: &str) -> Option<Description> {
-        let group = self.groups.get(id).filter(|group| group.consumer().is_none())?;
-        let (listing, group) = (group.listing(), &group.classic);
+        let group = self.find_classic_group(id)?;
+        let listing = self.groups[id].listing();
         let is_stable = group.state == ClassicState::Stable;
         let members = group.members.iter().map(|(id, member)| MemberDescription {
             caller: Caller {
@@ -49,32 +49,27 @@ impl Groups {
             subscription: if is_stable { group.subscription(member) } else { Bytes::new() },
             assignment: member.assignment.clone(),
         });
-        let protocol = group.protocol.clone().filter(|_| is_stable).unwrap_or_default();
+        let protocol =
+            if is_stable { group.protocol.clone().unwrap_or_default() } else { String::new() };
         Some(Description { listing, protocol, members: members.collect() })
     }
 }
 
 impl Group {
-    /// As in [`Listing`].
+    /// Kafka's names for the group's type and its state.
     pub(super) fn kind_and_state(&self) -> (&'static str, &'static str) {
-        if let Some(group) = self.consumer() {
-            return ("consumer", group.state());
+        match &self.kind {
+            GroupKind::Classic(group) => ("classic", group.state.name()),
+            GroupKind::Consumer(group) => ("consumer", group.state()),
         }
-        let state = match self.classic.state {
-            ClassicState::Empty => "Empty",
-            ClassicState::PreparingRebalance { .. } => "PreparingRebalance",
-            ClassicState::CompletingRebalance => "CompletingRebalance",
-            ClassicState::Stable => "Stable",
-        };
-        ("classic", state)
     }
 
     fn listing(&self) -> Listing {
         let (kind, state) = self.kind_and_state();
-        let protocol_type = match self.consumer() {
-            Some(_) => CONSUMER.to_owned(),
-            None => self.classic.protocol_type.clone().unwrap_or_default(),
+        let protocol_type = match &self.kind {
+            GroupKind::Classic(group) => group.protocol_type.clone().unwrap_or_default(),
+            GroupKind::Consumer(_) => CONSUMER.to_owned(),
         };
-        Listing { id: self.id().to_owned(), kind, state, protocol_type }
+        Listing { id: self.id.clone(), kind, state, protocol_type }
     }
 }

@@ -4,10 +4,10 @@
 
 use super::classic::{self, ClassicGroup, ClassicState, Profile};
 use super::consumer::{
-    Change, ClassicMemberMetadata, ConsumerGroup, CurrentAssignment, GroupEpoch, Member,
-    MemberState,
+    Change, ClassicMemberMetadata, ConsumerGroup, CurrentAssignment, Member, MemberState,
 };
 use super::embedded::{self, CONSUMER};
+use super::modern::GroupEpoch;
 use super::record::Record;
 use super::{GroupError, Groups, Step};
 use crate::cluster::metadata::Image;
@@ -19,7 +19,7 @@ impl Groups {
     /// The changes that start a consumer group under this id, with the members of a classic one.
     pub(super) fn plan_upgrade(&self, image: &Image, id: &str) -> Result<Vec<Change>, GroupError> {
         self.check_group_limit(id)?;
-        let classic = self.groups.get(id).map(|group| &group.classic);
+        let classic = self.find_classic_group(id);
         let Some(group) = classic.filter(|group| !group.members.is_empty()) else {
             return Ok(epochs(FIRST_EPOCH, 0).into());
         };
@@ -49,8 +49,8 @@ impl Groups {
     }
 
     pub(super) fn upgrade(&mut self, step: &mut Step, id: &str, plan: Vec<Change>) {
-        if let Some(group) = self.groups.get_mut(id) {
-            for member in group.classic.members.values_mut() {
+        if let Some(group) = self.find_classic_group_mut(id) {
+            for member in group.members.values_mut() {
                 member.fail_waiting_requests(step, &GroupError::RebalanceInProgress);
             }
             step.records.push(Record::GroupMetadata { group: id.to_owned(), metadata: None });
@@ -76,7 +76,7 @@ impl Groups {
         let Some(members) = members.collect() else { return false };
         // It has no leader, and so rebalances at once, also after a reload.
         let mut classic = ClassicGroup {
-            generation: group.epoch(),
+            generation: group.modern.epoch(),
             protocol_type: Some(CONSUMER.to_owned()),
             members,
             ..ClassicGroup::new(id.to_owned())
@@ -85,7 +85,7 @@ impl Groups {
         self.end_consumer_group(step, id);
         step.records.push(classic.to_record(step, |_, member| member.assignment.clone()));
         step.apply_to(self);
-        self.get_or_create(id).classic.start_timers(step);
+        self.get_or_create_classic(id).start_timers(step);
         self.schedule_wakeup(id);
         true
     }

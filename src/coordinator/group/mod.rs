@@ -1,7 +1,21 @@
-//! Groups under the classic and the consumer protocol, and their offsets, as a pure state machine.
+//! The group coordinator: groups and their committed offsets, as a pure state machine.
 //!
-//! Invariant: an assignment is stored before any member hears of it. Each key of the log has one
-//! place in the state, so a compacted log loads to the same state as a whole one.
+//! [`Groups`] holds the groups of one partition of `__consumer_offsets`. A [`Group`] has its offsets,
+//! and a membership of one kind, which its rebalance protocol decides.
+//!
+//! | Subject | Modules |
+//! |---|---|
+//! | The classic protocol, in which a member assigns | `classic`, `embedded` |
+//! | The consumer protocol, in which the coordinator assigns | `consumer`, built on `modern` |
+//! | From one protocol to the other | `migration`, `kind` |
+//! | Offsets | `offsets`, `pending_offsets`, `retention` |
+//! | Administration and monitoring | `describe`, `delete`, `statistics` |
+//! | Shared by all | `record`, `wakeups`, `error` |
+//!
+//! Invariant: an assignment is committed to the log before any member hears of it.
+//!
+//! Invariant: each record key has one place in the state, and a record replaces what was there. So a
+//! compacted log loads to the same state as a complete one.
 
 mod classic;
 mod consumer;
@@ -9,7 +23,9 @@ mod delete;
 mod describe;
 mod embedded;
 mod error;
+mod kind;
 mod migration;
+mod modern;
 mod offsets;
 mod pending_offsets;
 mod record;
@@ -17,34 +33,38 @@ mod retention;
 mod statistics;
 #[cfg(test)]
 mod tests;
+mod wakeups;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
 use tokio::time::Instant;
 
-use crate::base::env::Rule;
+use crate::base::env::when_testing_without;
 use crate::base::types::ProducerId;
 use crate::config::GroupConfig;
 use crate::coordinator::runtime::{KeyValue, Machine};
 use crate::protocol::batch::TransactionResult;
 use classic::ClassicGroup;
 pub(crate) use classic::{JoinRequest, Joined, SyncRequest, Synced};
+use consumer::ConsumerGroup;
 pub(crate) use consumer::{
     ConsumerDescription, Heartbeat, Partitions, Standing, by_topic, compile_pattern,
 };
-use consumer::{ConsumerGroup, TopicsFingerprint};
 pub(crate) use describe::{Description, Listing};
 pub(crate) use error::GroupError;
+use kind::{GroupKind, SetAside};
+use modern::TopicsFingerprint;
 pub(crate) use offsets::{CommitKind, CommitRequest, Committed};
 use pending_offsets::PendingOffsets;
 use record::Record;
 use retention::Sweep;
 pub(crate) use statistics::{GroupStatistics, GroupSummary};
 
-/// Per partition of the offsets topic.
+/// The most groups in one partition of `__consumer_offsets`.
 const MAX_GROUPS: usize = 100_000;
-/// Of all members of a group. It may have to be stored in one batch, or sent in one reply.
+/// The limit on the metadata of all members of one group together. All of it may have to be stored
+/// in one batch, or sent to the group's leader in one reply.
 const MAX_METADATA_BYTES: usize = 64 << 20;
 
 type Step = crate::coordinator::runtime::Step<Record>;
@@ -52,47 +72,66 @@ type Responder<T> = crate::coordinator::runtime::Responder<Result<T, GroupError>
 /// A topic's name and a partition's index.
 type OffsetKey = (String, i32);
 
-/// Who a request says it comes from.
+/// The member that a request says it comes from.
 #[derive(Clone, Debug)]
 pub(crate) struct Caller {
     pub(crate) member_id: String,
     pub(crate) instance_id: Option<String>,
 }
 
-/// The groups of one partition of the offsets topic.
+/// The groups of one partition of `__consumer_offsets`.
 pub(crate) struct Groups {
     config: GroupConfig,
     groups: BTreeMap<String, Group>,
-    /// When to look at each group next. A heartbeat only postpones a deadline, so it need not
-    /// touch this: the group wakes early and is filed again.
+    /// When to look at each group next, earliest first.
     wakeups: BTreeSet<(Instant, String)>,
     fingerprint: TopicsFingerprint,
+    set_aside: SetAside,
+    /// The retention sweep that is under way.
     sweep: Option<Sweep>,
-    /// The offsets in each open transaction, by group.
+    /// For each producer with an open transaction: the partitions that have its pending offsets, by
+    /// group id.
     open_transactions: BTreeMap<ProducerId, BTreeMap<String, BTreeSet<OffsetKey>>>,
 }
 
-/// Between steps at most one of the two protocols has any state. The offsets outlive a change from
-/// one to the other. A group that has only offsets counts as an empty classic one.
+/// The offsets belong to the group id, and outlive a change of the group's kind.
 struct Group {
-    classic: ClassicGroup,
-    consumer: ConsumerGroup,
+    id: String,
+    kind: GroupKind,
     offsets: BTreeMap<OffsetKey, Committed>,
     pending_offsets: PendingOffsets,
+    /// This group's entry in [`Groups::wakeups`].
     wakeup: Option<Instant>,
 }
 
 impl Group {
-    fn id(&self) -> &str {
-        &self.classic.id
-    }
-
-    fn consumer(&self) -> Option<&ConsumerGroup> {
-        self.consumer.exists().then_some(&self.consumer)
+    fn new(id: &str) -> Self {
+        Self {
+            id: id.to_owned(),
+            kind: GroupKind::Classic(ClassicGroup::new(id.to_owned())),
+            offsets: BTreeMap::new(),
+            pending_offsets: PendingOffsets::default(),
+            wakeup: None,
+        }
     }
 
     fn has_members(&self) -> bool {
-        !self.classic.members.is_empty() || !self.consumer.members.is_empty()
+        self.kind.member_count() > 0
+    }
+
+    /// Whether the log holds nothing for the group, and nobody is joining it.
+    fn is_unused(&self) -> bool {
+        matches!(&self.kind, GroupKind::Classic(group) if group.is_unused())
+            && self.offsets.is_empty()
+            && self.pending_offsets.is_empty()
+    }
+
+    /// `None` if the members' metadata does not say, as in a Kafka Connect group.
+    fn subscribed_topics(&self) -> Option<BTreeSet<String>> {
+        match &self.kind {
+            GroupKind::Classic(group) => group.subscribed_topics(),
+            GroupKind::Consumer(group) => Some(group.subscribed_topics().cloned().collect()),
+        }
     }
 }
 
@@ -103,22 +142,48 @@ impl Groups {
             groups: BTreeMap::new(),
             wakeups: BTreeSet::new(),
             fingerprint: TopicsFingerprint::default(),
+            set_aside: SetAside::default(),
             sweep: None,
             open_transactions: BTreeMap::new(),
         }
     }
 
-    /// The classic group of a request that only its members can make.
+    /// The classic group of a request that only a member can make.
     fn classic_for_member(&mut self, id: &str) -> Result<&mut ClassicGroup, GroupError> {
         if id.is_empty() {
             return Err(GroupError::InvalidGroupId);
         }
-        self.groups.get_mut(id).map(|group| &mut group.classic).ok_or(GroupError::UnknownMember)
+        self.find_classic_group_mut(id).ok_or(GroupError::UnknownMember)
     }
 
-    /// `None` unless the group is on the consumer protocol.
+    fn find_classic_group(&self, id: &str) -> Option<&ClassicGroup> {
+        match &self.groups.get(id)?.kind {
+            GroupKind::Classic(group) => Some(group),
+            GroupKind::Consumer(_) => None,
+        }
+    }
+
+    fn find_classic_group_mut(&mut self, id: &str) -> Option<&mut ClassicGroup> {
+        match &mut self.groups.get_mut(id)?.kind {
+            GroupKind::Classic(group) => Some(group),
+            GroupKind::Consumer(_) => None,
+        }
+    }
+
+    /// The classic group with this id, which is created if need be. The caller has already deleted
+    /// any group of another kind.
+    fn get_or_create_classic(&mut self, id: &str) -> &mut ClassicGroup {
+        match &mut self.get_or_create(id).kind {
+            GroupKind::Classic(group) => group,
+            GroupKind::Consumer(_) => unreachable!("the step has deleted the consumer group"),
+        }
+    }
+
     fn find_consumer_group(&self, id: &str) -> Option<&ConsumerGroup> {
-        self.groups.get(id)?.consumer()
+        match &self.groups.get(id)?.kind {
+            GroupKind::Consumer(group) => Some(group),
+            GroupKind::Classic(_) => None,
+        }
     }
 
     fn check_group_limit(&self, id: &str) -> Result<(), GroupError> {
@@ -130,46 +195,18 @@ impl Groups {
     }
 
     fn get_or_create(&mut self, id: &str) -> &mut Group {
-        // An entry would need a copy of the id each time.
+        // The entry API would allocate a copy of the id on every call.
         if !self.groups.contains_key(id) {
-            let group = Group {
-                classic: ClassicGroup::new(id.to_owned()),
-                consumer: ConsumerGroup::default(),
-                offsets: BTreeMap::new(),
-                pending_offsets: PendingOffsets::default(),
-                wakeup: None,
-            };
-            self.groups.insert(id.to_owned(), group);
+            self.groups.insert(id.to_owned(), Group::new(id));
         }
         self.groups.get_mut(id).expect("the group exists by now")
     }
 
     fn remove_if_unused(&mut self, id: &str) {
-        let is_unused = |group: &Group| {
-            group.classic.is_unused()
-                && group.consumer.is_blank()
-                && group.offsets.is_empty()
-                && group.pending_offsets.is_empty()
-        };
-        if self.groups.get(id).is_some_and(is_unused) {
+        if self.groups.get(id).is_some_and(Group::is_unused) && !self.set_aside.contains(id) {
             self.set_wakeup(id, None);
             self.groups.remove(id);
         }
-    }
-
-    /// Files a group under its next deadline. Call this after anything that may bring one forward.
-    fn schedule_wakeup(&mut self, id: &str) {
-        let Some(Group { classic, consumer, .. }) = self.groups.get(id) else { return };
-        let next = classic.next_deadline().into_iter().chain(consumer.next_deadline()).min();
-        self.set_wakeup(id, next);
-    }
-
-    fn set_wakeup(&mut self, id: &str, next: Option<Instant>) {
-        let Some(group) = self.groups.get_mut(id) else { return };
-        if let Some(old) = std::mem::replace(&mut group.wakeup, next) {
-            self.wakeups.remove(&(old, id.to_owned()));
-        }
-        self.wakeups.extend(next.map(|at| (at, id.to_owned())));
     }
 }
 
@@ -187,7 +224,8 @@ impl Machine for Groups {
     fn apply(&mut self, record: Record) {
         match record {
             Record::Offset { group, topic, partition, committed: Some(committed) } => {
-                let (group, key) = (self.get_or_create(&group), (topic, partition));
+                let group = self.get_or_create(&group);
+                let key = (topic, partition);
                 group.pending_offsets.supersede(&key);
                 group.offsets.insert(key, committed);
             }
@@ -199,27 +237,16 @@ impl Machine for Groups {
                     group.offsets.remove(&key);
                 }
             }
-            Record::GroupMetadata { group, metadata: Some(metadata) } => {
-                self.get_or_create(&group).classic.apply(metadata);
-                self.schedule_wakeup(&group);
+            Record::GroupMetadata { group, metadata } => {
+                self.apply_classic_record(&group, metadata)
             }
-            Record::GroupMetadata { group, metadata: None } => {
-                self.get_or_create(&group).classic = ClassicGroup::new(group.clone());
-                self.remove_if_unused(&group);
-            }
-            Record::Consumer { group, change } => {
-                self.get_or_create(&group).consumer.apply(change);
-                self.remove_if_unused(&group);
-            }
+            Record::Consumer { group, change } => self.apply_consumer_record(&group, change),
         }
     }
 
     fn apply_transactional(&mut self, producer: ProducerId, record: Record) {
-        if Rule::StageOffsets.holds() {
-            self.add_pending_offset(producer, record)
-        } else {
-            self.apply(record)
-        }
+        when_testing_without!(StageOffsets, { return self.apply(record) });
+        self.add_pending_offset(producer, record);
     }
 
     fn complete_transaction(&mut self, producer: ProducerId, result: TransactionResult) {
@@ -228,8 +255,10 @@ impl Machine for Groups {
 
     fn on_loaded(&mut self, step: &mut Step) {
         for id in self.groups.keys().cloned().collect::<Vec<_>>() {
-            self.get_or_create(&id).classic.start_timers(step);
-            self.start_member_timers(step, &id);
+            match &mut self.get_or_create(&id).kind {
+                GroupKind::Classic(group) => group.start_timers(step),
+                GroupKind::Consumer(_) => self.start_member_timers(step, &id),
+            }
             self.schedule_wakeup(&id);
         }
     }
@@ -249,19 +278,7 @@ impl Machine for Groups {
     }
 
     fn expire(&mut self, step: &mut Step) {
-        let due: Vec<_> = self
-            .wakeups
-            .iter()
-            .take_while(|(at, _)| *at <= step.now)
-            .map(|(_, id)| id.clone())
-            .collect();
-        for id in due {
-            self.get_or_create(&id).classic.expire(step);
-            step.apply_to(self);
-            self.expire_members(step, &id);
-            self.schedule_wakeup(&id);
-            self.remove_if_unused(&id);
-        }
+        self.wake_due_groups(step);
         self.continue_sweep(step);
     }
 }

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::classic::ClassicState;
+use super::classic::{ClassicGroup, ClassicState};
 use super::record::Record;
-use super::{Caller, Group, GroupError, Groups, OffsetKey, Step};
+use super::{Caller, Group, GroupError, GroupKind, Groups, OffsetKey, Step};
 use crate::base::types::{LeaderEpoch, Offset, Timestamp, TopicId};
 use crate::cluster::metadata::Image;
 
@@ -96,26 +96,12 @@ impl Groups {
         if request.is_anonymous_transaction() {
             return Ok(());
         }
-        if let Some(group) = self.find_consumer_group(&request.group) {
-            return group.check_commit(request);
-        }
-        match self.groups.get_mut(&request.group).map(|group| &mut group.classic) {
+        match self.groups.get_mut(&request.group).map(|group| &mut group.kind) {
+            Some(GroupKind::Classic(group)) => group.check_commit(step, request),
+            Some(GroupKind::Consumer(group)) => group.check_commit(request),
+            // A commit from outside any group creates one that has only offsets.
             None if request.generation < 0 => Ok(()),
             None => Err(GroupError::GroupNotFound),
-            Some(group) if request.generation < 0 && group.state == ClassicState::Empty => Ok(()),
-            Some(group) => {
-                let state = group.state;
-                let member = group.current_member(&request.caller, request.generation)?;
-                if request.kind == CommitKind::Transactional {
-                    return Ok(());
-                }
-                // A member that has joined but has no assignment yet owns nothing to commit.
-                if state == ClassicState::CompletingRebalance {
-                    return Err(GroupError::RebalanceInProgress);
-                }
-                member.renew_session(step.now);
-                Ok(())
-            }
         }
     }
 
@@ -164,6 +150,26 @@ impl Groups {
     }
 }
 
+impl ClassicGroup {
+    /// Whether the sender may commit. A member's own commit also counts as a heartbeat.
+    fn check_commit(&mut self, step: &Step, request: &CommitRequest) -> Result<(), GroupError> {
+        let state = self.state;
+        if request.generation < 0 && state == ClassicState::Empty {
+            return Ok(());
+        }
+        let member = self.current_member(&request.caller, request.generation)?;
+        if request.kind == CommitKind::Transactional {
+            return Ok(());
+        }
+        // A member that has joined but has no assignment yet owns nothing to commit.
+        if state == ClassicState::CompletingRebalance {
+            return Err(GroupError::RebalanceInProgress);
+        }
+        member.renew_session(step.now);
+        Ok(())
+    }
+}
+
 impl Group {
     /// A tombstone for each offset of a topic that has been deleted. One takes the staged offsets
     /// with it, so it must wait while any of those is for a new topic of that name.
@@ -179,7 +185,7 @@ impl Group {
 
     pub(super) fn offset_tombstone(&self, (topic, partition): &OffsetKey) -> Record {
         Record::Offset {
-            group: self.id().to_owned(),
+            group: self.id.clone(),
             topic: topic.clone(),
             partition: *partition,
             committed: None,

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::classic::ClassicState;
 use super::record::Record;
-use super::{Committed, Group, Groups, Step};
+use super::{Committed, Group, GroupKind, Groups, Step};
 use crate::base::types::Timestamp;
 
 /// A sweep goes in slices, so that its batches stay small and requests are served in between.
@@ -50,19 +50,20 @@ impl Groups {
 
 impl Group {
     fn expired(&self, now: Timestamp, retention: Duration) -> Vec<Record> {
-        let classic = &self.classic;
-        if !classic.pending_members.is_empty()
-            || !matches!(classic.state, ClassicState::Empty | ClassicState::Stable)
-        {
-            return Vec::new();
-        }
-        let emptied = match self.consumer() {
-            Some(group) => group.emptied_at(),
-            None if classic.state == ClassicState::Empty => classic.stored_at,
-            None => None,
+        let emptied_at = match &self.kind {
+            GroupKind::Consumer(group) => group.modern.emptied_at(),
+            GroupKind::Classic(group) => match group.state {
+                // Nothing expires while a member is joining, or during a rebalance.
+                _ if !group.pending_members.is_empty() => return Vec::new(),
+                ClassicState::PreparingRebalance { .. } | ClassicState::CompletingRebalance => {
+                    return Vec::new();
+                }
+                ClassicState::Empty => group.stored_at,
+                ClassicState::Stable => None,
+            },
         };
         let is_old = |committed: &Committed| {
-            let since = committed.time.max(emptied.unwrap_or(committed.time));
+            let since = committed.time.max(emptied_at.unwrap_or(committed.time));
             let usual_end = Timestamp(since.0.saturating_add(retention.as_millis() as i64));
             committed.expires.unwrap_or(usual_end) <= now
         };

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Group, Groups};
+use super::{Group, GroupKind, Groups};
 use crate::base::types::{Offset, PartitionId, TopicId};
 use crate::cluster::metadata::Image;
 
@@ -41,19 +41,21 @@ impl Groups {
     pub(crate) fn census(&self, image: &Image, most: usize) -> GroupStatistics {
         let mut census = GroupStatistics::default();
         for group in self.groups.values() {
-            let ((protocol, state), offsets) = (group.kind_and_state(), group.live_offsets(image));
+            let (protocol, state) = group.kind_and_state();
+            let offsets = group.live_offsets(image);
             *census.states.entry(state).or_default() += 1;
-            if census.shown.len() >= most || group.id().len() > MAX_SHOWN_ID_BYTES {
+            if census.shown.len() >= most || group.id.len() > MAX_SHOWN_ID_BYTES {
                 census.hidden.groups += 1;
                 census.hidden.topics += offsets.chunk_by(|a, b| a.0.topic == b.0.topic).count();
                 census.hidden.offsets += offsets.len();
                 continue;
             }
-            let (members, epoch) = match group.consumer() {
-                Some(group) => (group.members.len(), group.epoch()),
-                None => (group.classic.members.len(), group.classic.generation),
+            let members = group.kind.member_count();
+            let epoch = match &group.kind {
+                GroupKind::Classic(group) => group.generation,
+                GroupKind::Consumer(group) => group.modern.epoch(),
             };
-            let id = group.id().to_owned();
+            let id = group.id.clone();
             let subscribed = group.subscribed_topics().unwrap_or_default();
             let subscribed = subscribed.iter().filter_map(|name| Some(image.topic(name)?.id));
             let topics = offsets.iter().map(|(id, _)| id.topic).chain(subscribed).collect();

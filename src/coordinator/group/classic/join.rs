@@ -6,7 +6,9 @@ use bytes::Bytes;
 
 use super::{ClassicGroup, ClassicState, Member, Profile, Protocols};
 use crate::config::GroupConfig;
-use crate::coordinator::group::{Caller, GroupError, Groups, MAX_METADATA_BYTES, Responder, Step};
+use crate::coordinator::group::{
+    Caller, GroupError, GroupKind, Groups, MAX_METADATA_BYTES, Responder, Step,
+};
 
 const MAX_PROTOCOLS: usize = 64;
 const MAX_PENDING_MEMBERS: usize = 10_000;
@@ -67,9 +69,11 @@ impl Groups {
             Ok(kind) => kind,
             Err(error) => return step.reply(responder, Err(error)),
         };
-        let (id, config) = (request.group.clone(), self.config.clone());
+        let id = request.group.clone();
+        let config = self.config.clone();
+        // An empty consumer group gives way to a classic one, which keeps its offsets.
         self.end_consumer_group(step, &id);
-        self.get_or_create(&id).classic.join(step, &config, kind, request, responder);
+        self.get_or_create_classic(&id).join(step, &config, kind, request, responder);
         self.schedule_wakeup(&id);
     }
 
@@ -90,12 +94,13 @@ impl Groups {
     }
 
     fn check_join(&mut self, request: &JoinRequest) -> Result<JoinKind, GroupError> {
-        match self.groups.get_mut(&request.group) {
-            Some(group) => group.classic.check_join(&self.config, request),
-            None if request.caller.member_id.is_empty() => {
+        match self.groups.get_mut(&request.group).map(|group| &mut group.kind) {
+            Some(GroupKind::Classic(group)) => group.check_join(&self.config, request),
+            None if !request.caller.member_id.is_empty() => Err(GroupError::UnknownMember),
+            // The join would create a classic group, so check it against an empty one.
+            Some(GroupKind::Consumer(_)) | None => {
                 ClassicGroup::new(String::new()).check_join(&self.config, request)
             }
-            None => Err(GroupError::UnknownMember),
         }
     }
 }

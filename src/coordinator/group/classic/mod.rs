@@ -39,8 +39,20 @@ pub(crate) enum ClassicState {
     Stable,
 }
 
+impl ClassicState {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Empty => "Empty",
+            Self::PreparingRebalance { .. } => "PreparingRebalance",
+            Self::CompletingRebalance => "CompletingRebalance",
+            Self::Stable => "Stable",
+        }
+    }
+}
+
 pub(crate) struct ClassicGroup {
-    pub(crate) id: String,
+    /// For the key of the group's record.
+    pub(crate) group_id: String,
     pub(crate) state: ClassicState,
     pub(crate) generation: i32,
     pub(crate) protocol_type: Option<String>,
@@ -104,9 +116,9 @@ impl Member {
 }
 
 impl ClassicGroup {
-    pub(crate) fn new(id: String) -> Self {
+    pub(crate) fn new(group_id: String) -> Self {
         Self {
-            id,
+            group_id,
             state: ClassicState::Empty,
             generation: 0,
             protocol_type: None,
@@ -220,7 +232,7 @@ impl ClassicGroup {
             time: step.wall_clock,
             members: members.collect(),
         };
-        Record::GroupMetadata { group: self.id.clone(), metadata: Some(metadata) }
+        Record::GroupMetadata { group: self.group_id.clone(), metadata: Some(metadata) }
     }
 
     /// Takes on a stored generation. Members that are already here keep their timers, and the

@@ -76,8 +76,9 @@ impl Groups {
         let mut generation = self.consumer_group(id).current_assignment(member_id).epoch;
         let mut protocol = Some(first_protocol.clone());
         if replaces_a_consumer && self.try_downgrade(step, id) {
-            let classic = &self.groups[id].classic;
-            (generation, protocol) = (classic.generation, classic.protocol.clone());
+            let classic = self.get_or_create_classic(id);
+            generation = classic.generation;
+            protocol = classic.protocol.clone();
         }
         Ok(Joined {
             member_id: member_id.clone(),
@@ -105,7 +106,8 @@ impl Groups {
         }
         // One that has partitions to give up must first hear which.
         let current = group.current_assignment(&caller.member_id);
-        if current.epoch < group.target_epoch() && current.state != MemberState::UnrevokedPartitions
+        if current.epoch < group.modern.target_epoch()
+            && current.state != MemberState::UnrevokedPartitions
         {
             return Err(GroupError::RebalanceInProgress);
         }
@@ -129,7 +131,7 @@ impl Groups {
         self.update_epoch(step, id, false);
         let group = self.consumer_group(id);
         let must_join = match group.current_assignment(member_id).state {
-            _ if generation < group.epoch() => true,
+            _ if generation < group.modern.epoch() => true,
             MemberState::Stable => false,
             MemberState::UnrevokedPartitions => true,
             MemberState::UnreleasedPartitions => !group.has_unreleased_partitions(member_id),

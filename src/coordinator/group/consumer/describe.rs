@@ -34,8 +34,8 @@ impl Groups {
         });
         Ok(ConsumerDescription {
             state: group.state(),
-            epoch: group.epoch(),
-            target_epoch: group.target_epoch(),
+            epoch: group.modern.epoch(),
+            target_epoch: group.modern.target_epoch(),
             assignor: group.assignor(&self.config.consumer).name(),
             members: members.collect(),
         })
@@ -46,7 +46,7 @@ impl ConsumerGroup {
     pub(crate) fn state(&self) -> &'static str {
         if self.members.is_empty() {
             "Empty"
-        } else if self.target_epoch() < self.epoch() {
+        } else if self.modern.target_epoch() < self.modern.epoch() {
             "Assigning"
         } else if self.members.keys().all(|id| self.is_reconciled(id)) {
             "Stable"
@@ -55,27 +55,15 @@ impl ConsumerGroup {
         }
     }
 
-    /// All that is stored, and all that is derived from it.
+    /// Everything that is stored or derived from it, to compare a live group with a loaded one.
     #[cfg(test)]
     pub(crate) fn durable(&self) -> impl PartialEq + std::fmt::Debug {
-        let Self {
-            epoch,
-            target_epoch,
-            members,
-            targets,
-            current_assignments,
-            resolved_patterns,
-            owner_counts,
-            ..
-        } = self;
         (
-            epoch,
-            target_epoch,
-            members,
-            targets,
-            current_assignments,
-            resolved_patterns,
-            owner_counts,
+            self.modern.durable(),
+            &self.members,
+            &self.current_assignments,
+            &self.resolved_patterns,
+            &self.owner_counts,
             &self.static_members,
         )
     }

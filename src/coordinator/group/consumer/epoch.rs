@@ -3,49 +3,18 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crc_fast::{CrcAlgorithm, Digest};
-
-use super::{Change, ConsumerGroup, GroupEpoch, ResolvedPattern, pattern};
-use crate::cluster::metadata::{Acls, Image, Topic};
+use super::{Change, ConsumerGroup, ResolvedPattern, pattern};
+use crate::cluster::metadata::{Image, Topic};
 use crate::config::ConsumerConfig;
+use crate::coordinator::group::modern::hash_topics;
 use crate::coordinator::group::{Groups, Step};
-
-/// Tells cheaply whether any topic has come, gone or grown, or an ACL has changed. Most new images
-/// change only an ISR.
-#[derive(Default)]
-pub(crate) struct TopicsFingerprint {
-    image_version: Option<u64>,
-    hash: i64,
-    acls: Acls,
-    acl_changes: i64,
-}
-
-impl TopicsFingerprint {
-    fn of(&mut self, image: &Image) -> i64 {
-        if self.image_version.replace(image.version) != Some(image.version) {
-            self.acl_changes += i64::from(!self.acls.is_copy_of(&image.security.acls));
-            self.acls = image.security.acls.clone();
-            self.hash = hash(image.topics.values()).wrapping_add(self.acl_changes);
-        }
-        self.hash
-    }
-}
-
-/// It is stored, so it must be the same in every build. No topics give 0.
-fn hash<'a>(topics: impl Iterator<Item = &'a Arc<Topic>>) -> i64 {
-    let mut digest = Digest::new(CrcAlgorithm::Crc64Nvme);
-    for topic in topics {
-        digest.update(topic.id.0.as_bytes());
-        digest.update(&(topic.partitions.len() as u32).to_be_bytes());
-    }
-    digest.finalize() as i64
-}
 
 impl Groups {
     /// Raises the epoch if the members have changed, or the topics that they subscribe to.
     pub(super) fn update_epoch(&mut self, step: &mut Step, id: &str, members_changed: bool) {
         let fingerprint = self.fingerprint.of(&step.image);
-        let topics_changed = self.consumer_group(id).checked != Some(fingerprint);
+        let topics_changed =
+            self.consumer_group(id).modern.checked_fingerprint != Some(fingerprint);
         if !members_changed && !topics_changed {
             return;
         }
@@ -55,15 +24,13 @@ impl Groups {
         self.write(step, id, resolved);
 
         let group = self.consumer_group(id);
-        let (old, topics_hash) = (group.epoch.unwrap_or_default(), group.topics_hash(&step.image));
-        if members_changed || patterns_changed || topics_hash != old.topics_hash {
-            let emptied_at =
-                group.members.is_empty().then(|| old.emptied_at.unwrap_or(step.wall_clock));
+        let topics_hash = group.topics_hash(&step.image);
+        if members_changed || patterns_changed || topics_hash != group.modern.topics_hash() {
             let epoch =
-                GroupEpoch { number: old.number.saturating_add(1), topics_hash, emptied_at };
+                group.modern.next_epoch(topics_hash, group.members.is_empty(), step.wall_clock);
             self.write(step, id, vec![Change::Epoch(Some(epoch))]);
         }
-        self.get_or_create(id).consumer.checked = Some(fingerprint);
+        self.consumer_group_mut(id).modern.checked_fingerprint = Some(fingerprint);
     }
 }
 
@@ -89,7 +56,7 @@ impl ConsumerGroup {
     }
 
     pub(crate) fn topics_hash(&self, image: &Image) -> i64 {
-        hash(self.existing_topics(image))
+        hash_topics(self.existing_topics(image))
     }
 
     /// Matches new patterns, or with `again` all of them, and drops those that nobody has.

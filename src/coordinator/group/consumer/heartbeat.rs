@@ -106,7 +106,7 @@ impl Groups {
             self.upgrade(step, id, plan);
         }
         if let Some(identity) = request.identity.take() {
-            self.get_or_create(id).consumer.note_identity(member_id, &member, identity);
+            self.consumer_group_mut(id).note_identity(member_id, &member, identity);
         }
         self.put_member(step, id, former_id.as_deref(), member_id, member);
         let assignment_changed = self.reconcile(step, id, member_id, request.owned.as_ref());

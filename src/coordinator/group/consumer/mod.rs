@@ -24,15 +24,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::classic::Protocols;
+use super::modern::{GroupEpoch, ModernGroup, put_or_remove};
 use super::record::Record;
-use super::{Groups, Step};
+use super::{GroupKind, Groups, Step};
 use crate::base::types::{PartitionId, Timestamp, TopicId};
 use crate::cluster::access::Identity;
 pub(crate) use describe::ConsumerDescription;
-pub(super) use epoch::TopicsFingerprint;
+
 pub(crate) use heartbeat::{Heartbeat, Standing};
 pub(crate) use pattern::compile as compile_pattern;
-use timers::Timers;
 
 pub(crate) type Partitions = BTreeSet<PartitionId>;
 /// Partitions, each with the epoch in which the member was granted it (KIP-1251).
@@ -43,21 +43,21 @@ const STATIC_LEAVE_EPOCH: i32 = -2;
 
 #[derive(Default)]
 pub(crate) struct ConsumerGroup {
-    epoch: Option<GroupEpoch>,
-    target_epoch: Option<i32>,
+    /// The group epoch, the target assignment and the members' timers.
+    pub(crate) modern: ModernGroup<Partitions>,
+    /// By member id.
     pub(crate) members: BTreeMap<String, Member>,
-    targets: BTreeMap<String, Partitions>,
+    /// By member id.
     current_assignments: BTreeMap<String, CurrentAssignment>,
     /// By regular expression.
     resolved_patterns: BTreeMap<String, ResolvedPattern>,
-    /// How many holdings name each partition. In the middle of a compacted log it can be several.
+    /// For each partition, the number of current assignments that have it. That is one at most,
+    /// except partway through the replay of a compacted log.
     owner_counts: BTreeMap<PartitionId, u32>,
     /// The instance id and the member id of each static member.
     static_members: BTreeSet<(String, String)>,
-    timers: BTreeMap<String, Timers>,
-    /// The fingerprint of the cluster's topics when the group last looked at them.
-    checked: Option<i64>,
-    /// With ACLs: who the members are that have sent a heartbeat since the group was loaded.
+    /// With ACLs, the principal of each member that subscribes by pattern. It is not stored, so it
+    /// is known only for members that have sent a heartbeat since the group was loaded.
     identities: BTreeMap<String, Arc<Identity>>,
 }
 
@@ -71,15 +71,6 @@ pub(crate) enum Change {
     Target(String, Option<Partitions>),
     CurrentAssignment(String, Option<CurrentAssignment>),
     ResolvedPattern(String, Option<ResolvedPattern>),
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct GroupEpoch {
-    pub(crate) number: i32,
-    /// Of the ids and sizes of the subscribed topics.
-    pub(crate) topics_hash: i64,
-    /// When the last member left. `None` while there are members.
-    pub(crate) emptied_at: Option<Timestamp>,
 }
 
 /// What a member says about itself.
@@ -158,76 +149,70 @@ pub(crate) fn by_topic<'a>(
     topics
 }
 
-fn set<T>(map: &mut BTreeMap<String, T>, key: String, value: Option<T>) -> Option<T> {
-    match value {
-        Some(value) => map.insert(key, value),
-        None => map.remove(&key),
-    }
-}
-
 impl ConsumerGroup {
     pub(crate) fn from_changes(changes: Vec<Change>) -> Self {
         let mut group = Self::default();
-        changes.into_iter().for_each(|change| group.apply(change));
+        for change in changes {
+            group.apply(change);
+        }
         group
     }
 
     pub(crate) fn apply(&mut self, change: Change) {
         match change {
-            Change::Epoch(epoch) => {
-                self.epoch = epoch;
-                self.checked = None;
-            }
-            Change::TargetEpoch(epoch) => self.target_epoch = epoch,
-            Change::Member(id, mut member) => {
-                match (&mut member, self.members.values().next()) {
-                    (None, _) => drop(self.timers.remove(&id)),
-                    // Most members subscribe alike, and a shared list compares at once.
-                    (Some(new), Some(other)) if new.topics == other.topics => {
-                        new.topics = other.topics.clone();
-                    }
-                    _ => {}
-                }
-                let entry = |member: &Member| Some((member.instance_id.clone()?, id.clone()));
-                let new = member.as_ref().and_then(entry);
-                if let Some(old) =
-                    set(&mut self.members, id.clone(), member).as_ref().and_then(entry)
-                {
-                    self.static_members.remove(&old);
-                }
-                self.static_members.extend(new);
-            }
-            Change::Target(id, target) => drop(set(&mut self.targets, id, target)),
+            Change::Epoch(epoch) => self.modern.apply_epoch(epoch),
+            Change::TargetEpoch(epoch) => self.modern.apply_target_epoch(epoch),
+            Change::Target(id, target) => self.modern.apply_target(id, target),
+            Change::Member(id, member) => self.apply_member(id, member),
+            Change::CurrentAssignment(id, current) => self.apply_current_assignment(id, current),
             Change::ResolvedPattern(pattern, resolved) => {
-                drop(set(&mut self.resolved_patterns, pattern, resolved))
+                put_or_remove(&mut self.resolved_patterns, pattern, resolved);
             }
-            Change::CurrentAssignment(id, current) => {
-                for partition in current.iter().flat_map(CurrentAssignment::owned) {
-                    *self.owner_counts.entry(partition).or_default() += 1;
-                }
-                for partition in set(&mut self.current_assignments, id, current)
-                    .iter()
-                    .flat_map(CurrentAssignment::owned)
-                {
-                    match self.owner_counts.get_mut(&partition) {
-                        Some(count @ 2..) => *count -= 1,
-                        _ => drop(self.owner_counts.remove(&partition)),
-                    }
+        }
+    }
+
+    fn apply_member(&mut self, id: String, member: Option<Member>) {
+        let old_instance = self.members.get(&id).and_then(|old| old.instance_id.clone());
+        if let Some(instance) = old_instance {
+            self.static_members.remove(&(instance, id.clone()));
+        }
+        let Some(mut member) = member else {
+            self.members.remove(&id);
+            self.modern.timers.remove(&id);
+            return;
+        };
+        // Most members subscribe to the same topics. If they point to one list, later comparisons of
+        // their subscriptions need only compare pointers.
+        if let Some(other) = self.members.values().next()
+            && other.topics == member.topics
+        {
+            member.topics = other.topics.clone();
+        }
+        if let Some(instance) = &member.instance_id {
+            self.static_members.insert((instance.clone(), id.clone()));
+        }
+        self.members.insert(id, member);
+    }
+
+    fn apply_current_assignment(&mut self, id: String, current: Option<CurrentAssignment>) {
+        for partition in current.iter().flat_map(CurrentAssignment::owned) {
+            *self.owner_counts.entry(partition).or_default() += 1;
+        }
+        let Some(old) = put_or_remove(&mut self.current_assignments, id, current) else { return };
+        for partition in old.owned() {
+            match self.owner_counts.get_mut(&partition) {
+                Some(count) if *count > 1 => *count -= 1,
+                _ => {
+                    self.owner_counts.remove(&partition);
                 }
             }
         }
     }
 
-    pub(crate) fn exists(&self) -> bool {
-        self.epoch.is_some()
-    }
-
     /// No key has a value. While a log loads, the epoch may be the last to get one.
     pub(crate) fn is_blank(&self) -> bool {
-        self.epoch.is_none()
-            && self.target_epoch.is_none()
+        self.modern.is_blank()
             && self.members.is_empty()
-            && self.targets.is_empty()
             && self.current_assignments.is_empty()
             && self.resolved_patterns.is_empty()
     }
@@ -237,7 +222,7 @@ impl ConsumerGroup {
         let current_assignments =
             self.current_assignments.keys().map(|id| Change::CurrentAssignment(id.clone(), None));
         current_assignments
-            .chain(self.targets.keys().map(|id| Change::Target(id.clone(), None)))
+            .chain(self.modern.targets().keys().map(|id| Change::Target(id.clone(), None)))
             .chain([Change::TargetEpoch(None)])
             .chain(self.members.keys().map(|id| Change::Member(id.clone(), None)))
             .chain(
@@ -248,21 +233,9 @@ impl ConsumerGroup {
             .chain([Change::Epoch(None)])
     }
 
-    pub(crate) fn epoch(&self) -> i32 {
-        self.epoch.unwrap_or_default().number
-    }
-
-    pub(crate) fn emptied_at(&self) -> Option<Timestamp> {
-        self.epoch?.emptied_at
-    }
-
-    fn target_epoch(&self) -> i32 {
-        self.target_epoch.unwrap_or_default()
-    }
-
     fn target(&self, member_id: &str) -> &Partitions {
         static NONE: Partitions = Partitions::new();
-        self.targets.get(member_id).unwrap_or(&NONE)
+        self.modern.targets().get(member_id).unwrap_or(&NONE)
     }
 
     pub(crate) fn current_assignment(&self, member_id: &str) -> &CurrentAssignment {
@@ -281,6 +254,13 @@ impl Groups {
     /// A consumer group that the step has already found or made.
     fn consumer_group(&self, id: &str) -> &ConsumerGroup {
         self.find_consumer_group(id).expect("the step has checked that the group exists")
+    }
+
+    fn consumer_group_mut(&mut self, id: &str) -> &mut ConsumerGroup {
+        match self.groups.get_mut(id).map(|group| &mut group.kind) {
+            Some(GroupKind::Consumer(group)) => group,
+            _ => unreachable!("the step has checked that the group exists"),
+        }
     }
 
     /// Records the changes and applies them, so that the rest of the step sees them.

@@ -28,7 +28,7 @@ impl ConsumerGroup {
             self.members.get(member_id).is_some_and(|old| old.pattern == member.pattern);
         let former = self.identities.insert(member_id.to_owned(), identity.clone());
         if former != Some(identity) || !has_pattern {
-            self.checked = None;
+            self.modern.checked_fingerprint = None;
         }
     }
 

@@ -38,7 +38,7 @@ impl Groups {
 impl ConsumerGroup {
     pub(super) fn is_reconciled(&self, member_id: &str) -> bool {
         let current = self.current_assignment(member_id);
-        current.state == MemberState::Stable && current.epoch == self.target_epoch()
+        current.state == MemberState::Stable && current.epoch == self.modern.target_epoch()
     }
 
     /// Whether another member still holds a part of this one's target.
@@ -81,7 +81,7 @@ impl ConsumerGroup {
             });
         }
 
-        let epoch = self.target_epoch();
+        let epoch = self.modern.target_epoch();
         for partition in target {
             let own = u32::from(old.pending_revocation.contains_key(partition));
             if self.owner_counts.get(partition).is_none_or(|&owners| owners == own) {

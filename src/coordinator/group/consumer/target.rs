@@ -11,7 +11,7 @@ use crate::coordinator::group::{Groups, Step};
 impl Groups {
     pub(super) fn update_target(&mut self, step: &mut Step, id: &str) {
         let group = self.consumer_group(id);
-        if group.target_epoch() == group.epoch() {
+        if group.modern.target_epoch() == group.modern.epoch() {
             return;
         }
         // A static member keeps its place in this order through a restart, and so its range.
@@ -29,7 +29,7 @@ impl Groups {
                 .is_some_and(|old| old.len() == new.len() && new.iter().all(|it| old.contains(it)));
             (!is_same).then(|| Change::Target(id.clone(), Some(new.into_iter().collect())))
         });
-        let changes = changed.chain([Change::TargetEpoch(Some(group.epoch()))]).collect();
+        let changes = changed.chain([Change::TargetEpoch(Some(group.modern.epoch()))]).collect();
         self.write(step, id, changes);
     }
 }
@@ -39,7 +39,7 @@ impl ConsumerGroup {
     fn members_with_targets(
         &self,
     ) -> impl Iterator<Item = (&String, &Member, Option<&Partitions>)> {
-        let mut targets = self.targets.iter().peekable();
+        let mut targets = self.modern.targets().iter().peekable();
         self.members.iter().map(move |(id, member)| {
             let mut passed = std::iter::from_fn(|| targets.next_if(|&(owner, _)| owner <= id));
             (id, member, passed.find(|&(owner, _)| owner == id).map(|(_, target)| target))
@@ -56,7 +56,7 @@ impl ConsumerGroup {
     }
 
     pub(crate) fn targets_cover_all(&self, image: &Image) -> bool {
-        let targets = BTreeSet::from_iter(self.targets.values().flatten());
+        let targets = BTreeSet::from_iter(self.modern.targets().values().flatten());
         let mut partitions = self.existing_topics(image).flat_map(|topic| topic.partitions_by_id());
         partitions.all(|(partition, _)| targets.contains(&partition))
     }

@@ -1,77 +1,48 @@
-//! The two deadlines of a member. Neither is stored: both start anew when a group is loaded.
+//! Which timeouts apply to the members of a consumer group, and what happens when one expires.
 
-use tokio::time::Instant;
-
-use super::ConsumerGroup;
 use crate::coordinator::group::{Groups, Step};
 
-pub(super) struct Timers {
-    session_deadline: Instant,
-    /// Set while the member owes us a revocation, or a classic one a join or a sync.
-    rebalance_deadline: Option<Instant>,
-}
-
-impl Timers {
-    fn deadline(&self) -> Instant {
-        self.rebalance_deadline.map_or(self.session_deadline, |at| at.min(self.session_deadline))
-    }
-}
-
-impl ConsumerGroup {
-    pub(crate) fn next_deadline(&self) -> Option<Instant> {
-        self.timers.values().map(Timers::deadline).min()
-    }
-}
-
 impl Groups {
+    /// A classic member chooses its own session timeout. For any other, the group's settings do.
     pub(super) fn renew_session(&mut self, step: &Step, id: &str, member_id: &str) {
         let timeout = match &self.consumer_group(id).members[member_id].guest {
-            Some(guest) => guest.session_timeout,
+            Some(classic) => classic.session_timeout,
             None => self.config.consumer.session_timeout.of(step.image.group_settings.get(id)),
         };
-        let session_deadline = step.now + timeout;
-        let timers = self.get_or_create(id).consumer.timers.entry(member_id.to_owned());
-        timers.or_insert(Timers { session_deadline, rebalance_deadline: None }).session_deadline =
-            session_deadline;
-        self.wake_by(id, session_deadline);
+        let deadline = step.now + timeout;
+        self.consumer_group_mut(id).modern.timers.renew_session(member_id, deadline);
+        self.wake_by(id, deadline);
     }
 
-    /// Gives the member its rebalance timeout, unless that runs already.
+    /// Gives the member its rebalance timeout to revoke partitions or, if it is a classic member,
+    /// to send its next JoinGroup or SyncGroup.
     pub(super) fn start_rebalance_timer(&mut self, step: &Step, id: &str, member_id: &str) {
-        let deadline = step.now + self.consumer_group(id).members[member_id].rebalance_timeout;
-        if let Some(timers) = self.get_or_create(id).consumer.timers.get_mut(member_id) {
-            timers.rebalance_deadline.get_or_insert(deadline);
-        }
+        let group = self.consumer_group_mut(id);
+        let deadline = step.now + group.members[member_id].rebalance_timeout;
+        group.modern.timers.start_rebalance(member_id, deadline);
         self.wake_by(id, deadline);
     }
 
     pub(super) fn stop_rebalance_timer(&mut self, id: &str, member_id: &str) {
-        if let Some(timers) = self.get_or_create(id).consumer.timers.get_mut(member_id) {
-            timers.rebalance_deadline = None;
-        }
+        self.consumer_group_mut(id).modern.timers.stop_rebalance(member_id);
     }
 
-    /// Unlike `set_alarm`, this does not look at every member.
-    fn wake_by(&mut self, id: &str, deadline: Instant) {
-        if self.groups[id].wakeup.is_none_or(|wakeup| deadline < wakeup) {
-            self.set_wakeup(id, Some(deadline));
-        }
-    }
-
+    /// Starts the timers of a consumer group that was just loaded or converted.
     pub(crate) fn start_member_timers(&mut self, step: &Step, id: &str) {
-        let Some(group) = self.find_consumer_group(id) else { return };
-        for member_id in &Vec::from_iter(group.members.keys().cloned()) {
+        let member_ids = Vec::from_iter(self.consumer_group(id).members.keys().cloned());
+        for member_id in &member_ids {
             self.renew_session(step, id, member_id);
-            if !self.consumer_group(id).current_assignment(member_id).pending_revocation.is_empty()
-            {
+            let current = self.consumer_group(id).current_assignment(member_id);
+            if !current.pending_revocation.is_empty() {
                 self.start_rebalance_timer(step, id, member_id);
             }
         }
     }
 
+    /// Removes the members that have missed a deadline, if this is a consumer group.
     pub(crate) fn expire_members(&mut self, step: &mut Step, id: &str) {
         let Some(group) = self.find_consumer_group(id) else { return };
-        let late = group.timers.iter().filter(|(_, timers)| timers.deadline() <= step.now);
-        self.remove_members(step, id, &late.map(|(member_id, _)| member_id.clone()).collect());
+        let expired = group.modern.timers.expired(step.now).cloned().collect();
+        self.remove_members(step, id, &expired);
     }
 }

@@ -8,9 +8,10 @@ use uuid::Uuid;
 
 use crate::base::types::{PartitionId, Timestamp, TopicId};
 use crate::coordinator::group::consumer::{
-    Change, ClassicMemberMetadata, CurrentAssignment, GroupEpoch, Member, MemberState,
-    PartitionEpochs, ResolvedPattern,
+    Change, ClassicMemberMetadata, CurrentAssignment, Member, MemberState, PartitionEpochs,
+    ResolvedPattern,
 };
+use crate::coordinator::group::modern::GroupEpoch;
 use crate::coordinator::group::{Partitions, by_topic};
 use crate::coordinator::runtime::fields::{
     array, buffer, compact, compact_string, millis, nullable_compact_string, numbers, put_array,

@@ -1,6 +1,7 @@
 mod admin;
 mod classic;
 mod consumer;
+mod kinds;
 mod migration;
 mod pending_offsets;
 mod random;

@@ -46,7 +46,9 @@ impl Rig {
         let result = command(&mut self.groups, &mut step);
         step.apply_to(&mut self.groups);
         self.log.extend(step.applied);
-        step.replies.into_iter().for_each(|send| send());
+        for send in step.replies {
+            send();
+        }
         result
     }
 
@@ -80,14 +82,15 @@ impl Rig {
         for id in Vec::from_iter(live.groups.keys().chain(self.groups.groups.keys())) {
             let [live, loaded] = [&live, &self.groups].map(|groups| {
                 let offsets = groups.groups.get(id).map(|group| &group.offsets);
-                let consumer = groups.groups.get(id).map(|group| &group.consumer);
-                let consumer = consumer.filter(|it| !it.is_blank()).map(|it| it.durable());
+                let consumer = groups.find_consumer_group(id).map(|group| group.durable());
                 (offsets.filter(|offsets| !offsets.is_empty()), consumer)
             });
             assert_eq!(live, loaded);
         }
-        for group in self.groups.groups.values() {
-            assert!(group.consumer.is_blank() || group.classic.is_unused(), "it has two protocols");
+        for groups in [&live, &self.groups] {
+            for id in groups.groups.keys() {
+                assert!(!groups.set_aside.contains(id), "it has two protocols");
+            }
         }
         self.step(Groups::on_loaded);
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::rig::{GROUP, Rig};
 use crate::base::env::fake::Dice;
-use crate::coordinator::group::Partitions;
+use crate::coordinator::group::{GroupKind, Partitions};
 use client::{Client, Kind};
 
 const USUAL_SEEDS: u64 = 150;
@@ -72,10 +72,10 @@ impl Run {
     /// Checks that no partition has two owners.
     fn observe(&mut self) {
         let group = self.rig.groups.groups.get(GROUP);
-        let is_member = |id: &str| {
-            group.is_some_and(|it| {
-                it.classic.members.contains_key(id) || it.consumer.members.contains_key(id)
-            })
+        let is_member = |id: &str| match group.map(|group| &group.kind) {
+            Some(GroupKind::Classic(group)) => group.members.contains_key(id),
+            Some(GroupKind::Consumer(group)) => group.members.contains_key(id),
+            None => false,
         };
         let mut owners = BTreeMap::new();
         for client in &mut self.clients {
@@ -87,9 +87,13 @@ impl Run {
             }
         }
         let listing = self.rig.groups.list().pop().filter(|it| it.state != "Empty");
-        let (before, now) = (self.kind, listing.map(|listing| listing.kind));
-        self.migrations.extend(now.filter(|_| before.is_some() && before != now));
-        self.kind = now;
+        let kind = listing.map(|listing| listing.kind);
+        if let (Some(before), Some(now)) = (self.kind, kind)
+            && before != now
+        {
+            self.migrations.insert(now);
+        }
+        self.kind = kind;
     }
 
     /// With no more faults, every subscribed partition must get an owner that subscribes to it.
@@ -124,7 +128,9 @@ fn no_partition_has_two_owners_and_the_group_converges() {
         println!("seed {seed}");
         let mut run = Run::new(seed);
         for _ in 0..3 {
-            (0..300).for_each(|_| run.disturb());
+            for _ in 0..300 {
+                run.disturb();
+            }
             run.converge();
         }
         run.rig.restart();

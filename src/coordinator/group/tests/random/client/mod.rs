@@ -78,8 +78,9 @@ impl Client {
     pub(super) fn note_membership(&mut self, group: Option<&Group>, is_member: bool) {
         let is_passed_over = self.instance.is_some()
             && group.is_some_and(|group| {
-                group.classic.state == classic::ClassicState::CompletingRebalance
-                    && group.classic.generation != self.epoch
+                let GroupKind::Classic(group) = &group.kind else { return false };
+                group.state == classic::ClassicState::CompletingRebalance
+                    && group.generation != self.epoch
                     && !matches!(self.stage, Stage::Joining(_))
             });
         if !is_member || is_passed_over {
