@@ -55,7 +55,7 @@ impl Groups {
 }
 
 impl Group {
-    /// The records that leave nothing of the group.
+    /// The tombstones that delete the group and all its offsets.
     pub(super) fn tombstones(&self) -> Vec<Record> {
         let group = || self.id.clone();
         let keys: BTreeSet<_> = self.offsets.keys().chain(self.pending_offsets.keys()).collect();

@@ -16,7 +16,7 @@ pub(crate) struct Listing {
 
 pub(crate) struct Description {
     pub(crate) listing: Listing,
-    /// Empty unless the group is stable, like the members' subscriptions.
+    /// Empty unless the group is Stable. So are the members' subscriptions.
     pub(crate) protocol: String,
     pub(crate) members: Vec<MemberDescription>,
 }
@@ -34,7 +34,7 @@ impl Groups {
         self.groups.values().map(Group::listing).collect()
     }
 
-    /// `None` unless it is a classic group.
+    /// `None` unless the group exists and is a classic one.
     pub(crate) fn describe(&self, id: &str) -> Option<Description> {
         let group = self.find_classic_group(id)?;
         let listing = self.groups[id].listing();

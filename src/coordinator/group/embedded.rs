@@ -1,4 +1,6 @@
-//! What classic consumers put into the opaque bytes of JoinGroup and SyncGroup.
+//! The embedded protocol of classic consumers: the subscription and the assignment that they put into
+//! the opaque bytes of JoinGroup and SyncGroup. The coordinator reads these only to learn which topics
+//! a group reads, and to migrate between the two rebalance protocols.
 
 use std::collections::BTreeSet;
 
@@ -14,13 +16,13 @@ use crate::protocol::wire;
 
 /// The protocol type of members whose bytes have this format.
 pub(super) const CONSUMER: &str = "consumer";
-/// Later versions only add fields at the end.
+/// The newest version that klamm knows. Later versions only add fields at the end.
 const NEWEST: i16 = 3;
 
 pub(super) struct Subscription {
     pub(super) topics: BTreeSet<String>,
     pub(super) rack: Option<String>,
-    /// What a cooperative member keeps through the rebalance (KIP-429).
+    /// The partitions that a cooperative member keeps during the rebalance (KIP-429).
     pub(super) owned: Partitions,
 }
 
@@ -30,7 +32,7 @@ fn decode<T: Decodable>(bytes: &Bytes, newest: i16) -> Option<T> {
     wire::decode(&mut bytes, version.min(newest), false).ok()
 }
 
-/// Leaves out what the image does not have.
+/// Resolves topic names to ids, and leaves out the partitions that do not exist.
 fn existing<'a>(image: &Image, named: impl Iterator<Item = (&'a str, &'a [i32])>) -> Partitions {
     let topics = named.filter_map(|(name, indexes)| Some((image.topic(name)?, indexes)));
     let partitions = topics.flat_map(|(topic, indexes)| {
@@ -40,7 +42,8 @@ fn existing<'a>(image: &Image, named: impl Iterator<Item = (&'a str, &'a [i32])>
     partitions.collect()
 }
 
-/// Reads no further than the topics, which every client gets right.
+/// The topics of a subscription. Only the fields of version 0 are read, because every client
+/// encodes those correctly.
 pub(super) fn subscribed_topics(metadata: &Bytes) -> Option<impl Iterator<Item = String> + use<>> {
     let sent: ConsumerProtocolSubscription = decode(metadata, 0)?;
     Some(sent.topics.into_iter().map(|topic| topic.to_string()))
@@ -56,7 +59,8 @@ pub(super) fn subscription(image: &Image, metadata: &Bytes) -> Option<Subscripti
     })
 }
 
-/// `None` also if it carries an assignor's own data, which no assignor of ours would keep up.
+/// Decodes an assignment. `None` if it is malformed, or if it carries a custom assignor's user
+/// data, which a server-side assignor could not maintain.
 pub(super) fn assigned(image: &Image, assignment: &Bytes) -> Option<Partitions> {
     if assignment.is_empty() {
         return Some(Partitions::new());
@@ -66,7 +70,7 @@ pub(super) fn assigned(image: &Image, assignment: &Bytes) -> Option<Partitions> 
     sent.user_data.as_ref().is_none_or(Bytes::is_empty).then(|| existing(image, named))
 }
 
-/// An assignment in the version in which the member wrote its `metadata`.
+/// Encodes an assignment, in the version of the member's subscription, `metadata`.
 pub(super) fn assignment(image: &Image, metadata: &Bytes, partitions: &Partitions) -> Bytes {
     let version = metadata.clone().try_get_i16().unwrap_or(0).clamp(0, NEWEST);
     let topics = by_topic(partitions).into_iter().filter_map(|(id, indexes)| {

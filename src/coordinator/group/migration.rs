@@ -1,6 +1,8 @@
-//! Changes a group from one rebalance protocol to the other, while its members keep running.
+//! Upgrades a classic group to the consumer protocol, and downgrades it again, while its members keep
+//! running (`group.consumer.migration.policy`).
 //!
-//! Invariant: whatever a member may still hold before the change, it is known to hold after it.
+//! Invariant: every partition that a member may still own before the conversion is recorded as its
+//! own after it. So the conversion never gives a partition a second owner.
 
 use super::classic::{self, ClassicGroup, ClassicState, Profile};
 use super::consumer::{
@@ -12,11 +14,12 @@ use super::record::Record;
 use super::{GroupError, Groups, Step};
 use crate::cluster::metadata::Image;
 
-/// Members join with epoch 0, so no group has it.
+/// A member joins with epoch 0, so group epochs start above that.
 const FIRST_EPOCH: i32 = 1;
 
 impl Groups {
-    /// The changes that start a consumer group under this id, with the members of a classic one.
+    /// The records that would create a consumer group with this id, taking over the members of a
+    /// classic group if there is one. Nothing changes until [`Self::upgrade`].
     pub(super) fn plan_upgrade(&self, image: &Image, id: &str) -> Result<Vec<Change>, GroupError> {
         self.check_group_limit(id)?;
         let classic = self.find_classic_group(id);
@@ -40,14 +43,16 @@ impl Groups {
             };
             changes.extend(own);
         }
-        // The classic assignment stands only if it is whole. Else the hash calls for a new one.
+        // The classic assignment stays as the target only if it covers every partition. Otherwise a
+        // hash of 0 makes the topics look changed, which bumps the epoch and computes a new target.
         let planned = ConsumerGroup::from_changes(changes.clone());
-        let is_whole = group.state == ClassicState::Stable && planned.targets_cover_all(image);
-        let hash = if is_whole { planned.topics_hash(image) } else { 0 };
+        let is_complete = group.state == ClassicState::Stable && planned.targets_cover_all(image);
+        let hash = if is_complete { planned.topics_hash(image) } else { 0 };
         changes.extend(epochs(group.generation.max(FIRST_EPOCH), hash));
         Ok(changes)
     }
 
+    /// Replaces the classic group, if any, by the planned consumer group.
     pub(super) fn upgrade(&mut self, step: &mut Step, id: &str, plan: Vec<Change>) {
         if let Some(group) = self.find_classic_group_mut(id) {
             for member in group.members.values_mut() {
@@ -59,7 +64,8 @@ impl Groups {
         self.start_member_timers(step, id);
     }
 
-    /// Makes the group a classic one if all its members are. Returns whether it did.
+    /// Converts the group to a classic one if all its members use that protocol. Returns whether it
+    /// did.
     pub(super) fn try_downgrade(&mut self, step: &mut Step, id: &str) -> bool {
         let Some(group) = self.find_consumer_group(id) else { return false };
         if !self.config.consumer.may_downgrade
@@ -74,7 +80,7 @@ impl Groups {
             ))
         });
         let Some(members) = members.collect() else { return false };
-        // It has no leader, and so rebalances at once, also after a reload.
+        // The new group has no leader, so it rebalances at once, and also after a reload.
         let mut classic = ClassicGroup {
             generation: group.modern.epoch(),
             protocol_type: Some(CONSUMER.to_owned()),
@@ -90,7 +96,7 @@ impl Groups {
         true
     }
 
-    /// Drops all but the offsets, if the group is on the consumer protocol.
+    /// Deletes the consumer group with this id, if there is one. Its offsets stay.
     pub(super) fn end_consumer_group(&mut self, step: &mut Step, id: &str) {
         if let Some(group) = self.find_consumer_group(id) {
             self.write(step, id, group.tombstones().collect());
@@ -103,6 +109,8 @@ fn epochs(number: i32, topics_hash: i64) -> [Change; 2] {
     [Change::Epoch(Some(epoch)), Change::TargetEpoch(Some(number))]
 }
 
+/// The three records of a classic member in a consumer group. `None` if its subscription or its
+/// assignment cannot be converted.
 fn to_consumer_member(
     image: &Image,
     group: &ClassicGroup,
@@ -113,7 +121,8 @@ fn to_consumer_member(
     let metadata = chosen.or(member.protocols.first().map(|(_, metadata)| metadata))?;
     let subscription = embedded::subscription(image, metadata)?;
     let assigned = embedded::assigned(image, &member.assignment)?;
-    // A cooperative member gives up what its assignment lacks, and only then joins again.
+    // A cooperative member may still own partitions that are no longer assigned to it. It revokes
+    // those before it joins again (KIP-429).
     let pending_revocation = &subscription.owned - &assigned;
     let epoch = group.generation;
     let current = CurrentAssignment {
@@ -132,7 +141,7 @@ fn to_consumer_member(
     };
     let Profile { instance_id, client_id, client_host, session_timeout, rebalance_timeout } =
         member.profile.clone();
-    let guest = Member {
+    let classic = Member {
         instance_id,
         rack: subscription.rack,
         client_id,
@@ -143,27 +152,27 @@ fn to_consumer_member(
         ..Member::default()
     };
     Some([
-        Change::Member(id.to_owned(), Some(guest)),
+        Change::Member(id.to_owned(), Some(classic)),
         Change::Target(id.to_owned(), Some(assigned)),
         Change::CurrentAssignment(id.to_owned(), Some(current)),
     ])
 }
 
-/// `None` for a member on the consumer protocol.
+/// `None` if the member uses the consumer protocol.
 fn to_classic_member(
     image: &Image,
     member: &Member,
     current: &CurrentAssignment,
 ) -> Option<classic::Member> {
-    let guest = member.guest.as_ref()?;
-    let assignment = guest.assignment(image, &current.owned().collect());
+    let classic = member.guest.as_ref()?;
+    let assignment = classic.assignment(image, &current.owned().collect());
     let profile = Profile {
         instance_id: member.instance_id.clone(),
         client_id: member.client_id.clone(),
         client_host: member.client_host.clone(),
-        session_timeout: guest.session_timeout,
+        session_timeout: classic.session_timeout,
         rebalance_timeout: member.rebalance_timeout,
     };
-    let protocols = guest.protocols.clone();
+    let protocols = classic.protocols.clone();
     Some(classic::Member { profile, protocols, assignment, ..classic::Member::default() })
 }

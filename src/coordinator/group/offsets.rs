@@ -1,4 +1,4 @@
-//! OffsetCommit and OffsetFetch.
+//! Committed offsets: OffsetCommit, TxnOffsetCommit and OffsetFetch.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,26 +9,28 @@ use super::{Caller, Group, GroupError, GroupKind, Groups, OffsetKey, Step};
 use crate::base::types::{LeaderEpoch, Offset, Timestamp, TopicId};
 use crate::cluster::metadata::Image;
 
-/// The records of one commit go into one batch, and so do the tombstones of a deleted group.
+/// Limits the size of record keys, which repeat the group id for each partition. The records of one
+/// commit must fit into one batch, and so must the tombstones of a deleted group.
 const MAX_COMMIT_BYTES: usize = 64 << 20;
 
+/// A committed offset, like Kafka's `OffsetAndMetadata`.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Committed {
-    /// An offset belongs to one topic, and not to a later one of the same name.
+    /// The offset belongs to this topic, and not to a later one of the same name.
     pub(crate) topic_id: TopicId,
     pub(crate) offset: Offset,
     pub(crate) leader_epoch: Option<LeaderEpoch>,
     pub(crate) metadata: String,
     pub(crate) time: Timestamp,
-    /// Older clients may choose a retention time of their own.
+    /// Set if the client chose its own retention time, as OffsetCommit 2 to 4 allows.
     pub(crate) expires: Option<Timestamp>,
 }
 
 pub(crate) struct CommitRequest {
     pub(crate) group: String,
     pub(crate) caller: Caller,
-    /// Or the member's epoch. Negative from a client that assigns partitions to itself, and from
-    /// admin tools.
+    /// The generation, or the member epoch in a consumer group. It is negative from a consumer that
+    /// assigns partitions to itself, and from admin tools.
     pub(crate) generation: i32,
     pub(crate) kind: CommitKind,
     pub(crate) offsets: Vec<(Arc<str>, i32, Committed)>,
@@ -38,6 +40,7 @@ pub(crate) struct CommitRequest {
 pub(crate) enum CommitKind {
     /// From a client that does not understand the errors of the consumer protocol.
     Classic,
+    /// OffsetCommit 9 or later, whose sender understands STALE_MEMBER_EPOCH.
     KnowsEpochs,
     /// From a producer, which need not name the member that it commits for (KIP-447).
     Transactional,
@@ -52,7 +55,7 @@ impl CommitRequest {
 }
 
 impl Groups {
-    /// Returns a result for each offset.
+    /// Stores the offsets of a request, and returns a result for each.
     pub(crate) fn commit(
         &mut self,
         step: &mut Step,
@@ -61,7 +64,7 @@ impl Groups {
         self.check_commit(step, &request)?;
         let limit = self.config.max_offset_metadata_bytes;
         let results = request.offsets.into_iter().map(|(topic, partition, committed)| {
-            // Kafka counts Java's characters. The stored format also bounds the bytes.
+            // Kafka's limit counts UTF-16 units. The length in bytes must also fit 16 bits.
             if committed.metadata.encode_utf16().count() > limit
                 || committed.metadata.len() > i16::MAX as usize
             {
@@ -79,14 +82,16 @@ impl Groups {
     }
 
     fn check_commit(&mut self, step: &Step, request: &CommitRequest) -> Result<(), GroupError> {
-        let names: usize =
+        let key_bytes: usize =
             request.offsets.iter().map(|(topic, ..)| request.group.len() + topic.len()).sum();
         let group = self.groups.get(&request.group);
         let stored = group.map_or(0, |group| group.offsets.len() + group.pending_offsets.len());
         let is_new = |(topic, index, _): &(Arc<str>, i32, _)| {
             group.is_none_or(|group| !group.offsets.contains_key(&(topic.to_string(), *index)))
         };
-        if names > MAX_COMMIT_BYTES
+        // A group that is too large to delete in one batch may still update the offsets that it
+        // has.
+        if key_bytes > MAX_COMMIT_BYTES
             || (stored * request.group.len() > MAX_COMMIT_BYTES
                 && request.offsets.iter().any(is_new))
         {
@@ -105,7 +110,8 @@ impl Groups {
         }
     }
 
-    /// A member of a consumer group may name itself in a fetch, to learn whether it is fenced.
+    /// A member of a consumer group may send its id and epoch in OffsetFetch, to learn whether it
+    /// has been fenced.
     pub(crate) fn check_fetch(
         &self,
         group: &str,
@@ -171,12 +177,12 @@ impl ClassicGroup {
 }
 
 impl Group {
-    /// A tombstone for each offset of a topic that has been deleted. One takes the staged offsets
-    /// with it, so it must wait while any of those is for a new topic of that name.
+    /// A tombstone for each offset of a deleted topic. A tombstone also drops the pending offsets
+    /// of its key. So none is written while a pending offset is for a new topic of the same name.
     pub(super) fn stale_offsets(&self, image: &Image) -> impl Iterator<Item = Record> {
-        let only_staged =
+        let only_pending =
             self.pending_offsets.keys().filter(|key| !self.offsets.contains_key(*key));
-        let stale = self.offsets.keys().chain(only_staged).filter(|key| {
+        let stale = self.offsets.keys().chain(only_pending).filter(|key| {
             let mut all = self.offsets.get(*key).into_iter().chain(self.pending_offsets.of(key));
             all.all(|committed| !image.topics.contains_key(&committed.topic_id))
         });

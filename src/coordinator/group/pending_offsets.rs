@@ -1,7 +1,8 @@
-//! Offsets that wait for their transaction to end.
+//! Pending transactional offsets: those that TxnOffsetCommit has written, and whose transaction
+//! has not ended yet. They take effect when its commit marker arrives.
 //!
-//! Invariant: of two commits for a partition, the one later in the log wins, whenever their
-//! transactions end. That is also what compaction leaves.
+//! Invariant: of two commits for one partition, the one that is later in the log wins, no matter in
+//! which order their transactions end. Compaction keeps the same one.
 
 use std::collections::BTreeMap;
 
@@ -10,13 +11,14 @@ use super::{Committed, Groups, OffsetKey};
 use crate::base::types::ProducerId;
 use crate::protocol::batch::TransactionResult;
 
-/// One group's staged offsets, for each partition in the order of the log.
+/// One group's pending offsets. Those of each partition are in the order of the log.
 #[derive(Default)]
 pub(super) struct PendingOffsets(BTreeMap<OffsetKey, Vec<PendingOffset>>);
 
 struct PendingOffset {
     producer: ProducerId,
-    /// `None` once a later commit counts.
+    /// `None` once a commit that is later in the log has taken effect. The entry stays, so that the
+    /// partition is unstable until this transaction ends.
     committed: Option<Committed>,
 }
 
@@ -33,6 +35,7 @@ impl PendingOffsets {
         self.0.contains_key(key)
     }
 
+    /// The pending offsets of a partition that may still take effect.
     pub(super) fn of(&self, key: &OffsetKey) -> impl Iterator<Item = &Committed> {
         self.0.get(key).into_iter().flatten().filter_map(|pending| pending.committed.as_ref())
     }
@@ -41,27 +44,37 @@ impl PendingOffsets {
         self.0.keys()
     }
 
-    /// A plain commit has come, so those that wait can never count.
+    /// After a commit outside any transaction, no earlier pending offset can take effect.
     pub(super) fn supersede(&mut self, key: &OffsetKey) {
-        self.0.get_mut(key).into_iter().flatten().for_each(|pending| pending.committed = None);
+        if let Some(queue) = self.0.get_mut(key) {
+            for pending in queue {
+                pending.committed = None;
+            }
+        }
     }
 
     pub(super) fn remove(&mut self, key: &OffsetKey) {
         self.0.remove(key);
     }
 
-    fn take(
+    /// Removes the pending offset of `producer`, and returns it if it takes effect.
+    fn complete(
         &mut self,
         key: &OffsetKey,
         producer: ProducerId,
         result: TransactionResult,
     ) -> Option<Committed> {
         let queue = self.0.get_mut(key)?;
-        let place = queue.iter().position(|pending| pending.producer == producer)?;
-        let committed =
-            queue.remove(place).committed.filter(|_| result == TransactionResult::Commit);
+        let index = queue.iter().position(|pending| pending.producer == producer)?;
+        let pending = queue.remove(index);
+        let committed = match result {
+            TransactionResult::Commit => pending.committed,
+            TransactionResult::Abort => None,
+        };
         if committed.is_some() {
-            queue[..place].iter_mut().for_each(|earlier| earlier.committed = None);
+            for earlier in &mut queue[..index] {
+                earlier.committed = None;
+            }
         }
         if queue.is_empty() {
             self.0.remove(key);
@@ -88,14 +101,15 @@ impl Groups {
         for (id, keys) in self.open_transactions.remove(&producer).unwrap_or_default() {
             let Some(group) = self.groups.get_mut(&id) else { continue };
             for key in keys {
-                if let Some(committed) = group.pending_offsets.take(&key, producer, result) {
+                if let Some(committed) = group.pending_offsets.complete(&key, producer, result) {
                     group.offsets.insert(key, committed);
                 }
             }
         }
     }
 
-    /// Whether an open transaction may change this offset.
+    /// Whether an open transaction has an offset for this partition. An OffsetFetch that requires
+    /// stable offsets then gets UNSTABLE_OFFSET_COMMIT (KIP-447).
     pub(crate) fn is_unstable(&self, group: &str, topic: &str, partition: i32) -> bool {
         let pending_offsets = self.groups.get(group).map(|group| &group.pending_offsets);
         pending_offsets.is_some_and(|it| !it.is_empty() && it.has(&(topic.to_owned(), partition)))

@@ -1,4 +1,5 @@
-//! Expires offsets that nobody reads any more, and groups that have nothing left (KIP-211, KIP-496).
+//! The retention sweep. It deletes offsets that have outlived `offsets.retention.minutes`, and groups
+//! that have nothing left (KIP-211, KIP-496).
 
 use std::ops::Bound;
 use std::time::Duration;
@@ -10,13 +11,15 @@ use super::record::Record;
 use super::{Committed, Group, GroupKind, Groups, Step};
 use crate::base::types::Timestamp;
 
-/// A sweep goes in slices, so that its batches stay small and requests are served in between.
+/// One step of a sweep stops at either of these limits, so that its batch stays small and requests
+/// are served in between.
 const GROUPS_PER_STEP: usize = 1000;
 const KEY_BYTES_PER_STEP: usize = 256 << 10;
 const SWEEP_PAUSE: Duration = Duration::from_millis(10);
 
 /// A sweep that is under way.
 pub(super) struct Sweep {
+    /// When the next step runs.
     pub(super) due: Instant,
     /// The id of the next group.
     from: String,
@@ -49,6 +52,9 @@ impl Groups {
 }
 
 impl Group {
+    /// The tombstones for whatever has expired in this group. An offset's retention counts from its
+    /// commit, or from when the group became empty if that is later. A group with members loses
+    /// only the offsets of topics that it no longer subscribes to.
     fn expired(&self, now: Timestamp, retention: Duration) -> Vec<Record> {
         let emptied_at = match &self.kind {
             GroupKind::Consumer(group) => group.modern.emptied_at(),
@@ -67,7 +73,8 @@ impl Group {
             let usual_end = Timestamp(since.0.saturating_add(retention.as_millis() as i64));
             committed.expires.unwrap_or(usual_end) <= now
         };
-        // A tombstone would also void the offset that an open transaction is about to commit.
+        // A tombstone would also drop the pending offset that an open transaction is about to
+        // commit.
         let has_expired =
             |&(key, committed): &(_, _)| is_old(committed) && !self.pending_offsets.has(key);
         let old: Vec<_> = self.offsets.iter().filter(has_expired).collect();
@@ -76,8 +83,9 @@ impl Group {
             return self.tombstones();
         }
         let subscribed = if old.is_empty() { None } else { self.subscribed_topics() };
-        let is_unread = |topic| subscribed.as_ref().is_some_and(|topics| !topics.contains(topic));
-        let unread = old.into_iter().filter(|((topic, _), _)| is_unread(topic));
-        unread.map(|(key, _)| self.offset_tombstone(key)).collect()
+        let is_unsubscribed =
+            |topic| subscribed.as_ref().is_some_and(|topics| !topics.contains(topic));
+        let unsubscribed = old.into_iter().filter(|((topic, _), _)| is_unsubscribed(topic));
+        unsubscribed.map(|(key, _)| self.offset_tombstone(key)).collect()
     }
 }

@@ -1,4 +1,4 @@
-//! A copy of what monitoring shows of the groups, cheap enough to take between two requests.
+//! A snapshot of the groups for the metrics, cheap enough to take between two requests.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,12 +6,13 @@ use super::{Group, GroupKind, Groups};
 use crate::base::types::{Offset, PartitionId, TopicId};
 use crate::cluster::metadata::Image;
 
-/// An id is repeated in each of its group's series, and may have 32 KiB.
+/// A group with a longer id gets no metrics of its own. The id is a label of every series of its
+/// group, and may be 32 KiB long.
 const MAX_SHOWN_ID_BYTES: usize = 512;
 
 #[derive(Default)]
 pub(crate) struct GroupStatistics {
-    /// Of all groups, whether they are shown or not.
+    /// The number of groups in each state, whether they are shown or hidden.
     pub(crate) states: BTreeMap<&'static str, usize>,
     pub(crate) shown: Vec<GroupSummary>,
     pub(crate) hidden: Hidden,
@@ -31,23 +32,23 @@ pub(crate) struct GroupSummary {
     pub(crate) state: &'static str,
     pub(crate) members: usize,
     pub(crate) epoch: i32,
-    /// Those with a committed offset, or with a member that subscribes to them.
+    /// The topics that have a committed offset, or that a member subscribes to.
     pub(crate) topics: BTreeSet<TopicId>,
     pub(crate) offsets: Vec<(PartitionId, Offset)>,
 }
 
 impl Groups {
-    /// Shows `most` groups at most.
-    pub(crate) fn census(&self, image: &Image, most: usize) -> GroupStatistics {
-        let mut census = GroupStatistics::default();
+    /// Counts all groups, and summarises up to `max_shown` of them.
+    pub(crate) fn census(&self, image: &Image, max_shown: usize) -> GroupStatistics {
+        let mut statistics = GroupStatistics::default();
         for group in self.groups.values() {
             let (protocol, state) = group.kind_and_state();
             let offsets = group.live_offsets(image);
-            *census.states.entry(state).or_default() += 1;
-            if census.shown.len() >= most || group.id.len() > MAX_SHOWN_ID_BYTES {
-                census.hidden.groups += 1;
-                census.hidden.topics += offsets.chunk_by(|a, b| a.0.topic == b.0.topic).count();
-                census.hidden.offsets += offsets.len();
+            *statistics.states.entry(state).or_default() += 1;
+            if statistics.shown.len() >= max_shown || group.id.len() > MAX_SHOWN_ID_BYTES {
+                statistics.hidden.groups += 1;
+                statistics.hidden.topics += offsets.chunk_by(|a, b| a.0.topic == b.0.topic).count();
+                statistics.hidden.offsets += offsets.len();
                 continue;
             }
             let members = group.kind.member_count();
@@ -59,7 +60,7 @@ impl Groups {
             let subscribed = group.subscribed_topics().unwrap_or_default();
             let subscribed = subscribed.iter().filter_map(|name| Some(image.topic(name)?.id));
             let topics = offsets.iter().map(|(id, _)| id.topic).chain(subscribed).collect();
-            census.shown.push(GroupSummary {
+            statistics.shown.push(GroupSummary {
                 id,
                 protocol,
                 state,
@@ -69,12 +70,12 @@ impl Groups {
                 offsets,
             });
         }
-        census
+        statistics
     }
 }
 
 impl Group {
-    /// A negative offset stands for none.
+    /// The offsets of partitions that still exist. A negative offset means that there is none.
     fn live_offsets(&self, image: &Image) -> Vec<(PartitionId, Offset)> {
         let offsets = self.offsets.iter().map(|(&(_, index), committed)| {
             (PartitionId { topic: committed.topic_id, index }, committed.offset)

@@ -1,4 +1,6 @@
-//! JoinGroup: admits a member, and decides whether that takes a rebalance.
+//! JoinGroup: adds or updates a member, and decides whether that needs a rebalance.
+//!
+//! If it does, the request waits in [`Member::awaiting_join`], and `rebalance.rs` answers it.
 
 use std::time::Duration;
 
@@ -15,23 +17,24 @@ const MAX_PENDING_MEMBERS: usize = 10_000;
 
 pub(crate) struct JoinRequest {
     pub(crate) group: String,
-    /// Its member id is empty on a first join.
+    /// The member id is empty in a first join.
     pub(crate) caller: Caller,
     /// The id to give a member that has none.
     pub(crate) fresh_id: String,
     pub(crate) client_id: String,
     pub(crate) client_host: String,
-    /// `None` if it was negative.
+    /// `None` if the request had a negative timeout.
     pub(crate) session_timeout: Option<Duration>,
     pub(crate) rebalance_timeout: Duration,
     pub(crate) protocol_type: String,
     pub(crate) protocols: Protocols,
-    /// The client can be told its id first and join with it afterwards (KIP-394).
+    /// The client understands MEMBER_ID_REQUIRED: it is told its id, and joins again (KIP-394).
     pub(crate) can_rejoin_with_id: bool,
-    /// The client can lead without making a new assignment (KIP-814).
+    /// The client can be the leader without computing a new assignment (KIP-814).
     pub(crate) can_skip_assignment: bool,
 }
 
+/// The reply to JoinGroup.
 #[derive(Debug)]
 pub(crate) struct Joined {
     pub(crate) member_id: String,
@@ -40,7 +43,7 @@ pub(crate) struct Joined {
     pub(crate) protocol: Option<String>,
     pub(crate) leader: String,
     pub(crate) skip_assignment: bool,
-    /// For the leader alone: every member and its metadata.
+    /// Every member with its metadata. Empty unless the reply goes to the leader.
     pub(crate) members: Vec<(Caller, Bytes)>,
 }
 
@@ -61,6 +64,7 @@ impl Groups {
         if let Err(error) = self.check_join_request(&request) {
             return step.reply(responder, Err(error));
         }
+        // A classic member may also join a live consumer group, during a migration.
         if self.find_consumer_group(&request.group).is_some_and(|group| !group.members.is_empty()) {
             let joined = self.join_consumer_group(step, request);
             return step.reply(responder, joined);
@@ -77,6 +81,7 @@ impl Groups {
         self.schedule_wakeup(&id);
     }
 
+    /// The checks that do not depend on the kind of the group.
     fn check_join_request(&self, request: &JoinRequest) -> Result<(), GroupError> {
         if request.group.is_empty() {
             return Err(GroupError::InvalidGroupId);
@@ -118,15 +123,17 @@ impl ClassicGroup {
         let is_shared = |(name, _): &(String, Bytes)| {
             self.members.values().all(|member| member.metadata(name).is_some())
         };
-        let type_fits = match self.members.is_empty() {
-            true => !request.protocol_type.is_empty(),
-            false => self.protocol_type.as_ref() == Some(&request.protocol_type),
+        let type_fits = if self.members.is_empty() {
+            !request.protocol_type.is_empty()
+        } else {
+            self.protocol_type.as_ref() == Some(&request.protocol_type)
         };
         if !type_fits || !request.protocols.iter().any(is_shared) {
             return Err(GroupError::InconsistentProtocol);
         }
 
         let Caller { member_id, instance_id } = &request.caller;
+        // `own_id` is the entry in `members` that this join would replace.
         let (kind, own_id) = if member_id.is_empty() {
             let previous =
                 instance_id.as_ref().and_then(|instance| self.static_members.get(instance));
@@ -181,8 +188,9 @@ impl ClassicGroup {
             JoinKind::Known => {
                 let is_leader = self.leader.as_ref() == Some(&id);
                 let mut member = self.members.remove(&id).unwrap_or_default();
-                // The same join again means that its reply was lost. But a stable leader joins
-                // because it wants a new assignment, for partitions that only it has seen.
+                // An unchanged join means that the reply was lost, so it needs no rebalance. The
+                // exception is the leader of a stable group: it joins to ask for a new assignment,
+                // for example because it has seen new partitions.
                 let is_repeat = member.protocols == protocols
                     && (self.state == ClassicState::CompletingRebalance
                         || (self.state == ClassicState::Stable && !is_leader));
@@ -200,12 +208,14 @@ impl ClassicGroup {
                 if is_leader {
                     self.leader = Some(id.clone());
                 }
+                // A restarted static member takes over its old assignment, with no rebalance
+                // (KIP-345). Only its new member id has to be stored.
                 if self.state == ClassicState::Stable && self.select_protocol() == self.protocol {
                     step.records.push(self.to_record(step, |_, member| member.assignment.clone()));
                     let mut joined = Joined { skip_assignment: is_leader, ..self.joined(&id) };
                     if is_leader && !request.can_skip_assignment {
-                        // An older client would make an assignment that nobody takes. It must
-                        // believe that another member leads.
+                        // An older client would compute an assignment that the group never uses. So
+                        // it is told that another member is the leader.
                         joined = Joined {
                             leader: old_id,
                             skip_assignment: false,
@@ -218,6 +228,7 @@ impl ClassicGroup {
             }
         }
 
+        // The join waits for the rebalance, in the place of any earlier one from this member.
         let superseded =
             self.members.get_mut(&id).and_then(|member| member.awaiting_join.replace(responder));
         if let Some(earlier) = superseded {
@@ -228,24 +239,31 @@ impl ClassicGroup {
 
     fn put_member(&mut self, step: &Step, id: &str, mut member: Member) {
         member.renew_session(step.now);
-        self.static_members
-            .extend(member.profile.instance_id.clone().map(|instance| (instance, id.to_owned())));
+        if let Some(instance) = &member.profile.instance_id {
+            self.static_members.insert(instance.clone(), id.to_owned());
+        }
         self.members.insert(id.to_owned(), member);
     }
 
+    /// The JoinGroup reply for member `id` in the current generation.
     pub(super) fn joined(&self, id: &str) -> Joined {
         let leader = self.leader.clone().unwrap_or_default();
-        let members = self.members.iter().take_while(|_| leader == id).map(|(id, member)| {
-            let caller =
-                Caller { member_id: id.clone(), instance_id: member.profile.instance_id.clone() };
-            (caller, self.subscription(member))
-        });
+        let mut members = Vec::new();
+        if leader == id {
+            for (member_id, member) in &self.members {
+                let caller = Caller {
+                    member_id: member_id.clone(),
+                    instance_id: member.profile.instance_id.clone(),
+                };
+                members.push((caller, self.subscription(member)));
+            }
+        }
         Joined {
             member_id: id.to_owned(),
             generation: self.generation,
             protocol_type: self.protocol_type.clone(),
             protocol: self.protocol.clone(),
-            members: members.collect(),
+            members,
             leader,
             skip_assignment: false,
         }

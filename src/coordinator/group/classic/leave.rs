@@ -1,10 +1,10 @@
-//! The two ways out of a group: LeaveGroup, and a missed deadline.
+//! Removes members from a classic group: by LeaveGroup, or when they miss a deadline.
 
 use super::ClassicGroup;
 use crate::coordinator::group::{Caller, GroupError, Groups, Step};
 
 impl Groups {
-    /// Returns a result for each of `leaving`.
+    /// LeaveGroup. Returns a result for each of `leaving`.
     pub(crate) fn leave(
         &mut self,
         step: &mut Step,
@@ -20,9 +20,9 @@ impl Groups {
             }
             found => found?,
         };
-        let members = group.members.len();
+        let members_before = group.members.len();
         let results = leaving.iter().map(|caller| group.leave(step, caller)).collect();
-        group.after_removals(step, members);
+        group.after_removals(step, members_before);
         self.schedule_wakeup(id);
         Ok(results)
     }
@@ -38,15 +38,19 @@ impl ClassicGroup {
             Some(instance) if caller.member_id.is_empty() => {
                 self.static_members.get(instance).ok_or(GroupError::UnknownMember)?.clone()
             }
-            _ => self.member(caller).map(|_| caller.member_id.clone())?,
+            _ => {
+                self.member(caller)?;
+                caller.member_id.clone()
+            }
         };
         self.remove(step, &id);
         Ok(())
     }
 
+    /// Removes the members whose deadline has passed, and ends a join phase that has timed out.
     pub(crate) fn expire(&mut self, step: &mut Step) {
         self.pending_members.retain(|_, deadline| *deadline > step.now);
-        let members = self.members.len();
+        let members_before = self.members.len();
         let late = self
             .members
             .iter()
@@ -54,7 +58,7 @@ impl ClassicGroup {
         for id in late.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
             self.remove(step, &id);
         }
-        self.after_removals(step, members);
+        self.after_removals(step, members_before);
     }
 
     fn remove(&mut self, step: &mut Step, id: &str) {
@@ -63,9 +67,13 @@ impl ClassicGroup {
         if let Some(instance) = &member.profile.instance_id {
             self.static_members.remove(instance);
         }
-        self.leader.take_if(|leader| leader == id);
+        if self.leader.as_deref() == Some(id) {
+            self.leader = None;
+        }
     }
 
+    /// Losing a member starts a rebalance. Losing only a pending member may complete the join
+    /// phase.
     fn after_removals(&mut self, step: &mut Step, members_before: usize) {
         if self.members.len() < members_before {
             self.rebalance(step);

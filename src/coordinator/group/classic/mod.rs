@@ -1,8 +1,17 @@
-//! A group under the classic protocol: its members, and the phases that it goes through.
+//! A group under the classic protocol, in which one member, the leader, computes the assignment.
 //!
-//! Invariant: a generation's assignment is stored before any member hears of it, and a member of
-//! an earlier generation can neither get one nor commit. The joins between two stored generations
-//! live in memory only; after a restart the members join again.
+//! ```text
+//! Empty ─► PreparingRebalance ─► CompletingRebalance ─► Stable
+//!   ▲         │     ▲                    │                │
+//!   └─────────┘     └────────────────────┴────────────────┘
+//!  no member left     a member joins, leaves or times out
+//! ```
+//!
+//! Invariant: a generation's assignment is committed before any member hears of it, and a member of
+//! an earlier generation can neither get an assignment nor commit offsets.
+//!
+//! Only Stable and Empty are stored. A rebalance lives in memory, so after a failover the group is
+//! back in its last stored generation, and the members join again.
 
 mod join;
 mod leave;
@@ -22,19 +31,21 @@ use crate::base::types::Timestamp;
 pub(crate) use join::{JoinRequest, Joined};
 pub(crate) use sync::{SyncRequest, Synced};
 
-/// Names and metadata, most wanted first.
+/// The protocols that a member supports, each with its metadata, in order of preference. For a
+/// consumer, a protocol is an assignor, and the metadata is its subscription.
 pub(crate) type Protocols = Vec<(String, Bytes)>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ClassicState {
     Empty,
-    /// Waiting for every member to join, until `deadline`. A group that was empty also waits
-    /// until `not_before`, for members that it does not know yet.
+    /// Waiting for every member's JoinGroup, until `deadline`. A group that was empty also waits
+    /// until `not_before`, for members that it does not know yet
+    /// (`group.initial.rebalance.delay.ms`).
     PreparingRebalance {
         deadline: Instant,
         not_before: Option<Instant>,
     },
-    /// Waiting for the leader's assignment.
+    /// Waiting for the leader's SyncGroup, which carries the assignment.
     CompletingRebalance,
     Stable,
 }
@@ -59,11 +70,12 @@ pub(crate) struct ClassicGroup {
     pub(crate) protocol: Option<String>,
     pub(crate) leader: Option<String>,
     pub(crate) members: BTreeMap<String, Member>,
-    /// The member id of each static member (KIP-345).
+    /// The member id of each static member, by instance id (KIP-345).
     pub(crate) static_members: BTreeMap<String, String>,
-    /// Ids that were handed out and must come back in a join by the given time (KIP-394).
+    /// Member ids that were handed out with MEMBER_ID_REQUIRED, each with the time by which its
+    /// client must join again (KIP-394).
     pub(crate) pending_members: BTreeMap<String, Instant>,
-    /// When the group was last stored, if ever.
+    /// The time in the group's record. `None` if it has no record.
     pub(crate) stored_at: Option<Timestamp>,
 }
 
@@ -73,13 +85,15 @@ pub(crate) struct Member {
     pub(crate) protocols: Protocols,
     pub(crate) assignment: Bytes,
     pub(crate) session_deadline: Option<Instant>,
-    /// Set from the end of the join phase until the member asks for its assignment.
+    /// Set from the end of PreparingRebalance until the member sends SyncGroup.
     pub(crate) sync_deadline: Option<Instant>,
+    /// The member's JoinGroup, while it waits for the other members.
     pub(crate) awaiting_join: Option<Responder<Joined>>,
+    /// The member's SyncGroup, while it waits for the leader's.
     pub(crate) awaiting_sync: Option<Responder<Synced>>,
 }
 
-/// What a member says about itself.
+/// What a member says about itself in JoinGroup.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Profile {
     pub(crate) instance_id: Option<String>,
@@ -94,17 +108,20 @@ impl Member {
         self.session_deadline = Some(now + self.profile.session_timeout);
     }
 
-    /// A member that waits for us cannot send heartbeats, and so has no deadline.
+    /// When the member is removed, unless it is heard from. A member that waits for a reply cannot
+    /// send heartbeats, so it has no deadline.
     pub(crate) fn deadline(&self) -> Option<Instant> {
-        let is_waiting = self.awaiting_join.is_some() || self.awaiting_sync.is_some();
-        self.session_deadline.into_iter().chain(self.sync_deadline).min().filter(|_| !is_waiting)
+        if self.awaiting_join.is_some() || self.awaiting_sync.is_some() {
+            return None;
+        }
+        self.session_deadline.into_iter().chain(self.sync_deadline).min()
     }
 
     pub(crate) fn metadata(&self, protocol: &str) -> Option<&Bytes> {
         self.protocols.iter().find(|(name, _)| name == protocol).map(|(_, metadata)| metadata)
     }
 
-    /// Answers whatever the member is waiting for.
+    /// Answers the member's waiting JoinGroup or SyncGroup with `error`.
     pub(crate) fn fail_waiting_requests(&mut self, step: &mut Step, error: &GroupError) {
         if let Some(responder) = self.awaiting_join.take() {
             step.reply(responder, Err(error.clone()));
@@ -131,37 +148,43 @@ impl ClassicGroup {
         }
     }
 
-    /// Nothing was ever stored for it, and nobody is about to join.
+    /// Whether the group has no record, and nobody is joining it.
     pub(crate) fn is_unused(&self) -> bool {
         self.state == ClassicState::Empty
             && self.stored_at.is_none()
             && self.pending_members.is_empty()
     }
 
-    /// Starts the timers of a generation that was just taken on.
+    /// Starts the session timers of a group that was just loaded or converted.
     pub(crate) fn start_timers(&mut self, step: &mut Step) {
-        self.members.values_mut().for_each(|member| member.renew_session(step.now));
-        // Only a group that comes from the consumer protocol is stored without a leader.
+        for member in self.members.values_mut() {
+            member.renew_session(step.now);
+        }
+        // A group that was downgraded from the consumer protocol has members but no leader, and
+        // must rebalance to get one. For an empty group this does nothing.
         if self.leader.is_none() {
             self.rebalance(step);
         }
     }
 
-    /// Its members read topics, and not for example the tasks of Kafka Connect.
+    /// Whether the members are consumers, and not for example Kafka Connect workers.
     pub(crate) fn has_consumers(&self) -> bool {
         self.protocol_type.as_deref() == Some(CONSUMER)
     }
 
-    /// `None` if the members' metadata does not tell.
+    /// `None` if the members are not consumers, or if their metadata cannot be decoded.
     pub(crate) fn subscribed_topics(&self) -> Option<BTreeSet<String>> {
         let mut topics = BTreeSet::new();
         for member in self.members.values() {
-            let metadata = self.has_consumers().then(|| self.subscription(member))?;
-            topics.extend(embedded::subscribed_topics(&metadata)?);
+            if !self.has_consumers() {
+                return None;
+            }
+            topics.extend(embedded::subscribed_topics(&self.subscription(member))?);
         }
         Some(topics)
     }
 
+    /// The member that sent a request. A static member is fenced once another has its instance id.
     pub(crate) fn member(&mut self, caller: &Caller) -> Result<&mut Member, GroupError> {
         if let Some(instance) = &caller.instance_id
             && *self.static_members.get(instance).ok_or(GroupError::UnknownMember)?
@@ -172,16 +195,15 @@ impl ClassicGroup {
         self.members.get_mut(&caller.member_id).ok_or(GroupError::UnknownMember)
     }
 
-    /// Fences a caller of any generation but the current one.
+    /// Like [`Self::member`], but also fences a caller from any other generation.
     pub(crate) fn current_member(
         &mut self,
         caller: &Caller,
         generation: i32,
     ) -> Result<&mut Member, GroupError> {
         let is_current = generation == self.generation;
-        self.member(caller).and_then(|member| {
-            if is_current { Ok(member) } else { Err(GroupError::IllegalGeneration) }
-        })
+        let member = self.member(caller)?;
+        if is_current { Ok(member) } else { Err(GroupError::IllegalGeneration) }
     }
 
     /// A member's metadata for the protocol that the group chose.
@@ -193,6 +215,7 @@ impl ClassicGroup {
             .unwrap_or_default()
     }
 
+    /// The longest of the members' rebalance timeouts.
     pub(crate) fn rebalance_timeout(&self) -> Duration {
         self.members
             .values()
@@ -202,17 +225,17 @@ impl ClassicGroup {
     }
 
     pub(crate) fn next_deadline(&self) -> Option<Instant> {
-        let state = match self.state {
+        let join_deadline = match self.state {
             ClassicState::PreparingRebalance { deadline, not_before } => {
                 Some(not_before.unwrap_or(deadline))
             }
             _ => None,
         };
         let members = self.members.values().filter_map(Member::deadline);
-        members.chain(self.pending_members.values().copied()).chain(state).min()
+        members.chain(self.pending_members.values().copied()).chain(join_deadline).min()
     }
 
-    /// The record of the current members, each with the assignment that `assignment` gives it.
+    /// The group's record. `assignment` gives each member's assignment, from its id and its state.
     pub(crate) fn to_record(
         &self,
         step: &Step,
@@ -235,8 +258,8 @@ impl ClassicGroup {
         Record::GroupMetadata { group: self.group_id.clone(), metadata: Some(metadata) }
     }
 
-    /// Takes on a stored generation. Members that are already here keep their timers, and the
-    /// protocols that the record does not hold.
+    /// Replays the group's record, which makes it Stable or Empty. A member that is already in
+    /// memory keeps what the record does not hold: its timers, and its other protocols.
     pub(crate) fn apply(&mut self, stored: GroupMetadata) {
         self.state =
             if stored.members.is_empty() { ClassicState::Empty } else { ClassicState::Stable };
@@ -252,8 +275,9 @@ impl ClassicGroup {
             if member.metadata(&protocol) != Some(&subscription) {
                 member.protocols = vec![(protocol, subscription)];
             }
-            self.static_members
-                .extend(profile.instance_id.clone().map(|instance| (instance, id.clone())));
+            if let Some(instance) = &profile.instance_id {
+                self.static_members.insert(instance.clone(), id.clone());
+            }
             self.members.insert(id, Member { profile, assignment, ..member });
         }
         self.protocol = stored.protocol;

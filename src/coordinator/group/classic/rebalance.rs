@@ -1,4 +1,4 @@
-//! The join phase: starting it, and ending it with a new generation.
+//! PreparingRebalance: how a group enters that state, and how it leaves it with a new generation.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -9,7 +9,8 @@ use super::{ClassicGroup, ClassicState};
 use crate::coordinator::group::{GroupError, Step};
 
 impl ClassicGroup {
-    /// Starts a rebalance unless one is under way, and ends it if nobody else is awaited.
+    /// Starts a rebalance unless one is under way, and completes its join phase if every member has
+    /// already joined.
     pub(super) fn rebalance(&mut self, step: &mut Step) {
         if matches!(self.state, ClassicState::CompletingRebalance | ClassicState::Stable) {
             self.prepare_rebalance(step);
@@ -17,8 +18,9 @@ impl ClassicGroup {
         self.try_complete_join(step);
     }
 
-    /// A group that was empty waits for `initial_delay` after each join, so that members which
-    /// start together cause one rebalance (KIP-134).
+    /// Like [`Self::rebalance`], after a JoinGroup. A group that was empty waits for
+    /// `initial_delay` after each join, so that members which start together cause only one
+    /// rebalance (KIP-134).
     pub(super) fn rebalance_for_join(&mut self, step: &mut Step, initial_delay: Duration) {
         let is_initial = matches!(
             self.state,
@@ -27,14 +29,15 @@ impl ClassicGroup {
         if self.state == ClassicState::Empty {
             self.prepare_rebalance(step);
         }
-        if let (true, ClassicState::PreparingRebalance { deadline, not_before }) =
-            (is_initial, &mut self.state)
+        if is_initial
+            && let ClassicState::PreparingRebalance { deadline, not_before } = &mut self.state
         {
             *not_before = Some((step.now + initial_delay).min(*deadline));
         }
         self.rebalance(step);
     }
 
+    /// Enters PreparingRebalance. Members that wait in SyncGroup are told to join again.
     fn prepare_rebalance(&mut self, step: &mut Step) {
         for member in self.members.values_mut() {
             member.sync_deadline = None;
@@ -49,11 +52,14 @@ impl ClassicGroup {
         };
     }
 
+    /// Ends PreparingRebalance if every member has joined, or if the rebalance timeout has passed.
     pub(super) fn try_complete_join(&mut self, step: &mut Step) {
         let ClassicState::PreparingRebalance { deadline, not_before } = &mut self.state else {
             return;
         };
-        not_before.take_if(|at| *at <= step.now);
+        if not_before.is_some_and(|at| at <= step.now) {
+            *not_before = None;
+        }
         let all_joined = self.pending_members.is_empty()
             && self.members.values().all(|member| member.awaiting_join.is_some());
         if (all_joined && not_before.is_none()) || *deadline <= step.now {
@@ -61,18 +67,21 @@ impl ClassicGroup {
         }
     }
 
+    /// Starts the next generation: chooses its leader and protocol, and answers every JoinGroup.
     fn complete_join(&mut self, step: &mut Step) {
-        // A static member that missed the rebalance stays until its session ends.
+        // Members that did not join are removed. A static one stays until its session times out.
         self.members.retain(|_, member| {
             member.awaiting_join.is_some() || member.profile.instance_id.is_some()
         });
         let joined = |id: &&String| {
             self.members.get(*id).is_some_and(|member| member.awaiting_join.is_some())
         };
+        // The leader stays the same if it has joined. Otherwise any member that has joined leads.
         let leader = self.leader.iter().chain(self.members.keys()).find(joined).cloned();
         let next_deadline = step.now + self.rebalance_timeout();
         if leader.is_none() && !self.members.is_empty() {
-            // Nobody could make an assignment. The floor keeps a timeout of zero from spinning.
+            // Only absent static members are left, so nobody could compute an assignment. Wait
+            // again, for at least a second, so that a rebalance timeout of zero does not spin.
             let deadline = next_deadline.max(step.now + Duration::from_secs(1));
             self.state = ClassicState::PreparingRebalance { deadline, not_before: None };
             return;
@@ -83,6 +92,7 @@ impl ClassicGroup {
         self.leader = leader;
         self.state = ClassicState::CompletingRebalance;
         if self.members.is_empty() {
+            // Applying this record makes the group Empty.
             return step.records.push(self.to_record(step, |_, _| Bytes::new()));
         }
         let mut waiting = Vec::new();
@@ -98,7 +108,8 @@ impl ClassicGroup {
         }
     }
 
-    /// Of the protocols that all members have, each votes for the one that it lists first.
+    /// Chooses among the protocols that all members support. Each member votes for the first of
+    /// those in its own list.
     pub(crate) fn select_protocol(&self) -> Option<String> {
         let names = self.members.values().next()?.protocols.iter().map(|(name, _)| name);
         let shared = names

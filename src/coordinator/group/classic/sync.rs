@@ -1,4 +1,5 @@
-//! SyncGroup and Heartbeat: handing out the leader's assignment, and keeping it.
+//! SyncGroup, which hands the leader's assignment to the members, and Heartbeat, which keeps a
+//! member's session alive and tells it when to join again.
 
 use std::collections::BTreeMap;
 
@@ -13,10 +14,11 @@ pub(crate) struct SyncRequest {
     pub(crate) generation: i32,
     pub(crate) protocol_type: Option<String>,
     pub(crate) protocol: Option<String>,
-    /// By member id. Only the leader's count.
+    /// By member id. It is ignored unless the request comes from the leader.
     pub(crate) assignments: BTreeMap<String, Bytes>,
 }
 
+/// The reply to SyncGroup.
 #[derive(Clone, Debug)]
 pub(crate) struct Synced {
     pub(crate) protocol_type: Option<String>,
@@ -35,11 +37,12 @@ impl Groups {
             let synced = self.sync_consumer_group(step, request);
             return step.reply(responder, synced);
         }
-        match self
-            .classic_for_member(&request.group)
-            .and_then(|group| group.check_sync(&request).map(|()| group))
-        {
-            Ok(group) => group.sync(step, &request, responder),
+        let group = match self.classic_for_member(&request.group) {
+            Ok(group) => group,
+            Err(error) => return step.reply(responder, Err(error)),
+        };
+        match group.check_sync(&request) {
+            Ok(()) => group.sync(step, &request, responder),
             Err(error) => step.reply(responder, Err(error)),
         }
     }
@@ -79,7 +82,8 @@ impl ClassicGroup {
     }
 
     fn sync(&mut self, step: &mut Step, request: &SyncRequest, responder: Responder<Synced>) {
-        let (protocol_type, protocol) = (self.protocol_type.clone(), self.protocol.clone());
+        let protocol_type = self.protocol_type.clone();
+        let protocol = self.protocol.clone();
         let synced = |assignment| {
             Ok(Synced {
                 protocol_type: protocol_type.clone(),
@@ -93,6 +97,7 @@ impl ClassicGroup {
         if self.state == ClassicState::Stable {
             return step.reply(responder, synced(member.assignment.clone()));
         }
+        // In CompletingRebalance, every SyncGroup waits here for the leader's.
         if let Some(earlier) = member.awaiting_sync.replace(responder) {
             step.reply(earlier, Err(GroupError::RebalanceInProgress));
         }
@@ -100,6 +105,8 @@ impl ClassicGroup {
             return;
         }
 
+        // This is the leader. Applying the record makes the group Stable (`ClassicGroup::apply`),
+        // and the driver holds the replies until the record is committed.
         let assignment = |id: &str| request.assignments.get(id).cloned().unwrap_or_default();
         step.records.push(self.to_record(step, |id, _| assignment(id)));
         for (id, member) in &mut self.members {

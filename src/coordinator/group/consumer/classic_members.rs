@@ -1,7 +1,8 @@
-//! Serves members that speak the classic protocol inside a consumer group.
+//! Serves members that use the classic protocol inside a consumer group, during a migration.
 //!
-//! A guest's generation is its member epoch. It never leads: each join is one step towards its
-//! target, each sync fetches the result, and a heartbeat tells it when to join again.
+//! Such a member's generation is its member epoch, and it is never the leader. Each JoinGroup moves
+//! it one step towards its target, and SyncGroup fetches the resulting assignment. Heartbeat answers
+//! REBALANCE_IN_PROGRESS when it should join again for the next step.
 
 use bytes::Bytes;
 
@@ -17,6 +18,7 @@ impl ClassicMemberMetadata {
         self.protocols.iter().any(|(name, _)| name == protocol)
     }
 
+    /// Encodes `partitions` as a SyncGroup assignment, in a version that this member can read.
     pub(crate) fn assignment(&self, image: &Image, partitions: &Partitions) -> Bytes {
         let metadata = self.protocols.first().map(|(_, metadata)| metadata.clone());
         embedded::assignment(image, &metadata.unwrap_or_default(), partitions)
@@ -29,17 +31,21 @@ impl Groups {
         step: &mut Step,
         request: JoinRequest,
     ) -> Result<Joined, GroupError> {
-        let (id, caller, config) = (&request.group, &request.caller, &self.config.consumer);
+        let JoinRequest { group: id, caller, .. } = &request;
+        let config = &self.config.consumer;
         let group = self.consumer_group(id);
         let is_first_join = caller.member_id.is_empty();
         let member_id = if is_first_join { &request.fresh_id } else { &caller.member_id };
         let former_id = match &caller.instance_id {
             Some(instance) if is_first_join => group.static_member(instance),
-            Some(_) => group.member(caller).map(|_| Some(member_id.as_str()))?,
+            Some(_) => {
+                group.member(caller)?;
+                Some(member_id.as_str())
+            }
             None => group.members.contains_key(member_id).then_some(member_id.as_str()),
         };
         let former = former_id.map(|former_id| &group.members[former_id]);
-        let was_classic = former.is_some_and(|former| former.uses_classic_protocol());
+        let was_classic = former.is_some_and(Member::uses_classic_protocol);
         let may_mix = config.may_upgrade || config.may_downgrade;
         if !(may_mix || was_classic) || !group.shares_a_protocol(&request) {
             return Err(GroupError::InconsistentProtocol);
@@ -75,6 +81,7 @@ impl Groups {
         self.start_rebalance_timer(step, id, member_id);
         let mut generation = self.consumer_group(id).current_assignment(member_id).epoch;
         let mut protocol = Some(first_protocol.clone());
+        // The member that was replaced may have been the last one on the consumer protocol.
         if replaces_a_consumer && self.try_downgrade(step, id) {
             let classic = self.get_or_create_classic(id);
             generation = classic.generation;
@@ -98,20 +105,22 @@ impl Groups {
     ) -> Result<Synced, GroupError> {
         let SyncRequest { group: id, caller, generation, protocol_type, protocol, .. } = request;
         let group = self.consumer_group(&id);
-        let guest = group.current_classic_member(&caller, generation)?;
+        let classic = group.current_classic_member(&caller, generation)?;
         if protocol_type.as_deref().is_some_and(|sent| sent != CONSUMER)
-            || protocol.as_deref().is_some_and(|sent| !guest.supports(sent))
+            || protocol.as_deref().is_some_and(|sent| !classic.supports(sent))
         {
             return Err(GroupError::InconsistentProtocol);
         }
-        // One that has partitions to give up must first hear which.
+        // A member that is behind the target must join again, unless it has partitions to revoke:
+        // it learns which from this reply.
         let current = group.current_assignment(&caller.member_id);
         if current.epoch < group.modern.target_epoch()
             && current.state != MemberState::UnrevokedPartitions
         {
             return Err(GroupError::RebalanceInProgress);
         }
-        let assignment = guest.assignment(&step.image, &current.assigned.keys().copied().collect());
+        let assignment =
+            classic.assignment(&step.image, &current.assigned.keys().copied().collect());
         self.renew_session(step, &id, &caller.member_id);
         self.stop_rebalance_timer(&id, &caller.member_id);
         Ok(Synced { protocol_type, protocol, assignment })
@@ -127,7 +136,7 @@ impl Groups {
         let member_id = &caller.member_id;
         self.consumer_group(id).current_classic_member(caller, generation)?;
         self.renew_session(step, id, member_id);
-        // With only guests in the group, nobody else would notice a new partition.
+        // If all members are classic ones, no other request would notice a new partition.
         self.update_epoch(step, id, false);
         let group = self.consumer_group(id);
         let must_join = match group.current_assignment(member_id).state {
@@ -145,14 +154,15 @@ impl Groups {
 }
 
 impl ConsumerGroup {
-    /// The guests must be able to form a classic group again.
+    /// Whether the joining member has a protocol in common with all classic members. Without one,
+    /// the group could not be downgraded to a classic group again.
     fn shares_a_protocol(&self, request: &JoinRequest) -> bool {
         let classic_members = || self.members.values().filter_map(|member| member.guest.as_ref());
         request.protocol_type == CONSUMER
             && request
                 .protocols
                 .iter()
-                .any(|(name, _)| classic_members().all(|guest| guest.supports(name)))
+                .any(|(name, _)| classic_members().all(|classic| classic.supports(name)))
     }
 
     fn current_classic_member(
@@ -160,7 +170,8 @@ impl ConsumerGroup {
         caller: &Caller,
         generation: i32,
     ) -> Result<&ClassicMemberMetadata, GroupError> {
-        let guest = self.member(caller)?.guest.as_ref().ok_or(GroupError::UnknownMember)?;
-        self.check_epoch(&caller.member_id, generation).map(|()| guest)
+        let classic = self.member(caller)?.guest.as_ref().ok_or(GroupError::UnknownMember)?;
+        self.check_epoch(&caller.member_id, generation)?;
+        Ok(classic)
     }
 }

@@ -17,7 +17,7 @@ pub(crate) struct ConsumerMemberDescription {
     pub(crate) id: String,
     pub(crate) profile: Member,
     pub(crate) epoch: i32,
-    /// With those that it has yet to give up.
+    /// The current assignment, including the partitions that the member has yet to revoke.
     pub(crate) held: Partitions,
     pub(crate) target: Partitions,
 }

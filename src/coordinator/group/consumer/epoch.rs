@@ -1,4 +1,4 @@
-//! Notices when a group needs a new target assignment, and raises its epoch.
+//! Bumps the group epoch when a group needs a new target assignment.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use crate::coordinator::group::modern::hash_topics;
 use crate::coordinator::group::{Groups, Step};
 
 impl Groups {
-    /// Raises the epoch if the members have changed, or the topics that they subscribe to.
+    /// Bumps the group epoch if the members have changed, or the topics that they subscribe to.
     pub(super) fn update_epoch(&mut self, step: &mut Step, id: &str, members_changed: bool) {
         let fingerprint = self.fingerprint.of(&step.image);
         let topics_changed =
@@ -35,7 +35,7 @@ impl Groups {
 }
 
 impl ConsumerGroup {
-    /// By name or by pattern. Some may come more than once.
+    /// The topics that any member subscribes to, by name or by pattern. A topic may be repeated.
     pub(crate) fn subscribed_topics(&self) -> impl Iterator<Item = &String> {
         let mut lists = Vec::from_iter(self.members.values().map(|member| &member.topics));
         lists.dedup();
@@ -46,6 +46,7 @@ impl ConsumerGroup {
             .flatten()
     }
 
+    /// The subscribed topics that exist, sorted by name.
     pub(super) fn existing_topics<'a>(
         &self,
         image: &'a Image,
@@ -59,8 +60,15 @@ impl ConsumerGroup {
         hash_topics(self.existing_topics(image))
     }
 
-    /// Matches new patterns, or with `again` all of them, and drops those that nobody has.
-    fn resolve_patterns(&self, step: &Step, config: &ConsumerConfig, again: bool) -> Vec<Change> {
+    /// The records that bring the resolved patterns up to date. New patterns are matched against
+    /// the topics, and if `topics_changed`, so are the others. Patterns that no member has are
+    /// deleted.
+    fn resolve_patterns(
+        &self,
+        step: &Step,
+        config: &ConsumerConfig,
+        topics_changed: bool,
+    ) -> Vec<Change> {
         let patterns = self.members.values().map(|member| &member.pattern);
         let patterns = BTreeSet::from_iter(patterns.filter(|pattern| !pattern.is_empty()));
         let unused = self.resolved_patterns.keys().filter(|pattern| !patterns.contains(pattern));
@@ -68,7 +76,7 @@ impl ConsumerGroup {
             Vec::from_iter(unused.map(|pattern| Change::ResolvedPattern(pattern.clone(), None)));
         for pattern in patterns {
             let known = self.resolved_patterns.get(pattern).map(|resolved| &resolved.topics);
-            if known.is_some() && !again {
+            if known.is_some() && !topics_changed {
                 continue;
             }
             let mut topics = pattern::matching_topics(pattern, &step.image);

@@ -1,16 +1,18 @@
-//! Whether a request comes from a member, and from one that is up to date.
+//! Checks that a request comes from a member of the group, in an epoch that is still valid.
 
 use super::{ConsumerGroup, Member, Partitions};
 use crate::base::types::PartitionId;
 use crate::coordinator::group::{Caller, CommitKind, CommitRequest, Committed, GroupError};
 
 impl ConsumerGroup {
+    /// The member id that has this instance id.
     pub(super) fn static_member(&self, instance: &str) -> Option<&str> {
         let (found, member_id) =
             self.static_members.range((instance.to_owned(), String::new())..).next()?;
         (found == instance).then_some(member_id)
     }
 
+    /// The member that sent a request. A static member is fenced once another has its instance id.
     pub(super) fn member(&self, caller: &Caller) -> Result<&Member, GroupError> {
         match (self.members.get(&caller.member_id), &caller.instance_id) {
             (Some(member), None) => Ok(member),
@@ -22,7 +24,8 @@ impl ConsumerGroup {
         }
     }
 
-    /// A member that missed our last reply may go on, if it holds nothing that it should not.
+    /// Accepts the member's epoch. Its previous epoch is accepted too, since the last reply may
+    /// have been lost, but only if the member owns nothing outside its assignment.
     pub(super) fn check_heartbeat_epoch(
         &self,
         member_id: &str,
@@ -37,33 +40,38 @@ impl ConsumerGroup {
         if epoch == current.epoch || missed_a_reply { Ok(()) } else { Err(GroupError::FencedEpoch) }
     }
 
+    /// Accepts only the member's epoch, and fails with an error that its protocol understands.
     pub(crate) fn check_epoch(&self, member_id: &str, epoch: i32) -> Result<(), GroupError> {
-        match self.members.get(member_id).ok_or(GroupError::UnknownMember)?.guest {
-            _ if epoch == self.current_assignment(member_id).epoch => Ok(()),
-            Some(_) => Err(GroupError::IllegalGeneration),
-            None => Err(GroupError::StaleEpoch),
+        let member = self.members.get(member_id).ok_or(GroupError::UnknownMember)?;
+        if epoch == self.current_assignment(member_id).epoch {
+            Ok(())
+        } else if member.uses_classic_protocol() {
+            Err(GroupError::IllegalGeneration)
+        } else {
+            Err(GroupError::StaleEpoch)
         }
     }
 
     pub(crate) fn check_commit(&self, request: &CommitRequest) -> Result<(), GroupError> {
-        let (member_id, epoch) = (&request.caller.member_id, request.generation);
+        let member_id = &request.caller.member_id;
+        let epoch = request.generation;
         if epoch < 0 && self.members.is_empty() {
             return Ok(());
         }
         let member = self.members.get(member_id).ok_or(GroupError::UnknownMember)?;
-        if member.guest.is_none() && request.kind == CommitKind::Classic {
+        if !member.uses_classic_protocol() && request.kind == CommitKind::Classic {
             return Err(GroupError::CommitTooOld);
         }
-        // A commit can cross the heartbeat that raises the epoch. It is good for the partitions
-        // that the member has held ever since (KIP-1251).
+        // A commit can be in flight while a heartbeat bumps the member epoch. It is still valid for
+        // the partitions that the member has owned since the commit's epoch (KIP-1251).
         let current = self.current_assignment(member_id);
-        let was_held = |(_, index, committed): &(_, i32, Committed)| {
+        let was_owned = |(_, index, committed): &(_, i32, Committed)| {
             let partition = PartitionId { topic: committed.topic_id, index: *index };
             let assigned_in =
                 current.assigned.get(&partition).or(current.pending_revocation.get(&partition));
             assigned_in.is_some_and(|&assigned_in| assigned_in <= epoch)
         };
-        if epoch < current.epoch && request.offsets.iter().all(was_held) {
+        if epoch < current.epoch && request.offsets.iter().all(was_owned) {
             return Ok(());
         }
         self.check_epoch(member_id, epoch)

@@ -1,4 +1,4 @@
-//! ConsumerGroupHeartbeat: the one call by which a member joins, stays, moves on and leaves.
+//! ConsumerGroupHeartbeat: the one request with which a member joins, rebalances and leaves.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -12,7 +12,8 @@ use crate::coordinator::group::{Caller, GroupError, Groups, Step};
 
 const JOIN_EPOCH: i32 = 0;
 
-/// A `None` means that the field is as it was in the member's last heartbeat.
+/// A ConsumerGroupHeartbeat request. From `rack` on, `None` means unchanged since the member's last
+/// heartbeat.
 pub(crate) struct Heartbeat {
     pub(crate) group: String,
     pub(crate) caller: Caller,
@@ -20,7 +21,7 @@ pub(crate) struct Heartbeat {
     pub(crate) epoch: i32,
     pub(crate) client_id: String,
     pub(crate) client_host: String,
-    /// `None` without an authorizer.
+    /// The sender's principal. `None` if the broker has no authorizer.
     pub(crate) identity: Option<Arc<Identity>>,
     pub(crate) rack: Option<String>,
     pub(crate) rebalance_timeout: Option<Duration>,
@@ -30,23 +31,25 @@ pub(crate) struct Heartbeat {
     pub(crate) owned: Option<Partitions>,
 }
 
-/// What a member is told.
+/// The reply to ConsumerGroupHeartbeat.
 #[derive(Debug)]
 pub(crate) struct Standing {
     pub(crate) epoch: i32,
     pub(crate) heartbeat_interval: Duration,
-    /// `None` if the member knows it already.
+    /// `None` if the member already knows its assignment.
     pub(crate) assignment: Option<Partitions>,
 }
 
 impl Heartbeat {
-    /// A client sends every field when it joins, and after any failure.
+    /// Whether every field is present. A client sends them all when it joins and after any failure,
+    /// and is then told its assignment even if that has not changed.
     fn is_full(&self) -> bool {
         self.rebalance_timeout.is_some()
             && (self.topics.is_some() || self.pattern.is_some())
             && self.owned.is_some()
     }
 
+    /// The member as it is after this heartbeat. Takes the fields out of the request.
     fn update(&mut self, old: Member) -> Member {
         Member {
             instance_id: self.caller.instance_id.clone().or(old.instance_id),
@@ -77,10 +80,12 @@ impl Groups {
         if request.epoch < JOIN_EPOCH {
             return self.leave_by_heartbeat(step, &request);
         }
-        let (id, member_id) = (&request.group.clone(), &request.caller.member_id.clone());
+        let id = &request.group.clone();
+        let member_id = &request.caller.member_id.clone();
         let is_full = request.is_full();
 
-        // A join that is refused must leave a classic group as it is, so it is tried on a copy.
+        // Check everything first. A join may have to create the group or upgrade a classic one, and
+        // a refused join must change nothing. So it is checked against a copy of the planned group.
         let plan = match self.find_consumer_group(id) {
             Some(_) => None,
             None if request.epoch == JOIN_EPOCH => Some(self.plan_upgrade(&step.image, id)?),
@@ -102,12 +107,14 @@ impl Groups {
             &member,
         )?;
 
+        // Nothing fails from here on.
         if let Some(plan) = plan {
             self.upgrade(step, id, plan);
         }
         if let Some(identity) = request.identity.take() {
             self.consumer_group_mut(id).note_identity(member_id, &member, identity);
         }
+        // Update the member, the group epoch and the target, and then move the member towards that.
         self.put_member(step, id, former_id.as_deref(), member_id, member);
         let assignment_changed = self.reconcile(step, id, member_id, request.owned.as_ref());
         let current = self.consumer_group(id).current_assignment(member_id);
@@ -125,12 +132,13 @@ impl Groups {
         step: &mut Step,
         request: &Heartbeat,
     ) -> Result<Standing, GroupError> {
-        let (id, member_id) = (&request.group, &request.caller.member_id);
+        let id = &request.group;
+        let member_id = &request.caller.member_id;
         let group = self.find_consumer_group(id).ok_or(GroupError::GroupNotFound)?;
         group.member(&request.caller)?;
         if request.epoch == STATIC_LEAVE_EPOCH {
-            // It has let go of everything, but only its assignment is kept for it. The member
-            // that takes its place may commit for that from any epoch.
+            // The member has stopped, so its pending revocations are done. Its assigned partitions
+            // are kept for its successor, at epoch 0, so that a commit from any epoch is accepted.
             let current = group.current_assignment(member_id);
             let assigned = current.assigned.keys().map(|&partition| (partition, 0)).collect();
             let away = CurrentAssignment {
@@ -149,7 +157,8 @@ impl Groups {
 }
 
 impl ConsumerGroup {
-    /// The id under which the group knows the sender, or the static member that it replaces.
+    /// The member id under which the group knows the sender. For a static member that restarts,
+    /// that is the id of the member that it replaces. `None` for a new member.
     fn identify<'a>(&'a self, request: &'a Heartbeat) -> Result<Option<&'a str>, GroupError> {
         let Caller { member_id, instance_id } = &request.caller;
         if request.epoch != JOIN_EPOCH {
@@ -162,10 +171,11 @@ impl ConsumerGroup {
             return if is_same { Ok(Some(member_id)) } else { Err(GroupError::InstanceChanged) };
         }
         match instance_id.as_deref().and_then(|instance| self.static_member(instance)) {
-            // A classic member stops without a word, so it may always be replaced.
+            // A static member must have left before it is replaced. A classic one never says that
+            // it leaves, so it may always be replaced.
             Some(id)
                 if self.current_assignment(id).epoch != STATIC_LEAVE_EPOCH
-                    && self.members[id].guest.is_none() =>
+                    && !self.members[id].uses_classic_protocol() =>
             {
                 Err(GroupError::InstanceInUse)
             }

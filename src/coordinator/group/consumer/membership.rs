@@ -1,4 +1,4 @@
-//! Takes members in and out, whichever protocol they speak.
+//! Adds, updates and removes the members of a consumer group, whichever protocol they use.
 
 use std::collections::BTreeSet;
 
@@ -6,13 +6,16 @@ use super::{Change, ConsumerGroup, CurrentAssignment, Member};
 use crate::config::ConsumerConfig;
 use crate::coordinator::group::{Caller, GroupError, Groups, MAX_METADATA_BYTES, Step};
 
-/// Each is matched against every topic whenever the topics change.
+/// The most distinct patterns in a group. Each is matched against every topic whenever the topics
+/// change.
 const MAX_PATTERNS: usize = 100;
-/// About what a member costs beside its strings.
+/// An estimate of a member's size without its strings.
 const MEMBER_BYTES: usize = 256;
 
 impl Groups {
-    /// Stores what a member has said, in the place of `former_id`, and brings the target up to date.
+    /// Stores `member` under `member_id`, and brings the group epoch and the target assignment up
+    /// to date. `former_id` is `None` for a new member, and differs from `member_id` when a static
+    /// member replaces its predecessor.
     pub(super) fn put_member(
         &mut self,
         step: &mut Step,
@@ -21,14 +24,16 @@ impl Groups {
         member_id: &str,
         member: Member,
     ) {
-        let (group, newcomer) = (self.consumer_group(id), Member::default());
+        let group = self.consumer_group(id);
+        let newcomer = Member::default();
         let former = former_id.map_or(&newcomer, |former_id| &group.members[former_id]);
-        let mut needs_target =
-            (&former.topics, &former.pattern) != (&member.topics, &member.pattern);
+        let mut needs_target = former.topics != member.topics || former.pattern != member.pattern;
         if former_id != Some(member_id) || *former != member {
             let assignor = group.assignor(&self.config.consumer);
             let mut changes = Vec::new();
-            if let Some(replaced) = former_id.filter(|&former_id| former_id != member_id) {
+            if let Some(replaced) = former_id
+                && replaced != member_id
+            {
                 changes.extend(tombstones(replaced));
                 changes.extend(group.transfer_assignments(replaced, member_id));
             }
@@ -40,20 +45,25 @@ impl Groups {
         self.update_target(step, id);
     }
 
-    /// LeaveGroup, from a classic member or an administrator. Returns a result for each of `leaving`.
+    /// LeaveGroup, from a classic member or an administrator. Returns a result for each of
+    /// `leaving`.
     pub(crate) fn leave_consumer_group(
         &mut self,
         step: &mut Step,
         id: &str,
         leaving: &[Caller],
     ) -> Vec<Result<(), GroupError>> {
-        let (group, mut found) = (self.consumer_group(id), BTreeSet::new());
+        let group = self.consumer_group(id);
+        let mut found = BTreeSet::new();
         let results = leaving.iter().map(|caller| {
             let member_id = match &caller.instance_id {
                 Some(instance) if caller.member_id.is_empty() => {
                     group.static_member(instance).ok_or(GroupError::UnknownMember)?
                 }
-                _ => group.member(caller).map(|_| &caller.member_id)?,
+                _ => {
+                    group.member(caller)?;
+                    &caller.member_id
+                }
             };
             found.insert(member_id.to_owned());
             Ok(())
@@ -63,7 +73,8 @@ impl Groups {
         results
     }
 
-    /// Frees their partitions. The others get a new target with the next heartbeat.
+    /// Removes members, which releases their partitions. The next heartbeat of any other member
+    /// computes the new target assignment. If none is left, that is done here.
     pub(super) fn remove_members(&mut self, step: &mut Step, id: &str, members: &BTreeSet<String>) {
         if members.is_empty() {
             return;
@@ -97,7 +108,7 @@ impl ConsumerGroup {
         ]
     }
 
-    /// Whether the group stays within its bounds with `member` in the place of `former_id`.
+    /// Checks that the group stays within its limits with `member` in the place of `former_id`.
     pub(super) fn check_group_size(
         &self,
         config: &ConsumerConfig,
@@ -111,11 +122,14 @@ impl ConsumerGroup {
         }
         let others = self.members.iter().map(|(id, member)| (id.as_str(), member));
         let all = others.filter(|&(id, _)| Some(id) != former_id).chain([(member_id, member)]);
-        let (mut bytes, mut patterns) = (0, BTreeSet::new());
+        let mut bytes = 0;
+        let mut patterns = BTreeSet::new();
         for (member_id, member) in all {
-            // Three keys name each member.
+            // A member has three records, and each key holds the group id and the member id.
             bytes += 3 * (id.len() + member_id.len()) + member.bytes();
-            patterns.extend(Some(&member.pattern).filter(|pattern| !pattern.is_empty()));
+            if !member.pattern.is_empty() {
+                patterns.insert(&member.pattern);
+            }
         }
         let is_full = (former_id.is_none() && self.members.len() >= config.max_members)
             || bytes > MAX_METADATA_BYTES
@@ -126,7 +140,7 @@ impl ConsumerGroup {
 
 impl Member {
     fn bytes(&self) -> usize {
-        let protocols = self.guest.iter().flat_map(|guest| &guest.protocols);
+        let protocols = self.guest.iter().flat_map(|classic| &classic.protocols);
         let strings = [&self.client_id, &self.client_host, &self.pattern].into_iter();
         let strings = strings.chain(&self.instance_id).chain(&self.rack).chain(self.topics.iter());
         MEMBER_BYTES

@@ -1,10 +1,23 @@
-//! A group under the consumer protocol (KIP-848), in which the coordinator assigns.
+//! A group under the consumer protocol (KIP-848), in which the coordinator computes the assignment.
 //!
-//! Any change of members, subscriptions or topics raises the group's epoch. The next heartbeat
-//! makes a target for that epoch, and each member moves towards its share at its own pace.
+//! There is no barrier that all members wait at. Three epochs follow each other instead:
 //!
-//! Invariant: a partition is granted to a member only while no other member holds it, and a member
-//! holds it until it has said otherwise or is removed.
+//! - The *group epoch* rises when the members, their subscriptions or their topics change (`epoch`).
+//! - The *target assignment* is then computed for that epoch, in a heartbeat (`target`).
+//! - Each member's *current assignment* moves towards its target, one heartbeat at a time. The
+//!   *member epoch* catches up when the member has revoked what it must (`reconcile`).
+//!
+//! For example, A owns t0 and t1 in epoch 2, and B joins:
+//!
+//! | Heartbeat | What the coordinator does | Reply |
+//! |---|---|---|
+//! | B joins | Group epoch 3, with the target A: t0, B: t1. A still owns t1 | epoch 3, nothing |
+//! | A | A must revoke t1, and stays in its epoch | epoch 2, t0 |
+//! | A, owning only t0 | t1 is released | epoch 3 |
+//! | B | t1 has no owner, so B gets it | epoch 3, t1 |
+//!
+//! Invariant: a partition is assigned to a member only while no other member owns it. A member owns
+//! a partition until it reports that it has revoked it, or until the member is removed.
 
 mod assign;
 mod classic_members;
@@ -35,10 +48,11 @@ pub(crate) use heartbeat::{Heartbeat, Standing};
 pub(crate) use pattern::compile as compile_pattern;
 
 pub(crate) type Partitions = BTreeSet<PartitionId>;
-/// Partitions, each with the epoch in which the member was granted it (KIP-1251).
+/// Partitions, each with the member epoch in which it was assigned (KIP-1251).
 pub(crate) type PartitionEpochs = BTreeMap<PartitionId, i32>;
 
-/// The epoch of a static member that has stopped, and keeps its place until its session ends.
+/// The member epoch of a static member that has left, but keeps its assignment until its session
+/// times out.
 const STATIC_LEAVE_EPOCH: i32 = -2;
 
 #[derive(Default)]
@@ -61,11 +75,12 @@ pub(crate) struct ConsumerGroup {
     identities: BTreeMap<String, Arc<Identity>>,
 }
 
-/// The new value of one key of the log. `None` is a tombstone.
+/// One record of a consumer group: the new value of one key. `None` is a tombstone. The string is a
+/// member id, or for `ResolvedPattern` the regular expression.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Change {
     Epoch(Option<GroupEpoch>),
-    /// The epoch that the targets were made for.
+    /// The group epoch that the target assignment was computed for.
     TargetEpoch(Option<i32>),
     Member(String, Option<Member>),
     Target(String, Option<Partitions>),
@@ -73,7 +88,7 @@ pub(crate) enum Change {
     ResolvedPattern(String, Option<ResolvedPattern>),
 }
 
-/// What a member says about itself.
+/// What a member says about itself in its heartbeats.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Member {
     pub(crate) instance_id: Option<String>,
@@ -81,37 +96,40 @@ pub(crate) struct Member {
     pub(crate) client_id: String,
     pub(crate) client_host: String,
     pub(crate) topics: Arc<BTreeSet<String>>,
-    /// Empty if it has none.
+    /// The regular expression that it subscribes to. Empty if it has none.
     pub(crate) pattern: String,
     pub(crate) rebalance_timeout: Duration,
     pub(crate) assignor: Option<String>,
+    /// Present if the member uses the classic protocol.
     pub(crate) guest: Option<ClassicMemberMetadata>,
 }
 
-/// A guest is a member that speaks the classic protocol. Only such a member has these.
+/// What is stored in addition for a member that uses the classic protocol.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct ClassicMemberMetadata {
     pub(crate) session_timeout: Duration,
     pub(crate) protocols: Protocols,
 }
 
-/// How far a member has come towards its target.
+/// The partitions that a member owns now, on its way to its target assignment.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct CurrentAssignment {
+    /// The member epoch.
     pub(crate) epoch: i32,
-    /// The member still has this one if our last reply was lost.
+    /// The member still sends this epoch if the last reply to it was lost.
     pub(crate) previous_epoch: i32,
     pub(crate) state: MemberState,
     pub(crate) assigned: PartitionEpochs,
+    /// Partitions that the member was told to revoke, and still owns.
     pub(crate) pending_revocation: PartitionEpochs,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum MemberState {
     Stable,
-    /// It stays in its epoch until it has given up some partitions.
+    /// The member stays in its epoch until it has revoked some partitions.
     UnrevokedPartitions,
-    /// Others still hold a part of its target.
+    /// The member has the target epoch, but other members still own some of its target.
     UnreleasedPartitions,
 }
 
@@ -135,15 +153,15 @@ impl CurrentAssignment {
     }
 }
 
-/// Gathers partitions, which come in order, by their topic.
+/// Groups partitions by topic. They must be sorted.
 pub(crate) fn by_topic<'a>(
     partitions: impl IntoIterator<Item = &'a PartitionId>,
 ) -> Vec<(TopicId, Vec<i32>)> {
     let mut topics: Vec<(TopicId, Vec<i32>)> = Vec::new();
     for &PartitionId { topic, index } in partitions {
-        match topics.last_mut().filter(|(last, _)| *last == topic) {
-            Some((_, indexes)) => indexes.push(index),
-            None => topics.push((topic, vec![index])),
+        match topics.last_mut() {
+            Some((last, indexes)) if *last == topic => indexes.push(index),
+            _ => topics.push((topic, vec![index])),
         }
     }
     topics
@@ -209,7 +227,7 @@ impl ConsumerGroup {
         }
     }
 
-    /// No key has a value. While a log loads, the epoch may be the last to get one.
+    /// Whether none of the group's record keys has a value.
     pub(crate) fn is_blank(&self) -> bool {
         self.modern.is_blank()
             && self.members.is_empty()
@@ -217,7 +235,7 @@ impl ConsumerGroup {
             && self.resolved_patterns.is_empty()
     }
 
-    /// One for every key, in the order in which Kafka writes them.
+    /// A tombstone for every key, in the order in which Kafka writes them. The epoch goes last.
     pub(crate) fn tombstones(&self) -> impl Iterator<Item = Change> {
         let current_assignments =
             self.current_assignments.keys().map(|id| Change::CurrentAssignment(id.clone(), None));
@@ -251,7 +269,7 @@ impl ConsumerGroup {
 }
 
 impl Groups {
-    /// A consumer group that the step has already found or made.
+    /// A consumer group that this step has already found or created.
     fn consumer_group(&self, id: &str) -> &ConsumerGroup {
         self.find_consumer_group(id).expect("the step has checked that the group exists")
     }
@@ -263,7 +281,7 @@ impl Groups {
         }
     }
 
-    /// Records the changes and applies them, so that the rest of the step sees them.
+    /// Makes records of the changes and applies them, so that the rest of the step sees them.
     pub(super) fn write(&mut self, step: &mut Step, id: &str, changes: Vec<Change>) {
         let record = |change| Record::Consumer { group: id.to_owned(), change };
         step.records.extend(changes.into_iter().map(record));

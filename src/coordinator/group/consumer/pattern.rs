@@ -10,7 +10,7 @@ use crate::coordinator::group::GroupError;
 const MAX_PATTERN_BYTES: usize = 16 << 10;
 const MAX_COMPILED_BYTES: usize = 1 << 20;
 
-/// The result matches whole names only.
+/// Compiles a pattern into a regular expression that matches whole names only.
 pub(crate) fn compile(pattern: &str) -> Result<Regex, GroupError> {
     if pattern.len() > MAX_PATTERN_BYTES {
         let reason = format!("it is longer than {MAX_PATTERN_BYTES} bytes");
@@ -23,7 +23,8 @@ pub(crate) fn compile(pattern: &str) -> Result<Regex, GroupError> {
         builder.unicode(false).build().or_else(|_| builder.unicode(true).build())
     };
     let pattern = escape_quotes(pattern);
-    // On its own first, or `a)|(b` would pass and break out of the anchors.
+    // Compile the pattern on its own first. Otherwise `a)|(b` would be valid, and escape the
+    // anchors.
     let whole = build(&pattern).and_then(|_| build(&format!(r"\A(?:{pattern})\z")));
     whole.map_err(|error| {
         let text = error.to_string();

@@ -1,7 +1,8 @@
-//! Keeps a subscription by regular expression to the topics that its members may describe.
+//! Limits a subscription by regular expression to the topics that its members may describe.
 //!
-//! Invariant: a topic is matched only while every member with that expression may describe it. A
-//! member that has not been heard from since the group was loaded keeps what it had, and no more.
+//! Invariant: a pattern resolves to a topic only while every member with that pattern may describe
+//! the topic. Principals are not stored. So until such a member has sent its first heartbeat after a
+//! load, its pattern keeps the topics that it had, and gains none.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -11,6 +12,8 @@ use crate::cluster::access::{Identity, Resource};
 use crate::cluster::metadata::{Image, Operation};
 
 impl ConsumerGroup {
+    /// Remembers a member's principal. If that or its pattern is new, the patterns are resolved
+    /// again.
     pub(super) fn note_identity(
         &mut self,
         member_id: &str,
@@ -21,6 +24,7 @@ impl ConsumerGroup {
             self.identities.remove(member_id);
             return;
         }
+        // Forget members that have left.
         if self.identities.len() > self.members.len() {
             self.identities.retain(|id, _| self.members.contains_key(id));
         }
@@ -32,6 +36,7 @@ impl ConsumerGroup {
         }
     }
 
+    /// Removes from `topics` those that some member with this pattern may not describe.
     pub(super) fn retain_authorized_topics(
         &self,
         pattern: &str,

@@ -1,12 +1,15 @@
-//! Moves one member towards its target: first it gives up, then it takes what others have let go.
+//! Moves one member's current assignment towards its target, like Kafka's `CurrentAssignmentBuilder`.
+//!
+//! The member first revokes the partitions that are not in its target. Only then does it move to the
+//! target's epoch, and get each new partition as soon as the previous owner has released it.
 
 use super::{Change, ConsumerGroup, CurrentAssignment, MemberState, PartitionEpochs, Partitions};
 use crate::cluster::metadata::Image;
 use crate::coordinator::group::{Groups, Step};
 
 impl Groups {
-    /// Takes the member a step further, given what it says it owns, and renews its session.
-    /// Returns whether its assignment has changed.
+    /// Moves the member as far as it can go, given the partitions that it reports as `owned`, and
+    /// renews its session. Returns whether its assigned partitions have changed.
     pub(super) fn reconcile(
         &mut self,
         step: &mut Step,
@@ -21,10 +24,8 @@ impl Groups {
             self.renew_session(step, id, member_id);
             return false;
         };
-        let (assignment_changed, must_revoke) = (
-            !new.assigned.keys().eq(old.assigned.keys()),
-            new.state == MemberState::UnrevokedPartitions,
-        );
+        let assignment_changed = !new.assigned.keys().eq(old.assigned.keys());
+        let must_revoke = new.state == MemberState::UnrevokedPartitions;
         self.write(step, id, vec![Change::CurrentAssignment(member_id.to_owned(), Some(new))]);
         self.renew_session(step, id, member_id);
         self.stop_rebalance_timer(id, member_id);
@@ -36,18 +37,20 @@ impl Groups {
 }
 
 impl ConsumerGroup {
+    /// Whether the member has reached its target assignment.
     pub(super) fn is_reconciled(&self, member_id: &str) -> bool {
         let current = self.current_assignment(member_id);
         current.state == MemberState::Stable && current.epoch == self.modern.target_epoch()
     }
 
-    /// Whether another member still holds a part of this one's target.
+    /// Whether another member still owns a partition of this member's target.
     pub(super) fn has_unreleased_partitions(&self, member_id: &str) -> bool {
         let assigned = &self.current_assignment(member_id).assigned;
         let mut missing = self.target(member_id).iter().filter(|it| !assigned.contains_key(it));
         missing.any(|partition| self.owner_counts.contains_key(partition))
     }
 
+    /// The member's next current assignment, or `None` if it stays as it is.
     fn next_assignment(
         &self,
         image: &Image,
@@ -60,13 +63,16 @@ impl ConsumerGroup {
                 .keys()
                 .any(|partition| owned.is_none_or(|owned| owned.contains(partition)))
         };
-        let (old, target) = (self.current_assignment(member_id), self.target(member_id));
+        let old = self.current_assignment(member_id);
+        let target = self.target(member_id);
         if self.is_reconciled(member_id) {
             return None;
         }
+        // An earlier revocation is not done yet.
         if may_own(&old.pending_revocation) {
             return self.without_unsubscribed(image, member_id);
         }
+        // The member must first revoke whatever is not in its target.
         let (mut assigned, pending_revocation): (PartitionEpochs, PartitionEpochs) =
             old.assigned.iter().partition(|(partition, _)| target.contains(partition));
         let previous_epoch = old.epoch.max(0);
@@ -81,6 +87,8 @@ impl ConsumerGroup {
             });
         }
 
+        // Nothing is left to revoke. Assign each partition of the target that no other member owns.
+        // One that this member has just revoked still counts as its own.
         let epoch = self.modern.target_epoch();
         for partition in target {
             let own = u32::from(old.pending_revocation.contains_key(partition));
@@ -102,10 +110,11 @@ impl ConsumerGroup {
         })
     }
 
-    /// A member that is still revoking gets no nearer to its target, but loses at once the topics
-    /// that it has unsubscribed from. `None` if there are none.
+    /// While a member is still revoking, it gets no nearer to its target. But it must at once also
+    /// revoke the topics that it has unsubscribed from. `None` if there are none.
     fn without_unsubscribed(&self, image: &Image, member_id: &str) -> Option<CurrentAssignment> {
-        let (old, member) = (self.current_assignment(member_id), self.members.get(member_id)?);
+        let old = self.current_assignment(member_id);
+        let member = self.members.get(member_id)?;
         let matched = self.resolved_patterns.get(&member.pattern).map(|resolved| &resolved.topics);
         let is_subscribed = |name: &str| {
             member.topics.contains(name) || matched.is_some_and(|topics| topics.contains(name))

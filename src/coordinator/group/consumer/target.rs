@@ -1,4 +1,4 @@
-//! Makes the target assignment for a group's epoch.
+//! Computes the target assignment for the group epoch, like Kafka's `TargetAssignmentBuilder`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,12 +9,15 @@ use crate::config::{Assignor, ConsumerConfig};
 use crate::coordinator::group::{Groups, Step};
 
 impl Groups {
+    /// Runs the assignor if the target assignment is behind the group epoch. Only the targets that
+    /// have changed are stored.
     pub(super) fn update_target(&mut self, step: &mut Step, id: &str) {
         let group = self.consumer_group(id);
         if group.modern.target_epoch() == group.modern.epoch() {
             return;
         }
-        // A static member keeps its place in this order through a restart, and so its range.
+        // Sort static members by instance id. A restart changes the member id but not this order,
+        // so the range assignor gives the member the same partitions again.
         let mut members: Vec<_> = group.members_with_targets().collect();
         members.sort_by_key(|(_, member, _)| (member.instance_id.is_none(), &member.instance_id));
         let pools = group.pools(&step.image, members.iter().map(|&(_, member, _)| member));
@@ -35,7 +38,8 @@ impl Groups {
 }
 
 impl ConsumerGroup {
-    /// Both maps are in the order of the ids, so one pass does for a lookup per member.
+    /// Each member with its target. Both maps are sorted by member id, so one pass over them
+    /// replaces a lookup for each member.
     fn members_with_targets(
         &self,
     ) -> impl Iterator<Item = (&String, &Member, Option<&Partitions>)> {
@@ -46,29 +50,35 @@ impl ConsumerGroup {
         })
     }
 
-    /// The one that most members ask for. A tie goes to the first in the settings.
+    /// The assignor that most members ask for. A tie goes to the first in
+    /// `group.consumer.assignors`.
     pub(super) fn assignor(&self, config: &ConsumerConfig) -> Assignor {
         let votes = |assignor: &&Assignor| {
-            let wishes = self.members.values().filter_map(|member| member.assignor.as_deref());
-            wishes.filter(|&name| name == assignor.name()).count()
+            let requested = self.members.values().filter_map(|member| member.assignor.as_deref());
+            requested.filter(|&name| name == assignor.name()).count()
         };
         *config.assignors.iter().rev().max_by_key(votes).expect("the settings name an assignor")
     }
 
+    /// Whether every partition of every subscribed topic is in some member's target.
     pub(crate) fn targets_cover_all(&self, image: &Image) -> bool {
         let targets = BTreeSet::from_iter(self.modern.targets().values().flatten());
         let mut partitions = self.existing_topics(image).flat_map(|topic| topic.partitions_by_id());
         partitions.all(|(partition, _)| targets.contains(&partition))
     }
 
-    /// Members mostly share a subscription, so each distinct one is looked up once.
+    /// The assignor's input. Most members have the same subscription, so the topics of each
+    /// distinct subscription are looked up only once.
     fn pools<'a>(&self, image: &Image, members: impl Iterator<Item = &'a Member>) -> Vec<Pool> {
-        let mut alike: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+        let mut by_subscription: BTreeMap<_, Vec<usize>> = BTreeMap::new();
         let numbered = members.map(|member| (&member.topics, &member.pattern)).enumerate();
         for run in Vec::from_iter(numbered).chunk_by(|one, next| one.1 == next.1) {
-            alike.entry(run[0].1).or_default().extend(run.iter().map(|&(number, _)| number));
+            by_subscription
+                .entry(run[0].1)
+                .or_default()
+                .extend(run.iter().map(|&(number, _)| number));
         }
-        let subscriptions = alike.into_iter().map(|((names, pattern), members)| {
+        let subscriptions = by_subscription.into_iter().map(|((names, pattern), members)| {
             let matched =
                 self.resolved_patterns.get(pattern).into_iter().flat_map(|found| &found.topics);
             let topics = names.iter().chain(matched).filter_map(|name| image.topic(name));

@@ -19,7 +19,7 @@ use crate::coordinator::runtime::fields::{
 };
 use crate::protocol::extensions::EMPTIED_AT_TAG;
 
-/// Of every value.
+/// The version of every value in this file.
 pub(super) const VERSION: i16 = 0;
 const EPOCH_KEY: i16 = 3;
 const MEMBER_KEY: i16 = 5;
@@ -27,9 +27,10 @@ const TARGET_EPOCH_KEY: i16 = 6;
 const TARGET_KEY: i16 = 7;
 const CURRENT_ASSIGNMENT_KEY: i16 = 8;
 const RESOLVED_PATTERN_KEY: i16 = 16;
-/// In Kafka, no struct here has more than one tagged field.
+/// Kafka gives each of these structs one tagged field at most, with this tag.
 const TAG: u64 = 0;
-/// Opens a tagged struct. One that is left out counts as empty, so a null must be written.
+/// The first byte of a nullable struct in a tagged field. Kafka reads a missing field as an empty
+/// struct, so a null must be written out.
 const NULL: u8 = 0;
 const PRESENT: u8 = 1;
 
@@ -55,7 +56,7 @@ pub(super) fn encode(key: &mut Vec<u8>, group: &str, change: &Change) -> Option<
     value
 }
 
-/// The key is read up to the group's id, and the value up to its version.
+/// The caller has already read the key's type and group id, and the value's version.
 pub(super) fn decode(
     kind: i16,
     key: &mut &[u8],
@@ -126,7 +127,8 @@ fn put_member(out: &mut Vec<u8>, member: &Member) {
     put_tags(out, &[(TAG, &tagged)]);
 }
 
-/// Fields are read in the order in which they are written here.
+/// The struct's fields are evaluated in the order in which they are listed, which is the stored
+/// order.
 fn member(value: &mut &[u8]) -> anyhow::Result<Member> {
     Ok(Member {
         instance_id: nullable_compact_string(value)?,
@@ -149,7 +151,8 @@ fn classic(value: &mut &[u8]) -> anyhow::Result<Option<ClassicMemberMetadata>> {
     let protocols = array(value, |value| {
         let name = compact_string(value)?;
         let metadata = Bytes::copy_from_slice(compact(value)?.unwrap_or_default());
-        tags(value).map(|_| (name, metadata))
+        tags(value)?;
+        Ok((name, metadata))
     })?;
     Ok(Some(ClassicMemberMetadata { session_timeout, protocols }))
 }
@@ -165,7 +168,8 @@ fn put_target(out: &mut Vec<u8>, target: &Partitions) {
 fn target(value: &mut &[u8]) -> anyhow::Result<Partitions> {
     let topics: Vec<_> = array(value, |value| {
         let partitions = topic(value)?;
-        tags(value).map(|_| partitions)
+        tags(value)?;
+        Ok(partitions)
     })?;
     Ok(topics.into_iter().flatten().collect())
 }

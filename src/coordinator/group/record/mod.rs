@@ -32,7 +32,7 @@ const OLD_OFFSET_VERSION: i16 = 3;
 const GROUP_METADATA_VERSION: i16 = 3;
 const TOPIC_ID_TAG: u64 = 0;
 
-/// A `None` makes it a tombstone.
+/// A record of `__consumer_offsets`. A `None` value makes it a tombstone.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Record {
     Offset { group: String, topic: String, partition: i32, committed: Option<Committed> },
@@ -40,7 +40,7 @@ pub(crate) enum Record {
     Consumer { group: String, change: Change },
 }
 
-/// A classic group that has become stable or empty.
+/// The record of a classic group, written when it becomes Stable or Empty.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct GroupMetadata {
     pub(super) generation: i32,
@@ -172,7 +172,8 @@ fn encode_group_metadata(group_metadata: &GroupMetadata) -> Vec<u8> {
     out
 }
 
-/// Fields are read in the order in which they are written here.
+/// The struct's fields are evaluated in the order in which they are listed, which is the stored
+/// order.
 fn group_metadata(value: &mut &[u8]) -> anyhow::Result<GroupMetadata> {
     Ok(GroupMetadata {
         protocol_type: string(value)?,

@@ -195,15 +195,11 @@ impl Scenario {
         beat.owned = options.get("owns").map(|list| partitions(&image, list)).or(beat.owned);
         beat.pattern = options.get("pattern").map(ToString::to_string);
         beat.assignor = options.get("assignor").map(ToString::to_string);
-        let responder = self.expect(name, move |standing: Standing| {
-            let assignment = standing.assignment.map(|it| format!(" {}", show(&image, &it)));
-            let seconds = standing.heartbeat_interval.as_secs();
+        let responder = self.expect(name, move |reply: Standing| {
+            let assignment = reply.assignment.map(|it| format!(" {}", show(&image, &it)));
+            let seconds = reply.heartbeat_interval.as_secs();
             let interval = (epoch >= 0 && seconds != 5).then(|| format!(" every {seconds}"));
-            format!(
-                "{}{}",
-                standing.epoch,
-                String::from_iter(assignment.into_iter().chain(interval))
-            )
+            format!("{}{}", reply.epoch, String::from_iter(assignment.into_iter().chain(interval)))
         });
         self.rig.step(|groups, step| {
             let reply = groups.consumer_heartbeat(step, beat);

@@ -1,6 +1,7 @@
-//! The assignors. They know members by number, and give each a list of partitions in no order.
+//! The server-side assignors, `range` and `uniform`. They know each member by its index in a list, and
+//! return an unsorted list of partitions for each.
 //!
-//! Invariant: every partition of a pool goes to exactly one of its members.
+//! Invariant: every partition of a [`Pool`] goes to exactly one of that pool's members.
 
 #[cfg(test)]
 mod tests;
@@ -11,26 +12,30 @@ use std::collections::BTreeMap;
 use crate::base::types::{PartitionId, TopicId};
 pub(super) use uniform::uniform;
 
-/// Topics, each with its number of partitions, and members that all subscribe to all of them.
+/// A set of topics, and members that subscribe to all of them. Within a pool, any partition can go
+/// to any member.
 pub(crate) struct Pool {
+    /// Each topic with its number of partitions.
     pub(super) topics: Vec<(TopicId, i32)>,
-    /// In rising order, and never empty.
+    /// Member indexes, ascending. Never empty.
     pub(super) members: Vec<usize>,
 }
 
-/// Turns pools that share no member into pools that share no topic.
+/// Regroups subscriptions by topic. In the input, each member is in one pool. In the output, each
+/// topic is in one pool, together with all its subscribers.
 pub(super) fn pools(subscriptions: &[Pool]) -> Vec<Pool> {
-    let mut readers: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+    let mut subscribers: BTreeMap<_, Vec<usize>> = BTreeMap::new();
     for (number, subscription) in subscriptions.iter().enumerate() {
-        subscription
-            .topics
-            .iter()
-            .for_each(|&topic| readers.entry(topic).or_default().push(number));
+        for &topic in &subscription.topics {
+            subscribers.entry(topic).or_default().push(number);
+        }
     }
-    let mut alike: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    readers.into_iter().for_each(|(topic, readers)| alike.entry(readers).or_default().push(topic));
-    let pools = alike.into_iter().map(|(readers, topics)| {
-        let members = readers.into_iter().flat_map(|number| &subscriptions[number].members);
+    let mut topics_by_subscribers: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (topic, subscribers) in subscribers {
+        topics_by_subscribers.entry(subscribers).or_default().push(topic);
+    }
+    let pools = topics_by_subscribers.into_iter().map(|(subscribers, topics)| {
+        let members = subscribers.into_iter().flat_map(|number| &subscriptions[number].members);
         let mut members: Vec<_> = members.copied().collect();
         members.sort_unstable();
         Pool { topics, members }
@@ -38,8 +43,9 @@ pub(super) fn pools(subscriptions: &[Pool]) -> Vec<Pool> {
     pools.collect()
 }
 
-/// Cuts each topic into one run for each subscriber. Topics with the same size and subscribers
-/// are cut alike, so that a member can join them by key.
+/// The range assignor: splits each topic into one range of partitions for each subscriber. Topics
+/// with the same partition count and subscribers are split in the same way, so that a member can
+/// join them by key.
 pub(super) fn range(pools: &[Pool], members: usize) -> Vec<Vec<PartitionId>> {
     let mut targets = vec![Vec::new(); members];
     for pool in pools {

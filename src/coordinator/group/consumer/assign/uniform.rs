@@ -1,4 +1,8 @@
-//! Gives every member about as many partitions, and moves no more of them than that takes.
+//! The uniform assignor: gives every member about the same number of partitions, and moves as few
+//! partitions as that allows.
+//!
+//! It keeps what it can of the previous assignment, hands out the unassigned partitions, and then
+//! moves partitions from the most loaded members to the least loaded.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
@@ -7,25 +11,28 @@ use super::Pool;
 use crate::base::types::PartitionId;
 use crate::coordinator::group::Partitions;
 
-/// Equal subscriptions need one pass. Unequal ones pass load along chains of members, and the
-/// next rebalance goes on where this one stopped.
+/// Equal subscriptions are balanced in one pass. With unequal ones, load moves from pool to pool,
+/// one step in each pass. If the passes run out, the next rebalance continues from there.
 const MAX_PASSES: usize = 100;
 
-/// What each member of a pool has from it, by its place in the pool. The last goes first.
+/// The partitions that each member has from one pool, in the order of [`Pool::members`]. A member
+/// gives up its last partition first.
 type Assignments = Vec<Vec<PartitionId>>;
 
+/// `previous` has the last target of each member.
 pub(crate) fn uniform(pools: &[Pool], previous: &[&Partitions]) -> Vec<Vec<PartitionId>> {
     // Topics with few subscribers go first, while those still have room.
     let mut pools: Vec<_> = pools.iter().collect();
     pools.sort_by_key(|pool| pool.members.len());
     let mut loads = vec![0; previous.len()];
-    let (mut assignments, free) = keep(&pools, previous, &mut loads);
+    let (mut assignments, free) = keep_previous(&pools, previous, &mut loads);
     for ((pool, assignments), free) in pools.iter().zip(&mut assignments).zip(free) {
-        deal(pool, assignments, free, &mut loads);
+        assign_free(pool, assignments, free, &mut loads);
     }
     for _ in 0..MAX_PASSES {
         let each = pools.iter().zip(&mut assignments);
-        if each.map(|(pool, assignments)| level(pool, assignments, &mut loads)).sum::<usize>() == 0
+        if each.map(|(pool, assignments)| balance(pool, assignments, &mut loads)).sum::<usize>()
+            == 0
         {
             break;
         }
@@ -42,8 +49,9 @@ pub(crate) fn uniform(pools: &[Pool], previous: &[&Partitions]) -> Vec<Vec<Parti
     targets
 }
 
-/// Leaves members what they had and may still have. Also returns the rest of each pool.
-fn keep(
+/// Leaves each member those of its previous partitions that it still subscribes to. Returns, for
+/// each pool, those assignments and the partitions that are left unassigned.
+fn keep_previous(
     pools: &[&Pool],
     previous: &[&Partitions],
     loads: &mut [usize],
@@ -66,7 +74,7 @@ fn keep(
             }
         }
     }
-    // A member then gives up a little of every topic, rather than one topic whole.
+    // In this order a member gives up a few partitions of every topic, rather than one whole topic.
     for assignment in assignments.iter_mut().flatten() {
         assignment.sort_unstable_by_key(|partition| (partition.index, partition.topic));
     }
@@ -79,7 +87,12 @@ fn keep(
 }
 
 /// Gives each free partition to the member that has the fewest.
-fn deal(pool: &Pool, assignments: &mut Assignments, free: Vec<PartitionId>, loads: &mut [usize]) {
+fn assign_free(
+    pool: &Pool,
+    assignments: &mut Assignments,
+    free: Vec<PartitionId>,
+    loads: &mut [usize],
+) {
     let places = pool.members.iter().enumerate();
     let mut lightest =
         BinaryHeap::from_iter(places.map(|(place, &it)| Reverse((loads[it], place))));
@@ -91,8 +104,9 @@ fn deal(pool: &Pool, assignments: &mut Assignments, free: Vec<PartitionId>, load
     }
 }
 
-/// Moves partitions from the fullest member to the emptiest while that helps. Returns how many.
-fn level(pool: &Pool, assignments: &mut Assignments, loads: &mut [usize]) -> usize {
+/// Moves partitions from the most loaded member to the least loaded, while they differ by more than
+/// one. Returns how many it has moved.
+fn balance(pool: &Pool, assignments: &mut Assignments, loads: &mut [usize]) -> usize {
     let places = || pool.members.iter().enumerate().map(|(place, &member)| (loads[member], place));
     let givers = || places().filter(|&(_, place)| !assignments[place].is_empty());
     let helps = |most: usize, least: usize| most > least + 1;
@@ -100,7 +114,8 @@ fn level(pool: &Pool, assignments: &mut Assignments, loads: &mut [usize]) -> usi
         return 0;
     }
     // Within one pass no member both gives and takes, so neither set needs the other's changes.
-    let (mut givers, mut takers) = (BTreeSet::from_iter(givers()), BTreeSet::from_iter(places()));
+    let mut givers = BTreeSet::from_iter(givers());
+    let mut takers = BTreeSet::from_iter(places());
     let mut moved = 0;
     while let Some(((most, giver), (least, taker))) = givers.pop_last().zip(takers.pop_first())
         && helps(most, least)
@@ -109,7 +124,9 @@ fn level(pool: &Pool, assignments: &mut Assignments, loads: &mut [usize]) -> usi
         assignments[taker].extend(partition);
         loads[pool.members[giver]] -= 1;
         loads[pool.members[taker]] += 1;
-        givers.extend((!assignments[giver].is_empty()).then_some((most - 1, giver)));
+        if !assignments[giver].is_empty() {
+            givers.insert((most - 1, giver));
+        }
         takers.insert((least + 1, taker));
         moved += 1;
     }

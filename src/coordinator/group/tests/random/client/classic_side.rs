@@ -43,7 +43,7 @@ impl Client {
                 let (caller, all) = (self.caller(), self.subscribed(&rig.image));
                 match rig.step(|groups, step| groups.heartbeat(step, GROUP, &caller, self.epoch)) {
                     Err(error) => error,
-                    Ok(()) if self.shared.as_ref().is_none_or(|shared| *shared == all) => return,
+                    Ok(()) if self.covered.as_ref().is_none_or(|covered| *covered == all) => return,
                     Ok(()) => GroupError::RebalanceInProgress,
                 }
             }
@@ -107,8 +107,8 @@ impl Client {
             assignments: assign(&rig.image, &all, &joined.members),
         };
         // A leader that was told to skip the assignment cannot know what that covers.
-        let shared = if joined.skip_assignment { Partitions::new() } else { all };
-        self.shared = (joined.leader == self.id).then_some(shared);
+        let covered = if joined.skip_assignment { Partitions::new() } else { all };
+        self.covered = (joined.leader == self.id).then_some(covered);
         let (responder, answer) = Responder::new();
         rig.step(|groups, step| groups.sync(step, request, responder));
         self.stage = Stage::Syncing(answer);

@@ -32,8 +32,8 @@ pub(super) struct Client {
     sends_everything: bool,
     reported: Partitions,
     stage: Stage,
-    /// What a classic leader last shared out.
-    shared: Option<Partitions>,
+    /// What a classic leader last assigned.
+    covered: Option<Partitions>,
 }
 
 impl Client {
@@ -55,7 +55,7 @@ impl Client {
             sends_everything: true,
             reported: Partitions::new(),
             stage: Stage::MustJoin,
-            shared: None,
+            covered: None,
         };
         client.subscribe(dice);
         client
@@ -73,7 +73,7 @@ impl Client {
         topics.flat_map(|topic| topic.partitions_by_id()).map(|(id, _)| id).collect()
     }
 
-    /// A member that has overrun a timeout has no claim any more, and its commits are fenced.
+    /// A member that has overrun a timeout no longer owns its partitions, and its commits are fenced.
     /// The classic protocol also passes over a static member that misses a rebalance.
     pub(super) fn note_membership(&mut self, group: Option<&Group>, is_member: bool) {
         let is_passed_over = self.instance.is_some()
@@ -136,9 +136,9 @@ impl Client {
         (self.reported, self.sends_everything) = (self.owned.clone(), true);
         match reply {
             _ if loses_reply => {}
-            Ok(standing) => {
-                (self.epoch, self.sends_everything) = (standing.epoch, false);
-                self.told = standing.assignment.or(self.told.take());
+            Ok(reply) => {
+                (self.epoch, self.sends_everything) = (reply.epoch, false);
+                self.told = reply.assignment.or(self.told.take());
                 self.owned.extend(self.told.iter().flatten());
             }
             Err(_) => self.start_over(),
