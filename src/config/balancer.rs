@@ -1,44 +1,51 @@
-//! The settings of self-balancing.
+//! The settings of the balancer, which moves replicas and leaders between brokers.
 
 use std::time::Duration;
 
-use super::setting::Value;
+use super::key::{Key, SettingType};
+use super::table::*;
 use super::{Config, Overrides};
 
-pub(crate) const DRAIN: &str = "balancer.drain";
-pub(crate) const MOVE_RATE: &str = "balancer.throttled.rate";
+pub(crate) const DRAIN: &str = BALANCER_DRAIN.name();
+pub(crate) const MOVE_RATE: &str = BALANCER_THROTTLED_RATE.name();
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct BalancerConfig {
     pub(crate) is_enabled: bool,
     pub(crate) delay: Duration,
+    /// `None` never rebuilds the replicas of a broker that is down.
     pub(crate) rebuild_after: Option<Duration>,
     pub(crate) moves_per_broker: usize,
     pub(crate) overrides_manual: bool,
 }
 
 impl BalancerConfig {
+    /// The settings behind the fields.
     pub(crate) const NAMES: [&str; 5] = [
-        "balancer.enable",
-        "balancer.delay.ms",
-        "balancer.rebuild.after.ms",
-        "balancer.max.moves.per.broker",
-        "balancer.override.manual",
+        BALANCER_ENABLE.name(),
+        BALANCER_DELAY_MS.name(),
+        BALANCER_REBUILD_AFTER_MS.name(),
+        BALANCER_MAX_MOVES_PER_BROKER.name(),
+        BALANCER_OVERRIDE_MANUAL.name(),
     ];
 }
 
 impl Config {
-    /// `shared` are the run-time settings for all brokers.
+    /// `shared` holds the dynamic settings for all brokers.
     pub(crate) fn balancer(&self, shared: Option<&Overrides>) -> BalancerConfig {
-        let [enable, delay, rebuild_after, moves, overrides] = BalancerConfig::NAMES.map(|name| {
-            shared.and_then(|all| all.get(name)).map_or(self.values.get(name), |text| Value(text))
-        });
         BalancerConfig {
-            is_enabled: enable.flag(),
-            delay: delay.millis(),
-            rebuild_after: (rebuild_after.number::<i64>() >= 0).then(|| rebuild_after.millis()),
-            moves_per_broker: moves.number(),
-            overrides_manual: overrides.flag(),
+            is_enabled: self.shared_or_static(shared, BALANCER_ENABLE),
+            delay: self.shared_or_static(shared, BALANCER_DELAY_MS),
+            rebuild_after: self.shared_or_static(shared, BALANCER_REBUILD_AFTER_MS),
+            moves_per_broker: self.shared_or_static(shared, BALANCER_MAX_MOVES_PER_BROKER),
+            overrides_manual: self.shared_or_static(shared, BALANCER_OVERRIDE_MANUAL),
+        }
+    }
+
+    fn shared_or_static<T: SettingType>(&self, shared: Option<&Overrides>, key: Key<T>) -> T {
+        match shared.and_then(|shared| shared.get(key.name())) {
+            Some(text) => key.read(text),
+            None => self.values.get(key),
         }
     }
 }

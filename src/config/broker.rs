@@ -6,19 +6,20 @@ mod ignored;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::anyhow;
-
 use super::cluster::ClusterConfig;
 use super::console::ConsoleConfig;
+use super::error::SettingError;
 use super::groups::GroupConfig;
 use super::listeners::{self, ListenerConfig};
 use super::security::SecurityConfig;
-use super::setting::Values;
 use super::sources::{Remarks, Sources};
+use super::table::*;
 use super::transactions::TransactionConfig;
+use super::values::Values;
 use crate::base::types::{Address, BrokerId};
 use ignored::Ignored;
 
+/// The static settings of a node. `table.rs` says what each one means.
 #[derive(Debug)]
 pub(crate) struct Config {
     pub(super) values: Values,
@@ -30,27 +31,33 @@ pub(crate) struct Config {
     pub(crate) security: SecurityConfig,
 
     pub(crate) console: ConsoleConfig,
+    /// The listeners for clients and other brokers.
     pub(crate) listeners: Vec<ListenerConfig>,
     pub(crate) controller_listener: Option<ListenerConfig>,
     pub(crate) http_listener: Option<Address>,
     pub(crate) max_metric_series: usize,
     pub(crate) max_request_bytes: usize,
+    /// `connections.max.idle.ms`
     pub(crate) max_idle: Option<Duration>,
     pub(crate) network_memory_bytes: usize,
     pub(crate) max_fetch_bytes: usize,
     pub(crate) max_fetch_sessions: usize,
+    /// `fetch.check.crcs`
     pub(crate) checks_fetches: bool,
 
     pub(crate) log_dirs: Vec<PathBuf>,
     /// `None` keeps everything inside RocksDB.
     pub(crate) extent_threshold_bytes: Option<usize>,
     pub(crate) tail_cache_bytes: usize,
+    /// `log.recovery.accept.loss`
     pub(crate) accept_loss: bool,
     pub(crate) producer_expiry: Duration,
     pub(crate) max_producers: usize,
     pub(crate) min_free_bytes: i64,
     pub(crate) retention_check_interval: Duration,
+    /// `log.cleaner.backoff.ms`
     pub(crate) compaction_check_interval: Duration,
+    /// `log.cleaner.dedupe.buffer.size`
     pub(crate) key_map_bytes: usize,
 
     pub(crate) auto_create_topics: bool,
@@ -58,6 +65,7 @@ pub(crate) struct Config {
     pub(crate) default_partitions: i32,
 
     pub(crate) groups: GroupConfig,
+    /// The partitions and the replication factor of `__consumer_offsets`.
     pub(crate) offsets_partitions: i32,
     pub(crate) offsets_replicas: usize,
     pub(crate) transactions: TransactionConfig,
@@ -68,73 +76,69 @@ impl Config {
         let origins = sources.origins();
         let ignored = Ignored::among(&sources);
         let (values, remarks) = sources.check()?;
-        let checked = || {
-            // This comes first, since such a file may well lack what klamm needs of listeners.
-            ignored.check_zookeeper(&values)?;
-            let config = Self::from_values(values, remarks)?;
-            ignored.check_against(&config)?;
-            Ok(config)
-        };
-        checked().map_err(|error| origins.locate(error))
+        Ok(Self::checked(values, remarks, &ignored).map_err(|error| error.locate(&origins))?)
     }
 
-    fn from_values(values: Values, mut remarks: Remarks) -> anyhow::Result<Self> {
-        let get = |name| values.get(name);
-        let node_id = BrokerId(get("node.id").number());
+    fn checked(values: Values, remarks: Remarks, ignored: &Ignored) -> Result<Self, SettingError> {
+        // A file for a ZooKeeper cluster often fails the checks on listeners too. The message about
+        // ZooKeeper is the one that helps, so it comes first.
+        ignored.check_zookeeper(&values)?;
+        let config = Self::from_values(values, remarks)?;
+        ignored.check_against(&config)?;
+        Ok(config)
+    }
+
+    fn from_values(values: Values, mut remarks: Remarks) -> Result<Self, SettingError> {
+        let node_id = BrokerId(values.get(NODE_ID));
         let listeners = listeners::resolve(&values)?;
         let cluster = ClusterConfig::new(&values, node_id, &listeners)?;
         let security = SecurityConfig::new(&values, &listeners, &cluster, &mut remarks.warnings)?;
 
         let log_dirs = directories::log_dirs(&values)?;
-        let http_listener = get("http.listener").text().map(str::parse).transpose();
+        let http_listener =
+            values.get(HTTP_LISTENER).map(|text| text.parse::<Address>()).transpose();
         Ok(Self {
             node_id,
-            rack: get("broker.rack").text().map(str::to_owned),
+            rack: values.get(BROKER_RACK),
             console: ConsoleConfig::new(&values, &listeners.clients, &cluster, &security)?,
             cluster,
             security,
             listeners: listeners.clients,
             controller_listener: listeners.controller,
             http_listener: http_listener
-                .map_err(|why| anyhow!("bad setting http.listener: {why}"))?,
-            max_metric_series: get("metrics.max.series").number(),
-            max_request_bytes: get("socket.request.max.bytes").number(),
-            max_idle: get("connections.max.idle.ms")
-                .number::<i64>()
-                .try_into()
-                .ok()
-                .map(Duration::from_millis),
-            network_memory_bytes: get("network.memory.bytes").number(),
-            max_fetch_bytes: get("fetch.max.bytes").number(),
-            max_fetch_sessions: get("max.incremental.fetch.session.cache.slots").number(),
-            checks_fetches: get("fetch.check.crcs").flag(),
+                .map_err(|why| SettingError::bad(HTTP_LISTENER, why.to_string()))?,
+            max_metric_series: values.get(METRICS_MAX_SERIES),
+            max_request_bytes: values.get(SOCKET_REQUEST_MAX_BYTES),
+            max_idle: values.get(CONNECTIONS_MAX_IDLE_MS),
+            network_memory_bytes: values.get(NETWORK_MEMORY_BYTES),
+            max_fetch_bytes: values.get(FETCH_MAX_BYTES),
+            max_fetch_sessions: values.get(MAX_INCREMENTAL_FETCH_SESSION_CACHE_SLOTS),
+            checks_fetches: values.get(FETCH_CHECK_CRCS),
             log_dirs,
-            extent_threshold_bytes: get("log.extent.threshold.bytes")
-                .number::<i64>()
-                .try_into()
-                .ok(),
-            tail_cache_bytes: get("log.tail.cache.bytes").number(),
-            accept_loss: get("log.recovery.accept.loss").flag(),
-            producer_expiry: get("producer.id.expiration.ms").millis(),
-            max_producers: get("log.max.producers").number(),
-            min_free_bytes: get("log.dir.min.free.bytes").number(),
-            retention_check_interval: get("log.retention.check.interval.ms").millis(),
-            compaction_check_interval: get("log.cleaner.backoff.ms").millis(),
-            key_map_bytes: get("log.cleaner.dedupe.buffer.size").number(),
-            auto_create_topics: get("auto.create.topics.enable").flag(),
-            delete_topics: get("delete.topic.enable").flag(),
-            default_partitions: get("num.partitions").number(),
+            extent_threshold_bytes: values.get(LOG_EXTENT_THRESHOLD_BYTES),
+            tail_cache_bytes: values.get(LOG_TAIL_CACHE_BYTES),
+            accept_loss: values.get(LOG_RECOVERY_ACCEPT_LOSS),
+            producer_expiry: values.get(PRODUCER_ID_EXPIRATION_MS),
+            max_producers: values.get(LOG_MAX_PRODUCERS),
+            min_free_bytes: values.get(LOG_DIR_MIN_FREE_BYTES),
+            retention_check_interval: values.get(LOG_RETENTION_CHECK_INTERVAL_MS),
+            compaction_check_interval: values.get(LOG_CLEANER_BACKOFF_MS),
+            key_map_bytes: values.get(LOG_CLEANER_DEDUPE_BUFFER_SIZE),
+            auto_create_topics: values.get(AUTO_CREATE_TOPICS_ENABLE),
+            delete_topics: values.get(DELETE_TOPIC_ENABLE),
+            default_partitions: values.get(NUM_PARTITIONS),
 
             groups: GroupConfig::new(&values)?,
-            offsets_partitions: get("offsets.topic.num.partitions").number(),
-            offsets_replicas: get("offsets.topic.replication.factor").number(),
+            offsets_partitions: values.get(OFFSETS_TOPIC_NUM_PARTITIONS),
+            offsets_replicas: values.get(OFFSETS_TOPIC_REPLICATION_FACTOR),
             transactions: TransactionConfig::new(&values),
             values,
             remarks,
         })
     }
 
-    /// Whether clients of other listeners must not crowd anyone out of this one.
+    /// Whether `listener` is exempt from the broker-wide connection limits, so that clients cannot
+    /// block replication. As in Kafka, the inter-broker listener is, if clients have another one.
     pub(crate) fn is_protected(&self, listener: &str) -> bool {
         listener == self.cluster.inter_broker_listener && self.listeners.len() > 1
     }

@@ -1,34 +1,18 @@
-//! Checks the settings that are made at run time: for topics, brokers and groups.
+//! Checks the dynamic settings of topics, brokers and groups, which clients set at run time.
 //!
 //! Each check returns the settings in their canonical form, or a message for the client.
 
+use std::collections::BTreeMap;
+
 use indexmap::IndexSet;
 
-use super::setting::{Kind, Setting, Value};
+use super::groups::{GROUP_SETTINGS, GroupSetting, HEARTBEAT_INTERVAL, SESSION_TIMEOUT};
+use super::setting::{Kind, Setting, split_list};
+use super::table::{MAX_COMPACTION_LAG_MS, MIN_COMPACTION_LAG_MS};
 use super::{Config, Overrides, ThrottleSide};
 
 /// A value is `None` where a client sent null.
 pub(crate) type RequestedOverrides = Vec<(String, Option<String>)>;
-
-/// A group's settings. The broker's have the prefix `group.`, and come with bounds.
-pub(super) const OF_GROUPS: [(&str, [&str; 3]); 2] = [
-    (
-        "consumer.heartbeat.interval.ms",
-        [
-            "group.consumer.heartbeat.interval.ms",
-            "group.consumer.min.heartbeat.interval.ms",
-            "group.consumer.max.heartbeat.interval.ms",
-        ],
-    ),
-    (
-        "consumer.session.timeout.ms",
-        [
-            "group.consumer.session.timeout.ms",
-            "group.consumer.min.session.timeout.ms",
-            "group.consumer.max.session.timeout.ms",
-        ],
-    ),
-];
 
 impl Setting {
     /// Whether a broker's value can change at run time.
@@ -51,24 +35,33 @@ fn check_each(
         let checked = setting.check_change(&name, &value)?;
         Ok((name, checked))
     };
-    // Like Kafka, take the last of a name that is given twice.
-    std::collections::BTreeMap::from_iter(settings).into_iter().map(check).collect()
+    // Like Kafka, take the last value of a name that is given twice.
+    BTreeMap::from_iter(settings).into_iter().map(check).collect()
 }
 
-fn check_lags(settings: Overrides, prefix: &str) -> Result<Overrides, String> {
-    let [min, max] = ["min", "max"].map(|bound| format!("{prefix}{bound}.compaction.lag.ms"));
-    let lag = |name| settings.get(name).map(|value| Value(value).number::<i64>());
-    match lag(&min).zip(lag(&max)) {
-        Some((least, most)) if least > most => Err(format!("{min} must not exceed {max}")),
-        _ => Ok(settings),
+/// `name_of` picks the name that `settings` has for a row: the topic's or the broker's.
+fn check_compaction_lags(
+    settings: Overrides,
+    name_of: fn(&Setting) -> Option<&'static str>,
+) -> Result<Overrides, String> {
+    let [min, max] = [MIN_COMPACTION_LAG_MS, MAX_COMPACTION_LAG_MS].map(|key| {
+        let name = name_of(key.setting())?;
+        Some((name, key.read(settings.get(name)?)))
+    });
+    if let (Some((min_name, min_lag)), Some((max_name, max_lag))) = (min, max)
+        && min_lag > max_lag
+    {
+        return Err(format!("{min_name} must not exceed {max_name}"));
     }
+    Ok(settings)
 }
 
+/// Checks the settings of a topic.
 pub(crate) fn check_overrides(settings: RequestedOverrides) -> Result<Overrides, String> {
     let find = |name: &str| {
         Setting::of_topic(name).ok_or_else(|| format!("Unknown topic config name: {name:.200}"))
     };
-    check_lags(check_each(settings, find)?, "")
+    check_compaction_lags(check_each(settings, find)?, |setting| setting.topic)
 }
 
 pub(crate) fn check_broker_overrides(settings: RequestedOverrides) -> Result<Overrides, String> {
@@ -76,7 +69,7 @@ pub(crate) fn check_broker_overrides(settings: RequestedOverrides) -> Result<Ove
         let setting = Setting::of_broker(name).filter(|setting| setting.is_dynamic());
         setting.ok_or_else(|| format!("Cannot update this config at run time: {name:.200}"))
     };
-    check_lags(check_each(settings, find)?, "log.cleaner.")
+    check_compaction_lags(check_each(settings, find)?, |setting| setting.broker)
 }
 
 impl Config {
@@ -85,28 +78,31 @@ impl Config {
         settings: RequestedOverrides,
     ) -> Result<Overrides, String> {
         let find = |name: &str| {
-            let row = OF_GROUPS.iter().find(|&&(own, _)| own == name);
-            let setting = row.and_then(|(_, [default, ..])| Setting::of_broker(default));
+            let row = GROUP_SETTINGS.iter().find(|row| row.name == name);
+            let setting = row.map(|row| row.default.setting());
             setting.ok_or_else(|| format!("Unknown group config name: {name:.200}"))
         };
         let settings = check_each(settings, find)?;
-        let [heartbeat, session] = OF_GROUPS.map(|(name, broker_names)| {
-            let [default, min, max] =
-                broker_names.map(|name| self.values.get(name).number::<i64>());
-            let value = settings.get(name).map_or(default, |value| Value(value).number());
-            (min..=max)
-                .contains(&value)
-                .then_some(value)
-                .ok_or_else(|| format!("{name} must be from {min} to {max}"))
-        });
-        if heartbeat? >= session? {
+        let within_bounds = |row: &GroupSetting| {
+            let value = match settings.get(row.name) {
+                Some(text) => row.default.read(text),
+                None => self.values.get(row.default),
+            };
+            let bounds = row.bounds(&self.values);
+            if !bounds.contains(&value) {
+                let [min, max] = [bounds.start(), bounds.end()].map(|bound| bound.as_millis());
+                return Err(format!("{} must be from {min} to {max}", row.name));
+            }
+            Ok(value)
+        };
+        if within_bounds(&HEARTBEAT_INTERVAL)? >= within_bounds(&SESSION_TIMEOUT)? {
             return Err("The session timeout must exceed the heartbeat interval".to_owned());
         }
         Ok(settings)
     }
 }
 
-/// Adds `items` to a list setting, or takes them out of it.
+/// APPEND and SUBTRACT of IncrementalAlterConfigs: adds `items` to a list setting, or removes them.
 pub(crate) fn edit_list(
     name: &str,
     current: Option<&str>,
@@ -120,8 +116,8 @@ pub(crate) fn edit_list(
             format!("Only list settings can be appended to or subtracted from: {name:.200}")
         })?;
     let mut list: IndexSet<_> =
-        Value(current.or(setting.default).unwrap_or_default()).list().collect();
-    let items: IndexSet<_> = Value(items).list().collect();
+        split_list(current.or(setting.default).unwrap_or_default()).collect();
+    let items: IndexSet<_> = split_list(items).collect();
     if adds {
         list.extend(items);
     } else {

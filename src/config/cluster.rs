@@ -2,35 +2,38 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
-
 use super::Overrides;
+use super::error::SettingError;
 use super::listeners::{ListenerConfig, Listeners};
-use super::setting::{Value, Values};
+use super::security::table::SECURITY_INTER_BROKER_PROTOCOL;
+use super::table::*;
+use super::values::Values;
 use crate::base::types::{Address, BrokerId};
 
 /// The replication factor that a cluster gets by default, if it is large enough.
 pub(crate) const USUAL_REPLICAS: usize = 3;
 /// A disk is nearly full below this many times `log.dir.min.free.bytes`.
 pub(crate) const NEARLY_FULL_FACTOR: u64 = 4;
-pub(super) const MIN_ISR: &str = "min.insync.replicas";
 
 #[derive(Debug)]
 pub(crate) struct ClusterConfig {
     pub(crate) is_broker: bool,
     pub(crate) is_controller: bool,
-    /// The controllers that this node knows of from the start. Empty for a lone node.
+    /// The controllers that the settings name. Empty for a single node.
     pub(crate) bootstrap_controllers: Vec<BootstrapController>,
     pub(crate) inter_broker_listener: String,
     pub(crate) heartbeat_interval: Duration,
     pub(crate) session_timeout: Duration,
+    /// `replica.lag.time.max.ms`
     pub(crate) max_replica_lag: Duration,
     pub(crate) replica_fetch_wait: Duration,
     pub(crate) replica_fetch_bytes: i32,
     pub(crate) replica_response_bytes: i32,
-    /// How often preferred leaders are restored, if they are.
+    /// How often preferred leader elections run. `None` if they are disabled.
     pub(crate) leader_balance_interval: Option<Duration>,
+    /// `controlled.shutdown.enable`
     pub(crate) hands_over_on_stop: bool,
+    /// Whether consumers may fetch from a follower in their rack (KIP-392).
     pub(crate) reads_from_followers: bool,
     pub(crate) policy: ReplicaPolicy,
     default_replicas: Option<i16>,
@@ -43,30 +46,32 @@ pub(crate) struct BootstrapController {
     pub(crate) address: Address,
 }
 
-/// The settings that the controller acts on.
+/// The topic settings that the controller needs for ISR changes and leader elections.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ReplicaPolicy {
-    /// Unset, [`default_min_isr`] applies.
+    /// If this is `None`, [`default_min_isr`] applies.
     pub(crate) min_isr: Option<usize>,
+    /// `unclean.leader.election.enable`
     pub(crate) allows_unclean: bool,
 }
 
-/// What `min.insync.replicas` is where nobody has set it. With three replicas, two let an
-/// acknowledged record outlive one disk while one broker may still be down. With fewer replicas,
-/// two would stop writes at every restart.
+/// The default of `min.insync.replicas`. With three replicas, 2 lets an acknowledged record survive
+/// the loss of a disk, and still allows one broker to be down. With fewer replicas, 2 would stop
+/// writes during every restart.
 pub(crate) fn default_min_isr(replication_factor: usize) -> usize {
     if replication_factor >= USUAL_REPLICAS { 2 } else { 1 }
 }
 
 impl ReplicaPolicy {
-    /// The names are the same for a topic and for all brokers.
-    pub(crate) fn with(self, overrides: &Overrides) -> Self {
-        let own = |name| overrides.get(name).map(|value| Value(value));
-        Self {
-            min_isr: own(MIN_ISR).map(Value::number).or(self.min_isr),
-            allows_unclean: own("unclean.leader.election.enable")
-                .map_or(self.allows_unclean, Value::flag),
+    /// Applies the dynamic settings of a topic, or those for all brokers. Both use the same names.
+    pub(crate) fn with(mut self, overrides: &Overrides) -> Self {
+        if let Some(text) = overrides.get(MIN_INSYNC_REPLICAS.name()) {
+            self.min_isr = MIN_INSYNC_REPLICAS.read(text);
         }
+        if let Some(text) = overrides.get(UNCLEAN_LEADER_ELECTION_ENABLE.name()) {
+            self.allows_unclean = UNCLEAN_LEADER_ELECTION_ENABLE.read(text);
+        }
+        self
     }
 }
 
@@ -75,59 +80,58 @@ impl ClusterConfig {
         values: &Values,
         node: BrokerId,
         listeners: &Listeners,
-    ) -> anyhow::Result<Self> {
-        let get = |name| values.get(name);
-        let has_role = |role| get("process.roles").list().any(|each| each == role);
-        let (is_broker, is_controller) = (has_role("broker"), has_role("controller"));
-        ensure!(
-            is_broker || is_controller,
-            "bad setting process.roles: name broker, controller or both"
-        );
+    ) -> Result<Self, SettingError> {
+        let roles = values.get(PROCESS_ROLES);
+        let is_broker = roles.iter().any(|role| role == "broker");
+        let is_controller = roles.iter().any(|role| role == "controller");
+        if !is_broker && !is_controller {
+            return Err(SettingError::bad(PROCESS_ROLES, "name broker, controller or both"));
+        }
 
         let mut bootstrap_controllers = bootstrap_controllers(values)?;
-        let is_listed = bootstrap_controllers.iter().any(|seed| seed.node == Some(node));
         if is_controller && listeners.controller.is_none() {
-            // Kafka's sample file names the node's own controller, as localhost and without an id.
-            let is_own = |seed: &BootstrapController| {
-                seed.node.map_or(seed.address.is_loopback(), |id| id == node)
+            // Without a controller listener this must be a single node. It may still list itself:
+            // Kafka's sample file does so, as localhost and without an id.
+            let is_this_node = |controller: &BootstrapController| match controller.node {
+                Some(id) => id == node,
+                None => controller.address.is_loopback(),
             };
-            let is_lone = is_broker
+            let is_single_node = is_broker
                 && bootstrap_controllers.len() <= 1
-                && bootstrap_controllers.iter().all(is_own);
-            ensure!(
-                is_lone,
-                "bad setting listeners: a controller in a cluster needs one that controller.listener.names names, such as CONTROLLER://:9093"
-            );
+                && bootstrap_controllers.iter().all(is_this_node);
+            if !is_single_node {
+                return Err(SettingError::bad(
+                    LISTENERS,
+                    "a controller in a cluster needs one that ",
+                )
+                .and(CONTROLLER_LISTENER_NAMES)
+                .and(" names, such as CONTROLLER://:9093"));
+            }
             bootstrap_controllers.clear();
         }
         if !is_controller {
-            ensure!(
-                !bootstrap_controllers.is_empty(),
-                "bad setting process.roles: a node that is only a broker needs controller.quorum.voters"
-            );
-            ensure!(
-                !is_listed,
-                "bad setting node.id: {node} is a voter in controller.quorum.voters, but process.roles lacks controller"
-            );
+            check_broker_only(node, &bootstrap_controllers)?;
         }
-        ensure!(
-            !is_broker || !listeners.clients.is_empty(),
-            "bad setting listeners: none of them is for clients"
-        );
-        ensure!(
-            is_broker || listeners.clients.is_empty(),
-            "bad setting listeners: a node that is only a controller serves no clients"
-        );
+        if is_broker && listeners.clients.is_empty() {
+            return Err(SettingError::bad(LISTENERS, "none of them is for clients"));
+        }
+        if !is_broker && !listeners.clients.is_empty() {
+            return Err(SettingError::bad(
+                LISTENERS,
+                "a node that is only a controller serves no clients",
+            ));
+        }
 
-        let (heartbeat_interval, session_timeout) = (
-            get("broker.heartbeat.interval.ms").millis(),
-            get("broker.session.timeout.ms").millis(),
-        );
-        ensure!(
-            heartbeat_interval * 2 <= session_timeout,
-            "bad setting broker.heartbeat.interval.ms: it may be at most half of broker.session.timeout.ms"
-        );
-        let balance_seconds = get("leader.imbalance.check.interval.seconds").number();
+        let heartbeat_interval = values.get(BROKER_HEARTBEAT_INTERVAL_MS);
+        let session_timeout = values.get(BROKER_SESSION_TIMEOUT_MS);
+        if heartbeat_interval * 2 > session_timeout {
+            return Err(SettingError::bad(
+                BROKER_HEARTBEAT_INTERVAL_MS,
+                "it may be at most half of ",
+            )
+            .and(BROKER_SESSION_TIMEOUT_MS));
+        }
+        let balance_seconds = values.get(LEADER_IMBALANCE_CHECK_INTERVAL_SECONDS);
         Ok(Self {
             is_broker,
             is_controller,
@@ -135,31 +139,29 @@ impl ClusterConfig {
             inter_broker_listener: inter_broker_listener(values, &listeners.clients)?,
             heartbeat_interval,
             session_timeout,
-            max_replica_lag: get("replica.lag.time.max.ms").millis(),
-            replica_fetch_wait: get("replica.fetch.wait.max.ms").millis(),
-            replica_fetch_bytes: get("replica.fetch.max.bytes").number(),
-            replica_response_bytes: get("replica.fetch.response.max.bytes").number(),
-            leader_balance_interval: get("auto.leader.rebalance.enable")
-                .flag()
+            max_replica_lag: values.get(REPLICA_LAG_TIME_MAX_MS),
+            replica_fetch_wait: values.get(REPLICA_FETCH_WAIT_MAX_MS),
+            replica_fetch_bytes: values.get(REPLICA_FETCH_MAX_BYTES),
+            replica_response_bytes: values.get(REPLICA_FETCH_RESPONSE_MAX_BYTES),
+            leader_balance_interval: values
+                .get(AUTO_LEADER_REBALANCE_ENABLE)
                 .then(|| Duration::from_secs(balance_seconds)),
-            hands_over_on_stop: get("controlled.shutdown.enable").flag(),
-            reads_from_followers: get("replica.selector.class").text().is_some(),
+            hands_over_on_stop: values.get(CONTROLLED_SHUTDOWN_ENABLE),
+            reads_from_followers: values.get(REPLICA_SELECTOR_CLASS).is_some(),
             policy: ReplicaPolicy {
-                min_isr: get(MIN_ISR).text().map(|text| Value(text).number()),
-                allows_unclean: get("unclean.leader.election.enable").flag(),
+                min_isr: values.get(MIN_INSYNC_REPLICAS),
+                allows_unclean: values.get(UNCLEAN_LEADER_ELECTION_ENABLE),
             },
-            default_replicas: get("default.replication.factor")
-                .text()
-                .map(|text| Value(text).number()),
+            default_replicas: values.get(DEFAULT_REPLICATION_FACTOR),
         })
     }
 
-    /// Where the settings say that a controller is.
+    /// The address that `controller.quorum.voters` gives for a controller.
     pub(crate) fn address_of(&self, node: BrokerId) -> Option<&Address> {
         self.bootstrap_controllers
             .iter()
-            .find(|seed| seed.node == Some(node))
-            .map(|seed| &seed.address)
+            .find(|controller| controller.node == Some(node))
+            .map(|controller| &controller.address)
     }
 
     /// `default.replication.factor`, if it is set.
@@ -173,55 +175,78 @@ impl ClusterConfig {
     }
 }
 
-fn bootstrap_controllers(values: &Values) -> anyhow::Result<Vec<BootstrapController>> {
-    let mut bootstrap_controllers: Vec<BootstrapController> = Vec::new();
-    for voter in values.get("controller.quorum.voters").list() {
-        let parsed = voter.split_once('@').and_then(|(id, address)| {
-            Some(BootstrapController {
-                node: Some(BrokerId(id.parse().ok()?)),
-                address: address.parse().ok()?,
-            })
-        });
-        let seed = parsed.with_context(|| {
-            format!("bad setting controller.quorum.voters: {voter:?} is not ID@HOST:PORT")
-        })?;
-        ensure!(
-            bootstrap_controllers
-                .iter()
-                .all(|other| other.node != seed.node && other.address != seed.address),
-            "bad setting controller.quorum.voters: {voter:?} repeats an id or an address"
-        );
-        bootstrap_controllers.push(seed);
+/// Checks that a node without the controller role knows of controllers, and is not one of them.
+fn check_broker_only(
+    node: BrokerId,
+    controllers: &[BootstrapController],
+) -> Result<(), SettingError> {
+    if controllers.is_empty() {
+        return Err(SettingError::bad(PROCESS_ROLES, "a node that is only a broker needs ")
+            .and(CONTROLLER_QUORUM_VOTERS));
     }
-    if bootstrap_controllers.is_empty() {
-        for server in values.get("controller.quorum.bootstrap.servers").list() {
-            match server.parse() {
-                Ok(address) => {
-                    bootstrap_controllers.push(BootstrapController { node: None, address })
-                }
-                Err(why) => bail!("bad setting controller.quorum.bootstrap.servers: {why}"),
-            }
-        }
+    if controllers.iter().any(|controller| controller.node == Some(node)) {
+        return Err(SettingError::bad(NODE_ID, format!("{node} is a voter in "))
+            .and(CONTROLLER_QUORUM_VOTERS)
+            .and(", but process.roles lacks controller"));
     }
-    Ok(bootstrap_controllers)
+    Ok(())
 }
 
-fn inter_broker_listener(values: &Values, clients: &[ListenerConfig]) -> anyhow::Result<String> {
-    let named =
-        |name: &str| clients.iter().find(|listener| listener.name.eq_ignore_ascii_case(name));
-    let settings = ["inter.broker.listener.name", "security.inter.broker.protocol"];
-    let given: Vec<_> =
-        settings.into_iter().filter_map(|it| Some((it, values.get(it).text()?))).collect();
-    let listener = match given[..] {
-        [(_, name), (_, protocol)] if !name.eq_ignore_ascii_case(protocol) => {
-            bail!(
-                "bad setting security.inter.broker.protocol: set it or inter.broker.listener.name, not both"
-            )
+fn bootstrap_controllers(values: &Values) -> Result<Vec<BootstrapController>, SettingError> {
+    let mut controllers: Vec<BootstrapController> = Vec::new();
+    for text in values.get(CONTROLLER_QUORUM_VOTERS) {
+        let bad = |why| SettingError::bad(CONTROLLER_QUORUM_VOTERS, format!("{text:?} {why}"));
+        let voter = parse_voter(&text).ok_or_else(|| bad("is not ID@HOST:PORT"))?;
+        if controllers
+            .iter()
+            .any(|other| other.node == voter.node || other.address == voter.address)
+        {
+            return Err(bad("repeats an id or an address"));
         }
-        [(setting, name), ..] if !clients.is_empty() => Some(named(name).with_context(|| {
-            format!("bad setting {setting}: {name:?} is not a client listener in listeners")
-        })?),
-        _ => named("PLAINTEXT").or(clients.first()),
+        controllers.push(voter);
+    }
+    if controllers.is_empty() {
+        let key = CONTROLLER_QUORUM_BOOTSTRAP_SERVERS;
+        for text in values.get(key) {
+            let address =
+                text.parse::<Address>().map_err(|why| SettingError::bad(key, why.to_string()))?;
+            controllers.push(BootstrapController { node: None, address });
+        }
+    }
+    Ok(controllers)
+}
+
+fn parse_voter(text: &str) -> Option<BootstrapController> {
+    let (id, address) = text.split_once('@')?;
+    Some(BootstrapController {
+        node: Some(BrokerId(id.parse().ok()?)),
+        address: address.parse().ok()?,
+    })
+}
+
+/// The name of the inter-broker listener. It is empty on a node that is only a controller.
+fn inter_broker_listener(
+    values: &Values,
+    clients: &[ListenerConfig],
+) -> Result<String, SettingError> {
+    let by_name = values.get(INTER_BROKER_LISTENER_NAME);
+    if let Some(name) = &by_name
+        && let Some(protocol) = values.get(SECURITY_INTER_BROKER_PROTOCOL)
+        && !name.eq_ignore_ascii_case(&protocol)
+    {
+        let why = "set it or inter.broker.listener.name, not both";
+        return Err(SettingError::bad(SECURITY_INTER_BROKER_PROTOCOL, why));
+    }
+    let Some(first) = clients.first() else { return Ok(String::new()) };
+    let find =
+        |name: &str| clients.iter().find(|listener| listener.name.eq_ignore_ascii_case(name));
+    let key =
+        if by_name.is_some() { INTER_BROKER_LISTENER_NAME } else { SECURITY_INTER_BROKER_PROTOCOL };
+    let listener = match values.get(key) {
+        Some(name) => find(&name).ok_or_else(|| {
+            SettingError::bad(key, format!("{name:?} is not a client listener in listeners"))
+        })?,
+        None => find("PLAINTEXT").unwrap_or(first),
     };
-    Ok(listener.map(|listener| listener.name.clone()).unwrap_or_default())
+    Ok(listener.name.clone())
 }

@@ -2,19 +2,20 @@
 
 use std::fmt::Write;
 
-use super::changes::OF_GROUPS;
-use super::cluster::{MIN_ISR, default_min_isr};
-use super::security::SECURITY;
+use super::cluster::default_min_isr;
+use super::groups::{GROUP_SETTINGS, GroupSetting};
+use super::security::table::SECURITY;
 use super::setting::{Kind, Setting};
-use super::table::{SETTINGS, all_settings};
+use super::table::{MIN_INSYNC_REPLICAS, SETTINGS, all_settings};
 use super::{Config, DynamicConfig, Layer, Overrides, Source, ThrottleSide};
 
+/// One entry of a DescribeConfigs response.
 pub(crate) struct Described<'a> {
     pub(crate) name: &'static str,
     pub(crate) kind: Kind,
     pub(crate) documentation: String,
     pub(crate) is_read_only: bool,
-    /// Every place that gives a value. The first one applies.
+    /// Every source that gives a value. The first one applies.
     pub(crate) layers: Vec<Layer<'a>>,
 }
 
@@ -24,12 +25,19 @@ impl Setting {
         name: &'static str,
         layers: impl Iterator<Item = Layer<'a>>,
     ) -> Described<'a> {
-        let (kind, documentation) = (self.kind, self.documentation());
         let mut layers: Vec<_> = layers.collect();
-        if matches!(kind, Kind::Password) {
-            layers.iter_mut().for_each(|layer| layer.text = "");
+        if matches!(self.kind, Kind::Password) {
+            for layer in &mut layers {
+                layer.text = "";
+            }
         }
-        Described { name, kind, documentation, is_read_only: false, layers }
+        Described {
+            name,
+            kind: self.kind,
+            documentation: self.documentation(),
+            is_read_only: false,
+            layers,
+        }
     }
 }
 
@@ -37,7 +45,7 @@ impl Config {
     pub(crate) fn describe_broker<'a>(&'a self, dynamic: &'a DynamicConfig) -> Vec<Described<'a>> {
         let describe = |setting: &'static Setting| {
             let described = setting.describe(setting.broker?, self.broker_layers(setting, dynamic));
-            // Like Kafka, name a throttle only while it is set.
+            // Like Kafka, list a replication throttle only while it is set.
             let is_shown =
                 !described.layers.is_empty() || !ThrottleSide::is_rate_setting(described.name);
             is_shown.then_some(Described { is_read_only: !setting.is_dynamic(), ..described })
@@ -61,14 +69,12 @@ impl Config {
         overrides: Option<&'a Overrides>,
         dynamic: &'a DynamicConfig,
     ) -> Vec<Described<'a>> {
-        let describe = |&(name, [default, ..]): &(&'static str, [&str; 3])| {
-            let setting = Setting::of_broker(default)?;
+        let describe = |&GroupSetting { name, default, .. }| {
+            let setting = default.setting();
             let own = Layer::new(name, overrides.and_then(|all| all.get(name)), Source::Group);
-            Some(
-                setting.describe(name, own.into_iter().chain(self.broker_layers(setting, dynamic))),
-            )
+            setting.describe(name, own.into_iter().chain(self.broker_layers(setting, dynamic)))
         };
-        OF_GROUPS.iter().filter_map(describe).collect()
+        GROUP_SETTINGS.iter().map(describe).collect()
     }
 }
 
@@ -76,12 +82,13 @@ impl Config {
 /// depends on the replication factor.
 pub(crate) fn fill_in_min_isr(settings: &mut [Described<'_>], replication_factor: usize) {
     let default = if default_min_isr(replication_factor) == 2 { "2" } else { "1" };
-    if let Some(setting) = settings.iter_mut().find(|setting| setting.name == MIN_ISR) {
-        setting.layers.push(Layer::by_default(MIN_ISR, default));
+    let name = MIN_INSYNC_REPLICAS.name();
+    if let Some(setting) = settings.iter_mut().find(|setting| setting.name == name) {
+        setting.layers.push(Layer::by_default(name, default));
     }
 }
 
-/// The text of `docs/configuration.md`.
+/// The manual's page of settings, which `klamm settings` prints.
 pub(crate) fn manual() -> String {
     let code = |text: Option<&str>| {
         text.filter(|text| !text.is_empty()).map_or(String::new(), |text| format!("`{text}`"))
@@ -97,8 +104,9 @@ pub(crate) fn manual() -> String {
             None => (&mut brokers, code(setting.broker)),
             Some(_) => (&mut topics, format!("{} | {}", code(setting.topic), code(setting.broker))),
         };
-        let (default, values, help) =
-            (code(setting.default), setting.kind.expected(), setting.documentation());
+        let default = code(setting.default);
+        let values = setting.kind.expected();
+        let help = setting.documentation();
         let _ = writeln!(table, "| {names} | {default} | {values} | {help} |");
     }
     format!(include_str!("manual.md"), brokers = brokers, security = security, topics = topics)

@@ -1,4 +1,6 @@
-//! Names that are not in the table: Kafka settings that we lack, and mistakes.
+//! Classifies names that are not in the table: Kafka settings that klamm lacks, and mistakes.
+//!
+//! Most are ignored with a notice. Those that are not safe to ignore stop the start.
 
 pub(super) mod misspelling;
 mod substitutes;
@@ -8,7 +10,8 @@ use super::table::all_settings;
 use misspelling::{is_critical, meant_by};
 use substitutes::substitute;
 
-/// Ignoring one of these would leave a broker open that its owner believes to be locked.
+/// Ignoring a setting with one of these prefixes would leave a broker less secure than its operator
+/// believes.
 const SECURITY_PREFIXES: &[&str] = &[
     "ssl.",
     "sasl.",
@@ -17,7 +20,7 @@ const SECURITY_PREFIXES: &[&str] = &[
     "delegation.token.",
     "security.providers",
 ];
-/// These tune Java's own workings or belong to clients, and lock nothing.
+/// Exceptions to those prefixes: settings that tune Java or belong to clients, and restrict nothing.
 const HARMLESS: &[&str] = &[
     "ssl.keymanager.algorithm",
     "ssl.trustmanager.algorithm",
@@ -28,7 +31,7 @@ const HARMLESS: &[&str] = &[
     "sasl.oauthbearer.jwks.endpoint.retry.backoff.max.ms",
 ];
 const SECURITY_SUFFIX: &str = ".policy.class.name";
-/// A name that nobody knows is taken for a lock if it has one of these words.
+/// An unknown name with one of these words is assumed to be a security setting.
 #[rustfmt::skip]
 const SECURITY_WORDS: &[&str] = &[
     "acl", "acls", "auth", "authentication", "authorisation", "authoriser", "authorization",
@@ -36,9 +39,9 @@ const SECURITY_WORDS: &[&str] = &[
     "oauthbearer", "password", "passwords", "principal", "sasl", "scram", "ssl", "superuser", "tls",
     "truststore",
 ];
-/// And with one of these, for a list of the cluster's controllers.
+/// An unknown name with one of these words is assumed to list the cluster's controllers.
 const QUORUM_WORDS: &[&str] = &["controllers", "quorum", "voter", "voters"];
-/// These say how Kafka logs in to other services, and lock nothing of its own.
+/// These say how Kafka authenticates to other services. They do not restrict the broker's clients.
 const OTHER_SERVICES: &[&str] = &[
     "zookeeper.",
     "confluent.metrics.reporter.",
@@ -48,7 +51,7 @@ const OTHER_SERVICES: &[&str] = &[
 /// Some images read the value of `X` from the file in `X_FILE`, or from the output of `X_COMMAND`.
 const INDIRECT_SUFFIXES: &[&str] = &[".file", ".command"];
 
-/// Kafka's other broker settings. An entry that ends in a dot stands for all that begin with it.
+/// Kafka's other broker settings. An entry that ends in a dot is a prefix.
 #[rustfmt::skip]
 const WITHOUT_MEANING: &[&str] = &[
     "add.partitions.", "alter.log.dirs.",
@@ -73,12 +76,17 @@ const WITHOUT_MEANING: &[&str] = &[
     "telemetry.max.bytes", "transaction.",
 ];
 
-/// Only the last two let the node start.
+/// What an unknown name is. Only the last two variants let the node start.
 pub(super) enum Foreign {
+    /// A security setting that klamm does not have.
     Security,
+    /// A setting that klamm has another way to express.
     Replaced { advice: &'static str },
+    /// A misspelling of a critical setting.
     Misspelt { meant: &'static str },
+    /// A Kafka setting that has no effect in klamm.
     WithoutMeaning,
+    /// Anything else. `nearest` is the most similar known name.
     Unknown { nearest: &'static str },
 }
 
@@ -89,11 +97,11 @@ pub(super) fn classify(name: &str, value: &str) -> Foreign {
     if name == "security.protocol" || HARMLESS.iter().any(|known| name.ends_with(known)) {
         return Foreign::WithoutMeaning;
     }
-    let secures = SECURITY_PREFIXES.iter().any(|prefix| general.starts_with(prefix))
+    let is_security = SECURITY_PREFIXES.iter().any(|prefix| general.starts_with(prefix))
         || general.ends_with(SECURITY_SUFFIX)
         || general.contains(".sasl.");
     let is_kafkas = is_among(name, WITHOUT_MEANING);
-    let is_for_others = is_among(name, OTHER_SERVICES);
+    let is_for_other_service = is_among(name, OTHER_SERVICES);
     let is_on = !["", "false", "no", "none"].contains(&value.to_ascii_lowercase().as_str());
 
     if let Some(advice) = substitute(name) {
@@ -113,13 +121,13 @@ pub(super) fn classify(name: &str, value: &str) -> Foreign {
             return Foreign::Misspelt { meant };
         }
     }
-    if is_for_others {
+    if is_for_other_service {
         return Foreign::WithoutMeaning;
     }
-    if (secures && !value.is_empty()) || (is_on && has_word(general, SECURITY_WORDS)) {
+    if (is_security && !value.is_empty()) || (is_on && has_word(general, SECURITY_WORDS)) {
         return Foreign::Security;
     }
-    if secures || is_kafkas {
+    if is_security || is_kafkas {
         return Foreign::WithoutMeaning;
     }
     if is_on && has_word(name, QUORUM_WORDS) && value.contains(':') {
@@ -134,7 +142,7 @@ fn has_word(name: &str, words: &[&str]) -> bool {
 }
 
 fn nearest(name: &str) -> &'static str {
-    // A topic's name for a setting leads to the broker's name for it.
+    // For a name that resembles a topic setting, suggest the broker setting with the same meaning.
     let ours = all_settings().filter_map(|setting| {
         let broker = setting.broker?;
         Some([(broker, broker), (setting.topic.unwrap_or(broker), broker)])

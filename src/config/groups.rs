@@ -3,10 +3,40 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use anyhow::ensure;
-
 use super::Overrides;
-use super::setting::Values;
+use super::error::SettingError;
+use super::key::Key;
+use super::security::table::AUTHORIZER_CLASS_NAME;
+use super::table::*;
+use super::values::Values;
+
+/// A setting that each group can have, and the broker settings that give its default and bounds.
+pub(super) struct GroupSetting {
+    pub(super) name: &'static str,
+    pub(super) default: Key<Duration>,
+    min: Key<Duration>,
+    max: Key<Duration>,
+}
+
+pub(super) const HEARTBEAT_INTERVAL: GroupSetting = GroupSetting {
+    name: "consumer.heartbeat.interval.ms",
+    default: GROUP_CONSUMER_HEARTBEAT_INTERVAL_MS,
+    min: GROUP_CONSUMER_MIN_HEARTBEAT_INTERVAL_MS,
+    max: GROUP_CONSUMER_MAX_HEARTBEAT_INTERVAL_MS,
+};
+pub(super) const SESSION_TIMEOUT: GroupSetting = GroupSetting {
+    name: "consumer.session.timeout.ms",
+    default: GROUP_CONSUMER_SESSION_TIMEOUT_MS,
+    min: GROUP_CONSUMER_MIN_SESSION_TIMEOUT_MS,
+    max: GROUP_CONSUMER_MAX_SESSION_TIMEOUT_MS,
+};
+pub(super) const GROUP_SETTINGS: &[GroupSetting] = &[HEARTBEAT_INTERVAL, SESSION_TIMEOUT];
+
+impl GroupSetting {
+    pub(super) fn bounds(&self, values: &Values) -> RangeInclusive<Duration> {
+        values.get(self.min)..=values.get(self.max)
+    }
+}
 
 #[derive(Clone, Debug)]
 pub(crate) struct GroupConfig {
@@ -28,10 +58,11 @@ pub(crate) struct ConsumerConfig {
     pub(crate) max_members: usize,
     /// Never empty. The first is the default.
     pub(crate) assignors: Vec<Assignor>,
-    /// Whether a group with members may leave the classic protocol, and return to it.
+    /// Whether a classic group that has members may change to the consumer protocol.
     pub(crate) may_upgrade: bool,
+    /// Whether a consumer group that has members may change to the classic protocol.
     pub(crate) may_downgrade: bool,
-    /// Whether a regular expression matches only the topics that its members may describe.
+    /// Whether a regex subscription matches only the topics that its members may describe.
     pub(crate) heeds_acls: bool,
 }
 
@@ -41,60 +72,61 @@ pub(crate) enum Assignor {
     Range,
 }
 
-/// A time that each group may set for itself, within the broker's bounds.
+/// A timeout or interval that each group may set for itself, within the broker's bounds.
 #[derive(Clone, Debug)]
 pub(crate) struct GroupTime {
-    /// Its name among a group's settings.
-    key: String,
+    /// The name of the setting in a group's own settings.
+    name: &'static str,
     pub(crate) default: Duration,
     pub(crate) bounds: RangeInclusive<Duration>,
 }
 
 impl GroupConfig {
-    pub(super) fn new(values: &Values) -> anyhow::Result<Self> {
-        let get = |name| values.get(name);
-        let session_timeouts = get("group.min.session.timeout.ms").millis()
-            ..=get("group.max.session.timeout.ms").millis();
-        ensure!(
-            !session_timeouts.is_empty(),
-            "bad setting group.min.session.timeout.ms: it exceeds group.max.session.timeout.ms"
-        );
+    pub(super) fn new(values: &Values) -> Result<Self, SettingError> {
+        let session_timeouts =
+            values.get(GROUP_MIN_SESSION_TIMEOUT_MS)..=values.get(GROUP_MAX_SESSION_TIMEOUT_MS);
+        if session_timeouts.is_empty() {
+            return Err(SettingError::bad(GROUP_MIN_SESSION_TIMEOUT_MS, "it exceeds ")
+                .and(GROUP_MAX_SESSION_TIMEOUT_MS));
+        }
         Ok(Self {
-            initial_rebalance_delay: get("group.initial.rebalance.delay.ms").millis(),
+            initial_rebalance_delay: values.get(GROUP_INITIAL_REBALANCE_DELAY_MS),
             session_timeouts,
-            max_members: get("group.max.size").number(),
-            max_offset_metadata_bytes: get("offset.metadata.max.bytes").number(),
-            offsets_retention: Duration::from_mins(get("offsets.retention.minutes").number()),
-            retention_check_interval: get("offsets.retention.check.interval.ms").millis(),
-            offset_value_version: get("offsets.topic.value.version").number(),
+            max_members: values.get(GROUP_MAX_SIZE),
+            max_offset_metadata_bytes: values.get(OFFSET_METADATA_MAX_BYTES),
+            offsets_retention: Duration::from_mins(values.get(OFFSETS_RETENTION_MINUTES)),
+            retention_check_interval: values.get(OFFSETS_RETENTION_CHECK_INTERVAL_MS),
+            offset_value_version: values.get(OFFSETS_TOPIC_VALUE_VERSION),
             consumer: ConsumerConfig::new(values)?,
         })
     }
 }
 
 impl ConsumerConfig {
-    fn new(values: &Values) -> anyhow::Result<Self> {
-        let session_timeout = GroupTime::new(values, "session.timeout.ms")?;
-        let heartbeat_interval = GroupTime::new(values, "heartbeat.interval.ms")?;
-        ensure!(
-            heartbeat_interval.default < session_timeout.default,
-            "bad setting group.consumer.heartbeat.interval.ms: it must be less than \
-             group.consumer.session.timeout.ms"
-        );
-        let named =
-            |name| [Assignor::Uniform, Assignor::Range].into_iter().find(|it| it.name() == name);
+    fn new(values: &Values) -> Result<Self, SettingError> {
+        let session_timeout = GroupTime::new(values, &SESSION_TIMEOUT)?;
+        let heartbeat_interval = GroupTime::new(values, &HEARTBEAT_INTERVAL)?;
+        if heartbeat_interval.default >= session_timeout.default {
+            return Err(SettingError::bad(HEARTBEAT_INTERVAL.default, "it must be less than ")
+                .and(SESSION_TIMEOUT.default));
+        }
+        let named = |name: &String| {
+            [Assignor::Uniform, Assignor::Range].into_iter().find(|it| it.name() == name)
+        };
         let assignors: Vec<_> =
-            values.get("group.consumer.assignors").list().filter_map(named).collect();
-        ensure!(!assignors.is_empty(), "bad setting group.consumer.assignors: name at least one");
-        let policy = values.get("group.consumer.migration.policy").text();
+            values.get(GROUP_CONSUMER_ASSIGNORS).iter().filter_map(named).collect();
+        if assignors.is_empty() {
+            return Err(SettingError::bad(GROUP_CONSUMER_ASSIGNORS, "name at least one"));
+        }
+        let policy = values.get(GROUP_CONSUMER_MIGRATION_POLICY);
         Ok(Self {
             session_timeout,
             heartbeat_interval,
-            max_members: values.get("group.consumer.max.size").number(),
+            max_members: values.get(GROUP_CONSUMER_MAX_SIZE),
             assignors,
-            may_upgrade: matches!(policy, Some("bidirectional" | "upgrade")),
-            may_downgrade: matches!(policy, Some("bidirectional" | "downgrade")),
-            heeds_acls: values.get("authorizer.class.name").text().is_some(),
+            may_upgrade: matches!(policy.as_str(), "bidirectional" | "upgrade"),
+            may_downgrade: matches!(policy.as_str(), "bidirectional" | "downgrade"),
+            heeds_acls: values.get(AUTHORIZER_CLASS_NAME).is_some(),
         })
     }
 }
@@ -109,22 +141,23 @@ impl Assignor {
 }
 
 impl GroupTime {
-    fn new(values: &Values, name: &str) -> anyhow::Result<Self> {
-        let [default, min, max] = ["", "min.", "max."]
-            .map(|bound| values.get(&format!("group.consumer.{bound}{name}")).millis());
-        ensure!(
-            (min..=max).contains(&default),
-            "bad setting group.consumer.{name}: it must lie from group.consumer.min.{name} ({}) \
-             to group.consumer.max.{name} ({})",
-            min.as_millis(),
-            max.as_millis()
-        );
-        Ok(Self { key: format!("consumer.{name}"), default, bounds: min..=max })
+    fn new(values: &Values, setting: &GroupSetting) -> Result<Self, SettingError> {
+        let default = values.get(setting.default);
+        let bounds = setting.bounds(values);
+        if !bounds.contains(&default) {
+            return Err(SettingError::bad(setting.default, "it must lie from ")
+                .and(setting.min)
+                .and(format!(" ({}) to ", bounds.start().as_millis()))
+                .and(setting.max)
+                .and(format!(" ({})", bounds.end().as_millis())));
+        }
+        Ok(Self { name: setting.name, default, bounds })
     }
 
-    /// The value for a group with these settings. The bounds may have moved since they were made.
+    /// The value for a group with these settings. It is clamped, because the broker's bounds may
+    /// have changed since the group's value was checked.
     pub(crate) fn of(&self, settings: Option<&Overrides>) -> Duration {
-        let own = settings.and_then(|settings| settings.get(&self.key)?.parse().ok());
+        let own = settings.and_then(|settings| settings.get(self.name)?.parse().ok());
         own.map_or(self.default, Duration::from_millis)
             .clamp(*self.bounds.start(), *self.bounds.end())
     }

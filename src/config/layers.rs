@@ -1,41 +1,49 @@
-//! Where a setting's value comes from: the first of several places that gives one.
+//! The order of precedence among the places that can give a setting its value.
+//!
+//! As in Kafka, a topic's own value wins. Then come the dynamic value for this broker, the dynamic
+//! default for all brokers, the static value that the broker was started with, and the default.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use super::Config;
-use super::setting::{Setting, Value};
-use super::table::COARSER;
+use super::setting::Setting;
+use super::table::LARGER_UNITS;
 
-/// Settings that were made at run time, by name. Each has passed its check.
+/// Dynamic settings, which were set at run time, by name. Each has passed its check.
 pub(crate) type Overrides = BTreeMap<String, String>;
 
-/// Those for one broker, and those for all.
+/// The dynamic broker settings that apply to one broker.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct DynamicConfig {
+    /// Set for this broker.
     pub(crate) own: Overrides,
+    /// Set as the default for all brokers.
     pub(crate) shared: Overrides,
 }
 
+/// Kafka's `ConfigSource`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Source {
     Topic,
     Group,
-    /// Set at run time for this broker, or for all.
+    /// Set at run time for this broker.
     OneBroker,
+    /// Set at run time for all brokers.
     AllBrokers,
+    /// Given when the broker was started.
     Broker,
     Default,
 }
 
-/// One place that gives a value.
+/// The value that one source gives. DescribeConfigs calls it a synonym.
 #[derive(Clone, Copy)]
 pub(crate) struct Layer<'a> {
     pub(crate) name: &'static str,
     pub(crate) text: &'a str,
     pub(crate) source: Source,
-    /// Above 1 where this place counts in a larger unit.
-    unit: i64,
+    /// Set if `text` is in a larger unit than the setting, as `log.retention.hours` is.
+    millis_per_unit: Option<i64>,
 }
 
 impl<'a> Layer<'a> {
@@ -44,44 +52,47 @@ impl<'a> Layer<'a> {
         text: Option<&'a String>,
         source: Source,
     ) -> Option<Self> {
-        Some(Self { name, text: text?, source, unit: 1 })
+        Some(Self { name, text: text?, source, millis_per_unit: None })
     }
 
     pub(super) fn by_default(name: &'static str, text: &'a str) -> Self {
-        Self { name, text, source: Source::Default, unit: 1 }
+        Self { name, text, source: Source::Default, millis_per_unit: None }
     }
 
+    /// The value in the unit of the setting. -1 means "no limit" in every unit.
     pub(crate) fn value(&self) -> Cow<'a, str> {
-        match self.unit {
-            1 => self.text.into(),
-            unit => (Value(self.text).number::<i64>() * unit).max(-1).to_string().into(),
+        if let Some(millis_per_unit) = self.millis_per_unit
+            && let Ok(units) = self.text.parse::<i64>()
+        {
+            return (units * millis_per_unit).max(-1).to_string().into();
         }
+        self.text.into()
     }
 }
 
 impl Config {
+    /// The sources that give a broker setting a value, the winner first.
     pub(super) fn broker_layers<'a>(
         &'a self,
         setting: &'static Setting,
         dynamic: &'a DynamicConfig,
     ) -> impl Iterator<Item = Layer<'a>> {
-        let name = setting.broker.or(setting.topic).unwrap_or_default();
+        let name = setting.name();
         let given = [
             Layer::new(name, dynamic.own.get(name), Source::OneBroker),
             Layer::new(name, dynamic.shared.get(name), Source::AllBrokers),
             Layer::new(name, self.values.general.get(name), Source::Broker),
         ];
-        let coarser =
-            COARSER.iter().filter(move |row| row.0 == name).filter_map(|&(_, name, unit)| {
-                Some(Layer {
-                    unit,
-                    ..Layer::new(name, self.values.general.get(name), Source::Broker)?
-                })
-            });
+        let larger_units = LARGER_UNITS.iter().filter(move |row| row.in_millis == name);
+        let in_larger_units = larger_units.filter_map(|row| {
+            let layer = Layer::new(row.name, self.values.general.get(row.name), Source::Broker)?;
+            Some(Layer { millis_per_unit: Some(row.millis_per_unit), ..layer })
+        });
         let default = setting.default.map(|text| Layer::by_default(name, text));
-        given.into_iter().flatten().chain(coarser).chain(default)
+        given.into_iter().flatten().chain(in_larger_units).chain(default)
     }
 
+    /// The sources that give a topic setting a value, the winner first.
     pub(super) fn topic_layers<'a>(
         &'a self,
         setting: &'static Setting,

@@ -1,10 +1,12 @@
-//! Joins the four listener settings into the list of sockets to open.
+//! Works out the sockets to open, from `listeners`, `advertised.listeners`,
+//! `listener.security.protocol.map` and `controller.listener.names`.
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, anyhow, bail, ensure};
-
-use super::setting::Values;
+use super::error::{SettingError, setting_error};
+use super::key::Key;
+use super::table::*;
+use super::values::Values;
 use crate::base::types::Address;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,17 +14,19 @@ pub(crate) struct ListenerConfig {
     pub(crate) name: String,
     pub(super) protocol: Protocol,
     pub(crate) bind: Address,
-    /// `None` advertises the address that each client reached.
+    /// `None` advertises the address that each client connected to.
     pub(crate) advertised: Option<Address>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// A security protocol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Protocol {
     pub(super) has_tls: bool,
     pub(super) has_sasl: bool,
 }
 
 impl Protocol {
+    pub(super) const PLAINTEXT: Self = Self { has_tls: false, has_sasl: false };
     pub(super) const NAMES: &str = "PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL";
 
     /// `name` is in upper case.
@@ -41,40 +45,46 @@ impl Protocol {
 #[derive(Default)]
 pub(super) struct Listeners {
     pub(super) clients: Vec<ListenerConfig>,
-    /// For Raft, and for brokers' calls to the controller. Of several, the first is used.
+    /// For Raft, and for brokers' calls to the controller. If several are named, the first is used.
     pub(super) controller: Option<ListenerConfig>,
 }
 
-pub(super) fn resolve(values: &Values) -> anyhow::Result<Listeners> {
-    let for_controller = |name: &str| {
-        values.get("controller.listener.names").list().any(|each| each.eq_ignore_ascii_case(name))
-    };
-    let bound = parse(values, "listeners")?;
-    let advertised = parse(values, "advertised.listeners")?;
-    for (name, address) in advertised.iter().filter(|(name, _)| !for_controller(name)) {
-        ensure!(
-            bound.iter().any(|(bound, _)| bound == name),
-            "bad setting advertised.listeners: {name} is not in listeners"
-        );
-        ensure!(
-            address.host.is_empty() || !address.is_wildcard(),
-            "bad setting advertised.listeners: clients cannot connect to {address}; name a host or unset it"
-        );
+pub(super) fn resolve(values: &Values) -> Result<Listeners, SettingError> {
+    let controller_names = values.get(CONTROLLER_LISTENER_NAMES);
+    let is_for_controller =
+        |name: &str| controller_names.iter().any(|each| each.eq_ignore_ascii_case(name));
+    let bound = parse(values, LISTENERS)?;
+    let advertised = parse(values, ADVERTISED_LISTENERS)?;
+    for (name, address) in advertised.iter().filter(|(name, _)| !is_for_controller(name)) {
+        if !bound.iter().any(|(bound, _)| bound == name) {
+            return Err(SettingError::bad(
+                ADVERTISED_LISTENERS,
+                format!("{name} is not in listeners"),
+            ));
+        }
+        if !address.host.is_empty() && address.is_wildcard() {
+            let why = format!("clients cannot connect to {address}; name a host or unset it");
+            return Err(SettingError::bad(ADVERTISED_LISTENERS, why));
+        }
     }
 
     let mut listeners = Listeners::default();
     for (name, bind) in bound {
-        let protocol = match protocol(values, &name)? {
-            Some(protocol) => protocol,
-            None if for_controller(&name) => Protocol::default(),
-            None => bail!(
-                "listener {name} has no protocol; add {name}:PLAINTEXT, or another protocol, to listener.security.protocol.map"
-            ),
+        let protocol = match protocol_map(values)?.get(&name) {
+            Some(&protocol) => protocol,
+            None if is_for_controller(&name) => Protocol::PLAINTEXT,
+            None => {
+                return Err(setting_error!(
+                    format!("listener {name} has no protocol; add {name}:PLAINTEXT, "),
+                    "or another protocol, to ",
+                    LISTENER_SECURITY_PROTOCOL_MAP,
+                ));
+            }
         };
         let advertised =
             advertised.iter().find(|(each, _)| *each == name).map(|(_, address)| address.clone());
         let listener = ListenerConfig { name, protocol, bind, advertised };
-        if for_controller(&listener.name) {
+        if is_for_controller(&listener.name) {
             listeners.controller.get_or_insert(listener);
         } else {
             listeners.clients.push(listener);
@@ -84,62 +94,69 @@ pub(super) fn resolve(values: &Values) -> anyhow::Result<Listeners> {
 }
 
 impl Listeners {
-    /// As in Kafka, a controller listener is plaintext by default only while all others are.
+    /// The protocol of the controller listener `name`. As in Kafka, it defaults to PLAINTEXT only
+    /// if all other listeners are PLAINTEXT too.
     pub(super) fn controller_protocol(
         &self,
         values: &Values,
         name: &str,
-    ) -> anyhow::Result<Protocol> {
-        // A secured name that no client listener has may be a misspelling of this one.
-        let mapped = protocol_map(values)?;
-        let mut custom = mapped.iter().filter(|(name, _)| Protocol::named(name).is_none());
-        let all_are_plain = self.clients.iter().all(|other| other.protocol == Protocol::default())
-            && custom.all(|(_, protocol)| *protocol == Protocol::default());
-        protocol(values, name)?.or(all_are_plain.then(Protocol::default)).with_context(|| {
-            format!("listener {name} has no protocol; add it to listener.security.protocol.map")
-        })
+    ) -> Result<Protocol, SettingError> {
+        let protocols = protocol_map(values)?;
+        if let Some(&protocol) = protocols.get(&name.to_ascii_uppercase()) {
+            return Ok(protocol);
+        }
+        // Names in the map that no listener has count too. A secured one may be a misspelling of
+        // the controller listener's name.
+        let mut custom = protocols.iter().filter(|(name, _)| Protocol::named(name).is_none());
+        let all_are_plaintext =
+            self.clients.iter().all(|other| other.protocol == Protocol::PLAINTEXT)
+                && custom.all(|(_, protocol)| *protocol == Protocol::PLAINTEXT);
+        if !all_are_plaintext {
+            let why = format!("listener {name} has no protocol; add it to ");
+            return Err(setting_error!(why, LISTENER_SECURITY_PROTOCOL_MAP));
+        }
+        Ok(Protocol::PLAINTEXT)
     }
 }
 
-fn protocol(values: &Values, listener: &str) -> anyhow::Result<Option<Protocol>> {
-    Ok(protocol_map(values)?.get(&listener.to_ascii_uppercase()).copied())
-}
-
 /// The protocols by listener name, in upper case.
-fn protocol_map(values: &Values) -> anyhow::Result<BTreeMap<String, Protocol>> {
-    const BAD: &str = "bad setting listener.security.protocol.map";
+fn protocol_map(values: &Values) -> Result<BTreeMap<String, Protocol>, SettingError> {
+    let bad = |why: String| SettingError::bad(LISTENER_SECURITY_PROTOCOL_MAP, why);
     let mut map = BTreeMap::new();
-    for pair in values.get("listener.security.protocol.map").list() {
+    for pair in values.get(LISTENER_SECURITY_PROTOCOL_MAP) {
         let pair = pair.to_ascii_uppercase();
         let Some((listener, name)) = pair.split_once(':') else {
-            bail!("{BAD}: {pair:?} is not NAME:PROTOCOL");
+            return Err(bad(format!("{pair:?} is not NAME:PROTOCOL")));
         };
         let (listener, name) = (listener.trim(), name.trim());
-        let protocol = Protocol::named(name)
-            .with_context(|| format!("{BAD}: {name:?} is not {}", Protocol::NAMES))?;
+        let Some(protocol) = Protocol::named(name) else {
+            return Err(bad(format!("{name:?} is not {}", Protocol::NAMES)));
+        };
         let earlier = map.insert(listener.to_owned(), protocol);
-        ensure!(earlier.is_none_or(|it| it == protocol), "{BAD}: {listener} has two protocols");
+        if earlier.is_some_and(|earlier| earlier != protocol) {
+            return Err(bad(format!("{listener} has two protocols")));
+        }
     }
     Ok(map)
 }
 
-fn parse(values: &Values, setting: &str) -> anyhow::Result<Vec<(String, Address)>> {
+/// Reads a list of `NAME://HOST:PORT`. The names are returned in upper case.
+fn parse(values: &Values, key: Key<Vec<String>>) -> Result<Vec<(String, Address)>, SettingError> {
+    let is_name = |name: &str| {
+        !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c))
+    };
     let mut parsed: Vec<(String, Address)> = Vec::new();
-    for item in values.get(setting).list() {
-        let is_name = |name: &str| {
-            !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c))
+    for item in values.get(key) {
+        let Some((name, address)) = item.split_once("://").filter(|(name, _)| is_name(name)) else {
+            return Err(SettingError::bad(key, format!("{item:?} is not NAME://HOST:PORT")));
         };
-        let (name, address) = item
-            .split_once("://")
-            .filter(|(name, _)| is_name(name))
-            .with_context(|| format!("bad setting {setting}: {item:?} is not NAME://HOST:PORT"))?;
         let name = name.to_ascii_uppercase();
-        ensure!(
-            parsed.iter().all(|(other, _)| *other != name),
-            "bad setting {setting}: {name} appears twice"
-        );
-        parsed
-            .push((name, address.parse().map_err(|why| anyhow!("bad setting {setting}: {why}"))?));
+        if parsed.iter().any(|(other, _)| *other == name) {
+            return Err(SettingError::bad(key, format!("{name} appears twice")));
+        }
+        let address =
+            address.parse::<Address>().map_err(|why| SettingError::bad(key, why.to_string()))?;
+        parsed.push((name, address));
     }
     Ok(parsed)
 }

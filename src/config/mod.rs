@@ -1,6 +1,15 @@
-//! Settings: one table defines them, and parsing, DescribeConfigs and the docs page all read it.
+//! Settings: one table defines them, and parsing, DescribeConfigs and the manual page all read it.
 //!
-//! Invariant: every value in [`Values`] has passed its row's check, so reading one cannot fail.
+//! ```text
+//! file, variables, flags ─► Sources ─► Values ─► Config, ClusterConfig, SecurityConfig, ...
+//!                          (as typed) (checked)  (typed fields, checked against each other)
+//! ```
+//!
+//! Dynamic settings, which AlterConfigs changes at run time, are checked in `changes` and stored in
+//! the metadata as [`Overrides`]. `layers` gives the order of precedence.
+//!
+//! Invariant: every value in `Values` or `Overrides` has passed the check of its row in the table,
+//! so reading it through its typed key cannot fail.
 
 mod balancer;
 mod broker;
@@ -8,8 +17,10 @@ mod changes;
 mod cluster;
 mod console;
 mod describe;
+mod error;
 mod foreign;
 mod groups;
+mod key;
 mod layers;
 mod listeners;
 mod security;
@@ -21,6 +32,7 @@ mod tests;
 mod throttle;
 mod topic;
 mod transactions;
+mod values;
 
 pub(crate) use balancer::{BalancerConfig, DRAIN, MOVE_RATE};
 pub(crate) use broker::Config;

@@ -1,7 +1,4 @@
-//! What a row of the settings table is, and how values are checked against it and read.
-
-use std::collections::BTreeMap;
-use std::time::Duration;
+//! A row of the settings table, and the check of a value against it.
 
 use super::ThrottledReplicas;
 use super::table::{SETTINGS, all_settings};
@@ -9,6 +6,7 @@ use super::table::{SETTINGS, all_settings};
 /// The longest value that every version of DescribeConfigs can carry.
 const MAX_VALUE_BYTES: usize = i16::MAX as usize;
 
+/// The values that a setting accepts.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Kind {
     Bool,
@@ -18,9 +16,9 @@ pub(crate) enum Kind {
     Int(i64),
     /// A 64-bit number with this minimum.
     Long(i64),
-    /// A 32-bit number from the first to the second.
+    /// A 32-bit number with this minimum and maximum.
     Between(i64, i64),
-    /// -1 for a library's own default, or a level from 1 to this.
+    /// A compression level from 1 to this maximum, or -1 for the codec's own default.
     Level(i64),
     /// A fraction from 0 to 1.
     Ratio,
@@ -28,26 +26,28 @@ pub(crate) enum Kind {
     /// Text that is never shown.
     Password,
     OneOf(&'static [&'static str]),
-    /// Comma-separated items, from the given ones unless there are none.
+    /// Comma-separated items, each of which must be one of these. An empty slice allows any item.
     List(&'static [&'static str]),
     /// `*`, or a list of `PARTITION:BROKER`.
     Replicas,
 }
 
+/// What klamm does with a value other than the default.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Effect {
     Honoured,
-    /// Like `Fixed`, except that it gets only a notice at the start, so that Kafka's files work.
+    /// It is ignored with a notice at the start, so that Kafka's files work. At run time it is
+    /// refused, for this reason.
     Inert(&'static str),
-    /// Any value but the default is refused, for this reason.
+    /// It is always refused, for this reason.
     Fixed(&'static str),
-    /// Any value but the default is refused at the start.
-    AtRunTime,
+    /// It is refused at the start, and honoured at run time.
+    DynamicOnly,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Setting {
-    /// The name in the broker's settings, where it gives the default for all topics.
+    /// The name in a broker's settings. For a topic setting, this gives the default for all topics.
     pub(super) broker: Option<&'static str>,
     /// The name in a topic's settings.
     pub(super) topic: Option<&'static str>,
@@ -57,7 +57,58 @@ pub(super) struct Setting {
     pub(super) help: &'static str,
 }
 
+/// A broker setting with a default.
+pub(super) const fn broker(
+    name: &'static str,
+    kind: Kind,
+    default: &'static str,
+    help: &'static str,
+) -> Setting {
+    Setting { default: Some(default), ..unset(name, kind, help) }
+}
+
+/// A broker setting without a default.
+pub(super) const fn unset(name: &'static str, kind: Kind, help: &'static str) -> Setting {
+    Setting { broker: Some(name), topic: None, kind, default: None, effect: Effect::Honoured, help }
+}
+
+/// A topic setting. `broker_name` is the broker setting that gives its default, or "" if none does.
+pub(super) const fn topic(
+    name: &'static str,
+    broker_name: &'static str,
+    kind: Kind,
+    default: &'static str,
+    help: &'static str,
+) -> Setting {
+    let broker_name = if broker_name.is_empty() { None } else { Some(broker_name) };
+    Setting { topic: Some(name), broker: broker_name, ..broker(name, kind, default, help) }
+}
+
 impl Setting {
+    pub(super) const fn without_default(self) -> Self {
+        Self { default: None, ..self }
+    }
+
+    pub(super) const fn inert(self, reason: &'static str) -> Self {
+        Self { effect: Effect::Inert(reason), ..self }
+    }
+
+    pub(super) const fn fixed(self, reason: &'static str) -> Self {
+        Self { effect: Effect::Fixed(reason), ..self }
+    }
+
+    pub(super) const fn dynamic_only(self) -> Self {
+        Self { effect: Effect::DynamicOnly, ..self }
+    }
+
+    /// The name in a broker's settings, or the topic's name for a setting that only topics have.
+    pub(super) const fn name(&self) -> &'static str {
+        match (self.broker, self.topic) {
+            (Some(name), _) | (None, Some(name)) => name,
+            (None, None) => panic!("every row has a name"),
+        }
+    }
+
     pub(super) fn of_broker(name: &str) -> Option<&'static Self> {
         all_settings().find(|setting| setting.broker == Some(name))
     }
@@ -70,35 +121,39 @@ impl Setting {
         self.kind.parse(text.trim()).ok_or_else(|| format!("expected {}", self.kind.expected()))
     }
 
-    /// Returns `text` in its canonical form, or what is wrong with it.
+    /// Checks a value that is given at the start. Returns its canonical form, or what is wrong.
     pub(super) fn check(&self, text: &str) -> Result<String, String> {
         let value = self.parse(text)?;
+        if self.default == Some(&value) {
+            return Ok(value);
+        }
         match self.effect {
-            _ if self.default == Some(&value) => Ok(value),
+            Effect::Honoured | Effect::Inert(_) => Ok(value),
             Effect::Fixed(reason) => Err(reason.to_owned()),
-            Effect::AtRunTime => Err("it can be set only at run time".to_owned()),
-            _ => Ok(value),
+            Effect::DynamicOnly => Err("it can be set only at run time".to_owned()),
         }
     }
 
     /// Like `check`, for a value that is set at run time. The message is for the client.
     pub(super) fn check_change(&self, name: &str, text: &str) -> Result<String, String> {
-        let checked = match (self.parse(text), self.effect) {
-            _ if text.len() > MAX_VALUE_BYTES => Err("it is too long".to_owned()),
-            (Ok(value), Effect::Inert(reason) | Effect::Fixed(reason))
-                if self.default != Some(&value) =>
-            {
-                Err(reason.to_owned())
-            }
-            (checked, _) => checked,
-        };
-        checked.map_err(|why| format!("Invalid value {text:.200} for configuration {name}: {why}"))
+        let invalid =
+            |why: &str| format!("Invalid value {text:.200} for configuration {name}: {why}");
+        if text.len() > MAX_VALUE_BYTES {
+            return Err(invalid("it is too long"));
+        }
+        let value = self.parse(text).map_err(|why| invalid(&why))?;
+        if let Effect::Inert(reason) | Effect::Fixed(reason) = self.effect
+            && self.default != Some(&value)
+        {
+            return Err(invalid(reason));
+        }
+        Ok(value)
     }
 
-    /// The help line, with whatever a user must know about the effect.
+    /// The help text, with a note if klamm accepts only the default.
     pub(super) fn documentation(&self) -> String {
         match self.effect {
-            Effect::Honoured | Effect::AtRunTime => self.help.to_owned(),
+            Effect::Honoured | Effect::DynamicOnly => self.help.to_owned(),
             Effect::Inert(reason) | Effect::Fixed(reason) => {
                 format!("{} Only the default is accepted: {reason}.", self.help)
             }
@@ -107,24 +162,37 @@ impl Setting {
 }
 
 impl Kind {
+    /// The minimum and the maximum, if this is a kind of integer.
+    pub(super) const fn bounds(self) -> Option<(i64, i64)> {
+        match self {
+            Self::Short(min) => Some((min, i16::MAX as i64)),
+            Self::Int(min) => Some((min, i32::MAX as i64)),
+            Self::Long(min) => Some((min, i64::MAX)),
+            Self::Between(min, max) => Some((min, max)),
+            Self::Level(max) => Some((-1, max)),
+            _ => None,
+        }
+    }
+
+    /// Returns the canonical form of `text`, if it is a value of this kind.
     fn parse(self, text: &str) -> Option<String> {
-        let number = |min, max| {
-            text.parse::<i64>().ok().filter(|n| (min..=max).contains(n)).map(|n| n.to_string())
+        let integer = || {
+            let (min, max) = self.bounds()?;
+            text.parse::<i64>().ok().filter(|number| (min..=max).contains(number))
         };
         match self {
             Self::Bool => {
                 text.to_ascii_lowercase().parse::<bool>().ok().map(|flag| flag.to_string())
             }
-            Self::Short(min) => number(min, i16::MAX.into()),
-            Self::Int(min) => number(min, i32::MAX.into()),
-            Self::Long(min) => number(min, i64::MAX),
-            Self::Between(min, max) => number(min, max),
-            Self::Level(max) => number(-1, -1).or(number(1, max)),
+            Self::Short(_) | Self::Int(_) | Self::Long(_) | Self::Between(..) => {
+                Some(integer()?.to_string())
+            }
+            Self::Level(_) => Some(integer().filter(|&level| level != 0)?.to_string()),
             Self::Ratio => {
                 text.parse().ok().filter(|n| (0.0..=1.0).contains(n)).map(|n: f64| format!("{n:?}"))
             }
             Self::Text | Self::Password => Some(text.to_owned()),
-            Self::Replicas => ThrottledReplicas::parse(text).and(Self::List(&[]).parse(text)),
+            Self::Replicas => ThrottledReplicas::from_text(text).and(Self::List(&[]).parse(text)),
             Self::OneOf(allowed) => allowed.contains(&text).then(|| text.to_owned()),
             Self::List(allowed) => {
                 let items: Vec<_> = split_list(text).collect();
@@ -134,6 +202,7 @@ impl Kind {
         }
     }
 
+    /// Describes the accepted values, for error messages and the manual page.
     pub(super) fn expected(self) -> String {
         match self {
             Self::Bool => "true or false".to_owned(),
@@ -158,61 +227,11 @@ impl Kind {
     }
 }
 
-/// An entry of `known` that ends in a dot stands for all names that begin with it.
+/// Whether `name` is in `known`, where an entry that ends in a dot is a prefix.
 pub(super) fn is_among(name: &str, known: &[&str]) -> bool {
     known.iter().any(|&it| name == it || (it.ends_with('.') && name.starts_with(it)))
 }
 
-fn split_list(text: &str) -> impl Iterator<Item = &str> {
+pub(super) fn split_list(text: &str) -> impl Iterator<Item = &str> {
     text.split(',').map(str::trim).filter(|item| !item.is_empty())
-}
-
-/// The broker settings that the user gave, checked, by name.
-#[derive(Default)]
-pub(super) struct Values {
-    pub(super) general: BTreeMap<&'static str, String>,
-    /// Those for one listener, by their prefix and name.
-    pub(super) scoped: BTreeMap<(String, &'static str), String>,
-}
-
-/// Some values are passwords.
-impl std::fmt::Debug for Values {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_list().entries(self.general.keys()).entries(self.scoped.keys()).finish()
-    }
-}
-
-impl Values {
-    /// What the user gave, or else the default.
-    pub(super) fn get(&self, name: &str) -> Value<'_> {
-        let setting = Setting::of_broker(name).expect("the settings table has this name");
-        Value(self.general.get(name).map(String::as_str).or(setting.default).unwrap_or_default())
-    }
-}
-
-/// A checked value. It is empty if a setting without a default is unset.
-#[derive(Clone, Copy)]
-pub(super) struct Value<'a>(pub(super) &'a str);
-
-impl<'a> Value<'a> {
-    pub(super) fn number<T: TryFrom<i64>>(self) -> T {
-        let number = self.0.parse::<i64>().ok().and_then(|number| number.try_into().ok());
-        number.expect("the row's range fits the type")
-    }
-
-    pub(super) fn millis(self) -> Duration {
-        Duration::from_millis(self.number())
-    }
-
-    pub(super) fn flag(self) -> bool {
-        self.0 == "true"
-    }
-
-    pub(super) fn text(self) -> Option<&'a str> {
-        Some(self.0).filter(|text| !text.is_empty())
-    }
-
-    pub(super) fn list(self) -> impl Iterator<Item = &'a str> {
-        split_list(self.0)
-    }
 }

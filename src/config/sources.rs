@@ -1,40 +1,68 @@
-//! Gathers settings from a properties file, the environment and flags. A later one wins.
+//! Gathers settings from a properties file, the environment and flags. A later source wins.
 
 mod properties;
 mod variables;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::path::Path;
 
 use anyhow::{Context, anyhow, bail, ensure};
 
 use super::foreign::{Foreign, classify, misspelling};
 use super::security::scoped;
-use super::setting::{Effect, Kind, Setting, Values};
+use super::setting::{Effect, Kind, Setting};
+use super::table::{LOG_DIR, LOG_DIRS, NODE_ID};
+use super::values::Values;
 use properties::Entry;
 use variables::{BITNAMI_PREFIX, KAFKA_PREFIXES, OWN_PREFIX};
 
-const OVERRIDE: &str = "--override";
-const UNDERSCORES: &str =
+const UNDERSCORE_ADVICE: &str =
     "; in a variable, write __ for a _ in a listener's name, and ___ for a - in a mechanism's";
 
+/// The settings as the user wrote them, not yet checked.
 #[derive(Default)]
 pub(crate) struct Sources {
     given: BTreeMap<String, Given>,
-    /// Reasons to stop the start, which are told all at once.
+    /// Reasons not to start. They are collected, so that the user can fix them all at once.
     refusals: Vec<String>,
     warnings: Vec<String>,
 }
 
 struct Given {
     value: String,
-    /// Where the user can find it.
-    origin: String,
+    origin: Origin,
 }
 
-/// What the user should hear about settings that did not stop the start.
+/// Where a setting was given. Messages show it, so that the user can find the setting.
+#[derive(Clone)]
+pub(super) enum Origin {
+    File {
+        file: String,
+        line: usize,
+    },
+    Variable(String),
+    /// The flag `--override`.
+    Override,
+    /// Another flag, or a default that a command supplies. The caller names it.
+    Other(String),
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File { file, line } => write!(f, "{file} line {line}"),
+            Self::Variable(variable) => write!(f, "${variable}"),
+            Self::Override => f.write_str("--override"),
+            Self::Other(name) => f.write_str(name),
+        }
+    }
+}
+
+/// What to log about settings that did not stop the start.
 #[derive(Debug, Default)]
 pub(crate) struct Remarks {
+    /// The names of Kafka settings that were given and have no effect in klamm.
     pub(crate) without_effect: Vec<String>,
     /// A sentence for each name that neither klamm nor Kafka has.
     pub(crate) unknown: Vec<String>,
@@ -61,12 +89,12 @@ impl Sources {
             }
         }
         for Entry { name, value, line, .. } in entries {
-            self.set(&name, &value, format!("{file} line {line}"));
+            self.set(&name, &value, Origin::File { file: file.to_owned(), line });
         }
         Ok(())
     }
 
-    /// Takes the variables of Kafka's container images, and `KLAMM_*`, which beat those.
+    /// Takes the variables of Kafka's container images, and `KLAMM_*`, which take precedence.
     pub(crate) fn add_environment(&mut self, variables: &[(String, String)]) {
         self.add_variables(variables, &KAFKA_PREFIXES);
         self.add_variables(variables, &[OWN_PREFIX]);
@@ -74,7 +102,8 @@ impl Sources {
             if let Some(meant) = variables::with_prefix_corrected(variable) {
                 self.refusals.push(format!("${variable} sets nothing; write {meant}, or unset it"));
             }
-            // Kafka too reads the file only for SASL listeners, and those fail to start without it.
+            // A warning is enough. A JAAS file matters only to SASL listeners, and a listener that
+            // needs its login modules refuses to start without them.
             if variables::names_jaas_file(variable, value) {
                 self.warnings.push(format!(
                     "the JAAS file in ${variable} is not read; give its login modules in \
@@ -84,7 +113,7 @@ impl Sources {
         }
     }
 
-    /// None of `prefixes` beats another.
+    /// No prefix in `prefixes` takes precedence, so two variables for one setting must agree.
     fn add_variables(&mut self, variables: &[(String, String)], prefixes: &[&str]) {
         let mut added = BTreeSet::new();
         for (variable, value) in variables {
@@ -104,25 +133,30 @@ impl Sources {
                     ));
                 }
             }
-            self.set(&name, value, format!("${variable}"));
+            self.set(&name, value, Origin::Variable(variable.clone()));
         }
     }
 
     pub(crate) fn add_override(&mut self, assignment: &str) -> anyhow::Result<()> {
-        self.add_assignment(assignment, OVERRIDE)
+        self.assign(assignment, Origin::Override)
     }
 
+    /// Adds `NAME=VALUE`. Messages say that it was given in `origin`.
     pub(crate) fn add_assignment(&mut self, assignment: &str, origin: &str) -> anyhow::Result<()> {
+        self.assign(assignment, Origin::Other(origin.to_owned()))
+    }
+
+    fn assign(&mut self, assignment: &str, origin: Origin) -> anyhow::Result<()> {
         let Some((name, value)) = assignment.split_once('=') else {
             bail!("{origin} takes NAME=VALUE, not {assignment:?}");
         };
-        self.set(name, value, origin.to_owned());
+        self.set(name, value, origin);
         Ok(())
     }
 
-    fn set(&mut self, name: &str, value: &str, origin: String) {
+    fn set(&mut self, name: &str, value: &str, origin: Origin) {
         let name = name.trim();
-        // This is checked here, since a later value for `name` would hide it.
+        // Check for a swallowed line now, because a later value for `name` replaces this one.
         if let Some(swallowed) = misspelling::swallowed_by(name, value) {
             self.refusals.push(format!(
                 "bad setting {name:?} ({origin}): {swallowed} is inside its value; put that at the \
@@ -132,15 +166,15 @@ impl Sources {
         self.given.insert(name.to_owned(), Given { value: value.trim().to_owned(), origin });
     }
 
-    /// A value that is not empty, unchecked.
+    /// The unchecked value of a setting. `None` if it is unset or empty.
     pub(super) fn value(&self, name: &str) -> Option<String> {
         let given = self.given.get(name)?;
         (!given.value.is_empty()).then(|| given.value.clone())
     }
 
     pub(super) fn is_from_bitnamis_variable(&self, name: &str) -> bool {
-        let variable = self.given.get(name).and_then(|given| given.origin.strip_prefix('$'));
-        variable.is_some_and(|variable| variable.starts_with(BITNAMI_PREFIX))
+        let origin = self.given.get(name).map(|given| &given.origin);
+        matches!(origin, Some(Origin::Variable(variable)) if variable.starts_with(BITNAMI_PREFIX))
     }
 
     /// The values by name, unchecked.
@@ -148,17 +182,21 @@ impl Sources {
         self.given.into_iter().map(|(name, given)| (name, given.value)).collect()
     }
 
-    pub(super) fn origins(&self) -> Origins {
-        Origins(self.given.iter().map(|(name, it)| (name.clone(), it.origin.clone())).collect())
+    pub(super) fn origins(&self) -> BTreeMap<String, Origin> {
+        self.given.iter().map(|(name, given)| (name.clone(), given.origin.clone())).collect()
     }
 
-    /// `log.dirs` beats `log.dir`, but a variable is expected to beat the file, such as an image's.
+    /// `log.dirs` takes precedence over `log.dir`. But a user who sets `log.dir` in a variable or a
+    /// flag expects it to replace a `log.dirs` in the file, such as that of a container image.
+    /// Starting would put the data in the wrong place.
     fn check_data_directory(&self) -> anyhow::Result<()> {
-        let (Some(one), Some(list)) = (self.given.get("log.dir"), self.given.get("log.dirs"))
+        let (Some(one), Some(list)) =
+            (self.given.get(LOG_DIR.name()), self.given.get(LOG_DIRS.name()))
         else {
             return Ok(());
         };
-        let beats_file = |given: &Given| given.origin.starts_with('$') || given.origin == OVERRIDE;
+        let beats_file =
+            |given: &Given| matches!(given.origin, Origin::Variable(_) | Origin::Override);
         let is_lost = !one.value.is_empty() && !list.value.is_empty() && one.value != list.value;
         ensure!(
             !(is_lost && beats_file(one) && !beats_file(list)),
@@ -169,12 +207,14 @@ impl Sources {
         Ok(())
     }
 
+    /// Checks each setting by itself against the table.
     pub(super) fn check(mut self) -> anyhow::Result<(Values, Remarks)> {
         if let Some(alias) = self.given.remove("broker.id") {
             let origin = alias.origin.clone();
-            let differs = self.given.get("node.id").is_some_and(|given| given.value != alias.value);
+            let differs =
+                self.given.get(NODE_ID.name()).is_some_and(|given| given.value != alias.value);
             ensure!(!differs, "bad setting broker.id ({origin}): it differs from node.id");
-            self.given.insert("node.id".to_owned(), alias);
+            self.given.insert(NODE_ID.name().to_owned(), alias);
         }
         self.check_data_directory()?;
         let mut values = Values::default();
@@ -182,31 +222,24 @@ impl Sources {
         ensure!(self.refusals.is_empty(), self.refusals.join(". Also, "));
         for (name, Given { value, origin }) in self.given {
             let (scope, row) = scoped(&name).unzip();
-            if let Some(setting @ Setting { broker: Some(general), .. }) =
-                row.or(Setting::of_broker(&name))
-            {
-                let checked = match value.contains("${") {
-                    true => Err("klamm has no config providers to fill in ${...}".to_owned()),
-                    false => setting.check(&value),
-                };
-                let checked = checked.map_err(|why| match setting.kind {
-                    Kind::Password => anyhow!("bad setting {name} ({origin}): {why}"),
-                    _ => anyhow!("bad setting {name}={value:?} ({origin}): {why}"),
-                })?;
+            if let Some(setting) = row.or(Setting::of_broker(&name)) {
+                let checked = check_value(setting, &name, &value, &origin)?;
                 match scope {
-                    Some(scope) => values.scoped.insert((scope, general), checked),
-                    None => values.general.insert(general, checked),
+                    Some(scope) => values.scoped.insert((scope, setting.name()), checked),
+                    None => values.general.insert(setting.name(), checked),
                 };
                 if matches!(setting.effect, Effect::Inert(_)) {
                     remarks.without_effect.push(name);
                 }
                 continue;
             }
+            let is_listener_variable =
+                matches!(&origin, Origin::Variable(name) if name.contains("_LISTENER_NAME_"));
             // The value stays out of these messages: it may be a password.
             match classify(&name, &value) {
                 Foreign::Security => self.refusals.push(format!(
                     "cannot honour the security setting {name:?} ({origin}): klamm does not have it; `klamm settings` lists those that it has{}",
-                    if origin.contains("_LISTENER_NAME_") { UNDERSCORES } else { "" }
+                    if is_listener_variable { UNDERSCORE_ADVICE } else { "" }
                 )),
                 Foreign::Replaced { advice } => {
                     self.refusals.push(format!("cannot honour {name:?} ({origin}): {advice}"));
@@ -225,13 +258,36 @@ impl Sources {
     }
 }
 
-/// Whether `next` is no setting, but a piece of the value of `entry` that a line break cut off.
+/// Returns the canonical form of `value`.
+fn check_value(
+    setting: &Setting,
+    name: &str,
+    value: &str,
+    origin: &Origin,
+) -> anyhow::Result<String> {
+    // The bytes of a variable that are not UTF-8 arrive as replacement characters.
+    let is_undecodable =
+        matches!(origin, Origin::Variable(_)) && value.contains(char::REPLACEMENT_CHARACTER);
+    let checked = if is_undecodable {
+        Err("it is not valid UTF-8".to_owned())
+    } else if value.contains("${") {
+        Err("klamm has no config providers to fill in ${...}".to_owned())
+    } else {
+        setting.check(value)
+    };
+    checked.map_err(|why| match setting.kind {
+        Kind::Password => anyhow!("bad setting {name} ({origin}): {why}"),
+        _ => anyhow!("bad setting {name}={value:?} ({origin}): {why}"),
+    })
+}
+
+/// Whether `next` is not a setting, but the rest of the value of `entry`, cut off by a line break.
 fn is_rest_of(entry: &Entry, next: &Entry) -> bool {
     let Entry { name, value, .. } = next;
     if name.starts_with(',') {
         return true;
     }
-    // Other formats write comments and sections so.
+    // These begin comments and sections in other file formats.
     if name.starts_with([';', '[']) || name.starts_with("//") {
         return false;
     }
@@ -240,28 +296,4 @@ fn is_rest_of(entry: &Entry, next: &Entry) -> bool {
         || misspelling::is_critical(name)
         || matches!(classify(name, value), Foreign::WithoutMeaning);
     misspelling::is_unfinished(&entry.name, &entry.value) && !next.has_equals_sign && !is_known
-}
-
-/// Where each setting was given.
-pub(super) struct Origins(BTreeMap<String, String>);
-
-impl Origins {
-    /// Adds that to the first setting that an error names, of those that were given.
-    ///
-    /// This reads the message, since a check may span several settings and cannot tell which of
-    /// them the user wrote. So a check need only spell out their full names.
-    pub(super) fn locate(&self, error: anyhow::Error) -> anyhow::Error {
-        let mut text = format!("{error:#}");
-        let is_in_name = |c: char| c.is_alphanumeric() || ".-_".contains(c);
-        let mut end = 0;
-        let found = text.split_inclusive(|c| !is_in_name(c)).find_map(|piece| {
-            let (start, name) = (end, piece.trim_end_matches(|c| !is_in_name(c)));
-            end += piece.len();
-            Some((start + name.len(), self.0.get(name)?))
-        });
-        if let Some((at, origin)) = found {
-            text.insert_str(at, &format!(" ({origin})"));
-        }
-        anyhow!(text)
-    }
 }

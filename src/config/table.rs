@@ -1,10 +1,18 @@
-//! Every setting. `scripts/cargo run -- settings > docs/configuration.md` rewrites the manual.
+//! The table of broker and topic settings. The security settings are in `security/table.rs`.
+//!
+//! Each row defines a typed [`Key`](super::key::Key), named after the setting. To add a setting,
+//! add a row, read its key into a field of [`Config`](super::Config), and regenerate the manual
+//! page with `klamm settings`.
 
-use super::security::SECURITY;
+use std::time::Duration;
+
+use super::ThrottledReplicas;
+use super::key::settings;
+use super::security::table::SECURITY;
 use super::setting::Kind::{
     Between, Bool, Int, Level, List, Long, OneOf, Ratio, Replicas, Short, Text,
 };
-use super::setting::{Effect, Kind, Setting};
+use super::setting::{Setting, broker, topic, unset};
 
 const NEVER: &str = "9223372036854775807";
 const NO_SEGMENTS: &str = "logs have no segment files or index files";
@@ -12,209 +20,296 @@ const NO_TIERING: &str = "there is no tiered storage";
 const RACK_AWARE: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
 const NO_LEVELS: &str = "the broker has one level of lz4";
 
-#[rustfmt::skip]
-pub(super) static SETTINGS: &[Setting] = &[
+settings! {
+    static SETTINGS;
+
     // The node
-    broker("node.id", Int(0), "1", "This node's id. A data directory stays bound to it."),
-    broker("process.roles", List(&["broker", "controller"]), "broker,controller", "A broker holds partitions and serves clients. A controller holds the metadata."),
-    broker("controller.quorum.voters", List(&[]), "", "The controllers, as `ID@HOST:PORT`. A new cluster forms once all of them are up. Empty for a lone node."),
-    broker("controller.quorum.bootstrap.servers", List(&[]), "", "The same without ids, as `HOST:PORT`. It applies where `controller.quorum.voters` is empty."),
-    unset("broker.rack", Text, "This broker's rack. A partition's replicas are spread over racks."),
+    NODE_ID: i32 = broker("node.id", Int(0), "1",
+        "The id of this node, also accepted as `broker.id`. A data directory stays bound to the id that first used it.");
+    PROCESS_ROLES: Vec<String> = broker("process.roles", List(&["broker", "controller"]), "broker,controller",
+        "The KRaft roles of this node. A broker stores partitions and serves clients. A controller stores the cluster's metadata.");
+    CONTROLLER_QUORUM_VOTERS: Vec<String> = broker("controller.quorum.voters", List(&[]), "",
+        "The controller quorum, as a list of `ID@HOST:PORT`. A new cluster forms once all of these controllers are up. Leave it empty for a single node.");
+    CONTROLLER_QUORUM_BOOTSTRAP_SERVERS: Vec<String> = broker("controller.quorum.bootstrap.servers", List(&[]), "",
+        "The controllers without their ids, as a list of `HOST:PORT`. Used only if `controller.quorum.voters` is empty.");
+    BROKER_RACK: Option<String> = unset("broker.rack", Text,
+        "The rack or availability zone of this broker, for rack-aware placement. A partition's replicas are spread across racks.");
 
     // Replication
-    broker("broker.heartbeat.interval.ms", Between(10, 60_000), "250", "How often a broker reports to the controller."),
-    broker("broker.session.timeout.ms", Int(100), "3000", "On controllers: a broker that is silent for this long is fenced, and loses its partitions. One whose connection closes is fenced sooner."),
-    broker("controlled.shutdown.enable", Bool, "true", "Hand leadership over before a clean stop."),
-    broker("auto.leader.rebalance.enable", Bool, "true", "On controllers: give each partition back to its first replica once that is in sync."),
-    broker("leader.imbalance.check.interval.seconds", Int(1), "10", "On controllers: how often that is done."),
-    broker("replica.lag.time.max.ms", Int(100), "10000", "A follower that lacks a record for this long leaves the ISR."),
-    broker("replica.fetch.wait.max.ms", Between(10, 30_000), "500", "How long a follower's fetch waits for records."),
-    broker("replica.fetch.max.bytes", Int(0), "1048576", "The most record bytes that a follower fetches at once from one partition."),
-    broker("replica.fetch.response.max.bytes", Int(0), "10485760", "The same over all partitions. The leader's `fetch.max.bytes` applies too."),
-    unset("replica.selector.class", OneOf(&["", RACK_AWARE]), "Set to send a consumer with a `client.rack` to an in-sync follower in that rack."),
-    unset("leader.replication.throttled.rate", Long(1), "Bytes per second that this broker sends for throttled replicas outside the ISR. It can be changed at run time."),
-    unset("follower.replication.throttled.rate", Long(1), "Bytes per second that this broker fetches for throttled replicas outside the ISR. It can be changed at run time."),
+    BROKER_HEARTBEAT_INTERVAL_MS: Duration = broker("broker.heartbeat.interval.ms", Between(10, 60_000), "250",
+        "How often a broker sends a heartbeat to the active controller.");
+    BROKER_SESSION_TIMEOUT_MS: Duration = broker("broker.session.timeout.ms", Int(100), "3000",
+        "Read by controllers. A broker that sends no heartbeat for this long is fenced, and its partitions fail over to other replicas. A broker whose connection closes is fenced sooner.");
+    CONTROLLED_SHUTDOWN_ENABLE: bool = broker("controlled.shutdown.enable", Bool, "true",
+        "Move partition leadership to other brokers before a clean shutdown.");
+    AUTO_LEADER_REBALANCE_ENABLE: bool = broker("auto.leader.rebalance.enable", Bool, "true",
+        "Read by controllers. Run preferred leader elections: move each partition's leadership back to its first replica once that replica is in the ISR.");
+    LEADER_IMBALANCE_CHECK_INTERVAL_SECONDS: u64 = broker("leader.imbalance.check.interval.seconds", Int(1), "10",
+        "Read by controllers. How often preferred leader elections run.");
+    REPLICA_LAG_TIME_MAX_MS: Duration = broker("replica.lag.time.max.ms", Int(100), "10000",
+        "A follower that has not replicated a record within this time is removed from the ISR.");
+    REPLICA_FETCH_WAIT_MAX_MS: Duration = broker("replica.fetch.wait.max.ms", Between(10, 30_000), "500",
+        "The longest time that a follower's fetch request waits on the leader for new records.");
+    REPLICA_FETCH_MAX_BYTES: i32 = broker("replica.fetch.max.bytes", Int(0), "1048576",
+        "The maximum record bytes that a follower fetches from one partition in one request.");
+    REPLICA_FETCH_RESPONSE_MAX_BYTES: i32 = broker("replica.fetch.response.max.bytes", Int(0), "10485760",
+        "The maximum record bytes that a follower fetches from all partitions in one request. The leader's `fetch.max.bytes` also applies.");
+    REPLICA_SELECTOR_CLASS: Option<String> = unset("replica.selector.class", OneOf(&["", RACK_AWARE]),
+        "Enables fetch from follower (KIP-392): a consumer that sets `client.rack` reads from an in-sync replica in that rack.");
+    LEADER_REPLICATION_THROTTLED_RATE: Option<u64> = unset("leader.replication.throttled.rate", Long(1),
+        "The replication throttle on the leader side: bytes per second that this broker sends for throttled replicas outside the ISR. It can be changed at run time.");
+    FOLLOWER_REPLICATION_THROTTLED_RATE: Option<u64> = unset("follower.replication.throttled.rate", Long(1),
+        "The replication throttle on the follower side: bytes per second that this broker fetches for throttled replicas outside the ISR. It can be changed at run time.");
 
     // Balancing
-    broker("balancer.enable", Bool, "true", "On controllers: level replicas and leaders, and rebuild those of dead brokers. Brokers are drained either way."),
-    broker("balancer.delay.ms", Long(0), "30000", "On controllers: levelling waits until no broker has come or gone for this long."),
-    broker("balancer.rebuild.after.ms", Long(-1), "1800000", "On controllers: a broker that is down for this long has its replicas rebuilt elsewhere. -1 is never."),
-    broker("balancer.max.moves.per.broker", Int(1), "8", "On controllers: how many replicas a broker receives at a time."),
-    broker("balancer.override.manual", Bool, "false", "On controllers: also level the partitions whose replicas an operator has chosen."),
-    broker("balancer.throttled.rate", Long(1), "52428800", "Bytes per second that this broker sends for the balancer's moves, and that it fetches for them."),
-    broker("balancer.drain", Bool, "false", "Move every replica off this broker. It is set at run time only, for one broker.").at_run_time(),
+    BALANCER_ENABLE: bool = broker("balancer.enable", Bool, "true",
+        "Read by controllers. Rebalance replicas and leaders across brokers automatically, and rebuild the replicas of dead brokers. Draining a broker works even if this is `false`.");
+    BALANCER_DELAY_MS: Duration = broker("balancer.delay.ms", Long(0), "30000",
+        "Read by controllers. Automatic rebalancing waits until no broker has joined or left for this long.");
+    BALANCER_REBUILD_AFTER_MS: Option<Duration> = broker("balancer.rebuild.after.ms", Long(-1), "1800000",
+        "Read by controllers. Once a broker has been down for this long, its replicas are rebuilt on other brokers. -1 means never.");
+    BALANCER_MAX_MOVES_PER_BROKER: usize = broker("balancer.max.moves.per.broker", Int(1), "8",
+        "Read by controllers. The maximum number of replicas that the balancer moves to one broker at a time.");
+    BALANCER_OVERRIDE_MANUAL: bool = broker("balancer.override.manual", Bool, "false",
+        "Read by controllers. Also rebalance partitions whose replicas an operator assigned by hand.");
+    BALANCER_THROTTLED_RATE: Option<u64> = broker("balancer.throttled.rate", Long(1), "52428800",
+        "The replication throttle for the balancer's moves: bytes per second that this broker sends, and bytes per second that it fetches.");
+    BALANCER_DRAIN: bool = broker("balancer.drain", Bool, "false",
+        "Move every replica off this broker, to decommission it. It can be set only at run time, and only for a single broker.").dynamic_only();
 
     // The network
-    broker("listeners", List(&[]), "PLAINTEXT://127.0.0.1:9092", "Where clients connect, as `NAME://HOST:PORT`. An empty host is every interface, and port 0 picks a free port."),
-    unset("advertised.listeners", List(&[]), "Where clients are told to connect, by listener. Unset, that is the bound address. For a listener on every interface it is the address which the client reached on a lone broker, and otherwise this node's host in `controller.quorum.voters` or the machine's name."),
-    broker("listener.security.protocol.map", List(&[]), "PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL", "The protocol of each listener name."),
-    broker("controller.listener.names", List(&[]), "CONTROLLER", "The listener on which a controller serves other nodes. Clients cannot use it."),
-    unset("inter.broker.listener.name", Text, "The listener over which followers fetch. Unset, that is PLAINTEXT or else the first."),
-    broker("http.listener", Text, "127.0.0.1:9644", "Where the console, `/metrics`, `/healthz`, `/readyz` and `/insyncz` are served, as `HOST:PORT`. Empty switches them off."),
-    broker("metrics.max.series", Int(0), "100000", "The most series for topics, partitions and groups in one scrape. [monitoring.md](monitoring.md#the-number-of-series) says which are left out."),
-    broker("socket.request.max.bytes", Int(1), "104857600", "The largest request. A larger one closes its connection."),
-    broker("connections.max.idle.ms", Long(-1), "600000", "A connection with no request for this long is closed. -1 keeps it open. Over HTTP the limit is at most 45 seconds."),
-    broker("network.memory.bytes", Int(1 << 20), "134217728", "The memory for the requests of all connections and the records in their replies. When it is spent, reading pauses. Replies to followers have half as much again, and the controller listener has a budget of its own."),
-    broker("fetch.max.bytes", Int(1024), "57671680", "The most record bytes in one fetch reply, which is also held to 1/32 of `network.memory.bytes`, and to less while that is short. A first batch that is larger is still sent."),
-    broker("fetch.check.crcs", Bool, "true", "Check batches from disk against their CRC before a consumer gets them. `false` leaves that to the consumer, as Kafka does, and [reads a backlog faster](storage.md#checks-on-reading)."),
-    broker("max.incremental.fetch.session.cache.slots", Int(0), "1000", "Fetch sessions kept. Further consumers fetch without one."),
+    LISTENERS: Vec<String> = broker("listeners", List(&[]), "PLAINTEXT://127.0.0.1:9092",
+        "The addresses to listen on, as a list of `NAME://HOST:PORT`. An empty host binds every interface, and port 0 picks a free port.");
+    ADVERTISED_LISTENERS: Vec<String> = unset("advertised.listeners", List(&[]),
+        "The address that clients are told to connect to, for each listener. The default is the bound address. If a listener binds every interface, a single node advertises the address that the client connected to, and a node in a cluster advertises its host in `controller.quorum.voters`, or else the machine's hostname.");
+    LISTENER_SECURITY_PROTOCOL_MAP: Vec<String> = broker("listener.security.protocol.map", List(&[]), "PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL",
+        "The security protocol of each listener, as a list of `NAME:PROTOCOL`.");
+    CONTROLLER_LISTENER_NAMES: Vec<String> = broker("controller.listener.names", List(&[]), "CONTROLLER",
+        "The name of the listener on which a controller serves other nodes. Clients cannot use it.");
+    INTER_BROKER_LISTENER_NAME: Option<String> = unset("inter.broker.listener.name", Text,
+        "The listener for replication between brokers. The default is PLAINTEXT if there is such a listener, and otherwise the first.");
+    HTTP_LISTENER: Option<String> = broker("http.listener", Text, "127.0.0.1:9644",
+        "The `HOST:PORT` of the HTTP server for the web console, Prometheus metrics (`/metrics`) and health checks (`/healthz`, `/readyz`, `/insyncz`). An empty value disables it.");
+    METRICS_MAX_SERIES: usize = broker("metrics.max.series", Int(0), "100000",
+        "The maximum number of series for topics, partitions and groups in one Prometheus scrape, which bounds cardinality. [monitoring.md](monitoring.md#the-number-of-series) says which are left out.");
+    SOCKET_REQUEST_MAX_BYTES: usize = broker("socket.request.max.bytes", Int(1), "104857600",
+        "The maximum size of a request. The broker closes a connection that sends a larger one.");
+    CONNECTIONS_MAX_IDLE_MS: Option<Duration> = broker("connections.max.idle.ms", Long(-1), "600000",
+        "The idle timeout: a connection that sends no request for this long is closed. -1 disables it. HTTP connections are closed after at most 45 seconds.");
+    NETWORK_MEMORY_BYTES: usize = broker("network.memory.bytes", Int(1 << 20), "134217728",
+        "The memory limit for the requests of all connections and the records in their responses. When it is used up, the broker stops reading requests until memory is free. Responses to followers have an extra 50%, and the controller listener has a separate limit.");
+    FETCH_MAX_BYTES: usize = broker("fetch.max.bytes", Int(1024), "57671680",
+        "The maximum record bytes in one fetch response. A response is also limited to 1/32 of `network.memory.bytes`, and to less while that memory is short. The first batch is always sent, even if it is larger.");
+    FETCH_CHECK_CRCS: bool = broker("fetch.check.crcs", Bool, "true",
+        "Verify the CRC checksum of batches read from disk before sending them to a consumer. `false` leaves that to the consumer, as Kafka does, and [reads a backlog faster](storage.md#checks-on-reading).");
+    MAX_INCREMENTAL_FETCH_SESSION_CACHE_SLOTS: usize = broker("max.incremental.fetch.session.cache.slots", Int(0), "1000",
+        "The maximum number of incremental fetch sessions. Further consumers fetch without a session.");
 
     // The console
-    broker("console.enable", Bool, "true", "Serve the web console on `http.listener`."),
-    unset("console.listener.name", Text, "The listener through which the console calls brokers, and whose users it asks for. Unset, that is one with SASL if any listener authenticates."),
-    unset("console.origins", List(&[]), "Where browsers find the console other than on localhost, as `http://HOST:PORT` or `https://HOST`. With a login, only `https://` is accepted."),
+    CONSOLE_ENABLE: bool = broker("console.enable", Bool, "true",
+        "Serve the web console (UI) on `http.listener`.");
+    CONSOLE_LISTENER_NAME: Option<String> = unset("console.listener.name", Text,
+        "The listener through which the console calls brokers. Users log in to the console with that listener's credentials. If any listener requires authentication, the default is a listener with SASL.");
+    CONSOLE_ORIGINS: Vec<String> = unset("console.origins", List(&[]),
+        "The URLs, other than localhost, at which browsers may open the console, as a list of `http://HOST:PORT` or `https://HOST`. If the console requires a login, only `https://` is accepted.");
 
     // Storage
-    unset("log.dirs", List(&[]), "The data directories. The first also holds the metadata. Unset, `log.dir` applies."),
-    broker("log.dir", List(&[]), "./klamm-data", "The data directory, where `log.dirs` is unset."),
-    broker("log.extent.threshold.bytes", Long(-1), "32768", "A commit with at least this many record bytes puts them in an extent file. -1 keeps everything inside RocksDB."),
-    broker("log.tail.cache.bytes", Long(0), "33554432", "The memory per data directory for recent batches."),
-    broker("log.recovery.accept.loss", Bool, "false", "Start even though a write-ahead log is damaged, a data directory is missing, or the metadata is older than the records. What is affected is dropped."),
-    broker("log.dir.min.free.bytes", Long(0), "268435456", "With less free space on its disk, a data directory takes no records until there is more again."),
-    broker("log.retention.check.interval.ms", Long(1), "300000", "How often records are checked against `retention.ms`. `retention.bytes` is checked as they are written."),
-    unset("log.retention.minutes", Int(-1), "`log.retention.ms` in minutes, where that is unset."),
-    broker("log.retention.hours", Int(-1), "168", "`log.retention.ms` in hours, where neither that nor the minutes are set."),
-    broker("log.roll.hours", Int(1), "168", "`log.roll.ms` in hours, where that is unset."),
-    broker("log.roll.jitter.hours", Int(0), "0", "`log.roll.jitter.ms` in hours, where that is unset."),
-    broker("log.cleaner.backoff.ms", Long(0), "15000", "How often compacted partitions are checked for work."),
-    broker("log.cleaner.dedupe.buffer.size", Long(1), "134217728", "The most memory for the keys of running compactions. A partition with more new keys takes several rounds."),
-    broker("producer.id.expiration.ms", Int(1), "86400000", "A partition forgets a producer that has been silent for this long, unless it has a transaction open there."),
-    broker("log.max.producers", Int(1000), "1000000", "How many producers the partitions of this broker remember between them, at about 300 bytes each. A producer counts once for each partition. Past it, those that have been silent longest are forgotten early."),
+    LOG_DIRS: Vec<String> = unset("log.dirs", List(&[]),
+        "The data directories. The first one also holds the metadata log. If this is unset, `log.dir` applies.");
+    LOG_DIR: Vec<String> = broker("log.dir", List(&[]), "./klamm-data",
+        "The data directory, if `log.dirs` is unset.");
+    LOG_EXTENT_THRESHOLD_BYTES: Option<usize> = broker("log.extent.threshold.bytes", Long(-1), "32768",
+        "A write (one group commit) of at least this many record bytes goes to an extent file, and a smaller one into RocksDB. -1 keeps all records in RocksDB.");
+    LOG_TAIL_CACHE_BYTES: usize = broker("log.tail.cache.bytes", Long(0), "33554432",
+        "The size of the in-memory cache of recent batches, for each data directory.");
+    LOG_RECOVERY_ACCEPT_LOSS: bool = broker("log.recovery.accept.loss", Bool, "false",
+        "Start even if a write-ahead log is corrupt, a data directory is missing, or the metadata is older than the records. The affected data is dropped.");
+    LOG_DIR_MIN_FREE_BYTES: i64 = broker("log.dir.min.free.bytes", Long(0), "268435456",
+        "The minimum free disk space. Below it, a data directory accepts no records until space is freed.");
+    LOG_RETENTION_CHECK_INTERVAL_MS: Duration = broker("log.retention.check.interval.ms", Long(1), "300000",
+        "How often records are checked against `retention.ms`. `retention.bytes` is checked as records are written.");
+    LOG_RETENTION_MINUTES: Option<i64> = unset("log.retention.minutes", Int(-1),
+        "The retention time in minutes, if `log.retention.ms` is unset.");
+    LOG_RETENTION_HOURS: i64 = broker("log.retention.hours", Int(-1), "168",
+        "The retention time in hours, if `log.retention.ms` and `log.retention.minutes` are unset.");
+    LOG_ROLL_HOURS: i64 = broker("log.roll.hours", Int(1), "168",
+        "`log.roll.ms` in hours, if that is unset.");
+    LOG_ROLL_JITTER_HOURS: i64 = broker("log.roll.jitter.hours", Int(0), "0",
+        "`log.roll.jitter.ms` in hours, if that is unset.");
+    LOG_CLEANER_BACKOFF_MS: Duration = broker("log.cleaner.backoff.ms", Long(0), "15000",
+        "How often the log cleaner looks for partitions to compact.");
+    LOG_CLEANER_DEDUPE_BUFFER_SIZE: usize = broker("log.cleaner.dedupe.buffer.size", Long(1), "134217728",
+        "The memory limit for the log cleaner's key maps, across all running compactions. A partition with more new keys than fit is compacted in several passes.");
+    PRODUCER_ID_EXPIRATION_MS: Duration = broker("producer.id.expiration.ms", Int(1), "86400000",
+        "A partition drops the state of an idempotent or transactional producer that has written nothing to it for this long, unless the producer has an open transaction there.");
+    LOG_MAX_PRODUCERS: usize = broker("log.max.producers", Int(1000), "1000000",
+        "The maximum number of producer states across all partitions of this broker, at about 300 bytes each. A producer counts once for each partition that it writes to. Above the limit, the producers that have been idle longest expire early.");
 
     // Topics
-    broker("auto.create.topics.enable", Bool, "true", "Create a topic when a client asks for its metadata."),
-    broker("delete.topic.enable", Bool, "true", "Allow topics to be deleted."),
-    broker("num.partitions", Between(1, 10_000), "1", "Partitions of a topic that is created without a number."),
-    unset("default.replication.factor", Between(1, i16::MAX as i64), "Replicas of a topic that is created without a number. Unset, that is 3, or the number of brokers if that is less. Brokers that are down count, and draining ones do not."),
+    AUTO_CREATE_TOPICS_ENABLE: bool = broker("auto.create.topics.enable", Bool, "true",
+        "Create a topic automatically when a client asks for its metadata.");
+    DELETE_TOPIC_ENABLE: bool = broker("delete.topic.enable", Bool, "true",
+        "Allow topics to be deleted.");
+    NUM_PARTITIONS: i32 = broker("num.partitions", Between(1, 10_000), "1",
+        "The default number of partitions of a new topic.");
+    DEFAULT_REPLICATION_FACTOR: Option<i16> = unset("default.replication.factor", Between(1, i16::MAX as i64),
+        "The default replication factor of a new topic. If unset, it is 3, or the number of brokers if that is less. That number includes brokers that are down, and excludes those that are draining.");
 
     // Groups
-    broker("group.initial.rebalance.delay.ms", Int(0), "0", "How long an empty group waits for more members before its first rebalance."),
-    broker("group.min.session.timeout.ms", Int(0), "6000", "The shortest session timeout that a member may ask for."),
-    broker("group.max.session.timeout.ms", Int(0), "1800000", "The longest session timeout that a member may ask for."),
-    broker("group.max.size", Int(1), "2147483647", "The most members in a group."),
-    broker("group.consumer.session.timeout.ms", Int(1), "45000", "With `group.protocol=consumer`: a member that is silent for this long is removed."),
-    broker("group.consumer.min.session.timeout.ms", Int(1), "45000", "The least that the session timeout may be set to."),
-    broker("group.consumer.max.session.timeout.ms", Int(1), "60000", "The most that the session timeout may be set to."),
-    broker("group.consumer.heartbeat.interval.ms", Int(1), "5000", "With `group.protocol=consumer`: how often members are told to send a heartbeat."),
-    broker("group.consumer.min.heartbeat.interval.ms", Int(1), "5000", "The least that the heartbeat interval may be set to."),
-    broker("group.consumer.max.heartbeat.interval.ms", Int(1), "15000", "The most that the heartbeat interval may be set to."),
-    broker("group.consumer.max.size", Int(1), "2147483647", "The most members in a group with `group.protocol=consumer`."),
-    broker("group.consumer.assignors", List(&["uniform", "range"]), "uniform,range", "The assignors that members may ask for. The first is the default."),
-    broker("group.consumer.migration.policy", OneOf(&["bidirectional", "upgrade", "downgrade", "disabled"]), "bidirectional", "Which way a group with members may change between the classic and the consumer protocol."),
-    broker("offsets.retention.minutes", Int(1), "10080", "The age at which an offset expires, unless a member of its group subscribes to its topic."),
-    broker("offsets.retention.check.interval.ms", Long(1), "600000", "How often expired offsets and groups are removed."),
-    broker("offset.metadata.max.bytes", Int(0), "4096", "The longest metadata string of a committed offset."),
-    broker("offsets.topic.num.partitions", Between(1, 10_000), "50", "Partitions of `__consumer_offsets`, when it is created."),
-    broker("offsets.topic.value.version", Between(3, 4), "4", "The format of new offsets in `__consumer_offsets`. 3 is for tools that read that topic and are older than Kafka 4.1."),
-    broker("offsets.topic.replication.factor", Short(1), "3", "Replicas of `__consumer_offsets`, or the number of brokers if that is less. It grows as brokers join."),
+    GROUP_INITIAL_REBALANCE_DELAY_MS: Duration = broker("group.initial.rebalance.delay.ms", Int(0), "0",
+        "How long an empty consumer group waits for more members before its first rebalance.");
+    GROUP_MIN_SESSION_TIMEOUT_MS: Duration = broker("group.min.session.timeout.ms", Int(0), "6000",
+        "The minimum `session.timeout.ms` that a member of a classic group may ask for.");
+    GROUP_MAX_SESSION_TIMEOUT_MS: Duration = broker("group.max.session.timeout.ms", Int(0), "1800000",
+        "The maximum `session.timeout.ms` that a member of a classic group may ask for.");
+    GROUP_MAX_SIZE: usize = broker("group.max.size", Int(1), "2147483647",
+        "The maximum number of members in a classic group.");
+    GROUP_CONSUMER_SESSION_TIMEOUT_MS: Duration = broker("group.consumer.session.timeout.ms", Int(1), "45000",
+        "The session timeout for `group.protocol=consumer` (KIP-848): a member that sends no heartbeat for this long is removed.");
+    GROUP_CONSUMER_MIN_SESSION_TIMEOUT_MS: Duration = broker("group.consumer.min.session.timeout.ms", Int(1), "45000",
+        "The minimum value of `group.consumer.session.timeout.ms`, and of a group's own `consumer.session.timeout.ms`.");
+    GROUP_CONSUMER_MAX_SESSION_TIMEOUT_MS: Duration = broker("group.consumer.max.session.timeout.ms", Int(1), "60000",
+        "The maximum value of `group.consumer.session.timeout.ms`, and of a group's own `consumer.session.timeout.ms`.");
+    GROUP_CONSUMER_HEARTBEAT_INTERVAL_MS: Duration = broker("group.consumer.heartbeat.interval.ms", Int(1), "5000",
+        "The heartbeat interval that members with `group.protocol=consumer` are given.");
+    GROUP_CONSUMER_MIN_HEARTBEAT_INTERVAL_MS: Duration = broker("group.consumer.min.heartbeat.interval.ms", Int(1), "5000",
+        "The minimum value of `group.consumer.heartbeat.interval.ms`, and of a group's own `consumer.heartbeat.interval.ms`.");
+    GROUP_CONSUMER_MAX_HEARTBEAT_INTERVAL_MS: Duration = broker("group.consumer.max.heartbeat.interval.ms", Int(1), "15000",
+        "The maximum value of `group.consumer.heartbeat.interval.ms`, and of a group's own `consumer.heartbeat.interval.ms`.");
+    GROUP_CONSUMER_MAX_SIZE: usize = broker("group.consumer.max.size", Int(1), "2147483647",
+        "The maximum number of members in a group with `group.protocol=consumer`.");
+    GROUP_CONSUMER_ASSIGNORS: Vec<String> = broker("group.consumer.assignors", List(&["uniform", "range"]), "uniform,range",
+        "The server-side assignors that members may ask for. The first is the default.");
+    GROUP_CONSUMER_MIGRATION_POLICY: String = broker("group.consumer.migration.policy", OneOf(&["bidirectional", "upgrade", "downgrade", "disabled"]), "bidirectional",
+        "Whether a group that has members may upgrade from the classic protocol to the consumer protocol, downgrade again, or both.");
+    OFFSETS_RETENTION_MINUTES: u64 = broker("offsets.retention.minutes", Int(1), "10080",
+        "The retention of committed offsets. An offset expires at this age, unless a member of its group subscribes to its topic.");
+    OFFSETS_RETENTION_CHECK_INTERVAL_MS: Duration = broker("offsets.retention.check.interval.ms", Long(1), "600000",
+        "How often expired offsets and groups are removed.");
+    OFFSET_METADATA_MAX_BYTES: usize = broker("offset.metadata.max.bytes", Int(0), "4096",
+        "The maximum size of the metadata string in an offset commit.");
+    OFFSETS_TOPIC_NUM_PARTITIONS: i32 = broker("offsets.topic.num.partitions", Between(1, 10_000), "50",
+        "The number of partitions with which `__consumer_offsets` is created.");
+    OFFSETS_TOPIC_VALUE_VERSION: i16 = broker("offsets.topic.value.version", Between(3, 4), "4",
+        "The format of new offsets in `__consumer_offsets`. 3 is for tools that read that topic and are older than Kafka 4.1.");
+    OFFSETS_TOPIC_REPLICATION_FACTOR: usize = broker("offsets.topic.replication.factor", Short(1), "3",
+        "The replication factor of `__consumer_offsets`. With fewer brokers than this, the topic starts with one replica on each, and gains replicas as brokers join.");
 
     // Transactions
-    broker("transaction.max.timeout.ms", Int(1), "900000", "The longest `transaction.timeout.ms` that a producer may ask for."),
-    broker("transactional.id.expiration.ms", Int(1), "604800000", "A transactional id with no transaction for this long is forgotten."),
-    broker("transaction.remove.expired.transaction.cleanup.interval.ms", Int(1), "3600000", "How often such ids are looked for."),
-    broker("transaction.partition.verification.enable", Bool, "true", "Ask the coordinator before a client on the first protocol opens a transaction in a partition. Without that, a late batch can open one that never ends."),
-    broker("transaction.state.log.num.partitions", Between(1, 10_000), "50", "Partitions of `__transaction_state`, when it is created."),
-    broker("transaction.state.log.replication.factor", Short(1), "3", "Replicas of `__transaction_state`, or the number of brokers if that is less. It grows as brokers join."),
-    unset("transaction.state.log.min.isr", Int(1), "`min.insync.replicas` of `__transaction_state`, when it is created. Unset, it follows the default for all topics."),
+    TRANSACTION_MAX_TIMEOUT_MS: Duration = broker("transaction.max.timeout.ms", Int(1), "900000",
+        "The maximum `transaction.timeout.ms` that a producer may ask for.");
+    TRANSACTIONAL_ID_EXPIRATION_MS: Duration = broker("transactional.id.expiration.ms", Int(1), "604800000",
+        "A transactional id expires once it has had no transaction for this long.");
+    TRANSACTION_REMOVE_EXPIRED_TRANSACTION_CLEANUP_INTERVAL_MS: Duration = broker("transaction.remove.expired.transaction.cleanup.interval.ms", Int(1), "3600000",
+        "How often expired transactional ids are removed.");
+    TRANSACTION_PARTITION_VERIFICATION_ENABLE: bool = broker("transaction.partition.verification.enable", Bool, "true",
+        "Before a producer on transaction version 1 opens a transaction in a partition, verify it with the transaction coordinator (KIP-890). Without this, a late batch can cause a hanging transaction.");
+    TRANSACTION_STATE_LOG_NUM_PARTITIONS: i32 = broker("transaction.state.log.num.partitions", Between(1, 10_000), "50",
+        "The number of partitions with which `__transaction_state` is created.");
+    TRANSACTION_STATE_LOG_REPLICATION_FACTOR: usize = broker("transaction.state.log.replication.factor", Short(1), "3",
+        "The replication factor of `__transaction_state`. With fewer brokers than this, the topic starts with one replica on each, and gains replicas as brokers join.");
+    TRANSACTION_STATE_LOG_MIN_ISR: Option<usize> = unset("transaction.state.log.min.isr", Int(1),
+        "The `min.insync.replicas` with which `__transaction_state` is created. If unset, the default for all topics applies.");
 
     // Per topic: durability and records
-    topic("flush.messages", "log.flush.interval.messages", Long(1), "1", "Sync a partition after this many records, before they are acknowledged. Above 1, a power cut can lose acknowledged records."),
-    topic("flush.ms", "log.flush.interval.ms", Long(0), NEVER, "Start a sync this long after an unsynced write. One starts after 30 seconds in any case."),
-    topic("max.message.bytes", "message.max.bytes", Int(0), "1048588", "The largest batch, after compression."),
-    topic("compression.type", "compression.type", OneOf(&["producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"]), "producer", "The codec in which batches are stored."),
-    topic("message.timestamp.type", "log.message.timestamp.type", OneOf(&["CreateTime", "LogAppendTime"]), "CreateTime", "Whether records carry the producer's time or the broker's."),
-    topic("message.timestamp.before.max.ms", "log.message.timestamp.before.max.ms", Long(0), NEVER, "Refuse a record whose time is further in the past than this."),
-    topic("message.timestamp.after.max.ms", "log.message.timestamp.after.max.ms", Long(0), "3600000", "Refuse a record whose time is further in the future than this."),
-    topic("compression.gzip.level", "compression.gzip.level", Level(9), "-1", "The level at which the broker compresses with gzip."),
-    topic("compression.zstd.level", "compression.zstd.level", Between(-131072, 22), "3", "The level at which the broker compresses with zstd."),
+    FLUSH_MESSAGES: u64 = topic("flush.messages", "log.flush.interval.messages", Long(1), "1",
+        "Flush (fsync) a partition to disk after this many records, before acknowledging them. Above 1, a power failure can lose acknowledged records.");
+    FLUSH_MS: Duration = topic("flush.ms", "log.flush.interval.ms", Long(0), NEVER,
+        "Start an fsync this long after a write that is not yet on disk. An fsync starts after 30 seconds in any case.");
+    MAX_MESSAGE_BYTES: usize = topic("max.message.bytes", "message.max.bytes", Int(0), "1048588",
+        "The maximum size of a record batch, after compression.");
+    COMPRESSION_TYPE: String = topic("compression.type", "compression.type", OneOf(&["producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"]), "producer",
+        "The compression codec in which batches are stored. `producer` keeps the producer's codec.");
+    MESSAGE_TIMESTAMP_TYPE: String = topic("message.timestamp.type", "log.message.timestamp.type", OneOf(&["CreateTime", "LogAppendTime"]), "CreateTime",
+        "Whether a record's timestamp is set by the producer (`CreateTime`) or by the broker (`LogAppendTime`).");
+    MESSAGE_TIMESTAMP_BEFORE_MAX_MS: i64 = topic("message.timestamp.before.max.ms", "log.message.timestamp.before.max.ms", Long(0), NEVER,
+        "Reject a record whose timestamp is further in the past than this.");
+    MESSAGE_TIMESTAMP_AFTER_MAX_MS: i64 = topic("message.timestamp.after.max.ms", "log.message.timestamp.after.max.ms", Long(0), "3600000",
+        "Reject a record whose timestamp is further in the future than this.");
+    COMPRESSION_GZIP_LEVEL: i64 = topic("compression.gzip.level", "compression.gzip.level", Level(9), "-1",
+        "The compression level that the broker uses for gzip.");
+    COMPRESSION_ZSTD_LEVEL: i64 = topic("compression.zstd.level", "compression.zstd.level", Between(-131072, 22), "3",
+        "The compression level that the broker uses for zstd.");
 
     // Per topic: retention and compaction
-    topic("cleanup.policy", "log.cleanup.policy", List(&["compact", "delete"]), "delete", "`delete` removes old records. `compact` keeps only the last record of each key, and refuses records without one."),
-    topic("retention.ms", "log.retention.ms", Long(-1), "604800000", "With `delete`: how long records are kept, counted from their timestamp or their arrival, whichever is later. -1 is forever."),
-    topic("retention.bytes", "log.retention.bytes", Long(i64::MIN), "-1", "With `delete`: how many bytes each partition keeps. A negative number is no limit."),
-    topic("segment.bytes", "log.segment.bytes", Int(1 << 20), "1073741824", "New records are left out of compaction until they reach this size. A partition also passes `retention.bytes` by no more than this, or an eighth of that limit, before it is trimmed."),
-    topic("segment.ms", "log.roll.ms", Long(1), "604800000", "New records are left out of compaction until the first of them has been stored for this long."),
-    topic("segment.jitter.ms", "log.roll.jitter.ms", Long(0), "0", "Each partition's `segment.ms` is shorter by a part of this."),
-    topic("min.cleanable.dirty.ratio", "log.cleaner.min.cleanable.ratio", Ratio, "0.5", "The share of a partition that must be new for a compaction."),
-    topic("min.compaction.lag.ms", "log.cleaner.min.compaction.lag.ms", Long(0), "0", "How long a record is safe from compaction."),
-    topic("max.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms", Long(1), NEVER, "A new record of this age starts a compaction, whatever the other settings say."),
-    topic("delete.retention.ms", "log.cleaner.delete.retention.ms", Long(0), "86400000", "How long a tombstone stays after its first compaction. It also stays until every replica has compacted it."),
-    topic("file.delete.delay.ms", "log.segment.delete.delay.ms", Long(0), "60000", "The longest wait before the broker begins to free the disk space of removed records."),
+    CLEANUP_POLICY: Vec<String> = topic("cleanup.policy", "log.cleanup.policy", List(&["compact", "delete"]), "delete",
+        "`delete` removes records by retention time or size. `compact` enables log compaction, which keeps the latest record of each key, and rejects records without a key.");
+    RETENTION_MS: Option<Duration> = topic("retention.ms", "log.retention.ms", Long(-1), "604800000",
+        "The retention time, with `cleanup.policy=delete`. It counts from a record's timestamp or from its arrival, whichever is later. -1 keeps records forever.");
+    RETENTION_BYTES: Option<u64> = topic("retention.bytes", "log.retention.bytes", Long(i64::MIN), "-1",
+        "The retention size of each partition, with `cleanup.policy=delete`. A negative number means no limit.");
+    SEGMENT_BYTES: u64 = topic("segment.bytes", "log.segment.bytes", Int(1 << 20), "1073741824",
+        "klamm has no segment files, but leaves new records out of compaction until they reach this size, as Kafka does with the active segment. A partition also exceeds `retention.bytes` by no more than this, or an eighth of that limit, before old records are deleted.");
+    SEGMENT_MS: Duration = topic("segment.ms", "log.roll.ms", Long(1), "604800000",
+        "New records are left out of compaction until the first of them has been stored for this long.");
+    SEGMENT_JITTER_MS: Duration = topic("segment.jitter.ms", "log.roll.jitter.ms", Long(0), "0",
+        "The maximum jitter that is subtracted from `segment.ms` for each partition.");
+    MIN_CLEANABLE_DIRTY_RATIO: f64 = topic("min.cleanable.dirty.ratio", "log.cleaner.min.cleanable.ratio", Ratio, "0.5",
+        "The fraction of a partition that must be dirty (not yet compacted) before it is compacted.");
+    MIN_COMPACTION_LAG_MS: Duration = topic("min.compaction.lag.ms", "log.cleaner.min.compaction.lag.ms", Long(0), "0",
+        "The minimum time for which a record stays uncompacted.");
+    MAX_COMPACTION_LAG_MS: Duration = topic("max.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms", Long(1), NEVER,
+        "The maximum time for which a record stays ineligible for compaction. A dirty record of this age starts a compaction, whatever the other settings say.");
+    DELETE_RETENTION_MS: Duration = topic("delete.retention.ms", "log.cleaner.delete.retention.ms", Long(0), "86400000",
+        "How long a tombstone is kept after its first compaction. It is also kept until every replica has compacted it.");
+    FILE_DELETE_DELAY_MS: Duration = topic("file.delete.delay.ms", "log.segment.delete.delay.ms", Long(0), "60000",
+        "The longest delay before the broker begins to reclaim the disk space of deleted records.");
 
     // Per topic: replication
-    topic("min.insync.replicas", "min.insync.replicas", Int(1), "", "With fewer replicas in sync, acks=all is refused and consumers see nothing new. Unset, it is 2 for a partition with three replicas or more, and 1 otherwise. It is capped at the replication factor. Where brokers differ, the highest value holds.").without_default(),
-    topic("unclean.leader.election.enable", "unclean.leader.election.enable", Bool, "false", "Let a replica that lacks acknowledged records lead when no other can. The default is that of the controllers."),
-    topic("leader.replication.throttled.replicas", "", Replicas, "", "The replicas that `leader.replication.throttled.rate` applies to."),
-    topic("follower.replication.throttled.replicas", "", Replicas, "", "The replicas that `follower.replication.throttled.rate` applies to."),
+    MIN_INSYNC_REPLICAS: Option<usize> = topic("min.insync.replicas", "min.insync.replicas", Int(1), "",
+        "The minimum size of the ISR. Below it, a produce with `acks=all` is rejected and the high watermark stops, so consumers see no new records. If unset, it is 2 for a replication factor of 3 or more, and 1 otherwise. It is capped at the replication factor. If brokers have different values, the highest applies.").without_default();
+    UNCLEAN_LEADER_ELECTION_ENABLE: bool = topic("unclean.leader.election.enable", "unclean.leader.election.enable", Bool, "false",
+        "Allow a replica that may lack acknowledged records to become leader when no other replica can, at the risk of data loss. The default for all topics is read by controllers.");
+    LEADER_REPLICATION_THROTTLED_REPLICAS: ThrottledReplicas = topic("leader.replication.throttled.replicas", "", Replicas, "",
+        "The replicas that `leader.replication.throttled.rate` applies to.");
+    FOLLOWER_REPLICATION_THROTTLED_REPLICAS: ThrottledReplicas = topic("follower.replication.throttled.replicas", "", Replicas, "",
+        "The replicas that `follower.replication.throttled.rate` applies to.");
 
     // Per topic: the rest of Kafka's
-    topic("segment.index.bytes", "log.index.size.max.bytes", Int(4), "10485760", "The size of a segment's index.").inert(NO_SEGMENTS),
-    topic("index.interval.bytes", "log.index.interval.bytes", Int(0), "4096", "The spacing of a segment's index.").inert(NO_SEGMENTS),
-    topic("preallocate", "log.preallocate", Bool, "false", "Allocate segments ahead.").inert(NO_SEGMENTS),
-    topic("compression.lz4.level", "compression.lz4.level", Between(1, 17), "9", "The lz4 level.").inert(NO_LEVELS),
-    topic("local.retention.ms", "log.local.retention.ms", Long(-2), "-2", "How long tiered records stay on local disk.").inert(NO_TIERING),
-    topic("local.retention.bytes", "log.local.retention.bytes", Long(-2), "-2", "How many tiered bytes stay on local disk.").inert(NO_TIERING),
-    topic("remote.copy.lag.ms", "log.remote.copy.lag.ms", Long(-1), "0", "The age at which records are tiered.").inert(NO_TIERING),
-    topic("remote.copy.lag.bytes", "log.remote.copy.lag.bytes", Long(-1), "-1", "The lag in bytes at which records are tiered.").inert(NO_TIERING),
-    topic("remote.log.copy.disable", "", Bool, "false", "Stop tiering records.").inert(NO_TIERING),
-    topic("remote.log.delete.on.disable", "", Bool, "false", "Delete tiered records when tiering stops.").inert(NO_TIERING),
-    topic("remote.storage.enable", "", Bool, "false", "Tier records to remote storage.").fixed(NO_TIERING),
-    topic("errors.deadletterqueue.group.enable", "", Bool, "false", "Let share groups send failed records here.").fixed("there are no share groups"),
-    topic("max.decompressed.message.bytes", "max.decompressed.message.bytes", Int(1), "2147483639", "The largest record after decompression.").fixed("the limit is 128 MiB for a whole batch"),
-];
+    SEGMENT_INDEX_BYTES: i64 = topic("segment.index.bytes", "log.index.size.max.bytes", Int(4), "10485760",
+        "The size of a segment's offset index.").inert(NO_SEGMENTS);
+    INDEX_INTERVAL_BYTES: i64 = topic("index.interval.bytes", "log.index.interval.bytes", Int(0), "4096",
+        "The bytes between entries of a segment's offset index.").inert(NO_SEGMENTS);
+    PREALLOCATE: bool = topic("preallocate", "log.preallocate", Bool, "false",
+        "Preallocate segment files.").inert(NO_SEGMENTS);
+    COMPRESSION_LZ4_LEVEL: i64 = topic("compression.lz4.level", "compression.lz4.level", Between(1, 17), "9",
+        "The compression level for lz4.").inert(NO_LEVELS);
+    LOCAL_RETENTION_MS: i64 = topic("local.retention.ms", "log.local.retention.ms", Long(-2), "-2",
+        "The local retention time with tiered storage.").inert(NO_TIERING);
+    LOCAL_RETENTION_BYTES: i64 = topic("local.retention.bytes", "log.local.retention.bytes", Long(-2), "-2",
+        "The local retention size with tiered storage.").inert(NO_TIERING);
+    REMOTE_COPY_LAG_MS: i64 = topic("remote.copy.lag.ms", "log.remote.copy.lag.ms", Long(-1), "0",
+        "The age at which records are copied to tiered storage.").inert(NO_TIERING);
+    REMOTE_COPY_LAG_BYTES: i64 = topic("remote.copy.lag.bytes", "log.remote.copy.lag.bytes", Long(-1), "-1",
+        "The lag in bytes at which records are copied to tiered storage.").inert(NO_TIERING);
+    REMOTE_LOG_COPY_DISABLE: bool = topic("remote.log.copy.disable", "", Bool, "false",
+        "Stop copying records to tiered storage.").inert(NO_TIERING);
+    REMOTE_LOG_DELETE_ON_DISABLE: bool = topic("remote.log.delete.on.disable", "", Bool, "false",
+        "Delete remote records when tiered storage is disabled.").inert(NO_TIERING);
+    REMOTE_STORAGE_ENABLE: bool = topic("remote.storage.enable", "", Bool, "false",
+        "Enable tiered storage.").fixed(NO_TIERING);
+    ERRORS_DEADLETTERQUEUE_GROUP_ENABLE: bool = topic("errors.deadletterqueue.group.enable", "", Bool, "false",
+        "Let share groups use this topic as a dead letter queue.").fixed("there are no share groups");
+    MAX_DECOMPRESSED_MESSAGE_BYTES: i64 = topic("max.decompressed.message.bytes", "max.decompressed.message.bytes", Int(1), "2147483639",
+        "The maximum size of a record after decompression.").fixed("the limit is 128 MiB for a whole batch");
+}
 
 pub(super) fn all_settings() -> impl Iterator<Item = &'static Setting> {
     SETTINGS.iter().chain(SECURITY)
 }
 
-/// The broker settings that give another's milliseconds in a larger unit. An earlier one wins.
-pub(super) static COARSER: &[(&str, &str, i64)] = &[
-    ("log.retention.ms", "log.retention.minutes", 60_000),
-    ("log.retention.ms", "log.retention.hours", 3_600_000),
-    ("log.roll.ms", "log.roll.hours", 3_600_000),
-    ("log.roll.jitter.ms", "log.roll.jitter.hours", 3_600_000),
+/// A broker setting that gives another one's milliseconds in a larger unit.
+pub(super) struct LargerUnit {
+    pub(super) in_millis: &'static str,
+    pub(super) name: &'static str,
+    pub(super) millis_per_unit: i64,
+}
+
+/// Of two rows for the same setting, the earlier one wins.
+#[rustfmt::skip]
+pub(super) static LARGER_UNITS: &[LargerUnit] = &[
+    LargerUnit { in_millis: RETENTION_MS.name(), name: LOG_RETENTION_MINUTES.name(), millis_per_unit: 60_000 },
+    LargerUnit { in_millis: RETENTION_MS.name(), name: LOG_RETENTION_HOURS.name(), millis_per_unit: 3_600_000 },
+    LargerUnit { in_millis: SEGMENT_MS.name(), name: LOG_ROLL_HOURS.name(), millis_per_unit: 3_600_000 },
+    LargerUnit { in_millis: SEGMENT_JITTER_MS.name(), name: LOG_ROLL_JITTER_HOURS.name(), millis_per_unit: 3_600_000 },
 ];
-
-pub(super) const fn broker(
-    name: &'static str,
-    kind: Kind,
-    default: &'static str,
-    help: &'static str,
-) -> Setting {
-    Setting { default: Some(default), ..unset(name, kind, help) }
-}
-
-/// A broker setting without a default.
-pub(super) const fn unset(name: &'static str, kind: Kind, help: &'static str) -> Setting {
-    Setting { broker: Some(name), topic: None, kind, default: None, effect: Effect::Honoured, help }
-}
-
-/// A topic setting, and the broker setting that gives its default, or "" if none does.
-const fn topic(
-    name: &'static str,
-    broker_name: &'static str,
-    kind: Kind,
-    default: &'static str,
-    help: &'static str,
-) -> Setting {
-    let broker_name = if broker_name.is_empty() { None } else { Some(broker_name) };
-    Setting { topic: Some(name), broker: broker_name, ..broker(name, kind, default, help) }
-}
-
-impl Setting {
-    pub(super) const fn inert(self, reason: &'static str) -> Self {
-        Self { effect: Effect::Inert(reason), ..self }
-    }
-
-    const fn without_default(self) -> Self {
-        Self { default: None, ..self }
-    }
-
-    const fn at_run_time(self) -> Self {
-        Self { effect: Effect::AtRunTime, ..self }
-    }
-
-    const fn fixed(self, reason: &'static str) -> Self {
-        Self { effect: Effect::Fixed(reason), ..self }
-    }
-}

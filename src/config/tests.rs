@@ -1,3 +1,5 @@
+//! Reading settings from files, variables and flags.
+
 mod mistakes;
 
 use std::path::PathBuf;
@@ -75,12 +77,31 @@ fn a_file_written_for_kafka_works() {
 fn files_are_read_as_editors_save_them() {
     let text = "\u{feff}log.dirs : /dätä, \\\r\n  /b  \r\ndelete.topic.enable FALSE\r\n";
     let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let latin1: Vec<u8> = text.chars().skip(1).map(|c| c as u8).collect();
-    for bytes in [text.as_bytes(), &utf16, &latin1] {
+    let utf16_be: Vec<u8> = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
+    let with_latin1_comment = [text.as_bytes(), b"# caf\xe9\n"].concat();
+    for bytes in [text.as_bytes(), &utf16, &utf16_be, &with_latin1_comment] {
         let config = from_file(bytes).unwrap();
         assert_eq!(config.log_dirs, ["/dätä", "/b"].map(PathBuf::from));
         assert!(!config.delete_topics);
     }
+}
+
+#[test]
+fn a_value_that_does_not_decode_is_refused_by_name() {
+    let error = from_file(b"# caf\xe9\nssl.key.password=hush\xe4\n").unwrap_err().to_string();
+    let expected = "the value of ssl.key.password on line 2 is not valid UTF-8; save the file as";
+    assert!(error.contains(expected) && !error.contains("hush"), "{error}");
+
+    let mut sources = Sources::default();
+    let value = String::from_utf8_lossy(b"/d\xe4ta").into_owned();
+    sources.add_environment(&[("KAFKA_LOG_DIRS".to_owned(), value)]);
+    let error = Config::new(sources).unwrap_err().to_string();
+    assert!(error.contains("($KAFKA_LOG_DIRS): it is not valid UTF-8"), "{error}");
+}
+
+#[test]
+fn a_latin1_value_can_be_written_with_escapes() {
+    assert_eq!(from_file(br"log.dirs=/d\u00e4ta").unwrap().log_dirs, [PathBuf::from("/däta")]);
 }
 
 #[test]

@@ -1,9 +1,10 @@
-//! The settings that slow a reassignment down (KIP-73).
+//! The settings of replication throttles, which slow a reassignment down (KIP-73).
 
 use std::collections::BTreeSet;
 
 use super::Config;
-use super::setting::Value;
+use super::setting::split_list;
+use super::table::*;
 use crate::base::types::BrokerId;
 
 #[derive(Clone, Copy, Debug)]
@@ -15,8 +16,8 @@ pub(crate) enum ThrottleSide {
 impl ThrottleSide {
     pub(crate) fn rate_setting(self) -> &'static str {
         match self {
-            Self::Leader => "leader.replication.throttled.rate",
-            Self::Follower => "follower.replication.throttled.rate",
+            Self::Leader => LEADER_REPLICATION_THROTTLED_RATE.name(),
+            Self::Follower => FOLLOWER_REPLICATION_THROTTLED_RATE.name(),
         }
     }
 
@@ -25,6 +26,7 @@ impl ThrottleSide {
     }
 }
 
+/// The value of `leader.replication.throttled.replicas`, or of its twin for followers.
 #[derive(Debug, Default)]
 pub(crate) struct ThrottledReplicas {
     all: bool,
@@ -32,16 +34,18 @@ pub(crate) struct ThrottledReplicas {
 }
 
 impl ThrottledReplicas {
-    pub(super) fn parse(text: &str) -> Option<Self> {
+    pub(super) fn from_text(text: &str) -> Option<Self> {
         if text == "*" {
             return Some(Self { all: true, ..Self::default() });
         }
         let pair = |item: &str| {
             let (partition, broker) = item.split_once(':')?;
-            let number = |text: &str| text.parse().ok().filter(|_| !text.starts_with(['-', '+']));
-            Some((number(partition)?, BrokerId(number(broker)?)))
+            if partition.starts_with(['-', '+']) || broker.starts_with(['-', '+']) {
+                return None;
+            }
+            Some((partition.parse().ok()?, BrokerId(broker.parse().ok()?)))
         };
-        Some(Self { all: false, listed: Value(text).list().map(pair).collect::<Option<_>>()? })
+        Some(Self { all: false, listed: split_list(text).map(pair).collect::<Option<_>>()? })
     }
 
     pub(crate) fn contains(&self, partition: i32, broker: BrokerId) -> bool {
@@ -50,8 +54,18 @@ impl ThrottledReplicas {
 }
 
 impl Config {
-    /// Bytes per second. `dynamic` is the value that was set at run time.
+    /// The bytes per second of the throttle that is named `setting`, or `None` if it is not set.
+    /// `dynamic` is the value that was set at run time.
     pub(crate) fn throttled_rate(&self, setting: &str, dynamic: Option<&str>) -> Option<u64> {
-        dynamic.or(self.values.get(setting).text()).map(|rate| Value(rate).number())
+        let throttles = [
+            LEADER_REPLICATION_THROTTLED_RATE,
+            FOLLOWER_REPLICATION_THROTTLED_RATE,
+            BALANCER_THROTTLED_RATE,
+        ];
+        let key = throttles.into_iter().find(|key| key.name() == setting)?;
+        match dynamic {
+            Some(text) => key.read(text),
+            None => self.values.get(key),
+        }
     }
 }

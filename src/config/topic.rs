@@ -2,24 +2,30 @@
 
 use std::time::Duration;
 
-use super::setting::{Setting, Value};
+use super::key::{Key, SettingType};
+use super::table::*;
 use super::{Config, DynamicConfig, Overrides, ThrottledReplicas};
 use crate::protocol::batch::{BatchRules, Codec, CompressionLevels, TimestampType};
 
 #[derive(Debug)]
 pub(crate) struct TopicConfig {
     pub(crate) batch_rules: BatchRules,
+    /// `flush.messages`
     pub(crate) sync_after_records: u64,
+    /// `flush.ms`
     pub(crate) sync_within: Duration,
-    /// By [`super::Side`].
+    /// Indexed by [`super::ThrottleSide`].
     pub(crate) throttled: [ThrottledReplicas; 2],
-    /// `None` unless `cleanup.policy` asks for them.
+    /// `None` unless `cleanup.policy` includes `delete`.
     pub(crate) retention: Option<Retention>,
+    /// `None` unless `cleanup.policy` includes `compact`.
     pub(crate) compaction: Option<Compaction>,
     pub(crate) segment_bytes: u64,
+    /// `file.delete.delay.ms`
     pub(crate) reclaim_within: Duration,
 }
 
+/// `retention.ms` and `retention.bytes`. `None` means no limit.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Retention {
     pub(crate) age: Option<Duration>,
@@ -28,68 +34,75 @@ pub(crate) struct Retention {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Compaction {
-    /// New records are left alone until they are this many bytes, or the first is this old.
+    /// Like Kafka's active segment, the newest records are not compacted until they reach
+    /// `segment_bytes`, or the first of them reaches `segment_age`.
     pub(crate) segment_bytes: u64,
     pub(crate) segment_age: Duration,
     pub(crate) segment_jitter: Duration,
     pub(crate) min_dirty_ratio: f64,
     pub(crate) min_lag: Duration,
     pub(crate) max_lag: Duration,
+    /// `delete.retention.ms`
     pub(crate) tombstone_age: Duration,
+}
+
+/// Reads each setting from the source that wins for one topic.
+struct TopicValues<'a> {
+    config: &'a Config,
+    overrides: &'a Overrides,
+    dynamic: &'a DynamicConfig,
+}
+
+impl TopicValues<'_> {
+    fn get<T: SettingType>(&self, key: Key<T>) -> T {
+        let winner = self.config.topic_layers(key.setting(), self.overrides, self.dynamic).next();
+        key.read(&winner.map(|layer| layer.value()).unwrap_or_default())
+    }
 }
 
 impl Config {
     pub(crate) fn for_topic(&self, overrides: &Overrides, dynamic: &DynamicConfig) -> TopicConfig {
-        let text = |name: &str| {
-            let setting = Setting::of_topic(name).expect("the settings table has this name");
-            self.topic_layers(setting, overrides, dynamic)
-                .next()
-                .map(|layer| layer.value())
-                .unwrap_or_default()
-        };
-        let number = |name| Value(&text(name)).number::<i64>();
-        let millis = |name| Value(&text(name)).millis();
-        let limit = |name| u64::try_from(number(name)).ok();
-        let has_policy = |policy| Value(&text("cleanup.policy")).list().any(|each| each == policy);
-        let segment_bytes = number("segment.bytes") as u64;
+        let values = TopicValues { config: self, overrides, dynamic };
+        let policies = values.get(CLEANUP_POLICY);
+        let has_policy = |policy| policies.iter().any(|each| each == policy);
+        let segment_bytes = values.get(SEGMENT_BYTES);
         TopicConfig {
             batch_rules: BatchRules {
-                max_bytes: number("max.message.bytes") as usize,
-                codec: Codec::from_name(&text("compression.type")),
+                max_bytes: values.get(MAX_MESSAGE_BYTES),
+                codec: Codec::from_name(&values.get(COMPRESSION_TYPE)),
                 levels: CompressionLevels {
-                    gzip: number("compression.gzip.level").try_into().ok(),
-                    zstd: number("compression.zstd.level").try_into().ok(),
+                    gzip: values.get(COMPRESSION_GZIP_LEVEL).try_into().ok(),
+                    zstd: values.get(COMPRESSION_ZSTD_LEVEL).try_into().ok(),
                 },
                 needs_keys: has_policy("compact"),
-                timestamp_type: match &*text("message.timestamp.type") {
+                timestamp_type: match values.get(MESSAGE_TIMESTAMP_TYPE).as_str() {
                     "LogAppendTime" => TimestampType::LogAppendTime,
                     _ => TimestampType::CreateTime,
                 },
-                max_past_ms: number("message.timestamp.before.max.ms"),
-                max_future_ms: number("message.timestamp.after.max.ms"),
+                max_past_ms: values.get(MESSAGE_TIMESTAMP_BEFORE_MAX_MS),
+                max_future_ms: values.get(MESSAGE_TIMESTAMP_AFTER_MAX_MS),
             },
-            sync_after_records: number("flush.messages") as u64,
-            sync_within: millis("flush.ms"),
+            sync_after_records: values.get(FLUSH_MESSAGES),
+            sync_within: values.get(FLUSH_MS),
             throttled: [
-                "leader.replication.throttled.replicas",
-                "follower.replication.throttled.replicas",
-            ]
-            .map(|name| ThrottledReplicas::parse(&text(name)).unwrap_or_default()),
+                values.get(LEADER_REPLICATION_THROTTLED_REPLICAS),
+                values.get(FOLLOWER_REPLICATION_THROTTLED_REPLICAS),
+            ],
             retention: has_policy("delete").then(|| Retention {
-                age: limit("retention.ms").map(Duration::from_millis),
-                bytes: limit("retention.bytes"),
+                age: values.get(RETENTION_MS),
+                bytes: values.get(RETENTION_BYTES),
             }),
             compaction: has_policy("compact").then(|| Compaction {
                 segment_bytes,
-                segment_age: millis("segment.ms"),
-                segment_jitter: millis("segment.jitter.ms"),
-                min_dirty_ratio: text("min.cleanable.dirty.ratio").parse().unwrap_or_default(),
-                min_lag: millis("min.compaction.lag.ms"),
-                max_lag: millis("max.compaction.lag.ms"),
-                tombstone_age: millis("delete.retention.ms"),
+                segment_age: values.get(SEGMENT_MS),
+                segment_jitter: values.get(SEGMENT_JITTER_MS),
+                min_dirty_ratio: values.get(MIN_CLEANABLE_DIRTY_RATIO),
+                min_lag: values.get(MIN_COMPACTION_LAG_MS),
+                max_lag: values.get(MAX_COMPACTION_LAG_MS),
+                tombstone_age: values.get(DELETE_RETENTION_MS),
             }),
             segment_bytes,
-            reclaim_within: millis("file.delete.delay.ms"),
+            reclaim_within: values.get(FILE_DELETE_DELAY_MS),
         }
     }
 }

@@ -2,27 +2,31 @@
 
 use std::path::PathBuf;
 
-use anyhow::ensure;
+use crate::config::error::SettingError;
+use crate::config::table::{LOG_DIR, LOG_DIRS};
+use crate::config::values::Values;
 
-use crate::config::setting::Values;
-
-pub(super) fn log_dirs(values: &Values) -> anyhow::Result<Vec<PathBuf>> {
-    let is_given = |name| values.general.contains_key(name);
-    // An empty log.dirs alone is more likely a template's unset variable than a wish for the default.
+pub(super) fn log_dirs(values: &Values) -> Result<Vec<PathBuf>, SettingError> {
+    // An empty `log.dirs` probably comes from an unset variable in a template. So it falls back
+    // only to a `log.dir` that the user gave, and never to the default directory.
     let falls_back =
-        !is_given("log.dirs") || (values.get("log.dirs").text().is_none() && is_given("log.dir"));
-    let setting = if falls_back { "log.dir" } else { "log.dirs" };
+        !values.is_given(LOG_DIRS) || (values.get(LOG_DIRS).is_empty() && values.is_given(LOG_DIR));
+    let key = if falls_back { LOG_DIR } else { LOG_DIRS };
     let mut dirs = Vec::new();
-    for dir in values.get(setting).list() {
-        // A shell would resolve these. Here they would name a new, empty directory.
-        let is_for_shell = dir.starts_with(['"', '\'', '~', '$']) || dir.contains(" #");
-        ensure!(
-            !is_for_shell,
-            "bad setting {setting}: {dir:?} would be taken letter for letter; write the path \
-             without quotes, ~, $ or a comment"
-        );
+    for dir in values.get(key) {
+        // A shell would expand or strip these. Here they would name a new, empty directory.
+        let has_shell_syntax = dir.starts_with(['"', '\'', '~', '$']) || dir.contains(" #");
+        if has_shell_syntax {
+            let why = format!(
+                "{dir:?} would be taken letter for letter; write the path without quotes, ~, $ or \
+                 a comment"
+            );
+            return Err(SettingError::bad(key, why));
+        }
         dirs.push(PathBuf::from(dir));
     }
-    ensure!(!dirs.is_empty(), "bad setting {setting}: name at least one directory");
+    if dirs.is_empty() {
+        return Err(SettingError::bad(key, "name at least one directory"));
+    }
     Ok(dirs)
 }

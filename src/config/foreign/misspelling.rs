@@ -1,9 +1,9 @@
-//! Recognises the settings that must not be lost to a slip of the keyboard.
+//! Recognises typing mistakes that would make a node ignore a critical setting.
 //!
-//! A setting is *critical* if a node without it could be open to strangers, form a cluster of its
+//! A setting is *critical* if a node without it could be open to anyone, form a cluster of its
 //! own, use another directory, or delete records that it should keep.
 
-use crate::config::security::SECURITY;
+use crate::config::security::table::SECURITY;
 use crate::config::setting::Setting;
 use crate::config::table::all_settings;
 
@@ -48,7 +48,7 @@ pub(in crate::config) fn meant_by(name: &str, value: &str) -> Option<&'static st
     if let Some(for_brokers) = Setting::of_topic(name).and_then(|setting| setting.broker) {
         return is_critical(for_brokers).then_some(for_brokers);
     }
-    // A blank inside a name ends it, so that the rest of the name is in the value.
+    // `log dirs=/data` is parsed as the name `log` and the value `dirs=/data`.
     let rejoined = value.split_once('=').map(|(rest, _)| format!("{name}{rest}"));
     let meant = nearest_critical(name).or_else(|| nearest_critical(&rejoined?))?;
     // `KAFKA_NODE_IP` is one letter away from `node.id`, but holds no number.
@@ -61,20 +61,20 @@ pub(in crate::config) fn meant_by(name: &str, value: &str) -> Option<&'static st
 
 fn nearest_critical(name: &str) -> Option<&'static str> {
     let written = letters(name);
-    // The name of a variable, in a file or with its prefix doubled.
+    // Strip the prefixes of variables: someone may write one in a file, or double it in a variable.
     let prefixes = ["kafka", "klamm", "cfg", "cgf", "config"];
     let written = prefixes.iter().fold(written.as_str(), |rest, it| rest.trim_start_matches(it));
     let distances = critical().map(|it| (strsim::damerau_levenshtein(written, &letters(it)), it));
     let (distance, nearest) = distances.min()?;
-    let most_slips = match letters(nearest).len() {
+    let max_typos = match letters(nearest).len() {
         ..9 => 1,
         9..20 => 2,
         _ => 3,
     };
-    (distance <= most_slips).then_some(nearest)
+    (distance <= max_typos).then_some(nearest)
 }
 
-/// What is left of a name without its case and punctuation.
+/// A name in lower case and without punctuation.
 fn letters(name: &str) -> String {
     name.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
 }

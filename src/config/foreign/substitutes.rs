@@ -4,7 +4,7 @@
 use crate::config::setting::is_among;
 
 /// Variables appear under the names that they map to: `KAFKA_TLS_TYPE` is `tls.type`. An entry that
-/// ends in a dot stands for all that begin with it, and the first match counts.
+/// ends in a dot is a prefix, and the first match counts.
 #[rustfmt::skip]
 const SUBSTITUTES: &[(&[&str], &str)] = &[
     // Bitnami's image

@@ -1,14 +1,16 @@
-//! The properties of Kafka's Java client that say how to get into a listener.
+//! The connection and authentication properties of Kafka's Java client, for `--command-config`.
 
 use std::collections::BTreeMap;
 
 use anyhow::{Context, anyhow};
 
 use super::jaas::Jaas;
+use super::table::{SSL_CLIENT_AUTH, SSL_PRINCIPAL_MAPPING_RULES};
 use super::{Login, Mechanism, Scope, Secret, TlsConfig, Usage};
 use crate::config::Sources;
 use crate::config::listeners::Protocol;
-use crate::config::setting::{Setting, Values};
+use crate::config::setting::Setting;
+use crate::config::values::Values;
 
 const TOKEN_URL: &str = "sasl.oauthbearer.token.endpoint.url";
 
@@ -21,7 +23,7 @@ pub(crate) struct ClientProperties {
 }
 
 impl ClientProperties {
-    /// Reads the file of a token, if one is named.
+    /// This also reads the OAUTHBEARER token from its file, if the properties name one.
     pub(crate) fn new(sources: Sources) -> anyhow::Result<Self> {
         let mut given = sources.into_pairs();
         let protocol = given.remove("security.protocol").unwrap_or("PLAINTEXT".to_owned());
@@ -40,10 +42,11 @@ impl ClientProperties {
 fn tls(given: &mut BTreeMap<String, String>) -> anyhow::Result<(TlsConfig, Usage)> {
     let mut values = Values::default();
     let is_for_servers =
-        |name: &str| ["ssl.client.auth", "ssl.principal.mapping.rules"].contains(&name);
+        |name: &str| [SSL_CLIENT_AUTH.name(), SSL_PRINCIPAL_MAPPING_RULES.name()].contains(&name);
     let rows = given.keys().filter(|name| name.starts_with("ssl.") && !is_for_servers(name));
     let rows: Vec<_> = rows.filter_map(|name| Setting::of_broker(name)).collect();
-    for (setting, name) in rows.into_iter().filter_map(|it| Some((it, it.broker?))) {
+    for setting in rows {
+        let name = setting.name();
         let checked = setting.check(&given.remove(name).unwrap_or_default());
         values.general.insert(name, checked.map_err(|why| anyhow!("bad property {name}: {why}"))?);
     }

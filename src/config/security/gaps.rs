@@ -1,12 +1,13 @@
-//! Finds settings that look like a lock and are none.
+//! Finds security settings that have no effect, so that nobody wrongly believes a node is secured.
 
-use anyhow::ensure;
-
+use super::table::{ALLOW_EVERYONE_IF_NO_ACL_FOUND, SUPER_USERS};
 use super::{ListenerSecurity, SecurityConfig};
-use crate::config::setting::Values;
+use crate::config::error::{SettingError, setting_error};
+use crate::config::values::Values;
 
 type Uses = fn(&ListenerSecurity) -> bool;
 
+/// For each protocol: the prefix of its settings, its name, and whether a listener uses it.
 const PROTOCOLS: [(&str, &str, Uses); 2] =
     [("ssl.", "TLS", |it| it.tls.is_some()), ("sasl.", "SASL", |it| it.sasl.is_some())];
 
@@ -14,12 +15,14 @@ pub(super) fn check(
     config: &SecurityConfig,
     values: &Values,
     warnings: &mut Vec<String>,
-) -> anyhow::Result<()> {
+) -> Result<(), SettingError> {
     for (prefix, protocol, uses) in PROTOCOLS {
-        // A controller creates these users for the brokers' listeners.
+        // `sasl.scram.initial.users` has an effect even on a controller without SASL, which creates
+        // the users for the brokers' listeners.
         let is_about = |name: &str| name.starts_with(prefix) && !name.ends_with(".initial.users");
-        let unused = values.general.keys().find(|name| is_about(name));
-        if let Some(name) = unused.filter(|_| !config.listeners.values().any(uses)) {
+        if !config.listeners.values().any(uses)
+            && let Some(name) = values.general.keys().find(|name| is_about(name))
+        {
             warnings.push(format!(
                 "{name} has no effect, because no listener of this node uses {protocol}"
             ));
@@ -34,25 +37,34 @@ pub(super) fn check(
             }
         }
     }
-    let about_acls = "allow.everyone.if.no.acl.found";
-    if !config.has_authorizer && values.general.contains_key(about_acls) {
-        warnings.push(format!("{about_acls} has no effect without authorizer.class.name"));
+    if !config.has_authorizer && values.is_given(ALLOW_EVERYONE_IF_NO_ACL_FOUND) {
+        warnings.push(format!(
+            "{ALLOW_EVERYONE_IF_NO_ACL_FOUND} has no effect without authorizer.class.name"
+        ));
     }
     check_controller(config, warnings)
 }
 
-/// Where Kafka would start with these settings, so does klamm.
-fn check_controller(config: &SecurityConfig, warnings: &mut Vec<String>) -> anyhow::Result<()> {
+/// A controller listener without authentication lets anyone bypass the ACLs. That stops the start,
+/// unless `allow.everyone.if.no.acl.found` is set: Kafka starts in that case, so klamm only warns.
+fn check_controller(
+    config: &SecurityConfig,
+    warnings: &mut Vec<String>,
+) -> Result<(), SettingError> {
     let Some(name) = &config.controller_listener else { return Ok(()) };
     let listener = &config.listeners[name];
     let is_open = listener.usage.serves && !listener.authenticates();
     if is_open && config.has_authorizer && !config.super_users.contains("User:ANONYMOUS") {
-        let gap = format!(
-            "listener {name} asks for no login, so whoever reaches it can get around every ACL; \
-             secure it, or accept that by adding User:ANONYMOUS to super.users"
+        let gap = setting_error!(
+            format!("listener {name} asks for no login, "),
+            "so whoever reaches it can get around every ACL; secure it, or accept that by adding \
+             User:ANONYMOUS to ",
+            SUPER_USERS,
         );
-        ensure!(config.allows_unlisted, gap);
-        warnings.push(gap);
+        if !config.allows_unlisted {
+            return Err(gap);
+        }
+        warnings.push(gap.to_string());
     }
     Ok(())
 }

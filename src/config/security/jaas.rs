@@ -61,8 +61,12 @@ fn tokens(text: &str) -> anyhow::Result<Vec<Token>> {
             _ if first.is_whitespace() => {}
             '=' => tokens.push(Token::Equals),
             ';' => tokens.push(Token::End),
-            '/' if chars.next_if_eq(&'/').is_some() => drop(chars.find(|&c| c == '\n')),
+            '/' if chars.next_if_eq(&'/').is_some() => {
+                // Skip a line comment.
+                while chars.next_if(|&c| c != '\n').is_some() {}
+            }
             '/' if chars.next_if_eq(&'*').is_some() => {
+                // Skip a block comment.
                 while chars.next().context("a comment is not closed")? != '*'
                     || chars.next_if_eq(&'/').is_none()
                 {}

@@ -2,64 +2,67 @@
 
 use std::time::Duration;
 
-use anyhow::Context;
-
 use super::Scope;
-use crate::config::setting::{Value, Values};
+use super::table::*;
+use crate::config::error::SettingError;
+use crate::config::values::Values;
 
-/// `None` is no limit, here and below.
+/// The broker-wide limits. `None` means no limit.
 #[derive(Debug)]
 pub(crate) struct Limits {
     pub(crate) broker: ListenerLimits,
     pub(crate) per_ip: Option<usize>,
-    /// By host name or address.
+    /// `max.connections.per.ip.overrides`, by host name or address.
     pub(crate) per_host: Vec<(String, usize)>,
     pub(crate) login_timeout: Duration,
+    /// `connection.failed.authentication.delay.ms`
     pub(crate) refusal_delay: Duration,
-    /// How much of its quota on mutations a client may save up.
+    /// How much unused `controller_mutation_rate` quota a client may accumulate.
     pub(crate) mutation_burst: Duration,
 }
 
+/// `max.connections` and `max.connection.creation.rate`. `None` means no limit.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct ListenerLimits {
     pub(crate) connections: Option<usize>,
     pub(crate) new_per_second: Option<usize>,
 }
 
-fn limit(value: Value<'_>) -> Option<usize> {
-    Some(value.number()).filter(|&limit| limit < i32::MAX as usize)
+/// Kafka writes "no limit" as the largest 32-bit number.
+fn limit(value: usize) -> Option<usize> {
+    (value < i32::MAX as usize).then_some(value)
 }
 
 impl ListenerLimits {
     pub(super) fn of_listener(scope: Scope<'_>) -> Self {
         Self {
-            connections: scope.own("max.connections").and_then(limit),
-            new_per_second: scope.own("max.connection.creation.rate").and_then(limit),
+            connections: scope.own(MAX_CONNECTIONS).and_then(limit),
+            new_per_second: scope.own(MAX_CONNECTION_CREATION_RATE).and_then(limit),
         }
     }
 }
 
 impl Limits {
-    pub(super) fn new(values: &Values) -> anyhow::Result<Self> {
-        let get = |name| values.get(name);
-        let per_host = get("max.connections.per.ip.overrides").list().map(|item| {
+    pub(super) fn new(values: &Values) -> Result<Self, SettingError> {
+        let per_host = values.get(MAX_CONNECTIONS_PER_IP_OVERRIDES).into_iter().map(|item| {
             let parsed = item.rsplit_once(':').and_then(|(host, count)| {
                 Some((host.trim_matches(['[', ']']).to_owned(), count.trim().parse().ok()?))
             });
-            parsed.with_context(|| {
-                format!("bad setting max.connections.per.ip.overrides: {item:?} is not HOST:COUNT")
+            parsed.ok_or_else(|| {
+                let why = format!("{item:?} is not HOST:COUNT");
+                SettingError::bad(MAX_CONNECTIONS_PER_IP_OVERRIDES, why)
             })
         });
         Ok(Self {
             broker: ListenerLimits {
-                connections: limit(get("max.connections")),
-                new_per_second: limit(get("max.connection.creation.rate")),
+                connections: limit(values.get(MAX_CONNECTIONS)),
+                new_per_second: limit(values.get(MAX_CONNECTION_CREATION_RATE)),
             },
-            per_ip: limit(get("max.connections.per.ip")),
+            per_ip: limit(values.get(MAX_CONNECTIONS_PER_IP)),
             per_host: per_host.collect::<Result<_, _>>()?,
-            login_timeout: get("connections.login.timeout.ms").millis(),
-            refusal_delay: get("connection.failed.authentication.delay.ms").millis(),
-            mutation_burst: Duration::from_secs(get("controller.quota.window.num").number()),
+            login_timeout: values.get(CONNECTIONS_LOGIN_TIMEOUT_MS),
+            refusal_delay: values.get(CONNECTION_FAILED_AUTHENTICATION_DELAY_MS),
+            mutation_burst: Duration::from_secs(values.get(CONTROLLER_QUOTA_WINDOW_NUM)),
         })
     }
 }

@@ -8,7 +8,7 @@ mod jaas;
 mod limits;
 mod sasl;
 mod scope;
-mod table;
+pub(super) mod table;
 #[cfg(test)]
 mod tests;
 mod tls;
@@ -16,19 +16,20 @@ mod tls;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use anyhow::{Context, ensure};
-
 use super::cluster::ClusterConfig;
+use super::error::SettingError;
 use super::listeners::{Listeners, Protocol};
-use super::setting::Values;
+use super::table::CONTROLLER_LISTENER_NAMES;
+use super::values::Values;
 pub(crate) use client::ClientProperties;
 pub(crate) use limits::{Limits, ListenerLimits};
 pub(crate) use sasl::{Login, Mechanism, OauthConfig, SaslConfig};
 use scope::Scope;
 pub(super) use scope::scoped;
-pub(super) use table::SECURITY;
+use table::*;
 pub(crate) use tls::{ClientAuth, KeySource, StoreFile, StoreType, TlsConfig, TrustSource};
 
+/// A password, key or token, which `Debug` does not show.
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Secret(String);
 
@@ -53,9 +54,11 @@ pub(crate) struct SecurityConfig {
     pub(crate) listeners: BTreeMap<String, ListenerSecurity>,
     /// The name of the listener on which controllers are called.
     pub(crate) controller_listener: Option<String>,
+    /// `sasl.scram.initial.users`
     pub(crate) initial_users: BTreeMap<String, Secret>,
     pub(crate) has_authorizer: bool,
     pub(crate) super_users: BTreeSet<String>,
+    /// `allow.everyone.if.no.acl.found`
     pub(crate) allows_unlisted: bool,
     pub(crate) limits: Limits,
 }
@@ -71,22 +74,23 @@ pub(crate) struct ListenerSecurity {
 /// What this node does with a listener.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Usage {
+    /// Whether this node accepts connections on the listener.
     pub(crate) serves: bool,
-    /// Whether it may call other nodes there.
+    /// Whether this node may connect to the same listener of other nodes.
     pub(crate) calls: bool,
-    /// Whether it is sure to.
+    /// Whether the settings name other nodes, so that this node needs credentials to call them.
     has_peers: bool,
     is_for_controllers: bool,
 }
 
 impl ListenerSecurity {
-    /// Whether every caller must prove who it is.
+    /// Whether every client must authenticate.
     pub(crate) fn authenticates(&self) -> bool {
         self.sasl.is_some()
             || self.tls.as_ref().is_some_and(|tls| tls.client_auth == ClientAuth::Required)
     }
 
-    fn new(scope: Scope<'_>, protocol: Protocol, usage: Usage) -> anyhow::Result<Self> {
+    fn new(scope: Scope<'_>, protocol: Protocol, usage: Usage) -> Result<Self, SettingError> {
         let tls = protocol.has_tls.then(|| TlsConfig::new(scope, protocol.has_sasl, usage));
         let sasl = protocol.has_sasl.then(|| SaslConfig::new(scope, usage));
         Ok(Self {
@@ -104,10 +108,12 @@ impl SecurityConfig {
         listeners: &Listeners,
         cluster: &ClusterConfig,
         warnings: &mut Vec<String>,
-    ) -> anyhow::Result<Self> {
+    ) -> Result<Self, SettingError> {
         scope::check_names(values, listeners)?;
         let has_peers = !cluster.is_controller || cluster.bootstrap_controllers.len() > 1;
-        let own_controller = listeners.controller.as_ref().filter(|_| cluster.is_controller);
+        let own_controller =
+            if cluster.is_controller { listeners.controller.as_ref() } else { None };
+        // Other nodes can join any controller that has a controller listener.
         let may_have_peers = has_peers || own_controller.is_some();
         let mut used = Vec::new();
         for listener in &listeners.clients {
@@ -115,9 +121,13 @@ impl SecurityConfig {
             let usage = Usage { serves: true, calls, has_peers, is_for_controllers: false };
             used.push((listener.name.clone(), listener.protocol, usage));
         }
-        let first_named = values.get("controller.listener.names").list().next();
-        let controller_listener = (own_controller.map(|listener| listener.name.clone()))
-            .or(first_named.filter(|_| may_have_peers).map(str::to_ascii_uppercase));
+        let controller_listener = match own_controller {
+            Some(listener) => Some(listener.name.clone()),
+            None if has_peers => {
+                values.get(CONTROLLER_LISTENER_NAMES).first().map(|name| name.to_ascii_uppercase())
+            }
+            None => None,
+        };
         if let Some(name) = &controller_listener {
             let serves = own_controller.is_some();
             let usage = Usage { serves, calls: true, has_peers, is_for_controllers: true };
@@ -128,12 +138,12 @@ impl SecurityConfig {
         for (name, protocol, usage) in used {
             let scope = Scope::new(values, &name);
             let security = ListenerSecurity::new(scope, protocol, usage)
-                .map_err(|why| anyhow::anyhow!("bad settings for listener {name}: {why:#}"))?;
-            let asks_for_certificates = values.get("ssl.client.auth").0 != "none";
+                .map_err(|why| why.after(format!("bad settings for listener {name}: ")))?;
+            let asks_for_certificates = values.get(SSL_CLIENT_AUTH) != "none";
             if protocol.has_tls
                 && protocol.has_sasl
                 && asks_for_certificates
-                && scope.own("ssl.client.auth").is_none()
+                && scope.own(SSL_CLIENT_AUTH).is_none()
             {
                 warnings.push(format!(
                     "ssl.client.auth does not apply to the SASL_SSL listener {name}; to ask for \
@@ -147,9 +157,9 @@ impl SecurityConfig {
             listeners: secured,
             controller_listener,
             initial_users: initial_users(values)?,
-            has_authorizer: values.get("authorizer.class.name").text().is_some(),
+            has_authorizer: values.get(AUTHORIZER_CLASS_NAME).is_some(),
             super_users: super_users(values)?,
-            allows_unlisted: values.get("allow.everyone.if.no.acl.found").flag(),
+            allows_unlisted: values.get(ALLOW_EVERYONE_IF_NO_ACL_FOUND),
             limits: Limits::new(values)?,
         };
         gaps::check(&config, values, warnings)?;
@@ -157,25 +167,29 @@ impl SecurityConfig {
     }
 }
 
-fn initial_users(values: &Values) -> anyhow::Result<BTreeMap<String, Secret>> {
-    let parse = |item: &str| {
-        let (name, password) = item
-            .split_once(':')
-            .filter(|(name, password)| !name.is_empty() && !password.is_empty())
-            .context("bad setting sasl.scram.initial.users: expected a list of NAME:PASSWORD")?;
-        Ok((name.to_owned(), Secret::new(password)))
-    };
-    values.get("sasl.scram.initial.users").list().map(parse).collect()
+fn initial_users(values: &Values) -> Result<BTreeMap<String, Secret>, SettingError> {
+    let mut users = BTreeMap::new();
+    for item in values.get(SASL_SCRAM_INITIAL_USERS) {
+        let (name, password) = item.split_once(':').unwrap_or_default();
+        if name.is_empty() || password.is_empty() {
+            return Err(SettingError::bad(
+                SASL_SCRAM_INITIAL_USERS,
+                "expected a list of NAME:PASSWORD",
+            ));
+        }
+        users.insert(name.to_owned(), Secret::new(password));
+    }
+    Ok(users)
 }
 
-fn super_users(values: &Values) -> anyhow::Result<BTreeSet<String>> {
-    let names = values.get("super.users").0.split(';').map(str::trim);
-    let check = |name: &str| {
-        ensure!(
-            name.contains(':') && !name.contains(",User:"),
-            "bad setting super.users: expected User:NAME, separated by semicolons, not {name:?}"
-        );
-        Ok(name.to_owned())
-    };
-    names.filter(|name| !name.is_empty()).map(check).collect()
+fn super_users(values: &Values) -> Result<BTreeSet<String>, SettingError> {
+    let mut principals = BTreeSet::new();
+    for name in values.get(SUPER_USERS).split(';').map(str::trim).filter(|name| !name.is_empty()) {
+        if !name.contains(':') || name.contains(",User:") {
+            let why = format!("expected User:NAME, separated by semicolons, not {name:?}");
+            return Err(SettingError::bad(SUPER_USERS, why));
+        }
+        principals.insert(name.to_owned());
+    }
+    Ok(principals)
 }

@@ -3,15 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
-
 use super::jaas::Jaas;
+use super::table::*;
 use super::{Scope, Secret, StoreFile, TrustSource, Usage};
-use crate::config::setting::Value;
-
-const JAAS: &str = "sasl.jaas.config";
-const EXPECTED_ISSUER: &str = "sasl.oauthbearer.expected.issuer";
-const EXPECTED_AUDIENCE: &str = "sasl.oauthbearer.expected.audience";
+use crate::config::error::{SettingError, setting_error};
+use crate::config::key::Key;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Mechanism {
@@ -23,14 +19,14 @@ pub(crate) enum Mechanism {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct SaslConfig {
-    /// Each with how long a login lasts, unless that is for ever.
+    /// The enabled mechanisms, each with its `connections.max.reauth.ms` unless that is 0.
     pub(crate) mechanisms: Vec<(Mechanism, Option<Duration>)>,
     pub(crate) plain_users: BTreeMap<String, Secret>,
     pub(crate) oauth: Option<OauthConfig>,
-    /// How this node logs in to the same listener of others.
+    /// The credentials with which this node authenticates to the same listener of other nodes.
     pub(crate) own: Option<Login>,
     pub(crate) is_for_controllers: bool,
-    /// The limit on a frame before the login.
+    /// The maximum size of a request before the client has authenticated.
     pub(crate) max_frame_bytes: usize,
 }
 
@@ -43,13 +39,14 @@ pub(crate) struct Login {
 
 #[derive(Clone, Debug)]
 pub(crate) struct OauthConfig {
+    /// The URL of the provider's JWKS.
     pub(crate) keys_url: String,
-    /// For an `https:` URL.
+    /// The certificates that verify the provider, if the URL is `https:`.
     pub(crate) trust: TrustSource,
     pub(crate) refresh_interval: Duration,
-    /// `None` accepts any.
+    /// `None` accepts any issuer.
     pub(crate) issuer: Option<String>,
-    /// Empty accepts any.
+    /// If this is empty, any audience is accepted.
     pub(crate) audiences: Vec<String>,
     pub(crate) user_claim: String,
     pub(crate) clock_skew: Duration,
@@ -80,76 +77,96 @@ impl Mechanism {
 }
 
 impl SaslConfig {
-    pub(super) fn new(scope: Scope<'_>, usage: Usage) -> anyhow::Result<Self> {
-        let enabled = scope.get("sasl.enabled.mechanisms").list().filter_map(Mechanism::named);
-        let enabled: Vec<_> = enabled.collect();
-        let max_frame_bytes = scope.get("sasl.server.max.receive.size").number();
+    pub(super) fn new(scope: Scope<'_>, usage: Usage) -> Result<Self, SettingError> {
+        let names = scope.get(SASL_ENABLED_MECHANISMS);
+        let enabled: Vec<_> = names.iter().filter_map(|name| Mechanism::named(name)).collect();
         let mut config = Self {
-            max_frame_bytes,
+            max_frame_bytes: scope.get(SASL_SERVER_MAX_RECEIVE_SIZE),
             is_for_controllers: usage.is_for_controllers,
             ..Self::default()
         };
-        ensure!(!enabled.is_empty() || !usage.serves, "SASL needs sasl.enabled.mechanisms");
-        for &mechanism in enabled.iter().filter(|_| usage.serves) {
-            let scope = scope.of(mechanism);
-            let jaas = jaas(scope, mechanism)?;
-            match mechanism {
-                Mechanism::Plain => config.plain_users = plain_users(scope, jaas)?,
-                Mechanism::OauthBearer => config.oauth = Some(OauthConfig::new(scope, jaas)?),
-                Mechanism::ScramSha256 | Mechanism::ScramSha512 => {}
+        if usage.serves {
+            if enabled.is_empty() {
+                return Err(setting_error!("SASL needs ", SASL_ENABLED_MECHANISMS));
             }
-            let lifetime = scope.get("connections.max.reauth.ms").millis();
-            config.mechanisms.push((mechanism, Some(lifetime).filter(|it| !it.is_zero())));
+            for &mechanism in &enabled {
+                config.enable(scope.of(mechanism), mechanism)?;
+            }
         }
         if usage.calls {
             config.own = own_login(scope, usage, &enabled)?;
         }
         Ok(config)
     }
+
+    fn enable(&mut self, scope: Scope<'_>, mechanism: Mechanism) -> Result<(), SettingError> {
+        let jaas = jaas(scope, mechanism)?;
+        match mechanism {
+            Mechanism::Plain => self.plain_users = plain_users(scope, jaas)?,
+            Mechanism::OauthBearer => self.oauth = Some(OauthConfig::new(scope, jaas)?),
+            Mechanism::ScramSha256 | Mechanism::ScramSha512 => {}
+        }
+        let lifetime = scope.get(CONNECTIONS_MAX_REAUTH_MS);
+        self.mechanisms.push((mechanism, (!lifetime.is_zero()).then_some(lifetime)));
+        Ok(())
+    }
 }
 
-fn jaas(scope: Scope<'_>, mechanism: Mechanism) -> anyhow::Result<Option<Jaas>> {
-    let Some(text) = scope.get(JAAS).text() else { return Ok(None) };
-    let jaas =
-        Jaas::parse(text).with_context(|| format!("cannot read {}", scope.full_name(JAAS)))?;
+/// The login module that `sasl.jaas.config` gives for `mechanism`, if any.
+fn jaas(scope: Scope<'_>, mechanism: Mechanism) -> Result<Option<Jaas>, SettingError> {
+    let Some(text) = scope.get(SASL_JAAS_CONFIG) else { return Ok(None) };
+    let name = || scope.full_name(SASL_JAAS_CONFIG);
+    let jaas = Jaas::parse(&text)
+        .map_err(|why| setting_error!("cannot read ", name(), format!(": {why:#}")))?;
     let module = mechanism.login_module();
+    if jaas.module == module {
+        return Ok(Some(jaas));
+    }
     // A setting without the mechanism's prefix may be meant for another mechanism.
-    ensure!(
-        jaas.module == module || scope.own(JAAS).is_none(),
-        "the login module in {} must be Kafka's {module}",
-        scope.full_name(JAAS)
-    );
-    Ok(Some(jaas).filter(|jaas| jaas.module == module))
+    if scope.own(SASL_JAAS_CONFIG).is_none() {
+        return Ok(None);
+    }
+    Err(setting_error!("the login module in ", name(), format!(" must be Kafka's {module}")))
 }
 
-fn plain_users(scope: Scope<'_>, jaas: Option<Jaas>) -> anyhow::Result<BTreeMap<String, Secret>> {
-    let jaas = jaas.with_context(|| {
-        format!("PLAIN needs its users in {}; klamm reads no JAAS file", scope.full_name(JAAS))
-    })?;
+fn plain_users(
+    scope: Scope<'_>,
+    jaas: Option<Jaas>,
+) -> Result<BTreeMap<String, Secret>, SettingError> {
+    let Some(jaas) = jaas else {
+        let name = scope.full_name(SASL_JAAS_CONFIG);
+        return Err(setting_error!(
+            "PLAIN needs its users in ",
+            name,
+            "; klamm reads no JAAS file"
+        ));
+    };
     let user = |(name, password): (String, _)| Some((name.strip_prefix("user_")?.into(), password));
     Ok(jaas.options.into_iter().filter_map(user).collect())
 }
 
+/// The credentials for calls to other nodes. They may be missing only while there are no others.
 fn own_login(
     scope: Scope<'_>,
     usage: Usage,
     enabled: &[Mechanism],
-) -> anyhow::Result<Option<Login>> {
-    let setting = match usage.is_for_controllers {
-        true => "sasl.mechanism.controller.protocol",
-        false => "sasl.mechanism.inter.broker.protocol",
+) -> Result<Option<Login>, SettingError> {
+    let key = if usage.is_for_controllers {
+        SASL_MECHANISM_CONTROLLER_PROTOCOL
+    } else {
+        SASL_MECHANISM_INTER_BROKER_PROTOCOL
     };
-    let candidates = match Mechanism::named(scope.get(setting).0) {
-        Some(named) => {
-            let is_offered = enabled.contains(&named) || !usage.serves;
-            ensure!(is_offered, "{setting} is not among sasl.enabled.mechanisms");
-            vec![named]
+    let candidates = match Mechanism::named(&scope.get(key)) {
+        Some(named) if usage.serves && !enabled.contains(&named) => {
+            return Err(setting_error!(key, " is not among ", SASL_ENABLED_MECHANISMS));
         }
+        Some(named) => vec![named],
         None => enabled.iter().copied().filter(|&it| it != Mechanism::OauthBearer).collect(),
     };
     for &mechanism in &candidates {
         if let Some(jaas) = jaas(scope.of(mechanism), mechanism)?
-            && let Some((user, password)) = jaas.get("username").zip(jaas.get("password"))
+            && let Some(user) = jaas.get("username")
+            && let Some(password) = jaas.get("password")
         {
             return Ok(Some(Login {
                 mechanism,
@@ -158,62 +175,81 @@ fn own_login(
             }));
         }
     }
-    if usage.has_peers {
-        let first = candidates.first().with_context(|| {
-            format!("nodes log in to each other here, so {setting} must name PLAIN or SCRAM")
-        })?;
-        anyhow::bail!(
-            "nodes log in to each other here, so {} needs a username and a password",
-            scope.of(*first).full_name(JAAS)
-        );
+    if !usage.has_peers {
+        return Ok(None);
     }
-    Ok(None)
+    let error = setting_error!("nodes log in to each other here, so ");
+    Err(match candidates.first() {
+        Some(&first) => error
+            .and(scope.of(first).full_name(SASL_JAAS_CONFIG))
+            .and(" needs a username and a password"),
+        None => error.and(key).and(" must name PLAIN or SCRAM"),
+    })
 }
 
 impl OauthConfig {
-    fn new(scope: Scope<'_>, jaas: Option<Jaas>) -> anyhow::Result<Self> {
-        let keys_url = scope.get("sasl.oauthbearer.jwks.endpoint.url").text().context(
-            "OAUTHBEARER needs sasl.oauthbearer.jwks.endpoint.url; klamm accepts no unsigned tokens",
-        )?;
+    fn new(scope: Scope<'_>, jaas: Option<Jaas>) -> Result<Self, SettingError> {
+        let Some(keys_url) = scope.get(SASL_OAUTHBEARER_JWKS_ENDPOINT_URL) else {
+            return Err(setting_error!(
+                "OAUTHBEARER needs ",
+                SASL_OAUTHBEARER_JWKS_ENDPOINT_URL,
+                "; klamm accepts no unsigned tokens"
+            ));
+        };
         // Kafka takes the TLS settings for the identity provider from the module's options.
         let option = |name| jaas.as_ref().and_then(|jaas| jaas.get(name));
-        let trust = match (option("ssl.truststore.location"), option("ssl.truststore.certificates"))
-        {
+        let trust = match (
+            option(SSL_TRUSTSTORE_LOCATION.name()),
+            option(SSL_TRUSTSTORE_CERTIFICATES.name()),
+        ) {
             (Some(path), _) => TrustSource::File(StoreFile::new(
                 path,
-                option("ssl.truststore.type").unwrap_or_default(),
-                option("ssl.truststore.password").map(Secret::new),
+                option(SSL_TRUSTSTORE_TYPE.name()).unwrap_or_default(),
+                option(SSL_TRUSTSTORE_PASSWORD.name()).map(Secret::new),
             )),
             (None, Some(text)) => TrustSource::Pem(Secret::new(text)),
             (None, None) => TrustSource::System,
         };
-        let issuer = expected(scope, EXPECTED_ISSUER, "sasl.oauthbearer.allow.unverified.issuer")?;
-        let audiences =
-            expected(scope, EXPECTED_AUDIENCE, "sasl.oauthbearer.allow.unverified.audience")?;
-        let clock_skew = scope.get("sasl.oauthbearer.clock.skew.seconds").number();
+        // A provider signs the tokens of all its tenants and applications with the same keys. So the
+        // issuer and the audience go unchecked only if the user opts out explicitly. As in Kafka, a
+        // value that is given is checked even then.
+        let issuer = scope.get(SASL_OAUTHBEARER_EXPECTED_ISSUER);
+        if issuer.is_none() {
+            check_opt_out(
+                scope,
+                SASL_OAUTHBEARER_EXPECTED_ISSUER,
+                SASL_OAUTHBEARER_ALLOW_UNVERIFIED_ISSUER,
+            )?;
+        }
+        let audiences = scope.get(SASL_OAUTHBEARER_EXPECTED_AUDIENCE);
+        if audiences.is_empty() {
+            check_opt_out(
+                scope,
+                SASL_OAUTHBEARER_EXPECTED_AUDIENCE,
+                SASL_OAUTHBEARER_ALLOW_UNVERIFIED_AUDIENCE,
+            )?;
+        }
         Ok(Self {
-            keys_url: keys_url.to_owned(),
+            keys_url,
             trust,
-            refresh_interval: scope.get("sasl.oauthbearer.jwks.endpoint.refresh.ms").millis(),
-            issuer: issuer.text().map(str::to_owned),
-            audiences: audiences.list().map(str::to_owned).collect(),
-            user_claim: scope.get("sasl.oauthbearer.sub.claim.name").0.to_owned(),
-            clock_skew: Duration::from_secs(clock_skew),
+            refresh_interval: scope.get(SASL_OAUTHBEARER_JWKS_ENDPOINT_REFRESH_MS),
+            issuer,
+            audiences,
+            user_claim: scope.get(SASL_OAUTHBEARER_SUB_CLAIM_NAME),
+            clock_skew: Duration::from_secs(scope.get(SASL_OAUTHBEARER_CLOCK_SKEW_SECONDS)),
         })
     }
 }
 
-/// A provider signs the tokens of all its tenants and applications with the same keys, so a claim
-/// goes unchecked only if `waiver` says so. As in Kafka, a value that is given is checked anyway.
-fn expected<'a>(
-    scope: Scope<'a>,
-    setting: &'static str,
-    waiver: &'static str,
-) -> anyhow::Result<Value<'a>> {
-    let value = scope.get(setting);
-    ensure!(
-        value.text().is_some() || scope.get(waiver).flag(),
-        "OAUTHBEARER needs {setting}; to accept tokens whatever they say there, set {waiver}=true"
-    );
-    Ok(value)
+/// Fails unless `opt_out` allows the setting `missing` to be unset.
+fn check_opt_out<T>(
+    scope: Scope<'_>,
+    missing: Key<T>,
+    opt_out: Key<bool>,
+) -> Result<(), SettingError> {
+    if scope.get(opt_out) {
+        return Ok(());
+    }
+    let advice = format!("; to accept tokens whatever they say there, set {opt_out}=true");
+    Err(setting_error!("OAUTHBEARER needs ", missing, advice))
 }

@@ -1,8 +1,14 @@
-//! The settings of TLS, SASL, ACLs and connection limits.
+//! The table of settings for TLS, SASL, ACLs and connection limits.
+//!
+//! Every setting here is critical: a misspelling of its name stops the start (see
+//! `foreign/misspelling.rs`).
 
+use std::time::Duration;
+
+use super::Secret;
+use crate::config::key::settings;
 use crate::config::setting::Kind::{Between, Bool, Int, List, Long, OneOf, Password, Text};
-use crate::config::setting::Setting;
-use crate::config::table::{broker, unset};
+use crate::config::setting::{broker, unset};
 
 const UNLIMITED: &str = "2147483647";
 const PROTOCOLS: &[&str] = &["", "PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
@@ -18,59 +24,104 @@ const VALIDATORS: &[&str] = &[
     "org.apache.kafka.common.security.oauthbearer.secured.OAuthBearerValidatorCallbackHandler",
 ];
 
-#[rustfmt::skip]
-pub(in crate::config) static SECURITY: &[Setting] = &[
+settings! {
+    static SECURITY;
+
     // TLS
-    unset("ssl.keystore.type", OneOf(STORE_TYPES), "The format of `ssl.keystore.location`. Unless it is PEM or PKCS12, the content decides. A JKS file must be converted."),
-    unset("ssl.keystore.location", Text, "The file with this node's private key and certificate chain. It is read again when it changes."),
-    unset("ssl.keystore.password", Password, "The password of a PKCS12 key store."),
-    unset("ssl.keystore.key", Password, "The private key as PEM text, in place of a file."),
-    unset("ssl.keystore.certificate.chain", Password, "The certificate chain as PEM text, with `ssl.keystore.key`."),
-    unset("ssl.key.password", Password, "The password of an encrypted PKCS#8 key in PEM."),
-    unset("ssl.truststore.type", OneOf(STORE_TYPES), "The format of `ssl.truststore.location`."),
-    unset("ssl.truststore.location", Text, "The file with the authorities that sign clients' and other nodes' certificates. An entry that is no authority admits only that very certificate. The file is read again when it changes. Unset, other nodes are checked against the system's."),
-    unset("ssl.truststore.password", Password, "The password of a PKCS12 trust store."),
-    unset("ssl.truststore.certificates", Password, "The same certificates as PEM text, in place of a file."),
-    broker("ssl.client.auth", OneOf(&["none", "requested", "required"]), "none", "Whether clients show a certificate. A SASL_SSL listener heeds this only under its own prefix."),
-    broker("ssl.principal.mapping.rules", Text, "DEFAULT", "How a certificate's subject becomes a user's name: a list of `RULE:pattern/replacement/`, each perhaps followed by `L` or `U`, and `DEFAULT`."),
-    broker("ssl.enabled.protocols", List(&["TLSv1.2", "TLSv1.3"]), "TLSv1.2,TLSv1.3", "The versions of TLS."),
-    broker("ssl.protocol", OneOf(&["TLS", "TLSv1.2", "TLSv1.3"]), "TLSv1.3", "Java's name for a TLS context.").inert("`ssl.enabled.protocols` decides"),
-    unset("ssl.cipher.suites", List(&[]), "The cipher suites that may be used, by their standard names. klamm has those with ECDHE and AES-GCM or ChaCha20, and unset allows them all."),
-    broker("ssl.endpoint.identification.algorithm", OneOf(&["", "https", "HTTPS"]), "https", "Empty accepts another node's certificate even if it does not name that node's host."),
-    unset("principal.builder.class", OneOf(BUILDERS), "Only Kafka's default is accepted."),
+    SSL_KEYSTORE_TYPE: String = unset("ssl.keystore.type", OneOf(STORE_TYPES),
+        "The format of the keystore file. Unless this is PEM or PKCS12, the format is detected from the content. A JKS keystore must be converted.");
+    SSL_KEYSTORE_LOCATION: Option<String> = unset("ssl.keystore.location", Text,
+        "The keystore file, with this node's TLS private key and certificate chain. It is reloaded when it changes, so certificates can be rotated without a restart.");
+    SSL_KEYSTORE_PASSWORD: Option<Secret> = unset("ssl.keystore.password", Password,
+        "The password of a PKCS12 keystore.");
+    SSL_KEYSTORE_KEY: Option<String> = unset("ssl.keystore.key", Password,
+        "The private key as PEM text, instead of a keystore file.");
+    SSL_KEYSTORE_CERTIFICATE_CHAIN: Option<String> = unset("ssl.keystore.certificate.chain", Password,
+        "The certificate chain as PEM text, for use with `ssl.keystore.key`.");
+    SSL_KEY_PASSWORD: Option<Secret> = unset("ssl.key.password", Password,
+        "The password of an encrypted PKCS#8 private key in PEM.");
+    SSL_TRUSTSTORE_TYPE: String = unset("ssl.truststore.type", OneOf(STORE_TYPES),
+        "The format of the truststore file.");
+    SSL_TRUSTSTORE_LOCATION: Option<String> = unset("ssl.truststore.location", Text,
+        "The truststore file, with the certificate authorities (CAs) that sign the certificates of clients and other nodes. An entry that is not a CA trusts only that exact certificate. The file is reloaded when it changes. If unset, other nodes are verified against the system's CAs.");
+    SSL_TRUSTSTORE_PASSWORD: Option<Secret> = unset("ssl.truststore.password", Password,
+        "The password of a PKCS12 truststore.");
+    SSL_TRUSTSTORE_CERTIFICATES: Option<String> = unset("ssl.truststore.certificates", Password,
+        "The trusted certificates as PEM text, instead of a truststore file.");
+    SSL_CLIENT_AUTH: String = broker("ssl.client.auth", OneOf(&["none", "requested", "required"]), "none",
+        "Whether clients authenticate with a certificate (mutual TLS, mTLS). For a SASL_SSL listener, it applies only when given with that listener's prefix.");
+    SSL_PRINCIPAL_MAPPING_RULES: String = broker("ssl.principal.mapping.rules", Text, "DEFAULT",
+        "How a certificate's distinguished name (DN) is mapped to a principal name: a list of `RULE:pattern/replacement/`, each optionally followed by `L` or `U`, and `DEFAULT`.");
+    SSL_ENABLED_PROTOCOLS: Vec<String> = broker("ssl.enabled.protocols", List(&["TLSv1.2", "TLSv1.3"]), "TLSv1.2,TLSv1.3",
+        "The enabled TLS versions.");
+    SSL_PROTOCOL: String = broker("ssl.protocol", OneOf(&["TLS", "TLSv1.2", "TLSv1.3"]), "TLSv1.3",
+        "The protocol name of Java's SSLContext.").inert("`ssl.enabled.protocols` decides");
+    SSL_CIPHER_SUITES: Vec<String> = unset("ssl.cipher.suites", List(&[]),
+        "The enabled cipher suites, by their standard names. klamm supports those with ECDHE and either AES-GCM or ChaCha20. If unset, all of those are enabled.");
+    SSL_ENDPOINT_IDENTIFICATION_ALGORITHM: Option<String> = broker("ssl.endpoint.identification.algorithm", OneOf(&["", "https", "HTTPS"]), "https",
+        "Hostname verification between nodes. An empty value disables it, and accepts another node's certificate even if it does not name that node's host.");
+    PRINCIPAL_BUILDER_CLASS: String = unset("principal.builder.class", OneOf(BUILDERS),
+        "Only Kafka's default principal builder is accepted.");
 
     // SASL
-    unset("sasl.enabled.mechanisms", List(MECHANISMS), "The mechanisms that a SASL listener offers."),
-    unset("sasl.jaas.config", Password, "As `listener.name.LISTENER.MECHANISM.sasl.jaas.config`: PLAIN's users as `user_NAME=\"PASSWORD\"`, and this node's own `username` and `password`."),
-    unset("sasl.scram.initial.users", Password, "On controllers: SCRAM users as a list of `NAME:PASSWORD`, which are created if the cluster has never had one."),
-    unset("sasl.oauthbearer.jwks.endpoint.url", Text, "Where the keys that sign tokens are: a `file:`, `http:` or `https:` URL. OAUTHBEARER needs it."),
-    broker("sasl.oauthbearer.jwks.endpoint.refresh.ms", Long(100), "3600000", "How often the keys are fetched. An unknown key id fetches them sooner, and a file is read again when it changes."),
-    unset("sasl.oauthbearer.expected.issuer", Text, "The `iss` that a token must have. OAUTHBEARER needs it."),
-    unset("sasl.oauthbearer.expected.audience", List(&[]), "A token's `aud` must have one of these. OAUTHBEARER needs it."),
-    broker("sasl.oauthbearer.allow.unverified.issuer", Bool, "false", "Start without `sasl.oauthbearer.expected.issuer`, and then accept tokens with any `iss` or none."),
-    broker("sasl.oauthbearer.allow.unverified.audience", Bool, "false", "Start without `sasl.oauthbearer.expected.audience`, and then accept tokens that were issued for any other application."),
-    broker("sasl.oauthbearer.sub.claim.name", Text, "sub", "The claim with the user's name."),
-    broker("sasl.oauthbearer.clock.skew.seconds", Int(0), "30", "How far the clocks of the issuer and this broker may differ."),
-    unset("sasl.server.callback.handler.class", OneOf(VALIDATORS), "Only Kafka's validator of signed tokens is accepted, and it need not be named."),
-    broker("connections.max.reauth.ms", Long(0), "0", "A SASL client must log in again after this long, or when its token expires if that is sooner. 0 leaves only the token's limit."),
+    SASL_ENABLED_MECHANISMS: Vec<String> = unset("sasl.enabled.mechanisms", List(MECHANISMS),
+        "The authentication mechanisms that a SASL listener offers.");
+    SASL_JAAS_CONFIG: Option<String> = unset("sasl.jaas.config", Password,
+        "The JAAS login module, given as `listener.name.LISTENER.MECHANISM.sasl.jaas.config`. It holds PLAIN's users as `user_NAME=\"PASSWORD\"`, and the `username` and `password` with which this node authenticates to other nodes.");
+    SASL_SCRAM_INITIAL_USERS: Vec<String> = unset("sasl.scram.initial.users", Password,
+        "Read by controllers. SCRAM credentials to bootstrap the cluster with, as a list of `NAME:PASSWORD`. They are created only if the cluster has never had a SCRAM user.");
+    SASL_OAUTHBEARER_JWKS_ENDPOINT_URL: Option<String> = unset("sasl.oauthbearer.jwks.endpoint.url", Text,
+        "The JWKS of the OAuth or OIDC provider, with the public keys that verify tokens: a `file:`, `http:` or `https:` URL. Required for OAUTHBEARER.");
+    SASL_OAUTHBEARER_JWKS_ENDPOINT_REFRESH_MS: Duration = broker("sasl.oauthbearer.jwks.endpoint.refresh.ms", Long(100), "3600000",
+        "How often the JWKS is refreshed. A token with an unknown key id triggers an earlier refresh, and a file is reloaded when it changes.");
+    SASL_OAUTHBEARER_EXPECTED_ISSUER: Option<String> = unset("sasl.oauthbearer.expected.issuer", Text,
+        "The issuer (`iss` claim) that a token must have. Required for OAUTHBEARER.");
+    SASL_OAUTHBEARER_EXPECTED_AUDIENCE: Vec<String> = unset("sasl.oauthbearer.expected.audience", List(&[]),
+        "A token's audience (`aud` claim) must include one of these. Required for OAUTHBEARER.");
+    SASL_OAUTHBEARER_ALLOW_UNVERIFIED_ISSUER: bool = broker("sasl.oauthbearer.allow.unverified.issuer", Bool, "false",
+        "Allow `sasl.oauthbearer.expected.issuer` to be unset. Tokens are then accepted with any `iss` claim, or none.");
+    SASL_OAUTHBEARER_ALLOW_UNVERIFIED_AUDIENCE: bool = broker("sasl.oauthbearer.allow.unverified.audience", Bool, "false",
+        "Allow `sasl.oauthbearer.expected.audience` to be unset. Tokens that were issued for any other application are then accepted.");
+    SASL_OAUTHBEARER_SUB_CLAIM_NAME: String = broker("sasl.oauthbearer.sub.claim.name", Text, "sub",
+        "The JWT claim that holds the principal name.");
+    SASL_OAUTHBEARER_CLOCK_SKEW_SECONDS: u64 = broker("sasl.oauthbearer.clock.skew.seconds", Int(0), "30",
+        "The allowed clock skew between the token's issuer and this broker.");
+    SASL_SERVER_CALLBACK_HANDLER_CLASS: String = unset("sasl.server.callback.handler.class", OneOf(VALIDATORS),
+        "Only Kafka's callback handler for signed OAUTHBEARER tokens is accepted. It need not be set.");
+    CONNECTIONS_MAX_REAUTH_MS: Duration = broker("connections.max.reauth.ms", Long(0), "0",
+        "A SASL client must re-authenticate after this long (KIP-368), or when its token expires if that is sooner. With 0, only the token's expiry applies.");
 
     // Between nodes
-    unset("security.inter.broker.protocol", OneOf(PROTOCOLS), "Stands for `inter.broker.listener.name`, where that listener is named after its protocol."),
-    unset("sasl.mechanism.inter.broker.protocol", OneOf(NODE_MECHANISMS), "How this broker logs in to others. Unset, that is the listener's first mechanism with a password."),
-    unset("sasl.mechanism.controller.protocol", OneOf(NODE_MECHANISMS), "The same for logging in to controllers."),
+    SECURITY_INTER_BROKER_PROTOCOL: Option<String> = unset("security.inter.broker.protocol", OneOf(PROTOCOLS),
+        "An alternative to `inter.broker.listener.name`, for a listener that is named after its security protocol.");
+    SASL_MECHANISM_INTER_BROKER_PROTOCOL: String = unset("sasl.mechanism.inter.broker.protocol", OneOf(NODE_MECHANISMS),
+        "The SASL mechanism with which this broker authenticates to other brokers. The default is the listener's first mechanism that has a password.");
+    SASL_MECHANISM_CONTROLLER_PROTOCOL: String = unset("sasl.mechanism.controller.protocol", OneOf(NODE_MECHANISMS),
+        "The SASL mechanism with which this node authenticates to controllers. The default is the listener's first mechanism that has a password.");
 
     // ACLs
-    unset("authorizer.class.name", OneOf(AUTHORIZERS), "Set to enforce ACLs."),
-    unset("super.users", Text, "The principals that ACLs do not bind and that may act as nodes, such as `User:admin;User:broker`."),
-    broker("allow.everyone.if.no.acl.found", Bool, "false", "Let everyone use a resource that no ACL applies to."),
+    AUTHORIZER_CLASS_NAME: Option<String> = unset("authorizer.class.name", OneOf(AUTHORIZERS),
+        "Set this to enable authorization with ACLs.");
+    SUPER_USERS: String = unset("super.users", Text,
+        "The principals that bypass ACLs and may act as nodes, separated by semicolons, such as `User:admin;User:broker`.");
+    ALLOW_EVERYONE_IF_NO_ACL_FOUND: bool = broker("allow.everyone.if.no.acl.found", Bool, "false",
+        "Allow everyone to access a resource that no ACL applies to.");
 
     // Limits
-    broker("max.connections", Int(0), UNLIMITED, "Connections of this broker, or under a listener's prefix of that listener. Further clients wait until one closes. The controller listener, and an inter-broker listener beside others, have only their own limit."),
-    broker("max.connection.creation.rate", Int(1), UNLIMITED, "New connections per second, in the same way."),
-    broker("max.connections.per.ip", Int(0), UNLIMITED, "Connections from one address to this broker. Further ones are closed."),
-    unset("max.connections.per.ip.overrides", List(&[]), "Other limits for some hosts, as `HOST:COUNT`."),
-    broker("connections.login.timeout.ms", Between(1, 3_600_000), "10000", "The time that a new connection has for its TLS handshake and its login."),
-    broker("sasl.server.max.receive.size", Int(1024), "524288", "The largest request before a login."),
-    broker("connection.failed.authentication.delay.ms", Between(0, 60_000), "100", "How long the refusal of a login is held back."),
-    broker("controller.quota.window.num", Between(1, 3600), "11", "On controllers: how many seconds' worth of its `controller_mutation_rate` a client may use at once."),
-];
+    MAX_CONNECTIONS: usize = broker("max.connections", Int(0), UNLIMITED,
+        "The maximum number of connections to this broker, or, with a listener's prefix, to that listener. Further clients wait until a connection closes. The controller listener is subject only to its own limit, and so is the inter-broker listener if there are other listeners.");
+    MAX_CONNECTION_CREATION_RATE: usize = broker("max.connection.creation.rate", Int(1), UNLIMITED,
+        "The maximum number of new connections per second. It applies to the broker and to listeners in the same way as `max.connections`.");
+    MAX_CONNECTIONS_PER_IP: usize = broker("max.connections.per.ip", Int(0), UNLIMITED,
+        "The maximum number of connections to this broker from one IP address. Further connections are closed.");
+    MAX_CONNECTIONS_PER_IP_OVERRIDES: Vec<String> = unset("max.connections.per.ip.overrides", List(&[]),
+        "Overrides of `max.connections.per.ip` for some hosts, as a list of `HOST:COUNT`.");
+    CONNECTIONS_LOGIN_TIMEOUT_MS: Duration = broker("connections.login.timeout.ms", Between(1, 3_600_000), "10000",
+        "The timeout for a new connection's TLS handshake and SASL authentication.");
+    SASL_SERVER_MAX_RECEIVE_SIZE: usize = broker("sasl.server.max.receive.size", Int(1024), "524288",
+        "The maximum size of a request before the client has authenticated.");
+    CONNECTION_FAILED_AUTHENTICATION_DELAY_MS: Duration = broker("connection.failed.authentication.delay.ms", Between(0, 60_000), "100",
+        "The delay before a failed authentication is answered.");
+    CONTROLLER_QUOTA_WINDOW_NUM: u64 = broker("controller.quota.window.num", Between(1, 3600), "11",
+        "Read by controllers. The burst of the `controller_mutation_rate` quota: how many seconds' worth of its quota a client may use at once.");
+}

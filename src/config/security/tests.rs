@@ -1,3 +1,5 @@
+//! The security settings of listeners.
+
 use super::*;
 use crate::config::{Config, DynamicConfig};
 
@@ -28,7 +30,7 @@ fn a_listeners_own_setting_beats_the_general_one() {
 }
 
 #[test]
-fn a_lock_on_a_listener_without_its_protocol_is_warned_of() {
+fn a_tls_setting_for_a_plaintext_listener_gets_a_warning() {
     let idle = "listener.name.plaintext.ssl.client.auth";
     let config = Config::with(&[
         "listeners=PLAINTEXT://:1,SSL://:2",
@@ -50,7 +52,7 @@ fn no_password_is_shown() {
 }
 
 #[test]
-fn a_lock_that_would_not_hold_stops_the_start() {
+fn an_incomplete_security_setup_stops_the_start() {
     let plain = "sasl.enabled.mechanisms=PLAIN";
     for (settings, expected) in [
         (&[SASL][..], "needs sasl.enabled.mechanisms"),

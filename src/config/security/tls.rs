@@ -2,27 +2,28 @@
 
 use std::path::PathBuf;
 
-use anyhow::{bail, ensure};
-
+use super::table::*;
 use super::{Scope, Secret, Usage};
+use crate::config::error::{SettingError, setting_error};
+use crate::config::key::Key;
 
 #[derive(Clone, Debug)]
 pub(crate) struct TlsConfig {
-    /// `None` only where this node calls and does not serve.
+    /// May be `None` only for a listener that this node calls and does not serve.
     pub(crate) keys: Option<KeySource>,
     pub(crate) key_password: Option<Secret>,
     pub(crate) trust: TrustSource,
     pub(crate) client_auth: ClientAuth,
     pub(crate) mapping_rules: String,
     pub(crate) versions: Vec<String>,
-    /// Empty allows all.
+    /// If this is empty, all supported suites are enabled.
     pub(crate) cipher_suites: Vec<String>,
     pub(crate) verifies_hosts: bool,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) enum KeySource {
-    /// The key and its chain.
+    /// The private key and its certificate chain.
     Pem(Secret),
     File(StoreFile),
 }
@@ -34,10 +35,12 @@ pub(crate) enum TrustSource {
     File(StoreFile),
 }
 
+/// A keystore or a truststore.
 #[derive(Clone, Debug)]
 pub(crate) struct StoreFile {
     pub(crate) path: PathBuf,
-    /// `None` leaves it to the content. Java too reads PKCS12 where JKS is named.
+    /// `None` detects the format from the content. That includes the type JKS, under which Java
+    /// also reads PKCS12 files.
     pub(crate) kind: Option<StoreType>,
     pub(crate) password: Option<Secret>,
 }
@@ -67,82 +70,108 @@ impl StoreFile {
 }
 
 impl TlsConfig {
-    pub(super) fn new(scope: Scope<'_>, has_sasl: bool, usage: Usage) -> anyhow::Result<Self> {
-        // KIP-684: the general setting never applied to SASL_SSL, and files rely on that.
-        let client_auth = if has_sasl {
-            scope.own("ssl.client.auth")
-        } else {
-            Some(scope.get("ssl.client.auth"))
-        };
-        let client_auth = match client_auth.map(|value| value.0) {
+    pub(super) fn new(
+        scope: Scope<'_>,
+        has_sasl: bool,
+        usage: Usage,
+    ) -> Result<Self, SettingError> {
+        // In Kafka, `ssl.client.auth` applies to a SASL_SSL listener only with that listener's
+        // prefix (KIP-684). Existing files rely on that.
+        let client_auth =
+            if has_sasl { scope.own(SSL_CLIENT_AUTH) } else { Some(scope.get(SSL_CLIENT_AUTH)) };
+        let client_auth = match client_auth.as_deref() {
             Some("required") => ClientAuth::Required,
             Some("requested") => ClientAuth::Requested,
             _ => ClientAuth::None,
         };
-        let (keys, trust) = (keys(scope)?, trust(scope)?);
-        ensure!(
-            keys.is_some() || !usage.serves,
-            "TLS needs ssl.keystore.location, or ssl.keystore.key and ssl.keystore.certificate.chain"
-        );
-        // Any public authority would sign a certificate with the name of a super user.
-        ensure!(
-            client_auth == ClientAuth::None
-                || !usage.serves
-                || !matches!(trust, TrustSource::System),
-            "ssl.client.auth needs ssl.truststore.location or ssl.truststore.certificates"
-        );
-        let list = |name| scope.get(name).list().map(str::to_owned).collect();
+        let keys = keys(scope)?;
+        let trust = trust(scope)?;
+        if usage.serves && keys.is_none() {
+            return Err(setting_error!(
+                "TLS needs ",
+                SSL_KEYSTORE_LOCATION,
+                ", or ",
+                SSL_KEYSTORE_KEY,
+                " and ",
+                SSL_KEYSTORE_CERTIFICATE_CHAIN,
+            ));
+        }
+        // The system's CAs must not verify clients: a public CA could sign a certificate that has
+        // the name of a super user.
+        if usage.serves && client_auth != ClientAuth::None && matches!(trust, TrustSource::System) {
+            return Err(setting_error!(
+                SSL_CLIENT_AUTH,
+                " needs ",
+                SSL_TRUSTSTORE_LOCATION,
+                " or ",
+                SSL_TRUSTSTORE_CERTIFICATES
+            ));
+        }
         Ok(Self {
             keys,
-            key_password: scope.secret("ssl.key.password"),
+            key_password: scope.get(SSL_KEY_PASSWORD),
             trust,
             client_auth,
-            mapping_rules: scope.get("ssl.principal.mapping.rules").0.to_owned(),
-            versions: list("ssl.enabled.protocols"),
-            cipher_suites: list("ssl.cipher.suites"),
-            verifies_hosts: scope.get("ssl.endpoint.identification.algorithm").text().is_some(),
+            mapping_rules: scope.get(SSL_PRINCIPAL_MAPPING_RULES),
+            versions: scope.get(SSL_ENABLED_PROTOCOLS),
+            cipher_suites: scope.get(SSL_CIPHER_SUITES),
+            verifies_hosts: scope.get(SSL_ENDPOINT_IDENTIFICATION_ALGORITHM).is_some(),
         })
     }
 }
 
-/// Of a file and inline text, the one under the listener's prefix wins.
-fn either<'a>(
-    scope: Scope<'a>,
-    file: &'static str,
-    inline: &'static str,
-) -> anyhow::Result<(Option<&'a str>, Option<&'a str>)> {
-    match (scope.get(file).text(), scope.get(inline).text()) {
-        (Some(path), Some(text)) => match (scope.own(file), scope.own(inline)) {
-            (Some(_), None) => Ok((Some(path), None)),
-            (None, Some(_)) => Ok((None, Some(text))),
-            _ => bail!("set {file} or {inline}, not both"),
-        },
-        given => Ok(given),
+/// Where the content of a keystore or a truststore is given.
+enum Store {
+    File { path: String },
+    Inline { pem: String },
+}
+
+/// If a store is given both as a file and inline, the one with the listener's prefix wins.
+fn store(
+    scope: Scope<'_>,
+    file: Key<Option<String>>,
+    inline: Key<Option<String>>,
+) -> Result<Option<Store>, SettingError> {
+    let as_file = scope.get(file).map(|path| Store::File { path });
+    let as_inline = scope.get(inline).map(|pem| Store::Inline { pem });
+    if as_file.is_none() || as_inline.is_none() {
+        return Ok(as_file.or(as_inline));
+    }
+    match (scope.own(file), scope.own(inline)) {
+        (Some(_), None) => Ok(as_file),
+        (None, Some(_)) => Ok(as_inline),
+        _ => Err(setting_error!("set ", file, " or ", inline, ", not both")),
     }
 }
 
-fn keys(scope: Scope<'_>) -> anyhow::Result<Option<KeySource>> {
-    let (path, key) = either(scope, "ssl.keystore.location", "ssl.keystore.key")?;
-    Ok(match (path, key, scope.get("ssl.keystore.certificate.chain").text()) {
-        (Some(path), ..) => {
-            let password = scope.secret("ssl.keystore.password");
-            Some(KeySource::File(StoreFile::new(path, scope.get("ssl.keystore.type").0, password)))
+fn keys(scope: Scope<'_>) -> Result<Option<KeySource>, SettingError> {
+    let keystore = store(scope, SSL_KEYSTORE_LOCATION, SSL_KEYSTORE_KEY)?;
+    match (keystore, scope.get(SSL_KEYSTORE_CERTIFICATE_CHAIN)) {
+        (Some(Store::File { path }), _) => {
+            let password = scope.get(SSL_KEYSTORE_PASSWORD);
+            let file = StoreFile::new(&path, &scope.get(SSL_KEYSTORE_TYPE), password);
+            Ok(Some(KeySource::File(file)))
         }
-        (None, Some(key), Some(chain)) => {
-            Some(KeySource::Pem(Secret::new(format!("{key}\n{chain}"))))
+        (Some(Store::Inline { pem }), Some(chain)) => {
+            Ok(Some(KeySource::Pem(Secret::new(format!("{pem}\n{chain}")))))
         }
-        (None, None, None) => None,
-        _ => bail!("ssl.keystore.key and ssl.keystore.certificate.chain go together"),
-    })
+        (None, None) => Ok(None),
+        _ => Err(setting_error!(
+            SSL_KEYSTORE_KEY,
+            " and ",
+            SSL_KEYSTORE_CERTIFICATE_CHAIN,
+            " go together"
+        )),
+    }
 }
 
-fn trust(scope: Scope<'_>) -> anyhow::Result<TrustSource> {
-    Ok(match either(scope, "ssl.truststore.location", "ssl.truststore.certificates")? {
-        (Some(path), _) => {
-            let password = scope.secret("ssl.truststore.password");
-            TrustSource::File(StoreFile::new(path, scope.get("ssl.truststore.type").0, password))
+fn trust(scope: Scope<'_>) -> Result<TrustSource, SettingError> {
+    Ok(match store(scope, SSL_TRUSTSTORE_LOCATION, SSL_TRUSTSTORE_CERTIFICATES)? {
+        Some(Store::File { path }) => {
+            let password = scope.get(SSL_TRUSTSTORE_PASSWORD);
+            TrustSource::File(StoreFile::new(&path, &scope.get(SSL_TRUSTSTORE_TYPE), password))
         }
-        (None, Some(text)) => TrustSource::Pem(Secret::new(text)),
-        (None, None) => TrustSource::System,
+        Some(Store::Inline { pem }) => TrustSource::Pem(Secret::new(pem)),
+        None => TrustSource::System,
     })
 }

@@ -1,4 +1,7 @@
 //! Reads the entries of a Java properties file.
+//!
+//! A file is UTF-8, or UTF-16 if it begins with that byte order mark (BOM). No other encoding is
+//! guessed: bytes that do not decode are harmless in a comment, and refused in a setting.
 
 use anyhow::{bail, ensure};
 use java_properties::{LineContent, PropertiesIter};
@@ -7,12 +10,15 @@ pub(super) struct Entry {
     pub(super) name: String,
     pub(super) value: String,
     pub(super) line: usize,
-    /// A colon or a blank may also separate a name from its value.
+    /// False if a colon or a blank separates the name from the value, as Java allows.
     pub(super) has_equals_sign: bool,
 }
 
 pub(super) fn parse(bytes: &[u8]) -> anyhow::Result<Vec<Entry>> {
-    let text = decode(bytes)?;
+    // This heeds a BOM, and turns bytes that do not decode into replacement characters.
+    let (text, encoding, has_bad_bytes) = encoding_rs::UTF_8.decode(bytes);
+    ensure!(!text.contains('\0'), "it has NUL bytes, as UTF-16 text does; save it as UTF-8");
+    let text = normalize(&text);
     let lines: Vec<&str> = text.lines().collect();
     let is_comment = |number: usize| {
         lines.get(number - 1).is_some_and(|line| line.trim_start().starts_with(['#', '!']))
@@ -40,6 +46,12 @@ pub(super) fn parse(bytes: &[u8]) -> anyhow::Result<Vec<Entry>> {
                 "the name on line {line} has a character that is not ASCII, and may be invisible; \
                  type it again, and save the file as UTF-8"
             );
+            // The message leaves the value out, since it may be a password.
+            ensure!(
+                !(has_bad_bytes && value.contains(char::REPLACEMENT_CHARACTER)),
+                "the value of {name} on line {line} is not valid {}; save the file as UTF-8",
+                encoding.name()
+            );
             let has_equals_sign = lines.get(line - 1).is_some_and(|text| text.contains('='));
             entries.push(Entry { name, value, line, has_equals_sign });
         }
@@ -47,19 +59,15 @@ pub(super) fn parse(bytes: &[u8]) -> anyhow::Result<Vec<Entry>> {
     Ok(entries)
 }
 
-/// Gives text in which every line ends with a line feed.
-fn decode(bytes: &[u8]) -> anyhow::Result<String> {
-    // Java reads these files as Latin-1, but editors write UTF-8, or whatever a BOM says.
-    let guess =
-        if str::from_utf8(bytes).is_ok() { encoding_rs::UTF_8 } else { encoding_rs::WINDOWS_1252 };
-    let (text, ..) = guess.decode(bytes);
-    ensure!(!text.contains('\0'), "it has NUL bytes, as UTF-16 text does; save it as UTF-8");
+/// Removes BOMs, and ends every line with a line feed.
+fn normalize(text: &str) -> String {
     // A file that was joined from several has a BOM before each part.
     let text = text.replace('\u{feff}', "").replace("\r\n", "\n").replace('\r', "\n");
     // The parser would drop a last line that ends in a backslash and has no line feed.
-    Ok(text + "\n")
+    text + "\n"
 }
 
+/// Whether blanks follow a backslash that was meant to continue the line.
 fn has_broken_continuation(line: &str) -> bool {
     let trimmed = line.trim_end();
     let backslashes = trimmed.len() - trimmed.trim_end_matches('\\').len();

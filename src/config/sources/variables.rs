@@ -3,13 +3,13 @@
 use crate::config::foreign::misspelling::is_critical;
 use crate::config::setting::Setting;
 
-/// These configure the launch scripts and the JVM of Apache Kafka, not its broker.
+/// Variables with these suffixes and prefixes configure Kafka's launch scripts or the JVM.
 const LAUNCHER_SUFFIXES: &[&str] =
     &["_OPTS", "_HOME", "_VERSION", "_DEBUG", "_JARS", "_CLUSTER_ID"];
 const LAUNCHER_PREFIXES: &[&str] = &["JMX_", "LOG4J_", "TOOLS_"];
 
 pub(super) const BITNAMI_PREFIX: &str = "KAFKA_CFG_";
-/// The images of Apache and Confluent have the second.
+/// The images of Apache and Confluent use `KAFKA_`.
 pub(super) const KAFKA_PREFIXES: [&str; 2] = [BITNAMI_PREFIX, "KAFKA_"];
 pub(super) const OWN_PREFIX: &str = "KLAMM_";
 
@@ -28,7 +28,7 @@ pub(super) fn setting_name(variable: &str, value: &str, prefixes: &[&str]) -> Op
     Some(name)
 }
 
-/// The variable that was meant by one such as `KAKFA_LOG_DIRS`, if its setting is critical.
+/// Corrects a misspelt prefix, as in `KAKFA_LOG_DIRS`, if the variable is for a critical setting.
 pub(super) fn with_prefix_corrected(variable: &str) -> Option<String> {
     let (prefix, rest) = variable.split_once('_')?;
     let meant = ["KAFKA", "KLAMM"];
@@ -55,6 +55,7 @@ pub(super) fn unquote(value: &str) -> &str {
     inside('"').or_else(|| inside('\'')).unwrap_or(value)
 }
 
+/// In the name of a variable, `_` stands for `.`, `__` for `_`, and `___` for `-`.
 fn dotted(words: &str) -> String {
     words.to_lowercase().replace('_', ".").replace("...", "-").replace("..", "_")
 }
