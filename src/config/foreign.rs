@@ -48,6 +48,8 @@ const OTHER_SERVICES: &[&str] = &[
     "cruise.control.metrics.reporter.",
     "password.encoder.",
 ];
+/// A setting that an earlier release of klamm had.
+pub(super) const OFFSETS_VALUE_VERSION: &str = "offsets.topic.value.version";
 /// Some images read the value of `X` from the file in `X_FILE`, or from the output of `X_COMMAND`.
 const INDIRECT_SUFFIXES: &[&str] = &[".file", ".command"];
 
@@ -106,6 +108,15 @@ pub(super) fn classify(name: &str, value: &str) -> Foreign {
 
     if let Some(advice) = substitute(name) {
         return if is_on { Foreign::Replaced { advice } } else { Foreign::WithoutMeaning };
+    }
+    if name == OFFSETS_VALUE_VERSION {
+        if value == "4" {
+            return Foreign::WithoutMeaning;
+        }
+        let advice = "it has been removed, and offsets are always written at version 4, as by \
+                      Kafka 4.1 and later. Remove the setting, and upgrade any tool that reads \
+                      __consumer_offsets and needs version 3. Stored offsets still load";
+        return Foreign::Replaced { advice };
     }
     if name == "log.cleaner.enable" && value.eq_ignore_ascii_case("false") {
         let advice = "klamm compacts every topic with cleanup.policy=compact; remove the setting";

@@ -46,7 +46,6 @@ pub(crate) struct GroupConfig {
     pub(crate) max_offset_metadata_bytes: usize,
     pub(crate) offsets_retention: Duration,
     pub(crate) retention_check_interval: Duration,
-    pub(crate) offset_value_version: i16,
     pub(crate) consumer: ConsumerConfig,
 }
 
@@ -96,7 +95,6 @@ impl GroupConfig {
             max_offset_metadata_bytes: values.get(OFFSET_METADATA_MAX_BYTES),
             offsets_retention: Duration::from_mins(values.get(OFFSETS_RETENTION_MINUTES)),
             retention_check_interval: values.get(OFFSETS_RETENTION_CHECK_INTERVAL_MS),
-            offset_value_version: values.get(OFFSETS_TOPIC_VALUE_VERSION),
             consumer: ConsumerConfig::new(values)?,
         })
     }

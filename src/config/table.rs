@@ -190,8 +190,6 @@ settings! {
         "The maximum size of the metadata string in an offset commit.");
     OFFSETS_TOPIC_NUM_PARTITIONS: i32 = broker("offsets.topic.num.partitions", Between(1, 10_000), "50",
         "The number of partitions with which `__consumer_offsets` is created.");
-    OFFSETS_TOPIC_VALUE_VERSION: i16 = broker("offsets.topic.value.version", Between(3, 4), "4",
-        "The format of new offsets in `__consumer_offsets`. 3 is for tools that read that topic and are older than Kafka 4.1.");
     OFFSETS_TOPIC_REPLICATION_FACTOR: usize = broker("offsets.topic.replication.factor", Short(1), "3",
         "The replication factor of `__consumer_offsets`. With fewer brokers than this, the topic starts with one replica on each, and gains replicas as brokers join.");
 

@@ -1,5 +1,6 @@
 //! Tells which environment variables are settings, as Kafka's container images name them.
 
+use crate::config::foreign::OFFSETS_VALUE_VERSION;
 use crate::config::foreign::misspelling::is_critical;
 use crate::config::setting::Setting;
 
@@ -17,7 +18,7 @@ pub(super) const OWN_PREFIX: &str = "KLAMM_";
 pub(super) fn setting_name(variable: &str, value: &str, prefixes: &[&str]) -> Option<String> {
     let rest = prefixes.iter().find_map(|prefix| variable.strip_prefix(prefix))?;
     let name = dotted(rest);
-    if Setting::of_broker(&name).is_some() {
+    if Setting::of_broker(&name).is_some() || name == OFFSETS_VALUE_VERSION {
         return Some(name);
     }
     let is_for_launcher = LAUNCHER_SUFFIXES.iter().any(|suffix| variable.ends_with(suffix))

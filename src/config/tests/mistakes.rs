@@ -42,7 +42,14 @@ fn the_variables_of_bitnamis_image_are_settings() {
 
 #[test]
 fn a_setting_that_ends_like_a_variable_of_the_launcher_is_read() {
-    check_refusal("", "KAFKA_OFFSETS_TOPIC_VALUE_VERSION=9", "from 3 to 4");
+    check_refusal("", "KAFKA_OFFSETS_TOPIC_VALUE_VERSION=3", "it has been removed");
+}
+
+#[test]
+fn the_removed_offset_format_stops_the_start() {
+    check_refusal("offsets.topic.value.version=3", "", "always written at version 4");
+    let config = load("offsets.topic.value.version=4", "").unwrap();
+    assert_eq!(config.remarks.without_effect, ["offsets.topic.value.version"]);
 }
 
 #[test]
