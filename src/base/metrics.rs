@@ -1,4 +1,7 @@
-//! One node's Prometheus registry. Owners register a series once and keep its handle.
+//! One node's Prometheus registry. Code registers a series once, and keeps its handle.
+//!
+//! A series stays registered for the life of the node. Series for things that come and go, such as
+//! topics and groups, are computed at each scrape instead: see `server/http/metrics`.
 
 use std::sync::Arc;
 

@@ -1,7 +1,7 @@
-//! Keeps an issuer's public keys current, and checks tokens against them.
+//! Keeps an OAuth provider's public keys (its JWKS) current, and checks tokens against them.
 //!
-//! Invariant: callers can make us ask the issuer only once in [`SOONEST_REFETCH`]. While it does
-//! not answer, or lists no usable key, the last keys stay in use.
+//! Invariant: clients can trigger at most one refresh in [`MIN_REFRESH_INTERVAL`]. While the
+//! provider does not answer, or lists no usable key, the last good keys stay in use.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,16 +16,17 @@ use super::jwt::{KeySet, Token, TokenError};
 use crate::base::env::Env;
 use crate::config::OauthConfig;
 
-const SOONEST_REFETCH: Duration = Duration::from_secs(5);
-const CHECK_FILE_EVERY: Duration = Duration::from_secs(1);
+const MIN_REFRESH_INTERVAL: Duration = Duration::from_secs(5);
+const FILE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) struct Issuer {
     env: Env,
     config: OauthConfig,
     source: Source,
     keys: RwLock<Arc<KeySet>>,
-    /// When an unknown key last made us ask.
-    asked: Mutex<Option<Instant>>,
+    /// When a token with an unknown key last triggered a refresh. The lock is held during the
+    /// refresh, so that concurrent logins wait for its result.
+    last_refresh: Mutex<Option<Instant>>,
 }
 
 impl Issuer {
@@ -39,7 +40,7 @@ impl Issuer {
         let (source, keys) =
             loaded.await.context("cannot use sasl.oauthbearer.jwks.endpoint.url")?;
         let keys = RwLock::new(Arc::new(keys));
-        Ok(Self { env: env.clone(), config, source, keys, asked: Mutex::default() })
+        Ok(Self { env: env.clone(), config, source, keys, last_refresh: Mutex::default() })
     }
 
     pub(super) async fn check(&self, token: &str) -> Result<Token, TokenError> {
@@ -52,13 +53,15 @@ impl Issuer {
             outcome => return outcome,
         }
         // The issuer may have begun to sign with a new key.
-        let mut asked = self.asked.lock().await;
-        if asked.is_none_or(|asked| asked.elapsed() >= SOONEST_REFETCH) {
-            *asked = Some(Instant::now());
-            let _reported_by_the_watch = self.refresh().await;
-            *asked = Some(Instant::now());
+        let mut last_refresh = self.last_refresh.lock().await;
+        if last_refresh.is_none_or(|last_refresh| last_refresh.elapsed() >= MIN_REFRESH_INTERVAL) {
+            // Set before the refresh too, in case this login is cancelled during it.
+            *last_refresh = Some(Instant::now());
+            // A lasting failure is logged by `watch`.
+            let _ = self.refresh().await;
+            *last_refresh = Some(Instant::now());
         }
-        drop(asked);
+        drop(last_refresh);
         check()
     }
 
@@ -68,16 +71,19 @@ impl Issuer {
         Ok(())
     }
 
+    /// Refreshes the keys periodically. Of a run of failures, it logs only the first.
     pub(super) async fn watch(self: Arc<Self>) -> anyhow::Result<()> {
         let interval = match self.source {
-            Source::File(_) => self.config.refresh_interval.min(CHECK_FILE_EVERY),
+            Source::File(_) => self.config.refresh_interval.min(FILE_CHECK_INTERVAL),
             Source::Web { .. } => self.config.refresh_interval,
         };
         let mut has_failed = false;
         loop {
-            sleep(if has_failed { interval.min(SOONEST_REFETCH) } else { interval }).await;
+            sleep(if has_failed { interval.min(MIN_REFRESH_INTERVAL) } else { interval }).await;
             let outcome = self.refresh().await;
-            if let Some(error) = outcome.as_ref().err().filter(|_| !has_failed) {
+            if let Err(error) = &outcome
+                && !has_failed
+            {
                 let reason = format!("{error:#}");
                 tracing::warn!(reason, "the old keys for OAUTHBEARER stay in use");
             }

@@ -30,8 +30,8 @@ pub(super) fn read_file(path: &Path) -> anyhow::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// The beginning of a message about keys that cannot be used.
-pub(super) fn blame(source: &KeySource) -> String {
+/// Names the setting, for an error about a key or a certificate that cannot be used.
+pub(super) fn error_context(source: &KeySource) -> String {
     match source {
         KeySource::Pem(_) => {
             "bad setting ssl.keystore.key or ssl.keystore.certificate.chain".to_owned()
@@ -52,7 +52,7 @@ pub(super) fn keys(source: &KeySource, key_password: Option<&Secret>) -> anyhow:
             })
         }
     };
-    pair.with_context(|| blame(source))
+    pair.with_context(|| error_context(source))
 }
 
 pub(super) fn trust(source: &TrustSource) -> anyhow::Result<Trust> {
@@ -60,7 +60,7 @@ pub(super) fn trust(source: &TrustSource) -> anyhow::Result<Trust> {
     let (certificates, origin) = match source {
         TrustSource::System => {
             for certificate in rustls_native_certs::load_native_certs().certs {
-                // One odd entry of the system's must not cost all the others.
+                // Skip an unreadable certificate, and keep the rest of the system's.
                 let _unreadable = trust.add(certificate);
             }
             return Ok(trust);
@@ -105,7 +105,8 @@ fn store_type(file: &StoreFile, bytes: &[u8], store: &str) -> anyhow::Result<Sto
     }
 }
 
-/// Labels and their bodies. A properties file joins lines, so line breaks count for nothing.
+/// The label and the decoded body of each PEM section. Line breaks are optional, unlike in other
+/// PEM parsers, because a properties file joins the lines of a value.
 fn pem_sections(text: &str) -> anyhow::Result<Vec<(&str, Vec<u8>)>> {
     let section = |rest| {
         let (label, rest) = str::split_once(rest, "-----").context("a BEGIN line is broken")?;
@@ -149,7 +150,7 @@ fn pem_keys(text: &str, password: Option<&Secret>) -> anyhow::Result<KeyPair> {
     Ok(KeyPair { chain, key })
 }
 
-fn pkcs12_fault(error: p12_keystore::error::Error, setting: &str) -> anyhow::Error {
+fn pkcs12_error(error: p12_keystore::error::Error, setting: &str) -> anyhow::Error {
     match error {
         p12_keystore::error::Error::MacError(_) => anyhow!("{setting} does not open it"),
         other => anyhow!("cannot read it as PKCS12: {other}"),
@@ -159,7 +160,7 @@ fn pkcs12_fault(error: p12_keystore::error::Error, setting: &str) -> anyhow::Err
 fn pkcs12_keys(bytes: &[u8], password: Option<&Secret>) -> anyhow::Result<KeyPair> {
     let password = password.map_or("", Secret::reveal);
     let store = KeyStore::from_pkcs12(bytes, password, Pkcs12ImportPolicy::Strict)
-        .map_err(|error| pkcs12_fault(error, "ssl.keystore.password"))?;
+        .map_err(|error| pkcs12_error(error, "ssl.keystore.password"))?;
     let (_, entry) = store.private_key_chain().context("it holds no key with a certificate")?;
     Ok(KeyPair {
         chain: entry.certs().iter().map(|it| it.as_der().to_vec().into()).collect(),
@@ -172,10 +173,10 @@ fn pkcs12_certificates(
     password: Option<&Secret>,
 ) -> anyhow::Result<Vec<CertificateDer<'static>>> {
     let archive = Pkcs12Archive::from_pkcs12(bytes, password.map_or("", Secret::reveal))
-        .map_err(|error| pkcs12_fault(error, "ssl.truststore.password"))?;
-    // Java marks the certificates that are trusted. OpenSSL marks none.
-    let has_marks = archive.certs.iter().any(|bag| bag.trusted);
-    let trusted = archive.certs.iter().filter(|bag| bag.trusted || !has_marks);
+        .map_err(|error| pkcs12_error(error, "ssl.truststore.password"))?;
+    // Java gives trusted certificates an attribute. OpenSSL does not, so in its files all count.
+    let has_trust_attributes = archive.certs.iter().any(|bag| bag.trusted);
+    let trusted = archive.certs.iter().filter(|bag| bag.trusted || !has_trust_attributes);
     Ok(trusted.map(|bag| bag.cert.as_der().to_vec().into()).collect())
 }
 

@@ -51,6 +51,7 @@ impl Mapping {
     }
 }
 
+/// Splits `text` at its first slash that is not escaped.
 fn up_to_slash(text: &str) -> anyhow::Result<(&str, &str)> {
     let mut is_escaped = false;
     let end = text.find(|c| {
@@ -62,7 +63,8 @@ fn up_to_slash(text: &str) -> anyhow::Result<(&str, &str)> {
     Ok((&text[..end], &text[end + 1..]))
 }
 
-/// In Java `$1a` is group 1 and a letter, and a group that does not exist stays as it is written.
+/// Fills groups into `replacement` as Java does, which differs from the regex crate: `$1a` is
+/// group 1 and a letter, and a reference to a group that does not exist stays as it is written.
 fn expand(replacement: &str, groups: &Captures<'_>) -> String {
     let mut name = String::new();
     let mut chars = replacement.chars().peekable();

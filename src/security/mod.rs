@@ -1,4 +1,13 @@
-//! Credentials: keys and certificates, passwords and tokens, and the checks on each.
+//! Authentication: TLS, SASL, and the credentials behind them. Authorization (ACLs) is in `cluster`.
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `tls` | The TLS configuration of one listener, reloaded when its files change |
+//! | `keystore`, `trust`, `verifier`, `validity` | Reading, verifying and expiry of certificates |
+//! | `subject`, `mapping` | From a client's certificate to its principal |
+//! | `sasl` | The server side of PLAIN, SCRAM and OAUTHBEARER |
+//! | `scram` | SCRAM's stored credentials and messages |
+//! | `jwt`, `jwks`, `download` | OAUTHBEARER's tokens, and the provider's keys that verify them |
 //!
 //! Invariant: no error and no `Debug` output here holds a password, a key or a token.
 
@@ -55,7 +64,7 @@ impl fmt::Display for Principal {
     }
 }
 
-/// What this node shows and checks on one listener. The default is plaintext.
+/// The TLS and SASL state of one listener. The default is plaintext.
 #[derive(Clone, Default)]
 pub(crate) struct Credentials {
     pub(crate) tls: Option<Arc<Tls>>,
@@ -63,7 +72,7 @@ pub(crate) struct Credentials {
 }
 
 impl Credentials {
-    /// Loads those of every listener, and keeps the keys for tokens current.
+    /// Loads the credentials of every listener, and starts the tasks that refresh OAUTHBEARER keys.
     pub(crate) async fn load_all(
         env: &Env,
         config: &Config,
@@ -94,7 +103,8 @@ impl Credentials {
             credentials.tls = Some(Arc::new(tls));
         }
         if let Some(settings) = security.sasl.clone() {
-            // Controllers must know each other before Raft can store a user.
+            // Controllers must authenticate to each other before Raft can store the first user, so
+            // their listener accepts `sasl.scram.initial.users` directly.
             let is_for_controllers =
                 config.security.controller_listener.as_deref() == Some(listener);
             let initial = is_for_controllers.then(|| config.security.initial_users.clone());
@@ -104,7 +114,7 @@ impl Credentials {
         Ok(credentials)
     }
 
-    /// Who this node is when it calls others on this listener. `None` if it has no login for it.
+    /// This node's principal when it calls others on this listener. `None` if it has no credentials.
     pub(crate) fn own_principal(&self) -> Option<Principal> {
         match (&self.sasl, &self.tls) {
             (Some(sasl), _) => sasl.own_login().map(|login| Principal::user(&login.user)),
@@ -114,7 +124,8 @@ impl Credentials {
     }
 }
 
-/// Salts and nonces come from the system, never from a seed.
+/// For salts, nonces and session tokens. These always come from the operating system, never from
+/// the environment's seeded generator.
 pub(crate) fn random_bytes<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
     SystemRandom::new().fill(&mut bytes).expect("the system has a source of randomness");

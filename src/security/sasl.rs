@@ -19,38 +19,43 @@ pub(crate) struct Sasl {
     pub(crate) config: SaslConfig,
     env: Env,
     issuer: Option<Arc<Issuer>>,
-    /// Accepted until the cluster has stored a user.
+    /// `sasl.scram.initial.users`, which are accepted until the cluster has stored a user.
     initial_users: BTreeMap<String, Secret>,
-    /// Makes up the salts of users who are not stored, until the cluster has a key for that.
-    spare_key: DecoyKey,
-    /// The last credential that was derived for each user in the settings.
+    /// Generates the decoy salts of unknown users, until the cluster has a shared key for that.
+    fallback_key: DecoyKey,
+    /// A cache of the SCRAM credentials derived from passwords in the settings, since deriving is slow.
     derived: Mutex<BTreeMap<(Hash, String), Credential>>,
 }
 
-/// A login that is under way.
+/// A SASL authentication in progress.
 pub(crate) struct Exchange(State);
 
 enum State {
     Begun(Mechanism),
+    /// SCRAM's server-first message has been sent. The client's proof may match any of these.
     Challenged(Box<Challenge>, Hash, Vec<Credential>),
     /// The client has been told why its token is bad, and must acknowledge that (RFC 7628).
-    Doomed(String),
+    Rejected(String),
 }
 
+/// The result of one step of an [`Exchange`].
 pub(crate) enum Progress {
+    /// Send these bytes, and expect another message.
     Continue(Exchange, Vec<u8>),
     /// Like `Continue`, except that the login has failed already.
     Failing(Exchange, Vec<u8>, Refused),
     Done {
         user: String,
         reply: Vec<u8>,
+        /// The time until the token expires, for OAUTHBEARER.
         time_left: Option<Duration>,
     },
 }
 
+/// A failed authentication.
 pub(crate) struct Refused {
     pub(crate) user: Option<String>,
-    /// For the operator. `None` if it has been given before.
+    /// For the log. `None` if an earlier step has already reported it.
     pub(crate) reason: Option<String>,
     /// For the client.
     pub(crate) message: String,
@@ -63,7 +68,7 @@ impl Exchange {
 }
 
 impl Refused {
-    /// A refusal whose reason the client may hear.
+    /// A refusal whose reason is safe to send to the client.
     pub(crate) fn openly(user: Option<&str>, reason: &str) -> Self {
         let message = format!("Authentication failed: {reason}");
         Self { user: user.map(str::to_owned), reason: Some(reason.to_owned()), message }
@@ -82,8 +87,15 @@ impl Sasl {
             let loaded = issuer.insert(Arc::new(Issuer::load(env, oauth).await?));
             tasks.spawn("the watch on the keys for tokens", loaded.clone().watch());
         }
-        let (env, spare_key) = (env.clone(), DecoyKey::new(&random_bytes::<32>()));
-        Ok(Self { config, env, issuer, initial_users, spare_key, derived: Mutex::default() })
+        let fallback_key = DecoyKey::new(&random_bytes::<32>());
+        Ok(Self {
+            config,
+            env: env.clone(),
+            issuer,
+            initial_users,
+            fallback_key,
+            derived: Mutex::default(),
+        })
     }
 
     pub(crate) fn own_login(&self) -> Option<&Login> {
@@ -122,27 +134,28 @@ impl Sasl {
                     }),
                 }
             }
-            State::Doomed(message) => Err(Refused { user: None, reason: None, message }),
+            State::Rejected(message) => Err(Refused { user: None, reason: None, message }),
         }
     }
 
-    /// RFC 4616.
+    /// PLAIN (RFC 4616).
     fn plain(&self, message: &str) -> Result<Progress, Refused> {
-        let [acts_as, user, password] = Vec::from_iter(message.splitn(4, '\0'))[..] else {
+        let [authorization_id, user, password] = Vec::from_iter(message.splitn(4, '\0'))[..] else {
             return Err(Refused::openly(None, "a PLAIN message has three parts"));
         };
         let known = self.config.plain_users.get(user);
-        // Digests have one length, so the comparison does not tell the password's.
+        // Compare digests, which have a fixed length, so that the timing does not reveal the
+        // password's length.
         let digest = |text: &str| Hash::Sha256.digest(text.as_bytes());
-        let fits = digest(known.map_or("", Secret::reveal)).ct_eq(&digest(password));
-        if !bool::from(fits) || password.is_empty() {
+        let matches = digest(known.map_or("", Secret::reveal)).ct_eq(&digest(password));
+        if !bool::from(matches) || password.is_empty() {
             let reason = if known.is_none() { "unknown user" } else { "wrong password" };
             return Err(Refused {
                 message: "Authentication failed: Invalid username or password".to_owned(),
                 ..Refused::openly(Some(user), reason)
             });
         }
-        check_authorization_id(acts_as, user)?;
+        check_authorization_id(authorization_id, user)?;
         Ok(Progress::Done { user: user.to_owned(), reply: Vec::new(), time_left: None })
     }
 
@@ -150,19 +163,28 @@ impl Sasl {
         let hello = Hello::parse(message).map_err(|reason| Refused::openly(None, reason))?;
         let user = &hello.user;
         let mut credentials = Vec::from_iter(users.credential(user, hash).cloned());
-        let (salt, iterations) = users.salt_of(user, hash, &self.spare_key);
-        let own =
-            self.own_login().filter(|own| own.mechanism == hash.mechanism() && own.user == *user);
-        // A stored password replaces the one in the settings. Not so among controllers, which must
-        // let each other in to learn of that.
-        let own = own.filter(|_| credentials.is_empty() || self.config.is_for_controllers);
-        let initial = self.initial_users.get(user).filter(|_| !users.has_begun());
-        if let Some(password) = own.map(|own| &own.password).or(initial) {
+        let (salt, iterations) = users.salt_of(user, hash, &self.fallback_key);
+        if let Some(password) = self.configured_password(hash, user, users) {
             credentials.push(self.derive(hash, user, password, &salt, iterations).await);
         }
         let challenge = Box::new(Challenge::new(hash, hello, &salt, iterations));
         let reply = challenge.message.clone().into();
         Ok(Progress::Continue(Exchange(State::Challenged(challenge, hash, credentials)), reply))
+    }
+
+    /// The password that the settings give for `user`, if it is still accepted.
+    fn configured_password(&self, hash: Hash, user: &str, users: &Users) -> Option<&Secret> {
+        if let Some(own) = self.own_login()
+            && own.mechanism == hash.mechanism()
+            && own.user == user
+        {
+            // A stored password replaces this node's own password from the settings. Controllers
+            // are the exception: they must let each other in before they can learn of a change.
+            if self.config.is_for_controllers || users.credential(user, hash).is_none() {
+                return Some(&own.password);
+            }
+        }
+        if users.has_begun() { None } else { self.initial_users.get(user) }
     }
 
     async fn derive(
@@ -175,39 +197,47 @@ impl Sasl {
     ) -> Credential {
         let key = (hash, user.to_owned());
         let last = self.derived.lock().get(&key).cloned();
-        if let Some(last) = last.filter(|last| last.salt == salt && last.iterations == iterations) {
+        if let Some(last) = last
+            && last.salt == salt
+            && last.iterations == iterations
+        {
             return last;
         }
-        let (password, salt) = (password.clone(), salt.to_vec());
+        let password = password.clone();
+        let salt = salt.to_vec();
         let derived =
             self.env.side_job(move || Credential::derive(hash, &password, &salt, iterations)).await;
         self.derived.lock().insert(key, derived.clone());
         derived
     }
 
-    /// RFC 7628. Extensions are passed over, since nothing here would read them.
+    /// OAUTHBEARER (RFC 7628). SASL extensions are ignored, since nothing in klamm reads them.
     async fn bearer(&self, message: &str) -> Result<Progress, Refused> {
         let parsed = || {
             let (header, pairs) = message.strip_suffix("\x01\x01")?.split_once('\x01')?;
-            let acts_as = header.strip_prefix("n,")?.strip_suffix(',')?;
-            let acts_as = if acts_as.is_empty() { acts_as } else { acts_as.strip_prefix("a=")? };
+            let authorization_id = header.strip_prefix("n,")?.strip_suffix(',')?;
+            let authorization_id = if authorization_id.is_empty() {
+                authorization_id
+            } else {
+                authorization_id.strip_prefix("a=")?
+            };
             let value = pairs.split('\x01').find_map(|pair| pair.strip_prefix("auth="))?;
             let (scheme, token) = value.split_once(' ')?;
-            scheme.eq_ignore_ascii_case("bearer").then(|| (acts_as, token.trim()))
+            scheme.eq_ignore_ascii_case("bearer").then(|| (authorization_id, token.trim()))
         };
-        let Some(((acts_as, token), issuer)) = parsed().zip(self.issuer.as_ref()) else {
+        let Some(((authorization_id, token), issuer)) = parsed().zip(self.issuer.as_ref()) else {
             return Err(Refused::openly(None, "the OAUTHBEARER message is malformed"));
         };
         match issuer.check(token).await {
             Ok(token) => {
-                check_authorization_id(acts_as, &token.user)?;
+                check_authorization_id(authorization_id, &token.user)?;
                 let time_left = Some(token.time_left);
                 Ok(Progress::Done { user: token.user, reply: Vec::new(), time_left })
             }
             Err(error) => {
                 let status =
                     format!(r#"{{"status":"invalid_token","error_description":"{error}"}}"#);
-                let exchange = Exchange(State::Doomed(status.clone()));
+                let exchange = Exchange(State::Rejected(status.clone()));
                 Ok(Progress::Failing(
                     exchange,
                     status.into(),
@@ -218,8 +248,8 @@ impl Sasl {
     }
 }
 
-fn check_authorization_id(acts_as: &str, user: &str) -> Result<(), Refused> {
-    if acts_as.is_empty() || acts_as == user {
+fn check_authorization_id(authorization_id: &str, user: &str) -> Result<(), Refused> {
+    if authorization_id.is_empty() || authorization_id == user {
         return Ok(());
     }
     let reason = "Client requested an authorization id that is different from username";

@@ -1,4 +1,5 @@
-//! A certificate's subject as Java writes it (RFC 2253), since ACLs and rules name it so.
+//! Formats a certificate's distinguished name exactly as Java does (RFC 2253), because existing
+//! ACLs and mapping rules match that text.
 
 use std::fmt::Write;
 
@@ -29,7 +30,8 @@ pub(super) fn subject(certificate: &[u8]) -> anyhow::Result<String> {
 }
 
 fn attribute(attribute: &AttributeTypeAndValue<'_>) -> String {
-    let (oid, value) = (attribute.attr_type().to_id_string(), attribute.attr_value());
+    let oid = attribute.attr_type().to_id_string();
+    let value = attribute.attr_value();
     let keyword = KEYWORDS.iter().find(|(known, _)| *known == oid).map(|(_, keyword)| *keyword);
     let text = match value.tag() {
         Tag::BmpString => {
@@ -49,7 +51,7 @@ fn attribute(attribute: &AttributeTypeAndValue<'_>) -> String {
     written
 }
 
-/// Without this, a name with a comma could pass for a subject with more parts.
+/// Without escaping, a value with a comma could be mistaken for a subject with more attributes.
 fn escape(text: &str) -> String {
     let is_blank = |c| c == ' ' || c == '\r';
     let inside =

@@ -1,8 +1,8 @@
-//! TLS on one listener, for serving it and for calling it on other nodes.
+//! The TLS configuration of one listener, as a server and as a client of other nodes.
 //!
-//! Invariant: a change of the files takes effect only if all of them load and the key fits its
-//! certificate. A valid certificate is never replaced by one that is out of date. Connections that
-//! are open keep what they began with.
+//! Invariant: a change of the files takes effect only if all of them load and the key matches its
+//! certificate. A valid certificate is never replaced by one that is expired or not yet valid.
+//! Open connections keep the configuration that they began with.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,13 +20,13 @@ use super::Principal;
 use super::keystore::{self, KeyPair};
 use super::mapping::Mapping;
 use super::subject::subject;
-use super::validity::{Reminder, Validity};
+use super::validity::{ExpiryReminder, Validity};
 use super::verifier::{ClientVerifier, NodeVerifier};
 use crate::base::env::Env;
 use crate::base::metrics::Metrics;
 use crate::config::{ClientAuth, KeySource, TlsConfig, TrustSource, Usage};
 
-const CHECK_EVERY: Duration = Duration::from_secs(1);
+const FILE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Tls {
     config: TlsConfig,
@@ -39,16 +39,17 @@ pub(crate) struct Tls {
 struct Loaded {
     server: Option<Arc<ServerConfig>>,
     client: Option<Arc<ClientConfig>>,
+    /// A client that presents no certificate. See [`Tls::guest`].
     guest: Option<Arc<ClientConfig>>,
     own_certificate: Option<CertificateDer<'static>>,
-    /// That of the own certificate and its chain.
+    /// The validity period of this node's certificate chain.
     validity: Option<Validity>,
-    /// What the files held just before they were loaded.
+    /// A hash of the files' content, taken just before they were loaded.
     fingerprint: Vec<u8>,
 }
 
 impl Tls {
-    /// This blocks.
+    /// Reads the keystore and the truststore, so it blocks.
     pub(crate) fn load(config: TlsConfig, usage: Usage) -> anyhow::Result<Self> {
         let mapping = Mapping::parse(&config.mapping_rules)
             .context("bad setting ssl.principal.mapping.rules")?;
@@ -64,12 +65,13 @@ impl Tls {
         self.loaded.read().client.clone()
     }
 
-    /// For calls in a user's name. They never show the certificate of a node.
+    /// The client for calls on behalf of a user, such as the console's. It never presents a node's
+    /// certificate, which would give the user that node's permissions.
     pub(crate) fn guest(&self) -> Option<Arc<ClientConfig>> {
         if self.usage.serves { self.loaded.read().guest.clone() } else { self.client() }
     }
 
-    /// Whose a certificate is. The handshake must have verified it.
+    /// The principal of a certificate, which the handshake must already have verified.
     pub(crate) fn principal_of(&self, certificate: &[u8]) -> anyhow::Result<Principal> {
         let subject = subject(certificate)?;
         let name = self.mapping.apply(&subject).with_context(|| {
@@ -85,7 +87,7 @@ impl Tls {
         self.principal_of(self.loaded.read().own_certificate.as_ref()?).ok()
     }
 
-    /// Loads the files again whenever they change, and tells when the certificates in use end.
+    /// Reloads the files whenever they change, and reports when the certificates in use expire.
     pub(crate) async fn watch(
         self: Arc<Self>,
         env: Env,
@@ -93,16 +95,17 @@ impl Tls {
         metrics: Metrics,
     ) -> anyhow::Result<()> {
         let mut seen = self.loaded.read().fingerprint.clone();
-        let mut reminder = Reminder::default();
-        // Files that loaded, but whose certificate is out of date. Its time may yet come.
-        let mut waiting = None;
+        let mut reminder = ExpiryReminder::default();
+        // Files that loaded, but whose certificate is outside its validity period. They are tried
+        // again at each check, since the certificate may become valid.
+        let mut pending = None;
         loop {
             let validity = self.loaded.read().validity;
             if let Some(validity) = validity {
                 expiry_gauge(&metrics, &listener).set(validity.not_after as f64);
                 reminder.remind(&listener, validity, seconds_now(&env));
             }
-            tokio::time::sleep(CHECK_EVERY).await;
+            tokio::time::sleep(FILE_CHECK_INTERVAL).await;
 
             let tls = self.clone();
             let on_disk = env.side_job(move || fingerprint(&tls.config)).await;
@@ -111,9 +114,12 @@ impl Tls {
                 seen = on_disk;
                 let tls = self.clone();
                 let loaded = env.side_job(move || Loaded::new(&tls.config, tls.usage)).await;
-                waiting = loaded.inspect_err(|error| warn_of_refusal(&listener, error)).ok();
+                if let Err(error) = &loaded {
+                    warn_of_refusal(&listener, error);
+                }
+                pending = loaded.ok();
             }
-            let Some(loaded) = waiting.take() else { continue };
+            let Some(loaded) = pending.take() else { continue };
             seen.clone_from(&loaded.fingerprint);
             match self.check_dates(&loaded, seconds_now(&env)) {
                 Ok(()) => {
@@ -124,14 +130,14 @@ impl Tls {
                     if has_changed {
                         warn_of_refusal(&listener, &error);
                     }
-                    waiting = Some(loaded);
+                    pending = Some(loaded);
                 }
             }
         }
     }
 
-    /// Once the certificate in use is out of date too, new files can only help. They may also hold
-    /// a new trust store.
+    /// Refuses to replace a valid certificate with one that is not. If the certificate in use is
+    /// not valid either, the new files cannot make things worse, and may bring a new truststore.
     fn check_dates(&self, new: &Loaded, now: i64) -> anyhow::Result<()> {
         match (self.loaded.read().validity, new.validity) {
             (Some(old), Some(new)) if old.check(now).is_ok() => new.check(now),
@@ -171,7 +177,9 @@ impl Loaded {
         let trust = Arc::new(keystore::trust(&config.trust)?);
 
         let mut loaded = Self { fingerprint, ..Self::default() };
-        if let Some(KeyPair { chain, key }) = keys.as_ref().filter(|_| usage.serves) {
+        if usage.serves
+            && let Some(KeyPair { chain, key }) = &keys
+        {
             let verifier = if config.client_auth == ClientAuth::None {
                 WebPkiClientVerifier::no_client_auth()
             } else {
@@ -218,6 +226,7 @@ impl Loaded {
     }
 }
 
+/// Explains why rustls refused a key and its certificate.
 fn unusable(error: rustls::Error, source: Option<&KeySource>) -> anyhow::Error {
     let fault = match error {
         rustls::Error::InconsistentKeys(_) => {
@@ -228,7 +237,7 @@ fn unusable(error: rustls::Error, source: Option<&KeySource>) -> anyhow::Error {
              a P-256, P-384 or Ed25519 key"
         ),
     };
-    fault.context(source.map(keystore::blame).unwrap_or_default())
+    fault.context(source.map(keystore::error_context).unwrap_or_default())
 }
 
 #[allow(deprecated, reason = "rustls prefers providers with a post-quantum key exchange")]
@@ -249,7 +258,7 @@ fn provider(allowed: &[String]) -> anyhow::Result<Arc<CryptoProvider>> {
     Ok(Arc::new(provider))
 }
 
-/// A file that cannot be read counts as an empty one.
+/// A hash of the keystore and truststore files. A file that cannot be read counts as an empty one.
 fn fingerprint(config: &TlsConfig) -> Vec<u8> {
     let mut files = Vec::new();
     if let Some(KeySource::File(file)) = &config.keys {

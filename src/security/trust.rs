@@ -1,7 +1,7 @@
-//! What a trust store vouches for.
+//! A truststore: the certificates that this node trusts.
 //!
-//! Invariant: only an authority vouches for other certificates. Any entry admits itself, whoever
-//! signed it.
+//! Invariant: only an entry that is a certificate authority (CA) vouches for other certificates.
+//! A peer that presents an entry itself is trusted, whoever signed that entry.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use super::validity::Validity;
 pub(super) struct Trust {
     pub(super) authorities: Arc<RootCertStore>,
     pub(super) entries: Vec<CertificateDer<'static>>,
-    /// The names by which a client chooses which of its certificates to show.
+    /// The names by which a client chooses which of its certificates to present.
     pub(super) issuers: Vec<DistinguishedName>,
 }
 
@@ -38,7 +38,8 @@ pub(super) fn is_self_issued(certificate: &X509Certificate<'_>) -> bool {
 }
 
 fn is_authority(certificate: &X509Certificate<'_>) -> bool {
-    // Version 1 has no extensions to say so. Java and OpenSSL too take such a one for a root.
+    // X.509 version 1 has no extension that identifies a CA. Like Java and OpenSSL, treat a
+    // self-issued one as a root.
     if certificate.version() == X509Version::V1 {
         return is_self_issued(certificate);
     }
@@ -71,8 +72,8 @@ impl Trust {
         Ok(())
     }
 
-    /// Whether `certificate` is itself an entry. It is an error if that entry is out of date, or
-    /// was issued only for the other role.
+    /// Whether `certificate` is itself an entry. It is an error if that entry is outside its
+    /// validity period, or was issued only for the other role.
     pub(super) fn admits_directly(
         &self,
         certificate: &CertificateDer<'_>,
@@ -83,7 +84,8 @@ impl Trust {
             return Ok(false);
         }
         let parsed = parse(certificate)?;
-        let (validity, now) = (Validity::of(&parsed), now.as_secs() as i64);
+        let validity = Validity::of(&parsed);
+        let now = now.as_secs() as i64;
         if now < validity.not_before {
             return Err(CertificateError::NotValidYet.into());
         }

@@ -1,4 +1,4 @@
-//! The time in which peers accept a node's certificates, and the warnings before it ends.
+//! The validity period of a node's certificates, and the warnings before they expire.
 
 use anyhow::ensure;
 use chrono::DateTime;
@@ -19,9 +19,9 @@ pub(super) struct Validity {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Stage {
-    Early,
+    NotYetValid,
     Valid,
-    Ending,
+    ExpiresSoon,
     Expired,
 }
 
@@ -34,14 +34,15 @@ impl Validity {
         }
     }
 
-    /// The time in which all of `chain` is valid, and its root too if `trust` has that.
+    /// The period in which every certificate of `chain` is valid. That includes its root, if
+    /// `trust` has it.
     pub(super) fn of_chain(chain: &[CertificateDer<'_>], trust: &Trust) -> anyhow::Result<Self> {
         let mut common = Self { not_before: i64::MIN, not_after: i64::MAX };
         let mut last_issuer = Vec::new();
-        for (place, certificate) in chain.iter().enumerate() {
+        for (index, certificate) in chain.iter().enumerate() {
             let certificate = parse(certificate)?;
-            // Peers use their own copy of a root, which may have been renewed.
-            if place == 0 || !is_self_issued(&certificate) {
+            // Skip a root in the chain. Peers use their own copy of it, which may have been renewed.
+            if index == 0 || !is_self_issued(&certificate) {
                 let own = Self::of(&certificate);
                 common.not_before = common.not_before.max(own.not_before);
                 common.not_after = common.not_after.min(own.not_after);
@@ -64,14 +65,15 @@ impl Validity {
     }
 
     fn stage(self, now: i64) -> Stage {
-        // Tools renew a certificate when a third of its life is left, and should cause no warning.
+        // Warn in the last fifth of the certificate's life. Tools renew it when a third is left, so
+        // automatic renewal causes no warning.
         let notice = ((self.not_after - self.not_before) / 5).min(LONGEST_NOTICE_SECONDS);
         if now > self.not_after {
             Stage::Expired
         } else if now < self.not_before {
-            Stage::Early
+            Stage::NotYetValid
         } else if now > self.not_after - notice {
-            Stage::Ending
+            Stage::ExpiresSoon
         } else {
             Stage::Valid
         }
@@ -82,14 +84,14 @@ fn date(seconds: i64) -> String {
     DateTime::from_timestamp(seconds, 0).unwrap_or_default().to_string()
 }
 
-/// Logs that a listener's certificates are near their end or past it: at each change, and daily.
+/// Logs that a listener's certificates expire soon or are not valid: at each change, and daily.
 #[derive(Default)]
-pub(super) struct Reminder {
+pub(super) struct ExpiryReminder {
     last: Option<(Validity, Stage)>,
     next_at: i64,
 }
 
-impl Reminder {
+impl ExpiryReminder {
     pub(super) fn remind(&mut self, listener: &str, validity: Validity, now: i64) {
         if !self.is_due(validity, now) {
             return;
@@ -123,7 +125,7 @@ mod tests {
     /// The hours of a certificate's life, and of two more days, at which a line is logged.
     fn reminded_at(life_hours: i64) -> Vec<i64> {
         let validity = Validity { not_before: 0, not_after: life_hours * 3600 };
-        let mut reminder = Reminder::default();
+        let mut reminder = ExpiryReminder::default();
         (0..life_hours + 48).filter(|hour| reminder.is_due(validity, hour * 3600)).collect()
     }
 

@@ -1,4 +1,5 @@
-//! Checks a peer's certificate against a trust store, and a server's host unless that is switched off.
+//! Verifies a peer's certificate against a truststore, and a server's hostname unless that is
+//! disabled.
 
 use std::sync::Arc;
 
@@ -47,7 +48,7 @@ pub(super) struct NodeVerifier {
     trust: Arc<Trust>,
     algorithms: WebPkiSupportedAlgorithms,
     verifies_hosts: bool,
-    /// Accepted as it is.
+    /// This node's own certificate, which is accepted without further checks.
     own: Option<CertificateDer<'static>>,
 }
 
@@ -98,7 +99,7 @@ impl ServerCertVerifier for NodeVerifier {
 #[derive(Debug)]
 pub(super) struct ClientVerifier {
     trust: Arc<Trust>,
-    /// `None` if the trust store has no authority.
+    /// `None` if the truststore has no CA.
     chains: Option<Arc<dyn ClientCertVerifier>>,
     algorithms: WebPkiSupportedAlgorithms,
     is_mandatory: bool,

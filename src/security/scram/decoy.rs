@@ -1,8 +1,11 @@
-//! Makes up the salt and the iterations that a user who does not exist is challenged with.
+//! Generates the salt and the iteration count with which an unknown user is challenged.
 //!
-//! Invariant: to someone without the key, they look like those of a stored user. Each admin client
-//! writes salts in its own way, so a decoy takes the shape of the stored credentials, and each shape
-//! is as likely as it is common among them.
+//! SCRAM sends both before the client has proved anything. Without a convincing decoy, anyone could
+//! find out which user names exist.
+//!
+//! Invariant: to someone without the key, a decoy looks like a stored user's challenge. Each admin
+//! client writes salts in its own way, so a decoy takes the shape of a stored credential. Each shape
+//! is chosen with the frequency that it has among the stored credentials.
 
 use std::fmt;
 
@@ -39,7 +42,7 @@ impl fmt::Debug for DecoyKey {
     }
 }
 
-/// What a challenge shows of the tool that made a credential.
+/// What a challenge reveals about the tool that created a credential.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Shape {
     iterations: u32,
@@ -50,7 +53,7 @@ struct Shape {
 enum SaltForm {
     /// A number of 130 bits in base 36, as Kafka's Java client writes it.
     Java,
-    /// `alphabet` is a place in [`ALPHABETS`].
+    /// `alphabet` is an index into [`ALPHABETS`].
     Text {
         alphabet: u8,
         length: u16,
@@ -92,14 +95,14 @@ impl Shapes {
         let best = scored.max_by(|a, b| a.0.total_cmp(&b.0));
         let shape = best.map_or(Shape::OWN, |(_, shape)| shape);
 
-        // A new shape brings a wholly new salt, as a new password does.
+        // When a user's shape changes, the whole salt changes, as it does with a new password.
         let label = [hash.mechanism().name().as_bytes(), &shape.label()].concat();
         (shape.salt.write(|length| random_bytes(&seed, &label, length)), shape.iterations)
     }
 }
 
 impl Shape {
-    /// That of the credentials which klamm makes itself.
+    /// The shape of the credentials that klamm creates itself.
     const OWN: Self = Self {
         iterations: *ITERATIONS.start(),
         salt: SaltForm::Binary { length: OWN_SALT_BYTES as u16 },
@@ -109,7 +112,8 @@ impl Shape {
         Self { iterations: credential.iterations, salt: SaltForm::of(&credential.salt) }
     }
 
-    /// Every release must give the same bytes, or decoys would change with an upgrade.
+    /// The input to the generator for this shape. Every release must return the same bytes.
+    /// Otherwise an upgrade would change the salts of unknown users only, and give them away.
     fn label(self) -> Vec<u8> {
         let (kind, length) = match self.salt {
             SaltForm::Java => (0, 0),
@@ -126,7 +130,7 @@ impl SaltForm {
         let length = salt.len() as u16;
         match ALPHABETS.iter().position(|alphabet| is_in(alphabet)) {
             Some(1) if is_in(BASE_36) && (22..=26).contains(&length) => Self::Java,
-            Some(place) => Self::Text { alphabet: place as u8, length },
+            Some(index) => Self::Text { alphabet: index as u8, length },
             None => Self::Binary { length },
         }
     }
@@ -150,7 +154,7 @@ impl SaltForm {
     }
 }
 
-/// As many bytes as asked for, which follow from `seed` and `label`.
+/// `length` pseudorandom bytes, determined by `seed` and `label`.
 fn random_bytes(seed: &[u8], label: &[u8], length: usize) -> Vec<u8> {
     let block = |number: u32| Hash::Sha256.hmac(seed, &[label, &number.to_be_bytes()].concat());
     (0..).flat_map(block).take(length).collect()

@@ -7,19 +7,21 @@ use super::{Credential, Hash, ITERATIONS};
 use crate::config::Secret;
 use crate::security::random_bytes;
 
-/// The first message is kept until the last.
+/// A bound on memory: the client's first message is kept until the exchange ends.
 const MAX_HELLO_BYTES: usize = 8 << 10;
 const MALFORMED: &str = "a SCRAM message is malformed";
 
 /// The client's first message.
 pub(in crate::security) struct Hello {
     pub(in crate::security) user: String,
+    /// RFC 5802's gs2-header.
     header: String,
+    /// RFC 5802's client-first-message-bare.
     bare: String,
     nonce: String,
 }
 
-/// The server, once it has answered the first message.
+/// The server's state once it has answered the first message. `message` is its answer.
 pub(in crate::security) struct Challenge {
     pub(in crate::security) hello: Hello,
     pub(in crate::security) message: String,
@@ -49,7 +51,7 @@ impl Hello {
             return Err("a SCRAM message is too long");
         }
         let mut parts = message.splitn(3, ',');
-        let (binding, acts_as, bare) =
+        let (binding, authorization_id, bare) =
             (next(&mut parts, "")?, next(&mut parts, "")?, next(&mut parts, "")?);
         let mut attributes = bare.split(',');
         let (name, nonce) = (next(&mut attributes, "n=")?, next(&mut attributes, "r=")?);
@@ -62,7 +64,7 @@ impl Hello {
         {
             return Err(MALFORMED);
         }
-        if !acts_as.is_empty() && acts_as.strip_prefix("a=") != Some(name) {
+        if !authorization_id.is_empty() && authorization_id.strip_prefix("a=") != Some(name) {
             return Err("the authorization id differs from the user's name");
         }
         if attributes.any(|extension| extension.eq_ignore_ascii_case("tokenauth=true")) {
@@ -70,7 +72,7 @@ impl Hello {
         }
         Ok(Self {
             user: name.replace("=2C", ",").replace("=3D", "="),
-            header: format!("{binding},{acts_as},"),
+            header: format!("{binding},{authorization_id},"),
             bare: bare.to_owned(),
             nonce: nonce.to_owned(),
         })
@@ -94,38 +96,39 @@ impl Challenge {
         Self { hello, message, hash, nonce }
     }
 
-    /// Gives the server's last message, if the proof fits one of `credentials`.
+    /// Returns the server's final message, if the client's proof matches one of `credentials`.
     pub(in crate::security) fn finish(
         &self,
         message: &str,
         credentials: &[Credential],
     ) -> Result<String, &'static str> {
-        let (unproved, proof) = message.rsplit_once(",p=").ok_or(MALFORMED)?;
+        let (without_proof, proof) = message.rsplit_once(",p=").ok_or(MALFORMED)?;
         let proof = BASE64_STANDARD.decode(proof).map_err(|_| MALFORMED)?;
-        let mut parts = unproved.split(',');
+        let mut parts = without_proof.split(',');
         let (binding, nonce) = (next(&mut parts, "c=")?, next(&mut parts, "r=")?);
-        // librdkafka before 2.6.1 puts its own nonce in front once more, and Kafka allows that.
+        // librdkafka before 2.6.1 repeats its own nonce in front of the combined one. Kafka
+        // accepts that.
         let is_ours =
             nonce == self.nonce || nonce.strip_prefix(&self.hello.nonce) == Some(&self.nonce);
         if !is_ours || binding != BASE64_STANDARD.encode(&self.hello.header) {
             return Err("the last SCRAM message does not follow from the first");
         }
-        let (hash, transcript) =
-            (self.hash, format!("{},{},{unproved}", self.hello.bare, self.message));
-        let fits = |credential: &&Credential| {
-            let signature = hash.hmac(&credential.stored_key, transcript.as_bytes());
+        let hash = self.hash;
+        let auth_message = format!("{},{},{without_proof}", self.hello.bare, self.message);
+        let matches = |credential: &&Credential| {
+            let signature = hash.hmac(&credential.stored_key, auth_message.as_bytes());
             proof.len() == signature.len()
                 && hash.digest(&xor(&proof, &signature)).ct_eq(&credential.stored_key).into()
         };
-        let Some(credential) = credentials.iter().find(fits) else {
+        let Some(credential) = credentials.iter().find(matches) else {
             return Err(if credentials.is_empty() { "unknown user" } else { "wrong password" });
         };
-        let signature = hash.hmac(&credential.server_key, transcript.as_bytes());
+        let signature = hash.hmac(&credential.server_key, auth_message.as_bytes());
         Ok(format!("v={}", BASE64_STANDARD.encode(signature)))
     }
 }
 
-/// A node's side of its login to another.
+/// The client's side, for authenticating to another node.
 pub(crate) struct Client {
     hash: Hash,
     bare: String,
@@ -146,8 +149,8 @@ impl Client {
         format!("n,,{}", self.bare)
     }
 
-    /// Gives the last message, and the reply by which the server proves that it knows the user.
-    /// This takes milliseconds.
+    /// Returns the client's final message, and the reply that the server must give to prove that
+    /// it has the user's credential. This takes milliseconds of CPU.
     pub(crate) fn prove(
         &self,
         challenge: &str,
@@ -157,17 +160,21 @@ impl Client {
         let (nonce, salt, iterations) =
             (next(&mut parts, "r=")?, next(&mut parts, "s=")?, next(&mut parts, "i=")?);
         let salt = BASE64_STANDARD.decode(salt).map_err(|_| MALFORMED)?;
-        let iterations = iterations.parse().ok().filter(|count| ITERATIONS.contains(count));
-        let iterations = iterations.filter(|_| nonce.starts_with(&self.nonce)).ok_or(MALFORMED)?;
+        let iterations = iterations.parse().map_err(|_| MALFORMED)?;
+        if !ITERATIONS.contains(&iterations) || !nonce.starts_with(&self.nonce) {
+            return Err(MALFORMED);
+        }
 
-        let (hash, unproved) = (self.hash, format!("c=biws,r={nonce}"));
-        let transcript = format!("{},{challenge},{unproved}", self.bare);
+        let hash = self.hash;
+        // `biws` is the header `n,,` in Base64: no channel binding.
+        let without_proof = format!("c=biws,r={nonce}");
+        let auth_message = format!("{},{challenge},{without_proof}", self.bare);
         let salted = hash.salted(password, &salt, iterations);
         let credential = Credential::from_salted(hash, &salted, &salt, iterations);
-        let sign = |key| hash.hmac(key, transcript.as_bytes());
+        let sign = |key| hash.hmac(key, auth_message.as_bytes());
         let proof = xor(&hash.hmac(&salted, b"Client Key"), &sign(&credential.stored_key));
         Ok((
-            format!("{unproved},p={}", BASE64_STANDARD.encode(proof)),
+            format!("{without_proof},p={}", BASE64_STANDARD.encode(proof)),
             format!("v={}", BASE64_STANDARD.encode(sign(&credential.server_key))),
         ))
     }

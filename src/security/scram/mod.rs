@@ -1,6 +1,6 @@
 //! SCRAM (RFC 5802): what is stored for a user, and both sides of the exchange.
 //!
-//! As in Kafka, names and passwords are taken as they are, and there is no channel binding.
+//! As in Kafka, names and passwords are not normalised (no SASLprep), and there is no channel binding.
 
 mod decoy;
 mod exchange;
@@ -21,7 +21,7 @@ use decoy::Shapes;
 pub(crate) use exchange::Client;
 pub(super) use exchange::{Challenge, Hello};
 
-/// Kafka's bounds.
+/// The iteration counts that Kafka allows.
 pub(crate) const ITERATIONS: RangeInclusive<u32> = 4096..=16384;
 const OWN_SALT_BYTES: usize = 24;
 
@@ -33,7 +33,7 @@ pub(crate) enum Hash {
     Sha512 = 2,
 }
 
-/// Enough to check a password, and not enough to log in.
+/// What the cluster stores for a user and a hash. It can verify a password, but not reveal it.
 #[derive(Clone, PartialEq, prost::Message)]
 #[prost(skip_debug)]
 pub(crate) struct Credential {
@@ -58,8 +58,9 @@ impl fmt::Debug for Credential {
 pub(crate) struct Users {
     by_name: OrdMap<String, BTreeMap<Hash, Credential>>,
     has_begun: bool,
+    /// The forms of the stored credentials, which decoys imitate.
     shapes: Shapes,
-    /// `None` until every node knows the record that holds it.
+    /// `None` until every node is new enough to read the metadata record that holds this key.
     pub(crate) decoy_key: Option<DecoyKey>,
 }
 
@@ -77,11 +78,16 @@ impl Users {
         self.by_name.get(user)?.get(&hash)
     }
 
-    /// The salt and the iterations to challenge `user` with, who need not exist. `spare_key` serves
-    /// until the cluster has its own.
-    pub(super) fn salt_of(&self, user: &str, hash: Hash, spare_key: &DecoyKey) -> (Vec<u8>, u32) {
-        // This is made for a stored user too, so that both answers take the same time.
-        let decoy = self.shapes.decoy(self.decoy_key.as_ref().unwrap_or(spare_key), hash, user);
+    /// The salt and the iterations to challenge `user` with, who need not exist. `fallback_key` is
+    /// used until the cluster has a decoy key.
+    pub(super) fn salt_of(
+        &self,
+        user: &str,
+        hash: Hash,
+        fallback_key: &DecoyKey,
+    ) -> (Vec<u8>, u32) {
+        // The decoy is computed for a stored user too, so that both answers take the same time.
+        let decoy = self.shapes.decoy(self.decoy_key.as_ref().unwrap_or(fallback_key), hash, user);
         match self.credential(user, hash) {
             Some(stored) => (stored.salt.clone(), stored.iterations),
             None => decoy,
@@ -137,7 +143,7 @@ impl Hash {
         digest::digest(self.algorithm().digest_algorithm(), bytes).as_ref().to_vec()
     }
 
-    /// This takes milliseconds, by design.
+    /// SCRAM's SaltedPassword. This takes milliseconds of CPU, by design.
     pub(crate) fn salted(self, password: &Secret, salt: &[u8], iterations: u32) -> Vec<u8> {
         let algorithm = match self {
             Self::Sha256 => pbkdf2::PBKDF2_HMAC_SHA256,
@@ -151,7 +157,7 @@ impl Hash {
 }
 
 impl Credential {
-    /// From what an admin client sends, which has salted the password itself.
+    /// From the salted password that an admin client sends in AlterUserScramCredentials.
     pub(crate) fn from_salted(hash: Hash, salted: &[u8], salt: &[u8], iterations: u32) -> Self {
         Self {
             salt: salt.to_vec(),
@@ -161,7 +167,7 @@ impl Credential {
         }
     }
 
-    /// With a new salt.
+    /// From a password, with a new random salt.
     pub(crate) fn from_password(hash: Hash, password: &Secret) -> Self {
         Self::derive(hash, password, &super::random_bytes::<OWN_SALT_BYTES>(), *ITERATIONS.start())
     }

@@ -1,6 +1,6 @@
-//! Closes an HTTP connection that is idle, or whose request or reply makes no headway.
+//! Closes an HTTP connection that is idle, or whose request or reply makes no progress.
 //!
-//! Such connections would otherwise use up the listener's share of the file descriptors, and
+//! Such connections would otherwise use up the listener's quota of file descriptors, and
 //! health checks would fail.
 
 use std::io;
@@ -13,9 +13,9 @@ use tokio::time::{Instant, Sleep, sleep};
 
 use crate::base::env::Socket;
 
-/// From a request's first byte to its reply's. The console allows its slowest call 30 seconds.
+/// From the first byte of a request to the first byte of its reply. The console allows its slowest call 30 seconds.
 const MAX_REQUEST_TIME: Duration = Duration::from_secs(45);
-/// Prometheus keeps its connection at the usual intervals of 15 and 30 seconds.
+/// Long enough for Prometheus to reuse its connection at scrape intervals of 15 and 30 seconds.
 const MAX_IDLE: Duration = Duration::from_secs(45);
 
 pub(super) struct WithDeadline {
@@ -27,7 +27,7 @@ pub(super) struct WithDeadline {
 }
 
 impl WithDeadline {
-    /// `max_idle` is the setting for Kafka's listeners, which counts here if it is the shorter.
+    /// `max_idle` is `connections.max.idle.ms`, which applies if it is shorter than [`MAX_IDLE`].
     pub(super) fn new(socket: Socket, max_idle: Option<Duration>) -> Self {
         let max_idle = max_idle.unwrap_or(MAX_IDLE).min(MAX_IDLE);
         Self { socket, deadline: Box::pin(sleep(max_idle)), max_idle, is_idle: true }
@@ -53,7 +53,8 @@ impl AsyncRead for WithDeadline {
         if read.is_pending() {
             return self.poll_deadline(cx);
         }
-        // Only a request's first bytes earn time, so that one which trickles in gains nothing.
+        // Only the first bytes of a request extend the deadline. Otherwise a client could keep the
+        // connection forever by sending slowly.
         if self.is_idle {
             self.is_idle = false;
             self.allow(MAX_REQUEST_TIME);
@@ -95,7 +96,7 @@ mod tests {
 
     use super::*;
     use crate::base::env::Pipe;
-    use crate::server::http::Accepting;
+    use crate::server::http::EnvListener;
 
     const PAGE_BYTES: usize = 1 << 20;
 
@@ -105,7 +106,7 @@ mod tests {
             sleep(Duration::from_secs(30)).await;
             "x".repeat(PAGE_BYTES)
         };
-        let accepting = Accepting { listener, max_idle: Some(Duration::from_mins(10)) };
+        let accepting = EnvListener { listener, max_idle: Some(Duration::from_mins(10)) };
         let routes = Router::new().route("/", get(slow_page));
         tokio::spawn(axum::serve(accepting, routes).into_future());
         pipe.connect().await.unwrap()

@@ -1,11 +1,11 @@
-//! Whether a restarted node has caught up, so that the next one may stop.
+//! `/insyncz`: whether a restarted node has caught up, so that a rolling restart may continue.
 
 use crate::base::types::BrokerId;
 use crate::cluster::metadata::{BrokerState, Image, PartitionState};
 use crate::server::http::metrics::Scraper;
 
-/// What a node that is ready has yet to catch up with, if anything.
-pub(super) fn obstacle(node: &Scraper) -> Option<String> {
+/// For a node that is ready: what it has yet to catch up with, if anything.
+pub(super) fn why_not_in_sync(node: &Scraper) -> Option<String> {
     let controller_client = node.controller_client.get()?;
     // Without a controller the image may be out of date.
     if !controller_client.is_attached() {
@@ -34,8 +34,9 @@ fn describe_lagging_replicas(image: &Image, broker: BrokerId) -> Option<String> 
     Some(format!("replicas not in sync: {}, such as {topic}-{}", 1 + lagging.count(), first.index))
 }
 
-/// A partition without a leader has nobody to catch up with, so a wait might never end. A replica
-/// that a reassignment is adding comes on top of those that the partition had.
+/// Whether a rolling restart should wait for this broker's replica to join the ISR. It does not
+/// wait for a partition without a leader, since that wait might never end. Nor does it wait for a
+/// replica that a reassignment is adding, since the partition still has all its old replicas.
 fn is_catching_up(state: &PartitionState, broker: BrokerId) -> bool {
     state.leader.is_some()
         && state.replicas.contains(&broker)

@@ -1,4 +1,12 @@
-//! `/metrics`, `/healthz`, `/readyz` and `/insyncz`, beside the routes of the console.
+//! The HTTP server on `http.listener`.
+//!
+//! | Path | Answers |
+//! |---|---|
+//! | `/metrics` | a Prometheus scrape |
+//! | `/healthz` | 200 while the process runs |
+//! | `/readyz` | 200 while the node serves clients and all its data directories are online |
+//! | `/insyncz` | 200 if it is also caught up, so that a rolling restart may stop the next node |
+//! | all others | the web console |
 
 pub(crate) mod console;
 mod deadline;
@@ -19,7 +27,7 @@ use axum::routing::get;
 use tokio_util::sync::CancellationToken;
 
 use crate::base::env::Listener;
-use crate::server::http::console::Visitor;
+use crate::server::http::console::PeerIp;
 use crate::server::http::metrics::Scraper;
 use crate::storage::LogDir;
 use deadline::WithDeadline;
@@ -27,7 +35,7 @@ use deadline::WithDeadline;
 #[derive(Clone)]
 pub(crate) struct Status {
     pub(crate) scraper: Arc<Scraper>,
-    /// Filled once the node has recovered them and serves clients.
+    /// The data directories. Set once the node has recovered them and serves clients.
     pub(crate) dirs: Arc<std::sync::OnceLock<Vec<Arc<LogDir>>>>,
     pub(crate) stopping: CancellationToken,
 }
@@ -42,9 +50,9 @@ pub(crate) async fn serve(
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(readiness))
         .route("/insyncz", get(sync_state));
-    let accepting = Accepting { listener, max_idle: status.scraper.config.max_idle };
+    let listener = EnvListener { listener, max_idle: status.scraper.config.max_idle };
     let routes = routes.with_state(status).merge(console);
-    Ok(axum::serve(accepting, routes.into_make_service_with_connect_info::<Visitor>()).await?)
+    Ok(axum::serve(listener, routes.into_make_service_with_connect_info::<PeerIp>()).await?)
 }
 
 async fn metrics(State(status): State<Status>) -> impl IntoResponse {
@@ -53,47 +61,45 @@ async fn metrics(State(status): State<Status>) -> impl IntoResponse {
 }
 
 async fn readiness(State(status): State<Status>) -> (StatusCode, String) {
-    verdict(status.obstacle_to_serving(), "ready")
+    health_response(status.why_not_ready(), "ready")
 }
 
 async fn sync_state(State(status): State<Status>) -> (StatusCode, String) {
-    let obstacle = status.obstacle_to_serving().or_else(|| in_sync::obstacle(&status.scraper));
-    verdict(obstacle, "in sync")
+    let problem = status.why_not_ready().or_else(|| in_sync::why_not_in_sync(&status.scraper));
+    health_response(problem, "in sync")
 }
 
-fn verdict(obstacle: Option<String>, otherwise: &str) -> (StatusCode, String) {
-    match obstacle {
+fn health_response(problem: Option<String>, healthy: &str) -> (StatusCode, String) {
+    match problem {
         Some(why) => (StatusCode::SERVICE_UNAVAILABLE, why + "\n"),
-        None => (StatusCode::OK, format!("{otherwise}\n")),
+        None => (StatusCode::OK, format!("{healthy}\n")),
     }
 }
 
 impl Status {
-    fn obstacle_to_serving(&self) -> Option<String> {
-        match self.dirs.get() {
-            _ if self.stopping.is_cancelled() => Some("stopping".to_owned()),
-            None => Some("starting".to_owned()),
-            Some(dirs) => {
-                let offline = dirs.iter().find(|dir| dir.check_online().is_err());
-                offline.map(|dir| format!("data directory {} is offline", dir.path().display()))
-            }
+    fn why_not_ready(&self) -> Option<String> {
+        if self.stopping.is_cancelled() {
+            return Some("stopping".to_owned());
         }
+        let Some(dirs) = self.dirs.get() else { return Some("starting".to_owned()) };
+        let offline = dirs.iter().find(|dir| dir.check_online().is_err())?;
+        Some(format!("data directory {} is offline", offline.path().display()))
     }
 }
 
 /// Lets axum accept from the environment's network.
-struct Accepting {
+struct EnvListener {
     listener: Box<dyn Listener>,
     max_idle: Option<Duration>,
 }
 
-impl Connected<axum::serve::IncomingStream<'_, Accepting>> for Visitor {
-    fn connect_info(stream: axum::serve::IncomingStream<'_, Accepting>) -> Self {
+impl Connected<axum::serve::IncomingStream<'_, EnvListener>> for PeerIp {
+    fn connect_info(stream: axum::serve::IncomingStream<'_, EnvListener>) -> Self {
         Self(stream.remote_addr().ip())
     }
 }
 
-impl axum::serve::Listener for Accepting {
+impl axum::serve::Listener for EnvListener {
     type Io = WithDeadline;
     type Addr = SocketAddr;
 

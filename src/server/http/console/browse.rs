@@ -1,4 +1,5 @@
-//! One page of records. The browser holds the cursor, so a live tail keeps nothing here.
+//! Reads one page of a topic's records. The browser holds the cursor, so the broker keeps no state
+//! between pages, even for a live tail.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
@@ -15,9 +16,9 @@ use super::merge::{Merge, Order, Shown};
 use crate::admin::{Admin, Error, Fetched, Position, Reader};
 
 const FILTER_BYTES: usize = 256;
-/// A search goes on in the next call after this long, once it has looked at every partition.
+/// A search that has looked at every partition returns after this long. The next call resumes it.
 const PAGE_TIME: Duration = Duration::from_secs(1);
-/// After this long it does so in any case.
+/// A search returns after this long even if it has not looked at every partition.
 const LONGEST_PAGE_TIME: Duration = Duration::from_secs(4);
 
 #[derive(Deserialize)]
@@ -25,14 +26,14 @@ pub(super) struct Query {
     topic: String,
     partition: Option<i32>,
     from: Position,
-    /// Of the page before. It beats `from` as the place to begin.
+    /// The previous page's cursor. If it is given, the page begins there and not at `from`.
     cursor: Option<Cursor>,
-    /// Text that the key, the value or a header must hold, in any case.
+    /// Text that the key, the value or a header must contain, ignoring case.
     #[serde(default)]
     filter: String,
 }
 
-/// With no ends it follows the topic.
+/// The next offset and the end offset of each partition. Without end offsets it is a live tail.
 #[derive(Default, Deserialize, Serialize)]
 struct Cursor {
     positions: BTreeMap<i32, i64>,
@@ -58,7 +59,7 @@ struct Search {
     merge: Merge,
     /// The partitions that may have more records for this page.
     open: BTreeSet<i32>,
-    /// Those of them that no fetch has brought anything from yet. They go first.
+    /// The open partitions from which nothing has been fetched yet. They are fetched first.
     unseen: BTreeSet<i32>,
     began: Instant,
 }
@@ -89,15 +90,15 @@ impl Console {
             Position::Offset(_) => Order::Offset,
             _ => Order::Time,
         };
-        let mut room = self.reads.clone().acquire_owned().await.map_err(|_| Failure::busy())?;
+        let mut permit = self.reads.clone().acquire_owned().await.map_err(|_| Failure::busy())?;
         let mut search = Search::new(reader, Merge::new(order, filter));
         while let Some(asked) = search.next_partitions() {
             let before = search.reader.positions.clone();
             let fetched = search.reader.fetch_evenly(admin, &asked).await?;
             let visited;
-            // The permit goes along, since this job runs on even if the browser hangs up.
-            (visited, search, room) =
-                self.env.side_job(move || (search.visit(fetched), search, room)).await;
+            // The job holds the permit, because it keeps running even if the browser disconnects.
+            (visited, search, permit) =
+                self.env.side_job(move || (search.visit(fetched), search, permit)).await;
             visited?;
             search.note_progress(&asked, &before);
         }
@@ -137,10 +138,11 @@ impl Search {
         Ok(())
     }
 
-    /// After a fetch of the partitions in `asked`, which began at the positions in `before`.
+    /// Updates `open` and `unseen` after a fetch of `asked` that began at the offsets in `before`.
     fn note_progress(&mut self, asked: &BTreeSet<i32>, before: &BTreeMap<i32, i64>) {
         let has_moved = |index: &i32| self.reader.positions.get(index) != before.get(index);
-        // A full reply leaves partitions out, so only an empty one shows that they have nothing.
+        // A response that reached its size limit omits partitions. So only a wholly empty response
+        // proves that the partitions have no more records.
         if !asked.iter().any(has_moved) {
             self.open.retain(|index| !asked.contains(index));
         }

@@ -1,4 +1,4 @@
-//! What the page can ask for. A request is `{"NAME": ARGUMENTS}`.
+//! The console's API: the calls that its page can make. A request is `{"NAME": ARGUMENTS}`.
 
 use std::collections::BTreeMap;
 
@@ -34,7 +34,7 @@ pub(super) enum Call {
 }
 
 impl Console {
-    pub(super) async fn answer_stranger(&self, call: Call) -> Result<Vec<u8>, Failure> {
+    pub(super) async fn answer_unauthenticated(&self, call: Call) -> Result<Vec<u8>, Failure> {
         let offered = self.credentials.sasl.iter().flat_map(|sasl| &sasl.config.mechanisms);
         let offered: Vec<_> = offered.map(|(mechanism, _)| mechanism.name()).collect();
         let answer = match call {
@@ -56,7 +56,7 @@ impl Console {
         user: String,
         password: Secret,
     ) -> Result<Value, Failure> {
-        // Nothing checks a name that comes with a token, so the token alone says who it is.
+        // A user name that is sent with a token is not verified, so take the name from the token.
         let has_token = mechanism == Mechanism::OauthBearer;
         let mut user = if has_token { String::new() } else { user };
         let login = Login { mechanism, user: user.clone(), password: password.clone() };

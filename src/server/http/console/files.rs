@@ -1,4 +1,4 @@
-//! The files of `web/`, as they are.
+//! Serves the files of `web/`, which are embedded in the binary unchanged.
 
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -34,8 +34,8 @@ const FILES: &[(&str, &str)] = embedded![
 ];
 
 pub(super) fn get(path: &str) -> Response {
-    let wanted = if path == "/" { Some("index.html") } else { path.strip_prefix('/') };
-    let Some(&(name, text)) = FILES.iter().find(|(name, _)| Some(*name) == wanted) else {
+    let requested = if path == "/" { Some("index.html") } else { path.strip_prefix('/') };
+    let Some(&(name, text)) = FILES.iter().find(|(name, _)| Some(*name) == requested) else {
         return (StatusCode::NOT_FOUND, "not found\n").into_response();
     };
     let kind = match name.rsplit('.').next() {

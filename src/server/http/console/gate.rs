@@ -1,7 +1,7 @@
-//! Who may reach the console at all.
+//! Decides which requests may reach the console, by their address, host and origin.
 //!
 //! `http.listener` is often open to a network for the sake of `/metrics`, and any web page can make
-//! a browser send requests to it. Neither may open the console.
+//! a browser send requests to it. Neither of these may give access to the console.
 
 use std::net::IpAddr;
 
@@ -9,7 +9,7 @@ use axum::http::HeaderMap;
 
 /// The address that a connection comes from.
 #[derive(Clone, Copy)]
-pub(crate) struct Visitor(pub(crate) IpAddr);
+pub(crate) struct PeerIp(pub(crate) IpAddr);
 
 pub(super) struct Gate {
     pub(super) origins: Vec<String>,
@@ -17,18 +17,19 @@ pub(super) struct Gate {
 }
 
 impl Gate {
-    pub(super) fn admit(&self, visitor: Visitor, headers: &HeaderMap) -> Result<(), &'static str> {
+    pub(super) fn admit(&self, peer: PeerIp, headers: &HeaderMap) -> Result<(), &'static str> {
         let text = |name: &str| {
             headers.get(name).map(|it| it.to_str().unwrap_or_default().to_ascii_lowercase())
         };
         let host = text("host").unwrap_or_default();
-        let is_near = visitor.0.to_canonical().is_loopback();
-        if self.has_login && !is_near {
+        let is_loopback_peer = peer.0.to_canonical().is_loopback();
+        if self.has_login && !is_loopback_peer {
             return Err("Passwords must not cross the network in the clear, so this console \
                         answers only its own machine. Use an SSH tunnel, or a TLS proxy there.");
         }
-        // A foreign name that resolves to this machine is how a page would get around its origin.
-        let is_local = is_near && names_loopback(&host);
+        // Check the Host header against DNS rebinding, where another site makes its own name
+        // resolve to this machine.
+        let is_local = is_loopback_peer && names_loopback(&host);
         let hosts = self.origins.iter().filter_map(|origin| origin.split_once("://"));
         if !is_local && !hosts.map(|(_, host)| host).any(|known| known == host) {
             return Err(
@@ -50,7 +51,7 @@ impl Gate {
     }
 }
 
-/// With any port, since a tunnel may change it.
+/// Whether a Host header names this machine. Any port is accepted, since a tunnel may change it.
 fn names_loopback(host: &str) -> bool {
     let has_port = |(_, port): &(&str, &str)| port.parse::<u16>().is_ok();
     let name = host.rsplit_once(':').filter(has_port).map_or(host, |(name, _)| name);
@@ -68,15 +69,17 @@ mod tests {
     fn admits(
         origins: &[&str],
         has_login: bool,
-        visitor: &str,
+        peer: &str,
         host: &str,
         origin: Option<&str>,
     ) -> bool {
         let gate = Gate { origins: origins.iter().map(|&it| it.to_owned()).collect(), has_login };
         let mut headers = HeaderMap::new();
         headers.insert("host", host.parse().unwrap());
-        origin.map(|origin| headers.insert("origin", origin.parse().unwrap()));
-        gate.admit(Visitor(visitor.parse().unwrap()), &headers).is_ok()
+        if let Some(origin) = origin {
+            headers.insert("origin", origin.parse().unwrap());
+        }
+        gate.admit(PeerIp(peer.parse().unwrap()), &headers).is_ok()
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! Picks the records of one page: the first that match, over all partitions together.
 //!
-//! Invariant: what a page takes from a partition has no gap. So the next page can go on from the
-//! first record that this one left out, and none is skipped or shown twice.
+//! Invariant: a page covers a contiguous range of each partition. So the next page can resume at the
+//! first record that this one left out, and no record is skipped or shown twice.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +16,7 @@ const PAGE_BYTES: usize = 1 << 20;
 const RECORD_BYTES: usize = 64 << 10;
 const RECORD_HEADERS: usize = 100;
 
-/// What makes a record come before one in another partition.
+/// How records of different partitions are ordered.
 #[derive(Clone, Copy)]
 pub(super) enum Order {
     Time,
@@ -28,14 +28,14 @@ pub(super) struct Shown {
     #[serde(flatten)]
     record: StoredRecord,
     value_bytes: Option<usize>,
-    /// Whether a part is left out.
+    /// Whether the key, the value or the headers are truncated.
     cut: bool,
-    /// What it takes of the page's bytes.
+    /// The size that counts towards [`PAGE_BYTES`].
     #[serde(skip)]
     bytes: usize,
 }
 
-/// A record's place in the page. Within a partition it rises with the offset.
+/// A record's sort key in the page. Within a partition it rises with the offset.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Rank {
     /// The offset, or the greatest timestamp in the partition so far.
@@ -52,7 +52,7 @@ pub(super) struct Merge {
     kept_bytes: usize,
     /// The first rank that the page had no room for.
     limit: Option<Rank>,
-    /// Of the last record that each partition has offered.
+    /// By partition, the rank of the last record that was offered.
     latest: BTreeMap<i32, Rank>,
     /// By partition, the rank and offset of the first record that belongs to a later page.
     left_out: BTreeMap<i32, (Rank, i64)>,
@@ -141,11 +141,13 @@ impl Merge {
 
 impl Shown {
     fn new(partition: i32, offset: i64, record: &Record<'_>) -> Self {
-        let (mut room, mut cut) = (RECORD_BYTES, record.headers().nth(RECORD_HEADERS).is_some());
+        let mut room = RECORD_BYTES;
+        let mut cut = record.headers().nth(RECORD_HEADERS).is_some();
         let copy = StoredRecord::copied(partition, offset, record, RECORD_HEADERS, |whole| {
-            // No part takes all, so that a large value does not hide the headers.
-            let part = beginning(whole, room * 3 / 4);
-            (room, cut) = (room - part.len(), cut || part.len() < whole.len());
+            // No field may take all the remaining bytes, so that a large value does not hide the headers.
+            let part = truncate(whole, room * 3 / 4);
+            room -= part.len();
+            cut |= part.len() < whole.len();
             Data(part.to_vec())
         });
         let value_bytes = record.value.map(<[u8]>::len);
@@ -153,9 +155,12 @@ impl Shown {
     }
 }
 
-/// Text is cut between two characters, so that it stays text.
-fn beginning(bytes: &[u8], limit: usize) -> &[u8] {
-    let Some(part) = bytes.get(..limit).filter(|_| limit < bytes.len()) else { return bytes };
+/// The first `limit` bytes at most. UTF-8 is cut between two characters, so that it stays valid.
+fn truncate(bytes: &[u8], limit: usize) -> &[u8] {
+    if bytes.len() <= limit {
+        return bytes;
+    }
+    let part = &bytes[..limit];
     match str::from_utf8(part) {
         Err(error) if error.error_len().is_none() => &part[..error.valid_up_to()],
         _ => part,

@@ -1,7 +1,7 @@
 //! The web console: a few embedded files, and one route by which they call the cluster.
 //!
-//! Invariant: it is an ordinary client of one listener. It has no login of its own, and calls only
-//! as the user who is looking.
+//! Invariant: the console is an ordinary Kafka client of one listener. It has no credentials of its
+//! own, and makes every call as the user who is logged in, so ACLs apply as usual.
 
 mod browse;
 mod calls;
@@ -31,16 +31,16 @@ use crate::config::{Config, Login};
 use crate::security::Credentials;
 use failure::Failure;
 use gate::Gate;
-pub(crate) use gate::Visitor;
+pub(crate) use gate::PeerIp;
 use sessions::Sessions;
 
 const MAX_CALLS: usize = 32;
-/// Those without a session have room of their own, so that they cannot crowd users out.
-const MAX_STRANGERS: usize = 8;
-/// Calls that hold fetched records.
+/// Callers without a session have a separate limit, so that they cannot lock logged-in users out.
+const MAX_UNAUTHENTICATED_CALLS: usize = 8;
+/// The limit on concurrent calls that hold fetched records in memory.
 const MAX_READS: usize = 4;
 const MAX_BODY_BYTES: usize = 2 << 20;
-const MAX_STRANGER_BYTES: usize = 64 << 10;
+const MAX_UNAUTHENTICATED_BODY_BYTES: usize = 64 << 10;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -61,13 +61,13 @@ struct Console {
     env: Env,
     gate: Gate,
     /// This broker's id, and where its listener is bound.
-    home: (i32, Address),
+    local_broker: (i32, Address),
     credentials: Credentials,
-    /// What everyone uses where the listener has no login.
+    /// The client that all callers share if the listener has no authentication.
     anonymous: Option<Arc<Admin>>,
     sessions: Sessions,
     calls: Semaphore,
-    strangers: Semaphore,
+    unauthenticated_calls: Semaphore,
     reads: Arc<Semaphore>,
 }
 
@@ -78,15 +78,15 @@ pub(crate) fn routes(
     credentials: &BTreeMap<String, Credentials>,
     addresses: &[Address],
 ) -> Router {
-    let place = match config.console.listener {
-        Ok(place) => place,
+    let index = match config.console.listener {
+        Ok(index) => index,
         Err(why) => {
             let answer = (StatusCode::NOT_FOUND, format!("There is no console here: {why}.\n"));
             return Router::new().fallback(move || std::future::ready(answer.clone()));
         }
     };
-    let credentials = credentials[&config.listeners[place].name].clone();
-    let mut address = addresses[place].clone();
+    let credentials = credentials[&config.listeners[index].name].clone();
+    let mut address = addresses[index].clone();
     if address.is_wildcard() {
         address.host = "127.0.0.1".to_owned();
     }
@@ -94,12 +94,12 @@ pub(crate) fn routes(
     let mut console = Console {
         env: env.clone(),
         gate: Gate { origins: config.console.origins.clone(), has_login },
-        home: (config.node_id.0, address),
+        local_broker: (config.node_id.0, address),
         credentials,
         anonymous: None,
         sessions: Sessions::default(),
         calls: Semaphore::new(MAX_CALLS),
-        strangers: Semaphore::new(MAX_STRANGERS),
+        unauthenticated_calls: Semaphore::new(MAX_UNAUTHENTICATED_CALLS),
         reads: Arc::new(Semaphore::new(MAX_READS)),
     };
     console.anonymous = (!has_login).then(|| console.admin(None));
@@ -108,10 +108,10 @@ pub(crate) fn routes(
 
 async fn answer(
     State(console): State<Arc<Console>>,
-    ConnectInfo(visitor): ConnectInfo<Visitor>,
+    ConnectInfo(peer): ConnectInfo<PeerIp>,
     request: Request,
 ) -> Response {
-    let admitted = console.gate.admit(visitor, request.headers());
+    let admitted = console.gate.admit(peer, request.headers());
     let mut response = match (admitted, request.method(), request.uri().path()) {
         (Err(why), ..) => (StatusCode::FORBIDDEN, format!("{why}\n")).into_response(),
         (_, &Method::POST, "/api") => match console.call(request).await {
@@ -129,27 +129,29 @@ async fn answer(
 
 impl Console {
     fn admin(&self, login: Option<Login>) -> Arc<Admin> {
-        let guest =
+        let client =
             ClientConfig { client_id: "klamm-console", tls: self.credentials.tls.clone(), login };
-        let (id, address) = self.home.clone();
-        let admin = Admin::new(self.env.clone(), guest, vec![address.clone()], CALL_TIMEOUT);
+        let (id, address) = self.local_broker.clone();
+        let admin = Admin::new(self.env.clone(), client, vec![address.clone()], CALL_TIMEOUT);
         Arc::new(admin.with_shortcut(id, address))
     }
 
     async fn call(&self, request: Request) -> Result<Vec<u8>, Failure> {
         let headers = request.headers();
         let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
-        // A form on another site cannot send this type.
+        // This prevents cross-site request forgery: a form on another site cannot send this type.
         if text(header::CONTENT_TYPE) != Some("application/json") {
             return Err(Failure::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "send application/json"));
         }
         let token = text(header::AUTHORIZATION).and_then(|it| it.strip_prefix("Bearer "));
         let token = token.unwrap_or_default().to_owned();
         let Some(admin) = self.anonymous.clone().or_else(|| self.sessions.find(&token)) else {
-            let (_room, body) = receive(request, &self.strangers, MAX_STRANGER_BYTES).await?;
-            return self.answer_stranger(serde_json::from_slice(&body)?).await;
+            let (_permit, body) =
+                receive(request, &self.unauthenticated_calls, MAX_UNAUTHENTICATED_BODY_BYTES)
+                    .await?;
+            return self.answer_unauthenticated(serde_json::from_slice(&body)?).await;
         };
-        let (_room, body) = receive(request, &self.calls, MAX_BODY_BYTES).await?;
+        let (_permit, body) = receive(request, &self.calls, MAX_BODY_BYTES).await?;
         let outcome = self.answer_user(&admin, &token, serde_json::from_slice(&body)?).await;
         if outcome.as_ref().is_err_and(|failure| failure.status == StatusCode::UNAUTHORIZED) {
             self.sessions.end(&token);
@@ -158,12 +160,13 @@ impl Console {
     }
 }
 
+/// Takes a permit, and reads a body of at most `limit` bytes.
 async fn receive(
     request: Request,
-    room: &Semaphore,
+    permits: &Semaphore,
     limit: usize,
 ) -> Result<(SemaphorePermit<'_>, Bytes), Failure> {
-    let permit = room.try_acquire().map_err(|_| Failure::busy())?;
+    let permit = permits.try_acquire().map_err(|_| Failure::busy())?;
     match timeout(BODY_TIMEOUT, to_bytes(request.into_body(), limit)).await {
         Ok(Ok(body)) => Ok((permit, body)),
         Ok(Err(_)) => {

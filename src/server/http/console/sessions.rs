@@ -1,4 +1,4 @@
-//! Those who have logged in. Each has a client of its own, which holds its password.
+//! The sessions of logged-in users. Each has its own Kafka client, which holds the user's password.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ const MAX_PER_USER: usize = 8;
 const MAX_IDLE: Duration = Duration::from_mins(30);
 const MAX_AGE: Duration = Duration::from_hours(12);
 
-/// By the hash of their token, so that the time of a lookup tells nothing about it.
+/// Keyed by the hash of the session token, so that the timing of a lookup reveals nothing about it.
 pub(super) struct Sessions<T = Arc<Admin>>(Mutex<BTreeMap<Vec<u8>, Session<T>>>);
 
 struct Session<T> {
@@ -38,8 +38,8 @@ impl<T> Default for Sessions<T> {
 }
 
 impl<T: Clone> Sessions<T> {
-    /// Gives the token. At a limit it ends the session that has been idle longest, among the
-    /// user's own if there is one.
+    /// Starts a session and returns its token. At a limit, it first ends the session that has been
+    /// idle longest, choosing among this user's sessions if there are any.
     pub(super) fn begin(&self, user: &str, client: T) -> String {
         let mut all = self.0.lock();
         let own = all.values().filter(|it| it.user == user).count();
@@ -48,7 +48,8 @@ impl<T: Clone> Sessions<T> {
             let idlest = idlest.map(|(key, _)| key.clone()).unwrap_or_default();
             all.remove(&idlest);
         }
-        let (token, now) = (BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<32>()), Instant::now());
+        let token = BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<32>());
+        let now = Instant::now();
         all.insert(key(&token), Session { user: user.to_owned(), client, began: now, used: now });
         token
     }
@@ -89,10 +90,14 @@ mod tests {
     fn one_user_cannot_push_others_out_and_all_are_bounded() {
         let sessions = Sessions::default();
         let first = sessions.begin("a", ());
-        (0..100).for_each(|_| drop(sessions.begin("b", ())));
+        for _ in 0..100 {
+            sessions.begin("b", ());
+        }
         assert!(sessions.find(&first).is_some());
         assert_eq!(sessions.0.lock().len(), 1 + MAX_PER_USER);
-        (0..100).for_each(|user| drop(sessions.begin(&user.to_string(), ())));
+        for user in 0..100 {
+            sessions.begin(&user.to_string(), ());
+        }
         assert_eq!(sessions.0.lock().len(), MAX_SESSIONS);
     }
 }

@@ -40,7 +40,7 @@ const PARTITIONS: &[(Family, Condition)] = &[
     ),
 ];
 
-/// Each with the end of the committed log.
+/// A row is a controller, and the end of the committed Raft log.
 const MEMBER: &[Column<(VoterState, u64)>] = &[
     (
         gauge(
@@ -137,11 +137,14 @@ pub(super) fn write_raft(page: &mut Page, quorum: &Quorum) {
             status.applied_index,
         ),
     ];
-    series.into_iter().for_each(|(family, value)| page.one(family, value as f64));
+    for (family, value) in series {
+        page.one(family, value as f64);
+    }
 
     let mut members = Vec::new();
     if let Some(mut state) = quorum.describe() {
-        // A node with a new disk is a member twice until it has taken its own old place.
+        // A controller with a replaced disk is listed twice, until its new identity has replaced the
+        // old one as a voter.
         state.members.sort_by_key(|member| (member.node, !member.is_voter));
         state.members.dedup_by_key(|member| member.node);
         members.extend(state.members.into_iter().map(|member| {

@@ -2,16 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use super::lag::Readings;
-use super::page::{Column, Detail, Labels, Page, Room, gauge};
+use super::budget::{Detail, SeriesBudget};
+use super::lag::MeasuredLags;
+use super::page::{Column, Labels, Page, gauge};
 use crate::base::types::{Offset, PartitionId};
 use crate::cluster::metadata::Image;
 use crate::coordinator::group::{GroupStatistics, GroupSummary};
 use crate::partition::Lag;
 
-/// Those of `GROUP`, and the state.
+/// The series of `GROUP`, and `klamm_group_state`.
 pub(super) const SERIES_PER_GROUP: usize = GROUP.len() + 1;
-/// Over all groups. One commit makes a group read a whole topic, so what is stored is no bound.
+/// A bound, over all groups, on the partitions whose lag is measured without a committed offset.
+/// One committed offset brings in all partitions of its topic, so the stored offsets are no bound.
 const MAX_UNCOMMITTED_PARTITIONS: usize = 1_000_000;
 
 /// A partition of one of a group's topics, and the offset that the group has committed for it.
@@ -63,27 +65,31 @@ const PARTITION: &[Column<(Option<Offset>, Option<Lag>)>] = &[
     ),
 ];
 
-/// The groups that there is room for.
+/// The groups that fit into the budget of series.
 pub(super) struct GroupRows(Vec<Row>);
 
 struct Row {
     group: GroupSummary,
-    /// Those of one topic follow each other.
+    /// The positions in one topic are adjacent.
     positions: Vec<Position>,
 }
 
 impl GroupRows {
-    pub(super) fn choose(all: Vec<GroupStatistics>, image: &Image, room: &mut Room) -> Self {
+    pub(super) fn choose(
+        all: Vec<GroupStatistics>,
+        image: &Image,
+        budget: &mut SeriesBudget,
+    ) -> Self {
         let mut groups = Vec::new();
         for GroupStatistics { shown, hidden, .. } in all {
-            room.omit(
+            budget.omit(
                 Detail::Group,
                 hidden.groups * SERIES_PER_GROUP + hidden.topics * TOPIC.len(),
             );
-            room.omit(Detail::GroupPartition, hidden.offsets * PARTITION.len());
+            budget.omit(Detail::GroupPartition, hidden.offsets * PARTITION.len());
             groups.extend(shown);
         }
-        // Abandoned groups pile up, and are the ones to leave out.
+        // Groups without members go last. Abandoned ones pile up, and are the best to leave out.
         groups.sort_by(|a, b| (a.members == 0, &a.id).cmp(&(b.members == 0, &b.id)));
         let mut rows = Vec::new();
         let mut uncommitted_left = MAX_UNCOMMITTED_PARTITIONS;
@@ -93,8 +99,8 @@ impl GroupRows {
             let uncommitted = partitions.saturating_sub(group.offsets.len());
             let series = SERIES_PER_GROUP + group.topics.len() * TOPIC.len();
             if uncommitted > uncommitted_left {
-                room.omit(Detail::Group, series);
-            } else if room.take(Detail::Group, series) {
+                budget.omit(Detail::Group, series);
+            } else if budget.take(Detail::Group, series) {
                 uncommitted_left -= uncommitted;
                 let committed: BTreeMap<_, _> = group.offsets.iter().copied().collect();
                 let ids = topics.flat_map(|topic| topic.partitions_by_id());
@@ -102,19 +108,25 @@ impl GroupRows {
                 rows.push(Row { group, positions });
                 continue;
             }
-            room.omit(Detail::GroupPartition, partition_series(partitions, uncommitted));
+            budget.omit(Detail::GroupPartition, partition_series(partitions, uncommitted));
         }
         Self(rows)
     }
 
-    /// Where each lag begins. Without a commit, the whole partition is left to read.
+    /// The offset from which each lag is measured. Without a committed offset, that is the start.
     pub(super) fn offsets(&self) -> impl Iterator<Item = (PartitionId, Offset)> {
         let positions = self.0.iter().flat_map(|row| &row.positions);
         positions.map(|&(id, committed)| (id, committed.unwrap_or(Offset(0))))
     }
 
-    pub(super) fn write(self, page: &mut Page, image: &Image, readings: Readings, room: &mut Room) {
-        let lags = readings.in_order(self.offsets().count());
+    pub(super) fn write(
+        self,
+        page: &mut Page,
+        image: &Image,
+        measured: MeasuredLags,
+        budget: &mut SeriesBudget,
+    ) {
+        let lags = measured.in_order(self.offsets().count());
         page.one(
             gauge(
                 "klamm_scrape_unmeasured_offsets",
@@ -123,7 +135,9 @@ impl GroupRows {
             lags.iter().filter(|lag| lag.is_none()).count() as f64,
         );
         let mut groups = Vec::new();
-        let (mut topics, mut partitions, mut rest) = (Vec::new(), Vec::new(), &lags[..]);
+        let mut topics = Vec::new();
+        let mut partitions = Vec::new();
+        let mut rest = &lags[..];
         for Row { group, positions } in self.0 {
             let labels = Labels::of("group", &group.id);
             for positions in positions.chunk_by(|one, next| one.0.topic == next.0.topic) {
@@ -132,7 +146,7 @@ impl GroupRows {
                 let labels = labels.and("topic", &topic.name);
                 let uncommitted = positions.iter().filter(|(_, offset)| offset.is_none()).count();
                 let series = partition_series(positions.len(), uncommitted);
-                if room.take(Detail::GroupPartition, series) {
+                if budget.take(Detail::GroupPartition, series) {
                     partitions.extend(positions.iter().zip(lags).map(|(&(id, offset), &lag)| {
                         (labels.and("partition", &id.index.to_string()), (offset, lag))
                     }));
@@ -158,7 +172,8 @@ fn partition_series(partitions: usize, uncommitted: usize) -> usize {
     partitions * PARTITION.len() - uncommitted
 }
 
-/// `None` unless all are known, since a part of the lag would look like an improvement.
+/// A topic's lag. `None` unless every partition's is known, since a partial sum would look like an
+/// improvement.
 fn total(lags: &[Option<Lag>]) -> Option<Lag> {
     lags.iter().try_fold(Lag::default(), |total, lag| {
         let Lag { records, millis, .. } = (*lag)?;

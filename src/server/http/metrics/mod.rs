@@ -1,10 +1,12 @@
-//! Answers a scrape: the registry's series, and those that follow from the node's present state.
+//! Answers a Prometheus scrape: the registry's series, and those computed from the node's state.
 //!
-//! Invariant: nothing is kept from one scrape to the next, so what is deleted is gone. A scrape
-//! waits only briefly for a coordinator or a peer, says what it missed, and guesses no value.
+//! Invariant: nothing is kept from one scrape to the next, so a deleted topic or group leaves no
+//! series behind. A scrape waits only briefly for a coordinator or another broker. It then omits
+//! the series that it could not compute, and reports how many. It never guesses a value.
 
-mod census;
+mod budget;
 mod cluster;
+mod coordinators;
 mod groups;
 mod lag;
 mod page;
@@ -29,17 +31,20 @@ use crate::coordinator::runtime::Coordinator;
 use crate::coordinator::txn::Transactions;
 use crate::partition::PartitionManager;
 use crate::storage::LogDir;
+use budget::SeriesBudget;
 use groups::GroupRows;
-use page::{Page, Room};
+use page::Page;
 
-/// For the coordinators, and then again for the leaders. Prometheus allows ten seconds by default.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// How long a scrape waits for the coordinators, and then again for the partition leaders.
+/// Prometheus's default timeout for the whole scrape is ten seconds.
+const STEP_TIMEOUT: Duration = Duration::from_secs(2);
 /// Further scrapes wait, since each holds a thread and a page.
-const SCRAPES_AT_ONCE: usize = 4;
+const MAX_CONCURRENT_SCRAPES: usize = 4;
 
-type Turn = Arc<OwnedSemaphorePermit>;
+type Permit = Arc<OwnedSemaphorePermit>;
 
-/// A node fills in its parts as it starts them, so one that waits for a majority shows that too.
+/// A node sets each component here as it starts it. So it can already be scraped while it waits
+/// for a controller quorum.
 pub(crate) struct Scraper {
     pub(crate) quorum: OnceLock<Arc<Quorum>>,
     pub(crate) controller_client: OnceLock<Arc<ControllerClient>>,
@@ -49,7 +54,7 @@ pub(crate) struct Scraper {
     env: Env,
     metrics: Metrics,
     started: Timestamp,
-    turns: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
 }
 
 pub(crate) struct BrokerSources {
@@ -61,30 +66,45 @@ pub(crate) struct BrokerSources {
 
 impl Scraper {
     pub(crate) fn new(env: Env, config: Arc<Config>, metrics: Metrics) -> Self {
-        let (quorum, controller_client, dirs, broker) = Default::default();
-        let (started, turns) = (env.wall_clock(), Arc::new(Semaphore::new(SCRAPES_AT_ONCE)));
-        Self { quorum, controller_client, dirs, broker, env, config, metrics, started, turns }
+        Self {
+            quorum: OnceLock::new(),
+            controller_client: OnceLock::new(),
+            dirs: OnceLock::new(),
+            broker: OnceLock::new(),
+            started: env.wall_clock(),
+            permits: Arc::new(Semaphore::new(MAX_CONCURRENT_SCRAPES)),
+            env,
+            config,
+            metrics,
+        }
     }
 
     /// All work that grows with the cluster runs on threads that serve no requests.
     pub(crate) async fn scrape(self: &Arc<Self>) -> String {
-        let turn = Arc::new(self.turns.clone().acquire_owned().await.expect("it is never closed"));
+        let permit =
+            Arc::new(self.permits.clone().acquire_owned().await.expect("it is never closed"));
         let scraper = self.clone();
-        let page = self.in_turn(&turn, move || scraper.write_node()).await;
+        let page = self.run_job(&permit, move || scraper.write_node()).await;
         match self.broker.get() {
-            Some(broker) => self.write_broker(&turn, broker, page).await.0,
+            Some(broker) => self.write_broker(&permit, broker, page).await.0,
             None => page.0,
         }
     }
 
-    /// A job runs on after its client has hung up, so it keeps the turn until it ends.
-    async fn in_turn<T: Send + 'static>(
+    /// Runs `job` on a background thread. The job keeps running if the client disconnects, so it
+    /// holds the permit until it ends.
+    async fn run_job<T: Send + 'static>(
         &self,
-        turn: &Turn,
+        permit: &Permit,
         job: impl FnOnce() -> T + Send + 'static,
     ) -> T {
-        let turn = turn.clone();
-        self.env.side_job(move || (job(), turn).0).await
+        let permit = permit.clone();
+        self.env
+            .side_job(move || {
+                let _permit = permit;
+                job()
+            })
+            .await
     }
 
     fn write_node(&self) -> Page {
@@ -100,27 +120,30 @@ impl Scraper {
         page
     }
 
-    async fn write_broker(&self, turn: &Turn, broker: &BrokerSources, mut page: Page) -> Page {
-        let (most, node) = (self.config.max_metric_series, self.config.node_id);
-        let census = census::take(broker, most / groups::SERIES_PER_GROUP).await;
-        // Later than the census, so that it knows every topic that a group has an offset for.
+    async fn write_broker(&self, permit: &Permit, broker: &BrokerSources, mut page: Page) -> Page {
+        let max_series = self.config.max_metric_series;
+        let node = self.config.node_id;
+        let statistics = coordinators::collect(broker, max_series / groups::SERIES_PER_GROUP).await;
+        // Take the view after asking the coordinators, so that it has every topic for which they
+        // reported an offset.
         let view = broker.partitions.view();
 
-        let (seen, mut room) = (view.clone(), Room::new(most));
-        let first_half = self.in_turn(turn, move || {
-            census.write(&mut page);
-            topics::write_broker(&mut page, &seen);
-            topics::write_topics(&mut page, &seen, &mut room);
-            let groups = GroupRows::choose(census.groups, &seen.image, &mut room);
-            topics::write_partitions(&mut page, &seen, &mut room);
-            let errands = lag::plan(&seen.image, groups.offsets());
-            (page, room, groups, errands)
+        let job_view = view.clone();
+        let mut budget = SeriesBudget::new(max_series);
+        let first_half = self.run_job(permit, move || {
+            statistics.write(&mut page);
+            topics::write_broker(&mut page, &job_view);
+            topics::write_topics(&mut page, &job_view, &mut budget);
+            let groups = GroupRows::choose(statistics.groups, &job_view.image, &mut budget);
+            topics::write_partitions(&mut page, &job_view, &mut budget);
+            let probes = lag::plan(&job_view.image, groups.offsets());
+            (page, budget, groups, probes)
         });
-        let (mut page, mut room, groups, errands) = first_half.await;
-        let readings = lag::measure(&self.env, &broker.broker_client, &view, node, errands).await;
-        let second_half = self.in_turn(turn, move || {
-            groups.write(&mut page, &view.image, readings, &mut room);
-            room.write(&mut page);
+        let (mut page, mut budget, groups, probes) = first_half.await;
+        let lags = lag::measure(&self.env, &broker.broker_client, &view, node, probes).await;
+        let second_half = self.run_job(permit, move || {
+            groups.write(&mut page, &view.image, lags, &mut budget);
+            budget.write(&mut page);
             page
         });
         second_half.await
@@ -128,16 +151,16 @@ impl Scraper {
 }
 
 #[tokio::test]
-async fn a_job_keeps_its_turn_after_its_client_has_gone() {
+async fn a_job_keeps_its_permit_after_its_client_has_gone() {
     let config = Arc::new(Config::with(&[]).unwrap());
     let scraper = Scraper::new(crate::base::env::System::env(), config, Metrics::default());
-    let turn = Arc::new(scraper.turns.clone().acquire_owned().await.unwrap());
+    let permit = Arc::new(scraper.permits.clone().acquire_owned().await.unwrap());
     let (began, beginning) = tokio::sync::oneshot::channel();
     let (_release, held) = std::sync::mpsc::channel::<()>();
     tokio::select! {
-        _ = scraper.in_turn(&turn, move || (began.send(()), held.recv())) => unreachable!(),
+        _ = scraper.run_job(&permit, move || (began.send(()), held.recv())) => unreachable!(),
         _ = beginning => {}
     }
-    drop(turn);
-    assert_eq!(scraper.turns.available_permits(), SCRAPES_AT_ONCE - 1);
+    drop(permit);
+    assert_eq!(scraper.permits.available_permits(), MAX_CONCURRENT_SCRAPES - 1);
 }

@@ -1,10 +1,12 @@
-//! Writes Prometheus's text format, and keeps count of the series that are left.
+//! Writes the series that are computed at each scrape, in Prometheus's text format.
 //!
-//! The registry's exporter cannot do this job: it drops no series, and it writes the labels `a\`
-//! and `a\\` alike, which would make two groups one.
+//! These series bypass the registry (`base/metrics.rs`), which would keep those of deleted topics
+//! and groups. The exporter's escaping also writes the labels `a\` and `a\\` alike, which would
+//! merge two groups.
 
 use std::fmt::Write;
 
+/// A metric: all the series that have one name.
 #[derive(Clone, Copy)]
 pub(super) struct Family {
     name: &'static str,
@@ -20,10 +22,10 @@ pub(super) const fn counter(name: &'static str, help: &'static str) -> Family {
     Family { name, kind: "counter", help }
 }
 
-/// A family, and its value for a row. `None` is for a value that is not known.
+/// A family, and how to get its value from a row. `None` omits the series.
 pub(super) type Column<R> = (Family, fn(&R) -> Option<f64>);
 
-/// Written once, and used for each of a row's series.
+/// Formatted labels. They are escaped once, and reused for each of a row's series.
 #[derive(Clone, Default)]
 pub(super) struct Labels(String);
 
@@ -56,14 +58,18 @@ impl Page {
 
     pub(super) fn family(&mut self, family: Family, all: impl IntoIterator<Item = (Labels, f64)>) {
         self.head(family);
-        all.into_iter().for_each(|(labels, value)| self.sample(family, &labels, value));
+        for (labels, value) in all {
+            self.sample(family, &labels, value);
+        }
     }
 
     pub(super) fn table<R>(&mut self, columns: &[Column<R>], rows: &[(Labels, R)]) {
         for &(family, value_of) in columns {
             self.head(family);
             for (labels, row) in rows {
-                value_of(row).into_iter().for_each(|value| self.sample(family, labels, value));
+                if let Some(value) = value_of(row) {
+                    self.sample(family, labels, value);
+                }
             }
         }
     }
@@ -77,56 +83,10 @@ impl Page {
         if !labels.is_empty() {
             self.0.extend(["{", labels, "}"]);
         }
-        // Nearly all values are whole, and those are written several times faster.
+        // Nearly all values are integers, which format several times faster than floats.
         let _infallible = match value as i64 {
             whole if whole as f64 == value => writeln!(self.0, " {whole}"),
             _ => writeln!(self.0, " {value}"),
         };
-    }
-}
-
-/// What a series is about, in the order in which the room is given out.
-#[derive(Clone, Copy)]
-pub(super) enum Detail {
-    Topic,
-    Group,
-    Partition,
-    GroupPartition,
-}
-
-/// The share of `metrics.max.series` that is still free.
-pub(super) struct Room {
-    left: usize,
-    omitted: [usize; 4],
-}
-
-impl Room {
-    pub(super) fn new(series: usize) -> Self {
-        Self { left: series, omitted: [0; 4] }
-    }
-
-    /// Takes room for all of `series`, or counts them as left out.
-    pub(super) fn take(&mut self, detail: Detail, series: usize) -> bool {
-        let fits = series <= self.left;
-        if fits {
-            self.left -= series;
-        } else {
-            self.omit(detail, series);
-        }
-        fits
-    }
-
-    pub(super) fn omit(&mut self, detail: Detail, series: usize) {
-        self.omitted[detail as usize] += series;
-    }
-
-    pub(super) fn write(&self, page: &mut Page) {
-        let details = ["topic", "group", "partition", "group_partition"].into_iter();
-        page.family(
-            gauge("klamm_scrape_omitted_series", "Series that this scrape had no room for."),
-            details
-                .zip(self.omitted)
-                .map(|(name, count)| (Labels::of("detail", name), count as f64)),
-        );
     }
 }

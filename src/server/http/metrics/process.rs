@@ -1,4 +1,4 @@
-//! The process, under the names that every Prometheus client library uses. Linux only.
+//! Process metrics, under the names that every Prometheus client library uses. Linux only.
 
 use std::fs;
 
@@ -12,7 +12,8 @@ const TICKS_PER_SECOND: f64 = 100.0;
 
 pub(super) fn write(page: &mut Page, started: Timestamp) {
     let read = |path| fs::read_to_string(path).unwrap_or_default();
-    let (stat, status) = (read("/proc/self/stat"), read("/proc/self/status"));
+    let stat = read("/proc/self/stat");
+    let status = read("/proc/self/status");
     let number = |name| {
         let rest = status.lines().find_map(|line| line.strip_prefix(name))?;
         rest.split_whitespace().next()?.parse::<f64>().ok()
@@ -38,7 +39,8 @@ pub(super) fn write(page: &mut Page, started: Timestamp) {
     }
 }
 
-/// Fields 14 and 15, counted from the end of field 2: the program's name, which may hold spaces.
+/// Adds fields 14 and 15 of `/proc/self/stat`. Field 2 is the program's name, which may contain
+/// spaces, so the count starts after it.
 fn cpu_seconds(stat: &str) -> Option<f64> {
     let times = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(2);
     let ticks: Option<f64> = times.map(|ticks| ticks.parse::<f64>().ok()).sum();

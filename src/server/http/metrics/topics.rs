@@ -1,8 +1,9 @@
-//! The series of this broker's replicas: in all, by topic, and for each partition that it leads.
+//! The series of this broker's replicas: in total, by topic, and for each partition that it leads.
 
 use std::sync::Arc;
 
-use super::page::{Column, Detail, Labels, Page, Room, counter, gauge};
+use super::budget::{Detail, SeriesBudget};
+use super::page::{Column, Labels, Page, counter, gauge};
 use crate::base::types::Offset;
 use crate::cluster::metadata::Topic;
 use crate::partition::{Partition, Traffic, View};
@@ -44,7 +45,7 @@ const TOPIC: &[Column<TopicRow>] = &[
 ];
 
 struct PartitionRow {
-    start: Offset,
+    log_start_offset: Offset,
     last_stable: Offset,
     high_watermark: Offset,
     size: u64,
@@ -54,7 +55,7 @@ struct PartitionRow {
 
 const PARTITION: &[Column<PartitionRow>] = &[
     (gauge("klamm_partition_start_offset", "The first offset that can be read."), |row| {
-        Some(row.start.0 as f64)
+        Some(row.log_start_offset.0 as f64)
     }),
     (gauge("klamm_partition_end_offset", "The high watermark."), |row| {
         Some(row.high_watermark.0 as f64)
@@ -106,13 +107,18 @@ pub(super) fn write_broker(page: &mut Page, view: &View) {
             isr_counters.isr_expansions,
         ),
     ];
-    series.into_iter().for_each(|(family, value)| page.one(family, value as f64));
+    for (family, value) in series {
+        page.one(family, value as f64);
+    }
 }
 
 /// The topics that this broker has, or has had, a replica of.
-pub(super) fn write_topics(page: &mut Page, view: &View, room: &mut Room) {
+pub(super) fn write_topics(page: &mut Page, view: &View, budget: &mut SeriesBudget) {
     let rows = view.traffic.iter().filter_map(|(id, traffic)| {
-        let topic = view.image.topics.get(id).filter(|_| room.take(Detail::Topic, TOPIC.len()))?;
+        let topic = view.image.topics.get(id)?;
+        if !budget.take(Detail::Topic, TOPIC.len()) {
+            return None;
+        }
         let size = replicas(view, topic).map(Partition::size).sum();
         Some((Labels::of("topic", &topic.name), TopicRow { traffic: traffic.clone(), size }))
     });
@@ -120,20 +126,20 @@ pub(super) fn write_topics(page: &mut Page, view: &View, room: &mut Room) {
 }
 
 /// A topic's partitions are shown all or not at all, so that no sum over them misleads.
-pub(super) fn write_partitions(page: &mut Page, view: &View, room: &mut Room) {
+pub(super) fn write_partitions(page: &mut Page, view: &View, budget: &mut SeriesBudget) {
     let mut rows = Vec::new();
     for topic in view.image.topics.values() {
         let led = topic.partitions_by_id().filter_map(|(id, state)| {
             Some((id.index, state, view.partition(topic, id.index).ok()?))
         });
         let led: Vec<_> = led.collect();
-        if !room.take(Detail::Partition, led.len() * PARTITION.len()) {
+        if !budget.take(Detail::Partition, led.len() * PARTITION.len()) {
             continue;
         }
         let labels = Labels::of("topic", &topic.name);
         rows.extend(led.into_iter().filter_map(|(index, state, partition)| {
             let row = PartitionRow {
-                start: partition.log_start_offset(),
+                log_start_offset: partition.log_start_offset(),
                 last_stable: partition.last_stable(),
                 high_watermark: partition.high_watermark().ok()?,
                 size: partition.size(),

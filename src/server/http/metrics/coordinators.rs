@@ -1,4 +1,4 @@
-//! Asks this broker's coordinators what they hold, and writes the totals.
+//! Collects statistics from this broker's group and transaction coordinators, and writes the totals.
 
 use std::collections::BTreeMap;
 
@@ -6,15 +6,15 @@ use futures_util::future::join_all;
 use tokio::time::timeout;
 
 use super::page::{Labels, Page, gauge};
-use super::{BrokerSources, PATIENCE};
+use super::{BrokerSources, STEP_TIMEOUT};
 use crate::coordinator::group;
 use crate::coordinator::runtime::{Coordinator, CoordinatorError, Machine, Step};
-use crate::coordinator::txn::{self, Phase, Transactions};
+use crate::coordinator::txn::{self, Transactions};
 
 const GROUP_STATES: [&str; 6] =
     ["Empty", "Stable", "PreparingRebalance", "CompletingRebalance", "Assigning", "Reconciling"];
 
-pub(super) struct Census {
+pub(super) struct CoordinatorStatistics {
     pub(super) groups: Vec<group::GroupStatistics>,
     transactions: Vec<OpenTransactions>,
     unanswered: usize,
@@ -27,12 +27,12 @@ struct OpenTransactions {
     oldest_ms: i64,
 }
 
-pub(super) async fn take(broker: &BrokerSources, most_groups: usize) -> Census {
+pub(super) async fn collect(broker: &BrokerSources, max_groups: usize) -> CoordinatorStatistics {
     let (groups, transactions) = tokio::join!(
-        ask_all(&broker.groups, move |groups, step| groups.census(&step.image, most_groups)),
+        ask_all(&broker.groups, move |groups, step| groups.census(&step.image, max_groups)),
         ask_all(&broker.transactions, count_open),
     );
-    Census {
+    CoordinatorStatistics {
         unanswered: groups.iter().filter(|it| it.is_none()).count()
             + transactions.iter().filter(|it| it.is_none()).count(),
         groups: groups.into_iter().flatten().collect(),
@@ -40,7 +40,8 @@ pub(super) async fn take(broker: &BrokerSources, most_groups: usize) -> Census {
     }
 }
 
-/// `None` is for a partition that is still loading, or cannot commit.
+/// Runs `look` on each partition of the coordinator's topic that this broker leads. The result is
+/// `None` for a partition that is still loading, or cannot commit in time.
 async fn ask_all<M: Machine, T: Send + 'static>(
     coordinator: &Coordinator<M>,
     look: impl Fn(&M, &Step<M::Record>) -> T + Copy + Send + 'static,
@@ -50,7 +51,7 @@ async fn ask_all<M: Machine, T: Send + 'static>(
             Ok::<_, CoordinatorError>(look(machine, step))
         };
         let answer = async { coordinator.ask(index, command).await.result().await };
-        timeout(PATIENCE, answer).await.ok()?.ok()
+        timeout(STEP_TIMEOUT, answer).await.ok()?.ok()
     };
     join_all(coordinator.own_partitions().into_iter().map(ask)).await
 }
@@ -59,18 +60,19 @@ fn count_open(transactions: &Transactions, step: &txn::Step) -> OpenTransactions
     let mut count = OpenTransactions::default();
     for (_, transaction) in transactions.all() {
         count.ids += 1;
-        if matches!(transaction.phase, Phase::Ongoing | Phase::Decided(_)) {
+        if transaction.is_open() {
             let age = transaction.started.map_or(0, |at| step.wall_clock.0.saturating_sub(at.0));
-            (count.open, count.oldest_ms) = (count.open + 1, count.oldest_ms.max(age));
+            count.open += 1;
+            count.oldest_ms = count.oldest_ms.max(age);
         }
     }
     count
 }
 
-impl Census {
+impl CoordinatorStatistics {
     pub(super) fn write(&self, page: &mut Page) {
         let mut states = BTreeMap::from(GROUP_STATES.map(|state| (state, 0)));
-        for (state, count) in self.groups.iter().flat_map(|census| &census.states) {
+        for (state, count) in self.groups.iter().flat_map(|statistics| &statistics.states) {
             *states.entry(state).or_default() += count;
         }
         page.family(
