@@ -1,7 +1,8 @@
-//! The audit log: logins, denials and changes, as lines of the ordinary log.
+//! The audit log: authentications, denials and changes, as lines of the ordinary log.
 //!
-//! Invariant: whatever a client chose is a string field, which the log quotes and escapes. A flood
-//! of one kind of line is cut short and counted, and hides no other kind. No change is left out.
+//! Invariant: any text that a client chose is a string field, which the log quotes and escapes. Each
+//! kind of line that a client can cause at will has a rate limit of its own, so a flood of one kind
+//! hides no other. Changes have no limit, and none is left out.
 
 use std::net::IpAddr;
 
@@ -17,32 +18,43 @@ const LINES_PER_SECOND: f64 = 200.0;
 const LINES_AT_ONCE: f64 = 2000.0;
 const MAX_NAME_BYTES: usize = 512;
 
-/// One kind of line, and how many of them were dropped since the last.
-struct Flow(&'static str, Mutex<(Bucket, u64)>);
+/// The rate limit for one kind of line.
+struct EventLimit {
+    event: &'static str,
+    state: Mutex<LimitState>,
+}
 
-static LOGINS: Flow = Flow::new("login");
-static FAILURES: Flow = Flow::new("login_failed");
-static DENIALS: Flow = Flow::new("denied");
+struct LimitState {
+    bucket: Bucket,
+    /// How many lines were dropped since the last that was written.
+    dropped: u64,
+}
 
-impl Flow {
+static LOGINS: EventLimit = EventLimit::new("login");
+static FAILURES: EventLimit = EventLimit::new("login_failed");
+static DENIALS: EventLimit = EventLimit::new("denied");
+
+impl EventLimit {
     const fn new(event: &'static str) -> Self {
-        Self(event, Mutex::new((Bucket::FULL, 0)))
+        Self { event, state: Mutex::new(LimitState { bucket: Bucket::FULL, dropped: 0 }) }
     }
 
-    fn has_room(&self) -> bool {
-        let (bucket, dropped) = &mut *self.1.lock();
-        if !bucket.try_take(LINES_PER_SECOND, LINES_AT_ONCE) {
-            *dropped += 1;
+    /// Whether a line may be written now. If so, this first logs how many were dropped before it.
+    fn admit(&self) -> bool {
+        let mut state = self.state.lock();
+        if !state.bucket.try_take(LINES_PER_SECOND, LINES_AT_ONCE) {
+            state.dropped += 1;
             return false;
         }
-        if let count @ 1.. = std::mem::take(dropped) {
-            tracing::info!(target: TARGET, event = "suppressed", kind = self.0, count, "audit");
+        let count = std::mem::take(&mut state.dropped);
+        if count > 0 {
+            tracing::info!(target: TARGET, event = "suppressed", kind = self.event, count, "audit");
         }
         true
     }
 }
 
-fn short(text: &str) -> &str {
+fn truncate(text: &str) -> &str {
     &text[..text.floor_char_boundary(MAX_NAME_BYTES)]
 }
 
@@ -51,7 +63,7 @@ macro_rules! log {
         tracing::info!(
             target: TARGET,
             event = $event,
-            principal = short($who.principal.as_str()),
+            principal = truncate($who.principal.as_str()),
             host = $who.host.to_string(),
             listener = &*$who.listener,
             $($fields)*,
@@ -61,8 +73,8 @@ macro_rules! log {
 }
 
 pub(crate) fn login(who: &Identity, mechanism: &str) {
-    if LOGINS.has_room() {
-        log!(LOGINS.0, who, mechanism);
+    if LOGINS.admit() {
+        log!(LOGINS.event, who, mechanism);
     }
 }
 
@@ -73,20 +85,22 @@ pub(crate) fn login_failed(
     user: Option<&str>,
     reason: &str,
 ) {
-    if FAILURES.has_room() {
-        let (host, user, mechanism) = (host.to_string(), user.map(short), short(mechanism));
-        tracing::info!(target: TARGET, event = FAILURES.0, user, host, listener, mechanism, reason = short(reason), "audit");
+    if FAILURES.admit() {
+        let host = host.to_string();
+        let user = user.map(truncate);
+        let mechanism = truncate(mechanism);
+        tracing::info!(target: TARGET, event = FAILURES.event, user, host, listener, mechanism, reason = truncate(reason), "audit");
     }
 }
 
 pub(crate) fn denied(who: &Identity, api: &str, operation: Operation, resource: Resource<'_>) {
-    if DENIALS.has_room() {
-        let resource = format!("{:?}:{}", resource.0, short(resource.1));
-        log!(DENIALS.0, who, api, operation = format!("{operation:?}"), resource);
+    if DENIALS.admit() {
+        let resource = format!("{:?}:{}", resource.0, truncate(resource.1));
+        log!(DENIALS.event, who, api, operation = format!("{operation:?}"), resource);
     }
 }
 
-/// Where nobody logs in and nothing is denied, there is nothing to account for.
+/// Changes by an anonymous client of a cluster without an authorizer are not audited.
 fn is_accountable(who: &Identity) -> bool {
     who.privilege != Privilege::NoAuthorizer || who.principal != Principal::anonymous()
 }
@@ -105,6 +119,8 @@ pub(crate) fn records(
     records: &[Record],
 ) {
     if is_accountable(who) {
-        changes::describe(before, after, records).iter().for_each(|line| change(who, api, line));
+        for line in changes::describe(before, after, records) {
+            change(who, api, line);
+        }
     }
 }

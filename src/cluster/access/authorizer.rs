@@ -1,4 +1,4 @@
-//! Decides by ACLs, as Kafka's `StandardAuthorizer` does: a denial beats any allowance.
+//! Evaluates ACLs as Kafka's `StandardAuthorizer` does: any DENY beats any ALLOW.
 
 use std::net::IpAddr;
 
@@ -30,8 +30,8 @@ pub(super) fn operations_on(kind: ResourceKind) -> &'static [Operation] {
     }
 }
 
-/// An allowance brings the right to describe with it. A denial is of its own operation only.
-fn bears_on(rule: &Rule, operation: Operation) -> bool {
+/// Allowing an operation also allows describing the resource. Denying one denies nothing else.
+fn applies_to(rule: &Rule, operation: Operation) -> bool {
     let implies = matches!(
         (rule.operation, operation),
         (Read | Write | Delete | Alter, Describe) | (AlterConfigs, DescribeConfigs)
@@ -44,38 +44,44 @@ impl Identity {
         if matches!(self.privilege, Privilege::SuperUser | Privilege::NoAuthorizer) {
             return true;
         }
-        let (mut is_listed, mut is_allowed) = (false, false);
+        let mut has_any_acl = false;
+        let mut is_allowed = false;
         for rules in acls.covering(resource.0, resource.1) {
-            is_listed = true;
-            for rule in self.own(rules).filter(|rule| bears_on(rule, operation)) {
+            has_any_acl = true;
+            for rule in self.rules_for_client(rules).filter(|rule| applies_to(rule, operation)) {
                 if !rule.allows {
                     return false;
                 }
                 is_allowed = true;
             }
         }
-        is_allowed || (!is_listed && self.privilege == Privilege::ListedOrOpen)
+        is_allowed || (!has_any_acl && self.privilege == Privilege::ListedOrOpen)
     }
 
+    /// Whether the operation is allowed on at least one resource of this kind, like Kafka's
+    /// `authorizeByResourceType`.
     pub(super) fn may_some(&self, acls: &Acls, operation: Operation, kind: ResourceKind) -> bool {
-        // With a NUL at its end a name has no literal ACL of its own, but keeps its prefixes.
-        let may =
-            |name: &str, end| self.may(acls, operation, Resource(kind, &format!("{name}{end}")));
-        may("", "\0")
-            || [(false, ""), (true, "\0")].into_iter().any(|(is_prefix, end)| {
-                let mut named = acls.named(kind, is_prefix);
-                named.any(|(name, rules)| self.own(rules).next().is_some() && may(name, end))
-            })
+        let may_use = |name: &str| self.may(acls, operation, Resource(kind, name));
+        // A prefix followed by a NUL stands for any name under that prefix. It matches the prefixed
+        // ACLs and the wildcard, but no literal ACL.
+        let may_use_under = |prefix: &str| may_use(&format!("{prefix}\0"));
+        let names_client = |rules: &Rules| self.rules_for_client(rules).next().is_some();
+        may_use_under("")
+            || acls.named(kind, false).any(|(name, rules)| names_client(rules) && may_use(name))
+            || acls
+                .named(kind, true)
+                .any(|(name, rules)| names_client(rules) && may_use_under(name))
     }
 
-    fn own<'a>(&'a self, rules: &'a Rules) -> impl Iterator<Item = &'a Rule> {
-        let is_here = |host: &str| {
+    /// Those of `rules` that match this client's principal and host.
+    fn rules_for_client<'a>(&'a self, rules: &'a Rules) -> impl Iterator<Item = &'a Rule> {
+        let matches_host = |host: &str| {
             host == WILDCARD
                 || host.parse::<IpAddr>().is_ok_and(|ip| ip.to_canonical() == self.host)
                 || host.parse::<IpNet>().is_ok_and(|range| range.contains(&self.host))
         };
         let named =
             [self.principal.as_str(), EVERY_USER].into_iter().filter_map(|it| rules.get(it));
-        named.flatten().filter(move |rule| is_here(&rule.host))
+        named.flatten().filter(move |rule| matches_host(&rule.host))
     }
 }

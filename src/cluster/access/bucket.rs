@@ -1,15 +1,17 @@
-//! A token bucket that can go into debt.
+//! A token bucket that can go into debt: a caller may take more than is left, and must then wait.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// The longest throttle that the protocol can state.
-const LONGEST_WAIT: Duration = Duration::from_millis(i32::MAX as u64);
+/// The longest time that `throttle_time_ms` can state.
+const MAX_WAIT: Duration = Duration::from_millis(i32::MAX as u64);
 
-/// It counts what was taken, so a new one is full, and its rate may change at any time.
+/// The bucket counts the tokens that are missing, and not those that are left. So a new one is full
+/// whatever its capacity, and rate and capacity may change from one call to the next.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Bucket {
+    /// How many tokens were missing at the time `at`.
     taken: f64,
     per_second: f64,
     at: Option<Instant>,
@@ -33,14 +35,15 @@ impl Bucket {
             at: self.at.max(Some(now)),
         };
         let seconds = (self.taken - capacity).max(0.0) / per_second;
-        Duration::try_from_secs_f64(seconds).map_or(LONGEST_WAIT, |wait| wait.min(LONGEST_WAIT))
+        Duration::try_from_secs_f64(seconds).map_or(MAX_WAIT, |wait| wait.min(MAX_WAIT))
     }
 
-    /// Takes one if that needs no wait.
+    /// Takes one token, unless that would mean a debt.
     pub(crate) fn try_take(&mut self, per_second: f64, capacity: f64) -> bool {
         let now = Instant::now();
         let has_room = self.missing(now) + 1.0 <= capacity;
-        self.take(has_room.into(), per_second, capacity, now);
+        let amount = if has_room { 1.0 } else { 0.0 };
+        self.take(amount, per_second, capacity, now);
         has_room
     }
 

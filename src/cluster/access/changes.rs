@@ -42,7 +42,7 @@ pub(super) fn describe(before: &Image, after: &Image, records: &[Record]) -> Vec
     records.iter().filter_map(describe).collect()
 }
 
-/// No setting that can be made at run time is a secret.
+/// Values can be logged, since no dynamic setting is a secret.
 fn settings(all: &Overrides) -> String {
     list(all.iter().map(|(name, value)| format!("{name}={value}")))
 }

@@ -1,6 +1,6 @@
-//! What a caller may do and how fast, and the log of what it did.
+//! Authorization, client quotas and the audit log: what a client may do, how fast, and what it did.
 //!
-//! Invariant: a decision follows from the caller's identity and one image. Without an authorizer
+//! Invariant: a decision depends only on the client's identity and one image. Without an authorizer
 //! or a quota, nothing is looked up.
 
 pub(crate) mod audit;
@@ -20,7 +20,7 @@ use crate::security::Principal;
 pub(crate) use bucket::Bucket;
 pub(crate) use quotas::{Meter, Quotas};
 
-/// Who calls, and from where.
+/// Who a client is, and where it connects from.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Identity {
     pub(crate) principal: Principal,
@@ -29,13 +29,13 @@ pub(crate) struct Identity {
     pub(crate) privilege: Privilege,
 }
 
-/// How ACLs bear on a principal.
+/// How ACLs apply to a principal, by the broker's settings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, prost::Enumeration)]
 #[repr(i32)]
 pub(crate) enum Privilege {
-    /// It may do what an ACL allows.
+    /// The principal may do only what an ACL allows.
     Listed = 0,
-    /// It may also use a resource that has no ACL.
+    /// It may also use any resource that has no ACL (`allow.everyone.if.no.acl.found`).
     ListedOrOpen = 1,
     SuperUser = 2,
     NoAuthorizer = 3,
@@ -43,16 +43,20 @@ pub(crate) enum Privilege {
 
 impl Privilege {
     pub(crate) fn of(principal: &Principal, config: &SecurityConfig) -> Self {
-        match config {
-            _ if !config.has_authorizer => Self::NoAuthorizer,
-            _ if config.super_users.contains(principal.as_str()) => Self::SuperUser,
-            _ if config.allows_unlisted => Self::ListedOrOpen,
-            _ => Self::Listed,
+        if !config.has_authorizer {
+            Self::NoAuthorizer
+        } else if config.super_users.contains(principal.as_str()) {
+            Self::SuperUser
+        } else if config.allows_unlisted {
+            Self::ListedOrOpen
+        } else {
+            Self::Listed
         }
     }
 }
 
-/// A right that an API may ask of its caller.
+/// A permission that an API may check. The table of APIs declares these for each, and any other
+/// check is denied.
 pub(crate) type Need = (Operation, ResourceKind);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,12 +82,13 @@ impl<'a> Resource<'a> {
 #[error("{0:?} authorization failed.")]
 pub(crate) struct Denied(pub(crate) ResourceKind);
 
-/// What one request may do. It is empty where ACLs do not bind the caller.
+/// Authorizes the operations of one request. It is empty if ACLs do not apply to the client, and
+/// then allows everything.
 #[derive(Clone, Default)]
-pub(crate) struct Access(Option<Bound>);
+pub(crate) struct Access(Option<AclContext>);
 
 #[derive(Clone)]
-struct Bound {
+struct AclContext {
     identity: Arc<Identity>,
     image: Arc<Image>,
     api: &'static str,
@@ -97,27 +102,38 @@ impl Access {
         image: impl FnOnce() -> Arc<Image>,
     ) -> Self {
         let is_bound = matches!(identity.privilege, Privilege::Listed | Privilege::ListedOrOpen);
-        Self(is_bound.then(|| Bound { identity: identity.clone(), image: image(), api, needs }))
+        Self(is_bound.then(|| AclContext {
+            identity: identity.clone(),
+            image: image(),
+            api,
+            needs,
+        }))
     }
 
+    /// Whether ACLs apply to this client at all.
     pub(crate) fn is_bound(&self) -> bool {
         self.0.is_some()
     }
 
-    /// For leaving out what the caller did not name. A refusal is not logged.
+    /// Checks without an entry in the audit log. This is for filtering a response, such as the list
+    /// of all topics.
     pub(crate) fn allows(&self, operation: Operation, resource: Resource<'_>) -> bool {
-        self.0.as_ref().is_none_or(|bound| {
-            let is_declared = bound.needs.contains(&(operation, resource.0));
-            debug_assert!(is_declared, "{} asks for {operation:?} on {:?}", bound.api, resource.0);
-            is_declared && bound.identity.may(&bound.image.security.acls, operation, resource)
+        self.0.as_ref().is_none_or(|context| {
+            let is_declared = context.needs.contains(&(operation, resource.0));
+            debug_assert!(
+                is_declared,
+                "{} asks for {operation:?} on {:?}",
+                context.api, resource.0
+            );
+            is_declared && context.identity.may(&context.image.security.acls, operation, resource)
         })
     }
 
-    /// For what the caller asked for by name.
+    /// Checks a resource that the client asked for by name, and writes a denial to the audit log.
     pub(crate) fn check(&self, operation: Operation, resource: Resource<'_>) -> Result<(), Denied> {
         match &self.0 {
-            Some(bound) if !self.allows(operation, resource) => {
-                audit::denied(&bound.identity, bound.api, operation, resource);
+            Some(context) if !self.allows(operation, resource) => {
+                audit::denied(&context.identity, context.api, operation, resource);
                 Err(Denied(resource.0))
             }
             _ => Ok(()),
@@ -132,11 +148,15 @@ impl Access {
 
     /// Kafka's bit set of the operations that are allowed on a resource (KIP-430).
     pub(crate) fn operations(&self, resource: Resource<'_>) -> i32 {
-        let is_allowed = |&&operation: &&Operation| {
-            (self.0.as_ref())
-                .is_none_or(|it| it.identity.may(&it.image.security.acls, operation, resource))
-        };
-        let allowed = authorizer::operations_on(resource.0).iter().filter(is_allowed);
-        allowed.fold(0, |bits, &operation| bits | 1 << operation as i32)
+        let mut bits = 0;
+        for &operation in authorizer::operations_on(resource.0) {
+            let is_allowed = self.0.as_ref().is_none_or(|context| {
+                context.identity.may(&context.image.security.acls, operation, resource)
+            });
+            if is_allowed {
+                bits |= 1 << operation as i32;
+            }
+        }
+        bits
     }
 }

@@ -1,7 +1,7 @@
-//! Finds the quota that applies to a caller, and measures the use of it on this node.
+//! Finds the quota that applies to a client, and measures its use on this node.
 //!
-//! Invariant: what is used beyond a quota is owed, and is paid back by waiting. So the rate over
-//! time is the quota's, however many lasting connections share it.
+//! Invariant: use beyond a quota is a debt, which the client pays off by being throttled. So the
+//! long-run rate is the quota's, however many long-lived connections draw on it.
 
 use std::collections::HashMap;
 use std::hash::BuildHasher;
@@ -15,14 +15,17 @@ use tokio::time::Instant;
 use super::Bucket;
 use crate::cluster::metadata::{Entity, Image, Rate, Who};
 
-/// Beyond this many, newcomers share one bucket for each kind of quota.
+/// Beyond this many buckets, all new clients use one common bucket for each kind of quota.
 const MAX_BUCKETS: usize = 100_000;
-const SWEEP_EVERY: Duration = Duration::from_secs(1);
-/// How much of its rate a quiet client saves up.
+/// How often buckets that are full and unused are dropped.
+const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
+/// An idle client saves up this much time's worth of its quota.
 const BURST: Duration = Duration::from_millis(500);
-/// As in Kafka, so that a throttled client's heartbeats still arrive in time.
-const LONGEST_WAIT_FOR_TIME: Duration = Duration::from_secs(1);
-const LONGEST_DEBT_OF_TIME: Duration = Duration::from_secs(11);
+/// As in Kafka, `request_percentage` throttles for at most this long, so that a client's heartbeats
+/// still arrive in time.
+const MAX_REQUEST_TIME_THROTTLE: Duration = Duration::from_secs(1);
+/// With that cap a debt could grow without end, so anything beyond this is forgiven.
+const MAX_REQUEST_TIME_DEBT: Duration = Duration::from_secs(11);
 
 pub(crate) struct Quotas {
     mutation_burst: Duration,
@@ -31,16 +34,17 @@ pub(crate) struct Quotas {
 
 #[derive(Default)]
 struct Buckets {
-    /// By a keyed hash of who shares the bucket, since a client id can be long.
+    /// The key is a keyed hash of the kind of quota and the bucket's owner, since a client id can
+    /// be long.
     by_key: HashMap<u64, Arc<Mutex<Bucket>>>,
-    swept: Option<Instant>,
+    swept_at: Option<Instant>,
 }
 
-/// One quota, and the use of it.
+/// One quota, with the bucket that measures its use.
 #[derive(Clone)]
 pub(crate) struct Meter {
     rate: Rate,
-    /// Bytes, seconds of a thread, partitions or connections.
+    /// The limit, in bytes, seconds of a thread's time, partitions or connections.
     per_second: f64,
     capacity: f64,
     bucket: Arc<Mutex<Bucket>>,
@@ -51,7 +55,8 @@ impl Quotas {
         Self { mutation_burst, buckets: Mutex::default() }
     }
 
-    /// The most specific entity with this rate decides, in Kafka's order.
+    /// The quota of the most specific entity that has one for this rate, in Kafka's order of
+    /// precedence.
     pub(crate) fn of_client(
         &self,
         image: &Image,
@@ -65,9 +70,10 @@ impl Quotas {
         });
         entities.find_map(|entity| {
             let limit = *image.security.quotas.get(&entity)?.get(&rate)?;
-            // A default gives each name a bucket. A part that the entity lacks is shared.
-            let sharers = (entity.user.map(|_| user), entity.client.map(|_| client));
-            Some(self.meter(rate, limit, sharers))
+            // Under a default entity, each name has a bucket of its own. If the entity has no user
+            // part, all users draw on one bucket, and likewise for client ids.
+            let owner = (entity.user.map(|_| user), entity.client.map(|_| client));
+            Some(self.meter(rate, limit, owner))
         })
     }
 
@@ -83,22 +89,23 @@ impl Quotas {
         Some(self.meter(Rate::Connections, *limit?, (Some(&address), None)))
     }
 
-    fn meter(&self, rate: Rate, limit: f64, sharers: (Option<&str>, Option<&str>)) -> Meter {
+    fn meter(&self, rate: Rate, limit: f64, owner: (Option<&str>, Option<&str>)) -> Meter {
         let (per_second, burst) = match rate {
             Rate::Produce | Rate::Fetch => (limit, BURST),
             Rate::RequestTime => (limit / 100.0, BURST),
             Rate::Mutations => (limit, self.mutation_burst),
             Rate::Connections => (limit, Duration::from_secs(1)),
         };
-        let (mut buckets, now) = (self.buckets.lock(), Instant::now());
-        if buckets.swept.is_none_or(|swept| now > swept + SWEEP_EVERY) {
-            buckets.swept = Some(now);
+        let mut buckets = self.buckets.lock();
+        let now = Instant::now();
+        if buckets.swept_at.is_none_or(|swept_at| now > swept_at + SWEEP_INTERVAL) {
+            buckets.swept_at = Some(now);
             buckets
                 .by_key
                 .retain(|_, it| Arc::strong_count(it) > 1 || it.lock().missing(now) > 0.0);
         }
         let by_key = &mut buckets.by_key;
-        let mut key = by_key.hasher().hash_one((rate, sharers));
+        let mut key = by_key.hasher().hash_one((rate, owner));
         if by_key.len() >= MAX_BUCKETS && !by_key.contains_key(&key) {
             key = rate as u64;
         }
@@ -116,8 +123,8 @@ impl Meter {
         if self.rate != Rate::RequestTime {
             return wait;
         }
-        bucket.limit_debt(self.per_second * LONGEST_DEBT_OF_TIME.as_secs_f64());
-        wait.min(LONGEST_WAIT_FOR_TIME)
+        bucket.limit_debt(self.per_second * MAX_REQUEST_TIME_DEBT.as_secs_f64());
+        wait.min(MAX_REQUEST_TIME_THROTTLE)
     }
 
     /// How long the caller must wait for what it has used so far.

@@ -1,3 +1,5 @@
+//! ACLs and quotas, evaluated against small images.
+
 use std::time::Duration;
 
 use super::*;
@@ -110,12 +112,13 @@ fn an_image_is_the_same_after_being_stored() {
     set_quota(&mut image, &[("user", None), ("client-id", Some("app"))], 5.0);
     let gone = SecurityRecord::Credential("ann".into(), crate::security::scram::Hash::Sha512, None);
     image.apply(Record::Security(gone)).unwrap();
-    assert_eq!(Changes::whole(&image).apply_to(Image::default(), 0).unwrap(), image);
+    assert_eq!(Changes::snapshot_of(&image).apply_to(Image::default(), 0).unwrap(), image);
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_most_specific_quota_applies_and_a_default_is_not_shared() {
-    let (mut image, quotas) = (Image::default(), Quotas::new(Duration::ZERO));
+    let mut image = Image::default();
+    let quotas = Quotas::new(Duration::ZERO);
     set_quota(&mut image, &[("client-id", Some("app"))], 10.0);
     set_quota(&mut image, &[("user", None)], 100.0);
     set_quota(&mut image, &[("user", Some("ann"))], 1000.0);

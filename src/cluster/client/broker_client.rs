@@ -31,7 +31,7 @@ pub(crate) async fn connect_to_broker(
         return Err(io::Error::other(format!("it has no listener named {listener}")));
     };
     let mut connection = Connection::open(env, &address).await?;
-    connection.speak_for(image, config.node_id);
+    connection.set_caller(image, config.node_id);
     Ok(connection)
 }
 
@@ -74,7 +74,7 @@ impl BrokerClient {
                 Some(connection) => connection,
                 None => Connection::open(&self.env, &destination.address).await?,
             };
-            connection.speak_for(image, self.config.node_id);
+            connection.set_caller(image, self.config.node_id);
             let response = connection.call(request, version, timeout).await?;
             destination.connections.put_back(connection);
             Ok(response)

@@ -59,7 +59,7 @@ impl Connection {
 
     /// Makes all further requests name their [`Caller`]: the process that `image` shows as broker
     /// `own_id`.
-    pub(crate) fn speak_for(&mut self, image: &Image, own_id: BrokerId) {
+    pub(super) fn set_caller(&mut self, image: &Image, own_id: BrokerId) {
         self.caller = image.brokers.get(&own_id).map(Caller::new);
     }
 

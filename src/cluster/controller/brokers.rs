@@ -1,16 +1,17 @@
-//! Forming the cluster, the lives of brokers, and their producer ids.
+//! Decisions about brokers: registration, fencing, failed directories and blocks of producer ids.
+//! The cluster id and the metadata level are here too.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::MetadataDelta;
-use super::partitions::Goal;
-use crate::base::env::Rule;
+use super::partitions::PartitionChange;
+use crate::base::env::when_testing_without;
 use crate::base::types::{BrokerId, ClusterId, PartitionId, ProducerId};
 use crate::cluster::metadata::{Broker, BrokerState, Record};
 use crate::config::{DRAIN, Overrides};
 
-/// A restart wastes the rest of a block, and a new block costs one commit.
+/// A broker's restart wastes the rest of its block, and each new block costs a commit.
 const PRODUCER_IDS_PER_BLOCK: i64 = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -31,7 +32,8 @@ impl MetadataDelta {
         }
     }
 
-    /// Raises the level to the lowest that any voter or registered broker knows, running or not.
+    /// Raises the metadata level to the highest that every voter and every registered broker knows,
+    /// whether or not that broker is running.
     pub(crate) fn raise_level(&mut self, known_to_voters: u32) {
         let level = self.image.brokers.values().map(|it| it.level).fold(known_to_voters, u32::min);
         if level > self.image.level {
@@ -39,35 +41,45 @@ impl MetadataDelta {
         }
     }
 
-    /// Registers a broker that has just started, and that may have lost records of `lossy`. Its
-    /// other replicas lost nothing and keep their standing.
+    /// Registers a broker that has just started.
+    ///
+    /// Its replicas of the `incomplete` partitions may have lost records, so they leave the ISR and
+    /// the ELR. Its other replicas stay where they are. Kafka makes this choice for the whole
+    /// broker at once.
     pub(crate) fn register_broker(
         &mut self,
         broker: Broker,
         incomplete: &BTreeSet<PartitionId>,
     ) -> Result<(), BrokerError> {
         let id = broker.id;
-        let is_new = match self.image.brokers.get(&id) {
-            Some(known)
-                if (known.epoch, known.incarnation) == (broker.epoch, broker.incarnation) =>
-            {
+        let known = self.image.brokers.get(&id);
+        let is_new = known.is_none();
+        if let Some(known) = known {
+            let is_retry = known.epoch == broker.epoch && known.incarnation == broker.incarnation;
+            if is_retry {
                 return Ok(());
             }
-            Some(known) if known.epoch >= broker.epoch => return Err(BrokerError::StaleEpoch(id)),
-            known => known.is_none(),
-        };
-        // A decommissioned broker that somebody starts again stays drained. A new one may take its id.
+            if known.epoch >= broker.epoch {
+                return Err(BrokerError::StaleEpoch(id));
+            }
+        }
+        // A decommissioned broker that is started again by mistake stays drained. A broker with new
+        // directories that takes over its id does not.
         let decommissioned = self.image.decommissioned.get(&id);
-        let stays_drained = decommissioned.is_some_and(|dirs| broker.has_any_of(dirs));
+        let stays_drained = decommissioned.is_some_and(|dirs| broker.has_any_directory_of(dirs));
         self.push(Record::Broker(Broker { status: BrokerState::Active, ..broker }));
         if stays_drained {
             let drain = Overrides::from([(DRAIN.to_owned(), "true".to_owned())]);
             self.push(Record::BrokerSettings(Some(id), drain));
         }
-        self.change_all(|partition, _| {
-            let is_incomplete =
-                incomplete.contains(&partition) && Rule::DistrustIncompleteReplicas.holds();
-            Some(if is_incomplete { Goal::Incomplete(id) } else { Goal::Restarted(id) })
+        self.change_each_partition(|partition, _| {
+            let mut is_incomplete = incomplete.contains(&partition);
+            when_testing_without!(DistrustIncompleteReplicas, { is_incomplete = false });
+            Some(if is_incomplete {
+                PartitionChange::Incomplete(id)
+            } else {
+                PartitionChange::Restarted(id)
+            })
         });
         if is_new && !stays_drained {
             self.grow_internal_topics(id);
@@ -75,24 +87,28 @@ impl MetadataDelta {
         Ok(())
     }
 
-    /// Brokers that fail together change in one step, so that none is elected in between.
-    pub(crate) fn set_status(&mut self, brokers: &[(BrokerId, u64)], status: BrokerState) {
-        let earlier = self.records.len();
+    /// Fences or unfences brokers, or marks them as stopping, and elects new leaders where that is
+    /// needed. Each broker comes with its broker epoch, and is skipped if it has registered again
+    /// since.
+    ///
+    /// Brokers that fail together change in one step, so that none of them is elected in between.
+    pub(crate) fn set_broker_state(&mut self, brokers: &[(BrokerId, u64)], status: BrokerState) {
+        let records_before = self.records.len();
         for &(id, epoch) in brokers {
-            let known = self.image.brokers.get(&id);
-            if let Some(broker) =
-                known.filter(|broker| broker.epoch == epoch && broker.status != status)
+            if let Some(broker) = self.image.brokers.get(&id)
+                && broker.epoch == epoch
+                && broker.status != status
             {
                 self.push(Record::Broker(Broker { status, ..broker.clone() }));
             }
         }
-        if self.records.len() > earlier {
-            self.settle();
+        if self.records.len() > records_before {
+            self.reevaluate_partitions();
         }
     }
 
-    /// These replicas of a broker are in a directory that has failed. They count as fenced until
-    /// the broker starts again.
+    /// Marks a broker's replicas in a failed directory as offline. They count as fenced until the
+    /// broker restarts.
     pub(crate) fn take_offline(&mut self, id: BrokerId, epoch: u64, partitions: &[PartitionId]) {
         let Some(known) = self.image.brokers.get(&id).filter(|known| known.epoch == epoch) else {
             return;
@@ -100,12 +116,12 @@ impl MetadataDelta {
         let mut broker = known.clone();
         broker.offline.extend(partitions.iter().copied());
         if broker.offline.len() > known.offline.len() {
-            let is_stored = |each: &PartitionId| {
+            let is_assigned = |each: &PartitionId| {
                 self.image.partition(*each).is_some_and(|state| state.replicas.contains(&id))
             };
-            broker.offline = broker.offline.into_iter().filter(is_stored).collect();
+            broker.offline = broker.offline.into_iter().filter(is_assigned).collect();
             self.push(Record::Broker(broker));
-            self.settle();
+            self.reevaluate_partitions();
         }
     }
 
@@ -121,8 +137,9 @@ impl MetadataDelta {
         if self.image.broker_settings.contains_key(&Some(id)) {
             self.push(Record::BrokerSettings(Some(id), Overrides::new()));
         }
-        // Its directories are forgotten, so nothing vouches for a broker that takes its id.
-        self.change_all(|_, _| Some(Goal::Incomplete(id)));
+        // The image has forgotten its directories, so it could not tell if the next broker with
+        // this id had the same records.
+        self.change_each_partition(|_, _| Some(PartitionChange::Incomplete(id)));
         Ok(())
     }
 

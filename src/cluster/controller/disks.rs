@@ -1,7 +1,8 @@
-//! What the controller knows of brokers' disks.
+//! What the controller knows of the brokers' disk space.
 //!
-//! Free space and replicas' sizes change all the time, so they stay in the controller's memory, as
-//! a [`DiskUsage`]. Only the fact that a directory is full enters the image, since leaders act on it.
+//! Free space and the sizes of replicas change all the time, so they stay in the controller's memory,
+//! as a [`DiskUsage`]. Only the fact that a directory is full enters the image, since partition
+//! leaders act on that.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -21,10 +22,10 @@ pub(crate) struct DiskReport {
     pub(crate) broker: i32,
     #[prost(uint64, tag = "2")]
     pub(crate) broker_epoch: u64,
-    /// How many bytes it can take before a directory is full.
+    /// How many more bytes the broker can take before one of its directories is full.
     #[prost(uint64, tag = "3")]
     pub(crate) room_bytes: u64,
-    /// How many it can take before a directory is nearly full.
+    /// How many it can take before one is nearly full.
     #[prost(uint64, tag = "4")]
     pub(crate) spare_bytes: u64,
     #[prost(bool, tag = "5")]
@@ -32,7 +33,7 @@ pub(crate) struct DiskReport {
     /// The replicas in full directories, if other directories have room.
     #[prost(message, repeated, tag = "6")]
     pub(crate) full_replicas: Vec<PartitionKey>,
-    /// Of the partitions that it leads, and that are not empty.
+    /// The sizes of the partitions that the broker leads, leaving out empty ones.
     #[prost(message, repeated, tag = "7")]
     pub(crate) sizes: Vec<ReplicaSize>,
 }
@@ -54,6 +55,7 @@ struct BrokerUsage {
     room_bytes: u64,
     spare_bytes: u64,
     sizes: BTreeMap<PartitionId, u64>,
+    /// The sum of `sizes`.
     led_bytes: u64,
 }
 
@@ -74,7 +76,8 @@ impl DiskUsage {
             self.0.clone().into_iter().filter(|(id, _)| image.brokers.contains_key(id)).collect();
     }
 
-    /// Whether every running broker has reported since it started. Releases before level 2 never do.
+    /// Whether every unfenced broker has reported since it started. Brokers of releases before
+    /// metadata level 2 never report, and do not count.
     pub(crate) fn is_complete(&self, image: &Image) -> bool {
         let has_reported = |broker: &Broker| {
             self.0.get(&broker.id).is_some_and(|it| it.broker_epoch == broker.epoch)
@@ -82,11 +85,12 @@ impl DiskUsage {
         image.live_brokers().all(|broker| broker.level < 2 || has_reported(broker))
     }
 
-    /// Whether any broker has so little space that this could decide a move.
+    /// Whether any broker has so little space that it could rule out a move by the balancer.
     pub(crate) fn is_tight(&self) -> bool {
         self.0.values().any(|usage| usage.spare_bytes / 2 <= self.total_bytes())
     }
 
+    /// The size of the cluster's data, counting one replica of each partition.
     fn total_bytes(&self) -> u64 {
         self.0.values().map(|usage| usage.led_bytes).fold(0, u64::saturating_add)
     }
@@ -100,8 +104,8 @@ impl DiskUsage {
         self.0.get(&broker).map_or(u64::MAX, |usage| usage.spare_bytes)
     }
 
-    /// The size of a partition. After a change of leader, the old one's report may be the only one
-    /// that has it.
+    /// The size of a partition. Just after a change of leader only the old leader's report may have
+    /// it, so the reports of all replicas count.
     pub(super) fn size_of(&self, id: PartitionId, replicas: &[BrokerId]) -> u64 {
         let sizes = replicas.iter().filter_map(|broker| self.0.get(broker)?.sizes.get(&id));
         sizes.copied().max().unwrap_or(0)
@@ -125,7 +129,7 @@ impl MetadataDelta {
         if known.epoch == report.broker_epoch && known.full != full && self.image.level >= 2 {
             self.push(Record::Broker(Broker { full, ..known.clone() }));
             self.cancel_moves_to_full_disks();
-            self.settle();
+            self.reevaluate_partitions();
         }
     }
 }

@@ -1,25 +1,25 @@
-//! Keeps track of the partitions that may have lost committed records.
+//! Keeps track of the partitions that may have lost committed records, so that no loss is silent.
 //!
-//! A partition is marked when a replica that may lack records becomes its leader, or when a broker
-//! reports damage that no replica can mend. Only an operator takes the mark away.
+//! A partition is flagged by an unclean election, or when a broker reports corrupt records that no
+//! replica can repair. The flag stays until an operator acknowledges it.
 
 use super::MetadataDelta;
-use super::partitions::Goal;
+use super::partitions::PartitionChange;
 use crate::base::types::PartitionId;
 
 impl MetadataDelta {
     pub(crate) fn report_loss(&mut self, id: PartitionId) {
         if self.image.partition(id).is_some_and(|state| state.loss.is_none()) {
-            self.change_partition(id, Goal::ReportLoss);
+            self.change_partition(id, PartitionChange::ReportLoss);
         }
     }
 
-    /// Clears the marks that the image of `seen_version` showed. A loss that came after the
-    /// operator looked stays marked.
+    /// Clears the flags that the operator saw in the image of `seen_version`. A later loss stays
+    /// flagged.
     pub(crate) fn acknowledge_losses(&mut self, seen_version: u64) {
-        self.change_all(|_, state| {
+        self.change_each_partition(|_, state| {
             let was_seen = state.loss.is_some_and(|decided_from| decided_from < seen_version);
-            was_seen.then_some(Goal::AcknowledgeLoss)
+            was_seen.then_some(PartitionChange::AcknowledgeLoss)
         });
     }
 }

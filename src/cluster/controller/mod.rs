@@ -1,7 +1,10 @@
-//! Cluster decisions, as pure functions from the committed image and a request to records.
+//! The controller's decisions, as pure functions from the committed image and a request to records.
 //!
-//! Invariant: a function checks before it adds a record, so a refusal changes nothing. Clocks and
-//! random ids come in as arguments.
+//! Each decision is a method of [`MetadataDelta`], and `quorum` commits the records that it leaves
+//! there. Every change to a partition, whatever its cause, goes through `partitions`.
+//!
+//! Invariant: a decision makes all its checks before it adds a record, so a refusal changes nothing.
+//! Times and random ids come in as arguments.
 
 pub(crate) mod balance;
 mod brokers;
@@ -26,13 +29,16 @@ pub(crate) use security::SecurityError;
 pub(crate) use settings::{Edit, EditKind, Edits};
 pub(crate) use topics::{Layout, NewTopic, TopicError, check_topic_name};
 
-/// The changes of one request, which commit together. Later decisions in it see earlier ones.
+/// The records of one request, which commit together as one Raft entry.
 #[derive(Clone)]
 pub(crate) struct MetadataDelta {
+    /// The committed image with `records` applied, so that later decisions see earlier ones.
     image: Image,
+    /// From the controller's own settings. Dynamic settings in the image override it.
     policy: ReplicaPolicy,
     disks: DiskUsage,
     records: Vec<Record>,
+    /// How many partitions this request has created so far.
     new_partitions: usize,
 }
 
@@ -54,7 +60,8 @@ impl MetadataDelta {
     }
 
     fn push(&mut self, record: Record) {
-        // A record that does not apply must never reach the log, where it would stop every start.
+        // A record that does not apply must never reach the Raft log, where it would stop every
+        // node at every start.
         self.image.apply(record.clone()).expect("the controller made a record that does not apply");
         self.records.push(record);
     }

@@ -1,4 +1,4 @@
-//! Where new replicas go.
+//! Chooses the replicas of new partitions, by rack and by the brokers' fitness.
 
 use std::collections::BTreeMap;
 
@@ -31,15 +31,18 @@ fn fitness(image: &Image, disks: &DiskUsage, broker: &Broker) -> Fitness {
     }
 }
 
-/// Deals leaders to the brokers in turn, going on from where the last partition left off. Each
-/// round pairs them with other followers, so that a broker's load spreads when it fails.
+/// Returns the replicas for each of `partitions` new partitions.
+///
+/// The fittest brokers form a ring, and take turns as the preferred leader. The turns go on from
+/// where the cluster's last partition left off. In each round, a leader gets different followers,
+/// so that its load spreads over several brokers when it fails.
 pub(super) fn place(
     image: &Image,
     disks: &DiskUsage,
     partitions: usize,
-    factor: usize,
+    replication_factor: usize,
 ) -> Result<Vec<Vec<BrokerId>>, TopicError> {
-    if factor > image.brokers.len() {
+    if replication_factor > image.brokers.len() {
         return Err(TopicError::ReplicationFactor(image.brokers.len()));
     }
     let mut by_fitness: BTreeMap<Fitness, Vec<&Broker>> = BTreeMap::new();
@@ -55,24 +58,25 @@ pub(super) fn place(
         let (leader, round) = (number % size, number / size);
         let others =
             (0..size - 1).map(|step| ring[(leader + 1 + (round + step) % (size - 1)) % size]);
-        // A broker that is less fit gets a replica only where there are too few others.
-        let spare = by_fitness.values().flat_map(|peers| {
+        // A broker that is less fit gets a replica only if the ring is too small.
+        let fallbacks = by_fitness.values().flat_map(|peers| {
             peers.iter().copied().cycle().skip(number % peers.len()).take(peers.len())
         });
-        let spare = spare.take(factor.saturating_sub(size));
-        spread_over_racks(ring[leader], others.chain(spare).collect(), factor)
+        let fallbacks = fallbacks.take(replication_factor.saturating_sub(size));
+        spread_over_racks(ring[leader], others.chain(fallbacks).collect(), replication_factor)
     };
     Ok((image.partition_count..).take(partitions).map(replicas).collect())
 }
 
+/// Orders brokers so that neighbours differ in rack: the first of each rack, then the second of each.
 fn alternate_racks(brokers: Vec<&Broker>) -> Vec<&Broker> {
-    let mut seen = BTreeMap::new();
-    let mut ranked: Vec<_> = brokers
-        .into_iter()
-        .map(|broker| {
-            (*seen.entry(&broker.rack).and_modify(|rank| *rank += 1).or_insert(0), broker)
-        })
-        .collect();
+    let mut count_by_rack: BTreeMap<_, usize> = BTreeMap::new();
+    let mut ranked = Vec::new();
+    for broker in brokers {
+        let count = count_by_rack.entry(&broker.rack).or_default();
+        ranked.push((*count, broker));
+        *count += 1;
+    }
     ranked.sort_by_key(|&(rank, broker)| (rank, &broker.rack));
     ranked.into_iter().map(|(_, broker)| broker).collect()
 }
@@ -81,14 +85,14 @@ fn alternate_racks(brokers: Vec<&Broker>) -> Vec<&Broker> {
 fn spread_over_racks<'a>(
     leader: &'a Broker,
     mut candidates: Vec<&'a Broker>,
-    factor: usize,
+    replication_factor: usize,
 ) -> Vec<BrokerId> {
     let mut chosen = vec![leader];
-    while chosen.len() < factor {
-        let crowding = |&place: &usize| {
-            chosen.iter().filter(|other| other.rack == candidates[place].rack).count()
+    while chosen.len() < replication_factor {
+        let replicas_in_rack = |&index: &usize| {
+            chosen.iter().filter(|other| other.rack == candidates[index].rack).count()
         };
-        let Some(best) = (0..candidates.len()).min_by_key(crowding) else { break };
+        let Some(best) = (0..candidates.len()).min_by_key(replicas_in_rack) else { break };
         chosen.push(candidates.remove(best));
     }
     chosen.iter().map(|broker| broker.id).collect()

@@ -1,8 +1,9 @@
-//! Moving replicas (KIP-455). A reassignment completes by itself once its new replicas are in sync.
+//! Partition reassignments (KIP-455). One completes by itself once its new replicas are in sync.
 
-use super::partitions::{Chooser, Goal};
+use super::partitions::{AssignedBy, PartitionChange};
 use super::{MetadataDelta, TopicError};
-use crate::base::types::{BrokerId, OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
+use crate::base::internal_topics::{CoordinatorType, INTERNAL_TOPICS, InternalTopic};
+use crate::base::types::BrokerId;
 use crate::cluster::metadata::Broker;
 
 impl MetadataDelta {
@@ -19,7 +20,7 @@ impl MetadataDelta {
         if !may_change_factor && target.len() != factor {
             return Err(TopicError::FactorWouldChange(factor, target.len()));
         }
-        self.change_partition(id, Goal::Reassign(target, Chooser::Operator));
+        self.change_partition(id, PartitionChange::Reassign(target, AssignedBy::Operator));
         Ok(())
     }
 
@@ -32,38 +33,43 @@ impl MetadataDelta {
         if !state.is_reassigning() {
             return Err(TopicError::NotReassigning);
         }
-        let best = [&state.isr, &state.eligible, &state.last_known]
+        // Cancelling deletes the new replicas, so some old one must be among those with most records.
+        let most_complete = [&state.isr, &state.eligible, &state.last_known]
             .into_iter()
-            .find(|list| !list.is_empty());
-        if best.is_some_and(|holders| holders.iter().all(|broker| state.adding.contains(broker))) {
+            .find(|brokers| !brokers.is_empty());
+        if most_complete.is_some_and(|brokers| brokers.iter().all(|id| state.adding.contains(id))) {
             return Err(TopicError::Assignment(
                 "only the new replicas hold all records, so the move must go on",
             ));
         }
-        self.change_partition(id, Goal::CancelReassignment(Chooser::Operator));
+        self.change_partition(id, PartitionChange::CancelReassignment(AssignedBy::Operator));
         Ok(())
     }
 
-    /// How many replicas a coordinators' topic should have, given enough brokers.
+    /// The replication factor that a coordinator's internal topic should have, given enough brokers:
+    /// the highest in any broker's settings. `None` for any other topic.
     pub(crate) fn internal_replicas(&self, topic: &str) -> Option<usize> {
-        let wish: fn(&Broker) -> usize = match topic {
-            OFFSETS_TOPIC => |broker| broker.offsets_replicas,
-            TRANSACTIONS_TOPIC => |broker| broker.transactions_replicas,
-            _ => return None,
+        let setting: fn(&Broker) -> usize = match InternalTopic::named(topic)?.coordinator? {
+            CoordinatorType::Group => |broker| broker.offsets_replicas,
+            CoordinatorType::Transaction => |broker| broker.transactions_replicas,
         };
-        Some(self.image.brokers.values().map(wish).max().unwrap_or(1))
+        Some(self.image.brokers.values().map(setting).max().unwrap_or(1))
     }
 
-    /// An internal topic that began in a small cluster gains a replica with each new broker.
+    /// An internal topic that was created in a small cluster gains a replica on each new broker,
+    /// until it has its configured replication factor.
     pub(super) fn grow_internal_topics(&mut self, newcomer: BrokerId) {
-        for name in [OFFSETS_TOPIC, TRANSACTIONS_TOPIC] {
+        for InternalTopic { name, .. } in INTERNAL_TOPICS {
             let Some(topic) = self.image.topic(name).cloned() else { continue };
-            let wanted = self.internal_replicas(name).unwrap_or(1);
+            let Some(replication_factor) = self.internal_replicas(name) else { continue };
             for (id, state) in topic.partitions_by_id() {
                 let mut target = state.target();
-                if target.len() < wanted && !target.contains(&newcomer) {
+                if target.len() < replication_factor && !target.contains(&newcomer) {
                     target.push(newcomer);
-                    self.change_partition(id, Goal::Reassign(target, Chooser::Placement));
+                    self.change_partition(
+                        id,
+                        PartitionChange::Reassign(target, AssignedBy::Placement),
+                    );
                 }
             }
         }

@@ -1,5 +1,6 @@
-//! Changing users, ACLs and quotas.
+//! Changes SCRAM users, ACLs and quotas.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
@@ -10,7 +11,7 @@ use crate::cluster::metadata::{
 };
 use crate::security::scram::{Credential, DecoyKey, Hash};
 
-/// The whole image travels in one frame, which these keep it well within.
+// A snapshot of the whole image travels in one frame. These limits keep it well within that.
 const MAX_ACL_BYTES: usize = 16 << 20;
 const MAX_USERS: usize = 50_000;
 const MAX_QUOTAS: usize = 50_000;
@@ -35,22 +36,24 @@ pub(crate) enum SecurityError {
 }
 
 fn require(holds: bool, otherwise: &'static str) -> Result<(), SecurityError> {
-    holds.then_some(()).ok_or(SecurityError::Request(otherwise))
+    if holds { Ok(()) } else { Err(SecurityError::Request(otherwise)) }
 }
 
 impl MetadataDelta {
-    fn secure(&mut self, record: SecurityRecord) {
+    fn push_security(&mut self, record: SecurityRecord) {
         self.push(Record::Security(record));
     }
 
-    /// Gives the cluster its key for the salts of unknown users, once all nodes can read that.
+    /// Gives the cluster its *decoy key*, once all nodes can read that record. SCRAM derives salts
+    /// for unknown users from it, so that every broker gives the same one and a client cannot tell
+    /// which users exist.
     pub(crate) fn ensure_decoy_key(&mut self, random: u128) {
         if self.image.level >= DECOY_KEY_LEVEL && self.image.security.users.decoy_key.is_none() {
-            self.secure(SecurityRecord::DecoyKey(DecoyKey::new(&random.to_be_bytes())));
+            self.push_security(SecurityRecord::DecoyKey(DecoyKey::new(&random.to_be_bytes())));
         }
     }
 
-    /// `None` deletes the credential.
+    /// A `credential` of `None` deletes the existing one.
     pub(crate) fn set_credential(
         &mut self,
         user: &str,
@@ -58,7 +61,7 @@ impl MetadataDelta {
         credential: Option<Credential>,
     ) -> Result<(), SecurityError> {
         self.check_credential(user, hash, credential.as_ref())?;
-        self.secure(SecurityRecord::Credential(user.to_owned(), hash, credential));
+        self.push_security(SecurityRecord::Credential(user.to_owned(), hash, credential));
         Ok(())
     }
 
@@ -102,13 +105,13 @@ impl MetadataDelta {
         if acls.bytes() + acl.bytes() > MAX_ACL_BYTES {
             return Err(SecurityError::TooMany("ACLs"));
         }
-        self.secure(SecurityRecord::Acl(acl));
+        self.push_security(SecurityRecord::Acl(acl));
         Ok(())
     }
 
     pub(crate) fn delete_acl(&mut self, acl: &Acl) {
         if self.image.security.acls.contains(acl) {
-            self.secure(SecurityRecord::RemoveAcl(acl.clone()));
+            self.push_security(SecurityRecord::RemoveAcl(acl.clone()));
         }
     }
 
@@ -118,18 +121,23 @@ impl MetadataDelta {
         entity: Entity,
         edits: &[(&str, Option<f64>)],
     ) -> Result<(), SecurityError> {
-        let entity = checked(entity)?;
+        let entity = check_entity(entity)?;
         let quotas = &self.image.security.quotas;
         let current = quotas.get(&entity).cloned().unwrap_or_default();
         let mut rates = current.clone();
-        let names = std::collections::BTreeSet::from_iter(edits.iter().map(|(name, _)| name));
+        let names = BTreeSet::from_iter(edits.iter().map(|(name, _)| name));
         require(names.len() == edits.len(), "The request names a quota more than once.")?;
         for &(name, value) in edits {
+            // An address has only a connection rate, and nothing else has that.
             let rate =
                 Rate::named(name).filter(|&it| (it == Rate::Connections) == entity.ip.is_some());
             match (rate, value) {
-                (Some(rate), Some(value)) => drop(rates.insert(rate, checked_value(rate, value)?)),
-                (Some(rate), None) => drop(rates.remove(&rate)),
+                (Some(rate), Some(value)) => {
+                    rates.insert(rate, check_quota_value(rate, value)?);
+                }
+                (Some(rate), None) => {
+                    rates.remove(&rate);
+                }
                 (None, value) => require(value.is_none(), "This entity has no such quota.")?,
             }
         }
@@ -139,23 +147,25 @@ impl MetadataDelta {
         if current.is_empty() && quotas.len() >= MAX_QUOTAS {
             return Err(SecurityError::TooMany("quotas"));
         }
-        self.secure(SecurityRecord::Quotas(entity, rates));
+        self.push_security(SecurityRecord::Quotas(entity, rates));
         Ok(())
     }
 }
 
-/// Callers have their IPv4 address, so a range in its IPv6 form would match nobody.
+/// Whether `text` is a range of addresses in CIDR notation. An IPv4 range in its IPv6-mapped form
+/// is refused, since clients are known by their plain IPv4 address and none would match.
 fn is_range(text: &str) -> bool {
     text.parse::<IpNet>().is_ok_and(|range| range.addr().to_canonical() == range.addr())
 }
 
-/// An address is kept in one spelling, so that a connection finds it.
-fn checked(mut entity: Entity) -> Result<Entity, SecurityError> {
+/// Also gives an IP address its canonical spelling, which is the one that a connection looks up.
+fn check_entity(mut entity: Entity) -> Result<Entity, SecurityError> {
     let is_client = entity.user.is_some() || entity.client.is_some();
     require(is_client != entity.ip.is_some(), "Name a user, a client id, both, or else an ip.")?;
-    let mut names = entity.named_parts().filter_map(|(_, name)| name);
-    let fits = names.all(|name| (1..=MAX_NAME_BYTES).contains(&name.len()));
-    drop(names);
+    let fits = entity
+        .named_parts()
+        .filter_map(|(_, name)| name)
+        .all(|name| (1..=MAX_NAME_BYTES).contains(&name.len()));
     require(fits, "An entity's name must have 1 to 1,024 bytes.")?;
     if let Some(Who::Named(ip)) = &mut entity.ip {
         let parsed = ip
@@ -166,15 +176,15 @@ fn checked(mut entity: Entity) -> Result<Entity, SecurityError> {
     Ok(entity)
 }
 
-fn checked_value(rate: Rate, value: f64) -> Result<f64, SecurityError> {
+fn check_quota_value(rate: Rate, value: f64) -> Result<f64, SecurityError> {
     require(value.is_finite() && value > 0.0, "A quota must be a number above 0.")?;
-    let whole_up_to = match rate {
+    let max_integer = match rate {
         Rate::Produce | Rate::Fetch => i64::MAX as f64,
         Rate::Connections => i32::MAX.into(),
         Rate::RequestTime | Rate::Mutations => return Ok(value),
     };
     require(
-        value.fract() == 0.0 && value <= whole_up_to,
+        value.fract() == 0.0 && value <= max_integer,
         "This quota must be an integer in range.",
     )?;
     Ok(value)

@@ -1,8 +1,8 @@
-//! Changing settings at run time.
+//! Changes the dynamic settings of topics, brokers and groups: AlterConfigs and its incremental form.
 
 use std::collections::BTreeSet;
 
-use super::partitions::Goal;
+use super::partitions::PartitionChange;
 use super::{MetadataDelta, TopicError};
 use crate::base::types::BrokerId;
 use crate::cluster::metadata::Record;
@@ -12,7 +12,7 @@ use crate::config::{
 };
 
 /// The controller acts on these, so they cannot differ by broker.
-const SHARED_ONLY: [&str; 2] = ["min.insync.replicas", "unclean.leader.election.enable"];
+const CLUSTER_WIDE_ONLY: [&str; 2] = ["min.insync.replicas", "unclean.leader.election.enable"];
 const MAX_GROUPS_WITH_SETTINGS: usize = 100_000;
 const MAX_GROUP_ID_BYTES: usize = 1024;
 
@@ -26,15 +26,16 @@ pub(crate) struct Edit {
 pub(crate) enum EditKind {
     Set,
     Delete,
-    /// These two add items to a list and take them out.
+    /// Adds items to a list.
     Append,
+    /// Removes items from a list.
     Subtract,
 }
 
 /// The changes to one topic, broker or group.
 pub(crate) struct Edits {
     pub(crate) list: Vec<Edit>,
-    /// Whether the settings that are not named go back to their defaults.
+    /// Whether the settings that are not named go back to their defaults, as in AlterConfigs.
     pub(crate) resets_others: bool,
 }
 
@@ -43,29 +44,34 @@ impl MetadataDelta {
         // As in Kafka, a bad value is reported before a missing topic.
         let topic = self.image.topic(name).cloned();
         let current = topic.as_ref().map(|topic| topic.overrides.clone()).unwrap_or_default();
-        let overrides = check_overrides(edited(&current, edits)?).map_err(TopicError::Setting)?;
+        let overrides =
+            check_overrides(apply_edits(&current, edits)?).map_err(TopicError::Setting)?;
         let topic = topic.ok_or(TopicError::UnknownName)?;
         if overrides != current {
             self.push(Record::TopicSettings(topic.id, overrides));
-            topic.partitions_by_id().for_each(|(id, _)| self.change_partition(id, Goal::Settle));
+            for (id, _) in topic.partitions_by_id() {
+                self.change_partition(id, PartitionChange::Reevaluate);
+            }
         }
         Ok(())
     }
 
-    /// `None` stands for every broker.
+    /// An `owner` of `None` stands for the defaults of all brokers.
     pub(crate) fn edit_broker(
         &mut self,
         owner: Option<BrokerId>,
         edits: Edits,
     ) -> Result<(), TopicError> {
         let current = self.image.broker_settings.get(&owner).cloned().unwrap_or_default();
-        let settings =
-            check_broker_overrides(edited(&current, edits)?).map_err(TopicError::BrokerSetting)?;
-        let mut shared_only = SHARED_ONLY.into_iter().chain(BalancerConfig::NAMES);
+        let settings = check_broker_overrides(apply_edits(&current, edits)?)
+            .map_err(TopicError::BrokerSetting)?;
+        let mut cluster_wide_only = CLUSTER_WIDE_ONLY.into_iter().chain(BalancerConfig::NAMES);
         if owner.is_none() && settings.contains_key(DRAIN) {
             return Err(TopicError::Setting(format!("{DRAIN} is set for one broker at a time.")));
         }
-        if let Some(name) = owner.and(shared_only.find(|&name| settings.contains_key(name))) {
+        if owner.is_some()
+            && let Some(name) = cluster_wide_only.find(|&name| settings.contains_key(name))
+        {
             return Err(TopicError::Setting(format!(
                 "{name} can be set for all brokers, but not for one."
             )));
@@ -84,7 +90,7 @@ impl MetadataDelta {
         {
             self.grow_internal_topics(id);
         }
-        self.settle();
+        self.reevaluate_partitions();
         Ok(())
     }
 
@@ -100,8 +106,9 @@ impl MetadataDelta {
             ));
         }
         let current = self.image.group_settings.get(group).cloned().unwrap_or_default();
-        let settings =
-            config.check_group_overrides(edited(&current, edits)?).map_err(TopicError::Setting)?;
+        let settings = config
+            .check_group_overrides(apply_edits(&current, edits)?)
+            .map_err(TopicError::Setting)?;
         if settings == current {
             return Ok(());
         }
@@ -113,7 +120,7 @@ impl MetadataDelta {
     }
 }
 
-fn edited(current: &Overrides, edits: Edits) -> Result<RequestedOverrides, TopicError> {
+fn apply_edits(current: &Overrides, edits: Edits) -> Result<RequestedOverrides, TopicError> {
     if BTreeSet::from_iter(edits.list.iter().map(|edit| &edit.name)).len() < edits.list.len() {
         return Err(TopicError::Request("The request names a setting more than once."));
     }

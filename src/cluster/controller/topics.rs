@@ -1,10 +1,11 @@
-//! Creating, growing and deleting topics. The checks come in Kafka's order.
+//! Creates and deletes topics, and adds partitions. The checks come in Kafka's order, so that a
+//! request with several faults gets the same error.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::MetadataDelta;
-use super::partitions::Chooser;
+use super::partitions::AssignedBy;
 use super::placement::place;
 use crate::base::types::{BrokerId, PartitionId, TopicId};
 use crate::cluster::metadata::{BrokerState, PartitionState, Record, Topic};
@@ -21,6 +22,7 @@ pub(crate) struct NewTopic {
     pub(crate) settings: Vec<(String, Option<String>)>,
 }
 
+/// The two ways in which CreateTopics can describe a topic's partitions.
 pub(crate) enum Layout {
     Counts {
         partitions: i32,
@@ -99,9 +101,9 @@ impl MetadataDelta {
         let overrides = check_overrides(new.settings).map_err(TopicError::Setting)?;
         let (replicas, by) = match new.layout {
             Layout::Counts { partitions, replication_factor } => {
-                (self.place_counted(partitions, replication_factor)?, Chooser::Placement)
+                (self.place_counted(partitions, replication_factor)?, AssignedBy::Placement)
             }
-            Layout::Assigned(assigned) => (self.check_assigned(assigned)?, Chooser::Operator),
+            Layout::Assigned(assigned) => (self.check_assigned(assigned)?, AssignedBy::Operator),
         };
         self.push(Record::Topic { id: new.id, name: new.name.into(), overrides });
         self.add_partitions(new.id, 0, replicas, by);
@@ -116,8 +118,9 @@ impl MetadataDelta {
         assigned: Option<Vec<Vec<BrokerId>>>,
     ) -> Result<(), TopicError> {
         let topic = self.image.topic(name).ok_or(TopicError::UnknownName)?;
-        let (id, current, factor) =
-            (topic.id, topic.partitions.len(), topic.partitions[0].target().len());
+        let id = topic.id;
+        let current = topic.partitions.len();
+        let replication_factor = topic.partitions[0].target().len();
         let added = usize::try_from(count).unwrap_or(0).saturating_sub(current);
         if added == 0 {
             return Err(TopicError::Partitions(current));
@@ -126,19 +129,23 @@ impl MetadataDelta {
             if assigned.len() != added {
                 return Err(TopicError::Assignment("it must list each new partition"));
             }
-            self.check_new_replicas(assigned, factor)?;
+            self.check_new_replicas(assigned, replication_factor)?;
         }
-        self.check_room(added)?;
+        self.check_partition_limits(added)?;
         let (replicas, by) = match assigned {
-            Some(assigned) => (assigned, Chooser::Operator),
-            None => (place(&self.image, &self.disks, added, factor)?, Chooser::Placement),
+            Some(assigned) => (assigned, AssignedBy::Operator),
+            None => {
+                (place(&self.image, &self.disks, added, replication_factor)?, AssignedBy::Placement)
+            }
         };
         self.add_partitions(id, current as i32, replicas, by);
         Ok(())
     }
 
     pub(crate) fn delete_topic(&mut self, id: TopicId) -> Result<(), TopicError> {
-        self.image.topics.get(&id).ok_or(TopicError::UnknownId)?;
+        if !self.image.topics.contains_key(&id) {
+            return Err(TopicError::UnknownId);
+        }
         self.push(Record::RemoveTopic(id));
         Ok(())
     }
@@ -146,17 +153,17 @@ impl MetadataDelta {
     fn place_counted(
         &self,
         partitions: i32,
-        factor: i16,
+        replication_factor: i16,
     ) -> Result<Vec<Vec<BrokerId>>, TopicError> {
         let brokers = self.image.brokers.len();
-        if factor < 1 {
+        if replication_factor < 1 {
             return Err(TopicError::ReplicationFactor(brokers));
         }
         if partitions < 1 {
             return Err(TopicError::Partitions(0));
         }
-        self.check_room(partitions as usize)?;
-        place(&self.image, &self.disks, partitions as usize, factor as usize)
+        self.check_partition_limits(partitions as usize)?;
+        place(&self.image, &self.disks, partitions as usize, replication_factor as usize)
     }
 
     fn check_assigned(
@@ -164,7 +171,7 @@ impl MetadataDelta {
         assigned: Vec<(i32, Vec<BrokerId>)>,
     ) -> Result<Vec<Vec<BrokerId>>, TopicError> {
         let count = assigned.len();
-        self.check_room(count)?;
+        self.check_partition_limits(count)?;
         let by_index = BTreeMap::from_iter(assigned);
         if count == 0 || !by_index.keys().copied().eq(0..count as i32) {
             return Err(TopicError::Assignment(
@@ -179,10 +186,10 @@ impl MetadataDelta {
     fn check_new_replicas(
         &self,
         partitions: &[Vec<BrokerId>],
-        factor: usize,
+        replication_factor: usize,
     ) -> Result<(), TopicError> {
         for replicas in partitions {
-            if replicas.len() != factor {
+            if replicas.len() != replication_factor {
                 return Err(TopicError::Assignment(
                     "every partition needs the same number of replicas",
                 ));
@@ -218,7 +225,7 @@ impl MetadataDelta {
         Ok((PartitionId { topic: topic.id, index }, state))
     }
 
-    fn check_room(&self, partitions: usize) -> Result<(), TopicError> {
+    fn check_partition_limits(&self, partitions: usize) -> Result<(), TopicError> {
         let fits = self.new_partitions + partitions <= MAX_PARTITIONS_PER_REQUEST
             && self.image.partition_count + partitions <= MAX_PARTITIONS;
         if fits { Ok(()) } else { Err(TopicError::TooManyPartitions) }
@@ -229,7 +236,7 @@ impl MetadataDelta {
         topic: TopicId,
         first: i32,
         replicas: Vec<Vec<BrokerId>>,
-        by: Chooser,
+        by: AssignedBy,
     ) {
         self.new_partitions += replicas.len();
         for (replicas, index) in replicas.into_iter().zip(first..) {

@@ -1,4 +1,7 @@
-//! Finds the active controller, sends it heartbeats, and applies the metadata in its replies.
+//! Finds the active controller, sends it heartbeats, and applies the metadata in its responses.
+//!
+//! A heartbeat is a long poll. The controller holds it for up to `broker.heartbeat.interval.ms`, or
+//! until the metadata changes, and the next one follows at once on the same connection.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,178 +10,205 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Attached, ControllerClient, IDLE_CONNECTIONS, RETRY_AFTER, Target};
+use super::{
+    ActiveController, ControllerAddress, ControllerClient, MAX_IDLE_CONNECTIONS, RETRY_BACKOFF,
+};
 use crate::base::clock::Consensus;
 use crate::base::types::BrokerId;
 use crate::cluster::client::{Connection, ConnectionPool};
 use crate::cluster::metadata::Image;
 use crate::cluster::quorum::calls::{
-    Answer, Ask, Call, ClockComparison, Member, Refusal, Reply, STANDBY_WAIT,
+    Answer, Call, ClockComparison, Member, MetadataUpdate, Refusal, Reply, Request, STANDBY_WAIT,
 };
 
-/// Once a reply is this late, other controllers are asked as well.
+/// Once a response is this late, the other controllers are asked as well.
 const LATE_AFTER: Duration = Duration::from_millis(500);
-const REPORT_EVERY: Duration = Duration::from_secs(10);
+const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
-/// A controller that has answered as the active one, and what it said.
-struct Contact {
-    target: Target,
+/// A heartbeat that was answered, with its connection, on which the next one goes out.
+struct Answered {
+    controller: ControllerAddress,
     connection: Connection,
     reply: Reply,
 }
 
 impl ControllerClient {
-    pub(super) async fn keep_up(self: Arc<Self>) -> anyhow::Result<()> {
-        let interval = self.config.cluster.heartbeat_interval;
-        let mut voters = Vec::new();
-        let mut doubts_clock = false;
-        let mut contact = self.find_controller(&mut voters).await;
+    pub(super) async fn run_heartbeats(self: Arc<Self>) -> anyhow::Result<()> {
+        let mut was_clock_doubted = false;
+        let mut answered = self.find_controller(Vec::new()).await;
         loop {
-            let Contact { target, connection, reply } = contact;
-            self.active.send_if_modified(|active| {
-                let is_new = active.as_ref().is_none_or(|active| active.target != target);
-                if is_new {
-                    let connections = Arc::new(ConnectionPool::new(IDLE_CONNECTIONS));
-                    *active = Some(Attached { target: target.clone(), connections });
-                }
-                is_new
-            });
-            voters = reply.voters;
-            self.check_clock(reply.clocks, &mut doubts_clock);
-            self.apply(reply.answer)?;
-
-            // The controller takes a closed connection for our death. So a late one stays open
-            // until another has taken its place.
-            let mut next = Box::pin(self.beat(target, connection, interval, Duration::MAX));
-            let is_pending = tokio::select! {
-                biased;
-                next = &mut next => match next.filter(|next| next.reply.refusal.is_none()) {
-                    Some(next) => {
-                        contact = next;
-                        continue;
-                    }
-                    None => false,
-                },
-                () = sleep(interval + LATE_AFTER) => true,
-            };
-            if !is_pending {
-                self.active.send_replace(None);
+            let Answered { controller, connection, reply } = answered;
+            self.set_active(&controller);
+            was_clock_doubted = self.check_clock(reply.clocks, was_clock_doubted);
+            if let Some(Answer::Metadata(update)) = reply.answer {
+                self.apply_update(update)?;
             }
-            let give_up = async {
-                sleep(STANDBY_WAIT).await;
-                self.active.send_replace(None);
-                std::future::pending().await
-            };
-            contact = tokio::select! {
-                biased;
-                Some(late) = async { next.await.filter(|late| late.reply.refusal.is_none()) }, if is_pending => late,
-                found = self.find_controller(&mut voters) => {
-                    // Calls that are under way may be stuck as the heartbeat was.
-                    self.active.send_replace(None);
-                    found
-                }
-                never = give_up => never,
-            };
+            answered = self.heartbeat_again(controller, connection, reply.voters).await;
         }
     }
 
-    /// Asks all known controllers at once, again and again, until one of them is active.
-    async fn find_controller(&self, voters: &mut Vec<Member>) -> Contact {
-        let mut next_report = Instant::now() + REPORT_EVERY / 2;
+    fn set_active(&self, address: &ControllerAddress) {
+        self.active.send_if_modified(|active| {
+            let is_new = active.as_ref().is_none_or(|active| active.address != *address);
+            if is_new {
+                let connections = Arc::new(ConnectionPool::new(MAX_IDLE_CONNECTIONS));
+                *active = Some(ActiveController { address: address.clone(), connections });
+            }
+            is_new
+        });
+    }
+
+    /// Sends the next heartbeat, and returns once some active controller has accepted one. That is
+    /// `controller`, unless it refuses, fails or is late.
+    async fn heartbeat_again(
+        &self,
+        controller: ControllerAddress,
+        connection: Connection,
+        voters: Vec<Member>,
+    ) -> Answered {
+        let interval = self.config.cluster.heartbeat_interval;
+        let mut accepted = Box::pin(async {
+            let answered = self.send_heartbeat(controller, connection, interval, Duration::MAX);
+            answered.await.filter(|answered| answered.reply.refusal.is_none())
+        });
+        let is_late = tokio::select! {
+            biased;
+            outcome = &mut accepted => match outcome {
+                Some(answered) => return answered,
+                None => false,
+            },
+            () = sleep(interval + LATE_AFTER) => true,
+        };
+        if !is_late {
+            self.active.send_replace(None);
+        }
+
+        // A late heartbeat stays open during the search. The controller may only be slow, and it
+        // would take a closed connection for this broker's death. Other calls stop waiting for it
+        // after a while.
+        let stop_calling_it = async {
+            sleep(STANDBY_WAIT).await;
+            self.active.send_replace(None);
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            Some(answered) = accepted, if is_late => answered,
+            found = self.find_controller(voters) => {
+                // Calls in flight may be stuck as the heartbeat was. This makes them start again
+                // on new connections, even if the controller is the same.
+                self.active.send_replace(None);
+                found
+            }
+            never = stop_calling_it => never,
+        }
+    }
+
+    /// Sends a heartbeat to all known controllers at once, again and again, until one of them is
+    /// active. `voters` are those that the last response named.
+    async fn find_controller(&self, mut voters: Vec<Member>) -> Answered {
+        let mut next_warning = Instant::now() + WARNING_INTERVAL / 2;
         loop {
-            let began = Instant::now();
-            let ask = async |target: Target| {
-                let connection = self.dial(&target).await.ok()?;
-                self.beat(target, connection, Duration::ZERO, STANDBY_WAIT + LATE_AFTER).await
+            let round_began = Instant::now();
+            let try_controller = async |controller: ControllerAddress| {
+                let connection = self.connect(&controller).await.ok()?;
+                let stall_timeout = STANDBY_WAIT + LATE_AFTER;
+                self.send_heartbeat(controller, connection, Duration::ZERO, stall_timeout).await
             };
-            let mut contacts: FuturesUnordered<_> =
-                self.targets(voters).into_iter().map(ask).collect();
-            while let Some(contact) = contacts.next().await {
-                let Some(contact) = contact else { continue };
-                match contact.reply.refused() {
-                    None => return contact,
+            let mut attempts: FuturesUnordered<_> =
+                self.known_controllers(&voters).into_iter().map(try_controller).collect();
+            while let Some(attempt) = attempts.next().await {
+                let Some(answered) = attempt else { continue };
+                match answered.reply.refused() {
+                    None => return answered,
+                    // A standby controller may know of voters that this node does not.
                     Some(Refusal::Unavailable) => {
-                        let new: Vec<_> = contact
-                            .reply
-                            .voters
-                            .into_iter()
-                            .filter(|voter| !voters.contains(voter))
-                            .collect();
-                        voters.extend(new);
+                        let mut named = answered.reply.voters;
+                        named.retain(|voter| !voters.contains(voter));
+                        voters.extend(named);
                     }
                     Some(_) => {}
                 }
             }
-            if began >= next_report {
+            if round_began >= next_warning {
                 tracing::warn!(
                     "no controller is active; leaders and topics cannot change until a majority of the voters runs"
                 );
-                next_report = began + REPORT_EVERY;
+                next_warning = round_began + WARNING_INTERVAL;
             }
-            sleep_until(began + RETRY_AFTER).await;
+            sleep_until(round_began + RETRY_BACKOFF).await;
         }
     }
 
-    fn targets(&self, voters: &[Member]) -> Vec<Target> {
-        let (cluster, own) = (&self.config.cluster, self.config.node_id);
-        let bootstrap_controllers = cluster
+    /// This node's own controller, those in the settings, and the `voters` that the settings lack.
+    fn known_controllers(&self, voters: &[Member]) -> Vec<ControllerAddress> {
+        let cluster = &self.config.cluster;
+        let own_id = self.config.node_id;
+        let configured = cluster
             .bootstrap_controllers
             .iter()
-            .filter(|seed| seed.node != Some(own))
-            .map(|seed| seed.address.clone());
-        let unlisted = voters.iter().filter(|voter| {
-            voter.node != own.0 && cluster.address_of(BrokerId(voter.node)).is_none()
-        });
-        let mut targets = Vec::from_iter(self.own_controller.as_ref().map(|_| Target::Own));
-        for target in bootstrap_controllers
-            .chain(unlisted.filter_map(|voter| voter.address.parse().ok()))
-            .map(Target::Remote)
-        {
-            if !targets.contains(&target) {
-                targets.push(target);
+            .filter(|controller| controller.node != Some(own_id))
+            .map(|controller| controller.address.clone());
+        let discovered = voters
+            .iter()
+            .filter(|voter| {
+                voter.node != own_id.0 && cluster.address_of(BrokerId(voter.node)).is_none()
+            })
+            .filter_map(|voter| voter.address.parse().ok());
+
+        let mut controllers = Vec::new();
+        if self.own_controller.is_some() {
+            controllers.push(ControllerAddress::InProcess);
+        }
+        for remote in configured.chain(discovered).map(ControllerAddress::Remote) {
+            if !controllers.contains(&remote) {
+                controllers.push(remote);
             }
         }
-        targets
+        controllers
     }
 
-    async fn beat(
+    /// `None` if the connection fails.
+    async fn send_heartbeat(
         &self,
-        target: Target,
+        controller: ControllerAddress,
         mut connection: Connection,
-        wait: Duration,
-        patience: Duration,
-    ) -> Option<Contact> {
-        let call = Call::new(self.cluster(), Ask::Heartbeat(self.heartbeat(wait)));
-        let reply = call.send(&mut connection, patience).await.ok()?;
-        Some(Contact { target, connection, reply })
+        max_wait: Duration,
+        stall_timeout: Duration,
+    ) -> Option<Answered> {
+        let call = Call::new(self.cluster_id(), Request::Heartbeat(self.build_heartbeat(max_wait)));
+        let reply = call.send(&mut connection, stall_timeout).await.ok()?;
+        Some(Answered { controller, connection, reply })
     }
 
-    /// Passes on what the controller says of the time, and logs a change in `is_doubted`.
-    fn check_clock(&self, comparison: Option<ClockComparison>, is_doubted: &mut bool) {
+    /// Tells this node's clock what time the nodes agree on. Returns whether the clock is now in
+    /// doubt, and logs a change in that.
+    fn check_clock(&self, comparison: Option<ClockComparison>, was_doubted: bool) -> bool {
         let consensus = match comparison {
             Some(comparison) => comparison.consensus(),
-            // A controller of an older release compares no clocks, which leaves this node alone.
+            // A controller of an older release compares no clocks, so this node's own must do.
             None => Some(Consensus::Agreed(self.env.wall_clock())),
         };
         if let Some(consensus) = consensus {
             self.clock.note(consensus);
         }
-        let was_doubted = std::mem::replace(is_doubted, self.clock.is_doubted());
-        if *is_doubted && !was_doubted {
+        let is_doubted = self.clock.is_doubted();
+        if is_doubted && !was_doubted {
             tracing::error!(
                 seconds_ahead = self.clock.skew_ms().map(|millis| millis / 1000),
                 "this node's clock has jumped, or disagrees with the other nodes'; \
                  nothing is deleted by age here until that ends"
             );
-        } else if was_doubted && !*is_doubted {
+        } else if was_doubted && !is_doubted {
             tracing::info!("this node's clock is trusted again");
         }
+        is_doubted
     }
 
-    fn apply(&self, answer: Option<Answer>) -> anyhow::Result<()> {
-        let Some(Answer::Update(update)) = answer else { return Ok(()) };
+    /// Applies new metadata records, and publishes the image that results.
+    fn apply_update(&self, update: MetadataUpdate) -> anyhow::Result<()> {
         let mut image =
-            if update.is_whole { Image::default() } else { Image::clone(&self.image()) };
+            if update.is_snapshot { Image::default() } else { Image::clone(&self.image()) };
         for changes in update.changes {
             image = changes.apply_to(image, update.version)?;
         }

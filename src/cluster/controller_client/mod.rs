@@ -1,7 +1,8 @@
-//! A broker's link to the active controller: metadata comes down it, and requests go up.
+//! A node's client of the active controller. It sends heartbeats and requests, and keeps this node's
+//! copy of the metadata image. Kafka has BrokerLifecycleManager and MetadataLoader for this.
 //!
 //! Invariant: the image only moves forward, and holds only what Raft has committed. A broker keeps
-//! none on disk, so it serves nothing after a start until a controller has confirmed one.
+//! no image on disk, so after a start it serves nothing until the active controller has sent one.
 
 mod heartbeat;
 
@@ -24,20 +25,20 @@ use crate::cluster::controller::{DiskReport, IsrProposal, LogEnd};
 use crate::cluster::metadata::stored::PartitionKey;
 use crate::cluster::metadata::{Broker, BrokerState, Image, Record};
 use crate::cluster::quorum::calls::{
-    Answer, Ask, Call, ChangeIsr, ClockReading, Forward, Heartbeat, Incarnation, Refusal, Register,
-    Reply,
+    AlterPartition, Answer, BrokerProcess, BrokerRegistration, Call, ClockReading, Forward,
+    Heartbeat, Refusal, Reply, Request,
 };
 use crate::config::Config;
 
-const RETRY_AFTER: Duration = Duration::from_millis(50);
+const RETRY_BACKOFF: Duration = Duration::from_millis(50);
 /// A call ends sooner than this if its controller stops answering heartbeats.
-const PATIENCE: Duration = Duration::from_secs(30);
-const IDLE_CONNECTIONS: usize = 4;
+const STALL_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_IDLE_CONNECTIONS: usize = 4;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Target {
-    /// The controller in this process.
-    Own,
+enum ControllerAddress {
+    /// The controller of this very node, which is reached through a pipe.
+    InProcess,
     Remote(Address),
 }
 
@@ -45,21 +46,23 @@ pub(crate) struct ControllerClient {
     env: Env,
     config: Arc<Config>,
     own_controller: Option<Pipe>,
-    /// The cluster that the data directories belong to, unless they are new.
-    home: Option<ClusterId>,
-    /// It has no cluster id until the first one arrives.
+    /// The cluster that the data directories belong to. `None` if they are new.
+    stored_cluster_id: Option<ClusterId>,
+    /// Empty, and without a cluster id, until the first metadata arrives.
     image: watch::Sender<Arc<Image>>,
-    active: watch::Sender<Option<Attached>>,
-    /// What the next heartbeat says.
-    report: Mutex<Heartbeat>,
-    /// The replies to heartbeats keep it right.
+    /// `None` while no controller answers heartbeats as the active one.
+    active: watch::Sender<Option<ActiveController>>,
+    /// What this node has to report. Every heartbeat repeats it, so that a new controller learns it
+    /// too.
+    next_heartbeat: Mutex<Heartbeat>,
+    /// The responses to heartbeats tell this clock what time the cluster's nodes agree on.
     clock: Arc<Clock>,
 }
 
-/// The controller that answers heartbeats, and the spare connections to it.
+/// The controller that answers heartbeats, and the connections for other calls to it.
 #[derive(Clone)]
-struct Attached {
-    target: Target,
+struct ActiveController {
+    address: ControllerAddress,
     connections: Arc<ConnectionPool>,
 }
 
@@ -68,7 +71,7 @@ impl ControllerClient {
         env: Env,
         config: Arc<Config>,
         own_controller: Option<Pipe>,
-        home: Option<ClusterId>,
+        stored_cluster_id: Option<ClusterId>,
         tasks: &Tasks,
     ) -> Arc<Self> {
         let controller_client = Arc::new(Self {
@@ -76,12 +79,12 @@ impl ControllerClient {
             env,
             config,
             own_controller,
-            home,
+            stored_cluster_id,
             image: Default::default(),
             active: Default::default(),
-            report: Mutex::default(),
+            next_heartbeat: Mutex::default(),
         });
-        tasks.spawn("the link to the controller", controller_client.clone().keep_up());
+        tasks.spawn("the heartbeats to the controller", controller_client.clone().run_heartbeats());
         controller_client
     }
 
@@ -97,7 +100,7 @@ impl ControllerClient {
         self.image.subscribe()
     }
 
-    /// Waits for an image of at least `version`.
+    /// Waits for an image of at least `version`. Version 0 waits for the first image.
     pub(crate) async fn image_at(&self, version: u64) -> Arc<Image> {
         let _ = self
             .image
@@ -107,20 +110,25 @@ impl ControllerClient {
         self.image()
     }
 
-    /// Returns once the image shows the registration, or with `false` once it shows a later one
-    /// than the caller had seen.
+    /// Registers this broker. `incomplete` lists the replicas that may have lost records.
+    ///
+    /// Returns `true` once the image shows the registration. Returns `false` if the broker's epoch
+    /// is stale, once the image shows the later registration, so that the caller can try a higher
+    /// epoch.
     pub(crate) async fn register(
         &self,
         broker: Broker,
         incomplete: Vec<PartitionId>,
     ) -> anyhow::Result<bool> {
         let id = broker.id;
-        self.report.lock().sender =
-            Some(Incarnation { broker: id.0, epoch: broker.epoch, nonce: broker.incarnation });
+        self.next_heartbeat.lock().sender = Some(BrokerProcess {
+            broker: id.0,
+            epoch: broker.epoch,
+            incarnation: broker.incarnation,
+        });
         let incomplete = incomplete.into_iter().map(Into::into).collect();
-        let reply = self
-            .call(Ask::Register(Register { broker: Record::Broker(broker).into(), incomplete }))
-            .await;
+        let registration = BrokerRegistration { broker: Record::Broker(broker).into(), incomplete };
+        let reply = self.call(Request::BrokerRegistration(registration)).await;
         match reply.refused() {
             None | Some(Refusal::Stale) => {
                 self.image_at(reply.version).await;
@@ -133,60 +141,66 @@ impl ControllerClient {
         }
     }
 
-    /// Asks to stop leading, or to be fenced. Returns the version that shows it.
-    pub(crate) async fn step_down(&self, status: BrokerState) -> u64 {
-        self.report.lock().set_wish(status);
-        self.call(Ask::Heartbeat(self.heartbeat(Duration::ZERO))).await.version
+    /// For a controlled shutdown: asks to give up leadership (`Stopping`), or to be `Fenced`.
+    /// Returns the version of the image that shows the change.
+    pub(crate) async fn step_down(&self, state: BrokerState) -> u64 {
+        self.next_heartbeat.lock().set_desired_state(state);
+        self.call(Request::Heartbeat(self.build_heartbeat(Duration::ZERO))).await.version
     }
 
+    /// Reports where the replicas end whose partitions wait for an unclean recovery.
     pub(crate) fn report_log_ends(&self, log_ends: Vec<LogEnd>) {
-        self.report.lock().log_ends = log_ends;
+        self.next_heartbeat.lock().log_ends = log_ends;
     }
 
+    /// Reports the replicas whose data directory has failed.
     pub(crate) fn report_offline(&self, partitions: impl Iterator<Item = PartitionId>) {
-        self.report.lock().offline = partitions.map(Into::into).collect();
+        self.next_heartbeat.lock().offline = partitions.map(Into::into).collect();
     }
 
-    /// The controller keeps the report only for as long as it is the active one.
+    /// The controller keeps this report only in memory. Send it again after a
+    /// [`Self::controller_change`].
     pub(crate) async fn report_disks(&self, report: DiskReport) {
-        self.call(Ask::ReportDisks(report)).await;
+        self.call(Request::ReportDisks(report)).await;
     }
 
     /// Completes once another controller may have taken over since this call.
     pub(crate) fn controller_change(&self) -> impl Future<Output = ()> + use<> {
         let mut active = self.active.subscribe();
-        async move { drop(active.changed().await) }
+        async move {
+            let _ = active.changed().await;
+        }
     }
 
-    /// Has the controller mark partitions whose committed records are damaged beyond mending.
+    /// Reports partitions whose committed records are corrupt, and that no replica can repair.
     pub(crate) fn report_losses(&self, partitions: impl IntoIterator<Item = PartitionId>) {
-        self.report.lock().losses.extend(partitions.into_iter().map(PartitionKey::from));
+        self.next_heartbeat.lock().losses.extend(partitions.into_iter().map(PartitionKey::from));
     }
 
-    /// Returns the version that shows the outcome.
+    /// Kafka's AlterPartition. Returns the version of the image that shows the outcome, be it a
+    /// change or a refusal.
     pub(crate) async fn change_isr(&self, proposals: Vec<IsrProposal>) -> u64 {
-        self.call(Ask::ChangeIsr(ChangeIsr { leader: self.config.node_id.0, proposals }))
-            .await
-            .version
+        let request = AlterPartition { leader: self.config.node_id.0, proposals };
+        self.call(Request::AlterPartition(request)).await.version
     }
 
+    /// Allocates a block of producer ids to this broker.
     pub(crate) async fn producer_ids(&self) -> Option<Range<i64>> {
-        match self.call(Ask::ProducerIds(())).await.answer? {
+        match self.call(Request::AllocateProducerIds(())).await.answer? {
             Answer::ProducerIds(ids) => Some(ids.start..ids.end),
             _ => None,
         }
     }
 
-    /// Returns the reply's body, and the version that shows the outcome.
+    /// Forwards a client's admin request, as Kafka's Envelope does. Returns the body of the
+    /// response, and the version of the image that shows the outcome.
     pub(crate) async fn forward(
         &self,
         request: Forward,
         within: Duration,
     ) -> Result<(Bytes, u64), Refusal> {
-        match timeout(within, self.call(Ask::Forward(request)))
-            .await
-            .map_err(|_| Refusal::Unavailable)?
-        {
+        let call = self.call(Request::Forward(request));
+        match timeout(within, call).await.map_err(|_| Refusal::Unavailable)? {
             Reply { answer: Some(Answer::Forwarded(body)), version, .. } => Ok((body, version)),
             reply => Err(reply.refusal()),
         }
@@ -208,59 +222,64 @@ impl ControllerClient {
         }
     }
 
-    /// Tries until an active controller answers. A call may thus take effect twice.
-    async fn call(&self, ask: Ask) -> Reply {
-        let call = Call::new(self.cluster(), ask);
+    /// Retries until an active controller answers. A call may therefore take effect twice.
+    async fn call(&self, request: Request) -> Reply {
+        let call = Call::new(self.cluster_id(), request);
         let mut active = self.active.subscribe();
         loop {
-            let attached =
-                active.wait_for(Option::is_some).await.ok().and_then(|attached| attached.clone());
-            let attached = attached.expect("`self` holds the sender");
+            let controller = active.wait_for(Option::is_some).await.ok().and_then(|it| it.clone());
+            let controller = controller.expect("`self` holds the sender");
             let exchange = async {
-                let mut connection = match attached.connections.take() {
+                let mut connection = match controller.connections.take() {
                     Some(connection) => connection,
-                    None => self.dial(&attached.target).await?,
+                    None => self.connect(&controller.address).await?,
                 };
-                let reply = call.send(&mut connection, PATIENCE).await?;
-                attached.connections.put_back(connection);
+                let reply = call.send(&mut connection, STALL_TIMEOUT).await?;
+                controller.connections.put_back(connection);
                 io::Result::Ok(reply)
             };
             tokio::select! {
                 biased;
                 reply = exchange => match reply {
                     Ok(reply) if reply.refused() != Some(Refusal::Unavailable) => return reply,
-                    _ => sleep(RETRY_AFTER).await,
+                    _ => sleep(RETRY_BACKOFF).await,
                 },
+                // Another controller may have taken over, so do not wait for this one.
                 _ = active.changed() => {}
             }
         }
     }
 
-    async fn dial(&self, target: &Target) -> io::Result<Connection> {
-        match (target, &self.own_controller) {
-            (Target::Remote(address), _) => Connection::open(&self.env, address).await,
-            (Target::Own, Some(pipe)) => Ok(pipe.connect().await?.into()),
-            (Target::Own, None) => Err(io::ErrorKind::NotFound.into()),
+    async fn connect(&self, address: &ControllerAddress) -> io::Result<Connection> {
+        match (address, &self.own_controller) {
+            (ControllerAddress::Remote(address), _) => Connection::open(&self.env, address).await,
+            (ControllerAddress::InProcess, Some(pipe)) => Ok(pipe.connect().await?.into()),
+            (ControllerAddress::InProcess, None) => Err(io::ErrorKind::NotFound.into()),
         }
     }
 
-    fn cluster(&self) -> Option<ClusterId> {
-        self.home.or(self.image.borrow().cluster)
+    fn cluster_id(&self) -> Option<ClusterId> {
+        self.stored_cluster_id.or(self.image.borrow().cluster)
     }
 
-    fn heartbeat(&self, wait: Duration) -> Heartbeat {
+    /// The controller may hold its response for `max_wait`, if it has no newer metadata.
+    fn build_heartbeat(&self, max_wait: Duration) -> Heartbeat {
         let image = self.image();
-        let version = image.cluster.map(|_| image.version);
-        let clock = Some(ClockReading {
+        let has_image = image.cluster.is_some();
+        let clock = ClockReading {
             node: self.config.node_id.0,
             wall_clock_ms: self.env.wall_clock().0,
             is_doubted: self.clock.is_doubted(),
-        });
-        let mut report = self.report.lock();
-        let is_unmarked = |&key: &PartitionKey| {
-            image.partition(key.into()).is_some_and(|state| state.loss.is_none())
         };
-        report.losses.retain(is_unmarked);
-        Heartbeat { version, wait_ms: wait.as_millis() as u32, clock, ..report.clone() }
+        let mut next = self.next_heartbeat.lock();
+        // A loss is reported until the image shows it.
+        next.losses
+            .retain(|&key| image.partition(key.into()).is_some_and(|state| state.loss.is_none()));
+        Heartbeat {
+            version: has_image.then_some(image.version),
+            wait_ms: max_wait.as_millis() as u32,
+            clock: Some(clock),
+            ..next.clone()
+        }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 
-/// The numbers are Kafka's, here and below.
+/// Kafka's ResourceType, with its numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, prost::Enumeration)]
 #[repr(i32)]
 pub(crate) enum ResourceKind {
@@ -18,6 +18,7 @@ pub(crate) enum ResourceKind {
     User = 7,
 }
 
+/// Kafka's AclOperation, with its numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, prost::Enumeration)]
 #[repr(i32)]
 pub(crate) enum Operation {
@@ -37,9 +38,9 @@ pub(crate) enum Operation {
     TwoPhaseCommit = 15,
 }
 
-/// The name of the one resource of its kind.
+/// The name of the only resource of the kind `Cluster`.
 pub(crate) const CLUSTER_NAME: &str = "kafka-cluster";
-/// As a literal name, a principal's name or a host, this stands for all.
+/// Matches everything, as a literal resource name, a principal's name or a host.
 pub(crate) const WILDCARD: &str = "*";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,6 +52,7 @@ pub(crate) struct Acl {
     pub(crate) rule: Rule,
 }
 
+/// The part of an ACL that is left when its resource pattern and its principal are known.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Rule {
     pub(crate) host: String,
@@ -63,22 +65,24 @@ pub(crate) type Rules = BTreeMap<String, BTreeSet<Rule>>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Acls {
-    /// By kind and whether the names are prefixes, then by name.
+    /// The first key is the kind of resource, and whether the pattern is a prefix. The second is
+    /// the name or prefix.
     index: OrdMap<(ResourceKind, bool), OrdMap<String, Arc<Rules>>>,
     bytes: usize,
 }
 
 impl Acl {
-    /// About what it takes to store.
+    /// Roughly how many bytes this ACL takes in a record.
     pub(crate) fn bytes(&self) -> usize {
         self.name.len() + self.principal.len() + self.rule.host.len() + 24
     }
 
-    /// Whether its pattern covers the resource of its kind with this name.
+    /// Whether this ACL's pattern matches the resource called `name`. The caller checks the kind.
     pub(crate) fn covers(&self, name: &str) -> bool {
-        match self.is_prefix {
-            true => name.starts_with(&self.name),
-            false => self.name == name || self.name == WILDCARD,
+        if self.is_prefix {
+            name.starts_with(&self.name)
+        } else {
+            self.name == name || self.name == WILDCARD
         }
     }
 }
@@ -97,21 +101,24 @@ impl Acls {
         self.bytes
     }
 
-    /// Cheap, and so perhaps false for equal ones.
+    /// A cheap test that nothing has changed. It compares pointers, so it can be false for equal
+    /// sets of ACLs.
     pub(crate) fn is_copy_of(&self, other: &Self) -> bool {
         (self.bytes, other.bytes) == (0, 0) || self.index.ptr_eq(&other.index)
     }
 
     pub(crate) fn contains(&self, acl: &Acl) -> bool {
         let rules = self.index.get(&(acl.kind, acl.is_prefix)).and_then(|all| all.get(&acl.name));
-        rules.and_then(|it| it.get(&acl.principal)).is_some_and(|own| own.contains(&acl.rule))
+        rules
+            .and_then(|it| it.get(&acl.principal))
+            .is_some_and(|of_principal| of_principal.contains(&acl.rule))
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = Acl> {
         self.index.iter().flat_map(|(&(kind, is_prefix), names)| {
             names.iter().flat_map(move |(name, rules)| {
-                rules.iter().flat_map(move |(principal, own)| {
-                    own.iter().cloned().map(move |rule| Acl {
+                rules.iter().flat_map(move |(principal, of_principal)| {
+                    of_principal.iter().cloned().map(move |rule| Acl {
                         kind,
                         is_prefix,
                         name: name.clone(),
@@ -123,6 +130,7 @@ impl Acls {
         })
     }
 
+    /// The literal or prefixed patterns for one kind of resource, each with its rules.
     pub(crate) fn named(
         &self,
         kind: ResourceKind,
@@ -139,14 +147,18 @@ impl Acls {
     ) -> impl Iterator<Item = &'a Rules> {
         let literals = self.index.get(&(kind, false));
         let literal = [name, WILDCARD].into_iter().filter_map(move |name| literals?.get(name));
-        let (prefixes, mut rest) = (self.index.get(&(kind, true)), name);
-        // The greatest key up to `rest` either is a prefix of it, or shows how much of it can be.
+        let prefixes = self.index.get(&(kind, true));
+        let mut rest = name;
+        // Find the matching prefixes, longest first, without a scan. Take the greatest key that is
+        // not above `rest`. If it is a prefix of `rest`, yield it and look for shorter ones. If
+        // not, no matching prefix is longer than what the two have in common, so cut `rest` to
+        // that.
         let prefixed = std::iter::from_fn(move || {
             while !rest.is_empty() {
                 let (key, rules) = prefixes?.get_prev(rest)?;
-                let shared = key.bytes().zip(rest.bytes()).take_while(|(a, b)| a == b).count();
-                let is_prefix = shared == key.len();
-                rest = &rest[..rest.floor_char_boundary(shared.saturating_sub(is_prefix.into()))];
+                let common = key.bytes().zip(rest.bytes()).take_while(|(a, b)| a == b).count();
+                let is_prefix = common == key.len();
+                rest = &rest[..rest.floor_char_boundary(common.saturating_sub(is_prefix.into()))];
                 if is_prefix {
                     return Some(rules);
                 }
@@ -163,13 +175,13 @@ impl Acls {
         self.bytes = if is_present { self.bytes + acl.bytes() } else { self.bytes - acl.bytes() };
         let names = self.index.entry((acl.kind, acl.is_prefix)).or_default();
         let rules = Arc::make_mut(names.entry(acl.name.clone()).or_default());
-        let own = rules.entry(acl.principal.clone()).or_default();
+        let of_principal = rules.entry(acl.principal.clone()).or_default();
         if is_present {
-            own.insert(acl.rule);
+            of_principal.insert(acl.rule);
             return;
         }
-        own.remove(&acl.rule);
-        if own.is_empty() {
+        of_principal.remove(&acl.rule);
+        if of_principal.is_empty() {
             rules.remove(&acl.principal);
         }
         if rules.is_empty() {

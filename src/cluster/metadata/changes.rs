@@ -1,4 +1,4 @@
-//! Records in bulk: one decision of the controller, or a whole image.
+//! A list of records in their stored form: one decision of the controller, or a snapshot of an image.
 
 use std::fmt;
 use std::sync::Arc;
@@ -11,18 +11,22 @@ use crate::base::types::TopicId;
 pub(crate) struct Changes {
     #[prost(message, repeated, tag = "1")]
     records: Vec<StoredRecord>,
-    /// The version of the image that the records were made from.
+    /// For a decision, the version of the image that it was made against. For a snapshot, the
+    /// version of the image that it holds.
     #[prost(uint64, optional, tag = "2")]
-    pub(crate) made_from: Option<u64>,
+    pub(crate) base_version: Option<u64>,
 }
 
 impl Changes {
-    pub(crate) fn new(records: Vec<Record>, made_from: u64) -> Self {
-        Self { records: records.into_iter().map(Into::into).collect(), made_from: Some(made_from) }
+    pub(crate) fn new(records: Vec<Record>, base_version: u64) -> Self {
+        Self {
+            records: records.into_iter().map(Into::into).collect(),
+            base_version: Some(base_version),
+        }
     }
 
-    /// What builds `image` from nothing.
-    pub(crate) fn whole(image: &Image) -> Self {
+    /// The records that build `image` from an empty one.
+    pub(crate) fn snapshot_of(image: &Image) -> Self {
         Self::new(image.to_records(), image.version)
     }
 

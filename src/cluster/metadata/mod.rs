@@ -1,7 +1,8 @@
-//! The cluster's metadata: an immutable image, and the records that turn one image into the next.
+//! The cluster's metadata: an immutable *image*, as in KRaft, and the records that turn one image
+//! into the next.
 //!
 //! Invariant: an image changes only by [`Image::apply`], so every node that applies the same
-//! records has the same image. Cloning one is cheap, since its maps share structure.
+//! records has the same image. Cloning one is cheap, since the copies share their maps.
 
 mod acls;
 mod changes;
@@ -24,11 +25,14 @@ pub(crate) use quotas::*;
 pub(crate) use record::Record;
 pub(crate) use security::{Security, SecurityRecord};
 
-/// The highest level that this release knows. Whatever a later one adds that this one would misread,
-/// in the metadata or between nodes, gets the next level and waits for the image to reach it.
+/// The highest *metadata level* that this release knows. The level plays the part of Kafka's
+/// `metadata.version`, but rises by itself once every node has been upgraded.
+///
+/// Whatever a later release adds that this one would misread, in the metadata or between nodes,
+/// gets the next level, and is not used until the image has reached it.
 ///
 /// Level 2 adds decommissioned brokers, full directories, the comparison of clocks, and the key for
-/// made-up SCRAM salts.
+/// the SCRAM salts of unknown users.
 pub(crate) const LEVEL: u32 = 2;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -37,12 +41,12 @@ pub(crate) struct Image {
     pub(crate) version: u64,
     /// `None` until the first controller has formed the cluster.
     pub(crate) cluster: Option<ClusterId>,
-    /// Every node knows at least this level. It never falls.
+    /// The metadata level in force, which every node knows. It never falls. See [`LEVEL`].
     pub(crate) level: u32,
     pub(crate) brokers: OrdMap<BrokerId, Broker>,
     /// Brokers that were drained and then unregistered, with the directories that they had.
     pub(crate) decommissioned: OrdMap<BrokerId, Vec<DirectoryId>>,
-    /// Settings made at run time: for one broker, or under `None` for all.
+    /// Dynamic settings: those of one broker, or under `None` the defaults for all.
     pub(crate) broker_settings: OrdMap<Option<BrokerId>, Overrides>,
     /// By group id. The group need not exist.
     pub(crate) group_settings: OrdMap<String, Overrides>,
@@ -51,29 +55,35 @@ pub(crate) struct Image {
     pub(crate) partition_count: usize,
     pub(crate) security: Security,
     ids_by_name: OrdMap<Arc<str>, TopicId>,
-    folded_names: OrdSet<String>,
+    /// The name of every topic, after [`normalize_name`].
+    normalized_names: OrdSet<String>,
 }
 
+/// A broker's registration, and what the controller has recorded about it since.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Broker {
     pub(crate) id: BrokerId,
     /// Rises with every start of the broker (KIP-903).
     pub(crate) epoch: u64,
-    /// Random, and so tells apart two processes that ask for the same epoch.
+    /// Kafka's incarnation id. It is random, and so tells apart two processes that ask for the same
+    /// epoch.
     pub(crate) incarnation: u64,
     /// The [`LEVEL`] of its release.
     pub(crate) level: u32,
     pub(crate) status: BrokerState,
     pub(crate) rack: Option<String>,
-    /// By listener name. The host is empty where a listener on every interface advertises none.
+    /// The advertised address of each listener, by its name. The host is empty if the listener
+    /// binds to every interface and advertises none.
     pub(crate) endpoints: Vec<(String, Address)>,
-    /// What stands in for an empty host.
+    /// The host name that replaces an empty host in `endpoints`.
     pub(crate) host: String,
     pub(crate) directories: Vec<DirectoryId>,
-    /// Its `min.insync.replicas` and the replication factors of its two internal topics, which the
-    /// controller needs and may not have been given.
+    /// The broker's static `min.insync.replicas`. It registers this and the next two settings
+    /// because the controller needs them, and may not have them in its own.
     pub(crate) min_isr: Option<usize>,
+    /// `offsets.topic.replication.factor`.
     pub(crate) offsets_replicas: usize,
+    /// `transaction.state.log.replication.factor`.
     pub(crate) transactions_replicas: usize,
     /// Its replicas whose directory has failed since it started.
     pub(crate) offline: OrdSet<PartitionId>,
@@ -89,13 +99,15 @@ pub(crate) struct FullReplicas {
     pub(crate) replicas: OrdSet<PartitionId>,
 }
 
+/// The controller's view of a broker. The order is that of a controlled shutdown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, prost::Enumeration)]
 #[repr(i32)]
 pub(crate) enum BrokerState {
     Active = 0,
-    /// It keeps only the partitions that no active broker can take.
+    /// The broker is in a controlled shutdown. It keeps only the partitions that no active broker
+    /// can take.
     Stopping = 1,
-    /// It is silent or gone. It leads nothing, is in no ISR, and is hidden from clients.
+    /// The broker is silent or gone. It leads nothing, is in no ISR, and is hidden from clients.
     Fenced = 2,
 }
 
@@ -111,26 +123,28 @@ pub(crate) struct Topic {
 pub(crate) struct PartitionState {
     pub(crate) replicas: Vec<BrokerId>,
     pub(crate) isr: Vec<BrokerId>,
-    /// Replicas outside the ISR that still hold every committed record (KIP-966).
+    /// The eligible leader replicas (ELR, KIP-966): those outside the ISR that still hold every
+    /// committed record.
     pub(crate) eligible: Vec<BrokerId>,
-    /// Replicas that were eligible until they lost, or may have lost, records.
+    /// The last known ELR: replicas that were eligible until they lost, or may have lost, records.
     pub(crate) last_known: Vec<BrokerId>,
-    /// With a smaller ISR the high watermark stands still. It travels with the ISR, so that leader
-    /// and controller cannot disagree on it.
+    /// The effective `min.insync.replicas`. With a smaller ISR the high watermark stands still. It
+    /// is stored with the ISR so that the leader and the controller cannot disagree on it.
     pub(crate) min_isr: usize,
-    /// The two sides of a reassignment that is under way.
+    /// The replicas that a reassignment under way adds, and those that it removes. `replicas`
+    /// includes both.
     pub(crate) adding: Vec<BrokerId>,
     pub(crate) removing: Vec<BrokerId>,
-    /// That reassignment is the balancer's.
+    /// The balancer started the reassignment that is under way.
     pub(crate) is_balancing: bool,
-    /// An operator has chosen the replicas.
+    /// An operator chose the replicas, so the balancer does not move them to even out the load.
     pub(crate) is_pinned: bool,
     pub(crate) leader: Option<BrokerId>,
     pub(crate) leader_epoch: LeaderEpoch,
     /// Rises with every change of this state.
     pub(crate) partition_epoch: i32,
-    /// Committed records were lost or may have been, and no operator has acknowledged that yet.
-    /// The value is the version of the image from which the latest such decision was made.
+    /// Set if committed records were lost, or may have been, and no operator has acknowledged that
+    /// yet. The value is the version of the image against which the latest such loss was decided.
     pub(crate) loss: Option<u64>,
 }
 
@@ -139,7 +153,7 @@ impl Broker {
         self.endpoints.iter().find(|(name, _)| name == listener).map(|(_, address)| address)
     }
 
-    pub(crate) fn has_any_of(&self, directories: &[DirectoryId]) -> bool {
+    pub(crate) fn has_any_directory_of(&self, directories: &[DirectoryId]) -> bool {
         self.directories.iter().any(|id| directories.contains(id))
     }
 
@@ -155,12 +169,13 @@ impl PartitionState {
         !self.adding.is_empty() || !self.removing.is_empty()
     }
 
-    /// Whether an operator has a say in the reassignment that is under way.
+    /// Whether a reassignment is under way that is not the balancer's, on replicas that an operator
+    /// chose.
     pub(crate) fn is_reassigning_manually(&self) -> bool {
         self.is_reassigning() && self.is_pinned && !self.is_balancing
     }
 
-    /// How many replicas it had before any reassignment that is under way.
+    /// The number of replicas, leaving out any that a reassignment is still adding.
     pub(crate) fn replication_factor(&self) -> usize {
         self.replicas.len() - self.adding.len()
     }
@@ -175,7 +190,8 @@ impl PartitionState {
         self.replicas.iter().copied().filter(|broker| !self.removing.contains(broker)).collect()
     }
 
-    /// No replica is known to hold every committed record, so the controller must compare logs.
+    /// Whether the partition waits for an unclean recovery. No replica is known to hold every
+    /// committed record, so the controller must compare their logs.
     pub(crate) fn needs_recovery(&self) -> bool {
         self.isr.is_empty() && self.eligible.is_empty()
     }
@@ -194,8 +210,9 @@ impl Topic {
     }
 }
 
-/// Metric names cannot tell `.` from `_`, so Kafka refuses topics that differ in nothing else.
-fn fold(name: &str) -> String {
+/// Kafka refuses two topics whose names differ only in `.` and `_`, since its metric names cannot
+/// tell those apart.
+fn normalize_name(name: &str) -> String {
     name.replace('.', "_")
 }
 
@@ -217,13 +234,15 @@ impl Image {
         self.brokers.get(&broker).map_or(BrokerState::Fenced, |broker| broker.status)
     }
 
-    /// A replica whose directory has failed counts as fenced too.
+    /// The state of the replica's broker, or `Fenced` if the replica's directory has failed.
     pub(crate) fn replica_status(&self, broker: BrokerId, partition: PartitionId) -> BrokerState {
-        let online =
-            self.brokers.get(&broker).filter(|broker| !broker.offline.contains(&partition));
-        online.map_or(BrokerState::Fenced, |broker| broker.status)
+        match self.brokers.get(&broker) {
+            Some(broker) if !broker.offline.contains(&partition) => broker.status,
+            _ => BrokerState::Fenced,
+        }
     }
 
+    /// Whether this replica is in a directory that is too full to take records.
     pub(crate) fn is_full(&self, broker: BrokerId, partition: PartitionId) -> bool {
         let Some(Broker { full, .. }) = self.brokers.get(&broker) else { return false };
         full.everywhere || full.replicas.contains(&partition)
@@ -247,21 +266,24 @@ impl Image {
         DynamicConfig { own: of(Some(broker)), shared: of(None) }
     }
 
+    /// The brokers that are not fenced.
     pub(crate) fn live_brokers(&self) -> impl Iterator<Item = &Broker> {
         self.brokers.values().filter(|broker| broker.status != BrokerState::Fenced)
     }
 
-    /// The run-time value of a broker's setting: its own, or else the one for all brokers.
+    /// The dynamic value of a broker's setting: its own, or else the default for all brokers.
     pub(crate) fn broker_setting(&self, broker: BrokerId, name: &str) -> Option<&str> {
         let of = |owner| self.broker_settings.get(&owner)?.get(name);
         of(Some(broker)).or_else(|| of(None)).map(String::as_str)
     }
 
+    /// Whether an operator has asked for all replicas to be moved off this broker.
     pub(crate) fn is_draining(&self, broker: BrokerId) -> bool {
         self.broker_setting(broker, DRAIN) == Some("true")
     }
 
+    /// Whether a topic has this name, or one that differs from it only in `.` and `_`.
     pub(crate) fn has_topic_named_like(&self, name: &str) -> bool {
-        self.folded_names.contains(&fold(name))
+        self.normalized_names.contains(&normalize_name(name))
     }
 }

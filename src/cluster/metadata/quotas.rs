@@ -1,9 +1,9 @@
-//! The quotas of an image: whom each is for, and what it limits.
+//! The client quotas in an image: whom each applies to, and what it limits.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
-/// A user, a client id, both, or an address.
+/// What a quota is set on: a user, a client id, both, or an IP address.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Entity {
     pub(crate) user: Option<Who>,
@@ -13,11 +13,12 @@ pub(crate) struct Entity {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Who {
-    /// Each one that has no quota of its own.
+    /// Kafka's `<default>`: every name that has no quota of its own.
     Default,
     Named(String),
 }
 
+/// The kinds of quota. [`Rate::name`] gives Kafka's name for each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Rate {
     Produce,
@@ -27,11 +28,11 @@ pub(crate) enum Rate {
     Connections,
 }
 
-/// Each is finite and above zero.
+/// An entity's quotas. Each value is finite and above zero.
 pub(crate) type Rates = BTreeMap<Rate, f64>;
 
 impl Entity {
-    /// Kafka's names for the parts.
+    /// Kafka's entity types.
     pub(crate) const TYPES: [&str; 3] = ["user", "client-id", "ip"];
 
     /// In the order of [`Self::TYPES`].
@@ -54,9 +55,11 @@ impl Entity {
         let mut found = [None, None, None];
         for (kind, name) in parts {
             let who = name.map_or(Who::Default, |name| Who::Named(name.to_owned()));
-            if found[Self::TYPES.iter().position(|&known| known == kind)?].replace(who).is_some() {
+            let index = Self::TYPES.iter().position(|&known| known == kind)?;
+            if found[index].is_some() {
                 return None;
             }
+            found[index] = Some(who);
         }
         let [user, client, ip] = found;
         Some(Self { user, client, ip })

@@ -1,10 +1,11 @@
-//! The records of the metadata, and what each does to an image.
+//! The metadata records, and what each does to an image. A record holds a whole new value, and not a
+//! difference.
 
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 
-use super::{Broker, Image, LEVEL, PartitionState, SecurityRecord, Topic, fold};
+use super::{Broker, Image, LEVEL, PartitionState, SecurityRecord, Topic, normalize_name};
 use crate::base::types::{BrokerId, ClusterId, DirectoryId, PartitionId, ProducerId, TopicId};
 use crate::config::Overrides;
 
@@ -16,7 +17,7 @@ pub(crate) enum Record {
     RemoveBroker(BrokerId),
     /// A broker that was drained before it was removed, and its directories. From level 2 on.
     Decommissioned(BrokerId, Vec<DirectoryId>),
-    /// All the run-time settings of a broker, or with `None` those for every broker.
+    /// All the dynamic settings of a broker, or with `None` the defaults for all brokers.
     BrokerSettings(Option<BrokerId>, Overrides),
     /// All the settings of a group.
     GroupSettings(String, Overrides),
@@ -26,7 +27,7 @@ pub(crate) enum Record {
         name: Arc<str>,
         overrides: Overrides,
     },
-    /// The next partition of a topic, or a new state for one that exists.
+    /// A new partition at the end of a topic, or a new state for one that exists.
     Partition(PartitionId, PartitionState),
     /// All the settings of a topic that exists.
     TopicSettings(TopicId, Overrides),
@@ -55,7 +56,9 @@ impl Image {
             Record::Decommissioned(id, directories) => {
                 self.decommissioned.insert(id, directories);
             }
-            Record::RemoveBroker(id) => drop(self.brokers.remove(&id)),
+            Record::RemoveBroker(id) => {
+                self.brokers.remove(&id);
+            }
             Record::BrokerSettings(owner, settings) if settings.is_empty() => {
                 self.broker_settings.remove(&owner);
             }
@@ -77,45 +80,52 @@ impl Image {
             Record::Security(record) => self.security.apply(record),
             Record::Topic { id, name, overrides } => {
                 ensure!(!self.has_topic_named_like(&name), "topic {name} is created twice");
-                self.folded_names.insert(fold(&name));
+                self.normalized_names.insert(normalize_name(&name));
                 self.ids_by_name.insert(name.clone(), id);
                 self.topics
                     .insert(id, Arc::new(Topic { id, name, overrides, partitions: Vec::new() }));
             }
-            Record::Partition(id, state) => {
-                let topic =
-                    self.topics.get_mut(&id.topic).with_context(|| format!("{id} has no topic"))?;
-                let partitions = &mut Arc::make_mut(topic).partitions;
-                if id.index as usize == partitions.len() {
-                    partitions.push(state);
-                    self.partition_count += 1;
-                } else {
-                    let current = partitions
-                        .get_mut(id.index as usize)
-                        .with_context(|| format!("{id} leaves a gap"))?;
-                    // If the replica comes back, it gets a new log.
-                    for dropped in current.replicas.iter().filter(|it| !state.replicas.contains(it))
-                    {
-                        self.brokers.get_mut(dropped).map(|broker| broker.offline.remove(&id));
-                    }
-                    *current = state;
-                }
-            }
+            Record::Partition(id, state) => self.set_partition(id, state)?,
             Record::RemoveTopic(id) => {
                 let topic =
                     self.topics.remove(&id).with_context(|| format!("there is no topic {id}"))?;
                 self.ids_by_name.remove(&topic.name);
-                self.folded_names.remove(&fold(&topic.name));
+                self.normalized_names.remove(&normalize_name(&topic.name));
                 self.partition_count -= topic.partitions.len();
             }
         }
         Ok(())
     }
 
+    fn set_partition(&mut self, id: PartitionId, state: PartitionState) -> anyhow::Result<()> {
+        let topic = self.topics.get_mut(&id.topic).with_context(|| format!("{id} has no topic"))?;
+        let partitions = &mut Arc::make_mut(topic).partitions;
+        let index = id.index as usize;
+        if index == partitions.len() {
+            partitions.push(state);
+            self.partition_count += 1;
+            return Ok(());
+        }
+        let current = partitions.get_mut(index).with_context(|| format!("{id} leaves a gap"))?;
+        // A replica that is removed stops being offline. If it is assigned again, it gets a new log.
+        for replica in &current.replicas {
+            if !state.replicas.contains(replica)
+                && let Some(broker) = self.brokers.get_mut(replica)
+            {
+                broker.offline.remove(&id);
+            }
+        }
+        *current = state;
+        Ok(())
+    }
+
     /// The records that build this image from an empty one.
     pub(crate) fn to_records(&self) -> Vec<Record> {
+        let mut records = Vec::new();
         // The level comes first, so that an older release stops at it and can say why.
-        let mut records = Vec::from_iter((self.level > 0).then_some(Record::Level(self.level)));
+        if self.level > 0 {
+            records.push(Record::Level(self.level));
+        }
         records.push(Record::NextProducerId(self.next_producer_id));
         records.extend(self.cluster.map(Record::Cluster));
         records.extend(self.brokers.values().cloned().map(Record::Broker));

@@ -1,4 +1,4 @@
-//! Users, ACLs and quotas: their part of the image, their records, and the stored form of those.
+//! SCRAM users, ACLs and quotas: their part of the image, their records, and how those are stored.
 
 use std::collections::BTreeMap;
 
@@ -18,13 +18,13 @@ pub(crate) struct Security {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum SecurityRecord {
-    /// `None` removes it.
+    /// Sets a user's credential for one hash, or with `None` removes it.
     Credential(String, Hash, Option<Credential>),
     Acl(Acl),
     RemoveAcl(Acl),
     /// All the quotas of an entity.
     Quotas(Entity, Rates),
-    /// Since level 2.
+    /// The key from which SCRAM derives salts for unknown users. From metadata level 2 on.
     DecoyKey(DecoyKey),
 }
 
@@ -37,15 +37,21 @@ impl Security {
             SecurityRecord::Quotas(entity, rates) if rates.is_empty() => {
                 self.quotas.remove(&entity);
             }
-            SecurityRecord::Quotas(entity, rates) => drop(self.quotas.insert(entity, rates)),
+            SecurityRecord::Quotas(entity, rates) => {
+                self.quotas.insert(entity, rates);
+            }
             SecurityRecord::DecoyKey(key) => self.users.decoy_key = Some(key),
         }
     }
 
     pub(super) fn to_records(&self) -> Vec<SecurityRecord> {
-        // Removing nobody keeps the fact that there have been users.
-        let nobody = SecurityRecord::Credential(String::new(), Hash::Sha256, None);
-        let mut records = Vec::from_iter(self.users.has_begun().then_some(nobody));
+        let mut records = Vec::new();
+        // A snapshot must show that there have been users, even if all are deleted. Otherwise
+        // `sasl.scram.initial.users` would be created again. Any credential record shows that, so
+        // this one removes a user who cannot exist.
+        if self.users.has_begun() {
+            records.push(SecurityRecord::Credential(String::new(), Hash::Sha256, None));
+        }
         for (user, credentials) in self.users.by_name() {
             records.extend(credentials.iter().map(|(&hash, credential)| {
                 SecurityRecord::Credential(user.clone(), hash, Some(credential.clone()))
@@ -109,7 +115,7 @@ struct StoredAcl {
 
 #[derive(Clone, PartialEq, Message)]
 struct StoredQuotas {
-    /// Names by their type. An empty one is the default.
+    /// The name for each entity type. An empty name stands for the default entity.
     #[prost(btree_map = "string, string", tag = "1")]
     entity: BTreeMap<String, String>,
     #[prost(btree_map = "string, double", tag = "2")]

@@ -1,4 +1,6 @@
-//! Metadata records as they are stored: Protocol Buffers. Add fields; never reuse a tag.
+//! Metadata records as they are stored in the Raft log and sent to brokers: Protocol Buffers.
+//!
+//! Add fields; never reuse a tag. `security` has the stored form of its own records.
 
 use std::collections::BTreeMap;
 
@@ -36,10 +38,10 @@ enum Kind {
     RemoveBroker(i32),
     #[prost(message, tag = "8")]
     BrokerSettings(StoredBrokerSettings),
-    /// The name is left empty.
+    /// The topic's name is left empty.
     #[prost(message, tag = "9")]
     TopicSettings(StoredTopic),
-    /// The id is left empty.
+    /// The name is the group id, and the id is left empty.
     #[prost(message, tag = "10")]
     GroupSettings(StoredTopic),
     #[prost(message, tag = "11")]

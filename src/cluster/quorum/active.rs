@@ -1,5 +1,8 @@
-//! What the Raft leader does of its own accord: fencing, recovery, preferred leaders and the
-//! metadata level. It also runs the balancer, and ends changes of voters that were cut short.
+//! The work that the active controller does of its own accord.
+//!
+//! It fences and unfences brokers, holds unclean recoveries, restores preferred leaders, raises the
+//! metadata level, runs the balancer and finishes interrupted changes of voters. Each of these is a
+//! loop that returns only when a commit fails, and all end when this node stops leading.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -11,37 +14,41 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::Quorum;
 use super::calls::Refusal;
-use super::clocks::Clocks;
-use super::sessions::{Due, RECONNECT_GRACE, Sessions};
+use super::clocks::NodeClocks;
+use super::sessions::{BrokerSessions, DueChanges, RECONNECT_GRACE};
 use crate::base::types::ClusterId;
 use crate::cluster::metadata::{BrokerState, LEVEL};
 use crate::security::scram::{Credential, Hash};
 
-const TICK: Duration = Duration::from_millis(100);
-/// A leader that has lost its majority must send its brokers away before the next one misses them.
-const CONFIRM_EVERY: Duration = Duration::from_millis(500);
-const CHECK_LEVELS_EVERY: Duration = Duration::from_secs(2);
-const CONFIRM_WITHIN: Duration = Duration::from_secs(1);
+const SESSION_CHECK_INTERVAL: Duration = Duration::from_millis(100);
+/// A leader that has lost its majority must notice soon and refuse heartbeats. Its brokers then
+/// find the next controller before their sessions there expire.
+const CONFIRM_INTERVAL: Duration = Duration::from_millis(500);
+const LEVEL_CHECK_INTERVAL: Duration = Duration::from_secs(2);
+const CONFIRM_TIMEOUT: Duration = Duration::from_secs(1);
+/// The pause before a node that is still the Raft leader tries to become active again.
+const RESTART_BACKOFF: Duration = Duration::from_millis(10);
 
 impl Quorum {
-    pub(super) async fn control(self: Arc<Self>) -> anyhow::Result<()> {
+    /// Acts as the controller whenever this node is the Raft leader.
+    pub(super) async fn run_controller(self: Arc<Self>) -> anyhow::Result<()> {
         let mut server = self.raft.server_metrics();
         loop {
             let vote = server.wait_until(|now| now.state == ServerState::Leader).await?.vote;
             tokio::select! {
                 biased;
                 _ = server.wait_until(|now| now.state != ServerState::Leader || now.vote != vote) => {}
-                _ = self.lead() => {}
+                _ = self.act_as_controller() => {}
             }
             if self.is_active.send_replace(false) {
                 tracing::info!("this node is no longer the active controller");
             }
-            sleep(TICK / 10).await;
+            sleep(RESTART_BACKOFF).await;
         }
     }
 
-    async fn lead(&self) -> Result<Infallible, Refusal> {
-        self.confirm().await?;
+    async fn act_as_controller(&self) -> Result<Infallible, Refusal> {
+        self.confirm_leadership().await?;
         let cluster = ClusterId(self.env.random_id());
         let users = self.initial_users().await;
         self.propose(|delta| {
@@ -51,11 +58,11 @@ impl Quorum {
                     tracing::warn!(%error, "one of sasl.scram.initial.users is not created");
                 }
             }
-            delta.settle();
+            delta.reevaluate_partitions();
         })
         .await?;
-        *self.sessions.lock() = self.first_sessions();
-        *self.clocks.lock() = Clocks::new(Instant::now());
+        *self.sessions.lock() = self.initial_sessions();
+        *self.clocks.lock() = NodeClocks::new(Instant::now());
         *self.disks.lock() = Default::default();
         self.is_active.send_replace(true);
         if self.voters().len() > 1 {
@@ -63,16 +70,17 @@ impl Quorum {
         }
         tokio::select! {
             biased;
-            lost = self.keep_confirming() => lost,
-            lost = self.watch_brokers() => lost,
-            lost = self.balance_leaders() => lost,
-            lost = self.balance() => lost,
-            lost = self.raise_level() => lost,
+            failed = self.keep_confirming_leadership() => failed,
+            failed = self.check_sessions() => failed,
+            failed = self.restore_preferred_leaders() => failed,
+            failed = self.run_balancer() => failed,
+            failed = self.raise_level() => failed,
             never = self.finish_voter_changes() => Ok(never),
         }
     }
 
-    /// Empty once the cluster has had a user, so that a later change or deletion holds.
+    /// The credentials of `sasl.scram.initial.users`. There are none once the cluster has had any
+    /// user, so that a restart does not undo a change or a deletion.
     async fn initial_users(&self) -> Vec<(String, Hash, Credential)> {
         let users = self.config.security.initial_users.clone();
         if users.is_empty() || self.image().security.users.has_begun() {
@@ -85,62 +93,69 @@ impl Quorum {
         self.env.side_job(move || users.into_iter().flat_map(derive).collect()).await
     }
 
-    /// The node that led before us has been dead or silent for a while. Its broker is too.
-    fn first_sessions(&self) -> Sessions {
+    /// Every broker gets a full session in which to find the new controller, except the one on the
+    /// former Raft leader's node. That node is dead, or has been silent for the two seconds that an
+    /// election takes, and its partitions should not wait for a second timeout.
+    fn initial_sessions(&self) -> BrokerSessions {
         let session_timeout = self.config.cluster.session_timeout;
-        let mut sessions = Sessions::new(session_timeout);
+        let mut sessions = BrokerSessions::new(session_timeout);
         if let Some(former) = self.former_leader.lock().take()
             && let Some(broker) = self.image().brokers.get(&former.node)
         {
-            let left = if former.is_dead {
+            let remaining = if former.is_dead {
                 RECONNECT_GRACE
             } else {
                 session_timeout.saturating_sub(Duration::from_secs(2)).max(Duration::from_secs(1))
             };
-            sessions.shorten(broker, Instant::now(), left);
+            sessions.shorten(broker, Instant::now(), remaining);
         }
         sessions
     }
 
-    async fn keep_confirming(&self) -> Result<Infallible, Refusal> {
+    async fn keep_confirming_leadership(&self) -> Result<Infallible, Refusal> {
         loop {
-            sleep(CONFIRM_EVERY).await;
+            sleep(CONFIRM_INTERVAL).await;
             if self.voters().len() > 1 {
-                timeout(CONFIRM_WITHIN, self.confirm())
+                timeout(CONFIRM_TIMEOUT, self.confirm_leadership())
                     .await
                     .unwrap_or(Err(Refusal::Unavailable))?;
             }
         }
     }
 
-    async fn watch_brokers(&self) -> Result<Infallible, Refusal> {
+    /// Fences the brokers whose sessions have expired, unfences those that are back, and elects
+    /// leaders for the partitions that wait for an unclean recovery.
+    async fn check_sessions(&self) -> Result<Infallible, Refusal> {
         loop {
-            let planned = Instant::now() + TICK;
-            sleep(TICK).await;
-            if planned.elapsed() > TICK {
-                self.sessions.lock().excuse(planned.elapsed());
+            let planned = Instant::now() + SESSION_CHECK_INTERVAL;
+            sleep(SESSION_CHECK_INTERVAL).await;
+            // If this process was paused, the silence is not the brokers' fault.
+            if planned.elapsed() > SESSION_CHECK_INTERVAL {
+                self.sessions.lock().extend_all(planned.elapsed());
             }
             let decision = self.propose(|delta| {
                 let mut sessions = self.sessions.lock();
-                let due = sessions.due(delta.image(), self.config.node_id, Instant::now());
-                delta.set_status(&due.fence, BrokerState::Fenced);
-                delta.set_status(&due.unfence, BrokerState::Active);
-                delta.recover(&sessions.log_ends(delta.image()));
+                let due = sessions.due_changes(delta.image(), self.config.node_id, Instant::now());
+                delta.set_broker_state(&due.fence, BrokerState::Fenced);
+                delta.set_broker_state(&due.unfence, BrokerState::Active);
+                delta.elect_longest_logs(&sessions.log_ends(delta.image()));
                 due
             });
-            let Due { fence, unfence } = decision.await?;
-            fence.iter().for_each(
-                |(broker, _)| tracing::warn!(%broker, "a broker is silent or gone, and is fenced"),
-            );
-            unfence
-                .iter()
-                .for_each(|(broker, _)| tracing::info!(%broker, "a fenced broker is back"));
+            let DueChanges { fence, unfence } = decision.await?;
+            for (broker, _epoch) in fence {
+                tracing::warn!(%broker, "a broker is silent or gone, and is fenced");
+            }
+            for (broker, _epoch) in unfence {
+                tracing::info!(%broker, "a fenced broker is back");
+            }
         }
     }
 
+    /// Raises the metadata level as nodes are upgraded, until it is that of this release.
     async fn raise_level(&self) -> Result<Infallible, Refusal> {
-        while let earlier @ ..LEVEL = self.image().level {
-            let known = self.level_of_members().await;
+        while self.image().level < LEVEL {
+            let earlier = self.image().level;
+            let known = self.lowest_level_of_members().await;
             self.propose(|delta| {
                 delta.raise_level(known);
                 delta.ensure_decoy_key(self.env.random());
@@ -150,12 +165,13 @@ impl Quorum {
             if level > earlier && self.voters().len() > 1 {
                 tracing::info!(level, "every node knows this metadata level, which now holds");
             }
-            sleep(CHECK_LEVELS_EVERY).await;
+            sleep(LEVEL_CHECK_INTERVAL).await;
         }
         std::future::pending().await
     }
 
-    async fn balance_leaders(&self) -> Result<Infallible, Refusal> {
+    /// What `auto.leader.rebalance.enable` turns on.
+    async fn restore_preferred_leaders(&self) -> Result<Infallible, Refusal> {
         let Some(interval) = self.config.cluster.leader_balance_interval else {
             return std::future::pending().await;
         };

@@ -1,4 +1,7 @@
-//! What nodes ask of a controller, beside Raft's own calls. Add fields; never reuse a tag.
+//! The messages that nodes exchange with a controller, apart from Raft's own.
+//!
+//! They are Protocol Buffers, sent as `PrivateApi::Controller`. Nodes of different releases read
+//! them, so add fields and never reuse a tag.
 
 use std::time::Duration;
 use std::{fmt, io};
@@ -23,31 +26,33 @@ pub(crate) struct Call {
     /// The caller's cluster, unless it has none yet.
     #[prost(string, optional, tag = "1")]
     pub(crate) cluster: Option<String>,
-    #[prost(oneof = "Ask", tags = "2, 3, 4, 5, 6, 7, 8, 9")]
-    pub(crate) ask: Option<Ask>,
+    #[prost(oneof = "Request", tags = "2, 3, 4, 5, 6, 7, 8, 9")]
+    pub(crate) request: Option<Request>,
 }
 
 #[derive(Oneof)]
-pub(crate) enum Ask {
-    /// Who are you? Unlike the others, this is for any controller.
+pub(crate) enum Request {
+    /// Asks a controller who it is. Any controller answers this, and only the active one answers
+    /// the rest.
     #[prost(message, tag = "2")]
     Probe(()),
     #[prost(message, tag = "3")]
-    Join(Join),
+    JoinQuorum(JoinQuorum),
     #[prost(message, tag = "4")]
-    Register(Register),
+    BrokerRegistration(BrokerRegistration),
     #[prost(message, tag = "5")]
     Heartbeat(Heartbeat),
     #[prost(message, tag = "6")]
-    ChangeIsr(ChangeIsr),
+    AlterPartition(AlterPartition),
     #[prost(message, tag = "7")]
-    ProducerIds(()),
+    AllocateProducerIds(()),
     #[prost(message, tag = "8")]
     Forward(Forward),
     #[prost(message, tag = "9")]
     ReportDisks(DiskReport),
 }
 
+/// A member of the Raft quorum.
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Member {
     #[prost(int32, tag = "1")]
@@ -59,9 +64,9 @@ pub(crate) struct Member {
     pub(crate) address: String,
 }
 
-/// Every controller sends this when it starts.
+/// Every controller sends this when it starts, to announce its address or to become a voter.
 #[derive(Message)]
-pub(crate) struct Join {
+pub(crate) struct JoinQuorum {
     #[prost(message, required, tag = "1")]
     pub(crate) member: Member,
     #[prost(bool, tag = "2")]
@@ -69,7 +74,7 @@ pub(crate) struct Join {
 }
 
 #[derive(Message)]
-pub(crate) struct Register {
+pub(crate) struct BrokerRegistration {
     #[prost(message, required, tag = "1")]
     pub(crate) broker: StoredRecord,
     /// The partitions of which the broker may have lost records.
@@ -77,15 +82,15 @@ pub(crate) struct Register {
     pub(crate) incomplete: Vec<PartitionKey>,
 }
 
-/// One process of a broker.
+/// Identifies one run of a broker, by the values that it registered.
 #[derive(Clone, Copy, PartialEq, Message)]
-pub(crate) struct Incarnation {
+pub(crate) struct BrokerProcess {
     #[prost(int32, tag = "1")]
     pub(crate) broker: i32,
     #[prost(uint64, tag = "2")]
     pub(crate) epoch: u64,
     #[prost(fixed64, tag = "3")]
-    pub(crate) nonce: u64,
+    pub(crate) incarnation: u64,
 }
 
 /// Shows that a broker is alive, and fetches the metadata that it lacks.
@@ -93,23 +98,27 @@ pub(crate) struct Incarnation {
 pub(crate) struct Heartbeat {
     /// `None` before the broker registers.
     #[prost(message, optional, tag = "1")]
-    pub(crate) sender: Option<Incarnation>,
+    pub(crate) sender: Option<BrokerProcess>,
+    /// `Active`, unless the broker is shutting down.
     #[prost(enumeration = "BrokerState", tag = "2")]
-    pub(crate) wish: i32,
-    /// The version of the broker's image.
+    pub(crate) desired_state: i32,
+    /// The version of the broker's image. `None` if it has none yet.
     #[prost(uint64, optional, tag = "3")]
     pub(crate) version: Option<u64>,
-    /// How long the reply may wait for a newer one.
+    /// How long the controller may hold the response while it has no newer image.
     #[prost(uint32, tag = "4")]
     pub(crate) wait_ms: u32,
+    /// Where the broker's replicas end, for the partitions that wait for an unclean recovery.
     #[prost(message, repeated, tag = "5")]
     pub(crate) log_ends: Vec<LogEnd>,
-    /// Its replicas in a failed directory, until its image shows them.
+    /// The broker's replicas in a failed directory. They are repeated until its image shows them as
+    /// offline.
     #[prost(message, repeated, tag = "6")]
     pub(crate) offline: Vec<PartitionKey>,
     #[prost(message, optional, tag = "7")]
     pub(crate) clock: Option<ClockReading>,
-    /// Partitions whose committed records are damaged beyond mending, until its image shows that.
+    /// Partitions with corrupt committed records that no replica can repair. They are repeated
+    /// until the broker's image shows the loss.
     #[prost(message, repeated, tag = "8")]
     pub(crate) losses: Vec<PartitionKey>,
 }
@@ -125,9 +134,11 @@ pub(crate) struct ClockReading {
     pub(crate) is_doubted: bool,
 }
 
-/// What the controller makes of the nodes' clocks. It is empty while too few have been heard.
+/// The outcome of comparing the nodes' wall clocks. Both fields are empty while too few nodes have
+/// reported.
 #[derive(Clone, Copy, Message)]
 pub(crate) struct ClockComparison {
+    /// The time that a majority of the clocks agree on.
     #[prost(int64, optional, tag = "1")]
     agreed_ms: Option<i64>,
     /// The latest of the clocks, if they do not agree.
@@ -152,15 +163,16 @@ impl ClockComparison {
     }
 }
 
+/// A leader's requests to shrink or expand the ISRs of its partitions.
 #[derive(Message)]
-pub(crate) struct ChangeIsr {
+pub(crate) struct AlterPartition {
     #[prost(int32, tag = "1")]
     pub(crate) leader: i32,
     #[prost(message, repeated, tag = "2")]
     pub(crate) proposals: Vec<IsrProposal>,
 }
 
-/// A client's admin request.
+/// A client's admin request, which a broker passes on as with Kafka's Envelope.
 #[derive(Message)]
 #[prost(skip_debug)]
 pub(crate) struct Forward {
@@ -170,12 +182,12 @@ pub(crate) struct Forward {
     pub(crate) version: i32,
     #[prost(bytes = "bytes", tag = "3")]
     pub(crate) body: Bytes,
-    /// `None` if the broker asks for itself.
+    /// `None` if the broker makes the request on its own behalf.
     #[prost(message, optional, tag = "4")]
     pub(crate) sender: Option<Sender>,
 }
 
-/// The body may hold a salted password.
+/// Leaves out the body, which may hold a salted password.
 impl fmt::Debug for Forward {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Forward").field("api_key", &self.api_key).finish_non_exhaustive()
@@ -192,7 +204,7 @@ pub(crate) struct Sender {
     pub(crate) host: String,
     #[prost(string, tag = "3")]
     pub(crate) listener: String,
-    /// By the broker's settings. One that cannot be read counts as the strictest.
+    /// As the forwarding broker's settings give it. An unknown value counts as the strictest.
     #[prost(enumeration = "Privilege", tag = "4")]
     pub(crate) privilege: i32,
     #[prost(string, tag = "5")]
@@ -208,11 +220,12 @@ pub(crate) struct Reply {
     /// The version of the controller's image, which shows the outcome of the call.
     #[prost(uint64, tag = "3")]
     pub(crate) version: u64,
+    /// Every reply names the voters, so that a caller can find those that its settings lack.
     #[prost(message, repeated, tag = "4")]
     pub(crate) voters: Vec<Member>,
     #[prost(oneof = "Answer", tags = "5, 6, 7, 8")]
     pub(crate) answer: Option<Answer>,
-    /// In the reply to a heartbeat, from releases of level 2 on.
+    /// Only in the reply to a heartbeat, and only from releases of metadata level 2 or later.
     #[prost(message, optional, tag = "9")]
     pub(crate) clocks: Option<ClockComparison>,
 }
@@ -220,9 +233,9 @@ pub(crate) struct Reply {
 #[derive(Oneof)]
 pub(crate) enum Answer {
     #[prost(message, tag = "5")]
-    Probed(Probed),
+    Probe(ProbeResponse),
     #[prost(message, tag = "6")]
-    Update(Update),
+    Metadata(MetadataUpdate),
     #[prost(message, tag = "7")]
     ProducerIds(ProducerIds),
     /// The body of the reply to the client.
@@ -231,7 +244,7 @@ pub(crate) enum Answer {
 }
 
 #[derive(Message)]
-pub(crate) struct Probed {
+pub(crate) struct ProbeResponse {
     #[prost(int32, tag = "1")]
     pub(crate) node: i32,
     #[prost(fixed64, tag = "2")]
@@ -246,17 +259,19 @@ pub(crate) struct Probed {
     pub(crate) is_broker: bool,
 }
 
+/// The records that bring a broker's image up to `version`.
 #[derive(Message)]
-pub(crate) struct Update {
+pub(crate) struct MetadataUpdate {
     /// Whether the changes apply to an empty image rather than to the broker's.
     #[prost(bool, tag = "1")]
-    pub(crate) is_whole: bool,
+    pub(crate) is_snapshot: bool,
     #[prost(message, repeated, tag = "2")]
     pub(crate) changes: Vec<Changes>,
     #[prost(uint64, tag = "3")]
     pub(crate) version: u64,
 }
 
+/// A block of producer ids. `end` is not in it.
 #[derive(Message)]
 pub(crate) struct ProducerIds {
     #[prost(int64, tag = "1")]
@@ -268,7 +283,7 @@ pub(crate) struct ProducerIds {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration, thiserror::Error)]
 #[repr(i32)]
 pub(crate) enum Refusal {
-    /// Try again, perhaps elsewhere. A change may have been made even so.
+    /// Try again, perhaps at another controller. The request may have taken effect even so.
     #[error("No controller is active; a majority of the voters must be running.")]
     Unavailable = 0,
     #[error("The controller belongs to another cluster.")]
@@ -282,20 +297,21 @@ pub(crate) enum Refusal {
 }
 
 impl Call {
-    pub(crate) fn new(cluster: Option<ClusterId>, ask: Ask) -> Self {
-        Self { cluster: cluster.map(|id| id.to_string()), ask: Some(ask) }
+    pub(crate) fn new(cluster: Option<ClusterId>, request: Request) -> Self {
+        Self { cluster: cluster.map(|id| id.to_string()), request: Some(request) }
     }
 
     pub(crate) async fn send(
         &self,
         connection: &mut Connection,
-        patience: Duration,
+        stall_timeout: Duration,
     ) -> io::Result<Reply> {
-        connection.call_private(PrivateApi::Controller, self, patience).await
+        connection.call_private(PrivateApi::Controller, self, stall_timeout).await
     }
 }
 
 impl Reply {
+    /// `None` on success. The getter that prost generates, `refusal()`, cannot say that.
     pub(crate) fn refused(&self) -> Option<Refusal> {
         self.refusal.map(|_| self.refusal())
     }

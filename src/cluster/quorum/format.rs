@@ -1,5 +1,7 @@
-//! Raft's state as it is stored and sent: Protocol Buffers of our own, since openraft's types may
-//! change.
+//! Raft's state as it is stored and sent.
+//!
+//! Each openraft type has a *form*: a Protocol Buffers message of our own. An upgrade of openraft
+//! therefore cannot change the stored format.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -15,7 +17,7 @@ use crate::base::types::BrokerId;
 use crate::cluster::metadata::Changes;
 use crate::storage::store::damaged;
 
-/// A value of the Raft store.
+/// A value that converts to and from its form.
 pub(super) trait Stored: Sized + Send + 'static {
     type Form: Message + Default;
 

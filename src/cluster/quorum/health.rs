@@ -1,5 +1,5 @@
-//! The faults that only the active controller knows of, as `klamm status` gets them. Add fields;
-//! never reuse a tag.
+//! The problems that only the active controller knows of, in the form in which `klamm status` gets
+//! them. Add fields; never reuse a tag.
 
 use std::collections::BTreeMap;
 
@@ -8,19 +8,20 @@ use tokio::time::Instant;
 
 use super::Quorum;
 
-const MOST_LISTED: usize = 10_000;
+const MAX_LISTED: usize = 10_000;
 
 #[derive(Clone, Message)]
 pub(crate) struct Health {
-    /// Of the image.
+    /// The version of the image that this report describes.
     #[prost(uint64, tag = "1")]
     pub(crate) version: u64,
-    /// The partitions that may have lost records, as `TOPIC-INDEX`. The first, if there are many.
+    /// The partitions that may have lost records, as `TOPIC-INDEX`. The list is cut short if there
+    /// are very many, but `loss_count` counts them all.
     #[prost(string, repeated, tag = "2")]
     pub(crate) losses: Vec<String>,
     #[prost(uint32, tag = "3")]
     pub(crate) loss_count: u32,
-    /// The nodes that do not trust their clock, and what it shows, in milliseconds since the epoch.
+    /// The nodes that do not trust their clock, each with that clock's time in Unix milliseconds.
     #[prost(btree_map = "int32, int64", tag = "4")]
     pub(crate) doubted_clocks: BTreeMap<i32, i64>,
     /// The draining brokers that cannot give up all replicas, and how many each keeps.
@@ -44,7 +45,7 @@ impl Quorum {
         };
         Health {
             version: image.version,
-            losses: (losses().take(MOST_LISTED))
+            losses: (losses().take(MAX_LISTED))
                 .map(|(id, _)| format!("{}-{}", image.topics[&id.topic].name, id.index))
                 .collect(),
             loss_count: losses().count() as u32,

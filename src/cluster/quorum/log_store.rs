@@ -1,4 +1,7 @@
-//! Raft's log, vote and snapshot in a store of their own. Each is synced before it is reported.
+//! Raft's log, vote and snapshot, in a store of their own.
+//!
+//! Invariant: whatever Raft's safety rests on is synced to disk before openraft hears that it is
+//! written.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -11,7 +14,7 @@ use openraft::{EntryPayload, LogState, RaftLogReader};
 
 use super::Types;
 use super::format::Stored;
-use crate::base::env::{Env, Rule};
+use crate::base::env::{Env, when_testing_without};
 use crate::base::types::{BrokerId, TopicId};
 use crate::cluster::metadata::Changes;
 use crate::storage::store::{Family, Store, WriteBatch};
@@ -36,17 +39,18 @@ impl RaftStore {
         Self { env, store }
     }
 
-    /// This store's Raft id, drawn at its first use.
+    /// This store's Raft id, which is drawn at random on first use.
     pub(super) async fn raft_id(&self, node: BrokerId) -> io::Result<u64> {
         if let Some(id) = self.get(RAFT_ID).await? {
             return Ok(id);
         }
-        let id = if Rule::FreshRaftId.holds() { self.env.random() as u64 } else { node.0 as u64 };
+        let mut id = self.env.random() as u64;
+        when_testing_without!(FreshRaftId, { id = node.0 as u64 });
         self.put(RAFT_ID, &id).await?;
         Ok(id)
     }
 
-    /// Whether this Raft id has ever had a vote.
+    /// Whether this Raft id has ever been a voter.
     pub(super) async fn has_joined(&self) -> io::Result<bool> {
         Ok(self.get::<u64>(JOINED).await?.is_some())
     }
@@ -76,7 +80,7 @@ impl RaftStore {
         key: &'static [u8],
         value: &(impl Stored + Sync),
     ) -> io::Result<()> {
-        self.write_synced(setting(key, value)).await
+        self.write_synced(state_write(key, value)).await
     }
 
     pub(super) async fn flush(&self) -> io::Result<()> {
@@ -96,7 +100,8 @@ impl RaftStore {
     }
 }
 
-/// The name of every topic that a store has heard of, for those who read it while no node runs.
+/// The name of every topic that a store mentions, for the tools that read data directories while
+/// the node is stopped.
 pub(crate) fn topic_names(
     store: &(dyn Store + 'static),
 ) -> io::Result<BTreeMap<TopicId, Arc<str>>> {
@@ -127,14 +132,15 @@ pub(super) fn for_each_entry(
     })
 }
 
-/// Replaces all that a store holds with `snapshot`. The store takes the Raft id of the leader that
-/// the snapshot's last entry names.
+/// Replaces everything in a store with `snapshot`, for the recovery of a quorum. The store takes
+/// the Raft id of the leader that wrote the last entry of the snapshot.
 pub(super) fn start_over(
     store: &(dyn Store + 'static),
     snapshot: &SnapshotOf<Types, Changes>,
 ) -> io::Result<()> {
     let last = snapshot.meta.last_log_id.ok_or(io::ErrorKind::InvalidInput)?;
-    let (term, raft_id) = (last.leader_id.term, last.leader_id.node_id);
+    let term = last.leader_id.term;
+    let raft_id = last.leader_id.node_id;
     let mut write = WriteBatch::default();
     write.delete_range(Family::Log, &[0; 8][..]..&[0xff; 8]);
     write.delete(Family::State, REPLACED);
@@ -151,7 +157,7 @@ pub(super) fn start_over(
     store.write_synced(&write)
 }
 
-fn setting(key: &[u8], value: &impl Stored) -> WriteBatch {
+fn state_write(key: &[u8], value: &impl Stored) -> WriteBatch {
     let mut write = WriteBatch::default();
     write.put(Family::State, key, &[&value.encode()]);
     write
@@ -218,10 +224,10 @@ impl RaftLogStorage<Types> for RaftStore {
     }
 
     async fn save_committed(&mut self, committed: Option<LogIdOf<Types>>) -> io::Result<()> {
-        // No sync: a leader confirms its image with a majority before anyone sees it.
-        let Some(write) = committed.map(|committed| setting(COMMITTED, &committed)) else {
-            return Ok(());
-        };
+        let Some(committed) = committed else { return Ok(()) };
+        // This write needs no sync. If it is lost, the node restarts with an older image. As a
+        // leader it confirms its image with a majority before anyone sees it.
+        let write = state_write(COMMITTED, &committed);
         self.run(move |store| store.write(&write)).await
     }
 
@@ -251,7 +257,7 @@ impl RaftLogStorage<Types> for RaftStore {
 
     async fn purge(&mut self, last_purged: LogIdOf<Types>) -> io::Result<()> {
         let earlier = self.get(PURGED).await?;
-        let mut write = setting(PURGED, &last_purged);
+        let mut write = state_write(PURGED, &last_purged);
         write.delete_range(Family::Log, &index_after(earlier)[..]..&index_after(Some(last_purged)));
         self.write_synced(write).await
     }

@@ -1,8 +1,20 @@
-//! A node's controller role: it commits metadata through Raft, and answers other nodes.
+//! A node's controller role: it commits metadata through Raft, and answers the calls of other nodes.
+//!
+//! Every change goes through [`Quorum::propose`], which runs one decision of the `controller` module
+//! and commits its records before it runs the next. Kafka's controller decides ahead of the commit,
+//! and so needs to roll back. This one never does.
 //!
 //! Invariant: the controller decides against the committed image, and a decision applies only to
-//! the image that it was made from. openraft's types stay inside this module and out of the stored
+//! the image that it was made from. openraft's types stay inside this module, and out of the stored
 //! format.
+//!
+//! | Subject | Files |
+//! |---|---|
+//! | Raft's storage and transport | `log_store`, `state_machine`, `format`, `network`, `runtime` |
+//! | Who is in the quorum | `joining`, `voters`, `raft_failover`, `recovery` |
+//! | Calls from other nodes | `calls` (the messages), `handlers` |
+//! | The active controller's own work | `active`, `sessions`, `balancing`, `clocks` |
+//! | Reports | `status`, `health` |
 
 mod active;
 mod balancing;
@@ -27,16 +39,16 @@ mod voters;
 use std::sync::Arc;
 
 use anyhow::Context;
-use balancing::Roll;
+use balancing::BrokerHistory;
 use calls::Refusal;
-use clocks::Clocks;
+use clocks::NodeClocks;
 use log_store::RaftStore;
 use openraft::{ReadPolicy, SnapshotPolicy};
 use parking_lot::Mutex;
 use raft_failover::FormerLeader;
 use runtime::Runtime;
-use sessions::Sessions;
-use state_machine::{Applied, Machine};
+use sessions::BrokerSessions;
+use state_machine::{AppliedState, StateMachine};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
@@ -57,19 +69,25 @@ pub(crate) const FAMILIES: &[Family] = &[Family::Log, Family::State];
 
 const ENTRIES_PER_SNAPSHOT: u64 = 1000;
 
-// The reply to a write says whether it was applied.
+// An entry is one decision of the controller. The response to a write says whether the decision
+// applied, which it does not if another has changed the image first.
 openraft::declare_raft_types!(Types: D = Changes, R = bool, Node = Voter, AsyncRuntime = Runtime);
 
-/// A member of the quorum. Its Raft id is apart from its node id: Raft cannot allow a voter to
-/// forget its vote, so a node with a new disk needs a Raft id that was never used.
+/// A member of the quorum. Raft knows it by a random *Raft id*, which lives and dies with its disk,
+/// and not by its node id.
+///
+/// Raft is safe only if no voter forgets its vote or its log. So a node with a new disk must come
+/// back as a new member.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 struct Voter {
     node: BrokerId,
+    /// The address that the node gave when it joined.
     announced: Address,
 }
 
 impl Voter {
-    /// The settings win, so that a whole quorum can move to other addresses.
+    /// An address in the settings beats the announced one, so that a whole quorum can move to other
+    /// addresses.
     fn address(&self, config: &Config) -> Address {
         config.cluster.address_of(self.node).unwrap_or(&self.announced).clone()
     }
@@ -78,19 +96,27 @@ impl Voter {
 pub(crate) struct Quorum {
     env: Env,
     config: Arc<Config>,
-    raft: openraft::Raft<Types, Machine>,
+    raft: openraft::Raft<Types, StateMachine>,
     raft_id: u64,
     store: RaftStore,
-    applied: watch::Receiver<Applied>,
-    /// Whether this node leads, and its image holds all that was ever committed.
+    applied: watch::Receiver<AppliedState>,
+    /// Whether this node is the active controller: it is the Raft leader, and its image includes
+    /// every committed entry.
     is_active: watch::Sender<bool>,
-    sessions: Mutex<Sessions>,
-    roll: Mutex<Roll>,
-    clocks: Mutex<Clocks>,
+
+    // What the active controller knows beyond the image. Each new one starts these four afresh.
+    sessions: Mutex<BrokerSessions>,
+    broker_history: Mutex<BrokerHistory>,
+    clocks: Mutex<NodeClocks>,
     disks: Mutex<DiskUsage>,
+
+    /// The Raft leader that this node last followed.
     former_leader: Mutex<Option<FormerLeader>>,
-    deciding: Arc<tokio::sync::Mutex<()>>,
-    changing_voters: tokio::sync::Mutex<()>,
+    /// Held from the start of a decision until its commit. It is taken before any of the locks
+    /// above.
+    decision_lock: Arc<tokio::sync::Mutex<()>>,
+    /// Held for the whole of a change of voters, which takes several commits.
+    voter_change_lock: tokio::sync::Mutex<()>,
 }
 
 impl Quorum {
@@ -103,21 +129,22 @@ impl Quorum {
     ) -> anyhow::Result<Arc<Self>> {
         let store = RaftStore::new(env.clone(), store);
         let raft_id = store.raft_id(config.node_id).await?;
-        let machine = Machine::open(store.clone()).await?;
+        let machine = StateMachine::open(store.clone()).await?;
         let applied = machine.watch();
         let network = network::Network { env: env.clone(), config: config.clone() };
         let raft =
             openraft::Raft::new(raft_id, Arc::new(raft_config()?), network, store.clone(), machine)
                 .await?;
-        let is_alone = move |state: &openraft::RaftState<Types>| {
+        let is_only_voter = move |state: &openraft::RaftState<Types>| {
             state.membership_state.effective().voter_ids().eq([raft_id])
         };
-        if raft.with_raft_state(is_alone).await? {
+        // A lone voter need not wait for an election timeout.
+        if raft.with_raft_state(is_only_voter).await? {
             raft.trigger().elect(false).await?;
         }
 
         let quorum = Arc::new(Self {
-            sessions: Mutex::new(Sessions::new(config.cluster.session_timeout)),
+            sessions: Mutex::new(BrokerSessions::new(config.cluster.session_timeout)),
             env,
             config,
             raft,
@@ -125,28 +152,26 @@ impl Quorum {
             store,
             applied,
             is_active: watch::Sender::new(false),
-            roll: Mutex::default(),
-            clocks: Mutex::new(Clocks::new(Instant::now())),
+            broker_history: Mutex::default(),
+            clocks: Mutex::new(NodeClocks::new(Instant::now())),
             disks: Mutex::default(),
             former_leader: Mutex::default(),
-            deciding: Arc::default(),
-            changing_voters: Default::default(),
+            decision_lock: Arc::default(),
+            voter_change_lock: Default::default(),
         });
         if let Err(error) = quorum.check_not_a_copy().await {
             quorum.stop().await?;
             return Err(error);
         }
 
-        let watched = quorum.raft.clone();
+        let raft = quorum.raft.clone();
         tasks.spawn("the metadata quorum", async move {
-            let stopped = watched
-                .wait(None)
-                .metrics(|metrics| metrics.running_state.is_err(), "a fault")
-                .await;
+            let stopped =
+                raft.wait(None).metrics(|metrics| metrics.running_state.is_err(), "a fault").await;
             Ok(stopped?.running_state?)
         });
-        tasks.spawn("the controller", quorum.clone().control());
-        tasks.spawn("the watch on the Raft leader", quorum.clone().watch_leader());
+        tasks.spawn("the controller", quorum.clone().run_controller());
+        tasks.spawn("the watch on the Raft leader", quorum.clone().watch_raft_leader());
         Ok(quorum)
     }
 
@@ -158,7 +183,8 @@ impl Quorum {
         self.store.store.clone()
     }
 
-    /// For trying a decision out.
+    /// Starts a decision on the current image. Unless [`Self::propose`] made the call, nothing is
+    /// committed, which is what `validate_only` needs.
     pub(crate) fn delta(&self) -> MetadataDelta {
         MetadataDelta::new(
             Image::clone(&self.image()),
@@ -167,38 +193,42 @@ impl Quorum {
         )
     }
 
-    /// Runs a decision of the controller and commits its records. The image then includes them.
+    /// Runs a decision of the controller and commits its records. On success the image includes
+    /// them.
+    ///
+    /// After an error the records may or may not be committed.
     pub(crate) async fn propose<T>(
         &self,
         decide: impl FnOnce(&mut MetadataDelta) -> T,
     ) -> Result<T, Refusal> {
-        let turn = self.deciding.clone().lock_owned().await;
+        let guard = self.decision_lock.clone().lock_owned().await;
         let mut delta = self.delta();
-        let made_from = delta.image().version;
+        let base_version = delta.image().version;
         let reply = decide(&mut delta);
         log_new_losses(&delta);
         let records = delta.into_records();
         if records.is_empty() {
             return Ok(reply);
         }
-        // The caller may go away. The next decision must wait for this commit even so.
+        // The commit runs in a task of its own, which holds the lock. Even if the caller is
+        // dropped, the next decision must wait for it.
         let raft = self.raft.clone();
         let commit = tokio::spawn(env::owned(async move {
-            let _turn = turn;
-            raft.client_write(Changes::new(records, made_from))
+            let _guard = guard;
+            raft.client_write(Changes::new(records, base_version))
                 .await
                 .is_ok_and(|written| written.data)
         }));
-        commit.await.unwrap_or(false).then_some(reply).ok_or(Refusal::Unavailable)
+        let is_applied = commit.await.unwrap_or(false);
+        if is_applied { Ok(reply) } else { Err(Refusal::Unavailable) }
     }
 
-    /// Makes sure with a majority that this node leads and that its image lacks nothing.
-    pub(crate) async fn confirm(&self) -> Result<(), Refusal> {
-        self.raft
-            .ensure_linearizable(ReadPolicy::ReadIndex)
-            .await
-            .map(drop)
-            .map_err(|_| Refusal::Unavailable)
+    /// Checks with a majority that this node still leads, and waits until its image includes every
+    /// committed entry (Raft's ReadIndex).
+    pub(crate) async fn confirm_leadership(&self) -> Result<(), Refusal> {
+        let confirmed = self.raft.ensure_linearizable(ReadPolicy::ReadIndex).await;
+        confirmed.map_err(|_| Refusal::Unavailable)?;
+        Ok(())
     }
 
     pub(crate) async fn stop(&self) -> anyhow::Result<()> {
@@ -207,7 +237,8 @@ impl Quorum {
     }
 }
 
-/// This comes before the commit, since whoever waits for that may not live to see it.
+/// Logs each partition that `delta` marks as having lost records. This runs before the commit,
+/// since the task that waits for the commit may be dropped.
 fn log_new_losses(delta: &MetadataDelta) {
     let image = delta.image();
     for record in delta.records() {
@@ -228,13 +259,13 @@ fn raft_config() -> anyhow::Result<openraft::Config> {
     let config = openraft::Config {
         cluster_name: "klamm".to_owned(),
         heartbeat_interval: 250,
-        // A follower first waits out the leader's lease, which is the maximum. So an election
-        // begins after 1.7 to 2 seconds of silence.
+        // A follower first waits out the leader's lease, which lasts for the maximum election
+        // timeout. So an election begins after 1.7 to 2 seconds of silence.
         election_timeout_min: 700,
         election_timeout_max: 1000,
-        // A node that was cut off cannot then depose a healthy leader.
+        // With pre-vote, a node that was cut off cannot depose a healthy leader when it returns.
         enable_pre_vote: Some(true),
-        install_snapshot_timeout: network::SNAPSHOT_PATIENCE.as_millis() as u64,
+        install_snapshot_timeout: network::SNAPSHOT_STALL_TIMEOUT.as_millis() as u64,
         snapshot_policy: SnapshotPolicy::LogsSinceLast(ENTRIES_PER_SNAPSHOT),
         max_in_snapshot_log_to_keep: ENTRIES_PER_SNAPSHOT,
         // One entry can hold every partition, and a call must fit into a frame.

@@ -1,6 +1,7 @@
-//! Raft's calls between controllers, from both ends.
+//! Raft's calls between controllers: the messages, the handler and the client.
 //!
-//! Each names the Raft id that it is for, so a node with a new disk never answers for the old one.
+//! Each call names the Raft id that it is meant for, so that a node with a new disk never answers
+//! for the voter that it used to be.
 
 use std::io;
 use std::sync::Arc;
@@ -27,34 +28,41 @@ use crate::cluster::metadata::Changes;
 use crate::config::Config;
 use crate::protocol::extensions::PrivateApi;
 
-const PATIENCE: Duration = Duration::from_secs(3);
-pub(super) const SNAPSHOT_PATIENCE: Duration = Duration::from_secs(30);
+const STALL_TIMEOUT: Duration = Duration::from_secs(3);
+pub(super) const SNAPSHOT_STALL_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Peers go on calling a voter that has lost its disk until it is replaced.
+/// This error is to be expected for a while: peers go on calling a voter that has lost its disk
+/// until it is replaced.
 #[derive(Debug, thiserror::Error)]
 #[error("the call is for an earlier disk of this node, or for another cluster")]
 pub(crate) struct Misaddressed;
 
 #[derive(Message)]
-struct Call {
+struct RaftCall {
+    /// The Raft id of the receiver.
     #[prost(fixed64, tag = "1")]
     target: u64,
     #[prost(message, required, tag = "2")]
     vote: VoteForm,
-    /// The entry before those to append, or else the sender's last.
+    /// In an append, the entry before the new ones. Otherwise the sender's last entry.
     #[prost(message, optional, tag = "3")]
     log_id: Option<LogIdForm>,
     #[prost(oneof = "Kind", tags = "4, 5, 6, 7, 8")]
     kind: Option<Kind>,
-    /// With a ballot, the vote of the leader that has handed over.
+    /// In a vote request that follows a leadership transfer, the vote of the leader that has handed
+    /// over.
     #[prost(message, optional, tag = "9")]
     handed_over_by: Option<VoteForm>,
 }
 
-impl Call {
+impl RaftCall {
     fn new(vote: &VoteOf<Types>, log_id: Option<&LogIdOf<Types>>, kind: Kind) -> Self {
-        let (vote, log_id) = (vote.to_form(), log_id.map(Stored::to_form));
-        Self { vote, log_id, kind: Some(kind), ..Self::default() }
+        Self {
+            vote: vote.to_form(),
+            log_id: log_id.map(Stored::to_form),
+            kind: Some(kind),
+            ..Self::default()
+        }
     }
 }
 
@@ -82,10 +90,10 @@ struct Append {
 }
 
 #[derive(Message)]
-struct Reply {
+struct RaftReply {
     #[prost(bool, tag = "1")]
     accepted: bool,
-    /// After an append, only a vote that is higher than the sender's.
+    /// The receiver's vote. The reply to an append has it only if it is higher than the sender's.
     #[prost(message, optional, tag = "2")]
     vote: Option<VoteForm>,
     #[prost(message, optional, tag = "3")]
@@ -95,12 +103,13 @@ struct Reply {
 impl Quorum {
     /// Answers a call from another controller. An error closes the connection.
     pub(crate) async fn answer_raft(&self, call: Bytes) -> anyhow::Result<Vec<u8>> {
-        let call = Call::decode(call)?;
+        let call = RaftCall::decode(call)?;
         ensure!(call.target == self.raft_id, Misaddressed);
-        let (vote, log_id) = (Stored::from_form(call.vote)?, optional(call.log_id)?);
+        let vote = Stored::from_form(call.vote)?;
+        let log_id = optional(call.log_id)?;
         let leadership_transfer_from = optional(call.handed_over_by)?;
-        let ballot = VoteRequest { vote, last_log_id: log_id, leadership_transfer_from };
-        let verdict = |response: VoteResponse<Types>| Reply {
+        let vote_request = VoteRequest { vote, last_log_id: log_id, leadership_transfer_from };
+        let vote_reply = |response: VoteResponse<Types>| RaftReply {
             accepted: response.vote_granted,
             vote: Some(response.vote.to_form()),
             last_log_id: response.last_log_id.as_ref().map(Stored::to_form),
@@ -117,24 +126,24 @@ impl Quorum {
                 };
                 match self.raft.append_entries(request).await? {
                     Err(AppendError::HigherVote(vote)) => {
-                        Reply { vote: Some(vote.to_form()), ..Reply::default() }
+                        RaftReply { vote: Some(vote.to_form()), ..RaftReply::default() }
                     }
-                    other => Reply { accepted: other.is_ok(), ..Reply::default() },
+                    other => RaftReply { accepted: other.is_ok(), ..RaftReply::default() },
                 }
             }
-            Kind::Vote(()) => verdict(self.raft.vote(ballot).await?),
-            Kind::PreVote(()) => verdict(self.raft.pre_vote(ballot).await?),
+            Kind::Vote(()) => vote_reply(self.raft.vote(vote_request).await?),
+            Kind::PreVote(()) => vote_reply(self.raft.pre_vote(vote_request).await?),
             Kind::Snapshot(snapshot) => {
                 let response =
                     self.raft.install_full_snapshot(vote, Stored::from_form(snapshot)?).await?;
-                Reply { vote: Some(response.vote.to_form()), ..Reply::default() }
+                RaftReply { vote: Some(response.vote.to_form()), ..RaftReply::default() }
             }
             Kind::Transfer(to) => {
                 let response = self
                     .raft
                     .handle_transfer_leader(TransferLeaderRequest::new(vote, to, log_id))
                     .await?;
-                Reply { accepted: response.is_ok(), ..Reply::default() }
+                RaftReply { accepted: response.is_ok(), ..RaftReply::default() }
             }
         };
         Ok(reply.encode_to_vec())
@@ -159,6 +168,7 @@ impl RaftNetworkFactory<Types> for Network {
     }
 }
 
+/// The client for one other member. It does not retry, since openraft does.
 pub(super) struct Peer {
     env: Env,
     raft_id: u64,
@@ -169,20 +179,20 @@ pub(super) struct Peer {
 impl Peer {
     async fn call<T>(
         &mut self,
-        call: Call,
-        read: impl FnOnce(Reply) -> io::Result<T>,
+        call: RaftCall,
+        read_reply: impl FnOnce(RaftReply) -> io::Result<T>,
     ) -> Result<T, Unreachable<Types>> {
         let is_snapshot = matches!(call.kind, Some(Kind::Snapshot(_)));
-        let patience = if is_snapshot { SNAPSHOT_PATIENCE } else { PATIENCE };
-        let call = Call { target: self.raft_id, ..call };
+        let stall_timeout = if is_snapshot { SNAPSHOT_STALL_TIMEOUT } else { STALL_TIMEOUT };
+        let call = RaftCall { target: self.raft_id, ..call };
         let exchange = async {
             let mut connection = match self.connections.take() {
                 Some(connection) => connection,
                 None => Connection::open(&self.env, &self.address).await?,
             };
-            let reply = connection.call_private(PrivateApi::Raft, &call, patience).await?;
+            let reply = connection.call_private(PrivateApi::Raft, &call, stall_timeout).await?;
             self.connections.put_back(connection);
-            read(reply)
+            read_reply(reply)
         };
         exchange.await.map_err(|error| Unreachable::new(&error))
     }
@@ -192,7 +202,7 @@ impl Peer {
         request: VoteRequest<Types>,
         kind: Kind,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        let read = |reply: Reply| {
+        let read_reply = |reply: RaftReply| {
             Ok(VoteResponse {
                 vote: required(reply.vote)?,
                 vote_granted: reply.accepted,
@@ -200,8 +210,8 @@ impl Peer {
             })
         };
         let handed_over_by = request.leadership_transfer_from.as_ref().map(Stored::to_form);
-        let call = Call::new(&request.vote, request.last_log_id.as_ref(), kind);
-        Ok(self.call(Call { handed_over_by, ..call }, read).await?)
+        let call = RaftCall::new(&request.vote, request.last_log_id.as_ref(), kind);
+        Ok(self.call(RaftCall { handed_over_by, ..call }, read_reply).await?)
     }
 }
 
@@ -219,14 +229,14 @@ impl RaftNetworkV2<Types> for Peer {
         };
         let previous = request.prev_log_id;
         let last = request.entries.last().map(|entry| entry.log_id).or(previous);
-        let read = |reply: Reply| match (optional(reply.vote)?, previous) {
+        let read_reply = |reply: RaftReply| match (optional(reply.vote)?, previous) {
             (Some(higher), _) => Ok(Err(AppendError::HigherVote(higher))),
             _ if reply.accepted => Ok(Ok(last)),
             (None, Some(log_id)) => Ok(Err(AppendError::Conflict { log_id, hint: None })),
             (None, None) => Err(io::Error::other("the start of the log was refused")),
         };
-        let call = Call::new(&request.vote, previous.as_ref(), Kind::Append(append));
-        Ok(self.call(call, read).await?)
+        let call = RaftCall::new(&request.vote, previous.as_ref(), Kind::Append(append));
+        Ok(self.call(call, read_reply).await?)
     }
 
     async fn vote(
@@ -252,11 +262,11 @@ impl RaftNetworkV2<Types> for Peer {
         closed: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
-        let read = |reply: Reply| Ok(SnapshotResponse::new(required(reply.vote)?));
-        let call = Call::new(&vote, None, Kind::Snapshot(snapshot.to_form()));
+        let read_reply = |reply: RaftReply| Ok(SnapshotResponse::new(required(reply.vote)?));
+        let call = RaftCall::new(&vote, None, Kind::Snapshot(snapshot.to_form()));
         tokio::select! {
             closed = closed => Err(closed.into()),
-            sent = self.call(call, read) => Ok(sent?),
+            sent = self.call(call, read_reply) => Ok(sent?),
         }
     }
 
@@ -265,10 +275,16 @@ impl RaftNetworkV2<Types> for Peer {
         request: TransferLeaderRequest<Types>,
         _: RPCOption,
     ) -> Result<TransferLeaderResponse<Types>, RPCError<Types>> {
-        let read = |reply: Reply| {
-            reply.accepted.then_some(Ok(())).ok_or(io::Error::other("the transfer was refused"))
+        let read_reply = |reply: RaftReply| {
+            if reply.accepted {
+                Ok(Ok(()))
+            } else {
+                Err(io::Error::other("the transfer was refused"))
+            }
         };
         let kind = Kind::Transfer(*request.to_node_id());
-        Ok(self.call(Call::new(request.from_leader(), request.last_log_id(), kind), read).await?)
+        Ok(self
+            .call(RaftCall::new(request.from_leader(), request.last_log_id(), kind), read_reply)
+            .await?)
     }
 }

@@ -1,8 +1,11 @@
-//! Forms a new quorum from one surviving voter, and keeps the other voters of the old one out.
+//! Forms a new quorum from one surviving voter, after a majority was lost for good, and keeps the
+//! other voters of the old quorum out. `klamm storage recover-quorum` runs this.
 //!
 //! Each recovery starts a new *generation*: the Raft index, and with it the metadata version, jumps
-//! to the next multiple of 2⁴⁰. Every reply of a controller carries that version. Invariant: a voter
-//! that has heard of a later generation of its cluster never runs again with its old Raft store.
+//! to the next multiple of 2⁴⁰. Every reply of a controller carries that version.
+//!
+//! Invariant: a voter that has heard of a later generation of its cluster never runs again with its
+//! old Raft store.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -14,8 +17,7 @@ use openraft::type_config::alias::{LeaderIdOf, LogIdOf, SnapshotMetaOf, Snapshot
 use openraft::{Membership, StoredMembership};
 use tokio::time::sleep;
 
-use super::calls::{Ask, Call};
-use super::joining::{PROBE_WITHIN, call};
+use super::joining::{other_bootstrap_controllers, send_probe};
 use super::{Quorum, Types, Voter, log_store, state_machine};
 use crate::base::types::{BrokerId, LeaderEpoch, ProducerId};
 use crate::cluster::metadata::{Broker, BrokerState, Changes, Image, PartitionState, Record};
@@ -26,15 +28,15 @@ const GENERATION_SHIFT: u32 = 40;
 /// ids jump past any that those can have given out.
 const EPOCH_JUMP: i32 = 1_000_000;
 const PRODUCER_ID_JUMP: i64 = 1_000_000_000;
-const CHECK_GENERATION_EVERY: Duration = Duration::from_secs(5);
+const GENERATION_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 /// How many recoveries of the quorum precede this version of the metadata.
 pub(crate) fn generation(version: u64) -> u64 {
     version >> GENERATION_SHIFT
 }
 
-/// What a stopped voter knows. Entries that it does not know to be committed count too, since the
-/// lost voters may have committed them.
+/// What a stopped voter knows. This includes the entries that it does not know to be committed,
+/// since the lost voters may have committed them.
 pub(crate) struct Survivor {
     pub(crate) image: Image,
     /// Of several survivors, the one whose last entry has the greatest term and index knows most.
@@ -49,7 +51,8 @@ impl Survivor {
         let (image, meta) = state_machine::replay(store)?;
         ensure!(image.cluster.is_some(), "this node has never received any metadata");
         let last = meta.last_log_id.context("its Raft log is empty")?;
-        let (mut own, mut other_voters) = (Voter { node, ..Voter::default() }, BTreeSet::new());
+        let mut own = Voter { node, ..Voter::default() };
+        let mut other_voters = BTreeSet::new();
         for (_, voter) in meta.last_membership.membership().nodes() {
             if voter.node == node {
                 own = voter.clone();
@@ -79,11 +82,12 @@ impl Survivor {
 
         let leader = LeaderIdOf::<Types> { term: self.last_term + 1, node_id: raft_id };
         let last = Some(LogIdOf::<Types>::new(leader, version));
-        let (voters, nodes) = (BTreeSet::from([raft_id]), BTreeMap::from([(raft_id, self.own)]));
+        let voters = BTreeSet::from([raft_id]);
+        let nodes = BTreeMap::from([(raft_id, self.own)]);
         let last_membership = StoredMembership::new(last, Membership::new(vec![voters], nodes)?);
         let snapshot = SnapshotOf::<Types, Changes> {
             meta: SnapshotMetaOf::<Types> { last_log_id: last, last_membership },
-            snapshot: Changes::whole(&image),
+            snapshot: Changes::snapshot_of(&image),
         };
         Ok(log_store::start_over(store, &snapshot)?)
     }
@@ -96,12 +100,14 @@ fn recovery_records(image: &Image, version: u64, lost: &BTreeSet<BrokerId>) -> V
         records.push(if lost.contains(&broker.id) {
             Record::RemoveBroker(broker.id)
         } else {
-            // The new epoch stops a broker that still runs on the old quorum's metadata. It also
-            // makes each of its directories an old copy, so that it registers as lossy.
+            // The new epoch stops a broker that still runs on the old quorum's metadata. It is also
+            // later than the epoch stored in the broker's directories, so the broker takes them for
+            // old copies, and registers all its replicas as incomplete.
             Record::Broker(Broker { epoch: version, status: BrokerState::Fenced, ..broker.clone() })
         });
     }
-    // The ISRs may be out of date. With none, the controller elects the longest log that is left.
+    // The ISRs may be out of date. Emptying them makes the controller hold an unclean recovery,
+    // which elects the longest log that is left.
     for (id, state) in image.partitions() {
         let state = PartitionState {
             leader: None,
@@ -132,10 +138,11 @@ impl Quorum {
         Ok(())
     }
 
-    /// The lost voters may come back at a time when they cannot reach the new quorum.
+    /// Repeats that check, since the old voters may start at a time when they cannot reach the new
+    /// quorum.
     pub(crate) async fn watch_for_replacement(self: Arc<Self>) -> anyhow::Result<()> {
         loop {
-            sleep(CHECK_GENERATION_EVERY).await;
+            sleep(GENERATION_CHECK_INTERVAL).await;
             self.check_not_replaced().await?;
         }
     }
@@ -144,11 +151,11 @@ impl Quorum {
         // A node that joins the new quorum has no cluster id until it has that quorum's snapshot.
         let image = self.image();
         let Some(cluster) = image.cluster.map(|id| id.to_string()) else { return false };
-        let question = Call::new(None, Ask::Probe(()));
-        let bootstrap_controllers = self.config.cluster.bootstrap_controllers.iter();
-        let others = bootstrap_controllers.filter(|seed| seed.node != Some(self.config.node_id));
-        let calls = others.map(|seed| call(&self.env, &seed.address, &question, PROBE_WITHIN));
-        join_all(calls).await.into_iter().flatten().any(|reply| {
+        let mut probes = Vec::new();
+        for controller in other_bootstrap_controllers(&self.config) {
+            probes.push(send_probe(&self.env, &controller.address));
+        }
+        join_all(probes).await.into_iter().flatten().any(|reply| {
             reply.cluster.as_ref() == Some(&cluster)
                 && generation(reply.version) > generation(image.version)
         })

@@ -1,4 +1,4 @@
-//! The runtime that openraft spawns its tasks on, and draws its timeouts from.
+//! The async runtime that openraft uses: Tokio, or in tests a variant that the simulation controls.
 
 #[cfg(not(test))]
 pub(super) type Runtime = openraft::impls::TokioRuntime;
@@ -18,7 +18,8 @@ mod simulated {
 
     type Seeded = DeterministicRng<Tokio>;
 
-    /// Tokio, except that tasks and chance belong to the simulated process, if there is one.
+    /// Tokio, except that tasks and random numbers belong to the simulated process, if there is
+    /// one.
     #[derive(Debug)]
     pub(crate) struct Runtime(Tokio);
 

@@ -1,5 +1,7 @@
-//! Raft's state machine: the image. It lives in memory, and a restart rebuilds it from the last
-//! snapshot and the log.
+//! Raft's state machine, whose state is the metadata image.
+//!
+//! The image lives in memory, and a restart rebuilds it from the last snapshot and the log. The most
+//! recent changes are kept beside it, so that a broker can be sent only those that it lacks.
 
 use std::io;
 use std::sync::Arc;
@@ -11,48 +13,49 @@ use openraft::{EntryPayload, RaftSnapshotBuilder, StoredMembership};
 use tokio::sync::{Mutex, watch};
 
 use super::Types;
-use super::calls::Update;
+use super::calls::MetadataUpdate;
 use super::log_store::{self, RaftStore, SNAPSHOT};
 use crate::cluster::metadata::{Changes, Image};
 use crate::storage::store::{Store, damaged};
 
 type Snapshot = SnapshotOf<Types, Changes>;
 
-/// A broker that is further behind than this many records gets the whole image.
-const RECENT_RECORDS: usize = 20_000;
+/// A broker that is further behind than this many records gets a snapshot of the whole image.
+const MAX_RECENT_RECORDS: usize = 20_000;
 
 /// The image, and the changes that led up to it.
 #[derive(Clone, Default)]
-pub(super) struct Applied {
+pub(super) struct AppliedState {
     pub(super) image: Arc<Image>,
-    /// Each with the version that it applies to.
+    /// Oldest first, each with the version of the image that it applies to.
     recent: imbl::Vector<(u64, Arc<Changes>)>,
     recent_records: usize,
 }
 
-impl Applied {
-    /// What brings an image of version `have` up to date. `None` if it is.
-    pub(super) fn update_from(&self, have: Option<u64>) -> Option<Update> {
+impl AppliedState {
+    /// The update that brings a broker's image up to date. `None` if it is up to date already.
+    pub(super) fn update_from(&self, broker_version: Option<u64>) -> Option<MetadataUpdate> {
         let version = self.image.version;
-        if have >= Some(version) {
+        if broker_version >= Some(version) {
             return None;
         }
-        let first =
-            have.and_then(|have| self.recent.binary_search_by_key(&have, |&(from, _)| from).ok());
+        let first = broker_version.and_then(|broker_version| {
+            self.recent.binary_search_by_key(&broker_version, |&(from, _)| from).ok()
+        });
         let changes = match first {
             Some(first) => {
                 self.recent.skip(first).iter().map(|(_, changes)| Changes::clone(changes)).collect()
             }
-            None => vec![Changes::whole(&self.image)],
+            None => vec![Changes::snapshot_of(&self.image)],
         };
-        Some(Update { is_whole: first.is_none(), changes, version })
+        Some(MetadataUpdate { is_snapshot: first.is_none(), changes, version })
     }
 
     fn advance(&mut self, image: Image, changes: Changes) {
         self.recent_records += changes.len();
         self.recent.push_back((self.image.version, Arc::new(changes)));
         self.image = Arc::new(image);
-        while self.recent_records > RECENT_RECORDS
+        while self.recent_records > MAX_RECENT_RECORDS
             && let Some((_, oldest)) = self.recent.pop_front()
         {
             self.recent_records -= oldest.len();
@@ -60,10 +63,10 @@ impl Applied {
     }
 }
 
-pub(super) struct Machine {
+pub(super) struct StateMachine {
     snapshots: Snapshots,
     applied: SnapshotMetaOf<Types>,
-    state: watch::Sender<Applied>,
+    state: watch::Sender<AppliedState>,
 }
 
 #[derive(Clone)]
@@ -85,7 +88,7 @@ impl Snapshots {
     }
 }
 
-impl Machine {
+impl StateMachine {
     pub(super) async fn open(store: RaftStore) -> io::Result<Self> {
         let snapshots = Snapshots { store, stored: Arc::default() };
         let mut machine =
@@ -96,7 +99,7 @@ impl Machine {
         Ok(machine)
     }
 
-    pub(super) fn watch(&self) -> watch::Receiver<Applied> {
+    pub(super) fn watch(&self) -> watch::Receiver<AppliedState> {
         self.state.subscribe()
     }
 
@@ -107,12 +110,13 @@ impl Machine {
     fn restore(&mut self, snapshot: Snapshot) -> io::Result<()> {
         let (image, meta) = unpack(snapshot)?;
         self.applied = meta;
-        self.state.send_replace(Applied { image: Arc::new(image), ..Applied::default() });
+        self.state.send_replace(AppliedState { image: Arc::new(image), ..AppliedState::default() });
         Ok(())
     }
 
-    /// Skips a decision that another leader's has overtaken, and says whether this one applied.
-    fn decide(&self, changes: Changes, index: u64) -> io::Result<bool> {
+    /// Returns whether the decision applied. It is skipped if the image has changed since it was
+    /// made, which can happen around a change of Raft leader.
+    fn apply_decision(&self, changes: Changes, index: u64) -> io::Result<bool> {
         let Some(next) = next_image(&self.image(), changes.clone(), index)? else {
             return Ok(false);
         };
@@ -121,20 +125,22 @@ impl Machine {
     }
 }
 
+/// The image's version is that of its last change, which can be older than the snapshot's last
+/// entry.
 fn unpack(Snapshot { meta, snapshot }: Snapshot) -> io::Result<(Image, SnapshotMetaOf<Types>)> {
-    let version = snapshot.made_from.unwrap_or(meta.last_log_id.map_or(0, |id| id.index));
+    let version = snapshot.base_version.unwrap_or(meta.last_log_id.map_or(0, |id| id.index));
     Ok((snapshot.apply_to(Image::default(), version).map_err(damaged)?, meta))
 }
 
-/// `None` if the changes were made from another image.
+/// `None` if the changes were decided against another version of the image.
 fn next_image(image: &Image, changes: Changes, index: u64) -> io::Result<Option<Image>> {
-    if changes.made_from.is_some_and(|version| version != image.version) {
+    if changes.base_version.is_some_and(|version| version != image.version) {
         return Ok(None);
     }
     changes.apply_to(image.clone(), index).map(Some).map_err(damaged)
 }
 
-/// The state after every entry of a store that no node has open, committed or not.
+/// The image after every entry of a store, committed or not. No node may have the store open.
 pub(super) fn replay(store: &(dyn Store + 'static)) -> io::Result<(Image, SnapshotMetaOf<Types>)> {
     let snapshot = log_store::read_snapshot(store)?;
     let (mut image, mut meta) = snapshot.map(unpack).transpose()?.unwrap_or_default();
@@ -156,7 +162,7 @@ pub(super) fn replay(store: &(dyn Store + 'static)) -> io::Result<(Image, Snapsh
     Ok((image, meta))
 }
 
-impl RaftStateMachine<Types> for Machine {
+impl RaftStateMachine<Types> for StateMachine {
     type SnapshotData = Changes;
     type SnapshotBuilder = SnapshotBuilder;
 
@@ -174,7 +180,9 @@ impl RaftStateMachine<Types> for Machine {
             self.applied.last_log_id = Some(entry.log_id);
             let is_applied = match entry.payload {
                 EntryPayload::Blank => true,
-                EntryPayload::Normal(changes) => self.decide(changes, entry.log_id.index)?,
+                EntryPayload::Normal(changes) => {
+                    self.apply_decision(changes, entry.log_id.index)?
+                }
                 EntryPayload::Membership(membership) => {
                     self.applied.last_membership =
                         StoredMembership::new(Some(entry.log_id), membership);
@@ -218,7 +226,8 @@ impl RaftSnapshotBuilder<Types> for SnapshotBuilder {
     type SnapshotData = Changes;
 
     async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
-        let snapshot = Snapshot { meta: self.meta.clone(), snapshot: Changes::whole(&self.image) };
+        let snapshot =
+            Snapshot { meta: self.meta.clone(), snapshot: Changes::snapshot_of(&self.image) };
         self.snapshots.save(&snapshot).await?;
         Ok(snapshot)
     }

@@ -1,4 +1,4 @@
-//! Reports on Raft: what any controller knows of itself, and what the leader knows of all.
+//! The state of Raft, for metrics and for DescribeQuorum.
 
 use std::time::Duration;
 
@@ -9,6 +9,7 @@ use super::{Quorum, Voter};
 use crate::base::types::{Address, BrokerId};
 use crate::cluster::metadata::Broker;
 
+/// What any controller knows of itself.
 pub(crate) struct RaftStatus {
     pub(crate) is_active: bool,
     pub(crate) term: u64,
@@ -17,15 +18,17 @@ pub(crate) struct RaftStatus {
     pub(crate) applied_index: u64,
 }
 
+/// What the Raft leader knows of all members and observers.
 pub(crate) struct QuorumState {
     pub(crate) leader: BrokerId,
     pub(crate) term: u64,
+    /// The index after the last committed entry, which Kafka calls the high watermark.
     pub(crate) committed_end: u64,
     pub(crate) members: Vec<VoterState>,
     pub(crate) observers: Vec<Observer>,
 }
 
-/// A running broker that is no member. It follows the metadata by its heartbeats.
+/// An unfenced broker that is not in the quorum. It follows the metadata through its heartbeats.
 pub(crate) struct Observer {
     pub(crate) node: BrokerId,
     pub(crate) directory: Uuid,
@@ -37,7 +40,7 @@ pub(crate) struct VoterState {
     pub(crate) node: BrokerId,
     pub(super) raft_id: u64,
     pub(crate) address: Address,
-    /// False while it catches up.
+    /// False for a learner, which is still catching up.
     pub(crate) is_voter: bool,
     pub(crate) log_end: Option<u64>,
     /// How long ago it last answered.
@@ -45,7 +48,8 @@ pub(crate) struct VoterState {
 }
 
 impl VoterState {
-    /// Kafka's tools know a voter by its directory, which here is its Raft id.
+    /// Kafka's tools identify a voter by its directory id. The Raft id serves the same purpose, so
+    /// it stands in.
     pub(crate) fn directory(&self) -> Uuid {
         Uuid::from_u64_pair(u64::from_be_bytes(*b"klamm-id"), self.raft_id)
     }
@@ -63,10 +67,11 @@ impl Quorum {
         }
     }
 
-    /// `None` unless this node leads.
+    /// `None` unless this node is the Raft leader.
     pub(crate) fn describe(&self) -> Option<QuorumState> {
         let metrics = self.raft.metrics().borrow_watched().clone();
-        let (matched, heard) = (metrics.replication?, metrics.heartbeat?);
+        let matched = metrics.replication?;
+        let heard = metrics.heartbeat?;
         let membership = metrics.membership_config.membership();
         let describe = |(&raft_id, voter): (&u64, &Voter)| VoterState {
             node: voter.node,
@@ -74,9 +79,10 @@ impl Quorum {
             address: voter.announced.clone(),
             is_voter: membership.voter_ids().any(|id| id == raft_id),
             log_end: matched.get(&raft_id).copied().flatten().map(|id| id.index + 1),
-            silence: match raft_id == self.raft_id {
-                true => Some(Duration::ZERO),
-                false => heard.get(&raft_id).copied().flatten().map(|at| at.elapsed()),
+            silence: if raft_id == self.raft_id {
+                Some(Duration::ZERO)
+            } else {
+                heard.get(&raft_id).copied().flatten().map(|at| at.elapsed())
             },
         };
         let mut members: Vec<_> = membership.nodes().map(describe).collect();
@@ -84,11 +90,12 @@ impl Quorum {
         let committed_end = metrics.local_committed.map_or(0, |id| id.index + 1);
         let image = self.image();
         let observe = |broker: &Broker| {
-            let (heard, version) = self.sessions.lock().last_heard(broker.id)?;
+            let (heard, version) = self.sessions.lock().last_heartbeat(broker.id)?;
             Some(Observer {
                 node: broker.id,
                 directory: broker.directories.first().map(|id| id.0).unwrap_or_default(),
-                // Entries that leave the image as it is are not sent to brokers.
+                // Entries that leave the image unchanged are not sent to brokers, so a broker with
+                // the current image counts as having them.
                 log_end: if version >= image.version { committed_end } else { version + 1 },
                 silence: heard.elapsed(),
             })

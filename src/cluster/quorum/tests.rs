@@ -1,3 +1,5 @@
+//! The Raft store, under openraft's own test suite and through power cuts.
+
 use std::path::Path;
 
 use openraft::StorageError;
@@ -16,11 +18,11 @@ const OPTIONS: StoreOptions = StoreOptions { families: FAMILIES, create: true, a
 
 struct On(Arc<dyn Disk>);
 
-impl StoreBuilder<Types, RaftStore, Machine, TempDir> for On {
-    async fn build(&self) -> Result<(TempDir, RaftStore, Machine), StorageError<Types>> {
+impl StoreBuilder<Types, RaftStore, StateMachine, TempDir> for On {
+    async fn build(&self) -> Result<(TempDir, RaftStore, StateMachine), StorageError<Types>> {
         let home = tempfile::tempdir().unwrap();
         let store = RaftStore::new(System::env(), self.0.open_store(home.path(), OPTIONS).unwrap());
-        Ok((home, store.clone(), Machine::open(store).await.unwrap()))
+        Ok((home, store.clone(), StateMachine::open(store).await.unwrap()))
     }
 }
 
@@ -41,7 +43,8 @@ async fn commits_survive_power_cuts_before_and_after_the_log_is_purged() {
     let mut next_id = 0;
     for (commits, is_purged) in [(3, false), (3 * ENTRIES_PER_SNAPSHOT, true), (1, true)] {
         let store = disk.open_store(Path::new("/raft"), OPTIONS).unwrap();
-        let (config, tasks) = (Arc::new(Config::with(&[]).unwrap()), Tasks::default());
+        let config = Arc::new(Config::with(&[]).unwrap());
+        let tasks = Tasks::default();
         let quorum = Quorum::start(fake::env(0), config, store.clone(), &tasks).await.unwrap();
         quorum.join(Address::default()).await.unwrap();
         for _ in 0..commits {

@@ -1,22 +1,22 @@
-//! Who votes: adding, replacing and removing voters. Only the Raft leader does this.
+//! Adds, replaces and removes voters (KIP-853). Only the active controller does this.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::time::Duration;
 
 use openraft::rt::WatchReceiver;
-use openraft::{ChangeMembers, Membership};
+use openraft::{ChangeMembers, Membership, RaftMetrics};
 use tokio::time::sleep;
 use uuid::Uuid;
 
-use super::calls::{Join, Member, Refusal};
+use super::calls::{JoinQuorum, Member, Refusal};
 use super::joining::probe;
-use super::{Quorum, Voter};
+use super::{Quorum, Types, Voter};
 use crate::base::types::{Address, BrokerId};
 use crate::cluster::metadata::LEVEL;
 
-const CATCH_UP_WITHIN: Duration = Duration::from_secs(20);
-const CHECK_EVERY: Duration = Duration::from_secs(1);
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(20);
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum VoterError {
@@ -46,58 +46,67 @@ impl Quorum {
         members.voter_ids().filter_map(describe).collect()
     }
 
-    /// Notes a controller's address, and gives it a vote if it wants one. It takes the place of an
-    /// earlier voter with its node id, unless that one still answers.
-    pub(super) async fn admit(&self, Join { member, wants_vote }: Join) -> Result<(), Refusal> {
+    /// Records a controller's address, and makes it a voter if it asks for that.
+    ///
+    /// A member with the same node id and another Raft id is the same node with an earlier disk. The
+    /// newcomer replaces it, unless it still answers.
+    pub(super) async fn admit_member(&self, request: JoinQuorum) -> Result<(), Refusal> {
+        let JoinQuorum { member, wants_vote } = request;
+        let raft_id = member.raft_id;
         let announced = member.address.parse().map_err(|_| Refusal::Malformed)?;
-        let (id, voter) = (member.raft_id, Voter { node: BrokerId(member.node), announced });
-        let is_settled = |members: &Membership<u64, Voter>| {
-            members.get_node(&id) == Some(&voter) && members.voter_ids().any(|each| each == id)
-        };
-        if is_settled(&self.membership()) {
+        let voter = Voter { node: BrokerId(member.node), announced };
+        let is_voter_in =
+            |members: &Membership<u64, Voter>| members.voter_ids().any(|id| id == raft_id);
+        let members = self.membership();
+        if is_voter_in(&members) && members.get_node(&raft_id) == Some(&voter) {
             return Ok(());
         }
-        let _turn = self.changing_voters.lock().await;
+
+        let _guard = self.voter_change_lock.lock().await;
         let members = self.membership();
-        let namesakes =
-            members.nodes().filter(|&(&other, known)| known.node == voter.node && other != id);
         let mut replaced = BTreeSet::new();
-        for (&other, known) in namesakes {
-            if self.answers(other, known).await {
-                return Err(Refusal::Duplicate);
+        for (&other_id, other) in members.nodes() {
+            if other.node == voter.node && other_id != raft_id {
+                if self.is_reachable(other_id, other).await {
+                    return Err(Refusal::Duplicate);
+                }
+                replaced.insert(other_id);
             }
-            replaced.insert(other);
         }
-        let is_voter = members.voter_ids().any(|each| each == id);
+        let is_voter = is_voter_in(&members);
         if !is_voter && !wants_vote {
             return Ok(());
         }
-        if !self.answers(id, &voter).await {
+        if !self.is_reachable(raft_id, &voter).await {
             return Err(Refusal::Unavailable);
         }
-        self.change(ChangeMembers::SetNodes(BTreeMap::from([(id, voter)]))).await?;
+        // This updates a voter's address, or adds a newcomer as a learner, which has no vote yet.
+        self.change_membership(ChangeMembers::SetNodes(BTreeMap::from([(raft_id, voter)]))).await?;
         if is_voter {
             return Ok(());
         }
 
-        // A voter that is far behind would only make the majority harder to reach.
-        let needed = self.raft.metrics().borrow_watched().last_log_index;
-        let wait = self.raft.wait(Some(CATCH_UP_WITHIN));
-        let caught_up = wait.metrics(
-            |now| {
-                now.replication.as_ref().and_then(|all| Some(all.get(&id)?.as_ref()?.index))
-                    >= needed
-            },
-            "a new voter",
-        );
-        caught_up.await.map_err(|_| Refusal::Unavailable)?;
-        let voters = members.voter_ids().filter(|each| !replaced.contains(each)).chain([id]);
-        self.change(ChangeMembers::ReplaceAllVoters(voters.collect())).await?;
+        self.await_catch_up(raft_id).await?;
+        let voters = members.voter_ids().filter(|id| !replaced.contains(id)).chain([raft_id]);
+        self.change_membership(ChangeMembers::ReplaceAllVoters(voters.collect())).await?;
         tracing::info!(
             node = member.node,
             replaces_a_disk = !replaced.is_empty(),
             "a voter has joined"
         );
+        Ok(())
+    }
+
+    /// Waits until a learner has the log as it is now. As a voter that is far behind, it would only
+    /// make a majority harder to reach.
+    async fn await_catch_up(&self, raft_id: u64) -> Result<(), Refusal> {
+        let last_index = self.raft.metrics().borrow_watched().last_log_index;
+        let has_caught_up = |metrics: &RaftMetrics<Types>| {
+            let matched = metrics.replication.as_ref().and_then(|all| *all.get(&raft_id)?);
+            matched.map(|log_id| log_id.index) >= last_index
+        };
+        let wait = self.raft.wait(Some(CATCH_UP_TIMEOUT));
+        wait.metrics(has_caught_up, "a new voter").await.map_err(|_| Refusal::Unavailable)?;
         Ok(())
     }
 
@@ -109,10 +118,12 @@ impl Quorum {
         if self.voters().iter().any(|voter| voter.node == node.0) {
             return Err(VoterError::Exists(node));
         }
-        let probed = probe(&self.env, &address).await.filter(|probed| probed.node == node.0);
-        let raft_id = probed.ok_or_else(|| VoterError::Unreachable(node, address.clone()))?.raft_id;
+        let raft_id = match probe(&self.env, &address).await {
+            Some(response) if response.node == node.0 => response.raft_id,
+            _ => return Err(VoterError::Unreachable(node, address)),
+        };
         let member = Member { node: node.0, raft_id, address: address.to_string() };
-        Ok(self.admit(Join { member, wants_vote: true }).await?)
+        Ok(self.admit_member(JoinQuorum { member, wants_vote: true }).await?)
     }
 
     pub(crate) async fn remove_voter(
@@ -120,7 +131,7 @@ impl Quorum {
         node: BrokerId,
         directory: Uuid,
     ) -> Result<(), VoterError> {
-        let _turn = self.changing_voters.lock().await;
+        let _guard = self.voter_change_lock.lock().await;
         let mut voters = self.describe().ok_or(Refusal::Unavailable)?.members;
         voters.retain(|member| member.is_voter);
         let found =
@@ -129,44 +140,52 @@ impl Quorum {
         if voters.len() == 1 {
             return Err(VoterError::Last);
         }
-        Ok(self.change(ChangeMembers::RemoveVoters(BTreeSet::from([id]))).await?)
+        Ok(self.change_membership(ChangeMembers::RemoveVoters(BTreeSet::from([id]))).await?)
     }
 
-    /// A change of voters takes several commits. This ends one that was cut short between them.
+    /// A change of voters takes several commits, and the controller can fail between them. This
+    /// completes a change that has reached joint consensus, and removes a learner that never became
+    /// a voter.
     pub(super) async fn finish_voter_changes(&self) -> Infallible {
         loop {
-            sleep(CHECK_EVERY).await;
-            let _turn = self.changing_voters.lock().await;
+            sleep(CHECK_INTERVAL).await;
+            let _guard = self.voter_change_lock.lock().await;
             let members = self.membership();
             let learners = BTreeSet::from_iter(members.non_write_voter_ids());
-            let _tried_again = match &members.get_joint_config()[..] {
-                [_, new] => self.change(ChangeMembers::ReplaceAllVoters(new.clone())).await,
+            let _retried_next_time = match &members.get_joint_config()[..] {
+                [_, new] => {
+                    self.change_membership(ChangeMembers::ReplaceAllVoters(new.clone())).await
+                }
                 _ if !learners.is_empty() => {
-                    self.change(ChangeMembers::RemoveNodes(learners)).await
+                    self.change_membership(ChangeMembers::RemoveNodes(learners)).await
                 }
                 _ => Ok(()),
             };
         }
     }
 
-    /// The metadata level that every member knows. One that does not answer counts as 0.
-    pub(super) async fn level_of_members(&self) -> u32 {
-        let (members, mut lowest) = (self.membership(), LEVEL);
+    /// The metadata level that every member of the quorum knows. A member that does not answer
+    /// counts as level 0.
+    pub(super) async fn lowest_level_of_members(&self) -> u32 {
+        let members = self.membership();
+        let mut lowest = LEVEL;
         for (_, voter) in members.nodes().filter(|&(&raft_id, _)| raft_id != self.raft_id) {
-            let probed = probe(&self.env, &voter.address(&self.config)).await;
-            lowest = lowest.min(probed.map_or(0, |probed| probed.level));
+            let response = probe(&self.env, &voter.address(&self.config)).await;
+            lowest = lowest.min(response.map_or(0, |response| response.level));
         }
         lowest
     }
 
-    async fn answers(&self, raft_id: u64, voter: &Voter) -> bool {
+    /// Whether the node at the voter's address answers, and still has this Raft id.
+    async fn is_reachable(&self, raft_id: u64, voter: &Voter) -> bool {
         raft_id == self.raft_id
             || probe(&self.env, &voter.address(&self.config))
                 .await
-                .is_some_and(|probed| probed.raft_id == raft_id)
+                .is_some_and(|response| response.raft_id == raft_id)
     }
 
-    async fn change(&self, change: ChangeMembers<u64, Voter>) -> Result<(), Refusal> {
-        self.raft.change_membership(change, false).await.map(drop).map_err(|_| Refusal::Unavailable)
+    async fn change_membership(&self, change: ChangeMembers<u64, Voter>) -> Result<(), Refusal> {
+        self.raft.change_membership(change, false).await.map_err(|_| Refusal::Unavailable)?;
+        Ok(())
     }
 }

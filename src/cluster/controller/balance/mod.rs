@@ -1,8 +1,11 @@
-//! Self-balancing: plans where replicas should be, and starts the next few moves.
+//! The balancer: it plans where replicas should be, and starts the next few moves.
 //!
-//! Invariant: a plan follows from the image alone, in which a move that is under way counts as
-//! made. So nothing of it is stored, and any controller can go on with it. A move is an ordinary
-//! reassignment, which gives up a replica only once the new one is in sync.
+//! A plan is made in stages, one for each [`Reason`], on a scratch copy of the assignments
+//! (`planner`). `replicas` has the stages that copy data, and `leaders` the one that only reorders.
+//! A move is an ordinary reassignment, which gives up a replica only once the new one is in sync.
+//!
+//! Invariant: no plan is stored. Each is computed afresh from the image, in which a move that is
+//! under way counts as made, so a new controller simply carries on.
 
 mod leaders;
 mod planner;
@@ -13,42 +16,49 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::partitions::{Chooser, Goal};
+use super::partitions::{AssignedBy, PartitionChange};
 use super::{DiskUsage, MetadataDelta};
 use crate::base::types::{BrokerId, PartitionId};
 use crate::cluster::metadata::{BrokerState, Image};
 use crate::config::BalancerConfig;
-use planner::Sketch;
+use planner::Planner;
 pub(crate) use report::{BrokerReport, Liveness, MoveReport, Report};
 
-/// Each new leader has its clients look for it, so they change a few at a time.
-const REORDERS_AT_ONCE: usize = 200;
+/// A *reorder* changes only the preferred leader. Each new leader makes its clients refresh their
+/// metadata, so only this many change at a time.
+const MAX_REORDERS_AT_ONCE: usize = 200;
 
-/// What only a clock can tell.
+/// What the balancer needs to know that depends on time. `quorum` keeps the timers.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Circumstances {
-    /// Down for `balancer.rebuild.after.ms`.
+pub(crate) struct BrokerTimers {
+    /// Brokers that have been fenced for `balancer.rebuild.after.ms`.
     pub(crate) dead: BTreeSet<BrokerId>,
     /// Brokers that have been full lately. Moving replicas there might only fill them again.
     pub(crate) recently_full: BTreeSet<BrokerId>,
     /// No broker has come or gone for `balancer.delay.ms`.
-    pub(crate) is_calm: bool,
+    pub(crate) is_stable: bool,
 }
 
-/// By urgency, apart from the last. A plan up to one reason has the moves of all before it.
+/// Why a partition moves. The order is that of urgency, except for `Space`. A plan up to one reason
+/// includes the moves for all reasons before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, prost::Enumeration)]
 #[repr(i32)]
 pub(crate) enum Reason {
+    /// An operator is draining the broker.
     Drain = 0,
+    /// The broker is dead.
     Rebuild = 1,
+    /// Two replicas share a rack needlessly.
     Racks = 2,
+    /// The brokers have uneven numbers of replicas.
     Replicas = 3,
+    /// They have uneven numbers of preferred leaders.
     Leaders = 4,
-    /// Off a full disk. These moves are planned together with those of a rebuild.
+    /// The broker's disk is full. These moves are as urgent as those of a rebuild.
     Space = 5,
 }
 
-/// Why not all of the plan is carried out.
+/// Why only the urgent part of the plan is carried out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Pause {
     #[error("balancer.enable is false")]
@@ -58,7 +68,7 @@ pub(crate) enum Pause {
     #[error("a manual reassignment is under way")]
     Manual,
     #[error("a broker has come or gone within balancer.delay.ms")]
-    Restless,
+    RecentBrokerChange,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -67,26 +77,31 @@ pub(crate) struct Move {
     pub(crate) from: Vec<BrokerId>,
     pub(crate) to: Vec<BrokerId>,
     pub(crate) reason: Reason,
-    /// The state that the move was planned for.
+    /// The epoch of the partition's state at the time of planning. The move lapses if it changes.
     partition_epoch: i32,
 }
 
 impl Move {
+    /// The brokers that must copy the partition. There are none in a reorder.
     fn receivers(&self) -> impl Iterator<Item = BrokerId> {
         self.to.iter().copied().filter(|broker| !self.from.contains(broker))
+    }
+
+    fn is_reorder(&self) -> bool {
+        self.receivers().next().is_none()
     }
 }
 
 pub(crate) struct Balancer<'a> {
     pub(crate) image: &'a Image,
     pub(crate) config: BalancerConfig,
-    pub(crate) circumstances: &'a Circumstances,
+    pub(crate) timers: &'a BrokerTimers,
     pub(crate) disks: &'a DiskUsage,
 }
 
 impl Balancer<'_> {
     /// The moves to make now.
-    pub(crate) fn due(&self) -> Vec<Move> {
+    pub(crate) fn due_moves(&self) -> Vec<Move> {
         self.plan(match self.pause() {
             Some(Pause::Disabled) => Reason::Drain,
             Some(_) => Reason::Rebuild,
@@ -95,22 +110,22 @@ impl Balancer<'_> {
     }
 
     fn plan(&self, up_to: Reason) -> Vec<Move> {
-        let mut sketch = Sketch::new(self);
-        sketch.evacuate(Reason::Drain, |broker| self.image.is_draining(broker));
+        let mut planner = Planner::new(self);
+        planner.move_replicas_off(Reason::Drain, |broker| self.image.is_draining(broker));
         if up_to >= Reason::Rebuild {
-            sketch.evacuate(Reason::Rebuild, |broker| self.is_dead(broker));
-            sketch.relieve_full_brokers();
+            planner.move_replicas_off(Reason::Rebuild, |broker| self.is_dead(broker));
+            planner.relieve_full_brokers();
         }
         if up_to == Reason::Leaders {
-            sketch.spread_over_racks();
-            sketch.level_replicas();
-            sketch.level_leaders();
+            planner.spread_over_racks();
+            planner.even_out_replicas();
+            planner.even_out_leaders();
         }
-        sketch.into_moves()
+        planner.into_moves()
     }
 
     fn is_dead(&self, broker: BrokerId) -> bool {
-        self.circumstances.dead.contains(&broker) || !self.image.brokers.contains_key(&broker)
+        self.timers.dead.contains(&broker) || !self.image.brokers.contains_key(&broker)
     }
 
     fn pause(&self) -> Option<Pause> {
@@ -119,68 +134,74 @@ impl Balancer<'_> {
         }
         let down =
             self.image.brokers.values().filter(|broker| broker.status != BrokerState::Active);
-        let is_missed = |&id: &BrokerId| !self.is_dead(id) && !self.image.is_draining(id);
-        let missed: BTreeSet<_> = down.map(|broker| broker.id).filter(is_missed).collect();
+        let is_expected_back = |&id: &BrokerId| !self.is_dead(id) && !self.image.is_draining(id);
+        let expected_back: BTreeSet<_> =
+            down.map(|broker| broker.id).filter(is_expected_back).collect();
         for (_, state) in self.image.partitions() {
-            if let Some(&broker) = state.replicas.iter().find(|it| missed.contains(it)) {
+            if let Some(&broker) = state.replicas.iter().find(|it| expected_back.contains(it)) {
                 return Some(Pause::BrokerDown(broker));
             } else if state.is_reassigning_manually() {
                 return Some(Pause::Manual);
             }
         }
-        (!self.circumstances.is_calm).then_some(Pause::Restless)
+        (!self.timers.is_stable).then_some(Pause::RecentBrokerChange)
     }
 }
 
 impl MetadataDelta {
-    /// Gives up the balancer's moves whose new replica has filled its disk, and so could never end.
+    /// Cancels the balancer's moves whose new replica is on a full disk, and so could never catch
+    /// up.
     pub(super) fn cancel_moves_to_full_disks(&mut self) {
         let image = self.image.clone();
-        self.change_all(|id, state| {
+        self.change_each_partition(|id, state| {
             let is_stuck = state.adding.iter().any(|&broker| image.is_full(broker, id));
             let old_replica_is_in_sync = state.original().iter().any(|it| state.isr.contains(it));
             let cancels = state.is_balancing && is_stuck && old_replica_is_in_sync;
-            cancels.then_some(Goal::CancelReassignment(Chooser::Balancer))
+            cancels.then_some(PartitionChange::CancelReassignment(AssignedBy::Balancer))
         });
     }
 
-    /// Starts those of `plan` for which there is room, and returns them.
-    pub(crate) fn start_moves(
-        &mut self,
-        mut plan: Vec<Move>,
-        moves_per_broker: usize,
-    ) -> Vec<Move> {
-        // A move that waits for a leader takes no bandwidth, and must not hold up others.
-        let copying = self.image.partitions().map(|(_, state)| state);
+    /// Starts as many moves of `plan` as the limits allow, and returns those.
+    pub(crate) fn start_moves(&mut self, plan: Vec<Move>, moves_per_broker: usize) -> Vec<Move> {
         let mut incoming: BTreeMap<BrokerId, usize> = BTreeMap::new();
-        for state in copying.filter(|state| state.is_balancing && state.leader.is_some()) {
-            state.adding.iter().for_each(|&broker| *incoming.entry(broker).or_default() += 1);
+        for (_, state) in self.image.partitions() {
+            // A move that waits for a leader takes no bandwidth, and must not hold up others.
+            if state.is_balancing && state.leader.is_some() {
+                for &broker in &state.adding {
+                    *incoming.entry(broker).or_default() += 1;
+                }
+            }
         }
-        // The best leaders depend on where the replicas end up.
-        let copies = plan.iter().any(|it| it.receivers().next().is_some());
-        let mut reorders_left = if copies { 0 } else { REORDERS_AT_ONCE };
+        // Reorders wait until no copies are planned, since the best leaders depend on where the
+        // replicas end up.
+        let has_copies = plan.iter().any(|planned| !planned.is_reorder());
+        let mut reorders_left = if has_copies { 0 } else { MAX_REORDERS_AT_ONCE };
 
-        plan.retain(|it| {
-            let state = self.image.partition(it.partition);
-            let has_room = |broker| {
+        let mut started = Vec::new();
+        for planned in plan {
+            let state = self.image.partition(planned.partition);
+            let is_current = state.is_some_and(|it| it.partition_epoch == planned.partition_epoch);
+            let can_receive = |broker| {
                 incoming.get(&broker).is_none_or(|&count| count < moves_per_broker)
                     && self.image.status(broker) == BrokerState::Active
                     && !self.image.is_draining(broker)
             };
-            let is_reorder = it.receivers().next().is_none();
-            let starts = state.is_some_and(|state| state.partition_epoch == it.partition_epoch)
-                && it.receivers().all(has_room)
-                && (!is_reorder || reorders_left > 0);
-            if starts {
-                reorders_left -= usize::from(is_reorder);
-                it.receivers().for_each(|broker| *incoming.entry(broker).or_default() += 1);
-                self.change_partition(
-                    it.partition,
-                    Goal::Reassign(it.to.clone(), Chooser::Balancer),
-                );
+            if !is_current || !planned.receivers().all(can_receive) {
+                continue;
             }
-            starts
-        });
-        plan
+            if planned.is_reorder() {
+                if reorders_left == 0 {
+                    continue;
+                }
+                reorders_left -= 1;
+            }
+            for broker in planned.receivers() {
+                *incoming.entry(broker).or_default() += 1;
+            }
+            let change = PartitionChange::Reassign(planned.to.clone(), AssignedBy::Balancer);
+            self.change_partition(planned.partition, change);
+            started.push(planned);
+        }
+        started
     }
 }

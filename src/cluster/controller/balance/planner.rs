@@ -1,4 +1,4 @@
-//! A copy of the cluster's layout on which moves are tried out.
+//! A scratch copy of the cluster's assignments, on which the balancer works out its moves.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,76 +7,83 @@ use crate::base::types::{BrokerId, PartitionId, TopicId};
 use crate::cluster::controller::DiskUsage;
 use crate::cluster::metadata::{BrokerState, Image, PartitionState};
 
-pub(super) struct Sketch<'a> {
+/// Its methods name a partition by its `index` in `partitions`.
+pub(super) struct Planner<'a> {
     pub(super) image: &'a Image,
-    pub(super) slots: Vec<Slot<'a>>,
-    pub(super) replicas: Tally,
+    pub(super) partitions: Vec<PlannedPartition<'a>>,
+    pub(super) replicas: BrokerLoad,
     disks: &'a DiskUsage,
     recently_full: &'a BTreeSet<BrokerId>,
     /// What each broker receives by the moves that are under way or planned.
     incoming_bytes: BTreeMap<BrokerId, u64>,
 }
 
-/// One partition.
-pub(super) struct Slot<'a> {
+/// One partition, with the replicas that the plan has given it so far.
+pub(super) struct PlannedPartition<'a> {
     pub(super) id: PartitionId,
     pub(super) state: &'a PartitionState,
     pub(super) replicas: Vec<BrokerId>,
     pub(super) bytes: u64,
     /// An operator has chosen its replicas, and the balancer is to respect that.
     pub(super) is_pinned: bool,
-    /// Whether it may be moved for the sake of evenness alone.
-    pub(super) is_free: bool,
+    /// Whether it may move merely to even out the load. It must be fully in sync, not pinned, and
+    /// not moving already.
+    pub(super) is_movable: bool,
     reason: Option<Reason>,
 }
 
-/// Counts replicas or leaders, of the brokers that are up, and neither draining nor full.
-pub(super) struct Tally {
+/// The number of replicas, or of preferred leaders, on each broker. Only brokers that are active,
+/// and neither draining nor full, are counted.
+pub(super) struct BrokerLoad {
     totals: BTreeMap<BrokerId, i64>,
     by_topic: BTreeMap<(TopicId, BrokerId), i64>,
 }
 
-impl<'a> Sketch<'a> {
-    pub(super) fn new(&Balancer { image, config, disks, circumstances }: &Balancer<'a>) -> Self {
-        let slot = |(id, state): (_, &'a PartitionState)| {
+impl<'a> Planner<'a> {
+    pub(super) fn new(&Balancer { image, config, disks, timers }: &Balancer<'a>) -> Self {
+        let planned = |(id, state): (_, &'a PartitionState)| {
             let is_pinned = state.is_pinned && !config.overrides_manual;
             let is_in_sync = state.isr.len() == state.replicas.len();
-            Slot {
+            PlannedPartition {
                 id,
                 state,
                 replicas: state.target(),
                 bytes: disks.size_of(id, &state.replicas),
                 is_pinned,
-                is_free: !is_pinned && !state.is_reassigning() && is_in_sync,
+                is_movable: !is_pinned && !state.is_reassigning() && is_in_sync,
                 reason: None,
             }
         };
-        let slots: Vec<_> = image.partitions().map(slot).collect();
-        let replicas = Tally::new(image, &slots, usize::MAX);
-        let mut sketch = Self {
+        let partitions: Vec<_> = image.partitions().map(planned).collect();
+        let replicas = BrokerLoad::new(image, &partitions, usize::MAX);
+        let mut planner = Self {
             image,
             replicas,
-            slots,
+            partitions,
             disks,
-            recently_full: &circumstances.recently_full,
+            recently_full: &timers.recently_full,
             incoming_bytes: BTreeMap::new(),
         };
-        for index in 0..sketch.slots.len() {
-            for &broker in &sketch.slots[index].state.adding {
-                sketch.reserve_space(index, broker);
+        for index in 0..planner.partitions.len() {
+            for &broker in &planner.partitions[index].state.adding {
+                planner.reserve_space(index, broker);
             }
         }
-        sketch
+        planner
     }
 
-    /// Whether `broker` has the space for a replica of this partition. A drain or a rebuild must
-    /// happen, so it needs only what the replica may take on disk, which is half more than its size.
-    /// Any other move leaves the replica room to double before the disk is nearly full.
+    /// Whether `broker` has the space for a replica of this partition.
+    ///
+    /// A drain or a rebuild must happen, so it needs only what the replica may take on disk, which
+    /// is 1.5 times its size. Any other move must leave the replica room to double before the disk
+    /// is nearly full.
     pub(super) fn fits(&self, index: usize, broker: BrokerId, reason: Reason) -> bool {
+        if self.recently_full.contains(&broker) {
+            return false;
+        }
         let incoming = self.incoming_bytes.get(&broker).copied().unwrap_or(0);
-        let needed = incoming.saturating_add(self.slots[index].bytes);
+        let needed = incoming.saturating_add(self.partitions[index].bytes);
         match reason {
-            _ if self.recently_full.contains(&broker) => false,
             Reason::Drain | Reason::Rebuild => {
                 needed.saturating_add(needed / 2) < self.disks.room_bytes(broker)
             }
@@ -86,46 +93,49 @@ impl<'a> Sketch<'a> {
 
     pub(super) fn reserve_space(&mut self, index: usize, broker: BrokerId) {
         let incoming = self.incoming_bytes.entry(broker).or_default();
-        *incoming = incoming.saturating_add(self.slots[index].bytes);
+        *incoming = incoming.saturating_add(self.partitions[index].bytes);
     }
 
-    /// The most urgent first.
+    /// The planned moves, with the most urgent first.
     pub(super) fn into_moves(self) -> Vec<Move> {
-        let to_move = |Slot { id, state, replicas, reason, .. }: Slot| {
-            let (reason, from, partition_epoch) = (reason?, state.target(), state.partition_epoch);
+        let to_move = |PlannedPartition { id, state, replicas, reason, .. }: PlannedPartition| {
+            let reason = reason?;
+            let from = state.target();
             (replicas != from).then_some(Move {
                 partition: id,
                 from,
                 to: replicas,
                 reason,
-                partition_epoch,
+                partition_epoch: state.partition_epoch,
             })
         };
-        let mut moves: Vec<_> = self.slots.into_iter().filter_map(to_move).collect();
+        let mut moves: Vec<_> = self.partitions.into_iter().filter_map(to_move).collect();
         moves.sort_by_key(|it| it.reason);
         moves
     }
 }
 
-impl Slot<'_> {
-    /// The first reason counts.
-    pub(super) fn changes_for(&mut self, reason: Reason) {
+impl PlannedPartition<'_> {
+    /// If several stages change a partition, the first one gives the reason.
+    pub(super) fn note_reason(&mut self, reason: Reason) {
         self.reason.get_or_insert(reason);
     }
 }
 
-impl Tally {
-    /// Counts the `first` replicas of each partition.
-    pub(super) fn new(image: &Image, slots: &[Slot], first: usize) -> Self {
+impl BrokerLoad {
+    /// Counts only the `first` replicas of each partition. With 1, that counts preferred leaders.
+    pub(super) fn new(image: &Image, partitions: &[PlannedPartition], first: usize) -> Self {
         let usable = image
             .staying_brokers()
             .filter(|it| it.status == BrokerState::Active && !it.full.everywhere);
         let totals = usable.map(|broker| (broker.id, 0)).collect();
-        let mut tally = Self { totals, by_topic: BTreeMap::new() };
-        for slot in slots {
-            slot.replicas.iter().take(first).for_each(|&it| tally.add(slot.id.topic, it, 1));
+        let mut load = Self { totals, by_topic: BTreeMap::new() };
+        for planned in partitions {
+            for &broker in planned.replicas.iter().take(first) {
+                load.add(planned.id.topic, broker, 1);
+            }
         }
-        tally
+        load
     }
 
     fn add(&mut self, topic: TopicId, broker: BrokerId, count: i64) {
@@ -152,19 +162,21 @@ impl Tally {
         self.by_topic.get(&(topic, broker)).copied().unwrap_or(0)
     }
 
-    /// Whether a shift would bring the two totals closer.
-    pub(super) fn is_downhill(&self, from: BrokerId, to: BrokerId) -> bool {
+    /// Whether a [`Self::shift`] would bring the two brokers' totals closer together.
+    pub(super) fn would_even_out(&self, from: BrokerId, to: BrokerId) -> bool {
         self.total(from).zip(self.total(to)).is_some_and(|(from, to)| from >= to + 2)
     }
 
-    pub(super) fn is_level(&self) -> bool {
-        let (least, most) = (self.totals.values().min(), self.totals.values().max());
+    pub(super) fn is_even(&self) -> bool {
+        let least = self.totals.values().min();
+        let most = self.totals.values().max();
         least.zip(most).is_none_or(|(least, most)| most - least <= 1)
     }
 
     /// The average, rounded down and up.
-    pub(super) fn fair_share(&self) -> [i64; 2] {
-        let (sum, brokers) = (self.totals.values().sum::<i64>(), self.totals.len().max(1) as i64);
+    pub(super) fn average_bounds(&self) -> [i64; 2] {
+        let sum: i64 = self.totals.values().sum();
+        let brokers = self.totals.len().max(1) as i64;
         [sum / brokers, (sum + brokers - 1) / brokers]
     }
 }

@@ -1,14 +1,15 @@
-//! What the balancer sees and means to do, as `klamm balance` gets it. Add fields; never reuse a tag.
+//! The balancer's view and plan, in the form in which `klamm balance` gets them. Add fields; never
+//! reuse a tag.
 
 use std::collections::BTreeMap;
 
 use prost::Message;
 
-use super::{Balancer, Move, Reason};
+use super::{Balancer, Move, Pause, Reason};
 use crate::base::types::{BrokerId, PartitionId};
 use crate::cluster::metadata::BrokerState;
 
-const MOST_LISTED: usize = 10_000;
+const MAX_LISTED: usize = 10_000;
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Report {
@@ -16,7 +17,7 @@ pub(crate) struct Report {
     pub(crate) brokers: Vec<BrokerReport>,
     #[prost(message, repeated, tag = "2")]
     pub(crate) moving: Vec<MoveReport>,
-    /// The first of them, if there are many.
+    /// The list is cut short if there are very many, but `planned_count` counts them all.
     #[prost(message, repeated, tag = "3")]
     pub(crate) planned: Vec<MoveReport>,
     #[prost(uint32, tag = "4")]
@@ -35,12 +36,12 @@ pub(crate) struct BrokerReport {
     pub(crate) standing: i32,
     #[prost(bool, tag = "4")]
     pub(crate) is_draining: bool,
-    /// With those that it is receiving or giving up.
+    /// This includes the replicas that the broker is receiving or giving up.
     #[prost(uint32, tag = "5")]
     pub(crate) replicas: u32,
     #[prost(uint32, tag = "6")]
     pub(crate) leaders: u32,
-    /// Once the whole plan is carried out.
+    /// How many it will have once the whole plan is carried out.
     #[prost(uint32, tag = "7")]
     pub(crate) planned_replicas: u32,
     #[prost(uint32, tag = "8")]
@@ -72,8 +73,16 @@ pub(crate) struct MoveReport {
     pub(crate) reason: Option<i32>,
 }
 
+impl Report {
+    /// Whether `balancer.enable` is false. The message carries a pause only as its text, so the text
+    /// of that pause must not change.
+    pub(crate) fn is_disabled(&self) -> bool {
+        self.pause == Some(Pause::Disabled.to_string())
+    }
+}
+
 impl Balancer<'_> {
-    /// With the whole plan, whatever pauses it.
+    /// Reports the whole plan, including any part that is paused.
     pub(crate) fn report(&self) -> Report {
         let plan = self.plan(Reason::Leaders);
         let moving = self.image.partitions().filter(|(_, state)| state.is_reassigning());
@@ -81,9 +90,9 @@ impl Balancer<'_> {
         let planned =
             plan.iter().map(|it| self.describe(it.partition, [&it.from, &it.to], Some(it.reason)));
         Report {
-            brokers: self.count(&plan),
-            moving: moving.take(MOST_LISTED).collect(),
-            planned: planned.take(MOST_LISTED).collect(),
+            brokers: self.broker_reports(&plan),
+            moving: moving.take(MAX_LISTED).collect(),
+            planned: planned.take(MAX_LISTED).collect(),
             planned_count: plan.len() as u32,
             pause: self.pause().map(|pause| pause.to_string()),
         }
@@ -94,7 +103,7 @@ impl Balancer<'_> {
         if self.image.staying_brokers().count() == self.image.brokers.len() {
             return BTreeMap::new();
         }
-        let rows = self.count(&self.plan(Reason::Drain)).into_iter();
+        let rows = self.broker_reports(&self.plan(Reason::Drain)).into_iter();
         let stuck = rows.filter(|row| row.is_draining && row.planned_replicas > 0);
         stuck.map(|row| (row.id, row.planned_replicas)).collect()
     }
@@ -110,14 +119,18 @@ impl Balancer<'_> {
         MoveReport { topic, partition: id.index, from, to, reason: reason.map(i32::from) }
     }
 
-    fn count(&self, plan: &[Move]) -> Vec<BrokerReport> {
+    fn broker_reports(&self, plan: &[Move]) -> Vec<BrokerReport> {
         let holders = self.image.partitions().flat_map(|(_, state)| &state.replicas);
         let mut rows = BTreeMap::new();
         for &id in self.image.brokers.keys().chain(holders) {
             rows.entry(id).or_insert_with(|| self.blank_row(id));
         }
         let mut count = |brokers: &[BrokerId], field: fn(&mut BrokerReport) -> &mut u32| {
-            brokers.iter().for_each(|&id| _ = rows.entry(id).and_modify(|row| *field(row) += 1));
+            for id in brokers {
+                if let Some(row) = rows.get_mut(id) {
+                    *field(row) += 1;
+                }
+            }
         };
         let targets: BTreeMap<_, _> = plan.iter().map(|it| (it.partition, &it.to)).collect();
         for (id, state) in self.image.partitions() {

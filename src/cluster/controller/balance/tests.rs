@@ -1,3 +1,5 @@
+//! The balancer's plans, carried out on small clusters.
+
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
@@ -11,7 +13,7 @@ use crate::config::{Config, DRAIN};
 struct Rig {
     delta: MetadataDelta,
     config: BalancerConfig,
-    circumstances: Circumstances,
+    timers: BrokerTimers,
 }
 
 impl Rig {
@@ -21,7 +23,7 @@ impl Rig {
         for (number, &(partitions, factor)) in topics.iter().enumerate() {
             create(&mut delta, &format!("t{number}"), counts(partitions, factor)).unwrap();
         }
-        Self { delta, config, circumstances: Circumstances { is_calm: true, ..Default::default() } }
+        Self { delta, config, timers: BrokerTimers { is_stable: true, ..Default::default() } }
     }
 
     fn join(&mut self, racks: &str) {
@@ -32,8 +34,8 @@ impl Rig {
         }
     }
 
-    fn set_status(&mut self, id: i32, status: BrokerState) {
-        self.delta.set_status(&[(BrokerId(id), 1)], status);
+    fn set_broker_state(&mut self, id: i32, status: BrokerState) {
+        self.delta.set_broker_state(&[(BrokerId(id), 1)], status);
     }
 
     /// Every partition has `bytes`, and `id` has `spare_bytes` of room.
@@ -53,13 +55,13 @@ impl Rig {
         Balancer {
             image: &self.delta.image,
             config: self.config,
-            circumstances: &self.circumstances,
+            timers: &self.timers,
             disks: &self.delta.disks,
         }
     }
 
     fn start(&mut self) -> Vec<Move> {
-        self.delta.start_moves(self.balancer().due(), self.config.moves_per_broker)
+        self.delta.start_moves(self.balancer().due_moves(), self.config.moves_per_broker)
     }
 
     /// Runs until nothing is left to do, and returns how many replicas were copied.
@@ -67,13 +69,13 @@ impl Rig {
         let mut copied = 0;
         for _ in 0..1000 {
             let image = self.delta.image.clone();
-            self.delta.change_all(|_, state| {
+            self.delta.change_each_partition(|_, state| {
                 let up = state
                     .replicas
                     .iter()
                     .copied()
                     .filter(|&it| image.status(it) == BrokerState::Active);
-                state.leader.map(|_| Goal::Isr(up.collect()))
+                state.leader.map(|_| PartitionChange::Isr(up.collect()))
             });
             let started = self.start();
             if started.is_empty() {
@@ -108,7 +110,7 @@ fn spread(counts: &[usize]) -> usize {
 }
 
 #[test]
-fn a_new_broker_gets_its_share_of_every_topic_and_nothing_else_moves() {
+fn a_new_broker_gets_its_part_of_every_topic_and_nothing_else_moves() {
     let mut rig = Rig::new("---", &[(48, 3), (12, 3), (24, 1)]);
     assert_eq!(rig.finish(), 0);
     rig.join("-");
@@ -118,7 +120,7 @@ fn a_new_broker_gets_its_share_of_every_topic_and_nothing_else_moves() {
 }
 
 #[test]
-fn any_cluster_levels_out_with_few_moves() {
+fn any_cluster_evens_out_with_few_moves() {
     for seed in 0..200 {
         let random = &mut StdRng::seed_from_u64(seed);
         let (old, factor) = (random.random_range(3..7), random.random_range(1..=3));
@@ -173,12 +175,12 @@ fn what_an_operator_has_placed_or_cancelled_stays() {
 }
 
 #[test]
-fn levelling_pauses_and_its_plan_can_be_seen() {
+fn evening_out_pauses_and_its_plan_can_be_seen() {
     type Cause = fn(&mut Rig);
     let causes: [(Cause, Pause); 4] = [
         (|rig| rig.config.is_enabled = false, Pause::Disabled),
-        (|rig| rig.circumstances.is_calm = false, Pause::Restless),
-        (|rig| rig.set_status(2, BrokerState::Fenced), Pause::BrokerDown(BrokerId(2))),
+        (|rig| rig.timers.is_stable = false, Pause::RecentBrokerChange),
+        (|rig| rig.set_broker_state(2, BrokerState::Fenced), Pause::BrokerDown(BrokerId(2))),
         (|rig| rig.delta.reassign("t0", 0, ids("4"), false).unwrap(), Pause::Manual),
     ];
     for (cause, pause) in causes {
@@ -192,14 +194,14 @@ fn levelling_pauses_and_its_plan_can_be_seen() {
 }
 
 #[test]
-fn a_dead_brokers_replicas_are_rebuilt_and_it_gets_its_share_when_it_returns() {
+fn a_dead_brokers_replicas_are_rebuilt_and_it_gets_its_part_when_it_returns() {
     let mut rig = Rig::new("----", &[(12, 3)]);
-    rig.set_status(1, BrokerState::Fenced);
+    rig.set_broker_state(1, BrokerState::Fenced);
     assert_eq!(rig.finish(), 0);
-    rig.circumstances.dead.insert(BrokerId(1));
+    rig.timers.dead.insert(BrokerId(1));
     assert_eq!((rig.finish(), rig.replicas()), (9, vec![0, 12, 12, 12]));
-    rig.circumstances.dead.clear();
-    rig.set_status(1, BrokerState::Active);
+    rig.timers.dead.clear();
+    rig.set_broker_state(1, BrokerState::Active);
     assert_eq!((rig.finish(), rig.replicas()), (9, vec![9; 4]));
 }
 
@@ -208,8 +210,8 @@ fn a_move_to_a_broker_that_has_died_is_taken_back() {
     let mut rig = Rig::new("---", &[(4, 3)]);
     rig.join("-");
     assert_eq!(rig.start().len(), 3);
-    rig.set_status(4, BrokerState::Fenced);
-    rig.circumstances.dead.insert(BrokerId(4));
+    rig.set_broker_state(4, BrokerState::Fenced);
+    rig.timers.dead.insert(BrokerId(4));
     rig.start();
     assert_eq!(rig.replicas(), [4, 4, 4, 0]);
 }
@@ -226,7 +228,7 @@ fn a_drain_needs_no_balancer_and_keeps_every_replication_factor() {
     rig.join("-");
     assert_eq!((rig.finish(), rig.replicas()[0]), (1, 0));
 
-    rig.set_status(1, BrokerState::Fenced);
+    rig.set_broker_state(1, BrokerState::Fenced);
     rig.delta.unregister_broker(BrokerId(1)).unwrap();
     assert!(!rig.delta.image.is_draining(BrokerId(1)));
 }
@@ -235,7 +237,7 @@ fn a_drain_needs_no_balancer_and_keeps_every_replication_factor() {
 fn a_plan_that_events_have_overtaken_is_dropped() {
     let mut rig = Rig::new("-", &[(2, 1)]);
     rig.join("-");
-    let plan = rig.balancer().due();
+    let plan = rig.balancer().due_moves();
     rig.delta.reassign("t0", plan[0].partition.index, ids("1"), false).unwrap();
     assert_eq!(rig.delta.start_moves(plan, 1), []);
 }
@@ -276,9 +278,9 @@ fn moves_to_a_disk_that_fills_are_given_up() {
     rig.set_space(100, 4, 0);
     assert_eq!(rig.replicas(), [8, 8, 8, 0]);
     rig.set_space(100, 4, u64::MAX);
-    rig.circumstances.recently_full.insert(BrokerId(4));
+    rig.timers.recently_full.insert(BrokerId(4));
     assert_eq!(rig.start(), []);
-    rig.circumstances.recently_full.clear();
+    rig.timers.recently_full.clear();
     assert_eq!(rig.finish(), 6, "they are not pinned as an operator's would be");
 }
 

@@ -44,7 +44,9 @@ fn a_broker_that_is_full_or_short_of_space_gets_a_replica_only_if_it_must() {
 #[test]
 fn a_topic_can_be_created_while_every_disk_is_full() {
     let mut delta = cluster("--");
-    (1..=2).for_each(|id| report_disk(&mut delta, id, 0, &[]));
+    for id in 1..=2 {
+        report_disk(&mut delta, id, 0, &[]);
+    }
     let id = create(&mut delta, "t", counts(1, 2)).unwrap();
     assert_eq!(delta.image.topics[&id].partitions[0].isr.len(), 2);
 }

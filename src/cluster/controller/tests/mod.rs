@@ -72,10 +72,13 @@ fn leaders_and_replicas_are_even_and_racks_differ() {
         for number in 0..racks.len() * 5 {
             create(&mut delta, &format!("t{number}"), counts(4, factor)).unwrap();
         }
-        let (mut leaders, mut replicas) = (BTreeMap::new(), BTreeMap::new());
+        let mut leaders = BTreeMap::new();
+        let mut replicas = BTreeMap::new();
         for (_, state) in delta.image.partitions() {
             *leaders.entry(state.leader).or_insert(0) += 1;
-            state.replicas.iter().for_each(|&id| *replicas.entry(id).or_insert(0) += 1);
+            for &id in &state.replicas {
+                *replicas.entry(id).or_insert(0) += 1;
+            }
             let used =
                 BTreeSet::from_iter(state.replicas.iter().map(|id| &delta.image.brokers[id].rack));
             assert_eq!(used.len(), BTreeSet::from_iter(racks.chars()).len().min(factor as usize));
@@ -88,7 +91,7 @@ fn leaders_and_replicas_are_even_and_racks_differ() {
 #[test]
 fn a_broker_that_is_down_gets_a_replica_only_if_it_must() {
     let mut delta = cluster("---");
-    delta.set_status(&[(BrokerId(2), 1)], BrokerState::Fenced);
+    delta.set_broker_state(&[(BrokerId(2), 1)], BrokerState::Fenced);
     for factor in [2, 3] {
         let id = create(&mut delta, &format!("t{factor}"), counts(6, factor)).unwrap();
         for state in &delta.image.topics[&id].partitions {
@@ -101,7 +104,9 @@ fn a_broker_that_is_down_gets_a_replica_only_if_it_must() {
 fn the_offsets_topic_grows_to_three_replicas() {
     let mut delta = cluster("-");
     let id = create(&mut delta, OFFSETS_TOPIC, counts(1, 1)).unwrap();
-    (2..=4).for_each(|id| delta.register_broker(broker(id), &BTreeSet::new()).unwrap());
+    for id in 2..=4 {
+        delta.register_broker(broker(id), &BTreeSet::new()).unwrap();
+    }
     assert_eq!(delta.image.topics[&id].partitions[0].target(), ids("123"));
 }
 
@@ -127,7 +132,7 @@ fn a_decommissioned_broker_comes_back_drained_unless_its_disk_is_new() {
         let mut delta = cluster("--");
         delta.push(Record::Level(LEVEL));
         delta.edit_broker(Some(BrokerId(2)), set(crate::config::DRAIN, "true")).unwrap();
-        delta.set_status(&[(BrokerId(2), 1)], BrokerState::Fenced);
+        delta.set_broker_state(&[(BrokerId(2), 1)], BrokerState::Fenced);
         delta.unregister_broker(BrokerId(2)).unwrap();
         let offsets = create(&mut delta, OFFSETS_TOPIC, counts(1, 1)).unwrap();
 
@@ -145,7 +150,8 @@ fn a_decommissioned_broker_comes_back_drained_unless_its_disk_is_new() {
 #[test]
 fn a_registration_counts_once_and_never_over_a_later_one() {
     let mut delta = cluster("-");
-    let (records, none) = (delta.records.len(), BTreeSet::new());
+    let records = delta.records.len();
+    let none = BTreeSet::new();
     assert_eq!(delta.register_broker(broker(1), &none), Ok(()));
     let stale = delta.register_broker(Broker { incarnation: 6, ..broker(1) }, &none);
     assert_eq!((stale, delta.records.len()), (Err(BrokerError::StaleEpoch(BrokerId(1))), records));
@@ -196,7 +202,7 @@ fn an_image_survives_storage() {
         &[PartitionId { topic: delta.image.topic("a").unwrap().id, index: 1 }],
     );
     delta.reassign("a", 0, ids("34"), true).unwrap();
-    delta.set_status(&[(BrokerId(1), 1), (BrokerId(2), 1)], BrokerState::Fenced);
+    delta.set_broker_state(&[(BrokerId(1), 1), (BrokerId(2), 1)], BrokerState::Fenced);
     disks::report_disk(&mut delta, 4, 0, &[]);
     delta.report_loss(PartitionId { topic: delta.image.topic("a").unwrap().id, index: 2 });
     delta.edit_broker(Some(BrokerId(1)), set(crate::config::DRAIN, "true")).unwrap();
@@ -206,7 +212,7 @@ fn an_image_survives_storage() {
         (0..1000, 1000..2000)
     );
 
-    for changes in [Changes::whole(&delta.image), Changes::new(delta.records.clone(), 0)] {
+    for changes in [Changes::snapshot_of(&delta.image), Changes::new(delta.records.clone(), 0)] {
         let loaded =
             Changes::decode(&changes.encode_to_vec()[..]).unwrap().apply_to(Image::default(), 0);
         assert_eq!(loaded.unwrap(), delta.image);
@@ -222,7 +228,7 @@ fn the_level_rises_once_every_node_knows_it_and_an_older_release_stops_at_it() {
         delta.register_broker(upgraded, &BTreeSet::new()).unwrap();
     };
     upgrade(&mut delta, 1);
-    delta.set_status(&[(BrokerId(2), 1)], BrokerState::Fenced);
+    delta.set_broker_state(&[(BrokerId(2), 1)], BrokerState::Fenced);
     delta.raise_level(LEVEL);
     assert_eq!(delta.image().level, 0);
     upgrade(&mut delta, 2);
@@ -230,7 +236,7 @@ fn the_level_rises_once_every_node_knows_it_and_an_older_release_stops_at_it() {
         delta.raise_level(known_to_voters);
         assert_eq!(delta.image().level, expected);
     }
-    let copy = Changes::whole(delta.image()).apply_to(Image::default(), 0).unwrap();
+    let copy = Changes::snapshot_of(delta.image()).apply_to(Image::default(), 0).unwrap();
     assert_eq!(&copy, delta.image());
 
     let newer = Changes::new(vec![Record::Level(LEVEL + 1)], 0).apply_to(copy, 1);

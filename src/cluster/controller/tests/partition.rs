@@ -88,9 +88,9 @@ fn run(delta: &mut MetadataDelta, id: PartitionId, words: &[&str]) -> Result<(),
         }
         ["commit"] => delta.image.version += 1,
         ["acknowledge"] => delta.acknowledge_losses(delta.image.version),
-        ["fence", brokers] => delta.set_status(&with_epochs(brokers), BrokerState::Fenced),
-        ["stop", brokers] => delta.set_status(&with_epochs(brokers), BrokerState::Stopping),
-        ["unfence", brokers] => delta.set_status(&with_epochs(brokers), BrokerState::Active),
+        ["fence", brokers] => delta.set_broker_state(&with_epochs(brokers), BrokerState::Fenced),
+        ["stop", brokers] => delta.set_broker_state(&with_epochs(brokers), BrokerState::Stopping),
+        ["unfence", brokers] => delta.set_broker_state(&with_epochs(brokers), BrokerState::Active),
         [how @ ("restart" | "wipe"), which] => {
             let (broker_id, epoch) = with_epochs(which)[0];
             let incomplete = BTreeSet::from_iter((how == "wipe").then_some(id));
@@ -134,7 +134,7 @@ fn run(delta: &mut MetadataDelta, id: PartitionId, words: &[&str]) -> Result<(),
                     },
                 )
             };
-            delta.recover(&Vec::from_iter(logs.iter().map(report)));
+            delta.elect_longest_logs(&Vec::from_iter(logs.iter().map(report)));
         }
         ["elect", "preferred"] => delta.elect_leader("t", 0, Election::Preferred)?,
         ["elect", "unclean"] => delta.elect_leader("t", 0, Election::Unclean)?,
