@@ -151,6 +151,6 @@ impl<'a> AdminContext<'a> {
     }
 
     pub(super) fn decode<T: Decodable>(&self, mut body: Bytes) -> anyhow::Result<T> {
-        wire::decode(&mut body, self.version, self.api.request_header_version(self.version) >= 2)
+        wire::decode_message(&mut body, self.version)
     }
 }

@@ -1,5 +1,6 @@
 //! Takes a frame to its handler, and counts it.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,43 +16,71 @@ use super::metrics::ApiMetrics;
 use super::reply::Reply;
 use super::request::{ReplyTo, Request};
 use super::table::APIS;
-use super::throttle::ClientQuotas;
+use super::throttle::{ClientQuotas, QuotaStatus};
 use super::{Peer, Services};
 use crate::base::env::when_testing_without;
 use crate::cluster::access::{Access, Quotas};
 use crate::cluster::client::Caller;
+use crate::protocol::extensions::PrivateApi;
 use crate::protocol::wire::{self, Frame, OutFrame};
 
 /// A broker that has just registered may call before this one has heard of that.
 const REGISTRATION_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// A request that has taken effect, and whose reply is still to come.
+/// What a frame was, which a [`PendingReply`] answers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum RequestKind {
+    Kafka(ApiKey),
+    /// A SASL message without a request header, as follows version 0 of SaslHandshake.
+    RawSaslToken,
+    /// A call to a controller's listener.
+    Private(PrivateApi),
+}
+
+impl fmt::Display for RequestKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Kafka(api) => write!(f, "{api:?}"),
+            Self::RawSaslToken => write!(f, "a SASL token"),
+            Self::Private(api) => write!(f, "a {api:?} call"),
+        }
+    }
+}
+
+/// The second stage of a request: it has taken effect, and its reply is still to come.
 pub(crate) struct PendingReply {
-    /// Gives `None` for a request that gets no reply.
+    /// Gives `None` for a request that gets no reply, which is a Produce with `acks=0`.
     pub(super) reply: BoxFuture<'static, anyhow::Result<Option<OutFrame>>>,
-    pub(super) api: ApiKey,
+    pub(super) kind: RequestKind,
+    /// When the request arrived, and the metrics that it counts in.
     pub(super) timing: Option<(Instant, Arc<ApiMetrics>)>,
 }
 
 impl PendingReply {
-    pub(crate) fn ready(frame: OutFrame) -> Self {
+    pub(crate) fn raw_sasl_token(token: &[u8]) -> Self {
+        let frame = OutFrame::token(token);
         Self {
             reply: Box::pin(async { Ok(Some(frame)) }),
-            api: ApiKey::SaslAuthenticate,
+            kind: RequestKind::RawSaslToken,
             timing: None,
         }
     }
 
     pub(crate) fn is_produce(&self) -> bool {
-        self.api == ApiKey::Produce
+        self.kind == RequestKind::Kafka(ApiKey::Produce)
     }
 
+    /// Waits for the reply, and records the request in the metrics. An error closes the connection.
     pub(crate) async fn reply(self) -> anyhow::Result<Option<OutFrame>> {
         let reply = self.reply.await;
-        if let Some((arrived, meter)) = self.timing {
-            meter.record(arrived, reply.as_ref().ok().and_then(|frame| frame.as_ref()?.error));
+        if let Some((arrived, metrics)) = self.timing {
+            let error_code = match &reply {
+                Ok(Some(frame)) => frame.error,
+                _ => None,
+            };
+            metrics.record(arrived, error_code);
         }
-        reply.with_context(|| format!("cannot answer {:?}", self.api))
+        reply.with_context(|| format!("cannot answer {}", self.kind))
     }
 }
 
@@ -62,7 +91,7 @@ pub(crate) struct SaslRequest {
 }
 
 impl SaslRequest {
-    pub(crate) fn open<T: Decodable>(mut bytes: Bytes) -> anyhow::Result<(Self, T)> {
+    pub(crate) fn decode<T: Decodable>(mut bytes: Bytes) -> anyhow::Result<(Self, T)> {
         let (row, reply_to) = find(&bytes)?;
         let ReplyTo { api, version, .. } = reply_to;
         ensure!(
@@ -70,7 +99,7 @@ impl SaslRequest {
             "version {version} of {api:?} is not supported"
         );
         let client_id = read_header(&mut bytes, reply_to)?.client_id.unwrap_or_default();
-        let message = wire::decode(&mut bytes, version, reply_to.is_flexible())?;
+        let message = wire::decode_message(&mut bytes, version)?;
         Ok((Self { reply_to, client_id }, message))
     }
 
@@ -85,8 +114,9 @@ impl SaslRequest {
 
 /// The request's row in the API table, and its envelope.
 fn find(mut frame: &[u8]) -> anyhow::Result<(usize, ReplyTo)> {
-    let (key, version, correlation_id) =
-        (frame.try_get_i16()?, frame.try_get_i16()?, frame.try_get_i32()?);
+    let key = frame.try_get_i16()?;
+    let version = frame.try_get_i16()?;
+    let correlation_id = frame.try_get_i32()?;
     let Some(row) = APIS.iter().position(|api| api.key as i16 == key) else {
         bail!("API {key} is not supported");
     };
@@ -94,9 +124,8 @@ fn find(mut frame: &[u8]) -> anyhow::Result<(usize, ReplyTo)> {
 }
 
 fn read_header(bytes: &mut Bytes, reply_to: ReplyTo) -> anyhow::Result<RequestHeader> {
-    // No version of it has a 32-bit count, so each can be read as a flexible one.
     let version = reply_to.api.request_header_version(reply_to.version);
-    wire::decode(bytes, version, true)
+    wire::decode_message(bytes, version)
 }
 
 /// Refuses a process that calls as one of the cluster's brokers, and is not the one that is
@@ -126,11 +155,14 @@ pub(super) async fn dispatch(
     let arrived = Instant::now();
     let Frame { mut bytes, lease } = frame;
     let (row, reply_to) = find(&bytes)?;
-    let (api, version, frame_bytes) = (&APIS[row], reply_to.version, bytes.len());
+    let api = &APIS[row];
+    let version = reply_to.version;
+    let frame_bytes = bytes.len();
     if !api.versions.contains(&version) {
         if api.key == ApiKey::ApiVersions {
             return api_versions::unsupported(reply_to);
         }
+        // As in Kafka, there is no reply, since the client could not be sure to decode it.
         bail!("version {version} of {:?} is not supported", api.key);
     }
 
@@ -142,10 +174,10 @@ pub(super) async fn dispatch(
         let client_id = header.client_id.unwrap_or_default();
         let image = services.controller_client.image();
         let client_quotas = ClientQuotas::find(quotas, &image, peer, reply_to.api, &client_id);
-        let quota = client_quotas
-            .as_ref()
-            .map(|it| it.begin(peer, reply_to.api, frame_bytes))
-            .unwrap_or_default();
+        let quota = match &client_quotas {
+            Some(client_quotas) => client_quotas.charge_request(peer, reply_to.api, frame_bytes),
+            None => QuotaStatus::default(),
+        };
         let access = Access::new(&peer.identity, (api.name, api.needs), || image);
         let request = Request { services, peer, reply_to, client_id, body: bytes, lease, quota };
         match client_quotas {

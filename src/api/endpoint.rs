@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use anyhow::{bail, ensure};
 use bytes::Buf;
-use kafka_protocol::messages::{ApiKey, ResponseHeader};
+use kafka_protocol::messages::ResponseHeader;
 use prost::Message;
 
-use super::dispatch::dispatch;
+use super::dispatch::{RequestKind, dispatch};
 use super::forward;
 use super::reply::Encoded;
 use super::{Peer, PeerRole, PendingReply, Services};
@@ -95,8 +95,9 @@ impl ControllerServices {
         peer: &Peer,
         Frame { mut bytes, lease }: Frame,
     ) -> anyhow::Result<PendingReply> {
-        let (key, version, correlation_id) =
-            (bytes.try_get_i16()?, bytes.try_get_i16()?, bytes.try_get_i32()?);
+        let key = bytes.try_get_i16()?;
+        let version = bytes.try_get_i16()?;
+        let correlation_id = bytes.try_get_i32()?;
         let Some(api) =
             [PrivateApi::Raft, PrivateApi::Controller].into_iter().find(|&api| api as i16 == key)
         else {
@@ -132,6 +133,6 @@ impl ControllerServices {
             )
             .map(Some)
         };
-        Ok(PendingReply { reply: Box::pin(reply), api: ApiKey::Envelope, timing: None })
+        Ok(PendingReply { reply: Box::pin(reply), kind: RequestKind::Private(api), timing: None })
     }
 }

@@ -1,9 +1,9 @@
-//! The metrics of each API.
+//! The request metrics of each API: durations, and errors by name.
 
+use kafka_protocol::ResponseError;
 use metrics::Histogram;
 use tokio::time::Instant;
 
-use super::reply::error_name;
 use super::table::Api;
 use crate::base::metrics::Metrics;
 
@@ -34,5 +34,33 @@ impl ApiMetrics {
             );
             errors.increment(1);
         }
+    }
+}
+
+/// Kafka's name for an error, such as `NOT_LEADER_OR_FOLLOWER`. kafka-protocol has only the name of
+/// its variant, `NotLeaderOrFollower`.
+fn error_name(code: i16) -> String {
+    let Some(error) = ResponseError::try_from_code(code) else { return String::new() };
+    let mut name = String::new();
+    for letter in format!("{error:?}").chars() {
+        if letter.is_ascii_uppercase() && !name.is_empty() {
+            name.push('_');
+        }
+        name.push(letter.to_ascii_uppercase());
+    }
+    name
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn errors_have_kafkas_names() {
+        assert_eq!(error_name(-1), "UNKNOWN_SERVER_ERROR");
+        assert_eq!(error_name(6), "NOT_LEADER_OR_FOLLOWER");
+        assert_eq!(error_name(56), "KAFKA_STORAGE_ERROR");
+        assert_eq!(error_name(100), "UNKNOWN_TOPIC_ID");
+        assert_eq!(error_name(136), "CONTROLLER_ID_NOT_REGISTERED");
     }
 }

@@ -28,6 +28,7 @@ mod row;
 mod services;
 mod table;
 mod throttle;
+mod throttle_time;
 
 pub(crate) use dispatch::{PendingReply, SaslRequest};
 pub(crate) use endpoint::Endpoint;

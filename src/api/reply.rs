@@ -1,8 +1,9 @@
-//! What can be sent as a reply, and where each keeps its error codes, so that failures can be
-//! counted in one place.
+//! The types that can be sent as a reply, and where each has its error codes.
+//!
+//! kafka-protocol has no common way to ask a reply for its errors, so the table below lists the fields.
+//! With it, `klamm_request_errors_total` is counted in one place and not in each handler.
 
 use bytes::{Bytes, BytesMut};
-use kafka_protocol::ResponseError;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::buf::ByteBufMut;
 use kafka_protocol::protocol::{Decodable, Encodable};
@@ -10,11 +11,11 @@ use kafka_protocol::protocol::{Decodable, Encodable};
 use super::request::ReplyTo;
 
 pub(crate) trait Reply: Encodable + Send + 'static {
-    /// The first code in it that is an error.
+    /// The first error code in the reply that is not 0.
     fn error(&self, reply_to: ReplyTo) -> Option<i16>;
 }
 
-/// A message that is encoded already.
+/// A message that is encoded already, such as a reply from the controller.
 pub(super) struct Encoded(pub(super) Bytes);
 
 impl Encoded {
@@ -36,17 +37,6 @@ impl Encodable for Encoded {
     }
 }
 
-/// Kafka's name for an error, such as `NOT_LEADER_OR_FOLLOWER`.
-pub(super) fn error_name(code: i16) -> String {
-    let mut name = String::new();
-    let words = ResponseError::try_from_code(code).map(|error| format!("{error:?}"));
-    for letter in words.unwrap_or_default().chars() {
-        name.extend((letter.is_ascii_uppercase() && !name.is_empty()).then_some('_'));
-        name.push(letter.to_ascii_uppercase());
-    }
-    name
-}
-
 macro_rules! first_error {
     ($item:ident: $code:ident) => { Some($item.$code).filter(|&code| code != 0) };
     ($item:ident: $list:ident $($rest:ident)+) => {
@@ -54,7 +44,8 @@ macro_rules! first_error {
     };
 }
 
-/// Each entry is an API, its reply, and the paths through that reply's lists to its codes.
+/// Each entry is an API, the type of its reply, and the paths to its error codes. Every part of a
+/// path but the last is a list.
 macro_rules! replies {
     ($($api:ident $reply:ident: $($($field:ident).+),+;)*) => {
         $(impl Reply for $reply {
@@ -76,6 +67,22 @@ macro_rules! replies {
 
         #[cfg(test)]
         const KNOWN: &[ApiKey] = &[$(ApiKey::$api),*];
+
+        #[cfg(test)]
+        pub(super) fn encoded_default(api: ApiKey, version: i16) -> Bytes {
+            match api {
+                $(ApiKey::$api => Encoded::new(&$reply::default(), version).unwrap().0,)*
+                _ => unreachable!("{api:?} is not served"),
+            }
+        }
+
+        #[cfg(test)]
+        pub(super) fn debug_decoded(api: ApiKey, version: i16, mut body: Bytes) -> String {
+            match api {
+                $(ApiKey::$api => format!("{:?}", $reply::decode(&mut body, version).ok()),)*
+                _ => unreachable!("{api:?} is not served"),
+            }
+        }
     };
 }
 
@@ -162,6 +169,29 @@ mod tests {
 
     #[test]
     fn the_errors_of_every_api_are_counted() {
-        APIS.iter().for_each(|api| assert!(KNOWN.contains(&api.key), "{}", api.name));
+        for api in APIS {
+            assert!(KNOWN.contains(&api.key), "{}", api.name);
+        }
+    }
+
+    #[test]
+    fn an_error_is_found_in_an_encoded_reply() {
+        let result = create_topics_response::CreatableTopicResult::default();
+        let results = vec![result.clone(), result.with_error_code(36)];
+        let reply = Encoded::new(&CreateTopicsResponse::default().with_topics(results), 7).unwrap();
+        assert_eq!(
+            reply.error(ReplyTo { api: ApiKey::CreateTopics, version: 7, correlation_id: 0 }),
+            Some(36)
+        );
+    }
+
+    /// Fails when a new release of the crate drops a version that the table still lists.
+    #[test]
+    fn every_listed_version_is_one_that_the_crate_knows() {
+        for api in APIS {
+            let known = api.key.valid_versions();
+            let first = if api.key == ApiKey::Produce { 3 } else { *api.versions.start() };
+            assert!(known.min == first && *api.versions.end() <= known.max, "{}", api.name);
+        }
     }
 }

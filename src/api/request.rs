@@ -6,6 +6,7 @@ use bytes::Bytes;
 use kafka_protocol::messages::{ApiKey, ResponseHeader};
 use kafka_protocol::protocol::{Decodable, StrBytes};
 
+use super::dispatch::RequestKind;
 use super::reply::Reply;
 use super::throttle::QuotaStatus;
 use super::{Peer, PendingReply, Services};
@@ -54,7 +55,7 @@ impl Request<'_> {
     }
 
     pub(super) fn decode<T: Decodable>(&mut self) -> anyhow::Result<T> {
-        wire::decode(&mut self.body, self.reply_to.version, self.reply_to.is_flexible())
+        wire::decode_message(&mut self.body, self.reply_to.version)
     }
 
     pub(super) fn reply<R: Reply>(self, response: R) -> HandlerResult {
@@ -95,7 +96,11 @@ impl ReplyTo {
         self,
         reply: impl Future<Output = anyhow::Result<Option<OutFrame>>> + Send + 'static,
     ) -> HandlerResult {
-        Ok(PendingReply { reply: Box::pin(reply), api: self.api, timing: None })
+        Ok(PendingReply {
+            reply: Box::pin(reply),
+            kind: RequestKind::Kafka(self.api),
+            timing: None,
+        })
     }
 
     pub(super) fn frame(

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
 use super::request::{HandlerResult, ReplyTo};
-use super::{Peer, PendingReply};
+use super::{Peer, PendingReply, throttle_time};
 use crate::cluster::access::{Meter, Quotas};
 use crate::cluster::client::NODE_CLIENT_ID;
 use crate::cluster::metadata::{Image, Rate};
@@ -59,7 +59,8 @@ impl Throttle {
     /// Returns the wait in milliseconds.
     pub(super) fn mute(&self, wait: Duration) -> i32 {
         if !wait.is_zero() {
-            let (mut until, now) = (self.muted_until.lock(), Instant::now());
+            let mut until = self.muted_until.lock();
+            let now = Instant::now();
             let left = until.map_or(Duration::ZERO, |until| until - now);
             if wait > left {
                 self.waits.record(wait - left);
@@ -98,13 +99,20 @@ impl ClientQuotas {
     }
 
     /// Charges for what is known before the handler runs.
-    pub(super) fn begin(&self, peer: &Peer, api: ApiKey, frame_bytes: usize) -> QuotaStatus {
+    pub(super) fn charge_request(
+        &self,
+        peer: &Peer,
+        api: ApiKey,
+        frame_bytes: usize,
+    ) -> QuotaStatus {
         let mut quota = QuotaStatus::default();
         if api == ApiKey::Produce {
             let for_bytes = self.produce.as_ref().map(|meter| meter.charge(frame_bytes as f64));
             let wait = for_bytes.max(self.time.as_ref().map(Meter::debt));
             quota.throttle_ms = peer.throttle.mute(wait.unwrap_or_default());
-        } else if let Some(meter) = self.fetch.as_ref().filter(|_| api == ApiKey::Fetch) {
+        } else if api == ApiKey::Fetch
+            && let Some(meter) = &self.fetch
+        {
             quota.fetch_bytes = Some((meter.capacity() as usize).max(1));
             quota.is_fetch_throttled =
                 peer.throttle.muted_until.lock().is_none() && !meter.debt().is_zero();
@@ -123,11 +131,16 @@ impl ClientQuotas {
         let peer = peer.clone();
         let reply = async move {
             let mut frame = timed(pending.reply, self.time.as_ref()).await?;
-            if let Some((frame, at)) = frame.as_mut().zip(throttle_time_position(reply_to)) {
-                let fetch = self.fetch.filter(|_| reply_to.api == ApiKey::Fetch);
-                let for_bytes = fetch.map(|meter| meter.charge(frame.size() as f64));
-                let wait = for_bytes.max(self.time.as_ref().map(Meter::debt));
-                frame.raise(at, peer.throttle.mute(wait.unwrap_or_default()));
+            if let Some(frame) = &mut frame
+                && let Some(position) = throttle_time::position(reply_to)
+            {
+                let mut wait = self.time.as_ref().map(Meter::debt);
+                if reply_to.api == ApiKey::Fetch
+                    && let Some(fetch) = &self.fetch
+                {
+                    wait = wait.max(Some(fetch.charge(frame.size() as f64)));
+                }
+                frame.raise_i32_at(position, peer.throttle.mute(wait.unwrap_or_default()));
             } else if let Some(time) = &self.time {
                 peer.throttle.mute(time.debt());
             }
@@ -147,21 +160,4 @@ async fn timed<T>(mut work: BoxFuture<'_, T>, meter: Option<&Meter>) -> T {
         outcome
     })
     .await
-}
-
-/// Where in a reply's frame `throttle_time_ms` is, if that is a fixed place.
-fn throttle_time_position(ReplyTo { api, version, .. }: ReplyTo) -> Option<usize> {
-    use ApiKey::*;
-    let since = match api {
-        Produce | ApiVersions | SaslHandshake | SaslAuthenticate | WriteTxnMarkers
-        | DescribeQuorum => return None,
-        FindCoordinator | Heartbeat | LeaveGroup | SyncGroup | DescribeGroups | ListGroups => 1,
-        ListOffsets | JoinGroup => 2,
-        Metadata | OffsetCommit | OffsetFetch => 3,
-        _ => 0,
-    };
-    // The size, the correlation id, perhaps no tagged fields, and in one case an error code.
-    let before =
-        8 + api.response_header_version(version) as usize + if api == OffsetDelete { 2 } else { 0 };
-    (version >= since).then_some(before)
 }

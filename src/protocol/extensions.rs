@@ -5,7 +5,7 @@
 //! it is never reused there.
 
 /// klamm's own APIs, which only controller listeners serve. Their bodies are Protocol Buffers.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum PrivateApi {
     Raft = 10_000,
     Controller = 10_001,

@@ -20,7 +20,7 @@ use super::Server;
 use crate::api::{Peer, PendingReply, SaslRequest};
 use crate::cluster::client::NODE_CLIENT_ID;
 use crate::config::Mechanism;
-use crate::protocol::wire::{Frame, OutFrame};
+use crate::protocol::wire::Frame;
 use crate::security::{Exchange, Principal, Progress, Refused, Sasl};
 
 const HANDSHAKE: i16 = ApiKey::SaslHandshake as i16;
@@ -85,7 +85,7 @@ impl<'a> SaslSession<'a> {
     ) -> anyhow::Result<FrameAction> {
         if let Some(attempt) = self.attempt.take_if(|attempt| attempt.is_raw) {
             return Ok(match self.step(peer, attempt, &frame.bytes, false).await {
-                Ok((reply, _)) => FrameAction::Reply(PendingReply::ready(OutFrame::token(&reply))),
+                Ok((reply, _)) => FrameAction::Reply(PendingReply::raw_sasl_token(&reply)),
                 Err(_) => FrameAction::Close(None),
             });
         }
@@ -93,7 +93,7 @@ impl<'a> SaslSession<'a> {
         match (key, self.attempt.take(), self.established) {
             (AUTHENTICATE, Some(attempt), _) => self.authenticate(peer, attempt, frame).await,
             (HANDSHAKE, Some(_), _) => {
-                let (call, _) = SaslRequest::open::<SaslHandshakeRequest>(frame.bytes)?;
+                let (call, _) = SaslRequest::decode::<SaslHandshakeRequest>(frame.bytes)?;
                 let code = Code::IllegalSaslState.code();
                 Ok(FrameAction::Close(Some(
                     call.reply(SaslHandshakeResponse::default().with_error_code(code))?,
@@ -122,7 +122,7 @@ impl<'a> SaslSession<'a> {
     }
 
     async fn handshake(&mut self, peer: &Peer, frame: Frame) -> anyhow::Result<FrameAction> {
-        let (call, request) = SaslRequest::open::<SaslHandshakeRequest>(frame.bytes)?;
+        let (call, request) = SaslRequest::decode::<SaslHandshakeRequest>(frame.bytes)?;
         let offered = &self.sasl.config.mechanisms;
         let response = SaslHandshakeResponse::default()
             .with_mechanisms(offered.iter().map(|(it, _)| it.name().into()).collect());
@@ -152,7 +152,7 @@ impl<'a> SaslSession<'a> {
         attempt: Attempt,
         frame: Frame,
     ) -> anyhow::Result<FrameAction> {
-        let (call, request) = SaslRequest::open::<SaslAuthenticateRequest>(frame.bytes)?;
+        let (call, request) = SaslRequest::decode::<SaslAuthenticateRequest>(frame.bytes)?;
         let response = SaslAuthenticateResponse::default();
         let has_node_client_id = call.client_id.as_str() == NODE_CLIENT_ID;
         Ok(match self.step(peer, attempt, &request.auth_bytes, has_node_client_id).await {

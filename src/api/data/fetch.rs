@@ -28,7 +28,8 @@ use crate::protocol::extensions::{ARRIVALS_TAG, PRODUCERS_TAG, REPAIR_TAG};
 use crate::protocol::wire::{RECORDS_PLACEHOLDER, Records};
 use crate::storage::{Chunk, SendFile};
 
-/// A waiting fetch holds on to a view. An early empty reply makes the client ask again.
+/// The most that `max_wait_ms` can be, because a waiting fetch keeps an old view of the partitions
+/// alive. An early empty reply only makes the client ask again.
 const MAX_WAIT: Duration = Duration::from_secs(30);
 
 pub(in crate::api) async fn handle(
@@ -36,113 +37,62 @@ pub(in crate::api) async fn handle(
     access: Access,
     request: FetchRequest,
 ) -> HandlerResult {
-    let reader = reader(&cx, &request);
-    let is_impostor = !matches!(reader, FetchOrigin::Consumer { .. }) && cx.check_node().is_err();
-    // As a consumer it takes no broker's session, and its refusal does not wait.
-    let reader = match is_impostor {
-        true => FetchOrigin::Consumer { rack: None, isolation: Isolation::ReadUncommitted },
-        false => reader,
-    };
-    let follower = match reader {
+    let mut origin = origin(&cx, &request);
+    let is_false_replica = !is_consumer(&origin) && cx.check_node().is_err();
+    if is_false_replica {
+        // Treated as a consumer, it cannot take a follower's session, and is refused without a wait.
+        origin = FetchOrigin::Consumer { rack: None, isolation: Isolation::ReadUncommitted };
+    }
+    let follower = match origin {
         FetchOrigin::Follower { broker, broker_epoch: Some(_) } => Some(broker),
         _ => None,
     };
-    let mut round = match cx.services.fetch_sessions.begin(session_request(
-        &request,
-        follower,
-        cx.version() >= 13,
-    )?) {
-        Ok(round) => round,
+    let session_request = session_request(&request, follower, cx.version() >= 13)?;
+    let mut context = match cx.services.fetch_sessions.begin(session_request) {
+        Ok(context) => context,
         Err(error) => return cx.reply(FetchResponse::default().with_error_code(error.code())),
     };
+    let session_id = context.session_id;
     if cx.quota.is_fetch_throttled {
-        return cx.reply(FetchResponse::default().with_session_id(round.session_id));
+        return cx.reply(FetchResponse::default().with_session_id(session_id));
     }
-    if is_impostor {
-        round.wanted.iter_mut().for_each(|it| it.refusal = Some(PartitionError::Forbidden));
-    } else if access.is_bound() && matches!(reader, FetchOrigin::Consumer { .. }) {
-        refuse_unreadable(&access, &cx.services.partitions.view().image, &mut round.wanted);
+    if is_false_replica {
+        for fetch in &mut context.wanted {
+            fetch.refusal = Some(PartitionError::Forbidden);
+        }
+    } else if access.is_bound() && is_consumer(&origin) {
+        authorize(&access, &cx.services.partitions.view().image, &mut context.wanted);
     }
-    if matches!(reader, FetchOrigin::ReplicaRepairer) {
-        // Only those who have marks are told of ours.
-        round.wanted.iter_mut().for_each(|wanted| wanted.held = Some(Default::default()));
+    if matches!(origin, FetchOrigin::ReplicaRepairer) {
+        // A repair needs this replica's cleanup offsets, which a fetch is told only if it states its
+        // own.
+        for fetch in &mut context.wanted {
+            fetch.held = Some(Default::default());
+        }
     }
-    let share = cx.quota.fetch_bytes.unwrap_or(usize::MAX);
-    let limits = FetchLimits {
-        min_bytes: size(request.min_bytes).min(share),
-        max_bytes: size(request.max_bytes).min(cx.services.config.max_fetch_bytes).min(share),
-        deadline: Instant::now() + millis(request.max_wait_ms).unwrap_or_default().min(MAX_WAIT),
-        send_file: match reader {
-            _ if cx.peer.has_tls => SendFile::Never,
-            FetchOrigin::Consumer { .. } if !cx.services.config.checks_fetches => {
-                SendFile::Unchecked
-            }
-            _ => SendFile::Checked,
-        },
-    };
-    let lists_aborted = reader.isolation() == Isolation::ReadCommitted;
-    let (services, peer, reply_to) = (cx.services.clone(), cx.peer.clone(), cx.reply_to);
+    let limits = limits(&cx, &request, &origin);
+    let services = cx.services.clone();
+    let peer = cx.peer.clone();
+    let reply_to = cx.reply_to;
 
     reply_to.pending(async move {
-        let pool = if follower.is_some() {
-            &services.budget.replication
-        } else {
-            &services.budget.replies
-        };
+        let budget = &services.budget;
+        let pool = if follower.is_some() { &budget.replication } else { &budget.replies };
         let (results, lease) =
-            services.partitions.fetch(&reader, &round.wanted, limits, pool).await;
-        let mut hints = LeaderHints::new(services.controller_client.image(), &peer);
-        let mut response = FetchResponse::default().with_session_id(round.session_id);
-        let mut records = Vec::new();
-        let mut current_topic = None;
-        for (wanted, result) in round.finish(results) {
-            let error = result.as_ref().err().filter(|_| reply_to.version >= 16);
-            let leader = error.and_then(|&error| hints.leader(&wanted.topic, wanted.index, error));
-            if current_topic.as_ref() != Some(&wanted.topic) {
-                response.responses.push(match current_topic.insert(wanted.topic) {
-                    TopicRef::Name(name) => {
-                        FetchableTopicResponse::default().with_topic(wire(name))
-                    }
-                    TopicRef::Id(id) => FetchableTopicResponse::default().with_topic_id(id.0),
-                });
-            }
-            let mut data = partition_data(result, reply_to.version, &mut records)
-                .with_partition_index(wanted.index);
-            if let Some((leader, epoch)) = leader {
-                data.current_leader = LeaderIdAndEpoch::default()
-                    .with_leader_id(leader.0.into())
-                    .with_leader_epoch(epoch.0);
-            }
-            if let Some(topic) = response.responses.last_mut() {
-                data.aborted_transactions.take_if(|_| !lists_aborted);
-                topic.partitions.push(data);
-            }
-        }
-
-        // A follower knows every broker's address.
-        let endpoints =
-            hints.endpoints().filter(|_| matches!(reader, FetchOrigin::Consumer { .. }));
-        response.node_endpoints.extend(endpoints.map(|(id, (address, rack))| {
-            let endpoint =
-                NodeEndpoint::default().with_node_id(id.0.into()).with_rack(rack.map(wire));
-            endpoint.with_host(wire(address.host)).with_port(address.port.into())
-        }));
-        reply_to.frame(&response, records, lease).map(Some)
+            services.partitions.fetch(&origin, &context.wanted, limits, pool).await;
+        let hints = LeaderHints::new(services.controller_client.image(), &peer);
+        let (response, records) =
+            respond(context.finish(results), &origin, hints, reply_to.version);
+        reply_to.frame(&response.with_session_id(session_id), records, lease).map(Some)
     })
 }
 
-/// This covers a session's partitions too, so a right that is taken away ends the reading. An
-/// unknown id is refused for good, since its topic could appear while the fetch waits.
-fn refuse_unreadable(access: &Access, image: &Image, wanted: &mut [PartitionFetch]) {
-    for run in wanted.chunk_by_mut(|one, next| one.topic == next.topic) {
-        let allowed = run[0].topic.name_in(image).and_then(|name| {
-            access.check(Read, Resource::topic(name)).map_err(|_| PartitionError::Forbidden)
-        });
-        run.iter_mut().for_each(|wanted| wanted.refusal = allowed.err());
-    }
+fn is_consumer(origin: &FetchOrigin) -> bool {
+    matches!(origin, FetchOrigin::Consumer { .. })
 }
 
-fn reader(cx: &Request<'_>, request: &FetchRequest) -> FetchOrigin {
+/// Who the request says that it is from.
+fn origin(cx: &Request<'_>, request: &FetchRequest) -> FetchOrigin {
     let id = if cx.version() >= 15 { request.replica_state.replica_id } else { request.replica_id };
     if id.0 < 0 {
         return FetchOrigin::Consumer {
@@ -154,11 +104,89 @@ fn reader(cx: &Request<'_>, request: &FetchRequest) -> FetchOrigin {
         return FetchOrigin::ReplicaRepairer;
     }
     let broker = BrokerId(id.0);
-    let is_trusted = cx.services.controller_client.image().brokers.contains_key(&broker);
-    FetchOrigin::Follower {
-        broker,
-        broker_epoch: request.replica_state.replica_epoch.try_into().ok().filter(|_| is_trusted),
+    let is_registered = cx.services.controller_client.image().brokers.contains_key(&broker);
+    let broker_epoch =
+        if is_registered { request.replica_state.replica_epoch.try_into().ok() } else { None };
+    FetchOrigin::Follower { broker, broker_epoch }
+}
+
+/// Marks the partitions that the caller may not read. That includes those which its session carries
+/// over, so a revoked ACL takes effect at once. An unknown topic id is refused here too, since the
+/// topic could appear while the fetch waits, and would then be read without a check.
+fn authorize(access: &Access, image: &Image, fetches: &mut [PartitionFetch]) {
+    for of_topic in fetches.chunk_by_mut(|one, next| one.topic == next.topic) {
+        let allowed = of_topic[0].topic.name_in(image).and_then(|name| {
+            access.check(Read, Resource::topic(name)).map_err(|_| PartitionError::Forbidden)
+        });
+        for fetch in of_topic {
+            fetch.refusal = allowed.err();
+        }
     }
+}
+
+fn limits(cx: &Request<'_>, request: &FetchRequest, origin: &FetchOrigin) -> FetchLimits {
+    let config = &cx.services.config;
+    let quota_bytes = cx.quota.fetch_bytes.unwrap_or(usize::MAX);
+    let send_file = if cx.peer.has_tls {
+        SendFile::Never
+    } else if is_consumer(origin) && !config.checks_fetches {
+        SendFile::Unchecked
+    } else {
+        SendFile::Checked
+    };
+    FetchLimits {
+        min_bytes: size(request.min_bytes).min(quota_bytes),
+        max_bytes: size(request.max_bytes).min(config.max_fetch_bytes).min(quota_bytes),
+        deadline: Instant::now() + millis(request.max_wait_ms).unwrap_or_default().min(MAX_WAIT),
+        send_file,
+    }
+}
+
+/// Returns the response with a placeholder for each partition's records, and those records in order.
+fn respond(
+    results: impl IntoIterator<Item = (PartitionFetch, Result<Fetched, PartitionError>)>,
+    origin: &FetchOrigin,
+    mut hints: LeaderHints<'_>,
+    version: i16,
+) -> (FetchResponse, Vec<Records>) {
+    let mut response = FetchResponse::default();
+    let mut records = Vec::new();
+    let mut current_topic = None;
+    for (fetch, result) in results {
+        let leader = match result {
+            Err(error) if version >= 16 => hints.leader(&fetch.topic, fetch.index, error),
+            _ => None,
+        };
+        let mut data =
+            partition_data(result, version, &mut records).with_partition_index(fetch.index);
+        if let Some((leader, epoch)) = leader {
+            data.current_leader = LeaderIdAndEpoch::default()
+                .with_leader_id(leader.0.into())
+                .with_leader_epoch(epoch.0);
+        }
+        if origin.isolation() != Isolation::ReadCommitted {
+            data.aborted_transactions = None;
+        }
+        if current_topic.as_ref() != Some(&fetch.topic) {
+            response.responses.push(match &fetch.topic {
+                TopicRef::Name(name) => FetchableTopicResponse::default().with_topic(wire(name)),
+                TopicRef::Id(id) => FetchableTopicResponse::default().with_topic_id(id.0),
+            });
+            current_topic = Some(fetch.topic);
+        }
+        if let Some(topic) = response.responses.last_mut() {
+            topic.partitions.push(data);
+        }
+    }
+    // A follower knows every broker's address.
+    if is_consumer(origin) {
+        response.node_endpoints.extend(hints.endpoints().map(|(id, (address, rack))| {
+            let endpoint =
+                NodeEndpoint::default().with_node_id(id.0.into()).with_rack(rack.map(wire));
+            endpoint.with_host(wire(address.host)).with_port(address.port.into())
+        }));
+    }
+    (response, records)
 }
 
 fn session_request(
@@ -167,10 +195,11 @@ fn session_request(
     uses_topic_ids: bool,
 ) -> anyhow::Result<SessionRequest> {
     let epoch = |raw: i32| (raw >= 0).then_some(LeaderEpoch(raw));
-    let (mut wanted, mut forgotten) = (Vec::new(), Vec::new());
+    let mut fetches = Vec::new();
+    let mut forgotten = Vec::new();
     for topic in &request.topics {
         let name = topic_ref(uses_topic_ids, &topic.topic, topic.topic_id)?;
-        wanted.extend(topic.partitions.iter().map(|partition| PartitionFetch {
+        fetches.extend(topic.partitions.iter().map(|partition| PartitionFetch {
             topic: name.clone(),
             index: partition.partition,
             offset: Offset(partition.fetch_offset),
@@ -193,12 +222,12 @@ fn session_request(
         epoch: request.session_epoch,
         follower,
         uses_topic_ids,
-        wanted,
+        wanted: fetches,
         forgotten,
     })
 }
 
-/// The batches go to `records`, from where the encoder takes them without a copy.
+/// Moves the partition's batches to `records`, from where the encoder takes them without a copy.
 fn partition_data(
     result: Result<Fetched, PartitionError>,
     version: i16,

@@ -1,7 +1,11 @@
-//! Asks a producer's coordinator before a write opens a transaction in a partition (KIP-890).
+//! Transaction verification (KIP-890): before a producer's first write of a transaction to a partition,
+//! the partition's leader asks the transaction coordinator.
 //!
-//! A transaction that its coordinator does not know of would get no marker, and would hold up
-//! every `read_committed` consumer for good.
+//! A write that the coordinator does not know of would never get a marker. This hanging transaction
+//! would hold back the last stable offset, and so every `read_committed` consumer, for good.
+//!
+//! Under transaction version 1 the producer has added the partition itself, and the leader only
+//! verifies that. Under version 2 the leader's call adds it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,52 +21,80 @@ use kafka_protocol::messages::add_partitions_to_txn_response::AddPartitionsToTxn
 use super::add_partitions_to_txn::add;
 use crate::api::Services;
 use crate::api::convert::wire;
-use crate::base::env::Rule;
+use crate::base::env::when_testing_without;
 use crate::base::types::{LeaderEpoch, Producer, TRANSACTIONS_TOPIC};
 use crate::coordinator::txn::TransactionVersion;
 use crate::partition::Partition;
 use crate::storage::VerificationGuard;
 
-const VERSION: i16 = 5;
-/// The connection's next request waits meanwhile.
+const ADD_PARTITIONS_VERSION: i16 = 5;
+/// Short, because verification is part of a request's first stage, and the connection's next
+/// request waits for it.
 const CALL_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Who writes in a transaction.
+/// The producer that writes in a transaction.
 pub(in crate::api) struct TxnProducer<'a> {
+    /// Its transactional id.
     pub(in crate::api) id: &'a str,
     pub(in crate::api) producer: Producer,
     pub(in crate::api) version: TransactionVersion,
-    /// Whether its version of the API has TRANSACTION_ABORTABLE.
+    /// Whether the version of its request has the error TRANSACTION_ABORTABLE.
     pub(in crate::api) knows_abortable: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(in crate::api) enum VerificationError {
-    /// The coordinator gave no answer that counts. The client should try again.
+    /// The coordinator gave no usable answer. The client should try again.
     Unreachable,
     Refused(Code),
 }
 
+impl VerificationError {
+    fn from_coordinator(error: Code, txn_producer: &TxnProducer<'_>) -> Self {
+        match error {
+            Code::ProducerFenced => Self::Refused(Code::InvalidProducerEpoch),
+            Code::TransactionAbortable if !txn_producer.knows_abortable => {
+                Self::Refused(Code::InvalidTxnState)
+            }
+            Code::TransactionAbortable
+            | Code::InvalidProducerIdMapping
+            | Code::InvalidRequest
+            | Code::ConcurrentTransactions => Self::Refused(error),
+            // The coordinator has moved or is loading, or has not yet heard of a new topic.
+            _ => Self::Unreachable,
+        }
+    }
+}
+
 impl Services {
-    /// Returns a result for each of `partitions`. Under the second protocol this also adds them.
+    /// Returns a result for each of `partitions`, which are given with their topic and index. The
+    /// guard in it must be passed to the append.
     pub(in crate::api) async fn verify_partitions(
         &self,
         txn_producer: &TxnProducer<'_>,
         partitions: &[(Arc<str>, i32, Partition)],
     ) -> Vec<Result<VerificationGuard, VerificationError>> {
-        let verifies =
-            self.config.transactions.verifies_partitions && Rule::VerifyFirstAppend.holds();
+        let mut verifies = self.config.transactions.verifies_partitions;
+        when_testing_without!(VerifyFirstAppend, { verifies = false });
         if txn_producer.version == TransactionVersion::V1 && !verifies {
             return vec![Ok(VerificationGuard::Waived); partitions.len()];
         }
-        let ends: Vec<_> =
-            partitions.iter().map(|(_, _, it)| it.end_unless_open(txn_producer.producer)).collect();
-        let unopened = partitions.iter().zip(&ends).filter(|(_, end)| end.is_some());
-        let topics = unopened.map(|((topic, index, _), _)| {
-            AddPartitionsToTxnTopic::default().with_name(wire(topic)).with_partitions(vec![*index])
-        });
-        let (epoch, answers) =
-            self.ask_coordinator(txn_producer, topics.collect()).await.unwrap_or_default();
+
+        // A partition in which the transaction is open already needs no call. For the others, the
+        // log end offset is taken before the call, so that the append can tell whether a marker has
+        // ended the transaction meanwhile.
+        let mut log_ends = Vec::with_capacity(partitions.len());
+        let mut to_verify = Vec::new();
+        for (topic, index, partition) in partitions {
+            let log_end = partition.end_unless_open(txn_producer.producer);
+            if log_end.is_some() {
+                let topic = AddPartitionsToTxnTopic::default().with_name(wire(topic));
+                to_verify.push(topic.with_partitions(vec![*index]));
+            }
+            log_ends.push(log_end);
+        }
+        let (coordinator_epoch, answers) =
+            self.ask_coordinator(txn_producer, to_verify).await.unwrap_or_default();
         let mut codes = BTreeMap::new();
         for topic in &answers {
             for answer in &topic.results_by_partition {
@@ -73,49 +105,41 @@ impl Services {
             }
         }
 
-        let judge = |((topic, index, partition), end): (&(Arc<str>, i32, Partition), _)| {
-            let Some(end) = end else { return Ok(VerificationGuard::None) };
-            let code = *codes.get(&(&**topic, *index)).ok_or(VerificationError::Unreachable)?;
-            match Code::try_from_code(code) {
-                None if txn_producer.version == TransactionVersion::V2 => {
-                    Ok(VerificationGuard::ByEpoch)
+        let results =
+            partitions.iter().zip(log_ends).map(|((topic, index, partition), log_end)| {
+                let Some(log_end) = log_end else { return Ok(VerificationGuard::None) };
+                let code = *codes.get(&(&**topic, *index)).ok_or(VerificationError::Unreachable)?;
+                if let Some(error) = Code::try_from_code(code) {
+                    return Err(VerificationError::from_coordinator(error, txn_producer));
                 }
-                // A coordinator that does not know that it is deposed may vouch for a transaction
-                // that has ended.
-                None if partition.knows_successor_of(epoch, txn_producer.producer) => {
-                    Err(VerificationError::Unreachable)
+                if txn_producer.version == TransactionVersion::V2 {
+                    return Ok(VerificationGuard::ByEpoch);
                 }
-                None => Ok(VerificationGuard::Since(end)),
-                Some(Code::ProducerFenced) => {
-                    Err(VerificationError::Refused(Code::InvalidProducerEpoch))
+                // A coordinator that has been replaced and does not know it yet may confirm a
+                // transaction that its successor has ended.
+                if partition.knows_successor_of(coordinator_epoch, txn_producer.producer) {
+                    return Err(VerificationError::Unreachable);
                 }
-                Some(Code::TransactionAbortable) if !txn_producer.knows_abortable => {
-                    Err(VerificationError::Refused(Code::InvalidTxnState))
-                }
-                Some(
-                    code @ (Code::TransactionAbortable
-                    | Code::InvalidProducerIdMapping
-                    | Code::InvalidRequest
-                    | Code::ConcurrentTransactions),
-                ) => Err(VerificationError::Refused(code)),
-                // It may also lack a topic that is new.
-                Some(_) => Err(VerificationError::Unreachable),
-            }
-        };
-        partitions.iter().zip(ends).map(judge).collect()
+                Ok(VerificationGuard::Since(log_end))
+            });
+        results.collect()
     }
 
-    /// Also returns the epoch of the coordinator.
+    /// Sends AddPartitionsToTxn to the producer's coordinator, which may be this broker. Returns
+    /// the coordinator's epoch and its results, or `None` if there was nothing to ask or no answer.
     async fn ask_coordinator(
         &self,
         txn_producer: &TxnProducer<'_>,
         topics: Vec<AddPartitionsToTxnTopic>,
     ) -> Option<(LeaderEpoch, Vec<AddPartitionsToTxnTopicResult>)> {
-        topics.first()?;
+        if topics.is_empty() {
+            return None;
+        }
         let image = self.partitions.view().image.clone();
         let index = self.transactions.partition_of(txn_producer.id)?;
-        let home = image.topic(TRANSACTIONS_TOPIC)?.partition(index)?;
-        let (coordinator, epoch) = (home.leader?, home.leader_epoch);
+        let state = image.topic(TRANSACTIONS_TOPIC)?.partition(index)?;
+        let coordinator = state.leader?;
+        let epoch = state.leader_epoch;
         let transaction = AddPartitionsToTxnTransaction::default()
             .with_transactional_id(wire(txn_producer.id))
             .with_producer_id(txn_producer.producer.id.0.into())
@@ -127,8 +151,12 @@ impl Services {
             return tokio::time::timeout(CALL_TIMEOUT, results).await.ok()?;
         }
         let request = AddPartitionsToTxnRequest::default().with_transactions(vec![transaction]);
-        let response =
-            self.broker_client.call(&image, coordinator, (&request, VERSION), CALL_TIMEOUT);
+        let response = self.broker_client.call(
+            &image,
+            coordinator,
+            (&request, ADD_PARTITIONS_VERSION),
+            CALL_TIMEOUT,
+        );
         Some((epoch, response.await.ok()?.results_by_transaction.pop()?.topic_results))
     }
 }

@@ -1,7 +1,9 @@
-//! Decodes untrusted messages.
+//! Decodes a message from an untrusted peer in bounded memory.
 //!
-//! kafka-protocol reserves memory for as many elements as a count claims, and a failed allocation
-//! aborts the process. So it reads through a buffer that vets each number which could be a count.
+//! kafka-protocol refuses an array that announces more elements than there are bytes left, and
+//! otherwise reserves memory for all of them. That bound is too weak: an element of one byte on the
+//! wire can take a hundred in memory, so a frame of 100 MB could ask for 10 GB, and a failed
+//! allocation aborts the process. The crate therefore reads through [`BoundedBuf`].
 
 use std::ops::Range;
 
@@ -9,127 +11,83 @@ use bytes::{Buf, Bytes, TryGetError};
 use kafka_protocol::protocol::Decodable;
 use kafka_protocol::protocol::buf::{ByteBuf, NotEnoughBytesError};
 
-/// How many fields a message may have. A field of one byte can take a hundred in memory, so the
-/// frame's size alone is too weak a bound. A fetch of 100,000 partitions needs 700,000.
+/// How many fields a message may have. A fetch of 100,000 partitions needs 700,000.
 const MAX_FIELDS: usize = 1_000_000;
-/// The numbers of tagged fields are varints too, and may exceed the size of the message.
-const MAX_TAG: usize = 16_384;
 
-/// Decodes the message that opens `bytes` and moves past it. `flexible` says whether `version`
-/// uses varint counts (KIP-482).
-pub(crate) fn decode<T: Decodable>(
-    bytes: &mut Bytes,
-    version: i16,
-    flexible: bool,
-) -> anyhow::Result<T> {
-    let mut guard = Guard::new(bytes.clone(), !flexible);
-    let mut message = guard.decode(version)?;
-    if guard.clamped {
-        // Older versions read counts and plain integers alike. A false count would have run out
-        // of bytes above, so whatever was clamped was a plain integer and can be read as it is.
-        guard = Guard::new(bytes.clone(), false);
-        message = guard.decode(version)?;
+/// Decodes the message at the start of `bytes`, and advances `bytes` past it.
+pub(crate) fn decode_message<T: Decodable>(bytes: &mut Bytes, version: i16) -> anyhow::Result<T> {
+    let mut buf = BoundedBuf { bytes: bytes.clone(), fields_left: MAX_FIELDS };
+    match T::decode(&mut buf, version) {
+        Ok(message) => {
+            *bytes = buf.bytes;
+            Ok(message)
+        }
+        Err(_) if buf.fields_left == 0 => anyhow::bail!("it has more than {MAX_FIELDS} fields"),
+        // The crate's message could give `MAX_FIELDS` as the size of the frame.
+        Err(error) if buf.bytes.len() > MAX_FIELDS => {
+            Err(error.context(format!("it is malformed, or has more than {MAX_FIELDS} fields")))
+        }
+        Err(error) => Err(error),
     }
-    *bytes = guard.bytes;
-    Ok(message)
 }
 
-/// Lowers each number that could be a count to the least value that cannot succeed as one.
-struct Guard {
+/// The same as [`decode_message`].
+pub(crate) fn decode<T: Decodable>(bytes: &mut Bytes, version: i16, _: bool) -> anyhow::Result<T> {
+    decode_message(bytes, version)
+}
+
+/// A buffer that limits a message in two ways:
+///
+/// - It never reports more than [`MAX_FIELDS`] remaining bytes, so the crate refuses a longer array
+///   before it allocates.
+/// - It counts the fields that are read and fails after [`MAX_FIELDS`], which bounds all arrays
+///   together. It sees no 64-bit integer or id, but those take as much room on the wire as in memory.
+struct BoundedBuf {
     bytes: Bytes,
     fields_left: usize,
-    /// Whether 32-bit integers are lowered, and whether any was.
-    clamp: bool,
-    clamped: bool,
-    /// What was taken off the last number. It goes back on if that was a byte string's length.
-    withheld: usize,
-    /// The part of a varint that the decoder has yet to read.
-    varint_rest: usize,
 }
 
-impl Guard {
-    fn new(bytes: Bytes, clamp: bool) -> Self {
-        Self { bytes, fields_left: MAX_FIELDS, clamp, clamped: false, withheld: 0, varint_rest: 0 }
-    }
-
-    fn decode<T: Decodable>(&mut self, version: i16) -> anyhow::Result<T> {
-        T::decode(self, version).map_err(|error| match self.fields_left {
-            0 => anyhow::anyhow!("it has more than {MAX_FIELDS} fields"),
-            _ => error,
-        })
-    }
-
-    fn begin_field(&mut self) -> Result<(), TryGetError> {
-        self.withheld = 0;
+impl BoundedBuf {
+    fn count_field(&mut self) -> Result<(), TryGetError> {
         self.fields_left = self.fields_left.saturating_sub(1);
-        match self.fields_left {
-            0 => Err(TryGetError { requested: 1, available: 0 }),
-            _ => Ok(()),
+        if self.fields_left == 0 {
+            return Err(TryGetError { requested: 1, available: 0 });
         }
-    }
-
-    fn lower(&mut self, value: usize, floor: usize) -> usize {
-        let lowered = value.min(self.bytes.len().clamp(floor, MAX_FIELDS) + 2);
-        self.withheld = value - lowered;
-        lowered
-    }
-
-    fn read_varint(&mut self) -> Result<usize, TryGetError> {
-        let mut value = 0;
-        for shift in (0..32).step_by(7) {
-            let byte = self.bytes.try_get_u8()?;
-            value |= u32::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                break;
-            }
-        }
-        Ok(value as usize)
+        Ok(())
     }
 }
 
-impl Buf for Guard {
+impl Buf for BoundedBuf {
     fn remaining(&self) -> usize {
-        self.bytes.len()
+        self.bytes.len().min(MAX_FIELDS)
     }
 
     fn chunk(&self) -> &[u8] {
-        &self.bytes
+        &self.bytes[..self.remaining()]
     }
 
     fn advance(&mut self, count: usize) {
         self.bytes.advance(count);
     }
 
-    /// Only varints and booleans come through here, and a boolean is a varint of one byte.
+    /// Booleans and varints are read through this. Each byte of a varint counts as a field.
     fn try_get_u8(&mut self) -> Result<u8, TryGetError> {
-        if self.varint_rest == 0 {
-            self.begin_field()?;
-            let value = self.read_varint()?;
-            self.varint_rest = self.lower(value, MAX_TAG);
-        }
-        let low_bits = (self.varint_rest & 0x7f) as u8;
-        self.varint_rest >>= 7;
-        Ok(if self.varint_rest == 0 { low_bits } else { low_bits | 0x80 })
+        self.count_field()?;
+        self.bytes.try_get_u8()
     }
 
     fn try_get_i16(&mut self) -> Result<i16, TryGetError> {
-        self.begin_field()?;
+        self.count_field()?;
         self.bytes.try_get_i16()
     }
 
     fn try_get_i32(&mut self) -> Result<i32, TryGetError> {
-        self.begin_field()?;
-        let value = self.bytes.try_get_i32()?;
-        if !self.clamp || value < 0 {
-            return Ok(value);
-        }
-        let lowered = self.lower(value as usize, 0);
-        self.clamped |= self.withheld > 0;
-        Ok(lowered as i32)
+        self.count_field()?;
+        self.bytes.try_get_i32()
     }
 }
 
-impl ByteBuf for Guard {
+impl ByteBuf for BoundedBuf {
     fn peek_bytes(&mut self, range: Range<usize>) -> Bytes {
         self.bytes.slice(range)
     }
@@ -138,8 +96,9 @@ impl ByteBuf for Guard {
         self.bytes.split_to(size)
     }
 
+    /// Strings and records are slices of the frame and allocate nothing, so they may be of any size.
     fn try_get_bytes(&mut self, size: usize) -> Result<Bytes, NotEnoughBytesError> {
-        self.bytes.try_get_bytes(size + std::mem::take(&mut self.withheld))
+        self.bytes.try_get_bytes(size)
     }
 }
 
@@ -154,10 +113,10 @@ mod tests {
     #[test]
     fn large_plain_integers_survive() {
         let sent = FetchRequest::default().with_max_bytes(i32::MAX).with_max_wait_ms(500);
-        for (version, flexible) in [(4, false), (12, true)] {
+        for version in [4, 12] {
             let mut bytes = Vec::new();
             sent.encode(&mut bytes, version).unwrap();
-            assert_eq!(decode::<FetchRequest>(&mut bytes.into(), version, flexible).unwrap(), sent);
+            assert_eq!(decode_message::<FetchRequest>(&mut bytes.into(), version).unwrap(), sent);
         }
     }
 
@@ -167,28 +126,52 @@ mod tests {
         let partitions = vec![PartitionProduceData::default().with_records(records); 2];
         let topic = TopicProduceData::default().with_partition_data(partitions);
         let sent = ProduceRequest::default().with_topic_data(vec![topic]);
-        for (version, flexible) in [(3, false), (9, true)] {
+        for version in [3, 9] {
             let mut bytes = Vec::new();
             sent.encode(&mut bytes, version).unwrap();
-            assert!(
-                decode::<ProduceRequest>(&mut bytes.into(), version, flexible).unwrap() == sent
-            );
+            assert!(decode_message::<ProduceRequest>(&mut bytes.into(), version).unwrap() == sent);
         }
     }
 
     #[test]
     fn a_count_larger_than_the_frame_is_refused() {
         let mut classic = Bytes::from_static(&[0x7f, 0xff, 0xff, 0xff, 0, 0]);
-        assert!(decode::<MetadataRequest>(&mut classic, 1, false).is_err());
+        assert!(decode_message::<MetadataRequest>(&mut classic, 1).is_err());
         let mut flexible = Bytes::from_static(&[0xff, 0xff, 0xff, 0xff, 0x0f, 0, 0]);
-        assert!(decode::<MetadataRequest>(&mut flexible, 9, true).is_err());
+        assert!(decode_message::<MetadataRequest>(&mut flexible, 9).is_err());
     }
 
     #[test]
     fn a_flood_of_tiny_elements_is_refused() {
         let mut bytes = (MAX_FIELDS as u32).to_be_bytes().to_vec();
         bytes.resize(4 + 2 * MAX_FIELDS, 0);
-        let error = decode::<MetadataRequest>(&mut bytes.into(), 1, false).unwrap_err();
+        let error = decode_message::<MetadataRequest>(&mut bytes.into(), 1).unwrap_err();
+        assert!(error.to_string().contains("more than 1000000 fields"));
+    }
+
+    /// Fails if the crate stops checking counts against `remaining`, and so allocates for them.
+    #[test]
+    fn an_array_above_the_limit_is_refused_before_its_first_element() {
+        let count = MAX_FIELDS + 1;
+        let classic = (count as u32).to_be_bytes().to_vec();
+        let mut flexible = Vec::new();
+        prost::encoding::encode_varint(count as u64 + 1, &mut flexible);
+        for (version, mut bytes) in [(1, classic), (9, flexible)] {
+            bytes.resize(bytes.len() + 2 * count, 0);
+            let mut buf = BoundedBuf { bytes: bytes.into(), fields_left: MAX_FIELDS };
+            assert!(MetadataRequest::decode(&mut buf, version).is_err());
+            assert_eq!(buf.bytes.len(), 2 * count, "version {version}");
+        }
+    }
+
+    /// Fails if the crate stops reading varints through `try_get_u8`, and so goes uncounted.
+    #[test]
+    fn a_flood_of_tiny_elements_is_refused_in_a_flexible_version_too() {
+        let mut bytes = Vec::new();
+        prost::encoding::encode_varint(MAX_FIELDS as u64 + 1, &mut bytes);
+        let (empty_name, no_tagged_fields) = (1, 0);
+        bytes.extend([empty_name, no_tagged_fields].repeat(MAX_FIELDS));
+        let error = decode_message::<MetadataRequest>(&mut bytes.into(), 9).unwrap_err();
         assert!(error.to_string().contains("more than 1000000 fields"));
     }
 }

@@ -1,4 +1,9 @@
-//! Builds reply frames as lists of segments, so that large batches are written from where they lie.
+//! Builds a reply's frame as a list of segments, so that records reach the socket without a copy.
+//!
+//! kafka-protocol would copy each partition's records into one buffer. So a Fetch reply carries
+//! [`RECORDS_PLACEHOLDER`] in their place, and is encoded into an [`Encoder`], which splices the real
+//! batches in. This relies on the crate writing a byte string as its length and then one `put_slice`
+//! of the original bytes. The test below compares the result with the crate's own, in every version.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -13,8 +18,8 @@ use super::{FrameError, Lease, Segment};
 use crate::base::env::SocketWriter;
 use crate::protocol::batch::{Batch, HEADER_BYTES};
 
-/// Stands in a message for the batches that [`OutFrame::encode`] is given. The encoder knows it
-/// by its address.
+/// Takes the place of a partition's records in a message that is given to [`OutFrame::encode`]. The
+/// encoder recognises it by its address.
 pub(crate) static RECORDS_PLACEHOLDER: [u8; 1] = [0];
 
 /// Below this size a copy is cheaper than another entry in a vectored write.
@@ -24,11 +29,12 @@ const COPY_BELOW_BYTES: usize = 512;
 #[derive(Clone, Default)]
 pub(crate) struct Records {
     pub(crate) batches: Vec<Batch>,
-    /// In order, and without overlap.
+    /// Ranges of `batches` that can be sent in one piece. They are sorted and do not overlap.
     pub(crate) regions: Vec<FileRegion>,
 }
 
-/// Successive batches that exist in one piece, headers and all. Their bodies are not looked at.
+/// Consecutive batches that lie in a file as they go on the wire, headers included. The encoder
+/// sends `segment` in their place, so their bodies need not be in memory.
 #[derive(Clone, Debug)]
 pub(crate) struct FileRegion {
     pub(crate) batches: Range<usize>,
@@ -38,7 +44,7 @@ pub(crate) struct FileRegion {
 /// One frame, ready to be written.
 pub(crate) struct OutFrame {
     segments: VecDeque<Segment>,
-    /// The first error code in the reply, for those who count.
+    /// The first error code in the reply, for the error metrics.
     pub(crate) error: Option<i16>,
     lease: Lease,
 }
@@ -60,29 +66,33 @@ impl OutFrame {
             records: records.into_iter(),
             flexible,
         };
-        encoder.put_i32(0);
+        encoder.put_i32(0); // The frame's size, which `finish` fills in.
         header.encode(&mut encoder, header_version)?;
         body.encode(&mut encoder, version)?;
         Ok(Self { segments: encoder.finish()?, error: None, lease })
     }
 
-    /// A frame with no header.
+    /// A frame with no header, for a raw SASL token.
     pub(crate) fn token(bytes: &[u8]) -> Self {
         let frame = [&(bytes.len() as u32).to_be_bytes(), bytes].concat();
         Self { segments: [Bytes::from(frame).into()].into(), error: None, lease: Lease::default() }
     }
 
-    /// Raises the 32-bit number that begins `at` bytes into the frame, before any records, to
-    /// `least`.
-    pub(crate) fn raise(&mut self, at: usize, least: i32) {
+    /// Sets the 32-bit number at `position` in the frame to `minimum`, unless it is greater already.
+    /// It must lie before any records.
+    pub(crate) fn raise_i32_at(&mut self, position: usize, minimum: i32) {
         let Some(Segment::Memory(first)) = self.segments.front() else { return };
-        if first.len() < at + 4 {
+        if first.len() < position + 4 {
             return;
         }
-        let (head, mut rest) = (first.slice(..at), first.slice(at..));
+        // Segments are immutable, so the first is split around the number.
+        let before = first.slice(..position);
+        let mut after = first.slice(position..);
+        let number = Bytes::copy_from_slice(&after.get_i32().max(minimum).to_be_bytes());
         self.segments.pop_front();
-        let raised = Bytes::copy_from_slice(&rest.get_i32().max(least).to_be_bytes());
-        [rest, raised, head].into_iter().for_each(|part| self.segments.push_front(part.into()));
+        for part in [after, number, before] {
+            self.segments.push_front(part.into());
+        }
     }
 
     pub(crate) fn size(&self) -> usize {
@@ -95,16 +105,17 @@ impl OutFrame {
 }
 
 struct Encoder {
-    /// Everything but runs and large bodies.
+    /// The whole frame, except for file regions and large batch bodies.
     buffer: BytesMut,
-    /// Those, each with its place in `text`.
+    /// The file regions and large bodies, each with the position in `buffer` where it belongs.
     splices: Vec<(usize, Segment)>,
     records: std::vec::IntoIter<Records>,
     flexible: bool,
 }
 
 impl Encoder {
-    /// The placeholder's length has just been written. Replaces it, then adds the batches.
+    /// Called when the crate has just written the placeholder's length. Replaces that by the length
+    /// of the next partition's records, and adds them.
     fn put_records(&mut self) {
         let Records { batches, regions } = self.records.next().unwrap_or_default();
         let size: usize = batches.iter().map(|batch| batch.header.size()).sum();
@@ -115,11 +126,14 @@ impl Encoder {
             self.buffer.truncate(self.buffer.len() - 4);
             self.buffer.put_u32(size as u32);
         }
-        let (mut batches, mut regions) =
-            (batches.into_iter().enumerate(), regions.into_iter().peekable());
+        let mut batches = batches.into_iter().enumerate();
+        let mut regions = regions.into_iter().peekable();
         while let Some((index, Batch { header, body })) = batches.next() {
             if let Some(region) = regions.next_if(|region| region.batches.start == index) {
-                batches.by_ref().take(region.batches.len() - 1).for_each(drop);
+                // The region holds the batches after this one too.
+                for _ in 1..region.batches.len() {
+                    batches.next();
+                }
                 self.splices.push((self.buffer.len(), region.segment));
                 continue;
             }
@@ -141,7 +155,9 @@ impl Encoder {
         let mut segments = VecDeque::with_capacity(2 * self.splices.len() + 1);
         let mut done = 0;
         for (at, segment) in self.splices {
-            segments.extend((at > done).then(|| buffer.slice(done..at).into()));
+            if at > done {
+                segments.push_back(buffer.slice(done..at).into());
+            }
             segments.push_back(segment);
             done = at;
         }

@@ -1,6 +1,9 @@
 //! Produce. v7 allows zstd, v8 names the bad records of a batch, v10 names a new leader, v11 adds
-//! TRANSACTION_ABORTABLE, v12 belongs to the second transaction protocol (KIP-890), and v13
-//! addresses topics by id.
+//! TRANSACTION_ABORTABLE, v12 belongs to transaction version 2 (KIP-890), and v13 addresses topics
+//! by id.
+//!
+//! The first stage (`admit`) checks the batches and appends them to their logs. The second
+//! ([`acknowledge`]) waits until they are stored, and with `acks=all` until they are replicated.
 
 mod admit;
 pub(in crate::api) mod reordering;
@@ -11,6 +14,7 @@ use anyhow::bail;
 use bytes::Bytes;
 use indexmap::IndexMap;
 use kafka_protocol::ResponseError as Code;
+use kafka_protocol::messages::produce_request::TopicProduceData;
 use kafka_protocol::messages::produce_response::{
     BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse,
     TopicProduceResponse,
@@ -53,84 +57,93 @@ impl KafkaError for ProduceError {
 }
 
 const ACKS_ALL: i16 = -1;
-/// What a batch takes in the writer's queues beside its bytes, which can be far fewer.
+/// The memory that a batch takes in the log writer's queues, beside its own bytes. The budget is
+/// charged for it, since a request may hold very many tiny batches.
 const OVERHEAD_BYTES_PER_BATCH: usize = 512;
-/// A request with no more than these need not wait for the budget twice.
+/// The overhead of this many batches is free, so that a usual request waits for the budget only once.
 const UNCHARGED_BATCHES: usize = 16;
 
-/// A `T` for each partition of a topic, or why that one failed.
+/// The records of a request, by topic and partition index.
+type RecordsByTopic = IndexMap<TopicRef, IndexMap<i32, Bytes>>;
+
+/// For each partition index of a topic: the partition with the result of the last step, or the error
+/// at which it dropped out.
 type PerPartition<T> = Vec<(i32, Result<(Partition, T), ProduceError>)>;
 
-type Outcomes = Vec<(i32, Result<PartitionProduceResponse, ProduceError>)>;
+type PartitionResults = Vec<(i32, Result<PartitionProduceResponse, ProduceError>)>;
 
 pub(in crate::api) async fn handle(
     mut cx: Request<'_>,
     access: Access,
     request: ProduceRequest,
 ) -> HandlerResult {
-    // Like Kafka, take the last of a partition that is named twice.
-    let mut sent: IndexMap<TopicRef, IndexMap<i32, Bytes>> = IndexMap::new();
-    for topic in request.topic_data {
-        let batches = topic
-            .partition_data
-            .into_iter()
-            .map(|data| (data.index, data.records.unwrap_or_default()));
-        sent.entry(topic_ref(cx.version() >= 13, &topic.name, topic.topic_id)?)
-            .or_default()
-            .extend(batches);
-    }
-    let batches = sent.values().map(IndexMap::len).sum::<usize>().saturating_sub(UNCHARGED_BATCHES);
-    cx.services.budget.bulk.grow(&mut cx.lease, batches * OVERHEAD_BYTES_PER_BATCH).await;
-    // Checking everything first lets the appends follow each other closely, into one commit.
+    let sent = records_by_topic(request.topic_data, cx.version())?;
+    let batches: usize = sent.values().map(IndexMap::len).sum();
+    let overhead = batches.saturating_sub(UNCHARGED_BATCHES) * OVERHEAD_BYTES_PER_BATCH;
+    cx.services.budget.bulk.grow(&mut cx.lease, overhead).await;
+
+    // All batches are checked before the first is appended. The appends then follow each other
+    // closely, and share one write to disk.
     let id = request.transactional_id.as_deref().map(transactional_id).transpose()?;
     let mut admitted = admit_all(&mut cx, &access, request.acks, id.as_deref(), sent).await;
     if let Some(id) = id {
         verify_all(&cx, &id, &mut admitted).await;
     }
-    let (reply_to, lease) = (cx.reply_to, Arc::new(cx.lease));
-    let appended: Vec<_> = admitted
-        .into_iter()
-        .map(|(topic, batches)| {
-            (topic.clone(), append(&topic, batches, &lease, &cx.peer.reordering_guard))
-        })
-        .collect();
+    let lease = Arc::new(cx.lease);
+    let mut appended = Vec::with_capacity(admitted.len());
+    for (topic, batches) in admitted {
+        let results = append(&topic, batches, &lease, &cx.peer.reordering_guard);
+        appended.push((topic, results));
+    }
 
+    let reply_to = cx.reply_to;
     if request.acks == 0 {
-        // The client reads no reply, so only a closed connection can tell it to look again.
-        if let Some(error) = appended
-            .iter()
-            .flat_map(|(_, partitions)| partitions)
-            .find_map(|(_, result)| result.as_ref().err())
-        {
-            bail!("it failed with acks=0: {error}");
+        // The client reads no reply, so only a closed connection can make it refresh its metadata.
+        for (_, result) in appended.iter().flat_map(|(_, partitions)| partitions) {
+            if let Err(error) = result {
+                bail!("it failed with acks=0: {error}");
+            }
         }
         return reply_to.pending(async { Ok(None) });
     }
-    let (controller_client, peer) = (cx.services.controller_client.clone(), cx.peer.clone());
+    let controller_client = cx.services.controller_client.clone();
+    let peer = cx.peer.clone();
     let throttle_ms = cx.quota.throttle_ms;
-    let deadline = (request.acks == ACKS_ALL)
+    let replication_deadline = (request.acks == ACKS_ALL)
         .then(|| Instant::now() + millis(request.timeout_ms).unwrap_or_default());
     reply_to.reply_later(async move {
-        let mut outcomes = Vec::with_capacity(appended.len());
+        let mut topics = Vec::with_capacity(appended.len());
         for (topic, partitions) in appended {
             let mut results = Vec::with_capacity(partitions.len());
             for (index, appended) in partitions {
-                results.push((index, acknowledge(appended, deadline).await));
+                results.push((index, acknowledge(appended, replication_deadline).await));
             }
-            outcomes.push((topic, results));
+            topics.push((topic, results));
         }
-        respond(outcomes, LeaderHints::new(controller_client.image(), &peer), reply_to.version)
-            .with_throttle_time_ms(throttle_ms)
+        let hints = LeaderHints::new(controller_client.image(), &peer);
+        respond(topics, hints, reply_to.version).with_throttle_time_ms(throttle_ms)
     })
 }
 
+/// As in Kafka, if a partition is named twice, the last one counts.
+fn records_by_topic(topics: Vec<TopicProduceData>, version: i16) -> anyhow::Result<RecordsByTopic> {
+    let mut sent = RecordsByTopic::new();
+    for topic in topics {
+        let name = topic_ref(version >= 13, &topic.name, topic.topic_id)?;
+        let partitions = topic.partition_data.into_iter();
+        let records = partitions.map(|data| (data.index, data.records.unwrap_or_default()));
+        sent.entry(name).or_default().extend(records);
+    }
+    Ok(sent)
+}
+
 fn respond(
-    outcomes: Vec<(TopicRef, Outcomes)>,
+    topics: Vec<(TopicRef, PartitionResults)>,
     mut hints: LeaderHints<'_>,
     version: i16,
 ) -> ProduceResponse {
     let mut response = ProduceResponse::default();
-    for (topic, results) in outcomes {
+    for (topic, results) in topics {
         let mut answers = match &topic {
             TopicRef::Name(name) => TopicProduceResponse::default().with_name(wire(name)),
             TopicRef::Id(id) => TopicProduceResponse::default().with_topic_id(id.0),
@@ -143,7 +156,7 @@ fn respond(
                 _ => None,
             };
             let mut answer =
-                result.unwrap_or_else(|error| refuse(error, version)).with_index(index);
+                result.unwrap_or_else(|error| error_response(error, version)).with_index(index);
             if let Some((leader, epoch)) = leader {
                 answer.current_leader = LeaderIdAndEpoch::default()
                     .with_leader_id(leader.0.into())
@@ -160,14 +173,15 @@ fn respond(
     response
 }
 
-/// With a `deadline`, this waits for the followers too.
+/// Waits until this broker has stored a batch. With `acks=all` there is a `replication_deadline`, and
+/// this also waits until the high watermark has passed the batch.
 async fn acknowledge(
     appended: Result<(Partition, Appended), ProduceError>,
-    deadline: Option<Instant>,
+    replication_deadline: Option<Instant>,
 ) -> Result<PartitionProduceResponse, ProduceError> {
     let (partition, appended) = appended?;
     partition.await_stored(appended.end).await?;
-    if let Some(deadline) = deadline {
+    if let Some(deadline) = replication_deadline {
         let late = HandlerError(
             Code::RequestTimedOut,
             "Not every in-sync replica has stored the records in time.",
@@ -176,17 +190,15 @@ async fn acknowledge(
             .await
             .map_err(|_| late)??;
     }
+    let log_append_time =
+        if partition.stamps_append_time() { appended.max_timestamp.0 } else { -1 };
     Ok(PartitionProduceResponse::default()
         .with_base_offset(appended.base.0)
         .with_log_start_offset(partition.log_start_offset().0)
-        .with_log_append_time_ms(if partition.stamps_append_time() {
-            appended.max_timestamp.0
-        } else {
-            -1
-        }))
+        .with_log_append_time_ms(log_append_time))
 }
 
-fn refuse(error: ProduceError, version: i16) -> PartitionProduceResponse {
+fn error_response(error: ProduceError, version: i16) -> PartitionProduceResponse {
     let code = partition_code(&error, version >= 4);
     let mut response =
         PartitionProduceResponse::default().with_base_offset(-1).with_error_code(code);
