@@ -1,8 +1,9 @@
 //! Writes the series that are computed at each scrape, in Prometheus's text format.
 //!
 //! These series bypass the registry (`base/metrics.rs`), which would keep those of deleted topics
-//! and groups. The exporter's escaping also writes the labels `a\` and `a\\` alike, which would
-//! merge two groups.
+//! and groups. They do not use the exporter's functions for formatting either. Those escape every
+//! label again for each series, which takes several times the CPU. They also write the labels `a\`
+//! and `a\\` alike, which would merge two groups.
 
 use std::fmt::Write;
 
