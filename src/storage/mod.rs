@@ -14,15 +14,13 @@ mod tests;
 mod write;
 
 pub(crate) use dir::{DirectoryIdentity, LockedDirectory};
-pub(crate) use log::{
-    AbortedTxn, Appended, Arrivals, Chunk, Log, LogDir, LogError, ReadLimit, SendFile, SyncPolicy,
-    TimestampAndOffset,
-};
-pub(crate) use maintenance::{LogDirMove, MaintenanceConfig};
+pub(crate) use index::AbortedTxn;
+pub(crate) use log::{Arrivals, Log, LogDir, SyncPolicy, TimestampAndOffset};
+pub(crate) use maintenance::LogDirMove;
 pub(crate) use repair::{
     CheckedDirectory, Corruption, RepairBatches, SetAside, StoredLog, Uncommitted, check_directory,
 };
 pub(crate) use state::{
-    AppendOrigin, CleanupOffsets, DecisionPosition, LogOffsets, ProducerDescription, SequenceError,
-    VerificationGuard,
+    AppendOrigin, Appended, Chunk, CleanupOffsets, DecisionPosition, LogError, LogOffsets,
+    MaintenanceConfig, ProducerDescription, ReadLimit, SendFile, SequenceError, VerificationGuard,
 };

@@ -13,12 +13,12 @@ use crate::storage::log::LogDir;
 pub(super) fn snapshot(pairs: &[(Arc<LogDir>, PathBuf)]) -> io::Result<()> {
     for (dir, copy) in pairs {
         dir.check_online().map_err(io::Error::other)?;
-        dir.locked.stamp_copy(copy)?;
-        dir.attempt(|| dir.store.flush())?;
+        dir.claim().stamp_copy(copy)?;
+        dir.health.attempt(|| dir.store.flush())?;
     }
     // No extent goes while these are held.
-    let _no_chores: Vec<_> = pairs.iter().map(|(dir, _)| dir.editing.lock()).collect();
-    let no_commits: Vec<_> = pairs.iter().map(|(dir, _)| dir.durability.hold_commits()).collect();
+    let _no_chores: Vec<_> = pairs.iter().map(|(dir, _)| dir.edits.begin()).collect();
+    let no_commits: Vec<_> = pairs.iter().map(|(dir, _)| dir.writer.hold_commits()).collect();
     pairs.iter().try_for_each(|(dir, copy)| dir.store.copy_to(&copy.join("db")))?;
     drop(no_commits);
     pairs.iter().try_for_each(|(dir, copy)| dir.extents.link_into(&copy.join("extents")))

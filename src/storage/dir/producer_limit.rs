@@ -1,4 +1,8 @@
-//! Bounds the producers that the logs of a directory remember between them.
+//! Bounds the producer state of all logs in a directory together (`log.max.producers`).
+//!
+//! Counting takes the lock of every log, so it runs only each time that new producers amount to 5%
+//! of the limit. If the count is over the limit, the producers that have been idle longest are
+//! forgotten until it is 10% under. A producer with an open transaction is never forgotten.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -6,52 +10,53 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use tokio::sync::Notify;
 
 use crate::base::types::Timestamp;
-use crate::storage::log::{LogDir, LogError};
+use crate::storage::state::LogInner;
 
-/// They are counted whenever this part of the limit has newly come, and twice as many go at a time.
-const LIMIT_PER_COUNT: usize = 20;
-
-#[derive(Default)]
 pub(crate) struct ProducerLimit {
-    newcomers: AtomicUsize,
-    has_grown: Notify,
+    limit: usize,
+    /// How many producers have appeared since the last count was asked for.
+    new_producers: AtomicUsize,
+    count_due: Notify,
 }
 
-impl LogDir {
-    pub(in crate::storage) fn note_new_producer(&self) {
-        let (newcomers, step) =
-            (&self.crowd.newcomers, self.settings.max_producers / LIMIT_PER_COUNT);
-        if newcomers.fetch_add(1, Ordering::Relaxed) >= step {
-            newcomers.store(0, Ordering::Relaxed);
-            self.crowd.has_grown.notify_one();
+/// What [`ProducerLimit::enforce`] did.
+pub(crate) struct ForgottenProducers {
+    pub(crate) count: usize,
+    /// They had all been idle since before this time.
+    pub(crate) idle_before: Timestamp,
+}
+
+impl ProducerLimit {
+    pub(crate) fn new(limit: usize) -> Self {
+        Self { limit, new_producers: AtomicUsize::new(0), count_due: Notify::new() }
+    }
+
+    pub(crate) fn note_new_producer(&self) {
+        if self.new_producers.fetch_add(1, Ordering::Relaxed) >= self.limit / 20 {
+            self.new_producers.store(0, Ordering::Relaxed);
+            self.count_due.notify_one();
         }
     }
 
-    pub(in crate::storage) async fn bound_producers(self: Arc<Self>) -> Result<(), LogError> {
-        loop {
-            self.crowd.has_grown.notified().await;
-            let dir = self.clone();
-            self.env.blocking(move || dir.forget_longest_idle()).await;
-        }
+    pub(crate) async fn count_due(&self) {
+        self.count_due.notified().await;
     }
 
-    fn forget_longest_idle(self: &Arc<Self>) {
-        let (logs, limit) = (self.logs(), self.settings.max_producers);
-        let heads = || logs.iter().map(|log| log.inner.head.lock());
-        let count: usize = heads().map(|head| head.state.producers.len()).sum();
-        if count <= limit {
-            return;
+    pub(crate) fn enforce(&self, logs: &[Arc<LogInner>]) -> Option<ForgottenProducers> {
+        let total: usize = logs.iter().map(|log| log.head().state.producers.len()).sum();
+        if total <= self.limit {
+            return None;
         }
-        let mut times = Vec::with_capacity(count);
-        heads().for_each(|head| times.extend(head.state.producers.idle_since()));
-        let excess = (count - limit + 2 * limit / LIMIT_PER_COUNT).min(times.len());
-        let Some(last) = excess.checked_sub(1) else { return };
-        let cutoff = Timestamp(times.select_nth_unstable(last).1.0 + 1);
-        heads().for_each(|mut head| head.state.producers.forget_before(cutoff));
-        // Those that have expired were due to go.
-        if cutoff > self.producer_cutoff(self.clock.read()) {
-            let dir = self.path().display();
-            tracing::warn!(%dir, forgotten = excess, "more producers than log.max.producers; the quietest are forgotten");
+        let mut times = Vec::with_capacity(total);
+        for log in logs {
+            times.extend(log.head().state.producers.idle_since());
         }
+        let count = (total - self.limit + self.limit / 10).min(times.len());
+        let (_, newest_to_forget, _) = times.select_nth_unstable(count.checked_sub(1)?);
+        let idle_before = Timestamp(newest_to_forget.0 + 1);
+        for log in logs {
+            log.head().state.producers.forget_before(idle_before);
+        }
+        Some(ForgottenProducers { count, idle_before })
     }
 }

@@ -6,21 +6,19 @@
 //! A large body follows a copy of its header, so that a reply can take whole batches from the file.
 //! Only a reply that is sent unchecked relies on that copy.
 
-use std::io::ErrorKind::{NotFound, UnexpectedEof};
+mod reader;
+
 use std::io::{self, IoSlice};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use bytes::Bytes;
-use parking_lot::Mutex;
-use rustix::io::Errno;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::Semaphore;
 
-use crate::protocol::batch::{Batch, HEADER_BYTES, Header};
-use crate::protocol::wire::Place;
-use crate::storage::index::{Body, Entry, Position};
+use crate::protocol::batch::{HEADER_BYTES, Header};
+use crate::storage::index::Position;
 use crate::storage::store::{Disk, File};
+pub(crate) use reader::ExtentReader;
 
 const SUFFIX: &str = ".extent";
 /// From this size on, the copy of a header adds under 2% to a body, and may count as dead space.
@@ -40,7 +38,9 @@ pub(crate) struct Extents {
     first_of_this_run: u32,
     appending: Mutex<()>,
     state: Mutex<State>,
+    /// One permit for each file that fetch responses may hold open.
     loans: Arc<Semaphore>,
+    readers: RwLock<()>,
 }
 
 struct State {
@@ -76,6 +76,7 @@ impl Extents {
             appending: Mutex::default(),
             state: Mutex::new(state),
             loans: Arc::new(Semaphore::new(MAX_LENT_FILES)),
+            readers: RwLock::default(),
         };
 
         let doubtful: Vec<_> =
@@ -180,12 +181,25 @@ impl Extents {
         if directory {
             self.disk.sync_dir(&self.dir)?;
         }
-        self.state.lock().synced = end;
+        let mut state = self.state.lock();
+        debug_assert!(state.synced <= end, "two threads synced the extents at once");
+        state.synced = end;
         Ok(!files.is_empty())
     }
 
     pub(super) fn reader(&self) -> ExtentReader<'_> {
-        ExtentReader { loans: Some(&self.loans), ..ExtentReader::new(&*self.disk, &self.dir) }
+        ExtentReader::new(&*self.disk, &self.dir).lending(&self.loans)
+    }
+
+    /// No extent is removed until the result is dropped. A reader holds it from before it reads an
+    /// entry until it has read the body, which garbage collection may have moved meanwhile.
+    pub(super) fn pin(&self) -> impl Sized {
+        self.readers.read()
+    }
+
+    /// Waits for every reader that pinned the extents before this call.
+    pub(super) fn wait_for_readers(&self) {
+        drop(self.readers.write());
     }
 
     pub(super) fn list(&self) -> io::Result<Vec<u32>> {
@@ -198,112 +212,23 @@ impl Extents {
     }
 
     pub(super) fn remove(&self, extent: u32) -> io::Result<()> {
+        assert!(extent < self.end().extent, "an extent that takes appends must not be removed");
         self.disk.remove(&self.path(extent))
     }
 
     /// Gives every extent a second name, in a new directory.
     pub(super) fn link_into(&self, dir: &Path) -> io::Result<()> {
         self.disk.create_dir(dir)?;
-        self.list()?.into_iter().try_for_each(|it| self.disk.link(&self.path(it), &path(dir, it)))
+        self.list()?
+            .into_iter()
+            .try_for_each(|it| self.disk.link(&self.path(it), &extent_path(dir, it)))
     }
 
     fn path(&self, extent: u32) -> PathBuf {
-        path(&self.dir, extent)
+        extent_path(&self.dir, extent)
     }
 }
 
-fn path(dir: &Path, extent: u32) -> PathBuf {
+pub(super) fn extent_path(dir: &Path, extent: u32) -> PathBuf {
     dir.join(format!("{extent:010}{SUFFIX}"))
-}
-
-/// Keeps a file open across the reads of one fetch, so that idle extents cost no descriptor.
-pub(crate) struct ExtentReader<'a> {
-    disk: &'a dyn Disk,
-    dir: &'a Path,
-    open: Option<(u32, Arc<dyn File>)>,
-    loans: Option<&'a Arc<Semaphore>>,
-    lent: Option<(u32, Arc<LentFile>)>,
-    /// An extent that is known to have copies of headers, and its size.
-    headed: Option<(u32, u64)>,
-}
-
-/// An extent that a reply holds open.
-struct LentFile {
-    descriptor: OwnedFd,
-    _loan: OwnedSemaphorePermit,
-}
-
-impl AsFd for LentFile {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.descriptor.as_fd()
-    }
-}
-
-impl<'a> ExtentReader<'a> {
-    pub(super) fn new(disk: &'a dyn Disk, dir: &'a Path) -> Self {
-        Self { disk, dir, open: None, loans: None, lent: None, headed: None }
-    }
-
-    /// Whether an entry's body is there, and matches its CRC.
-    pub(super) fn is_intact(&mut self, entry: &Entry<&[u8]>) -> io::Result<bool> {
-        let body = match entry.body {
-            Body::Inline(bytes) => Ok(Bytes::copy_from_slice(bytes)),
-            Body::InExtent(at) => self.read(at, entry.body_bytes()),
-        };
-        match body {
-            Ok(body) => Ok(Batch { header: entry.header, body }.is_intact()),
-            Err(error) if matches!(error.kind(), NotFound | UnexpectedEof) => Ok(false),
-            Err(error) => Err(error),
-        }
-    }
-
-    /// The same, where a bad sector counts as damage too.
-    pub(super) fn is_readable(&mut self, entry: &Entry<&[u8]>) -> io::Result<bool> {
-        match self.is_intact(entry) {
-            Err(error) if Errno::from_io_error(&error) == Some(Errno::IO) => Ok(false),
-            known => known,
-        }
-    }
-
-    pub(super) fn read(&mut self, at: Position, length: usize) -> io::Result<Bytes> {
-        self.file(at.extent)?.read(at.offset.into(), length)
-    }
-
-    /// Whether the extent has `length` bytes at `at`, and headers before large bodies. One such
-    /// header answers for all.
-    pub(super) fn has_headed(
-        &mut self,
-        header: &Header,
-        at: Position,
-        length: usize,
-    ) -> io::Result<bool> {
-        if self.headed.is_none_or(|(extent, _)| extent != at.extent) {
-            let size = self.disk.file_bytes(&path(self.dir, at.extent))?;
-            let is_headed = self.read(at, HEADER_BYTES)? == header.0[..];
-            self.headed = is_headed.then_some((at.extent, size));
-        }
-        Ok(self.headed.is_some_and(|(_, size)| u64::from(at.offset) + length as u64 <= size))
-    }
-
-    pub(super) fn cache(&mut self, at: Position, length: usize) -> io::Result<()> {
-        self.file(at.extent)?.cache(at.offset.into(), length)
-    }
-
-    /// Lets a reply take bytes from the file.
-    pub(super) fn lend(&mut self, at: Position) -> Option<Place> {
-        if self.lent.as_ref().is_none_or(|(extent, _)| *extent != at.extent) {
-            let _loan = self.loans?.clone().try_acquire_owned().ok()?;
-            let descriptor = self.file(at.extent).ok()?.descriptor()?;
-            self.lent = Some((at.extent, Arc::new(LentFile { descriptor, _loan })));
-        }
-        self.lent.as_ref().map(|(_, file)| Place { file: file.clone(), offset: at.offset.into() })
-    }
-
-    fn file(&mut self, extent: u32) -> io::Result<&dyn File> {
-        let file = match self.open.take() {
-            Some((open, file)) if open == extent => file,
-            _ => self.disk.open(&path(self.dir, extent))?,
-        };
-        Ok(&*self.open.insert((extent, file)).1)
-    }
 }

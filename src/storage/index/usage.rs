@@ -8,7 +8,8 @@ use std::ops::{ControlFlow, Range};
 
 use prost::Message;
 
-use super::{LogId, Position, key_suffix, state_key};
+use super::keys::{key_suffix, state_key};
+use super::{LogId, Position};
 use crate::base::types::Offset;
 use crate::protocol::batch::{HEADER_BYTES, Header};
 use crate::storage::store::{Family, Store, WriteBatch, damaged};

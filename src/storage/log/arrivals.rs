@@ -9,10 +9,11 @@ use std::ops::Range;
 
 use bytes::{Buf, BufMut};
 
-use super::{Log, LogError};
+use super::Log;
 use crate::base::clock::{self, Time};
 use crate::base::types::{Offset, Timestamp};
 use crate::storage::index::Entry;
+use crate::storage::state::LogError;
 
 /// Batches that arrived within the same span of this length share one arrival time, the latest.
 const RESOLUTION_MS: i64 = 1000;

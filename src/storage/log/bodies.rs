@@ -5,11 +5,12 @@ use std::io;
 use bytes::Bytes;
 
 use super::Log;
-use super::read::{Chunk, SendFile};
 use crate::protocol::batch::{Batch, HEADER_BYTES, Header};
 use crate::protocol::wire::{FileRegion, Segment};
+use crate::storage::dir::EditKind;
 use crate::storage::extent::{ExtentReader, lead_bytes};
 use crate::storage::index::{Body, Entry, Position};
+use crate::storage::state::{Chunk, SendFile};
 use crate::storage::store::damaged;
 
 /// Below this size, a call of its own to send a run from its file costs more than a copy.
@@ -87,7 +88,11 @@ impl Log {
                 (Body::InExtent(at), None) => extents.read(*at, entry.body_bytes()),
             };
             let done = body.and_then(|body| take(entry.header, body));
-            done.inspect_err(|_| self.note_corruption(entry.header.base_offset()))?;
+            if let Err(error) = done {
+                self.inner.set_corrupt_offset(entry.header.base_offset());
+                self.dir.edits.request(EditKind::Repair, &self.inner);
+                return Err(error);
+            }
         }
         Ok(loaded)
     }

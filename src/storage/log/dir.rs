@@ -1,103 +1,69 @@
-//! A data directory's life: opening, going offline, closing.
+//! A data directory: how it opens, what it is made of, and how it closes.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
-use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
-use tokio_util::sync::CancellationToken;
 
+use super::Log;
 use super::recover::Recovery;
-use super::{Log, LogError};
 use crate::base::clock::{Clock, Time};
-use crate::base::env::{Env, LogRateLimiter, Tasks};
+use crate::base::env::Env;
 use crate::base::metrics::Metrics;
-use crate::base::types::{PartitionId, Timestamp};
-use crate::config::Config;
+use crate::base::types::Timestamp;
+use crate::protocol::batch::Batch;
 use crate::storage::dir::{
-    DirMetrics, DirectoryIdentity, DiskWatch, LockedDirectory, ProducerLimit,
+    Catalog, DirMetrics, DirSettings, DirectoryIdentity, Edits, FreeSpace, Garbage, Health,
+    LockedDirectory, ProducerLimit, STORE,
 };
 use crate::storage::extent::Extents;
-use crate::storage::index::{FAMILIES, LogId, Position, load_number, state_key};
-use crate::storage::maintenance::{Garbage, LogQueue};
-use crate::storage::repair::SetAside;
-use crate::storage::state::{LogInner, TailCache, UnsavedMarks};
-use crate::storage::store::{Family, Store, StoreOptions, StoreStats, WriteBatch};
-use crate::storage::write::{Append, Durability, StageQueue};
+use crate::storage::index::{FAMILIES, Position, load_number, state_key};
+use crate::storage::state::LogError;
+use crate::storage::store::{Family, Space, Store, StoreOptions, StoreStats, WriteBatch};
+use crate::storage::write::{Writer, WriterOwner, WriterParts};
 
-#[derive(Clone, Debug)]
-pub(crate) struct DirSettings {
-    pub(in crate::storage) extent_threshold_bytes: Option<usize>,
-    pub(in crate::storage) extent_bytes: u32,
-    pub(in crate::storage) tail_cache_bytes: usize,
-    pub(in crate::storage) accept_loss: bool,
-    pub(in crate::storage) producer_expiry: Duration,
-    pub(in crate::storage) max_producers: usize,
-    pub(in crate::storage) key_map_bytes: usize,
-    pub(in crate::storage) min_free_bytes: i64,
-}
-
-impl From<&Config> for DirSettings {
-    fn from(config: &Config) -> Self {
-        Self {
-            extent_threshold_bytes: config.extent_threshold_bytes,
-            extent_bytes: 64 << 20,
-            tail_cache_bytes: config.tail_cache_bytes,
-            accept_loss: config.accept_loss,
-            producer_expiry: config.producer_expiry,
-            max_producers: config.max_producers / config.log_dirs.len(),
-            key_map_bytes: config.key_map_bytes / config.log_dirs.len(),
-            min_free_bytes: config.min_free_bytes,
-        }
-    }
-}
-
+/// One entry of `log.dirs`, with the logs in it.
+///
+/// The fields are fixed when it opens. All that changes is inside the components, behind their own
+/// locks. The overview in `storage/mod.rs` gives the order of those.
 pub(crate) struct LogDir {
     pub(in crate::storage) env: Env,
     pub(in crate::storage) clock: Arc<Clock>,
-    pub(in crate::storage) settings: DirSettings,
     pub(in crate::storage) store: Arc<dyn Store>,
-    pub(in crate::storage) extents: Extents,
-    pub(in crate::storage) queues: [StageQueue<Append>; 3],
-    pub(in crate::storage) durability: Durability,
-    pub(in crate::storage) unsaved_marks: UnsavedMarks,
-    pub(in crate::storage) tail_cache: TailCache,
-    pub(in crate::storage) replicas: Mutex<BTreeMap<LogId, Arc<LogInner>>>,
-    pub(in crate::storage) metrics: DirMetrics,
-    pub(in crate::storage) next_log_id: Mutex<u64>,
-    /// Held by whatever changes stored entries other than by appending. True once the directory is
-    /// closed.
-    pub(in crate::storage) editing: Mutex<bool>,
-    /// Held, within `editing`, while the store has a step's entries and the logs still show their
-    /// old sizes. Retention waits for this alone, or it would queue behind each move of live bytes.
-    pub(in crate::storage) resizing: Mutex<()>,
-    /// Shared by those who are between reading an entry and reading its body.
-    pub(in crate::storage) reading: RwLock<()>,
-    pub(in crate::storage) to_trim: LogQueue,
-    pub(in crate::storage) to_compact: LogQueue,
-    pub(in crate::storage) to_mend: LogQueue,
-    pub(in crate::storage) crowd: ProducerLimit,
+    pub(in crate::storage) extents: Arc<Extents>,
+    pub(in crate::storage) catalog: Arc<Catalog>,
+    pub(in crate::storage) health: Arc<Health>,
+    pub(in crate::storage) free_space: Arc<FreeSpace>,
+    pub(in crate::storage) metrics: Arc<DirMetrics>,
+    pub(in crate::storage) writer: Writer,
+    pub(in crate::storage) edits: Edits,
     pub(in crate::storage) garbage: Garbage,
-    pub(in crate::storage) disk_watch: DiskWatch,
-    /// The damaged copies in all directories of this broker, oldest first in each.
-    pub(in crate::storage) set_aside: OnceLock<Vec<Arc<SetAside>>>,
-    offline: CancellationToken,
-    /// The first damage that no single log can be cured of.
-    damage: watch::Sender<Option<String>>,
-    /// A consumer retries an unreadable offset at once, and must not fill the broker's log by that.
-    read_reports: LogRateLimiter,
+    pub(in crate::storage) producer_limit: ProducerLimit,
+    settings: DirSettings,
+    old_copies: OnceLock<Vec<Arc<dyn OldCopy>>>,
     stopped_cleanly: bool,
     metadata_version: u64,
-    /// Last, so that the lock outlives the store.
-    pub(in crate::storage) locked: LockedDirectory,
+    /// Declared last, so that the directory stays locked until the store has closed.
+    locked: LockedDirectory,
+}
+
+/// An earlier copy of a directory's logs, which may hold batches that no replica can read any more.
+/// `repair/set_aside.rs` provides these.
+pub(crate) trait OldCopy: Send + Sync {
+    /// The batches of this copy that follow the end of `log`. This blocks.
+    fn continuation_of(&self, log: &Log) -> io::Result<Vec<Batch>>;
+}
+
+impl WriterOwner for LogDir {
+    fn writer(&self) -> &Writer {
+        &self.writer
+    }
 }
 
 impl LogDir {
-    /// Opens and recovers a directory, or sets up a new one under `identity`. This blocks.
+    /// Opens and recovers a directory, or formats a new one with `identity`. This blocks.
     pub(crate) fn open(
         env: Env,
         clock: Arc<Clock>,
@@ -109,22 +75,21 @@ impl LogDir {
         let is_new = locked.identity.is_none();
         let options =
             StoreOptions { families: FAMILIES, create: is_new, accept_loss: settings.accept_loss };
-        let store = locked.disk.open_store(&locked.path.join("db"), options)?;
-        let number = |key| load_number(&*store, key);
-        let synced = Position::from_number(number(state_key::synced_position())?);
-        let next_log_id = number(state_key::next_log_id())?;
-        let metadata_version = number(state_key::metadata_version())?;
+        let store = locked.disk.open_store(&locked.path.join(STORE), options)?;
+        let synced = Position::from_number(load_number(&*store, state_key::synced_position())?);
+        let next_log_id = load_number(&*store, state_key::next_log_id())?;
+        let metadata_version = load_number(&*store, state_key::metadata_version())?;
         let stopped_cleanly =
             is_new || store.get(Family::State, &state_key::clean_stop())?.is_some();
-        let extents = Extents::open(
+        let extents = Arc::new(Extents::open(
             locked.disk.clone(),
             locked.path.join("extents"),
             settings.extent_bytes,
             synced,
-        )?;
+        )?);
 
         let mut repairs = WriteBatch::default();
-        let replicas = Recovery {
+        let logs = Recovery {
             store: &*store,
             extents: &extents,
             synced,
@@ -138,63 +103,77 @@ impl LogDir {
             repairs.delete(Family::State, &state_key::clean_stop());
             store.write_synced(&repairs)?;
         }
+
+        let path = &locked.path;
+        let metrics = Arc::new(DirMetrics::new(metrics, path));
+        let catalog = Arc::new(Catalog::new(logs, next_log_id));
+        let health =
+            Arc::new(Health::new(path.clone(), store.clone(), catalog.clone(), metrics.clone()));
+        let free_space =
+            Arc::new(FreeSpace::new(path.clone(), settings.min_free_bytes, metrics.clone()));
+        let writer_parts = WriterParts {
+            env: env.clone(),
+            store: store.clone(),
+            extents: extents.clone(),
+            catalog: catalog.clone(),
+            health: health.clone(),
+            free_space: free_space.clone(),
+            metrics: metrics.clone(),
+        };
         let dir = Arc::new(Self {
             env,
             clock,
             store,
             extents,
-            queues: Default::default(),
-            durability: Durability::default(),
-            unsaved_marks: UnsavedMarks::default(),
-            tail_cache: TailCache::new(settings.tail_cache_bytes),
+            catalog,
+            health,
+            free_space,
+            metrics,
+            writer: Writer::new(writer_parts, &settings),
+            edits: Edits::default(),
+            garbage: Garbage::new(settings.extent_bytes),
+            producer_limit: ProducerLimit::new(settings.max_producers),
             settings,
-            replicas: Mutex::new(replicas),
-            metrics: DirMetrics::new(metrics, &locked.path),
-            next_log_id: Mutex::new(next_log_id),
-            editing: Mutex::default(),
-            resizing: Mutex::default(),
-            reading: RwLock::default(),
-            to_trim: LogQueue::default(),
-            to_compact: LogQueue::default(),
-            to_mend: LogQueue::default(),
-            crowd: ProducerLimit::default(),
-            garbage: Garbage::default(),
-            disk_watch: DiskWatch::new(),
-            set_aside: OnceLock::new(),
-            offline: CancellationToken::new(),
-            damage: watch::Sender::default(),
-            read_reports: LogRateLimiter::default(),
+            old_copies: OnceLock::new(),
             stopped_cleanly,
             metadata_version,
             locked,
         });
-        dir.locked.disk.space(dir.path()).into_iter().for_each(|space| dir.note_space(space));
+        if let Ok(space) = dir.locked.disk.space(dir.path()) {
+            dir.note_space(space);
+        }
         Ok(dir)
     }
 
-    /// Starts the directory's background work. It ends when the directory goes offline.
-    pub(crate) fn start(self: &Arc<Self>, tasks: &Tasks) {
-        let dir = self.clone();
-        for Log { inner, .. } in self.logs() {
-            // The last run may have ended between moving a start and deleting what lies before it.
-            let cleanup = inner.cleanup_state();
-            if cleanup.deleted_before < cleanup.offsets.log_start_offset {
-                self.to_trim.push(&inner);
-            }
+    /// Stores what is queued, syncs it, and only then records a clean shutdown. That erases the
+    /// traces of an earlier crash, so a broker that has not reported them must not call this.
+    pub(crate) async fn close(self: &Arc<Self>) -> Result<(), LogError> {
+        let logs = self.catalog.all();
+        for log in &logs {
+            log.close().await?;
         }
-        tasks.spawn("a data directory's background work", async move {
-            let _offline = tokio::try_join!(
-                biased;
-                dir.clone().sync_in_background(),
-                dir.clone().save_marks_in_background(),
-                dir.clone().watch_space(),
-                dir.clone().bound_producers(),
-                dir.clone().trim_in_background(),
-                dir.to_compact.serve(&dir, Log::compact),
-                dir.clone().reclaim_in_background(),
-            );
-            Ok(())
-        });
+        self.blocking(move |dir| {
+            dir.edits.begin().close_directory();
+            dir.writer.sync_all()?;
+            dir.writer.save_high_watermarks()?;
+            let forget_before = dir.producer_cutoff(dir.clock.read());
+            let mut write = WriteBatch::default();
+            for log in logs {
+                if log.is_marked_unsynced() {
+                    write.delete(Family::State, &state_key::unsynced_flag(log.id));
+                }
+                log.open_usage().close(&mut write);
+                let mut head = log.head();
+                // A checkpoint must not cover batches above the high watermark.
+                if !head.is_checkpoint_current() && head.state.end <= log.high_watermark() {
+                    log.id.put_checkpoint(&mut write, &head.checkpoint(forget_before));
+                }
+            }
+            write.put(Family::State, &state_key::clean_stop(), &[]);
+            dir.store.write(&write)?;
+            dir.store.flush()
+        })
+        .await
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -205,8 +184,12 @@ impl LogDir {
         &self.locked
     }
 
+    pub(in crate::storage) fn settings(&self) -> &DirSettings {
+        &self.settings
+    }
+
     pub(crate) fn tail_cache_bytes(&self) -> usize {
-        self.tail_cache.bytes()
+        self.writer.tail_cache_bytes()
     }
 
     /// This blocks.
@@ -214,6 +197,7 @@ impl LogDir {
         self.store.stats()
     }
 
+    /// Whether the last run ended with [`Self::close`].
     pub(crate) fn stopped_cleanly(&self) -> bool {
         self.stopped_cleanly
     }
@@ -223,36 +207,19 @@ impl LogDir {
         self.metadata_version
     }
 
-    /// Stores what is queued, syncs it, and only then marks the stop as clean. That erases the
-    /// traces of an earlier crash, so a broker that has not reported them must not call this.
-    pub(crate) async fn close(self: &Arc<Self>) -> Result<(), LogError> {
-        let logs = self.logs();
-        for log in &logs {
-            log.inner.close().await?;
-        }
-        self.blocking(move |dir| {
-            *dir.editing.lock() = true;
-            dir.sync_all()?;
-            dir.save_marks()?;
-            let forget_before = dir.producer_cutoff(dir.clock.read());
-            let mut write = WriteBatch::default();
-            for Log { inner, .. } in logs {
-                if inner.is_marked_unsynced.load(Ordering::Acquire) {
-                    write.delete(Family::State, &state_key::unsynced_flag(inner.id));
-                }
-                inner.open_usage.lock().close(&mut write);
-                let mut head = inner.head.lock();
-                if head.clean_at != Some(head.state.batches)
-                    && head.state.end <= inner.high_watermark()
-                {
-                    inner.id.put_checkpoint(&mut write, &head.checkpoint(forget_before));
-                }
-            }
-            write.put(Family::State, &state_key::clean_stop(), &[]);
-            dir.store.write(&write)?;
-            dir.store.flush()
-        })
-        .await
+    /// A producer that has not written since this time has expired.
+    pub(in crate::storage) fn producer_cutoff(&self, now: Time) -> Timestamp {
+        now.cutoff(self.settings.producer_expiry)
+    }
+
+    /// The old copies in all directories of this broker, oldest first within each directory.
+    pub(in crate::storage) fn old_copies(&self) -> &[Arc<dyn OldCopy>] {
+        self.old_copies.get().map_or(&[], Vec::as_slice)
+    }
+
+    /// Only the first call has an effect.
+    pub(in crate::storage) fn set_old_copies(&self, copies: Vec<Arc<dyn OldCopy>>) {
+        self.old_copies.get_or_init(|| copies);
     }
 
     /// Runs `action` on a thread that may block. A failure takes the directory offline.
@@ -261,55 +228,76 @@ impl LogDir {
         action: impl FnOnce(&Self) -> io::Result<T> + Send + 'static,
     ) -> Result<T, LogError> {
         let dir = self.clone();
-        self.env.blocking(move || dir.attempt(|| action(&dir))).await.map_err(|_| LogError::Offline)
+        let result = self.env.blocking(move || dir.health.attempt(|| action(&dir))).await;
+        result.map_err(|_| LogError::Offline)
     }
+}
 
+/// Failures.
+impl LogDir {
     pub(crate) fn check_online(&self) -> Result<(), LogError> {
-        if self.offline.is_cancelled() { Err(LogError::Offline) } else { Ok(()) }
+        self.health.check_online()
     }
 
     /// Completes once the directory is offline.
     pub(crate) async fn failure(&self) {
-        self.offline.cancelled().await;
+        self.health.await_offline().await;
     }
 
-    /// Completes once the directory has damage that only a new start from nothing can cure.
+    /// Completes, with the cause, once the directory has damage that only replacing all its logs can
+    /// cure.
     pub(crate) async fn damage(&self) -> String {
-        let mut damage = self.damage.subscribe();
-        damage.wait_for(Option::is_some).await.ok().and_then(|it| it.clone()).unwrap_or_default()
+        self.health.await_damage().await
     }
 
     pub(crate) fn note_damage(&self, cause: String) {
-        self.damage.send_modify(|first| _ = first.get_or_insert(cause));
+        self.health.note_damage(cause);
+    }
+}
+
+/// Disk space.
+impl LogDir {
+    /// Measures the disk.
+    pub(crate) async fn space(&self) -> io::Result<Space> {
+        let disk = self.locked.disk.clone();
+        let path = self.locked.path.clone();
+        self.env.blocking(move || disk.space(&path)).await
     }
 
-    pub(in crate::storage) fn go_offline(&self, error: &io::Error) {
-        self.store.damage().into_iter().for_each(|cause| self.note_damage(cause));
-        let replicas = self.replicas.lock();
-        if !self.offline.is_cancelled() {
-            let dir = self.path().display();
-            tracing::error!(%dir, %error, "the data directory is offline; repair or free the disk, then restart");
-            self.metrics.online.set(0);
-            self.offline.cancel();
-            replicas.values().for_each(|inner| inner.halt(LogError::Offline));
+    /// Changes each time that a few megabytes have been appended.
+    pub(crate) fn watch_growth(&self) -> watch::Receiver<()> {
+        self.free_space.watch_growth()
+    }
+
+    /// Whether producers' records may be appended.
+    pub(crate) fn has_room(&self) -> bool {
+        self.free_space.has_room()
+    }
+
+    /// How many more bytes of producers' records the directory accepts.
+    pub(crate) fn room_bytes(&self) -> u64 {
+        self.free_space.room_bytes()
+    }
+
+    /// Whether there is room for the writes that keep the broker going, such as offset commits.
+    pub(crate) fn has_reserve(&self) -> bool {
+        self.free_space.has_reserve_for(0)
+    }
+
+    /// Takes in a measurement. A directory that has just become full collects its garbage at once.
+    pub(in crate::storage) fn note_space(&self, space: Space) {
+        if self.free_space.note_measurement(space) {
+            self.note_garbage(0, 0, Duration::ZERO);
         }
     }
 
-    pub(in crate::storage) fn report_unreadable(
+    /// See [`Garbage::note`].
+    pub(in crate::storage) fn note_garbage(
         &self,
-        partition: Option<PartitionId>,
-        error: &io::Error,
+        batch_bytes: u64,
+        store_bytes: u64,
+        within: Duration,
     ) {
-        self.metrics.read_errors.increment(1);
-        self.store.damage().into_iter().for_each(|cause| self.note_damage(cause));
-        if self.read_reports.is_due() {
-            let partition = partition.map(tracing::field::display);
-            tracing::error!(dir = %self.path().display(), partition, %error, "cannot read stored records");
-        }
-    }
-
-    /// A producer that has not written since this time has expired.
-    pub(in crate::storage) fn producer_cutoff(&self, now: Time) -> Timestamp {
-        now.cutoff(self.settings.producer_expiry)
+        self.garbage.note(batch_bytes, store_bytes, within, !self.has_room());
     }
 }

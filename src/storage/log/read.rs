@@ -6,72 +6,15 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use super::{Log, LogError};
+use super::Log;
 use crate::base::types::{LeaderEpoch, Offset, Timestamp};
-use crate::protocol::batch::{Batch, HEADER_BYTES, Header};
-use crate::protocol::wire::FileRegion;
+use crate::protocol::batch::HEADER_BYTES;
 use crate::storage::index::{Entry, Keys, parse_number};
+use crate::storage::state::{Chunk, LogError, ReadLimit};
 use crate::storage::store::{Family, damaged};
 
 /// A search for the first record gives up after this many batches without one, and takes the next.
 const MAX_PASSED_MARKERS: usize = 1000;
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct ReadLimit {
-    /// The first offset not to read. It must not pass what is stored.
-    pub(crate) end: Offset,
-    pub(crate) bytes: usize,
-    /// A first batch may exceed `bytes` up to this size, so that a consumer can get past it.
-    pub(crate) first_batch_bytes: usize,
-    pub(crate) send_file: SendFile,
-}
-
-impl ReadLimit {
-    /// For the broker's own reading, which gets at least one batch.
-    pub(crate) fn new(end: Offset, bytes: usize) -> Self {
-        Self { end, bytes, first_batch_bytes: usize::MAX, send_file: SendFile::Never }
-    }
-}
-
-/// Whether the batches go to a socket that can take them from their extent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum SendFile {
-    Never,
-    Checked,
-    /// Runs stay unread in their file, and their batches come without bodies.
-    Unchecked,
-}
-
-/// Whole batches, in order. The first may begin before the offset that was asked for.
-#[derive(Debug, Default)]
-pub(crate) struct Chunk {
-    pub(crate) batches: Vec<Batch>,
-    /// Those of them that lie in one piece.
-    pub(crate) runs: Vec<FileRegion>,
-    pub(crate) bytes: usize,
-    /// The byte limit kept the next batch out.
-    pub(crate) is_full: bool,
-    /// The size of the first batch, if the limit kept even that one out.
-    pub(crate) oversized_bytes: Option<usize>,
-}
-
-impl Chunk {
-    /// Makes room for the next batch, if the limit allows it.
-    pub(in crate::storage) fn admit(&mut self, header: &Header, limit: ReadLimit) -> bool {
-        if header.last_offset() >= limit.end {
-            return false;
-        }
-        let is_first = self.bytes == 0;
-        let room = if is_first { limit.bytes.max(limit.first_batch_bytes) } else { limit.bytes };
-        self.is_full = self.bytes + header.size() > room;
-        if !self.is_full {
-            self.bytes += header.size();
-        } else if is_first {
-            self.oversized_bytes = Some(header.size());
-        }
-        !self.is_full
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct TimestampAndOffset {
@@ -168,7 +111,7 @@ impl Log {
             return Err(fault);
         }
         result.map_err(|error| {
-            self.dir.report_unreadable(Some(self.partition()), &error);
+            self.dir.health.report_unreadable(Some(self.partition()), &error);
             LogError::Unreadable
         })
     }
@@ -195,7 +138,7 @@ impl Log {
         from: Offset,
         limit: ReadLimit,
     ) -> io::Result<(Vec<Entry<Bytes>>, Chunk)> {
-        let _keeps_extents = self.dir.reading.read();
+        let _keeps_extents = self.dir.extents.pin();
         let (mut chunk, mut entries) = (Chunk::default(), Vec::new());
         let scanned = self.scan(from..limit.end, |entry| {
             let is_admitted = chunk.admit(&entry.header, limit);

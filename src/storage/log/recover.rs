@@ -8,12 +8,10 @@ use std::io;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use super::catalog::delete_log;
 use crate::base::types::Offset;
 use crate::storage::extent::Extents;
 use crate::storage::index::{Body, CatalogEntry, Entry, LogId, Position, key_suffix, state_key};
-use crate::storage::maintenance::delete_after;
-use crate::storage::state::{CleanupState, LogInner, LogState};
+use crate::storage::state::{CleanupState, Head, LogInner, LogState};
 use crate::storage::store::{Family, Store, WriteBatch, damaged};
 
 pub(crate) struct Recovery<'a> {
@@ -28,27 +26,26 @@ pub(crate) struct Recovery<'a> {
 
 impl Recovery<'_> {
     pub(crate) fn run(mut self) -> io::Result<BTreeMap<LogId, Arc<LogInner>>> {
-        let mut replicas = BTreeMap::new();
+        let mut logs = BTreeMap::new();
         self.store.try_scan(Family::State, state_key::catalog().range(), |key, value| {
             let id = LogId(key_suffix(key)?);
-            match CatalogEntry::parse(value)? {
-                CatalogEntry { generation: None, .. } => {
-                    delete_log(self.repairs, id, Some(Offset(0)))
-                }
-                catalog_entry => {
-                    drop(replicas.insert(id, Arc::new(self.recover(id, catalog_entry)?)))
-                }
+            let catalog_entry = CatalogEntry::parse(value)?;
+            if catalog_entry.generation.is_some() {
+                logs.insert(id, Arc::new(self.recover(id, catalog_entry)?));
+            } else {
+                // This is the incomplete copy of a move between directories that was cut short.
+                id.delete_log(self.repairs, Some(Offset(0)));
             }
             Ok(ControlFlow::Continue(()))
         })?;
-        Ok(replicas)
+        Ok(logs)
     }
 
     fn recover(&mut self, id: LogId, catalog_entry: CatalogEntry) -> io::Result<LogInner> {
         let (partition, cleanup) = (catalog_entry.partition, CleanupState::load(self.store, id)?);
         let mut state = LogState::load(self.store, id)?;
         let checkpointed = state.batches;
-        let mark = id.load_high_watermark(self.store)?.max(state.end);
+        let saved_high_watermark = id.load_high_watermark(self.store)?.max(state.end);
 
         let mut is_torn = false;
         self.store.try_scan(Family::Log, id.keys_from(state.end).range(), |_, value| {
@@ -68,16 +65,18 @@ impl Recovery<'_> {
 
         if is_torn {
             tracing::warn!(%partition, end = state.end.0, "unsynced records did not survive; the log is cut");
-            delete_after(self.repairs, id, &state);
+            state.delete_later_entries(self.repairs, id);
         }
-        let high_watermark = mark.min(state.end);
-        if high_watermark < mark {
+        let high_watermark = saved_high_watermark.min(state.end);
+        if high_watermark < saved_high_watermark {
             id.put_high_watermark(self.repairs, high_watermark);
         }
         let replayed = state.batches - checkpointed;
-        let mut inner = LogInner::new(id, catalog_entry, state, cleanup, replayed, high_watermark);
-        *inner.is_marked_unsynced.get_mut() =
-            self.store.get(Family::State, &state_key::unsynced_flag(id))?.is_some();
+        let inner =
+            LogInner::new(id, catalog_entry, Head::new(state, replayed), cleanup, high_watermark);
+        if self.store.get(Family::State, &state_key::unsynced_flag(id))?.is_some() {
+            inner.mark_unsynced();
+        }
         Ok(inner)
     }
 

@@ -3,40 +3,16 @@
 //! Invariant: an aborted transaction is listed if and only if its marker is in the log. One write
 //! batch adds or removes both.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::io;
 use std::ops::{ControlFlow, Range};
 
-use bytes::Buf;
-
-use super::{Log, LogError};
+use super::Log;
 use crate::base::types::{Offset, Producer, ProducerId};
 use crate::protocol::batch::{Batch, Header};
-use crate::storage::index::{LogId, key_suffix};
-use crate::storage::state::{ProducerDescription, SequenceError, VerificationGuard};
-use crate::storage::store::{Family, WriteBatch, damaged};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct AbortedTxn {
-    pub(crate) producer: ProducerId,
-    pub(crate) first: Offset,
-    pub(in crate::storage) marker: Offset,
-    /// Every transaction that began before this offset had ended by `marker`.
-    pub(in crate::storage) stable: Offset,
-}
-
-impl AbortedTxn {
-    pub(in crate::storage) fn put(&self, write: &mut WriteBatch, id: LogId) {
-        let numbers = [self.producer.0, self.first.0, self.stable.0].map(i64::to_be_bytes);
-        write.put(Family::Txn, &id.entry_key(self.marker), &[numbers.as_flattened()]);
-    }
-
-    fn parse(key: &[u8], mut value: &[u8]) -> io::Result<Self> {
-        let mut next = || value.try_get_i64().map_err(damaged);
-        let (producer, first, stable) = (ProducerId(next()?), Offset(next()?), Offset(next()?));
-        Ok(Self { producer, first, marker: Offset(key_suffix(key)? as i64), stable })
-    }
-}
+use crate::storage::index::AbortedTxn;
+use crate::storage::state::{LogError, ProducerDescription, SequenceError, VerificationGuard};
+use crate::storage::store::Family;
 
 /// Aborted transactions, by producer and marker, each with its first offset.
 pub(crate) struct AbortedTxns(BTreeMap<(ProducerId, Offset), Offset>);
@@ -52,28 +28,10 @@ impl AbortedTxns {
     }
 }
 
-/// The transactions that have ended, though a truncation could still take their marker away.
-#[derive(Debug, Default, PartialEq)]
-pub(crate) struct UnreplicatedTxns(VecDeque<Range<Offset>>);
-
-impl UnreplicatedTxns {
-    pub(crate) fn push(&mut self, first: Offset, marker: Offset) {
-        // One that began later and ended sooner can never be the first.
-        while self.0.pop_back_if(|earlier| earlier.start > first).is_some() {}
-        self.0.push_back(first..marker);
-    }
-
-    /// Forgets those whose marker is committed, and returns where the first of the rest begins.
-    pub(crate) fn first_at(&mut self, high_watermark: Offset) -> Option<Offset> {
-        while self.0.pop_front_if(|span| span.end < high_watermark).is_some() {}
-        self.0.front().map(|span| span.start)
-    }
-}
-
 impl Log {
     /// The last stable offset: every transaction with a record before it has a committed marker.
     pub(crate) fn last_stable(&self) -> Offset {
-        let state = &mut self.inner.head.lock().state;
+        let state = &mut self.inner.head().state;
         let stored = self.offsets();
         let firsts =
             [state.producers.first_open(), state.unreplicated_txns.first_at(stored.high_watermark)];
@@ -93,7 +51,7 @@ impl Log {
     }
 
     pub(in crate::storage) fn has_abort_from(&self, offset: Offset) -> bool {
-        self.inner.head.lock().state.last_abort >= Some(offset)
+        self.inner.head().state.last_abort >= Some(offset)
     }
 
     /// The aborted transactions that a run of batches may belong to.
@@ -124,12 +82,12 @@ impl Log {
     }
 
     pub(crate) fn is_open(&self, producer: Producer) -> bool {
-        self.inner.head.lock().state.producers.is_open(producer)
+        self.inner.head().state.producers.is_open(producer)
     }
 
     /// That of the producer's last marker.
     pub(crate) fn coordinator_epoch(&self, producer: ProducerId) -> Option<i32> {
-        self.inner.head.lock().state.producers.coordinator_epoch(producer)
+        self.inner.head().state.producers.coordinator_epoch(producer)
     }
 
     /// Whether an append to the transaction of `producer` would be taken now.
@@ -138,11 +96,11 @@ impl Log {
         producer: Producer,
         guard: VerificationGuard,
     ) -> Result<(), SequenceError> {
-        self.inner.head.lock().state.producers.check_writer(producer, guard)
+        self.inner.head().state.producers.check_writer(producer, guard)
     }
 
     pub(crate) fn producers(&self) -> Vec<ProducerDescription> {
         let forget_before = self.dir.producer_cutoff(self.dir.clock.read());
-        self.inner.head.lock().state.producers.describe(forget_before)
+        self.inner.head().state.producers.describe(forget_before)
     }
 }

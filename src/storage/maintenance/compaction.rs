@@ -10,16 +10,16 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::{CleanupTarget, EDIT_BYTES};
-use crate::base::env::Rule;
+use super::edit::EDIT_BYTES;
+use crate::base::env::when_testing_without;
 use crate::base::types::Offset;
 use crate::config::Compaction;
 use crate::protocol::batch::{Batch, Record, TransactionResult};
 use crate::storage::index::{Body, Entry};
-use crate::storage::log::{Age, Chunk, Log, LogError, ReadLimit};
+use crate::storage::log::{Age, Log};
+use crate::storage::state::{Chunk, CleanupTarget, LogError, ReadLimit};
 use crate::storage::store::{Family, WriteBatch, damaged};
 
 /// What a key costs in the map, with the room that a hash table keeps free and needs to grow.
@@ -45,7 +45,7 @@ impl Log {
     pub(crate) async fn cleanable_end(&self, rules: Compaction) -> Result<Offset, LogError> {
         let (cleanup, stored) = (self.inner.cleanup_state(), self.offsets());
         let (first_dirty_offset, now) = (cleanup.offsets.first_dirty_offset, self.dir.clock.read());
-        let new = first_dirty_offset.max(cleanup.offsets.log_start_offset)..self.decided_end();
+        let new = first_dirty_offset.max(cleanup.offsets.log_start_offset)..self.compaction_limit();
         if new.is_empty() {
             return Ok(first_dirty_offset);
         }
@@ -84,23 +84,21 @@ impl Log {
         .await
     }
 
-    /// How far compaction may go.
-    pub(super) fn decided_end(&self) -> Offset {
-        if Rule::CompactDecidedOnly.holds() {
-            self.last_stable()
-        } else {
-            self.offsets().high_watermark
-        }
+    /// How far compaction may go: up to the first transaction whose outcome could still change.
+    pub(super) fn compaction_limit(&self) -> Offset {
+        let mut limit = self.last_stable();
+        when_testing_without!(CompactDecidedOnly, { limit = self.offsets().high_watermark });
+        limit
     }
 
-    /// The offset before which tombstones have been compacted for `age` or longer.
+    /// The offset before which tombstones have been compacted for `age` or longer, and so may be
+    /// removed. `age` is `delete.retention.ms`.
     pub(crate) fn tombstone_horizon_for(&self, age: Duration) -> Offset {
-        let (cleanup, latest) = (self.inner.cleanup.lock(), self.dir.clock.read().cutoff(age));
-        cleanup
-            .delete_horizons
-            .iter()
-            .rfind(|&&(_, time)| time <= latest)
-            .map_or(Offset(0), |&(end, _)| end)
+        let cutoff = self.dir.clock.read().cutoff(age);
+        self.inner.with_cleanup_state(|cleanup| {
+            let expired = cleanup.delete_horizons.iter().rfind(|&&(_, time)| time <= cutoff);
+            expired.map_or(Offset(0), |&(end, _)| end)
+        })
     }
 
     /// Runs one round, and returns whether there was one to run.
@@ -114,8 +112,7 @@ impl Log {
             let mut goes_on = true;
             while goes_on {
                 let next = self.edit(move |log| {
-                    let is_valid =
-                        log.inner.invalidations.load(Ordering::Acquire) == round.invalidations;
+                    let is_valid = log.inner.invalidations() == round.invalidations;
                     if is_valid && log.dir.has_reserve() {
                         Ok(Some((step(log, &mut round)?, round)))
                     } else {
@@ -130,16 +127,16 @@ impl Log {
     }
 
     fn begin_round(&self) -> Option<Round> {
-        let (target, offsets) = (*self.inner.target.lock(), self.offsets().cleanup);
+        let (target, offsets) = (self.inner.cleanup_target(), self.offsets().cleanup);
         let tombstone_horizon = target
             .offsets
             .tombstone_horizon
             .min(offsets.first_dirty_offset)
             .max(offsets.tombstone_horizon);
         let has_new_records = target.offsets.first_dirty_offset > offsets.first_dirty_offset;
-        let invalidations = self.inner.invalidations.load(Ordering::Acquire);
+        let invalidations = self.inner.invalidations();
         let is_due = has_new_records || tombstone_horizon > offsets.tombstone_horizon;
-        (is_due && self.inner.relocations.load(Ordering::Acquire) == 0).then(|| Round {
+        (is_due && !self.inner.is_being_moved()).then(|| Round {
             target,
             invalidations,
             hashers: Default::default(),
@@ -159,7 +156,7 @@ impl Log {
     fn map_step(&self, round: &mut Round) -> io::Result<bool> {
         let (end, most) = (
             round.target.offsets.first_dirty_offset,
-            self.dir.settings.key_map_bytes / BYTES_PER_KEY,
+            self.dir.settings().key_map_bytes / BYTES_PER_KEY,
         );
         if round.first_dirty_offset >= end {
             return Ok(false);
@@ -168,7 +165,8 @@ impl Log {
         let batches = self.read_stored(round.first_dirty_offset, self.step_limit())?.batches;
         let aborts = self.aborts_among(batches.iter())?;
         for batch in &batches {
-            let is_void = aborts.cover(&batch.header) && Rule::CompactDecidedOnly.holds();
+            let mut is_void = aborts.cover(&batch.header);
+            when_testing_without!(CompactDecidedOnly, { is_void = false });
             let mut stop = None;
             let noted = batch.for_each_record(|record| {
                 let offset = batch.offset_of(&record);
@@ -216,12 +214,12 @@ impl Log {
             round.position = batch.header.last_offset().next();
             let (is_marker, is_void) = (batch.header.is_control(), aborts.cover(&batch.header));
             let keeps = |record: &Record<'_>| is_marker || !is_void && round.keeps(&batch, record);
-            let filtered = batch.filter(round.target.rules.levels, keeps).map_err(damaged)?;
+            let filtered = batch.filter(round.target.config.levels, keeps).map_err(damaged)?;
             let is_useless = match filtered.as_ref().unwrap_or(&batch).header {
                 _ if is_marker => round.position <= round.tombstone_horizon,
                 // It may tell a new replica what a producer can still retry.
                 header if header.record_count() == 0 => {
-                    !self.inner.head.lock().state.producers.remembers(&header)
+                    !self.inner.head().state.producers.remembers(&header)
                 }
                 _ => false,
             };
@@ -260,8 +258,8 @@ impl Log {
             self.checkpoint_through(round.position)?;
             self.rewrite(&changed, &mut write)?;
             cleanup.edit_count += 1;
-            self.finish_step(write, cleanup)?;
-            self.dir.note_garbage(dead_bytes, store_bytes, round.target.rules.reclaim_within);
+            self.apply_edit(write, cleanup)?;
+            self.dir.note_garbage(dead_bytes, store_bytes, round.target.config.reclaim_within);
         }
         Ok(true)
     }
@@ -287,9 +285,9 @@ impl Log {
             cleanup.add_delete_horizon(round.first_dirty_offset, self.dir.clock.read().stamp);
         }
         self.checkpoint_through(round.first_dirty_offset)?;
-        self.finish_step(WriteBatch::default(), cleanup)?;
+        self.apply_edit(WriteBatch::default(), cleanup)?;
         self.dir.metrics.compactions.increment(1);
-        self.dir.note_garbage(0, 0, round.target.rules.reclaim_within);
+        self.dir.note_garbage(0, 0, round.target.config.reclaim_within);
         Ok(false)
     }
 }

@@ -5,14 +5,14 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::EDIT_BYTES;
+use super::edit::EDIT_BYTES;
 use crate::base::types::{LeaderEpoch, Offset};
+use crate::storage::dir::EditKind;
 use crate::storage::index::{CatalogEntry, state_key};
-use crate::storage::log::{Log, LogDir, LogError, ReadLimit, SyncPolicy};
-use crate::storage::state::CleanupOffsets;
+use crate::storage::log::{Log, LogDir, SyncPolicy};
+use crate::storage::state::{CleanupOffsets, LogError, ReadLimit};
 use crate::storage::store::{Family, WriteBatch};
 
 /// The copy has no leader, so any epoch will do for its appends.
@@ -29,7 +29,7 @@ pub(crate) struct LogDirMove {
 
 impl Drop for LogDirMove {
     fn drop(&mut self) {
-        self.original.inner.relocations.fetch_sub(1, Ordering::AcqRel);
+        self.original.inner.end_move();
     }
 }
 
@@ -38,14 +38,14 @@ impl LogDirMove {
         let catalog_entry = CatalogEntry { partition: original.partition(), generation: None };
         let copy = to.add(vec![catalog_entry], None).await?.remove(0);
         copy.enter_epoch(COPYING).await;
-        original.inner.relocations.fetch_add(1, Ordering::AcqRel);
-        let invalidations = original.inner.invalidations.fetch_add(1, Ordering::AcqRel) + 1;
+        original.inner.begin_move();
+        let invalidations = original.inner.invalidate();
         Ok(Self { original, copy, invalidations })
     }
 
     /// False once the original has lost committed batches, which the copy may hold.
     pub(crate) fn is_sound(&self) -> bool {
-        self.original.inner.invalidations.load(Ordering::Acquire) == self.invalidations
+        self.original.inner.invalidations() == self.invalidations
     }
 
     pub(crate) fn copy(&self) -> &Log {
@@ -93,21 +93,27 @@ impl LogDirMove {
         let (original, copy) = (&self.original, &self.copy);
         original.inner.close().await?;
         // A step that is under way may still move the start.
-        original.dir.blocking(|dir| Ok(*dir.editing.lock())).await?;
+        original
+            .dir
+            .blocking(|dir| {
+                drop(dir.edits.begin());
+                Ok(())
+            })
+            .await?;
         let stored = original.offsets();
         while self.copy_some(stored.high_watermark).await? {}
 
         let source = original.clone();
         let state = original.dir.blocking(move |_| source.state_at(stored.high_watermark)).await?;
         let inherit = copy.edit(move |copy| {
-            copy.dir.sync_all()?;
-            let mut head = copy.inner.head.lock();
+            copy.dir.writer.sync_all()?;
+            let mut head = copy.inner.head();
             head.state.inherit(state);
             let mut write = WriteBatch::default();
             copy.inner.id.put_checkpoint(&mut write, &head.state.encode());
             drop(head);
-            copy.dir.durability.forget_checkpoint(copy.inner.id);
-            copy.dir.attempt(|| copy.dir.store.write(&write))
+            copy.dir.writer.forget_checkpoint(copy.inner.id);
+            copy.dir.health.attempt(|| copy.dir.store.write(&write))
         });
         inherit.await?;
         while self.copy_some(stored.log_end_offset).await? {}
@@ -115,13 +121,13 @@ impl LogDirMove {
         let source = original.inner.clone();
         copy.limit_high_watermark(COPYING, Some(stored.high_watermark));
         let take_over = copy.edit(move |copy| {
-            copy.dir.sync_all()?;
+            copy.dir.writer.sync_all()?;
             let (mut write, id) = (WriteBatch::default(), copy.inner.id);
-            let generation = source.generation.lock().map(|generation| generation + 1);
+            let generation = source.generation().map(|generation| generation + 1);
             CatalogEntry { partition: source.partition, generation }.put(&mut write, id);
             id.put_high_watermark(&mut write, stored.high_watermark);
-            if source.is_marked_unsynced.load(Ordering::Acquire) {
-                copy.inner.is_marked_unsynced.store(true, Ordering::Release);
+            if source.is_marked_unsynced() {
+                copy.inner.mark_unsynced();
                 write.put(Family::State, &state_key::unsynced_flag(id), &[]);
             }
             let (mut cleanup, old) = (copy.inner.cleanup_state(), source.cleanup_state());
@@ -129,12 +135,12 @@ impl LogDirMove {
             cleanup.cleaned_bytes = copy.offsets().bytes.saturating_sub(dirty_bytes);
             (cleanup.offsets, cleanup.delete_horizons, cleanup.has_holes) =
                 (old.offsets, old.delete_horizons, old.has_holes);
-            copy.finish_step(write, cleanup)?;
-            *copy.inner.generation.lock() = generation;
+            copy.apply_edit(write, cleanup)?;
+            copy.inner.set_generation(generation);
             Ok(())
         });
         take_over.await?;
-        copy.dir.to_trim.push(&copy.inner);
+        copy.dir.edits.request(EditKind::Retention, &copy.inner);
         original.dir.remove(std::slice::from_ref(original)).await?;
         Ok(copy.clone())
     }

@@ -8,41 +8,22 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-
-use super::EDIT_BYTES;
+use super::edit::EDIT_BYTES;
 use crate::base::types::Offset;
-use crate::storage::dir::Alarm;
 use crate::storage::index::{Body, ExtentUsage, Position, state_key};
-use crate::storage::log::{Log, LogDir, LogError};
+use crate::storage::log::{Log, LogDir};
+use crate::storage::state::LogError;
 use crate::storage::store::{Family, WriteBatch};
 
 /// Dead bytes may come to the live ones divided by this, and two extents more.
 const LIVE_PER_DEAD: u64 = 4;
 /// An extent that is this many times larger than its live rest is always worth emptying.
 const SIZE_PER_LIVE: u64 = 10;
-/// A survey reads every share, so it waits until this part of the stored bytes has died.
-const STORED_PER_SURVEY: u64 = 32;
 /// Less than this is not worth a new extent, or a rewrite of the store.
 const SMALLEST_PART_OF_EXTENT: u64 = 64;
 /// Each step may have to wait for a chore's syncs, so one for each extent could fall ever further behind.
 const EXTENTS_PER_STEP: usize = 32;
 const RETRY_AFTER: Duration = Duration::from_secs(1);
-
-/// What has died since space was last looked for.
-#[derive(Default)]
-pub(crate) struct Garbage {
-    counts: Mutex<Counts>,
-    alarm: Alarm,
-}
-
-#[derive(Default)]
-struct Counts {
-    batch_bytes: u64,
-    store_bytes: u64,
-    /// The size of all extents at the last survey.
-    extent_bytes: u64,
-}
 
 struct Occupancy {
     extent: u32,
@@ -51,39 +32,16 @@ struct Occupancy {
 }
 
 impl LogDir {
-    /// Notes batches that are gone for good, and how much of the store they took.
-    pub(in crate::storage) fn note_garbage(
-        &self,
-        batch_bytes: u64,
-        store_bytes: u64,
-        within: Duration,
-    ) {
-        let mut counts = self.garbage.counts.lock();
-        counts.batch_bytes += batch_bytes;
-        counts.store_bytes += store_bytes;
-        let enough = (counts.extent_bytes / STORED_PER_SURVEY).max(self.urgent_bytes());
-        let is_urgent = counts.batch_bytes >= enough || (batch_bytes > 0 && !self.has_room());
-        self.garbage.alarm.set_within(if is_urgent { Duration::ZERO } else { within });
-    }
-
-    fn extent_bytes(&self) -> u64 {
-        self.settings.extent_bytes.into()
-    }
-
-    fn urgent_bytes(&self) -> u64 {
-        self.extent_bytes() / 4
-    }
-
     /// Begins with a survey, since the last run may have ended before it could make one.
-    pub(in crate::storage) async fn reclaim_in_background(self: Arc<Self>) -> Result<(), LogError> {
+    pub(super) async fn collect_garbage_in_background(self: &Arc<Self>) -> Result<(), LogError> {
         loop {
             self.collect_garbage().await?;
-            self.garbage.alarm.rung().await;
+            self.garbage.collection_due().await;
         }
     }
 
     pub(in crate::storage) async fn collect_garbage(self: &Arc<Self>) -> Result<(), LogError> {
-        let died_bytes = std::mem::take(&mut self.garbage.counts.lock().batch_bytes);
+        let died_bytes = self.garbage.take_dead_batch_bytes();
         let (mut all, newest) = (Vec::new(), self.extents.end().extent);
         for some in self.blocking(|dir| dir.extents.list()).await?.chunks(EXTENTS_PER_STEP) {
             let some = some.to_vec();
@@ -92,8 +50,8 @@ impl LogDir {
             );
         }
         let (size, live) = all.iter().fold((0, 0), |sum, it| (sum.0 + it.size, sum.1 + it.live));
-        let allowed = live + live / LIVE_PER_DEAD + 2 * self.extent_bytes();
-        let least = self.extent_bytes() / SMALLEST_PART_OF_EXTENT;
+        let allowed = live + live / LIVE_PER_DEAD + 2 * u64::from(self.settings().extent_bytes);
+        let least = u64::from(self.settings().extent_bytes) / SMALLEST_PART_OF_EXTENT;
         all.retain(|it| it.extent < newest || (it.size >= least && it.is_nearly_dead()));
         all.sort_by_key(|it| (it.live * 1024 / it.size.max(1), it.extent));
 
@@ -107,11 +65,15 @@ impl LogDir {
                 size -= usage.size - usage.live;
             }
         }
-        self.garbage.counts.lock().extent_bytes = size;
+        self.garbage.set_extent_bytes(size);
         // A busy directory surveys several times a second, which is too often for a rewrite.
-        let least = if died_bytes >= self.urgent_bytes() { self.urgent_bytes() } else { least };
+        let least = if died_bytes >= self.garbage.urgent_bytes() {
+            self.garbage.urgent_bytes()
+        } else {
+            least
+        };
         self.blocking(move |dir| dir.shrink_store(least)).await?;
-        self.disk_watch.look_again();
+        self.free_space.measure_soon();
         Ok(())
     }
 
@@ -122,12 +84,12 @@ impl LogDir {
     ) -> Result<Option<T>, LogError> {
         let dir = self.clone();
         let done = self.env.blocking(move || {
-            let is_closed = dir.editing.lock();
-            if *is_closed { Ok(None) } else { step(&dir).map(Some) }
+            let edit = dir.edits.begin();
+            if edit.is_directory_closed() { Ok(None) } else { step(&dir).map(Some) }
         });
         let done = done.await;
         self.check_online()?;
-        Ok(done.inspect_err(|error| self.report_unreadable(None, error)).unwrap_or(None))
+        Ok(done.inspect_err(|error| self.health.report_unreadable(None, error)).unwrap_or(None))
     }
 
     /// Deletes the extents in which nothing lives, and measures the others.
@@ -135,23 +97,23 @@ impl LogDir {
         let rest = |extent| {
             let usage = self.measure(extent)?;
             let is_dead = usage.live == 0
-                && extent < self.first_open_extent()
+                && extent < self.writer.first_open_extent()
                 && self.live_usages(extent)?.is_empty();
             if is_dead { self.remove_extent(extent).map(|()| None) } else { Ok(Some(usage)) }
         };
         let online = extents.iter().take_while(|_| self.check_online().is_ok());
-        let surveyed = online
-            .map(|&extent| rest(extent).inspect_err(|error| self.report_unreadable(None, error)));
+        let surveyed = online.map(|&extent| {
+            rest(extent).inspect_err(|error| self.health.report_unreadable(None, error))
+        });
         surveyed.flatten().flatten().collect()
     }
 
     fn measure(self: &Arc<Self>, extent: u32) -> io::Result<Occupancy> {
         let (mut write, mut live) = (WriteBatch::default(), 0);
-        let is_sealed = extent < self.first_open_extent();
+        let is_sealed = extent < self.writer.first_open_extent();
         for (at, mut usage) in ExtentUsage::all_of(&*self.store, extent)? {
             let Some(log) = self.log(usage.inner()) else { continue };
-            let (growing, cleanup) =
-                (log.inner.open_usage.lock().get(at), log.inner.cleanup_state());
+            let (growing, cleanup) = (log.inner.open_usage().get(at), log.inner.cleanup_state());
             usage = growing.unwrap_or(usage);
             let offsets = usage.offsets().start.max(cleanup.deleted_before)..usage.offsets().end;
             let is_edited = usage.offsets().start
@@ -170,7 +132,7 @@ impl LogDir {
                     true
                 })?;
                 if is_sealed {
-                    log.inner.open_usage.lock().forget(at);
+                    log.inner.open_usage().forget(at);
                     usage.end = Some(end.0);
                     usage.put(&mut write, at);
                 }
@@ -178,7 +140,7 @@ impl LogDir {
             live += usage.bytes;
         }
         if !write.is_empty() {
-            self.attempt(|| self.store.write(&write))?;
+            self.health.attempt(|| self.store.write(&write))?;
         }
         let size = self.extents.size(extent)?;
         Ok(Occupancy { extent, size, live: live.min(size) })
@@ -188,8 +150,8 @@ impl LogDir {
     async fn evacuate(self: &Arc<Self>, extent: u32) -> Result<bool, LogError> {
         let usages = self.reclaim_step(move |dir| {
             dir.extents.seal(extent);
-            if extent >= dir.first_open_extent() {
-                dir.garbage.alarm.set_within(RETRY_AFTER);
+            if extent >= dir.writer.first_open_extent() {
+                dir.garbage.collect_within(RETRY_AFTER);
                 return Ok(None);
             }
             Ok(Some(dir.live_usages(extent)?))
@@ -208,8 +170,8 @@ impl LogDir {
     }
 
     fn remove_extent(&self, extent: u32) -> io::Result<()> {
-        drop(self.reading.write());
-        self.attempt(|| {
+        self.extents.wait_for_readers();
+        self.health.attempt(|| {
             self.extents.remove(extent)?;
             let mut write = WriteBatch::default();
             write.delete_range(Family::State, state_key::usages_of(extent).range());
@@ -220,10 +182,11 @@ impl LogDir {
     fn live_usages(self: &Arc<Self>, extent: u32) -> io::Result<Vec<(Log, Range<Offset>)>> {
         let live = |(at, usage): (Position, ExtentUsage)| {
             let log = self.log(usage.inner())?;
-            let open_usage = &mut *log.inner.open_usage.lock();
+            let open_usage = &mut *log.inner.open_usage();
             let offsets = open_usage.get(at).unwrap_or(usage).offsets();
             open_usage.forget(at);
-            let offsets = offsets.start.max(log.inner.cleanup.lock().deleted_before)..offsets.end;
+            let offsets = offsets.start.max(log.inner.with_cleanup_state(|it| it.deleted_before))
+                ..offsets.end;
             (!offsets.is_empty()).then(|| (log.clone(), offsets))
         };
         Ok(ExtentUsage::all_of(&*self.store, extent)?.into_iter().filter_map(live).collect())
@@ -231,12 +194,13 @@ impl LogDir {
 
     /// RocksDB drops deleted values only as new writes push them down, which a quiet store lacks.
     fn shrink_store(&self, least: u64) -> io::Result<()> {
-        let (dead, size) =
-            (self.garbage.counts.lock().store_bytes, self.store.file_bytes(Family::Log)?);
-        if dead < least.max(size / LIVE_PER_DEAD) || !self.can_take(size.saturating_sub(dead)) {
+        let (dead, size) = (self.garbage.dead_store_bytes(), self.store.file_bytes(Family::Log)?);
+        if dead < least.max(size / LIVE_PER_DEAD)
+            || !self.free_space.has_reserve_for(size.saturating_sub(dead))
+        {
             return Ok(());
         }
-        self.garbage.counts.lock().store_bytes -= dead;
+        self.garbage.subtract_dead_store_bytes(dead);
         self.store.shrink(Family::Log)
     }
 }
@@ -271,8 +235,7 @@ impl Log {
         entries.iter_mut().zip(bodies).for_each(|(entry, body)| entry.body = Body::Inline(body));
         let mut write = WriteBatch::default();
         self.rewrite(&entries, &mut write)?;
-        self.dir.attempt(|| self.dir.write_commit(write, &mut []))?;
-        self.dir.sync_store()?;
+        self.dir.writer.write_edit_synced(write)?;
         self.dir.metrics.moved_bytes.increment(bytes as u64);
         Ok(next)
     }

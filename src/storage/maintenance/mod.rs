@@ -1,251 +1,155 @@
-//! Background work on stored batches: who is waiting for it, and what every step of it has in common.
+//! Everything that changes stored batches other than an append, and a directory's background task.
 //!
-//! Invariant: a step holds the directory's `editing` lock, is bounded in size, and is synced before
-//! it ends. Steps therefore never see each other half done, and a truncation waits for one at most.
+//! Retention and compaction happen in two parts. The partition's leader decides how far they should
+//! go, and every replica passes that to [`Log::set_cleanup_target`]. The background task then
+//! brings the log up to the target, one bounded edit at a time. Garbage collection frees the space
+//! afterwards.
 
 mod compaction;
+mod deletion;
 mod dir_move;
+mod edit;
 mod garbage;
 mod retention;
 mod truncation;
 
-use std::collections::btree_map::Entry::Vacant;
-use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
 
-use bytes::Bytes;
-use parking_lot::Mutex;
-use tokio::sync::Notify;
-
+use crate::base::env::Tasks;
 use crate::base::types::{LeaderEpoch, Offset};
-use crate::protocol::batch::CompressionLevels;
-use crate::storage::index::{Body, Entry, LogId, OpenUsage};
-use crate::storage::log::{Log, LogDir, LogError};
-use crate::storage::state::{CleanupOffsets, CleanupState, LogInner, LogState};
-use crate::storage::store::WriteBatch;
+use crate::storage::dir::EditKind;
+use crate::storage::log::{Log, LogDir};
+use crate::storage::state::{CleanupOffsets, LogError, MaintenanceConfig};
 pub(crate) use dir_move::LogDirMove;
-pub(crate) use garbage::Garbage;
-pub(crate) use truncation::delete_after;
-
-/// The most batch bytes that one step reads or writes.
-pub(crate) const EDIT_BYTES: usize = 4 << 20;
-
-/// What a topic's settings say about how its chores are done.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct MaintenanceConfig {
-    pub(crate) levels: CompressionLevels,
-    /// How soon the space of what was removed is looked for.
-    pub(crate) reclaim_within: Duration,
-}
-
-#[derive(Clone, Copy, Default)]
-pub(crate) struct CleanupTarget {
-    pub(super) offsets: CleanupOffsets,
-    pub(super) rules: MaintenanceConfig,
-}
-
-/// The logs that are behind their goal, each once, in the order in which they fell behind.
-#[derive(Default)]
-pub(crate) struct LogQueue {
-    waiting: Mutex<Waiting>,
-    news: Notify,
-}
-
-#[derive(Default)]
-struct Waiting {
-    order: VecDeque<LogId>,
-    replicas: BTreeMap<LogId, Arc<LogInner>>,
-}
-
-impl LogQueue {
-    pub(super) fn push(&self, inner: &Arc<LogInner>) {
-        let Waiting { order, replicas } = &mut *self.waiting.lock();
-        if let Vacant(place) = replicas.entry(inner.id) {
-            place.insert(inner.clone());
-            order.push_back(inner.id);
-            self.news.notify_one();
-        }
-    }
-
-    fn pop(&self) -> Option<Arc<LogInner>> {
-        let Waiting { order, replicas } = &mut *self.waiting.lock();
-        replicas.remove(&order.pop_front()?)
-    }
-
-    /// Gives each log a turn, and another while `turn` says that it has more to do. One that fails
-    /// waits until it is asked again.
-    pub(super) async fn serve<F: Future<Output = Result<bool, LogError>>>(
-        &self,
-        dir: &Arc<LogDir>,
-        turn: impl Fn(Log) -> F,
-    ) -> Result<(), LogError> {
-        let turn = |mut logs: Vec<Log>| {
-            let has_more = turn(logs[0].clone());
-            async move {
-                logs.truncate(usize::from(has_more.await == Ok(true)));
-                logs
-            }
-        };
-        self.serve_together(dir, 1, turn).await
-    }
-
-    /// The same for up to `most` logs in a turn, which returns those that have more to do.
-    pub(super) async fn serve_together<F: Future<Output = Vec<Log>>>(
-        &self,
-        dir: &Arc<LogDir>,
-        most: usize,
-        turn: impl Fn(Vec<Log>) -> F,
-    ) -> Result<(), LogError> {
-        loop {
-            let next = || self.pop().map(|inner| Log { dir: dir.clone(), inner });
-            let logs: Vec<_> = std::iter::from_fn(next).take(most).collect();
-            if logs.is_empty() {
-                self.news.notified().await;
-                continue;
-            }
-            turn(logs).await.iter().for_each(|log| self.push(&log.inner));
-            dir.check_online()?;
-        }
-    }
-}
+pub(crate) use edit::EDIT_BYTES;
 
 impl LogDir {
-    /// Makes each log's stored checkpoint cover its committed batches before an offset, so that they
-    /// may change. A log that cannot be read fails alone.
-    pub(super) fn checkpoint_all(
-        &self,
-        wanted: &[(&Log, Offset)],
-    ) -> io::Result<Vec<io::Result<()>>> {
-        let next_end = |&(log, end): &(&Log, Offset)| {
-            let is_behind = LogState::load(&*self.store, log.inner.id)?.end < end;
-            io::Result::Ok(is_behind.then(|| log.inner.high_watermark()))
-        };
-        let ends: Vec<_> = wanted.iter().map(next_end).collect();
-        if ends.iter().flatten().all(Option::is_none) {
-            return Ok(ends.into_iter().map(|end| end.map(drop)).collect());
+    /// Starts the directory's background task. It ends when the directory goes offline.
+    pub(crate) fn start(self: &Arc<Self>, tasks: &Tasks) {
+        for log in self.catalog.all() {
+            // The last run may have ended between raising a log start offset and deleting the entries
+            // before it.
+            let cleanup = log.cleanup_state();
+            if cleanup.deleted_before < cleanup.offsets.log_start_offset {
+                self.edits.request(EditKind::Retention, &log);
+            }
         }
-        self.sync_all()?;
-        let _no_checkpoint = self.durability.store_sync.lock();
-        let mut write = WriteBatch::default();
-        let outcomes = wanted.iter().zip(ends).map(|((log, _), end)| {
-            let Some(end) = end? else { return Ok(()) };
-            self.durability.forget_checkpoint(log.inner.id);
-            let mut state = log.state_at(end)?;
-            state.producers.forget_before(self.producer_cutoff(self.clock.read()));
-            state.forget_epochs_before(log.log_start_offset());
-            log.inner.id.put_checkpoint(&mut write, &state.encode());
+        let dir = self.clone();
+        tasks.spawn("a data directory's background work", async move {
+            let _offline = tokio::try_join!(
+                biased;
+                dir.sync_in_background(),
+                dir.save_high_watermarks_in_background(),
+                dir.measure_space_in_background(),
+                dir.limit_producers_in_background(),
+                dir.apply_retention_in_background(),
+                dir.serve_requests(EditKind::Compaction, Log::compact),
+                dir.collect_garbage_in_background(),
+            );
             Ok(())
         });
-        let outcomes = outcomes.collect();
-        self.attempt(|| self.store.write_synced(&write))?;
-        Ok(outcomes)
     }
 
-    /// Ends a step: stores `write` and the fronts durably, and only then shows the new marks.
-    pub(super) fn finish_steps(
-        &self,
-        mut write: WriteBatch,
-        cleanups: Vec<(&Log, CleanupState)>,
-    ) -> io::Result<()> {
-        if cleanups.is_empty() {
-            return Ok(());
+    /// Gives each log that asks for `kind` a turn, and queues it again if `turn` returns true. A log
+    /// whose turn fails waits until it asks again.
+    pub(super) async fn serve_requests<F: Future<Output = Result<bool, LogError>>>(
+        self: &Arc<Self>,
+        kind: EditKind,
+        turn: impl Fn(Log) -> F,
+    ) -> Result<(), LogError> {
+        loop {
+            for log in self.handles(self.edits.next_requests(kind, 1).await) {
+                if turn(log.clone()).await == Ok(true) {
+                    self.edits.request(kind, &log.inner);
+                }
+            }
+            self.check_online()?;
         }
-        cleanups.iter().for_each(|(log, cleanup)| cleanup.put(&mut write, log.inner.id));
-        let _resizing = self.resizing.lock();
-        self.attempt(|| self.write_commit(write, &mut []))?;
-        self.sync_store()?;
-        cleanups.into_iter().for_each(|(log, cleanup)| log.inner.set_cleanup_state(cleanup));
-        Ok(())
+    }
+
+    /// Syncs unsynced appends when they are due, beside the writer rather than in its way.
+    async fn sync_in_background(self: &Arc<Self>) -> Result<(), LogError> {
+        loop {
+            self.writer.sync_due().await;
+            self.blocking(|dir| dir.writer.sync_all()).await?;
+        }
+    }
+
+    async fn save_high_watermarks_in_background(self: &Arc<Self>) -> Result<(), LogError> {
+        loop {
+            self.writer.high_watermarks_due().await;
+            self.blocking(|dir| dir.writer.save_high_watermarks()).await?;
+        }
+    }
+
+    async fn measure_space_in_background(&self) -> Result<(), LogError> {
+        loop {
+            match self.space().await {
+                Ok(space) => self.note_space(space),
+                Err(error) if error.kind() == io::ErrorKind::Unsupported => return Ok(()),
+                Err(error) => self.health.go_offline(&error),
+            }
+            self.check_online()?;
+            self.free_space.measurement_due().await;
+        }
+    }
+
+    async fn limit_producers_in_background(self: &Arc<Self>) -> Result<(), LogError> {
+        loop {
+            self.producer_limit.count_due().await;
+            let dir = self.clone();
+            self.env.blocking(move || dir.limit_producers()).await;
+        }
+    }
+
+    fn limit_producers(&self) {
+        let Some(forgotten) = self.producer_limit.enforce(&self.catalog.all()) else { return };
+        // Forgetting producers that had expired anyway deserves no warning.
+        if forgotten.idle_before > self.producer_cutoff(self.clock.read()) {
+            let dir = self.path().display();
+            tracing::warn!(%dir, forgotten = forgotten.count, "more producers than log.max.producers; the quietest are forgotten");
+        }
     }
 }
 
 impl Log {
-    /// Has the log's marks brought up to these in the background, as far as it is committed.
+    /// Asks for retention and compaction up to `asked`, as far as this replica can go yet: neither
+    /// passes its high watermark. The call is ignored if `epoch` is over.
     pub(crate) fn set_cleanup_target(
         &self,
         epoch: LeaderEpoch,
-        offsets: CleanupOffsets,
-        rules: MaintenanceConfig,
+        asked: CleanupOffsets,
+        config: MaintenanceConfig,
     ) {
-        let mut target = self.inner.target.lock();
-        let now = self.offsets();
-        if now.cleanup.covers(offsets) || now.epoch != Some(epoch) {
-            return;
-        }
-        // A replica that is catching up would otherwise compact the same records again and again.
-        let first_dirty_offset = Some(offsets.first_dirty_offset)
-            .filter(|&it| it <= self.decided_end())
-            .unwrap_or_default();
-        let start = offsets.log_start_offset.min(now.high_watermark);
-        let tombstone_horizon =
-            offsets.tombstone_horizon.min(first_dirty_offset.max(now.cleanup.first_dirty_offset));
-        *target = CleanupTarget {
-            offsets: target.offsets.join(CleanupOffsets {
-                log_start_offset: start,
+        self.inner.update_cleanup_target(|target| {
+            let now = self.offsets();
+            if now.cleanup.covers(asked) || now.epoch != Some(epoch) {
+                return;
+            }
+            // A replica that is catching up does not compact until it can go the whole way. Otherwise
+            // it would compact the same records again after each fetch.
+            let first_dirty_offset = if asked.first_dirty_offset <= self.compaction_limit() {
+                asked.first_dirty_offset
+            } else {
+                Offset(0)
+            };
+            let compacted_to = first_dirty_offset.max(now.cleanup.first_dirty_offset);
+            target.config = config;
+            target.offsets = target.offsets.join(CleanupOffsets {
+                log_start_offset: asked.log_start_offset.min(now.high_watermark),
                 first_dirty_offset,
-                tombstone_horizon,
-            }),
-            rules,
-        };
-        if target.offsets.log_start_offset > now.cleanup.log_start_offset {
-            self.dir.to_trim.push(&self.inner);
-        }
-        if !now.cleanup.covers(CleanupOffsets { log_start_offset: Offset(0), ..target.offsets }) {
-            self.dir.to_compact.push(&self.inner);
-        }
-    }
+                tombstone_horizon: asked.tombstone_horizon.min(compacted_to),
+            });
 
-    /// Runs one step. A failed write takes the directory offline, and a failed read does not.
-    pub(super) async fn edit<T: Send + 'static>(
-        &self,
-        step: impl FnOnce(&Log) -> io::Result<T> + Send + 'static,
-    ) -> Result<T, LogError> {
-        let step = self.on_disk(|log| {
-            let _turn = log.dir.editing.lock();
-            log.offsets().fault.map_or_else(|| step(log).map(Ok), |fault| Ok(Err(fault)))
+            if target.offsets.log_start_offset > now.cleanup.log_start_offset {
+                self.dir.edits.request(EditKind::Retention, &self.inner);
+            }
+            if target.offsets.first_dirty_offset > now.cleanup.first_dirty_offset
+                || target.offsets.tombstone_horizon > now.cleanup.tombstone_horizon
+            {
+                self.dir.edits.request(EditKind::Compaction, &self.inner);
+            }
         });
-        step.await?
-    }
-
-    pub(super) fn checkpoint_through(&self, end: Offset) -> io::Result<()> {
-        self.dir.checkpoint_all(&[(self, end)])?.into_iter().collect()
-    }
-
-    /// The summary as it was when the log ended at `end`, unless the checkpoint is past that.
-    pub(super) fn state_at(&self, end: Offset) -> io::Result<LogState> {
-        let mut state = LogState::load(&*self.dir.store, self.inner.id)?;
-        state.replay(&*self.dir.store, self.inner.id, end)?;
-        Ok(state)
-    }
-
-    /// Writes the given entries anew, with their bodies wherever a commit would put them.
-    pub(super) fn rewrite(
-        &self,
-        entries: &[Entry<Bytes>],
-        write: &mut WriteBatch,
-    ) -> io::Result<()> {
-        let bodies = entries.iter().map(|entry| match &entry.body {
-            Body::Inline(bytes) => (&entry.header, &bytes[..]),
-            Body::InExtent(_) => unreachable!("the caller has read each body"),
-        });
-        let positions = self.dir.attempt(|| self.dir.place_bodies(bodies.clone()))?;
-        if positions.iter().any(Option::is_some) {
-            self.dir.sync_extents()?;
-        }
-        let mut open_usage = OpenUsage::default();
-        for ((entry, (_, bytes)), at) in entries.iter().zip(bodies).zip(positions) {
-            entry
-                .with_body(at.map_or(Body::Inline(bytes), Body::InExtent))
-                .put(write, self.inner.id);
-            at.inspect(|&at| open_usage.add(self.inner.id, at, &entry.header, write));
-        }
-        open_usage.close(write);
-        Ok(())
-    }
-
-    pub(super) fn finish_step(&self, write: WriteBatch, cleanup: CleanupState) -> io::Result<()> {
-        self.dir.finish_steps(write, vec![(self, cleanup)])
     }
 }

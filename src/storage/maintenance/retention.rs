@@ -6,9 +6,10 @@ use std::sync::Arc;
 use crate::base::clock::Time;
 use crate::base::types::{Offset, Timestamp};
 use crate::config::Retention;
+use crate::storage::dir::EditKind;
 use crate::storage::index::Keys;
-use crate::storage::log::{Age, Log, LogDir, LogError};
-use crate::storage::state::CleanupState;
+use crate::storage::log::{Age, Log, LogDir};
+use crate::storage::state::{CleanupState, LogError};
 use crate::storage::store::{Family, WriteBatch};
 
 /// Logs share a step, since each of its syncs can take seconds on a disk that is behind.
@@ -24,10 +25,14 @@ struct Cut {
 }
 
 impl LogDir {
-    pub(in crate::storage) async fn trim_in_background(self: Arc<Self>) -> Result<(), LogError> {
-        self.to_trim
-            .serve_together(&self, LOGS_PER_STEP, |logs| self.clone().apply_retention(logs))
-            .await
+    pub(super) async fn apply_retention_in_background(self: &Arc<Self>) -> Result<(), LogError> {
+        loop {
+            let logs = self.edits.next_requests(EditKind::Retention, LOGS_PER_STEP).await;
+            for unfinished in self.clone().apply_retention(self.handles(logs)).await {
+                self.edits.request(EditKind::Retention, &unfinished.inner);
+            }
+            self.check_online()?;
+        }
     }
 
     /// Takes the logs a step towards their goals. Returns those that may have entries left to delete.
@@ -39,7 +44,7 @@ impl LogDir {
     ) -> Vec<Log> {
         let env = self.env.clone();
         let step = env.blocking(move || {
-            let _turn = self.editing.lock();
+            let _edit = self.edits.begin();
             logs.retain(|log| log.offsets().fault.is_none());
             // A failed write has taken the directory offline, which was reported.
             self.move_starts(&logs).and_then(|()| self.drop_entries(logs)).unwrap_or_default()
@@ -49,7 +54,8 @@ impl LogDir {
 
     /// This is synced by itself, so whoever finds entries gone finds the start moved.
     fn move_starts(&self, logs: &[Log]) -> io::Result<()> {
-        let goals = logs.iter().map(|log| (log, log.inner.target.lock().offsets.log_start_offset));
+        let goals =
+            logs.iter().map(|log| (log, log.inner.cleanup_target().offsets.log_start_offset));
         let goals: Vec<_> = goals
             .filter(|(log, start)| *start > log.inner.cleanup_state().offsets.log_start_offset)
             .collect();
@@ -61,7 +67,7 @@ impl LogDir {
             cleanup.delete_horizons.retain(|&(end, _)| end > start);
             Some((log, cleanup))
         });
-        self.finish_steps(WriteBatch::default(), cleanups.collect())
+        self.apply_edit(WriteBatch::default(), cleanups.collect())
     }
 
     fn drop_entries(&self, logs: Vec<Log>) -> io::Result<Vec<Log>> {
@@ -70,13 +76,13 @@ impl LogDir {
             .iter()
             .filter_map(|log| Some((log, log.if_readable(log.cut_front(most, &mut write))??)));
         let cuts: Vec<_> = cuts.collect();
-        self.finish_steps(
+        self.apply_edit(
             write,
             cuts.iter().map(|(log, cut)| (*log, cut.cleanup.clone())).collect(),
         )?;
         for (Log { inner, .. }, cut) in &cuts {
-            inner.head.lock().state.forget_epochs_before(cut.cleanup.offsets.log_start_offset);
-            let within = inner.target.lock().rules.reclaim_within;
+            inner.head().state.forget_epochs_before(cut.cleanup.offsets.log_start_offset);
+            let within = inner.cleanup_target().config.reclaim_within;
             self.note_garbage(cut.batch_bytes, cut.store_bytes, within);
         }
         Ok(cuts
@@ -99,7 +105,7 @@ impl Log {
         self.on_disk(move |log| {
             // The size must be that of the entries which the scan sees. Once it has begun, it sees
             // no later change.
-            let mut no_step = Some(log.dir.resizing.lock());
+            let mut no_step = Some(log.dir.edits.hold_sizes());
             let (cleanup, stored) = (log.inner.cleanup_state(), log.offsets());
             let (mut size, mut start) = (stored.size(), cleanup.deleted_before);
             log.scan(cleanup.deleted_before..stored.high_watermark, |entry| {
@@ -120,7 +126,8 @@ impl Log {
     }
 
     fn if_readable<T>(&self, read: io::Result<T>) -> Option<T> {
-        read.inspect_err(|error| self.dir.report_unreadable(Some(self.partition()), error)).ok()
+        read.inspect_err(|error| self.dir.health.report_unreadable(Some(self.partition()), error))
+            .ok()
     }
 
     /// Adds to `write` the deletion of up to `most` entries before the start, if there are any.

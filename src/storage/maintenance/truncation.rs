@@ -1,15 +1,12 @@
 //! Cuts off the end of a log, and rewinds everything that follows from its entries.
 
 use std::io;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use crate::base::env::Rule;
 use crate::base::types::{LeaderEpoch, Offset};
-use crate::storage::index::{Keys, LogId};
-use crate::storage::log::{Log, LogError};
-use crate::storage::state::{CleanupOffsets, CleanupState, LogState, ProducerStates};
-use crate::storage::store::{Family, WriteBatch};
+use crate::storage::log::Log;
+use crate::storage::state::{CleanupOffsets, CleanupState, LogError, LogState, ProducerStates};
+use crate::storage::store::WriteBatch;
 
 const RECLAIM_WITHIN: Duration = Duration::from_secs(60);
 
@@ -45,7 +42,7 @@ impl Log {
 
     /// What the log remembers of the batches before `offset`, which a copy from there on lacks.
     pub(crate) fn producers_before(&self, offset: Offset) -> Vec<u8> {
-        self.inner.head.lock().state.producers.encode_before(offset)
+        self.inner.head().state.producers.encode_before(offset)
     }
 
     async fn reshape(
@@ -53,12 +50,14 @@ impl Log {
         epoch: LeaderEpoch,
         change: impl FnOnce(&Self) -> io::Result<()> + Send + 'static,
     ) -> Result<(), LogError> {
-        let turn = self.inner.truncating.clone().lock_owned().await;
+        let truncation = self.inner.begin_truncation().await;
         let end = self.inner.head_in(epoch)?.state.end;
         self.await_stored(end).await?;
         let log = self.clone();
         let change = self.dir.blocking(move |dir| {
-            let _turns = (turn, dir.editing.lock(), dir.durability.store_sync.lock());
+            let _truncation = truncation;
+            let _edit = dir.edits.begin();
+            let _no_other_checkpoint = dir.writer.hold_checkpoints();
             change(&log)
         });
         change.await
@@ -92,7 +91,7 @@ impl Log {
             cleanup.delete_horizons.iter_mut().for_each(|(end, _)| *end = state.end.min(*end));
             (cleanup.removed_bytes, cleanup.cleaned_bytes) = (0, 0);
         }
-        delete_after(&mut write, id, &state);
+        state.delete_later_entries(&mut write, id);
         let high_watermark = self.inner.high_watermark().min(state.end);
         self.replace(write, state, checkpointed, high_watermark, cleanup)
     }
@@ -112,20 +111,20 @@ impl Log {
             edit_count: earlier.edit_count,
             ..CleanupState::default()
         };
-        self.inner.invalidations.fetch_add(1, Ordering::AcqRel);
+        self.inner.invalidate();
         self.replace(write, state, 0, offsets.log_start_offset, cleanup)
     }
 
     fn replace(
         &self,
         mut write: WriteBatch,
-        mut state: LogState,
+        state: LogState,
         checkpointed: u64,
         high_watermark: Offset,
         mut cleanup: CleanupState,
     ) -> io::Result<()> {
         let (inner, earlier) = (&self.inner, self.offsets());
-        self.dir.durability.forget_checkpoint(inner.id);
+        self.dir.writer.forget_checkpoint(inner.id);
         cleanup.edit_count += 1;
         cleanup.put(&mut write, inner.id);
         inner.id.put_high_watermark(&mut write, high_watermark);
@@ -133,34 +132,11 @@ impl Log {
 
         inner.tail.clear();
         if high_watermark < earlier.high_watermark {
-            inner.invalidations.fetch_add(1, Ordering::AcqRel);
+            inner.invalidate();
         }
-        let mut target = inner.target.lock();
-        target.offsets = CleanupOffsets::default();
-        let log_end = state.log_end();
-        let mut head = inner.head.lock();
-        if !Rule::RewindProducerState.holds() {
-            std::mem::swap(&mut state.producers, &mut head.state.producers);
-        }
-        head.rewind(state, checkpointed);
-        inner.stored.send_modify(|stored| {
-            (stored.cleanup, stored.removed_bytes) = (cleanup.offsets, cleanup.removed_bytes);
-            stored.high_watermark_limit = Some(high_watermark);
-            stored.move_to(log_end);
-        });
-        *inner.cleanup.lock() = cleanup;
+        inner.rewind(state, checkpointed, high_watermark, cleanup);
         let dead_bytes = earlier.size().saturating_sub(self.offsets().size());
         self.dir.note_garbage(dead_bytes, dead_bytes, RECLAIM_WITHIN);
         Ok(())
     }
-}
-
-/// Deletes the entries that `summary` does not cover.
-pub(crate) fn delete_after(write: &mut WriteBatch, id: LogId, state: &LogState) {
-    let entries = id.keys_from(state.end);
-    write.delete_range(Family::Log, entries.range());
-    if Rule::RewindAborted.holds() {
-        write.delete_range(Family::Txn, entries.range());
-    }
-    write.delete_range(Family::Time, Keys(id.time_key(state.max_timestamp), id.keys().1).range());
 }

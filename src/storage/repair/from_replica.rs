@@ -6,16 +6,16 @@
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
 
 use crate::base::types::Offset;
 use crate::protocol::batch::{Batch, Header};
+use crate::storage::dir::EditKind;
 use crate::storage::index::{Body, Entry};
-use crate::storage::log::{Log, LogDir, LogError};
+use crate::storage::log::{Log, LogDir};
 use crate::storage::maintenance::EDIT_BYTES;
-use crate::storage::state::CleanupOffsets;
+use crate::storage::state::{CleanupOffsets, LogError};
 use crate::storage::store::WriteBatch;
 
 /// What another replica holds from some offset on.
@@ -31,19 +31,14 @@ impl LogDir {
         self: &Arc<Self>,
         treat: impl Fn(Log) -> F,
     ) -> Result<(), LogError> {
-        self.to_mend.serve(self, treat).await
+        self.serve_requests(EditKind::Repair, treat).await
     }
 }
 
 impl Log {
-    pub(in crate::storage) fn note_corruption(&self, offset: Offset) {
-        *self.inner.corrupt_offset.lock() = Some(offset);
-        self.dir.to_mend.push(&self.inner);
-    }
-
     /// The next run of damaged batches, from where a read last failed. It is at most one step long.
     pub(crate) async fn find_corrupt_range(&self) -> Result<Option<Range<Offset>>, LogError> {
-        let Some(from) = *self.inner.corrupt_offset.lock() else { return Ok(None) };
+        let Some(from) = self.inner.corrupt_offset() else { return Ok(None) };
         self.edit(move |log| {
             let damaged = log.damaged_entries(from)?;
             let Some((first, last)) = damaged.first().zip(damaged.last()) else { return Ok(None) };
@@ -77,16 +72,16 @@ impl Log {
             };
             if differs {
                 // A round of compaction may have passed these batches already.
-                log.inner.invalidations.fetch_add(1, Ordering::AcqRel);
+                log.inner.invalidate();
                 log.checkpoint_through(end.min(high_watermark))?;
                 log.inner.tail.clear();
             }
             let mut write = WriteBatch::default();
             log.rewrite(&repaired, &mut write)?;
             cleanup.edit_count += 1;
-            log.finish_step(write, cleanup)?;
+            log.apply_edit(write, cleanup)?;
             log.dir.metrics.repaired.increment(repaired.len() as u64);
-            *log.inner.corrupt_offset.lock() = Some(end);
+            log.inner.set_corrupt_offset(end);
             Ok(end)
         })
         .await
@@ -110,7 +105,7 @@ impl Log {
 
     /// Whether `klamm storage repair` has left records out of this log.
     pub(crate) fn has_holes(&self) -> bool {
-        self.inner.cleanup.lock().has_holes
+        self.inner.with_cleanup_state(|cleanup| cleanup.has_holes)
     }
 
     /// For a log that leads, and so is what its partition holds from now on.
@@ -118,7 +113,7 @@ impl Log {
         self.edit(|log| {
             let mut cleanup = log.inner.cleanup_state();
             cleanup.has_holes = false;
-            log.finish_step(WriteBatch::default(), cleanup)
+            log.apply_edit(WriteBatch::default(), cleanup)
         })
         .await
     }

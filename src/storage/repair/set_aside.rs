@@ -16,8 +16,9 @@ use crate::base::types::{BrokerId, Offset, PartitionId};
 use crate::protocol::batch::Batch;
 use crate::storage::dir::{LockedDirectory, NEW_STORE, STORE};
 use crate::storage::index::FAMILIES;
-use crate::storage::log::{Log, LogDir, LogError};
+use crate::storage::log::{Log, LogDir, OldCopy};
 use crate::storage::maintenance::EDIT_BYTES;
+use crate::storage::state::LogError;
 use crate::storage::store::{Store, StoreOptions};
 
 /// A number follows it in the name of each copy.
@@ -85,14 +86,14 @@ impl SetAside {
     pub(crate) fn find(dirs: &[Arc<LogDir>], node: BrokerId) -> io::Result<Vec<Arc<Self>>> {
         let mut found = Vec::new();
         for dir in dirs {
-            for path in dir.locked.list_set_aside()?.into_values() {
-                let (parent, logs) = (dir.locked.clone(), Mutex::default());
+            for path in dir.claim().list_set_aside()?.into_values() {
+                let (parent, logs) = (dir.claim().clone(), Mutex::default());
                 found.push(Arc::new(Self { parent, node, path, logs }));
             }
         }
         // A partition's new log need not be in the directory that held its old one.
         for dir in dirs {
-            dir.set_aside.get_or_init(|| found.clone());
+            dir.set_old_copies(found.iter().map(|copy| copy.clone() as Arc<dyn OldCopy>).collect());
         }
         Ok(found)
     }
@@ -144,7 +145,9 @@ impl SetAside {
         let locked = locked.map_err(io::Error::other)?;
         StoredLog::all_in(&locked, Arc::new(LenientStore::open(&self.path.join(STORE), FAMILIES)?))
     }
+}
 
+impl OldCopy for SetAside {
     fn continuation_of(&self, log: &Log) -> io::Result<Vec<Batch>> {
         let mut cached = self.logs.lock();
         let old_logs = match &mut *cached {
@@ -159,7 +162,7 @@ impl Log {
     /// The batches that continue this log in a copy that was set aside, for a follower whose leader
     /// cannot read them. Its next fetch shows whether they diverge from the leader's log.
     pub(crate) async fn read_set_aside(&self) -> Result<Vec<Batch>, LogError> {
-        for copy in self.dir.set_aside.get().into_iter().flatten().rev() {
+        for copy in self.dir.old_copies().iter().rev() {
             let copy = copy.clone();
             let batches = self.on_disk(move |log| copy.continuation_of(log)).await?;
             if !batches.is_empty() {

@@ -6,8 +6,9 @@ use std::io::IoSlice;
 use std::path::PathBuf;
 
 use crate::base::types::{LeaderEpoch, Offset};
-use crate::storage::log::{Log, LogError, ReadLimit};
+use crate::storage::log::Log;
 use crate::storage::maintenance::EDIT_BYTES;
+use crate::storage::state::{LogError, ReadLimit};
 
 impl Log {
     /// Writes the batches from `from` on to a file, durably, and returns its path. The file has the
@@ -23,7 +24,7 @@ impl Log {
         let path = folder.join(format!("{:020}.log", from.0));
         let needed_bytes = self.on_disk(move |log| Ok(log.bytes_from(from))).await?;
         if needed_bytes >= self.dir.room_bytes() {
-            if self.dir.disk_watch.refusals.is_due() {
+            if self.dir.free_space.is_refusal_report_due() {
                 let dir = self.dir.path().display();
                 tracing::error!(%dir, partition = %id, needed_bytes, "the new leader lacks committed records, and there is no room to save them; this replica stays out of sync until there is");
             }
@@ -31,7 +32,7 @@ impl Log {
         }
         let (log, saved) = (self.clone(), path.clone());
         let outcome = self.dir.blocking(move |dir| {
-            let disk = &dir.locked.disk;
+            let disk = &dir.claim().disk;
             disk.create_dir(&folder)?;
             // An earlier try may have been cut short.
             match disk.remove(&saved) {
@@ -54,7 +55,7 @@ impl Log {
                         continue;
                     }
                     Err(error) => {
-                        dir.report_unreadable(Some(id), &error);
+                        dir.health.report_unreadable(Some(id), &error);
                         return Ok(Err(LogError::Unreadable));
                     }
                 };

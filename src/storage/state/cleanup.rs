@@ -4,10 +4,12 @@
 //! summary never depends on an entry that they changed. A mark moves only once its work is synced.
 
 use std::io;
+use std::time::Duration;
 
 use prost::Message;
 
 use crate::base::types::{Offset, Timestamp};
+use crate::protocol::batch::CompressionLevels;
 use crate::storage::index::{LogId, state_key};
 use crate::storage::store::{Family, Store, WriteBatch, damaged};
 
@@ -42,6 +44,22 @@ impl CleanupOffsets {
     pub(crate) fn covers(self, other: Self) -> bool {
         self.join(other) == self
     }
+}
+
+/// The topic settings that retention and compaction need while they edit a log.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct MaintenanceConfig {
+    /// For batches that compaction compresses again.
+    pub(crate) levels: CompressionLevels,
+    /// Garbage collection runs at most this long after batches were removed.
+    pub(crate) reclaim_within: Duration,
+}
+
+/// How far retention and compaction are asked to go. It is kept in memory only.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct CleanupTarget {
+    pub(crate) offsets: CleanupOffsets,
+    pub(crate) config: MaintenanceConfig,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -9,11 +9,12 @@ use prost::Message;
 
 use super::offsets::LogEnd;
 use super::producers::{ProducerStates, StoredProducer};
+use super::unreplicated::UnreplicatedTxns;
+use crate::base::env::when_testing_without;
 use crate::base::types::{LeaderEpoch, Offset, Timestamp};
 use crate::protocol::batch::{Header, Marker, TransactionResult};
-use crate::storage::index::{LogId, state_key};
-use crate::storage::log::{AbortedTxn, UnreplicatedTxns};
-use crate::storage::store::{Family, Store, damaged};
+use crate::storage::index::{AbortedTxn, Keys, LogId, state_key};
+use crate::storage::store::{Family, Store, WriteBatch, damaged};
 
 /// A lookup by time scans at most this many entries.
 const BATCHES_PER_TIME_INDEX_ENTRY: u64 = 64;
@@ -118,6 +119,18 @@ impl LogState {
         (up_to.last().map(|&(found, _)| found), later.first().map_or(self.end, |&(_, start)| start))
     }
 
+    /// Deletes the entries from this state's end on, and what the other indexes say of them.
+    pub(crate) fn delete_later_entries(&self, write: &mut WriteBatch, id: LogId) {
+        let entries = id.keys_from(self.end);
+        write.delete_range(Family::Log, entries.range());
+        let mut aborted_txns = entries.range();
+        when_testing_without!(RewindAborted, { aborted_txns.end = aborted_txns.start });
+        write.delete_range(Family::Txn, aborted_txns);
+        write
+            .delete_range(Family::Time, Keys(id.time_key(self.max_timestamp), id.keys().1).range());
+    }
+
+    /// The bytes of a checkpoint.
     pub(crate) fn encode(&self) -> Vec<u8> {
         let epochs = self
             .epochs

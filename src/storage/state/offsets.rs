@@ -1,59 +1,54 @@
-//! How far a log is stored, and how much of that is committed.
+//! The offsets that a log publishes: its start, its high watermark and its end.
 //!
-//! Whoever replicates the log sets a ceiling. The commit mark is the lesser of that and the stored
-//! end, and falls only with a truncation.
+//! The log does not know the ISR. Whoever replicates it sets a limit, which on a leader is the
+//! lowest log end offset in the ISR. The high watermark is the lesser of that limit and the log's
+//! own stored end.
+//!
+//! Invariant: the high watermark never passes the log end offset, and only a truncation lowers it.
 
-use std::io;
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::time::Duration;
-
-use parking_lot::Mutex;
-use tokio::sync::Notify;
-
-use super::LogInner;
 use super::cleanup::{CleanupOffsets, CleanupState};
+use super::error::LogError;
 use super::log_state::LogState;
 use crate::base::types::{LeaderEpoch, Offset, Timestamp};
-use crate::storage::log::{Log, LogDir, LogError};
-use crate::storage::store::WriteBatch;
 
-/// A mark that a crash takes back hides records only until the replicas have met again.
-const SAVE_MARKS_AFTER: Duration = Duration::from_secs(1);
-
-/// What a log holds once some batch is stored.
+/// Where a log ends once a certain batch is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct LogEnd {
     pub(crate) end: Offset,
+    /// The size of all batches that were ever appended up to there.
     pub(crate) bytes: u64,
     pub(crate) max_timestamp: Timestamp,
 }
 
+/// A consistent view of a log. It covers only batches that are stored, and synced if their append
+/// asked for that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct LogOffsets {
     pub(crate) log_end_offset: Offset,
-    /// The size of all batches that were appended up to `end`, and how much of that is gone.
+    /// The size of all batches that were ever appended up to `log_end_offset`.
     pub(crate) bytes: u64,
-    pub(in crate::storage) removed_bytes: i64,
+    /// How much of `bytes` retention and compaction have removed.
+    removed_bytes: i64,
     pub(crate) cleanup: CleanupOffsets,
     pub(crate) max_timestamp: Timestamp,
-    /// The high watermark.
     pub(crate) high_watermark: Offset,
-    /// `None` while too few replicas are in sync for anything to be committed.
+    /// How far the high watermark may rise. `None` while too few replicas are in sync for it to rise
+    /// at all.
     pub(crate) high_watermark_limit: Option<Offset>,
     /// The leader epoch in which the log is being written.
     pub(crate) epoch: Option<LeaderEpoch>,
-    /// Set once the log will make no more progress.
+    /// Set once the log is closed or offline. Nothing more will be stored.
     pub(crate) fault: Option<LogError>,
 }
 
 impl LogOffsets {
-    pub(in crate::storage) fn new(
+    pub(super) fn new(
         state: &LogState,
         cleanup: &CleanupState,
         high_watermark: Offset,
     ) -> Self {
         let LogEnd { end, bytes, max_timestamp } = state.log_end();
+        assert!(high_watermark <= end, "the high watermark has passed the log end offset");
         Self {
             log_end_offset: end,
             bytes,
@@ -72,80 +67,20 @@ impl LogOffsets {
         self.bytes.saturating_add_signed(-self.removed_bytes)
     }
 
-    pub(in crate::storage) fn move_to(&mut self, log_end: LogEnd) {
-        (self.log_end_offset, self.bytes, self.max_timestamp) =
-            (log_end.end, log_end.bytes, log_end.max_timestamp);
-        self.commit();
+    pub(super) fn set_cleanup(&mut self, cleanup: &CleanupState) {
+        self.cleanup = cleanup.offsets;
+        self.removed_bytes = cleanup.removed_bytes;
     }
 
-    fn commit(&mut self) {
-        self.high_watermark = self
-            .high_watermark
-            .max(self.high_watermark_limit.unwrap_or_default())
-            .min(self.log_end_offset);
-    }
-}
-
-/// The logs whose commit mark in the store is behind.
-#[derive(Default)]
-pub(crate) struct UnsavedMarks {
-    replicas: Mutex<Vec<Arc<LogInner>>>,
-    news: Notify,
-}
-
-impl Log {
-    /// Ends the last epoch: its appends, truncations and ceilings are refused from now on.
-    pub(crate) async fn enter_epoch(&self, epoch: LeaderEpoch) {
-        let _turn = self.inner.truncating.lock().await;
-        self.inner.head.lock().epoch = Some(epoch);
-        self.inner.stored.send_modify(|stored| {
-            (stored.epoch, stored.high_watermark_limit) =
-                (Some(epoch), Some(stored.high_watermark));
-        });
+    pub(super) fn set_log_end(&mut self, log_end: LogEnd) {
+        self.log_end_offset = log_end.end;
+        self.bytes = log_end.bytes;
+        self.max_timestamp = log_end.max_timestamp;
+        self.update_high_watermark();
     }
 
-    /// Sets the ceiling, unless `epoch` is over.
-    pub(crate) fn limit_high_watermark(&self, epoch: LeaderEpoch, ceiling: Option<Offset>) {
-        let mut has_moved = false;
-        self.inner.stored.send_if_modified(|stored| {
-            let earlier = *stored;
-            if stored.epoch == Some(epoch) {
-                stored.high_watermark_limit = ceiling;
-                stored.commit();
-            }
-            let has_switched =
-                stored.high_watermark_limit.is_some() != earlier.high_watermark_limit.is_some();
-            has_moved = has_switched || stored.high_watermark != earlier.high_watermark;
-            has_moved
-        });
-        if has_moved && !self.inner.has_unsaved_mark.swap(true, Ordering::AcqRel) {
-            self.dir.unsaved_marks.replicas.lock().push(self.inner.clone());
-            self.dir.unsaved_marks.news.notify_one();
-        }
-    }
-}
-
-impl LogDir {
-    pub(in crate::storage) async fn save_marks_in_background(
-        self: Arc<Self>,
-    ) -> Result<(), LogError> {
-        loop {
-            self.unsaved_marks.news.notified().await;
-            tokio::time::sleep(SAVE_MARKS_AFTER).await;
-            self.blocking(Self::save_marks).await?;
-        }
-    }
-
-    pub(in crate::storage) fn save_marks(&self) -> io::Result<()> {
-        // Neither a truncation nor a removal may come between reading a mark and writing it.
-        let _no_truncation = self.durability.store_sync.lock();
-        let existing = self.replicas.lock();
-        let mut write = WriteBatch::default();
-        let unsaved = std::mem::take(&mut *self.unsaved_marks.replicas.lock());
-        for inner in unsaved.iter().filter(|inner| existing.contains_key(&inner.id)) {
-            inner.has_unsaved_mark.store(false, Ordering::Release);
-            inner.id.put_high_watermark(&mut write, inner.high_watermark());
-        }
-        self.store.write(&write)
+    pub(super) fn update_high_watermark(&mut self) {
+        let limit = self.high_watermark_limit.unwrap_or_default();
+        self.high_watermark = self.high_watermark.max(limit).min(self.log_end_offset);
     }
 }

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::LogInner;
+use super::chunk::{Chunk, ReadLimit};
 use crate::base::types::Offset;
 use crate::protocol::batch::Batch;
-use crate::storage::log::{Chunk, ReadLimit};
 
 /// What a cached batch costs beside its bytes: its slots in two queues, and its allocation.
 const OVERHEAD_BYTES: usize = 256;

@@ -107,7 +107,9 @@ async fn other_records_at_the_same_offsets_mend_nothing() {
 async fn a_repaired_log_that_moves_is_still_known_to_have_holes() {
     let pair = Pair::new(false).await;
     let original = pair.logs[0].clone();
-    original.inner.cleanup.lock().has_holes = true;
+    let mut cleanup = original.inner.cleanup_state();
+    cleanup.has_holes = true;
+    original.inner.set_cleanup_state(cleanup);
     let target = Rig::in_memory(&Arc::default(), None);
     let relocation = LogDirMove::begin(original, &target.open()).await.unwrap();
     let moved = relocation.finish().await.unwrap();

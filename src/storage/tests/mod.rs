@@ -19,7 +19,7 @@ use rand::{Rng, SeedableRng};
 use uuid::Uuid;
 
 use super::*;
-use crate::storage::log::DirSettings;
+use crate::storage::dir::DirSettings;
 
 use crate::base::clock::{Clock, Time};
 use crate::base::env::{Env, System, Tasks, fake};
@@ -183,7 +183,7 @@ async fn bring_to(log: &Log, marks: CleanupOffsets) {
     log.dir.check_online().unwrap();
     // A trim that cannot read only reports that, and leaves its work undone.
     assert_eq!(log.offsets().fault, None);
-    assert!(log.log_start_offset() >= log.inner.target.lock().offsets.log_start_offset);
+    assert!(log.log_start_offset() >= log.inner.cleanup_target().offsets.log_start_offset);
     log.scan(log.inner.cleanup_state().deleted_before..log.log_start_offset(), |_| {
         panic!("an entry is left")
     })

@@ -115,7 +115,7 @@ async fn producers_and_epochs_are_remembered_from_checkpoints_and_entries() {
 
         let (_dir, logs) = rig.reopen(dir, logs).await;
         let log = &logs[0];
-        assert_eq!(log.inner.head.lock().clean_at, None);
+        assert_eq!(log.inner.head().checkpointed_at_open(), None);
         let first_copy = |batch| {
             append(log, batch, SYNCED).map(|appended| (appended.base.0, log.log_end_offset().0))
         };
@@ -208,5 +208,5 @@ async fn producers_that_send_once_do_not_pile_up() {
         store(&logs[0], Batch::of(&[(0, b"v")]).sent_by(producer, 0, 0), SYNCED).await;
         tokio::time::advance(Duration::from_secs(600)).await;
     }
-    assert!(logs[0].inner.head.lock().state.producers.len() < 300);
+    assert!(logs[0].inner.head().state.producers.len() < 300);
 }

@@ -46,7 +46,7 @@ async fn a_truncation_rewinds_records_producers_epochs_and_times() {
             assert_eq!(log.offsets().high_watermark.0, committed.min(cut.into()));
             let next = Batch::of(&[(0, b"v")]).sent_by(7, 0, cut);
             assert_eq!(
-                log.inner.head.lock().state.producers.check(
+                log.inner.head().state.producers.check(
                     &next.header,
                     None,
                     AppendOrigin::default(),

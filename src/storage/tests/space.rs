@@ -189,7 +189,7 @@ async fn retention_does_not_wait_while_live_bytes_are_moved() {
     let (began, beginning) = tokio::sync::oneshot::channel();
     let (_release, held) = std::sync::mpsc::channel::<()>();
     std::thread::spawn(move || {
-        let _turn = dir.editing.lock();
+        let _edit = dir.edits.begin();
         (began.send(()), held.recv())
     });
     beginning.await.unwrap();

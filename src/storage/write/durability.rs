@@ -13,11 +13,11 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::Append;
+use super::Writer;
+use super::group_commit::Append;
 use crate::base::types::Offset;
 use crate::storage::dir::Alarm;
 use crate::storage::index::{LogId, Position, put_number, state_key};
-use crate::storage::log::{LogDir, LogError};
 use crate::storage::state::LogInner;
 use crate::storage::store::{Family, WriteBatch};
 
@@ -29,10 +29,10 @@ pub(crate) struct Durability {
     ledger: Mutex<Ledger>,
     extent_sync: Mutex<()>,
     /// Also keeps checkpoints, commit marks and truncations from overtaking each other.
-    pub(crate) store_sync: Mutex<()>,
+    store_sync: Mutex<()>,
     background_sync: Alarm,
     /// How many appends may have their body in an extent, and no entry yet.
-    pub(super) unindexed: AtomicUsize,
+    unindexed: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -42,11 +42,11 @@ struct Ledger {
     /// Every body before this position has its entry in the store.
     indexed: Position,
     /// Checkpoints whose entries are written.
-    waiting: BTreeMap<LogId, Waiting>,
+    waiting: BTreeMap<LogId, PendingCheckpoint>,
 }
 
-struct Waiting {
-    inner: Arc<LogInner>,
+struct PendingCheckpoint {
+    log: Arc<LogInner>,
     /// What must be synced first, and what must be committed.
     extents_end: Position,
     end: Offset,
@@ -54,30 +54,16 @@ struct Waiting {
 }
 
 impl Durability {
-    /// No batch gets its entry until the result is dropped.
-    pub(crate) fn hold_commits(&self) -> impl Sized {
-        self.ledger.lock()
-    }
-
-    pub(crate) fn forget_checkpoint(&self, id: LogId) {
-        self.ledger.lock().waiting.remove(&id);
+    pub(super) fn note_unindexed(&self, appends: usize) {
+        self.unindexed.fetch_add(appends, Ordering::SeqCst);
     }
 }
 
-impl LogDir {
-    /// Runs a write or a sync, unless the directory is offline. A failure takes it offline.
-    pub(in crate::storage) fn attempt<T>(
-        &self,
-        action: impl FnOnce() -> io::Result<T>,
-    ) -> io::Result<T> {
-        self.check_online().map_err(io::Error::other)?;
-        action().inspect_err(|error| self.go_offline(error))
-    }
-
-    pub(in crate::storage) fn sync_extents(&self) -> io::Result<()> {
+impl Writer {
+    pub(super) fn sync_extents(&self) -> io::Result<()> {
         let _turn = self.durability.extent_sync.lock();
         let started = Instant::now();
-        if self.attempt(|| self.extents.sync())? {
+        if self.health.attempt(|| self.extents.sync())? {
             self.metrics.extent_sync.record(started.elapsed());
         }
         Ok(())
@@ -85,7 +71,7 @@ impl LogDir {
 
     /// Writes a commit's entries together with the synced position, so that recovery never doubts
     /// an entry that was acknowledged as synced.
-    pub(in crate::storage) fn write_commit(
+    pub(super) fn write_commit(
         &self,
         mut write: WriteBatch,
         commit: &mut [Append],
@@ -98,13 +84,14 @@ impl LogDir {
         if !write.is_empty() {
             self.store.write(&write)?;
         }
-        self.durability.unindexed.fetch_sub(commit.len(), Ordering::SeqCst);
+        let unindexed = self.durability.unindexed.fetch_sub(commit.len(), Ordering::SeqCst);
+        debug_assert!(unindexed >= commit.len(), "an append skipped the first stage");
         for append in commit {
             ledger.indexed = ledger.indexed.max(append.extents_end);
             if let Some(checkpoint) = append.checkpoint.take() {
                 // Keeping the older one lets it ripen even while newer ones keep coming.
-                ledger.waiting.entry(append.inner.id).or_insert_with(|| Waiting {
-                    inner: append.inner.clone(),
+                ledger.waiting.entry(append.log.id).or_insert_with(|| PendingCheckpoint {
+                    log: append.log.clone(),
                     extents_end: append.extents_end,
                     end: append.log_end.end,
                     checkpoint,
@@ -115,42 +102,42 @@ impl LogDir {
     }
 
     /// Syncs the store, then writes the checkpoints which that made safe.
-    pub(in crate::storage) fn sync_store(&self) -> io::Result<()> {
+    pub(crate) fn sync_store(&self) -> io::Result<()> {
         let _turn = self.durability.store_sync.lock();
-        let ripe: Vec<_> = {
+        let ready: Vec<_> = {
             let Ledger { recorded, waiting, .. } = &mut *self.durability.ledger.lock();
-            let is_ripe = |each: &Waiting| {
-                each.extents_end <= *recorded && each.end <= each.inner.high_watermark()
+            let is_ready = |each: &PendingCheckpoint| {
+                each.extents_end <= *recorded && each.end <= each.log.high_watermark()
             };
-            waiting.extract_if(.., |_, each| is_ripe(each)).collect()
+            waiting.extract_if(.., |_, each| is_ready(each)).collect()
         };
         let started = Instant::now();
-        self.attempt(|| self.store.sync())?;
+        self.health.attempt(|| self.store.sync())?;
         self.metrics.wal_sync.record(started.elapsed());
-        if ripe.is_empty() {
+        if ready.is_empty() {
             return Ok(());
         }
-        // The lock keeps a removal from slipping in between the check and the write.
-        let replicas = self.replicas.lock();
-        let mut write = WriteBatch::default();
-        for (id, Waiting { checkpoint, .. }) in
-            ripe.iter().filter(|(id, _)| replicas.contains_key(id))
-        {
-            id.put_checkpoint(&mut write, checkpoint);
-        }
-        let written = self.store.write(&write);
-        drop(replicas);
-        self.attempt(|| written)
+        // A log must not be removed between the check and the write, or its checkpoint would stay.
+        let written = self.catalog.while_unchanged(|logs| {
+            let mut write = WriteBatch::default();
+            for (id, waiting) in &ready {
+                if logs.contains_key(id) {
+                    id.put_checkpoint(&mut write, &waiting.checkpoint);
+                }
+            }
+            self.store.write(&write)
+        });
+        self.health.attempt(|| written)
     }
 
-    pub(in crate::storage) fn sync_all(&self) -> io::Result<()> {
+    pub(crate) fn sync_all(&self) -> io::Result<()> {
         self.sync_extents()?;
-        self.attempt(|| self.write_commit(WriteBatch::default(), &mut []))?;
+        self.health.attempt(|| self.write_commit(WriteBatch::default(), &mut []))?;
         self.sync_store()
     }
 
     /// Every body that the writer has put into an extent below this one has its entry.
-    pub(in crate::storage) fn first_open_extent(&self) -> u32 {
+    pub(crate) fn first_open_extent(&self) -> u32 {
         let newest = self.extents.end().extent;
         match self.durability.unindexed.load(Ordering::SeqCst) {
             0 => newest,
@@ -158,15 +145,28 @@ impl LogDir {
         }
     }
 
-    pub(in crate::storage) fn sync_within(&self, delay: Duration) {
+    pub(crate) fn sync_within(&self, delay: Duration) {
         self.durability.background_sync.set_within(delay.min(LONGEST_UNSYNCED));
     }
 
-    /// Syncs unsynced writes when they are due, beside the writer rather than in its way.
-    pub(in crate::storage) async fn sync_in_background(self: Arc<Self>) -> Result<(), LogError> {
-        loop {
-            self.durability.background_sync.rung().await;
-            self.blocking(|dir| dir.sync_all()).await?;
-        }
+    /// Waits until unsynced writes are due for [`Self::sync_all`].
+    pub(crate) async fn sync_due(&self) {
+        self.durability.background_sync.rung().await;
+    }
+
+    /// No batch gets its entry until the result is dropped.
+    pub(crate) fn hold_commits(&self) -> impl Sized {
+        self.durability.ledger.lock()
+    }
+
+    /// The writer stores no checkpoint and no high watermark until the result is dropped. An edit that
+    /// stores its own holds this, so that an older one cannot overwrite them.
+    pub(crate) fn hold_checkpoints(&self) -> impl Sized {
+        self.durability.store_sync.lock()
+    }
+
+    /// Drops a log's checkpoint that is still waiting to be stored, since an edit has outdated it.
+    pub(crate) fn forget_checkpoint(&self, id: LogId) {
+        self.durability.ledger.lock().waiting.remove(&id);
     }
 }

@@ -3,10 +3,10 @@
 //! (KIP-98, KIP-890).
 
 use super::{MAX_PRODUCERS, ProducerStates, State};
-use crate::base::env::Rule;
+use crate::base::env::when_testing_without;
 use crate::base::types::{LeaderEpoch, Offset, Producer, Timestamp};
 use crate::protocol::batch::{Header, Marker};
-use crate::storage::log::Appended;
+use crate::storage::state::Appended;
 
 const MAX_OPEN_TRANSACTIONS: usize = MAX_PRODUCERS / 2;
 
@@ -117,24 +117,32 @@ impl ProducerStates {
         self.check_opening(producer, guard)
     }
 
+    /// Whether a transactional batch of `producer` may continue its open transaction, or open one.
     fn check_opening(
         &self,
         producer: Producer,
         guard: VerificationGuard,
     ) -> Result<(), SequenceError> {
-        let last_marker = self.states.get(&producer.id).and_then(|state| state.last_marker);
-        let is_void = |since: Offset| last_marker.is_some_and(|marker| marker.offset >= since.0);
-        match guard {
-            _ if self.is_open(producer) => Ok(()),
-            VerificationGuard::None => Err(SequenceError::TransactionEnded),
-            VerificationGuard::Since(since) if is_void(since) && Rule::MarkerVoidsCheck.holds() => {
-                Err(SequenceError::TransactionEnded)
-            }
-            _ if self.open.len() >= MAX_OPEN_TRANSACTIONS => {
-                Err(SequenceError::TooManyTransactions)
-            }
-            _ => Ok(()),
+        if self.is_open(producer) {
+            return Ok(());
         }
+        match guard {
+            VerificationGuard::None => return Err(SequenceError::TransactionEnded),
+            VerificationGuard::Since(since) => {
+                // A marker that arrived during the verification may have ended the transaction.
+                let marker = self.states.get(&producer.id).and_then(|state| state.last_marker);
+                let mut is_stale = marker.is_some_and(|marker| marker.offset >= since.0);
+                when_testing_without!(MarkerVoidsCheck, { is_stale = false });
+                if is_stale {
+                    return Err(SequenceError::TransactionEnded);
+                }
+            }
+            VerificationGuard::ByEpoch | VerificationGuard::Waived => {}
+        }
+        if self.open.len() >= MAX_OPEN_TRANSACTIONS {
+            return Err(SequenceError::TooManyTransactions);
+        }
+        Ok(())
     }
 }
 
@@ -175,10 +183,10 @@ impl State {
         decision: Option<DecisionPosition>,
     ) -> Result<Option<Appended>, SequenceError> {
         // The epochs cannot tell a late copy from the marker of the next transaction.
-        let is_repeated = decision.is_some() && decision <= self.last_decision;
+        let mut is_repeated = decision.is_some() && decision <= self.last_decision;
+        when_testing_without!(IgnoreRepeatedMarkers, { is_repeated = false });
         if let Some(last) = self.last_marker
             && is_repeated
-            && Rule::IgnoreRepeatedMarkers.holds()
         {
             let (base, max_timestamp) = (Offset(last.offset), Timestamp(last.timestamp));
             return Ok(Some(Appended { base, end: base.next(), max_timestamp, is_repeat: true }));

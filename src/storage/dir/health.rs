@@ -1,0 +1,113 @@
+//! Whether a directory is online, and what damage it has met.
+//!
+//! Invariant: the first write or sync that fails takes the directory offline until a restart, and
+//! none is attempted after it. The kernel reports a lost page only once, so a second sync could
+//! succeed although the data is gone. A failed read leaves the directory online.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::catalog::Catalog;
+use super::metrics::DirMetrics;
+use crate::base::env::LogRateLimiter;
+use crate::base::types::PartitionId;
+use crate::storage::state::LogError;
+use crate::storage::store::Store;
+
+pub(crate) struct Health {
+    path: PathBuf,
+    store: Arc<dyn Store>,
+    catalog: Arc<Catalog>,
+    metrics: Arc<DirMetrics>,
+    offline: CancellationToken,
+    /// The first damage that repairing a single log cannot cure, such as a corrupt RocksDB file.
+    damage: watch::Sender<Option<String>>,
+    /// A consumer retries an unreadable offset at once, and must not flood the broker's log by that.
+    read_reports: LogRateLimiter,
+}
+
+impl Health {
+    pub(crate) fn new(
+        path: PathBuf,
+        store: Arc<dyn Store>,
+        catalog: Arc<Catalog>,
+        metrics: Arc<DirMetrics>,
+    ) -> Self {
+        Self {
+            path,
+            store,
+            catalog,
+            metrics,
+            offline: CancellationToken::new(),
+            damage: watch::Sender::default(),
+            read_reports: LogRateLimiter::default(),
+        }
+    }
+
+    pub(crate) fn check_online(&self) -> Result<(), LogError> {
+        if self.offline.is_cancelled() { Err(LogError::Offline) } else { Ok(()) }
+    }
+
+    /// Runs a write or a sync, unless the directory is offline. A failure takes it offline.
+    pub(crate) fn attempt<T>(&self, action: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        self.check_online().map_err(io::Error::other)?;
+        let result = action();
+        if let Err(error) = &result {
+            self.go_offline(error);
+        }
+        result
+    }
+
+    /// Halts every log, which answers whoever waits for one.
+    pub(crate) fn go_offline(&self, error: &io::Error) {
+        self.note_store_damage();
+        self.catalog.while_unchanged(|logs| {
+            if self.offline.is_cancelled() {
+                return;
+            }
+            let dir = self.path.display();
+            tracing::error!(%dir, %error, "the data directory is offline; repair or free the disk, then restart");
+            self.metrics.online.set(0);
+            self.offline.cancel();
+            for log in logs.values() {
+                log.halt(LogError::Offline);
+            }
+        });
+    }
+
+    pub(crate) async fn await_offline(&self) {
+        self.offline.cancelled().await;
+    }
+
+    pub(crate) fn report_unreadable(&self, partition: Option<PartitionId>, error: &io::Error) {
+        self.metrics.read_errors.increment(1);
+        self.note_store_damage();
+        if self.read_reports.is_due() {
+            let partition = partition.map(tracing::field::display);
+            tracing::error!(dir = %self.path.display(), partition, %error, "cannot read stored records");
+        }
+    }
+
+    /// Only the first cause is kept.
+    pub(crate) fn note_damage(&self, cause: String) {
+        self.damage.send_modify(|first| {
+            first.get_or_insert(cause);
+        });
+    }
+
+    fn note_store_damage(&self) {
+        if let Some(cause) = self.store.damage() {
+            self.note_damage(cause);
+        }
+    }
+
+    pub(crate) async fn await_damage(&self) -> String {
+        let mut damage = self.damage.subscribe();
+        let cause = damage.wait_for(Option::is_some).await.expect("`self` holds the sender");
+        cause.clone().unwrap_or_default()
+    }
+}

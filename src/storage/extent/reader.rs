@@ -1,0 +1,115 @@
+//! Reads batch bodies from extents, and lends the open files to fetch responses for `sendfile`.
+
+use std::io;
+use std::io::ErrorKind::{NotFound, UnexpectedEof};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use rustix::io::Errno;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::extent_path;
+use crate::protocol::batch::{Batch, HEADER_BYTES, Header};
+use crate::protocol::wire::Place;
+use crate::storage::index::{Body, Entry, Position};
+use crate::storage::store::{Disk, File};
+
+/// Keeps a file open across the reads of one fetch, so that idle extents cost no descriptor.
+pub(crate) struct ExtentReader<'a> {
+    disk: &'a dyn Disk,
+    dir: &'a Path,
+    open: Option<(u32, Arc<dyn File>)>,
+    loans: Option<&'a Arc<Semaphore>>,
+    lent: Option<(u32, Arc<LentFile>)>,
+    /// An extent that is known to have copies of headers, and its size.
+    headed: Option<(u32, u64)>,
+}
+
+/// An extent that a reply holds open.
+struct LentFile {
+    descriptor: OwnedFd,
+    _loan: OwnedSemaphorePermit,
+}
+
+impl AsFd for LentFile {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.descriptor.as_fd()
+    }
+}
+
+impl<'a> ExtentReader<'a> {
+    /// For a directory that no broker has open. Such a reader lends no files.
+    pub(crate) fn new(disk: &'a dyn Disk, dir: &'a Path) -> Self {
+        Self { disk, dir, open: None, loans: None, lent: None, headed: None }
+    }
+
+    /// Lets the reader lend as many files as `loans` has permits.
+    pub(super) fn lending(self, loans: &'a Arc<Semaphore>) -> Self {
+        Self { loans: Some(loans), ..self }
+    }
+
+    /// Whether an entry's body is there, and matches its CRC.
+    pub(crate) fn is_intact(&mut self, entry: &Entry<&[u8]>) -> io::Result<bool> {
+        let body = match entry.body {
+            Body::Inline(bytes) => Ok(Bytes::copy_from_slice(bytes)),
+            Body::InExtent(at) => self.read(at, entry.body_bytes()),
+        };
+        match body {
+            Ok(body) => Ok(Batch { header: entry.header, body }.is_intact()),
+            Err(error) if matches!(error.kind(), NotFound | UnexpectedEof) => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The same, where a bad sector counts as damage too.
+    pub(crate) fn is_readable(&mut self, entry: &Entry<&[u8]>) -> io::Result<bool> {
+        match self.is_intact(entry) {
+            Err(error) if Errno::from_io_error(&error) == Some(Errno::IO) => Ok(false),
+            known => known,
+        }
+    }
+
+    pub(crate) fn read(&mut self, at: Position, length: usize) -> io::Result<Bytes> {
+        self.file(at.extent)?.read(at.offset.into(), length)
+    }
+
+    /// Whether the extent has `length` bytes at `at`, and headers before large bodies. One such
+    /// header answers for all.
+    pub(crate) fn has_headed(
+        &mut self,
+        header: &Header,
+        at: Position,
+        length: usize,
+    ) -> io::Result<bool> {
+        if self.headed.is_none_or(|(extent, _)| extent != at.extent) {
+            let size = self.disk.file_bytes(&extent_path(self.dir, at.extent))?;
+            let is_headed = self.read(at, HEADER_BYTES)? == header.0[..];
+            self.headed = is_headed.then_some((at.extent, size));
+        }
+        Ok(self.headed.is_some_and(|(_, size)| u64::from(at.offset) + length as u64 <= size))
+    }
+
+    pub(crate) fn cache(&mut self, at: Position, length: usize) -> io::Result<()> {
+        self.file(at.extent)?.cache(at.offset.into(), length)
+    }
+
+    /// Lets a reply take bytes from the file.
+    pub(crate) fn lend(&mut self, at: Position) -> Option<Place> {
+        if self.lent.as_ref().is_none_or(|(extent, _)| *extent != at.extent) {
+            let _loan = self.loans?.clone().try_acquire_owned().ok()?;
+            let descriptor = self.file(at.extent).ok()?.descriptor()?;
+            self.lent = Some((at.extent, Arc::new(LentFile { descriptor, _loan })));
+        }
+        self.lent.as_ref().map(|(_, file)| Place { file: file.clone(), offset: at.offset.into() })
+    }
+
+    fn file(&mut self, extent: u32) -> io::Result<&dyn File> {
+        let file = match self.open.take() {
+            Some((open, file)) if open == extent => file,
+            _ => self.disk.open(&extent_path(self.dir, extent))?,
+        };
+        Ok(&*self.open.insert((extent, file)).1)
+    }
+}

@@ -1,0 +1,37 @@
+//! The record that says which partition a log belongs to.
+
+use std::io;
+
+use bytes::Buf;
+use uuid::Uuid;
+
+use super::LogId;
+use super::keys::state_key;
+use crate::base::types::{PartitionId, TopicId};
+use crate::storage::store::{Family, WriteBatch, damaged};
+
+/// A log's record in the catalog.
+#[derive(Clone, Copy)]
+pub(crate) struct CatalogEntry {
+    pub(crate) partition: PartitionId,
+    /// Of a partition's logs on one broker, the one with the greatest counts. It begins at the
+    /// metadata version times 2¹⁶, and rises with each move. `None` for a copy that is not complete.
+    pub(crate) generation: Option<u64>,
+}
+
+impl CatalogEntry {
+    pub(crate) fn put(self, write: &mut WriteBatch, id: LogId) {
+        let (topic, index) = (self.partition.topic.0, self.partition.index);
+        let generation = self.generation.unwrap_or(u64::MAX);
+        let value = [&topic.as_bytes()[..], &index.to_be_bytes(), &generation.to_be_bytes()];
+        write.put(Family::State, &state_key::catalog_entry(id), &value);
+        write.put(Family::Time, &id.spare_catalog_key(), &value);
+    }
+
+    pub(crate) fn parse(mut bytes: &[u8]) -> io::Result<Self> {
+        let topic = TopicId(Uuid::from_u128(bytes.try_get_u128().map_err(damaged)?));
+        let partition = PartitionId { topic, index: bytes.try_get_i32().map_err(damaged)? };
+        let generation = Some(bytes.try_get_u64().unwrap_or(0)).filter(|&it| it != u64::MAX);
+        Ok(Self { partition, generation })
+    }
+}

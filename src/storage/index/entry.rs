@@ -1,0 +1,132 @@
+//! The offset index: one entry for each record batch, under the batch's last offset.
+//!
+//! An entry holds the batch's header. The batch's body, which is its records, is either inline in
+//! the entry or in an extent file.
+
+use std::io;
+
+use bytes::{Buf, Bytes};
+
+use super::keys::{Key, parse_number};
+use super::{LogId, Position};
+use crate::base::types::{Offset, Timestamp};
+use crate::protocol::batch::{HEADER_BYTES, Header, Marker};
+use crate::storage::store::{Family, WriteBatch, damaged};
+
+// An entry's flags.
+const IN_EXTENT: u8 = 1;
+const FOLLOWS_UNSYNCED: u8 = 2;
+const FOLLOWS_GAP: u8 = 4;
+
+/// A value of the `log` family: flags, the time of the append, the batch's header, where the log
+/// ended before a gap, and then the batch's body or that body's position.
+#[derive(Clone, Copy)]
+pub(crate) struct Entry<B> {
+    pub(crate) appended_at: Timestamp,
+    /// The batch before this one was not synced, so a power cut may take that and leave this.
+    pub(crate) follows_unsynced: bool,
+    /// Where the log ended before the append. Only a copy of a compacted or trimmed log's batch can
+    /// begin elsewhere.
+    pub(crate) follows: Offset,
+    pub(crate) header: Header,
+    pub(crate) body: Body<B>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Body<B> {
+    Inline(B),
+    InExtent(Position),
+}
+
+impl<B> Entry<B> {
+    pub(crate) fn with_body<C>(&self, body: Body<C>) -> Entry<C> {
+        let Self { appended_at, follows_unsynced, follows, header, .. } = *self;
+        Entry { appended_at, follows_unsynced, follows, header, body }
+    }
+
+    pub(crate) fn body_bytes(&self) -> usize {
+        self.header.size() - HEADER_BYTES
+    }
+
+    pub(crate) fn is_in(&self, extent: u32) -> bool {
+        matches!(self.body, Body::InExtent(at) if at.extent == extent)
+    }
+
+    /// About how much of the store it takes.
+    pub(crate) fn store_bytes(&self) -> u64 {
+        let body =
+            if let Body::Inline(_) = self.body { self.body_bytes() } else { size_of::<u64>() };
+        let flags_and_time = size_of::<u8>() + size_of::<i64>();
+        (size_of::<Key>() + flags_and_time + HEADER_BYTES + body) as u64
+    }
+
+    /// The time by which its records age.
+    pub(crate) fn time(&self) -> Timestamp {
+        Some(self.header.max_timestamp()).filter(|time| time.0 >= 0).unwrap_or(self.appended_at)
+    }
+}
+
+impl Entry<Bytes> {
+    pub(crate) fn borrowed(&self) -> Entry<&[u8]> {
+        self.with_body(match &self.body {
+            Body::Inline(bytes) => Body::Inline(&bytes[..]),
+            Body::InExtent(position) => Body::InExtent(*position),
+        })
+    }
+}
+
+impl<'a> Entry<&'a [u8]> {
+    pub(crate) fn put(&self, write: &mut WriteBatch, inner: LogId) {
+        let mut flags = if self.follows_unsynced { FOLLOWS_UNSYNCED } else { 0 };
+        let mut follows = &self.follows.0.to_be_bytes()[..];
+        if self.follows == self.header.base_offset() {
+            follows = &[];
+        } else {
+            flags |= FOLLOWS_GAP;
+        }
+        let body = match self.body {
+            Body::Inline(bytes) => bytes,
+            Body::InExtent(position) => {
+                flags |= IN_EXTENT;
+                &position.to_number().to_be_bytes()
+            }
+        };
+        let value =
+            [&[flags][..], &self.appended_at.0.to_be_bytes(), &self.header.0, follows, body];
+        write.put(Family::Log, &inner.entry_key(self.header.last_offset()), &value);
+    }
+
+    pub(crate) fn parse(mut value: &'a [u8]) -> io::Result<Self> {
+        let flags = value.try_get_u8().map_err(damaged)?;
+        let appended_at = Timestamp(value.try_get_i64().map_err(damaged)?);
+        let (&header, mut rest) =
+            value.split_first_chunk().ok_or_else(|| damaged("an entry is cut short"))?;
+        let header = Header(header);
+        let follows = match flags & FOLLOWS_GAP {
+            0 => header.base_offset(),
+            _ => Offset(rest.try_get_i64().map_err(damaged)?),
+        };
+        let body = match flags & !(FOLLOWS_UNSYNCED | FOLLOWS_GAP) {
+            0 if HEADER_BYTES + rest.len() == header.size() => Body::Inline(rest),
+            IN_EXTENT if HEADER_BYTES <= header.size() => {
+                Body::InExtent(Position::from_number(parse_number(rest)?))
+            }
+            _ => return Err(damaged("an entry is malformed")),
+        };
+        let follows_unsynced = flags & FOLLOWS_UNSYNCED != 0;
+        Ok(Self { appended_at, follows_unsynced, follows, header, body })
+    }
+
+    /// A marker's body is always inline.
+    pub(crate) fn marker(&self) -> Option<Marker> {
+        let Body::Inline(body) = self.body else { return None };
+        Marker::parse(&self.header, body)
+    }
+
+    pub(crate) fn to_owned(self) -> Entry<Bytes> {
+        self.with_body(match self.body {
+            Body::Inline(bytes) => Body::Inline(Bytes::copy_from_slice(bytes)),
+            Body::InExtent(position) => Body::InExtent(position),
+        })
+    }
+}

@@ -1,0 +1,135 @@
+//! Appends to a log: as its leader, which assigns offsets, or as a follower, which keeps them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Log;
+use super::arrivals::Arrivals;
+use crate::base::clock::Time;
+use crate::base::env::when_testing_without;
+use crate::base::types::{LeaderEpoch, Offset, Timestamp};
+use crate::protocol::batch::Batch;
+use crate::protocol::wire::Lease;
+use crate::storage::index::Position;
+use crate::storage::state::{AppendOrigin, Appended, Head, LogError};
+use crate::storage::write::{Append, Writer};
+
+/// When a log's appends are synced: `flush.messages` and `flush.ms`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct SyncPolicy {
+    /// An append that brings the log's unsynced records to this number is synced.
+    pub(crate) after_records: u64,
+    /// Any other append is synced in the background within this time.
+    pub(crate) within: Duration,
+}
+
+impl Log {
+    /// Gives `batch` the next offsets and queues it for the writer. Await [`Self::await_stored`]
+    /// before telling anyone that it is safe. For a producer's retry, nothing is appended and the
+    /// result describes the first copy.
+    ///
+    /// `lease` accounts for the memory of the request that the batch came in.
+    pub(crate) fn append(
+        &self,
+        mut batch: Batch,
+        origin: AppendOrigin,
+        epoch: LeaderEpoch,
+        policy: SyncPolicy,
+        lease: Option<Arc<Lease>>,
+    ) -> Result<Appended, LogError> {
+        self.dir.check_online()?;
+        let now = self.dir.clock.read();
+        let forget_before = self.dir.producer_cutoff(now);
+
+        let mut head = self.inner.head_in(epoch)?;
+        let marker = batch.marker();
+        let producers = &head.state.producers;
+        if let Some(first_copy) = producers.check(&batch.header, marker, origin, forget_before)? {
+            return Ok(first_copy);
+        }
+        let base = head.state.end;
+        let max_timestamp = batch.header.max_timestamp();
+        batch.header.place(base, epoch);
+        self.queue(&mut head, batch, now.stamp, now, policy, lease);
+        if let (Some(marker), AppendOrigin::Marker(Some(decision))) = (marker, origin) {
+            head.state.producers.note_decision(marker.producer.id, decision);
+        }
+        Ok(Appended { base, end: head.state.end, max_timestamp, is_repeat: false })
+    }
+
+    /// Queues batches from another replica's log unchanged, and returns the new log end offset. A
+    /// batch that `arrivals` does not cover counts as arriving now.
+    pub(crate) fn append_copies(
+        &self,
+        batches: Vec<Batch>,
+        arrivals: &Arrivals,
+        epoch: LeaderEpoch,
+        policy: SyncPolicy,
+    ) -> Result<Offset, LogError> {
+        self.dir.check_online()?;
+        if !batches.iter().all(Batch::is_intact) {
+            return Err(LogError::BadCopy);
+        }
+        let now = self.dir.clock.read();
+        let mut head = self.inner.head_in(epoch)?;
+        for batch in batches {
+            // A batch may begin after the log's end, since compaction leaves gaps. It may begin before
+            // the end only in an empty log, whose start offset can lie inside a batch.
+            let end = head.state.end;
+            let overlaps = batch.header.base_offset() < end && end > self.log_start_offset();
+            if overlaps || batch.header.last_offset() < end.max(batch.header.base_offset()) {
+                return Err(LogError::BadCopy);
+            }
+            let arrival = arrivals.at(batch.header.last_offset()).unwrap_or(now.stamp);
+            self.queue(&mut head, batch, arrival.min(now.stamp), now, policy, None);
+        }
+        when_testing_without!(ReplicateProducerState, {
+            head.state.producers = Default::default();
+        });
+        Ok(head.state.end)
+    }
+
+    /// Applies a batch to the head and hands it to the writer. Both happen under the head's lock, so
+    /// that the writer sees a log's batches in offset order.
+    fn queue(
+        &self,
+        head: &mut Head,
+        batch: Batch,
+        appended_at: Timestamp,
+        now: Time,
+        policy: SyncPolicy,
+        lease: Option<Arc<Lease>>,
+    ) {
+        let follows = head.state.end;
+        let known_producers = head.state.producers.len();
+        let aborted = head.state.apply(&batch.header, batch.marker(), appended_at);
+        if head.state.producers.len() > known_producers {
+            self.dir.producer_limit.note_new_producer();
+        }
+        if batch.header.is_control() {
+            // This prunes the list. Readers prune it too, but a log may have no readers.
+            head.state.unreplicated_txns.first_at(self.inner.high_watermark());
+        }
+        let follows_unsynced = head.has_unsynced_records();
+        let mut sync =
+            head.count_unsynced(batch.header.offset_count() as u64, policy.after_records);
+        when_testing_without!(CountSyncedOnly, { sync = false });
+        let append = Append {
+            log: self.inner.clone(),
+            batch,
+            appended_at,
+            sync,
+            sync_within: policy.within,
+            log_end: head.state.log_end(),
+            index_time: head.state.is_time_index_point(),
+            aborted,
+            checkpoint: head.checkpoint_if_due(self.dir.producer_cutoff(now)),
+            lease,
+            follows_unsynced,
+            follows,
+            body_at: None,
+            extents_end: Position::default(),
+        };
+        Writer::submit(&self.dir, append);
+    }
+}

@@ -1,0 +1,136 @@
+//! What all edits have in common: how one begins, how it prepares a log, and how it becomes
+//! durable. `dir/edits.rs` says what an edit is.
+
+use std::io;
+
+use bytes::Bytes;
+
+use crate::base::types::Offset;
+use crate::storage::index::{Body, Entry, OpenUsage};
+use crate::storage::log::{Log, LogDir};
+use crate::storage::state::{CleanupState, LogError, LogState};
+use crate::storage::store::WriteBatch;
+
+/// The most batch bytes that one edit reads or writes.
+pub(crate) const EDIT_BYTES: usize = 4 << 20;
+
+impl LogDir {
+    /// Makes each log's stored checkpoint cover its batches before an offset, which must not be above
+    /// the high watermark. Recovery then never replays those batches, so an edit may change them.
+    ///
+    /// The inner results are those of the logs: one that cannot be read fails alone.
+    pub(super) fn checkpoint_all(
+        &self,
+        needed: &[(&Log, Offset)],
+    ) -> io::Result<Vec<io::Result<()>>> {
+        // For each log, where its new checkpoint ends, if it needs one.
+        let new_end = |&(log, needed_end): &(&Log, Offset)| {
+            let is_behind = LogState::load(&*self.store, log.inner.id)?.end < needed_end;
+            io::Result::Ok(is_behind.then(|| log.inner.high_watermark()))
+        };
+        let ends: Vec<_> = needed.iter().map(new_end).collect();
+        if ends.iter().flatten().all(Option::is_none) {
+            return Ok(ends.into_iter().map(|end| end.map(drop)).collect());
+        }
+        // A checkpoint may only cover what is durable.
+        self.writer.sync_all()?;
+        let _no_other_checkpoint = self.writer.hold_checkpoints();
+        let mut write = WriteBatch::default();
+        let outcomes = needed.iter().zip(ends).map(|((log, _), end)| {
+            let Some(end) = end? else { return Ok(()) };
+            self.writer.forget_checkpoint(log.inner.id);
+            let mut state = log.state_at(end)?;
+            state.producers.forget_before(self.producer_cutoff(self.clock.read()));
+            state.forget_epochs_before(log.log_start_offset());
+            log.inner.id.put_checkpoint(&mut write, &state.encode());
+            Ok(())
+        });
+        let outcomes = outcomes.collect();
+        self.health.attempt(|| self.store.write_synced(&write))?;
+        Ok(outcomes)
+    }
+
+    /// Stores `write` and the logs' new cleanup states durably, and only then publishes those states.
+    pub(in crate::storage) fn apply_edit(
+        &self,
+        mut write: WriteBatch,
+        cleanups: Vec<(&Log, CleanupState)>,
+    ) -> io::Result<()> {
+        if cleanups.is_empty() {
+            return Ok(());
+        }
+        for (log, cleanup) in &cleanups {
+            cleanup.put(&mut write, log.inner.id);
+        }
+        self.edits.resize(|| {
+            self.writer.write_edit_synced(write)?;
+            for (log, cleanup) in cleanups {
+                log.inner.set_cleanup_state(cleanup);
+            }
+            Ok(())
+        })
+    }
+}
+
+impl Log {
+    /// Runs one edit of this log on a disk thread, unless the log is closed. A failed write takes the
+    /// directory offline, and a failed read does not.
+    pub(in crate::storage) async fn edit<T: Send + 'static>(
+        &self,
+        action: impl FnOnce(&Log) -> io::Result<T> + Send + 'static,
+    ) -> Result<T, LogError> {
+        let edit = self.on_disk(|log| {
+            let _edit = log.dir.edits.begin();
+            if let Some(fault) = log.offsets().fault {
+                return Ok(Err(fault));
+            }
+            action(log).map(Ok)
+        });
+        edit.await?
+    }
+
+    /// [`LogDir::checkpoint_all`] for this log alone.
+    pub(in crate::storage) fn checkpoint_through(&self, end: Offset) -> io::Result<()> {
+        self.dir.checkpoint_all(&[(self, end)])?.into_iter().collect()
+    }
+
+    /// The state as it was when the log ended at `end`, or at its checkpoint if that is later.
+    pub(super) fn state_at(&self, end: Offset) -> io::Result<LogState> {
+        let mut state = LogState::load(&*self.dir.store, self.inner.id)?;
+        state.replay(&*self.dir.store, self.inner.id, end)?;
+        Ok(state)
+    }
+
+    /// Adds new versions of entries to `write`. Each comes with its body inline, and the body is first
+    /// stored durably wherever an append would put it.
+    pub(in crate::storage) fn rewrite(
+        &self,
+        entries: &[Entry<Bytes>],
+        write: &mut WriteBatch,
+    ) -> io::Result<()> {
+        let id = self.inner.id;
+        let bodies = entries.iter().map(|entry| match &entry.body {
+            Body::Inline(bytes) => (&entry.header, &bytes[..]),
+            Body::InExtent(_) => unreachable!("the caller has read each body"),
+        });
+        let positions = self.dir.writer.write_bodies_synced(bodies.clone())?;
+        let mut usage = OpenUsage::default();
+        for ((entry, (_, bytes)), position) in entries.iter().zip(bodies).zip(positions) {
+            entry.with_body(position.map_or(Body::Inline(bytes), Body::InExtent)).put(write, id);
+            if let Some(position) = position {
+                usage.add(id, position, &entry.header, write);
+            }
+        }
+        usage.close(write);
+        Ok(())
+    }
+
+    /// [`LogDir::apply_edit`] for this log alone.
+    pub(in crate::storage) fn apply_edit(
+        &self,
+        write: WriteBatch,
+        cleanup: CleanupState,
+    ) -> io::Result<()> {
+        self.dir.apply_edit(write, vec![(self, cleanup)])
+    }
+}

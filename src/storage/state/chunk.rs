@@ -1,0 +1,63 @@
+//! What a read may return, and what it returned. Reads from the tail cache and from disk share
+//! these types.
+
+use crate::base::types::Offset;
+use crate::protocol::batch::{Batch, Header};
+use crate::protocol::wire::FileRegion;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ReadLimit {
+    /// The first offset not to read. It must not pass what is stored.
+    pub(crate) end: Offset,
+    pub(crate) bytes: usize,
+    /// A first batch may exceed `bytes` up to this size, so that a consumer can get past it.
+    pub(crate) first_batch_bytes: usize,
+    pub(crate) send_file: SendFile,
+}
+
+impl ReadLimit {
+    /// For the broker's own reading, which gets at least one batch.
+    pub(crate) fn new(end: Offset, bytes: usize) -> Self {
+        Self { end, bytes, first_batch_bytes: usize::MAX, send_file: SendFile::Never }
+    }
+}
+
+/// Whether the batches go to a socket that can take them from their extent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SendFile {
+    Never,
+    Checked,
+    /// Runs stay unread in their file, and their batches come without bodies.
+    Unchecked,
+}
+
+/// Whole batches, in order. The first may begin before the offset that was asked for.
+#[derive(Debug, Default)]
+pub(crate) struct Chunk {
+    pub(crate) batches: Vec<Batch>,
+    /// Those of them that lie in one piece.
+    pub(crate) runs: Vec<FileRegion>,
+    pub(crate) bytes: usize,
+    /// The byte limit kept the next batch out.
+    pub(crate) is_full: bool,
+    /// The size of the first batch, if the limit kept even that one out.
+    pub(crate) oversized_bytes: Option<usize>,
+}
+
+impl Chunk {
+    /// Makes room for the next batch, if the limit allows it.
+    pub(in crate::storage) fn admit(&mut self, header: &Header, limit: ReadLimit) -> bool {
+        if header.last_offset() >= limit.end {
+            return false;
+        }
+        let is_first = self.bytes == 0;
+        let room = if is_first { limit.bytes.max(limit.first_batch_bytes) } else { limit.bytes };
+        self.is_full = self.bytes + header.size() > room;
+        if !self.is_full {
+            self.bytes += header.size();
+        } else if is_first {
+            self.oversized_bytes = Some(header.size());
+        }
+        !self.is_full
+    }
+}
