@@ -1,4 +1,4 @@
-//! What a handler is given whose request the controller decides.
+//! What a `decide` handler is given, and how it changes the cluster's metadata.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
@@ -31,20 +31,22 @@ pub(super) enum AdminError {
     Controller(#[from] Refusal),
 }
 
-/// What an admin handler is given. It runs on the active controller. If none can be reached it
-/// runs on the broker, where every decision fails, so that the reply still has the right shape.
+/// The context of a `decide` handler, which normally runs on the active controller. If none can be
+/// reached, it runs on the broker with no `quorum`, and every decision fails.
 pub(super) struct AdminContext<'a> {
     pub(super) env: &'a Env,
     pub(super) config: &'a Config,
     pub(super) image: Arc<Image>,
     pub(super) version: i16,
     pub(super) api: ApiKey,
-    /// `None` if a broker asks for itself.
+    /// The client that sent the request. `None` if it is a broker's own.
     pub(super) identity: Option<Arc<Identity>>,
     pub(super) quorum: Option<&'a Quorum>,
+    /// The client's `controller_mutation_rate` quota.
     pub(super) mutations: Option<Meter>,
     throttle_ms: AtomicI32,
-    /// The broker should try again with the next controller.
+    /// Set if this controller was not active, or could not commit. The broker then tries the next
+    /// one.
     pub(super) lost_leadership: AtomicBool,
 }
 
@@ -56,7 +58,6 @@ impl<'a> AdminContext<'a> {
         (api, version): (ApiKey, i16),
         identity: Option<Arc<Identity>>,
     ) -> Self {
-        let (quorum, mutations, throttle_ms, lost_leadership) = Default::default();
         Self {
             env,
             config,
@@ -64,10 +65,10 @@ impl<'a> AdminContext<'a> {
             version,
             api,
             identity,
-            quorum,
-            mutations,
-            throttle_ms,
-            lost_leadership,
+            quorum: None,
+            mutations: None,
+            throttle_ms: AtomicI32::new(0),
+            lost_leadership: AtomicBool::new(false),
         }
     }
 
@@ -75,7 +76,9 @@ impl<'a> AdminContext<'a> {
         Ok(self.quorum.ok_or(Refusal::Unavailable)?)
     }
 
-    /// Decides on each item in turn, and commits what was accepted unless `validate_only`.
+    /// Calls `decide` for each item in turn, on one metadata delta, so that later items see earlier
+    /// ones. Commits the delta through Raft, unless `validate_only`. Returns a result for each
+    /// item.
     pub(super) async fn decide<I, T, E: Into<ApiError>>(
         &self,
         items: Vec<I>,
@@ -87,8 +90,9 @@ impl<'a> AdminContext<'a> {
             let before = delta.image().clone();
             let results =
                 items.into_iter().map(|item| decide(delta, item).map_err(Into::into)).collect();
-            // Before the commit, since whoever waits for that may not live to see it.
-            if let Some(who) = self.identity.as_ref().filter(|_| !validate_only) {
+            // The audit log is written before the commit. This task can be cancelled while it waits
+            // for that, and the change would still take effect.
+            if !validate_only && let Some(who) = &self.identity {
                 audit::records(
                     who,
                     &format!("{:?}", self.api),
@@ -115,22 +119,24 @@ impl<'a> AdminContext<'a> {
         }
     }
 
-    /// Makes a change under the quota on mutations (KIP-599). `change` gives how many partitions it
-    /// made or removed. From version `strict_from` on, a client over its quota is refused. An older
-    /// one is only slowed down.
+    /// Makes a change under the controller mutation quota (KIP-599). `change` also returns how many
+    /// partitions it has created or deleted. From version `strict_from` of the API on, a client
+    /// over its quota is refused. With older versions it is only throttled.
     pub(super) fn mutate<T>(
         &self,
         strict_from: i16,
         validate_only: bool,
         change: impl FnOnce() -> Result<(T, usize), TopicError>,
     ) -> Result<T, ApiError> {
-        let Some(meter) = self.mutations.as_ref().filter(|_| !validate_only) else {
-            return Ok(change()?.0);
+        let meter = match &self.mutations {
+            Some(meter) if !validate_only => meter,
+            _ => return Ok(change()?.0),
         };
         let throttle = |wait: std::time::Duration| {
             self.throttle_ms.store(wait.as_millis() as i32, Ordering::Relaxed)
         };
-        let (is_strict, debt) = (self.version >= strict_from, meter.debt());
+        let is_strict = self.version >= strict_from;
+        let debt = meter.debt();
         if is_strict && !debt.is_zero() {
             throttle(debt);
             Err(errors::HandlerError(

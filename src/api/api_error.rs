@@ -1,4 +1,4 @@
-//! One type for any error: its code and its message.
+//! An error code with its message, like Kafka's `ApiError`.
 
 use kafka_protocol::ResponseError as Code;
 
@@ -10,7 +10,7 @@ use crate::cluster::quorum::calls;
 use crate::coordinator::group::GroupError;
 use crate::partition::PartitionError;
 
-/// For an item that can fail in several layers.
+/// For an item of a request that can fail in several layers, each with its own type of error.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{1}")]
 pub(super) struct ApiError(Code, String);

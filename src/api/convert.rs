@@ -1,4 +1,5 @@
-//! Conversions between the wire's values and ours.
+//! Conversions between kafka-protocol's values and klamm's, and the limits on what a request may
+//! name.
 
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -13,14 +14,18 @@ use crate::base::types::{BrokerId, TopicId};
 use crate::coordinator::group::Caller;
 use crate::partition::{Isolation, TopicRef};
 
+/// How often a request may name the same topic, partition or group. See [`limit_repeats`].
 const MAX_REPEATS: usize = 4;
 
+/// Copies text into any of kafka-protocol's string types.
 pub(super) fn wire<T: From<StrBytes>>(text: impl ToString) -> T {
     StrBytes::from_string(text.to_string()).into()
 }
 
-/// Copies a name that will outlive its request, whose frame it would otherwise keep alive. Only
-/// newer versions can carry one that is too long for older ones, and Kafka refuses that too.
+/// Copies a name out of the request's frame, which it would otherwise keep alive.
+///
+/// A flexible version can carry a string that is too long for the 16-bit length of older versions
+/// and of stored records. Kafka refuses that too.
 pub(super) fn name(text: &StrBytes) -> anyhow::Result<String> {
     ensure!(text.len() <= i16::MAX as usize, "a string is longer than {} bytes", i16::MAX);
     Ok(text.as_str().to_owned())
@@ -37,8 +42,8 @@ pub(super) fn caller(
     Ok(Caller { member_id: name(member_id)?, instance_id: optional_name(instance_id)? })
 }
 
-/// A name that is merely invalid gets its own error. But a name is looked up once for each of its
-/// partitions, so one far beyond the limit is refused outright.
+/// Copies a topic's name. An invalid name gets an error code later. One far above Kafka's limit
+/// closes the connection, because a name is looked up once for each of its partitions.
 pub(super) fn topic_name(name: &str) -> anyhow::Result<Arc<str>> {
     ensure!(name.len() <= 1024, "a topic's name has {} bytes", name.len());
     Ok(name.into())
@@ -58,6 +63,7 @@ pub(super) fn wire_ids<'a>(
     ids.into_iter().map(|id| id.0.into()).collect()
 }
 
+/// `None` for a negative number.
 pub(super) fn millis(raw: i32) -> Option<Duration> {
     raw.try_into().ok().map(Duration::from_millis)
 }
@@ -66,12 +72,13 @@ pub(super) fn isolation(raw: i8) -> Isolation {
     if raw == 1 { Isolation::ReadCommitted } else { Isolation::ReadUncommitted }
 }
 
+/// A negative size counts as 0.
 pub(super) fn size(raw: i32) -> usize {
     raw.try_into().unwrap_or(0)
 }
 
-/// Kafka answers a subject as often as it is named. The answer can be far larger than the name,
-/// so without a limit a small request could ask for gigabytes.
+/// Fails if a request names one thing too often. Kafka answers each mention, and an answer can be
+/// far larger than the name, so without a limit a small request could ask for gigabytes.
 pub(super) fn limit_repeats<K: Hash + Eq>(
     subjects: impl IntoIterator<Item = K>,
 ) -> anyhow::Result<()> {
@@ -85,7 +92,7 @@ pub(super) fn limit_repeats<K: Hash + Eq>(
     Ok(())
 }
 
-/// One item for each key, in order, with whether that key came more than once.
+/// The first item for each key, in order, each with whether its key occurs more than once.
 pub(super) fn distinct<T, K: Hash + Eq>(
     items: impl IntoIterator<Item = T>,
     key: impl Fn(&T) -> K,

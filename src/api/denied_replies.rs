@@ -1,4 +1,5 @@
-//! The reply to a request that is denied as a whole, in the shape that Kafka gives it.
+//! The reply to a request that ACLs deny as a whole, in the shape that Kafka gives it. Every API
+//! with an `[all ...]` list in the table needs an entry here.
 
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::{Request, StrBytes};
@@ -15,14 +16,17 @@ pub(super) trait Deniable: Request {
     fn denied_reply(&self, code: i16, message: Option<StrBytes>, version: i16) -> Self::Response;
 }
 
-/// Gives the reply if one of `needs` is not met.
+/// Checks a row's `[all ...]` list. Returns the reply to send if the request is denied.
 pub(super) fn authorize<Q: Deniable>(
     access: &Access,
     needs: &[Need],
     request: &Q,
     version: i16,
 ) -> anyhow::Result<Option<Encoded>> {
-    for &(operation, kind) in needs.iter().filter(|_| access.is_bound()) {
+    if !access.is_bound() {
+        return Ok(None);
+    }
+    for &(operation, kind) in needs {
         let name = if kind == ResourceKind::Cluster {
             Some(CLUSTER_NAME)
         } else {
@@ -40,7 +44,8 @@ pub(super) fn authorize<Q: Deniable>(
     Ok(None)
 }
 
-/// A struct with these fields, and the defaults of the rest.
+/// A struct with these fields, and the defaults of the rest. kafka-protocol's structs are
+/// non-exhaustive, so they have no literals.
 macro_rules! new {
     ($type:ty { $($field:ident: $value:expr),* $(,)? }) => {{
         let mut made = <$type>::default();
@@ -66,7 +71,8 @@ macro_rules! each_partition {
     };
 }
 
-/// Each entry is a request's type, the fields that name its subjects, and the fields of its reply.
+/// Each entry is a request's type, the fields that name its ACL resources, and the fields of its
+/// reply.
 macro_rules! denied_replies {
     (
         |$request:ident, $code:ident, $message:ident, $version:ident|

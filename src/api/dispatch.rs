@@ -1,4 +1,5 @@
-//! Takes a frame to its handler, and counts it.
+//! Takes a frame from a broker's listener to its handler: finds the API, checks the version, reads
+//! the header, and applies quotas.
 
 use std::fmt;
 use std::sync::Arc;
@@ -24,7 +25,8 @@ use crate::cluster::client::Caller;
 use crate::protocol::extensions::PrivateApi;
 use crate::protocol::wire::{self, Frame, OutFrame};
 
-/// A broker that has just registered may call before this one has heard of that.
+/// A broker that has just registered may call before its registration has reached this broker's
+/// metadata. Its request waits this long for that.
 const REGISTRATION_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// What a frame was, which a [`PendingReply`] answers.
@@ -84,7 +86,7 @@ impl PendingReply {
     }
 }
 
-/// A request that the server answers by itself, because it is part of a login.
+/// A SaslHandshake or SaslAuthenticate during a login, which `server::login` answers by itself.
 pub(crate) struct SaslRequest {
     reply_to: ReplyTo,
     pub(crate) client_id: StrBytes,
@@ -92,7 +94,7 @@ pub(crate) struct SaslRequest {
 
 impl SaslRequest {
     pub(crate) fn decode<T: Decodable>(mut bytes: Bytes) -> anyhow::Result<(Self, T)> {
-        let (row, reply_to) = find(&bytes)?;
+        let (row, reply_to) = find_api(&bytes)?;
         let ReplyTo { api, version, .. } = reply_to;
         ensure!(
             APIS[row].versions.contains(&version),
@@ -112,8 +114,8 @@ impl SaslRequest {
     }
 }
 
-/// The request's row in the API table, and its envelope.
-fn find(mut frame: &[u8]) -> anyhow::Result<(usize, ReplyTo)> {
+/// Returns the index of the request's row in the API table, and how to address its reply.
+fn find_api(mut frame: &[u8]) -> anyhow::Result<(usize, ReplyTo)> {
     let key = frame.try_get_i16()?;
     let version = frame.try_get_i16()?;
     let correlation_id = frame.try_get_i32()?;
@@ -128,8 +130,9 @@ fn read_header(bytes: &mut Bytes, reply_to: ReplyTo) -> anyhow::Result<RequestHe
     wire::decode_message(bytes, version)
 }
 
-/// Refuses a process that calls as one of the cluster's brokers, and is not the one that is
-/// registered. Counting its fetches would commit records that the real follower lacks.
+/// Refuses a process that calls with a broker's id but is not the one registered under it, such as
+/// a restored copy of that broker. If its fetches counted, the high watermark would pass records
+/// that the real follower lacks.
 async fn check_caller(services: &Services, caller: Caller) -> anyhow::Result<()> {
     when_testing_without!(RefuseStrangers, { return Ok(()) });
     if caller.is_registered_in(&services.controller_client.image()) {
@@ -146,6 +149,7 @@ async fn check_caller(services: &Services, caller: Caller) -> anyhow::Result<()>
     Ok(())
 }
 
+/// Runs the request's first stage, and returns the second. An error closes the connection.
 pub(super) async fn dispatch(
     services: &Arc<Services>,
     quotas: &Quotas,
@@ -154,7 +158,7 @@ pub(super) async fn dispatch(
 ) -> anyhow::Result<PendingReply> {
     let arrived = Instant::now();
     let Frame { mut bytes, lease } = frame;
-    let (row, reply_to) = find(&bytes)?;
+    let (row, reply_to) = find_api(&bytes)?;
     let api = &APIS[row];
     let version = reply_to.version;
     let frame_bytes = bytes.len();

@@ -1,4 +1,4 @@
-//! What a listener serves: Kafka's APIs, or the private ones of a controller.
+//! What a listener serves: Kafka's APIs on a broker, or klamm's two private APIs on a controller.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -27,12 +27,13 @@ pub(crate) enum Endpoint {
     Controller(Arc<ControllerServices>),
 }
 
+/// What a controller's listener calls down to.
 pub(crate) struct ControllerServices {
     pub(super) env: Env,
     pub(super) config: Arc<Config>,
     pub(super) quorum: Arc<Quorum>,
     pub(super) quotas: Quotas,
-    /// Its own, so that clients cannot starve Raft.
+    /// Separate from the broker's budget, so that clients cannot starve Raft of memory.
     budget: Budget,
 }
 
@@ -55,7 +56,7 @@ impl Endpoint {
         }
     }
 
-    /// The quota on new connections from `address`. Controllers have none.
+    /// The `connection_creation_rate` quota of `address`. Controllers have none.
     pub(crate) fn connection_quota(&self, address: IpAddr) -> Option<Meter> {
         let Self::Broker(services, quotas) = self else { return None };
         quotas.of_address(&services.controller_client.image(), address)
@@ -89,7 +90,8 @@ impl Endpoint {
 }
 
 impl ControllerServices {
-    /// All work is in the second stage, so that a connection's end is seen while its call waits.
+    /// The whole call runs in the second stage. The connection thus goes on reading, and notices if
+    /// the caller hangs up while its call waits.
     fn dispatch(
         self: Arc<Self>,
         peer: &Peer,

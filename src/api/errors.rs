@@ -1,4 +1,5 @@
-//! Kafka's code for each of our errors.
+//! The Kafka error code for each of klamm's errors. Every `match` here is exhaustive, so a new
+//! error cannot compile without one.
 
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::protocol::StrBytes;
@@ -36,7 +37,7 @@ pub(super) fn error_message<T>(result: &Result<T, impl KafkaError>) -> Option<St
     result.as_ref().err().and_then(KafkaError::message)
 }
 
-/// Older versions of each API lack PRODUCER_FENCED (KIP-588).
+/// Older versions of each API lack PRODUCER_FENCED (KIP-588), and get INVALID_PRODUCER_EPOCH.
 pub(super) fn txn_code<T>(result: &Result<T, TxnError>, knows_fenced: bool) -> i16 {
     match result {
         Ok(_) => 0,
@@ -46,7 +47,7 @@ pub(super) fn txn_code<T>(result: &Result<T, TxnError>, knows_fenced: bool) -> i
 }
 
 /// Older versions of Produce and Fetch lack KAFKA_STORAGE_ERROR (KIP-112). Their clients would
-/// give up on it, where they should look for another leader.
+/// treat it as fatal, so they get NOT_LEADER_OR_FOLLOWER, and look for another leader.
 pub(super) fn partition_code(error: &impl KafkaError, knows_storage_error: bool) -> i16 {
     match error.kind() {
         Code::KafkaStorageError if !knows_storage_error => Code::NotLeaderOrFollower.code(),
@@ -54,7 +55,7 @@ pub(super) fn partition_code(error: &impl KafkaError, knows_storage_error: bool)
     }
 }
 
-/// An error that a handler finds by itself.
+/// An error that a handler finds by itself, with its code and message.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 #[error("{1}")]
 pub(super) struct HandlerError(pub(super) Code, pub(super) &'static str);

@@ -1,7 +1,8 @@
 //! The table of features that ApiVersions announces (KIP-584).
 //!
 //! In Kafka an operator raises a feature's finalized level once every broker supports it. klamm has
-//! no UpdateFeatures: each feature has one level, which is both the supported and the finalized one.
+//! no UpdateFeatures: each feature has one level, which is both the supported and the finalized
+//! one.
 
 pub(super) struct Feature {
     pub(super) name: &'static str,

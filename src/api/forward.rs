@@ -1,7 +1,8 @@
-//! Carries an admin request to the controller, with who sent it, and runs it there.
+//! Forwards an admin request to the active controller, with its sender's identity, and runs it
+//! there. This is klamm's form of Kafka's Envelope (KIP-590).
 //!
-//! Invariant: the controller checks the sender against its own ACLs. The sender is bound by them if
-//! either the broker or the controller has an authorizer.
+//! Invariant: the controller checks the sender against the controller's ACLs. They apply if either
+//! the broker or the controller has an authorizer.
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
@@ -22,9 +23,10 @@ use crate::cluster::metadata::Rate;
 use crate::cluster::quorum::calls::{Answer, Forward, Refusal, Sender};
 use crate::security::Principal;
 
-/// Long enough for an election, and shorter than clients wait.
+/// Long enough for a controller election, and shorter than the clients' request timeout.
 const FORWARD_TIMEOUT: Duration = Duration::from_secs(15);
-/// Their replies begin with the controller's throttle.
+/// The APIs under `controller_mutation_rate` (KIP-599). Their replies begin with the throttle time
+/// that the controller has set.
 const MUTATIONS: [ApiKey; 3] =
     [ApiKey::CreateTopics, ApiKey::DeleteTopics, ApiKey::CreatePartitions];
 
@@ -41,14 +43,17 @@ impl Request<'_> {
     }
 }
 
-/// The broker's half.
+/// The broker's half: the `handle` of every row that names a `decide` function.
 pub(super) async fn forward(cx: Request<'_>) -> HandlerResult {
-    let (services, ReplyTo { api, version, .. }) = (cx.services, cx.reply_to);
+    let services = cx.services;
+    let ReplyTo { api, version, .. } = cx.reply_to;
     let forwarded =
         services.forward(Some(cx.sender()), api, version, cx.body.clone(), FORWARD_TIMEOUT);
     let reply = match forwarded.await {
         Ok(reply) => Encoded(reply),
         Err(Refusal::Unavailable) => {
+            // Without a controller, the handler runs here. Each of its decisions then fails, which
+            // gives an error reply of the right shape.
             let image = services.partitions.view().image.clone();
             let identity = Some(cx.peer.identity.clone());
             let admin =
@@ -64,7 +69,7 @@ pub(super) async fn forward(cx: Request<'_>) -> HandlerResult {
     cx.reply(reply)
 }
 
-/// The controller's half.
+/// The controller's half. `Unavailable` makes the broker try the next active controller.
 pub(super) async fn answer(
     services: &ControllerServices,
     request: Forward,
@@ -83,9 +88,12 @@ pub(super) async fn answer(
     let mut admin =
         AdminContext::new(env, config, quorum.image(), (api, request.version as i16), identity);
     admin.quorum = Some(quorum);
-    admin.mutations = request.sender.filter(|_| MUTATIONS.contains(&api)).and_then(|sender| {
-        quotas.of_client(&admin.image, Rate::Mutations, &sender.user, &sender.client_id)
-    });
+    if MUTATIONS.contains(&api)
+        && let Some(sender) = &request.sender
+    {
+        admin.mutations =
+            quotas.of_client(&admin.image, Rate::Mutations, &sender.user, &sender.client_id);
+    }
     let Encoded(reply) = run(&admin, request.body).await.map_err(|_| Refusal::Malformed)?;
     if admin.lost_leadership.into_inner() {
         Err(Refusal::Unavailable)
@@ -94,6 +102,7 @@ pub(super) async fn answer(
     }
 }
 
+/// Calls the `decide` function of the request's row.
 async fn run(admin: &AdminContext<'_>, body: Bytes) -> anyhow::Result<Encoded> {
     let row = APIS.iter().find(|api| api.key == admin.api && api.versions.contains(&admin.version));
     let (row, decide) = row
@@ -104,8 +113,9 @@ async fn run(admin: &AdminContext<'_>, body: Bytes) -> anyhow::Result<Encoded> {
 }
 
 impl Services {
-    /// Returns the controller's reply, once this broker serves its outcome. Without a `sender` the
-    /// request is the broker's own.
+    /// Returns the controller's reply, after waiting for this broker to apply the resulting
+    /// metadata, so that the client's next request sees the change. Without a `sender` the request
+    /// is the broker's own, and no ACL applies.
     pub(super) async fn forward(
         &self,
         sender: Option<Sender>,

@@ -25,7 +25,8 @@ impl ApiMetrics {
 
     pub(super) fn record(&self, arrived: Instant, error: Option<i16>) {
         self.durations.record(arrived.elapsed());
-        // Few of the pairs of API and error ever occur, so a series begins with its first error.
+        // Most pairs of API and error never occur, so a series is registered only at its first
+        // error.
         if let Some(code) = error {
             let errors = self.metrics.counter(
                 "klamm_request_errors_total",

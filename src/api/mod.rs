@@ -1,7 +1,35 @@
-//! Kafka's APIs: one table, and a thin file for each that converts, calls down and converts back.
+//! Kafka's APIs. [`table`] lists them all. Each has a thin handler, in the folder of its subject,
+//! which converts the request, calls down, and converts the result back.
 //!
-//! A handler has two stages. The first runs before the connection's next request is read, so
-//! requests take effect in order. The second is the wait for the reply, and those overlap.
+//! A request has two stages. The first is the handler's own `async fn`. It ends before the
+//! connection reads its next request, so requests take effect in order. It returns the second, a
+//! [`PendingReply`], which waits for the result. A connection can have many of those.
+//!
+//! # One Produce, from the socket to the log
+//!
+//! 1. `server::connection::read_requests` reads a frame, and takes a `Lease` on its memory from the
+//!    broker's budget (`protocol::wire`).
+//! 2. [`dispatch`] finds the API's row in the table, reads the header, and charges the client's
+//!    quota. The row decodes the body. Its records remain slices of the frame.
+//! 3. `data::produce::handle` is the first stage. For each partition it checks ACLs and leadership,
+//!    and the batch against the topic's settings. A batch that begins a transaction in its
+//!    partition is verified with the coordinator (`txn::verification`).
+//! 4. `Partition::append` passes the batch to the log in `storage`, which checks its sequence
+//!    numbers, assigns its offsets, and queues it for writing. The connection now reads its next
+//!    request.
+//! 5. `data::produce::acknowledge` is the second stage. It waits until the batch is stored, and
+//!    with `acks=all` until the high watermark has passed it.
+//! 6. `server::connection::write_replies` writes the replies, in the order of their requests.
+//!
+//! # Requests for the controller
+//!
+//! A row that names `decide` in place of `handle` runs on the active controller. [`forward`]
+//! carries the request there, and [`admin_context`] lets its handler change the metadata.
+//!
+//! # Errors
+//!
+//! A handler that returns `Err` closes the connection, as Kafka does for a request that it cannot
+//! parse. Every other failure is an error code in the reply. [`errors`] has the code for each.
 
 mod cluster;
 mod config;

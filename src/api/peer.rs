@@ -15,7 +15,7 @@ use crate::cluster::metadata::{Broker, Image, Operation};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum PeerRole {
     Client,
-    /// While an ACL allows it `ClusterAction`.
+    /// Counts as a node for as long as an ACL allows it ClusterAction.
     NodeIfAllowed,
     Node,
 }
@@ -25,7 +25,7 @@ pub(crate) struct Peer {
     pub(crate) local: SocketAddr,
     pub(crate) remote: SocketAddr,
     pub(crate) has_tls: bool,
-    /// Cancelled once no more requests can come.
+    /// Cancelled once the connection reads no more requests.
     pub(crate) closed: CancellationToken,
     pub(crate) reordering_guard: ReorderingGuard,
     pub(crate) identity: Arc<Identity>,
@@ -44,15 +44,18 @@ impl Peer {
         }
     }
 
-    /// For a group's description. Kafka prints a Java address there, which begins with a slash.
+    /// The host as DescribeGroups shows it. Kafka prints a Java address there, which begins with a
+    /// slash.
     pub(super) fn client_host(&self) -> String {
         format!("/{}", self.identity.host)
     }
 
-    /// Where this client should connect to reach `broker`.
+    /// The address at which this client can reach `broker`: the one for the listener that it came
+    /// in on.
     pub(super) fn address_of(&self, image: &Image, broker: &Broker) -> Option<Address> {
         match broker.endpoint(&self.identity.listener)? {
-            // A lone broker may have many addresses, and this one is known to work.
+            // A single broker that advertises no host may have many addresses. The one that this
+            // client has connected to is known to work.
             Address { host, port } if host.is_empty() && image.brokers.len() == 1 => {
                 Some(Address { port: *port, ..self.local.into() })
             }

@@ -1,7 +1,7 @@
 //! The types that can be sent as a reply, and where each has its error codes.
 //!
-//! kafka-protocol has no common way to ask a reply for its errors, so the table below lists the fields.
-//! With it, `klamm_request_errors_total` is counted in one place and not in each handler.
+//! kafka-protocol has no common way to ask a reply for its errors, so the table below lists the
+//! fields. With it, `klamm_request_errors_total` is counted in one place and not in each handler.
 
 use bytes::{Bytes, BytesMut};
 use kafka_protocol::messages::*;
@@ -57,7 +57,8 @@ macro_rules! replies {
 
         impl Reply for Encoded {
             fn error(&self, reply_to: ReplyTo) -> Option<i16> {
-                let (bytes, version) = (&mut self.0.clone(), reply_to.version);
+                let bytes = &mut self.0.clone();
+                let version = reply_to.version;
                 match reply_to.api {
                     $(ApiKey::$api => $reply::decode(bytes, version).ok()?.error(reply_to),)*
                     _ => None,

@@ -14,7 +14,7 @@ use crate::cluster::access::{CLUSTER, Denied, audit};
 use crate::cluster::metadata::Operation::ClusterAction;
 use crate::protocol::wire::{self, Lease, OutFrame, Records};
 
-/// An error closes the connection.
+/// The result of a request's first stage. An error closes the connection.
 pub(super) type HandlerResult = anyhow::Result<PendingReply>;
 
 pub(super) struct Request<'a> {
@@ -24,7 +24,8 @@ pub(super) struct Request<'a> {
     pub(super) client_id: StrBytes,
     /// The part of the frame after the header.
     pub(super) body: Bytes,
-    /// Accounts for the frame. A handler that keeps the frame past its first stage keeps this too.
+    /// The frame's part of the memory budget. A handler that keeps any of the frame past its first
+    /// stage must keep this too.
     pub(super) lease: Lease,
     pub(super) quota: QuotaStatus,
 }
@@ -34,17 +35,21 @@ impl Request<'_> {
         self.reply_to.version
     }
 
-    /// Puts a change that this broker makes by itself into the audit log.
+    /// Returns a function that writes a change to the audit log. It is for changes that this broker
+    /// makes itself, since the controller logs its own.
     pub(super) fn auditor(&self) -> impl Fn(std::fmt::Arguments<'_>) + use<> {
-        let (identity, api) = (self.peer.identity.clone(), self.reply_to.api);
+        let identity = self.peer.identity.clone();
+        let api = self.reply_to.api;
         move |change| audit::change(&identity, &format!("{api:?}"), change)
     }
 
+    /// Whether the caller is another broker or a controller.
     pub(super) fn is_from_node(&self) -> bool {
         self.peer.is_node(&self.services.controller_client.image())
     }
 
-    /// For calls between brokers. ClusterAction counts only on the inter-broker listener.
+    /// Denies a call between brokers unless it comes from one. Unlike in Kafka, an ACL for
+    /// ClusterAction counts only on the inter-broker listener.
     pub(super) fn check_node(&self) -> Result<(), Denied> {
         if self.is_from_node() {
             return Ok(());
@@ -58,10 +63,12 @@ impl Request<'_> {
         wire::decode_message(&mut self.body, self.reply_to.version)
     }
 
+    /// Ends the first stage with a response that is ready.
     pub(super) fn reply<R: Reply>(self, response: R) -> HandlerResult {
         self.reply_to.reply_later(async { response })
     }
 
+    /// Ends the first stage. `response` is the second.
     pub(super) fn reply_later(
         self,
         response: impl Future<Output: Reply> + Send + 'static,
@@ -70,7 +77,7 @@ impl Request<'_> {
     }
 }
 
-/// What it takes to address a reply.
+/// The part of a request's header that decides how its reply is framed.
 #[derive(Clone, Copy)]
 pub(crate) struct ReplyTo {
     pub(super) api: ApiKey,
@@ -79,6 +86,7 @@ pub(crate) struct ReplyTo {
 }
 
 impl ReplyTo {
+    /// Whether this version has varint lengths and tagged fields (KIP-482).
     pub(super) fn is_flexible(self) -> bool {
         self.api.request_header_version(self.version) >= 2
     }
@@ -92,6 +100,7 @@ impl ReplyTo {
         )
     }
 
+    /// For a second stage that builds its own frame, or sends none.
     pub(super) fn pending(
         self,
         reply: impl Future<Output = anyhow::Result<Option<OutFrame>>> + Send + 'static,
@@ -103,6 +112,7 @@ impl ReplyTo {
         })
     }
 
+    /// Encodes a reply. Only a Fetch has `records`, and a `lease` for them.
     pub(super) fn frame(
         self,
         response: &impl Reply,

@@ -1,9 +1,15 @@
-//! What a row of the API table is, and how it is written.
+//! A row of the API table, and the macro that writes it:
 //!
-//! A row cannot be written without saying what its caller needs:
+//! ```text
+//! OffsetCommit 2..=9 => group::offset_commit::handle [all Read Group; each Read Topic],
+//! ```
 //!
-//! - `[all Read Group]`: the table refuses the whole request unless each of these is allowed. The
-//!   request's type says in `denied_replies` how that reply looks.
+//! A function named `handle` runs on the broker that the client called, and one named `decide` on
+//! the active controller. A row cannot be written without saying which ACL operations its caller
+//! needs:
+//!
+//! - `[all Read Group]`: the whole request is denied unless each of these is allowed, and the
+//!   handler does not run. `denied_replies` builds that reply.
 //! - `[each Read Topic]`: the handler checks item by item. It must take an [`Access`], which grants
 //!   nothing that is not listed here.
 //! - `[all ...; each ...]` does both, and `[anyone]` neither.
@@ -26,6 +32,7 @@ pub(super) struct Api {
     pub(super) key: ApiKey,
     pub(super) name: &'static str,
     pub(super) versions: RangeInclusive<i16>,
+    /// The ACL operations in the brackets, of both kinds.
     pub(super) needs: &'static [Need],
     /// Runs on the broker that the client called.
     pub(super) handle: for<'a> fn(Request<'a>, Access) -> BoxFuture<'a, HandlerResult>,
@@ -35,16 +42,18 @@ pub(super) struct Api {
 
 macro_rules! apis {
     ($($key:ident $versions:expr => $folder:ident::$module:ident::$function:ident $needs:tt,)*) => {
-        &[$(apis!(@sort ($key, $versions, $folder::$module, $function) $needs)),*]
+        &[$(apis!(@split ($key, $versions, $folder::$module, $function) $needs)),*]
     };
 
-    (@sort $row:tt [anyone]) => { apis!(@row $row [] []) };
-    (@sort $row:tt [all $($op:ident $kind:ident),+]) => { apis!(@row $row [$($op $kind)+] []) };
-    (@sort $row:tt [each $($op:ident $kind:ident),+]) => { apis!(@row $row [] [$($op $kind)+]) };
-    (@sort $row:tt [all $($op:ident $kind:ident),+; each $($item_op:ident $item:ident),+]) => {
+    // Brings each form of the brackets into two lists: `all` and `each`.
+    (@split $row:tt [anyone]) => { apis!(@row $row [] []) };
+    (@split $row:tt [all $($op:ident $kind:ident),+]) => { apis!(@row $row [$($op $kind)+] []) };
+    (@split $row:tt [each $($op:ident $kind:ident),+]) => { apis!(@row $row [] [$($op $kind)+]) };
+    (@split $row:tt [all $($op:ident $kind:ident),+; each $($item_op:ident $item:ident),+]) => {
         apis!(@row $row [$($op $kind)+] [$($item_op $item)+])
     };
 
+    // Builds the row: decode, check the `all` list, call the handler.
     (@row ($key:ident, $versions:expr, $folder:ident::$module:ident, handle) [$($all:ident)*] [$($each:ident)*]) => {
         Api {
             key: ApiKey::$key,
@@ -86,6 +95,7 @@ macro_rules! apis {
         denied_replies::authorize(&$access, apis!(@needs $($all)+), &$message, $version)?
     };
 
+    // Only a handler with an `each` list is given the `Access`.
     (@call $folder:ident::$module:ident::$function:ident($cx:ident, $access:ident, $message:ident)) => {
         super::$folder::$module::$function($cx, $message)
     };

@@ -1,7 +1,7 @@
-//! Every API that klamm serves. Dispatch and ApiVersions both read this.
+//! Every API that klamm serves. Dispatch and ApiVersions both read this table.
 //!
-//! Clients take a listed version as a promise, so raise one only once its behaviour exists. What is
-//! in brackets is what the caller must be allowed; `row` explains it.
+//! Clients take a listed version as a promise, so raise one only once its behaviour exists. The
+//! brackets hold the ACL operations that the API checks; `row` explains them.
 
 use kafka_protocol::messages::ApiKey;
 
@@ -12,8 +12,8 @@ use super::{denied_replies, forward};
 use crate::cluster::metadata::{Operation, ResourceKind};
 
 pub(super) static APIS: &[Api] = apis! {
-    // Versions 0 to 2 are refused, as in Kafka 4. Unless they are listed, librdkafka before 2.11.1
-    // sends everything uncompressed.
+    // Versions 0 to 2 are listed and yet refused, as in Kafka 4. If they are not listed, librdkafka
+    // before 2.11.1 sends everything uncompressed.
     Produce 0..=13 => data::produce::handle [each Write TransactionalId, Write Topic],
     Fetch 4..=18 => data::fetch::handle [each ClusterAction Cluster, Read Topic],
     ListOffsets 1..=10 => data::list_offsets::handle [each Describe Topic],

@@ -1,7 +1,7 @@
-//! Holds a connection to its quotas as Kafka does (KIP-219): a reply says how long the client must
-//! wait, and for that long nothing more is read from it.
+//! Applies client quotas to a connection as Kafka does (KIP-219). A reply says how long the client
+//! must wait, and for that long the connection is muted: no request is read from it.
 //!
-//! Invariant: a throttled connection waits with nothing in its hands, so that it delays no other.
+//! Invariant: a muted connection holds no memory of the budget, so it delays no other connection.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,14 +18,16 @@ use crate::cluster::access::{Meter, Quotas};
 use crate::cluster::client::NODE_CLIENT_ID;
 use crate::cluster::metadata::{Image, Rate};
 
-/// One connection's state.
+/// The quota state of one connection.
 pub(crate) struct Throttle {
+    /// The time for which connections were muted.
     waits: Histogram,
     muted_until: Mutex<Option<Instant>>,
-    /// What was looked up last, with the image's version and the client id.
+    /// The result of the last lookup, with the metadata version and the client id that it is for.
     cached_quotas: Mutex<Option<(u64, String, ClientQuotas)>>,
 }
 
+/// A client's `producer_byte_rate`, `consumer_byte_rate` and `request_percentage`.
 #[derive(Clone)]
 pub(super) struct ClientQuotas {
     produce: Option<Meter>,
@@ -36,11 +38,13 @@ pub(super) struct ClientQuotas {
 /// What a handler must know of its caller's quotas.
 #[derive(Clone, Copy, Default)]
 pub(super) struct QuotaStatus {
-    /// For Produce, whose reply has no fixed place for it.
+    /// The throttle time of a Produce. Its handler must set the field, which lies at the end of the
+    /// reply where `throttle_time` cannot find it.
     pub(super) throttle_ms: i32,
-    /// Small replies keep a consumer's rate even.
+    /// The most that a Fetch may return. Small replies keep a throttled consumer's rate even.
     pub(super) fetch_bytes: Option<usize>,
-    /// A consumer that owes time has come on a connection which has served none of it.
+    /// The consumer is over its quota, but this connection has never been muted. Its Fetch gets an
+    /// empty reply, since it could otherwise escape the quota by reconnecting.
     pub(super) is_fetch_throttled: bool,
 }
 
@@ -56,7 +60,8 @@ impl Throttle {
         }
     }
 
-    /// Returns the wait in milliseconds.
+    /// Mutes the connection for `wait`, unless it is muted for longer already. Returns `wait` in
+    /// milliseconds, for `throttle_time_ms`.
     pub(super) fn mute(&self, wait: Duration) -> i32 {
         if !wait.is_zero() {
             let mut until = self.muted_until.lock();
@@ -72,7 +77,7 @@ impl Throttle {
 }
 
 impl ClientQuotas {
-    /// `None` if no quota applies.
+    /// `None` if no quota applies to this request.
     pub(super) fn find(
         quotas: &Quotas,
         image: &Image,
@@ -98,7 +103,7 @@ impl ClientQuotas {
         applies.then(|| client_quotas.clone())
     }
 
-    /// Charges for what is known before the handler runs.
+    /// Charges a Produce for its bytes before the handler runs, and sizes the reply to a Fetch.
     pub(super) fn charge_request(
         &self,
         peer: &Peer,
@@ -120,7 +125,8 @@ impl ClientQuotas {
         quota
     }
 
-    /// Runs both stages of a request, and charges for their time and for a fetch's reply.
+    /// Runs both stages of a request. Charges for their time and for the bytes of a Fetch's reply,
+    /// and then writes the throttle time into the reply.
     pub(super) async fn measure(
         self,
         peer: &Arc<Peer>,
@@ -150,7 +156,8 @@ impl ClientQuotas {
     }
 }
 
-/// Charges for the time in which `work` has a thread. Waiting is free.
+/// Charges `meter` for the time in which `work` runs on a thread, and not for the time that it
+/// waits.
 async fn timed<T>(mut work: BoxFuture<'_, T>, meter: Option<&Meter>) -> T {
     let Some(meter) = meter else { return work.await };
     std::future::poll_fn(|cx| {

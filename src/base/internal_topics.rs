@@ -1,7 +1,8 @@
 //! The table of internal topics, in which coordinators keep their state.
 //!
-//! To add one, give it a row here and its coordinator a [`CoordinatorType`]. The compiler then points
-//! out each `match` that needs its settings: partition count, replication factor and minimum ISR.
+//! To add one, give it a row here and its coordinator a [`CoordinatorType`]. The compiler then
+//! points out each `match` that needs its settings: partition count, replication factor and minimum
+//! ISR.
 
 /// The compacted topic that holds groups and their committed offsets.
 pub(crate) const OFFSETS_TOPIC: &str = "__consumer_offsets";
@@ -17,8 +18,8 @@ pub(crate) enum CoordinatorType {
 
 pub(crate) struct InternalTopic {
     pub(crate) name: &'static str,
-    /// `None` for a topic of Kafka's that klamm lacks. Its name is reserved, and it is never created
-    /// automatically.
+    /// `None` for a topic of Kafka's that klamm lacks. Its name is reserved, and it is never
+    /// created automatically.
     pub(crate) coordinator: Option<CoordinatorType>,
     /// The topic settings that it is created with.
     pub(crate) settings: &'static [(&'static str, &'static str)],

@@ -1,5 +1,5 @@
-//! What every other folder builds on: ids and offsets, the table of internal topics, the seams to the
-//! outside world, the clock and the metrics registry.
+//! What every other folder builds on: ids and offsets, the table of internal topics, the seams to
+//! the outside world, the clock and the metrics registry.
 
 pub(crate) mod clock;
 pub(crate) mod env;

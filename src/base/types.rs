@@ -1,4 +1,4 @@
-//! Ids and offsets. Each has its own type, so that one cannot be passed for another.
+//! Ids, offsets and addresses. Each has its own type, so that one cannot be passed for another.
 
 use std::fmt;
 use std::str::FromStr;
@@ -23,17 +23,17 @@ macro_rules! number {
 }
 
 number! {
-    /// A record's place in its partition.
+    /// A record's position in its partition.
     Offset(i64);
     /// Milliseconds since the Unix epoch.
     Timestamp(i64);
-    /// Counts the changes of a partition's leader, restarts included.
+    /// Rises whenever a partition gets a new leader, and also when its leader restarts.
     LeaderEpoch(i32);
     BrokerId(i32);
     ProducerId(i64);
 }
 
-/// One incarnation of an idempotent or transactional producer. A higher epoch fences a lower.
+/// A producer id with its epoch. A higher epoch fences all lower ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Producer {
     pub(crate) id: ProducerId,
@@ -41,7 +41,7 @@ pub(crate) struct Producer {
 }
 
 impl Producer {
-    /// What the wire carries where there is none.
+    /// How the wire says that there is no producer.
     pub(crate) const NONE: Self = Self { id: ProducerId(-1), epoch: -1 };
 }
 
@@ -54,7 +54,7 @@ impl Offset {
 }
 
 impl Timestamp {
-    /// What a record without a time carries.
+    /// The timestamp of a record that has none.
     pub(crate) const NONE: Self = Self(-1);
 
     pub(crate) fn minus(self, span: std::time::Duration) -> Self {
@@ -98,9 +98,9 @@ macro_rules! random_id {
 
 random_id! {
     ClusterId;
-    /// Tells a data directory from an empty one at the same path.
+    /// Distinguishes a data directory from a replacement at the same path.
     DirectoryId;
-    /// Tells a topic from an earlier one of the same name.
+    /// Distinguishes a topic from an earlier one of the same name.
     TopicId;
 }
 

@@ -1,4 +1,15 @@
-//! Wires one node together, starts it and stops it.
+//! Wires one node together, starts it and stops it. A node is a broker, a controller, or both.
+//!
+//! A start goes through these steps, in [`Node::start`] and [`Node::join`]:
+//!
+//! 1. Bind the ports, load keys and certificates, and start the HTTP listener.
+//! 2. Lock the data directories.
+//! 3. On a controller, start Raft and join the quorum.
+//! 4. Connect to the active controller, and open the data directories.
+//! 5. On a broker, register and start the partition manager.
+//! 6. On a broker, start the coordinators and serve clients.
+//!
+//! [`Node::stop`] goes the other way, after a controlled shutdown.
 
 mod broker;
 mod damage;
@@ -46,7 +57,7 @@ use crate::storage::store::{Disk, Store};
 const METRICS_UPKEEP_INTERVAL: Duration = Duration::from_secs(2);
 const RECHECK_CLUSTER_AFTER: Duration = Duration::from_secs(1);
 
-/// The error of a start that was called off.
+/// The error of a start that was cancelled before it was complete.
 #[derive(Debug, thiserror::Error)]
 #[error("the start was called off")]
 pub(crate) struct CalledOff;
@@ -55,7 +66,7 @@ pub(crate) struct CalledOff;
 #[derive(PartialEq)]
 pub(crate) enum Ending {
     Asked,
-    /// It must start again, to get rid of a damaged directory.
+    /// The node must restart, to set a damaged data directory aside.
     Damaged,
 }
 
@@ -73,7 +84,7 @@ pub(crate) struct Node {
     broker: Option<BrokerRole>,
     security: Security,
     tasks: Tasks,
-    /// The listeners for clients, and what ends them.
+    /// The tasks of the client listeners, which end when `stop_serving` is cancelled.
     servers: TaskTracker,
     stop_serving: CancellationToken,
     /// Cancelled at the first step of a stop.
@@ -83,8 +94,8 @@ pub(crate) struct Node {
 }
 
 impl Node {
-    /// Returns once clients are served. That needs a majority of the controllers, and waits for
-    /// one until `call_off` is cancelled.
+    /// Returns once the node serves clients. That needs a majority of the controllers, so this
+    /// waits for one, or until `call_off` is cancelled.
     pub(crate) async fn start(
         env: Env,
         disk: Arc<dyn Disk>,
@@ -148,8 +159,8 @@ impl Node {
             never = listeners::turn_away(&listeners.clients) => match never {},
         };
         if let Err(error) = started {
-            // The directories stay as a crash would leave them, since a clean stop would erase
-            // what the controller has yet to hear.
+            // The directories are not closed. That would record a clean shutdown, and so erase the
+            // evidence of an earlier crash that the controller has yet to hear of.
             let _ = node.stop_tasks().await;
             return Err(error);
         }
@@ -158,13 +169,15 @@ impl Node {
         Ok(node)
     }
 
+    /// Opens the data directories, and joins the cluster in each role that the node has.
     async fn join(
         &mut self,
         disk: Arc<dyn Disk>,
         controller: Option<Box<dyn Listener>>,
         clients: &[Box<dyn Listener>],
     ) -> anyhow::Result<()> {
-        let (env, config) = (self.security.to_controllers.clone(), self.config.clone());
+        let env = self.security.to_controllers.clone();
+        let config = self.config.clone();
         let locks = Claims::take(env.clone(), disk, config.clone()).await?;
         let own_address = listeners::controller_address(&env, &config, controller.as_deref());
         let mut own_controller = None;
@@ -184,14 +197,15 @@ impl Node {
             quorum.join(own_address).await?;
         }
 
-        // Each directory must match the controller's image, so a lone node takes whatever its own
-        // controller has, and the check names the directory that differs.
+        // The only controller of a cluster accepts whichever cluster id its metadata has. Each
+        // directory is checked against that id when it is opened, and that error names the
+        // directory.
         let is_lone = self.quorum.is_some() && config.cluster.bootstrap_controllers.len() <= 1;
         let controller_client = ControllerClient::start(
             env.clone(),
             config.clone(),
             own_controller,
-            cluster_id.filter(|_| !is_lone),
+            if is_lone { None } else { cluster_id },
             &self.tasks,
         );
         self.scraper.controller_client.get_or_init(|| controller_client.clone());
@@ -200,7 +214,8 @@ impl Node {
         self.scraper.dirs.get_or_init(|| storage.dirs.clone());
         for dir in &self.dirs {
             dir.start(&self.tasks);
-            let (controller_client, restart) = (controller_client.clone(), self.restart.clone());
+            let controller_client = controller_client.clone();
+            let restart = self.restart.clone();
             let watch =
                 damage::watch(env.clone(), dir.clone(), controller_client, config.node_id, restart);
             self.tasks.spawn("the watch for damage", watch);
@@ -208,7 +223,8 @@ impl Node {
         if config.cluster.is_broker {
             let broker = listeners::describe_broker(&env, &config, clients);
             let env = self.security.to_brokers.clone();
-            let (dirs, own) = (self.dirs.clone(), config.node_id);
+            let dirs = self.dirs.clone();
+            let own = config.node_id;
             let copies = env.blocking(move || SetAside::find(&dirs, own)).await?;
             let role = BrokerRole::start(
                 env,
@@ -220,8 +236,9 @@ impl Node {
             );
             self.broker = Some(role.await?);
             for copy in copies {
-                let (env, dirs, controller_client) =
-                    (self.env.clone(), self.dirs.clone(), controller_client.clone());
+                let env = self.env.clone();
+                let dirs = self.dirs.clone();
+                let controller_client = controller_client.clone();
                 let deletion =
                     set_aside::delete_when_replaced(env, copy, dirs, controller_client, own);
                 self.tasks.spawn("the deletion of a damaged copy", deletion);
@@ -232,7 +249,8 @@ impl Node {
         Ok(())
     }
 
-    /// Returns the way in for this node's own calls.
+    /// Serves the controller's listener. Returns an in-memory connection to it, through which this
+    /// node calls its own controller.
     fn serve_controller(&self, quorum: Arc<Quorum>, listener: Option<Box<dyn Listener>>) -> Pipe {
         let endpoint = Endpoint::controller(self.env.clone(), self.config.clone(), quorum);
         let serve = |name: &str, (credentials, admission), metrics, listener| {
@@ -251,9 +269,11 @@ impl Node {
         pipe
     }
 
-    /// Goes on in the background if too few controllers answer now.
+    /// Fails if most controllers belong to another cluster. If too few answer now, the check goes
+    /// on in the background, and fails the node later.
     async fn check_cluster(&self, cluster_id: ClusterId) -> anyhow::Result<()> {
-        let (env, config) = (self.security.to_controllers.clone(), self.config.clone());
+        let env = self.security.to_controllers.clone();
+        let config = self.config.clone();
         if !quorum::check_cluster(&env, &config, cluster_id).await? {
             self.tasks.spawn("the check of the cluster id", async move {
                 while !quorum::check_cluster(&env, &config, cluster_id).await? {
@@ -339,13 +359,13 @@ impl Node {
         Coordinators { groups, transactions, markers }
     }
 
-    /// It lies in the first directory.
+    /// The store of the Raft log, if this node is a controller. It is in the first data directory.
     pub(crate) fn raft_store(&self) -> Option<Arc<dyn Store>> {
         self.quorum.as_ref().map(|quorum| quorum.store())
     }
 
-    /// Waits until `stop` is cancelled or the node cannot go on. [`Self::stop`] is due after that,
-    /// whatever the result.
+    /// Waits until `stop` is cancelled or the node cannot go on. The caller must then call
+    /// [`Self::stop`], whatever the result.
     pub(crate) async fn ending(&self, stop: &CancellationToken) -> anyhow::Result<Ending> {
         tokio::select! {
             () = stop.cancelled() => Ok(Ending::Asked),
@@ -359,23 +379,24 @@ impl Node {
         self.tasks.failure().await
     }
 
-    /// Hands leadership over, finishes the requests that are under way, then syncs and closes
-    /// everything.
+    /// Does a controlled shutdown: moves leadership to other nodes, finishes the requests that are
+    /// under way, then syncs and closes the data directories.
     pub(crate) async fn stop(self) -> anyhow::Result<()> {
         self.stopping.cancel();
         let hands_over =
             self.config.cluster.hands_over_on_stop && self.failure().now_or_never().is_none();
-        if let Some(broker) = self.broker.as_ref().filter(|_| hands_over) {
+        if hands_over && let Some(broker) = &self.broker {
             broker.hand_over().await;
         }
-        if let Some(quorum) = self.quorum.as_ref().filter(|_| hands_over) {
+        if hands_over && let Some(quorum) = &self.quorum {
             quorum.hand_over().await;
         }
         self.stop_serving.cancel();
         self.servers.close();
         self.servers.wait().await;
         let mut outcome = self.stop_tasks().await;
-        // Logs from a time when this node was a broker stay as they are.
+        // A node that is only a controller now may still have logs from its time as a broker. Such
+        // a directory is left as it is, and is not marked as cleanly shut down.
         for dir in self.dirs.iter().filter(|dir| self.broker.is_some() || dir.log_count() == 0) {
             let closed =
                 dir.close().await.with_context(|| format!("cannot close {}", dir.path().display()));

@@ -1,8 +1,8 @@
 //! Everything that klamm adds to Kafka's protocol: two private API keys, and tagged fields.
 //!
-//! Kafka numbers its own tags from 0 in each structure, and readers skip tags that they do not know.
-//! klamm's begin at 10,000. A number has a meaning only in the structure that its entry names, and
-//! it is never reused there.
+//! Kafka numbers its own tags from 0 in each structure, and readers skip tags that they do not
+//! know. klamm's begin at 10,000. A number has a meaning only in the structure that its entry
+//! names, and it is never reused there.
 
 /// klamm's own APIs, which only controller listeners serve. Their bodies are Protocol Buffers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,7 @@
-//! Limits how many connections there are, and how fast they come.
+//! Limits how many connections there are and how fast they come: `max.connections`,
+//! `max.connection.creation.rate` and `max.connections.per.ip`.
 //!
-//! Invariant: a connection counts from before its first byte is read until its ticket is dropped.
+//! Invariant: a connection counts from before its first byte is read until its permit is dropped.
 
 use std::collections::HashMap;
 use std::net::{IpAddr, ToSocketAddrs};
@@ -16,33 +17,34 @@ use crate::base::env::Env;
 use crate::cluster::access::Bucket;
 use crate::config::{Limits, ListenerLimits};
 
-/// What one listener admits.
+/// The limits that apply to one listener: its own, and usually the broker's.
 #[derive(Default)]
 pub(crate) struct Admission {
     limits: Vec<Arc<ConnectionLimit>>,
     per_ip: Option<Arc<PerIpLimit>>,
 }
 
-/// What the listeners of a broker share.
+/// The limits that all listeners of a broker share.
 pub(crate) struct SharedLimits {
     broker_limit: Arc<ConnectionLimit>,
     per_ip: Option<Arc<PerIpLimit>>,
 }
 
-/// A limit at which further connections wait.
+/// A limit on the number and rate of connections. At this limit, further connections wait.
 struct ConnectionLimit {
     slots: Option<Arc<Semaphore>>,
     rate: Option<(f64, Mutex<Bucket>)>,
 }
 
-/// A limit at which further connections are closed.
+/// The limit on connections from one IP address. At this limit, further connections are closed.
 struct PerIpLimit {
     limit: usize,
     overrides: HashMap<IpAddr, usize>,
-    /// Only addresses with a connection are here.
+    /// The number of open connections, for each address that has any.
     open: Mutex<HashMap<IpAddr, usize>>,
 }
 
+/// Counts one connection against its limits, until it is dropped.
 pub(super) struct ConnectionPermit {
     _slots: Vec<OwnedSemaphorePermit>,
     address: Option<(Arc<PerIpLimit>, IpAddr)>,
@@ -56,12 +58,13 @@ impl ConnectionLimit {
         })
     }
 
+    /// Waits until the limit allows a connection. `None` if their number is not limited.
     async fn acquire(&self) -> Option<OwnedSemaphorePermit> {
-        let take = |(rate, bucket): &(f64, Mutex<Bucket>)| {
-            bucket.lock().take(1.0, *rate, *rate, Instant::now())
-        };
-        if let Some(wait) = self.rate.as_ref().map(take).filter(|&wait| wait > Duration::ZERO) {
-            sleep(wait).await;
+        if let Some((rate, bucket)) = &self.rate {
+            let wait = bucket.lock().take(1.0, *rate, *rate, Instant::now());
+            if wait > Duration::ZERO {
+                sleep(wait).await;
+            }
         }
         self.slots.clone()?.acquire_owned().await.ok()
     }
@@ -85,10 +88,13 @@ impl SharedLimits {
         Ok(Self { broker_limit: ConnectionLimit::new(limits.broker), per_ip })
     }
 
-    /// On a listener that `is_protected`, clients of other listeners cannot crowd anyone out.
+    /// A listener that `is_protected`, such as the inter-broker listener, is exempt from the
+    /// broker's limit, so that clients on other listeners cannot lock brokers out.
     pub(crate) fn admission(&self, own: ListenerLimits, is_protected: bool) -> Admission {
         let mut admission = Admission::new(own);
-        admission.limits.extend((!is_protected).then(|| self.broker_limit.clone()));
+        if !is_protected {
+            admission.limits.push(self.broker_limit.clone());
+        }
         Admission { per_ip: self.per_ip.clone(), ..admission }
     }
 }
@@ -98,7 +104,7 @@ impl Admission {
         Self { limits: vec![ConnectionLimit::new(own)], per_ip: None }
     }
 
-    /// Waits for a place. `None` if the address has too many connections.
+    /// Waits until every limit allows a connection. `None` if `ip` has too many already.
     pub(super) async fn admit(&self, ip: IpAddr) -> Option<ConnectionPermit> {
         let mut permit = ConnectionPermit { _slots: Vec::new(), address: None };
         if let Some(per_ip) = &self.per_ip {

@@ -1,4 +1,10 @@
-//! One connection: requests take effect in order, wait side by side, and are answered in order.
+//! Serves one connection. Its requests take effect in order, wait for their results side by side,
+//! and are answered in order.
+//!
+//! Two loops share the connection's task. [`read_requests`] runs each request's first stage and
+//! queues its [`PendingReply`]. [`write_replies`] awaits those one by one, and writes them. Unlike
+//! Kafka, the broker thus works on a connection's next Produce while the last one is still being
+//! replicated.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -20,9 +26,9 @@ use crate::protocol::wire::{Frame, FrameError, FrameReader};
 const PIPELINE_DEPTH: usize = 256;
 /// Any other request counts as this many, because its reply can be large.
 const OTHER_REQUEST_WEIGHT: u32 = 16;
-/// Once no more requests are read, the replies that are under way get this long.
+/// Once the connection reads no more requests, its pending replies have this long to be sent.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
-/// Strangers can cause faults at will. Beyond these they are only counted.
+/// Anyone can cause connection errors at will. Beyond this rate they are counted, but not logged.
 const LOGGED_ERRORS_PER_SECOND: f64 = 100.0;
 const LOGGED_ERRORS_BURST: f64 = 2000.0;
 
@@ -36,9 +42,10 @@ pub(super) async fn serve(
 ) {
     let pipeline = Semaphore::new(PIPELINE_DEPTH);
     let (queue, queued) = mpsc::channel(PIPELINE_DEPTH);
-    let (mut reader, mut writer) = (socket.reader, socket.writer);
+    let mut reader = socket.reader;
+    let mut writer = socket.writer;
     let reading = async {
-        // Each poll locks the token, so connections do not share one.
+        // Each poll of a token takes its lock, so each connection has a child token of its own.
         let read = server
             .stopping
             .child_token()
@@ -78,13 +85,14 @@ async fn read_requests<'a>(
         let slot = pipeline.acquire_many(weight).await?;
         anyhow::Ok(queue.send((pending, slot)).await.is_ok())
     };
-    let (budget, max_bytes) =
-        (server.endpoint.budget(), server.endpoint.config().max_request_bytes);
+    let budget = server.endpoint.budget();
+    let max_bytes = server.endpoint.config().max_request_bytes;
     let mut frames = FrameReader::new(socket, budget.clone(), max_bytes);
     let sasl = server.credentials.sasl.as_deref();
     let mut session = sasl.map(|sasl| SaslSession::new(server, sasl, login_deadline));
     loop {
-        // Before a login, a peer gets little memory and little time, and none that others need.
+        // Until it has logged in, a peer has a deadline, a small frame limit, and a memory budget
+        // apart from that of the clients who have.
         if let Some((sasl, session)) = sasl.zip(session.as_mut())
             && let Some(deadline) = session.deadline()
         {
@@ -92,16 +100,17 @@ async fn read_requests<'a>(
                 server.login_budget.with_own_small_pool(),
                 sasl.config.max_frame_bytes.min(max_bytes),
             );
-            let action = async {
-                let frame = match session.expects_raw_token() {
-                    true => Some(frames.next_token().await.map_err(FrameError::before_login)?),
-                    false => frames.next().await.map_err(FrameError::before_login)?,
+            let login_step = async {
+                let frame = if session.expects_raw_token() {
+                    Some(frames.next_token().await.map_err(FrameError::before_login)?)
+                } else {
+                    frames.next().await.map_err(FrameError::before_login)?
                 };
                 let Some(frame) = frame else { return Ok(false) };
                 handle_frame(server, &mut peer, Some(session), frame, &enqueue).await
             };
             let late = "the login took longer than connections.login.timeout.ms";
-            if !timeout_at(deadline, action).await.context(late)?? {
+            if !timeout_at(deadline, login_step).await.context(late)?? {
                 return Ok(());
             }
             frames.set_limits(budget.clone(), max_bytes);
@@ -119,7 +128,7 @@ async fn read_requests<'a>(
     }
 }
 
-/// Returns whether to read on.
+/// Runs the first stage of a request, and queues its reply. Returns whether to go on reading.
 async fn handle_frame<F: Future<Output = anyhow::Result<bool>>>(
     server: &Server,
     peer: &mut Arc<Peer>,
@@ -146,11 +155,13 @@ async fn write_replies(
     mut queued: mpsc::Receiver<InFlight<'_>>,
 ) -> anyhow::Result<()> {
     let max_idle = server.endpoint.config().max_idle;
-    // Postponing a timer takes no lock, where a new one would take the runtime's.
+    // One timer is reused. Postponing it takes no lock, while a new one would take the runtime's.
     let mut idle = pin!(sleep(Duration::ZERO));
     loop {
         let idle_at = max_idle.and_then(|max_idle| Instant::now().checked_add(max_idle));
-        idle_at.into_iter().for_each(|at| idle.as_mut().reset(at));
+        if let Some(idle_at) = idle_at {
+            idle.as_mut().reset(idle_at);
+        }
         let next = tokio::select! {
             biased;
             next = queued.recv() => next,
@@ -164,7 +175,8 @@ async fn write_replies(
     }
 }
 
-/// Clients drop connections all the time. Only the faults of one are worth a line.
+/// Logs why a connection is closed. I/O errors are left out, since clients drop connections all the
+/// time.
 fn log_error(server: &Server, peer: &Peer, result: anyhow::Result<()>) {
     if let Err(error) = result
         && !matches!(error.downcast_ref(), Some(FrameError::Io(_)))
@@ -174,7 +186,7 @@ fn log_error(server: &Server, peer: &Peer, result: anyhow::Result<()>) {
         if !server.error_log_limit.lock().try_take(LOGGED_ERRORS_PER_SECOND, LOGGED_ERRORS_BURST) {
             return;
         }
-        // As a string field it is quoted and escaped, whatever of the client's it holds.
+        // The error may contain text from the client. As a string field it is quoted and escaped.
         let reason = format!("{error:#}");
         tracing::warn!(peer = %peer.remote, reason = reason.trim_end(), "closing connection");
     }

@@ -1,4 +1,5 @@
-//! Finds out who a connection is: by its certificate, and whether it is another node.
+//! Finds out who is at the other end of a connection: the principal of its TLS certificate, and
+//! whether it is another node of the cluster.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -14,7 +15,9 @@ use crate::cluster::access::{Identity, Privilege, audit};
 use crate::security::Principal;
 
 impl Server {
-    /// Runs the TLS handshake, if the listener has one. A failure is logged.
+    /// Runs the TLS handshake, if the listener has TLS. Returns the socket to use, and the
+    /// principal of the client's certificate if that identifies it. A failure is logged, and gives
+    /// `None`.
     pub(super) async fn tls_handshake(
         &self,
         socket: Socket,
@@ -27,15 +30,17 @@ impl Server {
             .await
         {
             Ok(Ok(stream)) => {
-                // With SASL a certificate only opens the door, and the login names the user.
+                // With SASL, a certificate only admits the connection, and the login gives the
+                // principal.
                 let chain = stream.get_ref().1.peer_certificates().unwrap_or_default();
-                let own = chain.first().filter(|_| self.credentials.sasl.is_none());
-                match own.map(|certificate| tls.principal_of(certificate)).transpose() {
+                let certificate =
+                    if self.credentials.sasl.is_none() { chain.first() } else { None };
+                match certificate.map(|certificate| tls.principal_of(certificate)).transpose() {
                     Ok(principal) => return Some((ends.around(stream), principal)),
                     Err(error) => error.to_string(),
                 }
             }
-            // Health checks connect and hang up.
+            // Health checks connect and hang up, which is not worth a log line.
             Ok(Err(error)) if error.kind() != std::io::ErrorKind::InvalidData => return None,
             Ok(Err(error)) => explain(&error),
             Err(_) => "the TLS handshake took longer than connections.login.timeout.ms".to_owned(),
@@ -73,8 +78,8 @@ impl Server {
             host: remote.ip().to_canonical(),
             listener: self.name.clone(),
         });
-        let (reordering_guard, throttle) =
-            (Default::default(), Throttle::new(self.quota_waits.clone()));
+        let reordering_guard = Default::default();
+        let throttle = Throttle::new(self.quota_waits.clone());
         let has_tls = self.credentials.tls.is_some();
         Arc::new(Peer {
             local,
@@ -88,6 +93,7 @@ impl Server {
         })
     }
 
+    /// Whether `principal` may use the APIs between nodes on this listener.
     fn role(&self, principal: &Principal) -> PeerRole {
         let config = self.endpoint.config();
         let security = &config.security;
@@ -96,10 +102,13 @@ impl Server {
             return PeerRole::Client;
         }
         let is_anonymous = *principal == Principal::anonymous();
-        // Where nobody logs in, clients may share the listener, and must not get around their ACLs.
+        // A peer with this node's own principal is a node. The exception is an anonymous peer of a
+        // broker with an authorizer: it may be a client, and must not get around its ACLs.
         let has_our_principal = self.credentials.own_principal().as_ref() == Some(principal)
             && !(is_anonymous && security.has_authorizer && !is_for_controllers);
-        // Each node may have a certificate of its own, and then only their authority is shared.
+        // Each node may have a certificate of its own, with its own principal. With neither an
+        // authorizer nor super.users to tell them apart, any trusted certificate counts as a
+        // node's.
         let has_certificate = self.credentials.sasl.is_none() && !is_anonymous;
         if has_our_principal || security.super_users.contains(principal.as_str()) {
             PeerRole::Node

@@ -1,7 +1,8 @@
-//! A connection's SASL session: the handshake, the exchange, and its renewal (KIP-368).
+//! A connection's SASL login: the handshake, the exchange of tokens, and re-authentication
+//! (KIP-368).
 //!
-//! Invariant: until a login succeeds, and while one is under way, no request but ApiVersions gets
-//! past this. A renewal cannot change who the connection is.
+//! Invariant: until the first login succeeds, no request but ApiVersions is dispatched, and while a
+//! login is under way, none is. Re-authentication cannot change the connection's principal.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,7 +27,7 @@ use crate::security::{Exchange, Principal, Progress, Refused, Sasl};
 const HANDSHAKE: i16 = ApiKey::SaslHandshake as i16;
 const AUTHENTICATE: i16 = ApiKey::SaslAuthenticate as i16;
 const API_VERSIONS: i16 = ApiKey::ApiVersions as i16;
-/// Keeps the arithmetic on times in range.
+/// Keeps a token's far expiry from overflowing an `Instant`.
 const MAX_SESSION_LIFETIME: Duration = Duration::from_hours(24 * 365 * 20);
 
 pub(super) struct SaslSession<'a> {
@@ -35,22 +36,27 @@ pub(super) struct SaslSession<'a> {
     /// The mechanism of the first login, once that has succeeded.
     established: Option<Mechanism>,
     attempt: Option<Attempt>,
-    /// When the login that is awaited must be done.
+    /// When the current login must be complete. `None` while the connection is logged in.
     deadline: Option<Instant>,
+    /// When the client must have re-authenticated, if it must at all.
     expiry: Option<Instant>,
 }
 
+/// A login that is under way.
 struct Attempt {
     mechanism: Mechanism,
+    /// The mechanism's `connections.max.reauth.ms`.
     lifetime: Option<Duration>,
     exchange: Exchange,
-    /// After version 0 of the handshake, messages have no header.
+    /// After version 0 of SaslHandshake, tokens are sent raw, without a request header.
     is_raw: bool,
 }
 
+/// What the connection does with a frame.
 pub(super) enum FrameAction {
     /// The frame is an ordinary request.
     Dispatch(Frame),
+    /// The frame was part of a login, and this is its reply.
     Reply(PendingReply),
     /// The connection closes, perhaps after a last reply.
     Close(Option<PendingReply>),
@@ -77,7 +83,8 @@ impl<'a> SaslSession<'a> {
         self.attempt.as_ref().is_some_and(|attempt| attempt.is_raw)
     }
 
-    /// A first login replaces `peer`.
+    /// Answers a frame that belongs to a login, and lets others through once the connection is
+    /// logged in. The first login replaces `peer` by one with the user's principal.
     pub(super) async fn handle_frame(
         &mut self,
         peer: &mut Arc<Peer>,
@@ -138,7 +145,8 @@ impl<'a> SaslSession<'a> {
             bail!("a login cannot be renewed with version 0 of SaslHandshake");
         }
         let timeout = self.server.endpoint.config().security.limits.login_timeout;
-        // A renewal's replies wait behind those of earlier requests, which may be long polls.
+        // The replies of a re-authentication queue behind those of earlier requests, which may be
+        // long polls. So it has until the session expires, if that is later than the usual timeout.
         let soonest = Instant::now() + timeout;
         self.deadline.get_or_insert(self.expiry.map_or(soonest, |expiry| expiry.max(soonest)));
         self.attempt =
@@ -173,7 +181,8 @@ impl<'a> SaslSession<'a> {
         })
     }
 
-    /// Gives the reply and how long the login lasts, or else a message for the client.
+    /// Feeds one token to the mechanism. Returns the token to answer with and, if the login is
+    /// complete, the session's lifetime. An error is the message for the client.
     async fn step(
         &mut self,
         peer: &mut Arc<Peer>,
@@ -181,7 +190,9 @@ impl<'a> SaslSession<'a> {
         message: &[u8],
         has_node_client_id: bool,
     ) -> Result<(Bytes, Option<Duration>), String> {
-        let (server, remote, mechanism) = (self.server, peer.remote, attempt.mechanism);
+        let server = self.server;
+        let remote = peer.remote;
+        let mechanism = attempt.mechanism;
         let image = server.endpoint.image();
         let refuse = async |refused: Refused| {
             if let Some(reason) = &refused.reason {
@@ -213,12 +224,15 @@ impl<'a> SaslSession<'a> {
                         }
                     }
                     server.logged_in(peer, mechanism.name());
-                    // A node's password comes from its settings, and a break would count as its death.
-                    let lifetime =
-                        attempt.lifetime.filter(|_| !(has_node_client_id && peer.is_node(&image)));
-                    let lifetime = lifetime.into_iter().chain(time_left).min();
+                    // Other nodes are exempt from `connections.max.reauth.ms`. Their password comes
+                    // from their settings, and the controller would take a broker's closed
+                    // connection for a crash.
+                    let is_node = has_node_client_id && peer.is_node(&image);
+                    let max_reauth = if is_node { None } else { attempt.lifetime };
+                    let lifetime = [max_reauth, time_left].into_iter().flatten().min();
                     let lifetime = lifetime.map(|it| it.min(MAX_SESSION_LIFETIME));
-                    (self.deadline, self.expiry) = (None, lifetime.map(|it| Instant::now() + it));
+                    self.deadline = None;
+                    self.expiry = lifetime.map(|it| Instant::now() + it);
                     return Ok((reply.into(), lifetime));
                 }
             };

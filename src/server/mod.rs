@@ -1,4 +1,8 @@
-//! Accepts connections, and gives each a task.
+//! A node's listeners. This module serves Kafka's protocol, and `http` everything else.
+//!
+//! A [`Server`] accepts the connections of one listener, and gives each a task. A connection passes
+//! through `admission` (connection limits), `identify` (TLS), `login` (SASL), and then stays in
+//! `connection`, which hands its requests to `api`.
 //!
 //! Invariant: whatever goes wrong on a connection ends that connection alone.
 
@@ -31,7 +35,7 @@ pub(crate) use admission::{Admission, SharedLimits};
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(250);
 /// The budget for the large frames of all of a listener's connections that have yet to log in.
 const LOGIN_MEMORY_BYTES: usize = 32 << 20;
-/// As in Kafka, a connection that its address's quota would hold up for longer is closed.
+/// As in Kafka, a connection is closed if `connection_creation_rate` would delay it for longer.
 const MAX_QUOTA_WAIT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Server {
@@ -40,9 +44,9 @@ pub(crate) struct Server {
     credentials: Credentials,
     admission: Admission,
     login_budget: Budget,
-    /// When a connection that was turned away was last logged.
+    /// Limits the log lines about rejected connections.
     rejection_log_limit: LogRateLimiter,
-    /// The lines about faults that were logged of late.
+    /// Limits the log lines about connections that were closed for an error.
     error_log_limit: Mutex<Bucket>,
     stopping: CancellationToken,
     connections: Gauge,
@@ -161,6 +165,7 @@ impl Server {
         if let Some(meter) = self.endpoint.connection_quota(socket.peer.ip().to_canonical()) {
             let wait = meter.charge(1.0);
             if wait > MAX_QUOTA_WAIT {
+                // A rejected connection does not count against the quota.
                 meter.charge(-1.0);
                 return self.reject(socket.peer, "connection_creation_rate");
             }
@@ -170,7 +175,8 @@ impl Server {
             sleep(wait).await;
         }
         let login_deadline = Instant::now() + self.endpoint.config().security.limits.login_timeout;
-        // Boxed, so that a plaintext connection does not carry the room for a handshake.
+        // Boxed, so that the task of a plaintext connection does not hold memory for a TLS
+        // handshake.
         let handshake =
             self.stopping.run_until_cancelled(Box::pin(self.tls_handshake(socket, login_deadline)));
         let Some((socket, certificate_principal)) = handshake.await.flatten() else { return };

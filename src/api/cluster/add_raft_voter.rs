@@ -21,21 +21,26 @@ pub(in crate::api) async fn decide(
             .listeners
             .iter()
             .find(|listener| own.is_some_and(|own| own.name.eq_ignore_ascii_case(&listener.name)));
-        let listener =
-            listener.filter(|_| request.voter_id >= 0 && !request.voter_directory_id.is_nil());
-        let listener = listener.ok_or(TopicError::Request(
-            "A voter needs an id, a directory id and the controllers' listener.",
-        ))?;
+        let has_ids = request.voter_id >= 0 && !request.voter_directory_id.is_nil();
+        let listener = match listener {
+            Some(listener) if has_ids => listener,
+            _ => Err(TopicError::Request(
+                "A voter needs an id, a directory id and the controllers' listener.",
+            ))?,
+        };
         let address = Address { host: listener.host.to_string(), port: listener.port };
         Ok::<_, AdminError>(cx.quorum()?.add_voter(BrokerId(request.voter_id), address).await?)
     };
-    let result =
-        result.await.inspect(|()| cx.audit(format_args!("add voter {}", request.voter_id)));
+    let result = result.await;
+    if result.is_ok() {
+        cx.audit(format_args!("add voter {}", request.voter_id));
+    }
     AddRaftVoterResponse::default()
         .with_error_code(error_code(&result))
         .with_error_message(error_message(&result))
 }
 
+/// Fails if the request names a cluster id, and it is not ours.
 pub(super) fn check_cluster(
     cx: &AdminContext<'_>,
     named: &Option<StrBytes>,

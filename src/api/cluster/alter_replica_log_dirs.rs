@@ -1,4 +1,5 @@
-//! AlterReplicaLogDirs (KIP-113). The reply says that a move has begun; DescribeLogDirs shows its end.
+//! AlterReplicaLogDirs (KIP-113). The reply says that a move has begun; DescribeLogDirs shows its
+//! end.
 
 use indexmap::IndexMap;
 use kafka_protocol::ResponseError as Code;
@@ -19,7 +20,7 @@ pub(in crate::api) async fn handle(
     cx: Request<'_>,
     request: AlterReplicaLogDirsRequest,
 ) -> HandlerResult {
-    // Like Kafka, take the last of a partition that is named twice.
+    // As in Kafka, if a partition is named twice, the last one counts.
     let mut requested: IndexMap<_, IndexMap<_, _>> = IndexMap::new();
     for dir in &request.dirs {
         for topic in dir.topics.iter().filter(|topic| !topic.partitions.is_empty()) {
@@ -51,7 +52,7 @@ async fn begin(services: &Services, topic: &str, index: i32, path: &str) -> Resu
     let topic = image.topic(topic).filter(|topic| topic.partition(index).is_some());
     let id = PartitionId { topic: topic.ok_or(Code::UnknownTopicOrPartition)?.id, index };
     services.partitions.move_replica(id, dir.clone()).await.map_err(|error| match error {
-        // The reassignment tool waits for this to pass.
+        // This broker has no such replica yet. kafka-reassign-partitions.sh retries on this code.
         PartitionError::NotLeader => Code::ReplicaNotAvailable,
         other => other.kind(),
     })

@@ -32,7 +32,8 @@ pub(in crate::api) async fn handle(cx: Request<'_>, request: ApiVersionsRequest)
     cx.reply(response)
 }
 
-/// A client that is newer than we are gets a v0 reply, from which it learns what to ask instead.
+/// Answers a version of ApiVersions that klamm lacks. The reply has version 0, which every client
+/// can read, and lists the versions to try instead.
 pub(in crate::api) fn unsupported(reply_to: ReplyTo) -> HandlerResult {
     let own = APIS.iter().filter(|api| api.key == reply_to.api).map(listing).collect();
     let response = ApiVersionsResponse::default()

@@ -34,10 +34,10 @@ pub(in crate::api) async fn handle(
     let image = cx.services.partitions.view().image.clone();
     let brokers = image.brokers.values().filter_map(|broker| {
         let is_fenced = broker.status == BrokerState::Fenced;
-        let address = cx
-            .peer
-            .address_of(&image, broker)
-            .filter(|_| !is_fenced || request.include_fenced_brokers)?;
+        if is_fenced && !request.include_fenced_brokers {
+            return None;
+        }
+        let address = cx.peer.address_of(&image, broker)?;
         let described = DescribeClusterBroker::default().with_broker_id(broker.id.0.into());
         Some(
             described
@@ -49,6 +49,7 @@ pub(in crate::api) async fn handle(
     });
     response.brokers = brokers.collect();
     response.cluster_id = image.cluster.map(wire).unwrap_or_default();
+    // Clients send admin requests to this id, and every broker forwards them.
     response.controller_id = cx.services.config.node_id.0.into();
     if request.include_cluster_authorized_operations {
         response.cluster_authorized_operations = cluster_operations(&access);

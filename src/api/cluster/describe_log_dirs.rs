@@ -44,11 +44,12 @@ pub(in crate::api) async fn handle(
                 continue;
             };
             if requested.as_ref().is_none_or(|requested| requested.contains(&(name, id.index))) {
+                // A future replica is the copy that AlterReplicaLogDirs is still filling.
                 let is_future = log.generation().is_none();
-                let lag = view
-                    .log_end(id)
-                    .filter(|_| is_future)
-                    .map_or(0, |end| end.0 - log.log_end_offset().0);
+                let lag = match view.log_end(id) {
+                    Some(end) if is_future => end.0 - log.log_end_offset().0,
+                    _ => 0,
+                };
                 topics.entry(name).or_default().push(
                     DescribeLogDirsPartition::default()
                         .with_partition_index(id.index)

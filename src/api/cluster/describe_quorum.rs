@@ -1,5 +1,5 @@
-//! DescribeQuorum. v1 adds times, v2 directory ids and endpoints. Offsets are Raft indexes.
-//! A tagged field of klamm's own asks for the controller's findings too.
+//! DescribeQuorum. v1 adds times, and v2 directory ids and endpoints. Offsets are Raft indexes.
+//! With `HEALTH_TAG`, the reply also lists the problems that only the controller knows of.
 
 use std::time::Duration;
 

@@ -23,8 +23,10 @@ pub(in crate::api) async fn decide(
                 .await?,
         )
     };
-    let result =
-        result.await.inspect(|()| cx.audit(format_args!("remove voter {}", request.voter_id)));
+    let result = result.await;
+    if result.is_ok() {
+        cx.audit(format_args!("remove voter {}", request.voter_id));
+    }
     RemoveRaftVoterResponse::default()
         .with_error_code(error_code(&result))
         .with_error_message(error_message(&result))

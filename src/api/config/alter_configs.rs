@@ -1,4 +1,5 @@
-//! AlterConfigs. Unlike its successor, it resets every setting that the request leaves out.
+//! AlterConfigs. Unlike IncrementalAlterConfigs, it resets every setting that the request leaves
+//! out.
 
 use kafka_protocol::messages::alter_configs_response::AlterConfigsResourceResponse;
 use kafka_protocol::messages::{AlterConfigsRequest, AlterConfigsResponse};

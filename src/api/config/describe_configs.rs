@@ -20,6 +20,7 @@ use crate::cluster::metadata::Operation::{self, DescribeConfigs};
 use crate::cluster::metadata::{Image, PartitionState, Topic};
 use crate::config::{Config, Described, DynamicConfig, Kind, Source, fill_in_min_isr};
 
+// Kafka's numbers for the types of config resource.
 pub(super) const TOPIC: i8 = 2;
 pub(super) const BROKER: i8 = 4;
 pub(super) const GROUP: i8 = 32;
@@ -27,7 +28,8 @@ pub(super) const GROUP: i8 = 32;
 pub(super) const NO_SETTINGS: TopicError =
     TopicError::Request("Only topics, brokers and groups have settings.");
 
-/// Any name is a group that has settings, so a small request could ask for a huge reply.
+/// Any group id has settings, even if no such group exists, so a small request could ask for a huge
+/// reply.
 const MAX_GROUPS: usize = 10_000;
 
 pub(in crate::api) async fn handle(
@@ -38,7 +40,8 @@ pub(in crate::api) async fn handle(
     limit_repeats(request.resources.iter().map(|each| (each.resource_type, &each.resource_name)))?;
     let groups = request.resources.iter().filter(|each| each.resource_type == GROUP).count();
     ensure!(groups <= MAX_GROUPS, "it names more than {MAX_GROUPS} groups");
-    let (config, image) = (&cx.services.config, &cx.services.partitions.view().image);
+    let config = &cx.services.config;
+    let image = &cx.services.partitions.view().image;
     let dynamic = image.dynamic_settings(config.node_id);
     let shared = DynamicConfig { shared: dynamic.shared.clone(), ..DynamicConfig::default() };
     let results = request.resources.iter().map(|resource| {
@@ -64,7 +67,8 @@ pub(in crate::api) async fn handle(
     cx.reply(response)
 }
 
-/// Whatever is neither a topic nor a group belongs to the cluster.
+/// Checks the ACL for a config resource. Any type but topic and group needs the right on the
+/// cluster.
 pub(super) fn check(
     access: &Access,
     operation: Operation,
@@ -91,7 +95,7 @@ fn settings_of<'a>(
             let topic = image.topic(name).ok_or(TopicError::UnknownName)?;
             Ok(settings_of_topic(config, topic, dynamic))
         }
-        // This asks for the settings that were changed for all brokers at run time.
+        // An empty name asks for the cluster-wide defaults that were set at run time.
         (BROKER, "") => {
             let mut settings = settings_of_broker(config, image, dynamic);
             settings.retain(|setting| dynamic.shared.contains_key(setting.name));
@@ -132,11 +136,9 @@ fn settings_of_broker<'a>(
 
 /// The value that applies, and Kafka's number for where it comes from.
 pub(in crate::api) fn effective(setting: &Described<'_>) -> (Option<StrBytes>, i8) {
-    let first = setting.layers.first();
-    (
-        first.filter(|_| !is_secret(setting)).map(|layer| wire(layer.value())),
-        source_id(first.map_or(Source::Default, |layer| layer.source)),
-    )
+    let Some(first) = setting.layers.first() else { return (None, source_id(Source::Default)) };
+    let value = if is_secret(setting) { None } else { Some(wire(first.value())) };
+    (value, source_id(first.source))
 }
 
 fn describe(
@@ -144,7 +146,8 @@ fn describe(
     request: &DescribeConfigsRequest,
 ) -> DescribeConfigsResourceResult {
     let (value, source) = effective(setting);
-    let synonyms = setting.layers.iter().filter(|_| request.include_synonyms).map(|layer| {
+    let layers = if request.include_synonyms { &setting.layers[..] } else { &[] };
+    let synonyms = layers.iter().map(|layer| {
         DescribeConfigsSynonym::default()
             .with_name(wire(layer.name))
             .with_value((!is_secret(setting)).then(|| wire(layer.text)))

@@ -51,7 +51,8 @@ pub(super) async fn alter(
     let repeated: HashSet<_> =
         distinct(&resources, |&it| it).filter(|it| it.1).map(|it| it.0.clone()).collect();
     let results = cx.decide(requested, validate_only, |delta, (resource, edits)| {
-        let (is_repeated, (kind, name)) = (repeated.contains(&resource), resource);
+        let is_repeated = repeated.contains(&resource);
+        let (kind, name) = resource;
         check(access, AlterConfigs, kind, &name)?;
         let edited = match (kind, name.as_str()) {
             _ if is_repeated => {

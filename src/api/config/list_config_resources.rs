@@ -1,5 +1,5 @@
-//! ListConfigResources (KIP-1142). v0 asks only for subscriptions to client metrics, of which klamm
-//! has none. It has no loggers to configure either.
+//! ListConfigResources (KIP-1142). klamm has neither client metrics subscriptions nor broker
+//! loggers, so those lists are empty, and so is every reply of v0, which asks only for the former.
 
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::list_config_resources_response::ConfigResource;
@@ -16,7 +16,8 @@ pub(in crate::api) async fn handle(
     cx: Request<'_>,
     request: ListConfigResourcesRequest,
 ) -> HandlerResult {
-    let (image, requested) = (&cx.services.partitions.view().image, &request.resource_types);
+    let image = &cx.services.partitions.view().image;
+    let requested = &request.resource_types;
     let mut response = ListConfigResourcesResponse::default();
     if !requested
         .iter()

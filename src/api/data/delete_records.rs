@@ -1,4 +1,5 @@
-//! DeleteRecords (KIP-107). The reply waits until every in-sync replica has moved its start.
+//! DeleteRecords (KIP-107). The reply waits until every in-sync replica has advanced its log start
+//! offset.
 
 use indexmap::IndexMap;
 use kafka_protocol::ResponseError as Code;
@@ -16,6 +17,7 @@ use crate::cluster::access::{Access, Resource};
 use crate::cluster::metadata::Operation::Delete;
 use crate::partition::{Partition, PartitionError, View};
 
+/// As an offset, this deletes everything below the high watermark.
 const HIGH_WATERMARK: i64 = -1;
 
 pub(in crate::api) async fn handle(
@@ -23,13 +25,14 @@ pub(in crate::api) async fn handle(
     access: Access,
     request: DeleteRecordsRequest,
 ) -> HandlerResult {
-    // Like Kafka, take the last of a partition that is named twice.
+    // As in Kafka, if a partition is named twice, the last one counts.
     let mut requested: IndexMap<_, IndexMap<_, _>> = IndexMap::new();
     for topic in request.topics.iter().filter(|topic| !topic.partitions.is_empty()) {
         let offsets = topic.partitions.iter().map(|each| (each.partition_index, each.offset));
         requested.entry(topic_name(&topic.name)?).or_default().extend(offsets);
     }
-    let (view, audit) = (cx.services.partitions.view(), cx.auditor());
+    let view = cx.services.partitions.view();
+    let audit = cx.auditor();
     let begun = requested.into_iter().map(|(name, offsets)| {
         let allowed = access.check(Delete, Resource::topic(&name)).map_err(|denied| denied.kind());
         let begun = offsets.into_iter().map(|(index, offset)| {

@@ -25,8 +25,8 @@ pub(in crate::api) async fn handle(
             topic.partition_indexes.iter().map(move |index| (&topic.name, index))
         }),
     )?;
-    let (view, mut response) =
-        (cx.services.partitions.view(), DescribeProducersResponse::default());
+    let view = cx.services.partitions.view();
+    let mut response = DescribeProducersResponse::default();
     for requested in &request.topics {
         let name = topic_name(&requested.name)?;
         let topic = view.topic(&TopicRef::Name(name.clone()));

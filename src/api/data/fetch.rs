@@ -40,7 +40,8 @@ pub(in crate::api) async fn handle(
     let mut origin = origin(&cx, &request);
     let is_false_replica = !is_consumer(&origin) && cx.check_node().is_err();
     if is_false_replica {
-        // Treated as a consumer, it cannot take a follower's session, and is refused without a wait.
+        // Treated as a consumer, it cannot take a follower's session, and is refused without a
+        // wait.
         origin = FetchOrigin::Consumer { rack: None, isolation: Isolation::ReadUncommitted };
     }
     let follower = match origin {
@@ -64,8 +65,8 @@ pub(in crate::api) async fn handle(
         authorize(&access, &cx.services.partitions.view().image, &mut context.wanted);
     }
     if matches!(origin, FetchOrigin::ReplicaRepairer) {
-        // A repair needs this replica's cleanup offsets, which a fetch is told only if it states its
-        // own.
+        // A repair needs this replica's cleanup offsets, which a fetch is told only if it states
+        // its own.
         for fetch in &mut context.wanted {
             fetch.held = Some(Default::default());
         }
@@ -142,7 +143,8 @@ fn limits(cx: &Request<'_>, request: &FetchRequest, origin: &FetchOrigin) -> Fet
     }
 }
 
-/// Returns the response with a placeholder for each partition's records, and those records in order.
+/// Returns the response with a placeholder for each partition's records, and those records in
+/// order.
 fn respond(
     results: impl IntoIterator<Item = (PartitionFetch, Result<Fetched, PartitionError>)>,
     origin: &FetchOrigin,

@@ -1,4 +1,5 @@
-//! Tells a client that asked the wrong broker who leads now, which saves it a round trip (KIP-951).
+//! Tells a client that has asked the wrong broker who the leader is now, which saves it a Metadata
+//! request (KIP-951).
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,6 +9,7 @@ use crate::base::types::{Address, BrokerId, LeaderEpoch};
 use crate::cluster::metadata::{Broker, Image};
 use crate::partition::{PartitionError, TopicRef};
 
+/// Collects the leaders that one reply names.
 pub(super) struct LeaderHints<'a> {
     image: Arc<Image>,
     peer: &'a Peer,
@@ -19,6 +21,7 @@ impl<'a> LeaderHints<'a> {
         Self { image, peer, named: BTreeMap::new() }
     }
 
+    /// The current leader and its epoch, if `error` means that the leader has changed.
     pub(super) fn leader(
         &mut self,
         topic: &TopicRef,
@@ -30,12 +33,12 @@ impl<'a> LeaderHints<'a> {
         }
         let state = topic.find_in(&self.image).ok()?.partition(index)?;
         let leader: &Broker = self.image.brokers.get(&state.leader?)?;
-        self.named
-            .insert(leader.id, (self.peer.address_of(&self.image, leader)?, leader.rack.clone()));
+        let address = self.peer.address_of(&self.image, leader)?;
+        self.named.insert(leader.id, (address, leader.rack.clone()));
         Some((leader.id, state.leader_epoch))
     }
 
-    /// The address and rack of each leader that was named.
+    /// The address and rack of each leader that [`Self::leader`] has returned.
     pub(super) fn endpoints(self) -> impl Iterator<Item = (BrokerId, (Address, Option<String>))> {
         self.named.into_iter()
     }

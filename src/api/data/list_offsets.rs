@@ -1,5 +1,8 @@
-//! ListOffsets. v2 adds the isolation level, v4 leader epochs, v7 the greatest timestamp (KIP-734),
-//! v8 and v9 the two bounds of tiered storage. With none, every record is local and none is tiered.
+//! ListOffsets. v2 adds the isolation level, v4 leader epochs, and v7 the greatest timestamp
+//! (KIP-734). v8 and v9 ask for the two bounds of tiered storage, which klamm lacks: every record
+//! is local.
+//!
+//! With `LAG_TAG`, a request from another broker measures consumer lag instead.
 
 use std::sync::Arc;
 
@@ -24,6 +27,13 @@ use crate::partition::{Isolation, LagProbes, MAX_PROBES_BYTES, OffsetQuery, Part
 use crate::protocol::extensions::LAG_TAG;
 use crate::storage::TimestampAndOffset;
 
+// The negative timestamps that have a meaning.
+const LATEST: i64 = -1;
+const EARLIEST: i64 = -2;
+const MAX_TIMESTAMP: i64 = -3;
+const EARLIEST_LOCAL: i64 = -4;
+const LATEST_TIERED: i64 = -5;
+
 struct Requested {
     topic: Arc<str>,
     index: i32,
@@ -38,7 +48,8 @@ pub(in crate::api) async fn handle(
     access: Access,
     request: ListOffsetsRequest,
 ) -> HandlerResult {
-    if let Some(probes) = request.unknown_tagged_fields.get(&LAG_TAG).filter(|_| cx.is_from_node())
+    if let Some(probes) = request.unknown_tagged_fields.get(&LAG_TAG)
+        && cx.is_from_node()
     {
         return measure_lag(cx, probes);
     }
@@ -55,8 +66,10 @@ pub(in crate::api) async fn handle(
             allowed,
         }));
     }
-    let (services, version) = (cx.services.clone(), cx.version());
-    // Looking up in the second stage shows what earlier requests on the connection have produced.
+    let services = cx.services.clone();
+    let version = cx.version();
+    // The lookup is in the second stage, so that it sees what earlier requests on this connection
+    // have produced.
     cx.reply_later(async move {
         let view = services.partitions.view();
         let mut topics: IndexMap<_, Vec<_>> = IndexMap::new();
@@ -76,7 +89,7 @@ pub(in crate::api) async fn handle(
                 Ok(Some(TimestampAndOffset { offset, timestamp, epoch })) => answer
                     .with_offset(offset.0)
                     .with_timestamp(timestamp.0)
-                    .with_leader_epoch(LeaderEpoch::to_wire(epoch.filter(|_| version >= 4))),
+                    .with_leader_epoch(if version >= 4 { LeaderEpoch::to_wire(epoch) } else { -1 }),
                 Ok(None) => answer,
                 Err(code) => answer.with_error_code(code.code()),
             });
@@ -88,11 +101,14 @@ pub(in crate::api) async fn handle(
     })
 }
 
-/// For the metrics of a broker that coordinates groups.
+/// Measures how far committed offsets lag behind this leader's logs. A group coordinator asks this
+/// for its metrics.
 fn measure_lag(cx: Request<'_>, probes: &[u8]) -> HandlerResult {
     ensure!(probes.len() <= MAX_PROBES_BYTES, "it asks for the lag of too many offsets");
-    let (probes, env) = (LagProbes::decode(probes)?, &cx.services.env);
-    let (view, now) = (cx.services.partitions.view(), env.wall_clock());
+    let probes = LagProbes::decode(probes)?;
+    let env = &cx.services.env;
+    let view = cx.services.partitions.view();
+    let now = env.wall_clock();
     let lags = env.blocking(move || Bytes::from(view.measure_lag(&probes, now).encode_to_vec()));
     cx.reply_later(async {
         ListOffsetsResponse::default().with_unknown_tagged_field(LAG_TAG, lags.await)
@@ -107,25 +123,23 @@ async fn find(
 ) -> Result<Option<TimestampAndOffset>, Code> {
     let query = match (requested.timestamp, version) {
         (0.., _) => Some(OffsetQuery::Time(Timestamp(requested.timestamp))),
-        (-1, _) => Some(OffsetQuery::Latest),
-        (-2, _) | (-4, 8..) => Some(OffsetQuery::Earliest),
-        (-3, 7..) => Some(OffsetQuery::MaxTimestamp),
-        (-5, 9..) => None,
+        (LATEST, _) => Some(OffsetQuery::Latest),
+        (EARLIEST, _) | (EARLIEST_LOCAL, 8..) => Some(OffsetQuery::Earliest),
+        (MAX_TIMESTAMP, 7..) => Some(OffsetQuery::MaxTimestamp),
+        (LATEST_TIERED, 9..) => None,
         _ => return Err(Code::UnsupportedVersion),
     };
     let found = async {
         let partition =
             view.named_partition(&requested.topic, requested.index, requested.current_epoch)?;
+        let Some(query) = query else { return Ok(None) };
         let _permit = match query {
-            Some(OffsetQuery::Time(_) | OffsetQuery::MaxTimestamp) => {
+            OffsetQuery::Time(_) | OffsetQuery::MaxTimestamp => {
                 services.timestamp_lookups.acquire().await.ok()
             }
             _ => None,
         };
-        match query {
-            Some(query) => partition.find_offset(query, requested.isolation).await,
-            None => Ok(None),
-        }
+        partition.find_offset(query, requested.isolation).await
     };
     found.await.map_err(|error| match error {
         PartitionError::OffsetNotAvailable if version < 5 => Code::LeaderNotAvailable,

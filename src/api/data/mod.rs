@@ -1,4 +1,5 @@
-//! Writing and reading records: the APIs that a partition's leader, or one of its replicas, answers.
+//! Writing and reading records: the APIs that a partition's leader, or one of its replicas,
+//! answers.
 
 pub(super) mod delete_records;
 pub(super) mod describe_producers;

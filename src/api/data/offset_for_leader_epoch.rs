@@ -19,7 +19,8 @@ pub(in crate::api) async fn handle(
     access: Access,
     request: OffsetForLeaderEpochRequest,
 ) -> HandlerResult {
-    let (view, sees_all) = (cx.services.partitions.view(), access.allows(ClusterAction, CLUSTER));
+    let view = cx.services.partitions.view();
+    let sees_all = access.allows(ClusterAction, CLUSTER);
     let topics = request.topics.into_iter().map(|topic| {
         let allowed =
             if sees_all { Ok(()) } else { access.check(Describe, Resource::topic(&topic.topic)) };

@@ -22,10 +22,13 @@ pub(in crate::api) async fn handle(
     request: ConsumerGroupDescribeRequest,
 ) -> HandlerResult {
     limit_repeats(&request.group_ids)?;
-    let (groups, with_operations) = (&cx.services.groups, request.include_authorized_operations);
-    let (mut answers, mut response) = (Vec::new(), ConsumerGroupDescribeResponse::default());
+    let groups = &cx.services.groups;
+    let with_operations = request.include_authorized_operations;
+    let mut answers = Vec::new();
+    let mut response = ConsumerGroupDescribeResponse::default();
     for id in &request.group_ids {
-        let (id, requested) = (name(id)?, name(id)?);
+        let id = name(id)?;
+        let requested = id.clone();
         if let Err(denied) = access.check(Describe, Resource::group(&id)) {
             response.groups.push(
                 DescribedGroup::default().with_group_id(wire(id)).with_error_code(denied.code()),

@@ -72,9 +72,12 @@ pub(in crate::api) async fn handle(
     })
 }
 
+/// Returns the reason if the request is invalid. Epoch 0 joins the group, -1 leaves it, and -2
+/// leaves it for a while as a static member.
 fn validate(request: &ConsumerGroupHeartbeatRequest, version: i16) -> Option<&'static str> {
     let is_blank = |text: &StrBytes| text.chars().all(|c| c <= ' ');
-    let (epoch, is_join) = (request.member_epoch, request.member_epoch == 0);
+    let epoch = request.member_epoch;
+    let is_join = request.member_epoch == 0;
     let has_subscription =
         request.subscribed_topic_names.is_some() || request.subscribed_topic_regex.is_some();
     let owns_nothing = request.topic_partitions.as_ref().is_some_and(Vec::is_empty);

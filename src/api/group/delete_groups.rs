@@ -1,4 +1,4 @@
-//! DeleteGroups (KIP-229). A group goes with all its offsets, and only if it has no members.
+//! DeleteGroups (KIP-229). Only a group without members can be deleted, and its offsets go with it.
 
 use kafka_protocol::messages::delete_groups_response::DeletableGroupResult;
 use kafka_protocol::messages::{DeleteGroupsRequest, DeleteGroupsResponse};
@@ -15,8 +15,10 @@ pub(in crate::api) async fn handle(
     request: DeleteGroupsRequest,
 ) -> HandlerResult {
     let ids = request.groups_names.iter().map(|id| name(id)).collect::<Result<Vec<_>, _>>()?;
-    let (groups, mut answers) = (&cx.services.groups, Vec::new());
-    let (audit, mut denials) = (cx.auditor(), Vec::new());
+    let groups = &cx.services.groups;
+    let mut answers = Vec::new();
+    let audit = cx.auditor();
+    let mut denials = Vec::new();
     for (id, _) in distinct(ids, String::clone) {
         let result = DeletableGroupResult::default().with_group_id(wire(&id));
         if let Err(denied) = access.check(Delete, Resource::group(&id)) {

@@ -17,9 +17,11 @@ pub(in crate::api) async fn handle(
     request: DescribeGroupsRequest,
 ) -> HandlerResult {
     limit_repeats(&request.groups)?;
-    let (groups, version, with_operations) =
-        (&cx.services.groups, cx.version(), request.include_authorized_operations);
-    let (mut answers, mut response) = (Vec::new(), DescribeGroupsResponse::default());
+    let groups = &cx.services.groups;
+    let version = cx.version();
+    let with_operations = request.include_authorized_operations;
+    let mut answers = Vec::new();
+    let mut response = DescribeGroupsResponse::default();
     for id in &request.groups {
         let id = name(id)?;
         if let Err(denied) = access.check(Describe, Resource::group(&id)) {
@@ -28,7 +30,8 @@ pub(in crate::api) async fn handle(
             );
             continue;
         }
-        let (index, requested) = (groups.partition_of(&id), id.clone());
+        let index = groups.partition_of(&id);
+        let requested = id.clone();
         answers.push((
             id,
             groups

@@ -7,7 +7,8 @@ use crate::api::errors::error_code;
 use crate::api::request::{HandlerResult, Request};
 
 pub(in crate::api) async fn handle(cx: Request<'_>, request: HeartbeatRequest) -> HandlerResult {
-    let (group, generation) = (name(&request.group_id)?, request.generation_id);
+    let group = name(&request.group_id)?;
+    let generation = request.generation_id;
     let caller = caller(&request.member_id, &request.group_instance_id)?;
     let groups = &cx.services.groups;
     let answer = groups

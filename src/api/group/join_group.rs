@@ -13,6 +13,7 @@ use crate::coordinator::group::{GroupError, JoinRequest, Joined};
 pub(in crate::api) async fn handle(cx: Request<'_>, request: JoinGroupRequest) -> HandlerResult {
     let version = cx.version();
     let caller = caller(&request.member_id, &request.group_instance_id)?;
+    // A new member's id is made here, since the coordinator's state machine has no randomness.
     let prefix = caller.instance_id.as_deref().unwrap_or(&cx.client_id);
     let protocols = request
         .protocols
@@ -33,7 +34,9 @@ pub(in crate::api) async fn handle(cx: Request<'_>, request: JoinGroupRequest) -
         can_skip_assignment: version >= 9,
         caller,
     };
-    let (groups, sent_id) = (&cx.services.groups, join.caller.member_id.clone());
+    // The coordinator holds the reply until the rebalance has collected every member.
+    let groups = &cx.services.groups;
+    let sent_id = join.caller.member_id.clone();
     let answer = groups
         .submit(groups.partition_of(&join.group), |groups, step, responder| {
             groups.join(step, join, responder)

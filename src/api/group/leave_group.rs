@@ -10,15 +10,16 @@ use crate::api::request::{HandlerResult, Request};
 pub(in crate::api) async fn handle(cx: Request<'_>, request: LeaveGroupRequest) -> HandlerResult {
     let is_batched = cx.version() >= 3;
     let group = name(&request.group_id)?;
-    let leaving = match is_batched {
-        true => request
-            .members
-            .iter()
-            .map(|each| caller(&each.member_id, &each.group_instance_id))
-            .collect::<Result<_, _>>()?,
-        false => vec![caller(&request.member_id, &None)?],
+    let leaving = if is_batched {
+        let members = request.members.iter();
+        members
+            .map(|member| caller(&member.member_id, &member.group_instance_id))
+            .collect::<Result<_, _>>()?
+    } else {
+        vec![caller(&request.member_id, &None)?]
     };
-    let (groups, members) = (&cx.services.groups, leaving.clone());
+    let groups = &cx.services.groups;
+    let members = leaving.clone();
     let answer = groups
         .ask(groups.partition_of(&group), move |groups, step| groups.leave(step, &group, &leaving))
         .await;

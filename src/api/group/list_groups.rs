@@ -27,7 +27,8 @@ pub(in crate::api) async fn handle(
     let mut response = ListGroupsResponse::default();
     let lowered =
         |filter: &[StrBytes]| filter.iter().map(|each| each.trim().to_lowercase()).collect();
-    let (states, types) = (lowered(&request.states_filter), lowered(&request.types_filter));
+    let states = lowered(&request.states_filter);
+    let types = lowered(&request.types_filter);
     let passes = |filter: &HashSet<String>, value: &str| {
         filter.is_empty() || filter.contains(&value.to_lowercase())
     };

@@ -34,7 +34,8 @@ pub(in crate::api) async fn handle(
         kind: if cx.version() >= 9 { CommitKind::KnowsEpochs } else { CommitKind::Classic },
         offsets,
     };
-    let (groups, version) = (&cx.services.groups, cx.version());
+    let groups = &cx.services.groups;
+    let version = cx.version();
     let answer = groups
         .ask(groups.partition_of(&commit.group), |groups, step| groups.commit(step, commit))
         .await;

@@ -1,4 +1,4 @@
-//! OffsetDelete (KIP-496). It spares the topics that the group's members subscribe to.
+//! OffsetDelete (KIP-496). It refuses the topics that the group's members subscribe to.
 
 use kafka_protocol::messages::offset_delete_response::{
     OffsetDeleteResponsePartition, OffsetDeleteResponseTopic,
@@ -21,8 +21,8 @@ pub(in crate::api) async fn handle(
     let mut response = OffsetDeleteResponse::default();
     let mut partitions = Vec::new();
     for requested in request.topics.iter().filter(|requested| !requested.partitions.is_empty()) {
-        let (topic, allowed) =
-            (image.topic(&requested.name), access.check(Read, Resource::topic(&requested.name)));
+        let topic = image.topic(&requested.name);
+        let allowed = access.check(Read, Resource::topic(&requested.name));
         let mut answers =
             OffsetDeleteResponseTopic::default().with_name(wire(requested.name.as_str()));
         for index in requested.partitions.iter().map(|partition| partition.partition_index) {
@@ -35,8 +35,10 @@ pub(in crate::api) async fn handle(
     }
     limit_repeats(&partitions)?;
 
-    let (groups, id) = (&cx.services.groups, name(&request.group_id)?);
-    let (audit, group) = (cx.auditor(), id.clone());
+    let groups = &cx.services.groups;
+    let id = name(&request.group_id)?;
+    let audit = cx.auditor();
+    let group = id.clone();
     let answer = groups
         .ask(groups.partition_of(&id), move |groups, step| {
             groups.delete_offsets(step, &id, &partitions)

@@ -29,7 +29,8 @@ type Member = (Option<String>, i32);
 type Found = Result<Option<Committed>, Code>;
 type Offsets = Vec<(String, Vec<(i32, Found)>)>;
 
-/// The two shapes of the reply have the same fields, in different types.
+/// Builds the topics of the reply. Before and after v8 they have the same fields, in different
+/// types.
 macro_rules! topics {
     ($offsets:expr, $topic:ty, $partition:ty) => {
         $offsets.into_iter().map(|(name, partitions)| {
@@ -108,9 +109,10 @@ async fn one_group(cx: Request<'_>, access: &Access, request: OffsetFetchRequest
     cx.reply_later(async move {
         let result = answer.await;
         let code = error_code(&result);
-        // v1 has no error of its own, so each partition carries it.
+        // v1 has no error code for the group, so each partition carries it.
         let offsets = result.unwrap_or_else(|error| {
-            let requested = requested.filter(|_| !has_group_error).unwrap_or_default();
+            let requested =
+                if has_group_error { Vec::new() } else { requested.unwrap_or_default() };
             for_each_partition(requested, |_, _| Err(error.kind()))
         });
         let topics =
@@ -128,7 +130,9 @@ async fn ask(
     needs_stable: bool,
 ) -> anyhow::Result<BoxFuture<'static, Result<Offsets, ApiError>>> {
     let topics = requested.as_deref().unwrap_or_default();
-    topics.iter().try_for_each(|(topic, _)| topic_name(topic).map(drop))?;
+    for (topic, _) in topics {
+        topic_name(topic)?;
+    }
     limit_repeats(
         topics.iter().flat_map(|(topic, indexes)| indexes.iter().map(move |index| (topic, index))),
     )?;
@@ -136,7 +140,8 @@ async fn ask(
     if let Err(denied) = access.check(Describe, Resource::group(&group)) {
         return Ok(async move { Err(denied.into()) }.boxed());
     }
-    let (groups, access) = (&cx.services.groups, access.clone());
+    let groups = &cx.services.groups;
+    let access = access.clone();
     let answer = groups.ask(groups.partition_of(&group), move |groups, step| {
         groups.check_fetch(&group, member_id.as_deref(), epoch)?;
         Ok::<_, GroupError>(look_up(groups, &step.image, &access, &group, requested, needs_stable))

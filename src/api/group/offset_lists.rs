@@ -1,8 +1,9 @@
-//! The lists of partitions in OffsetCommit, TxnOffsetCommit and OffsetDelete, which have the same
-//! fields in different types.
+//! The lists of partitions in OffsetCommit, TxnOffsetCommit and OffsetDelete. They have the same
+//! fields in different types, which is why these are macros.
 //!
-//! A reply is built before the coordinator is asked. What is refused here has its error at once,
-//! and the rest is left at 0 for [`fill_in_codes`].
+//! The reply is built before the coordinator is asked. A partition that is unknown or denied gets
+//! its error at once. The others are left at 0, until [`fill_in_codes`] enters the coordinator's
+//! results.
 
 use std::sync::Arc;
 
@@ -33,7 +34,8 @@ macro_rules! take_offsets {
         use crate::coordinator::group::Committed;
 
         let image = $cx.services.partitions.view().image.clone();
-        let (time, mut offsets) = ($cx.services.partitions.clock.read().stamp, Vec::new());
+        let time = $cx.services.partitions.clock.read().stamp;
+        let mut offsets = Vec::new();
         for requested in &$request.topics {
             let topic = image.topic(&requested.name);
             let allowed = $access.check(Read, Resource::topic(&requested.name));
@@ -67,8 +69,10 @@ macro_rules! take_offsets {
 macro_rules! fill_in_codes {
     ($response:expr, $codes:expr) => {{
         let answers = $response.topics.iter_mut().flat_map(|topic| &mut topic.partitions);
-        let known = answers.filter(|answer| answer.error_code == 0);
-        known.zip($codes).for_each(|(answer, code)| answer.error_code = code);
+        let unanswered = answers.filter(|answer| answer.error_code == 0);
+        for (answer, code) in unanswered.zip($codes) {
+            answer.error_code = code;
+        }
     }};
 }
 

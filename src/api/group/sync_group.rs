@@ -25,6 +25,7 @@ pub(in crate::api) async fn handle(cx: Request<'_>, request: SyncGroupRequest) -
         protocol: optional_name(&request.protocol_name)?,
         assignments: assignments.collect(),
     };
+    // The coordinator holds the reply until the leader of the group has sent the assignment.
     let groups = &cx.services.groups;
     let answer = groups
         .submit(groups.partition_of(&sync.group), |groups, step, responder| {

@@ -1,4 +1,5 @@
-//! What the three ACL APIs share: Kafka's numbers, and its filters.
+//! What the three ACL APIs share: Kafka's numbers for pattern and permission types, and its
+//! filters.
 
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::protocol::StrBytes;
@@ -8,14 +9,14 @@ use crate::cluster::access::{Identity, Privilege};
 use crate::cluster::metadata::{Acl, Operation, ResourceKind};
 
 pub(super) const ANY: i8 = 1;
-/// The patterns that apply to a name.
+/// In a filter: every ACL that applies to the name, whether literal, prefixed or wildcard.
 pub(super) const MATCH: i8 = 2;
 pub(super) const LITERAL: i8 = 3;
 pub(super) const PREFIXED: i8 = 4;
 pub(super) const DENY: i8 = 2;
 pub(super) const ALLOW: i8 = 3;
 
-/// ACLs that nothing enforces would only mislead.
+/// Without an authorizer the ACL APIs fail, since ACLs that nothing enforces would mislead.
 pub(super) fn check_enabled(identity: &Identity) -> Result<(), HandlerError> {
     match identity.privilege {
         Privilege::NoAuthorizer => Err(HandlerError(

@@ -44,7 +44,7 @@ pub(in crate::api) async fn decide(
     AlterUserScramCredentialsResponse::default().with_results(answers.collect())
 }
 
-/// Each with whether it comes more than once.
+/// The users that the request names, each with whether it is named more than once.
 pub(in crate::api) fn users(
     request: &AlterUserScramCredentialsRequest,
 ) -> impl Iterator<Item = (&StrBytes, bool)> {

@@ -1,4 +1,4 @@
-//! CreateAcls. One that exists already counts as created.
+//! CreateAcls. An ACL that exists already counts as created.
 
 use kafka_protocol::messages::create_acls_request::AclCreation;
 use kafka_protocol::messages::create_acls_response::AclCreationResult;
@@ -15,7 +15,7 @@ pub(in crate::api) async fn decide(
     cx: &AdminContext<'_>,
     request: CreateAclsRequest,
 ) -> CreateAclsResponse {
-    // As in Kafka, a filter among the ACLs spoils the whole request.
+    // ANY and MATCH are valid only in filters. As in Kafka, one of them fails the whole request.
     let has_filter = request.creations.iter().any(|it| {
         [it.resource_type, it.resource_pattern_type, it.operation, it.permission_type]
             .contains(&ANY)

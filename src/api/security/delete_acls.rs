@@ -15,14 +15,15 @@ use crate::api::errors::{error_code, error_message};
 use crate::cluster::controller::SecurityError;
 use crate::cluster::metadata::Acl;
 
-/// Filters may overlap, so a reply could list far more than there is.
+/// Filters may overlap, so without a limit a reply could list every ACL many times.
 const MAX_LISTED_BYTES: usize = 32 << 20;
 
 pub(in crate::api) async fn decide(
     cx: &AdminContext<'_>,
     request: DeleteAclsRequest,
 ) -> DeleteAclsResponse {
-    let (all, listed_bytes) = (Vec::from_iter(cx.image.security.acls.iter()), AtomicUsize::new(0));
+    let all = Vec::from_iter(cx.image.security.acls.iter());
+    let listed_bytes = AtomicUsize::new(0);
     let results = cx.decide(request.filters.iter().collect(), false, |delta, requested| {
         cx.identity.as_deref().map_or(Ok(()), check_enabled)?;
         let filter = Filter {
@@ -44,7 +45,9 @@ pub(in crate::api) async fn decide(
         }
         let matched: Vec<_> = all.iter().filter(|acl| filter.matches(acl)).collect();
         listed_bytes.fetch_add(matched.iter().map(|acl| acl.bytes()).sum(), Ordering::Relaxed);
-        matched.iter().for_each(|acl| delta.delete_acl(acl));
+        for acl in &matched {
+            delta.delete_acl(acl);
+        }
         Ok::<_, ApiError>(matched)
     });
     let answers = results.await.into_iter().map(|result| {

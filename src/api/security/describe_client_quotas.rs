@@ -13,7 +13,7 @@ const EXACT: i8 = 0;
 const DEFAULT: i8 = 1;
 const ANY_NAME: i8 = 2;
 
-/// What one part of an entity must be.
+/// The filter for one part of a quota entity: its user, its client id or its IP address.
 enum PartFilter {
     Unspecified,
     Present,

@@ -1,4 +1,5 @@
-//! DescribeUserScramCredentials (KIP-554). It tells the mechanisms and their iterations, no more.
+//! DescribeUserScramCredentials (KIP-554). It returns each user's mechanisms and iteration counts,
+//! and never a salt or a key.
 
 use kafka_protocol::messages::describe_user_scram_credentials_response::{
     CredentialInfo, DescribeUserScramCredentialsResult,
@@ -23,9 +24,10 @@ pub(in crate::api) async fn handle(
         names.extend(users.keys().map(String::as_str));
     }
     let results = distinct(names, |&name| name).map(|(name, is_repeated)| {
-        let found = match is_repeated {
-            true => Err(SecurityError::RepeatedUser),
-            false => users.get(name).ok_or(SecurityError::NoCredential),
+        let found = if is_repeated {
+            Err(SecurityError::RepeatedUser)
+        } else {
+            users.get(name).ok_or(SecurityError::NoCredential)
         };
         let infos = found.iter().copied().flatten().map(|(&hash, credential)| {
             CredentialInfo::default()

@@ -1,4 +1,5 @@
-//! SaslAuthenticate, where no login is under way. The server answers those that belong to one.
+//! SaslAuthenticate while no login is under way, where it is an error. `server::login` answers
+//! those that belong to a login.
 
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::{SaslAuthenticateRequest, SaslAuthenticateResponse};

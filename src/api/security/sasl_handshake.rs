@@ -1,4 +1,5 @@
-//! SaslHandshake, where no login is due. The server answers those that begin one.
+//! SaslHandshake on a connection that is logged in or needs no login, where it is an error.
+//! `server::login` answers the handshake that begins a login.
 
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::{SaslHandshakeRequest, SaslHandshakeResponse};

@@ -1,4 +1,5 @@
-//! CreatePartitions.
+//! CreatePartitions. It refuses internal topics, since their keys would then hash to other
+//! partitions.
 
 use kafka_protocol::messages::create_partitions_response::CreatePartitionsTopicResult;
 use kafka_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse};

@@ -59,11 +59,12 @@ pub(in crate::api) async fn decide(
             .with_error_code(error_code(&result))
             .with_error_message(error_message(&result));
         if let Ok(topic) = result {
-            answer = match access.allows(DescribeConfigs, Resource::topic(&topic.name)) {
-                true => describe(answer, cx, &topic),
-                false => answer
+            answer = if access.allows(DescribeConfigs, Resource::topic(&topic.name)) {
+                describe(answer, cx, &topic)
+            } else {
+                answer
                     .with_topic_id(topic.id.0)
-                    .with_topic_config_error_code(Code::TopicAuthorizationFailed.code()),
+                    .with_topic_config_error_code(Code::TopicAuthorizationFailed.code())
             };
         }
         response.topics.push(answer);
@@ -71,8 +72,10 @@ pub(in crate::api) async fn decide(
     response.with_throttle_time_ms(cx.throttle_ms())
 }
 
-/// The default replication factor counts brokers that are down or `starting`, so that an outage or
-/// a slow start cannot make a new topic less safe.
+/// The topic's partition count and replication factor, or its explicit assignment.
+///
+/// The default replication factor also counts brokers that are down or still `starting`, so that an
+/// outage or a slow start cannot give a new topic fewer replicas.
 fn layout(
     config: &Config,
     delta: &MetadataDelta,

@@ -64,7 +64,8 @@ pub(in crate::api) async fn decide(
         .with_throttle_time_ms(cx.throttle_ms())
 }
 
-/// Fills in the half that the request left out, if the topic exists and the caller may know that.
+/// Authorizes one topic of the request. Adds its id to its name or its name to its id, if it exists
+/// and the caller may know that.
 fn resolve(
     image: &Image,
     access: &Access,
@@ -73,17 +74,20 @@ fn resolve(
     is_repeated: bool,
 ) -> Target {
     let is_well_formed = name.is_some() == id.is_nil() && !is_repeated;
-    let topic =
-        name.as_ref().map_or_else(|| image.topics.get(&TopicId(id)), |name| image.topic(name));
-    let topic = topic.filter(|_| is_well_formed);
+    let topic = match &name {
+        _ if !is_well_formed => None,
+        Some(name) => image.topic(name),
+        None => image.topics.get(&TopicId(id)),
+    };
     let mut target = Target { name, id, is_well_formed, allowed: Ok(()) };
     let known_name =
         topic.map(|topic| &*topic.name).or(target.name.as_ref().map(|name| name.as_str()));
-    if let Some(resource) =
-        known_name.map(Resource::topic).filter(|_| !access.allows(Delete, CLUSTER))
+    if let Some(resource) = known_name.map(Resource::topic)
+        && !access.allows(Delete, CLUSTER)
     {
         let is_visible = access.allows(Describe, resource);
-        // Whoever may describe a topic hears that it is missing. By its id, Delete alone will do.
+        // A caller with Describe is told that a missing topic is missing. Deleting by name needs
+        // both Describe and Delete, and deleting by id only Delete.
         if topic.is_some() || !is_visible {
             target.allowed = access.check(Delete, resource);
         }

@@ -1,5 +1,5 @@
-//! ElectLeaders. v1 adds unclean elections (KIP-460). With a tagged field of klamm's own, the request
-//! elects nobody, and acknowledges what earlier elections may have lost.
+//! ElectLeaders. v1 adds unclean elections (KIP-460). With `ACKNOWLEDGE_TAG` the request elects
+//! nobody: it records that an operator knows of the records which earlier elections may have lost.
 
 use bytes::Buf;
 use indexmap::IndexMap;

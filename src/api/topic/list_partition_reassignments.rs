@@ -1,5 +1,5 @@
-//! ListPartitionReassignments. Like Kafka, it leaves out what does not exist. A tagged field of
-//! klamm's own asks for the balancer's report too.
+//! ListPartitionReassignments. As in Kafka, unknown topics and partitions are left out. With
+//! `REPORT_TAG`, the reply also has the balancer's report.
 
 use kafka_protocol::messages::list_partition_reassignments_response::{
     OngoingPartitionReassignment, OngoingTopicReassignment,
@@ -34,8 +34,8 @@ pub(in crate::api) async fn decide(
             .collect(),
     });
     let mut response = ListPartitionReassignmentsResponse::default();
-    if let Some(quorum) =
-        cx.quorum.filter(|_| request.unknown_tagged_fields.contains_key(&REPORT_TAG))
+    if let Some(quorum) = cx.quorum
+        && request.unknown_tagged_fields.contains_key(&REPORT_TAG)
     {
         let report = quorum.balance_report().await;
         response.unknown_tagged_fields.insert(REPORT_TAG, report.encode_to_vec().into());

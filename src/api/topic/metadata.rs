@@ -80,6 +80,7 @@ pub(in crate::api) async fn handle(
                 .with_rack(broker.rack.as_ref().map(wire)),
         )
     });
+    // This broker names itself as the controller, since it forwards admin requests to the real one.
     let mut response = MetadataResponse::default()
         .with_brokers(brokers.collect())
         .with_cluster_id(image.cluster.map(wire))
@@ -121,20 +122,18 @@ async fn by_name(
 
     let mut view = cx.services.partitions.view();
     let may_create = may_create && cx.services.config.auto_create_topics;
-    let (mut missing, mut denials) = (Vec::new(), HashMap::<_, Denied>::new());
+    let mut missing = Vec::new();
+    let mut denials: HashMap<_, Denied> = HashMap::new();
     for name in names.iter().map(|name| name.as_str()) {
         let is_to_create = may_create && view.image.topic(name).is_none();
-        let allowed =
-            access.check(Describe, Resource::topic(name)).and_then(|()| {
-                match is_to_create && !access.allows(Create, CLUSTER) {
-                    true => access.check(Create, Resource::topic(name)),
-                    false => Ok(()),
-                }
-            });
-        match allowed {
-            Err(denied) => drop(denials.insert(name, denied)),
-            Ok(()) if is_to_create && check_topic_name(name).is_ok() => missing.push(name),
-            Ok(()) => {}
+        let mut allowed = access.check(Describe, Resource::topic(name));
+        if allowed.is_ok() && is_to_create && !access.allows(Create, CLUSTER) {
+            allowed = access.check(Create, Resource::topic(name));
+        }
+        if let Err(denied) = allowed {
+            denials.insert(name, denied);
+        } else if is_to_create && check_topic_name(name).is_ok() {
+            missing.push(name);
         }
     }
     let mut outcomes = HashMap::new();

@@ -26,7 +26,8 @@ pub(in crate::api) async fn handle(
     let answer = cx.services.submit_transaction_command(&id, move |machine, step, id| {
         machine.add(step, id, producer, members)
     });
-    let (answer, knows_fenced) = (answer.await, cx.version() >= 2);
+    let answer = answer.await;
+    let knows_fenced = cx.version() >= 2;
     cx.reply_later(async move {
         AddOffsetsToTxnResponse::default().with_error_code(txn_code(&answer.await, knows_fenced))
     })

@@ -60,7 +60,8 @@ pub(in crate::api) async fn handle(
     cx.reply_later(async { response.with_results_by_transaction(join_all(answers).await) })
 }
 
-/// The results for a client that may not add all of these partitions. It then adds none.
+/// Returns the results to send if the client may not add every one of these partitions. None is
+/// added then.
 fn authorize(
     cx: &Request<'_>,
     access: &Access,
@@ -76,9 +77,12 @@ fn authorize(
     let denied_topics: BTreeSet<_> =
         members.keys().map(|topic| &**topic).filter(is_denied).collect();
     let view = cx.services.partitions.view();
-    let code = |topic: &str, index| match denied_topics.contains(topic) {
-        true => Code::TopicAuthorizationFailed.code(),
-        false => not_attempted_code(&view.image, topic, index),
+    let code = |topic: &str, index| {
+        if denied_topics.contains(topic) {
+            Code::TopicAuthorizationFailed.code()
+        } else {
+            not_attempted_code(&view.image, topic, index)
+        }
     };
     Ok((!denied_topics.is_empty()).then(|| results(&request.topics, code)))
 }
@@ -87,14 +91,16 @@ fn exists(image: &Image, topic: &str, index: i32) -> bool {
     image.topic(topic).is_some_and(|it| it.partition(index).is_some())
 }
 
+/// The code of a partition that is not added because another one has failed.
 fn not_attempted_code(image: &Image, topic: &str, index: i32) -> i16 {
-    match exists(image, topic, index) {
-        true => Code::OperationNotAttempted.code(),
-        false => Code::UnknownTopicOrPartition.code(),
+    if exists(image, topic, index) {
+        Code::OperationNotAttempted.code()
+    } else {
+        Code::UnknownTopicOrPartition.code()
     }
 }
 
-/// Queues one transaction's part, and returns the wait for its results.
+/// Passes the partitions of one transaction to its coordinator. Returns a future of the results.
 pub(super) async fn add(
     services: &Services,
     request: &AddPartitionsToTxnTransaction,
@@ -114,13 +120,14 @@ pub(super) async fn add(
         return Ok(async { results }.boxed());
     }
 
-    // The reply must not keep the request's frame.
+    // The names are copied, so that the second stage does not keep the request's frame alive.
     let own = |it: &AddPartitionsToTxnTopic| {
         let name = wire(it.name.as_str());
         AddPartitionsToTxnTopic::default().with_name(name).with_partitions(it.partitions.clone())
     };
     let topics: Arc<[_]> = request.topics.iter().map(own).collect();
-    let (requested, only_verifies) = (topics.clone(), request.verify_only);
+    let requested = topics.clone();
+    let only_verifies = request.verify_only;
     let answer = services.submit_transaction_command(&id, move |machine, step, id| {
         if !only_verifies {
             return machine.add(step, id, producer, members).map(|()| None);

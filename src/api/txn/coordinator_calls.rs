@@ -20,8 +20,8 @@ pub(super) fn producer(id: kafka_protocol::messages::ProducerId, epoch: i16) -> 
 }
 
 impl Services {
-    /// Queues a command that runs once the last transaction of `id` is complete. Returns the wait
-    /// for its answer.
+    /// Queues a command for the coordinator of `id`, and returns a future of its result. If the
+    /// id's last transaction is still ending, the command runs once all its markers are written.
     pub(super) async fn submit_transaction_command<T, F>(
         &self,
         id: &Arc<str>,
@@ -34,7 +34,8 @@ impl Services {
         if id.is_empty() {
             return async { Err(TxnError::EmptyId) }.boxed();
         }
-        let (id, index) = (id.clone(), self.transactions.partition_of(id));
+        let index = self.transactions.partition_of(id);
+        let id = id.clone();
         let answer = self.transactions.submit(index, move |machine, step, responder| {
             machine.when_settled(step, &id.clone(), move |machine, step| {
                 let reply = command(machine, step, &id);
@@ -44,7 +45,9 @@ impl Services {
         answer.await.result().boxed()
     }
 
-    /// The same for a command that may find that it needs a new producer id.
+    /// The same for a command that may need a new producer id, for a new transactional id or an
+    /// exhausted epoch. The coordinator cannot call the controller, so the command first runs
+    /// without one. If it answers `NeedsProducerId`, it runs again with one.
     pub(super) async fn submit_with_new_producer_id<T, F>(
         self: &Arc<Self>,
         id: Arc<str>,
@@ -60,8 +63,8 @@ impl Services {
                 command(machine, step, id, new_producer_id)
             }
         };
-        let (first, services) =
-            (self.submit_transaction_command(&id, with(None)).await, self.clone());
+        let first = self.submit_transaction_command(&id, with(None)).await;
+        let services = self.clone();
         let answer = async move {
             match first.await {
                 Err(TxnError::NeedsProducerId) => {

@@ -1,4 +1,4 @@
-//! EndTxn. v2 adds PRODUCER_FENCED. v5 belongs to the second protocol, and gives the producer the
+//! EndTxn. v2 adds PRODUCER_FENCED. v5 belongs to transaction version 2, and gives the producer the
 //! epoch of its next transaction (KIP-890).
 
 use kafka_protocol::messages::{EndTxnRequest, EndTxnResponse};
@@ -11,7 +11,8 @@ use crate::coordinator::txn::{EndRequest, TransactionVersion};
 use crate::protocol::batch::TransactionResult;
 
 pub(in crate::api) async fn handle(cx: Request<'_>, request: EndTxnRequest) -> HandlerResult {
-    let (id, version) = (transactional_id(&request.transactional_id)?, cx.version());
+    let id = transactional_id(&request.transactional_id)?;
+    let version = cx.version();
     let end = EndRequest {
         producer: producer(request.producer_id, request.producer_epoch),
         verdict: TransactionResult::from_wire(request.committed),
@@ -24,7 +25,10 @@ pub(in crate::api) async fn handle(cx: Request<'_>, request: EndTxnRequest) -> H
     let answer = answer.await;
     cx.reply_later(async move {
         let result = answer.await;
-        let next = result.ok().filter(|_| version >= 5).unwrap_or(Producer::NONE);
+        let next = match result {
+            Ok(next) if version >= 5 => next,
+            _ => Producer::NONE,
+        };
         EndTxnResponse::default()
             .with_error_code(txn_code(&result, version >= 2))
             .with_producer_id(next.id.0.into())

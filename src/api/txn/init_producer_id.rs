@@ -36,7 +36,8 @@ pub(in crate::api) async fn handle(
         let id = cx.services.new_producer_id().await.ok_or(TxnError::NeedsProducerId);
         return cx.reply(respond(id.ok().map(|id| Producer { id, epoch: 0 }), txn_code(&id, true)));
     };
-    let (id, longest) = (transactional_id(&id)?, cx.services.config.transactions.max_timeout);
+    let id = transactional_id(&id)?;
+    let longest = cx.services.config.transactions.max_timeout;
     let timeout = millis(request.transaction_timeout_ms);
     let timeout = match timeout.filter(|timeout| !timeout.is_zero() && *timeout <= longest) {
         Some(timeout) => timeout,
@@ -48,7 +49,8 @@ pub(in crate::api) async fn handle(
         cx.services.submit_with_new_producer_id(id, move |machine, step, id, new_producer_id| {
             machine.init(step, id, init, new_producer_id)
         });
-    let (answer, knows_fenced) = (answer.await, cx.version() >= 4);
+    let answer = answer.await;
+    let knows_fenced = cx.version() >= 4;
     cx.reply_later(async move {
         let result = answer.await;
         respond(result.ok(), txn_code(&result, knows_fenced))

@@ -17,7 +17,7 @@ use crate::cluster::metadata::Operation::Describe;
 use crate::coordinator::group::compile_pattern;
 use crate::coordinator::txn::{Transaction, Transactions, TxnError};
 
-/// Kafka's. The last two never show.
+/// Kafka's transaction states. A filter may name the last two, but klamm never reports them.
 const STATES: [&str; 8] = [
     "Empty",
     "Ongoing",
@@ -29,7 +29,7 @@ const STATES: [&str; 8] = [
     "PrepareEpochFence",
 ];
 
-/// An empty set lets everything pass.
+/// An empty set does not filter.
 struct Filter {
     states: BTreeSet<String>,
     producer_ids: BTreeSet<i64>,

@@ -1,5 +1,5 @@
 //! TxnOffsetCommit. v3 names the member that the offsets are for (KIP-447), v4 adds
-//! TRANSACTION_ABORTABLE, and v5 belongs to the second protocol (KIP-890).
+//! TRANSACTION_ABORTABLE, and v5 belongs to transaction version 2 (KIP-890).
 
 use std::iter::repeat;
 
@@ -65,7 +65,8 @@ pub(in crate::api) async fn handle(
     })
 }
 
-/// Returns the group's partition, with the leave to write there.
+/// Verifies the group's partition of `__consumer_offsets` with the transaction coordinator, as a
+/// Produce does for its partitions. Returns its index, and the guard for the append.
 async fn verify(
     cx: &Request<'_>,
     txn_producer: &TxnProducer<'_>,
@@ -81,7 +82,7 @@ async fn verify(
     let verified = cx.services.verify_partitions(txn_producer, &[target]).await[0];
     verified.map(|guard| (index, guard)).map_err(|error| match error {
         VerificationError::Refused(code) => code,
-        // Clients this old do not retry the other code.
+        // Clients this old do not retry COORDINATOR_LOAD_IN_PROGRESS here.
         VerificationError::Unreachable if cx.version() < 2 => Code::CoordinatorNotAvailable,
         VerificationError::Unreachable => Code::CoordinatorLoadInProgress,
     })

@@ -1,5 +1,5 @@
-//! Transaction verification (KIP-890): before a producer's first write of a transaction to a partition,
-//! the partition's leader asks the transaction coordinator.
+//! Transaction verification (KIP-890): before a producer's first write of a transaction to a
+//! partition, the partition's leader asks the transaction coordinator.
 //!
 //! A write that the coordinator does not know of would never get a marker. This hanging transaction
 //! would hold back the last stable offset, and so every `read_committed` consumer, for good.

@@ -14,7 +14,7 @@ use crate::cluster::metadata::Operation::Alter;
 use crate::coordinator::txn::{Target, read_epochs, read_serial};
 use crate::protocol::batch::{Marker, TransactionResult};
 
-/// Each is a write that no lease covers.
+/// The most markers in one request. Each is a write that the memory budget does not cover.
 const MAX_MARKERS: usize = 100_000;
 
 pub(in crate::api) async fn handle(
@@ -29,19 +29,24 @@ pub(in crate::api) async fn handle(
         request.markers.iter().all(|it| it.producer_id.0 >= 0 && it.producer_epoch >= 0),
         "a marker has no producer"
     );
-    topics().try_for_each(|topic| topic_name(&topic.name).map(drop))?;
+    // A bad name must fail the request before any marker is written.
+    for topic in topics() {
+        topic_name(&topic.name)?;
+    }
 
-    // Only a broker's word counts for which decision a marker belongs to.
+    // The tagged fields that tie a marker to its coordinator's decision are believed only from a
+    // broker. Any other marker is an administrator's, and goes into the audit log.
     let is_node = cx.is_from_node();
     let allowed = if is_node { Ok(()) } else { access.check(Alter, CLUSTER) };
-    let (mut response, mut writes) = (WriteTxnMarkersResponse::default(), Vec::new());
+    let mut response = WriteTxnMarkersResponse::default();
+    let mut writes = Vec::new();
     for requested in &request.markers {
         let marker = Marker {
             producer: producer(requested.producer_id, requested.producer_epoch),
             verdict: TransactionResult::from_wire(requested.transaction_result),
             coordinator_epoch: requested.coordinator_epoch,
         };
-        let decision_position = read_serial(requested).filter(|_| is_node);
+        let decision_position = if is_node { read_serial(requested) } else { None };
         let mut result = WritableTxnMarkerResult::default().with_producer_id(requested.producer_id);
         for topic in &requested.topics {
             let name = topic_name(&topic.name)?;
@@ -61,7 +66,7 @@ pub(in crate::api) async fn handle(
                         producer.id.0
                     ));
                 }
-                let leader_epoch = leader_epoch.filter(|_| is_node);
+                let leader_epoch = if is_node { leader_epoch } else { None };
                 let target = Target { topic: name.clone(), index, leader_epoch };
                 writes.push(cx.services.markers.write(&target, marker, decision_position).await);
             }

@@ -1,4 +1,4 @@
-//! Writes the batches that the broker itself appends, and those of its own clients.
+//! Builds batches: those that the broker appends itself, and those that klamm's own tools produce.
 
 use prost::encoding::{encode_varint, encoded_len_varint};
 
@@ -12,7 +12,7 @@ const FIRST_BYTES: usize = 512;
 pub(crate) struct BatchBuilder {
     body: Vec<u8>,
     count: i32,
-    /// The first time and the latest one.
+    /// The base timestamp and the maximum timestamp.
     times: Option<(Timestamp, Timestamp)>,
 }
 
@@ -31,8 +31,9 @@ impl BatchBuilder {
         let (base, max) = self.times.get_or_insert((time, time));
         *max = time.max(*max);
 
-        let (time_delta, offset_delta) = (time.0.wrapping_sub(base.0), self.count.into());
-        // A record opens with its length. Summing the fields below saves moving them afterwards.
+        let time_delta = time.0.wrapping_sub(base.0);
+        let offset_delta = self.count.into();
+        // A record begins with its length. Computing that first saves moving the fields afterwards.
         let header_bytes = |&(name, value)| nullable_bytes(Some(name)) + nullable_bytes(value);
         let length = 1
             + varint_bytes(time_delta)

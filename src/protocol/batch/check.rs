@@ -3,7 +3,7 @@
 use super::{Batch, BatchError, Codec, CompressionLevels, RecordFault};
 use crate::base::types::{Offset, Timestamp};
 
-/// How many bad records of a batch its producer hears about.
+/// The most bad records of one batch that are reported to its producer.
 const MAX_FAULTS: usize = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,11 +39,12 @@ impl BatchRules {
         self.check_header(&batch)?;
 
         let sent = batch.header;
-        // A batch that a tool copies from another cluster may still bear that broker's time.
+        // A batch that a tool has copied from another cluster may still be flagged as
+        // LogAppendTime.
         batch.header.clear_log_append_time();
         let latest = self.check_records(&batch, now)?;
         match self.timestamp_type {
-            // Some clients leave this field unset, and lookups by time depend on it.
+            // Some clients leave the maximum timestamp unset, and lookups by time depend on it.
             TimestampType::CreateTime => batch.header.set_max_timestamp(latest),
             TimestampType::LogAppendTime => batch.header.set_log_append_time(now),
         }
@@ -107,7 +108,9 @@ impl BatchRules {
             } else {
                 None
             };
-            if let Some(fault) = fault.filter(|_| faults.len() < MAX_FAULTS) {
+            if let Some(fault) = fault
+                && faults.len() < MAX_FAULTS
+            {
                 faults.push((index, fault));
             }
             latest = latest.max(record.timestamp);

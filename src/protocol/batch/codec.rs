@@ -51,7 +51,7 @@ impl Codec {
         Self::from_id(names.iter().position(|&known| known == name)? as u8)
     }
 
-    /// Lends `visit` the uncompressed form of `body`.
+    /// Calls `visit` with `body` decompressed, in a buffer that the thread reuses.
     pub(super) fn with_expanded<T>(
         self,
         body: &[u8],
@@ -157,8 +157,9 @@ fn expand_snappy(body: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
 }
 
 fn expand_snappy_block(block: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
-    let (start, announced) = (out.len(), snap::raw::decompress_len(block)?);
-    // Snappy's densest element turns 3 bytes into 64, so a larger claim is false.
+    let start = out.len();
+    let announced = snap::raw::decompress_len(block)?;
+    // Snappy's densest element turns 3 bytes into 64, so a larger announced size cannot be true.
     if announced / 22 > block.len() {
         return Err(io::ErrorKind::InvalidData.into());
     }

@@ -1,10 +1,11 @@
-//! Takes records out of a batch. Those that stay keep their bytes, and so their offsets and times.
+//! Removes records from a batch, for compaction. The remaining records keep their bytes, and with
+//! them their offsets and timestamps.
 
 use super::{Batch, BatchError, Codec, CompressionLevels, Header, Record};
 use crate::base::types::{LeaderEpoch, Offset, Timestamp};
 
 impl Batch {
-    /// What is left of the batch with this header once it has lost every record.
+    /// The batch with this header, without any of its records. It still spans the same offsets.
     pub(crate) fn emptied(mut header: Header) -> Self {
         header.set_record_count(0);
         header.set_codec(Codec::None);
@@ -12,7 +13,7 @@ impl Batch {
         Self { header, body: Default::default() }
     }
 
-    /// Takes up an offset, and holds no record.
+    /// An empty batch that occupies one offset.
     pub(crate) fn filler(offset: Offset, epoch: LeaderEpoch) -> Self {
         let mut header = Header::new(1, Timestamp::NONE);
         header.set_max_timestamp(Timestamp::NONE);
@@ -27,15 +28,19 @@ impl Batch {
         levels: CompressionLevels,
         mut keep: impl FnMut(&Record<'_>) -> bool,
     ) -> Result<Option<Self>, BatchError> {
-        let (mut header, codec) = (self.header, self.header.codec()?);
-        let (mut kept, mut count, mut latest) = (Vec::new(), 0, Timestamp::NONE);
+        let mut header = self.header;
+        let codec = self.header.codec()?;
+        let mut kept = Vec::new();
+        let mut count = 0;
+        let mut latest = Timestamp::NONE;
         codec.with_expanded(&self.body, |mut rest| {
             for _ in 0..header.record_count() {
                 let bytes = rest;
                 let record = Record::parse(&mut rest, &header)?;
                 if keep(&record) {
                     kept.extend_from_slice(&bytes[..bytes.len() - rest.len()]);
-                    (count, latest) = (count + 1, latest.max(record.timestamp));
+                    count += 1;
+                    latest = latest.max(record.timestamp);
                 }
             }
             Ok(())

@@ -64,7 +64,8 @@ impl Header {
             .ok_or(BatchError::Corrupt("it is shorter than a header"))
     }
 
-    /// An unsealed header for `count` plain records, the first of them from `base_timestamp`.
+    /// A header for `count` uncompressed records. Its length and CRC are unset until
+    /// [`Self::seal`].
     pub(super) fn new(count: i32, base_timestamp: Timestamp) -> Self {
         let mut header = Self([0; HEADER_BYTES]);
         header.0[MAGIC] = FORMAT;
@@ -134,7 +135,7 @@ impl Header {
         i32::from_be_bytes(self.get(RECORD_COUNT))
     }
 
-    /// How many records the batch had before any was compacted away.
+    /// How many offsets the batch spans. After compaction it may have fewer records.
     pub(crate) fn offset_count(&self) -> i32 {
         self.last_offset_delta().saturating_add(1)
     }
@@ -151,12 +152,12 @@ impl Header {
         })
     }
 
-    /// The place of its first record in its producer's stream.
+    /// The sequence number of the batch's first record.
     pub(crate) fn base_sequence(&self) -> i32 {
         i32::from_be_bytes(self.get(BASE_SEQUENCE))
     }
 
-    /// Gives the batch its place in a log. The CRC does not cover these two fields.
+    /// Sets the base offset and the leader epoch. The CRC does not cover these two fields.
     pub(crate) fn place(&mut self, base_offset: Offset, epoch: LeaderEpoch) {
         self.set(BASE_OFFSET, base_offset.0.to_be_bytes());
         self.set(LEADER_EPOCH, epoch.0.to_be_bytes());

@@ -38,11 +38,15 @@ impl Marker {
         batch.in_transaction_of(self.producer, -1)
     }
 
-    /// `None` for a batch of records.
+    /// `None` unless the batch is a control batch with a marker.
     pub(crate) fn parse(header: &Header, mut body: &[u8]) -> Option<Self> {
-        let producer = header.producer().filter(|_| header.is_control())?;
+        if !header.is_control() {
+            return None;
+        }
+        let producer = header.producer()?;
         let record = Record::parse(&mut body, header).ok()?;
-        let (mut key, mut value) = (record.key?.get(2..)?, record.value?.get(2..)?);
+        let mut key = record.key?.get(2..)?;
+        let mut value = record.value?.get(2..)?;
         let verdict = TransactionResult::from_wire(
             key.try_get_i16().ok()? == TransactionResult::Commit as i16,
         );
@@ -62,7 +66,7 @@ impl Batch {
         self
     }
 
-    /// The same records, no longer waiting for a marker.
+    /// The same batch without its transactional flag, so that it needs no marker.
     pub(crate) fn out_of_transaction(mut self) -> Self {
         self.header.set_transactional(false);
         self.seal();

@@ -1,8 +1,9 @@
 //! Record batches in Kafka's format 2.
 //!
-//! Invariant: a batch's body stays the bytes that its producer sent, unless its topic asks for
-//! another codec or for compaction. All else that the broker patches lies in the header, which is
-//! why the two are held apart.
+//! Invariant: a batch's body remains the bytes that its producer sent, unless its topic
+//! recompresses or compacts it. Everything else that the broker changes, such as the base offset,
+//! is in the header. So a [`Batch`] has its own copy of the header, and shares the body with the
+//! frame that it came in.
 
 mod build;
 mod check;
@@ -128,7 +129,7 @@ impl Batch {
         Offset(self.header.base_offset().0 + i64::from(record.offset_delta))
     }
 
-    /// Makes the length and the CRC right again after a change.
+    /// Recomputes the length and the CRC after a change.
     fn seal(&mut self) {
         self.header.seal(&self.body);
     }

@@ -9,7 +9,7 @@ pub(crate) struct Record<'a> {
     pub(crate) timestamp: Timestamp,
     pub(crate) key: Option<&'a [u8]>,
     pub(crate) value: Option<&'a [u8]>,
-    /// As they are stored, after their count.
+    /// The encoded headers, without their count.
     headers: &'a [u8],
 }
 

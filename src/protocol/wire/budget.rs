@@ -1,4 +1,7 @@
-//! The memory that requests and replies may hold. When it is spent, connections wait.
+//! The memory that requests and replies may hold (`network.memory.bytes`).
+//!
+//! A frame takes a [`Lease`] from a [`Pool`], and dropping the lease gives the memory back. While a
+//! pool is exhausted, connections stop reading, so that TCP slows their clients down.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -7,20 +10,21 @@ use futures_util::FutureExt;
 use tokio::sync::{Mutex, OwnedMutexGuard, OwnedSemaphorePermit, Semaphore, watch};
 use tokio::task::coop::unconstrained;
 
-/// One byte in this many of each pool is kept for leases of at most [`SHORT_BYTES`].
-const RESERVE_ONE_IN: usize = 8;
+/// The largest lease that may come from a pool's reserve.
 const MAX_RESERVE_LEASE_BYTES: usize = 64 << 10;
 
-/// One budget in four pools, so that no kind of traffic can starve another.
+/// Four separate pools, so that no kind of traffic can starve another.
 #[derive(Clone)]
 pub(crate) struct Budget {
     /// Produce requests, and any other large ones.
     pub(crate) bulk: Pool,
-    /// Heartbeats, fetch requests and the like, once all of their bytes have arrived.
+    /// Heartbeats, Fetch requests and other small requests. They take their lease only once all
+    /// their bytes have arrived.
     pub(crate) small: Pool,
-    /// The records in fetch replies.
+    /// The records in replies to consumers.
     pub(crate) replies: Pool,
-    /// The same for followers, whose fetches acknowledgements wait for.
+    /// The records in replies to followers. `acks=all` waits for those, so consumers must not delay
+    /// them.
     pub(crate) replication: Pool,
 }
 
@@ -34,8 +38,8 @@ impl Budget {
         }
     }
 
-    /// The same budget, except that small frames wait for no other connection. One that reads a
-    /// frame at a time holds no more than that one.
+    /// The same budget, but with a small pool that no other connection shares. That pool has only
+    /// its overdraft, so it holds one frame at a time.
     pub(crate) fn with_own_small_pool(&self) -> Self {
         Self { small: Pool::new(0), ..self.clone() }
     }
@@ -45,24 +49,27 @@ impl Budget {
 pub(crate) struct Pool {
     capacity: usize,
     free: Arc<Semaphore>,
-    /// For short leases that never grow, so that they need not queue behind long ones.
+    /// An eighth of the pool, kept for small leases that do not grow, so that they need not queue
+    /// behind large ones.
     reserve: Arc<Semaphore>,
-    /// Leases grow as bytes arrive, so half-read frames could hold the whole pool and wait for
-    /// each other. One lease at a time may therefore go past the capacity.
+    /// Leases grow as bytes arrive, so half-read frames could fill the pool and then wait for each
+    /// other for ever. To prevent that, the one lease that holds this lock may exceed the capacity.
     overdraft: Arc<Mutex<()>>,
     waiters: Waiters,
 }
 
-/// How many are waiting for room in a pool.
+/// How many tasks are waiting for room in a pool.
 #[derive(Clone, Debug, Default)]
 struct Waiters(watch::Sender<usize>);
 
 struct Waiting<'a>(&'a Waiters);
 
 impl Waiters {
+    /// Runs `wait`, and counts it as a waiter unless it is ready at once.
     async fn count<T>(&self, wait: impl Future<Output = T>) -> T {
         let mut wait = pin!(wait);
-        // Tokio's budget for a task can hold up even a wait that has nothing to wait for.
+        // Tokio's cooperative scheduling can make even a ready future return `Pending`. That must
+        // not count as waiting, because slow peers are cut off sooner while anyone waits.
         if let Some(at_once) = unconstrained(&mut wait).now_or_never() {
             return at_once;
         }
@@ -80,7 +87,7 @@ impl Drop for Waiting<'_> {
 
 impl Pool {
     fn new(bytes: usize) -> Self {
-        let reserve = bytes / RESERVE_ONE_IN;
+        let reserve = bytes / 8;
         Self {
             capacity: bytes - reserve,
             free: Arc::new(Semaphore::new(bytes - reserve)),
@@ -94,8 +101,8 @@ impl Pool {
         self.free.available_permits() <= self.capacity / 2
     }
 
-    /// Takes up to `bytes` without waiting, and at most a sixteenth of what is free. Slow holders
-    /// thus make later shares smaller, long before they make anyone wait.
+    /// Takes up to `bytes` without waiting, and at most a sixteenth of what is free. As slow
+    /// readers fill the pool, later leases thus get smaller long before anyone has to wait.
     pub(crate) fn take_share(&self, bytes: usize) -> Lease {
         let granted = bytes.min(self.free.available_permits() / 16);
         let permit = self.free.clone().try_acquire_many_owned(granted as u32).ok();
@@ -103,7 +110,8 @@ impl Pool {
         Lease { bytes, permit, overdraft: None, waiters: Some(self.waiters.clone()) }
     }
 
-    /// Waits for a lease that will seldom grow.
+    /// Waits for a lease of `bytes`. A small one may come from the reserve, so use this for leases
+    /// that seldom grow.
     pub(crate) async fn take(&self, bytes: usize) -> Lease {
         let mut lease = Lease { waiters: Some(self.waiters.clone()), ..Lease::default() };
         let reserve =
@@ -124,7 +132,8 @@ impl Pool {
         if bytes == 0 {
             return;
         }
-        // Permits of the reserve do not mix with others, so such a lease starts over.
+        // A permit of the reserve cannot be merged with others. Such a lease gives it back, and
+        // takes its whole size from the main part of the pool.
         let is_reserved =
             |permit: &mut OwnedSemaphorePermit| !Arc::ptr_eq(permit.semaphore(), &self.free);
         let needed = bytes + lease.permit.take_if(is_reserved).map_or(0, |it| it.num_permits());
@@ -137,7 +146,8 @@ impl Pool {
         if bytes == 0 || lease.overdraft.is_some() {
             return;
         }
-        let fits = u32::try_from(bytes).ok().filter(|_| bytes <= self.capacity);
+        // More than the capacity can only come from the overdraft.
+        let fits = if bytes <= self.capacity { u32::try_from(bytes).ok() } else { None };
         tokio::select! {
             biased;
             Ok(more) = self.free.clone().acquire_many_owned(fits.unwrap_or(0)), if fits.is_some() => {
@@ -151,7 +161,7 @@ impl Pool {
     }
 }
 
-/// A share of a pool, given back on drop.
+/// Memory taken from a pool, which is given back on drop.
 #[derive(Debug, Default)]
 pub(crate) struct Lease {
     bytes: usize,
@@ -173,11 +183,13 @@ impl Lease {
         }
     }
 
-    /// Completes while others are waiting for the memory that this holds.
+    /// Completes once another task is waiting for room in the pool that this lease is from.
     pub(super) async fn contended(&self) {
-        match self.waiters.as_ref().filter(|_| self.bytes > 0) {
-            Some(Waiters(count)) => drop(count.subscribe().wait_for(|&count| count > 0).await),
-            None => std::future::pending().await,
+        match &self.waiters {
+            Some(Waiters(count)) if self.bytes > 0 => {
+                let _ = count.subscribe().wait_for(|&count| count > 0).await;
+            }
+            _ => std::future::pending().await,
         }
     }
 }

@@ -41,7 +41,7 @@ pub(crate) fn decode<T: Decodable>(bytes: &mut Bytes, version: i16, _: bool) -> 
 /// - It never reports more than [`MAX_FIELDS`] remaining bytes, so the crate refuses a longer array
 ///   before it allocates.
 /// - It counts the fields that are read and fails after [`MAX_FIELDS`], which bounds all arrays
-///   together. It sees no 64-bit integer or id, but those take as much room on the wire as in memory.
+///   together. Other integers and ids are not counted, since they are no larger in memory.
 struct BoundedBuf {
     bytes: Bytes,
     fields_left: usize,
@@ -96,7 +96,8 @@ impl ByteBuf for BoundedBuf {
         self.bytes.split_to(size)
     }
 
-    /// Strings and records are slices of the frame and allocate nothing, so they may be of any size.
+    /// Strings and records are slices of the frame and allocate nothing, so they may be of any
+    /// size.
     fn try_get_bytes(&mut self, size: usize) -> Result<Bytes, NotEnoughBytesError> {
         self.bytes.try_get_bytes(size)
     }

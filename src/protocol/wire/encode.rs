@@ -1,9 +1,10 @@
 //! Builds a reply's frame as a list of segments, so that records reach the socket without a copy.
 //!
 //! kafka-protocol would copy each partition's records into one buffer. So a Fetch reply carries
-//! [`RECORDS_PLACEHOLDER`] in their place, and is encoded into an [`Encoder`], which splices the real
-//! batches in. This relies on the crate writing a byte string as its length and then one `put_slice`
-//! of the original bytes. The test below compares the result with the crate's own, in every version.
+//! [`RECORDS_PLACEHOLDER`] in their place, and is encoded into an [`Encoder`], which splices the
+//! real batches in. This relies on the crate writing a byte string as its length and then one
+//! `put_slice` of the original bytes. The test below compares the result with the crate's own, in
+//! every version.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -78,8 +79,8 @@ impl OutFrame {
         Self { segments: [Bytes::from(frame).into()].into(), error: None, lease: Lease::default() }
     }
 
-    /// Sets the 32-bit number at `position` in the frame to `minimum`, unless it is greater already.
-    /// It must lie before any records.
+    /// Sets the 32-bit number at `position` in the frame to `minimum`, unless it is greater
+    /// already. It must lie before any records.
     pub(crate) fn raise_i32_at(&mut self, position: usize, minimum: i32) {
         let Some(Segment::Memory(first)) = self.segments.front() else { return };
         if first.len() < position + 4 {

@@ -1,6 +1,8 @@
-//! Kafka's framing: size-prefixed frames in, vectored frames out, all under a memory budget.
+//! Kafka's framing. Requests are read as size-prefixed frames, and replies are written as lists of
+//! segments, all within a memory budget.
 //!
-//! Invariant: no number that a peer sends makes us allocate before the bytes behind it arrive.
+//! Invariant: no size or count that a peer sends makes the broker use memory out of proportion to
+//! the bytes that have arrived.
 
 mod budget;
 mod decode;
@@ -34,7 +36,7 @@ pub(crate) enum FrameError {
 }
 
 impl FrameError {
-    /// Names the setting that applies then.
+    /// Before a login a smaller limit applies, so the error must name its setting.
     pub(crate) fn before_login(self) -> Self {
         match self {
             Self::TooLarge { size, limit, hint } => Self::TooLargeForLogin { size, limit, hint },

@@ -1,4 +1,7 @@
 //! Reads request frames, each into an allocation of its own.
+//!
+//! A peer can announce a large frame and then send nothing. So a frame's lease on the memory budget
+//! grows with the bytes that arrive, and not with the announced size.
 
 use std::time::Duration;
 
@@ -17,7 +20,8 @@ const SMALL_FRAME_BYTES: usize = READ_AHEAD_BYTES;
 const FIRST_ALLOCATION_BYTES: usize = 2 << 20;
 /// A lease covers at most this many times the bytes that have arrived.
 const LEASE_GROWTH_FACTOR: usize = 8;
-/// A peer that is silent for this long gives up what was leased ahead, if others want it.
+/// If a peer is silent for this long while others wait for memory, its lease shrinks to the bytes
+/// that have arrived.
 const IDLE_BEFORE_SHRINK: Duration = Duration::from_millis(100);
 /// API key, version and correlation id.
 const MIN_FRAME_BYTES: usize = 8;
@@ -38,17 +42,18 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
         Self { socket: BufReader::with_capacity(READ_AHEAD_BYTES, socket), budget, max_frame_bytes }
     }
 
-    /// Both apply from the next frame on.
+    /// The budget and the size limit apply from the next frame on.
     pub(crate) fn set_limits(&mut self, budget: Budget, max_frame_bytes: usize) {
         (self.budget, self.max_frame_bytes) = (budget, max_frame_bytes);
     }
 
-    /// Waits until a frame begins, and says whether one does.
+    /// Waits for the first byte of the next frame. Returns `false` if the peer has hung up instead.
     pub(crate) async fn has_next(&mut self) -> Result<bool, FrameError> {
         Ok(!self.socket.fill_buf().await?.is_empty())
     }
 
-    /// A frame with no header, of any size up to the limit, as follows version 0 of SaslHandshake.
+    /// Reads a raw SASL token, as follows version 0 of SaslHandshake. It has no request header, so
+    /// it may be shorter than any request.
     pub(crate) async fn next_token(&mut self) -> Result<Frame, FrameError> {
         let announced = self.socket.read_i32().await?;
         let size = match usize::try_from(announced) {
@@ -57,7 +62,8 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
         };
         let pool =
             if size <= SMALL_FRAME_BYTES { &self.budget.small } else { &self.budget.bulk }.clone();
-        let (mut bytes, mut lease) = (Vec::new(), Lease::default());
+        let mut bytes = Vec::new();
+        let mut lease = Lease::default();
         while bytes.len() < size {
             if !self.has_next().await? {
                 return Err(FrameError::CutShort);
@@ -75,15 +81,18 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
         if !self.has_next().await? {
             return Ok(None);
         }
-        let (mut stall_timer, mut lease) = (StallTimer::new(), Lease::default());
+        let mut stall_timer = StallTimer::new();
+        let mut lease = Lease::default();
         let (mut announced, mut api_key) = ([0; 4], [0; 2]);
         stall_timer.wait(&lease, self.socket.read_exact(&mut announced)).await?;
         let size = self.check_size(i32::from_be_bytes(announced))?;
         stall_timer.wait(&lease, self.socket.read_exact(&mut api_key)).await?;
 
-        // A peer that stalls within these first bytes holds nothing that others need.
+        // The first bytes are read without a lease, so that a peer which stalls there holds nothing
+        // that others need.
         let unleased = if size <= SMALL_FRAME_BYTES { size } else { SMALL_FRAME_BYTES / 2 };
-        // Untouched room is free only until the allocator hands out pages that were used before.
+        // Allocating ahead saves copies, and costs nothing while the pages are untouched. But the
+        // allocator may reuse pages that are resident, so this stops when memory is short.
         let room = if self.budget.bulk.is_half_spent() { unleased } else { FIRST_ALLOCATION_BYTES };
         let mut bytes = Vec::with_capacity(size.min(room));
         bytes.extend(api_key);
@@ -102,13 +111,14 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
         Ok(Some(Frame { bytes: bytes.into(), lease }))
     }
 
-    /// The lease runs only a little ahead of what has arrived, so that a claimed size costs nothing.
-    /// When memory is short it takes the rest at once, or all holders might be waiting for more.
+    /// Grows a full lease to a multiple of what has arrived. When memory is short it takes the
+    /// whole rest at once, since otherwise every lease could end up waiting for more.
     async fn lease_more(&mut self, lease: &mut Lease, bytes: &mut Vec<u8>, size: usize) {
         if bytes.len() < lease.bytes() {
             return;
         }
-        let (pool, arrived) = (&self.budget.bulk, bytes.len() + self.socket.buffer().len());
+        let pool = &self.budget.bulk;
+        let arrived = bytes.len() + self.socket.buffer().len();
         let needed =
             if pool.is_half_spent() { size } else { size.min(arrived * LEASE_GROWTH_FACTOR) };
         match lease.bytes() {
@@ -118,7 +128,8 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
         bytes.reserve_exact(lease.bytes() - bytes.len());
     }
 
-    /// While the peer pauses, others may have what was leased ahead.
+    /// Reads into the leased room. If the peer pauses while others wait for memory, this gives the
+    /// unused room back, and waits for the peer's next byte.
     async fn read_more(
         &mut self,
         lease: &mut Lease,

@@ -1,4 +1,8 @@
-//! Cuts off a peer that sends or takes a frame too slowly.
+//! Closes the connection of a peer that sends or receives a frame too slowly.
+//!
+//! A frame holds memory of the budget until it is complete. So a peer starts each frame with
+//! [`STALL_TIMEOUT`] of credit, spends it while the broker waits for the socket, and earns it back
+//! at [`MIN_BYTES_PER_SECOND`].
 
 use std::time::Duration;
 
@@ -6,13 +10,14 @@ use tokio::time::{Instant, sleep_until};
 
 use super::{FrameError, Lease};
 
-/// A peer holds budget while a frame is under way, so it may fall this far behind the slowest rate.
+/// How far a peer may fall behind the minimum rate.
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);
-/// Only this far while others wait for that budget.
+/// How far it may fall behind while other connections wait for the memory that it holds.
 const CONTENDED_STALL_TIMEOUT: Duration = Duration::from_secs(2);
 const MIN_BYTES_PER_SECOND: u32 = 16 << 10;
 
-/// The time that a peer has left to move one frame. Time spent waiting for us is not counted.
+/// The credit that a peer has left for one frame. The time in which it waits for the broker is
+/// free.
 pub(super) struct StallTimer(Duration);
 
 impl StallTimer {
@@ -20,13 +25,15 @@ impl StallTimer {
         Self(STALL_TIMEOUT)
     }
 
-    /// Waits for a read or write, which must move at least one byte, and returns how many it did.
+    /// Waits for one read or write, and returns how many bytes it moved. 0 means that the peer has
+    /// hung up.
     pub(super) async fn wait(
         &mut self,
         held: &Lease,
         io: impl Future<Output = std::io::Result<usize>>,
     ) -> Result<usize, FrameError> {
-        let (began, left) = (Instant::now(), self.0);
+        let began = Instant::now();
+        let left = self.0;
         let stall = async {
             sleep_until(began + left.saturating_sub(STALL_TIMEOUT - CONTENDED_STALL_TIMEOUT)).await;
             tokio::select! {

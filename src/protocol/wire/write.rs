@@ -1,4 +1,4 @@
-//! Writes a frame's segments, each from memory or from the kernel's cache of a file.
+//! Writes a frame's segments to a socket, each from memory or with `sendfile` from the page cache.
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
@@ -15,22 +15,25 @@ use super::stall_timer::StallTimer;
 use super::{FrameError, Lease};
 use crate::base::env::SocketWriter;
 
-/// The most that Linux takes in one call.
+/// The most slices that Linux takes in one `writev`.
 const MAX_SLICES_PER_WRITE: usize = 1024;
-/// Later the kernel might have dropped the pages. It would then block us while it read them again,
-/// and send bytes that nobody has checked.
+/// How long bytes that were just read are assumed to stay in the page cache. If they were evicted,
+/// `sendfile` would block the thread to read them again, and would send bytes whose CRC nobody has
+/// checked.
 const CACHED_FOR: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Debug)]
 pub(crate) enum Segment {
     Memory(Bytes),
-    /// Bytes that have just been read from a file, which can stand in for them until that instant.
+    /// Bytes that have just been read from a file and checked. Until the instant, they are sent
+    /// with `sendfile`, which saves a copy. After it they are sent from memory.
     Cached(Bytes, Place, Instant),
-    /// So many bytes that nobody has read. Only a plain TCP socket can send them.
+    /// This many bytes of a file, which have not been read. Only a plain TCP socket can send them.
     File(usize, Place),
 }
 
-/// Where a segment begins in a file. Those bytes must never change.
+/// Where a segment begins in a file. The file's bytes from there on must not change while it is
+/// sent.
 #[derive(Clone)]
 pub(crate) struct Place {
     pub(crate) file: Arc<dyn AsFd + Send + Sync>,
@@ -91,8 +94,8 @@ pub(super) async fn write(
     let mut cached_until = segments.iter().filter_map(Segment::cached_until).min();
     while !segments.is_empty() {
         let write = async {
-            // A slow peer keeps no file open for bytes that memory has. After any error, a plain
-            // write finds the cause.
+            // Once `CACHED_FOR` has passed, fall back to memory, so that a slow peer keeps no file
+            // open. Do so after any error too: TLS has no `sendfile`, and a real fault shows again.
             if let Some(until) = cached_until {
                 if Instant::now() < until {
                     tokio::select! {
@@ -104,7 +107,9 @@ pub(super) async fn write(
                     }
                 }
                 cached_until = None;
-                segments.iter_mut().for_each(Segment::uncache);
+                for segment in &mut segments {
+                    segment.uncache();
+                }
             }
             write_some(&segments, socket).await
         };
@@ -116,7 +121,7 @@ pub(super) async fn write(
             partial.advance(written);
         }
     }
-    // TLS holds back what the socket had no room for.
+    // TLS buffers what the socket had no room for.
     stall_timer.wait(lease, async { socket.flush().await.map(|()| 1) }).await.map(drop)
 }
 
@@ -161,7 +166,8 @@ mod tests {
         Vec::from_iter(0..251).repeat(length / 251).into()
     }
 
-    /// A frame of `bytes` in brackets, and the file that is said to have them after its first three.
+    /// A frame of `bytes` in brackets, and the file that is said to have them after its first
+    /// three.
     fn frame(
         bytes: &Bytes,
         stored: &[u8],

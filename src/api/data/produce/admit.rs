@@ -1,5 +1,6 @@
-//! The first stage of a Produce, in its three steps: [`admit_all`] checks each batch, [`verify_all`]
-//! asks the transaction coordinator, and [`append`] queues the batches in their logs.
+//! The first stage of a Produce, in its three steps: [`admit_all`] checks each batch,
+//! [`verify_all`] asks the transaction coordinator, and [`append`] queues the batches in their
+//! logs.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -81,7 +82,8 @@ pub(super) async fn admit_all(
     topics
 }
 
-/// As in Kafka, if any batch is transactional, the whole request needs Write on the transactional id.
+/// As in Kafka, if any batch is transactional, the whole request needs Write on the transactional
+/// id.
 fn authorize_transaction(
     access: &Access,
     transactional_id: Option<&str>,
@@ -142,8 +144,8 @@ fn admit(
     Ok((partition.clone(), Admitted { topic: topic.name.clone(), batch, verification }))
 }
 
-/// Has the transaction coordinator verify the partitions of the transactional batches (KIP-890), and
-/// stores the result in each.
+/// Has the transaction coordinator verify the partitions of the transactional batches (KIP-890),
+/// and stores the result in each.
 pub(super) async fn verify_all(
     cx: &Request<'_>,
     transactional_id: &str,
@@ -197,8 +199,9 @@ fn produce_error(error: VerificationError, version: TransactionVersion) -> Handl
     }
 }
 
-/// Gives each batch of one topic its offsets, and queues it for the log's writer. Nothing waits here.
-/// Each batch holds on to `lease` until it is written, because it points into the request's frame.
+/// Gives each batch of one topic its offsets, and queues it for the log's writer. Nothing waits
+/// here. Each batch holds on to `lease` until it is written, because it points into the request's
+/// frame.
 pub(super) fn append(
     topic: &TopicRef,
     admitted: PerPartition<Admitted>,

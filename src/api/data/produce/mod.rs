@@ -60,14 +60,15 @@ const ACKS_ALL: i16 = -1;
 /// The memory that a batch takes in the log writer's queues, beside its own bytes. The budget is
 /// charged for it, since a request may hold very many tiny batches.
 const OVERHEAD_BYTES_PER_BATCH: usize = 512;
-/// The overhead of this many batches is free, so that a usual request waits for the budget only once.
+/// The overhead of this many batches is free, so that a usual request waits for the budget only
+/// once.
 const UNCHARGED_BATCHES: usize = 16;
 
 /// The records of a request, by topic and partition index.
 type RecordsByTopic = IndexMap<TopicRef, IndexMap<i32, Bytes>>;
 
-/// For each partition index of a topic: the partition with the result of the last step, or the error
-/// at which it dropped out.
+/// For each partition index of a topic: the partition with the result of the last step, or the
+/// error at which it dropped out.
 type PerPartition<T> = Vec<(i32, Result<(Partition, T), ProduceError>)>;
 
 type PartitionResults = Vec<(i32, Result<PartitionProduceResponse, ProduceError>)>;
@@ -173,8 +174,8 @@ fn respond(
     response
 }
 
-/// Waits until this broker has stored a batch. With `acks=all` there is a `replication_deadline`, and
-/// this also waits until the high watermark has passed the batch.
+/// Waits until this broker has stored a batch. With `acks=all` there is a `replication_deadline`,
+/// and this also waits until the high watermark has passed the batch.
 async fn acknowledge(
     appended: Result<(Partition, Appended), ProduceError>,
     replication_deadline: Option<Instant>,
