@@ -2,7 +2,8 @@
 //! in time.
 //!
 //! Only the partition's leader can measure it. A group's coordinator on another broker sends
-//! [`LagProbes`] in a private tagged field of ListOffsets, and gets [`Lags`] back in the same field.
+//! [`LagProbes`] in a private tagged field of ListOffsets, and gets [`Lags`] back in the same
+//! field.
 
 use prost::Message;
 
@@ -43,7 +44,8 @@ pub(crate) struct Lag {
     pub(crate) millis: u64,
 }
 
-/// The answers to [`LagProbes`]. A partition that the broker does not lead, or cannot read, has none.
+/// The answers to [`LagProbes`]. A partition that the broker does not lead, or cannot read, has
+/// none.
 #[derive(Message)]
 pub(crate) struct Lags {
     #[prost(message, repeated, tag = "1")]

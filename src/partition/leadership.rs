@@ -1,7 +1,8 @@
 //! Leads a partition: turns its followers' fetches into the high watermark and into ISR proposals,
 //! which are klamm's form of Kafka's AlterPartition.
 //!
-//! Lock order: a leadership's state comes first, then the queue of proposals or the log's own locks.
+//! Lock order: a leadership's state comes first, then the queue of proposals or the log's own
+//! locks.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -21,7 +21,8 @@
 //! A follower fetches from the end of what it has stored, so each fetch tells the leader how far
 //! that follower has come. The lowest such offset in the ISR limits the high watermark. Invariant:
 //! the high watermark covers only records that every in-sync replica has stored, and has fsynced if
-//! the topic asks for that. A Produce with `acks=all` is answered when the high watermark passes it.
+//! the topic asks for that. A Produce with `acks=all` is answered when the high watermark passes
+//! it.
 //!
 //! # A failover
 //!

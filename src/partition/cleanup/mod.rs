@@ -3,8 +3,8 @@
 //!
 //! Nothing here removes data. Each decision becomes a cleanup target of the log, which the storage
 //! layer works toward in the background. Unlike in Kafka, only the leader decides. Followers learn
-//! its log start offset, first dirty offset and tombstone horizon from their fetches, and take those
-//! as their own target.
+//! its log start offset, first dirty offset and tombstone horizon from their fetches, and take
+//! those as their own target.
 
 mod compaction;
 mod delete_records;

@@ -19,8 +19,8 @@ struct Deleted {
     offsets: i64,
 }
 
-/// Checks the partitions that this broker leads. Between scheduled checks, it looks only at the logs
-/// that are well over their size limit, or on a full disk.
+/// Checks the partitions that this broker leads. Between scheduled checks, it looks only at the
+/// logs that are well over their size limit, or on a full disk.
 pub(super) async fn check_all(view: &View, clock: &Clock, is_scheduled: bool) {
     let mut new_starts = Vec::new();
     let mut deleted_by_topic = BTreeMap::<TopicId, Deleted>::new();

@@ -194,8 +194,9 @@ fn check_fetch_offset(
             divergence = Some(FetchRedirect::Diverges(epoch, epoch_end));
         }
     }
-    // An offset above the high watermark is in range, though a consumer gets nothing from there yet.
-    // So is one among the appends that are still queued, which only the second comparison sees.
+    // An offset above the high watermark is in range, though a consumer gets nothing from there
+    // yet. So is one among the appends that are still queued, which only the second comparison
+    // sees.
     let is_past_end =
         fetch.offset > plan.offsets.log_end_offset && fetch.offset > partition.log.log_end_offset();
     // The log's answers above are valid only if it is still in this leader epoch.

@@ -137,7 +137,8 @@ impl PartitionManager {
         self.fetch_service.fetch(origin, fetches, limits, pool).await
     }
 
-    /// Begins to move this broker's replica to `dir`. This replaces any move of it that is under way.
+    /// Begins to move this broker's replica to `dir`. This replaces any move of it that is under
+    /// way.
     pub(crate) async fn move_replica(
         &self,
         id: PartitionId,

@@ -78,8 +78,8 @@ impl Moves {
         }
     }
 
-    /// Ends a move whose copying had this `outcome`. If the move succeeds, this returns the log that
-    /// takes the original's place.
+    /// Ends a move whose copying had this `outcome`. If the move succeeds, this returns the log
+    /// that takes the original's place.
     pub(super) async fn finish(
         &mut self,
         log_move: Arc<LogDirMove>,

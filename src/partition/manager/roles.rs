@@ -13,8 +13,8 @@ use crate::partition::replica::{Partition, PartitionError, Role};
 use crate::storage::{CleanupOffsets, Log, LogError};
 
 impl ManagerTask {
-    /// Puts the replicas of `topic` into the next view. Unless `must_refresh`, a replica whose state
-    /// and settings are the same as in `old_topic` is kept as it is.
+    /// Puts the replicas of `topic` into the next view. Unless `must_refresh`, a replica whose
+    /// state and settings are the same as in `old_topic` is kept as it is.
     pub(super) async fn update_topic(
         &mut self,
         topic: &Topic,
@@ -87,8 +87,8 @@ impl ManagerTask {
         Ok(replica)
     }
 
-    /// The partition's log, once it has entered the leader epoch of `state`. From then on it refuses
-    /// appends and truncations from earlier epochs.
+    /// The partition's log, once it has entered the leader epoch of `state`. From then on it
+    /// refuses appends and truncations from earlier epochs.
     async fn log_in_epoch(
         &mut self,
         id: PartitionId,

@@ -178,7 +178,8 @@ impl ManagerTask {
     }
 
     /// Creates the missing logs of this broker's replicas. Logs whose topic does not fsync every
-    /// write are flagged as such, so that a start after a crash knows that they may have lost records.
+    /// write are flagged as such, so that a start after a crash knows that they may have lost
+    /// records.
     async fn prepare_logs(&mut self, topics: &[ChangedTopic<'_>], metadata_version: u64) {
         let mut assigned = Vec::new();
         let mut unsynced = Vec::new();

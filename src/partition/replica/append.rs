@@ -37,7 +37,8 @@ impl Partition {
     /// Gives a batch its offsets, and queues it to be written. Before acknowledging it, await
     /// [`Self::await_stored`] for `acks=1`, or [`Self::await_high_watermark`] for `acks=all`.
     ///
-    /// `lease` is the request's part of the memory budget, which is held until the batch is written.
+    /// `lease` is the request's part of the memory budget, which is held until the batch is
+    /// written.
     pub(crate) fn append(
         &self,
         batch: Batch,
@@ -78,7 +79,8 @@ impl Partition {
         self.wait_until(|offsets| (offsets.log_end_offset >= end).then_some(Ok(()))).await
     }
 
-    /// Waits until the high watermark reaches `end`. Fails if the ISR falls below its minimum first.
+    /// Waits until the high watermark reaches `end`. Fails if the ISR falls below its minimum
+    /// first.
     pub(crate) async fn await_high_watermark(&self, end: Offset) -> Result<(), PartitionError> {
         self.wait_until(|offsets| {
             if offsets.high_watermark >= end {

@@ -3,7 +3,7 @@
 //!
 //! Both use Kafka's Fetch, through `client`. A follower's round is:
 //!
-//! 1. `fetcher` waits until what it copied before is stored, and takes each log's end as its position.
+//! 1. `fetcher` waits until its last copies are stored, and takes each log's end as its position.
 //! 2. `session` puts the positions that have changed into a request, and `client` sends it.
 //! 3. `apply` makes each log follow its part of the reply: it appends, truncates, or starts again.
 //!

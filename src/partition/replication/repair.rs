@@ -113,8 +113,9 @@ impl ReplicaRepairer {
             }
         }
         // The batch became corrupt on the leader before its followers had copied it. They can never
-        // fetch past it, and a leader cannot take back an append, so the partition is stuck. Marking
-        // the directory as damaged makes this broker start again without it, and give up the lead.
+        // fetch past it, and a leader cannot take back an append, so the partition is stuck.
+        // Marking the directory as damaged makes this broker start again without it, and give up
+        // the lead.
         if is_missing_in_isr && !is_committed && state.leader == Some(self.own_id) {
             log.dir().note_damage(format!("{topic}-{} at offset {}", id.index, corrupt.start));
         }

@@ -95,8 +95,8 @@ impl FollowerSession {
             .collect()
     }
 
-    /// Moves on after a reply. A `session_id` of 0 means that the leader has kept no session, so the
-    /// next request must be a full one.
+    /// Moves on after a reply. A `session_id` of 0 means that the leader has kept no session, so
+    /// the next request must be a full one.
     pub(super) fn advance(&mut self, session_id: i32) {
         if session_id == 0 {
             *self = Self::default();

@@ -90,7 +90,8 @@ impl FetchSessions {
         };
         Ok(match session_id {
             Some(id) => FetchContext { session_id: id, wanted: fetches, session: Some(partitions) },
-            // The fetch is still served. The id 0 in its reply tells the client that it has no session.
+            // The fetch is still served. The id 0 in its reply tells the client that it has no
+            // session.
             None => FetchContext::without_session(fetches),
         })
     }
@@ -142,7 +143,8 @@ impl SessionRequest {
     fn apply_to(&mut self, partitions: &mut SessionPartitions) -> Vec<PartitionFetch> {
         for mut fetch in std::mem::take(&mut self.wanted) {
             let key = (fetch.topic.clone(), fetch.index);
-            // A client that has moved to another leader epoch is sent the partition's offsets again.
+            // A client that has moved to another leader epoch is sent the partition's offsets
+            // again.
             fetch.reported = match partitions.get(&key) {
                 Some(earlier) if earlier.current_epoch == fetch.current_epoch => earlier.reported,
                 _ => None,
