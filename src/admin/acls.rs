@@ -1,13 +1,14 @@
-//! ACLs, with names in place of Kafka's numbers.
+//! ACLs, with names in index of Kafka's numbers.
 
 use kafka_protocol::messages::create_acls_request::AclCreation;
 use kafka_protocol::messages::delete_acls_request::DeleteAclsFilter;
 use kafka_protocol::messages::{CreateAclsRequest, DeleteAclsRequest, DescribeAclsRequest};
 use serde::Serialize;
 
-use super::{Admin, Result, check, wire};
+use super::{Admin, Result, check_code, wire};
 
-/// In each list the first name stands for the number 2, and each further one for the next.
+// These lists name the values of Kafka's ACL enums, in the order of their codes. In every enum, 0
+// means unknown and 1 means any, so the first name has the code `FIRST_CODE`.
 pub(crate) const OPERATIONS: &[&str] = &[
     "all",
     "read",
@@ -28,7 +29,7 @@ const RESOURCES: &[&str] =
     &["topic", "group", "cluster", "transactional-id", "delegation-token", "user"];
 const PATTERNS: &[&str] = &["match", "literal", "prefixed"];
 const PERMISSIONS: &[&str] = &["deny", "allow"];
-const FIRST: i8 = 2;
+const FIRST_CODE: i8 = 2;
 const ANY: i8 = 1;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -42,7 +43,7 @@ pub(crate) struct Acl {
     pub(crate) host: String,
 }
 
-/// `None` matches anything.
+/// Selects ACLs. A field that is `None` matches anything.
 #[derive(Default)]
 pub(crate) struct AclFilter {
     pub(crate) principal: Option<String>,
@@ -53,38 +54,39 @@ pub(crate) struct AclFilter {
     pub(crate) host: Option<String>,
 }
 
-/// An unknown name gives 0, which every broker refuses.
-fn number(names: &[&str], name: &str) -> i8 {
-    names.iter().position(|&each| each == name).map_or(0, |place| FIRST + place as i8)
+/// The code of `name` in one of the lists above. An unknown name gives 0, which every broker
+/// refuses.
+fn code_of(names: &[&str], name: &str) -> i8 {
+    names.iter().position(|&each| each == name).map_or(0, |index| FIRST_CODE + index as i8)
 }
 
-fn name(names: &[&'static str], number: i8) -> &'static str {
-    let place = usize::try_from(number.saturating_sub(FIRST)).ok();
-    place.and_then(|place| names.get(place)).unwrap_or(&"unknown")
+fn name_of(names: &[&'static str], code: i8) -> &'static str {
+    let index = usize::try_from(code.saturating_sub(FIRST_CODE)).ok();
+    index.and_then(|index| names.get(index)).unwrap_or(&"unknown")
 }
 
 impl Admin {
     pub(crate) async fn acls(&self, filter: &AclFilter) -> Result<Vec<Acl>> {
         let request = DescribeAclsRequest::default()
             .with_principal_filter(filter.principal.as_deref().map(wire))
-            .with_resource_type_filter(filter.resource.map_or(ANY, |it| number(RESOURCES, it)))
+            .with_resource_type_filter(filter.resource.map_or(ANY, |it| code_of(RESOURCES, it)))
             .with_resource_name_filter(filter.name.as_deref().map(wire))
-            .with_pattern_type_filter(filter.pattern.map_or(ANY, |it| number(PATTERNS, it)))
-            .with_permission_type(filter.permission.map_or(ANY, |it| number(PERMISSIONS, it)))
+            .with_pattern_type_filter(filter.pattern.map_or(ANY, |it| code_of(PATTERNS, it)))
+            .with_permission_type(filter.permission.map_or(ANY, |it| code_of(PERMISSIONS, it)))
             .with_host_filter(filter.host.as_deref().map(wire))
             .with_operation(ANY);
         let resources = self.retry_any(&request, |reply| {
-            check(reply.error_code, reply.error_message.as_ref()).map(|()| reply.resources)
+            check_code(reply.error_code, reply.error_message.as_ref()).map(|()| reply.resources)
         });
         let mut acls = Vec::new();
         for resource in resources.await? {
             acls.extend(resource.acls.iter().map(|it| Acl {
                 principal: it.principal.to_string(),
-                resource: name(RESOURCES, resource.resource_type),
+                resource: name_of(RESOURCES, resource.resource_type),
                 name: resource.resource_name.to_string(),
-                pattern: name(PATTERNS, resource.pattern_type),
-                operation: name(OPERATIONS, it.operation),
-                permission: name(PERMISSIONS, it.permission_type),
+                pattern: name_of(PATTERNS, resource.pattern_type),
+                operation: name_of(OPERATIONS, it.operation),
+                permission: name_of(PERMISSIONS, it.permission_type),
                 host: it.host.to_string(),
             }));
         }
@@ -96,30 +98,33 @@ impl Admin {
         let creations = acls.iter().map(|acl| {
             AclCreation::default()
                 .with_principal(wire(&acl.principal))
-                .with_resource_type(number(RESOURCES, acl.resource))
+                .with_resource_type(code_of(RESOURCES, acl.resource))
                 .with_resource_name(wire(&acl.name))
-                .with_resource_pattern_type(number(PATTERNS, acl.pattern))
-                .with_operation(number(OPERATIONS, acl.operation))
-                .with_permission_type(number(PERMISSIONS, acl.permission))
+                .with_resource_pattern_type(code_of(PATTERNS, acl.pattern))
+                .with_operation(code_of(OPERATIONS, acl.operation))
+                .with_permission_type(code_of(PERMISSIONS, acl.permission))
                 .with_host(wire(&acl.host))
         });
         let request = CreateAclsRequest::default().with_creations(creations.collect());
         self.retry_any(&request, |reply| {
-            reply.results.iter().try_for_each(|it| check(it.error_code, it.error_message.as_ref()))
+            reply
+                .results
+                .iter()
+                .try_for_each(|it| check_code(it.error_code, it.error_message.as_ref()))
         })
         .await
     }
 
-    /// Exactly these, and none that was added since they were listed.
+    /// Deletes exactly these ACLs. A broader filter could also match one that was added meanwhile.
     pub(crate) async fn delete_acls(&self, acls: &[Acl]) -> Result<()> {
         let filters = acls.iter().map(|acl| {
             DeleteAclsFilter::default()
                 .with_principal_filter(Some(wire(&acl.principal)))
-                .with_resource_type_filter(number(RESOURCES, acl.resource))
+                .with_resource_type_filter(code_of(RESOURCES, acl.resource))
                 .with_resource_name_filter(Some(wire(&acl.name)))
-                .with_pattern_type_filter(number(PATTERNS, acl.pattern))
-                .with_operation(number(OPERATIONS, acl.operation))
-                .with_permission_type(number(PERMISSIONS, acl.permission))
+                .with_pattern_type_filter(code_of(PATTERNS, acl.pattern))
+                .with_operation(code_of(OPERATIONS, acl.operation))
+                .with_permission_type(code_of(PERMISSIONS, acl.permission))
                 .with_host_filter(Some(wire(&acl.host)))
         });
         let request = DeleteAclsRequest::default().with_filters(filters.collect());
@@ -127,7 +132,7 @@ impl Admin {
             reply
                 .filter_results
                 .iter()
-                .try_for_each(|it| check(it.error_code, it.error_message.as_ref()))
+                .try_for_each(|it| check_code(it.error_code, it.error_message.as_ref()))
         })
         .await
     }

@@ -1,23 +1,29 @@
 //! What the balancer reports, and the calls that take a broker out of a cluster.
 
+use std::fmt;
+
 use kafka_protocol::messages::{ListPartitionReassignmentsRequest, UnregisterBrokerRequest};
 use prost::Message;
 use serde::Serialize;
 
-use super::{Admin, Error, Result, check};
-use crate::cluster::controller::balance::{BrokerReport, Liveness, MoveReport, Pause, Report};
+use super::{Admin, Error, Result, check_code};
+use crate::cluster::controller::balance::{BrokerReport, Liveness, MoveReport, Reason, Report};
 use crate::config::DRAIN;
 use crate::protocol::extensions::REPORT_TAG;
 
+/// The balancer's report.
 #[derive(Serialize)]
 pub(crate) struct Balance {
     pub(crate) brokers: Vec<BrokerLoad>,
     pub(crate) moving: Vec<ReplicaMove>,
-    /// The first of them, if there are many.
+    /// The moves that have not started. A long list is cut short, and `planned_count` is not.
     pub(crate) planned: Vec<ReplicaMove>,
     pub(crate) planned_count: u32,
-    /// Why levelling waits.
+    /// Why the balancer is not evening out replicas and leaders now, in words for an operator.
     pub(crate) pause: Option<String>,
+    /// `balancer.enable` is false.
+    #[serde(skip)]
+    pub(crate) is_disabled: bool,
 }
 
 /// What one broker holds, now and once the plan is carried out.
@@ -25,8 +31,7 @@ pub(crate) struct Balance {
 pub(crate) struct BrokerLoad {
     pub(crate) id: i32,
     pub(crate) rack: Option<String>,
-    /// `up`, `down`, `dead` or `unregistered`.
-    pub(crate) state: &'static str,
+    pub(crate) state: BrokerLiveness,
     pub(crate) draining: bool,
     pub(crate) replicas: u32,
     pub(crate) leaders: u32,
@@ -34,25 +39,44 @@ pub(crate) struct BrokerLoad {
     pub(crate) planned_leaders: u32,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum BrokerLiveness {
+    Up,
+    Down,
+    /// Down for so long that the balancer rebuilds its replicas elsewhere.
+    Dead,
+    Unregistered,
+}
+
+/// The same word as in JSON.
+impl fmt::Display for BrokerLiveness {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+/// The reassignment of one partition.
 #[derive(Serialize)]
 pub(crate) struct ReplicaMove {
     pub(crate) topic: String,
     pub(crate) partition: i32,
     pub(crate) from: Vec<i32>,
     pub(crate) to: Vec<i32>,
-    /// Known only until the move starts.
+    /// Why the move is planned. This is no longer known once it has started.
     pub(crate) reason: Option<String>,
+    /// The move takes a replica off a broker that is being drained.
+    #[serde(skip)]
+    pub(crate) is_drain: bool,
 }
 
 impl Balance {
-    pub(crate) fn is_switched_off(&self) -> bool {
-        self.pause == Some(Pause::Disabled.to_string())
-    }
-
-    /// Of a registered broker.
-    pub(crate) fn share(&self, id: i32) -> Result<&BrokerLoad> {
-        let share = self.brokers.iter().find(|it| it.id == id && it.state != "unregistered");
-        share.ok_or_else(|| Error::NotFound(format!("broker {id} is not registered")))
+    /// The load of a broker, which must be registered.
+    pub(crate) fn load_of(&self, id: i32) -> Result<&BrokerLoad> {
+        match self.brokers.iter().find(|broker| broker.id == id) {
+            Some(load) if load.state != BrokerLiveness::Unregistered => Ok(load),
+            _ => Err(Error::NotFound(format!("broker {id} is not registered"))),
+        }
     }
 }
 
@@ -61,10 +85,10 @@ impl From<BrokerReport> for BrokerLoad {
         Self {
             id: it.id,
             state: match it.standing() {
-                Liveness::Up => "up",
-                Liveness::Down => "down",
-                Liveness::Dead => "dead",
-                Liveness::Unregistered => "unregistered",
+                Liveness::Up => BrokerLiveness::Up,
+                Liveness::Down => BrokerLiveness::Down,
+                Liveness::Dead => BrokerLiveness::Dead,
+                Liveness::Unregistered => BrokerLiveness::Unregistered,
             },
             rack: it.rack,
             draining: it.is_draining,
@@ -78,8 +102,15 @@ impl From<BrokerReport> for BrokerLoad {
 
 impl From<MoveReport> for ReplicaMove {
     fn from(it: MoveReport) -> Self {
-        let reason = it.reason.map(|_| format!("{:?}", it.reason()).to_lowercase());
-        Self { topic: it.topic, partition: it.partition, from: it.from, to: it.to, reason }
+        let reason = it.reason.is_some().then(|| it.reason());
+        Self {
+            topic: it.topic,
+            partition: it.partition,
+            from: it.from,
+            to: it.to,
+            reason: reason.map(|reason| format!("{reason:?}").to_lowercase()),
+            is_drain: reason == Some(Reason::Drain),
+        }
     }
 }
 
@@ -90,28 +121,30 @@ impl Admin {
             .with_topics(Some(Vec::new()))
             .with_unknown_tagged_field(REPORT_TAG, Default::default());
         self.retry_any(&request, |mut reply| {
-            check(reply.error_code, reply.error_message.as_ref())?;
+            check_code(reply.error_code, reply.error_message.as_ref())?;
             let report = reply.unknown_tagged_fields.remove(&REPORT_TAG);
             let report = report.and_then(|bytes| Report::decode(bytes).ok());
             let report = report.ok_or(Error::Invalid("this cluster has no balancer".to_owned()))?;
+            let is_disabled = report.is_disabled();
             Ok(Balance {
                 brokers: report.brokers.into_iter().map(BrokerLoad::from).collect(),
                 moving: report.moving.into_iter().map(ReplicaMove::from).collect(),
                 planned: report.planned.into_iter().map(ReplicaMove::from).collect(),
                 planned_count: report.planned_count,
                 pause: report.pause,
+                is_disabled,
             })
         })
         .await
     }
 
-    pub(crate) async fn set_draining(&self, broker: i32, drains: bool) -> Result<()> {
-        self.change_broker_setting(broker, DRAIN, drains.then(|| "true".to_owned())).await
+    pub(crate) async fn set_draining(&self, broker: i32, is_draining: bool) -> Result<()> {
+        self.change_broker_setting(broker, DRAIN, is_draining.then(|| "true".to_owned())).await
     }
 
     pub(crate) async fn unregister(&self, broker: i32) -> Result<()> {
         let request = UnregisterBrokerRequest::default().with_broker_id(broker.into());
-        self.retry_any(&request, |reply| check(reply.error_code, reply.error_message.as_ref()))
+        self.retry_any(&request, |reply| check_code(reply.error_code, reply.error_message.as_ref()))
             .await
     }
 

@@ -7,10 +7,12 @@ pub(crate) type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum Error {
+    /// No broker answered. A later attempt may succeed.
     #[error("{0}")]
     Unreachable(String),
     #[error("the login failed: {0}")]
     Login(String),
+    /// A broker answered with one of Kafka's error codes.
     #[error("{message}")]
     Refused { code: Code, message: String },
     #[error("{0}")]
@@ -24,6 +26,7 @@ impl Error {
     pub(super) fn is_retriable(&self) -> bool {
         match self {
             Self::Unreachable(_) => true,
+            // Kafka calls this retriable, but the same batch would be refused again.
             Self::Refused { code: Code::CorruptMessage, .. } => false,
             Self::Refused { code, .. } => code.is_retriable(),
             _ => false,
@@ -37,7 +40,7 @@ impl Error {
         }
     }
 
-    /// Whether an ACL is in the way.
+    /// Whether the request failed for lack of authorization.
     pub(crate) fn is_forbidden(&self) -> bool {
         use Code::{
             ClusterAuthorizationFailed, GroupAuthorizationFailed, TopicAuthorizationFailed,
@@ -50,7 +53,7 @@ impl Error {
 }
 
 /// Turns an error code of a reply, and its message if it has one, into a result.
-pub(super) fn check(code: i16, message: Option<&StrBytes>) -> Result<()> {
+pub(super) fn check_code(code: i16, message: Option<&StrBytes>) -> Result<()> {
     let Some(code) = Code::try_from_code(code) else { return Ok(()) };
     let message = match (code, message.filter(|message| !message.is_empty())) {
         (Code::TopicAuthorizationFailed, _) => "not authorized: no ACL allows this on the topic",

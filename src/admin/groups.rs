@@ -1,8 +1,8 @@
-//! Groups of both protocols, their members and their lag.
+//! Consumer groups of the classic and the consumer protocol: their members and their lag.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bytes::Buf;
+use bytes::{Buf, Bytes};
 use futures_util::future::try_join_all;
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestGroup;
@@ -14,16 +14,16 @@ use kafka_protocol::messages::{
 use serde::Serialize;
 
 use super::topics::{Partition, Topic};
-use super::{Admin, Error, Result, check, only, wire};
+use super::{Admin, Error, Result, check_code, only_result, wire};
 use crate::base::types::OFFSETS_TOPIC;
 
-/// Keeps a reply to OffsetFetch within what can be decoded.
-const GROUPS_PER_REQUEST: usize = 50;
-/// Does the same for a description, which holds every member's subscription and assignment.
-const GROUPS_PER_DESCRIPTION: usize = 10;
+/// Larger requests could get a reply with more elements than the decoder accepts.
+const GROUPS_PER_OFFSET_FETCH: usize = 50;
+/// A group's description is larger still: it holds every member's subscription and assignment.
+const GROUPS_PER_DESCRIBE: usize = 10;
 
 /// A group's committed offsets, by topic and partition.
-type Commits = BTreeMap<String, BTreeMap<i32, i64>>;
+type CommittedOffsets = BTreeMap<String, BTreeMap<i32, i64>>;
 /// Topics with their offsets, by name. `None` is for one that the user may not describe.
 type Topics = BTreeMap<String, Option<Topic>>;
 
@@ -40,9 +40,9 @@ pub(crate) struct GroupSummary {
     pub(crate) state: String,
     /// `classic` or `consumer`.
     pub(crate) protocol: String,
-    /// Those with a committed offset, or with a partition that is assigned to a member.
+    /// The topics that have a committed offset, or a partition that is assigned to a member.
     pub(crate) topics: BTreeSet<String>,
-    /// Over all partitions of `topics`. `None` if it is unknown, or there are no topics.
+    /// The total over all partitions of `topics`. `None` if it is unknown, or there are no topics.
     pub(crate) lag: Option<i64>,
     /// A partition's leader does not answer, or ACLs hide a part of the group's offsets.
     pub(crate) lag_unknown: bool,
@@ -55,7 +55,7 @@ pub(crate) struct Group {
     pub(crate) coordinator: i32,
     pub(crate) members: Vec<Member>,
     /// All partitions of the group's topics.
-    pub(crate) partitions: Vec<Progress>,
+    pub(crate) partitions: Vec<PartitionLag>,
 }
 
 #[derive(Serialize)]
@@ -67,27 +67,28 @@ pub(crate) struct Member {
     pub(crate) assignment: BTreeMap<String, Vec<i32>>,
 }
 
+/// How far a group has read one partition.
 #[derive(Serialize)]
-pub(crate) struct Progress {
+pub(crate) struct PartitionLag {
     pub(crate) topic: String,
     pub(crate) partition: i32,
     pub(crate) committed: Option<i64>,
     pub(crate) end_offset: Option<i64>,
     /// `None` if the leader does not answer.
     pub(crate) lag: Option<i64>,
-    /// How many offsets after the committed one have been deleted. They are no part of the lag.
+    /// How many offsets after the committed one have been deleted. They do not count as lag.
     pub(crate) missed: Option<i64>,
     pub(crate) member: Option<String>,
 }
 
 /// What a coordinator says about a group.
-struct Standing {
+struct GroupDescription {
     summary: GroupSummary,
     members: Vec<Member>,
-    commits: Commits,
+    commits: CommittedOffsets,
 }
 
-impl Standing {
+impl GroupDescription {
     fn new(id: &str, state: &str, protocol: &str, members: Vec<Member>) -> Self {
         let summary = GroupSummary {
             id: id.to_owned(),
@@ -97,7 +98,7 @@ impl Standing {
             lag: None,
             lag_unknown: false,
         };
-        Self { summary, members, commits: Commits::new() }
+        Self { summary, members, commits: CommittedOffsets::new() }
     }
 
     fn topics(&self) -> impl Iterator<Item = &String> {
@@ -110,17 +111,18 @@ impl Standing {
     }
 
     /// Fills in the summary's topics and lag.
-    fn measure(&mut self, topics: &Topics) {
+    fn fill_in_lag(&mut self, topics: &Topics) {
         let existing = self.topics().filter(|name| topics.contains_key(*name));
         self.summary.topics = existing.cloned().collect();
-        match self.total_lag(topics) {
-            None => self.summary.lag_unknown = true,
-            Some(_) if self.summary.topics.is_empty() || self.summary.lag_unknown => {}
-            Some(total) => self.summary.lag = Some(total),
+        let total = self.total_lag(topics);
+        self.summary.lag_unknown |= total.is_none();
+        if !self.summary.lag_unknown && !self.summary.topics.is_empty() {
+            self.summary.lag = total;
         }
     }
 
-    /// `None` unless every part is known, since a partial sum would look like an improvement.
+    /// `None` unless the lag of every partition is known, since a partial sum would look like an
+    /// improvement.
     fn total_lag(&self, topics: &Topics) -> Option<i64> {
         let mut total: i64 = 0;
         for name in &self.summary.topics {
@@ -132,7 +134,7 @@ impl Standing {
         Some(total)
     }
 
-    fn progress(&self, topics: &Topics) -> Vec<Progress> {
+    fn lag_by_partition(&self, topics: &Topics) -> Vec<PartitionLag> {
         let mut owners = BTreeMap::new();
         for member in &self.members {
             for (topic, indexes) in &member.assignment {
@@ -143,7 +145,7 @@ impl Standing {
         for topic in topics.values().flatten() {
             for it in &topic.partitions {
                 let committed = self.committed(&topic.name, it.partition);
-                rows.push(Progress {
+                rows.push(PartitionLag {
                     topic: topic.name.clone(),
                     partition: it.partition,
                     committed,
@@ -158,15 +160,22 @@ impl Standing {
     }
 }
 
-/// The offsets that are left to read. Without a commit that is the whole partition.
+/// How many offsets are left to read. Without a committed offset, that is the whole partition.
 fn lag(committed: Option<i64>, partition: &Partition) -> Option<i64> {
     let next = committed.unwrap_or(0).max(partition.start_offset?);
-    // A commit may be newer than the end that was read.
+    // The committed offset may be newer than the end offset that was read, and so greater.
     Some((partition.end_offset? - next).max(0))
 }
 
+/// How many offsets after the committed one have been deleted.
 fn missed(committed: Option<i64>, partition: &Partition) -> Option<i64> {
     Some((partition.start_offset? - committed?).max(0))
+}
+
+fn decode_assignment(mut bytes: Bytes) -> Option<ConsumerProtocolAssignment> {
+    // Later versions only add fields at the end, so every version can be read as version 0.
+    let _version = bytes.try_get_i16().ok()?;
+    crate::protocol::wire::decode(&mut bytes, 0, false).ok()
 }
 
 impl Member {
@@ -182,13 +191,11 @@ impl Member {
 
     fn of_classic_group(
         member: describe_groups_response::DescribedGroupMember,
-        consumes: bool,
+        is_consumer: bool,
     ) -> Self {
-        let mut bytes = member.member_assignment;
-        // Every version begins as the first does.
-        let assignment = (bytes.try_get_i16().ok().filter(|_| consumes)).and_then(|_| {
-            crate::protocol::wire::decode::<ConsumerProtocolAssignment>(&mut bytes, 0, false).ok()
-        });
+        // Other kinds of groups, such as Kafka Connect's, have assignments in formats of their own.
+        let assignment =
+            if is_consumer { decode_assignment(member.member_assignment) } else { None };
         let topics = assignment.into_iter().flat_map(|it| it.assigned_partitions);
         Self {
             id: member.member_id.to_string(),
@@ -200,7 +207,7 @@ impl Member {
 }
 
 impl Admin {
-    /// All that the user may see, by id.
+    /// All groups that the user may see, sorted by id.
     pub(crate) async fn list_groups(&self) -> Result<GroupList> {
         let listed = self.retry(|| async {
             let offline_coordinators = self.ask_for_offline_coordinators().await?;
@@ -212,8 +219,10 @@ impl Admin {
         let mut groups: Vec<_> = by_broker.into_iter().flatten().collect();
         groups.sort_by(|a, b| a.summary.id.cmp(&b.summary.id));
         groups.dedup_by(|a, b| a.summary.id == b.summary.id);
-        let topics = self.topics_of(&groups).await?;
-        groups.iter_mut().for_each(|group| group.measure(&topics));
+        let topics = self.describe_topics_of(&groups).await?;
+        for group in &mut groups {
+            group.fill_in_lag(&topics);
+        }
         let groups = groups.into_iter().map(|group| group.summary).collect();
         Ok(GroupList { groups, offline_coordinators })
     }
@@ -236,9 +245,9 @@ impl Admin {
             Ok(Some((coordinator, group)))
         });
         let Some((coordinator, mut group)) = found.await? else { return Ok(None) };
-        let topics = self.topics_of(std::slice::from_ref(&group)).await?;
-        group.measure(&topics);
-        let partitions = group.progress(&topics);
+        let topics = self.describe_topics_of(std::slice::from_ref(&group)).await?;
+        group.fill_in_lag(&topics);
+        let partitions = group.lag_by_partition(&topics);
         Ok(Some(Group { summary: group.summary, coordinator, members: group.members, partitions }))
     }
 
@@ -246,14 +255,14 @@ impl Admin {
         let request = DeleteGroupsRequest::default().with_groups_names(vec![wire(id)]);
         self.retry(|| async {
             let reply = self.call(self.coordinator(id).await?, &request).await?;
-            check(only(reply.results)?.error_code, None)
+            check_code(only_result(reply.results)?.error_code, None)
         })
         .await
     }
 
-    /// A topic that no longer exists is left out.
-    async fn topics_of(&self, groups: &[Standing]) -> Result<Topics> {
-        let names: BTreeSet<_> = groups.iter().flat_map(Standing::topics).collect();
+    /// The topics that `groups` read, with their offsets. One that no longer exists is left out.
+    async fn describe_topics_of(&self, groups: &[GroupDescription]) -> Result<Topics> {
+        let names: BTreeSet<_> = groups.iter().flat_map(GroupDescription::topics).collect();
         let names: Vec<_> = names.into_iter().map(String::as_str).collect();
         let mut all = Topics::new();
         let mut described = Vec::new();
@@ -261,29 +270,34 @@ impl Admin {
             match outcome {
                 Ok(topic) => described.push(topic),
                 Err(Error::NotFound(_)) => {}
-                Err(_) => drop(all.insert(name, None)),
+                Err(_) => {
+                    all.insert(name, None);
+                }
             }
         }
-        self.with_offsets(&mut described).await;
+        self.fill_in_offsets(&mut described).await;
         all.extend(described.into_iter().map(|topic| (topic.name.clone(), Some(topic))));
         Ok(all)
     }
 
-    /// 0 also if the user may not describe the offsets topic.
+    /// How many partitions of the offsets topic have no leader. It is 0 if the user may not
+    /// describe that topic.
     async fn ask_for_offline_coordinators(&self) -> Result<usize> {
-        // Asking for it by name would put such a user's every listing into the audit log.
+        // Asking for the topic by name would write a denial to the audit log each time that such a
+        // user lists groups.
         let topics = self.ask_for_topics().await?;
         let offsets_topic = topics.iter().find(|topic| topic.name == OFFSETS_TOPIC);
         Ok(offsets_topic.map_or(0, |topic| topic.summary().offline))
     }
 
-    async fn ask_for_groups(&self, broker: i32) -> Result<Vec<Standing>> {
+    /// The groups that one broker coordinates, with their members and committed offsets.
+    async fn ask_for_groups(&self, broker: i32) -> Result<Vec<GroupDescription>> {
         let listed = self.call(broker, &ListGroupsRequest::default()).await?;
-        check(listed.error_code, None)?;
+        check_code(listed.error_code, None)?;
         let active = listed.groups.iter().filter(|it| it.group_state.as_str() != "Empty");
         let active: Vec<_> = active.map(|it| it.group_id.as_str()).collect();
         let mut members = BTreeMap::new();
-        for ids in active.chunks(GROUPS_PER_DESCRIPTION) {
+        for ids in active.chunks(GROUPS_PER_DESCRIBE) {
             for (id, outcome) in self.ask_for_members(broker, ids).await? {
                 match outcome {
                     Err(error) if error.is_retriable() => return Err(error),
@@ -292,12 +306,13 @@ impl Admin {
             }
         }
         let mut groups = Vec::new();
-        for some in listed.groups.chunks(GROUPS_PER_REQUEST) {
-            let ids: Vec<_> = some.iter().map(|it| it.group_id.as_str()).collect();
+        for chunk in listed.groups.chunks(GROUPS_PER_OFFSET_FETCH) {
+            let ids: Vec<_> = chunk.iter().map(|it| it.group_id.as_str()).collect();
             let mut commits = self.ask_for_commits(broker, &ids).await?;
-            for it in some {
+            for it in chunk {
                 let id = it.group_id.as_str();
-                let mut group = Standing::new(id, &it.group_state, &it.group_type, Vec::new());
+                let mut group =
+                    GroupDescription::new(id, &it.group_state, &it.group_type, Vec::new());
                 match members.remove(id) {
                     Some(Ok(members)) => group.members = members,
                     Some(Err(_)) => group.summary.lag_unknown = true,
@@ -313,23 +328,24 @@ impl Admin {
         Ok(groups)
     }
 
-    /// A group that the user may list but not describe is left out.
+    /// The committed offsets by group. A group that the user may list but not describe is left out.
     async fn ask_for_commits(
         &self,
         broker: i32,
         ids: &[&str],
-    ) -> Result<BTreeMap<String, Commits>> {
+    ) -> Result<BTreeMap<String, CommittedOffsets>> {
         let groups = ids
             .iter()
             .map(|id| OffsetFetchRequestGroup::default().with_group_id(wire(id)).with_topics(None));
         let request = OffsetFetchRequest::default().with_groups(groups.collect());
         let mut commits = BTreeMap::new();
         for group in self.call(broker, &request).await?.groups {
-            match check(group.error_code, None) {
+            match check_code(group.error_code, None) {
                 Err(error) if !error.is_retriable() => continue,
                 checked => checked?,
             }
-            let offsets: &mut Commits = commits.entry(group.group_id.to_string()).or_default();
+            let offsets: &mut CommittedOffsets =
+                commits.entry(group.group_id.to_string()).or_default();
             for topic in group.topics {
                 for it in topic.partitions.iter().filter(|it| it.committed_offset >= 0) {
                     let of_topic = offsets.entry(topic.name.to_string()).or_default();
@@ -340,12 +356,14 @@ impl Admin {
         Ok(commits)
     }
 
-    /// The groups by id, without their commits. One that does not exist is left out.
+    /// The groups by id, without their committed offsets. One that does not exist is left out.
+    /// ConsumerGroupDescribe knows only groups of the consumer protocol, so DescribeGroups is asked
+    /// for the rest.
     async fn ask_for_members(
         &self,
         broker: i32,
         ids: &[&str],
-    ) -> Result<BTreeMap<String, Result<Standing>>> {
+    ) -> Result<BTreeMap<String, Result<GroupDescription>>> {
         let mut found = BTreeMap::new();
         let mut classic_ids = Vec::new();
         let ids = ids.iter().map(|id| wire(id)).collect();
@@ -356,8 +374,10 @@ impl Admin {
                 continue;
             }
             let members = group.members.into_iter().map(Member::of_consumer_group).collect();
-            let standing = Standing::new(&group.group_id, &group.group_state, "consumer", members);
-            let outcome = check(group.error_code, group.error_message.as_ref()).map(|()| standing);
+            let description =
+                GroupDescription::new(&group.group_id, &group.group_state, "consumer", members);
+            let outcome =
+                check_code(group.error_code, group.error_message.as_ref()).map(|()| description);
             found.insert(group.group_id.to_string(), outcome);
         }
         if classic_ids.is_empty() {
@@ -368,11 +388,13 @@ impl Admin {
             if group.error_code == Code::GroupIdNotFound.code() {
                 continue;
             }
-            let consumes = group.protocol_type.as_str() == "consumer";
+            let is_consumer = group.protocol_type.as_str() == "consumer";
             let members = group.members.into_iter();
-            let members = members.map(|it| Member::of_classic_group(it, consumes)).collect();
-            let standing = Standing::new(&group.group_id, &group.group_state, "classic", members);
-            let outcome = check(group.error_code, group.error_message.as_ref()).map(|()| standing);
+            let members = members.map(|it| Member::of_classic_group(it, is_consumer)).collect();
+            let description =
+                GroupDescription::new(&group.group_id, &group.group_state, "classic", members);
+            let outcome =
+                check_code(group.error_code, group.error_message.as_ref()).map(|()| description);
             found.insert(group.group_id.to_string(), outcome);
         }
         Ok(found)

@@ -1,9 +1,11 @@
-//! A Kafka client for operators: it finds the right broker, retries, and gives plain results.
+//! The admin client, which the command line and the web console share. It finds the right broker,
+//! retries, and returns plain results. The broker itself does not depend on it.
 //!
-//! Invariant: all that it knows comes over the Kafka protocol, in the name of one user. So it can do
-//! nothing that the same user could not do with Kafka's own tools.
+//! Invariant: everything that it knows comes over the Kafka protocol, as one authenticated user. So
+//! it can do nothing that the same user could not do with Kafka's own tools.
 //!
-//! A method named `ask_*` makes one attempt, and its caller decides whether to `retry`.
+//! This file routes requests to brokers, and each other file adds the methods for one subject to
+//! [`Admin`]. A method named `ask_*` makes one attempt, and its caller decides whether to `retry`.
 
 mod acls;
 mod balance;
@@ -34,8 +36,8 @@ use crate::base::env::Env;
 use crate::base::types::Address;
 use crate::cluster::client::ClientConfig;
 pub(crate) use acls::{Acl, AclFilter, OPERATIONS};
-pub(crate) use balance::{Balance, BrokerLoad, ReplicaMove};
-use error::check;
+pub(crate) use balance::{Balance, BrokerLiveness, BrokerLoad, ReplicaMove};
+use error::check_code;
 pub(crate) use error::{Error, Result};
 pub(crate) use groups::GroupSummary;
 pub(crate) use offsets::Position;
@@ -48,44 +50,51 @@ pub(crate) use status::Status;
 pub(crate) use topics::{NewTopic, Topic, TopicSummary};
 pub(crate) use writer::Writer;
 
-const FIRST_PAUSE: Duration = Duration::from_millis(25);
-const LONGEST_PAUSE: Duration = Duration::from_millis(500);
-/// How often `retry_briefly` asks before it gives up.
+const FIRST_BACKOFF: Duration = Duration::from_millis(25);
+const MAX_BACKOFF: Duration = Duration::from_millis(500);
+/// How many attempts `retry_briefly` makes.
 const BRIEF_ATTEMPTS: u32 = 6;
 
 pub(crate) struct Admin {
     pool: Pool,
-    /// For one operation with all of its retries.
+    /// The time limit for one operation, with all of its retries.
     timeout: Duration,
-    /// Where a request for any broker goes. The one that answered last is first, so that a caller
-    /// sees its own changes.
-    entries: Mutex<Vec<Address>>,
-    /// As of the latest metadata.
+    /// The addresses to try, in order, for a request that any broker can serve. The one that
+    /// answered last comes first, so that a caller sees its own changes.
+    addresses: Mutex<Vec<Address>>,
+    /// Each broker's address by id, as of the latest Metadata reply.
     brokers: Mutex<BTreeMap<i32, Address>>,
     /// A broker's id, and an address to use in place of the one that it advertises.
-    shortcut: Option<(i32, Address)>,
+    address_override: Option<(i32, Address)>,
 }
 
 impl Admin {
-    /// Connects only when it is first used.
+    /// The client connects only when it is first used.
     pub(crate) fn new(
         env: Env,
-        guest: ClientConfig,
+        client_config: ClientConfig,
         bootstrap: Vec<Address>,
         timeout: Duration,
     ) -> Self {
-        let (pool, entries) = (Pool::new(env, guest), Mutex::new(bootstrap));
-        Self { pool, timeout, entries, brokers: Mutex::default(), shortcut: None }
+        Self {
+            pool: Pool::new(env, client_config),
+            timeout,
+            addresses: Mutex::new(bootstrap),
+            brokers: Mutex::default(),
+            address_override: None,
+        }
     }
 
-    /// For use inside a broker, which may not be able to reach the address that it advertises.
+    /// Reaches `broker` at `address`. This is for a client inside that broker, which may not be
+    /// able to reach the address that it advertises.
     pub(crate) fn with_shortcut(self, broker: i32, address: Address) -> Self {
-        Self { shortcut: Some((broker, address)), ..self }
+        Self { address_override: Some((broker, address)), ..self }
     }
 
-    /// Waits until some broker answers, which shows that the login works.
+    /// Waits until some broker answers, which shows that authentication works.
     pub(crate) async fn check_login(&self) -> Result<()> {
-        self.retry(|| self.ask_for_brokers()).await.map(drop)
+        self.retry(|| self.ask_for_brokers()).await?;
+        Ok(())
     }
 
     /// Repeats `attempt` while its error is retriable and there is time left.
@@ -96,13 +105,13 @@ impl Admin {
         retry_for(self.timeout, attempt).await
     }
 
-    /// Like `retry`, for what a display can do without. It gives up sooner, with `None`.
+    /// Like `retry`, for details that a display can do without. It gives up sooner, with `None`.
     async fn retry_briefly<T, F>(&self, mut attempt: impl FnMut() -> F) -> Option<T>
     where
         F: Future<Output = Result<T>>,
     {
         let mut attempts = 0;
-        let outcome = retry_for(self.patience(), || {
+        let outcome = retry_for(self.stall_timeout(), || {
             attempts += 1;
             let is_last = attempts == BRIEF_ATTEMPTS;
             let asking = attempt();
@@ -127,19 +136,19 @@ impl Admin {
 
     /// Sends `request` to some broker, in the latest version that both sides have.
     async fn call_any<Q: Request>(&self, request: &Q) -> Result<Q::Response> {
-        let entries = self.entries.lock().clone();
+        let addresses = self.addresses.lock().clone();
         let mut first_failure = None;
-        for address in entries {
-            let outcome = self.pool.call(&address, request, self.patience()).await;
-            let mut entries = self.entries.lock();
-            entries.retain(|entry| *entry != address);
+        for address in addresses {
+            let outcome = self.pool.call(&address, request, self.stall_timeout()).await;
+            let mut addresses = self.addresses.lock();
+            addresses.retain(|known| *known != address);
             match outcome {
                 Err(error @ Error::Unreachable(_)) => {
-                    entries.push(address);
+                    addresses.push(address);
                     first_failure.get_or_insert(error);
                 }
                 outcome => {
-                    entries.insert(0, address);
+                    addresses.insert(0, address);
                     return outcome;
                 }
             }
@@ -154,9 +163,9 @@ impl Admin {
         }
         let address = self.brokers.lock().get(&broker).cloned();
         let address = address.ok_or(Error::Unreachable(format!("broker {broker} is down")))?;
-        let outcome = self.pool.call(&address, request, self.patience()).await;
+        let outcome = self.pool.call(&address, request, self.stall_timeout()).await;
         if outcome.is_err() {
-            // It may come back at another address.
+            // The broker may come back at another address, so look it up again next time.
             self.brokers.lock().remove(&broker);
         }
         outcome
@@ -168,61 +177,65 @@ impl Admin {
         Ok(reply.brokers.iter().map(|broker| broker.node_id.0).collect())
     }
 
+    /// Sends a Metadata request, and remembers the brokers' addresses from its reply.
     async fn metadata(&self, request: MetadataRequest) -> Result<MetadataResponse> {
         let reply = self.call_any(&request.with_allow_auto_topic_creation(false)).await?;
-        let brokers = reply.brokers.iter().map(|broker| match &self.shortcut {
+        let brokers = reply.brokers.iter().map(|broker| match &self.address_override {
             Some((id, address)) if *id == broker.node_id.0 => (*id, address.clone()),
             _ => {
-                let (host, port) = (broker.host.to_string(), broker.port as u16);
-                (broker.node_id.0, Address { host, port })
+                let address = Address { host: broker.host.to_string(), port: broker.port as u16 };
+                (broker.node_id.0, address)
             }
         });
         let brokers: BTreeMap<_, _> = brokers.collect();
-        let mut entries = self.entries.lock();
+        let mut addresses = self.addresses.lock();
         for address in brokers.values() {
-            if !entries.contains(address) && entries.len() < pool::MAX_ADDRESSES {
-                entries.push(address.clone());
+            if !addresses.contains(address) && addresses.len() < pool::MAX_ADDRESSES {
+                addresses.push(address.clone());
             }
         }
         *self.brokers.lock() = brokers;
         Ok(reply)
     }
 
+    /// The id of the broker that coordinates `group`.
     async fn coordinator(&self, group: &str) -> Result<i32> {
         let request = FindCoordinatorRequest::default().with_coordinator_keys(vec![wire(group)]);
-        let found = only(self.call_any(&request).await?.coordinators)?;
-        check(found.error_code, None)?;
+        let found = only_result(self.call_any(&request).await?.coordinators)?;
+        check_code(found.error_code, None)?;
         Ok(found.node_id.0)
     }
 
-    /// How long one broker may be silent, which leaves time to try another.
-    fn patience(&self) -> Duration {
+    /// How long one broker may be silent. It is half of the time limit, to leave time for another.
+    fn stall_timeout(&self) -> Duration {
         self.timeout / 2
     }
 
-    /// How long a broker may work on a request.
+    /// How long a broker may work on a request. It should answer before the client gives up on it.
     fn timeout_ms(&self) -> i32 {
-        (self.patience().as_millis() * 3 / 4).try_into().unwrap_or(i32::MAX)
+        (self.stall_timeout().as_millis() * 3 / 4).try_into().unwrap_or(i32::MAX)
     }
 }
 
+/// Repeats `attempt` with exponential backoff while its error is retriable, for at most `limit`.
 async fn retry_for<T, F>(limit: Duration, mut attempt: impl FnMut() -> F) -> Result<T>
 where
     F: Future<Output = Result<T>>,
 {
-    let (deadline, mut pause) = (Instant::now() + limit, FIRST_PAUSE);
-    let mut last = Error::Unreachable(format!("no answer within {limit:?}"));
+    let deadline = Instant::now() + limit;
+    let mut backoff = FIRST_BACKOFF;
+    let mut last_error = Error::Unreachable(format!("no answer within {limit:?}"));
     loop {
         match timeout_at(deadline, attempt()).await {
-            Ok(Err(error)) if error.is_retriable() => last = error,
+            Ok(Err(error)) if error.is_retriable() => last_error = error,
             Ok(outcome) => return outcome,
-            Err(_) => return Err(last),
+            Err(_) => return Err(last_error),
         }
-        if Instant::now() + pause >= deadline {
-            return Err(last);
+        if Instant::now() + backoff >= deadline {
+            return Err(last_error);
         }
-        sleep(pause).await;
-        pause = (pause * 2).min(LONGEST_PAUSE);
+        sleep(backoff).await;
+        backoff = (backoff * 2).min(MAX_BACKOFF);
     }
 }
 
@@ -232,7 +245,7 @@ fn wire<T: From<StrBytes>>(text: &str) -> T {
 }
 
 /// The result for the one thing that a request named.
-fn only<T>(results: Vec<T>) -> Result<T> {
+fn only_result<T>(results: Vec<T>) -> Result<T> {
     let message = "the broker's reply is empty".to_owned();
     results.into_iter().next().ok_or(Error::Refused { code: Code::UnknownServerError, message })
 }

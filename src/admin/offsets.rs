@@ -1,4 +1,5 @@
-//! Places in a partition, as a user names them, and the offsets that they stand for.
+//! Positions in a partition as a user names them, such as `earliest` or `15m`, and the ListOffsets
+//! calls that turn them into offsets.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
@@ -10,13 +11,13 @@ use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListO
 use parking_lot::Mutex;
 
 use super::topics::{Topic, leader_of};
-use super::{Admin, Error, Result, check, wire};
+use super::{Admin, Error, Result, check_code, wire};
 
-// What ListOffsets takes in place of a time.
+// The special timestamps of ListOffsets.
 pub(super) const EARLIEST: i64 = -2;
 pub(super) const LATEST: i64 = -1;
 
-/// By topic and partition.
+/// Offsets by topic and partition.
 type Offsets = BTreeMap<(String, i32), i64>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
@@ -29,6 +30,7 @@ pub(crate) enum Position {
     Last(i64),
     /// The first record from this time on, in milliseconds since 1970.
     Time(i64),
+    /// The first record that is at most this old.
     Ago(Duration),
 }
 
@@ -36,18 +38,10 @@ impl FromStr for Position {
     type Err = String;
 
     fn from_str(text: &str) -> std::result::Result<Self, String> {
-        let number = |digits: &str| digits.parse().ok().filter(|&number: &i64| number >= 0);
-        let ago = [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400)].into_iter().find_map(
-            |(unit, seconds)| number(text.strip_suffix(unit)?)?.checked_mul(seconds * 1000),
-        );
-        let time = chrono::DateTime::parse_from_rfc3339(text).map(|time| time.timestamp_millis());
         let position = match text {
             "earliest" => Some(Self::Earliest),
             "latest" => Some(Self::Latest),
-            _ => (text.strip_prefix('-').and_then(number).map(Self::Last))
-                .or(number(text).map(Self::Offset))
-                .or(ago.map(|millis| Self::Ago(Duration::from_millis(millis as u64))))
-                .or(time.ok().map(Self::Time)),
+            _ => parse_offset(text).or_else(|| parse_age(text)).or_else(|| parse_time(text)),
         };
         position.ok_or_else(|| {
             "expected earliest, latest, an offset, -N for the last N, an age such as 15m, or a \
@@ -55,6 +49,34 @@ impl FromStr for Position {
                 .to_owned()
         })
     }
+}
+
+fn parse_count(digits: &str) -> Option<i64> {
+    digits.parse().ok().filter(|&number| number >= 0)
+}
+
+/// Such as `17`, or `-5` for the last five.
+fn parse_offset(text: &str) -> Option<Position> {
+    match text.strip_prefix('-') {
+        Some(digits) => parse_count(digits).map(Position::Last),
+        None => parse_count(text).map(Position::Offset),
+    }
+}
+
+/// Such as `15m`.
+fn parse_age(text: &str) -> Option<Position> {
+    for (unit, seconds) in [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400)] {
+        if let Some(digits) = text.strip_suffix(unit) {
+            let millis = parse_count(digits)?.checked_mul(seconds * 1000)?;
+            return Some(Position::Ago(Duration::from_millis(millis as u64)));
+        }
+    }
+    None
+}
+
+fn parse_time(text: &str) -> Option<Position> {
+    let time = chrono::DateTime::parse_from_rfc3339(text).ok()?;
+    Some(Position::Time(time.timestamp_millis()))
 }
 
 impl TryFrom<String> for Position {
@@ -65,9 +87,10 @@ impl TryFrom<String> for Position {
     }
 }
 
-/// A position in one partition, which lies from its start to its end.
+/// The offset that a [`Position`] stands for in one partition. It lies between that partition's log
+/// start offset and its end offset.
 #[derive(Clone, Copy)]
-pub(crate) struct Place {
+pub(crate) struct ResolvedPosition {
     pub(crate) start: i64,
     pub(crate) offset: i64,
     pub(crate) end: i64,
@@ -79,24 +102,28 @@ impl Admin {
         &self,
         topic: &Topic,
         position: Position,
-    ) -> Result<BTreeMap<i32, Place>> {
-        let wanted: Vec<_> = topic.partitions.iter().map(|it| it.partition).collect();
+    ) -> Result<BTreeMap<i32, ResolvedPosition>> {
+        let indexes: Vec<_> = topic.partitions.iter().map(|it| it.partition).collect();
         let time = match position {
             Position::Time(time) => Some(time),
             Position::Ago(age) => Some(self.pool.env.wall_clock().0 - age.as_millis() as i64),
             _ => None,
         };
         self.retry(|| async {
-            let topics = [self.ask_for_topic(&topic.name).await?.select(&wanted)?];
-            let (starts, timed, ends) = (Mutex::default(), Mutex::default(), Mutex::default());
+            let topics = [self.ask_for_topic(&topic.name).await?.select(&indexes)?];
+            let starts = Mutex::default();
+            let ends = Mutex::default();
+            let timed = Mutex::default();
             self.ask_for_offsets(&topics, EARLIEST, &starts).await?;
-            // The end comes before the time, so that a record between the two calls is not passed.
+            // A time that no record matches stands for the end. Ask for the end first, or a record
+            // that arrives between the two calls would be skipped.
             self.ask_for_offsets(&topics, LATEST, &ends).await?;
             if let Some(time) = time {
                 self.ask_for_offsets(&topics, time.max(0), &timed).await?;
             }
-            let (starts, timed) = (starts.into_inner(), timed.into_inner());
-            let places = ends.into_inner().into_iter().map(|(key, end)| {
+            let starts = starts.into_inner();
+            let timed = timed.into_inner();
+            let resolved = ends.into_inner().into_iter().map(|(key, end)| {
                 let start = starts.get(&key).map_or(end, |&start| start.min(end));
                 let offset = match position {
                     Position::Earliest => start,
@@ -105,24 +132,30 @@ impl Admin {
                     Position::Last(count) => end.saturating_sub(count),
                     Position::Time(_) | Position::Ago(_) => timed.get(&key).copied().unwrap_or(end),
                 };
-                (key.1, Place { start, offset: offset.clamp(start, end), end })
+                (key.1, ResolvedPosition { start, offset: offset.clamp(start, end), end })
             });
-            Ok(places.collect())
+            Ok(resolved.collect())
         })
         .await
     }
 
-    /// For display: a partition whose leader does not answer soon is left out.
+    /// The offsets at `time`, for display. A partition whose leader does not answer soon is left
+    /// out.
     pub(super) async fn known_offsets(&self, topics: &[Topic], time: i64) -> Offsets {
         let found = Mutex::default();
         let mut led = topics.to_vec();
-        led.iter_mut().for_each(|topic| topic.partitions.retain(|it| it.leader.is_some()));
-        // A leader learns of a new partition a moment after the broker that created it.
+        for topic in &mut led {
+            topic.partitions.retain(|it| it.leader.is_some());
+        }
+        // Retry, since a leader learns of a new partition a moment after the broker that created
+        // it.
         self.retry_briefly(|| self.ask_for_offsets(&led, time, &found)).await;
         found.into_inner()
     }
 
-    /// Adds what is missing to `found`, even where a part fails. A time with no record adds nothing.
+    /// Asks the leaders for the offsets at `time` that `found` still lacks, and adds them to it.
+    /// That holds even if other partitions fail. A partition with no record at that time adds
+    /// nothing.
     async fn ask_for_offsets(
         &self,
         topics: &[Topic],
@@ -152,7 +185,7 @@ impl Admin {
                 let mut outcome = Ok::<_, Error>(());
                 for topic in self.call(leader, &request).await?.topics {
                     for it in topic.partitions {
-                        outcome = outcome.and(check(it.error_code, None));
+                        outcome = outcome.and(check_code(it.error_code, None));
                         if it.error_code == 0 && it.offset >= 0 {
                             found
                                 .lock()

@@ -1,14 +1,15 @@
-//! What is wrong with a cluster, and what to do about it.
+//! Diagnoses a cluster from its status: what is wrong, and what the operator should do about it.
 
 use std::collections::BTreeSet;
 
 use chrono::{DateTime, SecondsFormat};
 use serde::Serialize;
 
-use super::status::{Broker, Evidence, Status};
+use super::status::{Broker, BrokerStatus, Evidence, Status};
 use crate::cluster::quorum::Health;
 use crate::config::{NEARLY_FULL_FACTOR, default_min_isr};
 
+/// A problem's summary names at most this many partitions.
 const NAMED_PARTITIONS: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -22,7 +23,7 @@ pub(crate) enum Severity {
 #[derive(Serialize)]
 pub(crate) struct Problem {
     pub(crate) severity: Severity,
-    /// For scripts. `docs/cli.md` lists them.
+    /// A stable name for scripts. `docs/cli.md` lists them.
     pub(crate) kind: &'static str,
     pub(crate) summary: String,
     pub(crate) advice: String,
@@ -33,16 +34,17 @@ fn problem(severity: Severity, kind: &'static str, summary: String, advice: &str
 }
 
 pub(super) fn diagnose(status: &Status, evidence: &Evidence) -> Vec<Problem> {
-    let mut problems = of_controllers(status, evidence);
-    problems.extend(of_losses(&evidence.health));
-    problems.extend(status.brokers.iter().flat_map(|broker| of_broker(broker, &evidence.health)));
-    problems.extend(of_clocks(&evidence.health));
-    problems.extend(of_partitions(evidence));
+    let mut problems = controller_problems(status, evidence);
+    problems.extend(loss_problem(&evidence.health));
+    problems
+        .extend(status.brokers.iter().flat_map(|broker| broker_problems(broker, &evidence.health)));
+    problems.extend(clock_problems(&evidence.health));
+    problems.extend(partition_problems(evidence));
     problems.sort_by_key(|problem| problem.severity);
     problems
 }
 
-fn of_controllers(status: &Status, evidence: &Evidence) -> Vec<Problem> {
+fn controller_problems(status: &Status, evidence: &Evidence) -> Vec<Problem> {
     if evidence.has_no_controller {
         let summary =
             "No controller is active, so nothing can be changed and no leader can fail over.";
@@ -69,7 +71,7 @@ fn of_controllers(status: &Status, evidence: &Evidence) -> Vec<Problem> {
     problems.collect()
 }
 
-fn of_losses(health: &Health) -> Option<Problem> {
+fn loss_problem(health: &Health) -> Option<Problem> {
     if health.loss_count == 0 {
         return None;
     }
@@ -80,7 +82,7 @@ fn of_losses(health: &Health) -> Option<Problem> {
     Some(problem(Severity::Critical, "records-lost", summary, advice))
 }
 
-fn of_clocks(health: &Health) -> impl Iterator<Item = Problem> {
+fn clock_problems(health: &Health) -> impl Iterator<Item = Problem> {
     health.doubted_clocks.iter().map(|(node, &millis)| {
         let time = DateTime::from_timestamp_millis(millis).unwrap_or_default();
         let summary = format!(
@@ -93,7 +95,7 @@ fn of_clocks(health: &Health) -> impl Iterator<Item = Problem> {
     })
 }
 
-fn of_broker(broker: &Broker, health: &Health) -> Vec<Problem> {
+fn broker_problems(broker: &Broker, health: &Health) -> Vec<Problem> {
     let Broker { id, address, .. } = broker;
     let mut problems = Vec::new();
     if let Some(&kept) = health.stuck_drains.get(id) {
@@ -106,25 +108,25 @@ fn of_broker(broker: &Broker, health: &Health) -> Vec<Problem> {
         problems.push(problem(Severity::Warning, "drain-stuck", summary, &advice));
     }
     match broker.state {
-        "down" if health.drained.contains(id) => problems.push(problem(
+        BrokerStatus::Down if health.drained.contains(id) => problems.push(problem(
             Severity::Warning,
             "broker-down",
             format!("Broker {id} at {address} is down, and drained."),
             &format!("Finish its removal with `klamm broker decommission {id}`."),
         )),
-        "down" => problems.push(problem(
+        BrokerStatus::Down => problems.push(problem(
             Severity::Warning,
             "broker-down",
             format!("Broker {id} at {address} is down."),
             "Read its log, and start it. If its disk is lost, start it with an empty directory.",
         )),
-        "unreachable" => problems.push(problem(
+        BrokerStatus::Unreachable => problems.push(problem(
             Severity::Warning,
             "broker-unreachable",
             format!("Broker {id} counts as up, but does not answer at {address}."),
             "Check that it runs, and that clients can reach its advertised.listeners.",
         )),
-        _ => {}
+        BrokerStatus::Up => {}
     }
     for dir in &broker.dirs {
         let name = format!("Directory {} of broker {id}", dir.path);
@@ -136,12 +138,12 @@ fn of_broker(broker: &Broker, health: &Health) -> Vec<Problem> {
                 format!("{name} is offline."),
                 "Read the broker's log, repair or replace the disk, and restart the broker.",
             )),
-            Some((free, least)) if free < least => {
+            Some((free, minimum)) if free < minimum => {
                 let summary = format!("{name} is full, and takes no records.");
                 problems.push(problem(Severity::Critical, "disk-full", summary, more_space));
             }
-            Some((free, least)) if free / NEARLY_FULL_FACTOR < least => {
-                let summary = format!("{name} takes only {} MiB more.", (free - least) >> 20);
+            Some((free, minimum)) if free / NEARLY_FULL_FACTOR < minimum => {
+                let summary = format!("{name} takes only {} MiB more.", (free - minimum) >> 20);
                 problems.push(problem(Severity::Warning, "disk-nearly-full", summary, more_space));
             }
             _ => {}
@@ -158,6 +160,7 @@ struct Affected {
 }
 
 impl Affected {
+    /// `None` if no partition is affected. `BROKERS` in `advice` is replaced by their ids.
     fn report(
         self,
         severity: Severity,
@@ -183,18 +186,22 @@ fn summarise(names: &[String], count: usize, fault: &str) -> String {
     format!("{count} {subject} {fault}: {named}{more}")
 }
 
-fn of_partitions(evidence: &Evidence) -> impl Iterator<Item = Problem> {
-    let (mut offline, mut refusing, mut short) = <(Affected, Affected, Affected)>::default();
+fn partition_problems(evidence: &Evidence) -> impl Iterator<Item = Problem> {
+    let mut offline = Affected::default();
+    let mut under_min_isr = Affected::default();
+    let mut under_replicated = Affected::default();
     for topic in &evidence.topics {
-        let described = evidence.min_isr.get(&topic.name).map(|&least| least as usize);
+        let described = evidence.min_isr.get(&topic.name).map(|&minimum| minimum as usize);
         for it in &topic.partitions {
             // The user may not be allowed to read the topic's settings.
             let min_isr = described.unwrap_or(default_min_isr(it.expected().count()));
             let missing: Vec<_> = it.missing().collect();
             let (affected, brokers) = match it.leader {
                 None => (&mut offline, it.replicas.iter().collect()),
-                _ if it.isr.len() < min_isr.min(it.expected().count()) => (&mut refusing, missing),
-                _ if !missing.is_empty() => (&mut short, missing),
+                _ if it.isr.len() < min_isr.min(it.expected().count()) => {
+                    (&mut under_min_isr, missing)
+                }
+                _ if !missing.is_empty() => (&mut under_replicated, missing),
                 _ => continue,
             };
             affected.names.push(format!("{}-{}", topic.name, it.partition));
@@ -208,13 +215,13 @@ fn of_partitions(evidence: &Evidence) -> impl Iterator<Item = Problem> {
             "no leader",
             "Bring back BROKERS. An unclean election is the last resort, and loses records.",
         ),
-        refusing.report(
+        under_min_isr.report(
             Severity::Critical,
             "partitions-below-min-isr",
             "fewer replicas in sync than min.insync.replicas, so acks=all is refused",
             "Bring back BROKERS. Lowering min.insync.replicas lets writes go on with fewer copies.",
         ),
-        short.report(
+        under_replicated.report(
             Severity::Warning,
             "partitions-under-replicated",
             "a replica out of sync",

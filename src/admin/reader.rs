@@ -1,4 +1,5 @@
-//! Reads a topic's records without a group.
+//! A consumer without a group. The caller alternates [`Reader::fetch`], which asks the leaders, and
+//! [`Reader::visit`], which decodes their replies and advances the positions.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{ControlFlow, Range};
@@ -12,7 +13,7 @@ use kafka_protocol::messages::fetch_response::PartitionData;
 use parking_lot::Mutex;
 
 use super::topics::{Topic, leader_of};
-use super::{Admin, Error, Position, Result, check, wire};
+use super::{Admin, Error, Position, Result, check_code, wire};
 use crate::protocol::batch::{Batch, BatchError, Record};
 
 const PARTITION_BYTES: i32 = 1 << 20;
@@ -26,15 +27,16 @@ pub(crate) struct Reader {
     pub(crate) ends: BTreeMap<i32, i64>,
     /// Whether records of open and aborted transactions are left out.
     committed_only: bool,
-    /// From the last stable offset to the high watermark, where the latest fetch found them apart.
+    /// For each partition that had an open transaction at the latest fetch: the offsets from its
+    /// last stable offset to its high watermark.
     unstable: BTreeMap<i32, Range<i64>>,
-    /// Says who the leaders are. Forgotten after any error.
+    /// The cached metadata, which names the leaders. It is dropped after any error.
     metadata: Mutex<Option<Topic>>,
-    /// Turns the order of partitions, since a full reply leaves out the last ones.
+    /// Counts fetches, to rotate the order of partitions: a full reply leaves out the last ones.
     round: usize,
 }
 
-/// Replies that have yet to be visited.
+/// The replies to one round of fetches, which have yet to be visited.
 pub(crate) struct Fetched {
     parts: Vec<PartitionData>,
     /// The offsets of each partition that were deleted before they could be read.
@@ -42,7 +44,7 @@ pub(crate) struct Fetched {
 }
 
 impl Fetched {
-    /// For a caller that stops in one partition and goes on with the next.
+    /// Splits the replies, for a caller that stops in one partition and goes on with the next.
     pub(crate) fn by_partition(self) -> impl Iterator<Item = Self> {
         self.parts.into_iter().map(|part| Self { parts: vec![part], missed: BTreeMap::new() })
     }
@@ -69,9 +71,9 @@ impl Reader {
         from: Position,
         committed_only: bool,
     ) -> Result<Self> {
-        let places = admin.locate(&admin.topic(topic).await?.select(partitions)?, from).await?;
-        let positions = places.iter().map(|(&index, place)| (index, place.offset)).collect();
-        let ends = places.iter().map(|(&index, place)| (index, place.end)).collect();
+        let resolved = admin.locate(&admin.topic(topic).await?.select(partitions)?, from).await?;
+        let positions = resolved.iter().map(|(&index, it)| (index, it.offset)).collect();
+        let ends = resolved.iter().map(|(&index, it)| (index, it.end)).collect();
         Ok(Self { ends, ..Self::new(topic, positions, committed_only) })
     }
 
@@ -85,7 +87,8 @@ impl Reader {
         Ok(())
     }
 
-    /// The offsets of a partition that are wanted next, but wait for an open transaction to end.
+    /// The offsets of a partition that are to be read next, but must wait for an open transaction
+    /// to end.
     fn held_back_in(&self, index: i32) -> Option<Range<i64>> {
         let unstable = self.unstable.get(&index)?;
         let next = *self.positions.get(&index)?;
@@ -98,7 +101,8 @@ impl Reader {
         self.unstable.keys().filter_map(|&index| Some((index, self.held_back_in(index)?))).collect()
     }
 
-    /// A partition with an end is finished there, or at an open transaction before that.
+    /// The partitions that have more to read. One that has an end is finished there, or at an open
+    /// transaction before that.
     pub(crate) fn unfinished(&self) -> BTreeSet<i32> {
         let unfinished =
             self.positions.iter().filter(|&(index, next)| match self.ends.get(index) {
@@ -117,14 +121,14 @@ impl Reader {
         self.fetch_up_to(admin, &self.unfinished(), PARTITION_BYTES, wait).await
     }
 
-    /// Asks for an equal share of each of `partitions`, and does not wait.
+    /// Asks for an equal number of bytes from each of `partitions`, and does not wait.
     pub(crate) async fn fetch_evenly(
         &mut self,
         admin: &Admin,
         partitions: &BTreeSet<i32>,
     ) -> Result<Fetched> {
-        let share = REPLY_BYTES / partitions.len().max(1) as i32;
-        self.fetch_up_to(admin, partitions, share.min(PARTITION_BYTES), Duration::ZERO).await
+        let bytes_each = REPLY_BYTES / partitions.len().max(1) as i32;
+        self.fetch_up_to(admin, partitions, bytes_each.min(PARTITION_BYTES), Duration::ZERO).await
     }
 
     async fn fetch_up_to(
@@ -135,34 +139,49 @@ impl Reader {
         wait: Duration,
     ) -> Result<Fetched> {
         self.round += 1;
-        let wanted = self.positions.iter().filter(|(index, _)| partitions.contains(index));
-        let mut wanted: Vec<_> = wanted.map(|(&index, &offset)| (index, offset)).collect();
-        let turn = self.round % wanted.len().max(1);
-        wanted.rotate_left(turn);
-        let wait = wait.min(admin.patience() / 2);
-        let parts = admin.retry(|| self.ask(admin, &wanted, partition_bytes, wait)).await?;
-        let is_lost = |it: &&PartitionData| it.error_code == Code::OffsetOutOfRange.code();
-        let lost: Vec<_> = parts.iter().filter(is_lost).map(|it| it.partition_index).collect();
-        let mut missed = BTreeMap::new();
-        if !lost.is_empty() {
-            // Retention has passed us, or the log was cut.
-            let topic = admin.topic(&self.topic).await?.select(&lost)?;
-            for (index, place) in admin.locate(&topic, Position::Earliest).await? {
-                let Some(next) = self.positions.get_mut(&index) else { continue };
-                if *next < place.start {
-                    missed.insert(index, *next..place.start);
-                }
-                *next = (*next).clamp(place.start, place.end);
-                self.ends.entry(index).and_modify(|it| *it = place.end.min(*it));
-            }
-        }
+        let positions = self.positions.iter().filter(|(index, _)| partitions.contains(index));
+        let mut positions: Vec<_> = positions.map(|(&index, &offset)| (index, offset)).collect();
+        let first = self.round % positions.len().max(1);
+        positions.rotate_left(first);
+        let wait = wait.min(admin.stall_timeout() / 2);
+        let parts = admin.retry(|| self.ask(admin, &positions, partition_bytes, wait)).await?;
+        let is_out_of_range = |it: &&PartitionData| it.error_code == Code::OffsetOutOfRange.code();
+        let out_of_range: Vec<_> =
+            parts.iter().filter(is_out_of_range).map(|it| it.partition_index).collect();
+        let missed = self.reset_positions(admin, &out_of_range).await?;
         Ok(Fetched { parts: parts.into_iter().filter(|it| it.error_code == 0).collect(), missed })
     }
 
+    /// Moves the positions of `partitions` back into their logs, after retention has passed them or
+    /// a log was truncated. Returns the offsets that were deleted before they could be read.
+    async fn reset_positions(
+        &mut self,
+        admin: &Admin,
+        partitions: &[i32],
+    ) -> Result<BTreeMap<i32, Range<i64>>> {
+        let mut missed = BTreeMap::new();
+        if partitions.is_empty() {
+            return Ok(missed);
+        }
+        let topic = admin.topic(&self.topic).await?.select(partitions)?;
+        for (index, log) in admin.locate(&topic, Position::Earliest).await? {
+            let Some(next) = self.positions.get_mut(&index) else { continue };
+            if *next < log.start {
+                missed.insert(index, *next..log.start);
+            }
+            *next = (*next).clamp(log.start, log.end);
+            if let Some(end) = self.ends.get_mut(&index) {
+                *end = log.end.min(*end);
+            }
+        }
+        Ok(missed)
+    }
+
+    /// Fetches once from each leader, at `positions`. OFFSET_OUT_OF_RANGE is left for the caller.
     async fn ask(
         &self,
         admin: &Admin,
-        wanted: &[(i32, i64)],
+        positions: &[(i32, i64)],
         partition_bytes: i32,
         wait: Duration,
     ) -> Result<Vec<PartitionData>> {
@@ -172,7 +191,7 @@ impl Reader {
             None => admin.ask_for_topic(&self.topic).await?,
         };
         let mut by_leader: BTreeMap<i32, Vec<_>> = BTreeMap::new();
-        for &(index, offset) in wanted {
+        for &(index, offset) in positions {
             let partition =
                 FetchPartition::default().with_partition(index).with_fetch_offset(offset);
             metadata.require(&[index])?;
@@ -192,19 +211,19 @@ impl Reader {
                 .with_isolation_level(self.committed_only.into())
                 .with_topics(vec![topic]);
             let reply = admin.call(leader, &request).await?;
-            check(reply.error_code, None).map(|()| reply.responses)
+            check_code(reply.error_code, None).map(|()| reply.responses)
         });
         let replies = try_join_all(calls).await?;
         let parts: Vec<_> = replies.into_iter().flatten().flat_map(|it| it.partitions).collect();
         for part in parts.iter().filter(|it| it.error_code != Code::OffsetOutOfRange.code()) {
-            check(part.error_code, None)?;
+            check_code(part.error_code, None)?;
         }
         *self.metadata.lock() = Some(metadata);
         Ok(parts)
     }
 
     /// Gives `visit` each record with its partition and offset, and moves past it. After a `Break`
-    /// the rest is left for the next fetch. This expands batches, so it may take a while.
+    /// the rest is left for the next fetch. This decompresses batches, so it may take a while.
     pub(crate) fn visit(
         &mut self,
         fetched: Fetched,
@@ -236,18 +255,21 @@ impl Reader {
             self.unstable.remove(&index);
         }
         let end = self.ends.get(&index).copied().unwrap_or(i64::MAX);
+        // As in Kafka's consumer: a producer's batches are skipped from the first offset of its
+        // aborted transaction until its next marker.
         let mut aborted = part.aborted_transactions.unwrap_or_default();
         aborted.sort_by_key(|it| std::cmp::Reverse(it.first_offset));
-        let mut aborting = BTreeSet::new();
+        let mut aborted_producers = BTreeSet::new();
         for batch in Batch::from_fetch(part.records.unwrap_or_default())? {
-            let (header, last) = (&batch.header, batch.header.last_offset().0);
+            let header = &batch.header;
+            let last = header.last_offset().0;
             while let Some(begun) = aborted.pop_if(|it| it.first_offset <= last) {
-                aborting.insert(begun.producer_id.0);
+                aborted_producers.insert(begun.producer_id.0);
             }
             let producer = header.producer().map_or(-1, |producer| producer.id.0);
             if header.is_control() {
-                aborting.remove(&producer);
-            } else if !(header.is_transactional() && aborting.contains(&producer)) {
+                aborted_producers.remove(&producer);
+            } else if !(header.is_transactional() && aborted_producers.contains(&producer)) {
                 if !batch.is_intact() {
                     return Err(BatchError::Corrupt("its CRC is wrong"));
                 }

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::protocol::batch::Record;
 
-/// In JSON a string if it is UTF-8, and otherwise `{"base64": "..."}`.
+/// The bytes of a key, a value or a header. In JSON they are a string if they are UTF-8,
+/// and otherwise `{"base64": "..."}`.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(try_from = "Json", into = "Json")]
 pub(crate) struct Data(pub(crate) Vec<u8>);
@@ -19,10 +20,10 @@ enum Json {
 
 impl From<Data> for Json {
     fn from(data: Data) -> Self {
-        String::from_utf8(data.0).map_or_else(
-            |error| Self::Binary { base64: BASE64_STANDARD.encode(error.as_bytes()) },
-            Self::Text,
-        )
+        match String::from_utf8(data.0) {
+            Ok(text) => Self::Text(text),
+            Err(error) => Self::Binary { base64: BASE64_STANDARD.encode(error.as_bytes()) },
+        }
     }
 }
 
@@ -45,12 +46,13 @@ pub(crate) struct RecordHeader {
 
 #[derive(Debug, Default, Deserialize)]
 pub(crate) struct NewRecord {
-    /// `None` leaves it to the key.
+    /// With `None`, the key decides the partition.
     pub(crate) partition: Option<i32>,
     /// In milliseconds since 1970. `None` stands for now.
     pub(crate) timestamp: Option<i64>,
     pub(crate) key: Option<Data>,
-    /// It must be there, so that a misspelt name does not make a tombstone.
+    /// JSON must have this field, even if it is null. A misspelt name would otherwise make a
+    /// tombstone.
     #[serde(deserialize_with = "Option::deserialize")]
     pub(crate) value: Option<Data>,
     #[serde(default)]
@@ -73,7 +75,8 @@ impl StoredRecord {
         Self::copied(partition, offset, record, usize::MAX, |bytes| Data(bytes.to_vec()))
     }
 
-    /// `copy` is given the key, the value and each part of the headers.
+    /// Copies a record through `copy`, which may shorten what it is given: the key, the value, and
+    /// each header's name and value.
     pub(crate) fn copied(
         partition: i32,
         offset: i64,
@@ -81,7 +84,8 @@ impl StoredRecord {
         max_headers: usize,
         mut copy: impl FnMut(&[u8]) -> Data,
     ) -> Self {
-        let (key, value) = (record.key.map(&mut copy), record.value.map(&mut copy));
+        let key = record.key.map(&mut copy);
+        let value = record.value.map(&mut copy);
         let headers = record.headers().take(max_headers);
         let headers = headers
             .map(|(name, value)| RecordHeader { name: copy(name), value: value.map(&mut copy) });

@@ -1,4 +1,5 @@
-//! Moves a group's offsets: first a plan for the user to see, then exactly that plan.
+//! Resets a group's committed offsets in two steps: it makes a plan for the user to see, and then
+//! commits exactly that plan.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,8 +9,9 @@ use kafka_protocol::messages::offset_commit_request::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Admin, Error, Position, Result, check, wire};
+use super::{Admin, Error, Position, Result, check_code, wire};
 
+/// The change of one committed offset.
 #[derive(Deserialize, Serialize)]
 pub(crate) struct Move {
     pub(crate) topic: String,
@@ -48,15 +50,16 @@ impl Admin {
         let mut moves = Vec::new();
         for name in names {
             let topic = self.topic(name).await?.select(partitions)?;
-            for (partition, place) in self.locate(&topic, to).await? {
+            for (partition, position) in self.locate(&topic, to).await? {
                 let from = current.get(&(name, partition)).copied().flatten();
-                moves.push(Move { topic: name.to_owned(), partition, from, to: place.offset });
+                moves.push(Move { topic: name.to_owned(), partition, from, to: position.offset });
             }
         }
         Ok(moves)
     }
 
-    /// The coordinator refuses this if a member has joined since the plan was made.
+    /// Commits the planned offsets. The coordinator refuses that if a member has joined since the
+    /// plan was made.
     pub(crate) async fn reset(&self, id: &str, moves: &[Move]) -> Result<()> {
         let mut topics: BTreeMap<&str, Vec<_>> = BTreeMap::new();
         for it in moves {
@@ -72,7 +75,7 @@ impl Admin {
         self.retry(|| async {
             let reply = self.call(self.coordinator(id).await?, &request).await?;
             let mut results = reply.topics.iter().flat_map(|topic| &topic.partitions);
-            results.try_for_each(|it| check(it.error_code, None))
+            results.try_for_each(|it| check_code(it.error_code, None))
         })
         .await
     }

@@ -1,4 +1,4 @@
-//! The settings of topics and brokers.
+//! Reads and changes the settings of topics and brokers.
 
 use std::collections::BTreeMap;
 
@@ -10,12 +10,17 @@ use kafka_protocol::messages::incremental_alter_configs_request::{
 use kafka_protocol::messages::{DescribeConfigsRequest, IncrementalAlterConfigsRequest};
 use serde::Serialize;
 
-use super::{Admin, Result, check, only, wire};
+use super::{Admin, Result, check_code, only_result, wire};
 
+// Kafka's codes for the type of a resource.
 const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
+// The operations of IncrementalAlterConfigs.
 const SET: i8 = 0;
 const DELETE: i8 = 1;
+// Where DescribeConfigs says that a value comes from.
+const DYNAMIC_TOPIC_CONFIG: i8 = 1;
+const DEFAULT_CONFIG: i8 = 5;
 
 #[derive(Serialize)]
 pub(crate) struct Setting {
@@ -33,8 +38,8 @@ impl Setting {
             name: described.name.to_string(),
             value: described.value.map(|value| value.to_string()),
             source: match described.config_source {
-                1 => "topic",
-                5 => "default",
+                DYNAMIC_TOPIC_CONFIG => "topic",
+                DEFAULT_CONFIG => "default",
                 _ => "broker",
             },
             help: described.documentation.map(|help| help.to_string()),
@@ -42,9 +47,9 @@ impl Setting {
     }
 }
 
-fn resource(kind: i8, name: &str, key: Option<&str>) -> DescribeConfigsResource {
+fn resource(resource_type: i8, name: &str, key: Option<&str>) -> DescribeConfigsResource {
     DescribeConfigsResource::default()
-        .with_resource_type(kind)
+        .with_resource_type(resource_type)
         .with_resource_name(wire(name))
         .with_configuration_keys(key.map(|key| vec![wire(key)]))
 }
@@ -56,8 +61,8 @@ impl Admin {
             .with_include_documentation(true);
         self.retry(|| async {
             self.ask_for_topic(topic).await?;
-            let result = only(self.call_any(&request).await?.results)?;
-            check(result.error_code, result.error_message.as_ref())?;
+            let result = only_result(self.call_any(&request).await?.results)?;
+            check_code(result.error_code, result.error_message.as_ref())?;
             let mut settings: Vec<_> = result.configs.into_iter().map(Setting::new).collect();
             settings.sort_by(|a, b| a.name.cmp(&b.name));
             Ok(settings)
@@ -65,7 +70,7 @@ impl Admin {
         .await
     }
 
-    /// All changes or none. `None` takes a setting back to its default.
+    /// Makes all of the changes or none. A value of `None` resets a setting to its default.
     pub(crate) async fn change_topic_settings(
         &self,
         topic: &str,
@@ -84,14 +89,15 @@ impl Admin {
         name: &str,
         value: Option<String>,
     ) -> Result<()> {
-        let (broker, changes) = (broker.to_string(), [(name.to_owned(), value)].into());
+        let broker = broker.to_string();
+        let changes = BTreeMap::from([(name.to_owned(), value)]);
         self.retry(|| self.ask_to_change(BROKER, &broker, &changes)).await
     }
 
     async fn ask_to_change(
         &self,
-        kind: i8,
-        owner: &str,
+        resource_type: i8,
+        resource_name: &str,
         changes: &BTreeMap<String, Option<String>>,
     ) -> Result<()> {
         let changes = changes.iter().map(|(name, value)| {
@@ -101,12 +107,12 @@ impl Admin {
                 .with_value(value.as_deref().map(wire))
         });
         let resource = AlterConfigsResource::default()
-            .with_resource_type(kind)
-            .with_resource_name(wire(owner))
+            .with_resource_type(resource_type)
+            .with_resource_name(wire(resource_name))
             .with_configs(changes.collect());
         let request = IncrementalAlterConfigsRequest::default().with_resources(vec![resource]);
-        let result = only(self.call_any(&request).await?.responses)?;
-        check(result.error_code, result.error_message.as_ref())
+        let result = only_result(self.call_any(&request).await?.responses)?;
+        check_code(result.error_code, result.error_message.as_ref())
     }
 
     /// One numeric setting of each of the topics where the user may read it.

@@ -1,6 +1,8 @@
-//! Gathers the state of a cluster. A part that does not answer is a finding, not a failure.
+//! Gathers the state of a cluster. A broker or controller that does not answer is reported as a
+//! problem, and does not make the call fail.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -13,31 +15,32 @@ use serde::Serialize;
 
 use super::problems::{Problem, diagnose};
 use super::topics::Topic;
-use super::{Admin, Error, Result, check, only, retry_for, wire};
+use super::{Admin, Error, Result, check_code, only_result, retry_for, wire};
+use crate::base::types::Address;
 use crate::cluster::quorum::Health;
 use crate::protocol::extensions::{ACKNOWLEDGE_TAG, HEALTH_TAG};
 
 /// A voter that the leader has not heard from for this long counts as down.
 const VOTER_SILENCE_MS: i64 = 3_000;
-/// A broker that refuses connections gets this long to change its mind.
-const SECOND_LOOK: Duration = Duration::from_millis(250);
+/// A broker that cannot be reached is tried once more, after this long.
+const RETRY_BACKOFF: Duration = Duration::from_millis(250);
 
 #[derive(Default, Serialize)]
 pub(crate) struct Status {
     pub(crate) cluster_id: String,
-    /// The active one.
+    /// The active controller.
     pub(crate) controller: Option<i32>,
     pub(crate) voters: Vec<Voter>,
     pub(crate) brokers: Vec<Broker>,
     pub(crate) topics: usize,
     pub(crate) partitions: usize,
-    /// Partitions that are being reassigned.
+    /// How many partitions are being reassigned.
     pub(crate) moving: usize,
-    /// The partitions that lost records or may have, as `TOPIC-INDEX`. The first, if there are many.
+    /// The partitions that lost records or may have, as `TOPIC-INDEX`. A long list is cut short.
     pub(crate) losses: Vec<String>,
-    /// The worst first.
+    /// Sorted with the most severe first.
     pub(crate) problems: Vec<Problem>,
-    /// What the user's ACLs hide.
+    /// The parts that could not be checked, because the user's ACLs hide them.
     pub(crate) unchecked: BTreeSet<&'static str>,
 }
 
@@ -52,13 +55,30 @@ pub(crate) struct Broker {
     pub(crate) id: i32,
     pub(crate) address: String,
     pub(crate) rack: Option<String>,
-    /// `up`, `down` if it is fenced, or `unreachable` from here.
-    pub(crate) state: &'static str,
+    pub(crate) state: BrokerStatus,
     pub(crate) leaders: usize,
     pub(crate) replicas: usize,
     pub(crate) dirs: Vec<Directory>,
     #[serde(skip)]
     pub(super) min_free_bytes: Option<u64>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum BrokerStatus {
+    #[default]
+    Up,
+    /// The controller has fenced the broker.
+    Down,
+    /// The broker is not fenced, but does not answer this client.
+    Unreachable,
+}
+
+/// The same word as in JSON.
+impl fmt::Display for BrokerStatus {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
 }
 
 #[derive(Serialize)]
@@ -89,21 +109,21 @@ impl Admin {
     pub(crate) async fn status(&self) -> Result<Status> {
         let request = DescribeClusterRequest::default().with_include_fenced_brokers(true);
         let cluster = self.retry_any(&request, |reply| {
-            check(reply.error_code, reply.error_message.as_ref()).map(|()| reply)
+            check_code(reply.error_code, reply.error_message.as_ref()).map(|()| reply)
         });
         let cluster = cluster.await?;
         let mut evidence = Evidence { topics: self.topics().await?, ..Evidence::default() };
         let mut status = Status { cluster_id: cluster.cluster_id.to_string(), ..Status::default() };
         let partitions = || evidence.topics.iter().flat_map(|topic| &topic.partitions);
-        (status.topics, status.partitions) = (evidence.topics.len(), partitions().count());
+        status.topics = evidence.topics.len();
+        status.partitions = partitions().count();
         for it in &cluster.brokers {
             let id = it.broker_id.0;
             status.brokers.push(Broker {
                 id,
-                address: super::Address { host: it.host.to_string(), port: it.port as u16 }
-                    .to_string(),
+                address: Address { host: it.host.to_string(), port: it.port as u16 }.to_string(),
                 rack: it.rack.as_ref().map(ToString::to_string),
-                state: if it.is_fenced { "down" } else { "up" },
+                state: if it.is_fenced { BrokerStatus::Down } else { BrokerStatus::Up },
                 leaders: partitions().filter(|it| it.leader == Some(id)).count(),
                 replicas: partitions().filter(|it| it.replicas.contains(&id)).count(),
                 ..Broker::default()
@@ -111,16 +131,17 @@ impl Admin {
         }
         status.brokers.sort_by_key(|broker| broker.id);
 
-        let short = evidence.topics.iter().filter(|it| it.is_short());
-        let short: Vec<_> = short.map(|it| &*it.name).collect();
+        // `min.insync.replicas` matters only for the topics that have a replica out of sync.
+        let degraded = evidence.topics.iter().filter(|it| it.has_replica_outside_isr());
+        let degraded: Vec<_> = degraded.map(|it| &*it.name).collect();
         let limit = self.timeout / 3;
         let inspections: Vec<_> =
             status.brokers.iter_mut().map(|it| self.inspect(it, limit)).collect();
-        let (hidden, quorum, additions, min_isr) = tokio::join!(
+        let (hidden, quorum, adding, min_isr) = tokio::join!(
             join_all(inspections),
             retry_for(limit, || self.ask_for_quorum()),
-            retry_for(limit, || self.ask_for_additions()),
-            retry_for(limit, || self.ask_for_topic_numbers(&short, "min.insync.replicas")),
+            retry_for(limit, || self.ask_for_adding_replicas()),
+            retry_for(limit, || self.ask_for_topic_numbers(&degraded, "min.insync.replicas")),
         );
         match quorum {
             Ok(QuorumReport { leader, voters, health }) => {
@@ -129,14 +150,18 @@ impl Admin {
                 status.losses.clone_from(&health.losses);
                 evidence.health = health;
             }
-            Err(error) if error.is_forbidden() => drop(status.unchecked.insert("controllers")),
+            Err(error) if error.is_forbidden() => {
+                status.unchecked.insert("controllers");
+            }
             Err(_) => evidence.has_no_controller = true,
         }
-        status.unchecked.extend(hidden.contains(&true).then_some("disks"));
+        if hidden.contains(&true) {
+            status.unchecked.insert("disks");
+        }
         evidence.min_isr = min_isr.unwrap_or_default();
-        if let Ok(additions) = additions {
-            status.moving = additions.partitions();
-            additions.mark(&mut evidence.topics);
+        if let Ok(adding) = adding {
+            status.moving = adding.partitions();
+            adding.mark(&mut evidence.topics);
         }
         status.problems = diagnose(&status, &evidence);
         Ok(status)
@@ -152,26 +177,28 @@ impl Admin {
                 ACKNOWLEDGE_TAG,
                 health.version.to_be_bytes().to_vec().into(),
             );
-        self.retry_any(&request, |reply| check(reply.error_code, None)).await?;
+        self.retry_any(&request, |reply| check_code(reply.error_code, None)).await?;
         Ok(health.loss_count)
     }
 
-    /// Fills in what only the broker itself knows. Returns whether ACLs hide a part of that.
+    /// Asks a broker about its data directories, and notes if it does not answer. Returns whether
+    /// ACLs hide a part of the answer.
     async fn inspect(&self, broker: &mut Broker, limit: Duration) -> bool {
-        if broker.state != "up" {
+        if broker.state != BrokerStatus::Up {
             return false;
         }
-        let (id, request) = (broker.id, DescribeLogDirsRequest::default().with_topics(None));
+        let id = broker.id;
+        let request = DescribeLogDirsRequest::default().with_topics(None);
         let asking = tokio::time::timeout(limit, async {
             let mut reply = self.call(id, &request).await;
             if matches!(reply, Err(Error::Unreachable(_))) {
-                tokio::time::sleep(SECOND_LOOK).await;
+                tokio::time::sleep(RETRY_BACKOFF).await;
                 reply = self.call(id, &request).await;
             }
             (reply, self.ask_for_broker_number(id, "log.dir.min.free.bytes").await)
         });
         let Ok((Ok(reply), min_free_bytes)) = asking.await else {
-            broker.state = "unreachable";
+            broker.state = BrokerStatus::Unreachable;
             return false;
         };
         broker.min_free_bytes = min_free_bytes;
@@ -195,12 +222,13 @@ impl Admin {
             .with_topics(vec![topic])
             .with_unknown_tagged_field(HEALTH_TAG, Default::default());
         let mut reply = self.call_any(&request).await?;
-        check(reply.error_code, None)?;
+        check_code(reply.error_code, None)?;
         let health = reply.unknown_tagged_fields.remove(&HEALTH_TAG).unwrap_or_default();
         let health = Health::decode(health).map_err(|error| Error::Invalid(error.to_string()))?;
-        let quorum = only(only(reply.topics)?.partitions)?;
-        check(quorum.error_code, None)?;
-        // The times are the leader's, so the latest of them stands for its clock.
+        let quorum = only_result(only_result(reply.topics)?.partitions)?;
+        check_code(quorum.error_code, None)?;
+        // These times are by the quorum leader's clock, which may differ from ours. So the latest
+        // of them stands in for the present.
         let heard = quorum.current_voters.iter().map(|it| it.last_fetch_timestamp);
         let now = heard.max().unwrap_or_default();
         let voters = quorum.current_voters.iter().map(|it| Voter {

@@ -1,4 +1,7 @@
-//! Topics and their partitions.
+//! Lists, describes, creates, grows and deletes topics.
+//!
+//! Metadata gives only the outline of a [`Topic`]. The `fill_in_*` methods add what takes further
+//! requests, so that each caller pays only for what it shows.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -20,11 +23,12 @@ use kafka_protocol::messages::{
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::offsets::{EARLIEST, LATEST};
-use super::{Admin, Error, Result, check, only, retry_for, wire};
+use super::{Admin, Error, Result, check_code, only_result, retry_for, wire};
 use crate::base::types::TopicId;
 
-/// Only a controller knows of reassignments, and topics must be shown without one too.
-const CONTROLLER_PATIENCE: Duration = Duration::from_secs(3);
+/// How long to wait for the controller. Only it knows of reassignments, but topics must be shown
+/// even when there is none.
+const CONTROLLER_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Topic {
@@ -34,9 +38,9 @@ pub(crate) struct Topic {
     pub(crate) internal: bool,
     pub(crate) partitions: Vec<Partition>,
     /// Brokers that count as in sync and do not answer. Without a controller the metadata never
-    /// learns of their failure. Known only to `with_state`.
+    /// learns of their failure. `fill_in_state` sets this.
     pub(crate) unreachable: BTreeSet<i32>,
-    /// Known only to `with_cleanup_policies`.
+    /// `fill_in_cleanup_policies` sets this.
     #[serde(skip)]
     is_compacted: bool,
 }
@@ -47,9 +51,9 @@ pub(crate) struct Partition {
     pub(crate) leader: Option<i32>,
     pub(crate) replicas: Vec<i32>,
     pub(crate) isr: Vec<i32>,
-    /// The replicas that a reassignment is adding. Empty if nobody asked the controller.
+    /// The replicas that a reassignment is adding. It is empty until the controller is asked.
     pub(crate) adding: Vec<i32>,
-    /// Known only to `with_offsets`, and only if the leader answers.
+    /// `fill_in_offsets` sets both offsets, if the leader answers.
     pub(crate) start_offset: Option<i64>,
     pub(crate) end_offset: Option<i64>,
 }
@@ -66,16 +70,17 @@ pub(crate) struct TopicSummary {
     pub(crate) leader_unreachable: usize,
     /// Partitions with an in-sync replica that does not answer.
     pub(crate) replica_unreachable: usize,
-    /// From the start to the end of each partition. Gaps from compaction and the markers of
-    /// transactions count too, so the topic has at most this many records.
+    /// How many offsets the partitions span together. Gaps from compaction and transaction markers
+    /// count too, so the topic has at most this many records.
     pub(crate) offsets: Option<i64>,
-    /// The same, but `None` for a compacted topic, where the offsets say little about the records.
+    /// The same as `offsets`, but `None` for a compacted topic, where the offsets say little about
+    /// the records.
     pub(crate) records: Option<i64>,
     /// The sum of the end offsets.
     pub(crate) written: Option<i64>,
 }
 
-/// What is left out follows the broker's defaults.
+/// A topic to create. Whatever is left out follows the broker's defaults.
 #[derive(Deserialize)]
 pub(crate) struct NewTopic {
     pub(crate) name: String,
@@ -108,7 +113,7 @@ impl Topic {
         if topic.error_code == Code::InvalidTopicException.code() {
             return Err(Error::NotFound(format!("{name:?} is not a valid name for a topic")));
         }
-        check(topic.error_code, None)?;
+        check_code(topic.error_code, None)?;
         let ids = |ids: &[BrokerId]| ids.iter().map(|id| id.0).collect();
         let partitions = topic.partitions.iter().map(|it| Partition {
             partition: it.partition_index,
@@ -131,24 +136,24 @@ impl Topic {
         })
     }
 
-    /// Fails unless it has the partitions with these numbers.
-    pub(crate) fn require(&self, wanted: &[i32]) -> Result<()> {
+    /// Fails unless the topic has the partitions with these indexes.
+    pub(crate) fn require(&self, indexes: &[i32]) -> Result<()> {
         let count = self.partitions.len() as i32;
-        if let Some(missing) = wanted.iter().find(|index| !(0..count).contains(index)) {
+        if let Some(missing) = indexes.iter().find(|index| !(0..count).contains(index)) {
             return Err(Error::NotFound(format!("topic {} has no partition {missing}", self.name)));
         }
         Ok(())
     }
 
-    /// Keeps the partitions with these numbers, or all if there is none.
-    pub(crate) fn select(mut self, wanted: &[i32]) -> Result<Self> {
-        self.require(wanted)?;
-        self.partitions.retain(|it| wanted.is_empty() || wanted.contains(&it.partition));
+    /// Keeps only the partitions with these indexes. An empty list keeps all.
+    pub(crate) fn select(mut self, indexes: &[i32]) -> Result<Self> {
+        self.require(indexes)?;
+        self.partitions.retain(|it| indexes.is_empty() || indexes.contains(&it.partition));
         Ok(self)
     }
 
-    /// Whether a replica is out of sync, be it only a new one.
-    pub(super) fn is_short(&self) -> bool {
+    /// Whether any replica is outside the ISR, even one that a reassignment is still adding.
+    pub(super) fn has_replica_outside_isr(&self) -> bool {
         self.partitions.iter().any(|it| it.isr.len() < it.replicas.len())
     }
 
@@ -183,19 +188,21 @@ impl Partition {
         self.replicas.iter().filter(|id| !self.adding.contains(id))
     }
 
+    /// The replicas that should be in sync, and are not.
     pub(super) fn missing(&self) -> impl Iterator<Item = &i32> {
         self.expected().filter(|id| !self.isr.contains(id))
     }
 }
 
 /// The replicas that reassignments are adding, by topic and partition.
-pub(super) struct Additions(BTreeMap<(String, i32), Vec<i32>>);
+pub(super) struct AddingReplicas(BTreeMap<(String, i32), Vec<i32>>);
 
-impl Additions {
+impl AddingReplicas {
     pub(super) fn partitions(&self) -> usize {
         self.0.len()
     }
 
+    /// Sets `adding` in every partition of `topics`.
     pub(super) fn mark(mut self, topics: &mut [Topic]) {
         for topic in topics {
             for it in &mut topic.partitions {
@@ -206,7 +213,7 @@ impl Additions {
 }
 
 impl Admin {
-    /// All that the user may see, by name.
+    /// All topics that the user may see, sorted by name.
     pub(crate) async fn topics(&self) -> Result<Vec<Topic>> {
         self.retry(|| self.ask_for_topics()).await
     }
@@ -223,7 +230,7 @@ impl Admin {
     }
 
     pub(super) async fn ask_for_topic(&self, name: &str) -> Result<Topic> {
-        let (_, outcome) = only(self.ask_for_named(&[name]).await?)?;
+        let (_, outcome) = only_result(self.ask_for_named(&[name]).await?)?;
         outcome
     }
 
@@ -238,21 +245,21 @@ impl Admin {
         Ok(described.map(|it| (name_of(&it), Topic::new(it))).collect())
     }
 
-    /// Fills in the offsets that can be had.
-    pub(crate) async fn with_offsets(&self, topics: &mut [Topic]) {
+    /// Fills in the start and end offsets of the partitions whose leaders answer.
+    pub(crate) async fn fill_in_offsets(&self, topics: &mut [Topic]) {
         let (starts, ends) =
             tokio::join!(self.known_offsets(topics, EARLIEST), self.known_offsets(topics, LATEST));
         for topic in topics {
             for it in &mut topic.partitions {
                 let key = (topic.name.clone(), it.partition);
-                (it.start_offset, it.end_offset) =
-                    (starts.get(&key).copied(), ends.get(&key).copied());
+                it.start_offset = starts.get(&key).copied();
+                it.end_offset = ends.get(&key).copied();
             }
         }
     }
 
     /// Notes which topics are compacted, where the user may read their settings.
-    pub(crate) async fn with_cleanup_policies(&self, topics: &mut [Topic]) -> Result<()> {
+    pub(crate) async fn fill_in_cleanup_policies(&self, topics: &mut [Topic]) -> Result<()> {
         let names: Vec<_> = topics.iter().map(|topic| topic.name.as_str()).collect();
         let policies = self.retry(|| self.ask_for_topic_values(&names, "cleanup.policy")).await?;
         for topic in topics {
@@ -261,16 +268,17 @@ impl Admin {
         Ok(())
     }
 
-    /// Fills in what the metadata does not say: moves, offsets, and the brokers that do not answer.
-    async fn with_state(&self, topics: &mut [Topic]) {
+    /// Fills in what Metadata does not say: reassignments, offsets, and the brokers that do not
+    /// answer.
+    async fn fill_in_state(&self, topics: &mut [Topic]) {
         let in_sync = |topic: &Topic| -> BTreeSet<i32> {
             let led = topic.partitions.iter().filter(|it| it.leader.is_some());
             led.flat_map(|it| &it.isr).copied().collect()
         };
         let brokers = topics.iter().flat_map(in_sync).collect();
         let (unreachable, ()) = tokio::join!(self.unreachable_among(brokers), async {
-            self.with_additions(topics).await;
-            self.with_offsets(topics).await;
+            self.fill_in_adding_replicas(topics).await;
+            self.fill_in_offsets(topics).await;
         });
         for topic in topics {
             topic.unreachable = &in_sync(topic) & &unreachable;
@@ -290,24 +298,27 @@ impl Admin {
     pub(crate) async fn has_controller(&self) -> Result<bool> {
         // A broker that does not answer at all is a failure, and says nothing about the controller.
         self.retry(|| self.ask_for_brokers()).await?;
-        // The broker passes this on to the controller. It names no topic, so it needs no right.
+        // The broker forwards this request to the controller. It names no topic, so it needs no
+        // ACL.
         let request = CreatePartitionsRequest::default().with_validate_only(true);
-        Ok(retry_for(CONTROLLER_PATIENCE, || self.call_any(&request)).await.is_ok())
+        Ok(retry_for(CONTROLLER_TIMEOUT, || self.call_any(&request)).await.is_ok())
     }
 
-    /// Tells new replicas from those that fell behind, if the controller answers this user.
-    async fn with_additions(&self, topics: &mut [Topic]) {
-        if topics.iter().any(Topic::is_short)
-            && let Ok(additions) = retry_for(CONTROLLER_PATIENCE, || self.ask_for_additions()).await
+    /// Asks the controller which replicas are being added, so that they are not taken for replicas
+    /// that fell behind. Nothing is filled in if the controller does not answer this user.
+    async fn fill_in_adding_replicas(&self, topics: &mut [Topic]) {
+        if topics.iter().any(Topic::has_replica_outside_isr)
+            && let Ok(adding) =
+                retry_for(CONTROLLER_TIMEOUT, || self.ask_for_adding_replicas()).await
         {
-            additions.mark(topics);
+            adding.mark(topics);
         }
     }
 
-    pub(super) async fn ask_for_additions(&self) -> Result<Additions> {
+    pub(super) async fn ask_for_adding_replicas(&self) -> Result<AddingReplicas> {
         let request = ListPartitionReassignmentsRequest::default().with_topics(None);
         let reply = self.call_any(&request.with_timeout_ms(self.timeout_ms())).await?;
-        check(reply.error_code, None)?;
+        check_code(reply.error_code, None)?;
         let mut adding = BTreeMap::new();
         for topic in reply.topics {
             for it in topic.partitions {
@@ -315,19 +326,19 @@ impl Admin {
                 adding.insert((topic.name.to_string(), it.partition_index), replicas);
             }
         }
-        Ok(Additions(adding))
+        Ok(AddingReplicas(adding))
     }
 
     pub(crate) async fn describe_topic(&self, name: &str) -> Result<Topic> {
         let mut topic = self.topic(name).await?;
-        self.with_state(std::slice::from_mut(&mut topic)).await;
+        self.fill_in_state(std::slice::from_mut(&mut topic)).await;
         Ok(topic)
     }
 
-    pub(crate) async fn list_topics(&self, internal_too: bool) -> Result<Vec<Topic>> {
+    pub(crate) async fn list_topics(&self, include_internal: bool) -> Result<Vec<Topic>> {
         let mut topics = self.topics().await?;
-        topics.retain(|topic| internal_too || !topic.internal);
-        self.with_state(&mut topics).await;
+        topics.retain(|topic| include_internal || !topic.internal);
+        self.fill_in_state(&mut topics).await;
         Ok(topics)
     }
 
@@ -344,23 +355,26 @@ impl Admin {
             .with_topics(vec![topic])
             .with_timeout_ms(self.timeout_ms());
         self.retry_any(&request, |reply| {
-            let made = only(reply.topics)?;
-            check(made.error_code, made.error_message.as_ref())?;
-            let (partitions, replication_factor) = (made.num_partitions, made.replication_factor);
-            Ok(CreatedTopic { name: new.name.clone(), partitions, replication_factor })
+            let created = only_result(reply.topics)?;
+            check_code(created.error_code, created.error_message.as_ref())?;
+            Ok(CreatedTopic {
+                name: new.name.clone(),
+                partitions: created.num_partitions,
+                replication_factor: created.replication_factor,
+            })
         })
         .await
     }
 
-    /// By id, so that a later topic of the same name is safe.
+    /// Deletes by id, so that a topic which was created again under the same name is safe.
     pub(crate) async fn delete_topic(&self, topic: &Topic) -> Result<()> {
         let state = DeleteTopicState::default().with_name(None).with_topic_id(topic.id.0);
         let request = DeleteTopicsRequest::default()
             .with_topics(vec![state])
             .with_timeout_ms(self.timeout_ms());
         self.retry_any(&request, |reply| {
-            let deleted = only(reply.responses)?;
-            match check(deleted.error_code, deleted.error_message.as_ref()) {
+            let deleted = only_result(reply.responses)?;
+            match check_code(deleted.error_code, deleted.error_message.as_ref()) {
                 // An earlier attempt may have deleted it, and lost its reply.
                 Err(error) if error.code() == Some(Code::UnknownTopicId) => Ok(()),
                 outcome => outcome,
@@ -369,6 +383,7 @@ impl Admin {
         .await
     }
 
+    /// Adds partitions until the topic has `partitions` of them.
     pub(crate) async fn grow_topic(&self, name: &str, partitions: i32) -> Result<()> {
         let topic = CreatePartitionsTopic::default().with_name(wire(name)).with_count(partitions);
         let request = CreatePartitionsRequest::default()
@@ -376,8 +391,8 @@ impl Admin {
             .with_timeout_ms(self.timeout_ms());
         self.topic(name).await?;
         self.retry_any(&request, |reply| {
-            let grown = only(reply.results)?;
-            check(grown.error_code, grown.error_message.as_ref())
+            let grown = only_result(reply.results)?;
+            check_code(grown.error_code, grown.error_message.as_ref())
         })
         .await
     }
@@ -392,9 +407,10 @@ impl Admin {
             .with_topics(vec![topic])
             .with_timeout_ms(self.timeout_ms());
         self.retry(|| async {
-            let partition = only(self.ask_for_topic(name).await?.select(&[index])?.partitions)?;
+            let partition =
+                only_result(self.ask_for_topic(name).await?.select(&[index])?.partitions)?;
             let reply = self.call(leader_of(&partition)?, &request).await?;
-            check(only(only(reply.topics)?.partitions)?.error_code, None)
+            check_code(only_result(only_result(reply.topics)?.partitions)?.error_code, None)
         })
         .await
     }

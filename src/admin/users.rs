@@ -8,7 +8,7 @@ use kafka_protocol::messages::{
 };
 use serde::Serialize;
 
-use super::{Admin, Result, check, only, wire};
+use super::{Admin, Result, check_code, only_result, wire};
 use crate::config::Secret;
 use crate::security::random_bytes;
 use crate::security::scram::Hash;
@@ -31,7 +31,7 @@ impl Admin {
     pub(crate) async fn users(&self) -> Result<Vec<User>> {
         let request = DescribeUserScramCredentialsRequest::default().with_users(None);
         let results = self.retry_any(&request, |reply| {
-            check(reply.error_code, reply.error_message.as_ref()).map(|()| reply.results)
+            check_code(reply.error_code, reply.error_message.as_ref()).map(|()| reply.results)
         });
         let users = results.await?.into_iter().map(|user| {
             let credentials = user.credential_infos.iter().filter_map(|it| {
@@ -76,11 +76,12 @@ impl Admin {
             .await
     }
 
-    /// A request may name a user only once.
+    /// Makes one change. Kafka refuses a request that names a user twice, so changes are not
+    /// batched.
     async fn alter_user(&self, request: AlterUserScramCredentialsRequest) -> Result<()> {
         self.retry_any(&request, |reply| {
-            let result = only(reply.results)?;
-            check(result.error_code, result.error_message.as_ref())
+            let result = only_result(reply.results)?;
+            check_code(result.error_code, result.error_message.as_ref())
         })
         .await
     }

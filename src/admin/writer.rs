@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::topics::{Topic, leader_of};
-use super::{Admin, Data, Error, NewRecord, Result, check, wire};
+use super::{Admin, Data, Error, NewRecord, Result, check_code, wire};
 use crate::base::types::{Producer, ProducerId, Timestamp};
 use crate::protocol::batch::BatchBuilder;
 
@@ -19,14 +19,16 @@ const BATCH_BYTES: usize = 256 << 10;
 /// The most that the framing of a record or a header takes.
 const FRAMING_BYTES: usize = 24;
 
-/// After an error it must not be used again.
+/// A producer for one topic. After an error it must not be used again, since its sequence numbers
+/// may then have a gap.
 pub(crate) struct Writer<'a> {
     admin: &'a Admin,
     topic: Mutex<Topic>,
     producer: Producer,
+    /// The next sequence number of each partition.
     sequences: BTreeMap<i32, i32>,
-    /// Records without a key go to one partition, and those of the next call to the next.
-    turn: usize,
+    /// Chooses the partition for records without a key. It moves on with each call of `write`.
+    sticky_partition: usize,
     /// How many records have been acknowledged.
     pub(crate) written: u64,
 }
@@ -40,7 +42,7 @@ pub(crate) struct Receipt {
 
 /// A batch that has its sequence number, so that it can be sent any number of times.
 #[derive(Clone)]
-struct Sealed {
+struct SequencedBatch {
     bytes: Bytes,
     records: u64,
 }
@@ -50,21 +52,30 @@ impl<'a> Writer<'a> {
         let topic = Mutex::new(admin.topic(topic).await?);
         let request = InitProducerIdRequest::default().with_transactional_id(None);
         let producer = admin.retry_any(&request, |reply| {
-            check(reply.error_code, None)?;
+            check_code(reply.error_code, None)?;
             Ok(Producer { id: ProducerId(reply.producer_id.0), epoch: reply.producer_epoch })
         });
-        let (producer, turn) = (producer.await?, usize::from(admin.pool.env.random() as u16));
-        Ok(Self { admin, topic, producer, sequences: BTreeMap::new(), turn, written: 0 })
+        let producer = producer.await?;
+        let sticky_partition = usize::from(admin.pool.env.random() as u16);
+        Ok(Self {
+            admin,
+            topic,
+            producer,
+            sequences: BTreeMap::new(),
+            sticky_partition,
+            written: 0,
+        })
     }
 
-    /// Returns once all are acknowledged.
+    /// Returns once all records are acknowledged. Each partition has one batch in flight at a time.
     pub(crate) async fn write(&mut self, records: Vec<NewRecord>) -> Result<Vec<Receipt>> {
         let mut queues = self.batches(records)?;
         let mut receipts = Vec::new();
         while !queues.is_empty() {
             let round =
                 queues.iter_mut().filter_map(|(&index, queue)| Some((index, queue.pop_front()?)));
-            let (pending, done) = (Mutex::new(round.collect()), Mutex::default());
+            let pending = Mutex::new(round.collect());
+            let done = Mutex::default();
             queues.retain(|_, queue| !queue.is_empty());
             let outcome = self.admin.retry(|| self.send(&pending, &done)).await;
             for (receipt, count) in done.into_inner() {
@@ -77,26 +88,32 @@ impl<'a> Writer<'a> {
     }
 
     /// Each partition's batches, in the order in which they must be sent.
-    fn batches(&mut self, records: Vec<NewRecord>) -> Result<BTreeMap<i32, VecDeque<Sealed>>> {
-        let (count, now) =
-            (self.topic.get_mut().partitions.len().max(1), self.admin.pool.env.wall_clock());
-        self.turn += 1;
+    fn batches(
+        &mut self,
+        records: Vec<NewRecord>,
+    ) -> Result<BTreeMap<i32, VecDeque<SequencedBatch>>> {
+        let partition_count = self.topic.get_mut().partitions.len().max(1);
+        let now = self.admin.pool.env.wall_clock();
+        self.sticky_partition += 1;
         let mut builders: BTreeMap<i32, Vec<BatchBuilder>> = BTreeMap::new();
         for record in records {
-            let (key, value) = (bytes(&record.key), bytes(&record.value));
-            let chosen = key.map_or(self.turn, hash) % count;
+            let key = bytes(&record.key);
+            let value = bytes(&record.value);
+            let chosen = key.map_or(self.sticky_partition, hash) % partition_count;
             let index = record.partition.unwrap_or(chosen as i32);
             let headers: Vec<_> =
                 record.headers.iter().map(|it| (&it.name.0[..], bytes(&it.value))).collect();
             let parts =
                 headers.iter().flat_map(|&(name, value)| [Some(name), value]).chain([key, value]);
             let size: usize = parts.map(|part| part.map_or(0, <[u8]>::len) + FRAMING_BYTES).sum();
-            let own = builders.entry(index).or_default();
-            let mut open =
-                own.pop_if(|it| it.body_bytes() + size <= BATCH_BYTES).unwrap_or_default();
+            // The record goes into its partition's last batch if it fits, and otherwise into a new
+            // one.
+            let batches = builders.entry(index).or_default();
+            let mut batch =
+                batches.pop_if(|it| it.body_bytes() + size <= BATCH_BYTES).unwrap_or_default();
             let time = record.timestamp.map_or(now, Timestamp);
-            open.push_with_headers(time, key, value, &headers);
-            own.push(open);
+            batch.push_with_headers(time, key, value, &headers);
+            batches.push(batch);
         }
         self.topic.get_mut().require(&Vec::from_iter(builders.keys().copied()))?;
         let mut queues: BTreeMap<_, VecDeque<_>> = BTreeMap::new();
@@ -105,30 +122,37 @@ impl<'a> Writer<'a> {
             for batch in builders.into_iter().filter_map(BatchBuilder::finish) {
                 let count = batch.header.record_count();
                 let bytes = batch.into_wire(self.producer, *sequence);
-                queues.entry(index).or_default().push_back(Sealed { bytes, records: count as u64 });
+                queues
+                    .entry(index)
+                    .or_default()
+                    .push_back(SequencedBatch { bytes, records: count as u64 });
                 *sequence = sequence.wrapping_add(count) & i32::MAX;
             }
         }
         Ok(queues)
     }
 
-    /// Moves what is acknowledged from `pending` to `done`.
+    /// Sends each pending batch once, and moves those that are acknowledged from `pending` to
+    /// `done`.
     async fn send(
         &self,
-        pending: &Mutex<BTreeMap<i32, Sealed>>,
+        pending: &Mutex<BTreeMap<i32, SequencedBatch>>,
         done: &Mutex<Vec<(Receipt, u64)>>,
     ) -> Result<()> {
         let topic = self.topic.lock().clone();
         let mut outcome = Ok(());
         let mut by_leader: BTreeMap<i32, Vec<_>> = BTreeMap::new();
         for it in &topic.partitions {
-            let Some(Sealed { bytes, .. }) = pending.lock().get(&it.partition).cloned() else {
+            let Some(SequencedBatch { bytes, .. }) = pending.lock().get(&it.partition).cloned()
+            else {
                 continue;
             };
             let data =
                 PartitionProduceData::default().with_index(it.partition).with_records(Some(bytes));
-            outcome = outcome
-                .and(leader_of(it).map(|leader| by_leader.entry(leader).or_default().push(data)));
+            match leader_of(it) {
+                Ok(leader) => by_leader.entry(leader).or_default().push(data),
+                Err(error) => outcome = outcome.and(Err(error)),
+            }
         }
         let name = topic.name.as_str();
         let calls = by_leader.into_iter().map(|(leader, partitions)| async move {
@@ -143,9 +167,10 @@ impl<'a> Writer<'a> {
             for it in reply.responses.into_iter().flat_map(|topic| topic.partition_responses) {
                 let reason =
                     it.record_errors.first().and_then(|it| it.batch_index_error_message.as_ref());
-                outcome = outcome.and(check(it.error_code, reason.or(it.error_message.as_ref())));
+                outcome =
+                    outcome.and(check_code(it.error_code, reason.or(it.error_message.as_ref())));
                 if it.error_code == 0
-                    && let Some(Sealed { records, .. }) = pending.lock().remove(&it.index)
+                    && let Some(SequencedBatch { records, .. }) = pending.lock().remove(&it.index)
                 {
                     let receipt = Receipt { partition: it.index, offset: it.base_offset };
                     done.lock().push((receipt, records));
@@ -154,6 +179,7 @@ impl<'a> Writer<'a> {
             outcome
         });
         let outcome = join_all(calls).await.into_iter().fold(outcome, Result::and);
+        // Leaders may have changed, so the retry needs fresh metadata.
         if outcome.as_ref().is_err_and(Error::is_retriable) {
             let fresh = self.admin.ask_for_topic(name).await?;
             if fresh.id != topic.id {
@@ -169,7 +195,7 @@ fn bytes(data: &Option<Data>) -> Option<&[u8]> {
     data.as_ref().map(|data| &data.0[..])
 }
 
-/// As in Kafka's Java client, so that a key goes where Java sends it.
+/// The key hash of Kafka's Java client, so that both send a key to the same partition.
 fn hash(key: &[u8]) -> usize {
     (murmur2::murmur2(key, murmur2::KAFKA_SEED) & 0x7fff_ffff) as usize
 }

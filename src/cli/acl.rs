@@ -1,4 +1,4 @@
-//! `klamm acl`.
+//! `klamm acl`: lists, adds and deletes ACLs.
 
 use anyhow::{Context, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -87,7 +87,7 @@ fn one_of(names: &'static [&'static str]) -> impl TypedValueParser<Value = &'sta
 }
 
 impl Rule {
-    /// Its kind and its name.
+    /// The type and the name of the resource that the flags select.
     fn resource(&self) -> Option<(&'static str, String)> {
         let cluster = self.cluster.then(|| CLUSTER_NAME.to_owned());
         let named = [

@@ -1,8 +1,8 @@
-//! `klamm balance`.
+//! `klamm balance`: shows the balancer's report, or follows it until nothing is left to move.
 
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::bail;
 use tokio::time::sleep;
 
 use super::connect::Options;
@@ -10,8 +10,8 @@ use super::output::{Text, count, list, optional};
 use super::terminal::Progress;
 use crate::admin::{Admin, Balance, ReplicaMove};
 
-const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
-const MOST_SHOWN: usize = 20;
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+const MAX_MOVES_SHOWN: usize = 20;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -29,7 +29,8 @@ pub(super) fn run(Arguments { wait, options }: Arguments) -> anyhow::Result<()> 
     })
 }
 
-/// Shows what `progress` says of each report, until it says nothing. Returns that report.
+/// Polls the balancer's report, and shows the line that `progress` makes of it. Returns the first
+/// report for which `progress` gives `None`.
 pub(super) async fn follow(
     admin: &Admin,
     progress: impl Fn(&Balance) -> anyhow::Result<Option<String>>,
@@ -39,27 +40,26 @@ pub(super) async fn follow(
         let balance = admin.balance().await?;
         let Some(line) = progress(&balance)? else { return Ok(balance) };
         screen.show(line);
-        sleep(BETWEEN_LOOKS).await;
+        sleep(POLL_INTERVAL).await;
     }
 }
 
 fn work_left(balance: &Balance) -> anyhow::Result<Option<String>> {
-    let (moving, planned) = (balance.moving.len(), balance.planned_count);
-    let drains = balance.planned.iter().any(|it| it.reason.as_deref() == Some("drain"));
-    ensure!(
-        !balance.is_switched_off() || moving > 0 || drains || planned == 0,
-        "{} would be made, but balancer.enable is false",
-        count(planned, "move")
-    );
+    let moving = balance.moving.len();
+    let planned = balance.planned_count;
+    // A disabled balancer still drains brokers. Any other planned move would be awaited forever.
+    let has_drain = balance.planned.iter().any(|it| it.is_drain);
+    if balance.is_disabled && planned > 0 && moving == 0 && !has_drain {
+        bail!("{} would be made, but balancer.enable is false", count(planned, "move"));
+    }
     let pause = balance.pause.as_ref().map_or(String::new(), |why| format!("; waiting: {why}"));
     Ok((moving > 0 || planned > 0).then(|| format!("{moving} moving, {planned} planned{pause}")))
 }
 
 fn describe(balance: &Balance, text: &mut Text) {
     let rows = balance.brokers.iter().map(|it| {
-        let change = |now: u32, then: u32| match now == then {
-            true => now.to_string(),
-            false => format!("{now} -> {then}"),
+        let change = |now: u32, planned: u32| {
+            if now == planned { now.to_string() } else { format!("{now} -> {planned}") }
         };
         [
             it.id.to_string(),
@@ -73,23 +73,23 @@ fn describe(balance: &Balance, text: &mut Text) {
     tabulate("Moving", &balance.moving, balance.moving.len(), text);
     tabulate("Planned", &balance.planned, balance.planned_count as usize, text);
     text.line("");
-    match &balance.pause {
-        _ if balance.planned_count == 0 && balance.moving.is_empty() => {
-            text.line("Nothing is left to move.");
-        }
-        Some(why) => text.line(format_args!("Levelling waits, because {why}.")),
-        None => text.line("The balancer is at work."),
+    if balance.planned_count == 0 && balance.moving.is_empty() {
+        text.line("Nothing is left to move.");
+    } else if let Some(why) = &balance.pause {
+        text.line(format_args!("Levelling waits, because {why}."));
+    } else {
+        text.line("The balancer is at work.");
     }
 }
 
-fn tabulate(title: &str, transfers: &[ReplicaMove], total: usize, text: &mut Text) {
+fn tabulate(title: &str, moves: &[ReplicaMove], total: usize, text: &mut Text) {
     if total == 0 {
         return;
     }
-    let cut = if total > MOST_SHOWN { ", of which --json lists more" } else { "" };
+    let cut = if total > MAX_MOVES_SHOWN { ", of which --json lists more" } else { "" };
     text.line("");
     text.line(format_args!("{title}: {}{cut}", count(total, "partition")));
-    let rows = transfers.iter().take(MOST_SHOWN).map(|it| {
+    let rows = moves.iter().take(MAX_MOVES_SHOWN).map(|it| {
         let reason = optional(it.reason.as_ref());
         [it.topic.clone(), it.partition.to_string(), list(&it.from), list(&it.to), reason]
     });

@@ -1,4 +1,5 @@
-//! `klamm broker`. The controller moves the replicas, so an interrupted command can be repeated.
+//! `klamm broker`: is_draining and removes brokers. The controller moves the replicas and this
+//! command only watches, so it can be interrupted and run again.
 
 use anyhow::ensure;
 use serde_json::json;
@@ -7,7 +8,7 @@ use super::balance::follow;
 use super::connect::Options;
 use super::output::{Output, count, note};
 use super::terminal::Consent;
-use crate::admin::{Admin, Balance, BrokerLoad};
+use crate::admin::{Admin, Balance, BrokerLiveness, BrokerLoad};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -37,26 +38,25 @@ enum Command {
 pub(super) fn run(Arguments { command, options }: Arguments) -> anyhow::Result<()> {
     options.run(async |admin, output| {
         let (Command::Drain { id, .. } | Command::Decommission { id, .. }) = command;
-        let share = admin.balance().await?.share(id)?.clone();
+        let load = admin.balance().await?.load_of(id)?.clone();
         match command {
             Command::Drain { cancel, .. } => drain(admin, output, id, !cancel).await,
             Command::Decommission { consent, .. } => {
-                decommission(admin, output, &share, &consent).await
+                decommission(admin, output, &load, &consent).await
             }
         }
     })
 }
 
-async fn drain(admin: &Admin, output: Output, id: i32, drains: bool) -> anyhow::Result<()> {
-    admin.set_draining(id, drains).await?;
-    let line = match drains {
-        true => {
-            follow(admin, |balance| replicas_left(balance, id)).await?;
-            format!("Broker {id} has no replicas.")
-        }
-        false => format!("Broker {id} takes replicas again."),
+async fn drain(admin: &Admin, output: Output, id: i32, is_draining: bool) -> anyhow::Result<()> {
+    admin.set_draining(id, is_draining).await?;
+    let line = if is_draining {
+        follow(admin, |balance| replicas_left(balance, id)).await?;
+        format!("Broker {id} has no replicas.")
+    } else {
+        format!("Broker {id} takes replicas again.")
     };
-    output.show(&json!({ "id": id, "draining": drains }), |text| text.line(line))
+    output.show(&json!({ "id": id, "draining": is_draining }), |text| text.line(line))
 }
 
 async fn decommission(
@@ -78,13 +78,16 @@ async fn decommission(
              or the quorum will count it as down."
         ));
     }
-    if drained.share(id)?.state == "up" {
+    if drained.load_of(id)?.state == BrokerLiveness::Up {
         note(format_args!("Broker {id} has no replicas. Stop it now."));
     }
-    // A topic that needs every broker can give it a new replica meanwhile.
+    // Keep checking for replicas too: a new topic that needs every broker still puts one here.
     let until_stopped = |balance: &Balance| {
-        let waiting = format!("waiting for broker {id} to stop");
-        Ok(replicas_left(balance, id)?.or((balance.share(id)?.state == "up").then_some(waiting)))
+        if let Some(line) = replicas_left(balance, id)? {
+            return Ok(Some(line));
+        }
+        let is_up = balance.load_of(id)?.state == BrokerLiveness::Up;
+        Ok(is_up.then(|| format!("waiting for broker {id} to stop")))
     };
     follow(admin, until_stopped).await?;
     admin.unregister(id).await?;
@@ -92,10 +95,12 @@ async fn decommission(
     output.show(&result, |text| text.line(format_args!("Removed broker {id}.")))
 }
 
+/// A line of progress for a drain, or `None` once it is complete. Fails if the drain cannot go on.
 fn replicas_left(balance: &Balance, id: i32) -> anyhow::Result<Option<String>> {
-    let &BrokerLoad { replicas, planned_replicas, draining, .. } = balance.share(id)?;
+    let &BrokerLoad { replicas, planned_replicas, draining, .. } = balance.load_of(id)?;
     ensure!(draining, "the drain of broker {id} was cancelled");
-    let (left, moving) = (count(replicas, "replica"), balance.moving.len());
+    let left = count(replicas, "replica");
+    let moving = balance.moving.len();
     ensure!(
         replicas == 0 || planned_replicas < replicas || moving > 0,
         "broker {id} keeps {left}, for want of a leader or of another broker that has space and \

@@ -1,4 +1,4 @@
-//! What the commands that call a cluster share: their options, and their start.
+//! The options that all commands which call a cluster share, and the admin client built from them.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -45,7 +45,7 @@ impl Options {
         let runtime = runtime.context("cannot start threads")?;
         let output = Output { is_json: self.json };
         let outcome = runtime.block_on(async { command(&self.admin()?, output).await });
-        // A lookup of a host's name cannot be called off.
+        // A DNS lookup cannot be cancelled, and dropping the runtime would wait for it.
         runtime.shutdown_background();
         outcome
     }
@@ -69,11 +69,17 @@ impl Options {
         let bootstrap = bootstrap.unwrap_or(DEFAULT_BROKER).split(',').map(|it| it.trim().parse());
         let bootstrap = bootstrap.collect::<Result<_, String>>().map_err(|why| anyhow!(why))?;
         let tls = tls.map(|(config, usage)| Tls::load(config, usage).map(Arc::new)).transpose()?;
-        let guest = ClientConfig { client_id: "klamm-cli", tls, login };
-        Ok(Admin::new(System::env(), guest, bootstrap, Duration::from_secs(self.timeout.into())))
+        let client_config = ClientConfig { client_id: "klamm-cli", tls, login };
+        Ok(Admin::new(
+            System::env(),
+            client_config,
+            bootstrap,
+            Duration::from_secs(self.timeout.into()),
+        ))
     }
 }
 
+/// Parses a flag's `NAME=VALUE`.
 pub(super) fn assignment(text: &str) -> anyhow::Result<(String, String)> {
     let (name, value) = text.split_once('=').context("expected NAME=VALUE")?;
     ensure!(!name.is_empty(), "expected NAME=VALUE");

@@ -1,4 +1,4 @@
-//! `klamm consume`.
+//! `klamm consume`: prints a topic's records, without joining a group.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufWriter, IsTerminal, Write};
@@ -14,9 +14,10 @@ use super::terminal::Progress;
 use crate::admin::{Position, Reader, StoredRecord};
 use crate::protocol::batch::Record;
 
+/// How long a fetch waits for records, after one that brought none.
 const IDLE_WAIT: Duration = Duration::from_millis(500);
 /// How often `--follow` looks for new partitions, and for transactions that hold it up.
-const REVIEW_EVERY: Duration = Duration::from_secs(3);
+const FOLLOW_CHECK_INTERVAL: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -50,12 +51,13 @@ pub(super) struct Arguments {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Format {
-    /// With the topic's number of partitions.
-    Json(usize),
+    Json {
+        partition_count: usize,
+    },
     Table,
-    /// Values for a terminal.
+    /// Only the values, escaped for a terminal.
     Escaped,
-    /// Values for a pipe or a file, byte for byte.
+    /// Only the values, byte for byte, for a pipe or a file.
     Raw,
 }
 
@@ -76,11 +78,14 @@ pub(super) fn run(arguments: Arguments) -> anyhow::Result<()> {
             reader.ends.clear();
         }
         let is_terminal = io::stdout().is_terminal();
-        let format = match (output.is_json, table, is_terminal) {
-            (true, ..) => Format::Json(admin.topic(&topic).await?.partitions.len()),
-            (_, true, _) => Format::Table,
-            (.., true) => Format::Escaped,
-            _ => Format::Raw,
+        let format = if output.is_json {
+            Format::Json { partition_count: admin.topic(&topic).await?.partitions.len() }
+        } else if table {
+            Format::Table
+        } else if is_terminal {
+            Format::Escaped
+        } else {
+            Format::Raw
         };
         let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
         if format == Format::Table {
@@ -90,14 +95,15 @@ pub(super) fn run(arguments: Arguments) -> anyhow::Result<()> {
             )?;
         }
         let mut progress = (!is_terminal && !follow).then(Progress::new);
-        let (mut count, mut wait) = (0, Duration::ZERO);
-        let mut stalls = Stalls::default();
-        let mut reviewed = Instant::now();
+        let mut count = 0;
+        let mut wait = Duration::ZERO;
+        let mut open_transactions = OpenTransactionWatch::default();
+        let mut checked_at = Instant::now();
         while !reader.is_done() {
             out.flush()?;
-            if follow && reviewed.elapsed() >= REVIEW_EVERY {
-                reviewed = Instant::now();
-                stalls.review(&reader);
+            if follow && checked_at.elapsed() >= FOLLOW_CHECK_INTERVAL {
+                checked_at = Instant::now();
+                open_transactions.check(&reader);
                 if partition.is_empty() {
                     reader.add_new_partitions(admin).await?;
                 }
@@ -109,7 +115,8 @@ pub(super) fn run(arguments: Arguments) -> anyhow::Result<()> {
                     span(missed)
                 ));
             }
-            let (before, mut printed) = (count, Ok(()));
+            let count_before = count;
+            let mut printed = Ok(());
             let flow = reader.visit(fetched, |partition, offset, record| {
                 printed = print(&mut out, format, partition, offset, record);
                 count += 1;
@@ -120,8 +127,9 @@ pub(super) fn run(arguments: Arguments) -> anyhow::Result<()> {
             if flow.is_break() {
                 break;
             }
-            // An idle broker would hold up a busy one.
-            wait = if count == before { IDLE_WAIT } else { Duration::ZERO };
+            // A round ends when every leader has answered. So while records flow, no fetch may wait,
+            // or an idle leader would hold up the busy ones.
+            wait = if count == count_before { IDLE_WAIT } else { Duration::ZERO };
             if let Some(progress) = &mut progress {
                 let left = reader
                     .ends
@@ -145,7 +153,7 @@ pub(super) fn run(arguments: Arguments) -> anyhow::Result<()> {
         Ok(())
     });
     match consumed {
-        // The reader, such as `head`, has all that it wants.
+        // The program that reads the output, such as `head`, has all that it wants.
         Err(error) if error.downcast_ref().is_some_and(super::output::is_broken_pipe) => Ok(()),
         other => other,
     }
@@ -153,26 +161,26 @@ pub(super) fn run(arguments: Arguments) -> anyhow::Result<()> {
 
 /// Tells the user of `--follow` about transactions that stay open. Short ones are normal.
 #[derive(Default)]
-struct Stalls {
-    /// By partition: the offset at which it is held, and at how many reviews in a row.
+struct OpenTransactionWatch {
+    /// For each partition that is held back: at which offset, and for how many checks in a row.
     held: BTreeMap<i32, (i64, u32)>,
 }
 
-impl Stalls {
-    fn review(&mut self, reader: &Reader) {
+impl OpenTransactionWatch {
+    fn check(&mut self, reader: &Reader) {
         let earlier = std::mem::take(&mut self.held);
         for (index, held) in reader.held_back() {
-            let reviews = match earlier.get(&index) {
-                Some(&(offset, reviews)) if offset == held.start => reviews.saturating_add(1),
+            let checks = match earlier.get(&index) {
+                Some(&(offset, checks)) if offset == held.start => checks.saturating_add(1),
                 _ => 1,
             };
-            if reviews == 2 {
+            if checks == 2 {
                 note(format_args!(
                     "Waiting for an open transaction that holds back {} of partition {index}.",
                     span(&held)
                 ));
             }
-            self.held.insert(index, (held.start, reviews));
+            self.held.insert(index, (held.start, checks));
         }
     }
 }
@@ -193,15 +201,16 @@ fn print(
     match format {
         Format::Raw => out.write_all(value).and_then(|()| out.write_all(b"\n")),
         Format::Escaped => writeln!(out, "{}", escaped(value)),
-        Format::Json(partition_count) => {
+        Format::Json { partition_count } => {
             let record = StoredRecord::whole(partition, offset, record);
             writeln!(out, "{}", json(&JsonLine { record, partition_count })?)
         }
         Format::Table => {
-            let time = DateTime::from_timestamp_millis(record.timestamp.0)
-                .filter(|_| record.timestamp.0 >= 0);
-            let time =
-                time.map_or("-".to_owned(), |it| it.to_rfc3339_opts(SecondsFormat::Millis, true));
+            let millis = record.timestamp.0;
+            let time = match DateTime::from_timestamp_millis(millis) {
+                Some(time) if millis >= 0 => time.to_rfc3339_opts(SecondsFormat::Millis, true),
+                _ => "-".to_owned(),
+            };
             let headers = list(
                 record.headers().map(|(name, value)| format!("{}={}", escaped(name), text(value))),
             );
@@ -220,7 +229,7 @@ fn print(
     }
 }
 
-/// The widths are fixed, since rows are printed as they arrive.
+/// Prints a row of `--table`. The widths are fixed, since rows are printed as they arrive.
 fn row(
     out: &mut impl Write,
     [partition, offset, time, key, headers, value]: [String; 6],

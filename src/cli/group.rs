@@ -1,4 +1,4 @@
-//! `klamm group`.
+//! `klamm group`: lists, describes and deletes consumer groups, and resets their offsets.
 
 use anyhow::{Context, ensure};
 
@@ -84,8 +84,9 @@ fn total_lag(group: &GroupSummary) -> String {
 async fn describe(admin: &Admin, output: Output, id: &str) -> anyhow::Result<()> {
     let group = admin.describe_group(id).await?;
     output.show(&group, |text| {
-        let (it, coordinator) = (&group.summary, group.coordinator);
-        let (state, protocol, lag) = (&it.state, &it.protocol, total_lag(it));
+        let GroupSummary { state, protocol, .. } = &group.summary;
+        let coordinator = group.coordinator;
+        let lag = total_lag(&group.summary);
         text.line(format_args!(
             "Group {id}: {state}, {protocol} protocol, coordinator {coordinator}, lag {lag}"
         ));
@@ -172,6 +173,8 @@ async fn delete(
         admin.delete_group(id).await.with_context(|| format!("stopped at group {id}"))?;
     }
     output.show(&groups, |text| {
-        ids.iter().for_each(|id| text.line(format_args!("Deleted group {id}.")))
+        for id in ids {
+            text.line(format_args!("Deleted group {id}."));
+        }
     })
 }

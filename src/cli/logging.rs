@@ -10,8 +10,8 @@ use tracing_subscriber::prelude::*;
 
 use crate::cluster::access::audit;
 
-/// What is logged during a start waits, up to this size, so that the first line can say where to
-/// connect.
+/// Lines that are logged while a node starts are held back, up to this size. That lets the first
+/// line of the log say where to connect.
 const MAX_HELD_BYTES: usize = 1 << 20;
 
 static HELD: Mutex<Option<Vec<u8>>> = Mutex::new(Some(Vec::new()));
@@ -33,8 +33,10 @@ pub(super) fn init(format: Format, level: LevelFilter) {
         Format::Text => lines.with_ansi(io::stderr().is_terminal()).boxed(),
         Format::Json => lines.json().flatten_event(true).boxed(),
     };
-    // openraft narrates every election, and a fault of its own reaches us as an error anyway.
+    // Libraries log only at the debug level. openraft describes every election at length, and its
+    // faults reach klamm as errors anyway.
     let libraries = if level > LevelFilter::INFO { LevelFilter::INFO } else { LevelFilter::OFF };
+    // The audit log stays on at every level but `off`.
     let audit = if level == LevelFilter::OFF { level } else { LevelFilter::INFO };
     tracing_subscriber::registry()
         .with(lines)
@@ -47,7 +49,7 @@ pub(super) fn init(format: Format, level: LevelFilter) {
         .init();
 }
 
-/// Ends the start: logs with `first`, and then whatever was held.
+/// Stops holding lines back. What `first` logs comes before the lines that were held.
 pub(super) fn release(first: impl FnOnce()) {
     let held = HELD.lock().take().unwrap_or_default();
     first();
@@ -59,9 +61,9 @@ struct HeldStderr;
 
 impl Write for HeldStderr {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        match HELD.lock().as_mut().filter(|held| held.len() < MAX_HELD_BYTES) {
-            Some(held) => held.write(line),
-            None => io::stderr().write_all(line).map(|()| line.len()),
+        match HELD.lock().as_mut() {
+            Some(held) if held.len() < MAX_HELD_BYTES => held.write(line),
+            _ => io::stderr().write_all(line).map(|()| line.len()),
         }
     }
 

@@ -1,4 +1,5 @@
-//! The command line.
+//! The `klamm` command. Each subcommand has a file of its own name. `serve` and `cluster` run nodes,
+//! `storage` works on data directories, and the others call a cluster through the admin client.
 
 mod acl;
 mod balance;

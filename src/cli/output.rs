@@ -1,6 +1,7 @@
 //! Results on standard output, as tables or JSON.
 //!
-//! Invariant: no character that could drive a terminal gets through here, whoever wrote it.
+//! Invariant: no control character reaches the terminal unescaped. Names and records come from
+//! other users, who could otherwise send it commands.
 
 use std::fmt::{Display, Write as _};
 use std::io::{self, Write};
@@ -8,9 +9,9 @@ use std::io::{self, Write};
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
-/// One long cell does not widen its column beyond this.
-const WIDEST_COLUMN: usize = 80;
-/// A cell for a number that exists but could not be had, where `-` would read as none.
+/// A cell that is wider than this does not widen its column.
+const MAX_COLUMN_WIDTH: usize = 80;
+/// The cell for a number that exists but could not be found out. `-` means that there is none.
 pub(super) const UNKNOWN: &str = "unknown";
 
 #[derive(Clone, Copy)]
@@ -26,18 +27,22 @@ impl Output {
         describe: impl FnOnce(&mut Text),
     ) -> anyhow::Result<()> {
         let mut text = Text::default();
-        match self.is_json {
-            true => text.0 = json(result)? + "\n",
-            false => describe(&mut text),
+        if self.is_json {
+            text.0 = json(result)? + "\n";
+        } else {
+            describe(&mut text);
         }
         Ok(print(text.0.as_bytes())?)
     }
 }
 
-/// A reader that has left, such as `head`, changes neither what a command does nor its exit code.
+/// Writes to standard output. A closed pipe, as after `head`, is not an error: it must change
+/// neither what a command does nor its exit code.
 pub(super) fn print(bytes: &[u8]) -> io::Result<()> {
-    let written = io::stdout().write_all(bytes);
-    if written.as_ref().is_err_and(is_broken_pipe) { Ok(()) } else { written }
+    match io::stdout().write_all(bytes) {
+        Err(error) if is_broken_pipe(&error) => Ok(()),
+        result => result,
+    }
 }
 
 pub(super) fn is_broken_pipe(error: &io::Error) -> bool {
@@ -54,7 +59,7 @@ impl Text {
         self.0.push('\n');
     }
 
-    /// A column of numbers is aligned to the right.
+    /// Adds a table. Columns of numbers are aligned to the right.
     pub(super) fn table<const N: usize>(
         &mut self,
         titles: [&str; N],
@@ -64,13 +69,11 @@ impl Text {
         let rows: Vec<_> = std::iter::once(titles.map(str::to_owned)).chain(rows).collect();
         let columns: [_; N] = std::array::from_fn(|column| {
             let cells = || rows.iter().map(move |row| &row[column]);
-            let width = cells().map(|cell| cell.width()).filter(|&it| it <= WIDEST_COLUMN).max();
+            let width = cells().map(|cell| cell.width()).filter(|&it| it <= MAX_COLUMN_WIDTH).max();
             let mut values =
                 cells().skip(1).filter(|&cell| cell != "-" && cell != UNKNOWN).peekable();
-            (
-                width.unwrap_or_default(),
-                values.peek().is_some() && values.all(|it| it.parse::<i64>().is_ok()),
-            )
+            let is_numeric = values.peek().is_some() && values.all(|it| it.parse::<i64>().is_ok());
+            (width.unwrap_or_default(), is_numeric)
         });
         for row in &rows {
             let mut line = String::new();
@@ -91,12 +94,12 @@ impl Text {
     }
 }
 
-/// A line on standard error.
+/// Prints a line on standard error.
 pub(super) fn note(line: impl Display) {
     let _ = writeln!(io::stderr(), "{}", escaped(line.to_string().as_bytes()));
 }
 
-/// A cell for what may be unknown.
+/// A cell with `value`, or with `-` if there is none.
 pub(super) fn optional(value: Option<impl Display>) -> String {
     value.map_or("-".to_owned(), |value| value.to_string())
 }
@@ -112,6 +115,7 @@ pub(super) fn count<N: Display + PartialEq + From<u8>>(number: N, noun: &str) ->
     format!("{number} {noun}{}", if number == N::from(1) { "" } else { "s" })
 }
 
+/// Such as `1.5 MiB`.
 pub(super) fn size(bytes: u64) -> String {
     let units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
     match bytes.checked_ilog2().unwrap_or_default() / 10 {
@@ -140,7 +144,7 @@ pub(super) fn escaped(bytes: &[u8]) -> String {
     text
 }
 
-/// One line. JSON itself would let some unsafe characters through.
+/// `value` as one line of JSON. This also escapes the unsafe characters that JSON itself allows.
 pub(super) fn json(value: &impl Serialize) -> serde_json::Result<String> {
     let plain = serde_json::to_string(value)?;
     let mut text = String::with_capacity(plain.len());

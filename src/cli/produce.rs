@@ -1,4 +1,5 @@
-//! `klamm produce`.
+//! `klamm produce`: writes standard input to a topic. A thread reads the input in chunks, while the
+//! chunks before them are being sent.
 
 use std::io::{self, BufRead, IsTerminal, Read};
 
@@ -12,7 +13,7 @@ use super::output::{count, note, size};
 use super::terminal::Progress;
 use crate::admin::{Data, NewRecord, RecordHeader, Writer};
 
-/// No broker takes more by default.
+/// The default of `socket.request.max.bytes`, so no broker takes a larger record by default.
 const MAX_RECORD_BYTES: u64 = 100 << 20;
 /// The input is read in pieces of about this size, and a few wait while one is sent.
 const CHUNK_BYTES: usize = 1 << 20;
@@ -60,7 +61,7 @@ enum Input {
 struct JsonLine {
     #[serde(flatten)]
     record: NewRecord,
-    /// Of the topic that the record was read from.
+    /// How many partitions the topic had that the record was read from.
     partition_count: Option<usize>,
 }
 
@@ -71,24 +72,25 @@ struct Target {
 }
 
 impl Target {
-    /// A record keeps its partition if this topic is like the one that it came from. Otherwise its
-    /// key must decide, or a producer's later records with that key would go elsewhere.
+    /// A record keeps its partition if this topic has as many as the one that it came from.
+    /// Otherwise its key must decide, or a producer's later records with that key would go
+    /// elsewhere.
     fn place(&mut self, JsonLine { mut record, partition_count }: JsonLine) -> NewRecord {
         let Some(partition) = record.partition else { return record };
-        let here = self.partition_count.max(1) as i32;
+        let partitions = self.partition_count.max(1) as i32;
         let has_same_count = partition_count.is_none_or(|count| count == self.partition_count);
-        if has_same_count && (0..here).contains(&partition) {
+        if has_same_count && (0..partitions).contains(&partition) {
             return record;
         }
         if !self.has_warned {
             self.has_warned = true;
             note(format_args!(
                 "warning: the topic has {}, unlike the records' source, so they are placed anew",
-                count(here, "partition")
+                count(partitions, "partition")
             ));
         }
         // Records without a key stay in order, since those of one partition stay together.
-        record.partition = record.key.is_none().then_some(partition.rem_euclid(here));
+        record.partition = record.key.is_none().then_some(partition.rem_euclid(partitions));
         record
     }
 }
@@ -114,14 +116,14 @@ pub(super) fn run(Arguments { topic, source, options }: Arguments) -> anyhow::Re
         while let Some(chunk) = chunks.recv().await {
             let (mut records, mut bytes) = chunk.with_context(|| stopped(&writer))?;
             // What came in during the last write goes out together, even if bad input follows it.
-            let mut rest = Ok(());
-            while bytes < CHUNK_BYTES && rest.is_ok() {
+            let mut later_input = Ok(());
+            while bytes < CHUNK_BYTES && later_input.is_ok() {
                 match chunks.try_recv() {
                     Ok(Ok((more, more_bytes))) => {
                         records.extend(more);
                         bytes += more_bytes;
                     }
-                    Ok(Err(error)) => rest = Err(error),
+                    Ok(Err(error)) => later_input = Err(error),
                     Err(_) => break,
                 }
             }
@@ -130,7 +132,7 @@ pub(super) fn run(Arguments { topic, source, options }: Arguments) -> anyhow::Re
             if let Some(progress) = &mut progress {
                 progress.show(format_args!("{} records, {}", writer.written, size(total_bytes)));
             }
-            rest.with_context(|| stopped(&writer))?;
+            later_input.with_context(|| stopped(&writer))?;
         }
         drop(progress);
         let line = format!("Wrote {} to topic {topic}.", count(writer.written, "record"));
@@ -139,30 +141,32 @@ pub(super) fn run(Arguments { topic, source, options }: Arguments) -> anyhow::Re
 }
 
 impl Source {
-    /// Passes on what has arrived without waiting for more, so that a slow pipe is not held up.
+    /// Reads standard input to its end, and sends it in chunks. A chunk goes out as soon as no
+    /// further line has arrived, so that records from a slow pipe are not held up.
     fn read(&self, target: &mut Target, chunks: &mpsc::Sender<Chunk>) {
         let mut input = io::BufReader::with_capacity(CHUNK_BYTES, io::stdin());
-        let (mut records, mut bytes) = (Vec::new(), 0);
+        let mut records = Vec::new();
+        let mut bytes = 0;
         for number in 1u64.. {
-            let end = match self.next(&mut input, number, target) {
-                Ok(Some((record, length))) => {
-                    records.push(record);
-                    bytes += length;
-                    None
+            let (record, length) = match self.next(&mut input, number, target) {
+                Ok(Some(next)) => next,
+                end => {
+                    // The records before the end, or before a bad line, are still written.
+                    let _ = chunks.blocking_send(Ok((records, bytes)));
+                    if let Err(error) = end {
+                        let error = error.context(format!("cannot read line {number}"));
+                        let _ = chunks.blocking_send(Err(error));
+                    }
+                    return;
                 }
-                Ok(None) => Some(Ok(())),
-                Err(error) => Some(Err(error.context(format!("cannot read line {number}")))),
             };
-            if end.is_some() || bytes >= CHUNK_BYTES || !input.buffer().contains(&b'\n') {
+            records.push(record);
+            bytes += length;
+            if bytes >= CHUNK_BYTES || !input.buffer().contains(&b'\n') {
                 let chunk = (std::mem::take(&mut records), std::mem::take(&mut bytes));
                 if chunks.blocking_send(Ok(chunk)).is_err() {
                     return;
                 }
-            }
-            match end {
-                Some(Err(error)) => return drop(chunks.blocking_send(Err(error))),
-                Some(Ok(())) => return,
-                None => {}
             }
         }
     }
@@ -174,7 +178,8 @@ impl Source {
         number: u64,
         target: &mut Target,
     ) -> anyhow::Result<Option<(NewRecord, usize)>> {
-        let (mut line, mut input) = (Vec::new(), input.take(MAX_RECORD_BYTES));
+        let mut line = Vec::new();
+        let mut input = input.take(MAX_RECORD_BYTES);
         let length = match self.input {
             Input::Whole if number > 1 => return Ok(None),
             Input::Whole => input.read_to_end(&mut line)?,
@@ -184,7 +189,9 @@ impl Source {
             },
         };
         ensure!(input.limit() > 0, "a record is longer than {}", size(MAX_RECORD_BYTES));
-        line.pop_if(|last| *last == b'\n' && self.input != Input::Whole);
+        if self.input != Input::Whole && line.ends_with(b"\n") {
+            line.pop();
+        }
         let mut record = match (self.input, &self.key_separator) {
             (Input::Json, _) => {
                 let line: JsonLine = serde_json::from_slice(&line)?;
@@ -193,7 +200,8 @@ impl Source {
             (_, Some(separator)) => {
                 let at = line.windows(separator.len()).position(|it| it == separator.as_bytes());
                 let at = at.context("it has no key separator")?;
-                let (key, value) = (line[..at].to_vec(), line[at + separator.len()..].to_vec());
+                let key = line[..at].to_vec();
+                let value = line[at + separator.len()..].to_vec();
                 NewRecord { key: Some(Data(key)), value: Some(Data(value)), ..NewRecord::default() }
             }
             _ => NewRecord { value: Some(Data(line)), ..NewRecord::default() },

@@ -1,4 +1,4 @@
-//! `klamm serve`.
+//! `klamm serve`: runs one node in this process.
 
 use std::env;
 use std::future::pending;
@@ -26,7 +26,6 @@ use crate::storage::store::LocalDisk;
 
 /// A start that takes longer than this says what it is waiting for.
 const QUIET_START: Duration = Duration::from_secs(3);
-pub(super) const READY: &str = "klamm is ready";
 
 /// Where a node's settings come from.
 #[derive(clap::Args)]
@@ -66,10 +65,10 @@ pub(super) fn run(arguments: Arguments) -> anyhow::Result<()> {
     }
     logging::init(arguments.log_format, arguments.log_level);
     raise_open_file_limit();
-    let restarts = System::runtime()?.block_on(serve(Arc::new(config), arguments.ephemeral))?;
+    let must_restart = System::runtime()?.block_on(serve(Arc::new(config), arguments.ephemeral))?;
     drop(scratch);
-    if restarts {
-        // The process keeps its id, so no supervisor has to notice.
+    if must_restart {
+        // `exec` keeps the process id, so this works with any supervisor, or with none.
         let failure = Command::new(env::current_exe()?).args(env::args_os().skip(1)).exec();
         return Err(failure).context("cannot restart");
     }
@@ -82,8 +81,9 @@ impl Settings {
     }
 
     fn load_ephemeral(&self, dir: &Path) -> anyhow::Result<Config> {
-        let (mut defaults, data) = (Sources::default(), format!("log.dir={}", dir.display()));
-        for assignment in ["listeners=PLAINTEXT://127.0.0.1:0", "http.listener=", &data] {
+        let mut defaults = Sources::default();
+        let log_dir = format!("log.dir={}", dir.display());
+        for assignment in ["listeners=PLAINTEXT://127.0.0.1:0", "http.listener=", &log_dir] {
             defaults.add_assignment(assignment, "--ephemeral")?;
         }
         let config = self.load_over(defaults)?;
@@ -98,6 +98,7 @@ impl Settings {
         Ok(config)
     }
 
+    /// Adds the file, the environment and the overrides to `sources`, in rising precedence.
     fn load_over(&self, mut sources: Sources) -> anyhow::Result<Config> {
         if let Some(file) = &self.file {
             sources.add_file(file)?;
@@ -106,12 +107,15 @@ impl Settings {
         sources.add_environment(
             &env::vars_os().map(|(name, value)| (lossy(name), lossy(value))).collect::<Vec<_>>(),
         );
-        self.overrides.iter().try_for_each(|assignment| sources.add_override(assignment))?;
+        for assignment in &self.overrides {
+            sources.add_override(assignment)?;
+        }
         Config::new(sources)
     }
 }
 
-/// The usual soft limit of 1,024 is too few connections. If it cannot be raised, it stays.
+/// Raises the soft limit on open files to the hard one, if it can. The usual 1,024 allow too few
+/// connections.
 fn raise_open_file_limit() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
@@ -122,8 +126,8 @@ pub(super) fn announce(servers: &str) -> io::Result<()> {
     writeln!(io::stdout(), "bootstrap.servers={servers}")
 }
 
-/// Returns whether the node wants to start again.
-async fn serve(config: Arc<Config>, announces: bool) -> anyhow::Result<bool> {
+/// Runs a node until it stops. Returns whether it must start again, to replace a damaged directory.
+async fn serve(config: Arc<Config>, should_announce: bool) -> anyhow::Result<bool> {
     let stop = stop_signal()?;
     let mut start =
         pin!(Node::start(System::env(), Arc::new(LocalDisk), config.clone(), stop.clone()));
@@ -134,7 +138,11 @@ async fn serve(config: Arc<Config>, announces: bool) -> anyhow::Result<bool> {
             start.await
         }
     };
-    logging::release(|| started.iter().for_each(|node| greet(node, &config)));
+    logging::release(|| {
+        if let Ok(node) = &started {
+            log_startup(node, &config);
+        }
+    });
     let node = match started {
         Err(error) if error.is::<CalledOff>() => {
             tracing::info!("stopped before the start was complete");
@@ -142,7 +150,7 @@ async fn serve(config: Arc<Config>, announces: bool) -> anyhow::Result<bool> {
         }
         started => started?,
     };
-    if announces {
+    if should_announce {
         announce(&node.kafka_addresses[0].to_string())?;
     }
 
@@ -152,7 +160,7 @@ async fn serve(config: Arc<Config>, announces: bool) -> anyhow::Result<bool> {
     };
     tracing::info!("stopping");
     let stopped = node.stop().await;
-    // A damaged directory may well fail to close.
+    // Restart even if the stop has failed, since a damaged directory may well fail to close.
     if ending? == Ending::Damaged && !stop.is_cancelled() {
         return Ok(true);
     }
@@ -161,6 +169,7 @@ async fn serve(config: Arc<Config>, announces: bool) -> anyhow::Result<bool> {
     Ok(false)
 }
 
+/// Serves `klamm storage backup` for the running node. This never completes.
 async fn offer_backups<T>(node: &Node) -> T {
     let error = match backup::offer(node.dirs.clone(), node.raft_store()) {
         Ok(offer) => offer.await,
@@ -170,15 +179,15 @@ async fn offer_backups<T>(node: &Node) -> T {
     pending().await
 }
 
-fn greet(node: &Node, config: &Config) {
+fn log_startup(node: &Node, config: &Config) {
     let kafka = node.kafka_addresses.iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
     let http = node.http_address.as_ref().map(tracing::field::display);
     let version = env!("CARGO_PKG_VERSION");
     let controller = node.controller_address.as_ref().map(tracing::field::display);
     if config.cluster.is_broker {
-        tracing::info!(%kafka, http, controller, node = config.node_id.0, %version, "{READY} for clients");
+        tracing::info!(%kafka, http, controller, node = config.node_id.0, %version, "klamm is ready for clients");
     } else {
-        tracing::info!(controller, http, node = config.node_id.0, %version, "{READY} for brokers");
+        tracing::info!(controller, http, node = config.node_id.0, %version, "klamm is ready for brokers");
     }
 
     if !config.remarks.without_effect.is_empty() {

@@ -1,7 +1,8 @@
 //! Keeps a node that runs as a service from storing its data where a stop or a reboot deletes it.
 //!
-//! Kafka's sample files put `log.dirs` under `/tmp`, and its images have their volume elsewhere
-//! than ours. A node that is started by hand may store its data anywhere.
+//! Kafka's sample files put `log.dirs` under `/tmp`, and Kafka's container images mount their
+//! volume at other paths than klamm's image does. Settings copied from those would lose data here.
+//! A node that is started by hand may store its data anywhere.
 
 use std::env;
 use std::path::{self, Path, PathBuf};
@@ -9,12 +10,13 @@ use std::path::{self, Path, PathBuf};
 use anyhow::bail;
 use rustix::fs::{AtFlags, CWD, StatxFlags, statfs, statx};
 
-/// systemd sets this from the unit's `StateDirectory`, and the image sets it to its volume.
+/// systemd sets this from the unit's `StateDirectory`, and klamm's image sets it to its volume.
 pub(super) const STATE_DIRECTORY: &str = "STATE_DIRECTORY";
-/// The image sets this too.
+/// klamm's container image sets this variable.
 const CONTAINER: &str = "container";
 
-/// The unit has private ones, which systemd deletes at each stop. A container's go with it.
+/// systemd gives the unit private copies of these, and deletes them at each stop. In a container,
+/// they are deleted with the container.
 const TEMPORARY_DIRS: [&str; 2] = ["/tmp", "/var/tmp"];
 /// Where the images of Apache, Confluent and Bitnami have users mount a volume.
 const KAFKA_VOLUMES: [&str; 7] = [
@@ -27,18 +29,20 @@ const KAFKA_VOLUMES: [&str; 7] = [
     "/tmp/kraft-combined-logs",
 ];
 
+/// Fails if this node runs as a service or in a container, and `log_dirs` would not outlast it.
 pub(super) fn check_data_will_last(log_dirs: &[PathBuf]) -> anyhow::Result<()> {
     let state_dir = PathBuf::from(env::var_os(STATE_DIRECTORY).unwrap_or_default());
-    // A node that some other service has started, such as a CI runner, inherits that one's.
+    // Only klamm's own unit and image count. A node that another service has started, such as a CI
+    // runner, inherits the state directory of that service.
     if !state_dir.ends_with("klamm") {
         return Ok(());
     }
     let is_container = env::var_os(CONTAINER).is_some();
-    let places = log_dirs.iter().map(|dir| nearest_existing(dir));
-    let places = places.collect::<anyhow::Result<Vec<_>>>()?;
-    for (dir, place) in log_dirs.iter().zip(&places) {
-        if !place.starts_with(&state_dir)
-            && let Some(reason) = why_temporary(place, is_container)
+    let real_dirs = log_dirs.iter().map(|dir| nearest_existing(dir));
+    let real_dirs = real_dirs.collect::<anyhow::Result<Vec<_>>>()?;
+    for (dir, real_dir) in log_dirs.iter().zip(&real_dirs) {
+        if !real_dir.starts_with(&state_dir)
+            && let Some(reason) = why_temporary(real_dir, is_container)
         {
             bail!(
                 "log.dirs has {}, which is {reason}, so its records would be lost; set log.dirs={}",
@@ -49,7 +53,8 @@ pub(super) fn check_data_will_last(log_dirs: &[PathBuf]) -> anyhow::Result<()> {
     }
     if is_container {
         let mut volumes = KAFKA_VOLUMES.iter().map(Path::new).filter(|it| is_mount_point(it));
-        let holds_data = |volume: &Path| places.iter().any(|place| place.starts_with(volume));
+        let holds_data =
+            |volume: &Path| real_dirs.iter().any(|real_dir| real_dir.starts_with(volume));
         if !volumes.clone().any(holds_data)
             && let Some(unused) = volumes.next()
         {
@@ -69,15 +74,16 @@ fn nearest_existing(dir: &Path) -> anyhow::Result<PathBuf> {
     Ok(dir.ancestors().find_map(|ancestor| ancestor.canonicalize().ok()).unwrap_or_default())
 }
 
-fn why_temporary(place: &Path, is_container: bool) -> Option<String> {
-    let is_on_same_mount = |top: &str| place.starts_with(top) && mount_of(place) == mount_of(top);
+fn why_temporary(real_dir: &Path, is_container: bool) -> Option<String> {
+    let is_on_same_mount =
+        |top: &str| real_dir.starts_with(top) && mount_of(real_dir) == mount_of(top);
     if let Some(top) = TEMPORARY_DIRS.into_iter().find(|top| is_on_same_mount(top)) {
         return Some(format!("under {top}"));
     }
     if is_container && is_on_same_mount("/") {
         return Some("in the container and on no volume".to_owned());
     }
-    if statfs(place).is_ok_and(|it| it.f_type == libc::TMPFS_MAGIC) {
+    if statfs(real_dir).is_ok_and(|it| it.f_type == libc::TMPFS_MAGIC) {
         return Some("in memory".to_owned());
     }
     None

@@ -5,7 +5,8 @@ use std::io::{self, IsTerminal};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-/// Cancelled by SIGTERM or Ctrl-C, or when the terminal that shows the log is closed.
+/// A token that is cancelled by SIGTERM or Ctrl-C, or when the terminal that shows the log is
+/// closed.
 pub(super) fn stop_signal() -> io::Result<CancellationToken> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
@@ -24,10 +25,11 @@ pub(super) fn stop_signal() -> io::Result<CancellationToken> {
     Ok(stop)
 }
 
-/// Log rotators and certificate renewers send SIGHUP too, to ask for a reload.
+/// Completes at a SIGHUP that comes from a closed terminal. Any other SIGHUP is ignored: log
+/// rotators and certificate renewers send it to ask for a reload, and must not stop the node.
 async fn terminal_closed(mut hangup: Signal, had_terminal: bool) {
     while hangup.recv().await.is_some() {
-        // A terminal that has hung up no longer answers as one.
+        // Once a terminal has hung up, `is_terminal` is false for it.
         if had_terminal && !io::stderr().is_terminal() {
             return;
         }

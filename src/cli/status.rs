@@ -1,4 +1,4 @@
-//! `klamm status`.
+//! `klamm status`: shows a cluster's brokers and its problems, and sets the exit code by the worst.
 
 use std::process::ExitCode;
 
@@ -6,7 +6,7 @@ use super::connect::Options;
 use super::output::{Text, count, list, note, optional, size};
 use crate::admin::{Severity, Status};
 
-/// 1 is any failure of a command, and 2 a mistake in its arguments.
+// Exit codes. 1 already means any failure of a command, and 2 a mistake in its arguments.
 const WARNING: u8 = 3;
 const CRITICAL: u8 = 4;
 
@@ -37,7 +37,8 @@ pub(super) fn run(Arguments { acknowledge_loss, options }: Arguments) -> anyhow:
 
 fn describe(status: &Status, text: &mut Text) {
     let Status { cluster_id, topics, partitions, .. } = status;
-    let (topics, partitions) = (count(*topics, "topic"), count(*partitions, "partition"));
+    let topics = count(*topics, "topic");
+    let partitions = count(*partitions, "partition");
     text.line(format_args!("Cluster {cluster_id}: {topics}, {partitions}"));
     if let Some(active) = status.controller {
         let voters = list(status.voters.iter().map(|voter| voter.id));
@@ -54,7 +55,7 @@ fn describe(status: &Status, text: &mut Text) {
             it.id.to_string(),
             it.address.clone(),
             optional(it.rack.as_ref()),
-            it.state.to_owned(),
+            it.state.to_string(),
             it.leaders.to_string(),
             it.replicas.to_string(),
             optional(used.map(size)),

@@ -1,4 +1,4 @@
-//! Questions and progress, on standard error.
+//! Asks the user for confirmation, and shows progress. Both use standard error.
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
@@ -8,11 +8,11 @@ use anyhow::ensure;
 
 use super::output::{Text, escaped};
 
-const REDRAW_EVERY: Duration = Duration::from_millis(200);
-/// Where standard error is a file or a pipe.
-const LOG_EVERY: Duration = Duration::from_secs(5);
-/// A line that wraps could not be redrawn.
-const WIDEST_PROGRESS: usize = 78;
+const REDRAW_INTERVAL: Duration = Duration::from_millis(200);
+/// How often progress is printed if standard error is a file or a pipe.
+const LOG_INTERVAL: Duration = Duration::from_secs(5);
+/// Progress is cut to this width, since a line that wraps could not be redrawn.
+const MAX_PROGRESS_WIDTH: usize = 78;
 
 #[derive(clap::Args)]
 pub(super) struct Consent {
@@ -44,35 +44,43 @@ impl Consent {
     }
 }
 
-/// One line that a terminal redraws, and that goes when this is dropped. Short work shows none.
+/// A line of progress. On a terminal it is redrawn in place, and erased when this is dropped. Work
+/// that ends quickly shows none.
 pub(super) struct Progress {
     is_terminal: bool,
-    last: Instant,
-    is_shown: bool,
+    shown_at: Instant,
+    needs_erasing: bool,
 }
 
 impl Progress {
     pub(super) fn new() -> Self {
-        Self { is_terminal: io::stderr().is_terminal(), last: Instant::now(), is_shown: false }
+        Self {
+            is_terminal: io::stderr().is_terminal(),
+            shown_at: Instant::now(),
+            needs_erasing: false,
+        }
     }
 
-    /// May be called as often as is handy.
+    /// This limits its own rate, so it may be called for every step of the work.
     pub(super) fn show(&mut self, line: impl Display) {
-        if self.last.elapsed() < if self.is_terminal { REDRAW_EVERY } else { LOG_EVERY } {
+        let interval = if self.is_terminal { REDRAW_INTERVAL } else { LOG_INTERVAL };
+        if self.shown_at.elapsed() < interval {
             return;
         }
+        self.shown_at = Instant::now();
         let line = escaped(line.to_string().as_bytes());
-        (self.last, self.is_shown) = (Instant::now(), self.is_terminal);
-        let _ = match self.is_terminal {
-            true => write!(io::stderr(), "\r{line:.WIDEST_PROGRESS$}\x1b[K"),
-            false => writeln!(io::stderr(), "{line}"),
-        };
+        if self.is_terminal {
+            self.needs_erasing = true;
+            let _ = write!(io::stderr(), "\r{line:.MAX_PROGRESS_WIDTH$}\x1b[K");
+        } else {
+            let _ = writeln!(io::stderr(), "{line}");
+        }
     }
 }
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        if self.is_shown {
+        if self.needs_erasing {
             let _ = write!(io::stderr(), "\r\x1b[K");
         }
     }

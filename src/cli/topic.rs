@@ -1,4 +1,4 @@
-//! `klamm topic`.
+//! `klamm topic`: lists, describes, creates, alters, truncates and deletes topics.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -113,7 +113,7 @@ pub(super) fn run(Arguments { command, options }: Arguments) -> anyhow::Result<(
 async fn list_all(admin: &Admin, output: Output, internal: bool) -> anyhow::Result<()> {
     let mut topics = admin.list_topics(internal).await?;
     if output.is_json {
-        admin.with_cleanup_policies(&mut topics).await?;
+        admin.fill_in_cleanup_policies(&mut topics).await?;
     }
     warn_of_unreachable(&topics);
     let topics: Vec<_> = topics.iter().map(Topic::summary).collect();
@@ -158,14 +158,13 @@ async fn describe(admin: &Admin, output: Output, name: &str) -> anyhow::Result<(
     let topic = admin.describe_topic(name).await?;
     warn_of_unreachable(std::slice::from_ref(&topic));
     let rows = topic.partitions.iter().map(|it| {
-        let (start, end) = (optional(it.start_offset), optional(it.end_offset));
         [
             it.partition.to_string(),
             optional(it.leader),
             list(&it.replicas),
             list(&it.isr),
-            start,
-            end,
+            optional(it.start_offset),
+            optional(it.end_offset),
         ]
     });
     output.show(&topic, |text| {
@@ -185,12 +184,12 @@ async fn create(
     let line = match admin.create_topic(new).await {
         Err(error) if may_exist && error.code() == Some(Code::TopicAlreadyExists) => None,
         Err(error) => return Err(error.into()),
-        // A user who may not describe the topic's settings is not told its size.
-        Ok(made) if made.partitions < 0 => Some(format!("Created topic {name}.")),
-        Ok(made) => Some(format!(
+        // A user who may not describe the topic's settings is not told its number of partitions.
+        Ok(created) if created.partitions < 0 => Some(format!("Created topic {name}.")),
+        Ok(created) => Some(format!(
             "Created topic {name}, with {} of {}.",
-            count(made.partitions, "partition"),
-            count(made.replication_factor, "replica")
+            count(created.partitions, "partition"),
+            count(created.replication_factor, "replica")
         )),
     };
     let result = json!({ "name": name, "created": line.is_some() });
@@ -213,7 +212,7 @@ async fn alter(
     partitions: Option<i32>,
     changes: BTreeMap<String, Option<String>>,
 ) -> anyhow::Result<()> {
-    // Settings come first, since they can be taken back if the rest fails.
+    // Settings come first, since they can be changed back. Added partitions cannot be removed.
     if !changes.is_empty() {
         admin.change_topic_settings(topic, &changes).await?;
     }
@@ -237,26 +236,26 @@ async fn truncate(
     before: Position,
     consent: &Consent,
 ) -> anyhow::Result<()> {
-    let mut places = admin.locate(&admin.topic(name).await?.select(partitions)?, before).await?;
-    places.retain(|_, place| place.offset > place.start);
-    // Some of these offsets may be gaps left by compaction, or markers of transactions.
-    let records: i64 = places.values().map(|place| place.offset - place.start).sum();
+    let mut positions = admin.locate(&admin.topic(name).await?.select(partitions)?, before).await?;
+    positions.retain(|_, it| it.offset > it.start);
+    // Some of these offsets may be gaps left by compaction, or transaction markers.
+    let records: i64 = positions.values().map(|it| it.offset - it.start).sum();
     if records > 0 {
         consent.ask(|text| {
             text.line(format_args!(
                 "This deletes up to {} of topic {name} for good:",
                 count(records, "record")
             ));
-            let rows = places.iter().map(|(&index, it)| {
+            let rows = positions.iter().map(|(&index, it)| {
                 [index.into(), it.start, it.offset - 1].map(|it| it.to_string())
             });
             text.table(["PARTITION", "FIRST", "LAST"], rows);
         })?;
     }
     let mut progress = Progress::new();
-    for (done, (&index, place)) in places.iter().enumerate() {
-        progress.show(format_args!("{done} of {} partitions", places.len()));
-        admin.delete_records(name, index, place.offset).await?;
+    for (done, (&index, position)) in positions.iter().enumerate() {
+        progress.show(format_args!("{done} of {} partitions", positions.len()));
+        admin.delete_records(name, index, position.offset).await?;
     }
     drop(progress);
     let line = format!("Deleted up to {} of topic {name}.", count(records, "record"));
@@ -273,9 +272,9 @@ async fn delete(
     for name in names {
         topics.push(admin.topic(name).await?);
     }
-    admin.with_offsets(&mut topics).await;
+    admin.fill_in_offsets(&mut topics).await;
     if output.is_json {
-        admin.with_cleanup_policies(&mut topics).await?;
+        admin.fill_in_cleanup_policies(&mut topics).await?;
     }
     let summaries: Vec<_> = topics.iter().map(|topic| topic.summary()).collect();
     consent.ask(|text| {
@@ -293,6 +292,8 @@ async fn delete(
     }
     drop(progress);
     output.show(&summaries, |text| {
-        names.iter().for_each(|name| text.line(format_args!("Deleted topic {name}.")))
+        for name in names {
+            text.line(format_args!("Deleted topic {name}."));
+        }
     })
 }

@@ -1,4 +1,4 @@
-//! `klamm user`.
+//! `klamm user`: lists SCRAM users, and sets and deletes their passwords.
 
 use std::io::{self, IsTerminal};
 
@@ -85,7 +85,8 @@ pub(super) fn run(Arguments { command, options }: Arguments) -> anyhow::Result<(
     })
 }
 
-/// No flag takes it, since other users can see a command's arguments.
+/// Reads the password from the terminal or from standard input. No flag takes it, since other users
+/// can see a command's arguments.
 fn password() -> anyhow::Result<Secret> {
     let password = if io::stdin().is_terminal() {
         let first = rpassword::prompt_password("Password: ")?;
@@ -102,13 +103,13 @@ async fn delete(
     admin: &Admin,
     output: Output,
     name: &str,
-    wanted: &[Hash],
+    selected: &[Hash],
     consent: &Consent,
 ) -> anyhow::Result<()> {
     let user = admin.users().await?.into_iter().find(|user| user.name == name);
     let credentials = user.with_context(|| format!("user {name} does not exist"))?.credentials;
     let hashes: Vec<_> =
-        credentials.iter().map(|it| it.hash).filter(|it| wanted.contains(it)).collect();
+        credentials.iter().map(|it| it.hash).filter(|it| selected.contains(it)).collect();
     ensure!(!hashes.is_empty(), "user {name} has no password for that mechanism");
     let mechanisms = list(hashes.iter().map(|hash| hash.mechanism().name()));
     consent.ask(|text| {
