@@ -85,13 +85,18 @@ impl ClientQuotas {
         api: ApiKey,
         client: &str,
     ) -> Option<Self> {
+        // Calls between nodes are exempt from quotas, but a Produce never is.
         let is_between_nodes =
             || api != ApiKey::Produce && client == NODE_CLIENT_ID && peer.is_node(image);
         if image.security.quotas.is_empty() || api == ApiKey::ApiVersions || is_between_nodes() {
             return None;
         }
         let mut cached_quotas = peer.throttle.cached_quotas.lock();
-        cached_quotas.take_if(|(version, id, _)| *version != image.version || id != client);
+        if let Some((version, id, _)) = &*cached_quotas
+            && (*version != image.version || id != client)
+        {
+            *cached_quotas = None;
+        }
         let (.., client_quotas) = cached_quotas.get_or_insert_with(|| {
             let [produce, fetch, time] = [Rate::Produce, Rate::Fetch, Rate::RequestTime]
                 .map(|rate| quotas.of_client(image, rate, peer.identity.principal.name(), client));

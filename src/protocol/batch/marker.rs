@@ -47,9 +47,8 @@ impl Marker {
         let record = Record::parse(&mut body, header).ok()?;
         let mut key = record.key?.get(2..)?;
         let mut value = record.value?.get(2..)?;
-        let verdict = TransactionResult::from_wire(
-            key.try_get_i16().ok()? == TransactionResult::Commit as i16,
-        );
+        let commits = key.try_get_i16().ok()? == TransactionResult::Commit as i16;
+        let verdict = TransactionResult::from_wire(commits);
         Some(Self { producer, verdict, coordinator_epoch: value.try_get_i32().ok()? })
     }
 }

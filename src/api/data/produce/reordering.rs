@@ -51,7 +51,8 @@ struct Gap {
     first_sequence: i32,
     /// The base sequence of the one that was refused most recently.
     latest_sequence: i32,
-    /// The error of that one. `None` if it failed transaction verification.
+    /// The error of that one. `None` if it failed transaction verification. The batches behind it
+    /// then get OUT_OF_ORDER_SEQUENCE_NUMBER.
     cause: Option<PartitionError>,
 }
 
