@@ -44,9 +44,10 @@
 //!    controller unfences it, and broker 2 asks for its return to the ISR once it has caught up
 //!    (`change_isr` in `controller/elections.rs`).
 //!
-//! If broker 1 was the active controller too, Raft first elects another (`quorum/raft_failover.rs`),
-//! and the brokers find it (`ControllerClient::find_controller`). If no member of the ISR is left in
-//! step 3, see the order of elections in `controller/partitions.rs`.
+//! If broker 1 was the active controller too, Raft first elects another
+//! (`quorum/raft_failover.rs`), and the brokers find it (`ControllerClient::find_controller`). If
+//! no member of the ISR is left in step 3, see the order of elections in
+//! `controller/partitions.rs`.
 //!
 //! # Modules
 //!

@@ -1,8 +1,8 @@
 //! The audit log: authentications, denials and changes, as lines of the ordinary log.
 //!
-//! Invariant: any text that a client chose is a string field, which the log quotes and escapes. Each
-//! kind of line that a client can cause at will has a rate limit of its own, so a flood of one kind
-//! hides no other. Changes have no limit, and none is left out.
+//! Invariant: any text that a client chose is a string field, which the log quotes and escapes.
+//! Each kind of line that a client can cause at will has a rate limit of its own, so a flood of one
+//! kind hides no other. Changes have no limit, and none is left out.
 
 use std::net::IpAddr;
 

@@ -20,8 +20,8 @@ pub(crate) struct Bucket {
 impl Bucket {
     pub(crate) const FULL: Self = Self { taken: 0.0, per_second: 0.0, at: None };
 
-    /// Takes `amount`, or gives it back if it is negative. Returns how long it will be until no more
-    /// than `capacity` is missing.
+    /// Takes `amount`, or gives it back if it is negative. Returns how long it will be until no
+    /// more than `capacity` is missing.
     pub(crate) fn take(
         &mut self,
         amount: f64,

@@ -18,7 +18,8 @@ pub(crate) struct ClientConfig {
 }
 
 impl ClientConfig {
-    /// Fails with `InvalidData` if TLS fails, and with `PermissionDenied` if SASL authentication does.
+    /// Fails with `InvalidData` if TLS fails, and with `PermissionDenied` if SASL authentication
+    /// does.
     pub(crate) async fn connect(&self, env: &Env, address: &Address) -> io::Result<Connection> {
         let mut socket = env.connect(address).await?;
         if let Some(tls) = &self.tls {

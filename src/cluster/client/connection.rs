@@ -26,8 +26,8 @@ const FIRST_ALLOCATION_BYTES: usize = 16 << 20;
 /// A request is written in pieces of this size, each with a stall timeout of its own.
 const WRITE_PIECE_BYTES: usize = 256 << 10;
 
-/// Where a method takes a `stall_timeout`, it fails once the peer has taken or sent nothing for that
-/// long. A large frame that keeps moving may take longer.
+/// Where a method takes a `stall_timeout`, it fails once the peer has taken or sent nothing for
+/// that long. A large frame that keeps moving may take longer.
 pub(crate) struct Connection {
     reader: BufReader<Box<dyn AsyncRead + Send + Unpin>>,
     writer: Box<dyn SocketWriter>,

@@ -49,7 +49,7 @@ impl Secured {
                 "the listener's sasl.jaas.config has no username and password for this node",
             )
         })?;
-        let (local, peer) = (socket.local, socket.peer);
+        let Socket { local, peer, .. } = socket;
         let mut connection = Connection::from(socket);
         authenticate(&self.env, &mut connection, login).await?;
         let (reader, writer) = connection.into_halves();

@@ -1,8 +1,8 @@
 //! What the controller knows of the brokers' disk space.
 //!
-//! Free space and the sizes of replicas change all the time, so they stay in the controller's memory,
-//! as a [`DiskUsage`]. Only the fact that a directory is full enters the image, since partition
-//! leaders act on that.
+//! Free space and the sizes of replicas change all the time, so they stay in the controller's
+//! memory, as a [`DiskUsage`]. Only the fact that a directory is full enters the image, since
+//! partition leaders act on that.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -118,8 +118,8 @@ impl DiskUsage {
 }
 
 impl MetadataDelta {
-    /// Moves leadership and ISR membership out of the directories that a broker reports as full, and
-    /// lets them return to those that have room again.
+    /// Moves leadership and ISR membership out of the directories that a broker reports as full,
+    /// and lets them return to those that have room again.
     pub(crate) fn note_full_directories(&mut self, report: &DiskReport) {
         let Some(known) = self.image.brokers.get(&BrokerId(report.broker)) else { return };
         let full = FullReplicas {

@@ -164,9 +164,9 @@ impl MetadataDelta {
             return logs.keys().copied().find(|broker| state.last_known.contains(broker));
         });
         let (&longest, log) = logs.iter().max_by_key(|(_, log)| (log.last_epoch, log.end))?;
-        // Wait for the running replicas, and for those of the last known ELR. If the best log so far
-        // is empty, wait for all: electing it would make every absent replica truncate everything.
-        // A broker that is no longer registered is gone for good, though.
+        // Wait for the running replicas, and for those of the last known ELR. If the best log so
+        // far is empty, wait for all: electing it would make every absent replica truncate
+        // everything. A broker that is no longer registered is gone for good, though.
         let is_awaited = |broker| {
             is_running(broker)
                 || state.last_known.contains(&broker)

@@ -3,8 +3,8 @@
 //! Each decision is a method of [`MetadataDelta`], and `quorum` commits the records that it leaves
 //! there. Every change to a partition, whatever its cause, goes through `partitions`.
 //!
-//! Invariant: a decision makes all its checks before it adds a record, so a refusal changes nothing.
-//! Times and random ids come in as arguments.
+//! Invariant: a decision makes all its checks before it adds a record, so a refusal changes
+//! nothing. Times and random ids come in as arguments.
 
 pub(crate) mod balance;
 mod brokers;

@@ -10,8 +10,8 @@
 //! 4. Nobody, for now. If the ELR is empty too, the brokers report their log ends, and an *unclean
 //!    recovery* elects the longest log (see `elections`).
 //!
-//! Invariant: every member of the ISR and of the ELR holds all committed records. Electing any other
-//! replica marks the partition as having possibly lost records (see `losses`).
+//! Invariant: every member of the ISR and of the ELR holds all committed records. Electing any
+//! other replica flags the partition as having possibly lost records (see `losses`).
 
 use super::MetadataDelta;
 use crate::base::types::{BrokerId, PartitionId};
@@ -212,9 +212,9 @@ impl PartitionChangeBuilder<'_> {
         state.isr.retain(|&broker| self.replica_state(broker) == kept);
     }
 
-    /// A replica in a full directory holds up every write until it has left the ISR, so it leaves at
-    /// once. If the rest would be too few, it stays: offset commits and transaction markers still
-    /// fit into a full directory.
+    /// A replica in a full directory holds up every write until it has left the ISR, so it leaves
+    /// at once. If the rest would be too few, it stays: offset commits and transaction markers
+    /// still fit into a full directory.
     fn remove_full_from_isr(&self, state: &mut PartitionState) {
         let with_room = state.isr.iter().filter(|&&broker| self.has_room(broker)).count();
         if with_room < state.isr.len() && with_room >= self.min_isr(state.replication_factor()) {
@@ -270,7 +270,8 @@ impl PartitionChangeBuilder<'_> {
     }
 }
 
-/// Trims the ELR and the last known ELR to replicas outside the ISR, in the order of the assignment.
+/// Trims the ELR and the last known ELR to replicas outside the ISR, in the order of the
+/// assignment.
 fn update_elr(state: &mut PartitionState) {
     if state.isr.len() >= state.min_isr {
         // The high watermark can move, so any replica outside the ISR may fall behind it.

@@ -55,7 +55,8 @@ pub(super) fn place(
     };
     let size = ring.len();
     let replicas = |number: usize| {
-        let (leader, round) = (number % size, number / size);
+        let leader = number % size;
+        let round = number / size;
         let others =
             (0..size - 1).map(|step| ring[(leader + 1 + (round + step) % (size - 1)) % size]);
         // A broker that is less fit gets a replica only if the ring is too small.
@@ -68,7 +69,8 @@ pub(super) fn place(
     Ok((image.partition_count..).take(partitions).map(replicas).collect())
 }
 
-/// Orders brokers so that neighbours differ in rack: the first of each rack, then the second of each.
+/// Orders brokers so that neighbours differ in rack: the first of each rack, then the second of
+/// each.
 fn alternate_racks(brokers: Vec<&Broker>) -> Vec<&Broker> {
     let mut count_by_rack: BTreeMap<_, usize> = BTreeMap::new();
     let mut ranked = Vec::new();

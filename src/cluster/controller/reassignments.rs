@@ -33,7 +33,8 @@ impl MetadataDelta {
         if !state.is_reassigning() {
             return Err(TopicError::NotReassigning);
         }
-        // Cancelling deletes the new replicas, so some old one must be among those with most records.
+        // Cancelling deletes the new replicas, so some old one must be among those with most
+        // records.
         let most_complete = [&state.isr, &state.eligible, &state.last_known]
             .into_iter()
             .find(|brokers| !brokers.is_empty());
@@ -46,8 +47,8 @@ impl MetadataDelta {
         Ok(())
     }
 
-    /// The replication factor that a coordinator's internal topic should have, given enough brokers:
-    /// the highest in any broker's settings. `None` for any other topic.
+    /// The replication factor that a coordinator's internal topic should have, given enough
+    /// brokers: the highest in any broker's settings. `None` for any other topic.
     pub(crate) fn internal_replicas(&self, topic: &str) -> Option<usize> {
         let setting: fn(&Broker) -> usize = match InternalTopic::named(topic)?.coordinator? {
             CoordinatorType::Group => |broker| broker.offsets_replicas,

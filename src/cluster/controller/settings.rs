@@ -1,4 +1,5 @@
-//! Changes the dynamic settings of topics, brokers and groups: AlterConfigs and its incremental form.
+//! Changes the dynamic settings of topics, brokers and groups: AlterConfigs and its incremental
+//! form.
 
 use std::collections::BTreeSet;
 

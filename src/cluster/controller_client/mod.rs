@@ -1,5 +1,5 @@
-//! A node's client of the active controller. It sends heartbeats and requests, and keeps this node's
-//! copy of the metadata image. Kafka has BrokerLifecycleManager and MetadataLoader for this.
+//! A node's client of the active controller. It sends heartbeats and requests, and keeps this
+//! node's copy of the metadata image. Kafka has BrokerLifecycleManager and MetadataLoader for this.
 //!
 //! Invariant: the image only moves forward, and holds only what Raft has committed. A broker keeps
 //! no image on disk, so after a start it serves nothing until the active controller has sent one.

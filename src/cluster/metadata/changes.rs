@@ -1,4 +1,5 @@
-//! A list of records in their stored form: one decision of the controller, or a snapshot of an image.
+//! A list of records in their stored form: one decision of the controller, or a snapshot of an
+//! image.
 
 use std::fmt;
 use std::sync::Arc;

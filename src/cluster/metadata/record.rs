@@ -1,5 +1,5 @@
-//! The metadata records, and what each does to an image. A record holds a whole new value, and not a
-//! difference.
+//! The metadata records, and what each does to an image. A record holds a whole new value, and not
+//! a difference.
 
 use std::sync::Arc;
 
@@ -107,7 +107,8 @@ impl Image {
             return Ok(());
         }
         let current = partitions.get_mut(index).with_context(|| format!("{id} leaves a gap"))?;
-        // A replica that is removed stops being offline. If it is assigned again, it gets a new log.
+        // A replica that is removed stops being offline. If it is assigned again, it gets a new
+        // log.
         for replica in &current.replicas {
             if !state.replicas.contains(replica)
                 && let Some(broker) = self.brokers.get_mut(replica)

@@ -170,8 +170,9 @@ impl TryFrom<StoredSecurity> for SecurityRecord {
                     (kind.as_str(), Some(name.as_str()).filter(|name| !name.is_empty()))
                 });
                 let rates = rates.iter().map(|(name, &value)| Some((Rate::named(name)?, value)));
-                let (entity, rates) = (Entity::from_parts(parts).zip(rates.collect()))
-                    .context("a quota is of an unknown kind")?;
+                let unknown = "a quota is of an unknown kind";
+                let entity = Entity::from_parts(parts).context(unknown)?;
+                let rates = rates.collect::<Option<Rates>>().context(unknown)?;
                 Self::Quotas(entity, rates)
             }
             Kind::DecoyKey(key) => Self::DecoyKey(key),

@@ -134,7 +134,8 @@ impl Quorum {
         self.propose(|delta| delta.note_full_directories(&report)).await
     }
 
-    /// Renews the sender's session, acts on what it reports, and returns the metadata that it lacks.
+    /// Renews the sender's session, acts on what it reports, and returns the metadata that it
+    /// lacks.
     async fn handle_heartbeat(&self, heartbeat: Heartbeat, closed: &CancellationToken) -> Outcome {
         if let Some(reading) = heartbeat.clock {
             self.clocks.lock().record(reading, Instant::now());

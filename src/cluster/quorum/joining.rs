@@ -1,7 +1,8 @@
 //! How a starting node finds its cluster, or forms one. No `kafka-storage format` step is needed.
 //!
 //! Invariant: a node with an empty Raft log forms a cluster only when every listed voter says that
-//! its log is empty too. One empty directory proves nothing: it may be a new disk in an old cluster.
+//! its log is empty too. One empty directory proves nothing: it may be a new disk in an old
+//! cluster.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -131,8 +132,9 @@ impl Quorum {
         Ok(())
     }
 
-    /// The voters that are brokers too, and have yet to register as such. CreateTopics counts on
-    /// them, but only in a cluster that is still too small for the usual replication factor.
+    /// The voters that are brokers too, and have yet to register as such. The default replication
+    /// factor of a new topic counts them. The list is empty once the cluster has enough brokers for
+    /// the usual replication factor.
     pub(crate) async fn starting_brokers(&self) -> Vec<BrokerId> {
         let image = self.image();
         if image.staying_brokers().count() >= USUAL_REPLICAS {
@@ -201,7 +203,8 @@ impl Quorum {
     /// name.
     async fn ask_to_join(&self, known: &mut Vec<Address>, join: &Call) -> Result<(), Refusal> {
         let ask = async |address: Address| {
-            // The probe has a short timeout, so that a silent controller does not cost the long one.
+            // The probe has a short timeout, so that a silent controller does not cost the long
+            // one.
             probe(&self.env, &address).await?;
             call_once(&self.env, &address, join, JOIN_TIMEOUT).await
         };
@@ -227,8 +230,8 @@ impl Quorum {
         Err(Refusal::Unavailable)
     }
 
-    /// Waits until a cluster exists. If every listed voter is empty, the one with the lowest node id
-    /// forms it. Returns this node's address if it is among the listed voters.
+    /// Waits until a cluster exists. If every listed voter is empty, the one with the lowest node
+    /// id forms it. Returns this node's address if it is among the listed voters.
     async fn find_or_form_cluster(&self, bound: &Address) -> anyhow::Result<Option<Address>> {
         let own_id = self.config.node_id;
         let alone = [BootstrapController { node: Some(own_id), address: bound.clone() }];

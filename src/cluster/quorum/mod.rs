@@ -1,8 +1,9 @@
-//! A node's controller role: it commits metadata through Raft, and answers the calls of other nodes.
+//! A node's controller role: it commits metadata through Raft, and answers the calls of other
+//! nodes.
 //!
-//! Every change goes through [`Quorum::propose`], which runs one decision of the `controller` module
-//! and commits its records before it runs the next. Kafka's controller decides ahead of the commit,
-//! and so needs to roll back. This one never does.
+//! Every change goes through [`Quorum::propose`], which runs one decision of the `controller`
+//! module and commits its records before it runs the next. Kafka's controller decides ahead of the
+//! commit, and so needs to roll back. This one never does.
 //!
 //! Invariant: the controller decides against the committed image, and a decision applies only to
 //! the image that it was made from. openraft's types stay inside this module, and out of the stored
@@ -237,7 +238,7 @@ impl Quorum {
     }
 }
 
-/// Logs each partition that `delta` marks as having lost records. This runs before the commit,
+/// Logs each partition that `delta` flags as having lost records. This runs before the commit,
 /// since the task that waits for the commit may be dropped.
 fn log_new_losses(delta: &MetadataDelta) {
     let image = delta.image();

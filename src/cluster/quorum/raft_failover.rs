@@ -1,8 +1,8 @@
 //! Replaces the Raft leader without waiting for an election timeout.
 //!
 //! A leader that shuts down hands over to a successor. For one whose process dies, each other voter
-//! keeps an idle connection to it. When that closes and the port refuses a new one, the voter stands
-//! for election at once. A leader that merely falls silent is left to Raft's own timeout.
+//! keeps an idle connection to it. When that closes and the port refuses a new one, the voter
+//! stands for election at once. A leader that merely falls silent is left to Raft's own timeout.
 
 use std::cmp::Reverse;
 use std::io::ErrorKind;

@@ -86,7 +86,8 @@ impl BrokerSessions {
         })
     }
 
-    /// Leaves only `remaining` of its session to a broker that is known to have been silent already.
+    /// Leaves only `remaining` of its session to a broker that is known to have been silent
+    /// already.
     pub(super) fn shorten(&mut self, broker: &Broker, now: Instant, remaining: Duration) {
         self.session_of(broker, now).deadline = now + remaining;
     }
@@ -129,9 +130,9 @@ impl BrokerSessions {
     /// Delays the registration of a broker at a new address, while the image lists other brokers as
     /// running that this controller has never heard from.
     ///
-    /// The cluster may be a restored copy. The addresses in its image are then those of the original
-    /// cluster's brokers, which the new broker must not call. The delay is at most one session, after
-    /// which each of the others has sent a heartbeat or is fenced.
+    /// The cluster may be a restored copy. The addresses in its image are then those of the
+    /// original cluster's brokers, which the new broker must not call. The delay is at most one
+    /// session, after which each of the others has sent a heartbeat or is fenced.
     pub(super) fn check_addresses(&self, image: &Image, new: &Broker) -> Result<(), Refusal> {
         if let Some(known) = image.brokers.get(&new.id)
             && known.endpoints == new.endpoints
@@ -151,7 +152,8 @@ impl BrokerSessions {
         self.registered.insert(broker.id, broker.epoch);
     }
 
-    /// Checks whether the process `new` may take the place of `known`, which has the same broker id.
+    /// Checks whether the process `new` may take the place of `known`, which has the same broker
+    /// id.
     pub(super) fn check_takeover(
         &mut self,
         known: &Broker,

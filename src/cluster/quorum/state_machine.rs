@@ -1,7 +1,7 @@
 //! Raft's state machine, whose state is the metadata image.
 //!
-//! The image lives in memory, and a restart rebuilds it from the last snapshot and the log. The most
-//! recent changes are kept beside it, so that a broker can be sent only those that it lacks.
+//! The image lives in memory, and a restart rebuilds it from the last snapshot and the log. The
+//! most recent changes are kept beside it, so that a broker can be sent only those that it lacks.
 
 use std::io;
 use std::sync::Arc;

@@ -48,8 +48,8 @@ impl Quorum {
 
     /// Records a controller's address, and makes it a voter if it asks for that.
     ///
-    /// A member with the same node id and another Raft id is the same node with an earlier disk. The
-    /// newcomer replaces it, unless it still answers.
+    /// A member with the same node id and another Raft id is the same node with an earlier disk.
+    /// The newcomer replaces it, unless it still answers.
     pub(super) async fn admit_member(&self, request: JoinQuorum) -> Result<(), Refusal> {
         let JoinQuorum { member, wants_vote } = request;
         let raft_id = member.raft_id;

@@ -7,7 +7,8 @@ use crate::base::types::{BrokerId, PartitionId, TopicId};
 use crate::cluster::controller::DiskUsage;
 use crate::cluster::metadata::{BrokerState, Image, PartitionState};
 
-/// Its methods name a partition by its `index` in `partitions`.
+/// The state of a plan while it is being made. Methods name a partition by its `index` in
+/// `partitions`.
 pub(super) struct Planner<'a> {
     pub(super) image: &'a Image,
     pub(super) partitions: Vec<PlannedPartition<'a>>,

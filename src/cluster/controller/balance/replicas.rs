@@ -24,8 +24,8 @@ impl Planner<'_> {
             {
                 let best = self.possible_receivers(index, reason).min_by_key(|&to| {
                     let load = (self.replicas.of_topic(id.topic, to), self.replicas.total(to));
-                    // Racks come first. Then prefer a broker that is in the ISR and about to lose its
-                    // replica, since it need not copy anything.
+                    // Racks come first. Then prefer a broker that is in the ISR and about to lose
+                    // its replica, since it need not copy anything.
                     (self.replicas_in_rack(index, from, to), !state.isr.contains(&to), load)
                 });
                 if let Some(to) = best {

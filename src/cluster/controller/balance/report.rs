@@ -74,8 +74,8 @@ pub(crate) struct MoveReport {
 }
 
 impl Report {
-    /// Whether `balancer.enable` is false. The message carries a pause only as its text, so the text
-    /// of that pause must not change.
+    /// Whether `balancer.enable` is false. The message carries a pause only as its text, so the
+    /// text of that pause must not change.
     pub(crate) fn is_disabled(&self) -> bool {
         self.pause == Some(Pause::Disabled.to_string())
     }

@@ -19,7 +19,8 @@ struct Rig {
 impl Rig {
     /// Each topic has a number of partitions and of replicas.
     fn new(racks: &str, topics: &[(i32, i16)]) -> Self {
-        let (mut delta, config) = (cluster(racks), Config::with(&[]).unwrap().balancer(None));
+        let mut delta = cluster(racks);
+        let config = Config::with(&[]).unwrap().balancer(None);
         for (number, &(partitions, factor)) in topics.iter().enumerate() {
             create(&mut delta, &format!("t{number}"), counts(partitions, factor)).unwrap();
         }
@@ -123,12 +124,14 @@ fn a_new_broker_gets_its_part_of_every_topic_and_nothing_else_moves() {
 fn any_cluster_evens_out_with_few_moves() {
     for seed in 0..200 {
         let random = &mut StdRng::seed_from_u64(seed);
-        let (old, factor) = (random.random_range(3..7), random.random_range(1..=3));
+        let old = random.random_range(3..7);
+        let factor = random.random_range(1..=3);
         let topics = (0..random.random_range(1..8)).map(|_| (random.random_range(1..30), factor));
         let mut rig = Rig::new(&"-".repeat(old), &Vec::from_iter(topics));
         rig.finish();
         rig.join(&"-".repeat(random.random_range(1..4)));
-        let (copied, replicas) = (rig.finish(), rig.replicas());
+        let copied = rig.finish();
+        let replicas = rig.replicas();
         assert!(spread(&replicas) <= 1 && spread(&rig.count("", 1)) <= 1, "seed {seed}");
         assert_eq!(copied, replicas[old..].iter().sum::<usize>(), "seed {seed}");
     }

@@ -70,9 +70,9 @@ fn run(delta: &mut MetadataDelta, id: PartitionId, words: &[&str]) -> Result<(),
         ["set", name, value] => delta.edit_topic("t", set(name, value))?,
         ["default", name, value] => delta.edit_broker(None, set(name, value))?,
         ["offline", broker] => {
-            with_epochs(broker)
-                .into_iter()
-                .for_each(|(it, epoch)| delta.take_offline(it, epoch, &[id]));
+            for (broker, epoch) in with_epochs(broker) {
+                delta.take_offline(broker, epoch, &[id]);
+            }
         }
         [how @ ("fill" | "free"), brokers] => {
             for (broker, broker_epoch) in with_epochs(brokers) {
