@@ -132,10 +132,9 @@ impl Connection {
         stall_timeout: Duration,
     ) -> io::Result<Q::Response> {
         let mut frame = self.read_frame(stall_timeout).await?;
-        let is_flexible = Q::header_version(version) >= 2;
-        wire::decode::<ResponseHeader>(&mut frame, Q::Response::header_version(version), true)
+        wire::decode_message::<ResponseHeader>(&mut frame, Q::Response::header_version(version))
             .map_err(io::Error::other)?;
-        wire::decode(&mut frame, version, is_flexible).map_err(io::Error::other)
+        wire::decode_message(&mut frame, version).map_err(io::Error::other)
     }
 
     /// The peer sends nothing unasked, so an idle connection is readable only if it was closed.
