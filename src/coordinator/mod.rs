@@ -1,9 +1,10 @@
 //! The group coordinator and the transaction coordinator, and the runtime that drives both.
 //!
-//! As in Kafka, a coordinator keeps its state in a compacted internal topic: groups and their offsets
-//! in `__consumer_offsets`, transactions in `__transaction_state`. A group id or a transactional id
-//! hashes to one partition, and the broker that leads that partition is its coordinator. Each such
-//! partition has one state machine, which does no I/O, and one driver task, which does it all.
+//! As in Kafka, a coordinator keeps its state in a compacted internal topic: groups and their
+//! offsets in `__consumer_offsets`, transactions in `__transaction_state`. A group id or a
+//! transactional id hashes to one partition, and the broker that leads that partition is its
+//! coordinator. Each such partition has one state machine, which does no I/O, and one driver task,
+//! which does it all.
 //!
 //! ```text
 //!  API handler                driver task                 state machine (Groups, Transactions)
@@ -33,11 +34,11 @@
 //!
 //! # A failure
 //!
-//! Suppose that the partition's leader changes in step 5, before the record is committed. The driver
-//! stops, and drops both its state and the held replies, so A and B get NOT_COORDINATOR. The new
-//! leader replays its log. If the record survived, it has generation 2 with its assignment. If not,
-//! it has generation 1, which knows nothing of B, and the members join again. Either is safe, since
-//! no member has seen the assignment. Kafka rolls a failed write back to a snapshot instead.
+//! Suppose that the partition's leader changes in step 5, before the record is committed. The
+//! driver stops, and drops both its state and the held replies, so A and B get NOT_COORDINATOR. The
+//! new leader replays its log. If the record survived, it has generation 2 with its assignment. If
+//! not, it has generation 1, which knows nothing of B, and the members join again. Either is safe,
+//! since no member has seen the assignment. Kafka rolls a failed write back to a snapshot instead.
 //! Reloading is slower, but needs no second way to recover.
 //!
 //! A module uses only those above it in this table.

@@ -1,6 +1,6 @@
-//! The embedded protocol of classic consumers: the subscription and the assignment that they put into
-//! the opaque bytes of JoinGroup and SyncGroup. The coordinator reads these only to learn which topics
-//! a group reads, and to migrate between the two rebalance protocols.
+//! The embedded protocol of classic consumers: the subscription and the assignment that they put
+//! into the opaque bytes of JoinGroup and SyncGroup. The coordinator reads these only to learn
+//! which topics a group reads, and to migrate between the two rebalance protocols.
 
 use std::collections::BTreeSet;
 

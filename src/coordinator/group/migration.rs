@@ -1,5 +1,5 @@
-//! Upgrades a classic group to the consumer protocol, and downgrades it again, while its members keep
-//! running (`group.consumer.migration.policy`).
+//! Upgrades a classic group to the consumer protocol, and downgrades it again, while its members
+//! keep running (`group.consumer.migration.policy`).
 //!
 //! Invariant: every partition that a member may still own before the conversion is recorded as its
 //! own after it. So the conversion never gives a partition a second owner.
@@ -148,7 +148,10 @@ fn to_consumer_member(
         client_host,
         topics: subscription.topics.into(),
         rebalance_timeout,
-        guest: Some(ClassicMemberMetadata { session_timeout, protocols: member.protocols.clone() }),
+        classic: Some(ClassicMemberMetadata {
+            session_timeout,
+            protocols: member.protocols.clone(),
+        }),
         ..Member::default()
     };
     Some([
@@ -164,7 +167,7 @@ fn to_classic_member(
     member: &Member,
     current: &CurrentAssignment,
 ) -> Option<classic::Member> {
-    let classic = member.guest.as_ref()?;
+    let classic = member.classic.as_ref()?;
     let assignment = classic.assignment(image, &current.owned().collect());
     let profile = Profile {
         instance_id: member.instance_id.clone(),

@@ -1,7 +1,7 @@
 //! The group coordinator: groups and their committed offsets, as a pure state machine.
 //!
-//! [`Groups`] holds the groups of one partition of `__consumer_offsets`. A [`Group`] has its offsets,
-//! and a membership of one kind, which its rebalance protocol decides.
+//! [`Groups`] holds the groups of one partition of `__consumer_offsets`. A [`Group`] has its
+//! offsets, and a membership of one kind, which its rebalance protocol decides.
 //!
 //! | Subject | Modules |
 //! |---|---|
@@ -14,8 +14,8 @@
 //!
 //! Invariant: an assignment is committed to the log before any member hears of it.
 //!
-//! Invariant: each record key has one place in the state, and a record replaces what was there. So a
-//! compacted log loads to the same state as a complete one.
+//! Invariant: each record key has one place in the state, and a record replaces what was there. So
+//! a compacted log loads to the same state as a complete one.
 
 mod classic;
 mod consumer;

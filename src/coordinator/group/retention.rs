@@ -1,5 +1,5 @@
-//! The retention sweep. It deletes offsets that have outlived `offsets.retention.minutes`, and groups
-//! that have nothing left (KIP-211, KIP-496).
+//! The retention sweep. It deletes offsets that have outlived `offsets.retention.minutes`, and
+//! groups that have nothing left (KIP-211, KIP-496).
 
 use std::ops::Bound;
 use std::time::Duration;
@@ -45,6 +45,7 @@ impl Groups {
                 return;
             }
             let expired = group.expired(now, self.config.offsets_retention);
+            // A key holds the group id, and about 64 bytes for the topic and the partition.
             key_bytes += expired.len() * (id.len() + 64);
             step.records.extend(expired);
         }

@@ -1,5 +1,5 @@
-//! Sends the markers of each decided transaction to the leaders of its partitions, and retries until
-//! all of them are committed. Kafka's counterpart is `TransactionMarkerChannelManager`.
+//! Sends the markers of each decided transaction to the leaders of its partitions, and retries
+//! until all of them are committed. Kafka's counterpart is `TransactionMarkerChannelManager`.
 //!
 //! One task runs for each partition of `__transaction_state` that this broker leads. It polls that
 //! partition's state machine for decisions. The poll also keeps the state machine loaded, so that
@@ -164,6 +164,8 @@ impl MarkerSender {
         remaining
     }
 
+    /// Returns when `target` has a new leader epoch, so that a call to a dead leader need not time
+    /// out.
     async fn until_leader_changes(&self, image: &Image, target: &Target) {
         let mut version = image.version;
         while let Some(view) = self.writer.partitions.view_at(version + 1).await {

@@ -2,9 +2,9 @@
 //! request that has another broker do so.
 //!
 //! A request that timed out can still arrive later, when its producer is in the next transaction,
-//! and must not end that one. klamm adds two tagged fields to prevent it. The decision's position in
-//! the coordinator's log lets a leader recognise a marker that it has already written. The leader
-//! epoch of each partition makes any later leader refuse the request.
+//! and must not end that one. klamm adds two tagged fields to prevent it. The decision's position
+//! in the coordinator's log lets a leader recognise a marker that it has already written. The
+//! leader epoch of each partition makes any later leader refuse the request.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

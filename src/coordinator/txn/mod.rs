@@ -1,4 +1,5 @@
-//! The transaction coordinator: a state machine of transactional ids, and the sender of its markers.
+//! The transaction coordinator: a state machine of transactional ids, and the sender of its
+//! markers.
 //!
 //! ```text
 //! InitProducerId ─► Empty ─► Ongoing ─► PrepareCommit ─► CompleteCommit ─┐

@@ -1,5 +1,5 @@
-//! AddPartitionsToTxn and AddOffsetsToTxn. A producer may write only to partitions that were added to
-//! its transaction, so that the markers reach everything that it wrote.
+//! AddPartitionsToTxn and AddOffsetsToTxn. A producer may write only to partitions that were added
+//! to its transaction, so that the markers reach everything that it wrote.
 
 use std::sync::Arc;
 

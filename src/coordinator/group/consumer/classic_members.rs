@@ -1,8 +1,8 @@
 //! Serves members that use the classic protocol inside a consumer group, during a migration.
 //!
 //! Such a member's generation is its member epoch, and it is never the leader. Each JoinGroup moves
-//! it one step towards its target, and SyncGroup fetches the resulting assignment. Heartbeat answers
-//! REBALANCE_IN_PROGRESS when it should join again for the next step.
+//! it one step towards its target, and SyncGroup fetches the resulting assignment. Heartbeat
+//! answers REBALANCE_IN_PROGRESS when it should join again for the next step.
 
 use bytes::Bytes;
 
@@ -66,7 +66,7 @@ impl Groups {
             client_host: request.client_host.clone(),
             topics: subscription.topics.into(),
             rebalance_timeout: request.rebalance_timeout,
-            guest: Some(ClassicMemberMetadata {
+            classic: Some(ClassicMemberMetadata {
                 session_timeout: request.session_timeout.unwrap_or_default(),
                 protocols: request.protocols.clone(),
             }),
@@ -157,7 +157,7 @@ impl ConsumerGroup {
     /// Whether the joining member has a protocol in common with all classic members. Without one,
     /// the group could not be downgraded to a classic group again.
     fn shares_a_protocol(&self, request: &JoinRequest) -> bool {
-        let classic_members = || self.members.values().filter_map(|member| member.guest.as_ref());
+        let classic_members = || self.members.values().filter_map(|member| member.classic.as_ref());
         request.protocol_type == CONSUMER
             && request
                 .protocols
@@ -170,7 +170,7 @@ impl ConsumerGroup {
         caller: &Caller,
         generation: i32,
     ) -> Result<&ClassicMemberMetadata, GroupError> {
-        let classic = self.member(caller)?.guest.as_ref().ok_or(GroupError::UnknownMember)?;
+        let classic = self.member(caller)?.classic.as_ref().ok_or(GroupError::UnknownMember)?;
         self.check_epoch(&caller.member_id, generation)?;
         Ok(classic)
     }

@@ -60,7 +60,7 @@ impl Heartbeat {
             pattern: self.pattern.take().unwrap_or(old.pattern),
             rebalance_timeout: self.rebalance_timeout.unwrap_or(old.rebalance_timeout),
             assignor: self.assignor.take().or(old.assignor),
-            guest: None,
+            classic: None,
         }
     }
 }

@@ -140,7 +140,7 @@ impl ConsumerGroup {
 
 impl Member {
     fn bytes(&self) -> usize {
-        let protocols = self.guest.iter().flat_map(|classic| &classic.protocols);
+        let protocols = self.classic.iter().flat_map(|classic| &classic.protocols);
         let strings = [&self.client_id, &self.client_host, &self.pattern].into_iter();
         let strings = strings.chain(&self.instance_id).chain(&self.rack).chain(self.topics.iter());
         MEMBER_BYTES

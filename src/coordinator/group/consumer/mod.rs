@@ -101,7 +101,7 @@ pub(crate) struct Member {
     pub(crate) rebalance_timeout: Duration,
     pub(crate) assignor: Option<String>,
     /// Present if the member uses the classic protocol.
-    pub(crate) guest: Option<ClassicMemberMetadata>,
+    pub(crate) classic: Option<ClassicMemberMetadata>,
 }
 
 /// What is stored in addition for a member that uses the classic protocol.
@@ -143,7 +143,7 @@ pub(crate) struct ResolvedPattern {
 
 impl Member {
     pub(crate) fn uses_classic_protocol(&self) -> bool {
-        self.guest.is_some()
+        self.classic.is_some()
     }
 }
 

@@ -1,8 +1,8 @@
 //! Limits a subscription by regular expression to the topics that its members may describe.
 //!
 //! Invariant: a pattern resolves to a topic only while every member with that pattern may describe
-//! the topic. Principals are not stored. So until such a member has sent its first heartbeat after a
-//! load, its pattern keeps the topics that it had, and gains none.
+//! the topic. Principals are not stored. So until such a member has sent its first heartbeat after
+//! a load, its pattern keeps the topics that it had, and gains none.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

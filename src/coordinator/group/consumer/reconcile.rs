@@ -1,7 +1,8 @@
-//! Moves one member's current assignment towards its target, like Kafka's `CurrentAssignmentBuilder`.
+//! Moves one member's current assignment towards its target, like Kafka's
+//! `CurrentAssignmentBuilder`.
 //!
-//! The member first revokes the partitions that are not in its target. Only then does it move to the
-//! target's epoch, and get each new partition as soon as the previous owner has released it.
+//! The member first revokes the partitions that are not in its target. Only then does it move to
+//! the target's epoch, and get each new partition as soon as the previous owner has released it.
 
 use super::{Change, ConsumerGroup, CurrentAssignment, MemberState, PartitionEpochs, Partitions};
 use crate::cluster::metadata::Image;

@@ -5,7 +5,7 @@ use crate::coordinator::group::{Groups, Step};
 impl Groups {
     /// A classic member chooses its own session timeout. For any other, the group's settings do.
     pub(super) fn renew_session(&mut self, step: &Step, id: &str, member_id: &str) {
-        let timeout = match &self.consumer_group(id).members[member_id].guest {
+        let timeout = match &self.consumer_group(id).members[member_id].classic {
             Some(classic) => classic.session_timeout,
             None => self.config.consumer.session_timeout.of(step.image.group_settings.get(id)),
         };

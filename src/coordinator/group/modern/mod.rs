@@ -1,5 +1,5 @@
-//! What all groups share in which the coordinator assigns, like Kafka's `ModernGroup`: the group
-//! epoch, the target assignment and the members' timers.
+//! The state that every protocol needs in which the coordinator computes the assignment: the group
+//! epoch, the target assignment and the members' timers. Kafka calls it `ModernGroup` too.
 //!
 //! The group epoch rises whenever the members, their subscriptions or the subscribed topics change.
 //! The target assignment is computed for one group epoch, and is out of date in any later one. What

@@ -115,7 +115,7 @@ fn put_member(out: &mut Vec<u8>, member: &Member) {
     put_compact(out, &member.pattern);
     put_millis(out, member.rebalance_timeout);
     put_nullable_compact_string(out, member.assignor.as_deref());
-    let Some(classic) = &member.guest else { return put_tags(out, &[(TAG, &[NULL])]) };
+    let Some(classic) = &member.classic else { return put_tags(out, &[(TAG, &[NULL])]) };
     let mut tagged = vec![PRESENT];
     put_millis(&mut tagged, classic.session_timeout);
     put_array(&mut tagged, &classic.protocols, |out, (name, metadata)| {
@@ -139,7 +139,7 @@ fn member(value: &mut &[u8]) -> anyhow::Result<Member> {
         pattern: compact_string(value)?,
         rebalance_timeout: millis(value)?,
         assignor: nullable_compact_string(value)?,
-        guest: tags(value)?.get_mut(&TAG).map(classic).transpose()?.flatten(),
+        classic: tags(value)?.get_mut(&TAG).map(classic).transpose()?.flatten(),
     })
 }
 

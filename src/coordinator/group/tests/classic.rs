@@ -2,7 +2,7 @@
 
 use super::script::{check, check_with};
 
-/// Generation 2, with `a` leading and holding partition 0, and `b` holding partition 1.
+/// Generation 2, with `a` leading and owning partition 0, and `b` owning partition 1.
 pub(super) fn stable(a: &str, b: &str, then: &str) -> String {
     format!(
         "join {a} -> a: 1 range leads 1

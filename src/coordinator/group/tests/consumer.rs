@@ -12,14 +12,14 @@ fn moving(a: &str, b: &str, then: &str) -> String {
     )
 }
 
-/// GroupEpoch 3, with `a` holding `t0` and `b` holding `t1`.
+/// Group epoch 3, with `a` owning `t0` and `b` owning `t1`.
 pub(super) fn stable(a: &str, b: &str, then: &str) -> String {
-    let settle = format!(
+    let finish = format!(
         "beat {a} 2 owns=t0 -> a: 3
          beat {b} 3 -> b: 3 [t1]
          {then}"
     );
-    moving(a, b, &settle)
+    moving(a, b, &finish)
 }
 
 #[test]

@@ -1,4 +1,5 @@
-//! Runs a scenario. It stands in for the driver and the marker sender, and owns the clock and the log.
+//! Runs a scenario. It stands in for the driver and the marker sender, and owns the clock and the
+//! log.
 
 use std::sync::{Arc, mpsc};
 use std::time::Duration;

@@ -1,5 +1,5 @@
-//! The server-side assignors, `range` and `uniform`. They know each member by its index in a list, and
-//! return an unsorted list of partitions for each.
+//! The server-side assignors, `range` and `uniform`. They know each member by its index in a list,
+//! and return an unsorted list of partitions for each.
 //!
 //! Invariant: every partition of a [`Pool`] goes to exactly one of that pool's members.
 
