@@ -21,7 +21,7 @@
 //!
 //! The group is `Stable` in generation 1, with one member, A. The files are in `group/classic/`.
 //!
-//! 1. B sends JoinGroup (`join.rs`). The group moves to `PreparingRebalance`, and B's request waits.
+//! 1. B sends JoinGroup (`join.rs`). The group moves to `PreparingRebalance`, and B waits.
 //! 2. A's next Heartbeat is answered with REBALANCE_IN_PROGRESS (`sync.rs`), so A joins again.
 //! 3. Every member has now joined (`rebalance.rs`). The group moves to `CompletingRebalance` in
 //!    generation 2, and answers both joins. The leader, A, is also sent every subscription.

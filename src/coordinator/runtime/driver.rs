@@ -66,6 +66,7 @@ pub(super) async fn run<M: Machine>(
     loop {
         let awaited = driver.uncommitted.front().map(|&(end, _)| end);
         let deadline = driver.machine.next_deadline();
+        let may_expire = deadline.is_some() && driver.has_room();
         let commit = driver.partition.await_high_watermark(awaited.unwrap_or_default());
         tokio::select! {
             biased;
@@ -75,7 +76,8 @@ pub(super) async fn run<M: Machine>(
             }
             Some(newer) = &mut next_view => {
                 // Take the partition from the new metadata, since its settings may have changed.
-                let current = newer.topic(&TopicRef::Id(id.topic)).and_then(|topic| newer.partition(topic, id.index))?;
+                let topic = newer.topic(&TopicRef::Id(id.topic))?;
+                let current = newer.partition(topic, id.index)?;
                 if current.epoch() != driver.partition.epoch() {
                     return Ok(());
                 }
@@ -86,7 +88,7 @@ pub(super) async fn run<M: Machine>(
                 view = newer;
                 next_view.set(partitions.view_at(view.image.version + 1).fuse());
             }
-            () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() && driver.has_room() => {
+            () = sleep_until(deadline.unwrap_or_else(Instant::now)), if may_expire => {
                 driver.execute_hook(M::expire)?;
             }
             event = queue.recv(), if driver.has_room() => {

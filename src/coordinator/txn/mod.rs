@@ -11,8 +11,8 @@
 //! 2. The first partition that is added makes the transaction Ongoing (`partitions`).
 //! 3. EndTxn stores the *decision*, which is the state PrepareCommit or PrepareAbort (`end`). A
 //!    timeout or a new producer decides on an abort in the same way.
-//! 4. Once the decision is committed, the marker sender takes it (`decisions`), and has the leader of
-//!    each of its partitions write a marker (`marker_sender`, `marker_writer`).
+//! 4. Once the decision is committed, the marker sender takes it (`decisions`), and has the leader
+//!    of each partition write a marker (`marker_sender`, `marker_writer`).
 //! 5. Once every marker is committed, the state becomes CompleteCommit or CompleteAbort.
 //!
 //! Invariant: a decision is committed before its first marker is sent, and its transactional id

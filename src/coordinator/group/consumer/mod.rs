@@ -2,7 +2,7 @@
 //!
 //! There is no barrier that all members wait at. Three epochs follow each other instead:
 //!
-//! - The *group epoch* rises when the members, their subscriptions or their topics change (`epoch`).
+//! - The *group epoch* rises when the members, subscriptions or topics change (`epoch`).
 //! - The *target assignment* is then computed for that epoch, in a heartbeat (`target`).
 //! - Each member's *current assignment* moves towards its target, one heartbeat at a time. The
 //!   *member epoch* catches up when the member has revoked what it must (`reconcile`).
@@ -199,8 +199,8 @@ impl ConsumerGroup {
             self.modern.timers.remove(&id);
             return;
         };
-        // Most members subscribe to the same topics. If they point to one list, later comparisons of
-        // their subscriptions need only compare pointers.
+        // Most members subscribe to the same topics. If they point to one list, later comparisons
+        // of their subscriptions need only compare pointers.
         if let Some(other) = self.members.values().next()
             && other.topics == member.topics
         {

@@ -73,8 +73,8 @@ impl Client {
         topics.flat_map(|topic| topic.partitions_by_id()).map(|(id, _)| id).collect()
     }
 
-    /// A member that has overrun a timeout no longer owns its partitions, and its commits are fenced.
-    /// The classic protocol also passes over a static member that misses a rebalance.
+    /// A member that has missed a timeout no longer owns its partitions, and its commits are
+    /// fenced. The classic protocol also passes over a static member that misses a rebalance.
     pub(super) fn note_membership(&mut self, group: Option<&Group>, is_member: bool) {
         let is_passed_over = self.instance.is_some()
             && group.is_some_and(|group| {
