@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Members, Phase, Responder, Step, Transaction, Transactions};
+use super::{Members, Responder, Step, Transaction, TransactionState, Transactions};
 use crate::base::env::when_testing_without;
 use crate::protocol::batch::{Marker, TransactionResult};
 use crate::storage::DecisionPosition;
@@ -46,7 +46,7 @@ struct Pending {
 impl PendingDecisions {
     /// Queues the markers of a transaction that is in PrepareCommit or PrepareAbort.
     pub(super) fn enqueue(&mut self, step: &mut Step, id: &Arc<str>, transaction: &Transaction) {
-        let Phase::Decided(result) = transaction.phase else { return };
+        let TransactionState::Prepare(result) = transaction.phase else { return };
         let position = step.position;
         let marker = Marker {
             producer: transaction.producer,
@@ -82,7 +82,7 @@ impl Transactions {
         transaction: Transaction,
         result: TransactionResult,
     ) {
-        let decided = Transaction { phase: Phase::Decided(result), ..transaction };
+        let decided = Transaction { phase: TransactionState::Prepare(result), ..transaction };
         self.timers.set(id, None);
         self.store(step, id, decided.clone());
         self.decisions.enqueue(step, id, &decided);
@@ -110,9 +110,12 @@ impl Transactions {
             return;
         }
         let Some(current) = self.ids.get(id) else { return };
-        let Phase::Decided(result) = current.phase else { return };
-        let mut next =
-            Transaction { phase: Phase::Complete(result), members: Members::new(), ..*current };
+        let TransactionState::Prepare(result) = current.phase else { return };
+        let mut next = Transaction {
+            phase: TransactionState::Complete(result),
+            members: Members::new(),
+            ..*current
+        };
         if let Some(producer_id) = next.next_producer_id.take() {
             next.switch_producer_id(producer_id);
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Phase, Step, Transaction, TransactionVersion, Transactions, TxnError};
+use super::{Step, Transaction, TransactionState, TransactionVersion, Transactions, TxnError};
 use crate::base::env::when_testing_without;
 use crate::base::types::{Producer, ProducerId};
 use crate::protocol::batch::TransactionResult;
@@ -34,13 +34,13 @@ impl Transactions {
             _ => (self.owned_by(id, producer)?, !bumps_epoch),
         };
         let mut next = match current.phase {
-            Phase::Ongoing => current.clone(),
-            Phase::Complete(earlier) if may_be_retry && earlier == result => {
+            TransactionState::Ongoing => current.clone(),
+            TransactionState::Complete(earlier) if may_be_retry && earlier == result => {
                 return self.repeat_end(step, id, current.clone(), new_producer_id);
             }
             // Version 2 may abort a transaction that has not begun here. The producer's first write
             // may still be in flight, and the new epoch fences that write.
-            Phase::Empty | Phase::Complete(_)
+            TransactionState::Empty | TransactionState::Complete(_)
                 if !may_be_retry && result == TransactionResult::Abort =>
             {
                 Transaction { started: Some(step.wall_clock), ..current.clone() }
@@ -89,11 +89,11 @@ impl Transaction {
         let has_new_id = Some(producer.id) == self.previous_producer_id
             && (next_epoch, self.producer.epoch) == (i16::MAX, 0);
         match self.phase {
-            Phase::Empty | Phase::Ongoing => false,
+            TransactionState::Empty | TransactionState::Ongoing => false,
             // The epoch was not bumped from this one. For example, a new producer has taken the
             // next epoch, and has kept it through a transaction under version 1.
             _ if self.last_epoch != Some(producer.epoch) => false,
-            Phase::Complete(_) if has_new_id => true,
+            TransactionState::Complete(_) if has_new_id => true,
             _ => self.producer == Producer { epoch: next_epoch, ..producer },
         }
     }

@@ -4,7 +4,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{MAX_ID_BYTES, MAX_IDS, Members, Phase, Step, Transaction, Transactions, TxnError};
+use super::{
+    MAX_ID_BYTES, MAX_IDS, Members, Step, Transaction, TransactionState, Transactions, TxnError,
+};
 use crate::base::types::{Producer, ProducerId};
 
 #[derive(Clone, Copy)]
@@ -32,7 +34,7 @@ impl Transactions {
             previous_producer_id: None,
             next_producer_id: None,
             timeout,
-            phase: Phase::Empty,
+            phase: TransactionState::Empty,
             members: Members::new(),
             started: None,
             updated: step.wall_clock,
@@ -47,7 +49,7 @@ impl Transactions {
                 return Err(TxnError::Fenced);
             }
             // Abort the old producer's transaction first. The client retries when that is done.
-            Some(Transaction { phase: Phase::Ongoing, .. }) => {
+            Some(Transaction { phase: TransactionState::Ongoing, .. }) => {
                 self.fence(step, id);
                 return Err(TxnError::Concurrent);
             }

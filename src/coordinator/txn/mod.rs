@@ -67,12 +67,12 @@ pub(crate) type Members = BTreeMap<Arc<str>, BTreeSet<i32>>;
 
 /// The state of a transactional id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Phase {
+pub(crate) enum TransactionState {
     /// The producer has had no transaction yet.
     Empty,
     Ongoing,
     /// PrepareCommit or PrepareAbort: the result is decided, and the markers are being written.
-    Decided(TransactionResult),
+    Prepare(TransactionResult),
     /// CompleteCommit or CompleteAbort: every marker is committed.
     Complete(TransactionResult),
 }
@@ -96,7 +96,7 @@ pub(crate) struct Transaction {
     /// The producer id to switch to once the markers of the last epoch are written.
     next_producer_id: Option<ProducerId>,
     pub(crate) timeout: Duration,
-    pub(crate) phase: Phase,
+    pub(crate) phase: TransactionState,
     pub(crate) members: Members,
     pub(crate) started: Option<Timestamp>,
     /// When this was last stored. The id expires `transactional.id.expiration.ms` later.
@@ -113,14 +113,14 @@ pub(crate) struct Transactions {
     meters: Meters,
 }
 
-impl Phase {
+impl TransactionState {
     /// Kafka's name for the state.
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Empty => "Empty",
             Self::Ongoing => "Ongoing",
-            Self::Decided(TransactionResult::Commit) => "PrepareCommit",
-            Self::Decided(TransactionResult::Abort) => "PrepareAbort",
+            Self::Prepare(TransactionResult::Commit) => "PrepareCommit",
+            Self::Prepare(TransactionResult::Abort) => "PrepareAbort",
             Self::Complete(TransactionResult::Commit) => "CompleteCommit",
             Self::Complete(TransactionResult::Abort) => "CompleteAbort",
         }
@@ -130,7 +130,7 @@ impl Phase {
 impl Transaction {
     /// Whether the transaction has begun, and its markers are not all committed yet.
     pub(crate) fn is_open(&self) -> bool {
-        matches!(self.phase, Phase::Ongoing | Phase::Decided(_))
+        matches!(self.phase, TransactionState::Ongoing | TransactionState::Prepare(_))
     }
 
     /// Whether the producer id has run out of epochs. The highest epoch is never given to a
@@ -181,7 +181,9 @@ impl Transactions {
     /// the producer for good.
     fn get_unless_prepared(&self, id: &str) -> Result<Option<&Transaction>, TxnError> {
         match self.ids.get(id) {
-            Some(Transaction { phase: Phase::Decided(_), .. }) => Err(TxnError::Concurrent),
+            Some(Transaction { phase: TransactionState::Prepare(_), .. }) => {
+                Err(TxnError::Concurrent)
+            }
             current => Ok(current),
         }
     }
@@ -231,12 +233,12 @@ impl Machine for Transactions {
     fn on_loaded(&mut self, step: &mut Step) {
         for (id, transaction) in &self.ids {
             match transaction.phase {
-                Phase::Ongoing => self.timers.set(id, Some(transaction.deadline(step))),
-                Phase::Decided(_) => {
+                TransactionState::Ongoing => self.timers.set(id, Some(transaction.deadline(step))),
+                TransactionState::Prepare(_) => {
                     when_testing_without!(ResumeDecisions, { continue });
                     self.decisions.enqueue(step, id, transaction);
                 }
-                Phase::Empty | Phase::Complete(_) => {}
+                TransactionState::Empty | TransactionState::Complete(_) => {}
             }
         }
     }

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::{Members, Phase, Step, Transaction, Transactions, TxnError};
+use super::{Members, Step, Transaction, TransactionState, Transactions, TxnError};
 use crate::base::types::Producer;
 
 impl Transaction {
@@ -25,11 +25,11 @@ impl Transactions {
         let is_added = |(topic, indexes): (&Arc<str>, _)| {
             current.members.get(topic).is_some_and(|added| added.is_superset(indexes))
         };
-        let begins = current.phase != Phase::Ongoing;
+        let begins = current.phase != TransactionState::Ongoing;
         if !begins && partitions.iter().all(is_added) {
             return Ok(());
         }
-        let mut next = Transaction { phase: Phase::Ongoing, ..current.clone() };
+        let mut next = Transaction { phase: TransactionState::Ongoing, ..current.clone() };
         for (topic, indexes) in partitions {
             next.members.entry(topic).or_default().extend(indexes);
         }

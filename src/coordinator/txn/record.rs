@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use bytes::{Buf, BufMut};
 
-use super::{Phase, Transaction};
+use super::{Transaction, TransactionState};
 use crate::base::types::{Producer, ProducerId, Timestamp};
 use crate::coordinator::runtime::KeyValue;
 use crate::coordinator::runtime::fields::{
@@ -23,13 +23,13 @@ const PREVIOUS_PRODUCER_ID_TAG: u64 = 0;
 const NEXT_PRODUCER_ID_TAG: u64 = 1;
 
 /// The states, in the order of their numbers in a record.
-const STATES: [Phase; 6] = [
-    Phase::Empty,
-    Phase::Ongoing,
-    Phase::Decided(Commit),
-    Phase::Decided(Abort),
-    Phase::Complete(Commit),
-    Phase::Complete(Abort),
+const STATES: [TransactionState; 6] = [
+    TransactionState::Empty,
+    TransactionState::Ongoing,
+    TransactionState::Prepare(Commit),
+    TransactionState::Prepare(Abort),
+    TransactionState::Complete(Commit),
+    TransactionState::Complete(Abort),
 ];
 
 #[derive(Clone, Debug, PartialEq)]

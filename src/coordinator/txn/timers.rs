@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::record::Record;
-use super::{Phase, Step, Transaction, Transactions};
+use super::{Step, Transaction, TransactionState, Transactions};
 
 /// One step handles this many ids at most, so that its batch stays small and requests are served in
 /// between.
@@ -62,7 +62,7 @@ impl Transactions {
         for id in due.take(IDS_PER_STEP).map(|(_, id)| id.clone()).collect::<Vec<_>>() {
             self.timers.set(&id, None);
             match self.ids.get(&id).map(|current| current.phase) {
-                Some(Phase::Ongoing) => {
+                Some(TransactionState::Ongoing) => {
                     self.meters.timeouts.increment(1);
                     self.fence(step, &id);
                 }
@@ -79,7 +79,7 @@ impl Transactions {
         let oldest = now.minus(self.config.id_expiry);
         let mut rest = self.ids.range((Bound::Included(from), Bound::Unbounded));
         for (id, current) in rest.by_ref().take(IDS_PER_STEP) {
-            if matches!(current.phase, Phase::Empty | Phase::Complete(_))
+            if matches!(current.phase, TransactionState::Empty | TransactionState::Complete(_))
                 && current.updated <= oldest
             {
                 step.records.push(Record { id: id.clone(), transaction: None });
