@@ -29,7 +29,7 @@ pub(super) struct Subscription {
 fn decode<T: Decodable>(bytes: &Bytes, newest: i16) -> Option<T> {
     let mut bytes = bytes.clone();
     let version = bytes.try_get_i16().ok().filter(|&version| version >= 0)?;
-    wire::decode(&mut bytes, version.min(newest), false).ok()
+    wire::decode_message(&mut bytes, version.min(newest)).ok()
 }
 
 /// Resolves topic names to ids, and leaves out the partitions that do not exist.

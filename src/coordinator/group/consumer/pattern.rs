@@ -20,17 +20,24 @@ pub(crate) fn compile(pattern: &str) -> Result<Regex, GroupError> {
         let mut builder = RegexBuilder::new(pattern);
         builder.size_limit(MAX_COMPILED_BYTES);
         // Topics' names are ASCII, and classes such as `\w` are far smaller without Unicode.
-        builder.unicode(false).build().or_else(|_| builder.unicode(true).build())
+        let regex = builder.unicode(false).build().or_else(|_| builder.unicode(true).build());
+        regex.map_err(|error| GroupError::InvalidPattern(describe_error(pattern, &error)))
     };
     let pattern = escape_quotes(pattern);
     // Compile the pattern on its own first. Otherwise `a)|(b` would be valid, and escape the
     // anchors.
-    let whole = build(&pattern).and_then(|_| build(&format!(r"\A(?:{pattern})\z")));
-    whole.map_err(|error| {
-        let text = error.to_string();
-        let last_line = text.lines().last().unwrap_or_default();
-        GroupError::InvalidPattern(last_line.trim_start_matches("error: ").to_owned())
-    })
+    build(&pattern)?;
+    build(&format!(r"\A(?:{pattern})\z"))
+}
+
+/// Says in one line why `pattern` did not compile. The regex crate gives a syntax error only as
+/// several lines that quote the pattern, so its parser is asked for the cause.
+fn describe_error(pattern: &str, error: &regex::Error) -> String {
+    match regex_syntax::ParserBuilder::new().utf8(false).build().parse(pattern) {
+        Err(regex_syntax::Error::Parse(error)) => error.kind().to_string(),
+        Err(regex_syntax::Error::Translate(error)) => error.kind().to_string(),
+        _ => error.to_string(),
+    }
 }
 
 pub(super) fn matching_topics(pattern: &str, image: &Image) -> BTreeSet<String> {
@@ -77,6 +84,18 @@ mod tests {
             let regex = compile(pattern).unwrap();
             assert!(regex.is_match(matched.as_bytes()), "{pattern}");
             assert!(!regex.is_match(other.as_bytes()), "{pattern}");
+        }
+    }
+
+    #[test]
+    fn a_refusal_gives_its_cause_in_one_line() {
+        for (pattern, cause) in [
+            ("[", "unclosed character class"),
+            ("a\n(", "unclosed group"),
+            (r"\p{Nothing}", "Unicode property not found"),
+            ("(a{1000}){1000}", "Compiled regex exceeds size limit of 1048576 bytes."),
+        ] {
+            assert_eq!(compile(pattern).err(), Some(GroupError::InvalidPattern(cause.into())));
         }
     }
 
