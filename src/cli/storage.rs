@@ -1,4 +1,4 @@
-//! `klamm storage`.
+//! `klamm storage`: the commands that work on a node's data directories directly.
 
 mod dump;
 mod recover_quorum;
@@ -84,7 +84,7 @@ pub(super) fn run(command: Command) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Repairs what it finds if there is `consent` to ask for.
+/// `klamm storage check`, or with `consent`, `klamm storage repair`.
 fn check(settings: &Settings, consent: Option<&Consent>) -> anyhow::Result<ExitCode> {
     let locked_dirs = LockedDirectory::take_used(&settings.load()?)?;
     let names = read_topic_names(&locked_dirs);
@@ -96,23 +96,25 @@ fn check(settings: &Settings, consent: Option<&Consent>) -> anyhow::Result<ExitC
     for locked in &locked_dirs {
         let checked = check_directory(locked)?;
         describe(&checked, &names).into_iter().try_for_each(say)?;
-        match consent.filter(|_| checked.is_damaged()) {
-            None => is_sound &= !checked.is_damaged(),
-            Some(consent) => {
-                consent.ask(|text| text.line("A repair gives those records up."))?;
-                let old = checked.repair()?;
-                say(format!(
-                    "Repaired. The old files are in {}. The node deletes them once other replicas \
-                     have made up for every loss; otherwise, delete them when all is well.",
-                    old.display()
-                ))?;
-            }
+        if !checked.is_damaged() {
+            continue;
         }
+        let Some(consent) = consent else {
+            is_sound = false;
+            continue;
+        };
+        consent.ask(|text| text.line("A repair gives those records up."))?;
+        let old = checked.repair()?;
+        say(format!(
+            "Repaired. The old files are in {}. The node deletes them once other replicas \
+             have made up for every loss; otherwise, delete them when all is well.",
+            old.display()
+        ))?;
     }
     Ok(if is_sound { ExitCode::SUCCESS } else { DAMAGED.into() })
 }
 
-/// The names of the topics if one of the directories holds the metadata, or the damage there.
+/// The topics' names, if one of the directories holds the metadata. Fails if that is damaged.
 fn read_topic_names(locked_dirs: &[LockedDirectory]) -> io::Result<BTreeMap<TopicId, Arc<str>>> {
     match locked_dirs.iter().find(|locked| locked.holds_metadata()) {
         Some(home) => {
@@ -145,7 +147,9 @@ fn describe(checked: &CheckedDirectory<'_>, names: &BTreeMap<TopicId, Arc<str>>)
             }
             Corruption::PerhapsMissing => "may lack more than compaction has removed",
         };
-        let (index, first, last) = (id.index, offsets.start, offsets.end.0 - 1);
+        let index = id.index;
+        let first = offsets.start;
+        let last = offsets.end.0 - 1;
         lines.push(format!(
             "  topic {topic}, partition {index}: offsets {first}-{last} {corruption}"
         ));

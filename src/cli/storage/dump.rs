@@ -1,4 +1,4 @@
-//! `klamm storage dump`.
+//! `klamm storage dump`: prints the records in the data directories of a stopped node.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Write};
@@ -41,11 +41,14 @@ pub(super) fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
         ));
         Names::new()
     });
-    let (mut logs, mut code) = (Logs::new(), ExitCode::SUCCESS);
+    let mut logs = Logs::new();
+    let mut code = ExitCode::SUCCESS;
     for locked in &locked_dirs {
         let checked = check_directory(locked)?;
         if checked.is_damaged() {
-            describe(&checked, &names).into_iter().for_each(output::note);
+            for line in describe(&checked, &names) {
+                output::note(line);
+            }
             code = DAMAGED.into();
         }
         for (id, log) in checked.logs()? {
@@ -69,8 +72,10 @@ pub(super) fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
 fn list_partitions(logs: &Logs, names: &Names) -> anyhow::Result<()> {
     let mut rows = Vec::new();
     for (id, log) in logs {
-        let (name, offsets) = (output::optional(names.get(&id.topic)), log.offsets()?);
-        let (start, end) = (offsets.start.to_string(), offsets.end.to_string());
+        let name = output::optional(names.get(&id.topic));
+        let offsets = log.offsets()?;
+        let start = offsets.start.to_string();
+        let end = offsets.end.to_string();
         rows.push([name, id.topic.to_string(), id.index.to_string(), start, end]);
     }
     rows.sort_by(|one, other| one[0].cmp(&other[0]));
@@ -98,11 +103,13 @@ fn print_topic(
         arguments.partition.is_empty() || arguments.partition.contains(&id.index)
     });
 
-    let (mut out, mut left_out) = (BufWriter::new(io::stdout().lock()), 0);
+    let mut out = BufWriter::new(io::stdout().lock());
+    let mut left_out = 0;
     for (id, log) in selected {
         let hidden =
             if arguments.uncommitted { Uncommitted::default() } else { log.uncommitted()? };
-        let (start, mut printed) = (log.cleanup_offsets()?.log_start_offset, Ok(()));
+        let start = log.cleanup_offsets()?.log_start_offset;
+        let mut printed = Ok(());
         log.scan(start, |batch| {
             if batch.header.is_control() {
                 return true;
@@ -126,7 +133,7 @@ fn print_topic(
     Ok(())
 }
 
-/// A log may start inside a batch.
+/// Prints the records from `start` on. The log start offset may lie inside a batch.
 fn print_batch(
     out: &mut impl Write,
     partition: i32,

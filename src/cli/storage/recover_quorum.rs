@@ -1,4 +1,5 @@
-//! `klamm storage recover-quorum`.
+//! `klamm storage recover-quorum`: makes a stopped controller the only voter, after a majority is
+//! lost.
 
 use std::collections::BTreeSet;
 use std::net::{TcpStream, ToSocketAddrs};
@@ -89,7 +90,8 @@ fn lost_brokers(
     own: BrokerId,
 ) -> anyhow::Result<BTreeSet<BrokerId>> {
     let ids = |list: &[i32]| BTreeSet::from_iter(list.iter().copied().map(BrokerId));
-    let (lost, mut surviving) = (ids(&arguments.lost_brokers), ids(&arguments.surviving_brokers));
+    let lost = ids(&arguments.lost_brokers);
+    let mut surviving = ids(&arguments.surviving_brokers);
     let brokers = &survivor.image.brokers;
     for id in lost.union(&surviving) {
         ensure!(brokers.contains_key(id), "the metadata has no broker {id}");

@@ -40,7 +40,8 @@ impl Manifest {
     }
 
     pub(super) fn read(backup: &Path) -> anyhow::Result<Self> {
-        let (shown, path) = (backup.display(), backup.join(FILE));
+        let shown = backup.display();
+        let path = backup.join(FILE);
         let bytes = fs::read(&path)
             .with_context(|| format!("{shown} is no backup, or one that was never finished"))?;
         let manifest: Self = serde_json::from_slice(&bytes)
@@ -84,7 +85,7 @@ impl Manifest {
         names.iter().try_for_each(|each| self.add(&source.join(each), backup, &name.join(each)))
     }
 
-    /// Copies the data directory with that place out of the backup.
+    /// Copies the data directory with that index out of the backup.
     pub(super) fn copy_out(&self, backup: &Path, index: usize, to: &Path) -> anyhow::Result<()> {
         for (name, content) in self.files_of(index) {
             let source = backup.join(index.to_string()).join(name);
@@ -94,7 +95,7 @@ impl Manifest {
         Ok(())
     }
 
-    /// Whether `dir` has every file of the data directory with that place, unchanged.
+    /// Whether `dir` has every file of the data directory with that index, unchanged.
     pub(super) fn is_restored_in(&self, index: usize, dir: &Path) -> bool {
         self.files_of(index).all(|(name, content)| {
             read_into(&dir.join(name), &mut io::sink()).is_ok_and(|found| found == content)
@@ -136,7 +137,7 @@ impl UnfinishedManifest {
     }
 }
 
-/// A backup holds every record and the salted passwords.
+/// Only the owner may read a backup, since it holds every record and the salted passwords.
 fn create_private_dir(dir: &Path) -> anyhow::Result<()> {
     let created = || {
         let dir = &std::path::absolute(dir)?;
@@ -150,7 +151,7 @@ fn create_private_dir(dir: &Path) -> anyhow::Result<()> {
     created().with_context(|| format!("cannot create {}", dir.display()))
 }
 
-/// Durably, with the directories above the copy.
+/// Copies a file durably, and creates the directories above the copy.
 fn copy(from: &Path, to: &Path) -> anyhow::Result<Content> {
     let copied = || {
         let dir = to.parent().ok_or(io::ErrorKind::InvalidInput)?;
@@ -166,7 +167,8 @@ fn copy(from: &Path, to: &Path) -> anyhow::Result<Content> {
 
 fn read_into(file: &Path, out: &mut impl Write) -> io::Result<Content> {
     let mut reader = BufReader::with_capacity(BUFFER_BYTES, File::open(file)?);
-    let (mut digest, mut bytes) = (Digest::new(CrcAlgorithm::Crc32Iscsi), 0);
+    let mut digest = Digest::new(CrcAlgorithm::Crc32Iscsi);
+    let mut bytes = 0;
     while let piece @ [_, ..] = reader.fill_buf()? {
         digest.update(piece);
         out.write_all(piece)?;

@@ -1,6 +1,6 @@
 //! Backs a node up, running or stopped, and restores it.
 //!
-//! A backup holds a copy of each data directory, named by its place among them, and a manifest with
+//! A backup holds a copy of each data directory, named by its index in `log.dirs`, and a manifest with
 //! the checksum of every file. Invariant: the manifest is written last, and a directory is
 //! marked as unfinished from before its first file is copied until all are durable. No node starts
 //! on a marked directory, and the same command fills it again.
@@ -24,7 +24,7 @@ use crate::storage::store::{Disk, LocalDisk};
 /// What a data directory must hold to open.
 const PARTS: [&str; 4] = ["klamm.properties", "extents", "raft", "db"];
 
-/// Returns the bytes copied.
+/// Backs up the node of `config` into the folder `to`. Returns the bytes copied.
 pub(crate) fn back_up(config: &Config, to: &Path) -> anyhow::Result<u64> {
     UnfinishedManifest::check_target(to)?;
     let lease = offer::ask(&config.log_dirs[0])?;
@@ -44,14 +44,17 @@ pub(crate) fn back_up(config: &Config, to: &Path) -> anyhow::Result<u64> {
         }
         copy.finish_backup().with_context(|| cannot_write(&copy))?;
     }
-    lease.iter().try_for_each(offer::Lease::check)?;
+    if let Some(lease) = &lease {
+        lease.check()?;
+    }
     manifest.finish(unfinished, to)?;
     Ok(manifest.bytes())
 }
 
-/// Returns the bytes copied.
+/// Fills the data directories of `config` from a backup. Returns the bytes copied.
 pub(crate) fn restore(config: &Config, from: &Path) -> anyhow::Result<u64> {
-    let (manifest, dirs) = (Manifest::read(from)?, &config.log_dirs);
+    let manifest = Manifest::read(from)?;
+    let dirs = &config.log_dirs;
     ensure!(
         manifest.node == config.node_id.0,
         "the backup is of node {}, but node.id is {}",
@@ -64,7 +67,8 @@ pub(crate) fn restore(config: &Config, from: &Path) -> anyhow::Result<u64> {
         manifest.directories,
         dirs.len()
     );
-    let (mut to_fill, mut filled) = (Vec::new(), Vec::new());
+    let mut to_fill = Vec::new();
+    let mut filled = Vec::new();
     for (index, dir) in dirs.iter().enumerate() {
         let locked = LockedDirectory::lock(Arc::new(LocalDisk), dir)?;
         if locked.is_unfinished() || PARTS.iter().all(|part| !dir.join(part).exists()) {

@@ -27,7 +27,7 @@ const SNAPSHOT: &str = "snapshot";
 /// One line of JSON.
 type Answer = Result<Vec<PathBuf>, String>;
 
-/// A directory's inode names it, however a path to it is spelt.
+/// The socket is named after the directory's inode, so that every path to the directory finds it.
 fn address(dir: &Path) -> io::Result<SocketAddr> {
     let status = dir.metadata()?;
     SocketAddr::from_abstract_name(format!("klamm-backup-{}-{}", status.dev(), status.ino()))
@@ -38,7 +38,8 @@ pub(crate) fn offer(
     dirs: Vec<Arc<LogDir>>,
     raft: Option<Arc<dyn Store>>,
 ) -> io::Result<impl Future<Output = io::Error>> {
-    let (mut listeners, mut pairs) = (Vec::new(), Vec::new());
+    let mut listeners = Vec::new();
+    let mut pairs = Vec::new();
     for dir in dirs {
         let listener = net::UnixListener::bind_addr(&address(dir.path())?)?;
         listener.set_nonblocking(true)?;
@@ -49,13 +50,15 @@ pub(crate) fn offer(
     let source = Arc::new(Source { pairs, raft });
     Ok(async move {
         loop {
-            // The first time, for what a crash may have left.
+            // Remove the last snapshot. On the first pass, that is one which a crash may have left.
             let cleared = source.clone();
             if let Ok(Err(error)) = spawn_blocking(move || cleared.clear()).await {
                 return error;
             }
             match select_all(listeners.iter().map(|it| Box::pin(it.accept()))).await.0 {
-                Ok((caller, _)) => drop(source.clone().serve(caller).await),
+                Ok((caller, _)) => {
+                    let _caller_went_away = source.clone().serve(caller).await;
+                }
                 Err(error) => return error,
             }
         }
@@ -86,8 +89,11 @@ impl Source {
 
     fn make(&self) -> io::Result<Vec<PathBuf>> {
         snapshot(&self.pairs)?;
-        // Last, since a start refuses metadata that is older than the records.
-        self.raft.iter().try_for_each(|raft| raft.copy_to(&self.pairs[0].1.join("raft")))?;
+        // Copy the metadata last, since a node refuses to start with metadata that is older than
+        // its records.
+        if let Some(raft) = &self.raft {
+            raft.copy_to(&self.pairs[0].1.join("raft"))?;
+        }
         Ok(self.pairs.iter().map(|(_, copy)| copy.clone()).collect())
     }
 

@@ -1,6 +1,7 @@
-//! Copies a broker's directories as of one moment, without copying their bulk.
+//! Copies a broker's directories as of one moment, with hard links in place of their bulk.
 //!
-//! Invariant: the copies hold what a crash at that moment would have left, in all directories alike.
+//! Invariant: the copies hold what a crash at that moment would have left, in all directories
+//! alike.
 
 use std::io;
 use std::path::PathBuf;
@@ -16,8 +17,8 @@ pub(super) fn snapshot(pairs: &[(Arc<LogDir>, PathBuf)]) -> io::Result<()> {
         dir.claim().stamp_copy(copy)?;
         dir.health.attempt(|| dir.store.flush())?;
     }
-    // No extent goes while these are held.
-    let _no_chores: Vec<_> = pairs.iter().map(|(dir, _)| dir.edits.begin()).collect();
+    // While no edit runs, no extent is deleted.
+    let _no_edits: Vec<_> = pairs.iter().map(|(dir, _)| dir.edits.begin()).collect();
     let no_commits: Vec<_> = pairs.iter().map(|(dir, _)| dir.writer.hold_commits()).collect();
     pairs.iter().try_for_each(|(dir, copy)| dir.store.copy_to(&copy.join("db")))?;
     drop(no_commits);

@@ -12,10 +12,11 @@ const LONGEST: Duration = Duration::from_secs(86_400);
 pub(crate) struct Alarm(watch::Sender<Option<Instant>>);
 
 impl Alarm {
+    /// Makes the alarm ring after `delay`, unless it is set to ring earlier.
     pub(crate) fn set_within(&self, delay: Duration) {
-        let wanted = Instant::now() + delay.min(LONGEST);
-        if self.0.borrow().is_none_or(|due| wanted < due) {
-            self.0.send_modify(|due| *due = Some(due.map_or(wanted, |due| due.min(wanted))));
+        let deadline = Instant::now() + delay.min(LONGEST);
+        if self.0.borrow().is_none_or(|due| deadline < due) {
+            self.0.send_modify(|due| *due = Some(due.map_or(deadline, |due| due.min(deadline))));
         }
     }
 

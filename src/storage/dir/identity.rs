@@ -1,4 +1,8 @@
-//! Whose a data directory is. This is settled before anything in it is opened.
+//! Locks a data directory, and reads which cluster and node it belongs to from `klamm.properties`,
+//! the counterpart of Kafka's `meta.properties`. Both happen before anything in it is opened.
+//!
+//! Small marker files beside that one, called notes here, record damage and unfinished backups and
+//! restores.
 
 use std::any::Any;
 use std::collections::HashMap;
@@ -43,12 +47,13 @@ pub(crate) struct LockedDirectory {
     pub(crate) path: PathBuf,
     /// `None` in a directory that has never been used.
     pub(crate) identity: Option<DirectoryIdentity>,
-    /// Whether it was restored from a backup, and its broker had not registered since.
+    /// Whether the directory was restored from a backup, and its broker had not registered since.
     pub(crate) is_restored: bool,
     _lock: Arc<dyn Any + Send + Sync>,
 }
 
 impl LockedDirectory {
+    /// Locks a directory, and fails if it belongs to another node than `node` or is incomplete.
     pub(crate) fn take(disk: Arc<dyn Disk>, path: &Path, node: BrokerId) -> anyhow::Result<Self> {
         let mut locked = Self::lock(disk, path)?;
         let shown = path.display();
@@ -68,7 +73,7 @@ impl LockedDirectory {
         Ok(locked)
     }
 
-    /// Takes a directory without looking at whose it is.
+    /// Locks a directory without reading its identity.
     pub(crate) fn lock(disk: Arc<dyn Disk>, path: &Path) -> anyhow::Result<Self> {
         let shown = path.display();
         let lock = disk.lock(path).map_err(|error| match error.kind() {
@@ -97,7 +102,7 @@ impl LockedDirectory {
         }
     }
 
-    /// Takes every directory of a node that has run before, and is not running.
+    /// Locks every directory of a node that has run before, and is not running.
     pub(crate) fn take_used(config: &Config) -> anyhow::Result<Vec<Self>> {
         let take = |path: &PathBuf| {
             ensure!(path.join(FILE).exists(), "{} is not a data directory", path.display());
@@ -110,6 +115,7 @@ impl LockedDirectory {
         self.identity.is_some_and(|identity| identity.holds_metadata)
     }
 
+    /// Writes the identity file, which makes the directory count as used.
     pub(in crate::storage) fn stamp(&self, identity: DirectoryIdentity) -> io::Result<()> {
         let DirectoryIdentity { cluster, node, directory, holds_metadata } = identity;
         let text = format!(
@@ -119,6 +125,7 @@ impl LockedDirectory {
         self.disk.write_whole(&self.path.join(FILE), text.as_bytes())
     }
 
+    /// Creates the directory `copy`, with the same identity.
     pub(in crate::storage) fn stamp_copy(&self, copy: &Path) -> io::Result<()> {
         self.disk.create_dir(copy)?;
         self.disk.link(&self.path.join(FILE), &copy.join(FILE))
@@ -129,7 +136,7 @@ impl LockedDirectory {
         Some(String::from_utf8_lossy(&cause).into_owned())
     }
 
-    /// Has the next start replace the logs.
+    /// Records damage, so that the next start sets the store aside and begins with empty logs.
     pub(crate) fn note_damage(&self, cause: &str) -> io::Result<()> {
         self.disk.write_whole(&self.path.join(DAMAGE_NOTE), cause.as_bytes())
     }

@@ -1,10 +1,11 @@
-//! Append-only files that hold the bodies of large commits, of all logs mixed.
+//! Extents: append-only files that hold the batch bodies of large group commits, of all logs mixed.
 //!
-//! An extent has no structure of its own: entries in the store say what lies where. Every run
-//! starts a new one, so nothing is ever written after a tail that may be torn.
+//! An extent has no structure of its own. The entries in the store say what lies where. A large
+//! body is preceded by a copy of its header, so that a fetch response can send whole batches
+//! straight from the file. Only a response that skips the CRC check relies on that copy.
 //!
-//! A large body follows a copy of its header, so that a reply can take whole batches from the file.
-//! Only a reply that is sent unchecked relies on that copy.
+//! Invariant: each start of the broker begins a new extent, so nothing is ever written after a tail
+//! that a crash may have torn. The synced position only rises.
 
 mod reader;
 
@@ -21,13 +22,15 @@ use crate::storage::store::{Disk, File};
 pub(crate) use reader::ExtentReader;
 
 const SUFFIX: &str = ".extent";
-/// From this size on, the copy of a header adds under 2% to a body, and may count as dead space.
+/// A body of this size or more is preceded by a copy of its header. The copy then adds under 2%,
+/// which is little enough for garbage collection to count it as dead space.
 const HEADED_BODY_BYTES: usize = 4 << 10;
-/// How many files of a directory replies may hold open. Further replies are sent from memory.
+/// How many files of a directory fetch responses may hold open. Further responses are sent from
+/// memory.
 const MAX_LENT_FILES: usize = 64;
 
-/// How much is written before a body of this size.
-pub(crate) fn lead_bytes(body_bytes: usize) -> usize {
+/// The size of the header copy that precedes a body of this size.
+pub(crate) fn header_copy_bytes(body_bytes: usize) -> usize {
     if body_bytes >= HEADED_BODY_BYTES { HEADER_BYTES } else { 0 }
 }
 
@@ -35,7 +38,9 @@ pub(crate) struct Extents {
     disk: Arc<dyn Disk>,
     dir: PathBuf,
     full_at_bytes: u32,
+    /// The first extent that this process writes.
     first_of_this_run: u32,
+    /// Held for the whole of an append. `state` is not, so that syncs can run meanwhile.
     appending: Mutex<()>,
     state: Mutex<State>,
     /// One permit for each file that fetch responses may hold open.
@@ -44,16 +49,20 @@ pub(crate) struct Extents {
 }
 
 struct State {
+    /// The extent that takes appends, once its file exists.
     current: Option<Arc<dyn File>>,
     end: Position,
+    /// Every byte before this position is durable.
     synced: Position,
     /// The files with bytes that no sync has begun to cover.
     dirty: Vec<Arc<dyn File>>,
+    /// A file was created whose name is not durable yet.
     directory_is_dirty: bool,
 }
 
 impl Extents {
-    /// Opens the extents and syncs whatever an earlier run left after `synced`.
+    /// Opens the extents, and syncs whatever the last process left after `synced`. Those bytes are
+    /// also dropped from the page cache, so that recovery checks what the device really has.
     pub(super) fn open(
         disk: Arc<dyn Disk>,
         dir: PathBuf,
@@ -79,17 +88,17 @@ impl Extents {
             readers: RwLock::default(),
         };
 
-        let doubtful: Vec<_> =
+        let maybe_unsynced: Vec<_> =
             extents.list()?.into_iter().filter(|&extent| extent >= synced.extent).collect();
-        for &extent in &doubtful {
+        for &extent in &maybe_unsynced {
             let file = extents.disk.open(&extents.path(extent))?;
             file.sync()?;
             file.drop_cache(if extent == synced.extent { synced.offset.into() } else { 0 })?;
         }
-        if !doubtful.is_empty() {
+        if !maybe_unsynced.is_empty() {
             extents.disk.sync_dir(&extents.dir)?;
         }
-        extents.first_of_this_run = doubtful.into_iter().fold(synced.extent, u32::max) + 1;
+        extents.first_of_this_run = maybe_unsynced.into_iter().fold(synced.extent, u32::max) + 1;
         let state = extents.state.get_mut();
         state.end = Position { extent: extents.first_of_this_run, offset: 0 };
         state.synced = state.end;
@@ -123,10 +132,14 @@ impl Extents {
         while bodies.peek().is_some() {
             let (file, mut end) = self.file_with_room()?;
             let mut slices = Vec::with_capacity(bodies.size_hint().0);
-            while let Some((header, body)) = bodies.next_if(|_| end.offset < self.full_at_bytes) {
-                let lead = &header.0[..lead_bytes(body.len())];
-                slices.extend((!lead.is_empty()).then(|| IoSlice::new(lead)));
-                end = end.after(lead.len());
+            while end.offset < self.full_at_bytes
+                && let Some((header, body)) = bodies.next()
+            {
+                let header_copy = &header.0[..header_copy_bytes(body.len())];
+                if !header_copy.is_empty() {
+                    slices.push(IoSlice::new(header_copy));
+                }
+                end = end.after(header_copy.len());
                 slices.push(IoSlice::new(body));
                 positions.push(end);
                 end = end.after(body.len());
@@ -142,11 +155,13 @@ impl Extents {
         Ok(positions)
     }
 
-    /// Makes sure that later bodies go to a later extent than this one.
+    /// Makes sure that `extent` takes no more bodies.
     pub(super) fn seal(&self, extent: u32) {
-        let (_turn, mut state) = (self.appending.lock(), self.state.lock());
+        let _turn = self.appending.lock();
+        let mut state = self.state.lock();
         if state.end.extent == extent {
-            (state.current, state.end) = (None, Position { extent: extent + 1, offset: 0 });
+            state.current = None;
+            state.end = Position { extent: extent + 1, offset: 0 };
         }
     }
 
@@ -216,7 +231,7 @@ impl Extents {
         self.disk.remove(&self.path(extent))
     }
 
-    /// Gives every extent a second name, in a new directory.
+    /// Hard-links every extent into a new directory.
     pub(super) fn link_into(&self, dir: &Path) -> io::Result<()> {
         self.disk.create_dir(dir)?;
         self.list()?

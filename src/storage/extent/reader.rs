@@ -16,18 +16,20 @@ use crate::protocol::wire::Place;
 use crate::storage::index::{Body, Entry, Position};
 use crate::storage::store::{Disk, File};
 
-/// Keeps a file open across the reads of one fetch, so that idle extents cost no descriptor.
+/// Keeps a file open across the reads of one fetch only, so that idle extents cost no file
+/// descriptor.
 pub(crate) struct ExtentReader<'a> {
     disk: &'a dyn Disk,
     dir: &'a Path,
     open: Option<(u32, Arc<dyn File>)>,
     loans: Option<&'a Arc<Semaphore>>,
+    /// The file that was lent last, which further regions of that extent share.
     lent: Option<(u32, Arc<LentFile>)>,
-    /// An extent that is known to have copies of headers, and its size.
+    /// An extent that is known to have header copies, and its size.
     headed: Option<(u32, u64)>,
 }
 
-/// An extent that a reply holds open.
+/// An extent that a fetch response holds open.
 struct LentFile {
     descriptor: OwnedFd,
     _loan: OwnedSemaphorePermit,
@@ -63,7 +65,7 @@ impl<'a> ExtentReader<'a> {
         }
     }
 
-    /// The same, where a bad sector counts as damage too.
+    /// Like [`Self::is_intact`], but an I/O error from a bad sector also gives false.
     pub(crate) fn is_readable(&mut self, entry: &Entry<&[u8]>) -> io::Result<bool> {
         match self.is_intact(entry) {
             Err(error) if Errno::from_io_error(&error) == Some(Errno::IO) => Ok(false),
@@ -75,8 +77,8 @@ impl<'a> ExtentReader<'a> {
         self.file(at.extent)?.read(at.offset.into(), length)
     }
 
-    /// Whether the extent has `length` bytes at `at`, and headers before large bodies. One such
-    /// header answers for all.
+    /// Whether the extent has `length` bytes at `at`, and header copies before its large bodies. An
+    /// extent has either all of those copies or none, so checking one is enough.
     pub(crate) fn has_headed(
         &mut self,
         header: &Header,
@@ -91,11 +93,12 @@ impl<'a> ExtentReader<'a> {
         Ok(self.headed.is_some_and(|(_, size)| u64::from(at.offset) + length as u64 <= size))
     }
 
+    /// Reads bytes into the page cache, without copying them.
     pub(crate) fn cache(&mut self, at: Position, length: usize) -> io::Result<()> {
         self.file(at.extent)?.cache(at.offset.into(), length)
     }
 
-    /// Lets a reply take bytes from the file.
+    /// Lets a fetch response send bytes from the file. `None` if too many files are lent already.
     pub(crate) fn lend(&mut self, at: Position) -> Option<Place> {
         if self.lent.as_ref().is_none_or(|(extent, _)| *extent != at.extent) {
             let _loan = self.loans?.clone().try_acquire_owned().ok()?;

@@ -15,21 +15,26 @@ use crate::storage::store::{Family, WriteBatch, damaged};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct AbortedTxn {
     pub(crate) producer: ProducerId,
+    /// The first offset of the transaction.
     pub(crate) first: Offset,
+    /// The offset of the abort marker.
     pub(in crate::storage) marker: Offset,
-    /// Every transaction that began before this offset had ended by `marker`.
-    pub(in crate::storage) stable: Offset,
+    /// The last stable offset just after the marker: every transaction that began before it had
+    /// ended.
+    pub(in crate::storage) last_stable: Offset,
 }
 
 impl AbortedTxn {
     pub(in crate::storage) fn put(&self, write: &mut WriteBatch, id: LogId) {
-        let numbers = [self.producer.0, self.first.0, self.stable.0].map(i64::to_be_bytes);
+        let numbers = [self.producer.0, self.first.0, self.last_stable.0].map(i64::to_be_bytes);
         write.put(Family::Txn, &id.entry_key(self.marker), &[numbers.as_flattened()]);
     }
 
     pub(in crate::storage) fn parse(key: &[u8], mut value: &[u8]) -> io::Result<Self> {
         let mut next = || value.try_get_i64().map_err(damaged);
-        let (producer, first, stable) = (ProducerId(next()?), Offset(next()?), Offset(next()?));
-        Ok(Self { producer, first, marker: Offset(key_suffix(key)? as i64), stable })
+        let producer = ProducerId(next()?);
+        let first = Offset(next()?);
+        let last_stable = Offset(next()?);
+        Ok(Self { producer, first, marker: Offset(key_suffix(key)? as i64), last_stable })
     }
 }

@@ -14,14 +14,17 @@ use crate::storage::store::{Family, WriteBatch, damaged};
 #[derive(Clone, Copy)]
 pub(crate) struct CatalogEntry {
     pub(crate) partition: PartitionId,
-    /// Of a partition's logs on one broker, the one with the greatest counts. It begins at the
-    /// metadata version times 2¹⁶, and rises with each move. `None` for a copy that is not complete.
+    /// A crash during a move between directories can leave a broker with two logs of one partition.
+    /// The one with the greater generation counts. The generation begins at the metadata version
+    /// times 2¹⁶, and rises by one with each move. It is `None` while a move is still filling the
+    /// log.
     pub(crate) generation: Option<u64>,
 }
 
 impl CatalogEntry {
     pub(crate) fn put(self, write: &mut WriteBatch, id: LogId) {
-        let (topic, index) = (self.partition.topic.0, self.partition.index);
+        let topic = self.partition.topic.0;
+        let index = self.partition.index;
         let generation = self.generation.unwrap_or(u64::MAX);
         let value = [&topic.as_bytes()[..], &index.to_be_bytes(), &generation.to_be_bytes()];
         write.put(Family::State, &state_key::catalog_entry(id), &value);
@@ -31,7 +34,10 @@ impl CatalogEntry {
     pub(crate) fn parse(mut bytes: &[u8]) -> io::Result<Self> {
         let topic = TopicId(Uuid::from_u128(bytes.try_get_u128().map_err(damaged)?));
         let partition = PartitionId { topic, index: bytes.try_get_i32().map_err(damaged)? };
-        let generation = Some(bytes.try_get_u64().unwrap_or(0)).filter(|&it| it != u64::MAX);
+        let generation = match bytes.try_get_u64().unwrap_or(0) {
+            u64::MAX => None,
+            generation => Some(generation),
+        };
         Ok(Self { partition, generation })
     }
 }

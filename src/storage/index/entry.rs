@@ -18,15 +18,17 @@ const IN_EXTENT: u8 = 1;
 const FOLLOWS_UNSYNCED: u8 = 2;
 const FOLLOWS_GAP: u8 = 4;
 
-/// A value of the `log` family: flags, the time of the append, the batch's header, where the log
-/// ended before a gap, and then the batch's body or that body's position.
+/// A value of the `log` family. Its bytes are: flags, `appended_at`, the batch's header, `follows`
+/// if there is a gap, and then the body or the body's position.
 #[derive(Clone, Copy)]
 pub(crate) struct Entry<B> {
+    /// When the batch arrived at its partition, by the broker's clock.
     pub(crate) appended_at: Timestamp,
-    /// The batch before this one was not synced, so a power cut may take that and leave this.
+    /// The previous batch was not synced, so a power cut may lose that one and leave this one.
     pub(crate) follows_unsynced: bool,
-    /// Where the log ended before the append. Only a copy of a compacted or trimmed log's batch can
-    /// begin elsewhere.
+    /// The log end offset before this append, by which recovery notices a missing entry. It differs
+    /// from the base offset only where a follower copied a log that compaction or retention had
+    /// changed.
     pub(crate) follows: Offset,
     pub(crate) header: Header,
     pub(crate) body: Body<B>,
@@ -52,7 +54,7 @@ impl<B> Entry<B> {
         matches!(self.body, Body::InExtent(at) if at.extent == extent)
     }
 
-    /// About how much of the store it takes.
+    /// About how many bytes the entry takes in the store.
     pub(crate) fn store_bytes(&self) -> u64 {
         let body =
             if let Body::Inline(_) = self.body { self.body_bytes() } else { size_of::<u64>() };
@@ -60,9 +62,10 @@ impl<B> Entry<B> {
         (size_of::<Key>() + flags_and_time + HEADER_BYTES + body) as u64
     }
 
-    /// The time by which its records age.
+    /// The batch's greatest timestamp, or its arrival if it has none.
     pub(crate) fn time(&self) -> Timestamp {
-        Some(self.header.max_timestamp()).filter(|time| time.0 >= 0).unwrap_or(self.appended_at)
+        let timestamp = self.header.max_timestamp();
+        if timestamp.0 >= 0 { timestamp } else { self.appended_at }
     }
 }
 
@@ -117,7 +120,7 @@ impl<'a> Entry<&'a [u8]> {
         Ok(Self { appended_at, follows_unsynced, follows, header, body })
     }
 
-    /// A marker's body is always inline.
+    /// The transaction marker, if the batch is one. A marker's body is always inline.
     pub(crate) fn marker(&self) -> Option<Marker> {
         let Body::Inline(body) = self.body else { return None };
         Marker::parse(&self.header, body)

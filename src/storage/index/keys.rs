@@ -68,12 +68,13 @@ impl LogId {
         key(self.0, offset.0 as u64)
     }
 
-    /// Where the `time` family holds a copy of the log's listing, without which no repair could tell
-    /// whose the entries are.
+    /// Where the `time` family holds a second copy of the log's catalog entry. If the `state`
+    /// family is damaged, a repair can still tell which partition the entries belong to.
     pub(crate) fn spare_catalog_key(self) -> Key {
         key(u64::MAX, self.0)
     }
 
+    /// The time index maps a timestamp to an offset before which no record has a later timestamp.
     pub(crate) fn time_key(self, time: Timestamp) -> Key {
         // Flipping the sign bit sorts negative times first.
         key(self.0, time.0 as u64 ^ 1 << 63)
@@ -101,7 +102,7 @@ pub(crate) mod state_key {
         key(DIRECTORY, 1)
     }
 
-    /// Present, and empty, while the directory is closed after a clean stop.
+    /// Present, with an empty value, from a clean shutdown until the next start.
     pub(crate) fn clean_stop() -> Key {
         key(DIRECTORY, 2)
     }
@@ -127,7 +128,8 @@ pub(crate) mod state_key {
         key(HIGH_WATERMARKS, id.0)
     }
 
-    /// Present, and empty, from before a log's first unsynced write until a clean stop.
+    /// Present, with an empty value, from before a log's first unsynced write until a clean
+    /// shutdown.
     pub(crate) fn unsynced_flag(id: LogId) -> Key {
         key(UNSYNCED_FLAGS, id.0)
     }
@@ -136,7 +138,7 @@ pub(crate) mod state_key {
         key(CLEANUP_STATES, id.0)
     }
 
-    /// A share lies under the position of its first body.
+    /// A usage record's key is the position of the first body that it covers.
     pub(crate) fn usage(at: Position) -> Key {
         key(EXTENT_USAGES, at.to_number())
     }

@@ -1,6 +1,8 @@
-//! Keys and values in a data directory's store. `docs/storage.md` has the same as a table.
+//! The keys and values in a data directory's store. `docs/storage.md` has the same as a table.
 //!
-//! Keys are big-endian, so their byte order is their numeric order.
+//! The `log` column family is the offset index, `time` the time index, and `txn` the index of
+//! aborted transactions. `state` holds the catalog of logs, their checkpoints and the extent usage
+//! records.
 
 mod aborted;
 mod catalog_entry;
@@ -27,7 +29,7 @@ pub(crate) const FAMILIES: &[Family] = &[Family::Log, Family::Time, Family::Txn,
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct LogId(pub(super) u64);
 
-/// A place in the extent files. Later writes have greater positions.
+/// A byte in the extent files. Later writes have greater positions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Position {
     pub(super) extent: u32,
@@ -61,7 +63,8 @@ impl LogId {
         Ok(Offset(load_number(store, state_key::high_watermark(self))? as i64))
     }
 
-    /// Deletes every entry, none of which lies before `first`, and both indexes.
+    /// Deletes every entry, none of which lies before `first`, with the time and transaction
+    /// indexes.
     pub(super) fn delete_entries(self, write: &mut WriteBatch, first: Offset) {
         write.delete_range(Family::Log, self.keys_from(first).range());
         write.delete_range(Family::Time, self.keys().range());
@@ -85,7 +88,8 @@ impl LogId {
         }
     }
 
-    /// Visits the entries of the batches that end within `offsets`, while `visit` returns true.
+    /// Visits the entries of the batches whose last offset is in `offsets`, while `visit` returns
+    /// true.
     pub(super) fn scan(
         self,
         store: &(dyn Store + 'static),

@@ -1,7 +1,9 @@
-//! Which log has bodies where. A share is a run of one log's batches whose bodies are in one extent.
+//! Usage records, which say which logs have bodies in an extent. Garbage collection reads them
+//! instead of every entry. One record covers a range of one log's offsets in one extent.
 //!
-//! Invariant: every entry that points into an extent lies within a share of that extent, which was
-//! written together with it. A share may span other entries too, and its size is only a guide.
+//! Invariant: every entry that points into an extent lies within a usage record of that extent,
+//! which is never stored later than the entry. A record's range may include entries that point
+//! elsewhere, and its size is only an estimate.
 
 use std::io;
 use std::ops::{ControlFlow, Range};
@@ -17,22 +19,22 @@ use crate::storage::store::{Family, Store, WriteBatch, damaged};
 #[derive(Clone, Copy, Message)]
 pub(crate) struct ExtentUsage {
     #[prost(uint64, tag = "1")]
-    inner: u64,
+    log_id: u64,
     #[prost(int64, tag = "2")]
     first: i64,
-    /// `None` while more batches may follow, or if the run that wrote it crashed.
+    /// `None` while more batches may follow, or if the broker crashed before it closed the record.
     #[prost(int64, optional, tag = "3")]
     pub(crate) end: Option<i64>,
     #[prost(uint64, tag = "4")]
     pub(crate) bytes: u64,
-    /// The log's count of edits when `bytes` was last counted.
+    /// The log's edit count when `bytes` was last computed.
     #[prost(uint64, tag = "5")]
     pub(crate) edit_count: u64,
 }
 
 impl ExtentUsage {
-    pub(crate) fn inner(&self) -> LogId {
-        LogId(self.inner)
+    pub(crate) fn log_id(&self) -> LogId {
+        LogId(self.log_id)
     }
 
     pub(crate) fn offsets(&self) -> Range<Offset> {
@@ -57,19 +59,21 @@ impl ExtentUsage {
     }
 }
 
-/// The share that is being written. The store has it without an end, so adding to it costs no write.
+/// The usage record that a log is adding to. The store has that record without an end, so adding a
+/// batch costs no write.
 #[derive(Default)]
 pub(crate) struct OpenUsage(Option<(Position, ExtentUsage)>);
 
 impl OpenUsage {
+    /// Covers a batch whose body is at `at`. If that needs a new record, it goes into `write`.
     pub(crate) fn add(&mut self, id: LogId, at: Position, batch: &Header, write: &mut WriteBatch) {
         let first = batch.base_offset().0;
-        // After a truncation the offsets start over.
+        // An offset that the open record covers already means that the log was truncated.
         if self.0.is_some_and(|(open, usage)| open.extent != at.extent || usage.end > Some(first)) {
             self.close(write);
         }
         let (_, usage) = self.0.get_or_insert_with(|| {
-            let usage = ExtentUsage { inner: id.0, first, end: None, bytes: 0, edit_count: 0 };
+            let usage = ExtentUsage { log_id: id.0, first, end: None, bytes: 0, edit_count: 0 };
             usage.put(write, at);
             (at, usage)
         });
@@ -77,16 +81,20 @@ impl OpenUsage {
         usage.bytes += (batch.size() - HEADER_BYTES) as u64;
     }
 
+    /// Stores the open record with its end and size.
     pub(crate) fn close(&mut self, write: &mut WriteBatch) {
-        self.0.take().inspect(|(at, usage)| usage.put(write, *at));
+        if let Some((at, usage)) = self.0.take() {
+            usage.put(write, at);
+        }
     }
 
-    /// The share under `at` as far as it has come, if that is this one.
+    /// The open record, if its key is `at`. It is newer than the stored one.
     pub(crate) fn get(&self, at: Position) -> Option<ExtentUsage> {
         self.0.filter(|&(open, _)| open == at).map(|(_, usage)| usage)
     }
 
-    /// For an extent that takes no more bodies. The store keeps the share as it has it.
+    /// Drops the open record without storing it, if its key is `at`. Its extent must take no more
+    /// bodies.
     pub(crate) fn forget(&mut self, at: Position) {
         self.0.take_if(|(open, _)| *open == at);
     }

@@ -18,7 +18,8 @@ use crate::storage::state::LogError;
 /// Batches that arrived within the same span of this length share one arrival time, the latest.
 const RESOLUTION_MS: i64 = 1000;
 
-/// The arrival times of a stretch of a log: where each run of batches ends, and when it arrived.
+/// The arrival times of a range of a log. Each pair is the end offset of some consecutive batches,
+/// and when they arrived.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Arrivals(Vec<(Offset, Timestamp)>);
 
@@ -60,6 +61,7 @@ impl Arrivals {
 }
 
 impl Log {
+    /// The arrival times that go with these batches when they are copied to another replica.
     pub(crate) async fn arrivals(&self, offsets: Range<Offset>) -> Result<Arrivals, LogError> {
         self.on_disk(move |log| log.stored_arrivals(offsets)).await
     }
@@ -81,8 +83,8 @@ impl Log {
 pub(crate) enum Age {
     Old,
     Young,
-    /// Its arrival lies in the future, so a clock was wrong when it came. It is as old as the next
-    /// batch at least, and must not hold that one back.
+    /// The arrival lies in the future, so the clock was wrong when the batch came. The batch is at
+    /// least as old as the next one, and must not keep retention from deleting that one.
     Unknown,
 }
 

@@ -8,12 +8,12 @@ use super::Log;
 use crate::protocol::batch::{Batch, HEADER_BYTES, Header};
 use crate::protocol::wire::{FileRegion, Segment};
 use crate::storage::dir::EditKind;
-use crate::storage::extent::{ExtentReader, lead_bytes};
+use crate::storage::extent::{ExtentReader, header_copy_bytes};
 use crate::storage::index::{Body, Entry, Position};
 use crate::storage::state::{Chunk, SendFile};
 use crate::storage::store::damaged;
 
-/// Below this size, a call of its own to send a run from its file costs more than a copy.
+/// Below this size, a separate `sendfile` call costs more than copying the bytes.
 const SEND_FROM_FILE_BYTES: usize = 32 << 10;
 
 impl Log {
@@ -24,7 +24,8 @@ impl Log {
         send_file: SendFile,
         chunk: &mut Chunk,
     ) -> io::Result<()> {
-        let (mut extents, Chunk { batches, runs, .. }) = (self.dir.extents.reader(), chunk);
+        let mut extents = self.dir.extents.reader();
+        let Chunk { batches, runs, .. } = chunk;
         batches.reserve_exact(entries.len());
         for neighbours in entries.chunk_by(are_neighbours) {
             let range = batches.len()..batches.len() + neighbours.len();
@@ -37,8 +38,11 @@ impl Log {
                 continue;
             }
             let loaded = self.load_neighbours(&mut extents, neighbours, |header, body| {
-                let batch = Some(Batch { header, body }).filter(Batch::is_intact);
-                batches.push(batch.ok_or_else(|| damaged("a batch does not match its CRC"))?);
+                let batch = Batch { header, body };
+                if !batch.is_intact() {
+                    return Err(damaged("a batch does not match its CRC"));
+                }
+                batches.push(batch);
                 Ok(())
             })?;
             if let Some(ExtentRange { start, bytes }) =
@@ -60,7 +64,8 @@ impl Log {
         &self,
         entries: &[Entry<Bytes>],
     ) -> io::Result<Vec<Bytes>> {
-        let (mut extents, mut bodies) = (self.dir.extents.reader(), Vec::new());
+        let mut extents = self.dir.extents.reader();
+        let mut bodies = Vec::new();
         for neighbours in entries.chunk_by(are_neighbours) {
             self.load_neighbours(&mut extents, neighbours, |_, body| {
                 bodies.push(body);
@@ -70,7 +75,8 @@ impl Log {
         Ok(bodies)
     }
 
-    /// Gives `take` each body in order. The first that cannot be read or taken is noted for mending.
+    /// Gives `take` each body in order, and returns the part of the extent that was read for all of
+    /// them. The first body that cannot be read or taken is queued for repair.
     fn load_neighbours(
         &self,
         extents: &mut ExtentReader,
@@ -84,7 +90,8 @@ impl Log {
             let body = match (&entry.body, &loaded) {
                 (Body::Inline(bytes), _) => Ok(bytes.clone()),
                 (Body::InExtent(at), Some(all)) => Ok(all.slice(*at, entry.body_bytes())),
-                // The fault may lie in a later body.
+                // Reading them together failed. The bad part may lie in a later body, so try this
+                // one alone.
                 (Body::InExtent(at), None) => extents.read(*at, entry.body_bytes()),
             };
             let done = body.and_then(|body| take(entry.header, body));
@@ -98,32 +105,38 @@ impl Log {
     }
 }
 
-/// An extent need not have a header before each large body, so both distances count.
+/// Whether the second body follows the first in an extent, with or without a header copy between
+/// them.
 fn are_neighbours(one: &Entry<Bytes>, next: &Entry<Bytes>) -> bool {
     let (Body::InExtent(at), Body::InExtent(next_at)) = (&one.body, &next.body) else {
         return false;
     };
     let end = at.after(one.body_bytes());
-    [end, end.after(lead_bytes(next.body_bytes()))].contains(next_at)
+    [end, end.after(header_copy_bytes(next.body_bytes()))].contains(next_at)
 }
 
-/// Where they begin in their extent, and how many bytes they take there.
+/// Where these neighbours begin in their extent, and how many bytes they take there.
 fn span(neighbours: &[Entry<Bytes>]) -> Option<(Position, usize)> {
-    let (first, last) = (neighbours.first()?, neighbours.last()?);
+    let first = neighbours.first()?;
+    let last = neighbours.last()?;
     let (&Body::InExtent(first_at), &Body::InExtent(last_at)) = (&first.body, &last.body) else {
         return None;
     };
-    let offset = first_at.offset.saturating_sub(lead_bytes(first.body_bytes()) as u32);
+    let offset = first_at.offset.saturating_sub(header_copy_bytes(first.body_bytes()) as u32);
     Some((Position { offset, ..first_at }, (last_at.offset - offset) as usize + last.body_bytes()))
 }
 
-/// `None` unless they lie in the extent as they are sent, and the disk can read them.
+/// Prepares neighbours for `sendfile` without reading them. `None` unless they lie in the extent
+/// exactly as they are sent, and the disk can read them.
 fn leave_in_file(extents: &mut ExtentReader, neighbours: &[Entry<Bytes>]) -> Option<Segment> {
     let (start, length) = span(neighbours)?;
     let is_whole = length == neighbours.iter().map(|entry| entry.header.size()).sum::<usize>()
         && extents.has_headed(&neighbours[0].header, start, length).ok()?;
-    let place = is_whole.then(|| extents.lend(start))??;
-    // The sender runs on a thread that must not wait for the disk.
+    if !is_whole {
+        return None;
+    }
+    let place = extents.lend(start)?;
+    // Read them into the page cache now, since the thread that sends must not wait for the disk.
     extents.cache(start, length).ok()?;
     Some(Segment::File(length, place))
 }
@@ -140,7 +153,8 @@ impl ExtentRange {
         self.bytes.slice(from..from + length)
     }
 
-    /// Whether it is these batches, each with the header that its entry has, and nothing else.
+    /// Whether the range holds exactly these batches as they are sent, each with the header that
+    /// its entry has. Compaction can change a header in the entry alone.
     fn is_exactly(&self, entries: &[Entry<Bytes>]) -> bool {
         let mut at = self.start;
         entries.iter().all(|Entry { header, body, .. }| {

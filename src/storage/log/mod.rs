@@ -1,8 +1,7 @@
-//! One replica's log, and the data directory that many logs share.
+//! [`LogDir`] and [`Log`], which the rest of the broker uses: opening and recovery, appends and
+//! reads. Their callers know nothing of entries or extents.
 //!
-//! Invariants: a batch exists if and only if its entry in the store does. [`LogOffsets`] covers only
-//! batches that are stored, and synced where their append asked for that. This module knows
-//! nothing of brokers or topics, and its callers know nothing of extents.
+//! `maintenance/` and `repair/` add the methods that edit a log.
 
 mod append;
 mod arrivals;
@@ -25,6 +24,7 @@ pub(crate) use arrivals::{Age, Arrivals};
 pub(crate) use dir::{LogDir, OldCopy};
 pub(crate) use read::TimestampAndOffset;
 
+/// A handle to one replica's log. Clones refer to the same log.
 #[derive(Clone)]
 pub(crate) struct Log {
     pub(super) dir: Arc<LogDir>,
@@ -36,6 +36,7 @@ impl Log {
         self.inner.partition
     }
 
+    /// Whether the log has state for the producer of this batch.
     pub(crate) fn knows_sender_of(&self, header: &Header) -> bool {
         self.inner.head().state.producers.knows_sender_of(header)
     }
@@ -53,7 +54,8 @@ impl Log {
         Arc::ptr_eq(&self.dir, dir)
     }
 
-    /// Greater in the later of a partition's logs. `None` for a copy that is still being made.
+    /// If a broker has two logs of one partition, the one with the greater generation counts.
+    /// `None` for a log that a move is still filling.
     pub(crate) fn generation(&self) -> Option<u64> {
         self.inner.generation()
     }
@@ -62,7 +64,8 @@ impl Log {
         self.inner.log_start_offset()
     }
 
-    /// The offset that the next append will get.
+    /// The offset that the next append will get. This counts batches that are still queued, unlike
+    /// [`LogOffsets::log_end_offset`].
     pub(crate) fn log_end_offset(&self) -> Offset {
         self.inner.head().state.end
     }
@@ -106,8 +109,8 @@ impl Log {
         self.inner.head().state.epoch_at(offset)
     }
 
-    /// The greatest epoch with records that is not above `epoch`, and where the records of later
-    /// epochs begin (KIP-101).
+    /// The greatest leader epoch with records that is not above `epoch`, and its end offset, as
+    /// OffsetForLeaderEpoch returns them (KIP-101).
     pub(crate) fn end_of_epoch(&self, epoch: LeaderEpoch) -> (Option<LeaderEpoch>, Offset) {
         self.inner.head().state.end_of_epoch(epoch)
     }

@@ -13,7 +13,8 @@ use crate::storage::index::{Entry, Keys, parse_number};
 use crate::storage::state::{Chunk, LogError, ReadLimit};
 use crate::storage::store::{Family, damaged};
 
-/// A search for the first record gives up after this many batches without one, and takes the next.
+/// Bounds the scan of [`Log::first_time`]. After this many markers and empty batches, it takes the
+/// next batch whatever that is.
 const MAX_PASSED_MARKERS: usize = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +25,8 @@ pub(crate) struct TimestampAndOffset {
 }
 
 impl Log {
+    /// Reads whole batches from the one that holds `from` on: from the tail cache if it has them,
+    /// and otherwise on a disk thread.
     pub(crate) async fn read(&self, from: Offset, limit: ReadLimit) -> Result<Chunk, LogError> {
         if from >= limit.end {
             return Ok(Chunk::default());
@@ -58,9 +61,12 @@ impl Log {
             if let Some(found) = log.find_stored(log.offsets().max_timestamp, end)? {
                 return Ok(Some(found));
             }
-            // That record is gone, or not committed yet.
-            let (mut latest, mut from) = (Timestamp::NONE, log.log_start_offset());
-            // The header of the first batch speaks for the records before the start too.
+            // The record with the greatest timestamp ever appended is deleted, or not before `end`.
+            // Search the rest.
+            let mut latest = Timestamp::NONE;
+            let mut from = log.log_start_offset();
+            // The first batch may begin before the log start offset, and its header's timestamp
+            // covers those records too. Look at its records instead.
             for first in log.read_stored(from, ReadLimit::new(end, 0))?.batches {
                 let noted = first.for_each_record(|record| {
                     if first.offset_of(&record) >= from {
@@ -82,31 +88,36 @@ impl Log {
         .await
     }
 
-    /// The time of the first batch in `offsets` that has records for a consumer: its greatest
-    /// timestamp, or when it came here if that is earlier or it has none. This blocks.
+    /// For measuring lag: the time of the first batch in `offsets` that has records for a consumer.
+    /// That is the batch's greatest timestamp, or its arrival if that is earlier or it has no
+    /// timestamp. This blocks.
     pub(crate) fn first_time(&self, offsets: Range<Offset>) -> io::Result<Option<Timestamp>> {
-        let (mut found, mut passed) = (None, 0);
+        let mut found = None;
+        let mut passed = 0;
         if offsets.is_empty() {
             return Ok(None);
         }
         self.scan(offsets, |Entry { header, appended_at, .. }| {
             passed += 1;
             if (!header.is_control() && header.record_count() > 0) || passed > MAX_PASSED_MARKERS {
-                let stamped = Some(header.max_timestamp()).filter(|time| time.0 >= 0);
-                found = Some(stamped.map_or(appended_at, |time| time.min(appended_at)));
+                let timestamp = header.max_timestamp();
+                found =
+                    Some(if timestamp.0 >= 0 { timestamp.min(appended_at) } else { appended_at });
             }
             found.is_none()
         })?;
         Ok(found)
     }
 
+    /// Runs `read` on a disk thread. A failure is reported, and leaves the directory online.
     pub(in crate::storage) async fn on_disk<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Log) -> io::Result<T> + Send + 'static,
     ) -> Result<T, LogError> {
         let log = self.clone();
         let result = self.dir.env.blocking(move || read(&log)).await;
-        // A removal may have taken entries or extents from under the read.
+        // If the log was deleted meanwhile, the read may have missed entries or extents. Discard
+        // it.
         if let Some(fault) = self.offsets().fault {
             return Err(fault);
         }
@@ -139,15 +150,18 @@ impl Log {
         limit: ReadLimit,
     ) -> io::Result<(Vec<Entry<Bytes>>, Chunk)> {
         let _keeps_extents = self.dir.extents.pin();
-        let (mut chunk, mut entries) = (Chunk::default(), Vec::new());
+        let mut chunk = Chunk::default();
+        let mut entries = Vec::new();
         let scanned = self.scan(from..limit.end, |entry| {
             let is_admitted = chunk.admit(&entry.header, limit);
-            entries.extend(is_admitted.then(|| entry.to_owned()));
+            if is_admitted {
+                entries.push(entry.to_owned());
+            }
             is_admitted
         });
 
         let loaded = self.load_batches(&entries, limit.send_file, &mut chunk);
-        // What lies before the damage is served. The next read starts at it and fails.
+        // Return the batches before the damage. The next read starts at the damage, and fails.
         if let Err(error) = loaded.and(scanned) {
             if chunk.batches.is_empty() {
                 return Err(io::Error::new(error.kind(), format!("offset {from}: {error}")));
@@ -164,7 +178,8 @@ impl Log {
         target: Timestamp,
         end: Offset,
     ) -> io::Result<Option<TimestampAndOffset>> {
-        // An index entry says that no record before its offset is later than its time.
+        // A time index entry says that no record before its offset has a later timestamp than its
+        // key.
         let id = self.inner.id;
         let earlier =
             self.dir.store.last(Family::Time, Keys(id.keys().0, id.time_key(target)).range())?;
@@ -179,7 +194,8 @@ impl Log {
             let Some(holder) = holder else { return Ok(None) };
             let chunk = self.read_stored(holder, ReadLimit::new(end, 0))?;
             let Some(batch) = chunk.batches.first() else { return Ok(None) };
-            // The record that gave the batch its time may lie before the start, or be compacted away.
+            // The batch may have no such record after all: the one that gave it its timestamp may
+            // lie before the log start offset, or be compacted away.
             if let Some((offset, timestamp)) =
                 batch.first_at_or_after(from, target).map_err(damaged)?
             {

@@ -1,7 +1,8 @@
-//! Rebuilds every log of a directory from its checkpoint and the entries after it.
+//! Recovery: rebuilds every log of a directory from its checkpoint and the entries after it.
 //!
-//! Where syncs were off, a power cut can leave an entry whose body never reached the disk. Such a
-//! log is cut at that entry. No synced batch is lost by this, since a sync covers all before it.
+//! Where appends were not synced, a power cut can leave an entry whose body never reached the disk.
+//! Such a log is truncated at that entry. This loses no synced batch, since a sync covers
+//! everything before it.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -20,7 +21,7 @@ pub(crate) struct Recovery<'a> {
     /// Bodies before this position are known to be on disk.
     pub(crate) synced: Position,
     pub(crate) accept_loss: bool,
-    /// The cuts. They must be durable before anything is appended.
+    /// Collects the truncations. The caller must make them durable before anything is appended.
     pub(super) repairs: &'a mut WriteBatch,
 }
 
@@ -42,7 +43,8 @@ impl Recovery<'_> {
     }
 
     fn recover(&mut self, id: LogId, catalog_entry: CatalogEntry) -> io::Result<LogInner> {
-        let (partition, cleanup) = (catalog_entry.partition, CleanupState::load(self.store, id)?);
+        let partition = catalog_entry.partition;
+        let cleanup = CleanupState::load(self.store, id)?;
         let mut state = LogState::load(self.store, id)?;
         let checkpointed = state.batches;
         let saved_high_watermark = id.load_high_watermark(self.store)?.max(state.end);
@@ -50,7 +52,8 @@ impl Recovery<'_> {
         let mut is_torn = false;
         self.store.try_scan(Family::Log, id.keys_from(state.end).range(), |_, value| {
             let entry = Entry::parse(value)?;
-            // An older WAL file can lose its unsynced tail while a newer one survives.
+            // RocksDB's older WAL file can lose its unsynced tail while a newer one survives. A gap
+            // after an unsynced batch is therefore normal, and a gap after a synced one is damage.
             let has_gap = entry.follows != state.end;
             if has_gap && !entry.follows_unsynced && !self.accept_loss {
                 return Err(damaged(format!("partition {partition} lacks offset {}", state.end)));

@@ -1,7 +1,5 @@
-//! What a `read_committed` reader must know: how far all is decided, and what was aborted.
-//!
-//! Invariant: an aborted transaction is listed if and only if its marker is in the log. One write
-//! batch adds or removes both.
+//! What a log knows of transactions: the last stable offset, the aborted transactions, and the
+//! state of each producer.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -14,14 +12,17 @@ use crate::storage::index::AbortedTxn;
 use crate::storage::state::{LogError, ProducerDescription, SequenceError, VerificationGuard};
 use crate::storage::store::Family;
 
-/// Aborted transactions, by producer and marker, each with its first offset.
+/// Aborted transactions. The key is the producer and the marker's offset, and the value the first
+/// offset.
 pub(crate) struct AbortedTxns(BTreeMap<(ProducerId, Offset), Offset>);
 
 impl AbortedTxns {
+    /// Whether the batch belongs to one of these transactions.
     pub(crate) fn cover(&self, header: &Header) -> bool {
-        let Some(sender) = header.producer().filter(|_| header.is_transactional()) else {
+        if !header.is_transactional() {
             return false;
-        };
+        }
+        let Some(sender) = header.producer() else { return false };
         let offset = header.last_offset();
         let next = self.0.range((sender.id, offset.next())..=(sender.id, Offset::MAX)).next();
         next.is_some_and(|(_, &first)| first <= offset)
@@ -29,7 +30,8 @@ impl AbortedTxns {
 }
 
 impl Log {
-    /// The last stable offset: every transaction with a record before it has a committed marker.
+    /// The last stable offset: every transaction with a record before it has a marker below the
+    /// high watermark.
     pub(crate) fn last_stable(&self) -> Offset {
         let state = &mut self.inner.head().state;
         let stored = self.offsets();
@@ -39,7 +41,7 @@ impl Log {
         first.max(stored.cleanup.log_start_offset)
     }
 
-    /// The aborted transactions that reach into `offsets`, which must be stable.
+    /// The aborted transactions that overlap `offsets`, which must not pass the last stable offset.
     pub(crate) async fn aborted(
         &self,
         offsets: Range<Offset>,
@@ -67,25 +69,29 @@ impl Log {
     }
 
     fn find_aborted(&self, offsets: Range<Offset>) -> io::Result<Vec<AbortedTxn>> {
-        let (id, mut found) = (self.inner.id, Vec::new());
+        let id = self.inner.id;
+        let mut found = Vec::new();
         self.dir.store.try_scan(
             Family::Txn,
             id.keys_from(offsets.start).range(),
             |key, value| {
                 let aborted = AbortedTxn::parse(key, value)?;
-                found.extend((aborted.first < offsets.end).then_some(aborted));
-                let is_last = aborted.stable >= offsets.end;
+                if aborted.first < offsets.end {
+                    found.push(aborted);
+                }
+                let is_last = aborted.last_stable >= offsets.end;
                 Ok(if is_last { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
             },
         )?;
         Ok(found)
     }
 
+    /// Whether the producer has an open transaction here, in this epoch.
     pub(crate) fn is_open(&self, producer: Producer) -> bool {
         self.inner.head().state.producers.is_open(producer)
     }
 
-    /// That of the producer's last marker.
+    /// The coordinator epoch of the producer's last marker.
     pub(crate) fn coordinator_epoch(&self, producer: ProducerId) -> Option<i32> {
         self.inner.head().state.producers.coordinator_epoch(producer)
     }

@@ -1,11 +1,13 @@
-//! Compaction: of the records with one key, only the last stays, at its own offset.
+//! Log compaction: of the records with one key, only the last stays, at its own offset.
 //!
-//! A round notes the last offset of each key in the new records, until its map is full. It then
-//! goes through the log from the start, and drops what the map shows to be superseded. A tombstone
-//! goes in a later round than the records that it deletes.
+//! A round has three phases, each of one or more edits. It first builds an offset map, which holds
+//! the last offset of each key in the dirty records, until the map is full. It then sweeps the log
+//! from its start, and drops the records that the map shows to be superseded. Last, it raises the
+//! first dirty offset. A tombstone is removed in a later round than the records that it deletes.
 //!
-//! A round also settles the transactions that it passes: aborted records go, and committed ones
-//! become plain records. Their marker is then of no use here, and goes as a tombstone does.
+//! Unlike Kafka's cleaner, a round also resolves the transactions that it passes: aborted records
+//! are dropped, and committed ones become non-transactional. Their marker is then of no use in this
+//! log, and is removed as a tombstone is.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
@@ -27,52 +29,65 @@ const BYTES_PER_KEY: usize = 88;
 
 struct Round {
     target: CleanupTarget,
-    /// The log's count of upheavals when the round began.
+    /// The log's count of invalidations when the round began.
     invalidations: u32,
-    /// Two keyed hashes stand for a key, so nobody can make keys collide.
+    /// The map holds two randomly keyed 64-bit hashes in place of each key, so a producer cannot
+    /// make keys collide.
     hashers: [RandomState; 2],
+    /// The offset map.
     last_offsets: HashMap<[u64; 2], Offset>,
-    /// The map covers the records from the `cleaned` mark up to here.
+    /// The map covers the records from the log's first dirty offset up to here. The round will
+    /// raise that offset to this one.
     first_dirty_offset: Offset,
+    /// The round removes tombstones and markers before this offset.
     tombstone_horizon: Offset,
+    /// Whether the dirty records include tombstones or markers, which a later round must remove.
     has_tombstones: bool,
-    /// Where the sweep has come to.
+    /// The next offset to sweep.
     position: Offset,
 }
 
 impl Log {
-    /// How far the log should be compacted now. That is its `cleaned` mark if it is not worth it.
-    pub(crate) async fn cleanable_end(&self, rules: Compaction) -> Result<Offset, LogError> {
-        let (cleanup, stored) = (self.inner.cleanup_state(), self.offsets());
-        let (first_dirty_offset, now) = (cleanup.offsets.first_dirty_offset, self.dir.clock.read());
-        let new = first_dirty_offset.max(cleanup.offsets.log_start_offset)..self.compaction_limit();
-        if new.is_empty() {
+    /// How far the log should be compacted now. If compaction is not due, that is its first dirty
+    /// offset.
+    pub(crate) async fn cleanable_end(&self, settings: Compaction) -> Result<Offset, LogError> {
+        let cleanup = self.inner.cleanup_state();
+        let stored = self.offsets();
+        let first_dirty_offset = cleanup.offsets.first_dirty_offset;
+        let now = self.dir.clock.read();
+        let dirty_offsets =
+            first_dirty_offset.max(cleanup.offsets.log_start_offset)..self.compaction_limit();
+        if dirty_offsets.is_empty() {
             return Ok(first_dirty_offset);
         }
-        let dirty = stored.bytes.saturating_sub(cleanup.cleaned_bytes);
-        let clean = stored.size().saturating_sub(dirty);
+        let dirty_bytes = stored.bytes.saturating_sub(cleanup.cleaned_bytes);
+        let clean_bytes = stored.size().saturating_sub(dirty_bytes);
         let is_worth_it =
-            move |bytes| bytes as f64 >= rules.min_dirty_ratio * (clean + bytes) as f64;
-        // Steps of the golden ratio spread any number of partitions evenly.
-        let part = (f64::from(self.partition().index) * 0.618_034).fract();
-        let segment_age =
-            rules.segment_age - rules.segment_jitter.min(rules.segment_age).mul_f64(part);
+            move |bytes| bytes as f64 >= settings.min_dirty_ratio * (clean_bytes + bytes) as f64;
+        // klamm has no segments, but like Kafka it waits until the active segment would have
+        // rolled. The jitter differs by partition: multiples of the golden ratio spread any number
+        // of them evenly.
+        let jitter_fraction = (f64::from(self.partition().index) * 0.618_034).fract();
+        let segment_age = settings.segment_age
+            - settings.segment_jitter.min(settings.segment_age).mul_f64(jitter_fraction);
         self.on_disk(move |log| {
-            let (mut is_overdue, mut is_ripe) = (false, dirty >= rules.segment_bytes);
-            log.scan(new.clone(), |first| {
-                is_overdue = first.time() < now.cutoff(rules.max_lag);
-                is_ripe |= first.appended_at < now.cutoff(segment_age);
+            let mut is_overdue = false;
+            let mut would_have_rolled = dirty_bytes >= settings.segment_bytes;
+            log.scan(dirty_offsets.clone(), |first| {
+                is_overdue = first.time() < now.cutoff(settings.max_lag);
+                would_have_rolled |= first.appended_at < now.cutoff(segment_age);
                 false
             })?;
-            if !(is_overdue || is_ripe && is_worth_it(dirty)) {
+            if !(is_overdue || would_have_rolled && is_worth_it(dirty_bytes)) {
                 return Ok(first_dirty_offset);
             }
-            if rules.min_lag.is_zero() {
-                return Ok(new.end);
+            if settings.min_lag.is_zero() {
+                return Ok(dirty_offsets.end);
             }
-            let (mut end, mut bytes) = (first_dirty_offset, 0);
-            log.scan(new, |entry| {
-                let age = entry.age(now.cutoff(rules.min_lag), now);
+            let mut end = first_dirty_offset;
+            let mut bytes = 0;
+            log.scan(dirty_offsets, |entry| {
+                let age = entry.age(now.cutoff(settings.min_lag), now);
                 if age == Age::Old {
                     end = entry.header.last_offset().next();
                     bytes += entry.header.size() as u64;
@@ -101,20 +116,20 @@ impl Log {
         })
     }
 
-    /// Runs one round, and returns whether there was one to run.
+    /// Runs one round. Returns true if it completed one, after which another may be due.
     pub(in crate::storage) async fn compact(self) -> Result<bool, LogError> {
         let Some(mut round) = self.edit(|log| Ok(log.begin_round())).await? else {
             return Ok(false);
         };
-        let steps: [fn(&Self, &mut Round) -> io::Result<bool>; 3] =
-            [Self::map_step, Self::sweep_step, Self::end_round];
-        for step in steps {
+        let phases: [fn(&Self, &mut Round) -> io::Result<bool>; 3] =
+            [Self::build_offset_map, Self::sweep, Self::end_round];
+        for phase in phases {
             let mut goes_on = true;
             while goes_on {
                 let next = self.edit(move |log| {
                     let is_valid = log.inner.invalidations() == round.invalidations;
                     if is_valid && log.dir.has_reserve() {
-                        Ok(Some((step(log, &mut round)?, round)))
+                        Ok(Some((phase(log, &mut round)?, round)))
                     } else {
                         Ok(None)
                     }
@@ -127,7 +142,8 @@ impl Log {
     }
 
     fn begin_round(&self) -> Option<Round> {
-        let (target, offsets) = (self.inner.cleanup_target(), self.offsets().cleanup);
+        let target = self.inner.cleanup_target();
+        let offsets = self.offsets().cleanup;
         let tombstone_horizon = target
             .offsets
             .tombstone_horizon
@@ -148,25 +164,24 @@ impl Log {
         })
     }
 
-    fn step_limit(&self) -> ReadLimit {
+    fn read_limit(&self) -> ReadLimit {
         ReadLimit::new(self.inner.high_watermark(), EDIT_BYTES)
     }
 
-    /// Each step returns whether another of its kind must follow.
-    fn map_step(&self, round: &mut Round) -> io::Result<bool> {
-        let (end, most) = (
-            round.target.offsets.first_dirty_offset,
-            self.dir.settings().key_map_bytes / BYTES_PER_KEY,
-        );
+    /// Adds some dirty records to the map. Like the other phases, it returns whether it must run
+    /// again.
+    fn build_offset_map(&self, round: &mut Round) -> io::Result<bool> {
+        let end = round.target.offsets.first_dirty_offset;
+        let most = self.dir.settings().key_map_bytes / BYTES_PER_KEY;
         if round.first_dirty_offset >= end {
             return Ok(false);
         }
         round.first_dirty_offset = round.first_dirty_offset.max(self.log_start_offset().min(end));
-        let batches = self.read_stored(round.first_dirty_offset, self.step_limit())?.batches;
+        let batches = self.read_stored(round.first_dirty_offset, self.read_limit())?.batches;
         let aborts = self.aborts_among(batches.iter())?;
         for batch in &batches {
-            let mut is_void = aborts.cover(&batch.header);
-            when_testing_without!(CompactDecidedOnly, { is_void = false });
+            let mut is_aborted = aborts.cover(&batch.header);
+            when_testing_without!(CompactDecidedOnly, { is_aborted = false });
             let mut stop = None;
             let noted = batch.for_each_record(|record| {
                 let offset = batch.offset_of(&record);
@@ -174,8 +189,9 @@ impl Log {
                     stop = stop.or(Some(offset.clamp(round.first_dirty_offset, end)));
                 } else if batch.header.is_control() {
                     round.has_tombstones = true;
-                } else if let Some(key) =
-                    record.key.filter(|_| offset >= round.first_dirty_offset && !is_void)
+                } else if let Some(key) = record.key
+                    && offset >= round.first_dirty_offset
+                    && !is_aborted
                 {
                     round.last_offsets.insert(round.digest(key), offset);
                     round.has_tombstones |= record.value.is_none();
@@ -194,17 +210,20 @@ impl Log {
         Ok(true)
     }
 
-    fn sweep_step(&self, round: &mut Round) -> io::Result<bool> {
+    /// Rewrites or deletes some batches, in one edit.
+    fn sweep(&self, round: &mut Round) -> io::Result<bool> {
         let mut cleanup = self.inner.cleanup_state();
         let has_map = round.first_dirty_offset > cleanup.offsets.first_dirty_offset;
         let end = if has_map { round.first_dirty_offset } else { round.tombstone_horizon };
-        let (from, limit) =
-            (round.position.max(cleanup.offsets.log_start_offset), self.step_limit());
+        let from = round.position.max(cleanup.offsets.log_start_offset);
+        let limit = self.read_limit();
         if from >= end {
             return Ok(false);
         }
         let mut write = WriteBatch::default();
-        let (mut changed, mut dead_bytes, mut store_bytes) = (Vec::new(), 0, 0);
+        let mut changed = Vec::new();
+        let mut dead_bytes = 0;
+        let mut store_bytes = 0;
         round.position = end;
         let (entries, Chunk { batches, .. }) = self.read_entries(from, limit)?;
         let mut loaded: Vec<_> = entries.into_iter().zip(batches).collect();
@@ -212,19 +231,23 @@ impl Log {
         let aborts = self.aborts_among(loaded.iter().map(|(_, batch)| batch))?;
         for (entry, batch) in loaded {
             round.position = batch.header.last_offset().next();
-            let (is_marker, is_void) = (batch.header.is_control(), aborts.cover(&batch.header));
-            let keeps = |record: &Record<'_>| is_marker || !is_void && round.keeps(&batch, record);
+            let is_marker = batch.header.is_control();
+            let is_aborted = aborts.cover(&batch.header);
+            let keeps =
+                |record: &Record<'_>| is_marker || !is_aborted && round.keeps(&batch, record);
             let filtered = batch.filter(round.target.config.levels, keeps).map_err(damaged)?;
             let is_useless = match filtered.as_ref().unwrap_or(&batch).header {
                 _ if is_marker => round.position <= round.tombstone_horizon,
-                // It may tell a new replica what a producer can still retry.
+                // An empty batch stays while its producer may retry it, because a new replica
+                // learns the producer's sequence number from it.
                 header if header.record_count() == 0 => {
                     !self.inner.head().state.producers.remembers(&header)
                 }
                 _ => false,
             };
             let kept_bytes = match filtered {
-                // The last batch tells a reader that the log goes on to its end.
+                // The last batch below the high watermark always stays. A consumer needs it to
+                // advance its position to the end of the log.
                 _ if is_useless && round.position < limit.end => {
                     let key = self.inner.id.entry_key(batch.header.last_offset());
                     write.delete(Family::Log, &key);
@@ -242,7 +265,7 @@ impl Log {
                     header.size()
                 }
                 None if batch.header.is_transactional() && !is_marker => {
-                    // The body can stay where it is.
+                    // Only the header changes, so the body can stay where it is.
                     let header = batch.out_of_transaction().header;
                     Entry { header, ..entry.borrowed() }.put(&mut write, self.inner.id);
                     store_bytes += entry.store_bytes();
@@ -265,21 +288,20 @@ impl Log {
     }
 
     fn end_round(&self, round: &mut Round) -> io::Result<bool> {
-        // The cache must not serve what the marks say is gone.
+        // The tail cache must not serve records that are compacted away.
         self.inner.tail.clear();
         let mut cleanup = self.inner.cleanup_state();
-        (cleanup.offsets.first_dirty_offset, cleanup.offsets.tombstone_horizon) =
-            (round.first_dirty_offset, round.tombstone_horizon);
+        cleanup.offsets.first_dirty_offset = round.first_dirty_offset;
+        cleanup.offsets.tombstone_horizon = round.tombstone_horizon;
         let stored = self.offsets();
         cleanup.cleaned_bytes = stored.bytes;
-        self.scan(
-            round.first_dirty_offset.max(cleanup.deleted_before)..stored.log_end_offset,
-            |new| {
-                cleanup.cleaned_bytes =
-                    cleanup.cleaned_bytes.saturating_sub(new.header.size() as u64);
-                true
-            },
-        )?;
+        let still_dirty =
+            round.first_dirty_offset.max(cleanup.deleted_before)..stored.log_end_offset;
+        self.scan(still_dirty, |entry| {
+            cleanup.cleaned_bytes =
+                cleanup.cleaned_bytes.saturating_sub(entry.header.size() as u64);
+            true
+        })?;
         cleanup.delete_horizons.retain(|&(end, _)| end > round.tombstone_horizon);
         if round.has_tombstones {
             cleanup.add_delete_horizon(round.first_dirty_offset, self.dir.clock.read().stamp);
@@ -297,7 +319,8 @@ impl Round {
         self.hashers.each_ref().map(|hasher| hasher.hash_one(key))
     }
 
-    /// As in Kafka, a record from before its topic needed keys goes.
+    /// Whether a record survives this round. As in Kafka, a record without a key, from before its
+    /// topic was compacted, does not.
     fn keeps(&self, batch: &Batch, record: &Record<'_>) -> bool {
         let offset = batch.offset_of(record);
         let is_last =

@@ -1,7 +1,9 @@
-//! Moves a log to another directory while it is in use.
+//! Moves a log to another data directory while it is in use (KIP-113). Kafka calls the copy a
+//! future log.
 //!
-//! Invariant: the copy is listed as incomplete, and a start drops it, until it has every batch and
-//! the original takes no more. It then gets the next generation, so it wins if a crash leaves both.
+//! Invariant: the catalog lists the copy as incomplete, and a restart deletes it, until it has
+//! every batch and the original takes no more. It then gets the next generation, so it wins if a
+//! crash leaves both.
 
 use std::io;
 use std::sync::Arc;
@@ -19,8 +21,8 @@ use crate::storage::store::{Family, WriteBatch};
 const COPYING: LeaderEpoch = LeaderEpoch(-1);
 const UNSYNCED: SyncPolicy = SyncPolicy { after_records: u64::MAX, within: Duration::ZERO };
 
-/// The original is not compacted while this exists, or the copy could get a record and then miss
-/// its tombstone.
+/// A move that is under way. The original is not compacted while this exists. Otherwise the copy
+/// could get a record and then miss its tombstone.
 pub(crate) struct LogDirMove {
     original: Log,
     copy: Log,
@@ -43,7 +45,8 @@ impl LogDirMove {
         Ok(Self { original, copy, invalidations })
     }
 
-    /// False once the original has lost committed batches, which the copy may hold.
+    /// False once a truncation or a repair has changed batches of the original that the copy may
+    /// hold. The move must then be given up.
     pub(crate) fn is_sound(&self) -> bool {
         self.original.inner.invalidations() == self.invalidations
     }
@@ -52,7 +55,7 @@ impl LogDirMove {
         &self.copy
     }
 
-    /// Copies until the copy has caught up with the committed batches.
+    /// Copies until the copy has reached the original's high watermark.
     pub(crate) async fn catch_up(&self) -> Result<(), LogError> {
         while self.copy_some(self.original.inner.high_watermark()).await? {
             if !self.copy.dir.has_room() {
@@ -62,11 +65,12 @@ impl LogDirMove {
         Ok(())
     }
 
-    /// Returns whether there is more before `end`.
+    /// Copies the next batches before `end`. Returns whether there are more.
     async fn copy_some(&self, end: Offset) -> Result<bool, LogError> {
-        let (original, from) = (self.original.clone(), self.copy.log_end_offset());
+        let original = self.original.clone();
+        let from = self.copy.log_end_offset();
         let limit = ReadLimit::new(end, EDIT_BYTES);
-        // A closed log takes no reads in the usual way.
+        // `Log::read` would refuse once the original is closed, so read the store directly.
         let read = self.original.dir.env.blocking(move || {
             let chunk = original.read_stored(from, limit)?;
             let read_to =
@@ -90,19 +94,20 @@ impl LogDirMove {
     /// Closes the original, copies the rest, and removes it. After a failure neither log may be
     /// used: the next start finds out which of them counts.
     pub(crate) async fn finish(&self) -> Result<Log, LogError> {
-        let (original, copy) = (&self.original, &self.copy);
+        let original = &self.original;
+        let copy = &self.copy;
         original.inner.close().await?;
-        // A step that is under way may still move the start.
-        original
-            .dir
-            .blocking(|dir| {
-                drop(dir.edits.begin());
-                Ok(())
-            })
-            .await?;
+        // Wait for any edit that is under way, since it may still raise the log start offset.
+        let last_edit = original.dir.blocking(|dir| {
+            drop(dir.edits.begin());
+            Ok(())
+        });
+        last_edit.await?;
         let stored = original.offsets();
         while self.copy_some(stored.high_watermark).await? {}
 
+        // The copy lacks the batches that retention or compaction removed, so it takes the
+        // original's producer state and leader epochs as of the high watermark.
         let source = original.clone();
         let state = original.dir.blocking(move |_| source.state_at(stored.high_watermark)).await?;
         let inherit = copy.edit(move |copy| {
@@ -118,11 +123,13 @@ impl LogDirMove {
         inherit.await?;
         while self.copy_some(stored.log_end_offset).await? {}
 
+        // From this edit on, the copy is the log that counts.
         let source = original.inner.clone();
         copy.limit_high_watermark(COPYING, Some(stored.high_watermark));
         let take_over = copy.edit(move |copy| {
             copy.dir.writer.sync_all()?;
-            let (mut write, id) = (WriteBatch::default(), copy.inner.id);
+            let mut write = WriteBatch::default();
+            let id = copy.inner.id;
             let generation = source.generation().map(|generation| generation + 1);
             CatalogEntry { partition: source.partition, generation }.put(&mut write, id);
             id.put_high_watermark(&mut write, stored.high_watermark);
@@ -130,11 +137,13 @@ impl LogDirMove {
                 copy.inner.mark_unsynced();
                 write.put(Family::State, &state_key::unsynced_flag(id), &[]);
             }
-            let (mut cleanup, old) = (copy.inner.cleanup_state(), source.cleanup_state());
+            let mut cleanup = copy.inner.cleanup_state();
+            let old = source.cleanup_state();
             let dirty_bytes = stored.bytes.saturating_sub(old.cleaned_bytes);
             cleanup.cleaned_bytes = copy.offsets().bytes.saturating_sub(dirty_bytes);
-            (cleanup.offsets, cleanup.delete_horizons, cleanup.has_holes) =
-                (old.offsets, old.delete_horizons, old.has_holes);
+            cleanup.offsets = old.offsets;
+            cleanup.delete_horizons = old.delete_horizons;
+            cleanup.has_holes = old.has_holes;
             copy.apply_edit(write, cleanup)?;
             copy.inner.set_generation(generation);
             Ok(())

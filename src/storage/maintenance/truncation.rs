@@ -1,4 +1,5 @@
-//! Cuts off the end of a log, and rewinds everything that follows from its entries.
+//! Truncates a log, and rewinds everything that follows from its entries: producer state, leader
+//! epochs, the indexes and the high watermark.
 
 use std::io;
 use std::time::Duration;
@@ -8,7 +9,8 @@ use crate::storage::log::Log;
 use crate::storage::state::{CleanupOffsets, CleanupState, LogError, LogState, ProducerStates};
 use crate::storage::store::WriteBatch;
 
-const RECLAIM_WITHIN: Duration = Duration::from_secs(60);
+/// How soon garbage collection looks for the space of truncated batches.
+const COLLECT_WITHIN: Duration = Duration::from_secs(60);
 
 impl Log {
     /// Removes every batch that reaches `offset` or further, durably. The caller must not append
@@ -18,18 +20,19 @@ impl Log {
         epoch: LeaderEpoch,
         offset: Offset,
     ) -> Result<(), LogError> {
-        self.reshape(epoch, move |log| match log.offsets() {
+        self.truncation_edit(epoch, move |log| match log.offsets() {
             now if offset >= now.log_end_offset => Ok(()),
             now if offset < now.cleanup.log_start_offset => {
-                log.empty(CleanupOffsets::starting_at(offset), ProducerStates::default())
+                log.truncate_fully(CleanupOffsets::starting_at(offset), ProducerStates::default())
             }
-            _ => log.cut(offset),
+            _ => log.truncate_to(offset),
         })
         .await
     }
 
-    /// Removes every batch, durably. The log then ends at its start, and knows only the `producers`
-    /// that another replica's [`Self::producers_before`] gave. The caller must not append meanwhile.
+    /// Removes every batch, durably, like Kafka's `truncateFullyAndStartAt`. The log then ends at
+    /// its new log start offset, and knows only the `producers` that another replica's
+    /// [`Self::producers_before`] gave. The caller must not append meanwhile.
     pub(crate) async fn restart_at(
         &self,
         epoch: LeaderEpoch,
@@ -37,15 +40,18 @@ impl Log {
         producers: &[u8],
     ) -> Result<(), LogError> {
         let producers = ProducerStates::decode(producers).ok_or(LogError::BadCopy)?;
-        self.reshape(epoch, move |log| log.empty(offsets, producers)).await
+        self.truncation_edit(epoch, move |log| log.truncate_fully(offsets, producers)).await
     }
 
-    /// What the log remembers of the batches before `offset`, which a copy from there on lacks.
+    /// The producer state of the batches before `offset`, which a replica that starts there cannot
+    /// rebuild.
     pub(crate) fn producers_before(&self, offset: Offset) -> Vec<u8> {
         self.inner.head().state.producers.encode_before(offset)
     }
 
-    async fn reshape(
+    /// Waits until the queued appends are stored, and runs `change` as an edit. Any failure, even
+    /// of a read, takes the directory offline.
+    async fn truncation_edit(
         &self,
         epoch: LeaderEpoch,
         change: impl FnOnce(&Self) -> io::Result<()> + Send + 'static,
@@ -63,42 +69,50 @@ impl Log {
         change.await
     }
 
-    fn cut(&self, offset: Offset) -> io::Result<()> {
-        let (store, id) = (&*self.dir.store, self.inner.id);
-        let (mut write, mut cleanup) = (WriteBatch::default(), self.inner.cleanup_state());
+    fn truncate_to(&self, offset: Offset) -> io::Result<()> {
+        let store = &*self.dir.store;
+        let id = self.inner.id;
+        let mut write = WriteBatch::default();
+        let mut cleanup = self.inner.cleanup_state();
         let mut state = LogState::load(store, id)?;
         let mut checkpointed = state.batches;
         if state.end <= offset {
             state.replay(store, id, offset)?;
         } else {
-            // A checkpoint covers committed records only, so just an unclean election cuts below it.
+            // Only an unclean election truncates below the checkpoint, which never passes the high
+            // watermark. Rebuild the state from the log's first entry.
             let last_abort = state.last_abort;
             state = LogState::empty_at(cleanup.deleted_before);
             state.replay(store, id, offset)?;
-            // The replay misses an abort whose records are trimmed or compacted away.
+            // The replay misses an abort whose records retention or compaction has removed.
             state.last_abort = last_abort.map(|marker| marker.min(state.end));
             if state.end <= cleanup.offsets.log_start_offset {
-                return self.empty(
+                return self.truncate_fully(
                     CleanupOffsets::starting_at(cleanup.offsets.log_start_offset),
                     ProducerStates::default(),
                 );
             }
             id.put_checkpoint(&mut write, &state.encode());
             checkpointed = state.batches;
-            let CleanupOffsets { first_dirty_offset, tombstone_horizon, .. } = &mut cleanup.offsets;
-            (*first_dirty_offset, *tombstone_horizon) =
-                (state.end.min(*first_dirty_offset), state.end.min(*tombstone_horizon));
-            cleanup.delete_horizons.iter_mut().for_each(|(end, _)| *end = state.end.min(*end));
-            (cleanup.removed_bytes, cleanup.cleaned_bytes) = (0, 0);
+            let offsets = &mut cleanup.offsets;
+            offsets.first_dirty_offset = offsets.first_dirty_offset.min(state.end);
+            offsets.tombstone_horizon = offsets.tombstone_horizon.min(state.end);
+            for (end, _) in &mut cleanup.delete_horizons {
+                *end = state.end.min(*end);
+            }
+            // The rebuilt state counts only the batches that still exist.
+            cleanup.removed_bytes = 0;
+            cleanup.cleaned_bytes = 0;
         }
         state.delete_later_entries(&mut write, id);
         let high_watermark = self.inner.high_watermark().min(state.end);
-        self.replace(write, state, checkpointed, high_watermark, cleanup)
+        self.apply_truncation(write, state, checkpointed, high_watermark, cleanup)
     }
 
-    fn empty(&self, offsets: CleanupOffsets, producers: ProducerStates) -> io::Result<()> {
-        let (id, earlier, mut write) =
-            (self.inner.id, self.inner.cleanup_state(), WriteBatch::default());
+    fn truncate_fully(&self, offsets: CleanupOffsets, producers: ProducerStates) -> io::Result<()> {
+        let id = self.inner.id;
+        let earlier = self.inner.cleanup_state();
+        let mut write = WriteBatch::default();
         if self.offsets().size() > 0 {
             id.delete_entries(&mut write, earlier.deleted_before);
         }
@@ -112,10 +126,12 @@ impl Log {
             ..CleanupState::default()
         };
         self.inner.invalidate();
-        self.replace(write, state, 0, offsets.log_start_offset, cleanup)
+        self.apply_truncation(write, state, 0, offsets.log_start_offset, cleanup)
     }
 
-    fn replace(
+    /// Stores a truncation durably, and then publishes it. The stored checkpoint of `state` covers
+    /// `checkpointed` batches.
+    fn apply_truncation(
         &self,
         mut write: WriteBatch,
         state: LogState,
@@ -123,7 +139,8 @@ impl Log {
         high_watermark: Offset,
         mut cleanup: CleanupState,
     ) -> io::Result<()> {
-        let (inner, earlier) = (&self.inner, self.offsets());
+        let inner = &self.inner;
+        let earlier = self.offsets();
         self.dir.writer.forget_checkpoint(inner.id);
         cleanup.edit_count += 1;
         cleanup.put(&mut write, inner.id);
@@ -136,7 +153,7 @@ impl Log {
         }
         inner.rewind(state, checkpointed, high_watermark, cleanup);
         let dead_bytes = earlier.size().saturating_sub(self.offsets().size());
-        self.dir.note_garbage(dead_bytes, dead_bytes, RECLAIM_WITHIN);
+        self.dir.note_garbage(dead_bytes, dead_bytes, COLLECT_WITHIN);
         Ok(())
     }
 }

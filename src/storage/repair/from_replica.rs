@@ -1,7 +1,9 @@
-//! Replaces batches whose bodies are damaged with those of another replica.
+//! Replaces batches whose bodies are corrupt with those of another replica. The partition manager
+//! fetches them.
 //!
-//! Invariant: a replacement is the very body that the header's CRC asks for, or else what compaction
-//! has left of that committed batch on a replica that is compacted at least as far.
+//! Invariant: a replacement is the very body that the header's CRC asks for. Failing that, for a
+//! batch below both high watermarks, it is what compaction has left of the batch on a replica that
+//! is compacted at least as far.
 
 use std::io;
 use std::ops::Range;
@@ -21,22 +23,25 @@ use crate::storage::store::WriteBatch;
 /// What another replica holds from some offset on.
 pub(crate) struct RepairBatches {
     pub(crate) batches: Vec<Batch>,
+    /// That replica's cleanup offsets.
     pub(crate) marks: CleanupOffsets,
+    /// That replica's high watermark.
     pub(crate) committed: Offset,
 }
 
 impl LogDir {
-    /// Gives `treat` each log in which a read has failed, and again while it returns true.
+    /// Calls `repair_one` for each log in which a read has failed, and again while it returns true.
     pub(crate) async fn serve_corrupt_logs<F: Future<Output = Result<bool, LogError>>>(
         self: &Arc<Self>,
-        treat: impl Fn(Log) -> F,
+        repair_one: impl Fn(Log) -> F,
     ) -> Result<(), LogError> {
-        self.serve_requests(EditKind::Repair, treat).await
+        self.serve_requests(EditKind::Repair, repair_one).await
     }
 }
 
 impl Log {
-    /// The next run of damaged batches, from where a read last failed. It is at most one step long.
+    /// The next consecutive corrupt batches, from where a read last failed. The range is no longer
+    /// than one edit can repair.
     pub(crate) async fn find_corrupt_range(&self) -> Result<Option<Range<Offset>>, LogError> {
         let Some(from) = self.inner.corrupt_offset() else { return Ok(None) };
         self.edit(move |log| {
@@ -50,18 +55,21 @@ impl Log {
         .await
     }
 
-    /// Replaces the damaged batches from `from` on as far as `spare` can. Returns where they end.
+    /// Replaces the corrupt batches from `from` on, as far as `offered` has replacements. Returns
+    /// the offset after the last that was replaced.
     pub(crate) async fn repair(
         &self,
         from: Offset,
-        spare: RepairBatches,
+        offered: RepairBatches,
     ) -> Result<Offset, LogError> {
         self.edit(move |log| {
-            let (mut cleanup, high_watermark) =
-                (log.inner.cleanup_state(), log.inner.high_watermark());
-            let (mut repaired, mut differs) = (Vec::new(), false);
+            let mut cleanup = log.inner.cleanup_state();
+            let high_watermark = log.inner.high_watermark();
+            let mut repaired = Vec::new();
+            let mut differs = false;
             for entry in log.damaged_entries(from)? {
-                let replacement = spare.stand_in(&entry.header, cleanup.offsets, high_watermark);
+                let replacement =
+                    offered.replacement_for(&entry.header, cleanup.offsets, high_watermark);
                 let Some(Batch { header, body }) = replacement else { break };
                 differs |= header != entry.header;
                 cleanup.removed_bytes += entry.header.size() as i64 - header.size() as i64;
@@ -71,7 +79,8 @@ impl Log {
                 return Ok(from);
             };
             if differs {
-                // A round of compaction may have passed these batches already.
+                // The replacements hold other records than the originals did, and a round of
+                // compaction or a move may have passed those already.
                 log.inner.invalidate();
                 log.checkpoint_through(end.min(high_watermark))?;
                 log.inner.tail.clear();
@@ -88,7 +97,9 @@ impl Log {
     }
 
     fn damaged_entries(&self, from: Offset) -> io::Result<Vec<Entry<Bytes>>> {
-        let (mut extents, mut found, mut bytes) = (self.dir.extents.reader(), Vec::new(), 0);
+        let mut extents = self.dir.extents.reader();
+        let mut found = Vec::new();
+        let mut bytes = 0;
         let mut outcome = Ok(());
         self.scan(from.max(self.log_start_offset())..self.offsets().log_end_offset, |entry| {
             bytes += entry.header.size();
@@ -108,7 +119,8 @@ impl Log {
         self.inner.with_cleanup_state(|cleanup| cleanup.has_holes)
     }
 
-    /// For a log that leads, and so is what its partition holds from now on.
+    /// Clears [`Self::has_holes`] for a log that has become the leader, and so defines what its
+    /// partition holds.
     pub(crate) async fn accept_holes(&self) -> Result<(), LogError> {
         self.edit(|log| {
             let mut cleanup = log.inner.cleanup_state();
@@ -120,8 +132,9 @@ impl Log {
 }
 
 impl RepairBatches {
-    /// What may take the place of the batch with `header`, in a log with those marks.
-    fn stand_in(
+    /// What may replace the batch with `header`, in a log with the cleanup offsets `own` and this
+    /// high watermark.
+    fn replacement_for(
         &self,
         header: &Header,
         own: CleanupOffsets,
@@ -139,9 +152,10 @@ impl RepairBatches {
         {
             return None;
         }
-        let place = |it: &Header| (it.base_offset(), it.last_offset(), it.leader_epoch());
-        if place(&next.header) == place(header) && next.is_intact() {
-            // This log may have dropped the marker since it settled the transaction.
+        let identity = |it: &Header| (it.base_offset(), it.last_offset(), it.leader_epoch());
+        if identity(&next.header) == identity(header) && next.is_intact() {
+            // If compaction has made this log's batch non-transactional, the marker may be gone
+            // too. The replacement must then not open the transaction again.
             let next = next.clone();
             return Some(if header.is_transactional() { next } else { next.out_of_transaction() });
         }

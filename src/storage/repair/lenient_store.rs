@@ -1,8 +1,8 @@
-//! Reads what is left of a damaged store whose keys are 16 bytes long. It works on scratch copies,
-//! and leaves the store as it is.
+//! Reads what is left of a damaged RocksDB store whose keys are 16 bytes long. It works on scratch
+//! copies, and leaves the store as it is.
 //!
-//! A bad block in one table blocks the keys of all tables in its range. Those keys are therefore
-//! read from a second copy, from which that whole table is dropped.
+//! A bad block in one SST file makes the keys of all files in its range unreadable. Those keys are
+//! therefore read from a second, pruned copy, from which that whole file is dropped.
 
 use std::fs;
 use std::io;
@@ -16,11 +16,11 @@ use crate::storage::store::{
     Family, Rocks, Scratch, Store, StoreOptions, Visitor, WriteBatch, is_damage, is_table,
 };
 
-/// Above the number of any real table.
+/// The file number of the first stand-in SST file. It is above that of any real one.
 const FIRST_STAND_IN: u64 = 1 << 40;
 
 pub(crate) struct LenientStore {
-    /// `None` if the damage keeps it from opening.
+    /// The copy with every file. `None` if the damage keeps it from opening.
     whole: Option<Rocks>,
     pruned: Mutex<Option<Arc<Rocks>>>,
     families: &'static [Family],
@@ -50,13 +50,17 @@ impl LenientStore {
         Ok(pruned.insert(Arc::new(Rocks::open_leniently(&dir, self.families)?)).clone())
     }
 
-    /// Pruning learns of a family only from its tables, and skips the logged writes to any other.
+    /// Adds a nearly empty SST file for each column family. RocksDB's repair learns of a family
+    /// only from its SST files, and would skip the WAL's writes to any other.
     fn add_stand_ins(&self, dir: &Path) -> io::Result<()> {
-        let (blank, families) = (self.scratch.path("blank"), self.families);
+        let blank = self.scratch.path("blank");
+        let families = self.families;
         let store =
             Rocks::open(&blank, StoreOptions { families, create: true, accept_loss: true })?;
         let mut write = WriteBatch::default();
-        families.iter().for_each(|&family| write.put(family, b"", &[]));
+        for &family in families {
+            write.put(family, b"", &[]);
+        }
         store.write(&write)?;
         store.flush()?;
         for (file, number) in fs::read_dir(&blank)?.zip(FIRST_STAND_IN..) {
@@ -79,7 +83,8 @@ impl Store for LenientStore {
 
     fn scan(&self, family: Family, keys: Range<&[u8]>, visit: Visitor) -> io::Result<()> {
         let Some(whole) = &self.whole else { return self.pruned()?.scan(family, keys, visit) };
-        let (mut next, end) = (key_number(keys.start), key_number(keys.end));
+        let mut next = key_number(keys.start);
+        let end = key_number(keys.end);
         // Moves `next` past each key that is visited, and to the end once the visitor has enough.
         let mut scan = |store: &Rocks, next: &mut u128, to: u128| {
             store.scan(family, &next.to_be_bytes()[..]..&to.to_be_bytes(), &mut |key, value| {
@@ -113,21 +118,29 @@ impl Store for LenientStore {
     }
 }
 
-/// The nearest key from which a scan can begin, or the end of the range.
+/// The nearest key from which a scan can begin, or the end of the range. It doubles its step until
+/// a scan works, and then bisects.
 fn first_readable(store: &Rocks, family: Family, keys: Range<u128>) -> u128 {
     let end = keys.end.to_be_bytes();
     let fails = |key: u128| {
         let rest = &key.to_be_bytes()[..]..&end;
         store.scan(family, rest, &mut |_, _| ControlFlow::Break(())).is_err()
     };
-    let (mut bad, mut good, mut step) = (keys.start, keys.start, 1_u128);
+    let mut bad = keys.start;
+    let mut good = keys.start;
+    let mut step = 1_u128;
     while good < keys.end && fails(good) {
-        (bad, good) = (good, good.saturating_add(step).min(keys.end));
+        bad = good;
+        good = good.saturating_add(step).min(keys.end);
         step = step.saturating_mul(2);
     }
     while good - bad > 1 {
         let middle = bad.midpoint(good);
-        *(if fails(middle) { &mut bad } else { &mut good }) = middle;
+        if fails(middle) {
+            bad = middle;
+        } else {
+            good = middle;
+        }
     }
     good
 }

@@ -1,6 +1,15 @@
-//! Checks and repairs the data directories of a node that is not running.
+//! Finds damaged records, and gets them back where that is possible.
 //!
-//! Invariant: a repair changes no file. It builds a new store, and keeps the old one beside it.
+//! A running broker replaces a corrupt batch with another replica's (`from_replica`). If RocksDB
+//! itself is damaged, it sets the store aside and replicates every log again (`set_aside`). Before
+//! a follower truncates committed records, it saves them to a file (`truncated`).
+//!
+//! This file has `klamm storage check` and `klamm storage repair`, for a node that is not running.
+//! They read what is left (`lenient_store`, `stored_log`), and copy it into a new store
+//! (`rebuild`).
+//!
+//! Invariant: an offline repair changes no file. It builds a new store, and keeps the old one
+//! beside it.
 
 mod from_replica;
 mod lenient_store;
@@ -28,6 +37,7 @@ use rebuild::{Findings, Rebuild};
 pub(crate) use set_aside::SetAside;
 pub(crate) use stored_log::{StoredLog, Uncommitted};
 
+/// The result of checking one data directory.
 pub(crate) struct CheckedDirectory<'a> {
     pub(crate) locked: &'a LockedDirectory,
     /// Why the store cannot be trusted to hold all that was synced.
@@ -36,7 +46,7 @@ pub(crate) struct CheckedDirectory<'a> {
     store: Arc<dyn Store>,
 }
 
-/// Reads every batch. It changes nothing.
+/// Reads every batch of a directory against its CRC. It changes nothing.
 pub(crate) fn check_directory(locked: &LockedDirectory) -> anyhow::Result<CheckedDirectory<'_>> {
     let checked = || {
         let (store, store_damage) = open(&locked.path.join("db"))?;
@@ -48,8 +58,10 @@ pub(crate) fn check_directory(locked: &LockedDirectory) -> anyhow::Result<Checke
     checked().with_context(|| format!("cannot check {}", locked.path.display()))
 }
 
+/// Opens a store for reading. If it is damaged, opens what is left of it, and also returns the
+/// cause.
 fn open(db: &Path) -> io::Result<(Arc<dyn Store>, Option<String>)> {
-    // A lack of rights is no damage.
+    // Open each file first, so that a missing permission is not reported as damage.
     for file in std::fs::read_dir(db)? {
         std::fs::File::open(file?.path())?;
     }
@@ -68,7 +80,8 @@ impl CheckedDirectory<'_> {
         StoredLog::all_in(self.locked, self.store.clone())
     }
 
-    /// Returns where the directory is kept as it was.
+    /// Replaces the store with one that holds only the intact batches. Returns where the old one is
+    /// kept.
     pub(crate) fn repair(self) -> anyhow::Result<PathBuf> {
         let Self { locked, store, store_damage, .. } = self;
         let is_sound = store_damage.is_none();

@@ -1,8 +1,8 @@
-//! Goes through a directory that no broker has open, and names what is damaged or missing. On
+//! Goes through a directory that no broker has open, and lists what is damaged or missing. On
 //! request it writes the rest into a new store.
 //!
-//! Invariant: every record that is kept stays at its offset. Only listings, entries and fronts are
-//! trusted; all that follows from them is worked out anew.
+//! Invariant: every record that is kept stays at its offset. Only catalog entries, batch entries
+//! and cleanup states are trusted. All that follows from them is computed again.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -18,8 +18,9 @@ use crate::storage::store::{Family, Store, WriteBatch};
 pub(crate) struct Rebuild<'a> {
     pub(crate) locked: &'a LockedDirectory,
     pub(crate) old: &'a (dyn Store + 'static),
-    /// Whether `old` holds all that was synced to it. Only bodies can be damaged then.
+    /// Whether `old` holds all that was synced to it. If so, only bodies in extents can be damaged.
     pub(crate) is_sound: bool,
+    /// Where to write. With `None`, this is only a check.
     pub(crate) new: Option<&'a dyn Store>,
 }
 
@@ -28,23 +29,26 @@ pub(crate) struct Findings {
     pub(crate) logs: usize,
     pub(crate) intact_batches: u64,
     pub(crate) losses: Vec<(PartitionId, Range<Offset>, Corruption)>,
-    /// Logs that have entries, but whose listings are lost.
+    /// How many logs have batches but no catalog entry, so that their partition is unknown.
     pub(crate) nameless_logs: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Corruption {
+    /// The entries are there, but the bodies do not match their CRC.
     Damaged,
+    /// The entries are gone.
     Missing,
-    /// Missing, while a transaction was open.
+    /// The entries are gone while a transaction was open, so its marker may be among them.
     MissingInTransaction,
-    /// Compaction leaves gaps too, so nobody can tell.
+    /// There is a gap in the compacted part of the log, which compaction may have left.
     PerhapsMissing,
 }
 
 impl Rebuild<'_> {
     pub(crate) fn run(&self) -> io::Result<Findings> {
-        let (mut findings, catalog_entries) = (Findings::default(), catalog_entries(self.old)?);
+        let mut findings = Findings::default();
+        let catalog_entries = catalog_entries(self.old)?;
         let synced = Position::from_number(load_number(self.old, state_key::synced_position())?);
         let mut covered = synced;
         for (&id, &catalog_entry) in
@@ -62,7 +66,8 @@ impl Rebuild<'_> {
         next_id = next_id.max(from.0).max(catalog_entries.keys().last().map_or(0, |id| id.0 + 1));
 
         let Some(new) = self.new else { return Ok(findings) };
-        // With version 0 the directory counts as an old copy, which may lack anything.
+        // With metadata version 0, the broker treats the directory as an old copy that may lack
+        // anything.
         let version =
             if self.is_sound { load_number(self.old, state_key::metadata_version())? } else { 0 };
         let mut write = WriteBatch::default();
@@ -84,6 +89,7 @@ impl Rebuild<'_> {
     }
 }
 
+/// The catalog. Where the `state` family has lost an entry, its spare copy is used.
 pub(super) fn catalog_entries(
     store: &(dyn Store + 'static),
 ) -> io::Result<BTreeMap<LogId, CatalogEntry>> {

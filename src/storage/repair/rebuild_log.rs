@@ -1,4 +1,4 @@
-//! The way through one log, entry by entry.
+//! Checks and copies one log, entry by entry, for a [`Rebuild`].
 
 use std::io;
 use std::ops::{ControlFlow, Range};
@@ -19,9 +19,12 @@ struct Walk<'a> {
     id: LogId,
     cleanup: CleanupState,
     high_watermark: Offset,
+    /// The state of the batches that have been kept so far.
     state: LogState,
-    /// The old checkpoint, until the walk has reached it. It knows of producers whose batches are gone.
-    inheritance: Option<LogState>,
+    /// The old checkpoint, until the walk has reached its end. It knows of producers whose batches
+    /// are gone.
+    old_checkpoint: Option<LogState>,
+    /// Whether the new checkpoint is written.
     has_checkpoint: bool,
     losses: Vec<(Range<Offset>, Corruption)>,
     open_usage: OpenUsage,
@@ -30,7 +33,8 @@ struct Walk<'a> {
 }
 
 impl Rebuild<'_> {
-    /// Returns where the last body in an extent ends.
+    /// Checks and copies one log. Returns the position at which its last intact body in an extent
+    /// ends.
     pub(super) fn walk(
         &self,
         id: LogId,
@@ -38,18 +42,18 @@ impl Rebuild<'_> {
         synced: Position,
         findings: &mut Findings,
     ) -> io::Result<Position> {
-        let (cleanup, checkpoint) =
-            (CleanupState::load(self.old, id)?, LogState::load(self.old, id)?);
-        let mark = id.load_high_watermark(self.old)?;
+        let cleanup = CleanupState::load(self.old, id)?;
+        let checkpoint = LogState::load(self.old, id)?;
+        let saved_high_watermark = id.load_high_watermark(self.old)?;
         let mut walk = Walk {
             rebuild: self,
             id,
-            high_watermark: mark
+            high_watermark: saved_high_watermark
                 .max(checkpoint.end)
                 .max(cleanup.offsets.log_start_offset)
                 .max(cleanup.offsets.first_dirty_offset),
             state: LogState::empty_at(cleanup.deleted_before),
-            inheritance: Some(checkpoint),
+            old_checkpoint: Some(checkpoint),
             cleanup,
             has_checkpoint: false,
             losses: Vec::new(),
@@ -57,7 +61,8 @@ impl Rebuild<'_> {
             write: WriteBatch::default(),
             unwritten_bytes: 0,
         };
-        let (dir, mut covered) = (self.locked.path.join("extents"), Position::default());
+        let dir = self.locked.path.join("extents");
+        let mut covered = Position::default();
         let mut extents = ExtentReader::new(&*self.locked.disk, &dir);
         self.old.try_scan(Family::Log, id.keys_from(walk.state.end).range(), |_, value| {
             let entry = Entry::parse(value)?;
@@ -65,7 +70,7 @@ impl Rebuild<'_> {
             if self.is_sound && walk.is_torn_at(&entry, is_intact, synced) {
                 return Ok(ControlFlow::Break(()));
             }
-            if let (Body::InExtent(at), true) = (entry.body, is_intact) {
+            if is_intact && let Body::InExtent(at) = entry.body {
                 covered = covered.max(at.after(entry.body_bytes()));
             }
             findings.intact_batches += u64::from(is_intact);
@@ -80,17 +85,21 @@ impl Rebuild<'_> {
 }
 
 impl Walk<'_> {
-    /// Whether a start would cut the log here, because a power cut took what was never synced.
+    /// Whether recovery would truncate the log here, because a power cut took what was never
+    /// synced. That is no damage.
     fn is_torn_at(&self, entry: &Entry<&[u8]>, is_intact: bool, synced: Position) -> bool {
         let lacks_body = !is_intact && matches!(entry.body, Body::InExtent(at) if at >= synced);
         let follows_gap = entry.follows_unsynced && entry.follows != self.state.end;
-        self.inheritance.as_ref().is_none_or(|it| it.end <= self.state.end)
+        self.old_checkpoint.as_ref().is_none_or(|it| it.end <= self.state.end)
             && (lacks_body || follows_gap)
     }
 
+    /// Copies an entry. A batch with a damaged body is kept as an empty one, so that its offsets
+    /// stay taken.
     fn take(&mut self, entry: Entry<&[u8]>, is_intact: bool) -> io::Result<()> {
-        let (header, end) = (entry.header, self.state.end);
-        // Where the record of a truncation is lost, the batches that it removed are back.
+        let header = entry.header;
+        let end = self.state.end;
+        // If the store has lost a truncation, the batches that it removed are back. Skip them.
         if self.state.batches > 0
             && (header.base_offset() < end || Some(header.leader_epoch()) < self.state.last_epoch())
         {
@@ -107,15 +116,19 @@ impl Walk<'_> {
     }
 
     fn keep(&mut self, entry: Entry<&[u8]>) -> io::Result<()> {
-        let (id, header) = (self.id, entry.header);
-        self.catch_up(header.last_offset());
+        let id = self.id;
+        let header = entry.header;
+        self.handle_checkpoints(header.last_offset());
         Entry { follows: self.state.end, ..entry }.put(&mut self.write, id);
         let aborted = self.state.apply(&header, entry.marker(), entry.appended_at);
         self.state.unreplicated_txns.first_at(self.state.end);
         if header.is_control() {
-            // The old entry is right even where the transaction's first batches are gone.
+            // Prefer the old entry of the aborted transaction index. It is right even where the
+            // transaction's first batches are gone.
             let key = id.entry_key(header.last_offset());
-            aborted.inspect(|aborted| aborted.put(&mut self.write, id));
+            if let Some(aborted) = aborted {
+                aborted.put(&mut self.write, id);
+            }
             if let Some(old) = self.rebuild.old.get(Family::Txn, &key)? {
                 self.write.put(Family::Txn, &key, &[&old]);
                 self.state.last_abort = Some(header.last_offset());
@@ -132,14 +145,17 @@ impl Walk<'_> {
         if self.unwritten_bytes >= EDIT_BYTES as u64 { self.store() } else { Ok(()) }
     }
 
-    /// Does what is due before the batch that ends at `next`.
-    fn catch_up(&mut self, next: Offset) {
-        if let Some(checkpoint) = self.inheritance.take_if(|it| it.end <= next)
+    /// Call this before the batch whose last offset is `next`. At the end of the old checkpoint it
+    /// takes over the producer state from there, and at the high watermark it writes the new
+    /// checkpoint.
+    fn handle_checkpoints(&mut self, next: Offset) {
+        if let Some(checkpoint) = self.old_checkpoint.take_if(|it| it.end <= next)
             && checkpoint.end == self.state.end
         {
             self.state.inherit(checkpoint);
         }
-        if self.high_watermark <= next && !std::mem::replace(&mut self.has_checkpoint, true) {
+        if self.high_watermark <= next && !self.has_checkpoint {
+            self.has_checkpoint = true;
             self.id.put_checkpoint(&mut self.write, &self.state.encode());
         }
     }
@@ -148,22 +164,25 @@ impl Walk<'_> {
         mut self,
         catalog_entry: CatalogEntry,
     ) -> io::Result<Vec<(Range<Offset>, Corruption)>> {
-        let (id, end) = (self.id, self.state.end);
+        let id = self.id;
+        let end = self.state.end;
         if self.rebuild.is_sound {
             self.high_watermark = self.high_watermark.min(end);
         } else if end < self.high_watermark {
             // Offsets that consumers have seen must not be given out again.
             self.note_gap(end..self.high_watermark);
-            let known = self.inheritance.as_ref().and_then(LogState::last_epoch);
+            let known = self.old_checkpoint.as_ref().and_then(LogState::last_epoch);
             let epoch = known.max(self.state.last_epoch()).unwrap_or_default();
             let Batch { header, .. } = Batch::filler(Offset(self.high_watermark.0 - 1), epoch);
-            let (appended_at, body) = (Timestamp::NONE, Body::Inline(&[][..]));
+            let appended_at = Timestamp::NONE;
+            let body = Body::Inline(&[][..]);
             self.keep(Entry { appended_at, follows_unsynced: false, follows: end, header, body })?;
         }
-        self.catch_up(Offset::MAX);
+        self.handle_checkpoints(Offset::MAX);
         self.open_usage.close(&mut self.write);
         catalog_entry.put(&mut self.write, id);
-        (self.cleanup.removed_bytes, self.cleanup.cleaned_bytes) = (0, 0);
+        self.cleanup.removed_bytes = 0;
+        self.cleanup.cleaned_bytes = 0;
         self.cleanup.has_holes |= !self.rebuild.is_sound || !self.losses.is_empty();
         self.cleanup.put(&mut self.write, id);
         id.put_high_watermark(&mut self.write, self.high_watermark);
@@ -175,12 +194,12 @@ impl Walk<'_> {
     }
 
     fn note_gap(&mut self, gap: Range<Offset>) {
-        let border = self.cleanup.offsets.first_dirty_offset;
+        let first_dirty_offset = self.cleanup.offsets.first_dirty_offset;
         let is_open = self.state.producers.first_open().is_some();
-        self.note(gap.start..gap.end.min(border), Corruption::PerhapsMissing);
+        self.note(gap.start..gap.end.min(first_dirty_offset), Corruption::PerhapsMissing);
         let corruption =
             if is_open { Corruption::MissingInTransaction } else { Corruption::Missing };
-        self.note(gap.start.max(border)..gap.end, corruption);
+        self.note(gap.start.max(first_dirty_offset)..gap.end, corruption);
     }
 
     fn note(&mut self, offsets: Range<Offset>, corruption: Corruption) {
@@ -200,6 +219,9 @@ impl Walk<'_> {
     fn store(&mut self) -> io::Result<()> {
         self.unwritten_bytes = 0;
         let write = std::mem::take(&mut self.write);
-        self.rebuild.new.iter().try_for_each(|new| new.write(&write))
+        match self.rebuild.new {
+            Some(new) => new.write(&write),
+            None => Ok(()),
+        }
     }
 }

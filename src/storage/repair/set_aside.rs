@@ -1,7 +1,8 @@
 //! Keeps a damaged store, with its extents, while a new one takes its place.
 //!
 //! The replica that a log is copied from may be damaged too, so the old copy can hold the last good
-//! bytes of a batch. Invariant: it is deleted only once every log in it has a whole replacement.
+//! bytes of a batch. Invariant: the old copy is deleted only once every log in it has a complete
+//! replacement.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -21,7 +22,7 @@ use crate::storage::maintenance::EDIT_BYTES;
 use crate::storage::state::LogError;
 use crate::storage::store::{Store, StoreOptions};
 
-/// A number follows it in the name of each copy.
+/// The folder of each old copy is named with this and a number.
 const PREFIX: &str = "set-aside.";
 
 type StoredLogs = BTreeMap<PartitionId, StoredLog>;
@@ -42,7 +43,8 @@ impl LockedDirectory {
         &self,
         fill: impl FnOnce(&dyn Store) -> io::Result<()>,
     ) -> io::Result<PathBuf> {
-        let (disk, new) = (&*self.disk, self.path.join(NEW_STORE));
+        let disk = &*self.disk;
+        let new = self.path.join(NEW_STORE);
         disk.remove_dir(&new)?;
         let options = StoreOptions { families: FAMILIES, create: true, accept_loss: false };
         fill(&*disk.open_store(&new, options)?)?;
@@ -50,8 +52,10 @@ impl LockedDirectory {
         let used = self.list_set_aside()?.into_keys().max().unwrap_or(0);
         let copy = self.path.join(format!("{PREFIX}{}", used + 1));
         self.stamp_copy(&copy)?;
-        // The new store deletes its names for the extents that it does not need.
-        let (extents, linked) = (self.path.join("extents"), copy.join("extents"));
+        // The old copy gets hard links to the extents, since garbage collection will delete those
+        // that the new store does not need.
+        let extents = self.path.join("extents");
+        let linked = copy.join("extents");
         disk.create_dir(&extents)?;
         disk.create_dir(&linked)?;
         for name in disk.list(&extents)? {
@@ -87,7 +91,8 @@ impl SetAside {
         let mut found = Vec::new();
         for dir in dirs {
             for path in dir.claim().list_set_aside()?.into_values() {
-                let (parent, logs) = (dir.claim().clone(), Mutex::default());
+                let parent = dir.claim().clone();
+                let logs = Mutex::default();
                 found.push(Arc::new(Self { parent, node, path, logs }));
             }
         }
@@ -111,7 +116,8 @@ impl SetAside {
         exists: impl Fn(PartitionId) -> bool,
     ) -> io::Result<Option<PartitionId>> {
         let mut cached = self.logs.lock();
-        // Closing it again lets an operator read it with `klamm storage dump`.
+        // Take the open store out, so that it closes again and an operator can read it with `klamm
+        // storage dump`.
         let old_logs = cached.take().map_or_else(|| self.open(), Ok)?;
         for (log, has_other_replicas) in replicated {
             if let Some(old) = old_logs.get(&log.partition())
@@ -172,7 +178,8 @@ impl Log {
         Ok(Vec::new())
     }
 
-    /// A run of batches without a gap, all of one leader epoch.
+    /// The batches of `old` that follow the end of this log. They have no gap, and are all of one
+    /// leader epoch.
     fn continuation_in(&self, old: &StoredLog) -> io::Result<Vec<Batch>> {
         let (end, last_epoch) = self.end_and_epoch();
         // The old log may hold records whose tombstones this one will never get.
@@ -187,7 +194,9 @@ impl Log {
         if last_epoch.is_some() && ![previous, Some(first.leader_epoch())].contains(&last_epoch) {
             return Ok(Vec::new());
         }
-        let (mut batches, mut next, mut bytes) = (Vec::new(), first.base_offset(), 0);
+        let mut batches = Vec::new();
+        let mut next = first.base_offset();
+        let mut bytes = 0;
         old.scan(end, |batch| {
             let header = batch.header;
             // A batch without records may stand for some that a repair has given up.
@@ -195,7 +204,8 @@ impl Log {
                 && header.leader_epoch() == first.leader_epoch()
                 && header.record_count() > 0;
             if continues {
-                (next, bytes) = (header.last_offset().next(), bytes + batch.size());
+                next = header.last_offset().next();
+                bytes = bytes + batch.size();
                 batches.push(batch);
             }
             continues && bytes < EDIT_BYTES
@@ -206,7 +216,8 @@ impl Log {
     /// Whether this log has every committed record of `old`, apart from those that retention or
     /// compaction has removed.
     fn replaces(&self, old: &StoredLog) -> io::Result<bool> {
-        let (offsets, end) = (self.offsets().cleanup, old.high_watermark()?);
+        let offsets = self.offsets().cleanup;
+        let end = old.high_watermark()?;
         if end <= offsets.log_start_offset {
             return Ok(true);
         }

@@ -24,12 +24,13 @@ pub(crate) struct StoredLog {
     locked: LockedDirectory,
 }
 
-/// The transactions of a log that are aborted or still open: by producer and first offset, where each ends.
+/// The transactions of a log that are aborted or still open. The key is the producer and the first
+/// offset, and the value the offset of the marker, if there is one.
 #[derive(Default)]
 pub(crate) struct Uncommitted(BTreeMap<(ProducerId, Offset), Offset>);
 
 impl StoredLog {
-    /// The complete logs in `store`, which belongs to the directory of `claim`.
+    /// The complete logs in `store`, which belongs to the directory `locked`.
     pub(crate) fn all_in(
         locked: &LockedDirectory,
         store: Arc<dyn Store>,
@@ -66,7 +67,7 @@ impl StoredLog {
         Ok(found.filter(|header| header.base_offset() <= offset))
     }
 
-    /// From its start to the end of its last batch.
+    /// From the log start offset to the end of the last batch.
     pub(crate) fn offsets(&self) -> io::Result<Range<Offset>> {
         let start = self.cleanup_offsets()?.log_start_offset;
         let mut end = start.max(LogState::load(&*self.store, self.id)?.end);
@@ -98,7 +99,8 @@ impl StoredLog {
     }
 
     pub(crate) fn uncommitted(&self) -> io::Result<Uncommitted> {
-        let (mut open, mut aborted) = (BTreeMap::new(), BTreeMap::new());
+        let mut open = BTreeMap::new();
+        let mut aborted = BTreeMap::new();
         self.id.scan(&*self.store, Offset(0)..Offset::MAX, |entry| {
             let offset = entry.header.base_offset();
             if let Some(marker) = entry.marker() {

@@ -18,7 +18,8 @@ impl Log {
         epoch: LeaderEpoch,
         from: Offset,
     ) -> Result<PathBuf, LogError> {
-        let (id, from) = (self.partition(), from.max(self.log_start_offset()));
+        let id = self.partition();
+        let from = from.max(self.log_start_offset());
         let name = format!("{}-{}-epoch-{}", id.topic, id.index, epoch.0);
         let folder = self.dir.path().join("truncated").join(name);
         let path = folder.join(format!("{:020}.log", from.0));
@@ -30,7 +31,8 @@ impl Log {
             }
             return Err(LogError::Full);
         }
-        let (log, saved) = (self.clone(), path.clone());
+        let log = self.clone();
+        let saved = path.clone();
         let outcome = self.dir.blocking(move |dir| {
             let disk = &dir.claim().disk;
             disk.create_dir(&folder)?;
@@ -40,7 +42,8 @@ impl Log {
                 _ => {}
             }
             let file = disk.create(&saved)?;
-            let (mut next, end) = (from, log.offsets().log_end_offset);
+            let mut next = from;
+            let end = log.offsets().log_end_offset;
             while next < end {
                 if !dir.has_room() {
                     return disk.remove(&saved).map(|()| Err(LogError::Full));

@@ -22,12 +22,13 @@ impl ReadLimit {
     }
 }
 
-/// Whether the batches go to a socket that can take them from their extent.
+/// Whether the batches go to a socket that can take them from their extent with `sendfile`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum SendFile {
     Never,
+    /// The batches are read and checked against their CRC first.
     Checked,
-    /// Runs stay unread in their file, and their batches come without bodies.
+    /// Batches that lie side by side in an extent are not read at all, and come without bodies.
     Unchecked,
 }
 
@@ -35,7 +36,7 @@ pub(crate) enum SendFile {
 #[derive(Debug, Default)]
 pub(crate) struct Chunk {
     pub(crate) batches: Vec<Batch>,
-    /// Those of them that lie in one piece.
+    /// The batches that lie in an extent exactly as they are sent, as ranges of `batches`.
     pub(crate) runs: Vec<FileRegion>,
     pub(crate) bytes: usize,
     /// The byte limit kept the next batch out.
@@ -45,7 +46,7 @@ pub(crate) struct Chunk {
 }
 
 impl Chunk {
-    /// Makes room for the next batch, if the limit allows it.
+    /// Counts the next batch into the chunk's size, and returns true, if the limit allows it.
     pub(in crate::storage) fn admit(&mut self, header: &Header, limit: ReadLimit) -> bool {
         if header.last_offset() >= limit.end {
             return false;

@@ -1,7 +1,8 @@
 //! What retention and compaction have done to a log, and what they are asked to do.
 //!
-//! Invariant: they touch only committed batches that the stored checkpoint covers, so the log's
-//! summary never depends on an entry that they changed. A mark moves only once its work is synced.
+//! Invariant: they change only batches that are below the high watermark and that the stored
+//! checkpoint covers, so the log's state never depends on a changed entry. A cleanup offset rises
+//! only once the work for it is synced.
 
 use std::io;
 use std::time::Duration;
@@ -13,15 +14,16 @@ use crate::protocol::batch::CompressionLevels;
 use crate::storage::index::{LogId, state_key};
 use crate::storage::store::{Family, Store, WriteBatch, damaged};
 
-/// With more than this, the two that are closest in time become one.
+/// Bounds the size of a stored cleanup state.
 const MAX_DELETE_HORIZONS: usize = 64;
 
-/// A leader decides on these, and its followers do the same to their logs.
+/// How far retention and compaction have gone. The leader decides these offsets, and its followers
+/// clean their logs up to the same ones.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct CleanupOffsets {
     /// The first offset that can be read. It may lie inside a batch.
     pub(crate) log_start_offset: Offset,
-    /// No record has a successor with the same key before this offset.
+    /// The log is compacted up to here: no key occurs twice before this offset.
     pub(crate) first_dirty_offset: Offset,
     /// Tombstones before this offset may be gone.
     pub(crate) tombstone_horizon: Offset,
@@ -32,7 +34,7 @@ impl CleanupOffsets {
         Self { log_start_offset: start, ..Self::default() }
     }
 
-    /// The greater of each mark.
+    /// The greater of each offset.
     pub(crate) fn join(self, other: Self) -> Self {
         Self {
             log_start_offset: self.log_start_offset.max(other.log_start_offset),
@@ -41,6 +43,7 @@ impl CleanupOffsets {
         }
     }
 
+    /// Whether each offset is at least that of `other`.
     pub(crate) fn covers(self, other: Self) -> bool {
         self.join(other) == self
     }
@@ -62,38 +65,45 @@ pub(crate) struct CleanupTarget {
     pub(crate) config: MaintenanceConfig,
 }
 
+/// What the store keeps about the retention and compaction of one log.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct CleanupState {
     pub(crate) offsets: CleanupOffsets,
-    /// The entries before this offset are deleted. It follows the start, by whole batches.
+    /// The entries before this offset are deleted. It trails the log start offset, by whole
+    /// batches.
     pub(crate) deleted_before: Offset,
-    /// The greatest time in those entries. The time index has nothing before it.
+    /// The greatest timestamp in the deleted entries. The time index has nothing before it.
     pub(crate) deleted_max_timestamp: Option<Timestamp>,
-    /// How many of the batch bytes that the summary counts are gone. Compressing a batch anew can
-    /// make it larger, so this has a sign.
+    /// How many of the batch bytes that the log's state counts are gone. It is signed, because
+    /// compressing a batch again can make it larger.
     pub(crate) removed_bytes: i64,
-    /// How many of them are no longer new to compaction.
+    /// How many of the batch bytes that the state counts are compacted or deleted. The rest are
+    /// dirty.
     pub(crate) cleaned_bytes: u64,
-    /// Rises whenever batches go, so that a count of what is left can tell that it is old.
+    /// Rises whenever batches are removed, which tells a usage record that its size is out of date.
     pub(crate) edit_count: u64,
-    /// Where each round of compaction that left new tombstones ended, and when. Both rise.
+    /// For each round of compaction that met new tombstones: the offset at which it ended, and
+    /// when. `delete.retention.ms` counts from that time. Offsets and times both rise.
     pub(crate) delete_horizons: Vec<(Offset, Timestamp)>,
-    /// A repair has left out records that other replicas may hold.
+    /// `klamm storage repair` has left out records that other replicas may hold.
     pub(crate) has_holes: bool,
 }
 
 impl CleanupState {
     pub(crate) fn add_delete_horizon(&mut self, end: Offset, time: Timestamp) {
-        // An earlier round cannot have ended later than this one, unless the clock was ahead then.
+        // An earlier round can have a later time only if the clock was ahead then. Correct that
+        // time.
         for (_, earlier) in &mut self.delete_horizons {
             *earlier = time.min(*earlier);
         }
         self.delete_horizons.push((end, time));
         if self.delete_horizons.len() > MAX_DELETE_HORIZONS {
-            // The last may not be the one to absorb another, or its time could slip forever.
+            // Too many delete horizons: merge the two that are closest in time. Merging delays the
+            // earlier one's tombstones, so the newest horizon takes no part. Otherwise each
+            // compaction could delay the same tombstones again.
             let pairs = self.delete_horizons[..MAX_DELETE_HORIZONS].windows(2).zip(0..);
             let closest = pairs.min_by_key(|(pair, _)| pair[1].1.0 - pair[0].1.0);
-            self.delete_horizons.remove(closest.map_or(0, |(_, place)| place));
+            self.delete_horizons.remove(closest.map_or(0, |(_, index)| index));
         }
     }
 

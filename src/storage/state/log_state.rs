@@ -1,7 +1,8 @@
-//! Everything about a log that follows from its entries.
+//! Everything about a log that follows from its entries: its end, its producer state and its leader
+//! epoch cache. A checkpoint is a stored copy of this, like Kafka's producer snapshot.
 //!
 //! Invariant: appends and recovery both go through [`LogState::apply`], so a checkpoint plus the
-//! entries after it gives exactly the state that was live.
+//! entries after it gives exactly the state that was in memory.
 
 use std::io;
 
@@ -22,13 +23,16 @@ const BATCHES_PER_TIME_INDEX_ENTRY: u64 = 64;
 #[derive(Debug, PartialEq)]
 pub(crate) struct LogState {
     pub(crate) end: Offset,
+    /// How many batches were ever appended. Checkpoints and the time index are spaced by this
+    /// count.
     pub(crate) batches: u64,
     pub(crate) max_timestamp: Timestamp,
     pub(crate) producers: ProducerStates,
-    /// Not part of a checkpoint, since all that one covers is committed.
+    /// A checkpoint omits these, since it covers only batches below the high watermark.
     pub(crate) unreplicated_txns: UnreplicatedTxns,
-    /// The marker of the last aborted transaction.
+    /// The offset of the last abort marker. Reads after it need not look for aborted transactions.
     pub(crate) last_abort: Option<Offset>,
+    /// The size of those batches.
     bytes: u64,
     /// Each leader epoch that has records, with its first offset. Both rise.
     epochs: Vec<(LeaderEpoch, Offset)>,
@@ -48,7 +52,7 @@ impl LogState {
         }
     }
 
-    /// Returns the transaction that the batch aborts, if it aborts one.
+    /// Takes in the next batch. Returns the transaction that the batch aborts, if it aborts one.
     pub(crate) fn apply(
         &mut self,
         header: &Header,
@@ -67,11 +71,11 @@ impl LogState {
         self.unreplicated_txns.push(first, offset);
         let producer = marker.filter(|it| it.verdict == TransactionResult::Abort)?.producer.id;
         self.last_abort = Some(offset);
-        let stable = self.producers.first_open().unwrap_or(self.end);
-        Some(AbortedTxn { producer, first, marker: offset, stable })
+        let last_stable = self.producers.first_open().unwrap_or(self.end);
+        Some(AbortedTxn { producer, first, marker: offset, last_stable })
     }
 
-    /// Applies the stored batches after this summary's end, up to `end`.
+    /// Applies the stored batches from this state's end up to `end`.
     pub(crate) fn replay(
         &mut self,
         store: &(dyn Store + 'static),
@@ -84,9 +88,11 @@ impl LogState {
         })
     }
 
-    /// Takes what `original` knows of the batches that this copy of its log lacks.
+    /// For a copy of a log that lacks its oldest batches: takes the producer state and the leader
+    /// epochs from `original`, which must end at the same offset.
     pub(crate) fn inherit(&mut self, original: Self) {
-        (self.producers, self.epochs) = (original.producers, original.epochs);
+        self.producers = original.producers;
+        self.epochs = original.epochs;
     }
 
     /// Forgets the epochs that ended before `start`. The last epoch always stays.
@@ -99,13 +105,17 @@ impl LogState {
         LogEnd { end: self.end, bytes: self.bytes, max_timestamp: self.max_timestamp }
     }
 
+    /// Whether the batch that was applied last gets an entry in the time index.
     pub(crate) fn is_time_index_point(&self) -> bool {
         self.batches.is_multiple_of(BATCHES_PER_TIME_INDEX_ENTRY)
     }
 
     pub(crate) fn epoch_at(&self, offset: Offset) -> Option<LeaderEpoch> {
+        if offset >= self.end {
+            return None;
+        }
         let later = self.epochs.partition_point(|&(_, start)| start <= offset);
-        self.epochs[..later].last().filter(|_| offset < self.end).map(|&(epoch, _)| epoch)
+        self.epochs[..later].last().map(|&(epoch, _)| epoch)
     }
 
     /// The epoch of the last record.
@@ -148,7 +158,7 @@ impl LogState {
         checkpoint.encode_to_vec()
     }
 
-    /// A log's checkpoint, or the summary of an empty log if it has none.
+    /// A log's checkpoint, or the state of an empty log if it has none.
     pub(crate) fn load(store: &dyn Store, id: LogId) -> io::Result<Self> {
         let Some(bytes) = store.get(Family::State, &state_key::checkpoint(id))? else {
             return Ok(Self::empty_at(Offset(0)));

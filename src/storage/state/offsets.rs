@@ -42,11 +42,7 @@ pub(crate) struct LogOffsets {
 }
 
 impl LogOffsets {
-    pub(super) fn new(
-        state: &LogState,
-        cleanup: &CleanupState,
-        high_watermark: Offset,
-    ) -> Self {
+    pub(super) fn new(state: &LogState, cleanup: &CleanupState, high_watermark: Offset) -> Self {
         let LogEnd { end, bytes, max_timestamp } = state.log_end();
         assert!(high_watermark <= end, "the high watermark has passed the log end offset");
         Self {

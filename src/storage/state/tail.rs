@@ -1,6 +1,8 @@
-//! The newest batches of every log, so that consumers that keep up never touch the store.
+//! The tail cache: the newest batches of every log, so that consumers that keep up never read the
+//! store.
 //!
-//! Only appends fill the cache, so reading a backlog evicts nothing.
+//! Only appends fill the cache, so reading a backlog evicts nothing. Invariant: a log's tail is
+//! either empty or holds its last batches without a gap.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -23,7 +25,9 @@ impl Tail {
     /// `None` if `from` is older than the cache.
     pub(crate) fn read(&self, from: Offset, limit: ReadLimit) -> Option<Chunk> {
         let batches = self.0.lock();
-        batches.front().filter(|oldest| oldest.header.base_offset() <= from)?;
+        if batches.front()?.header.base_offset() > from {
+            return None;
+        }
         let first = batches.partition_point(|batch| batch.header.last_offset() < from);
         let mut chunk = Chunk::default();
         let count = batches.range(first..).take_while(|it| chunk.admit(&it.header, limit)).count();
@@ -31,7 +35,8 @@ impl Tail {
         Some(chunk)
     }
 
-    /// The cache's order still lists these batches, so their successors leave early, never late.
+    /// Empties the tail. The eviction order still lists the dropped batches, so the log's next
+    /// batches may be evicted early. They are never evicted late, so the cache's bound holds.
     pub(crate) fn clear(&self) {
         drop(std::mem::take(&mut *self.0.lock()));
     }
@@ -42,6 +47,7 @@ impl Tail {
         if batches.len() <= batches.capacity() / 4 {
             batches.shrink_to_fit();
         }
+        // Free the batch's memory outside the lock.
         drop(batches);
         drop(evicted);
     }

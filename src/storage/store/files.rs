@@ -127,8 +127,11 @@ impl Disk for LocalDisk {
     }
 }
 
-/// Fails, and changes nothing, if the store has lost synced bytes. The trial is due even without a
-/// torn tail: an open for writing deletes every file that a damaged manifest no longer names.
+/// Cuts off what a power cut has torn. Fails, and changes nothing, if the store has lost synced
+/// bytes.
+///
+/// The read-only trial is needed even without a torn tail, because opening for writing deletes
+/// every file that a damaged manifest no longer names.
 fn cut_torn_tails(dir: &Path, options: StoreOptions) -> io::Result<()> {
     let tails = TornTails::find(dir)?;
     // A store that is still being created may lack its families, and then cannot be tried.

@@ -35,7 +35,9 @@ pub(crate) struct Syncs {
 impl Syncs {
     fn attempt(&self) -> io::Result<()> {
         let interruption = self.before_next.lock().take();
-        interruption.into_iter().for_each(|interrupt| interrupt());
+        if let Some(interrupt) = interruption {
+            interrupt();
+        }
         self.count.fetch_add(1, Ordering::Relaxed);
         if self.fail.load(Ordering::Relaxed) {
             Err(io::Error::other("the sync failed"))
@@ -50,11 +52,13 @@ impl MemoryDisk {
     pub(crate) fn after_crash(&self) -> Self {
         let disk = Self::default();
         for (path, store) in self.stores.lock().iter() {
-            let (state, syncs) = (Mutex::new(store.state.lock().clone()), disk.syncs.clone());
+            let state = Mutex::new(store.state.lock().clone());
+            let syncs = disk.syncs.clone();
             disk.stores.lock().insert(path.clone(), Arc::new(MemoryStore { state, syncs }));
         }
         for (path, file) in self.files.lock().iter() {
-            let (state, syncs) = (Mutex::new(file.state.lock().clone()), disk.syncs.clone());
+            let state = Mutex::new(file.state.lock().clone());
+            let syncs = disk.syncs.clone();
             disk.files.lock().insert(path.clone(), Arc::new(MemoryFile { state, syncs }));
         }
         disk
@@ -67,7 +71,9 @@ impl MemoryDisk {
             let old = store.state.lock();
             let mut map = old.durable.clone();
             let kept = random.random_range(0..=old.unsynced.len());
-            old.unsynced[..kept].iter().for_each(|batch| apply(&mut map, batch));
+            for batch in &old.unsynced[..kept] {
+                apply(&mut map, batch);
+            }
             let state = StoreState { current: map.clone(), durable: map, unsynced: Vec::new() };
             let store = MemoryStore { state: Mutex::new(state), syncs: disk.syncs.clone() };
             disk.stores.lock().insert(path.clone(), Arc::new(store));
@@ -93,7 +99,8 @@ impl MemoryDisk {
         let disk = self.after_crash();
         for store in disk.stores.lock().values() {
             let state = &mut *store.state.lock();
-            (state.current, state.unsynced) = (state.durable.clone(), Vec::new());
+            state.current = state.durable.clone();
+            state.unsynced = Vec::new();
         }
         disk.files.lock().retain(|_, file| {
             let state = &mut *file.state.lock();
@@ -212,7 +219,9 @@ impl File for MemoryFile {
     }
 
     fn append(&self, slices: &mut [IoSlice]) -> io::Result<()> {
-        slices.iter().for_each(|slice| self.state.lock().bytes.extend_from_slice(slice));
+        for slice in slices.iter() {
+            self.state.lock().bytes.extend_from_slice(slice);
+        }
         Ok(())
     }
 

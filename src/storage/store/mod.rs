@@ -50,7 +50,8 @@ pub(crate) trait Disk: Send + Sync {
 
     /// A name for a new directory: `wanted`, or if that is taken, `wanted` and a number.
     fn unused_name(&self, wanted: &Path) -> PathBuf {
-        let (mut name, mut number) = (wanted.to_owned(), 1);
+        let mut name = wanted.to_owned();
+        let mut number = 1;
         while self.list(&name).is_ok_and(|files| !files.is_empty()) {
             number += 1;
             name = wanted.with_added_extension(number.to_string());
@@ -83,7 +84,7 @@ pub(crate) trait Disk: Send + Sync {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    /// Gives a file a second name.
+    /// Creates a hard link.
     fn link(&self, _file: &Path, _name: &Path) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
@@ -116,7 +117,7 @@ pub(crate) trait File: Send + Sync {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    /// Another descriptor for it, if this disk has such things.
+    /// A duplicate of the file descriptor, if this disk has real files.
     fn descriptor(&self) -> Option<OwnedFd> {
         None
     }
@@ -141,7 +142,7 @@ pub(crate) enum Family {
 }
 
 impl Family {
-    /// `State` stays the last.
+    /// This relies on `State` being the last variant.
     const COUNT: usize = Self::State as usize + 1;
 }
 
@@ -287,7 +288,9 @@ impl WriteBatch {
     fn push(&mut self, family: Family, action: Action, first: &[u8], second: &[&[u8]]) {
         self.bytes.extend_from_slice(first);
         let first_end = self.bytes.len();
-        second.iter().for_each(|part| self.bytes.extend_from_slice(part));
+        for part in second {
+            self.bytes.extend_from_slice(part);
+        }
         self.changes.push((family, action, first_end, self.bytes.len()));
     }
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::sync::LazyLock;
 
-/// Its number on every architecture that has it, from Linux 6.5 on.
+/// The number of the `cachestat` system call, which Linux has from 6.5 on.
 const CACHESTAT: libc::c_long = 451;
 
 /// Waits for the disk if need be, and reports its errors.
@@ -31,8 +31,10 @@ pub(super) fn fill(file: &File, mut range: Range<u64>) -> io::Result<()> {
 #[allow(unsafe_code)]
 fn is_cached(file: &File, range: &Range<u64>) -> bool {
     let page = rustix::param::page_size() as u64;
-    let (asked, mut counts) = ([range.start, range.end - range.start], [0u64; 5]);
-    let (descriptor, flags) = (libc::c_long::from(file.as_raw_fd()), 0 as libc::c_long);
+    let asked = [range.start, range.end - range.start];
+    let mut counts = [0u64; 5];
+    let descriptor = libc::c_long::from(file.as_raw_fd());
+    let flags = 0 as libc::c_long;
     // SAFETY: the call reads two 64-bit numbers and writes five, and keeps neither pointer.
     let code = unsafe { libc::syscall(CACHESTAT, descriptor, &asked, &mut counts, flags) };
     code == 0 && counts[0] == range.end.div_ceil(page) - range.start / page

@@ -33,7 +33,8 @@ pub(crate) struct Rocks {
     range_deletes: AtomicUsize,
     synced_sequence: Option<SyncedSequence>,
     damage: OnceLock<String>,
-    /// Where the store lies, if it is a copy. Last, so that it goes after `db`.
+    /// The scratch folder, if this store is a copy. Declared last, so that it is removed after `db`
+    /// has closed.
     _scratch: Option<Scratch>,
 }
 
@@ -54,7 +55,8 @@ fn options() -> Options {
     // RocksDB's default would drop everything after a damaged record without a word. This mode
     // forgives only a last record that is cut short, and `TornTails` cuts off any other torn tail.
     options.set_wal_recovery_mode(DBRecoveryMode::TolerateCorruptedTailRecords);
-    // The witness vouches for the newest log, and this for the older ones.
+    // `SyncedSequence` detects a loss in the newest WAL file, and this option a loss in the older
+    // ones.
     options.set_track_and_verify_wals_in_manifest(true);
     options.set_max_open_files(MAX_OPEN_FILES);
     options.set_max_file_opening_threads(1);
@@ -75,6 +77,7 @@ fn options() -> Options {
     options
 }
 
+/// Options for opening a store that may have lost writes.
 fn forgiving(mode: DBRecoveryMode) -> Options {
     let mut options = options();
     options.set_wal_recovery_mode(mode);
@@ -127,7 +130,8 @@ impl Rocks {
         Self::new(DB::open_cf_descriptors(&options, dir, describe(families, &options)), families)
     }
 
-    /// For a scratch copy too. It drops the manifest, and every table that has any damage.
+    /// Runs RocksDB's repair on a scratch copy. That drops the manifest, and every SST file that
+    /// has any damage.
     pub(crate) fn prune(dir: &Path) -> io::Result<()> {
         DB::repair(&forgiving(DBRecoveryMode::SkipAnyCorruptedRecord), dir).map_err(to_io)
     }
@@ -143,6 +147,7 @@ impl Rocks {
         })
     }
 
+    /// Converts a result, and remembers the first corruption for [`Store::damage`].
     fn noted<T>(&self, result: Result<T, rocksdb::Error>) -> io::Result<T> {
         let result = result.map_err(to_io);
         if let Some(error) = result.as_ref().err().filter(|error| is_damage(error)) {
@@ -234,7 +239,10 @@ impl Store for Rocks {
     fn sync(&self) -> io::Result<()> {
         let written = self.last_sequence();
         self.noted(self.db.flush_wal(true))?;
-        self.synced_sequence.iter().try_for_each(|synced_sequence| synced_sequence.note(written))
+        match &self.synced_sequence {
+            Some(synced_sequence) => synced_sequence.note(written),
+            None => Ok(()),
+        }
     }
 
     fn flush(&self) -> io::Result<()> {

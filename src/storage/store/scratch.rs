@@ -24,7 +24,8 @@ impl Scratch {
         fs::create_dir_all(&to)?;
         for entry in fs::read_dir(store)? {
             let entry = entry?;
-            let (file, copy) = (entry.path(), to.join(entry.file_name()));
+            let file = entry.path();
+            let copy = to.join(entry.file_name());
             if is_table(&file) {
                 fs::hard_link(file, copy)?;
             } else if file.is_file() {

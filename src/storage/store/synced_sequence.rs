@@ -1,9 +1,9 @@
-//! Remembers how far a write-ahead log was synced. One that has lost its end since looks just like
-//! one that a crash cut short.
+//! Remembers how far RocksDB's write-ahead log was synced. Without that, a WAL that has lost its
+//! synced end looks just like one that a crash cut short.
 //!
-//! Invariant: the number is never above what is durable. Its own writes are not synced, so after a
-//! power cut it may be too low, and then vouches for less. Each write batch therefore carries the
-//! number too, into the log itself.
+//! Invariant: the remembered sequence number is never above what is durable. Its file is not
+//! synced, so after a power cut the number may be too low, and then proves less. Each write batch
+//! therefore also carries the number into the WAL itself.
 
 use std::fs::File;
 use std::io;
@@ -24,8 +24,8 @@ pub(super) struct SyncedSequence {
 }
 
 impl SyncedSequence {
-    /// Fails if the store in `dir` has once synced more than it holds now. `known_synced` is what
-    /// its logs say of that.
+    /// Fails if the store in `dir`, whose last sequence number is `held`, has once synced more than
+    /// that. `known_synced` is the number that its WAL files carry.
     pub(super) fn check(dir: &Path, held: u64, known_synced: u64) -> io::Result<()> {
         let synced = read(dir)?.max(known_synced);
         if synced > held {
@@ -38,7 +38,7 @@ impl SyncedSequence {
         Ok(())
     }
 
-    /// `held` must be durable. It replaces the earlier number, even a greater one.
+    /// Begins at `held`, which must be durable. It replaces the earlier number, even a greater one.
     pub(super) fn start(dir: &Path, held: u64) -> io::Result<Self> {
         let file = File::options().write(true).create(true).truncate(false).open(dir.join(FILE))?;
         write(&file, held)?;
@@ -60,7 +60,7 @@ impl SyncedSequence {
     }
 }
 
-/// A file that is missing or torn vouches for nothing.
+/// A file that is missing or torn proves nothing, and gives 0.
 fn read(dir: &Path) -> io::Result<u64> {
     let bytes = match std::fs::read(dir.join(FILE)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(0),

@@ -1,4 +1,4 @@
-//! Mending from another replica, and the bound on producers.
+//! Repair from another replica, and the limit on producers.
 
 use std::os::unix::fs::FileExt;
 

@@ -181,7 +181,7 @@ async fn bring_to(log: &Log, marks: CleanupOffsets) {
     log.set_cleanup_target(log.offsets().epoch.unwrap(), marks, MaintenanceConfig::default());
     while !log.dir.clone().apply_retention(vec![log.clone()]).await.is_empty() {}
     log.dir.check_online().unwrap();
-    // A trim that cannot read only reports that, and leaves its work undone.
+    // Retention that cannot read only reports that, and leaves its work undone.
     assert_eq!(log.offsets().fault, None);
     assert!(log.log_start_offset() >= log.inner.cleanup_target().offsets.log_start_offset);
     log.scan(log.inner.cleanup_state().deleted_before..log.log_start_offset(), |_| {

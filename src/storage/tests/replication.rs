@@ -1,4 +1,4 @@
-//! Copies, commit marks and truncation.
+//! A follower's appends, the stored high watermark, and truncation.
 
 use super::*;
 

@@ -33,7 +33,7 @@ async fn a_quiet_log_does_not_pin_the_extents_of_a_busy_one() {
 }
 
 #[tokio::test]
-async fn many_logs_are_trimmed_with_as_few_syncs_as_one() {
+async fn retention_of_many_logs_takes_as_few_syncs_as_that_of_one() {
     let mut syncs = Vec::new();
     for count in [1, 20] {
         let disk = Arc::<MemoryDisk>::default();

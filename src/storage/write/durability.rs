@@ -1,8 +1,9 @@
-//! Syncs, and the two things that depend on them: the synced position and checkpoints.
+//! Syncs, and the two things that depend on them: the synced position of the extents, and
+//! checkpoints.
 //!
-//! Invariants: a checkpoint is written only after everything that it covers is durable and
-//! committed, so recovery can trust any that it finds and a truncation can start from it. A sync
-//! that failed is never tried again, since the kernel reports a lost page only once.
+//! Invariant: a checkpoint is stored only after every batch that it covers is durable and below the
+//! high watermark. Recovery can therefore trust any checkpoint that it finds, and a truncation can
+//! start from it.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -21,33 +22,39 @@ use crate::storage::index::{LogId, Position, put_number, state_key};
 use crate::storage::state::LogInner;
 use crate::storage::store::{Family, WriteBatch};
 
-/// Recovery checks all that was written since the last sync, so that time is bounded.
+/// Recovery must check every body that was written since the last sync. This bounds that work,
+/// whatever `flush.ms` says.
 const LONGEST_UNSYNCED: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub(crate) struct Durability {
     ledger: Mutex<Ledger>,
+    /// Held during a sync of the extents.
     extent_sync: Mutex<()>,
-    /// Also keeps checkpoints, commit marks and truncations from overtaking each other.
+    /// Held during a sync of the store. It also keeps checkpoints, stored high watermarks and
+    /// truncations from overtaking each other.
     store_sync: Mutex<()>,
     background_sync: Alarm,
     /// How many appends may have their body in an extent, and no entry yet.
     unindexed: AtomicUsize,
 }
 
+/// What the store has been told. Its lock is held while a group commit writes its entries.
 #[derive(Default)]
 struct Ledger {
     /// The synced position that the store holds.
     recorded: Position,
     /// Every body before this position has its entry in the store.
     indexed: Position,
-    /// Checkpoints whose entries are written.
+    /// Checkpoints whose entries are written, but not yet known to be durable and below the high
+    /// watermark.
     waiting: BTreeMap<LogId, PendingCheckpoint>,
 }
 
 struct PendingCheckpoint {
     log: Arc<LogInner>,
-    /// What must be synced first, and what must be committed.
+    /// The checkpoint may be stored once the extents are synced up to `extents_end`, and the high
+    /// watermark has reached `end`.
     extents_end: Position,
     end: Offset,
     checkpoint: Vec<u8>,
@@ -78,7 +85,8 @@ impl Writer {
     ) -> io::Result<()> {
         let mut ledger = self.durability.ledger.lock();
         let synced = self.extents.synced();
-        if std::mem::replace(&mut ledger.recorded, synced) != synced {
+        if ledger.recorded != synced {
+            ledger.recorded = synced;
             put_number(&mut write, Family::State, state_key::synced_position(), synced.to_number());
         }
         if !write.is_empty() {
@@ -89,7 +97,8 @@ impl Writer {
         for append in commit {
             ledger.indexed = ledger.indexed.max(append.extents_end);
             if let Some(checkpoint) = append.checkpoint.take() {
-                // Keeping the older one lets it ripen even while newer ones keep coming.
+                // Keep an older checkpoint that is still waiting. If each newer one replaced it, a
+                // busy log might never have one that is ready.
                 ledger.waiting.entry(append.log.id).or_insert_with(|| PendingCheckpoint {
                     log: append.log.clone(),
                     extents_end: append.extents_end,
@@ -101,7 +110,7 @@ impl Writer {
         Ok(())
     }
 
-    /// Syncs the store, then writes the checkpoints which that made safe.
+    /// Syncs the store, and then writes the checkpoints that this has made safe.
     pub(crate) fn sync_store(&self) -> io::Result<()> {
         let _turn = self.durability.store_sync.lock();
         let ready: Vec<_> = {
@@ -130,13 +139,15 @@ impl Writer {
         self.health.attempt(|| written)
     }
 
+    /// Makes every batch that has its entry durable.
     pub(crate) fn sync_all(&self) -> io::Result<()> {
         self.sync_extents()?;
         self.health.attempt(|| self.write_commit(WriteBatch::default(), &mut []))?;
         self.sync_store()
     }
 
-    /// Every body that the writer has put into an extent below this one has its entry.
+    /// The first extent that may hold a body whose entry is not written yet. Garbage collection
+    /// must leave it and all later ones alone.
     pub(crate) fn first_open_extent(&self) -> u32 {
         let newest = self.extents.end().extent;
         match self.durability.unindexed.load(Ordering::SeqCst) {

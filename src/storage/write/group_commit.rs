@@ -19,12 +19,14 @@ use crate::storage::index::{AbortedTxn, Body, Entry, Position, put_number};
 use crate::storage::state::{LogEnd, LogInner};
 use crate::storage::store::{Family, WriteBatch};
 
-/// The room that a write reserves for each batch, beside an inline body: [`Entry::store_bytes`],
-/// rounded up for the index entries and shares that go with a few.
+/// The room that a write batch reserves for each record batch, beside an inline body:
+/// [`Entry::store_bytes`], rounded up for the index entries and usage records that a few of them
+/// need.
 const ENTRY_BYTES: usize = 100;
 /// Writing a batch below this size costs less than waking a thread.
 const SMALL_BATCH_BYTES: usize = 4 << 10;
 
+/// A batch on its way through the writer. It has its offsets already.
 pub(crate) struct Append {
     pub(crate) log: Arc<LogInner>,
     pub(crate) batch: Batch,
@@ -32,13 +34,18 @@ pub(crate) struct Append {
     /// Whether the batch is synced before it counts as stored, and otherwise how soon after.
     pub(crate) sync: bool,
     pub(crate) sync_within: Duration,
+    /// This and `follows` go into the [`Entry`].
     pub(crate) follows_unsynced: bool,
     pub(crate) follows: Offset,
+    /// Where the log ends with this batch.
     pub(crate) log_end: LogEnd,
+    /// Whether the batch gets an entry in the time index.
     pub(crate) index_time: bool,
     pub(crate) aborted: Option<AbortedTxn>,
+    /// The log's state after this batch, if a checkpoint is due.
     pub(crate) checkpoint: Option<Vec<u8>>,
-    /// Accounts for the request that the batch is a slice of. Holding it bounds the lanes.
+    /// Accounts for the memory of the request that the batch is a slice of. Holding it until the
+    /// batch is stored bounds the queues.
     pub(crate) lease: Option<Arc<Lease>>,
     /// Set by the first stage: where the body went, and where the extents ended after its commit.
     pub(crate) body_at: Option<Position>,
@@ -124,7 +131,8 @@ impl Writer {
     }
 
     fn write_bodies(&self, commit: &mut [Append]) -> io::Result<()> {
-        // A log's bodies then lie side by side, and a backlog read takes them in one call.
+        // Sorting puts each log's bodies side by side, so that a consumer of a backlog reads them
+        // in one call.
         commit.sort_by_cached_key(|append| append.log.id);
         self.durability.note_unindexed(commit.len());
         let batches = commit.iter().map(|Append { batch, .. }| (&batch.header, &batch.body[..]));
@@ -137,12 +145,13 @@ impl Writer {
         Ok(())
     }
 
-    /// Writes bodies to an extent if they are enough for that. `None` is for one that stays inline.
+    /// Writes the bodies to an extent if together they reach the threshold. Returns the position of
+    /// each, or `None` for one that stays inline.
     pub(super) fn place_bodies<'a>(
         &self,
         batches: impl Iterator<Item = (&'a Header, &'a [u8])> + Clone,
     ) -> io::Result<Vec<Option<Position>>> {
-        // A replay reads markers from their entries.
+        // Markers stay inline, because recovery reads them from their entries.
         let batches =
             batches.map(|(header, body)| (header, if header.is_control() { &[] } else { body }));
         let bytes: usize = batches.clone().map(|(_, body)| body.len()).sum();
@@ -194,8 +203,9 @@ impl Writer {
     }
 }
 
-/// A cached batch keeps its whole request alive. This gives the bytes of each request beside its
-/// batches in this commit: names, refused batches, and batches for other directories.
+/// A cached batch keeps its whole request in memory. This returns, for each request, the bytes
+/// beside its batches in this commit: topic names, refused batches, and batches for other
+/// directories.
 fn slack_by_request(commit: &[Append]) -> BTreeMap<*const Lease, usize> {
     let mut slack = BTreeMap::new();
     for (lease, batch) in

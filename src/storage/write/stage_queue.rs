@@ -1,4 +1,5 @@
-//! A queue that at most one thread serves at a time, and none while it is empty.
+//! The queue of one stage of the group commit. At most one thread serves it at a time, and none
+//! while it is empty.
 
 use parking_lot::Mutex;
 
@@ -16,7 +17,7 @@ impl<T> Default for StageQueue<T> {
 }
 
 impl<T> StageQueue<T> {
-    /// Returns true if the lane was idle. The caller must then see to it that it is served.
+    /// Returns true if the queue was idle. The caller must then see to it that it is served.
     #[must_use]
     pub(crate) fn push(&self, items: impl IntoIterator<Item = T>) -> bool {
         let mut state = self.0.lock();
@@ -28,7 +29,7 @@ impl<T> StageQueue<T> {
         std::mem::take(&mut self.0.lock().waiting)
     }
 
-    /// Returns true if more has arrived, which the caller must serve. Otherwise the lane is idle.
+    /// Returns true if more has arrived, which the caller must serve. Otherwise the queue is idle.
     #[must_use]
     pub(crate) fn has_more(&self) -> bool {
         let mut state = self.0.lock();

@@ -1,6 +1,8 @@
-//! Whether a batch may be appended. One that was stored before is dropped, and one that skips
-//! ahead, comes from a fenced writer or would open a transaction that nobody ends is refused
-//! (KIP-98, KIP-890).
+//! Decides from the producer state whether a batch may be appended (KIP-98, KIP-890).
+//!
+//! A retry of a stored batch is answered with the offsets of its first copy. A batch is refused if
+//! it skips sequence numbers, comes from a fenced producer or coordinator, or would open a
+//! transaction that its coordinator does not know of and so would never end.
 
 use super::{MAX_PRODUCERS, ProducerStates, State};
 use crate::base::env::when_testing_without;
@@ -32,9 +34,10 @@ pub(crate) enum SequenceError {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum AppendOrigin {
     Producer(VerificationGuard),
-    /// On a producer's behalf, and without sequence numbers.
+    /// The group coordinator, on a producer's behalf. Its batches have no sequence numbers.
     Coordinator(VerificationGuard),
-    /// A coordinator numbers its markers. An administrator does not.
+    /// A transaction marker. A coordinator says which decision it stands for, and an administrator
+    /// who aborts a hanging transaction does not.
     Marker(Option<DecisionPosition>),
 }
 
@@ -44,18 +47,23 @@ impl Default for AppendOrigin {
     }
 }
 
-/// What lets a batch open a transaction in a partition.
+/// The proof that lets a batch open a transaction in a partition (KIP-890).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum VerificationGuard {
+    /// No proof: the batch may only continue a transaction that is open.
     None,
-    /// The coordinator confirmed the transaction after the log had reached this offset.
+    /// The coordinator confirmed the transaction, and the log ended at this offset when it was
+    /// asked.
     Since(Offset),
-    /// The coordinator confirmed it, and its marker will fence the batch's epoch.
+    /// The coordinator confirmed it under transaction version 2, whose marker fences the batch's
+    /// epoch.
     ByEpoch,
+    /// Verification is switched off.
     Waived,
 }
 
-/// Orders the decisions about one producer: a place in the coordinator's log.
+/// Where the coordinator's log records a decision to commit or abort. It orders the decisions about
+/// one producer, so that a delayed copy of a marker can be recognised.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct DecisionPosition(pub(crate) LeaderEpoch, pub(crate) Offset);
 
@@ -78,16 +86,19 @@ impl ProducerStates {
             }
             AppendOrigin::Producer(guard) | AppendOrigin::Coordinator(guard) => guard,
         };
-        known.map(|state| state.check_epoch(producer)).transpose()?;
+        if let Some(state) = known {
+            state.check_epoch(producer)?;
+        }
         if let AppendOrigin::Producer(_) = origin {
-            // A producer that we do not know, or no longer know, may start anywhere, unless each
-            // of its transactions starts at zero.
+            // A producer that is unknown or has expired may start at any sequence number. The
+            // exception is transaction version 2, where every transaction starts at zero.
             let fresh = State { epoch: producer.epoch, ..State::default() };
             let state = known.or((guard == VerificationGuard::ByEpoch).then_some(&fresh));
             let first_copy = state.map_or(Ok(None), |it| it.check_sequence(producer, header))?;
             if let Some(first) = first_copy {
-                // After an abort librdkafka may give other records the numbers of a batch whose
-                // reply it never got. Taking them for a retry would tear the new transaction.
+                // After an abort, librdkafka may reuse the sequence numbers of a batch whose
+                // response it never got. Taking the new batch for a retry would drop records from
+                // the new transaction.
                 let marker = known.and_then(|state| state.last_marker);
                 let has_ended = marker.is_some_and(|marker| marker.offset > first.base.0);
                 if has_ended
@@ -113,7 +124,9 @@ impl ProducerStates {
         producer: Producer,
         guard: VerificationGuard,
     ) -> Result<(), SequenceError> {
-        self.states.get(&producer.id).map(|state| state.check_epoch(producer)).transpose()?;
+        if let Some(state) = self.states.get(&producer.id) {
+            state.check_epoch(producer)?;
+        }
         self.check_opening(producer, guard)
     }
 
@@ -159,11 +172,12 @@ impl State {
         producer: Producer,
         header: &Header,
     ) -> Result<Option<Appended>, SequenceError> {
-        let (sent, mut expected) = (header.base_sequence(), 0);
+        let sent = header.base_sequence();
+        let mut expected = 0;
         if producer.epoch == self.epoch {
-            let place = (sent, header.offset_count());
+            let sequences = (sent, header.offset_count());
             if let Some(first) =
-                self.batches.iter().find(|it| (it.base_sequence, it.count) == place)
+                self.batches.iter().find(|it| (it.base_sequence, it.count) == sequences)
             {
                 return Ok(Some(Appended {
                     is_repeat: true,
@@ -182,13 +196,15 @@ impl State {
         marker: Marker,
         decision: Option<DecisionPosition>,
     ) -> Result<Option<Appended>, SequenceError> {
-        // The epochs cannot tell a late copy from the marker of the next transaction.
+        // Under transaction version 1, a delayed copy of a marker has the same epochs as the marker
+        // of the producer's next transaction. Only the decision tells them apart.
         let mut is_repeated = decision.is_some() && decision <= self.last_decision;
         when_testing_without!(IgnoreRepeatedMarkers, { is_repeated = false });
         if let Some(last) = self.last_marker
             && is_repeated
         {
-            let (base, max_timestamp) = (Offset(last.offset), Timestamp(last.timestamp));
+            let base = Offset(last.offset);
+            let max_timestamp = Timestamp(last.timestamp);
             return Ok(Some(Appended { base, end: base.next(), max_timestamp, is_repeat: true }));
         }
         self.check_epoch(marker.producer)?;

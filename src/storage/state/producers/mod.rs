@@ -1,4 +1,5 @@
-//! What a log knows of each producer: its epoch, its last batches and its open transaction.
+//! Producer state: what a log knows of each producer's epoch, last batches and open transaction. It
+//! is Kafka's `ProducerStateManager`.
 //!
 //! Invariant: a producer with an open transaction is never forgotten.
 
@@ -23,21 +24,24 @@ const MAX_PRODUCERS: usize = 100_000;
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct ProducerStates {
     states: BTreeMap<ProducerId, State>,
-    /// Where each open transaction begins.
+    /// The first offset of each open transaction.
     open: BTreeSet<Offset>,
 }
 
 #[derive(Debug, Default, PartialEq)]
 struct State {
     epoch: i16,
-    /// By the broker's clock. Record times can be years old in a producer that is very much alive.
+    /// When the producer last wrote, by the broker's clock. Record timestamps would not do for
+    /// expiry, since an active producer can send very old ones.
     last_append: Timestamp,
-    /// Of this epoch only.
+    /// The last batches of this producer epoch, oldest first.
     batches: VecDeque<BatchMetadata>,
+    /// The first offset of the open transaction.
     open_since: Option<Offset>,
     last_marker: Option<LastMarker>,
-    /// Of the last marker that this replica took as the leader. It is not stored, since a serial
-    /// number comes with a leader epoch.
+    /// The decision behind the last marker that this replica appended as the leader. It need not be
+    /// stored: a marker that carries a decision also names a leader epoch, so any later leader
+    /// refuses a delayed copy of it.
     last_decision: Option<DecisionPosition>,
 }
 
@@ -75,7 +79,8 @@ impl ProducerStates {
         self.states.len()
     }
 
-    /// Returns where the transaction began that this batch ends, if it ends one.
+    /// Takes in the next batch. If it ends a transaction, returns the first offset of that
+    /// transaction.
     pub(crate) fn apply(
         &mut self,
         header: &Header,
@@ -87,14 +92,18 @@ impl ProducerStates {
             self.forget_longest_idle();
         }
         let state = self.states.entry(producer.id).or_default();
-        if std::mem::replace(&mut state.epoch, producer.epoch) != producer.epoch {
+        if state.epoch != producer.epoch {
+            state.epoch = producer.epoch;
             state.batches.clear();
         }
         state.last_append = appended_at;
-        let (offset, timestamp) = (header.base_offset(), header.max_timestamp().0);
+        let offset = header.base_offset();
+        let timestamp = header.max_timestamp().0;
         if let Some(Marker { coordinator_epoch, .. }) = marker {
             state.last_marker = Some(LastMarker { offset: offset.0, timestamp, coordinator_epoch });
-            return state.open_since.take().inspect(|first| _ = self.open.remove(first));
+            let first = state.open_since.take()?;
+            self.open.remove(&first);
+            return Some(first);
         }
 
         if state.next_sequence() != header.base_sequence() {
@@ -102,7 +111,7 @@ impl ProducerStates {
         } else if state.batches.len() == REMEMBERED_BATCHES {
             state.batches.pop_front();
         }
-        // Most short-lived producers send a single batch.
+        // Most short-lived producers send a single batch, so do not reserve room for more.
         state.batches.reserve_exact(1);
         state.batches.push_back(BatchMetadata {
             base_sequence: header.base_sequence(),
@@ -117,7 +126,7 @@ impl ProducerStates {
         None
     }
 
-    /// Call this once the marker with that serial number is applied.
+    /// Call this once the marker for `decision` is applied.
     pub(crate) fn note_decision(&mut self, producer: ProducerId, decision: DecisionPosition) {
         self.states.entry(producer).and_modify(|state| state.last_decision = Some(decision));
     }
@@ -158,7 +167,7 @@ impl ProducerStates {
         known.map(describe).collect()
     }
 
-    /// When each of those without an open transaction last wrote.
+    /// When each producer without an open transaction last wrote.
     pub(crate) fn idle_since(&self) -> impl Iterator<Item = Timestamp> {
         self.states.values().filter(|it| it.open_since.is_none()).map(|it| it.last_append)
     }

@@ -1,4 +1,4 @@
-//! The producers' state as bytes: in a checkpoint, and on its way to a new replica.
+//! The producer state as bytes: in a checkpoint, and on its way to a new replica.
 
 use prost::Message;
 
@@ -6,7 +6,7 @@ use super::{ProducerStates, State};
 use crate::base::types::{Offset, ProducerId, Timestamp};
 
 impl ProducerStates {
-    /// What is remembered of the batches that end by `offset`, for a replica that starts there.
+    /// The producer state of the batches before `offset`, for a replica whose log starts there.
     pub(crate) fn encode_before(&self, offset: Offset) -> Vec<u8> {
         let mut producers = self.to_stored();
         producers.retain_mut(|producer| {

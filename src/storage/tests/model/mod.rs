@@ -61,7 +61,7 @@ impl Run {
         let place = [0, 0, 0, 0, 1, 1, 2][self.random.random_range(0..7)];
         let (log, model, random) =
             (self.logs[place].clone(), &mut self.models[place], &mut self.random);
-        let mut goal = CleanupOffsets::default();
+        let mut target = CleanupOffsets::default();
         match random.random_range(0..100) {
             0..45 => append_some(&log, model, random).await,
             45..62 => {
@@ -73,13 +73,13 @@ impl Run {
                 log.truncate(EPOCH, Offset(cut)).await.unwrap();
                 model.truncate(cut);
             }
-            67..70 => goal.log_start_offset = Offset(random.random_range(0..=model.committed)),
-            70..73 => goal.log_start_offset = retain(&log, model, random).await,
+            67..70 => target.log_start_offset = Offset(random.random_range(0..=model.committed)),
+            70..73 => target.log_start_offset = retain(&log, model, random).await,
             73..82 => {
-                goal.first_dirty_offset = Offset(model.boundary(0, model.last_stable(), random))
+                target.first_dirty_offset = Offset(model.boundary(0, model.last_stable(), random))
             }
             82..87 => {
-                goal.tombstone_horizon =
+                target.tombstone_horizon =
                     Offset(random.random_range(0..=model.marks.first_dirty_offset.0))
             }
             87..93 => log.dir.collect_garbage().await.unwrap(),
@@ -96,8 +96,8 @@ impl Run {
                 return self.restart().await;
             }
         }
-        bring_to(&self.logs[place], goal).await;
-        self.models[place].bring_to(goal);
+        bring_to(&self.logs[place], target).await;
+        self.models[place].bring_to(target);
         self.compare(place).await;
         self
     }
