@@ -175,7 +175,7 @@ fn missed(committed: Option<i64>, partition: &Partition) -> Option<i64> {
 fn decode_assignment(mut bytes: Bytes) -> Option<ConsumerProtocolAssignment> {
     // Later versions only add fields at the end, so every version can be read as version 0.
     let _version = bytes.try_get_i16().ok()?;
-    crate::protocol::wire::decode(&mut bytes, 0, false).ok()
+    crate::protocol::wire::decode_message(&mut bytes, 0).ok()
 }
 
 impl Member {
