@@ -31,11 +31,6 @@ pub(crate) fn decode_message<T: Decodable>(bytes: &mut Bytes, version: i16) -> a
     }
 }
 
-/// The same as [`decode_message`].
-pub(crate) fn decode<T: Decodable>(bytes: &mut Bytes, version: i16, _: bool) -> anyhow::Result<T> {
-    decode_message(bytes, version)
-}
-
 /// A buffer that limits a message in two ways:
 ///
 /// - It never reports more than [`MAX_FIELDS`] remaining bytes, so the crate refuses a longer array

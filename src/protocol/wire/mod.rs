@@ -12,7 +12,7 @@ mod stall_timer;
 mod write;
 
 pub(crate) use budget::{Budget, Lease, Pool};
-pub(crate) use decode::{decode, decode_message};
+pub(crate) use decode::decode_message;
 pub(crate) use encode::{FileRegion, OutFrame, RECORDS_PLACEHOLDER, Records};
 pub(crate) use read::{Frame, FrameReader};
 pub(crate) use write::{Place, Segment};
