@@ -1,13 +1,15 @@
-//! Data directories, and the partition logs in them. Nothing here knows of brokers, ISRs or topic names.
+//! Data directories, and the partition logs in them. Nothing here knows of brokers, ISRs or topic
+//! names.
 //!
-//! Kafka keeps segment files for each partition. klamm keeps one RocksDB store for each directory, with
-//! one *entry* for each record batch. A small batch lies inline in its entry. The bodies of larger
-//! writes go to *extents*, which are append-only files that all logs share. One sync therefore serves
-//! every partition in a group commit. A batch exists if and only if its entry does.
+//! Kafka keeps segment files for each partition. klamm keeps one RocksDB store for each directory,
+//! with one *entry* for each record batch. A small batch lies inline in its entry. The bodies of
+//! larger writes go to *extents*, which are append-only files that all logs share. One sync
+//! therefore serves every partition in a group commit. A batch exists if and only if its entry
+//! does.
 //!
 //! ```text
-//! Log::append ─► head: check the producer, assign offsets
-//!             ─► writer: bodies to an extent, sync ─► entries to RocksDB, sync ─► publish LogOffsets
+//! append ─► head: check the producer, assign offsets
+//!        ─► writer: bodies to an extent, sync ─► entries to RocksDB, sync ─► publish the offsets
 //!
 //!  deleted  │  to delete  │  compacted  │    dirty    │  undecided  │  uncommitted  │  queued  │
 //!        deleted      log start    first dirty   last stable      high           log end     head
@@ -18,12 +20,12 @@
 //! truncation, repair and deletion. A directory runs one edit at a time.
 //!
 //! A worked failure: the power fails after offsets 100 to 109 were appended without a sync. Their
-//! entries reached the disk, but the bodies from 105 on did not. The next start loads the log's last
-//! *checkpoint*, which holds its producer state and leader epochs at offset 80, and replays the later
-//! entries. It checks the CRC of each body that lies past the *synced position* of the extents, finds
-//! 105 torn, and truncates the log there. The log's unsynced flag is still set, so the broker tells the
-//! controller that this replica may have lost records. Had the appends been synced, each body would
-//! have been durable before its entry was written.
+//! entries reached the disk, but the bodies from 105 on did not. The next start loads the log's
+//! last *checkpoint*, which holds its producer state and leader epochs at offset 80, and replays
+//! the later entries. It checks the CRC of each body that lies past the *synced position* of the
+//! extents, finds 105 torn, and truncates the log there. The log's unsynced flag is still set, so
+//! the broker tells the controller that this replica may have lost records. Had the appends been
+//! synced, each body would have been durable before its entry was written.
 //!
 //! A thread takes locks in this order. It holds at most one from each of the first seven lines,
 //! except that a backup's snapshot takes the same lock of every directory in turn.

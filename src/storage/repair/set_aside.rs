@@ -205,7 +205,7 @@ impl Log {
                 && header.record_count() > 0;
             if continues {
                 next = header.last_offset().next();
-                bytes = bytes + batch.size();
+                bytes += batch.size();
                 batches.push(batch);
             }
             continues && bytes < EDIT_BYTES

@@ -208,7 +208,7 @@ fn pages_of_the_wal_that_were_never_synced_may_read_as_zeros() {
 }
 
 #[test]
-fn zeros_in_place_of_synced_records_are_damage_even_if_the_witness_is_set_back() {
+fn zeros_in_place_of_synced_records_are_damage_even_if_the_synced_sequence_is_set_back() {
     let (_home, dir) = after_power_cut(100);
     zero(&files_ending(&dir, ".log")[0], 3 * PAGE_BYTES..4 * PAGE_BYTES);
     assert_refused_untouched(&dir);
@@ -252,7 +252,7 @@ fn a_manifest_that_has_lost_a_synced_table_is_damaged_and_the_table_stays() {
 }
 
 #[test]
-fn a_wreck_lacks_only_the_keys_of_its_bad_block() {
+fn a_lenient_store_lacks_only_the_keys_of_its_bad_block() {
     let home = tempfile::tempdir().unwrap();
     let dir = home.path().join("db");
     let store = LocalDisk.open_store(&dir, OPTIONS).unwrap();

@@ -90,7 +90,7 @@ async fn a_replica_that_is_compacted_less_brings_no_record_back() {
 }
 
 #[tokio::test]
-async fn other_records_at_the_same_offsets_mend_nothing() {
+async fn other_records_at_the_same_offsets_repair_nothing() {
     let pair = Pair::new(false).await;
     let other = lead(vec![pair.logs[1].clone()], 1).await.remove(0);
     other.truncate(LeaderEpoch(1), Offset(1)).await.unwrap();
@@ -119,7 +119,7 @@ async fn a_repaired_log_that_moves_is_still_known_to_have_holes() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_quietest_producers_of_a_directory_go_first() {
+async fn the_longest_idle_producers_of_a_directory_go_first() {
     let mut rig = Rig::in_memory(&Arc::default(), None);
     rig.settings.max_producers = 100;
     let (dir, tasks) = (rig.open(), Tasks::default());

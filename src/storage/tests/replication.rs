@@ -105,7 +105,7 @@ async fn a_log_takes_only_sound_copies_of_its_own_epoch() {
 }
 
 #[tokio::test]
-async fn a_clean_stop_keeps_the_commit_mark_and_only_it_clears_the_unsynced_mark() {
+async fn a_clean_stop_keeps_the_high_watermark_and_only_it_clears_the_unsynced_flag() {
     let disk = Arc::new(MemoryDisk::default());
     let dir = Rig::in_memory(&disk, None).open();
     let log = follower(&dir, 0).await;

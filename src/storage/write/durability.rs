@@ -27,7 +27,7 @@ use crate::storage::store::{Family, WriteBatch};
 const LONGEST_UNSYNCED: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
-pub(crate) struct Durability {
+pub(super) struct Durability {
     ledger: Mutex<Ledger>,
     /// Held during a sync of the extents.
     extent_sync: Mutex<()>,
@@ -156,7 +156,7 @@ impl Writer {
         }
     }
 
-    pub(crate) fn sync_within(&self, delay: Duration) {
+    pub(super) fn sync_within(&self, delay: Duration) {
         self.durability.background_sync.set_within(delay.min(LONGEST_UNSYNCED));
     }
 

@@ -19,7 +19,7 @@ const SAVE_AFTER: Duration = Duration::from_secs(1);
 
 /// The logs whose stored high watermark is behind, each at most once.
 #[derive(Default)]
-pub(crate) struct UnsavedHighWatermarks {
+pub(super) struct UnsavedHighWatermarks {
     logs: Mutex<Vec<Arc<LogInner>>>,
     has_logs: Notify,
 }

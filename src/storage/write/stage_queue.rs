@@ -3,7 +3,7 @@
 
 use parking_lot::Mutex;
 
-pub(crate) struct StageQueue<T>(Mutex<State<T>>);
+pub(super) struct StageQueue<T>(Mutex<State<T>>);
 
 struct State<T> {
     waiting: Vec<T>,
@@ -19,19 +19,19 @@ impl<T> Default for StageQueue<T> {
 impl<T> StageQueue<T> {
     /// Returns true if the queue was idle. The caller must then see to it that it is served.
     #[must_use]
-    pub(crate) fn push(&self, items: impl IntoIterator<Item = T>) -> bool {
+    pub(super) fn push(&self, items: impl IntoIterator<Item = T>) -> bool {
         let mut state = self.0.lock();
         state.waiting.extend(items);
         !std::mem::replace(&mut state.served, true)
     }
 
-    pub(crate) fn take(&self) -> Vec<T> {
+    pub(super) fn take(&self) -> Vec<T> {
         std::mem::take(&mut self.0.lock().waiting)
     }
 
     /// Returns true if more has arrived, which the caller must serve. Otherwise the queue is idle.
     #[must_use]
-    pub(crate) fn has_more(&self) -> bool {
+    pub(super) fn has_more(&self) -> bool {
         let mut state = self.0.lock();
         state.served = !state.waiting.is_empty();
         state.served
