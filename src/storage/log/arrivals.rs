@@ -71,9 +71,13 @@ impl Log {
         offsets: Range<Offset>,
     ) -> io::Result<Arrivals> {
         let mut arrivals = Arrivals::default();
+        let end = offsets.end;
         self.scan(offsets, |entry| {
-            arrivals.push(entry.header.last_offset().next(), entry.appended_at);
-            true
+            let entry_end = entry.header.last_offset().next();
+            arrivals.push(entry_end, entry.appended_at);
+            // Stop at the last entry. Looking for one more would read the next block, and a read
+            // often ends where it does because that block is corrupt.
+            entry_end < end
         })?;
         Ok(arrivals)
     }
