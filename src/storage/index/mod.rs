@@ -1,4 +1,4 @@
-//! The keys and values in a data directory's store. `docs/storage.md` has the same as a table.
+//! The keys and values in a data directory's store. `docs/format.md` has the same as a table.
 //!
 //! The `log` column family is the offset index, `time` the time index, and `txn` the index of
 //! aborted transactions. `state` holds the catalog of logs, their checkpoints and the extent usage
