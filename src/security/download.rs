@@ -1,7 +1,9 @@
-//! Gets a small document from a `file:`, `http:` or `https:` URL that the settings name.
+//! Downloads a small document, such as a JWKS, from a `file:`, `http:` or `https:` URL.
+//!
+//! hyper-util's client makes the requests. It is given connections from the environment's network,
+//! secured with klamm's own truststore rules. It follows no redirects, so this module does.
 
 use std::path::PathBuf;
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,20 +11,24 @@ use anyhow::{Context, anyhow, bail, ensure};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper::{Request, Uri, header};
-use hyper_util::rt::TokioIo;
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::{Connected, Connection};
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use rustls::ClientConfig;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::{Instant, timeout_at};
 use tokio_rustls::TlsConnector;
 
 use super::keystore;
 use super::verifier::NodeVerifier;
-use crate::base::env::{Env, Socket};
+use crate::base::env::Env;
 use crate::base::types::Address;
 use crate::config::TrustSource;
 
 const MAX_BYTES: usize = 1 << 20;
 const MAX_REDIRECTS: usize = 5;
-const WITHIN: Duration = Duration::from_secs(5);
+/// For the whole download, with its redirects.
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) enum Source {
     File(PathBuf),
@@ -39,7 +45,7 @@ enum Answer {
 }
 
 impl Source {
-    /// This blocks.
+    /// Reads the truststore, so it blocks.
     pub(super) fn new(url: &str, trust: &TrustSource) -> anyhow::Result<Self> {
         if let Some(path) = url.strip_prefix("file:") {
             return Ok(Self::File(path.strip_prefix("//").unwrap_or(path).into()));
@@ -66,9 +72,9 @@ impl Source {
             }
             Self::Web { uri, tls } => (uri.clone(), tls),
         };
-        let deadline = Instant::now() + WITHIN;
+        let deadline = Instant::now() + TIMEOUT;
         for _ in 0..=MAX_REDIRECTS {
-            let answer = timeout_at(deadline, ask(env, &uri, tls)).await;
+            let answer = timeout_at(deadline, request(env, &uri, tls)).await;
             let answer = answer.unwrap_or(Err(anyhow!("it is too slow")));
             match answer.with_context(|| format!("cannot ask {}", address_of(&uri)))? {
                 Answer::Document(bytes) => return Ok(bytes),
@@ -113,41 +119,49 @@ fn redirected(from: &Uri, location: &str) -> anyhow::Result<Uri> {
     Ok(target)
 }
 
-async fn ask(env: &Env, uri: &Uri, tls: &TlsConnector) -> anyhow::Result<Answer> {
-    let address = address_of(uri);
-    let mut socket = env.connect(&address).await?;
-    if has_tls(uri) {
-        let (stream, ends) = socket.into_stream();
-        socket = ends.around(tls.connect(address.host.try_into()?, stream).await?);
+/// A connection with or without TLS.
+trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
+
+impl Connection for Box<dyn Stream> {
+    fn connected(&self) -> Connected {
+        Connected::new()
     }
-    request(socket, uri).await
 }
 
-async fn request(socket: Socket, uri: &Uri) -> anyhow::Result<Answer> {
-    let host = uri.authority().and_then(|authority| authority.as_str().rsplit('@').next());
-    let request = Request::get(uri.path_and_query().map_or("/", |path| path.as_str()))
-        .header(header::HOST, host.unwrap_or_default())
+async fn connect(
+    env: Env,
+    tls: TlsConnector,
+    uri: Uri,
+) -> anyhow::Result<TokioIo<Box<dyn Stream>>> {
+    let address = address_of(&uri);
+    let (stream, _) = env.connect(&address).await?.into_stream();
+    if !has_tls(&uri) {
+        return Ok(TokioIo::new(Box::new(stream)));
+    }
+    Ok(TokioIo::new(Box::new(tls.connect(address.host.try_into()?, stream).await?)))
+}
+
+async fn request(env: &Env, uri: &Uri, tls: &TlsConnector) -> anyhow::Result<Answer> {
+    let env = env.clone();
+    let tls = tls.clone();
+    let connector = tower::service_fn(move |uri| Box::pin(connect(env.clone(), tls.clone(), uri)));
+    // Downloads are rare, so no connection is kept.
+    let client = Client::builder(TokioExecutor::new()).pool_max_idle_per_host(0).build(connector);
+    let request = Request::get(uri)
         .header(header::ACCEPT, "application/json")
         .header(header::USER_AGENT, "klamm")
         .body(Empty::<Bytes>::new())?;
-    let stream = TokioIo::new(socket.into_stream().0);
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
-    let mut answer = pin!(async {
-        let response = sender.send_request(request).await?;
-        if response.status().is_redirection()
-            && let Some(location) = response.headers().get(header::LOCATION)
-        {
-            return Ok(Answer::Redirect { location: location.to_str()?.to_owned() });
-        }
-        ensure!(response.status().is_success(), "it answered {}", response.status());
-        let body = Limited::new(response.into_body(), MAX_BYTES).collect().await;
-        Ok(Answer::Document(body.map_err(|error| anyhow!(error))?.to_bytes().to_vec()))
-    });
-    tokio::select! {
-        answer = &mut answer => answer,
-        // What has arrived by the connection's end is still handed over.
-        _ = connection => answer.await,
+    let response = client.request(request).await?;
+    if response.status().is_redirection()
+        && let Some(location) = response.headers().get(header::LOCATION)
+    {
+        return Ok(Answer::Redirect { location: location.to_str()?.to_owned() });
     }
+    ensure!(response.status().is_success(), "it answered {}", response.status());
+    let body = Limited::new(response.into_body(), MAX_BYTES).collect().await;
+    Ok(Answer::Document(body.map_err(|error| anyhow!(error))?.to_bytes().to_vec()))
 }
 
 #[cfg(test)]

@@ -1,19 +1,33 @@
-//! Checks a signed token (RFC 7519) against an issuer's public keys (RFC 7517).
+//! Checks a signed token (JWT, RFC 7519) against an issuer's public keys (JWKS, RFC 7517).
 //!
-//! Invariant: no claim is read before the signature has been checked, and only the key's own type
-//! decides which algorithms it can be used with.
+//! The `jsonwebtoken` crate parses the keys and verifies signatures. Its `decode` is not used: that
+//! reads the system's clock instead of the environment's, ignores the `crit` header, and refuses
+//! padded Base64. So the token is split here, and its claims are checked here.
+//!
+//! Invariant: no claim is read before the signature has been verified, and a token cannot choose an
+//! algorithm that the type of the key does not allow.
 
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use base64::prelude::*;
-use ring::signature::{self, RsaPublicKeyComponents, UnparsedPublicKey};
+use jsonwebtoken::jwk::{AlgorithmParameters, EllipticCurve, Jwk, PublicKeyUse};
+use jsonwebtoken::{Algorithm, DecodingKey};
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::base::types::Timestamp;
 use crate::config::OauthConfig;
 
 const MAX_KEYS: usize = 256;
+const RSA_ALGORITHMS: &[Algorithm] = &[
+    Algorithm::RS256,
+    Algorithm::RS384,
+    Algorithm::RS512,
+    Algorithm::PS256,
+    Algorithm::PS384,
+    Algorithm::PS512,
+];
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub(super) enum TokenError {
@@ -26,15 +40,15 @@ pub(super) enum TokenError {
     #[error("the token has expired")]
     Expired,
     #[error("the token is not valid yet")]
-    Early,
+    NotYetValid,
     #[error("the token has no expiry")]
-    Eternal,
+    NoExpiry,
     #[error("the token is from another issuer")]
     Issuer,
     #[error("the token is for another audience")]
     Audience,
     #[error("the token names no user")]
-    Nameless,
+    NoUser,
 }
 
 #[derive(Debug, PartialEq)]
@@ -47,65 +61,62 @@ pub(super) struct KeySet(Vec<Key>);
 
 struct Key {
     id: Option<String>,
-    algorithm: Option<String>,
-    material: Material,
+    /// The algorithms that this key may verify. Never an HMAC, whose secret a public key is not.
+    algorithms: Vec<Algorithm>,
+    public_key: DecodingKey,
 }
 
-enum Material {
-    Rsa(RsaPublicKeyComponents<Vec<u8>>),
-    /// The curve's name, and the point.
-    Curve(String, Vec<u8>),
-}
-
+/// Base64url. The standard forbids padding, but some issuers write it.
 fn decode(text: &str) -> Option<Vec<u8>> {
-    BASE64_URL_SAFE_NO_PAD.decode(text.trim_end_matches('=')).ok()
+    BASE64_URL_SAFE_NO_PAD.decode(unpadded(text)).ok()
+}
+
+fn unpadded(text: &str) -> &str {
+    text.trim_end_matches('=')
+}
+
+/// Java writes a leading zero as the sign of an RSA number, which the standard forbids.
+fn decode_unsigned(text: &str) -> Option<Vec<u8>> {
+    Some(decode(text)?.into_iter().skip_while(|&byte| byte == 0).collect())
 }
 
 impl Key {
-    fn parse(key: &Value) -> Option<Self> {
-        let text = |name: &str| key[name].as_str().map(str::to_owned);
-        let bytes = |name: &str| decode(key[name].as_str()?);
-        // Java writes a sign byte, which the standard forbids.
-        let number = |name| Some(bytes(name)?.into_iter().skip_while(|&byte| byte == 0).collect());
-        let material = match key["kty"].as_str()? {
-            "RSA" => Material::Rsa(RsaPublicKeyComponents { n: number("n")?, e: number("e")? }),
-            "EC" => Material::Curve(text("crv")?, [vec![4], bytes("x")?, bytes("y")?].concat()),
-            "OKP" => Material::Curve(text("crv")?, bytes("x")?),
-            _ => return None,
-        };
-        let signs = key["use"].as_str().is_none_or(|usage| usage == "sig");
-        signs.then(|| Self { id: text("kid"), algorithm: text("alg"), material })
-    }
-
-    /// `None` if this key is not for `algorithm`.
-    fn verify(&self, algorithm: &str, message: &[u8], signed: &[u8]) -> Option<bool> {
-        if self.algorithm.as_ref().is_some_and(|own| own != algorithm) {
+    /// `None` for anything but a public key for signatures. A JWKS may hold other keys too.
+    fn parse(json: &Value) -> Option<Self> {
+        let Jwk { common, algorithm: parameters } = Jwk::deserialize(json).ok()?;
+        if common.public_key_use.is_some_and(|usage| usage != PublicKeyUse::Signature) {
             return None;
         }
-        let verified = match &self.material {
-            Material::Rsa(key) => {
-                let scheme = match algorithm {
-                    "RS256" => &signature::RSA_PKCS1_2048_8192_SHA256,
-                    "RS384" => &signature::RSA_PKCS1_2048_8192_SHA384,
-                    "RS512" => &signature::RSA_PKCS1_2048_8192_SHA512,
-                    "PS256" => &signature::RSA_PSS_2048_8192_SHA256,
-                    "PS384" => &signature::RSA_PSS_2048_8192_SHA384,
-                    "PS512" => &signature::RSA_PSS_2048_8192_SHA512,
-                    _ => return None,
-                };
-                key.verify(scheme, message, signed)
+        let (public_key, mut algorithms) = match parameters {
+            AlgorithmParameters::RSA(key) => {
+                let modulus = decode_unsigned(&key.n)?;
+                let exponent = decode_unsigned(&key.e)?;
+                (DecodingKey::from_rsa_raw_components(&modulus, &exponent), RSA_ALGORITHMS.to_vec())
             }
-            Material::Curve(curve, point) => {
-                let scheme: &dyn signature::VerificationAlgorithm = match (algorithm, &**curve) {
-                    ("ES256", "P-256") => &signature::ECDSA_P256_SHA256_FIXED,
-                    ("ES384", "P-384") => &signature::ECDSA_P384_SHA384_FIXED,
-                    ("EdDSA", "Ed25519") => &signature::ED25519,
-                    _ => return None,
-                };
-                UnparsedPublicKey::new(scheme, point).verify(message, signed)
+            AlgorithmParameters::EllipticCurve(key) => {
+                let point = DecodingKey::from_ec_components(unpadded(&key.x), unpadded(&key.y));
+                (point.ok()?, algorithms_of(&key.curve))
             }
+            AlgorithmParameters::OctetKeyPair(key) => {
+                (DecodingKey::from_ed_components(unpadded(&key.x)).ok()?, algorithms_of(&key.curve))
+            }
+            AlgorithmParameters::OctetKey(_) => return None,
         };
-        Some(verified.is_ok())
+        // A key that names its algorithm is used with no other.
+        if let Some(named) = common.key_algorithm {
+            let named = named.to_string().parse::<Algorithm>().ok();
+            algorithms.retain(|&algorithm| Some(algorithm) == named);
+        }
+        Some(Self { id: common.key_id, algorithms, public_key })
+    }
+}
+
+fn algorithms_of(curve: &EllipticCurve) -> Vec<Algorithm> {
+    match curve {
+        EllipticCurve::P256 => vec![Algorithm::ES256],
+        EllipticCurve::P384 => vec![Algorithm::ES384],
+        EllipticCurve::Ed25519 => vec![Algorithm::EdDSA],
+        EllipticCurve::P521 => Vec::new(),
     }
 }
 
@@ -122,57 +133,72 @@ impl KeySet {
     pub(super) fn check(
         &self,
         token: &str,
-        rules: &OauthConfig,
+        config: &OauthConfig,
         now: Timestamp,
     ) -> Result<Token, TokenError> {
         let claims = self.verified_claims(token)?;
-        let (now, skew) = (now.0 as f64 / 1000.0, rules.clock_skew.as_secs_f64());
-        let expiry = claims["exp"].as_f64().ok_or(TokenError::Eternal)?;
+        let now = now.0 as f64 / 1000.0;
+        let skew = config.clock_skew.as_secs_f64();
+        let expiry = claims["exp"].as_f64().ok_or(TokenError::NoExpiry)?;
         if now >= expiry + skew {
             return Err(TokenError::Expired);
         }
         if claims["nbf"].as_f64().is_some_and(|start| now + skew < start) {
-            return Err(TokenError::Early);
+            return Err(TokenError::NotYetValid);
         }
-        if rules.issuer.as_ref().is_some_and(|issuer| claims["iss"] != **issuer) {
+        if config.issuer.as_ref().is_some_and(|issuer| claims["iss"] != **issuer) {
             return Err(TokenError::Issuer);
         }
-        let is_ours = |audience: &Value| rules.audiences.iter().any(|ours| *audience == **ours);
+        let is_ours = |audience: &Value| config.audiences.iter().any(|ours| *audience == **ours);
         let is_for_us = match &claims["aud"] {
             Value::Array(audiences) => audiences.iter().any(is_ours),
             audience => is_ours(audience),
         };
-        if !is_for_us && !rules.audiences.is_empty() {
+        if !is_for_us && !config.audiences.is_empty() {
             return Err(TokenError::Audience);
         }
-        let user = claims[&rules.user_claim].as_str().filter(|user| !user.trim().is_empty());
-        // A token that only the skew lets in is good until that runs out.
+        let user = claims[&config.user_claim].as_str().filter(|user| !user.trim().is_empty());
+        // A token that has expired, but is within the allowed skew, lasts until the skew ends.
         let seconds_left = if expiry > now { expiry - now } else { expiry + skew - now };
         Ok(Token {
-            user: user.ok_or(TokenError::Nameless)?.to_owned(),
+            user: user.ok_or(TokenError::NoUser)?.to_owned(),
             time_left: Duration::try_from_secs_f64(seconds_left).unwrap_or(Duration::MAX),
         })
     }
 
+    /// Verifies the signature of `HEADER.CLAIMS.SIGNATURE`, and then parses the claims.
     fn verified_claims(&self, token: &str) -> Result<Value, TokenError> {
         let json = |part| serde_json::from_slice::<Value>(&decode(part)?).ok();
-        let parts = || {
-            let (message, signed) = token.rsplit_once('.')?;
-            let (header, claims) = message.split_once('.')?;
-            Some((message, json(header)?, claims, decode(signed)?))
-        };
-        let (message, header, claims, signed) = parts().ok_or(TokenError::Malformed)?;
-        // `crit` names extensions that we would have to understand.
-        let algorithm =
-            header["alg"].as_str().filter(|&it| it != "none" && header["crit"].is_null());
-        let algorithm = algorithm.ok_or(TokenError::Malformed)?;
-        let id = header["kid"].as_str();
-        let named = self.0.iter().filter(|key| id.is_none() || key.id.as_deref() == id);
-        match named.filter_map(|key| key.verify(algorithm, message.as_bytes(), &signed)).max() {
-            None => Err(TokenError::UnknownKey),
-            Some(false) => Err(TokenError::Signature),
-            Some(true) => json(claims).ok_or(TokenError::Malformed),
+        let (message, signature) = token.rsplit_once('.').ok_or(TokenError::Malformed)?;
+        let (header, claims) = message.split_once('.').ok_or(TokenError::Malformed)?;
+        let header = json(header).ok_or(TokenError::Malformed)?;
+        let algorithm = header["alg"].as_str().ok_or(TokenError::Malformed)?;
+        // `crit` lists extensions that a verifier must understand, and klamm understands none.
+        if algorithm == "none" || !header["crit"].is_null() || decode(signature).is_none() {
+            return Err(TokenError::Malformed);
         }
+        let algorithm: Algorithm = algorithm.parse().map_err(|_| TokenError::UnknownKey)?;
+
+        // A token without a key id is tried with every key.
+        let key_id = header["kid"].as_str();
+        let mut error = TokenError::UnknownKey;
+        for key in &self.0 {
+            let has_other_id = key_id.is_some() && key.id.as_deref() != key_id;
+            if has_other_id || !key.algorithms.contains(&algorithm) {
+                continue;
+            }
+            let is_valid = jsonwebtoken::crypto::verify(
+                unpadded(signature),
+                message.as_bytes(),
+                &key.public_key,
+                algorithm,
+            );
+            if is_valid.unwrap_or(false) {
+                return json(claims).ok_or(TokenError::Malformed);
+            }
+            error = TokenError::Signature;
+        }
+        Err(error)
     }
 }
 

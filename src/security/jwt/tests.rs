@@ -1,3 +1,5 @@
+//! The verdict on each kind of token.
+
 use ring::signature::{Ed25519KeyPair, KeyPair};
 use serde_json::json;
 
@@ -51,15 +53,30 @@ fn each_fault_has_its_reason() {
         (json!({"alg": "none"}), TokenError::Malformed),
         (json!({"crit": ["b64"]}), TokenError::Malformed),
         (json!({"alg": "HS256"}), TokenError::UnknownKey),
+        (json!({"alg": "RS256"}), TokenError::UnknownKey),
+        (json!({"alg": "ES512"}), TokenError::UnknownKey),
         (json!({"kid": "two"}), TokenError::UnknownKey),
         (json!({"exp": NOW - 30}), TokenError::Expired),
-        (json!({"exp": null}), TokenError::Eternal),
-        (json!({"nbf": NOW + 31}), TokenError::Early),
+        (json!({"exp": null}), TokenError::NoExpiry),
+        (json!({"nbf": NOW + 31}), TokenError::NotYetValid),
         (json!({"iss": null}), TokenError::Issuer),
         (json!({"aud": "x"}), TokenError::Audience),
         (json!({"aud": null}), TokenError::Audience),
-        (json!({"sub": " "}), TokenError::Nameless),
+        (json!({"sub": " "}), TokenError::NoUser),
     ] {
         assert_eq!(check(1, changes), Err(expected));
     }
+}
+
+#[test]
+fn only_public_keys_for_signatures_are_loaded() {
+    let count = |keys: Value| {
+        KeySet::parse(json!({"keys": keys}).to_string().as_bytes()).map_or(0, |set| set.0.len())
+    };
+    let padded = BASE64_URL_SAFE.encode(pair(1).public_key());
+    let good = json!({"kty": "OKP", "crv": "Ed25519", "x": padded, "use": "sig"});
+    let for_encryption = json!({"kty": "RSA", "n": "AQAB", "e": "AQAB", "use": "enc"});
+    let shared_secret = json!({"kty": "oct", "k": "AQAB"});
+    assert_eq!(count(json!([for_encryption, shared_secret, {"kty": "new"}, good])), 1);
+    assert_eq!(count(json!([shared_secret])), 0);
 }
