@@ -13,15 +13,15 @@ pub(super) fn run(input: &[u8]) {
     };
     variables.add_environment(&pairs().map(as_variable).collect::<Vec<_>>());
 
-    let wished = || pairs().map(|(name, value)| (name.into(), Some(value.into()))).collect();
-    let topic = check_overrides(wished()).unwrap_or_default();
-    let own = check_broker_overrides(wished()).unwrap_or_default();
+    let requested = || pairs().map(|(name, value)| (name.into(), Some(value.into()))).collect();
+    let topic = check_overrides(requested()).unwrap_or_default();
+    let own = check_broker_overrides(requested()).unwrap_or_default();
     let dynamic = crate::config::DynamicConfig { own, shared: Default::default() };
     for sources in is_read.then_some(file).into_iter().chain([variables]) {
         // What has passed its checks must be safe to read.
         if let Ok(config) = Config::new(sources) {
             config.for_topic(&topic, &dynamic);
-            let _refused = config.check_group_overrides(wished());
+            let _refused = config.check_group_overrides(requested());
         }
     }
 }

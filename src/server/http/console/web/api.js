@@ -1,4 +1,5 @@
-// Calls to the broker. The session's token is no cookie, which other ports of this host would get too.
+// Calls to the broker. The session token is not a cookie, because the browser would send a cookie
+// to other ports of this host too.
 
 /** Longer than the broker works on any call. */
 const TIMEOUT_MS = 90_000;
@@ -6,7 +7,7 @@ const TIMEOUT_MS = 90_000;
 export const session = {
   get: () => JSON.parse(sessionStorage.getItem("session")),
   set: (value) => sessionStorage.setItem("session", JSON.stringify(value)),
-  /** Forgets the user, and with the reload all that the page knew. */
+  /** Logs out. The reload also clears the data that the page has shown. */
   end() {
     sessionStorage.removeItem("session");
     location.reload();

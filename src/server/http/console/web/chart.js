@@ -16,7 +16,7 @@ export class Series {
     this.points = this.points.filter((point) => at - point.at <= LONGEST_SPAN_MS);
   }
 
-  /** Adds the growth per second of `counters`, a Map. A new one adds nothing, and null is unknown. */
+  /** Adds the growth per second of `counters`, a Map. A new counter adds nothing; null is unknown. */
   addRate(counters) {
     const at = performance.now();
     const growth = [...counters].map(([name, value]) => {
@@ -40,7 +40,7 @@ function knownRuns(points) {
   return runs.filter((run) => run.length);
 }
 
-/** The least round number from `value` on whose half is round too. */
+/** The top of the axis: the smallest round number at or above `value` whose half is also round. */
 function roundUp(value) {
   const unit = 10 ** Math.floor(Math.log10(Math.max(value, 2)));
   return unit * [2, 4, 6, 8, 10].find((factor) => factor * unit >= value);

@@ -7,7 +7,7 @@ export const compact = (value) => value.toLocaleString("en", { notation: "compac
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 /** Null if a part is unknown, since a partial sum would pass for the whole. */
 export const sum = (values) => (values.includes(null) ? null : values.reduce((total, value) => total + value, 0));
-/** For a number that exists even where it could not be had, so that a dash would read as none. */
+/** For a number that always exists but may be unknown, where a dash would be read as "none". */
 export const measured = (value) => (value == null ? "unknown" : number(value));
 /** Null if the lag is unknown. A group without topics has none. */
 export const lagOf = (group) => (group.lag_unknown ? null : (group.lag ?? 0));
@@ -25,7 +25,7 @@ export function time(milliseconds) {
   return milliseconds < 0 || isNaN(local) ? UNKNOWN : local.toISOString().replace("T", " ").slice(0, -1);
 }
 
-/** Shows control characters, and those that turn the direction of text, in place of obeying them. */
+/** Makes control characters and bidirectional overrides visible, so that they have no effect. */
 export function visible(text) {
   const spell = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
   return text.replace(/(?![\n\t])[\p{Cc}\p{Bidi_Control}]/gu, spell);

@@ -9,7 +9,7 @@ const REFRESH_MS = 2000;
 const LONGEST_PAUSE_MS = 10_000;
 /** An answer is late after this long, unless answers are usually slow. */
 const LATE_MS = 5000;
-/** What is older than this is out of date, however slow answers usually are. */
+/** Content older than this is stale, however slow answers usually are. */
 const OLD_MS = 30_000;
 
 /** Waits for `action`, and calls `onLate` if that takes long. A hung broker gives no error. */
@@ -22,9 +22,9 @@ export async function watched(action, onLate, patience = LATE_MS) {
   }
 }
 
-/** Runs `action` until `signal` ends the page. It is told how long a run usually takes. */
+/** Runs `action` until `signal` ends the page. `action` is told how long a run usually takes. */
 async function repeat(signal, action) {
-  // Of the last two runs. The shorter counts, so that one hang does not pass for the usual pace.
+  // The durations of the last two runs. The shorter is the usual one, so that one hang does not count.
   let durations = [0, 0];
   while (!signal.aborted) {
     if (!document.hidden) {
@@ -38,7 +38,7 @@ async function repeat(signal, action) {
 }
 
 /**
- * Has `refresh` draw into `content` again and again, and gives the element that holds it. While a
+ * Calls `refresh` repeatedly to draw into `content`, and returns the element that holds it. While a
  * refresh fails or is late, that element says how old the content is, and `onStale` is called.
  */
 export function live(signal, content, refresh, onStale = () => {}) {
@@ -72,7 +72,7 @@ export function live(signal, content, refresh, onStale = () => {}) {
   return h("div.stack", {}, banner.element, age, content);
 }
 
-/** A notice for every page, shown while the broker answers from metadata that nobody updates. */
+/** A notice for every page, shown while the broker answers from metadata that no controller updates. */
 export function controllerNotice() {
   const notice = h("p.banner.warning", { role: "status" });
   const consequence = " Topics, leaders and replicas are shown as they last were, and may be out of date.";

@@ -12,7 +12,7 @@ import { topicPage } from "./pages/topic.js";
 import { topicsPage } from "./pages/topics.js";
 import { errorBanner } from "./widgets.js";
 
-// Each page with its section. A page takes its parameters and a signal of its end, and gives elements.
+// Each page with its section. A page takes its parameters and an abort signal, and returns elements.
 const PAGES = new Map([
   ["#overview", [overviewPage, "#overview"]],
   ["#brokers", [brokersPage, "#brokers"]],

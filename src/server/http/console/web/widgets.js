@@ -19,7 +19,7 @@ export function heading(title, ...actions) {
   return h("div.row.middle", {}, h("h1.grow", {}, visible(title)), actions);
 }
 
-/** The warning for a list of groups that lacks some, or false. */
+/** A warning that the list of groups is incomplete, or false if it is complete. */
 export function missingGroups({ offline_coordinators }) {
   const cause = ` No broker leads ${count(offline_coordinators, "partition")} of __consumer_offsets.`;
   return offline_coordinators > 0 && h("p.banner.warning", {}, h("strong", {}, "Groups may be missing."), cause);
@@ -53,7 +53,7 @@ export function tableRow(columns, item) {
   return h("tr", {}, columns.map(([, cell, classes]) => h(`td${classes ?? ""}`, {}, cell(item))));
 }
 
-/** A place for an error. `around` runs an action, shows its failure, and says whether it worked. */
+/** An element for errors. `around` runs an action, shows any error, and returns whether it worked. */
 export function errorBanner() {
   const element = h("p.banner.critical", { role: "alert" });
   const clear = () => element.replaceChildren();

@@ -58,7 +58,7 @@ export function groupPage(parameters, signal) {
   return [heading(id, button), view];
 }
 
-/** Deleted records are no part of the lag, so a lag that falls may hide their loss. */
+/** Records that were deleted unread do not count as lag, so a falling lag can hide their loss. */
 function missedNotice(partitions) {
   const missed = sum(partitions.map((it) => it.missed ?? 0));
   const text = `Deletion has passed the group's commits by ${count(missed, "offset")}, so it may have missed records.`;

@@ -8,7 +8,7 @@ import { facts, groupLag, groupLink, heading, missingGroups, section, table, top
 const TOP = 5;
 
 export function overviewPage(_, signal) {
-  // Each part is asked by itself, so that one which hangs does not hide the problems.
+  // Each part of the page makes its own call, so that a call that hangs does not hide the problems.
   return [heading("Overview"), health(signal), h("div.columns", {}, traffic(signal), consumers(signal))];
 }
 

@@ -16,7 +16,7 @@ const SHORT_PAUSE_MS = 100;
 /** A tail that is still behind after this many pages in a row jumps to the end. */
 const MAX_PAGES_BEHIND = 10;
 const RETRY_MS = 2000;
-/** The user may not read the topic, or it is gone. A tail outlasts every other failure. */
+/** The user may not read the topic, or it is gone. A live tail retries after any other failure. */
 const FINAL_STATUSES = [400, 403, 404];
 
 function openButton(record) {
@@ -45,7 +45,7 @@ export function recordsTab(topic, signal) {
   const summary = h("p.quiet.grow", { role: "status" });
   const list = table("Records", COLUMNS, [], "");
   const rows = list.querySelector("tbody");
-  // The search under way. `running` calls it off.
+  // The current search. `running` aborts it.
   let query, walk, running, scanned, matched, heldBack;
   // The records in the table with their rows, in the order in which they were read.
   let shown = [];
