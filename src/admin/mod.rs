@@ -45,7 +45,7 @@ use pool::Pool;
 pub(crate) use problems::Severity;
 pub(crate) use reader::{Fetched, Reader};
 pub(crate) use records::{Data, NewRecord, RecordHeader, StoredRecord};
-pub(crate) use reset::Move;
+pub(crate) use reset::OffsetReset;
 pub(crate) use status::Status;
 pub(crate) use topics::{NewTopic, Topic, TopicSummary};
 pub(crate) use writer::Writer;
@@ -87,7 +87,7 @@ impl Admin {
 
     /// Reaches `broker` at `address`. This is for a client inside that broker, which may not be
     /// able to reach the address that it advertises.
-    pub(crate) fn with_shortcut(self, broker: i32, address: Address) -> Self {
+    pub(crate) fn with_address_override(self, broker: i32, address: Address) -> Self {
         Self { address_override: Some((broker, address)), ..self }
     }
 

@@ -13,7 +13,7 @@ use super::{Admin, Error, Position, Result, check_code, wire};
 
 /// The change of one committed offset.
 #[derive(Deserialize, Serialize)]
-pub(crate) struct Move {
+pub(crate) struct OffsetReset {
     pub(crate) topic: String,
     pub(crate) partition: i32,
     pub(crate) from: Option<i64>,
@@ -29,7 +29,7 @@ impl Admin {
         topic: Option<&str>,
         partitions: &[i32],
         to: Position,
-    ) -> Result<Vec<Move>> {
+    ) -> Result<Vec<OffsetReset>> {
         let group = match topic {
             Some(_) => self.find_group(id).await?,
             None => Some(self.describe_group(id).await?),
@@ -52,7 +52,12 @@ impl Admin {
             let topic = self.topic(name).await?.select(partitions)?;
             for (partition, position) in self.locate(&topic, to).await? {
                 let from = current.get(&(name, partition)).copied().flatten();
-                moves.push(Move { topic: name.to_owned(), partition, from, to: position.offset });
+                moves.push(OffsetReset {
+                    topic: name.to_owned(),
+                    partition,
+                    from,
+                    to: position.offset,
+                });
             }
         }
         Ok(moves)
@@ -60,7 +65,7 @@ impl Admin {
 
     /// Commits the planned offsets. The coordinator refuses that if a member has joined since the
     /// plan was made.
-    pub(crate) async fn reset(&self, id: &str, moves: &[Move]) -> Result<()> {
+    pub(crate) async fn reset(&self, id: &str, moves: &[OffsetReset]) -> Result<()> {
         let mut topics: BTreeMap<&str, Vec<_>> = BTreeMap::new();
         for it in moves {
             let partition =

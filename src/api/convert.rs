@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 use kafka_protocol::protocol::StrBytes;
 
 use crate::base::types::{BrokerId, TopicId};
-use crate::coordinator::group::Caller;
+use crate::coordinator::group::MemberIdentity;
 use crate::partition::{Isolation, TopicRef};
 
 /// How often a request may name the same topic, partition or group. See [`limit_repeats`].
@@ -38,8 +38,8 @@ pub(super) fn optional_name(text: &Option<StrBytes>) -> anyhow::Result<Option<St
 pub(super) fn caller(
     member_id: &StrBytes,
     instance_id: &Option<StrBytes>,
-) -> anyhow::Result<Caller> {
-    Ok(Caller { member_id: name(member_id)?, instance_id: optional_name(instance_id)? })
+) -> anyhow::Result<MemberIdentity> {
+    Ok(MemberIdentity { member_id: name(member_id)?, instance_id: optional_name(instance_id)? })
 }
 
 /// Copies a topic's name. An invalid name gets an error code later. One far above Kafka's limit

@@ -7,11 +7,11 @@ use kafka_protocol::protocol::{Request, StrBytes};
 use super::errors::KafkaError;
 use super::reply::Encoded;
 use crate::cluster::access::{Access, Need, Resource};
-use crate::cluster::metadata::{CLUSTER_NAME, ResourceKind};
+use crate::cluster::metadata::{CLUSTER_NAME, ResourceType};
 
 pub(super) trait Deniable: Request {
     /// The one resource of this kind that the request is about.
-    fn resource_name(&self, kind: ResourceKind) -> Option<&str>;
+    fn resource_name(&self, kind: ResourceType) -> Option<&str>;
 
     fn denied_reply(&self, code: i16, message: Option<StrBytes>, version: i16) -> Self::Response;
 }
@@ -23,11 +23,11 @@ pub(super) fn authorize<Q: Deniable>(
     request: &Q,
     version: i16,
 ) -> anyhow::Result<Option<Encoded>> {
-    if !access.is_bound() {
+    if !access.uses_acls() {
         return Ok(None);
     }
     for &(operation, kind) in needs {
-        let name = if kind == ResourceKind::Cluster {
+        let name = if kind == ResourceType::Cluster {
             Some(CLUSTER_NAME)
         } else {
             request.resource_name(kind)
@@ -80,8 +80,8 @@ macro_rules! denied_replies {
     ) => {$(
         #[allow(unused_variables)]
         impl Deniable for $type {
-            fn resource_name(&self, kind: ResourceKind) -> Option<&str> {
-                $(if kind == ResourceKind::$kind {
+            fn resource_name(&self, kind: ResourceType) -> Option<&str> {
+                $(if kind == ResourceType::$kind {
                     return Some(&self.$resource_name);
                 })*
                 None

@@ -8,7 +8,7 @@ use super::admin_context::AdminError;
 use super::convert::wire;
 use crate::cluster::access::Denied;
 use crate::cluster::controller::{BrokerError, SecurityError, TopicError};
-use crate::cluster::metadata::ResourceKind;
+use crate::cluster::metadata::ResourceType;
 use crate::cluster::quorum::{VoterError, calls};
 use crate::coordinator::group::GroupError;
 use crate::coordinator::runtime::CoordinatorError;
@@ -90,7 +90,7 @@ impl KafkaError for PartitionError {
             Self::UnknownEpoch => Code::UnknownLeaderEpoch,
             Self::OffsetOutOfRange => Code::OffsetOutOfRange,
             Self::OffsetNotAvailable => Code::OffsetNotAvailable,
-            Self::KeepsRecords => Code::PolicyViolation,
+            Self::CompactOnly => Code::PolicyViolation,
             // Every client retries this code without looking for a new leader.
             Self::NotEnoughReplicas | Self::AwaitsEarlierBatch => Code::NotEnoughReplicas,
             Self::NotEnoughReplicasAfterAppend => Code::NotEnoughReplicasAfterAppend,
@@ -178,11 +178,11 @@ impl KafkaError for calls::Refusal {
 impl KafkaError for Denied {
     fn kind(&self) -> Code {
         match self.0 {
-            ResourceKind::Topic => Code::TopicAuthorizationFailed,
-            ResourceKind::Group => Code::GroupAuthorizationFailed,
-            ResourceKind::TransactionalId => Code::TransactionalIdAuthorizationFailed,
-            ResourceKind::DelegationToken => Code::DelegationTokenAuthorizationFailed,
-            ResourceKind::Cluster | ResourceKind::User => Code::ClusterAuthorizationFailed,
+            ResourceType::Topic => Code::TopicAuthorizationFailed,
+            ResourceType::Group => Code::GroupAuthorizationFailed,
+            ResourceType::TransactionalId => Code::TransactionalIdAuthorizationFailed,
+            ResourceType::DelegationToken => Code::DelegationTokenAuthorizationFailed,
+            ResourceType::Cluster | ResourceType::User => Code::ClusterAuthorizationFailed,
         }
     }
 }

@@ -19,7 +19,7 @@ use super::reply::Encoded;
 use super::request::{HandlerResult, ReplyTo, Request};
 use super::table::APIS;
 use crate::cluster::access::{Access, Identity, Privilege};
-use crate::cluster::metadata::Rate;
+use crate::cluster::metadata::QuotaType;
 use crate::cluster::quorum::calls::{Answer, Forward, Refusal, Sender};
 use crate::security::Principal;
 
@@ -92,7 +92,7 @@ pub(super) async fn answer(
         && let Some(sender) = &request.sender
     {
         admin.mutations =
-            quotas.of_client(&admin.image, Rate::Mutations, &sender.user, &sender.client_id);
+            quotas.of_client(&admin.image, QuotaType::Mutations, &sender.user, &sender.client_id);
     }
     let Encoded(reply) = run(&admin, request.body).await.map_err(|_| Refusal::Malformed)?;
     if admin.lost_leadership.into_inner() {

@@ -88,7 +88,7 @@ macro_rules! apis {
         }
     };
 
-    (@needs $($op:ident $kind:ident)*) => { &[$((Operation::$op, ResourceKind::$kind)),*] };
+    (@needs $($op:ident $kind:ident)*) => { &[$((Operation::$op, ResourceType::$kind)),*] };
 
     (@authorize $access:ident, $message:ident, $version:expr,) => { None };
     (@authorize $access:ident, $message:ident, $version:expr, $($all:ident)+) => {

@@ -9,7 +9,7 @@ use super::reply::Encoded;
 pub(super) use super::row::Api;
 use super::row::apis;
 use super::{denied_replies, forward};
-use crate::cluster::metadata::{Operation, ResourceKind};
+use crate::cluster::metadata::{Operation, ResourceType};
 
 pub(super) static APIS: &[Api] = apis! {
     // Versions 0 to 2 are listed and yet refused, as in Kafka 4: they fail to decode. If they are

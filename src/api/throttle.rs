@@ -16,7 +16,7 @@ use super::request::{HandlerResult, ReplyTo};
 use super::{Peer, PendingReply, throttle_time};
 use crate::cluster::access::{Meter, Quotas};
 use crate::cluster::client::NODE_CLIENT_ID;
-use crate::cluster::metadata::{Image, Rate};
+use crate::cluster::metadata::{Image, QuotaType};
 
 /// The quota state of one connection.
 pub(crate) struct Throttle {
@@ -98,8 +98,10 @@ impl ClientQuotas {
             *cached_quotas = None;
         }
         let (.., client_quotas) = cached_quotas.get_or_insert_with(|| {
-            let [produce, fetch, time] = [Rate::Produce, Rate::Fetch, Rate::RequestTime]
-                .map(|rate| quotas.of_client(image, rate, peer.identity.principal.name(), client));
+            let [produce, fetch, time] =
+                [QuotaType::Produce, QuotaType::Fetch, QuotaType::RequestTime].map(|rate| {
+                    quotas.of_client(image, rate, peer.identity.principal.name(), client)
+                });
             (image.version, client.to_owned(), Self { produce, fetch, time })
         });
         let applies = client_quotas.time.is_some()

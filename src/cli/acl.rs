@@ -5,7 +5,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::connect::Options;
 use super::output::{Output, Text, count};
-use super::terminal::Consent;
+use super::terminal::Confirmation;
 use crate::admin::{Acl, AclFilter, Admin, OPERATIONS};
 use crate::cluster::metadata::CLUSTER_NAME;
 
@@ -32,7 +32,7 @@ enum Command {
         #[command(flatten)]
         filter: Filter,
         #[command(flatten)]
-        consent: Consent,
+        consent: Confirmation,
     },
 }
 

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::balance::follow;
 use super::connect::Options;
 use super::output::{Output, count, note};
-use super::terminal::Consent;
+use super::terminal::Confirmation;
 use crate::admin::{Admin, Balance, BrokerLiveness, BrokerLoad};
 
 #[derive(clap::Args)]
@@ -31,7 +31,7 @@ enum Command {
     Decommission {
         id: i32,
         #[command(flatten)]
-        consent: Consent,
+        consent: Confirmation,
     },
 }
 
@@ -63,7 +63,7 @@ async fn decommission(
     admin: &Admin,
     output: Output,
     &BrokerLoad { id, replicas, .. }: &BrokerLoad,
-    consent: &Consent,
+    consent: &Confirmation,
 ) -> anyhow::Result<()> {
     let is_voter = admin.is_voter(id).await?;
     consent.ask(|text| {

@@ -4,8 +4,8 @@ use anyhow::{Context, ensure};
 
 use super::connect::Options;
 use super::output::{Output, Text, UNKNOWN, count, list, optional};
-use super::terminal::Consent;
-use crate::admin::{Admin, GroupSummary, Move, Position};
+use super::terminal::Confirmation;
+use crate::admin::{Admin, GroupSummary, OffsetReset, Position};
 use crate::base::types::OFFSETS_TOPIC;
 
 #[derive(clap::Args)]
@@ -29,7 +29,7 @@ enum Command {
         #[arg(required = true, value_name = "GROUP")]
         groups: Vec<String>,
         #[command(flatten)]
-        consent: Consent,
+        consent: Confirmation,
     },
 }
 
@@ -49,7 +49,7 @@ struct Reset {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    consent: Consent,
+    consent: Confirmation,
 }
 
 pub(super) fn run(Arguments { command, options }: Arguments) -> anyhow::Result<()> {
@@ -142,7 +142,7 @@ async fn reset(admin: &Admin, output: Output, reset: Reset) -> anyhow::Result<()
     })
 }
 
-fn tabulate(moves: &[Move], text: &mut Text) {
+fn tabulate(moves: &[OffsetReset], text: &mut Text) {
     let rows = moves.iter().map(|it| {
         [it.topic.clone(), it.partition.to_string(), optional(it.from), it.to.to_string()]
     });
@@ -153,7 +153,7 @@ async fn delete(
     admin: &Admin,
     output: Output,
     ids: &[String],
-    consent: &Consent,
+    consent: &Confirmation,
 ) -> anyhow::Result<()> {
     let mut groups = Vec::new();
     for id in ids {

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use super::output::{self, count};
 use super::serve::Settings;
-use super::terminal::Consent;
+use super::terminal::Confirmation;
 use crate::base::types::TopicId;
 use crate::cluster::quorum;
 use crate::storage::store::LocalDisk;
@@ -35,7 +35,7 @@ pub(super) enum Command {
         #[command(flatten)]
         settings: Settings,
         #[command(flatten)]
-        consent: Consent,
+        consent: Confirmation,
     },
     /// Copy a node as it is at one moment, whether it runs or not
     Backup {
@@ -85,7 +85,7 @@ pub(super) fn run(command: Command) -> anyhow::Result<ExitCode> {
 }
 
 /// `klamm storage check`, or with `consent`, `klamm storage repair`.
-fn check(settings: &Settings, consent: Option<&Consent>) -> anyhow::Result<ExitCode> {
+fn check(settings: &Settings, consent: Option<&Confirmation>) -> anyhow::Result<ExitCode> {
     let locked_dirs = LockedDirectory::take_used(&settings.load()?)?;
     let names = read_topic_names(&locked_dirs);
     let mut is_sound = names.is_ok();

@@ -15,13 +15,13 @@ const LOG_INTERVAL: Duration = Duration::from_secs(5);
 const MAX_PROGRESS_WIDTH: usize = 78;
 
 #[derive(clap::Args)]
-pub(super) struct Consent {
+pub(super) struct Confirmation {
     /// Do not ask
     #[arg(short, long)]
     yes: bool,
 }
 
-impl Consent {
+impl Confirmation {
     /// Prints what `describe` writes, and fails unless the user then agrees.
     pub(super) fn ask(&self, describe: impl FnOnce(&mut Text)) -> anyhow::Result<()> {
         if self.yes {

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::connect::{Options, assignment};
 use super::output::{Output, count, list, note, optional};
-use super::terminal::{Consent, Progress};
+use super::terminal::{Confirmation, Progress};
 use crate::admin::{Admin, NewTopic, Position, Topic, TopicSummary};
 
 #[derive(clap::Args)]
@@ -76,14 +76,14 @@ enum Command {
         #[arg(short, long, value_name = "N", value_delimiter = ',')]
         partition: Vec<i32>,
         #[command(flatten)]
-        consent: Consent,
+        consent: Confirmation,
     },
     /// Delete topics with all of their records
     Delete {
         #[arg(required = true, value_name = "TOPIC")]
         topics: Vec<String>,
         #[command(flatten)]
-        consent: Consent,
+        consent: Confirmation,
     },
 }
 
@@ -234,7 +234,7 @@ async fn truncate(
     name: &str,
     partitions: &[i32],
     before: Position,
-    consent: &Consent,
+    consent: &Confirmation,
 ) -> anyhow::Result<()> {
     let mut positions = admin.locate(&admin.topic(name).await?.select(partitions)?, before).await?;
     positions.retain(|_, it| it.offset > it.start);
@@ -266,7 +266,7 @@ async fn delete(
     admin: &Admin,
     output: Output,
     names: &[String],
-    consent: &Consent,
+    consent: &Confirmation,
 ) -> anyhow::Result<()> {
     let mut topics = Vec::new();
     for name in names {

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::connect::Options;
 use super::output::{Output, list};
-use super::terminal::Consent;
+use super::terminal::Confirmation;
 use crate::admin::Admin;
 use crate::config::Secret;
 use crate::security::scram::Hash;
@@ -41,7 +41,7 @@ enum Command {
         #[arg(long, value_enum, ignore_case = true)]
         mechanism: Option<Mechanism>,
         #[command(flatten)]
-        consent: Consent,
+        consent: Confirmation,
     },
 }
 
@@ -104,7 +104,7 @@ async fn delete(
     output: Output,
     name: &str,
     selected: &[Hash],
-    consent: &Consent,
+    consent: &Confirmation,
 ) -> anyhow::Result<()> {
     let user = admin.users().await?.into_iter().find(|user| user.name == name);
     let credentials = user.with_context(|| format!("user {name} does not exist"))?.credentials;

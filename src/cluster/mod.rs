@@ -42,7 +42,7 @@
 //!    `acks=all` write, since nobody fetches from it and only the controller can shrink its ISR.
 //!    Its next heartbeat brings it the new image, so it truncates its log and follows broker 2. The
 //!    controller unfences it, and broker 2 asks for its return to the ISR once it has caught up
-//!    (`change_isr` in `controller/elections.rs`).
+//!    (`alter_partition` in `controller/elections.rs`).
 //!
 //! If broker 1 was the active controller too, Raft first elects another
 //! (`quorum/raft_failover.rs`), and the brokers find it (`ControllerClient::find_controller`). If

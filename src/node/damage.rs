@@ -107,7 +107,7 @@ pub(super) async fn wait_for_other_leaders(
             bail!("cannot open {path}: {cause}; no other broker has {}, so {ADVICE}", name(id));
         }
         let needed = at_stake.iter().find(|(_, it)| it.leader.is_none() || it.isr.contains(&own));
-        if needed.is_some() || !controller_client.is_attached() {
+        if needed.is_some() || !controller_client.has_active_controller() {
             safe_since = Instant::now();
         } else if at_stake.is_empty() || safe_since.elapsed() >= proof_of_life(config) {
             return Ok(());

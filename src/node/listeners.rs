@@ -11,7 +11,7 @@ use tokio::time::sleep;
 use super::descriptors::{self, Allowance};
 use crate::base::env::{Env, Listener};
 use crate::base::types::Address;
-use crate::cluster::metadata::{Broker, LEVEL};
+use crate::cluster::metadata::{Broker, METADATA_LEVEL};
 use crate::config::{Config, ListenerConfig};
 
 /// During a quick start, clients wait in the accept queue. Once a start has taken this long, their
@@ -57,7 +57,7 @@ impl Listeners {
 }
 
 /// Closes the connections of clients while the node is starting.
-pub(super) async fn turn_away(listeners: &[Box<dyn Listener>]) -> Infallible {
+pub(super) async fn reject_clients(listeners: &[Box<dyn Listener>]) -> Infallible {
     sleep(TURN_AWAY_AFTER).await;
     join_all(listeners.iter().map(async |listener| while listener.accept().await.is_ok() {})).await;
     std::future::pending().await
@@ -72,7 +72,7 @@ pub(super) fn describe_broker(
     Broker {
         id: config.node_id,
         incarnation: env.random() as u64,
-        level: LEVEL,
+        level: METADATA_LEVEL,
         rack: config.rack.clone(),
         endpoints: endpoints
             .map(|(config, listener)| (config.name.clone(), advertised(config, &**listener)))

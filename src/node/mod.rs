@@ -29,7 +29,7 @@ use broker::BrokerRole;
 use futures_util::FutureExt;
 use listeners::Listeners;
 use security::Security;
-use storage::Claims;
+use storage::LockedDirectories;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -156,7 +156,7 @@ impl Node {
             started = node.join(disk, listeners.controller.take(), &listeners.clients) => started,
             failure = tasks.failure() => Err(failure),
             () = call_off.cancelled() => Err(CalledOff.into()),
-            never = listeners::turn_away(&listeners.clients) => match never {},
+            never = listeners::reject_clients(&listeners.clients) => match never {},
         };
         if let Err(error) = started {
             // The directories are not closed. That would record a clean shutdown, and so erase the
@@ -178,7 +178,7 @@ impl Node {
     ) -> anyhow::Result<()> {
         let env = self.security.to_controllers.clone();
         let config = self.config.clone();
-        let locks = Claims::take(env.clone(), disk, config.clone()).await?;
+        let locks = LockedDirectories::take(env.clone(), disk, config.clone()).await?;
         let own_address = listeners::controller_address(&env, &config, controller.as_deref());
         let mut own_controller = None;
         if config.cluster.is_controller {
@@ -332,7 +332,7 @@ impl Node {
         groups.sweep_every(config.groups.retention_check_interval);
 
         let txn_config = config.transactions.clone();
-        let meters = txn::Meters::new(&self.metrics);
+        let meters = txn::TransactionMetrics::new(&self.metrics);
         let new_transactions =
             move || Transactions::new(txn_config.clone()).counted_by(meters.clone());
         let transactions = Coordinator::new(

@@ -153,7 +153,7 @@ impl IsrProposals {
                 );
             }
             if !proposals.is_empty() {
-                controller_client.change_isr(proposals).await;
+                controller_client.alter_partition(proposals).await;
             }
         }
     }

@@ -115,7 +115,7 @@ impl View {
 
     /// A partition that this broker leads, by topic name. If the client has sent the leader epoch
     /// that it takes to be current, that must match.
-    pub(crate) fn named_partition(
+    pub(crate) fn leader_by_name(
         &self,
         topic: &str,
         index: i32,

@@ -67,7 +67,7 @@ impl Tls {
 
     /// The client for calls on behalf of a user, such as the console's. It never presents a node's
     /// certificate, which would give the user that node's permissions.
-    pub(crate) fn guest(&self) -> Option<Arc<ClientConfig>> {
+    pub(crate) fn user_client(&self) -> Option<Arc<ClientConfig>> {
         if self.usage.serves { self.loaded.read().guest.clone() } else { self.client() }
     }
 

@@ -64,7 +64,7 @@ pub(in crate::api) async fn handle(
 }
 
 fn begin(view: &View, topic: &str, index: i32, offset: i64) -> Result<(Partition, Offset), Code> {
-    let partition = view.named_partition(topic, index, None);
+    let partition = view.leader_by_name(topic, index, None);
     if is_internal_topic(topic) && !matches!(partition, Err(PartitionError::Unknown)) {
         return Err(Code::InvalidTopicException);
     }
@@ -78,7 +78,7 @@ async fn finish(
     deadline: Instant,
 ) -> Result<Offset, Code> {
     let (partition, start) = begun?;
-    partition.started_at(start).await.map_err(|error| error.kind())?;
-    let everywhere = timeout_at(deadline, partition.followers_started_at(start)).await;
+    partition.await_log_start(start).await.map_err(|error| error.kind())?;
+    let everywhere = timeout_at(deadline, partition.await_low_watermark(start)).await;
     everywhere.map_err(|_| Code::RequestTimedOut)?.map_err(|error| error.kind())
 }

@@ -58,17 +58,17 @@ pub(in crate::api) async fn handle(
         return cx.reply(FetchResponse::default().with_session_id(session_id));
     }
     if is_false_replica {
-        for fetch in &mut context.wanted {
-            fetch.refusal = Some(PartitionError::Forbidden);
+        for fetch in &mut context.partitions {
+            fetch.error = Some(PartitionError::Forbidden);
         }
-    } else if access.is_bound() && is_consumer(&origin) {
-        authorize(&access, &cx.services.partitions.view().image, &mut context.wanted);
+    } else if access.uses_acls() && is_consumer(&origin) {
+        authorize(&access, &cx.services.partitions.view().image, &mut context.partitions);
     }
     if matches!(origin, FetchOrigin::ReplicaRepairer) {
         // A repair needs this replica's cleanup offsets, which a fetch is told only if it states
         // its own.
-        for fetch in &mut context.wanted {
-            fetch.held = Some(Default::default());
+        for fetch in &mut context.partitions {
+            fetch.follower_cleanup = Some(Default::default());
         }
     }
     let limits = limits(&cx, &request, &origin);
@@ -80,7 +80,7 @@ pub(in crate::api) async fn handle(
         let budget = &services.budget;
         let pool = if follower.is_some() { &budget.replication } else { &budget.replies };
         let (results, lease) =
-            services.partitions.fetch(&origin, &context.wanted, limits, pool).await;
+            services.partitions.fetch(&origin, &context.partitions, limits, pool).await;
         let hints = LeaderHints::new(services.controller_client.image(), &peer);
         let (response, records) =
             respond(context.finish(results), &origin, hints, reply_to.version);
@@ -120,7 +120,7 @@ fn authorize(access: &Access, image: &Image, fetches: &mut [PartitionFetch]) {
             access.check(Read, Resource::topic(name)).map_err(|_| PartitionError::Forbidden)
         });
         for fetch in of_topic {
-            fetch.refusal = allowed.err();
+            fetch.error = allowed.err();
         }
     }
 }
@@ -208,11 +208,11 @@ fn session_request(
             max_bytes: size(partition.partition_max_bytes),
             current_epoch: epoch(partition.current_leader_epoch),
             last_fetched_epoch: epoch(partition.last_fetched_epoch),
-            held: follower.map(|_| {
+            follower_cleanup: follower.map(|_| {
                 read_cleanup_offsets(partition.log_start_offset, &partition.unknown_tagged_fields)
             }),
-            reported: None,
-            refusal: None,
+            last_sent: None,
+            error: None,
         }));
     }
     for topic in &request.forgotten_topics_data {
@@ -224,7 +224,7 @@ fn session_request(
         epoch: request.session_epoch,
         follower,
         uses_topic_ids,
-        wanted: fetches,
+        partitions: fetches,
         forgotten,
     })
 }
@@ -249,25 +249,27 @@ fn partition_data(
     });
     let mut data = PartitionData::default()
         .with_high_watermark(fetched.high_watermark.0)
-        .with_last_stable_offset(fetched.last_stable.0)
+        .with_last_stable_offset(fetched.last_stable_offset.0)
         .with_aborted_transactions(Some(aborted.collect()))
-        .with_log_start_offset(fetched.marks.log_start_offset.0)
-        .with_unknown_tagged_fields(cleanup_fields(fetched.marks));
-    match fetched.detour {
-        Some(FetchRedirect::Diverges(epoch, end)) => {
+        .with_log_start_offset(fetched.cleanup.log_start_offset.0)
+        .with_unknown_tagged_fields(cleanup_fields(fetched.cleanup));
+    match fetched.redirect {
+        Some(FetchRedirect::DivergingEpoch(epoch, end)) => {
             data.diverging_epoch =
                 EpochEndOffset::default().with_epoch(epoch.0).with_end_offset(end.0);
         }
-        Some(FetchRedirect::Nearer(follower)) => data.preferred_read_replica = follower.0.into(),
-        Some(FetchRedirect::StartsLater) => {
-            data.unknown_tagged_fields.insert(PRODUCERS_TAG, fetched.producers.into());
+        Some(FetchRedirect::PreferredReadReplica(follower)) => {
+            data.preferred_read_replica = follower.0.into()
+        }
+        Some(FetchRedirect::BeforeLogStart) => {
+            data.unknown_tagged_fields.insert(PRODUCERS_TAG, fetched.producer_state.into());
         }
         None => {}
     }
     if !fetched.arrivals.is_empty() {
         data.unknown_tagged_fields.insert(ARRIVALS_TAG, fetched.arrivals.encode().into());
     }
-    let Chunk { batches, runs, .. } = fetched.chunk;
+    let Chunk { batches, regions: runs, .. } = fetched.chunk;
     if !batches.is_empty() {
         data.records = Some(Bytes::from_static(&RECORDS_PLACEHOLDER));
         records.push(Records { batches, regions: runs });

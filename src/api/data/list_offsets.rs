@@ -131,7 +131,7 @@ async fn find(
     };
     let found = async {
         let partition =
-            view.named_partition(&requested.topic, requested.index, requested.current_epoch)?;
+            view.leader_by_name(&requested.topic, requested.index, requested.current_epoch)?;
         let Some(query) = query else { return Ok(None) };
         let _permit = match query {
             OffsetQuery::Time(_) | OffsetQuery::MaxTimestamp => {

@@ -38,7 +38,7 @@ pub(in crate::api) async fn handle(
 
 fn find(view: &View, topic: &str, requested: &OffsetForLeaderPartition) -> EpochEndOffset {
     let known = LeaderEpoch::from_wire(requested.current_leader_epoch);
-    let partition = view.named_partition(topic, requested.partition, known);
+    let partition = view.leader_by_name(topic, requested.partition, known);
     let found = partition.ok().and_then(|partition| {
         partition.end_of_epoch(LeaderEpoch::from_wire(requested.leader_epoch)?)
     });

@@ -12,7 +12,7 @@ use crate::api::request::{HandlerResult, Request};
 use crate::base::types::{PartitionId, TopicId};
 use crate::cluster::access::{Access, Resource};
 use crate::cluster::metadata::Operation::Describe;
-use crate::coordinator::group::{Heartbeat, Standing, by_topic};
+use crate::coordinator::group::{Heartbeat, HeartbeatResult, by_topic};
 
 /// The rebalance timeout of a heartbeat that does not change it.
 const UNCHANGED: i32 = -1;
@@ -96,7 +96,7 @@ fn validate(request: &ConsumerGroupHeartbeatRequest, version: i16) -> Option<&'s
     checks.into_iter().find_map(|(is_invalid, reason)| is_invalid.then_some(reason))
 }
 
-fn accepted(result: Standing) -> ConsumerGroupHeartbeatResponse {
+fn accepted(result: HeartbeatResult) -> ConsumerGroupHeartbeatResponse {
     let assignment = result.assignment.map(|partitions| {
         let topics = by_topic(&partitions).into_iter().map(|(topic, indexes)| {
             TopicPartitions::default().with_topic_id(topic.0).with_partitions(indexes)

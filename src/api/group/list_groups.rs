@@ -11,7 +11,7 @@ use crate::api::errors::KafkaError;
 use crate::api::request::{HandlerResult, Request};
 use crate::cluster::access::{Access, CLUSTER, Resource};
 use crate::cluster::metadata::Operation::Describe;
-use crate::coordinator::group::{GroupError, Listing};
+use crate::coordinator::group::{GroupError, GroupListing};
 
 pub(in crate::api) async fn handle(
     cx: Request<'_>,
@@ -19,7 +19,7 @@ pub(in crate::api) async fn handle(
     request: ListGroupsRequest,
 ) -> HandlerResult {
     let mut answers = Vec::new();
-    for index in cx.services.groups.own_partitions() {
+    for index in cx.services.groups.led_partitions() {
         answers.push(
             cx.services.groups.ask(index, |groups, _| Ok::<_, GroupError>(groups.list())).await,
         );
@@ -53,7 +53,7 @@ pub(in crate::api) async fn handle(
     })
 }
 
-fn listed(group: Listing) -> ListedGroup {
+fn listed(group: GroupListing) -> ListedGroup {
     ListedGroup::default()
         .with_group_id(wire(group.id))
         .with_protocol_type(wire(group.protocol_type))

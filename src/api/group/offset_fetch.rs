@@ -20,13 +20,13 @@ use crate::base::types::LeaderEpoch;
 use crate::cluster::access::{Access, Resource};
 use crate::cluster::metadata::Image;
 use crate::cluster::metadata::Operation::Describe;
-use crate::coordinator::group::{Committed, GroupError, Groups};
+use crate::coordinator::group::{CommittedOffset, GroupError, Groups};
 
 /// Partitions by topic. `None` asks for all that have an offset.
 type Requested = Option<Vec<(String, Vec<i32>)>>;
 /// The id and epoch of the member that asks.
 type Member = (Option<String>, i32);
-type Found = Result<Option<Committed>, Code>;
+type Found = Result<Option<CommittedOffset>, Code>;
 type Offsets = Vec<(String, Vec<(i32, Found)>)>;
 
 /// Builds the topics of the reply. Before and after v8 they have the same fields, in different

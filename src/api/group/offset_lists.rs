@@ -31,7 +31,7 @@ macro_rules! take_offsets {
         use crate::base::types::{LeaderEpoch, Offset};
         use crate::cluster::access::Resource;
         use crate::cluster::metadata::Operation::Read;
-        use crate::coordinator::group::Committed;
+        use crate::coordinator::group::CommittedOffset;
 
         let image = $cx.services.partitions.view().image.clone();
         let time = $cx.services.partitions.clock.read().stamp;
@@ -48,7 +48,7 @@ macro_rules! take_offsets {
                 (answer.partition_index, answer.error_code) = (index, topic.err().unwrap_or(0));
                 offsets.extend(topic.map(|topic| {
                     let metadata = partition.committed_metadata.as_deref().unwrap_or_default();
-                    let committed = Committed {
+                    let committed = CommittedOffset {
                         topic_id: topic.id,
                         offset: Offset(partition.committed_offset),
                         leader_epoch: LeaderEpoch::from_wire(partition.committed_leader_epoch),

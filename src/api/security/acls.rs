@@ -6,7 +6,7 @@ use kafka_protocol::protocol::StrBytes;
 
 use crate::api::errors::HandlerError;
 use crate::cluster::access::{Identity, Privilege};
-use crate::cluster::metadata::{Acl, Operation, ResourceKind};
+use crate::cluster::metadata::{Acl, Operation, ResourceType};
 
 pub(super) const ANY: i8 = 1;
 /// In a filter: every ACL that applies to the name, whether literal, prefixed or wildcard.
@@ -47,7 +47,7 @@ pub(super) struct Filter<'a> {
 
 impl Filter<'_> {
     pub(super) fn is_valid(&self) -> bool {
-        (self.kind == ANY || ResourceKind::is_valid(self.kind.into()))
+        (self.kind == ANY || ResourceType::is_valid(self.kind.into()))
             && (self.operation == ANY || Operation::is_valid(self.operation.into()))
             && (ANY..=PREFIXED).contains(&self.pattern)
             && (ANY..=ALLOW).contains(&self.permission)

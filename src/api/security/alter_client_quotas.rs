@@ -11,7 +11,7 @@ use crate::api::admin_context::AdminContext;
 use crate::api::convert::distinct;
 use crate::api::errors::{error_code, error_message};
 use crate::cluster::controller::SecurityError;
-use crate::cluster::metadata::Entity;
+use crate::cluster::metadata::QuotaEntity;
 
 pub(in crate::api) async fn decide(
     cx: &AdminContext<'_>,
@@ -26,7 +26,7 @@ pub(in crate::api) async fn decide(
                     "The request names this entity more than once.",
                 ));
             }
-            let entity = Entity::from_parts(parts(entry)).ok_or(SecurityError::Request(
+            let entity = QuotaEntity::from_parts(parts(entry)).ok_or(SecurityError::Request(
                 "The entity types are user, client-id and ip, each at most once.",
             ))?;
             let edits =

@@ -7,7 +7,7 @@ use kafka_protocol::messages::{DescribeClientQuotasRequest, DescribeClientQuotas
 use crate::api::convert::wire;
 use crate::api::errors::{HandlerError, KafkaError};
 use crate::api::request::{HandlerResult, Request};
-use crate::cluster::metadata::{Entity, Rates, Who};
+use crate::cluster::metadata::{QuotaEntity, Rates, Who};
 
 const EXACT: i8 = 0;
 const DEFAULT: i8 = 1;
@@ -32,7 +32,7 @@ pub(in crate::api) async fn handle(
             return cx.reply(response.with_error_message(error.message()));
         }
     };
-    let matches = |(entity, _): &(&Entity, _)| {
+    let matches = |(entity, _): &(&QuotaEntity, _)| {
         filters.iter().zip(entity.parts()).all(|(filter, part)| match filter {
             PartFilter::Unspecified => part.is_none() || !request.strict,
             PartFilter::Present => part.is_some(),
@@ -44,19 +44,20 @@ pub(in crate::api) async fn handle(
     cx.reply(response.with_entries(Some(entries)))
 }
 
-/// In the order of [`Entity::TYPES`].
+/// In the order of [`QuotaEntity::TYPES`].
 fn filter(request: &DescribeClientQuotasRequest) -> Result<[PartFilter; 3], HandlerError> {
     let invalid = |reason| HandlerError(Code::InvalidRequest, reason);
     let mut filters = [const { PartFilter::Unspecified }; 3];
     for component in &request.components {
         let kind = component.entity_type.as_str();
-        let position = Entity::TYPES.iter().position(|&known| known == kind).ok_or(match kind {
-            "" => invalid("An entity type is empty."),
-            _ => HandlerError(
-                Code::UnsupportedVersion,
-                "The entity types are user, client-id and ip.",
-            ),
-        })?;
+        let position =
+            QuotaEntity::TYPES.iter().position(|&known| known == kind).ok_or(match kind {
+                "" => invalid("An entity type is empty."),
+                _ => HandlerError(
+                    Code::UnsupportedVersion,
+                    "The entity types are user, client-id and ip.",
+                ),
+            })?;
         if !matches!(filters[position], PartFilter::Unspecified) {
             return Err(invalid("The filter names an entity type more than once."));
         }
@@ -75,7 +76,7 @@ fn filter(request: &DescribeClientQuotasRequest) -> Result<[PartFilter; 3], Hand
     }
 }
 
-fn describe((entity, rates): (&Entity, &Rates)) -> EntryData {
+fn describe((entity, rates): (&QuotaEntity, &Rates)) -> EntryData {
     let parts = entity.named_parts().map(|(kind, name)| {
         EntityData::default().with_entity_type(kind.into()).with_entity_name(name.map(wire))
     });

@@ -7,7 +7,7 @@ use super::coordinator_calls::{producer, transactional_id};
 use crate::api::errors::txn_code;
 use crate::api::request::{HandlerResult, Request};
 use crate::base::types::OFFSETS_TOPIC;
-use crate::coordinator::txn::Members;
+use crate::coordinator::txn::TopicPartitions;
 
 pub(in crate::api) async fn handle(
     cx: Request<'_>,
@@ -22,7 +22,7 @@ pub(in crate::api) async fn handle(
         let code = Code::CoordinatorNotAvailable;
         return cx.reply(AddOffsetsToTxnResponse::default().with_error_code(code.code()));
     };
-    let members = Members::from([(OFFSETS_TOPIC.into(), [index].into())]);
+    let members = TopicPartitions::from([(OFFSETS_TOPIC.into(), [index].into())]);
     let answer = cx.services.submit_transaction_command(&id, move |machine, step, id| {
         machine.add(step, id, producer, members)
     });

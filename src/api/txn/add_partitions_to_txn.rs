@@ -24,7 +24,7 @@ use crate::base::types::is_internal_topic;
 use crate::cluster::access::{Access, Resource};
 use crate::cluster::metadata::Image;
 use crate::cluster::metadata::Operation::Write;
-use crate::coordinator::txn::{Members, TxnError};
+use crate::coordinator::txn::{TopicPartitions, TxnError};
 
 type Results = Vec<AddPartitionsToTxnTopicResult>;
 
@@ -145,8 +145,8 @@ pub(super) async fn add(
     Ok(answer.boxed())
 }
 
-fn members(topics: &[AddPartitionsToTxnTopic]) -> anyhow::Result<Members> {
-    let mut members = Members::new();
+fn members(topics: &[AddPartitionsToTxnTopic]) -> anyhow::Result<TopicPartitions> {
+    let mut members = TopicPartitions::new();
     for topic in topics.iter().filter(|topic| !topic.partitions.is_empty()) {
         members.entry(topic_name(&topic.name)?).or_default().extend(&topic.partitions);
     }

@@ -37,7 +37,7 @@ impl Services {
         let index = self.transactions.partition_of(id);
         let id = id.clone();
         let answer = self.transactions.submit(index, move |machine, step, responder| {
-            machine.when_settled(step, &id.clone(), move |machine, step| {
+            machine.when_complete(step, &id.clone(), move |machine, step| {
                 let reply = command(machine, step, &id);
                 step.reply(responder, reply);
             });

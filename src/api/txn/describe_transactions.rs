@@ -47,14 +47,14 @@ pub(in crate::api) async fn handle(
 
 fn state(txn: &Transaction, access: &Access) -> TransactionState {
     let visible =
-        txn.members.iter().filter(|(topic, _)| access.allows(Describe, Resource::topic(topic)));
+        txn.partitions.iter().filter(|(topic, _)| access.allows(Describe, Resource::topic(topic)));
     let topics = visible.map(|(topic, indexes)| {
         TopicData::default()
             .with_topic(wire(topic))
             .with_partitions(indexes.iter().copied().collect())
     });
     TransactionState::default()
-        .with_transaction_state(txn.phase.name().into())
+        .with_transaction_state(txn.state.name().into())
         .with_transaction_timeout_ms(txn.timeout.as_millis() as i32)
         .with_transaction_start_time_ms(txn.started.unwrap_or(Timestamp::NONE).0)
         .with_producer_id(txn.producer.id.0.into())

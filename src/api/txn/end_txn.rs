@@ -15,7 +15,7 @@ pub(in crate::api) async fn handle(cx: Request<'_>, request: EndTxnRequest) -> H
     let version = cx.version();
     let end = EndRequest {
         producer: producer(request.producer_id, request.producer_epoch),
-        verdict: TransactionResult::from_wire(request.committed),
+        result: TransactionResult::from_wire(request.committed),
         protocol: if version >= 5 { TransactionVersion::V2 } else { TransactionVersion::V1 },
     };
     let answer =

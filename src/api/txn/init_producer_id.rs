@@ -11,7 +11,7 @@ use crate::api::request::{HandlerResult, Request};
 use crate::base::types::Producer;
 use crate::cluster::access::{Access, CLUSTER, Resource};
 use crate::cluster::metadata::Operation::{IdempotentWrite, Write};
-use crate::cluster::metadata::ResourceKind;
+use crate::cluster::metadata::ResourceType;
 use crate::coordinator::txn::{InitRequest, TxnError};
 
 pub(in crate::api) async fn handle(
@@ -22,7 +22,7 @@ pub(in crate::api) async fn handle(
     let allowed = match &request.transactional_id {
         Some(id) => access.check(Write, Resource::transaction(id)),
         // Whoever may write to some topic may do so idempotently (KIP-679).
-        None if access.allows_some(Write, ResourceKind::Topic) => Ok(()),
+        None if access.allows_some(Write, ResourceType::Topic) => Ok(()),
         None => access.check(IdempotentWrite, CLUSTER),
     };
     if let Err(denied) = allowed {

@@ -41,7 +41,7 @@ struct Filter {
 impl Filter {
     fn passes(&self, id: &str, txn: &Transaction, now: Timestamp) -> bool {
         let age_ms = now.0 - txn.started.unwrap_or(Timestamp::NONE).0;
-        (self.states.is_empty() || self.states.contains(txn.phase.name()))
+        (self.states.is_empty() || self.states.contains(txn.state.name()))
             && (self.producer_ids.is_empty() || self.producer_ids.contains(&txn.producer.id.0))
             && (self.older_than_ms < 0 || age_ms > self.older_than_ms)
             && self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(id.as_bytes()))
@@ -54,7 +54,7 @@ impl Filter {
             TransactionState::default()
                 .with_transactional_id(wire(id))
                 .with_producer_id(txn.producer.id.0.into())
-                .with_transaction_state(txn.phase.name().into())
+                .with_transaction_state(txn.state.name().into())
         });
         listed.collect()
     }
@@ -78,7 +78,7 @@ pub(in crate::api) async fn handle(
         access,
     });
     let mut answers = Vec::new();
-    for index in cx.services.transactions.own_partitions() {
+    for index in cx.services.transactions.led_partitions() {
         let filter = filter.clone();
         let answer = cx.services.transactions.ask(index, move |machine, step| {
             Ok::<_, TxnError>(filter.list(machine, step.wall_clock))

@@ -77,7 +77,7 @@ async fn verify(
     }
     let index = index.ok_or(Code::NotCoordinator)?;
     let partition =
-        cx.services.partitions.view().named_partition(OFFSETS_TOPIC, index, None).cloned();
+        cx.services.partitions.view().leader_by_name(OFFSETS_TOPIC, index, None).cloned();
     let target = (OFFSETS_TOPIC.into(), index, partition.map_err(|_| Code::NotCoordinator)?);
     let verified = cx.services.verify_partitions(txn_producer, &[target]).await[0];
     verified.map(|guard| (index, guard)).map_err(|error| match error {

@@ -86,7 +86,7 @@ impl Services {
         let mut log_ends = Vec::with_capacity(partitions.len());
         let mut to_verify = Vec::new();
         for (topic, index, partition) in partitions {
-            let log_end = partition.end_unless_open(txn_producer.producer);
+            let log_end = partition.verification_start_offset(txn_producer.producer);
             if log_end.is_some() {
                 let topic = AddPartitionsToTxnTopic::default().with_name(wire(topic));
                 to_verify.push(topic.with_partitions(vec![*index]));
@@ -117,7 +117,7 @@ impl Services {
                 }
                 // A coordinator that has been replaced and does not know it yet may confirm a
                 // transaction that its successor has ended.
-                if partition.knows_successor_of(coordinator_epoch, txn_producer.producer) {
+                if partition.has_seen_later_coordinator(coordinator_epoch, txn_producer.producer) {
                     return Err(VerificationError::Unreachable);
                 }
                 Ok(VerificationGuard::Since(log_end))

@@ -11,7 +11,7 @@ use crate::api::errors::error_code;
 use crate::api::request::{HandlerResult, Request};
 use crate::cluster::access::{Access, CLUSTER};
 use crate::cluster::metadata::Operation::Alter;
-use crate::coordinator::txn::{Target, read_epochs, read_serial};
+use crate::coordinator::txn::{MarkerTarget, read_decision_position, read_leader_epochs};
 use crate::protocol::batch::{Marker, TransactionResult};
 
 /// The most markers in one request. Each is a write that the memory budget does not cover.
@@ -43,15 +43,15 @@ pub(in crate::api) async fn handle(
     for requested in &request.markers {
         let marker = Marker {
             producer: producer(requested.producer_id, requested.producer_epoch),
-            verdict: TransactionResult::from_wire(requested.transaction_result),
+            result: TransactionResult::from_wire(requested.transaction_result),
             coordinator_epoch: requested.coordinator_epoch,
         };
-        let decision_position = if is_node { read_serial(requested) } else { None };
+        let decision_position = if is_node { read_decision_position(requested) } else { None };
         let mut result = WritableTxnMarkerResult::default().with_producer_id(requested.producer_id);
         for topic in &requested.topics {
             let name = topic_name(&topic.name)?;
             let mut answers = WritableTxnMarkerTopicResult::default().with_name(wire(&name));
-            let epochs = read_epochs(&topic.unknown_tagged_fields);
+            let epochs = read_leader_epochs(&topic.unknown_tagged_fields);
             for (&index, leader_epoch) in topic.partition_indexes.iter().zip(epochs) {
                 let answer =
                     WritableTxnMarkerPartitionResult::default().with_partition_index(index);
@@ -60,14 +60,14 @@ pub(in crate::api) async fn handle(
                     continue;
                 }
                 if decision_position.is_none() {
-                    let Marker { verdict, producer, .. } = marker;
+                    let Marker { result, producer, .. } = marker;
                     cx.auditor()(format_args!(
-                        "mark {verdict:?} for producer {} in {name}-{index}",
+                        "mark {result:?} for producer {} in {name}-{index}",
                         producer.id.0
                     ));
                 }
                 let leader_epoch = if is_node { leader_epoch } else { None };
-                let target = Target { topic: name.clone(), index, leader_epoch };
+                let target = MarkerTarget { topic: name.clone(), index, leader_epoch };
                 writes.push(cx.services.markers.write(&target, marker, decision_position).await);
             }
             result.topics.push(answers);

@@ -11,7 +11,7 @@ use super::say;
 use crate::base::types::BrokerId;
 use crate::cli::output::{count, list};
 use crate::cli::serve::Settings;
-use crate::cli::terminal::Consent;
+use crate::cli::terminal::Confirmation;
 use crate::cluster::quorum::{self, recovery::Survivor};
 use crate::config::Config;
 use crate::storage::LockedDirectory;
@@ -30,7 +30,7 @@ pub(in crate::cli) struct Arguments {
     #[arg(long, value_name = "ID", value_delimiter = ',')]
     surviving_brokers: Vec<i32>,
     #[command(flatten)]
-    consent: Consent,
+    consent: Confirmation,
 }
 
 pub(super) fn run(arguments: &Arguments) -> anyhow::Result<()> {

@@ -6,17 +6,17 @@ use ipnet::IpNet;
 
 use super::{Identity, Privilege, Resource};
 use crate::cluster::metadata::Operation::{self, *};
-use crate::cluster::metadata::{Acls, ResourceKind, Rule, Rules, WILDCARD};
+use crate::cluster::metadata::{Acls, ResourceType, Rule, Rules, WILDCARD};
 
 const EVERY_USER: &str = "User:*";
 
-pub(super) fn operations_on(kind: ResourceKind) -> &'static [Operation] {
+pub(super) fn operations_on(kind: ResourceType) -> &'static [Operation] {
     match kind {
-        ResourceKind::Topic => {
+        ResourceType::Topic => {
             &[Read, Write, Create, Delete, Alter, Describe, DescribeConfigs, AlterConfigs]
         }
-        ResourceKind::Group => &[Read, Delete, Describe, DescribeConfigs, AlterConfigs],
-        ResourceKind::Cluster => &[
+        ResourceType::Group => &[Read, Delete, Describe, DescribeConfigs, AlterConfigs],
+        ResourceType::Cluster => &[
             Create,
             Alter,
             Describe,
@@ -25,8 +25,8 @@ pub(super) fn operations_on(kind: ResourceKind) -> &'static [Operation] {
             AlterConfigs,
             IdempotentWrite,
         ],
-        ResourceKind::TransactionalId => &[Write, Describe],
-        ResourceKind::DelegationToken | ResourceKind::User => &[],
+        ResourceType::TransactionalId => &[Write, Describe],
+        ResourceType::DelegationToken | ResourceType::User => &[],
     }
 }
 
@@ -60,7 +60,7 @@ impl Identity {
 
     /// Whether the operation is allowed on at least one resource of this kind, like Kafka's
     /// `authorizeByResourceType`.
-    pub(super) fn may_some(&self, acls: &Acls, operation: Operation, kind: ResourceKind) -> bool {
+    pub(super) fn may_some(&self, acls: &Acls, operation: Operation, kind: ResourceType) -> bool {
         let may_use = |name: &str| self.may(acls, operation, Resource(kind, name));
         // A prefix followed by a NUL stands for any name under that prefix. It matches the prefixed
         // ACLs and the wildcard, but no literal ACL.

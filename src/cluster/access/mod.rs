@@ -14,7 +14,7 @@ mod tests;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use crate::cluster::metadata::{CLUSTER_NAME, Image, Operation, ResourceKind};
+use crate::cluster::metadata::{CLUSTER_NAME, Image, Operation, ResourceType};
 use crate::config::SecurityConfig;
 use crate::security::Principal;
 pub(crate) use bucket::Bucket;
@@ -57,30 +57,30 @@ impl Privilege {
 
 /// A permission that an API may check. The table of APIs declares these for each, and any other
 /// check is denied.
-pub(crate) type Need = (Operation, ResourceKind);
+pub(crate) type Need = (Operation, ResourceType);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Resource<'a>(pub(crate) ResourceKind, pub(crate) &'a str);
+pub(crate) struct Resource<'a>(pub(crate) ResourceType, pub(crate) &'a str);
 
-pub(crate) const CLUSTER: Resource<'static> = Resource(ResourceKind::Cluster, CLUSTER_NAME);
+pub(crate) const CLUSTER: Resource<'static> = Resource(ResourceType::Cluster, CLUSTER_NAME);
 
 impl<'a> Resource<'a> {
     pub(crate) fn topic(name: &'a str) -> Self {
-        Self(ResourceKind::Topic, name)
+        Self(ResourceType::Topic, name)
     }
 
     pub(crate) fn group(id: &'a str) -> Self {
-        Self(ResourceKind::Group, id)
+        Self(ResourceType::Group, id)
     }
 
     pub(crate) fn transaction(id: &'a str) -> Self {
-        Self(ResourceKind::TransactionalId, id)
+        Self(ResourceType::TransactionalId, id)
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0:?} authorization failed.")]
-pub(crate) struct Denied(pub(crate) ResourceKind);
+pub(crate) struct Denied(pub(crate) ResourceType);
 
 /// Authorizes the operations of one request. It is empty if ACLs do not apply to the client, and
 /// then allows everything.
@@ -101,8 +101,8 @@ impl Access {
         (api, needs): (&'static str, &'static [Need]),
         image: impl FnOnce() -> Arc<Image>,
     ) -> Self {
-        let is_bound = matches!(identity.privilege, Privilege::Listed | Privilege::ListedOrOpen);
-        Self(is_bound.then(|| AclContext {
+        let uses_acls = matches!(identity.privilege, Privilege::Listed | Privilege::ListedOrOpen);
+        Self(uses_acls.then(|| AclContext {
             identity: identity.clone(),
             image: image(),
             api,
@@ -111,7 +111,7 @@ impl Access {
     }
 
     /// Whether ACLs apply to this client at all.
-    pub(crate) fn is_bound(&self) -> bool {
+    pub(crate) fn uses_acls(&self) -> bool {
         self.0.is_some()
     }
 
@@ -141,7 +141,7 @@ impl Access {
     }
 
     /// Whether there is any resource of this kind on which the operation is allowed.
-    pub(crate) fn allows_some(&self, operation: Operation, kind: ResourceKind) -> bool {
+    pub(crate) fn allows_some(&self, operation: Operation, kind: ResourceType) -> bool {
         (self.0.as_ref())
             .is_none_or(|it| it.identity.may_some(&it.image.security.acls, operation, kind))
     }

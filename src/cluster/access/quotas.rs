@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::Bucket;
-use crate::cluster::metadata::{Entity, Image, Rate, Who};
+use crate::cluster::metadata::{Image, QuotaEntity, QuotaType, Who};
 
 /// Beyond this many buckets, all new clients use one common bucket for each kind of quota.
 const MAX_BUCKETS: usize = 100_000;
@@ -43,7 +43,7 @@ struct Buckets {
 /// One quota, with the bucket that measures its use.
 #[derive(Clone)]
 pub(crate) struct Meter {
-    rate: Rate,
+    rate: QuotaType,
     /// The limit, in bytes, seconds of a thread's time, partitions or connections.
     per_second: f64,
     capacity: f64,
@@ -60,13 +60,13 @@ impl Quotas {
     pub(crate) fn of_client(
         &self,
         image: &Image,
-        rate: Rate,
+        rate: QuotaType,
         user: &str,
         client: &str,
     ) -> Option<Meter> {
         let choices = |name: &str| [Some(Who::Named(name.to_owned())), Some(Who::Default), None];
         let mut entities = choices(user).into_iter().flat_map(|user| {
-            choices(client).map(|client| Entity { user: user.clone(), client, ip: None })
+            choices(client).map(|client| QuotaEntity { user: user.clone(), client, ip: None })
         });
         entities.find_map(|entity| {
             let limit = *image.security.quotas.get(&entity)?.get(&rate)?;
@@ -83,18 +83,18 @@ impl Quotas {
         }
         let address = address.to_string();
         let limit = [Who::Named(address.clone()), Who::Default].into_iter().find_map(|who| {
-            let entity = Entity { ip: Some(who), ..Entity::default() };
-            image.security.quotas.get(&entity)?.get(&Rate::Connections)
+            let entity = QuotaEntity { ip: Some(who), ..QuotaEntity::default() };
+            image.security.quotas.get(&entity)?.get(&QuotaType::Connections)
         });
-        Some(self.meter(Rate::Connections, *limit?, (Some(&address), None)))
+        Some(self.meter(QuotaType::Connections, *limit?, (Some(&address), None)))
     }
 
-    fn meter(&self, rate: Rate, limit: f64, owner: (Option<&str>, Option<&str>)) -> Meter {
+    fn meter(&self, rate: QuotaType, limit: f64, owner: (Option<&str>, Option<&str>)) -> Meter {
         let (per_second, burst) = match rate {
-            Rate::Produce | Rate::Fetch => (limit, BURST),
-            Rate::RequestTime => (limit / 100.0, BURST),
-            Rate::Mutations => (limit, self.mutation_burst),
-            Rate::Connections => (limit, Duration::from_secs(1)),
+            QuotaType::Produce | QuotaType::Fetch => (limit, BURST),
+            QuotaType::RequestTime => (limit / 100.0, BURST),
+            QuotaType::Mutations => (limit, self.mutation_burst),
+            QuotaType::Connections => (limit, Duration::from_secs(1)),
         };
         let mut buckets = self.buckets.lock();
         let now = Instant::now();
@@ -120,7 +120,7 @@ impl Meter {
     pub(crate) fn charge(&self, amount: f64) -> Duration {
         let mut bucket = self.bucket.lock();
         let wait = bucket.take(amount, self.per_second, self.capacity, Instant::now());
-        if self.rate != Rate::RequestTime {
+        if self.rate != QuotaType::RequestTime {
             return wait;
         }
         bucket.limit_debt(self.per_second * MAX_REQUEST_TIME_DEBT.as_secs_f64());

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use super::*;
 use crate::cluster::metadata::Operation::*;
-use crate::cluster::metadata::{Acl, Changes, Entity, Rate, Record, Rule, SecurityRecord};
+use crate::cluster::metadata::{
+    Acl, Changes, QuotaEntity, QuotaType, Record, Rule, SecurityRecord,
+};
 
 /// Each line is `allow|deny USER HOST OPERATION TOPIC`. A topic that ends in `..` is a prefix.
 fn image(acls: &[&str]) -> Image {
@@ -16,7 +18,7 @@ fn image(acls: &[&str]) -> Image {
         let mut operations = (2..16).filter_map(|code| Operation::try_from(code).ok());
         let operation = operations.find(|it| format!("{it:?}") == operation).unwrap();
         let acl = Acl {
-            kind: ResourceKind::Topic,
+            kind: ResourceType::Topic,
             is_prefix: name.ends_with(".."),
             name: name.trim_end_matches("..").into(),
             principal: format!("User:{user}"),
@@ -85,7 +87,7 @@ fn the_index_finds_the_prefixes_that_a_scan_finds() {
         let acls = image(&Vec::from_iter(lines.iter().map(String::as_str))).security.acls;
         for word in &words {
             let scanned = acls.iter().filter(|acl| acl.covers(word)).count();
-            assert_eq!(acls.covering(ResourceKind::Topic, word).count(), scanned, "{word}");
+            assert_eq!(acls.covering(ResourceType::Topic, word).count(), scanned, "{word}");
         }
     }
 }
@@ -93,7 +95,7 @@ fn the_index_finds_the_prefixes_that_a_scan_finds() {
 #[test]
 fn some_topic_is_writable_unless_denials_cover_every_allowance() {
     let some = |acls| {
-        ann(Privilege::Listed).may_some(&image(acls).security.acls, Write, ResourceKind::Topic)
+        ann(Privilege::Listed).may_some(&image(acls).security.acls, Write, ResourceType::Topic)
     };
     assert!(some(&["allow ann * Write ab..", "deny ann * Write ab"]));
     assert!(!some(&["allow ann * Write ab..", "deny ann * Write a.."]));
@@ -101,8 +103,8 @@ fn some_topic_is_writable_unless_denials_cover_every_allowance() {
 }
 
 fn set_quota(image: &mut Image, parts: &[(&str, Option<&str>)], limit: f64) {
-    let entity = Entity::from_parts(parts.iter().copied()).unwrap();
-    let record = SecurityRecord::Quotas(entity, [(Rate::Produce, limit)].into());
+    let entity = QuotaEntity::from_parts(parts.iter().copied()).unwrap();
+    let record = SecurityRecord::Quotas(entity, [(QuotaType::Produce, limit)].into());
     image.apply(Record::Security(record)).unwrap();
 }
 
@@ -123,18 +125,23 @@ async fn the_most_specific_quota_applies_and_a_default_is_not_shared() {
     set_quota(&mut image, &[("user", None)], 100.0);
     set_quota(&mut image, &[("user", Some("ann"))], 1000.0);
     let wait = |user, client, bytes| {
-        quotas.of_client(&image, Rate::Produce, user, client).unwrap().charge(bytes).as_millis()
+        quotas
+            .of_client(&image, QuotaType::Produce, user, client)
+            .unwrap()
+            .charge(bytes)
+            .as_millis()
     };
     assert_eq!([wait("ann", "app", 1000.0), wait("ann", "other", 1000.0)], [500, 1500]);
     assert_eq!([wait("bob", "app", 100.0), wait("cy", "app", 100.0)], [500, 500]);
-    assert!(quotas.of_client(&image, Rate::Fetch, "ann", "app").is_none());
+    assert!(quotas.of_client(&image, QuotaType::Fetch, "ann", "app").is_none());
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_client_that_waits_as_told_gets_its_quota() {
     let mut image = Image::default();
     set_quota(&mut image, &[("user", None)], 1000.0);
-    let meter = Quotas::new(Duration::ZERO).of_client(&image, Rate::Produce, "ann", "").unwrap();
+    let meter =
+        Quotas::new(Duration::ZERO).of_client(&image, QuotaType::Produce, "ann", "").unwrap();
     tokio::time::sleep(Duration::from_secs(100)).await;
     let began = tokio::time::Instant::now();
     for _ in 0..100 {

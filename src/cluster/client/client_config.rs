@@ -24,7 +24,7 @@ impl ClientConfig {
         let mut socket = env.connect(address).await?;
         if let Some(tls) = &self.tls {
             let config =
-                tls.guest().ok_or_else(|| handshake_error("TLS is not set up for calls"))?;
+                tls.user_client().ok_or_else(|| handshake_error("TLS is not set up for calls"))?;
             socket = start_tls(config, socket, address).await?;
         }
         let mut connection = Connection::from(socket).with_client_id(self.client_id);

@@ -55,7 +55,7 @@ impl MetadataDelta {
     ///
     /// The partition epoch rises even if nothing is granted. The leader therefore learns every
     /// outcome from the image, and no delayed copy of the request can succeed afterwards.
-    pub(crate) fn change_isr(&mut self, leader: BrokerId, proposal: &IsrProposal) {
+    pub(crate) fn alter_partition(&mut self, leader: BrokerId, proposal: &IsrProposal) {
         let id = proposal.partition.into();
         let Some(state) = self.image.partition(id) else { return };
         if state.leader != Some(leader) || state.partition_epoch != proposal.partition_epoch {

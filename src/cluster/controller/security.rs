@@ -7,7 +7,7 @@ use ipnet::IpNet;
 
 use super::MetadataDelta;
 use crate::cluster::metadata::{
-    Acl, CLUSTER_NAME, Entity, Rate, Record, ResourceKind, SecurityRecord, Who,
+    Acl, CLUSTER_NAME, QuotaEntity, QuotaType, Record, ResourceType, SecurityRecord, Who,
 };
 use crate::security::scram::{Credential, DecoyKey, Hash};
 
@@ -87,7 +87,7 @@ impl MetadataDelta {
     pub(crate) fn create_acl(&mut self, acl: Acl) -> Result<(), SecurityError> {
         require(!acl.name.is_empty(), "The resource's name is empty.")?;
         require(
-            acl.kind != ResourceKind::Cluster || acl.name == CLUSTER_NAME,
+            acl.kind != ResourceType::Cluster || acl.name == CLUSTER_NAME,
             "The only valid name for the CLUSTER resource is kafka-cluster.",
         )?;
         require(acl.principal.contains(':'), "A principal has the form User:NAME.")?;
@@ -118,7 +118,7 @@ impl MetadataDelta {
     /// Sets each named rate, or with `None` removes it.
     pub(crate) fn edit_quotas(
         &mut self,
-        entity: Entity,
+        entity: QuotaEntity,
         edits: &[(&str, Option<f64>)],
     ) -> Result<(), SecurityError> {
         let entity = check_entity(entity)?;
@@ -129,8 +129,8 @@ impl MetadataDelta {
         require(names.len() == edits.len(), "The request names a quota more than once.")?;
         for &(name, value) in edits {
             // An address has only a connection rate, and nothing else has that.
-            let rate =
-                Rate::named(name).filter(|&it| (it == Rate::Connections) == entity.ip.is_some());
+            let rate = QuotaType::named(name)
+                .filter(|&it| (it == QuotaType::Connections) == entity.ip.is_some());
             match (rate, value) {
                 (Some(rate), Some(value)) => {
                     rates.insert(rate, check_quota_value(rate, value)?);
@@ -159,7 +159,7 @@ fn is_range(text: &str) -> bool {
 }
 
 /// Also gives an IP address its canonical spelling, which is the one that a connection looks up.
-fn check_entity(mut entity: Entity) -> Result<Entity, SecurityError> {
+fn check_entity(mut entity: QuotaEntity) -> Result<QuotaEntity, SecurityError> {
     let is_client = entity.user.is_some() || entity.client.is_some();
     require(is_client != entity.ip.is_some(), "Name a user, a client id, both, or else an ip.")?;
     let fits = entity
@@ -176,12 +176,12 @@ fn check_entity(mut entity: Entity) -> Result<Entity, SecurityError> {
     Ok(entity)
 }
 
-fn check_quota_value(rate: Rate, value: f64) -> Result<f64, SecurityError> {
+fn check_quota_value(rate: QuotaType, value: f64) -> Result<f64, SecurityError> {
     require(value.is_finite() && value > 0.0, "A quota must be a number above 0.")?;
     let max_integer = match rate {
-        Rate::Produce | Rate::Fetch => i64::MAX as f64,
-        Rate::Connections => i32::MAX.into(),
-        Rate::RequestTime | Rate::Mutations => return Ok(value),
+        QuotaType::Produce | QuotaType::Fetch => i64::MAX as f64,
+        QuotaType::Connections => i32::MAX.into(),
+        QuotaType::RequestTime | QuotaType::Mutations => return Ok(value),
     };
     require(
         value.fract() == 0.0 && value <= max_integer,

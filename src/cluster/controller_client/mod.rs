@@ -179,7 +179,7 @@ impl ControllerClient {
 
     /// Kafka's AlterPartition. Returns the version of the image that shows the outcome, be it a
     /// change or a refusal.
-    pub(crate) async fn change_isr(&self, proposals: Vec<IsrProposal>) -> u64 {
+    pub(crate) async fn alter_partition(&self, proposals: Vec<IsrProposal>) -> u64 {
         let request = AlterPartition { leader: self.config.node_id.0, proposals };
         self.call(Request::AlterPartition(request)).await.version
     }
@@ -207,7 +207,7 @@ impl ControllerClient {
     }
 
     /// Whether an active controller answers this node's heartbeats.
-    pub(crate) fn is_attached(&self) -> bool {
+    pub(crate) fn has_active_controller(&self) -> bool {
         self.active.borrow().is_some()
     }
 

@@ -9,7 +9,7 @@ use imbl::OrdMap;
 /// Kafka's ResourceType, with its numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, prost::Enumeration)]
 #[repr(i32)]
-pub(crate) enum ResourceKind {
+pub(crate) enum ResourceType {
     Topic = 2,
     Group = 3,
     Cluster = 4,
@@ -45,7 +45,7 @@ pub(crate) const WILDCARD: &str = "*";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Acl {
-    pub(crate) kind: ResourceKind,
+    pub(crate) kind: ResourceType,
     pub(crate) is_prefix: bool,
     pub(crate) name: String,
     pub(crate) principal: String,
@@ -67,7 +67,7 @@ pub(crate) type Rules = BTreeMap<String, BTreeSet<Rule>>;
 pub(crate) struct Acls {
     /// The first key is the kind of resource, and whether the pattern is a prefix. The second is
     /// the name or prefix.
-    index: OrdMap<(ResourceKind, bool), OrdMap<String, Arc<Rules>>>,
+    index: OrdMap<(ResourceType, bool), OrdMap<String, Arc<Rules>>>,
     bytes: usize,
 }
 
@@ -133,7 +133,7 @@ impl Acls {
     /// The literal or prefixed patterns for one kind of resource, each with its rules.
     pub(crate) fn named(
         &self,
-        kind: ResourceKind,
+        kind: ResourceType,
         is_prefix: bool,
     ) -> impl Iterator<Item = (&String, &Arc<Rules>)> {
         self.index.get(&(kind, is_prefix)).into_iter().flatten()
@@ -142,7 +142,7 @@ impl Acls {
     /// The rules of every pattern that covers a resource.
     pub(crate) fn covering<'a>(
         &'a self,
-        kind: ResourceKind,
+        kind: ResourceType,
         name: &'a str,
     ) -> impl Iterator<Item = &'a Rules> {
         let literals = self.index.get(&(kind, false));

@@ -33,7 +33,7 @@ pub(crate) use security::{Security, SecurityRecord};
 ///
 /// Level 2 adds decommissioned brokers, full directories, the comparison of clocks, and the key for
 /// the SCRAM salts of unknown users.
-pub(crate) const LEVEL: u32 = 2;
+pub(crate) const METADATA_LEVEL: u32 = 2;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Image {
@@ -41,7 +41,7 @@ pub(crate) struct Image {
     pub(crate) version: u64,
     /// `None` until the first controller has formed the cluster.
     pub(crate) cluster: Option<ClusterId>,
-    /// The metadata level in force, which every node knows. It never falls. See [`LEVEL`].
+    /// The metadata level in force, which every node knows. It never falls. See [`METADATA_LEVEL`].
     pub(crate) level: u32,
     pub(crate) brokers: OrdMap<BrokerId, Broker>,
     /// Brokers that were drained and then unregistered, with the directories that they had.
@@ -68,7 +68,7 @@ pub(crate) struct Broker {
     /// Kafka's incarnation id. It is random, and so tells apart two processes that ask for the same
     /// epoch.
     pub(crate) incarnation: u64,
-    /// The [`LEVEL`] of its release.
+    /// The [`METADATA_LEVEL`] of its release.
     pub(crate) level: u32,
     pub(crate) status: BrokerState,
     pub(crate) rack: Option<String>,

@@ -5,7 +5,7 @@ use std::fmt;
 
 /// What a quota is set on: a user, a client id, both, or an IP address.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Entity {
+pub(crate) struct QuotaEntity {
     pub(crate) user: Option<Who>,
     pub(crate) client: Option<Who>,
     pub(crate) ip: Option<Who>,
@@ -18,9 +18,9 @@ pub(crate) enum Who {
     Named(String),
 }
 
-/// The kinds of quota. [`Rate::name`] gives Kafka's name for each.
+/// The kinds of quota. [`QuotaType::name`] gives Kafka's name for each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Rate {
+pub(crate) enum QuotaType {
     Produce,
     Fetch,
     RequestTime,
@@ -29,9 +29,9 @@ pub(crate) enum Rate {
 }
 
 /// An entity's quotas. Each value is finite and above zero.
-pub(crate) type Rates = BTreeMap<Rate, f64>;
+pub(crate) type Rates = BTreeMap<QuotaType, f64>;
 
-impl Entity {
+impl QuotaEntity {
     /// Kafka's entity types.
     pub(crate) const TYPES: [&str; 3] = ["user", "client-id", "ip"];
 
@@ -66,14 +66,14 @@ impl Entity {
     }
 }
 
-impl fmt::Display for Entity {
+impl fmt::Display for QuotaEntity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let part = |(kind, name): (_, Option<_>)| format!("{kind} {}", name.unwrap_or("<default>"));
         f.write_str(&Vec::from_iter(self.named_parts().map(part)).join(", "))
     }
 }
 
-impl Rate {
+impl QuotaType {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Produce => "producer_byte_rate",

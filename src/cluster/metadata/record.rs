@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 
-use super::{Broker, Image, LEVEL, PartitionState, SecurityRecord, Topic, normalize_name};
+use super::{Broker, Image, METADATA_LEVEL, PartitionState, SecurityRecord, Topic, normalize_name};
 use crate::base::types::{BrokerId, ClusterId, DirectoryId, PartitionId, ProducerId, TopicId};
 use crate::config::Overrides;
 
@@ -44,8 +44,8 @@ impl Image {
             Record::Cluster(id) => self.cluster = Some(id),
             Record::Level(level) => {
                 ensure!(
-                    level <= LEVEL,
-                    "the cluster's metadata is at level {level}, and this release knows up to level {LEVEL}; run a newer klamm"
+                    level <= METADATA_LEVEL,
+                    "the cluster's metadata is at level {level}, and this release knows up to level {METADATA_LEVEL}; run a newer klamm"
                 );
                 self.level = level;
             }

@@ -6,14 +6,14 @@ use anyhow::Context;
 use imbl::OrdMap;
 use prost::{Message, Oneof};
 
-use super::{Acl, Acls, Entity, Rate, Rates, Rule};
+use super::{Acl, Acls, QuotaEntity, QuotaType, Rates, Rule};
 use crate::security::scram::{Credential, DecoyKey, Hash, Users};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Security {
     pub(crate) users: Users,
     pub(crate) acls: Acls,
-    pub(crate) quotas: OrdMap<Entity, Rates>,
+    pub(crate) quotas: OrdMap<QuotaEntity, Rates>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -23,7 +23,7 @@ pub(crate) enum SecurityRecord {
     Acl(Acl),
     RemoveAcl(Acl),
     /// All the quotas of an entity.
-    Quotas(Entity, Rates),
+    Quotas(QuotaEntity, Rates),
     /// The key from which SCRAM derives salts for unknown users. From metadata level 2 on.
     DecoyKey(DecoyKey),
 }
@@ -169,9 +169,10 @@ impl TryFrom<StoredSecurity> for SecurityRecord {
                 let parts = entity.iter().map(|(kind, name)| {
                     (kind.as_str(), Some(name.as_str()).filter(|name| !name.is_empty()))
                 });
-                let rates = rates.iter().map(|(name, &value)| Some((Rate::named(name)?, value)));
+                let rates =
+                    rates.iter().map(|(name, &value)| Some((QuotaType::named(name)?, value)));
                 let unknown = "a quota is of an unknown kind";
-                let entity = Entity::from_parts(parts).context(unknown)?;
+                let entity = QuotaEntity::from_parts(parts).context(unknown)?;
                 let rates = rates.collect::<Option<Rates>>().context(unknown)?;
                 Self::Quotas(entity, rates)
             }

@@ -17,7 +17,7 @@ use super::calls::Refusal;
 use super::clocks::NodeClocks;
 use super::sessions::{BrokerSessions, DueChanges, RECONNECT_GRACE};
 use crate::base::types::ClusterId;
-use crate::cluster::metadata::{BrokerState, LEVEL};
+use crate::cluster::metadata::{BrokerState, METADATA_LEVEL};
 use crate::security::scram::{Credential, Hash};
 
 const SESSION_CHECK_INTERVAL: Duration = Duration::from_millis(100);
@@ -153,7 +153,7 @@ impl Quorum {
 
     /// Raises the metadata level as nodes are upgraded, until it is that of this release.
     async fn raise_level(&self) -> Result<Infallible, Refusal> {
-        while self.image().level < LEVEL {
+        while self.image().level < METADATA_LEVEL {
             let earlier = self.image().level;
             let known = self.lowest_level_of_members().await;
             self.propose(|delta| {

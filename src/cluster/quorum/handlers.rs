@@ -86,7 +86,7 @@ impl Quorum {
                 Request::AlterPartition(AlterPartition { leader, proposals }) => {
                     let decision = self.propose(|delta| {
                         for proposal in &proposals {
-                            delta.change_isr(BrokerId(leader), proposal);
+                            delta.alter_partition(BrokerId(leader), proposal);
                         }
                     });
                     decision.await.map(|()| None)

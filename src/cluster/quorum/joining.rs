@@ -18,7 +18,7 @@ use super::{Quorum, Voter};
 use crate::base::env::Env;
 use crate::base::types::{Address, BrokerId, ClusterId};
 use crate::cluster::client::Connection;
-use crate::cluster::metadata::LEVEL;
+use crate::cluster::metadata::METADATA_LEVEL;
 use crate::config::{BootstrapController, Config, USUAL_REPLICAS};
 
 const RETRY_BACKOFF: Duration = Duration::from_millis(100);
@@ -100,7 +100,7 @@ impl Quorum {
             node: self.config.node_id.0,
             raft_id: self.raft_id,
             is_empty,
-            level: LEVEL,
+            level: METADATA_LEVEL,
             is_broker: self.config.cluster.is_broker,
         })
     }

@@ -13,7 +13,7 @@ use super::calls::{JoinQuorum, Member, Refusal};
 use super::joining::probe;
 use super::{Quorum, Types, Voter};
 use crate::base::types::{Address, BrokerId};
-use crate::cluster::metadata::LEVEL;
+use crate::cluster::metadata::METADATA_LEVEL;
 
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(20);
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -168,7 +168,7 @@ impl Quorum {
     /// counts as level 0.
     pub(super) async fn lowest_level_of_members(&self) -> u32 {
         let members = self.membership();
-        let mut lowest = LEVEL;
+        let mut lowest = METADATA_LEVEL;
         for (_, voter) in members.nodes().filter(|&(&raft_id, _)| raft_id != self.raft_id) {
             let response = probe(&self.env, &voter.address(&self.config)).await;
             lowest = lowest.min(response.map_or(0, |response| response.level));

@@ -4,9 +4,9 @@ use bytes::Bytes;
 
 use super::classic::ClassicState;
 use super::embedded::CONSUMER;
-use super::{Caller, Group, GroupKind, Groups};
+use super::{Group, GroupKind, Groups, MemberIdentity};
 
-pub(crate) struct Listing {
+pub(crate) struct GroupListing {
     pub(crate) id: String,
     /// The rebalance protocol: `classic` or `consumer`.
     pub(crate) kind: &'static str,
@@ -15,14 +15,14 @@ pub(crate) struct Listing {
 }
 
 pub(crate) struct Description {
-    pub(crate) listing: Listing,
+    pub(crate) listing: GroupListing,
     /// Empty unless the group is Stable. So are the members' subscriptions.
     pub(crate) protocol: String,
     pub(crate) members: Vec<MemberDescription>,
 }
 
 pub(crate) struct MemberDescription {
-    pub(crate) caller: Caller,
+    pub(crate) caller: MemberIdentity,
     pub(crate) client_id: String,
     pub(crate) client_host: String,
     pub(crate) subscription: Bytes,
@@ -30,7 +30,7 @@ pub(crate) struct MemberDescription {
 }
 
 impl Groups {
-    pub(crate) fn list(&self) -> Vec<Listing> {
+    pub(crate) fn list(&self) -> Vec<GroupListing> {
         self.groups.values().map(Group::listing).collect()
     }
 
@@ -40,7 +40,7 @@ impl Groups {
         let listing = self.groups[id].listing();
         let is_stable = group.state == ClassicState::Stable;
         let members = group.members.iter().map(|(id, member)| MemberDescription {
-            caller: Caller {
+            caller: MemberIdentity {
                 member_id: id.clone(),
                 instance_id: member.profile.instance_id.clone(),
             },
@@ -64,12 +64,12 @@ impl Group {
         }
     }
 
-    fn listing(&self) -> Listing {
+    fn listing(&self) -> GroupListing {
         let (kind, state) = self.kind_and_state();
         let protocol_type = match &self.kind {
             GroupKind::Classic(group) => group.protocol_type.clone().unwrap_or_default(),
             GroupKind::Consumer(_) => CONSUMER.to_owned(),
         };
-        Listing { id: self.id.clone(), kind, state, protocol_type }
+        GroupListing { id: self.id.clone(), kind, state, protocol_type }
     }
 }

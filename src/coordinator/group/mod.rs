@@ -49,13 +49,13 @@ use classic::ClassicGroup;
 pub(crate) use classic::{JoinRequest, Joined, SyncRequest, Synced};
 use consumer::ConsumerGroup;
 pub(crate) use consumer::{
-    ConsumerDescription, Heartbeat, Partitions, Standing, by_topic, compile_pattern,
+    ConsumerDescription, Heartbeat, HeartbeatResult, Partitions, by_topic, compile_pattern,
 };
-pub(crate) use describe::{Description, Listing};
+pub(crate) use describe::{Description, GroupListing};
 pub(crate) use error::GroupError;
 use kind::{GroupKind, SetAside};
 use modern::TopicsFingerprint;
-pub(crate) use offsets::{CommitKind, CommitRequest, Committed};
+pub(crate) use offsets::{CommitKind, CommitRequest, CommittedOffset};
 use pending_offsets::PendingOffsets;
 use record::Record;
 use retention::Sweep;
@@ -74,7 +74,7 @@ type OffsetKey = (String, i32);
 
 /// The member that a request says it comes from.
 #[derive(Clone, Debug)]
-pub(crate) struct Caller {
+pub(crate) struct MemberIdentity {
     pub(crate) member_id: String,
     pub(crate) instance_id: Option<String>,
 }
@@ -98,7 +98,7 @@ pub(crate) struct Groups {
 struct Group {
     id: String,
     kind: GroupKind,
-    offsets: BTreeMap<OffsetKey, Committed>,
+    offsets: BTreeMap<OffsetKey, CommittedOffset>,
     pending_offsets: PendingOffsets,
     /// This group's entry in [`Groups::wakeups`].
     wakeup: Option<Instant>,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::classic::{ClassicGroup, ClassicState};
 use super::record::Record;
-use super::{Caller, Group, GroupError, GroupKind, Groups, OffsetKey, Step};
+use super::{Group, GroupError, GroupKind, Groups, MemberIdentity, OffsetKey, Step};
 use crate::base::types::{LeaderEpoch, Offset, Timestamp, TopicId};
 use crate::cluster::metadata::Image;
 
@@ -15,7 +15,7 @@ const MAX_COMMIT_BYTES: usize = 64 << 20;
 
 /// A committed offset, like Kafka's `OffsetAndMetadata`.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Committed {
+pub(crate) struct CommittedOffset {
     /// The offset belongs to this topic, and not to a later one of the same name.
     pub(crate) topic_id: TopicId,
     pub(crate) offset: Offset,
@@ -28,12 +28,12 @@ pub(crate) struct Committed {
 
 pub(crate) struct CommitRequest {
     pub(crate) group: String,
-    pub(crate) caller: Caller,
+    pub(crate) caller: MemberIdentity,
     /// The generation, or the member epoch in a consumer group. It is negative from a consumer that
     /// assigns partitions to itself, and from admin tools.
     pub(crate) generation: i32,
     pub(crate) kind: CommitKind,
-    pub(crate) offsets: Vec<(Arc<str>, i32, Committed)>,
+    pub(crate) offsets: Vec<(Arc<str>, i32, CommittedOffset)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,7 +48,7 @@ pub(crate) enum CommitKind {
 
 impl CommitRequest {
     fn is_anonymous_transaction(&self) -> bool {
-        let Caller { member_id, instance_id } = &self.caller;
+        let MemberIdentity { member_id, instance_id } = &self.caller;
         self.kind == CommitKind::Transactional
             && (self.generation < 0 && member_id.is_empty() && instance_id.is_none())
     }
@@ -132,7 +132,7 @@ impl Groups {
         group: &str,
         topic: &str,
         partition: i32,
-    ) -> Option<Committed> {
+    ) -> Option<CommittedOffset> {
         let topic_id = image.topic(topic)?.id;
         let committed = self.groups.get(group)?.offsets.get(&(topic.to_owned(), partition))?;
         (committed.topic_id == topic_id).then(|| committed.clone())

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use super::record::Record;
-use super::{Committed, Groups, OffsetKey};
+use super::{CommittedOffset, Groups, OffsetKey};
 use crate::base::types::ProducerId;
 use crate::protocol::batch::TransactionResult;
 
@@ -19,7 +19,7 @@ struct PendingOffset {
     producer: ProducerId,
     /// `None` once a commit that is later in the log has taken effect. The entry stays, so that the
     /// partition is unstable until this transaction ends.
-    committed: Option<Committed>,
+    committed: Option<CommittedOffset>,
 }
 
 impl PendingOffsets {
@@ -36,7 +36,7 @@ impl PendingOffsets {
     }
 
     /// The pending offsets of a partition that may still take effect.
-    pub(super) fn of(&self, key: &OffsetKey) -> impl Iterator<Item = &Committed> {
+    pub(super) fn of(&self, key: &OffsetKey) -> impl Iterator<Item = &CommittedOffset> {
         self.0.get(key).into_iter().flatten().filter_map(|pending| pending.committed.as_ref())
     }
 
@@ -63,7 +63,7 @@ impl PendingOffsets {
         key: &OffsetKey,
         producer: ProducerId,
         result: TransactionResult,
-    ) -> Option<Committed> {
+    ) -> Option<CommittedOffset> {
         let queue = self.0.get_mut(key)?;
         let index = queue.iter().position(|pending| pending.producer == producer)?;
         let pending = queue.remove(index);

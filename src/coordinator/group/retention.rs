@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::classic::ClassicState;
 use super::record::Record;
-use super::{Committed, Group, GroupKind, Groups, Step};
+use super::{CommittedOffset, Group, GroupKind, Groups, Step};
 use crate::base::types::Timestamp;
 
 /// One step of a sweep stops at either of these limits, so that its batch stays small and requests
@@ -69,7 +69,7 @@ impl Group {
                 ClassicState::Stable => None,
             },
         };
-        let is_old = |committed: &Committed| {
+        let is_old = |committed: &CommittedOffset| {
             let since = committed.time.max(emptied_at.unwrap_or(committed.time));
             let usual_end = Timestamp(since.0.saturating_add(retention.as_millis() as i64));
             committed.expires.unwrap_or(usual_end) <= now

@@ -39,7 +39,7 @@ pub(crate) struct GroupSummary {
 
 impl Groups {
     /// Counts all groups, and summarises up to `max_shown` of them.
-    pub(crate) fn census(&self, image: &Image, max_shown: usize) -> GroupStatistics {
+    pub(crate) fn statistics(&self, image: &Image, max_shown: usize) -> GroupStatistics {
         let mut statistics = GroupStatistics::default();
         for group in self.groups.values() {
             let (protocol, state) = group.kind_and_state();

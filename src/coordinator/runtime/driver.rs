@@ -51,7 +51,7 @@ pub(super) async fn run<M: Machine>(
     // Wait for the high watermark to reach the log end, so that only committed records are loaded.
     let mut driver = Driver {
         machine,
-        log_end_offset: partition.settle().await?,
+        log_end_offset: partition.await_all_committed().await?,
         partition,
         partitions: partitions.clone(),
         held_replies: VecDeque::new(),
@@ -119,7 +119,7 @@ impl<M: Machine> Driver<M> {
 
     fn replay(&mut self, batch: &Batch) -> anyhow::Result<()> {
         if let Some(marker) = batch.marker() {
-            self.machine.complete_transaction(marker.producer.id, marker.verdict);
+            self.machine.complete_transaction(marker.producer.id, marker.result);
             return Ok(());
         }
         let mut records = Vec::new();
@@ -209,7 +209,7 @@ impl<M: Machine> Driver<M> {
                 if let Ok(end) = result
                     && end > self.log_end_offset
                 {
-                    self.machine.complete_transaction(marker.producer.id, marker.verdict);
+                    self.machine.complete_transaction(marker.producer.id, marker.result);
                     self.note_append(end, MARKER_BYTES);
                 }
                 step.reply(responder, result.map(drop));

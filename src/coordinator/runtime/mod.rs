@@ -124,7 +124,7 @@ impl<M: Machine> Coordinator<M> {
             loop {
                 sleep(interval).await;
                 let Some(coordinator) = coordinator.upgrade() else { return Ok(()) };
-                for index in coordinator.own_partitions() {
+                for index in coordinator.led_partitions() {
                     // A partition with a full queue skips this round, so as not to delay the
                     // others.
                     if let Ok(driver) = coordinator.driver(index) {
@@ -145,7 +145,7 @@ impl<M: Machine> Coordinator<M> {
     }
 
     /// The partitions of the internal topic that this broker leads.
-    pub(crate) fn own_partitions(&self) -> Vec<i32> {
+    pub(crate) fn led_partitions(&self) -> Vec<i32> {
         let view = self.partitions.view();
         let Some(topic) = view.image.topic(self.topic) else { return Vec::new() };
         let is_own =

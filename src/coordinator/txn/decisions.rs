@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Members, Responder, Step, Transaction, TransactionState, Transactions};
+use super::{Responder, Step, TopicPartitions, Transaction, TransactionState, Transactions};
 use crate::base::env::when_testing_without;
 use crate::protocol::batch::{Marker, TransactionResult};
 use crate::storage::DecisionPosition;
@@ -24,7 +24,7 @@ pub(super) struct Decision {
     pub(super) marker: Marker,
     /// Tells this decision from any other, so that a late copy of its marker is recognised.
     pub(super) position: DecisionPosition,
-    pub(super) partitions: Members,
+    pub(super) partitions: TopicPartitions,
 }
 
 #[derive(Default)]
@@ -46,15 +46,15 @@ struct Pending {
 impl PendingDecisions {
     /// Queues the markers of a transaction that is in PrepareCommit or PrepareAbort.
     pub(super) fn enqueue(&mut self, step: &mut Step, id: &Arc<str>, transaction: &Transaction) {
-        let TransactionState::Prepare(result) = transaction.phase else { return };
+        let TransactionState::Prepare(result) = transaction.state else { return };
         let position = step.position;
         let marker = Marker {
             producer: transaction.producer,
-            verdict: result,
+            result: result,
             coordinator_epoch: position.0.0,
         };
         self.by_id.insert(id.clone(), Pending { position, waiting: Vec::new() });
-        let partitions = transaction.members.clone();
+        let partitions = transaction.partitions.clone();
         self.unsent.push(Decision { id: id.clone(), marker, position, partitions });
         self.hand_over(step);
     }
@@ -82,7 +82,7 @@ impl Transactions {
         transaction: Transaction,
         result: TransactionResult,
     ) {
-        let decided = Transaction { phase: TransactionState::Prepare(result), ..transaction };
+        let decided = Transaction { state: TransactionState::Prepare(result), ..transaction };
         self.timers.set(id, None);
         self.store(step, id, decided.clone());
         self.decisions.enqueue(step, id, &decided);
@@ -110,10 +110,10 @@ impl Transactions {
             return;
         }
         let Some(current) = self.ids.get(id) else { return };
-        let TransactionState::Prepare(result) = current.phase else { return };
+        let TransactionState::Prepare(result) = current.state else { return };
         let mut next = Transaction {
-            phase: TransactionState::Complete(result),
-            members: Members::new(),
+            state: TransactionState::Complete(result),
+            partitions: TopicPartitions::new(),
             ..*current
         };
         if let Some(producer_id) = next.next_producer_id.take() {
@@ -131,7 +131,7 @@ impl Transactions {
     /// Runs `command` once the previous transaction of `id` is complete, or after [`MAX_WAIT`].
     /// Waiting here spares a busy producer the backoff after CONCURRENT_TRANSACTIONS. It also lets
     /// the command's record share an fsync with the record that completes the transaction.
-    pub(crate) fn when_settled(
+    pub(crate) fn when_complete(
         &mut self,
         step: &mut Step,
         id: &Arc<str>,

@@ -10,7 +10,7 @@ use crate::protocol::batch::TransactionResult;
 #[derive(Clone, Copy)]
 pub(crate) struct EndRequest {
     pub(crate) producer: Producer,
-    pub(crate) verdict: TransactionResult,
+    pub(crate) result: TransactionResult,
     pub(crate) protocol: TransactionVersion,
 }
 
@@ -21,7 +21,7 @@ impl Transactions {
         &mut self,
         step: &mut Step,
         id: &Arc<str>,
-        EndRequest { producer, verdict: result, protocol }: EndRequest,
+        EndRequest { producer, result: result, protocol }: EndRequest,
         new_producer_id: Option<ProducerId>,
     ) -> Result<Producer, TxnError> {
         let mut bumps_epoch = protocol == TransactionVersion::V2;
@@ -33,7 +33,7 @@ impl Transactions {
             // Under version 1 the epoch stays the same, so any request may be a retry.
             _ => (self.owned_by(id, producer)?, !bumps_epoch),
         };
-        let mut next = match current.phase {
+        let mut next = match current.state {
             TransactionState::Ongoing => current.clone(),
             TransactionState::Complete(earlier) if may_be_retry && earlier == result => {
                 return self.repeat_end(step, id, current.clone(), new_producer_id);
@@ -88,7 +88,7 @@ impl Transaction {
         let Some(next_epoch) = producer.epoch.checked_add(1) else { return false };
         let has_new_id = Some(producer.id) == self.previous_producer_id
             && (next_epoch, self.producer.epoch) == (i16::MAX, 0);
-        match self.phase {
+        match self.state {
             TransactionState::Empty | TransactionState::Ongoing => false,
             // The epoch was not bumped from this one. For example, a new producer has taken the
             // next epoch, and has kept it through a transaction under version 1.

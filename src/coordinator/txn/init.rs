@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{
-    MAX_ID_BYTES, MAX_IDS, Members, Step, Transaction, TransactionState, Transactions, TxnError,
+    MAX_ID_BYTES, MAX_IDS, Step, TopicPartitions, Transaction, TransactionState, Transactions,
+    TxnError,
 };
 use crate::base::types::{Producer, ProducerId};
 
@@ -34,8 +35,8 @@ impl Transactions {
             previous_producer_id: None,
             next_producer_id: None,
             timeout,
-            phase: TransactionState::Empty,
-            members: Members::new(),
+            state: TransactionState::Empty,
+            partitions: TopicPartitions::new(),
             started: None,
             updated: step.wall_clock,
         };
@@ -49,7 +50,7 @@ impl Transactions {
                 return Err(TxnError::Fenced);
             }
             // Abort the old producer's transaction first. The client retries when that is done.
-            Some(Transaction { phase: TransactionState::Ongoing, .. }) => {
+            Some(Transaction { state: TransactionState::Ongoing, .. }) => {
                 self.fence(step, id);
                 return Err(TxnError::Concurrent);
             }

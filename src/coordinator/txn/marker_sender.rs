@@ -16,7 +16,7 @@ use kafka_protocol::ResponseError as Code;
 use tokio::time::{Instant, sleep};
 
 use super::decisions::Decision;
-use super::marker_writer::{self, MarkerWriter, Target};
+use super::marker_writer::{self, MarkerTarget, MarkerWriter};
 use super::{Transactions, TxnError};
 use crate::base::env::Tasks;
 use crate::base::types::{BrokerId, TRANSACTIONS_TOPIC};
@@ -55,7 +55,7 @@ impl MarkerSender {
             let mut started = BTreeSet::new();
             while let Some(view) = sender.writer.partitions.view_at(version).await {
                 version = view.image.version + 1;
-                for index in sender.transactions.own_partitions() {
+                for index in sender.transactions.led_partitions() {
                     if started.insert(index) {
                         spawner.spawn("a marker sender", sender.clone().run(index));
                     }
@@ -70,7 +70,7 @@ impl MarkerSender {
         let mut version = 0;
         let mut backoff = MIN_RELOAD_BACKOFF;
         while let Some(view) = self.writer.partitions.view_at(version).await {
-            let leads = view.named_partition(TRANSACTIONS_TOPIC, index, None).is_ok();
+            let leads = view.leader_by_name(TRANSACTIONS_TOPIC, index, None).is_ok();
             // A leader tries again after its backoff. Any other broker waits for new metadata.
             version = if leads { view.image.version } else { view.image.version + 1 };
             drop(view);
@@ -110,14 +110,20 @@ impl MarkerSender {
     /// Writes all markers of one decision, and then reports that to the state machine.
     async fn deliver(&self, index: i32, decision: Decision) {
         let targets = decision.partitions.iter().flat_map(|(topic, indexes)| {
-            indexes.iter().map(|&index| Target { topic: topic.clone(), index, leader_epoch: None })
+            indexes.iter().map(|&index| MarkerTarget {
+                topic: topic.clone(),
+                index,
+                leader_epoch: None,
+            })
         });
         let mut remaining: Vec<_> = targets.collect();
         let mut backoff = MIN_RETRY_BACKOFF;
         let mut warn_at = Some(Instant::now() + WARN_AFTER);
         loop {
             remaining = self.try_once(&decision, remaining).await;
-            let Some(Target { topic, index: partition, .. }) = remaining.first() else { break };
+            let Some(MarkerTarget { topic, index: partition, .. }) = remaining.first() else {
+                break;
+            };
             if warn_at.take_if(|at| *at <= Instant::now()).is_some() {
                 let id = &*decision.id;
                 let topic = &**topic;
@@ -139,7 +145,7 @@ impl MarkerSender {
 
     /// Asks each leader once. Returns the partitions that still lack the marker, sorted by topic. A
     /// deleted topic needs no marker.
-    async fn try_once(&self, decision: &Decision, targets: Vec<Target>) -> Vec<Target> {
+    async fn try_once(&self, decision: &Decision, targets: Vec<MarkerTarget>) -> Vec<MarkerTarget> {
         let image = self.writer.partitions.view().image.clone();
         let mut by_leader: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for target in targets {
@@ -147,7 +153,10 @@ impl MarkerSender {
                 image.topic(&target.topic).and_then(|it| it.partition(target.index))
             {
                 let leader_epoch = Some(state.leader_epoch);
-                by_leader.entry(state.leader).or_default().push(Target { leader_epoch, ..target });
+                by_leader
+                    .entry(state.leader)
+                    .or_default()
+                    .push(MarkerTarget { leader_epoch, ..target });
             }
         }
         let attempts = by_leader.into_iter().map(async |(leader, targets)| match leader {
@@ -166,7 +175,7 @@ impl MarkerSender {
 
     /// Returns when `target` has a new leader epoch, so that a call to a dead leader need not time
     /// out.
-    async fn until_leader_changes(&self, image: &Image, target: &Target) {
+    async fn until_leader_changes(&self, image: &Image, target: &MarkerTarget) {
         let mut version = image.version;
         while let Some(view) = self.writer.partitions.view_at(version + 1).await {
             let state = view.image.topic(&target.topic).and_then(|it| it.partition(target.index));
@@ -180,7 +189,11 @@ impl MarkerSender {
     /// Writes the marker to partitions that this broker leads, and returns those that failed. A
     /// stale producer epoch counts as done: a partition that has seen a later epoch has no open
     /// transaction from this one.
-    async fn write_locally(&self, decision: &Decision, targets: Vec<Target>) -> Vec<Target> {
+    async fn write_locally(
+        &self,
+        decision: &Decision,
+        targets: Vec<MarkerTarget>,
+    ) -> Vec<MarkerTarget> {
         let mut writes = Vec::new();
         for target in &targets {
             writes.push(self.writer.write(target, decision.marker, Some(decision.position)).await);
@@ -204,8 +217,8 @@ impl MarkerSender {
         image: &Image,
         leader: BrokerId,
         decision: &Decision,
-        targets: &[Target],
-    ) -> Vec<Target> {
+        targets: &[MarkerTarget],
+    ) -> Vec<MarkerTarget> {
         let request = marker_writer::request(decision.marker, decision.position, targets);
         let response = self
             .broker_client

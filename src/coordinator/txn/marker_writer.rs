@@ -34,7 +34,7 @@ const COMMIT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A partition that needs a marker.
 #[derive(Clone, Debug)]
-pub(crate) struct Target {
+pub(crate) struct MarkerTarget {
     pub(crate) topic: Arc<str>,
     pub(crate) index: i32,
     /// If given, the marker is written only in this leader epoch.
@@ -52,12 +52,12 @@ impl MarkerWriter {
     /// Queues the marker. The returned future waits until it is committed.
     pub(crate) async fn write(
         &self,
-        target: &Target,
+        target: &MarkerTarget,
         marker: Marker,
         position: Option<DecisionPosition>,
     ) -> impl Future<Output = Result<(), PartitionError>> + use<> {
         let view = self.partitions.view();
-        let partition = view.named_partition(&target.topic, target.index, target.leader_epoch);
+        let partition = view.leader_by_name(&target.topic, target.index, target.leader_epoch);
         let committed = if partition.is_ok() && *target.topic == *OFFSETS_TOPIC {
             // Only the group coordinator appends to this topic, and it must see the marker to
             // complete its pending transactional offsets.
@@ -84,7 +84,7 @@ impl MarkerWriter {
 pub(super) fn request(
     marker: Marker,
     position: DecisionPosition,
-    targets: &[Target],
+    targets: &[MarkerTarget],
 ) -> WriteTxnMarkersRequest {
     let topics = targets.chunk_by(|one, next| one.topic == next.topic).map(|run| {
         let epochs = run.iter().flat_map(|it| LeaderEpoch::to_wire(it.leader_epoch).to_be_bytes());
@@ -96,7 +96,7 @@ pub(super) fn request(
     let marker = WritableTxnMarker::default()
         .with_producer_id(marker.producer.id.0.into())
         .with_producer_epoch(marker.producer.epoch)
-        .with_transaction_result(marker.verdict == TransactionResult::Commit)
+        .with_transaction_result(marker.result == TransactionResult::Commit)
         .with_coordinator_epoch(marker.coordinator_epoch)
         .with_topics(topics.collect())
         .with_unknown_tagged_field(
@@ -107,14 +107,14 @@ pub(super) fn request(
 }
 
 /// The position of the marker's decision. Only klamm's own coordinators send one.
-pub(crate) fn read_serial(marker: &WritableTxnMarker) -> Option<DecisionPosition> {
+pub(crate) fn read_decision_position(marker: &WritableTxnMarker) -> Option<DecisionPosition> {
     let offset = (&marker.unknown_tagged_fields.get(&DECISION_TAG)?[..]).try_get_i64().ok()?;
     Some(DecisionPosition(LeaderEpoch(marker.coordinator_epoch), Offset(offset)))
 }
 
 /// The leader epoch of each partition of a topic in the request, followed by `None` for ever. A
 /// request without the tagged field gives only `None`.
-pub(crate) fn read_epochs(
+pub(crate) fn read_leader_epochs(
     fields: &BTreeMap<i32, Bytes>,
 ) -> impl Iterator<Item = Option<LeaderEpoch>> {
     let mut field = fields.get(&DECISION_TAG).map_or(&[][..], |bytes| bytes);

@@ -5,13 +5,13 @@ use metrics::Counter;
 use crate::base::metrics::Metrics;
 
 #[derive(Clone)]
-pub(crate) struct Meters {
+pub(crate) struct TransactionMetrics {
     pub(super) committed: Counter,
     pub(super) aborted: Counter,
     pub(super) timeouts: Counter,
 }
 
-impl Meters {
+impl TransactionMetrics {
     pub(crate) fn new(metrics: &Metrics) -> Self {
         let ended = |outcome| {
             let help = "Transactions that this coordinator has decided.";
@@ -30,7 +30,7 @@ impl Meters {
 }
 
 /// Counters that record nothing.
-impl Default for Meters {
+impl Default for TransactionMetrics {
     fn default() -> Self {
         Self { committed: Counter::noop(), aborted: Counter::noop(), timeouts: Counter::noop() }
     }

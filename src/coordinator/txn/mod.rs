@@ -49,8 +49,10 @@ pub(crate) use end::EndRequest;
 pub(crate) use error::TxnError;
 pub(crate) use init::InitRequest;
 pub(crate) use marker_sender::MarkerSender;
-pub(crate) use marker_writer::{MarkerWriter, Target, read_epochs, read_serial};
-pub(crate) use metrics::Meters;
+pub(crate) use marker_writer::{
+    MarkerTarget, MarkerWriter, read_decision_position, read_leader_epochs,
+};
+pub(crate) use metrics::TransactionMetrics;
 use record::Record;
 use timers::Timers;
 
@@ -63,7 +65,7 @@ pub(crate) type Step = crate::coordinator::runtime::Step<Record>;
 type Responder<T> = crate::coordinator::runtime::Responder<Result<T, TxnError>>;
 
 /// The partitions of a transaction, by topic name.
-pub(crate) type Members = BTreeMap<Arc<str>, BTreeSet<i32>>;
+pub(crate) type TopicPartitions = BTreeMap<Arc<str>, BTreeSet<i32>>;
 
 /// The state of a transactional id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,8 +98,8 @@ pub(crate) struct Transaction {
     /// The producer id to switch to once the markers of the last epoch are written.
     next_producer_id: Option<ProducerId>,
     pub(crate) timeout: Duration,
-    pub(crate) phase: TransactionState,
-    pub(crate) members: Members,
+    pub(crate) state: TransactionState,
+    pub(crate) partitions: TopicPartitions,
     pub(crate) started: Option<Timestamp>,
     /// When this was last stored. The id expires `transactional.id.expiration.ms` later.
     updated: Timestamp,
@@ -110,7 +112,7 @@ pub(crate) struct Transactions {
     id_bytes: usize,
     decisions: PendingDecisions,
     timers: Timers,
-    meters: Meters,
+    meters: TransactionMetrics,
 }
 
 impl TransactionState {
@@ -130,7 +132,7 @@ impl TransactionState {
 impl Transaction {
     /// Whether the transaction has begun, and its markers are not all committed yet.
     pub(crate) fn is_open(&self) -> bool {
-        matches!(self.phase, TransactionState::Ongoing | TransactionState::Prepare(_))
+        matches!(self.state, TransactionState::Ongoing | TransactionState::Prepare(_))
     }
 
     /// Whether the producer id has run out of epochs. The highest epoch is never given to a
@@ -158,11 +160,11 @@ impl Transactions {
             id_bytes: 0,
             decisions: PendingDecisions::default(),
             timers: Timers::default(),
-            meters: Meters::default(),
+            meters: TransactionMetrics::default(),
         }
     }
 
-    pub(crate) fn counted_by(self, meters: Meters) -> Self {
+    pub(crate) fn counted_by(self, meters: TransactionMetrics) -> Self {
         Self { meters, ..self }
     }
 
@@ -181,7 +183,7 @@ impl Transactions {
     /// the producer for good.
     fn get_unless_prepared(&self, id: &str) -> Result<Option<&Transaction>, TxnError> {
         match self.ids.get(id) {
-            Some(Transaction { phase: TransactionState::Prepare(_), .. }) => {
+            Some(Transaction { state: TransactionState::Prepare(_), .. }) => {
                 Err(TxnError::Concurrent)
             }
             current => Ok(current),
@@ -232,7 +234,7 @@ impl Machine for Transactions {
 
     fn on_loaded(&mut self, step: &mut Step) {
         for (id, transaction) in &self.ids {
-            match transaction.phase {
+            match transaction.state {
                 TransactionState::Ongoing => self.timers.set(id, Some(transaction.deadline(step))),
                 TransactionState::Prepare(_) => {
                     when_testing_without!(ResumeDecisions, { continue });

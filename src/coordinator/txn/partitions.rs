@@ -3,12 +3,12 @@
 
 use std::sync::Arc;
 
-use super::{Members, Step, Transaction, TransactionState, Transactions, TxnError};
+use super::{Step, TopicPartitions, Transaction, TransactionState, Transactions, TxnError};
 use crate::base::types::Producer;
 
 impl Transaction {
     pub(crate) fn has(&self, topic: &str, index: i32) -> bool {
-        self.members.get(topic).is_some_and(|indexes| indexes.contains(&index))
+        self.partitions.get(topic).is_some_and(|indexes| indexes.contains(&index))
     }
 }
 
@@ -19,19 +19,19 @@ impl Transactions {
         step: &mut Step,
         id: &Arc<str>,
         producer: Producer,
-        partitions: Members,
+        partitions: TopicPartitions,
     ) -> Result<(), TxnError> {
         let current = self.owned_by(id, producer)?;
         let is_added = |(topic, indexes): (&Arc<str>, _)| {
-            current.members.get(topic).is_some_and(|added| added.is_superset(indexes))
+            current.partitions.get(topic).is_some_and(|added| added.is_superset(indexes))
         };
-        let begins = current.phase != TransactionState::Ongoing;
+        let begins = current.state != TransactionState::Ongoing;
         if !begins && partitions.iter().all(is_added) {
             return Ok(());
         }
-        let mut next = Transaction { phase: TransactionState::Ongoing, ..current.clone() };
+        let mut next = Transaction { state: TransactionState::Ongoing, ..current.clone() };
         for (topic, indexes) in partitions {
-            next.members.entry(topic).or_default().extend(indexes);
+            next.partitions.entry(topic).or_default().extend(indexes);
         }
         if begins {
             next.started = Some(step.wall_clock);

@@ -64,8 +64,8 @@ fn encode_value(transaction: &Transaction) -> Vec<u8> {
     out.put_i64(transaction.producer.id.0);
     out.put_i16(transaction.producer.epoch);
     put_millis(&mut out, transaction.timeout);
-    out.put_u8(STATES.iter().take_while(|&&phase| phase != transaction.phase).count() as u8);
-    put_array(&mut out, &transaction.members, |out, (topic, indexes)| {
+    out.put_u8(STATES.iter().take_while(|&&phase| phase != transaction.state).count() as u8);
+    put_array(&mut out, &transaction.partitions, |out, (topic, indexes)| {
         put_compact(out, topic.as_bytes());
         put_array(out, indexes, |out, &index| out.put_i32(index));
         put_tags(out, &[]);
@@ -108,8 +108,8 @@ fn decode_value(mut value: &[u8]) -> anyhow::Result<Transaction> {
         started: (started != Timestamp::NONE).then_some(started),
         producer,
         timeout,
-        phase,
-        members,
+        state: phase,
+        partitions: members,
         updated,
     })
 }

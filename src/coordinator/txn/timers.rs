@@ -61,7 +61,7 @@ impl Transactions {
         let due = self.timers.by_time.iter().take_while(|(at, _)| *at <= step.now);
         for id in due.take(IDS_PER_STEP).map(|(_, id)| id.clone()).collect::<Vec<_>>() {
             self.timers.set(&id, None);
-            match self.ids.get(&id).map(|current| current.phase) {
+            match self.ids.get(&id).map(|current| current.state) {
                 Some(TransactionState::Ongoing) => {
                     self.meters.timeouts.increment(1);
                     self.fence(step, &id);
@@ -79,7 +79,7 @@ impl Transactions {
         let oldest = now.minus(self.config.id_expiry);
         let mut rest = self.ids.range((Bound::Included(from), Bound::Unbounded));
         for (id, current) in rest.by_ref().take(IDS_PER_STEP) {
-            if matches!(current.phase, TransactionState::Empty | TransactionState::Complete(_))
+            if matches!(current.state, TransactionState::Empty | TransactionState::Complete(_))
                 && current.updated <= oldest
             {
                 step.records.push(Record { id: id.clone(), transaction: None });

@@ -25,7 +25,7 @@ use crate::storage::store::{Disk, is_damage};
 use crate::storage::{DirectoryIdentity, LockedDirectory, LogDir};
 
 /// The locked directories. The one with the metadata comes first.
-pub(super) struct Claims {
+pub(super) struct LockedDirectories {
     env: Env,
     disk: Arc<dyn Disk>,
     config: Arc<Config>,
@@ -39,7 +39,7 @@ pub(super) struct Storage {
     pub(super) ids: Vec<DirectoryId>,
 }
 
-impl Claims {
+impl LockedDirectories {
     pub(super) async fn take(
         env: Env,
         disk: Arc<dyn Disk>,

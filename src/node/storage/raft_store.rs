@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::Context;
 use tokio::time::timeout;
 
-use super::{Claims, explain};
+use super::{LockedDirectories, explain};
 use crate::base::env::{Env, Tasks};
 use crate::base::types::ClusterId;
 use crate::cluster::controller_client::ControllerClient;
@@ -24,7 +24,7 @@ const LOOK_FOR_LEADER: Duration = Duration::from_secs(5);
 /// With fewer voters than this, the others are no majority without this one.
 const VOTERS_TO_REPLACE_ONE: usize = 3;
 
-impl Claims {
+impl LockedDirectories {
     pub(in crate::node) async fn start_quorum(&self, tasks: &Tasks) -> anyhow::Result<Arc<Quorum>> {
         let path = self.directories[0].path.join("raft");
         let store = if self.config.cluster.bootstrap_controllers.len() >= VOTERS_TO_REPLACE_ONE {

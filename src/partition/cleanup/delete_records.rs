@@ -11,7 +11,7 @@ impl Partition {
         let high_watermark = self.high_watermark()?;
         let is_compact_only = self.config.compaction.is_some() && self.config.retention.is_none();
         if is_compact_only {
-            return Err(PartitionError::KeepsRecords);
+            return Err(PartitionError::CompactOnly);
         }
         let start = offset.unwrap_or(high_watermark);
         if start < Offset(0) || start > high_watermark {
@@ -36,13 +36,13 @@ impl Partition {
     }
 
     /// Waits until this replica's log start offset is durably at `offset` or later.
-    pub(crate) async fn started_at(&self, offset: Offset) -> Result<(), PartitionError> {
+    pub(crate) async fn await_log_start(&self, offset: Offset) -> Result<(), PartitionError> {
         self.wait_until(|now| (now.cleanup.log_start_offset >= offset).then_some(Ok(()))).await
     }
 
     /// Waits until every follower that could become the leader starts at `offset` or later. Returns
     /// the lowest log start offset of those and the leader, which Kafka calls the low watermark.
-    pub(crate) async fn followers_started_at(
+    pub(crate) async fn await_low_watermark(
         &self,
         offset: Offset,
     ) -> Result<Offset, PartitionError> {

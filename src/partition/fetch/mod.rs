@@ -65,7 +65,7 @@ impl FetchService {
                 fetches.iter().map(|fetch| self.plan(&view, origin, fetch)).collect();
             let mut lease = match lease_for_large_batch.take() {
                 Some(lease) => lease,
-                None => pool.take_share(limits.max_bytes),
+                None => pool.take_available(limits.max_bytes),
             };
             let read = read::read_all(&view, origin.isolation(), &plans, fetches, limits, &lease);
             let results = match read.await {
@@ -110,7 +110,7 @@ impl FetchService {
 /// Whether the reply should go out although it has less than `fetch.min.bytes`.
 fn must_reply_now(results: &[FetchResult], is_follower: bool) -> bool {
     let is_full_or_redirected =
-        |fetched: &Fetched| fetched.chunk.is_full || fetched.detour.is_some();
+        |fetched: &Fetched| fetched.chunk.is_full || fetched.redirect.is_some();
     if results.iter().flatten().any(is_full_or_redirected) {
         return true;
     }
@@ -131,8 +131,8 @@ fn must_reply_now(results: &[FetchResult], is_follower: bool) -> bool {
 
 /// Whether a partition's high watermark or cleanup offsets differ from what its session last sent.
 fn has_new_offsets(fetches: &[PartitionFetch], results: &[FetchResult]) -> bool {
-    fetches.iter().zip(results).any(|(fetch, result)| match (fetch.reported, result) {
-        (Some(last_sent), Ok(fetched)) => (fetched.high_watermark, fetched.marks) != last_sent,
+    fetches.iter().zip(results).any(|(fetch, result)| match (fetch.last_sent, result) {
+        (Some(last_sent), Ok(fetched)) => (fetched.high_watermark, fetched.cleanup) != last_sent,
         _ => false,
     })
 }

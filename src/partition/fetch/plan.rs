@@ -35,13 +35,13 @@ impl FetchService {
         origin: &FetchOrigin,
         fetch: &PartitionFetch,
     ) -> Result<ReadPlan<'a>, PartitionError> {
-        if let Some(error) = fetch.refusal {
+        if let Some(error) = fetch.error {
             return Err(error);
         }
         let partition = view.replica(view.topic(&fetch.topic)?, fetch.index)?;
         partition.check_epoch(fetch.current_epoch)?;
         let offsets = partition.checked_offsets()?;
-        let last_stable_offset = partition.last_stable().min(offsets.high_watermark);
+        let last_stable_offset = partition.last_stable_offset().min(offsets.high_watermark);
         let mut plan = ReadPlan {
             partition,
             offsets,
@@ -82,7 +82,7 @@ impl FetchService {
                     && let Some(rack) = rack
                 {
                     let replica = self.preferred_read_replica(view, leadership, rack, fetch.offset);
-                    plan.redirect = replica.map(FetchRedirect::Nearer);
+                    plan.redirect = replica.map(FetchRedirect::PreferredReadReplica);
                 }
                 Ok(())
             }
@@ -135,8 +135,8 @@ impl FetchService {
         }
 
         let is_before_log_start = fetch.offset < plan.offsets.cleanup.log_start_offset;
-        plan.redirect = if is_before_log_start && fetch.held.is_some() {
-            Some(FetchRedirect::StartsLater)
+        plan.redirect = if is_before_log_start && fetch.follower_cleanup.is_some() {
+            Some(FetchRedirect::BeforeLogStart)
         } else {
             check_fetch_offset(plan, fetch)?
         };
@@ -174,7 +174,7 @@ fn record_follower_fetch(
         broker,
         broker_epoch,
         fetch_offset: fetch.offset,
-        cleanup: fetch.held.unwrap_or_default(),
+        cleanup: fetch.follower_cleanup.unwrap_or_default(),
         is_isr_eligible: view.image.may_join_isr(broker, id) && !is_stuck,
     });
 }
@@ -191,7 +191,7 @@ fn check_fetch_offset(
         let (epoch, epoch_end) =
             partition.end_of_epoch(last_fetched_epoch).ok_or(PartitionError::OffsetOutOfRange)?;
         if epoch < last_fetched_epoch || epoch_end < fetch.offset {
-            divergence = Some(FetchRedirect::Diverges(epoch, epoch_end));
+            divergence = Some(FetchRedirect::DivergingEpoch(epoch, epoch_end));
         }
     }
     // An offset above the high watermark is in range, though a consumer gets nothing from there

@@ -63,16 +63,16 @@ impl Reader<'_> {
         let cleanup = plan.offsets.cleanup;
         let mut fetched = Fetched {
             high_watermark: plan.offsets.high_watermark,
-            last_stable: plan.last_stable_offset,
-            marks: match fetch.held {
+            last_stable_offset: plan.last_stable_offset,
+            cleanup: match fetch.follower_cleanup {
                 Some(_) => cleanup,
                 None => CleanupOffsets::starting_at(cleanup.log_start_offset),
             },
-            detour: plan.redirect,
+            redirect: plan.redirect,
             ..Fetched::default()
         };
-        if plan.redirect == Some(FetchRedirect::StartsLater) {
-            fetched.producers = log.producers_before(cleanup.log_start_offset);
+        if plan.redirect == Some(FetchRedirect::BeforeLogStart) {
+            fetched.producer_state = log.producers_before(cleanup.log_start_offset);
         }
         let should_read = fetch.offset < plan.end
             && plan.redirect.is_none()

@@ -41,11 +41,11 @@ pub(crate) struct PartitionFetch {
     /// The leader epoch of the record before `offset`, as the client read it.
     pub(crate) last_fetched_epoch: Option<LeaderEpoch>,
     /// The cleanup offsets of the sender's own log. `None` for a consumer.
-    pub(crate) held: Option<CleanupOffsets>,
+    pub(crate) follower_cleanup: Option<CleanupOffsets>,
     /// The high watermark and the cleanup offsets that the session last sent to the client.
-    pub(crate) reported: Option<(Offset, CleanupOffsets)>,
+    pub(crate) last_sent: Option<(Offset, CleanupOffsets)>,
     /// An error that is known before any read, such as a failed authorization.
-    pub(crate) refusal: Option<PartitionError>,
+    pub(crate) error: Option<PartitionError>,
 }
 
 /// The limits that all partitions of one fetch share.
@@ -65,15 +65,15 @@ pub(crate) type FetchResult = Result<Fetched, PartitionError>;
 pub(crate) struct Fetched {
     pub(crate) chunk: Chunk,
     pub(crate) high_watermark: Offset,
-    pub(crate) last_stable: Offset,
+    pub(crate) last_stable_offset: Offset,
     /// The aborted transactions in `chunk`, for a `read_committed` consumer.
     pub(crate) aborted: Vec<AbortedTxn>,
     /// This log's cleanup offsets. A consumer is told only the log start offset.
-    pub(crate) marks: CleanupOffsets,
-    pub(crate) detour: Option<FetchRedirect>,
-    /// With [`FetchRedirect::StartsLater`], the encoded producer state at the log start offset. The
+    pub(crate) cleanup: CleanupOffsets,
+    pub(crate) redirect: Option<FetchRedirect>,
+    /// With [`FetchRedirect::BeforeLogStart`], the encoded producer state at the log start offset. The
     /// follower cannot rebuild that state, since the batches before that offset are gone.
-    pub(crate) producers: Vec<u8>,
+    pub(crate) producer_state: Vec<u8>,
     /// When the batches in `chunk` first arrived, for a follower that is catching up.
     pub(crate) arrivals: Arrivals,
 }
@@ -83,10 +83,10 @@ pub(crate) struct Fetched {
 pub(crate) enum FetchRedirect {
     /// Kafka's diverging epoch. The client has records that this log lacks, and must truncate to
     /// where this epoch ends, at this offset.
-    Diverges(LeaderEpoch, Offset),
+    DivergingEpoch(LeaderEpoch, Offset),
     /// Kafka's preferred read replica: a follower in the consumer's rack (KIP-392).
-    Nearer(BrokerId),
+    PreferredReadReplica(BrokerId),
     /// The client is a follower whose log ends before this one starts. It must drop its log, and
     /// begin again at the log start offset.
-    StartsLater,
+    BeforeLogStart,
 }

@@ -21,7 +21,7 @@ pub(crate) enum PartitionError {
     #[error("the leader is new, and does not know the latest offset yet")]
     OffsetNotAvailable,
     #[error("the topic's cleanup.policy does not allow deleting records")]
-    KeepsRecords,
+    CompactOnly,
     #[error("fewer replicas are in sync than min.insync.replicas asks for")]
     NotEnoughReplicas,
     #[error(

@@ -63,8 +63,8 @@ impl Partition {
     }
 
     /// The last stable offset: every transaction that began before it has ended.
-    pub(crate) fn last_stable(&self) -> Offset {
-        self.log.last_stable()
+    pub(crate) fn last_stable_offset(&self) -> Offset {
+        self.log.last_stable_offset()
     }
 
     /// The size of the batches that this replica holds, in bytes.

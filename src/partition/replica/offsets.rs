@@ -24,7 +24,8 @@ impl Partition {
         isolation: Isolation,
     ) -> Result<Option<TimestampAndOffset>, PartitionError> {
         let high_watermark = self.high_watermark()?;
-        let end = isolation.visible_end(high_watermark, self.last_stable().min(high_watermark));
+        let end =
+            isolation.visible_end(high_watermark, self.last_stable_offset().min(high_watermark));
         let without_timestamp =
             |offset, epoch| TimestampAndOffset { offset, timestamp: Timestamp::NONE, epoch };
         let found = match query {

@@ -14,7 +14,7 @@ impl Partition {
     ///
     /// Otherwise its coordinator must verify the transaction first, and this returns the log end
     /// offset. A marker of the producer at that offset or later voids the verification.
-    pub(crate) fn end_unless_open(&self, producer: Producer) -> Option<Offset> {
+    pub(crate) fn verification_start_offset(&self, producer: Producer) -> Option<Offset> {
         if self.log.is_open(producer) {
             return None;
         }
@@ -23,7 +23,7 @@ impl Partition {
 
     /// Whether the last marker of `producer` here came from a later coordinator than the one with
     /// `coordinator_epoch`. That one has then been replaced, and its verification is worthless.
-    pub(crate) fn knows_successor_of(
+    pub(crate) fn has_seen_later_coordinator(
         &self,
         coordinator_epoch: LeaderEpoch,
         producer: Producer,

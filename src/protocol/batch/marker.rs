@@ -22,14 +22,14 @@ impl TransactionResult {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Marker {
     pub(crate) producer: Producer,
-    pub(crate) verdict: TransactionResult,
+    pub(crate) result: TransactionResult,
     /// The leader epoch of the coordinator's partition.
     pub(crate) coordinator_epoch: i32,
 }
 
 impl Marker {
     pub(crate) fn to_batch(self, now: Timestamp) -> Batch {
-        let key = [VERSION, (self.verdict as i16).to_be_bytes()].concat();
+        let key = [VERSION, (self.result as i16).to_be_bytes()].concat();
         let value = [&VERSION[..], &self.coordinator_epoch.to_be_bytes()].concat();
         let mut builder = BatchBuilder::default();
         builder.push(now, Some(&key), Some(&value));
@@ -48,8 +48,8 @@ impl Marker {
         let mut key = record.key?.get(2..)?;
         let mut value = record.value?.get(2..)?;
         let commits = key.try_get_i16().ok()? == TransactionResult::Commit as i16;
-        let verdict = TransactionResult::from_wire(commits);
-        Some(Self { producer, verdict, coordinator_epoch: value.try_get_i32().ok()? })
+        let result = TransactionResult::from_wire(commits);
+        Some(Self { producer, result, coordinator_epoch: value.try_get_i32().ok()? })
     }
 }
 

@@ -103,7 +103,7 @@ impl Pool {
 
     /// Takes up to `bytes` without waiting, and at most a sixteenth of what is free. As slow
     /// readers fill the pool, later leases thus get smaller long before anyone has to wait.
-    pub(crate) fn take_share(&self, bytes: usize) -> Lease {
+    pub(crate) fn take_available(&self, bytes: usize) -> Lease {
         let granted = bytes.min(self.free.available_permits() / 16);
         let permit = self.free.clone().try_acquire_many_owned(granted as u32).ok();
         let bytes = permit.as_ref().map_or(0, |_| granted);
@@ -206,7 +206,7 @@ mod tests {
     #[test]
     fn leases_shrink_as_the_pool_empties() {
         let pool = Pool::new(1280);
-        let leases = [1000, 1000, 5].map(|bytes| pool.take_share(bytes));
+        let leases = [1000, 1000, 5].map(|bytes| pool.take_available(bytes));
         assert_eq!(leases.each_ref().map(Lease::bytes), [70, 65, 5]);
     }
 

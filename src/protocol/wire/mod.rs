@@ -15,7 +15,7 @@ pub(crate) use budget::{Budget, Lease, Pool};
 pub(crate) use decode::decode_message;
 pub(crate) use encode::{FileRegion, OutFrame, RECORDS_PLACEHOLDER, Records};
 pub(crate) use read::{Frame, FrameReader};
-pub(crate) use write::{Place, Segment};
+pub(crate) use write::{FilePosition, Segment};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum FrameError {

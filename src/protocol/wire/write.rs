@@ -27,20 +27,20 @@ pub(crate) enum Segment {
     Memory(Bytes),
     /// Bytes that have just been read from a file and checked. Until the instant, they are sent
     /// with `sendfile`, which saves a copy. After it they are sent from memory.
-    Cached(Bytes, Place, Instant),
+    Cached(Bytes, FilePosition, Instant),
     /// This many bytes of a file, which have not been read. Only a plain TCP socket can send them.
-    File(usize, Place),
+    File(usize, FilePosition),
 }
 
 /// Where a segment begins in a file. The file's bytes from there on must not change while it is
 /// sent.
 #[derive(Clone)]
-pub(crate) struct Place {
+pub(crate) struct FilePosition {
     pub(crate) file: Arc<dyn AsFd + Send + Sync>,
     pub(crate) offset: u64,
 }
 
-impl std::fmt::Debug for Place {
+impl std::fmt::Debug for FilePosition {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(out, "a file at {}", self.offset)
     }
@@ -53,7 +53,7 @@ impl From<Bytes> for Segment {
 }
 
 impl Segment {
-    pub(crate) fn just_read(bytes: Bytes, place: Place) -> Self {
+    pub(crate) fn just_read(bytes: Bytes, place: FilePosition) -> Self {
         Self::Cached(bytes, place, Instant::now() + CACHED_FOR)
     }
 
@@ -176,7 +176,7 @@ mod tests {
         let mut file = tempfile::tempfile().unwrap();
         file.write_all(&[b"...", stored].concat()).unwrap();
         let file = Arc::new(file);
-        let place = Place { file: file.clone(), offset: 3 };
+        let place = FilePosition { file: file.clone(), offset: 3 };
         let [open, close] = [b"[", b"]"].map(|text| Bytes::from_static(text).into());
         ([open, Segment::Cached(bytes.clone(), place, Instant::now() + lasts), close].into(), file)
     }
@@ -184,7 +184,7 @@ mod tests {
     /// The same for `length` bytes that are only in the file.
     fn unread_frame(length: usize, stored: &[u8]) -> VecDeque<Segment> {
         let (mut segments, file) = frame(&Bytes::new(), stored, Duration::ZERO);
-        segments[1] = Segment::File(length, Place { file, offset: 3 });
+        segments[1] = Segment::File(length, FilePosition { file, offset: 3 });
         segments
     }
 

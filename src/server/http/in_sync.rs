@@ -8,7 +8,7 @@ use crate::server::http::metrics::Scraper;
 pub(super) fn why_not_in_sync(node: &Scraper) -> Option<String> {
     let controller_client = node.controller_client.get()?;
     // Without a controller the image may be out of date.
-    if !controller_client.is_attached() {
+    if !controller_client.has_active_controller() {
         return Some("no controller is active".to_owned());
     }
     let image = controller_client.image();

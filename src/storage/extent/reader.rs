@@ -12,7 +12,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::extent_path;
 use crate::protocol::batch::{Batch, HEADER_BYTES, Header};
-use crate::protocol::wire::Place;
+use crate::protocol::wire::FilePosition;
 use crate::storage::index::{Body, Entry, Position};
 use crate::storage::store::{Disk, File};
 
@@ -99,13 +99,15 @@ impl<'a> ExtentReader<'a> {
     }
 
     /// Lets a fetch response send bytes from the file. `None` if too many files are lent already.
-    pub(crate) fn lend(&mut self, at: Position) -> Option<Place> {
+    pub(crate) fn lend(&mut self, at: Position) -> Option<FilePosition> {
         if self.lent.as_ref().is_none_or(|(extent, _)| *extent != at.extent) {
             let _loan = self.loans?.clone().try_acquire_owned().ok()?;
             let descriptor = self.file(at.extent).ok()?.descriptor()?;
             self.lent = Some((at.extent, Arc::new(LentFile { descriptor, _loan })));
         }
-        self.lent.as_ref().map(|(_, file)| Place { file: file.clone(), offset: at.offset.into() })
+        self.lent
+            .as_ref()
+            .map(|(_, file)| FilePosition { file: file.clone(), offset: at.offset.into() })
     }
 
     fn file(&mut self, extent: u32) -> io::Result<&dyn File> {

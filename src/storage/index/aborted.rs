@@ -21,12 +21,13 @@ pub(crate) struct AbortedTxn {
     pub(in crate::storage) marker: Offset,
     /// The last stable offset just after the marker: every transaction that began before it had
     /// ended.
-    pub(in crate::storage) last_stable: Offset,
+    pub(in crate::storage) last_stable_offset: Offset,
 }
 
 impl AbortedTxn {
     pub(in crate::storage) fn put(&self, write: &mut WriteBatch, id: LogId) {
-        let numbers = [self.producer.0, self.first.0, self.last_stable.0].map(i64::to_be_bytes);
+        let numbers =
+            [self.producer.0, self.first.0, self.last_stable_offset.0].map(i64::to_be_bytes);
         write.put(Family::Txn, &id.entry_key(self.marker), &[numbers.as_flattened()]);
     }
 
@@ -34,7 +35,7 @@ impl AbortedTxn {
         let mut next = || value.try_get_i64().map_err(damaged);
         let producer = ProducerId(next()?);
         let first = Offset(next()?);
-        let last_stable = Offset(next()?);
-        Ok(Self { producer, first, marker: Offset(key_suffix(key)? as i64), last_stable })
+        let last_stable_offset = Offset(next()?);
+        Ok(Self { producer, first, marker: Offset(key_suffix(key)? as i64), last_stable_offset })
     }
 }

@@ -25,7 +25,7 @@ impl Log {
         chunk: &mut Chunk,
     ) -> io::Result<()> {
         let mut extents = self.dir.extents.reader();
-        let Chunk { batches, runs, .. } = chunk;
+        let Chunk { batches, regions: runs, .. } = chunk;
         batches.reserve_exact(entries.len());
         for neighbours in entries.chunk_by(are_neighbours) {
             let range = batches.len()..batches.len() + neighbours.len();

@@ -32,7 +32,7 @@ impl AbortedTxns {
 impl Log {
     /// The last stable offset: every transaction with a record before it has a marker below the
     /// high watermark.
-    pub(crate) fn last_stable(&self) -> Offset {
+    pub(crate) fn last_stable_offset(&self) -> Offset {
         let state = &mut self.inner.head().state;
         let stored = self.offsets();
         let firsts =
@@ -79,7 +79,7 @@ impl Log {
                 if aborted.first < offsets.end {
                     found.push(aborted);
                 }
-                let is_last = aborted.last_stable >= offsets.end;
+                let is_last = aborted.last_stable_offset >= offsets.end;
                 Ok(if is_last { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
             },
         )?;

@@ -101,7 +101,7 @@ impl Log {
 
     /// How far compaction may go: up to the first transaction whose outcome could still change.
     pub(super) fn compaction_limit(&self) -> Offset {
-        let mut limit = self.last_stable();
+        let mut limit = self.last_stable_offset();
         when_testing_without!(CompactDecidedOnly, { limit = self.offsets().high_watermark });
         limit
     }
@@ -253,7 +253,7 @@ impl Log {
                     write.delete(Family::Log, &key);
                     if batch
                         .marker()
-                        .is_some_and(|marker| marker.verdict == TransactionResult::Abort)
+                        .is_some_and(|marker| marker.result == TransactionResult::Abort)
                     {
                         write.delete(Family::Txn, &key);
                     }

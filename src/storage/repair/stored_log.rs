@@ -105,7 +105,7 @@ impl StoredLog {
             let offset = entry.header.base_offset();
             if let Some(marker) = entry.marker() {
                 if let Some(first) = open.remove(&marker.producer.id)
-                    && marker.verdict == TransactionResult::Abort
+                    && marker.result == TransactionResult::Abort
                 {
                     aborted.insert((marker.producer.id, first), offset);
                 }

@@ -37,7 +37,7 @@ pub(crate) enum SendFile {
 pub(crate) struct Chunk {
     pub(crate) batches: Vec<Batch>,
     /// The batches that lie in an extent exactly as they are sent, as ranges of `batches`.
-    pub(crate) runs: Vec<FileRegion>,
+    pub(crate) regions: Vec<FileRegion>,
     pub(crate) bytes: usize,
     /// The byte limit kept the next batch out.
     pub(crate) is_full: bool,

@@ -69,10 +69,10 @@ impl LogState {
         let first = self.producers.apply(header, marker, appended_at)?;
         let offset = header.base_offset();
         self.unreplicated_txns.push(first, offset);
-        let producer = marker.filter(|it| it.verdict == TransactionResult::Abort)?.producer.id;
+        let producer = marker.filter(|it| it.result == TransactionResult::Abort)?.producer.id;
         self.last_abort = Some(offset);
-        let last_stable = self.producers.first_open().unwrap_or(self.end);
-        Some(AbortedTxn { producer, first, marker: offset, last_stable })
+        let last_stable_offset = self.producers.first_open().unwrap_or(self.end);
+        Some(AbortedTxn { producer, first, marker: offset, last_stable_offset })
     }
 
     /// Applies the stored batches from this state's end up to `end`.

@@ -39,7 +39,7 @@ impl Stored {
             let is_cached = matches!(run.segment, Segment::Cached(..));
             (from + run.batches.start, from + run.batches.end, is_cached)
         };
-        chunk.runs.iter().map(describe).collect()
+        chunk.regions.iter().map(describe).collect()
     }
 
     async fn read_unchecked(&self) -> Chunk {
@@ -72,7 +72,7 @@ fn content(segment: &Segment) -> Vec<u8> {
 #[tokio::test]
 async fn an_unchecked_run_stays_in_its_file() {
     let stored = stored(&[5000; 3]).await;
-    let Chunk { batches, runs, bytes, .. } = stored.read_unchecked().await;
+    let Chunk { batches, regions: runs, bytes, .. } = stored.read_unchecked().await;
     let wire = stored.batches.iter().flat_map(|batch| [&batch.header.0[..], &batch.body]);
     assert!(
         matches!(runs[..], [FileRegion { segment: Segment::File(length, _), .. }] if length == bytes)
@@ -87,7 +87,7 @@ async fn an_unchecked_read_takes_the_usual_way_where_a_header_is_missing() {
     headless.corruption(0, 7);
     for stored in [mixed, headless] {
         let chunk = stored.read_unchecked().await;
-        assert!(chunk.batches == stored.batches && chunk.runs.is_empty());
+        assert!(chunk.batches == stored.batches && chunk.regions.is_empty());
     }
 }
 
@@ -96,7 +96,7 @@ async fn an_unchecked_read_stops_where_the_file_is_cut() {
     let stored = stored(&[5000; 3]).await;
     stored.extent().set_len(12_000).unwrap();
     let chunk = stored.read_unchecked().await;
-    assert!(chunk.batches == stored.batches[..2] && chunk.runs.is_empty());
+    assert!(chunk.batches == stored.batches[..2] && chunk.regions.is_empty());
 }
 
 #[tokio::test]

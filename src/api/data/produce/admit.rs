@@ -17,7 +17,7 @@ use crate::api::txn::verification::{TxnProducer, VerificationError};
 use crate::base::internal_topics::is_internal_topic;
 use crate::cluster::access::{Access, Denied, Resource};
 use crate::cluster::metadata::Operation::Write;
-use crate::cluster::metadata::{ResourceKind, Topic};
+use crate::cluster::metadata::{ResourceType, Topic};
 use crate::coordinator::txn::TransactionVersion;
 use crate::partition::{Partition, TopicRef, View};
 use crate::protocol::batch::{Batch, Codec};
@@ -93,10 +93,10 @@ fn authorize_transaction(
         Batch::from_produce(records.clone()).is_ok_and(|batch| batch.header.is_transactional())
     };
     let mut all_records = sent.values().flat_map(|partitions| partitions.values());
-    if !access.is_bound() || !all_records.any(is_transactional) {
+    if !access.uses_acls() || !all_records.any(is_transactional) {
         return Ok(());
     }
-    let id = transactional_id.ok_or(Denied(ResourceKind::TransactionalId))?;
+    let id = transactional_id.ok_or(Denied(ResourceType::TransactionalId))?;
     access.check(Write, Resource::transaction(id))
 }
 
@@ -106,7 +106,7 @@ fn writable_topic<'a>(
     access: &Access,
     topic: &TopicRef,
 ) -> Result<&'a Topic, ProduceError> {
-    if access.is_bound() {
+    if access.uses_acls() {
         access.check(Write, Resource::topic(topic.name_in(&view.image)?))?;
     }
     Ok(view.topic(topic)?)

@@ -19,7 +19,7 @@ pub(in crate::cluster::controller) fn report_disk(
         full_replicas: Vec::new(),
         sizes: sizes.collect(),
     };
-    delta.push(Record::Level(LEVEL));
+    delta.push(Record::Level(METADATA_LEVEL));
     delta.disks.note(&report, &delta.image);
     delta.note_full_directories(&report);
 }

@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::*;
 use crate::base::types::{BrokerId, ClusterId, DirectoryId, OFFSETS_TOPIC, PartitionId, TopicId};
-use crate::cluster::metadata::{Broker, BrokerState, Changes, LEVEL, PartitionState};
+use crate::cluster::metadata::{Broker, BrokerState, Changes, METADATA_LEVEL, PartitionState};
 
 pub(super) fn broker(id: i32) -> Broker {
     Broker {
@@ -130,7 +130,7 @@ fn the_default_minimum_isr_yields_only_where_every_broker_sets_a_lower_one() {
 fn a_decommissioned_broker_comes_back_drained_unless_its_disk_is_new() {
     for (directory, stays_drained) in [(9, true), (10, false)] {
         let mut delta = cluster("--");
-        delta.push(Record::Level(LEVEL));
+        delta.push(Record::Level(METADATA_LEVEL));
         delta.edit_broker(Some(BrokerId(2)), set(crate::config::DRAIN, "true")).unwrap();
         delta.set_broker_state(&[(BrokerId(2), 1)], BrokerState::Fenced);
         delta.unregister_broker(BrokerId(2)).unwrap();
@@ -224,21 +224,23 @@ fn an_image_survives_storage() {
 fn the_level_rises_once_every_node_knows_it_and_an_older_release_stops_at_it() {
     let mut delta = cluster("--");
     let upgrade = |delta: &mut MetadataDelta, id| {
-        let upgraded = Broker { level: LEVEL, epoch: 2, ..broker(id) };
+        let upgraded = Broker { level: METADATA_LEVEL, epoch: 2, ..broker(id) };
         delta.register_broker(upgraded, &BTreeSet::new()).unwrap();
     };
     upgrade(&mut delta, 1);
     delta.set_broker_state(&[(BrokerId(2), 1)], BrokerState::Fenced);
-    delta.raise_level(LEVEL);
+    delta.raise_level(METADATA_LEVEL);
     assert_eq!(delta.image().level, 0);
     upgrade(&mut delta, 2);
-    for (known_to_voters, expected) in [(0, 0), (LEVEL, LEVEL), (0, LEVEL)] {
+    for (known_to_voters, expected) in
+        [(0, 0), (METADATA_LEVEL, METADATA_LEVEL), (0, METADATA_LEVEL)]
+    {
         delta.raise_level(known_to_voters);
         assert_eq!(delta.image().level, expected);
     }
     let copy = Changes::snapshot_of(delta.image()).apply_to(Image::default(), 0).unwrap();
     assert_eq!(&copy, delta.image());
 
-    let newer = Changes::new(vec![Record::Level(LEVEL + 1)], 0).apply_to(copy, 1);
+    let newer = Changes::new(vec![Record::Level(METADATA_LEVEL + 1)], 0).apply_to(copy, 1);
     assert!(newer.unwrap_err().to_string().contains("run a newer klamm"));
 }

@@ -38,7 +38,7 @@ fn check(script: &str) {
 #[track_caller]
 fn check_by_default(script: &str) {
     let mut delta = cluster("-----");
-    delta.push(Record::Level(LEVEL));
+    delta.push(Record::Level(METADATA_LEVEL));
     let topic = create(&mut delta, "t", Layout::Assigned(vec![(0, ids("123"))])).unwrap();
     let id = PartitionId { topic, index: 0 };
     for line in script.lines().map(str::trim) {
@@ -102,7 +102,7 @@ fn run(delta: &mut MetadataDelta, id: PartitionId, words: &[&str]) -> Result<(),
             let added = with_epochs(brokers)
                 .into_iter()
                 .map(|(id, epoch)| (id.0, epoch - u64::from(how != "add")));
-            delta.change_isr(
+            delta.alter_partition(
                 state.leader.unwrap(),
                 &IsrProposal { added: added.collect(), ..proposal },
             );
@@ -113,7 +113,7 @@ fn run(delta: &mut MetadataDelta, id: PartitionId, words: &[&str]) -> Result<(),
         }
         ["drop", brokers] => {
             let removed = ids(brokers).iter().map(|id| id.0).collect();
-            delta.change_isr(state.leader.unwrap(), &IsrProposal { removed, ..proposal });
+            delta.alter_partition(state.leader.unwrap(), &IsrProposal { removed, ..proposal });
         }
         // Each report is BROKER:EPOCH:END.
         ["report", ref logs @ ..] => {

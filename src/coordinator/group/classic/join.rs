@@ -9,7 +9,7 @@ use bytes::Bytes;
 use super::{ClassicGroup, ClassicState, Member, Profile, Protocols};
 use crate::config::GroupConfig;
 use crate::coordinator::group::{
-    Caller, GroupError, GroupKind, Groups, MAX_METADATA_BYTES, Responder, Step,
+    GroupError, GroupKind, Groups, MAX_METADATA_BYTES, MemberIdentity, Responder, Step,
 };
 
 const MAX_PROTOCOLS: usize = 64;
@@ -18,7 +18,7 @@ const MAX_PENDING_MEMBERS: usize = 10_000;
 pub(crate) struct JoinRequest {
     pub(crate) group: String,
     /// The member id is empty in a first join.
-    pub(crate) caller: Caller,
+    pub(crate) caller: MemberIdentity,
     /// The id to give a member that has none.
     pub(crate) fresh_id: String,
     pub(crate) client_id: String,
@@ -44,7 +44,7 @@ pub(crate) struct Joined {
     pub(crate) leader: String,
     pub(crate) skip_assignment: bool,
     /// Every member with its metadata. Empty unless the reply goes to the leader.
-    pub(crate) members: Vec<(Caller, Bytes)>,
+    pub(crate) members: Vec<(MemberIdentity, Bytes)>,
 }
 
 enum JoinKind {
@@ -132,7 +132,7 @@ impl ClassicGroup {
             return Err(GroupError::InconsistentProtocol);
         }
 
-        let Caller { member_id, instance_id } = &request.caller;
+        let MemberIdentity { member_id, instance_id } = &request.caller;
         // `own_id` is the entry in `members` that this join would replace.
         let (kind, own_id) = if member_id.is_empty() {
             let previous =
@@ -251,7 +251,7 @@ impl ClassicGroup {
         let mut members = Vec::new();
         if leader == id {
             for (member_id, member) in &self.members {
-                let caller = Caller {
+                let caller = MemberIdentity {
                     member_id: member_id.clone(),
                     instance_id: member.profile.instance_id.clone(),
                 };

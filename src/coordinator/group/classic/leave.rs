@@ -1,7 +1,7 @@
 //! Removes members from a classic group: by LeaveGroup, or when they miss a deadline.
 
 use super::ClassicGroup;
-use crate::coordinator::group::{Caller, GroupError, Groups, Step};
+use crate::coordinator::group::{GroupError, Groups, MemberIdentity, Step};
 
 impl Groups {
     /// LeaveGroup. Returns a result for each of `leaving`.
@@ -9,7 +9,7 @@ impl Groups {
         &mut self,
         step: &mut Step,
         id: &str,
-        leaving: &[Caller],
+        leaving: &[MemberIdentity],
     ) -> Result<Vec<Result<(), GroupError>>, GroupError> {
         if self.find_consumer_group(id).is_some() {
             return Ok(self.leave_consumer_group(step, id, leaving));
@@ -29,7 +29,7 @@ impl Groups {
 }
 
 impl ClassicGroup {
-    fn leave(&mut self, step: &mut Step, caller: &Caller) -> Result<(), GroupError> {
+    fn leave(&mut self, step: &mut Step, caller: &MemberIdentity) -> Result<(), GroupError> {
         if self.pending_members.remove(&caller.member_id).is_some() {
             return Ok(());
         }

@@ -26,7 +26,7 @@ use tokio::time::Instant;
 
 use super::embedded::{self, CONSUMER};
 use super::record::{GroupMetadata, Record, StoredMember};
-use super::{Caller, GroupError, Responder, Step};
+use super::{GroupError, MemberIdentity, Responder, Step};
 use crate::base::types::Timestamp;
 pub(crate) use join::{JoinRequest, Joined};
 pub(crate) use sync::{SyncRequest, Synced};
@@ -185,7 +185,7 @@ impl ClassicGroup {
     }
 
     /// The member that sent a request. A static member is fenced once another has its instance id.
-    pub(crate) fn member(&mut self, caller: &Caller) -> Result<&mut Member, GroupError> {
+    pub(crate) fn member(&mut self, caller: &MemberIdentity) -> Result<&mut Member, GroupError> {
         if let Some(instance) = &caller.instance_id
             && *self.static_members.get(instance).ok_or(GroupError::UnknownMember)?
                 != caller.member_id
@@ -198,7 +198,7 @@ impl ClassicGroup {
     /// Like [`Self::member`], but also fences a caller from any other generation.
     pub(crate) fn current_member(
         &mut self,
-        caller: &Caller,
+        caller: &MemberIdentity,
         generation: i32,
     ) -> Result<&mut Member, GroupError> {
         let is_current = generation == self.generation;

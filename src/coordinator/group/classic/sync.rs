@@ -6,11 +6,11 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 
 use super::{ClassicGroup, ClassicState};
-use crate::coordinator::group::{Caller, GroupError, Groups, Responder, Step};
+use crate::coordinator::group::{GroupError, Groups, MemberIdentity, Responder, Step};
 
 pub(crate) struct SyncRequest {
     pub(crate) group: String,
-    pub(crate) caller: Caller,
+    pub(crate) caller: MemberIdentity,
     pub(crate) generation: i32,
     pub(crate) protocol_type: Option<String>,
     pub(crate) protocol: Option<String>,
@@ -51,7 +51,7 @@ impl Groups {
         &mut self,
         step: &mut Step,
         group: &str,
-        caller: &Caller,
+        caller: &MemberIdentity,
         generation: i32,
     ) -> Result<(), GroupError> {
         if self.find_consumer_group(group).is_some() {

@@ -10,7 +10,7 @@ use super::{ClassicMemberMetadata, ConsumerGroup, Member, MemberState, Partition
 use crate::cluster::metadata::Image;
 use crate::coordinator::group::embedded::{self, CONSUMER};
 use crate::coordinator::group::{
-    Caller, GroupError, Groups, JoinRequest, Joined, Step, SyncRequest, Synced,
+    GroupError, Groups, JoinRequest, Joined, MemberIdentity, Step, SyncRequest, Synced,
 };
 
 impl ClassicMemberMetadata {
@@ -130,7 +130,7 @@ impl Groups {
         &mut self,
         step: &mut Step,
         id: &str,
-        caller: &Caller,
+        caller: &MemberIdentity,
         generation: i32,
     ) -> Result<(), GroupError> {
         let member_id = &caller.member_id;
@@ -167,7 +167,7 @@ impl ConsumerGroup {
 
     fn current_classic_member(
         &self,
-        caller: &Caller,
+        caller: &MemberIdentity,
         generation: i32,
     ) -> Result<&ClassicMemberMetadata, GroupError> {
         let classic = self.member(caller)?.classic.as_ref().ok_or(GroupError::UnknownMember)?;

@@ -2,7 +2,9 @@
 
 use super::{ConsumerGroup, Member, Partitions};
 use crate::base::types::PartitionId;
-use crate::coordinator::group::{Caller, CommitKind, CommitRequest, Committed, GroupError};
+use crate::coordinator::group::{
+    CommitKind, CommitRequest, CommittedOffset, GroupError, MemberIdentity,
+};
 
 impl ConsumerGroup {
     /// The member id that has this instance id.
@@ -13,7 +15,7 @@ impl ConsumerGroup {
     }
 
     /// The member that sent a request. A static member is fenced once another has its instance id.
-    pub(super) fn member(&self, caller: &Caller) -> Result<&Member, GroupError> {
+    pub(super) fn member(&self, caller: &MemberIdentity) -> Result<&Member, GroupError> {
         match (self.members.get(&caller.member_id), &caller.instance_id) {
             (Some(member), None) => Ok(member),
             (Some(member), instance) if member.instance_id == *instance => Ok(member),
@@ -65,7 +67,7 @@ impl ConsumerGroup {
         // A commit can be in flight while a heartbeat bumps the member epoch. It is still valid for
         // the partitions that the member has owned since the commit's epoch (KIP-1251).
         let current = self.current_assignment(member_id);
-        let was_owned = |(_, index, committed): &(_, i32, Committed)| {
+        let was_owned = |(_, index, committed): &(_, i32, CommittedOffset)| {
             let partition = PartitionId { topic: committed.topic_id, index: *index };
             let assigned_in =
                 current.assigned.get(&partition).or(current.pending_revocation.get(&partition));

@@ -8,7 +8,7 @@ use super::{
     Change, ConsumerGroup, CurrentAssignment, Member, Partitions, STATIC_LEAVE_EPOCH, pattern,
 };
 use crate::cluster::access::Identity;
-use crate::coordinator::group::{Caller, GroupError, Groups, Step};
+use crate::coordinator::group::{GroupError, Groups, MemberIdentity, Step};
 
 const JOIN_EPOCH: i32 = 0;
 
@@ -16,7 +16,7 @@ const JOIN_EPOCH: i32 = 0;
 /// heartbeat.
 pub(crate) struct Heartbeat {
     pub(crate) group: String,
-    pub(crate) caller: Caller,
+    pub(crate) caller: MemberIdentity,
     /// 0 to join, -1 to leave, and -2 for a static member that means to come back.
     pub(crate) epoch: i32,
     pub(crate) client_id: String,
@@ -33,7 +33,7 @@ pub(crate) struct Heartbeat {
 
 /// The reply to ConsumerGroupHeartbeat.
 #[derive(Debug)]
-pub(crate) struct Standing {
+pub(crate) struct HeartbeatResult {
     pub(crate) epoch: i32,
     pub(crate) heartbeat_interval: Duration,
     /// `None` if the member already knows its assignment.
@@ -70,7 +70,7 @@ impl Groups {
         &mut self,
         step: &mut Step,
         mut request: Heartbeat,
-    ) -> Result<Standing, GroupError> {
+    ) -> Result<HeartbeatResult, GroupError> {
         let is_offered = |name: &String| {
             self.config.consumer.assignors.iter().any(|assignor| assignor.name() == name)
         };
@@ -119,7 +119,7 @@ impl Groups {
         let assignment_changed = self.reconcile(step, id, member_id, request.owned.as_ref());
         let current = self.consumer_group(id).current_assignment(member_id);
         let settings = step.image.group_settings.get(id);
-        Ok(Standing {
+        Ok(HeartbeatResult {
             epoch: current.epoch,
             heartbeat_interval: self.config.consumer.heartbeat_interval.of(settings),
             assignment: (is_full || assignment_changed)
@@ -131,7 +131,7 @@ impl Groups {
         &mut self,
         step: &mut Step,
         request: &Heartbeat,
-    ) -> Result<Standing, GroupError> {
+    ) -> Result<HeartbeatResult, GroupError> {
         let id = &request.group;
         let member_id = &request.caller.member_id;
         let group = self.find_consumer_group(id).ok_or(GroupError::GroupNotFound)?;
@@ -152,7 +152,11 @@ impl Groups {
         } else {
             self.remove_members(step, id, &BTreeSet::from([member_id.clone()]));
         }
-        Ok(Standing { epoch: request.epoch, heartbeat_interval: Duration::ZERO, assignment: None })
+        Ok(HeartbeatResult {
+            epoch: request.epoch,
+            heartbeat_interval: Duration::ZERO,
+            assignment: None,
+        })
     }
 }
 
@@ -160,7 +164,7 @@ impl ConsumerGroup {
     /// The member id under which the group knows the sender. For a static member that restarts,
     /// that is the id of the member that it replaces. `None` for a new member.
     fn identify<'a>(&'a self, request: &'a Heartbeat) -> Result<Option<&'a str>, GroupError> {
-        let Caller { member_id, instance_id } = &request.caller;
+        let MemberIdentity { member_id, instance_id } = &request.caller;
         if request.epoch != JOIN_EPOCH {
             self.member(&request.caller)?;
             self.check_heartbeat_epoch(member_id, request.epoch, request.owned.as_ref())?;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Change, ConsumerGroup, CurrentAssignment, Member};
 use crate::config::ConsumerConfig;
-use crate::coordinator::group::{Caller, GroupError, Groups, MAX_METADATA_BYTES, Step};
+use crate::coordinator::group::{GroupError, Groups, MAX_METADATA_BYTES, MemberIdentity, Step};
 
 /// The most distinct patterns in a group. Each is matched against every topic whenever the topics
 /// change.
@@ -51,7 +51,7 @@ impl Groups {
         &mut self,
         step: &mut Step,
         id: &str,
-        leaving: &[Caller],
+        leaving: &[MemberIdentity],
     ) -> Vec<Result<(), GroupError>> {
         let group = self.consumer_group(id);
         let mut found = BTreeSet::new();

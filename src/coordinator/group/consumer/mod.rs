@@ -44,7 +44,7 @@ use crate::base::types::{PartitionId, Timestamp, TopicId};
 use crate::cluster::access::Identity;
 pub(crate) use describe::ConsumerDescription;
 
-pub(crate) use heartbeat::{Heartbeat, Standing};
+pub(crate) use heartbeat::{Heartbeat, HeartbeatResult};
 pub(crate) use pattern::compile as compile_pattern;
 
 pub(crate) type Partitions = BTreeSet<PartitionId>;

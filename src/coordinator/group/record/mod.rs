@@ -10,7 +10,7 @@ use anyhow::{Context, bail};
 use bytes::{Buf, BufMut, Bytes};
 use uuid::Uuid;
 
-use super::Committed;
+use super::CommittedOffset;
 use super::classic::Profile;
 use super::consumer::Change;
 use crate::base::types::{LeaderEpoch, Offset, Timestamp, TopicId};
@@ -35,7 +35,7 @@ const TOPIC_ID_TAG: u64 = 0;
 /// A record of `__consumer_offsets`. A `None` value makes it a tombstone.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Record {
-    Offset { group: String, topic: String, partition: i32, committed: Option<Committed> },
+    Offset { group: String, topic: String, partition: i32, committed: Option<CommittedOffset> },
     GroupMetadata { group: String, metadata: Option<GroupMetadata> },
     Consumer { group: String, change: Change },
 }
@@ -114,7 +114,7 @@ impl Record {
     }
 }
 
-fn encode_offset(committed: &Committed) -> Vec<u8> {
+fn encode_offset(committed: &CommittedOffset) -> Vec<u8> {
     let mut out = buffer();
     out.put_i16(OFFSET_VERSION);
     out.put_i64(committed.offset.0);
@@ -129,7 +129,7 @@ fn encode_offset(committed: &Committed) -> Vec<u8> {
     out
 }
 
-fn offset(value: &mut &[u8], version: i16) -> anyhow::Result<Committed> {
+fn offset(value: &mut &[u8], version: i16) -> anyhow::Result<CommittedOffset> {
     let offset = Offset(value.try_get_i64()?);
     let leader_epoch = LeaderEpoch::from_wire(value.try_get_i32()?);
     let metadata =
@@ -138,7 +138,7 @@ fn offset(value: &mut &[u8], version: i16) -> anyhow::Result<Committed> {
     let mut tags = tags(value)?;
     let topic_id = tags.remove(&TOPIC_ID_TAG).context("the topic's id is missing")?;
     let expires = tags.get_mut(&EXPIRY_TAG).map(Buf::try_get_i64).transpose()?;
-    Ok(Committed {
+    Ok(CommittedOffset {
         topic_id: TopicId(Uuid::from_slice(topic_id)?),
         offset,
         leader_epoch,

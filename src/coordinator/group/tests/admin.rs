@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::rig::{self, Rig};
 use super::script::{check, check_with};
 use super::{classic, consumer};
-use crate::coordinator::group::{Caller, Groups, Heartbeat};
+use crate::coordinator::group::{Groups, Heartbeat, MemberIdentity};
 use crate::coordinator::runtime::Machine;
 
 const A_MINUTE: &[&str] = &["offsets.retention.minutes=1"];
@@ -144,7 +144,7 @@ fn a_commit_may_bring_its_own_retention_time() {
 #[test]
 fn a_sweep_reaches_every_group_in_slices_and_leaves_nothing_in_the_log() {
     let mut rig = Rig::new(&[]);
-    let caller = Caller { member_id: "a".into(), instance_id: None };
+    let caller = MemberIdentity { member_id: "a".into(), instance_id: None };
     for number in 0..2500 {
         let beat = rig::heartbeat(caller.clone(), 0, Some(&["t"]));
         let beat = Heartbeat { group: number.to_string(), pattern: Some("u".into()), ..beat };

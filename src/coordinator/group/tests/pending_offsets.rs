@@ -6,7 +6,7 @@ use super::rig::{GROUP, Rig};
 use crate::base::types::{Offset, ProducerId, Timestamp, TopicId};
 use crate::config::Config;
 use crate::coordinator::group::record::Record;
-use crate::coordinator::group::{Committed, Groups};
+use crate::coordinator::group::{CommittedOffset, Groups};
 use crate::coordinator::runtime::Machine;
 use crate::protocol::batch::TransactionResult::{self, Abort, Commit};
 
@@ -33,7 +33,7 @@ const LENGTH: u32 = 5;
 
 /// The offset is the event's place in the history.
 fn record(place: Option<usize>) -> Record {
-    let committed = place.map(|place| Committed {
+    let committed = place.map(|place| CommittedOffset {
         topic_id: TopicId(Uuid::max()),
         offset: Offset(place as i64),
         leader_epoch: None,

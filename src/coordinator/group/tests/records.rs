@@ -3,7 +3,7 @@
 use uuid::Uuid;
 
 use crate::base::types::{LeaderEpoch, Offset, Timestamp, TopicId};
-use crate::coordinator::group::Committed;
+use crate::coordinator::group::CommittedOffset;
 use crate::coordinator::group::record::Record;
 
 /// Key version 1, the group `g`, the topic `t` and the partition 2.
@@ -19,7 +19,7 @@ const VERSION_4: &[u8] = b"\0\x04\0\0\0\0\0\0\x01\x2c\0\0\0\x07\x04n\xc3\xa9\
     \0\0\0\0\0\0\x03\xe8\x01\0\x100123456789abcdef";
 
 fn record(expires: Option<Timestamp>) -> Record {
-    let committed = Committed {
+    let committed = CommittedOffset {
         topic_id: TopicId(Uuid::from_bytes(*b"0123456789abcdef")),
         offset: Offset(300),
         leader_epoch: Some(LeaderEpoch(7)),

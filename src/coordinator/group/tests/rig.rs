@@ -15,7 +15,7 @@ use crate::base::types::{PartitionId, Timestamp, TopicId};
 use crate::cluster::metadata::{Image, PartitionState, Record};
 use crate::config::Config;
 use crate::coordinator::group::{
-    Caller, Groups, Heartbeat, JoinRequest, Partitions, Step, by_topic,
+    Groups, Heartbeat, JoinRequest, MemberIdentity, Partitions, Step, by_topic,
 };
 use crate::coordinator::runtime::{KeyValue, Machine};
 
@@ -138,10 +138,10 @@ impl Rig {
 }
 
 /// A first join, which gets the id of `caller`.
-pub(super) fn first_join(caller: Caller, protocols: Vec<(String, Bytes)>) -> JoinRequest {
+pub(super) fn first_join(caller: MemberIdentity, protocols: Vec<(String, Bytes)>) -> JoinRequest {
     JoinRequest {
         group: GROUP.to_owned(),
-        caller: Caller { member_id: String::new(), instance_id: caller.instance_id },
+        caller: MemberIdentity { member_id: String::new(), instance_id: caller.instance_id },
         fresh_id: caller.member_id,
         client_id: "client".into(),
         client_host: "/host".into(),
@@ -155,7 +155,7 @@ pub(super) fn first_join(caller: Caller, protocols: Vec<(String, Bytes)>) -> Joi
 }
 
 /// A heartbeat that has every field if it gives `topics`, and otherwise none.
-pub(super) fn heartbeat(caller: Caller, epoch: i32, topics: Option<&[&str]>) -> Heartbeat {
+pub(super) fn heartbeat(caller: MemberIdentity, epoch: i32, topics: Option<&[&str]>) -> Heartbeat {
     Heartbeat {
         group: GROUP.to_owned(),
         caller,

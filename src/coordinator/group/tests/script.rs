@@ -47,10 +47,10 @@ pub(super) fn check(script: &str) {
     check_with(&[], script);
 }
 
-fn caller(name: &str) -> Caller {
+fn caller(name: &str) -> MemberIdentity {
     let (id, instance) =
         name.split_once('@').map_or((name, None), |(id, instance)| (id, Some(instance)));
-    Caller { member_id: id.to_owned(), instance_id: instance.map(str::to_owned) }
+    MemberIdentity { member_id: id.to_owned(), instance_id: instance.map(str::to_owned) }
 }
 
 fn number(word: &str) -> i32 {
@@ -195,7 +195,7 @@ impl Scenario {
         beat.owned = options.get("owns").map(|list| partitions(&image, list)).or(beat.owned);
         beat.pattern = options.get("pattern").map(ToString::to_string);
         beat.assignor = options.get("assignor").map(ToString::to_string);
-        let responder = self.expect(name, move |reply: Standing| {
+        let responder = self.expect(name, move |reply: HeartbeatResult| {
             let assignment = reply.assignment.map(|it| format!(" {}", show(&image, &it)));
             let seconds = reply.heartbeat_interval.as_secs();
             let interval = (epoch >= 0 && seconds != 5).then(|| format!(" every {seconds}"));
@@ -211,7 +211,7 @@ impl Scenario {
         let (image, time) = (self.rig.image.clone(), self.rig.wall_clock());
         let kept_for = options.get("retention").map(|seconds| i64::from(number(seconds)) * 1000);
         let offsets = partitions(&image, list).into_iter().map(|PartitionId { topic, index }| {
-            let committed = Committed {
+            let committed = CommittedOffset {
                 topic_id: topic,
                 offset: Offset(5),
                 leader_epoch: None,

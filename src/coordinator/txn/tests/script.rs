@@ -60,7 +60,7 @@ fn show(Producer { id, epoch }: Producer) -> String {
     format!("{}.{epoch}", id.0)
 }
 
-fn show_with(head: &str, producer: Producer, members: &Members) -> String {
+fn show_with(head: &str, producer: Producer, members: &TopicPartitions) -> String {
     let names =
         members.iter().flat_map(|(topic, all)| all.iter().map(move |it| format!(" {topic}{it}")));
     format!("{head} {}{}", show(producer), String::from_iter(names))
@@ -78,7 +78,7 @@ impl Scenario {
                 });
             }
             ["add", sender, list] => {
-                let (sender, mut members) = (producer(sender), Members::new());
+                let (sender, mut members) = (producer(sender), TopicPartitions::new());
                 for (topic, index) in list.split(',').map(|word| word.split_at(1)) {
                     members.entry(topic.into()).or_default().insert(index.parse().unwrap());
                 }
@@ -89,7 +89,7 @@ impl Scenario {
             [verb @ ("commit" | "commit2" | "abort" | "abort2"), sender] => {
                 let request = EndRequest {
                     producer: producer(sender),
-                    verdict: TransactionResult::from_wire(verb.starts_with("commit")),
+                    result: TransactionResult::from_wire(verb.starts_with("commit")),
                     protocol: if verb.ends_with('2') {
                         TransactionVersion::V2
                     } else {
@@ -116,7 +116,8 @@ impl Scenario {
             }),
             ["show"] => {
                 let current = self.machine.get(ID);
-                let text = current.map(|it| show_with(it.phase.name(), it.producer, &it.members));
+                let text =
+                    current.map(|it| show_with(it.state.name(), it.producer, &it.partitions));
                 self.replies.send(text.unwrap_or("none".into())).unwrap();
             }
             _ => panic!("unknown command {words:?}"),
@@ -143,7 +144,7 @@ impl Scenario {
     {
         let replies = self.replies.clone();
         self.step(|machine, step| {
-            machine.when_settled(step, &ID.into(), move |machine, step| {
+            machine.when_complete(step, &ID.into(), move |machine, step| {
                 let reply = command(machine, step, &ID.into());
                 replies.send(reply.unwrap_or_else(|error| format!("{error:?}"))).unwrap();
             });
@@ -159,7 +160,7 @@ impl Scenario {
     fn deliver_markers(&mut self) {
         let Ok(decisions) = self.collected.try_recv() else { return };
         for Decision { id, marker, position, partitions } in decisions.unwrap() {
-            let result = format!("{:?}", marker.verdict);
+            let result = format!("{:?}", marker.result);
             self.replies.send(show_with(&result, marker.producer, &partitions)).unwrap();
             self.step(|machine, step| machine.complete(step, &id, position));
         }

@@ -32,7 +32,7 @@ pub(crate) struct SessionRequest {
     pub(crate) follower: Option<BrokerId>,
     pub(crate) uses_topic_ids: bool,
     /// The partitions to add to the session, or to update in it.
-    pub(crate) wanted: Vec<PartitionFetch>,
+    pub(crate) partitions: Vec<PartitionFetch>,
     /// The partitions to remove from the session.
     pub(crate) forgotten: Vec<(TopicRef, i32)>,
 }
@@ -59,7 +59,7 @@ pub(crate) struct FetchSessions {
 pub(crate) struct FetchContext {
     /// The session id for the reply. It is 0 if there is no session.
     pub(crate) session_id: i32,
-    pub(crate) wanted: Vec<PartitionFetch>,
+    pub(crate) partitions: Vec<PartitionFetch>,
     session: Option<Arc<Mutex<SessionPartitions>>>,
 }
 
@@ -89,7 +89,9 @@ impl FetchSessions {
             self.update_cache(&request, &partitions, weight)
         };
         Ok(match session_id {
-            Some(id) => FetchContext { session_id: id, wanted: fetches, session: Some(partitions) },
+            Some(id) => {
+                FetchContext { session_id: id, partitions: fetches, session: Some(partitions) }
+            }
             // The fetch is still served. The id 0 in its reply tells the client that it has no
             // session.
             None => FetchContext::without_session(fetches),
@@ -141,12 +143,12 @@ impl SessionRequest {
 
     /// Moves the request's changes into a session. Returns all of the session's partitions.
     fn apply_to(&mut self, partitions: &mut SessionPartitions) -> Vec<PartitionFetch> {
-        for mut fetch in std::mem::take(&mut self.wanted) {
+        for mut fetch in std::mem::take(&mut self.partitions) {
             let key = (fetch.topic.clone(), fetch.index);
             // A client that has moved to another leader epoch is sent the partition's offsets
             // again.
-            fetch.reported = match partitions.get(&key) {
-                Some(earlier) if earlier.current_epoch == fetch.current_epoch => earlier.reported,
+            fetch.last_sent = match partitions.get(&key) {
+                Some(earlier) if earlier.current_epoch == fetch.current_epoch => earlier.last_sent,
                 _ => None,
             };
             partitions.insert(key, fetch);
@@ -161,13 +163,13 @@ impl SessionRequest {
 
 impl FetchContext {
     fn without_session(fetches: Vec<PartitionFetch>) -> Self {
-        Self { session_id: NO_SESSION, wanted: fetches, session: None }
+        Self { session_id: NO_SESSION, partitions: fetches, session: None }
     }
 
     /// Takes a result for each partition, and returns those that belong in the reply. In a session,
     /// those are only the ones that tell the client something new.
     pub(crate) fn finish(self, results: Vec<FetchResult>) -> Vec<(PartitionFetch, FetchResult)> {
-        let mut results: Vec<_> = self.wanted.into_iter().zip(results).collect();
+        let mut results: Vec<_> = self.partitions.into_iter().zip(results).collect();
         let Some(session) = self.session else { return results };
         let mut partitions = session.lock();
         let mut has_records = vec![false; partitions.len()];
@@ -175,20 +177,21 @@ impl FetchContext {
             let key = (fetch.topic.clone(), fetch.index);
             let Some((position, _, cached)) = partitions.get_full_mut(&key) else { return true };
             let fetched = match result {
-                Ok(fetched) if fetched.detour.is_none() => fetched,
+                Ok(fetched) if fetched.redirect.is_none() => fetched,
                 // An error or a redirect is always sent, and so is the first result after it.
                 _ => {
-                    cached.reported = None;
+                    cached.last_sent = None;
                     return true;
                 }
             };
             has_records[position] = fetched.chunk.bytes > 0;
-            let offsets = Some((fetched.high_watermark, fetched.marks));
-            let has_new_offsets = cached.reported != offsets;
-            cached.reported = offsets;
+            let offsets = Some((fetched.high_watermark, fetched.cleanup));
+            let has_new_offsets = cached.last_sent != offsets;
+            cached.last_sent = offsets;
             // A follower applies cleanup offsets only up to its own high watermark. So they are
             // sent again until its fetches show that it has reached them.
-            let is_cleanup_behind = fetch.held.is_some_and(|own| !own.covers(fetched.marks));
+            let is_cleanup_behind =
+                fetch.follower_cleanup.is_some_and(|own| !own.covers(fetched.cleanup));
             has_records[position] || has_new_offsets || is_cleanup_behind
         });
         move_to_back(&mut partitions, has_records);

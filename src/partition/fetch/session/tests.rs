@@ -14,9 +14,9 @@ fn request(id: i32, epoch: i32, indexes: &[i32]) -> SessionRequest {
         max_bytes: 1,
         current_epoch: None,
         last_fetched_epoch: None,
-        held: None,
-        reported: None,
-        refusal: None,
+        follower_cleanup: None,
+        last_sent: None,
+        error: None,
     };
     let wanted = indexes.iter().map(fetch).collect();
     SessionRequest {
@@ -24,7 +24,7 @@ fn request(id: i32, epoch: i32, indexes: &[i32]) -> SessionRequest {
         epoch,
         follower: None,
         uses_topic_ids: false,
-        wanted,
+        partitions: wanted,
         forgotten: Vec::new(),
     }
 }
@@ -36,7 +36,7 @@ fn reply(context: FetchContext, busy: i32) -> Vec<i32> {
         fetched.chunk.bytes = usize::from(fetch.index == busy);
         Ok(fetched)
     };
-    let results = context.wanted.iter().map(result).collect();
+    let results = context.partitions.iter().map(result).collect();
     context.finish(results).iter().map(|(fetch, _)| fetch.index).collect()
 }
 
@@ -48,7 +48,7 @@ async fn a_session_reports_changes_and_rotates_what_it_served() {
     assert_eq!(reply(opening, 0), [0, 1, 2]);
 
     let next = sessions.begin(request(id, 1, &[3])).unwrap();
-    assert!(next.wanted.iter().map(|fetch| fetch.index).eq([1, 2, 0, 3]));
+    assert!(next.partitions.iter().map(|fetch| fetch.index).eq([1, 2, 0, 3]));
     assert_eq!(reply(next, 2), [2, 3]);
     assert_eq!(sessions.begin(request(id, 1, &[])).err(), Some(SessionError::WrongEpoch));
     assert_eq!(sessions.begin(request(id, -1, &[0])).unwrap().session_id, 0);
@@ -60,7 +60,7 @@ async fn long_names_fill_the_cache_sooner() {
     let is_kept = |name: &str| {
         let mut opening = request(0, 0, &Vec::from_iter(0..120_000));
         let topic = TopicRef::Name(name.into());
-        for fetch in &mut opening.wanted {
+        for fetch in &mut opening.partitions {
             fetch.topic = topic.clone();
         }
         FetchSessions::new(fake::env(0), 1).begin(opening).unwrap().session_id != 0

@@ -9,7 +9,7 @@ use serde_json::{Value, json, to_vec};
 use super::Console;
 use super::browse::Query;
 use super::failure::Failure;
-use crate::admin::{Admin, Move, NewRecord, NewTopic, Position, Topic, Writer};
+use crate::admin::{Admin, NewRecord, NewTopic, OffsetReset, Position, Topic, Writer};
 use crate::config::{Login, Mechanism, Secret};
 
 #[derive(Deserialize)]
@@ -30,7 +30,7 @@ pub(super) enum Call {
     Groups {},
     Group { id: String },
     PlanReset { group: String, topic: Option<String>, to: Position },
-    Reset { group: String, moves: Vec<Move> },
+    Reset { group: String, moves: Vec<OffsetReset> },
 }
 
 impl Console {

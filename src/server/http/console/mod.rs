@@ -133,7 +133,7 @@ impl Console {
             ClientConfig { client_id: "klamm-console", tls: self.credentials.tls.clone(), login };
         let (id, address) = self.local_broker.clone();
         let admin = Admin::new(self.env.clone(), client, vec![address.clone()], CALL_TIMEOUT);
-        Arc::new(admin.with_shortcut(id, address))
+        Arc::new(admin.with_address_override(id, address))
     }
 
     async fn call(&self, request: Request) -> Result<Vec<u8>, Failure> {

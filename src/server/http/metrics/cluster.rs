@@ -75,7 +75,7 @@ pub(super) fn write_node(
     );
     page.one(
         gauge("klamm_controller_connected", "1 while an active controller answers this node."),
-        controller_client.is_some_and(ControllerClient::is_attached).into(),
+        controller_client.is_some_and(ControllerClient::has_active_controller).into(),
     );
     page.one(
         gauge(

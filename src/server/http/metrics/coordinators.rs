@@ -29,7 +29,7 @@ struct OpenTransactions {
 
 pub(super) async fn collect(broker: &BrokerSources, max_groups: usize) -> CoordinatorStatistics {
     let (groups, transactions) = tokio::join!(
-        ask_all(&broker.groups, move |groups, step| groups.census(&step.image, max_groups)),
+        ask_all(&broker.groups, move |groups, step| groups.statistics(&step.image, max_groups)),
         ask_all(&broker.transactions, count_open),
     );
     CoordinatorStatistics {
@@ -53,7 +53,7 @@ async fn ask_all<M: Machine, T: Send + 'static>(
         let answer = async { coordinator.ask(index, command).await.result().await };
         timeout(STEP_TIMEOUT, answer).await.ok()?.ok()
     };
-    join_all(coordinator.own_partitions().into_iter().map(ask)).await
+    join_all(coordinator.led_partitions().into_iter().map(ask)).await
 }
 
 fn count_open(transactions: &Transactions, step: &txn::Step) -> OpenTransactions {

@@ -46,7 +46,7 @@ const TOPIC: &[Column<TopicRow>] = &[
 
 struct PartitionRow {
     log_start_offset: Offset,
-    last_stable: Offset,
+    last_stable_offset: Offset,
     high_watermark: Offset,
     size: u64,
     replicas: usize,
@@ -62,7 +62,7 @@ const PARTITION: &[Column<PartitionRow>] = &[
     }),
     (
         gauge("klamm_partition_last_stable_offset", "Where `read_committed` consumers stop."),
-        |row| Some(row.last_stable.0 as f64),
+        |row| Some(row.last_stable_offset.0 as f64),
     ),
     (gauge("klamm_partition_size_bytes", "Batch bytes in the leader's replica."), |row| {
         Some(row.size as f64)
@@ -140,7 +140,7 @@ pub(super) fn write_partitions(page: &mut Page, view: &View, budget: &mut Series
         rows.extend(led.into_iter().filter_map(|(index, state, partition)| {
             let row = PartitionRow {
                 log_start_offset: partition.log_start_offset(),
-                last_stable: partition.last_stable(),
+                last_stable_offset: partition.last_stable_offset(),
                 high_watermark: partition.high_watermark().ok()?,
                 size: partition.size(),
                 replicas: state.replication_factor(),

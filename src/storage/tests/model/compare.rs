@@ -8,8 +8,13 @@ use super::*;
 pub(super) async fn compare(log: &Log, model: &Model) {
     let stored = log.offsets();
     assert_eq!(
-        (stored.log_end_offset.0, stored.high_watermark.0, log.last_stable().0, stored.cleanup),
-        (model.end(), model.committed, model.last_stable(), model.marks)
+        (
+            stored.log_end_offset.0,
+            stored.high_watermark.0,
+            log.last_stable_offset().0,
+            stored.cleanup
+        ),
+        (model.end(), model.committed, model.last_stable_offset(), model.marks)
     );
     let (all, batches) = (
         model.marks.log_start_offset.0..model.end(),
@@ -21,7 +26,7 @@ pub(super) async fn compare(log: &Log, model: &Model) {
     compare_times(log, &rows(batches.iter(), &all)).await;
 
     // A fetch may begin and end in the middle of a transaction.
-    let (start, length) = (all.start, model.last_stable() - all.start);
+    let (start, length) = (all.start, model.last_stable_offset() - all.start);
     let third = |count| start + length * count / 3;
     for span in [start..third(3), third(1)..third(2), third(2)..third(3)] {
         let is_seen = |row: &&Row| span.contains(&row.offset) && !model.is_aborted(row);
@@ -83,7 +88,7 @@ async fn read_committed(log: &Log, batches: &[Batch], span: Range<i64>) -> Vec<R
         match (batch.marker(), batch.header.producer()) {
             (Some(marker), _) => {
                 dropping.retain(|&id| {
-                    (id, TransactionResult::Abort) != (marker.producer.id, marker.verdict)
+                    (id, TransactionResult::Abort) != (marker.producer.id, marker.result)
                 });
                 false
             }

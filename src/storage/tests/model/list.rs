@@ -54,7 +54,7 @@ impl Model {
         self.ends.push(offset + 1);
     }
 
-    pub(super) fn last_stable(&self) -> i64 {
+    pub(super) fn last_stable_offset(&self) -> i64 {
         let is_open = |it: &&Write| it.marker.is_none_or(|(offset, _)| offset >= self.committed);
         let firsts = self.writes.iter().filter(is_open).map(|write| write.offsets.start);
         firsts.fold(self.committed, i64::min).max(self.marks.log_start_offset.0)

@@ -76,7 +76,8 @@ impl Run {
             67..70 => target.log_start_offset = Offset(random.random_range(0..=model.committed)),
             70..73 => target.log_start_offset = retain(&log, model, random).await,
             73..82 => {
-                target.first_dirty_offset = Offset(model.boundary(0, model.last_stable(), random))
+                target.first_dirty_offset =
+                    Offset(model.boundary(0, model.last_stable_offset(), random))
             }
             82..87 => {
                 target.tombstone_horizon =
@@ -164,7 +165,7 @@ async fn append_some(log: &Log, model: &mut Model, random: &mut StdRng) {
         if random.random_bool(0.4) {
             let verdict = TransactionResult::from_wire(random.random());
             let marker =
-                Marker { producer, verdict, coordinator_epoch: 0 }.to_batch(Timestamp(end));
+                Marker { producer, result: verdict, coordinator_epoch: 0 }.to_batch(Timestamp(end));
             log.append(marker, AppendOrigin::Marker(None), EPOCH, SYNCED, None).unwrap();
             model.end_transaction(producer.id, verdict);
         }

@@ -22,7 +22,7 @@ fn without_aborted(batches: &[Batch], mut aborted: Vec<AbortedTransaction>) -> V
         aborting.extend(begun.map(|it| it.producer_id.0));
         let sender = if batch.header.is_transactional() { batch.header.producer() } else { None };
         match batch.marker() {
-            Some(marker) if marker.verdict == TransactionResult::Abort => {
+            Some(marker) if marker.result == TransactionResult::Abort => {
                 aborting.remove(&marker.producer.id.0);
             }
             _ if sender.is_some_and(|sender| aborting.contains(&sender.id.0)) => {}

@@ -116,7 +116,11 @@ impl Client {
 }
 
 /// Deals partitions in turn, but withholds any that another member says it owns (KIP-429).
-fn assign(image: &Image, all: &Partitions, members: &[(Caller, Bytes)]) -> BTreeMap<String, Bytes> {
+fn assign(
+    image: &Image,
+    all: &Partitions,
+    members: &[(MemberIdentity, Bytes)],
+) -> BTreeMap<String, Bytes> {
     let owned = |metadata| embedded::subscription(image, metadata).unwrap().owned;
     let claimed: Partitions = members.iter().flat_map(|(_, metadata)| owned(metadata)).collect();
     let assignments = members.iter().enumerate().map(|(place, (caller, metadata))| {

@@ -91,8 +91,8 @@ impl Client {
         }
     }
 
-    fn caller(&self) -> Caller {
-        Caller { member_id: self.id.clone(), instance_id: self.instance.map(str::to_owned) }
+    fn caller(&self) -> MemberIdentity {
+        MemberIdentity { member_id: self.id.clone(), instance_id: self.instance.map(str::to_owned) }
     }
 
     pub(super) fn leave(self, rig: &mut Rig) {
