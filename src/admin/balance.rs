@@ -125,14 +125,13 @@ impl Admin {
             let report = reply.unknown_tagged_fields.remove(&REPORT_TAG);
             let report = report.and_then(|bytes| Report::decode(bytes).ok());
             let report = report.ok_or(Error::Invalid("this cluster has no balancer".to_owned()))?;
-            let is_disabled = report.is_disabled();
             Ok(Balance {
                 brokers: report.brokers.into_iter().map(BrokerLoad::from).collect(),
                 moving: report.moving.into_iter().map(ReplicaMove::from).collect(),
                 planned: report.planned.into_iter().map(ReplicaMove::from).collect(),
                 planned_count: report.planned_count,
                 pause: report.pause,
-                is_disabled,
+                is_disabled: report.is_disabled,
             })
         })
         .await

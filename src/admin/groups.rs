@@ -15,7 +15,7 @@ use serde::Serialize;
 
 use super::topics::{Partition, Topic};
 use super::{Admin, Error, Result, check_code, only_result, wire};
-use crate::base::types::OFFSETS_TOPIC;
+use crate::base::internal_topics::OFFSETS_TOPIC;
 
 /// Larger requests could get a reply with more elements than the decoder accepts.
 const GROUPS_PER_OFFSET_FETCH: usize = 50;

@@ -98,9 +98,7 @@ impl Pool {
 
 fn explain(address: &Address, error: &io::Error, is_connecting: bool) -> Error {
     match error.kind() {
-        ErrorKind::PermissionDenied if is_connecting => {
-            Error::Login(error.to_string().replacen("Authentication failed: ", "", 1))
-        }
+        ErrorKind::PermissionDenied if is_connecting => Error::Login(error.to_string()),
         ErrorKind::InvalidData if is_connecting => {
             Error::Invalid(format!("TLS with {address} failed: {error}"))
         }

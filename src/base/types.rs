@@ -6,8 +6,6 @@ use std::str::FromStr;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
-pub(crate) use super::internal_topics::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC, is_internal_topic};
-
 macro_rules! number {
     ($($(#[$doc:meta])* $name:ident($inner:ty);)*) => {$(
         $(#[$doc])*

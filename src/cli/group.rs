@@ -6,7 +6,7 @@ use super::connect::Options;
 use super::output::{Output, Text, UNKNOWN, count, list, optional};
 use super::terminal::Confirmation;
 use crate::admin::{Admin, GroupSummary, OffsetReset, Position};
-use crate::base::types::OFFSETS_TOPIC;
+use crate::base::internal_topics::OFFSETS_TOPIC;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

@@ -7,7 +7,7 @@ use kafka_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse
 use crate::api::admin_context::AdminContext;
 use crate::api::convert::{broker_ids, distinct};
 use crate::api::errors::{error_code, error_message};
-use crate::base::types::is_internal_topic;
+use crate::base::internal_topics::is_internal_topic;
 use crate::cluster::access::{Access, Resource};
 use crate::cluster::controller::TopicError;
 use crate::cluster::metadata::Operation::Alter;

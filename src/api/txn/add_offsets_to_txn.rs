@@ -6,7 +6,7 @@ use kafka_protocol::messages::{AddOffsetsToTxnRequest, AddOffsetsToTxnResponse};
 use super::coordinator_calls::{producer, transactional_id};
 use crate::api::errors::txn_code;
 use crate::api::request::{HandlerResult, Request};
-use crate::base::types::OFFSETS_TOPIC;
+use crate::base::internal_topics::OFFSETS_TOPIC;
 use crate::coordinator::txn::TopicPartitions;
 
 pub(in crate::api) async fn handle(

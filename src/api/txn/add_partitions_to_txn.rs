@@ -20,7 +20,7 @@ use crate::api::Services;
 use crate::api::convert::{topic_name, wire};
 use crate::api::errors::{KafkaError, txn_code};
 use crate::api::request::{HandlerResult, Request};
-use crate::base::types::is_internal_topic;
+use crate::base::internal_topics::is_internal_topic;
 use crate::cluster::access::{Access, Resource};
 use crate::cluster::metadata::Image;
 use crate::cluster::metadata::Operation::Write;

@@ -12,7 +12,7 @@ use crate::api::convert::{caller, name};
 use crate::api::errors::{KafkaError, error_code};
 use crate::api::group::offset_lists::{fill_in_codes, take_offsets};
 use crate::api::request::{HandlerResult, Request};
-use crate::base::types::OFFSETS_TOPIC;
+use crate::base::internal_topics::OFFSETS_TOPIC;
 use crate::cluster::access::Access;
 use crate::coordinator::group::{CommitKind, CommitRequest, GroupError, Groups};
 use crate::coordinator::txn::TransactionVersion;

@@ -48,11 +48,8 @@ impl PendingDecisions {
     pub(super) fn enqueue(&mut self, step: &mut Step, id: &Arc<str>, transaction: &Transaction) {
         let TransactionState::Prepare(result) = transaction.state else { return };
         let position = step.position;
-        let marker = Marker {
-            producer: transaction.producer,
-            result: result,
-            coordinator_epoch: position.0.0,
-        };
+        let marker =
+            Marker { producer: transaction.producer, result, coordinator_epoch: position.0.0 };
         self.by_id.insert(id.clone(), Pending { position, waiting: Vec::new() });
         let partitions = transaction.partitions.clone();
         self.unsent.push(Decision { id: id.clone(), marker, position, partitions });

@@ -21,7 +21,7 @@ impl Transactions {
         &mut self,
         step: &mut Step,
         id: &Arc<str>,
-        EndRequest { producer, result: result, protocol }: EndRequest,
+        EndRequest { producer, result, protocol }: EndRequest,
         new_producer_id: Option<ProducerId>,
     ) -> Result<Producer, TxnError> {
         let mut bumps_epoch = protocol == TransactionVersion::V2;

@@ -20,7 +20,8 @@ use kafka_protocol::protocol::StrBytes;
 use tokio::time::timeout;
 
 use crate::base::env::Env;
-use crate::base::types::{LeaderEpoch, OFFSETS_TOPIC, Offset};
+use crate::base::internal_topics::OFFSETS_TOPIC;
+use crate::base::types::{LeaderEpoch, Offset};
 use crate::coordinator::group::Groups;
 use crate::coordinator::runtime::Coordinator;
 use crate::partition::{PartitionError, PartitionManager};

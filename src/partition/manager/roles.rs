@@ -4,7 +4,8 @@
 use std::sync::Arc;
 
 use super::task::ManagerTask;
-use crate::base::types::{PartitionId, is_internal_topic};
+use crate::base::internal_topics::is_internal_topic;
+use crate::base::types::PartitionId;
 use crate::cluster::controller::LogEnd;
 use crate::cluster::metadata::{PartitionState, Topic};
 use crate::config::TopicConfig;

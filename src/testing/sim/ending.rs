@@ -10,7 +10,8 @@ use super::client::{Client, PATIENCE, Placement, TABLE, Topology, records_of};
 use super::cluster::{Cluster, Death};
 use super::history::Event;
 use super::layout::host;
-use crate::base::types::{BrokerId, OFFSETS_TOPIC, Offset, TRANSACTIONS_TOPIC};
+use crate::base::internal_topics::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
+use crate::base::types::{BrokerId, Offset};
 use crate::storage::{Log, ReadLimit};
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(400);

@@ -12,7 +12,8 @@ use super::client::{Acks, Client, Load, NewTopic, Placement, Producer, TABLE, Tr
 use super::cluster::Cluster;
 use super::random::Plan;
 use crate::base::env::fake::{Dice, Host};
-use crate::base::types::{BrokerId, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, TopicId};
+use crate::base::internal_topics::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
+use crate::base::types::{BrokerId, TopicId};
 use crate::coordinator::txn::TransactionVersion;
 
 /// Two, so that a split can put clients on both of its sides.

@@ -24,6 +24,9 @@ pub(crate) struct Report {
     pub(crate) planned_count: u32,
     #[prost(string, optional, tag = "5")]
     pub(crate) pause: Option<String>,
+    /// `balancer.enable` is false.
+    #[prost(bool, tag = "6")]
+    pub(crate) is_disabled: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -73,14 +76,6 @@ pub(crate) struct MoveReport {
     pub(crate) reason: Option<i32>,
 }
 
-impl Report {
-    /// Whether `balancer.enable` is false. The message carries a pause only as its text, so the
-    /// text of that pause must not change.
-    pub(crate) fn is_disabled(&self) -> bool {
-        self.pause == Some(Pause::Disabled.to_string())
-    }
-}
-
 impl Balancer<'_> {
     /// Reports the whole plan, including any part that is paused.
     pub(crate) fn report(&self) -> Report {
@@ -95,6 +90,7 @@ impl Balancer<'_> {
             planned: planned.take(MAX_LISTED).collect(),
             planned_count: plan.len() as u32,
             pause: self.pause().map(|pause| pause.to_string()),
+            is_disabled: matches!(self.pause(), Some(Pause::Disabled)),
         }
     }
 

@@ -9,7 +9,8 @@ use prost::Message;
 use uuid::Uuid;
 
 use super::*;
-use crate::base::types::{BrokerId, ClusterId, DirectoryId, OFFSETS_TOPIC, PartitionId, TopicId};
+use crate::base::internal_topics::OFFSETS_TOPIC;
+use crate::base::types::{BrokerId, ClusterId, DirectoryId, PartitionId, TopicId};
 use crate::cluster::metadata::{Broker, BrokerState, Changes, METADATA_LEVEL, PartitionState};
 
 pub(super) fn broker(id: i32) -> Broker {

@@ -13,7 +13,8 @@ use kafka_protocol::messages::{
 
 use super::connection::Connection;
 use super::{Client, text, topic_name};
-use crate::base::types::{BrokerId, LeaderEpoch, OFFSETS_TOPIC, Offset};
+use crate::base::internal_topics::OFFSETS_TOPIC;
+use crate::base::types::{BrokerId, LeaderEpoch, Offset};
 use crate::testing::sim::history::{Event, LAST_EPOCH};
 
 const GROUP: &str = "group";

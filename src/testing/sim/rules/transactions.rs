@@ -6,7 +6,8 @@ use tokio::time::{Instant, sleep};
 
 use super::stage::{A, B, C, CONTROLLER, Stage, TOPIC};
 use crate::base::env::fake::Scope;
-use crate::base::types::{BrokerId, OFFSETS_TOPIC, Offset, TRANSACTIONS_TOPIC};
+use crate::base::internal_topics::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
+use crate::base::types::{BrokerId, Offset};
 use crate::coordinator::txn::TransactionVersion::{self, V1, V2};
 use crate::protocol::batch::TransactionResult::{self, Abort, Commit};
 use crate::testing::sim::client::{NewTopic, Placement, TABLE, Transactor};
