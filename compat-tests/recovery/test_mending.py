@@ -90,20 +90,30 @@ def read_through_failovers(partition):
     return served
 
 
-def test_every_replica_has_a_damaged_table_and_no_record_is_lost(new_cluster, random, full):
-    cluster, count = new_cluster(STEADY).start(), 1500 if full else 60
+def heal_with_damage_at(cluster, random, count, quarters):
     partition = filled(cluster, random, count, 16_000)
-    damage_each_replica(cluster, partition, [count // 4, count // 2, count * 3 // 4])
+    damage_each_replica(cluster, partition, [count * quarter // 4 for quarter in quarters])
 
-    # In this order the last leader meets its damage while the others still copy from it.
     cluster.start()
     partition.wait_for_isr()
     assert partition.elect() in (0, ELECTION_NOT_NEEDED)
     partition.wait_for_leader(1)
     assert read_through_failovers(partition) == partition.written
-    assert any("taken from the copy that was set aside" in n.output() for n in cluster.brokers)
     partition.wait_for_isr()
     wait_for(lambda: not any(map(set_aside, cluster.brokers)), "the damaged copies to go")
+
+
+def test_every_replica_has_a_damaged_table_and_no_record_is_lost(new_cluster, random, full):
+    heal_with_damage_at(new_cluster(STEADY).start(), random, 1500 if full else 60, [1, 2, 3])
+
+
+def test_the_last_good_copy_of_a_record_is_taken_from_a_store_that_was_set_aside(
+    new_cluster, random
+):
+    cluster = new_cluster(STEADY).start()
+    # Broker 1 sets its store aside first, and the others have lost the same later record.
+    heal_with_damage_at(cluster, random, 60, [1, 3, 3])
+    assert "taken from the copy that was set aside" in cluster[1].output()
 
 
 def test_replicas_that_restart_for_damage_at_the_same_moment_serve_again(new_cluster, random):

@@ -43,7 +43,7 @@ pub(crate) struct Config {
     pub(crate) max_fetch_bytes: usize,
     pub(crate) max_fetch_sessions: usize,
     /// `fetch.check.crcs`
-    pub(crate) checks_fetches: bool,
+    pub(crate) checks_fetch_crcs: bool,
 
     pub(crate) log_dirs: Vec<PathBuf>,
     /// `None` keeps everything inside RocksDB.
@@ -113,7 +113,7 @@ impl Config {
             network_memory_bytes: values.get(NETWORK_MEMORY_BYTES),
             max_fetch_bytes: values.get(FETCH_MAX_BYTES),
             max_fetch_sessions: values.get(MAX_INCREMENTAL_FETCH_SESSION_CACHE_SLOTS),
-            checks_fetches: values.get(FETCH_CHECK_CRCS),
+            checks_fetch_crcs: values.get(FETCH_CHECK_CRCS),
             log_dirs,
             extent_threshold_bytes: values.get(LOG_EXTENT_THRESHOLD_BYTES),
             tail_cache_bytes: values.get(LOG_TAIL_CACHE_BYTES),

@@ -11,7 +11,7 @@ use super::values::Values;
 use crate::base::types::{Address, BrokerId};
 
 /// The replication factor that a cluster gets by default, if it is large enough.
-pub(crate) const USUAL_REPLICAS: usize = 3;
+pub(crate) const AUTOMATIC_REPLICATION_FACTOR: usize = 3;
 /// A disk is nearly full below this many times `log.dir.min.free.bytes`.
 pub(crate) const NEARLY_FULL_FACTOR: u64 = 4;
 
@@ -32,7 +32,7 @@ pub(crate) struct ClusterConfig {
     /// How often preferred leader elections run. `None` if they are disabled.
     pub(crate) leader_balance_interval: Option<Duration>,
     /// `controlled.shutdown.enable`
-    pub(crate) hands_over_on_stop: bool,
+    pub(crate) controlled_shutdown: bool,
     /// Whether consumers may fetch from a follower in their rack (KIP-392).
     pub(crate) reads_from_followers: bool,
     pub(crate) policy: ReplicaPolicy,
@@ -59,7 +59,7 @@ pub(crate) struct ReplicaPolicy {
 /// the loss of a disk, and still allows one broker to be down. With fewer replicas, 2 would stop
 /// writes during every restart.
 pub(crate) fn default_min_isr(replication_factor: usize) -> usize {
-    if replication_factor >= USUAL_REPLICAS { 2 } else { 1 }
+    if replication_factor >= AUTOMATIC_REPLICATION_FACTOR { 2 } else { 1 }
 }
 
 impl ReplicaPolicy {
@@ -146,7 +146,7 @@ impl ClusterConfig {
             leader_balance_interval: values
                 .get(AUTO_LEADER_REBALANCE_ENABLE)
                 .then(|| Duration::from_secs(balance_seconds)),
-            hands_over_on_stop: values.get(CONTROLLED_SHUTDOWN_ENABLE),
+            controlled_shutdown: values.get(CONTROLLED_SHUTDOWN_ENABLE),
             reads_from_followers: values.get(REPLICA_SELECTOR_CLASS).is_some(),
             policy: ReplicaPolicy {
                 min_isr: values.get(MIN_INSYNC_REPLICAS),
@@ -171,7 +171,7 @@ impl ClusterConfig {
 
     /// The replication factor of a topic that is created without one, in a cluster of this size.
     pub(crate) fn default_replicas(&self, brokers: usize) -> i16 {
-        self.default_replicas.unwrap_or(brokers.clamp(1, USUAL_REPLICAS) as i16)
+        self.default_replicas.unwrap_or(brokers.clamp(1, AUTOMATIC_REPLICATION_FACTOR) as i16)
     }
 }
 

@@ -62,7 +62,7 @@ pub(crate) struct ConsumerConfig {
     /// Whether a consumer group that has members may change to the classic protocol.
     pub(crate) may_downgrade: bool,
     /// Whether a regex subscription matches only the topics that its members may describe.
-    pub(crate) heeds_acls: bool,
+    pub(crate) has_authorizer: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -124,7 +124,7 @@ impl ConsumerConfig {
             assignors,
             may_upgrade: matches!(policy.as_str(), "bidirectional" | "upgrade"),
             may_downgrade: matches!(policy.as_str(), "bidirectional" | "downgrade"),
-            heeds_acls: values.get(AUTHORIZER_CLASS_NAME).is_some(),
+            has_authorizer: values.get(AUTHORIZER_CLASS_NAME).is_some(),
         })
     }
 }

@@ -38,7 +38,8 @@ pub(crate) use balancer::{BalancerConfig, DRAIN, MOVE_RATE};
 pub(crate) use broker::Config;
 pub(crate) use changes::{RequestedOverrides, check_broker_overrides, check_overrides, edit_list};
 pub(crate) use cluster::{
-    BootstrapController, NEARLY_FULL_FACTOR, ReplicaPolicy, USUAL_REPLICAS, default_min_isr,
+    AUTOMATIC_REPLICATION_FACTOR, BootstrapController, NEARLY_FULL_FACTOR, ReplicaPolicy,
+    default_min_isr,
 };
 pub(crate) use describe::{Described, fill_in_min_isr, manual};
 pub(crate) use groups::*;

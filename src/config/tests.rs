@@ -40,10 +40,7 @@ fn the_defaults_are_local_and_durable() {
     let config = Config::with(&[]).unwrap();
     assert_eq!(config.listeners[0].bind.to_string(), "127.0.0.1:9092");
     assert_eq!(config.log_dirs, [PathBuf::from("./klamm-data")]);
-    assert_eq!(
-        config.for_topic(&Overrides::new(), &DynamicConfig::default()).sync_after_records,
-        1
-    );
+    assert_eq!(config.for_topic(&Overrides::new(), &DynamicConfig::default()).flush_messages, 1);
 }
 
 #[test]

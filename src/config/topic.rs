@@ -11,9 +11,9 @@ use crate::protocol::batch::{BatchRules, Codec, CompressionLevels, TimestampType
 pub(crate) struct TopicConfig {
     pub(crate) batch_rules: BatchRules,
     /// `flush.messages`
-    pub(crate) sync_after_records: u64,
+    pub(crate) flush_messages: u64,
     /// `flush.ms`
-    pub(crate) sync_within: Duration,
+    pub(crate) flush_interval: Duration,
     /// Indexed by [`super::ThrottleSide`].
     pub(crate) throttled: [ThrottledReplicas; 2],
     /// `None` unless `cleanup.policy` includes `delete`.
@@ -22,7 +22,7 @@ pub(crate) struct TopicConfig {
     pub(crate) compaction: Option<Compaction>,
     pub(crate) segment_bytes: u64,
     /// `file.delete.delay.ms`
-    pub(crate) reclaim_within: Duration,
+    pub(crate) file_delete_delay: Duration,
 }
 
 /// `retention.ms` and `retention.bytes`. `None` means no limit.
@@ -43,7 +43,7 @@ pub(crate) struct Compaction {
     pub(crate) min_lag: Duration,
     pub(crate) max_lag: Duration,
     /// `delete.retention.ms`
-    pub(crate) tombstone_age: Duration,
+    pub(crate) delete_retention: Duration,
 }
 
 /// Reads each setting from the source that wins for one topic.
@@ -82,8 +82,8 @@ impl Config {
                 max_past_ms: values.get(MESSAGE_TIMESTAMP_BEFORE_MAX_MS),
                 max_future_ms: values.get(MESSAGE_TIMESTAMP_AFTER_MAX_MS),
             },
-            sync_after_records: values.get(FLUSH_MESSAGES),
-            sync_within: values.get(FLUSH_MS),
+            flush_messages: values.get(FLUSH_MESSAGES),
+            flush_interval: values.get(FLUSH_MS),
             throttled: [
                 values.get(LEADER_REPLICATION_THROTTLED_REPLICAS),
                 values.get(FOLLOWER_REPLICATION_THROTTLED_REPLICAS),
@@ -99,10 +99,10 @@ impl Config {
                 min_dirty_ratio: values.get(MIN_CLEANABLE_DIRTY_RATIO),
                 min_lag: values.get(MIN_COMPACTION_LAG_MS),
                 max_lag: values.get(MAX_COMPACTION_LAG_MS),
-                tombstone_age: values.get(DELETE_RETENTION_MS),
+                delete_retention: values.get(DELETE_RETENTION_MS),
             }),
             segment_bytes,
-            reclaim_within: values.get(FILE_DELETE_DELAY_MS),
+            file_delete_delay: values.get(FILE_DELETE_DELAY_MS),
         }
     }
 }

@@ -37,7 +37,7 @@ pub(super) async fn watch(
 ) -> anyhow::Result<()> {
     let cause = dir.damage().await;
     let path = dir.path().display().to_string();
-    let locked = dir.claim().clone();
+    let locked = dir.locked_directory().clone();
     let has_restarted_in_vain = env.blocking(move || locked.noted_damage().is_some()).await;
     if has_restarted_in_vain {
         sleep(Duration::from_millis(env.random() as u64 % RETRY_SPREAD_MS)).await;
@@ -70,7 +70,7 @@ pub(super) async fn watch(
         cause,
         "the data directory is damaged; restarting to copy it from other brokers"
     );
-    let locked = dir.claim().clone();
+    let locked = dir.locked_directory().clone();
     match env.blocking(move || locked.note_damage(&cause)).await {
         Ok(()) => restart.cancel(),
         Err(error) => tracing::error!(dir = path, %error, "cannot write there; replace the disk"),

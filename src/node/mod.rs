@@ -384,7 +384,7 @@ impl Node {
     pub(crate) async fn stop(self) -> anyhow::Result<()> {
         self.stopping.cancel();
         let hands_over =
-            self.config.cluster.hands_over_on_stop && self.failure().now_or_never().is_none();
+            self.config.cluster.controlled_shutdown && self.failure().now_or_never().is_none();
         if hands_over && let Some(broker) = &self.broker {
             broker.hand_over().await;
         }

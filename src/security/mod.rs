@@ -33,7 +33,7 @@ use ring::rand::{SecureRandom, SystemRandom};
 
 use crate::base::env::{Env, Tasks};
 use crate::config::{Config, ListenerSecurity};
-pub(crate) use sasl::{Exchange, Progress, Refused, Sasl};
+pub(crate) use sasl::{Exchange, Refused, Sasl, SaslStep};
 pub(crate) use tls::Tls;
 
 /// Who a caller is, in the form that ACLs use: `User:NAME`.

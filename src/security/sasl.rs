@@ -39,7 +39,7 @@ enum State {
 }
 
 /// The result of one step of an [`Exchange`].
-pub(crate) enum Progress {
+pub(crate) enum SaslStep {
     /// Send these bytes, and expect another message.
     Continue(Exchange, Vec<u8>),
     /// Like `Continue`, except that the login has failed already.
@@ -112,7 +112,7 @@ impl Sasl {
         Exchange(state): Exchange,
         message: &[u8],
         users: &Users,
-    ) -> Result<Progress, Refused> {
+    ) -> Result<SaslStep, Refused> {
         let message = str::from_utf8(message)
             .map_err(|_| Refused::openly(None, "the message is not UTF-8"))?;
         match state {
@@ -123,7 +123,7 @@ impl Sasl {
             State::Challenged(challenge, hash, credentials) => {
                 let user = challenge.hello.user.clone();
                 match challenge.finish(message, &credentials) {
-                    Ok(reply) => Ok(Progress::Done { user, reply: reply.into(), time_left: None }),
+                    Ok(reply) => Ok(SaslStep::Done { user, reply: reply.into(), time_left: None }),
                     Err(reason) => Err(Refused {
                         message: format!(
                             "Authentication failed during authentication due to invalid \
@@ -139,7 +139,7 @@ impl Sasl {
     }
 
     /// PLAIN (RFC 4616).
-    fn plain(&self, message: &str) -> Result<Progress, Refused> {
+    fn plain(&self, message: &str) -> Result<SaslStep, Refused> {
         let [authorization_id, user, password] = Vec::from_iter(message.splitn(4, '\0'))[..] else {
             return Err(Refused::openly(None, "a PLAIN message has three parts"));
         };
@@ -156,10 +156,10 @@ impl Sasl {
             });
         }
         check_authorization_id(authorization_id, user)?;
-        Ok(Progress::Done { user: user.to_owned(), reply: Vec::new(), time_left: None })
+        Ok(SaslStep::Done { user: user.to_owned(), reply: Vec::new(), time_left: None })
     }
 
-    async fn scram(&self, hash: Hash, message: &str, users: &Users) -> Result<Progress, Refused> {
+    async fn scram(&self, hash: Hash, message: &str, users: &Users) -> Result<SaslStep, Refused> {
         let hello = Hello::parse(message).map_err(|reason| Refused::openly(None, reason))?;
         let user = &hello.user;
         let mut credentials = Vec::from_iter(users.credential(user, hash).cloned());
@@ -169,7 +169,7 @@ impl Sasl {
         }
         let challenge = Box::new(Challenge::new(hash, hello, &salt, iterations));
         let reply = challenge.message.clone().into();
-        Ok(Progress::Continue(Exchange(State::Challenged(challenge, hash, credentials)), reply))
+        Ok(SaslStep::Continue(Exchange(State::Challenged(challenge, hash, credentials)), reply))
     }
 
     /// The password that the settings give for `user`, if it is still accepted.
@@ -212,7 +212,7 @@ impl Sasl {
     }
 
     /// OAUTHBEARER (RFC 7628). SASL extensions are ignored, since nothing in klamm reads them.
-    async fn bearer(&self, message: &str) -> Result<Progress, Refused> {
+    async fn bearer(&self, message: &str) -> Result<SaslStep, Refused> {
         let parsed = || {
             let (header, pairs) = message.strip_suffix("\x01\x01")?.split_once('\x01')?;
             let authorization_id = header.strip_prefix("n,")?.strip_suffix(',')?;
@@ -232,13 +232,13 @@ impl Sasl {
             Ok(token) => {
                 check_authorization_id(authorization_id, &token.user)?;
                 let time_left = Some(token.time_left);
-                Ok(Progress::Done { user: token.user, reply: Vec::new(), time_left })
+                Ok(SaslStep::Done { user: token.user, reply: Vec::new(), time_left })
             }
             Err(error) => {
                 let status =
                     format!(r#"{{"status":"invalid_token","error_description":"{error}"}}"#);
                 let exchange = Exchange(State::Rejected(status.clone()));
-                Ok(Progress::Failing(
+                Ok(SaslStep::Failing(
                     exchange,
                     status.into(),
                     Refused::openly(None, &error.to_string()),

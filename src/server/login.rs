@@ -22,7 +22,7 @@ use crate::api::{Peer, PendingReply, SaslRequest};
 use crate::cluster::client::NODE_CLIENT_ID;
 use crate::config::Mechanism;
 use crate::protocol::wire::Frame;
-use crate::security::{Exchange, Principal, Progress, Refused, Sasl};
+use crate::security::{Exchange, Principal, Refused, Sasl, SaslStep};
 
 const HANDSHAKE: i16 = ApiKey::SaslHandshake as i16;
 const AUTHENTICATE: i16 = ApiKey::SaslAuthenticate as i16;
@@ -204,12 +204,12 @@ impl<'a> SaslSession<'a> {
         let (exchange, reply) =
             match self.sasl.step(attempt.exchange, message, &image.security.users).await {
                 Err(refused) => return Err(refuse(refused).await),
-                Ok(Progress::Continue(exchange, reply)) => (exchange, reply),
-                Ok(Progress::Failing(exchange, reply, refused)) => {
+                Ok(SaslStep::Continue(exchange, reply)) => (exchange, reply),
+                Ok(SaslStep::Failing(exchange, reply, refused)) => {
                     refuse(refused).await;
                     (exchange, reply)
                 }
-                Ok(Progress::Done { user, reply, time_left }) => {
+                Ok(SaslStep::Done { user, reply, time_left }) => {
                     let principal = Principal::user(&user);
                     match self.established.replace(mechanism) {
                         None => {

@@ -130,7 +130,7 @@ fn limits(cx: &Request<'_>, request: &FetchRequest, origin: &FetchOrigin) -> Fet
     let quota_bytes = cx.quota.fetch_bytes.unwrap_or(usize::MAX);
     let send_file = if cx.peer.has_tls {
         SendFile::Never
-    } else if is_consumer(origin) && !config.checks_fetches {
+    } else if is_consumer(origin) && !config.checks_fetch_crcs {
         SendFile::Unchecked
     } else {
         SendFile::Checked

@@ -47,7 +47,7 @@ impl Privilege {
             Self::NoAuthorizer
         } else if config.super_users.contains(principal.as_str()) {
             Self::SuperUser
-        } else if config.allows_unlisted {
+        } else if config.allow_everyone_if_no_acl {
             Self::ListedOrOpen
         } else {
             Self::Listed

@@ -19,7 +19,7 @@ use crate::base::env::Env;
 use crate::base::types::{Address, BrokerId, ClusterId};
 use crate::cluster::client::Connection;
 use crate::cluster::metadata::METADATA_LEVEL;
-use crate::config::{BootstrapController, Config, USUAL_REPLICAS};
+use crate::config::{AUTOMATIC_REPLICATION_FACTOR, BootstrapController, Config};
 
 const RETRY_BACKOFF: Duration = Duration::from_millis(100);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -137,7 +137,7 @@ impl Quorum {
     /// the usual replication factor.
     pub(crate) async fn starting_brokers(&self) -> Vec<BrokerId> {
         let image = self.image();
-        if image.staying_brokers().count() >= USUAL_REPLICAS {
+        if image.staying_brokers().count() >= AUTOMATIC_REPLICATION_FACTOR {
             return Vec::new();
         }
         let ask = async |voter: Voter| {

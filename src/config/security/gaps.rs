@@ -61,7 +61,7 @@ fn check_controller(
              User:ANONYMOUS to ",
             SUPER_USERS,
         );
-        if !config.allows_unlisted {
+        if !config.allow_everyone_if_no_acl {
             return Err(gap);
         }
         warnings.push(gap.to_string());

@@ -59,7 +59,7 @@ pub(crate) struct SecurityConfig {
     pub(crate) has_authorizer: bool,
     pub(crate) super_users: BTreeSet<String>,
     /// `allow.everyone.if.no.acl.found`
-    pub(crate) allows_unlisted: bool,
+    pub(crate) allow_everyone_if_no_acl: bool,
     pub(crate) limits: Limits,
 }
 
@@ -159,7 +159,7 @@ impl SecurityConfig {
             initial_users: initial_users(values)?,
             has_authorizer: values.get(AUTHORIZER_CLASS_NAME).is_some(),
             super_users: super_users(values)?,
-            allows_unlisted: values.get(ALLOW_EVERYONE_IF_NO_ACL_FOUND),
+            allow_everyone_if_no_acl: values.get(ALLOW_EVERYONE_IF_NO_ACL_FOUND),
             limits: Limits::new(values)?,
         };
         gaps::check(&config, values, warnings)?;

@@ -99,8 +99,8 @@ impl Storage {
 
     /// Removes the note that `klamm storage restore` has left, once the cluster knows of the restore.
     pub(in crate::node) async fn forget_restore(&self) -> anyhow::Result<()> {
-        for dir in self.dirs.iter().filter(|dir| dir.claim().is_restored) {
-            let locked = dir.claim().clone();
+        for dir in self.dirs.iter().filter(|dir| dir.locked_directory().is_restored) {
+            let locked = dir.locked_directory().clone();
             let forgotten = self.env.blocking(move || locked.forget_restore()).await;
             forgotten.with_context(|| format!("cannot write to {}", dir.path().display()))?;
         }
@@ -110,7 +110,7 @@ impl Storage {
 
 /// Whether the broker has run, or may have run, on this directory since it was copied.
 fn is_old_copy(dir: &LogDir, id: &DirectoryId, registered: Option<&Broker>) -> bool {
-    dir.claim().is_restored
+    dir.locked_directory().is_restored
         || registered.is_some_and(|broker| {
             broker.directories.contains(id) && dir.metadata_version() + 1 < broker.epoch
         })

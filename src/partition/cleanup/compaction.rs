@@ -19,7 +19,7 @@ async fn check(partition: &Partition) -> Result<(), LogError> {
     let first_dirty_offset = partition.log.cleanable_end(compaction).await?;
     // A tombstone may go once it is older than `delete.retention.ms`, and every follower has
     // applied it. Otherwise a follower that returns could bring the deleted key back.
-    let old_enough = partition.log.tombstone_horizon_for(compaction.tombstone_age);
+    let old_enough = partition.log.tombstone_horizon_for(compaction.delete_retention);
     let applied_everywhere = leadership.isr().compacted_on_all_followers();
     partition.set_cleanup_target(CleanupOffsets {
         log_start_offset: Offset(0),

@@ -189,7 +189,7 @@ impl ManagerTask {
                     continue;
                 }
                 assigned.push(id);
-                if config.sync_after_records > 1 {
+                if config.flush_messages > 1 {
                     unsynced.push(id);
                 }
             }

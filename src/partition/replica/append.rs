@@ -68,10 +68,7 @@ impl Partition {
 
     /// When appends are fsynced, by the topic's `flush.messages` and `flush.ms`.
     pub(in crate::partition) fn sync_policy(&self) -> SyncPolicy {
-        SyncPolicy {
-            after_records: self.config.sync_after_records,
-            within: self.config.sync_within,
-        }
+        SyncPolicy { after_records: self.config.flush_messages, within: self.config.flush_interval }
     }
 
     /// Waits until this replica has stored everything before `end`.

@@ -149,7 +149,7 @@ impl Partition {
     pub(super) fn set_cleanup_target(&self, target: CleanupOffsets) {
         let config = MaintenanceConfig {
             levels: self.config.batch_rules.levels,
-            reclaim_within: self.config.reclaim_within,
+            file_delete_delay: self.config.file_delete_delay,
         };
         self.log.set_cleanup_target(self.epoch, target, config);
     }

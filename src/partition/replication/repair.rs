@@ -158,8 +158,8 @@ impl ReplicaRepairer {
         };
         Ok(Some(RepairBatches {
             batches: reply.take_batches().map_err(io::Error::other)?,
-            marks: reply.cleanup_offsets(),
-            committed: reply.high_watermark(),
+            cleanup_offsets: reply.cleanup_offsets(),
+            high_watermark: reply.high_watermark(),
         }))
     }
 }

@@ -14,7 +14,7 @@ use crate::storage::log::LogDir;
 pub(super) fn snapshot(pairs: &[(Arc<LogDir>, PathBuf)]) -> io::Result<()> {
     for (dir, copy) in pairs {
         dir.check_online().map_err(io::Error::other)?;
-        dir.claim().stamp_copy(copy)?;
+        dir.locked_directory().stamp_copy(copy)?;
         dir.health.attempt(|| dir.store.flush())?;
     }
     // While no edit runs, no extent is deleted.

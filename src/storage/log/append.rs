@@ -119,7 +119,7 @@ impl Log {
             batch,
             appended_at,
             sync,
-            sync_within: policy.within,
+            flush_interval: policy.within,
             log_end: head.state.log_end(),
             index_time: head.state.is_time_index_point(),
             aborted,

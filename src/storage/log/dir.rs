@@ -180,7 +180,7 @@ impl LogDir {
         &self.locked.path
     }
 
-    pub(crate) fn claim(&self) -> &LockedDirectory {
+    pub(crate) fn locked_directory(&self) -> &LockedDirectory {
         &self.locked
     }
 

@@ -282,7 +282,7 @@ impl Log {
             self.rewrite(&changed, &mut write)?;
             cleanup.edit_count += 1;
             self.apply_edit(write, cleanup)?;
-            self.dir.note_garbage(dead_bytes, store_bytes, round.target.config.reclaim_within);
+            self.dir.note_garbage(dead_bytes, store_bytes, round.target.config.file_delete_delay);
         }
         Ok(true)
     }
@@ -309,7 +309,7 @@ impl Log {
         self.checkpoint_through(round.first_dirty_offset)?;
         self.apply_edit(WriteBatch::default(), cleanup)?;
         self.dir.metrics.compactions.increment(1);
-        self.dir.note_garbage(0, 0, round.target.config.reclaim_within);
+        self.dir.note_garbage(0, 0, round.target.config.file_delete_delay);
         Ok(false)
     }
 }

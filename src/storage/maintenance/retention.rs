@@ -92,7 +92,7 @@ impl LogDir {
         let mut unfinished = Vec::new();
         for (log, deletion) in deletions {
             log.inner.head().state.forget_epochs_before(deletion.cleanup.offsets.log_start_offset);
-            let within = log.inner.cleanup_target().config.reclaim_within;
+            let within = log.inner.cleanup_target().config.file_delete_delay;
             self.note_garbage(deletion.batch_bytes, deletion.store_bytes, within);
             if deletion.entries == most {
                 unfinished.push(log.clone());

@@ -24,9 +24,9 @@ use crate::storage::store::WriteBatch;
 pub(crate) struct RepairBatches {
     pub(crate) batches: Vec<Batch>,
     /// That replica's cleanup offsets.
-    pub(crate) marks: CleanupOffsets,
+    pub(crate) cleanup_offsets: CleanupOffsets,
     /// That replica's high watermark.
-    pub(crate) committed: Offset,
+    pub(crate) high_watermark: Offset,
 }
 
 impl LogDir {
@@ -147,8 +147,8 @@ impl RepairBatches {
         if next.body.len() + header.0.len() == header.size() && same.is_intact() {
             return Some(same);
         }
-        if last >= high_watermark.min(self.committed)
-            || self.marks.first_dirty_offset < own.first_dirty_offset
+        if last >= high_watermark.min(self.high_watermark)
+            || self.cleanup_offsets.first_dirty_offset < own.first_dirty_offset
         {
             return None;
         }
@@ -160,7 +160,7 @@ impl RepairBatches {
             return Some(if header.is_transactional() { next } else { next.out_of_transaction() });
         }
         let is_compacted_away =
-            last < self.marks.first_dirty_offset && last < next.header.base_offset();
+            last < self.cleanup_offsets.first_dirty_offset && last < next.header.base_offset();
         is_compacted_away.then(|| Batch::emptied(*header))
     }
 }

@@ -90,8 +90,8 @@ impl SetAside {
     pub(crate) fn find(dirs: &[Arc<LogDir>], node: BrokerId) -> io::Result<Vec<Arc<Self>>> {
         let mut found = Vec::new();
         for dir in dirs {
-            for path in dir.claim().list_set_aside()?.into_values() {
-                let parent = dir.claim().clone();
+            for path in dir.locked_directory().list_set_aside()?.into_values() {
+                let parent = dir.locked_directory().clone();
                 let logs = Mutex::default();
                 found.push(Arc::new(Self { parent, node, path, logs }));
             }

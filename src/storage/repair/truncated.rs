@@ -34,7 +34,7 @@ impl Log {
         let log = self.clone();
         let saved = path.clone();
         let outcome = self.dir.blocking(move |dir| {
-            let disk = &dir.claim().disk;
+            let disk = &dir.locked_directory().disk;
             disk.create_dir(&folder)?;
             // An earlier try may have been cut short.
             match disk.remove(&saved) {

@@ -55,7 +55,7 @@ pub(crate) struct MaintenanceConfig {
     /// For batches that compaction compresses again.
     pub(crate) levels: CompressionLevels,
     /// Garbage collection runs at most this long after batches were removed.
-    pub(crate) reclaim_within: Duration,
+    pub(crate) file_delete_delay: Duration,
 }
 
 /// How far retention and compaction are asked to go. It is kept in memory only.

@@ -41,7 +41,10 @@ impl Pair {
         let LogOffsets { cleanup: marks, high_watermark: committed, .. } = other.offsets();
         let batches = read(other, from, limit, true).await.unwrap().batches;
         self.logs[0]
-            .repair(Offset(from), RepairBatches { batches, marks, committed })
+            .repair(
+                Offset(from),
+                RepairBatches { batches, cleanup_offsets: marks, high_watermark: committed },
+            )
             .await
             .unwrap()
     }

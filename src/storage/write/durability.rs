@@ -156,7 +156,7 @@ impl Writer {
         }
     }
 
-    pub(super) fn sync_within(&self, delay: Duration) {
+    pub(super) fn flush_interval(&self, delay: Duration) {
         self.durability.background_sync.set_within(delay.min(LONGEST_UNSYNCED));
     }
 

@@ -33,7 +33,7 @@ pub(crate) struct Append {
     pub(crate) appended_at: Timestamp,
     /// Whether the batch is synced before it counts as stored, and otherwise how soon after.
     pub(crate) sync: bool,
-    pub(crate) sync_within: Duration,
+    pub(crate) flush_interval: Duration,
     /// This and `follows` go into the [`Entry`].
     pub(crate) follows_unsynced: bool,
     pub(crate) follows: Offset,
@@ -159,7 +159,7 @@ impl Writer {
         let goes_out = |(_, body): &(&Header, &[u8])| is_bulk && !body.is_empty();
         let mut positions = self.extents.append(batches.clone().filter(goes_out))?.into_iter();
         if is_bulk && self.extents.has_unsynced_full_extent() {
-            self.sync_within(Duration::ZERO);
+            self.flush_interval(Duration::ZERO);
         }
         Ok(batches.map(|batch| goes_out(&batch).then(|| positions.next()).flatten()).collect())
     }
@@ -179,9 +179,9 @@ impl Writer {
             self.sync_store()?;
         }
         if let Some(delay) =
-            commit.iter().filter(|append| !append.sync).map(|append| append.sync_within).min()
+            commit.iter().filter(|append| !append.sync).map(|append| append.flush_interval).min()
         {
-            self.sync_within(delay);
+            self.flush_interval(delay);
         }
         self.metrics.commits.increment(1);
         let bytes = commit.iter().map(|append| append.batch.size() as u64).sum();

@@ -11,7 +11,7 @@ use tempfile::NamedTempFile;
 
 use crate::base::env::{Tasks, fake};
 use crate::config::{Config, Mechanism};
-use crate::security::{Credentials, Exchange, Progress};
+use crate::security::{Credentials, Exchange, SaslStep};
 
 const MECHANISMS: [Mechanism; 4] =
     [Mechanism::Plain, Mechanism::ScramSha256, Mechanism::ScramSha512, Mechanism::OauthBearer];
@@ -65,8 +65,8 @@ async fn log_in(config: &Config, mechanism: Mechanism, messages: &[Vec<u8>]) -> 
     let (sasl, mut exchange) = (all["SASL_PLAINTEXT"].sasl.clone()?, Exchange::new(mechanism));
     for message in messages {
         exchange = match sasl.step(exchange, message, &Default::default()).await.ok()? {
-            Progress::Continue(next, _) | Progress::Failing(next, ..) => next,
-            Progress::Done { user, .. } => return Some(user),
+            SaslStep::Continue(next, _) | SaslStep::Failing(next, ..) => next,
+            SaslStep::Done { user, .. } => return Some(user),
         };
     }
     None

@@ -80,7 +80,7 @@ impl ConsumerGroup {
                 continue;
             }
             let mut topics = pattern::matching_topics(pattern, &step.image);
-            if config.heeds_acls {
+            if config.has_authorizer {
                 self.retain_authorized_topics(pattern, &mut topics, &step.image);
             }
             if known != Some(&topics) {
