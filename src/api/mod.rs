@@ -5,7 +5,7 @@
 //! connection reads its next request, so requests take effect in order. It returns the second, a
 //! [`PendingReply`], which waits for the result. A connection can have many of those.
 //!
-//! # One Produce, from the socket to the log
+//! # One Produce, from the socket to the disk and back
 //!
 //! 1. `server::connection::read_requests` reads a frame, and takes a `Lease` on its memory from the
 //!    broker's budget (`protocol::wire`).
@@ -17,9 +17,14 @@
 //! 4. `Partition::append` passes the batch to the log in `storage`, which checks its sequence
 //!    numbers, assigns its offsets, and queues it for writing. The connection now reads its next
 //!    request.
-//! 5. `data::produce::acknowledge` is the second stage. It waits until the batch is stored, and
-//!    with `acks=all` until the high watermark has passed it.
-//! 6. `server::connection::write_replies` writes the replies, in the order of their requests.
+//! 5. The directory's writer stores the batch (`storage/write/group_commit.rs`).
+//!    `LogInner::note_stored` publishes the new log end offset, which wakes the followers' fetches.
+//! 6. Each follower appends the batch (`partition/replication/apply.rs`), waits until it is stored,
+//!    and fetches again. On the leader, that fetch reaches `Leadership::record_fetch` through
+//!    `partition/fetch/plan.rs`, and `Log::limit_high_watermark` lets the high watermark rise.
+//! 7. `data::produce::acknowledge` is the second stage. It waits for step 5, and with `acks=all`
+//!    until the high watermark has passed the batch.
+//! 8. `server::connection::write_replies` writes the replies, in the order of their requests.
 //!
 //! # Requests for the controller
 //!

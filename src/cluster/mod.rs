@@ -21,7 +21,7 @@
 //!
 //! # One failover
 //!
-//! Broker 1 leads a partition in leader epoch 5, with the ISR {1, 2, 3}. Then its machine freezes.
+//! Broker 1 leads a partition in leader epoch 4, with the ISR {1, 2, 3}. Then its machine freezes.
 //!
 //! 1. Its heartbeats stop (`controller_client/heartbeat.rs`). Each one had renewed its session on
 //!    the active controller (`BrokerSessions::record_heartbeat` in `quorum/sessions.rs`).
@@ -30,7 +30,8 @@
 //!    to be *fenced*. Had its process died, the closed connection would cut that to 0.3 seconds.
 //! 3. `MetadataDelta::set_broker_state` (`controller/brokers.rs`) records the fencing, and passes
 //!    every partition through `change_partition` (`controller/partitions.rs`). That takes broker 1
-//!    out of the ISR, elects broker 2 as the first replica left in it, and raises the epoch to 6.
+//!    out of the ISR, elects broker 2, the first replica of the assignment that is still in sync
+//!    (`PartitionChangeBuilder::elect_leader`), and raises the leader epoch to 5.
 //! 4. `Quorum::propose` (`quorum/mod.rs`) commits those records as one Raft entry, and
 //!    `quorum/state_machine.rs` applies them to the image.
 //! 5. The new image wakes the heartbeats that were waiting in `Quorum::handle_heartbeat`
@@ -40,9 +41,14 @@
 //!    fetch from it. Clients find the new leader with their next Metadata request.
 //! 7. If broker 1 wakes up, it still takes itself for the leader. It cannot acknowledge an
 //!    `acks=all` write, since nobody fetches from it and only the controller can shrink its ISR.
-//!    Its next heartbeat brings it the new image, so it truncates its log and follows broker 2. The
-//!    controller unfences it, and broker 2 asks for its return to the ISR once it has caught up
-//!    (`alter_partition` in `controller/elections.rs`).
+//!    It may still acknowledge `acks=1` writes, and those are lost. Its next heartbeat brings it
+//!    the new image, so it truncates its log and follows broker 2. The controller unfences it, and
+//!    broker 2 asks for its return to the ISR once it has caught up (`alter_partition` in
+//!    `controller/elections.rs`).
+//! 8. If broker 1 died, its new process registers under a new broker epoch (`node/broker.rs`), and
+//!    names the replicas that may have lost records. `register_broker` (`controller/brokers.rs`)
+//!    makes it active at once, with no unfencing. It then truncates and returns to the ISR as in
+//!    step 7.
 //!
 //! If broker 1 was the active controller too, Raft first elects another
 //! (`quorum/raft_failover.rs`), and the brokers find it (`ControllerClient::find_controller`). If

@@ -58,7 +58,7 @@ pub(super) async fn watch(
         let image = controller_client.image();
         let is_sole_copy = |log: &Log| {
             let state = image.partition(log.partition());
-            log.log_end_offset() > log.log_start_offset()
+            log.head_offset() > log.log_start_offset()
                 && state.is_some_and(|state| state.replicas == [own])
         };
         controller_client

@@ -43,7 +43,7 @@ impl Leadership {
     /// `log` must have entered the leader epoch of `state`.
     pub(super) fn new(log: Log, state: &PartitionState, proposals: Arc<IsrProposals>) -> Arc<Self> {
         let partition = log.partition();
-        let epoch_start_offset = log.log_end_offset();
+        let epoch_start_offset = log.head_offset();
         let may_follow_another_leader = state.leader_epoch.0 > 0 && state.replicas.len() > 1;
         let mut isr = Isr::new(partition, state, epoch_start_offset, Instant::now());
         isr.require_log_start(log.log_start_offset());

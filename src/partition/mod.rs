@@ -32,8 +32,9 @@
 //! 1. Broker 1 dies. The controller fences it, and elects broker 2 in epoch 5 with the ISR {2, 3}.
 //! 2. Broker 2's manager sees the new image (`manager/roles.rs`). The log enters epoch 5, and from
 //!    then on refuses appends of epoch 4. A new `Leadership` notes that the epoch starts at 103.
-//! 3. Until its high watermark reaches 103, broker 2 refuses to name the latest offset. It could
-//!    name 98, when a client has already been told 100 (`replica/offsets.rs`, KIP-207).
+//! 3. Until its high watermark reaches 103, broker 2 answers ListOffsets for the latest offset with
+//!    OFFSET_NOT_AVAILABLE. Otherwise it could answer 98, when a client has already been told 100
+//!    (`replica/offsets.rs`, KIP-207).
 //! 4. Broker 3 fetches from 107, with 4 as its last epoch. Broker 2 answers that epoch 4 ends at
 //!    103 (`fetch/plan.rs`), and broker 3 truncates to there (`replication/apply.rs`, KIP-101).
 //!    The records from 103 on were above the high watermark, so no `acks=all` write is lost.

@@ -110,7 +110,7 @@ impl View {
 
     /// The log end offset of this broker's replica, whatever its role.
     pub(crate) fn log_end(&self, id: PartitionId) -> Option<Offset> {
-        Some(self.slot(id)?.as_ref().ok()?.log.log_end_offset())
+        Some(self.slot(id)?.as_ref().ok()?.log.head_offset())
     }
 
     /// A partition that this broker leads, by topic name. If the client has sent the leader epoch

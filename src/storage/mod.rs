@@ -2,10 +2,10 @@
 //! names.
 //!
 //! Kafka keeps segment files for each partition. klamm keeps one RocksDB store for each directory,
-//! with one *entry* for each record batch. A small batch lies inline in its entry. The bodies of
-//! larger writes go to *extents*, which are append-only files that all logs share. One sync
-//! therefore serves every partition in a group commit. A batch exists if and only if its entry
-//! does.
+//! with one *entry* for each record batch. A small group commit keeps its batches inline in their
+//! entries. A larger one writes their bodies, however small each is, to an *extent*, an append-only
+//! file that all logs share. One sync therefore serves every partition in a group commit. A batch
+//! exists if and only if its entry does.
 //!
 //! ```text
 //! append ─► head: check the producer, assign offsets

@@ -47,7 +47,7 @@ pub(in crate::api) async fn handle(
                 // A future replica is the copy that AlterReplicaLogDirs is still filling.
                 let is_future = log.generation().is_none();
                 let lag = match view.log_end(id) {
-                    Some(end) if is_future => end.0 - log.log_end_offset().0,
+                    Some(end) if is_future => end.0 - log.head_offset().0,
                     _ => 0,
                 };
                 topics.entry(name).or_default().push(

@@ -8,7 +8,7 @@
 //!   tombstone that followed it be gone. The key's later value then puts things right.
 //!
 //! The rule is that a group is a consumer group exactly while it has an epoch record. What is known
-//! of the other kind waits in [`SetAside`], until further records delete it or make it current.
+//! of the other kind waits in [`InactiveKinds`], until further records delete it or make it current.
 
 use std::collections::BTreeMap;
 
@@ -45,12 +45,12 @@ impl GroupKind {
 /// Replayed state of the kind that its group does not have at present, by group id. It is empty
 /// between steps, and once a whole log is loaded.
 #[derive(Default)]
-pub(super) struct SetAside {
+pub(super) struct InactiveKinds {
     classic: BTreeMap<String, ClassicGroup>,
     consumer: BTreeMap<String, ConsumerGroup>,
 }
 
-impl SetAside {
+impl InactiveKinds {
     pub(super) fn contains(&self, id: &str) -> bool {
         self.classic.contains_key(id) || self.consumer.contains_key(id)
     }
@@ -70,11 +70,12 @@ impl Groups {
                 self.remove_if_unused(id);
             }
             (GroupKind::Consumer(_), Some(metadata)) => {
-                let group = self.set_aside.classic.entry(id.to_owned()).or_insert_with(new_group);
+                let group =
+                    self.inactive_kinds.classic.entry(id.to_owned()).or_insert_with(new_group);
                 group.apply(metadata);
             }
             (GroupKind::Consumer(_), None) => {
-                self.set_aside.classic.remove(id);
+                self.inactive_kinds.classic.remove(id);
             }
         }
     }
@@ -87,17 +88,17 @@ impl Groups {
                 if group.modern.has_epoch() {
                     return;
                 }
-                let classic = self.set_aside.classic.remove(id);
+                let classic = self.inactive_kinds.classic.remove(id);
                 let classic = classic.unwrap_or_else(|| ClassicGroup::new(id.to_owned()));
                 self.change_kind(id, GroupKind::Classic(classic));
             }
             GroupKind::Classic(_) => {
-                let mut group = self.set_aside.consumer.remove(id).unwrap_or_default();
+                let mut group = self.inactive_kinds.consumer.remove(id).unwrap_or_default();
                 group.apply(change);
                 if group.modern.has_epoch() {
                     self.change_kind(id, GroupKind::Consumer(group));
                 } else {
-                    self.put_aside(id, GroupKind::Consumer(group));
+                    self.keep_inactive(id, GroupKind::Consumer(group));
                 }
             }
         }
@@ -106,17 +107,17 @@ impl Groups {
 
     fn change_kind(&mut self, id: &str, kind: GroupKind) {
         let previous = std::mem::replace(&mut self.get_or_create(id).kind, kind);
-        self.put_aside(id, previous);
+        self.keep_inactive(id, previous);
     }
 
     /// Keeps `kind` for later records, unless it holds nothing.
-    fn put_aside(&mut self, id: &str, kind: GroupKind) {
+    fn keep_inactive(&mut self, id: &str, kind: GroupKind) {
         match kind {
             GroupKind::Classic(group) if !group.is_unused() => {
-                self.set_aside.classic.insert(id.to_owned(), group);
+                self.inactive_kinds.classic.insert(id.to_owned(), group);
             }
             GroupKind::Consumer(group) if !group.is_blank() => {
-                self.set_aside.consumer.insert(id.to_owned(), group);
+                self.inactive_kinds.consumer.insert(id.to_owned(), group);
             }
             GroupKind::Classic(_) | GroupKind::Consumer(_) => {}
         }

@@ -53,7 +53,7 @@ pub(crate) use consumer::{
 };
 pub(crate) use describe::{Description, GroupListing};
 pub(crate) use error::GroupError;
-use kind::{GroupKind, SetAside};
+use kind::{GroupKind, InactiveKinds};
 use modern::TopicsFingerprint;
 pub(crate) use offsets::{CommitKind, CommitRequest, CommittedOffset};
 use pending_offsets::PendingOffsets;
@@ -86,7 +86,7 @@ pub(crate) struct Groups {
     /// When to look at each group next, earliest first.
     wakeups: BTreeSet<(Instant, String)>,
     fingerprint: TopicsFingerprint,
-    set_aside: SetAside,
+    inactive_kinds: InactiveKinds,
     /// The retention sweep that is under way.
     sweep: Option<Sweep>,
     /// For each producer with an open transaction: the partitions that have its pending offsets, by
@@ -142,7 +142,7 @@ impl Groups {
             groups: BTreeMap::new(),
             wakeups: BTreeSet::new(),
             fingerprint: TopicsFingerprint::default(),
-            set_aside: SetAside::default(),
+            inactive_kinds: InactiveKinds::default(),
             sweep: None,
             open_transactions: BTreeMap::new(),
         }
@@ -203,7 +203,7 @@ impl Groups {
     }
 
     fn remove_if_unused(&mut self, id: &str) {
-        if self.groups.get(id).is_some_and(Group::is_unused) && !self.set_aside.contains(id) {
+        if self.groups.get(id).is_some_and(Group::is_unused) && !self.inactive_kinds.contains(id) {
             self.set_wakeup(id, None);
             self.groups.remove(id);
         }

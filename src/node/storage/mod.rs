@@ -191,7 +191,7 @@ impl LockedDirectories {
         {
             return Ok(());
         }
-        for log in dir.logs().iter().filter(|log| log.log_end_offset() > log.log_start_offset()) {
+        for log in dir.logs().iter().filter(|log| log.head_offset() > log.log_start_offset()) {
             let id = log.partition();
             let own = self.config.node_id;
             ensure!(

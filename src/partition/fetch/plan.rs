@@ -198,7 +198,7 @@ fn check_fetch_offset(
     // yet. So is one among the appends that are still queued, which only the second comparison
     // sees.
     let is_past_end =
-        fetch.offset > plan.offsets.log_end_offset && fetch.offset > partition.log.log_end_offset();
+        fetch.offset > plan.offsets.log_end_offset && fetch.offset > partition.log.head_offset();
     // The log's answers above are valid only if it is still in this leader epoch.
     partition.checked_offsets()?;
     if fetch.offset < partition.log_start_offset() || (is_past_end && divergence.is_none()) {

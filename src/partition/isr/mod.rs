@@ -201,7 +201,8 @@ impl Isr {
             return;
         };
         // Until its broker restarts, a follower's log only grows. So a fetch with an older broker
-        // epoch, or with the same epoch and a lower offset, was delayed on its way.
+        // epoch, or with the same epoch and a lower offset, was delayed on its way. A follower that
+        // has missed tombstones does start over, but it was below the high watermark already.
         let known = (follower.broker_epoch, follower.log_end_offset);
         if (fetch.broker_epoch, Some(fetch.fetch_offset)) < known {
             return;

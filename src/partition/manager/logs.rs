@@ -37,7 +37,7 @@ impl Logs {
         // A partition can have two logs: after a move that was interrupted, or after its directory
         // was offline for a while. The one to keep comes first: a log with records before an empty
         // one, and then the later generation.
-        let has_records = |log: &Log| log.log_end_offset() > Offset(0);
+        let has_records = |log: &Log| log.head_offset() > Offset(0);
         let mut stored: Vec<_> = dirs.iter().flat_map(LogDir::logs).collect();
         stored.sort_by_key(|log| Reverse((has_records(log), log.generation())));
 

@@ -93,7 +93,7 @@ impl Partition {
 
     /// Waits until the high watermark covers everything appended so far. Returns where that ends.
     pub(crate) async fn await_all_committed(&self) -> Result<Offset, PartitionError> {
-        let end = self.log.log_end_offset();
+        let end = self.log.head_offset();
         self.await_high_watermark(end).await?;
         Ok(end)
     }

@@ -60,7 +60,7 @@ impl Partition {
             return None;
         }
         if epoch == self.epoch {
-            return Some((epoch, self.log.log_end_offset()));
+            return Some((epoch, self.log.head_offset()));
         }
         let (found, end) = self.log.end_of_epoch(epoch);
         Some((found.unwrap_or(epoch), end))

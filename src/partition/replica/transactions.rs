@@ -18,7 +18,7 @@ impl Partition {
         if self.log.is_open(producer) {
             return None;
         }
-        Some(self.log.log_end_offset())
+        Some(self.log.head_offset())
     }
 
     /// Whether the last marker of `producer` here came from a later coordinator than the one with

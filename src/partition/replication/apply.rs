@@ -29,7 +29,7 @@ pub(super) async fn follow_leader(
     // that nothing would ever delete. It must be copied anew. This happens to a log from an old
     // backup, and to a replica that was removed and added again while its broker was down.
     let tombstone_horizon = leader_cleanup.tombstone_horizon;
-    let mut has_missed_tombstones = tombstone_horizon > log.log_end_offset()
+    let mut has_missed_tombstones = tombstone_horizon > log.head_offset()
         && tombstone_horizon > log.offsets().cleanup.tombstone_horizon;
     when_testing_without!(PurgeAfterEveryReplica, { has_missed_tombstones = false });
     if has_missed_tombstones {
@@ -96,7 +96,7 @@ fn append(
 /// aside, those batches may still be readable in there, and are then appended from it.
 pub(super) async fn copy_from_set_aside(partition: &Partition, image: &Image) {
     let log = &partition.log;
-    let start = log.log_end_offset();
+    let start = log.head_offset();
     let copy = async {
         let batches = log.read_set_aside().await?;
         partition.check_disk_space(false)?;

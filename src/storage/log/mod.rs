@@ -66,7 +66,7 @@ impl Log {
 
     /// The offset that the next append will get. This counts batches that are still queued, unlike
     /// [`LogOffsets::log_end_offset`].
-    pub(crate) fn log_end_offset(&self) -> Offset {
+    pub(crate) fn head_offset(&self) -> Offset {
         self.inner.head().state.end
     }
 

@@ -68,7 +68,7 @@ impl LogDirMove {
     /// Copies the next batches before `end`. Returns whether there are more.
     async fn copy_some(&self, end: Offset) -> Result<bool, LogError> {
         let original = self.original.clone();
-        let from = self.copy.log_end_offset();
+        let from = self.copy.head_offset();
         let limit = ReadLimit::new(end, EDIT_BYTES);
         // `Log::read` would refuse once the original is closed, so read the store directly.
         let read = self.original.dir.env.blocking(move || {

@@ -126,8 +126,7 @@ async fn run_through_power_cuts(seed: u64) -> usize {
                 "seed {seed}, log {index}"
             );
             let latest = Timestamp(kept.len() as i64 - 1);
-            let found =
-                logs[index].find_by_time(latest, logs[index].log_end_offset()).await.unwrap();
+            let found = logs[index].find_by_time(latest, logs[index].head_offset()).await.unwrap();
             assert_eq!(found.map_or(-1, |found| found.offset.0), latest.0, "seed {seed}");
             sent[index] = kept;
             lost += missing;

@@ -117,7 +117,7 @@ async fn producers_and_epochs_are_remembered_from_checkpoints_and_entries() {
         let log = &logs[0];
         assert_eq!(log.inner.head().checkpointed_at_open(), None);
         let first_copy = |batch| {
-            append(log, batch, SYNCED).map(|appended| (appended.base.0, log.log_end_offset().0))
+            append(log, batch, SYNCED).map(|appended| (appended.base.0, log.head_offset().0))
         };
         assert_eq!(first_copy(from(1, 0)), Ok((0, 301)));
         assert_eq!(first_copy(from(2, 295)), Ok((296, 301)));
@@ -153,7 +153,7 @@ async fn a_removed_log_is_gone_and_only_its_own_bytes_with_it() {
         let (dir, logs) = rig.reopen(dir, logs).await;
         assert_eq!(logs.len(), 1);
         assert_eq!(values(&logs[0]).await, [[1; 1000]]);
-        assert_eq!(create(&dir, 1).await[0].log_end_offset(), Offset(0));
+        assert_eq!(create(&dir, 1).await[0].head_offset(), Offset(0));
     })
     .await;
 }

@@ -101,7 +101,7 @@ async fn a_log_takes_only_sound_copies_of_its_own_epoch() {
     );
     assert_eq!(log.truncate(EPOCH, Offset(0)).await, Err(LogError::Closed));
     log.limit_high_watermark(EPOCH, Some(Offset(700)));
-    assert_eq!((log.log_end_offset(), log.offsets().high_watermark), (Offset(700), Offset(0)));
+    assert_eq!((log.head_offset(), log.offsets().high_watermark), (Offset(700), Offset(0)));
 }
 
 #[tokio::test]

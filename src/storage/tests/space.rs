@@ -56,7 +56,7 @@ async fn retention_of_many_logs_takes_as_few_syncs_as_that_of_one() {
         let after = Arc::new(disk.after_power_loss(&mut StdRng::seed_from_u64(0)));
         let cleanups = Rig::in_memory(&after, Some(0)).open().logs().into_iter();
         let cleanups = cleanups.map(|log| {
-            (log.log_start_offset(), log.inner.cleanup_state().deleted_before, log.log_end_offset())
+            (log.log_start_offset(), log.inner.cleanup_state().deleted_before, log.head_offset())
         });
         assert_eq!(
             Vec::from_iter(cleanups),

@@ -34,8 +34,9 @@ pub(crate) struct Append {
     /// Whether the batch is synced before it counts as stored, and otherwise how soon after.
     pub(crate) sync: bool,
     pub(crate) flush_interval: Duration,
-    /// This and `follows` go into the [`Entry`].
+    /// Whether the previous batch was unsynced. Recovery reads this from the [`Entry`].
     pub(crate) follows_unsynced: bool,
+    /// Where the log ended before this batch. Recovery reads this from the [`Entry`] too.
     pub(crate) follows: Offset,
     /// Where the log ends with this batch.
     pub(crate) log_end: LogEnd,
@@ -111,6 +112,9 @@ impl Writer {
                     unserved = Some(next);
                 }
             }
+            // Two stages may now have work. If only one has, this thread serves it. If both have,
+            // the next stage gets another thread when it has a sync to wait for, and otherwise runs
+            // here first.
             match (unserved, writer.queues[stage as usize].has_more()) {
                 (None, false) => return,
                 (None, true) => {}

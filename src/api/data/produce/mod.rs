@@ -2,8 +2,9 @@
 //! TRANSACTION_ABORTABLE, v12 belongs to transaction version 2 (KIP-890), and v13 addresses topics
 //! by id.
 //!
-//! The first stage (`admit`) checks the batches and appends them to their logs. The second
-//! ([`acknowledge`]) waits until they are stored, and with `acks=all` until they are replicated.
+//! The first stage ([`handle`], with its steps in `admit.rs`) checks the batches and appends them
+//! to their logs. The second ([`acknowledge`]) waits until they are stored, and with `acks=all`
+//! until they are replicated.
 
 mod admit;
 pub(in crate::api) mod reordering;

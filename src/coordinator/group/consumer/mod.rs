@@ -7,7 +7,10 @@
 //! - Each member's *current assignment* moves towards its target, one heartbeat at a time. The
 //!   *member epoch* catches up when the member has revoked what it must (`reconcile`).
 //!
-//! For example, A owns t0 and t1 in epoch 2, and B joins:
+//! Each heartbeat enters at `Groups::consumer_heartbeat` (`heartbeat`). That calls `put_member`
+//! (`membership`), which updates the group epoch and the target, and then `reconcile`.
+//!
+//! For example, A owns the partitions t0 and t1 in epoch 2, and B joins:
 //!
 //! | Heartbeat | What the coordinator does | Reply |
 //! |---|---|---|

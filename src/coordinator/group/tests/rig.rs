@@ -89,7 +89,7 @@ impl Rig {
         }
         for groups in [&live, &self.groups] {
             for id in groups.groups.keys() {
-                assert!(!groups.set_aside.contains(id), "it has two protocols");
+                assert!(!groups.inactive_kinds.contains(id), "it has two protocols");
             }
         }
         self.step(Groups::on_loaded);

@@ -46,10 +46,10 @@ impl Model {
         self.writes.push(Write { producer, offsets, marker: None });
     }
 
-    pub(super) fn end_transaction(&mut self, producer: ProducerId, verdict: TransactionResult) {
+    pub(super) fn end_transaction(&mut self, producer: ProducerId, result: TransactionResult) {
         let offset = self.end();
         for write in self.writes.iter_mut().filter(|write| write.producer == producer) {
-            write.marker.get_or_insert((offset, verdict));
+            write.marker.get_or_insert((offset, result));
         }
         self.ends.push(offset + 1);
     }

@@ -163,11 +163,10 @@ async fn append_some(log: &Log, model: &mut Model, random: &mut StdRng) {
         model.ends.push(end);
 
         if random.random_bool(0.4) {
-            let verdict = TransactionResult::from_wire(random.random());
-            let marker =
-                Marker { producer, result: verdict, coordinator_epoch: 0 }.to_batch(Timestamp(end));
+            let result = TransactionResult::from_wire(random.random());
+            let marker = Marker { producer, result, coordinator_epoch: 0 }.to_batch(Timestamp(end));
             log.append(marker, AppendOrigin::Marker(None), EPOCH, SYNCED, None).unwrap();
-            model.end_transaction(producer.id, verdict);
+            model.end_transaction(producer.id, result);
         }
     }
     log.await_stored(Offset(model.end())).await.unwrap();

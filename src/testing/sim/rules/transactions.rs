@@ -49,11 +49,11 @@ async fn transact(
     producer: &mut Transactor,
     partition: &mut Placement,
     count: u32,
-    verdict: TransactionResult,
+    result: TransactionResult,
 ) {
     producer.begin();
     producer.write(partition, count).await.unwrap();
-    producer.end(verdict).await.unwrap();
+    producer.end(result).await.unwrap();
 }
 
 pub(super) async fn read_an_open_transaction(stage: &Stage) {

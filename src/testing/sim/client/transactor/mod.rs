@@ -234,12 +234,12 @@ impl Transactor {
             .map(drop)
     }
 
-    pub(in crate::testing::sim) fn end_request(&self, verdict: TransactionResult) -> EndTxnRequest {
+    pub(in crate::testing::sim) fn end_request(&self, result: TransactionResult) -> EndTxnRequest {
         EndTxnRequest::default()
             .with_transactional_id(self.wire_id())
             .with_producer_id(self.producer.id.0.into())
             .with_producer_epoch(self.producer.epoch)
-            .with_committed(verdict == TransactionResult::Commit)
+            .with_committed(result == TransactionResult::Commit)
     }
 
     /// Delivers a copy of an earlier request, whose answer nobody waits for.
@@ -247,9 +247,9 @@ impl Transactor {
         self.try_once(&To::Transactions, request).await;
     }
 
-    pub(in crate::testing::sim) async fn end(&mut self, verdict: TransactionResult) -> Option<()> {
-        let (transaction, commits) = (self.transaction, verdict == TransactionResult::Commit);
-        let request = self.end_request(verdict);
+    pub(in crate::testing::sim) async fn end(&mut self, result: TransactionResult) -> Option<()> {
+        let (transaction, commits) = (self.transaction, result == TransactionResult::Commit);
+        let request = self.end_request(result);
         if commits {
             self.client.history.record(Event::Committing(transaction));
         }
