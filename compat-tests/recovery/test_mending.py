@@ -90,10 +90,12 @@ def read_through_failovers(partition):
     return served
 
 
-def heal_with_damage_at(cluster, random, count, quarters):
+def test_every_replica_has_a_damaged_table_and_no_record_is_lost(new_cluster, random, full):
+    cluster, count = new_cluster(STEADY).start(), 1500 if full else 60
     partition = filled(cluster, random, count, 16_000)
-    damage_each_replica(cluster, partition, [count * quarter // 4 for quarter in quarters])
+    damage_each_replica(cluster, partition, [count // 4, count // 2, count * 3 // 4])
 
+    # A broker finds its damage when it leads, or already as it replays its log: the order varies.
     cluster.start()
     partition.wait_for_isr()
     assert partition.elect() in (0, ELECTION_NOT_NEEDED)
@@ -103,17 +105,20 @@ def heal_with_damage_at(cluster, random, count, quarters):
     wait_for(lambda: not any(map(set_aside, cluster.brokers)), "the damaged copies to go")
 
 
-def test_every_replica_has_a_damaged_table_and_no_record_is_lost(new_cluster, random, full):
-    heal_with_damage_at(new_cluster(STEADY).start(), random, 1500 if full else 60, [1, 2, 3])
-
-
-def test_the_last_good_copy_of_a_record_is_taken_from_a_store_that_was_set_aside(
-    new_cluster, random
-):
+def test_a_store_that_was_set_aside_gives_the_last_good_copy_of_a_record(new_cluster, random):
     cluster = new_cluster(STEADY).start()
-    # Broker 1 sets its store aside first, and the others have lost the same later record.
-    heal_with_damage_at(cluster, random, 60, [1, 3, 3])
+    partition = filled(cluster, random, 20, 100_000, replicas=(1, 2))
+    for node in (cluster[1], cluster[2]):
+        assert node.stop() == 0
+    (cluster[1].data / "damaged").write_text("for the sake of a test")
+    flip(*find(partition.written[10][:200], cluster[2].data.glob("extents/*")))
+
+    cluster[2].start()
+    partition.wait_for_leader(2)
+    cluster[1].start()
+    assert read_through_failovers(partition) == partition.written
     assert "taken from the copy that was set aside" in cluster[1].output()
+    wait_for(lambda: not set_aside(cluster[1]), "the damaged copy to go")
 
 
 def test_replicas_that_restart_for_damage_at_the_same_moment_serve_again(new_cluster, random):
