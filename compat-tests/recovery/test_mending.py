@@ -118,6 +118,7 @@ def test_a_store_that_was_set_aside_gives_the_last_good_copy_of_a_record(new_clu
     cluster[1].start()
     assert read_through_failovers(partition) == partition.written
     assert "taken from the copy that was set aside" in cluster[1].output()
+    assert f'partition="{partition.name}-0"' in cluster[2].output()
     wait_for(lambda: not set_aside(cluster[1]), "the damaged copy to go")
 
 

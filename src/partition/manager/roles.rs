@@ -62,6 +62,7 @@ impl ManagerTask {
             return Err(PartitionError::NotLeader);
         }
         let log = self.log_in_epoch(id, state).await?;
+        log.set_topic_name(&self.view.image.topics[&id.topic].name);
         let role = match old_replica {
             // Within one leader epoch, the leader keeps what it knows about its followers.
             Some(Partition { role: Role::Leader(leadership), epoch, .. })

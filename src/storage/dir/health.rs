@@ -14,7 +14,6 @@ use tokio_util::sync::CancellationToken;
 use super::catalog::Catalog;
 use super::metrics::DirMetrics;
 use crate::base::env::LogRateLimiter;
-use crate::base::types::PartitionId;
 use crate::storage::state::LogError;
 use crate::storage::store::Store;
 
@@ -83,11 +82,10 @@ impl Health {
         self.offline.cancelled().await;
     }
 
-    pub(crate) fn report_unreadable(&self, partition: Option<PartitionId>, error: &io::Error) {
+    pub(crate) fn report_unreadable(&self, partition: Option<String>, error: &io::Error) {
         self.metrics.read_errors.increment(1);
         self.note_store_damage();
         if self.read_reports.is_due() {
-            let partition = partition.map(tracing::field::display);
             tracing::error!(dir = %self.path.display(), partition, %error, "cannot read stored records");
         }
     }

@@ -36,6 +36,18 @@ impl Log {
         self.inner.partition
     }
 
+    pub(crate) fn set_topic_name(&self, name: &Arc<str>) {
+        self.inner.topic_name.get_or_init(|| name.clone());
+    }
+
+    /// The partition as an operator knows it, such as `orders-0`.
+    pub(super) fn name(&self) -> String {
+        match self.inner.topic_name.get() {
+            Some(topic) => format!("{topic}-{}", self.partition().index),
+            None => self.partition().to_string(),
+        }
+    }
+
     /// Whether the log has state for the producer of this batch.
     pub(crate) fn knows_sender_of(&self, header: &Header) -> bool {
         self.inner.head().state.producers.knows_sender_of(header)

@@ -122,7 +122,7 @@ impl Log {
             return Err(fault);
         }
         result.map_err(|error| {
-            self.dir.health.report_unreadable(Some(self.partition()), &error);
+            self.dir.health.report_unreadable(Some(self.name()), &error);
             LogError::Unreadable
         })
     }

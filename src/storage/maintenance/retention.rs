@@ -139,7 +139,7 @@ impl Log {
     /// Reports a failed read, and gives `None` for it.
     fn if_readable<T>(&self, read: io::Result<T>) -> Option<T> {
         if let Err(error) = &read {
-            self.dir.health.report_unreadable(Some(self.partition()), error);
+            self.dir.health.report_unreadable(Some(self.name()), error);
         }
         read.ok()
     }

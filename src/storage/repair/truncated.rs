@@ -27,7 +27,7 @@ impl Log {
         if needed_bytes >= self.dir.room_bytes() {
             if self.dir.free_space.is_refusal_report_due() {
                 let dir = self.dir.path().display();
-                tracing::error!(%dir, partition = %id, needed_bytes, "the new leader lacks committed records, and there is no room to save them; this replica stays out of sync until there is");
+                tracing::error!(%dir, partition = self.name(), needed_bytes, "the new leader lacks committed records, and there is no room to save them; this replica stays out of sync until there is");
             }
             return Err(LogError::Full);
         }
@@ -58,7 +58,7 @@ impl Log {
                         continue;
                     }
                     Err(error) => {
-                        dir.health.report_unreadable(Some(id), &error);
+                        dir.health.report_unreadable(Some(log.name()), &error);
                         return Ok(Err(LogError::Unreadable));
                     }
                 };

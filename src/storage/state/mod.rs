@@ -13,8 +13,8 @@ mod producers;
 mod tail;
 mod unreplicated;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{OwnedMutexGuard, watch};
@@ -52,6 +52,8 @@ pub(crate) struct Appended {
 pub(crate) struct LogInner {
     pub(super) id: LogId,
     pub(super) partition: PartitionId,
+    /// For log lines. The store has only the topic's id, so this is unset during recovery.
+    pub(super) topic_name: OnceLock<Arc<str>>,
     pub(super) tail: Tail,
     head: Mutex<Head>,
     offsets: watch::Sender<LogOffsets>,
@@ -81,6 +83,7 @@ impl LogInner {
         Self {
             id,
             partition,
+            topic_name: OnceLock::new(),
             tail: Tail::default(),
             offsets: watch::Sender::new(LogOffsets::new(&head.state, &cleanup, high_watermark)),
             head: Mutex::new(head),
