@@ -14,10 +14,10 @@ use std::collections::BTreeMap;
 
 use tokio::time::Instant;
 
-use super::Groups;
 use super::classic::ClassicGroup;
 use super::consumer::{Change, ConsumerGroup};
-use super::record::GroupMetadata;
+use super::record::{GroupMetadata, Record};
+use super::{Groups, Step};
 
 /// The membership of a group, under the rebalance protocol that it uses.
 pub(super) enum GroupKind {
@@ -103,6 +103,14 @@ impl Groups {
             }
         }
         self.remove_if_unused(id);
+    }
+
+    /// Deletes the classic records whose tombstones were compacted away while the log was loading.
+    /// Their members would otherwise return, without session timers, when the consumer group ends.
+    pub(super) fn delete_inactive_classic_groups(&self, step: &mut Step) {
+        for id in self.inactive_kinds.classic.keys() {
+            step.records.push(Record::GroupMetadata { group: id.clone(), metadata: None });
+        }
     }
 
     fn change_kind(&mut self, id: &str, kind: GroupKind) {

@@ -254,6 +254,7 @@ impl Machine for Groups {
     }
 
     fn on_loaded(&mut self, step: &mut Step) {
+        self.delete_inactive_classic_groups(step);
         for id in self.groups.keys().cloned().collect::<Vec<_>>() {
             match &mut self.get_or_create(&id).kind {
                 GroupKind::Classic(group) => group.start_timers(step),

@@ -1,6 +1,6 @@
 //! Replays every short log that mixes the records of a classic group and a consumer group.
 
-use super::rig::GROUP;
+use super::rig::{GROUP, Rig};
 use crate::base::types::Timestamp;
 use crate::config::Config;
 use crate::coordinator::group::Groups;
@@ -64,4 +64,15 @@ fn the_state_depends_only_on_the_last_record_of_each_key() {
             assert_eq!(generation, is_classic.then_some(last[CLASSIC].unwrap_or(0)), "log {log}");
         }
     }
+}
+
+#[test]
+fn a_classic_record_whose_tombstone_the_load_has_missed_does_not_return() {
+    let mut rig = Rig::new(&[]);
+    rig.groups.apply(record(CLASSIC, Some(7)));
+    rig.groups.apply(record(EPOCH, Some(8)));
+    rig.step(Groups::on_loaded);
+
+    rig.groups.apply(record(EPOCH, None));
+    assert!(rig.groups.find_classic_group(GROUP).is_none());
 }
