@@ -1,6 +1,6 @@
 //! Checks a signed token (JWT, RFC 7519) against an issuer's public keys (JWKS, RFC 7517).
 //!
-//! The `jsonwebtoken` crate parses the keys and verifies signatures. Its `decode` is not used: that
+//! The `jsonwebtoken` crate decodes the keys and verifies signatures. Its `decode` is not used: that
 //! reads the system's clock instead of the environment's, ignores the `crit` header, and refuses
 //! padded Base64. So the token is split here, and its claims are checked here.
 //!
@@ -11,9 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use base64::prelude::*;
-use jsonwebtoken::jwk::{AlgorithmParameters, EllipticCurve, Jwk, PublicKeyUse};
 use jsonwebtoken::{Algorithm, DecodingKey};
-use serde::Deserialize;
 use serde_json::Value;
 
 use crate::base::types::Timestamp;
@@ -82,41 +80,38 @@ fn decode_unsigned(text: &str) -> Option<Vec<u8>> {
 
 impl Key {
     /// `None` for anything but a public key for signatures. A JWKS may hold other keys too.
+    ///
+    /// A key with an unknown curve or algorithm verifies nothing, but still counts as a key. A JWKS
+    /// that has only such keys must replace the keys that its issuer has withdrawn. The crate's
+    /// `Jwk` type refuses those keys, so their fields are read here.
     fn parse(json: &Value) -> Option<Self> {
-        let Jwk { common, algorithm: parameters } = Jwk::deserialize(json).ok()?;
-        if common.public_key_use.is_some_and(|usage| usage != PublicKeyUse::Signature) {
+        let field = |name: &str| json[name].as_str();
+        if field("use").is_some_and(|usage| usage != "sig") {
             return None;
         }
-        let (public_key, mut algorithms) = match parameters {
-            AlgorithmParameters::RSA(key) => {
-                let modulus = decode_unsigned(&key.n)?;
-                let exponent = decode_unsigned(&key.e)?;
-                (DecodingKey::from_rsa_raw_components(&modulus, &exponent), RSA_ALGORITHMS.to_vec())
+        let public_key = match field("kty")? {
+            "RSA" => {
+                let modulus = decode_unsigned(field("n")?)?;
+                let exponent = decode_unsigned(field("e")?)?;
+                DecodingKey::from_rsa_raw_components(&modulus, &exponent)
             }
-            AlgorithmParameters::EllipticCurve(key) => {
-                let point = DecodingKey::from_ec_components(unpadded(&key.x), unpadded(&key.y));
-                (point.ok()?, algorithms_of(&key.curve))
-            }
-            AlgorithmParameters::OctetKeyPair(key) => {
-                (DecodingKey::from_ed_components(unpadded(&key.x)).ok()?, algorithms_of(&key.curve))
-            }
-            AlgorithmParameters::OctetKey(_) => return None,
+            "EC" => DecodingKey::from_ec_components(unpadded(field("x")?), unpadded(field("y")?))
+                .ok()?,
+            "OKP" => DecodingKey::from_ed_components(unpadded(field("x")?)).ok()?,
+            _ => return None,
+        };
+        let mut algorithms = match (field("kty")?, field("crv")) {
+            ("RSA", _) => RSA_ALGORITHMS.to_vec(),
+            ("EC", Some("P-256")) => vec![Algorithm::ES256],
+            ("EC", Some("P-384")) => vec![Algorithm::ES384],
+            ("OKP", Some("Ed25519")) => vec![Algorithm::EdDSA],
+            _ => Vec::new(),
         };
         // A key that names its algorithm is used with no other.
-        if let Some(named) = common.key_algorithm {
-            let named = named.to_string().parse::<Algorithm>().ok();
-            algorithms.retain(|&algorithm| Some(algorithm) == named);
+        if let Some(named) = field("alg") {
+            algorithms.retain(|&algorithm| named.parse() == Ok(algorithm));
         }
-        Some(Self { id: common.key_id, algorithms, public_key })
-    }
-}
-
-fn algorithms_of(curve: &EllipticCurve) -> Vec<Algorithm> {
-    match curve {
-        EllipticCurve::P256 => vec![Algorithm::ES256],
-        EllipticCurve::P384 => vec![Algorithm::ES384],
-        EllipticCurve::Ed25519 => vec![Algorithm::EdDSA],
-        EllipticCurve::P521 => Vec::new(),
+        Some(Self { id: field("kid").map(str::to_owned), algorithms, public_key })
     }
 }
 

@@ -11,7 +11,7 @@ use bytes::{Buf, Bytes, TryGetError};
 use kafka_protocol::protocol::Decodable;
 use kafka_protocol::protocol::buf::{ByteBuf, NotEnoughBytesError};
 
-/// How many fields a message may have. A fetch of 100,000 partitions needs 700,000.
+/// How many fields a message may have. A fetch of 100,000 partitions needs up to 800,000.
 const MAX_FIELDS: usize = 1_000_000;
 
 /// Decodes the message at the start of `bytes`, and advances `bytes` past it.

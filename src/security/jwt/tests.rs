@@ -80,3 +80,21 @@ fn only_public_keys_for_signatures_are_loaded() {
     assert_eq!(count(json!([for_encryption, shared_secret, {"kty": "new"}, good])), 1);
     assert_eq!(count(json!([shared_secret])), 0);
 }
+
+#[test]
+fn a_key_that_cannot_be_used_still_replaces_the_withdrawn_ones() {
+    for key in [
+        json!({"kty": "EC", "crv": "P-521", "alg": "ES512", "x": "AQAB", "y": "AQAB"}),
+        json!({"kty": "OKP", "crv": "Ed448", "x": "AQAB"}),
+    ] {
+        let set = KeySet::parse(json!({"keys": [key]}).to_string().as_bytes()).unwrap();
+        assert_eq!(set.0[0].algorithms, []);
+    }
+}
+
+#[test]
+fn a_mistyped_optional_field_does_not_disqualify_a_key() {
+    let key = json!({"kty": "RSA", "n": "AQAB", "e": "AQAB", "x5c": "MII", "key_ops": "verify"});
+    let set = KeySet::parse(json!({"keys": [key]}).to_string().as_bytes()).unwrap();
+    assert_eq!(set.0[0].algorithms, RSA_ALGORITHMS);
+}
