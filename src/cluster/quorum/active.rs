@@ -40,7 +40,9 @@ impl Quorum {
                 _ = server.wait_until(|now| now.state != ServerState::Leader || now.vote != vote) => {}
                 _ = self.act_as_controller() => {}
             }
-            if self.is_active.send_replace(false) {
+            // A lone voter loses the role only by stopping, which is not worth a line of its own.
+            let was_active = self.is_active.send_replace(false);
+            if was_active && self.voters().len() > 1 {
                 tracing::info!("this node is no longer the active controller");
             }
             sleep(RESTART_BACKOFF).await;
