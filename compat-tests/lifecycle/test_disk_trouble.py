@@ -188,6 +188,14 @@ def test_a_new_broker_with_a_small_disk_gets_what_fits(small_disk, new_cluster, 
             assert calls.produce(connection, topic, batch, index)["error_code"] == 0
 
 
+@pytest.mark.klamm_only
+def test_the_first_writes_take_little_of_the_free_space_that_was_reported(small_disk, new_broker):
+    broker = new_broker()
+    use_directories(broker, small_disk / "data")
+    Log.create(broker.start()).write([keyed("first")])
+    assert shutil.disk_usage(small_disk).used < 4 * MIB
+
+
 def test_a_directory_fails_under_load(new_cluster, kind, shim, random):
     cluster = new_cluster(brisk(kind))
     node = cluster[1]

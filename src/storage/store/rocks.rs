@@ -50,7 +50,10 @@ impl Family {
 }
 
 fn options() -> Options {
-    let mut options = Options::default();
+    // By default the first write to a WAL file reserves some 50 MiB for it. A new broker would then
+    // report that much more free space than it has, and the balancer would plan with it.
+    let mut options = (Options::default().get_options_from_string("allow_fallocate=false"))
+        .expect("RocksDB knows this option");
     options.set_max_total_wal_size(MAX_WAL_BYTES);
     // RocksDB's default would drop everything after a damaged record without a word. This mode
     // forgives only a last record that is cut short, and `TornTails` cuts off any other torn tail.
