@@ -84,7 +84,7 @@ impl From<BrokerReport> for BrokerLoad {
     fn from(it: BrokerReport) -> Self {
         Self {
             id: it.id,
-            state: match it.standing() {
+            state: match it.liveness() {
                 Liveness::Up => BrokerLiveness::Up,
                 Liveness::Down => BrokerLiveness::Down,
                 Liveness::Dead => BrokerLiveness::Dead,

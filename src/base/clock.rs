@@ -98,10 +98,10 @@ impl Clock {
         if agree(wall_clock, reference) && state.dispute.is_none() && state.jump.is_none() {
             return Time { stamp: wall_clock, trusted: Some(wall_clock.min(reference)) };
         }
-        let rival = match state.jump {
-            _ if state.dispute.is_some() => wall_clock,
-            Some(jump) => jump.time_at(now),
-            None => reference,
+        let rival = if state.dispute.is_some() {
+            wall_clock
+        } else {
+            state.jump.map_or(reference, |jump| jump.time_at(now))
         };
         Time { stamp: reference.max(rival), trusted: None }
     }

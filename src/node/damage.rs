@@ -38,16 +38,16 @@ pub(super) async fn watch(
     let cause = dir.damage().await;
     let path = dir.path().display().to_string();
     let locked = dir.locked_directory().clone();
-    let has_restarted_in_vain = env.blocking(move || locked.noted_damage().is_some()).await;
-    if has_restarted_in_vain {
+    let has_restarted_for_it_before = env.blocking(move || locked.noted_damage().is_some()).await;
+    if has_restarted_for_it_before {
         sleep(Duration::from_millis(env.random() as u64 % RETRY_SPREAD_MS)).await;
     }
     // An eligible replica is not enough: it may have left the ISR because it is damaged too.
     let is_elsewhere = |state: &PartitionState| state.isr.iter().any(|&broker| broker != own);
-    let can_spare = |image: &Arc<Image>| {
+    let is_all_elsewhere = |image: &Arc<Image>| {
         dir.logs().iter().all(|log| image.partition(log.partition()).is_none_or(is_elsewhere))
     };
-    if !can_spare(&controller_client.image()) {
+    if !is_all_elsewhere(&controller_client.image()) {
         tracing::error!(
             dir = path,
             cause,
@@ -63,7 +63,7 @@ pub(super) async fn watch(
         };
         controller_client
             .report_losses(dir.logs().into_iter().filter(is_sole_copy).map(|log| log.partition()));
-        controller_client.watch_image().wait_for(can_spare).await?;
+        controller_client.watch_image().wait_for(is_all_elsewhere).await?;
     }
     tracing::error!(
         dir = path,
@@ -78,8 +78,9 @@ pub(super) async fn watch(
     Ok(())
 }
 
-/// A leader that has died just now still looks alive for a session's length.
-pub(super) fn proof_of_life(config: &Config) -> Duration {
+/// How long other brokers must be seen to lead before this one relies on them. A leader that has
+/// just died still looks alive until its session ends.
+pub(super) fn time_to_confirm_leaders(config: &Config) -> Duration {
     config.cluster.session_timeout + Duration::from_secs(1)
 }
 
@@ -94,22 +95,22 @@ pub(super) async fn wait_for_other_leaders(
     let own = config.node_id;
     let path = first.path.display();
     let held = BTreeSet::from_iter(sound.iter().flat_map(LogDir::logs).map(|log| log.partition()));
-    let is_at_stake = |(id, state): &(PartitionId, &PartitionState)| {
+    let may_be_in_damaged_dir = |(id, state): &(PartitionId, &PartitionState)| {
         state.replicas.contains(&own) && !held.contains(id)
     };
     let mut safe_since = Instant::now();
     let mut reported = Instant::now();
     loop {
         let image = controller_client.image();
-        let at_stake: Vec<_> = image.partitions().filter(is_at_stake).collect();
-        let name = |id: PartitionId| format!("{}-{}", image.topics[&id.topic].name, id.index);
-        if let Some(&(id, _)) = at_stake.iter().find(|(_, state)| state.replicas == [own]) {
+        let affected: Vec<_> = image.partitions().filter(may_be_in_damaged_dir).collect();
+        let name = |id| image.partition_name(id);
+        if let Some(&(id, _)) = affected.iter().find(|(_, state)| state.replicas == [own]) {
             bail!("cannot open {path}: {cause}; no other broker has {}, so {ADVICE}", name(id));
         }
-        let needed = at_stake.iter().find(|(_, it)| it.leader.is_none() || it.isr.contains(&own));
+        let needed = affected.iter().find(|(_, it)| it.leader.is_none() || it.isr.contains(&own));
         if needed.is_some() || !controller_client.has_active_controller() {
             safe_since = Instant::now();
-        } else if at_stake.is_empty() || safe_since.elapsed() >= proof_of_life(config) {
+        } else if affected.is_empty() || safe_since.elapsed() >= time_to_confirm_leaders(config) {
             return Ok(());
         }
         if let Some(&(id, _)) = needed

@@ -50,7 +50,7 @@ pub(super) async fn delete_when_replaced(
             Ok(Some(id)) => {
                 tracing::warn!(
                     path,
-                    topic = &*image.topics[&id.topic].name,
+                    topic = image.topic_name(id.topic),
                     partition = id.index,
                     "a damaged copy is kept, since it may hold records that no replica has; read them with `klamm storage dump`, then delete it"
                 );

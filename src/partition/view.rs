@@ -135,11 +135,3 @@ pub(super) async fn wait_for_version(views: &Views, version: u64) -> Option<Arc<
     let view = views.wait_for(|view| view.image.version >= version).await.ok()?;
     Some(view.clone())
 }
-
-/// A topic's name for a log line, or its id if the topic has been deleted.
-pub(super) fn topic_name(image: &Image, id: TopicId) -> String {
-    match image.topics.get(&id) {
-        Some(topic) => topic.name.to_string(),
-        None => id.to_string(),
-    }
-}

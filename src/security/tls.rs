@@ -39,8 +39,8 @@ pub(crate) struct Tls {
 struct Loaded {
     server: Option<Arc<ServerConfig>>,
     client: Option<Arc<ClientConfig>>,
-    /// A client that presents no certificate. See [`Tls::guest`].
-    guest: Option<Arc<ClientConfig>>,
+    /// A client that presents no certificate. See [`Tls::user_client`].
+    user_client: Option<Arc<ClientConfig>>,
     own_certificate: Option<CertificateDer<'static>>,
     /// The validity period of this node's certificate chain.
     validity: Option<Validity>,
@@ -68,7 +68,7 @@ impl Tls {
     /// The client for calls on behalf of a user, such as the console's. It never presents a node's
     /// certificate, which would give the user that node's permissions.
     pub(crate) fn user_client(&self) -> Option<Arc<ClientConfig>> {
-        if self.usage.serves { self.loaded.read().guest.clone() } else { self.client() }
+        if self.usage.serves { self.loaded.read().user_client.clone() } else { self.client() }
     }
 
     /// The principal of a certificate, which the handshake must already have verified.
@@ -210,7 +210,7 @@ impl Loaded {
             )
         };
         if usage.serves {
-            loaded.guest =
+            loaded.user_client =
                 Some(Arc::new(builder(loaded.own_certificate.clone())?.with_no_client_auth()));
         }
         if usage.calls {

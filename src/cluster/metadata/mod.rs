@@ -221,6 +221,19 @@ impl Image {
         self.topics.get(self.ids_by_name.get(name)?)
     }
 
+    /// A topic's name for a log line, or its id if the topic has been deleted.
+    pub(crate) fn topic_name(&self, id: TopicId) -> String {
+        match self.topics.get(&id) {
+            Some(topic) => topic.name.to_string(),
+            None => id.to_string(),
+        }
+    }
+
+    /// A partition as an operator knows it, such as `orders-0`.
+    pub(crate) fn partition_name(&self, id: PartitionId) -> String {
+        format!("{}-{}", self.topic_name(id.topic), id.index)
+    }
+
     pub(crate) fn partition(&self, id: PartitionId) -> Option<&PartitionState> {
         self.topics.get(&id.topic)?.partition(id.index)
     }

@@ -130,7 +130,7 @@ impl Quorum {
     }
 
     fn log_move(&self, Move { partition, from, to, reason, .. }: &Move) {
-        let topic = self.image().topics.get(&partition.topic).map(|topic| topic.name.to_string());
+        let topic = self.image().topic_name(partition.topic);
         let [from, to] = [from, to].map(|list| Vec::from_iter(list.iter().map(|broker| broker.0)));
         tracing::info!(
             topic,

@@ -46,7 +46,7 @@ impl Quorum {
         Health {
             version: image.version,
             losses: (losses().take(MAX_LISTED))
-                .map(|(id, _)| format!("{}-{}", image.topics[&id.topic].name, id.index))
+                .map(|(id, _)| image.partition_name(id))
                 .collect(),
             loss_count: losses().count() as u32,
             doubted_clocks: self.clocks.lock().doubted(Instant::now()),

@@ -49,7 +49,7 @@ impl Storage {
                     config.accept_loss,
                     "the data directory with the id {dir} is empty or missing from log.dirs, and no other broker has topic {}; \
                      bring it back, or set log.recovery.accept.loss=true to start with its partitions empty",
-                    image.topics[&id.topic].name
+                    image.topic_name(id.topic)
                 );
             }
             // If no directory is missing or old, a log that is absent was never created, and so it

@@ -12,7 +12,6 @@ use anyhow::bail;
 
 use crate::base::types::{BrokerId, Offset, PartitionId};
 use crate::cluster::metadata::Image;
-use crate::partition::view::topic_name;
 use crate::storage::{Log, LogDir};
 
 pub(super) struct Logs {
@@ -53,7 +52,7 @@ impl Logs {
                 strays.push(log);
             } else if let Some(kept) = by_partition.get(&id) {
                 if has_records(&log) && log.generation() == kept.generation() {
-                    let topic = topic_name(image, id.topic);
+                    let topic = image.topic_name(id.topic);
                     bail!("partition {topic}-{} has records in two of log.dirs", id.index);
                 }
                 strays.push(log);

@@ -12,7 +12,6 @@ use crate::base::env::Tasks;
 use crate::base::types::PartitionId;
 use crate::cluster::metadata::Image;
 use crate::partition::replica::PartitionError;
-use crate::partition::view::topic_name;
 use crate::storage::{Log, LogDir, LogDirMove, LogError};
 
 /// Further moves wait, since each one copies as fast as its two disks allow.
@@ -92,7 +91,7 @@ impl Moves {
         if was_cancelled {
             return None;
         }
-        let topic = topic_name(image, id.topic);
+        let topic = image.topic_name(id.topic);
         let partition = id.index;
         let dir = log_move.copy().dir().path().display();
         // The original may have been truncated below batches that the copy already holds.

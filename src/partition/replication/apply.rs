@@ -6,7 +6,6 @@ use crate::base::env::when_testing_without;
 use crate::base::types::{LeaderEpoch, Offset};
 use crate::cluster::metadata::Image;
 use crate::partition::replica::Partition;
-use crate::partition::view::topic_name;
 use crate::storage::{Arrivals, CleanupOffsets, LogError};
 
 /// Starts the log again, truncates it, or appends to it, as the reply calls for.
@@ -60,7 +59,7 @@ async fn truncate(
         let saved_as = log.save_before_truncation(partition.epoch, new_end).await?;
         let id = log.partition();
         tracing::warn!(
-            topic = topic_name(image, id.topic),
+            topic = image.topic_name(id.topic),
             partition = id.index,
             end = new_end.0,
             saved_as = %saved_as.display(),
@@ -108,7 +107,7 @@ pub(super) async fn copy_from_set_aside(partition: &Partition, image: &Image) {
     {
         let id = log.partition();
         tracing::warn!(
-            topic = topic_name(image, id.topic),
+            topic = image.topic_name(id.topic),
             partition = id.index,
             offsets = display_range(start..end),
             "the leader cannot read these records, so they are taken from the copy that was set aside"

@@ -22,7 +22,7 @@ use crate::cluster::metadata::Image;
 use crate::config::Config;
 use crate::partition::replica::{Partition, Role};
 use crate::partition::throttle::{Throttle, Throttles};
-use crate::partition::view::{FollowedPartitions, View, Views, topic_name};
+use crate::partition::view::{FollowedPartitions, View, Views};
 use crate::storage::LogError;
 
 /// The connection is given up if the leader moves no byte for this long, beyond a fetch's own wait.
@@ -222,7 +222,7 @@ impl ReplicaFetcher {
         let backoff = match error {
             LogError::Full | LogError::Unreadable => DISK_BACKOFF,
             LogError::BadCopy => {
-                let topic = topic_name(image, id.topic);
+                let topic = image.topic_name(id.topic);
                 tracing::error!(topic, partition = id.index, leader = %self.leader, "{error}");
                 BAD_COPY_BACKOFF
             }

@@ -36,7 +36,7 @@ impl Cluster {
         self.world.history.record(Event::Decommissioned);
         self.kill(broker, Death::Crash);
         self.wipe(broker);
-        wait_for(operator, broker, |it| it.standing() != Liveness::Up).await;
+        wait_for(operator, broker, |it| it.liveness() != Liveness::Up).await;
         operator.unregister(broker).await;
         sleep(dice.millis(0..2000)).await;
         self.start(broker);

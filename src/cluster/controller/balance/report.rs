@@ -36,7 +36,7 @@ pub(crate) struct BrokerReport {
     #[prost(string, optional, tag = "2")]
     pub(crate) rack: Option<String>,
     #[prost(enumeration = "Liveness", tag = "3")]
-    pub(crate) standing: i32,
+    pub(crate) liveness: i32,
     #[prost(bool, tag = "4")]
     pub(crate) is_draining: bool,
     /// This includes the replicas that the broker is receiving or giving up.
@@ -111,7 +111,7 @@ impl Balancer<'_> {
         reason: Option<Reason>,
     ) -> MoveReport {
         let [from, to] = lists.map(|list| list.iter().map(|broker| broker.0).collect());
-        let topic = self.image.topics[&id.topic].name.to_string();
+        let topic = self.image.topic_name(id.topic);
         MoveReport { topic, partition: id.index, from, to, reason: reason.map(i32::from) }
     }
 
@@ -141,7 +141,7 @@ impl Balancer<'_> {
 
     fn blank_row(&self, id: BrokerId) -> BrokerReport {
         let broker = self.image.brokers.get(&id);
-        let standing = match broker.map(|broker| broker.status) {
+        let liveness = match broker.map(|broker| broker.status) {
             None => Liveness::Unregistered,
             Some(BrokerState::Active | BrokerState::Stopping) => Liveness::Up,
             Some(BrokerState::Fenced) if self.is_dead(id) => Liveness::Dead,
@@ -150,7 +150,7 @@ impl Balancer<'_> {
         BrokerReport {
             id: id.0,
             rack: broker.and_then(|broker| broker.rack.clone()),
-            standing: standing.into(),
+            liveness: liveness.into(),
             is_draining: self.image.is_draining(id),
             ..Default::default()
         }
