@@ -17,7 +17,7 @@
 //! ```
 //!
 //! Any other change of stored batches is an *edit*: retention, compaction, garbage collection,
-//! truncation, repair and deletion. A directory runs one edit at a time.
+//! truncation, repair and deletion. One task in each directory runs them, one at a time.
 //!
 //! A worked failure: the power fails after offsets 100 to 109 were appended without a sync. Their
 //! entries reached the disk, but the bodies from 105 on did not. The next start loads the log's
@@ -31,7 +31,7 @@
 //! except that a backup's snapshot takes the same lock of every directory in turn.
 //!
 //! 1. A log's truncation lock, which is the only one held across an `await`
-//! 2. The directory's edit (`Edits::begin`); the catalog's next id; a set-aside copy's logs
+//! 2. The catalog's next id; a set-aside copy's logs
 //! 3. `Edits::resize` and `hold_sizes`; `Extents::pin`
 //! 4. The writer's sync of the store (`hold_checkpoints`); its sync of the extents; `Extents::append`
 //! 5. The writer's ledger (`hold_commits`); the catalog's logs

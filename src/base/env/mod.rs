@@ -33,6 +33,7 @@ pub(crate) use system::System;
 pub(crate) use tasks::Tasks;
 
 pub(crate) type Env = Arc<dyn Environment>;
+pub(crate) type Job = Box<dyn FnOnce() + Send>;
 
 pub(crate) trait Environment: Send + Sync {
     fn wall_clock(&self) -> Timestamp;
@@ -40,10 +41,10 @@ pub(crate) trait Environment: Send + Sync {
     fn random(&self) -> u128;
 
     /// Runs `job` on a disk thread. It never runs inside this call.
-    fn spawn_blocking(&self, job: Box<dyn FnOnce() + Send>);
+    fn spawn_blocking(&self, job: Job);
 
     /// Runs `job` on a thread that the disks do not need. The simulation has only one kind of thread.
-    fn spawn_side_job(&self, job: Box<dyn FnOnce() + Send>) {
+    fn spawn_side_job(&self, job: Job) {
         self.spawn_blocking(job);
     }
 
@@ -103,7 +104,8 @@ impl dyn Environment {
     }
 }
 
-fn with_result<T, F>(job: F) -> (Box<dyn FnOnce() + Send>, impl Future<Output = T>)
+/// Wraps a job, and returns the wait for its result. That wait panics if the job does.
+pub(crate) fn with_result<T, F>(job: F) -> (Job, impl Future<Output = T>)
 where
     T: Send + 'static,
     F: FnOnce() -> T + Send + 'static,

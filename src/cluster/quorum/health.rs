@@ -45,9 +45,7 @@ impl Quorum {
         };
         Health {
             version: image.version,
-            losses: (losses().take(MAX_LISTED))
-                .map(|(id, _)| image.partition_name(id))
-                .collect(),
+            losses: (losses().take(MAX_LISTED)).map(|(id, _)| image.partition_name(id)).collect(),
             loss_count: losses().count() as u32,
             doubted_clocks: self.clocks.lock().doubted(Instant::now()),
             stuck_drains,

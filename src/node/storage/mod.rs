@@ -98,7 +98,9 @@ impl LockedDirectories {
         let sound: Vec<_> = opened.iter().flatten().cloned().collect();
         let others_lead =
             damage::wait_for_other_leaders(&self.config, controller_client, &damaged, &sound);
-        if let Ok(outcome) = timeout(3 * damage::time_to_confirm_leaders(&self.config), others_lead).await {
+        if let Ok(outcome) =
+            timeout(3 * damage::time_to_confirm_leaders(&self.config), others_lead).await
+        {
             outcome?;
         } else {
             damaged =

@@ -18,7 +18,7 @@ pub(super) fn snapshot(pairs: &[(Arc<LogDir>, PathBuf)]) -> io::Result<()> {
         dir.health.attempt(|| dir.store.flush())?;
     }
     // While no edit runs, no extent is deleted.
-    let _no_edits: Vec<_> = pairs.iter().map(|(dir, _)| dir.edits.begin()).collect();
+    let _no_edits: Vec<_> = pairs.iter().map(|(dir, _)| dir.edits.pause()).collect();
     let no_commits: Vec<_> = pairs.iter().map(|(dir, _)| dir.writer.hold_commits()).collect();
     pairs.iter().try_for_each(|(dir, copy)| dir.store.copy_to(&copy.join("db")))?;
     drop(no_commits);

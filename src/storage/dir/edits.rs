@@ -1,36 +1,36 @@
-//! Orders the edits of a directory. An edit is any change of stored batches other than an append:
-//! retention, compaction, garbage collection, truncation, repair, and the deletion of a log.
+//! The task that owns the edits of a directory. An edit is any change of stored batches other than
+//! an append: retention, compaction, garbage collection, truncation, repair, and the deletion of a
+//! log.
 //!
-//! Invariant: every edit runs within [`Edits::begin`], so one runs at a time, and what it changes
-//! in a log is durable before it ends. Edits therefore never see each other half done. Long work is
-//! cut into edits of bounded size, so that a follower's truncation never waits for all of it.
+//! Invariant: only this task edits, one edit at a time and in the order of their requests. What an
+//! edit changes in a log is durable before it ends, so edits never see each other half done. Long
+//! work is cut into edits of bounded size, so that a follower's truncation never waits for all of it.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::sync::Arc;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+use std::thread::{self, ThreadId};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use super::work_queue::WorkQueue;
+use crate::base::env::{Env, Job, with_result};
 use crate::storage::index::LogId;
 use crate::storage::state::LogInner;
 
-#[derive(Default)]
 pub(crate) struct Edits {
-    /// Held for the whole of an edit.
-    turn: Mutex<Turn>,
+    env: Env,
+    /// Each caller waits for its edit before it asks for the next, which bounds this queue.
+    waiting: WorkQueue<Job>,
+    /// The disk thread on which the task is running an edit.
+    editor: Mutex<Option<ThreadId>>,
+    is_directory_closed: AtomicBool,
     /// Held within an edit, from when the store has its changes until the logs show their new sizes.
     resizing: Mutex<()>,
     queues: [LogQueue; 3],
 }
-
-#[derive(Default)]
-struct Turn {
-    is_directory_closed: bool,
-}
-
-/// The edit that is under way. It ends when this is dropped.
-#[must_use]
-pub(crate) struct Edit<'a>(MutexGuard<'a, Turn>);
 
 /// The edits for which a log waits in a queue. Each kind has its own, so that a long compaction does
 /// not delay retention by more than one edit at a time.
@@ -42,15 +42,74 @@ pub(crate) enum EditKind {
 }
 
 impl Edits {
-    /// Waits for the edit that is under way, and begins the next. This blocks.
-    pub(crate) fn begin(&self) -> Edit<'_> {
-        Edit(self.turn.lock())
+    pub(crate) fn new(env: Env) -> Arc<Self> {
+        Arc::new(Self {
+            env,
+            waiting: WorkQueue::default(),
+            editor: Mutex::default(),
+            is_directory_closed: AtomicBool::new(false),
+            resizing: Mutex::default(),
+            queues: Default::default(),
+        })
+    }
+
+    /// Gives the task an edit, and returns the wait for its result. The edit runs even if nobody
+    /// waits.
+    pub(crate) fn run<T, F>(self: &Arc<Self>, edit: F) -> impl Future<Output = T> + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnOnce() -> T + Send + 'static,
+    {
+        let (job, result) = with_result(edit);
+        if self.waiting.push([job]) {
+            let edits = self.clone();
+            self.env.spawn_blocking(Box::new(move || edits.serve()));
+        }
+        result
+    }
+
+    fn serve(&self) {
+        loop {
+            *self.editor.lock() = Some(thread::current().id());
+            for edit in self.waiting.take() {
+                let _passed_on_to_its_caller = catch_unwind(AssertUnwindSafe(edit));
+            }
+            *self.editor.lock() = None;
+            if !self.waiting.has_more() {
+                return;
+            }
+        }
+    }
+
+    /// Waits for the edits that were asked for so far, and lets no other run until the result is
+    /// dropped. This blocks.
+    pub(crate) fn pause(self: &Arc<Self>) -> impl Sized + use<> {
+        let (tell_paused, paused) = mpsc::channel::<()>();
+        let (tell_resumed, resumed) = mpsc::channel::<()>();
+        drop(self.run(move || {
+            drop(tell_paused);
+            let _sender_is_dropped = resumed.recv();
+        }));
+        let _sender_is_dropped = paused.recv();
+        tell_resumed
+    }
+
+    /// For an edit: tells later ones that the directory is stopping cleanly, and that they must not
+    /// write.
+    pub(crate) fn close_directory(&self) {
+        self.is_directory_closed.store(true, Ordering::Release);
+    }
+
+    /// An edit of a log need not ask, since the log closes before its directory.
+    pub(crate) fn is_directory_closed(&self) -> bool {
+        self.is_directory_closed.load(Ordering::Acquire)
     }
 
     /// For an edit that changes the sizes of logs: `publish` writes to the store, and then updates the
     /// logs in memory.
     pub(crate) fn resize<T>(&self, publish: impl FnOnce() -> T) -> T {
-        assert!(self.turn.is_locked(), "a log is changed outside an edit");
+        let editor = *self.editor.lock();
+        assert!(editor == Some(thread::current().id()), "a log is changed outside an edit");
         let _resizing = self.resizing.lock();
         publish()
     }
@@ -76,18 +135,6 @@ impl Edits {
             }
             queue.has_logs.notified().await;
         }
-    }
-}
-
-impl Edit<'_> {
-    /// Tells later edits that the directory is stopping cleanly, and that they must not write.
-    pub(crate) fn close_directory(mut self) {
-        self.0.is_directory_closed = true;
-    }
-
-    /// An edit of a log need not ask, since the log closes before its directory.
-    pub(crate) fn is_directory_closed(&self) -> bool {
-        self.0.is_directory_closed
     }
 }
 

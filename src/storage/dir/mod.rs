@@ -11,6 +11,7 @@ mod metrics;
 mod producer_limit;
 mod settings;
 mod space;
+mod work_queue;
 
 pub(crate) use alarm::Alarm;
 pub(crate) use catalog::Catalog;
@@ -22,3 +23,4 @@ pub(crate) use metrics::DirMetrics;
 pub(crate) use producer_limit::ProducerLimit;
 pub(crate) use settings::DirSettings;
 pub(crate) use space::FreeSpace;
+pub(crate) use work_queue::WorkQueue;

@@ -38,7 +38,7 @@ pub(crate) struct LogDir {
     pub(in crate::storage) free_space: Arc<FreeSpace>,
     pub(in crate::storage) metrics: Arc<DirMetrics>,
     pub(in crate::storage) writer: Writer,
-    pub(in crate::storage) edits: Edits,
+    pub(in crate::storage) edits: Arc<Edits>,
     pub(in crate::storage) garbage: Garbage,
     pub(in crate::storage) producer_limit: ProducerLimit,
     settings: DirSettings,
@@ -121,6 +121,7 @@ impl LogDir {
             metrics: metrics.clone(),
         };
         let dir = Arc::new(Self {
+            edits: Edits::new(env.clone()),
             env,
             clock,
             store,
@@ -130,7 +131,6 @@ impl LogDir {
             free_space,
             metrics,
             writer: Writer::new(writer_parts, &settings),
-            edits: Edits::default(),
             garbage: Garbage::new(settings.extent_bytes),
             producer_limit: ProducerLimit::new(settings.max_producers),
             settings,
@@ -152,8 +152,8 @@ impl LogDir {
         for log in &logs {
             log.close().await?;
         }
-        self.blocking(move |dir| {
-            dir.edits.begin().close_directory();
+        self.edit(move |dir| {
+            dir.edits.close_directory();
             dir.writer.sync_all()?;
             dir.writer.save_high_watermarks()?;
             let forget_before = dir.producer_cutoff(dir.clock.read());
@@ -229,6 +229,16 @@ impl LogDir {
     ) -> Result<T, LogError> {
         let dir = self.clone();
         let result = self.env.blocking(move || dir.health.attempt(|| action(&dir))).await;
+        result.map_err(|_| LogError::Offline)
+    }
+
+    /// Like [`Self::blocking`], for an edit.
+    pub(in crate::storage) async fn edit<T: Send + 'static>(
+        self: &Arc<Self>,
+        action: impl FnOnce(&Self) -> io::Result<T> + Send + 'static,
+    ) -> Result<T, LogError> {
+        let dir = self.clone();
+        let result = self.edits.run(move || dir.health.attempt(|| action(&dir))).await;
         result.map_err(|_| LogError::Offline)
     }
 }

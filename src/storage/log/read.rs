@@ -115,7 +115,11 @@ impl Log {
         read: impl FnOnce(&Log) -> io::Result<T> + Send + 'static,
     ) -> Result<T, LogError> {
         let log = self.clone();
-        let result = self.dir.env.blocking(move || read(&log)).await;
+        self.checked(self.dir.env.blocking(move || read(&log)).await)
+    }
+
+    /// Passes on what was read from disk, or reports why it could not be read.
+    pub(in crate::storage) fn checked<T>(&self, result: io::Result<T>) -> Result<T, LogError> {
         // If the log was deleted meanwhile, the read may have missed entries or extents. Discard
         // it.
         if let Some(fault) = self.offsets().fault {

@@ -21,10 +21,9 @@ impl LogDir {
         if closed.is_empty() {
             return Ok(());
         }
-        self.blocking(move |dir| {
-            // Garbage collection takes the bodies of a log that is not in the catalog for dead. It
-            // must not run until the deletion is durable.
-            let _edit = dir.edits.begin();
+        // Garbage collection takes the bodies of a log that is not in the catalog for dead. It must not
+        // run until the deletion is durable, so this is one edit.
+        self.edit(move |dir| {
             let mut write = WriteBatch::default();
             let mut dead_bytes = 0;
             for log in closed {

@@ -98,11 +98,7 @@ impl LogDirMove {
         let copy = &self.copy;
         original.inner.close().await?;
         // Wait for any edit that is under way, since it may still raise the log start offset.
-        let last_edit = original.dir.blocking(|dir| {
-            drop(dir.edits.begin());
-            Ok(())
-        });
-        last_edit.await?;
+        original.dir.edit(|_| Ok(())).await?;
         let stored = original.offsets();
         while self.copy_some(stored.high_watermark).await? {}
 

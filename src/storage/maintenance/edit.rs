@@ -73,20 +73,18 @@ impl LogDir {
 }
 
 impl Log {
-    /// Runs one edit of this log on a disk thread, unless the log is closed. A failed write takes the
+    /// Runs one edit of this log, unless the log is closed. A failed write takes the
     /// directory offline, and a failed read does not.
     pub(in crate::storage) async fn edit<T: Send + 'static>(
         &self,
         action: impl FnOnce(&Log) -> io::Result<T> + Send + 'static,
     ) -> Result<T, LogError> {
-        let edit = self.on_disk(|log| {
-            let _edit = log.dir.edits.begin();
-            if let Some(fault) = log.offsets().fault {
-                return Ok(Err(fault));
-            }
-            action(log).map(Ok)
+        let log = self.clone();
+        let edit = self.dir.edits.run(move || match log.offsets().fault {
+            Some(fault) => Err(fault),
+            None => Ok(action(&log)),
         });
-        edit.await?
+        self.checked(edit.await?)
     }
 
     /// [`LogDir::checkpoint_all`] for this log alone.

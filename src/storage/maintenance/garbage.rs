@@ -77,16 +77,15 @@ impl LogDir {
         Ok(())
     }
 
-    /// Runs one edit on a disk thread. Gives `None` if the directory has closed, or if a read
+    /// Runs one edit. Gives `None` if the directory has closed, or if a read
     /// fails, which is reported.
     async fn collection_edit<T: Send + 'static>(
         self: &Arc<Self>,
         action: impl FnOnce(&Arc<Self>) -> io::Result<T> + Send + 'static,
     ) -> Result<Option<T>, LogError> {
         let dir = self.clone();
-        let done = self.env.blocking(move || {
-            let edit = dir.edits.begin();
-            if edit.is_directory_closed() { Ok(None) } else { action(&dir).map(Some) }
+        let done = self.edits.run(move || {
+            if dir.edits.is_directory_closed() { Ok(None) } else { action(&dir).map(Some) }
         });
         let done = done.await;
         self.check_online()?;

@@ -44,9 +44,8 @@ impl LogDir {
         self: Arc<Self>,
         mut logs: Vec<Log>,
     ) -> Vec<Log> {
-        let env = self.env.clone();
-        let edit = env.blocking(move || {
-            let _edit = self.edits.begin();
+        let edits = self.edits.clone();
+        let edit = edits.run(move || {
             logs.retain(|log| log.offsets().fault.is_none());
             // A failed write has taken the directory offline, which was reported.
             self.raise_log_start_offsets(&logs)

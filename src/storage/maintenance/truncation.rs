@@ -60,9 +60,8 @@ impl Log {
         let end = self.inner.head_in(epoch)?.state.end;
         self.await_stored(end).await?;
         let log = self.clone();
-        let change = self.dir.blocking(move |dir| {
+        let change = self.dir.edit(move |dir| {
             let _truncation = truncation;
-            let _edit = dir.edits.begin();
             let _no_other_checkpoint = dir.writer.hold_checkpoints();
             change(&log)
         });

@@ -186,13 +186,7 @@ async fn retention_does_not_wait_while_live_bytes_are_moved() {
     for _ in 0..3 {
         store(&log, Batch::of(&[(0, b"x")]), SYNCED).await;
     }
-    let (began, beginning) = tokio::sync::oneshot::channel();
-    let (_release, held) = std::sync::mpsc::channel::<()>();
-    std::thread::spawn(move || {
-        let _edit = dir.edits.begin();
-        (began.send(()), held.recv())
-    });
-    beginning.await.unwrap();
+    let _long_edit = dir.edits.pause();
     let first = log.first_retained(Retention { age: None, bytes: Some(1) }, log.dir.clock.read());
     assert_eq!(tokio::time::timeout(Duration::from_secs(60), first).await, Ok(Ok(Offset(2))));
 }

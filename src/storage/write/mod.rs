@@ -11,14 +11,13 @@
 mod durability;
 mod group_commit;
 mod high_watermarks;
-mod stage_queue;
 
 use std::io;
 use std::sync::Arc;
 
 use crate::base::env::Env;
 use crate::protocol::batch::Header;
-use crate::storage::dir::{Catalog, DirMetrics, DirSettings, FreeSpace, Health};
+use crate::storage::dir::{Catalog, DirMetrics, DirSettings, FreeSpace, Health, WorkQueue};
 use crate::storage::extent::Extents;
 use crate::storage::index::Position;
 use crate::storage::state::TailCache;
@@ -26,7 +25,6 @@ use crate::storage::store::{Store, WriteBatch};
 use durability::Durability;
 pub(crate) use group_commit::Append;
 use high_watermarks::UnsavedHighWatermarks;
-use stage_queue::StageQueue;
 
 pub(crate) struct Writer {
     env: Env,
@@ -38,7 +36,7 @@ pub(crate) struct Writer {
     metrics: Arc<DirMetrics>,
     extent_threshold_bytes: Option<usize>,
     /// One for each stage of a group commit. The memory leases of the requests bound their length.
-    queues: [StageQueue<Append>; 3],
+    queues: [WorkQueue<Append>; 3],
     durability: Durability,
     unsaved_high_watermarks: UnsavedHighWatermarks,
     tail_cache: TailCache,
