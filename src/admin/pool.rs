@@ -1,4 +1,5 @@
-//! The admin client's calls to brokers: pooled connections, version negotiation and errors in words.
+//! The admin client's calls to brokers: pooled connections, version negotiation and errors in
+//! words.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};

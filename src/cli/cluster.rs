@@ -33,7 +33,8 @@ pub(super) struct Arguments {
     /// Holds a directory for each node; a second run goes on with the same data
     #[arg(long, value_name = "DIR", default_value = "./klamm-cluster")]
     data_dir: PathBuf,
-    /// The first port; each node takes three in a row, for clients, controller and HTTP; 0 picks free ones
+    /// The first port; each node takes three in a row, for clients, controller and HTTP; 0 picks
+    /// free ones
     #[arg(long, default_value_t = 9092)]
     port: u16,
     /// A setting for every node; see `klamm settings`
@@ -102,7 +103,8 @@ fn serve_command(settings: Vec<String>) -> anyhow::Result<Command> {
 /// Polls a node's `/readyz` until it succeeds.
 ///
 /// If the port was taken before the node started, the answers would be another program's, such as
-/// a cluster that is still running. Then this never completes, and the node exits on failing to bind.
+/// a cluster that is still running. Then this never completes, and the node exits on failing to
+/// bind.
 async fn until_ready(http_address: SocketAddr, was_port_taken: bool) {
     if was_port_taken {
         return std::future::pending().await;

@@ -22,7 +22,8 @@ const FOLLOW_CHECK_INTERVAL: Duration = Duration::from_secs(3);
 #[derive(clap::Args)]
 pub(super) struct Arguments {
     topic: String,
-    /// Where to begin in each partition: earliest, latest, an offset, -N, an age such as 15m, or a time
+    /// Where to begin in each partition: earliest, latest, an offset, -N, an age such as 15m, or a
+    /// time
     #[arg(
         long,
         value_name = "POSITION",
@@ -127,8 +128,8 @@ pub(super) fn run(arguments: Arguments) -> anyhow::Result<()> {
             if flow.is_break() {
                 break;
             }
-            // A round ends when every leader has answered. So while records flow, no fetch may wait,
-            // or an idle leader would hold up the busy ones.
+            // A round ends when every leader has answered. So while records flow, no fetch may
+            // wait, or an idle leader would hold up the busy ones.
             wait = if count == count_before { IDLE_WAIT } else { Duration::ZERO };
             if let Some(progress) = &mut progress {
                 let left = reader

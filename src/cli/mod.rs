@@ -1,5 +1,6 @@
-//! The `klamm` command. Each subcommand has a file of its own name. `serve` and `cluster` run nodes,
-//! `storage` works on data directories, and the others call a cluster through the admin client.
+//! The `klamm` command. Each subcommand has a file of its own name. `serve` and `cluster` run
+//! nodes, `storage` works on data directories, and the others call a cluster through the admin
+//! client.
 
 mod acl;
 mod balance;
@@ -40,7 +41,8 @@ enum Command {
     Cluster(cluster::Arguments),
     /// Say what is wrong with a cluster, and what to do about it
     ///
-    /// Exits with 0 if all is well, 3 for a warning, 4 if clients fail or records are lost, and 1 if no broker answers.
+    /// Exits with 0 if all is well, 3 for a warning, 4 if clients fail or records are lost, and 1
+    /// if no broker answers.
     Status(status::Arguments),
     /// List, create, change and delete topics
     Topic(topic::Arguments),
@@ -69,8 +71,8 @@ enum Command {
 
 /// Runs the `klamm` command with this process's arguments.
 ///
-/// This must be the whole of a program's `main`: it may install the logger, handle signals, exit, and
-/// execute the program anew.
+/// This must be the whole of a program's `main`: it may install the logger, handle signals, exit,
+/// and execute the program anew.
 pub fn run() -> ExitCode {
     match dispatch(Arguments::parse().command) {
         Ok(code) => code,

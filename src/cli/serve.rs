@@ -42,8 +42,8 @@ pub(super) struct Settings {
 pub(super) struct Arguments {
     #[command(flatten)]
     settings: Settings,
-    /// For tests: take a free port, keep the data in a temporary directory that goes at the end, and
-    /// print bootstrap.servers=HOST:PORT on standard output when ready
+    /// For tests: take a free port, keep the data in a temporary directory that goes at the end,
+    /// and print bootstrap.servers=HOST:PORT on standard output when ready
     #[arg(long)]
     ephemeral: bool,
     /// How logs are written to standard error

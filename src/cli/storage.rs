@@ -62,7 +62,8 @@ pub(super) enum Command {
     /// Make this stopped controller the only voter, when a majority of the voters is lost for good
     ///
     /// Stop every node first. Each partition goes on from the longest log that has survived. If
-    /// several voters have survived, use the one whose metadata ends at the greatest term and index.
+    /// several voters have survived, use the one whose metadata ends at the greatest term and
+    /// index.
     RecoverQuorum(recover_quorum::Arguments),
 }
 

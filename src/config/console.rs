@@ -15,7 +15,8 @@ use super::values::Values;
 pub(crate) struct ConsoleConfig {
     /// An index into `Config::listeners`, or the reason why there is no console.
     pub(crate) listener: Result<usize, &'static str>,
-    /// `console.origins`, in the form of an `Origin` header: lower case, and without a default port.
+    /// `console.origins`, in the form of an `Origin` header: lower case, and without a default
+    /// port.
     pub(crate) origins: Vec<String>,
 }
 

@@ -20,7 +20,8 @@ const SECURITY_PREFIXES: &[&str] = &[
     "delegation.token.",
     "security.providers",
 ];
-/// Exceptions to those prefixes: settings that tune Java or belong to clients, and restrict nothing.
+/// Exceptions to those prefixes: settings that tune Java or belong to clients, and restrict
+/// nothing.
 const HARMLESS: &[&str] = &[
     "ssl.keymanager.algorithm",
     "ssl.trustmanager.algorithm",

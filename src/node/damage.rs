@@ -84,7 +84,8 @@ pub(super) fn time_to_confirm_leaders(config: &Config) -> Duration {
     config.cluster.session_timeout + Duration::from_secs(1)
 }
 
-/// Waits until other brokers lead all that may be in the damaged directories. `sound` are the others.
+/// Waits until other brokers lead all that may be in the damaged directories. `sound` are the
+/// others.
 pub(super) async fn wait_for_other_leaders(
     config: &Config,
     controller_client: &ControllerClient,

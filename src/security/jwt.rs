@@ -1,8 +1,8 @@
 //! Checks a signed token (JWT, RFC 7519) against an issuer's public keys (JWKS, RFC 7517).
 //!
-//! The `jsonwebtoken` crate decodes the keys and verifies signatures. Its `decode` is not used: that
-//! reads the system's clock instead of the environment's, ignores the `crit` header, and refuses
-//! padded Base64. So the token is split here, and its claims are checked here.
+//! The `jsonwebtoken` crate decodes the keys and verifies signatures. Its `decode` is not used:
+//! that reads the system's clock instead of the environment's, ignores the `crit` header, and
+//! refuses padded Base64. So the token is split here, and its claims are checked here.
 //!
 //! Invariant: no claim is read before the signature has been verified, and a token cannot choose an
 //! algorithm that the type of the key does not allow.

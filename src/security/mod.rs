@@ -1,4 +1,5 @@
-//! Authentication: TLS, SASL, and the credentials behind them. Authorization (ACLs) is in `cluster`.
+//! Authentication: TLS, SASL, and the credentials behind them. Authorization (ACLs) is in
+//! `cluster`.
 //!
 //! | Modules | Job |
 //! |---|---|
@@ -114,7 +115,8 @@ impl Credentials {
         Ok(credentials)
     }
 
-    /// This node's principal when it calls others on this listener. `None` if it has no credentials.
+    /// This node's principal when it calls others on this listener. `None` if it has no
+    /// credentials.
     pub(crate) fn own_principal(&self) -> Option<Principal> {
         match (&self.sasl, &self.tls) {
             (Some(sasl), _) => sasl.own_login().map(|login| Principal::user(&login.user)),

@@ -23,7 +23,8 @@ pub(crate) struct Sasl {
     initial_users: BTreeMap<String, Secret>,
     /// Generates the decoy salts of unknown users, until the cluster has a shared key for that.
     fallback_key: DecoyKey,
-    /// A cache of the SCRAM credentials derived from passwords in the settings, since deriving is slow.
+    /// A cache of the SCRAM credentials derived from passwords in the settings, since deriving is
+    /// slow.
     derived: Mutex<BTreeMap<(Hash, String), Credential>>,
 }
 

@@ -41,7 +41,8 @@ impl Validity {
         let mut last_issuer = Vec::new();
         for (index, certificate) in chain.iter().enumerate() {
             let certificate = parse(certificate)?;
-            // Skip a root in the chain. Peers use their own copy of it, which may have been renewed.
+            // Skip a root in the chain. Peers use their own copy of it, which may have been
+            // renewed.
             if index == 0 || !is_self_issued(&certificate) {
                 let own = Self::of(&certificate);
                 common.not_before = common.not_before.max(own.not_before);

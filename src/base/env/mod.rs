@@ -1,7 +1,8 @@
 //! The outside world: wall clock, randomness, threads and the network.
 //!
-//! Invariant: no other module reaches any of those directly, so the simulation can replace them all.
-//! Monotonic time is `tokio::time`, which a test can pause. Disks come in through `storage::store`.
+//! Invariant: no other module reaches any of those directly, so the simulation can replace them
+//! all. Monotonic time is `tokio::time`, which a test can pause. Disks come in through
+//! `storage::store`.
 
 #[cfg(test)]
 pub(crate) mod fake;
@@ -43,7 +44,8 @@ pub(crate) trait Environment: Send + Sync {
     /// Runs `job` on a disk thread. It never runs inside this call.
     fn spawn_blocking(&self, job: Job);
 
-    /// Runs `job` on a thread that the disks do not need. The simulation has only one kind of thread.
+    /// Runs `job` on a thread that the disks do not need. The simulation has only one kind of
+    /// thread.
     fn spawn_side_job(&self, job: Job) {
         self.spawn_blocking(job);
     }
@@ -91,8 +93,8 @@ impl dyn Environment {
         result
     }
 
-    /// Like [`Self::blocking`], for any other job that computes for long or may block, such as hashing a password
-    /// or reading a key file.
+    /// Like [`Self::blocking`], for any other job that computes for long or may block, such as
+    /// hashing a password or reading a key file.
     pub(crate) fn side_job<T, F>(&self, job: F) -> impl Future<Output = T> + use<T, F>
     where
         T: Send + 'static,

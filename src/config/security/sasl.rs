@@ -210,9 +210,9 @@ impl OauthConfig {
             (None, Some(text)) => TrustSource::Pem(Secret::new(text)),
             (None, None) => TrustSource::System,
         };
-        // A provider signs the tokens of all its tenants and applications with the same keys. So the
-        // issuer and the audience go unchecked only if the user opts out explicitly. As in Kafka, a
-        // value that is given is checked even then.
+        // A provider signs the tokens of all its tenants and applications with the same keys. So
+        // the issuer and the audience go unchecked only if the user opts out explicitly. As in
+        // Kafka, a value that is given is checked even then.
         let issuer = scope.get(SASL_OAUTHBEARER_EXPECTED_ISSUER);
         if issuer.is_none() {
             check_opt_out(

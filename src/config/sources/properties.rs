@@ -35,7 +35,8 @@ pub(super) fn parse(bytes: &[u8]) -> anyhow::Result<Vec<Entry>> {
     for parsed in PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8) {
         let parsed = match parsed {
             Ok(parsed) => parsed,
-            // The parser reads escapes in comments too, such as the `\u` of `C:\users`. Java does not.
+            // The parser reads escapes in comments too, such as the `\u` of `C:\users`. Java does
+            // not.
             Err(error) if error.line_number().is_some_and(is_comment) => continue,
             Err(error) => bail!("{error}"),
         };

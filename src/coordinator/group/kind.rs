@@ -8,7 +8,8 @@
 //!   tombstone that followed it be gone. The key's later value then puts things right.
 //!
 //! The rule is that a group is a consumer group exactly while it has an epoch record. What is known
-//! of the other kind waits in [`InactiveKinds`], until further records delete it or make it current.
+//! of the other kind waits in [`InactiveKinds`], until further records delete it or make it
+//! current.
 
 use std::collections::BTreeMap;
 

@@ -133,7 +133,8 @@ impl LockedDirectories {
         Ok(Storage { env: self.env, dirs, ids })
     }
 
-    /// Opens the directories that are still `None` in `opened`. Returns the directories that are damaged, each with the cause.
+    /// Opens the directories that are still `None` in `opened`. Returns the directories that are
+    /// damaged, each with the cause.
     async fn open_dirs(
         &self,
         identities: &[DirectoryIdentity],

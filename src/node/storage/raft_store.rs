@@ -1,7 +1,7 @@
 //! Opens a controller's Raft store, or replaces one that is damaged or comes from a backup.
 //!
-//! Invariant: a voter never goes on under a Raft id whose votes it may have forgotten, and its store
-//! is replaced only while the other voters have a leader.
+//! Invariant: a voter never goes on under a Raft id whose votes it may have forgotten, and its
+//! store is replaced only while the other voters have a leader.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -105,7 +105,8 @@ async fn other_voters_have_leader(
     has_answered
 }
 
-/// Puts an empty Raft store in place of the one at `path`. Returns where that is kept, if there was one.
+/// Puts an empty Raft store in place of the one at `path`. Returns where that is kept, if there was
+/// one.
 fn replace_raft_store(
     disk: &dyn Disk,
     path: &Path,

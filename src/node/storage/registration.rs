@@ -97,7 +97,8 @@ impl Storage {
         Ok(())
     }
 
-    /// Removes the note that `klamm storage restore` has left, once the cluster knows of the restore.
+    /// Removes the note that `klamm storage restore` has left, once the cluster knows of the
+    /// restore.
     pub(in crate::node) async fn forget_restore(&self) -> anyhow::Result<()> {
         for dir in self.dirs.iter().filter(|dir| dir.locked_directory().is_restored) {
             let locked = dir.locked_directory().clone();

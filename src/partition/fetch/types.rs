@@ -71,8 +71,8 @@ pub(crate) struct Fetched {
     /// This log's cleanup offsets. A consumer is told only the log start offset.
     pub(crate) cleanup: CleanupOffsets,
     pub(crate) redirect: Option<FetchRedirect>,
-    /// With [`FetchRedirect::BeforeLogStart`], the encoded producer state at the log start offset. The
-    /// follower cannot rebuild that state, since the batches before that offset are gone.
+    /// With [`FetchRedirect::BeforeLogStart`], the encoded producer state at the log start offset.
+    /// The follower cannot rebuild that state, since the batches before that offset are gone.
     pub(crate) producer_state: Vec<u8>,
     /// When the batches in `chunk` first arrived, for a follower that is catching up.
     pub(crate) arrivals: Arrivals,

@@ -4,8 +4,8 @@
 //! find out which user names exist.
 //!
 //! Invariant: to someone without the key, a decoy looks like a stored user's challenge. Each admin
-//! client writes salts in its own way, so a decoy takes the shape of a stored credential. Each shape
-//! is chosen with the frequency that it has among the stored credentials.
+//! client writes salts in its own way, so a decoy takes the shape of a stored credential. Each
+//! shape is chosen with the frequency that it has among the stored credentials.
 
 use std::fmt;
 
@@ -83,7 +83,8 @@ impl Shapes {
     pub(super) fn decoy(&self, key: &DecoyKey, hash: Hash, user: &str) -> (Vec<u8>, u32) {
         let seed = Hash::Sha256.hmac(&key.secret, user.as_bytes());
         // Weighted rendezvous hashing: a change of the stored users moves few names to another
-        // shape. The draw leaves out `hash`, since one tool usually made both of a user's credentials.
+        // shape. The draw leaves out `hash`, since one tool usually made both of a user's
+        // credentials.
         let score = |shape: Shape, count: u32| {
             let bytes = random_bytes(&seed, &shape.label(), 4);
             let number = bytes.iter().fold(0.0, |sum, &byte| sum * 256.0 + f64::from(byte));

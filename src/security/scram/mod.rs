@@ -1,6 +1,7 @@
 //! SCRAM (RFC 5802): what is stored for a user, and both sides of the exchange.
 //!
-//! As in Kafka, names and passwords are not normalised (no SASLprep), and there is no channel binding.
+//! As in Kafka, names and passwords are not normalised (no SASLprep), and there is no channel
+//! binding.
 
 mod decoy;
 mod exchange;

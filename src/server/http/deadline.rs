@@ -13,7 +13,8 @@ use tokio::time::{Instant, Sleep, sleep};
 
 use crate::base::env::Socket;
 
-/// From the first byte of a request to the first byte of its reply. The console allows its slowest call 30 seconds.
+/// From the first byte of a request to the first byte of its reply. The console allows its slowest
+/// call 30 seconds.
 const MAX_REQUEST_TIME: Duration = Duration::from_secs(45);
 /// Long enough for Prometheus to reuse its connection at scrape intervals of 15 and 30 seconds.
 const MAX_IDLE: Duration = Duration::from_secs(45);

@@ -1,7 +1,7 @@
 //! Backs a node up, running or stopped, and restores it.
 //!
-//! A backup holds a copy of each data directory, named by its index in `log.dirs`, and a manifest with
-//! the checksum of every file. Invariant: the manifest is written last, and a directory is
+//! A backup holds a copy of each data directory, named by its index in `log.dirs`, and a manifest
+//! with the checksum of every file. Invariant: the manifest is written last, and a directory is
 //! marked as unfinished from before its first file is copied until all are durable. No node starts
 //! on a marked directory, and the same command fills it again.
 

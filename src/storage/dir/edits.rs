@@ -4,7 +4,8 @@
 //!
 //! Invariant: only this task edits, one edit at a time and in the order of their requests. What an
 //! edit changes in a log is durable before it ends, so edits never see each other half done. Long
-//! work is cut into edits of bounded size, so that a follower's truncation never waits for all of it.
+//! work is cut into edits of bounded size, so that a follower's truncation never waits for all of
+//! it.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -27,13 +28,14 @@ pub(crate) struct Edits {
     /// The disk thread on which the task is running an edit.
     editor: Mutex<Option<ThreadId>>,
     is_directory_closed: AtomicBool,
-    /// Held within an edit, from when the store has its changes until the logs show their new sizes.
+    /// Held within an edit, from when the store has its changes until the logs show their new
+    /// sizes.
     resizing: Mutex<()>,
     queues: [LogQueue; 3],
 }
 
-/// The edits for which a log waits in a queue. Each kind has its own, so that a long compaction does
-/// not delay retention by more than one edit at a time.
+/// The edits for which a log waits in a queue. Each kind has its own, so that a long compaction
+/// does not delay retention by more than one edit at a time.
 #[derive(Clone, Copy)]
 pub(crate) enum EditKind {
     Retention,
@@ -105,8 +107,8 @@ impl Edits {
         self.is_directory_closed.load(Ordering::Acquire)
     }
 
-    /// For an edit that changes the sizes of logs: `publish` writes to the store, and then updates the
-    /// logs in memory.
+    /// For an edit that changes the sizes of logs: `publish` writes to the store, and then updates
+    /// the logs in memory.
     pub(crate) fn resize<T>(&self, publish: impl FnOnce() -> T) -> T {
         let editor = *self.editor.lock();
         assert!(editor == Some(thread::current().id()), "a log is changed outside an edit");

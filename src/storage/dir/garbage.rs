@@ -31,13 +31,14 @@ impl Garbage {
         Self { urgent_bytes, counts: Mutex::default(), alarm: Alarm::default() }
     }
 
-    /// The least amount of dead bytes for which a collection starts at once: a quarter of an extent.
+    /// The least amount of dead bytes for which a collection starts at once: a quarter of an
+    /// extent.
     pub(crate) fn urgent_bytes(&self) -> u64 {
         self.urgent_bytes
     }
 
-    /// Counts batches whose removal is durable, and what their entries took in the store. A collection
-    /// starts after `within` at the latest.
+    /// Counts batches whose removal is durable, and what their entries took in the store. A
+    /// collection starts after `within` at the latest.
     pub(crate) fn note(
         &self,
         batch_bytes: u64,

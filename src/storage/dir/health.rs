@@ -25,7 +25,8 @@ pub(crate) struct Health {
     offline: CancellationToken,
     /// The first damage that repairing a single log cannot cure, such as a corrupt RocksDB file.
     damage: watch::Sender<Option<String>>,
-    /// A consumer retries an unreadable offset at once, and must not flood the broker's log by that.
+    /// A consumer retries an unreadable offset at once, and must not flood the broker's log by
+    /// that.
     read_reports: LogRateLimiter,
 }
 

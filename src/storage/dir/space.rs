@@ -18,7 +18,8 @@ use crate::base::env::LogRateLimiter;
 use crate::storage::store::Space;
 
 const MEASURE_EVERY: Duration = Duration::from_secs(1);
-/// Each time that this much has been appended, free space is measured and retention by size checked.
+/// Each time that this much has been appended, free space is measured and retention by size
+/// checked.
 const GROWTH_STEP_BYTES: u64 = 8 << 20;
 
 pub(crate) struct FreeSpace {
@@ -58,7 +59,8 @@ impl FreeSpace {
         self.usable_bytes().saturating_sub(self.needed_bytes()).max(0) as u64
     }
 
-    /// Whether the broker's own work may write `bytes`, which must leave a quarter of the floor free.
+    /// Whether the broker's own work may write `bytes`, which must leave a quarter of the floor
+    /// free.
     pub(crate) fn has_reserve_for(&self, bytes: u64) -> bool {
         self.usable_bytes().saturating_sub_unsigned(bytes) > self.floor_bytes / 4
     }
@@ -104,7 +106,8 @@ impl FreeSpace {
         self.next_measurement.rung().await;
     }
 
-    /// Takes in a measurement, and logs a change. Returns true if the directory has just become full.
+    /// Takes in a measurement, and logs a change. Returns true if the directory has just become
+    /// full.
     pub(crate) fn note_measurement(&self, space: Space) -> bool {
         let floor = self.floor_bytes;
         let usable = i64::try_from(space.usable_bytes).unwrap_or(i64::MAX);

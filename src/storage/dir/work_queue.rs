@@ -1,5 +1,5 @@
-//! A queue that brings its own worker: one thread serves it while it has items, and none while it is
-//! empty.
+//! A queue that brings its own worker: one thread serves it while it has items, and none while it
+//! is empty.
 
 use parking_lot::Mutex;
 

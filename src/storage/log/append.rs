@@ -73,8 +73,8 @@ impl Log {
         let now = self.dir.clock.read();
         let mut head = self.inner.head_in(epoch)?;
         for batch in batches {
-            // A batch may begin after the log's end, since compaction leaves gaps. It may begin before
-            // the end only in an empty log, whose start offset can lie inside a batch.
+            // A batch may begin after the log's end, since compaction leaves gaps. It may begin
+            // before the end only in an empty log, whose start offset can lie inside a batch.
             let end = head.state.end;
             let overlaps = batch.header.base_offset() < end && end > self.log_start_offset();
             if overlaps || batch.header.last_offset() < end.max(batch.header.base_offset()) {
@@ -89,8 +89,8 @@ impl Log {
         Ok(head.state.end)
     }
 
-    /// Applies a batch to the head and hands it to the writer. Both happen under the head's lock, so
-    /// that the writer sees a log's batches in offset order.
+    /// Applies a batch to the head and hands it to the writer. Both happen under the head's lock,
+    /// so that the writer sees a log's batches in offset order.
     fn queue(
         &self,
         head: &mut Head,

@@ -55,8 +55,8 @@ impl LogDir {
         Ok(self.handles(added.await?))
     }
 
-    /// Durably marks those of `logs` that are in this directory, before they take unsynced writes. A
-    /// mark that is still there at the next start says that the log may have lost records.
+    /// Durably marks those of `logs` that are in this directory, before they take unsynced writes.
+    /// A mark that is still there at the next start says that the log may have lost records.
     pub(crate) async fn mark_unsynced(self: &Arc<Self>, logs: &[Log]) -> Result<(), LogError> {
         let mut write = WriteBatch::default();
         for log in logs {

@@ -254,8 +254,8 @@ impl LogDir {
         self.health.await_offline().await;
     }
 
-    /// Completes, with the cause, once the directory has damage that only replacing all its logs can
-    /// cure.
+    /// Completes, with the cause, once the directory has damage that only replacing all its logs
+    /// can cure.
     pub(crate) async fn damage(&self) -> String {
         self.health.await_damage().await
     }

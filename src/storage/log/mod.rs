@@ -90,15 +90,15 @@ impl Log {
         self.inner.watch_offsets()
     }
 
-    /// Ends the previous leader epoch: its appends, truncations and high watermark limits are refused
-    /// from now on.
+    /// Ends the previous leader epoch: its appends, truncations and high watermark limits are
+    /// refused from now on.
     pub(crate) async fn enter_epoch(&self, epoch: LeaderEpoch) {
         self.inner.enter_epoch(epoch).await;
     }
 
-    /// Lets the high watermark rise up to `limit`, unless `epoch` is over. A leader passes the lowest
-    /// log end offset in the ISR, and a follower its leader's high watermark. With `None` it stays
-    /// where it is.
+    /// Lets the high watermark rise up to `limit`, unless `epoch` is over. A leader passes the
+    /// lowest log end offset in the ISR, and a follower its leader's high watermark. With `None` it
+    /// stays where it is.
     pub(crate) fn limit_high_watermark(&self, epoch: LeaderEpoch, limit: Option<Offset>) {
         if self.inner.limit_high_watermark(epoch, limit) {
             self.dir.writer.save_high_watermark_soon(&self.inner);

@@ -11,7 +11,8 @@ use crate::storage::store::WriteBatch;
 const COLLECT_WITHIN: Duration = Duration::from_secs(1);
 
 impl LogDir {
-    /// Deletes those of `logs` that are in this directory, durably. Their space comes back soon after.
+    /// Deletes those of `logs` that are in this directory, durably. Their space comes back soon
+    /// after.
     pub(crate) async fn remove(self: &Arc<Self>, logs: &[Log]) -> Result<(), LogError> {
         let mut closed = Vec::new();
         for log in logs.iter().filter(|log| log.is_in(self)) {
@@ -21,8 +22,8 @@ impl LogDir {
         if closed.is_empty() {
             return Ok(());
         }
-        // Garbage collection takes the bodies of a log that is not in the catalog for dead. It must not
-        // run until the deletion is durable, so this is one edit.
+        // Garbage collection takes the bodies of a log that is not in the catalog for dead. It must
+        // not run until the deletion is durable, so this is one edit.
         self.edit(move |dir| {
             let mut write = WriteBatch::default();
             let mut dead_bytes = 0;

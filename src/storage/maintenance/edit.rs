@@ -15,8 +15,9 @@ use crate::storage::store::WriteBatch;
 pub(crate) const EDIT_BYTES: usize = 4 << 20;
 
 impl LogDir {
-    /// Makes each log's stored checkpoint cover its batches before an offset, which must not be above
-    /// the high watermark. Recovery then never replays those batches, so an edit may change them.
+    /// Makes each log's stored checkpoint cover its batches before an offset, which must not be
+    /// above the high watermark. Recovery then never replays those batches, so an edit may change
+    /// them.
     ///
     /// The inner results are those of the logs: one that cannot be read fails alone.
     pub(super) fn checkpoint_all(
@@ -50,7 +51,8 @@ impl LogDir {
         Ok(outcomes)
     }
 
-    /// Stores `write` and the logs' new cleanup states durably, and only then publishes those states.
+    /// Stores `write` and the logs' new cleanup states durably, and only then publishes those
+    /// states.
     pub(in crate::storage) fn apply_edit(
         &self,
         mut write: WriteBatch,
@@ -99,8 +101,8 @@ impl Log {
         Ok(state)
     }
 
-    /// Adds new versions of entries to `write`. Each comes with its body inline, and the body is first
-    /// stored durably wherever an append would put it.
+    /// Adds new versions of entries to `write`. Each comes with its body inline, and the body is
+    /// first stored durably wherever an append would put it.
     pub(in crate::storage) fn rewrite(
         &self,
         entries: &[Entry<Bytes>],

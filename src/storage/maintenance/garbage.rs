@@ -68,8 +68,8 @@ impl LogDir {
             }
         }
         self.garbage.set_extent_bytes(total_bytes);
-        // A busy directory collects several times a second. That is too often to compact RocksDB for
-        // a small gain.
+        // A busy directory collects several times a second. That is too often to compact RocksDB
+        // for a small gain.
         let urgent_bytes = self.garbage.urgent_bytes();
         let least_gain = if newly_dead_bytes >= urgent_bytes { urgent_bytes } else { least_gain };
         self.blocking(move |dir| dir.shrink_store(least_gain)).await?;
@@ -114,7 +114,8 @@ impl LogDir {
     /// Returns the occupancy of an extent that stays.
     fn remove_if_dead(self: &Arc<Self>, extent: u32) -> io::Result<Option<Occupancy>> {
         let occupancy = self.measure(extent)?;
-        // The live size is only an estimate, so the offsets in the usage records have the last word.
+        // The live size is only an estimate, so the offsets in the usage records have the last
+        // word.
         if occupancy.live == 0
             && extent < self.writer.first_open_extent()
             && self.live_usages(extent)?.is_empty()

@@ -28,8 +28,8 @@ impl LogDir {
     /// Starts the directory's background task. It ends when the directory goes offline.
     pub(crate) fn start(self: &Arc<Self>, tasks: &Tasks) {
         for log in self.catalog.all() {
-            // The last run may have ended between raising a log start offset and deleting the entries
-            // before it.
+            // The last run may have ended between raising a log start offset and deleting the
+            // entries before it.
             let cleanup = log.cleanup_state();
             if cleanup.deleted_before < cleanup.offsets.log_start_offset {
                 self.edits.request(EditKind::Retention, &log);
@@ -51,8 +51,8 @@ impl LogDir {
         });
     }
 
-    /// Gives each log that asks for `kind` a turn, and queues it again if `turn` returns true. A log
-    /// whose turn fails waits until it asks again.
+    /// Gives each log that asks for `kind` a turn, and queues it again if `turn` returns true. A
+    /// log whose turn fails waits until it asks again.
     pub(super) async fn serve_requests<F: Future<Output = Result<bool, LogError>>>(
         self: &Arc<Self>,
         kind: EditKind,
@@ -127,8 +127,8 @@ impl Log {
             if now.cleanup.covers(asked) || now.epoch != Some(epoch) {
                 return;
             }
-            // A replica that is catching up does not compact until it can go the whole way. Otherwise
-            // it would compact the same records again after each fetch.
+            // A replica that is catching up does not compact until it can go the whole way.
+            // Otherwise it would compact the same records again after each fetch.
             let first_dirty_offset = if asked.first_dirty_offset <= self.compaction_limit() {
                 asked.first_dirty_offset
             } else {

@@ -50,7 +50,8 @@ impl Log {
                 }
                 let chunk = match log.read_stored(next, ReadLimit::new(end, EDIT_BYTES)) {
                     Ok(chunk) => chunk,
-                    // Damaged or missing batches cannot be saved, and must not hold the truncation up.
+                    // Damaged or missing batches cannot be saved, and must not hold the truncation
+                    // up.
                     Err(error)
                         if matches!(error.kind(), InvalidData | NotFound | UnexpectedEof) =>
                     {

@@ -257,8 +257,8 @@ impl LogInner {
         *self.cleanup_target.lock()
     }
 
-    /// No truncation can reset the target while `update` runs, so a target that `update` derives from
-    /// the log's offsets cannot outlive them.
+    /// No truncation can reset the target while `update` runs, so a target that `update` derives
+    /// from the log's offsets cannot outlive them.
     pub(super) fn update_cleanup_target(&self, update: impl FnOnce(&mut CleanupTarget)) {
         update(&mut self.cleanup_target.lock());
     }
@@ -268,8 +268,8 @@ impl LogInner {
         self.truncation.clone().lock_owned().await
     }
 
-    /// Publishes a truncation that is durable. The stored checkpoint of `state` covers `checkpointed`
-    /// batches.
+    /// Publishes a truncation that is durable. The stored checkpoint of `state` covers
+    /// `checkpointed` batches.
     pub(super) fn rewind(
         &self,
         mut state: LogState,
@@ -294,14 +294,14 @@ impl LogInner {
         *self.cleanup.lock() = cleanup;
     }
 
-    /// How often [`Self::invalidate`] was called. Work that spans several edits, which is a round of
-    /// compaction or a move, notes this when it begins and gives up if it changes.
+    /// How often [`Self::invalidate`] was called. Work that spans several edits, which is a round
+    /// of compaction or a move, notes this when it begins and gives up if it changes.
     pub(super) fn invalidations(&self) -> u32 {
         self.invalidations.load(Ordering::Acquire)
     }
 
-    /// Makes such work give up, since what it has read of the log may no longer hold. Returns the new
-    /// count.
+    /// Makes such work give up, since what it has read of the log may no longer hold. Returns the
+    /// new count.
     pub(super) fn invalidate(&self) -> u32 {
         self.invalidations.fetch_add(1, Ordering::AcqRel) + 1
     }

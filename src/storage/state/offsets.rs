@@ -32,8 +32,8 @@ pub(crate) struct LogOffsets {
     pub(crate) cleanup: CleanupOffsets,
     pub(crate) max_timestamp: Timestamp,
     pub(crate) high_watermark: Offset,
-    /// How far the high watermark may rise. `None` while too few replicas are in sync for it to rise
-    /// at all.
+    /// How far the high watermark may rise. `None` while too few replicas are in sync for it to
+    /// rise at all.
     pub(crate) high_watermark_limit: Option<Offset>,
     /// The leader epoch in which the log is being written.
     pub(crate) epoch: Option<LeaderEpoch>,

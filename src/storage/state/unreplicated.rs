@@ -19,8 +19,8 @@ impl UnreplicatedTxns {
         self.0.push_back(first..marker);
     }
 
-    /// Forgets the transactions whose marker is below `high_watermark`, and returns the first offset
-    /// of the earliest that remains.
+    /// Forgets the transactions whose marker is below `high_watermark`, and returns the first
+    /// offset of the earliest that remains.
     pub(crate) fn first_at(&mut self, high_watermark: Offset) -> Option<Offset> {
         while self.0.pop_front_if(|span| span.end < high_watermark).is_some() {}
         self.0.front().map(|span| span.start)

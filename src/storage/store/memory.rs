@@ -20,7 +20,8 @@ pub(crate) struct MemoryDisk {
     files: Mutex<BTreeMap<PathBuf, Arc<MemoryFile>>>,
     locks: Mutex<BTreeMap<PathBuf, Weak<()>>>,
     pub(crate) syncs: Arc<Syncs>,
-    /// While this is set, the disk reports less free space than the default floor. Writes still work.
+    /// While this is set, the disk reports less free space than the default floor. Writes still
+    /// work.
     pub(crate) is_full: AtomicBool,
 }
 

@@ -1,4 +1,5 @@
-//! Finds and cuts off the tails that a power cut has torn in a store's write-ahead logs and manifest.
+//! Finds and cuts off the tails that a power cut has torn in a store's write-ahead logs and
+//! manifest.
 //!
 //! Invariant: no file of the store changes until a trial without those tails has shown that it
 //! holds all that is known to have been synced.
@@ -82,7 +83,8 @@ impl TornTails {
     }
 
     /// RocksDB deletes a write-ahead log only after the manifest has synced the table that replaces
-    /// it. So a gap between the tables and the oldest log shows that the manifest's tail was synced.
+    /// it. So a gap between the tables and the oldest log shows that the manifest's tail was
+    /// synced.
     fn check_logs_continue_tables(
         &self,
         dir: &Path,

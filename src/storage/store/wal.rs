@@ -1,6 +1,7 @@
 //! Reads RocksDB's write-ahead logs and its manifest, to tell a tail that a power cut has torn from
 //! damage. RocksDB itself refuses some torn tails. It also takes two kinds of damage for the end of
-//! a log, and silently drops the records behind them: a length that is too large, and a zeroed header.
+//! a log, and silently drops the records behind them: a length that is too large, and a zeroed
+//! header.
 //!
 //! A log is a series of 32 KiB blocks. A record never crosses one, and is a masked CRC32C (4
 //! bytes), a length (2), a type (1) and a payload. The CRC covers the last two.
@@ -12,7 +13,8 @@ const HEADER_BYTES: usize = 7;
 const CRC_MASK: u32 = 0xa282_ead8;
 /// The smallest unit in which a disk loses a write.
 const SECTOR_BYTES: usize = 512;
-/// The types of the records whose payload is the start of a write batch: a whole one, or its first part.
+/// The types of the records whose payload is the start of a write batch: a whole one, or its first
+/// part.
 const STARTS_BATCH: [u8; 2] = [1, 2];
 /// A write batch starts with its sequence number (8 bytes) and its count of changes (4).
 const BATCH_HEADER_BYTES: usize = 12;

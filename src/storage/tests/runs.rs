@@ -28,7 +28,8 @@ async fn stored(sizes: &[usize]) -> Stored {
 }
 
 impl Stored {
-    /// The batches of each run that a read from `from` gives, and whether it may be sent from the file.
+    /// The batches of each run that a read from `from` gives, and whether it may be sent from the
+    /// file.
     async fn runs(&self, from: usize) -> Vec<(usize, usize, bool)> {
         let chunk = read(&self.log, from as i64, usize::MAX, true).await.unwrap();
         assert!(chunk.batches[..] == self.batches[from..][..chunk.batches.len()]);

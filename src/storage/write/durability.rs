@@ -170,8 +170,8 @@ impl Writer {
         self.durability.ledger.lock()
     }
 
-    /// The writer stores no checkpoint and no high watermark until the result is dropped. An edit that
-    /// stores its own holds this, so that an older one cannot overwrite them.
+    /// The writer stores no checkpoint and no high watermark until the result is dropped. An edit
+    /// that stores its own holds this, so that an older one cannot overwrite them.
     pub(crate) fn hold_checkpoints(&self) -> impl Sized {
         self.durability.store_sync.lock()
     }

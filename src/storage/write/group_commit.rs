@@ -106,7 +106,8 @@ impl Writer {
                 && writer.queues[next as usize].push(commit)
             {
                 if is_light {
-                    // This stage counts as busy meanwhile, so new appends gather and wake no thread.
+                    // This stage counts as busy meanwhile, so new appends gather and wake no
+                    // thread.
                     Self::serve(owner, next);
                 } else {
                     unserved = Some(next);

@@ -1,7 +1,7 @@
 //! A producer's batch, behind two bytes that choose the topic's rules and how the batch is dressed.
 //!
-//! It is taken as it is, or gets a right length and CRC, or has its body compressed as well. So both
-//! the codecs and the parser of records behind each of them see arbitrary bytes.
+//! It is taken as it is, or gets a right length and CRC, or has its body compressed as well. So
+//! both the codecs and the parser of records behind each of them see arbitrary bytes.
 
 use bytes::Bytes;
 use crc_fast::CrcAlgorithm::Crc32Iscsi;

@@ -1,4 +1,5 @@
-//! A stream of frames that arrives in pieces. The first byte chooses their size, and the kind of frame.
+//! A stream of frames that arrives in pieces. The first byte chooses their size, and the kind of
+//! frame.
 
 use tokio::io::AsyncWriteExt;
 

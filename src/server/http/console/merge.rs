@@ -1,7 +1,7 @@
 //! Picks the records of one page: the first that match, over all partitions together.
 //!
-//! Invariant: a page covers a contiguous range of each partition. So the next page can resume at the
-//! first record that this one left out, and no record is skipped or shown twice.
+//! Invariant: a page covers a contiguous range of each partition. So the next page can resume at
+//! the first record that this one left out, and no record is skipped or shown twice.
 
 use std::collections::BTreeMap;
 
@@ -144,7 +144,8 @@ impl Shown {
         let mut room = RECORD_BYTES;
         let mut cut = record.headers().nth(RECORD_HEADERS).is_some();
         let copy = StoredRecord::copied(partition, offset, record, RECORD_HEADERS, |whole| {
-            // No field may take all the remaining bytes, so that a large value does not hide the headers.
+            // No field may take all the remaining bytes, so that a large value does not hide the
+            // headers.
             let part = truncate(whole, room * 3 / 4);
             room -= part.len();
             cut |= part.len() < whole.len();

@@ -143,8 +143,8 @@ pub(super) fn write_raft(page: &mut Page, quorum: &Quorum) {
 
     let mut members = Vec::new();
     if let Some(mut state) = quorum.describe() {
-        // A controller with a replaced disk is listed twice, until its new identity has replaced the
-        // old one as a voter.
+        // A controller with a replaced disk is listed twice, until its new identity has replaced
+        // the old one as a voter.
         state.members.sort_by_key(|member| (member.node, !member.is_voter));
         state.members.dedup_by_key(|member| member.node);
         members.extend(state.members.into_iter().map(|member| {

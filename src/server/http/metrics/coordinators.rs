@@ -1,4 +1,5 @@
-//! Collects statistics from this broker's group and transaction coordinators, and writes the totals.
+//! Collects statistics from this broker's group and transaction coordinators, and writes the
+//! totals.
 
 use std::collections::BTreeMap;
 

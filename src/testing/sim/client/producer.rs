@@ -36,7 +36,8 @@ pub(in crate::testing::sim) struct Producer {
     unanswered: VecDeque<(Vec<Value>, ProduceRequest)>,
 }
 
-/// A tombstone has no value, so the number travels as the record's time and the producer in its key.
+/// A tombstone has no value, so the number travels as the record's time and the producer in its
+/// key.
 impl Value {
     fn push_to(self, batch: &mut BatchBuilder, padding: usize) {
         let (producer, key) = self.key();

@@ -1,6 +1,7 @@
 //! What a written scenario plays on: one partition on the brokers A, B and C, which A leads.
 //!
-//! `min.insync.replicas` is 2 by default. The controllers are nodes of their own, so any broker may die.
+//! `min.insync.replicas` is 2 by default. The controllers are nodes of their own, so any broker may
+//! die.
 
 use std::sync::Arc;
 use std::time::Duration;
