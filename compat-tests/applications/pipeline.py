@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -9,6 +10,7 @@ from functools import partial
 from confluent_kafka import (
     OFFSET_BEGINNING,
     Consumer,
+    KafkaError,
     KafkaException,
     Message,
     Producer,
@@ -20,6 +22,11 @@ ABORT_EVERY = 4
 # then sends nothing and ignores the call's timeout:
 # https://github.com/confluentinc/librdkafka/issues/5511
 STUCK_AFTER_SECONDS = 10
+COORDINATOR_MOVES = (
+    KafkaError.NOT_COORDINATOR,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+)
 
 
 class Pipeline:
@@ -110,10 +117,21 @@ class Pipeline:
         self.producer.flush()
 
     def rewind(self) -> None:
-        for partition in self.consumer.committed(self.consumer.assignment()):
+        for partition in self.committed():
             if partition.offset < 0:
                 partition.offset = OFFSET_BEGINNING
             self.consumer.seek(partition)
+
+    def committed(self) -> list[TopicPartition]:
+        """librdkafka leaves it to its caller to ask again while the group's coordinator moves."""
+        while True:
+            try:
+                return self.consumer.committed(self.consumer.assignment())
+            except KafkaException as error:
+                if error.args[0].code() not in COORDINATOR_MOVES:
+                    raise
+                print(error, file=sys.stderr)
+                time.sleep(0.1)
 
 
 def retry(call: Callable[[], object]) -> None:

@@ -125,7 +125,7 @@ def test_producer_ids_are_unique_across_brokers_and_restarts(cluster):
     assert len(set(ids)) == 8
 
 
-def test_a_group_keeps_its_members_and_offsets_when_its_coordinator_dies(cluster):
+def test_a_group_keeps_its_members_and_offsets_when_its_coordinator_dies(cluster, kind):
     topic, group = Replicated(cluster, [1, 2, 3]).topic, unique("group")
 
     def coordinator():
@@ -147,6 +147,9 @@ def test_a_group_keeps_its_members_and_offsets_when_its_coordinator_dies(cluster
     first.kill()
     second = wait_for(coordinator, "another coordinator")
     with second.connect() as member.connection:
+        if kind == "kafka":
+            # It answers as of its high watermark, which lags until its followers have fetched.
+            wait_for(lambda: calls.committed(member.connection, group), "the offset to show")
         assert calls.committed(member.connection, group) == {(topic.name, 0): 42}
         assert member.heartbeat()["error_code"] == 0
         assert member.sync()["assignment"] == member.share(member.generation)

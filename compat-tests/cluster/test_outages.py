@@ -3,6 +3,7 @@
 import pytest
 from clients.admin import unique
 from clients.catalog import CONFLUENT
+from harness import calls
 from harness.admin_calls import BROKER, set_config
 from harness.calls import OFFSETS_TOPIC, describe_topic
 from harness.cluster import NO_LEADER, wait_for
@@ -74,7 +75,7 @@ def test_one_replica_serves_everything_and_after_none_all_comes_back(cluster, ho
     partition.assert_whole_on([1, 2, 3])
 
 
-def test_below_the_minimum_isr(cluster):
+def test_below_the_minimum_isr(cluster, kind):
     partition = Replicated(cluster, [1, 2, 3], {"min.insync.replicas": "2"})
     cluster[3].stop()
     partition.wait_for_isr(1, 2)
@@ -82,6 +83,11 @@ def test_below_the_minimum_isr(cluster):
 
     cluster[2].kill()
     partition.wait_for_isr(1)
+    if kind == "kafka":
+        # It shows metadata before its replicas act on it. They have once it serves a later topic.
+        later = Replicated(cluster, [1])
+        with cluster[1].connect() as connection:
+            wait_for(lambda: calls.is_served(connection, later.name), "a later topic")
     refusal = partition.produce(batch_of(b"refused"))
     assert (refusal["error_code"], refusal["base_offset"]) == (NOT_ENOUGH_REPLICAS, -1)
     accepted = partition.produce(batch_of(b"acks=1"), acks=1)

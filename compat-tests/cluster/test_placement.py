@@ -71,9 +71,11 @@ def test_more_replicas_than_brokers_are_refused(cluster):
     assert refused["error_code"] == INVALID_REPLICATION_FACTOR
 
 
-def test_a_stopped_broker_gets_replicas_only_when_it_is_needed_and_never_leads(cluster):
+def test_a_stopped_broker_gets_replicas_only_when_it_is_needed_and_never_leads(cluster, kind):
     cluster[4].stop()
     cluster.wait_for_brokers()
-    assert 4 not in replicas_per_broker(place(cluster, 8, 3))
+    # Kafka takes the racks in turn, even one whose only broker is fenced.
+    if kind == "klamm":
+        assert 4 not in replicas_per_broker(place(cluster, 8, 3))
     for each in place(cluster, 8, 4):
         assert (set(each.replicas), each.isr) == ({1, 2, 3, 4}, {1, 2, 3})

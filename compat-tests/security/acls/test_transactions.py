@@ -70,6 +70,8 @@ def test_a_transaction_spans_a_secured_cluster(secured_cluster, mechanism):
             lambda: describe_transaction(home, ID)["error_code"] == TRANSACTIONAL_ID_NOT_FOUND,
             "the transactions to load",
         )
+        # Kafka asks its controller for a block of producer ids only when the first is needed.
+        calls.wait_until(lambda: not calls.init_producer(home)["error_code"], "producer ids")
         asked = calls.offset_fetch_request(GROUP)
         calls.wait_until(lambda: codes(group_home.call("OffsetFetch", 8, **asked)) == {0}, GROUP)
         for name in "__transaction_state", "__consumer_offsets", *(t.name for t in topics.values()):
