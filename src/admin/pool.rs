@@ -104,7 +104,7 @@ fn explain(address: &Address, error: &io::Error, is_connecting: bool) -> Error {
             Error::Invalid(format!("TLS with {address} failed: {error}"))
         }
         ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset => Error::Unreachable(format!(
-            "{address} closed the connection; if it is up, check that security.protocol fits its listener"
+            "{address} closed the connection; if it is up, check that security.protocol fits its listener, which --command-config sets"
         )),
         ErrorKind::TimedOut => Error::Unreachable(format!("{address} does not answer")),
         _ => Error::Unreachable(format!("cannot reach {address}: {error}")),

@@ -42,9 +42,9 @@
 //! 7. If broker 1 wakes up, it still takes itself for the leader. It cannot acknowledge an
 //!    `acks=all` write, since nobody fetches from it and only the controller can shrink its ISR.
 //!    It may still acknowledge `acks=1` writes, and those are lost. Its next heartbeat brings it
-//!    the new image, so it truncates its log and follows broker 2. The controller unfences it, and
-//!    broker 2 asks for its return to the ISR once it has caught up (`alter_partition` in
-//!    `controller/elections.rs`).
+//!    the new image, so it follows broker 2, whose Fetch response tells it where to truncate. The
+//!    controller unfences it, and broker 2 asks for its return to the ISR once it has caught up
+//!    (`alter_partition` in `controller/elections.rs`).
 //! 8. If broker 1 died, its new process registers under a new broker epoch (`node/broker.rs`), and
 //!    names the replicas that may have lost records. `register_broker` (`controller/brokers.rs`)
 //!    makes it active at once, with no unfencing. It then truncates and returns to the ISR as in

@@ -39,8 +39,9 @@
 //!    103 (`fetch/plan.rs`), and broker 3 truncates to there (`replication/apply.rs`, KIP-101).
 //!    The records from 103 on were above the high watermark, so no `acks=all` write is lost.
 //! 5. Broker 3 fetches from 103, which raises the high watermark to 103 (`leadership.rs`).
-//! 6. Broker 1 returns, truncates in the same way, and catches up. Broker 2 proposes to add it to
-//!    the ISR, and the high watermark waits for broker 1 from that moment on (`isr/`, KIP-497).
+//! 6. Broker 1 returns, truncates in the same way, and catches up. Once it is close, the high
+//!    watermark waits for it, which is earlier than in Kafka. When it has caught up, broker 2 proposes
+//!    to add it to the ISR (`isr/`, KIP-497).
 //!
 //! # Modules
 //!

@@ -108,7 +108,7 @@ impl View {
         replicas.filter(|partition| partition.as_leader().is_ok())
     }
 
-    /// The log end offset of this broker's replica, whatever its role.
+    /// The head offset of this broker's replica, whatever its role.
     pub(crate) fn log_end(&self, id: PartitionId) -> Option<Offset> {
         Some(self.slot(id)?.as_ref().ok()?.log.head_offset())
     }

@@ -1,5 +1,5 @@
-//! Serves one connection. Its requests take effect in order, wait for their results side by side,
-//! and are answered in order.
+//! Serves one connection. Its requests take effect in order and are answered in order. Their writes
+//! are stored and replicated side by side.
 //!
 //! Two loops share the connection's task. [`read_requests`] runs each request's first stage and
 //! queues its [`PendingReply`]. [`write_replies`] awaits those one by one, and writes them. Unlike

@@ -141,8 +141,9 @@ impl Quorum {
             self.clocks.lock().record(reading, Instant::now());
         }
         let image = self.image();
-        // Anyone else only follows the metadata: a broker that has yet to register, a process that
-        // has been replaced, or a node that is only a controller.
+        // Only the registered process of a broker has a session. Anyone else just follows the
+        // metadata: a broker that has yet to register, a process that has been replaced, or a node
+        // that is only a controller.
         if let Some(sender) = heartbeat.sender
             && let Some(broker) = image.brokers.get(&BrokerId(sender.broker))
             && broker.epoch == sender.epoch
