@@ -36,12 +36,14 @@ from benchmark.workloads import (
     SUSTAINED,
     Outage,
 )
+from benchmark.write_path import play_write_path
 
 T = TypeVar("T")
 
 # Each of these starts brokers of its own.
 SINGLES = {
     "machine": alone.play_machine,
+    "write-path": play_write_path,
     "restart": size.play_restart,
     "wide": size.play_wide,
     "wide-failover": size.play_failover,

@@ -77,7 +77,7 @@ class Contender:
         peak = 0
         with subprocess.Popen(command, stdout=subprocess.PIPE) as generator:
             # Looking costs CPU, so the other workloads are left alone.
-            while workload.mode == "retention" and generator.poll() is None:
+            while workload.has_retention and generator.poll() is None:
                 peak = max(peak, self._stored_bytes())
                 time.sleep(SAMPLE_SECONDS)
             printed, _ = generator.communicate()

@@ -21,6 +21,8 @@ TARGETS = {
     "Backlog consume, only klamm checking (MB/s)": 1,
     "End-to-end at half of Kafka's rate, p99 (ms)": 0.5,
     "End-to-end at half of Kafka's rate, p99.9 (ms)": 0.5,
+    "Two steady producers, p99 (ms)": 0.33,
+    "Two steady producers, p99.9 (ms)": 0.33,
     "Unsynced offset commits (commits/s)": 2,
     "Settling 200 members, classic (ms)": 0.5,
     "Settling 200 members, KIP-848 (ms)": 0.5,

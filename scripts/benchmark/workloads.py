@@ -30,6 +30,10 @@ class Workload:
     def rate_label(self) -> str:
         return f"{self.title} (MB/s)"
 
+    @property
+    def has_retention(self) -> bool:
+        return self.mode == "retention" or any("-retention-bytes" in flag for flag in self.flags)
+
     def figures(self, result: Result) -> Figures:
         """Turns the load generator's result into rows."""
         if self.mode.startswith("latency"):
@@ -157,6 +161,7 @@ REPLICATED_TRANSACTIONS = {
 QUOTAS = {"throttle": Workload("Throttled clients and their neighbour", "quotas")}
 GROUPS = {
     "lone": [*LONE, "start"],
+    "storage": ["write-path"],
     "shapes": [*SHAPES],
     "groups": [*CONSUMER_GROUPS],
     "size": ["restart", "wide", "wide-failover"],

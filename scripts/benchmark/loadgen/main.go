@@ -1,8 +1,8 @@
 // Loadgen runs one workload against a Kafka-compatible broker or cluster, checks that every record
 // arrived, and prints its measurements as JSON. Any error ends it with a non-zero exit.
 //
-// It speaks the protocol on raw connections, with requests encoded once and buffers reused, so
-// that the broker rather than the client sets the pace.
+// Most workloads speak the protocol on raw connections, with requests encoded once and buffers
+// reused, so that the broker rather than the client sets the pace. Those in ordinary.go use a client.
 package main
 
 import (
@@ -44,6 +44,9 @@ type options struct {
 	groups      int
 	raftLeader  bool
 	transactors int
+
+	retentionBytes int64
+	noLinger       bool
 }
 
 var workloads = map[string]func(options) result{
@@ -67,6 +70,10 @@ var workloads = map[string]func(options) result{
 	"outage":          outageWorkload,
 	"transactions":    transactionsWorkload,
 	"quotas":          quotasWorkload,
+	"steady":          steadyWorkload,
+	"waiting":         waitingWorkload,
+	"trickle":         trickleWorkload,
+	"disk":            diskWorkload,
 }
 
 func main() {
@@ -95,16 +102,22 @@ func main() {
 	partitions := flag.Int("partitions", 0, "instead of the shape's number")
 	flag.BoolVar(&o.raftLeader, "raft-leader", false, "the outage's victim also leads Raft")
 	flag.IntVar(&o.transactors, "transactors", 1, "producers in the transactions workload")
+	valueBytes := flag.Int64("value-bytes", 0, "instead of the shape's size")
+	flag.Int64Var(&o.retentionBytes, "retention-bytes", 0, "the topic's limit, for an ordinary client")
+	flag.BoolVar(&o.noLinger, "no-linger", false, "an ordinary client sends each record at once")
 	flag.Parse()
 	workload, known := workloads[*name]
 	newShape, isShape := shapes[*shapeName]
-	if !known || !isShape || (len(o.nodes) == 0 && *name != "copy") || min(o.rate, o.transactors, o.groups) <= 0 {
+	if !known || !isShape || (len(o.nodes) == 0 && *name != "copy" && *name != "disk") || min(o.rate, o.transactors, o.groups) <= 0 {
 		flag.Usage()
 		os.Exit(2)
 	}
 	o.shape = newShape(*textFile)
 	if *partitions > 0 {
 		o.partitions = int32(*partitions)
+	}
+	if *valueBytes > 0 {
+		o.valueBytes = *valueBytes
 	}
 
 	// A pacer sleeps in the kernel, where it holds on to a processor slot.

@@ -1,0 +1,140 @@
+"""The write path as ordinary clients load it, beside the disk's own limit in the same round."""
+
+import json
+import os
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+from benchmark.contender import Contender
+from benchmark.rounds import Rounds, touch_memory, warm_up
+from benchmark.schedule import lone_brokers
+from benchmark.workloads import BY_DEFAULT, RECORD_BYTES, Figures, Limit, Plan, Result, Workload
+
+RETENTION_BYTES = 64 << 20
+PAGE_BYTES = 4096
+BULK_WRITE_BYTES = 2 << 20
+RETAINED = f"-retention-bytes={RETENTION_BYTES}"
+ONE_PARTITION = "-partitions=1"
+EXCESS = "peak disk use beyond 1.3 times the live bytes (MB)"
+
+STEADY = Workload("Two steady producers", "steady", BY_DEFAULT, ("-rate=10000",))
+EAGER = replace(STEADY, title="The same without linger", flags=(*STEADY.flags, "-no-linger"))
+WAITING = Workload("One producer that waits", "waiting", BY_DEFAULT, (ONE_PARTITION,))
+BULK = Workload("Bulk produce", "produce", BY_DEFAULT)
+TRICKLE = Workload(
+    "25 MB/s beside 5,000 trickling partitions",
+    "trickle",
+    BY_DEFAULT,
+    (RETAINED, "-partitions=5000", "-rate=25000"),
+)
+ONE_AT_A_TIME = {
+    size: Workload(
+        f"{size // 1024} KiB batches, one at a time",
+        "waiting",
+        BY_DEFAULT,
+        (ONE_PARTITION, RETAINED, f"-value-bytes={size}"),
+    )
+    for size in (1024, 16384)
+}
+
+
+def play_write_path(rounds: Rounds, home: Path, plan: Plan) -> None:
+    with lone_brokers(rounds, home) as brokers:
+        for broker in brokers:
+            broker.start_afresh()
+        runs = {kind: count // 3 for kind, count in plan.warm_up_runs.items()}
+        warm_up(brokers, [STEADY, WAITING, BULK], replace(plan, warm_up_runs=runs))
+        for number in range(rounds.count):
+            for broker, outcome in rounds.turns(brokers, number):
+                rounds.announce(number, "The write path", broker.kind)
+                figures = _compared(broker, plan)
+                outcome.add(figures)
+                if broker.kind == "klamm":
+                    alone = _against_the_disk(broker, home, plan, figures)
+                    rounds.add_alone("klamm and the disk's own limit", alone)
+                    rounds.add_alone("klamm at retention.bytes", _under_retention(broker, plan))
+
+
+def _run(broker: Contender, workload: Workload, limit: Limit) -> Result:
+    touch_memory(limit.cache_bytes)
+    result = broker.run(workload, limit)
+    broker.settle()
+    return result
+
+
+def _compared(broker: Contender, plan: Plan) -> Figures:
+    """With each broker's default, so only klamm syncs."""
+    figures = {}
+    for workload in STEADY, EAGER:
+        result = _run(broker, workload, Limit(plan.measurement.seconds * 4 / 3, 10**8))
+        for name, key in ("p50", "p50"), ("p99", "p99"), ("p99.9", "p999"):
+            figures[f"{workload.title}, {name} (ms)"] = result[f"{key}_millis"]
+    waiting = _run(broker, WAITING, Limit(plan.measurement.seconds / 3, 10**8))
+    figures[f"{WAITING.title} (µs/record)"] = _micros(waiting)
+    figures[BULK.rate_label] = _rate(_run(broker, BULK, plan.measurement))
+    return figures
+
+
+def _against_the_disk(broker: Contender, home: Path, plan: Plan, compared: Figures) -> Figures:
+    brief = Limit(plan.measurement.seconds / 3, 10**8)
+    unsynced = _micros(_run(broker, replace(WAITING, synced=False), brief))
+    sync = _micros(_plain_loop(home, RECORD_BYTES, brief))
+    disk_rate = _rate(_plain_loop(home, BULK_WRITE_BYTES, plan.measurement))
+    waiting = compared[f"{WAITING.title} (µs/record)"]
+    return {
+        "A synced write of 1 KiB (µs)": sync,
+        "One producer that waits, unsynced (µs/record)": unsynced,
+        "One producer that waits / the sum of those two": waiting / (sync + unsynced),
+        "Synced writes of 2 MiB (MB/s)": disk_rate,
+        "Bulk produce / that": compared[BULK.rate_label] / disk_rate,
+    }
+
+
+def _under_retention(broker: Contender, plan: Plan) -> Figures:
+    figures: Figures = {}
+    for size, workload in ONE_AT_A_TIME.items():
+        result = _run(broker, workload, Limit(plan.measurement.seconds * 2, 10 * RETENTION_BYTES))
+        # Each sync writes its last page again, and so one page more than its bytes need.
+        padding = result["operations"] * PAGE_BYTES
+        figures |= {
+            f"{workload.title}, bytes written beyond padding / received": (
+                (result["disk_bytes"] - padding) / result["bytes"]
+            ),
+            f"{workload.title}, broker CPU (µs/batch)": (
+                result["broker_cpu_seconds"] * 1e6 / result["operations"]
+            ),
+        }
+        if size > RECORD_BYTES:
+            figures[f"{workload.title}, {EXCESS}"] = _excess_megabytes(result)
+    result = _run(broker, TRICKLE, Limit(plan.measurement.seconds * 5, 10**9))
+    return figures | {
+        f"{TRICKLE.title}, bytes written / received": result["disk_bytes"] / result["bytes"],
+        f"{TRICKLE.title}, {EXCESS}": _excess_megabytes(result),
+        f"{TRICKLE.title}, p99 (ms)": result["p99_millis"],
+    }
+
+
+def _excess_megabytes(result: Result) -> float:
+    return (result["peak_stored_bytes"] - 1.3 * result["retained_bytes"]) / 1e6
+
+
+def _plain_loop(home: Path, write_bytes: int, limit: Limit) -> Result:
+    touch_memory(limit.cache_bytes)
+    flags = (
+        f"-value-bytes={write_bytes}",
+        f"-duration={limit.seconds}s",
+        f"-max-bytes={limit.bytes}",
+    )
+    command = [os.environ["LOADGEN"], "-workload=disk", *flags]
+    result: Result = json.loads(subprocess.check_output(command, cwd=home))
+    os.sync()
+    return result
+
+
+def _micros(result: Result) -> float:
+    return result["seconds"] * 1e6 / result["operations"]
+
+
+def _rate(result: Result) -> float:
+    return result["bytes"] / 1e6 / result["seconds"]
