@@ -80,6 +80,13 @@ groups:
           summary: "{{ $labels.dir }} on {{ $labels.instance }} has failed."
           runbook_url: docs/monitoring.md#klammdirectoryoffline
 
+      - alert: KlammDirectoryStalled
+        expr: klamm_log_dir_stalled == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "Writes to {{ $labels.dir }} on {{ $labels.instance }} do not finish."
+          runbook_url: docs/monitoring.md#klammdirectorystalled
+
       - alert: KlammDiskFull
         expr: klamm_log_dir_full == 1
         for: 30s

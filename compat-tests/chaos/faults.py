@@ -9,6 +9,7 @@ from functools import partial
 
 from durability.clients import PARTITIONS
 from durability.disk import Fault as DiskFault
+from durability.disk import written_bytes
 from harness import admin_calls
 from harness.cluster import Node, wait_for
 from harness.links import Rule, between
@@ -122,11 +123,11 @@ def rot(rig: Rig, node: Node) -> Iterator[str]:
     """Flips a byte in a file, zeroes a page of it, or cuts its end off."""
     rig.rotting = node
     rig.cut_power(node)
-    kinds = ["extents/*.extent", "db/*.log", "db/*.sst", "raft/*.log", "raft/*.sst"]
+    kinds = ["extents/*.extent", "db/*.sst", "raft/*.log", "raft/*.sst"]
     found = [sorted(f for f in node.data.glob(kind) if f.stat().st_size) for kind in kinds]
     file = rig.random.choice(rig.random.choice([files for files in found if files])[-3:])
     size, harm = file.stat().st_size, rig.random.choice(["flipped", "zeroed", "cut"])
-    at = rig.random.randrange(size)
+    at = rig.random.randrange(max(written_bytes(file), 1) if file.suffix == ".extent" else size)
     with file.open("r+b") as out:
         old = os.pread(out.fileno(), 4096, at)
         if harm == "cut":

@@ -16,12 +16,12 @@ from durability.journal import Durable, list_directory, read_notes
 
 PAGE_BYTES = 4096
 CAN_LOSE_PAGES = ["*.extent", "*.log", "*.sst", "MANIFEST-*"]
-# What a store's SYNCED file holds when it is created. Later writes to it are never synced.
+# A SYNCED file that proves nothing. Only the first write to such a file is synced.
 NOTHING_SYNCED = bytes(8) + b"\xff" * 8
 POWER_LOSS = Path(__file__).with_name("power_loss.c")
 
 
-Fault = Literal["fail-syncs", "slow-syncs", "fail-writes", "full"]
+Fault = Literal["fail-syncs", "slow-syncs", "hang-syncs", "fail-writes", "full"]
 
 
 def build_shim(directory: Path, source: Path = POWER_LOSS) -> Path:
@@ -31,10 +31,16 @@ def build_shim(directory: Path, source: Path = POWER_LOSS) -> Path:
     return library
 
 
+def written_bytes(extent: Path, at_least: int = 0) -> int:
+    """The size of an extent without the zeros that are allocated ahead of its frames."""
+    with extent.open("rb") as file:
+        return file.seek(at_least) + len(file.read().rstrip(b"\0"))
+
+
 class Disk:
     """Watches `root` in every process that is started with `env()`.
 
-    With `sets_synced_back`, a store's SYNCED file may lose its updates. klamm can then miss it if
+    With `sets_synced_back`, a SYNCED file may lose its updates. klamm can then miss it if
     the end of a synced log is damaged too.
     """
 
@@ -101,6 +107,8 @@ class Disk:
 
     def _tear(self, file: Path, synced: int) -> None:
         length = file.stat().st_size
+        if file.suffix == ".extent" and length > synced:
+            length = written_bytes(file, synced)
         if self._sets_synced_back and file.name == "SYNCED" and self._random.randrange(2):
             file.write_bytes(NOTHING_SYNCED[:length])
         if length <= synced:

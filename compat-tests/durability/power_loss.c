@@ -1,6 +1,7 @@
 /* An LD_PRELOAD library that notes what a process has made durable. disk.py reads the notes and
- * takes back the rest. It sees only calls made through libc, and assumes that files only grow at
- * their end or are truncated. sync_file_range makes nothing durable, so it is not hooked.
+ * takes back the rest. It sees only calls made through libc, and assumes that files are only
+ * appended to or truncated. An extent may be allocated ahead of its appends.
+ * sync_file_range makes nothing durable, so it is not hooked.
  *
  *   POWER_LOSS_ROOT     the directory to watch, as a real path
  *   POWER_LOSS_STATE    a directory on the same file system, which holds
@@ -9,13 +10,14 @@
  *                                     and no inode is ever reused
  *                         fail-syncs  while this exists, syncs fail with EIO
  *                         slow-syncs  likewise, they take 200 ms longer
+ *                         hang-syncs  likewise, they do not return
  *                         fail-writes likewise, writes fail with EIO
  *                         full        likewise, writes store half and then fail with ENOSPC
  *   POWER_LOSS_AT_SYNC  if set to N, the process is killed as its Nth sync begins
  *
  * A note is one line of tab-separated fields. It ends in ".", because a kill can cut it short.
  *
- *   length THREAD INODE BYTES      a file's length, as a sync begins
+ *   length THREAD INODE BYTES      how much of a file is written, as a sync begins
  *   listing THREAD INODE ENTRY...  a directory, as a sync, rename or deletion begins
  *   synced THREAD INODE            that thread's sync succeeded
  *   truncate THREAD INODE BYTES
@@ -67,11 +69,17 @@ __attribute__((constructor)) static void start(void) {
     syncs_until_kill = at_sync ? atol(at_sync) : 0;
 }
 
-static bool watched(int fd, struct stat *status) {
-    char link[32], path[PATH_MAX];
-    if (!root || fstat(fd, status) != 0) return false;
+/* Returns the length of the path, which does not end in a zero. */
+static ssize_t path_of(int fd, char path[PATH_MAX]) {
+    char link[32];
     snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
-    ssize_t length = readlink(link, path, sizeof path);
+    return readlink(link, path, PATH_MAX);
+}
+
+static bool watched(int fd, struct stat *status) {
+    char path[PATH_MAX];
+    if (!root || fstat(fd, status) != 0) return false;
+    ssize_t length = path_of(fd, path);
     ssize_t prefix = (ssize_t)strlen(root);
     return length >= prefix && memcmp(path, root, (size_t)prefix) == 0 &&
            (length == prefix || path[prefix] == '/');
@@ -136,6 +144,15 @@ static void note_listing(int fd, ino_t inode) {
 
 /* Syncs */
 
+/* An extent that is open for writing ends at its file position, whatever is allocated beyond. */
+static off_t written_bytes(int fd, const struct stat *status) {
+    char path[PATH_MAX];
+    ssize_t length = path_of(fd, path);
+    bool is_extent = length > 7 && memcmp(path + length - 7, ".extent", 7) == 0;
+    bool is_writer = (fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDONLY;
+    return is_extent && is_writer ? lseek(fd, 0, SEEK_CUR) : status->st_size;
+}
+
 static int sync_and_note(int fd, int (*real_sync)(int)) {
     struct stat status;
     if (!watched(fd, &status)) return real_sync(fd);
@@ -149,11 +166,12 @@ static int sync_and_note(int fd, int (*real_sync)(int)) {
     if (S_ISDIR(status.st_mode)) {
         note_listing(fd, status.st_ino);
     } else {
-        note_bytes("length", status.st_ino, status.st_size);
+        note_bytes("length", status.st_ino, written_bytes(fd, &status));
     }
     pthread_mutex_unlock(&lock);
 
     if (has_fault("slow-syncs")) usleep(200000);
+    while (has_fault("hang-syncs")) usleep(10000);
     if (has_fault("fail-syncs")) {
         errno = EIO;
         return -1;

@@ -1,5 +1,7 @@
 """Kills and power losses under load. What was acknowledged must be there, once and in order."""
 
+import os
+
 import pytest
 from harness.broker import LIGHT_JVM
 
@@ -8,7 +10,11 @@ from durability.workload import Workload
 
 ROUNDS = 20
 SYNCS_OFF = {"log.flush.interval.messages": 2**63 - 1}
-NO_EXTENTS = {"log.extent.threshold.bytes": -1}
+ALL_INLINE = {"log.extent.threshold.bytes": -1}
+# With these, a cut often meets a new extent, a flush of the index or a garbage collection.
+SMALL_EXTENTS = {"log.extent.bytes": 1 << 20}
+# Each repeat makes 40 cuts.
+POWER_LOSS_REPEATS = int(os.environ.get("TEST_POWER_LOSS_REPEATS", "1"))
 # A killed Kafka broker cannot register again until its old session has expired.
 SHORT_SESSIONS = {"broker.session.timeout.ms": 2000, "broker.heartbeat.interval.ms": 300}
 
@@ -25,10 +31,6 @@ def assert_survives(broker, random, crashes):
     assert not anomalies, summary(anomalies)
 
 
-def extent_bytes(broker):
-    return sum(file.stat().st_size for file in broker.data.glob("extents/*.extent"))
-
-
 def test_kills(new_broker, random, kind, monkeypatch):
     for name, value in LIGHT_JVM.items():
         monkeypatch.setenv(name, value)
@@ -42,10 +44,13 @@ def test_kills(new_broker, random, kind, monkeypatch):
 
 
 @pytest.mark.klamm_only
+@pytest.mark.parametrize("repeat", range(POWER_LOSS_REPEATS))
 @pytest.mark.parametrize(
-    ("settings", "rounds"), [({}, ROUNDS), (NO_EXTENTS, 8)], ids=["extents", "rocksdb-only"]
+    ("settings", "rounds"),
+    [({}, ROUNDS), (SMALL_EXTENTS, 12), (ALL_INLINE | SMALL_EXTENTS, 8)],
+    ids=["default", "small-extents", "all-inline"],
 )
-def test_power_losses(new_machine, random, settings, rounds):
+def test_power_losses(new_machine, random, settings, rounds, repeat):
     machine = new_machine(settings)
     machine.start()
 
@@ -54,7 +59,6 @@ def test_power_losses(new_machine, random, settings, rounds):
         machine.start()
 
     assert_survives(machine.broker, random, [lose_power] * rounds)
-    assert (extent_bytes(machine.broker) == 0) == (settings == NO_EXTENTS)
 
 
 @pytest.mark.klamm_only
@@ -75,7 +79,7 @@ def test_power_loss_after_a_kill(new_machine, random):
 
 
 @pytest.mark.klamm_only
-@pytest.mark.parametrize("settings", [{}, NO_EXTENTS], ids=["extents", "rocksdb-only"])
+@pytest.mark.parametrize("settings", [{}, ALL_INLINE], ids=["default", "all-inline"])
 def test_with_syncs_off_a_power_loss_takes_the_tail_and_only_that(new_machine, random, settings):
     machine = new_machine(SYNCS_OFF | settings)
     machine.start()

@@ -1,9 +1,13 @@
 """Syncs that fail and bytes that rot. The broker must say so, and never pass them off as good."""
 
+from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
 
 import pytest
+from cli.command import Klamm
+from cli.problems import await_status
 from harness.calls import commit_request, committed, create_topic, wait_for_coordinators
+from harness.cluster import wait_for
 from harness.codes import COORDINATOR_NOT_AVAILABLE, KAFKA_STORAGE_ERROR, NOT_COORDINATOR
 from harness.ports import HOST
 from harness.wire import Connection
@@ -56,12 +60,30 @@ def test_a_failed_sync_is_never_acknowledged(new_machine, random, size):
     assert readiness(broker) == 200
 
 
-def test_damage_inside_the_wal_stops_the_start_until_the_loss_is_accepted(new_broker, random):
+def test_a_disk_that_hangs_shows_in_readyz_and_in_status(new_machine):
+    machine = new_machine()
+    broker = machine.broker
+    machine.start()
+    fill(broker, [b"before"])
+    with ThreadPoolExecutor() as pool:
+        machine.disk.begin("hang-syncs")
+        try:
+            waiting = pool.submit(single.produce, broker, b"waits")
+            wait_for(lambda: readiness(broker) == 503, "the stall to show")
+            await_status(Klamm(broker.address), 4, {"directory-stalled"})
+            assert not waiting.done()
+        finally:
+            machine.disk.end("hang-syncs")
+    wait_for(lambda: readiness(broker) == 200, "the stall to end")
+    assert single.read_values(broker) == [b"before", b"waits"]
+
+
+def test_a_damaged_frame_stops_the_start_until_the_loss_is_accepted(new_broker, random):
     broker = new_broker().start()
     values = [random.randbytes(INLINE_BYTES) for _ in range(40)]
     fill(broker, values)
     broker.kill()
-    flip(*find(values[20], broker.data.glob("db/*.log")))
+    flip(*find(values[20], broker.data.glob("extents/*.extent")))
 
     # The first refusal must leave the damage in place for the next start to find.
     for _ in range(2):

@@ -9,7 +9,7 @@ import pytest
 from cluster.replicated import Replicated
 
 from durability import single
-from durability.disk import NOTHING_SYNCED, PAGE_BYTES
+from durability.disk import NOTHING_SYNCED, PAGE_BYTES, written_bytes
 from durability.history import summary
 from durability.workload import Workload
 
@@ -32,11 +32,21 @@ def add_torn_record(store):
     (store / "SYNCED").write_bytes(NOTHING_SYNCED)
 
 
+def add_torn_frame(data):
+    """Behind the last frame come a page of zeros, and the rest of a frame that began in it."""
+    extent = max(data.glob("extents/*.extent"))
+    with extent.open("r+b") as out:
+        out.seek(written_bytes(extent) + PAGE_BYTES)
+        out.write(b"x" * PAGE_BYTES)
+    (data / "extents/SYNCED").write_bytes(NOTHING_SYNCED)
+
+
 def test_a_lone_node_needs_no_operator(new_broker):
     broker = new_broker().start()
     single.create_topic(broker)
     assert single.produce(broker, b"synced") == (0, 0)
     broker.kill()
+    add_torn_frame(broker.data)
     add_torn_record(broker.data / "db")
     add_torn_record(broker.data / "raft")
     assert single.read_values(broker.start()) == [b"synced"]
@@ -94,7 +104,7 @@ def ext4(tmp_path):
 
 
 def test_real_power_cuts_on_ext4(ext4, new_broker, random, full):
-    broker = new_broker({"log.dirs": ext4.root / "data"}).start()
+    broker = new_broker({"log.dirs": ext4.root / "data", "log.extent.bytes": 8 << 20}).start()
     anomalies = []
     for number in range(50 if full else 3):
         with Workload(broker, f"cut-{number}", random) as workload:

@@ -52,6 +52,7 @@ class Broker:
         self.address = f"{HOST}:{self.port}"
         self.controller_address = f"{HOST}:{self.controller_port}"
         self.process: subprocess.Popen[bytes] | None = None
+        self.program = klamm_binary() if kind == "klamm" else ROOT / "scripts/kafka"
         self.flags: list[str] = []
         # A program that runs the broker's, such as a profiler.
         self.wrapper: list[str] = []
@@ -76,10 +77,9 @@ class Broker:
     def spawn(self, env: Mapping[str, str] | None = None) -> None:
         """Starts the process without waiting for it."""
         self.write_properties()
-        program = klamm_binary() if self.kind == "klamm" else ROOT / "scripts/kafka"
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                [*self.wrapper, program, "serve", self.properties, *self.flags],
+                [*self.wrapper, self.program, "serve", self.properties, *self.flags],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

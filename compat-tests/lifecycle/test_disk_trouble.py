@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import time
+from itertools import cycle
 
 import pytest
 from cli.command import Klamm
@@ -21,9 +22,9 @@ from harness.storage_calls import log_dirs
 
 from lifecycle.directories import move, use_directories
 from lifecycle.log import Log, keyed
-from lifecycle.removals import REMOVALS
+from lifecycle.removals import REMOVALS, delete_topic
 from lifecycle.settings import brisk
-from lifecycle.space import noise
+from lifecycle.space import noise, wait_until_below
 
 DISK_BYTES, DEFAULT_FLOOR = 400 * MIB, 256 * MIB
 NEARLY_FULL, OFFLINE = "the data directory is nearly full", "the data directory is offline"
@@ -110,6 +111,45 @@ def test_a_full_broker_refuses_only_writes_until_there_is_room(
     kept.written += after.records
     kept.assert_holds_all_from(0)
     assert OFFLINE not in broker.log.read_text()
+
+
+@pytest.mark.klamm_only
+@pytest.mark.parametrize("threshold", [512, -1], ids=["extents", "inline"])
+def test_deleting_half_of_a_full_disk_frees_space_without_a_restart(
+    small_disk, new_broker, random, threshold
+):
+    """The two topics' batches alternate, so no file is left without live ones."""
+    settings = {"log.dir.min.free.bytes": 100 * MIB, "log.extent.threshold.bytes": threshold}
+    broker = new_broker(brisk("klamm") | settings)
+    use_directories(broker, small_disk / "data")
+    kept, deleted = Log.create(broker.start()), Log.create(broker)
+    batches = [noise(random, 1, 200_000) for _ in range(10)]
+    with kept.connect() as connection:
+        for log, batch in zip(cycle([kept, deleted]), cycle(batches)):
+            if calls.produce(connection, log.topic, batch)["error_code"]:
+                break
+    end = kept.end()
+    assert end * 200_000 > 80 * MIB
+
+    delete_topic(deleted)
+    wait_until_below(small_disk, end * 200_000 * 1.3 + 64 * MIB)
+    wait_for(lambda: kept.produce(Batch([keyed("after")]))["error_code"] == 0, "writes to resume")
+    assert len(kept.batches(0)) == end + 1
+    assert OFFLINE not in broker.log.read_text()
+
+
+@pytest.mark.klamm_only
+def test_retention_keeps_a_small_disk_from_filling(small_disk, new_broker, random):
+    """Twice the disk's size goes through it, in batches of 16 KB that are sent one at a time."""
+    broker = new_broker({"log.dir.min.free.bytes": 64 * MIB})
+    use_directories(broker, small_disk / "data")
+    log = Log.create(broker.start(), {"retention.bytes": str(64 * MIB)})
+    request = calls.produce_request(log.topic, noise(random, 1, 16_000))
+    with log.connect() as connection:
+        for _ in range(2 * DISK_BYTES // 16_000):
+            reply = connection.call("Produce", 12, **request)
+            assert reply["responses"][0]["partition_responses"][0]["error_code"] == 0
+    assert NEARLY_FULL not in broker.log.read_text()
 
 
 @pytest.mark.klamm_only

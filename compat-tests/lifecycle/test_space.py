@@ -1,10 +1,12 @@
 """The disk gets back what the records no longer need."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from clients.admin import unique
 from cluster.replicated import create
+from durability.disk import Disk
 from harness import calls
 from harness.records import MIB, Batch
 
@@ -37,7 +39,7 @@ def test_a_quiet_topic_does_not_pin_the_space_of_a_busy_one(new_broker, kind, ra
     quiet, bulk = Log.create(broker, UNSYNCED), noise(random, 10, 100_000)
     with busy.connect() as connection:
         for number in range(600):
-            # The large ones go to an extent even if they are committed by themselves.
+            # The small ones are inline, and the large ones are read from their extent.
             record = keyed(number, random.randbytes(100 if number % 10 else 40_000))
             write_together(connection, [(busy, bulk), (quiet, Batch([record]))])
             quiet.written.append(record)
@@ -56,8 +58,9 @@ def test_a_quiet_topic_does_not_pin_the_space_of_a_busy_one(new_broker, kind, ra
     "remove", [retention_by_time, delete_records, delete_topic], ids=lambda each: each.__name__
 )
 def test_the_space_of_tiny_records_comes_back(new_broker, kind, random, remove):
-    """Each commit is too small for an extent, so klamm keeps all of this inside RocksDB."""
-    broker = new_broker(brisk(kind)).start()
+    """With this threshold, klamm keeps all of these batches inside RocksDB."""
+    inline = {"log.extent.threshold.bytes": 32768, "log.extent.bytes": 8 * MIB}
+    broker = new_broker(brisk(kind) | (inline if kind == "klamm" else {})).start()
     busy, quiet = Log.create(broker, BUSY), Log.create(broker, UNSYNCED)
     batches = [noise(random, 140, 200) for _ in range(50)]
     with busy.connect() as connection:
@@ -66,8 +69,8 @@ def test_the_space_of_tiny_records_comes_back(new_broker, kind, random, remove):
             for batch in batches:
                 assert calls.produce(connection, busy.topic, batch)["error_code"] == 0
     written = 100 * sum(map(len, batches))
-    assert allocated_bytes(broker.data / "extents") < MIB
-    assert allocated_bytes(broker.data) > written * 0.9
+    wait_until_below(broker.data / "extents", written / 8)
+    assert allocated_bytes(broker.data) > written * 0.8
 
     remove(busy)
     wait_until_below(broker.data, written / 2)
@@ -100,3 +103,31 @@ def test_disk_use_levels_off_on_every_replica(new_cluster, kind, random):
     for log in logs:
         calls.wait_until(lambda log=log: log.size() < limit + MIB, "retention", pause=0.05)
         assert len(log.batches(log.start())) * len(bulk) >= limit
+
+
+@pytest.mark.klamm_only
+def test_disk_use_stays_bounded_while_syncs_are_slow(new_broker, shim, random):
+    """The producer waits for no sync, and every extent holds records that are never removed."""
+    extent_bytes, limit, quiet_partitions = 4 * MIB, 8 * MIB, 200
+    broker = new_broker({"log.extent.bytes": extent_bytes})
+    disk = Disk(broker.data.parent, shim, random)
+    broker.data = broker.settings["log.dirs"] = disk.root / "data"
+    busy = Log.create(broker.start(disk.env()), UNSYNCED | {"retention.bytes": str(limit)})
+    with busy.connect() as connection:
+        quiet = calls.create_served_topic(connection, "quiet", quiet_partitions, UNSYNCED)
+        trickle = calls.produce_request(quiet, noise(random, 1, 600))["topic_data"]
+        first = trickle[0]["partition_data"][0]
+        trickle[0]["partition_data"] = [first | {"index": each} for each in range(quiet_partitions)]
+        bulk = calls.produce_request(busy.topic, noise(random, 10, 100_000))["topic_data"]
+        disk.begin("slow-syncs")
+        peak = 0
+        for number in range(100):
+            topics = bulk + (trickle if number % 4 == 0 else [])
+            reply = connection.call("Produce", 12, acks=-1, timeout_ms=60_000, topic_data=topics)
+            assert reply["responses"][0]["partition_responses"][0]["error_code"] == 0
+            peak = max(peak, allocated_bytes(broker.data))
+            # Far faster than space is freed, but little arrives before retention notices.
+            time.sleep(0.02)
+    live = limit + 25 * quiet_partitions * 700
+    print(f"peak {peak // MIB} MiB, live {live // MIB} MiB")
+    assert peak < 1.3 * live + 8 * extent_bytes

@@ -40,6 +40,7 @@ CASES = {
             "KlammPartitionsUnderReplicated": "klamm_cluster_under_replicated_partitions",
             "KlammRecordsLost": "klamm_cluster_data_loss_partitions",
             "KlammClockSkew": "klamm_clock_doubted",
+            "KlammDirectoryStalled": "klamm_log_dir_stalled",
             "KlammDiskFull": "klamm_log_dir_full",
             "KlammMetricsIncomplete": 'klamm_scrape_omitted_series{detail="group"}',
         }.items()

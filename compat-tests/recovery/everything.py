@@ -159,7 +159,7 @@ def _check_transactions(caller: Caller) -> None:
 
 
 def store(archive: Path) -> None:
-    """After a kill, so that there are write-ahead logs as well as tables."""
+    """After a kill, so that there is something to replay as well as tables."""
 
     def without_owner(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
         # RocksDB's own log and options name this machine's paths, and are not needed.

@@ -13,6 +13,9 @@ from harness.wire import Connection
 HIT, SPARED = calls.Topic("hit"), calls.Topic("spared")
 # No replica or leader moves unless a test moves it.
 STEADY = {"balancer.enable": "false", "auto.leader.rebalance.enable": "false"}
+SMALL_EXTENTS = {"log.extent.bytes": 16384}
+# A batch of one such value is kept in its entry. About 50 of them share a block of RocksDB's.
+INLINE_BYTES = 250
 
 
 def fill(broker: Broker, random: Random, count: int, size: int) -> dict[calls.Topic, list[bytes]]:
@@ -35,3 +38,14 @@ def filled(
     for _ in range(count):
         partition.write(random.randbytes(size))
     return partition
+
+
+def outlive_frames(broker: Broker, topic: calls.Topic, random: Random) -> None:
+    """Writes to `topic`, which the broker leads, until its present extents are gone.
+
+    The broker needs SMALL_EXTENTS. Its inline batches are then in RocksDB alone.
+    """
+    with Connection(broker.port) as connection:
+        newest = max(broker.data.glob("extents/0*.extent"))
+        while min(broker.data.glob("extents/*.extent")) <= newest:
+            calls.produce(connection, topic, batch_of(random.randbytes(INLINE_BYTES)))

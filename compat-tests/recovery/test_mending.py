@@ -1,14 +1,20 @@
 """Damage with replicas: a broker repairs itself from the others, and serves nothing wrong."""
 
+import re
+
 import pytest
+from cluster.replicated import Replicated
+from durability.disk import written_bytes
 from harness import calls
 from harness.admin_calls import UNCLEAN
 from harness.cluster import wait_for
 from harness.codes import ELECTION_NOT_NEEDED
+from harness.ports import HOST
+from harness.probes import get
 from harness.records import read_records
 
-from recovery.filling import STEADY, filled
-from recovery.tools import by_offset, contents, cut, find, flip, storage
+from recovery.filling import INLINE_BYTES, SMALL_EXTENTS, STEADY, filled, outlive_frames
+from recovery.tools import by_offset, contents, cut, find, flip, largest, storage
 
 pytestmark = pytest.mark.klamm_only
 
@@ -47,19 +53,32 @@ def test_extents_are_repaired_in_place_on_a_leader_and_on_a_follower(new_cluster
     assert " is sound" in storage(cluster[1], "check")
 
 
+def test_the_scrubber_finds_damage_that_nobody_reads_and_it_is_repaired(new_cluster, random):
+    cluster = new_cluster(STEADY | {"log.scrubber.interval.ms": 200}).start()
+    partition, follower = filled(cluster, random, 20, 64_000), cluster[3]
+    for offset in (3, 12):
+        flip(*find(partition.written[offset], follower.data.glob("extents/*")))
+    wait_for(lambda: follower.output().count("replaced from another replica") == 2, "the repairs")
+    metrics = get(f"{HOST}:{follower.http_port}", "/metrics")
+    for name in ("scrubber_errors", "read_errors", "mended_batches", "scrubbed_bytes"):
+        assert re.search(rf"^klamm_log_{name}_total{{.*}} [1-9]", metrics, re.MULTILINE), name
+    assert follower.stop() == 0
+    assert " is sound" in storage(follower, "check")
+
+
 @pytest.mark.parametrize("harm", [flip, cut])
-@pytest.mark.parametrize("files", ["db/*.log", "db/*.sst", "raft/*.log", "raft/*.sst"])
-def test_a_damaged_store_is_copied_anew(new_cluster, random, files, harm):
+@pytest.mark.parametrize("files", ["extents/*.extent", "db/*.sst", "raft/*.log", "raft/*.sst"])
+def test_a_broker_gets_over_damage_in_any_kind_of_file(new_cluster, random, files, harm):
     cluster = new_cluster(STEADY).start()
-    partition, node = filled(cluster, random, 200, 1000), cluster[1]
-    node.kill() if files.endswith("log") else node.stop()
-    file = max(node.data.glob(files), key=lambda each: each.stat().st_size)
-    harm(file, file.stat().st_size // 4)
+    partition, node = filled(cluster, random, 200, INLINE_BYTES), cluster[1]
+    node.stop() if files.endswith("sst") else node.kill()
+    file = largest(node.data.glob(files))
+    harm(file, written_bytes(file) // 4)
     partition.write(b"meanwhile")
 
     process = node.start().process
     wait_until_whole_on(node, partition)
-    assert "is damaged" in node.output() and process.poll() is None
+    assert re.search("(is|was) damaged", node.output()) and process.poll() is None
     partition.assert_whole_on([1])
     # It votes again, or two nodes would be no majority.
     cluster[2].kill()
@@ -91,18 +110,19 @@ def read_through_failovers(partition):
 
 
 def test_every_replica_has_a_damaged_table_and_no_record_is_lost(new_cluster, random, full):
-    cluster, count = new_cluster(STEADY).start(), 1500 if full else 60
-    partition = filled(cluster, random, count, 16_000)
+    cluster, count = new_cluster(STEADY | SMALL_EXTENTS).start(), 1500 if full else 400
+    partition = filled(cluster, random, count, INLINE_BYTES)
+    for node in cluster.brokers:
+        outlive_frames(node, Replicated(cluster, [node.id]).topic, random)
     damage_each_replica(cluster, partition, [count // 4, count // 2, count * 3 // 4])
 
-    # A broker finds its damage when it leads, or already as it replays its log: the order varies.
+    # Each broker finds its damage when it is read from, and then lacks only those batches.
     cluster.start()
     partition.wait_for_isr()
-    assert partition.elect() in (0, ELECTION_NOT_NEEDED)
-    partition.wait_for_leader(1)
     assert read_through_failovers(partition) == partition.written
-    partition.wait_for_isr()
-    wait_for(lambda: not any(map(set_aside, cluster.brokers)), "the damaged copies to go")
+    for node in cluster.brokers:
+        wait_until_whole_on(node, partition)
+        assert "replaced from another replica" in node.output() and not set_aside(node)
 
 
 def test_a_store_that_was_set_aside_gives_the_last_good_copy_of_a_record(new_cluster, random):
@@ -165,14 +185,14 @@ def test_metadata_that_was_set_aside_earlier_is_kept(new_cluster):
 
 def test_nothing_is_dropped_while_no_other_broker_can_lead(new_cluster, random):
     cluster = new_cluster(STEADY, combined=0, brokers=2, controllers=1).start()
-    partition = filled(cluster, random, 50, 1000, [1, 2])
+    partition = filled(cluster, random, 50, INLINE_BYTES, [1, 2])
     first, second = cluster[1], cluster[2]
     second.kill()
     partition.wait_for_isr(1)
     partition.write(b"only on the first")
     first.kill()
-    (log,) = first.data.glob("db/*.log")
-    flip(log, log.stat().st_size // 2)
+    log, at = find(partition.written[25], first.data.glob("extents/*"))
+    flip(log, at)
     before = log.read_bytes()
 
     first.spawn()

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -9,12 +10,13 @@ from cli.command import Klamm
 from cli.problems import await_status
 from harness import calls
 from harness.broker import klamm_binary
+from harness.cluster import wait_for
 from harness.codes import KAFKA_STORAGE_ERROR
 from harness.records import batch_of
 from harness.wire import Connection
 
 from recovery import everything
-from recovery.filling import HIT, SPARED, fill
+from recovery.filling import HIT, INLINE_BYTES, SMALL_EXTENTS, SPARED, fill, outlive_frames
 from recovery.tools import DAMAGED, by_offset, contents, cut, find, flip, storage
 
 pytestmark = pytest.mark.klamm_only
@@ -80,41 +82,77 @@ def test_a_check_names_what_the_repair_of_a_store_known_to_be_damaged_gives_up(n
     broker = new_broker({"log.flush.interval.messages": 2**63 - 1})
     values = fill(broker, random, 8, 64_000)
     broker.kill()
-    cut(*find(values[HIT][5], broker.data.glob("extents/*")))
+    flip(*find(values[HIT][5], broker.data.glob("extents/*")))
     (broker.data / "damaged").write_text("for the sake of a test")
     report, stored = repair_and_read(broker)
-    for topic in values:
-        assert named_losses(report, topic) == {5, 6, 7}
-        assert stored[topic] == without(values[topic], {5, 6, 7})
+    assert (named_losses(report, HIT), named_losses(report, SPARED)) == ({5}, set())
+    assert stored == {HIT: without(values[HIT], {5}), SPARED: without(values[SPARED], ())}
 
 
-def test_a_table(new_broker, random):
-    broker = new_broker()
-    values = fill(broker, random, 200, 1000)
+def read_through_a_restart(broker, topic, offset=0):
+    def read():
+        with Connection(broker.port) as connection:
+            if "is rebuilt" in broker.log.read_text() and calls.is_served(connection, topic.name):
+                return by_offset(connection, topic, offset)
+            calls.fetch(connection, topic, 0)
+        return None
+
+    return wait_for(read, "the index to be rebuilt")
+
+
+@pytest.mark.parametrize("size", [600, 16_000])
+def test_a_flipped_bit_in_any_table_costs_no_record_that_is_in_an_extent(
+    new_broker, random, size, tmp_path
+):
+    broker = new_broker({"log.scrubber.interval.ms": 100})
+    values = fill(broker, random, 200, size)
     assert broker.stop() == 0
-    flip(*find(values[HIT][100], broker.data.glob("db/*.sst")))
+    sound = shutil.copytree(broker.data, tmp_path / "sound")
+    for table in sorted(sound.glob("db/*.sst"))[-3:]:
+        shutil.rmtree(broker.data)
+        shutil.copytree(sound, broker.data)
+        broker.log.unlink()
+        flip(broker.data / "db" / table.name, 10)
+
+        process = broker.start().process
+        for topic in values:
+            assert read_through_a_restart(broker, topic) == without(values[topic], ())
+        assert "lost_ranges=0" in broker.log.read_text() and process.poll() is None
+        await_status(Klamm(broker.address), 0, set())
+        assert broker.stop() == 0
+        assert sorted(each.name for each in broker.data.glob("*.*")) == ["klamm.properties"]
+
+
+def test_a_table_with_the_only_copy_of_inline_batches(new_broker, random):
+    broker = new_broker(SMALL_EXTENTS)
+    values = fill(broker, random, 300, INLINE_BYTES)
+    with Connection(broker.port) as connection:
+        outlive_frames(broker, calls.create_served_topic(connection, "filler"), random)
+    assert broker.stop() == 0
+    flip(*find(values[HIT][150][:100], broker.data.glob("db/*.sst")))
 
     with Connection(broker.start().port) as connection:
-        assert calls.fetch(connection, HIT, 100)["error_code"] == KAFKA_STORAGE_ERROR
-        assert by_offset(connection, SPARED) == without(values[SPARED], ())
+        calls.fetch(connection, HIT, 150)
+    assert read_through_a_restart(broker, SPARED, 250) == without(values[SPARED], range(250))
+    with Connection(broker.port) as connection:
+        assert calls.fetch(connection, HIT, 150)["error_code"] == KAFKA_STORAGE_ERROR
+        assert by_offset(connection, HIT, 250) == without(values[HIT], range(250))
     calls.wait_until(lambda: "klamm storage repair" in broker.log.read_text(), "advice")
     assert "hit-0" in await_loss(broker)
     assert broker.stop() == 0
 
     report, stored = repair_and_read(broker)
-    lost = named_losses(report, HIT)
-    # A block has 16 KiB.
-    assert 100 in lost and len(lost) <= 17
-    assert stored == {HIT: without(values[HIT], lost), SPARED: without(values[SPARED], ())}
+    lost = {topic: named_losses(report, topic) for topic in values}
+    assert 150 in lost[HIT] and len(lost[HIT]) + len(lost[SPARED]) <= 55
+    assert stored == {topic: without(values[topic], lost[topic]) for topic in values}
 
 
 @pytest.mark.parametrize("harm", [flip, cut])
-def test_the_write_ahead_log(new_broker, random, harm):
+def test_a_frame_that_recovery_needs(new_broker, random, harm):
     broker = new_broker()
-    values = fill(broker, random, 200, 1000)
+    values = fill(broker, random, 200, INLINE_BYTES)
     broker.kill()
-    (log,) = broker.data.glob("db/*.log")
-    harm(log, log.stat().st_size // 2)
+    harm(*find(values[HIT][100], broker.data.glob("extents/*")))
 
     broker.spawn()
     assert broker.process.wait(60) == 1
@@ -122,26 +160,21 @@ def test_the_write_ahead_log(new_broker, random, harm):
 
     report, stored = repair_and_read(broker)
     assert "The last records of any partition may be missing" in report
-    for topic in values:
-        if harm is flip:
-            # RocksDB passes over the rest of a block of 32 KiB.
-            lost = named_losses(report, topic)
-            assert 0 < len(lost) <= 17
-        else:
-            lost = range(len(stored[topic]), 200)
-            assert 90 < len(lost) < 110
-        assert stored[topic] == without(values[topic], lost)
+    if harm is flip:
+        lost = {HIT: {100}, SPARED: set()}
+        assert {topic: named_losses(report, topic) for topic in values} == lost
+    else:
+        lost = dict.fromkeys(values, range(100, 200))
+    assert stored == {topic: without(values[topic], lost[topic]) for topic in values}
 
 
-def test_the_loss_of_any_one_table_keeps_the_others_records(new_broker, random):
+@pytest.mark.parametrize("age", range(3))
+def test_the_loss_of_any_one_table_costs_no_record(new_broker, random, age):
+    """A clean stop writes a table each for the entries, the time index and the state."""
     broker = new_broker()
     values = fill(broker, random, 100, 200)
     assert broker.stop() == 0
-    with_records = find(values[HIT][50][:100], broker.data.glob("db/*.sst"))[0]
-    # That of the `state` family, which says whose the records are, is the last to be flushed.
-    last = max(broker.data.glob("db/*.sst"))
-    assert last != with_records
-    last.unlink()
+    sorted(broker.data.glob("db/*.sst"), reverse=True)[age].unlink()
     _, stored = repair_and_read(broker)
     assert stored == {topic: without(each, ()) for topic, each in values.items()}
 

@@ -1,12 +1,15 @@
 """The data of every format opens whole, and that of a later one is left alone."""
 
+import os
 import tarfile
 import time
 from pathlib import Path
 
 import pytest
 from chaos.clock import Clock
+from cluster.load import Load
 from harness import calls
+from harness.broker import klamm_binary
 from harness.wire import Connection
 
 from recovery import everything
@@ -61,3 +64,25 @@ def test_a_newer_format_is_refused_untouched(new_broker, tmp_path):
 def test_a_new_cluster_agrees_on_a_metadata_level(new_cluster):
     nodes = new_cluster().start().nodes.values()
     calls.wait_until(lambda: any("now holds level=2" in node.output() for node in nodes), "a level")
+
+
+@pytest.mark.full_only
+def test_a_cluster_of_the_last_release_upgrades_node_by_node_under_load(new_cluster, random):
+    cluster = new_cluster()
+    for node in cluster.brokers:
+        node.program = Path(os.environ["TEST_RELEASED_BINARY"])
+    with Load(cluster.start(), random) as load:
+        for node, is_killed in zip(cluster.brokers, (False, True, False), strict=True):
+            load.run_a_while()
+            assert "format.version=1" in (node.data / "klamm.properties").read_text()
+            node.kill() if is_killed else node.stop()
+            load.run_a_while()
+            node.program = klamm_binary()
+            cluster.start(node)
+            load.wait_until_replicated()
+            assert "migrated to format 2" in node.output() and "damaged" not in node.output()
+        load.run_a_while()
+        load.finish_and_check()
+    for node in cluster.brokers:
+        assert node.stop() == 0
+        assert " is sound" in storage(node, "check")

@@ -68,3 +68,7 @@ def by_offset(caller: Caller, topic: Topic, offset: int = 0) -> dict[int, bytes 
             assert batch["crc_matches"]
             values |= {record["offset"]: record["value"] for record in batch["records"]}
             offset = batch["base_offset"] + batch["last_offset_delta"] + 1
+
+
+def largest(files: Iterable[Path]) -> Path:
+    return max(files, key=lambda each: each.stat().st_size)

@@ -138,6 +138,12 @@ fn broker_problems(broker: &Broker, health: &Health) -> Vec<Problem> {
                 format!("{name} is offline."),
                 "Read the broker's log, repair or replace the disk, and restart the broker.",
             )),
+            _ if dir.stalled => problems.push(problem(
+                Severity::Critical,
+                "directory-stalled",
+                format!("{name} has finished no write for 10 seconds or more."),
+                "Check the disk, and what else uses it. Stop the broker to let others lead its partitions.",
+            )),
             Some((free, minimum)) if free < minimum => {
                 let summary = format!("{name} is full, and takes no records.");
                 problems.push(problem(Severity::Critical, "disk-full", summary, more_space));

@@ -18,7 +18,7 @@ use super::topics::Topic;
 use super::{Admin, Error, Result, check_code, only_result, retry_for, wire};
 use crate::base::types::Address;
 use crate::cluster::quorum::Health;
-use crate::protocol::extensions::{ACKNOWLEDGE_TAG, HEALTH_TAG};
+use crate::protocol::extensions::{ACKNOWLEDGE_TAG, HEALTH_TAG, STALLED_TAG};
 
 /// A voter that the leader has not heard from for this long counts as down.
 const VOTER_SILENCE_MS: i64 = 3_000;
@@ -85,6 +85,8 @@ impl fmt::Display for BrokerStatus {
 pub(crate) struct Directory {
     pub(crate) path: String,
     pub(crate) online: bool,
+    /// Its writes have been waiting for the disk for long.
+    pub(crate) stalled: bool,
     pub(crate) used_bytes: u64,
     pub(crate) free_bytes: Option<u64>,
 }
@@ -207,6 +209,7 @@ impl Admin {
             broker.dirs.push(Directory {
                 path: dir.log_dir.to_string(),
                 online: dir.error_code == 0,
+                stalled: dir.unknown_tagged_fields.contains_key(&STALLED_TAG),
                 used_bytes: replicas.map(|it| it.partition_size.max(0) as u64).sum(),
                 free_bytes: dir.usable_bytes.try_into().ok(),
             });

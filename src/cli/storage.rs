@@ -136,6 +136,8 @@ fn describe(checked: &CheckedDirectory<'_>, names: &BTreeMap<TopicId, Arc<str>>)
     )];
     if let Some(cause) = store_damage {
         lines.push(format!("  {cause}"));
+    }
+    if checked.may_lack_more() {
         lines.push("  The last records of any partition may be missing too.".to_owned());
     }
     for (id, offsets, corruption) in &findings.losses {

@@ -48,6 +48,9 @@ pub(crate) struct Config {
     pub(crate) log_dirs: Vec<PathBuf>,
     /// `None` keeps everything inside RocksDB.
     pub(crate) extent_threshold_bytes: Option<usize>,
+    pub(crate) extent_bytes: u32,
+    pub(crate) scrubber_bytes_per_second: u64,
+    pub(crate) scrubber_interval: Duration,
     pub(crate) tail_cache_bytes: usize,
     /// `log.recovery.accept.loss`
     pub(crate) accept_loss: bool,
@@ -116,6 +119,9 @@ impl Config {
             checks_fetch_crcs: values.get(FETCH_CHECK_CRCS),
             log_dirs,
             extent_threshold_bytes: values.get(LOG_EXTENT_THRESHOLD_BYTES),
+            extent_bytes: values.get(LOG_EXTENT_BYTES).min(1 << 30) as u32,
+            scrubber_bytes_per_second: values.get(LOG_SCRUBBER_BYTES_PER_SECOND),
+            scrubber_interval: values.get(LOG_SCRUBBER_INTERVAL_MS),
             tail_cache_bytes: values.get(LOG_TAIL_CACHE_BYTES),
             accept_loss: values.get(LOG_RECOVERY_ACCEPT_LOSS),
             producer_expiry: values.get(PRODUCER_ID_EXPIRATION_MS),

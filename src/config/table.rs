@@ -118,12 +118,18 @@ settings! {
         "The data directories. The first one also holds the metadata log. If this is unset, `log.dir` applies.");
     LOG_DIR: Vec<String> = broker("log.dir", List(&[]), "./klamm-data",
         "The data directory, if `log.dirs` is unset.");
-    LOG_EXTENT_THRESHOLD_BYTES: Option<usize> = broker("log.extent.threshold.bytes", Long(-1), "32768",
-        "A write (one group commit) of at least this many record bytes goes to an extent file, and a smaller one into RocksDB. -1 keeps all records in RocksDB.");
+    LOG_EXTENT_THRESHOLD_BYTES: Option<usize> = broker("log.extent.threshold.bytes", Long(-1), "512",
+        "A record batch of at least this size is read from the extent file that it was written to. A smaller one is also kept in RocksDB, which sorts such batches by partition. -1 keeps all batches in RocksDB.");
+    LOG_EXTENT_BYTES: usize = broker("log.extent.bytes", Int(16384), "67108864",
+        "The size of an extent file, and so the unit in which disk space is freed. A data directory may use a few extents more than its records need. Values above 1 GiB count as 1 GiB.");
+    LOG_SCRUBBER_BYTES_PER_SECOND: u64 = broker("log.scrubber.bytes.per.second", Long(0), "8388608",
+        "How fast the scrubber reads each data directory, to find corrupt records before a consumer does. 0 turns it off.");
+    LOG_SCRUBBER_INTERVAL_MS: Duration = broker("log.scrubber.interval.ms", Long(1), "86400000",
+        "The pause between the end of one pass of the scrubber and the start of the next.");
     LOG_TAIL_CACHE_BYTES: usize = broker("log.tail.cache.bytes", Long(0), "33554432",
         "The size of the in-memory cache of recent batches, for each data directory.");
     LOG_RECOVERY_ACCEPT_LOSS: bool = broker("log.recovery.accept.loss", Bool, "false",
-        "Start even if a write-ahead log is corrupt, a data directory is missing, or the metadata is older than the records. The affected data is dropped.");
+        "Start even if a write-ahead log (the newest extents, or that of the metadata) is corrupt, a data directory is missing, or the metadata is older than the records. The affected data is dropped.");
     LOG_DIR_MIN_FREE_BYTES: i64 = broker("log.dir.min.free.bytes", Long(0), "268435456",
         "The minimum free disk space. Below it, a data directory accepts no records until space is freed.");
     LOG_RETENTION_CHECK_INTERVAL_MS: Duration = broker("log.retention.check.interval.ms", Long(1), "300000",

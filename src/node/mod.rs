@@ -66,7 +66,7 @@ pub(crate) struct CalledOff;
 #[derive(PartialEq)]
 pub(crate) enum Ending {
     Asked,
-    /// The node must restart, to set a damaged data directory aside.
+    /// The node must restart, to repair a damaged data directory.
     Damaged,
 }
 

@@ -36,6 +36,8 @@ pub(crate) const DECISION_TAG: i32 = 10_000;
 pub(crate) const REPORT_TAG: i32 = 10_000;
 /// A DescribeQuorum request, empty, and its reply: the faults that only the controller knows of.
 pub(crate) const HEALTH_TAG: i32 = 10_000;
+/// A directory in a DescribeLogDirs reply, empty: its writes are stalled.
+pub(crate) const STALLED_TAG: i32 = 10_000;
 /// An ElectLeaders request: acknowledges the losses that the metadata showed at this version.
 pub(crate) const ACKNOWLEDGE_TAG: i32 = 10_000;
 

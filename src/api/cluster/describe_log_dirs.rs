@@ -12,6 +12,7 @@ use crate::api::convert::wire;
 use crate::api::errors::KafkaError;
 use crate::api::request::{HandlerResult, Request};
 use crate::partition::PartitionError;
+use crate::protocol::extensions::STALLED_TAG;
 use crate::storage::LogDir;
 
 pub(in crate::api) async fn handle(
@@ -33,7 +34,10 @@ pub(in crate::api) async fn handle(
             response.results.push(result.with_error_code(PartitionError::from(error).code()));
             continue;
         }
-        if let Ok(space) = dir.space().await {
+        // A disk that hangs may not even say how full it is.
+        if dir.is_stalled() {
+            result.unknown_tagged_fields.insert(STALLED_TAG, Default::default());
+        } else if let Ok(space) = dir.space().await {
             (result.total_bytes, result.usable_bytes) =
                 (space.total_bytes as i64, space.usable_bytes as i64);
         }

@@ -41,8 +41,12 @@ pub(super) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     check_other_voters_are_down(&config)?;
 
     let failed = || format!("cannot recover the metadata in {}", path.display());
-    let options =
-        StoreOptions { families: quorum::FAMILIES, create: false, accept_loss: config.accept_loss };
+    let options = StoreOptions {
+        families: quorum::FAMILIES,
+        create: false,
+        accept_loss: config.accept_loss,
+        has_wal: true,
+    };
     let store = LocalDisk.open_store(&path, options).with_context(failed)?;
     let survivor = Survivor::read(&*store, config.node_id).with_context(failed)?;
     let lost = lost_brokers(arguments, &survivor, config.node_id)?;

@@ -14,7 +14,8 @@ use crate::base::env::{System, fake};
 use crate::storage::store::memory::MemoryDisk;
 use crate::storage::store::{Disk, LocalDisk, StoreOptions};
 
-const OPTIONS: StoreOptions = StoreOptions { families: FAMILIES, create: true, accept_loss: false };
+const OPTIONS: StoreOptions =
+    StoreOptions { families: FAMILIES, create: true, accept_loss: false, has_wal: true };
 
 struct On(Arc<dyn Disk>);
 

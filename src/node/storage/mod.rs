@@ -173,16 +173,20 @@ impl LockedDirectories {
         let env = self.env.clone();
         let locked = locked.clone();
         let metrics = metrics.clone();
-        let settings = (&*self.config).into();
+        let config = self.config.clone();
         let clock = controller_client.clock().clone();
-        let open = move || match locked.noted_damage() {
-            None => LogDir::open(env, clock, locked, identity, settings, &metrics),
-            Some(cause) if despite_noted_damage => {
-                let dir = LogDir::open(env, clock, locked, identity, settings, &metrics)?;
-                dir.note_damage(cause);
-                Ok(dir)
-            }
-            Some(cause) => Err(io::Error::new(io::ErrorKind::InvalidData, cause)),
+        let open = move || {
+            damage::open_or_rebuild(&locked, despite_noted_damage, || {
+                let settings = (&*config).into();
+                LogDir::open(
+                    env.clone(),
+                    clock.clone(),
+                    locked.clone(),
+                    identity,
+                    settings,
+                    &metrics,
+                )
+            })
         };
         self.env.blocking(open).await
     }

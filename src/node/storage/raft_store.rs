@@ -39,7 +39,8 @@ impl LockedDirectories {
 
     async fn open_raft_store(&self, path: &Path, accept_loss: bool) -> io::Result<Arc<dyn Store>> {
         let create = self.directories[0].identity.is_none();
-        let options = StoreOptions { families: quorum::FAMILIES, create, accept_loss };
+        let options =
+            StoreOptions { families: quorum::FAMILIES, create, accept_loss, has_wal: true };
         let (disk, path) = (self.disk.clone(), path.to_owned());
         self.env.blocking(move || disk.open_store(&path, options)).await
     }
@@ -114,7 +115,12 @@ fn replace_raft_store(
 ) -> io::Result<Option<PathBuf>> {
     let new = path.with_extension("new");
     disk.remove_dir(&new)?;
-    let options = StoreOptions { families: quorum::FAMILIES, create: true, accept_loss: false };
+    let options = StoreOptions {
+        families: quorum::FAMILIES,
+        create: true,
+        accept_loss: false,
+        has_wal: true,
+    };
     disk.open_store(&new, options)?;
     let mut kept_as = None;
     if disk.list(path).is_ok() {

@@ -4,7 +4,7 @@
 //! The storage layer notices the corruption, and decides whether a copy may stand in for a batch.
 //! This module finds the copies, and reports when there are none.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,7 +22,7 @@ use crate::cluster::controller_client::ControllerClient;
 use crate::cluster::metadata::BrokerState;
 use crate::partition::view::Views;
 use crate::protocol::extensions::REPAIR_TAG;
-use crate::storage::{Log, LogDir, LogError, RepairBatches};
+use crate::storage::{Damage, Log, LogDir, LogError, RepairBatches};
 
 const FETCH_BYTES: i32 = 4 << 20;
 const STALL_TIMEOUT: Duration = Duration::from_secs(3);
@@ -36,12 +36,12 @@ pub(in crate::partition) struct ReplicaRepairer {
     own_id: BrokerId,
     views: Views,
     controller_client: Arc<ControllerClient>,
-    /// Each partition's last report, so that retries do not repeat it.
-    reports: Mutex<BTreeMap<PartitionId, FailureReport>>,
+    /// What has been reported, so that retries do not repeat it.
+    reports: Mutex<BTreeSet<(PartitionId, FailureReport)>>,
 }
 
 /// A corrupt range that could not be repaired.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct FailureReport {
     start: Offset,
     /// The records were committed, and every other replica has answered without giving them.
@@ -101,7 +101,8 @@ impl ReplicaRepairer {
 
         let is_committed = corrupt.start < log.offsets().high_watermark;
         let is_lost = is_committed && answers == peers.len();
-        if self.is_new_report(id, FailureReport { start: corrupt.start, is_lost }) {
+        let is_new = self.is_new_report(id, FailureReport { start: corrupt.start, is_lost });
+        if is_new {
             tracing::error!(
                 topic,
                 partition = id.index,
@@ -117,19 +118,23 @@ impl ReplicaRepairer {
         // Marking the directory as damaged makes this broker start again without it, and give up
         // the lead.
         if is_missing_in_isr && !is_committed && state.leader == Some(self.own_id) {
-            log.dir().note_damage(format!("{topic}-{} at offset {}", id.index, corrupt.start));
+            let cause = format!("{} at offset {}", image.partition_name(id), corrupt.start);
+            log.dir().note_damage(Damage::Logs(cause));
         }
-        sleep(RETRY_BACKOFF).await;
-        Ok(!peers.is_empty())
+        if !is_new {
+            sleep(RETRY_BACKOFF).await;
+        }
+        // Without other replicas, only go on to report the log's further corrupt ranges.
+        Ok(is_new || !peers.is_empty())
     }
 
-    /// Remembers `report`, and says whether it differs from the partition's last one.
+    /// Remembers `report`, and says whether it is new.
     fn is_new_report(&self, id: PartitionId, report: FailureReport) -> bool {
         let mut reports = self.reports.lock();
         if reports.len() >= MAX_REMEMBERED_REPORTS {
             reports.clear();
         }
-        reports.insert(id, report) != Some(report)
+        reports.insert((id, report))
     }
 
     /// Fetches the batches at `from` from another replica. `None` means that the replica cannot

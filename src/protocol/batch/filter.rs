@@ -13,11 +13,11 @@ impl Batch {
         Self { header, body: Default::default() }
     }
 
-    /// An empty batch that occupies one offset.
-    pub(crate) fn filler(offset: Offset, epoch: LeaderEpoch) -> Self {
-        let mut header = Header::new(1, Timestamp::NONE);
-        header.set_max_timestamp(Timestamp::NONE);
-        header.place(offset, epoch);
+    /// An empty batch that occupies `count` offsets from `base` on.
+    pub(crate) fn filler(base: Offset, count: i32, epoch: LeaderEpoch, time: Timestamp) -> Self {
+        let mut header = Header::new(count, time);
+        header.set_max_timestamp(time);
+        header.place(base, epoch);
         Self::emptied(header)
     }
 

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `/metrics` | a Prometheus scrape |
 //! | `/healthz` | 200 while the process runs |
-//! | `/readyz` | 200 while the node serves clients and all its data directories are online |
+//! | `/readyz` | 200 while the node serves clients and all its data directories take writes |
 //! | `/insyncz` | 200 if it is also caught up, so that a rolling restart may stop the next node |
 //! | all others | the web console |
 
@@ -82,6 +82,12 @@ impl Status {
             return Some("stopping".to_owned());
         }
         let Some(dirs) = self.dirs.get() else { return Some("starting".to_owned()) };
+        if let Some(stalled) = dirs.iter().find(|dir| dir.is_stalled()) {
+            return Some(format!(
+                "writes to data directory {} are stalled",
+                stalled.path().display()
+            ));
+        }
         let offline = dirs.iter().find(|dir| dir.check_online().is_err())?;
         Some(format!("data directory {} is offline", offline.path().display()))
     }

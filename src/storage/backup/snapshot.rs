@@ -7,6 +7,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::storage::dir::STORE;
 use crate::storage::log::LogDir;
 
 /// Fills each new directory from its original, on the same file system. This blocks, and holds up
@@ -15,12 +16,21 @@ pub(super) fn snapshot(pairs: &[(Arc<LogDir>, PathBuf)]) -> io::Result<()> {
     for (dir, copy) in pairs {
         dir.check_online().map_err(io::Error::other)?;
         dir.locked_directory().stamp_copy(copy)?;
-        dir.health.attempt(|| dir.store.flush())?;
+        dir.writer.flush()?;
     }
     // While no edit runs, no extent is deleted.
     let _no_edits: Vec<_> = pairs.iter().map(|(dir, _)| dir.edits.pause()).collect();
-    let no_commits: Vec<_> = pairs.iter().map(|(dir, _)| dir.writer.hold_commits()).collect();
-    pairs.iter().try_for_each(|(dir, copy)| dir.store.copy_to(&copy.join("db")))?;
+    // The copies share their extents' files with the originals, so those must take no more frames.
+    let no_commits = pairs.iter().map(|(dir, _)| dir.writer.seal_and_hold());
+    let no_commits = no_commits.collect::<io::Result<Vec<_>>>()?;
+    let mut extents = Vec::new();
+    for (dir, copy) in pairs {
+        dir.store.copy_to(&copy.join(STORE))?;
+        extents.push(dir.extents.list()?);
+    }
     drop(no_commits);
-    pairs.iter().try_for_each(|(dir, copy)| dir.extents.link_into(&copy.join("extents")))
+    for ((dir, copy), extents) in pairs.iter().zip(extents) {
+        dir.extents.link_into(copy, &extents)?;
+    }
+    Ok(())
 }

@@ -7,11 +7,10 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
-use crate::storage::index::{CatalogEntry, LogId, put_number, state_key};
+use crate::base::sync::Mutex;
+use crate::storage::index::{CatalogEntry, LogId, put_directory_number, state_key};
 use crate::storage::state::LogInner;
-use crate::storage::store::{Family, WriteBatch};
+use crate::storage::store::WriteBatch;
 
 pub(crate) struct Catalog {
     /// Held for the whole of an addition, so that the stored next id only rises.
@@ -59,7 +58,7 @@ impl Catalog {
             entry.put(&mut write, id);
             added.push(Arc::new(LogInner::empty(id, entry)));
         }
-        put_number(&mut write, Family::State, state_key::next_log_id(), *next_id);
+        put_directory_number(&mut write, state_key::next_log_id(), *next_id);
         write_synced(write)?;
 
         let mut logs = self.logs.lock();

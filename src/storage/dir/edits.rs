@@ -13,11 +13,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, ThreadId};
 
-use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::work_queue::WorkQueue;
 use crate::base::env::{Env, Job, with_result};
+use crate::base::sync::Mutex;
 use crate::storage::index::LogId;
 use crate::storage::state::LogInner;
 
@@ -77,7 +77,7 @@ impl Edits {
                 let _passed_on_to_its_caller = catch_unwind(AssertUnwindSafe(edit));
             }
             *self.editor.lock() = None;
-            if !self.waiting.has_more() {
+            if !self.waiting.keep_serving() {
                 return;
             }
         }

@@ -7,6 +7,7 @@
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -17,14 +18,30 @@ use crate::base::env::LogRateLimiter;
 use crate::storage::state::LogError;
 use crate::storage::store::Store;
 
+/// Damage that only a restart can repair, with its cause.
+#[derive(Clone, Debug)]
+pub(crate) enum Damage {
+    /// A file of the store is corrupt. The store must be rebuilt.
+    Store(String),
+    /// Other brokers must replace what the logs lack, or all of them.
+    Logs(String),
+}
+
+impl Damage {
+    pub(crate) fn cause(&self) -> &str {
+        let (Self::Store(cause) | Self::Logs(cause)) = self;
+        cause
+    }
+}
+
 pub(crate) struct Health {
     path: PathBuf,
     store: Arc<dyn Store>,
     catalog: Arc<Catalog>,
     metrics: Arc<DirMetrics>,
     offline: CancellationToken,
-    /// The first damage that repairing a single log cannot cure, such as a corrupt RocksDB file.
-    damage: watch::Sender<Option<String>>,
+    is_stalled: AtomicBool,
+    damage: watch::Sender<Option<Damage>>,
     /// A consumer retries an unreadable offset at once, and must not flood the broker's log by
     /// that.
     read_reports: LogRateLimiter,
@@ -43,6 +60,7 @@ impl Health {
             catalog,
             metrics,
             offline: CancellationToken::new(),
+            is_stalled: AtomicBool::new(false),
             damage: watch::Sender::default(),
             read_reports: LogRateLimiter::default(),
         }
@@ -83,6 +101,24 @@ impl Health {
         self.offline.cancelled().await;
     }
 
+    pub(crate) fn is_stalled(&self) -> bool {
+        self.is_stalled.load(Ordering::Relaxed)
+    }
+
+    /// Logs a change.
+    pub(crate) fn set_stalled(&self, is_stalled: bool) {
+        if self.is_stalled.swap(is_stalled, Ordering::Relaxed) == is_stalled {
+            return;
+        }
+        self.metrics.stalled.set(u8::from(is_stalled));
+        let dir = self.path.display();
+        if is_stalled {
+            tracing::error!(%dir, "writes to the data directory are stalled; check the disk and what else uses it");
+        } else {
+            tracing::info!(%dir, "writes to the data directory go on again");
+        }
+    }
+
     pub(crate) fn report_unreadable(&self, partition: Option<String>, error: &io::Error) {
         self.metrics.read_errors.increment(1);
         self.note_store_damage();
@@ -92,21 +128,21 @@ impl Health {
     }
 
     /// Only the first cause is kept.
-    pub(crate) fn note_damage(&self, cause: String) {
+    pub(crate) fn note_damage(&self, damage: Damage) {
         self.damage.send_modify(|first| {
-            first.get_or_insert(cause);
+            first.get_or_insert(damage);
         });
     }
 
     fn note_store_damage(&self) {
         if let Some(cause) = self.store.damage() {
-            self.note_damage(cause);
+            self.note_damage(Damage::Store(cause));
         }
     }
 
-    pub(crate) async fn await_damage(&self) -> String {
+    pub(crate) async fn await_damage(&self) -> Damage {
         let mut damage = self.damage.subscribe();
         let cause = damage.wait_for(Option::is_some).await.expect("`self` holds the sender");
-        cause.clone().unwrap_or_default()
+        cause.clone().expect("it was waited for")
     }
 }

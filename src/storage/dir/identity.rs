@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow, bail, ensure};
 
+use super::health::Damage;
 use crate::base::types::{BrokerId, ClusterId, DirectoryId};
 use crate::config::Config;
 use crate::storage::store::{Disk, LocalDisk};
@@ -22,14 +23,16 @@ const FILE: &str = "klamm.properties";
 pub(crate) const STORE: &str = "db";
 /// The folder in which a repair builds the store that will replace it.
 pub(crate) const NEW_STORE: &str = "db.new";
-/// Holds the cause, from when damage is found until the logs are set aside or repaired.
+/// Holds the cause of a [`Damage::Logs`], until the logs are set aside or repaired.
 const DAMAGE_NOTE: &str = "damaged";
+/// Holds the cause of a [`Damage::Store`], until the store is rebuilt.
+const STORE_DAMAGE_NOTE: &str = "index-damaged";
 /// Present while a backup or a restore fills the directory.
 const UNFINISHED_NOTE: &str = "unfinished";
 /// Present from the end of a restore until the controller has heard that records may be missing.
 const RESTORED_NOTE: &str = "restored";
 /// Covers everything under a data directory, the Raft store included.
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct DirectoryIdentity {
@@ -95,11 +98,20 @@ impl LockedDirectory {
         let file = self.path.join(FILE);
         match self.disk.read_whole(&file) {
             Ok(bytes) => DirectoryIdentity::parse(&bytes)
-                .map(Some)
+                .map(|(identity, _)| Some(identity))
                 .with_context(|| format!("cannot use {}", file.display())),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) => bail!("cannot read {}: {error}", file.display()),
         }
+    }
+
+    /// Whether the directory has been used, and still has to be migrated from format 1.
+    pub(in crate::storage) fn is_format_1(&self) -> io::Result<bool> {
+        if self.identity.is_none() {
+            return Ok(false);
+        }
+        let parsed = DirectoryIdentity::parse(&self.disk.read_whole(&self.path.join(FILE))?);
+        Ok(parsed.map_err(io::Error::other)?.1 == 1)
     }
 
     /// Locks every directory of a node that has run before, and is not running.
@@ -115,7 +127,7 @@ impl LockedDirectory {
         self.identity.is_some_and(|identity| identity.holds_metadata)
     }
 
-    /// Writes the identity file, which makes the directory count as used.
+    /// Writes the identity file, which makes the directory count as used and as of today's format.
     pub(in crate::storage) fn stamp(&self, identity: DirectoryIdentity) -> io::Result<()> {
         let DirectoryIdentity { cluster, node, directory, holds_metadata } = identity;
         let text = format!(
@@ -131,17 +143,30 @@ impl LockedDirectory {
         self.disk.link(&self.path.join(FILE), &copy.join(FILE))
     }
 
-    pub(crate) fn noted_damage(&self) -> Option<String> {
-        let cause = self.disk.read_whole(&self.path.join(DAMAGE_NOTE)).ok()?;
-        Some(String::from_utf8_lossy(&cause).into_owned())
+    pub(crate) fn noted_damage(&self) -> Option<Damage> {
+        let read = |note| {
+            let cause = self.disk.read_whole(&self.path.join(note)).ok()?;
+            Some(String::from_utf8_lossy(&cause).into_owned())
+        };
+        read(DAMAGE_NOTE).map(Damage::Logs).or_else(|| read(STORE_DAMAGE_NOTE).map(Damage::Store))
     }
 
-    /// Records damage, so that the next start sets the store aside and begins with empty logs.
-    pub(crate) fn note_damage(&self, cause: &str) -> io::Result<()> {
-        self.disk.write_whole(&self.path.join(DAMAGE_NOTE), cause.as_bytes())
+    /// A store that could not be rebuilt by itself has both notes.
+    pub(in crate::storage) fn has_noted_store_damage(&self) -> bool {
+        self.disk.holds(&self.path, STORE_DAMAGE_NOTE)
+    }
+
+    /// Records damage, so that the next start repairs it.
+    pub(crate) fn note_damage(&self, damage: &Damage) -> io::Result<()> {
+        let (note, cause) = match damage {
+            Damage::Store(cause) => (STORE_DAMAGE_NOTE, cause),
+            Damage::Logs(cause) => (DAMAGE_NOTE, cause),
+        };
+        self.disk.write_whole(&self.path.join(note), cause.as_bytes())
     }
 
     fn forget_damage(&self) -> io::Result<()> {
+        self.remove_note(STORE_DAMAGE_NOTE)?;
         self.remove_note(DAMAGE_NOTE)
     }
 
@@ -187,7 +212,8 @@ impl LockedDirectory {
 }
 
 impl DirectoryIdentity {
-    fn parse(bytes: &[u8]) -> anyhow::Result<Self> {
+    /// Also returns the format version.
+    fn parse(bytes: &[u8]) -> anyhow::Result<(Self, u32)> {
         fn field<T: FromStr>(
             properties: &HashMap<String, String>,
             name: &str,
@@ -198,14 +224,15 @@ impl DirectoryIdentity {
         let properties = java_properties::read(bytes).map_err(|error| anyhow!("{error}"))?;
         let version: u32 = field(&properties, "format.version")?;
         ensure!(
-            version == FORMAT_VERSION,
-            "its format version is {version}, and this release reads version {FORMAT_VERSION}; run a newer klamm"
+            (1..=FORMAT_VERSION).contains(&version),
+            "its format version is {version}, and this release reads up to version {FORMAT_VERSION}; run a newer klamm"
         );
-        Ok(Self {
+        let identity = Self {
             cluster: field(&properties, "cluster.id")?,
             node: BrokerId(field(&properties, "node.id")?),
             directory: field(&properties, "directory.id")?,
             holds_metadata: field(&properties, "holds.metadata")?,
-        })
+        };
+        Ok((identity, version))
     }
 }

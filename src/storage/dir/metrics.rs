@@ -19,8 +19,13 @@ pub(crate) struct DirMetrics {
     pub(crate) disk_read_bytes: Counter,
     pub(crate) read_errors: Counter,
     pub(crate) repaired: Counter,
-    pub(crate) extent_sync: Histogram,
-    pub(crate) wal_sync: Histogram,
+    pub(crate) throttled_commits: Counter,
+    pub(crate) stalled: Gauge,
+    pub(crate) scrubbed_bytes: Counter,
+    pub(crate) scrubber_findings: Counter,
+    pub(crate) scrubbed_at: Gauge,
+    pub(crate) journal_sync: Histogram,
+    pub(crate) store_flush: Histogram,
 }
 
 impl DirMetrics {
@@ -32,13 +37,6 @@ impl DirMetrics {
                 "klamm_log_read_bytes_total",
                 "Batch bytes read, from the `cache` or the `disk`.",
                 &[dir, ("source", source)],
-            )
-        };
-        let sync = |file| {
-            metrics.timer(
-                "klamm_log_sync_duration_seconds",
-                "Syncs of an `extent` or of the `wal`.",
-                &[dir, ("file", file)],
             )
         };
         let online =
@@ -89,8 +87,41 @@ impl DirMetrics {
                 "Damaged batches replaced from other replicas.",
                 &[dir],
             ),
-            extent_sync: sync("extent"),
-            wal_sync: sync("wal"),
+            throttled_commits: metrics.counter(
+                "klamm_log_throttled_commits_total",
+                "Group commits that waited for retention or garbage collection to free space.",
+                &[dir],
+            ),
+            stalled: metrics.gauge(
+                "klamm_log_dir_stalled",
+                "1 while writes have been waiting for the disk for 10 seconds or more.",
+                &[dir],
+            ),
+            scrubbed_bytes: metrics.counter(
+                "klamm_log_scrubbed_bytes_total",
+                "Bytes that the scrubber has checked.",
+                &[dir],
+            ),
+            scrubber_findings: metrics.counter(
+                "klamm_log_scrubber_errors_total",
+                "Corrupt batches and corrupt parts of the index that the scrubber has found.",
+                &[dir],
+            ),
+            scrubbed_at: metrics.gauge(
+                "klamm_log_scrubber_last_pass_timestamp_seconds",
+                "When the scrubber last finished a pass, or 0 if it has not yet.",
+                &[dir],
+            ),
+            journal_sync: metrics.timer(
+                "klamm_log_sync_duration_seconds",
+                "Syncs of the journal. The `file` is always `extent`.",
+                &[dir, ("file", "extent")],
+            ),
+            store_flush: metrics.timer(
+                "klamm_rocksdb_flush_duration_seconds",
+                "Flushes of RocksDB, which must come before an extent can be deleted.",
+                &[dir],
+            ),
         }
     }
 }

@@ -6,11 +6,13 @@ use crate::config::Config;
 
 #[derive(Clone, Debug)]
 pub(crate) struct DirSettings {
-    /// A group commit with this many body bytes or more puts them in an extent. With `None`, every
-    /// body stays inline in its entry.
+    /// A smaller batch keeps its body inline in its entry. With `None`, every batch does.
     pub(in crate::storage) extent_threshold_bytes: Option<usize>,
     /// The size at which an extent is full.
     pub(in crate::storage) extent_bytes: u32,
+    /// 0 turns the scrubber off.
+    pub(in crate::storage) scrubber_bytes_per_second: u64,
+    pub(in crate::storage) scrubber_interval: Duration,
     pub(in crate::storage) tail_cache_bytes: usize,
     /// Whether to open even if synced records are missing.
     pub(in crate::storage) accept_loss: bool,
@@ -26,7 +28,9 @@ impl From<&Config> for DirSettings {
     fn from(config: &Config) -> Self {
         Self {
             extent_threshold_bytes: config.extent_threshold_bytes,
-            extent_bytes: 64 << 20,
+            extent_bytes: config.extent_bytes,
+            scrubber_bytes_per_second: config.scrubber_bytes_per_second,
+            scrubber_interval: config.scrubber_interval,
             tail_cache_bytes: config.tail_cache_bytes,
             accept_loss: config.accept_loss,
             producer_expiry: config.producer_expiry,

@@ -2,8 +2,8 @@
 //! failing a write.
 //!
 //! At or below `log.dir.min.free.bytes`, called the floor here, the directory accepts no records
-//! from producers. The space below the floor is for offset commits and for the edits that free
-//! space, which write too. Even those stop at a quarter of the floor.
+//! from producers. The space below the floor is a reserve. Offset commits and compactions may use
+//! three quarters of it, and garbage collection nearly all, since it must copy before it can free.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -21,6 +21,9 @@ const MEASURE_EVERY: Duration = Duration::from_secs(1);
 /// Each time that this much has been appended, free space is measured and retention by size
 /// checked.
 const GROWTH_STEP_BYTES: u64 = 8 << 20;
+
+/// Left for the frames that record the freeing of space.
+const LAST_BYTES: i64 = 16 << 20;
 
 pub(crate) struct FreeSpace {
     path: PathBuf,
@@ -63,6 +66,12 @@ impl FreeSpace {
     /// free.
     pub(crate) fn has_reserve_for(&self, bytes: u64) -> bool {
         self.usable_bytes().saturating_sub_unsigned(bytes) > self.floor_bytes / 4
+    }
+
+    /// Whether work that will free space may first write `bytes`. It may use nearly all that is
+    /// left.
+    pub(crate) fn can_write(&self, bytes: u64) -> bool {
+        self.usable_bytes().saturating_sub_unsigned(bytes) > LAST_BYTES.min(self.floor_bytes / 4)
     }
 
     fn usable_bytes(&self) -> i64 {
@@ -113,8 +122,10 @@ impl FreeSpace {
         let usable = i64::try_from(space.usable_bytes).unwrap_or(i64::MAX);
         let was_full = self.needed_bytes() > floor;
         // A full directory opens again only a sixteenth above the floor, so that it does not flap.
+        // That also holds if only the estimate has reached the floor, since a producer may have
+        // been refused already.
         let with_margin = floor.saturating_add(floor / 16 + 1);
-        let is_full = usable <= if was_full { with_margin } else { floor };
+        let is_full = usable <= if self.has_room() { floor } else { with_margin };
         self.usable_bytes.store(usable, Ordering::Relaxed);
         self.needed_bytes.store(if is_full { with_margin } else { floor }, Ordering::Relaxed);
         self.metrics.free_bytes.set(usable as f64);

@@ -1,7 +1,7 @@
 //! A queue that brings its own worker: one thread serves it while it has items, and none while it
 //! is empty.
 
-use parking_lot::Mutex;
+use crate::base::sync::Mutex;
 
 pub(crate) struct WorkQueue<T>(Mutex<State<T>>);
 
@@ -29,9 +29,13 @@ impl<T> WorkQueue<T> {
         std::mem::take(&mut self.0.lock().waiting)
     }
 
+    pub(crate) fn is_served(&self) -> bool {
+        self.0.lock().served
+    }
+
     /// Returns true if more has arrived, which the caller must serve. Otherwise the queue is idle.
     #[must_use]
-    pub(crate) fn has_more(&self) -> bool {
+    pub(crate) fn keep_serving(&self) -> bool {
         let mut state = self.0.lock();
         state.served = !state.waiting.is_empty();
         state.served

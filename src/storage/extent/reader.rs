@@ -3,26 +3,23 @@
 use std::io;
 use std::io::ErrorKind::{NotFound, UnexpectedEof};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use rustix::io::Errno;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::OwnedSemaphorePermit;
 
-use super::extent_path;
+use super::Extents;
 use crate::protocol::batch::{Batch, HEADER_BYTES, Header};
 use crate::protocol::wire::FilePosition;
 use crate::storage::index::{Body, Entry, Position};
-use crate::storage::store::{Disk, File};
+use crate::storage::store::File;
 
 /// Keeps a file open across the reads of one fetch only, so that idle extents cost no file
 /// descriptor.
 pub(crate) struct ExtentReader<'a> {
-    disk: &'a dyn Disk,
-    dir: &'a Path,
+    extents: &'a Extents,
     open: Option<(u32, Arc<dyn File>)>,
-    loans: Option<&'a Arc<Semaphore>>,
     /// The file that was lent last, which further regions of that extent share.
     lent: Option<(u32, Arc<LentFile>)>,
     /// An extent that is known to have header copies, and its size.
@@ -42,14 +39,8 @@ impl AsFd for LentFile {
 }
 
 impl<'a> ExtentReader<'a> {
-    /// For a directory that no broker has open. Such a reader lends no files.
-    pub(crate) fn new(disk: &'a dyn Disk, dir: &'a Path) -> Self {
-        Self { disk, dir, open: None, loans: None, lent: None, headed: None }
-    }
-
-    /// Lets the reader lend as many files as `loans` has permits.
-    pub(super) fn lending(self, loans: &'a Arc<Semaphore>) -> Self {
-        Self { loans: Some(loans), ..self }
+    pub(super) fn new(extents: &'a Extents) -> Self {
+        Self { extents, open: None, lent: None, headed: None }
     }
 
     /// Whether an entry's body is there, and matches its CRC.
@@ -57,6 +48,7 @@ impl<'a> ExtentReader<'a> {
         let body = match entry.body {
             Body::Inline(bytes) => Ok(Bytes::copy_from_slice(bytes)),
             Body::InExtent(at) => self.read(at, entry.body_bytes()),
+            Body::Lost => return Ok(false),
         };
         match body {
             Ok(body) => Ok(Batch { header: entry.header, body }.is_intact()),
@@ -86,7 +78,7 @@ impl<'a> ExtentReader<'a> {
         length: usize,
     ) -> io::Result<bool> {
         if self.headed.is_none_or(|(extent, _)| extent != at.extent) {
-            let size = self.disk.file_bytes(&extent_path(self.dir, at.extent))?;
+            let size = self.extents.size(at.extent)?;
             let is_headed = self.read(at, HEADER_BYTES)? == header.0[..];
             self.headed = is_headed.then_some((at.extent, size));
         }
@@ -101,7 +93,7 @@ impl<'a> ExtentReader<'a> {
     /// Lets a fetch response send bytes from the file. `None` if too many files are lent already.
     pub(crate) fn lend(&mut self, at: Position) -> Option<FilePosition> {
         if self.lent.as_ref().is_none_or(|(extent, _)| *extent != at.extent) {
-            let _loan = self.loans?.clone().try_acquire_owned().ok()?;
+            let _loan = self.extents.loans.clone().try_acquire_owned().ok()?;
             let descriptor = self.file(at.extent).ok()?.descriptor()?;
             self.lent = Some((at.extent, Arc::new(LentFile { descriptor, _loan })));
         }
@@ -113,7 +105,7 @@ impl<'a> ExtentReader<'a> {
     fn file(&mut self, extent: u32) -> io::Result<&dyn File> {
         let file = match self.open.take() {
             Some((open, file)) if open == extent => file,
-            _ => self.disk.open(&extent_path(self.dir, extent))?,
+            _ => self.extents.open(extent)?,
         };
         Ok(&*self.open.insert((extent, file)).1)
     }

@@ -5,10 +5,10 @@ use std::io;
 use bytes::Buf;
 use uuid::Uuid;
 
-use super::LogId;
 use super::keys::state_key;
+use super::{LogId, put_with_spare};
 use crate::base::types::{PartitionId, TopicId};
-use crate::storage::store::{Family, WriteBatch, damaged};
+use crate::storage::store::{WriteBatch, damaged};
 
 /// A log's record in the catalog.
 #[derive(Clone, Copy)]
@@ -27,8 +27,7 @@ impl CatalogEntry {
         let index = self.partition.index;
         let generation = self.generation.unwrap_or(u64::MAX);
         let value = [&topic.as_bytes()[..], &index.to_be_bytes(), &generation.to_be_bytes()];
-        write.put(Family::State, &state_key::catalog_entry(id), &value);
-        write.put(Family::Time, &id.spare_catalog_key(), &value);
+        put_with_spare(write, state_key::catalog_entry(id), &value);
     }
 
     pub(crate) fn parse(mut bytes: &[u8]) -> io::Result<Self> {

@@ -4,6 +4,7 @@
 //! the entry or in an extent file.
 
 use std::io;
+use std::ops::Range;
 
 use bytes::{Buf, Bytes};
 
@@ -15,8 +16,33 @@ use crate::storage::store::{Family, WriteBatch, damaged};
 
 // An entry's flags.
 const IN_EXTENT: u8 = 1;
+/// Only format 1 wrote this.
 const FOLLOWS_UNSYNCED: u8 = 2;
 const FOLLOWS_GAP: u8 = 4;
+const LOST: u8 = 8;
+
+/// In an extent, a body of this size or more is preceded by a copy of its header, so that a fetch
+/// response can send whole batches straight from the file. The copy then adds under 2%.
+const HEADED_BODY_BYTES: usize = 4 << 10;
+/// What the entry of a body in an extent takes in its frame, beside the batch's header.
+const FRAMED_ENTRY_BYTES: usize = 36;
+
+/// The size of the header copy that precedes a body of this size.
+pub(crate) fn header_copy_bytes(body_bytes: usize) -> usize {
+    if body_bytes >= HEADED_BODY_BYTES { HEADER_BYTES } else { 0 }
+}
+
+/// How much of an extent a batch needs.
+pub(crate) fn extent_bytes(header: &Header) -> u64 {
+    let header_copy = header_copy_bytes(header.size() - HEADER_BYTES);
+    (header.size() + header_copy + FRAMED_ENTRY_BYTES) as u64
+}
+
+/// Whether the entry with these bytes is of format 1, and its previous batch was not synced. A
+/// power cut could then take that batch's entry and leave this one.
+pub(crate) fn follows_unsynced_in_format_1(value: &[u8]) -> bool {
+    value.first().is_some_and(|flags| flags & FOLLOWS_UNSYNCED != 0)
+}
 
 /// A value of the `log` family. Its bytes are: flags, `appended_at`, the batch's header, `follows`
 /// if there is a gap, and then the body or the body's position.
@@ -24,8 +50,6 @@ const FOLLOWS_GAP: u8 = 4;
 pub(crate) struct Entry<B> {
     /// When the batch arrived at its partition, by the broker's clock.
     pub(crate) appended_at: Timestamp,
-    /// The previous batch was not synced, so a power cut may lose that one and leave this one.
-    pub(crate) follows_unsynced: bool,
     /// The log end offset before this append, by which recovery notices a missing entry. It differs
     /// from the base offset only where a follower copied a log that compaction or retention had
     /// changed.
@@ -38,12 +62,15 @@ pub(crate) struct Entry<B> {
 pub(crate) enum Body<B> {
     Inline(B),
     InExtent(Position),
+    /// The entries of these offsets were lost with a part of the store. The header only marks the
+    /// range, which cannot be read until it is repaired from another replica.
+    Lost,
 }
 
 impl<B> Entry<B> {
     pub(crate) fn with_body<C>(&self, body: Body<C>) -> Entry<C> {
-        let Self { appended_at, follows_unsynced, follows, header, .. } = *self;
-        Entry { appended_at, follows_unsynced, follows, header, body }
+        let Self { appended_at, follows, header, .. } = *self;
+        Entry { appended_at, follows, header, body }
     }
 
     pub(crate) fn body_bytes(&self) -> usize {
@@ -52,6 +79,14 @@ impl<B> Entry<B> {
 
     pub(crate) fn is_in(&self, extent: u32) -> bool {
         matches!(self.body, Body::InExtent(at) if at.extent == extent)
+    }
+
+    pub(crate) fn is_lost(&self) -> bool {
+        matches!(self.body, Body::Lost)
+    }
+
+    pub(crate) fn offsets(&self) -> Range<Offset> {
+        self.header.base_offset()..self.header.last_offset().next()
     }
 
     /// About how many bytes the entry takes in the store.
@@ -74,13 +109,14 @@ impl Entry<Bytes> {
         self.with_body(match &self.body {
             Body::Inline(bytes) => Body::Inline(&bytes[..]),
             Body::InExtent(position) => Body::InExtent(*position),
+            Body::Lost => Body::Lost,
         })
     }
 }
 
 impl<'a> Entry<&'a [u8]> {
-    pub(crate) fn put(&self, write: &mut WriteBatch, inner: LogId) {
-        let mut flags = if self.follows_unsynced { FOLLOWS_UNSYNCED } else { 0 };
+    pub(crate) fn put(&self, write: &mut WriteBatch, id: LogId) {
+        let mut flags = 0;
         let mut follows = &self.follows.0.to_be_bytes()[..];
         if self.follows == self.header.base_offset() {
             follows = &[];
@@ -93,10 +129,14 @@ impl<'a> Entry<&'a [u8]> {
                 flags |= IN_EXTENT;
                 &position.to_number().to_be_bytes()
             }
+            Body::Lost => {
+                flags |= LOST;
+                &[]
+            }
         };
         let value =
             [&[flags][..], &self.appended_at.0.to_be_bytes(), &self.header.0, follows, body];
-        write.put(Family::Log, &inner.entry_key(self.header.last_offset()), &value);
+        write.put(Family::Log, &id.entry_key(self.header.last_offset()), &value);
     }
 
     pub(crate) fn parse(mut value: &'a [u8]) -> io::Result<Self> {
@@ -114,10 +154,10 @@ impl<'a> Entry<&'a [u8]> {
             IN_EXTENT if HEADER_BYTES <= header.size() => {
                 Body::InExtent(Position::from_number(parse_number(rest)?))
             }
+            LOST if HEADER_BYTES == header.size() => Body::Lost,
             _ => return Err(damaged("an entry is malformed")),
         };
-        let follows_unsynced = flags & FOLLOWS_UNSYNCED != 0;
-        Ok(Self { appended_at, follows_unsynced, follows, header, body })
+        Ok(Self { appended_at, follows, header, body })
     }
 
     /// The transaction marker, if the batch is one. A marker's body is always inline.
@@ -130,6 +170,7 @@ impl<'a> Entry<&'a [u8]> {
         self.with_body(match self.body {
             Body::Inline(bytes) => Body::Inline(Bytes::copy_from_slice(bytes)),
             Body::InExtent(position) => Body::InExtent(position),
+            Body::Lost => Body::Lost,
         })
     }
 }

@@ -12,7 +12,7 @@ use crate::storage::store::{Family, Store, WriteBatch, damaged};
 
 pub(crate) type Key = [u8; 16];
 
-fn key(high: u64, low: u64) -> Key {
+pub(super) fn key(high: u64, low: u64) -> Key {
     (u128::from(high) << 64 | u128::from(low)).to_be_bytes()
 }
 
@@ -47,6 +47,8 @@ impl Keys {
         Self(key(high, 0), key(high + 1, 0))
     }
 
+    pub(crate) const ALL: Self = Self([0; 16], [0xff; 16]);
+
     pub(crate) fn range(&self) -> Range<&[u8]> {
         &self.0[..]..&self.1[..]
     }
@@ -63,15 +65,14 @@ impl LogId {
         Keys(self.entry_key(offset), self.keys().1)
     }
 
+    /// The keys of `offsets`, in the `log` and `txn` families.
+    pub(crate) fn keys_of(self, offsets: Range<Offset>) -> Keys {
+        Keys(self.entry_key(offsets.start), self.entry_key(offsets.end))
+    }
+
     /// An entry lies under the last offset of its batch, so one seek finds any offset.
     pub(crate) fn entry_key(self, offset: Offset) -> Key {
         key(self.0, offset.0 as u64)
-    }
-
-    /// Where the `time` family holds a second copy of the log's catalog entry. If the `state`
-    /// family is damaged, a repair can still tell which partition the entries belong to.
-    pub(crate) fn spare_catalog_key(self) -> Key {
-        key(u64::MAX, self.0)
     }
 
     /// The time index maps a timestamp to an offset before which no record has a later timestamp.
@@ -92,12 +93,17 @@ pub(crate) mod state_key {
     const HIGH_WATERMARKS: u64 = 4;
     const UNSYNCED_FLAGS: u64 = 5;
     const CLEANUP_STATES: u64 = 6;
+    const CLOSING_STATES: u64 = 7;
+
+    /// The others can be computed again from the entries.
+    pub(in crate::storage::index) const KINDS_WITH_SPARES: [u64; 4] =
+        [DIRECTORY, CATALOG, UNSYNCED_FLAGS, CLEANUP_STATES];
 
     pub(crate) fn next_log_id() -> Key {
         key(DIRECTORY, 0)
     }
 
-    /// The position up to which the extents are known to be synced.
+    /// In a store without a journal position: how far the extents are known to be synced.
     pub(crate) fn synced_position() -> Key {
         key(DIRECTORY, 1)
     }
@@ -112,6 +118,20 @@ pub(crate) mod state_key {
         key(DIRECTORY, 3)
     }
 
+    pub(crate) fn journal_position() -> Key {
+        key(DIRECTORY, 4)
+    }
+
+    /// The extent at which the scrubber's pass goes on. It is absent between passes.
+    pub(crate) fn next_extent_to_scrub() -> Key {
+        key(DIRECTORY, 5)
+    }
+
+    /// When the scrubber last ended a pass.
+    pub(crate) fn scrubbed_at() -> Key {
+        key(DIRECTORY, 6)
+    }
+
     pub(crate) fn catalog_entry(id: LogId) -> Key {
         key(CATALOG, id.0)
     }
@@ -122,6 +142,16 @@ pub(crate) mod state_key {
 
     pub(crate) fn checkpoint(id: LogId) -> Key {
         key(CHECKPOINTS, id.0)
+    }
+
+    /// A log's state at the last clean shutdown, if its checkpoint could not cover all of it. A
+    /// rebuild checks entries against it.
+    pub(crate) fn closing_state(id: LogId) -> Key {
+        key(CLOSING_STATES, id.0)
+    }
+
+    pub(crate) fn closing_states() -> Keys {
+        Keys::under(CLOSING_STATES)
     }
 
     pub(crate) fn high_watermark(id: LogId) -> Key {
@@ -145,6 +175,6 @@ pub(crate) mod state_key {
 
     pub(crate) fn usages_of(extent: u32) -> Keys {
         let first = |extent| usage(Position { extent, offset: 0 });
-        Keys(first(extent), first(extent + 1))
+        Keys(first(extent), first(extent.saturating_add(1)))
     }
 }

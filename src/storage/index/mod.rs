@@ -8,6 +8,8 @@ mod aborted;
 mod catalog_entry;
 mod entry;
 mod keys;
+mod position;
+mod spares;
 mod usage;
 
 use std::io;
@@ -17,37 +19,25 @@ use crate::base::types::Offset;
 use crate::storage::store::{Family, Store, WriteBatch};
 pub(crate) use aborted::AbortedTxn;
 pub(crate) use catalog_entry::CatalogEntry;
-pub(crate) use entry::{Body, Entry};
+pub(crate) use entry::{
+    Body, Entry, extent_bytes, follows_unsynced_in_format_1, header_copy_bytes,
+};
 pub(crate) use keys::{
     Keys, key_prefix, key_suffix, load_number, parse_number, put_number, state_key,
 };
+pub(crate) use position::{JournalPosition, Position};
+pub(crate) use spares::{delete_with_spare, make_spares, put_with_spare, restore_from_spares};
 pub(crate) use usage::{ExtentUsage, OpenUsage};
 
-pub(crate) const FAMILIES: &[Family] = &[Family::Log, Family::Time, Family::Txn, Family::State];
+pub(crate) const FAMILIES: &[Family] = &Family::ALL;
 
 /// A log's number in its directory. It is never reused, so a recreated topic cannot see old data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct LogId(pub(super) u64);
 
-/// A byte in the extent files. Later writes have greater positions.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Position {
-    pub(super) extent: u32,
-    pub(super) offset: u32,
-}
-
-impl Position {
-    pub(super) fn to_number(self) -> u64 {
-        u64::from(self.extent) << 32 | u64::from(self.offset)
-    }
-
-    pub(super) fn from_number(number: u64) -> Self {
-        Self { extent: (number >> 32) as u32, offset: number as u32 }
-    }
-
-    pub(super) fn after(self, bytes: usize) -> Self {
-        Self { offset: self.offset.saturating_add(bytes as u32), ..self }
-    }
+/// Stores one of the directory's own numbers, such as [`state_key::next_log_id`].
+pub(crate) fn put_directory_number(write: &mut WriteBatch, key: keys::Key, number: u64) {
+    put_with_spare(write, key, &[&number.to_be_bytes()]);
 }
 
 impl LogId {
@@ -57,6 +47,10 @@ impl LogId {
 
     pub(super) fn put_high_watermark(self, write: &mut WriteBatch, mark: Offset) {
         put_number(write, Family::State, state_key::high_watermark(self), mark.0 as u64);
+    }
+
+    pub(super) fn put_unsynced_flag(self, write: &mut WriteBatch) {
+        put_with_spare(write, state_key::unsynced_flag(self), &[]);
     }
 
     pub(super) fn load_high_watermark(self, store: &dyn Store) -> io::Result<Offset> {
@@ -73,16 +67,12 @@ impl LogId {
 
     /// Deletes all that the store holds of a log. `first_entry` is `None` if it never had an entry.
     pub(super) fn delete_log(self, write: &mut WriteBatch, first_entry: Option<Offset>) {
-        for key in [
-            state_key::catalog_entry,
-            state_key::checkpoint,
-            state_key::high_watermark,
-            state_key::unsynced_flag,
-            state_key::cleanup_state,
-        ] {
+        for key in [state_key::catalog_entry, state_key::unsynced_flag, state_key::cleanup_state] {
+            delete_with_spare(write, key(self));
+        }
+        for key in [state_key::checkpoint, state_key::high_watermark] {
             write.delete(Family::State, &key(self));
         }
-        write.delete(Family::Time, &self.spare_catalog_key());
         if let Some(first) = first_entry {
             self.delete_entries(write, first);
         }
@@ -96,7 +86,7 @@ impl LogId {
         offsets: Range<Offset>,
         mut visit: impl FnMut(Entry<&[u8]>) -> bool,
     ) -> io::Result<()> {
-        let keys = Keys(self.entry_key(offsets.start), self.entry_key(offsets.end));
+        let keys = self.keys_of(offsets);
         store.try_scan(Family::Log, keys.range(), |_, value| {
             let goes_on = visit(Entry::parse(value)?);
             Ok(if goes_on { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })

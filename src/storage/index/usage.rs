@@ -11,9 +11,9 @@ use std::ops::{ControlFlow, Range};
 use prost::Message;
 
 use super::keys::{key_suffix, state_key};
-use super::{LogId, Position};
+use super::{LogId, Position, extent_bytes};
 use crate::base::types::Offset;
-use crate::protocol::batch::{HEADER_BYTES, Header};
+use crate::protocol::batch::Header;
 use crate::storage::store::{Family, Store, WriteBatch, damaged};
 
 #[derive(Clone, Copy, Message)]
@@ -78,7 +78,7 @@ impl OpenUsage {
             (at, usage)
         });
         usage.end = Some(batch.last_offset().next().0);
-        usage.bytes += (batch.size() - HEADER_BYTES) as u64;
+        usage.bytes += extent_bytes(batch);
     }
 
     /// Stores the open record with its end and size.
@@ -93,9 +93,9 @@ impl OpenUsage {
         self.0.filter(|&(open, _)| open == at).map(|(_, usage)| usage)
     }
 
-    /// Drops the open record without storing it, if its key is `at`. Its extent must take no more
-    /// bodies.
-    pub(crate) fn forget(&mut self, at: Position) {
-        self.0.take_if(|(open, _)| *open == at);
+    /// Takes the open record away without storing it, if its key is `at`. Its extent must take no
+    /// more bodies.
+    pub(crate) fn forget(&mut self, at: Position) -> Option<ExtentUsage> {
+        self.0.take_if(|(open, _)| *open == at).map(|(_, usage)| usage)
     }
 }

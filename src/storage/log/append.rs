@@ -10,7 +10,6 @@ use crate::base::env::when_testing_without;
 use crate::base::types::{LeaderEpoch, Offset, Timestamp};
 use crate::protocol::batch::Batch;
 use crate::protocol::wire::Lease;
-use crate::storage::index::Position;
 use crate::storage::state::{AppendOrigin, Appended, Head, LogError};
 use crate::storage::write::{Append, Writer};
 
@@ -57,7 +56,7 @@ impl Log {
         Ok(Appended { base, end: head.state.end, max_timestamp, is_repeat: false })
     }
 
-    /// Queues batches from another replica's log unchanged, and returns the new log end offset. A
+    /// Queues batches from another replica's log unchanged, and returns the new head offset. A
     /// batch that `arrivals` does not cover counts as arriving now.
     pub(crate) fn append_copies(
         &self,
@@ -110,7 +109,6 @@ impl Log {
             // This prunes the list. Readers prune it too, but a log may have no readers.
             head.state.unreplicated_txns.first_at(self.inner.high_watermark());
         }
-        let follows_unsynced = head.has_unsynced_records();
         let mut sync =
             head.count_unsynced(batch.header.offset_count() as u64, policy.after_records);
         when_testing_without!(CountSyncedOnly, { sync = false });
@@ -125,10 +123,7 @@ impl Log {
             aborted,
             checkpoint: head.checkpoint_if_due(self.dir.producer_cutoff(now)),
             lease,
-            follows_unsynced,
             follows,
-            body_at: None,
-            extents_end: Position::default(),
         };
         Writer::submit(&self.dir, append);
     }

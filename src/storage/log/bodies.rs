@@ -1,20 +1,24 @@
-//! Loads the bodies that entries point to. Those that lie side by side are read in one call.
+//! Loads the bodies that entries point to. Those that lie close together are read in one call.
 
 use std::io;
 
 use bytes::Bytes;
 
 use super::Log;
+use crate::base::types::Offset;
 use crate::protocol::batch::{Batch, HEADER_BYTES, Header};
 use crate::protocol::wire::{FileRegion, Segment};
 use crate::storage::dir::EditKind;
-use crate::storage::extent::{ExtentReader, header_copy_bytes};
-use crate::storage::index::{Body, Entry, Position};
+use crate::storage::extent::ExtentReader;
+use crate::storage::index::{Body, Entry, Position, header_copy_bytes};
 use crate::storage::state::{Chunk, SendFile};
 use crate::storage::store::damaged;
 
 /// Below this size, a separate `sendfile` call costs more than copying the bytes.
 const SEND_FROM_FILE_BYTES: usize = 32 << 10;
+/// One read passes over this much between two bodies, which is enough for the end of one frame and
+/// the start of the next.
+const MAX_GAP_BYTES: usize = 512;
 
 impl Log {
     /// Adds the entries' batches to `chunk`, up to the first that is damaged.
@@ -25,16 +29,26 @@ impl Log {
         chunk: &mut Chunk,
     ) -> io::Result<()> {
         let mut extents = self.dir.extents.reader();
-        let Chunk { batches, regions: runs, .. } = chunk;
+        let Chunk { batches, regions, .. } = chunk;
         batches.reserve_exact(entries.len());
         for neighbours in entries.chunk_by(are_neighbours) {
-            let range = batches.len()..batches.len() + neighbours.len();
+            let mut next = batches.len();
+            let mut add_region = |run: &[Entry<Bytes>], segment: Option<Segment>| {
+                let range = next..next + run.len();
+                next = range.end;
+                regions.extend(segment.map(|segment| FileRegion { batches: range, segment }));
+            };
+            let runs = || neighbours.chunk_by(are_adjacent);
+
             if send_file == SendFile::Unchecked
-                && let Some(segment) = leave_in_file(&mut extents, neighbours)
+                && let Some(segments) =
+                    runs().map(|run| leave_in_file(&mut extents, run)).collect::<Option<Vec<_>>>()
             {
                 let bare = |entry: &Entry<_>| Batch { header: entry.header, body: Bytes::new() };
                 batches.extend(neighbours.iter().map(bare));
-                runs.push(FileRegion { batches: range, segment });
+                for (run, segment) in runs().zip(segments) {
+                    add_region(run, Some(segment));
+                }
                 continue;
             }
             let loaded = self.load_neighbours(&mut extents, neighbours, |header, body| {
@@ -45,18 +59,25 @@ impl Log {
                 batches.push(batch);
                 Ok(())
             })?;
-            if let Some(ExtentRange { start, bytes }) =
-                loaded.filter(|it| it.is_exactly(neighbours))
-            {
-                let lends = send_file != SendFile::Never && bytes.len() >= SEND_FROM_FILE_BYTES;
-                let segment = match lends.then(|| extents.lend(start)).flatten() {
-                    Some(place) => Segment::just_read(bytes, place),
-                    None => bytes.into(),
-                };
-                runs.push(FileRegion { batches: range, segment });
+            let Some(loaded) = loaded else { continue };
+            for run in runs() {
+                let segment = loaded.as_sent(run).map(|ExtentRange { start, bytes }| {
+                    let lends = send_file != SendFile::Never && bytes.len() >= SEND_FROM_FILE_BYTES;
+                    match lends.then(|| extents.lend(start)).flatten() {
+                        Some(place) => Segment::just_read(bytes, place),
+                        None => bytes.into(),
+                    }
+                });
+                add_region(run, segment);
             }
         }
         Ok(())
+    }
+
+    /// Queues the batches from `offset` on for repair from another replica.
+    pub(in crate::storage) fn note_corrupt(&self, offset: Offset) {
+        self.inner.note_corrupt_offset(offset);
+        self.dir.edits.request(EditKind::Repair, &self.inner);
     }
 
     /// The entries' bodies, unchecked.
@@ -93,11 +114,11 @@ impl Log {
                 // Reading them together failed. The bad part may lie in a later body, so try this
                 // one alone.
                 (Body::InExtent(at), None) => extents.read(*at, entry.body_bytes()),
+                (Body::Lost, _) => Err(damaged("the entries of these batches are lost")),
             };
             let done = body.and_then(|body| take(entry.header, body));
             if let Err(error) = done {
-                self.inner.set_corrupt_offset(entry.header.base_offset());
-                self.dir.edits.request(EditKind::Repair, &self.inner);
+                self.note_corrupt(entry.header.base_offset());
                 return Err(error);
             }
         }
@@ -105,14 +126,23 @@ impl Log {
     }
 }
 
-/// Whether the second body follows the first in an extent, with or without a header copy between
-/// them.
-fn are_neighbours(one: &Entry<Bytes>, next: &Entry<Bytes>) -> bool {
+/// How many bytes lie between two bodies, if the second comes later in the same extent. A copy of
+/// the second's header counts as part of it.
+fn gap_between(one: &Entry<Bytes>, next: &Entry<Bytes>) -> Option<usize> {
     let (Body::InExtent(at), Body::InExtent(next_at)) = (&one.body, &next.body) else {
-        return false;
+        return None;
     };
-    let end = at.after(one.body_bytes());
-    [end, end.after(header_copy_bytes(next.body_bytes()))].contains(next_at)
+    let end = at.after(one.body_bytes()).after(header_copy_bytes(next.body_bytes()));
+    (end.extent == next_at.extent && end <= *next_at)
+        .then(|| (next_at.offset - end.offset) as usize)
+}
+
+fn are_neighbours(one: &Entry<Bytes>, next: &Entry<Bytes>) -> bool {
+    gap_between(one, next).is_some_and(|gap| gap <= MAX_GAP_BYTES)
+}
+
+fn are_adjacent(one: &Entry<Bytes>, next: &Entry<Bytes>) -> bool {
+    gap_between(one, next) == Some(0)
 }
 
 /// Where these neighbours begin in their extent, and how many bytes they take there.
@@ -126,8 +156,8 @@ fn span(neighbours: &[Entry<Bytes>]) -> Option<(Position, usize)> {
     Some((Position { offset, ..first_at }, (last_at.offset - offset) as usize + last.body_bytes()))
 }
 
-/// Prepares neighbours for `sendfile` without reading them. `None` unless they lie in the extent
-/// exactly as they are sent, and the disk can read them.
+/// Prepares adjacent batches for `sendfile` without reading them. `None` unless they lie in the
+/// extent exactly as they are sent, and the disk can read them.
 fn leave_in_file(extents: &mut ExtentReader, neighbours: &[Entry<Bytes>]) -> Option<Segment> {
     let (start, length) = span(neighbours)?;
     let is_whole = length == neighbours.iter().map(|entry| entry.header.size()).sum::<usize>()
@@ -153,15 +183,18 @@ impl ExtentRange {
         self.bytes.slice(from..from + length)
     }
 
-    /// Whether the range holds exactly these batches as they are sent, each with the header that
-    /// its entry has. Compaction can change a header in the entry alone.
-    fn is_exactly(&self, entries: &[Entry<Bytes>]) -> bool {
-        let mut at = self.start;
-        entries.iter().all(|Entry { header, body, .. }| {
-            let rest = &self.bytes[(at.offset - self.start.offset) as usize..];
-            let follows = matches!(body, Body::InExtent(body) if *body == at.after(HEADER_BYTES));
-            at = at.after(header.size());
-            follows && rest.starts_with(&header.0)
-        })
+    /// The part that holds these adjacent batches, if they lie there exactly as they are sent, each
+    /// with the header that its entry has. Compaction can change a header in the entry alone.
+    fn as_sent(&self, run: &[Entry<Bytes>]) -> Option<Self> {
+        let (start, length) = span(run)?;
+        let bytes = self.slice(start, length);
+        let mut rest = &bytes[..];
+        let is_exact = run.iter().all(|entry| {
+            header_copy_bytes(entry.body_bytes()) == HEADER_BYTES
+                && rest
+                    .split_off(..entry.header.size())
+                    .is_some_and(|it| it.starts_with(&entry.header.0))
+        });
+        is_exact.then(|| Self { start, bytes: bytes.clone() })
     }
 }

@@ -1,14 +1,13 @@
 //! Finds and creates the logs of a directory. `maintenance/deletion.rs` removes them.
 
-use std::io;
 use std::sync::Arc;
 
 use super::Log;
 use super::dir::LogDir;
 use crate::base::types::PartitionId;
-use crate::storage::index::{CatalogEntry, LogId, put_number, state_key};
+use crate::storage::index::{CatalogEntry, LogId, put_directory_number, state_key};
 use crate::storage::state::{LogError, LogInner};
-use crate::storage::store::{Family, WriteBatch};
+use crate::storage::store::WriteBatch;
 
 impl LogDir {
     pub(crate) fn logs(self: &Arc<Self>) -> Vec<Log> {
@@ -47,9 +46,9 @@ impl LogDir {
         let added = self.blocking(move |dir| {
             dir.catalog.add(entries, |mut write| {
                 if let Some(version) = metadata_version {
-                    put_number(&mut write, Family::State, state_key::metadata_version(), version);
+                    put_directory_number(&mut write, state_key::metadata_version(), version);
                 }
-                dir.write_synced(&write)
+                dir.writer.write_synced(write)
             })
         });
         Ok(self.handles(added.await?))
@@ -61,18 +60,12 @@ impl LogDir {
         let mut write = WriteBatch::default();
         for log in logs {
             if log.is_in(self) && log.inner.mark_unsynced() {
-                write.put(Family::State, &state_key::unsynced_flag(log.inner.id), &[]);
+                log.inner.id.put_unsynced_flag(&mut write);
             }
         }
         if write.is_empty() {
             return Ok(());
         }
-        self.blocking(move |dir| dir.write_synced(&write)).await
-    }
-
-    /// For changes of the catalog, which refer to no extent.
-    pub(in crate::storage) fn write_synced(&self, write: &WriteBatch) -> io::Result<()> {
-        self.store.write(write)?;
-        self.writer.sync_store()
+        self.blocking(move |dir| dir.writer.write_synced(write)).await
     }
 }

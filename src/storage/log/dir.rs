@@ -8,18 +8,19 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 use super::Log;
-use super::recover::Recovery;
+use super::recover::{Recovered, recover};
 use crate::base::clock::{Clock, Time};
 use crate::base::env::Env;
 use crate::base::metrics::Metrics;
 use crate::base::types::Timestamp;
 use crate::protocol::batch::Batch;
 use crate::storage::dir::{
-    Catalog, DirMetrics, DirSettings, DirectoryIdentity, Edits, FreeSpace, Garbage, Health,
+    Catalog, Damage, DirMetrics, DirSettings, DirectoryIdentity, Edits, FreeSpace, Garbage, Health,
     LockedDirectory, ProducerLimit, STORE,
 };
 use crate::storage::extent::Extents;
-use crate::storage::index::{FAMILIES, Position, load_number, state_key};
+use crate::storage::index::{FAMILIES, delete_with_spare, load_number, put_with_spare, state_key};
+use crate::storage::journal::{FrameMarker, Journal, Rewrites};
 use crate::storage::state::LogError;
 use crate::storage::store::{Family, Space, Store, StoreOptions, StoreStats, WriteBatch};
 use crate::storage::write::{Writer, WriterOwner, WriterParts};
@@ -39,7 +40,7 @@ pub(crate) struct LogDir {
     pub(in crate::storage) metrics: Arc<DirMetrics>,
     pub(in crate::storage) writer: Writer,
     pub(in crate::storage) edits: Arc<Edits>,
-    pub(in crate::storage) garbage: Garbage,
+    pub(in crate::storage) garbage: Arc<Garbage>,
     pub(in crate::storage) producer_limit: ProducerLimit,
     settings: DirSettings,
     old_copies: OnceLock<Vec<Arc<dyn OldCopy>>>,
@@ -73,35 +74,31 @@ impl LogDir {
         metrics: &Metrics,
     ) -> io::Result<Arc<Self>> {
         let is_new = locked.identity.is_none();
+        let is_format_1 = locked.is_format_1()?;
+        let accept_loss = settings.accept_loss;
         let options =
-            StoreOptions { families: FAMILIES, create: is_new, accept_loss: settings.accept_loss };
+            StoreOptions { families: FAMILIES, create: is_new, accept_loss, has_wal: false };
         let store = locked.disk.open_store(&locked.path.join(STORE), options)?;
-        let synced = Position::from_number(load_number(&*store, state_key::synced_position())?);
+        let extents =
+            Arc::new(Extents::new(locked.disk.clone(), &locked.path, settings.extent_bytes));
+        locked.disk.create_dir(extents.folder())?;
+
+        let Recovered { logs, synced, mut repairs } =
+            recover(&*store, &extents, is_format_1, accept_loss)?;
         let next_log_id = load_number(&*store, state_key::next_log_id())?;
         let metadata_version = load_number(&*store, state_key::metadata_version())?;
         let stopped_cleanly =
             is_new || store.get(Family::State, &state_key::clean_stop())?.is_some();
-        let extents = Arc::new(Extents::open(
-            locked.disk.clone(),
-            locked.path.join("extents"),
-            settings.extent_bytes,
-            synced,
-        )?);
-
-        let mut repairs = WriteBatch::default();
-        let logs = Recovery {
-            store: &*store,
-            extents: &extents,
-            synced,
-            accept_loss: settings.accept_loss,
-            repairs: &mut repairs,
-        }
-        .run()?;
-        if is_new {
+        delete_with_spare(&mut repairs, state_key::clean_stop());
+        repairs.delete_range(Family::State, state_key::closing_states().range());
+        let marker = FrameMarker((env.random() as u64).to_be_bytes());
+        let journal = Journal::begin(extents.clone(), store.clone(), marker, synced, repairs)?;
+        let rewrites = Rewrites::open(extents.clone(), marker)?;
+        if is_new || is_format_1 {
             locked.stamp(identity)?;
-        } else {
-            repairs.delete(Family::State, &state_key::clean_stop());
-            store.write_synced(&repairs)?;
+        }
+        if is_format_1 {
+            tracing::info!(dir = %locked.path.display(), "the data directory is migrated to format 2");
         }
 
         let path = &locked.path;
@@ -111,11 +108,13 @@ impl LogDir {
             Arc::new(Health::new(path.clone(), store.clone(), catalog.clone(), metrics.clone()));
         let free_space =
             Arc::new(FreeSpace::new(path.clone(), settings.min_free_bytes, metrics.clone()));
+        let garbage = Arc::new(Garbage::new(settings.extent_bytes));
         let writer_parts = WriterParts {
             env: env.clone(),
-            store: store.clone(),
             extents: extents.clone(),
-            catalog: catalog.clone(),
+            journal,
+            rewrites,
+            garbage: garbage.clone(),
             health: health.clone(),
             free_space: free_space.clone(),
             metrics: metrics.clone(),
@@ -131,7 +130,7 @@ impl LogDir {
             free_space,
             metrics,
             writer: Writer::new(writer_parts, &settings),
-            garbage: Garbage::new(settings.extent_bytes),
+            garbage,
             producer_limit: ProducerLimit::new(settings.max_producers),
             settings,
             old_copies: OnceLock::new(),
@@ -139,9 +138,7 @@ impl LogDir {
             metadata_version,
             locked,
         });
-        if let Ok(space) = dir.locked.disk.space(dir.path()) {
-            dir.note_space(space);
-        }
+        dir.measure_space();
         Ok(dir)
     }
 
@@ -154,24 +151,28 @@ impl LogDir {
         }
         self.edit(move |dir| {
             dir.edits.close_directory();
-            dir.writer.sync_all()?;
-            dir.writer.save_high_watermarks()?;
+            dir.writer.save_high_watermarks(&dir.catalog)?;
+            dir.writer.sync()?;
             let forget_before = dir.producer_cutoff(dir.clock.read());
             let mut write = WriteBatch::default();
             for log in logs {
                 if log.is_marked_unsynced() {
-                    write.delete(Family::State, &state_key::unsynced_flag(log.id));
+                    delete_with_spare(&mut write, state_key::unsynced_flag(log.id));
                 }
                 log.open_usage().close(&mut write);
                 let mut head = log.head();
                 // A checkpoint must not cover batches above the high watermark.
-                if !head.is_checkpoint_current() && head.state.end <= log.high_watermark() {
+                if head.state.end > log.high_watermark() {
+                    let key = state_key::closing_state(log.id);
+                    write.put(Family::State, &key, &[&head.state.encode()]);
+                } else if !head.is_checkpoint_current() {
                     log.id.put_checkpoint(&mut write, &head.checkpoint(forget_before));
                 }
             }
-            write.put(Family::State, &state_key::clean_stop(), &[]);
-            dir.store.write(&write)?;
-            dir.store.flush()
+            put_with_spare(&mut write, state_key::clean_stop(), &[]);
+            dir.writer.write(write)?;
+            drop(dir.writer.seal_and_hold()?);
+            dir.writer.flush()
         })
         .await
     }
@@ -254,24 +255,33 @@ impl LogDir {
         self.health.await_offline().await;
     }
 
-    /// Completes, with the cause, once the directory has damage that only replacing all its logs
-    /// can cure.
-    pub(crate) async fn damage(&self) -> String {
+    /// Whether appends have been waiting for the disk for long, although no write has failed.
+    pub(crate) fn is_stalled(&self) -> bool {
+        self.health.is_stalled()
+    }
+
+    /// Completes once the directory has damage that only a restart can repair.
+    pub(crate) async fn damage(&self) -> Damage {
         self.health.await_damage().await
     }
 
-    pub(crate) fn note_damage(&self, cause: String) {
-        self.health.note_damage(cause);
+    pub(crate) fn note_damage(&self, damage: Damage) {
+        self.health.note_damage(damage);
     }
 }
 
 /// Disk space.
 impl LogDir {
-    /// Measures the disk.
-    pub(crate) async fn space(&self) -> io::Result<Space> {
-        let disk = self.locked.disk.clone();
-        let path = self.locked.path.clone();
-        self.env.blocking(move || disk.space(&path)).await
+    /// Measures the disk. What the journal has allocated ahead counts as usable.
+    pub(crate) async fn space(self: &Arc<Self>) -> io::Result<Space> {
+        let dir = self.clone();
+        self.env.blocking(move || dir.usable_space()).await
+    }
+
+    fn usable_space(&self) -> io::Result<Space> {
+        let reserved = self.writer.unused_reserve_bytes();
+        let space = self.locked.disk.space(self.path())?;
+        Ok(Space { usable_bytes: space.usable_bytes + reserved, ..space })
     }
 
     /// Changes each time that a few megabytes have been appended.
@@ -292,6 +302,13 @@ impl LogDir {
     /// Whether there is room for the writes that keep the broker going, such as offset commits.
     pub(crate) fn has_reserve(&self) -> bool {
         self.free_space.has_reserve_for(0)
+    }
+
+    /// Measures the disk, if it can be. This blocks.
+    pub(in crate::storage) fn measure_space(&self) {
+        if let Ok(space) = self.usable_space() {
+            self.note_space(space);
+        }
     }
 
     /// Takes in a measurement. A directory that has just become full collects its garbage at once.

@@ -279,7 +279,7 @@ impl Log {
         }
         if store_bytes > 0 {
             self.checkpoint_through(round.position)?;
-            self.rewrite(&changed, &mut write)?;
+            self.rewrite(changed, &mut write)?;
             cleanup.edit_count += 1;
             self.apply_edit(write, cleanup)?;
             self.dir.note_garbage(dead_bytes, store_bytes, round.target.config.file_delete_delay);

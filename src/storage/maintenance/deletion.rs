@@ -36,7 +36,7 @@ impl LogDir {
                 log.tail.clear();
                 dead_bytes += offsets.size();
             }
-            dir.write_synced(&write)?;
+            dir.writer.write_synced(write)?;
             dir.note_garbage(dead_bytes, dead_bytes, COLLECT_WITHIN);
             Ok(())
         })

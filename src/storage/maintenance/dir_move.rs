@@ -12,10 +12,10 @@ use std::time::Duration;
 use super::edit::EDIT_BYTES;
 use crate::base::types::{LeaderEpoch, Offset};
 use crate::storage::dir::EditKind;
-use crate::storage::index::{CatalogEntry, state_key};
+use crate::storage::index::CatalogEntry;
 use crate::storage::log::{Log, LogDir, SyncPolicy};
 use crate::storage::state::{CleanupOffsets, LogError, ReadLimit};
-use crate::storage::store::{Family, WriteBatch};
+use crate::storage::store::WriteBatch;
 
 /// The copy has no leader, so any epoch will do for its appends.
 const COPYING: LeaderEpoch = LeaderEpoch(-1);
@@ -107,14 +107,14 @@ impl LogDirMove {
         let source = original.clone();
         let state = original.dir.blocking(move |_| source.state_at(stored.high_watermark)).await?;
         let inherit = copy.edit(move |copy| {
-            copy.dir.writer.sync_all()?;
+            copy.dir.writer.sync()?;
             let mut head = copy.inner.head();
             head.state.inherit(state);
             let mut write = WriteBatch::default();
             copy.inner.id.put_checkpoint(&mut write, &head.state.encode());
             drop(head);
             copy.dir.writer.forget_checkpoint(copy.inner.id);
-            copy.dir.health.attempt(|| copy.dir.store.write(&write))
+            copy.dir.writer.write(write)
         });
         inherit.await?;
         while self.copy_some(stored.log_end_offset).await? {}
@@ -123,7 +123,7 @@ impl LogDirMove {
         let source = original.inner.clone();
         copy.limit_high_watermark(COPYING, Some(stored.high_watermark));
         let take_over = copy.edit(move |copy| {
-            copy.dir.writer.sync_all()?;
+            copy.dir.writer.sync()?;
             let mut write = WriteBatch::default();
             let id = copy.inner.id;
             let generation = source.generation().map(|generation| generation + 1);
@@ -131,7 +131,7 @@ impl LogDirMove {
             id.put_high_watermark(&mut write, stored.high_watermark);
             if source.is_marked_unsynced() {
                 copy.inner.mark_unsynced();
-                write.put(Family::State, &state_key::unsynced_flag(id), &[]);
+                id.put_unsynced_flag(&mut write);
             }
             let mut cleanup = copy.inner.cleanup_state();
             let old = source.cleanup_state();

@@ -2,11 +2,12 @@
 //! durable. `dir/edits.rs` says what an edit is.
 
 use std::io;
+use std::sync::Arc;
 
 use bytes::Bytes;
 
 use crate::base::types::Offset;
-use crate::storage::index::{Body, Entry, OpenUsage};
+use crate::storage::index::Entry;
 use crate::storage::log::{Log, LogDir};
 use crate::storage::state::{CleanupState, LogError, LogState};
 use crate::storage::store::WriteBatch;
@@ -15,6 +16,24 @@ use crate::storage::store::WriteBatch;
 pub(crate) const EDIT_BYTES: usize = 4 << 20;
 
 impl LogDir {
+    /// Runs one edit that belongs to no single log. Gives `None` if the directory has closed, or if
+    /// a read fails, which is reported.
+    pub(super) async fn edit_unless_closed<T: Send + 'static>(
+        self: &Arc<Self>,
+        action: impl FnOnce(&Arc<Self>) -> io::Result<T> + Send + 'static,
+    ) -> Result<Option<T>, LogError> {
+        let dir = self.clone();
+        let done = self.edits.run(move || {
+            if dir.edits.is_directory_closed() { Ok(None) } else { action(&dir).map(Some) }
+        });
+        let done = done.await;
+        self.check_online()?;
+        Ok(done.unwrap_or_else(|error| {
+            self.health.report_unreadable(None, &error);
+            None
+        }))
+    }
+
     /// Makes each log's stored checkpoint cover its batches before an offset, which must not be
     /// above the high watermark. Recovery then never replays those batches, so an edit may change
     /// them.
@@ -34,8 +53,7 @@ impl LogDir {
             return Ok(ends.into_iter().map(|end| end.map(drop)).collect());
         }
         // A checkpoint may only cover what is durable.
-        self.writer.sync_all()?;
-        let _no_other_checkpoint = self.writer.hold_checkpoints();
+        self.writer.sync()?;
         let mut write = WriteBatch::default();
         let outcomes = needed.iter().zip(ends).map(|((log, _), end)| {
             let Some(end) = end? else { return Ok(()) };
@@ -47,7 +65,9 @@ impl LogDir {
             Ok(())
         });
         let outcomes = outcomes.collect();
-        self.health.attempt(|| self.store.write_synced(&write))?;
+        // The edit that needs these checkpoints comes later in the journal, so its sync covers
+        // them.
+        self.writer.write(write)?;
         Ok(outcomes)
     }
 
@@ -65,7 +85,7 @@ impl LogDir {
             cleanup.put(&mut write, log.inner.id);
         }
         self.edits.resize(|| {
-            self.writer.write_edit_synced(write)?;
+            self.writer.write_synced(write)?;
             for (log, cleanup) in cleanups {
                 log.inner.set_cleanup_state(cleanup);
             }
@@ -101,28 +121,15 @@ impl Log {
         Ok(state)
     }
 
-    /// Adds new versions of entries to `write`. Each comes with its body inline, and the body is
-    /// first stored durably wherever an append would put it.
+    /// Adds new versions of entries to `write`. Each comes with its body inline, and a large body
+    /// is first stored durably in a rewrite extent.
     pub(in crate::storage) fn rewrite(
         &self,
-        entries: &[Entry<Bytes>],
+        entries: Vec<Entry<Bytes>>,
         write: &mut WriteBatch,
     ) -> io::Result<()> {
-        let id = self.inner.id;
-        let bodies = entries.iter().map(|entry| match &entry.body {
-            Body::Inline(bytes) => (&entry.header, &bytes[..]),
-            Body::InExtent(_) => unreachable!("the caller has read each body"),
-        });
-        let positions = self.dir.writer.write_bodies_synced(bodies.clone())?;
-        let mut usage = OpenUsage::default();
-        for ((entry, (_, bytes)), position) in entries.iter().zip(bodies).zip(positions) {
-            entry.with_body(position.map_or(Body::Inline(bytes), Body::InExtent)).put(write, id);
-            if let Some(position) = position {
-                usage.add(id, position, &entry.header, write);
-            }
-        }
-        usage.close(write);
-        Ok(())
+        let entries: Vec<_> = entries.into_iter().map(|entry| (self.inner.id, entry)).collect();
+        self.dir.writer.rewrite(&entries, write)
     }
 
     /// [`LogDir::apply_edit`] for this log alone.

@@ -10,11 +10,16 @@ mod deletion;
 mod dir_move;
 mod edit;
 mod garbage;
+mod occupancy;
 mod retention;
+mod scrubber;
 mod truncation;
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::sleep;
 
 use crate::base::env::Tasks;
 use crate::base::types::{LeaderEpoch, Offset};
@@ -23,6 +28,9 @@ use crate::storage::log::{Log, LogDir};
 use crate::storage::state::{CleanupOffsets, LogError, MaintenanceConfig};
 pub(crate) use dir_move::LogDirMove;
 pub(crate) use edit::EDIT_BYTES;
+
+const LOOK_FOR_STALL_EVERY: Duration = Duration::from_secs(1);
+const LOOKS_UNTIL_STALLED: u32 = 10;
 
 impl LogDir {
     /// Starts the directory's background task. It ends when the directory goes offline.
@@ -40,12 +48,16 @@ impl LogDir {
             let _offline = tokio::try_join!(
                 biased;
                 dir.sync_in_background(),
+                dir.flush_in_background(),
+                dir.watch_for_stalls(),
                 dir.save_high_watermarks_in_background(),
                 dir.measure_space_in_background(),
                 dir.limit_producers_in_background(),
                 dir.apply_retention_in_background(),
                 dir.serve_requests(EditKind::Compaction, Log::compact),
                 dir.collect_garbage_in_background(),
+                dir.shrink_store_in_background(),
+                dir.scrub_in_background(),
             );
             Ok(())
         });
@@ -72,25 +84,51 @@ impl LogDir {
     async fn sync_in_background(self: &Arc<Self>) -> Result<(), LogError> {
         loop {
             self.writer.sync_due().await;
-            self.blocking(|dir| dir.writer.sync_all()).await?;
+            self.blocking(|dir| dir.writer.sync()).await?;
+        }
+    }
+
+    async fn flush_in_background(self: &Arc<Self>) -> Result<(), LogError> {
+        loop {
+            self.writer.flush_due().await;
+            self.blocking(|dir| dir.writer.flush()).await?;
+        }
+    }
+
+    /// A disk that hangs reports no error, so only the time shows it.
+    async fn watch_for_stalls(&self) -> Result<(), LogError> {
+        let mut last_progress = None;
+        let mut looks_without_progress = 0;
+        loop {
+            sleep(LOOK_FOR_STALL_EVERY).await;
+            let progress = self.writer.progress();
+            let is_stuck = progress.is_some() && progress == last_progress;
+            looks_without_progress = if is_stuck { looks_without_progress + 1 } else { 0 };
+            last_progress = progress;
+            self.health.set_stalled(looks_without_progress >= LOOKS_UNTIL_STALLED);
         }
     }
 
     async fn save_high_watermarks_in_background(self: &Arc<Self>) -> Result<(), LogError> {
         loop {
             self.writer.high_watermarks_due().await;
-            self.blocking(|dir| dir.writer.save_high_watermarks()).await?;
+            self.edit_unless_closed(|dir| dir.writer.save_high_watermarks(&dir.catalog)).await?;
         }
     }
 
-    async fn measure_space_in_background(&self) -> Result<(), LogError> {
+    async fn measure_space_in_background(self: &Arc<Self>) -> Result<(), LogError> {
         loop {
             match self.space().await {
                 Ok(space) => self.note_space(space),
                 Err(error) if error.kind() == io::ErrorKind::Unsupported => return Ok(()),
                 Err(error) => self.health.go_offline(&error),
             }
-            self.check_online()?;
+            let limit_compactions = self.blocking(|dir| {
+                let store = &dir.store;
+                store.allow_compactions(dir.free_space.has_reserve_for(store.compaction_bytes()));
+                Ok(())
+            });
+            limit_compactions.await?;
             self.free_space.measurement_due().await;
         }
     }

@@ -29,6 +29,7 @@ impl LogDir {
     pub(super) async fn apply_retention_in_background(self: &Arc<Self>) -> Result<(), LogError> {
         loop {
             let logs = self.edits.next_requests(EditKind::Retention, LOGS_PER_EDIT).await;
+            let _reclaiming = self.writer.begin_reclaiming();
             for unfinished in self.clone().apply_retention(self.handles(logs)).await {
                 self.edits.request(EditKind::Retention, &unfinished.inner);
             }
@@ -176,7 +177,7 @@ impl Log {
 
         // Each range begins where the previous edit's ended, because overlapping range deletions
         // make RocksDB's memory use quadratic.
-        let keys = Keys(id.entry_key(earlier.deleted_before), id.entry_key(cleanup.deleted_before));
+        let keys = id.keys_of(earlier.deleted_before..cleanup.deleted_before);
         write.delete_range(Family::Log, keys.range());
         if self.has_abort_from(earlier.deleted_before) {
             write.delete_range(Family::Txn, keys.range());

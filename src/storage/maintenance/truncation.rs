@@ -60,9 +60,8 @@ impl Log {
         let end = self.inner.head_in(epoch)?.state.end;
         self.await_stored(end).await?;
         let log = self.clone();
-        let change = self.dir.edit(move |dir| {
+        let change = self.dir.edit(move |_| {
             let _truncation = truncation;
-            let _no_other_checkpoint = dir.writer.hold_checkpoints();
             change(&log)
         });
         change.await
@@ -93,12 +92,7 @@ impl Log {
             }
             id.put_checkpoint(&mut write, &state.encode());
             checkpointed = state.batches;
-            let offsets = &mut cleanup.offsets;
-            offsets.first_dirty_offset = offsets.first_dirty_offset.min(state.end);
-            offsets.tombstone_horizon = offsets.tombstone_horizon.min(state.end);
-            for (end, _) in &mut cleanup.delete_horizons {
-                *end = state.end.min(*end);
-            }
+            cleanup.lower_first_dirty_offset(state.end);
             // The rebuilt state counts only the batches that still exist.
             cleanup.removed_bytes = 0;
             cleanup.cleaned_bytes = 0;
@@ -144,7 +138,7 @@ impl Log {
         cleanup.edit_count += 1;
         cleanup.put(&mut write, inner.id);
         inner.id.put_high_watermark(&mut write, high_watermark);
-        self.dir.store.write_synced(&write)?;
+        self.dir.writer.write_synced(write)?;
 
         inner.tail.clear();
         if high_watermark < earlier.high_watermark {

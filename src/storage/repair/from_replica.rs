@@ -1,5 +1,5 @@
-//! Replaces batches whose bodies are corrupt with those of another replica. The partition manager
-//! fetches them.
+//! Replaces batches whose bodies are corrupt, or whose entries are lost, with those of another
+//! replica. The partition manager fetches them.
 //!
 //! Invariant: a replacement is the very body that the header's CRC asks for. Failing that, for a
 //! batch below both high watermarks, it is what compaction has left of the batch on a replica that
@@ -8,17 +8,23 @@
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
+use tokio::time::sleep;
 
-use crate::base::types::Offset;
+use crate::base::types::{Offset, Timestamp};
 use crate::protocol::batch::{Batch, Header};
 use crate::storage::dir::EditKind;
 use crate::storage::index::{Body, Entry};
 use crate::storage::log::{Log, LogDir};
 use crate::storage::maintenance::EDIT_BYTES;
-use crate::storage::state::{CleanupOffsets, LogError};
+use crate::storage::state::{CleanupOffsets, CleanupState, LogError, LogOffsets};
 use crate::storage::store::WriteBatch;
+
+/// Each look reads all entries of a log, and without another replica the loss stays for good.
+const FIRST_PAUSE_BETWEEN_LOOKS: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE_BETWEEN_LOOKS: Duration = Duration::from_secs(3600);
 
 /// What another replica holds from some offset on.
 pub(crate) struct RepairBatches {
@@ -35,24 +41,51 @@ impl LogDir {
         self: &Arc<Self>,
         repair_one: impl Fn(Log) -> F,
     ) -> Result<(), LogError> {
-        self.serve_requests(EditKind::Repair, repair_one).await
+        let repairs = self.serve_requests(EditKind::Repair, repair_one);
+        tokio::try_join!(biased; repairs, self.look_for_lost_entries()).map(drop)
+    }
+
+    /// Nobody may ever read what a rebuild has lost, but it must be repaired all the same.
+    async fn look_for_lost_entries(self: &Arc<Self>) -> Result<(), LogError> {
+        let mut pause = FIRST_PAUSE_BETWEEN_LOOKS;
+        while self.queue_lost_entries().await {
+            sleep(pause).await;
+            pause = LONGEST_PAUSE_BETWEEN_LOOKS.min(pause * 2);
+        }
+        Ok(())
+    }
+
+    /// Queues the entries that are marked as lost for repair. Returns whether any may be left.
+    pub(in crate::storage) async fn queue_lost_entries(self: &Arc<Self>) -> bool {
+        let mut has_any = false;
+        for log in self.logs() {
+            if !log.inner.with_cleanup_state(|cleanup| cleanup.has_lost_entries) {
+                continue;
+            }
+            let is_repaired = log.on_disk(Log::note_lost_entries).await == Ok(0);
+            let forget = |log: &Log| {
+                let cleanup = CleanupState { has_lost_entries: false, ..log.inner.cleanup_state() };
+                log.apply_edit(WriteBatch::default(), cleanup)
+            };
+            has_any |= !is_repaired || log.edit(forget).await.is_err();
+        }
+        has_any
     }
 }
 
 impl Log {
-    /// The next consecutive corrupt batches, from where a read last failed. The range is no longer
-    /// than one edit can repair.
+    /// The next consecutive corrupt batches, among those that reads have met. Each place takes its
+    /// turn until it is repaired. The range is no longer than one edit can repair.
     pub(crate) async fn find_corrupt_range(&self) -> Result<Option<Range<Offset>>, LogError> {
-        let Some(from) = self.inner.corrupt_offset() else { return Ok(None) };
-        self.edit(move |log| {
-            let damaged = log.damaged_entries(from)?;
-            let Some((first, last)) = damaged.first().zip(damaged.last()) else { return Ok(None) };
-            Ok(Some(
-                first.header.base_offset().max(log.log_start_offset())
-                    ..last.header.last_offset().next(),
-            ))
-        })
-        .await
+        while let Some(from) = self.inner.take_corrupt_offset() {
+            let damaged = self.edit(move |log| log.damaged_entries(from)).await?;
+            if let Some((first, last)) = damaged.first().zip(damaged.last()) {
+                let start = first.offsets().start.max(self.log_start_offset());
+                self.inner.note_corrupt_offset(start);
+                return Ok(Some(start..last.offsets().end));
+            }
+        }
+        Ok(None)
     }
 
     /// Replaces the corrupt batches from `from` on, as far as `offered` has replacements. Returns
@@ -67,7 +100,21 @@ impl Log {
             let high_watermark = log.inner.high_watermark();
             let mut repaired = Vec::new();
             let mut differs = false;
+            let mut write = WriteBatch::default();
             for entry in log.damaged_entries(from)? {
+                if entry.is_lost() {
+                    let (found, rest) = offered.fill(&entry, log);
+                    differs |= !found.is_empty();
+                    for each in &found {
+                        cleanup.removed_bytes -= each.header.size() as i64;
+                    }
+                    repaired.extend(found);
+                    match rest {
+                        Some(rest) => rest.borrowed().put(&mut write, log.inner.id),
+                        None => cleanup.removed_bytes += entry.header.size() as i64,
+                    }
+                    break;
+                }
                 let replacement =
                     offered.replacement_for(&entry.header, cleanup.offsets, high_watermark);
                 let Some(Batch { header, body }) = replacement else { break };
@@ -85,15 +132,28 @@ impl Log {
                 log.checkpoint_through(end.min(high_watermark))?;
                 log.inner.tail.clear();
             }
-            let mut write = WriteBatch::default();
-            log.rewrite(&repaired, &mut write)?;
+            let count = repaired.len() as u64;
+            log.rewrite(repaired, &mut write)?;
             cleanup.edit_count += 1;
             log.apply_edit(write, cleanup)?;
-            log.dir.metrics.repaired.increment(repaired.len() as u64);
-            log.inner.set_corrupt_offset(end);
+            log.dir.metrics.repaired.increment(count);
+            log.inner.note_corrupt_offset(end);
             Ok(end)
         })
         .await
+    }
+
+    /// Returns how many there are.
+    fn note_lost_entries(&self) -> io::Result<usize> {
+        let mut count = 0;
+        self.scan(self.log_start_offset()..Offset::MAX, |entry| {
+            if entry.is_lost() {
+                self.note_corrupt(entry.header.base_offset());
+                count += 1;
+            }
+            true
+        })?;
+        Ok(count)
     }
 
     fn damaged_entries(&self, from: Offset) -> io::Result<Vec<Entry<Bytes>>> {
@@ -132,6 +192,53 @@ impl Log {
 }
 
 impl RepairBatches {
+    /// The batches that fill the start of a lost range, and the part of it that stays lost.
+    fn fill(&self, lost: &Entry<Bytes>, log: &Log) -> (Vec<Entry<Bytes>>, Option<Entry<Bytes>>) {
+        let LogOffsets { cleanup: own, high_watermark, .. } = log.offsets();
+        let appended_at = lost.appended_at.min(log.dir.clock.read().stamp);
+        let Range { start: mut next, end } = lost.offsets();
+        let other = self.cleanup_offsets;
+        // The other replica must not lack a tombstone for a record that this one may still have.
+        let is_comparable = end <= high_watermark.min(self.high_watermark)
+            && other.first_dirty_offset >= own.first_dirty_offset.min(end)
+            && other.tombstone_horizon.min(end) <= own.first_dirty_offset.max(next);
+        let filler = |from: Offset, time| {
+            Batch::filler(from, (end.0 - from.0) as i32, lost.header.leader_epoch(), time)
+        };
+        let mut found = Vec::new();
+        for batch in self.batches.iter().take(if is_comparable { usize::MAX } else { 0 }) {
+            let header = batch.header;
+            if header.last_offset() < next {
+                continue;
+            }
+            // Offsets without records are the work of compaction only where it has been. Elsewhere,
+            // the other replica has given them up.
+            let empty_up_to = match header.record_count() {
+                0 => header.last_offset().next(),
+                _ => header.base_offset(),
+            };
+            let compacted_up_to = other.first_dirty_offset.max(own.log_start_offset).max(next);
+            // After an unclean election, a former leader may offer other records for these offsets.
+            let diverges = log.epoch_at(header.last_offset()) != Some(header.leader_epoch());
+            if empty_up_to.min(end) > compacted_up_to || diverges || !batch.is_intact() {
+                break;
+            }
+            let is_inside = header.last_offset() < end;
+            if !is_inside && empty_up_to < end {
+                break;
+            }
+            let Batch { header, body } =
+                if is_inside { batch.clone() } else { filler(next, Timestamp::NONE) };
+            found.push(Entry { appended_at, follows: next, header, body: Body::Inline(body) });
+            next = header.last_offset().next();
+            if next == end {
+                return (found, None);
+            }
+        }
+        let header = filler(next, lost.header.max_timestamp()).header;
+        (found, Some(Entry { follows: next, header, body: Body::Lost, ..*lost }))
+    }
+
     /// What may replace the batch with `header`, in a log with the cleanup offsets `own` and this
     /// high watermark.
     fn replacement_for(

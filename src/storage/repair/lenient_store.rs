@@ -23,6 +23,8 @@ pub(crate) struct LenientStore {
     /// The copy with every file. `None` if the damage keeps it from opening.
     whole: Option<Rocks>,
     pruned: Mutex<Option<Arc<Rocks>>>,
+    /// The keys that scans could not read from `whole`.
+    unreadable: Mutex<Vec<(Family, Range<u128>)>>,
     families: &'static [Family],
     /// What the pruned copy is made from.
     source: PathBuf,
@@ -36,7 +38,20 @@ impl LenientStore {
         let copy = scratch.copy(dir, "whole")?;
         let whole = Rocks::open_leniently(&copy, families).ok();
         let source = if whole.is_some() { copy } else { dir.to_owned() };
-        Ok(Self { whole, pruned: Mutex::default(), families, source, scratch })
+        Ok(Self {
+            whole,
+            pruned: Mutex::default(),
+            unreadable: Mutex::default(),
+            families,
+            source,
+            scratch,
+        })
+    }
+
+    /// The keys that scans have so far had to take from the pruned copy. Values may be missing or
+    /// outdated there. `None` if that holds for all keys.
+    pub(super) fn unreadable_keys(&self) -> Option<Vec<(Family, Range<u128>)>> {
+        self.whole.is_some().then(|| self.unreadable.lock().clone())
     }
 
     fn pruned(&self) -> io::Result<Arc<Rocks>> {
@@ -55,8 +70,10 @@ impl LenientStore {
     fn add_stand_ins(&self, dir: &Path) -> io::Result<()> {
         let blank = self.scratch.path("blank");
         let families = self.families;
-        let store =
-            Rocks::open(&blank, StoreOptions { families, create: true, accept_loss: true })?;
+        let store = Rocks::open(
+            &blank,
+            StoreOptions { families, create: true, accept_loss: true, has_wal: true },
+        )?;
         let mut write = WriteBatch::default();
         for &family in families {
             write.put(family, b"", &[]);
@@ -99,6 +116,7 @@ impl Store for LenientStore {
                 done => return done,
             }
             let readable = first_readable(whole, family, next..end);
+            self.unreadable.lock().push((family, next..readable));
             scan(&*self.pruned()?, &mut next, readable)?;
             next = next.max(readable);
         }

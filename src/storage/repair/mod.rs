@@ -1,74 +1,65 @@
 //! Finds damaged records, and gets them back where that is possible.
 //!
-//! A running broker replaces a corrupt batch with another replica's (`from_replica`). If RocksDB
-//! itself is damaged, it sets the store aside and replicates every log again (`set_aside`). Before
-//! a follower truncates committed records, it saves them to a file (`truncated`).
+//! | What is damaged | What a broker does |
+//! |---|---|
+//! | A batch's body | Replaces that batch with another replica's (`from_replica`) |
+//! | A file of the store | Restarts, and rebuilds the store from the rest and from the frames (`salvage`, `rebuild`). Inline batches that are lost by that come from another replica. |
+//! | A frame that recovery needs, or much of the store | Rebuilds likewise, but cuts each log where it is no longer certain, and replicates the rest again. The old store is kept until then (`set_aside`). |
+//!
+//! Before a follower truncates committed records, it saves them to a file (`truncated`).
 //!
 //! This file has `klamm storage check` and `klamm storage repair`, for a node that is not running.
-//! They read what is left (`lenient_store`, `stored_log`), and copy it into a new store
-//! (`rebuild`).
 //!
-//! Invariant: an offline repair changes no file. It builds a new store, and keeps the old one
-//! beside it.
+//! Invariant: a rebuild changes no file. It writes a new store, which replaces the old one only
+//! when it is whole.
 
 mod from_replica;
 mod lenient_store;
+mod lost_entries;
 mod rebuild;
 mod rebuild_log;
+mod replace_store;
+mod salvage;
 mod set_aside;
 mod stored_log;
 mod truncated;
 
 use std::collections::BTreeMap;
 use std::io;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::PathBuf;
 
 use anyhow::Context;
 
 use crate::base::types::PartitionId;
 use crate::storage::dir::LockedDirectory;
-use crate::storage::index::FAMILIES;
-use crate::storage::store::{LocalDisk, Store};
+use crate::storage::journal::OnDamage;
 pub(crate) use from_replica::RepairBatches;
+#[cfg(test)]
 pub(crate) use lenient_store::LenientStore;
 pub(crate) use rebuild::Corruption;
-use rebuild::{Findings, Rebuild};
+use rebuild::{Findings, OnLoss, Rebuild};
+use salvage::Salvage;
 pub(crate) use set_aside::SetAside;
 pub(crate) use stored_log::{StoredLog, Uncommitted};
 
 /// The result of checking one data directory.
 pub(crate) struct CheckedDirectory<'a> {
     pub(crate) locked: &'a LockedDirectory,
-    /// Why the store cannot be trusted to hold all that was synced.
+    /// What is wrong with the store or the journal.
     pub(crate) store_damage: Option<String>,
     pub(crate) findings: Findings,
-    store: Arc<dyn Store>,
+    salvage: Salvage,
 }
 
 /// Reads every batch of a directory against its CRC. It changes nothing.
 pub(crate) fn check_directory(locked: &LockedDirectory) -> anyhow::Result<CheckedDirectory<'_>> {
     let checked = || {
-        let (store, store_damage) = open(&locked.path.join("db"))?;
-        let store_damage = store_damage.or(locked.noted_damage());
-        let is_sound = store_damage.is_none();
-        let findings = Rebuild { locked, old: &*store, is_sound, new: None }.run()?;
-        io::Result::Ok(CheckedDirectory { locked, store_damage, findings, store })
+        let salvage = Salvage::open(locked, OnDamage::Skip)?;
+        let store_damage = salvage.damage.clone();
+        let findings = Rebuild { old: &salvage, on_loss: OnLoss::GiveUp, new: None }.run()?;
+        io::Result::Ok(CheckedDirectory { locked, store_damage, findings, salvage })
     };
     checked().with_context(|| format!("cannot check {}", locked.path.display()))
-}
-
-/// Opens a store for reading. If it is damaged, opens what is left of it, and also returns the
-/// cause.
-fn open(db: &Path) -> io::Result<(Arc<dyn Store>, Option<String>)> {
-    // Open each file first, so that a missing permission is not reported as damage.
-    for file in std::fs::read_dir(db)? {
-        std::fs::File::open(file?.path())?;
-    }
-    match LocalDisk::inspect(db, FAMILIES) {
-        Ok(store) => Ok((store, None)),
-        Err(error) => Ok((Arc::new(LenientStore::open(db, FAMILIES)?), Some(error.to_string()))),
-    }
 }
 
 impl CheckedDirectory<'_> {
@@ -76,17 +67,21 @@ impl CheckedDirectory<'_> {
         self.store_damage.is_some() || !self.findings.losses.is_empty()
     }
 
+    /// Whether the last records of any log may be missing, beside those that the findings name.
+    pub(crate) fn may_lack_more(&self) -> bool {
+        !self.salvage.is_complete
+    }
+
     pub(crate) fn logs(&self) -> io::Result<BTreeMap<PartitionId, StoredLog>> {
-        StoredLog::all_in(self.locked, self.store.clone())
+        StoredLog::all_in(self.locked, self.salvage.store.clone())
     }
 
     /// Replaces the store with one that holds only the intact batches. Returns where the old one is
     /// kept.
     pub(crate) fn repair(self) -> anyhow::Result<PathBuf> {
-        let Self { locked, store, store_damage, .. } = self;
-        let is_sound = store_damage.is_none();
+        let Self { locked, salvage, .. } = self;
         let repaired = locked.replace_store(move |new| {
-            Rebuild { locked, old: &*store, is_sound, new: Some(new) }.run().map(drop)
+            Rebuild { old: &salvage, on_loss: OnLoss::GiveUp, new: Some(new) }.run().map(drop)
         });
         repaired.with_context(|| format!("cannot repair {}", locked.path.display()))
     }

@@ -8,20 +8,30 @@ use std::collections::BTreeMap;
 use std::io;
 use std::ops::{ControlFlow, Range};
 
+use super::salvage::Salvage;
 use crate::base::types::{Offset, PartitionId};
-use crate::storage::dir::LockedDirectory;
 use crate::storage::index::{
-    CatalogEntry, Keys, LogId, Position, key_prefix, key_suffix, load_number, put_number, state_key,
+    CatalogEntry, Keys, LogId, key_prefix, key_suffix, load_number, put_directory_number, state_key,
 };
+use crate::storage::journal::sync_leftovers;
 use crate::storage::store::{Family, Store, WriteBatch};
 
-pub(crate) struct Rebuild<'a> {
-    pub(crate) locked: &'a LockedDirectory,
-    pub(crate) old: &'a (dyn Store + 'static),
-    /// Whether `old` holds all that was synced to it. If so, only bodies in extents can be damaged.
-    pub(crate) is_sound: bool,
+pub(super) struct Rebuild<'a> {
+    pub(super) old: &'a Salvage,
+    pub(super) on_loss: OnLoss,
     /// Where to write. With `None`, this is only a check.
-    pub(crate) new: Option<&'a dyn Store>,
+    pub(super) new: Option<&'a dyn Store>,
+}
+
+/// What becomes of offsets whose entries are lost.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum OnLoss {
+    /// They stay marked as lost, for the running broker to repair from another replica.
+    Mark,
+    /// The log ends before them, and at the latest at its checkpoint. It replicates the rest again.
+    Cut,
+    /// They stay empty for good. So do those of corrupt bodies, which only this choice looks for.
+    GiveUp,
 }
 
 #[derive(Debug, Default)]
@@ -46,18 +56,18 @@ pub(crate) enum Corruption {
 }
 
 impl Rebuild<'_> {
-    pub(crate) fn run(&self) -> io::Result<Findings> {
+    pub(super) fn run(&self) -> io::Result<Findings> {
         let mut findings = Findings::default();
-        let catalog_entries = catalog_entries(self.old)?;
-        let synced = Position::from_number(load_number(self.old, state_key::synced_position())?);
-        let mut covered = synced;
+        let old = &*self.old.store;
+        let catalog_entries = catalog_entries(old)?;
+        let mut covered = self.old.synced;
         for (&id, &catalog_entry) in
             catalog_entries.iter().filter(|(_, it)| it.generation.is_some())
         {
-            covered = covered.max(self.walk(id, catalog_entry, synced, &mut findings)?);
+            covered = covered.max(self.walk(id, catalog_entry, &mut findings)?);
             findings.logs += 1;
         }
-        let mut next_id = load_number(self.old, state_key::next_log_id())?;
+        let mut next_id = load_number(old, state_key::next_log_id())?;
         let mut from = LogId(0);
         while let Some(id) = self.first_with_entries(from)? {
             findings.nameless_logs += usize::from(!catalog_entries.contains_key(&id));
@@ -68,12 +78,13 @@ impl Rebuild<'_> {
         let Some(new) = self.new else { return Ok(findings) };
         // With metadata version 0, the broker treats the directory as an old copy that may lack
         // anything.
-        let version =
-            if self.is_sound { load_number(self.old, state_key::metadata_version())? } else { 0 };
+        let is_current = self.old.is_complete && self.on_loss != OnLoss::Cut;
+        let version = if is_current { load_number(old, state_key::metadata_version())? } else { 0 };
+        sync_leftovers(&self.old.extents, self.old.synced)?;
         let mut write = WriteBatch::default();
-        put_number(&mut write, Family::State, state_key::metadata_version(), version);
-        put_number(&mut write, Family::State, state_key::next_log_id(), next_id);
-        put_number(&mut write, Family::State, state_key::synced_position(), covered.to_number());
+        put_directory_number(&mut write, state_key::metadata_version(), version);
+        put_directory_number(&mut write, state_key::next_log_id(), next_id);
+        put_directory_number(&mut write, state_key::synced_position(), covered.to_number());
         new.write(&write)?;
         new.flush()?;
         Ok(findings)
@@ -81,25 +92,25 @@ impl Rebuild<'_> {
 
     fn first_with_entries(&self, from: LogId) -> io::Result<Option<LogId>> {
         let mut found = None;
-        self.old.try_scan(Family::Log, Keys(from.keys().0, [0xff; 16]).range(), |key, _| {
-            found = Some(LogId(key_prefix(key)?));
-            Ok(ControlFlow::Break(()))
-        })?;
+        self.old.store.try_scan(
+            Family::Log,
+            Keys(from.keys().0, Keys::ALL.1).range(),
+            |key, _| {
+                found = Some(LogId(key_prefix(key)?));
+                Ok(ControlFlow::Break(()))
+            },
+        )?;
         Ok(found)
     }
 }
 
-/// The catalog. Where the `state` family has lost an entry, its spare copy is used.
 pub(super) fn catalog_entries(
     store: &(dyn Store + 'static),
 ) -> io::Result<BTreeMap<LogId, CatalogEntry>> {
     let mut catalog_entries = BTreeMap::new();
-    let spares = Keys(LogId(0).spare_catalog_key(), [0xff; 16]);
-    for (family, keys) in [(Family::Time, spares), (Family::State, state_key::catalog())] {
-        store.try_scan(family, keys.range(), |key, value| {
-            catalog_entries.insert(LogId(key_suffix(key)?), CatalogEntry::parse(value)?);
-            Ok(ControlFlow::Continue(()))
-        })?;
-    }
+    store.try_scan(Family::State, state_key::catalog().range(), |key, value| {
+        catalog_entries.insert(LogId(key_suffix(key)?), CatalogEntry::parse(value)?);
+        Ok(ControlFlow::Continue(()))
+    })?;
     Ok(catalog_entries)
 }

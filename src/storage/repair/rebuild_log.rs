@@ -3,12 +3,12 @@
 use std::io;
 use std::ops::{ControlFlow, Range};
 
-use super::rebuild::{Corruption, Findings, Rebuild};
+use super::rebuild::{Corruption, Findings, OnLoss, Rebuild};
 use crate::base::types::{Offset, Timestamp};
 use crate::protocol::batch::Batch;
-use crate::storage::extent::ExtentReader;
 use crate::storage::index::{
-    Body, CatalogEntry, Entry, LogId, OpenUsage, Position, put_number, state_key,
+    Body, CatalogEntry, Entry, LogId, OpenUsage, Position, follows_unsynced_in_format_1,
+    key_suffix, parse_number, put_number, state_key,
 };
 use crate::storage::maintenance::EDIT_BYTES;
 use crate::storage::state::{CleanupState, LogState};
@@ -29,48 +29,61 @@ struct Walk<'a> {
     losses: Vec<(Range<Offset>, Corruption)>,
     open_usage: OpenUsage,
     write: WriteBatch,
-    unwritten_bytes: u64,
 }
 
 impl Rebuild<'_> {
-    /// Checks and copies one log. Returns the position at which its last intact body in an extent
-    /// ends.
+    /// Checks and copies one log. Returns the position at which its last body in the journal ends.
     pub(super) fn walk(
         &self,
         id: LogId,
         catalog_entry: CatalogEntry,
-        synced: Position,
         findings: &mut Findings,
     ) -> io::Result<Position> {
-        let cleanup = CleanupState::load(self.old, id)?;
-        let checkpoint = LogState::load(self.old, id)?;
-        let saved_high_watermark = id.load_high_watermark(self.old)?;
+        let old = &*self.old.store;
+        let cleanup = CleanupState::load(old, id)?;
+        let checkpoint = LogState::load(old, id)?;
+        let least_end = cleanup.offsets.log_start_offset.max(cleanup.offsets.first_dirty_offset);
         let mut walk = Walk {
             rebuild: self,
             id,
-            high_watermark: saved_high_watermark
-                .max(checkpoint.end)
-                .max(cleanup.offsets.log_start_offset)
-                .max(cleanup.offsets.first_dirty_offset),
+            high_watermark: id.load_high_watermark(old)?.max(checkpoint.end).max(least_end),
             state: LogState::empty_at(cleanup.deleted_before),
             old_checkpoint: Some(checkpoint),
-            cleanup,
+            cleanup: CleanupState { has_lost_entries: false, ..cleanup },
             has_checkpoint: false,
             losses: Vec::new(),
             open_usage: OpenUsage::default(),
             write: WriteBatch::default(),
-            unwritten_bytes: 0,
         };
-        let dir = self.locked.path.join("extents");
         let mut covered = Position::default();
-        let mut extents = ExtentReader::new(&*self.locked.disk, &dir);
-        self.old.try_scan(Family::Log, id.keys_from(walk.state.end).range(), |_, value| {
+        let mut extents = self.old.extents.reader();
+        old.try_scan(Family::Log, id.keys_from(walk.state.end).range(), |_, value| {
             let entry = Entry::parse(value)?;
-            let is_intact = extents.is_readable(&entry)?;
-            if self.is_sound && walk.is_torn_at(&entry, is_intact, synced) {
+            let position = match entry.body {
+                Body::InExtent(at) if !at.is_rewrite() => Some(at),
+                _ => None,
+            };
+            let may_be_torn = position.is_some_and(|at| at >= self.old.synced);
+            let is_checked = may_be_torn || self.on_loss == OnLoss::GiveUp;
+            let is_intact = !entry.is_lost() && (!is_checked || extents.is_readable(&entry)?);
+
+            // Recovery would truncate the log here too, since a power cut took what was never
+            // synced. That is no damage. In a directory that is known to be damaged, an operator is
+            // told all the same, and keeps the intact batches that follow.
+            let follows_gap =
+                follows_unsynced_in_format_1(value) && entry.follows != walk.state.end;
+            let is_named = self.on_loss == OnLoss::GiveUp && self.old.damage.is_some();
+            let is_torn = !is_named
+                && walk.is_past_old_checkpoint()
+                && (may_be_torn && !is_intact || follows_gap);
+            // A log cannot end before its start, nor within its compacted part.
+            let is_cut = self.on_loss == OnLoss::Cut
+                && (entry.is_lost() || walk.is_past_old_checkpoint())
+                && walk.state.end >= least_end;
+            if is_torn || is_cut {
                 return Ok(ControlFlow::Break(()));
             }
-            if is_intact && let Body::InExtent(at) = entry.body {
+            if is_intact && let Some(at) = position {
                 covered = covered.max(at.after(entry.body_bytes()));
             }
             findings.intact_batches += u64::from(is_intact);
@@ -85,34 +98,43 @@ impl Rebuild<'_> {
 }
 
 impl Walk<'_> {
-    /// Whether recovery would truncate the log here, because a power cut took what was never
-    /// synced. That is no damage.
-    fn is_torn_at(&self, entry: &Entry<&[u8]>, is_intact: bool, synced: Position) -> bool {
-        let lacks_body = !is_intact && matches!(entry.body, Body::InExtent(at) if at >= synced);
-        let follows_gap = entry.follows_unsynced && entry.follows != self.state.end;
+    fn is_past_old_checkpoint(&self) -> bool {
         self.old_checkpoint.as_ref().is_none_or(|it| it.end <= self.state.end)
-            && (lacks_body || follows_gap)
     }
 
-    /// Copies an entry. A batch with a damaged body is kept as an empty one, so that its offsets
-    /// stay taken.
+    /// Copies an entry. What is given up becomes an empty batch, so that its offsets stay taken.
     fn take(&mut self, entry: Entry<&[u8]>, is_intact: bool) -> io::Result<()> {
-        let header = entry.header;
-        let end = self.state.end;
-        // If the store has lost a truncation, the batches that it removed are back. Skip them.
-        if self.state.batches > 0
-            && (header.base_offset() < end || Some(header.leader_epoch()) < self.state.last_epoch())
-        {
-            return Ok(());
-        }
-        if !self.rebuild.is_sound {
-            self.note_gap(end..entry.follows);
-        }
         if is_intact {
             return self.keep(entry);
         }
-        self.note(header.base_offset()..header.last_offset().next(), Corruption::Damaged);
+        let mut header = entry.header;
+        if entry.is_lost() {
+            self.note_gap(entry.offsets());
+            if self.rebuild.on_loss == OnLoss::Mark {
+                self.copy_aborted_txns(entry.offsets())?;
+                self.cleanup.has_lost_entries = true;
+                return self.keep(entry);
+            }
+            let count = header.offset_count();
+            header =
+                Batch::filler(header.base_offset(), count, header.leader_epoch(), Timestamp::NONE)
+                    .header;
+        } else {
+            self.note(entry.offsets(), Corruption::Damaged);
+        }
+        self.cleanup.has_holes = true;
         self.keep(Entry { header: Batch::emptied(header).header, body: Body::Inline(&[]), ..entry })
+    }
+
+    /// Copies what the old index of aborted transactions has for the markers in `offsets`. That is
+    /// right even where a marker, or a transaction's first batches, are gone.
+    fn copy_aborted_txns(&mut self, offsets: Range<Offset>) -> io::Result<()> {
+        let keys = self.id.keys_of(offsets);
+        self.rebuild.old.store.try_scan(Family::Txn, keys.range(), |key, value| {
+            self.write.put(Family::Txn, key, &[value]);
+            self.state.last_abort = Some(Offset(key_suffix(key)? as i64));
+            Ok(ControlFlow::Continue(()))
+        })
     }
 
     fn keep(&mut self, entry: Entry<&[u8]>) -> io::Result<()> {
@@ -122,17 +144,15 @@ impl Walk<'_> {
         Entry { follows: self.state.end, ..entry }.put(&mut self.write, id);
         let aborted = self.state.apply(&header, entry.marker(), entry.appended_at);
         self.state.unreplicated_txns.first_at(self.state.end);
+        // Behind lost entries, a transaction may only seem to be open, since its marker is among
+        // them.
+        if let Some(aborted) = aborted
+            && !self.cleanup.has_lost_entries
+        {
+            aborted.put(&mut self.write, id);
+        }
         if header.is_control() {
-            // Prefer the old entry of the aborted transaction index. It is right even where the
-            // transaction's first batches are gone.
-            let key = id.entry_key(header.last_offset());
-            if let Some(aborted) = aborted {
-                aborted.put(&mut self.write, id);
-            }
-            if let Some(old) = self.rebuild.old.get(Family::Txn, &key)? {
-                self.write.put(Family::Txn, &key, &[&old]);
-                self.state.last_abort = Some(header.last_offset());
-            }
+            self.copy_aborted_txns(entry.offsets())?;
         }
         if self.state.is_time_index_point() {
             let key = id.time_key(self.state.max_timestamp);
@@ -141,8 +161,7 @@ impl Walk<'_> {
         if let Body::InExtent(at) = entry.body {
             self.open_usage.add(id, at, &header, &mut self.write);
         }
-        self.unwritten_bytes += entry.store_bytes();
-        if self.unwritten_bytes >= EDIT_BYTES as u64 { self.store() } else { Ok(()) }
+        if self.write.as_bytes().len() >= EDIT_BYTES { self.store() } else { Ok(()) }
     }
 
     /// Call this before the batch whose last offset is `next`. At the end of the old checkpoint it
@@ -165,29 +184,30 @@ impl Walk<'_> {
         catalog_entry: CatalogEntry,
     ) -> io::Result<Vec<(Range<Offset>, Corruption)>> {
         let id = self.id;
-        let end = self.state.end;
-        if self.rebuild.is_sound {
-            self.high_watermark = self.high_watermark.min(end);
-        } else if end < self.high_watermark {
-            // Offsets that consumers have seen must not be given out again.
-            self.note_gap(end..self.high_watermark);
-            let known = self.old_checkpoint.as_ref().and_then(LogState::last_epoch);
-            let epoch = known.max(self.state.last_epoch()).unwrap_or_default();
-            let Batch { header, .. } = Batch::filler(Offset(self.high_watermark.0 - 1), epoch);
-            let appended_at = Timestamp::NONE;
-            let body = Body::Inline(&[][..]);
-            self.keep(Entry { appended_at, follows_unsynced: false, follows: end, header, body })?;
+        let old = &*self.rebuild.old.store;
+        self.high_watermark = self.high_watermark.min(self.state.end);
+        if self.cleanup.has_lost_entries {
+            // The time index that was computed here lacks the timestamps of the lost batches.
+            self.write.delete_range(Family::Time, id.keys().range());
+            old.try_scan(Family::Time, id.keys().range(), |key, value| {
+                if Offset(parse_number(value)? as i64) <= self.state.end {
+                    self.write.put(Family::Time, key, &[value]);
+                }
+                Ok(ControlFlow::Continue(()))
+            })?;
         }
         self.handle_checkpoints(Offset::MAX);
         self.open_usage.close(&mut self.write);
         catalog_entry.put(&mut self.write, id);
         self.cleanup.removed_bytes = 0;
         self.cleanup.cleaned_bytes = 0;
-        self.cleanup.has_holes |= !self.rebuild.is_sound || !self.losses.is_empty();
+        // What is kept may then differ from the other replicas in ways that no gap shows.
+        self.cleanup.has_holes |=
+            self.rebuild.on_loss == OnLoss::GiveUp && !self.rebuild.old.is_complete;
         self.cleanup.put(&mut self.write, id);
         id.put_high_watermark(&mut self.write, self.high_watermark);
-        if self.rebuild.old.get(Family::State, &state_key::unsynced_flag(id))?.is_some() {
-            self.write.put(Family::State, &state_key::unsynced_flag(id), &[]);
+        if old.get(Family::State, &state_key::unsynced_flag(id))?.is_some() {
+            id.put_unsynced_flag(&mut self.write);
         }
         self.store()?;
         Ok(self.losses)
@@ -217,7 +237,6 @@ impl Walk<'_> {
     }
 
     fn store(&mut self) -> io::Result<()> {
-        self.unwritten_bytes = 0;
         let write = std::mem::take(&mut self.write);
         match self.rebuild.new {
             Some(new) => new.write(&write),

@@ -11,19 +11,15 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::lenient_store::LenientStore;
+use super::salvage::Salvage;
 use super::stored_log::StoredLog;
 use crate::base::types::{BrokerId, Offset, PartitionId};
 use crate::protocol::batch::Batch;
-use crate::storage::dir::{LockedDirectory, NEW_STORE, STORE};
-use crate::storage::index::FAMILIES;
+use crate::storage::dir::{LockedDirectory, STORE};
+use crate::storage::journal::OnDamage;
 use crate::storage::log::{Log, LogDir, OldCopy};
 use crate::storage::maintenance::EDIT_BYTES;
 use crate::storage::state::LogError;
-use crate::storage::store::{Store, StoreOptions};
-
-/// The folder of each old copy is named with this and a number.
-const PREFIX: &str = "set-aside.";
 
 type StoredLogs = BTreeMap<PartitionId, StoredLog>;
 
@@ -34,55 +30,6 @@ pub(crate) struct SetAside {
     path: PathBuf,
     /// Opened at the first use.
     logs: Mutex<Option<StoredLogs>>,
-}
-
-impl LockedDirectory {
-    /// Sets the store aside, and puts in its place a new one that `fill` has written. Returns where
-    /// the old one is. After a crash, either the old store is in place or the next start finishes.
-    pub(crate) fn replace_store(
-        &self,
-        fill: impl FnOnce(&dyn Store) -> io::Result<()>,
-    ) -> io::Result<PathBuf> {
-        let disk = &*self.disk;
-        let new = self.path.join(NEW_STORE);
-        disk.remove_dir(&new)?;
-        let options = StoreOptions { families: FAMILIES, create: true, accept_loss: false };
-        fill(&*disk.open_store(&new, options)?)?;
-
-        let used = self.list_set_aside()?.into_keys().max().unwrap_or(0);
-        let copy = self.path.join(format!("{PREFIX}{}", used + 1));
-        self.stamp_copy(&copy)?;
-        // The old copy gets hard links to the extents, since garbage collection will delete those
-        // that the new store does not need.
-        let extents = self.path.join("extents");
-        let linked = copy.join("extents");
-        disk.create_dir(&extents)?;
-        disk.create_dir(&linked)?;
-        for name in disk.list(&extents)? {
-            disk.link(&extents.join(&name), &linked.join(&name))?;
-        }
-        disk.sync_dir(&linked)?;
-        if disk.holds(&self.path, STORE) {
-            disk.rename(&self.path.join(STORE), &copy.join(STORE))?;
-        }
-        self.finish_replacing_store()?;
-        Ok(copy)
-    }
-
-    /// The copies by their numbers. One without a store was being made or deleted, and is removed.
-    fn list_set_aside(&self) -> io::Result<BTreeMap<u32, PathBuf>> {
-        let mut copies = BTreeMap::new();
-        for name in self.disk.list(&self.path)? {
-            let Some(Ok(number)) = name.strip_prefix(PREFIX).map(str::parse) else { continue };
-            let path = self.path.join(name);
-            if self.disk.list(&path)?.iter().any(|name| name == STORE) {
-                copies.insert(number, path);
-            } else {
-                self.disk.remove_dir(&path)?;
-            }
-        }
-        Ok(copies)
-    }
 }
 
 impl SetAside {
@@ -149,7 +96,7 @@ impl SetAside {
         }
         let locked = LockedDirectory::take(self.parent.disk.clone(), &self.path, self.node);
         let locked = locked.map_err(io::Error::other)?;
-        StoredLog::all_in(&locked, Arc::new(LenientStore::open(&self.path.join(STORE), FAMILIES)?))
+        StoredLog::all_in(&locked, Salvage::open(&locked, OnDamage::Skip)?.store)
     }
 }
 

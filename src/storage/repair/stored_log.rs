@@ -9,7 +9,7 @@ use super::rebuild::catalog_entries;
 use crate::base::types::{Offset, PartitionId, ProducerId};
 use crate::protocol::batch::{Batch, Header, TransactionResult};
 use crate::storage::dir::LockedDirectory;
-use crate::storage::extent::ExtentReader;
+use crate::storage::extent::Extents;
 use crate::storage::index::{Body, LogId};
 use crate::storage::state::{CleanupOffsets, CleanupState, LogState};
 use crate::storage::store::Store;
@@ -84,12 +84,13 @@ impl StoredLog {
         from: Offset,
         mut visit: impl FnMut(Batch) -> bool,
     ) -> io::Result<()> {
-        let dir = self.locked.path.join("extents");
-        let mut extents = ExtentReader::new(&*self.locked.disk, &dir);
+        let extents = Extents::to_read(self.locked.disk.clone(), &self.locked.path);
+        let mut extents = extents.reader();
         self.id.scan(&*self.store, from..Offset::MAX, |entry| {
             let body = match entry.to_owned().body {
                 Body::Inline(bytes) => Ok(bytes),
                 Body::InExtent(at) => extents.read(at, entry.body_bytes()),
+                Body::Lost => return true,
             };
             match body.map(|body| Batch { header: entry.header, body }) {
                 Ok(batch) if batch.is_intact() => visit(batch),

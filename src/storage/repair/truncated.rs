@@ -37,10 +37,7 @@ impl Log {
             let disk = &dir.locked_directory().disk;
             disk.create_dir(&folder)?;
             // An earlier try may have been cut short.
-            match disk.remove(&saved) {
-                Err(error) if error.kind() != NotFound => return Err(error),
-                _ => {}
-            }
+            disk.remove_if_present(&saved)?;
             let file = disk.create(&saved)?;
             let mut next = from;
             let end = log.offsets().log_end_offset;

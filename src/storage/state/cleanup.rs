@@ -11,7 +11,7 @@ use prost::Message;
 
 use crate::base::types::{Offset, Timestamp};
 use crate::protocol::batch::CompressionLevels;
-use crate::storage::index::{LogId, state_key};
+use crate::storage::index::{LogId, put_with_spare, state_key};
 use crate::storage::store::{Family, Store, WriteBatch, damaged};
 
 /// Bounds the size of a stored cleanup state.
@@ -87,6 +87,8 @@ pub(crate) struct CleanupState {
     pub(crate) delete_horizons: Vec<(Offset, Timestamp)>,
     /// `klamm storage repair` has left out records that other replicas may hold.
     pub(crate) has_holes: bool,
+    /// A rebuild has marked entries as lost, and some may not be repaired yet.
+    pub(crate) has_lost_entries: bool,
 }
 
 impl CleanupState {
@@ -107,6 +109,15 @@ impl CleanupState {
         }
     }
 
+    /// Makes the records from `offset` on count as dirty, so that they are compacted again.
+    pub(crate) fn lower_first_dirty_offset(&mut self, offset: Offset) {
+        self.offsets.first_dirty_offset = self.offsets.first_dirty_offset.min(offset);
+        self.offsets.tombstone_horizon = self.offsets.tombstone_horizon.min(offset);
+        for (end, _) in &mut self.delete_horizons {
+            *end = offset.min(*end);
+        }
+    }
+
     pub(crate) fn put(&self, write: &mut WriteBatch, id: LogId) {
         let delete_horizons = self
             .delete_horizons
@@ -123,8 +134,9 @@ impl CleanupState {
             edit_count: self.edit_count,
             delete_horizons: delete_horizons.collect(),
             has_holes: self.has_holes,
+            has_lost_entries: self.has_lost_entries,
         };
-        write.put(Family::State, &state_key::cleanup_state(id), &[&stored.encode_to_vec()]);
+        put_with_spare(write, state_key::cleanup_state(id), &[&stored.encode_to_vec()]);
     }
 
     pub(crate) fn load(store: &dyn Store, id: LogId) -> io::Result<Self> {
@@ -142,6 +154,7 @@ impl CleanupState {
             cleaned_bytes: stored.cleaned_bytes,
             edit_count: stored.edit_count,
             has_holes: stored.has_holes,
+            has_lost_entries: stored.has_lost_entries,
             delete_horizons: stored
                 .delete_horizons
                 .iter()
@@ -173,6 +186,8 @@ struct StoredCleanupState {
     edit_count: u64,
     #[prost(bool, tag = "10")]
     has_holes: bool,
+    #[prost(bool, tag = "11")]
+    has_lost_entries: bool,
 }
 
 #[derive(Message)]

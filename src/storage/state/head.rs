@@ -64,10 +64,6 @@ impl Head {
         sync
     }
 
-    pub(crate) fn has_unsynced_records(&self) -> bool {
-        self.unsynced_records > 0
-    }
-
     /// Whether the checkpoint that the log was opened from still covers all of it.
     pub(crate) fn is_checkpoint_current(&self) -> bool {
         self.checkpointed_at_open == Some(self.state.batches)

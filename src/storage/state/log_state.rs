@@ -160,10 +160,25 @@ impl LogState {
 
     /// A log's checkpoint, or the state of an empty log if it has none.
     pub(crate) fn load(store: &dyn Store, id: LogId) -> io::Result<Self> {
-        let Some(bytes) = store.get(Family::State, &state_key::checkpoint(id))? else {
-            return Ok(Self::empty_at(Offset(0)));
-        };
-        let stored = Checkpoint::decode(&bytes[..]).map_err(damaged)?;
+        match store.get(Family::State, &state_key::checkpoint(id))? {
+            Some(bytes) => Self::decode(&bytes),
+            None => Ok(Self::empty_at(Offset(0))),
+        }
+    }
+
+    /// The state with which a log ended, if its directory was shut down cleanly.
+    pub(crate) fn load_closing(store: &dyn Store, id: LogId) -> io::Result<Option<Self>> {
+        if store.get(Family::State, &state_key::clean_stop())?.is_none() {
+            return Ok(None);
+        }
+        match store.get(Family::State, &state_key::closing_state(id))? {
+            Some(bytes) => Self::decode(&bytes).map(Some),
+            None => Self::load(store, id).map(Some),
+        }
+    }
+
+    fn decode(bytes: &[u8]) -> io::Result<Self> {
+        let stored = Checkpoint::decode(bytes).map_err(damaged)?;
         Ok(Self {
             end: Offset(stored.end),
             batches: stored.batches,

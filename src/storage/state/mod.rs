@@ -13,13 +13,14 @@ mod producers;
 mod tail;
 mod unreplicated;
 
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{OwnedMutexGuard, watch};
 
 use crate::base::env::when_testing_without;
+use crate::base::sync::{Mutex, MutexGuard};
 use crate::base::types::{LeaderEpoch, Offset, PartitionId, Timestamp};
 use crate::storage::index::{CatalogEntry, LogId, OpenUsage};
 pub(crate) use chunk::{Chunk, ReadLimit, SendFile};
@@ -34,6 +35,9 @@ pub(crate) use producers::{
 };
 use tail::Tail;
 pub(crate) use tail::TailCache;
+
+/// Damage at further places of one log is forgotten until a read or the scrubber meets it again.
+const MAX_CORRUPT_OFFSETS: usize = 1024;
 
 /// The offsets that a batch was given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,8 +64,8 @@ pub(crate) struct LogInner {
     open_usage: Mutex<OpenUsage>,
     cleanup: Mutex<CleanupState>,
     cleanup_target: Mutex<CleanupTarget>,
-    /// Where a read last met a corrupt batch.
-    corrupt_offset: Mutex<Option<Offset>>,
+    /// Where reads have met corrupt batches, in the order in which they are to be repaired.
+    corrupt_offsets: Mutex<VecDeque<Offset>>,
     invalidations: AtomicU32,
     /// How many moves to another directory are under way.
     moves: AtomicU32,
@@ -90,7 +94,7 @@ impl LogInner {
             open_usage: Mutex::default(),
             cleanup: Mutex::new(cleanup),
             cleanup_target: Mutex::default(),
-            corrupt_offset: Mutex::default(),
+            corrupt_offsets: Mutex::default(),
             invalidations: AtomicU32::new(0),
             moves: AtomicU32::new(0),
             generation: Mutex::new(generation),
@@ -156,15 +160,20 @@ impl LogInner {
         self.offsets.borrow().high_watermark
     }
 
-    /// Publishes batches that the writer has stored, and wakes whoever waits for them.
-    pub(super) fn note_stored(&self, log_end: LogEnd) {
+    /// Publishes batches that the writer has stored, and wakes whoever waits for them. Returns
+    /// whether the high watermark has moved.
+    pub(super) fn note_stored(&self, log_end: LogEnd) -> bool {
+        let mut has_moved = false;
         self.offsets.send_modify(|offsets| {
             debug_assert!(
                 log_end.end >= offsets.log_end_offset,
                 "batches were stored out of order"
             );
+            let earlier = offsets.high_watermark;
             offsets.set_log_end(log_end);
+            has_moved = offsets.high_watermark != earlier;
         });
+        has_moved
     }
 
     /// Waits until the log is stored up to `end`. Fails if it closes or goes offline before that.
@@ -319,11 +328,14 @@ impl LogInner {
         self.moves.load(Ordering::Acquire) > 0
     }
 
-    pub(super) fn corrupt_offset(&self) -> Option<Offset> {
-        *self.corrupt_offset.lock()
+    pub(super) fn take_corrupt_offset(&self) -> Option<Offset> {
+        self.corrupt_offsets.lock().pop_front()
     }
 
-    pub(super) fn set_corrupt_offset(&self, offset: Offset) {
-        *self.corrupt_offset.lock() = Some(offset);
+    pub(super) fn note_corrupt_offset(&self, offset: Offset) {
+        let mut offsets = self.corrupt_offsets.lock();
+        if offsets.len() < MAX_CORRUPT_OFFSETS && !offsets.contains(&offset) {
+            offsets.push_back(offset);
+        }
     }
 }

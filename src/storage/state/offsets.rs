@@ -1,8 +1,8 @@
 //! The offsets that a log publishes: its start, its high watermark and its end.
 //!
 //! The log does not know the ISR. Whoever replicates it sets a limit, which on a leader is the
-//! lowest log end offset in the ISR. The high watermark is the lesser of that limit and the log's
-//! own stored end.
+//! lowest log end offset in the ISR. The high watermark rises to the lesser of that limit and the
+//! log's own stored end. A lower limit leaves it where it is.
 //!
 //! Invariant: the high watermark never passes the log end offset, and only a truncation lowers it.
 

@@ -7,10 +7,9 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use super::LogInner;
 use super::chunk::{Chunk, ReadLimit};
+use crate::base::sync::Mutex;
 use crate::base::types::Offset;
 use crate::protocol::batch::Batch;
 

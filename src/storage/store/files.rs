@@ -3,7 +3,9 @@
 use std::any::Any;
 use std::fs;
 use std::io::{self, IoSlice, Write};
+use std::ops::Range;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -160,6 +162,20 @@ impl File for fs::File {
             }
         }
         Ok(())
+    }
+
+    fn overwrite(&self, bytes: &[u8]) -> io::Result<()> {
+        self.write_all_at(bytes, 0)
+    }
+
+    fn reserve(&self, range: Range<u64>) -> bool {
+        // Some file systems cannot do this. If the disk is full, the append will say so.
+        let flags = rustix::fs::FallocateFlags::empty();
+        rustix::fs::fallocate(self, flags, range.start, range.end - range.start).is_ok()
+    }
+
+    fn truncate(&self, size: u64) -> io::Result<()> {
+        self.set_len(size)
     }
 
     fn read(&self, offset: u64, length: usize) -> io::Result<Bytes> {

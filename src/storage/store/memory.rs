@@ -12,7 +12,8 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use rand::Rng;
 
-use super::{Action, Disk, Family, File, Space, Store, StoreOptions, Visitor, WriteBatch};
+use super::{Change, Disk, Family, File, Space, Store, StoreOptions, Visitor, WriteBatch};
+use crate::base::sync::let_others_run;
 
 #[derive(Default)]
 pub(crate) struct MemoryDisk {
@@ -35,6 +36,8 @@ pub(crate) struct Syncs {
 
 impl Syncs {
     fn attempt(&self) -> io::Result<()> {
+        // A sync takes long enough for other threads to do much meanwhile.
+        (0..40).for_each(|_| let_others_run());
         let interruption = self.before_next.lock().take();
         if let Some(interrupt) = interruption {
             interrupt();
@@ -84,10 +87,11 @@ impl MemoryDisk {
             if old.listed || random.random() {
                 let mut bytes = old.bytes.clone();
                 let torn_at = random.random_range(old.synced..=bytes.len());
-                if random.random() {
-                    bytes.truncate(torn_at)
-                } else {
-                    bytes[torn_at..].fill(0)
+                let hole_end = random.random_range(torn_at..=bytes.len());
+                match random.random_range(0..3) {
+                    0 => bytes.truncate(torn_at),
+                    1 => bytes[torn_at..].fill(0),
+                    _ => bytes[torn_at..hole_end].fill(0),
                 }
                 disk.insert(path, bytes);
             }
@@ -95,14 +99,20 @@ impl MemoryDisk {
         disk
     }
 
-    /// What the worst power cut now would leave.
-    pub(crate) fn only_synced(&self) -> Self {
+    /// What a crash now would leave if the stores had flushed nothing unasked.
+    pub(crate) fn with_unflushed_stores_lost(&self) -> Self {
         let disk = self.after_crash();
         for store in disk.stores.lock().values() {
             let state = &mut *store.state.lock();
             state.current = state.durable.clone();
             state.unsynced = Vec::new();
         }
+        disk
+    }
+
+    /// What the worst power cut now would leave.
+    pub(crate) fn only_synced(&self) -> Self {
+        let disk = self.with_unflushed_stores_lost();
         disk.files.lock().retain(|_, file| {
             let state = &mut *file.state.lock();
             state.bytes.truncate(state.synced);
@@ -143,6 +153,14 @@ impl Disk for MemoryDisk {
         let new = || Arc::new(MemoryStore { state: Mutex::default(), syncs: self.syncs.clone() });
         let store = stores.entry(dir.to_owned()).or_insert_with(new).clone();
         drop(stores);
+        if !options.has_wal {
+            // The last process may have flushed some of these writes unasked.
+            let state = &mut *store.state.lock();
+            state.current = state.durable.clone();
+            for batch in &state.unsynced[..state.unsynced.len() / 2] {
+                apply(&mut state.current, batch);
+            }
+        }
         store.sync()?;
         Ok(store)
     }
@@ -180,6 +198,7 @@ impl Disk for MemoryDisk {
     }
 
     fn open(&self, path: &Path) -> io::Result<Arc<dyn File>> {
+        let_others_run();
         Ok(self.file(path)?)
     }
 
@@ -221,8 +240,14 @@ impl File for MemoryFile {
 
     fn append(&self, slices: &mut [IoSlice]) -> io::Result<()> {
         for slice in slices.iter() {
+            let_others_run();
             self.state.lock().bytes.extend_from_slice(slice);
         }
+        Ok(())
+    }
+
+    fn overwrite(&self, bytes: &[u8]) -> io::Result<()> {
+        self.state.lock().bytes = bytes.to_vec();
         Ok(())
     }
 
@@ -233,9 +258,11 @@ impl File for MemoryFile {
     }
 
     fn sync(&self) -> io::Result<()> {
+        // A sync need not cover what is written while it runs.
+        let written = self.state.lock().bytes.len();
         self.syncs.attempt()?;
         let mut state = self.state.lock();
-        state.synced = state.bytes.len();
+        state.synced = state.synced.max(written);
         Ok(())
     }
 }
@@ -259,14 +286,16 @@ fn span(family: Family, keys: Range<&[u8]>) -> Range<(Family, Vec<u8>)> {
 }
 
 fn apply(map: &mut Map, batch: &WriteBatch) {
-    for (family, action, first, second) in batch.changes() {
-        match action {
-            Action::Put => {
-                drop(map.insert((family, first.to_vec()), Bytes::copy_from_slice(second)))
+    for (family, change) in batch.changes() {
+        match change {
+            Change::Put { key, value } => {
+                map.insert((family, key.to_vec()), Bytes::copy_from_slice(value));
             }
-            Action::Delete => drop(map.remove(&(family, first.to_vec()))),
-            Action::DeleteRange => {
-                for (key, _) in map.clone().range(span(family, first..second)) {
+            Change::Delete { key } => {
+                map.remove(&(family, key.to_vec()));
+            }
+            Change::DeleteRange { start, end } => {
+                for (key, _) in map.clone().range(span(family, start..end)) {
                     map.remove(key);
                 }
             }
@@ -297,6 +326,7 @@ impl Store for MemoryStore {
     }
 
     fn write(&self, batch: &WriteBatch) -> io::Result<()> {
+        let_others_run();
         let mut state = self.state.lock();
         apply(&mut state.current, batch);
         state.unsynced.push(batch.clone());

@@ -3,9 +3,11 @@
 //! Every call here may block. The traits know nothing of Kafka; `tests.rs` holds the real disk
 //! and the fake one to the same behaviour.
 
+pub(super) mod checked_number;
 mod files;
 #[cfg(test)]
 pub(crate) mod memory;
+mod overlay;
 mod page_cache;
 mod rocks;
 mod scratch;
@@ -14,6 +16,7 @@ mod synced_sequence;
 mod tests;
 mod torn_tails;
 mod wal;
+mod write_batch;
 
 use std::any::Any;
 use std::io::{self, IoSlice};
@@ -25,8 +28,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 pub(crate) use files::LocalDisk;
+pub(super) use overlay::Overlay;
 pub(super) use rocks::Rocks;
 pub(super) use scratch::{Scratch, is_table};
+pub(super) use write_batch::Change;
+pub(crate) use write_batch::WriteBatch;
 
 pub(crate) trait Disk: Send + Sync {
     /// Creates a directory if need be, and keeps other processes out until the result is dropped.
@@ -74,6 +80,13 @@ pub(crate) trait Disk: Send + Sync {
 
     fn remove(&self, path: &Path) -> io::Result<()>;
 
+    fn remove_if_present(&self, path: &Path) -> io::Result<()> {
+        match self.remove(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            removed => removed,
+        }
+    }
+
     /// Removes a directory with all in it, durably, unless it is gone already.
     fn remove_dir(&self, _dir: &Path) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
@@ -101,7 +114,22 @@ pub(crate) struct Space {
 }
 
 pub(crate) trait File: Send + Sync {
+    /// Writes behind what has been appended so far.
     fn append(&self, slices: &mut [IoSlice]) -> io::Result<()>;
+
+    /// Replaces the first bytes of a file that is never appended to.
+    fn overwrite(&self, bytes: &[u8]) -> io::Result<()>;
+
+    /// Asks the file system to allocate a range ahead of the appends. If it does, the file grows to
+    /// the end of that range, and reads as zeros there. Returns whether it did.
+    fn reserve(&self, _range: Range<u64>) -> bool {
+        false
+    }
+
+    /// Gives back what was reserved beyond `size`, which is how much has been appended.
+    fn truncate(&self, _size: u64) -> io::Result<()> {
+        Ok(())
+    }
 
     /// Reads exactly `length` bytes, or fails with `UnexpectedEof`.
     fn read(&self, offset: u64, length: usize) -> io::Result<Bytes>;
@@ -130,34 +158,41 @@ pub(crate) struct StoreOptions {
     pub(crate) create: bool,
     /// Whether a damaged write-ahead log is cut there rather than reported as `InvalidData`.
     pub(crate) accept_loss: bool,
+    /// Whether the store has a write-ahead log of its own. Without one, a crash takes it back to
+    /// the state after some earlier write, at the earliest to that of its last flush.
+    pub(crate) has_wal: bool,
 }
 
 /// A column family. There are few, and all are fixed: each costs memory and pins old WAL files.
+///
+/// Frames hold these numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Family {
-    Log,
-    Time,
-    Txn,
-    State,
+    Log = 0,
+    Time = 1,
+    Txn = 2,
+    State = 3,
 }
 
 impl Family {
-    /// This relies on `State` being the last variant.
-    const COUNT: usize = Self::State as usize + 1;
+    /// In the order of their numbers.
+    pub(crate) const ALL: [Self; 4] = [Self::Log, Self::Time, Self::Txn, Self::State];
 }
 
+pub(crate) type KeyRange<'a> = Range<&'a [u8]>;
 pub(crate) type Visitor<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> ControlFlow<()>;
 
 pub(crate) trait Store: Send + Sync {
     fn get(&self, family: Family, key: &[u8]) -> io::Result<Option<Vec<u8>>>;
 
     /// Visits the keys of a range in order, with their values, as they were when the scan began.
-    fn scan(&self, family: Family, keys: Range<&[u8]>, visit: Visitor) -> io::Result<()>;
+    fn scan(&self, family: Family, keys: KeyRange, visit: Visitor) -> io::Result<()>;
 
     /// The value of the greatest key in a range.
-    fn last(&self, family: Family, keys: Range<&[u8]>) -> io::Result<Option<Vec<u8>>>;
+    fn last(&self, family: Family, keys: KeyRange) -> io::Result<Option<Vec<u8>>>;
 
-    /// Applies all of a batch or none. It then survives a crash, but not yet a power cut.
+    /// Applies all of a batch or none. With a write-ahead log it then survives a crash, but not
+    /// yet a power cut.
     fn write(&self, batch: &WriteBatch) -> io::Result<()>;
 
     /// Makes every earlier write durable. What a store holds when it opens is durable too.
@@ -178,6 +213,19 @@ pub(crate) trait Store: Send + Sync {
         Ok(())
     }
 
+    /// About how much disk space the next flush takes.
+    fn unflushed_bytes(&self) -> u64 {
+        0
+    }
+
+    /// About how much disk space compactions take while they run.
+    fn compaction_bytes(&self) -> u64 {
+        0
+    }
+
+    /// Stops the store's own compactions, or lets them go on.
+    fn allow_compactions(&self, _are_allowed: bool) {}
+
     fn stats(&self) -> Option<StoreStats> {
         None
     }
@@ -185,6 +233,12 @@ pub(crate) trait Store: Send + Sync {
     /// Reads every file against its checksums.
     fn verify(&self) -> io::Result<()> {
         Ok(())
+    }
+
+    /// Like `scan`, for a check of the files. It leaves the cache alone, and also visits values
+    /// that a deleted range hides.
+    fn scan_files(&self, family: Family, keys: KeyRange, visit: Visitor) -> io::Result<()> {
+        self.scan(family, keys, visit)
     }
 
     /// The first damage in the store's own files that any call has met.
@@ -218,7 +272,7 @@ impl dyn Store {
     pub(crate) fn try_scan(
         &self,
         family: Family,
-        keys: Range<&[u8]>,
+        keys: KeyRange,
         mut visit: impl FnMut(&[u8], &[u8]) -> io::Result<ControlFlow<()>>,
     ) -> io::Result<()> {
         let mut outcome = Ok(());
@@ -239,66 +293,4 @@ pub(crate) fn damaged(what: impl std::fmt::Display) -> io::Error {
 
 pub(crate) fn is_damage(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::InvalidData
-}
-
-/// Changes in order. Their bytes share one buffer, so a change costs no allocation.
-#[derive(Clone, Default)]
-pub(crate) struct WriteBatch {
-    bytes: Vec<u8>,
-    /// Each change, and where its two byte strings end.
-    changes: Vec<(Family, Action, usize, usize)>,
-}
-
-#[derive(Clone, Copy)]
-enum Action {
-    /// A key and its value.
-    Put,
-    /// A key.
-    Delete,
-    /// The first key to delete, and the first to spare.
-    DeleteRange,
-}
-
-impl WriteBatch {
-    pub(crate) fn with_capacity(changes: usize, bytes: usize) -> Self {
-        Self { bytes: Vec::with_capacity(bytes), changes: Vec::with_capacity(changes) }
-    }
-
-    /// The value is the given parts, joined.
-    pub(crate) fn put(&mut self, family: Family, key: &[u8], value: &[&[u8]]) {
-        self.push(family, Action::Put, key, value);
-    }
-
-    pub(crate) fn delete(&mut self, family: Family, key: &[u8]) {
-        self.push(family, Action::Delete, key, &[]);
-    }
-
-    /// Ranges that overlap earlier ones make RocksDB's memory use quadratic, so delete only what
-    /// is still there.
-    pub(crate) fn delete_range(&mut self, family: Family, keys: Range<&[u8]>) {
-        if keys.start < keys.end {
-            self.push(family, Action::DeleteRange, keys.start, &[keys.end]);
-        }
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.changes.is_empty()
-    }
-
-    fn push(&mut self, family: Family, action: Action, first: &[u8], second: &[&[u8]]) {
-        self.bytes.extend_from_slice(first);
-        let first_end = self.bytes.len();
-        for part in second {
-            self.bytes.extend_from_slice(part);
-        }
-        self.changes.push((family, action, first_end, self.bytes.len()));
-    }
-
-    fn changes(&self) -> impl Iterator<Item = (Family, Action, &[u8], &[u8])> {
-        let mut start = 0;
-        self.changes.iter().map(move |&(family, action, middle, end)| {
-            let start = std::mem::replace(&mut start, end);
-            (family, action, &self.bytes[start..middle], &self.bytes[middle..end])
-        })
-    }
 }

@@ -1,9 +1,9 @@
 //! The store on RocksDB.
 
 use std::io;
-use std::ops::Range;
+use std::ops::ControlFlow;
 use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use rocksdb::checkpoint::Checkpoint;
@@ -11,12 +11,14 @@ use rocksdb::properties::{self, LIVE_SST_FILES_SIZE, PropName};
 use rocksdb::{
     BlockBasedOptions, BottommostLevelCompaction, BoundColumnFamily, Cache, ColumnFamilyDescriptor,
     CompactOptions, DB, DBCompressionType, DBRawIterator, DBRecoveryMode, ErrorKind, FlushOptions,
-    LogLevel, Options, ReadOptions,
+    LogLevel, Options, ReadOptions, WriteOptions,
 };
 
 use super::scratch::Scratch;
 use super::synced_sequence::SyncedSequence;
-use super::{Action, Family, Store, StoreOptions, StoreStats, Visitor, WriteBatch, is_damage};
+use super::{
+    Change, Family, KeyRange, Store, StoreOptions, StoreStats, Visitor, WriteBatch, is_damage,
+};
 
 const MEMTABLE_BYTES: usize = 8 << 20;
 const BLOCK_CACHE_BYTES: usize = 8 << 20;
@@ -26,11 +28,16 @@ pub(super) const MAX_WAL_BYTES: u64 = 48 << 20;
 /// Range deletes in a memtable slow every read, and the flush or recovery that must sort them.
 const RANGE_DELETES_PER_FLUSH: usize = 1000;
 const MAX_OPEN_FILES: i32 = 512;
+const TABLE_BYTES: u64 = 8 << 20;
+/// A compaction needs free space for all its output before it deletes its input.
+const MAX_COMPACTION_BYTES: u64 = 8 * TABLE_BYTES;
 
 pub(crate) struct Rocks {
     db: DB,
     families: &'static [Family],
+    has_wal: bool,
     range_deletes: AtomicUsize,
+    are_compactions_allowed: AtomicBool,
     synced_sequence: Option<SyncedSequence>,
     damage: OnceLock<String>,
     /// The scratch folder, if this store is a copy. Declared last, so that it is removed after `db`
@@ -52,8 +59,10 @@ impl Family {
 fn options() -> Options {
     // By default the first write to a WAL file reserves some 50 MiB for it. A new broker would then
     // report that much more free space than it has, and the balancer would plan with it.
-    let mut options = (Options::default().get_options_from_string("allow_fallocate=false"))
-        .expect("RocksDB knows this option");
+    // A flush at shutdown would write to a directory that may have failed.
+    let without_setters = "allow_fallocate=false;avoid_flush_during_shutdown=true";
+    let mut options = (Options::default().get_options_from_string(without_setters))
+        .expect("RocksDB knows these options");
     options.set_max_total_wal_size(MAX_WAL_BYTES);
     // RocksDB's default would drop everything after a damaged record without a word. This mode
     // forgives only a last record that is cut short, and `TornTails` cuts off any other torn tail.
@@ -77,6 +86,10 @@ fn options() -> Options {
     options.set_write_buffer_size(MEMTABLE_BYTES);
     options.set_max_write_buffer_number(3);
     options.set_compression_type(DBCompressionType::Lz4);
+    options.set_target_file_size_base(TABLE_BYTES);
+    options.set_max_compaction_bytes(MAX_COMPACTION_BYTES);
+    // Each compaction of the newest tables rewrites all of the level below them.
+    options.set_max_bytes_for_level_base(2 * TABLE_BYTES);
     options
 }
 
@@ -94,13 +107,14 @@ fn describe(families: &[Family], options: &Options) -> Vec<ColumnFamilyDescripto
 
 impl Rocks {
     pub(crate) fn open(dir: &Path, store: StoreOptions) -> io::Result<Self> {
-        let StoreOptions { families, create, accept_loss } = store;
+        let StoreOptions { families, create, accept_loss, has_wal } = store;
         let mut options =
             if accept_loss { forgiving(DBRecoveryMode::PointInTime) } else { options() };
+        options.set_atomic_flush(!has_wal);
         options.create_if_missing(create);
         options.create_missing_column_families(create);
         let db = DB::open_cf_descriptors(&options, dir, describe(families, &options));
-        let mut rocks = Self::new(db, families)?;
+        let mut rocks = Self { has_wal, ..Self::new(db, families)? };
         let held = rocks.last_sequence();
         if !accept_loss {
             SyncedSequence::check(dir, held, 0)?;
@@ -143,7 +157,9 @@ impl Rocks {
         Ok(Self {
             db: db.map_err(to_io)?,
             families,
+            has_wal: true,
             range_deletes: AtomicUsize::new(0),
+            are_compactions_allowed: AtomicBool::new(true),
             synced_sequence: None,
             damage: OnceLock::new(),
             _scratch: None,
@@ -163,7 +179,7 @@ impl Rocks {
         self.db.cf_handle(family.name()).expect("the store was opened with this family")
     }
 
-    fn iterator(&self, family: Family, keys: Range<&[u8]>) -> DBRawIterator<'_> {
+    fn iterator(&self, family: Family, keys: KeyRange) -> DBRawIterator<'_> {
         let mut options = ReadOptions::default();
         options.set_iterate_range(keys);
         self.db.raw_iterator_cf_opt(&self.handle(family), options)
@@ -181,8 +197,22 @@ impl Rocks {
         self.range_deletes.store(0, Ordering::Relaxed);
         let mut options = FlushOptions::default();
         options.set_wait(wait);
-        let flush = |&family| self.db.flush_cf_opt(&self.handle(family), &options);
-        self.noted(self.families.iter().try_for_each(flush))
+        let handles: Vec<_> = self.families.iter().map(|&family| self.handle(family)).collect();
+        self.noted(self.db.flush_cfs_opt(&Vec::from_iter(&handles), &options))
+    }
+
+    fn visit_all(&self, mut iterator: DBRawIterator, visit: Visitor) -> io::Result<()> {
+        iterator.seek_to_first();
+        while iterator.item().is_some_and(|(key, value)| visit(key, value).is_continue()) {
+            iterator.next();
+        }
+        self.noted(iterator.status())
+    }
+
+    /// A number that RocksDB keeps for each family, added up.
+    fn total(&self, name: &PropName) -> Option<u64> {
+        let of = |&family| self.db.property_int_value_cf(&self.handle(family), name).ok()?;
+        self.families.iter().map(of).sum()
     }
 }
 
@@ -191,19 +221,14 @@ impl Store for Rocks {
         self.noted(self.db.get_cf(&self.handle(family), key))
     }
 
-    fn scan(&self, family: Family, keys: Range<&[u8]>, visit: Visitor) -> io::Result<()> {
+    fn scan(&self, family: Family, keys: KeyRange, visit: Visitor) -> io::Result<()> {
         if keys.is_empty() {
             return Ok(());
         }
-        let mut iterator = self.iterator(family, keys);
-        iterator.seek_to_first();
-        while iterator.item().is_some_and(|(key, value)| visit(key, value).is_continue()) {
-            iterator.next();
-        }
-        self.noted(iterator.status())
+        self.visit_all(self.iterator(family, keys), visit)
     }
 
-    fn last(&self, family: Family, keys: Range<&[u8]>) -> io::Result<Option<Vec<u8>>> {
+    fn last(&self, family: Family, keys: KeyRange) -> io::Result<Option<Vec<u8>>> {
         if keys.is_empty() {
             return Ok(None);
         }
@@ -214,34 +239,40 @@ impl Store for Rocks {
     }
 
     fn write(&self, batch: &WriteBatch) -> io::Result<()> {
-        // Each change takes a few bytes for its type, its family and its lengths.
-        let mut native = rocksdb::WriteBatch::with_capacity_bytes(
-            batch.bytes.len() + 10 * batch.changes.len() + 22,
-        );
+        let mut native =
+            rocksdb::WriteBatch::with_capacity_bytes(batch.as_bytes().len() * 9 / 8 + 32);
         // This comes first, which is where `wal::greatest_synced` looks for it.
-        if let Some(synced_sequence) = &self.synced_sequence {
+        if let Some(synced_sequence) = &self.synced_sequence
+            && self.has_wal
+        {
             native.put_log_data(synced_sequence.synced().to_be_bytes());
         }
-        let mut handles = [const { None }; Family::COUNT];
+        let mut handles = [const { None }; Family::ALL.len()];
         let mut range_deletes = 0;
-        for (family, action, first, second) in batch.changes() {
+        for (family, change) in batch.changes() {
             let handle = handles[family as usize].get_or_insert_with(|| self.handle(family));
-            match action {
-                Action::Put => native.put_cf(handle, first, second),
-                Action::Delete => native.delete_cf(handle, first),
-                Action::DeleteRange => {
-                    native.delete_range_cf(handle, first, second);
+            match change {
+                Change::Put { key, value } => native.put_cf(handle, key, value),
+                Change::Delete { key } => native.delete_cf(handle, key),
+                Change::DeleteRange { start, end } => {
+                    native.delete_range_cf(handle, start, end);
                     range_deletes += 1;
                 }
             }
         }
-        self.noted(self.db.write(native))?;
+        let mut options = WriteOptions::default();
+        options.disable_wal(!self.has_wal);
+        self.noted(self.db.write_opt(native, &options))?;
         self.count_range_deletes(range_deletes)
     }
 
     fn sync(&self) -> io::Result<()> {
         let written = self.last_sequence();
-        self.noted(self.db.flush_wal(true))?;
+        if self.has_wal {
+            self.noted(self.db.flush_wal(true))?;
+        } else {
+            self.flush_memtables(true)?;
+        }
         match &self.synced_sequence {
             Some(synced_sequence) => synced_sequence.note(written),
             None => Ok(()),
@@ -250,7 +281,7 @@ impl Store for Rocks {
 
     fn flush(&self) -> io::Result<()> {
         self.sync()?;
-        self.flush_memtables(true)
+        if self.has_wal { self.flush_memtables(true) } else { Ok(()) }
     }
 
     fn file_bytes(&self, family: Family) -> io::Result<u64> {
@@ -259,7 +290,6 @@ impl Store for Rocks {
     }
 
     fn shrink(&self, family: Family) -> io::Result<()> {
-        // This also frees the write-ahead logs, which any family with unflushed writes would pin.
         self.flush()?;
         let mut options = CompactOptions::default();
         options.set_bottommost_level_compaction(BottommostLevelCompaction::ForceOptimized);
@@ -267,20 +297,41 @@ impl Store for Rocks {
         Ok(())
     }
 
+    fn unflushed_bytes(&self) -> u64 {
+        self.total(properties::CUR_SIZE_ALL_MEM_TABLES).unwrap_or(0)
+    }
+
+    fn compaction_bytes(&self) -> u64 {
+        // One of RocksDB's own compactions can run beside that of `shrink`.
+        self.total(LIVE_SST_FILES_SIZE).unwrap_or(0).min(2 * MAX_COMPACTION_BYTES)
+    }
+
+    fn allow_compactions(&self, are_allowed: bool) {
+        if self.are_compactions_allowed.swap(are_allowed, Ordering::Relaxed) == are_allowed {
+            return;
+        }
+        let option = [("disable_auto_compactions", if are_allowed { "false" } else { "true" })];
+        for &family in self.families {
+            // This fails only if RocksDB cannot save its options to a file. They apply all the
+            // same.
+            let _unsaved = self.db.set_options_cf(&self.handle(family), &option);
+        }
+    }
+
     fn verify(&self) -> io::Result<()> {
-        self.families.iter().try_for_each(|&family| {
-            let mut options = ReadOptions::default();
-            options.fill_cache(false);
-            // A compaction would read the deleted keys too.
-            #[allow(deprecated)]
-            options.set_ignore_range_deletions(true);
-            let mut iterator = self.db.raw_iterator_cf_opt(&self.handle(family), options);
-            iterator.seek_to_first();
-            while iterator.valid() {
-                iterator.next();
-            }
-            self.noted(iterator.status())
-        })
+        let all = &[][..]..&[0xff; 32];
+        let mut go_on = |_: &[u8], _: &[u8]| ControlFlow::Continue(());
+        self.families.iter().try_for_each(|&it| self.scan_files(it, all.clone(), &mut go_on))
+    }
+
+    fn scan_files(&self, family: Family, keys: KeyRange, visit: Visitor) -> io::Result<()> {
+        let mut options = ReadOptions::default();
+        options.set_iterate_range(keys);
+        options.fill_cache(false);
+        // A compaction would read the deleted keys too.
+        #[allow(deprecated)]
+        options.set_ignore_range_deletions(true);
+        self.visit_all(self.db.raw_iterator_cf_opt(&self.handle(family), options), visit)
     }
 
     fn damage(&self) -> Option<String> {
@@ -292,19 +343,15 @@ impl Store for Rocks {
     }
 
     fn stats(&self) -> Option<StoreStats> {
-        let sum = |name: &PropName| -> Option<u64> {
-            let of = |&family| self.db.property_int_value_cf(&self.handle(family), name).ok()?;
-            self.families.iter().map(of).sum()
-        };
         // The families share one cache, which the default family does not use.
         let first = self.handle(*self.families.first()?);
         let cached = self.db.property_int_value_cf(&first, properties::BLOCK_CACHE_USAGE);
         Some(StoreStats {
             stalled_seconds: stalled_seconds(&self.db.property_value(properties::DBSTATS).ok()??)?,
-            memtable_bytes: sum(properties::SIZE_ALL_MEM_TABLES)?,
+            memtable_bytes: self.total(properties::SIZE_ALL_MEM_TABLES)?,
             block_cache_bytes: cached.ok()??,
-            table_bytes: sum(LIVE_SST_FILES_SIZE)?,
-            pending_compaction_bytes: sum(properties::ESTIMATE_PENDING_COMPACTION_BYTES)?,
+            table_bytes: self.total(LIVE_SST_FILES_SIZE)?,
+            pending_compaction_bytes: self.total(properties::ESTIMATE_PENDING_COMPACTION_BYTES)?,
         })
     }
 }

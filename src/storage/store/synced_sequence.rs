@@ -1,5 +1,5 @@
-//! Remembers how far RocksDB's write-ahead log was synced. Without that, a WAL that has lost its
-//! synced end looks just like one that a crash cut short.
+//! Remembers how far a RocksDB store was synced. Without that, a write-ahead log (WAL) or a
+//! manifest that has lost its synced end looks just like one that a crash cut short.
 //!
 //! Invariant: the remembered sequence number is never above what is durable. Its file is not
 //! synced, so after a power cut the number may be too low, and then proves less. Each write batch
@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
-use super::damaged;
+use super::{LocalDisk, checked_number, damaged};
 
 const FILE: &str = "SYNCED";
 
@@ -27,10 +27,10 @@ impl SyncedSequence {
     /// Fails if the store in `dir`, whose last sequence number is `held`, has once synced more than
     /// that. `known_synced` is the number that its WAL files carry.
     pub(super) fn check(dir: &Path, held: u64, known_synced: u64) -> io::Result<()> {
-        let synced = read(dir)?.max(known_synced);
+        let synced = checked_number::read(&LocalDisk, &dir.join(FILE))?.max(known_synced);
         if synced > held {
             return Err(damaged(format!(
-                "the write-ahead log in {} lacks its last {} synced changes",
+                "the store in {} lacks its last {} synced changes",
                 dir.display(),
                 synced - held
             )));
@@ -60,17 +60,6 @@ impl SyncedSequence {
     }
 }
 
-/// A file that is missing or torn proves nothing, and gives 0.
-fn read(dir: &Path) -> io::Result<u64> {
-    let bytes = match std::fs::read(dir.join(FILE)) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(0),
-        read => read?,
-    };
-    let &[number, complement] = bytes.as_chunks().0 else { return Ok(0) };
-    let synced = u64::from_be_bytes(number);
-    Ok(if synced == !u64::from_be_bytes(complement) { synced } else { 0 })
-}
-
 fn write(file: &File, synced: u64) -> io::Result<()> {
-    file.write_all_at([synced, !synced].map(u64::to_be_bytes).as_flattened(), 0)
+    file.write_all_at(&checked_number::encode(synced), 0)
 }

@@ -6,8 +6,12 @@ use super::memory::MemoryDisk;
 use super::*;
 use crate::storage::repair::LenientStore;
 
-const OPTIONS: StoreOptions =
-    StoreOptions { families: &[Family::Log, Family::State], create: true, accept_loss: false };
+const OPTIONS: StoreOptions = StoreOptions {
+    families: &[Family::Log, Family::State],
+    create: true,
+    accept_loss: false,
+    has_wal: true,
+};
 
 fn on_every_disk(test: impl Fn(&dyn Disk, &Path)) {
     test(&MemoryDisk::default(), Path::new("/memory"));
@@ -79,6 +83,43 @@ fn changes_apply_in_order_within_their_family_and_survive_reopening() {
         assert_eq!(keys(&*store, b"a", b"z"), "de");
         assert_eq!(store.get(Family::Log, b"d").unwrap().unwrap(), b"new");
         assert_eq!(store.get(Family::State, b"c").unwrap().unwrap(), b"other");
+    });
+}
+
+#[test]
+fn a_store_without_a_wal_keeps_what_was_flushed_in_all_families() {
+    on_every_disk(|disk, dir| {
+        let open = || disk.open_store(&dir.join("db"), StoreOptions { has_wal: false, ..OPTIONS });
+        let store = open().unwrap();
+        put(&*store, Family::Log, b"a", b"flushed");
+        put(&*store, Family::State, b"a", b"flushed");
+        store.flush().unwrap();
+        put(&*store, Family::Log, b"b", b"not flushed");
+        drop(store);
+
+        let store = open().unwrap();
+        assert_eq!(keys(&*store, b"a", b"z"), "a");
+        assert_eq!(store.get(Family::State, b"a").unwrap().unwrap(), b"flushed");
+    });
+}
+
+#[test]
+fn an_overlay_shows_its_changes_and_leaves_the_store_alone() {
+    on_every_disk(|disk, dir| {
+        let base = lettered(disk, dir);
+        let overlay = Overlay::new(base.clone());
+        put(&overlay, Family::Log, b"c", b"deleted next");
+        let mut batch = WriteBatch::default();
+        batch.delete_range(Family::Log, &b"b"[..]..b"e");
+        batch.put(Family::Log, b"d", &[b"new"]);
+        batch.put(Family::Log, b"f", &[]);
+        batch.delete(Family::Log, b"a");
+        overlay.write(&batch).unwrap();
+
+        assert_eq!(keys(&overlay, b"a", b"z"), "def");
+        assert_eq!(overlay.get(Family::Log, b"b").unwrap(), None);
+        assert_eq!(overlay.get(Family::Log, b"d").unwrap().unwrap(), b"new");
+        assert_eq!(keys(&*base, b"a", b"z"), "abcde");
     });
 }
 

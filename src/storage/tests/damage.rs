@@ -9,6 +9,8 @@ use super::*;
 struct Pair {
     _homes: [tempfile::TempDir; 2],
     logs: Vec<Log>,
+    /// Where the first replica has offsets 1 and 2.
+    values: [(PathBuf, u64); 2],
 }
 
 impl Pair {
@@ -23,17 +25,19 @@ impl Pair {
             }
             logs.push(log);
         }
+        let values = [1, 2].map(|offset| place_of(&logs[0], offset));
         if compacts_first {
             bring_to(&logs[0], COMPACTED).await;
         }
-        Self { _homes: homes, logs }
+        Self { _homes: homes, logs, values }
     }
 
     /// Zeroes the values at offsets 1 and 2.
     fn corrupt(&self) {
-        let path = self.logs[0].dir.path().join("extents/0000000001.extent");
-        let file = std::fs::File::options().write(true).open(path).unwrap();
-        file.write_all_at(&[0; 100], 170).unwrap();
+        for (path, at) in &self.values {
+            let file = std::fs::File::options().write(true).open(path).unwrap();
+            file.write_all_at(&[0; 50], at + 20).unwrap();
+        }
     }
 
     async fn repair_from(&self, from: i64) -> Offset {
@@ -71,6 +75,24 @@ async fn a_failed_read_leads_to_the_damaged_range_which_another_replica_fills() 
     assert_eq!(pair.repair_from(1).await, Offset(3));
     assert_eq!(pair.logs[0].find_corrupt_range().await, Ok(None));
     assert_eq!(values(&pair.logs[0]).await, values(&pair.logs[1]).await);
+}
+
+#[tokio::test]
+async fn the_scrubber_finds_each_damaged_range_that_nobody_has_read() {
+    let pair = Pair::new(false).await;
+    let log = &pair.logs[0];
+    log.dir.scrub().await.unwrap();
+    assert_eq!(log.find_corrupt_range().await, Ok(None));
+
+    pair.corrupt();
+    let (path, at) = place_of(log, 5);
+    std::fs::File::options().write(true).open(path).unwrap().write_all_at(b"?", at).unwrap();
+    log.dir.scrub().await.unwrap();
+    // A range that cannot be repaired does not keep the next from its turn.
+    for range in [1..3, 5..6, 1..3] {
+        let range = Offset(range.start)..Offset(range.end);
+        assert_eq!(log.find_corrupt_range().await, Ok(Some(range)));
+    }
 }
 
 #[tokio::test]
@@ -137,4 +159,54 @@ async fn the_longest_idle_producers_of_a_directory_go_first() {
     }
     assert!(store(&logs[0], batch(0, 998), SYNCED).await.is_repeat);
     assert!(store(&logs[3], batch(920, 0), SYNCED).await.is_repeat);
+}
+
+/// A follower whose store has a table with offsets 0 to 9 from epoch 0, and then one in which a
+/// truncation has replaced those from 2 on with five from epoch 1. That second table goes bad.
+async fn with_a_lost_truncation(home: &Path, stops_cleanly: bool) -> (Rig, LockedDirectory) {
+    let rig = Rig::new(System::env(), Arc::new(LocalDisk), home.into(), Some(0));
+    let dir = rig.open();
+    let log = create(&dir, 1).await.remove(0);
+    for (epoch, offsets) in [(LeaderEpoch(0), 0..10), (LeaderEpoch(1), 2..7)] {
+        log.enter_epoch(epoch).await;
+        log.truncate(epoch, Offset(offsets.start)).await.unwrap();
+        for _ in offsets {
+            let batch = Batch::of(&[(0, &[epoch.0 as u8])]);
+            log.append(batch, AppendOrigin::default(), epoch, SYNCED, None).unwrap();
+        }
+        log.await_stored(log.head_offset()).await.unwrap();
+        dir.writer.flush().unwrap();
+    }
+    if stops_cleanly {
+        dir.close().await.unwrap();
+    }
+    drop(log);
+    while Arc::strong_count(&dir) > 1 {
+        tokio::task::yield_now().await;
+    }
+    drop(dir);
+    let table = tables_of(&home.join("db"), "log").pop().unwrap();
+    change_file(&LocalDisk, &table, |bytes| bytes[10] ^= 1);
+    let locked = LockedDirectory::take(rig.disk.clone(), home, BrokerId(1)).unwrap();
+    (rig, locked)
+}
+
+#[tokio::test]
+async fn a_rebuild_brings_back_no_truncated_record() {
+    let home = tempfile::tempdir().unwrap();
+    let (rig, locked) = with_a_lost_truncation(home.path(), true).await;
+    assert_eq!(locked.rebuild_store().unwrap(), Some(0));
+    drop(locked);
+    assert_eq!(values(&rig.open().logs()[0]).await.concat(), [0, 0, 1, 1, 1, 1, 1]);
+}
+
+#[tokio::test]
+async fn after_a_crash_a_rebuild_keeps_only_what_the_checkpoint_vouches_for() {
+    let home = tempfile::tempdir().unwrap();
+    let (rig, locked) = with_a_lost_truncation(home.path(), false).await;
+    assert_eq!(locked.rebuild_store().unwrap(), None);
+    locked.set_store_aside().unwrap();
+    drop(locked);
+    let dir = rig.open();
+    assert_eq!((dir.logs()[0].head_offset(), dir.metadata_version()), (Offset(0), 0));
 }

@@ -4,9 +4,11 @@ use super::*;
 
 #[tokio::test]
 async fn one_sync_serves_every_waiting_partition() {
-    for (threshold, expected_syncs) in [(Some(0), 2), (None, 1)] {
+    for threshold in THRESHOLDS {
         let disk = Arc::default();
-        let logs = create(&Rig::in_memory(&disk, threshold).open(), 100).await;
+        let mut rig = Rig::in_memory(&disk, threshold);
+        rig.settings.extent_bytes = 1 << 20;
+        let logs = create(&rig.open(), 100).await;
         store(&logs[0], Batch::of(&[(0, b"opens the extent")]), SYNCED).await;
         disk.syncs.count.store(0, Ordering::Relaxed);
         let ends: Vec<_> = logs
@@ -17,7 +19,7 @@ async fn one_sync_serves_every_waiting_partition() {
         for (log, end) in logs.iter().zip(ends) {
             log.await_stored(end).await.unwrap();
         }
-        assert_eq!(disk.syncs.count.load(Ordering::Relaxed), expected_syncs);
+        assert_eq!(disk.syncs.count.load(Ordering::Relaxed), 1);
     }
 }
 
@@ -48,10 +50,8 @@ async fn damage_in_an_extent_is_never_served() {
     for letter in *b"abc" {
         store(&logs[0], Batch::of(&[(0, &[letter; 100])]), SYNCED).await;
     }
-    let extent = rig.path.join("extents/0000000001.extent");
-    let mut bytes = disk.read_whole(&extent).unwrap();
-    bytes[150] ^= 1;
-    disk.write_whole(&extent, &bytes).unwrap();
+    let (extent, at) = place_of(&logs[0], 1);
+    change_file(&*disk, &extent, |bytes| bytes[at as usize + 50] ^= 1);
 
     let (_dir, logs) = rig.reopen(dir, logs).await;
     assert_eq!(read(&logs[0], 0, 1000, true).await.unwrap().batches.len(), 1);

@@ -3,13 +3,17 @@
 
 mod damage;
 mod durability;
+mod format_1;
+pub(crate) mod fuzz;
+mod journal;
 mod model;
+mod races;
 mod records;
 mod replication;
 mod runs;
 mod space;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -19,8 +23,6 @@ use rand::{Rng, SeedableRng};
 use uuid::Uuid;
 
 use super::*;
-use crate::storage::dir::DirSettings;
-
 use crate::base::clock::{Clock, Time};
 use crate::base::env::{Env, System, Tasks, fake};
 use crate::base::metrics::Metrics;
@@ -29,12 +31,15 @@ use crate::base::types::{
 };
 use crate::protocol::batch::Batch;
 use crate::protocol::wire::{Budget, Lease};
+use crate::storage::dir::DirSettings;
+use crate::storage::extent::Extents;
+use crate::storage::index::{Body, Position};
 use crate::storage::store::memory::MemoryDisk;
 use crate::storage::store::{Disk, Family, LocalDisk, WriteBatch};
 
 const SYNCED: SyncPolicy = SyncPolicy { after_records: 1, within: Duration::MAX };
 const UNSYNCED: SyncPolicy = SyncPolicy { after_records: u64::MAX, within: Duration::MAX };
-/// Always extents, extents for large commits, and never extents.
+/// No batch is inline, the small ones are, and all are.
 const THRESHOLDS: [Option<usize>; 3] = [Some(0), Some(600), None];
 
 struct Rig {
@@ -54,6 +59,8 @@ impl Rig {
         let settings = DirSettings {
             extent_threshold_bytes,
             extent_bytes: 20_000,
+            scrubber_bytes_per_second: 1 << 30,
+            scrubber_interval: Duration::from_secs(86_400),
             tail_cache_bytes: 4_000,
             accept_loss: false,
             producer_expiry: Duration::from_secs(3600),
@@ -106,19 +113,42 @@ impl Rig {
         (dir, logs)
     }
 
-    fn extent_bytes(&self) -> u64 {
-        let dir = self.path.join("extents");
-        self.disk
-            .list(&dir)
-            .unwrap()
-            .iter()
-            .map(|name| self.disk.file_bytes(&dir.join(name)).unwrap())
-            .sum()
+    fn extents(&self) -> Extents {
+        Extents::to_read(self.disk.clone(), &self.path)
     }
 
-    fn extent_files(&self) -> usize {
-        self.disk.list(&self.path.join("extents")).unwrap().len()
+    fn extent_bytes(&self) -> u64 {
+        let extents = self.extents();
+        extents.list().unwrap().into_iter().map(|it| extents.size(it).unwrap()).sum()
     }
+}
+
+/// The file that holds the body of the batch at `offset`, and where in it that begins.
+fn place_of(log: &Log, offset: i64) -> (PathBuf, u64) {
+    let mut found = None;
+    let look = log.scan(Offset(offset)..Offset::MAX, |entry| {
+        if let Body::InExtent(at) = entry.body {
+            found = Some((log.dir.extents.path(at.extent), at.offset.into()));
+        }
+        false
+    });
+    look.unwrap();
+    found.unwrap()
+}
+
+/// The table files of a closed store that hold values of a family, oldest first.
+fn tables_of(store: &Path, family: &str) -> Vec<PathBuf> {
+    let db = rocksdb::DB::open_cf_for_read_only(&Default::default(), store, [family], false);
+    let mut tables = db.unwrap().live_files().unwrap();
+    tables.retain(|it| it.column_family_name == family && it.num_entries > it.num_deletions);
+    tables.sort_by(|one, other| one.name.cmp(&other.name));
+    tables.iter().map(|it| store.join(it.name.trim_start_matches('/'))).collect()
+}
+
+fn change_file(disk: &dyn Disk, path: &Path, change: impl FnOnce(&mut Vec<u8>)) {
+    let mut bytes = disk.read_whole(path).unwrap();
+    change(&mut bytes);
+    disk.write_whole(path, &bytes).unwrap();
 }
 
 async fn on_every_layout(test: impl AsyncFn(Rig)) {

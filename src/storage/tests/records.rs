@@ -23,7 +23,8 @@ async fn logs_keep_their_own_records_across_a_crash_and_a_clean_stop() {
             }
         };
         check(&logs).await;
-        assert_eq!(rig.extent_files() > 0, rig.settings.extent_threshold_bytes.is_some());
+        let in_extents = index::ExtentUsage::all_of(&*dir.store, 1).unwrap();
+        assert_eq!(in_extents.is_empty(), rig.settings.extent_threshold_bytes.is_none());
 
         let (dir, logs) = rig.reopen(dir, logs).await;
         assert!(!dir.stopped_cleanly());
@@ -144,11 +145,8 @@ async fn a_removed_log_is_gone_and_only_its_own_bytes_with_it() {
         dir.remove(&logs[..1]).await.unwrap();
         assert_eq!(read(&logs[0], 0, 100, true).await.unwrap_err(), LogError::Closed);
         dir.collect_garbage().await.unwrap();
-        let kept_bytes = rig
-            .settings
-            .extent_threshold_bytes
-            .map_or(0, |_| logs[1].offsets().size() - crate::protocol::batch::HEADER_BYTES as u64);
-        assert_eq!(rig.extent_bytes(), kept_bytes);
+        // Beside the other log's batch, only a few small frames stay.
+        assert!(rig.extent_bytes() < 5000);
 
         let (dir, logs) = rig.reopen(dir, logs).await;
         assert_eq!(logs.len(), 1);
@@ -159,20 +157,25 @@ async fn a_removed_log_is_gone_and_only_its_own_bytes_with_it() {
 }
 
 #[tokio::test]
-async fn a_missing_entry_cuts_an_unsynced_log_and_stops_a_synced_one() {
-    for (policy, accept_loss, opens) in
-        [(UNSYNCED, false, true), (SYNCED, false, false), (SYNCED, true, true)]
+async fn a_missing_entry_is_damage_unless_format_1_had_not_synced_it() {
+    for (follows_unsynced, accept_loss, opens) in
+        [(true, false, true), (false, false, false), (false, true, true)]
     {
         let mut rig = Rig::in_memory(&Arc::default(), None);
         rig.settings.accept_loss = accept_loss;
         let dir = rig.open();
         let log = create(&dir, 1).await.remove(0);
         for value in [b"a", b"b", b"c"] {
-            store(&log, Batch::of(&[(0, value)]), policy).await;
+            store(&log, Batch::of(&[(0, value)]), SYNCED).await;
         }
         let mut write = WriteBatch::default();
+        if follows_unsynced {
+            let key = log.inner.id.entry_key(Offset(2));
+            let entry = dir.store.get(Family::Log, &key).unwrap().unwrap();
+            write.put(Family::Log, &key, &[&[entry[0] | 2], &entry[1..]]);
+        }
         write.delete(Family::Log, &log.inner.id.entry_key(Offset(1)));
-        dir.store.write(&write).unwrap();
+        dir.writer.write(write).unwrap();
         drop((dir, log));
         match rig.try_open() {
             Ok(dir) => assert!(opens && values(&dir.logs()[0]).await == [b"a"]),

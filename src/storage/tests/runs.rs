@@ -12,18 +12,19 @@ struct Stored {
     batches: Vec<Batch>,
 }
 
-/// One log with a batch of each size, all in the first extent and in no cache.
+/// One log with a batch of each size, all in one frame and in no cache.
 async fn stored(sizes: &[usize]) -> Stored {
     let home = tempfile::tempdir().unwrap();
-    let mut rig = Rig::new(System::env(), Arc::new(LocalDisk), home.path().into(), Some(0));
+    let mut rig = Rig::new(fake::env(0), Arc::new(LocalDisk), home.path().into(), Some(0));
     (rig.settings.tail_cache_bytes, rig.settings.extent_bytes) = (0, 1 << 20);
     let (log, mut batches) = (create(&rig.open(), 1).await.remove(0), Vec::new());
     for (&size, number) in sizes.iter().zip(0..) {
         let mut batch = Batch::of(&[(0, &vec![number; size])]);
-        let base = store(&log, batch.clone(), SYNCED).await.base;
+        let base = append(&log, batch.clone(), SYNCED).unwrap().base;
         batch.header.place(base, LeaderEpoch(0));
         batches.push(batch);
     }
+    log.await_stored(log.head_offset()).await.unwrap();
     Stored { _home: home, log, batches }
 }
 
@@ -54,8 +55,8 @@ impl Stored {
     }
 
     fn corruption(&self, batch: usize, at: usize) {
-        let at = self.batches[..batch].iter().map(Batch::size).sum::<usize>() + at;
-        self.extent().write_all_at(&[0xee], at as u64).unwrap();
+        let (_, body) = place_of(&self.log, batch as i64);
+        self.extent().write_all_at(&[0xee], body - HEADER_BYTES as u64 + at as u64).unwrap();
     }
 }
 
@@ -105,6 +106,18 @@ async fn large_neighbours_make_a_run_and_a_long_run_comes_with_its_file() {
     let stored = stored(&[20_000; 3]).await;
     assert_eq!(stored.runs(0).await, [(0, 3, true)]);
     assert_eq!(stored.runs(2).await, [(2, 3, false)]);
+}
+
+#[tokio::test]
+async fn the_batches_of_each_frame_are_a_run_of_their_own() {
+    let mut stored = stored(&[40_000; 2]).await;
+    let mut batch = Batch::of(&[(0, &[7; 5000])]);
+    let base = store(&stored.log, batch.clone(), SYNCED).await.base;
+    batch.header.place(base, LeaderEpoch(0));
+    stored.batches.push(batch);
+    assert_eq!(stored.runs(0).await, [(0, 2, true), (2, 3, false)]);
+    let unchecked = stored.read_unchecked().await.regions.into_iter().map(|run| run.batches);
+    assert_eq!(Vec::from_iter(unchecked), [0..2, 2..3]);
 }
 
 #[tokio::test]

@@ -32,6 +32,99 @@ async fn a_quiet_log_does_not_pin_the_extents_of_a_busy_one() {
     assert_eq!(values(quiet).await, vec![b"rare"; 200]);
 }
 
+/// Gives each of `count` quiet logs a record in the first extent, beside those of a busy log, which
+/// retention then removes.
+async fn mostly_dead_extent(dir: &Arc<LogDir>, count: i32) -> (Log, Vec<Log>) {
+    let mut quiet = create(dir, count + 1).await;
+    let busy = quiet.remove(0);
+    for log in &quiet {
+        store(log, Batch::of(&[(0, b"rare")]), UNSYNCED).await;
+    }
+    outgrow_an_extent(&busy).await;
+    (busy, quiet)
+}
+
+async fn outgrow_an_extent(log: &Log) {
+    for _ in 0..=log.dir.extents.full_at_bytes() / 10_000 {
+        store(log, Batch::of(&[(0, &[7; 10_000])]), SYNCED).await;
+    }
+    bring_to(log, CleanupOffsets::starting_at(log.head_offset())).await;
+}
+
+#[tokio::test]
+async fn freeing_extents_takes_a_few_syncs_however_many_logs_they_hold() {
+    for count in [1, 300] {
+        let disk = Arc::<MemoryDisk>::default();
+        let mut rig = Rig::in_memory(&disk, Some(0));
+        rig.settings.extent_bytes = 1 << 20;
+        let dir = rig.open();
+        let (_, quiet) = mostly_dead_extent(&dir, count).await;
+        dir.writer.seal(2).unwrap();
+        let before = disk.syncs.count.load(Ordering::Relaxed);
+        dir.collect_garbage().await.unwrap();
+        assert!(disk.syncs.count.load(Ordering::Relaxed) - before <= 7);
+        assert!(!rig.extents().list().unwrap().contains(&1));
+
+        let after = Rig::in_memory(&Arc::new(disk.only_synced()), Some(0)).open();
+        for log in quiet.iter().chain(&after.logs()[1..]) {
+            assert_eq!(values(log).await, [b"rare"]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn what_has_outlived_one_extent_is_not_moved_again() {
+    let dir = Rig::in_memory(&Arc::default(), Some(0)).open();
+    let (busy, quiet) = mostly_dead_extent(&dir, 3).await;
+    let first_place = place_of(&quiet[0], 0);
+    dir.collect_garbage().await.unwrap();
+    let second_place = place_of(&quiet[0], 0);
+    assert_ne!(first_place, second_place);
+    for _ in 0..5 {
+        outgrow_an_extent(&busy).await;
+        dir.collect_garbage().await.unwrap();
+    }
+    assert_eq!(place_of(&quiet[0], 0), second_place);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_extents_of_inline_batches_go_by_themselves() {
+    let rig = Rig::in_memory(&Arc::default(), None);
+    let dir = rig.open();
+    dir.start(&Tasks::default());
+    let log = create(&dir, 1).await.remove(0);
+    for number in 0..1000 {
+        store(&log, Batch::of(&[(0, &value(number))]), SYNCED).await;
+        assert!(rig.extent_bytes() < 3 * u64::from(rig.settings.extent_bytes));
+    }
+    assert_eq!(values(&log).await, Vec::from_iter((0..1000).map(value)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn appends_wait_once_they_have_outrun_the_freeing_of_space() {
+    let dir = Rig::in_memory(&Arc::default(), Some(0)).open();
+    let log = create(&dir, 1).await.remove(0);
+    let is_stored_soon = async |end| {
+        tokio::time::timeout(Duration::from_secs(1), log.await_stored(end)).await.is_ok()
+    };
+    let append_one = || append(&log, Batch::of(&[(0, &[7; 15_000])]), UNSYNCED).unwrap().end;
+
+    // The allowance is one extent, of 20,000 bytes.
+    let reclaiming = dir.writer.begin_reclaiming();
+    assert!(is_stored_soon(append_one()).await && is_stored_soon(append_one()).await);
+    let third = append_one();
+    assert!(!is_stored_soon(third).await);
+    // Deleting a dead extent takes no time, and earns nothing.
+    reclaiming.note_freed(1 << 20, 0);
+    assert!(!is_stored_soon(third).await);
+    reclaiming.note_freed(24_000, 10_000);
+    assert!(is_stored_soon(third).await);
+    let fourth = append_one();
+    assert!(!is_stored_soon(fourth).await);
+    drop(reclaiming);
+    assert!(is_stored_soon(fourth).await);
+}
+
 #[tokio::test]
 async fn retention_of_many_logs_takes_as_few_syncs_as_that_of_one() {
     let mut syncs = Vec::new();
@@ -176,6 +269,8 @@ async fn a_directory_closes_at_its_floor_and_opens_a_little_above_it() {
     // It does not wait for the next look.
     store(&create(&dir, 1).await[0], Batch::of(&[(0, &[7; 2000])]), SYNCED).await;
     assert!(!dir.has_room());
+    // A measurement that is just above the floor does not take that back without a word.
+    assert_eq!([16_100, 18_000].map(look), [full, open]);
 }
 
 #[tokio::test]

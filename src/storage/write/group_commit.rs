@@ -1,30 +1,33 @@
-//! Group commit. The appends of every log in a directory pass through three stages in order: write
-//! the bodies to an extent, sync the extent, then write the entries to the store and sync that.
+//! Group commit. The appends of every log in a directory pass through two stages: write them to the
+//! journal as a frame, and then sync it and publish them.
 //!
-//! Each stage takes all that has queued up while it was busy, so one sync serves many partitions,
-//! and the stages of successive commits overlap. When nothing else waits, one thread carries a
-//! commit through all three, which saves two hand-overs.
+//! Each stage takes all that has queued up while it was busy, so one sync serves many partitions.
+//! One thread carries a small commit through both stages. A large one is synced while the next is
+//! being written.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use super::checkpoints::PendingCheckpoint;
 use super::{Writer, WriterOwner};
 use crate::base::types::{Offset, Timestamp};
-use crate::protocol::batch::{Batch, Header};
+use crate::protocol::batch::Batch;
 use crate::protocol::wire::Lease;
-use crate::storage::index::{AbortedTxn, Body, Entry, Position, put_number};
+use crate::storage::index::{AbortedTxn, Body, Entry, Position, extent_bytes, put_number};
+use crate::storage::journal::{Frame, JournalTail};
 use crate::storage::state::{LogEnd, LogInner};
 use crate::storage::store::{Family, WriteBatch};
 
-/// The room that a write batch reserves for each record batch, beside an inline body:
-/// [`Entry::store_bytes`], rounded up for the index entries and usage records that a few of them
-/// need.
-const ENTRY_BYTES: usize = 100;
-/// Writing a batch below this size costs less than waking a thread.
-const SMALL_BATCH_BYTES: usize = 4 << 10;
+/// The room that a frame's changes reserve for each batch, beside an inline body.
+const ENTRY_BYTES: usize = 128;
+/// Writing a commit below this size costs too little to be worth a second thread.
+const LARGE_COMMIT_BYTES: usize = 256 << 10;
+/// A frame ends with the batch that takes it past this size. Recovery holds its changes in memory.
+const FRAME_BYTES: u32 = 8 << 20;
 
 /// A batch on its way through the writer. It has its offsets already.
 pub(crate) struct Append {
@@ -34,9 +37,7 @@ pub(crate) struct Append {
     /// Whether the batch is synced before it counts as stored, and otherwise how soon after.
     pub(crate) sync: bool,
     pub(crate) flush_interval: Duration,
-    /// Whether the previous batch was unsynced. Recovery reads this from the [`Entry`].
-    pub(crate) follows_unsynced: bool,
-    /// Where the log ended before this batch. Recovery reads this from the [`Entry`] too.
+    /// Where the log ended before this batch.
     pub(crate) follows: Offset,
     /// Where the log ends with this batch.
     pub(crate) log_end: LogEnd,
@@ -48,26 +49,15 @@ pub(crate) struct Append {
     /// Accounts for the memory of the request that the batch is a slice of. Holding it until the
     /// batch is stored bounds the queues.
     pub(crate) lease: Option<Arc<Lease>>,
-    /// Set by the first stage: where the body went, and where the extents ended after its commit.
-    pub(crate) body_at: Option<Position>,
-    pub(crate) extents_end: Position,
 }
 
-#[derive(Clone, Copy)]
-enum Stage {
-    WriteBodies,
-    SyncBodies,
-    WriteEntries,
-}
-
-impl Stage {
-    fn next(self) -> Option<Self> {
-        match self {
-            Self::WriteBodies => Some(Self::SyncBodies),
-            Self::SyncBodies => Some(Self::WriteEntries),
-            Self::WriteEntries => None,
-        }
-    }
+/// Appends that are written, sorted by log.
+pub(super) struct Commit {
+    appends: Vec<Append>,
+    /// The size of their batches.
+    bytes: usize,
+    /// How far the journal must be synced before they are published, if at all.
+    sync_up_to: Option<Position>,
 }
 
 impl Writer {
@@ -75,136 +65,165 @@ impl Writer {
     ///
     /// `owner` is the directory. The writer's threads keep it alive, so that it stays locked for as
     /// long as they use its store.
-    pub(crate) fn submit(owner: &Arc<impl WriterOwner>, append: Append) {
-        if owner.writer().queues[Stage::WriteBodies as usize].push([append]) {
-            Self::serve_on_another_thread(owner, Stage::WriteBodies);
+    pub(crate) fn submit<O: WriterOwner>(owner: &Arc<O>, append: Append) {
+        if owner.writer().to_write.push([append]) {
+            Self::on_another_thread(owner, Self::serve_writes);
         }
     }
 
-    fn serve_on_another_thread(owner: &Arc<impl WriterOwner>, stage: Stage) {
+    fn on_another_thread<O: WriterOwner>(owner: &Arc<O>, serve: fn(&Arc<O>)) {
         let moved = owner.clone();
-        owner.writer().env.spawn_blocking(Box::new(move || Self::serve(&moved, stage)));
+        owner.writer().env.spawn_blocking(Box::new(move || serve(&moved)));
     }
 
-    /// Works off a stage's queue, for which the caller has become responsible.
-    fn serve(owner: &Arc<impl WriterOwner>, mut stage: Stage) {
+    /// Works off the first stage's queue, for which the caller has become responsible.
+    fn serve_writes<O: WriterOwner>(owner: &Arc<O>) {
         let writer = owner.writer();
         loop {
-            let mut commit = writer.queues[stage as usize].take();
-            let syncs = commit.iter().any(|append| append.sync);
-            let is_light = !syncs && commit.iter().all(|it| it.batch.size() < SMALL_BATCH_BYTES);
-            let work = AssertUnwindSafe(|| writer.work(stage, &mut commit, syncs));
-            // A failure halts every log, which answers whoever waits for this commit.
-            let done = writer.health.attempt(|| {
-                catch_unwind(work).unwrap_or_else(|_| Err(io::Error::other("the writer panicked")))
+            let is_held_back = writer.backpressure.holds_back(|| {
+                let owner = owner.clone();
+                Box::new(move || Self::on_another_thread(&owner, Self::serve_writes))
             });
-
-            // Pass the commit on. If the next stage was idle, this thread must see to it.
-            let mut unserved = None;
-            if let Some(next) = stage.next()
-                && done.is_ok()
-                && writer.queues[next as usize].push(commit)
-            {
-                if is_light {
+            if is_held_back {
+                writer.metrics.throttled_commits.increment(1);
+                return;
+            }
+            let appends = writer.to_write.take();
+            if let Some(commit) = writer.attempt(|| writer.write_commit(appends)) {
+                let is_worth_a_thread =
+                    commit.sync_up_to.is_some() && commit.bytes >= LARGE_COMMIT_BYTES;
+                let must_serve_syncs = writer.to_sync.push([commit]);
+                if must_serve_syncs && is_worth_a_thread {
+                    // Sync here, and leave later appends to another thread.
+                    if writer.to_write.keep_serving() {
+                        Self::on_another_thread(owner, Self::serve_writes);
+                    }
+                    return writer.serve_syncs();
+                } else if must_serve_syncs {
                     // This stage counts as busy meanwhile, so new appends gather and wake no
                     // thread.
-                    Self::serve(owner, next);
-                } else {
-                    unserved = Some(next);
+                    writer.serve_syncs();
                 }
             }
-            // Two stages may now have work. If only one has, this thread serves it. If both have,
-            // the next stage gets another thread when it has a sync to wait for, and otherwise runs
-            // here first.
-            match (unserved, writer.queues[stage as usize].has_more()) {
-                (None, false) => return,
-                (None, true) => {}
-                (Some(next), false) => stage = next,
-                (Some(next), true) if syncs => Self::serve_on_another_thread(owner, next),
-                (Some(next), true) => Self::serve(owner, next),
+            if !writer.to_write.keep_serving() {
+                return;
             }
         }
     }
 
-    fn work(&self, stage: Stage, commit: &mut Vec<Append>, syncs: bool) -> io::Result<()> {
-        match stage {
-            Stage::WriteBodies => self.write_bodies(commit),
-            Stage::SyncBodies if syncs => self.sync_extents(),
-            Stage::SyncBodies => Ok(()),
-            Stage::WriteEntries => self.write_entries(std::mem::take(commit), syncs),
+    /// Works off the second stage's queue, for which the caller has become responsible.
+    fn serve_syncs(&self) {
+        loop {
+            let commits = self.to_sync.take();
+            self.attempt(|| {
+                for commit in commits {
+                    // The first sync covers all of these commits.
+                    if let Some(end) = commit.sync_up_to {
+                        self.sync_up_to(end)?;
+                    }
+                    self.publish(commit);
+                }
+                Ok(())
+            });
+            if !self.to_sync.keep_serving() {
+                return;
+            }
         }
     }
 
-    fn write_bodies(&self, commit: &mut [Append]) -> io::Result<()> {
+    /// A failure or a panic halts every log, which answers whoever waits for a commit.
+    fn attempt<T>(&self, work: impl FnOnce() -> io::Result<T>) -> Option<T> {
+        let caught = || {
+            catch_unwind(AssertUnwindSafe(work))
+                .unwrap_or_else(|_| Err(io::Error::other("the writer panicked")))
+        };
+        self.health.attempt(caught).ok()
+    }
+
+    fn write_commit(&self, mut appends: Vec<Append>) -> io::Result<Commit> {
         // Sorting puts each log's bodies side by side, so that a consumer of a backlog reads them
         // in one call.
-        commit.sort_by_cached_key(|append| append.log.id);
-        self.durability.note_unindexed(commit.len());
-        let batches = commit.iter().map(|Append { batch, .. }| (&batch.header, &batch.body[..]));
-        let positions = self.place_bodies(batches)?;
-        let end = self.extents.end();
-        for (append, position) in commit.iter_mut().zip(positions) {
-            append.body_at = position;
-            append.extents_end = end;
+        if !appends.is_sorted_by_key(|append| append.log.id) {
+            appends.sort_by_cached_key(|append| append.log.id);
         }
-        Ok(())
+        let end = self.with_journal(|journal| {
+            let mut rest = &appends[..];
+            while !rest.is_empty() {
+                rest = self.write_some(journal, rest)?;
+            }
+            for append in &mut appends {
+                if let Some(checkpoint) = append.checkpoint.take() {
+                    self.checkpoints.add(PendingCheckpoint {
+                        log: append.log.clone(),
+                        journal_end: journal.end(),
+                        end: append.log_end.end,
+                        checkpoint,
+                    });
+                }
+            }
+            Ok(())
+        })?;
+
+        let unsynced = appends.iter().filter(|append| !append.sync);
+        if let Some(delay) = unsynced.map(|append| append.flush_interval).min() {
+            self.sync_within(delay);
+        }
+        let bytes = appends.iter().map(|append| append.batch.size()).sum();
+        self.backpressure.note_appended(bytes as u64);
+        let sync_up_to = appends.iter().any(|append| append.sync).then_some(end);
+        Ok(Commit { appends, bytes, sync_up_to })
     }
 
-    /// Writes the bodies to an extent if together they reach the threshold. Returns the position of
-    /// each, or `None` for one that stays inline.
-    pub(super) fn place_bodies<'a>(
+    /// Writes one frame, and returns the appends that did not fit into it.
+    fn write_some<'a>(
         &self,
-        batches: impl Iterator<Item = (&'a Header, &'a [u8])> + Clone,
-    ) -> io::Result<Vec<Option<Position>>> {
-        // Markers stay inline, because recovery reads them from their entries.
-        let batches =
-            batches.map(|(header, body)| (header, if header.is_control() { &[] } else { body }));
-        let bytes: usize = batches.clone().map(|(_, body)| body.len()).sum();
-        let is_bulk = self.extent_threshold_bytes.is_some_and(|least| bytes >= least);
-        let goes_out = |(_, body): &(&Header, &[u8])| is_bulk && !body.is_empty();
-        let mut positions = self.extents.append(batches.clone().filter(goes_out))?.into_iter();
-        if is_bulk && self.extents.has_unsynced_full_extent() {
-            self.flush_interval(Duration::ZERO);
-        }
-        Ok(batches.map(|batch| goes_out(&batch).then(|| positions.next()).flatten()).collect())
-    }
-
-    fn write_entries(&self, mut commit: Vec<Append>, syncs: bool) -> io::Result<()> {
-        let inline = commit.iter().filter(|append| append.body_at.is_none());
-        let inline_bytes: usize = inline.map(|append| append.batch.body.len()).sum();
-        let mut write = WriteBatch::with_capacity(
-            commit.len() + 1,
-            inline_bytes + (commit.len() + 1) * ENTRY_BYTES,
-        );
-        for append in &commit {
-            append.add_entries(&mut write);
-        }
-        self.write_commit(write, &mut commit)?;
-        if syncs {
-            self.sync_store()?;
-        }
-        if let Some(delay) =
-            commit.iter().filter(|append| !append.sync).map(|append| append.flush_interval).min()
-        {
-            self.flush_interval(delay);
-        }
-        self.metrics.commits.increment(1);
-        let bytes = commit.iter().map(|append| append.batch.size() as u64).sum();
-        self.metrics.appended_bytes.increment(bytes);
-
-        // Each log gets all its batches first and one wake-up afterwards.
-        commit.sort_by_cached_key(|append| append.log.id);
-        let mut slack = slack_by_request(&commit);
-        let mut commit = commit.into_iter().peekable();
-        while let Some(Append { log, batch, log_end, lease, .. }) = commit.next() {
-            let slack = lease.and_then(|lease| slack.remove(&Arc::as_ptr(&lease)));
-            self.tail_cache.insert(&log, batch, slack.unwrap_or(0));
-            if commit.peek().is_none_or(|next| next.log.id != log.id) {
-                log.note_stored(log_end);
+        journal: &mut JournalTail,
+        appends: &'a [Append],
+    ) -> io::Result<&'a [Append]> {
+        let start = journal.end();
+        let mut frame =
+            journal.begin_frame(WriteBatch::with_capacity((appends.len() + 1) * ENTRY_BYTES));
+        self.checkpoints.take_ready(self.journal.synced(), &mut frame.changes);
+        let mut rest = appends;
+        let mut referenced_bytes = 0;
+        while let Some(append) = rest.split_off_first() {
+            let Batch { header, body } = &append.batch;
+            let is_inline = self.is_inline(header, body);
+            append.add_to(&mut frame, is_inline);
+            if !is_inline {
+                referenced_bytes += extent_bytes(header);
+            }
+            let end = frame.end();
+            if self.extents.is_full_at(end) || end.offset - start.offset >= FRAME_BYTES {
+                break;
             }
         }
-        self.free_space.note_append(bytes);
-        Ok(())
+        let frame_bytes = u64::from(frame.end().offset - start.offset);
+        self.unreferenced_bytes
+            .fetch_add(frame_bytes.saturating_sub(referenced_bytes), Ordering::Relaxed);
+        journal.write(frame)?;
+        self.free_space.note_append(frame_bytes);
+        Ok(rest)
+    }
+
+    fn publish(&self, Commit { appends, bytes, .. }: Commit) {
+        self.published.fetch_add(1, Ordering::Relaxed);
+        self.metrics.commits.increment(1);
+        self.metrics.appended_bytes.increment(bytes as u64);
+
+        // Each log gets all its batches first and one wake-up afterwards.
+        let mut slack = slack_by_request(&appends);
+        let mut appends = appends.into_iter().peekable();
+        while let Some(Append { log, batch, log_end, lease, .. }) = appends.next() {
+            let slack = lease.and_then(|lease| slack.remove(&Arc::as_ptr(&lease)));
+            self.tail_cache.insert(&log, batch, slack.unwrap_or(0));
+            if appends.peek().is_none_or(|next| next.log.id != log.id) {
+                let has_high_watermark_moved = log.note_stored(log_end);
+                if has_high_watermark_moved {
+                    self.save_high_watermark_soon(&log);
+                }
+            }
+        }
     }
 }
 
@@ -223,21 +242,24 @@ fn slack_by_request(commit: &[Append]) -> BTreeMap<*const Lease, usize> {
 }
 
 impl Append {
-    fn add_entries(&self, write: &mut WriteBatch) {
+    fn add_to<'a>(&'a self, frame: &mut Frame<'a>, is_inline: bool) {
         let id = self.log.id;
-        let body = self.body_at.map_or(Body::Inline(&self.batch.body[..]), Body::InExtent);
-        let Self { appended_at, follows_unsynced, follows, .. } = *self;
-        Entry { appended_at, follows_unsynced, follows, header: self.batch.header, body }
-            .put(write, id);
+        let Batch { header, body } = &self.batch;
+        let body = if is_inline {
+            Body::Inline(&body[..])
+        } else {
+            let at = frame.add_body(header, body);
+            self.log.open_usage().add(id, at, header, &mut frame.changes);
+            Body::InExtent(at)
+        };
+        let Self { appended_at, follows, .. } = *self;
+        Entry { appended_at, follows, header: *header, body }.put(&mut frame.changes, id);
         if self.index_time {
             let LogEnd { end, max_timestamp, .. } = self.log_end;
-            put_number(write, Family::Time, id.time_key(max_timestamp), end.0 as u64);
+            put_number(&mut frame.changes, Family::Time, id.time_key(max_timestamp), end.0 as u64);
         }
         if let Some(aborted) = self.aborted {
-            aborted.put(write, id);
-        }
-        if let Some(at) = self.body_at {
-            self.log.open_usage().add(id, at, &self.batch.header, write);
+            aborted.put(&mut frame.changes, id);
         }
     }
 }

@@ -8,10 +8,11 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::Writer;
+use crate::base::sync::Mutex;
+use crate::storage::dir::Catalog;
 use crate::storage::state::LogInner;
 use crate::storage::store::WriteBatch;
 
@@ -38,18 +39,14 @@ impl Writer {
         tokio::time::sleep(SAVE_AFTER).await;
     }
 
-    pub(crate) fn save_high_watermarks(&self) -> io::Result<()> {
-        // Neither a truncation nor a removal may come between reading a value and writing it.
-        let _no_truncation = self.hold_checkpoints();
-        self.catalog.while_unchanged(|existing| {
-            let unsaved = std::mem::take(&mut *self.unsaved_high_watermarks.logs.lock());
-            let mut write = WriteBatch::default();
-            for log in unsaved {
-                if existing.contains_key(&log.id) {
-                    log.id.put_high_watermark(&mut write, log.take_unsaved_high_watermark());
-                }
-            }
-            self.store.write(&write)
-        })
+    /// This must run as an edit, so that no truncation or deletion comes between reading a value
+    /// and writing it.
+    pub(crate) fn save_high_watermarks(&self, catalog: &Catalog) -> io::Result<()> {
+        let unsaved = std::mem::take(&mut *self.unsaved_high_watermarks.logs.lock());
+        let mut write = WriteBatch::default();
+        for log in unsaved.iter().filter(|log| catalog.get(log.id).is_some()) {
+            log.id.put_high_watermark(&mut write, log.take_unsaved_high_watermark());
+        }
+        self.write(write)
     }
 }

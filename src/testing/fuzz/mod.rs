@@ -1,5 +1,5 @@
-//! Fuzz targets for all that parses what a client or an operator gives. Each takes any bytes, and
-//! panics if the code under test does or if it breaks a property.
+//! Fuzz targets for all that parses what a client, an operator or a disk gives. Each takes any
+//! bytes, and panics if the code under test does or if it breaks a property.
 //!
 //! `scripts/fuzz` runs them under libFuzzer. The tests here replay the inputs in `corpus/`, one in
 //! Base64 on each line, and seeded mutations of them.
@@ -22,12 +22,16 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
+use crate::storage::tests::fuzz as stored;
+
 type Target = fn(&[u8]);
 
 /// With the number of mutations that a test tries.
-const TARGETS: [(&str, Target, usize); 5] = [
+const TARGETS: [(&str, Target, usize); 7] = [
     ("batches", batches::run, 2000),
     ("frames", frames::run, 1000),
+    ("journal", |input| block_on(stored::damaged_journal(input)), 300),
+    ("migration", |input| block_on(stored::migration(input)), 300),
     ("requests", requests::run, 100),
     ("sasl", sasl::run, 500),
     ("settings", settings::run, 2000),

@@ -29,7 +29,7 @@ const SHAPES: [(&[i32], &[i32]); 8] = [
 ];
 
 /// A run takes one value from each row.
-const SETTINGS: [(&str, &[&str]); 8] = [
+const SETTINGS: [(&str, &[&str]); 10] = [
     ("broker.session.timeout.ms", &["1000", "3000"]),
     ("replica.lag.time.max.ms", &["1000", "3000", "10000"]),
     ("replica.fetch.max.bytes", &["300", "1048576", "1048576"]),
@@ -37,6 +37,8 @@ const SETTINGS: [(&str, &[&str]); 8] = [
     ("auto.leader.rebalance.enable", &["true", "false"]),
     ("controlled.shutdown.enable", &["true", "true", "true", "false"]),
     ("log.extent.threshold.bytes", &["-1", "0", "400"]),
+    ("log.extent.bytes", &["16384", "16384", "67108864"]),
+    ("log.scrubber.interval.ms", &["2000", "86400000"]),
     ("log.tail.cache.bytes", &["0", "4000", "1000000"]),
 ];
 

@@ -21,6 +21,8 @@ struct Write {
 
 #[derive(Default)]
 pub(super) struct Model {
+    /// Each truncation begins a new leader epoch, as it does in a broker.
+    pub(super) epoch: LeaderEpoch,
     /// Without the markers.
     pub(super) rows: Vec<Row>,
     /// Where each batch that was appended ends.

@@ -3,6 +3,7 @@
 
 mod compare;
 mod list;
+mod rebuild;
 
 use super::*;
 use crate::base::types::{Producer, ProducerId};
@@ -25,8 +26,6 @@ struct Run {
     models: Vec<Model>,
     random: StdRng,
 }
-
-const EPOCH: LeaderEpoch = LeaderEpoch(0);
 
 impl Run {
     async fn new(seed: u64, first: Rig, memory: Option<Arc<MemoryDisk>>) -> Self {
@@ -51,8 +50,8 @@ impl Run {
 
     async fn enter(&self) {
         for (log, model) in self.logs.iter().zip(&self.models) {
-            log.enter_epoch(EPOCH).await;
-            log.limit_high_watermark(EPOCH, Some(Offset(model.committed)));
+            log.enter_epoch(model.epoch).await;
+            log.limit_high_watermark(model.epoch, Some(Offset(model.committed)));
         }
     }
 
@@ -66,11 +65,13 @@ impl Run {
             0..45 => append_some(&log, model, random).await,
             45..62 => {
                 model.committed = model.boundary(model.committed, model.end(), random);
-                log.limit_high_watermark(EPOCH, Some(Offset(model.committed)));
+                log.limit_high_watermark(model.epoch, Some(Offset(model.committed)));
             }
             62..67 => {
                 let cut = model.boundary(model.committed, model.end(), random);
-                log.truncate(EPOCH, Offset(cut)).await.unwrap();
+                model.epoch.0 += 1;
+                log.enter_epoch(model.epoch).await;
+                log.truncate(model.epoch, Offset(cut)).await.unwrap();
                 model.truncate(cut);
             }
             67..70 => target.log_start_offset = Offset(random.random_range(0..=model.committed)),
@@ -103,9 +104,22 @@ impl Run {
         self
     }
 
-    async fn restart(self) -> Self {
+    async fn restart(mut self) -> Self {
+        let is_clean = self.random.random_bool(0.3);
+        let run = self.stop_and_open(is_clean, |_, _| {}).await;
+        for place in 0..run.logs.len() {
+            run.compare(place).await;
+        }
+        run
+    }
+
+    /// `while_stopped` is called for each directory.
+    async fn stop_and_open(
+        self,
+        is_clean: bool,
+        while_stopped: impl Fn(&Rig, &mut StdRng),
+    ) -> Self {
         let Self { mut rigs, mut memory, dirs, logs, models, mut random } = self;
-        let is_clean = random.random_bool(0.3);
         drop(logs);
         for dir in dirs {
             if is_clean {
@@ -119,15 +133,13 @@ impl Run {
             *disk = Arc::new(disk.after_power_loss(&mut random));
             rigs.iter_mut().for_each(|rig| rig.disk = disk.clone());
         }
+        rigs.iter().for_each(|rig| while_stopped(rig, &mut random));
         let dirs = rigs.each_ref().map(Rig::open);
         let mut logs: Vec<_> = dirs.iter().flat_map(LogDir::logs).collect();
         logs.sort_by_key(Log::partition);
         let run = Self { rigs, memory, dirs, logs, models, random };
         assert_eq!(run.logs.len(), LOGS as usize);
         run.enter().await;
-        for place in 0..run.logs.len() {
-            run.compare(place).await;
-        }
         run
     }
 
@@ -159,13 +171,13 @@ async fn append_some(log: &Log, model: &mut Model, random: &mut StdRng) {
             model.write_in_transaction(producer.id, base..end);
         }
         let origin = AppendOrigin::Coordinator(VerificationGuard::Waived);
-        assert_eq!(log.append(batch, origin, EPOCH, SYNCED, None).unwrap().base.0, base);
+        assert_eq!(log.append(batch, origin, model.epoch, SYNCED, None).unwrap().base.0, base);
         model.ends.push(end);
 
         if random.random_bool(0.4) {
             let result = TransactionResult::from_wire(random.random());
             let marker = Marker { producer, result, coordinator_epoch: 0 }.to_batch(Timestamp(end));
-            log.append(marker, AppendOrigin::Marker(None), EPOCH, SYNCED, None).unwrap();
+            log.append(marker, AppendOrigin::Marker(None), model.epoch, SYNCED, None).unwrap();
             model.end_transaction(producer.id, result);
         }
     }
@@ -206,7 +218,10 @@ async fn walk(seed: u64, rig: Rig, memory: Option<Arc<MemoryDisk>>) {
         dir.remove(&run.logs).await.unwrap();
         dir.collect_garbage().await.unwrap();
     }
-    assert_eq!(run.rigs.each_ref().map(Rig::extent_files), [0, 0]);
+    // Only the journal's last extent stays, with the frames that removed the others.
+    for rig in &run.rigs {
+        assert!(rig.extents().list().unwrap().len() <= 1 && rig.extent_bytes() < 2000);
+    }
 }
 
 fn seeds(usual: u64) -> std::ops::Range<u64> {

@@ -19,7 +19,7 @@ const BROKERS = [
 const DIRECTORIES = [
   ["Broker", (dir) => dir.broker],
   ["Path", (dir) => dir.path, ".mono.wrap"],
-  ["State", (dir) => (dir.online ? badge("good", "online") : badge("critical", "offline"))],
+  ["State", (dir) => (dir.online && !dir.stalled ? badge("good", "online") : badge("critical", dir.online ? "stalled" : "offline"))],
   ["Used", (dir) => size(dir.used_bytes), ".number"],
   ["Free", (dir) => size(dir.free_bytes), ".number"],
 ];
