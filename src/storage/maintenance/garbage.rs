@@ -51,9 +51,10 @@ impl LogDir {
         self.garbage.set_extent_bytes(total_bytes);
         let reclaiming = self.writer.begin_reclaiming();
         let live_bytes: u64 = extents.iter().map(|it| it.live).sum();
-        // Dead bytes may come to an eighth of the live ones, plus two extents.
-        let allowed_bytes =
-            live_bytes + live_bytes / 8 + 2 * u64::from(self.extents.full_at_bytes());
+        // Dead bytes may come to an eighth of the live ones, plus two extents. The slack is less on
+        // a nearly full disk, where two extents could be most of what a deletion was to free.
+        let slack_bytes = (2 * u64::from(self.extents.full_at_bytes())).min(self.room_bytes());
+        let allowed_bytes = live_bytes + live_bytes / 8 + slack_bytes;
 
         // Those that need neither copying nor a flush go first, since they need no free space.
         let is_free_to_go =
