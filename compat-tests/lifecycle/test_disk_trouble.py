@@ -24,7 +24,7 @@ from lifecycle.directories import move, use_directories
 from lifecycle.log import Log, keyed
 from lifecycle.removals import REMOVALS, delete_topic
 from lifecycle.settings import brisk
-from lifecycle.space import noise, wait_until_below
+from lifecycle.space import allocated_bytes, noise, wait_until_below
 
 DISK_BYTES, DEFAULT_FLOOR = 400 * MIB, 256 * MIB
 NEARLY_FULL, OFFLINE = "the data directory is nearly full", "the data directory is offline"
@@ -118,8 +118,9 @@ def test_a_full_broker_refuses_only_writes_until_there_is_room(
 def test_deleting_half_of_a_full_disk_frees_space_without_a_restart(
     small_disk, new_broker, random, threshold
 ):
-    """The two topics' batches alternate, so no file is left without live ones."""
-    settings = {"log.dir.min.free.bytes": 100 * MIB, "log.extent.threshold.bytes": threshold}
+    """The two topics' batches alternate, so no file is left without live ones. The reserve is
+    enough for one compaction of RocksDB, and not for two."""
+    settings = {"log.dir.min.free.bytes": 90 * MIB, "log.extent.threshold.bytes": threshold}
     broker = new_broker(brisk("klamm") | settings)
     use_directories(broker, small_disk / "data")
     kept, deleted = Log.create(broker.start()), Log.create(broker)
@@ -136,6 +137,33 @@ def test_deleting_half_of_a_full_disk_frees_space_without_a_restart(
     wait_for(lambda: kept.produce(Batch([keyed("after")]))["error_code"] == 0, "writes to resume")
     assert len(kept.batches(0)) == end + 1
     assert OFFLINE not in broker.log.read_text()
+
+
+@pytest.mark.klamm_only
+def test_a_store_that_lacked_space_to_shrink_does_so_once_it_has_some(
+    small_disk, new_broker, random
+):
+    settings = {"log.dir.min.free.bytes": 100 * MIB, "log.extent.threshold.bytes": -1}
+    broker, ballast = new_broker(brisk("klamm") | settings), small_disk / "ballast"
+    (directory,) = use_directories(broker, small_disk / "data")
+    kept, deleted = Log.create(broker.start()), Log.create(broker)
+    with kept.connect() as connection:
+        for log in [kept, deleted] * 250:
+            reply = calls.produce(connection, log.topic, noise(random, 1, 200_000))
+            assert reply["error_code"] == 0
+    # A clean start leaves the extents nothing to hold, and the store nothing to flush.
+    broker.stop()
+    broker.start()
+    wait_until_below(directory / "extents", MIB)
+    fill(small_disk, ballast, 40 * MIB)
+    assert_advises(broker, NEARLY_FULL, directory, "free|delete|retention")
+
+    delete_topic(deleted)
+    time.sleep(3)
+    assert allocated_bytes(directory) > 90 * MIB
+    ballast.unlink()
+    wait_until_below(directory, 60 * MIB)
+    assert len(kept.batches(0)) == 250
 
 
 @pytest.mark.klamm_only

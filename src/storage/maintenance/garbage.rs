@@ -207,30 +207,4 @@ impl LogDir {
         }
         Ok(())
     }
-
-    /// Compacts RocksDB after a collection, if that frees enough. RocksDB itself drops deleted
-    /// values only as new writes cause compactions, which a quiet store lacks.
-    pub(super) async fn shrink_store_in_background(self: &Arc<Self>) -> Result<(), LogError> {
-        loop {
-            let least_gain = self.garbage.shrink_due().await;
-            self.blocking(move |dir| dir.shrink_store(least_gain)).await?;
-        }
-    }
-
-    fn shrink_store(&self, least_gain: u64) -> io::Result<()> {
-        let dead = self.garbage.dead_store_bytes();
-        let size = self.store.file_bytes(Family::Log)?;
-        // A compaction replaces a few files at a time, so it needs little space even in a large
-        // store.
-        let needed = self.store.compaction_bytes().min(size.saturating_sub(dead));
-        if dead < least_gain.max(size / 5)
-            || !self.free_space.can_write(needed + self.store.unflushed_bytes())
-        {
-            return Ok(());
-        }
-        self.garbage.subtract_dead_store_bytes(dead);
-        self.store.shrink(Family::Log)?;
-        self.free_space.measure_soon();
-        Ok(())
-    }
 }

@@ -13,6 +13,7 @@ mod garbage;
 mod occupancy;
 mod retention;
 mod scrubber;
+mod store_shrinking;
 mod truncation;
 
 use std::io;
@@ -124,8 +125,9 @@ impl LogDir {
                 Err(error) => self.health.go_offline(&error),
             }
             let limit_compactions = self.blocking(|dir| {
-                let store = &dir.store;
-                store.allow_compactions(dir.free_space.has_reserve_for(store.compaction_bytes()));
+                // One of the store's own compactions can run beside the one that shrinks it.
+                let needed = 2 * dir.store.compaction_bytes();
+                dir.store.allow_compactions(dir.free_space.has_reserve_for(needed));
                 Ok(())
             });
             limit_compactions.await?;

@@ -218,7 +218,7 @@ pub(crate) trait Store: Send + Sync {
         0
     }
 
-    /// About how much disk space compactions take while they run.
+    /// About how much disk space one compaction takes while it runs.
     fn compaction_bytes(&self) -> u64 {
         0
     }

@@ -293,6 +293,9 @@ impl Store for Rocks {
         self.flush()?;
         let mut options = CompactOptions::default();
         options.set_bottommost_level_compaction(BottommostLevelCompaction::ForceOptimized);
+        // With little space, wait for a compaction that began before the others were stopped.
+        let is_short_of_space = !self.are_compactions_allowed.load(Ordering::Relaxed);
+        options.set_exclusive_manual_compaction(is_short_of_space);
         self.db.compact_range_cf_opt(&self.handle(family), None::<&[u8]>, None::<&[u8]>, &options);
         Ok(())
     }
@@ -302,8 +305,7 @@ impl Store for Rocks {
     }
 
     fn compaction_bytes(&self) -> u64 {
-        // One of RocksDB's own compactions can run beside that of `shrink`.
-        self.total(LIVE_SST_FILES_SIZE).unwrap_or(0).min(2 * MAX_COMPACTION_BYTES)
+        self.total(LIVE_SST_FILES_SIZE).unwrap_or(0).min(MAX_COMPACTION_BYTES)
     }
 
     fn allow_compactions(&self, are_allowed: bool) {
