@@ -40,77 +40,100 @@ impl LogDir {
 
     pub(in crate::storage) async fn collect_garbage(self: &Arc<Self>) -> Result<(), LogError> {
         let newly_dead_bytes = self.garbage.take_dead_batch_bytes();
-        let mut extents = Vec::new();
-        for some in self.blocking(|dir| dir.extents.list()).await?.chunks(EXTENTS_PER_EDIT) {
-            let some = some.to_vec();
-            let measured = self.edit_unless_closed(move |dir| Ok(dir.measure_all(&some))).await?;
-            extents.extend(measured.unwrap_or_default());
-        }
-        let mut total_bytes: u64 = extents.iter().map(|it| it.size).sum();
+        let extents = self.measure_extents().await?;
         // Only now is it known how far appends may run ahead in a directory of this size.
-        self.garbage.set_extent_bytes(total_bytes);
-        let reclaiming = self.writer.begin_reclaiming();
-        let live_bytes: u64 = extents.iter().map(|it| it.live).sum();
-        // Dead bytes may come to an eighth of the live ones, plus two extents. The slack is less on
-        // a nearly full disk, where two extents could be most of what a deletion was to free.
-        let slack_bytes = (2 * u64::from(self.extents.full_at_bytes())).min(self.room_bytes());
-        let allowed_bytes = live_bytes + live_bytes / 8 + slack_bytes;
-
-        // Those that need neither copying nor a flush go first, since they need no free space.
-        let is_free_to_go =
-            |it: &mut Occupancy| it.is_unused && !self.writer.is_needed_for_recovery(it.extent);
-        let mut emptied: Vec<_> = extents.extract_if(.., is_free_to_go).collect();
-        total_bytes -= emptied.iter().map(|it| it.size).sum::<u64>();
-        self.remove_extents(&mut emptied, &reclaiming).await?;
-
-        // The extents with the smallest live fraction free the most for what must be copied.
-        extents.sort_by_key(|it| (it.live * 1024 / it.size.max(1), it.extent));
-        for mut it in extents {
-            if !it.is_sealed {
-                // It may have grown since, also by the moves of this collection.
-                let again = self.edit_unless_closed(move |dir| Ok(dir.measure_all(&[it.extent])));
-                let Some(now) = again.await?.and_then(|mut one| one.pop()) else { continue };
-                total_bytes = total_bytes - it.size + now.size;
-                it = now;
-            }
-            if it.is_unused {
-                total_bytes -= it.size;
-                emptied.push(it);
-            } else if self.is_worth_emptying(&it, total_bytes > allowed_bytes) {
-                // Copying needs space, so first get that of the extents which are empty already.
-                self.remove_extents(&mut emptied, &reclaiming).await?;
-                if self.has_space_to_empty(&it) && self.evacuate(it.extent).await? {
-                    total_bytes -= it.size - it.live;
-                    emptied.push(it);
-                }
-            }
-        }
-        self.remove_extents(&mut emptied, &reclaiming).await?;
-        self.garbage.set_extent_bytes(total_bytes);
+        self.garbage.set_extent_bytes(total_size(&extents));
+        let remaining_bytes = self.free_extents(extents).await?;
+        self.garbage.set_extent_bytes(remaining_bytes);
         self.garbage.note_collected(newly_dead_bytes);
         Ok(())
     }
 
-    fn is_worth_emptying(&self, it: &Occupancy, has_too_much_garbage: bool) -> bool {
-        let dead = it.size - it.live;
-        if !it.is_sealed {
+    async fn measure_extents(self: &Arc<Self>) -> Result<Vec<Occupancy>, LogError> {
+        let mut extents = Vec::new();
+        for some in self.blocking(|dir| dir.extents.list()).await?.chunks(EXTENTS_PER_EDIT) {
+            extents.extend(self.measure_in_one_edit(some.to_vec()).await?);
+        }
+        Ok(extents)
+    }
+
+    async fn measure_in_one_edit(
+        self: &Arc<Self>,
+        extents: Vec<u32>,
+    ) -> Result<Vec<Occupancy>, LogError> {
+        let measured = self.edit_unless_closed(move |dir| Ok(dir.measure_all(&extents))).await?;
+        Ok(measured.unwrap_or_default())
+    }
+
+    /// How large the extents may be together. Dead bytes may come to an eighth of the live ones,
+    /// plus two extents. The slack is less on a nearly full disk, where two extents could be most
+    /// of what a deletion was to free.
+    fn allowed_bytes(&self, extents: &[Occupancy]) -> u64 {
+        let live_bytes: u64 = extents.iter().map(|occupancy| occupancy.live).sum();
+        let slack_bytes = (2 * u64::from(self.extents.full_at_bytes())).min(self.room_bytes());
+        live_bytes + live_bytes / 8 + slack_bytes
+    }
+
+    /// Deletes the extents that are unused or worth emptying. Returns the size of all that remain.
+    async fn free_extents(self: &Arc<Self>, mut extents: Vec<Occupancy>) -> Result<u64, LogError> {
+        let reclaiming = self.writer.begin_reclaiming();
+        let allowed_bytes = self.allowed_bytes(&extents);
+
+        // Those that need neither copying nor a flush go first, since they need no free space.
+        let is_free_to_go = |occupancy: &mut Occupancy| {
+            occupancy.is_unused && !self.writer.is_needed_for_recovery(occupancy.extent)
+        };
+        let mut emptied: Vec<_> = extents.extract_if(.., is_free_to_go).collect();
+        self.remove_extents(&mut emptied, &reclaiming).await?;
+
+        let mut total_bytes = total_size(&extents);
+        // The extents with the smallest live fraction free the most for what must be copied.
+        extents.sort_by_key(|each| (each.live * 1024 / each.size.max(1), each.extent));
+        for mut candidate in extents {
+            if !candidate.is_sealed {
+                // An open extent may have grown since, also by the moves of this collection.
+                let Some(now) = self.measure_in_one_edit(vec![candidate.extent]).await?.pop()
+                else {
+                    continue;
+                };
+                total_bytes = total_bytes - candidate.size + now.size;
+                candidate = now;
+            }
+            if candidate.is_unused {
+                total_bytes -= candidate.size;
+                emptied.push(candidate);
+            } else if self.is_worth_emptying(&candidate, total_bytes > allowed_bytes) {
+                // Copying needs space, so first get that of the extents which are empty already.
+                self.remove_extents(&mut emptied, &reclaiming).await?;
+                if self.has_space_to_empty(&candidate) && self.evacuate(candidate.extent).await? {
+                    total_bytes -= candidate.size - candidate.live;
+                    emptied.push(candidate);
+                }
+            }
+        }
+        self.remove_extents(&mut emptied, &reclaiming).await?;
+        Ok(total_bytes)
+    }
+
+    fn is_worth_emptying(&self, candidate: &Occupancy, has_too_much_garbage: bool) -> bool {
+        let Occupancy { extent, size, live, is_sealed, .. } = *candidate;
+        if !is_sealed {
             // Part of this file may only be reserved for later frames.
-            let written = self.writer.written_bytes(it.extent).min(it.size);
-            let dead = written.saturating_sub(it.live);
-            let is_mostly_dead =
-                it.live * 10 <= written || (!self.has_room() && dead * 8 >= written);
+            let written = self.writer.written_bytes(extent).min(size);
+            let dead = written.saturating_sub(live);
+            let is_mostly_dead = live * 10 <= written || (!self.has_room() && dead * 8 >= written);
             return is_mostly_dead && dead >= self.garbage.least_gain_bytes();
         }
-        let is_nearly_dead = it.live * 10 <= it.size;
+        let is_nearly_dead = live * 10 <= size;
         let is_short_of_space = has_too_much_garbage || !self.has_room();
-        is_nearly_dead || (is_short_of_space && dead * 12 >= it.size)
+        is_nearly_dead || (is_short_of_space && (size - live) * 12 >= size)
     }
 
     /// The moved entries go to the journal too, and the store may have to be flushed afterwards.
-    fn has_space_to_empty(&self, it: &Occupancy) -> bool {
-        let needs_flush = self.writer.is_needed_for_recovery(it.extent);
+    fn has_space_to_empty(&self, candidate: &Occupancy) -> bool {
+        let needs_flush = self.writer.is_needed_for_recovery(candidate.extent);
         let flush_bytes = if needs_flush { self.store.unflushed_bytes() } else { 0 };
-        self.free_space.can_write(it.live + it.live / 4 + flush_bytes)
+        self.free_space.can_write(candidate.live + candidate.live / 4 + flush_bytes)
     }
 
     /// Moves an extent's live bodies to a rewrite extent. Returns whether that could be done.
@@ -142,8 +165,7 @@ impl LogDir {
         {
             let mut entries = Vec::new();
             let mut next = offsets.end;
-            let deleted_before = log.inner.with_cleanup_state(|it| it.deleted_before);
-            log.scan(offsets.start.max(deleted_before)..offsets.end, |entry| {
+            log.scan(log.without_deleted(offsets.clone()), |entry| {
                 if bytes >= EDIT_BYTES {
                     next = entry.header.last_offset();
                 } else if entry.is_in(extent) {
@@ -207,4 +229,8 @@ impl LogDir {
         }
         Ok(())
     }
+}
+
+fn total_size(extents: &[Occupancy]) -> u64 {
+    extents.iter().map(|occupancy| occupancy.size).sum()
 }

@@ -1,22 +1,32 @@
 //! Works out how much of an extent is live, from its usage records.
 
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::garbage::Usages;
+use crate::base::types::Offset;
 use crate::storage::index::{ExtentUsage, Position, extent_bytes};
-use crate::storage::log::LogDir;
+use crate::storage::log::{Log, LogDir};
 use crate::storage::store::WriteBatch;
 
 pub(super) struct Occupancy {
     pub(super) extent: u32,
     pub(super) size: u64,
-    /// An estimate.
+    /// An estimate of the bytes that entries point to.
     pub(super) live: u64,
-    /// Whether it took no more bodies when it was measured.
+    /// Whether the extent took no more bodies at the time of the measurement.
     pub(super) is_sealed: bool,
     /// It is certain that the extent is sealed, and that no entry points into it.
     pub(super) is_unused: bool,
+}
+
+impl Log {
+    /// The part of `offsets` whose entries retention has not deleted.
+    pub(super) fn without_deleted(&self, offsets: Range<Offset>) -> Range<Offset> {
+        let deleted_before = self.inner.with_cleanup_state(|it| it.deleted_before);
+        offsets.start.max(deleted_before)..offsets.end
+    }
 }
 
 impl LogDir {
@@ -46,7 +56,7 @@ impl LogDir {
                 log.inner.with_cleanup_state(|it| {
                     (it.deleted_before, it.offsets.first_dirty_offset, it.edit_count)
                 });
-            let offsets = usage.offsets().start.max(deleted_before)..usage.offsets().end;
+            let offsets = log.without_deleted(usage.offsets());
             let is_edited = usage.offsets().start < deleted_before.max(first_dirty_offset);
             if offsets.is_empty() {
                 continue;
@@ -88,9 +98,7 @@ impl LogDir {
             if let Some(open) = open {
                 open.put(&mut write, at);
             }
-            let offsets = open.unwrap_or(stored).offsets();
-            let deleted_before = log.inner.with_cleanup_state(|it| it.deleted_before);
-            let offsets = offsets.start.max(deleted_before)..offsets.end;
+            let offsets = log.without_deleted(open.unwrap_or(stored).offsets());
             (!offsets.is_empty()).then_some((log, offsets))
         };
         let usages = ExtentUsage::all_of(&*self.store, extent)?.into_iter().filter_map(&mut live);
