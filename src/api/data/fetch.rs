@@ -5,6 +5,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use kafka_protocol::messages::fetch_request::FetchPartition;
 use kafka_protocol::messages::fetch_response::{
     AbortedTransaction, EpochEndOffset, FetchableTopicResponse, LeaderIdAndEpoch, NodeEndpoint,
     PartitionData,
@@ -26,7 +27,7 @@ use crate::partition::{
 };
 use crate::protocol::extensions::{ARRIVALS_TAG, PRODUCERS_TAG, REPAIR_TAG};
 use crate::protocol::wire::{RECORDS_PLACEHOLDER, Records};
-use crate::storage::{Chunk, SendFile};
+use crate::storage::{Chunk, CleanupOffsets, SendFile};
 
 /// The most that `max_wait_ms` can be, because a waiting fetch keeps an old view of the partitions
 /// alive. An early empty reply only makes the client ask again.
@@ -44,12 +45,8 @@ pub(in crate::api) async fn handle(
         // wait.
         origin = FetchOrigin::Consumer { rack: None, isolation: Isolation::ReadUncommitted };
     }
-    let follower = match origin {
-        FetchOrigin::Follower { broker, broker_epoch: Some(_) } => Some(broker),
-        _ => None,
-    };
-    let session_request = session_request(&request, follower, cx.version() >= 13)?;
-    let mut context = match cx.services.fetch_sessions.begin(session_request) {
+    let session_request = session_request(&request, &origin, &access, cx.version() >= 13)?;
+    let context = match cx.services.fetch_sessions.begin(session_request).await {
         Ok(context) => context,
         Err(error) => return cx.reply(FetchResponse::default().with_error_code(error.code())),
     };
@@ -57,20 +54,16 @@ pub(in crate::api) async fn handle(
     if cx.quota.is_fetch_throttled {
         return cx.reply(FetchResponse::default().with_session_id(session_id));
     }
-    if is_false_replica {
-        for fetch in &mut context.partitions {
-            fetch.error = Some(PartitionError::Forbidden);
+    let needs_topic_rights = access.uses_acls() && is_consumer(&origin);
+    let authorize = move |image: &Image, fetches: &mut [PartitionFetch]| {
+        if is_false_replica {
+            for fetch in fetches {
+                fetch.error = Some(PartitionError::Forbidden);
+            }
+        } else if needs_topic_rights {
+            authorize_topics(&access, image, fetches);
         }
-    } else if access.uses_acls() && is_consumer(&origin) {
-        authorize(&access, &cx.services.partitions.view().image, &mut context.partitions);
-    }
-    if matches!(origin, FetchOrigin::ReplicaRepairer) {
-        // A repair needs this replica's cleanup offsets, which a fetch is told only if it states
-        // its own.
-        for fetch in &mut context.partitions {
-            fetch.follower_cleanup = Some(Default::default());
-        }
-    }
+    };
     let limits = limits(&cx, &request, &origin);
     let services = cx.services.clone();
     let peer = cx.peer.clone();
@@ -78,12 +71,11 @@ pub(in crate::api) async fn handle(
 
     reply_to.pending(async move {
         let budget = &services.budget;
-        let pool = if follower.is_some() { &budget.replication } else { &budget.replies };
-        let (results, lease) =
-            services.partitions.fetch(&origin, &context.partitions, limits, pool).await;
+        let is_replication = origin.registered_follower().is_some();
+        let pool = if is_replication { &budget.replication } else { &budget.replies };
+        let (results, lease) = services.partitions.fetch(context, authorize, limits, pool).await;
         let hints = LeaderHints::new(services.controller_client.image(), &peer);
-        let (response, records) =
-            respond(context.finish(results), &origin, hints, reply_to.version);
+        let (response, records) = respond(results, &origin, hints, reply_to.version);
         reply_to.frame(&response.with_session_id(session_id), records, lease).map(Some)
     })
 }
@@ -111,10 +103,9 @@ fn origin(cx: &Request<'_>, request: &FetchRequest) -> FetchOrigin {
     FetchOrigin::Follower { broker, broker_epoch }
 }
 
-/// Marks the partitions that the caller may not read. That includes those which its session carries
-/// over, so a revoked ACL takes effect at once. An unknown topic id is refused here too, since the
-/// topic could appear while the fetch waits, and would then be read without a check.
-fn authorize(access: &Access, image: &Image, fetches: &mut [PartitionFetch]) {
+/// Marks the partitions that the caller may not read. A session has all of its partitions checked
+/// again after a change of the ACLs, so a revoked one takes effect at once.
+fn authorize_topics(access: &Access, image: &Image, fetches: &mut [PartitionFetch]) {
     for of_topic in fetches.chunk_by_mut(|one, next| one.topic == next.topic) {
         let allowed = of_topic[0].topic.name_in(image).and_then(|name| {
             access.check(Read, Resource::topic(name)).map_err(|_| PartitionError::Forbidden)
@@ -193,7 +184,8 @@ fn respond(
 
 fn session_request(
     request: &FetchRequest,
-    follower: Option<BrokerId>,
+    origin: &FetchOrigin,
+    access: &Access,
     uses_topic_ids: bool,
 ) -> anyhow::Result<SessionRequest> {
     let epoch = |raw: i32| (raw >= 0).then_some(LeaderEpoch(raw));
@@ -208,9 +200,7 @@ fn session_request(
             max_bytes: size(partition.partition_max_bytes),
             current_epoch: epoch(partition.current_leader_epoch),
             last_fetched_epoch: epoch(partition.last_fetched_epoch),
-            follower_cleanup: follower.map(|_| {
-                read_cleanup_offsets(partition.log_start_offset, &partition.unknown_tagged_fields)
-            }),
+            follower_cleanup: follower_cleanup(origin, partition),
             last_sent: None,
             error: None,
         }));
@@ -222,11 +212,24 @@ fn session_request(
     Ok(SessionRequest {
         id: request.session_id,
         epoch: request.session_epoch,
-        follower,
+        origin: origin.clone(),
+        acl_version: access.acl_version(),
         uses_topic_ids,
         partitions: fetches,
         forgotten,
     })
+}
+
+fn follower_cleanup(origin: &FetchOrigin, partition: &FetchPartition) -> Option<CleanupOffsets> {
+    match origin {
+        FetchOrigin::Follower { broker_epoch: Some(_), .. } => {
+            Some(read_cleanup_offsets(partition.log_start_offset, &partition.unknown_tagged_fields))
+        }
+        // A repair needs this replica's cleanup offsets, which a fetch is told only if it states
+        // its own.
+        FetchOrigin::ReplicaRepairer => Some(CleanupOffsets::default()),
+        _ => None,
+    }
 }
 
 /// Moves the partition's batches to `records`, from where the encoder takes them without a copy.

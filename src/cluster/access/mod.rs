@@ -115,6 +115,11 @@ impl Access {
         self.0.is_some()
     }
 
+    /// The metadata version of the ACLs that apply to this client, if any do.
+    pub(crate) fn acl_version(&self) -> Option<u64> {
+        self.0.as_ref().map(|context| context.image.version)
+    }
+
     /// Checks without an entry in the audit log. This is for filtering a response, such as the list
     /// of all topics.
     pub(crate) fn allows(&self, operation: Operation, resource: Resource<'_>) -> bool {

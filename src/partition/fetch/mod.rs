@@ -1,7 +1,7 @@
 //! Serves Fetch requests, from consumers and from other brokers.
 //!
-//! `session` turns a request into the full list of partitions to read. The fetch then goes in
-//! passes, in [`FetchService::fetch`]:
+//! `session` applies a request to its fetch session, which knows the partitions that may have
+//! something to send. The fetch then goes over those in passes, in [`FetchService::fetch`]:
 //!
 //! 1. `plan` checks each partition, and decides how far the sender may read it. This is also where
 //!    a follower's fetch offset raises the high watermark.
@@ -10,6 +10,8 @@
 //!    This takes the place of Kafka's purgatory.
 
 mod cleanup_fields;
+mod log_watch;
+mod pass;
 mod plan;
 mod read;
 mod session;
@@ -20,15 +22,15 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::replica::PartitionError;
 use super::throttle::Throttles;
 use super::view::{Views, wait_for_version};
+use crate::cluster::metadata::Image;
 use crate::config::{Config, ThrottleSide};
 use crate::protocol::wire::{Lease, Pool};
 pub(crate) use cleanup_fields::{cleanup_fields, read_cleanup_offsets};
-use plan::ReadPlan;
+use pass::Pass;
 use read::FirstBatchTooLarge;
-pub(crate) use session::{FetchSessions, SessionError, SessionRequest};
+pub(crate) use session::{FetchContext, FetchSessions, SessionError, SessionRequest};
 pub(crate) use types::{
     FetchLimits, FetchOrigin, FetchRedirect, FetchResult, Fetched, PartitionFetch,
 };
@@ -46,30 +48,33 @@ impl FetchService {
         Self { config, views, throttles }
     }
 
-    /// Returns a result for each of `fetches`, in order, and the lease from `pool` that accounts
-    /// for the memory of their records.
+    /// Returns the partitions that belong in the reply, and the lease from `pool` that accounts for
+    /// the memory of their records. `authorize` sets the error of each partition that the sender
+    /// may not read.
     pub(super) async fn fetch(
         &self,
-        origin: &FetchOrigin,
-        fetches: &[PartitionFetch],
+        mut context: FetchContext,
+        authorize: impl Fn(&Image, &mut [PartitionFetch]),
         limits: FetchLimits,
         pool: &Pool,
-    ) -> (Vec<FetchResult>, Lease) {
-        let is_follower = matches!(origin, FetchOrigin::Follower { .. });
+    ) -> (Vec<(PartitionFetch, FetchResult)>, Lease) {
+        let origin = context.origin.clone();
         let mut deadline = limits.deadline;
         let mut has_timed_out = false;
         let mut lease_for_large_batch = None;
         loop {
             let view = self.views.borrow().clone();
+            let mut fetches = context.partitions.ready(view.image.version);
+            authorize(&view.image, &mut fetches);
             let plans: Vec<_> =
-                fetches.iter().map(|fetch| self.plan(&view, origin, fetch)).collect();
+                fetches.iter().map(|fetch| self.plan(&view, &origin, fetch)).collect();
             let mut lease = match lease_for_large_batch.take() {
                 Some(lease) => lease,
                 None => pool.take_available(limits.max_bytes),
             };
-            let read = read::read_all(&view, origin.isolation(), &plans, fetches, limits, &lease);
-            let results = match read.await {
-                Ok(results) => results,
+            let read = read::read_all(&view, origin.isolation(), &plans, &fetches, limits, &lease);
+            let pass = match read.await {
+                Ok(results) => Pass { fetches, plans, results },
                 Err(FirstBatchTooLarge { bytes }) => {
                     // Fetches that hold memory while they wait for more could deadlock.
                     drop(lease);
@@ -79,72 +84,33 @@ impl FetchService {
                     continue;
                 }
             };
-            let bytes: usize = results.iter().flatten().map(|fetched| fetched.chunk.bytes).sum();
+            let bytes = pass.bytes();
             lease.shrink_to(bytes);
 
-            let is_complete = bytes >= limits.min_bytes || must_reply_now(&results, is_follower);
+            let is_complete = bytes >= limits.min_bytes || pass.must_reply_now(&context);
             if is_complete || has_timed_out || Instant::now() >= deadline {
-                record_traffic(&plans, &results, is_follower);
-                return (results, lease);
+                return (pass.into_reply(&mut context), lease);
             }
-            if is_follower && has_new_offsets(fetches, &results) {
+            if origin.is_follower() && pass.has_new_offsets() {
                 wait::reply_soon(&mut deadline);
             }
-            let has_errors = results.iter().any(Result::is_err);
-            drop(results);
+            let has_errors = pass.has_errors();
+            let is_behind_open_transaction = pass.is_behind_open_transaction();
+            pass.prepare_to_wait(&mut context);
             drop(lease);
 
-            let missing_bytes = limits.min_bytes - bytes;
+            let more_data = wait::for_more_data(
+                &mut context.partitions,
+                limits.min_bytes - bytes,
+                is_behind_open_transaction,
+                &mut deadline,
+            );
             tokio::select! {
                 biased;
-                wakeup = wait::for_more_data(&plans, missing_bytes, is_follower, &mut deadline) => {
-                    has_timed_out = wakeup == wait::Wakeup::Deadline;
-                }
+                wakeup = more_data => has_timed_out = wakeup == wait::Wakeup::Deadline,
                 // New metadata may end an error, for example by making this broker the leader.
                 Some(_) = wait_for_version(&self.views, view.image.version + 1), if has_errors => {}
             }
-        }
-    }
-}
-
-/// Whether the reply should go out although it has less than `fetch.min.bytes`.
-fn must_reply_now(results: &[FetchResult], is_follower: bool) -> bool {
-    let is_full_or_redirected =
-        |fetched: &Fetched| fetched.chunk.is_full || fetched.redirect.is_some();
-    if results.iter().flatten().any(is_full_or_redirected) {
-        return true;
-    }
-    // A follower waits despite errors, since most last only until its metadata and ours agree.
-    if is_follower {
-        return false;
-    }
-    // As in Kafka, a consumer waits for the partitions that it can read, even if others are unknown
-    // or forbidden. It hears of any other error at once.
-    let is_urgent = |result: &FetchResult| match result {
-        Ok(_) => false,
-        Err(PartitionError::Unknown | PartitionError::UnknownTopicId) => false,
-        Err(PartitionError::Forbidden) => false,
-        Err(_) => true,
-    };
-    results.iter().any(is_urgent) || results.iter().all(Result::is_err)
-}
-
-/// Whether a partition's high watermark or cleanup offsets differ from what its session last sent.
-fn has_new_offsets(fetches: &[PartitionFetch], results: &[FetchResult]) -> bool {
-    fetches.iter().zip(results).any(|(fetch, result)| match (fetch.last_sent, result) {
-        (Some(last_sent), Ok(fetched)) => (fetched.high_watermark, fetched.cleanup) != last_sent,
-        _ => false,
-    })
-}
-
-fn record_traffic(
-    plans: &[Result<ReadPlan<'_>, PartitionError>],
-    results: &[FetchResult],
-    is_follower: bool,
-) {
-    for (plan, result) in plans.iter().zip(results) {
-        if let (Ok(plan), Ok(fetched)) = (plan, result) {
-            plan.partition.traffic.record_fetch(&fetched.chunk, is_follower);
         }
     }
 }

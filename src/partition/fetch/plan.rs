@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::FetchService;
+use super::log_watch::LogWatch;
 use super::types::{FetchOrigin, FetchRedirect, PartitionFetch};
 use crate::base::env::when_testing_without;
 use crate::base::types::{BrokerId, Offset};
@@ -25,6 +26,27 @@ pub(super) struct ReadPlan<'a> {
     pub(super) throttle: Option<&'a Throttle>,
     /// The sender is a follower outside the ISR.
     pub(super) is_catching_up: bool,
+}
+
+impl ReadPlan<'_> {
+    /// A wait for the log to differ from what this plan has seen.
+    pub(super) fn watch(&self, origin: &FetchOrigin) -> LogWatch {
+        let updates = self.partition.log.watch_offsets();
+        LogWatch { updates, known: self.offsets, is_follower: origin.is_follower() }
+    }
+
+    pub(super) fn is_behind_open_transaction(&self) -> bool {
+        self.end < self.offsets.high_watermark
+    }
+
+    /// Whether the sender has all that it may read, so that only a change of the log can give it
+    /// more. A follower outside the ISR never counts, since it takes its fetches to bring it back.
+    pub(super) fn is_caught_up(&self, fetch: &PartitionFetch) -> bool {
+        fetch.offset >= self.end
+            && self.redirect.is_none()
+            && !self.is_behind_open_transaction()
+            && !self.is_catching_up
+    }
 }
 
 impl FetchService {

@@ -8,7 +8,7 @@ use crate::partition::view::TopicRef;
 use crate::storage::{AbortedTxn, Arrivals, Chunk, CleanupOffsets, SendFile};
 
 /// Who has sent a fetch. That decides which replicas serve it, and how far it may read.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum FetchOrigin {
     /// `rack` is `None` for a client that is too old to read from followers, and empty for one that
     /// has no `client.rack`.
@@ -21,6 +21,18 @@ pub(crate) enum FetchOrigin {
 }
 
 impl FetchOrigin {
+    pub(super) fn is_follower(&self) -> bool {
+        matches!(self, Self::Follower { .. })
+    }
+
+    /// The sender, if it is a follower that has given a broker epoch.
+    pub(crate) fn registered_follower(&self) -> Option<BrokerId> {
+        match self {
+            Self::Follower { broker, broker_epoch: Some(_) } => Some(*broker),
+            _ => None,
+        }
+    }
+
     pub(crate) fn isolation(&self) -> Isolation {
         match self {
             Self::Consumer { isolation, .. } => *isolation,
@@ -28,6 +40,9 @@ impl FetchOrigin {
         }
     }
 }
+
+/// A topic as the client refers to it, and a partition's index.
+pub(super) type PartitionKey = (TopicRef, i32);
 
 /// One partition of a fetch. A fetch session keeps it from one request to the next.
 #[derive(Clone, Debug, PartialEq)]
@@ -46,6 +61,32 @@ pub(crate) struct PartitionFetch {
     pub(crate) last_sent: Option<(Offset, CleanupOffsets)>,
     /// An error that is known before any read, such as a failed authorization.
     pub(crate) error: Option<PartitionError>,
+}
+
+impl PartitionFetch {
+    pub(super) fn key(&self) -> PartitionKey {
+        (self.topic.clone(), self.index)
+    }
+
+    /// Whether the high watermark or the cleanup offsets differ from what the session last sent.
+    pub(super) fn has_new_offsets(&self, fetched: &Fetched) -> bool {
+        self.last_sent != Some((fetched.high_watermark, fetched.cleanup))
+    }
+
+    /// A follower applies cleanup offsets only up to its own high watermark. So they are sent again
+    /// until its fetches show that it has reached them.
+    pub(super) fn is_cleanup_behind(&self, fetched: &Fetched) -> bool {
+        self.follower_cleanup.is_some_and(|own| !own.covers(fetched.cleanup))
+    }
+
+    /// Whether `result` tells the client something new, and so belongs in the reply.
+    pub(super) fn is_news(&self, result: &FetchResult) -> bool {
+        let Ok(fetched) = result else { return true };
+        fetched.chunk.bytes > 0
+            || fetched.redirect.is_some()
+            || self.has_new_offsets(fetched)
+            || self.is_cleanup_behind(fetched)
+    }
 }
 
 /// The limits that all partitions of one fetch share.

@@ -18,7 +18,7 @@ use imbl::OrdMap;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::cleanup;
-use super::fetch::{FetchLimits, FetchOrigin, FetchResult, FetchService, PartitionFetch};
+use super::fetch::{FetchContext, FetchLimits, FetchResult, FetchService, PartitionFetch};
 use super::leadership::IsrProposals;
 use super::replica::PartitionError;
 use super::replication::{ReplicaFetchClient, ReplicaRepairer};
@@ -28,6 +28,7 @@ use crate::base::clock::Clock;
 use crate::base::env::{Env, Tasks};
 use crate::base::types::PartitionId;
 use crate::cluster::controller_client::ControllerClient;
+use crate::cluster::metadata::Image;
 use crate::config::{Config, ThrottleSide};
 use crate::protocol::wire::{Lease, Pool};
 use crate::storage::LogDir;
@@ -125,16 +126,15 @@ impl PartitionManager {
         wait_for_version(&self.views, version).await
     }
 
-    /// Serves a fetch. Returns a result for each of `fetches`, in order, and the lease from `pool`
-    /// that accounts for the memory of their records.
+    /// Serves a fetch. See [`FetchService::fetch`].
     pub(crate) async fn fetch(
         &self,
-        origin: &FetchOrigin,
-        fetches: &[PartitionFetch],
+        context: FetchContext,
+        authorize: impl Fn(&Image, &mut [PartitionFetch]),
         limits: FetchLimits,
         pool: &Pool,
-    ) -> (Vec<FetchResult>, Lease) {
-        self.fetch_service.fetch(origin, fetches, limits, pool).await
+    ) -> (Vec<(PartitionFetch, FetchResult)>, Lease) {
+        self.fetch_service.fetch(context, authorize, limits, pool).await
     }
 
     /// Begins to move this broker's replica to `dir`. This replaces any move of it that is under

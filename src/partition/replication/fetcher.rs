@@ -4,7 +4,7 @@
 //! Invariant: a fetch offset is sent only once everything before it is stored, since the leader
 //! raises the high watermark on the strength of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -45,6 +45,9 @@ pub(in crate::partition) struct ReplicaFetcher {
     throttles: Arc<Throttles>,
     /// Partitions that have had an error, and are left out of fetches until the given time.
     delayed_until: BTreeMap<PartitionId, Instant>,
+    /// The partitions whose position may differ from what the leader's session holds: those of the
+    /// last reply, and those that were left out. Only they are looked at for the next request.
+    unsettled: BTreeSet<PartitionId>,
     /// A failure has been logged, and no fetch has succeeded since.
     has_logged_failure: bool,
 }
@@ -66,6 +69,7 @@ impl ReplicaFetcher {
             views,
             throttles,
             delayed_until: BTreeMap::new(),
+            unsettled: BTreeSet::new(),
             has_logged_failure: false,
         }
     }
@@ -93,20 +97,25 @@ impl ReplicaFetcher {
         let mut connection = self.client.connect(&image, self.leader, STALL_TIMEOUT).await?;
         drop(image);
         let mut session = FollowerSession::default();
+        let mut last_followed = FollowedPartitions::new();
         let max_wait = self.config.cluster.replica_fetch_wait;
         let partition_max_bytes = self.config.cluster.replica_fetch_bytes;
         loop {
             let view = self.views.borrow_and_update().clone();
             let Some(followed) = view.followed_by_leader.get(&self.leader) else { return Ok(()) };
-            let positions = self.fetch_positions(&view.image, followed).await;
-            if positions.is_empty() {
+            if session.is_empty() || !followed.ptr_eq(&last_followed) {
+                self.unsettled = followed.keys().copied().chain(session.partitions()).collect();
+                last_followed = followed.clone();
+            }
+            let positions = self.unsettled_positions(&view.image, followed).await;
+            let request = session.fill_request(self.request(), &positions, partition_max_bytes);
+            if session.is_empty() {
                 // No request tells the leader that these partitions have left the session, so the
                 // next request must open a new one.
                 session = FollowerSession::default();
                 let _ = timeout(max_wait, self.views.changed()).await;
                 continue;
             }
-            let request = session.fill_request(self.request(), &positions, partition_max_bytes);
             connection.send(&request).await?;
             tokio::select! {
                 biased;
@@ -129,40 +138,52 @@ impl ReplicaFetcher {
             .with_max_bytes(self.config.cluster.replica_response_bytes)
     }
 
-    /// Where to fetch each partition from. This waits until the batches of the last reply are
-    /// stored. Partitions that are delayed, throttled or offline are left out.
-    async fn fetch_positions(
+    /// Where to fetch each unsettled partition from, or `None` to leave it out.
+    async fn unsettled_positions(
         &mut self,
         image: &Image,
         followed: &FollowedPartitions,
-    ) -> Vec<(PartitionId, FetchPosition)> {
+    ) -> Vec<(PartitionId, Option<FetchPosition>)> {
         self.delayed_until.retain(|_, until| *until > Instant::now());
-        let mut positions = Vec::with_capacity(followed.len());
-        for (&id, partition) in followed {
-            if self.delayed_until.contains_key(&id) {
+        let mut positions = Vec::with_capacity(self.unsettled.len());
+        for id in std::mem::take(&mut self.unsettled) {
+            let Some(partition) = followed.get(&id) else {
+                positions.push((id, None));
                 continue;
-            }
-            if self.throttle(partition).is_some_and(|throttle| !throttle.allows_fetch(image)) {
-                continue;
-            }
-            let (offset, mut last_fetched_epoch) = partition.log.end_and_epoch();
-            when_testing_without!(TruncateByEpoch, { last_fetched_epoch = None });
-            let stored = partition.log.offsets();
-            if stored.fault.is_some() {
-                continue;
-            }
-            if stored.log_end_offset < offset && partition.log.await_stored(offset).await.is_err() {
-                continue;
-            }
-            let position = FetchPosition {
-                offset,
-                last_fetched_epoch,
-                current_leader_epoch: partition.epoch,
-                cleanup: stored.cleanup,
             };
+            let position = self.position(image, partition).await;
+            // A throttle is shared, so the bytes of one partition can close it for all others.
+            if position.is_none() || self.throttle(partition).is_some() {
+                self.unsettled.insert(id);
+            }
             positions.push((id, position));
         }
         positions
+    }
+
+    /// Waits until the batches of the last reply are stored. `None` for a partition that is
+    /// delayed, throttled or offline.
+    async fn position(&self, image: &Image, partition: &Partition) -> Option<FetchPosition> {
+        if self.delayed_until.contains_key(&partition.log.partition())
+            || self.throttle(partition).is_some_and(|throttle| !throttle.allows_fetch(image))
+        {
+            return None;
+        }
+        let (offset, mut last_fetched_epoch) = partition.log.end_and_epoch();
+        when_testing_without!(TruncateByEpoch, { last_fetched_epoch = None });
+        let stored = partition.log.offsets();
+        if stored.fault.is_some() {
+            return None;
+        }
+        if stored.log_end_offset < offset {
+            partition.log.await_stored(offset).await.ok()?;
+        }
+        Some(FetchPosition {
+            offset,
+            last_fetched_epoch,
+            current_leader_epoch: partition.epoch,
+            cleanup: stored.cleanup,
+        })
     }
 
     /// A replica in the ISR is never throttled, since that would slow down producers.
@@ -196,6 +217,7 @@ impl ReplicaFetcher {
     ) {
         for (id, result) in reply.into_partitions() {
             let Some(partition) = followed.get(&id) else { continue };
+            self.unsettled.insert(id);
             match result {
                 Ok(reply) => self.apply_partition(image, partition, reply).await,
                 Err(ResponseError::KafkaStorageError) => {

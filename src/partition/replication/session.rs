@@ -31,68 +31,37 @@ pub(super) struct FollowerSession {
 }
 
 impl FollowerSession {
-    /// Completes `request`, so that it makes the leader's session hold exactly `positions`. These
-    /// must be sorted by partition id.
+    /// Whether the leader remembers no position, so that a request must name every partition.
+    pub(super) fn is_empty(&self) -> bool {
+        self.sent.is_empty()
+    }
+
+    pub(super) fn partitions(&self) -> impl Iterator<Item = PartitionId> {
+        self.sent.keys().copied()
+    }
+
+    /// Completes `request`, so that it puts `positions` into the leader's session. A partition
+    /// without a position leaves the session. They must be sorted by partition id.
     pub(super) fn fill_request(
         &mut self,
         mut request: FetchRequest,
-        positions: &[(PartitionId, FetchPosition)],
+        positions: &[(PartitionId, Option<FetchPosition>)],
         partition_max_bytes: i32,
     ) -> FetchRequest {
-        request.topics = self.update_changed(positions, partition_max_bytes);
-        request.forgotten_topics_data = self.forget_all_but(positions);
+        let mut changed = Vec::new();
+        let mut forgotten = Vec::new();
+        for &(id, position) in positions {
+            if let Some(position) = position {
+                if self.sent.insert(id, position) != Some(position) {
+                    changed.push((id, position));
+                }
+            } else if self.sent.remove(&id).is_some() {
+                forgotten.push(id);
+            }
+        }
+        request.topics = fetch_topics(&changed, partition_max_bytes);
+        request.forgotten_topics_data = forgotten_topics(&forgotten);
         request.with_session_id(self.id).with_session_epoch(self.epoch)
-    }
-
-    fn update_changed(
-        &mut self,
-        positions: &[(PartitionId, FetchPosition)],
-        partition_max_bytes: i32,
-    ) -> Vec<FetchTopic> {
-        let changed: Vec<_> = positions
-            .iter()
-            .filter(|(id, position)| self.sent.get(id) != Some(position))
-            .copied()
-            .collect();
-        self.sent.extend(changed.iter().copied());
-
-        let mut topics = Vec::new();
-        for of_topic in changed.chunk_by(|(one, _), (next, _)| one.topic == next.topic) {
-            let partitions = of_topic.iter().map(|(id, position)| {
-                partition_request(id.index, position.offset, partition_max_bytes)
-                    .with_current_leader_epoch(position.current_leader_epoch.0)
-                    .with_last_fetched_epoch(LeaderEpoch::to_wire(position.last_fetched_epoch))
-                    .with_log_start_offset(position.cleanup.log_start_offset.0)
-                    .with_unknown_tagged_fields(cleanup_fields(position.cleanup))
-            });
-            let (first, _) = of_topic[0];
-            topics.push(
-                FetchTopic::default()
-                    .with_topic_id(first.topic.0)
-                    .with_partitions(partitions.collect()),
-            );
-        }
-        topics
-    }
-
-    /// `self.sent` must already include all of `positions`.
-    fn forget_all_but(
-        &mut self,
-        positions: &[(PartitionId, FetchPosition)],
-    ) -> Vec<ForgottenTopic> {
-        if self.sent.len() == positions.len() {
-            return Vec::new();
-        }
-        let is_gone = |id: &PartitionId| positions.binary_search_by_key(id, |&(id, _)| id).is_err();
-        let gone: Vec<_> =
-            self.sent.extract_if(.., |id, _| is_gone(id)).map(|(id, _)| id).collect();
-        gone.chunk_by(|one, next| one.topic == next.topic)
-            .map(|of_topic| {
-                ForgottenTopic::default()
-                    .with_topic_id(of_topic[0].topic.0)
-                    .with_partitions(of_topic.iter().map(|id| id.index).collect())
-            })
-            .collect()
     }
 
     /// Moves on after a reply. A `session_id` of 0 means that the leader has kept no session, so
@@ -106,4 +75,38 @@ impl FollowerSession {
         // Epochs wrap around to 1, since 0 would open a new session.
         self.epoch = self.epoch.checked_add(1).unwrap_or(1);
     }
+}
+
+fn fetch_topics(
+    positions: &[(PartitionId, FetchPosition)],
+    partition_max_bytes: i32,
+) -> Vec<FetchTopic> {
+    let mut topics = Vec::new();
+    for of_topic in positions.chunk_by(|(one, _), (next, _)| one.topic == next.topic) {
+        let partitions = of_topic.iter().map(|(id, position)| {
+            partition_request(id.index, position.offset, partition_max_bytes)
+                .with_current_leader_epoch(position.current_leader_epoch.0)
+                .with_last_fetched_epoch(LeaderEpoch::to_wire(position.last_fetched_epoch))
+                .with_log_start_offset(position.cleanup.log_start_offset.0)
+                .with_unknown_tagged_fields(cleanup_fields(position.cleanup))
+        });
+        let (first, _) = of_topic[0];
+        topics.push(
+            FetchTopic::default()
+                .with_topic_id(first.topic.0)
+                .with_partitions(partitions.collect()),
+        );
+    }
+    topics
+}
+
+fn forgotten_topics(partitions: &[PartitionId]) -> Vec<ForgottenTopic> {
+    partitions
+        .chunk_by(|one, next| one.topic == next.topic)
+        .map(|of_topic| {
+            ForgottenTopic::default()
+                .with_topic_id(of_topic[0].topic.0)
+                .with_partitions(of_topic.iter().map(|id| id.index).collect())
+        })
+        .collect()
 }

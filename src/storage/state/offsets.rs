@@ -58,6 +58,11 @@ impl LogOffsets {
         }
     }
 
+    #[cfg(test)]
+    pub(crate) fn of_empty_log() -> Self {
+        Self::new(&LogState::empty_at(Offset(0)), &CleanupState::default(), Offset(0))
+    }
+
     /// The size of the batches that the log holds.
     pub(crate) fn size(&self) -> u64 {
         self.bytes.saturating_add_signed(-self.removed_bytes)

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use indexmap::IndexMap;
 use parking_lot::Mutex;
+use tokio::sync::Mutex as AsyncMutex;
 use tokio::time::Instant;
 
-use super::{SessionError, SessionRequest};
+use super::{SessionError, SessionPartitions, SessionRequest};
 use crate::base::types::BrokerId;
 use crate::partition::fetch::types::PartitionFetch;
 use crate::partition::view::TopicRef;
@@ -20,9 +20,6 @@ pub(super) const EVICT_AFTER_IDLE: Duration = Duration::from_secs(120);
 const MAX_WEIGHT: usize = 1_000_000;
 /// A session keeps the topic names that its client sends, so long names weigh more.
 const NAME_BYTES_PER_WEIGHT: usize = 128;
-
-/// A session's partitions by topic and index, in the order in which they are read.
-pub(super) type SessionPartitions = IndexMap<(TopicRef, i32), PartitionFetch>;
 
 #[derive(Default)]
 pub(super) struct SessionCache {
@@ -37,7 +34,7 @@ pub(super) struct CachedSession {
     pub(super) weight: usize,
     /// This has a lock of its own, so that a fetch needs only a read lock on the cache.
     pub(super) usage: Mutex<Usage>,
-    pub(super) partitions: Arc<Mutex<SessionPartitions>>,
+    pub(super) partitions: Arc<AsyncMutex<SessionPartitions>>,
 }
 
 pub(super) struct Usage {

@@ -2,20 +2,20 @@
 //! only the partitions whose position has changed, and hears only of those that have news.
 
 mod cache;
+mod partitions;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
+use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 use tokio::time::Instant;
 
-use super::types::{FetchResult, PartitionFetch};
+use super::types::{FetchOrigin, PartitionFetch, PartitionKey};
 use crate::base::env::Env;
-use crate::base::types::BrokerId;
-use crate::partition::view::TopicRef;
-use cache::{CachedSession, SessionCache, SessionPartitions, Usage};
+use cache::{CachedSession, SessionCache, Usage};
+pub(super) use partitions::SessionPartitions;
 
 /// The session id of a fetch without a session.
 const NO_SESSION: i32 = 0;
@@ -28,13 +28,14 @@ const FINAL_EPOCH: i32 = -1;
 pub(crate) struct SessionRequest {
     pub(crate) id: i32,
     pub(crate) epoch: i32,
-    /// The sender, if it is a registered broker.
-    pub(crate) follower: Option<BrokerId>,
+    pub(crate) origin: FetchOrigin,
+    /// The metadata version of the ACLs that apply to the sender, if any do.
+    pub(crate) acl_version: Option<u64>,
     pub(crate) uses_topic_ids: bool,
     /// The partitions to add to the session, or to update in it.
     pub(crate) partitions: Vec<PartitionFetch>,
     /// The partitions to remove from the session.
-    pub(crate) forgotten: Vec<(TopicRef, i32)>,
+    pub(crate) forgotten: Vec<PartitionKey>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -55,12 +56,12 @@ pub(crate) struct FetchSessions {
     cache: RwLock<SessionCache>,
 }
 
-/// One fetch: all partitions to read, and the session that must learn what the reply holds.
+/// One fetch, with its session's partitions. The session's next fetch waits until this is dropped.
 pub(crate) struct FetchContext {
     /// The session id for the reply. It is 0 if there is no session.
     pub(crate) session_id: i32,
-    pub(crate) partitions: Vec<PartitionFetch>,
-    session: Option<Arc<Mutex<SessionPartitions>>>,
+    pub(super) origin: FetchOrigin,
+    pub(super) partitions: OwnedMutexGuard<SessionPartitions>,
 }
 
 impl FetchSessions {
@@ -68,41 +69,42 @@ impl FetchSessions {
         Self { env, max_sessions, cache: RwLock::default() }
     }
 
-    /// Applies a request to its session, and returns the full list of partitions to read.
-    pub(crate) fn begin(&self, mut request: SessionRequest) -> Result<FetchContext, SessionError> {
-        let (partitions, old_weight) = if request.is_full() {
-            (Arc::default(), 0)
+    /// Applies a request to its session. A fetch without a session gets one that nothing keeps.
+    pub(crate) async fn begin(
+        &self,
+        mut request: SessionRequest,
+    ) -> Result<FetchContext, SessionError> {
+        let shared = if request.is_full() {
+            Arc::default()
         } else {
-            let cache = self.cache.read();
-            let session = cache.advance(&request)?;
-            (session.partitions.clone(), session.weight)
+            self.cache.read().advance(&request)?.partitions.clone()
         };
-        let fetches = request.apply_to(&mut partitions.lock());
+        let mut partitions = shared.clone().lock_owned().await;
+        let old_weight = partitions.weight();
+        request.apply_to(&mut partitions);
 
-        if request.id == NO_SESSION && request.epoch == FINAL_EPOCH {
-            return Ok(FetchContext::without_session(fetches));
-        }
-        let weight = fetches.iter().map(cache::weight).sum();
-        let session_id = if weight == old_weight && weight > 0 {
+        let weight = partitions.weight();
+        let session_id = if request.id == NO_SESSION && request.epoch == FINAL_EPOCH {
+            None
+        } else if weight == old_weight && weight > 0 {
             Some(request.id)
         } else {
-            self.update_cache(&request, &partitions, weight)
+            self.update_cache(&request, shared, weight)
         };
-        Ok(match session_id {
-            Some(id) => {
-                FetchContext { session_id: id, partitions: fetches, session: Some(partitions) }
-            }
+        if session_id.is_none() {
             // The fetch is still served. The id 0 in its reply tells the client that it has no
-            // session.
-            None => FetchContext::without_session(fetches),
-        })
+            // session, so the reply must be complete.
+            partitions.forget_replies();
+        }
+        let session_id = session_id.unwrap_or(NO_SESSION);
+        Ok(FetchContext { session_id, origin: request.origin, partitions })
     }
 
     /// Opens, closes or resizes a session. Returns its id if the cache holds it afterwards.
     fn update_cache(
         &self,
         request: &SessionRequest,
-        partitions: &Arc<Mutex<SessionPartitions>>,
+        partitions: Arc<AsyncMutex<SessionPartitions>>,
         weight: usize,
     ) -> Option<i32> {
         let mut cache = self.cache.write();
@@ -115,11 +117,11 @@ impl FetchSessions {
             _ => (request.id, previous?.usage.into_inner().next_epoch),
         };
         let session = CachedSession {
-            follower: request.follower,
+            follower: request.origin.registered_follower(),
             uses_topic_ids: request.uses_topic_ids,
             weight,
             usage: Mutex::new(Usage { next_epoch, last_used: Instant::now() }),
-            partitions: partitions.clone(),
+            partitions,
         };
         cache.try_insert(id, session, self.max_sessions).then_some(id)
     }
@@ -141,73 +143,22 @@ impl SessionRequest {
         matches!(self.epoch, INITIAL_EPOCH | FINAL_EPOCH)
     }
 
-    /// Moves the request's changes into a session. Returns all of the session's partitions.
-    fn apply_to(&mut self, partitions: &mut SessionPartitions) -> Vec<PartitionFetch> {
-        for mut fetch in std::mem::take(&mut self.partitions) {
-            let key = (fetch.topic.clone(), fetch.index);
-            // A client that has moved to another leader epoch is sent the partition's offsets
-            // again.
-            fetch.last_sent = match partitions.get(&key) {
-                Some(earlier) if earlier.current_epoch == fetch.current_epoch => earlier.last_sent,
-                _ => None,
-            };
-            partitions.insert(key, fetch);
+    /// Moves the request's changes into a session.
+    fn apply_to(&mut self, partitions: &mut SessionPartitions) {
+        partitions.set_sender(self.origin.clone(), self.acl_version);
+        for fetch in std::mem::take(&mut self.partitions) {
+            partitions.add_or_update(fetch);
         }
-        if !self.is_full() && !self.forgotten.is_empty() {
-            let forgotten: HashSet<_> = self.forgotten.drain(..).collect();
-            partitions.retain(|key, _| !forgotten.contains(key));
+        if !self.is_full() {
+            for key in &self.forgotten {
+                partitions.forget(key);
+            }
         }
-        partitions.values().cloned().collect()
     }
 }
 
 impl FetchContext {
-    fn without_session(fetches: Vec<PartitionFetch>) -> Self {
-        Self { session_id: NO_SESSION, partitions: fetches, session: None }
+    pub(super) fn has_session(&self) -> bool {
+        self.session_id != NO_SESSION
     }
-
-    /// Takes a result for each partition, and returns those that belong in the reply. In a session,
-    /// those are only the ones that tell the client something new.
-    pub(crate) fn finish(self, results: Vec<FetchResult>) -> Vec<(PartitionFetch, FetchResult)> {
-        let mut results: Vec<_> = self.partitions.into_iter().zip(results).collect();
-        let Some(session) = self.session else { return results };
-        let mut partitions = session.lock();
-        let mut has_records = vec![false; partitions.len()];
-        results.retain(|(fetch, result)| {
-            let key = (fetch.topic.clone(), fetch.index);
-            let Some((position, _, cached)) = partitions.get_full_mut(&key) else { return true };
-            let fetched = match result {
-                Ok(fetched) if fetched.redirect.is_none() => fetched,
-                // An error or a redirect is always sent, and so is the first result after it.
-                _ => {
-                    cached.last_sent = None;
-                    return true;
-                }
-            };
-            has_records[position] = fetched.chunk.bytes > 0;
-            let offsets = Some((fetched.high_watermark, fetched.cleanup));
-            let has_new_offsets = cached.last_sent != offsets;
-            cached.last_sent = offsets;
-            // A follower applies cleanup offsets only up to its own high watermark. So they are
-            // sent again until its fetches show that it has reached them.
-            let is_cleanup_behind =
-                fetch.follower_cleanup.is_some_and(|own| !own.covers(fetched.cleanup));
-            has_records[position] || has_new_offsets || is_cleanup_behind
-        });
-        move_to_back(&mut partitions, has_records);
-        results
-    }
-}
-
-/// Moves the partitions that got records to the back of the session. Otherwise the first few could
-/// fill every reply, and starve the rest.
-fn move_to_back(partitions: &mut SessionPartitions, has_records: Vec<bool>) {
-    // `false` sorts before `true`, so this means that they are at the back already.
-    if has_records.is_sorted() {
-        return;
-    }
-    let mut has_records = has_records.into_iter();
-    let moved: Vec<_> =
-        partitions.extract_if(.., |_, _| has_records.next() == Some(true)).collect();
-    partitions.extend(moved);
 }
