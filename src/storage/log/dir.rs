@@ -190,7 +190,7 @@ impl LogDir {
     }
 
     pub(crate) fn tail_cache_bytes(&self) -> usize {
-        self.writer.tail_cache_bytes()
+        self.catalog.all().iter().map(|log| log.tail.bytes()).sum()
     }
 
     /// This blocks.

@@ -1,5 +1,5 @@
-//! The tail cache: the newest batches of every log, so that consumers that keep up never read the
-//! store.
+//! The tail cache: the newest batches of every log that is being read, so that consumers and
+//! followers that keep up never read the store.
 //!
 //! Only appends fill the cache, so reading a backlog evicts nothing. Invariant: a log's tail is
 //! either empty or holds its last batches without a gap.
@@ -18,50 +18,109 @@ const OVERHEAD_BYTES: usize = 256;
 
 /// The last batches of one log, without a gap.
 #[derive(Default)]
-pub(crate) struct Tail(Mutex<VecDeque<Batch>>);
+pub(crate) struct Tail(Mutex<TailState>);
+
+#[derive(Default)]
+struct TailState {
+    batches: VecDeque<CachedBatch>,
+    /// The sum of the weights of `batches`.
+    bytes: usize,
+    /// How many batches have come since the log was last read.
+    unread: usize,
+    /// A batch has passed through the whole cache while nobody read the log, as is usual on a
+    /// follower. Until the next read, the log's batches are not cached. That leaves the room to
+    /// other logs, and lets the next request reuse memory that is still in the CPU's cache.
+    lacks_readers: bool,
+}
+
+struct CachedBatch {
+    batch: Batch,
+    weight: usize,
+}
 
 impl Tail {
     /// `None` if `from` is older than the cache.
     pub(crate) fn read(&self, from: Offset, limit: ReadLimit) -> Option<Chunk> {
-        let batches = self.0.lock();
-        if batches.front()?.header.base_offset() > from {
+        let mut tail = self.0.lock();
+        tail.unread = 0;
+        tail.lacks_readers = false;
+        let cached = &tail.batches;
+        if cached.front()?.batch.header.base_offset() > from {
             return None;
         }
-        let first = batches.partition_point(|batch| batch.header.last_offset() < from);
+        let first = cached.partition_point(|each| each.batch.header.last_offset() < from);
+        let wanted = || cached.range(first..).map(|each| &each.batch);
         let mut chunk = Chunk::default();
-        let count = batches.range(first..).take_while(|it| chunk.admit(&it.header, limit)).count();
-        chunk.batches = batches.range(first..first + count).cloned().collect();
+        let count = wanted().take_while(|batch| chunk.admit(&batch.header, limit)).count();
+        chunk.batches = wanted().take(count).cloned().collect();
         Some(chunk)
     }
 
-    /// Empties the tail. The eviction order still lists the dropped batches, so the log's next
-    /// batches may be evicted early. They are never evicted late, so the cache's bound holds.
-    pub(crate) fn clear(&self) {
-        drop(std::mem::take(&mut *self.0.lock()));
+    /// The memory that the tail keeps alive.
+    pub(crate) fn bytes(&self) -> usize {
+        self.0.lock().bytes
     }
 
-    fn evict_oldest(&self) {
-        let mut batches = self.0.lock();
-        let evicted = batches.pop_front();
-        if batches.len() <= batches.capacity() / 4 {
-            batches.shrink_to_fit();
+    /// Empties the tail. The dropped batches count toward the cache's bound until their turn to be
+    /// evicted comes.
+    pub(crate) fn clear(&self) {
+        let dropped = self.0.lock().take_all();
+        drop(dropped);
+    }
+
+    /// Returns false if the log's batches are not being cached.
+    fn push(&self, batch: &Batch, weight: usize) -> bool {
+        let mut tail = self.0.lock();
+        if tail.lacks_readers {
+            return false;
         }
-        // Free the batch's memory outside the lock.
-        drop(batches);
-        drop(evicted);
+        tail.batches.push_back(CachedBatch { batch: batch.clone(), weight });
+        tail.bytes += weight;
+        tail.unread += 1;
+        true
+    }
+
+    /// Evicts the oldest batch, unless it is later than the one that ends at `last_offset`. That
+    /// one has then gone with [`Self::clear`].
+    fn evict(&self, last_offset: Offset) {
+        let mut tail = self.0.lock();
+        let is_due = |oldest: &mut CachedBatch| oldest.batch.header.last_offset() <= last_offset;
+        let Some(evicted) = tail.batches.pop_front_if(is_due) else { return };
+        tail.bytes -= evicted.weight;
+        tail.lacks_readers = tail.unread > tail.batches.len();
+        let rest = if tail.lacks_readers { tail.take_all() } else { VecDeque::new() };
+        if tail.batches.len() <= tail.batches.capacity() / 4 {
+            tail.batches.shrink_to_fit();
+        }
+        // Free the batches' memory outside the lock.
+        drop(tail);
+        drop((evicted, rest));
+    }
+}
+
+impl TailState {
+    fn take_all(&mut self) -> VecDeque<CachedBatch> {
+        self.bytes = 0;
+        std::mem::take(&mut self.batches)
     }
 }
 
 /// Bounds the tails of one directory together, by evicting in the order of appends.
 pub(crate) struct TailCache {
     capacity: usize,
-    order: Mutex<Order>,
+    order: Mutex<EvictionOrder>,
 }
 
 #[derive(Default)]
-struct Order {
-    batches: VecDeque<(Arc<LogInner>, usize)>,
+struct EvictionOrder {
+    evictions: VecDeque<Eviction>,
     bytes: usize,
+}
+
+struct Eviction {
+    log: Arc<LogInner>,
+    last_offset: Offset,
+    weight: usize,
 }
 
 impl TailCache {
@@ -69,22 +128,21 @@ impl TailCache {
         Self { capacity, order: Mutex::default() }
     }
 
-    pub(crate) fn bytes(&self) -> usize {
-        self.order.lock().bytes
-    }
-
     /// `slack_bytes` is other memory that the batch keeps alive.
-    pub(crate) fn insert(&self, inner: &Arc<LogInner>, batch: Batch, slack_bytes: usize) {
+    pub(crate) fn insert(&self, log: &Arc<LogInner>, batch: &Batch, slack_bytes: usize) {
         let weight = batch.size() + slack_bytes + OVERHEAD_BYTES;
-        inner.tail.0.lock().push_back(batch);
+        if !log.tail.push(batch, weight) {
+            return;
+        }
+        let last_offset = batch.header.last_offset();
         let mut order = self.order.lock();
-        order.batches.push_back((inner.clone(), weight));
+        order.evictions.push_back(Eviction { log: log.clone(), last_offset, weight });
         order.bytes += weight;
         while order.bytes > self.capacity
-            && let Some((oldest, weight)) = order.batches.pop_front()
+            && let Some(oldest) = order.evictions.pop_front()
         {
-            order.bytes -= weight;
-            oldest.tail.evict_oldest();
+            order.bytes -= oldest.weight;
+            oldest.log.tail.evict(oldest.last_offset);
         }
     }
 }

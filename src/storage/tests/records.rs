@@ -197,11 +197,50 @@ async fn the_tail_cache_counts_the_whole_request_that_a_batch_keeps_alive() {
             SYNCED,
             Some(lease.into()),
         );
-        logs[0].await_stored(appended.unwrap().end).await.unwrap();
+        let appended = appended.unwrap();
+        logs[0].await_stored(appended.end).await.unwrap();
+        assert!(is_cached(&logs[0], appended.base.0));
     }
-    let limit = ReadLimit::new(Offset(3), 1000);
-    let is_cached = |offset| logs[0].inner.tail.read(Offset(offset), limit).is_some();
-    assert_eq!([0, 1, 2].map(is_cached), [false, false, true]);
+    assert_eq!([0, 1, 2].map(|offset| is_cached(&logs[0], offset)), [false, false, true]);
+}
+
+/// Asking counts as a read of the log.
+fn is_cached(log: &Log, offset: i64) -> bool {
+    log.inner.tail.read(Offset(offset), ReadLimit::new(Offset::MAX, 1000)).is_some()
+}
+
+#[tokio::test]
+async fn a_log_that_nobody_reads_leaves_the_tail_cache_to_the_others() {
+    let logs = create(&Rig::in_memory(&Arc::default(), None).open(), 2).await;
+    let [unread, read] = &logs[..] else { unreachable!() };
+    let append = async |log| store(log, Batch::of(&[(0, b"v")]), SYNCED).await;
+    for _ in 0..20 {
+        append(unread).await;
+    }
+    assert_eq!(unread.dir.tail_cache_bytes(), 0);
+
+    append(read).await;
+    for _ in 0..100 {
+        append(unread).await;
+    }
+    assert!(is_cached(read, 0));
+
+    assert!(!is_cached(unread, 119));
+    append(unread).await;
+    assert!(is_cached(unread, 120));
+}
+
+#[tokio::test]
+async fn a_tail_that_was_cleared_fills_again() {
+    let logs = create(&Rig::in_memory(&Arc::default(), None).open(), 1).await;
+    for offset in 0..40 {
+        if offset == 20 {
+            logs[0].inner.tail.clear();
+        }
+        store(&logs[0], Batch::of(&[(0, b"v")]), SYNCED).await;
+        assert!(is_cached(&logs[0], offset), "offset {offset}");
+    }
+    assert!(is_cached(&logs[0], 30));
 }
 
 #[tokio::test(start_paused = true)]

@@ -216,7 +216,7 @@ impl Writer {
         let mut appends = appends.into_iter().peekable();
         while let Some(Append { log, batch, log_end, lease, .. }) = appends.next() {
             let slack = lease.and_then(|lease| slack.remove(&Arc::as_ptr(&lease)));
-            self.tail_cache.insert(&log, batch, slack.unwrap_or(0));
+            self.tail_cache.insert(&log, &batch, slack.unwrap_or(0));
             if appends.peek().is_none_or(|next| next.log.id != log.id) {
                 let has_high_watermark_moved = log.note_stored(log_end);
                 if has_high_watermark_moved {

@@ -110,10 +110,6 @@ impl Writer {
         }
     }
 
-    pub(super) fn tail_cache_bytes(&self) -> usize {
-        self.tail_cache.bytes()
-    }
-
     /// The disk space that is allocated already for later appends.
     pub(super) fn unused_reserve_bytes(&self) -> u64 {
         self.journal.unused_reserve_bytes()
