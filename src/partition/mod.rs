@@ -9,14 +9,17 @@
 //! # The offsets of a partition
 //!
 //! ```text
-//!        log start       last stable         high           log end
-//!         offset           offset          watermark        offset
-//!           |                |                 |               |
-//!   deleted |================|=================|===============| queued, not yet stored
-//!           |<-------------->|                 |               |  read_committed consumers
-//!           |<-------------------------------->|               |  read_uncommitted consumers
-//!           |<------------------------------------------------>|  followers
+//!        log start       last stable         high           log end  written
+//!         offset           offset          watermark        offset   end
+//!           |                |                 |               |       |
+//!   deleted |================|=================|===============|- - - -| queued
+//!           |<-------------->|  read_committed consumers
+//!           |<-------------------------------->|  read_uncommitted consumers
+//!           |<-------------------------------------------------------->|  followers
 //! ```
+//!
+//! The records between the last two offsets are being synced. Followers get them already, so the
+//! syncs of all replicas run side by side.
 //!
 //! A follower fetches from the end of what it has stored, so each fetch tells the leader how far
 //! that follower has come. The lowest such offset in the ISR limits the high watermark. Invariant:

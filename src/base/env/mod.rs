@@ -50,6 +50,12 @@ pub(crate) trait Environment: Send + Sync {
         self.spawn_blocking(job);
     }
 
+    /// Whether nothing else happens while a job runs, as in the simulation. A job must then leave a
+    /// slow step to another job, or no task would ever see the state before that step.
+    fn stands_still_during_jobs(&self) -> bool {
+        false
+    }
+
     fn host_name(&self) -> String {
         "localhost".to_owned()
     }

@@ -38,6 +38,9 @@ rules! {
     AckWithinEpoch,
     /// Only synced records count toward the high watermark.
     CountSyncedOnly,
+    /// A leader that restarts gets a new leader epoch, since its followers may have records that it
+    /// sent before its own sync and then lost.
+    NewEpochAfterRestart,
     /// Followers track idempotent producers too.
     ReplicateProducerState,
     /// A truncation rewinds the producers' state with the log.

@@ -14,6 +14,7 @@
 //! other replica flags the partition as having possibly lost records (see `losses`).
 
 use super::MetadataDelta;
+use crate::base::env::when_testing_without;
 use crate::base::types::{BrokerId, PartitionId};
 use crate::cluster::metadata::{BrokerState, Image, PartitionState, Record};
 use crate::config::{ReplicaPolicy, default_min_isr};
@@ -82,12 +83,13 @@ impl MetadataDelta {
     /// raises a leader epoch or a partition epoch.
     pub(super) fn change_partition(&mut self, id: PartitionId, change: PartitionChange) {
         let current = &self.image.topics[&id.topic].partitions[id.index as usize];
-        let has_leader_restarted = match change {
+        let mut has_leader_restarted = match change {
             PartitionChange::Restarted(broker) | PartitionChange::Incomplete(broker) => {
                 current.leader == Some(broker)
             }
             _ => false,
         };
+        when_testing_without!(NewEpochAfterRestart, { has_leader_restarted = false });
         let is_isr_request = matches!(change, PartitionChange::Isr(_));
         let mut next = self.builder(id).next_state(current, change);
 

@@ -30,7 +30,7 @@ impl LogWatch {
                 || now.epoch != before.epoch
                 || now.fault != before.fault
                 || now.cleanup != before.cleanup
-                || (self.is_follower && now.log_end_offset != before.log_end_offset)
+                || (self.is_follower && now.written_end_offset != before.written_end_offset)
         };
         self.known = self.updates.wait_for(matters).await.map_or(before, |now| *now);
         LogChange { before, watch: self }

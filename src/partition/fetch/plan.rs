@@ -172,7 +172,7 @@ impl FetchService {
             // That may have raised the high watermark, which this reply should carry.
             plan.offsets = partition.checked_offsets()?;
         }
-        plan.end = plan.offsets.log_end_offset;
+        plan.end = plan.offsets.written_end_offset;
         plan.is_catching_up = !leadership.isr().is_in_sync(broker);
         if plan.is_catching_up {
             plan.throttle = self.throttles.for_partition(partition);

@@ -13,7 +13,7 @@ pub(crate) enum FetchOrigin {
     /// `rack` is `None` for a client that is too old to read from followers, and empty for one that
     /// has no `client.rack`.
     Consumer { rack: Option<String>, isolation: Isolation },
-    /// A follower reads up to the log end offset. Without a broker epoch it is still served, but
+    /// A follower reads all that is written. Without a broker epoch it is still served, but
     /// its fetches count neither for the high watermark nor for the ISR.
     Follower { broker: BrokerId, broker_epoch: Option<u64> },
     /// A broker whose own copy is corrupt. Any replica serves it, up to the log end offset.

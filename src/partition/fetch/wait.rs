@@ -40,12 +40,14 @@ pub(super) async fn for_more_data(
         };
         let after = watch.known;
         appended_bytes += after.bytes.saturating_sub(before.bytes);
-        // A consumer may also gain records that were stored earlier, and become visible only now.
-        // Their size is not known without reading them.
-        let had_hidden_records =
-            before.high_watermark < before.log_end_offset || is_behind_open_transaction;
-        let may_have_enough =
-            appended_bytes >= missing_bytes as u64 || (had_hidden_records && !watch.is_follower);
+        // The size of two kinds of records is not known without reading them: those that a follower
+        // may read before they are synced, and those that become visible to a consumer only now.
+        let has_records_of_unknown_size = if watch.is_follower {
+            after.written_end_offset > after.log_end_offset
+        } else {
+            before.high_watermark < before.log_end_offset || is_behind_open_transaction
+        };
+        let may_have_enough = appended_bytes >= missing_bytes as u64 || has_records_of_unknown_size;
         if may_have_enough || after.fault.is_some() || after.epoch != before.epoch {
             return Wakeup::LogsChanged;
         }

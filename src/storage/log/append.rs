@@ -22,6 +22,14 @@ pub(crate) struct SyncPolicy {
     pub(crate) within: Duration,
 }
 
+/// Where a batch comes from.
+enum Source {
+    /// The lease accounts for the request's memory.
+    Request(Option<Arc<Lease>>),
+    /// Another replica's log, where the batch first arrived at this time.
+    Replica { arrival: Timestamp },
+}
+
 impl Log {
     /// Gives `batch` the next offsets and queues it for the writer. Await [`Self::await_stored`]
     /// before telling anyone that it is safe. For a producer's retry, nothing is appended and the
@@ -49,7 +57,7 @@ impl Log {
         let base = head.state.end;
         let max_timestamp = batch.header.max_timestamp();
         batch.header.place(base, epoch);
-        self.queue(&mut head, batch, now.stamp, now, policy, lease);
+        self.queue(&mut head, batch, Source::Request(lease), now, policy);
         if let (Some(marker), AppendOrigin::Marker(Some(decision))) = (marker, origin) {
             head.state.producers.note_decision(marker.producer.id, decision);
         }
@@ -80,7 +88,7 @@ impl Log {
                 return Err(LogError::BadCopy);
             }
             let arrival = arrivals.at(batch.header.last_offset()).unwrap_or(now.stamp);
-            self.queue(&mut head, batch, arrival.min(now.stamp), now, policy, None);
+            self.queue(&mut head, batch, Source::Replica { arrival }, now, policy);
         }
         when_testing_without!(ReplicateProducerState, {
             head.state.producers = Default::default();
@@ -90,15 +98,12 @@ impl Log {
 
     /// Applies a batch to the head and hands it to the writer. Both happen under the head's lock,
     /// so that the writer sees a log's batches in offset order.
-    fn queue(
-        &self,
-        head: &mut Head,
-        batch: Batch,
-        appended_at: Timestamp,
-        now: Time,
-        policy: SyncPolicy,
-        lease: Option<Arc<Lease>>,
-    ) {
+    fn queue(&self, head: &mut Head, batch: Batch, source: Source, now: Time, policy: SyncPolicy) {
+        let is_copy = matches!(source, Source::Replica { .. });
+        let (appended_at, lease) = match source {
+            Source::Request(lease) => (now.stamp, lease),
+            Source::Replica { arrival } => (arrival.min(now.stamp), None),
+        };
         let follows = head.state.end;
         let known_producers = head.state.producers.len();
         let aborted = head.state.apply(&batch.header, batch.marker(), appended_at);
@@ -116,6 +121,7 @@ impl Log {
             log: self.inner.clone(),
             batch,
             appended_at,
+            is_copy,
             sync,
             flush_interval: policy.within,
             log_end: head.state.log_end(),

@@ -7,7 +7,7 @@ use crate::protocol::wire::FileRegion;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ReadLimit {
-    /// The first offset not to read. It must not pass what is stored.
+    /// The first offset not to read. It must not pass what is written.
     pub(crate) end: Offset,
     pub(crate) bytes: usize,
     /// A first batch may exceed `bytes` up to this size, so that a consumer can get past it.

@@ -160,6 +160,15 @@ impl LogInner {
         self.offsets.borrow().high_watermark
     }
 
+    /// Lets followers read the batches before `end`, which are written but not synced yet. Watchers
+    /// are not woken if the ISR has no follower.
+    pub(super) fn note_written(&self, end: Offset) {
+        self.offsets.send_if_modified(|offsets| {
+            offsets.written_end_offset = end;
+            offsets.high_watermark_limit != Some(Offset::MAX)
+        });
+    }
+
     /// Publishes batches that the writer has stored, and wakes whoever waits for them. Returns
     /// whether the high watermark has moved.
     pub(super) fn note_stored(&self, log_end: LogEnd) -> bool {
@@ -298,6 +307,7 @@ impl LogInner {
         self.offsets.send_modify(|offsets| {
             offsets.set_cleanup(&cleanup);
             offsets.high_watermark_limit = Some(high_watermark);
+            offsets.written_end_offset = log_end.end;
             offsets.set_log_end(log_end);
         });
         *self.cleanup.lock() = cleanup;

@@ -20,11 +20,15 @@ pub(crate) struct LogEnd {
     pub(crate) max_timestamp: Timestamp,
 }
 
-/// A consistent view of a log. It covers only batches that are stored, and synced if their append
-/// asked for that.
+/// A consistent view of a log. Apart from `written_end_offset`, it covers only batches that are
+/// stored, and synced if their append asked for that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct LogOffsets {
     pub(crate) log_end_offset: Offset,
+    /// How far the log can be read. On a leader this includes batches whose sync is still running,
+    /// so that its followers can sync at the same time. A power loss may take those back, which is
+    /// safe because a leader that restarts gets a new leader epoch.
+    pub(crate) written_end_offset: Offset,
     /// The size of all batches that were ever appended up to `log_end_offset`.
     pub(crate) bytes: u64,
     /// How much of `bytes` retention and compaction have removed.
@@ -47,6 +51,7 @@ impl LogOffsets {
         assert!(high_watermark <= end, "the high watermark has passed the log end offset");
         Self {
             log_end_offset: end,
+            written_end_offset: end,
             bytes,
             removed_bytes: cleanup.removed_bytes,
             cleanup: cleanup.offsets,
@@ -75,6 +80,7 @@ impl LogOffsets {
 
     pub(super) fn set_log_end(&mut self, log_end: LogEnd) {
         self.log_end_offset = log_end.end;
+        self.written_end_offset = self.written_end_offset.max(log_end.end);
         self.bytes = log_end.bytes;
         self.max_timestamp = log_end.max_timestamp;
         self.update_high_watermark();

@@ -1,5 +1,5 @@
 //! Group commit. The appends of every log in a directory pass through two stages: write them to the
-//! journal as a frame, and then sync it and publish them.
+//! journal as a frame, and then sync it and publish them. Followers may read them in between.
 //!
 //! Each stage takes all that has queued up while it was busy, so one sync serves many partitions.
 //! One thread carries a small commit through both stages. A large one is synced while the next is
@@ -34,6 +34,8 @@ pub(crate) struct Append {
     pub(crate) log: Arc<LogInner>,
     pub(crate) batch: Batch,
     pub(crate) appended_at: Timestamp,
+    /// The batch comes from another replica, so no follower waits for it here.
+    pub(crate) is_copy: bool,
     /// Whether the batch is synced before it counts as stored, and otherwise how soon after.
     pub(crate) sync: bool,
     pub(crate) flush_interval: Duration,
@@ -93,7 +95,9 @@ impl Writer {
                 let is_worth_a_thread =
                     commit.sync_up_to.is_some() && commit.bytes >= LARGE_COMMIT_BYTES;
                 let must_serve_syncs = writer.to_sync.push([commit]);
-                if must_serve_syncs && is_worth_a_thread {
+                if must_serve_syncs && writer.env.stands_still_during_jobs() {
+                    Self::on_another_thread(owner, |owner| owner.writer().serve_syncs());
+                } else if must_serve_syncs && is_worth_a_thread {
                     // Sync here, and leave later appends to another thread.
                     if writer.to_write.keep_serving() {
                         Self::on_another_thread(owner, Self::serve_writes);
@@ -171,7 +175,25 @@ impl Writer {
         let bytes = appends.iter().map(|append| append.batch.size()).sum();
         self.backpressure.note_appended(bytes as u64);
         let sync_up_to = appends.iter().any(|append| append.sync).then_some(end);
+        self.make_readable(&appends, sync_up_to.is_some());
         Ok(Commit { appends, bytes, sync_up_to })
+    }
+
+    /// Puts written batches into the tail cache. Followers need not wait for their sync.
+    fn make_readable(&self, appends: &[Append], awaits_sync: bool) {
+        let mut slack = slack_by_request(appends);
+        for of_one_log in appends.chunk_by(|one, next| one.log.id == next.log.id) {
+            for Append { log, batch, lease, .. } in of_one_log {
+                let slack = lease.as_ref().and_then(|lease| slack.remove(&Arc::as_ptr(lease)));
+                self.tail_cache.insert(log, batch, slack.unwrap_or(0));
+            }
+            if let Some(last) = of_one_log.last()
+                && awaits_sync
+                && !last.is_copy
+            {
+                last.log.note_written(last.log_end.end);
+            }
+        }
     }
 
     /// Writes one frame, and returns the appends that did not fit into it.
@@ -211,12 +233,9 @@ impl Writer {
         self.metrics.commits.increment(1);
         self.metrics.appended_bytes.increment(bytes as u64);
 
-        // Each log gets all its batches first and one wake-up afterwards.
-        let mut slack = slack_by_request(&appends);
+        // Each log gets one wake-up, for its last batch.
         let mut appends = appends.into_iter().peekable();
-        while let Some(Append { log, batch, log_end, lease, .. }) = appends.next() {
-            let slack = lease.and_then(|lease| slack.remove(&Arc::as_ptr(&lease)));
-            self.tail_cache.insert(&log, &batch, slack.unwrap_or(0));
+        while let Some(Append { log, log_end, .. }) = appends.next() {
             if appends.peek().is_none_or(|next| next.log.id != log.id) {
                 let has_high_watermark_moved = log.note_stored(log_end);
                 if has_high_watermark_moved {

@@ -3,8 +3,8 @@
 //! The rest of the storage engine writes only through [`Writer`]. Appends go in through `submit`,
 //! and all other changes of the store through `write` and `write_synced`.
 //!
-//! Invariant: a log publishes a batch only after its entry is in the store and, if the append asked
-//! for a sync, after its frame is durable.
+//! Invariant: a log's end offset passes a batch only after its entry is in the store and, if the
+//! append asked for a sync, after its frame is durable.
 
 mod backpressure;
 mod checkpoints;

@@ -11,7 +11,7 @@ use super::cluster::{Cluster, Death};
 use super::history::Event;
 use super::layout::host;
 use crate::base::internal_topics::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
-use crate::base::types::{BrokerId, Offset};
+use crate::base::types::{BrokerId, Offset, PartitionId};
 use crate::storage::{Log, ReadLimit};
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(400);
@@ -112,16 +112,16 @@ impl Cluster {
 
     /// What was acknowledged with `acks=1` may still be on its way to the followers.
     async fn commit_all(&self, partition: &Placement) {
-        let stored = || Some(self.log(partition, partition.leader?)?.offsets());
+        let stored = || Some(self.log(partition.id, partition.leader?)?.offsets());
         while stored().is_some_and(|it| it.high_watermark < it.log_end_offset) {
             sleep(BETWEEN_LOOKS).await;
         }
     }
 
-    fn log(&self, partition: &Placement, broker: BrokerId) -> Option<Log> {
+    pub(super) fn log(&self, partition: PartitionId, broker: BrokerId) -> Option<Log> {
         let dirs = self.dirs(broker)?;
         let logs = dirs.iter().flat_map(|dir| dir.logs());
-        logs.filter(|log| log.partition() == partition.id).max_by_key(Log::generation)
+        logs.filter(|log| log.partition() == partition).max_by_key(Log::generation)
     }
 
     /// Waits until the replica's high watermark has reached `end`, or a late reassignment has taken
@@ -129,7 +129,7 @@ impl Cluster {
     async fn read_replica(&self, client: &Client, it: &Placement, broker: BrokerId, end: Offset) {
         loop {
             if let Some(log) =
-                self.log(it, broker).filter(|log| log.offsets().high_watermark >= end)
+                self.log(it.id, broker).filter(|log| log.offsets().high_watermark >= end)
             {
                 let (end, from) = (log.offsets().high_watermark, client.trimmed_before(it.id));
                 let limit = ReadLimit::new(end, usize::MAX);

@@ -169,6 +169,10 @@ impl Environment for Process {
         });
     }
 
+    fn stands_still_during_jobs(&self) -> bool {
+        true
+    }
+
     fn listen(&self, address: &Address) -> io::Result<Box<dyn Listener>> {
         self.network.listen(self.host, address.port)
     }

@@ -49,6 +49,7 @@ proofs! {
     HideStaleHighWatermark: USUAL scenarios::ask_a_new_leader_for_the_latest_offset => Regression,
     AckWithinEpoch: FENCING scenarios::depose_a_leader_with_a_waiting_write => InconsistentOffset,
     CountSyncedOnly: USUAL scenarios::power_loss_everywhere => LostWrite,
+    NewEpochAfterRestart: USUAL scenarios::leader_loses_a_record_that_it_has_sent => Divergence,
     ReplicateProducerState: USUAL scenarios::retry_at_the_next_leader => Duplicate,
     RewindProducerState: FENCING scenarios::retry_after_a_truncation => InconsistentOffset,
     PurgeAfterEveryReplica: COMPACTING scenarios::delete_keys_while_a_replica_is_away => Resurrection,

@@ -130,6 +130,24 @@ pub(super) async fn power_loss_everywhere(stage: &Stage) {
     stage.kill(&[A, B, C], WorstPowerLoss);
 }
 
+/// A sends a record to B and C, and loses power before its own sync. It is back before it is missed,
+/// and puts another record at that offset.
+pub(super) async fn leader_loses_a_record_that_it_has_sent(stage: &Stage) {
+    stage.cluster.process(A).unwrap().set_disk_delay(Duration::from_millis(500));
+    let cut_power = async {
+        let end = stage.log_end_offset(B);
+        while stage.log_end_offset(B) == end {
+            sleep(Duration::from_millis(1)).await;
+        }
+        stage.kill(&[A], WorstPowerLoss);
+    };
+    tokio::join!(biased; stage.write(A), cut_power);
+    stage.hold(B, &[A]);
+    stage.hold(C, &[A]);
+    stage.restart(A).await;
+    stage.write_with_one_ack(A).await;
+}
+
 /// A write is committed, but its acknowledgement is lost with A.
 pub(super) async fn retry_at_the_next_leader(stage: &Stage) {
     let mut producer = Producer::idempotent(&stage.client, stage.partition).await;

@@ -112,6 +112,11 @@ impl Stage {
         self.client.topology(broker).await?.of(TOPIC).next()
     }
 
+    /// Where the log of a running broker ends.
+    pub(super) fn log_end_offset(&self, broker: BrokerId) -> Offset {
+        self.cluster.log(self.partition, broker).unwrap().offsets().log_end_offset
+    }
+
     pub(super) fn producer(&self, acks: Acks) -> Producer {
         Producer::plain(&self.client, self.partition, acks)
     }
