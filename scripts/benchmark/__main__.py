@@ -3,6 +3,7 @@
 import argparse
 import signal
 import sys
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
@@ -11,8 +12,9 @@ from harness.broker import ROOT, Kind
 
 from benchmark import alone, environment, report, size
 from benchmark.chart import chart
+from benchmark.default_rows import DEFAULT_GROUPS, HELD_OUT
+from benchmark.defaults import play_defaults
 from benchmark.instructions import play_instructions
-from benchmark.perf_tools import play_perf_tools
 from benchmark.rounds import Rounds
 from benchmark.schedule import play_apart, play_cluster, play_lone
 from benchmark.scraping import play_scrapes
@@ -23,6 +25,8 @@ from benchmark.workloads import (
     FULL,
     FULL_APART,
     FULL_CLUSTER,
+    FULL_DEFAULTS,
+    FULL_DEFAULTS_CLUSTER,
     FULL_QUOTAS,
     FULL_TRANSACTIONS,
     GROUPS,
@@ -34,11 +38,16 @@ from benchmark.workloads import (
     REPLICATED_TRANSACTIONS,
     SHAPES,
     SUSTAINED,
+    Limit,
     Outage,
+    Plan,
 )
 from benchmark.write_path import play_write_path
 
 T = TypeVar("T")
+
+USUAL_GROUPS = DEFAULT_GROUPS | GROUPS
+ALL_GROUPS = USUAL_GROUPS | {"held-out": [*HELD_OUT]}
 
 # Each of these starts brokers of its own.
 SINGLES = {
@@ -47,7 +56,6 @@ SINGLES = {
     "restart": size.play_restart,
     "wide": size.play_wide,
     "wide-failover": size.play_failover,
-    "perf-tools": play_perf_tools,
 }
 KLAMM_SINGLES = {
     "growth": alone.play_growth,
@@ -68,10 +76,19 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--only",
         action="append",
-        choices=[*GROUPS, *(name for names in GROUPS.values() for name in names)],
+        choices=[*ALL_GROUPS, *(name for names in ALL_GROUPS.values() for name in names)],
         metavar="WORKLOAD",
-        help="; ".join(f"{group}, or any of {', '.join(GROUPS[group])}" for group in GROUPS)
-        + "; may be repeated",
+        help="; ".join(
+            f"{group}, or any of {', '.join(names)}"
+            for group, names in ALL_GROUPS.items()
+            if group != "defaults"
+        )
+        + "; defaults, for the first two groups; may be repeated. Without it, all but held-out run",
+    )
+    parser.add_argument(
+        "--seconds",
+        type=float,
+        help="how long each row of defaults and held-out writes, to profile it or to try it out",
     )
     parser.add_argument("--broker", choices=["klamm", "kafka"], help="run only this one")
     parser.add_argument("--quick", action="store_true", help="short runs on a JVM still cold")
@@ -86,12 +103,20 @@ def parse_arguments() -> argparse.Namespace:
         arguments.rounds = 1 if arguments.quick else 3
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
+    if arguments.seconds is not None and not arguments.seconds >= 0.1:
+        parser.error("--seconds must be at least 0.1")
     return arguments
 
 
-def play(rounds: Rounds, home: Path, only: list[str], quick: bool) -> None:
-    names = {name for each in only for name in GROUPS.get(each, [each])}
+def plan_for_defaults(full: Plan, arguments: argparse.Namespace) -> Plan:
+    plan = QUICK if arguments.quick else full
+    if arguments.seconds is None:
+        return plan
+    scaled_bytes = int(plan.measurement.bytes * arguments.seconds / plan.measurement.seconds)
+    return replace(plan, measurement=Limit(arguments.seconds, scaled_bytes))
 
+
+def play(rounds: Rounds, home: Path, names: set[str], quick: bool) -> None:
     def chosen(table: dict[str, T]) -> list[T]:
         return [table[name] for name in table if name in names]
 
@@ -123,17 +148,23 @@ def main() -> None:
 
     directory = arguments.dir.resolve()
     directory.mkdir(parents=True, exist_ok=True)
-    rounds = Rounds(kinds, arguments.rounds)
+    only = arguments.only or USUAL_GROUPS
+    names = {name for each in only for name in ALL_GROUPS.get(each, [each])}
+    defaults, others = Rounds(kinds, arguments.rounds), Rounds(kinds, arguments.rounds)
     with TemporaryDirectory(prefix="bench-", dir=directory) as home:
-        play(rounds, Path(home), arguments.only or list(GROUPS), arguments.quick)
+        plans = (
+            plan_for_defaults(full, arguments) for full in (FULL_DEFAULTS, FULL_DEFAULTS_CLUSTER)
+        )
+        play_defaults(defaults, Path(home, "defaults"), names, *plans)
+        play(others, Path(home), names, arguments.quick)
 
-    for table in report.tables(rounds):
+    for table in report.tables(defaults, "Default against default") + report.tables(others, ""):
         print(table, end="\n\n")
     print(f"- Rounds: {arguments.rounds}{', quick' if arguments.quick else ''}.")
     print(f"- Machine: {environment.hardware(directory)}.")
     print(f"- Versions: {'; '.join(versions)}.")
     if arguments.chart:
-        arguments.chart.write_text(chart(list(standings(rounds))))
+        arguments.chart.write_text(chart([*standings(defaults), *standings(others)]))
 
 
 if __name__ == "__main__":

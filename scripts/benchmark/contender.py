@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -36,6 +37,7 @@ DELETION_SECONDS = 3
 DELETION_BYTES_PER_SECOND = 10**9
 SAMPLE_SECONDS = 0.1
 EMPTY_BYTES = 200 * 10**6
+DRIVER_SCRIPT = Path(__file__).with_name("clients") / "run"
 
 
 class Contender:
@@ -74,17 +76,18 @@ class Contender:
             *workload.flags,
             *flags,
         )
-        peak = 0
+        peak, peak_resident = 0, 0.0
         with subprocess.Popen(command, stdout=subprocess.PIPE) as generator:
             # Looking costs CPU, so the other workloads are left alone.
             while workload.has_retention and generator.poll() is None:
                 peak = max(peak, self._stored_bytes())
+                peak_resident = max(peak_resident, self._megabytes("VmRSS"))
                 time.sleep(SAMPLE_SECONDS)
             printed, _ = generator.communicate()
         if generator.returncode != 0:
             self._fail(workload.title)
         result: Result = json.loads(printed)
-        return result | {"peak_stored_bytes": peak}
+        return result | {"peak_stored_bytes": peak, "peak_resident_megabytes": peak_resident}
 
     def settle(self) -> None:
         """Keeps the next run from paying for the last one's deleted topic and dirty pages."""
@@ -99,11 +102,19 @@ class Contender:
             os.environ["LOADGEN"],
             f"-workload={mode}",
             f"-text={os.environ['LOADGEN_TEXT']}",
+            f"-driver-script={DRIVER_SCRIPT}",
             f"-topic={next(self._topics)}",
             *(f"-address={address}" for address in self._addresses),
             *(f"-pid={pid}" for pid in self.pids),
+            *(f"-data-dir={broker.data}" for broker in self._brokers),
             *flags,
         ]
+
+    def _megabytes(self, name: str) -> float:
+        """A line of the first node's /proc/PID/status."""
+        status = Path(f"/proc/{self.pids[0]}/status").read_text()
+        [kibibytes] = re.findall(rf"{name}:\s+(\d+)", status)
+        return int(kibibytes) * 1024 / 1e6
 
     def _stored_bytes(self) -> int:
         total = 0

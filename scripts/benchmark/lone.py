@@ -2,13 +2,15 @@
 
 import json
 import os
-import re
 import subprocess
 import time
 from contextlib import closing
 from pathlib import Path
 
 from harness.broker import ROOT, Broker, Kind
+from harness.ports import HOST, free_ports
+from security.certificates import Authority
+from security.listeners import pem_keystore
 
 from benchmark.contender import SETTINGS, Contender
 from benchmark.workloads import BY_DEFAULT, Limit, Result, Workload
@@ -21,12 +23,23 @@ class LoneBroker(Contender):
     def __init__(self, kind: Kind, home: Path):
         self._broker = Broker(kind, home, SETTINGS[kind] | ONE_REPLICA)
         super().__init__([self._broker])
+        self._tls_flags: tuple[str, ...] = ()
 
-    @property
-    def address(self) -> str:
-        return self._broker.address
+    def add_tls_listener(self) -> None:
+        """It opens with the next start, for the workloads that are `over_tls`."""
+        settings, authority = self._broker.settings, Authority(self._broker.data.with_name("tls"))
+        address = f"{HOST}:{free_ports(1)[0]}"
+        for name in "listeners", "advertised.listeners":
+            settings[name] = f"{settings[name]},SSL://{address}"
+        settings["listener.security.protocol.map"] = (
+            "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SSL:SSL"
+        )
+        settings |= pem_keystore(authority.issue("CN=broker").pem(authority.home / "broker.pem"))
+        self._tls_flags = f"-tls-address={address}", f"-authority={authority.pem}"
 
     def run(self, workload: Workload, limit: Limit, *flags: str) -> Result:
+        if workload.over_tls:
+            flags += self._tls_flags
         if self.kind != "klamm" or not workload.klamm_settings:
             return super().run(workload, limit, *flags)
         with closing(LoneBroker(self.kind, self._broker.data.with_name("twin"))) as twin:
@@ -74,8 +87,3 @@ class LoneBroker(Contender):
 
     def peak_megabytes(self) -> float:
         return self._megabytes("VmHWM")
-
-    def _megabytes(self, name: str) -> float:
-        status = Path(f"/proc/{self.pids[0]}/status").read_text()
-        [kibibytes] = re.findall(rf"{name}:\s+(\d+)", status)
-        return int(kibibytes) * 1024 / 1e6

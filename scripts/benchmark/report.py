@@ -3,7 +3,7 @@
 from statistics import median
 
 from benchmark.rounds import Outcome, Rounds
-from benchmark.targets import standings
+from benchmark.targets import CEILINGS, standings
 from benchmark.workloads import Figures
 
 NAMES = {"klamm": "klamm", "kafka": "Kafka"}
@@ -14,23 +14,23 @@ UPSETS = {
 }
 
 
-def tables(rounds: Rounds) -> list[str]:
+def tables(rounds: Rounds, title: str) -> list[str]:
     """Those that have any rows."""
     found = [
-        figures_table(rounds),
-        cores_table(rounds),
+        figures_table(rounds, title),
+        *(alone_table(name, figures) for name, figures in rounds.alone.items()),
         upsets_table(rounds),
-        *(alone_table(title, figures) for title, figures in rounds.alone.items()),
+        cores_table(rounds),
     ]
     return [table for table in found if table]
 
 
-def figures_table(rounds: Rounds) -> str:
+def figures_table(rounds: Rounds, title: str) -> str:
     outcomes = rounds.outcomes
     compared = len(outcomes) == 2
-    rows = [["", *(NAMES[kind] for kind in outcomes)]]
+    rows = [[title, *(NAMES[kind] for kind in outcomes)]]
     rows[0] += ["klamm / Kafka", "Range of the ratio", "Target"] if compared else ["Range"]
-    verdicts = {each.label: f"{each.target}, {each.verdict}" for each in standings(rounds)}
+    verdicts = {each.label: f"{each.target:.3g}, {each.verdict}" for each in standings(rounds)}
     for label in _first(rounds).figures:
         series = {kind: [each.figures[label] for each in outcomes[kind]] for kind in outcomes}
         row = [label, *(_number(median(each)) for each in series.values())]
@@ -66,10 +66,16 @@ def upsets_table(rounds: Rounds) -> str:
 
 
 def alone_table(title: str, rounds: list[Figures]) -> str:
-    rows = [[title, "Median", "Range"]]
+    has_target = not CEILINGS.keys().isdisjoint(rounds[0])
+    rows = [[title, "Median", "Range", *(["Target"] if has_target else [])]]
     for label in rounds[0]:
         values = [each[label] for each in rounds]
-        rows.append([label, _number(median(values)), _range(values)])
+        row = [label, _number(median(values)), _range(values)]
+        if ceiling := CEILINGS.get(label):
+            row.append(f"{ceiling}, {'met' if median(values) <= ceiling else 'missed'}")
+        elif has_target:
+            row.append("")
+        rows.append(row)
     return _table(rows)
 
 

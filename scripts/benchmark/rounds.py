@@ -60,16 +60,17 @@ class Rounds:
         for workload in workloads:
             for contender, outcome in self.turns(contenders, number):
                 self.announce(number, workload.title, contender.kind)
-                touch_memory(plan.measurement.cache_bytes * contender.replicas)
-                result = contender.run(
-                    workload, plan.limit_of(workload), *self._pace(workload, number)
-                )
+                limit = workload.limit(plan)
+                cache_bytes = min(limit.cache_bytes, plan.measurement.cache_bytes)
+                touch_memory(cache_bytes * contender.replicas)
+                result = contender.run(workload, limit, *self._pace(workload, number))
                 contender.settle()
                 outcome.add(workload.figures(result))
-                outcome.cores[workload.title] = Cores(
-                    result["broker_cpu_seconds"] / result["seconds"],
-                    result["own_cpu_seconds"] / result["seconds"],
-                )
+                for title, part in workload.timed_parts(result).items():
+                    outcome.cores[title] = Cores(
+                        part["broker_cpu_seconds"] / part["seconds"],
+                        part["own_cpu_seconds"] / part["seconds"],
+                    )
                 if workload.mode == "replicated":
                     self.add_full_load(workload.title, contender.kind, result)
 
@@ -92,7 +93,7 @@ def warm_up(contenders: Sequence[Contender], workloads: list[Workload], plan: Pl
     for contender in contenders:
         say(f"Warming up {contender.kind}")
         for workload in islice(cycle(workloads), plan.warm_up_runs[contender.kind]):
-            contender.run(workload, plan.warm_up)
+            contender.run(workload, workload.warm_up_limit(plan))
         contender.settle()
 
 

@@ -41,7 +41,7 @@ def play_cluster(
     relayed = [outage for outage in outages if outage.fault is Fault.SILENCE]
     direct = [outage for outage in outages if outage not in relayed]
     if workloads or sustained or direct:
-        with _trios(rounds, home / "direct", relayed=False) as trios:
+        with running_trios(rounds, home / "direct", relayed=False) as trios:
             # The load comes first, because each kill throws away a warm JVM.
             if workloads or sustained:
                 warm_up(trios, workloads or sustained, plan)
@@ -50,7 +50,7 @@ def play_cluster(
             _sustain(rounds, trios, sustained, plan.sustained)
             _suffer(rounds, trios, direct)
     if relayed:
-        with _trios(rounds, home / "relayed", relayed=True) as trios:
+        with running_trios(rounds, home / "relayed", relayed=True) as trios:
             _suffer(rounds, trios, relayed)
 
 
@@ -78,7 +78,7 @@ def lone_brokers(rounds: Rounds, home: Path) -> Iterator[list[LoneBroker]]:
 
 
 @contextmanager
-def _trios(rounds: Rounds, home: Path, relayed: bool) -> Iterator[list[Trio]]:
+def running_trios(rounds: Rounds, home: Path, relayed: bool) -> Iterator[list[Trio]]:
     with ExitStack() as cleanup:
         trios = []
         for kind in rounds.outcomes:

@@ -1,24 +1,45 @@
-"""The ratios to Kafka that klamm aims for, by the label of their row."""
+"""What klamm aims for. Nearly all are ratios to Kafka, by the label of their row."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import median
 
+from benchmark.default_rows import (
+    BACKLOGS,
+    BULK,
+    IDLE_RATIO,
+    ON_ONE_NODE,
+    ON_THREE_NODES,
+    WAITING,
+    Row,
+)
+from benchmark.defaults import DISK, PEAK_MEMORY, SYNC_MICROS, SYNCED_RATE
 from benchmark.rounds import Rounds
+from benchmark.workloads import Fault, Outage
+
+# Default against default.
+CPU = 0.5
+RATE = 1
+BACKLOG_RATE = 1.2
+REPLICATED_P99 = 0.25
+# No broker that syncs can write faster than the disk does.
+SHARE_OF_THE_DISK = 0.85
+MEMORY = 1 / 6
+
+# klamm against itself: the most that each figure may be.
+CEILINGS = {IDLE_RATIO: 1.2}
 
 # From 1 up, more is better. Below it, less is.
 TARGETS = {
-    "Unsynced produce (MB/s)": 1.2,
-    "Unsynced keyed produce (MB/s)": 2,
+    "Unsynced produce (MB/s)": 2,
+    "Unsynced keyed produce (MB/s)": 3,
     "Synced keyed produce (MB/s)": 10,
-    "Keyed produce, only klamm synced (MB/s)": 1,
     "Unsynced produce of JSON in lz4 (MB/s)": 1.2,
     "Unsynced produce of JSON in zstd (MB/s)": 1.2,
-    "Unsynced replicated produce (MB/s)": 1.3,
-    "Tailing consume (MB/s)": 1.2,
-    "Tailing consume by ten groups (MB/s)": 1.2,
-    "Backlog consume, both unchecked (MB/s)": 1,
-    "Backlog consume, only klamm checking (MB/s)": 1,
+    "Unsynced replicated produce (MB/s)": 3,
+    "Tailing consume (MB/s)": 2,
+    "Tailing consume by ten groups (MB/s)": 2,
+    "Backlog consume, only klamm checking (MB/s)": BACKLOG_RATE,
     "End-to-end at half of Kafka's rate, p99 (ms)": 0.5,
     "End-to-end at half of Kafka's rate, p99.9 (ms)": 0.5,
     "Two steady producers, p99 (ms)": 0.33,
@@ -26,7 +47,9 @@ TARGETS = {
     "Unsynced offset commits (commits/s)": 2,
     "Settling 200 members, classic (ms)": 0.5,
     "Settling 200 members, KIP-848 (ms)": 0.5,
-    "Resident memory, peak (MB)": 0.2,
+    "Resident memory, peak (MB)": MEMORY,
+    "Produce under retention, peak resident memory (MB)": MEMORY,
+    PEAK_MEMORY: MEMORY,
     "Resident memory, idle (MB)": 0.1,
     "Start to first acknowledged write (ms)": 0.05,
     "Start after kill -9 with 10 GB stored (ms)": 0.1,
@@ -34,6 +57,11 @@ TARGETS = {
     "10,000 partitions, idle CPU (% of a core)": 0.25,
     "10,000 partitions, resident memory (MB)": 0.25,
     "10,000 partitions, failover (ms)": 0.25,
+    **{
+        f"{Outage(fault, raft_leader).title} (ms)": 0.2
+        for fault in (Fault.PAUSE, Fault.SILENCE)
+        for raft_leader in (False, True)
+    },
 }
 
 
@@ -41,12 +69,13 @@ TARGETS = {
 class Standing:
     label: str
     target: float
+    more_is_better: bool
     # klamm / Kafka, one for each round.
     ratios: list[float]
 
     def lead(self, ratio: float) -> float:
         """How many times better than Kafka that is."""
-        return ratio if self.target >= 1 else 1 / ratio
+        return ratio if self.more_is_better else 1 / ratio
 
     @property
     def verdict(self) -> str:
@@ -55,8 +84,47 @@ class Standing:
 
 
 def standings(rounds: Rounds) -> Iterator[Standing]:
-    """For the rows that were measured on both brokers."""
-    if len(rounds.outcomes) == 2:
-        for label, target in TARGETS.items():
-            if label in rounds.outcomes["klamm"][0].figures:
-                yield Standing(label, target, rounds.ratios(label))
+    """For the rows that were measured on both brokers, in the order of their table."""
+    if len(rounds.outcomes) < 2:
+        return
+    measured = rounds.outcomes["klamm"][0].figures
+    rates = {label: target for label, target in TARGETS.items() if target >= 1}
+    costs = {label: target for label, target in TARGETS.items() if target < 1}
+    for row in (ON_ONE_NODE | ON_THREE_NODES).values():
+        costs |= _default_costs(row)
+        if row.read_title:
+            is_backlog = row in (*BACKLOGS.values(), BULK["generator-large"])
+            rates[row.rate_label_of(row.read_title)] = BACKLOG_RATE if is_backlog else RATE
+        if row.shows_writes and row.rate_label_of(row.title) in measured:
+            rates[row.rate_label_of(row.title)] = _default_write_rate(rounds, row)
+    targets = costs | rates
+    for label in measured:
+        if label in targets:
+            yield Standing(label, targets[label], label in rates, rounds.ratios(label))
+
+
+def _default_costs(row: Row) -> dict[str, float]:
+    cpu = {
+        f"{title}, broker CPU ({unit})": CPU
+        for title in (row.title, row.read_title)
+        for unit in ("s/GB", "µs/record")
+    }
+    return cpu | {
+        f"{row.title}, p99 (ms)": REPLICATED_P99,
+        f"{row.title}, peak resident memory (MB)": MEMORY,
+    }
+
+
+def _default_write_rate(rounds: Rounds, row: Row) -> float:
+    """Kafka's rate, unless the disk of the same round rules that out for a broker that syncs."""
+    targets = []
+    for kafka, disk in zip(rounds.outcomes["kafka"], rounds.alone[DISK], strict=True):
+        rate = kafka.figures[row.rate_label_of(row.title)]
+        if row is WAITING:
+            # Each record may take Kafka's time and one sync.
+            targets.append(1 / (1 + rate * disk[SYNC_MICROS] / 1e6))
+        elif row.counts_records:
+            targets.append(RATE)
+        else:
+            targets.append(min(RATE, SHARE_OF_THE_DISK * disk[SYNCED_RATE] / rate))
+    return median(targets)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum
+from typing import Any
 
 from harness.broker import Kind
 
@@ -9,10 +10,14 @@ from harness.broker import Kind
 BY_DEFAULT = None
 RECORD_BYTES = 1024
 
-# What the load generator prints.
-Result = dict[str, float]
+# What the load generator prints: numbers, and under "read" a further result.
+Result = dict[str, Any]
 # Figures by the label of their row.
 Figures = dict[str, float]
+
+
+def megabytes_per_second(result: Result) -> float:
+    return float(result["bytes"] / 1e6 / result["seconds"])
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class Workload:
     paced_by: "Workload | None" = None
     # klamm runs it on a new broker with these.
     klamm_settings: tuple[tuple[str, str], ...] = ()
+    over_tls: bool = False
 
     @property
     def rate_label(self) -> str:
@@ -33,6 +39,21 @@ class Workload:
     @property
     def has_retention(self) -> bool:
         return self.mode == "retention" or any("-retention-bytes" in flag for flag in self.flags)
+
+    def limit(self, plan: "Plan") -> "Limit":
+        return plan.retention if self.mode == "retention" else plan.measurement
+
+    def warm_up_limit(self, plan: "Plan") -> "Limit":
+        return plan.warm_up
+
+    def timed_parts(self, result: Result) -> dict[str, Result]:
+        """What was timed apart, by its title."""
+        return {self.title: result}
+
+    def memory_figures(self, result: Result) -> Figures:
+        if self.mode != "retention":
+            return {}
+        return {f"{self.title}, peak resident memory (MB)": result["peak_resident_megabytes"]}
 
     def figures(self, result: Result) -> Figures:
         """Turns the load generator's result into rows."""
@@ -72,15 +93,15 @@ class Workload:
         gigabytes = result["bytes"] / 1e9
         if self.mode == "retention":
             return {
-                self.rate_label: gigabytes * 1000 / result["seconds"],
+                self.rate_label: megabytes_per_second(result),
                 f"{self.title}, rate of the last tenth / the second": result["second_lap_seconds"]
                 / result["last_lap_seconds"],
                 f"{self.title}, peak disk use / the limits": result["peak_stored_bytes"]
                 / result["retained_bytes"],
                 f"{self.title}, bytes written / received": result["disk_bytes"] / result["bytes"],
-            }
+            } | self.memory_figures(result)
         return {
-            self.rate_label: gigabytes * 1000 / result["seconds"],
+            self.rate_label: megabytes_per_second(result),
             f"{self.title}, broker CPU (s/GB)": result["broker_cpu_seconds"] / gigabytes,
         }
 
@@ -129,7 +150,6 @@ KEYED = ("-shape=keyed",)
 SHAPES = {
     "keyed": Workload("Unsynced keyed produce", "produce", flags=KEYED),
     "keyed-synced": Workload("Synced keyed produce", "produce", True, KEYED),
-    "keyed-default": Workload("Keyed produce, only klamm synced", "produce", BY_DEFAULT, KEYED),
     "lz4": Workload("Unsynced produce of JSON in lz4", "produce", flags=("-shape=lz4",)),
     "zstd": Workload("Unsynced produce of JSON in zstd", "produce", flags=("-shape=zstd",)),
 }
@@ -165,7 +185,6 @@ GROUPS = {
     "shapes": [*SHAPES],
     "groups": [*CONSUMER_GROUPS],
     "size": ["restart", "wide", "wide-failover"],
-    "tools": ["perf-tools"],
     "cluster": [*REPLICATED, *SUSTAINED, *FAULTS],
     "transactions": [*LONE_TRANSACTIONS, *REPLICATED_TRANSACTIONS],
     "quotas": [*QUOTAS],
@@ -197,9 +216,6 @@ class Plan:
     # Ten times the sum of the partitions' size limits, however long that takes.
     retention: Limit = Limit(120, 20 * 10**9)
 
-    def limit_of(self, workload: Workload) -> Limit:
-        return self.retention if workload.mode == "retention" else self.measurement
-
 
 # On two cores, Kafka's JIT compiler needs about 30 such runs before its figures level off.
 FULL = Plan(Limit(3, 2 * 10**9), Limit(1.2, 10**9), {"klamm": 6, "kafka": 36})
@@ -211,6 +227,11 @@ FULL_APART = Plan(FULL.measurement, FULL.warm_up, {"klamm": 2, "kafka": 20})
 FULL_TRANSACTIONS = Plan(Limit(4, 5 * 10**8), Limit(10, 10**9), {"klamm": 1, "kafka": 7})
 # Only the time ends these runs, which last about three times as long as their limit.
 FULL_QUOTAS = Plan(Limit(8, 2 * 10**9), Limit(4, 2 * 10**9), {"klamm": 1, "kafka": 4})
+# Kafka warms up once on each usual row. Most rows write and then read, so a run outlasts its limit.
+FULL_DEFAULTS = Plan(Limit(1.2, 8 * 10**8), Limit(1, 5 * 10**8), {"klamm": 2, "kafka": 18})
+FULL_DEFAULTS_CLUSTER = Plan(
+    FULL_DEFAULTS.measurement, FULL_DEFAULTS.warm_up, {"klamm": 1, "kafka": 6}
+)
 QUICK = Plan(
     Limit(1, 5 * 10**8),
     Limit(0.5, 2 * 10**8),

@@ -1,27 +1,21 @@
-"""The write path as ordinary clients load it, beside the disk's own limit in the same round."""
+"""The write path under ordinary clients: steady latency, and what retention costs klamm."""
 
-import json
-import os
-import subprocess
 from dataclasses import replace
 from pathlib import Path
 
 from benchmark.contender import Contender
+from benchmark.default_rows import WAITING
 from benchmark.rounds import Rounds, touch_memory, warm_up
 from benchmark.schedule import lone_brokers
 from benchmark.workloads import BY_DEFAULT, RECORD_BYTES, Figures, Limit, Plan, Result, Workload
 
 RETENTION_BYTES = 64 << 20
 PAGE_BYTES = 4096
-BULK_WRITE_BYTES = 2 << 20
 RETAINED = f"-retention-bytes={RETENTION_BYTES}"
-ONE_PARTITION = "-partitions=1"
 EXCESS = "peak disk use beyond 1.3 times the live bytes (MB)"
 
-STEADY = Workload("Two steady producers", "steady", BY_DEFAULT, ("-rate=10000",))
+STEADY = Workload("Two steady producers", "steady", BY_DEFAULT, ("-producers=2", "-rate=10000"))
 EAGER = replace(STEADY, title="The same without linger", flags=(*STEADY.flags, "-no-linger"))
-WAITING = Workload("One producer that waits", "waiting", BY_DEFAULT, (ONE_PARTITION,))
-BULK = Workload("Bulk produce", "produce", BY_DEFAULT)
 TRICKLE = Workload(
     "25 MB/s beside 5,000 trickling partitions",
     "trickle",
@@ -33,7 +27,7 @@ ONE_AT_A_TIME = {
         f"{size // 1024} KiB batches, one at a time",
         "waiting",
         BY_DEFAULT,
-        (ONE_PARTITION, RETAINED, f"-value-bytes={size}"),
+        (*WAITING.flags, RETAINED, f"-value-bytes={size}"),
     )
     for size in (1024, 16384)
 }
@@ -44,15 +38,12 @@ def play_write_path(rounds: Rounds, home: Path, plan: Plan) -> None:
         for broker in brokers:
             broker.start_afresh()
         runs = {kind: count // 3 for kind, count in plan.warm_up_runs.items()}
-        warm_up(brokers, [STEADY, WAITING, BULK], replace(plan, warm_up_runs=runs))
+        warm_up(brokers, [STEADY, EAGER], replace(plan, warm_up_runs=runs))
         for number in range(rounds.count):
             for broker, outcome in rounds.turns(brokers, number):
                 rounds.announce(number, "The write path", broker.kind)
-                figures = _compared(broker, plan)
-                outcome.add(figures)
+                outcome.add(_compared(broker, plan))
                 if broker.kind == "klamm":
-                    alone = _against_the_disk(broker, home, plan, figures)
-                    rounds.add_alone("klamm and the disk's own limit", alone)
                     rounds.add_alone("klamm at retention.bytes", _under_retention(broker, plan))
 
 
@@ -70,25 +61,7 @@ def _compared(broker: Contender, plan: Plan) -> Figures:
         result = _run(broker, workload, Limit(plan.measurement.seconds * 4 / 3, 10**8))
         for name, key in ("p50", "p50"), ("p99", "p99"), ("p99.9", "p999"):
             figures[f"{workload.title}, {name} (ms)"] = result[f"{key}_millis"]
-    waiting = _run(broker, WAITING, Limit(plan.measurement.seconds / 3, 10**8))
-    figures[f"{WAITING.title} (µs/record)"] = _micros(waiting)
-    figures[BULK.rate_label] = _rate(_run(broker, BULK, plan.measurement))
     return figures
-
-
-def _against_the_disk(broker: Contender, home: Path, plan: Plan, compared: Figures) -> Figures:
-    brief = Limit(plan.measurement.seconds / 3, 10**8)
-    unsynced = _micros(_run(broker, replace(WAITING, synced=False), brief))
-    sync = _micros(_plain_loop(home, RECORD_BYTES, brief))
-    disk_rate = _rate(_plain_loop(home, BULK_WRITE_BYTES, plan.measurement))
-    waiting = compared[f"{WAITING.title} (µs/record)"]
-    return {
-        "A synced write of 1 KiB (µs)": sync,
-        "One producer that waits, unsynced (µs/record)": unsynced,
-        "One producer that waits / the sum of those two": waiting / (sync + unsynced),
-        "Synced writes of 2 MiB (MB/s)": disk_rate,
-        "Bulk produce / that": compared[BULK.rate_label] / disk_rate,
-    }
 
 
 def _under_retention(broker: Contender, plan: Plan) -> Figures:
@@ -116,25 +89,4 @@ def _under_retention(broker: Contender, plan: Plan) -> Figures:
 
 
 def _excess_megabytes(result: Result) -> float:
-    return (result["peak_stored_bytes"] - 1.3 * result["retained_bytes"]) / 1e6
-
-
-def _plain_loop(home: Path, write_bytes: int, limit: Limit) -> Result:
-    touch_memory(limit.cache_bytes)
-    flags = (
-        f"-value-bytes={write_bytes}",
-        f"-duration={limit.seconds}s",
-        f"-max-bytes={limit.bytes}",
-    )
-    command = [os.environ["LOADGEN"], "-workload=disk", *flags]
-    result: Result = json.loads(subprocess.check_output(command, cwd=home))
-    os.sync()
-    return result
-
-
-def _micros(result: Result) -> float:
-    return result["seconds"] * 1e6 / result["operations"]
-
-
-def _rate(result: Result) -> float:
-    return result["bytes"] / 1e6 / result["seconds"]
+    return float(result["peak_stored_bytes"] - 1.3 * result["retained_bytes"]) / 1e6

@@ -29,7 +29,7 @@ func newFetchRequest(topic string, partitionList []int32) *kmsg.FetchRequest {
 	return request
 }
 
-// consumers share the partitions of a lone broker's topic and read them from offset 0.
+// consumers share the partitions of a topic and read them from offset 0.
 type consumers struct {
 	read    *ledger
 	conns   []*conn
@@ -39,27 +39,36 @@ type consumers struct {
 	latencies []time.Duration
 }
 
-func startConsumers(o options) *consumers {
+func startConsumers(o options, leaders map[int32][]int32) *consumers {
 	group := &consumers{read: newLedger()}
-	for share := range slices.Chunk(o.allPartitions(), max(1, int(o.partitions)/consumerCount)) {
-		c := mustDial(o.nodes[0])
-		group.conns = append(group.conns, c)
-		group.running.Go(func() { group.consume(c, newFetchRequest(o.topic, share)) })
+	for leader, led := range leaders {
+		for share := range slices.Chunk(led, max(1, int(o.partitions)/consumerCount)) {
+			c := mustDial(o.nodes.address(leader))
+			group.conns = append(group.conns, c)
+			group.running.Go(func() { group.consume(c, newFetchRequest(o.topic, share)) })
+		}
 	}
 	return group
 }
 
-// stop disconnects, and fails the run unless exactly what was acknowledged has been read.
-func (group *consumers) stop(acked *ledger) {
+func (group *consumers) disconnect() {
 	for _, c := range group.conns {
 		must(c.Close())
 	}
 	group.running.Wait()
+}
+
+// stop disconnects, and fails the run unless exactly what was acknowledged has been read.
+func (group *consumers) stop(acked *ledger) {
+	group.disconnect()
 	must(verify(acked, group.read))
 }
 
 func (group *consumers) consume(c *conn, request *kmsg.FetchRequest) {
-	positions := request.Topics[0].Partitions
+	offsets := map[int32]*int64{}
+	for i, position := range request.Topics[0].Partitions {
+		offsets[position.Partition] = &request.Topics[0].Partitions[i].FetchOffset
+	}
 	var entries []entry
 	for {
 		response, err := call[*kmsg.FetchResponse](c, request)
@@ -71,9 +80,8 @@ func (group *consumers) consume(c *conn, request *kmsg.FetchRequest) {
 		entries = entries[:0]
 		for _, topic := range response.Topics {
 			for _, answer := range topic.Partitions {
-				position := &positions[answer.Partition-positions[0].Partition]
 				requireSuccess("Fetch", answer.ErrorCode)
-				for b := range checkedBatches(answer, &position.FetchOffset) {
+				for b := range checkedBatches(answer, offsets[answer.Partition]) {
 					group.noteLatency(b)
 					entries = append(entries, entryOf(answer.Partition, b))
 				}

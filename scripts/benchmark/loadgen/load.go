@@ -8,7 +8,7 @@ import (
 )
 
 // maxLagBytes is how far tailing consumers may fall behind before producers wait for them.
-const maxLagBytes = 32 << 20
+const maxLagBytes = tailCacheBytes
 
 // load is a new topic and its producers.
 type load struct {
@@ -16,6 +16,7 @@ type load struct {
 	admin   *conn
 	acked   *ledger
 	senders []*sender
+	leaders map[int32][]int32 // the partitions that each node leads
 }
 
 // sender is a producer, and the requests that it sends in turn.
@@ -35,7 +36,8 @@ func (s *sender) sendNext(due time.Duration) {
 func setUp(o options) *load {
 	l := &load{options: o, admin: mustDial(o.nodes[0]), acked: newLedger()}
 	createTopic(l.admin, spreadTopic(o))
-	for leader, share := range awaitLeaders(o, l.admin) {
+	l.leaders = awaitLeaders(o, l.admin)
+	for leader, share := range l.leaders {
 		for i := range o.producers {
 			s := &sender{producer: startProducer(mustDial(o.nodes.address(leader)), o, l.acked), turn: i}
 			for some := range slices.Chunk(share, o.batchesPerRequest) {
@@ -72,7 +74,7 @@ func (l *load) tearDown() {
 // catchUp starts consumers and returns once they have read all that is acknowledged.
 func (l *load) catchUp() *consumers {
 	acked := l.acked.count()
-	group := startConsumers(l.options)
+	group := startConsumers(l.options, l.leaders)
 	group.read.await(acked)
 	return group
 }

@@ -2,7 +2,8 @@
 // arrived, and prints its measurements as JSON. Any error ends it with a non-zero exit.
 //
 // Most workloads speak the protocol on raw connections, with requests encoded once and buffers
-// reused, so that the broker rather than the client sets the pace. Those in ordinary.go use a client.
+// reused, so that the broker rather than the client sets the pace. Those in ordinary.go and
+// bulk.go use a client.
 package main
 
 import (
@@ -47,6 +48,14 @@ type options struct {
 
 	retentionBytes int64
 	noLinger       bool
+	client         string
+	driverScript   string
+	driverPids     []int
+	tlsAddress     string
+	authorityFile  string
+	dataDirs       []string
+	cold           bool
+	readsBack      bool
 }
 
 var workloads = map[string]func(options) result{
@@ -71,6 +80,10 @@ var workloads = map[string]func(options) result{
 	"transactions":    transactionsWorkload,
 	"quotas":          quotasWorkload,
 	"steady":          steadyWorkload,
+	"steady-backlog":  steadyBacklogWorkload,
+	"bulk":            bulkWorkload,
+	"lagging":         laggingWorkload,
+	"round-trip":      roundTripWorkload,
 	"waiting":         waitingWorkload,
 	"trickle":         trickleWorkload,
 	"disk":            diskWorkload,
@@ -105,6 +118,17 @@ func main() {
 	valueBytes := flag.Int64("value-bytes", 0, "instead of the shape's size")
 	flag.Int64Var(&o.retentionBytes, "retention-bytes", 0, "the topic's limit, for an ordinary client")
 	flag.BoolVar(&o.noLinger, "no-linger", false, "an ordinary client sends each record at once")
+	producers := flag.Int("producers", 0, "instead of the shape's number")
+	flag.StringVar(&o.client, "client", "franz-go", "for the bulk workload: franz-go, java or librdkafka")
+	flag.StringVar(&o.driverScript, "driver-script", "", "what runs the clients other than franz-go")
+	flag.StringVar(&o.tlsAddress, "tls-address", "", "a TLS listener for franz-go to use")
+	flag.StringVar(&o.authorityFile, "authority", "", "the PEM file of that listener's certificate authority")
+	flag.Func("data-dir", "a node's data directory, for -cold; may be repeated", func(s string) error {
+		o.dataDirs = append(o.dataDirs, s)
+		return nil
+	})
+	flag.BoolVar(&o.cold, "cold", false, "drop the nodes' files from the page cache before reading back")
+	flag.BoolVar(&o.readsBack, "read-back", false, "also time a consumer in the waiting workload")
 	flag.Parse()
 	workload, known := workloads[*name]
 	newShape, isShape := shapes[*shapeName]
@@ -117,11 +141,14 @@ func main() {
 		o.partitions = int32(*partitions)
 	}
 	if *valueBytes > 0 {
-		o.valueBytes = *valueBytes
+		o.setValueBytes(*valueBytes)
+	}
+	if *producers > 0 {
+		o.producers = *producers
 	}
 
 	// A pacer sleeps in the kernel, where it holds on to a processor slot.
-	if strings.HasPrefix(*name, "latency") || *name == "backlog" {
+	if strings.HasPrefix(*name, "latency") || strings.HasSuffix(*name, "backlog") {
 		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 1)
 	}
 	time.AfterFunc(o.duration+patience, func() { log.Fatalf("%s stalled", *name) })

@@ -19,6 +19,7 @@ type result struct {
 	BrokerCPUSeconds float64 `json:"broker_cpu_seconds"`
 	OwnCPUSeconds    float64 `json:"own_cpu_seconds"`
 	DiskBytes        int64   `json:"disk_bytes"`
+	DiskReadBytes    int64   `json:"disk_read_bytes"`
 	P50Millis        float64 `json:"p50_millis,omitempty"`
 	P99Millis        float64 `json:"p99_millis,omitempty"`
 	P999Millis       float64 `json:"p999_millis,omitempty"`
@@ -32,6 +33,7 @@ type result struct {
 	LastLapSeconds   float64 `json:"last_lap_seconds,omitempty"`
 	RetainedBytes    int64   `json:"retained_bytes,omitempty"` // the sum of the size limits
 	Operations       int64   `json:"operations,omitempty"`     // commits, or groups that have settled
+	Read             *result `json:"read,omitempty"`           // of the consumers, where they are timed apart
 	*upsets
 	*fairness
 }
@@ -47,13 +49,15 @@ func sinceStart() time.Duration {
 
 // measure adds to the result the time and CPU that work takes, and the records it says it moved.
 func (r *result) measure(o options, work func() (records int64)) {
-	written := diskBytes(o.pids)
-	broker, own, start := cpuTime(o.pids...), cpuTime(os.Getpid()), time.Now()
+	written, read := ioBytes(o.pids, "write_bytes"), ioBytes(o.pids, "read_bytes")
+	ownPids := append([]int{os.Getpid()}, o.driverPids...)
+	broker, own, start := cpuTime(o.pids...), cpuTime(ownPids...), time.Now()
 	r.Bytes += work() * o.valueBytes
 	r.Seconds += time.Since(start).Seconds()
 	r.BrokerCPUSeconds += (cpuTime(o.pids...) - broker).Seconds()
-	r.OwnCPUSeconds += (cpuTime(os.Getpid()) - own).Seconds()
-	r.DiskBytes += diskBytes(o.pids) - written
+	r.OwnCPUSeconds += (cpuTime(ownPids...) - own).Seconds()
+	r.DiskBytes += ioBytes(o.pids, "write_bytes") - written
+	r.DiskReadBytes += ioBytes(o.pids, "read_bytes") - read
 }
 
 func (r *result) noteLatencies(latencies []time.Duration) {
@@ -64,17 +68,17 @@ func (r *result) noteLatencies(latencies []time.Duration) {
 	r.P50Millis, r.P99Millis, r.P999Millis = millisAt(0.5), millisAt(0.99), millisAt(0.999)
 }
 
-// diskBytes is what the processes have written to files, in whole pages. It includes pages that were
-// deleted before they reached the disk.
-func diskBytes(pids []int) (total int64) {
+// ioBytes sums a counter of /proc/PID/io. write_bytes counts whole pages, and includes those that
+// were deleted before they reached the disk.
+func ioBytes(pids []int, counter string) (total int64) {
 	for _, pid := range pids {
 		counters, err := os.ReadFile(fmt.Sprintf("/proc/%d/io", pid))
 		must(err)
-		_, rest, _ := strings.Cut(string(counters), "\nwrite_bytes:")
-		var written int64
-		_, err = fmt.Sscan(rest, &written)
+		_, rest, _ := strings.Cut(string(counters), "\n"+counter+":")
+		var bytes int64
+		_, err = fmt.Sscan(rest, &bytes)
 		must(err)
-		total += written
+		total += bytes
 	}
 	return total
 }

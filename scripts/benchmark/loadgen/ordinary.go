@@ -2,8 +2,12 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"log"
 	"math/rand/v2"
+	"os"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -16,7 +20,6 @@ import (
 // The workloads in this file use franz-go's client as an application would, with its defaults.
 
 const (
-	steadyProducers = 2
 	// A paced producer wakes up this often, and sends the records that have become due.
 	paceStep = time.Millisecond
 	// Each trickling partition gets a record this often.
@@ -46,10 +49,23 @@ func newApplication(o options) *application {
 	return a
 }
 
+func (a *application) newClient(changes ...kgo.Opt) *kgo.Client {
+	seeds := a.nodes
+	if a.tlsAddress != "" {
+		authority, err := os.ReadFile(a.authorityFile)
+		must(err)
+		trusted := x509.NewCertPool()
+		trusted.AppendCertsFromPEM(authority)
+		seeds, changes = nodes{a.tlsAddress}, append(changes, kgo.DialTLSConfig(&tls.Config{RootCAs: trusted}))
+	}
+	client, err := kgo.NewClient(append(changes, kgo.SeedBrokers(seeds...))...)
+	must(err)
+	return client
+}
+
 // newProducer returns once the client has written a first record.
 func (a *application) newProducer(changes ...kgo.Opt) *kgo.Client {
-	client, err := kgo.NewClient(append(changes, kgo.SeedBrokers(a.nodes...), kgo.DefaultProduceTopic(a.topic))...)
-	must(err)
+	client := a.newClient(append(changes, kgo.DefaultProduceTopic(a.topic))...)
 	a.sendAndWait(client)
 	return client
 }
@@ -85,13 +101,16 @@ func (a *application) pace(client *kgo.Client, rate int) []time.Duration {
 
 // finish checks that the topic ends where the acknowledgements say, and deletes it.
 func (a *application) finish() {
-	request := &kmsg.ListOffsetsRequest{Version: 4, ReplicaID: -1, Topics: []kmsg.ListOffsetsRequestTopic{{Topic: a.topic}}}
+	request := &kmsg.ListOffsetsRequest{ReplicaID: -1, Topics: []kmsg.ListOffsetsRequestTopic{{Topic: a.topic}}}
 	for _, partition := range a.allPartitions() {
 		latest := kmsg.ListOffsetsRequestTopicPartition{Partition: partition, CurrentLeaderEpoch: -1, Timestamp: -1}
 		request.Topics[0].Partitions = append(request.Topics[0].Partitions, latest)
 	}
+	// The client splits the request among the leaders.
+	response, err := request.RequestWith(context.Background(), a.newClient())
+	must(err)
 	var stored int64
-	for _, partition := range mustCall[*kmsg.ListOffsetsResponse](a.admin, request).Topics[0].Partitions {
+	for _, partition := range response.Topics[0].Partitions {
 		requireSuccess("ListOffsets", partition.ErrorCode)
 		stored += partition.Offset
 	}
@@ -101,47 +120,82 @@ func (a *application) finish() {
 	deleteTopic(a.admin, a.topic)
 }
 
-// steadyWorkload times the acknowledgements of two producers that each keep to the rate.
-func steadyWorkload(o options) (r result) {
-	a := newApplication(o)
-	defer a.finish()
+// timeProducers runs the shape's number of producers at once. Each returns its records' latencies.
+func (a *application) timeProducers(produce func(*kgo.Client) []time.Duration) (r result) {
 	var changes []kgo.Opt
-	if o.noLinger {
+	if a.noLinger {
 		changes = append(changes, kgo.ProducerLinger(0))
 	}
-	var clients []*kgo.Client
-	for range steadyProducers {
-		clients = append(clients, a.newProducer(changes...))
+	clients := make([]*kgo.Client, a.producers)
+	for i := range clients {
+		clients[i] = a.newProducer(changes...)
+		defer clients[i].Close()
 	}
-	each := make([][]time.Duration, len(clients))
-	r.measure(o, func() int64 {
+	each, before := make([][]time.Duration, len(clients)), a.acked.Load()
+	r.measure(a.options, func() int64 {
 		var running sync.WaitGroup
 		for i, client := range clients {
-			running.Go(func() { each[i] = a.pace(client, o.rate) })
+			running.Go(func() { each[i] = produce(client) })
 		}
 		running.Wait()
-		return int64(len(each) * len(each[0]))
+		r.Operations = a.acked.Load() - before
+		return r.Operations
 	})
-	r.noteLatencies(append(each[0], each[1]...))
+	r.noteLatencies(slices.Concat(each...))
 	return r
 }
 
-// waitingWorkload is one producer that waits for each record before it sends the next.
-func waitingWorkload(o options) (r result) {
+// steadyWorkload times the acknowledgements of producers that each keep to the rate.
+func steadyWorkload(o options) result {
 	a := newApplication(o)
 	defer a.finish()
-	client := a.newProducer()
-	var latencies []time.Duration
-	r.measure(o, func() int64 {
-		for end := sinceStart() + o.duration; sinceStart() < end && int64(len(latencies))*o.valueBytes < o.maxBytes; {
+	return a.timeSteadyProducers()
+}
+
+func (a *application) timeSteadyProducers() result {
+	return a.timeProducers(func(client *kgo.Client) []time.Duration { return a.pace(client, a.rate) })
+}
+
+// steadyBacklogWorkload does the same while another topic is read over and over, at full speed. The
+// generator's own consumers read it, because a client's garbage would delay the timed producers.
+func steadyBacklogWorkload(o options) result {
+	backlog := fillAnother(o, o.maxBytes)
+	defer backlog.tearDown()
+	a := newApplication(o)
+	defer a.finish()
+	var read result
+	var reading sync.WaitGroup
+	var isWritten atomic.Bool
+	reading.Go(func() {
+		for !isWritten.Load() {
+			read.measureReading(backlog.options, backlog.readAll)
+		}
+	})
+	r := a.timeSteadyProducers()
+	isWritten.Store(true)
+	reading.Wait()
+	backlog.catchUp().stop(backlog.acked)
+	r.Read = &read
+	return r
+}
+
+// waitingWorkload is producers that each wait for one record before they send the next.
+func waitingWorkload(o options) result {
+	a := newApplication(o)
+	defer a.finish()
+	r := a.timeProducers(func(client *kgo.Client) (latencies []time.Duration) {
+		for end := sinceStart() + o.duration; sinceStart() < end && a.acked.Load()*o.valueBytes < o.maxBytes; {
 			start := sinceStart()
 			a.sendAndWait(client)
 			latencies = append(latencies, sinceStart()-start)
 		}
-		return int64(len(latencies))
+		return latencies
 	})
-	r.noteLatencies(latencies)
-	r.Operations, r.RetainedBytes = int64(len(latencies)), o.retentionBytes
+	r.RetainedBytes = o.retentionBytes
+	if o.readsBack {
+		r.Read = timeBacklog(o, func() (int64, func()) { return a.readAll(franz{application: a}) })
+		r.Read.Operations = r.Read.Bytes / o.valueBytes
+	}
 	return r
 }
 

@@ -39,8 +39,21 @@ var shapes = map[string]func(textFile string) shape{
 			partitions: 256, producers: 50, batchesPerRequest: 16, recordsPerBatch: 8, keyBytes: 16, valueBytes: 100,
 		}
 	},
+	"singles": func(string) shape {
+		s := bulk
+		s.recordsPerBatch = 1
+		return s
+	},
 	"lz4":  func(textFile string) shape { return compressed(lz4Codec, textFile) },
 	"zstd": func(textFile string) shape { return compressed(zstdCodec, textFile) },
+}
+
+// setValueBytes keeps a batch of several records at about its size.
+func (s *shape) setValueBytes(valueBytes int64) {
+	if s.recordsPerBatch > 1 {
+		s.recordsPerBatch = max(1, int(int64(s.recordsPerBatch)*s.valueBytes/valueBytes))
+	}
+	s.valueBytes = valueBytes
 }
 
 // compressedFromBytes of text come to about batch.size.
