@@ -72,7 +72,7 @@ mod write;
 
 pub(crate) use dir::{Damage, DirectoryIdentity, LockedDirectory};
 pub(crate) use index::AbortedTxn;
-pub(crate) use log::{Arrivals, Log, LogDir, SyncPolicy, TimestampAndOffset};
+pub(crate) use log::{Arrivals, Log, LogDir, LogRead, ReadBudget, SyncPolicy, TimestampAndOffset};
 pub(crate) use maintenance::LogDirMove;
 pub(crate) use repair::{
     CheckedDirectory, Corruption, RepairBatches, SetAside, StoredLog, Uncommitted, check_directory,

@@ -5,7 +5,7 @@
 //!
 //! 1. `plan` checks each partition, and decides how far the sender may read it. This is also where
 //!    a follower's fetch offset raises the high watermark.
-//! 2. `read` reads the partitions in turn, within the request's byte limits.
+//! 2. `read` reads the partitions, within the request's byte limits.
 //! 3. With less than `fetch.min.bytes`, `wait` waits for the logs to grow, and another pass begins.
 //!    This takes the place of Kafka's purgatory.
 

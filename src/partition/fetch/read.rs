@@ -1,11 +1,11 @@
-//! Reads the partitions of one fetch in turn, within the byte limits that they share.
+//! Reads the partitions of one fetch, within the byte limits that they share.
 
 use super::plan::ReadPlan;
 use super::types::{FetchLimits, FetchRedirect, FetchResult, Fetched, PartitionFetch};
 use crate::partition::replica::{Isolation, PartitionError};
 use crate::partition::view::View;
 use crate::protocol::wire::Lease;
-use crate::storage::{AbortedTxn, Arrivals, Chunk, CleanupOffsets, ReadLimit, SendFile};
+use crate::storage::{Arrivals, Chunk, CleanupOffsets, LogError, LogRead, ReadBudget};
 
 /// The first batch of a reply may exceed the client's limits (KIP-74), but not the memory that the
 /// fetch has leased. This one does, so nothing was read, and the fetch needs a lease of `bytes`.
@@ -22,96 +22,112 @@ pub(super) async fn read_all(
     limits: FetchLimits,
     lease: &Lease,
 ) -> Result<Vec<FetchResult>, FirstBatchTooLarge> {
-    let mut reader = Reader {
-        view,
-        isolation,
-        send_file: limits.send_file,
-        leased_bytes: lease.bytes(),
-        max_bytes: limits.max_bytes.min(lease.bytes()),
-        bytes_read: 0,
-    };
     let mut results = Vec::with_capacity(fetches.len());
-    for (plan, fetch) in plans.iter().zip(fetches) {
-        let result = match plan {
-            Ok(plan) => reader.read_partition(plan, fetch).await,
-            Err(error) => Err(*error),
-        };
-        if reader.bytes_read == 0
-            && let Ok(fetched) = &result
-            && let Some(bytes) = fetched.chunk.oversized_bytes
+    let mut pending = Vec::new();
+    for (position, (plan, fetch)) in plans.iter().zip(fetches).enumerate() {
+        results.push(plan.as_ref().map(|plan| without_records(plan, fetch)).map_err(|&it| it));
+        if let Ok(plan) = plan
+            && fetch.offset < plan.end
+            && plan.redirect.is_none()
         {
-            return Err(FirstBatchTooLarge { bytes });
+            pending.push(PendingRead { position, plan, fetch });
         }
-        results.push(result);
+    }
+
+    let max_bytes = limits.max_bytes.min(lease.bytes());
+    let mut budget = ReadBudget::new(max_bytes, lease.bytes(), limits.send_file);
+    let mut has_first_batch = false;
+    // A throttled partition is read alone, since its bytes decide whether the next may be read.
+    let are_unthrottled = |one: &PendingRead, next: &PendingRead| {
+        one.plan.throttle.is_none() && next.plan.throttle.is_none()
+    };
+    for together in pending.chunk_by(are_unthrottled) {
+        let throttle = together[0].plan.throttle;
+        if throttle.is_some_and(|throttle| !throttle.allows_fetch(&view.image)) {
+            continue;
+        }
+        let chunks = budget.read(together.iter().map(PendingRead::of_log).collect()).await;
+        for (read, chunk) in together.iter().zip(chunks) {
+            if let Ok(chunk) = &chunk {
+                if !has_first_batch && let Some(bytes) = chunk.oversized_bytes {
+                    return Err(FirstBatchTooLarge { bytes });
+                }
+                has_first_batch |= chunk.bytes > 0;
+                if let Some(throttle) = throttle {
+                    throttle.charge(chunk.bytes);
+                }
+            }
+            let result = &mut results[read.position];
+            if let Ok(fetched) = result
+                && let Err(error) = read.add_records(fetched, chunk, isolation).await
+            {
+                *result = Err(error);
+            }
+        }
     }
     Ok(results)
 }
 
-/// One pass over the partitions of a fetch.
-struct Reader<'a> {
-    view: &'a View,
-    isolation: Isolation,
-    send_file: SendFile,
-    leased_bytes: usize,
-    max_bytes: usize,
-    bytes_read: usize,
+fn without_records(plan: &ReadPlan<'_>, fetch: &PartitionFetch) -> Fetched {
+    let cleanup = plan.offsets.cleanup;
+    let mut fetched = Fetched {
+        high_watermark: plan.offsets.high_watermark,
+        last_stable_offset: plan.last_stable_offset,
+        cleanup: match fetch.follower_cleanup {
+            Some(_) => cleanup,
+            None => CleanupOffsets::starting_at(cleanup.log_start_offset),
+        },
+        redirect: plan.redirect,
+        ..Fetched::default()
+    };
+    if plan.redirect == Some(FetchRedirect::BeforeLogStart) {
+        fetched.producer_state = plan.partition.log.producers_before(cleanup.log_start_offset);
+    }
+    fetched
 }
 
-impl Reader<'_> {
-    async fn read_partition(&mut self, plan: &ReadPlan<'_>, fetch: &PartitionFetch) -> FetchResult {
-        let log = &plan.partition.log;
-        let cleanup = plan.offsets.cleanup;
-        let mut fetched = Fetched {
-            high_watermark: plan.offsets.high_watermark,
-            last_stable_offset: plan.last_stable_offset,
-            cleanup: match fetch.follower_cleanup {
-                Some(_) => cleanup,
-                None => CleanupOffsets::starting_at(cleanup.log_start_offset),
-            },
-            redirect: plan.redirect,
-            ..Fetched::default()
-        };
-        if plan.redirect == Some(FetchRedirect::BeforeLogStart) {
-            fetched.producer_state = log.producers_before(cleanup.log_start_offset);
+/// A partition that has records for the fetch's sender.
+struct PendingRead<'a> {
+    /// Where it stands among the fetch's partitions.
+    position: usize,
+    plan: &'a ReadPlan<'a>,
+    fetch: &'a PartitionFetch,
+}
+
+impl PendingRead<'_> {
+    fn of_log(&self) -> LogRead {
+        LogRead {
+            log: self.plan.partition.log.clone(),
+            from: self.fetch.offset,
+            end: self.plan.end,
+            max_bytes: self.fetch.max_bytes,
         }
-        let should_read = fetch.offset < plan.end
-            && plan.redirect.is_none()
-            && plan.throttle.is_none_or(|throttle| throttle.allows_fetch(&self.view.image));
-        if should_read {
-            (fetched.chunk, fetched.aborted) = self.read_batches(plan, fetch).await?;
-            if plan.is_catching_up {
-                fetched.arrivals = arrival_times(plan, &fetched.chunk).await?;
-            }
-        }
-        Ok(fetched)
     }
 
-    async fn read_batches(
-        &mut self,
-        plan: &ReadPlan<'_>,
-        fetch: &PartitionFetch,
-    ) -> Result<(Chunk, Vec<AbortedTxn>), PartitionError> {
-        // Only the first batch of the whole reply may exceed the byte limits. Zero switches that
-        // off, so an empty lease counts as one byte: the read must still report the batch's size.
-        let first_batch_bytes = if self.bytes_read == 0 { self.leased_bytes.max(1) } else { 0 };
-        let limit = ReadLimit {
-            end: plan.end,
-            bytes: fetch.max_bytes.min(self.max_bytes.saturating_sub(self.bytes_read)),
-            first_batch_bytes,
-            send_file: self.send_file,
-        };
-        let partition = plan.partition;
-        let (chunk, aborted) = match self.isolation {
-            Isolation::ReadCommitted => partition.read_with_aborted(fetch.offset, limit).await?,
-            Isolation::ReadUncommitted => {
-                (partition.read_within_epoch(fetch.offset, limit).await?, Vec::new())
-            }
-        };
-        self.bytes_read += chunk.bytes;
-        if let Some(throttle) = plan.throttle {
-            throttle.charge(chunk.bytes);
+    /// Checks that what was read still holds, and adds it to `fetched` with all that belongs to it.
+    async fn add_records(
+        &self,
+        fetched: &mut Fetched,
+        chunk: Result<Chunk, LogError>,
+        isolation: Isolation,
+    ) -> Result<(), PartitionError> {
+        let Self { plan, fetch, .. } = self;
+        plan.partition.check_read(fetch.offset)?;
+        let chunk = chunk?;
+        if isolation == Isolation::ReadCommitted {
+            let aborted = plan.partition.aborted_among(&chunk, fetch.offset, plan.offsets.cleanup);
+            let Some(aborted) = aborted.await? else {
+                // A full chunk makes the reply go out at once, so the client asks again.
+                fetched.chunk.is_full = true;
+                return Ok(());
+            };
+            fetched.aborted = aborted;
         }
-        Ok((chunk, aborted))
+        if plan.is_catching_up {
+            fetched.arrivals = arrival_times(plan, &chunk).await?;
+        }
+        fetched.chunk = chunk;
+        Ok(())
     }
 }
 

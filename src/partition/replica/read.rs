@@ -6,7 +6,7 @@
 use super::{Partition, PartitionError};
 use crate::base::env::when_testing_without;
 use crate::base::types::Offset;
-use crate::storage::{AbortedTxn, Chunk, ReadLimit};
+use crate::storage::{AbortedTxn, Chunk, CleanupOffsets, ReadLimit};
 
 /// A consumer's `isolation.level`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,52 +35,49 @@ impl Partition {
     /// Reads about `bytes` of batches below the high watermark, and at least one batch if there is
     /// any. Coordinators load their state with this.
     pub(crate) async fn read(&self, from: Offset, bytes: usize) -> Result<Chunk, PartitionError> {
-        self.read_within_epoch(from, ReadLimit::new(self.high_watermark()?, bytes)).await
-    }
-
-    /// Reads batches. Fails if retention has passed `from` meanwhile, or if the leader epoch has
-    /// ended, since a truncation may then have replaced the records.
-    pub(in crate::partition) async fn read_within_epoch(
-        &self,
-        from: Offset,
-        limit: ReadLimit,
-    ) -> Result<Chunk, PartitionError> {
-        let chunk = self.log.read(from, limit).await;
-        if from < self.checked_offsets()?.cleanup.log_start_offset {
-            return Err(PartitionError::OffsetOutOfRange);
-        }
+        let chunk = self.log.read(from, ReadLimit::new(self.high_watermark()?, bytes)).await;
+        self.check_read(from)?;
         Ok(chunk?)
     }
 
-    /// Reads batches for a `read_committed` consumer, with the aborted transactions among them.
-    /// `limit` must end at the last stable offset or before.
-    pub(in crate::partition) async fn read_with_aborted(
+    /// For after a read. Fails if retention has passed `from` meanwhile, or if the leader epoch has
+    /// ended, since a truncation may then have replaced the records.
+    pub(in crate::partition) fn check_read(
         &self,
         from: Offset,
-        limit: ReadLimit,
-    ) -> Result<(Chunk, Vec<AbortedTxn>), PartitionError> {
-        loop {
-            let before = self.checked_offsets()?.cleanup;
-            let chunk = self.read_within_epoch(from, limit).await?;
-            let mut may_have_aborted = chunk.batches.iter().any(|it| it.header.is_transactional());
-            when_testing_without!(ListAborted, { may_have_aborted = false });
-            let end = match chunk.batches.last() {
-                Some(last) if may_have_aborted => last.header.last_offset().next(),
-                _ => return Ok((chunk, Vec::new())),
-            };
-            let aborted = self.log.aborted(from..end).await;
-
-            // The batches and the list were read at different times, so the list could lack a
-            // transaction whose records are in `chunk`. The log forgets an aborted transaction in
-            // two cases: when the log start offset passes it, and in a later round of compaction
-            // than the one that removed its records. If a round has ended meanwhile, read again.
-            let after = self.checked_offsets()?.cleanup;
-            if from < after.log_start_offset {
-                return Err(PartitionError::OffsetOutOfRange);
-            }
-            if after.first_dirty_offset == before.first_dirty_offset {
-                return Ok((chunk, aborted?));
-            }
+    ) -> Result<CleanupOffsets, PartitionError> {
+        let cleanup = self.checked_offsets()?.cleanup;
+        if from < cleanup.log_start_offset {
+            return Err(PartitionError::OffsetOutOfRange);
         }
+        Ok(cleanup)
+    }
+
+    /// The aborted transactions among batches that end at the last stable offset or before.
+    /// `before` are the log's cleanup offsets from before they were read. `None` means that they
+    /// must be read again.
+    pub(in crate::partition) async fn aborted_among(
+        &self,
+        chunk: &Chunk,
+        from: Offset,
+        before: CleanupOffsets,
+    ) -> Result<Option<Vec<AbortedTxn>>, PartitionError> {
+        let mut may_have_aborted = chunk.batches.iter().any(|it| it.header.is_transactional());
+        when_testing_without!(ListAborted, { may_have_aborted = false });
+        let end = match chunk.batches.last() {
+            Some(last) if may_have_aborted => last.header.last_offset().next(),
+            _ => return Ok(Some(Vec::new())),
+        };
+        let aborted = self.log.aborted(from..end).await;
+
+        // The batches and the list were read at different times, so the list could lack a
+        // transaction whose records are in `chunk`. The log forgets an aborted transaction in two
+        // cases: when the log start offset passes it, and in a later round of compaction than the
+        // one that removed its records.
+        let after = self.check_read(from)?;
+        if after.first_dirty_offset != before.first_dirty_offset {
+            return Ok(None);
+        }
+        Ok(Some(aborted?))
     }
 }

@@ -199,7 +199,12 @@ impl Header {
         u32::from_be_bytes(self.get(CRC))
     }
 
-    pub(super) fn compute_crc(&self, body: &[u8]) -> u32 {
+    /// Whether the header's CRC is that of a batch with this body.
+    pub(crate) fn matches(&self, body: &[u8]) -> bool {
+        self.crc() == self.compute_crc(body)
+    }
+
+    fn compute_crc(&self, body: &[u8]) -> u32 {
         let mut digest = Digest::new(CrcAlgorithm::Crc32Iscsi);
         digest.update(&self.0[ATTRIBUTES..]);
         digest.update(body);

@@ -88,7 +88,7 @@ impl Batch {
     }
 
     pub(crate) fn is_intact(&self) -> bool {
-        self.header.crc() == self.header.compute_crc(&self.body)
+        self.header.matches(&self.body)
     }
 
     /// Calls `visit` with each record in turn. No record is copied or allocated.

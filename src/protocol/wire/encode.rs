@@ -31,13 +31,19 @@ const COPY_BELOW_BYTES: usize = 512;
 pub(crate) struct Records {
     pub(crate) batches: Vec<Batch>,
     /// Ranges of `batches` that can be sent in one piece. They are sorted and do not overlap.
-    pub(crate) regions: Vec<FileRegion>,
+    pub(crate) regions: Vec<Region>,
 }
 
-/// Consecutive batches that lie in a file as they go on the wire, headers included. The encoder
-/// sends `segment` in their place, so their bodies need not be in memory.
+impl Records {
+    fn batches_outside_regions(&self) -> usize {
+        self.batches.len() - self.regions.iter().map(|region| region.batches.len()).sum::<usize>()
+    }
+}
+
+/// Consecutive batches that lie in a file or a buffer as they go on the wire, headers included. The
+/// encoder sends `segment` in their place, so their bodies need not be in memory.
 #[derive(Clone, Debug)]
-pub(crate) struct FileRegion {
+pub(crate) struct Region {
     pub(crate) batches: Range<usize>,
     pub(crate) segment: Segment,
 }
@@ -60,9 +66,9 @@ impl OutFrame {
         records: Vec<Records>,
         lease: Lease,
     ) -> anyhow::Result<Self> {
-        let batches: usize = records.iter().map(|records| records.batches.len()).sum();
+        let headers: usize = records.iter().map(Records::batches_outside_regions).sum();
         let mut encoder = Encoder {
-            buffer: BytesMut::with_capacity(256 + batches * HEADER_BYTES),
+            buffer: BytesMut::with_capacity(256 + headers * HEADER_BYTES),
             splices: Vec::new(),
             records: records.into_iter(),
             flexible,
@@ -228,7 +234,7 @@ mod tests {
             batches.iter().flat_map(|batch| [&batch.header.0[..], &batch.body].concat()).collect()
         };
         let batches = [&large, &small, &large, &small, &large, &large].map(Batch::clone).to_vec();
-        let region = |range: Range<usize>| FileRegion {
+        let region = |range: Range<usize>| Region {
             segment: join(&batches[range.clone()]).into(),
             batches: range,
         };

@@ -13,7 +13,7 @@ mod write;
 
 pub(crate) use budget::{Budget, Lease, Pool};
 pub(crate) use decode::decode_message;
-pub(crate) use encode::{FileRegion, OutFrame, RECORDS_PLACEHOLDER, Records};
+pub(crate) use encode::{OutFrame, RECORDS_PLACEHOLDER, Records, Region};
 pub(crate) use read::{Frame, FrameReader};
 pub(crate) use write::{FilePosition, Segment};
 

@@ -90,6 +90,16 @@ impl<'a> ExtentReader<'a> {
         self.file(at.extent)?.cache(at.offset.into(), length)
     }
 
+    /// Like [`Self::cache`], but nearly free if the bytes are cached already. A failure is left to
+    /// the reads that follow.
+    pub(crate) fn read_ahead(&mut self, at: Position, length: usize) {
+        if let Ok(file) = self.file(at.extent)
+            && file.would_wait_at(u64::from(at.offset) + length as u64)
+        {
+            let _left_to_the_reads = file.cache(at.offset.into(), length);
+        }
+    }
+
     /// Lets a fetch response send bytes from the file. `None` if too many files are lent already.
     pub(crate) fn lend(&mut self, at: Position) -> Option<FilePosition> {
         if self.lent.as_ref().is_none_or(|(extent, _)| *extent != at.extent) {

@@ -5,9 +5,10 @@ use std::io;
 use bytes::Bytes;
 
 use super::Log;
+use super::read_ahead::read_ahead;
 use crate::base::types::Offset;
 use crate::protocol::batch::{Batch, HEADER_BYTES, Header};
-use crate::protocol::wire::{FileRegion, Segment};
+use crate::protocol::wire::{Region, Segment};
 use crate::storage::dir::EditKind;
 use crate::storage::extent::ExtentReader;
 use crate::storage::index::{Body, Entry, Position, header_copy_bytes};
@@ -19,6 +20,9 @@ const SEND_FROM_FILE_BYTES: usize = 32 << 10;
 /// One read passes over this much between two bodies, which is enough for the end of one frame and
 /// the start of the next.
 const MAX_GAP_BYTES: usize = 512;
+/// The same between small bodies. Those are copied out of what was read, so the gaps hold no memory
+/// afterwards. Reading this much costs about as much as another call.
+const MAX_GAP_BETWEEN_SMALL_BYTES: usize = 4 << 10;
 
 impl Log {
     /// Adds the entries' batches to `chunk`, up to the first that is damaged.
@@ -29,20 +33,75 @@ impl Log {
         chunk: &mut Chunk,
     ) -> io::Result<()> {
         let mut extents = self.dir.extents.reader();
-        let Chunk { batches, regions, .. } = chunk;
-        batches.reserve_exact(entries.len());
+        read_ahead(&mut extents, entries);
+        chunk.batches.reserve_exact(entries.len());
+        for alike in entries.chunk_by(|one, next| is_small(one) == is_small(next)) {
+            if is_small(&alike[0]) {
+                self.load_small_batches(&mut extents, alike, chunk)?;
+            } else {
+                self.load_large_batches(&mut extents, alike, send_file, chunk)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Copies the batches into one buffer, as they go on the wire. Sending each from an allocation
+    /// of its own would cost more than that copy.
+    fn load_small_batches(
+        &self,
+        extents: &mut ExtentReader,
+        entries: &[Entry<Bytes>],
+        chunk: &mut Chunk,
+    ) -> io::Result<()> {
+        let mut wire = Vec::with_capacity(entries.iter().map(|entry| entry.header.size()).sum());
+        let mut intact = 0;
+        let mut copy = |header: &Header, body: &Bytes| {
+            check_crc(header, body)?;
+            wire.extend_from_slice(&header.0);
+            wire.extend_from_slice(body);
+            intact += 1;
+            Ok(())
+        };
+        let are_close = |one: &Entry<_>, next: &Entry<_>| {
+            gap_between(one, next).is_some_and(|gap| gap <= MAX_GAP_BETWEEN_SMALL_BYTES)
+        };
+        let outcome = entries
+            .chunk_by(are_close)
+            .try_for_each(|close| self.load_neighbours(extents, close, &mut copy).map(drop));
+
+        let wire = Bytes::from(wire);
+        let first = chunk.batches.len();
+        let mut end = 0;
+        for Entry { header, .. } in &entries[..intact] {
+            let body_start = end + HEADER_BYTES;
+            end += header.size();
+            chunk.batches.push(Batch { header: *header, body: wire.slice(body_start..end) });
+        }
+        if intact > 0 {
+            chunk.regions.push(Region { batches: first..first + intact, segment: wire.into() });
+        }
+        outcome
+    }
+
+    fn load_large_batches(
+        &self,
+        extents: &mut ExtentReader,
+        entries: &[Entry<Bytes>],
+        send_file: SendFile,
+        Chunk { batches, regions, .. }: &mut Chunk,
+    ) -> io::Result<()> {
         for neighbours in entries.chunk_by(are_neighbours) {
             let mut next = batches.len();
             let mut add_region = |run: &[Entry<Bytes>], segment: Option<Segment>| {
                 let range = next..next + run.len();
                 next = range.end;
-                regions.extend(segment.map(|segment| FileRegion { batches: range, segment }));
+                regions.extend(segment.map(|segment| Region { batches: range, segment }));
             };
             let runs = || neighbours.chunk_by(are_adjacent);
 
             if send_file == SendFile::Unchecked
                 && let Some(segments) =
-                    runs().map(|run| leave_in_file(&mut extents, run)).collect::<Option<Vec<_>>>()
+                    runs().map(|run| leave_in_file(extents, run)).collect::<Option<Vec<_>>>()
             {
                 let bare = |entry: &Entry<_>| Batch { header: entry.header, body: Bytes::new() };
                 batches.extend(neighbours.iter().map(bare));
@@ -51,12 +110,9 @@ impl Log {
                 }
                 continue;
             }
-            let loaded = self.load_neighbours(&mut extents, neighbours, |header, body| {
-                let batch = Batch { header, body };
-                if !batch.is_intact() {
-                    return Err(damaged("a batch does not match its CRC"));
-                }
-                batches.push(batch);
+            let loaded = self.load_neighbours(extents, neighbours, |header, body| {
+                check_crc(header, body)?;
+                batches.push(Batch { header: *header, body: body.clone() });
                 Ok(())
             })?;
             let Some(loaded) = loaded else { continue };
@@ -89,7 +145,7 @@ impl Log {
         let mut bodies = Vec::new();
         for neighbours in entries.chunk_by(are_neighbours) {
             self.load_neighbours(&mut extents, neighbours, |_, body| {
-                bodies.push(body);
+                bodies.push(body.clone());
                 Ok(())
             })?;
         }
@@ -102,21 +158,23 @@ impl Log {
         &self,
         extents: &mut ExtentReader,
         neighbours: &[Entry<Bytes>],
-        mut take: impl FnMut(Header, Bytes) -> io::Result<()>,
+        mut take: impl FnMut(&Header, &Bytes) -> io::Result<()>,
     ) -> io::Result<Option<ExtentRange>> {
         let loaded = span(neighbours).and_then(|(start, length)| {
             Some(ExtentRange { start, bytes: extents.read(start, length).ok()? })
         });
         for entry in neighbours {
-            let body = match (&entry.body, &loaded) {
-                (Body::Inline(bytes), _) => Ok(bytes.clone()),
-                (Body::InExtent(at), Some(all)) => Ok(all.slice(*at, entry.body_bytes())),
+            let mut take = |body: &Bytes| take(&entry.header, body);
+            let done = match (&entry.body, &loaded) {
+                (Body::Inline(bytes), _) => take(bytes),
+                (Body::InExtent(at), Some(all)) => take(&all.slice(*at, entry.body_bytes())),
                 // Reading them together failed. The bad part may lie in a later body, so try this
                 // one alone.
-                (Body::InExtent(at), None) => extents.read(*at, entry.body_bytes()),
+                (Body::InExtent(at), None) => {
+                    extents.read(*at, entry.body_bytes()).and_then(|body| take(&body))
+                }
                 (Body::Lost, _) => Err(damaged("the entries of these batches are lost")),
             };
-            let done = body.and_then(|body| take(entry.header, body));
             if let Err(error) = done {
                 self.note_corrupt(entry.header.base_offset());
                 return Err(error);
@@ -124,6 +182,15 @@ impl Log {
         }
         Ok(loaded)
     }
+}
+
+/// A small batch has no copy of its header in the extent, so it cannot be sent from there.
+fn is_small(entry: &Entry<Bytes>) -> bool {
+    header_copy_bytes(entry.body_bytes()) == 0
+}
+
+fn check_crc(header: &Header, body: &[u8]) -> io::Result<()> {
+    if header.matches(body) { Ok(()) } else { Err(damaged("a batch does not match its CRC")) }
 }
 
 /// How many bytes lie between two bodies, if the second comes later in the same extent. A copy of
@@ -190,10 +257,7 @@ impl ExtentRange {
         let bytes = self.slice(start, length);
         let mut rest = &bytes[..];
         let is_exact = run.iter().all(|entry| {
-            header_copy_bytes(entry.body_bytes()) == HEADER_BYTES
-                && rest
-                    .split_off(..entry.header.size())
-                    .is_some_and(|it| it.starts_with(&entry.header.0))
+            rest.split_off(..entry.header.size()).is_some_and(|it| it.starts_with(&entry.header.0))
         });
         is_exact.then(|| Self { start, bytes: bytes.clone() })
     }

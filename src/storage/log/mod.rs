@@ -9,6 +9,8 @@ mod bodies;
 mod catalog;
 mod dir;
 mod read;
+mod read_ahead;
+mod read_together;
 mod recover;
 mod transactions;
 
@@ -23,6 +25,7 @@ pub(crate) use append::SyncPolicy;
 pub(crate) use arrivals::{Age, Arrivals};
 pub(crate) use dir::{LogDir, OldCopy};
 pub(crate) use read::TimestampAndOffset;
+pub(crate) use read_together::{LogRead, ReadBudget};
 
 /// A handle to one replica's log. Clones refer to the same log.
 #[derive(Clone)]

@@ -28,17 +28,29 @@ impl Log {
     /// Reads whole batches from the one that holds `from` on: from the tail cache if it has them,
     /// and otherwise on a disk thread.
     pub(crate) async fn read(&self, from: Offset, limit: ReadLimit) -> Result<Chunk, LogError> {
-        if from >= limit.end {
-            return Ok(Chunk::default());
-        }
-        if limit.bytes < HEADER_BYTES && limit.first_batch_bytes == 0 {
-            return Ok(Chunk { is_full: true, ..Chunk::default() });
-        }
-        if let Some(chunk) = self.inner.tail.read(from, limit) {
-            self.dir.metrics.cache_read_bytes.increment(chunk.bytes as u64);
+        if let Some(chunk) = self.read_cached(from, limit) {
             return Ok(chunk);
         }
-        let chunk = self.on_disk(move |log| log.read_stored(from, limit)).await?;
+        let log = self.clone();
+        self.dir.env.blocking(move || log.read_uncached(from, limit)).await
+    }
+
+    /// `None` if the read needs the disk.
+    pub(super) fn read_cached(&self, from: Offset, limit: ReadLimit) -> Option<Chunk> {
+        if from >= limit.end {
+            return Some(Chunk::default());
+        }
+        if limit.bytes < HEADER_BYTES && limit.first_batch_bytes == 0 {
+            return Some(Chunk { is_full: true, ..Chunk::default() });
+        }
+        let chunk = self.inner.tail.read(from, limit)?;
+        self.dir.metrics.cache_read_bytes.increment(chunk.bytes as u64);
+        Some(chunk)
+    }
+
+    /// This blocks.
+    pub(super) fn read_uncached(&self, from: Offset, limit: ReadLimit) -> Result<Chunk, LogError> {
+        let chunk = self.checked(self.read_stored(from, limit))?;
         self.dir.metrics.disk_read_bytes.increment(chunk.bytes as u64);
         Ok(chunk)
     }

@@ -3,7 +3,7 @@
 
 use crate::base::types::Offset;
 use crate::protocol::batch::{Batch, Header};
-use crate::protocol::wire::FileRegion;
+use crate::protocol::wire::Region;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ReadLimit {
@@ -36,8 +36,8 @@ pub(crate) enum SendFile {
 #[derive(Debug, Default)]
 pub(crate) struct Chunk {
     pub(crate) batches: Vec<Batch>,
-    /// The batches that lie in an extent exactly as they are sent, as ranges of `batches`.
-    pub(crate) regions: Vec<FileRegion>,
+    /// The batches that lie in an extent or a buffer exactly as they are sent, as ranges of `batches`.
+    pub(crate) regions: Vec<Region>,
     pub(crate) bytes: usize,
     /// The byte limit kept the next batch out.
     pub(crate) is_full: bool,

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::fs;
-use std::io::{self, IoSlice, Write};
+use std::io::{self, IoSlice, IoSliceMut, Write};
 use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
@@ -10,6 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use rustix::io::{Errno, ReadWriteFlags};
 
 use super::rocks::Rocks;
 use super::torn_tails::TornTails;
@@ -202,6 +203,12 @@ impl File for fs::File {
 
     fn cache(&self, offset: u64, length: usize) -> io::Result<()> {
         super::page_cache::fill(self, offset..offset + length as u64)
+    }
+
+    fn would_wait_at(&self, offset: u64) -> bool {
+        let mut byte = [0];
+        let buffers = &mut [IoSliceMut::new(&mut byte)];
+        rustix::io::preadv2(self, buffers, offset, ReadWriteFlags::NOWAIT) == Err(Errno::AGAIN)
     }
 
     fn descriptor(&self) -> Option<OwnedFd> {

@@ -145,6 +145,11 @@ pub(crate) trait File: Send + Sync {
         Err(io::ErrorKind::Unsupported.into())
     }
 
+    /// Whether a read of the byte at `offset` is known to need the device.
+    fn would_wait_at(&self, _offset: u64) -> bool {
+        false
+    }
+
     /// A duplicate of the file descriptor, if this disk has real files.
     fn descriptor(&self) -> Option<OwnedFd> {
         None

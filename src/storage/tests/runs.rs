@@ -4,7 +4,7 @@ use std::os::unix::fs::FileExt;
 
 use super::*;
 use crate::protocol::batch::HEADER_BYTES;
-use crate::protocol::wire::{FileRegion, Segment};
+use crate::protocol::wire::{Region, Segment};
 
 struct Stored {
     _home: tempfile::TempDir,
@@ -34,7 +34,7 @@ impl Stored {
     async fn runs(&self, from: usize) -> Vec<(usize, usize, bool)> {
         let chunk = read(&self.log, from as i64, usize::MAX, true).await.unwrap();
         assert!(chunk.batches[..] == self.batches[from..][..chunk.batches.len()]);
-        let describe = |run: &FileRegion| {
+        let describe = |run: &Region| {
             let batches = chunk.batches[run.batches.clone()].iter();
             let wire = batches.flat_map(|batch| [&batch.header.0[..], &batch.body]);
             assert!(content(&run.segment) == Vec::from_iter(wire).concat());
@@ -77,7 +77,7 @@ async fn an_unchecked_run_stays_in_its_file() {
     let Chunk { batches, regions: runs, bytes, .. } = stored.read_unchecked().await;
     let wire = stored.batches.iter().flat_map(|batch| [&batch.header.0[..], &batch.body]);
     assert!(
-        matches!(runs[..], [FileRegion { segment: Segment::File(length, _), .. }] if length == bytes)
+        matches!(runs[..], [Region { segment: Segment::File(length, _), .. }] if length == bytes)
     );
     assert!(content(&runs[0].segment) == Vec::from_iter(wire).concat());
     assert!(batches.iter().map(|it| it.header).eq(stored.batches.iter().map(|it| it.header)));
@@ -85,12 +85,10 @@ async fn an_unchecked_run_stays_in_its_file() {
 
 #[tokio::test]
 async fn an_unchecked_read_takes_the_usual_way_where_a_header_is_missing() {
-    let (mixed, headless) = (stored(&[5000, 100, 5000]).await, stored(&[5000; 3]).await);
-    headless.corruption(0, 7);
-    for stored in [mixed, headless] {
-        let chunk = stored.read_unchecked().await;
-        assert!(chunk.batches == stored.batches && chunk.regions.is_empty());
-    }
+    let stored = stored(&[5000; 3]).await;
+    stored.corruption(0, 7);
+    let chunk = stored.read_unchecked().await;
+    assert!(chunk.batches == stored.batches && chunk.regions.is_empty());
 }
 
 #[tokio::test]
@@ -121,10 +119,20 @@ async fn the_batches_of_each_frame_are_a_run_of_their_own() {
 }
 
 #[tokio::test]
-async fn a_small_body_has_no_header_before_it() {
-    let stored = stored(&[40_000, 100, 40_000]).await;
-    assert_eq!(stored.runs(0).await, []);
-    assert_eq!(stored.runs(2).await, [(2, 3, true)]);
+async fn small_batches_are_copied_into_a_run_in_memory() {
+    let stored = stored(&[40_000, 100, 3000, 40_000]).await;
+    assert_eq!(stored.runs(0).await, [(0, 1, true), (1, 3, false), (3, 4, true)]);
+    let unchecked = stored.read_unchecked().await;
+    let is_in_file = |run: &Region| matches!(run.segment, Segment::File(..));
+    assert!(unchecked.regions.iter().map(is_in_file).eq([true, false, true]));
+}
+
+#[tokio::test]
+async fn a_run_of_small_batches_ends_before_a_damaged_one() {
+    let stored = stored(&[1000; 4]).await;
+    stored.corruption(2, HEADER_BYTES + 500);
+    assert_eq!(stored.runs(0).await, [(0, 2, false)]);
+    assert_eq!(read(&stored.log, 2, usize::MAX, true).await.err(), Some(LogError::Unreadable));
 }
 
 #[tokio::test]
