@@ -10,13 +10,13 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::topic_history::UpdatedImage;
 use super::{
     ActiveController, ControllerAddress, ControllerClient, MAX_IDLE_CONNECTIONS, RETRY_BACKOFF,
 };
 use crate::base::clock::Consensus;
 use crate::base::types::BrokerId;
 use crate::cluster::client::{Connection, ConnectionPool};
-use crate::cluster::metadata::Image;
 use crate::cluster::quorum::calls::{
     Answer, Call, ClockComparison, Member, MetadataUpdate, Refusal, Reply, Request, STANDBY_WAIT,
 };
@@ -207,12 +207,10 @@ impl ControllerClient {
 
     /// Applies new metadata records, and publishes the image that results.
     fn apply_update(&self, update: MetadataUpdate) -> anyhow::Result<()> {
-        let mut image =
-            if update.is_snapshot { Image::default() } else { Image::clone(&self.image()) };
-        for changes in update.changes {
-            image = changes.apply_to(image, update.version)?;
-        }
-        self.image.send_replace(Arc::new(image));
+        let updated = UpdatedImage::new(&self.image(), update)?;
+        // The history comes first, so that it covers every image that a reader can have.
+        self.topic_history.lock().record(&updated);
+        self.image.send_replace(Arc::new(updated.image));
         Ok(())
     }
 }

@@ -5,7 +5,9 @@
 //! no image on disk, so after a start it serves nothing until the active controller has sent one.
 
 mod heartbeat;
+mod topic_history;
 
+use std::collections::BTreeSet;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
@@ -19,7 +21,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::base::clock::Clock;
 use crate::base::env::{Env, Pipe, Tasks};
-use crate::base::types::{Address, ClusterId, PartitionId};
+use crate::base::types::{Address, ClusterId, PartitionId, TopicId};
 use crate::cluster::client::{Connection, ConnectionPool};
 use crate::cluster::controller::{DiskReport, IsrProposal, LogEnd};
 use crate::cluster::metadata::stored::PartitionKey;
@@ -29,6 +31,7 @@ use crate::cluster::quorum::calls::{
     Heartbeat, Refusal, Reply, Request,
 };
 use crate::config::Config;
+use topic_history::TopicHistory;
 
 const RETRY_BACKOFF: Duration = Duration::from_millis(50);
 /// A call ends sooner than this if its controller stops answering heartbeats.
@@ -50,6 +53,7 @@ pub(crate) struct ControllerClient {
     stored_cluster_id: Option<ClusterId>,
     /// Empty, and without a cluster id, until the first metadata arrives.
     image: watch::Sender<Arc<Image>>,
+    topic_history: Mutex<TopicHistory>,
     /// `None` while no controller answers heartbeats as the active one.
     active: watch::Sender<Option<ActiveController>>,
     /// What this node has to report. Every heartbeat repeats it, so that a new controller learns it
@@ -81,6 +85,7 @@ impl ControllerClient {
             own_controller,
             stored_cluster_id,
             image: Default::default(),
+            topic_history: Mutex::default(),
             active: Default::default(),
             next_heartbeat: Mutex::default(),
         });
@@ -98,6 +103,13 @@ impl ControllerClient {
 
     pub(crate) fn watch_image(&self) -> watch::Receiver<Arc<Image>> {
         self.image.subscribe()
+    }
+
+    /// The topics that may have been created, changed or deleted between two images that this
+    /// client has published. If `old` is too far back to tell, that is every topic of either image.
+    pub(crate) fn changed_topics(&self, old: &Image, new: &Image) -> BTreeSet<TopicId> {
+        let known = self.topic_history.lock().between(old.version, new.version);
+        known.unwrap_or_else(|| old.topics.keys().chain(new.topics.keys()).copied().collect())
     }
 
     /// Waits for an image of at least `version`. Version 0 waits for the first image.

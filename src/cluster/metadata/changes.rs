@@ -35,9 +35,13 @@ impl Changes {
         self.records.len()
     }
 
+    pub(crate) fn into_records(self) -> impl Iterator<Item = anyhow::Result<Record>> {
+        self.records.into_iter().map(Record::try_from)
+    }
+
     /// The topics that these records create.
     pub(crate) fn new_topics(self) -> impl Iterator<Item = (TopicId, Arc<str>)> {
-        self.records.into_iter().filter_map(|record| match record.try_into() {
+        self.into_records().filter_map(|record| match record {
             Ok(Record::Topic { id, name, .. }) => Some((id, name)),
             _ => None,
         })
@@ -45,8 +49,8 @@ impl Changes {
 
     /// Gives the image with these records applied, as `version`.
     pub(crate) fn apply_to(self, mut image: Image, version: u64) -> anyhow::Result<Image> {
-        for record in self.records {
-            image.apply(record.try_into()?)?;
+        for record in self.into_records() {
+            image.apply(record?)?;
         }
         image.version = version;
         Ok(image)

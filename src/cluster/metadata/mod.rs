@@ -55,8 +55,9 @@ pub(crate) struct Image {
     pub(crate) partition_count: usize,
     pub(crate) security: Security,
     ids_by_name: OrdMap<Arc<str>, TopicId>,
-    /// The name of every topic, after [`normalize_name`].
-    normalized_names: OrdSet<String>,
+    /// The name of every topic, after [`normalize_name`]. An insertion copies the neighbouring
+    /// entries, which is why these are shared strings.
+    normalized_names: OrdSet<Arc<str>>,
 }
 
 /// A broker's registration, and what the controller has recorded about it since.
@@ -297,6 +298,6 @@ impl Image {
 
     /// Whether a topic has this name, or one that differs from it only in `.` and `_`.
     pub(crate) fn has_topic_named_like(&self, name: &str) -> bool {
-        self.normalized_names.contains(&normalize_name(name))
+        self.normalized_names.contains(normalize_name(name).as_str())
     }
 }

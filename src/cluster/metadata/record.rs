@@ -37,6 +37,27 @@ pub(crate) enum Record {
     Security(SecurityRecord),
 }
 
+impl Record {
+    /// The topic that this record creates, changes or deletes.
+    pub(crate) fn topic(&self) -> Option<TopicId> {
+        match self {
+            Self::Topic { id, .. } | Self::TopicSettings(id, _) | Self::RemoveTopic(id) => {
+                Some(*id)
+            }
+            Self::Partition(id, _) => Some(id.topic),
+            Self::Cluster(_)
+            | Self::Level(_)
+            | Self::Broker(_)
+            | Self::RemoveBroker(_)
+            | Self::Decommissioned(..)
+            | Self::BrokerSettings(..)
+            | Self::GroupSettings(..)
+            | Self::NextProducerId(_)
+            | Self::Security(_) => None,
+        }
+    }
+}
+
 impl Image {
     /// Fails only for a record that this release's controller cannot have made for this image.
     pub(crate) fn apply(&mut self, record: Record) -> anyhow::Result<()> {
@@ -80,7 +101,7 @@ impl Image {
             Record::Security(record) => self.security.apply(record),
             Record::Topic { id, name, overrides } => {
                 ensure!(!self.has_topic_named_like(&name), "topic {name} is created twice");
-                self.normalized_names.insert(normalize_name(&name));
+                self.normalized_names.insert(normalize_name(&name).into());
                 self.ids_by_name.insert(name.clone(), id);
                 self.topics
                     .insert(id, Arc::new(Topic { id, name, overrides, partitions: Vec::new() }));
@@ -90,7 +111,7 @@ impl Image {
                 let topic =
                     self.topics.remove(&id).with_context(|| format!("there is no topic {id}"))?;
                 self.ids_by_name.remove(&topic.name);
-                self.normalized_names.remove(&normalize_name(&topic.name));
+                self.normalized_names.remove(normalize_name(&topic.name).as_str());
                 self.partition_count -= topic.partitions.len();
             }
         }

@@ -127,9 +127,15 @@ impl ManagerTask {
         if dynamic_settings != old_image.dynamic_settings(own_id) {
             refresh = Refresh::All;
         }
-        // Images share the topics that have not changed, so comparing pointers finds the others.
+        let mut candidates = self.controller_client.changed_topics(&old_image, &image);
+        match refresh {
+            Refresh::Nothing => {}
+            Refresh::Topic(topic) => candidates.extend([topic]),
+            Refresh::All => candidates.extend(image.topics.keys()),
+        }
         let mut changed = Vec::new();
-        for topic in image.topics.values() {
+        for topic in candidates.iter().filter_map(|id| image.topics.get(id)) {
+            // Images share the topics that have not changed, so comparing pointers is enough.
             let is_same =
                 old_image.topics.get(&topic.id).is_some_and(|old| Arc::ptr_eq(old, topic));
             if !is_same || refresh.includes(topic.id) {
@@ -138,7 +144,8 @@ impl ManagerTask {
             }
         }
 
-        let mut unassigned = self.forget_deleted_topics(&old_image, &image);
+        let deleted = candidates.iter().filter(|id| !image.topics.contains_key(id));
+        let mut unassigned = self.forget_topics(deleted.filter_map(|id| old_image.topics.get(id)));
         for ChangedTopic { topic, .. } in &changed {
             for (id, state) in topic.partitions_by_id() {
                 if !state.replicas.contains(&own_id) {
@@ -159,13 +166,13 @@ impl ManagerTask {
         Ok(())
     }
 
-    /// Takes the topics that `image` no longer has out of the view, and returns their partitions.
-    fn forget_deleted_topics(&mut self, old_image: &Image, image: &Image) -> Vec<PartitionId> {
+    /// Takes deleted topics out of the view, and returns their partitions.
+    fn forget_topics<'a>(
+        &mut self,
+        topics: impl Iterator<Item = &'a Arc<Topic>>,
+    ) -> Vec<PartitionId> {
         let mut deleted = Vec::new();
-        for topic in old_image.topics.values() {
-            if image.topics.contains_key(&topic.id) {
-                continue;
-            }
+        for topic in topics {
             self.view.partitions.remove(&topic.id);
             self.view.traffic.remove(&topic.id);
             self.view.deleted_topics += 1;
