@@ -53,6 +53,10 @@ pub(crate) struct Image {
     pub(crate) topics: OrdMap<TopicId, Arc<Topic>>,
     pub(crate) next_producer_id: ProducerId,
     pub(crate) partition_count: usize,
+    /// A hash of every topic's id and partition count. It is a sum over the topics, so that a
+    /// record can update it without visiting the others. It may differ between releases, and so
+    /// must not be stored or sent.
+    pub(crate) topic_layout_hash: u64,
     pub(crate) security: Security,
     ids_by_name: OrdMap<Arc<str>, TopicId>,
     /// The name of every topic, after [`normalize_name`]. An insertion copies the neighbouring

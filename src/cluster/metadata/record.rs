@@ -1,6 +1,7 @@
 //! The metadata records, and what each does to an image. A record holds a whole new value, and not
 //! a difference.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
@@ -103,6 +104,7 @@ impl Image {
                 ensure!(!self.has_topic_named_like(&name), "topic {name} is created twice");
                 self.normalized_names.insert(normalize_name(&name).into());
                 self.ids_by_name.insert(name.clone(), id);
+                self.add_to_layout_hash(layout_hash(id, 0));
                 self.topics
                     .insert(id, Arc::new(Topic { id, name, overrides, partitions: Vec::new() }));
             }
@@ -113,6 +115,7 @@ impl Image {
                 self.ids_by_name.remove(&topic.name);
                 self.normalized_names.remove(normalize_name(&topic.name).as_str());
                 self.partition_count -= topic.partitions.len();
+                self.subtract_from_layout_hash(layout_hash(id, topic.partitions.len()));
             }
         }
         Ok(())
@@ -125,6 +128,8 @@ impl Image {
         if index == partitions.len() {
             partitions.push(state);
             self.partition_count += 1;
+            self.subtract_from_layout_hash(layout_hash(id.topic, index));
+            self.add_to_layout_hash(layout_hash(id.topic, index + 1));
             return Ok(());
         }
         let current = partitions.get_mut(index).with_context(|| format!("{id} leaves a gap"))?;
@@ -139,6 +144,14 @@ impl Image {
         }
         *current = state;
         Ok(())
+    }
+
+    fn add_to_layout_hash(&mut self, part: u64) {
+        self.topic_layout_hash = self.topic_layout_hash.wrapping_add(part);
+    }
+
+    fn subtract_from_layout_hash(&mut self, part: u64) {
+        self.topic_layout_hash = self.topic_layout_hash.wrapping_sub(part);
     }
 
     /// The records that build this image from an empty one.
@@ -169,5 +182,51 @@ impl Image {
             );
         }
         records
+    }
+}
+
+/// One topic's part of [`Image::topic_layout_hash`]. `DefaultHasher::new` has no random seed.
+fn layout_hash(topic: TopicId, partition_count: usize) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    (topic, partition_count).hash(&mut hasher);
+    hasher.finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use uuid::Uuid;
+
+    use super::*;
+
+    #[test]
+    fn the_layout_hash_follows_topics_and_partition_counts_only() {
+        let [a, b] = [1, 2].map(|number| TopicId(Uuid::from_u128(number)));
+        let create = |id: TopicId| Record::Topic {
+            id,
+            name: id.to_string().into(),
+            overrides: Overrides::new(),
+        };
+        let partition = |topic, index, partition_epoch| {
+            let state = PartitionState { partition_epoch, ..PartitionState::default() };
+            Record::Partition(PartitionId { topic, index }, state)
+        };
+        let mut image = Image::default();
+        for (record, changes_hash) in [
+            (create(a), true),
+            (partition(a, 0, 0), true),
+            (create(b), true),
+            (partition(b, 0, 0), true),
+            (partition(a, 1, 0), true),
+            (partition(a, 1, 1), false),
+            (Record::TopicSettings(a, Overrides::new()), false),
+            (Record::RemoveTopic(a), true),
+            (Record::RemoveTopic(b), true),
+        ] {
+            let before = image.topic_layout_hash;
+            image.apply(record).unwrap();
+            assert_eq!(image.topic_layout_hash != before, changes_hash);
+            let parts = image.topics.values().map(|it| layout_hash(it.id, it.partitions.len()));
+            assert_eq!(image.topic_layout_hash, parts.fold(0, u64::wrapping_add));
+        }
     }
 }

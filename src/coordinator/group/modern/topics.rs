@@ -26,7 +26,7 @@ impl TopicsFingerprint {
                 self.acl_changes += 1;
             }
             self.acls = image.security.acls.clone();
-            self.hash = hash_topics(image.topics.values()).wrapping_add(self.acl_changes);
+            self.hash = (image.topic_layout_hash as i64).wrapping_add(self.acl_changes);
         }
         self.hash
     }
