@@ -37,7 +37,7 @@ impl Groups {
             return refuse("it has more members than group.consumer.max.size");
         }
         let mut changes = Vec::new();
-        for (member_id, member) in &group.members {
+        for (member_id, member) in group.members.iter() {
             let Some(own) = to_consumer_member(image, group, member_id, member) else {
                 return refuse("a member's metadata is malformed, or is for a custom assignor");
             };
@@ -55,9 +55,7 @@ impl Groups {
     /// Replaces the classic group, if any, by the planned consumer group.
     pub(super) fn upgrade(&mut self, step: &mut Step, id: &str, plan: Vec<Change>) {
         if let Some(group) = self.find_classic_group_mut(id) {
-            for member in group.members.values_mut() {
-                member.fail_waiting_requests(step, &GroupError::RebalanceInProgress);
-            }
+            group.members.fail_waiting_requests(step, &GroupError::RebalanceInProgress);
             step.records.push(Record::GroupMetadata { group: id.to_owned(), metadata: None });
         }
         self.write(step, id, plan);
@@ -118,7 +116,7 @@ fn to_consumer_member(
     member: &classic::Member,
 ) -> Option<[Change; 3]> {
     let chosen = group.protocol.as_deref().and_then(|protocol| member.metadata(protocol));
-    let metadata = chosen.or(member.protocols.first().map(|(_, metadata)| metadata))?;
+    let metadata = chosen.or(member.protocols().first().map(|(_, metadata)| metadata))?;
     let subscription = embedded::subscription(image, metadata)?;
     let assigned = embedded::assigned(image, &member.assignment)?;
     // A cooperative member may still own partitions that are no longer assigned to it. It revokes
@@ -150,7 +148,7 @@ fn to_consumer_member(
         rebalance_timeout,
         classic: Some(ClassicMemberMetadata {
             session_timeout,
-            protocols: member.protocols.clone(),
+            protocols: member.protocols().clone(),
         }),
         ..Member::default()
     };
@@ -176,6 +174,5 @@ fn to_classic_member(
         session_timeout: classic.session_timeout,
         rebalance_timeout: member.rebalance_timeout,
     };
-    let protocols = classic.protocols.clone();
-    Some(classic::Member { profile, protocols, assignment, ..classic::Member::default() })
+    Some(classic::Member::new(profile, classic.protocols.clone(), assignment))
 }

@@ -10,7 +10,7 @@
 //! | From one protocol to the other | `migration`, `kind` |
 //! | Offsets | `offsets`, `pending_offsets`, `retention` |
 //! | Administration and monitoring | `describe`, `delete`, `statistics` |
-//! | Shared by all | `record`, `wakeups`, `error` |
+//! | Shared by all | `record`, `wakeups`, `counts`, `error` |
 //!
 //! Invariant: an assignment is committed to the log before any member hears of it.
 //!
@@ -19,6 +19,7 @@
 
 mod classic;
 mod consumer;
+mod counts;
 mod delete;
 mod describe;
 mod embedded;

@@ -1,11 +1,12 @@
 //! JoinGroup: adds or updates a member, and decides whether that needs a rebalance.
 //!
-//! If it does, the request waits in [`Member::awaiting_join`], and `rebalance.rs` answers it.
+//! If it does, the request waits with its [`Member`], and `rebalance.rs` answers it.
 
 use std::time::Duration;
 
 use bytes::Bytes;
 
+use super::members::metadata_bytes;
 use super::{ClassicGroup, ClassicState, Member, Profile, Protocols};
 use crate::config::GroupConfig;
 use crate::coordinator::group::{
@@ -77,8 +78,11 @@ impl Groups {
         let config = self.config.clone();
         // An empty consumer group gives way to a classic one, which keeps its offsets.
         self.end_consumer_group(step, &id);
-        self.get_or_create_classic(&id).join(step, &config, kind, request, responder);
-        self.schedule_wakeup(&id);
+        let session_deadline = request.session_timeout.map(|timeout| step.now + timeout);
+        let group = self.get_or_create_classic(&id);
+        let phase = group.phase();
+        group.join(step, &config, kind, request, responder);
+        self.schedule_classic_wakeup(&id, phase, session_deadline);
     }
 
     /// The checks that do not depend on the kind of the group.
@@ -110,19 +114,13 @@ impl Groups {
     }
 }
 
-fn metadata_bytes(protocols: &[(String, Bytes)]) -> usize {
-    protocols.iter().map(|(name, metadata)| name.len() + metadata.len()).sum()
-}
-
 impl ClassicGroup {
     fn check_join(
         &mut self,
         config: &GroupConfig,
         request: &JoinRequest,
     ) -> Result<JoinKind, GroupError> {
-        let is_shared = |(name, _): &(String, Bytes)| {
-            self.members.values().all(|member| member.metadata(name).is_some())
-        };
+        let is_shared = |(name, _): &(String, Bytes)| self.members.all_support(name);
         let type_fits = if self.members.is_empty() {
             !request.protocol_type.is_empty()
         } else {
@@ -145,9 +143,10 @@ impl ClassicGroup {
             (JoinKind::Known, Some(member_id))
         };
 
-        let others = self.members.iter().filter(|(id, _)| Some(*id) != own_id);
-        let bytes: usize = others.map(|(_, member)| metadata_bytes(&member.protocols)).sum();
-        let is_full = bytes + metadata_bytes(&request.protocols) > MAX_METADATA_BYTES
+        let own = own_id.and_then(|id| self.members.get(id));
+        let own_bytes = own.map_or(0, |member| metadata_bytes(member.protocols()));
+        let bytes_of_others = self.members.metadata_bytes() - own_bytes;
+        let is_full = bytes_of_others + metadata_bytes(&request.protocols) > MAX_METADATA_BYTES
             || (own_id.is_none() && self.members.len() >= config.max_members)
             || (member_id.is_empty() && self.pending_members.len() >= MAX_PENDING_MEMBERS);
         if is_full { Err(GroupError::GroupFull) } else { Ok(kind) }
@@ -183,7 +182,7 @@ impl ClassicGroup {
                 self.pending_members.remove(&id);
                 self.protocol_type = Some(request.protocol_type);
                 self.leader.get_or_insert_with(|| id.clone());
-                self.put_member(step, &id, Member { profile, protocols, ..Member::default() });
+                self.put_member(step, &id, Member::new(profile, protocols, Bytes::new()));
             }
             JoinKind::Known => {
                 let is_leader = self.leader.as_ref() == Some(&id);
@@ -191,19 +190,18 @@ impl ClassicGroup {
                 // An unchanged join means that the reply was lost, so it needs no rebalance. The
                 // exception is the leader of a stable group: it joins to ask for a new assignment,
                 // for example because it has seen new partitions.
-                let is_repeat = member.protocols == protocols
+                let is_repeat = *member.protocols() == protocols
                     && (self.state == ClassicState::CompletingRebalance
                         || (self.state == ClassicState::Stable && !is_leader));
                 let profile = Profile { instance_id: member.profile.instance_id.take(), ..profile };
-                self.put_member(step, &id, Member { profile, protocols, ..member });
+                self.put_member(step, &id, member.updated(profile, protocols));
                 if is_repeat {
                     return step.reply(responder, Ok(self.joined(&id)));
                 }
             }
             JoinKind::Replacing(old_id) => {
-                let mut member = self.members.remove(&old_id).unwrap_or_default();
-                member.fail_waiting_requests(step, &GroupError::FencedInstance);
-                self.put_member(step, &id, Member { profile, protocols, ..member });
+                let old = self.members.evict(step, &old_id, &GroupError::FencedInstance);
+                self.put_member(step, &id, old.unwrap_or_default().updated(profile, protocols));
                 let is_leader = self.leader.as_ref() == Some(&old_id);
                 if is_leader {
                     self.leader = Some(id.clone());
@@ -229,9 +227,7 @@ impl ClassicGroup {
         }
 
         // The join waits for the rebalance, in the place of any earlier one from this member.
-        let superseded =
-            self.members.get_mut(&id).and_then(|member| member.awaiting_join.replace(responder));
-        if let Some(earlier) = superseded {
+        if let Some(earlier) = self.members.await_join(&id, responder) {
             step.reply(earlier, Err(GroupError::RebalanceInProgress));
         }
         self.rebalance_for_join(step, config.initial_rebalance_delay);
@@ -250,7 +246,7 @@ impl ClassicGroup {
         let leader = self.leader.clone().unwrap_or_default();
         let mut members = Vec::new();
         if leader == id {
-            for (member_id, member) in &self.members {
+            for (member_id, member) in self.members.iter() {
                 let caller = MemberIdentity {
                     member_id: member_id.clone(),
                     instance_id: member.profile.instance_id.clone(),

@@ -21,9 +21,10 @@ impl Groups {
             found => found?,
         };
         let members_before = group.members.len();
+        let phase = group.phase();
         let results = leaving.iter().map(|caller| group.leave(step, caller)).collect();
         group.after_removals(step, members_before);
-        self.schedule_wakeup(id);
+        self.schedule_classic_wakeup(id, phase, None);
         Ok(results)
     }
 }
@@ -62,8 +63,7 @@ impl ClassicGroup {
     }
 
     fn remove(&mut self, step: &mut Step, id: &str) {
-        let Some(mut member) = self.members.remove(id) else { return };
-        member.fail_waiting_requests(step, &GroupError::Removed);
+        let Some(member) = self.members.evict(step, id, &GroupError::Removed) else { return };
         if let Some(instance) = &member.profile.instance_id {
             self.static_members.remove(instance);
         }

@@ -15,10 +15,12 @@
 
 mod join;
 mod leave;
+mod members;
 mod rebalance;
 mod sync;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::{Discriminant, discriminant};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -26,9 +28,10 @@ use tokio::time::Instant;
 
 use super::embedded::{self, CONSUMER};
 use super::record::{GroupMetadata, Record, StoredMember};
-use super::{GroupError, MemberIdentity, Responder, Step};
+use super::{GroupError, Groups, MemberIdentity, Step};
 use crate::base::types::Timestamp;
 pub(crate) use join::{JoinRequest, Joined};
+pub(crate) use members::{Member, Members};
 pub(crate) use sync::{SyncRequest, Synced};
 
 /// The protocols that a member supports, each with its metadata, in order of preference. For a
@@ -50,6 +53,9 @@ pub(crate) enum ClassicState {
     Stable,
 }
 
+/// A group's generation and state. The deadlines of all its members may change when this does.
+type Phase = (i32, Discriminant<ClassicState>);
+
 impl ClassicState {
     pub(crate) fn name(self) -> &'static str {
         match self {
@@ -69,7 +75,7 @@ pub(crate) struct ClassicGroup {
     pub(crate) protocol_type: Option<String>,
     pub(crate) protocol: Option<String>,
     pub(crate) leader: Option<String>,
-    pub(crate) members: BTreeMap<String, Member>,
+    pub(crate) members: Members,
     /// The member id of each static member, by instance id (KIP-345).
     pub(crate) static_members: BTreeMap<String, String>,
     /// Member ids that were handed out with MEMBER_ID_REQUIRED, each with the time by which its
@@ -77,20 +83,6 @@ pub(crate) struct ClassicGroup {
     pub(crate) pending_members: BTreeMap<String, Instant>,
     /// The time in the group's record. `None` if it has no record.
     pub(crate) stored_at: Option<Timestamp>,
-}
-
-#[derive(Default)]
-pub(crate) struct Member {
-    pub(crate) profile: Profile,
-    pub(crate) protocols: Protocols,
-    pub(crate) assignment: Bytes,
-    pub(crate) session_deadline: Option<Instant>,
-    /// Set from the end of PreparingRebalance until the member sends SyncGroup.
-    pub(crate) sync_deadline: Option<Instant>,
-    /// The member's JoinGroup, while it waits for the other members.
-    pub(crate) awaiting_join: Option<Responder<Joined>>,
-    /// The member's SyncGroup, while it waits for the leader's.
-    pub(crate) awaiting_sync: Option<Responder<Synced>>,
 }
 
 /// What a member says about itself in JoinGroup.
@@ -103,35 +95,6 @@ pub(crate) struct Profile {
     pub(crate) rebalance_timeout: Duration,
 }
 
-impl Member {
-    pub(crate) fn renew_session(&mut self, now: Instant) {
-        self.session_deadline = Some(now + self.profile.session_timeout);
-    }
-
-    /// When the member is removed, unless it is heard from. A member that waits for a reply cannot
-    /// send heartbeats, so it has no deadline.
-    pub(crate) fn deadline(&self) -> Option<Instant> {
-        if self.awaiting_join.is_some() || self.awaiting_sync.is_some() {
-            return None;
-        }
-        self.session_deadline.into_iter().chain(self.sync_deadline).min()
-    }
-
-    pub(crate) fn metadata(&self, protocol: &str) -> Option<&Bytes> {
-        self.protocols.iter().find(|(name, _)| name == protocol).map(|(_, metadata)| metadata)
-    }
-
-    /// Answers the member's waiting JoinGroup or SyncGroup with `error`.
-    pub(crate) fn fail_waiting_requests(&mut self, step: &mut Step, error: &GroupError) {
-        if let Some(responder) = self.awaiting_join.take() {
-            step.reply(responder, Err(error.clone()));
-        }
-        if let Some(responder) = self.awaiting_sync.take() {
-            step.reply(responder, Err(error.clone()));
-        }
-    }
-}
-
 impl ClassicGroup {
     pub(crate) fn new(group_id: String) -> Self {
         Self {
@@ -141,7 +104,7 @@ impl ClassicGroup {
             protocol_type: None,
             protocol: None,
             leader: None,
-            members: BTreeMap::new(),
+            members: Members::default(),
             static_members: BTreeMap::new(),
             pending_members: BTreeMap::new(),
             stored_at: None,
@@ -225,14 +188,22 @@ impl ClassicGroup {
     }
 
     pub(crate) fn next_deadline(&self) -> Option<Instant> {
-        let join_deadline = match self.state {
+        let members = self.members.values().filter_map(Member::deadline);
+        members.chain(self.pending_members.values().copied()).chain(self.join_deadline()).min()
+    }
+
+    /// When PreparingRebalance may end without another request.
+    fn join_deadline(&self) -> Option<Instant> {
+        match self.state {
             ClassicState::PreparingRebalance { deadline, not_before } => {
                 Some(not_before.unwrap_or(deadline))
             }
             _ => None,
-        };
-        let members = self.members.values().filter_map(Member::deadline);
-        members.chain(self.pending_members.values().copied()).chain(join_deadline).min()
+        }
+    }
+
+    fn phase(&self) -> Phase {
+        (self.generation, discriminant(&self.state))
     }
 
     /// The group's record. `assignment` gives each member's assignment, from its id and its state.
@@ -270,16 +241,43 @@ impl ClassicGroup {
         self.static_members.clear();
         let mut known = std::mem::take(&mut self.members);
         for StoredMember { id, profile, subscription, assignment } in stored.members {
-            let mut member = known.remove(&id).unwrap_or_default();
+            let member = known.remove(&id).unwrap_or_default();
             let protocol = stored.protocol.clone().unwrap_or_default();
-            if member.metadata(&protocol) != Some(&subscription) {
-                member.protocols = vec![(protocol, subscription)];
-            }
+            let protocols = if member.metadata(&protocol) == Some(&subscription) {
+                member.protocols().clone()
+            } else {
+                vec![(protocol, subscription)]
+            };
             if let Some(instance) = &profile.instance_id {
                 self.static_members.insert(instance.clone(), id.clone());
             }
-            self.members.insert(id, Member { profile, assignment, ..member });
+            let mut member = member.updated(profile, protocols);
+            member.assignment = assignment;
+            self.members.insert(id, member);
         }
         self.protocol = stored.protocol;
+    }
+}
+
+impl Groups {
+    /// Schedules a classic group after a JoinGroup or a LeaveGroup, which found it in the phase
+    /// `before`. `session_deadline` is that of the member that has joined.
+    ///
+    /// Within one phase no other member's deadline comes forward, so the members need not be
+    /// visited. An unused group has no deadlines, and must not keep an earlier wake-up.
+    fn schedule_classic_wakeup(
+        &mut self,
+        id: &str,
+        before: Phase,
+        session_deadline: Option<Instant>,
+    ) {
+        let Some(group) = self.find_classic_group(id) else { return };
+        if group.phase() != before || group.is_unused() {
+            self.schedule_wakeup(id);
+        } else if let Some(deadline) =
+            group.join_deadline().into_iter().chain(session_deadline).min()
+        {
+            self.wake_by(id, deadline);
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::{ClassicGroup, ClassicState};
+use super::{ClassicGroup, ClassicState, Member};
 use crate::coordinator::group::{GroupError, Step};
 
 impl ClassicGroup {
@@ -60,8 +60,7 @@ impl ClassicGroup {
         if not_before.is_some_and(|at| at <= step.now) {
             *not_before = None;
         }
-        let all_joined = self.pending_members.is_empty()
-            && self.members.values().all(|member| member.awaiting_join.is_some());
+        let all_joined = self.pending_members.is_empty() && self.members.have_all_joined();
         if (all_joined && not_before.is_none()) || *deadline <= step.now {
             self.complete_join(step);
         }
@@ -70,12 +69,13 @@ impl ClassicGroup {
     /// Starts the next generation: chooses its leader and protocol, and answers every JoinGroup.
     fn complete_join(&mut self, step: &mut Step) {
         // Members that did not join are removed. A static one stays until its session times out.
-        self.members.retain(|_, member| {
-            member.awaiting_join.is_some() || member.profile.instance_id.is_some()
+        let absent = self.members.iter().filter(|(_, member)| {
+            !member.is_awaiting_join() && member.profile.instance_id.is_none()
         });
-        let joined = |id: &&String| {
-            self.members.get(*id).is_some_and(|member| member.awaiting_join.is_some())
-        };
+        for id in Vec::from_iter(absent.map(|(id, _)| id.clone())) {
+            self.members.remove(&id);
+        }
+        let joined = |id: &&String| self.members.get(*id).is_some_and(Member::is_awaiting_join);
         // The leader stays the same if it has joined. Otherwise any member that has joined leads.
         let leader = self.leader.iter().chain(self.members.keys()).find(joined).cloned();
         let next_deadline = step.now + self.rebalance_timeout();
@@ -95,15 +95,10 @@ impl ClassicGroup {
             // Applying this record makes the group Empty.
             return step.records.push(self.to_record(step, |_, _| Bytes::new()));
         }
-        let mut waiting = Vec::new();
-        for (id, member) in &mut self.members {
+        for member in self.members.values_mut() {
             member.sync_deadline = Some(next_deadline);
-            if let Some(responder) = member.awaiting_join.take() {
-                member.renew_session(step.now);
-                waiting.push((id.clone(), responder));
-            }
         }
-        for (id, responder) in waiting {
+        for (id, responder) in self.members.take_joins(step.now) {
             step.reply(responder, Ok(self.joined(&id)));
         }
     }
@@ -111,13 +106,12 @@ impl ClassicGroup {
     /// Chooses among the protocols that all members support. Each member votes for the first of
     /// those in its own list.
     pub(crate) fn select_protocol(&self) -> Option<String> {
-        let names = self.members.values().next()?.protocols.iter().map(|(name, _)| name);
-        let shared = names
-            .filter(|name| self.members.values().all(|member| member.metadata(name).is_some()));
+        let names = self.members.values().next()?.protocols().iter().map(|(name, _)| name);
+        let shared = names.filter(|name| self.members.all_support(name));
         let mut votes = BTreeMap::from_iter(shared.map(|name| (name, 0)));
         for member in self.members.values() {
             if let Some((choice, _)) =
-                member.protocols.iter().find(|(name, _)| votes.contains_key(name))
+                member.protocols().iter().find(|(name, _)| votes.contains_key(name))
             {
                 *votes.entry(choice).or_default() += 1;
             }

@@ -109,7 +109,7 @@ impl ClassicGroup {
         // and the driver holds the replies until the record is committed.
         let assignment = |id: &str| request.assignments.get(id).cloned().unwrap_or_default();
         step.records.push(self.to_record(step, |id, _| assignment(id)));
-        for (id, member) in &mut self.members {
+        for (id, member) in self.members.iter_mut() {
             if let Some(responder) = member.awaiting_sync.take() {
                 member.renew_session(step.now);
                 step.reply(responder, synced(assignment(id)));

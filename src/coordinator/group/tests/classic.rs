@@ -145,3 +145,13 @@ fn the_initial_delay_gathers_members_up_to_the_limit() {
          advance 1 -> a: 1 range leads 2, b: 1 range",
     );
 }
+
+#[test]
+fn a_protocol_that_one_member_lists_twice_is_not_thereby_shared() {
+    check(
+        "join a range range sticky -> a: 1 range leads 1
+         join b sticky
+         join c range -> c: InconsistentProtocol
+         rejoin a range range sticky -> a: 2 sticky leads 2, b: 2 sticky",
+    );
+}

@@ -15,7 +15,7 @@ use crate::base::types::{PartitionId, Timestamp, TopicId};
 use crate::cluster::metadata::{Image, PartitionState, Record};
 use crate::config::Config;
 use crate::coordinator::group::{
-    Groups, Heartbeat, JoinRequest, MemberIdentity, Partitions, Step, by_topic,
+    GroupKind, Groups, Heartbeat, JoinRequest, MemberIdentity, Partitions, Step, by_topic,
 };
 use crate::coordinator::runtime::{KeyValue, Machine};
 
@@ -49,7 +49,20 @@ impl Rig {
         for send in step.replies {
             send();
         }
+        self.check_derived_state();
         result
+    }
+
+    /// Compares what the groups keep up to date step by step with a computation from scratch.
+    fn check_derived_state(&self) {
+        for group in self.groups.groups.values() {
+            if let GroupKind::Classic(classic) = &group.kind {
+                classic.members.check_totals();
+                if let Some(deadline) = classic.next_deadline() {
+                    assert!(group.wakeup.is_some_and(|at| at <= deadline), "it wakes up too late");
+                }
+            }
+        }
     }
 
     pub(super) fn advance(&mut self, time: Duration) {
