@@ -38,4 +38,14 @@ impl<K: Ord + Clone> Counts<K> {
     {
         self.0.get(key).copied().unwrap_or(0)
     }
+
+    /// The distinct keys, in order.
+    pub(super) fn keys(&self) -> impl ExactSizeIterator<Item = &K> {
+        self.0.keys()
+    }
+
+    /// The stored key that is equal to `key`.
+    pub(super) fn stored_key(&self, key: &K) -> Option<&K> {
+        self.0.get_key_value(key).map(|(stored, _)| stored)
+    }
 }

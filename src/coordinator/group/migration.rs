@@ -68,6 +68,7 @@ impl Groups {
         let Some(group) = self.find_consumer_group(id) else { return false };
         if !self.config.consumer.may_downgrade
             || !(1..=self.config.max_members).contains(&group.members.len())
+            || !group.has_only_classic_members()
         {
             return false;
         }

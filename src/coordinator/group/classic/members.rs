@@ -87,12 +87,12 @@ impl Member {
     }
 }
 
-pub(super) fn metadata_bytes(protocols: &Protocols) -> usize {
+pub(crate) fn metadata_bytes(protocols: &Protocols) -> usize {
     protocols.iter().map(|(name, metadata)| name.len() + metadata.len()).sum()
 }
 
 /// A client may list one protocol twice, and must still count only once for it.
-fn protocol_names(protocols: &Protocols) -> BTreeSet<&String> {
+pub(crate) fn protocol_names(protocols: &Protocols) -> BTreeSet<&String> {
     protocols.iter().map(|(name, _)| name).collect()
 }
 

@@ -31,7 +31,7 @@ use super::record::{GroupMetadata, Record, StoredMember};
 use super::{GroupError, Groups, MemberIdentity, Step};
 use crate::base::types::Timestamp;
 pub(crate) use join::{JoinRequest, Joined};
-pub(crate) use members::{Member, Members};
+pub(crate) use members::{Member, Members, metadata_bytes, protocol_names};
 pub(crate) use sync::{SyncRequest, Synced};
 
 /// The protocols that a member supports, each with its metadata, in order of preference. For a

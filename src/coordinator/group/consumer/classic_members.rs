@@ -157,12 +157,10 @@ impl ConsumerGroup {
     /// Whether the joining member has a protocol in common with all classic members. Without one,
     /// the group could not be downgraded to a classic group again.
     fn shares_a_protocol(&self, request: &JoinRequest) -> bool {
-        let classic_members = || self.members.values().filter_map(|member| member.classic.as_ref());
+        let is_shared =
+            |name: &String| self.totals.classic_protocols.of(name) == self.totals.classic_members;
         request.protocol_type == CONSUMER
-            && request
-                .protocols
-                .iter()
-                .any(|(name, _)| classic_members().all(|classic| classic.supports(name)))
+            && request.protocols.iter().any(|(name, _)| is_shared(name))
     }
 
     fn current_classic_member(

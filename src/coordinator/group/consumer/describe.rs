@@ -65,6 +65,17 @@ impl ConsumerGroup {
             &self.resolved_patterns,
             &self.owner_counts,
             &self.static_members,
+            &self.totals,
         )
+    }
+
+    /// Compares the totals with a count from scratch.
+    #[cfg(test)]
+    pub(crate) fn check_totals(&self) {
+        let mut totals = super::MemberTotals::default();
+        for (member_id, member) in &self.members {
+            totals.add(member_id, member);
+        }
+        assert_eq!(self.totals, totals);
     }
 }

@@ -37,11 +37,10 @@ impl Groups {
 impl ConsumerGroup {
     /// The topics that any member subscribes to, by name or by pattern. A topic may be repeated.
     pub(crate) fn subscribed_topics(&self) -> impl Iterator<Item = &String> {
-        let mut lists = Vec::from_iter(self.members.values().map(|member| &member.topics));
-        lists.dedup();
-        let lists = BTreeSet::from_iter(lists.into_iter().map(|list| &**list));
-        lists
-            .into_iter()
+        self.totals
+            .topic_lists
+            .keys()
+            .map(|list| &**list)
             .chain(self.resolved_patterns.values().map(|resolved| &resolved.topics))
             .flatten()
     }
@@ -69,12 +68,11 @@ impl ConsumerGroup {
         config: &ConsumerConfig,
         topics_changed: bool,
     ) -> Vec<Change> {
-        let patterns = self.members.values().map(|member| &member.pattern);
-        let patterns = BTreeSet::from_iter(patterns.filter(|pattern| !pattern.is_empty()));
-        let unused = self.resolved_patterns.keys().filter(|pattern| !patterns.contains(pattern));
+        let patterns = &self.totals.patterns;
+        let unused = self.resolved_patterns.keys().filter(|&pattern| patterns.of(pattern) == 0);
         let mut changes =
             Vec::from_iter(unused.map(|pattern| Change::ResolvedPattern(pattern.clone(), None)));
-        for pattern in patterns {
+        for pattern in patterns.keys() {
             let known = self.resolved_patterns.get(pattern).map(|resolved| &resolved.topics);
             if known.is_some() && !topics_changed {
                 continue;

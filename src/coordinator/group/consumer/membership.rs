@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::totals::{RECORDS_PER_MEMBER, stored_bytes};
 use super::{Change, ConsumerGroup, CurrentAssignment, Member};
 use crate::config::ConsumerConfig;
 use crate::coordinator::group::{GroupError, Groups, MAX_METADATA_BYTES, MemberIdentity, Step};
@@ -9,8 +10,6 @@ use crate::coordinator::group::{GroupError, Groups, MAX_METADATA_BYTES, MemberId
 /// The most distinct patterns in a group. Each is matched against every topic whenever the topics
 /// change.
 const MAX_PATTERNS: usize = 100;
-/// An estimate of a member's size without its strings.
-const MEMBER_BYTES: usize = 256;
 
 impl Groups {
     /// Stores `member` under `member_id`, and brings the group epoch and the target assignment up
@@ -120,31 +119,25 @@ impl ConsumerGroup {
         if self.members.get(member_id) == Some(member) {
             return Ok(());
         }
-        let others = self.members.iter().map(|(id, member)| (id.as_str(), member));
-        let all = others.filter(|&(id, _)| Some(id) != former_id).chain([(member_id, member)]);
-        let mut bytes = 0;
-        let mut patterns = BTreeSet::new();
-        for (member_id, member) in all {
-            // A member has three records, and each key holds the group id and the member id.
-            bytes += 3 * (id.len() + member_id.len()) + member.bytes();
-            if !member.pattern.is_empty() {
-                patterns.insert(&member.pattern);
-            }
-        }
-        let is_full = (former_id.is_none() && self.members.len() >= config.max_members)
+        let former = former_id.map(|former_id| (former_id, &self.members[former_id]));
+        let member_count = self.members.len() + usize::from(former.is_none());
+        let bytes = self.totals.bytes
+            - former.map_or(0, |(former_id, former)| stored_bytes(former_id, former))
+            + stored_bytes(member_id, member)
+            + member_count * RECORDS_PER_MEMBER * id.len();
+        let is_full = (former.is_none() && member_count > config.max_members)
             || bytes > MAX_METADATA_BYTES
-            || patterns.len() > MAX_PATTERNS;
+            || self.pattern_count_with(former.map(|(_, former)| former), member) > MAX_PATTERNS;
         if is_full { Err(GroupError::GroupFull) } else { Ok(()) }
     }
-}
 
-impl Member {
-    fn bytes(&self) -> usize {
-        let protocols = self.classic.iter().flat_map(|classic| &classic.protocols);
-        let strings = [&self.client_id, &self.client_host, &self.pattern].into_iter();
-        let strings = strings.chain(&self.instance_id).chain(&self.rack).chain(self.topics.iter());
-        MEMBER_BYTES
-            + strings.map(|text| text.len() + 1).sum::<usize>()
-            + protocols.map(|(name, metadata)| name.len() + metadata.len()).sum::<usize>()
+    /// The number of distinct patterns, with `member` in the place of `former`.
+    fn pattern_count_with(&self, former: Option<&Member>, member: &Member) -> usize {
+        let patterns = &self.totals.patterns;
+        let adds_one = !member.pattern.is_empty() && patterns.of(&member.pattern) == 0;
+        let drops_one = former.is_some_and(|former| {
+            former.pattern != member.pattern && patterns.of(&former.pattern) == 1
+        });
+        patterns.keys().len() + usize::from(adds_one) - usize::from(drops_one)
     }
 }

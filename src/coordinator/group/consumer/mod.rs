@@ -34,6 +34,7 @@ mod pattern_acls;
 mod reconcile;
 mod target;
 mod timers;
+mod totals;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -49,6 +50,7 @@ pub(crate) use describe::ConsumerDescription;
 
 pub(crate) use heartbeat::{Heartbeat, HeartbeatResult};
 pub(crate) use pattern::compile as compile_pattern;
+use totals::MemberTotals;
 
 pub(crate) type Partitions = BTreeSet<PartitionId>;
 /// Partitions, each with the member epoch in which it was assigned (KIP-1251).
@@ -64,6 +66,7 @@ pub(crate) struct ConsumerGroup {
     pub(crate) modern: ModernGroup<Partitions>,
     /// By member id.
     pub(crate) members: BTreeMap<String, Member>,
+    totals: MemberTotals,
     /// By member id.
     current_assignments: BTreeMap<String, CurrentAssignment>,
     /// By regular expression.
@@ -193,22 +196,22 @@ impl ConsumerGroup {
     }
 
     fn apply_member(&mut self, id: String, member: Option<Member>) {
-        let old_instance = self.members.get(&id).and_then(|old| old.instance_id.clone());
-        if let Some(instance) = old_instance {
-            self.static_members.remove(&(instance, id.clone()));
+        if let Some(old) = self.members.remove(&id) {
+            self.totals.subtract(&id, &old);
+            if let Some(instance) = old.instance_id {
+                self.static_members.remove(&(instance, id.clone()));
+            }
         }
         let Some(mut member) = member else {
-            self.members.remove(&id);
             self.modern.timers.remove(&id);
             return;
         };
         // Most members subscribe to the same topics. If they point to one list, later comparisons
         // of their subscriptions need only compare pointers.
-        if let Some(other) = self.members.values().next()
-            && other.topics == member.topics
-        {
-            member.topics = other.topics.clone();
+        if let Some(shared) = self.totals.topic_lists.stored_key(&member.topics) {
+            member.topics = shared.clone();
         }
+        self.totals.add(&id, &member);
         if let Some(instance) = &member.instance_id {
             self.static_members.insert((instance.clone(), id.clone()));
         }
@@ -228,6 +231,10 @@ impl ConsumerGroup {
                 }
             }
         }
+    }
+
+    pub(crate) fn has_only_classic_members(&self) -> bool {
+        self.totals.classic_members == self.members.len()
     }
 
     /// Whether none of the group's record keys has a value.

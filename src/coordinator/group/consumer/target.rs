@@ -53,10 +53,7 @@ impl ConsumerGroup {
     /// The assignor that most members ask for. A tie goes to the first in
     /// `group.consumer.assignors`.
     pub(super) fn assignor(&self, config: &ConsumerConfig) -> Assignor {
-        let votes = |assignor: &&Assignor| {
-            let requested = self.members.values().filter_map(|member| member.assignor.as_deref());
-            requested.filter(|&name| name == assignor.name()).count()
-        };
+        let votes = |assignor: &&Assignor| self.totals.assignors.of(assignor.name());
         *config.assignors.iter().rev().max_by_key(votes).expect("the settings name an assignor")
     }
 

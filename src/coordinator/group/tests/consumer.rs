@@ -1,6 +1,8 @@
 //! Groups on the consumer protocol.
 
+use super::rig::{self, Rig};
 use super::script::{check, check_with};
+use crate::coordinator::group::{GroupError, Heartbeat, MemberIdentity};
 
 /// `a` is in epoch 2 and must give up `t1`, for which `b` waits in epoch 3.
 fn moving(a: &str, b: &str, then: &str) -> String {
@@ -268,4 +270,24 @@ fn an_older_epoch_commits_only_what_the_member_has_held_since() {
          fetch a 2 -> a: StaleEpoch
          fetch c 3 -> c: UnknownMember",
     ));
+}
+
+#[test]
+fn a_group_at_its_limit_of_patterns_lets_only_a_sole_subscriber_change_to_a_new_one() {
+    let mut rig = Rig::new(&[]);
+    let mut join = |member: usize, pattern: &str| {
+        let caller = MemberIdentity { member_id: member.to_string(), instance_id: None };
+        let pattern = Some(pattern.to_owned());
+        let request = Heartbeat { pattern, ..rig::heartbeat(caller, 0, Some(&[])) };
+        rig.step(|groups, step| groups.consumer_heartbeat(step, request)).map(drop)
+    };
+    for member in 0..100 {
+        assert_eq!(join(member, &format!("p{member}")), Ok(()));
+    }
+    assert_eq!(join(100, "new"), Err(GroupError::GroupFull));
+    assert_eq!(join(100, "p0"), Ok(()));
+    assert_eq!(join(0, "new"), Err(GroupError::GroupFull));
+    assert_eq!(join(1, "new"), Ok(()));
+    assert_eq!(join(2, ""), Ok(()));
+    assert_eq!(join(101, "newer"), Ok(()));
 }

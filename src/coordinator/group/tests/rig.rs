@@ -56,11 +56,12 @@ impl Rig {
     /// Compares what the groups keep up to date step by step with a computation from scratch.
     fn check_derived_state(&self) {
         for group in self.groups.groups.values() {
-            if let GroupKind::Classic(classic) = &group.kind {
-                classic.members.check_totals();
-                if let Some(deadline) = classic.next_deadline() {
-                    assert!(group.wakeup.is_some_and(|at| at <= deadline), "it wakes up too late");
-                }
+            match &group.kind {
+                GroupKind::Classic(classic) => classic.members.check_totals(),
+                GroupKind::Consumer(consumer) => consumer.check_totals(),
+            }
+            if let Some(deadline) = group.kind.next_deadline() {
+                assert!(group.wakeup.is_some_and(|at| at <= deadline), "it wakes up too late");
             }
         }
     }
