@@ -23,6 +23,11 @@ impl Groups {
         member_id: &str,
         member: Member,
     ) {
+        // Storing a newcomer's record would drop the even targets, so they are taken out first.
+        let even_targets = match former_id {
+            None => self.consumer_group_mut(id).even_targets.take(),
+            Some(_) => None,
+        };
         let group = self.consumer_group(id);
         let newcomer = Member::default();
         let former = former_id.map_or(&newcomer, |former_id| &group.members[former_id]);
@@ -41,7 +46,10 @@ impl Groups {
             needs_target |= assignor != self.consumer_group(id).assignor(&self.config.consumer);
         }
         self.update_epoch(step, id, needs_target);
-        self.update_target(step, id);
+        match former_id {
+            None => self.update_target_for_newcomer(step, id, member_id, even_targets),
+            Some(_) => self.update_target(step, id),
+        }
     }
 
     /// LeaveGroup, from a classic member or an administrator. Returns a result for each of

@@ -26,6 +26,7 @@ mod assign;
 mod classic_members;
 mod describe;
 mod epoch;
+mod even_targets;
 mod fencing;
 mod heartbeat;
 mod membership;
@@ -47,6 +48,7 @@ use super::{GroupKind, Groups, Step};
 use crate::base::types::{PartitionId, Timestamp, TopicId};
 use crate::cluster::access::Identity;
 pub(crate) use describe::ConsumerDescription;
+use even_targets::EvenTargets;
 
 pub(crate) use heartbeat::{Heartbeat, HeartbeatResult};
 pub(crate) use pattern::compile as compile_pattern;
@@ -67,6 +69,8 @@ pub(crate) struct ConsumerGroup {
     /// By member id.
     pub(crate) members: BTreeMap<String, Member>,
     totals: MemberTotals,
+    /// Present from a join that left the targets even, until a member or a target changes.
+    even_targets: Option<EvenTargets>,
     /// By member id.
     current_assignments: BTreeMap<String, CurrentAssignment>,
     /// By regular expression.
@@ -183,6 +187,9 @@ impl ConsumerGroup {
     }
 
     pub(crate) fn apply(&mut self, change: Change) {
+        if matches!(change, Change::Member(..) | Change::Target(..)) {
+            self.even_targets = None;
+        }
         match change {
             Change::Epoch(epoch) => self.modern.apply_epoch(epoch),
             Change::TargetEpoch(epoch) => self.modern.apply_target_epoch(epoch),
@@ -231,6 +238,12 @@ impl ConsumerGroup {
                 }
             }
         }
+    }
+
+    /// Makes the next join run the assignor. Returns whether it could have taken the shortcut.
+    #[cfg(test)]
+    pub(crate) fn forget_even_targets(&mut self) -> bool {
+        self.even_targets.take().is_some()
     }
 
     pub(crate) fn has_only_classic_members(&self) -> bool {

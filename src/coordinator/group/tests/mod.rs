@@ -1,6 +1,7 @@
 mod admin;
 mod classic;
 mod consumer;
+mod even_targets;
 mod kinds;
 mod migration;
 mod pending_offsets;

@@ -10,7 +10,7 @@ mod uniform;
 use std::collections::BTreeMap;
 
 use crate::base::types::{PartitionId, TopicId};
-pub(super) use uniform::uniform;
+pub(super) use uniform::{order_of_giving_up, uniform};
 
 /// A set of topics, and members that subscribe to all of them. Within a pool, any partition can go
 /// to any member.

@@ -3,12 +3,14 @@
 //!
 //! It keeps what it can of the previous assignment, hands out the unassigned partitions, and then
 //! moves partitions from the most loaded members to the least loaded.
+//!
+//! `even_targets` has a shortcut for a join, which must make the same choices as this module.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
 use super::Pool;
-use crate::base::types::PartitionId;
+use crate::base::types::{PartitionId, TopicId};
 use crate::coordinator::group::Partitions;
 
 /// Equal subscriptions are balanced in one pass. With unequal ones, load moves from pool to pool,
@@ -49,6 +51,12 @@ pub(crate) fn uniform(pools: &[Pool], previous: &[&Partitions]) -> Vec<Vec<Parti
     targets
 }
 
+/// A member gives up the partition with the highest key first. So it loses a few partitions of every
+/// topic, rather than one whole topic.
+pub(crate) fn order_of_giving_up(partition: &PartitionId) -> (i32, TopicId) {
+    (partition.index, partition.topic)
+}
+
 /// Leaves each member those of its previous partitions that it still subscribes to. Returns, for
 /// each pool, those assignments and the partitions that are left unassigned.
 fn keep_previous(
@@ -74,9 +82,8 @@ fn keep_previous(
             }
         }
     }
-    // In this order a member gives up a few partitions of every topic, rather than one whole topic.
     for assignment in assignments.iter_mut().flatten() {
-        assignment.sort_unstable_by_key(|partition| (partition.index, partition.topic));
+        assignment.sort_unstable_by_key(order_of_giving_up);
     }
     let mut rest = vec![Vec::new(); pools.len()];
     for (topic, (number, free)) in topics {
