@@ -81,4 +81,4 @@ pub(crate) use fetch::{
 };
 pub(crate) use manager::PartitionManager;
 pub(crate) use replica::{Isolation, OffsetQuery, Partition, PartitionError, Traffic};
-pub(crate) use view::{TopicRef, View};
+pub(crate) use view::{TopicRef, View, ViewWatch};

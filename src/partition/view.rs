@@ -128,6 +128,23 @@ impl View {
     }
 }
 
+/// Tells its owner of each new view. Reading the latest view takes a lock that the whole broker
+/// shares, while asking here whether there is a new one takes none.
+pub(crate) struct ViewWatch(Views);
+
+impl ViewWatch {
+    pub(super) fn new(mut views: Views) -> Self {
+        views.mark_changed();
+        Self(views)
+    }
+
+    /// The latest view, unless an earlier call has returned it.
+    pub(crate) fn new_view(&mut self) -> Option<Arc<View>> {
+        // Once the manager has stopped, the channel no longer says whether its last view is new.
+        self.0.has_changed().unwrap_or(true).then(|| self.0.borrow_and_update().clone())
+    }
+}
+
 /// Waits for a view whose image has `version` or a later one. `None` means that the broker is
 /// stopping.
 pub(super) async fn wait_for_version(views: &Views, version: u64) -> Option<Arc<View>> {

@@ -33,11 +33,11 @@ macro_rules! take_offsets {
         use crate::cluster::metadata::Operation::Read;
         use crate::coordinator::group::CommittedOffset;
 
-        let image = $cx.services.partitions.view().image.clone();
+        let view = $cx.services.partitions.view();
         let time = $cx.services.partitions.clock.read().stamp;
         let mut offsets = Vec::new();
         for requested in &$request.topics {
-            let topic = image.topic(&requested.name);
+            let topic = view.image.topic(&requested.name);
             let allowed = $access.check(Read, Resource::topic(&requested.name));
             let answers = $response.topics.push_mut(Default::default());
             answers.name = wire(requested.name.as_str());

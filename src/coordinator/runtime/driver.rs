@@ -3,6 +3,7 @@
 
 use std::collections::VecDeque;
 use std::pin::pin;
+use std::sync::Arc;
 
 use futures_util::FutureExt;
 use tokio::sync::mpsc;
@@ -12,7 +13,8 @@ use super::step::HeldReply;
 use super::transactional::TransactionalEvent;
 use super::{Event, Machine, Step};
 use crate::base::types::{Offset, PartitionId};
-use crate::partition::{Partition, PartitionError, PartitionManager, TopicRef};
+use crate::cluster::metadata::Image;
+use crate::partition::{Partition, PartitionError, PartitionManager, TopicRef, ViewWatch};
 use crate::protocol::batch::{Batch, BatchBuilder};
 use crate::storage::{AppendOrigin, DecisionPosition};
 
@@ -31,6 +33,9 @@ struct Driver<M> {
     machine: M,
     partition: Partition,
     partitions: PartitionManager,
+    views: ViewWatch,
+    /// At least as new as the image of the last view that `views` has given.
+    image: Arc<Image>,
     /// The log end offset, including appends that are still queued. Only this driver appends here.
     log_end_offset: Offset,
     /// Each reply, with the offset that the high watermark must reach before it is sent.
@@ -54,6 +59,8 @@ pub(super) async fn run<M: Machine>(
         log_end_offset: partition.await_all_committed().await?,
         partition,
         partitions: partitions.clone(),
+        views: partitions.watch_views(),
+        image: partitions.view().image.clone(),
         held_replies: VecDeque::new(),
         uncommitted: VecDeque::new(),
         uncommitted_bytes: 0,
@@ -63,9 +70,16 @@ pub(super) async fn run<M: Machine>(
     driver.execute_hook(M::on_loaded)?;
     driver.execute_hook(M::forget_deleted_topics)?;
     let mut next_view = pin!(partitions.view_at(view.image.version + 1).fuse());
+    // Setting a timer takes a lock that all tasks share, so it is set only for a new deadline.
+    let mut timer = pin!(sleep_until(Instant::now()));
     loop {
         let awaited = driver.uncommitted.front().map(|&(end, _)| end);
         let deadline = driver.machine.next_deadline();
+        if let Some(deadline) = deadline
+            && deadline != timer.deadline()
+        {
+            timer.as_mut().reset(deadline);
+        }
         let may_expire = deadline.is_some() && driver.has_room();
         let commit = driver.partition.await_high_watermark(awaited.unwrap_or_default());
         tokio::select! {
@@ -85,10 +99,12 @@ pub(super) async fn run<M: Machine>(
                 if newer.deleted_topics > view.deleted_topics {
                     driver.execute_hook(M::forget_deleted_topics)?;
                 }
+                // An idle driver must not keep an old image in memory.
+                driver.image = partitions.view().image.clone();
                 view = newer;
                 next_view.set(partitions.view_at(view.image.version + 1).fuse());
             }
-            () = sleep_until(deadline.unwrap_or_else(Instant::now)), if may_expire => {
+            () = &mut timer, if may_expire => {
                 driver.execute_hook(M::expire)?;
             }
             event = queue.recv(), if driver.has_room() => {
@@ -153,15 +169,17 @@ impl<M: Machine> Driver<M> {
     /// Runs events until their records fill a batch. The records of one command always share a
     /// batch, so they are stored either all or not at all.
     fn execute(&mut self, events: impl Iterator<Item = Event<M>>) -> Result<(), PartitionError> {
-        let image = self.partitions.view().image.clone();
         let time = self.partitions.clock.read();
-        let mut step = Step::new(Instant::now(), time.stamp, image);
+        let mut step = Step::new(Instant::now(), time.stamp, self.image.clone());
         step.trusted_clock = time.trusted;
         step.position = DecisionPosition(self.partition.epoch(), self.log_end_offset);
         let mut builder = BatchBuilder::default();
         for event in events {
             // A command must not see older metadata than the handler that sent it saw.
-            step.image = self.partitions.view().image.clone();
+            if let Some(view) = self.views.new_view() {
+                self.image = view.image.clone();
+                step.image = view.image.clone();
+            }
             match event {
                 Event::Command(command) => command(&mut self.machine, &mut step),
                 Event::Transactional(event) => {

@@ -9,22 +9,22 @@
 
 mod driver;
 pub(crate) mod fields;
+mod routes;
 mod step;
 mod transactional;
 
-use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep};
 
 use crate::base::env::Tasks;
 use crate::base::types::{LeaderEpoch, PartitionId, ProducerId};
-use crate::partition::{PartitionError, PartitionManager};
+use crate::partition::{Partition, PartitionError, PartitionManager};
 use crate::protocol::batch::TransactionResult;
+use routes::Routes;
 pub(crate) use step::{KeyValue, Responder, Step};
 use transactional::TransactionalEvent;
 
@@ -96,8 +96,7 @@ pub(crate) struct Coordinator<M: Machine> {
     new_machine: Box<dyn Fn() -> M + Send + Sync>,
     partitions: PartitionManager,
     tasks: Tasks,
-    /// By partition index. A partition's driver is started by its first request.
-    drivers: Mutex<BTreeMap<i32, (LeaderTerm, Inbox<M>)>>,
+    routes: Routes<M>,
 }
 
 impl<M: Machine> Coordinator<M> {
@@ -110,9 +109,9 @@ impl<M: Machine> Coordinator<M> {
         Self {
             topic,
             new_machine: Box::new(new_machine),
+            routes: Routes::new(topic, &partitions),
             partitions,
             tasks,
-            drivers: Mutex::default(),
         }
     }
 
@@ -135,15 +134,6 @@ impl<M: Machine> Coordinator<M> {
         });
     }
 
-    /// The number of partitions of the internal topic, or 0 until it exists.
-    fn partition_count(&self) -> i32 {
-        self.partitions
-            .view()
-            .image
-            .topic(self.topic)
-            .map_or(0, |topic| topic.partitions.len() as i32)
-    }
-
     /// The partitions of the internal topic that this broker leads.
     pub(crate) fn led_partitions(&self) -> Vec<i32> {
         let view = self.partitions.view();
@@ -160,7 +150,8 @@ impl<M: Machine> Coordinator<M> {
         let java_hash = key
             .encode_utf16()
             .fold(0i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
-        java_hash.checked_abs().unwrap_or(0).checked_rem(self.partition_count())
+        let partition_count = self.routes.lock(java_hash).partition_count;
+        java_hash.checked_abs().unwrap_or(0).checked_rem(partition_count)
     }
 
     /// Queues a command that replies through its responder, in this step or a later one. Without an
@@ -207,6 +198,10 @@ impl<M: Machine> Coordinator<M> {
 
     /// The queue of a partition's driver. Starts a driver if none runs in the current leader epoch.
     fn driver(&self, index: i32) -> Result<Inbox<M>, CoordinatorError> {
+        let mut shard = self.routes.lock(index);
+        if let Some(inbox) = shard.confirmed(index) {
+            return Ok(inbox);
+        }
         let view = self.partitions.view();
         let topic = view.image.topic(self.topic).ok_or(CoordinatorError::NotCoordinator)?;
         let partition = view
@@ -218,14 +213,10 @@ impl<M: Machine> Coordinator<M> {
         })?;
         let id = PartitionId { topic: topic.id, index };
         let term = (id, partition.epoch());
+        Ok(shard.confirm_or_start(term, partition, || self.start_driver(id, partition)))
+    }
 
-        let mut drivers = self.drivers.lock();
-        if let Some((running_term, running)) = drivers.get(&index)
-            && *running_term == term
-            && !running.is_closed()
-        {
-            return Ok(running.clone());
-        }
+    fn start_driver(&self, id: PartitionId, partition: &Partition) -> Inbox<M> {
         let (sender, queue) = mpsc::channel(MAX_QUEUED_EVENTS);
         let topic = self.topic;
         let machine = (self.new_machine)();
@@ -235,12 +226,11 @@ impl<M: Machine> Coordinator<M> {
             if let Err(error) = run.await
                 && !error.is::<PartitionError>()
             {
-                tracing::warn!(topic, partition = index, "a coordinator stopped: {error:#}");
+                tracing::warn!(topic, partition = id.index, "a coordinator stopped: {error:#}");
             }
             Ok(())
         });
-        drivers.insert(index, (term, sender.clone()));
-        Ok(sender)
+        sender
     }
 }
 

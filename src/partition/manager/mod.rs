@@ -23,7 +23,7 @@ use super::leadership::IsrProposals;
 use super::replica::PartitionError;
 use super::replication::{ReplicaFetchClient, ReplicaRepairer};
 use super::throttle::Throttles;
-use super::view::{View, Views, wait_for_version};
+use super::view::{View, ViewWatch, Views, wait_for_version};
 use crate::base::clock::Clock;
 use crate::base::env::{Env, Tasks};
 use crate::base::types::PartitionId;
@@ -118,6 +118,10 @@ impl PartitionManager {
     /// The latest view.
     pub(crate) fn view(&self) -> Arc<View> {
         self.views.borrow().clone()
+    }
+
+    pub(crate) fn watch_views(&self) -> ViewWatch {
+        ViewWatch::new(self.views.clone())
     }
 
     /// Waits for a view whose image has `version` or a later one. `None` means that the broker is
