@@ -180,9 +180,20 @@ impl Group {
     /// A tombstone for each offset of a deleted topic. A tombstone also drops the pending offsets
     /// of its key. So none is written while a pending offset is for a new topic of the same name.
     pub(super) fn stale_offsets(&self, image: &Image) -> impl Iterator<Item = Record> {
+        // This runs over all offsets whenever a topic is deleted. Those of one topic are adjacent,
+        // so the image is searched once for each topic, and not for each partition.
+        let mut last_existing = None;
+        let of_deleted_topics = self.offsets.iter().filter_map(move |(key, committed)| {
+            let topic = committed.topic_id;
+            if last_existing == Some(topic) || image.topics.contains_key(&topic) {
+                last_existing = Some(topic);
+                return None;
+            }
+            Some(key)
+        });
         let only_pending =
             self.pending_offsets.keys().filter(|key| !self.offsets.contains_key(*key));
-        let stale = self.offsets.keys().chain(only_pending).filter(|key| {
+        let stale = of_deleted_topics.chain(only_pending).filter(|key| {
             let mut all = self.offsets.get(*key).into_iter().chain(self.pending_offsets.of(key));
             all.all(|committed| !image.topics.contains_key(&committed.topic_id))
         });
