@@ -3,7 +3,7 @@
 //! The routes are split into shards, each with a lock of its own. A shard remembers what it has
 //! learnt from the latest view, so a request reads the view only after the metadata has changed.
 //!
-//! Invariant: a locked shard holds nothing from a view older than the latest at the time of locking.
+//! Invariant: locking a shard first drops whatever it has learnt from an outdated view.
 
 use std::collections::BTreeMap;
 

@@ -8,7 +8,9 @@
 //!   *member epoch* catches up when the member has revoked what it must (`reconcile`).
 //!
 //! Each heartbeat enters at `Groups::consumer_heartbeat` (`heartbeat`). That calls `put_member`
-//! (`membership`), which updates the group epoch and the target, and then `reconcile`.
+//! (`membership`), which updates the group epoch and the target, and then `reconcile`. The usual
+//! join does not visit the other members: it reads `totals`, and gets its target from
+//! `even_targets`.
 //!
 //! For example, A owns the partitions t0 and t1 in epoch 2, and B joins:
 //!

@@ -45,8 +45,8 @@ impl Groups {
         }
     }
 
-    /// Like [`Self::update_target`], after `newcomer` has joined. `earlier` describes the targets as
-    /// they were before that.
+    /// Like [`Self::update_target`], after `newcomer` has joined. `earlier` describes the targets
+    /// as they were before that.
     pub(super) fn update_target_for_newcomer(
         &mut self,
         step: &mut Step,

@@ -51,8 +51,8 @@ pub(crate) fn uniform(pools: &[Pool], previous: &[&Partitions]) -> Vec<Vec<Parti
     targets
 }
 
-/// A member gives up the partition with the highest key first. So it loses a few partitions of every
-/// topic, rather than one whole topic.
+/// A member gives up the partition with the highest key first. So it loses a few partitions of
+/// every topic, rather than one whole topic.
 pub(crate) fn order_of_giving_up(partition: &PartitionId) -> (i32, TopicId) {
     (partition.index, partition.topic)
 }
