@@ -119,13 +119,8 @@ fn authorize_topics(access: &Access, image: &Image, fetches: &mut [PartitionFetc
 fn limits(cx: &Request<'_>, request: &FetchRequest, origin: &FetchOrigin) -> FetchLimits {
     let config = &cx.services.config;
     let quota_bytes = cx.quota.fetch_bytes.unwrap_or(usize::MAX);
-    let send_file = if cx.peer.has_tls {
-        SendFile::Never
-    } else if is_consumer(origin) && !config.checks_fetch_crcs {
-        SendFile::Unchecked
-    } else {
-        SendFile::Checked
-    };
+    let skips_checks = is_consumer(origin) && !config.checks_fetch_crcs && !cx.peer.has_tls;
+    let send_file = if skips_checks { SendFile::Unchecked } else { SendFile::Never };
     FetchLimits {
         min_bytes: size(request.min_bytes).min(quota_bytes),
         max_bytes: size(request.max_bytes).min(config.max_fetch_bytes).min(quota_bytes),

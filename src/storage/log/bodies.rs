@@ -15,8 +15,6 @@ use crate::storage::index::{Body, Entry, Position, header_copy_bytes};
 use crate::storage::state::{Chunk, SendFile};
 use crate::storage::store::damaged;
 
-/// Below this size, a separate `sendfile` call costs more than copying the bytes.
-const SEND_FROM_FILE_BYTES: usize = 32 << 10;
 /// One read passes over this much between two bodies, which is enough for the end of one frame and
 /// the start of the next.
 const MAX_GAP_BYTES: usize = 512;
@@ -67,7 +65,7 @@ impl Log {
         };
         let outcome = entries
             .chunk_by(are_close)
-            .try_for_each(|close| self.load_neighbours(extents, close, &mut copy).map(drop));
+            .try_for_each(|close| self.load_neighbours(extents, close, &mut copy));
 
         let wire = Bytes::from(wire);
         let first = chunk.batches.len();
@@ -88,44 +86,17 @@ impl Log {
         extents: &mut ExtentReader,
         entries: &[Entry<Bytes>],
         send_file: SendFile,
-        Chunk { batches, regions, .. }: &mut Chunk,
+        chunk: &mut Chunk,
     ) -> io::Result<()> {
         for neighbours in entries.chunk_by(are_neighbours) {
-            let mut next = batches.len();
-            let mut add_region = |run: &[Entry<Bytes>], segment: Option<Segment>| {
-                let range = next..next + run.len();
-                next = range.end;
-                regions.extend(segment.map(|segment| Region { batches: range, segment }));
-            };
-            let runs = || neighbours.chunk_by(are_adjacent);
-
-            if send_file == SendFile::Unchecked
-                && let Some(segments) =
-                    runs().map(|run| leave_in_file(extents, run)).collect::<Option<Vec<_>>>()
-            {
-                let bare = |entry: &Entry<_>| Batch { header: entry.header, body: Bytes::new() };
-                batches.extend(neighbours.iter().map(bare));
-                for (run, segment) in runs().zip(segments) {
-                    add_region(run, Some(segment));
-                }
+            if send_file == SendFile::Unchecked && add_unread(extents, neighbours, chunk) {
                 continue;
             }
-            let loaded = self.load_neighbours(extents, neighbours, |header, body| {
+            self.load_neighbours(extents, neighbours, |header, body| {
                 check_crc(header, body)?;
-                batches.push(Batch { header: *header, body: body.clone() });
+                chunk.batches.push(Batch { header: *header, body: body.clone() });
                 Ok(())
             })?;
-            let Some(loaded) = loaded else { continue };
-            for run in runs() {
-                let segment = loaded.as_sent(run).map(|ExtentRange { start, bytes }| {
-                    let lends = send_file != SendFile::Never && bytes.len() >= SEND_FROM_FILE_BYTES;
-                    match lends.then(|| extents.lend(start)).flatten() {
-                        Some(place) => Segment::just_read(bytes, place),
-                        None => bytes.into(),
-                    }
-                });
-                add_region(run, segment);
-            }
         }
         Ok(())
     }
@@ -152,14 +123,13 @@ impl Log {
         Ok(bodies)
     }
 
-    /// Gives `take` each body in order, and returns the part of the extent that was read for all of
-    /// them. The first body that cannot be read or taken is queued for repair.
+    /// Gives `take` each body in order. The first that cannot be read or taken is queued for repair.
     fn load_neighbours(
         &self,
         extents: &mut ExtentReader,
         neighbours: &[Entry<Bytes>],
         mut take: impl FnMut(&Header, &Bytes) -> io::Result<()>,
-    ) -> io::Result<Option<ExtentRange>> {
+    ) -> io::Result<()> {
         let loaded = span(neighbours).and_then(|(start, length)| {
             Some(ExtentRange { start, bytes: extents.read(start, length).ok()? })
         });
@@ -180,7 +150,7 @@ impl Log {
                 return Err(error);
             }
         }
-        Ok(loaded)
+        Ok(())
     }
 }
 
@@ -223,6 +193,21 @@ fn span(neighbours: &[Entry<Bytes>]) -> Option<(Position, usize)> {
     Some((Position { offset, ..first_at }, (last_at.offset - offset) as usize + last.body_bytes()))
 }
 
+/// Adds batches to `chunk` without their bodies, to be sent from the file. Returns false, and adds
+/// nothing, unless that is possible for all of them.
+fn add_unread(extents: &mut ExtentReader, neighbours: &[Entry<Bytes>], chunk: &mut Chunk) -> bool {
+    let runs = || neighbours.chunk_by(are_adjacent);
+    let segments: Option<Vec<_>> = runs().map(|run| leave_in_file(extents, run)).collect();
+    let Some(segments) = segments else { return false };
+    for (run, segment) in runs().zip(segments) {
+        let first = chunk.batches.len();
+        let without_body = |entry: &Entry<_>| Batch { header: entry.header, body: Bytes::new() };
+        chunk.batches.extend(run.iter().map(without_body));
+        chunk.regions.push(Region { batches: first..chunk.batches.len(), segment });
+    }
+    true
+}
+
 /// Prepares adjacent batches for `sendfile` without reading them. `None` unless they lie in the
 /// extent exactly as they are sent, and the disk can read them.
 fn leave_in_file(extents: &mut ExtentReader, neighbours: &[Entry<Bytes>]) -> Option<Segment> {
@@ -248,17 +233,5 @@ impl ExtentRange {
     fn slice(&self, at: Position, length: usize) -> Bytes {
         let from = (at.offset - self.start.offset) as usize;
         self.bytes.slice(from..from + length)
-    }
-
-    /// The part that holds these adjacent batches, if they lie there exactly as they are sent, each
-    /// with the header that its entry has. Compaction can change a header in the entry alone.
-    fn as_sent(&self, run: &[Entry<Bytes>]) -> Option<Self> {
-        let (start, length) = span(run)?;
-        let bytes = self.slice(start, length);
-        let mut rest = &bytes[..];
-        let is_exact = run.iter().all(|entry| {
-            rest.split_off(..entry.header.size()).is_some_and(|it| it.starts_with(&entry.header.0))
-        });
-        is_exact.then(|| Self { start, bytes: bytes.clone() })
     }
 }

@@ -22,12 +22,12 @@ impl ReadLimit {
     }
 }
 
-/// Whether the batches go to a socket that can take them from their extent with `sendfile`.
+/// Whether batches may go from their extent to a socket with `sendfile`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum SendFile {
+    /// The batches are read and checked against their CRC. They are then in the CPU's cache, from
+    /// where sending them is no dearer than `sendfile`.
     Never,
-    /// The batches are read and checked against their CRC first.
-    Checked,
     /// Batches that lie side by side in an extent are not read at all, and come without bodies.
     Unchecked,
 }

@@ -185,7 +185,7 @@ async fn store(log: &Log, batch: Batch, policy: SyncPolicy) -> Appended {
 }
 
 async fn read(log: &Log, from: i64, bytes: usize, at_least_one: bool) -> Result<Chunk, LogError> {
-    let (end, send_file) = (log.offsets().log_end_offset, SendFile::Checked);
+    let (end, send_file) = (log.offsets().log_end_offset, SendFile::Never);
     let first_batch_bytes = if at_least_one { usize::MAX } else { 0 };
     log.read(Offset(from), ReadLimit { end, bytes, first_batch_bytes, send_file }).await
 }

@@ -29,19 +29,20 @@ async fn stored(sizes: &[usize]) -> Stored {
 }
 
 impl Stored {
-    /// The batches of each run that a read from `from` gives, and whether it may be sent from the
-    /// file.
-    async fn runs(&self, from: usize) -> Vec<(usize, usize, bool)> {
-        let chunk = read(&self.log, from as i64, usize::MAX, true).await.unwrap();
-        assert!(chunk.batches[..] == self.batches[from..][..chunk.batches.len()]);
+    /// The batches of each run that an unchecked read gives, and whether it is sent from the file.
+    async fn runs(&self) -> Vec<(usize, usize, bool)> {
+        let chunk = self.read_unchecked().await;
         let describe = |run: &Region| {
-            let batches = chunk.batches[run.batches.clone()].iter();
+            let batches = self.batches[run.batches.clone()].iter();
             let wire = batches.flat_map(|batch| [&batch.header.0[..], &batch.body]);
             assert!(content(&run.segment) == Vec::from_iter(wire).concat());
-            let is_cached = matches!(run.segment, Segment::Cached(..));
-            (from + run.batches.start, from + run.batches.end, is_cached)
+            (run.batches.start, run.batches.end, matches!(run.segment, Segment::File(..)))
         };
         chunk.regions.iter().map(describe).collect()
+    }
+
+    async fn read_checked(&self) -> Vec<Batch> {
+        read(&self.log, 0, usize::MAX, true).await.unwrap().batches
     }
 
     async fn read_unchecked(&self) -> Chunk {
@@ -62,7 +63,7 @@ impl Stored {
 
 fn content(segment: &Segment) -> Vec<u8> {
     match segment {
-        Segment::Memory(bytes) | Segment::Cached(bytes, ..) => bytes.to_vec(),
+        Segment::Memory(bytes) => bytes.to_vec(),
         Segment::File(length, place) => {
             let mut bytes = vec![0; *length];
             assert_eq!(rustix::io::pread(&*place.file, &mut bytes, place.offset), Ok(*length));
@@ -100,66 +101,53 @@ async fn an_unchecked_read_stops_where_the_file_is_cut() {
 }
 
 #[tokio::test]
-async fn large_neighbours_make_a_run_and_a_long_run_comes_with_its_file() {
-    let stored = stored(&[20_000; 3]).await;
-    assert_eq!(stored.runs(0).await, [(0, 3, true)]);
-    assert_eq!(stored.runs(2).await, [(2, 3, false)]);
-}
-
-#[tokio::test]
 async fn the_batches_of_each_frame_are_a_run_of_their_own() {
     let mut stored = stored(&[40_000; 2]).await;
     let mut batch = Batch::of(&[(0, &[7; 5000])]);
     let base = store(&stored.log, batch.clone(), SYNCED).await.base;
     batch.header.place(base, LeaderEpoch(0));
     stored.batches.push(batch);
-    assert_eq!(stored.runs(0).await, [(0, 2, true), (2, 3, false)]);
-    let unchecked = stored.read_unchecked().await.regions.into_iter().map(|run| run.batches);
-    assert_eq!(Vec::from_iter(unchecked), [0..2, 2..3]);
+    assert_eq!(stored.runs().await, [(0, 2, true), (2, 3, true)]);
+    assert!(stored.read_checked().await == stored.batches);
 }
 
 #[tokio::test]
 async fn small_batches_are_copied_into_a_run_in_memory() {
     let stored = stored(&[40_000, 100, 3000, 40_000]).await;
-    assert_eq!(stored.runs(0).await, [(0, 1, true), (1, 3, false), (3, 4, true)]);
-    let unchecked = stored.read_unchecked().await;
-    let is_in_file = |run: &Region| matches!(run.segment, Segment::File(..));
-    assert!(unchecked.regions.iter().map(is_in_file).eq([true, false, true]));
+    assert_eq!(stored.runs().await, [(0, 1, true), (1, 3, false), (3, 4, true)]);
+    assert!(stored.read_checked().await == stored.batches);
 }
 
 #[tokio::test]
 async fn a_run_of_small_batches_ends_before_a_damaged_one() {
     let stored = stored(&[1000; 4]).await;
     stored.corruption(2, HEADER_BYTES + 500);
-    assert_eq!(stored.runs(0).await, [(0, 2, false)]);
+    assert_eq!(stored.runs().await, [(0, 2, false)]);
     assert_eq!(read(&stored.log, 2, usize::MAX, true).await.err(), Some(LogError::Unreadable));
 }
 
 #[tokio::test]
-async fn a_damaged_copy_of_a_header_is_neither_served_nor_missed() {
+async fn a_checked_read_is_unaffected_by_a_damaged_copy_of_a_header() {
     let stored = stored(&[40_000; 3]).await;
     stored.corruption(1, 7);
-    assert_eq!(stored.runs(0).await, []);
-    assert_eq!(stored.runs(2).await, [(2, 3, true)]);
-    assert_eq!(values(&stored.log).await.len(), 3);
+    assert!(stored.read_checked().await == stored.batches);
 }
 
 #[tokio::test]
-async fn no_run_reaches_a_damaged_body() {
+async fn a_checked_read_ends_before_a_damaged_body() {
     let stored = stored(&[40_000; 3]).await;
     stored.corruption(1, HEADER_BYTES + 500);
-    assert_eq!(stored.runs(0).await, []);
-    assert_eq!(read(&stored.log, 0, usize::MAX, true).await.unwrap().batches.len(), 1);
+    assert!(stored.read_checked().await == stored.batches[..1]);
 }
 
 #[tokio::test]
 async fn replies_hold_only_so_many_files_open() {
     let (stored, mut held) = (stored(&[40_000]).await, Vec::new());
     for _ in 0..64 {
-        assert_eq!(stored.runs(0).await, [(0, 1, true)]);
-        held.push(read(&stored.log, 0, usize::MAX, true).await.unwrap());
+        assert_eq!(stored.runs().await, [(0, 1, true)]);
+        held.push(stored.read_unchecked().await);
     }
-    assert_eq!(stored.runs(0).await, [(0, 1, false)]);
+    assert_eq!(stored.runs().await, []);
     held.pop();
-    assert_eq!(stored.runs(0).await, [(0, 1, true)]);
+    assert_eq!(stored.runs().await, [(0, 1, true)]);
 }
