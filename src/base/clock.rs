@@ -8,7 +8,7 @@
 
 use std::time::Duration;
 
-use parking_lot::Mutex;
+use parking_lot::RwLock;
 use tokio::time::Instant;
 
 use crate::base::env::Env;
@@ -22,7 +22,7 @@ const JUMP_HOLDS_AFTER: Duration = Duration::from_secs(10 * 60);
 
 pub(crate) struct Clock {
     env: Env,
-    state: Mutex<State>,
+    state: RwLock<State>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -83,12 +83,12 @@ pub(crate) fn agree(one: Timestamp, other: Timestamp) -> bool {
 impl Clock {
     /// It is not trusted until it has been given a [`Consensus`].
     pub(crate) fn new(env: Env) -> Self {
-        Self { env, state: Mutex::default() }
+        Self { env, state: RwLock::default() }
     }
 
     pub(crate) fn read(&self) -> Time {
         let wall_clock = self.env.wall_clock();
-        let state = *self.state.lock();
+        let state = *self.state.read();
         let now = Instant::now();
         let Some(reference) = state.reference else {
             let latest = state.dispute.map_or(wall_clock, |latest| latest.time_at(now));
@@ -108,18 +108,18 @@ impl Clock {
 
     /// Whether the wall clock has been found to be wrong, or may be.
     pub(crate) fn is_doubted(&self) -> bool {
-        let state = *self.state.lock();
+        let state = *self.state.read();
         state.dispute.is_some() || (state.reference.is_some() && self.read().trusted.is_none())
     }
 
     /// How many milliseconds the wall clock is ahead of the reference.
     pub(crate) fn skew_ms(&self) -> Option<i64> {
-        let reference = self.state.lock().reference?.time_at(Instant::now());
+        let reference = self.state.read().reference?.time_at(Instant::now());
         Some(self.env.wall_clock().0.saturating_sub(reference.0))
     }
 
     pub(crate) fn note(&self, consensus: Consensus) {
-        let mut state = self.state.lock();
+        let mut state = self.state.write();
         let (Consensus::Agreed(time) | Consensus::Disputed(time)) = consensus;
         let heard = Anchor { at: Instant::now(), time };
         if let Consensus::Disputed(_) = consensus {

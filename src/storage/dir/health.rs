@@ -40,6 +40,8 @@ pub(crate) struct Health {
     catalog: Arc<Catalog>,
     metrics: Arc<DirMetrics>,
     offline: CancellationToken,
+    /// The same as `offline`, which every append would have to lock.
+    is_offline: AtomicBool,
     is_stalled: AtomicBool,
     damage: watch::Sender<Option<Damage>>,
     /// A consumer retries an unreadable offset at once, and must not flood the broker's log by
@@ -60,6 +62,7 @@ impl Health {
             catalog,
             metrics,
             offline: CancellationToken::new(),
+            is_offline: AtomicBool::new(false),
             is_stalled: AtomicBool::new(false),
             damage: watch::Sender::default(),
             read_reports: LogRateLimiter::default(),
@@ -67,7 +70,7 @@ impl Health {
     }
 
     pub(crate) fn check_online(&self) -> Result<(), LogError> {
-        if self.offline.is_cancelled() { Err(LogError::Offline) } else { Ok(()) }
+        if self.is_offline.load(Ordering::SeqCst) { Err(LogError::Offline) } else { Ok(()) }
     }
 
     /// Runs a write or a sync, unless the directory is offline. A failure takes it offline.
@@ -84,7 +87,7 @@ impl Health {
     pub(crate) fn go_offline(&self, error: &io::Error) {
         self.note_store_damage();
         self.catalog.while_unchanged(|logs| {
-            if self.offline.is_cancelled() {
+            if self.is_offline.swap(true, Ordering::SeqCst) {
                 return;
             }
             let dir = self.path.display();
