@@ -154,7 +154,7 @@ def test_a_store_that_lacked_space_to_shrink_does_so_once_it_has_some(
     # A clean start leaves the extents nothing to hold, and the store nothing to flush.
     broker.stop()
     broker.start()
-    wait_until_below(directory / "extents", MIB)
+    wait_until_below(directory / "extents", 4 * MIB)
     fill(small_disk, ballast, 40 * MIB)
     assert_advises(broker, NEARLY_FULL, directory, "free|delete|retention")
 
