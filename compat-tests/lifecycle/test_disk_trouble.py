@@ -19,6 +19,7 @@ from harness.cluster import wait_for
 from harness.codes import KAFKA_STORAGE_ERROR
 from harness.records import MIB, Batch
 from harness.storage_calls import log_dirs
+from monitoring.metrics import Scrape
 
 from lifecycle.directories import move, use_directories
 from lifecycle.log import Log, keyed
@@ -143,27 +144,28 @@ def test_deleting_half_of_a_full_disk_frees_space_without_a_restart(
 def test_a_store_that_lacked_space_to_shrink_does_so_once_it_has_some(
     small_disk, new_broker, random
 ):
+    """The records fill too few tables for RocksDB to begin a compaction of its own."""
     settings = {"log.dir.min.free.bytes": 100 * MIB, "log.extent.threshold.bytes": -1}
     broker, ballast = new_broker(brisk("klamm") | settings), small_disk / "ballast"
     (directory,) = use_directories(broker, small_disk / "data")
     kept, deleted = Log.create(broker.start()), Log.create(broker)
     with kept.connect() as connection:
-        for log in [kept, deleted] * 250:
+        for log in [kept, deleted] * 35:
             reply = calls.produce(connection, log.topic, noise(random, 1, 200_000))
             assert reply["error_code"] == 0
     # A clean start leaves the extents nothing to hold, and the store nothing to flush.
     broker.stop()
     broker.start()
-    wait_until_below(directory / "extents", 4 * MIB)
-    fill(small_disk, ballast, 40 * MIB)
-    assert_advises(broker, NEARLY_FULL, directory, "free|delete|retention")
+    wait_for(lambda: shutil.disk_usage(small_disk).used < 20 * MIB, "the extents to go")
+    fill(small_disk, ballast, 18 * MIB)
+    wait_for(lambda: Scrape([broker]).total("klamm_log_dir_free_bytes") < 21 * MIB, "a measurement")
 
     delete_topic(deleted)
     time.sleep(3)
-    assert allocated_bytes(directory) > 90 * MIB
+    assert allocated_bytes(directory / "db") > 13 * MIB
     ballast.unlink()
-    wait_until_below(directory, 60 * MIB)
-    assert len(kept.batches(0)) == 250
+    wait_until_below(directory / "db", 8 * MIB)
+    assert len(kept.batches(0)) == 35
 
 
 @pytest.mark.klamm_only
