@@ -82,6 +82,13 @@ def _fetch(connection: Connection, offset: int) -> Call:
     return _repeater(connection, "Fetch", 12, topics=[wanted], max_bytes=1 << 20)
 
 
+def _fetch_newest(connection: Connection) -> Call:
+    # Only the batches of a partition that is being read stay in the tail cache.
+    _fetch(connection, 0)()
+    _produce(connection, 15, 1024)()
+    return _fetch(connection, calls.end_offset(connection, TOPIC) - 1)
+
+
 def _commit(connection: Connection) -> Call:
     request = calls.commit_request("counted", TOPIC, dict.fromkeys(range(4), 1))
     return _repeater(connection, "OffsetCommit", 8, **request)
@@ -89,9 +96,7 @@ def _commit(connection: Connection) -> Call:
 
 KINDS: dict[str, Callable[[Connection], Call]] = {
     "Produce, 16 batches of 15 KiB": lambda c: _produce(c, 15, 1024),
-    "Fetch of 16 such batches, from the tail cache": lambda c: _fetch(
-        c, calls.end_offset(c, TOPIC) - 1
-    ),
+    "Fetch of 16 such batches, from the tail cache": _fetch_newest,
     "Fetch of 16 such batches, from an extent": lambda c: _fetch(c, 0),
     "Produce, 16 batches of 8 records of 100 B": lambda c: _produce(c, 8, 100),
     "Produce, 16 batches of 15 KiB in lz4": lambda c: _produce(c, 15, 1024, "lz4"),
