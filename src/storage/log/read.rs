@@ -51,6 +51,9 @@ impl Log {
     /// This blocks.
     pub(super) fn read_uncached(&self, from: Offset, limit: ReadLimit) -> Result<Chunk, LogError> {
         let chunk = self.checked(self.read_stored(from, limit))?;
+        if !chunk.is_full {
+            self.inner.tail.note_reader();
+        }
         self.dir.metrics.disk_read_bytes.increment(chunk.bytes as u64);
         Ok(chunk)
     }

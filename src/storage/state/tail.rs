@@ -25,11 +25,11 @@ struct TailState {
     batches: VecDeque<CachedBatch>,
     /// The sum of the weights of `batches`.
     bytes: usize,
-    /// How many batches have come since the log was last read.
+    /// How many batches have come since the log was last read near its end.
     unread: usize,
-    /// A batch has passed through the whole cache while nobody read the log, as is usual on a
-    /// follower. Until the next read, the log's batches are not cached. That leaves the room to
-    /// other logs, and lets the next request reuse memory that is still in the CPU's cache.
+    /// A batch has passed through the whole cache without such a read, as is usual on a follower.
+    /// Until the next one, the log's batches are not cached. That leaves the room to other logs, and
+    /// lets the next request reuse memory that is still in the CPU's cache.
     lacks_readers: bool,
 }
 
@@ -42,18 +42,24 @@ impl Tail {
     /// `None` if `from` is older than the cache.
     pub(crate) fn read(&self, from: Offset, limit: ReadLimit) -> Option<Chunk> {
         let mut tail = self.0.lock();
-        tail.unread = 0;
-        tail.lacks_readers = false;
-        let cached = &tail.batches;
-        if cached.front()?.batch.header.base_offset() > from {
+        if tail.batches.front()?.batch.header.base_offset() > from {
             return None;
         }
+        tail.unread = 0;
+        let cached = &tail.batches;
         let first = cached.partition_point(|each| each.batch.header.last_offset() < from);
         let wanted = || cached.range(first..).map(|each| &each.batch);
         let mut chunk = Chunk::default();
         let count = wanted().take_while(|batch| chunk.admit(&batch.header, limit)).count();
         chunk.batches = wanted().take(count).cloned().collect();
         Some(chunk)
+    }
+
+    /// For a read from disk that has reached the log's end. Its reader will want the next batches.
+    pub(crate) fn note_reader(&self) {
+        let mut tail = self.0.lock();
+        tail.unread = 0;
+        tail.lacks_readers = false;
     }
 
     /// The memory that the tail keeps alive.
@@ -68,16 +74,19 @@ impl Tail {
         drop(dropped);
     }
 
-    /// Returns false if the log's batches are not being cached.
-    fn push(&self, batch: &Batch, weight: usize) -> bool {
+    /// Whether the log's new batches should be cached. The tail is empty while this is false.
+    pub(crate) fn has_readers(&self) -> bool {
+        !self.0.lock().lacks_readers
+    }
+
+    fn push(&self, batch: Batch, weight: usize) {
         let mut tail = self.0.lock();
         if tail.lacks_readers {
-            return false;
+            return;
         }
-        tail.batches.push_back(CachedBatch { batch: batch.clone(), weight });
+        tail.batches.push_back(CachedBatch { batch, weight });
         tail.bytes += weight;
         tail.unread += 1;
-        true
     }
 
     /// Evicts the oldest batch, unless it is later than the one that ends at `last_offset`. That
@@ -129,12 +138,10 @@ impl TailCache {
     }
 
     /// `slack_bytes` is other memory that the batch keeps alive.
-    pub(crate) fn insert(&self, log: &Arc<LogInner>, batch: &Batch, slack_bytes: usize) {
+    pub(crate) fn insert(&self, log: &Arc<LogInner>, batch: Batch, slack_bytes: usize) {
         let weight = batch.size() + slack_bytes + OVERHEAD_BYTES;
-        if !log.tail.push(batch, weight) {
-            return;
-        }
         let last_offset = batch.header.last_offset();
+        log.tail.push(batch, weight);
         let mut order = self.order.lock();
         order.evictions.push_back(Eviction { log: log.clone(), last_offset, weight });
         order.bytes += weight;

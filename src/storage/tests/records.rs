@@ -204,7 +204,7 @@ async fn the_tail_cache_counts_the_whole_request_that_a_batch_keeps_alive() {
     assert_eq!([0, 1, 2].map(|offset| is_cached(&logs[0], offset)), [false, false, true]);
 }
 
-/// Asking counts as a read of the log.
+/// A hit counts as a read of the log.
 fn is_cached(log: &Log, offset: i64) -> bool {
     log.inner.tail.read(Offset(offset), ReadLimit::new(Offset::MAX, 1000)).is_some()
 }
@@ -212,22 +212,56 @@ fn is_cached(log: &Log, offset: i64) -> bool {
 #[tokio::test]
 async fn a_log_that_nobody_reads_leaves_the_tail_cache_to_the_others() {
     let logs = create(&Rig::in_memory(&Arc::default(), None).open(), 2).await;
-    let [unread, read] = &logs[..] else { unreachable!() };
+    let [unread, other] = &logs[..] else { unreachable!() };
     let append = async |log| store(log, Batch::of(&[(0, b"v")]), SYNCED).await;
     for _ in 0..20 {
         append(unread).await;
     }
     assert_eq!(unread.dir.tail_cache_bytes(), 0);
 
-    append(read).await;
+    append(other).await;
     for _ in 0..100 {
         append(unread).await;
     }
-    assert!(is_cached(read, 0));
+    assert!(is_cached(other, 0));
 
-    assert!(!is_cached(unread, 119));
+    // A reader that lags would find nothing in the cache. One that has caught up does.
+    read(unread, 0, 1000, true).await.unwrap();
     append(unread).await;
-    assert!(is_cached(unread, 120));
+    assert!(!is_cached(unread, 120));
+    read(unread, 115, 1000, true).await.unwrap();
+    append(unread).await;
+    assert!(is_cached(unread, 121));
+}
+
+#[tokio::test]
+async fn a_cached_batch_counts_the_uncached_ones_of_its_request() {
+    let logs = create(&Rig::in_memory(&Arc::default(), None).open(), 2).await;
+    let [unread, read] = &logs[..] else { unreachable!() };
+    let large = Batch::of(&[(0, &[0; 2500])]);
+    for offset in 0..6 {
+        let mut lease = Lease::default();
+        Budget::new(1 << 20).bulk.grow(&mut lease, 3000).await;
+        let lease = Arc::new(lease);
+        for (log, batch) in [(unread, large.clone()), (read, Batch::of(&[(0, b"v")]))] {
+            let origin = AppendOrigin::default();
+            log.append(batch, origin, LeaderEpoch(0), SYNCED, Some(lease.clone())).unwrap();
+        }
+        read.await_stored(Offset(offset + 1)).await.unwrap();
+        assert!(is_cached(read, offset));
+    }
+    assert!(!unread.inner.tail.has_readers());
+    assert!(!is_cached(read, 4), "two requests of 3,000 bytes are alive in a cache of 4,000");
+}
+
+#[tokio::test]
+async fn a_cached_copy_does_not_keep_its_fetch_response_alive() {
+    let logs = create(&Rig::in_memory(&Arc::default(), None).open(), 1).await;
+    let batch = Batch::of(&[(0, b"v")]);
+    let response = batch.body.clone();
+    let end = logs[0].append_copies(vec![batch], &Default::default(), LeaderEpoch(0), SYNCED);
+    logs[0].await_stored(end.unwrap()).await.unwrap();
+    assert!(is_cached(&logs[0], 0) && response.is_unique());
 }
 
 #[tokio::test]

@@ -12,6 +12,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use bytes::Bytes;
+
 use super::checkpoints::PendingCheckpoint;
 use super::{Writer, WriterOwner};
 use crate::base::types::{Offset, Timestamp};
@@ -181,18 +183,30 @@ impl Writer {
 
     /// Puts written batches into the tail cache. Followers need not wait for their sync.
     fn make_readable(&self, appends: &[Append], awaits_sync: bool) {
-        let mut slack = slack_by_request(appends);
+        self.cache(appends);
+        if !awaits_sync {
+            return;
+        }
         for of_one_log in appends.chunk_by(|one, next| one.log.id == next.log.id) {
-            for Append { log, batch, lease, .. } in of_one_log {
-                let slack = lease.as_ref().and_then(|lease| slack.remove(&Arc::as_ptr(lease)));
-                self.tail_cache.insert(log, batch, slack.unwrap_or(0));
-            }
             if let Some(last) = of_one_log.last()
-                && awaits_sync
                 && !last.is_copy
             {
                 last.log.note_written(last.log_end.end);
             }
+        }
+    }
+
+    fn cache(&self, appends: &[Append]) {
+        let cached = Vec::from_iter(appends.iter().filter(|append| append.log.tail.has_readers()));
+        let mut slack = slack_by_request(&cached);
+        for Append { log, batch, lease, is_copy, .. } in cached {
+            let mut batch = batch.clone();
+            if *is_copy {
+                // The body would keep a whole fetch response alive, whose size is not known here.
+                batch.body = Bytes::copy_from_slice(&batch.body);
+            }
+            let slack = lease.as_ref().and_then(|lease| slack.remove(&Arc::as_ptr(lease)));
+            self.tail_cache.insert(log, batch, slack.unwrap_or(0));
         }
     }
 
@@ -247,12 +261,12 @@ impl Writer {
 }
 
 /// A cached batch keeps its whole request in memory. This returns, for each request, the bytes
-/// beside its batches in this commit: topic names, refused batches, and batches for other
-/// directories.
-fn slack_by_request(commit: &[Append]) -> BTreeMap<*const Lease, usize> {
+/// beside its batches in `cached`: topic names, and batches that were refused, are for another
+/// directory or are not cached.
+fn slack_by_request(cached: &[&Append]) -> BTreeMap<*const Lease, usize> {
     let mut slack = BTreeMap::new();
     for (lease, batch) in
-        commit.iter().filter_map(|append| Some((append.lease.as_ref()?, &append.batch)))
+        cached.iter().filter_map(|append| Some((append.lease.as_ref()?, &append.batch)))
     {
         let bytes = slack.entry(Arc::as_ptr(lease)).or_insert(lease.bytes());
         *bytes = bytes.saturating_sub(batch.size());
