@@ -34,7 +34,9 @@ impl Budget {
             bulk: Pool::new(bytes / 8 * 3),
             small: Pool::new(bytes / 8),
             replies: Pool::new(bytes / 2),
-            replication: Pool::new(bytes / 2),
+            // Followers are few, and each has one fetch in flight. The size of a reply therefore
+            // limits how much is replicated in a round trip.
+            replication: Pool { readers_per_pool: 4, ..Pool::new(bytes / 2) },
         }
     }
 
@@ -48,6 +50,8 @@ impl Budget {
 #[derive(Clone)]
 pub(crate) struct Pool {
     capacity: usize,
+    /// [`Self::take_available`] divides what is free by this.
+    readers_per_pool: usize,
     free: Arc<Semaphore>,
     /// An eighth of the pool, kept for small leases that do not grow, so that they need not queue
     /// behind large ones.
@@ -90,6 +94,7 @@ impl Pool {
         let reserve = bytes / 8;
         Self {
             capacity: bytes - reserve,
+            readers_per_pool: 16,
             free: Arc::new(Semaphore::new(bytes - reserve)),
             reserve: Arc::new(Semaphore::new(reserve)),
             overdraft: Arc::default(),
@@ -101,10 +106,10 @@ impl Pool {
         self.free.available_permits() <= self.capacity / 2
     }
 
-    /// Takes up to `bytes` without waiting, and at most a sixteenth of what is free. As slow
+    /// Takes up to `bytes` without waiting, and at most a fraction of what is free. As slow
     /// readers fill the pool, later leases thus get smaller long before anyone has to wait.
     pub(crate) fn take_available(&self, bytes: usize) -> Lease {
-        let granted = bytes.min(self.free.available_permits() / 16);
+        let granted = bytes.min(self.free.available_permits() / self.readers_per_pool);
         let permit = self.free.clone().try_acquire_many_owned(granted as u32).ok();
         let bytes = permit.as_ref().map_or(0, |_| granted);
         Lease { bytes, permit, overdraft: None, waiters: Some(self.waiters.clone()) }
@@ -208,6 +213,11 @@ mod tests {
         let pool = Pool::new(1280);
         let leases = [1000, 1000, 5].map(|bytes| pool.take_available(bytes));
         assert_eq!(leases.each_ref().map(Lease::bytes), [70, 65, 5]);
+    }
+
+    #[test]
+    fn the_default_budget_lets_a_follower_have_a_reply_of_the_default_size() {
+        assert_eq!(Budget::new(128 << 20).replication.take_available(10 << 20).bytes(), 10 << 20);
     }
 
     #[tokio::test]
