@@ -25,8 +25,9 @@
 //! which holds its producer state and leader epochs at offset 80, and applies the later entries to
 //! that. It checks the CRC of each body that lies past the *synced position* of the journal, finds
 //! 105 torn, and truncates the log there. The log's unsynced flag is still set, so the broker tells
-//! the controller that this replica may have lost records. Had the appends been synced, nobody
-//! would have heard of them before they were durable.
+//! the controller that this replica may have lost records. Had the appends been synced, no
+//! client would have heard of them before they were durable. Followers might have, since they read
+//! up to the *written end offset*, which lies between the log end offset and the head.
 //!
 //! A thread takes locks in this order. It holds at most one from each of the first six lines,
 //! except that a backup's snapshot takes the same lock of every directory in turn.

@@ -104,7 +104,7 @@ fn origin(cx: &Request<'_>, request: &FetchRequest) -> FetchOrigin {
 }
 
 /// Marks the partitions that the caller may not read. A session has all of its partitions checked
-/// again after a change of the ACLs, so a revoked one takes effect at once.
+/// again after a change of the metadata, so a revoked ACL takes effect at once.
 fn authorize_topics(access: &Access, image: &Image, fetches: &mut [PartitionFetch]) {
     for of_topic in fetches.chunk_by_mut(|one, next| one.topic == next.topic) {
         let allowed = of_topic[0].topic.name_in(image).and_then(|name| {
@@ -208,7 +208,7 @@ fn session_request(
         id: request.session_id,
         epoch: request.session_epoch,
         origin: origin.clone(),
-        acl_version: access.acl_version(),
+        authorized_at: access.image_version(),
         uses_topic_ids,
         partitions: fetches,
         forgotten,

@@ -115,8 +115,8 @@ impl Access {
         self.0.is_some()
     }
 
-    /// The metadata version of the ACLs that apply to this client, if any do.
-    pub(crate) fn acl_version(&self) -> Option<u64> {
+    /// The version of the metadata image that the ACLs are taken from, if any apply to this client.
+    pub(crate) fn image_version(&self) -> Option<u64> {
         self.0.as_ref().map(|context| context.image.version)
     }
 

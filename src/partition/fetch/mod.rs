@@ -6,8 +6,9 @@
 //! 1. `plan` checks each partition, and decides how far the sender may read it. This is also where
 //!    a follower's fetch offset raises the high watermark.
 //! 2. `read` reads the partitions, within the request's byte limits.
-//! 3. With less than `fetch.min.bytes`, `wait` waits for the logs to grow, and another pass begins.
-//!    This takes the place of Kafka's purgatory.
+//! 3. `pass` decides from the results whether to reply, and which partitions have become idle.
+//! 4. With less than `fetch.min.bytes`, `wait` waits for the logs to grow, through the session's
+//!    `log_watch`es, and another pass begins. This takes the place of Kafka's purgatory.
 
 mod cleanup_fields;
 mod log_watch;

@@ -82,6 +82,8 @@ impl Pass<'_> {
             }
             if let (Ok(plan), Ok(fetched)) = (&plan, &result) {
                 plan.partition.traffic.record_fetch(&fetched.chunk, context.origin.is_follower());
+                // New offsets go out with this reply, so unlike before a wait, they keep no
+                // partition ready.
                 let is_done = plan.is_caught_up(&fetch) && !fetch.is_cleanup_behind(fetched);
                 if is_done && context.has_session() {
                     context.partitions.make_idle(fetch.key(), || plan.watch(&context.origin));

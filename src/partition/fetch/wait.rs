@@ -24,7 +24,7 @@ pub(super) fn reply_soon(deadline: &mut Instant) {
 }
 
 /// Waits until the watched logs may have gained `missing_bytes` between them, or until one of them
-/// fails or enters another leader epoch.
+/// fails or enters another leader epoch. Any other change brings a follower's `deadline` forward.
 pub(super) async fn for_more_data(
     partitions: &mut SessionPartitions,
     missing_bytes: usize,

@@ -46,7 +46,7 @@ pub(in crate::partition) struct ReplicaFetcher {
     /// Partitions that have had an error, and are left out of fetches until the given time.
     delayed_until: BTreeMap<PartitionId, Instant>,
     /// The partitions whose position may differ from what the leader's session holds: those of the
-    /// last reply, and those that were left out. Only they are looked at for the next request.
+    /// last reply, and those that are left out or throttled. The next request looks at no others.
     unsettled: BTreeSet<PartitionId>,
     /// A failure has been logged, and no fetch has succeeded since.
     has_logged_failure: bool,

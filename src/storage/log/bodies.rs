@@ -21,6 +21,9 @@ const MAX_GAP_BYTES: usize = 512;
 /// The same between small bodies. Those are copied out of what was read, so the gaps hold no memory
 /// afterwards. Reading this much costs about as much as another call.
 const MAX_GAP_BETWEEN_SMALL_BYTES: usize = 4 << 10;
+/// Those gaps can be most of a read, and no lease accounts for them. So each read of small bodies
+/// stays within one such part of its extent.
+const SMALL_READ_BYTES: u32 = 256 << 10;
 
 impl Log {
     /// Adds the entries' batches to `chunk`, up to the first that is damaged.
@@ -60,11 +63,8 @@ impl Log {
             intact += 1;
             Ok(())
         };
-        let are_close = |one: &Entry<_>, next: &Entry<_>| {
-            gap_between(one, next).is_some_and(|gap| gap <= MAX_GAP_BETWEEN_SMALL_BYTES)
-        };
         let outcome = entries
-            .chunk_by(are_close)
+            .chunk_by(are_small_neighbours)
             .try_for_each(|close| self.load_neighbours(extents, close, &mut copy));
 
         let wire = Bytes::from(wire);
@@ -178,6 +178,15 @@ fn are_neighbours(one: &Entry<Bytes>, next: &Entry<Bytes>) -> bool {
     gap_between(one, next).is_some_and(|gap| gap <= MAX_GAP_BYTES)
 }
 
+fn are_small_neighbours(one: &Entry<Bytes>, next: &Entry<Bytes>) -> bool {
+    let part = |entry: &Entry<Bytes>| match entry.body {
+        Body::InExtent(at) => Some(at.offset / SMALL_READ_BYTES),
+        Body::Inline(_) | Body::Lost => None,
+    };
+    part(one) == part(next)
+        && gap_between(one, next).is_some_and(|gap| gap <= MAX_GAP_BETWEEN_SMALL_BYTES)
+}
+
 fn are_adjacent(one: &Entry<Bytes>, next: &Entry<Bytes>) -> bool {
     gap_between(one, next) == Some(0)
 }
@@ -234,4 +243,20 @@ impl ExtentRange {
         let from = (at.offset - self.start.offset) as usize;
         self.bytes.slice(from..from + length)
     }
+}
+
+#[test]
+fn one_read_of_scattered_small_bodies_stays_small() {
+    use crate::base::types::Timestamp;
+
+    let header = Batch::of(&[(0, &[0; 500])]).header;
+    let entry = |index: u32| Entry {
+        appended_at: Timestamp(0),
+        follows: Offset(0),
+        header,
+        body: Body::InExtent(Position { extent: 1, offset: index * 4096 }),
+    };
+    let entries = Vec::from_iter((0..640).map(entry));
+    let reads = entries.chunk_by(are_small_neighbours).map(|close| span(close).unwrap().1);
+    assert_eq!(Vec::from_iter(reads), [63 * 4096 + entries[0].body_bytes(); 10]);
 }

@@ -165,7 +165,7 @@ impl LogInner {
     pub(super) fn note_written(&self, end: Offset) {
         self.offsets.send_if_modified(|offsets| {
             offsets.written_end_offset = end;
-            offsets.high_watermark_limit != Some(Offset::MAX)
+            offsets.may_wait_for_followers()
         });
     }
 

@@ -73,6 +73,11 @@ impl LogOffsets {
         self.bytes.saturating_add_signed(-self.removed_bytes)
     }
 
+    /// False on a leader that is alone in its ISR, where nothing limits the high watermark.
+    pub(super) fn may_wait_for_followers(&self) -> bool {
+        self.high_watermark_limit != Some(Offset::MAX)
+    }
+
     pub(super) fn set_cleanup(&mut self, cleanup: &CleanupState) {
         self.cleanup = cleanup.offsets;
         self.removed_bytes = cleanup.removed_bytes;

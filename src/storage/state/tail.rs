@@ -90,12 +90,13 @@ impl Tail {
     }
 
     /// Evicts the oldest batch, unless it is later than the one that ends at `last_offset`. That
-    /// one has then gone with [`Self::clear`].
+    /// one was then dropped when the tail was emptied.
     fn evict(&self, last_offset: Offset) {
         let mut tail = self.0.lock();
         let is_due = |oldest: &mut CachedBatch| oldest.batch.header.last_offset() <= last_offset;
         let Some(evicted) = tail.batches.pop_front_if(is_due) else { return };
         tail.bytes -= evicted.weight;
+        // If more batches are unread than remain, the evicted one came after the last read.
         tail.lacks_readers = tail.unread > tail.batches.len();
         let rest = if tail.lacks_readers { tail.take_all() } else { VecDeque::new() };
         if tail.batches.len() <= tail.batches.capacity() / 4 {

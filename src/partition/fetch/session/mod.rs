@@ -29,8 +29,8 @@ pub(crate) struct SessionRequest {
     pub(crate) id: i32,
     pub(crate) epoch: i32,
     pub(crate) origin: FetchOrigin,
-    /// The metadata version of the ACLs that apply to the sender, if any do.
-    pub(crate) acl_version: Option<u64>,
+    /// The metadata version by which the request is authorized, if ACLs apply to its sender.
+    pub(crate) authorized_at: Option<u64>,
     pub(crate) uses_topic_ids: bool,
     /// The partitions to add to the session, or to update in it.
     pub(crate) partitions: Vec<PartitionFetch>,
@@ -145,7 +145,7 @@ impl SessionRequest {
 
     /// Moves the request's changes into a session.
     fn apply_to(&mut self, partitions: &mut SessionPartitions) {
-        partitions.set_sender(self.origin.clone(), self.acl_version);
+        partitions.set_sender(&self.origin, self.authorized_at);
         for fetch in std::mem::take(&mut self.partitions) {
             partitions.add_or_update(fetch);
         }

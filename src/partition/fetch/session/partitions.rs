@@ -28,8 +28,10 @@ pub(crate) struct SessionPartitions {
     watches: LogWatches,
     /// The sum of [`cache::weight`] over all partitions.
     weight: usize,
-    /// The sender of the last request, and the metadata version of the ACLs that applied to it.
-    sender: Option<(FetchOrigin, Option<u64>)>,
+    /// The sender of the last request.
+    origin: Option<FetchOrigin>,
+    /// The metadata version by which the last request was authorized, if ACLs applied to it.
+    authorized_at: Option<u64>,
     /// The metadata version of the last pass.
     image_version: u64,
 }
@@ -72,16 +74,19 @@ impl SessionPartitions {
         }
     }
 
-    /// Another sender may see more of each log, or less, and other changes matter to it.
-    pub(super) fn set_sender(&mut self, origin: FetchOrigin, acl_version: Option<u64>) {
-        let sender = (origin, acl_version);
-        if self.sender.as_ref().is_some_and(|earlier| *earlier != sender) {
+    pub(super) fn set_sender(&mut self, origin: &FetchOrigin, authorized_at: Option<u64>) {
+        // Another sender may see more of each log, or less, and other changes matter to it.
+        let is_other_sender = self.origin.as_ref() != Some(origin);
+        if is_other_sender {
+            self.origin = Some(origin.clone());
             for slot in self.slots.values_mut() {
                 slot.watch = None;
             }
+        }
+        if is_other_sender || self.authorized_at != authorized_at {
+            self.authorized_at = authorized_at;
             self.make_all_ready();
         }
-        self.sender = Some(sender);
     }
 
     /// Makes the next reply list every partition.

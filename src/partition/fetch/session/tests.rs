@@ -27,7 +27,7 @@ fn request(id: i32, epoch: i32, indexes: &[i32]) -> SessionRequest {
         id,
         epoch,
         origin: FetchOrigin::Consumer { rack: None, isolation: Isolation::ReadUncommitted },
-        acl_version: None,
+        authorized_at: None,
         uses_topic_ids: false,
         partitions: wanted,
         forgotten: Vec::new(),
@@ -127,7 +127,7 @@ async fn new_metadata_new_acls_and_another_sender_make_every_partition_ready() {
     assert_eq!(ready(&mut context, 1), [0, 1, 2]);
 
     let session = IdleSession::of(3).await;
-    let mut context = session.next(|next| next.acl_version = Some(1)).await;
+    let mut context = session.next(|next| next.authorized_at = Some(1)).await;
     assert_eq!(ready(&mut context, 0), [0, 1, 2]);
 
     let session = IdleSession::of(3).await;
