@@ -22,19 +22,12 @@ pub(super) struct LogChange {
     pub(super) watch: LogWatch,
 }
 
-impl LogWatch {
-    async fn changed(mut self) -> LogChange {
-        let before = self.known;
-        let matters = |now: &LogOffsets| {
-            now.high_watermark != before.high_watermark
-                || now.epoch != before.epoch
-                || now.fault != before.fault
-                || now.cleanup != before.cleanup
-                || (self.is_follower && now.written_end_offset != before.written_end_offset)
-        };
-        self.known = self.updates.wait_for(matters).await.map_or(before, |now| *now);
-        LogChange { before, watch: self }
-    }
+fn differ(before: &LogOffsets, now: &LogOffsets, is_follower: bool) -> bool {
+    now.high_watermark != before.high_watermark
+        || now.epoch != before.epoch
+        || now.fault != before.fault
+        || now.cleanup != before.cleanup
+        || (is_follower && now.written_end_offset != before.written_end_offset)
 }
 
 #[derive(Default)]
@@ -52,8 +45,15 @@ impl Drop for WatchHandle {
 }
 
 impl LogWatches {
-    pub(super) fn add(&mut self, key: PartitionKey, watch: LogWatch) -> WatchHandle {
-        let (change, handle) = abortable(watch.changed().map(|change| (key, change)).boxed());
+    pub(super) fn add(&mut self, key: PartitionKey, mut watch: LogWatch) -> WatchHandle {
+        // Each idle partition keeps this future, so it holds the offsets only once.
+        let wait = async move {
+            let has_changed = |now: &LogOffsets| differ(&watch.known, now, watch.is_follower);
+            let after = watch.updates.wait_for(has_changed).await.map_or(watch.known, |now| *now);
+            let before = std::mem::replace(&mut watch.known, after);
+            (key, LogChange { before, watch })
+        };
+        let (change, handle) = abortable(wait.boxed());
         self.0.push(change);
         WatchHandle(handle)
     }
