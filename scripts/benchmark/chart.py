@@ -7,7 +7,7 @@ from statistics import median
 
 from benchmark.targets import Standing
 
-TICKS = (0.5, 1, 2, 5, 10, 20, 50, 100)
+TICKS = (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100)
 LEFT, RIGHT, WIDTH = 420, 900, 960
 TOP, ROW = 56, 22
 COLOURS = {"met": "#2f7fc1", "missed": "#e0a030", "lost": "#c8442f"}
