@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 from cluster.replicated import Replicated
+from harness import calls
 
 from durability import single
 from durability.disk import NOTHING_SYNCED, PAGE_BYTES, written_bytes
@@ -80,7 +81,13 @@ class Ext4:
         subprocess.run(["mount", "-o", "loop", self.image, self.root], check=True)
 
     def unmount(self):
+        """A mount namespace that was made meanwhile has a copy of the mount. Until that one ends,
+        the loop device stays, and a new mount would get the same stopped file system."""
         subprocess.run(["umount", self.root], check=True)
+        devices = ["losetup", "--associated", self.image]
+        calls.wait_until(
+            lambda: not subprocess.check_output(devices), "the loop device to go", 120, 0.1
+        )
 
     def lose_power(self):
         assert self.root.is_mount(), "this would stop the machine's own file system"
@@ -101,6 +108,17 @@ def ext4(tmp_path):
     yield disk
     disk.unmount()
     disk.image.unlink()
+
+
+def test_a_stopped_file_system_works_again_although_a_namespace_had_its_mount(ext4):
+    holder = ["unshare", "--mount", "sh", "-c", "echo ready; sleep 1"]
+    with subprocess.Popen(holder, stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline() == b"ready\n"
+        ext4.lose_power()
+        ext4.unmount()
+        ext4.mount()
+        (ext4.root / "file").write_text("written")
+    assert (ext4.root / "file").read_text() == "written"
 
 
 def test_real_power_cuts_on_ext4(ext4, new_broker, random, full):
