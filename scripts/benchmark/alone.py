@@ -7,7 +7,8 @@ from contextlib import closing
 from pathlib import Path
 
 from benchmark.lone import LoneBroker
-from benchmark.rounds import Rounds, say, touch_memory
+from benchmark.memory import ready_memory
+from benchmark.rounds import Rounds, say
 from benchmark.size import AT_REST, WIDE
 from benchmark.workloads import Figures, Plan, Workload
 
@@ -18,8 +19,8 @@ def play_machine(rounds: Rounds, home: Path, plan: Plan) -> None:
     command = [os.environ["LOADGEN"], "-workload=copy", f"-max-bytes={plan.measurement.bytes}"]
     for _ in range(rounds.count):
         os.sync()
-        touch_memory(plan.measurement.cache_bytes)
-        result = json.loads(subprocess.check_output(command, cwd=home))
+        with ready_memory(plan.measurement.cache_bytes):
+            result = json.loads(subprocess.check_output(command, cwd=home))
         figures = {
             "From sockets to files (MB/s)": result["copy_in_rate"],
             "From files to sockets (MB/s)": result["copy_out_rate"],
@@ -31,9 +32,9 @@ def play_growth(rounds: Rounds, home: Path, plan: Plan) -> None:
     def rates(stored_bytes: int, partitions: int) -> Figures:
         say(f"klamm with {stored_bytes / 1e9:g} GB in {partitions} partitions")
         broker.start_afresh()
-        touch_memory(stored_bytes + plan.measurement.cache_bytes)
         flags = f"-stored-bytes={stored_bytes}", f"-partitions={partitions}"
-        result = broker.run(AGED, plan.measurement, *flags)
+        with ready_memory(stored_bytes + plan.measurement.cache_bytes):
+            result = broker.run(AGED, plan.measurement, *flags)
         return {
             "produce": result["bytes"] / result["seconds"],
             "random reads": result["reads_per_second"],

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from benchmark.contender import Contender
 from benchmark.default_rows import IDLE, IDLE_RATIO, ON_ONE_NODE, ON_THREE_NODES, WAITING, Row
-from benchmark.rounds import Rounds, say, touch_memory, warm_up
+from benchmark.memory import ready_memory
+from benchmark.rounds import Rounds, say, warm_up
 from benchmark.schedule import lone_brokers, running_trios
 from benchmark.size import WIDE
 from benchmark.trio import Trio
@@ -63,10 +64,11 @@ def _measure_the_disk(rounds: Rounds, home: Path, limit: Limit) -> None:
         return result
 
     small = plain_loop(RECORD_BYTES, limit.seconds / 3)
-    touch_memory(limit.cache_bytes)
+    with ready_memory(limit.cache_bytes):
+        large = plain_loop(BULK_WRITE_BYTES, limit.seconds)
     figures = {
         SYNC_MICROS: small["seconds"] * 1e6 / small["operations"],
-        SYNCED_RATE: megabytes_per_second(plain_loop(BULK_WRITE_BYTES, limit.seconds)),
+        SYNCED_RATE: megabytes_per_second(large),
     }
     rounds.add_alone(DISK, figures)
 

@@ -1,6 +1,5 @@
 """Rounds in which the brokers take turns, and what is recorded in them."""
 
-import mmap
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from typing import NamedTuple, TypeVar
 from harness.broker import Kind
 
 from benchmark.contender import Contender
+from benchmark.memory import ready_memory
 from benchmark.workloads import RECORD_BYTES, Figures, Plan, Result, Workload
 
 C = TypeVar("C", bound=Contender)
@@ -62,8 +62,8 @@ class Rounds:
                 self.announce(number, workload.title, contender.kind)
                 limit = workload.limit(plan)
                 cache_bytes = min(limit.cache_bytes, plan.measurement.cache_bytes)
-                touch_memory(cache_bytes * contender.replicas)
-                result = contender.run(workload, limit, *self._pace(workload, number))
+                with ready_memory(cache_bytes * contender.replicas):
+                    result = contender.run(workload, limit, *self._pace(workload, number))
                 contender.settle()
                 outcome.add(workload.figures(result))
                 for title, part in workload.timed_parts(result).items():
@@ -95,15 +95,6 @@ def warm_up(contenders: Sequence[Contender], workloads: list[Workload], plan: Pl
         for workload in islice(cycle(workloads), plan.warm_up_runs[contender.kind]):
             contender.run(workload, workload.warm_up_limit(plan))
         contender.settle()
-
-
-def touch_memory(size: int) -> None:
-    """Leaves the page cache free pages that are ready for use.
-
-    A virtual machine may hand free memory back to its host. Getting it again can cost several
-    times more than all that a broker does with it, and by an amount that changes from run to run.
-    """
-    mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | mmap.MAP_POPULATE).close()
 
 
 def _show(figures: Figures) -> None:

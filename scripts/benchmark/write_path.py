@@ -5,7 +5,8 @@ from pathlib import Path
 
 from benchmark.contender import Contender
 from benchmark.default_rows import WAITING
-from benchmark.rounds import Rounds, touch_memory, warm_up
+from benchmark.memory import ready_memory
+from benchmark.rounds import Rounds, warm_up
 from benchmark.schedule import lone_brokers
 from benchmark.workloads import BY_DEFAULT, RECORD_BYTES, Figures, Limit, Plan, Result, Workload
 
@@ -48,8 +49,8 @@ def play_write_path(rounds: Rounds, home: Path, plan: Plan) -> None:
 
 
 def _run(broker: Contender, workload: Workload, limit: Limit) -> Result:
-    touch_memory(limit.cache_bytes)
-    result = broker.run(workload, limit)
+    with ready_memory(limit.cache_bytes):
+        result = broker.run(workload, limit)
     broker.settle()
     return result
 
