@@ -26,7 +26,7 @@
 //! 1. Its heartbeats stop (`controller_client/heartbeat.rs`). Each one had renewed its session on
 //!    the active controller (`BrokerSessions::record_heartbeat` in `quorum/sessions.rs`).
 //! 2. The controller checks the sessions ten times a second (`Quorum::check_sessions` in
-//!    `quorum/active.rs`). After `broker.session.timeout.ms`, 3 seconds by default, broker 1 is due
+//!    `quorum/active.rs`). After `broker.session.timeout.ms`, 1.5 s by default, broker 1 is due
 //!    to be *fenced*. Had its process died, the closed connection would cut that to 0.3 seconds.
 //! 3. `MetadataDelta::set_broker_state` (`controller/brokers.rs`) records the fencing, and passes
 //!    every partition through `change_partition` (`controller/partitions.rs`). That takes broker 1

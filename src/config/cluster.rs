@@ -122,15 +122,8 @@ impl ClusterConfig {
             ));
         }
 
-        let heartbeat_interval = values.get(BROKER_HEARTBEAT_INTERVAL_MS);
         let session_timeout = values.get(BROKER_SESSION_TIMEOUT_MS);
-        if heartbeat_interval * 2 > session_timeout {
-            return Err(SettingError::bad(
-                BROKER_HEARTBEAT_INTERVAL_MS,
-                "it may be at most half of ",
-            )
-            .and(BROKER_SESSION_TIMEOUT_MS));
-        }
+        let heartbeat_interval = values.get(BROKER_HEARTBEAT_INTERVAL_MS).min(session_timeout / 2);
         let balance_seconds = values.get(LEADER_IMBALANCE_CHECK_INTERVAL_SECONDS);
         Ok(Self {
             is_broker,

@@ -37,8 +37,8 @@ settings! {
 
     // Replication
     BROKER_HEARTBEAT_INTERVAL_MS: Duration = broker("broker.heartbeat.interval.ms", Between(10, 60_000), "250",
-        "How often a broker sends a heartbeat to the active controller.");
-    BROKER_SESSION_TIMEOUT_MS: Duration = broker("broker.session.timeout.ms", Int(100), "3000",
+        "How often a broker sends a heartbeat to the active controller. It always sends two or more within `broker.session.timeout.ms`.");
+    BROKER_SESSION_TIMEOUT_MS: Duration = broker("broker.session.timeout.ms", Int(100), "1500",
         "Read by controllers. A broker that sends no heartbeat for this long is fenced, and its partitions fail over to other replicas. A broker whose connection closes is fenced sooner.");
     CONTROLLED_SHUTDOWN_ENABLE: bool = broker("controlled.shutdown.enable", Bool, "true",
         "Move partition leadership to other brokers before a clean shutdown.");

@@ -178,7 +178,6 @@ fn what_cannot_be_honoured_stops_the_start() {
         ("process.roles=broker", "needs controller.quorum.voters"),
         ("process.roles=controller", "such as CONTROLLER://:9093"),
         ("inter.broker.listener.name=INSIDE", "not a client listener"),
-        ("broker.heartbeat.interval.ms=2000", "at most half"),
         ("log.dirs=${env:DATA}", "no config providers"),
     ] {
         let error = Config::with(&[setting]).unwrap_err().to_string();
@@ -210,4 +209,10 @@ fn a_topic_beats_its_broker_which_beats_all_brokers_which_beat_the_file() {
         forever.for_topic(&Overrides::new(), &DynamicConfig::default()).retention.unwrap().age,
         None
     );
+}
+
+#[test]
+fn a_session_has_room_for_two_heartbeats() {
+    let config = Config::with(&["broker.heartbeat.interval.ms=2000"]).unwrap();
+    assert_eq!(config.cluster.heartbeat_interval * 2, config.cluster.session_timeout);
 }

@@ -104,21 +104,40 @@ impl ControllerClient {
         }
     }
 
-    /// Sends a heartbeat to all known controllers at once, again and again, until one of them is
-    /// active. `voters` are those that the last response named.
+    /// Sends heartbeats to all known controllers, again and again, until one of them is active.
+    /// `voters` are those that the last response named.
+    ///
+    /// Each controller is retried by itself. Waiting for a dead one could take longer than the
+    /// session that a new controller gives this broker.
     async fn find_controller(&self, mut voters: Vec<Member>) -> Answered {
-        let mut next_warning = Instant::now() + WARNING_INTERVAL / 2;
-        loop {
-            let round_began = Instant::now();
-            let try_controller = async |controller: ControllerAddress| {
+        let try_controller = async |controller: ControllerAddress, not_before: Instant| {
+            // Even a timer that is due takes a millisecond, which a node's start would show.
+            if not_before > Instant::now() {
+                sleep_until(not_before).await;
+            }
+            let retry_at = Instant::now() + RETRY_BACKOFF;
+            let answered = async {
                 let connection = self.connect(&controller).await.ok()?;
                 let stall_timeout = STANDBY_WAIT + LATE_AFTER;
-                self.send_heartbeat(controller, connection, Duration::ZERO, stall_timeout).await
+                self.send_heartbeat(controller.clone(), connection, Duration::ZERO, stall_timeout)
+                    .await
             };
-            let mut attempts: FuturesUnordered<_> =
-                self.known_controllers(&voters).into_iter().map(try_controller).collect();
-            while let Some(attempt) = attempts.next().await {
-                let Some(answered) = attempt else { continue };
+            (answered.await, controller, retry_at)
+        };
+        let mut next_warning = Instant::now() + WARNING_INTERVAL / 2;
+        let mut tried = Vec::new();
+        let mut attempts = FuturesUnordered::new();
+        loop {
+            for controller in self.known_controllers(&voters) {
+                if !tried.contains(&controller) {
+                    tried.push(controller.clone());
+                    attempts.push(try_controller(controller, Instant::now()));
+                }
+            }
+            let (answered, controller, retry_at) =
+                attempts.next().await.expect("a node knows at least one controller");
+            attempts.push(try_controller(controller, retry_at));
+            if let Some(answered) = answered {
                 match answered.reply.refused() {
                     None => return answered,
                     // A standby controller may know of voters that this node does not.
@@ -130,13 +149,12 @@ impl ControllerClient {
                     Some(_) => {}
                 }
             }
-            if round_began >= next_warning {
+            if Instant::now() >= next_warning {
                 tracing::warn!(
                     "no controller is active; leaders and topics cannot change until a majority of the voters runs"
                 );
-                next_warning = round_began + WARNING_INTERVAL;
+                next_warning = Instant::now() + WARNING_INTERVAL;
             }
-            sleep_until(round_began + RETRY_BACKOFF).await;
         }
     }
 

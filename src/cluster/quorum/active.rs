@@ -12,10 +12,10 @@ use openraft::ServerState;
 use openraft::rt::WatchReceiver;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Quorum;
 use super::calls::Refusal;
 use super::clocks::NodeClocks;
 use super::sessions::{BrokerSessions, DueChanges, RECONNECT_GRACE};
+use super::{Quorum, SILENCE_BEFORE_ELECTION};
 use crate::base::types::ClusterId;
 use crate::cluster::metadata::{BrokerState, METADATA_LEVEL};
 use crate::security::scram::{Credential, Hash};
@@ -96,8 +96,8 @@ impl Quorum {
     }
 
     /// Every broker gets a full session in which to find the new controller, except the one on the
-    /// former Raft leader's node. That node is dead, or has been silent for the two seconds that an
-    /// election takes, and its partitions should not wait for a second timeout.
+    /// former Raft leader's node. That node is dead, or has been silent for as long as an election
+    /// takes, and its partitions should not wait for a second timeout.
     fn initial_sessions(&self) -> BrokerSessions {
         let session_timeout = self.config.cluster.session_timeout;
         let mut sessions = BrokerSessions::new(session_timeout);
@@ -107,7 +107,7 @@ impl Quorum {
             let remaining = if former.is_dead {
                 RECONNECT_GRACE
             } else {
-                session_timeout.saturating_sub(Duration::from_secs(2)).max(Duration::from_secs(1))
+                session_timeout.saturating_sub(SILENCE_BEFORE_ELECTION).max(RECONNECT_GRACE)
             };
             sessions.shorten(broker, Instant::now(), remaining);
         }

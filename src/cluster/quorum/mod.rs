@@ -37,7 +37,9 @@ mod status;
 mod tests;
 mod voters;
 
+use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context;
 use balancing::BrokerHistory;
@@ -256,14 +258,18 @@ fn log_new_losses(delta: &MetadataDelta) {
     }
 }
 
+/// A Raft leader has been silent for at least this long when another is elected. A follower first
+/// waits out the leader's lease, which lasts for the maximum election timeout.
+const SILENCE_BEFORE_ELECTION: Duration =
+    Duration::from_millis(ELECTION_TIMEOUT_MS.end + ELECTION_TIMEOUT_MS.start);
+const ELECTION_TIMEOUT_MS: Range<u64> = 600..800;
+
 fn raft_config() -> anyhow::Result<openraft::Config> {
     let config = openraft::Config {
         cluster_name: "klamm".to_owned(),
         heartbeat_interval: 250,
-        // A follower first waits out the leader's lease, which lasts for the maximum election
-        // timeout. So an election begins after 1.7 to 2 seconds of silence.
-        election_timeout_min: 700,
-        election_timeout_max: 1000,
+        election_timeout_min: ELECTION_TIMEOUT_MS.start,
+        election_timeout_max: ELECTION_TIMEOUT_MS.end,
         // With pre-vote, a node that was cut off cannot depose a healthy leader when it returns.
         enable_pre_vote: Some(true),
         install_snapshot_timeout: network::SNAPSHOT_STALL_TIMEOUT.as_millis() as u64,

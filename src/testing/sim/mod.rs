@@ -13,6 +13,7 @@ mod client;
 mod cluster;
 mod drill;
 mod ending;
+mod failover;
 mod faults;
 mod groups;
 mod history;

@@ -30,7 +30,7 @@ const SHAPES: [(&[i32], &[i32]); 8] = [
 
 /// A run takes one value from each row.
 const SETTINGS: [(&str, &[&str]); 10] = [
-    ("broker.session.timeout.ms", &["1000", "3000"]),
+    ("broker.session.timeout.ms", &["1000", "1500", "3000"]),
     ("replica.lag.time.max.ms", &["1000", "3000", "10000"]),
     ("replica.fetch.max.bytes", &["300", "1048576", "1048576"]),
     ("leader.imbalance.check.interval.seconds", &["1", "10"]),
