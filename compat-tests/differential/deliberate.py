@@ -44,13 +44,12 @@ def codes(found):
 DELIBERATE = [
     *(Deliberate(*each) for each in [*ADMIN, *GROUP_DIFFERENCES, *TRANSACTION_DIFFERENCES]),
     Deliberate(
-        "klamm lists only the APIs, versions and features that it has.",
+        "klamm lists only the APIs and features that it has.",
         "ApiVersions",
-        r"api_keys\[\d+\](\.max_version)?|(supported|finalized)_features.*",
+        r"api_keys\[\d+\]|(supported|finalized)_features.*",
         lambda step, found: (
             ("api_keys" not in found.path and "transaction.version" not in found.path)
             or ("api_keys" in found.path and found.actual == MISSING)
-            or (found.path.endswith("max_version") and found.actual < found.expected)
         ),
     ),
     Deliberate(

@@ -155,16 +155,24 @@ def commit_request(group: str, topic: Topic, offsets: Mapping[int, int], **extra
         {"partition_index": index, "committed_offset": offset} | extra
         for index, offset in offsets.items()
     ]
-    return {"group_id": group, "topics": [{"name": topic.name, "partitions": partitions}]}
+    topics = [{"name": topic.name, "topic_id": topic.id, "partitions": partitions}]
+    return {"group_id": group, "topics": topics}
 
 
-def offset_fetch_request(group: str, wanted: Mapping[str, Iterable[int]] | None = None) -> Message:
-    """Fits versions with one group and with many. `None` asks for every partition."""
-    topics = None
+def offset_fetch_request(group: str, wanted: Mapping[Any, Iterable[int]] | None = None) -> Message:
+    """Fits versions with one group and with many. `None` asks for every partition.
+
+    The keys of `wanted` are topics. Before version 10, their names will do.
+    """
+    named = by_id = None
     if wanted is not None:
-        topics = [{"name": name, "partition_indexes": list(each)} for name, each in wanted.items()]
-    one = {"group_id": group, "topics": topics}
-    return one | {"groups": [one]}
+        topics = [each if isinstance(each, Topic) else Topic(each) for each in wanted]
+        named = [
+            {"name": topic.name, "partition_indexes": list(indexes)}
+            for topic, indexes in zip(topics, wanted.values(), strict=True)
+        ]
+        by_id = [each | {"topic_id": topic.id} for topic, each in zip(topics, named, strict=True)]
+    return {"group_id": group, "topics": named, "groups": [{"group_id": group, "topics": by_id}]}
 
 
 def committed(caller: Caller, group: str) -> dict[tuple[str, int], int]:

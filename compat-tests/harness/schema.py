@@ -7,6 +7,7 @@ Keys are the schema's field names in snake case. A key that is left out takes th
 default, and one that the version lacks is ignored, so one dict serves every version.
 """
 
+import copy
 import functools
 import io
 import re
@@ -16,7 +17,7 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
-from harness.extra_schemas import EXTRA_SCHEMAS
+from harness.extra_schemas import EXTRA_SCHEMAS, add_new_versions
 
 with warnings.catch_warnings():
     # kafka-python reads its schemas through a call that Python 3.11 and 3.12 deprecate.
@@ -218,7 +219,9 @@ def load(name: str) -> Message:
         return EXTRA_SCHEMAS[name]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)
-        return dict(load_json(name))
+        spec = copy.deepcopy(dict(load_json(name)))
+    add_new_versions(name, spec["fields"])
+    return spec
 
 
 @functools.cache

@@ -5,7 +5,7 @@ import struct
 from differential.versions import VERSIONS
 from harness.calls import Topic, produce_request
 from harness.records import batch_of
-from harness.schema import api_key, load, schema
+from harness.schema import api_key, load, schema, versions
 from harness.wire import body, framed, header
 
 LARGEST = 2**31 - 1
@@ -55,9 +55,9 @@ class Overcounted(list):
 
 def overcounted_requests(count):
     """For each array of each version of each request, a frame in which it claims `count`."""
-    for api, versions in VERSIONS.items():
-        valid_from = int(load(f"{api}Request")["validVersions"].split("-")[0])
-        for version in (each for each in versions if each >= valid_from):
+    for api, listed in VERSIONS.items():
+        valid_from = versions(load(f"{api}Request")["validVersions"]).start
+        for version in (each for each in listed if each >= valid_from):
             for fields in with_one_false_count(
                 schema(f"{api}Request", version).fields, version, count
             ):

@@ -137,7 +137,7 @@ READS = [
     Row("FindCoordinator", GROUP, lambda s: _coordinator(s.group, 0)),
     Row("FindCoordinator", TRANSACTION, lambda s: _coordinator(s.transactional_id, 1),
         variant="of a transaction", only=range(1, 99)),
-    Row("OffsetFetch", GROUP, lambda s: calls.offset_fetch_request(s.group, {s.topic.name: [0]})),
+    Row("OffsetFetch", GROUP, lambda s: calls.offset_fetch_request(s.group, {s.topic: [0]})),
     Row("OffsetFetch", GROUP, lambda s: calls.offset_fetch_request(s.group), variant="of all",
         only=range(2, 99)),
     Row("ListGroups", FILTERED, lambda s: {}),

@@ -60,6 +60,7 @@ macro_rules! each_partition {
         each(&$request.topics, |topic| {
             new!($module::$topic {
                 name: topic.name.clone(),
+                topic_id: topic.topic_id,
                 partitions: each(&topic.partitions, |partition| {
                     new!($module::$partition {
                         partition_index: partition.partition_index,

@@ -14,6 +14,7 @@ use kafka_protocol::messages::ApiKey;
 
 use super::Services;
 use super::admin_context::AdminContext;
+use super::cluster::add_raft_voter;
 use super::endpoint::ControllerServices;
 use super::reply::Encoded;
 use super::request::{HandlerResult, ReplyTo, Request};
@@ -47,8 +48,11 @@ impl Request<'_> {
 pub(super) async fn forward(cx: Request<'_>) -> HandlerResult {
     let services = cx.services;
     let ReplyTo { api, version, .. } = cx.reply_to;
-    let forwarded =
-        services.forward(Some(cx.sender()), api, version, cx.body.clone(), FORWARD_TIMEOUT);
+    let (sent_version, body) = match api {
+        ApiKey::AddRaftVoter => (0, add_raft_voter::to_version_0(cx.body.clone(), version)?),
+        _ => (version, cx.body.clone()),
+    };
+    let forwarded = services.forward(Some(cx.sender()), api, sent_version, body, FORWARD_TIMEOUT);
     let reply = match forwarded.await {
         Ok(reply) => Encoded(reply),
         Err(Refusal::Unavailable) => {

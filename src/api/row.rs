@@ -1,7 +1,7 @@
 //! A row of the API table, and the macro that writes it:
 //!
 //! ```text
-//! OffsetCommit 2..=9 => group::offset_commit::handle [all Read Group; each Read Topic],
+//! OffsetCommit 2..=10 => group::offset_commit::handle [all Read Group; each Read Topic],
 //! ```
 //!
 //! A function named `handle` runs on the broker that the client called, and one named `decide` on

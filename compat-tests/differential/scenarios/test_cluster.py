@@ -11,6 +11,15 @@ def test_api_versions(pair, version):
         )
 
 
+def test_api_versions_for_another_node(pair):
+    software = {"client_software_name": "client", "client_software_version": "1"}
+    ours = pair.call("DescribeCluster", 0)["cluster_id"]
+    for cluster in (ours, None, "another", ""):
+        for node in (1, -1, 2, -2):
+            pair.call("ApiVersions", 5, cluster_id=cluster, node_id=node, **software)
+    pair.call("ApiVersions", 5, cluster_id="another", node_id=1)
+
+
 def test_api_versions_too_new(pair):
     pair.call("ApiVersions", 99)
     pair.call("Metadata", 1, topics=[])

@@ -17,7 +17,7 @@ def test_list_offsets(pair, version):
         request = list_offsets_request(*arguments, **extra)
         pair.call("ListOffsets", version, isolation_level=isolation_level, **request)
 
-    for timestamp in [-1, -2, -3, -4, -5, -7, 0, YESTERDAY + 11, YESTERDAY + 31]:
+    for timestamp in [-1, -2, -3, -4, -5, -6, -7, 0, YESTERDAY + 11, YESTERDAY + 31]:
         ask(topic, timestamp, 0)
         ask(topic, timestamp, 1)
     ask(topic, LATEST, isolation_level=1)

@@ -122,7 +122,7 @@ class LogWalk(Walk):
         self.call("Fetch", topics=[wanted], isolation_level=self.random.randint(0, 1))
 
     def list_offsets(self, topic):
-        timestamp = self.random.choice([self.any_time(), self.random.randint(-5, -1)])
+        timestamp = self.random.choice([self.any_time(), self.random.randint(-6, -1)])
         partition = self.any_partition()
         if timestamp == calls.MAX_TIMESTAMP and self.greatest_is_deleted(topic, partition):
             timestamp = 0
@@ -155,7 +155,7 @@ class LogWalk(Walk):
         self.call("OffsetCommit", **calls.commit_request(self.pair.name("group"), topic, offsets))
 
     def fetch_offsets(self, topic):
-        wanted = self.random.choice([None, {topic.name: range(3)}])
+        wanted = self.random.choice([None, {topic: range(3)}])
         request = calls.offset_fetch_request(self.pair.name("group"), wanted)
         self.call("OffsetFetch", oldest=1 if wanted else 2, **request)
 

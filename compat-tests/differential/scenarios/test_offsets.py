@@ -1,8 +1,10 @@
 """OffsetCommit and OffsetFetch."""
 
 from harness.calls import Topic, commit_request, committed, describe_group, offset_fetch_request
+from harness.transactions import COMMIT
 
 from differential.groups import finish_joins, stable, start_rebalance
+from differential.ids import UNKNOWN_ID
 from differential.versions import every_version
 
 
@@ -72,9 +74,9 @@ def test_fetch_offsets(pair, version):
     topic, group = pair.topic(partitions=3), pair.name("group")
     notes = {"committed_metadata": "note", "committed_leader_epoch": 0}
     pair.call("OffsetCommit", 8, **commit_request(group, topic, {0: 5, 2: 7}, **notes))
-    some = {topic.name: [0, 1, 9, -1], pair.name("unknown"): [0], "bad name": [0]}
+    some = {topic: [0, 1, 9, -1], Topic(pair.name("unknown"), UNKNOWN_ID): [0], "bad name": [0]}
     for each in (group, pair.name("no-group")):
-        for wanted in (some, {topic.name: [0, 0]}, {topic.name: []}, {}, None):
+        for wanted in (some, {topic: [0, 0]}, {topic: []}, {}, None):
             pair.call("OffsetFetch", version, **offset_fetch_request(each, wanted))
     pair.call("OffsetFetch", version, require_stable=True, **offset_fetch_request(group, some))
     pair.call("OffsetFetch", version, **offset_fetch_request("", some))
@@ -98,3 +100,26 @@ def test_deleting_a_topic_deletes_its_offsets(pair):
     pair.wait_until(lambda connection: len(committed(connection, group)) == 1, "the deletion")
     pair.topic("doomed")
     committed(pair, group)
+
+
+def test_the_id_of_a_deleted_topic_does_not_reach_its_successor(pair):
+    old, group = pair.topic(), pair.name("group")
+    producer = pair.transactor(versions={"TxnOffsetCommit": 6}).start()
+
+    def fetch(*topics):
+        for wanted in ({each: [0] for each in topics}, None):
+            pair.call("OffsetFetch", 10, **offset_fetch_request(group, wanted))
+
+    pair.call("OffsetCommit", 10, **commit_request(group, old, {0: 5}))
+    fetch(old)
+    pair.call("DeleteTopics", 5, topic_names=[old.name], timeout_ms=30_000)
+    pair.wait_until(lambda connection: not committed(connection, group), "the deletion")
+    new = pair.topic()
+    fetch(old, new)
+    for topic, offset in (new, 1), (old, 6):
+        pair.call("OffsetCommit", 10, **commit_request(group, topic, {0: offset}))
+        fetch(old, new)
+    for topic, offset in (new, 2), (old, 7):
+        producer.commit_offsets(group, topic, {0: offset})
+    producer.finish(COMMIT)
+    fetch(old, new)

@@ -48,6 +48,7 @@ def test_add_voter(pair, version):
             {"voter_directory_id": NO_ID},
             {"listeners": []},
             {"listeners": [listener | {"name": "OTHER"}]},
+            {"voter_id": 1, "ack_when_committed": False},
             {},
         ]:
             pair.call("AddRaftVoter", version, **request | fields)

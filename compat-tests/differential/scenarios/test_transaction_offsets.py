@@ -61,7 +61,7 @@ def test_commit_from_a_classic_member(pair, version):
     committed(pair, member.group)
 
 
-@pytest.mark.parametrize("version", [2, 3, 5])
+@pytest.mark.parametrize("version", [2, 3, 5, 6])
 def test_commit_from_a_consumer(pair, version):
     topic = assignable_topic(pair)
     member = consumer(pair, "a", topic)
@@ -82,7 +82,7 @@ def test_require_stable(pair, version):
     pair.call("OffsetCommit", 8, **commit_request(group, topic, {0: 1, 1: 1}))
 
     def look():
-        for wanted in ({topic.name: [0, 1, 2]}, None):
+        for wanted in ({topic: [0, 1, 2]}, None):
             for require_stable in (False, True):
                 request = offset_fetch_request(group, wanted)
                 pair.call("OffsetFetch", version, require_stable=require_stable, **request)

@@ -2,7 +2,7 @@
 
 import pytest
 from harness import calls
-from harness.calls import EARLIEST, LATEST, MAX_TIMESTAMP, fetch, fetch_topic
+from harness.calls import EARLIEST, LATEST, MAX_TIMESTAMP, OFFSETS_TOPIC, fetch, fetch_topic
 from harness.codes import OUT_OF_ORDER_SEQUENCE_NUMBER
 from harness.records import YESTERDAY, Batch, Record
 from harness.storage_calls import delete_records
@@ -15,6 +15,7 @@ from harness.transactions import (
     marker,
     protocol_of,
     stable_offset,
+    stable_offsets,
 )
 from harness.wire import Connection
 
@@ -183,6 +184,23 @@ def test_delete_records(pair):
     open_one.write(topic, b"15")
     open_one.finish(ABORT)
     fetch_committed(pair, topic, 14)
+
+
+@pytest.mark.parametrize("transaction_version", [0, 1, 2, 3])
+def test_a_late_marker_meets_the_next_transaction(pair, transaction_version):
+    topic, group = pair.topic(), pair.name("group")
+    producer = pair.transactor().start()
+    producer.write(topic, b"first")
+    producer.finish(COMMIT)
+    producer.write(topic, b"second")
+    producer.stage(group, topic, {0: 1})
+    for epoch in producer.epoch, producer.epoch + 1, producer.epoch + 1, producer.epoch:
+        late = marker(producer, ABORT, topic, producer_epoch=epoch)
+        late["transaction_version"] = transaction_version
+        late["topics"].append({"name": OFFSETS_TOPIC, "partition_indexes": list(range(50))})
+        pair.call("WriteTxnMarkers", 2, markers=[late])
+        fetch_committed(pair, topic)
+        stable_offsets(pair, group, topic)
 
 
 @every_version("WriteTxnMarkers")

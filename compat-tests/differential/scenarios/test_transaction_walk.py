@@ -82,7 +82,8 @@ class TransactionWalk(Walk):
             producer.start()
 
     def abort_by_hand(self, producer, _):
-        self.call("WriteTxnMarkers", markers=[marker(producer, ABORT, self.topic)])
+        abort = marker(producer, ABORT, self.topic, transaction_version=self.one_of(0, 1, 2))
+        self.call("WriteTxnMarkers", markers=[abort])
 
     def look(self, producer, partition):
         end = end_offset(self.pair, self.topic, partition)

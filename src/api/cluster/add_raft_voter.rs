@@ -1,14 +1,20 @@
 //! AddRaftVoter (KIP-853). The controller asks the new voter who it is, so the request's directory
 //! id is not used.
+//!
+//! With v1 a request may do without waiting for the commit (KIP-1186). Kafka's controllers need
+//! that to add themselves, and klamm's do not, so the reply always waits.
 
+use bytes::Bytes;
 use kafka_protocol::messages::{AddRaftVoterRequest, AddRaftVoterResponse};
 use kafka_protocol::protocol::StrBytes;
 
 use crate::api::admin_context::{AdminContext, AdminError};
 use crate::api::errors::{error_code, error_message};
+use crate::api::reply::Encoded;
 use crate::base::types::{Address, BrokerId};
 use crate::cluster::controller::TopicError;
 use crate::cluster::quorum::calls::Refusal;
+use crate::protocol::wire;
 
 pub(in crate::api) async fn decide(
     cx: &AdminContext<'_>,
@@ -38,6 +44,13 @@ pub(in crate::api) async fn decide(
     AddRaftVoterResponse::default()
         .with_error_code(error_code(&result))
         .with_error_message(error_message(&result))
+}
+
+/// The same request in version 0, which a controller of an earlier release reads too. The replies
+/// of both versions are alike.
+pub(in crate::api) fn to_version_0(mut body: Bytes, version: i16) -> anyhow::Result<Bytes> {
+    let request: AddRaftVoterRequest = wire::decode_message(&mut body, version)?;
+    Ok(Encoded::new(&request.with_ack_when_committed(true), 0)?.0)
 }
 
 /// Fails if the request names a cluster id, and it is not ours.

@@ -1,4 +1,5 @@
-//! ApiVersions. v3 adds the client's name and version (KIP-511), and features (KIP-584).
+//! ApiVersions. v3 adds the client's name and version (KIP-511), and features (KIP-584). With v5
+//! a client says which cluster and node it meant to reach (KIP-1242).
 
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::api_versions_response::{
@@ -9,6 +10,7 @@ use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
 use crate::api::features::{FEATURES, Feature};
 use crate::api::request::{HandlerResult, ReplyTo, Request};
 use crate::api::table::{APIS, Api};
+use crate::base::types::{BrokerId, ClusterId};
 
 pub(in crate::api) async fn handle(cx: Request<'_>, request: ApiVersionsRequest) -> HandlerResult {
     let is_label = |text: &str| {
@@ -23,13 +25,33 @@ pub(in crate::api) async fn handle(cx: Request<'_>, request: ApiVersionsRequest)
     {
         return cx.reply(response.with_error_code(Code::InvalidRequest.code()));
     }
+    let image = cx.services.partitions.view().image.clone();
+    if let Err(code) = check_destination(&request, image.cluster, cx.services.config.node_id) {
+        return cx.reply(response.with_error_code(code.code()));
+    }
     let mut response = response.with_api_keys(APIS.iter().map(listing).collect());
     if cx.version() >= 3 {
         response.supported_features = FEATURES.iter().map(supported).collect();
         response.finalized_features = FEATURES.iter().map(finalized).collect();
-        response.finalized_features_epoch = cx.services.partitions.view().image.version as i64;
+        response.finalized_features_epoch = image.version as i64;
     }
     cx.reply(response)
+}
+
+/// A client whose metadata is stale may reach another broker at an address that it knows, and must
+/// then start again from its bootstrap servers.
+fn check_destination(
+    request: &ApiVersionsRequest,
+    cluster: Option<ClusterId>,
+    node: BrokerId,
+) -> Result<(), Code> {
+    let is_our_cluster = |named: &str| cluster.is_some_and(|id| id.to_string() == named);
+    match (&request.cluster_id, request.node_id) {
+        (None, -1) => Ok(()),
+        (None, _) | (_, -1) => Err(Code::InvalidRequest),
+        (Some(named), id) if id == node.0 && is_our_cluster(named) => Ok(()),
+        _ => Err(Code::RebootstrapRequired),
+    }
 }
 
 /// Answers a version of ApiVersions that klamm lacks. The reply has version 0, which every client

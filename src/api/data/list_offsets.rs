@@ -1,6 +1,6 @@
 //! ListOffsets. v2 adds the isolation level, v4 leader epochs, and v7 the greatest timestamp
-//! (KIP-734). v8 and v9 ask for the two bounds of tiered storage, which klamm lacks: every record
-//! is local.
+//! (KIP-734). v8, v9 and v11 ask for the bounds of tiered storage, which klamm lacks. They get
+//! Kafka's answers for a topic without it: every record is local, and none waits for an upload.
 //!
 //! With `LAG_TAG`, a request from another broker measures consumer lag instead.
 
@@ -33,6 +33,7 @@ const EARLIEST: i64 = -2;
 const MAX_TIMESTAMP: i64 = -3;
 const EARLIEST_LOCAL: i64 = -4;
 const LATEST_TIERED: i64 = -5;
+const EARLIEST_PENDING_UPLOAD: i64 = -6;
 
 struct Requested {
     topic: Arc<str>,
@@ -126,7 +127,7 @@ async fn find(
         (LATEST, _) => Some(OffsetQuery::Latest),
         (EARLIEST, _) | (EARLIEST_LOCAL, 8..) => Some(OffsetQuery::Earliest),
         (MAX_TIMESTAMP, 7..) => Some(OffsetQuery::MaxTimestamp),
-        (LATEST_TIERED, 9..) => None,
+        (LATEST_TIERED, 9..) | (EARLIEST_PENDING_UPLOAD, 11..) => None,
         _ => return Err(Code::UnsupportedVersion),
     };
     let found = async {

@@ -1,10 +1,11 @@
 //! DeleteGroups (KIP-229). Only a group without members can be deleted, and its offsets go with it.
+//! v3 adds a message to each error.
 
 use kafka_protocol::messages::delete_groups_response::DeletableGroupResult;
 use kafka_protocol::messages::{DeleteGroupsRequest, DeleteGroupsResponse};
 
 use crate::api::convert::{distinct, name, wire};
-use crate::api::errors::{KafkaError, error_code};
+use crate::api::errors::{KafkaError, error_code, error_message};
 use crate::api::request::{HandlerResult, Request};
 use crate::cluster::access::{Access, Resource};
 use crate::cluster::metadata::Operation::Delete;
@@ -22,7 +23,8 @@ pub(in crate::api) async fn handle(
     for (id, _) in distinct(ids, String::clone) {
         let result = DeletableGroupResult::default().with_group_id(wire(&id));
         if let Err(denied) = access.check(Delete, Resource::group(&id)) {
-            denials.push(result.with_error_code(denied.code()));
+            denials
+                .push(result.with_error_code(denied.code()).with_error_message(denied.message()));
             continue;
         }
         let index = groups.partition_of(&id);
@@ -36,7 +38,8 @@ pub(in crate::api) async fn handle(
             if deleted.is_ok() {
                 audit(format_args!("delete group {}", result.group_id.as_str()));
             }
-            response.results.push(result.with_error_code(error_code(&deleted)));
+            let result = result.with_error_code(error_code(&deleted));
+            response.results.push(result.with_error_message(error_message(&deleted)));
         }
         response.results.extend(denials);
         response

@@ -1,5 +1,6 @@
 //! OffsetCommit. v6 adds the leader epoch, v7 static members, and v9 member epochs (KIP-848). v9
-//! also tells a missing group from a wrong generation. Up to v4 a client may set a retention time.
+//! also tells a missing group from a wrong generation, and v10 names topics by id. Up to v4 a
+//! client may set a retention time.
 
 use std::iter::repeat;
 
@@ -22,7 +23,8 @@ pub(in crate::api) async fn handle(
     let now = || cx.services.partitions.clock.read().stamp;
     let expires = retention_ms.map(|it| Timestamp(now().0.saturating_add(it)));
     let mut response = OffsetCommitResponse::default();
-    let offsets = take_offsets!(cx, access, request, expires, response);
+    let by_id = cx.version() >= 10;
+    let offsets = take_offsets!(cx, access, request, by_id, expires, response);
     if offsets.is_empty() {
         return cx.reply(response);
     }

@@ -5,12 +5,11 @@ use kafka_protocol::messages::offset_delete_response::{
 };
 use kafka_protocol::messages::{OffsetDeleteRequest, OffsetDeleteResponse};
 
-use super::offset_lists::{check_partition, fill_in_codes};
+use super::offset_lists::{check_partition, fill_in_codes, topic_by_name};
 use crate::api::convert::{limit_repeats, name, wire};
 use crate::api::errors::{KafkaError, error_code};
 use crate::api::request::{HandlerResult, Request};
-use crate::cluster::access::{Access, Resource};
-use crate::cluster::metadata::Operation::Read;
+use crate::cluster::access::Access;
 
 pub(in crate::api) async fn handle(
     cx: Request<'_>,
@@ -21,12 +20,11 @@ pub(in crate::api) async fn handle(
     let mut response = OffsetDeleteResponse::default();
     let mut partitions = Vec::new();
     for requested in request.topics.iter().filter(|requested| !requested.partitions.is_empty()) {
-        let topic = image.topic(&requested.name);
-        let allowed = access.check(Read, Resource::topic(&requested.name));
+        let topic = topic_by_name(&image, &access, &requested.name);
         let mut answers =
             OffsetDeleteResponseTopic::default().with_name(wire(requested.name.as_str()));
         for index in requested.partitions.iter().map(|partition| partition.partition_index) {
-            let topic = check_partition(allowed, topic, index);
+            let topic = check_partition(topic, index);
             let answer = OffsetDeleteResponsePartition::default().with_partition_index(index);
             answers.partitions.push(answer.with_error_code(topic.err().unwrap_or(0)));
             partitions.extend(topic.map(|topic| (topic.name.to_string(), index)));

@@ -1,5 +1,6 @@
 //! TxnOffsetCommit. v3 names the member that the offsets are for (KIP-447), v4 adds
-//! TRANSACTION_ABORTABLE, and v5 belongs to transaction version 2 (KIP-890).
+//! TRANSACTION_ABORTABLE, and v5 belongs to transaction version 2 (KIP-890). v6 names topics by id,
+//! and tells a missing group and a stale member epoch from a wrong generation (KIP-1319).
 
 use std::iter::repeat;
 
@@ -24,7 +25,9 @@ pub(in crate::api) async fn handle(
     request: TxnOffsetCommitRequest,
 ) -> HandlerResult {
     let mut response = TxnOffsetCommitResponse::default();
-    let offsets = take_offsets!(cx, access, request, None, response);
+    let version = cx.version();
+    let by_id = version >= 6;
+    let offsets = take_offsets!(cx, access, request, by_id, None, response);
     if offsets.is_empty() {
         return cx.reply(response);
     }
@@ -39,8 +42,8 @@ pub(in crate::api) async fn handle(
     let txn_producer = TxnProducer {
         id: &transactional_id(&request.transactional_id)?,
         producer: producer(request.producer_id, request.producer_epoch),
-        version: if cx.version() >= 5 { TransactionVersion::V2 } else { TransactionVersion::V1 },
-        knows_abortable: cx.version() >= 4,
+        version: if version >= 5 { TransactionVersion::V2 } else { TransactionVersion::V1 },
+        knows_abortable: version >= 4,
     };
     let groups = &cx.services.groups;
     let answer = match verify(&cx, &txn_producer, groups.partition_of(&commit.group)).await {
@@ -56,7 +59,7 @@ pub(in crate::api) async fn handle(
     cx.reply_later(async move {
         match answer.result().await {
             Ok(results) => fill_in_codes!(response, results.iter().map(error_code)),
-            Err(GroupError::GroupNotFound | GroupError::StaleEpoch) => {
+            Err(GroupError::GroupNotFound | GroupError::StaleEpoch) if version < 6 => {
                 fill_in_codes!(response, repeat(GroupError::IllegalGeneration.code()))
             }
             Err(error) => fill_in_codes!(response, repeat(error.code())),

@@ -1,5 +1,8 @@
 //! WriteTxnMarkers, from a coordinator or from an administrator who aborts a transaction (KIP-664).
+//! v2 adds the transaction version (KIP-1228). klamm's coordinators send v1, which every release
+//! reads; their tagged fields keep a late marker from ending a transaction of either version.
 
+use futures_util::future::{Either, join_all, ready};
 use kafka_protocol::messages::write_txn_markers_response::{
     WritableTxnMarkerPartitionResult, WritableTxnMarkerResult, WritableTxnMarkerTopicResult,
 };
@@ -68,14 +71,21 @@ pub(in crate::api) async fn handle(
                 }
                 let leader_epoch = if is_node { leader_epoch } else { None };
                 let target = MarkerTarget { topic: name.clone(), index, leader_epoch };
-                writes.push(cx.services.markers.write(&target, marker, decision_position).await);
+                let markers = &cx.services.markers;
+                if requested.transaction_version >= 2
+                    && let Err(error) = markers.check_epoch_is_raised(&target, marker.producer)
+                {
+                    writes.push(Either::Left(ready(Err(error))));
+                    continue;
+                }
+                writes.push(Either::Right(markers.write(&target, marker, decision_position).await));
             }
             result.topics.push(answers);
         }
         response.markers.push(result);
     }
     cx.reply_later(async move {
-        let results = futures_util::future::join_all(writes).await;
+        let results = join_all(writes).await;
         let topics = response.markers.iter_mut().flat_map(|marker| &mut marker.topics);
         for (answer, result) in topics.flat_map(|topic| &mut topic.partitions).zip(results) {
             answer.error_code = error_code(&result);

@@ -21,13 +21,13 @@ use tokio::time::timeout;
 
 use crate::base::env::Env;
 use crate::base::internal_topics::OFFSETS_TOPIC;
-use crate::base::types::{LeaderEpoch, Offset};
+use crate::base::types::{LeaderEpoch, Offset, Producer};
 use crate::coordinator::group::Groups;
 use crate::coordinator::runtime::Coordinator;
 use crate::partition::{PartitionError, PartitionManager};
 use crate::protocol::batch::{Marker, TransactionResult};
 use crate::protocol::extensions::DECISION_TAG;
-use crate::storage::DecisionPosition;
+use crate::storage::{DecisionPosition, LogError, SequenceError};
 
 /// How long a marker may take to commit. It is longer than it takes to drop a silent follower from
 /// the ISR.
@@ -50,6 +50,24 @@ pub(crate) struct MarkerWriter {
 }
 
 impl MarkerWriter {
+    /// Under transaction version 2, a marker has a higher epoch than the transaction that it ends.
+    /// So one with the epoch of the open transaction is a late copy of the marker of the
+    /// transaction before (KIP-1228). The greatest epoch cannot be raised, and is exempt.
+    pub(crate) fn check_epoch_is_raised(
+        &self,
+        target: &MarkerTarget,
+        producer: Producer,
+    ) -> Result<(), PartitionError> {
+        let view = self.partitions.view();
+        let partition = view.leader_by_name(&target.topic, target.index, target.leader_epoch)?;
+        let is_open = partition.verification_start_offset(producer).is_none();
+        if is_open && producer.epoch < i16::MAX {
+            let stale = SequenceError::StaleEpoch { sent: producer.epoch, current: producer.epoch };
+            return Err(LogError::Sequence(stale).into());
+        }
+        Ok(())
+    }
+
     /// Queues the marker. The returned future waits until it is committed.
     pub(crate) async fn write(
         &self,

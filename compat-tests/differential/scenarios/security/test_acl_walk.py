@@ -95,11 +95,13 @@ def test_one_request_about_an_open_and_a_closed_topic(pair):
     alice.call("DescribeTopicPartitions", 0, topics=names)
     alice.call("DescribeTopicPartitions", 0, topics=[])
     commit = both("topics", lambda t: calls.commit_request(scene.group, t, {0: 1}))
-    alice.call("OffsetCommit", 9, **commit)
-    wanted = {each.name: [0] for each in topics}
-    for version in 1, 7, 9:
+    for version in 9, 10:
+        alice.call("OffsetCommit", version, **commit)
+    wanted = {each: [0] for each in topics}
+    for version in 1, 7, 9, 10:
         alice.call("OffsetFetch", version, **calls.offset_fetch_request(scene.group, wanted))
-    alice.call("OffsetFetch", 9, **calls.offset_fetch_request(scene.group))
+    for version in 9, 10:
+        alice.call("OffsetFetch", version, **calls.offset_fetch_request(scene.group))
     added = {
         "transactional_id": scene.transactional_id,
         "topics": [each | {"partitions": [0]} for each in names],
