@@ -162,6 +162,7 @@ pub(super) async fn dispatch(
     let api = &APIS[row];
     let version = reply_to.version;
     let frame_bytes = bytes.len();
+    services.outdated_clients.check(peer, reply_to, &bytes)?;
     if !api.versions.contains(&version) {
         if api.key == ApiKey::ApiVersions {
             return api_versions::unsupported(reply_to);

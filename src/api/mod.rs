@@ -54,6 +54,7 @@ mod errors;
 mod features;
 mod forward;
 mod metrics;
+mod outdated_clients;
 mod peer;
 mod reply;
 mod request;
@@ -65,6 +66,7 @@ mod throttle_time;
 
 pub(crate) use dispatch::{PendingReply, SaslRequest};
 pub(crate) use endpoint::Endpoint;
+pub(crate) use outdated_clients::Outdated;
 pub(crate) use peer::{Peer, PeerRole};
 pub(crate) use services::{Coordinators, Services};
 pub(crate) use throttle::Throttle;

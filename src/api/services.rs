@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::sync::{Mutex, Semaphore};
 
 use super::metrics::ApiMetrics;
+use super::outdated_clients::OutdatedClients;
 use super::table::APIS;
 use crate::base::env::Env;
 use crate::base::metrics::Metrics;
@@ -52,6 +53,7 @@ pub(crate) struct Services {
     pub(super) controller_client: Arc<ControllerClient>,
     /// One for each row of the API table.
     pub(super) api_metrics: Vec<Arc<ApiMetrics>>,
+    pub(super) outdated_clients: OutdatedClients,
     /// The unused rest of the block of producer ids that the controller last gave to this broker.
     producer_ids: Mutex<Range<i64>>,
 }
@@ -75,6 +77,7 @@ impl Services {
             timestamp_lookups: Semaphore::new(MAX_CONCURRENT_TIMESTAMP_LOOKUPS),
             fetch_sessions: FetchSessions::new(env.clone(), config.max_fetch_sessions),
             api_metrics: APIS.iter().map(|api| Arc::new(ApiMetrics::new(metrics, api))).collect(),
+            outdated_clients: OutdatedClients::default(),
             producer_ids: Mutex::new(0..0),
             env,
             config,

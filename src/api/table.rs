@@ -12,8 +12,8 @@ use super::{denied_replies, forward};
 use crate::cluster::metadata::{Operation, ResourceType};
 
 pub(super) static APIS: &[Api] = apis! {
-    // Versions 0 to 2 are listed and yet refused, as in Kafka 4: they fail to decode. If they are
-    // not listed, librdkafka before 2.11.1 sends everything uncompressed.
+    // Versions 0 to 2 are listed and yet refused, as in Kafka 4. If they are not listed,
+    // librdkafka before 2.11.1 sends everything uncompressed.
     Produce 0..=13 => data::produce::handle [each Write TransactionalId, Write Topic],
     Fetch 4..=18 => data::fetch::handle [each ClusterAction Cluster, Read Topic],
     ListOffsets 1..=11 => data::list_offsets::handle [each Describe Topic],

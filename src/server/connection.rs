@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Server;
 use super::login::{FrameAction, SaslSession};
-use crate::api::{Peer, PendingReply};
+use crate::api::{Outdated, Peer, PendingReply};
 use crate::base::env::{Socket, SocketWriter};
 use crate::cluster::quorum::Misaddressed;
 use crate::protocol::wire::{Frame, FrameError, FrameReader};
@@ -183,7 +183,12 @@ fn log_error(server: &Server, peer: &Peer, result: anyhow::Result<()>) {
         && !error.is::<Misaddressed>()
     {
         server.connection_errors.increment(1);
-        if !server.error_log_limit.lock().try_take(LOGGED_ERRORS_PER_SECOND, LOGGED_ERRORS_BURST) {
+        if error.is::<Outdated>()
+            || !server
+                .error_log_limit
+                .lock()
+                .try_take(LOGGED_ERRORS_PER_SECOND, LOGGED_ERRORS_BURST)
+        {
             return;
         }
         // The error may contain text from the client. As a string field it is quoted and escaped.
