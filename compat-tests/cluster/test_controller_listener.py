@@ -1,9 +1,14 @@
-"""Whatever reaches a controller's listener by mistake costs its own connection and no more."""
+"""A controller's listener serves tools. What reaches it by mistake costs only its connection."""
 
+import re
+from base64 import urlsafe_b64encode
 from contextlib import suppress
 
 import pytest
+from harness import calls, codes
+from harness.admin_calls import quorum_request
 from harness.calls import Topic
+from harness.cluster import wait_for
 from harness.schema import unsigned_varint
 from harness.wire import ClosedError, Connection
 
@@ -16,6 +21,7 @@ from cluster.private import (
     private_frame,
 )
 from cluster.replicated import Replicated
+from cluster.tools import run_line
 from protocol import malformed
 
 pytestmark = pytest.mark.klamm_only
@@ -82,3 +88,64 @@ def test_each_listener_serves_only_its_own_apis(new_cluster):
         assert exchange(node.port, frame) is None
     with Connection(node.controller_port) as connection, pytest.raises(ClosedError):
         connection.call("Metadata", 12, topics=[])
+
+
+def ask(node, api, version, **fields):
+    with Connection(node.controller_port) as connection:
+        return connection.call(api, version, **fields)
+
+
+def active_for(node):
+    return ask(node, "DescribeCluster", 2, endpoint_type=2)["controller_id"]
+
+
+def create_topic(node, name):
+    return ask(node, "CreateTopics", 7, topics=[calls.new_topic(name)])["topics"][0]["error_code"]
+
+
+def test_only_the_active_controller_decides_and_each_says_which_that_is(new_cluster):
+    cluster = new_cluster(combined=0, brokers=1, controllers=3).start()
+    active = cluster.raft_leader()
+    standbys = [node for node in cluster.controllers if node is not active]
+    for node in standbys:
+        wait_for(lambda node=node: active_for(node) == active.id, "the standby to know")
+        listed = ask(node, "DescribeCluster", 2, endpoint_type=2)["brokers"]
+        ports = {each.id: each.controller_port for each in cluster.controllers}
+        assert {each["broker_id"]: each["port"] for each in listed} == ports
+        assert create_topic(node, "first") == codes.NOT_CONTROLLER
+        refusal = ask(node, "DescribeQuorum", 2, **quorum_request())
+        assert refusal["error_code"] == codes.NOT_CONTROLLER
+    assert create_topic(active, "first") == 0
+
+    active.kill()
+    successor = cluster.raft_leader()
+    wait_for(lambda: all(active_for(node) == successor.id for node in standbys), "a successor")
+    assert create_topic(successor, "second") == 0
+    cluster.leader("second")
+
+    # Without a majority, the request must end though its commit never does.
+    next(node for node in standbys if node is not successor).kill()
+    assert create_topic(successor, "third") == codes.NOT_CONTROLLER
+
+
+def test_tools_find_the_active_controller_while_no_broker_runs(new_cluster):
+    cluster = new_cluster(combined=0, brokers=1, controllers=3).start()
+    active = cluster.raft_leader()
+    standby, leaving = (node for node in cluster.controllers if node is not active)
+    (directory,) = (
+        each["replica_directory_id"]
+        for each in cluster.quorum()["current_voters"]
+        if each["replica_id"] == leaving.id
+    )
+    assert cluster[1].stop() == 0
+    bootstrap = f"--bootstrap-controller {standby.controller_address}"
+
+    status = run_line(f"metadata-quorum {bootstrap} describe --status")
+    assert re.search(rf"LeaderId: +{active.id}\n", status)
+    assert "FinalizedVersionLevel: 4.4" in run_line(f"features {bootstrap} describe")
+
+    leaving.kill()
+    voter = f"-i {leaving.id} -d {urlsafe_b64encode(directory.bytes).decode().rstrip('=')}"
+    run_line(f"metadata-quorum {bootstrap} remove-controller {voter} --unregister")
+    listed = run_line(f"cluster list-endpoints {bootstrap}")
+    assert {int(line.split()[0]) for line in listed.splitlines()[1:]} == {active.id, standby.id}

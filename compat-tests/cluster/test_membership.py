@@ -39,6 +39,11 @@ def unregister(cluster, id):
         return connection.call("UnregisterBroker", 0, broker_id=id)["error_code"]
 
 
+def unregister_controller(cluster, id):
+    with cluster.connect() as connection:
+        return connection.call("UnregisterController", 0, controller_id=id)["error_code"]
+
+
 def registered(cluster):
     """Whether each broker is fenced."""
     with cluster.connect() as connection:
@@ -91,6 +96,7 @@ def test_voters_are_added_and_removed(new_cluster):
     assert add_voter(cluster, added, directories[5]) == codes.DUPLICATE_VOTER
     assert remove_voter(cluster, 5, directories[4]) == codes.VOTER_NOT_FOUND
 
+    assert unregister_controller(cluster, 5) == codes.INVALID_REQUEST
     assert remove_voter(cluster, 5, directories[5]) == 0
     wait_for_voters(cluster, 2, 3, 4)
     assert add_voter(cluster, added, directories[5]) == 0
@@ -106,6 +112,9 @@ def test_voters_are_added_and_removed(new_cluster):
         wait_for_voters(cluster, *remaining)
         assert leaving.stop() == 0
     assert cluster.raft_leader() is added
+    for id in 2, 3, 4:
+        assert unregister_controller(cluster, id) == 0
+        assert unregister_controller(cluster, id) == codes.CONTROLLER_ID_NOT_REGISTERED
     Replicated(cluster, [1]).write(b"under the last voter")
 
 

@@ -13,6 +13,7 @@ from differential.deliberate_transactions import TRANSACTION_DIFFERENCES
 
 UNKNOWN_SERVER_ERROR, CORRUPT_MESSAGE, UNKNOWN_TOPIC_OR_PARTITION = -1, 2, 3
 UNKNOWN_PRODUCER_ID, INVALID_RECORD, UNKNOWN_TOPIC_ID, INCONSISTENT_TOPIC_ID = 59, 87, 100, 103
+INVALID_UPDATE_VERSION = 95
 BROKER_RESOURCE = 4
 DEFAULT_SOURCE = 5
 READ_COMMITTED = 1
@@ -46,10 +47,30 @@ DELIBERATE = [
     Deliberate(
         "klamm lists only the APIs and features that it has.",
         "ApiVersions",
-        r"api_keys\[\d+\]|(supported|finalized)_features.*",
+        r"api_keys\[\d+\]|(supported|finalized)_features\[(share|streams)\.version\]",
+        lambda step, found: found.actual == MISSING,
+    ),
+    Deliberate(
+        "A feature supports only the level that is in force. Kafka supports most from 0, and "
+        "leaves those out of version 3.",
+        "ApiVersions",
+        r"supported_features\[[^]]*\](\.min_version)?",
         lambda step, found: (
-            ("api_keys" not in found.path and "transaction.version" not in found.path)
-            or ("api_keys" in found.path and found.actual == MISSING)
+            found.actual == found.within[1]["max_version"]
+            if found.path.endswith("min_version")
+            else step.version == 3 and found.expected == MISSING
+        ),
+    ),
+    Deliberate(
+        "No feature can be lowered, and those of share and Streams groups cannot be turned on.",
+        "UpdateFeatures",
+        r"error_code|results\[\d+\]",
+        lambda step, found: (
+            codes(found) == (0, INVALID_UPDATE_VERSION)
+            and any(
+                each["allow_downgrade"] or each["feature"] in ("share.version", "streams.version")
+                for each in step.request["feature_updates"]
+            )
         ),
     ),
     Deliberate(

@@ -69,9 +69,9 @@ def expects_reply(step):
 class Twin:
     """Works like a `Connection`, but asks both brokers and has the pair compare their replies."""
 
-    def __init__(self, pair, client_id):
+    def __init__(self, pair, ports, client_id):
         self._pair = pair
-        self._sides = [Side(broker.port, client_id) for broker in pair.brokers]
+        self._sides = [Side(port, client_id) for port in ports]
         self._awaited = deque()
 
     def call(self, api, version, /, **fields):
@@ -137,7 +137,11 @@ class Pair:
         return transactions.Transactor(self, self.name(suffix), protocol, **options)
 
     def connect(self, client_id=CLIENT_ID):
-        self._twins.append(Twin(self, client_id))
+        self._twins.append(Twin(self, [each.port for each in self.brokers], client_id))
+        return self._twins[-1]
+
+    def connect_to_controllers(self):
+        self._twins.append(Twin(self, [each.controller_port for each in self.brokers], CLIENT_ID))
         return self._twins[-1]
 
     def wait_until(self, condition, what):

@@ -16,7 +16,7 @@ from differential.conftest import SETTINGS, launch, run_both
 from differential.ids import Ids
 from differential.versions import VERSIONS
 
-COORDINATOR_LOAD_IN_PROGRESS, INVALID_REQUEST, LOG_DIR_NOT_FOUND = 14, 42, 57
+COORDINATOR_LOAD_IN_PROGRESS, LOG_DIR_NOT_FOUND = 14, 57
 RESOURCE_NOT_FOUND, UNKNOWN_TOPIC_ID = 91, 100
 
 SOFTWARE = {"client_software_name": "test", "client_software_version": "1"}
@@ -34,7 +34,8 @@ REQUESTS = {
 ANSWERS_OF_KAFKA = {
     0: ["AlterClientQuotas", "AlterUserScramCredentials", "ApiVersions", "CreateTopics",
         "DescribeClientQuotas", "DescribeCluster", "DescribeLogDirs", "DescribeQuorum",
-        "ListConfigResources", "ListGroups", "ListPartitionReassignments", "ListTransactions"],
+        "ListConfigResources", "ListGroups", "ListPartitionReassignments", "ListTransactions",
+        "UpdateFeatures"],
     codes.UNKNOWN_TOPIC_OR_PARTITION: [
         "AddPartitionsToTxn", "AlterConfigs", "AlterPartitionReassignments", "CreatePartitions",
         "DeleteRecords", "DeleteTopics", "DescribeConfigs", "DescribeProducers",
@@ -54,7 +55,8 @@ ANSWERS_OF_KAFKA = {
     RESOURCE_NOT_FOUND: ["DescribeUserScramCredentials"],
     LOG_DIR_NOT_FOUND: ["AlterReplicaLogDirs"],
     codes.BROKER_ID_NOT_REGISTERED: ["UnregisterBroker"],
-    INVALID_REQUEST: ["AddRaftVoter"],
+    codes.CONTROLLER_ID_NOT_REGISTERED: ["UnregisterController"],
+    codes.INVALID_REQUEST: ["AddRaftVoter"],
     codes.VOTER_NOT_FOUND: ["RemoveRaftVoter"],
 }
 # fmt: on

@@ -16,8 +16,10 @@ from differential.logs import TIMES, produce_at
 # What each broker has of its own, and what it is replaced with.
 OWN = {
     r"TopicId: \S+": "TopicId: ID",
+    r"\s+Epoch: \d+": "",
     # The wording of messages. The name of the exception stays, and with it the error code.
     r"(Exception): .*": r"\1",
+    r"(Invalid update version \d+ for feature \S+) .*": r"\1",
     r"(Error while executing topic command) ?: .*": r"\1",
 }
 
@@ -30,6 +32,8 @@ DELIBERATE = {
     r"(flush\.messages|log\.flush\.interval\.messages)=(1|9223372036854775807)\b": r"\1=DEFAULT",
     # The default at the end of the synonyms, which Kafka leaves out or gives in hours for some.
     r"(, )?\bDEFAULT_CONFIG:[^}]*": "",
+    r"Feature: (share|streams)\.version.*\n": "",
+    r"SupportedMinVersion: \S+ *": "",
 }
 
 
@@ -88,6 +92,12 @@ def test_configs(pair, tool, defaults):
     tool(f"configs --alter {topic} --delete-config retention.ms", "Completed")
     defaults.wait_until_applied()
     tool(f"configs --describe --all {topic}", "DYNAMIC_BROKER_CONFIG:message.max.bytes=876543")
+
+
+def test_features(tool):
+    tool("features describe", "FinalizedVersionLevel: 4.4-IV2")
+    tool("features upgrade --feature metadata.version=33 --feature group.version=1", "upgraded")
+    tool("features upgrade --feature group.version=2", "Could not upgrade", succeeds=False)
 
 
 def test_delete_records_get_offsets_and_log_dirs(pair, tool, tmp_path):

@@ -43,6 +43,8 @@ VERSIONS = {
     "ListPartitionReassignments": versions("0"),
     "DescribeQuorum": versions("0-2"),
     "UnregisterBroker": versions("0"),
+    "UnregisterController": versions("0"),
+    "UpdateFeatures": versions("0-2"),
     "DescribeTopicPartitions": versions("0"),
     "AddRaftVoter": versions("0-1"),
     "RemoveRaftVoter": versions("0"),

@@ -9,6 +9,7 @@ METADATA_TOPIC = "__cluster_metadata"
 PREFERRED, UNCLEAN = 0, 1
 TOPIC, BROKER, GROUP = 2, 4, 32
 SET, DELETE, APPEND, SUBTRACT = range(4)
+UPGRADE, SAFE_DOWNGRADE, UNSAFE_DOWNGRADE = 1, 2, 3
 
 
 def placed_topic(
@@ -22,6 +23,12 @@ def placed_topic(
 def quorum_request(topic: str = METADATA_TOPIC, partitions: Iterable[int] = (0,)) -> Message:
     listed = [{"partition_index": each} for each in partitions]
     return {"topics": [{"topic_name": topic, "partitions": listed}]}
+
+
+def feature_update(name: str, level: int, upgrade_type: int = UPGRADE) -> Message:
+    """One entry of an UpdateFeatures request."""
+    kind = {"upgrade_type": upgrade_type, "allow_downgrade": upgrade_type != UPGRADE}
+    return {"feature": name, "max_version_level": level} | kind
 
 
 def election_request(kind: int, topic: str, partitions: Iterable[int] = (0,)) -> Message:

@@ -29,10 +29,14 @@ pub(super) enum AdminError {
     Voter(#[from] VoterError),
     #[error(transparent)]
     Controller(#[from] Refusal),
+    #[error("This controller is not the active one.")]
+    NotActive,
+    #[error("Some nodes run an earlier release of klamm; upgrade them first.")]
+    Upgrading,
 }
 
-/// The context of a `decide` handler, which normally runs on the active controller. If none can be
-/// reached, it runs on the broker with no `quorum`, and every decision fails.
+/// The context of a `decide` handler, which normally runs on the active controller. If it cannot,
+/// it runs on the node that the client called, with no `quorum`, and every decision fails.
 pub(super) struct AdminContext<'a> {
     pub(super) env: &'a Env,
     pub(super) config: &'a Config,
@@ -42,6 +46,8 @@ pub(super) struct AdminContext<'a> {
     /// The client that sent the request. `None` if it is a broker's own.
     pub(super) identity: Option<Arc<Identity>>,
     pub(super) quorum: Option<&'a Quorum>,
+    /// The error of every decision if there is no `quorum`.
+    pub(super) without_quorum: AdminError,
     /// The client's `controller_mutation_rate` quota.
     pub(super) mutations: Option<Meter>,
     throttle_ms: AtomicI32,
@@ -66,6 +72,7 @@ impl<'a> AdminContext<'a> {
             api,
             identity,
             quorum: None,
+            without_quorum: Refusal::Unavailable.into(),
             mutations: None,
             throttle_ms: AtomicI32::new(0),
             lost_leadership: AtomicBool::new(false),
@@ -73,7 +80,7 @@ impl<'a> AdminContext<'a> {
     }
 
     pub(super) fn quorum(&self) -> Result<&Quorum, AdminError> {
-        Ok(self.quorum.ok_or(Refusal::Unavailable)?)
+        self.quorum.ok_or_else(|| self.without_quorum.clone())
     }
 
     /// Calls `decide` for each item in turn, on one metadata delta, so that later items see earlier
@@ -102,14 +109,14 @@ impl<'a> AdminContext<'a> {
             }
             results
         };
-        let results = match self.quorum {
-            Some(quorum) if validate_only => Ok(decide_all(&mut quorum.delta())),
-            Some(quorum) => quorum.propose(decide_all).await,
-            None => Err(Refusal::Unavailable),
+        let results = match self.quorum() {
+            Ok(quorum) if validate_only => Ok(decide_all(&mut quorum.delta())),
+            Ok(quorum) => quorum.propose(decide_all).await.map_err(AdminError::from),
+            Err(error) => Err(error),
         };
-        results.unwrap_or_else(|refusal| {
+        results.unwrap_or_else(|error| {
             self.lost_leadership.store(true, Ordering::Relaxed);
-            (0..count).map(|_| Err(refusal.into())).collect()
+            (0..count).map(|_| Err(error.clone().into())).collect()
         })
     }
 

@@ -131,6 +131,8 @@ denied_replies! {
     ListPartitionReassignmentsRequest() { error_code: code, error_message: message }
     DescribeQuorumRequest() { error_code: code, error_message: message }
     UnregisterBrokerRequest() { error_code: code, error_message: message }
+    UnregisterControllerRequest() { error_code: code, error_message: message }
+    UpdateFeaturesRequest() { error_code: code, error_message: message }
     AddRaftVoterRequest() { error_code: code, error_message: message }
     RemoveRaftVoterRequest() { error_code: code, error_message: message }
     AlterReplicaLogDirsRequest() {

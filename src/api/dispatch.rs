@@ -115,7 +115,7 @@ impl SaslRequest {
 }
 
 /// Returns the index of the request's row in the API table, and how to address its reply.
-fn find_api(mut frame: &[u8]) -> anyhow::Result<(usize, ReplyTo)> {
+pub(super) fn find_api(mut frame: &[u8]) -> anyhow::Result<(usize, ReplyTo)> {
     let key = frame.try_get_i16()?;
     let version = frame.try_get_i16()?;
     let correlation_id = frame.try_get_i32()?;
@@ -125,9 +125,17 @@ fn find_api(mut frame: &[u8]) -> anyhow::Result<(usize, ReplyTo)> {
     Ok((row, ReplyTo { api: APIS[row].key, version, correlation_id }))
 }
 
-fn read_header(bytes: &mut Bytes, reply_to: ReplyTo) -> anyhow::Result<RequestHeader> {
+pub(super) fn read_header(bytes: &mut Bytes, reply_to: ReplyTo) -> anyhow::Result<RequestHeader> {
     let version = reply_to.api.request_header_version(reply_to.version);
     wire::decode_message(bytes, version)
+}
+
+/// As in Kafka, only ApiVersions gets a reply in a version that the table lacks. A client could not
+/// be sure to decode any other.
+pub(super) fn refuse_version(reply_to: ReplyTo) -> anyhow::Result<PendingReply> {
+    let ReplyTo { api, version, .. } = reply_to;
+    ensure!(api == ApiKey::ApiVersions, "version {version} of {api:?} is not supported");
+    api_versions::unsupported(reply_to)
 }
 
 /// Refuses a process that calls with a broker's id but is not the one registered under it, such as
@@ -164,11 +172,7 @@ pub(super) async fn dispatch(
     let frame_bytes = bytes.len();
     services.outdated_clients.check(peer, reply_to, &bytes)?;
     if !api.versions.contains(&version) {
-        if api.key == ApiKey::ApiVersions {
-            return api_versions::unsupported(reply_to);
-        }
-        // As in Kafka, there is no reply, since the client could not be sure to decode it.
-        bail!("version {version} of {:?} is not supported", api.key);
+        return refuse_version(reply_to);
     }
 
     let pending = async {

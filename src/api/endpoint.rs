@@ -1,4 +1,5 @@
-//! What a listener serves: Kafka's APIs on a broker, or klamm's two private APIs on a controller.
+//! What a listener serves: Kafka's APIs on a broker, or on a controller klamm's two private APIs
+//! and Kafka's admin APIs.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -9,9 +10,8 @@ use kafka_protocol::messages::ResponseHeader;
 use prost::Message;
 
 use super::dispatch::{RequestKind, dispatch};
-use super::forward;
 use super::reply::Encoded;
-use super::{Peer, PeerRole, PendingReply, Services};
+use super::{Peer, PeerRole, PendingReply, Services, controller_listener, forward};
 use crate::base::env::Env;
 use crate::cluster::access::{CLUSTER, Meter, Quotas, audit};
 use crate::cluster::metadata::{Image, Operation};
@@ -84,29 +84,32 @@ impl Endpoint {
     ) -> anyhow::Result<PendingReply> {
         match self {
             Self::Broker(services, quotas) => dispatch(services, quotas, peer, frame).await,
-            Self::Controller(services) => services.clone().dispatch(peer, frame),
+            Self::Controller(services) => match private_api_of(&frame) {
+                Some(api) => services.clone().dispatch_private(api, peer, frame),
+                // Boxed, so that a broker's connections do not hold memory for this.
+                None => Box::pin(controller_listener::dispatch(services, peer, frame)).await,
+            },
         }
     }
+}
+
+fn private_api_of(frame: &Frame) -> Option<PrivateApi> {
+    let key = i16::from_be_bytes(*frame.bytes.first_chunk()?);
+    [PrivateApi::Raft, PrivateApi::Controller].into_iter().find(|&api| api as i16 == key)
 }
 
 impl ControllerServices {
     /// The whole call runs in the second stage. The connection thus goes on reading, and notices if
     /// the caller hangs up while its call waits.
-    fn dispatch(
+    fn dispatch_private(
         self: Arc<Self>,
+        api: PrivateApi,
         peer: &Peer,
         Frame { mut bytes, lease }: Frame,
     ) -> anyhow::Result<PendingReply> {
-        let key = bytes.try_get_i16()?;
+        let _key = bytes.try_get_i16()?;
         let version = bytes.try_get_i16()?;
         let correlation_id = bytes.try_get_i32()?;
-        let Some(api) =
-            [PrivateApi::Raft, PrivateApi::Controller].into_iter().find(|&api| api as i16 == key)
-        else {
-            bail!(
-                "this listener is for other klamm nodes; clients and tools must connect to a broker"
-            );
-        };
         if peer.role != PeerRole::Node && !peer.is_node(&self.quorum.image()) {
             audit::denied(&peer.identity, "Controller", Operation::ClusterAction, CLUSTER);
             bail!(

@@ -158,6 +158,10 @@ impl KafkaError for AdminError {
             Self::Voter(VoterError::Exists(_)) => Code::DuplicateVoter,
             Self::Voter(VoterError::NotFound | VoterError::Last) => Code::VoterNotFound,
             Self::Voter(VoterError::Unreachable(..)) => Code::RequestTimedOut,
+            Self::Voter(VoterError::StillVotes(_)) => Code::InvalidRequest,
+            Self::Voter(VoterError::NotRegistered(_)) => Code::ControllerIdNotRegistered,
+            Self::NotActive => Code::NotController,
+            Self::Upgrading => Code::UnsupportedVersion,
             Self::Controller(refusal) | Self::Voter(VoterError::Refused(refusal)) => refusal.kind(),
         }
     }

@@ -12,13 +12,13 @@ use anyhow::{Context, bail};
 use bytes::{Buf, Bytes};
 use kafka_protocol::messages::ApiKey;
 
-use super::Services;
-use super::admin_context::AdminContext;
+use super::admin_context::{AdminContext, AdminError};
 use super::cluster::add_raft_voter;
 use super::endpoint::ControllerServices;
 use super::reply::Encoded;
 use super::request::{HandlerResult, ReplyTo, Request};
 use super::table::APIS;
+use super::{Peer, Services};
 use crate::cluster::access::{Access, Identity, Privilege};
 use crate::cluster::metadata::QuotaType;
 use crate::cluster::quorum::calls::{Answer, Forward, Refusal, Sender};
@@ -30,6 +30,8 @@ const FORWARD_TIMEOUT: Duration = Duration::from_secs(15);
 /// that the controller has set.
 const MUTATIONS: [ApiKey; 3] =
     [ApiKey::CreateTopics, ApiKey::DeleteTopics, ApiKey::CreatePartitions];
+/// The APIs that a controller of metadata level 1 cannot read.
+const NEW_IN_LEVEL_2: &[ApiKey] = &[ApiKey::UnregisterController];
 
 impl Request<'_> {
     pub(super) fn sender(&self) -> Sender {
@@ -48,6 +50,17 @@ impl Request<'_> {
 pub(super) async fn forward(cx: Request<'_>) -> HandlerResult {
     let services = cx.services;
     let ReplyTo { api, version, .. } = cx.reply_to;
+    let fail = |error| {
+        let image = services.partitions.view().image.clone();
+        let identity = Some(cx.peer.identity.clone());
+        let admin =
+            AdminContext::new(&services.env, &services.config, image, (api, version), identity);
+        run_without_controller(admin, error, cx.body.clone())
+    };
+    if NEW_IN_LEVEL_2.contains(&api) && services.controller_client.image().level < 2 {
+        let reply = fail(AdminError::Upgrading).await?;
+        return cx.reply(reply);
+    }
     let (sent_version, body) = match api {
         ApiKey::AddRaftVoter => (0, add_raft_voter::to_version_0(cx.body.clone(), version)?),
         _ => (version, cx.body.clone()),
@@ -55,22 +68,24 @@ pub(super) async fn forward(cx: Request<'_>) -> HandlerResult {
     let forwarded = services.forward(Some(cx.sender()), api, sent_version, body, FORWARD_TIMEOUT);
     let reply = match forwarded.await {
         Ok(reply) => Encoded(reply),
-        Err(Refusal::Unavailable) => {
-            // Without a controller, the handler runs here. Each of its decisions then fails, which
-            // gives an error reply of the right shape.
-            let image = services.partitions.view().image.clone();
-            let identity = Some(cx.peer.identity.clone());
-            let admin =
-                AdminContext::new(&services.env, &services.config, image, (api, version), identity);
-            run(&admin, cx.body.clone()).await?
-        }
+        Err(Refusal::Unavailable) => fail(Refusal::Unavailable.into()).await?,
         Err(refusal) => bail!("{refusal}"),
     };
+    apply_mutation_quota(cx.peer, api, &reply)?;
+    cx.reply(reply)
+}
+
+/// Mutes the connection for the throttle time in the controller's reply.
+pub(super) fn apply_mutation_quota(
+    peer: &Peer,
+    api: ApiKey,
+    reply: &Encoded,
+) -> anyhow::Result<()> {
     if MUTATIONS.contains(&api) {
         let throttle_ms = reply.0.clone().try_get_u32()?;
-        cx.peer.throttle.mute(Duration::from_millis(throttle_ms.into()));
+        peer.throttle.mute(Duration::from_millis(throttle_ms.into()));
     }
-    cx.reply(reply)
+    Ok(())
 }
 
 /// The controller's half. `Unavailable` makes the broker try the next active controller.
@@ -78,32 +93,52 @@ pub(super) async fn answer(
     services: &ControllerServices,
     request: Forward,
 ) -> Result<Option<Answer>, Refusal> {
-    let ControllerServices { env, config, quorum, quotas, .. } = services;
     let api = ApiKey::try_from(request.api_key as i16).map_err(|()| Refusal::Malformed)?;
-    let identity = request.sender.as_ref().map(|sender| {
+    let client = request.sender.as_ref().map(|sender| {
         let principal = Principal::user(&sender.user);
         let privilege = match sender.privilege() {
-            Privilege::NoAuthorizer => Privilege::of(&principal, &config.security),
+            Privilege::NoAuthorizer => Privilege::of(&principal, &services.config.security),
             by_the_broker => by_the_broker,
         };
         let host = sender.host.parse().unwrap_or(IpAddr::V4(Ipv4Addr::UNSPECIFIED));
-        Arc::new(Identity { principal, host, listener: sender.listener.as_str().into(), privilege })
+        let listener = sender.listener.as_str().into();
+        (Arc::new(Identity { principal, host, listener, privilege }), sender.client_id.as_str())
     });
-    let mut admin =
-        AdminContext::new(env, config, quorum.image(), (api, request.version as i16), identity);
+    let reply =
+        run_on_active(services, client, (api, request.version as i16), request.body).await?;
+    Ok(Some(Answer::Forwarded(reply.0)))
+}
+
+/// Runs a request on the active controller. `client` has its sender's identity and client id.
+pub(super) async fn run_on_active(
+    services: &ControllerServices,
+    client: Option<(Arc<Identity>, &str)>,
+    (api, version): (ApiKey, i16),
+    body: Bytes,
+) -> Result<Encoded, Refusal> {
+    let ControllerServices { env, config, quorum, quotas, .. } = services;
+    let identity = client.as_ref().map(|(identity, _)| identity.clone());
+    let mut admin = AdminContext::new(env, config, quorum.image(), (api, version), identity);
     admin.quorum = Some(quorum);
     if MUTATIONS.contains(&api)
-        && let Some(sender) = &request.sender
+        && let Some((identity, client_id)) = client
     {
-        admin.mutations =
-            quotas.of_client(&admin.image, QuotaType::Mutations, &sender.user, &sender.client_id);
+        let user = identity.principal.name();
+        admin.mutations = quotas.of_client(&admin.image, QuotaType::Mutations, user, client_id);
     }
-    let Encoded(reply) = run(&admin, request.body).await.map_err(|_| Refusal::Malformed)?;
-    if admin.lost_leadership.into_inner() {
-        Err(Refusal::Unavailable)
-    } else {
-        Ok(Some(Answer::Forwarded(reply)))
-    }
+    let reply = run(&admin, body).await.map_err(|_| Refusal::Malformed)?;
+    if admin.lost_leadership.into_inner() { Err(Refusal::Unavailable) } else { Ok(reply) }
+}
+
+/// Runs the handler on this node. Each of its decisions fails with `error`, which gives an error
+/// reply of the right shape.
+pub(super) async fn run_without_controller(
+    mut admin: AdminContext<'_>,
+    error: AdminError,
+    body: Bytes,
+) -> anyhow::Result<Encoded> {
+    admin.without_quorum = error;
+    run(&admin, body).await
 }
 
 /// Calls the `decide` function of the request's row.

@@ -31,6 +31,9 @@
 //! A row that names `decide` in place of `handle` runs on the active controller. [`forward`]
 //! carries the request there, and [`admin_context`] lets its handler change the metadata.
 //!
+//! Tools can also call a controller directly ([`controller_listener`]). It serves those rows, and
+//! the ones that name `respond`, which any node answers from its own metadata ([`local_context`]).
+//!
 //! # Errors
 //!
 //! A handler that returns `Err` closes the connection, as Kafka does for a request that it cannot
@@ -46,6 +49,7 @@ mod txn;
 
 mod admin_context;
 mod api_error;
+mod controller_listener;
 mod convert;
 mod denied_replies;
 mod dispatch;
@@ -53,6 +57,7 @@ mod endpoint;
 mod errors;
 mod features;
 mod forward;
+mod local_context;
 mod metrics;
 mod outdated_clients;
 mod peer;

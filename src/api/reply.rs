@@ -143,6 +143,8 @@ replies! {
     DescribeQuorum DescribeQuorumResponse: error_code, topics.partitions.error_code;
     DescribeCluster DescribeClusterResponse: error_code;
     UnregisterBroker UnregisterBrokerResponse: error_code;
+    UnregisterController UnregisterControllerResponse: error_code;
+    UpdateFeatures UpdateFeaturesResponse: error_code;
     DescribeTopicPartitions DescribeTopicPartitionsResponse:
         topics.error_code,
         topics.partitions.error_code;

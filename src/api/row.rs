@@ -4,9 +4,9 @@
 //! OffsetCommit 2..=10 => group::offset_commit::handle [all Read Group; each Read Topic],
 //! ```
 //!
-//! A function named `handle` runs on the broker that the client called, and one named `decide` on
-//! the active controller. A row cannot be written without saying which ACL operations its caller
-//! needs:
+//! A function named `handle` runs on the broker that the client called, one named `decide` on the
+//! active controller, and one named `respond` on whichever broker or controller the client called.
+//! A row cannot be written without saying which ACL operations its caller needs:
 //!
 //! - `[all Read Group]`: the whole request is denied unless each of these is allowed, and the
 //!   handler does not run. `denied_replies` builds that reply.
@@ -21,12 +21,14 @@ use futures_util::future::BoxFuture;
 use kafka_protocol::messages::ApiKey;
 
 use super::admin_context::AdminContext;
+use super::local_context::LocalContext;
 use super::reply::Encoded;
 use super::request::{HandlerResult, Request};
 use crate::cluster::access::{Access, Need};
 
 type Decide =
     for<'a> fn(&'a AdminContext<'a>, Access, Bytes) -> BoxFuture<'a, anyhow::Result<Encoded>>;
+pub(super) type Respond = fn(LocalContext<'_>, Access, Bytes) -> HandlerResult;
 
 pub(super) struct Api {
     pub(super) key: ApiKey,
@@ -38,6 +40,15 @@ pub(super) struct Api {
     pub(super) handle: for<'a> fn(Request<'a>, Access) -> BoxFuture<'a, HandlerResult>,
     /// Runs on the controller, for a request that is forwarded there.
     pub(super) decide: Option<Decide>,
+    /// Runs on the broker or the controller that the client called.
+    pub(super) respond: Option<Respond>,
+}
+
+impl Api {
+    /// Whether a controller's listener serves this API.
+    pub(super) fn is_on_controllers(&self) -> bool {
+        self.decide.is_some() || self.respond.is_some()
+    }
 }
 
 macro_rules! apis {
@@ -68,6 +79,7 @@ macro_rules! apis {
                 apis!(@call $folder::$module::handle(request, _access, message) $($each)*).await
             }),
             decide: None,
+            respond: None,
         }
     };
     (@row ($key:ident, $versions:expr, $folder:ident::$module:ident, decide) [$($all:ident)*] [$($each:ident)*]) => {
@@ -85,8 +97,29 @@ macro_rules! apis {
                 let response = apis!(@call $folder::$module::decide(admin, access, message) $($each)*).await;
                 Encoded::new(&response, admin.version)
             })),
+            respond: None,
         }
     };
+    (@row ($key:ident, $versions:expr, $folder:ident::$module:ident, respond) [$($all:ident)*] [$($each:ident)*]) => {{
+        const RESPOND: Respond = |cx, _access, mut body| {
+            let message = wire::decode_message(&mut body, cx.version())?;
+            if let Some(denied) = apis!(@authorize _access, message, cx.version(), $($all)*) {
+                return cx.reply::<Encoded>(denied);
+            }
+            apis!(@call $folder::$module::respond(cx, _access, message) $($each)*)
+        };
+        Api {
+            key: ApiKey::$key,
+            name: stringify!($key),
+            versions: $versions,
+            needs: apis!(@needs $($all)* $($each)*),
+            handle: |request, access| Box::pin(async move {
+                RESPOND(LocalContext::on_broker(&request), access, request.body.clone())
+            }),
+            decide: None,
+            respond: Some(RESPOND),
+        }
+    }};
 
     (@needs $($op:ident $kind:ident)*) => { &[$((Operation::$op, ResourceType::$kind)),*] };
 

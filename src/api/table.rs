@@ -5,11 +5,13 @@
 
 use kafka_protocol::messages::ApiKey;
 
+use super::local_context::LocalContext;
 use super::reply::Encoded;
 pub(super) use super::row::Api;
-use super::row::apis;
+use super::row::{Respond, apis};
 use super::{denied_replies, forward};
 use crate::cluster::metadata::{Operation, ResourceType};
+use crate::protocol::wire;
 
 pub(super) static APIS: &[Api] = apis! {
     // Versions 0 to 2 are listed and yet refused, as in Kafka 4. If they are not listed,
@@ -31,7 +33,7 @@ pub(super) static APIS: &[Api] = apis! {
     ConsumerGroupHeartbeat 0..=1 => group::consumer_group_heartbeat::handle [all Read Group; each Describe Topic],
     ConsumerGroupDescribe 0..=1 => group::consumer_group_describe::handle [each Describe Group, Describe Topic],
     ListGroups 0..=5 => group::list_groups::handle [each Describe Cluster, Describe Group],
-    ApiVersions 0..=5 => cluster::api_versions::handle [anyone],
+    ApiVersions 0..=5 => cluster::api_versions::respond [anyone],
     CreateTopics 2..=7 => topic::create_topics::decide [each Create Cluster, Create Topic, DescribeConfigs Topic],
     DeleteTopics 1..=6 => topic::delete_topics::decide [each Delete Cluster, Delete Topic, Describe Topic],
     DeleteRecords 0..=2 => data::delete_records::handle [each Delete Topic],
@@ -56,14 +58,16 @@ pub(super) static APIS: &[Api] = apis! {
     AlterPartitionReassignments 0..=1 => topic::alter_partition_reassignments::decide [all Alter Cluster],
     ListPartitionReassignments 0..=0 => topic::list_partition_reassignments::decide [all Describe Cluster],
     DescribeQuorum 0..=2 => cluster::describe_quorum::decide [all Describe Cluster],
-    DescribeCluster 0..=2 => cluster::describe_cluster::handle [each Describe Cluster],
+    DescribeCluster 0..=2 => cluster::describe_cluster::respond [each Describe Cluster, Alter Cluster],
     UnregisterBroker 0..=0 => cluster::unregister_broker::decide [all Alter Cluster],
+    UnregisterController 0..=0 => cluster::unregister_controller::decide [all Alter Cluster],
+    UpdateFeatures 0..=2 => cluster::update_features::respond [all Alter Cluster],
     DescribeTopicPartitions 0..=0 => topic::describe_topic_partitions::handle [each Describe Topic],
     AddRaftVoter 0..=1 => cluster::add_raft_voter::decide [all Alter Cluster],
     RemoveRaftVoter 0..=0 => cluster::remove_raft_voter::decide [all Alter Cluster],
-    SaslHandshake 0..=1 => security::sasl_handshake::handle [anyone],
-    SaslAuthenticate 0..=2 => security::sasl_authenticate::handle [anyone],
-    DescribeAcls 1..=3 => security::describe_acls::handle [all Describe Cluster],
+    SaslHandshake 0..=1 => security::sasl_handshake::respond [anyone],
+    SaslAuthenticate 0..=2 => security::sasl_authenticate::respond [anyone],
+    DescribeAcls 1..=3 => security::describe_acls::respond [all Describe Cluster],
     CreateAcls 1..=3 => security::create_acls::decide [all Alter Cluster],
     DeleteAcls 1..=3 => security::delete_acls::decide [all Alter Cluster],
     DescribeClientQuotas 0..=1 => security::describe_client_quotas::handle [all DescribeConfigs Cluster],

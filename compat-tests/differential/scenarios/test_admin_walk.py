@@ -30,7 +30,8 @@ class AdminWalk(Walk):
         DescribeConfigs AlterConfigs IncrementalAlterConfigs ListConfigResources
         ElectLeaders AlterPartitionReassignments ListPartitionReassignments
         DescribeLogDirs AlterReplicaLogDirs ApiVersions DescribeCluster FindCoordinator
-        DescribeQuorum AddRaftVoter RemoveRaftVoter UnregisterBroker"""
+        DescribeQuorum AddRaftVoter RemoveRaftVoter UnregisterBroker UnregisterController
+        UpdateFeatures"""
     STEPS = 200
 
     def __init__(self, pair, seed):
@@ -148,11 +149,14 @@ class AdminWalk(Walk):
         self.call("DescribeQuorum", **admin_calls.quorum_request())
 
     def change_members(self, _):
-        """A cluster of one refuses all of these."""
+        """A cluster of one refuses all of these, unless they change nothing."""
         voter = {"cluster_id": self.one_of(None, "another"), "voter_directory_id": UNKNOWN_ID}
         self.call("AddRaftVoter", voter_id=self.one_of(1, 2), listeners=[], **voter, **PATIENT)
         self.call("RemoveRaftVoter", voter_id=self.one_of(1, 2), **voter)
         self.call("UnregisterBroker", broker_id=self.one_of(0, 2))
+        self.call("UnregisterController", controller_id=self.one_of(0, 1, 2))
+        update = admin_calls.feature_update("transaction.version", self.random.randint(0, 3))
+        self.call("UpdateFeatures", feature_updates=[update])
 
     def wait_until_applied(self):
         """Kafka applies changes late, but in order."""

@@ -76,3 +76,10 @@ def test_remove_voter(pair, version):
 def test_unregister_an_unknown_broker(pair, version):
     for broker in (2, 0, -1):
         pair.call("UnregisterBroker", version, broker_id=broker)
+
+
+@every_version("UnregisterController")
+def test_unregister_the_active_controller_or_an_unknown_one(pair, version):
+    for controller in (1, 2, 0, -1):
+        pair.call("UnregisterController", version, controller_id=controller)
+    identify(pair)

@@ -8,11 +8,11 @@ use kafka_protocol::messages::api_versions_response::{
 use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
 
 use crate::api::features::{FEATURES, Feature};
-use crate::api::request::{HandlerResult, ReplyTo, Request};
+use crate::api::local_context::{Listener, LocalContext};
+use crate::api::request::{HandlerResult, ReplyTo};
 use crate::api::table::{APIS, Api};
-use crate::base::types::{BrokerId, ClusterId};
 
-pub(in crate::api) async fn handle(cx: Request<'_>, request: ApiVersionsRequest) -> HandlerResult {
+pub(in crate::api) fn respond(cx: LocalContext<'_>, request: ApiVersionsRequest) -> HandlerResult {
     let is_label = |text: &str| {
         let is_edge = |c: char| c.is_ascii_alphanumeric();
         text.starts_with(is_edge)
@@ -25,31 +25,35 @@ pub(in crate::api) async fn handle(cx: Request<'_>, request: ApiVersionsRequest)
     {
         return cx.reply(response.with_error_code(Code::InvalidRequest.code()));
     }
-    let image = cx.services.partitions.view().image.clone();
-    if let Err(code) = check_destination(&request, image.cluster, cx.services.config.node_id) {
+    if let Err(code) = check_destination(&cx, &request) {
         return cx.reply(response.with_error_code(code.code()));
     }
-    let mut response = response.with_api_keys(APIS.iter().map(listing).collect());
+    let is_broker = matches!(cx.listener, Listener::Broker(..));
+    let served = APIS.iter().filter(|api| is_broker || api.is_on_controllers());
+    let mut response = response.with_api_keys(served.map(listing).collect());
     if cx.version() >= 3 {
-        response.supported_features = FEATURES.iter().map(supported).collect();
-        response.finalized_features = FEATURES.iter().map(finalized).collect();
-        response.finalized_features_epoch = image.version as i64;
+        let enabled = || FEATURES.iter().filter(|feature| feature.level > 0);
+        response.supported_features = enabled().map(supported).collect();
+        response.finalized_features = enabled().map(finalized).collect();
+        response.finalized_features_epoch = cx.image().version as i64;
     }
     cx.reply(response)
 }
 
 /// A client whose metadata is stale may reach another broker at an address that it knows, and must
-/// then start again from its bootstrap servers.
-fn check_destination(
-    request: &ApiVersionsRequest,
-    cluster: Option<ClusterId>,
-    node: BrokerId,
-) -> Result<(), Code> {
-    let is_our_cluster = |named: &str| cluster.is_some_and(|id| id.to_string() == named);
+/// then start again from its bootstrap servers. As in Kafka, a controller compares nothing.
+fn check_destination(cx: &LocalContext<'_>, request: &ApiVersionsRequest) -> Result<(), Code> {
+    let is_this_node = |cluster: &str, node| match cx.listener {
+        Listener::Broker(services, _) => {
+            services.config.node_id.0 == node
+                && cx.image().cluster.is_some_and(|id| id.to_string() == cluster)
+        }
+        Listener::Controller(_) => true,
+    };
     match (&request.cluster_id, request.node_id) {
         (None, -1) => Ok(()),
         (None, _) | (_, -1) => Err(Code::InvalidRequest),
-        (Some(named), id) if id == node.0 && is_our_cluster(named) => Ok(()),
+        (Some(cluster), node) if is_this_node(cluster, node) => Ok(()),
         _ => Err(Code::RebootstrapRequired),
     }
 }

@@ -1,60 +1,93 @@
-//! DescribeCluster. v1 lets a client ask for the controllers instead (KIP-919), and v2 for
-//! fenced brokers too.
+//! DescribeCluster. A broker lists the brokers, and a controller the controllers. With v1 a client
+//! says which of the two it wants (KIP-919), and with v2 it can ask for fenced brokers too.
 
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
 use kafka_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
 
+use crate::api::api_error::ApiError;
 use crate::api::convert::wire;
-use crate::api::request::{HandlerResult, Request};
+use crate::api::errors::{HandlerError, KafkaError};
+use crate::api::local_context::{Listener, LocalContext};
+use crate::api::request::HandlerResult;
+use crate::api::{Peer, Services};
+use crate::base::types::{Address, BrokerId};
 use crate::cluster::access::{Access, CLUSTER};
 use crate::cluster::metadata::BrokerState;
-use crate::cluster::metadata::Operation::Describe;
+use crate::cluster::metadata::Operation::{Alter, Describe};
+use crate::cluster::quorum::Quorum;
 
 const BROKER_ENDPOINT: i8 = 1;
 const CONTROLLER_ENDPOINT: i8 = 2;
 
-pub(in crate::api) async fn handle(
-    cx: Request<'_>,
+pub(in crate::api) fn respond(
+    cx: LocalContext<'_>,
     access: Access,
     request: DescribeClusterRequest,
 ) -> HandlerResult {
-    let mut response = DescribeClusterResponse::default();
-    if request.endpoint_type != BROKER_ENDPOINT {
-        let is_known = request.endpoint_type == CONTROLLER_ENDPOINT;
-        let code =
-            if is_known { Code::MismatchedEndpointType } else { Code::UnsupportedEndpointType };
-        return cx.reply(
-            response
-                .with_error_code(code.code())
-                .with_error_message(Some("This is a broker's endpoint.".into())),
-        );
+    if let Err(error) = check(&cx, &access, request.endpoint_type) {
+        let response = DescribeClusterResponse::default().with_error_code(error.code());
+        return cx.reply(response.with_error_message(error.message()));
     }
-
-    let image = cx.services.partitions.view().image.clone();
-    let brokers = image.brokers.values().filter_map(|broker| {
-        let is_fenced = broker.status == BrokerState::Fenced;
-        if is_fenced && !request.include_fenced_brokers {
-            return None;
-        }
-        let address = cx.peer.address_of(&image, broker)?;
-        let described = DescribeClusterBroker::default().with_broker_id(broker.id.0.into());
-        Some(
-            described
-                .with_is_fenced(is_fenced)
-                .with_host(wire(address.host))
-                .with_port(address.port.into())
-                .with_rack(broker.rack.as_ref().map(wire)),
-        )
-    });
-    response.brokers = brokers.collect();
-    response.cluster_id = image.cluster.map(wire).unwrap_or_default();
-    // Clients send admin requests to this id, and every broker forwards them.
-    response.controller_id = cx.services.config.node_id.0.into();
+    let mut response = match cx.listener {
+        Listener::Broker(services, peer) => brokers(services, peer, request.include_fenced_brokers),
+        Listener::Controller(services) => controllers(&services.quorum),
+    };
+    response.cluster_id = cx.image().cluster.map(wire).unwrap_or_default();
     if request.include_cluster_authorized_operations {
         response.cluster_authorized_operations = cluster_operations(&access);
     }
     cx.reply(response)
+}
+
+fn check(cx: &LocalContext<'_>, access: &Access, wanted: i8) -> Result<(), ApiError> {
+    let (own, message) = match cx.listener {
+        Listener::Broker(..) => (BROKER_ENDPOINT, "This is a broker's endpoint."),
+        Listener::Controller(_) => {
+            // Every tool begins with this request, so as in Kafka only administrators get further.
+            access.check(Alter, CLUSTER)?;
+            (CONTROLLER_ENDPOINT, "This is a controller's endpoint.")
+        }
+    };
+    let code = match wanted {
+        _ if wanted == own => return Ok(()),
+        _ if cx.version() == 0 => Code::InvalidRequest,
+        BROKER_ENDPOINT | CONTROLLER_ENDPOINT => Code::MismatchedEndpointType,
+        _ => Code::UnsupportedEndpointType,
+    };
+    Err(HandlerError(code, message).into())
+}
+
+fn brokers(services: &Services, peer: &Peer, includes_fenced: bool) -> DescribeClusterResponse {
+    let image = services.partitions.view().image.clone();
+    let brokers = image.brokers.values().filter_map(|broker| {
+        let is_fenced = broker.status == BrokerState::Fenced;
+        if is_fenced && !includes_fenced {
+            return None;
+        }
+        let described = node(broker.id, peer.address_of(&image, broker)?);
+        Some(described.with_is_fenced(is_fenced).with_rack(broker.rack.as_ref().map(wire)))
+    });
+    DescribeClusterResponse::default()
+        .with_brokers(brokers.collect())
+        // Clients send admin requests to this id, and every broker forwards them.
+        .with_controller_id(services.config.node_id.0.into())
+}
+
+fn controllers(quorum: &Quorum) -> DescribeClusterResponse {
+    let voters = quorum.voter_addresses();
+    let leader = quorum.leader().filter(|leader| voters.contains_key(leader));
+    DescribeClusterResponse::default()
+        .with_endpoint_type(CONTROLLER_ENDPOINT)
+        .with_brokers(voters.into_iter().map(|(id, address)| node(id, address)).collect())
+        .with_controller_id(leader.map_or(-1, |leader| leader.0).into())
+}
+
+fn node(id: BrokerId, Address { host, port }: Address) -> DescribeClusterBroker {
+    DescribeClusterBroker::default()
+        .with_broker_id(id.0.into())
+        .with_host(wire(host))
+        .with_port(port.into())
 }
 
 pub(in crate::api) fn cluster_operations(access: &Access) -> i32 {

@@ -41,10 +41,11 @@ pub(in crate::api) async fn decide(
         });
         return response.with_topics(topics.collect());
     }
-    let Some(state) = cx.quorum().ok().and_then(|quorum| quorum.describe()) else {
-        return response
-            .with_error_code(Refusal::Unavailable.code())
-            .with_error_message(Refusal::Unavailable.message());
+    let state = match cx.quorum().and_then(|it| Ok(it.describe().ok_or(Refusal::Unavailable)?)) {
+        Ok(state) => state,
+        Err(error) => {
+            return response.with_error_code(error.code()).with_error_message(error.message());
+        }
     };
 
     if let Some(quorum) = cx.quorum

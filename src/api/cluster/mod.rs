@@ -9,3 +9,5 @@ pub(super) mod describe_quorum;
 pub(super) mod find_coordinator;
 pub(super) mod remove_raft_voter;
 pub(super) mod unregister_broker;
+pub(super) mod unregister_controller;
+pub(super) mod update_features;

@@ -1,4 +1,4 @@
-//! DescribeAcls, from this broker's image.
+//! DescribeAcls, from this node's image.
 
 use anyhow::ensure;
 use kafka_protocol::messages::describe_acls_response::{AclDescription, DescribeAclsResource};
@@ -7,9 +7,10 @@ use kafka_protocol::messages::{DescribeAclsRequest, DescribeAclsResponse};
 use super::acls::{Filter, check_enabled, pattern_of, permission_of};
 use crate::api::convert::wire;
 use crate::api::errors::KafkaError;
-use crate::api::request::{HandlerResult, Request};
+use crate::api::local_context::LocalContext;
+use crate::api::request::HandlerResult;
 
-pub(in crate::api) async fn handle(cx: Request<'_>, request: DescribeAclsRequest) -> HandlerResult {
+pub(in crate::api) fn respond(cx: LocalContext<'_>, request: DescribeAclsRequest) -> HandlerResult {
     let filter = Filter {
         kind: request.resource_type_filter,
         name: &request.resource_name_filter,
@@ -22,11 +23,11 @@ pub(in crate::api) async fn handle(cx: Request<'_>, request: DescribeAclsRequest
     let codes = [filter.kind, filter.pattern, filter.operation, filter.permission];
     ensure!(!codes.contains(&0), "its filter has an UNKNOWN element");
     let mut response = DescribeAclsResponse::default();
-    if let Err(error) = check_enabled(&cx.peer.identity) {
+    if let Err(error) = check_enabled(cx.identity) {
         return cx
             .reply(response.with_error_code(error.code()).with_error_message(error.message()));
     }
-    let image = cx.services.controller_client.image();
+    let image = cx.image();
     let found: Vec<_> = image.security.acls.iter().filter(|acl| filter.matches(acl)).collect();
     for acls in
         found.chunk_by(|a, b| (a.kind, a.is_prefix, &a.name) == (b.kind, b.is_prefix, &b.name))

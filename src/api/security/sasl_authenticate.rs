@@ -4,9 +4,10 @@
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::{SaslAuthenticateRequest, SaslAuthenticateResponse};
 
-use crate::api::request::{HandlerResult, Request};
+use crate::api::local_context::LocalContext;
+use crate::api::request::HandlerResult;
 
-pub(in crate::api) async fn handle(cx: Request<'_>, _: SaslAuthenticateRequest) -> HandlerResult {
+pub(in crate::api) fn respond(cx: LocalContext<'_>, _: SaslAuthenticateRequest) -> HandlerResult {
     let response =
         SaslAuthenticateResponse::default().with_error_code(Code::IllegalSaslState.code());
     cx.reply(response.with_error_message(Some("No login is under way.".into())))

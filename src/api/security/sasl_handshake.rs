@@ -4,8 +4,9 @@
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::{SaslHandshakeRequest, SaslHandshakeResponse};
 
-use crate::api::request::{HandlerResult, Request};
+use crate::api::local_context::LocalContext;
+use crate::api::request::HandlerResult;
 
-pub(in crate::api) async fn handle(cx: Request<'_>, _: SaslHandshakeRequest) -> HandlerResult {
+pub(in crate::api) fn respond(cx: LocalContext<'_>, _: SaslHandshakeRequest) -> HandlerResult {
     cx.reply(SaslHandshakeResponse::default().with_error_code(Code::IllegalSaslState.code()))
 }

@@ -34,6 +34,8 @@ pub(super) fn describe(before: &Image, after: &Image, records: &[Record]) -> Vec
             | Record::Level(_)
             | Record::Broker(_)
             | Record::Decommissioned(..)
+            | Record::FormerVoter(_)
+            | Record::RemoveFormerVoter(_)
             | Record::NextProducerId(_) => {
                 return None;
             }

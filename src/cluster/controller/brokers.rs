@@ -1,5 +1,5 @@
 //! Decisions about brokers: registration, fencing, failed directories and blocks of producer ids.
-//! The cluster id and the metadata level are here too.
+//! The cluster id, the metadata level and the former voters are here too.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -141,6 +141,21 @@ impl MetadataDelta {
         // this id had the same records.
         self.change_each_partition(|_, _| Some(PartitionChange::Incomplete(id)));
         Ok(())
+    }
+
+    pub(crate) fn add_former_voter(&mut self, id: BrokerId) {
+        if self.image.level >= 2 && !self.image.former_voters.contains(&id) {
+            self.push(Record::FormerVoter(id));
+        }
+    }
+
+    /// Returns whether `id` was a former voter.
+    pub(crate) fn remove_former_voter(&mut self, id: BrokerId) -> bool {
+        let is_known = self.image.former_voters.contains(&id);
+        if is_known {
+            self.push(Record::RemoveFormerVoter(id));
+        }
+        is_known
     }
 
     pub(crate) fn allocate_producer_ids(&mut self) -> Range<i64> {

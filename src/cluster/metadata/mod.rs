@@ -31,8 +31,8 @@ pub(crate) use security::{Security, SecurityRecord};
 /// Whatever a later release adds that this one would misread, in the metadata or between nodes,
 /// gets the next level, and is not used until the image has reached it.
 ///
-/// Level 2 adds decommissioned brokers, full directories, the comparison of clocks, and the key for
-/// the SCRAM salts of unknown users.
+/// Level 2 adds decommissioned brokers, full directories, the comparison of clocks, the key for
+/// the SCRAM salts of unknown users, and former voters.
 pub(crate) const METADATA_LEVEL: u32 = 2;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -46,6 +46,9 @@ pub(crate) struct Image {
     pub(crate) brokers: OrdMap<BrokerId, Broker>,
     /// Brokers that were drained and then unregistered, with the directories that they had.
     pub(crate) decommissioned: OrdMap<BrokerId, Vec<DirectoryId>>,
+    /// Controllers that an operator has removed from the quorum, and not unregistered since. One
+    /// may have become a voter again.
+    pub(crate) former_voters: OrdSet<BrokerId>,
     /// Dynamic settings: those of one broker, or under `None` the defaults for all.
     pub(crate) broker_settings: OrdMap<Option<BrokerId>, Overrides>,
     /// By group id. The group need not exist.

@@ -18,6 +18,9 @@ pub(crate) enum Record {
     RemoveBroker(BrokerId),
     /// A broker that was drained before it was removed, and its directories. From level 2 on.
     Decommissioned(BrokerId, Vec<DirectoryId>),
+    /// A controller that leaves the quorum. From level 2 on.
+    FormerVoter(BrokerId),
+    RemoveFormerVoter(BrokerId),
     /// All the dynamic settings of a broker, or with `None` the defaults for all brokers.
     BrokerSettings(Option<BrokerId>, Overrides),
     /// All the settings of a group.
@@ -51,6 +54,8 @@ impl Record {
             | Self::Broker(_)
             | Self::RemoveBroker(_)
             | Self::Decommissioned(..)
+            | Self::FormerVoter(_)
+            | Self::RemoveFormerVoter(_)
             | Self::BrokerSettings(..)
             | Self::GroupSettings(..)
             | Self::NextProducerId(_)
@@ -77,6 +82,12 @@ impl Image {
             }
             Record::Decommissioned(id, directories) => {
                 self.decommissioned.insert(id, directories);
+            }
+            Record::FormerVoter(id) => {
+                self.former_voters.insert(id);
+            }
+            Record::RemoveFormerVoter(id) => {
+                self.former_voters.remove(&id);
             }
             Record::RemoveBroker(id) => {
                 self.brokers.remove(&id);
@@ -166,6 +177,7 @@ impl Image {
         records.extend(self.brokers.values().cloned().map(Record::Broker));
         let decommissioned = self.decommissioned.clone().into_iter();
         records.extend(decommissioned.map(|(id, dirs)| Record::Decommissioned(id, dirs)));
+        records.extend(self.former_voters.iter().copied().map(Record::FormerVoter));
         let settings = self.broker_settings.clone().into_iter();
         records.extend(settings.map(|(owner, settings)| Record::BrokerSettings(owner, settings)));
         let settings = self.group_settings.clone().into_iter();

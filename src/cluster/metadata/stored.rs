@@ -16,7 +16,7 @@ use crate::base::types::{
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct StoredRecord {
-    #[prost(oneof = "Kind", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13")]
+    #[prost(oneof = "Kind", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15")]
     kind: Option<Kind>,
 }
 
@@ -51,6 +51,10 @@ enum Kind {
     /// Only the id and the directories are filled in.
     #[prost(message, tag = "13")]
     Decommissioned(StoredBroker),
+    #[prost(int32, tag = "14")]
+    FormerVoter(i32),
+    #[prost(int32, tag = "15")]
+    RemoveFormerVoter(i32),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -209,6 +213,8 @@ impl From<Record> for StoredRecord {
                 directories: directories.into_iter().map(|id| id.0.into()).collect(),
                 ..StoredBroker::default()
             }),
+            Record::FormerVoter(id) => Kind::FormerVoter(id.0),
+            Record::RemoveFormerVoter(id) => Kind::RemoveFormerVoter(id.0),
             Record::Level(level) => Kind::Level(level),
             Record::RemoveBroker(id) => Kind::RemoveBroker(id.0),
             Record::BrokerSettings(owner, settings) => Kind::BrokerSettings(StoredBrokerSettings {
@@ -285,6 +291,8 @@ impl TryFrom<StoredRecord> for Record {
             Kind::Decommissioned(broker) => {
                 Self::Decommissioned(BrokerId(broker.id), directories(broker.directories)?)
             }
+            Kind::FormerVoter(id) => Self::FormerVoter(BrokerId(id)),
+            Kind::RemoveFormerVoter(id) => Self::RemoveFormerVoter(BrokerId(id)),
             Kind::Level(level) => Self::Level(level),
             Kind::RemoveBroker(id) => Self::RemoveBroker(BrokerId(id)),
             Kind::BrokerSettings(StoredBrokerSettings { broker, settings }) => {

@@ -65,11 +65,11 @@ impl Quorum {
         closed: &CancellationToken,
         handle_forwarded: impl FnOnce(Forward) -> F,
     ) -> Outcome {
-        let mut is_active = self.is_active.subscribe();
         // A heartbeat without a wait comes from a broker that is searching for the controller. It
         // is held for a moment, in case this node is about to win an election. Any other heartbeat
         // comes from a broker that takes this node for active, and must hear at once if it is not.
         if matches!(request, Request::Heartbeat(Heartbeat { wait_ms: 0, .. })) {
+            let mut is_active = self.is_active.subscribe();
             let _ = timeout(STANDBY_WAIT, is_active.wait_for(|&is_active| is_active)).await;
         }
         let work = async {
@@ -105,11 +105,7 @@ impl Quorum {
                 }
             }
         };
-        tokio::select! {
-            biased;
-            _ = is_active.wait_for(|&is_active| !is_active) => Err(Refusal::Unavailable),
-            outcome = work => outcome,
-        }
+        self.while_active(work).await
     }
 
     async fn handle_registration(&self, registration: BrokerRegistration) -> Result<(), Refusal> {

@@ -234,6 +234,19 @@ impl Quorum {
         Ok(())
     }
 
+    /// Runs `work` unless this node is not the active controller, and drops it if that ends.
+    pub(crate) async fn while_active<T>(
+        &self,
+        work: impl Future<Output = Result<T, Refusal>>,
+    ) -> Result<T, Refusal> {
+        let mut is_active = self.is_active.subscribe();
+        tokio::select! {
+            biased;
+            _ = is_active.wait_for(|&is_active| !is_active) => Err(Refusal::Unavailable),
+            outcome = work => outcome,
+        }
+    }
+
     pub(crate) async fn stop(&self) -> anyhow::Result<()> {
         self.raft.shutdown().await.context("cannot stop the metadata quorum")?;
         self.store.flush().await.context("cannot close the metadata")

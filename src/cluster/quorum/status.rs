@@ -1,5 +1,6 @@
-//! The state of Raft, for metrics and for DescribeQuorum.
+//! The state of Raft, for metrics, DescribeQuorum and DescribeCluster.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use openraft::rt::{Instant as _, WatchReceiver};
@@ -65,6 +66,19 @@ impl Quorum {
             last_index: metrics.last_log_index.unwrap_or(0),
             applied_index: metrics.last_applied.map_or(0, |id| id.index),
         }
+    }
+
+    /// The voters, each with the address of its controller listener.
+    pub(crate) fn voter_addresses(&self) -> BTreeMap<BrokerId, Address> {
+        let members = self.membership();
+        let voters = members.voter_ids().filter_map(|raft_id| members.get_node(&raft_id));
+        voters.map(|voter| (voter.node, voter.address(&self.config))).collect()
+    }
+
+    /// The node that this one takes for the Raft leader.
+    pub(crate) fn leader(&self) -> Option<BrokerId> {
+        let raft_id = self.raft.server_metrics().borrow_watched().current_leader?;
+        Some(self.membership().get_node(&raft_id)?.node)
     }
 
     /// `None` unless this node is the Raft leader.

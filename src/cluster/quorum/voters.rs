@@ -28,6 +28,10 @@ pub(crate) enum VoterError {
     Last,
     #[error("No controller with node id {0} answers at {1}.")]
     Unreachable(BrokerId, Address),
+    #[error("Controller {0} is a voter; remove it from the quorum first.")]
+    StillVotes(BrokerId),
+    #[error("Controller ID {0} is not currently registered.")]
+    NotRegistered(BrokerId),
     #[error(transparent)]
     Refused(#[from] Refusal),
 }
@@ -115,7 +119,7 @@ impl Quorum {
         node: BrokerId,
         address: Address,
     ) -> Result<(), VoterError> {
-        if self.voters().iter().any(|voter| voter.node == node.0) {
+        if self.is_voter(node) {
             return Err(VoterError::Exists(node));
         }
         let raft_id = match probe(&self.env, &address).await {
@@ -140,7 +144,23 @@ impl Quorum {
         if voters.len() == 1 {
             return Err(VoterError::Last);
         }
+        // This comes first, since a controller that has removed itself can commit nothing more.
+        self.propose(|delta| delta.add_former_voter(node)).await?;
         Ok(self.change_membership(ChangeMembers::RemoveVoters(BTreeSet::from([id]))).await?)
+    }
+
+    /// Forgets a controller that has been removed from the quorum.
+    pub(crate) async fn unregister_controller(&self, node: BrokerId) -> Result<(), VoterError> {
+        let _guard = self.voter_change_lock.lock().await;
+        if self.is_voter(node) {
+            return Err(VoterError::StillVotes(node));
+        }
+        let was_known = self.propose(|delta| delta.remove_former_voter(node)).await?;
+        if was_known { Ok(()) } else { Err(VoterError::NotRegistered(node)) }
+    }
+
+    fn is_voter(&self, node: BrokerId) -> bool {
+        self.voters().iter().any(|voter| voter.node == node.0)
     }
 
     /// A change of voters takes several commits, and the controller can fail between them. This
