@@ -33,6 +33,7 @@ IDENTITIES = [
     ("api_key",),
     ("node_id", "key"),
     ("transactional_id",),
+    ("token_id",),
     ("producer_id", "coordinator_epoch"),
 ]
 ORDERED = {"synonyms"}
@@ -46,6 +47,13 @@ CLOCKS = {
     "last_timestamp",
     "transaction_start_time_ms",
 }
+# A delegation token's times outlast a scenario, or lie ahead. The brokers reckon them from their
+# own clocks, so they agree only to within the time between their two replies.
+TOKEN_TIMES = {
+    f"{name}_timestamp{unit}" for name in ("issue", "expiry", "max") for unit in ("", "_ms")
+}
+TOKEN_EXPIRY = {"expiry_timestamp", "expiry_timestamp_ms"}
+TOKEN_TOLERANCE_MS = 15_000
 PLACES = {"port", "log_dir"}
 # Each broker has its own figure for these, so only "known" and "unknown" (-1) differ.
 OWN_FIGURES = {"finalized_features_epoch", "log_end_offset", "usable_bytes"}
@@ -94,6 +102,9 @@ class Comparer:
             inner = f"{path}.{field}".lstrip(".")
             if field in OWN_FIGURES_OF_A_QUORUM and "current_voters" in expected:
                 if (value > 0) != (actual[field] > 0):
+                    yield Difference(inner, value, actual[field], (expected, actual))
+            elif field in TOKEN_TIMES and expected.keys() & TOKEN_EXPIRY and value > 0:
+                if abs(value - actual[field]) > TOKEN_TOLERANCE_MS:
                     yield Difference(inner, value, actual[field], (expected, actual))
             elif field not in FREE_TEXT:
                 for found in self._compare(inner, field, value, actual[field]):

@@ -1,4 +1,4 @@
-"""The differences from Apache Kafka that klamm means to have in ACLs and quotas.
+"""The differences from Apache Kafka that klamm means to have in ACLs, quotas and tokens.
 
 Each row has the fields of a `deliberate.Deliberate`.
 """
@@ -7,7 +7,7 @@ from security.scene import error_codes
 
 from differential.compare import MISSING
 
-UNKNOWN_SERVER_ERROR, INVALID_REQUEST = -1, 42
+UNKNOWN_SERVER_ERROR, INVALID_REQUEST, INVALID_PRINCIPAL_TYPE = -1, 42, 67
 
 
 def names_a_type_twice(step):
@@ -16,6 +16,15 @@ def names_a_type_twice(step):
 
 
 SECURITY_DIFFERENCES = [
+    (
+        "A token's owner must be a User. Kafka accepts any type.",
+        "CreateDelegationToken",
+        r"\w+",
+        lambda step, found: (
+            step.request["owner_principal_type"] != "User"
+            and [each["error_code"] for each in found.within] == [0, INVALID_PRINCIPAL_TYPE]
+        ),
+    ),
     (
         "An ACL with ANY or MATCH in it is an invalid request. Kafka gives an unknown error.",
         "CreateAcls",

@@ -21,6 +21,8 @@ KINDS = {
     "replica_directory_id": "directory",
     "voter_directory_id": "directory",
     "path": "path",
+    "token_id": "token",
+    "hmac": "hmac",
 }
 # The value of each kind that means "none". It matches only itself.
 NONE = {
@@ -31,6 +33,8 @@ NONE = {
     "session": 0,
     "directory": NO_ID,
     "path": "",
+    "token": "",
+    "hmac": b"",
 }
 
 

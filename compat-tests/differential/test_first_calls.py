@@ -52,6 +52,9 @@ ANSWERS_OF_KAFKA = {
     UNKNOWN_TOPIC_ID: ["Fetch", "Produce", "Produce in a transaction"],
     codes.SECURITY_DISABLED: ["CreateAcls", "DeleteAcls", "DescribeAcls"],
     codes.ILLEGAL_SASL_STATE: ["SaslAuthenticate", "SaslHandshake"],
+    codes.DELEGATION_TOKEN_REQUEST_NOT_ALLOWED: [
+        "CreateDelegationToken", "DescribeDelegationToken", "ExpireDelegationToken",
+        "RenewDelegationToken"],
     RESOURCE_NOT_FOUND: ["DescribeUserScramCredentials"],
     LOG_DIR_NOT_FOUND: ["AlterReplicaLogDirs"],
     codes.BROKER_ID_NOT_REGISTERED: ["UnregisterBroker"],

@@ -10,12 +10,16 @@ from harness.quota_calls import PRODUCE, USER, quota_change
 from harness.records import batch_of
 from harness.schema import Message
 from harness.storage_calls import deletion, destination
+from harness.token_calls import principal, token_request
 
 from security.scene import NO_SUCH_ID, Scene
 
 TOPIC, GROUP = codes.TOPIC_AUTHORIZATION_FAILED, codes.GROUP_AUTHORIZATION_FAILED
 CLUSTER = codes.CLUSTER_AUTHORIZATION_FAILED
 TRANSACTION = codes.TRANSACTIONAL_ID_AUTHORIZATION_FAILED
+TOKEN = codes.DELEGATION_TOKEN_AUTHORIZATION_FAILED
+# No ACL applies. A caller must hold the token, and the administrator does not hold this one either.
+NO_SUCH_TOKEN = codes.DELEGATION_TOKEN_NOT_FOUND
 # The reply has no error, and leaves out what the caller may not see.
 FILTERED = 0
 PATIENT = {"timeout_ms": 30_000}
@@ -163,6 +167,9 @@ READS = [
     Row("DescribeAcls", CLUSTER, lambda s: acl_filter(principal_filter="User:bystander")),
     Row("DescribeClientQuotas", CLUSTER, lambda s: {"strict": True}),
     Row("DescribeUserScramCredentials", CLUSTER, lambda s: {"users": [{"name": s.name("user")}]}),
+    Row("DescribeDelegationToken", FILTERED, lambda s: {"owners": [principal(s.name("user"))]}),
+    Row("RenewDelegationToken", NO_SUCH_TOKEN, lambda s: {"hmac": bytes(64)}),
+    Row("ExpireDelegationToken", NO_SUCH_TOKEN, lambda s: {"hmac": bytes(64)}),
 ]
 WRITES = [
     Row("Produce", TOPIC, lambda s: calls.produce_request(s.topic, batch_of(b"new")), True,
@@ -223,6 +230,8 @@ WRITES = [
         lambda s: {"entries": [quota_change({USER: s.name("user")}, {PRODUCE: 1000})]}, True),
     Row("AlterUserScramCredentials", CLUSTER,
         lambda s: {"upsertions": [sasl.credential(s.name("user"), sasl.SCRAM_256, "new")]}, True),
+    Row("CreateDelegationToken", TOKEN, lambda s: token_request(s.name("user")), True,
+        only=range(3, 99)),
     Row("DeleteTopics", TOPIC, lambda s: _delete_topic(s, name=s.doomed.name), True),
     Row("DeleteTopics", TOPIC, lambda s: _delete_topic(s, name=None, topic_id=s.topic.id), True,
         "by id", range(6, 99)),

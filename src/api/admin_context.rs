@@ -120,6 +120,15 @@ impl<'a> AdminContext<'a> {
         })
     }
 
+    /// [`Self::decide`] for a request with one item, which is always committed.
+    pub(super) async fn decide_one<I, T, E: Into<ApiError>>(
+        &self,
+        item: I,
+        decide: impl Fn(&mut MetadataDelta, I) -> Result<T, E>,
+    ) -> Result<T, ApiError> {
+        self.decide(vec![item], false, decide).await.pop().expect("each item has a result")
+    }
+
     pub(super) fn audit(&self, change: impl std::fmt::Display) {
         if let Some(identity) = &self.identity {
             audit::change(identity, &format!("{:?}", self.api), change);

@@ -7,7 +7,7 @@ use kafka_protocol::protocol::StrBytes;
 use super::admin_context::AdminError;
 use super::convert::wire;
 use crate::cluster::access::Denied;
-use crate::cluster::controller::{BrokerError, SecurityError, TopicError};
+use crate::cluster::controller::{BrokerError, SecurityError, TokenError, TopicError};
 use crate::cluster::metadata::ResourceType;
 use crate::cluster::quorum::{VoterError, calls};
 use crate::coordinator::group::GroupError;
@@ -185,8 +185,10 @@ impl KafkaError for Denied {
             ResourceType::Topic => Code::TopicAuthorizationFailed,
             ResourceType::Group => Code::GroupAuthorizationFailed,
             ResourceType::TransactionalId => Code::TransactionalIdAuthorizationFailed,
-            ResourceType::DelegationToken => Code::DelegationTokenAuthorizationFailed,
-            ResourceType::Cluster | ResourceType::User => Code::ClusterAuthorizationFailed,
+            ResourceType::DelegationToken | ResourceType::User => {
+                Code::DelegationTokenAuthorizationFailed
+            }
+            ResourceType::Cluster => Code::ClusterAuthorizationFailed,
         }
     }
 }
@@ -200,6 +202,20 @@ impl KafkaError for SecurityError {
             Self::NoCredential => Code::ResourceNotFound,
             Self::RepeatedUser => Code::DuplicateResource,
             Self::TooMany(_) => Code::PolicyViolation,
+        }
+    }
+}
+
+impl KafkaError for TokenError {
+    fn kind(&self) -> Code {
+        match self {
+            Self::Disabled => Code::DelegationTokenAuthDisabled,
+            Self::Upgrading => Code::UnsupportedVersion,
+            Self::TooLarge => Code::InvalidRequest,
+            Self::TooMany => Code::PolicyViolation,
+            Self::NotFound => Code::DelegationTokenNotFound,
+            Self::Expired => Code::DelegationTokenExpired,
+            Self::NotRenewer => Code::DelegationTokenOwnerMismatch,
         }
     }
 }

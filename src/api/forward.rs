@@ -31,7 +31,12 @@ const FORWARD_TIMEOUT: Duration = Duration::from_secs(15);
 const MUTATIONS: [ApiKey; 3] =
     [ApiKey::CreateTopics, ApiKey::DeleteTopics, ApiKey::CreatePartitions];
 /// The APIs that a controller of metadata level 1 cannot read.
-const NEW_IN_LEVEL_2: &[ApiKey] = &[ApiKey::UnregisterController];
+const NEW_IN_LEVEL_2: &[ApiKey] = &[
+    ApiKey::UnregisterController,
+    ApiKey::CreateDelegationToken,
+    ApiKey::RenewDelegationToken,
+    ApiKey::ExpireDelegationToken,
+];
 
 impl Request<'_> {
     pub(super) fn sender(&self) -> Sender {
@@ -42,6 +47,7 @@ impl Request<'_> {
             listener: identity.listener.to_string(),
             privilege: identity.privilege.into(),
             client_id: self.client_id.to_string(),
+            is_delegated: identity.principal.is_delegated,
         }
     }
 }
@@ -95,7 +101,7 @@ pub(super) async fn answer(
 ) -> Result<Option<Answer>, Refusal> {
     let api = ApiKey::try_from(request.api_key as i16).map_err(|()| Refusal::Malformed)?;
     let client = request.sender.as_ref().map(|sender| {
-        let principal = Principal::user(&sender.user);
+        let principal = Principal::user(&sender.user).with_delegation(sender.is_delegated);
         let privilege = match sender.privilege() {
             Privilege::NoAuthorizer => Privilege::of(&principal, &services.config.security),
             by_the_broker => by_the_broker,

@@ -163,6 +163,10 @@ replies! {
         error_code,
         results.error_code;
     AlterUserScramCredentials AlterUserScramCredentialsResponse: results.error_code;
+    CreateDelegationToken CreateDelegationTokenResponse: error_code;
+    RenewDelegationToken RenewDelegationTokenResponse: error_code;
+    ExpireDelegationToken ExpireDelegationTokenResponse: error_code;
+    DescribeDelegationToken DescribeDelegationTokenResponse: error_code;
 }
 
 #[cfg(test)]

@@ -89,12 +89,12 @@ macro_rules! apis {
             versions: $versions,
             needs: apis!(@needs $($all)* $($each)*),
             handle: |request, _| Box::pin(forward::forward(request)),
-            decide: Some(|admin, access, body| Box::pin(async move {
+            decide: Some(|admin, _access, body| Box::pin(async move {
                 let message = admin.decode(body)?;
-                if let Some(denied) = apis!(@authorize access, message, admin.version, $($all)*) {
+                if let Some(denied) = apis!(@authorize _access, message, admin.version, $($all)*) {
                     return Ok(denied);
                 }
-                let response = apis!(@call $folder::$module::decide(admin, access, message) $($each)*).await;
+                let response = apis!(@call $folder::$module::decide(admin, _access, message) $($each)*).await;
                 Encoded::new(&response, admin.version)
             })),
             respond: None,

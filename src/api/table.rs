@@ -74,4 +74,8 @@ pub(super) static APIS: &[Api] = apis! {
     AlterClientQuotas 0..=1 => security::alter_client_quotas::decide [all AlterConfigs Cluster],
     DescribeUserScramCredentials 0..=0 => security::describe_user_scram_credentials::handle [all Describe Cluster],
     AlterUserScramCredentials 0..=0 => security::alter_user_scram_credentials::decide [all Alter Cluster],
+    CreateDelegationToken 1..=3 => security::create_delegation_token::decide [each CreateTokens User],
+    RenewDelegationToken 1..=2 => security::renew_delegation_token::decide [anyone],
+    ExpireDelegationToken 1..=2 => security::expire_delegation_token::decide [anyone],
+    DescribeDelegationToken 1..=3 => security::describe_delegation_token::handle [each Describe DelegationToken, DescribeTokens User],
 };

@@ -11,13 +11,21 @@ use super::request::ReplyTo;
 /// The frame's size and the correlation id.
 const FIXED_HEADER_BYTES: usize = 8;
 
-/// The field's position in the frame. `None` if the reply has no such field, or has it after an
-/// array, as Produce and ApiVersions do.
+/// The field's position in the frame. `None` if the reply has no such field, or has it last, as
+/// Produce, ApiVersions and the APIs of delegation tokens do.
 pub(super) fn position(ReplyTo { api, version, .. }: ReplyTo) -> Option<usize> {
     use ApiKey::*;
     let first_version = match api {
-        Produce | ApiVersions | SaslHandshake | SaslAuthenticate | WriteTxnMarkers
-        | DescribeQuorum => return None,
+        Produce
+        | ApiVersions
+        | SaslHandshake
+        | SaslAuthenticate
+        | WriteTxnMarkers
+        | DescribeQuorum
+        | CreateDelegationToken
+        | RenewDelegationToken
+        | ExpireDelegationToken
+        | DescribeDelegationToken => return None,
         FindCoordinator | Heartbeat | LeaveGroup | SyncGroup | DescribeGroups | ListGroups => 1,
         ListOffsets | JoinGroup => 2,
         Metadata | OffsetCommit | OffsetFetch => 3,
@@ -54,8 +62,10 @@ mod tests {
 
     #[test]
     fn the_position_agrees_with_the_schema_in_every_version() {
-        let has_it_last = [ApiKey::Produce, ApiKey::ApiVersions];
-        for api in APIS.iter().filter(|api| !has_it_last.contains(&api.key)) {
+        let has_it_last = |name: &str| {
+            matches!(name, "Produce" | "ApiVersions") || name.ends_with("DelegationToken")
+        };
+        for api in APIS.iter().filter(|api| !has_it_last(api.name)) {
             for version in api.versions.clone() {
                 let reply_to = ReplyTo { api: api.key, version, correlation_id: 0 };
                 let expected = position_by_trial(api.key, version);

@@ -4,6 +4,7 @@ import pytest
 from clients.admin import unique
 from harness.acl_calls import AUTHORIZER, replace_acls
 from harness.calls import wait_for_coordinators
+from harness.token_calls import TOKEN_KEY
 
 from security.guarded import ALICE, Guarded, wait_for_transactions
 from security.scene import Scene
@@ -11,7 +12,7 @@ from security.scene import Scene
 
 @pytest.fixture(scope="package")
 def guarded(kind, running, tmp_path_factory):
-    with running(Guarded(kind, tmp_path_factory.mktemp("acls"), AUTHORIZER)) as broker:
+    with running(Guarded(kind, tmp_path_factory.mktemp("acls"), AUTHORIZER | TOKEN_KEY)) as broker:
         with broker.connect() as connection:
             wait_for_coordinators(connection)
             wait_for_transactions(connection)

@@ -5,6 +5,7 @@ from harness.acl_calls import listed_acls
 from harness.quota_calls import USER, quotas_of
 from harness.schema import Message
 from harness.storage_calls import start_offset
+from harness.token_calls import listed_tokens
 
 from security.scene import Scene
 
@@ -30,4 +31,5 @@ def state(admin: calls.Caller, scene: Scene) -> Message:
         "acls": listed_acls(admin),
         "quotas": quotas_of(admin, {USER: scene.name("user")}),
         "users": sasl.scram_users(admin),
+        "tokens": listed_tokens(admin),
     }

@@ -5,7 +5,7 @@ from harness.acl_calls import replace_acls
 from harness.calls import wait_until
 
 from security.acls.state import state
-from security.apis import FILTERED, ROWS
+from security.apis import FILTERED, NO_SUCH_TOKEN, ROWS
 from security.scene import error_codes, leaves
 
 # These replies show by other means that they leave something out.
@@ -31,6 +31,7 @@ def test_without_an_acl(admin, alice, scene, row):
     assert state(admin, scene) == before
 
     reply = admin.call(row.api, row.versions[-1], **request)
-    assert row.refusal not in error_codes(reply), "the administrator is refused too"
+    is_refused = row.refusal in error_codes(reply)
+    assert is_refused == (row.refusal == NO_SUCH_TOKEN), "the administrator is refused too"
     if row.changes:
         wait_until(lambda: state(admin, scene) != before, f"a change from {reply}", 10)

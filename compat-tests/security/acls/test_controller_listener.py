@@ -9,7 +9,7 @@ from harness.login import jaas
 from harness.schema import api_key
 from harness.wire import ClosedError, Connection
 
-from security.apis import ROWS
+from security.apis import NO_SUCH_TOKEN, ROWS
 from security.guarded import ADMIN, ALICE, PASSWORDS, USERS, Guarded, as_user
 from security.scene import Scene, error_codes
 
@@ -38,7 +38,9 @@ def test_a_user_without_an_acl_is_refused_every_api(running, tmp_path, settings)
             scene = Scene("controller-").create(admin)
         with connect(node, ALICE) as alice, connect(node, ADMIN) as admin:
             served = {each["api_key"] for each in alice.call("ApiVersions", 0)["api_keys"]}
-            rows = [row for row in ROWS if api_key(row.api) in served]
+            rows = [
+                row for row in ROWS if api_key(row.api) in served and row.refusal != NO_SUCH_TOKEN
+            ]
             assert len(rows) > 20
             for row in rows:
                 refusal = row.refusal or codes.CLUSTER_AUTHORIZATION_FAILED

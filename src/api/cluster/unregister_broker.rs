@@ -10,10 +10,8 @@ pub(in crate::api) async fn decide(
     cx: &AdminContext<'_>,
     request: UnregisterBrokerRequest,
 ) -> UnregisterBrokerResponse {
-    let results = cx.decide(vec![BrokerId(request.broker_id.0)], false, |delta, id| {
-        delta.unregister_broker(id)
-    });
-    let result: Result<(), _> = results.await.into_iter().collect();
+    let result =
+        cx.decide_one(BrokerId(request.broker_id.0), |delta, id| delta.unregister_broker(id)).await;
     UnregisterBrokerResponse::default()
         .with_error_code(error_code(&result))
         .with_error_message(error_message(&result))

@@ -66,5 +66,10 @@ fn security(record: &SecurityRecord) -> String {
             format!("set quotas of {entity} to {}", list(rates))
         }
         SecurityRecord::DecoyKey(_) => "set the key for the salts of unknown users".to_owned(),
+        SecurityRecord::Token(token) => format!(
+            "set delegation token {} of user {} to expire at {}",
+            token.id, token.owner, token.expiry_time_ms
+        ),
+        SecurityRecord::RemoveToken(id) => format!("delete delegation token {id}"),
     }
 }

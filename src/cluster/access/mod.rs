@@ -76,6 +76,14 @@ impl<'a> Resource<'a> {
     pub(crate) fn transaction(id: &'a str) -> Self {
         Self(ResourceType::TransactionalId, id)
     }
+
+    pub(crate) fn token(id: &'a str) -> Self {
+        Self(ResourceType::DelegationToken, id)
+    }
+
+    pub(crate) fn user(principal: &'a Principal) -> Self {
+        Self(ResourceType::User, principal.as_str())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

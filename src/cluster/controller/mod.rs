@@ -18,6 +18,7 @@ mod security;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod tokens;
 mod topics;
 
 use crate::cluster::metadata::{Image, Record};
@@ -27,6 +28,7 @@ pub(crate) use disks::{DiskReport, DiskUsage, ReplicaSize};
 pub(crate) use elections::{Election, IsrProposal, LogEnd};
 pub(crate) use security::SecurityError;
 pub(crate) use settings::{Edit, EditKind, Edits};
+pub(crate) use tokens::{NewToken, TokenChange, TokenError};
 pub(crate) use topics::{Layout, NewTopic, TopicError, check_topic_name};
 
 /// The records of one request, which commit together as one Raft entry.

@@ -15,7 +15,7 @@ use crate::security::scram::{Credential, DecoyKey, Hash};
 const MAX_ACL_BYTES: usize = 16 << 20;
 const MAX_USERS: usize = 50_000;
 const MAX_QUOTAS: usize = 50_000;
-const MAX_NAME_BYTES: usize = 1024;
+pub(super) const MAX_NAME_BYTES: usize = 1024;
 /// The metadata level from which nodes know [`SecurityRecord::DecoyKey`].
 const DECOY_KEY_LEVEL: u32 = 2;
 
@@ -40,7 +40,7 @@ fn require(holds: bool, otherwise: &'static str) -> Result<(), SecurityError> {
 }
 
 impl MetadataDelta {
-    fn push_security(&mut self, record: SecurityRecord) {
+    pub(super) fn push_security(&mut self, record: SecurityRecord) {
         self.push(Record::Security(record));
     }
 

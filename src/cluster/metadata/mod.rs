@@ -32,7 +32,7 @@ pub(crate) use security::{Security, SecurityRecord};
 /// gets the next level, and is not used until the image has reached it.
 ///
 /// Level 2 adds decommissioned brokers, full directories, the comparison of clocks, the key for
-/// the SCRAM salts of unknown users, and former voters.
+/// the SCRAM salts of unknown users, former voters, and delegation tokens.
 pub(crate) const METADATA_LEVEL: u32 = 2;
 
 #[derive(Clone, Debug, Default, PartialEq)]

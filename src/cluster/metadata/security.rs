@@ -1,4 +1,5 @@
-//! SCRAM users, ACLs and quotas: their part of the image, their records, and how those are stored.
+//! SCRAM users, delegation tokens, ACLs and quotas: their part of the image, their records, and how
+//! those are stored.
 
 use std::collections::BTreeMap;
 
@@ -7,6 +8,7 @@ use imbl::OrdMap;
 use prost::{Message, Oneof};
 
 use super::{Acl, Acls, QuotaEntity, QuotaType, Rates, Rule};
+use crate::security::delegation::DelegationToken;
 use crate::security::scram::{Credential, DecoyKey, Hash, Users};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -26,6 +28,10 @@ pub(crate) enum SecurityRecord {
     Quotas(QuotaEntity, Rates),
     /// The key from which SCRAM derives salts for unknown users. From metadata level 2 on.
     DecoyKey(DecoyKey),
+    /// A new delegation token, or one with a new expiry time. From metadata level 2 on.
+    Token(Box<DelegationToken>),
+    /// By the token's id.
+    RemoveToken(String),
 }
 
 impl Security {
@@ -41,6 +47,8 @@ impl Security {
                 self.quotas.insert(entity, rates);
             }
             SecurityRecord::DecoyKey(key) => self.users.decoy_key = Some(key),
+            SecurityRecord::Token(token) => self.users.tokens.set(*token),
+            SecurityRecord::RemoveToken(id) => self.users.tokens.remove(&id),
         }
     }
 
@@ -58,6 +66,7 @@ impl Security {
             }));
         }
         records.extend(self.users.decoy_key.clone().map(SecurityRecord::DecoyKey));
+        records.extend(self.users.tokens.iter().cloned().map(Box::new).map(SecurityRecord::Token));
         records.extend(self.acls.iter().map(SecurityRecord::Acl));
         let quotas = self.quotas.clone().into_iter();
         records.extend(quotas.map(|(entity, rates)| SecurityRecord::Quotas(entity, rates)));
@@ -67,7 +76,7 @@ impl Security {
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct StoredSecurity {
-    #[prost(oneof = "Kind", tags = "1, 2, 3, 4, 5")]
+    #[prost(oneof = "Kind", tags = "1, 2, 3, 4, 5, 6, 7")]
     kind: Option<Kind>,
 }
 
@@ -83,6 +92,10 @@ enum Kind {
     Quotas(StoredQuotas),
     #[prost(message, tag = "5")]
     DecoyKey(DecoyKey),
+    #[prost(message, tag = "6")]
+    Token(Box<DelegationToken>),
+    #[prost(string, tag = "7")]
+    RemoveToken(String),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -146,6 +159,8 @@ impl From<SecurityRecord> for StoredSecurity {
                 rates: rates.into_iter().map(|(rate, value)| (rate.name().into(), value)).collect(),
             }),
             SecurityRecord::DecoyKey(key) => Kind::DecoyKey(key),
+            SecurityRecord::Token(token) => Kind::Token(token),
+            SecurityRecord::RemoveToken(id) => Kind::RemoveToken(id),
         };
         Self { kind: Some(kind) }
     }
@@ -177,6 +192,8 @@ impl TryFrom<StoredSecurity> for SecurityRecord {
                 Self::Quotas(entity, rates)
             }
             Kind::DecoyKey(key) => Self::DecoyKey(key),
+            Kind::Token(token) => Self::Token(token),
+            Kind::RemoveToken(id) => Self::RemoveToken(id),
         })
     }
 }

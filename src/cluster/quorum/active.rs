@@ -1,8 +1,9 @@
 //! The work that the active controller does of its own accord.
 //!
 //! It fences and unfences brokers, holds unclean recoveries, restores preferred leaders, raises the
-//! metadata level, runs the balancer and finishes interrupted changes of voters. Each of these is a
-//! loop that returns only when a commit fails, and all end when this node stops leading.
+//! metadata level, deletes expired delegation tokens, runs the balancer and finishes interrupted
+//! changes of voters. Each of these is a loop that returns only when a commit fails, and all end
+//! when this node stops leading.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -77,6 +78,7 @@ impl Quorum {
             failed = self.restore_preferred_leaders() => failed,
             failed = self.run_balancer() => failed,
             failed = self.raise_level() => failed,
+            failed = self.delete_expired_tokens() => failed,
             never = self.finish_voter_changes() => Ok(never),
         }
     }
@@ -170,6 +172,13 @@ impl Quorum {
             sleep(LEVEL_CHECK_INTERVAL).await;
         }
         std::future::pending().await
+    }
+
+    async fn delete_expired_tokens(&self) -> Result<Infallible, Refusal> {
+        loop {
+            sleep(self.config.security.delegation.expiry_check_interval).await;
+            self.propose(|delta| delta.delete_expired_tokens(self.env.wall_clock())).await?;
+        }
     }
 
     /// What `auto.leader.rebalance.enable` turns on.

@@ -187,7 +187,7 @@ pub(crate) struct Forward {
     pub(crate) sender: Option<Sender>,
 }
 
-/// Leaves out the body, which may hold a salted password.
+/// Leaves out the body, which may hold a salted password or a token's HMAC.
 impl fmt::Debug for Forward {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Forward").field("api_key", &self.api_key).finish_non_exhaustive()
@@ -209,6 +209,9 @@ pub(crate) struct Sender {
     pub(crate) privilege: i32,
     #[prost(string, tag = "5")]
     pub(crate) client_id: String,
+    /// The client has logged in with a delegation token.
+    #[prost(bool, tag = "6")]
+    pub(crate) is_delegated: bool,
 }
 
 #[derive(Message)]

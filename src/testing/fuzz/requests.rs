@@ -64,6 +64,7 @@ fn config(choice: u8) -> Arc<Config> {
         "offsets.topic.num.partitions=1",
         "transaction.state.log.num.partitions=1",
         "group.min.session.timeout.ms=0",
+        "delegation.token.secret.key=key",
     ];
     if choice & 7 == 7 {
         let mechanisms = "sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256";

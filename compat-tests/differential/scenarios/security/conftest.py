@@ -2,6 +2,7 @@
 
 import pytest
 from harness.acl_calls import AUTHORIZER, replace_acls
+from harness.token_calls import TOKEN_KEY
 from security.guarded import Guarded
 
 from differential.conftest import run_both
@@ -12,6 +13,7 @@ from differential.pair import Pair
 
 DELIBERATE.extend(Deliberate(*each) for each in SECURITY_DIFFERENCES)
 
+SETTINGS = AUTHORIZER | TOKEN_KEY
 # Lists in no order, whose entries `compare.py` cannot tell apart by a name.
 UNORDERED = {"resources", "acls", "matching_acls", "entries", "entity", "values"}
 UNORDERED |= {"credential_infos", "mechanisms", "transaction_states"}
@@ -59,7 +61,7 @@ class SecurePair(Pair):
 
 @pytest.fixture(scope="package")
 def brokers(request, tmp_path_factory):
-    yield from run_both(request, tmp_path_factory, lambda *both: Guarded(*both, AUTHORIZER))
+    yield from run_both(request, tmp_path_factory, lambda *both: Guarded(*both, SETTINGS))
 
 
 @pytest.fixture(scope="package")

@@ -10,7 +10,7 @@ from differential.versions import VERSIONS
 # Kafka's controllers replicate their log with Fetch.
 NOT_COMPARED = {"Fetch"}
 # They list these too, and fail them with UNKNOWN_SERVER_ERROR.
-NOT_COMPARED |= {"DescribeUserScramCredentials"}
+NOT_COMPARED |= {"DescribeDelegationToken", "DescribeUserScramCredentials"}
 NOT_COMPARED |= {"DescribeConfigs"}
 
 
