@@ -1,6 +1,7 @@
 """A controller's listener serves tools. What reaches it by mistake costs only its connection."""
 
 import re
+import subprocess
 from base64 import urlsafe_b64encode
 from contextlib import suppress
 
@@ -88,6 +89,9 @@ def test_each_listener_serves_only_its_own_apis(new_cluster):
         assert exchange(node.port, frame) is None
     with Connection(node.controller_port) as connection, pytest.raises(ClosedError):
         connection.call("Metadata", 12, topics=[])
+    command = [node.program, "topic", "list", "--bootstrap-server", node.controller_address]
+    refused = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert refused.returncode and "is a controller's listener" in refused.stderr
 
 
 def ask(node, api, version, **fields):
@@ -143,6 +147,9 @@ def test_tools_find_the_active_controller_while_no_broker_runs(new_cluster):
     status = run_line(f"metadata-quorum {bootstrap} describe --status")
     assert re.search(rf"LeaderId: +{active.id}\n", status)
     assert "FinalizedVersionLevel: 4.4" in run_line(f"features {bootstrap} describe")
+    defaults = f"configs {bootstrap} --broker-defaults"
+    run_line(f"{defaults} --alter --add-config message.max.bytes=987654")
+    wait_for(lambda: "bytes=987654" in run_line(f"{defaults} --describe"), "the new default")
 
     leaving.kill()
     voter = f"-i {leaving.id} -d {urlsafe_b64encode(directory.bytes).decode().rstrip('=')}"

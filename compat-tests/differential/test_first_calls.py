@@ -40,8 +40,7 @@ ANSWERS_OF_KAFKA = {
         "AddPartitionsToTxn", "AlterConfigs", "AlterPartitionReassignments", "CreatePartitions",
         "DeleteRecords", "DeleteTopics", "DescribeConfigs", "DescribeProducers",
         "DescribeTopicPartitions", "ElectLeaders", "IncrementalAlterConfigs", "ListOffsets",
-        "Metadata", "Metadata that creates", "OffsetCommit", "OffsetForLeaderEpoch",
-        "TxnOffsetCommit", "WriteTxnMarkers"],
+        "Metadata", "Metadata that creates", "OffsetForLeaderEpoch", "WriteTxnMarkers"],
     codes.NOT_COORDINATOR: [
         "AddOffsetsToTxn", "ConsumerGroupDescribe", "ConsumerGroupHeartbeat", "DeleteGroups",
         "DescribeGroups", "DescribeTransactions", "EndTxn", "Heartbeat",
@@ -49,7 +48,8 @@ ANSWERS_OF_KAFKA = {
         "OffsetFetch", "SyncGroup"],
     codes.COORDINATOR_NOT_AVAILABLE: ["FindCoordinator", "FindCoordinator of a transaction"],
     COORDINATOR_LOAD_IN_PROGRESS: ["InitProducerId"],
-    UNKNOWN_TOPIC_ID: ["Fetch", "Produce", "Produce in a transaction"],
+    UNKNOWN_TOPIC_ID: [
+        "Fetch", "OffsetCommit", "Produce", "Produce in a transaction", "TxnOffsetCommit"],
     codes.SECURITY_DISABLED: ["CreateAcls", "DeleteAcls", "DescribeAcls"],
     codes.ILLEGAL_SASL_STATE: ["SaslAuthenticate", "SaslHandshake"],
     codes.DELEGATION_TOKEN_REQUEST_NOT_ALLOWED: [

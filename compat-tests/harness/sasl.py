@@ -31,14 +31,19 @@ def converse(exchange: Exchange, mechanism: str, user: str, secret: str) -> None
         _scram(exchange, HASHES[mechanism], user, secret)
 
 
+def converse_with_token(exchange: Exchange, mechanism: str, token_id: str, mac: bytes) -> None:
+    """SCRAM with a delegation token."""
+    _scram(exchange, HASHES[mechanism], token_id, b64encode(mac).decode(), ",tokenauth=true")
+
+
 def plain_token(user: str, password: str, acting_as: str = "") -> bytes:
     return f"{acting_as}\0{user}\0{password}".encode()
 
 
-def _scram(exchange: Exchange, hash: str, user: str, password: str) -> None:
+def _scram(exchange: Exchange, hash: str, user: str, password: str, extensions: str = "") -> None:
     """RFC 5802. The broker too has to prove that it knows the user."""
     nonce = secrets.token_hex(12)
-    first = f"n={user.replace('=', '=3D').replace(',', '=2C')},r={nonce}"
+    first = f"n={user.replace('=', '=3D').replace(',', '=2C')},r={nonce}{extensions}"
     challenge = exchange(f"n,,{first}".encode()).decode()
     given = dict(each.split("=", 1) for each in challenge.split(","))
     assert given["r"].startswith(nonce) and given["r"] != nonce, challenge

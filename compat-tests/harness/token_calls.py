@@ -28,9 +28,9 @@ def token_request(
     }
 
 
-def listed_tokens(caller: Caller) -> dict[str, Message]:
-    """The tokens that the caller may see, by id."""
-    reply = caller.call("DescribeDelegationToken", 3, owners=None)
+def listed_tokens(caller: Caller, user: str | None = None) -> dict[str, Message]:
+    """The tokens that the caller may see, by id: all of them, or those that name `user`."""
+    reply = caller.call("DescribeDelegationToken", 3, owners=user and [principal(user)])
     assert reply["error_code"] == 0, reply
     return {each["token_id"]: each for each in reply["tokens"]}
 
@@ -39,7 +39,9 @@ def create_token(caller: Caller, request: Message | None = None) -> Message:
     """Returns the reply, once this broker lists the token."""
     made = caller.call("CreateDelegationToken", 3, **request or token_request())
     assert made["error_code"] == 0, made
-    wait_until(lambda: made["token_id"] in listed_tokens(caller), "the token")
+    wait_until(
+        lambda: made["token_id"] in listed_tokens(caller, made["principal_name"]), "the token"
+    )
     return made
 
 

@@ -33,7 +33,7 @@ def test_each_client_gets_one_line_with_its_cure(new_broker):
     for client_id, api, version, cure in clients:
         (line,) = (each for each in lines if f'client_id="{client_id}"' in each)
         assert f"version {version} of {api}" in line and cure in line
-    assert not any("closing connection" in each for each in lines)
+    assert sum("closing connection" in each for each in lines) == len(clients)
 
 
 def test_client_ids_can_neither_forge_lines_nor_flood_the_log(new_broker):
@@ -45,4 +45,4 @@ def test_client_ids_can_neither_forge_lines_nor_flood_the_log(new_broker):
     log = broker.log.read_text()
     lines = [each for each in log.splitlines() if "forged" in each]
     assert len(lines) == 100 and "\x1b" not in log
-    assert all("version 3 of Fetch" in each and len(each) < 600 for each in lines)
+    assert all("version 3 of Fetch" in each and len(each) < 700 for each in lines)

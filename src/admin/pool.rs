@@ -63,6 +63,11 @@ impl Pool {
                 connected.map_err(|error| explain(address, &error, true))?
             }
         };
+        if !broker.max_versions.contains_key(&(ApiKey::Metadata as i16)) {
+            return Err(Error::Invalid(format!(
+                "{address} is a controller's listener; name a broker's"
+            )));
+        }
         let Some(&offered) = broker.max_versions.get(&Q::KEY) else {
             return Err(Error::Invalid(format!("{address} does not serve API {}", Q::KEY)));
         };

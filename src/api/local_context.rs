@@ -9,6 +9,7 @@ use super::request::{HandlerResult, ReplyTo, Request};
 use super::{Peer, Services};
 use crate::cluster::access::Identity;
 use crate::cluster::metadata::Image;
+use crate::config::Config;
 
 /// The kind of listener that a request came in on.
 #[derive(Clone, Copy)]
@@ -41,6 +42,21 @@ impl<'a> LocalContext<'a> {
         match self.listener {
             Listener::Broker(services, _) => services.controller_client.image(),
             Listener::Controller(services) => services.quorum.image(),
+        }
+    }
+
+    /// On a broker, the metadata that its partitions have acted on, which can lag [`Self::image`].
+    pub(super) fn applied_image(&self) -> Arc<Image> {
+        match self.listener {
+            Listener::Broker(services, _) => services.partitions.view().image.clone(),
+            Listener::Controller(_) => self.image(),
+        }
+    }
+
+    pub(super) fn config(&self) -> &'a Config {
+        match self.listener {
+            Listener::Broker(services, _) => &services.config,
+            Listener::Controller(services) => &services.config,
         }
     }
 

@@ -61,7 +61,8 @@ impl OutdatedClients {
             tracing::warn!(
                 peer = %peer.remote,
                 client_id,
-                "a client sent version {version} of {api:?}, but the oldest is {oldest}, as in Kafka 4; {}",
+                "closing connections of an outdated client: it sent version {version} of {api:?}, but \
+                 the oldest is {oldest}, as in Kafka 4; {}",
                 cure_for(client_id)
             );
         }

@@ -47,7 +47,7 @@ pub(super) static APIS: &[Api] = apis! {
     DescribeProducers 0..=0 => data::describe_producers::handle [each Read Topic],
     DescribeTransactions 0..=0 => txn::describe_transactions::handle [each Describe TransactionalId, Describe Topic],
     ListTransactions 0..=2 => txn::list_transactions::handle [each Describe TransactionalId],
-    DescribeConfigs 1..=4 => config::describe_configs::handle [each DescribeConfigs Topic, DescribeConfigs Group, DescribeConfigs Cluster],
+    DescribeConfigs 1..=4 => config::describe_configs::respond [each DescribeConfigs Topic, DescribeConfigs Group, DescribeConfigs Cluster],
     AlterConfigs 0..=2 => config::alter_configs::decide [each AlterConfigs Topic, AlterConfigs Group, AlterConfigs Cluster],
     ListConfigResources 0..=1 => config::list_config_resources::handle [all DescribeConfigs Cluster],
     AlterReplicaLogDirs 1..=2 => cluster::alter_replica_log_dirs::handle [all Alter Cluster],

@@ -8,10 +8,12 @@
 //! | `subject`, `mapping` | From a client's certificate to its principal |
 //! | `sasl` | The server side of PLAIN, SCRAM and OAUTHBEARER |
 //! | `scram` | SCRAM's stored credentials and messages |
+//! | `delegation` | Delegation tokens, with which a client logs in by SCRAM as their owner |
 //! | `jwt`, `jwks`, `download` | OAUTHBEARER's tokens, and the provider's keys that verify them |
 //!
 //! Invariant: no error and no `Debug` output here holds a password, a key or a token.
 
+pub(crate) mod delegation;
 mod download;
 mod jwks;
 mod jwt;
@@ -39,11 +41,19 @@ pub(crate) use tls::Tls;
 
 /// Who a caller is, in the form that ACLs use: `User:NAME`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Principal(Arc<str>);
+pub(crate) struct Principal {
+    text: Arc<str>,
+    /// The caller has logged in with a delegation token of this user.
+    pub(crate) is_delegated: bool,
+}
 
 impl Principal {
     pub(crate) fn user(name: &str) -> Self {
-        Self(format!("User:{name}").into())
+        Self { text: format!("User:{name}").into(), is_delegated: false }
+    }
+
+    pub(crate) fn with_delegation(self, is_delegated: bool) -> Self {
+        Self { is_delegated, ..self }
     }
 
     pub(crate) fn anonymous() -> Self {
@@ -51,17 +61,17 @@ impl Principal {
     }
 
     pub(crate) fn as_str(&self) -> &str {
-        &self.0
+        &self.text
     }
 
     pub(crate) fn name(&self) -> &str {
-        &self.0["User:".len()..]
+        &self.text["User:".len()..]
     }
 }
 
 impl fmt::Display for Principal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0)
+        f.pad(&self.text)
     }
 }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
 
+use super::delegation::DelegationToken;
 use super::jwks::Issuer;
 use super::random_bytes;
 use super::scram::{Challenge, Credential, DecoyKey, Hash, Hello, Users};
@@ -48,8 +49,9 @@ pub(crate) enum SaslStep {
     Done {
         user: String,
         reply: Vec<u8>,
-        /// The time until the token expires, for OAUTHBEARER.
+        /// The time until the token expires, for OAUTHBEARER and delegation tokens.
         time_left: Option<Duration>,
+        is_delegated: bool,
     },
 }
 
@@ -124,7 +126,13 @@ impl Sasl {
             State::Challenged(challenge, hash, credentials) => {
                 let user = challenge.hello.user.clone();
                 match challenge.finish(message, &credentials) {
-                    Ok(reply) => Ok(SaslStep::Done { user, reply: reply.into(), time_left: None }),
+                    Ok(reply) if challenge.hello.is_token => self.as_owner(&user, reply, users),
+                    Ok(reply) => Ok(SaslStep::Done {
+                        user,
+                        reply: reply.into(),
+                        time_left: None,
+                        is_delegated: false,
+                    }),
                     Err(reason) => Err(Refused {
                         message: format!(
                             "Authentication failed during authentication due to invalid \
@@ -157,20 +165,47 @@ impl Sasl {
             });
         }
         check_authorization_id(authorization_id, user)?;
-        Ok(SaslStep::Done { user: user.to_owned(), reply: Vec::new(), time_left: None })
+        Ok(SaslStep::Done {
+            user: user.to_owned(),
+            reply: Vec::new(),
+            time_left: None,
+            is_delegated: false,
+        })
     }
 
     async fn scram(&self, hash: Hash, message: &str, users: &Users) -> Result<SaslStep, Refused> {
         let hello = Hello::parse(message).map_err(|reason| Refused::openly(None, reason))?;
         let user = &hello.user;
         let mut credentials = Vec::from_iter(users.credential(user, hash).cloned());
-        let (salt, iterations) = users.salt_of(user, hash, &self.fallback_key);
-        if let Some(password) = self.configured_password(hash, user, users) {
+        let (mut salt, mut iterations) = users.salt_of(user, hash, &self.fallback_key);
+        if hello.is_token {
+            credentials.clear();
+            if let Some(token) = self.delegation_token(user, users) {
+                let credential = token.credential(hash).clone();
+                (salt, iterations) = (credential.salt.clone(), credential.iterations);
+                credentials.push(credential);
+            }
+        } else if let Some(password) = self.configured_password(hash, user, users) {
             credentials.push(self.derive(hash, user, password, &salt, iterations).await);
         }
         let challenge = Box::new(Challenge::new(hash, hello, &salt, iterations));
         let reply = challenge.message.clone().into();
         Ok(SaslStep::Continue(Exchange(State::Challenged(challenge, hash, credentials)), reply))
+    }
+
+    fn delegation_token<'a>(&self, id: &str, users: &'a Users) -> Option<&'a DelegationToken> {
+        users.tokens.by_id(self.config.delegation_key.as_ref()?, id)
+    }
+
+    /// Ends the login of a client that has proved that it holds the delegation token `id`.
+    fn as_owner(&self, id: &str, reply: String, users: &Users) -> Result<SaslStep, Refused> {
+        let now = self.env.wall_clock();
+        let token = self.delegation_token(id, users);
+        let Some((token, time_left)) = token.and_then(|it| Some((it, it.time_left(now)?))) else {
+            return Err(Refused::openly(Some(id), "the delegation token has expired"));
+        };
+        let (user, time_left) = (token.owner.clone(), Some(time_left));
+        Ok(SaslStep::Done { user, reply: reply.into(), time_left, is_delegated: true })
     }
 
     /// The password that the settings give for `user`, if it is still accepted.
@@ -233,7 +268,12 @@ impl Sasl {
             Ok(token) => {
                 check_authorization_id(authorization_id, &token.user)?;
                 let time_left = Some(token.time_left);
-                Ok(SaslStep::Done { user: token.user, reply: Vec::new(), time_left })
+                Ok(SaslStep::Done {
+                    user: token.user,
+                    reply: Vec::new(),
+                    time_left,
+                    is_delegated: false,
+                })
             }
             Err(error) => {
                 let status =

@@ -95,6 +95,10 @@ impl Server {
 
     /// Whether `principal` may use the APIs between nodes on this listener.
     fn role(&self, principal: &Principal) -> PeerRole {
+        // Without an authorizer, any user can create a delegation token for a super user.
+        if principal.is_delegated {
+            return PeerRole::Client;
+        }
         let config = self.endpoint.config();
         let security = &config.security;
         let is_for_controllers = matches!(self.endpoint, Endpoint::Controller(_));

@@ -209,8 +209,8 @@ impl<'a> SaslSession<'a> {
                     refuse(refused).await;
                     (exchange, reply)
                 }
-                Ok(SaslStep::Done { user, reply, time_left }) => {
-                    let principal = Principal::user(&user);
+                Ok(SaslStep::Done { user, reply, time_left, is_delegated }) => {
+                    let principal = Principal::user(&user).with_delegation(is_delegated);
                     match self.established.replace(mechanism) {
                         None => {
                             *peer =

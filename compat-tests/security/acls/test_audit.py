@@ -9,10 +9,11 @@ from harness.acl_calls import AUTHORIZER, replace_acls
 from harness.login import Login
 from harness.records import batch_of
 from harness.sasl import PLAIN
+from harness.token_calls import TOKEN_KEY
 from harness.wire import Connection
 
 from security import audit, listeners
-from security.apis import FILTERED, READS, ROWS, WRITES
+from security.apis import FILTERED, NO_SUCH_TOKEN, READS, ROWS, WRITES
 from security.certificates import Authority
 from security.guarded import ADMIN, ALICE, BOB, Guarded, as_user, is_let_in, wait_for_transactions
 from security.listeners import ManyListeners
@@ -29,7 +30,7 @@ CHANGES = [
 
 @pytest.fixture(scope="module")
 def guarded(kind, running, tmp_path_factory):
-    broker = Guarded(kind, tmp_path_factory.mktemp("audit"), AUTHORIZER)
+    broker = Guarded(kind, tmp_path_factory.mktemp("audit"), AUTHORIZER | TOKEN_KEY)
     broker.flags = audit.FLAGS
     with running(broker):
         with broker.connect() as admin:
@@ -77,7 +78,9 @@ def test_a_denial_says_who_wanted_what(guarded, alice, scene):
 
 def test_every_refusal_is_logged_and_is_no_change(guarded, scene):
     unlogged = []
-    for number, row in enumerate(each for each in ROWS if each.refusal != FILTERED):
+    for number, row in enumerate(
+        each for each in ROWS if each.refusal not in (FILTERED, NO_SUCH_TOKEN)
+    ):
         host = f"127.0.1.{number + 1}"
         with Connection(guarded.port, ALICE, source=host) as alice:
             alice.call(row.api, row.versions[-1], **row.request(scene))

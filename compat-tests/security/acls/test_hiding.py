@@ -10,7 +10,7 @@ from security.guarded import ALICE
 from security.scene import Scene, leaves
 
 # From these versions on a request holds a topic's id, which only one who knew the topic can have.
-BY_ID = {"Fetch": 13, "Produce": 13}
+BY_ID = {"Fetch": 13, "Produce": 13, "OffsetCommit": 10, "OffsetFetch": 10, "TxnOffsetCommit": 6}
 ONLY_BY_ID = "by id", "with a replica's state"
 
 

@@ -13,7 +13,8 @@ use kafka_protocol::protocol::StrBytes;
 use crate::api::api_error::ApiError;
 use crate::api::convert::{limit_repeats, wire};
 use crate::api::errors::{error_code, error_message};
-use crate::api::request::{HandlerResult, Request};
+use crate::api::local_context::LocalContext;
+use crate::api::request::HandlerResult;
 use crate::cluster::access::{Access, CLUSTER, Denied, Resource};
 use crate::cluster::controller::{TopicError, check_topic_name};
 use crate::cluster::metadata::Operation::{self, DescribeConfigs};
@@ -32,16 +33,16 @@ pub(super) const NO_SETTINGS: TopicError =
 /// reply.
 const MAX_GROUPS: usize = 10_000;
 
-pub(in crate::api) async fn handle(
-    cx: Request<'_>,
+pub(in crate::api) fn respond(
+    cx: LocalContext<'_>,
     access: Access,
     request: DescribeConfigsRequest,
 ) -> HandlerResult {
     limit_repeats(request.resources.iter().map(|each| (each.resource_type, &each.resource_name)))?;
     let groups = request.resources.iter().filter(|each| each.resource_type == GROUP).count();
     ensure!(groups <= MAX_GROUPS, "it names more than {MAX_GROUPS} groups");
-    let config = &cx.services.config;
-    let image = &cx.services.partitions.view().image;
+    let config = cx.config();
+    let image = &cx.applied_image();
     let dynamic = image.dynamic_settings(config.node_id);
     let shared = DynamicConfig { shared: dynamic.shared.clone(), ..DynamicConfig::default() };
     let results = request.resources.iter().map(|resource| {

@@ -3,6 +3,7 @@
 //! Invariant: a password is held as a [`Secret`], and no message here quotes one.
 
 mod client;
+mod delegation;
 mod gaps;
 mod jaas;
 mod limits;
@@ -22,6 +23,7 @@ use super::listeners::{Listeners, Protocol};
 use super::table::CONTROLLER_LISTENER_NAMES;
 use super::values::Values;
 pub(crate) use client::ClientProperties;
+pub(crate) use delegation::DelegationConfig;
 pub(crate) use limits::{Limits, ListenerLimits};
 pub(crate) use sasl::{Login, Mechanism, OauthConfig, SaslConfig};
 use scope::Scope;
@@ -60,6 +62,7 @@ pub(crate) struct SecurityConfig {
     pub(crate) super_users: BTreeSet<String>,
     /// `allow.everyone.if.no.acl.found`
     pub(crate) allow_everyone_if_no_acl: bool,
+    pub(crate) delegation: DelegationConfig,
     pub(crate) limits: Limits,
 }
 
@@ -160,6 +163,7 @@ impl SecurityConfig {
             has_authorizer: values.get(AUTHORIZER_CLASS_NAME).is_some(),
             super_users: super_users(values)?,
             allow_everyone_if_no_acl: values.get(ALLOW_EVERYONE_IF_NO_ACL_FOUND),
+            delegation: DelegationConfig::new(values),
             limits: Limits::new(values)?,
         };
         gaps::check(&config, values, warnings)?;

@@ -19,6 +19,8 @@ pub(crate) enum Mechanism {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct SaslConfig {
+    /// `delegation.token.secret.key`
+    pub(crate) delegation_key: Option<Secret>,
     /// The enabled mechanisms, each with its `connections.max.reauth.ms` unless that is 0.
     pub(crate) mechanisms: Vec<(Mechanism, Option<Duration>)>,
     pub(crate) plain_users: BTreeMap<String, Secret>,
@@ -83,6 +85,7 @@ impl SaslConfig {
         let mut config = Self {
             max_frame_bytes: scope.get(SASL_SERVER_MAX_RECEIVE_SIZE),
             is_for_controllers: usage.is_for_controllers,
+            delegation_key: scope.get(DELEGATION_TOKEN_SECRET_KEY),
             ..Self::default()
         };
         if usage.serves {

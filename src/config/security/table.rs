@@ -91,6 +91,16 @@ settings! {
     CONNECTIONS_MAX_REAUTH_MS: Duration = broker("connections.max.reauth.ms", Long(0), "0",
         "A SASL client must re-authenticate after this long (KIP-368), or when its token expires if that is sooner. With 0, only the token's expiry applies.");
 
+    // Delegation tokens
+    DELEGATION_TOKEN_SECRET_KEY: Option<Secret> = unset("delegation.token.secret.key", Password,
+        "The key from which delegation tokens are derived. Setting it enables them. It must be the same on all brokers and controllers, and changing it invalidates every token.");
+    DELEGATION_TOKEN_MAX_LIFETIME_MS: Duration = broker("delegation.token.max.lifetime.ms", Long(1), "604800000",
+        "Read by controllers. The age beyond which a delegation token cannot be renewed.");
+    DELEGATION_TOKEN_EXPIRY_TIME_MS: Duration = broker("delegation.token.expiry.time.ms", Long(1), "86400000",
+        "Read by controllers. How long a delegation token is valid unless it is renewed.");
+    DELEGATION_TOKEN_EXPIRY_CHECK_INTERVAL_MS: Duration = broker("delegation.token.expiry.check.interval.ms", Long(1), "3600000",
+        "Read by controllers. How often expired delegation tokens are deleted. They are refused from the moment that they expire.");
+
     // Between nodes
     SECURITY_INTER_BROKER_PROTOCOL: Option<String> = unset("security.inter.broker.protocol", OneOf(PROTOCOLS),
         "An alternative to `inter.broker.listener.name`, for a listener that is named after its security protocol.");

@@ -14,6 +14,8 @@ const MALFORMED: &str = "a SCRAM message is malformed";
 /// The client's first message.
 pub(in crate::security) struct Hello {
     pub(in crate::security) user: String,
+    /// `user` is the id of a delegation token.
+    pub(in crate::security) is_token: bool,
     /// RFC 5802's gs2-header.
     header: String,
     /// RFC 5802's client-first-message-bare.
@@ -67,10 +69,8 @@ impl Hello {
         if !authorization_id.is_empty() && authorization_id.strip_prefix("a=") != Some(name) {
             return Err("the authorization id differs from the user's name");
         }
-        if attributes.any(|extension| extension.eq_ignore_ascii_case("tokenauth=true")) {
-            return Err("delegation tokens are not supported");
-        }
         Ok(Self {
+            is_token: attributes.any(|extension| extension.eq_ignore_ascii_case("tokenauth=true")),
             user: name.replace("=2C", ",").replace("=3D", "="),
             header: format!("{binding},{authorization_id},"),
             bare: bare.to_owned(),

@@ -63,6 +63,7 @@ pub(crate) struct Users {
     shapes: Shapes,
     /// `None` until every node is new enough to read the metadata record that holds this key.
     pub(crate) decoy_key: Option<DecoyKey>,
+    pub(crate) tokens: super::delegation::Tokens,
 }
 
 impl Users {

@@ -11,7 +11,6 @@ from differential.versions import VERSIONS
 NOT_COMPARED = {"Fetch"}
 # They list these too, and fail them with UNKNOWN_SERVER_ERROR.
 NOT_COMPARED |= {"DescribeDelegationToken", "DescribeUserScramCredentials"}
-NOT_COMPARED |= {"DescribeConfigs"}
 
 
 @pytest.mark.parametrize("version", VERSIONS["DescribeCluster"])

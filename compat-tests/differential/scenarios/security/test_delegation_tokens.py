@@ -5,7 +5,7 @@ import time
 import pytest
 from harness.acl_calls import Acl, Operation, Resource, replace_acls
 from harness.records import HOUR
-from harness.token_calls import AT_ONCE, create_token, expire_token, principal, token_request
+from harness.token_calls import AT_ONCE, create_token, principal, token_request
 from security.guarded import ADMIN, ALICE, BOB
 
 from differential.versions import every_version
@@ -46,7 +46,8 @@ class Tokens:
     def settle(self):
         """Kafka applies changes late, but in order."""
         if self._has_changed:
-            self.pair.on_each(lambda admin: expire_token(admin, create_token(admin)))
+            marker = token_request(self.pair.name("marker"))
+            self.pair.on_each(lambda admin: create_token(admin, marker))
             self._has_changed = False
 
     def _change(self, user, verb, version, request):
