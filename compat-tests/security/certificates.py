@@ -88,8 +88,14 @@ def self_signed(subject: str, days: int = 1) -> Identity:
     return _certify(subject, ec_key(), None, days)
 
 
-def signed_by(signer: Identity, subject: str) -> Identity:
-    made = _certify(subject, ec_key(), signer)
+def signed_by(signer: Identity, subject: str, days: int = 1) -> Identity:
+    made = _certify(subject, ec_key(), signer, days)
+    return Identity(made.key, made.chain + signer.chain)
+
+
+def sub_authority(signer: Identity, only_for: str | None = None) -> Identity:
+    """With `only_for`, it may sign only for hosts of that domain."""
+    made = _certify("CN=Intermediate", ec_key(), signer, is_authority=True, only_for=only_for)
     return Identity(made.key, made.chain + signer.chain)
 
 
@@ -115,6 +121,7 @@ def _certify(
     days: int = 1,
     is_authority: bool = False,
     start: datetime | None = None,
+    only_for: str | None = None,
 ) -> Identity:
     name, now = x509.Name.from_rfc4514_string(subject), datetime.now(UTC)
     signer = issuer.key if issuer else key
@@ -128,6 +135,8 @@ def _certify(
         .not_valid_after(now + timedelta(days=days))
         .add_extension(x509.BasicConstraints(is_authority, None), critical=True)
     )
+    if only_for:
+        builder = builder.add_extension(x509.NameConstraints([x509.DNSName(only_for)], None), True)
     if not is_authority:
         hosts = [x509.IPAddress(ipaddress.ip_address(HOST))]
         builder = builder.add_extension(x509.SubjectAlternativeName(hosts), critical=False)

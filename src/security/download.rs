@@ -55,7 +55,7 @@ impl Source {
             matches!(uri.scheme_str(), Some("http" | "https")),
             "it must begin with file:, http: or https:"
         );
-        let provider = Arc::new(super::tls::algorithms());
+        let provider = Arc::new(super::suites::algorithms());
         let verifier = NodeVerifier::new(Arc::new(keystore::trust(trust)?), &provider, true);
         let config = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?
@@ -140,7 +140,8 @@ async fn connect(
     if !has_tls(&uri) {
         return Ok(TokioIo::new(Box::new(stream)));
     }
-    Ok(TokioIo::new(Box::new(tls.connect(address.host.try_into()?, stream).await?)))
+    let secured = tls.connect(address.host.try_into()?, stream).await;
+    Ok(TokioIo::new(Box::new(secured.map_err(|error| anyhow::anyhow!(super::explain(&error)))?)))
 }
 
 async fn request(env: &Env, uri: &Uri, tls: &TlsConnector) -> anyhow::Result<Answer> {

@@ -1,4 +1,4 @@
-//! Reads keys and certificates from PEM and PKCS12. Everything here may block.
+//! Reads keys and certificates from PEM, PKCS12 and JKS. Everything here may block.
 
 use std::io::Read;
 use std::path::Path;
@@ -9,11 +9,19 @@ use p12_keystore::{KeyStore, Pkcs12Archive, Pkcs12ImportPolicy};
 use pkcs8::EncryptedPrivateKeyInfoRef;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
+use super::jks;
 use super::trust::Trust;
 use crate::config::{KeySource, Secret, StoreFile, StoreType, TrustSource};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
-const JKS_MAGIC: [[u8; 4]; 2] = [[0xfe, 0xed, 0xfe, 0xed], [0xce, 0xce, 0xce, 0xce]];
+const JCEKS_MAGIC: [u8; 4] = [0xce; 4];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Format {
+    Pem,
+    Pkcs12,
+    Jks,
+}
 
 pub(super) struct KeyPair {
     /// The node's own certificate comes first.
@@ -46,10 +54,7 @@ pub(super) fn keys(source: &KeySource, key_password: Option<&Secret>) -> anyhow:
     let pair = match source {
         KeySource::Pem(text) => pem_keys(text.reveal(), key_password),
         KeySource::File(file) => {
-            read_file(&file.path).and_then(|bytes| match store_type(file, &bytes, "keystore")? {
-                StoreType::Pem => pem_keys(&String::from_utf8_lossy(&bytes), key_password),
-                StoreType::Pkcs12 => pkcs12_keys(&bytes, file.password.as_ref().or(key_password)),
-            })
+            read_file(&file.path).and_then(|bytes| stored_keys(file, &bytes, key_password))
         }
     };
     pair.with_context(|| error_context(source))
@@ -69,38 +74,65 @@ pub(super) fn trust(source: &TrustSource) -> anyhow::Result<Trust> {
             (pem_certificates(text.reveal()), "ssl.truststore.certificates".to_owned())
         }
         TrustSource::File(file) => {
-            let certificates = read_file(&file.path).and_then(|bytes| {
-                match store_type(file, &bytes, "truststore")? {
-                    StoreType::Pem => pem_certificates(&String::from_utf8_lossy(&bytes)),
-                    StoreType::Pkcs12 => pkcs12_certificates(&bytes, file.password.as_ref()),
-                }
-            });
+            let certificates =
+                read_file(&file.path).and_then(|bytes| stored_certificates(file, &bytes));
             (certificates, format!("ssl.truststore.location={}", file.path.display()))
         }
     };
-    let added =
-        certificates.and_then(|all| Ok(all.into_iter().try_for_each(|it| trust.add(it))?));
+    let added = certificates.and_then(|all| {
+        let added = all.into_iter().try_for_each(|it| trust.add(it));
+        added.map_err(|_| anyhow!("one of its certificates is damaged"))
+    });
     added.with_context(|| format!("bad setting {origin}"))?;
     ensure!(!trust.entries.is_empty(), "bad setting {origin}: it holds no certificate");
     Ok(trust)
 }
 
-fn store_type(file: &StoreFile, bytes: &[u8], store: &str) -> anyhow::Result<StoreType> {
-    let (path, converted) = (file.path.display(), file.path.with_extension("p12"));
-    let converted =
-        if converted == file.path { converted.with_extension("new.p12") } else { converted };
+pub(super) fn stored_keys(
+    file: &StoreFile,
+    bytes: &[u8],
+    key_password: Option<&Secret>,
+) -> anyhow::Result<KeyPair> {
+    match format(file, bytes, "keystore")? {
+        Format::Pem => pem_keys(&String::from_utf8_lossy(bytes), key_password),
+        Format::Pkcs12 => pkcs12_keys(bytes, file.password.as_ref().or(key_password)),
+        Format::Jks => jks_keys(bytes, file.password.as_ref(), key_password),
+    }
+}
+
+fn stored_certificates(
+    file: &StoreFile,
+    bytes: &[u8],
+) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+    match format(file, bytes, "truststore")? {
+        Format::Pem => pem_certificates(&String::from_utf8_lossy(bytes)),
+        Format::Pkcs12 => pkcs12_certificates(bytes, file.password.as_ref()),
+        Format::Jks => jks_certificates(bytes, file.password.as_ref()),
+    }
+}
+
+/// The content decides. Java, too, reads JKS and PKCS12 under either type.
+fn format(file: &StoreFile, bytes: &[u8], store: &str) -> anyhow::Result<Format> {
+    let path = file.path.display();
+    ensure!(!bytes.is_empty(), "the file is empty");
     ensure!(
-        !JKS_MAGIC.iter().any(|magic| bytes.starts_with(magic)),
-        "it is a JKS file, which klamm cannot read. Convert it with `keytool -importkeystore \
-         -srckeystore {path} -destkeystore {} -deststoretype PKCS12`, then name the new file and \
-         set ssl.{store}.type=PKCS12",
-        converted.display()
+        !bytes.starts_with(&JCEKS_MAGIC),
+        "it is a JCEKS file, which klamm cannot read. Convert it with `keytool -importkeystore \
+         -srckeystore {path} -destkeystore {path}.p12 -deststoretype PKCS12`, then name the new \
+         file and set ssl.{store}.type=PKCS12"
     );
-    let is_pem = String::from_utf8_lossy(bytes).contains("-----BEGIN ");
-    let found = if is_pem { StoreType::Pem } else { StoreType::Pkcs12 };
-    match file.kind {
-        Some(StoreType::Pem) if !is_pem => bail!("it is not PEM, as ssl.{store}.type says"),
-        Some(StoreType::Pkcs12) if is_pem => bail!("it is PEM; set ssl.{store}.type=PEM"),
+    let found = if bytes.starts_with(&jks::MAGIC) {
+        Format::Jks
+    } else if String::from_utf8_lossy(bytes).contains("-----BEGIN ") {
+        Format::Pem
+    } else {
+        Format::Pkcs12
+    };
+    match (file.kind, found) {
+        (Some(StoreType::Pem), Format::Jks | Format::Pkcs12) => {
+            bail!("it is not PEM, as ssl.{store}.type says")
+        }
+        (Some(StoreType::Pkcs12), Format::Pem) => bail!("it is PEM; set ssl.{store}.type=PEM"),
         _ => Ok(found),
     }
 }
@@ -153,7 +185,7 @@ fn pem_keys(text: &str, password: Option<&Secret>) -> anyhow::Result<KeyPair> {
 fn pkcs12_error(error: p12_keystore::error::Error, setting: &str) -> anyhow::Error {
     match error {
         p12_keystore::error::Error::MacError(_) => anyhow!("{setting} does not open it"),
-        other => anyhow!("cannot read it as PKCS12: {other}"),
+        other => anyhow!("it is not PEM or JKS, and cannot be read as PKCS12: {other}"),
     }
 }
 
@@ -175,9 +207,33 @@ fn pkcs12_certificates(
     let archive = Pkcs12Archive::from_pkcs12(bytes, password.map_or("", Secret::reveal))
         .map_err(|error| pkcs12_error(error, "ssl.truststore.password"))?;
     // Java gives trusted certificates an attribute. OpenSSL does not, so in its files all count.
+    // Java also trusts the certificate of a key, so that one file can be both stores.
     let has_trust_attributes = archive.certs.iter().any(|bag| bag.trusted);
-    let trusted = archive.certs.iter().filter(|bag| bag.trusted || !has_trust_attributes);
+    let trusted = (archive.certs.iter())
+        .filter(|bag| bag.trusted || bag.local_key_id.is_some() || !has_trust_attributes);
     Ok(trusted.map(|bag| bag.cert.as_der().to_vec().into()).collect())
+}
+
+fn jks_keys(
+    bytes: &[u8],
+    store_password: Option<&Secret>,
+    key_password: Option<&Secret>,
+) -> anyhow::Result<KeyPair> {
+    let entries = jks::entries(bytes, store_password.map(Secret::reveal), "ssl.keystore.password")?;
+    let (key, chain) = (entries.into_iter())
+        .find_map(|entry| Some((entry.key?, entry.chain)))
+        .context("it holds no private key; it may be a truststore")?;
+    let password = key_password.or(store_password).context("it needs ssl.keystore.password")?;
+    Ok(KeyPair { chain, key: key.open(password.reveal())? })
+}
+
+/// As in Java, these are the trusted certificates, and the first of each key's chain.
+fn jks_certificates(
+    bytes: &[u8],
+    password: Option<&Secret>,
+) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+    let entries = jks::entries(bytes, password.map(Secret::reveal), "ssl.truststore.password")?;
+    Ok(entries.into_iter().filter_map(|entry| entry.chain.into_iter().next()).collect())
 }
 
 #[cfg(test)]
@@ -190,12 +246,5 @@ mod tests {
             let text = ["-----BEGIN X-----", "AQID", "BA==", "-----END X-----", ""].join(gap);
             assert_eq!(pem_sections(&text.repeat(2)).unwrap(), vec![("X", vec![1, 2, 3, 4]); 2]);
         }
-    }
-
-    #[test]
-    fn a_jks_file_gets_the_command_that_converts_it() {
-        let file = StoreFile { path: "a.jks".into(), kind: None, password: None };
-        let error = store_type(&file, &JKS_MAGIC[0], "keystore").unwrap_err().to_string();
-        assert!(error.contains("keytool -importkeystore -srckeystore a.jks -destkeystore a.p12"));
     }
 }

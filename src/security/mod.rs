@@ -4,7 +4,9 @@
 //! | Modules | Job |
 //! |---|---|
 //! | `tls` | The TLS configuration of one listener, reloaded when its files change |
-//! | `keystore`, `trust`, `verifier`, `validity` | Reading, verifying and expiry of certificates |
+//! | `suites`, `refusal` | The TLS versions and cipher suites, and why a handshake has failed |
+//! | `keystore`, `jks`, `own_key`, `validity` | Reading keys and certificates, and their expiry |
+//! | `trust`, `chain`, `version_one`, `verifier` | Verifying a peer's certificate |
 //! | `subject`, `mapping` | From a client's certificate to its principal |
 //! | `sasl` | The server side of PLAIN, SCRAM and OAUTHBEARER |
 //! | `scram` | SCRAM's stored credentials and messages |
@@ -13,19 +15,26 @@
 //!
 //! Invariant: no error and no `Debug` output here holds a password, a key or a token.
 
+mod chain;
 pub(crate) mod delegation;
 mod download;
+mod fields;
+mod jks;
 mod jwks;
 mod jwt;
 mod keystore;
 mod mapping;
+mod own_key;
+mod refusal;
 mod sasl;
 pub(crate) mod scram;
 mod subject;
+mod suites;
 mod tls;
 mod trust;
 mod validity;
 mod verifier;
+mod version_one;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -36,6 +45,7 @@ use ring::rand::{SecureRandom, SystemRandom};
 
 use crate::base::env::{Env, Tasks};
 use crate::config::{Config, ListenerSecurity};
+pub(crate) use refusal::explain;
 pub(crate) use sasl::{Exchange, Refused, Sasl, SaslStep};
 pub(crate) use tls::Tls;
 
@@ -109,6 +119,14 @@ impl Credentials {
     ) -> anyhow::Result<Self> {
         let mut credentials = Self::default();
         if let Some(settings) = security.tls.clone() {
+            let left_out = suites::never_spoken(&settings).join(",");
+            if !left_out.is_empty() {
+                tracing::warn!(
+                    listener,
+                    left_out,
+                    "klamm never speaks some of ssl.enabled.protocols or ssl.cipher.suites"
+                );
+            }
             let usage = security.usage;
             let tls = env.side_job(move || Tls::load(settings, usage)).await?;
             credentials.tls = Some(Arc::new(tls));

@@ -7,21 +7,21 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::Context;
 use metrics::Gauge;
 use parking_lot::RwLock;
 use ring::digest::{SHA256, digest};
-use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use rustls::server::WebPkiClientVerifier;
-use rustls::{ClientConfig, ServerConfig, SupportedCipherSuite, version};
+use rustls::sign::SingleCertAndKey;
+use rustls::{ClientConfig, ServerConfig};
 
-use super::Principal;
-use super::keystore::{self, KeyPair};
 use super::mapping::Mapping;
 use super::subject::subject;
+use super::suites::Suites;
 use super::validity::{ExpiryReminder, Validity};
 use super::verifier::{ClientVerifier, NodeVerifier};
+use super::{Principal, keystore, own_key};
 use crate::base::env::Env;
 use crate::base::metrics::Metrics;
 use crate::config::{ClientAuth, KeySource, TlsConfig, TrustSource, Usage};
@@ -166,43 +166,40 @@ fn expiry_gauge(metrics: &Metrics, listener: &str) -> Gauge {
 impl Loaded {
     fn new(config: &TlsConfig, usage: Usage) -> anyhow::Result<Self> {
         let fingerprint = fingerprint(config);
-        let provider = provider(&config.cipher_suites)?;
-        let versions = [("TLSv1.2", &version::TLS12), ("TLSv1.3", &version::TLS13)].into_iter();
-        let versions = versions.filter(|(name, _)| config.versions.iter().any(|it| it == name));
-        let versions: Vec<_> = versions.map(|(_, version)| version).collect();
-        let no_version = "ssl.enabled.protocols and ssl.cipher.suites have nothing in common";
-        let keys = config.keys.as_ref().map(|it| keystore::keys(it, config.key_password.as_ref()));
-        let keys = keys.transpose()?;
-        let unusable = |error| unusable(error, config.keys.as_ref());
+        let Suites { provider, versions } = Suites::new(config)?;
+        let own_key = config.keys.as_ref().map(|source| {
+            let keys = keystore::keys(source, config.key_password.as_ref())?;
+            own_key::certified(keys, &provider).with_context(|| keystore::error_context(source))
+        });
+        let own_key = own_key.transpose()?.map(Arc::new);
+        let resolver = own_key.clone().map(|key| Arc::new(SingleCertAndKey::from(key)));
         let trust = Arc::new(keystore::trust(&config.trust)?);
 
         let mut loaded = Self { fingerprint, ..Self::default() };
         if usage.serves
-            && let Some(KeyPair { chain, key }) = &keys
+            && let Some(resolver) = resolver.clone()
         {
             let verifier = if config.client_auth == ClientAuth::None {
                 WebPkiClientVerifier::no_client_auth()
             } else {
                 let is_mandatory = config.client_auth == ClientAuth::Required;
-                Arc::new(ClientVerifier::new(trust.clone(), provider.clone(), is_mandatory)?)
+                Arc::new(ClientVerifier::new(trust.clone(), &provider, is_mandatory))
             };
             let server = ServerConfig::builder_with_provider(provider.clone())
-                .with_protocol_versions(&versions)
-                .context(no_version)?
+                .with_protocol_versions(&versions)?
                 .with_client_cert_verifier(verifier)
-                .with_single_cert(chain.clone(), key.clone_key());
-            loaded.server = Some(Arc::new(server.map_err(unusable)?));
+                .with_cert_resolver(resolver);
+            loaded.server = Some(Arc::new(server));
         }
-        loaded.own_certificate = keys.as_ref().and_then(|keys| keys.chain.first().cloned());
-        if let Some(keys) = &keys {
-            let validity = Validity::of_chain(&keys.chain, &trust);
+        if let Some(key) = &own_key {
+            loaded.own_certificate = key.cert.first().cloned();
+            let validity = Validity::of_chain(&key.cert, &trust);
             loaded.validity = Some(validity.context("cannot read this node's certificates")?);
         }
         let builder = |own| {
             let verifier = NodeVerifier::new(trust.clone(), &provider, config.verifies_hosts);
             let builder = ClientConfig::builder_with_provider(provider.clone())
-                .with_protocol_versions(&versions)
-                .context(no_version)?;
+                .with_protocol_versions(&versions)?;
             anyhow::Ok(
                 builder
                     .dangerous()
@@ -215,47 +212,13 @@ impl Loaded {
         }
         if usage.calls {
             let builder = builder(None)?;
-            loaded.client = Some(Arc::new(match keys {
-                Some(keys) => {
-                    builder.with_client_auth_cert(keys.chain, keys.key).map_err(unusable)?
-                }
+            loaded.client = Some(Arc::new(match resolver {
+                Some(resolver) => builder.with_client_cert_resolver(resolver),
                 None => builder.with_no_client_auth(),
             }));
         }
         Ok(loaded)
     }
-}
-
-/// Explains why rustls refused a key and its certificate.
-fn unusable(error: rustls::Error, source: Option<&KeySource>) -> anyhow::Error {
-    let fault = match error {
-        rustls::Error::InconsistentKeys(_) => {
-            anyhow!("the private key does not belong to the first certificate")
-        }
-        other => anyhow!(
-            "{other}; klamm needs an X.509 v3 certificate, with an RSA key of 2048 to 4096 bits or \
-             a P-256, P-384 or Ed25519 key"
-        ),
-    };
-    fault.context(source.map(keystore::error_context).unwrap_or_default())
-}
-
-#[allow(deprecated, reason = "rustls prefers providers with a post-quantum key exchange")]
-pub(super) fn algorithms() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
-}
-
-fn provider(allowed: &[String]) -> anyhow::Result<Arc<CryptoProvider>> {
-    let name = |it: &SupportedCipherSuite| format!("{:?}", it.suite()).replace("TLS13_", "TLS_");
-    let mut provider = algorithms();
-    let all: Vec<_> = provider.cipher_suites.iter().map(name).collect();
-    provider.cipher_suites.retain(|suite| allowed.is_empty() || allowed.contains(&name(suite)));
-    ensure!(
-        !provider.cipher_suites.is_empty(),
-        "bad setting ssl.cipher.suites: name one of {}",
-        all.join(", ")
-    );
-    Ok(Arc::new(provider))
 }
 
 /// A hash of the keystore and truststore files. A file that cannot be read counts as an empty one.

@@ -3,8 +3,6 @@
 //! Invariant: only an entry that is a certificate authority (CA) vouches for other certificates.
 //! A peer that presents an entry itself is trusted, whoever signed that entry.
 
-use std::sync::Arc;
-
 use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::{CertificateError, DistinguishedName, Error, RootCertStore};
 use x509_parser::certificate::X509Certificate;
@@ -14,7 +12,7 @@ use super::validity::Validity;
 
 #[derive(Debug)]
 pub(super) struct Trust {
-    pub(super) authorities: Arc<RootCertStore>,
+    pub(super) authorities: RootCertStore,
     pub(super) entries: Vec<CertificateDer<'static>>,
     /// The names by which a client chooses which of its certificates to present.
     pub(super) issuers: Vec<DistinguishedName>,
@@ -53,14 +51,13 @@ fn is_authority(certificate: &X509Certificate<'_>) -> bool {
 
 impl Trust {
     pub(super) fn empty() -> Self {
-        let authorities = Arc::new(RootCertStore::empty());
-        Self { authorities, entries: Vec::new(), issuers: Vec::new() }
+        Self { authorities: RootCertStore::empty(), entries: Vec::new(), issuers: Vec::new() }
     }
 
     pub(super) fn add(&mut self, entry: CertificateDer<'static>) -> Result<(), Error> {
         let parsed = parse(&entry)?;
         let issuer = if is_authority(&parsed) {
-            Arc::make_mut(&mut self.authorities).add(entry.clone())?;
+            self.authorities.add(entry.clone())?;
             parsed.subject()
         } else {
             parsed.issuer()

@@ -1,19 +1,18 @@
-//! Verifies a peer's certificate against a truststore, and a server's hostname unless that is
-//! disabled.
+//! The verifiers through which rustls asks about a peer's certificate and handshake signature.
 
 use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{
     CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature,
 };
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
-use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
-use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, Error, SignatureScheme};
+use rustls::{DigitallySignedStruct, DistinguishedName, Error, SignatureScheme};
 
+use super::chain::Chain;
 use super::trust::{Role, Trust};
+use super::version_one::readable;
 
 /// The methods that rustls asks of both kinds of verifier.
 macro_rules! signature_checks {
@@ -24,7 +23,7 @@ macro_rules! signature_checks {
             certificate: &CertificateDer<'_>,
             signed: &DigitallySignedStruct,
         ) -> Result<HandshakeSignatureValid, Error> {
-            verify_tls12_signature(message, certificate, signed, &self.algorithms)
+            verify_tls12_signature(message, &readable(certificate), signed, &self.algorithms)
         }
 
         fn verify_tls13_signature(
@@ -33,7 +32,7 @@ macro_rules! signature_checks {
             certificate: &CertificateDer<'_>,
             signed: &DigitallySignedStruct,
         ) -> Result<HandshakeSignatureValid, Error> {
-            verify_tls13_signature(message, certificate, signed, &self.algorithms)
+            verify_tls13_signature(message, &readable(certificate), signed, &self.algorithms)
         }
 
         fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
@@ -76,19 +75,9 @@ impl ServerCertVerifier for NodeVerifier {
         if self.own.as_ref() == Some(certificate) {
             return Ok(ServerCertVerified::assertion());
         }
-        let parsed = ParsedCertificate::try_from(certificate)?;
-        if !self.trust.admits_directly(certificate, Role::Server, now)? {
-            verify_server_cert_signed_by_trust_anchor(
-                &parsed,
-                &self.trust.authorities,
-                intermediates,
-                now,
-                self.algorithms.all,
-            )?;
-        }
-        if self.verifies_hosts {
-            verify_server_name(&parsed, host)?;
-        }
+        let host = self.verifies_hosts.then_some(host);
+        let chain = Chain { certificate, intermediates };
+        chain.verify(&self.trust, Role::Server, host, self.algorithms.all, now)?;
         Ok(ServerCertVerified::assertion())
     }
 
@@ -99,26 +88,13 @@ impl ServerCertVerifier for NodeVerifier {
 #[derive(Debug)]
 pub(super) struct ClientVerifier {
     trust: Arc<Trust>,
-    /// `None` if the truststore has no CA.
-    chains: Option<Arc<dyn ClientCertVerifier>>,
     algorithms: WebPkiSupportedAlgorithms,
     is_mandatory: bool,
 }
 
 impl ClientVerifier {
-    pub(super) fn new(
-        trust: Arc<Trust>,
-        provider: Arc<CryptoProvider>,
-        is_mandatory: bool,
-    ) -> anyhow::Result<Self> {
-        let algorithms = provider.signature_verification_algorithms;
-        let mut chains = None;
-        if !trust.authorities.is_empty() {
-            let authorities = trust.authorities.clone();
-            chains =
-                Some(WebPkiClientVerifier::builder_with_provider(authorities, provider).build()?);
-        }
-        Ok(Self { trust, chains, algorithms, is_mandatory })
+    pub(super) fn new(trust: Arc<Trust>, provider: &CryptoProvider, is_mandatory: bool) -> Self {
+        Self { trust, algorithms: provider.signature_verification_algorithms, is_mandatory }
     }
 }
 
@@ -137,11 +113,9 @@ impl ClientCertVerifier for ClientVerifier {
         intermediates: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
-        if self.trust.admits_directly(certificate, Role::Client, now)? {
-            return Ok(ClientCertVerified::assertion());
-        }
-        let chains = self.chains.as_ref().ok_or(CertificateError::UnknownIssuer)?;
-        chains.verify_client_cert(certificate, intermediates, now)
+        let chain = Chain { certificate, intermediates };
+        chain.verify(&self.trust, Role::Client, None, self.algorithms.all, now)?;
+        Ok(ClientCertVerified::assertion())
     }
 
     signature_checks!();

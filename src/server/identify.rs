@@ -12,7 +12,7 @@ use super::Server;
 use crate::api::{Endpoint, Peer, PeerRole, Throttle};
 use crate::base::env::Socket;
 use crate::cluster::access::{Identity, Privilege, audit};
-use crate::security::Principal;
+use crate::security::{Principal, explain};
 
 impl Server {
     /// Runs the TLS handshake, if the listener has TLS. Returns the socket to use, and the
@@ -124,15 +124,4 @@ impl Server {
             PeerRole::Client
         }
     }
-}
-
-fn explain(error: &std::io::Error) -> String {
-    let hint = match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-        Some(rustls::Error::InvalidMessage(_)) => "; the client may not be speaking TLS",
-        Some(rustls::Error::AlertReceived(_)) => {
-            "; the client may not trust this node's certificate"
-        }
-        _ => "",
-    };
-    format!("{error}{hint}")
 }

@@ -1,8 +1,5 @@
 """What a node says at its start about keys and listeners, and how it gets its first user."""
 
-import re
-import subprocess
-
 import pytest
 from harness import sasl
 from harness.login import Login
@@ -22,21 +19,6 @@ REASONS = {
     "another's key": "key does not belong",
     "wrong password": "ssl.keystore.password",
 }
-
-
-def test_a_jks_file_gets_the_command_that_converts_it(broker, authority, tmp_path):
-    source, jks = authority.issue("CN=broker").pkcs12(tmp_path / "source.p12"), tmp_path / "own.jks"
-    passwords = ["-srcstorepass", STORE_PASSWORD, "-deststorepass", STORE_PASSWORD]
-    stores = ["-srckeystore", source, "-destkeystore", jks, "-deststoretype", "JKS"]
-    subprocess.run(["keytool", "-importkeystore", *stores, *passwords], check=True)
-    broker.listen("TLS", "SSL", {"ssl.keystore.location": jks})
-    broker.settings["ssl.keystore.password"] = STORE_PASSWORD
-
-    (command,) = re.findall(r"keytool -importkeystore(?: -\w+ [^\s`]+)+", broker.refusal())
-    subprocess.run([*command.split(), *passwords], check=True, cwd=tmp_path)
-    converted = tmp_path / re.search(r"-destkeystore (\S+)", command)[1]
-    broker.settings["listener.name.tls.ssl.keystore.location"] = converted
-    assert is_let_in(broker.start().ports["TLS"], Login(authority=authority.pem))
 
 
 def test_an_encrypted_pem_key(broker, authority, tmp_path):

@@ -12,7 +12,7 @@ use super::Connection;
 use super::handshake::{authenticate, handshake_error, start_tls};
 use crate::base::env::{Env, Environment, Listener, LogRateLimiter, Socket};
 use crate::base::types::{Address, Timestamp};
-use crate::security::Credentials;
+use crate::security::{Credentials, explain};
 
 /// Wraps `env`, so that every connection which it opens has finished the TLS and SASL handshakes of
 /// `listener`. Callers then need not know whether the listener is secured.
@@ -59,7 +59,7 @@ impl Secured {
     fn log_failure(&self, address: &Address, error: &io::Error) {
         if self.failure_log.is_due() {
             let listener = &self.listener;
-            let reason = error.to_string();
+            let reason = explain(error);
             tracing::warn!(%address, listener, reason, "cannot connect securely to another node");
         }
     }

@@ -15,6 +15,10 @@ const PROTOCOLS: &[&str] = &["", "PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL
 const MECHANISMS: &[&str] = &["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"];
 const NODE_MECHANISMS: &[&str] = &["", "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"];
 const STORE_TYPES: &[&str] = &["", "PEM", "PKCS12", "JKS", "pem", "pkcs12", "jks"];
+const TLS_VERSIONS: &[&str] =
+    &["TLSv1.3", "TLSv1.2", "TLSv1.1", "TLSv1", "SSLv3", "SSLv2", "SSLv2Hello"];
+const SSL_CONTEXTS: &[&str] =
+    &["TLS", "TLSv1.3", "TLSv1.2", "TLSv1.1", "TLSv1", "SSL", "SSLv3", "SSLv2"];
 const AUTHORIZERS: &[&str] = &["", "org.apache.kafka.metadata.authorizer.StandardAuthorizer"];
 const BUILDERS: &[&str] =
     &["", "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder"];
@@ -29,35 +33,35 @@ settings! {
 
     // TLS
     SSL_KEYSTORE_TYPE: String = unset("ssl.keystore.type", OneOf(STORE_TYPES),
-        "The format of the keystore file. Unless this is PEM or PKCS12, the format is detected from the content. A JKS keystore must be converted.");
+        "The format of the keystore file. As in Java, JKS and PKCS12 are told apart by the content, whichever of the two this says.");
     SSL_KEYSTORE_LOCATION: Option<String> = unset("ssl.keystore.location", Text,
         "The keystore file, with this node's TLS private key and certificate chain. It is reloaded when it changes, so certificates can be rotated without a restart.");
     SSL_KEYSTORE_PASSWORD: Option<Secret> = unset("ssl.keystore.password", Password,
-        "The password of a PKCS12 keystore.");
+        "The password of a JKS or PKCS12 keystore.");
     SSL_KEYSTORE_KEY: Option<String> = unset("ssl.keystore.key", Password,
         "The private key as PEM text, instead of a keystore file.");
     SSL_KEYSTORE_CERTIFICATE_CHAIN: Option<String> = unset("ssl.keystore.certificate.chain", Password,
         "The certificate chain as PEM text, for use with `ssl.keystore.key`.");
     SSL_KEY_PASSWORD: Option<Secret> = unset("ssl.key.password", Password,
-        "The password of an encrypted PKCS#8 private key in PEM.");
+        "The password of an encrypted PKCS#8 private key in PEM, or of a key in a JKS keystore if it differs from the keystore's.");
     SSL_TRUSTSTORE_TYPE: String = unset("ssl.truststore.type", OneOf(STORE_TYPES),
         "The format of the truststore file.");
     SSL_TRUSTSTORE_LOCATION: Option<String> = unset("ssl.truststore.location", Text,
         "The truststore file, with the certificate authorities (CAs) that sign the certificates of clients and other nodes. An entry that is not a CA trusts only that exact certificate. The file is reloaded when it changes. If unset, other nodes are verified against the system's CAs.");
     SSL_TRUSTSTORE_PASSWORD: Option<Secret> = unset("ssl.truststore.password", Password,
-        "The password of a PKCS12 truststore.");
+        "The password of a JKS or PKCS12 truststore. A JKS truststore can be read without it, but its checksum is then not verified.");
     SSL_TRUSTSTORE_CERTIFICATES: Option<String> = unset("ssl.truststore.certificates", Password,
         "The trusted certificates as PEM text, instead of a truststore file.");
     SSL_CLIENT_AUTH: String = broker("ssl.client.auth", OneOf(&["none", "requested", "required"]), "none",
         "Whether clients authenticate with a certificate (mutual TLS, mTLS). For a SASL_SSL listener, it applies only when given with that listener's prefix.");
     SSL_PRINCIPAL_MAPPING_RULES: String = broker("ssl.principal.mapping.rules", Text, "DEFAULT",
         "How a certificate's distinguished name (DN) is mapped to a principal name: a list of `RULE:pattern/replacement/`, each optionally followed by `L` or `U`, and `DEFAULT`.");
-    SSL_ENABLED_PROTOCOLS: Vec<String> = broker("ssl.enabled.protocols", List(&["TLSv1.2", "TLSv1.3"]), "TLSv1.2,TLSv1.3",
-        "The enabled TLS versions.");
-    SSL_PROTOCOL: String = broker("ssl.protocol", OneOf(&["TLS", "TLSv1.2", "TLSv1.3"]), "TLSv1.3",
+    SSL_ENABLED_PROTOCOLS: Vec<String> = broker("ssl.enabled.protocols", List(TLS_VERSIONS), "TLSv1.2,TLSv1.3",
+        "The enabled TLS versions. Those before TLSv1.2 may be listed, but are never spoken.");
+    SSL_PROTOCOL: String = broker("ssl.protocol", OneOf(SSL_CONTEXTS), "TLSv1.3",
         "The protocol name of Java's SSLContext.").inert("`ssl.enabled.protocols` decides");
     SSL_CIPHER_SUITES: Vec<String> = unset("ssl.cipher.suites", List(&[]),
-        "The enabled cipher suites, by their standard names. klamm supports those with ECDHE and either AES-GCM or ChaCha20. If unset, all of those are enabled.");
+        "The enabled cipher suites, by their standard names. klamm supports those with ECDHE and either AES-GCM or ChaCha20, and leaves out any others. If unset, all supported suites are enabled.");
     SSL_ENDPOINT_IDENTIFICATION_ALGORITHM: Option<String> = broker("ssl.endpoint.identification.algorithm", OneOf(&["", "https", "HTTPS"]), "https",
         "Hostname verification between nodes. An empty value disables it, and accepts another node's certificate even if it does not name that node's host.");
     PRINCIPAL_BUILDER_CLASS: String = unset("principal.builder.class", OneOf(BUILDERS),
