@@ -1,5 +1,6 @@
 """A broker with further listeners beside its PLAINTEXT one, and the settings that they take."""
 
+import socket
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -19,6 +20,11 @@ MECHANISMS = sasl.PLAIN, sasl.SCRAM_256, sasl.SCRAM_512, sasl.OAUTHBEARER
 VALIDATOR = "org.apache.kafka.common.security.oauthbearer.OAuthBearerValidatorCallbackHandler"
 
 
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0
+
+
 class ManyListeners(Broker):
     def __init__(self, kind: Kind, home: Path, settings: Mapping[str, object] | None = None):
         super().__init__(kind, home, LONE | dict(settings or {}))
@@ -35,6 +41,13 @@ class ManyListeners(Broker):
         ]:
             self.settings[setting] = f"{self.settings[setting]},{entry}"
         self.settings |= {f"listener.name.{name.lower()}.{k}": v for k, v in settings.items()}
+
+    def start(self, env: Mapping[str, str] | None = None) -> "ManyListeners":
+        """Kafka opens its listeners one after the other."""
+        super().start(env)
+        if self.kind == "kafka":
+            wait_until(lambda: all(map(is_listening, self.ports.values())), "all listeners")
+        return self
 
     def refusal(self, env: Mapping[str, str] | None = None) -> str:
         """What it says when it does not start."""

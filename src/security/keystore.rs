@@ -88,7 +88,7 @@ pub(super) fn trust(source: &TrustSource) -> anyhow::Result<Trust> {
     Ok(trust)
 }
 
-pub(super) fn stored_keys(
+fn stored_keys(
     file: &StoreFile,
     bytes: &[u8],
     key_password: Option<&Secret>,

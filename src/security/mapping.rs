@@ -1,7 +1,9 @@
 //! `ssl.principal.mapping.rules`: how a certificate's subject becomes a user's name (KIP-371).
 
-use anyhow::{Context, anyhow, bail};
-use regex::{Captures, Regex};
+use anyhow::{Context, bail};
+use regex::Regex;
+
+use super::java_regex::{self, expand};
 
 pub(super) struct Mapping(Vec<Rule>);
 
@@ -24,8 +26,7 @@ impl Mapping {
                 let (replacement, after) = up_to_slash(after)?;
                 let case = after.chars().next().filter(|c| matches!(c, 'L' | 'U'));
                 rest = &after[case.map_or(0, char::len_utf8)..];
-                let pattern = Regex::new(&format!("^(?:{pattern})$"))
-                    .map_err(|error| anyhow!("cannot use the pattern {pattern:?}: {error}"))?;
+                let pattern = java_regex::whole(pattern)?;
                 rules.push(Rule::Replace { pattern, replacement: replacement.to_owned(), case });
             } else {
                 bail!("expected RULE:pattern/replacement/ or DEFAULT at {rest:?}");
@@ -42,11 +43,7 @@ impl Mapping {
                 return Some(subject.to_owned());
             };
             let name = expand(replacement, &pattern.captures(subject)?);
-            Some(match case {
-                Some('L') => name.to_lowercase(),
-                Some(_) => name.to_uppercase(),
-                None => name,
-            })
+            Some(java_regex::change_case(name, *case))
         })
     }
 }
@@ -61,30 +58,6 @@ fn up_to_slash(text: &str) -> anyhow::Result<(&str, &str)> {
     });
     let end = end.context("a rule needs a slash after its pattern and after its replacement")?;
     Ok((&text[..end], &text[end + 1..]))
-}
-
-/// Fills groups into `replacement` as Java does, which differs from the regex crate: `$1a` is
-/// group 1 and a letter, and a reference to a group that does not exist stays as it is written.
-fn expand(replacement: &str, groups: &Captures<'_>) -> String {
-    let mut name = String::new();
-    let mut chars = replacement.chars().peekable();
-    while let Some(c) = chars.next() {
-        let mut group = None;
-        while c == '$'
-            && let Some(digit) = chars.peek().and_then(|next| next.to_digit(10))
-            && let longer = group.unwrap_or(0) * 10 + digit as usize
-            && longer < groups.len()
-        {
-            group = Some(longer);
-            chars.next();
-        }
-        match group {
-            Some(group) => name.push_str(groups.get(group).map_or("", |found| found.as_str())),
-            None if c == '\\' => name.extend(chars.next()),
-            None => name.push(c),
-        }
-    }
-    name
 }
 
 #[cfg(test)]

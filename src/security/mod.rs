@@ -8,20 +8,28 @@
 //! | `keystore`, `jks`, `own_key`, `validity` | Reading keys and certificates, and their expiry |
 //! | `trust`, `chain`, `version_one`, `verifier` | Verifying a peer's certificate |
 //! | `subject`, `mapping` | From a client's certificate to its principal |
-//! | `sasl` | The server side of PLAIN, SCRAM and OAUTHBEARER |
+//! | `sasl` | The server side of PLAIN, SCRAM, OAUTHBEARER and GSSAPI |
+//! | `client_login` | What this process logs in with elsewhere |
+//! | `kerberos` | Both sides of GSSAPI, and Kerberos's files |
 //! | `scram` | SCRAM's stored credentials and messages |
 //! | `delegation` | Delegation tokens, with which a client logs in by SCRAM as their owner |
 //! | `jwt`, `jwks`, `download` | OAUTHBEARER's tokens, and the provider's keys that verify them |
+//! | `fields`, `java_regex` | Reading binary files, and the patterns in rules for principals |
 //!
 //! Invariant: no error and no `Debug` output here holds a password, a key or a token.
 
 mod chain;
+mod client_login;
 pub(crate) mod delegation;
 mod download;
 mod fields;
+#[cfg(test)]
+pub(crate) mod fuzz;
+mod java_regex;
 mod jks;
 mod jwks;
 mod jwt;
+mod kerberos;
 mod keystore;
 mod mapping;
 mod own_key;
@@ -41,10 +49,14 @@ use std::fmt;
 use std::sync::Arc;
 
 use anyhow::Context;
+use parking_lot::Mutex;
 use ring::rand::{SecureRandom, SystemRandom};
 
 use crate::base::env::{Env, Tasks};
 use crate::config::{Config, ListenerSecurity};
+pub(crate) use client_login::ClientLogin;
+pub(crate) use kerberos::Initiator;
+use kerberos::ReplayCache;
 pub(crate) use refusal::explain;
 pub(crate) use sasl::{Exchange, Refused, Sasl, SaslStep};
 pub(crate) use tls::Tls;
@@ -100,8 +112,9 @@ impl Credentials {
         tasks: &Tasks,
     ) -> anyhow::Result<BTreeMap<String, Self>> {
         let mut all = BTreeMap::new();
+        let replays = Arc::default();
         for (name, security) in &config.security.listeners {
-            let loaded = Self::load(env, config, name, security, tasks).await;
+            let loaded = Self::load(env, config, name, security, &replays, tasks).await;
             all.insert(
                 name.clone(),
                 loaded.with_context(|| format!("cannot secure listener {name}"))?,
@@ -115,6 +128,7 @@ impl Credentials {
         config: &Config,
         listener: &str,
         security: &ListenerSecurity,
+        replays: &Arc<Mutex<ReplayCache>>,
         tasks: &Tasks,
     ) -> anyhow::Result<Self> {
         let mut credentials = Self::default();
@@ -137,7 +151,8 @@ impl Credentials {
             let is_for_controllers =
                 config.security.controller_listener.as_deref() == Some(listener);
             let initial = is_for_controllers.then(|| config.security.initial_users.clone());
-            let sasl = Sasl::load(env, settings, initial.unwrap_or_default(), tasks).await?;
+            let initial = initial.unwrap_or_default();
+            let sasl = Sasl::load(env, settings, initial, replays.clone(), tasks).await?;
             credentials.sasl = Some(Arc::new(sasl));
         }
         Ok(credentials)
@@ -147,11 +162,16 @@ impl Credentials {
     /// credentials.
     pub(crate) fn own_principal(&self) -> Option<Principal> {
         match (&self.sasl, &self.tls) {
-            (Some(sasl), _) => sasl.own_login().map(|login| Principal::user(&login.user)),
+            (Some(sasl), _) => sasl.own_user().map(|user| Principal::user(&user)),
             (None, Some(tls)) => tls.own_principal(),
             (None, None) => Some(Principal::anonymous()),
         }
     }
+}
+
+/// Seconds since 1970, in which certificates and tickets give their times.
+fn seconds_now(env: &Env) -> i64 {
+    env.wall_clock().0 / 1000
 }
 
 /// For salts, nonces and session tokens. These always come from the operating system, never from

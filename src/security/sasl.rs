@@ -11,15 +11,18 @@ use subtle::ConstantTimeEq;
 
 use super::delegation::DelegationToken;
 use super::jwks::Issuer;
-use super::random_bytes;
+use super::kerberos::{Acceptor, Negotiation, Progress, ReplayCache};
 use super::scram::{Challenge, Credential, DecoyKey, Hash, Hello, Users};
+use super::{ClientLogin, random_bytes, seconds_now};
 use crate::base::env::{Env, Tasks};
-use crate::config::{Login, Mechanism, SaslConfig, Secret};
+use crate::config::{Mechanism, SaslConfig, Secret};
 
 pub(crate) struct Sasl {
     pub(crate) config: SaslConfig,
     env: Env,
     issuer: Option<Arc<Issuer>>,
+    acceptor: Option<Arc<Acceptor>>,
+    own_login: Option<ClientLogin>,
     /// `sasl.scram.initial.users`, which are accepted until the cluster has stored a user.
     initial_users: BTreeMap<String, Secret>,
     /// Generates the decoy salts of unknown users, until the cluster has a shared key for that.
@@ -38,6 +41,8 @@ enum State {
     Challenged(Box<Challenge>, Hash, Vec<Credential>),
     /// The client has been told why its token is bad, and must acknowledge that (RFC 7628).
     Rejected(String),
+    /// The client's Kerberos ticket has been accepted.
+    Negotiating(Box<Negotiation>),
 }
 
 /// The result of one step of an [`Exchange`].
@@ -76,6 +81,35 @@ impl Refused {
         let message = format!("Authentication failed: {reason}");
         Self { user: user.map(str::to_owned), reason: Some(reason.to_owned()), message }
     }
+
+    /// A refusal whose reason goes only to the log. The client gets Kafka's words.
+    pub(super) fn discreetly(mechanism: Mechanism, user: Option<&str>, reason: &str) -> Self {
+        let message = format!(
+            "Authentication failed during authentication due to invalid credentials with SASL \
+             mechanism {}",
+            mechanism.name()
+        );
+        Self { message, ..Self::openly(user, reason) }
+    }
+}
+
+impl SaslStep {
+    /// The end of a login with the user's own credentials.
+    fn done(user: String, reply: Vec<u8>, time_left: Option<Duration>) -> Self {
+        Self::Done { user, reply, time_left, is_delegated: false }
+    }
+}
+
+impl From<Progress> for SaslStep {
+    fn from(progress: Progress) -> Self {
+        match progress {
+            Progress::Continue(next, reply) => {
+                Self::Continue(Exchange(State::Negotiating(next)), reply)
+            }
+            // As in Kafka, a session outlasts its ticket.
+            Progress::Done { user } => Self::done(user, Vec::new(), None),
+        }
+    }
 }
 
 impl Sasl {
@@ -83,6 +117,7 @@ impl Sasl {
         env: &Env,
         config: SaslConfig,
         initial_users: BTreeMap<String, Secret>,
+        replays: Arc<Mutex<ReplayCache>>,
         tasks: &Tasks,
     ) -> anyhow::Result<Self> {
         let mut issuer = None;
@@ -90,19 +125,38 @@ impl Sasl {
             let loaded = issuer.insert(Arc::new(Issuer::load(env, oauth).await?));
             tasks.spawn("the watch on the keys for tokens", loaded.clone().watch());
         }
+        let mut acceptor = None;
+        if let Some(kerberos) = config.kerberos.clone() {
+            let loaded = env.side_job(move || Acceptor::load(kerberos, replays)).await?;
+            acceptor = Some(Arc::new(loaded));
+        }
+        let mut own_login = None;
+        if let Some(own) = config.own.clone() {
+            own_login = Some(env.side_job(move || ClientLogin::load(own)).await?);
+        }
         let fallback_key = DecoyKey::new(&random_bytes::<32>());
         Ok(Self {
             config,
             env: env.clone(),
             issuer,
+            acceptor,
+            own_login,
             initial_users,
             fallback_key,
             derived: Mutex::default(),
         })
     }
 
-    pub(crate) fn own_login(&self) -> Option<&Login> {
-        self.config.own.as_ref()
+    pub(crate) fn own_login(&self) -> Option<&ClientLogin> {
+        self.own_login.as_ref()
+    }
+
+    /// The user that this node is when it calls the same listener of other nodes.
+    pub(super) fn own_user(&self) -> Option<String> {
+        match self.own_login()? {
+            ClientLogin::Secret(login) => Some(login.user.clone()),
+            ClientLogin::Kerberos(_) => self.acceptor.as_ref()?.own_user(),
+        }
     }
 
     /// The user that an OAUTHBEARER token logs in as. `None` if the token is not valid.
@@ -116,33 +170,24 @@ impl Sasl {
         message: &[u8],
         users: &Users,
     ) -> Result<SaslStep, Refused> {
-        let message = str::from_utf8(message)
-            .map_err(|_| Refused::openly(None, "the message is not UTF-8"))?;
+        let text = || {
+            str::from_utf8(message).map_err(|_| Refused::openly(None, "the message is not UTF-8"))
+        };
         match state {
-            State::Begun(Mechanism::Plain) => self.plain(message),
-            State::Begun(Mechanism::ScramSha256) => self.scram(Hash::Sha256, message, users).await,
-            State::Begun(Mechanism::ScramSha512) => self.scram(Hash::Sha512, message, users).await,
-            State::Begun(Mechanism::OauthBearer) => self.bearer(message).await,
+            State::Begun(Mechanism::Plain) => self.plain(text()?),
+            State::Begun(Mechanism::ScramSha256) => self.scram(Hash::Sha256, text()?, users).await,
+            State::Begun(Mechanism::ScramSha512) => self.scram(Hash::Sha512, text()?, users).await,
+            State::Begun(Mechanism::OauthBearer) => self.bearer(text()?).await,
+            State::Begun(Mechanism::Gssapi) => self.kerberos(message).await,
             State::Challenged(challenge, hash, credentials) => {
                 let user = challenge.hello.user.clone();
-                match challenge.finish(message, &credentials) {
+                match challenge.finish(text()?, &credentials) {
                     Ok(reply) if challenge.hello.is_token => self.as_owner(&user, reply, users),
-                    Ok(reply) => Ok(SaslStep::Done {
-                        user,
-                        reply: reply.into(),
-                        time_left: None,
-                        is_delegated: false,
-                    }),
-                    Err(reason) => Err(Refused {
-                        message: format!(
-                            "Authentication failed during authentication due to invalid \
-                             credentials with SASL mechanism {}",
-                            hash.mechanism().name()
-                        ),
-                        ..Refused::openly(Some(&user), reason)
-                    }),
+                    Ok(reply) => Ok(SaslStep::done(user, reply.into(), None)),
+                    Err(reason) => Err(Refused::discreetly(hash.mechanism(), Some(&user), reason)),
                 }
             }
+            State::Negotiating(negotiation) => negotiation.step(message).map(SaslStep::from),
             State::Rejected(message) => Err(Refused { user: None, reason: None, message }),
         }
     }
@@ -165,12 +210,7 @@ impl Sasl {
             });
         }
         check_authorization_id(authorization_id, user)?;
-        Ok(SaslStep::Done {
-            user: user.to_owned(),
-            reply: Vec::new(),
-            time_left: None,
-            is_delegated: false,
-        })
+        Ok(SaslStep::done(user.to_owned(), Vec::new(), None))
     }
 
     async fn scram(&self, hash: Hash, message: &str, users: &Users) -> Result<SaslStep, Refused> {
@@ -210,7 +250,7 @@ impl Sasl {
 
     /// The password that the settings give for `user`, if it is still accepted.
     fn configured_password(&self, hash: Hash, user: &str, users: &Users) -> Option<&Secret> {
-        if let Some(own) = self.own_login()
+        if let Some(ClientLogin::Secret(own)) = self.own_login()
             && own.mechanism == hash.mechanism()
             && own.user == user
         {
@@ -247,6 +287,15 @@ impl Sasl {
         derived
     }
 
+    /// GSSAPI (RFC 4752).
+    async fn kerberos(&self, token: &[u8]) -> Result<SaslStep, Refused> {
+        let Some(acceptor) = self.acceptor.clone() else {
+            return Err(Refused::openly(None, "GSSAPI is not enabled"));
+        };
+        let (token, now) = (token.to_vec(), seconds_now(&self.env));
+        self.env.side_job(move || acceptor.accept(&token, now)).await.map(SaslStep::from)
+    }
+
     /// OAUTHBEARER (RFC 7628). SASL extensions are ignored, since nothing in klamm reads them.
     async fn bearer(&self, message: &str) -> Result<SaslStep, Refused> {
         let parsed = || {
@@ -267,13 +316,7 @@ impl Sasl {
         match issuer.check(token).await {
             Ok(token) => {
                 check_authorization_id(authorization_id, &token.user)?;
-                let time_left = Some(token.time_left);
-                Ok(SaslStep::Done {
-                    user: token.user,
-                    reply: Vec::new(),
-                    time_left,
-                    is_delegated: false,
-                })
+                Ok(SaslStep::done(token.user, Vec::new(), Some(token.time_left)))
             }
             Err(error) => {
                 let status =

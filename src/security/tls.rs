@@ -21,7 +21,7 @@ use super::subject::subject;
 use super::suites::Suites;
 use super::validity::{ExpiryReminder, Validity};
 use super::verifier::{ClientVerifier, NodeVerifier};
-use super::{Principal, keystore, own_key};
+use super::{Principal, keystore, own_key, seconds_now};
 use crate::base::env::Env;
 use crate::base::metrics::Metrics;
 use crate::config::{ClientAuth, KeySource, TlsConfig, TrustSource, Usage};
@@ -144,10 +144,6 @@ impl Tls {
             _ => Ok(()),
         }
     }
-}
-
-fn seconds_now(env: &Env) -> i64 {
-    env.wall_clock().0 / 1000
 }
 
 fn warn_of_refusal(listener: &str, error: &anyhow::Error) {

@@ -58,6 +58,8 @@ pub(super) enum FrameAction {
     Dispatch(Frame),
     /// The frame was part of a login, and this is its reply.
     Reply(PendingReply),
+    /// The frame was part of a login, and has no reply.
+    Continue,
     /// The connection closes, perhaps after a last reply.
     Close(Option<PendingReply>),
 }
@@ -91,7 +93,10 @@ impl<'a> SaslSession<'a> {
         frame: Frame,
     ) -> anyhow::Result<FrameAction> {
         if let Some(attempt) = self.attempt.take_if(|attempt| attempt.is_raw) {
+            let is_kerberos = attempt.mechanism == Mechanism::Gssapi;
             return Ok(match self.step(peer, attempt, &frame.bytes, false).await {
+                // GSSAPI ends with the client's message, so no token answers that.
+                Ok(_) if is_kerberos && self.attempt.is_none() => FrameAction::Continue,
                 Ok((reply, _)) => FrameAction::Reply(PendingReply::raw_sasl_token(&reply)),
                 Err(_) => FrameAction::Close(None),
             });

@@ -7,14 +7,13 @@ use super::Connection;
 use super::handshake::{authenticate, handshake_error, start_tls};
 use crate::base::env::Env;
 use crate::base::types::Address;
-use crate::config::Login;
-use crate::security::Tls;
+use crate::security::{ClientLogin, Tls};
 
 #[derive(Clone)]
 pub(crate) struct ClientConfig {
     pub(crate) client_id: &'static str,
     pub(crate) tls: Option<Arc<Tls>>,
-    pub(crate) login: Option<Login>,
+    pub(crate) login: Option<ClientLogin>,
 }
 
 impl ClientConfig {
@@ -29,7 +28,7 @@ impl ClientConfig {
         }
         let mut connection = Connection::from(socket).with_client_id(self.client_id);
         if let Some(login) = &self.login
-            && let Err(error) = authenticate(env, &mut connection, login).await
+            && let Err(error) = authenticate(env, &mut connection, address, login).await
         {
             // In TLS 1.3, a client learns only at its first read that its certificate was refused.
             let is_about_tls = error.get_ref().is_some_and(|cause| cause.is::<rustls::Error>());

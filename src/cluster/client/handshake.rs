@@ -12,6 +12,7 @@ use crate::base::env::{Env, Socket};
 use crate::base::types::Address;
 use crate::config::{Login, Mechanism};
 use crate::security::scram::{self, Hash};
+use crate::security::{ClientLogin, Initiator};
 
 /// The version of both SaslHandshake and SaslAuthenticate.
 const SASL_VERSION: i16 = 1;
@@ -32,32 +33,60 @@ pub(super) async fn start_tls(
     Ok(ends.around(TlsConnector::from(config).connect(host, stream).await?))
 }
 
+/// `address` is where `connection` leads. Kerberos takes the server's principal from its host.
 pub(super) async fn authenticate(
     env: &Env,
     connection: &mut Connection,
-    login: &Login,
+    address: &Address,
+    login: &ClientLogin,
 ) -> io::Result<()> {
-    let mechanism = login.mechanism.name();
+    let mechanism = login.mechanism().name();
     let handshake = SaslHandshakeRequest::default().with_mechanism(mechanism.into());
     if connection.call(&handshake, SASL_VERSION, CONNECT_TIMEOUT).await?.error_code != 0 {
         return Err(handshake_error(format_args!("it does not offer {mechanism}")));
     }
-    if login.mechanism == Mechanism::OauthBearer {
-        authenticate_with_token(connection, login).await
-    } else if let Some(hash) = Hash::of(login.mechanism) {
-        authenticate_with_scram(env, connection, login, hash).await
-    } else {
-        let plain = format!("\0{}\0{}", login.user, login.password.reveal());
-        exchange(connection, plain).await?;
-        Ok(())
+    let login = match login {
+        ClientLogin::Secret(login) => login,
+        ClientLogin::Kerberos(initiator) => {
+            return authenticate_with_ticket(env, connection, &address.host, initiator).await;
+        }
+    };
+    match (login.mechanism, Hash::of(login.mechanism)) {
+        (_, Some(hash)) => authenticate_with_scram(env, connection, login, hash).await,
+        (Mechanism::OauthBearer, _) => authenticate_with_token(connection, login).await,
+        (Mechanism::Plain, _) => {
+            let plain = format!("\0{}\0{}", login.user, login.password.reveal());
+            exchange(connection, plain).await?;
+            Ok(())
+        }
+        _ => Err(handshake_error(format_args!("{mechanism} takes no password"))),
     }
+}
+
+async fn authenticate_with_ticket(
+    env: &Env,
+    connection: &mut Connection,
+    host: &str,
+    initiator: &Initiator,
+) -> io::Result<()> {
+    let failed = |error: anyhow::Error| handshake_error(format_args!("{error:#}"));
+    let (mut attempt, request) = initiator.begin(env, host).await.map_err(failed)?;
+    let proof = exchange(connection, request).await.inspect_err(|error| {
+        if error.kind() == io::ErrorKind::InvalidData {
+            initiator.was_refused_by(host);
+        }
+    })?;
+    attempt.check_proof(&proof).map_err(failed)?;
+    let offer = exchange(connection, "").await?;
+    exchange(connection, attempt.choose(&offer).map_err(failed)?).await?;
+    Ok(())
 }
 
 async fn authenticate_with_token(connection: &mut Connection, login: &Login) -> io::Result<()> {
     let message = format!("n,,\x01auth=Bearer {}\x01\x01", login.password.reveal());
     // A response that is not empty is a refusal, which the client must acknowledge (RFC 7628).
     if !exchange(connection, message).await?.is_empty() {
-        exchange(connection, "\x01".to_owned()).await?;
+        exchange(connection, "\x01").await?;
         return Err(handshake_error("the token is not accepted"));
     }
     Ok(())
@@ -82,7 +111,7 @@ async fn authenticate_with_scram(
 }
 
 /// One round of SaslAuthenticate.
-async fn exchange(connection: &mut Connection, message: String) -> io::Result<Bytes> {
+async fn exchange(connection: &mut Connection, message: impl Into<Bytes>) -> io::Result<Bytes> {
     let request = SaslAuthenticateRequest::default().with_auth_bytes(message.into());
     let response = connection.call(&request, SASL_VERSION, CONNECT_TIMEOUT).await?;
     if response.error_code != 0 {

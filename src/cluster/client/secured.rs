@@ -51,7 +51,7 @@ impl Secured {
         })?;
         let Socket { local, peer, .. } = socket;
         let mut connection = Connection::from(socket);
-        authenticate(&self.env, &mut connection, login).await?;
+        authenticate(&self.env, &mut connection, address, login).await?;
         let (reader, writer) = connection.into_halves();
         Ok(Socket { reader, writer, local, peer })
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::jaas::Jaas;
 use super::table::*;
-use super::{Scope, Secret, StoreFile, TrustSource, Usage};
+use super::{AcceptorConfig, InitiatorConfig, Scope, Secret, StoreFile, TrustSource, Usage};
 use crate::config::error::{SettingError, setting_error};
 use crate::config::key::Key;
 
@@ -15,6 +15,7 @@ pub(crate) enum Mechanism {
     ScramSha256,
     ScramSha512,
     OauthBearer,
+    Gssapi,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -25,13 +26,21 @@ pub(crate) struct SaslConfig {
     pub(crate) mechanisms: Vec<(Mechanism, Option<Duration>)>,
     pub(crate) plain_users: BTreeMap<String, Secret>,
     pub(crate) oauth: Option<OauthConfig>,
+    pub(crate) kerberos: Option<AcceptorConfig>,
     /// The credentials with which this node authenticates to the same listener of other nodes.
-    pub(crate) own: Option<Login>,
+    pub(crate) own: Option<LoginConfig>,
     pub(crate) is_for_controllers: bool,
     /// The maximum size of a request before the client has authenticated.
     pub(crate) max_frame_bytes: usize,
 }
 
+#[derive(Clone, Debug)]
+pub(crate) enum LoginConfig {
+    Secret(Login),
+    Kerberos(InitiatorConfig),
+}
+
+/// A login with a password, or with a token in its place.
 #[derive(Clone, Debug)]
 pub(crate) struct Login {
     pub(crate) mechanism: Mechanism,
@@ -61,19 +70,22 @@ impl Mechanism {
             Self::ScramSha256 => "SCRAM-SHA-256",
             Self::ScramSha512 => "SCRAM-SHA-512",
             Self::OauthBearer => "OAUTHBEARER",
+            Self::Gssapi => "GSSAPI",
         }
     }
 
     pub(crate) fn named(name: &str) -> Option<Self> {
-        let all = [Self::Plain, Self::ScramSha256, Self::ScramSha512, Self::OauthBearer];
+        let all =
+            [Self::Plain, Self::ScramSha256, Self::ScramSha512, Self::OauthBearer, Self::Gssapi];
         all.into_iter().find(|mechanism| mechanism.name() == name)
     }
 
-    fn login_module(self) -> &'static str {
+    pub(super) fn login_module(self) -> &'static str {
         match self {
             Self::Plain => "PlainLoginModule",
             Self::ScramSha256 | Self::ScramSha512 => "ScramLoginModule",
             Self::OauthBearer => "OAuthBearerLoginModule",
+            Self::Gssapi => "Krb5LoginModule",
         }
     }
 }
@@ -107,6 +119,7 @@ impl SaslConfig {
         match mechanism {
             Mechanism::Plain => self.plain_users = plain_users(scope, jaas)?,
             Mechanism::OauthBearer => self.oauth = Some(OauthConfig::new(scope, jaas)?),
+            Mechanism::Gssapi => self.kerberos = Some(AcceptorConfig::new(scope, jaas)?),
             Mechanism::ScramSha256 | Mechanism::ScramSha512 => {}
         }
         let lifetime = scope.get(CONNECTIONS_MAX_REAUTH_MS);
@@ -129,7 +142,7 @@ fn jaas(scope: Scope<'_>, mechanism: Mechanism) -> Result<Option<Jaas>, SettingE
     if scope.own(SASL_JAAS_CONFIG).is_none() {
         return Ok(None);
     }
-    Err(setting_error!("the login module in ", name(), format!(" must be Kafka's {module}")))
+    Err(setting_error!("the login module in ", name(), format!(" must be {module}")))
 }
 
 fn plain_users(
@@ -153,7 +166,7 @@ fn own_login(
     scope: Scope<'_>,
     usage: Usage,
     enabled: &[Mechanism],
-) -> Result<Option<Login>, SettingError> {
+) -> Result<Option<LoginConfig>, SettingError> {
     let key = if usage.is_for_controllers {
         SASL_MECHANISM_CONTROLLER_PROTOCOL
     } else {
@@ -167,15 +180,14 @@ fn own_login(
         None => enabled.iter().copied().filter(|&it| it != Mechanism::OauthBearer).collect(),
     };
     for &mechanism in &candidates {
-        if let Some(jaas) = jaas(scope.of(mechanism), mechanism)?
-            && let Some(user) = jaas.get("username")
-            && let Some(password) = jaas.get("password")
-        {
-            return Ok(Some(Login {
-                mechanism,
-                user: user.into(),
-                password: Secret::new(password),
-            }));
+        let scope = scope.of(mechanism);
+        let Some(jaas) = jaas(scope, mechanism)? else { continue };
+        if mechanism == Mechanism::Gssapi {
+            return Ok(Some(LoginConfig::Kerberos(InitiatorConfig::of_node(scope, &jaas)?)));
+        }
+        if let Some((user, password)) = jaas.get("username").zip(jaas.get("password")) {
+            let login = Login { mechanism, user: user.into(), password: Secret::new(password) };
+            return Ok(Some(LoginConfig::Secret(login)));
         }
     }
     if !usage.has_peers {
@@ -183,10 +195,15 @@ fn own_login(
     }
     let error = setting_error!("nodes log in to each other here, so ");
     Err(match candidates.first() {
+        Some(&Mechanism::Gssapi) => error
+            .and(scope.of(Mechanism::Gssapi).full_name(SASL_JAAS_CONFIG))
+            .and(" needs a Krb5LoginModule, or ")
+            .and(key)
+            .and(" must name PLAIN or SCRAM"),
         Some(&first) => error
             .and(scope.of(first).full_name(SASL_JAAS_CONFIG))
             .and(" needs a username and a password"),
-        None => error.and(key).and(" must name PLAIN or SCRAM"),
+        None => error.and(key).and(" must name PLAIN, SCRAM or GSSAPI"),
     })
 }
 

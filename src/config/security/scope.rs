@@ -11,6 +11,7 @@ use crate::config::values::Values;
 /// The settings that can be given for a listener, or for one of its SASL mechanisms.
 const PER_MECHANISM: &[&str] = &[
     "sasl.jaas.config",
+    "sasl.kerberos.",
     "sasl.oauthbearer.",
     "sasl.server.callback.handler.class",
     "connections.max.reauth.ms",

@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use super::Secret;
 use crate::config::key::settings;
-use crate::config::setting::Kind::{Between, Bool, Int, List, Long, OneOf, Password, Text};
+use crate::config::setting::Kind::{Between, Bool, Int, List, Long, OneOf, Password, Ratio, Text};
 use crate::config::setting::{broker, unset};
 
 const UNLIMITED: &str = "2147483647";
 const PROTOCOLS: &[&str] = &["", "PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
-const MECHANISMS: &[&str] = &["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"];
-const NODE_MECHANISMS: &[&str] = &["", "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"];
+const MECHANISMS: &[&str] = &["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "GSSAPI"];
+const NODE_MECHANISMS: &[&str] = &["", "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "GSSAPI"];
 const STORE_TYPES: &[&str] = &["", "PEM", "PKCS12", "JKS", "pem", "pkcs12", "jks"];
 const TLS_VERSIONS: &[&str] =
     &["TLSv1.3", "TLSv1.2", "TLSv1.1", "TLSv1", "SSLv3", "SSLv2", "SSLv2Hello"];
@@ -68,10 +68,10 @@ settings! {
         "Only Kafka's default principal builder is accepted.");
 
     // SASL
-    SASL_ENABLED_MECHANISMS: Vec<String> = unset("sasl.enabled.mechanisms", List(MECHANISMS),
+    SASL_ENABLED_MECHANISMS: Vec<String> = broker("sasl.enabled.mechanisms", List(MECHANISMS), "GSSAPI",
         "The authentication mechanisms that a SASL listener offers.");
     SASL_JAAS_CONFIG: Option<String> = unset("sasl.jaas.config", Password,
-        "The JAAS login module, given as `listener.name.LISTENER.MECHANISM.sasl.jaas.config`. It holds PLAIN's users as `user_NAME=\"PASSWORD\"`, and the `username` and `password` with which this node authenticates to other nodes.");
+        "The JAAS login module, given as `listener.name.LISTENER.MECHANISM.sasl.jaas.config`. It holds PLAIN's users as `user_NAME=\"PASSWORD\"`, and the `username` and `password` with which this node authenticates to other nodes. For GSSAPI it is a `Krb5LoginModule` with this node's `keyTab` and `principal`.");
     SASL_SCRAM_INITIAL_USERS: Vec<String> = unset("sasl.scram.initial.users", Password,
         "Read by controllers. SCRAM credentials to bootstrap the cluster with, as a list of `NAME:PASSWORD`. They are created only if the cluster has never had a SCRAM user.");
     SASL_OAUTHBEARER_JWKS_ENDPOINT_URL: Option<String> = unset("sasl.oauthbearer.jwks.endpoint.url", Text,
@@ -90,6 +90,18 @@ settings! {
         "The JWT claim that holds the principal name.");
     SASL_OAUTHBEARER_CLOCK_SKEW_SECONDS: u64 = broker("sasl.oauthbearer.clock.skew.seconds", Int(0), "30",
         "The allowed clock skew between the token's issuer and this broker.");
+    SASL_KERBEROS_SERVICE_NAME: Option<String> = unset("sasl.kerberos.service.name", Text,
+        "The first component of the Kerberos principals of the nodes that this node calls. The default is that of its own principal.");
+    SASL_KERBEROS_PRINCIPAL_TO_LOCAL_RULES: Vec<String> = broker("sasl.kerberos.principal.to.local.rules", List(&[]), "DEFAULT",
+        "How a Kerberos principal is mapped to a user name: a list of `RULE:[COUNT:FORMAT](PATTERN)s/FROM/TO/`, each optionally followed by `g` and by `/L` or `/U`, and `DEFAULT`, which gives the first component of a principal in the default realm.");
+    SASL_KERBEROS_TICKET_RENEW_WINDOW_FACTOR: f64 = broker("sasl.kerberos.ticket.renew.window.factor", Ratio, "0.8",
+        "The share of a Kerberos ticket's lifetime after which this node gets a new one, when it next connects to another node.");
+    SASL_KERBEROS_MIN_TIME_BEFORE_RELOGIN: Duration = broker("sasl.kerberos.min.time.before.relogin", Long(0), "60000",
+        "The milliseconds to wait after a failed renewal of a Kerberos ticket that is still valid.");
+    SASL_KERBEROS_TICKET_RENEW_JITTER: f64 = broker("sasl.kerberos.ticket.renew.jitter", Ratio, "0.05",
+        "The random share that Kafka adds to the time of a ticket's renewal.").inert("tickets are renewed when they are needed, and not on a timer");
+    SASL_KERBEROS_KINIT_CMD: String = broker("sasl.kerberos.kinit.cmd", Text, "/usr/bin/kinit",
+        "The program with which Kafka renews a ticket cache.").inert("a node gets its tickets with its keytab");
     SASL_SERVER_CALLBACK_HANDLER_CLASS: String = unset("sasl.server.callback.handler.class", OneOf(VALIDATORS),
         "Only Kafka's callback handler for signed OAUTHBEARER tokens is accepted. It need not be set.");
     CONNECTIONS_MAX_REAUTH_MS: Duration = broker("connections.max.reauth.ms", Long(0), "0",
@@ -109,9 +121,9 @@ settings! {
     SECURITY_INTER_BROKER_PROTOCOL: Option<String> = unset("security.inter.broker.protocol", OneOf(PROTOCOLS),
         "An alternative to `inter.broker.listener.name`, for a listener that is named after its security protocol.");
     SASL_MECHANISM_INTER_BROKER_PROTOCOL: String = unset("sasl.mechanism.inter.broker.protocol", OneOf(NODE_MECHANISMS),
-        "The SASL mechanism with which this broker authenticates to other brokers. The default is the listener's first mechanism that has a password.");
+        "The SASL mechanism with which this broker authenticates to other brokers. The default is the listener's first mechanism that has a password or a keytab.");
     SASL_MECHANISM_CONTROLLER_PROTOCOL: String = unset("sasl.mechanism.controller.protocol", OneOf(NODE_MECHANISMS),
-        "The SASL mechanism with which this node authenticates to controllers. The default is the listener's first mechanism that has a password.");
+        "The SASL mechanism with which this node authenticates to controllers. The default is the listener's first mechanism that has a password or a keytab.");
 
     // ACLs
     AUTHORIZER_CLASS_NAME: Option<String> = unset("authorizer.class.name", OneOf(AUTHORIZERS),

@@ -57,11 +57,12 @@ fn an_incomplete_security_setup_stops_the_start() {
     for (settings, expected) in [
         (&[SASL][..], "needs sasl.enabled.mechanisms"),
         (&[SASL, plain], "PLAIN needs its users"),
-        (&[SASL, "sasl.enabled.mechanisms=GSSAPI"], "expected a list of PLAIN"),
+        (&[SASL, "sasl.enabled.mechanisms=NTLM"], "expected a list of PLAIN"),
+        (&[SASL, "sasl.jaas.config=Krb5LoginModule required principal=hush;"], "useKeyTab=true"),
         (&[SASL, "sasl.enabled.mechanisms=OAUTHBEARER"], "no unsigned tokens"),
         (&["listener.name.typo.ssl.client.auth=required"], "no listener is named"),
         (&["ssl.key.password=${hush}"], "no config providers"),
-        (&["sasl.kerberos.service.name=hush"], "cannot honour"),
+        (&["sasl.login.class=hush"], "cannot honour"),
         (&["sasl.scram.initial.users=hush"], "NAME:PASSWORD"),
         (&["super.users=User:a,User:b"], "semicolons"),
         (

@@ -22,15 +22,18 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
+use crate::security::fuzz as keys;
 use crate::storage::tests::fuzz as stored;
 
 type Target = fn(&[u8]);
 
 /// With the number of mutations that a test tries.
-const TARGETS: [(&str, Target, usize); 7] = [
+const TARGETS: [(&str, Target, usize); 9] = [
     ("batches", batches::run, 2000),
     ("frames", frames::run, 1000),
     ("journal", |input| block_on(stored::damaged_journal(input)), 300),
+    ("kerberos", |input| _ = keys::kerberos(input), 1000),
+    ("keystore", |input| _ = keys::keystore(input), 1000),
     ("migration", |input| block_on(stored::migration(input)), 300),
     ("requests", requests::run, 100),
     ("sasl", sasl::run, 500),
@@ -95,4 +98,13 @@ fn the_corpus_and_its_mutations_break_nothing() {
             assert!(outcome.is_ok(), "{name} fails on {}", BASE64_STANDARD.encode(&input));
         }
     }
+}
+
+#[test]
+fn the_corpora_of_keys_reach_past_the_first_check() {
+    assert!(corpus("keystore").iter().any(|input| keys::keystore(input)));
+    let accepted = corpus("kerberos").into_iter().filter(|input| keys::kerberos(input));
+    let choices = std::collections::BTreeSet::from_iter(accepted.map(|input| input[0]));
+    // Choice 8 is a forged signature, which must never be accepted.
+    assert_eq!(Vec::from_iter(choices), [0, 1, 2, 3, 4, 5, 6, 7, 9]);
 }

@@ -1,0 +1,1 @@
+"""Logins with GSSAPI, against MIT's KDC on loopback."""
