@@ -22,6 +22,24 @@ class RefusedError(Exception):
         self.code, self.reason = code, reason
 
 
+class Exchange:
+    """Begins a SASL login. Each call then sends a token, and returns the answer."""
+
+    def __init__(self, connection: Connection, mechanism: str):
+        self._connection = connection
+        self.session_lifetime_ms = 0
+        reply = connection.call("SaslHandshake", 1, mechanism=mechanism)
+        if reply["error_code"]:
+            raise RefusedError(reply["error_code"], ",".join(reply["mechanisms"]))
+
+    def __call__(self, token: bytes) -> bytes:
+        reply = self._connection.call("SaslAuthenticate", 2, auth_bytes=token)
+        if reply["error_code"]:
+            raise RefusedError(reply["error_code"], reply["error_message"])
+        self.session_lifetime_ms = int(reply["session_lifetime_ms"])
+        return bytes(reply["auth_bytes"])
+
+
 def jaas(mechanism: str, **options: str) -> str:
     """A value for `sasl.jaas.config`."""
     listed = "".join(f' {name}="{value}"' for name, value in options.items())
@@ -59,19 +77,9 @@ class Login:
     def authenticate(self, connection: Connection) -> int:
         """Returns the session's lifetime in milliseconds, which is 0 if it has no end."""
         assert self.mechanism
-        reply = connection.call("SaslHandshake", 1, mechanism=self.mechanism)
-        if reply["error_code"]:
-            raise RefusedError(reply["error_code"], ",".join(reply["mechanisms"]))
-
-        def exchange(token: bytes) -> bytes:
-            nonlocal reply
-            reply = connection.call("SaslAuthenticate", 2, auth_bytes=token)
-            if reply["error_code"]:
-                raise RefusedError(reply["error_code"], reply["error_message"])
-            return bytes(reply["auth_bytes"])
-
+        exchange = Exchange(connection, self.mechanism)
         sasl.converse(exchange, self.mechanism, self.user, self.secret)
-        return int(reply["session_lifetime_ms"])
+        return exchange.session_lifetime_ms
 
     def librdkafka(self) -> dict[str, str]:
         """The drivers take a token from `sasl.password`."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest.mock import patch
 
-from harness.login import RefusedError
+from harness.login import Exchange
 from harness.wire import Connection
 
 from security.kerberos.kdc import HOME, SERVICE
@@ -17,8 +17,6 @@ GSSAPI = "GSSAPI"
 NO_SECURITY_LAYER = b"\1\0\0\0"
 MUTUAL_FLAG, INTEGRITY_FLAG = 2, 32
 CONTINUE_NEEDED = 1
-
-Exchange = Callable[[bytes], bytes]
 
 
 class Buffer(ctypes.Structure):
@@ -51,19 +49,11 @@ class TicketLogin:
 
     def authenticate(self, connection: Connection) -> int:
         """Returns the session's lifetime in milliseconds."""
-        reply = connection.call("SaslHandshake", 1, mechanism=GSSAPI)
-
-        def exchange(token: bytes) -> bytes:
-            nonlocal reply
-            reply = connection.call("SaslAuthenticate", 2, auth_bytes=token)
-            if reply["error_code"]:
-                raise RefusedError(reply["error_code"], reply["error_message"])
-            return bytes(reply["auth_bytes"])
-
+        exchange = Exchange(connection, GSSAPI)
         assert exchange(self.converse(exchange)) == b""
-        return int(reply["session_lifetime_ms"])
+        return exchange.session_lifetime_ms
 
-    def converse(self, exchange: Exchange) -> bytes:
+    def converse(self, exchange: Callable[[bytes], bytes]) -> bytes:
         """Returns the last message, which the caller must send."""
         context, name, output = c_void_p(), c_void_p(), Buffer()
         service = f"{self.service}@{HOME}".encode()

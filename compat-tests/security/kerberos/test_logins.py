@@ -1,18 +1,22 @@
 """The exchange of a GSSAPI login, the user that it gives, and what is refused."""
 
+import json
 from dataclasses import replace
 
 import pytest
+from console import site as console
 from harness import codes
 from harness.cluster import wait_for
 from harness.login import RefusedError
+from harness.sasl import PLAIN
 from harness.wire import ClosedError, Connection, framed
+from monitoring.metrics import Scrape
 
 from security import audit
 from security.guarded import is_let_in
 from security.kerberos.initiator import GSSAPI, TicketLogin
 from security.kerberos.kdc import AES_256, AES_SHA2, AWAY, HOME, SERVER_HOST, SERVICE
-from security.listeners import ManyListeners
+from security.listeners import ManyListeners, plain
 
 
 @pytest.fixture(scope="module")
@@ -134,6 +138,20 @@ def test_the_audit_log_has_logins_and_reasons(server, alice):
     assert logged_reason(server, "is a replay")["user"] == f"alice@{HOME}"
     assert not is_let_in(server.ports["SMALL"], alice)
     assert f"this listener is small/{SERVER_HOST}" in logged_reason(server, SERVICE)["reason"]
+
+
+@pytest.mark.klamm_only
+@pytest.mark.parametrize("mechanisms", [[GSSAPI], [GSSAPI, PLAIN]], ids=",".join)
+def test_the_console_offers_only_logins_with_a_password_if_it_can(broker, kdc, alice, mechanisms):
+    own = {"gssapi.sasl.jaas.config": kdc.jaas(SERVICE)}
+    enabled = {"sasl.enabled.mechanisms": ",".join(mechanisms)}
+    broker.listen("KERBEROS", "SASL_PLAINTEXT", plain() | own | enabled)
+    assert is_let_in(broker.start().ports["KERBEROS"], alice)
+    assert Scrape([broker]).total("klamm_logins_total", listener="KERBEROS") == 1
+
+    assert json.loads(console.call(broker, "session").text)["mechanisms"] == mechanisms[-1:]
+    answer = console.call(broker, "log_in", mechanism=GSSAPI, user="alice", password="any")
+    assert answer.status == 401 and "GSSAPI takes no password" in answer.text
 
 
 @pytest.mark.klamm_only

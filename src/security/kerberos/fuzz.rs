@@ -26,20 +26,29 @@ thread_local! {
 /// Returns whether the input was accepted, so that a test can tell that the corpus goes deep.
 pub(crate) fn run(input: &[u8]) -> bool {
     let Some((&choice, input)) = input.split_first() else { return false };
-    let (text, raw) = (String::from_utf8_lossy(input), Asn1RawDer(input.to_vec()));
-    let (acceptor, service) = (KEYTAB.with(acceptor), name(SERVICE));
-    let ticket = ticket_with(&content(0, 3600, 0));
-    let (mut attempt, request) = Attempt::new(&ticket, CLOCK).unwrap();
+    let (text, service) = (String::from_utf8_lossy(input), name(SERVICE));
     match choice % 10 {
         0 => keytab::keys_of(input, &service).is_ok(),
         1 => ticket_cache::granting_ticket(input).is_ok(),
         2 => {
             let mut conf = Krb5Conf::default();
-            conf.add(&text).is_ok() && conf.kdcs(conf.realm_of_host(&text).unwrap_or("REALM")) != []
+            conf.add(&text).is_ok()
+                && !conf.kdcs(conf.realm_of_host(&text).unwrap_or("REALM")).is_empty()
         }
-        3 => Rules::parse(&Vec::from_iter(text.split(',').map(str::to_owned)), "REALM").is_ok_and(
-            |rules| rules.short_name(&service).or(rules.short_name(&ticket.client)).is_ok(),
-        ),
+        3 => {
+            let rules = Rules::parse(&Vec::from_iter(text.split(',').map(str::to_owned)), "REALM");
+            let principals = [service, name("alice@REALM")];
+            rules.is_ok_and(|rules| principals.iter().any(|it| rules.short_name(it).is_ok()))
+        }
+        choice => message(choice, input),
+    }
+}
+
+fn message(choice: u8, input: &[u8]) -> bool {
+    let (raw, service) = (Asn1RawDer(input.to_vec()), name(SERVICE));
+    let (acceptor, ticket) = (KEYTAB.with(acceptor), ticket_with(&content(0, 3600, 0)));
+    let (mut attempt, request) = Attempt::new(&ticket, CLOCK).unwrap();
+    match choice {
         4 => acceptor.accept(input, NOW).is_ok() | attempt.check_proof(input).is_ok(),
         5 => log_in_with(&acceptor, &ticket_with(&raw), 0, honestly).is_ok(),
         6 => {
