@@ -1,12 +1,14 @@
 //! What guards a node's listeners, and how it gets into those of others.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use crate::base::env::{Env, Listener, Tasks};
 use crate::base::metrics::Metrics;
 use crate::cluster::client::secured;
-use crate::config::Config;
-use crate::security::Credentials;
+use crate::cluster::controller_client::ControllerClient;
+use crate::config::{Config, DynamicConfig, ListenerConfig};
+use crate::security::{Credentials, Tls};
 use crate::server::{Admission, SharedLimits};
 
 pub(super) struct Security {
@@ -42,6 +44,38 @@ impl Security {
         }
     }
 
+    /// Applies the keystore and truststore locations that are set at run time: now, so that a
+    /// restarted broker serves no client with the old files, and whenever they change.
+    pub(super) async fn follow_settings(
+        &self,
+        env: &Env,
+        config: &Config,
+        controller_client: &ControllerClient,
+        tasks: &Tasks,
+    ) {
+        let with_tls = |listener: &ListenerConfig| {
+            Some((listener.name.clone(), self.credentials[&listener.name].tls.clone()?))
+        };
+        let listeners: Vec<_> = config.listeners.iter().filter_map(with_tls).collect();
+        if listeners.is_empty() {
+            return;
+        }
+        let (env, broker, mut images) =
+            (env.clone(), config.node_id, controller_client.watch_image());
+        let mut applied = images.borrow_and_update().dynamic_settings(broker);
+        relocate(&env, &listeners, &applied).await;
+        tasks.spawn("the watch on the locations of certificates", async move {
+            while images.changed().await.is_ok() {
+                let settings = images.borrow_and_update().dynamic_settings(broker);
+                if settings != applied {
+                    applied = settings;
+                    relocate(&env, &listeners, &applied).await;
+                }
+            }
+            Ok(())
+        });
+    }
+
     /// What a listener is served with. It warns of one that is open to strangers.
     pub(super) fn guard(
         &self,
@@ -64,5 +98,11 @@ impl Security {
             self.limits.admission(settings.limits, config.is_protected(name))
         };
         (self.credentials[name].clone(), admission)
+    }
+}
+
+async fn relocate(env: &Env, listeners: &[(String, Arc<Tls>)], settings: &DynamicConfig) {
+    for (name, tls) in listeners {
+        tls.relocate(env, name, settings).await;
     }
 }

@@ -30,6 +30,8 @@ pub(super) struct KeyPair {
 }
 
 pub(super) fn read_file(path: &Path) -> anyhow::Result<Vec<u8>> {
+    // A pipe or a device could block its reader for ever.
+    ensure!(!path.exists() || path.is_file(), "it is not a regular file");
     let mut bytes = Vec::new();
     std::fs::File::open(path)
         .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))

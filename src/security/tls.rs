@@ -1,6 +1,6 @@
 //! The TLS configuration of one listener, as a server and as a client of other nodes.
 //!
-//! Invariant: a change of the files takes effect only if all of them load and the key matches its
+//! Invariant: a change of the files, or of their locations, takes effect only if all of them load and the key matches its
 //! certificate. A valid certificate is never replaced by one that is expired or not yet valid.
 //! Open connections keep the configuration that they began with.
 
@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::Context;
 use metrics::Gauge;
 use parking_lot::RwLock;
-use ring::digest::{SHA256, digest};
+use ring::digest::{self, SHA256};
 use rustls::pki_types::CertificateDer;
 use rustls::server::WebPkiClientVerifier;
 use rustls::sign::SingleCertAndKey;
@@ -24,15 +24,28 @@ use super::verifier::{ClientVerifier, NodeVerifier};
 use super::{Principal, keystore, own_key, seconds_now};
 use crate::base::env::Env;
 use crate::base::metrics::Metrics;
-use crate::config::{ClientAuth, KeySource, TlsConfig, TrustSource, Usage};
+use crate::config::{ClientAuth, DynamicConfig, TlsConfig, Usage};
 
 const FILE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Tls {
+    /// The settings from the start.
     config: TlsConfig,
     usage: Usage,
     mapping: Mapping,
     loaded: RwLock<Loaded>,
+    files: tokio::sync::Mutex<Files>,
+}
+
+/// What is known about the keystore and the truststore on disk.
+struct Files {
+    /// The settings, with the locations that were set at run time.
+    config: Arc<TlsConfig>,
+    /// Their fingerprint at the last check.
+    seen: Vec<u8>,
+    /// Files that loaded, but whose certificate is outside its validity period. They are tried
+    /// again at each check, since the certificate may become valid.
+    pending: Option<Loaded>,
 }
 
 #[derive(Default)]
@@ -53,8 +66,10 @@ impl Tls {
     pub(crate) fn load(config: TlsConfig, usage: Usage) -> anyhow::Result<Self> {
         let mapping = Mapping::parse(&config.mapping_rules)
             .context("bad setting ssl.principal.mapping.rules")?;
-        let loaded = RwLock::new(Loaded::new(&config, usage)?);
-        Ok(Self { config, usage, mapping, loaded })
+        let loaded = Loaded::new(&config, usage)?;
+        let seen = loaded.fingerprint.clone();
+        let files = Files { config: Arc::new(config.clone()), seen, pending: None };
+        Ok(Self { config, usage, mapping, loaded: loaded.into(), files: files.into() })
     }
 
     pub(crate) fn server(&self) -> Option<Arc<ServerConfig>> {
@@ -94,11 +109,7 @@ impl Tls {
         listener: String,
         metrics: Metrics,
     ) -> anyhow::Result<()> {
-        let mut seen = self.loaded.read().fingerprint.clone();
         let mut reminder = ExpiryReminder::default();
-        // Files that loaded, but whose certificate is outside its validity period. They are tried
-        // again at each check, since the certificate may become valid.
-        let mut pending = None;
         loop {
             let validity = self.loaded.read().validity;
             if let Some(validity) = validity {
@@ -106,32 +117,39 @@ impl Tls {
                 reminder.remind(&listener, validity, seconds_now(&env));
             }
             tokio::time::sleep(FILE_CHECK_INTERVAL).await;
+            self.reload(&env, &listener, &mut *self.files.lock().await).await;
+        }
+    }
 
-            let tls = self.clone();
-            let on_disk = env.side_job(move || fingerprint(&tls.config)).await;
-            let has_changed = on_disk != seen;
-            if has_changed {
-                seen = on_disk;
-                let tls = self.clone();
-                let loaded = env.side_job(move || Loaded::new(&tls.config, tls.usage)).await;
-                if let Err(error) = &loaded {
-                    warn_of_refusal(&listener, error);
-                }
-                pending = loaded.ok();
+    /// Switches to the files that the dynamic settings name, or back to those from the start.
+    pub(crate) async fn relocate(&self, env: &Env, listener: &str, dynamic: &DynamicConfig) {
+        let mut files = self.files.lock().await;
+        files.config = Arc::new(self.config.relocated(listener, dynamic));
+        self.reload(env, listener, &mut files).await;
+    }
+
+    async fn reload(&self, env: &Env, listener: &str, files: &mut Files) {
+        let config = files.config.clone();
+        let on_disk = env.side_job(move || fingerprint(&config)).await;
+        let has_changed = on_disk != files.seen;
+        if has_changed {
+            files.seen = on_disk;
+            let (config, usage) = (files.config.clone(), self.usage);
+            let loaded = env.side_job(move || Loaded::new(&config, usage)).await;
+            files.pending = loaded.inspect_err(|error| warn_of_refusal(listener, error)).ok();
+        }
+        let Some(loaded) = files.pending.take() else { return };
+        files.seen.clone_from(&loaded.fingerprint);
+        match self.check_dates(&loaded, seconds_now(env)) {
+            Ok(()) => {
+                *self.loaded.write() = loaded;
+                tracing::info!(listener, "new certificates are in use");
             }
-            let Some(loaded) = pending.take() else { continue };
-            seen.clone_from(&loaded.fingerprint);
-            match self.check_dates(&loaded, seconds_now(&env)) {
-                Ok(()) => {
-                    *self.loaded.write() = loaded;
-                    tracing::info!(listener, "new certificates are in use");
+            Err(error) => {
+                if has_changed {
+                    warn_of_refusal(listener, &error);
                 }
-                Err(error) => {
-                    if has_changed {
-                        warn_of_refusal(&listener, &error);
-                    }
-                    pending = Some(loaded);
-                }
+                files.pending = Some(loaded);
             }
         }
     }
@@ -217,15 +235,13 @@ impl Loaded {
     }
 }
 
-/// A hash of the keystore and truststore files. A file that cannot be read counts as an empty one.
+/// A hash of the paths and contents of the keystore and truststore files. A file that cannot be read
+/// counts as an empty one.
 fn fingerprint(config: &TlsConfig) -> Vec<u8> {
-    let mut files = Vec::new();
-    if let Some(KeySource::File(file)) = &config.keys {
-        files.push(file);
+    let mut hash = digest::Context::new(&SHA256);
+    for file in [config.keystore_file(), config.truststore_file()].into_iter().flatten() {
+        hash.update(file.path.as_os_str().as_encoded_bytes());
+        hash.update(&keystore::read_file(&file.path).unwrap_or_default());
     }
-    if let TrustSource::File(file) = &config.trust {
-        files.push(file);
-    }
-    let contents = files.iter().map(|file| keystore::read_file(&file.path).unwrap_or_default());
-    contents.flat_map(|bytes| digest(&SHA256, &bytes).as_ref().to_vec()).collect()
+    hash.finish().as_ref().to_vec()
 }

@@ -100,12 +100,13 @@ def presented(site):
         return connection.socket.getpeercert(binary_form=True)
 
 
-def test_a_renewed_certificate_needs_no_restart(site, kind):
+@pytest.mark.parametrize("is_told", [pytest.param(False, marks=pytest.mark.klamm_only), True])
+def test_a_renewed_certificate_needs_no_restart(site, is_told):
     with site.connect("RENEWED") as earlier:
         renewed = site.authority.issue("CN=broker")
         assert presented(site) != renewed.der()
         renewed.pem(site.renewed_file)
-        if kind == "kafka":  # It has to be told.
+        if is_told:
             setting = "listener.name.renewed.ssl.keystore.location", str(site.renewed_file)
             with site.admin() as admin:
                 admin_calls.set_config(admin, admin_calls.BROKER, "1", *setting)

@@ -4,6 +4,7 @@
 
 mod client;
 mod delegation;
+mod dynamic;
 mod gaps;
 mod jaas;
 mod kerberos;
@@ -25,6 +26,7 @@ use super::table::CONTROLLER_LISTENER_NAMES;
 use super::values::Values;
 pub(crate) use client::ClientProperties;
 pub(crate) use delegation::DelegationConfig;
+pub(super) use dynamic::{check_store_locations, is_store_location};
 #[cfg(test)]
 pub(crate) use kerberos::Keytab;
 pub(crate) use kerberos::{AcceptorConfig, InitiatorConfig, KerberosSource};

@@ -118,6 +118,20 @@ impl TlsConfig {
             verifies_hosts: scope.get(SSL_ENDPOINT_IDENTIFICATION_ALGORITHM).is_some(),
         })
     }
+
+    pub(crate) fn keystore_file(&self) -> Option<&StoreFile> {
+        match &self.keys {
+            Some(KeySource::File(file)) => Some(file),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn truststore_file(&self) -> Option<&StoreFile> {
+        match &self.trust {
+            TrustSource::File(file) => Some(file),
+            _ => None,
+        }
+    }
 }
 
 /// Where the content of a keystore or a truststore is given.
