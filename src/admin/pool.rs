@@ -13,6 +13,7 @@ use super::{Error, Result};
 use crate::base::env::Env;
 use crate::base::types::Address;
 use crate::cluster::client::{ClientConfig, Connection, ConnectionPool};
+use crate::security;
 
 pub(super) const MAX_ADDRESSES: usize = 256;
 const MAX_IDLE: usize = 32;
@@ -106,7 +107,7 @@ fn explain(address: &Address, error: &io::Error, is_connecting: bool) -> Error {
     match error.kind() {
         ErrorKind::PermissionDenied if is_connecting => Error::Login(error.to_string()),
         ErrorKind::InvalidData if is_connecting => {
-            Error::Invalid(format!("TLS with {address} failed: {error}"))
+            Error::Invalid(format!("TLS with {address} failed: {}", security::explain(error)))
         }
         ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset => Error::Unreachable(format!(
             "{address} closed the connection; if it is up, check that security.protocol fits its listener, which --command-config sets"

@@ -11,7 +11,7 @@ use crate::admin::Admin;
 use crate::base::env::System;
 use crate::cluster::client::ClientConfig;
 use crate::config::{ClientProperties, Sources};
-use crate::security::Tls;
+use crate::security::{ClientLogin, Tls};
 
 const DEFAULT_BROKER: &str = "127.0.0.1:9092";
 
@@ -69,6 +69,7 @@ impl Options {
         let bootstrap = bootstrap.unwrap_or(DEFAULT_BROKER).split(',').map(|it| it.trim().parse());
         let bootstrap = bootstrap.collect::<Result<_, String>>().map_err(|why| anyhow!(why))?;
         let tls = tls.map(|(config, usage)| Tls::load(config, usage).map(Arc::new)).transpose()?;
+        let login = login.map(ClientLogin::load).transpose()?;
         let client_config = ClientConfig { client_id: "klamm-cli", tls, login };
         Ok(Admin::new(
             System::env(),

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use indexmap::IndexSet;
 
 use super::groups::{GROUP_SETTINGS, GroupSetting, HEARTBEAT_INTERVAL, SESSION_TIMEOUT};
+use super::security::{check_store_locations, is_store_location, scoped};
 use super::setting::{Kind, Setting, split_list};
 use super::table::{MAX_COMPACTION_LAG_MS, MIN_COMPACTION_LAG_MS};
 use super::{Config, Overrides, ThrottleSide};
@@ -21,6 +22,7 @@ impl Setting {
             self.topic.is_some()
                 || ThrottleSide::is_rate_setting(name)
                 || name.starts_with("balancer.")
+                || is_store_location(name)
         })
     }
 }
@@ -66,10 +68,14 @@ pub(crate) fn check_overrides(settings: RequestedOverrides) -> Result<Overrides,
 
 pub(crate) fn check_broker_overrides(settings: RequestedOverrides) -> Result<Overrides, String> {
     let find = |name: &str| {
-        let setting = Setting::of_broker(name).filter(|setting| setting.is_dynamic());
+        let of_listener = scoped(name).map(|(_, setting)| setting);
+        let setting =
+            Setting::of_broker(name).or(of_listener).filter(|setting| setting.is_dynamic());
         setting.ok_or_else(|| format!("Cannot update this config at run time: {name:.200}"))
     };
-    check_compaction_lags(check_each(settings, find)?, |setting| setting.broker)
+    let settings = check_each(settings, find)?;
+    check_store_locations(&settings)?;
+    check_compaction_lags(settings, |setting| setting.broker)
 }
 
 impl Config {

@@ -171,7 +171,7 @@ fn what_cannot_be_honoured_stops_the_start() {
         ("listeners=OUTSIDE://:9092", "add OUTSIDE:PLAINTEXT"),
         ("advertised.listeners=PLAINTEXT://0.0.0.0:9092", "clients cannot connect"),
         ("authorizer.class.name=Custom", "StandardAuthorizer"),
-        ("listener.name.outside.gssapi.sasl.jaas.config=secret", "security setting"),
+        ("listener.name.outside.ntlm.sasl.jaas.config=secret", "security setting"),
         ("controller.quorum.voters=1@a:1,2@b:1", "such as CONTROLLER://:9093"),
         ("controller.quorum.bootstrap.servers=other:9093", "such as CONTROLLER://:9093"),
         ("controller.quorum.voters=1@a:1,1@b:1", "repeats an id"),

@@ -221,6 +221,9 @@ impl Node {
             self.tasks.spawn("the watch for damage", watch);
         }
         if config.cluster.is_broker {
+            self.security
+                .follow_settings(&self.env, &config, &controller_client, &self.tasks)
+                .await;
             let broker = listeners::describe_broker(&env, &config, clients);
             let env = self.security.to_brokers.clone();
             let dirs = self.dirs.clone();

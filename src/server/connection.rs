@@ -144,6 +144,7 @@ async fn handle_frame<F: Future<Output = anyhow::Result<bool>>>(
     match action {
         FrameAction::Dispatch(frame) => enqueue(server.endpoint.dispatch(peer, frame).await?).await,
         FrameAction::Reply(pending) => enqueue(pending).await,
+        FrameAction::Continue => Ok(true),
         FrameAction::Close(Some(last)) => enqueue(last).await.map(|_| false),
         FrameAction::Close(None) => Ok(false),
     }

@@ -36,7 +36,11 @@ pub(super) enum Call {
 impl Console {
     pub(super) async fn answer_unauthenticated(&self, call: Call) -> Result<Vec<u8>, Failure> {
         let offered = self.credentials.sasl.iter().flat_map(|sasl| &sasl.config.mechanisms);
-        let offered: Vec<_> = offered.map(|(mechanism, _)| mechanism.name()).collect();
+        let mut offered: Vec<_> = offered.map(|(mechanism, _)| mechanism.name()).collect();
+        // GSSAPI takes no password. If nothing else is offered, a login with it says so.
+        if offered.len() > 1 {
+            offered.retain(|&name| name != Mechanism::Gssapi.name());
+        }
         let answer = match call {
             Call::Session {} => json!({ "admitted": false, "mechanisms": offered }),
             Call::LogIn { mechanism, user, password } => {

@@ -28,7 +28,7 @@ use crate::base::env::Env;
 use crate::base::types::Address;
 use crate::cluster::client::ClientConfig;
 use crate::config::{Config, Login};
-use crate::security::Credentials;
+use crate::security::{ClientLogin, Credentials};
 use failure::Failure;
 use gate::Gate;
 pub(crate) use gate::PeerIp;
@@ -129,6 +129,7 @@ async fn answer(
 
 impl Console {
     fn admin(&self, login: Option<Login>) -> Arc<Admin> {
+        let login = login.map(ClientLogin::Secret);
         let client =
             ClientConfig { client_id: "klamm-console", tls: self.credentials.tls.clone(), login };
         let (id, address) = self.local_broker.clone();
