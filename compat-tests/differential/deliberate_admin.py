@@ -2,13 +2,11 @@
 
 from differential.compare import MISSING
 
-INVALID_TOPIC, INVALID_CONFIG = 17, 40
+INVALID_TOPIC = 17
 DEFAULT_SOURCE = 5
-BROKER_LOGGER, GROUP = 8, 32
+GROUP = 32
 GROUP_SETTINGS = "consumer.session.timeout.ms", "consumer.heartbeat.interval.ms"
 
-# Those in the scenarios that mean nothing to klamm, with the defaults that it accepts.
-FIXED = {"compression.lz4.level": "9", "preallocate": "false"}
 # The defaults that Kafka keeps under other names, and that klamm gives in milliseconds.
 IN_MILLISECONDS = {
     "log.retention.hours": ("log.retention.ms", "604800000"),
@@ -25,14 +23,6 @@ def is_default_in_milliseconds(step, found):
     if "source" in kafka:
         return kafka["source"] == DEFAULT_SOURCE and IN_MILLISECONDS.get(kafka["name"]) == given
     return kafka["value"] is None and given in IN_MILLISECONDS.values()
-
-
-def is_refusal_of_a_fixed_setting(step, found):
-    entries = step.request.get("topics") or step.request["resources"]
-    changes = [each for entry in entries for each in entry["configs"]]
-    return (found.expected, found.actual) == (0, INVALID_CONFIG) and any(
-        each["value"] != FIXED.get(each["name"], each["value"]) for each in changes
-    )
 
 
 def has_colliding_names(step):
@@ -57,23 +47,11 @@ ADMIN = [
         is_default_in_milliseconds,
     ),
     (
-        "A setting that klamm cannot honour is refused, unless it has its default.",
-        "CreateTopics|AlterConfigs|IncrementalAlterConfigs",
-        r".*\.error_code",
-        is_refusal_of_a_fixed_setting,
-    ),
-    (
         "A group has only the settings of its members' timing.",
         "DescribeConfigs",
         rf"results\[{GROUP},[^]]*\]\.configs\[[^]]*\]",
         lambda step, found: (
             found.actual == MISSING and found.expected["name"] not in GROUP_SETTINGS
         ),
-    ),
-    (
-        "klamm has no loggers that can be set at run time.",
-        "ListConfigResources",
-        rf"config_resources\[{BROKER_LOGGER},1\]",
-        lambda step, found: found.actual == MISSING,
     ),
 ]

@@ -1,4 +1,4 @@
-"""A topic setting is honoured, or refused with a reason."""
+"""A topic setting is honoured, described as having no effect, or refused with a reason."""
 
 import pytest
 from harness.admin_calls import SET, TOPIC, config_changes, configs
@@ -14,7 +14,6 @@ MEANINGLESS = {
     "local.retention.ms": "1",
     "preallocate": "true",
     "remote.log.copy.disable": "true",
-    "remote.storage.enable": "true",
     "segment.index.bytes": "1024",
 }
 
@@ -34,10 +33,28 @@ def test_a_higher_level_compresses_better(new_log, random, codec, levels):
     assert sizes[1] < sizes[0] * 0.95
 
 
+def test_settings_that_tune_kafkas_files_are_kept(kind, new_log):
+    created, changed = new_log(MEANINGLESS), new_log()
+    for setting, value in MEANINGLESS.items():
+        changed.configure(setting, value)
+    for log in created, changed:
+        log.write([keyed("key")])
+        log.assert_holds_all_from(0)
+        with log.connect() as connection:
+            topic = {"resource_type": TOPIC, "resource_name": log.topic.name}
+            resources = [topic | {"configuration_keys": list(MEANINGLESS)}]
+            reply = connection.call(
+                "DescribeConfigs", 4, resources=resources, include_documentation=True
+            )
+        described = reply["results"][0]["configs"]
+        assert {each["name"]: each["value"] for each in described} == MEANINGLESS
+        if kind == "klamm":
+            assert all("It has no effect" in each["documentation"] for each in described)
+
+
 @pytest.mark.klamm_only
-@pytest.mark.parametrize(("setting", "value"), MEANINGLESS.items())
-def test_a_setting_without_meaning_takes_only_its_default(new_log, setting, value):
-    log = new_log()
+def test_tiered_storage_is_refused(new_log):
+    log, setting, value = new_log(), "remote.storage.enable", "true"
     with log.connect() as connection:
         creation = [new_topic("refused", 1, {setting: value})]
         change = [config_changes(TOPIC, log.topic.name, (SET, setting, value))]

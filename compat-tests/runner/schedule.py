@@ -21,6 +21,7 @@ FIRST = [
     "overload",
     "monitoring",
     "console",
+    "deployments",
     "manual",
 ]
 

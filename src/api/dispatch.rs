@@ -16,6 +16,7 @@ use super::cluster::api_versions;
 use super::metrics::ApiMetrics;
 use super::reply::Reply;
 use super::request::{ReplyTo, Request};
+use super::request_log::LoggedRequest;
 use super::table::APIS;
 use super::throttle::{ClientQuotas, QuotaStatus};
 use super::{Peer, Services};
@@ -175,12 +176,14 @@ pub(super) async fn dispatch(
         return refuse_version(reply_to);
     }
 
+    let mut logged = None;
     let pending = async {
         let header = read_header(&mut bytes, reply_to)?;
         if let Some(caller) = Caller::of(&header) {
             check_caller(services, caller).await?;
         }
         let client_id = header.client_id.unwrap_or_default();
+        logged = LoggedRequest::begin(peer, reply_to, &client_id, frame_bytes);
         let image = services.controller_client.image();
         let client_quotas = ClientQuotas::find(quotas, &image, peer, reply_to.api, &client_id);
         let quota = match &client_quotas {
@@ -198,5 +201,9 @@ pub(super) async fn dispatch(
     };
     let pending =
         pending.await.with_context(|| format!("bad {:?} request of version {version}", api.key))?;
+    let pending = match logged {
+        Some(logged) => logged.log_after(pending),
+        None => pending,
+    };
     Ok(PendingReply { timing: Some((arrived, services.api_metrics[row].clone())), ..pending })
 }

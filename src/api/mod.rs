@@ -63,6 +63,7 @@ mod outdated_clients;
 mod peer;
 mod reply;
 mod request;
+mod request_log;
 mod row;
 mod services;
 mod table;

@@ -1,5 +1,6 @@
 //! `klamm serve`: runs one node in this process.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::future::pending;
 use std::io::{self, Write};
@@ -18,7 +19,7 @@ use tracing::level_filters::LevelFilter;
 use super::signals::stop_signal;
 use super::{logging, service};
 use crate::base::env::System;
-use crate::config::{Config, Sources};
+use crate::config::{Config, DynamicConfig, Kind, Source, Sources};
 use crate::node::local::scratch_dir;
 use crate::node::{CalledOff, Ending, Node};
 use crate::storage::backup;
@@ -46,6 +47,9 @@ pub(super) struct Arguments {
     /// and print bootstrap.servers=HOST:PORT on standard output when ready
     #[arg(long)]
     ephemeral: bool,
+    /// Check the settings without starting, and print those that were given, as JSON
+    #[arg(long)]
+    check: bool,
     /// How logs are written to standard error
     #[arg(long, value_enum, default_value = "text")]
     log_format: logging::Format,
@@ -56,16 +60,22 @@ pub(super) struct Arguments {
 
 pub(super) fn run(arguments: Arguments) -> anyhow::Result<()> {
     let scratch = arguments.ephemeral.then(scratch_dir).transpose()?;
-    let config = match &scratch {
+    let mut config = match &scratch {
         Some(scratch) => arguments.settings.load_ephemeral(scratch.path())?,
         None => arguments.settings.load()?,
     };
     if !arguments.ephemeral {
         service::check_data_will_last(&config.log_dirs)?;
     }
-    logging::init(arguments.log_format, arguments.log_level);
+    config.log_level = arguments.log_level;
+    let levels = logging::init(arguments.log_format, arguments.log_level);
+    if arguments.check {
+        logging::release(|| log_remarks(&config));
+        return print_given(&config);
+    }
     raise_open_file_limit();
-    let must_restart = System::runtime()?.block_on(serve(Arc::new(config), arguments.ephemeral))?;
+    let serving = serve(Arc::new(config), levels, arguments.ephemeral);
+    let must_restart = System::runtime()?.block_on(serving)?;
     drop(scratch);
     if must_restart {
         // `exec` keeps the process id, so this works with any supervisor, or with none.
@@ -89,7 +99,7 @@ impl Settings {
         let config = self.load_over(defaults)?;
         ensure!(
             config.log_dirs == [dir],
-            "--ephemeral makes a data directory of its own; unset log.dirs and log.dir"
+            "--ephemeral makes a data directory of its own; unset log.dirs and log.dir, and metadata.log.dir"
         );
         ensure!(
             config.cluster.is_broker && config.cluster.bootstrap_controllers.len() <= 1,
@@ -114,6 +124,19 @@ impl Settings {
     }
 }
 
+/// Prints the settings that were given, or that follow from an image's variables.
+fn print_given(config: &Config) -> anyhow::Result<()> {
+    let mut given = BTreeMap::new();
+    for setting in config.describe_broker(&DynamicConfig::default()) {
+        if let Some(layer) = setting.layers.first().filter(|it| it.source == Source::Broker) {
+            let is_secret = matches!(setting.kind, Kind::Password);
+            let value = if is_secret { "[hidden]".into() } else { layer.value() };
+            given.insert(setting.name.to_string(), value.into_owned());
+        }
+    }
+    Ok(writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&given)?)?)
+}
+
 /// Raises the soft limit on open files to the hard one, if it can. The usual 1,024 allow too few
 /// connections.
 fn raise_open_file_limit() {
@@ -127,7 +150,11 @@ pub(super) fn announce(servers: &str) -> io::Result<()> {
 }
 
 /// Runs a node until it stops. Returns whether it must start again, to replace a damaged directory.
-async fn serve(config: Arc<Config>, should_announce: bool) -> anyhow::Result<bool> {
+async fn serve(
+    config: Arc<Config>,
+    levels: logging::Levels,
+    should_announce: bool,
+) -> anyhow::Result<bool> {
     let stop = stop_signal()?;
     let mut start =
         pin!(Node::start(System::env(), Arc::new(LocalDisk), config.clone(), stop.clone()));
@@ -154,6 +181,10 @@ async fn serve(config: Arc<Config>, should_announce: bool) -> anyhow::Result<boo
         announce(&node.kafka_addresses[0].to_string())?;
     }
 
+    if let Some(images) = node.watch_image() {
+        let broker = config.node_id;
+        tokio::spawn(async move { levels.follow(broker, images).await });
+    }
     let ending = tokio::select! {
         ending = node.ending(&stop) => ending,
         never = offer_backups(&node) => never,
@@ -190,15 +221,7 @@ fn log_startup(node: &Node, config: &Config) {
         tracing::info!(controller, http, node = config.node_id.0, %version, "klamm is ready for brokers");
     }
 
-    if !config.remarks.without_effect.is_empty() {
-        tracing::info!(
-            settings = config.remarks.without_effect.join(","),
-            "these Kafka settings have no effect here"
-        );
-    }
-    for warning in config.remarks.unknown.iter().chain(&config.remarks.warnings) {
-        tracing::warn!("{warning}");
-    }
+    log_remarks(config);
     if config.accept_loss {
         tracing::warn!(
             "log.recovery.accept.loss is set, so damage is dropped without an error; unset it again"
@@ -207,5 +230,17 @@ fn log_startup(node: &Node, config: &Config) {
     for dir in &node.dirs {
         let recovered = !dir.stopped_cleanly();
         tracing::info!(dir = %dir.path().display(), partitions = dir.log_count(), recovered, "data directory opened");
+    }
+}
+
+fn log_remarks(config: &Config) {
+    if !config.remarks.without_effect.is_empty() {
+        tracing::info!(
+            settings = config.remarks.without_effect.join(","),
+            "these Kafka settings have no effect here"
+        );
+    }
+    for warning in config.remarks.unknown.iter().chain(&config.remarks.warnings) {
+        tracing::warn!("{warning}");
     }
 }

@@ -6,6 +6,8 @@ mod ignored;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use tracing::level_filters::LevelFilter;
+
 use super::cluster::ClusterConfig;
 use super::console::ConsoleConfig;
 use super::error::SettingError;
@@ -17,6 +19,8 @@ use super::table::*;
 use super::transactions::TransactionConfig;
 use super::values::Values;
 use crate::base::types::{Address, BrokerId};
+use directories::Directories;
+pub(crate) use directories::{CORDONED, check_cordoned, is_listed_as_cordoned};
 use ignored::Ignored;
 
 /// The static settings of a node. `table.rs` says what each one means.
@@ -27,6 +31,8 @@ pub(crate) struct Config {
 
     pub(crate) node_id: BrokerId,
     pub(crate) rack: Option<String>,
+    /// The level of the root logger, until a client changes it.
+    pub(crate) log_level: LevelFilter,
     pub(crate) cluster: ClusterConfig,
     pub(crate) security: SecurityConfig,
 
@@ -35,6 +41,9 @@ pub(crate) struct Config {
     pub(crate) listeners: Vec<ListenerConfig>,
     pub(crate) controller_listener: Option<ListenerConfig>,
     pub(crate) http_listener: Option<Address>,
+    /// Whether a free port may stand in for that of `http_listener`. Files for Kafka have no such
+    /// setting, so nodes on one host usually have the same value.
+    pub(crate) may_move_http_port: bool,
     pub(crate) max_metric_series: usize,
     pub(crate) max_request_bytes: usize,
     /// `connections.max.idle.ms`
@@ -45,7 +54,15 @@ pub(crate) struct Config {
     /// `fetch.check.crcs`
     pub(crate) checks_fetch_crcs: bool,
 
+    /// Every directory of the node: those of `log.dirs`, and on a controller `metadata.log.dir`,
+    /// which comes first.
     pub(crate) log_dirs: Vec<PathBuf>,
+    /// Whether the first of `log_dirs` holds nothing but the metadata.
+    has_separate_metadata_dir: bool,
+    /// `metadata.log.dir`
+    pub(crate) metadata_dir: Option<PathBuf>,
+    /// `log.cleaner.enable`
+    pub(super) is_cleaner_enabled: bool,
     /// `None` keeps everything inside RocksDB.
     pub(crate) extent_threshold_bytes: Option<usize>,
     pub(crate) extent_bytes: u32,
@@ -75,35 +92,46 @@ pub(crate) struct Config {
 }
 
 impl Config {
-    pub(crate) fn new(sources: Sources) -> anyhow::Result<Self> {
+    pub(crate) fn new(mut sources: Sources) -> anyhow::Result<Self> {
+        sources.complete()?;
         let origins = sources.origins();
         let ignored = Ignored::among(&sources);
         let (values, remarks) = sources.check()?;
         Ok(Self::checked(values, remarks, &ignored).map_err(|error| error.locate(&origins))?)
     }
 
-    fn checked(values: Values, remarks: Remarks, ignored: &Ignored) -> Result<Self, SettingError> {
+    fn checked(
+        values: Values,
+        mut remarks: Remarks,
+        ignored: &Ignored,
+    ) -> Result<Self, SettingError> {
         // A file for a ZooKeeper cluster often fails the checks on listeners too. The message about
         // ZooKeeper is the one that helps, so it comes first.
-        ignored.check_zookeeper(&values)?;
+        ignored.check_zookeeper(&values, &mut remarks.warnings)?;
         let config = Self::from_values(values, remarks)?;
-        ignored.check_against(&config)?;
+        ignored.check_protocol(&config)?;
         Ok(config)
     }
 
     fn from_values(values: Values, mut remarks: Remarks) -> Result<Self, SettingError> {
         let node_id = BrokerId(values.get(NODE_ID));
         let listeners = listeners::resolve(&values)?;
-        let cluster = ClusterConfig::new(&values, node_id, &listeners)?;
+        let cluster = ClusterConfig::new(&values, node_id, &listeners, &mut remarks.warnings)?;
         let security = SecurityConfig::new(&values, &listeners, &cluster, &mut remarks.warnings)?;
 
-        let log_dirs = directories::log_dirs(&values)?;
+        let Directories { log_dirs, has_separate_metadata_dir } =
+            Directories::new(&values, cluster.is_controller)?;
+        if !cluster.is_controller && values.is_given(METADATA_LOG_DIR) {
+            remarks.without_effect.push(METADATA_LOG_DIR.name().to_owned());
+        }
         let http_listener =
             values.get(HTTP_LISTENER).map(|text| text.parse::<Address>()).transpose();
         Ok(Self {
             node_id,
+            log_level: LevelFilter::INFO,
             rack: values.get(BROKER_RACK),
             console: ConsoleConfig::new(&values, &listeners.clients, &cluster, &security)?,
+            may_move_http_port: !values.is_given(HTTP_LISTENER) || cluster.shares_host(node_id),
             cluster,
             security,
             listeners: listeners.clients,
@@ -118,6 +146,9 @@ impl Config {
             max_fetch_sessions: values.get(MAX_INCREMENTAL_FETCH_SESSION_CACHE_SLOTS),
             checks_fetch_crcs: values.get(FETCH_CHECK_CRCS),
             log_dirs,
+            has_separate_metadata_dir,
+            metadata_dir: values.get(METADATA_LOG_DIR).map(PathBuf::from),
+            is_cleaner_enabled: values.get(LOG_CLEANER_ENABLE),
             extent_threshold_bytes: values.get(LOG_EXTENT_THRESHOLD_BYTES),
             extent_bytes: values.get(LOG_EXTENT_BYTES).min(1 << 30) as u32,
             scrubber_bytes_per_second: values.get(LOG_SCRUBBER_BYTES_PER_SECOND),

@@ -10,7 +10,7 @@ use super::groups::{GROUP_SETTINGS, GroupSetting, HEARTBEAT_INTERVAL, SESSION_TI
 use super::security::{check_store_locations, is_store_location, scoped};
 use super::setting::{Kind, Setting, split_list};
 use super::table::{MAX_COMPACTION_LAG_MS, MIN_COMPACTION_LAG_MS};
-use super::{Config, Overrides, ThrottleSide};
+use super::{CORDONED, Config, Overrides, ThrottleSide, limits};
 
 /// A value is `None` where a client sent null.
 pub(crate) type RequestedOverrides = Vec<(String, Option<String>)>;
@@ -23,6 +23,8 @@ impl Setting {
                 || ThrottleSide::is_rate_setting(name)
                 || name.starts_with("balancer.")
                 || is_store_location(name)
+                || name == CORDONED
+                || limits::is_connection_limit(name)
         })
     }
 }
@@ -75,6 +77,7 @@ pub(crate) fn check_broker_overrides(settings: RequestedOverrides) -> Result<Ove
     };
     let settings = check_each(settings, find)?;
     check_store_locations(&settings)?;
+    limits::check(&settings)?;
     check_compaction_lags(settings, |setting| setting.broker)
 }
 

@@ -2,13 +2,16 @@
 
 use std::time::Duration;
 
+use ring::digest::{SHA256, digest};
+use uuid::Uuid;
+
 use super::Overrides;
 use super::error::SettingError;
 use super::listeners::{ListenerConfig, Listeners};
 use super::security::table::SECURITY_INTER_BROKER_PROTOCOL;
 use super::table::*;
 use super::values::Values;
-use crate::base::types::{Address, BrokerId};
+use crate::base::types::{Address, BrokerId, ClusterId};
 
 /// The replication factor that a cluster gets by default, if it is large enough.
 pub(crate) const AUTOMATIC_REPLICATION_FACTOR: usize = 3;
@@ -17,6 +20,8 @@ pub(crate) const NEARLY_FULL_FACTOR: u64 = 4;
 
 #[derive(Debug)]
 pub(crate) struct ClusterConfig {
+    /// `cluster.id`
+    pub(crate) given_id: Option<ClusterId>,
     pub(crate) is_broker: bool,
     pub(crate) is_controller: bool,
     /// The controllers that the settings name. Empty for a single node.
@@ -80,6 +85,7 @@ impl ClusterConfig {
         values: &Values,
         node: BrokerId,
         listeners: &Listeners,
+        warnings: &mut Vec<String>,
     ) -> Result<Self, SettingError> {
         let roles = values.get(PROCESS_ROLES);
         let is_broker = roles.iter().any(|role| role == "broker");
@@ -123,9 +129,11 @@ impl ClusterConfig {
         }
 
         let session_timeout = values.get(BROKER_SESSION_TIMEOUT_MS);
+        // Kafka's default interval is meant for its longer sessions. An earlier heartbeat does no harm.
         let heartbeat_interval = values.get(BROKER_HEARTBEAT_INTERVAL_MS).min(session_timeout / 2);
         let balance_seconds = values.get(LEADER_IMBALANCE_CHECK_INTERVAL_SECONDS);
         Ok(Self {
+            given_id: values.get(CLUSTER_ID).map(|text| cluster_id(&text, warnings)),
             is_broker,
             is_controller,
             bootstrap_controllers,
@@ -157,6 +165,15 @@ impl ClusterConfig {
             .map(|controller| &controller.address)
     }
 
+    /// Whether the settings place another controller on the host of this node.
+    pub(super) fn shares_host(&self, node: BrokerId) -> bool {
+        let own_host = self.address_of(node).map(|address| &address.host);
+        let on_this_host = self.bootstrap_controllers.iter().filter(|controller| {
+            controller.address.is_loopback() || Some(&controller.address.host) == own_host
+        });
+        on_this_host.count() > usize::from(self.is_controller)
+    }
+
     /// `default.replication.factor`, if it is set.
     pub(crate) fn given_replicas(&self) -> Option<i16> {
         self.default_replicas
@@ -166,6 +183,19 @@ impl ClusterConfig {
     pub(crate) fn default_replicas(&self, brokers: usize) -> i16 {
         self.default_replicas.unwrap_or(brokers.clamp(1, AUTOMATIC_REPLICATION_FACTOR) as i16)
     }
+}
+
+/// Kafka takes any text as a cluster id, and klamm stores 16 bytes. Every node derives the same
+/// bytes from a text that is not their encoding.
+fn cluster_id(text: &str, warnings: &mut Vec<String>) -> ClusterId {
+    text.parse().unwrap_or_else(|_| {
+        let hash = digest(&SHA256, text.as_bytes());
+        let id = ClusterId(Uuid::from_slice(&hash.as_ref()[..16]).expect("a UUID has 16 bytes"));
+        warnings.push(format!(
+            "cluster.id {text:?} is not 16 bytes in URL-safe Base64, so it stands for the id {id}"
+        ));
+        id
+    })
 }
 
 /// Checks that a node without the controller role knows of controllers, and is not one of them.

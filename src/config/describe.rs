@@ -1,17 +1,25 @@
 //! Reports settings: their current values for DescribeConfigs, and the manual page.
 
+mod derived;
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use super::cluster::default_min_isr;
 use super::groups::{GROUP_SETTINGS, GroupSetting};
+use super::security::scoped;
 use super::security::table::SECURITY;
 use super::setting::{Kind, Setting};
-use super::table::{MIN_INSYNC_REPLICAS, SETTINGS, all_settings};
+use super::table::*;
 use super::{Config, DynamicConfig, Layer, Overrides, Source, ThrottleSide};
+use crate::base::types::Address;
+
+const BROKER_ID: &str = "broker.id";
 
 /// One entry of a DescribeConfigs response.
 pub(crate) struct Described<'a> {
-    pub(crate) name: &'static str,
+    pub(crate) name: Cow<'a, str>,
     pub(crate) kind: Kind,
     pub(crate) documentation: String,
     pub(crate) is_read_only: bool,
@@ -22,17 +30,17 @@ pub(crate) struct Described<'a> {
 impl Setting {
     fn describe<'a>(
         &self,
-        name: &'static str,
+        name: impl Into<Cow<'a, str>>,
         layers: impl Iterator<Item = Layer<'a>>,
     ) -> Described<'a> {
         let mut layers: Vec<_> = layers.collect();
         if matches!(self.kind, Kind::Password) {
             for layer in &mut layers {
-                layer.text = "";
+                layer.text = "".into();
             }
         }
         Described {
-            name,
+            name: name.into(),
             kind: self.kind,
             documentation: self.documentation(),
             is_read_only: false,
@@ -44,13 +52,42 @@ impl Setting {
 impl Config {
     pub(crate) fn describe_broker<'a>(&'a self, dynamic: &'a DynamicConfig) -> Vec<Described<'a>> {
         let describe = |setting: &'static Setting| {
-            let described = setting.describe(setting.broker?, self.broker_layers(setting, dynamic));
+            let described =
+                setting.describe(setting.broker?, self.layers_in_effect(setting, dynamic));
             // Like Kafka, list a replication throttle only while it is set.
             let is_shown =
-                !described.layers.is_empty() || !ThrottleSide::is_rate_setting(described.name);
+                !described.layers.is_empty() || !ThrottleSide::is_rate_setting(&described.name);
             is_shown.then_some(Described { is_read_only: !setting.is_dynamic(), ..described })
         };
-        all_settings().filter_map(describe).collect()
+        let mut settings: Vec<_> = all_settings().filter_map(describe).collect();
+        let node_id = self.broker_layers(NODE_ID.setting(), dynamic).take(1);
+        let alias = node_id.map(|layer| layer.renamed(BROKER_ID));
+        settings
+            .push(Described { is_read_only: true, ..NODE_ID.setting().describe(BROKER_ID, alias) });
+        settings.extend(self.describe_listeners(dynamic));
+        settings
+    }
+
+    /// The settings that were given with a listener's prefix, at the start or at run time.
+    fn describe_listeners<'a>(&'a self, dynamic: &'a DynamicConfig) -> Vec<Described<'a>> {
+        let at_start = self.values.scoped.keys();
+        let at_start = at_start.map(|(scope, name)| format!("listener.name.{scope}.{name}"));
+        let at_run_time = dynamic.own.keys().chain(dynamic.shared.keys()).cloned();
+        let describe = |name: String| {
+            let (scope, setting) = scoped(&name)?;
+            let own = [
+                (dynamic.own.get(&name), Source::OneBroker),
+                (dynamic.shared.get(&name), Source::AllBrokers),
+                (self.values.scoped.get(&(scope, setting.name())), Source::Broker),
+            ];
+            let own = own.map(|(text, source)| Layer::new(name.clone(), text, source));
+            let layers = own.into_iter().flatten().chain(self.broker_layers(setting, dynamic));
+            Some(Described {
+                is_read_only: !setting.is_dynamic(),
+                ..setting.describe(name, layers)
+            })
+        };
+        BTreeSet::from_iter(at_start.chain(at_run_time)).into_iter().filter_map(describe).collect()
     }
 
     pub(crate) fn describe_topic<'a>(
@@ -81,10 +118,31 @@ impl Config {
 /// Adds the default of `min.insync.replicas`, which the settings table cannot hold because it
 /// depends on the replication factor.
 pub(crate) fn fill_in_min_isr(settings: &mut [Described<'_>], replication_factor: usize) {
-    let default = if default_min_isr(replication_factor) == 2 { "2" } else { "1" };
-    let name = MIN_INSYNC_REPLICAS.name();
-    if let Some(setting) = settings.iter_mut().find(|setting| setting.name == name) {
-        setting.layers.push(Layer::by_default(name, default));
+    let default = default_min_isr(replication_factor).to_string();
+    if let Some(setting) = settings.iter_mut().find(|it| it.name == MIN_INSYNC_REPLICAS.name()) {
+        setting.layers.push(Layer::by_default(MIN_INSYNC_REPLICAS.name(), default));
+    }
+}
+
+/// Adds the defaults of a broker's settings that depend on its cluster. `replication_factor` is the
+/// one that a new topic would get, and `endpoints` are the addresses that the broker has registered.
+pub(crate) fn fill_in_cluster_defaults(
+    settings: &mut [Described<'_>],
+    replication_factor: usize,
+    endpoints: &[(String, Address)],
+) {
+    fill_in_min_isr(settings, replication_factor);
+    let min_isr = settings.iter().find(|it| it.name == MIN_INSYNC_REPLICAS.name());
+    let min_isr = min_isr.and_then(|it| Some(it.layers.first()?.text.to_string()));
+    let advertised = endpoints.iter().map(|(name, address)| format!("{name}://{address}"));
+    for (name, default) in [
+        (DEFAULT_REPLICATION_FACTOR.name(), replication_factor.to_string()),
+        (TRANSACTION_STATE_LOG_MIN_ISR.name(), min_isr.unwrap_or_default()),
+        (ADVERTISED_LISTENERS.name(), Vec::from_iter(advertised).join(",")),
+    ] {
+        if let Some(setting) = settings.iter_mut().find(|setting| setting.name == name) {
+            setting.layers.push(Layer::by_default(name, default));
+        }
     }
 }
 

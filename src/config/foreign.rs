@@ -20,16 +20,36 @@ const SECURITY_PREFIXES: &[&str] = &[
     "delegation.token.",
     "security.providers",
 ];
-/// Exceptions to those prefixes: settings that tune Java or belong to clients, and restrict
-/// nothing.
+/// Exceptions to those prefixes, which restrict nothing. They tune Java, belong to clients, or say
+/// how a node gets a token for itself. An entry that ends in a dot is a prefix.
+#[rustfmt::skip]
 const HARMLESS: &[&str] = &[
-    "ssl.keymanager.algorithm",
-    "ssl.trustmanager.algorithm",
-    "ssl.secure.random.implementation",
-    "sasl.mechanism",
-    "sasl.oauthbearer.scope.claim.name",
-    "sasl.oauthbearer.jwks.endpoint.retry.backoff.ms",
-    "sasl.oauthbearer.jwks.endpoint.retry.backoff.max.ms",
+    "delegation.token.expiry.", "delegation.token.max.lifetime.ms",
+    "sasl.kerberos.kinit.cmd", "sasl.kerberos.min.time.before.relogin", "sasl.kerberos.ticket.renew.",
+    "sasl.login.connect.timeout.ms", "sasl.login.read.timeout.ms", "sasl.login.refresh.",
+    "sasl.login.retry.", "sasl.mechanism", "sasl.oauthbearer.assertion.",
+    "sasl.oauthbearer.client.credentials.", "sasl.oauthbearer.jwks.endpoint.retry.",
+    "sasl.oauthbearer.jwt.retriever.class", "sasl.oauthbearer.scope",
+    "sasl.oauthbearer.scope.claim.name", "sasl.oauthbearer.token.endpoint.url",
+    "ssl.allow.dn.changes", "ssl.allow.san.changes", "ssl.keymanager.algorithm",
+    "ssl.secure.random.implementation", "ssl.trustmanager.algorithm",
+    // Kafka has no such setting either, but many compose files have copied it from each other.
+    "ssl.enabled.mechanisms",
+];
+/// Security settings that are harmless at this value, which is Kafka's default.
+const HARMLESS_DEFAULTS: &[(&str, &str)] = &[
+    ("sasl.kerberos.principal.to.local.rules", "DEFAULT"),
+    (JWT_VALIDATOR, "org.apache.kafka.common.security.oauthbearer.DefaultJwtValidator"),
+];
+const JWT_VALIDATOR: &str = "sasl.oauthbearer.jwt.validator.class";
+/// Kafka loads these classes only for a listener that uses TLS or SASL.
+const JAVA_PLUG_INS: &[&str] = &[
+    "sasl.client.callback.handler.class",
+    "sasl.login.callback.handler.class",
+    "sasl.login.class",
+    JWT_VALIDATOR,
+    "ssl.engine.factory.class",
+    "ssl.provider",
 ];
 const SECURITY_SUFFIX: &str = ".policy.class.name";
 /// An unknown name with one of these words is assumed to be a security setting.
@@ -47,26 +67,26 @@ const OTHER_SERVICES: &[&str] = &[
     "zookeeper.",
     "confluent.metrics.reporter.",
     "cruise.control.metrics.reporter.",
+    "confluent.telemetry.",
     "password.encoder.",
 ];
 /// A setting that an earlier release of klamm had.
-pub(super) const OFFSETS_VALUE_VERSION: &str = "offsets.topic.value.version";
+const OFFSETS_VALUE_VERSION: &str = "offsets.topic.value.version";
 /// Some images read the value of `X` from the file in `X_FILE`, or from the output of `X_COMMAND`.
 const INDIRECT_SUFFIXES: &[&str] = &[".file", ".command"];
 
 /// Kafka's other broker settings. An entry that ends in a dot is a prefix.
 #[rustfmt::skip]
 const WITHOUT_MEANING: &[&str] = &[
-    "add.partitions.", "alter.log.dirs.",
-    "background.threads",
-    "client.quota.callback.class", "config.providers",
-    "config.providers.",
+    "add.partitions.", "alter.log.dirs.", "background.threads", "client.quota.callback.class",
+    "confluent.", "controller.performance.",
     "controller.quorum.append.", "controller.quorum.auto.",
     "controller.quorum.election.", "controller.quorum.fetch.", "controller.quorum.request.",
     "controller.quorum.retry.", "controller.quota.", "controller.socket.timeout.ms",
-    "cordoned.log.dirs", "delete.records.", "early.start.listeners", "errors.deadletterqueue.",
+    "delete.records.", "early.start.listeners", "errors.deadletterqueue.",
     "fetch.purgatory.", "follower.fetch.", "group.consumer.", "group.coordinator.", "group.share.",
-    "group.streams.", "initial.broker.registration.timeout.ms", "inter.broker.", "kafka.metrics.",
+    "group.streams.", "initial.broker.registration.timeout.ms", "inter.broker.",
+    "internal.metadata.", "kafka.metrics.", "log.initial.task.delay.ms",
     "leader.imbalance.", "listener.name.", "log.cleaner.", "log.dir.failure.timeout.ms",
     "log.flush.offset.", "log.flush.scheduler.", "log.flush.start.",
     "max.request.partition.size.limit", "metadata.", "metric.reporters",
@@ -76,7 +96,8 @@ const WITHOUT_MEANING: &[&str] = &[
     "queued.max.", "quota.window.", "remote.", "replica.", "replication.quota.",
     "request.timeout.ms", "share.", "socket.connection.",
     "socket.listen.backlog.size", "socket.receive.buffer.bytes", "socket.send.buffer.bytes",
-    "telemetry.max.bytes", "transaction.",
+    "producer.id.expiration.check.interval.ms", "server.max.startup.time.ms",
+    "telemetry.max.bytes", "transaction.", "unclean.leader.election.interval.ms", "unstable.",
 ];
 
 /// What an unknown name is. Only the last two variants let the node start.
@@ -93,11 +114,25 @@ pub(super) enum Foreign {
     Unknown { nearest: &'static str },
 }
 
-pub(super) fn classify(name: &str, value: &str) -> Foreign {
-    // `listener.name.NAME.x` sets x for one listener.
+/// `listener.name.NAME.x` sets x for one listener.
+pub(super) fn without_listener(name: &str) -> &str {
     let general = name.strip_prefix("listener.name.").and_then(|rest| rest.split_once('.'));
-    let general = general.map_or(name, |(_, setting)| setting);
-    if name == "security.protocol" || HARMLESS.iter().any(|known| name.ends_with(known)) {
+    general.map_or(name, |(_, setting)| setting)
+}
+
+pub(super) fn is_java_plug_in(name: &str) -> bool {
+    JAVA_PLUG_INS.contains(&without_listener(name))
+}
+
+fn is_harmless(general: &str, value: &str) -> bool {
+    // A SASL setting may also have a mechanism before it.
+    let name = general.find(".sasl.").map_or(general, |dot| &general[dot + 1..]);
+    is_among(name, HARMLESS) || HARMLESS_DEFAULTS.contains(&(name, value))
+}
+
+pub(super) fn classify(name: &str, value: &str) -> Foreign {
+    let general = without_listener(name);
+    if name == "security.protocol" || is_harmless(general, value) {
         return Foreign::WithoutMeaning;
     }
     let is_security = SECURITY_PREFIXES.iter().any(|prefix| general.starts_with(prefix))
@@ -119,14 +154,11 @@ pub(super) fn classify(name: &str, value: &str) -> Foreign {
                       __consumer_offsets and needs version 3. Stored offsets still load";
         return Foreign::Replaced { advice };
     }
-    if name == "log.cleaner.enable" && value.eq_ignore_ascii_case("false") {
-        let advice = "klamm compacts every topic with cleanup.policy=compact; remove the setting";
-        return Foreign::Replaced { advice };
-    }
     if !value.is_empty() {
         let mut direct = INDIRECT_SUFFIXES.iter().filter_map(|suffix| name.strip_suffix(suffix));
         if direct.any(is_critical) {
-            let advice = "give the value itself, under that name without its last word";
+            let advice = "give the value itself, under that name without its last word, or read it \
+                          through one of config.providers";
             return Foreign::Replaced { advice };
         }
         if let Some(meant) = meant_by(general, value) {

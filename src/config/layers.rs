@@ -27,6 +27,7 @@ pub(crate) struct DynamicConfig {
 pub(crate) enum Source {
     Topic,
     Group,
+    Logger,
     /// Set at run time for this broker.
     OneBroker,
     /// Set at run time for all brokers.
@@ -37,10 +38,10 @@ pub(crate) enum Source {
 }
 
 /// The value that one source gives. DescribeConfigs calls it a synonym.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct Layer<'a> {
-    pub(crate) name: &'static str,
-    pub(crate) text: &'a str,
+    pub(crate) name: Cow<'a, str>,
+    pub(crate) text: Cow<'a, str>,
     pub(crate) source: Source,
     /// Set if `text` is in a larger unit than the setting, as `log.retention.hours` is.
     millis_per_unit: Option<i64>,
@@ -48,15 +49,24 @@ pub(crate) struct Layer<'a> {
 
 impl<'a> Layer<'a> {
     pub(super) fn new(
-        name: &'static str,
+        name: impl Into<Cow<'a, str>>,
         text: Option<&'a String>,
         source: Source,
     ) -> Option<Self> {
-        Some(Self { name, text: text?, source, millis_per_unit: None })
+        Some(Self { name: name.into(), text: text?.into(), source, millis_per_unit: None })
     }
 
-    pub(super) fn by_default(name: &'static str, text: &'a str) -> Self {
-        Self { name, text, source: Source::Default, millis_per_unit: None }
+    pub(super) fn by_default(name: &'static str, text: impl Into<Cow<'a, str>>) -> Self {
+        Self {
+            name: name.into(),
+            text: text.into(),
+            source: Source::Default,
+            millis_per_unit: None,
+        }
+    }
+
+    pub(super) fn renamed(self, name: &'static str) -> Self {
+        Self { name: name.into(), ..self }
     }
 
     /// The value in the unit of the setting. -1 means "no limit" in every unit.
@@ -66,7 +76,7 @@ impl<'a> Layer<'a> {
         {
             return (units * millis_per_unit).max(-1).to_string().into();
         }
-        self.text.into()
+        self.text.clone()
     }
 }
 

@@ -1,7 +1,7 @@
 //! Works out the sockets to open, from `listeners`, `advertised.listeners`,
 //! `listener.security.protocol.map` and `controller.listener.names`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::error::{SettingError, setting_error};
 use super::key::Key;
@@ -40,6 +40,15 @@ impl Protocol {
         };
         Some(Self { has_tls, has_sasl })
     }
+
+    pub(super) fn name(self) -> &'static str {
+        match (self.has_tls, self.has_sasl) {
+            (false, false) => "PLAINTEXT",
+            (true, false) => "SSL",
+            (false, true) => "SASL_PLAINTEXT",
+            (true, true) => "SASL_SSL",
+        }
+    }
 }
 
 #[derive(Default)]
@@ -47,6 +56,29 @@ pub(super) struct Listeners {
     pub(super) clients: Vec<ListenerConfig>,
     /// For Raft, and for brokers' calls to the controller. If several are named, the first is used.
     pub(super) controller: Option<ListenerConfig>,
+}
+
+/// A listener that a node serves, or that it calls on controllers.
+pub(super) struct ListenerUse {
+    /// In upper case.
+    pub(super) name: String,
+    pub(super) protocol: Protocol,
+    pub(super) is_for_controllers: bool,
+}
+
+/// Leaves out listeners that have no protocol.
+pub(super) fn in_use(values: &Values) -> Result<Vec<ListenerUse>, SettingError> {
+    let protocols = protocol_map(values)?;
+    let controller_names = values.get(CONTROLLER_LISTENER_NAMES);
+    let controller_names =
+        BTreeSet::from_iter(controller_names.iter().map(|it| it.to_ascii_uppercase()));
+    let mut names = controller_names.clone();
+    names.extend(parse(values, LISTENERS)?.into_iter().map(|(name, _)| name));
+    let with_protocol = |name: String| {
+        let is_for_controllers = controller_names.contains(&name);
+        Some(ListenerUse { protocol: *protocols.get(&name)?, is_for_controllers, name })
+    };
+    Ok(names.into_iter().filter_map(with_protocol).collect())
 }
 
 pub(super) fn resolve(values: &Values) -> Result<Listeners, SettingError> {

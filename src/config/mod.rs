@@ -22,7 +22,9 @@ mod foreign;
 mod groups;
 mod key;
 mod layers;
+mod limits;
 mod listeners;
+mod loggers;
 mod security;
 mod setting;
 mod sources;
@@ -35,16 +37,18 @@ mod transactions;
 mod values;
 
 pub(crate) use balancer::{BalancerConfig, DRAIN, MOVE_RATE};
-pub(crate) use broker::Config;
+pub(crate) use broker::{CORDONED, Config, check_cordoned, is_listed_as_cordoned};
 pub(crate) use changes::{RequestedOverrides, check_broker_overrides, check_overrides, edit_list};
 pub(crate) use cluster::{
     AUTOMATIC_REPLICATION_FACTOR, BootstrapController, NEARLY_FULL_FACTOR, ReplicaPolicy,
     default_min_isr,
 };
-pub(crate) use describe::{Described, fill_in_min_isr, manual};
+pub(crate) use describe::{Described, fill_in_cluster_defaults, fill_in_min_isr, manual};
 pub(crate) use groups::*;
 pub(crate) use layers::{DynamicConfig, Layer, Overrides, Source};
+pub(crate) use limits::{DynamicLimits, listener_of};
 pub(crate) use listeners::ListenerConfig;
+pub(crate) use loggers::{Logger, LoggerLevels, is_logger_entry};
 pub(crate) use security::*;
 pub(crate) use setting::Kind;
 pub(crate) use sources::Sources;

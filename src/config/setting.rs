@@ -36,8 +36,8 @@ pub(crate) enum Kind {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Effect {
     Honoured,
-    /// It is ignored with a notice at the start, so that Kafka's files work. At run time it is
-    /// refused, for this reason.
+    /// It is accepted and kept, so that Kafka's files and applications work. It has no effect, for
+    /// this reason.
     Inert(&'static str),
     /// It is always refused, for this reason.
     Fixed(&'static str),
@@ -129,7 +129,7 @@ impl Setting {
         }
         match self.effect {
             Effect::Honoured | Effect::Inert(_) => Ok(value),
-            Effect::Fixed(reason) => Err(reason.to_owned()),
+            Effect::Fixed(reason) => Err(format!("{reason}; remove the setting")),
             Effect::DynamicOnly => Err("it can be set only at run time".to_owned()),
         }
     }
@@ -142,7 +142,7 @@ impl Setting {
             return Err(invalid("it is too long"));
         }
         let value = self.parse(text).map_err(|why| invalid(&why))?;
-        if let Effect::Inert(reason) | Effect::Fixed(reason) = self.effect
+        if let Effect::Fixed(reason) = self.effect
             && self.default != Some(&value)
         {
             return Err(invalid(reason));
@@ -150,11 +150,12 @@ impl Setting {
         Ok(value)
     }
 
-    /// The help text, with a note if klamm accepts only the default.
+    /// The help text, with a note if klamm does not honour every value.
     pub(super) fn documentation(&self) -> String {
         match self.effect {
             Effect::Honoured | Effect::DynamicOnly => self.help.to_owned(),
-            Effect::Inert(reason) | Effect::Fixed(reason) => {
+            Effect::Inert(reason) => format!("{} It has no effect: {reason}.", self.help),
+            Effect::Fixed(reason) => {
                 format!("{} Only the default is accepted: {reason}.", self.help)
             }
         }

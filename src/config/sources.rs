@@ -1,29 +1,41 @@
 //! Gathers settings from a properties file, the environment and flags. A later source wins.
+//!
+//! Once all are in, `providers` fills in placeholders, `images` adds what the launch scripts of
+//! Kafka's container images would, and `check` holds each setting against the table.
 
+mod check;
+mod files;
+mod images;
+mod jaas_file;
+mod jvm;
 mod properties;
+mod providers;
 mod variables;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::Path;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{anyhow, bail};
 
 use super::foreign::{Foreign, classify, misspelling};
+use super::listeners::{self, ListenerUse};
 use super::security::scoped;
-use super::setting::{Effect, Kind, Setting};
-use super::table::{LOG_DIR, LOG_DIRS, NODE_ID};
+use super::setting::Setting;
+use super::table::{CONTROLLER_LISTENER_NAMES, LISTENER_SECURITY_PROTOCOL_MAP, LISTENERS};
 use super::values::Values;
+use files::Files;
 use properties::Entry;
-use variables::{BITNAMI_PREFIX, KAFKA_PREFIXES, OWN_PREFIX};
-
-const UNDERSCORE_ADVICE: &str =
-    "; in a variable, write __ for a _ in a listener's name, and ___ for a - in a mechanism's";
+use variables::{KAFKA_PREFIXES, OWN_PREFIX};
 
 /// The settings as the user wrote them, not yet checked.
 #[derive(Default)]
 pub(crate) struct Sources {
     given: BTreeMap<String, Given>,
+    environment: BTreeMap<String, String>,
+    files: Files,
+    /// Bitnami's image turns no variable into a setting if a `server.properties` is mounted.
+    has_bitnamis_mounted_file: bool,
     /// Reasons not to start. They are collected, so that the user can fix them all at once.
     refusals: Vec<String>,
     warnings: Vec<String>,
@@ -32,6 +44,8 @@ pub(crate) struct Sources {
 struct Given {
     value: String,
     origin: Origin,
+    /// Why the value cannot be used. That stops the start only if klamm has the setting.
+    fault: Option<String>,
 }
 
 /// Where a setting was given. Messages show it, so that the user can find the setting.
@@ -70,9 +84,15 @@ pub(crate) struct Remarks {
 }
 
 impl Sources {
+    /// Sources that see only these files.
+    #[cfg(test)]
+    pub(crate) fn with_files(files: &[(&str, &[u8])]) -> Self {
+        let files = files.iter().map(|&(path, content)| (path.into(), content.to_vec()));
+        Self { files: Files::InMemory(files.collect()), ..Self::default() }
+    }
+
     pub(crate) fn add_file(&mut self, path: &Path) -> anyhow::Result<()> {
-        let bytes =
-            std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let bytes = self.files.read(path)?;
         self.add_properties(&bytes, &path.display().to_string())
     }
 
@@ -96,29 +116,37 @@ impl Sources {
 
     /// Takes the variables of Kafka's container images, and `KLAMM_*`, which take precedence.
     pub(crate) fn add_environment(&mut self, variables: &[(String, String)]) {
-        self.add_variables(variables, &KAFKA_PREFIXES);
-        self.add_variables(variables, &[OWN_PREFIX]);
-        for (variable, value) in variables {
+        self.environment = variables.iter().cloned().collect();
+        if let Err(error) = self.resolve_bitnamis_variables().and_then(|()| self.add_mounted_file())
+        {
+            self.refusals.push(format!("{error:#}"));
+        }
+        if !self.has_bitnamis_mounted_file {
+            self.add_variables(&KAFKA_PREFIXES);
+        }
+        self.add_variables(&[OWN_PREFIX]);
+        for (variable, _) in variables {
             if let Some(meant) = variables::with_prefix_corrected(variable) {
                 self.refusals.push(format!("${variable} sets nothing; write {meant}, or unset it"));
             }
-            // A warning is enough. A JAAS file matters only to SASL listeners, and a listener that
-            // needs its login modules refuses to start without them.
-            if variables::names_jaas_file(variable, value) {
-                self.warnings.push(format!(
-                    "the JAAS file in ${variable} is not read; give its login modules in \
-                     listener.name.NAME.MECHANISM.sasl.jaas.config"
-                ));
-            }
         }
+        self.warn_of_javas_tls_properties();
     }
 
     /// No prefix in `prefixes` takes precedence, so two variables for one setting must agree.
-    fn add_variables(&mut self, variables: &[(String, String)], prefixes: &[&str]) {
+    fn add_variables(&mut self, prefixes: &[&str]) {
         let mut added = BTreeSet::new();
-        for (variable, value) in variables {
+        for (variable, value) in &self.environment.clone() {
             let Some(name) = variables::setting_name(variable, value, prefixes) else { continue };
             let value = variables::unquote(value.trim());
+            let read = if variables::is_undecodable(value) {
+                Err(anyhow!("it is not valid UTF-8"))
+            } else if variable.starts_with(OWN_PREFIX) {
+                Ok(value.to_owned())
+            } else {
+                images::as_java_reads(value)
+            };
+            let value = read.as_deref().unwrap_or(value);
             let is_repeated = !added.insert(name.clone());
             if let Some(earlier) = self.given.get(&name)
                 && earlier.value != value
@@ -133,7 +161,8 @@ impl Sources {
                     ));
                 }
             }
-            self.set(&name, value, Origin::Variable(variable.clone()));
+            let given = self.set(&name, value, Origin::Variable(variable.clone()));
+            given.fault = read.err().map(|why| why.to_string());
         }
     }
 
@@ -154,7 +183,7 @@ impl Sources {
         Ok(())
     }
 
-    fn set(&mut self, name: &str, value: &str, origin: Origin) {
+    fn set(&mut self, name: &str, value: &str, origin: Origin) -> &mut Given {
         let name = name.trim();
         // Check for a swallowed line now, because a later value for `name` replaces this one.
         if let Some(swallowed) = misspelling::swallowed_by(name, value) {
@@ -163,18 +192,45 @@ impl Sources {
                  start of a line, and end the line before without a backslash"
             ));
         }
-        self.given.insert(name.to_owned(), Given { value: value.trim().to_owned(), origin });
+        let given = Given { value: value.trim().to_owned(), origin, fault: None };
+        self.given.entry(name.to_owned()).insert_entry(given).into_mut()
+    }
+
+    /// Sets a value that follows from others, unless the setting has one.
+    fn imply(&mut self, name: &str, value: &str, origin: Origin) {
+        if !value.is_empty() && self.value(name).is_none() {
+            let given = Given { value: value.trim().to_owned(), origin, fault: None };
+            self.given.insert(name.to_owned(), given);
+        }
+    }
+
+    /// Fills in placeholders, and adds the settings that follow from the others.
+    pub(super) fn complete(&mut self) -> anyhow::Result<()> {
+        anyhow::ensure!(self.refusals.is_empty(), self.refusals.join(". Also, "));
+        self.fill_in_placeholders();
+        self.apply_launch_scripts()
+    }
+
+    /// The value of an environment variable. `None` if it is unset or empty.
+    fn variable(&self, name: &str) -> Option<&str> {
+        let value = variables::unquote(self.environment.get(name)?.trim());
+        (!value.is_empty()).then_some(value)
+    }
+
+    /// The listeners that the node serves or calls, as far as the unchecked settings tell.
+    fn listeners(&self) -> Vec<ListenerUse> {
+        let mut values = Values::default();
+        for key in [LISTENERS, LISTENER_SECURITY_PROTOCOL_MAP, CONTROLLER_LISTENER_NAMES] {
+            values.general.extend(self.value(key.name()).map(|value| (key.name(), value)));
+        }
+        // The mistakes in these settings are reported later.
+        listeners::in_use(&values).unwrap_or_default()
     }
 
     /// The unchecked value of a setting. `None` if it is unset or empty.
     pub(super) fn value(&self, name: &str) -> Option<String> {
         let given = self.given.get(name)?;
         (!given.value.is_empty()).then(|| given.value.clone())
-    }
-
-    pub(super) fn is_from_bitnamis_variable(&self, name: &str) -> bool {
-        let origin = self.given.get(name).map(|given| &given.origin);
-        matches!(origin, Some(Origin::Variable(variable)) if variable.starts_with(BITNAMI_PREFIX))
     }
 
     /// The values by name, unchecked.
@@ -185,100 +241,6 @@ impl Sources {
     pub(super) fn origins(&self) -> BTreeMap<String, Origin> {
         self.given.iter().map(|(name, given)| (name.clone(), given.origin.clone())).collect()
     }
-
-    /// `log.dirs` takes precedence over `log.dir`. But a user who sets `log.dir` in a variable or a
-    /// flag expects it to replace a `log.dirs` in the file, such as that of a container image.
-    /// Starting would put the data in the wrong place.
-    fn check_data_directory(&self) -> anyhow::Result<()> {
-        let (Some(one), Some(list)) =
-            (self.given.get(LOG_DIR.name()), self.given.get(LOG_DIRS.name()))
-        else {
-            return Ok(());
-        };
-        let beats_file =
-            |given: &Given| matches!(given.origin, Origin::Variable(_) | Origin::Override);
-        let is_lost = !one.value.is_empty() && !list.value.is_empty() && one.value != list.value;
-        ensure!(
-            !(is_lost && beats_file(one) && !beats_file(list)),
-            "bad setting log.dir ({}): log.dirs ({}) would beat it; set log.dirs instead",
-            one.origin,
-            list.origin
-        );
-        Ok(())
-    }
-
-    /// Checks each setting by itself against the table.
-    pub(super) fn check(mut self) -> anyhow::Result<(Values, Remarks)> {
-        if let Some(alias) = self.given.remove("broker.id") {
-            let origin = alias.origin.clone();
-            let differs =
-                self.given.get(NODE_ID.name()).is_some_and(|given| given.value != alias.value);
-            ensure!(!differs, "bad setting broker.id ({origin}): it differs from node.id");
-            self.given.insert(NODE_ID.name().to_owned(), alias);
-        }
-        self.check_data_directory()?;
-        let mut values = Values::default();
-        let mut remarks = Remarks { warnings: self.warnings, ..Remarks::default() };
-        ensure!(self.refusals.is_empty(), self.refusals.join(". Also, "));
-        for (name, Given { value, origin }) in self.given {
-            let (scope, row) = scoped(&name).unzip();
-            if let Some(setting) = row.or(Setting::of_broker(&name)) {
-                let checked = check_value(setting, &name, &value, &origin)?;
-                match scope {
-                    Some(scope) => values.scoped.insert((scope, setting.name()), checked),
-                    None => values.general.insert(setting.name(), checked),
-                };
-                if matches!(setting.effect, Effect::Inert(_)) {
-                    remarks.without_effect.push(name);
-                }
-                continue;
-            }
-            let is_listener_variable =
-                matches!(&origin, Origin::Variable(name) if name.contains("_LISTENER_NAME_"));
-            // The value stays out of these messages: it may be a password.
-            match classify(&name, &value) {
-                Foreign::Security => self.refusals.push(format!(
-                    "cannot honour the security setting {name:?} ({origin}): klamm does not have it; `klamm settings` lists those that it has{}",
-                    if is_listener_variable { UNDERSCORE_ADVICE } else { "" }
-                )),
-                Foreign::Replaced { advice } => {
-                    self.refusals.push(format!("cannot honour {name:?} ({origin}): {advice}"));
-                }
-                Foreign::Misspelt { meant } => self.refusals.push(format!(
-                    "unknown setting {name:?} ({origin}) is not safe to ignore; write {meant}, or remove it"
-                )),
-                Foreign::WithoutMeaning => remarks.without_effect.push(name),
-                Foreign::Unknown { nearest } => remarks.unknown.push(format!(
-                    "unknown setting {name:?} ({origin}) is ignored; did you mean {nearest}?"
-                )),
-            }
-        }
-        ensure!(self.refusals.is_empty(), self.refusals.join(". Also, "));
-        Ok((values, remarks))
-    }
-}
-
-/// Returns the canonical form of `value`.
-fn check_value(
-    setting: &Setting,
-    name: &str,
-    value: &str,
-    origin: &Origin,
-) -> anyhow::Result<String> {
-    // The bytes of a variable that are not UTF-8 arrive as replacement characters.
-    let is_undecodable =
-        matches!(origin, Origin::Variable(_)) && value.contains(char::REPLACEMENT_CHARACTER);
-    let checked = if is_undecodable {
-        Err("it is not valid UTF-8".to_owned())
-    } else if value.contains("${") {
-        Err("klamm has no config providers to fill in ${...}".to_owned())
-    } else {
-        setting.check(value)
-    };
-    checked.map_err(|why| match setting.kind {
-        Kind::Password => anyhow!("bad setting {name} ({origin}): {why}"),
-        _ => anyhow!("bad setting {name}={value:?} ({origin}): {why}"),
-    })
 }
 
 /// Whether `next` is not a setting, but the rest of the value of `entry`, cut off by a line break.

@@ -26,6 +26,8 @@ settings! {
     // The node
     NODE_ID: i32 = broker("node.id", Int(0), "1",
         "The id of this node, also accepted as `broker.id`. A data directory stays bound to the id that first used it.");
+    CLUSTER_ID: Option<String> = unset("cluster.id", Text,
+        "The id that a new cluster gets, as from `kafka-storage.sh random-uuid`. The variable `CLUSTER_ID` sets it too. A node with empty directories refuses to join a cluster with another id. If unset, the id is random.");
     PROCESS_ROLES: Vec<String> = broker("process.roles", List(&["broker", "controller"]), "broker,controller",
         "The KRaft roles of this node. A broker stores partitions and serves clients. A controller stores the cluster's metadata.");
     CONTROLLER_QUORUM_VOTERS: Vec<String> = broker("controller.quorum.voters", List(&[]), "",
@@ -89,7 +91,7 @@ settings! {
     INTER_BROKER_LISTENER_NAME: Option<String> = unset("inter.broker.listener.name", Text,
         "The listener for replication between brokers. The default is PLAINTEXT if there is such a listener, and otherwise the first.");
     HTTP_LISTENER: Option<String> = broker("http.listener", Text, "127.0.0.1:9644",
-        "The `HOST:PORT` of the HTTP server for the web console, Prometheus metrics (`/metrics`) and health checks (`/healthz`, `/readyz`, `/insyncz`). An empty value disables it.");
+        "The `HOST:PORT` of the HTTP server for the web console, Prometheus metrics (`/metrics`) and health checks (`/healthz`, `/readyz`, `/insyncz`). An empty value disables it. If the port is taken, the node takes a free one and logs a warning, provided that this setting is at its default or another controller of the cluster is on the same host.");
     METRICS_MAX_SERIES: usize = broker("metrics.max.series", Int(0), "100000",
         "The maximum number of series for topics, partitions and groups in one Prometheus scrape, which bounds cardinality. [monitoring.md](monitoring.md#the-number-of-series) says which are left out.");
     SOCKET_REQUEST_MAX_BYTES: usize = broker("socket.request.max.bytes", Int(1), "104857600",
@@ -115,9 +117,13 @@ settings! {
 
     // Storage
     LOG_DIRS: Vec<String> = unset("log.dirs", List(&[]),
-        "The data directories. The first one also holds the metadata log. If this is unset, `log.dir` applies.");
+        "The data directories. The first one also holds the metadata log, unless `metadata.log.dir` is set. If this is unset, `log.dir` applies.");
     LOG_DIR: Vec<String> = broker("log.dir", List(&[]), "./klamm-data",
         "The data directory, if `log.dirs` is unset.");
+    METADATA_LOG_DIR: Option<String> = unset("metadata.log.dir", Text,
+        "The directory for a controller's metadata log. It gets partitions only if it is also in `log.dirs`. Brokers keep no metadata on disk.");
+    CORDONED_LOG_DIRS: Vec<String> = broker("cordoned.log.dirs", List(&[]), "",
+        "The entries of `log.dirs` that get no new replicas, or `*` for all (KIP-1066). Their replicas stay. It can be changed at run time, for one broker.");
     LOG_EXTENT_THRESHOLD_BYTES: Option<usize> = broker("log.extent.threshold.bytes", Long(-1), "512",
         "A record batch of at least this size is read from the extent file that it was written to. A smaller one is also kept in RocksDB, which sorts such batches by partition. -1 keeps all batches in RocksDB.");
     LOG_EXTENT_BYTES: usize = broker("log.extent.bytes", Int(16384), "67108864",
@@ -142,6 +148,8 @@ settings! {
         "`log.roll.ms` in hours, if that is unset.");
     LOG_ROLL_JITTER_HOURS: i64 = broker("log.roll.jitter.hours", Int(0), "0",
         "`log.roll.jitter.ms` in hours, if that is unset.");
+    LOG_CLEANER_ENABLE: bool = broker("log.cleaner.enable", Bool, "true",
+        "With `false`, topics whose `cleanup.policy` includes `compact` lose no records to compaction or retention while this broker leads them. That includes `__consumer_offsets`.");
     LOG_CLEANER_BACKOFF_MS: Duration = broker("log.cleaner.backoff.ms", Long(0), "15000",
         "How often the log cleaner looks for partitions to compact.");
     LOG_CLEANER_DEDUPE_BUFFER_SIZE: usize = broker("log.cleaner.dedupe.buffer.size", Long(1), "134217728",

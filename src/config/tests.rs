@@ -1,6 +1,9 @@
 //! Reading settings from files, variables and flags.
 
+mod images;
+mod jaas_file;
 mod mistakes;
+mod providers;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -13,6 +16,36 @@ fn from_file(text: &[u8]) -> anyhow::Result<Config> {
     let mut sources = Sources::default();
     sources.add_properties(text, "server.properties")?;
     Config::new(sources)
+}
+
+/// The files that a test's settings can name, by path.
+type Files<'a> = &'a [(&'a str, &'a str)];
+
+/// Lines of `variables` are `NAME=VALUE`.
+fn load_with(files: Files<'_>, file: impl AsRef<[u8]>, variables: &str) -> anyhow::Result<Config> {
+    let files: Vec<_> = files.iter().map(|&(path, text)| (path, text.as_bytes())).collect();
+    let mut sources = Sources::with_files(&files);
+    sources.add_properties(file.as_ref(), "file")?;
+    let pairs = variables.lines().filter_map(|line| line.trim().split_once('='));
+    let pairs: Vec<_> = pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+    sources.add_environment(&pairs);
+    Config::new(sources)
+}
+
+/// The tests' secrets contain "hush", which no message may show.
+#[track_caller]
+fn check_refusal_with(files: Files<'_>, file: &str, variables: &str, expected: &str) {
+    let Err(error) = load_with(files, file, variables) else {
+        panic!("it starts: {file}{variables}")
+    };
+    let error = format!("{error:#}");
+    assert!(error.contains(expected) && !error.contains("hush"), "{file}{variables}: {error}");
+}
+
+/// The users that a listener admits with PLAIN, as `NAME:PASSWORD`.
+fn plain_users(config: &Config, listener: &str) -> Vec<String> {
+    let users = &config.security.listeners[listener].sasl.as_ref().unwrap().plain_users;
+    users.iter().map(|(name, password)| format!("{name}:{}", password.reveal())).collect()
 }
 
 #[test]
@@ -132,7 +165,7 @@ fn a_refusal_names_its_line() {
         ),
         (
             "log.dirs=C:\\users",
-            "cannot parse server.properties: Malformed \\uxxxx encoding: not hex. (line_number = 2)",
+            "cannot parse server.properties: on line 2, \\u must be followed by",
         ),
     ] {
         let error = from_file(format!("node.id=1\r\n{line}\r\n").as_bytes()).unwrap_err();
@@ -178,6 +211,7 @@ fn what_cannot_be_honoured_stops_the_start() {
         ("process.roles=broker", "needs controller.quorum.voters"),
         ("process.roles=controller", "such as CONTROLLER://:9093"),
         ("inter.broker.listener.name=INSIDE", "not a client listener"),
+        ("cordoned.log.dirs=/elsewhere", "/elsewhere is not in log.dirs"),
         ("log.dirs=${env:DATA}", "no config providers"),
     ] {
         let error = Config::with(&[setting]).unwrap_err().to_string();
@@ -212,7 +246,53 @@ fn a_topic_beats_its_broker_which_beats_all_brokers_which_beat_the_file() {
 }
 
 #[test]
-fn a_session_has_room_for_two_heartbeats() {
-    let config = Config::with(&["broker.heartbeat.interval.ms=2000"]).unwrap();
-    assert_eq!(config.cluster.heartbeat_interval * 2, config.cluster.session_timeout);
+fn a_heartbeat_comes_at_least_twice_in_a_session() {
+    let interval =
+        |settings| Config::with(settings).unwrap().cluster.heartbeat_interval.as_millis();
+    assert_eq!(interval(&["broker.heartbeat.interval.ms=2000"]), 750);
+    assert_eq!(
+        interval(&["broker.heartbeat.interval.ms=2000", "broker.session.timeout.ms=9000"]),
+        2000
+    );
+}
+
+#[test]
+fn a_setting_for_a_protocol_that_no_listener_uses_stops_nothing() {
+    let settings = ["sasl.enabled.mechanisms=CUSTOM", "sasl.login.class=a.B", "ssl.provider=C"];
+    assert_eq!(Config::with(&settings).unwrap().remarks.without_effect.len(), 3);
+    for (setting, listeners) in settings.iter().zip(["SASL_SSL", "SASL_SSL", "SSL"]) {
+        let error = Config::with(&[setting, &format!("listeners={listeners}://:1")]).unwrap_err();
+        assert!(error.to_string().contains(setting.split('=').next().unwrap()), "{error}");
+    }
+}
+
+#[test]
+fn the_metadata_directory_comes_first_and_holds_partitions_only_if_it_is_in_log_dirs() {
+    let dirs = |settings: &[&str]| {
+        let config = Config::with(settings).unwrap();
+        format!("{:?} {:?}", config.log_dirs, config.data_dirs()).replace('"', "")
+    };
+    assert_eq!(dirs(&["log.dirs=a,b", "metadata.log.dir=m"]), "[m, a, b] [a, b]");
+    assert_eq!(dirs(&["log.dirs=a,b", "metadata.log.dir=b"]), "[b, a] [b, a]");
+    let voters = "controller.quorum.voters=2@a:1";
+    assert_eq!(
+        dirs(&["log.dirs=a", "metadata.log.dir=m", "process.roles=broker", voters]),
+        "[a] [a]"
+    );
+    assert_eq!(
+        dirs(&["metadata.log.dir=m", "process.roles=controller", "listeners=CONTROLLER://:1"]),
+        "[m] [m]"
+    );
+}
+
+#[test]
+fn the_http_port_moves_only_from_its_default_or_for_a_neighbour() {
+    let may_move = |voters: &str| {
+        let voters = format!("controller.quorum.voters={voters}");
+        let settings = ["http.listener=:1", "listeners=PLAINTEXT://:2,CONTROLLER://:3", &voters];
+        Config::with(&settings).unwrap().may_move_http_port
+    };
+    assert!(Config::with(&[]).unwrap().may_move_http_port);
+    assert!(may_move("1@a:3,2@a:4,3@b:3") && may_move("1@localhost:3,2@127.0.0.1:4"));
+    assert!(!may_move("1@a:3,2@b:3,3@c:3") && !may_move("1@localhost:3") && !may_move(""));
 }

@@ -20,6 +20,9 @@ pub(crate) struct TopicConfig {
     pub(crate) retention: Option<Retention>,
     /// `None` unless `cleanup.policy` includes `compact`.
     pub(crate) compaction: Option<Compaction>,
+    /// False for a compacted topic if `log.cleaner.enable` is. As in Kafka, such a topic is then
+    /// left out of retention too.
+    pub(crate) is_cleaned: bool,
     pub(crate) segment_bytes: u64,
     /// `file.delete.delay.ms`
     pub(crate) file_delete_delay: Duration,
@@ -101,6 +104,7 @@ impl Config {
                 max_lag: values.get(MAX_COMPACTION_LAG_MS),
                 delete_retention: values.get(DELETE_RETENTION_MS),
             }),
+            is_cleaned: self.is_cleaner_enabled || !has_policy("compact"),
             segment_bytes,
             file_delete_delay: values.get(FILE_DELETE_DELAY_MS),
         }

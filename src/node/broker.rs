@@ -11,6 +11,7 @@ use crate::cluster::controller_client::ControllerClient;
 use crate::cluster::metadata::{Broker, BrokerState};
 use crate::config::Config;
 use crate::partition::PartitionManager;
+use crate::storage::LogDir;
 
 const HANDOVER_WITHIN: Duration = Duration::from_secs(10);
 /// A controller election takes less than this, so after it there is no quorum to hand over to.
@@ -21,6 +22,8 @@ const LINGER: Duration = Duration::from_millis(200);
 pub(super) struct BrokerRole {
     pub(super) controller_client: Arc<ControllerClient>,
     pub(super) partitions: PartitionManager,
+    /// The directories that hold partitions.
+    pub(super) dirs: Vec<Arc<LogDir>>,
 }
 
 impl BrokerRole {
@@ -32,6 +35,7 @@ impl BrokerRole {
         storage: Storage,
         tasks: &Tasks,
     ) -> anyhow::Result<Self> {
+        let (storage, for_metadata) = storage.split_off_metadata_dir(&config);
         broker.directories.clone_from(&storage.ids);
         loop {
             let image = controller_client.image();
@@ -44,16 +48,17 @@ impl BrokerRole {
                 break;
             }
         }
+        for_metadata.forget_restore().await?;
         let partitions = PartitionManager::start(
             env,
             config,
-            storage.dirs,
+            storage.dirs.clone(),
             controller_client.clone(),
             broker.epoch,
             tasks,
         )
         .await?;
-        Ok(Self { controller_client, partitions })
+        Ok(Self { controller_client, partitions, dirs: storage.dirs })
     }
 
     /// The controlled shutdown: leadership moves first, and then the broker is fenced. Without a

@@ -50,7 +50,16 @@ impl Listeners {
             listeners.controller = Some(listen(&listener.bind, &[&controllers], "listeners")?);
         }
         if let Some(address) = &config.http_listener {
-            listeners.http = Some(listen(address, &[&http], "http.listener")?);
+            let listener = listen(address, &[&http], "http.listener").or_else(|error| {
+                if !config.may_move_http_port {
+                    return Err(error);
+                }
+                let any_port = Address { port: 0, ..address.clone() };
+                let listener = listen(&any_port, &[&http], "http.listener")?;
+                tracing::warn!(http = %listener.local_address(), "{error}; serving HTTP on a free port");
+                Ok(listener)
+            });
+            listeners.http = Some(listener?);
         }
         Ok(listeners)
     }

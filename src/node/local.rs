@@ -14,8 +14,13 @@ const MAX_VOTERS: u16 = 5;
 /// For clients, the controller and HTTP.
 const PORTS_PER_NODE: usize = 3;
 /// These would contradict the settings that each node is given, or lose to them.
-const ALSO_PER_NODE: [&str; 4] =
-    ["broker.id", "log.dir", "advertised.listeners", "controller.quorum.bootstrap.servers"];
+const ALSO_PER_NODE: [&str; 5] = [
+    "broker.id",
+    "log.dir",
+    "metadata.log.dir",
+    "advertised.listeners",
+    "controller.quorum.bootstrap.servers",
+];
 
 /// Nodes are numbered from 1.
 pub(crate) struct Layout {

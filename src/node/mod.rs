@@ -30,6 +30,7 @@ use futures_util::FutureExt;
 use listeners::Listeners;
 use security::Security;
 use storage::LockedDirectories;
+use tokio::sync::watch;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -41,6 +42,7 @@ use crate::base::metrics::Metrics;
 use crate::base::types::{Address, ClusterId};
 use crate::cluster::client::BrokerClient;
 use crate::cluster::controller_client::ControllerClient;
+use crate::cluster::metadata::Image;
 use crate::cluster::quorum::{self, Quorum};
 use crate::config::Config;
 use crate::coordinator::group::Groups;
@@ -289,7 +291,7 @@ impl Node {
     }
 
     fn serve_clients(&self, listeners: Vec<Box<dyn Listener>>) {
-        let Some(BrokerRole { controller_client, partitions, .. }) = &self.broker else { return };
+        let Some(BrokerRole { controller_client, partitions, dirs }) = &self.broker else { return };
         let env = &self.security.to_brokers;
         let coordinators = self.start_coordinators(partitions);
         self.scraper.broker.get_or_init(|| BrokerSources {
@@ -302,7 +304,7 @@ impl Node {
             env.clone(),
             self.config.clone(),
             controller_client.clone(),
-            self.dirs.clone(),
+            dirs.clone(),
             partitions.clone(),
             coordinators,
             &self.metrics,
@@ -365,6 +367,11 @@ impl Node {
     /// The store of the Raft log, if this node is a controller. It is in the first data directory.
     pub(crate) fn raft_store(&self) -> Option<Arc<dyn Store>> {
         self.quorum.as_ref().map(|quorum| quorum.store())
+    }
+
+    /// The metadata as it changes, if this node is a broker.
+    pub(crate) fn watch_image(&self) -> Option<watch::Receiver<Arc<Image>>> {
+        self.broker.as_ref().map(|broker| broker.controller_client.watch_image())
     }
 
     /// Waits until `stop` is cancelled or the node cannot go on. The caller must then call

@@ -26,6 +26,7 @@ use crate::api::Endpoint;
 use crate::base::env::{self, Listener, LogRateLimiter, Socket};
 use crate::base::metrics::Metrics;
 use crate::cluster::access::Bucket;
+use crate::config::DynamicLimits;
 use crate::protocol::wire::Budget;
 use crate::security::{Credentials, Principal};
 use admission::ConnectionPermit;
@@ -146,7 +147,11 @@ impl Server {
 
     /// While this waits, further connections stay in the listener's backlog.
     async fn admit(&self, peer: SocketAddr) -> Option<ConnectionPermit> {
-        let admitted = self.admission.admit(peer.ip().to_canonical());
+        let dynamic = || {
+            let settings = self.endpoint.image().dynamic_settings(self.endpoint.config().node_id);
+            DynamicLimits::new(&settings, &self.name)
+        };
+        let admitted = self.admission.admit(peer.ip().to_canonical(), dynamic);
         let permit = self.stopping.run_until_cancelled(admitted).await?;
         if permit.is_none() {
             self.reject(peer, "max.connections.per.ip");

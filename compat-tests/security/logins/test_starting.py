@@ -87,9 +87,7 @@ def test_initial_users_are_created_once(broker):
 def test_a_lock_in_bitnamis_variables_holds(broker, authority):
     broker.listen("TLS", "SSL", pem_keystore(authority.client("CN=broker")))
     trust = {"KAFKA_CFG_SSL_TRUSTSTORE_LOCATION": str(authority.pem)}
-    assert "set ssl.client.auth" in broker.refusal(trust | {"KAFKA_TLS_CLIENT_AUTH": "required"})
-
-    broker.start(trust | {"KAFKA_CFG_SSL_CLIENT_AUTH": "required"})
+    broker.start(trust | {"KAFKA_TLS_CLIENT_AUTH": "required"})
     port, alice = broker.ports["TLS"], authority.client("CN=alice")
     assert is_let_in(port, Login(authority=authority.pem, identity=alice))
     assert not passes_tls(port, Login(authority=authority.pem))

@@ -49,6 +49,9 @@ async fn begin(services: &Services, topic: &str, index: i32, path: &str) -> Resu
     let dir = services.dirs.iter().find(|dir| full_path(dir).as_os_str() == path);
     let dir = dir.ok_or(Code::LogDirNotFound)?;
     let image = services.partitions.view().image.clone();
+    if services.config.is_cordoned(dir.path(), &image.dynamic_settings(services.config.node_id)) {
+        return Err(Code::InvalidReplicaAssignment);
+    }
     let topic = image.topic(topic).filter(|topic| topic.partition(index).is_some());
     let id = PartitionId { topic: topic.ok_or(Code::UnknownTopicOrPartition)?.id, index };
     services.partitions.move_replica(id, dir.clone()).await.map_err(|error| match error {

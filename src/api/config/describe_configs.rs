@@ -1,4 +1,4 @@
-//! DescribeConfigs, for topics, groups and this broker. v3 adds types and documentation.
+//! DescribeConfigs, for topics, groups, this broker and its loggers. v3 adds types and documentation.
 
 use std::collections::HashSet;
 
@@ -19,15 +19,18 @@ use crate::cluster::access::{Access, CLUSTER, Denied, Resource};
 use crate::cluster::controller::{TopicError, check_topic_name};
 use crate::cluster::metadata::Operation::{self, DescribeConfigs};
 use crate::cluster::metadata::{Image, PartitionState, Topic};
-use crate::config::{Config, Described, DynamicConfig, Kind, Source, fill_in_min_isr};
+use crate::config::{
+    Config, Described, DynamicConfig, Kind, Source, fill_in_cluster_defaults, fill_in_min_isr,
+};
 
 // Kafka's numbers for the types of config resource.
 pub(super) const TOPIC: i8 = 2;
 pub(super) const BROKER: i8 = 4;
+pub(super) const BROKER_LOGGER: i8 = 8;
 pub(super) const GROUP: i8 = 32;
 
 pub(super) const NO_SETTINGS: TopicError =
-    TopicError::Request("Only topics, brokers and groups have settings.");
+    TopicError::Request("Only topics, brokers, loggers and groups have settings.");
 
 /// Any group id has settings, even if no such group exists, so a small request could ask for a huge
 /// reply.
@@ -54,8 +57,10 @@ pub(in crate::api) fn respond(
         });
         let keys: HashSet<_> =
             resource.configuration_keys.iter().flatten().map(StrBytes::as_str).collect();
-        let settings =
-            found.iter().flatten().filter(|setting| keys.is_empty() || keys.contains(setting.name));
+        let settings = found
+            .iter()
+            .flatten()
+            .filter(|setting| keys.is_empty() || keys.contains(&*setting.name));
         let settings = settings.map(|setting| describe(setting, &request));
         DescribeConfigsResult::default()
             .with_resource_type(resource.resource_type)
@@ -99,13 +104,18 @@ fn settings_of<'a>(
         // An empty name asks for the cluster-wide defaults that were set at run time.
         (BROKER, "") => {
             let mut settings = settings_of_broker(config, image, dynamic);
-            settings.retain(|setting| dynamic.shared.contains_key(setting.name));
+            settings.retain(|setting| dynamic.shared.contains_key(&*setting.name));
             Ok(settings)
         }
         (BROKER, id) if id == config.node_id.to_string() => {
             Ok(settings_of_broker(config, image, dynamic))
         }
-        (BROKER, _) => Err(TopicError::Request("The resource's name is not this broker's id.")),
+        (BROKER_LOGGER, id) if id == config.node_id.to_string() => {
+            Ok(image.logger_levels(config.node_id).unwrap_or_default().describe(config))
+        }
+        (BROKER | BROKER_LOGGER, _) => {
+            Err(TopicError::Request("The resource's name is not this broker's id."))
+        }
         (GROUP, "") => Err(TopicError::Request("A group's id cannot be empty.")),
         (GROUP, id) => Ok(config.describe_group(image.group_settings.get(id), dynamic)),
         _ => Err(NO_SETTINGS),
@@ -123,7 +133,6 @@ pub(in crate::api) fn settings_of_topic<'a>(
     settings
 }
 
-/// A broker's default for `min.insync.replicas` is the one that a new topic would get.
 fn settings_of_broker<'a>(
     config: &'a Config,
     image: &Image,
@@ -131,7 +140,11 @@ fn settings_of_broker<'a>(
 ) -> Vec<Described<'a>> {
     let mut settings = config.describe_broker(dynamic);
     let factor = config.cluster.default_replicas(image.staying_brokers().count());
-    fill_in_min_isr(&mut settings, factor as usize);
+    let endpoints = image.brokers.get(&config.node_id).into_iter().flat_map(|broker| {
+        let names = broker.endpoints.iter().map(|(name, _)| name);
+        names.filter_map(|name| Some((name.clone(), broker.address(name)?)))
+    });
+    fill_in_cluster_defaults(&mut settings, factor as usize, &Vec::from_iter(endpoints));
     settings
 }
 
@@ -147,22 +160,26 @@ fn describe(
     request: &DescribeConfigsRequest,
 ) -> DescribeConfigsResourceResult {
     let (value, source) = effective(setting);
-    let layers = if request.include_synonyms { &setting.layers[..] } else { &[] };
+    // As in Kafka, a logger has neither synonyms nor a type.
+    let is_logger = source == source_id(Source::Logger);
+    let layers = if request.include_synonyms && !is_logger { &setting.layers[..] } else { &[] };
     let synonyms = layers.iter().map(|layer| {
         DescribeConfigsSynonym::default()
-            .with_name(wire(layer.name))
-            .with_value((!is_secret(setting)).then(|| wire(layer.text)))
+            .with_name(wire(&layer.name))
+            .with_value((!is_secret(setting)).then(|| wire(&layer.text)))
             .with_source(source_id(layer.source))
     });
     DescribeConfigsResourceResult::default()
-        .with_name(setting.name.into())
+        .with_name(wire(&setting.name))
         .with_value(value)
         .with_read_only(setting.is_read_only)
         .with_is_sensitive(is_secret(setting))
         .with_config_source(source)
         .with_synonyms(synonyms.collect())
-        .with_config_type(type_id(setting.kind))
-        .with_documentation(request.include_documentation.then(|| wire(&setting.documentation)))
+        .with_config_type(if is_logger { 0 } else { type_id(setting.kind) })
+        .with_documentation(
+            (request.include_documentation || is_logger).then(|| wire(&setting.documentation)),
+        )
 }
 
 fn is_secret(setting: &Described<'_>) -> bool {
@@ -176,6 +193,7 @@ fn source_id(source: Source) -> i8 {
         Source::AllBrokers => 3,
         Source::Broker => 4,
         Source::Default => 5,
+        Source::Logger => 6,
         Source::Group => 8,
     }
 }

@@ -1,4 +1,4 @@
-//! IncrementalAlterConfigs (KIP-339): the settings of topics, brokers and groups.
+//! IncrementalAlterConfigs (KIP-339): the settings of topics, brokers and groups, and log levels.
 
 use std::collections::HashSet;
 
@@ -7,7 +7,7 @@ use kafka_protocol::messages::incremental_alter_configs_response::AlterConfigsRe
 use kafka_protocol::messages::{IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse};
 use kafka_protocol::protocol::StrBytes;
 
-use super::describe_configs::{BROKER, GROUP, NO_SETTINGS, TOPIC, check};
+use super::describe_configs::{BROKER, BROKER_LOGGER, GROUP, NO_SETTINGS, TOPIC, check};
 use crate::api::admin_context::AdminContext;
 use crate::api::api_error::ApiError;
 use crate::api::convert::distinct;
@@ -62,15 +62,19 @@ pub(super) async fn alter(
             (TOPIC, name) => check_topic_name(name).and_then(|()| delta.edit_topic(name, edits?)),
             (GROUP, id) => delta.edit_group(id, edits?, cx.config),
             (BROKER, "") => delta.edit_broker(None, edits?),
-            (BROKER, id) => match id.parse() {
-                Ok(id) => delta.edit_broker(Some(BrokerId(id)), edits?),
-                Err(_) => Err(TopicError::Request("The resource's name is not a broker id.")),
-            },
+            (BROKER, id) => broker_id(id).and_then(|id| delta.edit_broker(Some(id), edits?)),
+            (BROKER_LOGGER, id) => broker_id(id).and_then(|id| delta.edit_loggers(id, edits?)),
             _ => Err(NO_SETTINGS),
         };
         Ok::<_, ApiError>(edited?)
     });
     resources.into_iter().zip(results.await)
+}
+
+fn broker_id(name: &str) -> Result<BrokerId, TopicError> {
+    let id =
+        name.parse().map_err(|_| TopicError::Request("The resource's name is not a broker id."));
+    id.map(BrokerId)
 }
 
 fn edit(config: &AlterableConfig) -> Result<Edit, TopicError> {

@@ -1,15 +1,14 @@
-//! ListConfigResources (KIP-1142). klamm has neither client metrics subscriptions nor broker
-//! loggers, so those lists are empty, and so is every reply of v0, which asks only for the former.
+//! ListConfigResources (KIP-1142). klamm has no client metrics subscriptions, so that list is empty,
+//! and so is every reply of v0, which asks only for those.
 
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::list_config_resources_response::ConfigResource;
 use kafka_protocol::messages::{ListConfigResourcesRequest, ListConfigResourcesResponse};
 
-use super::describe_configs::{BROKER, GROUP, TOPIC};
+use super::describe_configs::{BROKER, BROKER_LOGGER, GROUP, TOPIC};
 use crate::api::convert::wire;
 use crate::api::request::{HandlerResult, Request};
 
-const BROKER_LOGGER: i8 = 8;
 const CLIENT_METRICS: i8 = 16;
 
 pub(in crate::api) async fn handle(
@@ -34,7 +33,9 @@ pub(in crate::api) async fn handle(
         }
     };
     list(GROUP, &mut image.group_settings.keys().cloned());
-    list(BROKER, &mut image.live_brokers().map(|broker| broker.id.to_string()));
+    for kind in [BROKER_LOGGER, BROKER] {
+        list(kind, &mut image.live_brokers().map(|broker| broker.id.to_string()));
+    }
     list(TOPIC, &mut image.topics.values().map(|topic| topic.name.to_string()));
     cx.reply(response)
 }

@@ -5,6 +5,7 @@
 //! partition leaders act on that.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use imbl::OrdMap;
@@ -14,6 +15,7 @@ use super::MetadataDelta;
 use crate::base::types::{BrokerId, PartitionId};
 use crate::cluster::metadata::stored::PartitionKey;
 use crate::cluster::metadata::{Broker, FullReplicas, Image, Record};
+use crate::config::{CORDONED, is_listed_as_cordoned};
 
 /// What a broker says of its data directories. Add fields; never reuse a tag.
 #[derive(Clone, PartialEq, Message)]
@@ -36,6 +38,12 @@ pub(crate) struct DiskReport {
     /// The sizes of the partitions that the broker leads, leaving out empty ones.
     #[prost(message, repeated, tag = "7")]
     pub(crate) sizes: Vec<ReplicaSize>,
+    /// The broker's `log.dirs`.
+    #[prost(string, repeated, tag = "8")]
+    pub(crate) log_dirs: Vec<String>,
+    /// The `cordoned.log.dirs` that the broker was started with.
+    #[prost(string, tag = "9")]
+    pub(crate) cordoned_at_start: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
@@ -57,6 +65,8 @@ struct BrokerUsage {
     sizes: BTreeMap<PartitionId, u64>,
     /// The sum of `sizes`.
     led_bytes: u64,
+    log_dirs: Vec<String>,
+    cordoned_at_start: String,
 }
 
 impl DiskUsage {
@@ -70,6 +80,8 @@ impl DiskUsage {
             spare_bytes: report.spare_bytes,
             led_bytes: sizes.values().copied().fold(0, u64::saturating_add),
             sizes,
+            log_dirs: report.log_dirs.clone(),
+            cordoned_at_start: report.cordoned_at_start.clone(),
         };
         self.0.insert(BrokerId(report.broker), Arc::new(usage));
         self.0 =
@@ -102,6 +114,19 @@ impl DiskUsage {
 
     pub(super) fn spare_bytes(&self, broker: BrokerId) -> u64 {
         self.0.get(&broker).map_or(u64::MAX, |usage| usage.spare_bytes)
+    }
+
+    /// `None` for a broker that has not reported them.
+    pub(super) fn log_dirs(&self, broker: BrokerId) -> Option<&[String]> {
+        self.0.get(&broker).map(|usage| &usage.log_dirs[..]).filter(|dirs| !dirs.is_empty())
+    }
+
+    /// Whether every directory of a broker is cordoned, so that it takes no new replicas (KIP-1066).
+    pub(super) fn is_cordoned(&self, image: &Image, broker: BrokerId) -> bool {
+        let at_start = self.0.get(&broker).map(|usage| usage.cordoned_at_start.as_str());
+        let list = image.broker_setting(broker, CORDONED).or(at_start).unwrap_or_default();
+        let is_listed = |dir: &String| is_listed_as_cordoned(list, Path::new(dir));
+        self.log_dirs(broker).map_or(list == "*", |dirs| dirs.iter().all(is_listed))
     }
 
     /// The size of a partition. Just after a change of leader only the old leader's report may have

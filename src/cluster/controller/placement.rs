@@ -42,11 +42,13 @@ pub(super) fn place(
     partitions: usize,
     replication_factor: usize,
 ) -> Result<Vec<Vec<BrokerId>>, TopicError> {
-    if replication_factor > image.brokers.len() {
-        return Err(TopicError::ReplicationFactor(image.brokers.len()));
+    let is_open = |broker: &&Broker| !disks.is_cordoned(image, broker.id);
+    let brokers: Vec<_> = image.brokers.values().filter(is_open).collect();
+    if replication_factor > brokers.len() {
+        return Err(TopicError::ReplicationFactor(brokers.len()));
     }
     let mut by_fitness: BTreeMap<Fitness, Vec<&Broker>> = BTreeMap::new();
-    for broker in image.brokers.values() {
+    for broker in brokers {
         by_fitness.entry(fitness(image, disks, broker)).or_default().push(broker);
     }
     let ring = match by_fitness.pop_first() {

@@ -16,6 +16,7 @@ impl MetadataDelta {
     ) -> Result<(), TopicError> {
         let (id, state) = self.find_partition(topic, index)?;
         self.check_replicas(&target)?;
+        self.check_not_cordoned(target.iter().filter(|broker| !state.replicas.contains(broker)))?;
         let factor = state.target().len();
         if !may_change_factor && target.len() != factor {
             return Err(TopicError::FactorWouldChange(factor, target.len()));

@@ -6,10 +6,11 @@ use std::collections::BTreeSet;
 use super::partitions::PartitionChange;
 use super::{MetadataDelta, TopicError};
 use crate::base::types::BrokerId;
-use crate::cluster::metadata::Record;
+use crate::cluster::metadata::{Image, Record};
 use crate::config::{
-    BalancerConfig, Config, DRAIN, Overrides, RequestedOverrides, check_broker_overrides,
-    check_overrides, edit_list,
+    BalancerConfig, CORDONED, Config, DRAIN, Logger, LoggerLevels, Overrides, RequestedOverrides,
+    check_broker_overrides, check_cordoned, check_overrides, edit_list, is_logger_entry,
+    listener_of,
 };
 
 /// The controller acts on these, so they cannot differ by broker.
@@ -64,8 +65,15 @@ impl MetadataDelta {
         edits: Edits,
     ) -> Result<(), TopicError> {
         let current = self.image.broker_settings.get(&owner).cloned().unwrap_or_default();
-        let settings = check_broker_overrides(apply_edits(&current, edits)?)
+        let (loggers, current): (Overrides, Overrides) =
+            current.into_iter().partition(|(name, _)| is_logger_entry(name));
+        let mut settings = check_broker_overrides(apply_edits(&current, edits)?)
             .map_err(TopicError::BrokerSetting)?;
+        for (name, value) in
+            settings.iter().filter(|&(name, value)| current.get(name) != Some(value))
+        {
+            self.check_new_broker_setting(owner, name, value)?;
+        }
         let mut cluster_wide_only = CLUSTER_WIDE_ONLY.into_iter().chain(BalancerConfig::NAMES);
         if owner.is_none() && settings.contains_key(DRAIN) {
             return Err(TopicError::Setting(format!("{DRAIN} is set for one broker at a time.")));
@@ -84,6 +92,7 @@ impl MetadataDelta {
             return Err(TopicError::Request("No broker with this id is registered."));
         }
         let was_draining = owner.is_some_and(|id| self.image.is_draining(id));
+        settings.extend(loggers);
         self.push(Record::BrokerSettings(owner, settings));
         if let Some(id) = owner
             && was_draining
@@ -92,6 +101,87 @@ impl MetadataDelta {
             self.grow_internal_topics(id);
         }
         self.reevaluate_partitions();
+        Ok(())
+    }
+
+    /// Checks a setting that is being added or changed against what the brokers have registered.
+    fn check_new_broker_setting(
+        &self,
+        owner: Option<BrokerId>,
+        name: &str,
+        value: &str,
+    ) -> Result<(), TopicError> {
+        if name == CORDONED || name.contains("max.connection") {
+            self.check_all_nodes_know_it()?;
+        }
+        if name == CORDONED {
+            let Some(broker) = owner else {
+                return Err(TopicError::BrokerSetting(format!(
+                    "{name} is set for one broker at a time."
+                )));
+            };
+            let checked = match self.disks.log_dirs(broker) {
+                Some(dirs) => check_cordoned(value, dirs),
+                None => check_cordoned(value, &[""; 0]).map_err(|_| {
+                    "The broker has not reported its directories; try again once it runs."
+                        .to_owned()
+                }),
+            };
+            checked.map_err(TopicError::BrokerSetting)?;
+        }
+        let mut brokers =
+            self.image.brokers.values().filter(|it| owner.is_none_or(|id| it.id == id));
+        if let Some(listener) = listener_of(name)
+            && !brokers.any(|broker| broker.endpoint(&listener).is_some())
+        {
+            return Err(TopicError::BrokerSetting(format!(
+                "No listener for clients is named {listener:.200}."
+            )));
+        }
+        Ok(())
+    }
+
+    /// Before metadata level 2, a broker would ignore cordons, limits on connections and log levels
+    /// that were set at run time.
+    fn check_all_nodes_know_it(&self) -> Result<(), TopicError> {
+        if self.image.level < 2 {
+            return Err(TopicError::Request("This can be set once every node has been upgraded."));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn edit_loggers(
+        &mut self,
+        broker: BrokerId,
+        edits: Edits,
+    ) -> Result<(), TopicError> {
+        if edits.resets_others {
+            return Err(TopicError::Request("Log levels are set with IncrementalAlterConfigs."));
+        }
+        check_names_differ(&edits)?;
+        self.check_all_nodes_know_it()?;
+        let levels = self.image.logger_levels(broker);
+        let mut levels =
+            levels.ok_or(TopicError::Request("No broker with this id is registered."))?;
+        for Edit { name, kind, value } in &edits.list {
+            let level = match (kind, value) {
+                (EditKind::Set, Some(level)) => Some(level.as_str()),
+                (EditKind::Delete, _) => None,
+                _ => return Err(TopicError::Request("A log level can only be set or deleted.")),
+            };
+            let logger = Logger::named(name).map_err(TopicError::Setting)?;
+            if logger == Logger::ROOT && level.is_none() {
+                return Err(TopicError::Request("The level of the root logger cannot be deleted."));
+            }
+            levels.set(logger, level).map_err(TopicError::Setting)?;
+        }
+        let current = self.image.broker_settings.get(&Some(broker)).cloned().unwrap_or_default();
+        let mut settings = current.clone();
+        settings.retain(|name, _| !is_logger_entry(name));
+        settings.extend(levels.into_entries());
+        if settings != current {
+            self.push(Record::BrokerSettings(Some(broker), settings));
+        }
         Ok(())
     }
 
@@ -121,10 +211,23 @@ impl MetadataDelta {
     }
 }
 
-fn apply_edits(current: &Overrides, edits: Edits) -> Result<RequestedOverrides, TopicError> {
+impl Image {
+    /// `None` if the broker is not registered.
+    pub(crate) fn logger_levels(&self, broker: BrokerId) -> Option<LoggerLevels> {
+        let epoch = self.brokers.get(&broker)?.epoch;
+        Some(LoggerLevels::new(self.broker_settings.get(&Some(broker)), epoch))
+    }
+}
+
+fn check_names_differ(edits: &Edits) -> Result<(), TopicError> {
     if BTreeSet::from_iter(edits.list.iter().map(|edit| &edit.name)).len() < edits.list.len() {
         return Err(TopicError::Request("The request names a setting more than once."));
     }
+    Ok(())
+}
+
+fn apply_edits(current: &Overrides, edits: Edits) -> Result<RequestedOverrides, TopicError> {
+    check_names_differ(&edits)?;
     let mut settings = if edits.resets_others { Overrides::new() } else { current.clone() };
     for Edit { name, kind, value } in edits.list {
         let old = settings.remove(&name);

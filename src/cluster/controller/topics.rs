@@ -50,7 +50,9 @@ pub(crate) enum TopicError {
     BrokerSetting(String),
     #[error("The number of partitions must be larger than {0}.")]
     Partitions(usize),
-    #[error("The replication factor must be from 1 to {0}, the number of brokers.")]
+    #[error(
+        "The replication factor must be from 1 to {0}, the number of brokers that can take replicas."
+    )]
     ReplicationFactor(usize),
     #[error("The replica assignment is invalid: {0}.")]
     Assignment(&'static str),
@@ -195,6 +197,7 @@ impl MetadataDelta {
                 ));
             }
             self.check_replicas(replicas)?;
+            self.check_not_cordoned(replicas)?;
             if replicas.iter().all(|&broker| self.image.status(broker) == BrokerState::Fenced) {
                 return Err(TopicError::Assignment("all brokers of one partition are down"));
             }
@@ -212,6 +215,19 @@ impl MetadataDelta {
         } else {
             Ok(())
         }
+    }
+
+    /// Checks the brokers that an operator has chosen for new replicas.
+    pub(super) fn check_not_cordoned<'a>(
+        &self,
+        brokers: impl IntoIterator<Item = &'a BrokerId>,
+    ) -> Result<(), TopicError> {
+        if brokers.into_iter().any(|&broker| self.disks.is_cordoned(&self.image, broker)) {
+            return Err(TopicError::Assignment(
+                "it names a broker whose directories are all cordoned",
+            ));
+        }
+        Ok(())
     }
 
     /// The partition that an admin request names, and its state.

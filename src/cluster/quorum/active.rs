@@ -52,7 +52,7 @@ impl Quorum {
 
     async fn act_as_controller(&self) -> Result<Infallible, Refusal> {
         self.confirm_leadership().await?;
-        let cluster = ClusterId(self.env.random_id());
+        let cluster = self.config.cluster.given_id.unwrap_or(ClusterId(self.env.random_id()));
         let users = self.initial_users().await;
         self.propose(|delta| {
             delta.form_cluster(cluster);

@@ -25,6 +25,8 @@ const CRITICAL: &[&str] = &[
     "log.dirs",
     "log.dir",
     "metadata.log.dir",
+    "cordoned.log.dirs",
+    "log.cleaner.enable",
     "log.retention.ms",
     "log.retention.minutes",
     "log.retention.hours",

@@ -195,7 +195,9 @@ fn initial_users(values: &Values) -> Result<BTreeMap<String, Secret>, SettingErr
 fn super_users(values: &Values) -> Result<BTreeSet<String>, SettingError> {
     let mut principals = BTreeSet::new();
     for name in values.get(SUPER_USERS).split(';').map(str::trim).filter(|name| !name.is_empty()) {
-        if !name.contains(':') || name.contains(",User:") {
+        // Kafka takes a list with commas for one odd name. That matters only with an authorizer.
+        let has_commas = name.contains(",User:") && values.get(AUTHORIZER_CLASS_NAME).is_some();
+        if !name.contains(':') || has_commas {
             let why = format!("expected User:NAME, separated by semicolons, not {name:?}");
             return Err(SettingError::bad(SUPER_USERS, why));
         }

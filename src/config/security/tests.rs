@@ -64,7 +64,7 @@ fn an_incomplete_security_setup_stops_the_start() {
         (&["ssl.key.password=${hush}"], "no config providers"),
         (&["sasl.login.class=hush"], "cannot honour"),
         (&["sasl.scram.initial.users=hush"], "NAME:PASSWORD"),
-        (&["super.users=User:a,User:b"], "semicolons"),
+        (&[AUTHORIZER, "super.users=User:a,User:b"], "semicolons"),
         (
             &["listeners=SSL://:1", "ssl.keystore.location=k", "ssl.client.auth=required"],
             "truststore",
@@ -79,6 +79,12 @@ fn an_incomplete_security_setup_stops_the_start() {
         let error = format!("{:#}", Config::with(settings).unwrap_err());
         assert!(error.contains(expected) && !error.contains("hush"), "{settings:?}: {error}");
     }
+}
+
+#[test]
+fn super_users_with_commas_stop_nothing_without_an_authorizer() {
+    let config = Config::with(&["super.users=User:a,User:b"]).unwrap();
+    assert!(!config.security.super_users.contains("User:a"));
 }
 
 #[test]

@@ -1,13 +1,17 @@
 //! Tells which environment variables are settings, as Kafka's container images name them.
 
-use crate::config::foreign::OFFSETS_VALUE_VERSION;
+use super::images::bitnami;
 use crate::config::foreign::misspelling::is_critical;
-use crate::config::setting::Setting;
+use crate::config::security::scoped;
 
-/// Variables with these suffixes and prefixes configure Kafka's launch scripts or the JVM.
-const LAUNCHER_SUFFIXES: &[&str] =
-    &["_OPTS", "_HOME", "_VERSION", "_DEBUG", "_JARS", "_CLUSTER_ID"];
-const LAUNCHER_PREFIXES: &[&str] = &["JMX_", "LOG4J_", "TOOLS_"];
+/// What Kafka's launch scripts, and those of its images, use for the JVM and for its logs. These
+/// are the names after a prefix.
+#[rustfmt::skip]
+const FOR_LAUNCHER: &[&str] = &[
+    "DEBUG", "GC_LOG_OPTS", "HEAP_OPTS", "HOME", "JVM_PERFORMANCE_OPTS", "LOG4J_LOGGERS",
+    "LOG4J_OPTS", "LOG4J_ROOT_LOGLEVEL", "OPTS", "TOOLS_LOG4J_LOGLEVEL", "VERSION",
+];
+const JMX_PREFIX: &str = "JMX_";
 
 pub(super) const BITNAMI_PREFIX: &str = "KAFKA_CFG_";
 /// The images of Apache and Confluent use `KAFKA_`.
@@ -17,16 +21,28 @@ pub(super) const OWN_PREFIX: &str = "KLAMM_";
 /// Maps `KAFKA_LOG_DIRS` to `log.dirs`. `None` for a variable that is meant for something else.
 pub(super) fn setting_name(variable: &str, value: &str, prefixes: &[&str]) -> Option<String> {
     let rest = prefixes.iter().find_map(|prefix| variable.strip_prefix(prefix))?;
-    let name = dotted(rest);
-    if Setting::of_broker(&name).is_some() || name == OFFSETS_VALUE_VERSION {
-        return Some(name);
-    }
-    let is_for_launcher = LAUNCHER_SUFFIXES.iter().any(|suffix| variable.ends_with(suffix))
-        || LAUNCHER_PREFIXES.iter().any(|prefix| rest.starts_with(prefix));
+    let is_for_launcher = FOR_LAUNCHER.contains(&rest)
+        || rest.starts_with(JMX_PREFIX)
+        || bitnami::is_for_launcher(variable);
     if is_for_launcher || is_service_link(variable, value) {
         return None;
     }
+    let name = dotted(rest);
+    if variable.starts_with(BITNAMI_PREFIX) {
+        // Bitnami's names cannot spell a `_`, so its image restores the one in these listeners.
+        let restored = name
+            .replace("listener.name.sasl.ssl.", "listener.name.sasl_ssl.")
+            .replace("listener.name.sasl.plaintext.", "listener.name.sasl_plaintext.");
+        if scoped(&restored).is_some() {
+            return Some(restored);
+        }
+    }
     Some(name)
+}
+
+/// The bytes of a variable that are not UTF-8 arrive as replacement characters.
+pub(super) fn is_undecodable(value: &str) -> bool {
+    value.contains(char::REPLACEMENT_CHARACTER)
 }
 
 /// Corrects a misspelt prefix, as in `KAKFA_LOG_DIRS`, if the variable is for a critical setting.
@@ -42,12 +58,6 @@ pub(super) fn with_prefix_corrected(variable: &str) -> Option<String> {
     let is_numbered = prefix.ends_with(|c: char| c.is_ascii_digit());
     let name = dotted(rest.strip_prefix("CFG_").unwrap_or(&rest));
     (is_critical(&name) && !is_numbered).then(|| format!("{meant}_{rest}"))
-}
-
-/// Whether these JVM options give Kafka a JAAS file.
-pub(super) fn names_jaas_file(variable: &str, value: &str) -> bool {
-    ["KAFKA_OPTS", "EXTRA_ARGS"].contains(&variable)
-        && value.contains("-Djava.security.auth.login.config")
 }
 
 /// Env files and compose lists pass quotes on as part of the value.

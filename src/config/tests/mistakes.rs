@@ -2,25 +2,18 @@
 
 use std::path::PathBuf;
 
-use crate::config::{Config, Sources};
+use super::{check_refusal_with, load_with};
+use crate::config::Config;
 
 const AUTHORIZER: &str = "org.apache.kafka.metadata.authorizer.StandardAuthorizer";
 
-/// Lines of `variables` are `NAME=VALUE`.
 fn load(file: impl AsRef<[u8]>, variables: &str) -> anyhow::Result<Config> {
-    let mut sources = Sources::default();
-    sources.add_properties(file.as_ref(), "file")?;
-    let pairs = variables.lines().filter_map(|line| line.trim().split_once('='));
-    let pairs: Vec<_> = pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
-    sources.add_environment(&pairs);
-    Config::new(sources)
+    load_with(&[], file, variables)
 }
 
 #[track_caller]
 fn check_refusal(file: &str, variables: &str, expected: &str) {
-    let Err(error) = load(file, variables) else { panic!("it starts: {file}{variables}") };
-    let error = format!("{error:#}");
-    assert!(error.contains(expected) && !error.contains("hush"), "{file}{variables}: {error}");
+    check_refusal_with(&[], file, variables, expected);
 }
 
 #[test]
@@ -55,16 +48,10 @@ fn the_removed_offset_format_stops_the_start() {
 #[test]
 fn a_variable_that_would_be_lost_stops_the_start() {
     for (variables, expected) in [
-        ("KAFKA_TLS_CLIENT_AUTH=required", "($KAFKA_TLS_CLIENT_AUTH): set ssl.client.auth"),
-        ("KAFKA_TLS_OUTSIDE_CLIENT_AUTH=required", "listener.name.NAME.ssl.client.auth"),
-        ("KAFKA_TLS_TYPE=PEM\nKAFKA_CERTIFICATE_PASSWORD=hush", "set ssl.keystore.location"),
-        ("KAFKA_TLS_TYPE=PEM\nKAFKA_CERTIFICATE_PASSWORD=hush", "set ssl.keystore.password"),
-        ("KAFKA_CLIENT_USERS=alice", "sasl.scram.initial.users"),
-        ("KAFKA_CLIENT_PASSWORDS_FILE=/hush", "security setting"),
-        ("KAFKA_INTER_BROKER_PASSWORD=hush", "sasl.jaas.config"),
-        ("KAFKA_CONTROLLER_USER=node", "sasl.jaas.config"),
-        ("KAFKA_INITIAL_CONTROLLERS=1@a:9093:x", "controller.quorum.voters"),
-        ("KAFKA_SSL_KEYSTORE_FILENAME=a.p12", "ssl.keystore.location"),
+        ("KAFKA_TLS_INTER_BROKER_AUTH=required", "listener.name.NAME.ssl.client.auth"),
+        ("KAFKA_TLS_OUTSIDE_CLIENT_AUTH=required", "no listener is named \"outside\""),
+        ("KAFKA_TLS_VERSION=TLSv1.3", "use the ssl. settings"),
+        ("KAFKA_CLIENT_PASSWORDS_FILE=/missing", "$KAFKA_CLIENT_PASSWORDS_FILE: cannot read"),
         ("KAFKA_CFG_ZOOKEEPER_CONNECT=zk:2181", "($KAFKA_CFG_ZOOKEEPER_CONNECT): klamm has no"),
         ("KAFKA_CFG_LOG_DIRS_FILE=/run/dirs", "give the value itself"),
         ("KAFKA_BROKER_ID_COMMAND=hostname", "give the value itself"),
@@ -74,10 +61,9 @@ fn a_variable_that_would_be_lost_stops_the_start() {
         ("KAKFA_LISTENERS=SSL://:1", "write KAFKA_LISTENERS"),
         ("kafka_cfg_log_dirs=/data", "write KAFKA_CFG_LOG_DIRS"),
         ("KAFKA_CGF_LISTENERS=SSL://:1", "write listeners"),
-        ("KAFKA_LOG_DIRS=/a\nKAFKA_CFG_LOG_DIRS=/b", "contradicts the value from $KAFKA_LOG_DIRS"),
         (
-            "KAFKA_CFG_LISTENERS=SSL://:1\nKAFKA_CFG_SSL_KEYSTORE_LOCATION=keys",
-            "set KAFKA_CFG_SSL_CLIENT_AUTH",
+            "KAFKA_LOG_DIRS=/a\nKAFKA_CFG_LOG_DIRS=/b",
+            "contradicts the value from $KAFKA_CFG_LOG_DIRS",
         ),
         ("KAFKA_LOG_DIRS=", "name at least one directory"),
     ] {
@@ -86,14 +72,6 @@ fn a_variable_that_would_be_lost_stops_the_start() {
     check_refusal("log.dirs=/image", "KAFKA_LOG_DIR=/volume", "set log.dirs instead");
     let file = format!("authorizer.class.name={AUTHORIZER}");
     check_refusal(&file, "KAFKA_AUTHORIZER_CLASS_NAME=", "would erase the value from file line 1");
-}
-
-#[test]
-fn a_jaas_file_is_never_passed_over_in_silence() {
-    let options = "KAFKA_OPTS=-Xss1m -Djava.security.auth.login.config=/etc/users";
-    let plain = "listeners=SASL_PLAINTEXT://:1\nsasl.enabled.mechanisms=PLAIN";
-    check_refusal(plain, options, "plain.sasl.jaas.config; klamm reads no JAAS file");
-    assert!(load("", options).unwrap().remarks.warnings[0].contains("$KAFKA_OPTS"));
 }
 
 #[test]
@@ -149,9 +127,8 @@ fn a_misspelt_critical_setting_stops_the_start() {
 fn a_setting_whose_meaning_would_be_lost_stops_the_start() {
     for (file, expected) in [
         ("broker.id=101\nzookeeper.connect=a:2181", "(file line 2): klamm has no ZooKeeper"),
-        ("metadata.log.dir=/lasting", "set log.dirs=/lasting"),
+        ("metadata.log.dir=~/lasting", "letter for letter"),
         ("security.protocol=SASL_SSL", "set listeners=SASL_SSL://"),
-        ("log.cleaner.enable=false", "compacts every topic"),
         ("client.quota.callback.class=a.B", "kafka-configs.sh"),
         ("log.dirs=\"/data\"", "letter for letter"),
         ("log.dirs=/data # the fast disk", "letter for letter"),
@@ -173,9 +150,7 @@ fn a_setting_whose_meaning_would_be_lost_stops_the_start() {
 fn such_a_setting_is_ignored_where_the_others_do_what_it_asks() {
     for file in [
         "zookeeper.connect=a:2181\nprocess.roles=broker\ncontroller.quorum.voters=2@a:1",
-        "log.dirs=/data\nmetadata.log.dir=/data/",
         "security.protocol=SSL\nlisteners=SSL://:1\nssl.keystore.location=keys",
-        "log.cleaner.enable=true",
         "log.dirs=/data,\nnum.io.threads=8",
     ] {
         assert!(!load(file, "").unwrap().remarks.without_effect.is_empty(), "{file}");
@@ -212,4 +187,20 @@ fn lines_that_ran_together_or_fell_apart_stop_the_start() {
         check_refusal(file, "", expected);
     }
     load("sasl.jaas.config=M required \\\n  ssl.truststore.location=\"a\";", "").unwrap();
+}
+
+#[test]
+fn of_a_zookeeper_cluster_at_most_one_broker_starts() {
+    let file = "zookeeper.connect=a:2181\noffsets.topic.replication.factor=1";
+    let config = load(file, "KAFKA_BROKER_ID=1").unwrap();
+    assert!(config.remarks.warnings[0].contains("this broker runs alone"));
+    for variables in [
+        "",
+        "KAFKA_BROKER_ID=0",
+        "KAFKA_BROKER_ID=2",
+        "KAFKA_BROKER_ID=1\nKAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR=3",
+        "KAFKA_BROKER_ID=1\nKAFKA_DEFAULT_REPLICATION_FACTOR=2",
+    ] {
+        check_refusal(file, variables, "would not find the other brokers");
+    }
 }

@@ -54,9 +54,20 @@ impl LockedDirectories {
         if let Some(used) = directories.iter().find(|locked| locked.identity.is_some()) {
             ensure!(
                 directories[0].holds_metadata() || !config.cluster.is_controller,
-                "data directory {} is in use, but the one with its metadata is empty or missing from log.dirs; \
+                "data directory {} is in use, but the one with its metadata is empty or missing from log.dirs \
+                 and metadata.log.dir; \
                  a node that was only a broker cannot become a controller",
                 used.path.display()
+            );
+        }
+        if let Some(wanted) = config.metadata_dir.as_ref().filter(|_| config.cluster.is_controller)
+        {
+            let actual = &directories[0].path;
+            ensure!(
+                actual == wanted,
+                "the metadata is in {0}, and cannot move to {1}; set metadata.log.dir={0}",
+                actual.display(),
+                wanted.display()
             );
         }
         Ok(Self { env, disk, config, directories })
@@ -76,6 +87,7 @@ impl LockedDirectories {
         let image = controller_client.image_at(0).await;
         let cluster = image.cluster.context("the metadata has no cluster id")?;
         self.check_cluster(cluster)?;
+        self.check_given_cluster_id(cluster)?;
 
         let identify = |(locked, place): (&LockedDirectory, usize)| {
             let node = self.config.node_id;
@@ -211,6 +223,20 @@ impl LockedDirectories {
         Ok(())
     }
 
+    /// Directories that are in use keep their cluster, which may have been formed without the setting.
+    fn check_given_cluster_id(&self, actual: ClusterId) -> anyhow::Result<()> {
+        let Some(given) = self.config.cluster.given_id.filter(|&given| given != actual) else {
+            return Ok(());
+        };
+        let mismatch = format!(
+            "cluster.id (or CLUSTER_ID) is {given}, but the controllers' cluster has the id \
+             {actual}; set it to that, or name other controllers"
+        );
+        ensure!(self.cluster().is_some(), mismatch);
+        tracing::warn!("{mismatch}");
+        Ok(())
+    }
+
     fn check_cluster(&self, ours: ClusterId) -> anyhow::Result<()> {
         let used = || {
             self.directories
@@ -225,6 +251,16 @@ impl LockedDirectories {
             );
         }
         Ok(())
+    }
+}
+
+impl Storage {
+    /// Returns the directories for partitions, and then the one that is only for the metadata, if
+    /// there is one.
+    pub(super) fn split_off_metadata_dir(mut self, config: &Config) -> (Self, Self) {
+        let count = config.log_dirs.len() - config.data_dirs().len();
+        let (dirs, ids) = (self.dirs.split_off(count), self.ids.split_off(count));
+        (Self { env: self.env.clone(), dirs, ids }, self)
     }
 }
 

@@ -14,7 +14,10 @@ pub(super) async fn check_all(view: &View) {
 }
 
 async fn check(partition: &Partition) -> Result<(), LogError> {
-    let Some(compaction) = partition.config.compaction else { return Ok(()) };
+    let Some(compaction) = partition.config.compaction.filter(|_| partition.config.is_cleaned)
+    else {
+        return Ok(());
+    };
     let Some(leadership) = partition.leadership() else { return Ok(()) };
     let first_dirty_offset = partition.log.cleanable_end(compaction).await?;
     // A tombstone may go once it is older than `delete.retention.ms`, and every follower has

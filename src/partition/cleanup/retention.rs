@@ -61,7 +61,9 @@ async fn first_retained_offset(
     is_due: bool,
     now: Time,
 ) -> Result<Option<Offset>, LogError> {
-    let Some(retention) = partition.config.retention else { return Ok(None) };
+    let Some(retention) = partition.config.retention.filter(|_| partition.config.is_cleaned) else {
+        return Ok(None);
+    };
     let is_well_over = |limit: u64| partition.size() > limit + size_slack(partition, limit);
     let needs_check = is_due || retention.bytes.is_some_and(is_well_over);
     if !needs_check || partition.size() == 0 {

@@ -89,6 +89,8 @@ impl DiskReporter {
             room_bytes: over_all_dirs(least_free),
             spare_bytes: over_all_dirs(least_free.saturating_sub(nearly_full_margin)),
             is_full_everywhere: writable.is_empty(),
+            log_dirs: self.dirs.iter().map(|dir| dir.path().display().to_string()).collect(),
+            cordoned_at_start: self.config.cordoned_at_start(),
             ..DiskReport::default()
         };
         if !report.is_full_everywhere {

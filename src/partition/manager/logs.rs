@@ -22,6 +22,7 @@ pub(super) struct Logs {
 /// The new logs that one directory is to get.
 struct Placement<'a> {
     dir: &'a Arc<LogDir>,
+    is_cordoned: bool,
     existing_logs: usize,
     new_partitions: Vec<PartitionId>,
 }
@@ -78,11 +79,13 @@ impl Logs {
     }
 
     /// Creates a log for each of `partitions` that has none. Each goes to the directory with the
-    /// fewest logs, and to a full directory only if all are full.
+    /// fewest logs, and to a full directory only if all are full. A cordoned one is the very last
+    /// resort, for a replica that the controller assigned before it knew of the cordon.
     pub(super) async fn create_missing(
         &mut self,
         partitions: Vec<PartitionId>,
         metadata_version: u64,
+        is_cordoned: impl Fn(&LogDir) -> bool,
     ) {
         let mut placements: Vec<_> = self
             .dirs
@@ -90,6 +93,7 @@ impl Logs {
             .filter(|dir| dir.check_online().is_ok())
             .map(|dir| Placement {
                 dir,
+                is_cordoned: is_cordoned(dir),
                 existing_logs: dir.log_count(),
                 new_partitions: Vec::new(),
             })
@@ -100,15 +104,23 @@ impl Logs {
             }
             let best = placements.iter_mut().min_by_key(|placement| {
                 let is_full = !placement.dir.has_room();
-                (is_full, placement.existing_logs + placement.new_partitions.len())
+                (
+                    placement.is_cordoned,
+                    is_full,
+                    placement.existing_logs + placement.new_partitions.len(),
+                )
             });
             if let Some(placement) = best {
                 placement.new_partitions.push(id);
             }
         }
-        for Placement { dir, new_partitions, .. } in placements {
+        for Placement { dir, is_cordoned, new_partitions, .. } in placements {
             if new_partitions.is_empty() {
                 continue;
+            }
+            if is_cordoned {
+                let (dir, logs) = (dir.path().display(), new_partitions.len());
+                tracing::warn!(%dir, logs, "a cordoned directory gets new replicas, since no other is usable");
             }
             for log in dir.create(new_partitions, metadata_version).await.unwrap_or_default() {
                 self.by_partition.insert(log.partition(), log);

@@ -16,7 +16,7 @@ use crate::base::types::{BrokerId, PartitionId, TopicId};
 use crate::cluster::controller::LogEnd;
 use crate::cluster::controller_client::ControllerClient;
 use crate::cluster::metadata::{Image, Topic};
-use crate::config::{Config, TopicConfig};
+use crate::config::{Config, DynamicConfig, TopicConfig};
 use crate::partition::leadership::IsrProposals;
 use crate::partition::replica::PartitionError;
 use crate::partition::replication::{ReplicaFetchClient, ReplicaFetcher};
@@ -153,7 +153,7 @@ impl ManagerTask {
                 }
             }
         }
-        self.prepare_logs(&changed, image.version).await;
+        self.prepare_logs(&changed, image.version, &dynamic_settings).await;
         for ChangedTopic { topic, config } in changed {
             let old_topic = old_image.topics.get(&topic.id).map(Arc::as_ref);
             self.update_topic(topic, old_topic, &config, refresh.includes(topic.id)).await;
@@ -187,7 +187,12 @@ impl ManagerTask {
     /// Creates the missing logs of this broker's replicas. Logs whose topic does not fsync every
     /// write are flagged as such, so that a start after a crash knows that they may have lost
     /// records.
-    async fn prepare_logs(&mut self, topics: &[ChangedTopic<'_>], metadata_version: u64) {
+    async fn prepare_logs(
+        &mut self,
+        topics: &[ChangedTopic<'_>],
+        metadata_version: u64,
+        dynamic: &DynamicConfig,
+    ) {
         let mut assigned = Vec::new();
         let mut unsynced = Vec::new();
         for ChangedTopic { topic, config } in topics {
@@ -201,7 +206,8 @@ impl ManagerTask {
                 }
             }
         }
-        self.logs.create_missing(assigned, metadata_version).await;
+        let is_cordoned = |dir: &LogDir| self.config.is_cordoned(dir.path(), dynamic);
+        self.logs.create_missing(assigned, metadata_version, is_cordoned).await;
         self.logs.mark_unsynced(unsynced).await;
     }
 

@@ -34,8 +34,8 @@ impl From<&Config> for DirSettings {
             tail_cache_bytes: config.tail_cache_bytes,
             accept_loss: config.accept_loss,
             producer_expiry: config.producer_expiry,
-            max_producers: config.max_producers / config.log_dirs.len(),
-            key_map_bytes: config.key_map_bytes / config.log_dirs.len(),
+            max_producers: config.max_producers / config.data_dirs().len(),
+            key_map_bytes: config.key_map_bytes / config.data_dirs().len(),
             min_free_bytes: config.min_free_bytes,
         }
     }

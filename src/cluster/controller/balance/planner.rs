@@ -84,6 +84,9 @@ impl<'a> Planner<'a> {
         }
         let incoming = self.incoming_bytes.get(&broker).copied().unwrap_or(0);
         let needed = incoming.saturating_add(self.partitions[index].bytes);
+        if self.disks.is_cordoned(self.image, broker) {
+            return false;
+        }
         match reason {
             Reason::Drain | Reason::Rebuild => {
                 needed.saturating_add(needed / 2) < self.disks.room_bytes(broker)

@@ -18,6 +18,7 @@ pub(in crate::cluster::controller) fn report_disk(
         is_full_everywhere: spare_bytes == 0,
         full_replicas: Vec::new(),
         sizes: sizes.collect(),
+        ..DiskReport::default()
     };
     delta.push(Record::Level(METADATA_LEVEL));
     delta.disks.note(&report, &delta.image);

@@ -1,0 +1,1 @@
+"""Files and environments that were written for Apache Kafka, and for its container images."""
