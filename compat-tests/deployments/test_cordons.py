@@ -37,6 +37,8 @@ def test_directories_are_cordoned_at_run_time(new_broker, tmp_path):
         calls.wait_until(lambda: not creation_error(connection, calls.new_topic("any")), "room")
         calls.create_served_topic(connection, "topic", 2)
         assert placement(connection, "topic") == {0: second, 1: second}
+        listed = connection.call("DescribeLogDirs", 5, topics=[])["results"]
+        assert [each["log_dir"] for each in listed if each["is_cordoned"]] == [str(first)]
         assert move_replica(connection, first, "topic") == INVALID_REPLICA_ASSIGNMENT
 
         change(connection, BROKER, "1", CORDONED, f"{first},{second}")
@@ -63,3 +65,21 @@ def test_a_cordoned_broker_gets_no_replicas(new_cluster):
         calls.wait_until(
             lambda: any(2 in each.replicas for each in cluster.partitions("old")), "a move", 60
         )
+
+
+@pytest.mark.klamm_only
+def test_default_replication_factors_leave_a_cordoned_broker_out(new_cluster):
+    cluster = new_cluster({"offsets.topic.num.partitions": 1}, combined=1, brokers=2).start()
+    with cluster[3].connect() as connection:
+        change(connection, BROKER, "3", CORDONED, "*")
+        topic = calls.new_topic("any") | {"replication_factor": -1}
+        (created,) = connection.call("CreateTopics", 7, topics=[topic])["topics"]
+        assert (created["error_code"], created["replication_factor"]) == (0, 2)
+        connection.call("FindCoordinator", 3, key="group")
+
+        def offsets_replicas():
+            return [sorted(each.replicas) for each in cluster.partitions(calls.OFFSETS_TOPIC)]
+
+        calls.wait_until(lambda: offsets_replicas() == [[1, 2]], "the offsets topic")
+        change(connection, BROKER, "3", CORDONED, "")
+        calls.wait_until(lambda: offsets_replicas() == [[1, 2, 3]], "its third replica")

@@ -57,7 +57,7 @@ def test_values_that_follow_from_other_settings_are_described(new_broker):
     del broker.settings["advertised.listeners"]
     expected = {
         "advertised.listeners": f"PLAINTEXT://{broker.address}",
-        "broker.heartbeat.interval.ms": "1500",
+        "broker.heartbeat.interval.ms": "750",
         "broker.id": "1",
         "default.replication.factor": "1",
         "inter.broker.listener.name": "PLAINTEXT",

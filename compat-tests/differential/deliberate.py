@@ -51,6 +51,18 @@ DELIBERATE = [
         lambda step, found: found.actual == MISSING,
     ),
     Deliberate(
+        "Kafka lists the APIs for client metrics only if a plug-in takes the metrics.",
+        "ApiVersions",
+        r"api_keys\[7[12]\]",
+        lambda step, found: found.expected == MISSING,
+    ),
+    Deliberate(
+        "klamm asks clients for totals, as Prometheus wants them. Kafka asks for deltas.",
+        "GetTelemetrySubscriptions",
+        "delta_temporality",
+        lambda step, found: found.actual is False,
+    ),
+    Deliberate(
         "A feature supports only the level that is in force. Kafka supports most from 0, and "
         "leaves those out of version 3.",
         "ApiVersions",

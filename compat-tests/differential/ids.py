@@ -23,6 +23,8 @@ KINDS = {
     "path": "path",
     "token_id": "token",
     "hmac": "hmac",
+    "client_instance_id": "instance",
+    "subscription_id": "subscription",
 }
 # The value of each kind that means "none". It matches only itself.
 NONE = {
@@ -35,6 +37,8 @@ NONE = {
     "path": "",
     "token": "",
     "hmac": b"",
+    "instance": NO_ID,
+    "subscription": 0,
 }
 
 

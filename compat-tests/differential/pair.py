@@ -186,6 +186,8 @@ class Pair:
                 for topic in state["topics"]:
                     topic["partitions"].sort()  # Kafka lists a hash set.
             return reply
+        elif "requested_metrics" in reply:
+            return reply | {"requested_metrics": sorted(reply["requested_metrics"])}
         elif step.api == "DescribeLogDirs" and "results" in reply:
             return reply | {"results": [self._own_topics(each) for each in reply["results"]]}
         else:

@@ -34,8 +34,8 @@ REQUESTS = {
 ANSWERS_OF_KAFKA = {
     0: ["AlterClientQuotas", "AlterUserScramCredentials", "ApiVersions", "CreateTopics",
         "DescribeClientQuotas", "DescribeCluster", "DescribeLogDirs", "DescribeQuorum",
-        "ListConfigResources", "ListGroups", "ListPartitionReassignments", "ListTransactions",
-        "UpdateFeatures"],
+        "GetTelemetrySubscriptions", "ListConfigResources", "ListGroups",
+        "ListPartitionReassignments", "ListTransactions", "UpdateFeatures"],
     codes.UNKNOWN_TOPIC_OR_PARTITION: [
         "AddPartitionsToTxn", "AlterConfigs", "AlterPartitionReassignments", "CreatePartitions",
         "DeleteRecords", "DeleteTopics", "DescribeConfigs", "DescribeProducers",
@@ -59,7 +59,7 @@ ANSWERS_OF_KAFKA = {
     LOG_DIR_NOT_FOUND: ["AlterReplicaLogDirs"],
     codes.BROKER_ID_NOT_REGISTERED: ["UnregisterBroker"],
     codes.CONTROLLER_ID_NOT_REGISTERED: ["UnregisterController"],
-    codes.INVALID_REQUEST: ["AddRaftVoter"],
+    codes.INVALID_REQUEST: ["AddRaftVoter", "PushTelemetry"],
     codes.VOTER_NOT_FOUND: ["RemoveRaftVoter"],
 }
 # fmt: on

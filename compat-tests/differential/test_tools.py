@@ -94,6 +94,19 @@ def test_configs(pair, tool, defaults):
     tool(f"configs --describe --all {topic}", "DYNAMIC_BROKER_CONFIG:message.max.bytes=876543")
 
 
+def test_client_metrics(pair, tool):
+    name = f"--name {pair.name('subscription')}"
+    values = "--metrics a.b,c --interval 60000 --match client_id=none,client_software_name=x"
+    tool(f"client-metrics --alter {name} {values}", "Altered")
+    pair.topic("later")
+    tool("client-metrics --list", pair.name("subscription"))
+    tool(f"client-metrics --describe {name}", "interval.ms=60000", arranged=sorted)
+    tool(f"client-metrics --alter {name} --interval 1", "", succeeds=False)
+    tool(f"client-metrics --delete {name}", "Deleted")
+    pair.topic("latest")
+    tool(f"client-metrics --describe {name}", "doesn't exist")
+
+
 def test_features(tool):
     tool("features describe", "FinalizedVersionLevel: 4.4-IV2")
     tool("features upgrade --feature metadata.version=33 --feature group.version=1", "upgraded")

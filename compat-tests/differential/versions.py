@@ -69,6 +69,8 @@ VERSIONS = {
     "DescribeProducers": versions("0"),
     "DescribeTransactions": versions("0"),
     "ListTransactions": versions("0-2"),
+    "GetTelemetrySubscriptions": versions("0"),
+    "PushTelemetry": versions("0"),
 }
 
 # The APIs that have a scenario for every version, among the modules imported so far.

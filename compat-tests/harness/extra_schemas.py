@@ -29,6 +29,14 @@ def _api(name: str, key: int, *request: Spec) -> dict[str, Spec]:
     }
 
 
+def _telemetry_api(name: str, key: int, request: list[Spec], *response: Spec) -> dict[str, Spec]:
+    common = {"apiKey": key, "validVersions": "0+", "flexibleVersions": "0+"}
+    return {
+        f"{name}Request": common | {"fields": [_INSTANCE, *request]},
+        f"{name}Response": common | {"fields": [_THROTTLE, _CODE, *response]},
+    }
+
+
 def _token_api(verb: str, key: int, request: list[Spec], *response: Spec) -> dict[str, Spec]:
     common = {"apiKey": key, "validVersions": "1+", "flexibleVersions": "2+"}
     return {
@@ -64,6 +72,7 @@ _LISTENERS = _field(
 _ACK = _field("AckWhenCommitted", "bool", versions="1+", default="true")
 _HMAC, _EXPIRY = _field("Hmac", "bytes"), _field("ExpiryTimestampMs", "int64")
 _OWNER = _principal("Owner", nullable=True, versions="3+")
+_INSTANCE, _SUBSCRIPTION = _field("ClientInstanceId", "uuid"), _field("SubscriptionId", "int32")
 _RENEWERS = _field("Renewers", "[]Principal", *_principal())
 
 EXTRA_SCHEMAS = {
@@ -82,6 +91,28 @@ EXTRA_SCHEMAS = {
         41,
         [_field("Owners", "[]Principal", *_principal(), nullable=True)],
         _field("Tokens", "[]Token", *_token(""), _RENEWERS),
+    ),
+    **_telemetry_api(
+        "GetTelemetrySubscriptions",
+        71,
+        [],
+        _INSTANCE,
+        _SUBSCRIPTION,
+        _field("AcceptedCompressionTypes", "[]int8"),
+        _field("PushIntervalMs", "int32"),
+        _field("TelemetryMaxBytes", "int32"),
+        _field("DeltaTemporality", "bool"),
+        _field("RequestedMetrics", "[]string"),
+    ),
+    **_telemetry_api(
+        "PushTelemetry",
+        72,
+        [
+            _SUBSCRIPTION,
+            _field("Terminating", "bool"),
+            _field("CompressionType", "int8"),
+            _field("Metrics", "bytes"),
+        ],
     ),
 }
 

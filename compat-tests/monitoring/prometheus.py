@@ -26,10 +26,15 @@ def program(package: str, name: str) -> Path:
     return Path(subprocess.check_output([prepare, package, name], text=True).strip(), name)
 
 
-def promtool(*arguments: str | Path, stdin: str = "") -> None:
+# promtool's exit code for a page that is valid, but breaks a convention for names.
+LINT = 3
+
+
+def promtool(*arguments: str | Path, stdin: str = "", may_have_lint: bool = False) -> None:
     command = [program("prometheus", "promtool"), *arguments]
     done = subprocess.run(command, input=stdin.encode(), capture_output=True)
-    assert done.returncode == 0, (done.stdout + done.stderr).decode()
+    accepted = (0, LINT) if may_have_lint else (0,)
+    assert done.returncode in accepted, (done.stdout + done.stderr).decode()
 
 
 class Prometheus:

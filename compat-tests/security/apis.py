@@ -20,6 +20,9 @@ TRANSACTION = codes.TRANSACTIONAL_ID_AUTHORIZATION_FAILED
 TOKEN = codes.DELEGATION_TOKEN_AUTHORIZATION_FAILED
 # No ACL applies. A caller must hold the token, and the administrator does not hold this one either.
 NO_SUCH_TOKEN = codes.DELEGATION_TOKEN_NOT_FOUND
+# Nor does any apply to client metrics. This is the answer to a push without an instance id.
+NO_INSTANCE = codes.INVALID_REQUEST
+WITHOUT_ACL = NO_SUCH_TOKEN, NO_INSTANCE
 # The reply has no error, and leaves out what the caller may not see.
 FILTERED = 0
 PATIENT = {"timeout_ms": 30_000}
@@ -170,6 +173,8 @@ READS = [
     Row("DescribeDelegationToken", FILTERED, lambda s: {"owners": [principal(s.name("user"))]}),
     Row("RenewDelegationToken", NO_SUCH_TOKEN, lambda s: {"hmac": bytes(64)}),
     Row("ExpireDelegationToken", NO_SUCH_TOKEN, lambda s: {"hmac": bytes(64)}),
+    Row("GetTelemetrySubscriptions", FILTERED, lambda s: {}),
+    Row("PushTelemetry", NO_INSTANCE, lambda s: {}),
 ]
 WRITES = [
     Row("Produce", TOPIC, lambda s: calls.produce_request(s.topic, batch_of(b"new")), True,

@@ -15,6 +15,7 @@ from benchmark.chart import chart
 from benchmark.default_rows import DEFAULT_GROUPS, HELD_OUT
 from benchmark.defaults import play_defaults
 from benchmark.instructions import play_instructions
+from benchmark.logins import play_logins
 from benchmark.rounds import Rounds
 from benchmark.schedule import play_apart, play_cluster, play_lone
 from benchmark.scraping import play_scrapes
@@ -56,6 +57,7 @@ SINGLES = {
     "restart": size.play_restart,
     "wide": size.play_wide,
     "wide-failover": size.play_failover,
+    "logins": play_logins,
 }
 KLAMM_SINGLES = {
     "growth": alone.play_growth,

@@ -15,7 +15,7 @@ from benchmark.default_rows import (
 )
 from benchmark.defaults import DISK, PEAK_MEMORY, SYNC_MICROS, SYNCED_RATE
 from benchmark.rounds import Rounds
-from benchmark.workloads import Fault, Outage
+from benchmark.workloads import LOGIN_LABELS, Fault, Outage
 
 # Default against default.
 CPU = 0.5
@@ -25,6 +25,8 @@ REPLICATED_P99 = 0.25
 # No broker that syncs can write faster than the disk does.
 SHARE_OF_THE_DISK = 0.85
 MEMORY = 1 / 6
+
+LOGIN_CPU = 1
 
 # klamm against itself: the most that each figure may be.
 CEILINGS = {IDLE_RATIO: 1.2}
@@ -90,6 +92,7 @@ def standings(rounds: Rounds) -> Iterator[Standing]:
     measured = rounds.outcomes["klamm"][0].figures
     rates = {label: target for label, target in TARGETS.items() if target >= 1}
     costs = {label: target for label, target in TARGETS.items() if target < 1}
+    costs |= dict.fromkeys(LOGIN_LABELS.values(), LOGIN_CPU)
     for row in (ON_ONE_NODE | ON_THREE_NODES).values():
         costs |= _default_costs(row)
         if row.read_title:

@@ -179,6 +179,11 @@ REPLICATED_TRANSACTIONS = {
     ),
 }
 QUOTAS = {"throttle": Workload("Throttled clients and their neighbour", "quotas")}
+WAYS_IN = "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "GSSAPI"
+LOGIN_LABELS = {
+    name: f"Login by {name}, broker CPU (µs)"
+    for name in (*WAYS_IN, "delegation token", "certificate")
+}
 GROUPS = {
     "lone": [*LONE, "start"],
     "storage": ["write-path"],
@@ -188,6 +193,7 @@ GROUPS = {
     "cluster": [*REPLICATED, *SUSTAINED, *FAULTS],
     "transactions": [*LONE_TRANSACTIONS, *REPLICATED_TRANSACTIONS],
     "quotas": [*QUOTAS],
+    "security": ["logins"],
     "alone": ["machine", "growth", "widest", "scrape", "instructions"],
 }
 
@@ -213,6 +219,7 @@ class Plan:
     sustained: Limit = Limit(30, 15 * 10**9)
     stored_bytes: int = 10**10
     many_partitions: int = 10_000
+    logins: int = 300
     # Ten times the sum of the partitions' size limits, however long that takes.
     retention: Limit = Limit(120, 20 * 10**9)
 
@@ -239,5 +246,6 @@ QUICK = Plan(
     sustained=Limit(5, 10**9),
     stored_bytes=10**9,
     many_partitions=1000,
+    logins=20,
     retention=Limit(60, 10**9),
 )

@@ -14,6 +14,7 @@ use kafka_protocol::messages::ApiKey;
 
 use super::admin_context::{AdminContext, AdminError};
 use super::cluster::add_raft_voter;
+use super::config::listener_security;
 use super::endpoint::ControllerServices;
 use super::reply::Encoded;
 use super::request::{HandlerResult, ReplyTo, Request};
@@ -53,7 +54,7 @@ impl Request<'_> {
 }
 
 /// The broker's half: the `handle` of every row that names a `decide` function.
-pub(super) async fn forward(cx: Request<'_>) -> HandlerResult {
+pub(super) async fn forward(cx: Request<'_>, access: Access) -> HandlerResult {
     let services = cx.services;
     let ReplyTo { api, version, .. } = cx.reply_to;
     let fail = |error| {
@@ -65,6 +66,10 @@ pub(super) async fn forward(cx: Request<'_>) -> HandlerResult {
     };
     if NEW_IN_LEVEL_2.contains(&api) && services.controller_client.image().level < 2 {
         let reply = fail(AdminError::Upgrading).await?;
+        return cx.reply(reply);
+    }
+    if let Err(error) = listener_security::check(&cx, &access).await {
+        let reply = fail(error.into()).await?;
         return cx.reply(reply);
     }
     let (sent_version, body) = match api {

@@ -44,6 +44,7 @@ mod config;
 mod data;
 mod group;
 mod security;
+mod telemetry;
 mod topic;
 mod txn;
 
@@ -75,4 +76,5 @@ pub(crate) use endpoint::Endpoint;
 pub(crate) use outdated_clients::Outdated;
 pub(crate) use peer::{Peer, PeerRole};
 pub(crate) use services::{Coordinators, Services};
+pub(crate) use telemetry::{ClientInstances, Report};
 pub(crate) use throttle::Throttle;

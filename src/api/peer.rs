@@ -1,7 +1,7 @@
 //! Who is at the other end of a connection.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use tokio_util::sync::CancellationToken;
 
@@ -20,6 +20,13 @@ pub(crate) enum PeerRole {
     Node,
 }
 
+/// The client library, as it names itself in ApiVersions (KIP-511).
+#[derive(Clone)]
+pub(crate) struct Software {
+    pub(super) name: String,
+    pub(super) version: String,
+}
+
 /// One connection, as its handlers see it.
 pub(crate) struct Peer {
     pub(crate) local: SocketAddr,
@@ -31,9 +38,15 @@ pub(crate) struct Peer {
     pub(crate) identity: Arc<Identity>,
     pub(crate) role: PeerRole,
     pub(crate) throttle: Throttle,
+    pub(crate) software: OnceLock<Software>,
 }
 
 impl Peer {
+    /// The same connection after a login. A client names its software before it logs in.
+    pub(crate) fn succeeding(self, anonymous: &Self) -> Self {
+        Self { software: anonymous.software.clone(), ..self }
+    }
+
     pub(crate) fn is_node(&self, image: &Image) -> bool {
         match self.role {
             PeerRole::Client => false,

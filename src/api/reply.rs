@@ -167,6 +167,8 @@ replies! {
     RenewDelegationToken RenewDelegationTokenResponse: error_code;
     ExpireDelegationToken ExpireDelegationTokenResponse: error_code;
     DescribeDelegationToken DescribeDelegationTokenResponse: error_code;
+    GetTelemetrySubscriptions GetTelemetrySubscriptionsResponse: error_code;
+    PushTelemetry PushTelemetryResponse: error_code;
 }
 
 #[cfg(test)]

@@ -88,7 +88,7 @@ macro_rules! apis {
             name: stringify!($key),
             versions: $versions,
             needs: apis!(@needs $($all)* $($each)*),
-            handle: |request, _| Box::pin(forward::forward(request)),
+            handle: |request, access| Box::pin(forward::forward(request, access)),
             decide: Some(|admin, _access, body| Box::pin(async move {
                 let message = admin.decode(body)?;
                 if let Some(denied) = apis!(@authorize _access, message, admin.version, $($all)*) {

@@ -9,6 +9,7 @@ use tokio::sync::{Mutex, Semaphore};
 use super::metrics::ApiMetrics;
 use super::outdated_clients::OutdatedClients;
 use super::table::APIS;
+use super::telemetry::ClientInstances;
 use crate::base::env::Env;
 use crate::base::metrics::Metrics;
 use crate::base::types::ProducerId;
@@ -20,6 +21,7 @@ use crate::coordinator::runtime::Coordinator;
 use crate::coordinator::txn::{MarkerWriter, Transactions};
 use crate::partition::{FetchSessions, PartitionManager};
 use crate::protocol::wire::Budget;
+use crate::security::Listeners;
 use crate::storage::LogDir;
 
 /// How long a handler waits for the controller to create a topic or to hand out producer ids. It is
@@ -51,9 +53,11 @@ pub(crate) struct Services {
     pub(super) markers: MarkerWriter,
     pub(super) broker_client: BrokerClient,
     pub(super) controller_client: Arc<ControllerClient>,
+    pub(super) listeners: Arc<Listeners>,
     /// One for each row of the API table.
     pub(super) api_metrics: Vec<Arc<ApiMetrics>>,
     pub(super) outdated_clients: OutdatedClients,
+    pub(crate) client_instances: Arc<ClientInstances>,
     /// The unused rest of the block of producer ids that the controller last gave to this broker.
     producer_ids: Mutex<Range<i64>>,
 }
@@ -63,9 +67,9 @@ impl Services {
         env: Env,
         config: Arc<Config>,
         controller_client: Arc<ControllerClient>,
-        dirs: Vec<Arc<LogDir>>,
-        partitions: PartitionManager,
+        (dirs, partitions): (Vec<Arc<LogDir>>, PartitionManager),
         coordinators: Coordinators,
+        listeners: Arc<Listeners>,
         metrics: &Metrics,
     ) -> Self {
         Self {
@@ -78,13 +82,21 @@ impl Services {
             fetch_sessions: FetchSessions::new(env.clone(), config.max_fetch_sessions),
             api_metrics: APIS.iter().map(|api| Arc::new(ApiMetrics::new(metrics, api))).collect(),
             outdated_clients: OutdatedClients::default(),
+            client_instances: Arc::default(),
             producer_ids: Mutex::new(0..0),
             env,
             config,
             partitions,
             controller_client,
             dirs,
+            listeners,
         }
+    }
+
+    /// Whether `dir` takes no new replicas (KIP-1066).
+    pub(super) fn is_cordoned(&self, dir: &LogDir) -> bool {
+        let dynamic = self.partitions.view().image.dynamic_settings(self.config.node_id);
+        self.config.is_cordoned(dir.path(), &dynamic)
     }
 
     /// `None` if this broker's block is used up and no controller can be reached.

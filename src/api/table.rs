@@ -78,4 +78,6 @@ pub(super) static APIS: &[Api] = apis! {
     RenewDelegationToken 1..=2 => security::renew_delegation_token::decide [anyone],
     ExpireDelegationToken 1..=2 => security::expire_delegation_token::decide [anyone],
     DescribeDelegationToken 1..=3 => security::describe_delegation_token::handle [each Describe DelegationToken, DescribeTokens User],
+    GetTelemetrySubscriptions 0..=0 => telemetry::get_telemetry_subscriptions::handle [anyone],
+    PushTelemetry 0..=0 => telemetry::push_telemetry::handle [anyone],
 };

@@ -95,6 +95,8 @@ macro_rules! random_id {
 }
 
 random_id! {
+    /// Distinguishes the processes that share a client id (KIP-714).
+    ClientInstanceId;
     ClusterId;
     /// Distinguishes a data directory from a replacement at the same path.
     DirectoryId;

@@ -45,6 +45,7 @@ pub(crate) struct Config {
     /// setting, so nodes on one host usually have the same value.
     pub(crate) may_move_http_port: bool,
     pub(crate) max_metric_series: usize,
+    pub(crate) max_telemetry_bytes: usize,
     pub(crate) max_request_bytes: usize,
     /// `connections.max.idle.ms`
     pub(crate) max_idle: Option<Duration>,
@@ -139,6 +140,7 @@ impl Config {
             http_listener: http_listener
                 .map_err(|why| SettingError::bad(HTTP_LISTENER, why.to_string()))?,
             max_metric_series: values.get(METRICS_MAX_SERIES),
+            max_telemetry_bytes: values.get(TELEMETRY_MAX_BYTES),
             max_request_bytes: values.get(SOCKET_REQUEST_MAX_BYTES),
             max_idle: values.get(CONNECTIONS_MAX_IDLE_MS),
             network_memory_bytes: values.get(NETWORK_MEMORY_BYTES),

@@ -1,4 +1,5 @@
-//! Checks the dynamic settings of topics, brokers and groups, which clients set at run time.
+//! Checks the dynamic settings of topics, brokers, groups and client metrics subscriptions, which
+//! clients set at run time.
 //!
 //! Each check returns the settings in their canonical form, or a message for the client.
 
@@ -7,8 +8,9 @@ use std::collections::BTreeMap;
 use indexmap::IndexSet;
 
 use super::groups::{GROUP_SETTINGS, GroupSetting, HEARTBEAT_INTERVAL, SESSION_TIMEOUT};
-use super::security::{check_store_locations, is_store_location, scoped};
+use super::security::{check_stores, is_listener_security, setting_named};
 use super::setting::{Kind, Setting, split_list};
+use super::subscriptions::{SUBSCRIPTION_SETTINGS, Subscription, SubscriptionError};
 use super::table::{MAX_COMPACTION_LAG_MS, MIN_COMPACTION_LAG_MS};
 use super::{CORDONED, Config, Overrides, ThrottleSide, limits};
 
@@ -22,7 +24,7 @@ impl Setting {
             self.topic.is_some()
                 || ThrottleSide::is_rate_setting(name)
                 || name.starts_with("balancer.")
-                || is_store_location(name)
+                || is_listener_security(name)
                 || name == CORDONED
                 || limits::is_connection_limit(name)
         })
@@ -70,15 +72,32 @@ pub(crate) fn check_overrides(settings: RequestedOverrides) -> Result<Overrides,
 
 pub(crate) fn check_broker_overrides(settings: RequestedOverrides) -> Result<Overrides, String> {
     let find = |name: &str| {
-        let of_listener = scoped(name).map(|(_, setting)| setting);
-        let setting =
-            Setting::of_broker(name).or(of_listener).filter(|setting| setting.is_dynamic());
+        let setting = setting_named(name).filter(|setting| setting.is_dynamic());
         setting.ok_or_else(|| format!("Cannot update this config at run time: {name:.200}"))
     };
     let settings = check_each(settings, find)?;
-    check_store_locations(&settings)?;
+    check_stores(&settings)?;
     limits::check(&settings)?;
     check_compaction_lags(settings, |setting| setting.broker)
+}
+
+fn subscription_setting(name: &str) -> Option<&'static Setting> {
+    SUBSCRIPTION_SETTINGS.iter().find(|setting| setting.name() == name)
+}
+
+pub(crate) fn check_subscription(
+    settings: RequestedOverrides,
+) -> Result<Overrides, SubscriptionError> {
+    let find = |name: &str| {
+        subscription_setting(name)
+            .ok_or_else(|| format!("Unknown client metrics configuration: {name:.200}"))
+    };
+    for (name, _) in &settings {
+        find(name).map_err(SubscriptionError::Request)?;
+    }
+    let settings = check_each(settings, find).map_err(SubscriptionError::Value)?;
+    Subscription::new(&settings)?;
+    Ok(settings)
 }
 
 impl Config {
@@ -119,7 +138,8 @@ pub(crate) fn edit_list(
     adds: bool,
 ) -> Result<String, String> {
     let setting = Setting::of_topic(name)
-        .or(Setting::of_broker(name))
+        .or(setting_named(name))
+        .or(subscription_setting(name))
         .filter(|setting| matches!(setting.kind, Kind::List(_) | Kind::Replicas))
         .ok_or_else(|| {
             format!("Only list settings can be appended to or subtracted from: {name:.200}")

@@ -11,6 +11,7 @@ use super::groups::{GROUP_SETTINGS, GroupSetting};
 use super::security::scoped;
 use super::security::table::SECURITY;
 use super::setting::{Kind, Setting};
+use super::subscriptions::SUBSCRIPTION_SETTINGS;
 use super::table::*;
 use super::{Config, DynamicConfig, Layer, Overrides, Source, ThrottleSide};
 use crate::base::types::Address;
@@ -113,6 +114,16 @@ impl Config {
         };
         GROUP_SETTINGS.iter().map(describe).collect()
     }
+}
+
+pub(crate) fn describe_subscription(overrides: Option<&Overrides>) -> Vec<Described<'_>> {
+    let describe = |setting: &'static Setting| {
+        let name = setting.name();
+        let own = Layer::new(name, overrides.and_then(|all| all.get(name)), Source::Subscription);
+        let default = setting.default.map(|text| Layer::by_default(name, text));
+        setting.describe(name, own.into_iter().chain(default))
+    };
+    SUBSCRIPTION_SETTINGS.iter().map(describe).collect()
 }
 
 /// Adds the default of `min.insync.replicas`, which the settings table cannot hold because it

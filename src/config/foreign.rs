@@ -24,23 +24,18 @@ const SECURITY_PREFIXES: &[&str] = &[
 /// how a node gets a token for itself. An entry that ends in a dot is a prefix.
 #[rustfmt::skip]
 const HARMLESS: &[&str] = &[
-    "delegation.token.expiry.", "delegation.token.max.lifetime.ms",
-    "sasl.kerberos.kinit.cmd", "sasl.kerberos.min.time.before.relogin", "sasl.kerberos.ticket.renew.",
     "sasl.login.connect.timeout.ms", "sasl.login.read.timeout.ms", "sasl.login.refresh.",
     "sasl.login.retry.", "sasl.mechanism", "sasl.oauthbearer.assertion.",
     "sasl.oauthbearer.client.credentials.", "sasl.oauthbearer.jwks.endpoint.retry.",
     "sasl.oauthbearer.jwt.retriever.class", "sasl.oauthbearer.scope",
     "sasl.oauthbearer.scope.claim.name", "sasl.oauthbearer.token.endpoint.url",
-    "ssl.allow.dn.changes", "ssl.allow.san.changes", "ssl.keymanager.algorithm",
-    "ssl.secure.random.implementation", "ssl.trustmanager.algorithm",
+    "ssl.keymanager.algorithm", "ssl.secure.random.implementation", "ssl.trustmanager.algorithm",
     // Kafka has no such setting either, but many compose files have copied it from each other.
     "ssl.enabled.mechanisms",
 ];
 /// Security settings that are harmless at this value, which is Kafka's default.
-const HARMLESS_DEFAULTS: &[(&str, &str)] = &[
-    ("sasl.kerberos.principal.to.local.rules", "DEFAULT"),
-    (JWT_VALIDATOR, "org.apache.kafka.common.security.oauthbearer.DefaultJwtValidator"),
-];
+const HARMLESS_DEFAULTS: &[(&str, &str)] =
+    &[(JWT_VALIDATOR, "org.apache.kafka.common.security.oauthbearer.DefaultJwtValidator")];
 const JWT_VALIDATOR: &str = "sasl.oauthbearer.jwt.validator.class";
 /// Kafka loads these classes only for a listener that uses TLS or SASL.
 const JAVA_PLUG_INS: &[&str] = &[
@@ -97,7 +92,7 @@ const WITHOUT_MEANING: &[&str] = &[
     "request.timeout.ms", "share.", "socket.connection.",
     "socket.listen.backlog.size", "socket.receive.buffer.bytes", "socket.send.buffer.bytes",
     "producer.id.expiration.check.interval.ms", "server.max.startup.time.ms",
-    "telemetry.max.bytes", "transaction.", "unclean.leader.election.interval.ms", "unstable.",
+    "transaction.", "unclean.leader.election.interval.ms", "unstable.",
 ];
 
 /// What an unknown name is. Only the last two variants let the node start.

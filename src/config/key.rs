@@ -9,7 +9,7 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use super::setting::{Kind, Setting, split_list};
-use super::{Secret, ThrottledReplicas};
+use super::{Overrides, Secret, ThrottledReplicas};
 
 /// Defines a [`Key`] for each row, and a static list of all the rows in their order.
 macro_rules! settings {
@@ -41,6 +41,12 @@ impl<T: SettingType> Key<T> {
     /// Converts text that has passed this setting's check. It is empty if the setting is unset.
     pub(super) fn read(self, checked: &str) -> T {
         T::parse(checked).expect("a checked value fits the type of its key")
+    }
+
+    /// The value in `settings`, or else the default.
+    pub(super) fn read_in(self, settings: &Overrides) -> T {
+        let own = settings.get(self.name()).map(String::as_str);
+        self.read(own.or(self.setting.default).unwrap_or_default())
     }
 }
 

@@ -28,6 +28,7 @@ pub(crate) enum Source {
     Topic,
     Group,
     Logger,
+    Subscription,
     /// Set at run time for this broker.
     OneBroker,
     /// Set at run time for all brokers.

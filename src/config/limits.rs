@@ -45,7 +45,7 @@ pub(super) fn is_connection_limit(name: &str) -> bool {
 
 /// The listener whose prefix a setting has, in upper case.
 pub(crate) fn listener_of(name: &str) -> Option<String> {
-    scoped(name).map(|(scope, _)| scope.to_ascii_uppercase())
+    Some(scoped(name)?.0.split('.').next()?.to_ascii_uppercase())
 }
 
 /// Checks the limits among the dynamic settings of one broker, or of all.

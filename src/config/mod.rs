@@ -28,6 +28,7 @@ mod loggers;
 mod security;
 mod setting;
 mod sources;
+mod subscriptions;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -38,12 +39,16 @@ mod values;
 
 pub(crate) use balancer::{BalancerConfig, DRAIN, MOVE_RATE};
 pub(crate) use broker::{CORDONED, Config, check_cordoned, is_listed_as_cordoned};
-pub(crate) use changes::{RequestedOverrides, check_broker_overrides, check_overrides, edit_list};
+pub(crate) use changes::{
+    RequestedOverrides, check_broker_overrides, check_overrides, check_subscription, edit_list,
+};
 pub(crate) use cluster::{
     AUTOMATIC_REPLICATION_FACTOR, BootstrapController, NEARLY_FULL_FACTOR, ReplicaPolicy,
     default_min_isr,
 };
-pub(crate) use describe::{Described, fill_in_cluster_defaults, fill_in_min_isr, manual};
+pub(crate) use describe::{
+    Described, describe_subscription, fill_in_cluster_defaults, fill_in_min_isr, manual,
+};
 pub(crate) use groups::*;
 pub(crate) use layers::{DynamicConfig, Layer, Overrides, Source};
 pub(crate) use limits::{DynamicLimits, listener_of};
@@ -51,7 +56,8 @@ pub(crate) use listeners::ListenerConfig;
 pub(crate) use loggers::{Logger, LoggerLevels, is_logger_entry};
 pub(crate) use security::*;
 pub(crate) use setting::Kind;
-pub(crate) use sources::Sources;
+pub(crate) use sources::{Sources, system_property};
+pub(crate) use subscriptions::{ClientAttribute, Subscription, SubscriptionError};
 pub(crate) use throttle::{ThrottleSide, ThrottledReplicas};
 pub(crate) use topic::{Compaction, Retention, TopicConfig};
 pub(crate) use transactions::TransactionConfig;

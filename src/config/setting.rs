@@ -136,8 +136,9 @@ impl Setting {
 
     /// Like `check`, for a value that is set at run time. The message is for the client.
     pub(super) fn check_change(&self, name: &str, text: &str) -> Result<String, String> {
+        let shown = if matches!(self.kind, Kind::Password) { "[hidden]" } else { text };
         let invalid =
-            |why: &str| format!("Invalid value {text:.200} for configuration {name}: {why}");
+            |why: &str| format!("Invalid value {shown:.200} for configuration {name}: {why}");
         if text.len() > MAX_VALUE_BYTES {
             return Err(invalid("it is too long"));
         }

@@ -22,9 +22,12 @@ use super::foreign::{Foreign, classify, misspelling};
 use super::listeners::{self, ListenerUse};
 use super::security::scoped;
 use super::setting::Setting;
-use super::table::{CONTROLLER_LISTENER_NAMES, LISTENER_SECURITY_PROTOCOL_MAP, LISTENERS};
+use super::table::{
+    CONTROLLER_LISTENER_NAMES, LISTENER_SECURITY_PROTOCOL_MAP, LISTENERS, LOG_DIR, LOG_DIRS,
+};
 use super::values::Values;
 use files::Files;
+pub(crate) use jvm::system_property;
 use properties::Entry;
 use variables::{KAFKA_PREFIXES, OWN_PREFIX};
 
@@ -121,7 +124,14 @@ impl Sources {
         {
             self.refusals.push(format!("{error:#}"));
         }
-        if !self.has_bitnamis_mounted_file {
+        if self.has_bitnamis_mounted_file {
+            // If the file names no directory, the default one would hide the data in these.
+            for variable in ["KAFKA_CFG_LOG_DIRS", "KAFKA_LOG_DIRS"] {
+                if self.value(LOG_DIR.name()).is_none() {
+                    self.imply_from_variable(LOG_DIRS.name(), variable);
+                }
+            }
+        } else {
             self.add_variables(&KAFKA_PREFIXES);
         }
         self.add_variables(&[OWN_PREFIX]);
@@ -130,7 +140,7 @@ impl Sources {
                 self.refusals.push(format!("${variable} sets nothing; write {meant}, or unset it"));
             }
         }
-        self.warn_of_javas_tls_properties();
+        self.warn_of_javas_security_properties();
     }
 
     /// No prefix in `prefixes` takes precedence, so two variables for one setting must agree.

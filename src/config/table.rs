@@ -93,7 +93,9 @@ settings! {
     HTTP_LISTENER: Option<String> = broker("http.listener", Text, "127.0.0.1:9644",
         "The `HOST:PORT` of the HTTP server for the web console, Prometheus metrics (`/metrics`) and health checks (`/healthz`, `/readyz`, `/insyncz`). An empty value disables it. If the port is taken, the node takes a free one and logs a warning, provided that this setting is at its default or another controller of the cluster is on the same host.");
     METRICS_MAX_SERIES: usize = broker("metrics.max.series", Int(0), "100000",
-        "The maximum number of series for topics, partitions and groups in one Prometheus scrape, which bounds cardinality. [monitoring.md](monitoring.md#the-number-of-series) says which are left out.");
+        "The maximum number of series for topics, partitions, groups and clients in one Prometheus scrape, which bounds cardinality. [monitoring.md](monitoring.md#the-number-of-series) says which are left out.");
+    TELEMETRY_MAX_BYTES: usize = broker("telemetry.max.bytes", Int(1), "1048576",
+        "The maximum size of one push of [client metrics](monitoring.md#client-metrics), both before and after decompression.");
     SOCKET_REQUEST_MAX_BYTES: usize = broker("socket.request.max.bytes", Int(1), "104857600",
         "The maximum size of a request. The broker closes a connection that sends a larger one.");
     CONNECTIONS_MAX_IDLE_MS: Option<Duration> = broker("connections.max.idle.ms", Long(-1), "600000",

@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::key::{Key, SettingType};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Values {
     /// The settings without a listener's prefix, by name.
     pub(super) general: BTreeMap<&'static str, String>,

@@ -141,7 +141,7 @@ impl Node {
             stopping: node.stopping.clone(),
         };
         if let Some(listener) = listeners.http.take() {
-            let credentials = &node.security.credentials;
+            let credentials = &node.security.listeners.credentials;
             let console = crate::server::http::console::routes(
                 &node.env,
                 &node.config,
@@ -223,9 +223,7 @@ impl Node {
             self.tasks.spawn("the watch for damage", watch);
         }
         if config.cluster.is_broker {
-            self.security
-                .follow_settings(&self.env, &config, &controller_client, &self.tasks)
-                .await;
+            self.security.follow_settings(&config, &controller_client, &self.tasks).await?;
             let broker = listeners::describe_broker(&env, &config, clients);
             let env = self.security.to_brokers.clone();
             let dirs = self.dirs.clone();
@@ -294,21 +292,25 @@ impl Node {
         let Some(BrokerRole { controller_client, partitions, dirs }) = &self.broker else { return };
         let env = &self.security.to_brokers;
         let coordinators = self.start_coordinators(partitions);
-        self.scraper.broker.get_or_init(|| BrokerSources {
-            partitions: partitions.clone(),
-            groups: coordinators.groups.clone(),
-            transactions: coordinators.transactions.clone(),
-            broker_client: BrokerClient::new(env.clone(), self.config.clone()),
-        });
-        let endpoint = Endpoint::broker(Services::new(
+        let (groups, transactions) =
+            (coordinators.groups.clone(), coordinators.transactions.clone());
+        let services = Services::new(
             env.clone(),
             self.config.clone(),
             controller_client.clone(),
-            dirs.clone(),
-            partitions.clone(),
+            (dirs.clone(), partitions.clone()),
             coordinators,
+            self.security.listeners.clone(),
             &self.metrics,
-        ));
+        );
+        self.scraper.broker.get_or_init(|| BrokerSources {
+            partitions: partitions.clone(),
+            groups,
+            transactions,
+            client_instances: services.client_instances.clone(),
+            broker_client: BrokerClient::new(env.clone(), self.config.clone()),
+        });
+        let endpoint = Endpoint::broker(services);
         for (config, listener) in self.config.listeners.iter().zip(listeners) {
             let (credentials, admission) =
                 self.security.guard(&self.config, &config.name, &*listener);

@@ -1,18 +1,19 @@
 //! What guards a node's listeners, and how it gets into those of others.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
+
+use anyhow::anyhow;
 
 use crate::base::env::{Env, Listener, Tasks};
 use crate::base::metrics::Metrics;
 use crate::cluster::client::secured;
 use crate::cluster::controller_client::ControllerClient;
-use crate::config::{Config, DynamicConfig, ListenerConfig};
-use crate::security::{Credentials, Tls};
+use crate::config::Config;
+use crate::security::{Credentials, Listeners};
 use crate::server::{Admission, SharedLimits};
 
 pub(super) struct Security {
-    pub(super) credentials: BTreeMap<String, Credentials>,
+    pub(super) listeners: Arc<Listeners>,
     limits: SharedLimits,
     /// The connections that these open are ready for requests to a controller, and to a broker.
     pub(super) to_controllers: Env,
@@ -20,10 +21,14 @@ pub(super) struct Security {
 }
 
 impl Security {
-    pub(super) async fn load(env: &Env, config: &Config, tasks: &Tasks) -> anyhow::Result<Self> {
-        let credentials = Credentials::load_all(env, config, tasks).await?;
+    pub(super) async fn load(
+        env: &Env,
+        config: &Arc<Config>,
+        tasks: &Tasks,
+    ) -> anyhow::Result<Self> {
+        let listeners = Arc::new(Listeners::load(env, config, tasks).await?);
         let way_into = |listener: &str| {
-            secured(env, listener, credentials.get(listener).cloned().unwrap_or_default())
+            secured(env, listener, listeners.credentials.get(listener).cloned().unwrap_or_default())
         };
         Ok(Self {
             limits: SharedLimits::new(env, &config.security.limits).await?,
@@ -31,12 +36,12 @@ impl Security {
                 config.security.controller_listener.as_deref().unwrap_or_default(),
             ),
             to_brokers: way_into(&config.cluster.inter_broker_listener),
-            credentials,
+            listeners,
         })
     }
 
     pub(super) fn watch_certificates(&self, env: &Env, metrics: &Metrics, tasks: &Tasks) {
-        for (listener, credentials) in &self.credentials {
+        for (listener, credentials) in &self.listeners.credentials {
             if let Some(tls) = credentials.tls.clone() {
                 let watch = tls.watch(env.clone(), listener.clone(), metrics.clone());
                 tasks.spawn("the watch on certificates", watch);
@@ -44,36 +49,46 @@ impl Security {
         }
     }
 
-    /// Applies the keystore and truststore locations that are set at run time: now, so that a
-    /// restarted broker serves no client with the old files, and whenever they change.
+    /// Applies the TLS and SASL settings that were set at run time, now and whenever they change.
+    ///
+    /// If they do not load now, the start fails. The settings from the start may trust a CA or a user
+    /// that the operator has since shut out.
     pub(super) async fn follow_settings(
         &self,
-        env: &Env,
         config: &Config,
         controller_client: &ControllerClient,
         tasks: &Tasks,
-    ) {
-        let with_tls = |listener: &ListenerConfig| {
-            Some((listener.name.clone(), self.credentials[&listener.name].tls.clone()?))
-        };
-        let listeners: Vec<_> = config.listeners.iter().filter_map(with_tls).collect();
-        if listeners.is_empty() {
-            return;
+    ) -> anyhow::Result<()> {
+        let is_secured = |it: &Credentials| it.tls.is_some() || it.sasl().is_some();
+        if !self.listeners.credentials.values().any(is_secured) {
+            return Ok(());
         }
-        let (env, broker, mut images) =
-            (env.clone(), config.node_id, controller_client.watch_image());
-        let mut applied = images.borrow_and_update().dynamic_settings(broker);
-        relocate(&env, &listeners, &applied).await;
-        tasks.spawn("the watch on the locations of certificates", async move {
+        let (listeners, broker) = (self.listeners.clone(), config.node_id);
+        let mut images = controller_client.watch_image();
+        let mut applied = images.borrow_and_update().dynamic_settings(broker).own;
+        listeners.apply(&applied).await.map_err(|error| {
+            anyhow!(
+                "{error:#}; put its files back, or delete those settings through another node, or \
+                 through this one while it runs with only a PLAINTEXT listener on 127.0.0.1"
+            )
+        })?;
+        tasks.spawn("the watch on the listeners' settings", async move {
             while images.changed().await.is_ok() {
-                let settings = images.borrow_and_update().dynamic_settings(broker);
+                let settings = images.borrow_and_update().dynamic_settings(broker).own;
                 if settings != applied {
                     applied = settings;
-                    relocate(&env, &listeners, &applied).await;
+                    if let Err(error) = listeners.apply(&applied).await {
+                        let reason = format!("{error:#}");
+                        tracing::error!(
+                            reason,
+                            "the old settings stay in use, and the next start will fail"
+                        );
+                    }
                 }
             }
             Ok(())
         });
+        Ok(())
     }
 
     /// What a listener is served with. It warns of one that is open to strangers.
@@ -97,12 +112,6 @@ impl Security {
         } else {
             self.limits.admission(settings.limits, config.is_protected(name))
         };
-        (self.credentials[name].clone(), admission)
-    }
-}
-
-async fn relocate(env: &Env, listeners: &[(String, Arc<Tls>)], settings: &DynamicConfig) {
-    for (name, tls) in listeners {
-        tls.relocate(env, name, settings).await;
+        (self.listeners.credentials[name].clone(), admission)
     }
 }

@@ -1,5 +1,5 @@
-//! Kafka's wire format: frames (`wire`), record batches (`batch`), and what klamm adds to the
-//! protocol (`extensions`).
+//! Kafka's wire format: frames (`wire`), record batches (`batch`), the metrics that clients push
+//! (`otlp`), and what klamm adds to the protocol (`extensions`).
 //!
 //! The kafka-protocol crate encodes and decodes the messages. klamm works around it in the places
 //! below. Each has tests that fail if the crate stops behaving as the workaround expects.
@@ -14,4 +14,5 @@
 
 pub(crate) mod batch;
 pub(crate) mod extensions;
+pub(crate) mod otlp;
 pub(crate) mod wire;

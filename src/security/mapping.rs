@@ -3,7 +3,7 @@
 use anyhow::{Context, bail};
 use regex::Regex;
 
-use super::java_regex::{self, expand};
+use crate::base::java_regex::{self, expand};
 
 pub(super) struct Mapping(Vec<Rule>);
 

@@ -14,7 +14,8 @@
 //! | `scram` | SCRAM's stored credentials and messages |
 //! | `delegation` | Delegation tokens, with which a client logs in by SCRAM as their owner |
 //! | `jwt`, `jwks`, `download` | OAUTHBEARER's tokens, and the provider's keys that verify them |
-//! | `fields`, `java_regex` | Reading binary files, and the patterns in rules for principals |
+//! | `reconfigure` | Applies the settings that were set at run time |
+//! | `fields` | Reading binary files |
 //!
 //! Invariant: no error and no `Debug` output here holds a password, a key or a token.
 
@@ -25,7 +26,6 @@ mod download;
 mod fields;
 #[cfg(test)]
 pub(crate) mod fuzz;
-mod java_regex;
 mod jks;
 mod jwks;
 mod jwt;
@@ -33,6 +33,7 @@ mod kerberos;
 mod keystore;
 mod mapping;
 mod own_key;
+mod reconfigure;
 mod refusal;
 mod sasl;
 pub(crate) mod scram;
@@ -49,7 +50,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use anyhow::Context;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use ring::rand::{SecureRandom, SystemRandom};
 
 use crate::base::env::{Env, Tasks};
@@ -57,6 +58,7 @@ use crate::config::{Config, ListenerSecurity};
 pub(crate) use client_login::ClientLogin;
 pub(crate) use kerberos::Initiator;
 use kerberos::ReplayCache;
+pub(crate) use reconfigure::Listeners;
 pub(crate) use refusal::explain;
 pub(crate) use sasl::{Exchange, Refused, Sasl, SaslStep};
 pub(crate) use tls::Tls;
@@ -101,7 +103,8 @@ impl fmt::Display for Principal {
 #[derive(Clone, Default)]
 pub(crate) struct Credentials {
     pub(crate) tls: Option<Arc<Tls>>,
-    pub(crate) sasl: Option<Arc<Sasl>>,
+    /// Settings from run time replace the whole of it.
+    sasl: Option<Arc<RwLock<Arc<Sasl>>>>,
 }
 
 impl Credentials {
@@ -153,15 +156,19 @@ impl Credentials {
             let initial = is_for_controllers.then(|| config.security.initial_users.clone());
             let initial = initial.unwrap_or_default();
             let sasl = Sasl::load(env, settings, initial, replays.clone(), tasks).await?;
-            credentials.sasl = Some(Arc::new(sasl));
+            credentials.sasl = Some(Arc::new(RwLock::new(Arc::new(sasl))));
         }
         Ok(credentials)
+    }
+
+    pub(crate) fn sasl(&self) -> Option<Arc<Sasl>> {
+        Some(self.sasl.as_ref()?.read().clone())
     }
 
     /// This node's principal when it calls others on this listener. `None` if it has no
     /// credentials.
     pub(crate) fn own_principal(&self) -> Option<Principal> {
-        match (&self.sasl, &self.tls) {
+        match (self.sasl(), &self.tls) {
             (Some(sasl), _) => sasl.own_user().map(|user| Principal::user(&user)),
             (None, Some(tls)) => tls.own_principal(),
             (None, None) => Some(Principal::anonymous()),

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::delegation::DelegationToken;
 use super::jwks::Issuer;
@@ -17,11 +18,15 @@ use super::{ClientLogin, random_bytes, seconds_now};
 use crate::base::env::{Env, Tasks};
 use crate::config::{Mechanism, SaslConfig, Secret};
 
+const UNKNOWN_TOKEN: &str = "there is no such delegation token, or this node's \
+                             delegation.token.secret.key is unset or is not the controller's";
+
 pub(crate) struct Sasl {
     pub(crate) config: SaslConfig,
     env: Env,
     issuer: Option<Arc<Issuer>>,
     acceptor: Option<Arc<Acceptor>>,
+    replays: Arc<Mutex<ReplayCache>>,
     own_login: Option<ClientLogin>,
     /// `sasl.scram.initial.users`, which are accepted until the cluster has stored a user.
     initial_users: BTreeMap<String, Secret>,
@@ -30,6 +35,8 @@ pub(crate) struct Sasl {
     /// A cache of the SCRAM credentials derived from passwords in the settings, since deriving is
     /// slow.
     derived: Mutex<BTreeMap<(Hash, String), Credential>>,
+    /// Ends the watch on the issuer's keys.
+    _in_use: DropGuard,
 }
 
 /// A SASL authentication in progress.
@@ -56,7 +63,8 @@ pub(crate) enum SaslStep {
         reply: Vec<u8>,
         /// The time until the token expires, for OAUTHBEARER and delegation tokens.
         time_left: Option<Duration>,
-        is_delegated: bool,
+        /// Of the delegation token with which the client has logged in, if it has.
+        token_id: Option<String>,
     },
 }
 
@@ -96,7 +104,7 @@ impl Refused {
 impl SaslStep {
     /// The end of a login with the user's own credentials.
     fn done(user: String, reply: Vec<u8>, time_left: Option<Duration>) -> Self {
-        Self::Done { user, reply, time_left, is_delegated: false }
+        Self::Done { user, reply, time_left, token_id: None }
     }
 }
 
@@ -120,13 +128,18 @@ impl Sasl {
         replays: Arc<Mutex<ReplayCache>>,
         tasks: &Tasks,
     ) -> anyhow::Result<Self> {
+        let retired = CancellationToken::new();
+        let in_use = retired.clone().drop_guard();
         let mut issuer = None;
         if let Some(oauth) = config.oauth.clone() {
             let loaded = issuer.insert(Arc::new(Issuer::load(env, oauth).await?));
-            tasks.spawn("the watch on the keys for tokens", loaded.clone().watch());
+            let watch = retired.run_until_cancelled_owned(loaded.clone().watch());
+            tasks
+                .spawn("the watch on the keys for tokens", async { watch.await.unwrap_or(Ok(())) });
         }
         let mut acceptor = None;
         if let Some(kerberos) = config.kerberos.clone() {
+            let replays = replays.clone();
             let loaded = env.side_job(move || Acceptor::load(kerberos, replays)).await?;
             acceptor = Some(Arc::new(loaded));
         }
@@ -140,11 +153,18 @@ impl Sasl {
             env: env.clone(),
             issuer,
             acceptor,
+            replays,
             own_login,
             initial_users,
             fallback_key,
             derived: Mutex::default(),
+            _in_use: in_use,
         })
+    }
+
+    /// The same listener with other settings. It still knows the Kerberos logins that it has seen.
+    pub(super) async fn reloaded(&self, config: SaslConfig, tasks: &Tasks) -> anyhow::Result<Self> {
+        Self::load(&self.env, config, self.initial_users.clone(), self.replays.clone(), tasks).await
     }
 
     pub(crate) fn own_login(&self) -> Option<&ClientLogin> {
@@ -184,7 +204,12 @@ impl Sasl {
                 match challenge.finish(text()?, &credentials) {
                     Ok(reply) if challenge.hello.is_token => self.as_owner(&user, reply, users),
                     Ok(reply) => Ok(SaslStep::done(user, reply.into(), None)),
-                    Err(reason) => Err(Refused::discreetly(hash.mechanism(), Some(&user), reason)),
+                    Err(mut reason) => {
+                        if challenge.hello.is_token && credentials.is_empty() {
+                            reason = UNKNOWN_TOKEN;
+                        }
+                        Err(Refused::discreetly(hash.mechanism(), Some(&user), reason))
+                    }
                 }
             }
             State::Negotiating(negotiation) => negotiation.step(message).map(SaslStep::from),
@@ -245,7 +270,7 @@ impl Sasl {
             return Err(Refused::openly(Some(id), "the delegation token has expired"));
         };
         let (user, time_left) = (token.owner.clone(), Some(time_left));
-        Ok(SaslStep::Done { user, reply: reply.into(), time_left, is_delegated: true })
+        Ok(SaslStep::Done { user, reply: reply.into(), time_left, token_id: Some(id.to_owned()) })
     }
 
     /// The password that the settings give for `user`, if it is still accepted.

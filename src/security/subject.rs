@@ -3,9 +3,12 @@
 
 use std::fmt::Write;
 
-use anyhow::anyhow;
+use anyhow::{anyhow, ensure};
 use x509_parser::asn1_rs::{Tag, ToDer};
+use x509_parser::certificate::X509Certificate;
 use x509_parser::x509::AttributeTypeAndValue;
+
+use crate::config::TlsConfig;
 
 const KEYWORDS: [(&str, &str); 9] = [
     ("2.5.4.3", "CN"),
@@ -19,9 +22,37 @@ const KEYWORDS: [(&str, &str); 9] = [
     ("0.9.2342.19200300.100.1.25", "DC"),
 ];
 
-pub(super) fn subject(certificate: &[u8]) -> anyhow::Result<String> {
-    let (_, certificate) = x509_parser::parse_x509_certificate(certificate)
+fn parse(certificate: &[u8]) -> anyhow::Result<X509Certificate<'_>> {
+    let (_, parsed) = x509_parser::parse_x509_certificate(certificate)
         .map_err(|error| anyhow!("cannot read the certificate: {error}"))?;
+    Ok(parsed)
+}
+
+/// A renewed certificate must keep the subject, which is the node's principal, and every host name.
+pub(super) fn check_same_names(old: &[u8], new: &[u8], config: &TlsConfig) -> anyhow::Result<()> {
+    let (old_subject, new_subject) = (subject(old)?, subject(new)?);
+    ensure!(
+        config.allows_subject_changes || old_subject == new_subject,
+        "the certificate is for {new_subject}, and the one in use for {old_subject}; to allow \
+         that, start the broker with ssl.allow.dn.changes=true"
+    );
+    let hosts = |certificate| {
+        let certificate = parse(certificate)?;
+        let extension = certificate.subject_alternative_name()?;
+        let names = extension.iter().flat_map(|it| &it.value.general_names);
+        anyhow::Ok(Vec::from_iter(names.map(ToString::to_string)))
+    };
+    let (old_hosts, new_hosts) = (hosts(old)?, hosts(new)?);
+    ensure!(
+        config.allows_host_name_changes || old_hosts.iter().all(|it| new_hosts.contains(it)),
+        "the certificate lacks a subject alternative name of the one in use; to allow that, start \
+         the broker with ssl.allow.san.changes=true"
+    );
+    Ok(())
+}
+
+pub(super) fn subject(certificate: &[u8]) -> anyhow::Result<String> {
+    let certificate = parse(certificate)?;
     let parts = certificate.subject().iter();
     let mut parts: Vec<_> =
         parts.map(|part| Vec::from_iter(part.iter().map(attribute)).join("+")).collect();

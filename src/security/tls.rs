@@ -1,8 +1,8 @@
 //! The TLS configuration of one listener, as a server and as a client of other nodes.
 //!
-//! Invariant: a change of the files, or of their locations, takes effect only if all of them load and the key matches its
-//! certificate. A valid certificate is never replaced by one that is expired or not yet valid.
-//! Open connections keep the configuration that they began with.
+//! Invariant: a change of the files or of the settings takes effect only if all of them load and the
+//! key matches its certificate. A changed file never replaces a valid certificate by one that is
+//! expired or not yet valid. Open connections keep the configuration that they began with.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,20 +17,18 @@ use rustls::sign::SingleCertAndKey;
 use rustls::{ClientConfig, ServerConfig};
 
 use super::mapping::Mapping;
-use super::subject::subject;
+use super::subject::{check_same_names, subject};
 use super::suites::Suites;
 use super::validity::{ExpiryReminder, Validity};
 use super::verifier::{ClientVerifier, NodeVerifier};
 use super::{Principal, keystore, own_key, seconds_now};
 use crate::base::env::Env;
 use crate::base::metrics::Metrics;
-use crate::config::{ClientAuth, DynamicConfig, TlsConfig, Usage};
+use crate::config::{ClientAuth, TlsConfig, Usage};
 
 const FILE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Tls {
-    /// The settings from the start.
-    config: TlsConfig,
     usage: Usage,
     mapping: Mapping,
     loaded: RwLock<Loaded>,
@@ -39,13 +37,19 @@ pub(crate) struct Tls {
 
 /// What is known about the keystore and the truststore on disk.
 struct Files {
-    /// The settings, with the locations that were set at run time.
+    /// The settings, with those that were set at run time.
     config: Arc<TlsConfig>,
     /// Their fingerprint at the last check.
     seen: Vec<u8>,
     /// Files that loaded, but whose certificate is outside its validity period. They are tried
     /// again at each check, since the certificate may become valid.
     pending: Option<Loaded>,
+}
+
+/// New settings that have loaded, and are not yet in use.
+pub(super) struct Prepared {
+    config: Arc<TlsConfig>,
+    loaded: Loaded,
 }
 
 #[derive(Default)]
@@ -55,6 +59,7 @@ struct Loaded {
     /// A client that presents no certificate. See [`Tls::user_client`].
     user_client: Option<Arc<ClientConfig>>,
     own_certificate: Option<CertificateDer<'static>>,
+    asks_for_certificates: bool,
     /// The validity period of this node's certificate chain.
     validity: Option<Validity>,
     /// A hash of the files' content, taken just before they were loaded.
@@ -68,8 +73,8 @@ impl Tls {
             .context("bad setting ssl.principal.mapping.rules")?;
         let loaded = Loaded::new(&config, usage)?;
         let seen = loaded.fingerprint.clone();
-        let files = Files { config: Arc::new(config.clone()), seen, pending: None };
-        Ok(Self { config, usage, mapping, loaded: loaded.into(), files: files.into() })
+        let files = Files { config: Arc::new(config), seen, pending: None };
+        Ok(Self { usage, mapping, loaded: loaded.into(), files: files.into() })
     }
 
     pub(crate) fn server(&self) -> Option<Arc<ServerConfig>> {
@@ -96,10 +101,11 @@ impl Tls {
     }
 
     pub(super) fn own_principal(&self) -> Option<Principal> {
-        if self.config.client_auth == ClientAuth::None {
+        let loaded = self.loaded.read();
+        if !loaded.asks_for_certificates {
             return Some(Principal::anonymous());
         }
-        self.principal_of(self.loaded.read().own_certificate.as_ref()?).ok()
+        self.principal_of(loaded.own_certificate.as_ref()?).ok()
     }
 
     /// Reloads the files whenever they change, and reports when the certificates in use expire.
@@ -121,11 +127,33 @@ impl Tls {
         }
     }
 
-    /// Switches to the files that the dynamic settings name, or back to those from the start.
-    pub(crate) async fn relocate(&self, env: &Env, listener: &str, dynamic: &DynamicConfig) {
+    /// Loads `config`. `None` if it is in use already. [`Self::watch`] follows its files then.
+    pub(super) async fn prepare(
+        &self,
+        env: &Env,
+        config: TlsConfig,
+    ) -> anyhow::Result<Option<Prepared>> {
+        if *self.files.lock().await.config == config {
+            return Ok(None);
+        }
+        let (config, usage) = (Arc::new(config), self.usage);
+        let prepare = move || Ok(Some(Prepared { loaded: Loaded::new(&config, usage)?, config }));
+        env.side_job(prepare).await
+    }
+
+    /// Refuses a certificate that peers which accept the present one might not.
+    pub(super) fn check_successor(&self, env: &Env, new: &Prepared) -> anyhow::Result<()> {
+        self.check_dates(&new.loaded, seconds_now(env))?;
+        match (&self.loaded.read().own_certificate, &new.loaded.own_certificate) {
+            (Some(old), Some(certificate)) => check_same_names(old, certificate, &new.config),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) async fn switch_to(&self, Prepared { config, loaded }: Prepared) {
         let mut files = self.files.lock().await;
-        files.config = Arc::new(self.config.relocated(listener, dynamic));
-        self.reload(env, listener, &mut files).await;
+        *files = Files { config, seen: loaded.fingerprint.clone(), pending: None };
+        *self.loaded.write() = loaded;
     }
 
     async fn reload(&self, env: &Env, listener: &str, files: &mut Files) {
@@ -189,7 +217,8 @@ impl Loaded {
         let resolver = own_key.clone().map(|key| Arc::new(SingleCertAndKey::from(key)));
         let trust = Arc::new(keystore::trust(&config.trust)?);
 
-        let mut loaded = Self { fingerprint, ..Self::default() };
+        let asks_for_certificates = config.client_auth != ClientAuth::None;
+        let mut loaded = Self { fingerprint, asks_for_certificates, ..Self::default() };
         if usage.serves
             && let Some(resolver) = resolver.clone()
         {

@@ -88,17 +88,17 @@ async fn read_requests<'a>(
     let budget = server.endpoint.budget();
     let max_bytes = server.endpoint.config().max_request_bytes;
     let mut frames = FrameReader::new(socket, budget.clone(), max_bytes);
-    let sasl = server.credentials.sasl.as_deref();
+    let sasl = server.credentials.sasl();
     let mut session = sasl.map(|sasl| SaslSession::new(server, sasl, login_deadline));
     loop {
         // Until it has logged in, a peer has a deadline, a small frame limit, and a memory budget
         // apart from that of the clients who have.
-        if let Some((sasl, session)) = sasl.zip(session.as_mut())
+        if let Some(session) = &mut session
             && let Some(deadline) = session.deadline()
         {
             frames.set_limits(
                 server.login_budget.with_own_small_pool(),
-                sasl.config.max_frame_bytes.min(max_bytes),
+                session.max_frame_bytes().min(max_bytes),
             );
             let login_step = async {
                 let frame = if session.expects_raw_token() {

@@ -34,7 +34,7 @@ impl Server {
                 // principal.
                 let chain = stream.get_ref().1.peer_certificates().unwrap_or_default();
                 let certificate =
-                    if self.credentials.sasl.is_none() { chain.first() } else { None };
+                    if self.credentials.sasl().is_none() { chain.first() } else { None };
                 match certificate.map(|certificate| tls.principal_of(certificate)).transpose() {
                     Ok(principal) => return Some((ends.around(stream), principal)),
                     Err(error) => error.to_string(),
@@ -49,9 +49,9 @@ impl Server {
         None
     }
 
-    pub(super) fn logged_in(&self, peer: &Peer, mechanism: &str) {
+    pub(super) fn logged_in(&self, peer: &Peer, mechanism: &str, token_id: Option<&str>) {
         self.logins.increment(1);
-        audit::login(&peer.identity, mechanism);
+        audit::login(&peer.identity, mechanism, token_id);
     }
 
     pub(super) fn login_failed(
@@ -70,7 +70,7 @@ impl Server {
         (local, remote): (SocketAddr, SocketAddr),
         closed: CancellationToken,
         principal: Principal,
-    ) -> Arc<Peer> {
+    ) -> Peer {
         let role = self.role(&principal);
         let identity = Arc::new(Identity {
             privilege: Privilege::of(&principal, &self.endpoint.config().security),
@@ -81,7 +81,7 @@ impl Server {
         let reordering_guard = Default::default();
         let throttle = Throttle::new(self.quota_waits.clone());
         let has_tls = self.credentials.tls.is_some();
-        Arc::new(Peer {
+        Peer {
             local,
             remote,
             has_tls,
@@ -90,7 +90,8 @@ impl Server {
             identity,
             role,
             throttle,
-        })
+            software: Default::default(),
+        }
     }
 
     /// Whether `principal` may use the APIs between nodes on this listener.
@@ -113,7 +114,7 @@ impl Server {
         // Each node may have a certificate of its own, with its own principal. With neither an
         // authorizer nor super.users to tell them apart, any trusted certificate counts as a
         // node's.
-        let has_certificate = self.credentials.sasl.is_none() && !is_anonymous;
+        let has_certificate = self.credentials.sasl().is_none() && !is_anonymous;
         if has_our_principal || security.super_users.contains(principal.as_str()) {
             PeerRole::Node
         } else if security.has_authorizer {

@@ -32,7 +32,8 @@ const MAX_SESSION_LIFETIME: Duration = Duration::from_hours(24 * 365 * 20);
 
 pub(super) struct SaslSession<'a> {
     server: &'a Server,
-    sasl: &'a Sasl,
+    /// The listener's settings when the latest login began.
+    sasl: Arc<Sasl>,
     /// The mechanism of the first login, once that has succeeded.
     established: Option<Mechanism>,
     attempt: Option<Attempt>,
@@ -65,7 +66,7 @@ pub(super) enum FrameAction {
 }
 
 impl<'a> SaslSession<'a> {
-    pub(super) fn new(server: &'a Server, sasl: &'a Sasl, deadline: Instant) -> Self {
+    pub(super) fn new(server: &'a Server, sasl: Arc<Sasl>, deadline: Instant) -> Self {
         Self {
             server,
             sasl,
@@ -79,6 +80,11 @@ impl<'a> SaslSession<'a> {
     /// `None` while the connection is logged in.
     pub(super) fn deadline(&self) -> Option<Instant> {
         self.deadline
+    }
+
+    /// The limit on a frame during a login.
+    pub(super) fn max_frame_bytes(&self) -> usize {
+        self.sasl.config.max_frame_bytes
     }
 
     pub(super) fn expects_raw_token(&self) -> bool {
@@ -135,6 +141,9 @@ impl<'a> SaslSession<'a> {
 
     async fn handshake(&mut self, peer: &Peer, frame: Frame) -> anyhow::Result<FrameAction> {
         let (call, request) = SaslRequest::decode::<SaslHandshakeRequest>(frame.bytes)?;
+        if let Some(current) = self.server.credentials.sasl() {
+            self.sasl = current;
+        }
         let offered = &self.sasl.config.mechanisms;
         let response = SaslHandshakeResponse::default()
             .with_mechanisms(offered.iter().map(|(it, _)| it.name().into()).collect());
@@ -214,12 +223,13 @@ impl<'a> SaslSession<'a> {
                     refuse(refused).await;
                     (exchange, reply)
                 }
-                Ok(SaslStep::Done { user, reply, time_left, is_delegated }) => {
-                    let principal = Principal::user(&user).with_delegation(is_delegated);
+                Ok(SaslStep::Done { user, reply, time_left, token_id }) => {
+                    let principal = Principal::user(&user).with_delegation(token_id.is_some());
                     match self.established.replace(mechanism) {
                         None => {
-                            *peer =
-                                server.peer((peer.local, remote), peer.closed.clone(), principal)
+                            let user =
+                                server.peer((peer.local, remote), peer.closed.clone(), principal);
+                            *peer = Arc::new(user.succeeding(peer));
                         }
                         Some(first)
                             if first == mechanism && principal == peer.identity.principal => {}
@@ -228,7 +238,7 @@ impl<'a> SaslSession<'a> {
                             return Err(refuse(Refused::openly(Some(&user), reason)).await);
                         }
                     }
-                    server.logged_in(peer, mechanism.name());
+                    server.logged_in(peer, mechanism.name(), token_id.as_deref());
                     // Other nodes are exempt from `connections.max.reauth.ms`. Their password comes
                     // from their settings, and the controller would take a broker's closed
                     // connection for a crash.

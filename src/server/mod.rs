@@ -189,9 +189,9 @@ impl Server {
         let closed = CancellationToken::new();
         let _close = closed.clone().drop_guard();
         let principal = certificate_principal.clone().unwrap_or_else(Principal::anonymous);
-        let peer = self.peer((socket.local, socket.peer), closed, principal);
+        let peer = Arc::new(self.peer((socket.local, socket.peer), closed, principal));
         if certificate_principal.is_some() {
-            self.logged_in(&peer, "SSL");
+            self.logged_in(&peer, "SSL", None);
         }
         connection::serve(&self, &peer, socket, login_deadline).await;
     }

@@ -5,7 +5,7 @@ from harness.acl_calls import replace_acls
 from harness.calls import wait_until
 
 from security.acls.state import state
-from security.apis import FILTERED, NO_SUCH_TOKEN, ROWS
+from security.apis import FILTERED, ROWS, WITHOUT_ACL
 from security.scene import error_codes, leaves
 
 # These replies show by other means that they leave something out.
@@ -32,6 +32,6 @@ def test_without_an_acl(admin, alice, scene, row):
 
     reply = admin.call(row.api, row.versions[-1], **request)
     is_refused = row.refusal in error_codes(reply)
-    assert is_refused == (row.refusal == NO_SUCH_TOKEN), "the administrator is refused too"
+    assert is_refused == (row.refusal in WITHOUT_ACL), "the administrator is refused too"
     if row.changes:
         wait_until(lambda: state(admin, scene) != before, f"a change from {reply}", 10)

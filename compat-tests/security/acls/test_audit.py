@@ -9,11 +9,11 @@ from harness.acl_calls import AUTHORIZER, replace_acls
 from harness.login import Login
 from harness.records import batch_of
 from harness.sasl import PLAIN
-from harness.token_calls import TOKEN_KEY
+from harness.token_calls import TOKEN_KEY, TokenLogin, create_token
 from harness.wire import Connection
 
 from security import audit, listeners
-from security.apis import FILTERED, NO_SUCH_TOKEN, READS, ROWS, WRITES
+from security.apis import FILTERED, READS, ROWS, WITHOUT_ACL, WRITES
 from security.certificates import Authority
 from security.guarded import ADMIN, ALICE, BOB, Guarded, as_user, is_let_in, wait_for_transactions
 from security.listeners import ManyListeners
@@ -43,6 +43,12 @@ def test_a_login(guarded):
     assert is_let_in(guarded.port, as_user(BOB), "127.0.0.2")
     where = {"host": "127.0.0.2", "listener": "SASL_PLAINTEXT", "mechanism": PLAIN}
     audit.wait_for_event(guarded, event="login", principal=f"User:{BOB}", **where)
+
+
+def test_a_login_with_a_token_names_the_token(guarded, alice):
+    token = create_token(alice)
+    Connection(guarded.port, key=TokenLogin(token)).close()
+    audit.wait_for_event(guarded, event="login", principal=f"User:{ALICE}", token_id=token["token_id"])
 
 
 def test_a_failed_login(guarded):
@@ -79,7 +85,7 @@ def test_a_denial_says_who_wanted_what(guarded, alice, scene):
 def test_every_refusal_is_logged_and_is_no_change(guarded, scene):
     unlogged = []
     for number, row in enumerate(
-        each for each in ROWS if each.refusal not in (FILTERED, NO_SUCH_TOKEN)
+        each for each in ROWS if each.refusal not in (FILTERED, *WITHOUT_ACL)
     ):
         host = f"127.0.1.{number + 1}"
         with Connection(guarded.port, ALICE, source=host) as alice:

@@ -49,7 +49,7 @@ async fn begin(services: &Services, topic: &str, index: i32, path: &str) -> Resu
     let dir = services.dirs.iter().find(|dir| full_path(dir).as_os_str() == path);
     let dir = dir.ok_or(Code::LogDirNotFound)?;
     let image = services.partitions.view().image.clone();
-    if services.config.is_cordoned(dir.path(), &image.dynamic_settings(services.config.node_id)) {
+    if services.is_cordoned(dir) {
         return Err(Code::InvalidReplicaAssignment);
     }
     let topic = image.topic(topic).filter(|topic| topic.partition(index).is_some());

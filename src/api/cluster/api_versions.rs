@@ -9,6 +9,7 @@ use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
 
 use crate::api::features::{FEATURES, Feature};
 use crate::api::local_context::{Listener, LocalContext};
+use crate::api::peer::Software;
 use crate::api::request::{HandlerResult, ReplyTo};
 use crate::api::table::{APIS, Api};
 
@@ -27,6 +28,14 @@ pub(in crate::api) fn respond(cx: LocalContext<'_>, request: ApiVersionsRequest)
     }
     if let Err(code) = check_destination(&cx, &request) {
         return cx.reply(response.with_error_code(code.code()));
+    }
+    if let Listener::Broker(_, peer) = cx.listener
+        && cx.version() >= 3
+    {
+        peer.software.get_or_init(|| Software {
+            name: format!("{:.200}", request.client_software_name.as_str()),
+            version: format!("{:.200}", request.client_software_version.as_str()),
+        });
     }
     let is_broker = matches!(cx.listener, Listener::Broker(..));
     let served = APIS.iter().filter(|api| is_broker || api.is_on_controllers());

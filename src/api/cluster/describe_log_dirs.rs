@@ -9,7 +9,6 @@ use kafka_protocol::messages::describe_log_dirs_response::{
 };
 use kafka_protocol::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse};
 
-use crate::api::Services;
 use crate::api::convert::wire;
 use crate::api::errors::KafkaError;
 use crate::api::request::{HandlerResult, Request};
@@ -36,7 +35,7 @@ pub(in crate::api) async fn handle(
             response.results.push(result.with_error_code(PartitionError::from(error).code()));
             continue;
         }
-        result.is_cordoned = is_cordoned(cx.services, dir);
+        result.is_cordoned = cx.services.is_cordoned(dir);
         // A disk that hangs may not even say how full it is.
         if dir.is_stalled() {
             result.unknown_tagged_fields.insert(STALLED_TAG, Default::default());
@@ -72,11 +71,6 @@ pub(in crate::api) async fn handle(
         response.results.push(result.with_topics(topics.collect()));
     }
     cx.reply(response)
-}
-
-/// Whether `dir` takes no new replicas. Every directory of klamm takes them.
-fn is_cordoned(_services: &Services, _dir: &LogDir) -> bool {
-    false
 }
 
 pub(super) fn full_path(dir: &LogDir) -> PathBuf {

@@ -4,7 +4,7 @@
 use kafka_protocol::messages::alter_configs_response::AlterConfigsResourceResponse;
 use kafka_protocol::messages::{AlterConfigsRequest, AlterConfigsResponse};
 
-use super::incremental_alter_configs::alter;
+use super::incremental_alter_configs::{Requested, alter};
 use crate::api::admin_context::AdminContext;
 use crate::api::errors::{error_code, error_message};
 use crate::cluster::access::Access;
@@ -15,6 +15,18 @@ pub(in crate::api) async fn decide(
     access: Access,
     request: AlterConfigsRequest,
 ) -> AlterConfigsResponse {
+    let results = alter(cx, &access, edits(&request), request.validate_only).await;
+    let answers = results.map(|((kind, name), result)| {
+        AlterConfigsResourceResponse::default()
+            .with_resource_type(kind)
+            .with_resource_name(name)
+            .with_error_code(error_code(&result))
+            .with_error_message(error_message(&result))
+    });
+    AlterConfigsResponse::default().with_responses(answers.collect())
+}
+
+pub(super) fn edits(request: &AlterConfigsRequest) -> Requested {
     let requested = request.resources.iter().map(|each| {
         let list = each.configs.iter().map(|config| Edit {
             name: config.name.to_string(),
@@ -24,13 +36,5 @@ pub(in crate::api) async fn decide(
         let edits = Edits { list: list.collect(), resets_others: true };
         ((each.resource_type, each.resource_name.clone()), Ok(edits))
     });
-    let results = alter(cx, &access, requested.collect(), request.validate_only).await;
-    let answers = results.map(|((kind, name), result)| {
-        AlterConfigsResourceResponse::default()
-            .with_resource_type(kind)
-            .with_resource_name(name)
-            .with_error_code(error_code(&result))
-            .with_error_message(error_message(&result))
-    });
-    AlterConfigsResponse::default().with_responses(answers.collect())
+    requested.collect()
 }

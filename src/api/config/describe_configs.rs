@@ -1,4 +1,5 @@
-//! DescribeConfigs, for topics, groups, this broker and its loggers. v3 adds types and documentation.
+//! DescribeConfigs, for topics, groups, client metrics subscriptions, this broker and its loggers.
+//! v3 adds types and documentation.
 
 use std::collections::HashSet;
 
@@ -20,21 +21,23 @@ use crate::cluster::controller::{TopicError, check_topic_name};
 use crate::cluster::metadata::Operation::{self, DescribeConfigs};
 use crate::cluster::metadata::{Image, PartitionState, Topic};
 use crate::config::{
-    Config, Described, DynamicConfig, Kind, Source, fill_in_cluster_defaults, fill_in_min_isr,
+    Config, Described, DynamicConfig, Kind, Source, describe_subscription,
+    fill_in_cluster_defaults, fill_in_min_isr,
 };
 
 // Kafka's numbers for the types of config resource.
 pub(super) const TOPIC: i8 = 2;
 pub(super) const BROKER: i8 = 4;
 pub(super) const BROKER_LOGGER: i8 = 8;
+pub(super) const CLIENT_METRICS: i8 = 16;
 pub(super) const GROUP: i8 = 32;
 
 pub(super) const NO_SETTINGS: TopicError =
-    TopicError::Request("Only topics, brokers, loggers and groups have settings.");
+    TopicError::Request("Only topics, brokers, loggers, groups and subscriptions have settings.");
 
-/// Any group id has settings, even if no such group exists, so a small request could ask for a huge
-/// reply.
-const MAX_GROUPS: usize = 10_000;
+/// Any name of a group or a subscription has settings, even if there is no such thing, so a small
+/// request could ask for a huge reply.
+const MAX_FREE_NAMES: usize = 10_000;
 
 pub(in crate::api) fn respond(
     cx: LocalContext<'_>,
@@ -42,8 +45,11 @@ pub(in crate::api) fn respond(
     request: DescribeConfigsRequest,
 ) -> HandlerResult {
     limit_repeats(request.resources.iter().map(|each| (each.resource_type, &each.resource_name)))?;
-    let groups = request.resources.iter().filter(|each| each.resource_type == GROUP).count();
-    ensure!(groups <= MAX_GROUPS, "it names more than {MAX_GROUPS} groups");
+    let kinds = request.resources.iter().map(|each| each.resource_type);
+    ensure!(
+        kinds.filter(|kind| [GROUP, CLIENT_METRICS].contains(kind)).count() <= MAX_FREE_NAMES,
+        "it names more than {MAX_FREE_NAMES} groups and subscriptions"
+    );
     let config = cx.config();
     let image = &cx.applied_image();
     let dynamic = image.dynamic_settings(config.node_id);
@@ -118,6 +124,8 @@ fn settings_of<'a>(
         }
         (GROUP, "") => Err(TopicError::Request("A group's id cannot be empty.")),
         (GROUP, id) => Ok(config.describe_group(image.group_settings.get(id), dynamic)),
+        (CLIENT_METRICS, "") => Err(TopicError::Request("A subscription's name cannot be empty.")),
+        (CLIENT_METRICS, name) => Ok(describe_subscription(image.subscriptions.get(name))),
         _ => Err(NO_SETTINGS),
     }
 }
@@ -194,6 +202,7 @@ fn source_id(source: Source) -> i8 {
         Source::Broker => 4,
         Source::Default => 5,
         Source::Logger => 6,
+        Source::Subscription => 7,
         Source::Group => 8,
     }
 }

@@ -1,4 +1,5 @@
-//! IncrementalAlterConfigs (KIP-339): the settings of topics, brokers and groups, and log levels.
+//! IncrementalAlterConfigs (KIP-339): the settings of topics, brokers, groups and client metrics
+//! subscriptions, and log levels.
 
 use std::collections::HashSet;
 
@@ -7,7 +8,9 @@ use kafka_protocol::messages::incremental_alter_configs_response::AlterConfigsRe
 use kafka_protocol::messages::{IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse};
 use kafka_protocol::protocol::StrBytes;
 
-use super::describe_configs::{BROKER, BROKER_LOGGER, GROUP, NO_SETTINGS, TOPIC, check};
+use super::describe_configs::{
+    BROKER, BROKER_LOGGER, CLIENT_METRICS, GROUP, NO_SETTINGS, TOPIC, check,
+};
 use crate::api::admin_context::AdminContext;
 use crate::api::api_error::ApiError;
 use crate::api::convert::distinct;
@@ -19,18 +22,14 @@ use crate::cluster::metadata::Operation::AlterConfigs;
 
 /// A resource's type and name.
 pub(super) type Resource = (i8, StrBytes);
+pub(super) type Requested = Vec<(Resource, Result<Edits, TopicError>)>;
 
 pub(in crate::api) async fn decide(
     cx: &AdminContext<'_>,
     access: Access,
     request: IncrementalAlterConfigsRequest,
 ) -> IncrementalAlterConfigsResponse {
-    let requested = request.resources.iter().map(|each| {
-        let list = each.configs.iter().map(edit).collect::<Result<_, _>>();
-        let edits = list.map(|list| Edits { list, resets_others: false });
-        ((each.resource_type, each.resource_name.clone()), edits)
-    });
-    let results = alter(cx, &access, requested.collect(), request.validate_only).await;
+    let results = alter(cx, &access, edits(&request), request.validate_only).await;
     let answers = results.map(|((kind, name), result)| {
         AlterConfigsResourceResponse::default()
             .with_resource_type(kind)
@@ -41,10 +40,19 @@ pub(in crate::api) async fn decide(
     IncrementalAlterConfigsResponse::default().with_responses(answers.collect())
 }
 
+pub(super) fn edits(request: &IncrementalAlterConfigsRequest) -> Requested {
+    let requested = request.resources.iter().map(|each| {
+        let list = each.configs.iter().map(edit).collect::<Result<_, _>>();
+        let edits = list.map(|list| Edits { list, resets_others: false });
+        ((each.resource_type, each.resource_name.clone()), edits)
+    });
+    requested.collect()
+}
+
 pub(super) async fn alter(
     cx: &AdminContext<'_>,
     access: &Access,
-    requested: Vec<(Resource, Result<Edits, TopicError>)>,
+    requested: Requested,
     validate_only: bool,
 ) -> impl Iterator<Item = (Resource, Result<(), ApiError>)> + use<> {
     let resources: Vec<_> = requested.iter().map(|(resource, _)| resource.clone()).collect();
@@ -61,6 +69,7 @@ pub(super) async fn alter(
             (TOPIC, "") => Err(TopicError::Request("A topic's name cannot be empty.")),
             (TOPIC, name) => check_topic_name(name).and_then(|()| delta.edit_topic(name, edits?)),
             (GROUP, id) => delta.edit_group(id, edits?, cx.config),
+            (CLIENT_METRICS, name) => delta.edit_subscription(name, edits?),
             (BROKER, "") => delta.edit_broker(None, edits?),
             (BROKER, id) => broker_id(id).and_then(|id| delta.edit_broker(Some(id), edits?)),
             (BROKER_LOGGER, id) => broker_id(id).and_then(|id| delta.edit_loggers(id, edits?)),

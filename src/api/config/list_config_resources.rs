@@ -1,22 +1,19 @@
-//! ListConfigResources (KIP-1142). klamm has no client metrics subscriptions, so that list is empty,
-//! and so is every reply of v0, which asks only for those.
+//! ListConfigResources (KIP-1142). v0 lists only client metrics subscriptions.
 
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::list_config_resources_response::ConfigResource;
 use kafka_protocol::messages::{ListConfigResourcesRequest, ListConfigResourcesResponse};
 
-use super::describe_configs::{BROKER, BROKER_LOGGER, GROUP, TOPIC};
+use super::describe_configs::{BROKER, BROKER_LOGGER, CLIENT_METRICS, GROUP, TOPIC};
 use crate::api::convert::wire;
 use crate::api::request::{HandlerResult, Request};
-
-const CLIENT_METRICS: i8 = 16;
 
 pub(in crate::api) async fn handle(
     cx: Request<'_>,
     request: ListConfigResourcesRequest,
 ) -> HandlerResult {
     let image = &cx.services.partitions.view().image;
-    let requested = &request.resource_types;
+    let requested = if cx.version() == 0 { &[CLIENT_METRICS] } else { &request.resource_types[..] };
     let mut response = ListConfigResourcesResponse::default();
     if !requested
         .iter()
@@ -25,7 +22,7 @@ pub(in crate::api) async fn handle(
         return cx.reply(response.with_error_code(Code::UnsupportedVersion.code()));
     }
     let mut list = |kind, names: &mut dyn Iterator<Item = String>| {
-        if cx.version() > 0 && (requested.is_empty() || requested.contains(&kind)) {
+        if requested.is_empty() || requested.contains(&kind) {
             let resource = |name| {
                 ConfigResource::default().with_resource_type(kind).with_resource_name(wire(name))
             };
@@ -33,6 +30,7 @@ pub(in crate::api) async fn handle(
         }
     };
     list(GROUP, &mut image.group_settings.keys().cloned());
+    list(CLIENT_METRICS, &mut image.subscriptions.keys().cloned());
     for kind in [BROKER_LOGGER, BROKER] {
         list(kind, &mut image.live_brokers().map(|broker| broker.id.to_string()));
     }

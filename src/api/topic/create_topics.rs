@@ -86,7 +86,7 @@ fn layout(
     let factor = Some(topic.replication_factor).filter(|&factor| factor != -1);
     if topic.assignments.is_empty() {
         let image = delta.image();
-        let registered = image.staying_brokers().count();
+        let registered = image.brokers.keys().filter(|&&id| delta.takes_replicas(id)).count();
         let unregistered = starting.iter().filter(|id| !image.brokers.contains_key(id)).count();
         let default_factor = match delta.internal_replicas(&topic.name) {
             Some(configured) => configured.min(registered.max(1)) as i16,

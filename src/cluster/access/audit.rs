@@ -72,9 +72,9 @@ macro_rules! log {
     };
 }
 
-pub(crate) fn login(who: &Identity, mechanism: &str) {
+pub(crate) fn login(who: &Identity, mechanism: &str, token_id: Option<&str>) {
     if LOGINS.admit() {
-        log!(LOGINS.event, who, mechanism);
+        log!(LOGINS.event, who, mechanism, token_id);
     }
 }
 

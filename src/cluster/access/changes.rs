@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::cluster::metadata::{Image, Record, SecurityRecord};
-use crate::config::Overrides;
+use crate::config::{Overrides, is_secret};
 
 pub(super) fn describe(before: &Image, after: &Image, records: &[Record]) -> Vec<String> {
     let name = |id| after.topics.get(id).or(before.topics.get(id)).map_or("", |topic| &topic.name);
@@ -23,6 +23,9 @@ pub(super) fn describe(before: &Image, after: &Image, records: &[Record]) -> Vec
                 format!("set topic {} to {}", name(id), settings(all))
             }
             Record::GroupSettings(id, all) => format!("set group {id} to {}", settings(all)),
+            Record::Subscription(name, all) => {
+                format!("set client metrics subscription {name} to {}", settings(all))
+            }
             Record::BrokerSettings(Some(id), all) => {
                 format!("set broker {id} to {}", settings(all))
             }
@@ -44,9 +47,11 @@ pub(super) fn describe(before: &Image, after: &Image, records: &[Record]) -> Vec
     records.iter().filter_map(describe).collect()
 }
 
-/// Values can be logged, since no dynamic setting is a secret.
 fn settings(all: &Overrides) -> String {
-    list(all.iter().map(|(name, value)| format!("{name}={value}")))
+    let show = |(name, value): (&String, &String)| {
+        format!("{name}={}", if is_secret(name) { "[hidden]" } else { value })
+    };
+    list(all.iter().map(show))
 }
 
 fn list(items: impl Iterator<Item = String>) -> String {

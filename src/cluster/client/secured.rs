@@ -17,7 +17,7 @@ use crate::security::{Credentials, explain};
 /// Wraps `env`, so that every connection which it opens has finished the TLS and SASL handshakes of
 /// `listener`. Callers then need not know whether the listener is secured.
 pub(crate) fn secured(env: &Env, listener: &str, credentials: Credentials) -> Env {
-    if credentials.tls.is_none() && credentials.sasl.is_none() {
+    if credentials.tls.is_none() && credentials.sasl().is_none() {
         return env.clone();
     }
     Arc::new(Secured {
@@ -43,7 +43,7 @@ impl Secured {
                 tls.client().ok_or_else(|| handshake_error("this node calls no others"))?;
             socket = start_tls(config, socket, address).await?;
         }
-        let Some(sasl) = &self.credentials.sasl else { return Ok(socket) };
+        let Some(sasl) = self.credentials.sasl() else { return Ok(socket) };
         let login = sasl.own_login().ok_or_else(|| {
             handshake_error(
                 "the listener's sasl.jaas.config has no username and password for this node",

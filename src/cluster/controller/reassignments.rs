@@ -61,6 +61,9 @@ impl MetadataDelta {
     /// An internal topic that was created in a small cluster gains a replica on each new broker,
     /// until it has its configured replication factor.
     pub(super) fn grow_internal_topics(&mut self, newcomer: BrokerId) {
+        if self.disks.is_cordoned(&self.image, newcomer) {
+            return;
+        }
         for InternalTopic { name, .. } in INTERNAL_TOPICS {
             let Some(topic) = self.image.topic(name).cloned() else { continue };
             let Some(replication_factor) = self.internal_replicas(name) else { continue };

@@ -1,5 +1,5 @@
-//! Changes the dynamic settings of topics, brokers and groups: AlterConfigs and its incremental
-//! form.
+//! Changes the dynamic settings of topics, brokers, groups and client metrics subscriptions:
+//! AlterConfigs and its incremental form.
 
 use std::collections::BTreeSet;
 
@@ -9,14 +9,17 @@ use crate::base::types::BrokerId;
 use crate::cluster::metadata::{Image, Record};
 use crate::config::{
     BalancerConfig, CORDONED, Config, DRAIN, Logger, LoggerLevels, Overrides, RequestedOverrides,
-    check_broker_overrides, check_cordoned, check_overrides, edit_list, is_logger_entry,
-    listener_of,
+    SubscriptionError, check_broker_overrides, check_cordoned, check_overrides, check_subscription,
+    edit_list, is_listener_security, is_logger_entry, listener_of,
 };
 
 /// The controller acts on these, so they cannot differ by broker.
 const CLUSTER_WIDE_ONLY: [&str; 2] = ["min.insync.replicas", "unclean.leader.election.enable"];
 const MAX_GROUPS_WITH_SETTINGS: usize = 100_000;
-const MAX_GROUP_ID_BYTES: usize = 1024;
+/// Of a group that has settings, or of a subscription.
+const MAX_NAME_BYTES: usize = 1024;
+/// A broker tries every subscription on each request for client metrics.
+const MAX_SUBSCRIPTIONS: usize = 100;
 
 pub(crate) struct Edit {
     pub(crate) name: String,
@@ -67,8 +70,7 @@ impl MetadataDelta {
         let current = self.image.broker_settings.get(&owner).cloned().unwrap_or_default();
         let (loggers, current): (Overrides, Overrides) =
             current.into_iter().partition(|(name, _)| is_logger_entry(name));
-        let mut settings = check_broker_overrides(apply_edits(&current, edits)?)
-            .map_err(TopicError::BrokerSetting)?;
+        let mut settings = self.image.edited_broker_settings(owner, edits)?;
         for (name, value) in
             settings.iter().filter(|&(name, value)| current.get(name) != Some(value))
         {
@@ -91,12 +93,12 @@ impl MetadataDelta {
         if owner.is_some_and(|id| !self.image.brokers.contains_key(&id)) && current.is_empty() {
             return Err(TopicError::Request("No broker with this id is registered."));
         }
-        let was_draining = owner.is_some_and(|id| self.image.is_draining(id));
+        let was_closed = owner.is_some_and(|id| !self.takes_replicas(id));
         settings.extend(loggers);
         self.push(Record::BrokerSettings(owner, settings));
         if let Some(id) = owner
-            && was_draining
-            && !self.image.is_draining(id)
+            && was_closed
+            && self.takes_replicas(id)
         {
             self.grow_internal_topics(id);
         }
@@ -111,15 +113,16 @@ impl MetadataDelta {
         name: &str,
         value: &str,
     ) -> Result<(), TopicError> {
-        if name == CORDONED || name.contains("max.connection") {
+        let is_for_one_broker = name == CORDONED || is_listener_security(name);
+        if is_for_one_broker || name.contains("max.connection") {
             self.check_all_nodes_know_it()?;
         }
-        if name == CORDONED {
-            let Some(broker) = owner else {
-                return Err(TopicError::BrokerSetting(format!(
-                    "{name} is set for one broker at a time."
-                )));
-            };
+        if is_for_one_broker && owner.is_none() {
+            return Err(TopicError::BrokerSetting(format!(
+                "{name} is set for one broker at a time."
+            )));
+        }
+        if let Some(broker) = owner.filter(|_| name == CORDONED) {
             let checked = match self.disks.log_dirs(broker) {
                 Some(dirs) => check_cordoned(value, dirs),
                 None => check_cordoned(value, &[""; 0]).map_err(|_| {
@@ -141,8 +144,8 @@ impl MetadataDelta {
         Ok(())
     }
 
-    /// Before metadata level 2, a broker would ignore cordons, limits on connections and log levels
-    /// that were set at run time.
+    /// Before metadata level 2, a broker would ignore cordons, limits on connections, security
+    /// settings and log levels that were set at run time, and could not read a subscription.
     fn check_all_nodes_know_it(&self) -> Result<(), TopicError> {
         if self.image.level < 2 {
             return Err(TopicError::Request("This can be set once every node has been upgraded."));
@@ -161,8 +164,9 @@ impl MetadataDelta {
         check_names_differ(&edits)?;
         self.check_all_nodes_know_it()?;
         let levels = self.image.logger_levels(broker);
-        let mut levels =
-            levels.ok_or(TopicError::Request("No broker with this id is registered."))?;
+        let mut levels = levels.ok_or(TopicError::Request(
+            "No broker with this id is registered. Start a controller with --log-level instead.",
+        ))?;
         for Edit { name, kind, value } in &edits.list {
             let level = match (kind, value) {
                 (EditKind::Set, Some(level)) => Some(level.as_str()),
@@ -191,7 +195,7 @@ impl MetadataDelta {
         edits: Edits,
         config: &Config,
     ) -> Result<(), TopicError> {
-        if group.is_empty() || group.len() > MAX_GROUP_ID_BYTES {
+        if group.is_empty() || group.len() > MAX_NAME_BYTES {
             return Err(TopicError::Request(
                 "A group with settings needs an id of 1 to 1,024 bytes.",
             ));
@@ -209,9 +213,41 @@ impl MetadataDelta {
         self.push(Record::GroupSettings(group.to_owned(), settings));
         Ok(())
     }
+
+    pub(crate) fn edit_subscription(&mut self, name: &str, edits: Edits) -> Result<(), TopicError> {
+        if name.is_empty() || name.len() > MAX_NAME_BYTES {
+            return Err(TopicError::Request("A subscription needs a name of 1 to 1,024 bytes."));
+        }
+        let current = self.image.subscriptions.get(name).cloned().unwrap_or_default();
+        let settings =
+            check_subscription(apply_edits(&current, edits)?).map_err(|error| match error {
+                SubscriptionError::Request(message) => TopicError::BrokerSetting(message),
+                SubscriptionError::Value(message) => TopicError::Setting(message),
+            })?;
+        if settings == current {
+            return Ok(());
+        }
+        self.check_all_nodes_know_it()?;
+        if current.is_empty() && self.image.subscriptions.len() >= MAX_SUBSCRIPTIONS {
+            return Err(TopicError::Request("A cluster can have at most 100 subscriptions."));
+        }
+        self.push(Record::Subscription(name.to_owned(), settings));
+        Ok(())
+    }
 }
 
 impl Image {
+    /// The dynamic settings of `owner` after `edits`, without the levels of its loggers.
+    pub(crate) fn edited_broker_settings(
+        &self,
+        owner: Option<BrokerId>,
+        edits: Edits,
+    ) -> Result<Overrides, TopicError> {
+        let mut current = self.broker_settings.get(&owner).cloned().unwrap_or_default();
+        current.retain(|name, _| !is_logger_entry(name));
+        check_broker_overrides(apply_edits(&current, edits)?).map_err(TopicError::BrokerSetting)
+    }
+
     /// `None` if the broker is not registered.
     pub(crate) fn logger_levels(&self, broker: BrokerId) -> Option<LoggerLevels> {
         let epoch = self.brokers.get(&broker)?.epoch;

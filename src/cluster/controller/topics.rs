@@ -218,6 +218,11 @@ impl MetadataDelta {
     }
 
     /// Checks the brokers that an operator has chosen for new replicas.
+    /// Whether `broker` is neither draining nor cordoned.
+    pub(crate) fn takes_replicas(&self, broker: BrokerId) -> bool {
+        !self.image.is_draining(broker) && !self.disks.is_cordoned(&self.image, broker)
+    }
+
     pub(super) fn check_not_cordoned<'a>(
         &self,
         brokers: impl IntoIterator<Item = &'a BrokerId>,

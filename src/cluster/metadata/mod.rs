@@ -32,7 +32,8 @@ pub(crate) use security::{Security, SecurityRecord};
 /// gets the next level, and is not used until the image has reached it.
 ///
 /// Level 2 adds decommissioned brokers, full directories, the comparison of clocks, the key for
-/// the SCRAM salts of unknown users, former voters, and delegation tokens.
+/// the SCRAM salts of unknown users, former voters, delegation tokens, and client metrics
+/// subscriptions.
 pub(crate) const METADATA_LEVEL: u32 = 2;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -53,6 +54,8 @@ pub(crate) struct Image {
     pub(crate) broker_settings: OrdMap<Option<BrokerId>, Overrides>,
     /// By group id. The group need not exist.
     pub(crate) group_settings: OrdMap<String, Overrides>,
+    /// The settings of each client metrics subscription, by its name.
+    pub(crate) subscriptions: OrdMap<String, Overrides>,
     pub(crate) topics: OrdMap<TopicId, Arc<Topic>>,
     pub(crate) next_producer_id: ProducerId,
     pub(crate) partition_count: usize,

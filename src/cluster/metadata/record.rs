@@ -25,6 +25,8 @@ pub(crate) enum Record {
     BrokerSettings(Option<BrokerId>, Overrides),
     /// All the settings of a group.
     GroupSettings(String, Overrides),
+    /// All the settings of a client metrics subscription. Having none deletes it. From level 2 on.
+    Subscription(String, Overrides),
     /// A new topic. Its partitions follow.
     Topic {
         id: TopicId,
@@ -58,6 +60,7 @@ impl Record {
             | Self::RemoveFormerVoter(_)
             | Self::BrokerSettings(..)
             | Self::GroupSettings(..)
+            | Self::Subscription(..)
             | Self::NextProducerId(_)
             | Self::Security(_) => None,
         }
@@ -103,6 +106,12 @@ impl Image {
             }
             Record::GroupSettings(group, settings) => {
                 self.group_settings.insert(group, settings);
+            }
+            Record::Subscription(name, settings) if settings.is_empty() => {
+                self.subscriptions.remove(&name);
+            }
+            Record::Subscription(name, settings) => {
+                self.subscriptions.insert(name, settings);
             }
             Record::TopicSettings(id, overrides) => {
                 let topic =
@@ -182,6 +191,8 @@ impl Image {
         records.extend(settings.map(|(owner, settings)| Record::BrokerSettings(owner, settings)));
         let settings = self.group_settings.clone().into_iter();
         records.extend(settings.map(|(group, settings)| Record::GroupSettings(group, settings)));
+        let subscriptions = self.subscriptions.clone().into_iter();
+        records.extend(subscriptions.map(|(name, settings)| Record::Subscription(name, settings)));
         records.extend(self.security.to_records().into_iter().map(Record::Security));
         for topic in self.topics.values() {
             records.push(Record::Topic {

@@ -16,7 +16,7 @@ use crate::base::types::{
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct StoredRecord {
-    #[prost(oneof = "Kind", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15")]
+    #[prost(oneof = "Kind", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16")]
     kind: Option<Kind>,
 }
 
@@ -55,6 +55,9 @@ enum Kind {
     FormerVoter(i32),
     #[prost(int32, tag = "15")]
     RemoveFormerVoter(i32),
+    /// The id is left empty.
+    #[prost(message, tag = "16")]
+    Subscription(StoredTopic),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -227,6 +230,9 @@ impl From<Record> for StoredRecord {
             Record::GroupSettings(name, overrides) => {
                 Kind::GroupSettings(StoredTopic { id: Vec::new(), name, overrides })
             }
+            Record::Subscription(name, overrides) => {
+                Kind::Subscription(StoredTopic { id: Vec::new(), name, overrides })
+            }
             Record::Topic { id, name, overrides } => {
                 Kind::Topic(StoredTopic { id: id.0.into(), name: name.to_string(), overrides })
             }
@@ -303,6 +309,9 @@ impl TryFrom<StoredRecord> for Record {
             }
             Kind::GroupSettings(StoredTopic { name, overrides, .. }) => {
                 Self::GroupSettings(name, overrides)
+            }
+            Kind::Subscription(StoredTopic { name, overrides, .. }) => {
+                Self::Subscription(name, overrides)
             }
             Kind::Topic(StoredTopic { id, name, overrides }) => {
                 Self::Topic { id: TopicId(uuid(id)?), name: name.into(), overrides }

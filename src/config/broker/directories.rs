@@ -28,7 +28,10 @@ impl Directories {
         };
         let metadata_dir = literal_path(METADATA_LOG_DIR, &metadata_dir)?;
         let is_broker = values.get(PROCESS_ROLES).iter().any(|role| role == "broker");
-        if !is_broker && !values.is_given(LOG_DIRS) && !values.is_given(LOG_DIR) {
+        let is_default = !values.is_given(LOG_DIRS) && !values.is_given(LOG_DIR);
+        // A controller needs no second directory. But if the default one exists, the metadata may be
+        // in it, and must not be left behind.
+        if !is_broker && is_default && !log_dirs[0].exists() {
             log_dirs = vec![metadata_dir.clone()];
         }
         let has_separate_metadata_dir = !log_dirs.contains(&metadata_dir);

@@ -33,7 +33,7 @@ impl Config {
         let between_brokers = &self.cluster.inter_broker_listener;
         let mechanism_on = |listener: Option<&ListenerSecurity>| {
             let login = listener.and_then(|it| it.sasl.as_ref()?.own.as_ref());
-            login.map_or("", |login| login.mechanism.name()).to_owned()
+            login.map_or("", |login| login.mechanism().name()).to_owned()
         };
         let value = if name == LOG_DIRS.name() {
             Vec::from_iter(self.data_dirs().iter().map(|dir| dir.to_string_lossy())).join(",")

@@ -8,7 +8,7 @@ use super::jaas::Jaas;
 use super::table::*;
 use crate::config::error::{SettingError, setting_error};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Keytab {
     pub(crate) path: PathBuf,
     /// Its realm may be left out.
@@ -16,7 +16,7 @@ pub(crate) struct Keytab {
 }
 
 /// For a listener that offers GSSAPI.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct AcceptorConfig {
     pub(crate) keytab: Keytab,
     /// `sasl.kerberos.principal.to.local.rules`
@@ -24,7 +24,7 @@ pub(crate) struct AcceptorConfig {
 }
 
 /// For a process that logs in with GSSAPI.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct InitiatorConfig {
     pub(crate) source: KerberosSource,
     /// The first component of the servers' principals.
@@ -35,7 +35,7 @@ pub(crate) struct InitiatorConfig {
     pub(crate) relogin_delay: Duration,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum KerberosSource {
     Keytab(Keytab),
     /// The tickets that `kinit` has stored: in this place, or in the usual one.

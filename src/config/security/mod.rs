@@ -26,7 +26,8 @@ use super::table::CONTROLLER_LISTENER_NAMES;
 use super::values::Values;
 pub(crate) use client::ClientProperties;
 pub(crate) use delegation::DelegationConfig;
-pub(super) use dynamic::{check_store_locations, is_store_location};
+pub(super) use dynamic::{check_stores, setting_named};
+pub(crate) use dynamic::{is_listener_security, is_secret};
 #[cfg(test)]
 pub(crate) use kerberos::Keytab;
 pub(crate) use kerberos::{AcceptorConfig, InitiatorConfig, KerberosSource};

@@ -18,7 +18,7 @@ pub(crate) enum Mechanism {
     Gssapi,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct SaslConfig {
     /// `delegation.token.secret.key`
     pub(crate) delegation_key: Option<Secret>,
@@ -34,21 +34,21 @@ pub(crate) struct SaslConfig {
     pub(crate) max_frame_bytes: usize,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum LoginConfig {
     Secret(Login),
     Kerberos(InitiatorConfig),
 }
 
 /// A login with a password, or with a token in its place.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Login {
     pub(crate) mechanism: Mechanism,
     pub(crate) user: String,
     pub(crate) password: Secret,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct OauthConfig {
     /// The URL of the provider's JWKS.
     pub(crate) keys_url: String,
@@ -61,6 +61,15 @@ pub(crate) struct OauthConfig {
     pub(crate) audiences: Vec<String>,
     pub(crate) user_claim: String,
     pub(crate) clock_skew: Duration,
+}
+
+impl LoginConfig {
+    pub(crate) fn mechanism(&self) -> Mechanism {
+        match self {
+            Self::Secret(login) => login.mechanism,
+            Self::Kerberos(_) => Mechanism::Gssapi,
+        }
+    }
 }
 
 impl Mechanism {
@@ -151,11 +160,7 @@ fn plain_users(
 ) -> Result<BTreeMap<String, Secret>, SettingError> {
     let Some(jaas) = jaas else {
         let name = scope.full_name(SASL_JAAS_CONFIG);
-        return Err(setting_error!(
-            "PLAIN needs its users in ",
-            name,
-            "; klamm reads no JAAS file"
-        ));
+        return Err(setting_error!("PLAIN needs its users in ", name, ", or in a JAAS file"));
     };
     let user = |(name, password): (String, _)| Some((name.strip_prefix("user_")?.into(), password));
     Ok(jaas.options.into_iter().filter_map(user).collect())

@@ -35,7 +35,7 @@ settings! {
     SSL_KEYSTORE_TYPE: String = unset("ssl.keystore.type", OneOf(STORE_TYPES),
         "The format of the keystore file. As in Java, JKS and PKCS12 are told apart by the content, whichever of the two this says.");
     SSL_KEYSTORE_LOCATION: Option<String> = unset("ssl.keystore.location", Text,
-        "The keystore file, with this node's TLS private key and certificate chain. It is reloaded when it changes, so certificates can be rotated without a restart. With a listener's prefix, it can also be set at run time.");
+        "The keystore file, with this node's TLS private key and certificate chain. It is reloaded when it changes, so certificates can be rotated without a restart.");
     SSL_KEYSTORE_PASSWORD: Option<Secret> = unset("ssl.keystore.password", Password,
         "The password of a JKS or PKCS12 keystore.");
     SSL_KEYSTORE_KEY: Option<String> = unset("ssl.keystore.key", Password,
@@ -47,7 +47,7 @@ settings! {
     SSL_TRUSTSTORE_TYPE: String = unset("ssl.truststore.type", OneOf(STORE_TYPES),
         "The format of the truststore file.");
     SSL_TRUSTSTORE_LOCATION: Option<String> = unset("ssl.truststore.location", Text,
-        "The truststore file, with the certificate authorities (CAs) that sign the certificates of clients and other nodes. An entry that is not a CA trusts only that exact certificate. The file is reloaded when it changes. With a listener's prefix, it can also be set at run time. If unset, other nodes are verified against the system's CAs.");
+        "The truststore file, with the certificate authorities (CAs) that sign the certificates of clients and other nodes. An entry that is not a CA trusts only that exact certificate. The file is reloaded when it changes.");
     SSL_TRUSTSTORE_PASSWORD: Option<Secret> = unset("ssl.truststore.password", Password,
         "The password of a JKS or PKCS12 truststore. A JKS truststore can be read without it, but its checksum is then not verified.");
     SSL_TRUSTSTORE_CERTIFICATES: Option<String> = unset("ssl.truststore.certificates", Password,
@@ -64,6 +64,10 @@ settings! {
         "The enabled cipher suites, by their standard names. klamm supports those with ECDHE and either AES-GCM or ChaCha20, and leaves out any others. If unset, all supported suites are enabled.");
     SSL_ENDPOINT_IDENTIFICATION_ALGORITHM: Option<String> = broker("ssl.endpoint.identification.algorithm", OneOf(&["", "https", "HTTPS"]), "https",
         "Hostname verification between nodes. An empty value disables it, and accepts another node's certificate even if it does not name that node's host.");
+    SSL_ALLOW_DN_CHANGES: bool = broker("ssl.allow.dn.changes", Bool, "false",
+        "Accept a keystore that is set at run time even if its certificate has another subject than the one in use.");
+    SSL_ALLOW_SAN_CHANGES: bool = broker("ssl.allow.san.changes", Bool, "false",
+        "Accept a keystore that is set at run time even if its certificate lacks a subject alternative name of the one in use.");
     PRINCIPAL_BUILDER_CLASS: String = unset("principal.builder.class", OneOf(BUILDERS),
         "Only Kafka's default principal builder is accepted.");
 

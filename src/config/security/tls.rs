@@ -7,7 +7,7 @@ use super::{Scope, Secret, Usage};
 use crate::config::error::{SettingError, setting_error};
 use crate::config::key::Key;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct TlsConfig {
     /// May be `None` only for a listener that this node calls and does not serve.
     pub(crate) keys: Option<KeySource>,
@@ -19,16 +19,18 @@ pub(crate) struct TlsConfig {
     /// If this is empty, all supported suites are enabled.
     pub(crate) cipher_suites: Vec<String>,
     pub(crate) verifies_hosts: bool,
+    pub(crate) allows_subject_changes: bool,
+    pub(crate) allows_host_name_changes: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum KeySource {
     /// The private key and its certificate chain.
     Pem(Secret),
     File(StoreFile),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum TrustSource {
     System,
     Pem(Secret),
@@ -36,7 +38,7 @@ pub(crate) enum TrustSource {
 }
 
 /// A keystore or a truststore.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct StoreFile {
     pub(crate) path: PathBuf,
     /// `None` detects the format from the content. That includes the type JKS, under which Java
@@ -116,6 +118,8 @@ impl TlsConfig {
             versions: scope.get(SSL_ENABLED_PROTOCOLS),
             cipher_suites: scope.get(SSL_CIPHER_SUITES),
             verifies_hosts: scope.get(SSL_ENDPOINT_IDENTIFICATION_ALGORITHM).is_some(),
+            allows_subject_changes: scope.get(SSL_ALLOW_DN_CHANGES),
+            allows_host_name_changes: scope.get(SSL_ALLOW_SAN_CHANGES),
         })
     }
 

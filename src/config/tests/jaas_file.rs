@@ -34,7 +34,9 @@ fn a_broker_logs_in_to_controllers_with_the_files_account() {
     let file = "KafkaServer { PlainLoginModule required username=node password=p; };";
     let config = load_with(&[("/jaas", file)], settings, OPTIONS).unwrap();
     let sasl = config.security.listeners["CONTROLLER"].sasl.as_ref().unwrap();
-    assert_eq!(sasl.own.as_ref().unwrap().user, "node");
+    assert!(
+        matches!(&sasl.own, Some(crate::config::LoginConfig::Secret(own)) if own.user == "node")
+    );
 }
 
 #[test]

@@ -41,7 +41,7 @@ pub(crate) struct CompressionLevels {
 }
 
 impl Codec {
-    pub(super) fn from_id(id: u8) -> Option<Self> {
+    pub(crate) fn from_id(id: u8) -> Option<Self> {
         [Self::None, Self::Gzip, Self::Snappy, Self::Lz4, Self::Zstd].get(usize::from(id)).copied()
     }
 
@@ -62,7 +62,7 @@ impl Codec {
         }
         let mut scratch = SCRATCH.take();
         scratch.clear();
-        let result = match self.expand(body, &mut scratch) {
+        let result = match self.expand(body, &mut scratch, MAX_EXPANDED_BYTES) {
             Ok(()) => visit(&scratch),
             Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
                 Err(BatchError::ExpandsTooFar)
@@ -75,19 +75,20 @@ impl Codec {
         result
     }
 
-    fn expand(self, body: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
+    /// Decompresses `body`. Fails with `FileTooLarge` if that would give `cap` bytes or more.
+    pub(crate) fn expand(self, body: &[u8], out: &mut Vec<u8>, cap: usize) -> io::Result<()> {
         match self {
-            Self::None => read_capped(body, out),
-            Self::Gzip => read_capped(flate2::bufread::MultiGzDecoder::new(body), out),
-            Self::Snappy => expand_snappy(body, out),
+            Self::None => read_capped(body, out, cap),
+            Self::Gzip => read_capped(flate2::bufread::MultiGzDecoder::new(body), out, cap),
+            Self::Snappy => expand_snappy(body, out, cap),
             Self::Lz4 => {
                 let mut decoder = lz4::Decoder::new(body)?;
-                read_capped(&mut decoder, out)?;
+                read_capped(&mut decoder, out, cap)?;
                 decoder.finish().1
             }
-            // By default zstd refuses a window above 128 MiB, which matches our cap.
+            // By default zstd refuses a window above 128 MiB, which matches the cap for batches.
             Self::Zstd => ZSTD.with_borrow_mut(|context| {
-                let result = read_capped(zstd::Decoder::with_context(body, context), out);
+                let result = read_capped(zstd::Decoder::with_context(body, context), out, cap);
                 if result.is_err() || context.sizeof() > KEPT_SCRATCH_BYTES {
                     *context = DCtx::create();
                 }
@@ -138,32 +139,36 @@ impl Codec {
     }
 }
 
-fn read_capped(decoder: impl Read, out: &mut Vec<u8>) -> io::Result<()> {
-    let mut capped = decoder.take(MAX_EXPANDED_BYTES as u64);
+fn read_capped(decoder: impl Read, out: &mut Vec<u8>, cap: usize) -> io::Result<()> {
+    let mut capped = decoder.take(cap as u64);
     capped.read_to_end(out)?;
     if capped.limit() == 0 { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(()) }
 }
 
-fn expand_snappy(body: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
+fn expand_snappy(body: &[u8], out: &mut Vec<u8>, cap: usize) -> io::Result<()> {
     if !body.starts_with(&XERIAL_HEADER[..XERIAL_MAGIC_BYTES]) {
-        return expand_snappy_block(body, out);
+        return expand_snappy_block(body, out, cap);
     }
     let mut rest = body.get(XERIAL_HEADER.len()..).ok_or(io::ErrorKind::UnexpectedEof)?;
     while !rest.is_empty() {
         let length = rest.try_get_u32()? as usize;
-        expand_snappy_block(rest.split_off(..length).ok_or(io::ErrorKind::UnexpectedEof)?, out)?;
+        expand_snappy_block(
+            rest.split_off(..length).ok_or(io::ErrorKind::UnexpectedEof)?,
+            out,
+            cap,
+        )?;
     }
     Ok(())
 }
 
-fn expand_snappy_block(block: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
+fn expand_snappy_block(block: &[u8], out: &mut Vec<u8>, cap: usize) -> io::Result<()> {
     let start = out.len();
     let announced = snap::raw::decompress_len(block)?;
     // Snappy's densest element turns 3 bytes into 64, so a larger announced size cannot be true.
     if announced / 22 > block.len() {
         return Err(io::ErrorKind::InvalidData.into());
     }
-    if start + announced >= MAX_EXPANDED_BYTES {
+    if start + announced >= cap {
         return Err(io::ErrorKind::FileTooLarge.into());
     }
     out.resize(start + announced, 0);

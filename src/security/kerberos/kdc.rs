@@ -35,6 +35,8 @@ use crate::security::random_bytes;
 
 /// For one request to one KDC. The next KDC is then tried.
 const KDC_TIMEOUT: Duration = Duration::from_secs(3);
+/// The error that is about one KDC and not about the request, so that another KDC may answer.
+const SERVICE_UNAVAILABLE: u32 = 29;
 const MAX_REPLY_BYTES: u32 = 1 << 20;
 /// The KDC shortens this to what its policy allows.
 const REQUESTED_LIFETIME_SECONDS: i64 = 24 * 3600;
@@ -161,6 +163,9 @@ impl Kdc<'_> {
             let answer = timeout(KDC_TIMEOUT, self.exchange(&address, &request)).await;
             match answer.unwrap_or_else(|_| Err(anyhow!("it does not answer"))) {
                 Ok(reply) => match decode::<KrbError>(&reply) {
+                    Ok(error) if error.0.error_code.0 == SERVICE_UNAVAILABLE => {
+                        failure = anyhow!("the KDC {address} is unavailable");
+                    }
                     Ok(error) => bail!(explain(error.0.error_code.0)),
                     Err(_) => return decode(&reply),
                 },

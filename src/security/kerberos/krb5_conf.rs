@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 
 use crate::base::types::Address;
+use crate::config::system_property;
 use crate::security::keystore::read_file;
 
 const DEFAULT_PATH: &str = "/etc/krb5.conf";
-const JAVA_OPTION: &str = "-Djava.security.krb5.conf=";
+const JAVA_PROPERTY: &str = "java.security.krb5.conf";
 const KDC_PORT: u16 = 88;
 const DEFAULT_CLOCK_SKEW_SECONDS: u32 = 300;
 /// Ends a circle of files that include each other.
@@ -30,10 +31,9 @@ impl Krb5Conf {
     /// Reads the file that `KAFKA_OPTS` names for Java, or those in `KRB5_CONFIG`, or the system's
     /// if there is one. It blocks.
     pub(super) fn load() -> anyhow::Result<Self> {
-        let options = std::env::var("KAFKA_OPTS").unwrap_or_default();
-        let for_java = options.split_whitespace().rev().find_map(|it| it.strip_prefix(JAVA_OPTION));
+        let for_java = system_property(JAVA_PROPERTY, |variable| std::env::var(variable).ok());
         let files = match (for_java, std::env::var_os("KRB5_CONFIG")) {
-            (Some(path), _) => vec![path.trim_matches(['"', '\'']).into()],
+            (Some((path, _)), _) => vec![path.into()],
             (None, Some(paths)) => std::env::split_paths(&paths).collect(),
             (None, None) if Path::new(DEFAULT_PATH).exists() => vec![DEFAULT_PATH.into()],
             (None, None) => Vec::new(),

@@ -7,7 +7,7 @@ use anyhow::{Context, bail, ensure};
 use regex::{Captures, Regex};
 
 use super::name::Name;
-use crate::security::java_regex::{self, expand};
+use crate::base::java_regex::{self, expand};
 
 const SETTING: &str = "sasl.kerberos.principal.to.local.rules";
 const FORM: &str = "RULE:[COUNT:FORMAT](PATTERN)s/FROM/TO/";

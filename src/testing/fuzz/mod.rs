@@ -11,6 +11,7 @@ mod libfuzzer;
 mod requests;
 mod sasl;
 mod settings;
+mod telemetry;
 
 use std::cell::Cell;
 use std::panic::catch_unwind;
@@ -28,7 +29,7 @@ use crate::storage::tests::fuzz as stored;
 type Target = fn(&[u8]);
 
 /// With the number of mutations that a test tries.
-const TARGETS: [(&str, Target, usize); 9] = [
+const TARGETS: [(&str, Target, usize); 10] = [
     ("batches", batches::run, 2000),
     ("frames", frames::run, 1000),
     ("journal", |input| block_on(stored::damaged_journal(input)), 300),
@@ -38,6 +39,7 @@ const TARGETS: [(&str, Target, usize); 9] = [
     ("requests", requests::run, 100),
     ("sasl", sasl::run, 500),
     ("settings", settings::run, 2000),
+    ("telemetry", |input| _ = telemetry::run(input), 2000),
 ];
 
 thread_local! {

@@ -62,7 +62,7 @@ fn accepted(input: &[u8]) -> Option<String> {
 
 async fn log_in(config: &Config, mechanism: Mechanism, messages: &[Vec<u8>]) -> Option<String> {
     let all = Credentials::load_all(&fake::env(0), config, &Tasks::default()).await.unwrap();
-    let (sasl, mut exchange) = (all["SASL_PLAINTEXT"].sasl.clone()?, Exchange::new(mechanism));
+    let (sasl, mut exchange) = (all["SASL_PLAINTEXT"].sasl()?, Exchange::new(mechanism));
     for message in messages {
         exchange = match sasl.step(exchange, message, &Default::default()).await.ok()? {
             SaslStep::Continue(next, _) | SaslStep::Failing(next, ..) => next,

@@ -55,7 +55,7 @@ impl Sources {
         self.variable(CONTAINER).is_some()
     }
 
-    fn imply_from_variable(&mut self, name: &str, variable: &str) {
+    pub(super) fn imply_from_variable(&mut self, name: &str, variable: &str) {
         if let Some(value) = self.variable(variable).map(str::to_owned) {
             self.imply(name, &value, Origin::Variable(variable.to_owned()));
         }

@@ -35,7 +35,8 @@ pub(super) enum Call {
 
 impl Console {
     pub(super) async fn answer_unauthenticated(&self, call: Call) -> Result<Vec<u8>, Failure> {
-        let offered = self.credentials.sasl.iter().flat_map(|sasl| &sasl.config.mechanisms);
+        let sasl = self.credentials.sasl();
+        let offered = sasl.iter().flat_map(|sasl| &sasl.config.mechanisms);
         let mut offered: Vec<_> = offered.map(|(mechanism, _)| mechanism.name()).collect();
         // GSSAPI takes no password. If nothing else is offered, a login with it says so.
         if offered.len() > 1 {
@@ -66,7 +67,7 @@ impl Console {
         let login = Login { mechanism, user: user.clone(), password: password.clone() };
         let admin = self.admin(Some(login));
         admin.check_login().await?;
-        if has_token && let Some(sasl) = &self.credentials.sasl {
+        if has_token && let Some(sasl) = self.credentials.sasl() {
             let expired = Failure::new(StatusCode::UNAUTHORIZED, "the token is no longer valid");
             user = sasl.user_of_token(password.reveal()).await.ok_or(expired)?;
         }

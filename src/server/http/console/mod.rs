@@ -90,7 +90,7 @@ pub(crate) fn routes(
     if address.is_wildcard() {
         address.host = "127.0.0.1".to_owned();
     }
-    let has_login = credentials.sasl.is_some();
+    let has_login = credentials.sasl().is_some();
     let mut console = Console {
         env: env.clone(),
         gate: Gate { origins: config.console.origins.clone(), has_login },

@@ -9,17 +9,18 @@ pub(super) enum Detail {
     Group,
     Partition,
     GroupPartition,
+    Client,
 }
 
 /// The part of `metrics.max.series` that one scrape has not used yet.
 pub(super) struct SeriesBudget {
     left: usize,
-    omitted: [usize; 4],
+    omitted: [usize; 5],
 }
 
 impl SeriesBudget {
     pub(super) fn new(series: usize) -> Self {
-        Self { left: series, omitted: [0; 4] }
+        Self { left: series, omitted: [0; 5] }
     }
 
     /// Reserves all of `series` and returns true, or counts all of them as omitted.
@@ -38,7 +39,7 @@ impl SeriesBudget {
     }
 
     pub(super) fn write(&self, page: &mut Page) {
-        let details = ["topic", "group", "partition", "group_partition"].into_iter();
+        let details = ["topic", "group", "partition", "group_partition", "client"].into_iter();
         page.family(
             gauge("klamm_scrape_omitted_series", "Series that this scrape had no room for."),
             details

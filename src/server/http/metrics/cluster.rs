@@ -120,6 +120,10 @@ fn write_image(page: &mut Page, image: &Image) {
         gauge("klamm_cluster_topics", "Topics, with the internal ones."),
         image.topics.len() as f64,
     );
+    page.one(
+        gauge("klamm_cluster_delegation_tokens", "Delegation tokens that have not been deleted."),
+        image.security.users.tokens.iter().count() as f64,
+    );
     for &(family, holds) in PARTITIONS {
         page.one(family, image.partitions().filter(|(_, state)| holds(state)).count() as f64);
     }

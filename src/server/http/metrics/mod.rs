@@ -5,6 +5,7 @@
 //! the series that it could not compute, and reports how many. It never guesses a value.
 
 mod budget;
+mod clients;
 mod cluster;
 mod coordinators;
 mod groups;
@@ -19,6 +20,7 @@ use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::api::ClientInstances;
 use crate::base::env::Env;
 use crate::base::metrics::Metrics;
 use crate::base::types::Timestamp;
@@ -32,6 +34,8 @@ use crate::coordinator::txn::Transactions;
 use crate::partition::PartitionManager;
 use crate::storage::LogDir;
 use budget::SeriesBudget;
+#[cfg(test)]
+pub(crate) use clients::page_of as page_of_push;
 use groups::GroupRows;
 use page::Page;
 
@@ -61,6 +65,7 @@ pub(crate) struct BrokerSources {
     pub(crate) partitions: PartitionManager,
     pub(crate) groups: Arc<Coordinator<Groups>>,
     pub(crate) transactions: Arc<Coordinator<Transactions>>,
+    pub(crate) client_instances: Arc<ClientInstances>,
     pub(crate) broker_client: BrokerClient,
 }
 
@@ -141,8 +146,10 @@ impl Scraper {
         });
         let (mut page, mut budget, groups, probes) = first_half.await;
         let lags = lag::measure(&self.env, &broker.broker_client, &view, node, probes).await;
+        let instances = broker.client_instances.clone();
         let second_half = self.run_job(permit, move || {
             groups.write(&mut page, &view.image, lags, &mut budget);
+            clients::write(&mut page, &instances.reports(), &mut budget);
             budget.write(&mut page);
             page
         });

@@ -9,30 +9,34 @@ use std::fmt::Write;
 
 /// A metric: all the series that have one name.
 #[derive(Clone, Copy)]
-pub(super) struct Family {
-    name: &'static str,
+pub(super) struct Family<'a> {
+    name: &'a str,
     kind: &'static str,
     help: &'static str,
 }
 
-pub(super) const fn gauge(name: &'static str, help: &'static str) -> Family {
+pub(super) const fn gauge<'a>(name: &'a str, help: &'static str) -> Family<'a> {
     Family { name, kind: "gauge", help }
 }
 
-pub(super) const fn counter(name: &'static str, help: &'static str) -> Family {
+pub(super) const fn counter<'a>(name: &'a str, help: &'static str) -> Family<'a> {
     Family { name, kind: "counter", help }
 }
 
 /// A family, and how to get its value from a row. `None` omits the series.
-pub(super) type Column<R> = (Family, fn(&R) -> Option<f64>);
+pub(super) type Column<R> = (Family<'static>, fn(&R) -> Option<f64>);
 
 /// Formatted labels. They are escaped once, and reused for each of a row's series.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Labels(String);
 
 impl Labels {
     pub(super) fn of(name: &str, value: &str) -> Self {
         Self::default().and(name, value)
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.0.len()
     }
 
     pub(super) fn and(&self, name: &str, value: &str) -> Self {

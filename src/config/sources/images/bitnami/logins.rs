@@ -130,6 +130,12 @@ impl Sources {
         if users.is_none() && passwords.is_none() && !is_needed {
             return Ok(Vec::new());
         }
+        // Compose and Helm turn a variable that nobody defined into an empty one.
+        ensure!(
+            passwords.is_some() || !self.environment.contains_key(variables.passwords),
+            "${} is empty; give it a password",
+            variables.passwords
+        );
         let split = |list: &str| {
             let items = list.split(variables.separators).filter(|item| !item.is_empty());
             items.map(as_java_reads).collect::<anyhow::Result<Vec<_>>>()

@@ -1,14 +1,15 @@
-//! Java's regular expressions, as the rules for principals use them.
+//! Java's regular expressions, as the rules for principals and client metrics subscriptions
+//! use them.
 
 use anyhow::anyhow;
 use regex::{Captures, Regex};
 
 /// A pattern that must match all of a text.
-pub(super) fn whole(pattern: &str) -> anyhow::Result<Regex> {
+pub(crate) fn whole(pattern: &str) -> anyhow::Result<Regex> {
     compile(pattern, &format!("^(?:{})$", without_quotes(pattern)))
 }
 
-pub(super) fn anywhere(pattern: &str) -> anyhow::Result<Regex> {
+pub(crate) fn anywhere(pattern: &str) -> anyhow::Result<Regex> {
     compile(pattern, &without_quotes(pattern))
 }
 
@@ -40,7 +41,7 @@ fn without_quotes(pattern: &str) -> String {
 
 /// Fills groups into `replacement` as Java does, which differs from the regex crate: `$1a` is
 /// group 1 and a letter, and a reference to a group that does not exist stays as it is written.
-pub(super) fn expand(replacement: &str, groups: &Captures<'_>) -> String {
+pub(crate) fn expand(replacement: &str, groups: &Captures<'_>) -> String {
     let mut name = String::new();
     let mut chars = replacement.chars().peekable();
     while let Some(c) = chars.next() {
@@ -63,7 +64,7 @@ pub(super) fn expand(replacement: &str, groups: &Captures<'_>) -> String {
 }
 
 /// Applies the `L` or `U` at the end of a rule.
-pub(super) fn change_case(name: String, case: Option<char>) -> String {
+pub(crate) fn change_case(name: String, case: Option<char>) -> String {
     match case {
         Some('L') => name.to_lowercase(),
         Some(_) => name.to_uppercase(),
