@@ -20,7 +20,7 @@ OWN = {
     # The wording of messages. The name of the exception stays, and with it the error code.
     r"(Exception): .*": r"\1",
     r"(Invalid update version \d+ for feature \S+) .*": r"\1",
-    r"(Error while executing topic command) ?: .*": r"\1",
+    r"(Error while executing (topic|client metrics) command) ?: .*": r"\1",
 }
 
 

@@ -2,11 +2,12 @@
 
 import gzip
 import math
+import subprocess
 
 import confluent_kafka
 import pytest
-from clients.tools import run_tool
 from harness import calls, codes
+from harness.broker import ROOT
 from harness.cluster import wait_for
 from harness.telemetry import ask, metric, push, subscribe
 
@@ -30,20 +31,22 @@ def subscribed(lone):
         yield cluster, connection
 
 
-def test_real_clients_push_on_every_broker(cluster):
+def test_real_clients_push(cluster):
     with cluster.connect() as connection:
         calls.create_topic(connection, "orders", 3)
         subscribe(connection, "real", EVERYTHING | {"match": "client_id=real-.*"})
     address = cluster.brokers[0].address
-    run_tool(
-        address,
-        "producer-perf-test --topic orders --num-records 50 --record-size 10 --throughput 25 "
-        "--command-property client.id=real-java",
-    )
     sent = "klamm_telemetry_producer_topic_record_send_total"
-    found = Scrape(cluster.brokers)
-    assert max(found.values(sent, client_id="real-java", topic="orders")) == 50
-    assert found.comments("TYPE")[sent] == "counter"
+
+    def has_pushed_its_total():
+        return 50 in Scrape(cluster.brokers).values(sent, client_id="real-java", topic="orders")
+
+    command = [ROOT / "scripts/kafka", "console-producer", "--bootstrap-server", address]
+    command += ["--topic", "orders", "--command-property", "client.id=real-java"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0) as java:
+        java.stdin.write(b"record\n" * 50)
+        wait_for(has_pushed_its_total, "a push from Java")
+    assert Scrape(cluster.brokers).comments("TYPE")[sent] == "counter"
 
     producer = confluent_kafka.Producer({"bootstrap.servers": address, "client.id": "real-c"})
     producer.produce("orders", b"record")
@@ -70,6 +73,15 @@ def test_a_push_replaces_the_last_and_a_subscription_outlasts_a_restart(subscrib
     cluster.start()
     with cluster.connect() as again:
         assert push(again, asked, first) == 0
+
+
+def test_a_client_that_reconnects_may_ask_at_once(lone):
+    cluster = lone()
+    with cluster.connect() as first:
+        instance_id = ask(first)["client_instance_id"]
+        assert ask(first, instance_id)["error_code"] == codes.THROTTLING_QUOTA_EXCEEDED
+    with cluster.connect() as second:
+        wait_for(lambda: not ask(second, instance_id)["error_code"], "the end of the first")
 
 
 def test_without_a_subscription_a_client_adds_no_series(lone):

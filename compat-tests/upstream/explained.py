@@ -6,8 +6,4 @@ EXPLAINED = [
         "franz-go Test(Share|ConsumeRegexShare)",
         "klamm has no share groups, so the tests skip themselves.",
     ),
-    (
-        "librdkafka(-consumer)? 0081_admin:do_test_(Incremental)?AlterConfigs",
-        "They change a Kerberos setting of a broker, and klamm has no Kerberos.",
-    ),
 ]

@@ -11,7 +11,6 @@ from harness.broker import Kind
 from harness.login import Login
 from harness.token_calls import TOKEN_KEY, TokenLogin, create_token
 from harness.wire import Connection, Key
-from security import listeners
 from security.certificates import Authority, rsa_key
 from security.guarded import ALICE, PASSWORDS
 from security.kerberos.initiator import TicketLogin
@@ -21,6 +20,7 @@ from security.tokens import Provider
 
 from benchmark.rounds import Rounds, say
 from benchmark.workloads import LOGIN_LABELS, Plan
+from security import listeners
 
 # Kafka's JIT compiler needs this many times as many logins as a round has.
 WARM_UP_ROUNDS: dict[Kind, int] = {"klamm": 1, "kafka": 8}

@@ -81,16 +81,12 @@ pub(crate) fn check_broker_overrides(settings: RequestedOverrides) -> Result<Ove
     check_compaction_lags(settings, |setting| setting.broker)
 }
 
-fn subscription_setting(name: &str) -> Option<&'static Setting> {
-    SUBSCRIPTION_SETTINGS.iter().find(|setting| setting.name() == name)
-}
-
 pub(crate) fn check_subscription(
     settings: RequestedOverrides,
 ) -> Result<Overrides, SubscriptionError> {
     let find = |name: &str| {
-        subscription_setting(name)
-            .ok_or_else(|| format!("Unknown client metrics configuration: {name:.200}"))
+        let setting = SUBSCRIPTION_SETTINGS.iter().find(|setting| setting.name() == name);
+        setting.ok_or_else(|| format!("Unknown client metrics configuration: {name:.200}"))
     };
     for (name, _) in &settings {
         find(name).map_err(SubscriptionError::Request)?;
@@ -139,7 +135,6 @@ pub(crate) fn edit_list(
 ) -> Result<String, String> {
     let setting = Setting::of_topic(name)
         .or(setting_named(name))
-        .or(subscription_setting(name))
         .filter(|setting| matches!(setting.kind, Kind::List(_) | Kind::Replicas))
         .ok_or_else(|| {
             format!("Only list settings can be appended to or subtracted from: {name:.200}")

@@ -6,9 +6,7 @@ from uuid import UUID
 import pytest
 from harness import codes
 from harness.admin_calls import APPEND, DELETE, SET, SUBTRACT, config_changes
-from harness.calls import wait_until
 from harness.telemetry import CLIENT_METRICS, ask, metric, push
-from harness.wire import Connection
 
 from differential.configs import alter, describe, replace, settings, wait_for_value
 from differential.versions import VERSIONS, every_version
@@ -67,9 +65,8 @@ def test_settings(pair, subscriptions):
     for version in VERSIONS["ListConfigResources"]:
         for kinds in [], [CLIENT_METRICS]:
             pair.call("ListConfigResources", version, resource_types=kinds)
-    for operation, value, becomes in (APPEND, "d", "a.b,c,d"), (SUBTRACT, "c", "a.b,d"):
-        alter(pair, config_changes(*resource, (operation, "metrics", value)))
-        wait_for_value(pair, resource, "metrics", becomes)
+    for operation in APPEND, SUBTRACT:
+        alter(pair, config_changes(*resource, (operation, "metrics", "c")))
     alter(pair, config_changes(*resource, (DELETE, "interval.ms", None)))
     wait_for_value(pair, resource, "interval.ms", "300000")
     describe(pair, 4, resource, include_synonyms=True)
@@ -110,7 +107,10 @@ def test_a_client_is_held_to_its_interval(pair, subscriptions, version):
     subscriptions.set("all", "*")
     connection = client(pair)
     asked = ask(connection)
-    assert ask(connection, asked["client_instance_id"])["error_code"] == codes.THROTTLING_QUOTA_EXCEEDED
+    assert (
+        ask(connection, asked["client_instance_id"])["error_code"]
+        == codes.THROTTLING_QUOTA_EXCEEDED
+    )
     assert push(connection, asked, PAYLOAD) == 0
     assert push(connection, asked, PAYLOAD) == codes.THROTTLING_QUOTA_EXCEEDED
     assert push(connection, asked, PAYLOAD, terminating=True) == 0
@@ -123,7 +123,9 @@ def test_a_changed_subscription_makes_the_client_ask_again(pair, subscriptions):
     asked = ask(connection)
     subscriptions.set("all", "b")
     assert push(connection, asked) == codes.UNKNOWN_SUBSCRIPTION_ID
-    assert push(connection, ask(connection, asked["client_instance_id"])) == 0
+    asked = ask(connection, asked["client_instance_id"])
+    assert asked["requested_metrics"] == ["b"]
+    assert push(connection, asked) == codes.THROTTLING_QUOTA_EXCEEDED
 
 
 def test_bad_pushes(pair, subscriptions):
@@ -141,16 +143,6 @@ def test_bad_pushes(pair, subscriptions):
         asked = ask(connection)
         assert push(connection, asked, **fields)
         ask(connection, asked["client_instance_id"])
-
-
-def test_a_new_connection_may_ask_at_once(pair):
-    instance_id = UUID(int=next(numbers) << 64)
-    for broker in pair.brokers:
-        with Connection(broker.port) as first:
-            assert ask(first, instance_id)["error_code"] == 0
-        with Connection(broker.port) as second:
-            wait_until(lambda each=second: not ask(each, instance_id)["error_code"], "the close")
-    ask(pair)
 
 
 class TelemetryWalk(Walk):

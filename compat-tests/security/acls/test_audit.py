@@ -9,7 +9,7 @@ from harness.acl_calls import AUTHORIZER, replace_acls
 from harness.login import Login
 from harness.records import batch_of
 from harness.sasl import PLAIN
-from harness.token_calls import TOKEN_KEY, TokenLogin, create_token
+from harness.token_calls import TOKEN_KEY, TokenLogin, create_token, token_request
 from harness.wire import Connection
 
 from security import audit, listeners
@@ -45,10 +45,12 @@ def test_a_login(guarded):
     audit.wait_for_event(guarded, event="login", principal=f"User:{BOB}", **where)
 
 
-def test_a_login_with_a_token_names_the_token(guarded, alice):
-    token = create_token(alice)
+def test_a_login_with_a_token_names_the_token(guarded, admin):
+    token = create_token(admin, token_request(BOB))
     Connection(guarded.port, key=TokenLogin(token)).close()
-    audit.wait_for_event(guarded, event="login", principal=f"User:{ALICE}", token_id=token["token_id"])
+    audit.wait_for_event(
+        guarded, event="login", principal=f"User:{BOB}", token_id=token["token_id"]
+    )
 
 
 def test_a_failed_login(guarded):

@@ -111,6 +111,7 @@ def test_the_command_says_why_it_has_no_ticket(klamm, kdc, properties, monkeypat
     assert "does not know the principal" in error("carol")
 
     conf = tmp_path / "krb5.conf"
+    monkeypatch.delenv("JAVA_TOOL_OPTIONS")
     monkeypatch.setenv("KRB5_CONFIG", str(conf))
     lines = kdc.conf.read_text().splitlines(keepends=True)
     _silent, real = [line for line in lines if line.strip().startswith("kdc =")][:2]

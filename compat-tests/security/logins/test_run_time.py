@@ -164,7 +164,9 @@ def test_certificates_become_required(served):
 
 @pytest.mark.klamm_only
 def test_plain_users_change_for_new_and_renewed_logins(broker):
-    broker.listen("SASL", "SASL_PLAINTEXT", listeners.plain() | {"connections.max.reauth.ms": 10**6})
+    broker.listen(
+        "SASL", "SASL_PLAINTEXT", listeners.plain() | {"connections.max.reauth.ms": 10**6}
+    )
     port, name = broker.start().ports["SASL"], "listener.name.sasl.plain.sasl.jaas.config"
     alice, carol = Login(PLAIN, ALICE, PASSWORDS[ALICE]), Login(PLAIN, "carol", "carols-secret")
     unreadable = alter(broker, {name: 'PlainLoginModule user_carol="carols-secret'})

@@ -27,8 +27,7 @@ pub(in crate::api) async fn handle(
     let interval = selection.interval;
 
     let response = GetTelemetrySubscriptionsResponse::default();
-    let allowed =
-        instances.pace(&client, &cx.peer.closed, &subscriptions, interval, |it| it.ask(interval));
+    let allowed = instances.pace(&client, &subscriptions, interval, |it| it.ask(interval));
     if let Err(code) = allowed {
         return cx.reply(response.with_error_code(code.code()));
     }

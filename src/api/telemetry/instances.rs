@@ -40,6 +40,8 @@ pub(crate) struct Report {
     pub(crate) payload: Bytes,
     pub(crate) point_count: usize,
     received: Instant,
+    /// Of the connection that it came on.
+    closed: CancellationToken,
 }
 
 pub(crate) struct ClientInstances {
@@ -69,8 +71,6 @@ struct Table {
 struct Instance {
     expiry: Instant,
     generation: u64,
-    /// Of the connection on which the client called last.
-    closed: CancellationToken,
     pace: Pace,
     report: Option<Arc<Report>>,
 }
@@ -78,6 +78,8 @@ struct Instance {
 /// Holds a client to one call in each interval.
 #[derive(Default)]
 pub(super) struct Pace {
+    /// Of the connection that the first call came on.
+    closed: CancellationToken,
     last_call: Option<Instant>,
     /// Clients add jitter to their first push, so it may come early.
     expects_first_push: bool,
@@ -140,12 +142,11 @@ impl ClientInstances {
         current.clone()
     }
 
-    /// Notes a call from `client`, and lets `decide` judge it by the client's earlier ones. As in
-    /// Kafka, those no longer count once their connection has closed or a subscription has changed.
+    /// Notes a call from `client`, and lets `decide` judge it by the client's earlier ones. Those
+    /// no longer count once their connection has closed or a subscription has changed.
     pub(super) fn pace<T>(
         &self,
         client: &Client<'_>,
-        closed: &CancellationToken,
         subscriptions: &Subscriptions,
         interval: Duration,
         decide: impl FnOnce(&mut Pace) -> T,
@@ -155,15 +156,14 @@ impl ClientInstances {
         let mut instance = Instance {
             expiry: Instant::now() + MIN_LIFETIME.max(3 * interval),
             generation: subscriptions.generation,
-            closed: closed.clone(),
-            pace: Pace::default(),
+            pace: Pace { closed: client.closed.clone(), ..Pace::default() },
             report: None,
         };
         if let Some(earlier) = table.remove(&key)
             && earlier.generation == instance.generation
         {
             instance.report = earlier.report;
-            if !earlier.closed.is_cancelled() {
+            if !earlier.pace.closed.is_cancelled() {
                 instance.pace = earlier.pace;
             }
         }
@@ -186,6 +186,7 @@ impl ClientInstances {
             payload: if has_room { payload } else { Bytes::new() },
             point_count,
             received: Instant::now(),
+            closed: client.closed.clone(),
         }));
         table.insert(key, instance);
     }
@@ -205,7 +206,7 @@ fn key_of(client: &Client<'_>) -> Key {
 impl Instance {
     fn current_report(&self) -> Option<Arc<Report>> {
         let report = self.report.as_ref()?;
-        let has_gone = self.closed.is_cancelled() && report.received.elapsed() > MIN_LIFETIME;
+        let has_gone = report.closed.is_cancelled() && report.received.elapsed() > MIN_LIFETIME;
         (!has_gone).then(|| report.clone())
     }
 

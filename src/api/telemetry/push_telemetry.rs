@@ -40,7 +40,7 @@ async fn push(cx: &Request<'_>, request: PushTelemetryRequest) -> Result<(), Cod
         }
         codec => codec.ok_or(Code::UnsupportedCompressionType),
     };
-    instances.pace(&client, &cx.peer.closed, &subscriptions, selection.interval, |pace| {
+    instances.pace(&client, &subscriptions, selection.interval, |pace| {
         pace.push(selection.interval, request.terminating)?;
         pace.must_ask_again = codec.is_err();
         Ok(())

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use crc_fast::{CrcAlgorithm, Digest};
+use tokio_util::sync::CancellationToken;
 
 use crate::api::peer::Software;
 use crate::api::request::Request;
@@ -22,6 +23,8 @@ pub(super) struct Client<'a> {
     pub(super) principal: &'a str,
     pub(super) software: Option<&'a Software>,
     pub(super) source: SocketAddr,
+    /// Cancelled when its connection closes.
+    pub(super) closed: &'a CancellationToken,
 }
 
 /// The union of the subscriptions that match a client.
@@ -41,6 +44,7 @@ impl<'a> Client<'a> {
             principal: cx.peer.identity.principal.as_str(),
             software: cx.peer.software.get(),
             source: cx.peer.remote,
+            closed: &cx.peer.closed,
         }
     }
 

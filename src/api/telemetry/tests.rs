@@ -24,10 +24,11 @@ impl Broker {
             principal,
             software: None,
             source: ([127, 0, 0, 1], 1).into(),
+            closed: &self.closed,
         };
         let subscriptions = self.instances.subscriptions(&OrdMap::new());
         let interval = Duration::from_secs(interval_seconds);
-        self.instances.pace(&client, &self.closed, &subscriptions, interval, |_| ());
+        self.instances.pace(&client, &subscriptions, interval, |_| ());
         self.instances.store(&client, payload.clone(), 1);
     }
 
