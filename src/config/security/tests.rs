@@ -62,7 +62,7 @@ fn an_incomplete_security_setup_stops_the_start() {
         (&[SASL, "sasl.enabled.mechanisms=OAUTHBEARER"], "no unsigned tokens"),
         (&["listener.name.typo.ssl.client.auth=required"], "no listener is named"),
         (&["ssl.key.password=${hush}"], "no config providers"),
-        (&["sasl.login.class=hush"], "cannot honour"),
+        (&[SASL, "sasl.login.class=hush"], "cannot honour"),
         (&["sasl.scram.initial.users=hush"], "NAME:PASSWORD"),
         (&[AUTHORIZER, "super.users=User:a,User:b"], "semicolons"),
         (
