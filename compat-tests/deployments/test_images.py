@@ -54,6 +54,12 @@ def test_a_single_zookeeper_broker_listens_on_what_it_advertises(container):
             assert connection.call("Metadata", 12, topics=[])["brokers"][0]["port"] == port
 
 
+def test_a_listener_that_is_bound_by_name_advertises_that_name(container):
+    container.start({"KAFKA_LISTENERS": f"PLAINTEXT://localhost:{container.port}"})
+    with Connection(container.port) as connection:
+        assert connection.call("Metadata", 12, topics=[])["brokers"][0]["host"] == "localhost"
+
+
 def test_users_in_a_jaas_file_log_in(container, tmp_path):
     file = tmp_path / "jaas.conf"
     file.write_text(f"KafkaServer {{\n  {jaas(PLAIN, user_alice='a secret')}\n}};\n")

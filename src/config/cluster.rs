@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use base64::Engine;
+use base64::alphabet::URL_SAFE;
+use base64::engine::general_purpose::{GeneralPurpose, NO_PAD};
 use ring::digest::{SHA256, digest};
 use uuid::Uuid;
 
@@ -188,14 +191,17 @@ impl ClusterConfig {
 /// Kafka takes any text as a cluster id, and klamm stores 16 bytes. Every node derives the same
 /// bytes from a text that is not their encoding.
 fn cluster_id(text: &str, warnings: &mut Vec<String>) -> ClusterId {
-    text.parse().unwrap_or_else(|_| {
+    // The last character has four bits to spare, and ids in widely copied examples have some set.
+    let as_in_java = GeneralPurpose::new(&URL_SAFE, NO_PAD.with_decode_allow_trailing_bits(true));
+    let decoded = as_in_java.decode(text).ok().and_then(|bytes| Uuid::from_slice(&bytes).ok());
+    let id = ClusterId(decoded.unwrap_or_else(|| {
         let hash = digest(&SHA256, text.as_bytes());
-        let id = ClusterId(Uuid::from_slice(&hash.as_ref()[..16]).expect("a UUID has 16 bytes"));
-        warnings.push(format!(
-            "cluster.id {text:?} is not 16 bytes in URL-safe Base64, so it stands for the id {id}"
-        ));
-        id
-    })
+        Uuid::from_slice(&hash.as_ref()[..16]).expect("a UUID has 16 bytes")
+    }));
+    if id.to_string() != text {
+        warnings.push(format!("a cluster id has 16 bytes, so clients see {text:?} as {id}"));
+    }
+    id
 }
 
 /// Checks that a node without the controller role knows of controllers, and is not one of them.

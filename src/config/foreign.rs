@@ -63,6 +63,9 @@ const OTHER_SERVICES: &[&str] = &[
     "confluent.metrics.reporter.",
     "cruise.control.metrics.reporter.",
     "confluent.telemetry.",
+    "kafka.timeline.metrics.",
+    "rlmm.config.",
+    "rsm.config.",
     "password.encoder.",
 ];
 /// A setting that an earlier release of klamm had.
@@ -105,8 +108,8 @@ pub(super) enum Foreign {
     Misspelt { meant: &'static str },
     /// A Kafka setting that has no effect in klamm.
     WithoutMeaning,
-    /// Anything else. `nearest` is the most similar known name.
-    Unknown { nearest: &'static str },
+    /// Anything else. `nearest` is a similar known name, if there is one.
+    Unknown { nearest: Option<&'static str> },
 }
 
 /// `listener.name.NAME.x` sets x for one listener.
@@ -180,7 +183,7 @@ fn has_word(name: &str, words: &[&str]) -> bool {
     name.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| words.contains(&word))
 }
 
-fn nearest(name: &str) -> &'static str {
+fn nearest(name: &str) -> Option<&'static str> {
     // For a name that resembles a topic setting, suggest the broker setting with the same meaning.
     let ours = all_settings().filter_map(|setting| {
         let broker = setting.broker?;
@@ -188,9 +191,10 @@ fn nearest(name: &str) -> &'static str {
     });
     let kafkas =
         WITHOUT_MEANING.iter().filter(|known| !known.ends_with('.')).map(|&known| (known, known));
-    let best = ours
+    let distances = ours
         .flatten()
         .chain(kafkas)
-        .min_by_key(|(known, _)| strsim::damerau_levenshtein(name, known));
-    best.map_or("", |(_, suggestion)| suggestion)
+        .map(|(known, it)| (strsim::damerau_levenshtein(name, known), it));
+    let (distance, suggestion) = distances.min()?;
+    (distance <= name.len() / 3).then_some(suggestion)
 }

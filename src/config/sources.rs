@@ -23,7 +23,8 @@ use super::listeners::{self, ListenerUse};
 use super::security::scoped;
 use super::setting::Setting;
 use super::table::{
-    CONTROLLER_LISTENER_NAMES, LISTENER_SECURITY_PROTOCOL_MAP, LISTENERS, LOG_DIR, LOG_DIRS,
+    CONTROLLER_LISTENER_NAMES, INTER_BROKER_LISTENER_NAME, LISTENER_SECURITY_PROTOCOL_MAP,
+    LISTENERS,
 };
 use super::values::Values;
 use files::Files;
@@ -124,14 +125,7 @@ impl Sources {
         {
             self.refusals.push(format!("{error:#}"));
         }
-        if self.has_bitnamis_mounted_file {
-            // If the file names no directory, the default one would hide the data in these.
-            for variable in ["KAFKA_CFG_LOG_DIRS", "KAFKA_LOG_DIRS"] {
-                if self.value(LOG_DIR.name()).is_none() {
-                    self.imply_from_variable(LOG_DIRS.name(), variable);
-                }
-            }
-        } else {
+        if !self.has_bitnamis_mounted_file {
             self.add_variables(&KAFKA_PREFIXES);
         }
         self.add_variables(&[OWN_PREFIX]);
@@ -235,6 +229,11 @@ impl Sources {
         }
         // The mistakes in these settings are reported later.
         listeners::in_use(&values).unwrap_or_default()
+    }
+
+    fn named_inter_broker_listener(&self) -> Option<String> {
+        let named = self.value(INTER_BROKER_LISTENER_NAME.name());
+        named.or(self.value("security.inter.broker.protocol"))
     }
 
     /// The unchecked value of a setting. `None` if it is unset or empty.

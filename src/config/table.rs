@@ -83,7 +83,7 @@ settings! {
     LISTENERS: Vec<String> = broker("listeners", List(&[]), "PLAINTEXT://127.0.0.1:9092",
         "The addresses to listen on, as a list of `NAME://HOST:PORT`. An empty host binds every interface, and port 0 picks a free port.");
     ADVERTISED_LISTENERS: Vec<String> = unset("advertised.listeners", List(&[]),
-        "The address that clients are told to connect to, for each listener. The default is the bound address. If a listener binds every interface, a single node advertises the address that the client connected to, and a node in a cluster advertises its host in `controller.quorum.voters`, or else the machine's hostname.");
+        "The address that clients are told to connect to, for each listener. The default is the address in `listeners`. If a listener binds every interface, a single node advertises the address that the client connected to, and a node in a cluster advertises its host in `controller.quorum.voters`, or else the machine's hostname.");
     LISTENER_SECURITY_PROTOCOL_MAP: Vec<String> = broker("listener.security.protocol.map", List(&[]), "PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL",
         "The security protocol of each listener, as a list of `NAME:PROTOCOL`.");
     CONTROLLER_LISTENER_NAMES: Vec<String> = broker("controller.listener.names", List(&[]), "CONTROLLER",

@@ -267,6 +267,32 @@ fn a_setting_for_a_protocol_that_no_listener_uses_stops_nothing() {
 }
 
 #[test]
+fn the_mechanism_between_brokers_matters_only_on_their_listener() {
+    let mut settings = vec![
+        "listeners=PLAINTEXT://:1,SASL_PLAINTEXT://:2",
+        "sasl.enabled.mechanisms=SCRAM-SHA-256",
+        "sasl.mechanism.inter.broker.protocol=PLAINTEXT",
+    ];
+    assert_eq!(Config::with(&settings).unwrap().remarks.without_effect.len(), 1);
+    settings.push("inter.broker.listener.name=SASL_PLAINTEXT");
+    assert!(Config::with(&settings).unwrap_err().to_string().contains("expected one of"));
+}
+
+#[test]
+fn plug_ins_settings_stop_nothing_unless_they_move_records() {
+    let settings = ["kafka.timeline.metrics.truststore.password=a", "rsm.config.secret.key=b"];
+    assert_eq!(Config::with(&settings).unwrap().remarks.without_effect.len(), 2);
+    let error = Config::with(&["remote.log.storage.system.enable=true"]).unwrap_err();
+    assert!(error.to_string().contains("no tiered storage"));
+}
+
+#[test]
+fn a_name_that_resembles_none_gets_no_suggestion() {
+    let remarks = Config::with(&["create.topics=a:1:1"]).unwrap().remarks;
+    assert!(remarks.unknown[0].ends_with("is ignored"), "{remarks:?}");
+}
+
+#[test]
 fn the_metadata_directory_comes_first_and_holds_partitions_only_if_it_is_in_log_dirs() {
     let dirs = |settings: &[&str]| {
         let config = Config::with(settings).unwrap();

@@ -107,12 +107,14 @@ pub(super) fn controller_address(
     if address.is_wildcard() { Address { host: own_host(env, config), ..address } } else { address }
 }
 
-/// The host stays empty for a listener on every interface that advertises none.
+/// A listener that advertises no host has the one in `listeners` as it is written, since certificates
+/// and Kerberos principals name that and not its address. The host stays empty for a listener on
+/// every interface.
 fn advertised(config: &ListenerConfig, listener: &dyn Listener) -> Address {
     let bound = Address::from(listener.local_address());
     let Address { host, port } = config.advertised.clone().unwrap_or_default();
     Address {
-        host: if host.is_empty() && !bound.is_wildcard() { bound.host } else { host },
+        host: if host.is_empty() && !bound.is_wildcard() { config.bind.host.clone() } else { host },
         port: if port == 0 { bound.port } else { port },
     }
 }

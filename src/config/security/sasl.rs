@@ -218,7 +218,8 @@ impl OauthConfig {
             return Err(setting_error!(
                 "OAUTHBEARER needs ",
                 SASL_OAUTHBEARER_JWKS_ENDPOINT_URL,
-                "; klamm accepts no unsigned tokens"
+                ", since klamm accepts no unsigned tokens; set it, or remove OAUTHBEARER from ",
+                SASL_ENABLED_MECHANISMS
             ));
         };
         // Kafka takes the TLS settings for the identity provider from the module's options.

@@ -17,11 +17,16 @@ impl Sources {
     pub(in crate::config) fn check(mut self) -> anyhow::Result<(Values, Remarks)> {
         self.merge_broker_id()?;
         self.check_data_directory()?;
+        if self.value(LOG_DIR.name()).is_some() {
+            // No misspelling then: Bitnami's Helm chart writes it for the JVM's own logs.
+            self.given.remove("logs.dir");
+        }
         let listeners = self.listeners();
+        let between_brokers = self.named_inter_broker_listener().unwrap_or("PLAINTEXT".to_owned());
         let mut values = Values::default();
         let mut remarks = Remarks { warnings: self.warnings, ..Remarks::default() };
         for (name, given) in self.given {
-            let is_unused = is_unused(&name, &listeners);
+            let is_unused = is_unused(&name, &listeners, &between_brokers);
             let (scope, row) = scoped(&name).unzip();
             let Some(setting) = row.or(Setting::of_broker(&name)) else {
                 if is_unused && is_java_plug_in(&name) {
@@ -85,13 +90,18 @@ impl Sources {
     }
 }
 
-/// Whether this is a setting of TLS or SASL, and no listener uses that.
-fn is_unused(name: &str, listeners: &[ListenerUse]) -> bool {
-    let name = without_listener(name);
-    if name.starts_with("ssl.") {
-        !listeners.iter().any(|it| it.protocol.has_tls)
-    } else {
-        name.starts_with("sasl.") && !listeners.iter().any(|it| it.protocol.has_sasl)
+/// Whether this is a setting of TLS or SASL, and no listener that it could apply to uses that.
+fn is_unused(name: &str, listeners: &[ListenerUse], between_brokers: &str) -> bool {
+    let mut with_sasl = listeners.iter().filter(|it| it.protocol.has_sasl);
+    match without_listener(name) {
+        "sasl.mechanism.controller.protocol" => !with_sasl.any(|it| it.is_for_controllers),
+        "sasl.mechanism.inter.broker.protocol"
+            if listeners.iter().any(|it| it.name.eq_ignore_ascii_case(between_brokers)) =>
+        {
+            !with_sasl.any(|it| it.name.eq_ignore_ascii_case(between_brokers))
+        }
+        name if name.starts_with("ssl.") => !listeners.iter().any(|it| it.protocol.has_tls),
+        name => name.starts_with("sasl.") && with_sasl.next().is_none(),
     }
 }
 
@@ -124,9 +134,8 @@ fn check_foreign(name: String, given: &Given, remarks: &mut Remarks) -> Result<(
             Ok(())
         }
         Foreign::Unknown { nearest } => {
-            let warning =
-                format!("unknown setting {name:?} ({origin}) is ignored; did you mean {nearest}?");
-            remarks.unknown.push(warning);
+            let guess = nearest.map(|it| format!("; did you mean {it}?")).unwrap_or_default();
+            remarks.unknown.push(format!("unknown setting {name:?} ({origin}) is ignored{guess}"));
             Ok(())
         }
     }

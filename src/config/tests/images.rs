@@ -103,6 +103,37 @@ fn each_image_has_a_variable_for_the_cluster_id() {
     }
     let config = load_with(&[], "", "CLUSTER_ID=any-text").unwrap();
     assert!(config.remarks.warnings[0].contains(&config.cluster.given_id.unwrap().to_string()));
+    let config = load_with(&[], "", "CLUSTER_ID=AAAAAAAAAAAAAAAAAAAA_k").unwrap();
+    assert_eq!(config.cluster.given_id.unwrap().to_string(), "AAAAAAAAAAAAAAAAAAAA_g");
+}
+
+#[test]
+fn the_images_own_directory_is_the_last_resort_beside_a_mounted_file() {
+    let directory = |mounted, variable| {
+        let files = [("/bitnami/kafka/config/server.properties", mounted)];
+        let config = load_with(&files, "log.dirs=/image", &format!("{CONTAINER}{variable}"));
+        config.unwrap().log_dirs[0].display().to_string()
+    };
+    let variable = "KAFKA_CFG_LOG_DIRS=/variable";
+    assert_eq!(directory("log.dir=/file\nlogs.dir=/elsewhere", variable), "/file");
+    assert_eq!(directory("log.dirs=/file", variable), "/file");
+    assert_eq!(directory("", variable), "/variable");
+    assert_eq!(directory("", ""), "/image");
+}
+
+#[test]
+fn the_file_that_bitnamis_chart_mounts_counts_and_gets_its_scram_users() {
+    let mounted = "listeners=SASL_PLAINTEXT://:1\nsasl.enabled.mechanisms=SCRAM-SHA-256";
+    let files = [("/opt/bitnami/kafka/config/server.properties", mounted)];
+    let variables = format!(
+        "{CONTAINER}KAFKA_KRAFT_BOOTSTRAP_SCRAM_USERS=true
+        KAFKA_CLIENT_USERS=alice
+        KAFKA_CLIENT_PASSWORDS="
+    );
+    check_refusal_with(&files, "", &variables, "$KAFKA_CLIENT_PASSWORDS is empty");
+    let security = load_with(&files, "", &format!("{variables}hush")).unwrap().security;
+    assert!(security.listeners["SASL_PLAINTEXT"].authenticates());
+    assert_eq!(security.initial_users["alice"].reveal(), "hush");
 }
 
 const BITNAMI_TLS: &str = "KAFKA_CFG_LISTENERS=A://:1,B://:2

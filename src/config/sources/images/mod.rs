@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 
 use super::{Origin, Sources, properties};
-use crate::config::table::CLUSTER_ID;
+use crate::config::table::{CLUSTER_ID, LOG_DIR, LOG_DIRS};
 
 /// klamm's image sets this variable, as do Podman and systemd-nspawn.
 const CONTAINER: &str = "container";
@@ -21,9 +21,8 @@ impl Sources {
         if !self.is_in_container() {
             return Ok(());
         }
-        let bitnamis = self.bitnamis_mounted_dir().join("server.properties");
-        if self.files.exists(&bitnamis) {
-            self.add_file(&bitnamis)?;
+        if let Some(bitnamis) = self.bitnamis_mounted_settings() {
+            self.add_in_place_of_images_file(&bitnamis)?;
             self.warnings.push(format!(
                 "as in Bitnami's image, {} takes the place of the KAFKA_ variables",
                 bitnamis.display()
@@ -33,7 +32,24 @@ impl Sources {
         }
         let apaches = Path::new(apache::MOUNTED_FILE);
         if self.files.exists(apaches) {
-            self.add_file(apaches)?;
+            self.add_in_place_of_images_file(apaches)?;
+        }
+        Ok(())
+    }
+
+    /// The `log.dirs` of klamm's image applies only if the user names no directory. It would otherwise
+    /// beat a `log.dir` in the mounted file, or a variable that the file replaces, and hide the data.
+    fn add_in_place_of_images_file(&mut self, path: &Path) -> anyhow::Result<()> {
+        let images_own = self.given.remove_entry(LOG_DIRS.name());
+        self.add_file(path)?;
+        if self.value(LOG_DIR.name()).is_some() {
+            return Ok(());
+        }
+        for variable in ["KAFKA_CFG_LOG_DIRS", "KAFKA_LOG_DIRS"] {
+            self.imply_from_variable(LOG_DIRS.name(), variable);
+        }
+        if let Some((name, given)) = images_own {
+            self.given.entry(name).or_insert(given);
         }
         Ok(())
     }
@@ -55,7 +71,7 @@ impl Sources {
         self.variable(CONTAINER).is_some()
     }
 
-    pub(super) fn imply_from_variable(&mut self, name: &str, variable: &str) {
+    fn imply_from_variable(&mut self, name: &str, variable: &str) {
         if let Some(value) = self.variable(variable).map(str::to_owned) {
             self.imply(name, &value, Origin::Variable(variable.to_owned()));
         }

@@ -82,7 +82,8 @@ impl Sources {
             || self.named_jaas_file().is_some_and(|path| self.files.exists(Path::new(&path)));
         let has_own_logins = has_file
             || self.given.keys().any(|it| it.ends_with("sasl.jaas.config") || it == INITIAL_USERS);
-        let inter_broker_listener = self.inter_broker_listener();
+        let inter_broker_listener =
+            self.named_inter_broker_listener().unwrap_or("INTERNAL".to_owned());
         let is_inter_broker =
             |it: &ListenerUse| it.name.eq_ignore_ascii_case(&inter_broker_listener);
         let needs_default = |is_used: bool| is_used && !has_own_logins;
@@ -107,6 +108,23 @@ impl Sources {
             }
         }
 
+        self.imply_scram_users_among(clients, broker, controller)
+    }
+
+    /// For a mounted `server.properties`, which has the login modules.
+    pub(super) fn imply_bitnamis_scram_users(&mut self) -> anyhow::Result<()> {
+        let clients = self.accounts(&CLIENTS, false)?;
+        let broker = self.accounts(&BROKERS, false)?;
+        let controller = self.accounts(&CONTROLLERS, false)?;
+        self.imply_scram_users_among(clients, broker, controller)
+    }
+
+    fn imply_scram_users_among(
+        &mut self,
+        clients: Vec<Account>,
+        broker: Vec<Account>,
+        controller: Vec<Account>,
+    ) -> anyhow::Result<()> {
         let is_scram = |name: &str| self.value(name).map(|it| it.contains("SCRAM"));
         let mut scram_users = Vec::new();
         if is_scram("sasl.enabled.mechanisms").unwrap_or(true) {
@@ -196,11 +214,6 @@ impl Sources {
         }
         self.imply(INITIAL_USERS, &items.join(","), Origin::Variable(CLIENTS.users.to_owned()));
         Ok(())
-    }
-
-    fn inter_broker_listener(&self) -> String {
-        let named = self.value(INTER_BROKER_LISTENER_NAME.name());
-        named.or(self.value("security.inter.broker.protocol")).unwrap_or("INTERNAL".to_owned())
     }
 
     fn has_role(&self, role: &str) -> bool {

@@ -26,12 +26,16 @@ const VARIABLES: &[&str] = &[
     "KAFKA_INTER_BROKER_PASSWORD", "KAFKA_INTER_BROKER_USER", "KAFKA_KRAFT_CLUSTER_ID",
     "KAFKA_MOUNTED_CONF_DIR", "KAFKA_TLS_CLIENT_AUTH", "KAFKA_TLS_TRUSTSTORE_FILE", "KAFKA_TLS_TYPE",
 ];
-/// These choose between KRaft and ZooKeeper, or configure the tools in the image.
+/// These choose between KRaft and ZooKeeper, say how storage is formatted, or configure the image's
+/// tools.
 #[rustfmt::skip]
 const IRRELEVANT: &[&str] = &[
     "KAFKA_CLIENT_LISTENER", "KAFKA_CLIENT_LISTENER_NAME", "KAFKA_CLIENT_SASL_MECHANISM",
     "KAFKA_CLIENT_SASL_MECHANISMS", "KAFKA_ENABLE_KRAFT", "KAFKA_SKIP_KRAFT_STORAGE_INIT",
+    BOOTSTRAP_SCRAM_USERS,
 ];
+/// With this, the script creates the SCRAM users also for a mounted `server.properties`.
+const BOOTSTRAP_SCRAM_USERS: &str = "KAFKA_KRAFT_BOOTSTRAP_SCRAM_USERS";
 /// Other variables that may come from the file in `NAME_FILE`.
 const ALSO_FROM_FILES: [&str; 3] =
     ["KAFKA_CFG_SASL_ENABLED_MECHANISMS", "KAFKA_CLUSTER_ID", "KAFKA_OPTS"];
@@ -89,9 +93,20 @@ impl Sources {
         }
     }
 
+    /// Bitnami's Helm chart mounts the file straight into the directory that Kafka reads.
+    pub(super) fn bitnamis_mounted_settings(&self) -> Option<PathBuf> {
+        let dirs = [self.bitnamis_mounted_dir(), CONFIG_DIR.into()];
+        dirs.map(|dir| dir.join("server.properties")).into_iter().find(|it| self.files.exists(it))
+    }
+
     pub(super) fn apply_bitnamis_script(&mut self) -> anyhow::Result<()> {
         self.imply_initial_controllers();
-        if !self.is_for_bitnami() || self.has_bitnamis_mounted_file {
+        if self.has_bitnamis_mounted_file {
+            let creates_users =
+                matches!(self.variable(BOOTSTRAP_SCRAM_USERS), Some("true" | "yes"));
+            return if creates_users { self.imply_bitnamis_scram_users() } else { Ok(()) };
+        }
+        if !self.is_for_bitnami() {
             return Ok(());
         }
         self.imply_bitnamis_tls()?;
