@@ -12,7 +12,8 @@
 //! | `storage` | Data directories and partition logs; their repair and backup |
 //! | `cluster` | The metadata, the controller, the Raft quorum, ACLs and quotas, calls to other nodes |
 //! | `partition` | Leading and following partitions, serving fetches, scheduling cleanup |
-//! | `coordinator` | The group coordinator and the transaction coordinator |
+//! | `coordinator` | The group, transaction and share coordinators |
+//! | `share` | Handing a partition's records to the members of a share group |
 //! | `api` | The API table, and one handler for each API |
 //! | `admin` | The operators' client, which the console and the command line share |
 //! | `server` | The Kafka listeners, and the HTTP listener with health checks, metrics and the console |
@@ -34,6 +35,7 @@ mod partition;
 mod protocol;
 mod security;
 mod server;
+mod share;
 mod storage;
 #[cfg(test)]
 mod testing;

@@ -105,7 +105,7 @@ fn only_work_on_data_directories_takes_a_disk_thread() {
         "cluster/quorum/log_store.rs",
         // These two read the times of records, to measure lag.
         "api/data/list_offsets.rs",
-        "server/http/metrics/lag.rs",
+        "partition/lag_client.rs",
     ];
     for file in files_under(source()) {
         if !disk_work.iter().any(|place| file.starts_with(source().join(place))) {

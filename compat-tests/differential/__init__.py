@@ -4,7 +4,7 @@
   scenario fails if any reply differed, and lists every step that did.
 - `test_first_calls.py`: each API as the very first call to a new cluster.
 - `pair.py`: a connection to both brokers at once.
-- `configs.py`, `groups.py`, `logs.py`: steps that several scenarios take.
+- `configs.py`, `groups.py`, `logs.py`, `queues.py`, `streams.py`: steps that scenarios share.
 - `walk.py`: what the seeded random walks have in common. Between them they send every version.
 - `compare.py`: what counts as the same reply.
 - `ids.py`: the ids that each broker makes up, matched one to one.

@@ -9,7 +9,7 @@ import time
 from collections import Counter
 from typing import Any, NamedTuple
 
-from harness.records import read_batches
+from harness.records import read_batches, read_records
 
 from differential.ids import KINDS
 
@@ -34,6 +34,7 @@ IDENTITIES = [
     ("node_id", "key"),
     ("transactional_id",),
     ("token_id",),
+    ("subtopology_id",),
     ("producer_id", "coordinator_epoch"),
 ]
 ORDERED = {"synonyms"}
@@ -58,7 +59,8 @@ PLACES = {"port", "log_dir"}
 # Each broker has its own figure for these, so only "known" and "unknown" (-1) differ.
 OWN_FIGURES = {"finalized_features_epoch", "log_end_offset", "usable_bytes"}
 OWN_FIGURES_OF_A_QUORUM = {"leader_epoch", "high_watermark"}
-FREE_TEXT = {"error_message", "batch_index_error_message"}
+FREE_TEXT = {"error_message", "batch_index_error_message", "acknowledge_error_message"}
+FREE_TEXT |= {"status_detail"}
 # With these codes the message is all that tells a user what to change, so there has to be one:
 # INVALID_PARTITIONS, _REPLICATION_FACTOR, _REPLICA_ASSIGNMENT, _CONFIG, _REQUEST and _RECORD.
 NEEDS_EXPLAINING = {37, 38, 39, 40, 42, 87}
@@ -98,6 +100,8 @@ class Comparer:
             return
         if "aborted_transactions" in expected:
             expected, actual = with_needed_aborts(expected), with_needed_aborts(actual)
+        if "acquired_records" in expected:
+            expected, actual = with_own_records(expected), with_own_records(actual)
         for field, value in expected.items():
             inner = f"{path}.{field}".lstrip(".")
             if field in OWN_FIGURES_OF_A_QUORUM and "current_voters" in expected:
@@ -154,6 +158,17 @@ def with_needed_aborts(partition):
         if each["first_offset"] <= last_offsets.get(each["producer_id"], -1)
     ]
     return partition | {"aborted_transactions": needed}
+
+
+def with_own_records(partition):
+    """A share fetch may list its locks in any ranges, and may add batches that it has no lock in."""
+    counts = {
+        offset: each["delivery_count"]
+        for each in partition["acquired_records"]
+        for offset in range(each["first_offset"], each["last_offset"] + 1)
+    }
+    own = [each for each in read_records(partition["records"] or b"") if each["offset"] in counts]
+    return partition | {"acquired_records": str(counts), "records": own}
 
 
 def label(field, entries, translate):

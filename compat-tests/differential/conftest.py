@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from harness.broker import LIGHT_JVM, Broker
 from harness.calls import wait_for_coordinators
+from harness.share import ONE_STATE_REPLICA, wait_for_share_coordinator
 from harness.transactions import ONE_REPLICA, wait_for_transaction_coordinators
 from harness.wire import Connection
 
@@ -18,7 +19,14 @@ from differential.ids import Ids
 from differential.pair import Pair
 
 SEEDS, FULL_SEEDS = 3, 40
-SETTINGS = ONE_REPLICA | {"transaction.abort.timed.out.transaction.cleanup.interval.ms": 500}
+SETTINGS = ONE_REPLICA | ONE_STATE_REPLICA
+SETTINGS |= {
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": 500,
+    "share.coordinator.state.topic.num.partitions": 1,
+    "group.streams.initial.rebalance.delay.ms": 0,
+    # Like klamm, Kafka then assigns as soon as a group has changed.
+    **{f"group.{kind}.assignment.interval.ms": 0 for kind in ("consumer", "share", "streams")},
+}
 
 scenario_numbers = itertools.count()
 
@@ -70,8 +78,6 @@ def launch(broker):
         # With a fixed list of voters, Kafka refuses every request to change them.
         del broker.settings["controller.quorum.voters"]
         broker.settings["controller.quorum.bootstrap.servers"] = broker.controller_address
-        # Like klamm, it then assigns as soon as a group has changed.
-        broker.settings["group.consumer.assignment.interval.ms"] = 0
     broker.start(LIGHT_JVM)
 
 
@@ -80,6 +86,7 @@ def start(broker):
     with Connection(broker.port) as connection:
         wait_for_coordinators(connection)
         wait_for_transaction_coordinators(connection)
+        wait_for_share_coordinator(connection)
 
 
 def run_both(request, tmp_path_factory, make, start=start):

@@ -45,9 +45,9 @@ def codes(found):
 DELIBERATE = [
     *(Deliberate(*each) for each in [*ADMIN, *GROUP_DIFFERENCES, *TRANSACTION_DIFFERENCES]),
     Deliberate(
-        "klamm lists only the APIs and features that it has.",
+        "klamm lists only the APIs that it has.",
         "ApiVersions",
-        r"api_keys\[\d+\]|(supported|finalized)_features\[(share|streams)\.version\]",
+        r"api_keys\[\d+\]",
         lambda step, found: found.actual == MISSING,
     ),
     Deliberate(
@@ -74,13 +74,13 @@ DELIBERATE = [
         ),
     ),
     Deliberate(
-        "No feature can be lowered, and those of share and Streams groups cannot be turned on.",
+        "No feature can be lowered.",
         "UpdateFeatures",
         r"error_code|results\[\d+\]",
         lambda step, found: (
             codes(found) == (0, INVALID_UPDATE_VERSION)
             and any(
-                each["allow_downgrade"] or each["feature"] in ("share.version", "streams.version")
+                each["allow_downgrade"]
                 for each in step.request["feature_updates"]
             )
         ),

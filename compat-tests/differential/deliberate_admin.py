@@ -5,7 +5,7 @@ from differential.compare import MISSING
 INVALID_TOPIC = 17
 DEFAULT_SOURCE = 5
 GROUP = 32
-GROUP_SETTINGS = "consumer.session.timeout.ms", "consumer.heartbeat.interval.ms"
+OWN_GROUP_SETTINGS = "share.retry.backoff.", "share.scheduled.delivery."
 
 # The defaults that Kafka keeps under other names, and that klamm gives in milliseconds.
 IN_MILLISECONDS = {
@@ -47,11 +47,11 @@ ADMIN = [
         is_default_in_milliseconds,
     ),
     (
-        "A group has only the settings of its members' timing.",
+        "A share group has further settings, for backoff and scheduled delivery.",
         "DescribeConfigs",
         rf"results\[{GROUP},[^]]*\]\.configs\[[^]]*\]",
         lambda step, found: (
-            found.actual == MISSING and found.expected["name"] not in GROUP_SETTINGS
+            found.expected == MISSING and found.actual["name"].startswith(OWN_GROUP_SETTINGS)
         ),
     ),
 ]

@@ -3,9 +3,41 @@
 Each row has the fields of a `deliberate.Deliberate`.
 """
 
-UNKNOWN_SERVER_ERROR, UNKNOWN_MEMBER_ID = -1, 25
+UNKNOWN_SERVER_ERROR, UNKNOWN_MEMBER_ID, UNSUPPORTED_VERSION = -1, 25, 35
+
+
+def has_assignment(reply):
+    return reply.get("active_tasks") or (reply.get("assignment") or {}).get("topic_partitions")
+
 
 GROUP_DIFFERENCES = [
+    (
+        "klamm asks for a description of a Streams topology, and keeps it. Kafka needs a plug-in.",
+        "StreamsGroupHeartbeat|StreamsGroupTopologyDescriptionUpdate",
+        "topology_description_required|error_code",
+        lambda step, found: found.actual is True or found.expected == UNSUPPORTED_VERSION,
+    ),
+    (
+        "A member whose partitions or topics have just been prepared is asked to come back soon.",
+        "ShareGroupHeartbeat|StreamsGroupHeartbeat",
+        "heartbeat_interval_ms",
+        lambda step, found: found.actual == 100 and not has_assignment(found.within[1]),
+    ),
+    (
+        "A member that has missed a reply is told its assignment again.",
+        "ShareGroupHeartbeat",
+        "assignment",
+        lambda step, found: (
+            found.expected is None and step.request["member_epoch"] < found.within[0]["member_epoch"]
+        ),
+    ),
+    (
+        "A start offset passes the records that an acknowledgement finishes. Kafka stores that only "
+        "with a later one. The lag is the same.",
+        "DescribeShareGroupOffsets",
+        r".*\.start_offset",
+        lambda step, found: 0 <= found.expected < found.actual,
+    ),
     (
         "A member's topics are a set. klamm lists them by name, and Kafka by their hashes.",
         "ConsumerGroupDescribe",

@@ -71,6 +71,21 @@ VERSIONS = {
     "ListTransactions": versions("0-2"),
     "GetTelemetrySubscriptions": versions("0"),
     "PushTelemetry": versions("0"),
+    "ShareGroupHeartbeat": versions("1"),
+    "ShareGroupDescribe": versions("1"),
+    "ShareFetch": versions("1-2"),
+    "ShareAcknowledge": versions("1-2"),
+    "DescribeShareGroupOffsets": versions("0-1"),
+    "AlterShareGroupOffsets": versions("0"),
+    "DeleteShareGroupOffsets": versions("0"),
+    "InitializeShareGroupState": versions("0"),
+    "ReadShareGroupState": versions("0"),
+    "WriteShareGroupState": versions("0-1"),
+    "DeleteShareGroupState": versions("0"),
+    "ReadShareGroupStateSummary": versions("0-1"),
+    "StreamsGroupHeartbeat": versions("0-1"),
+    "StreamsGroupDescribe": versions("0-1"),
+    "StreamsGroupTopologyDescriptionUpdate": versions("0"),
 }
 
 # The APIs that have a scenario for every version, among the modules imported so far.

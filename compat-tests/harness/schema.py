@@ -1,6 +1,6 @@
 """Kafka messages as plain dicts, encoded and decoded from Apache Kafka's JSON schemas.
 
-The schemas come with kafka-python. Its own codec forgives what stricter clients do not, so this
+Most schemas come with kafka-python. Its own codec forgives what stricter clients do not, so this
 one refuses trailing bytes and a null where the version allows none.
 
 Keys are the schema's field names in snake case. A key that is left out takes the schema's
@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
-from harness.extra_schemas import EXTRA_SCHEMAS, add_new_versions
+from harness.newer_schemas import add_new_versions, from_kafka
 
 with warnings.catch_warnings():
     # kafka-python reads its schemas through a call that Python 3.11 and 3.12 deprecate.
@@ -215,11 +215,12 @@ class Schema:
 
 @functools.cache
 def load(name: str) -> Message:
-    if name in EXTRA_SCHEMAS:
-        return EXTRA_SCHEMAS[name]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)
-        spec = copy.deepcopy(dict(load_json(name)))
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)
+            spec = copy.deepcopy(dict(load_json(name)))
+    except FileNotFoundError:
+        return from_kafka(name)
     add_new_versions(name, spec["fields"])
     return spec
 

@@ -8,7 +8,9 @@ use crate::cluster::access::Denied;
 use crate::cluster::controller::{BrokerError, SecurityError, TokenError, TopicError};
 use crate::cluster::quorum::calls;
 use crate::coordinator::group::GroupError;
+use crate::coordinator::share::StateError;
 use crate::partition::PartitionError;
+use crate::share::ShareError;
 
 /// For an item of a request that can fail in several layers, each with its own type of error.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -44,6 +46,8 @@ from_errors!(
     PartitionError,
     HandlerError,
     SecurityError,
+    ShareError,
+    StateError,
     TokenError,
     TopicError,
     calls::Refusal

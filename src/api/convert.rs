@@ -31,6 +31,11 @@ pub(super) fn name(text: &StrBytes) -> anyhow::Result<String> {
     Ok(text.as_str().to_owned())
 }
 
+/// As Java's `trim` sees it.
+pub(super) fn is_blank(text: &StrBytes) -> bool {
+    text.chars().all(|c| c <= ' ')
+}
+
 pub(super) fn optional_name(text: &Option<StrBytes>) -> anyhow::Result<Option<String>> {
     text.as_ref().map(name).transpose()
 }

@@ -111,6 +111,11 @@ denied_replies! {
     LeaveGroupRequest(Group: group_id) { error_code: code }
     SyncGroupRequest(Group: group_id) { error_code: code }
     ConsumerGroupHeartbeatRequest(Group: group_id) { error_code: code }
+    StreamsGroupHeartbeatRequest(Group: group_id) { error_code: code }
+    StreamsGroupTopologyDescriptionUpdateRequest(Group: group_id) { error_code: code }
+    ShareGroupHeartbeatRequest(Group: group_id) { error_code: code }
+    AlterShareGroupOffsetsRequest(Group: group_id) { error_code: code, error_message: message }
+    DeleteShareGroupOffsetsRequest(Group: group_id) { error_code: code, error_message: message }
     OffsetDeleteRequest(Group: group_id) { error_code: code }
     OffsetCommitRequest(Group: group_id) {
         topics: each_partition!(request, code, offset_commit_response::{

@@ -12,9 +12,11 @@ use crate::cluster::metadata::ResourceType;
 use crate::cluster::quorum::{VoterError, calls};
 use crate::coordinator::group::GroupError;
 use crate::coordinator::runtime::CoordinatorError;
+use crate::coordinator::share::StateError;
 use crate::coordinator::txn::TxnError;
 use crate::partition::{PartitionError, SessionError};
 use crate::protocol::batch::BatchError;
+use crate::share::ShareError;
 use crate::storage::{LogError, SequenceError};
 
 pub(super) trait KafkaError: std::fmt::Display {
@@ -223,8 +225,14 @@ impl KafkaError for TokenError {
 impl KafkaError for GroupError {
     fn kind(&self) -> Code {
         match self {
-            Self::InvalidGroupId => Code::InvalidGroupId,
-            Self::GroupNotFound | Self::CannotUpgrade(_) => Code::GroupIdNotFound,
+            Self::InvalidGroupId | Self::ShareIdTooLong => Code::InvalidGroupId,
+            Self::GroupNotFound
+            | Self::CannotUpgrade(_)
+            | Self::IsShareGroup
+            | Self::NotShareGroup
+            | Self::NotStreamsGroup => Code::GroupIdNotFound,
+            Self::InvalidTopology(_) => Code::StreamsInvalidTopology,
+            Self::Invalid(_) => Code::InvalidRequest,
             Self::TooManyGroups => Code::PolicyViolation,
             Self::GroupFull => Code::GroupMaxSizeReached,
             Self::InvalidSessionTimeout => Code::InvalidSessionTimeout,
@@ -267,6 +275,45 @@ impl KafkaError for TxnError {
             Self::NeedsProducerId => Code::CoordinatorLoadInProgress,
             Self::Coordinator(CoordinatorError::NotCoordinator) => Code::NotCoordinator,
             Self::Coordinator(CoordinatorError::Unavailable) => Code::CoordinatorNotAvailable,
+        }
+    }
+}
+
+impl KafkaError for StateError {
+    fn kind(&self) -> Code {
+        match self {
+            Self::Invalid | Self::Uninitialized => Code::InvalidRequest,
+            Self::UnknownPartition => Code::UnknownTopicOrPartition,
+            Self::FencedLeader => Code::FencedLeaderEpoch,
+            Self::FencedState => Code::FencedStateEpoch,
+            Self::TooLarge => Code::PolicyViolation,
+            Self::Coordinator(CoordinatorError::NotCoordinator) => Code::NotCoordinator,
+            Self::Coordinator(CoordinatorError::Unavailable) => Code::CoordinatorNotAvailable,
+        }
+    }
+}
+
+impl KafkaError for ShareError {
+    fn kind(&self) -> Code {
+        match self {
+            Self::Invalid(_) | Self::BeyondAcquired => Code::InvalidRequest,
+            Self::SessionNotFound => Code::ShareSessionNotFound,
+            Self::WrongSessionEpoch => Code::InvalidShareSessionEpoch,
+            Self::TooManySessions => Code::ShareSessionLimitReached,
+            Self::NotLoaded | Self::State(StateError::UnknownPartition) => {
+                Code::UnknownTopicOrPartition
+            }
+            Self::NotAcquired | Self::RenewDisabled => Code::InvalidRecordState,
+            // A consumer did not call the share coordinator, and does not expect its codes.
+            Self::State(StateError::FencedLeader | StateError::FencedState) => {
+                Code::NotLeaderOrFollower
+            }
+            Self::State(StateError::Coordinator(_)) => Code::CoordinatorNotAvailable,
+            Self::TooManyPartitions
+            | Self::State(StateError::Invalid | StateError::Uninitialized | StateError::TooLarge) => {
+                Code::UnknownServerError
+            }
+            Self::Partition(error) => error.kind(),
         }
     }
 }

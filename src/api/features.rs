@@ -3,10 +3,27 @@
 //! In Kafka an operator raises a feature's finalized level once every broker supports it. In klamm
 //! each feature has one level, which is both the only supported one and the finalized one.
 
+use kafka_protocol::ResponseError as Code;
+
+use super::Services;
+use super::errors::HandlerError;
+use crate::cluster::metadata::Image;
+
+const SHARE_VERSION: &str = "share.version";
+const STREAMS_VERSION: &str = "streams.version";
+
 pub(super) struct Feature {
     pub(super) name: &'static str,
     /// At level 0 a feature is off, and ApiVersions leaves it out.
     pub(super) level: i16,
+}
+
+impl Feature {
+    /// Share groups and Streams groups are supported but not finalized while a cluster is being
+    /// upgraded to them.
+    pub(super) fn is_finalized(&self, image: &Image) -> bool {
+        ![SHARE_VERSION, STREAMS_VERSION].contains(&self.name) || image.has_all_group_kinds()
+    }
 }
 
 pub(super) const FEATURES: &[Feature] = &[
@@ -22,6 +39,16 @@ pub(super) const FEATURES: &[Feature] = &[
     Feature { name: "group.version", level: 1 },
     // KIP-966.
     Feature { name: "eligible.leader.replicas.version", level: 1 },
-    Feature { name: "share.version", level: 0 },
-    Feature { name: "streams.version", level: 0 },
+    // Share groups (KIP-932), and at level 2 their dead letters (KIP-1191).
+    Feature { name: SHARE_VERSION, level: 2 },
+    // Streams groups (KIP-1071).
+    Feature { name: STREAMS_VERSION, level: 1 },
 ];
+
+impl Services {
+    pub(super) fn check_has_all_group_kinds(&self) -> Result<(), HandlerError> {
+        let reason = "This kind of group can be used once every node has been upgraded.";
+        let is_upgraded = self.controller_client.image().has_all_group_kinds();
+        if is_upgraded { Ok(()) } else { Err(HandlerError(Code::UnsupportedVersion, reason)) }
+    }
+}

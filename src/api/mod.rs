@@ -44,6 +44,8 @@ mod config;
 mod data;
 mod group;
 mod security;
+mod share;
+mod share_state;
 mod telemetry;
 mod topic;
 mod txn;

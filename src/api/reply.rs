@@ -169,6 +169,28 @@ replies! {
     DescribeDelegationToken DescribeDelegationTokenResponse: error_code;
     GetTelemetrySubscriptions GetTelemetrySubscriptionsResponse: error_code;
     PushTelemetry PushTelemetryResponse: error_code;
+    StreamsGroupHeartbeat StreamsGroupHeartbeatResponse: error_code;
+    StreamsGroupDescribe StreamsGroupDescribeResponse: groups.error_code;
+    StreamsGroupTopologyDescriptionUpdate StreamsGroupTopologyDescriptionUpdateResponse: error_code;
+    ShareGroupHeartbeat ShareGroupHeartbeatResponse: error_code;
+    ShareGroupDescribe ShareGroupDescribeResponse: groups.error_code;
+    ShareFetch ShareFetchResponse:
+        error_code,
+        responses.partitions.error_code,
+        responses.partitions.acknowledge_error_code;
+    ShareAcknowledge ShareAcknowledgeResponse: error_code, responses.partitions.error_code;
+    DescribeShareGroupOffsets DescribeShareGroupOffsetsResponse:
+        groups.error_code,
+        groups.topics.partitions.error_code;
+    AlterShareGroupOffsets AlterShareGroupOffsetsResponse:
+        error_code,
+        responses.partitions.error_code;
+    DeleteShareGroupOffsets DeleteShareGroupOffsetsResponse: error_code, responses.error_code;
+    InitializeShareGroupState InitializeShareGroupStateResponse: results.partitions.error_code;
+    ReadShareGroupState ReadShareGroupStateResponse: results.partitions.error_code;
+    WriteShareGroupState WriteShareGroupStateResponse: results.partitions.error_code;
+    DeleteShareGroupState DeleteShareGroupStateResponse: results.partitions.error_code;
+    ReadShareGroupStateSummary ReadShareGroupStateSummaryResponse: results.partitions.error_code;
 }
 
 #[cfg(test)]

@@ -22,6 +22,7 @@ use crate::coordinator::txn::{MarkerWriter, Transactions};
 use crate::partition::{FetchSessions, PartitionManager};
 use crate::protocol::wire::Budget;
 use crate::security::Listeners;
+use crate::share::SharePartitions;
 use crate::storage::LogDir;
 
 /// How long a handler waits for the controller to create a topic or to hand out producer ids. It is
@@ -37,6 +38,8 @@ pub(crate) struct Coordinators {
     pub(crate) transactions: Arc<Coordinator<Transactions>>,
     /// Writes transaction markers to the partitions that this broker leads.
     pub(crate) markers: MarkerWriter,
+    /// The share coordinator, and the share partitions that this broker leads.
+    pub(crate) shares: Arc<SharePartitions>,
 }
 
 pub(crate) struct Services {
@@ -51,6 +54,7 @@ pub(crate) struct Services {
     pub(super) groups: Arc<Coordinator<Groups>>,
     pub(super) transactions: Arc<Coordinator<Transactions>>,
     pub(super) markers: MarkerWriter,
+    pub(super) shares: Arc<SharePartitions>,
     pub(super) broker_client: BrokerClient,
     pub(super) controller_client: Arc<ControllerClient>,
     pub(super) listeners: Arc<Listeners>,
@@ -76,6 +80,7 @@ impl Services {
             groups: coordinators.groups,
             transactions: coordinators.transactions,
             markers: coordinators.markers,
+            shares: coordinators.shares,
             broker_client: BrokerClient::new(env.clone(), config.clone()),
             budget: Budget::new(config.network_memory_bytes),
             timestamp_lookups: Semaphore::new(MAX_CONCURRENT_TIMESTAMP_LOOKUPS),

@@ -106,7 +106,7 @@ impl ClientQuotas {
         });
         let applies = client_quotas.time.is_some()
             || (api == ApiKey::Produce && client_quotas.produce.is_some())
-            || (api == ApiKey::Fetch && client_quotas.fetch.is_some());
+            || (is_fetch(api) && client_quotas.fetch.is_some());
         applies.then(|| client_quotas.clone())
     }
 
@@ -122,7 +122,7 @@ impl ClientQuotas {
             let for_bytes = self.produce.as_ref().map(|meter| meter.charge(frame_bytes as f64));
             let wait = for_bytes.max(self.time.as_ref().map(Meter::debt));
             quota.throttle_ms = peer.throttle.mute(wait.unwrap_or_default());
-        } else if api == ApiKey::Fetch
+        } else if is_fetch(api)
             && let Some(meter) = &self.fetch
         {
             quota.fetch_bytes = Some((meter.capacity() as usize).max(1));
@@ -148,7 +148,7 @@ impl ClientQuotas {
                 && let Some(position) = throttle_time::position(reply_to)
             {
                 let mut wait = self.time.as_ref().map(Meter::debt);
-                if reply_to.api == ApiKey::Fetch
+                if is_fetch(reply_to.api)
                     && let Some(fetch) = &self.fetch
                 {
                     wait = wait.max(Some(fetch.charge(frame.size() as f64)));
@@ -161,6 +161,11 @@ impl ClientQuotas {
         };
         Ok(PendingReply { reply: Box::pin(reply), ..pending })
     }
+}
+
+/// Whether the reply counts towards `consumer_byte_rate`.
+fn is_fetch(api: ApiKey) -> bool {
+    matches!(api, ApiKey::Fetch | ApiKey::ShareFetch)
 }
 
 /// Charges `meter` for the time in which `work` runs on a thread, and not for the time that it

@@ -22,6 +22,11 @@ pub(super) fn position(ReplyTo { api, version, .. }: ReplyTo) -> Option<usize> {
         | SaslAuthenticate
         | WriteTxnMarkers
         | DescribeQuorum
+        | InitializeShareGroupState
+        | ReadShareGroupState
+        | WriteShareGroupState
+        | DeleteShareGroupState
+        | ReadShareGroupStateSummary
         | CreateDelegationToken
         | RenewDelegationToken
         | ExpireDelegationToken

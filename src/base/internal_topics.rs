@@ -8,19 +8,20 @@
 pub(crate) const OFFSETS_TOPIC: &str = "__consumer_offsets";
 /// The compacted topic that holds the state of each transactional id.
 pub(crate) const TRANSACTIONS_TOPIC: &str = "__transaction_state";
+/// The compacted topic that holds how far each share group has come in each partition.
+pub(crate) const SHARE_STATE_TOPIC: &str = "__share_group_state";
 
 /// The kinds of coordinator, numbered as the key types of FindCoordinator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum CoordinatorType {
     Group = 0,
     Transaction = 1,
+    Share = 2,
 }
 
 pub(crate) struct InternalTopic {
     pub(crate) name: &'static str,
-    /// `None` for a topic of Kafka's that klamm lacks. Its name is reserved, and it is never
-    /// created automatically.
-    pub(crate) coordinator: Option<CoordinatorType>,
+    pub(crate) coordinator: CoordinatorType,
     /// The topic settings that it is created with.
     pub(crate) settings: &'static [(&'static str, &'static str)],
 }
@@ -28,7 +29,7 @@ pub(crate) struct InternalTopic {
 pub(crate) const INTERNAL_TOPICS: &[InternalTopic] = &[
     InternalTopic {
         name: OFFSETS_TOPIC,
-        coordinator: Some(CoordinatorType::Group),
+        coordinator: CoordinatorType::Group,
         settings: &[
             ("cleanup.policy", "compact"),
             ("compression.type", "producer"),
@@ -37,7 +38,7 @@ pub(crate) const INTERNAL_TOPICS: &[InternalTopic] = &[
     },
     InternalTopic {
         name: TRANSACTIONS_TOPIC,
-        coordinator: Some(CoordinatorType::Transaction),
+        coordinator: CoordinatorType::Transaction,
         settings: &[
             ("cleanup.policy", "compact"),
             ("compression.type", "uncompressed"),
@@ -47,7 +48,17 @@ pub(crate) const INTERNAL_TOPICS: &[InternalTopic] = &[
             ("unclean.leader.election.enable", "false"),
         ],
     },
-    InternalTopic { name: "__share_group_state", coordinator: None, settings: &[] },
+    InternalTopic {
+        name: SHARE_STATE_TOPIC,
+        coordinator: CoordinatorType::Share,
+        settings: &[
+            ("cleanup.policy", "compact"),
+            ("compression.type", "producer"),
+            ("segment.bytes", "104857600"),
+            // An unclean election could lose acknowledgements.
+            ("unclean.leader.election.enable", "false"),
+        ],
+    },
 ];
 
 impl InternalTopic {
@@ -57,8 +68,7 @@ impl InternalTopic {
 
     /// The topic of the coordinators that FindCoordinator looks up for this key type.
     pub(crate) fn of_key_type(key_type: i8) -> Option<&'static Self> {
-        let serves = |coordinator| coordinator as i8 == key_type;
-        INTERNAL_TOPICS.iter().find(|topic| topic.coordinator.is_some_and(serves))
+        INTERNAL_TOPICS.iter().find(|topic| topic.coordinator as i8 == key_type)
     }
 }
 

@@ -7,9 +7,14 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexSet;
 
-use super::groups::{GROUP_SETTINGS, GroupSetting, HEARTBEAT_INTERVAL, SESSION_TIMEOUT};
+use super::groups::{HEARTBEAT_INTERVAL, SESSION_TIMEOUT, group_settings};
 use super::security::{check_stores, is_listener_security, setting_named};
 use super::setting::{Kind, Setting, split_list};
+use super::share::{
+    DELIVERY_LIMIT, LOCK_DURATION, MAX_LOCKS, SHARE_HEARTBEAT_INTERVAL, SHARE_SESSION_TIMEOUT,
+    check_texts,
+};
+use super::streams::{STREAMS_HEARTBEAT_INTERVAL, STREAMS_SESSION_TIMEOUT};
 use super::subscriptions::{SUBSCRIPTION_SETTINGS, Subscription, SubscriptionError};
 use super::table::{MAX_COMPACTION_LAG_MS, MIN_COMPACTION_LAG_MS};
 use super::{CORDONED, Config, Overrides, ThrottleSide, limits};
@@ -102,26 +107,25 @@ impl Config {
         settings: RequestedOverrides,
     ) -> Result<Overrides, String> {
         let find = |name: &str| {
-            let row = GROUP_SETTINGS.iter().find(|row| row.name == name);
-            let setting = row.map(|row| row.default.setting());
+            let setting = group_settings().find(|&(known, _)| known == name).map(|(_, row)| row);
             setting.ok_or_else(|| format!("Unknown group config name: {name:.200}"))
         };
         let settings = check_each(settings, find)?;
-        let within_bounds = |row: &GroupSetting| {
-            let value = match settings.get(row.name) {
-                Some(text) => row.default.read(text),
-                None => self.values.get(row.default),
-            };
-            let bounds = row.bounds(&self.values);
-            if !bounds.contains(&value) {
-                let [min, max] = [bounds.start(), bounds.end()].map(|bound| bound.as_millis());
-                return Err(format!("{} must be from {min} to {max}", row.name));
+        let values = &self.values;
+        for (interval, timeout) in [
+            (HEARTBEAT_INTERVAL, SESSION_TIMEOUT),
+            (SHARE_HEARTBEAT_INTERVAL, SHARE_SESSION_TIMEOUT),
+            (STREAMS_HEARTBEAT_INTERVAL, STREAMS_SESSION_TIMEOUT),
+        ] {
+            if interval.check(values, &settings)? >= timeout.check(values, &settings)? {
+                return Err("The session timeout must exceed the heartbeat interval".to_owned());
             }
-            Ok(value)
-        };
-        if within_bounds(&HEARTBEAT_INTERVAL)? >= within_bounds(&SESSION_TIMEOUT)? {
-            return Err("The session timeout must exceed the heartbeat interval".to_owned());
         }
+        LOCK_DURATION.check(values, &settings)?;
+        DELIVERY_LIMIT.check(values, &settings)?;
+        MAX_LOCKS.check(values, &settings)?;
+        check_texts(&settings)?;
+        self.groups.streams.check(&settings)?;
         Ok(settings)
     }
 }

@@ -3,11 +3,11 @@
 mod derived;
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use super::cluster::default_min_isr;
-use super::groups::{GROUP_SETTINGS, GroupSetting};
+use super::groups::group_settings;
 use super::security::scoped;
 use super::security::table::SECURITY;
 use super::setting::{Kind, Setting};
@@ -107,12 +107,11 @@ impl Config {
         overrides: Option<&'a Overrides>,
         dynamic: &'a DynamicConfig,
     ) -> Vec<Described<'a>> {
-        let describe = |&GroupSetting { name, default, .. }| {
-            let setting = default.setting();
+        let describe = |(name, setting): (&'static str, &'static Setting)| {
             let own = Layer::new(name, overrides.and_then(|all| all.get(name)), Source::Group);
             setting.describe(name, own.into_iter().chain(self.broker_layers(setting, dynamic)))
         };
-        GROUP_SETTINGS.iter().map(describe).collect()
+        group_settings().map(describe).collect()
     }
 }
 
@@ -148,7 +147,8 @@ pub(crate) fn fill_in_cluster_defaults(
     let advertised = endpoints.iter().map(|(name, address)| format!("{name}://{address}"));
     for (name, default) in [
         (DEFAULT_REPLICATION_FACTOR.name(), replication_factor.to_string()),
-        (TRANSACTION_STATE_LOG_MIN_ISR.name(), min_isr.unwrap_or_default()),
+        (TRANSACTION_STATE_LOG_MIN_ISR.name(), min_isr.clone().unwrap_or_default()),
+        (SHARE_COORDINATOR_STATE_TOPIC_MIN_ISR.name(), min_isr.unwrap_or_default()),
         (ADVERTISED_LISTENERS.name(), Vec::from_iter(advertised).join(",")),
     ] {
         if let Some(setting) = settings.iter_mut().find(|setting| setting.name == name) {
@@ -162,9 +162,13 @@ pub(crate) fn manual() -> String {
     let code = |text: Option<&str>| {
         text.filter(|text| !text.is_empty()).map_or(String::new(), |text| format!("`{text}`"))
     };
-    let mut brokers = String::new();
-    let mut topics = String::new();
-    let mut security = String::new();
+    let row = |table: &mut String, names: String, setting: &Setting| {
+        let default = code(setting.default);
+        let values = setting.kind.expected();
+        let help = setting.documentation();
+        let _ = writeln!(table, "| {names} | {default} | {values} | {help} |");
+    };
+    let [mut brokers, mut topics, mut security, mut groups] = [const { String::new() }; 4];
     for setting in all_settings() {
         let (table, names) = match setting.topic {
             None if SECURITY.iter().any(|row| row.broker == setting.broker) => {
@@ -173,10 +177,17 @@ pub(crate) fn manual() -> String {
             None => (&mut brokers, code(setting.broker)),
             Some(_) => (&mut topics, format!("{} | {}", code(setting.topic), code(setting.broker))),
         };
-        let default = code(setting.default);
-        let values = setting.kind.expected();
-        let help = setting.documentation();
-        let _ = writeln!(table, "| {names} | {default} | {values} | {help} |");
+        row(table, names, setting);
     }
-    format!(include_str!("manual.md"), brokers = brokers, security = security, topics = topics)
+    for (name, setting) in BTreeMap::from_iter(group_settings()) {
+        let broker_name = setting.broker.filter(|&own| own != name);
+        row(&mut groups, format!("`{name}` | {}", code(broker_name)), setting);
+    }
+    format!(
+        include_str!("manual.md"),
+        brokers = brokers,
+        security = security,
+        topics = topics,
+        groups = groups
+    )
 }

@@ -16,6 +16,7 @@ use super::setting::{Setting, broker, topic, unset};
 
 const NEVER: &str = "9223372036854775807";
 const NO_SEGMENTS: &str = "logs have no segment files or index files";
+const ASSIGNS_AT_ONCE: &str = "a group is assigned as soon as it changes";
 const NO_TIERING: &str = "there is no tiered storage";
 const RACK_AWARE: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
 const NO_LEVELS: &str = "the broker has one level of lz4";
@@ -224,6 +225,80 @@ settings! {
         "The replication factor of `__transaction_state`. With fewer brokers than this, the topic starts with one replica on each, and gains replicas as brokers join.");
     TRANSACTION_STATE_LOG_MIN_ISR: Option<usize> = unset("transaction.state.log.min.isr", Int(1),
         "The `min.insync.replicas` with which `__transaction_state` is created. If unset, the default for all topics applies.");
+    GROUP_SHARE_SESSION_TIMEOUT_MS: Duration = broker("group.share.session.timeout.ms", Int(1), "45000",
+        "A member of a share group that sends no heartbeat for this long is removed.");
+    GROUP_SHARE_MIN_SESSION_TIMEOUT_MS: Duration = broker("group.share.min.session.timeout.ms", Int(1), "45000",
+        "The minimum value of `group.share.session.timeout.ms`, and of a group's own `share.session.timeout.ms`.");
+    GROUP_SHARE_MAX_SESSION_TIMEOUT_MS: Duration = broker("group.share.max.session.timeout.ms", Int(1), "60000",
+        "The maximum value of `group.share.session.timeout.ms`, and of a group's own `share.session.timeout.ms`.");
+    GROUP_SHARE_HEARTBEAT_INTERVAL_MS: Duration = broker("group.share.heartbeat.interval.ms", Int(1), "5000",
+        "The heartbeat interval that members of a share group are given.");
+    GROUP_SHARE_MIN_HEARTBEAT_INTERVAL_MS: Duration = broker("group.share.min.heartbeat.interval.ms", Int(1), "5000",
+        "The minimum value of `group.share.heartbeat.interval.ms`, and of a group's own `share.heartbeat.interval.ms`.");
+    GROUP_SHARE_MAX_HEARTBEAT_INTERVAL_MS: Duration = broker("group.share.max.heartbeat.interval.ms", Int(1), "15000",
+        "The maximum value of `group.share.heartbeat.interval.ms`, and of a group's own `share.heartbeat.interval.ms`.");
+    GROUP_SHARE_RECORD_LOCK_DURATION_MS: Duration = broker("group.share.record.lock.duration.ms", Between(1000, 3_600_000), "30000",
+        "How long a share consumer has to acknowledge a record, before it is delivered again.");
+    GROUP_SHARE_MIN_RECORD_LOCK_DURATION_MS: Duration = broker("group.share.min.record.lock.duration.ms", Between(1000, 30_000), "15000",
+        "The minimum value of `group.share.record.lock.duration.ms`, and of a group's own `share.record.lock.duration.ms`.");
+    GROUP_SHARE_MAX_RECORD_LOCK_DURATION_MS: Duration = broker("group.share.max.record.lock.duration.ms", Between(30_000, 3_600_000), "60000",
+        "The maximum value of `group.share.record.lock.duration.ms`, and of a group's own `share.record.lock.duration.ms`.");
+    GROUP_SHARE_DELIVERY_COUNT_LIMIT: usize = broker("group.share.delivery.count.limit", Between(2, 25), "5",
+        "How many times a share group is given a record at most.");
+    GROUP_SHARE_MIN_DELIVERY_COUNT_LIMIT: usize = broker("group.share.min.delivery.count.limit", Between(2, 5), "2",
+        "The minimum value of `group.share.delivery.count.limit`, and of a group's own `share.delivery.count.limit`.");
+    GROUP_SHARE_MAX_DELIVERY_COUNT_LIMIT: usize = broker("group.share.max.delivery.count.limit", Between(5, 25), "10",
+        "The maximum value of `group.share.delivery.count.limit`, and of a group's own `share.delivery.count.limit`.");
+    GROUP_SHARE_PARTITION_MAX_RECORD_LOCKS: usize = broker("group.share.partition.max.record.locks", Between(100, 10_000), "2000",
+        "With this many records of one partition in flight, a share group gets no further ones from it.");
+    GROUP_SHARE_MIN_PARTITION_MAX_RECORD_LOCKS: usize = broker("group.share.min.partition.max.record.locks", Between(100, 2000), "100",
+        "The minimum value of `group.share.partition.max.record.locks`, and of a group's own `share.partition.max.record.locks`.");
+    GROUP_SHARE_MAX_PARTITION_MAX_RECORD_LOCKS: usize = broker("group.share.max.partition.max.record.locks", Between(2000, 10_000), "4000",
+        "The maximum value of `group.share.partition.max.record.locks`, and of a group's own `share.partition.max.record.locks`.");
+    GROUP_SHARE_MAX_SIZE: usize = broker("group.share.max.size", Between(1, 1000), "200",
+        "The maximum number of members in a share group.");
+    GROUP_SHARE_MAX_SHARE_SESSIONS: usize = broker("group.share.max.share.sessions", Int(1), "2000",
+        "The maximum number of share sessions on this broker. A share consumer has one on each broker that it fetches from.");
+    ERRORS_DEADLETTERQUEUE_AUTO_CREATE_TOPICS_ENABLE: bool = broker("errors.deadletterqueue.auto.create.topics.enable", Bool, "false",
+        "Create a share group's dead-letter topic when it is first needed.");
+    ERRORS_DEADLETTERQUEUE_TOPIC_NAME_PREFIX: String = broker("errors.deadletterqueue.topic.name.prefix", Text, "dlq.",
+        "Share groups write dead letters only to topics whose names begin with this.");
+    SHARE_COORDINATOR_STATE_TOPIC_NUM_PARTITIONS: i32 = broker("share.coordinator.state.topic.num.partitions", Between(1, 10_000), "50",
+        "The number of partitions with which `__share_group_state` is created.");
+    SHARE_COORDINATOR_STATE_TOPIC_REPLICATION_FACTOR: usize = broker("share.coordinator.state.topic.replication.factor", Short(1), "3",
+        "The replication factor of `__share_group_state`. With fewer brokers than this, the topic starts with one replica on each, and gains replicas as brokers join.");
+    SHARE_COORDINATOR_STATE_TOPIC_MIN_ISR: Option<usize> = unset("share.coordinator.state.topic.min.isr", Short(1),
+        "The `min.insync.replicas` with which `__share_group_state` is created. If unset, the default for all topics applies.");
+    GROUP_STREAMS_SESSION_TIMEOUT_MS: Duration = broker("group.streams.session.timeout.ms", Int(1), "45000",
+        "A member of a Streams group that sends no heartbeat for this long is removed.");
+    GROUP_STREAMS_MIN_SESSION_TIMEOUT_MS: Duration = broker("group.streams.min.session.timeout.ms", Int(1), "45000",
+        "The minimum value of `group.streams.session.timeout.ms`, and of a group's own `streams.session.timeout.ms`.");
+    GROUP_STREAMS_MAX_SESSION_TIMEOUT_MS: Duration = broker("group.streams.max.session.timeout.ms", Int(1), "60000",
+        "The maximum value of `group.streams.session.timeout.ms`, and of a group's own `streams.session.timeout.ms`.");
+    GROUP_STREAMS_HEARTBEAT_INTERVAL_MS: Duration = broker("group.streams.heartbeat.interval.ms", Int(1), "5000",
+        "The heartbeat interval that members of a Streams group are given.");
+    GROUP_STREAMS_MIN_HEARTBEAT_INTERVAL_MS: Duration = broker("group.streams.min.heartbeat.interval.ms", Int(1), "5000",
+        "The minimum value of `group.streams.heartbeat.interval.ms`, and of a group's own `streams.heartbeat.interval.ms`.");
+    GROUP_STREAMS_MAX_HEARTBEAT_INTERVAL_MS: Duration = broker("group.streams.max.heartbeat.interval.ms", Int(1), "15000",
+        "The maximum value of `group.streams.heartbeat.interval.ms`, and of a group's own `streams.heartbeat.interval.ms`.");
+    GROUP_STREAMS_MAX_SIZE: usize = broker("group.streams.max.size", Int(1), "2147483647",
+        "The maximum number of members in a Streams group.");
+    GROUP_STREAMS_NUM_STANDBY_REPLICAS: usize = broker("group.streams.num.standby.replicas", Int(0), "0",
+        "How many standby copies each stateful task of a Streams group gets.");
+    GROUP_STREAMS_MAX_STANDBY_REPLICAS: usize = broker("group.streams.max.standby.replicas", Int(0), "2",
+        "The maximum value of `group.streams.num.standby.replicas`, and of a group's own `streams.num.standby.replicas`.");
+    GROUP_STREAMS_RACK_AWARE_ASSIGNMENT_TAGS: Vec<String> = broker("group.streams.rack.aware.assignment.tags", List(&[]), "",
+        "The client tags, such as a zone, in which the copies of a task should differ.");
+    GROUP_STREAMS_INITIAL_REBALANCE_DELAY_MS: Duration = broker("group.streams.initial.rebalance.delay.ms", Int(0), "3000",
+        "How long a Streams group that was empty waits for more members before it assigns tasks.");
+    GROUP_STREAMS_ASSIGNORS: String = broker("group.streams.assignors", OneOf(&["sticky"]), "sticky",
+        "The assignor of Streams groups.");
+    GROUP_CONSUMER_ASSIGNMENT_INTERVAL_MS: Duration = broker("group.consumer.assignment.interval.ms", Int(0), "1000",
+        "The least time between two assignments of a consumer group.").inert(ASSIGNS_AT_ONCE);
+    GROUP_SHARE_ASSIGNMENT_INTERVAL_MS: Duration = broker("group.share.assignment.interval.ms", Int(0), "1000",
+        "The least time between two assignments of a share group.").inert(ASSIGNS_AT_ONCE);
+    GROUP_STREAMS_ASSIGNMENT_INTERVAL_MS: Duration = broker("group.streams.assignment.interval.ms", Int(0), "1000",
+        "The least time between two assignments of a Streams group.").inert(ASSIGNS_AT_ONCE);
 
     // Per topic: durability and records
     FLUSH_MESSAGES: u64 = topic("flush.messages", "log.flush.interval.messages", Long(1), "1",
@@ -303,7 +378,7 @@ settings! {
     REMOTE_STORAGE_ENABLE: bool = topic("remote.storage.enable", "", Bool, "false",
         "Enable tiered storage.").fixed(NO_TIERING);
     ERRORS_DEADLETTERQUEUE_GROUP_ENABLE: bool = topic("errors.deadletterqueue.group.enable", "", Bool, "false",
-        "Let share groups use this topic as a dead letter queue.").fixed("there are no share groups");
+        "Let share groups write their dead letters to this topic.");
     MAX_DECOMPRESSED_MESSAGE_BYTES: i64 = topic("max.decompressed.message.bytes", "max.decompressed.message.bytes", Int(1), "2147483639",
         "The maximum size of a record after decompression.").fixed("the limit is 128 MiB for a whole batch");
 }

@@ -1,10 +1,10 @@
-//! The group coordinator and the transaction coordinator, and the runtime that drives both.
+//! The group, transaction and share coordinators, and the runtime that drives them.
 //!
-//! As in Kafka, a coordinator keeps its state in a compacted internal topic: groups and their
-//! offsets in `__consumer_offsets`, transactions in `__transaction_state`. A group id or a
-//! transactional id hashes to one partition, and the broker that leads that partition is its
-//! coordinator. Each such partition has one state machine, which does no I/O, and one driver task,
-//! which does it all.
+//! A coordinator keeps its state in a compacted internal topic: groups and their offsets in
+//! `__consumer_offsets`, transactions in `__transaction_state`, and the progress of share groups in
+//! `__share_group_state`. A key, such as a group id, hashes to one partition, and the broker that
+//! leads that partition is its coordinator. Each such partition has one state machine, which does
+//! no I/O, and one driver task, which does it all.
 //!
 //! ```text
 //!  API handler                driver task                 state machine (Groups, Transactions)
@@ -52,9 +52,11 @@
 //! | Module | Holds |
 //! |---|---|
 //! | `runtime` | The driver, and the routing of a request to its partition's state machine |
-//! | `group` | Groups under both rebalance protocols, and their committed offsets |
+//! | `share` | Which records of a partition a share group has yet to finish |
+//! | `group` | The members of groups of every kind, and committed offsets |
 //! | `txn` | Transactional ids, and the delivery of transaction markers |
 
 pub(crate) mod group;
 pub(crate) mod runtime;
+pub(crate) mod share;
 pub(crate) mod txn;

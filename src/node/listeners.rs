@@ -90,6 +90,7 @@ pub(super) fn describe_broker(
         min_isr: config.cluster.policy.min_isr,
         offsets_replicas: config.offsets_replicas,
         transactions_replicas: config.transactions.log_replicas,
+        share_replicas: Some(config.groups.share.state_replicas),
         ..Broker::default()
     }
 }

@@ -37,7 +37,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::api::{Coordinators, Endpoint, Services};
 use crate::base::env::{Env, Listener, Pipe, Tasks};
-use crate::base::internal_topics::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
+use crate::base::internal_topics::{OFFSETS_TOPIC, SHARE_STATE_TOPIC, TRANSACTIONS_TOPIC};
 use crate::base::metrics::Metrics;
 use crate::base::types::{Address, ClusterId};
 use crate::cluster::client::BrokerClient;
@@ -47,11 +47,13 @@ use crate::cluster::quorum::{self, Quorum};
 use crate::config::Config;
 use crate::coordinator::group::Groups;
 use crate::coordinator::runtime::Coordinator;
+use crate::coordinator::share::{ShareStates, StateClient};
 use crate::coordinator::txn::{self, MarkerSender, MarkerWriter, Transactions};
 use crate::partition::PartitionManager;
 use crate::server::Server;
 use crate::server::http;
 use crate::server::http::metrics::{BrokerSources, Scraper};
+use crate::share::SharePartitions;
 use crate::storage::LogDir;
 use crate::storage::SetAside;
 use crate::storage::store::{Disk, Store};
@@ -294,6 +296,7 @@ impl Node {
         let coordinators = self.start_coordinators(partitions);
         let (groups, transactions) =
             (coordinators.groups.clone(), coordinators.transactions.clone());
+        let share_states = coordinators.shares.states.coordinator.clone();
         let services = Services::new(
             env.clone(),
             self.config.clone(),
@@ -307,6 +310,7 @@ impl Node {
             partitions: partitions.clone(),
             groups,
             transactions,
+            share_states,
             client_instances: services.client_instances.clone(),
             broker_client: BrokerClient::new(env.clone(), self.config.clone()),
         });
@@ -326,7 +330,7 @@ impl Node {
         }
     }
 
-    /// Builds the group and transaction coordinators, and starts their background tasks: the expiry
+    /// Builds the coordinators, and starts their background tasks: the expiry
     /// of offsets and of transactional ids, and the delivery of transaction markers.
     fn start_coordinators(&self, partitions: &PartitionManager) -> Coordinators {
         let Self { config, tasks, .. } = self;
@@ -363,7 +367,22 @@ impl Node {
             broker_client: BrokerClient::new(env.clone(), config.clone()),
         };
         sender.start(tasks);
-        Coordinators { groups, transactions, markers }
+
+        let share_states = Coordinator::new(
+            SHARE_STATE_TOPIC,
+            ShareStates::default,
+            partitions.clone(),
+            tasks.clone(),
+        );
+        let states = StateClient {
+            node: config.node_id,
+            coordinator: Arc::new(share_states),
+            partitions: partitions.clone(),
+            broker_client: BrokerClient::new(env.clone(), config.clone()),
+        };
+        let shares =
+            Arc::new(SharePartitions::new(env.clone(), config.clone(), states, tasks.clone()));
+        Coordinators { groups, transactions, markers, shares }
     }
 
     /// The store of the Raft log, if this node is a controller. It is in the first data directory.

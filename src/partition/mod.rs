@@ -57,6 +57,7 @@
 //! | `replica` | `Partition`: appends, reads and offset lookups within one leader epoch |
 //! | `view` | A metadata image together with the local replicas that match it |
 //! | `consumer_lag` | How far a committed offset is behind, in records and in time |
+//! | `lag_client` | Asking the leaders of partitions for that |
 //! | `throttle` | Replication quotas for replicas that are catching up |
 //! | `cleanup` | When retention, compaction and DeleteRecords remove records |
 //! | `fetch` | Serving Fetch to consumers and followers, and fetch sessions |
@@ -67,6 +68,7 @@ mod cleanup;
 mod consumer_lag;
 mod fetch;
 mod isr;
+pub(crate) mod lag_client;
 mod leadership;
 mod manager;
 mod replica;
@@ -74,11 +76,11 @@ mod replication;
 mod throttle;
 mod view;
 
-pub(crate) use consumer_lag::{Lag, LagProbe, LagProbes, Lags, MAX_PROBES, MAX_PROBES_BYTES};
+pub(crate) use consumer_lag::{Lag, LagProbes, MAX_PROBES_BYTES};
 pub(crate) use fetch::{
     FetchLimits, FetchOrigin, FetchRedirect, FetchSessions, Fetched, PartitionFetch, SessionError,
     SessionRequest, cleanup_fields, read_cleanup_offsets,
 };
 pub(crate) use manager::PartitionManager;
-pub(crate) use replica::{Isolation, OffsetQuery, Partition, PartitionError, Traffic};
+pub(crate) use replica::{Isolation, OffsetQuery, Partition, PartitionError, RangeRead, Traffic};
 pub(crate) use view::{TopicRef, View, ViewWatch};

@@ -28,6 +28,10 @@ pub(crate) const ARRIVALS_TAG: i32 = 10_002;
 /// A ListOffsets request and its reply: committed offsets, and the lag that the leader measures.
 pub(crate) const LAG_TAG: i32 = 10_000;
 
+/// A partition in the reply to DescribeShareGroupOffsets or ReadShareGroupStateSummary: a
+/// `QueueReport`.
+pub(crate) const QUEUE_TAG: i32 = 10_000;
+
 /// A marker in WriteTxnMarkers: where its decision lies in the coordinator's log, and each
 /// partition's leader epoch. With these, a delayed copy of the marker does nothing.
 pub(crate) const DECISION_TAG: i32 = 10_000;
@@ -43,7 +47,13 @@ pub(crate) const ACKNOWLEDGE_TAG: i32 = 10_000;
 
 /// A committed offset in `__consumer_offsets`: when it expires, if its commit set that.
 pub(crate) const EXPIRY_TAG: u64 = 10_000;
-/// A consumer group's epoch in `__consumer_offsets`: when its last member left.
+/// A consumer or Streams group's epoch in `__consumer_offsets`: when its last member left.
 pub(crate) const EMPTIED_AT_TAG: u64 = 10_000;
 /// A transaction in `__transaction_state`: the producer's epoch before the current one.
 pub(crate) const LAST_EPOCH_TAG: u64 = 10_000;
+/// A share group's topics in `__consumer_offsets`: the latest state epoch that it has given out.
+/// Also a partition in DeleteShareGroupState: the state is kept if its epoch is above this one.
+pub(crate) const STATE_EPOCH_TAG: u64 = 10_000;
+/// A snapshot in `__share_group_state`, and a partition in WriteShareGroupState and in the reply to
+/// ReadShareGroupState: the number of the leader's write, the scheduled records that wait, and counts.
+pub(crate) const CHECKPOINT_TAG: u64 = 10_000;

@@ -15,4 +15,5 @@
 pub(crate) mod batch;
 pub(crate) mod extensions;
 pub(crate) mod otlp;
+pub(crate) mod queues;
 pub(crate) mod wire;

@@ -40,6 +40,8 @@ pub(super) async fn serve(
     socket: Socket,
     login_deadline: Instant,
 ) {
+    // The writing loop may be the first to end.
+    let _closed = peer.closed.clone().drop_guard();
     let pipeline = Semaphore::new(PIPELINE_DEPTH);
     let (queue, queued) = mpsc::channel(PIPELINE_DEPTH);
     let mut reader = socket.reader;

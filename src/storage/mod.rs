@@ -73,7 +73,9 @@ mod write;
 
 pub(crate) use dir::{Damage, DirectoryIdentity, LockedDirectory};
 pub(crate) use index::AbortedTxn;
-pub(crate) use log::{Arrivals, Log, LogDir, LogRead, ReadBudget, SyncPolicy, TimestampAndOffset};
+pub(crate) use log::{
+    AbortedTxns, Arrivals, Log, LogDir, LogRead, ReadBudget, SyncPolicy, TimestampAndOffset,
+};
 pub(crate) use maintenance::LogDirMove;
 pub(crate) use repair::{
     CheckedDirectory, Corruption, RepairBatches, SetAside, StoredLog, Uncommitted, check_directory,

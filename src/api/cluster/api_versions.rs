@@ -41,10 +41,12 @@ pub(in crate::api) fn respond(cx: LocalContext<'_>, request: ApiVersionsRequest)
     let served = APIS.iter().filter(|api| is_broker || api.is_on_controllers());
     let mut response = response.with_api_keys(served.map(listing).collect());
     if cx.version() >= 3 {
+        let image = cx.image();
         let enabled = || FEATURES.iter().filter(|feature| feature.level > 0);
         response.supported_features = enabled().map(supported).collect();
-        response.finalized_features = enabled().map(finalized).collect();
-        response.finalized_features_epoch = cx.image().version as i64;
+        response.finalized_features =
+            enabled().filter(|feature| feature.is_finalized(&image)).map(finalized).collect();
+        response.finalized_features_epoch = image.version as i64;
     }
     cx.reply(response)
 }

@@ -1,4 +1,5 @@
-//! FindCoordinator. v1 adds the key type, and v4 takes many keys at once (KIP-699).
+//! FindCoordinator. v1 adds the key type, and v4 takes many keys at once (KIP-699). v6 finds share
+//! coordinators (KIP-932).
 //!
 //! A key's coordinator is the leader of the partition of an internal topic that the key hashes to.
 
@@ -12,26 +13,30 @@ use crate::api::errors::{HandlerError, KafkaError};
 use crate::api::request::{HandlerResult, Request};
 use crate::base::internal_topics::{CoordinatorType, InternalTopic};
 use crate::base::types::{Address, BrokerId};
-use crate::cluster::access::{Access, Denied, Resource};
+use crate::cluster::access::{Access, Resource};
 use crate::cluster::metadata::Operation::Describe;
+use crate::coordinator::share::ShareKey;
 
 const UNKNOWN_KEY_TYPE: HandlerError =
     HandlerError(Code::InvalidRequest, "klamm has no coordinator for this kind of key.");
+const BAD_SHARE_KEY: HandlerError =
+    HandlerError(Code::InvalidRequest, "The key must have the form GROUP:TOPIC_ID:PARTITION.");
 
 pub(in crate::api) async fn handle(
     cx: Request<'_>,
     access: Access,
     request: FindCoordinatorRequest,
 ) -> HandlerResult {
-    let topic = InternalTopic::of_key_type(request.key_type);
+    let topic = InternalTopic::of_key_type(request.key_type)
+        .filter(|topic| topic.coordinator != CoordinatorType::Share || cx.version() >= 6);
     let keys = if cx.version() >= 4 { request.coordinator_keys } else { vec![request.key] };
-    let allowed: Vec<_> = keys.iter().map(|key| authorize(&access, topic, key)).collect();
+    let allowed: Vec<_> = keys.iter().map(|key| admit(&cx, &access, topic, key)).collect();
     if let Some(topic) = topic
         && allowed.iter().any(Result::is_ok)
     {
         cx.services.create_if_missing(topic.name).await;
     }
-    let find = |key: &str, allowed: Result<(), Denied>| -> Result<_, ApiError> {
+    let find = |key: &str, allowed: Result<(), ApiError>| -> Result<_, ApiError> {
         allowed?;
         Ok(find(&cx, topic.ok_or(UNKNOWN_KEY_TYPE)?, key)?)
     };
@@ -59,12 +64,22 @@ pub(in crate::api) async fn handle(
     cx.reply(response)
 }
 
-fn authorize(access: &Access, topic: Option<&InternalTopic>, key: &str) -> Result<(), Denied> {
-    match topic.and_then(|topic| topic.coordinator) {
-        Some(CoordinatorType::Group) => access.check(Describe, Resource::group(key)),
-        Some(CoordinatorType::Transaction) => access.check(Describe, Resource::transaction(key)),
-        None => Ok(()),
+fn admit(
+    cx: &Request<'_>,
+    access: &Access,
+    topic: Option<&InternalTopic>,
+    key: &str,
+) -> Result<(), ApiError> {
+    match topic.map(|topic| topic.coordinator) {
+        Some(CoordinatorType::Group) => access.check(Describe, Resource::group(key))?,
+        Some(CoordinatorType::Transaction) => access.check(Describe, Resource::transaction(key))?,
+        Some(CoordinatorType::Share) => {
+            cx.check_node()?;
+            ShareKey::parse(key).ok_or(BAD_SHARE_KEY)?;
+        }
+        None => {}
     }
+    Ok(())
 }
 
 fn find(
@@ -73,9 +88,10 @@ fn find(
     key: &str,
 ) -> Result<(BrokerId, Address), HandlerError> {
     let image = cx.services.partitions.view().image.clone();
-    let index = match topic.coordinator.ok_or(UNKNOWN_KEY_TYPE)? {
+    let index = match topic.coordinator {
         CoordinatorType::Group => cx.services.groups.partition_of(key),
         CoordinatorType::Transaction => cx.services.transactions.partition_of(key),
+        CoordinatorType::Share => cx.services.shares.states.coordinator.partition_of(key),
     };
     let partition = image.topic(topic.name).and_then(|topic| topic.partition(index?));
     let leader = partition.and_then(|partition| image.brokers.get(&partition.leader?));

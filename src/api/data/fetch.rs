@@ -31,7 +31,7 @@ use crate::storage::{Chunk, CleanupOffsets, SendFile};
 
 /// The most that `max_wait_ms` can be, because a waiting fetch keeps an old view of the partitions
 /// alive. An early empty reply only makes the client ask again.
-const MAX_WAIT: Duration = Duration::from_secs(30);
+pub(in crate::api) const MAX_WAIT: Duration = Duration::from_secs(30);
 
 pub(in crate::api) async fn handle(
     cx: Request<'_>,

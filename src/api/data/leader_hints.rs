@@ -10,19 +10,19 @@ use crate::cluster::metadata::{Broker, Image};
 use crate::partition::{PartitionError, TopicRef};
 
 /// Collects the leaders that one reply names.
-pub(super) struct LeaderHints<'a> {
+pub(in crate::api) struct LeaderHints<'a> {
     image: Arc<Image>,
     peer: &'a Peer,
     named: BTreeMap<BrokerId, (Address, Option<String>)>,
 }
 
 impl<'a> LeaderHints<'a> {
-    pub(super) fn new(image: Arc<Image>, peer: &'a Peer) -> Self {
+    pub(in crate::api) fn new(image: Arc<Image>, peer: &'a Peer) -> Self {
         Self { image, peer, named: BTreeMap::new() }
     }
 
     /// The current leader and its epoch, if `error` means that the leader has changed.
-    pub(super) fn leader(
+    pub(in crate::api) fn leader(
         &mut self,
         topic: &TopicRef,
         index: i32,
@@ -39,7 +39,9 @@ impl<'a> LeaderHints<'a> {
     }
 
     /// The address and rack of each leader that [`Self::leader`] has returned.
-    pub(super) fn endpoints(self) -> impl Iterator<Item = (BrokerId, (Address, Option<String>))> {
+    pub(in crate::api) fn endpoints(
+        self,
+    ) -> impl Iterator<Item = (BrokerId, (Address, Option<String>))> {
         self.named.into_iter()
     }
 }

@@ -4,7 +4,7 @@
 pub(super) mod delete_records;
 pub(super) mod describe_producers;
 pub(super) mod fetch;
-mod leader_hints;
+pub(super) mod leader_hints;
 pub(super) mod list_offsets;
 pub(super) mod offset_for_leader_epoch;
 pub(super) mod produce;

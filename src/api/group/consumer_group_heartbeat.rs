@@ -4,9 +4,8 @@
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::consumer_group_heartbeat_response::{Assignment, TopicPartitions};
 use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse};
-use kafka_protocol::protocol::StrBytes;
 
-use crate::api::convert::{caller, millis, name, optional_name, wire};
+use crate::api::convert::{caller, is_blank, millis, name, optional_name, wire};
 use crate::api::errors::{HandlerError, KafkaError};
 use crate::api::request::{HandlerResult, Request};
 use crate::base::types::{PartitionId, TopicId};
@@ -75,7 +74,6 @@ pub(in crate::api) async fn handle(
 /// Returns the reason if the request is invalid. Epoch 0 joins the group, -1 leaves it, and -2
 /// leaves it for a while as a static member.
 fn validate(request: &ConsumerGroupHeartbeatRequest, version: i16) -> Option<&'static str> {
-    let is_blank = |text: &StrBytes| text.chars().all(|c| c <= ' ');
     let epoch = request.member_epoch;
     let is_join = request.member_epoch == 0;
     let has_subscription =

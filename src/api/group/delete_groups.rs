@@ -1,14 +1,19 @@
 //! DeleteGroups (KIP-229). Only a group without members can be deleted, and its offsets go with it.
 //! v3 adds a message to each error.
 
+use std::sync::Arc;
+
 use kafka_protocol::messages::delete_groups_response::DeletableGroupResult;
 use kafka_protocol::messages::{DeleteGroupsRequest, DeleteGroupsResponse};
 
+use crate::api::Services;
+use crate::api::api_error::ApiError;
 use crate::api::convert::{distinct, name, wire};
 use crate::api::errors::{KafkaError, error_code, error_message};
 use crate::api::request::{HandlerResult, Request};
 use crate::cluster::access::{Access, Resource};
 use crate::cluster::metadata::Operation::Delete;
+use crate::coordinator::group::{GroupError, StateDeletion};
 
 pub(in crate::api) async fn handle(
     cx: Request<'_>,
@@ -27,14 +32,18 @@ pub(in crate::api) async fn handle(
                 .push(result.with_error_code(denied.code()).with_error_message(denied.message()));
             continue;
         }
-        let index = groups.partition_of(&id);
-        answers
-            .push((result, groups.ask(index, move |groups, step| groups.delete(step, &id)).await));
+        let id = Arc::<str>::from(id);
+        let requested = id.clone();
+        let answer = groups.ask(groups.partition_of(&id), move |groups, step| {
+            groups.begin_delete(step, &requested)
+        });
+        answers.push((id, result, answer.await));
     }
+    let services = cx.services.clone();
     cx.reply_later(async move {
         let mut response = DeleteGroupsResponse::default();
-        for (result, answer) in answers {
-            let deleted = answer.result().await;
+        for (id, result, answer) in answers {
+            let deleted = finish(&services, id, answer.result().await).await;
             if deleted.is_ok() {
                 audit(format_args!("delete group {}", result.group_id.as_str()));
             }
@@ -44,4 +53,17 @@ pub(in crate::api) async fn handle(
         response.results.extend(denials);
         response
     })
+}
+
+/// A share group goes only after its state at the share coordinator.
+async fn finish(
+    services: &Services,
+    id: Arc<str>,
+    begun: Result<Option<StateDeletion>, GroupError>,
+) -> Result<(), ApiError> {
+    let Some(deletion) = begun? else { return Ok(()) };
+    services.delete_share_state(&id, deletion).await?;
+    let index = services.groups.partition_of(&id);
+    let answer = services.groups.ask(index, move |groups, step| groups.delete(step, &id));
+    Ok(answer.await.result().await?)
 }

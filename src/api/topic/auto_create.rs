@@ -1,5 +1,6 @@
 //! Creates topics that no CreateTopics request has asked for: those that a Metadata request names
-//! under `auto.create.topics.enable`, and a coordinator's internal topic at its first use.
+//! under `auto.create.topics.enable`, a coordinator's internal topic at its first use, and the internal
+//! topics of a Streams group.
 
 use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use kafka_protocol::messages::{ApiKey, CreateTopicsRequest, CreateTopicsResponse};
@@ -8,7 +9,7 @@ use kafka_protocol::protocol::Decodable;
 use crate::api::convert::wire;
 use crate::api::reply::Encoded;
 use crate::api::services::{CONTROLLER_CALL_TIMEOUT, Services};
-use crate::base::internal_topics::{CoordinatorType, InternalTopic};
+use crate::base::internal_topics::{CoordinatorType, InternalTopic, SHARE_STATE_TOPIC};
 use crate::cluster::quorum::calls::Sender;
 use crate::config::Config;
 
@@ -24,8 +25,19 @@ impl Services {
         sender: Option<Sender>,
         names: Vec<&str>,
     ) -> CreateTopicsResponse {
-        let topics = names.into_iter().filter_map(|name| creatable_topic(&self.config, name));
-        let request = CreateTopicsRequest::default().with_topics(topics.collect());
+        let has_all_group_kinds = self.controller_client.image().has_all_group_kinds();
+        let names =
+            names.into_iter().filter(|&name| has_all_group_kinds || name != SHARE_STATE_TOPIC);
+        let topics = names.map(|name| creatable_topic(&self.config, name));
+        self.create_topics(sender, topics.collect()).await
+    }
+
+    pub(in crate::api) async fn create_topics(
+        &self,
+        sender: Option<Sender>,
+        topics: Vec<CreatableTopic>,
+    ) -> CreateTopicsResponse {
+        let request = CreateTopicsRequest::default().with_topics(topics);
         let created = async {
             let Encoded(body) = Encoded::new(&request, CREATE_TOPICS_VERSION)?;
             let api = ApiKey::CreateTopics;
@@ -44,18 +56,23 @@ impl Services {
     }
 }
 
-/// `None` for a name that is only reserved.
-fn creatable_topic(config: &Config, name: &str) -> Option<CreatableTopic> {
+pub(in crate::api) fn default_replicas(config: &Config) -> i16 {
+    config.cluster.given_replicas().unwrap_or(CONTROLLERS_DEFAULT)
+}
+
+fn creatable_topic(config: &Config, name: &str) -> CreatableTopic {
     let topic = CreatableTopic::default().with_name(wire(name));
     let Some(internal) = InternalTopic::named(name) else {
-        let factor = config.cluster.given_replicas().unwrap_or(CONTROLLERS_DEFAULT);
         let topic = topic.with_num_partitions(config.default_partitions);
-        return Some(topic.with_replication_factor(factor));
+        return topic.with_replication_factor(default_replicas(config));
     };
-    let (partitions, min_isr) = match internal.coordinator? {
+    let (partitions, min_isr) = match internal.coordinator {
         CoordinatorType::Group => (config.offsets_partitions, None),
         CoordinatorType::Transaction => {
             (config.transactions.log_partitions, config.transactions.log_min_isr.as_deref())
+        }
+        CoordinatorType::Share => {
+            (config.groups.share.state_partitions, config.groups.share.state_min_isr.as_deref())
         }
     };
     let mut settings = internal.settings.to_vec();
@@ -66,5 +83,5 @@ fn creatable_topic(config: &Config, name: &str) -> Option<CreatableTopic> {
         CreatableTopicConfig::default().with_name(wire(name)).with_value(Some(wire(value)))
     });
     let topic = topic.with_num_partitions(partitions).with_configs(settings.collect());
-    Some(topic.with_replication_factor(CONTROLLERS_DEFAULT))
+    topic.with_replication_factor(CONTROLLERS_DEFAULT)
 }

@@ -1,7 +1,7 @@
 //! Topics and their partitions: describing them, and the changes that the controller decides.
 
 pub(super) mod alter_partition_reassignments;
-mod auto_create;
+pub(super) mod auto_create;
 pub(super) mod create_partitions;
 pub(super) mod create_topics;
 pub(super) mod delete_topics;

@@ -51,9 +51,12 @@ impl MetadataDelta {
     /// The replication factor that a coordinator's internal topic should have, given enough
     /// brokers: the highest in any broker's settings. `None` for any other topic.
     pub(crate) fn internal_replicas(&self, topic: &str) -> Option<usize> {
-        let setting: fn(&Broker) -> usize = match InternalTopic::named(topic)?.coordinator? {
+        let setting: fn(&Broker) -> usize = match InternalTopic::named(topic)?.coordinator {
             CoordinatorType::Group => |broker| broker.offsets_replicas,
             CoordinatorType::Transaction => |broker| broker.transactions_replicas,
+            CoordinatorType::Share => {
+                |broker| broker.share_replicas.unwrap_or(broker.offsets_replicas)
+            }
         };
         Some(self.image.brokers.values().map(setting).max().unwrap_or(1))
     }

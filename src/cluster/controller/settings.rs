@@ -10,7 +10,8 @@ use crate::cluster::metadata::{Image, Record};
 use crate::config::{
     BalancerConfig, CORDONED, Config, DRAIN, Logger, LoggerLevels, Overrides, RequestedOverrides,
     SubscriptionError, check_broker_overrides, check_cordoned, check_overrides, check_subscription,
-    edit_list, is_listener_security, is_logger_entry, listener_of,
+    edit_list, is_listener_security, is_logger_entry, listener_of, needs_all_group_kinds,
+    takes_dead_letters,
 };
 
 /// The controller acts on these, so they cannot differ by broker.
@@ -49,8 +50,7 @@ impl MetadataDelta {
         // As in Kafka, a bad value is reported before a missing topic.
         let topic = self.image.topic(name).cloned();
         let current = topic.as_ref().map(|topic| topic.overrides.clone()).unwrap_or_default();
-        let overrides =
-            check_overrides(apply_edits(&current, edits)?).map_err(TopicError::Setting)?;
+        let overrides = self.check_topic_settings(apply_edits(&current, edits)?)?;
         let topic = topic.ok_or(TopicError::UnknownName)?;
         if overrides != current {
             self.push(Record::TopicSettings(topic.id, overrides));
@@ -59,6 +59,17 @@ impl MetadataDelta {
             }
         }
         Ok(())
+    }
+
+    pub(super) fn check_topic_settings(
+        &self,
+        settings: RequestedOverrides,
+    ) -> Result<Overrides, TopicError> {
+        let overrides = check_overrides(settings).map_err(TopicError::Setting)?;
+        if takes_dead_letters(&overrides) {
+            self.check_all_nodes_know_it()?;
+        }
+        Ok(overrides)
     }
 
     /// An `owner` of `None` stands for the defaults of all brokers.
@@ -145,7 +156,8 @@ impl MetadataDelta {
     }
 
     /// Before metadata level 2, a broker would ignore cordons, limits on connections, security
-    /// settings and log levels that were set at run time, and could not read a subscription.
+    /// settings and log levels that were set at run time, and could not read a subscription. It has
+    /// no share groups or Streams groups either.
     fn check_all_nodes_know_it(&self) -> Result<(), TopicError> {
         if self.image.level < 2 {
             return Err(TopicError::Request("This can be set once every node has been upgraded."));
@@ -206,6 +218,9 @@ impl MetadataDelta {
             .map_err(TopicError::Setting)?;
         if settings == current {
             return Ok(());
+        }
+        if needs_all_group_kinds(&settings) {
+            self.check_all_nodes_know_it()?;
         }
         if current.is_empty() && self.image.group_settings.len() >= MAX_GROUPS_WITH_SETTINGS {
             return Err(TopicError::Request("Too many groups have settings of their own."));

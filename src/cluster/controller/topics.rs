@@ -9,7 +9,6 @@ use super::partitions::AssignedBy;
 use super::placement::place;
 use crate::base::types::{BrokerId, PartitionId, TopicId};
 use crate::cluster::metadata::{BrokerState, PartitionState, Record, Topic};
-use crate::config::check_overrides;
 
 const MAX_NAME_CHARS: usize = 249;
 const MAX_PARTITIONS_PER_REQUEST: usize = 10_000;
@@ -100,7 +99,7 @@ impl MetadataDelta {
         if self.image.has_topic_named_like(&new.name) {
             return Err(TopicError::Name("it differs from an existing one only in '.' and '_'"));
         }
-        let overrides = check_overrides(new.settings).map_err(TopicError::Setting)?;
+        let overrides = self.check_topic_settings(new.settings)?;
         let (replicas, by) = match new.layout {
             Layout::Counts { partitions, replication_factor } => {
                 (self.place_counted(partitions, replication_factor)?, AssignedBy::Placement)

@@ -89,13 +89,16 @@ pub(crate) struct Broker {
     /// The host name that replaces an empty host in `endpoints`.
     pub(crate) host: String,
     pub(crate) directories: Vec<DirectoryId>,
-    /// The broker's static `min.insync.replicas`. It registers this and the next two settings
+    /// The broker's static `min.insync.replicas`. It registers this and the next three settings
     /// because the controller needs them, and may not have them in its own.
     pub(crate) min_isr: Option<usize>,
     /// `offsets.topic.replication.factor`.
     pub(crate) offsets_replicas: usize,
     /// `transaction.state.log.replication.factor`.
     pub(crate) transactions_replicas: usize,
+    /// `share.coordinator.state.topic.replication.factor`. `None` if the broker registered with a
+    /// controller of an earlier release, which drops it.
+    pub(crate) share_replicas: Option<usize>,
     /// Its replicas whose directory has failed since it started.
     pub(crate) offline: OrdSet<PartitionId>,
     pub(crate) full: FullReplicas,
@@ -228,6 +231,12 @@ fn normalize_name(name: &str) -> String {
 }
 
 impl Image {
+    /// Before metadata level 2, some node may be unable to read the records of share groups and
+    /// Streams groups.
+    pub(crate) fn has_all_group_kinds(&self) -> bool {
+        self.level >= 2
+    }
+
     pub(crate) fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
         self.topics.get(self.ids_by_name.get(name)?)
     }

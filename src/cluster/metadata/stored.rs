@@ -93,6 +93,8 @@ struct StoredBroker {
     is_full_everywhere: bool,
     #[prost(message, repeated, tag = "15")]
     full_replicas: Vec<PartitionKey>,
+    #[prost(uint32, optional, tag = "16")]
+    share_replicas: Option<u32>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -207,6 +209,7 @@ impl From<Record> for StoredRecord {
                 min_isr: broker.min_isr.unwrap_or(0) as u32,
                 offsets_replicas: broker.offsets_replicas as u32,
                 transactions_replicas: broker.transactions_replicas as u32,
+                share_replicas: broker.share_replicas.map(|count| count as u32),
                 offline: broker.offline.into_iter().map(Into::into).collect(),
                 is_full_everywhere: broker.full.everywhere,
                 full_replicas: broker.full.replicas.into_iter().map(Into::into).collect(),
@@ -288,6 +291,7 @@ impl TryFrom<StoredRecord> for Record {
                 min_isr: (broker.min_isr > 0).then_some(broker.min_isr as usize),
                 offsets_replicas: broker.offsets_replicas as usize,
                 transactions_replicas: broker.transactions_replicas as usize,
+                share_replicas: broker.share_replicas.map(|count| count as usize),
                 offline: broker.offline.into_iter().map(PartitionId::from).collect(),
                 full: FullReplicas {
                     everywhere: broker.is_full_everywhere,

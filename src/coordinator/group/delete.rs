@@ -4,16 +4,32 @@ use std::collections::BTreeSet;
 
 use super::classic::ClassicState;
 use super::record::Record;
-use super::{Group, GroupError, GroupKind, Groups, OffsetKey, Step};
+use super::{Group, GroupError, GroupKind, Groups, OffsetKey, StateDeletion, Step};
 
 impl Groups {
+    /// Deletes a group, unless it is a share group. For one of those, this returns the state to
+    /// delete before [`Self::delete`] is called.
+    pub(crate) fn begin_delete(
+        &mut self,
+        step: &mut Step,
+        id: &str,
+    ) -> Result<Option<StateDeletion>, GroupError> {
+        if self.share.contains(id) {
+            return self.begin_state_deletion(step, id, None).map(Some);
+        }
+        self.delete(step, id).map(|()| None)
+    }
+
     pub(crate) fn delete(&mut self, step: &mut Step, id: &str) -> Result<(), GroupError> {
+        if self.share.contains(id) {
+            return self.delete_share_group(step, id);
+        }
         let group = self.groups.get(id).ok_or(GroupError::GroupNotFound)?;
         let is_empty = match &group.kind {
             GroupKind::Classic(group) => {
                 group.members.is_empty() && group.state == ClassicState::Empty
             }
-            GroupKind::Consumer(group) => group.members.is_empty(),
+            GroupKind::Consumer(_) | GroupKind::Streams(_) => !group.has_members(),
         };
         if !is_empty {
             return Err(GroupError::GroupNotEmpty);
@@ -57,17 +73,9 @@ impl Groups {
 impl Group {
     /// The tombstones that delete the group and all its offsets.
     pub(super) fn tombstones(&self) -> Vec<Record> {
-        let group = || self.id.clone();
         let keys: BTreeSet<_> = self.offsets.keys().chain(self.pending_offsets.keys()).collect();
         let mut records: Vec<_> = keys.into_iter().map(|key| self.offset_tombstone(key)).collect();
-        match &self.kind {
-            GroupKind::Consumer(consumer) => records.extend(
-                consumer.tombstones().map(|change| Record::Consumer { group: group(), change }),
-            ),
-            GroupKind::Classic(_) => {
-                records.push(Record::GroupMetadata { group: group(), metadata: None })
-            }
-        }
+        records.extend(self.kind.tombstones(&self.id));
         records
     }
 }

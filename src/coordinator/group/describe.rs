@@ -8,7 +8,7 @@ use super::{Group, GroupKind, Groups, MemberIdentity};
 
 pub(crate) struct GroupListing {
     pub(crate) id: String,
-    /// The rebalance protocol: `classic` or `consumer`.
+    /// The rebalance protocol: `classic`, `consumer`, `share` or `streams`.
     pub(crate) kind: &'static str,
     pub(crate) state: &'static str,
     pub(crate) protocol_type: String,
@@ -31,7 +31,7 @@ pub(crate) struct MemberDescription {
 
 impl Groups {
     pub(crate) fn list(&self) -> Vec<GroupListing> {
-        self.groups.values().map(Group::listing).collect()
+        self.groups.values().map(Group::listing).chain(self.share.listings()).collect()
     }
 
     /// `None` unless the group exists and is a classic one.
@@ -61,6 +61,7 @@ impl Group {
         match &self.kind {
             GroupKind::Classic(group) => ("classic", group.state.name()),
             GroupKind::Consumer(group) => ("consumer", group.state()),
+            GroupKind::Streams(group) => ("streams", group.state()),
         }
     }
 
@@ -69,6 +70,7 @@ impl Group {
         let protocol_type = match &self.kind {
             GroupKind::Classic(group) => group.protocol_type.clone().unwrap_or_default(),
             GroupKind::Consumer(_) => CONSUMER.to_owned(),
+            GroupKind::Streams(_) => kind.to_owned(),
         };
         GroupListing { id: self.id.clone(), kind, state, protocol_type }
     }

@@ -9,6 +9,18 @@ pub(crate) enum GroupError {
     InvalidGroupId,
     #[error("there is no such group")]
     GroupNotFound,
+    #[error("the id of a share group may have at most 1,024 bytes")]
+    ShareIdTooLong,
+    #[error("the group is a share group")]
+    IsShareGroup,
+    #[error("the group is not a share group")]
+    NotShareGroup,
+    #[error("a group of another kind has this id; stop its members, or delete it")]
+    NotStreamsGroup,
+    #[error("the topology cannot be used: {0}")]
+    InvalidTopology(&'static str),
+    #[error("{0}")]
+    Invalid(&'static str),
     #[error("the broker holds too many groups")]
     TooManyGroups,
     #[error("the group is full")]
@@ -37,7 +49,7 @@ pub(crate) enum GroupError {
     GroupNotEmpty,
     #[error("the group is subscribed to the topic")]
     SubscribedToTopic,
-    #[error("the classic group cannot change to the consumer protocol: {0}")]
+    #[error("the group cannot change to the consumer protocol: {0}")]
     CannotUpgrade(&'static str),
     #[error("the member's epoch is not the current one; give up all partitions and join again")]
     FencedEpoch,
@@ -51,7 +63,9 @@ pub(crate) enum GroupError {
     UnknownAssignor,
     #[error("the regular expression cannot be used: {0}")]
     InvalidPattern(String),
-    #[error("a member on the consumer protocol must use OffsetCommit version 9 or later")]
+    #[error(
+        "a member on the consumer or the Streams protocol must use OffsetCommit version 9 or later"
+    )]
     CommitTooOld,
     #[error(transparent)]
     Transaction(#[from] SequenceError),

@@ -9,18 +9,19 @@ use super::consumer::{
     Change, ClassicMemberMetadata, ConsumerGroup, CurrentAssignment, Member, MemberState,
 };
 use super::embedded::{self, CONSUMER};
-use super::modern::GroupEpoch;
+use super::modern::{FIRST_EPOCH, GroupEpoch};
 use super::record::Record;
 use super::{GroupError, Groups, Step};
 use crate::cluster::metadata::Image;
-
-/// A member joins with epoch 0, so group epochs start above that.
-const FIRST_EPOCH: i32 = 1;
 
 impl Groups {
     /// The records that would create a consumer group with this id, taking over the members of a
     /// classic group if there is one. Nothing changes until [`Self::upgrade`].
     pub(super) fn plan_upgrade(&self, image: &Image, id: &str) -> Result<Vec<Change>, GroupError> {
+        self.refuse_share_group(id)?;
+        if self.find_streams_group(id).is_some() {
+            return Err(GroupError::CannotUpgrade("it is a Streams group"));
+        }
         self.check_group_limit(id)?;
         let classic = self.find_classic_group(id);
         let Some(group) = classic.filter(|group| !group.members.is_empty()) else {
@@ -130,7 +131,7 @@ fn to_consumer_member(
         state: if pending_revocation.is_empty() {
             MemberState::Stable
         } else {
-            MemberState::UnrevokedPartitions
+            MemberState::Unrevoked
         },
         assigned: assigned.iter().map(|&partition| (partition, epoch)).collect(),
         pending_revocation: pending_revocation

@@ -7,6 +7,8 @@
 //! |---|---|
 //! | The classic protocol, in which a member assigns | `classic`, `embedded` |
 //! | The consumer protocol, in which the coordinator assigns | `consumer`, built on `modern` |
+//! | Share groups, whose members share partitions | `share`, built on `modern` |
+//! | Streams groups, whose members run tasks | `streams`, built on `modern` |
 //! | From one protocol to the other | `migration`, `kind` |
 //! | Offsets | `offsets`, `pending_offsets`, `retention` |
 //! | Administration and monitoring | `describe`, `delete`, `statistics` |
@@ -31,7 +33,9 @@ mod offsets;
 mod pending_offsets;
 mod record;
 mod retention;
+mod share;
 mod statistics;
+mod streams;
 #[cfg(test)]
 mod tests;
 mod wakeups;
@@ -60,7 +64,15 @@ pub(crate) use offsets::{CommitKind, CommitRequest, CommittedOffset};
 use pending_offsets::PendingOffsets;
 use record::Record;
 use retention::Sweep;
-pub(crate) use statistics::{GroupStatistics, GroupSummary};
+use share::ShareGroups;
+pub(crate) use share::{
+    Initialization, ShareDescription, ShareHeartbeat, ShareHeartbeatResult, StateDeletion,
+};
+pub(crate) use statistics::{GroupStatistics, GroupSummary, MAX_SHOWN_ID_BYTES};
+pub(crate) use streams::{
+    EndpointPartitions, StatusCode, StreamsDescription, StreamsHeartbeat, StreamsHeartbeatResult,
+    StreamsMemberDescription, Task, TaskId, TaskOffsets, TaskRole, Tasks, Topology, by_subtopology,
+};
 
 /// The most groups in one partition of `__consumer_offsets`.
 const MAX_GROUPS: usize = 100_000;
@@ -84,6 +96,8 @@ pub(crate) struct MemberIdentity {
 pub(crate) struct Groups {
     config: GroupConfig,
     groups: BTreeMap<String, Group>,
+    /// No id is both here and in `groups`. A share group has no offsets, and never changes its kind.
+    share: ShareGroups,
     /// When to look at each group next, earliest first.
     wakeups: BTreeSet<(Instant, String)>,
     fingerprint: TopicsFingerprint,
@@ -132,6 +146,7 @@ impl Group {
         match &self.kind {
             GroupKind::Classic(group) => group.subscribed_topics(),
             GroupKind::Consumer(group) => Some(group.subscribed_topics().cloned().collect()),
+            GroupKind::Streams(group) => Some(group.subscribed_topics()),
         }
     }
 }
@@ -141,6 +156,7 @@ impl Groups {
         Self {
             config,
             groups: BTreeMap::new(),
+            share: ShareGroups::default(),
             wakeups: BTreeSet::new(),
             fingerprint: TopicsFingerprint::default(),
             inactive_kinds: InactiveKinds::default(),
@@ -160,14 +176,14 @@ impl Groups {
     fn find_classic_group(&self, id: &str) -> Option<&ClassicGroup> {
         match &self.groups.get(id)?.kind {
             GroupKind::Classic(group) => Some(group),
-            GroupKind::Consumer(_) => None,
+            GroupKind::Consumer(_) | GroupKind::Streams(_) => None,
         }
     }
 
     fn find_classic_group_mut(&mut self, id: &str) -> Option<&mut ClassicGroup> {
         match &mut self.groups.get_mut(id)?.kind {
             GroupKind::Classic(group) => Some(group),
-            GroupKind::Consumer(_) => None,
+            GroupKind::Consumer(_) | GroupKind::Streams(_) => None,
         }
     }
 
@@ -176,19 +192,19 @@ impl Groups {
     fn get_or_create_classic(&mut self, id: &str) -> &mut ClassicGroup {
         match &mut self.get_or_create(id).kind {
             GroupKind::Classic(group) => group,
-            GroupKind::Consumer(_) => unreachable!("the step has deleted the consumer group"),
+            _ => unreachable!("the step has deleted the group of another kind"),
         }
     }
 
     fn find_consumer_group(&self, id: &str) -> Option<&ConsumerGroup> {
         match &self.groups.get(id)?.kind {
             GroupKind::Consumer(group) => Some(group),
-            GroupKind::Classic(_) => None,
+            GroupKind::Classic(_) | GroupKind::Streams(_) => None,
         }
     }
 
     fn check_group_limit(&self, id: &str) -> Result<(), GroupError> {
-        if self.groups.len() < MAX_GROUPS || self.groups.contains_key(id) {
+        if self.groups.len() + self.share.len() < MAX_GROUPS || self.groups.contains_key(id) {
             Ok(())
         } else {
             Err(GroupError::TooManyGroups)
@@ -242,6 +258,8 @@ impl Machine for Groups {
                 self.apply_classic_record(&group, metadata)
             }
             Record::Consumer { group, change } => self.apply_consumer_record(&group, change),
+            Record::Streams { group, change } => self.apply_streams_record(&group, change),
+            Record::Share { group, change } => self.share.apply(group, change),
         }
     }
 
@@ -255,11 +273,13 @@ impl Machine for Groups {
     }
 
     fn on_loaded(&mut self, step: &mut Step) {
-        self.delete_inactive_classic_groups(step);
+        self.delete_inactive_kinds(step);
+        self.start_share_timers(step);
         for id in self.groups.keys().cloned().collect::<Vec<_>>() {
             match &mut self.get_or_create(&id).kind {
                 GroupKind::Classic(group) => group.start_timers(step),
                 GroupKind::Consumer(_) => self.start_member_timers(step, &id),
+                GroupKind::Streams(_) => self.resume_streams_group(step, &id),
             }
             self.schedule_wakeup(&id);
         }
@@ -268,6 +288,7 @@ impl Machine for Groups {
     fn forget_deleted_topics(&mut self, step: &mut Step) {
         let stale = self.groups.values().flat_map(|group| group.stale_offsets(&step.image));
         step.records.extend(stale);
+        self.forget_deleted_share_topics(step);
     }
 
     fn sweep(&mut self, step: &mut Step) {
@@ -276,11 +297,13 @@ impl Machine for Groups {
 
     fn next_deadline(&self) -> Option<Instant> {
         let wakeup = self.wakeups.first().map(|&(at, _)| at);
-        wakeup.into_iter().chain(self.sweep.as_ref().map(|sweep| sweep.due)).min()
+        let sweep = self.sweep.as_ref().map(|sweep| sweep.due);
+        [wakeup, self.share.next_deadline(), sweep].into_iter().flatten().min()
     }
 
     fn expire(&mut self, step: &mut Step) {
         self.wake_due_groups(step);
+        self.expire_share_members(step);
         self.continue_sweep(step);
     }
 }

@@ -97,6 +97,7 @@ impl Groups {
         {
             return Err(GroupError::CommitTooLarge);
         }
+        self.refuse_share_group(&request.group)?;
         self.check_group_limit(&request.group)?;
         if request.is_anonymous_transaction() {
             return Ok(());
@@ -104,13 +105,14 @@ impl Groups {
         match self.groups.get_mut(&request.group).map(|group| &mut group.kind) {
             Some(GroupKind::Classic(group)) => group.check_commit(step, request),
             Some(GroupKind::Consumer(group)) => group.check_commit(request),
+            Some(GroupKind::Streams(group)) => group.check_commit(request),
             // A commit from outside any group creates one that has only offsets.
             None if request.generation < 0 => Ok(()),
             None => Err(GroupError::GroupNotFound),
         }
     }
 
-    /// A member of a consumer group may send its id and epoch in OffsetFetch, to learn whether it
+    /// A member with an epoch may send its id and epoch in OffsetFetch, to learn whether it
     /// has been fenced.
     pub(crate) fn check_fetch(
         &self,
@@ -118,11 +120,17 @@ impl Groups {
         member_id: Option<&str>,
         epoch: i32,
     ) -> Result<(), GroupError> {
-        match self.find_consumer_group(group) {
-            Some(group) if member_id.is_some() || epoch >= 0 => {
+        if member_id.is_none() && epoch < 0 {
+            return Ok(());
+        }
+        match self.groups.get(group).map(|group| &group.kind) {
+            Some(GroupKind::Consumer(group)) => {
                 group.check_epoch(member_id.unwrap_or_default(), epoch)
             }
-            _ => Ok(()),
+            Some(GroupKind::Streams(group)) => {
+                group.check_epoch(member_id.unwrap_or_default(), epoch)
+            }
+            Some(GroupKind::Classic(_)) | None => Ok(()),
         }
     }
 

@@ -59,6 +59,7 @@ impl Group {
     fn expired(&self, now: Timestamp, retention: Duration) -> Vec<Record> {
         let emptied_at = match &self.kind {
             GroupKind::Consumer(group) => group.modern.emptied_at(),
+            GroupKind::Streams(group) => group.modern.emptied_at(),
             GroupKind::Classic(group) => match group.state {
                 // Nothing expires while a member is joining, or during a rebalance.
                 _ if !group.pending_members.is_empty() => return Vec::new(),

@@ -8,7 +8,7 @@ use crate::cluster::metadata::Image;
 
 /// A group with a longer id gets no metrics of its own. The id is a label of every series of its
 /// group, and may be 32 KiB long.
-const MAX_SHOWN_ID_BYTES: usize = 512;
+pub(crate) const MAX_SHOWN_ID_BYTES: usize = 512;
 
 #[derive(Default)]
 pub(crate) struct GroupStatistics {
@@ -55,6 +55,7 @@ impl Groups {
             let epoch = match &group.kind {
                 GroupKind::Classic(group) => group.generation,
                 GroupKind::Consumer(group) => group.modern.epoch(),
+                GroupKind::Streams(group) => group.modern.epoch(),
             };
             let id = group.id.clone();
             let subscribed = group.subscribed_topics().unwrap_or_default();
@@ -69,6 +70,14 @@ impl Groups {
                 topics,
                 offsets,
             });
+        }
+        for summary in self.share.summaries() {
+            *statistics.states.entry(summary.state).or_default() += 1;
+            if statistics.shown.len() >= max_shown || summary.id.len() > MAX_SHOWN_ID_BYTES {
+                statistics.hidden.groups += 1;
+            } else {
+                statistics.shown.push(summary);
+            }
         }
         statistics
     }

@@ -44,6 +44,7 @@ impl Groups {
             }
             step.apply_to(self);
             self.expire_members(step, &id);
+            self.expire_streams_members(step, &id);
             self.schedule_wakeup(&id);
             self.remove_if_unused(&id);
         }

@@ -8,6 +8,7 @@ mod append;
 mod error;
 mod offsets;
 mod read;
+mod shared_read;
 mod traffic;
 mod transactions;
 
@@ -23,6 +24,7 @@ use crate::storage::{CleanupOffsets, Log, LogError, LogOffsets, MaintenanceConfi
 pub(crate) use error::PartitionError;
 pub(crate) use offsets::OffsetQuery;
 pub(crate) use read::Isolation;
+pub(crate) use shared_read::RangeRead;
 pub(crate) use traffic::Traffic;
 
 /// This broker's replica of a partition, within one leader epoch.

@@ -26,6 +26,7 @@ pub(crate) use arrivals::{Age, Arrivals};
 pub(crate) use dir::{LogDir, OldCopy};
 pub(crate) use read::TimestampAndOffset;
 pub(crate) use read_together::{LogRead, ReadBudget};
+pub(crate) use transactions::AbortedTxns;
 
 /// A handle to one replica's log. Clones refer to the same log.
 #[derive(Clone)]

@@ -17,6 +17,10 @@ use crate::storage::store::Family;
 pub(crate) struct AbortedTxns(BTreeMap<(ProducerId, Offset), Offset>);
 
 impl AbortedTxns {
+    pub(crate) fn new(all: &[AbortedTxn]) -> Self {
+        Self(all.iter().map(|it| ((it.producer, it.marker), it.first)).collect())
+    }
+
     /// Whether the batch belongs to one of these transactions.
     pub(crate) fn cover(&self, header: &Header) -> bool {
         if !header.is_transactional() {
@@ -65,7 +69,7 @@ impl Log {
             batches.filter(|it| it.header.is_transactional()).map(|it| it.header.last_offset());
         let Some(first) = offsets.next() else { return Ok(AbortedTxns(BTreeMap::new())) };
         let found = self.find_aborted(first..offsets.last().unwrap_or(first).next())?;
-        Ok(AbortedTxns(found.iter().map(|it| ((it.producer, it.marker), it.first)).collect()))
+        Ok(AbortedTxns::new(&found))
     }
 
     fn find_aborted(&self, offsets: Range<Offset>) -> io::Result<Vec<AbortedTxn>> {

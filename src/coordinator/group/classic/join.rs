@@ -76,8 +76,9 @@ impl Groups {
         };
         let id = request.group.clone();
         let config = self.config.clone();
-        // An empty consumer group gives way to a classic one, which keeps its offsets.
+        // An empty group of another kind gives way to a classic one, which keeps its offsets.
         self.end_consumer_group(step, &id);
+        self.end_streams_group(step, &id);
         let session_deadline = request.session_timeout.map(|timeout| step.now + timeout);
         let group = self.get_or_create_classic(&id);
         let phase = group.phase();
@@ -96,7 +97,9 @@ impl Groups {
         {
             return Err(GroupError::InvalidSessionTimeout);
         }
-        if request.protocols.len() > MAX_PROTOCOLS {
+        let is_taken = self.share.contains(&request.group)
+            || self.find_streams_group(&request.group).is_some_and(|it| !it.members.is_empty());
+        if request.protocols.len() > MAX_PROTOCOLS || is_taken {
             return Err(GroupError::InconsistentProtocol);
         }
         self.check_group_limit(&request.group)
@@ -107,7 +110,7 @@ impl Groups {
             Some(GroupKind::Classic(group)) => group.check_join(&self.config, request),
             None if !request.caller.member_id.is_empty() => Err(GroupError::UnknownMember),
             // The join would create a classic group, so check it against an empty one.
-            Some(GroupKind::Consumer(_)) | None => {
+            Some(GroupKind::Consumer(_) | GroupKind::Streams(_)) | None => {
                 ClassicGroup::new(String::new()).check_join(&self.config, request)
             }
         }

@@ -114,9 +114,7 @@ impl Groups {
         // A member that is behind the target must join again, unless it has partitions to revoke:
         // it learns which from this reply.
         let current = group.current_assignment(&caller.member_id);
-        if current.epoch < group.modern.target_epoch()
-            && current.state != MemberState::UnrevokedPartitions
-        {
+        if current.epoch < group.modern.target_epoch() && current.state != MemberState::Unrevoked {
             return Err(GroupError::RebalanceInProgress);
         }
         let assignment =
@@ -142,8 +140,8 @@ impl Groups {
         let must_join = match group.current_assignment(member_id).state {
             _ if generation < group.modern.epoch() => true,
             MemberState::Stable => false,
-            MemberState::UnrevokedPartitions => true,
-            MemberState::UnreleasedPartitions => !group.has_unreleased_partitions(member_id),
+            MemberState::Unrevoked => true,
+            MemberState::Unreleased => !group.has_unreleased_partitions(member_id),
         };
         if must_join {
             self.start_rebalance_timer(step, id, member_id);

@@ -1,6 +1,6 @@
 //! Checks that a request comes from a member of the group, in an epoch that is still valid.
 
-use super::{ConsumerGroup, Member, Partitions};
+use super::{ConsumerGroup, Member};
 use crate::base::types::PartitionId;
 use crate::coordinator::group::{
     CommitKind, CommitRequest, CommittedOffset, GroupError, MemberIdentity,
@@ -26,22 +26,6 @@ impl ConsumerGroup {
         }
     }
 
-    /// Accepts the member's epoch. Its previous epoch is accepted too, since the last reply may
-    /// have been lost, but only if the member owns nothing outside its assignment.
-    pub(super) fn check_heartbeat_epoch(
-        &self,
-        member_id: &str,
-        epoch: i32,
-        owned: Option<&Partitions>,
-    ) -> Result<(), GroupError> {
-        let current = self.current_assignment(member_id);
-        let is_assigned = |partition| current.assigned.contains_key(partition);
-        let missed_a_reply = epoch < current.epoch
-            && epoch == current.previous_epoch
-            && owned.is_some_and(|owned| owned.iter().all(is_assigned));
-        if epoch == current.epoch || missed_a_reply { Ok(()) } else { Err(GroupError::FencedEpoch) }
-    }
-
     /// Accepts only the member's epoch, and fails with an error that its protocol understands.
     pub(crate) fn check_epoch(&self, member_id: &str, epoch: i32) -> Result<(), GroupError> {
         let member = self.members.get(member_id).ok_or(GroupError::UnknownMember)?;
@@ -64,14 +48,10 @@ impl ConsumerGroup {
         if !member.uses_classic_protocol() && request.kind == CommitKind::Classic {
             return Err(GroupError::CommitTooOld);
         }
-        // A commit can be in flight while a heartbeat bumps the member epoch. It is still valid for
-        // the partitions that the member has owned since the commit's epoch (KIP-1251).
         let current = self.current_assignment(member_id);
         let was_owned = |(_, index, committed): &(_, i32, CommittedOffset)| {
             let partition = PartitionId { topic: committed.topic_id, index: *index };
-            let assigned_in =
-                current.assigned.get(&partition).or(current.pending_revocation.get(&partition));
-            assigned_in.is_some_and(|&assigned_in| assigned_in <= epoch)
+            current.has_owned_since(&partition, epoch)
         };
         if epoch < current.epoch && request.offsets.iter().all(was_owned) {
             return Ok(());

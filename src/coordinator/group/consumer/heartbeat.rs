@@ -4,13 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{
-    Change, ConsumerGroup, CurrentAssignment, Member, Partitions, STATIC_LEAVE_EPOCH, pattern,
-};
+use super::{Change, ConsumerGroup, Member, Partitions, STATIC_LEAVE_EPOCH, pattern};
 use crate::cluster::access::Identity;
+use crate::coordinator::group::modern::JOIN_EPOCH;
 use crate::coordinator::group::{GroupError, Groups, MemberIdentity, Step};
-
-const JOIN_EPOCH: i32 = 0;
 
 /// A ConsumerGroupHeartbeat request. From `rack` on, `None` means unchanged since the member's last
 /// heartbeat.
@@ -137,16 +134,7 @@ impl Groups {
         let group = self.find_consumer_group(id).ok_or(GroupError::GroupNotFound)?;
         group.member(&request.caller)?;
         if request.epoch == STATIC_LEAVE_EPOCH {
-            // The member has stopped, so its pending revocations are done. Its assigned partitions
-            // are kept for its successor, at epoch 0, so that a commit from any epoch is accepted.
-            let current = group.current_assignment(member_id);
-            let assigned = current.assigned.keys().map(|&partition| (partition, 0)).collect();
-            let away = CurrentAssignment {
-                epoch: STATIC_LEAVE_EPOCH,
-                assigned,
-                pending_revocation: Default::default(),
-                ..*current
-            };
+            let away = group.current_assignment(member_id).after_static_leave();
             self.write(step, id, vec![Change::CurrentAssignment(member_id.clone(), Some(away))]);
             self.stop_rebalance_timer(id, member_id);
         } else {
@@ -167,7 +155,8 @@ impl ConsumerGroup {
         let MemberIdentity { member_id, instance_id } = &request.caller;
         if request.epoch != JOIN_EPOCH {
             self.member(&request.caller)?;
-            self.check_heartbeat_epoch(member_id, request.epoch, request.owned.as_ref())?;
+            self.current_assignment(member_id)
+                .check_heartbeat_epoch(request.epoch, request.owned.as_ref())?;
             return Ok(Some(member_id));
         }
         if let Some(member) = self.members.get(member_id) {

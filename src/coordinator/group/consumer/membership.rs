@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::totals::{RECORDS_PER_MEMBER, stored_bytes};
-use super::{Change, ConsumerGroup, CurrentAssignment, Member};
+use super::{Change, ConsumerGroup, Member};
 use crate::config::ConsumerConfig;
 use crate::coordinator::group::{GroupError, Groups, MAX_METADATA_BYTES, MemberIdentity, Step};
 
@@ -104,11 +104,7 @@ fn tombstones(member_id: &str) -> [Change; 3] {
 impl ConsumerGroup {
     /// Hands a static member's partitions to its successor, with no rebalance.
     fn transfer_assignments(&self, replaced: &str, successor: &str) -> [Change; 2] {
-        let current = CurrentAssignment {
-            epoch: 0,
-            previous_epoch: 0,
-            ..self.current_assignment(replaced).clone()
-        };
+        let current = self.current_assignment(replaced).for_successor();
         [
             Change::Target(successor.to_owned(), Some(self.target(replaced).clone())),
             Change::CurrentAssignment(successor.to_owned(), Some(current)),

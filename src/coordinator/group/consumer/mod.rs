@@ -44,7 +44,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::classic::Protocols;
-use super::modern::{GroupEpoch, ModernGroup, put_or_remove};
+pub(crate) use super::modern::MemberState;
+use super::modern::{self, GroupEpoch, ModernGroup, STATIC_LEAVE_EPOCH, put_or_remove};
 use super::record::Record;
 use super::{GroupKind, Groups, Step};
 use crate::base::types::{PartitionId, Timestamp, TopicId};
@@ -59,10 +60,7 @@ use totals::MemberTotals;
 pub(crate) type Partitions = BTreeSet<PartitionId>;
 /// Partitions, each with the member epoch in which it was assigned (KIP-1251).
 pub(crate) type PartitionEpochs = BTreeMap<PartitionId, i32>;
-
-/// The member epoch of a static member that has left, but keeps its assignment until its session
-/// times out.
-const STATIC_LEAVE_EPOCH: i32 = -2;
+pub(crate) type CurrentAssignment = modern::CurrentAssignment<PartitionId>;
 
 #[derive(Default)]
 pub(crate) struct ConsumerGroup {
@@ -123,28 +121,6 @@ pub(crate) struct ClassicMemberMetadata {
     pub(crate) protocols: Protocols,
 }
 
-/// The partitions that a member owns now, on its way to its target assignment.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct CurrentAssignment {
-    /// The member epoch.
-    pub(crate) epoch: i32,
-    /// The member still sends this epoch if the last reply to it was lost.
-    pub(crate) previous_epoch: i32,
-    pub(crate) state: MemberState,
-    pub(crate) assigned: PartitionEpochs,
-    /// Partitions that the member was told to revoke, and still owns.
-    pub(crate) pending_revocation: PartitionEpochs,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum MemberState {
-    Stable,
-    /// The member stays in its epoch until it has revoked some partitions.
-    UnrevokedPartitions,
-    /// The member has the target epoch, but other members still own some of its target.
-    UnreleasedPartitions,
-}
-
 /// The topics that a regular expression matches.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct ResolvedPattern {
@@ -156,12 +132,6 @@ pub(crate) struct ResolvedPattern {
 impl Member {
     pub(crate) fn uses_classic_protocol(&self) -> bool {
         self.classic.is_some()
-    }
-}
-
-impl CurrentAssignment {
-    pub(crate) fn owned(&self) -> impl Iterator<Item = PartitionId> {
-        self.assigned.keys().chain(self.pending_revocation.keys()).copied()
     }
 }
 
@@ -282,13 +252,7 @@ impl ConsumerGroup {
     }
 
     pub(crate) fn current_assignment(&self, member_id: &str) -> &CurrentAssignment {
-        static NEW: CurrentAssignment = CurrentAssignment {
-            epoch: 0,
-            previous_epoch: 0,
-            state: MemberState::Stable,
-            assigned: PartitionEpochs::new(),
-            pending_revocation: PartitionEpochs::new(),
-        };
+        static NEW: CurrentAssignment = CurrentAssignment::NEW;
         self.current_assignments.get(member_id).unwrap_or(&NEW)
     }
 }

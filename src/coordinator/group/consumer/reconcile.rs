@@ -1,8 +1,4 @@
-//! Moves one member's current assignment towards its target, like Kafka's
-//! `CurrentAssignmentBuilder`.
-//!
-//! The member first revokes the partitions that are not in its target. Only then does it move to
-//! the target's epoch, and get each new partition as soon as the previous owner has released it.
+//! Moves one member's partitions towards its target.
 
 use super::{Change, ConsumerGroup, CurrentAssignment, MemberState, PartitionEpochs, Partitions};
 use crate::cluster::metadata::Image;
@@ -26,7 +22,7 @@ impl Groups {
             return false;
         };
         let assignment_changed = !new.assigned.keys().eq(old.assigned.keys());
-        let must_revoke = new.state == MemberState::UnrevokedPartitions;
+        let must_revoke = new.state == MemberState::Unrevoked;
         self.write(step, id, vec![Change::CurrentAssignment(member_id.to_owned(), Some(new))]);
         self.renew_session(step, id, member_id);
         self.stop_rebalance_timer(id, member_id);
@@ -40,8 +36,7 @@ impl Groups {
 impl ConsumerGroup {
     /// Whether the member has reached its target assignment.
     pub(super) fn is_reconciled(&self, member_id: &str) -> bool {
-        let current = self.current_assignment(member_id);
-        current.state == MemberState::Stable && current.epoch == self.modern.target_epoch()
+        self.current_assignment(member_id).is_reconciled(self.modern.target_epoch())
     }
 
     /// Whether another member still owns a partition of this member's target.
@@ -58,57 +53,19 @@ impl ConsumerGroup {
         member_id: &str,
         owned: Option<&Partitions>,
     ) -> Option<CurrentAssignment> {
-        // A member that does not say what it owns may own anything.
-        let may_own = |partition_epochs: &PartitionEpochs| {
-            partition_epochs
-                .keys()
-                .any(|partition| owned.is_none_or(|owned| owned.contains(partition)))
-        };
         let old = self.current_assignment(member_id);
-        let target = self.target(member_id);
         if self.is_reconciled(member_id) {
             return None;
         }
-        // An earlier revocation is not done yet.
-        if may_own(&old.pending_revocation) {
+        if old.is_revoking(owned) {
             return self.without_unsubscribed(image, member_id);
         }
-        // The member must first revoke whatever is not in its target.
-        let (mut assigned, pending_revocation): (PartitionEpochs, PartitionEpochs) =
-            old.assigned.iter().partition(|(partition, _)| target.contains(partition));
-        let previous_epoch = old.epoch.max(0);
-        if may_own(&pending_revocation) {
-            let state = MemberState::UnrevokedPartitions;
-            return Some(CurrentAssignment {
-                epoch: old.epoch,
-                previous_epoch,
-                state,
-                assigned,
-                pending_revocation,
-            });
-        }
-
-        // Nothing is left to revoke. Assign each partition of the target that no other member owns.
-        // One that this member has just revoked still counts as its own.
-        let epoch = self.modern.target_epoch();
-        for partition in target {
+        // A partition that this member has just revoked still counts as its own.
+        let is_released = |partition: &_| {
             let own = u32::from(old.pending_revocation.contains_key(partition));
-            if self.owner_counts.get(partition).is_none_or(|&owners| owners == own) {
-                assigned.entry(*partition).or_insert(epoch);
-            }
-        }
-        let state = if assigned.len() == target.len() {
-            MemberState::Stable
-        } else {
-            MemberState::UnreleasedPartitions
+            self.owner_counts.get(partition).is_none_or(|&owners| owners == own)
         };
-        Some(CurrentAssignment {
-            epoch,
-            previous_epoch,
-            state,
-            assigned,
-            pending_revocation: PartitionEpochs::new(),
-        })
+        Some(old.towards((self.target(member_id), self.modern.target_epoch()), owned, is_released))
     }
 
     /// While a member is still revoking, it gets no nearer to its target. But it must at once also

@@ -3,16 +3,26 @@
 //!
 //! The group epoch rises whenever the members, their subscriptions or the subscribed topics change.
 //! The target assignment is computed for one group epoch, and is out of date in any later one. What
-//! a member is, what is assigned, and how a member reaches its target is left to each protocol.
+//! a member is and what is assigned is left to each protocol.
 
+mod assignment;
 mod timers;
 mod topics;
 
 use std::collections::BTreeMap;
 
 use crate::base::types::Timestamp;
+pub(crate) use assignment::{CurrentAssignment, MemberState};
 use timers::MemberTimers;
 pub(super) use topics::{TopicsFingerprint, hash_topics};
+
+/// The member epoch of a heartbeat that joins a group.
+pub(super) const JOIN_EPOCH: i32 = 0;
+/// Group epochs start above the epoch of a join.
+pub(super) const FIRST_EPOCH: i32 = 1;
+/// The member epoch of a static member that has left, but keeps its assignment until its session
+/// times out.
+pub(super) const STATIC_LEAVE_EPOCH: i32 = -2;
 
 /// `A` is the assignment of one member.
 #[derive(Default)]

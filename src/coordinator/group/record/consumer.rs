@@ -77,7 +77,7 @@ pub(super) fn decode(
     })
 }
 
-fn value<T>(content: &Option<T>, put: fn(&mut Vec<u8>, &T)) -> Option<Vec<u8>> {
+pub(super) fn value<T>(content: &Option<T>, put: fn(&mut Vec<u8>, &T)) -> Option<Vec<u8>> {
     let mut out = buffer();
     out.put_i16(VERSION);
     put(&mut out, content.as_ref()?);
@@ -101,7 +101,7 @@ fn epoch(value: &mut &[u8]) -> anyhow::Result<GroupEpoch> {
     Ok(GroupEpoch { number, topics_hash, emptied_at: field(EMPTIED_AT_TAG)?.map(Timestamp) })
 }
 
-fn put_target_epoch(out: &mut Vec<u8>, epoch: &i32) {
+pub(super) fn put_target_epoch(out: &mut Vec<u8>, epoch: &i32) {
     out.put_i32(*epoch);
     put_tags(out, &[]);
 }
@@ -157,7 +157,7 @@ fn classic(value: &mut &[u8]) -> anyhow::Result<Option<ClassicMemberMetadata>> {
     Ok(Some(ClassicMemberMetadata { session_timeout, protocols }))
 }
 
-fn put_target(out: &mut Vec<u8>, target: &Partitions) {
+pub(super) fn put_target(out: &mut Vec<u8>, target: &Partitions) {
     put_array(out, by_topic(target), |out, (topic, indexes)| {
         put_topic(out, topic, &indexes);
         put_tags(out, &[]);
@@ -165,7 +165,7 @@ fn put_target(out: &mut Vec<u8>, target: &Partitions) {
     put_tags(out, &[]);
 }
 
-fn target(value: &mut &[u8]) -> anyhow::Result<Partitions> {
+pub(super) fn target(value: &mut &[u8]) -> anyhow::Result<Partitions> {
     let topics: Vec<_> = array(value, |value| {
         let partitions = topic(value)?;
         tags(value)?;
@@ -179,8 +179,8 @@ fn put_current_assignment(out: &mut Vec<u8>, current: &CurrentAssignment) {
     out.put_i32(current.previous_epoch);
     out.put_i8(match current.state {
         MemberState::Stable => 0,
-        MemberState::UnrevokedPartitions => 1,
-        MemberState::UnreleasedPartitions => 2,
+        MemberState::Unrevoked => 1,
+        MemberState::Unreleased => 2,
     });
     for partition_epochs in [&current.assigned, &current.pending_revocation] {
         put_array(out, by_topic(partition_epochs.keys()), |out, (topic, indexes)| {
@@ -201,8 +201,8 @@ fn current_assignment(value: &mut &[u8]) -> anyhow::Result<CurrentAssignment> {
         previous_epoch: value.try_get_i32()?,
         state: match value.try_get_i8()? {
             0 => MemberState::Stable,
-            1 => MemberState::UnrevokedPartitions,
-            2 => MemberState::UnreleasedPartitions,
+            1 => MemberState::Unrevoked,
+            2 => MemberState::Unreleased,
             other => bail!("a member's state {other} is unknown"),
         },
         assigned: partition_epochs(value)?,
@@ -236,7 +236,7 @@ fn resolved_pattern(value: &mut &[u8]) -> anyhow::Result<ResolvedPattern> {
     })
 }
 
-fn put_names(out: &mut Vec<u8>, names: &BTreeSet<String>) {
+pub(super) fn put_names(out: &mut Vec<u8>, names: &BTreeSet<String>) {
     put_array(out, names, put_compact);
 }
 

@@ -3,6 +3,8 @@
 //! Every string in them fits a 16-bit length: longer ones are refused where requests come in.
 
 mod consumer;
+mod share;
+mod streams;
 
 use std::io;
 
@@ -13,6 +15,8 @@ use uuid::Uuid;
 use super::CommittedOffset;
 use super::classic::Profile;
 use super::consumer::Change;
+use super::share::ShareChange;
+use super::streams::StreamsChange;
 use crate::base::types::{LeaderEpoch, Offset, Timestamp, TopicId};
 use crate::coordinator::runtime::KeyValue;
 use crate::coordinator::runtime::fields::{
@@ -38,6 +42,8 @@ pub(crate) enum Record {
     Offset { group: String, topic: String, partition: i32, committed: Option<CommittedOffset> },
     GroupMetadata { group: String, metadata: Option<GroupMetadata> },
     Consumer { group: String, change: Change },
+    Share { group: String, change: ShareChange },
+    Streams { group: String, change: StreamsChange },
 }
 
 /// The record of a classic group, written when it becomes Stable or Empty.
@@ -76,6 +82,8 @@ impl Record {
                 metadata.as_ref().map(encode_group_metadata)
             }
             Self::Consumer { group, change } => consumer::encode(&mut key, group, change),
+            Self::Share { group, change } => share::encode(&mut key, group, change),
+            Self::Streams { group, change } => streams::encode(&mut key, group, change),
         };
         (key, value)
     }
@@ -103,6 +111,15 @@ impl Record {
                 Ok(Self::GroupMetadata {
                     group: string(key)?,
                     metadata: value.map(group_metadata).transpose()?,
+                })
+            }
+            (kind, Some(consumer::VERSION) | None, value) if share::KEYS.contains(&kind) => {
+                Ok(Self::Share { group: string(key)?, change: share::decode(kind, key, value)? })
+            }
+            (kind, Some(consumer::VERSION) | None, value) if streams::KEYS.contains(&kind) => {
+                Ok(Self::Streams {
+                    group: string(key)?,
+                    change: streams::decode(kind, key, value)?,
                 })
             }
             (kind, Some(consumer::VERSION) | None, value) => Ok(Self::Consumer {

@@ -9,3 +9,5 @@ mod random;
 mod records;
 mod rig;
 mod script;
+mod share;
+mod streams;

@@ -59,6 +59,7 @@ impl Rig {
             match &group.kind {
                 GroupKind::Classic(classic) => classic.members.check_totals(),
                 GroupKind::Consumer(consumer) => consumer.check_totals(),
+                GroupKind::Streams(_) => {}
             }
             if let Some(deadline) = group.kind.next_deadline() {
                 assert!(group.wakeup.is_some_and(|at| at <= deadline), "it wakes up too late");
@@ -97,10 +98,12 @@ impl Rig {
             let [live, loaded] = [&live, &self.groups].map(|groups| {
                 let offsets = groups.groups.get(id).map(|group| &group.offsets);
                 let consumer = groups.find_consumer_group(id).map(|group| group.durable());
-                (offsets.filter(|offsets| !offsets.is_empty()), consumer)
+                let streams = groups.find_streams_group(id).map(|group| group.durable());
+                (offsets.filter(|offsets| !offsets.is_empty()), consumer, streams)
             });
             assert_eq!(live, loaded);
         }
+        assert_eq!(live.share.durable(), self.groups.share.durable());
         for groups in [&live, &self.groups] {
             for id in groups.groups.keys() {
                 assert!(!groups.inactive_kinds.contains(id), "it has two protocols");

@@ -1,5 +1,4 @@
-//! Collects statistics from this broker's group and transaction coordinators, and writes the
-//! totals.
+//! Collects statistics from this broker's coordinators, and writes the totals.
 
 use std::collections::BTreeMap;
 
@@ -10,13 +9,22 @@ use super::page::{Labels, Page, gauge};
 use super::{BrokerSources, STEP_TIMEOUT};
 use crate::coordinator::group;
 use crate::coordinator::runtime::{Coordinator, CoordinatorError, Machine, Step};
+use crate::coordinator::share::{ShareKey, Summary};
 use crate::coordinator::txn::{self, Transactions};
 
-const GROUP_STATES: [&str; 6] =
-    ["Empty", "Stable", "PreparingRebalance", "CompletingRebalance", "Assigning", "Reconciling"];
+const GROUP_STATES: [&str; 7] = [
+    "Empty",
+    "Stable",
+    "PreparingRebalance",
+    "CompletingRebalance",
+    "Assigning",
+    "Reconciling",
+    "NotReady",
+];
 
 pub(super) struct CoordinatorStatistics {
     pub(super) groups: Vec<group::GroupStatistics>,
+    pub(super) queues: Vec<(ShareKey, Summary)>,
     transactions: Vec<OpenTransactions>,
     unanswered: usize,
 }
@@ -29,13 +37,18 @@ struct OpenTransactions {
 }
 
 pub(super) async fn collect(broker: &BrokerSources, max_groups: usize) -> CoordinatorStatistics {
-    let (groups, transactions) = tokio::join!(
+    let (groups, transactions, queues) = tokio::join!(
         ask_all(&broker.groups, move |groups, step| groups.statistics(&step.image, max_groups)),
         ask_all(&broker.transactions, count_open),
+        ask_all(&broker.share_states, |states, _| {
+            Vec::from_iter(states.summaries().map(|(key, summary)| (key.clone(), summary)))
+        }),
     );
     CoordinatorStatistics {
         unanswered: groups.iter().filter(|it| it.is_none()).count()
-            + transactions.iter().filter(|it| it.is_none()).count(),
+            + transactions.iter().filter(|it| it.is_none()).count()
+            + queues.iter().filter(|it| it.is_none()).count(),
+        queues: queues.into_iter().flatten().flatten().collect(),
         groups: groups.into_iter().flatten().collect(),
         transactions: transactions.into_iter().flatten().collect(),
     }

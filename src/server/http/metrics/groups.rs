@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::budget::{Detail, SeriesBudget};
-use super::lag::MeasuredLags;
 use super::page::{Column, Labels, Page, gauge};
 use crate::base::types::{Offset, PartitionId};
 use crate::cluster::metadata::Image;
 use crate::coordinator::group::{GroupStatistics, GroupSummary};
 use crate::partition::Lag;
+use crate::partition::lag_client::MeasuredLags;
 
 /// The series of `GROUP`, and `klamm_group_state`.
 pub(super) const SERIES_PER_GROUP: usize = GROUP.len() + 1;

@@ -9,9 +9,9 @@ mod clients;
 mod cluster;
 mod coordinators;
 mod groups;
-mod lag;
 mod page;
 mod process;
+mod queues;
 mod storage;
 mod topics;
 
@@ -30,16 +30,18 @@ use crate::cluster::quorum::Quorum;
 use crate::config::Config;
 use crate::coordinator::group::Groups;
 use crate::coordinator::runtime::Coordinator;
+use crate::coordinator::share::ShareStates;
 use crate::coordinator::txn::Transactions;
-use crate::partition::PartitionManager;
+use crate::partition::{PartitionManager, lag_client};
 use crate::storage::LogDir;
 use budget::SeriesBudget;
 #[cfg(test)]
 pub(crate) use clients::page_of as page_of_push;
 use groups::GroupRows;
 use page::Page;
+use queues::Queues;
 
-/// How long a scrape waits for the coordinators, and then again for the partition leaders.
+/// How long a scrape waits for the coordinators. It then waits for the partition leaders.
 /// Prometheus's default timeout for the whole scrape is ten seconds.
 const STEP_TIMEOUT: Duration = Duration::from_secs(2);
 /// Further scrapes wait, since each holds a thread and a page.
@@ -65,6 +67,7 @@ pub(crate) struct BrokerSources {
     pub(crate) partitions: PartitionManager,
     pub(crate) groups: Arc<Coordinator<Groups>>,
     pub(crate) transactions: Arc<Coordinator<Transactions>>,
+    pub(crate) share_states: Arc<Coordinator<ShareStates>>,
     pub(crate) client_instances: Arc<ClientInstances>,
     pub(crate) broker_client: BrokerClient,
 }
@@ -141,14 +144,19 @@ impl Scraper {
             topics::write_topics(&mut page, &job_view, &mut budget);
             let groups = GroupRows::choose(statistics.groups, &job_view.image, &mut budget);
             topics::write_partitions(&mut page, &job_view, &mut budget);
-            let probes = lag::plan(&job_view.image, groups.offsets());
-            (page, budget, groups, probes)
+            let probes = lag_client::plan(&job_view.image, groups.offsets());
+            let queues = Queues::new(statistics.queues);
+            let queue_probes = lag_client::plan(&job_view.image, queues.offsets());
+            (page, budget, (groups, probes), (queues, queue_probes))
         });
-        let (mut page, mut budget, groups, probes) = first_half.await;
-        let lags = lag::measure(&self.env, &broker.broker_client, &view, node, probes).await;
+        let (mut page, mut budget, (groups, probes), (queues, queue_probes)) = first_half.await;
+        let measure =
+            |plan| lag_client::measure(&self.env, &broker.broker_client, &view, node, plan);
+        let (lags, queue_lags) = tokio::join!(measure(probes), measure(queue_probes));
         let instances = broker.client_instances.clone();
         let second_half = self.run_job(permit, move || {
             groups.write(&mut page, &view.image, lags, &mut budget);
+            queues.write(&mut page, &view.image, queue_lags, &mut budget);
             clients::write(&mut page, &instances.reports(), &mut budget);
             budget.write(&mut page);
             page

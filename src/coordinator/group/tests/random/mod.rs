@@ -73,6 +73,7 @@ impl Run {
     fn observe(&mut self) {
         let group = self.rig.groups.groups.get(GROUP);
         let is_member = |id: &str| match group.map(|group| &group.kind) {
+            Some(GroupKind::Streams(_)) => unreachable!("the walk has no Streams members"),
             Some(GroupKind::Classic(group)) => group.members.contains_key(id),
             Some(GroupKind::Consumer(group)) => group.members.contains_key(id),
             None => false,

@@ -2,34 +2,37 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use kafka_protocol::messages::ListOffsetsRequest;
 use prost::Message;
 use tokio::time::{Instant, timeout_at};
 
-use super::STEP_TIMEOUT;
+use super::consumer_lag::{Lag, LagProbe, LagProbes, Lags, MAX_PROBES};
+use super::view::View;
 use crate::base::env::Env;
 use crate::base::types::{BrokerId, Offset, PartitionId};
 use crate::cluster::client::BrokerClient;
 use crate::cluster::metadata::Image;
-use crate::partition::{Lag, LagProbe, LagProbes, Lags, MAX_PROBES, View};
 use crate::protocol::extensions::LAG_TAG;
 
 const LIST_OFFSETS_VERSION: i16 = 9;
+/// Short, because a scrape waits for it.
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The offsets that one request asks a leader about.
 #[derive(Default)]
-pub(super) struct Batch {
+pub(crate) struct Batch {
     /// For each probe, the index of its offset in the input of [`plan`].
     indexes: Vec<usize>,
     probes: Vec<LagProbe>,
 }
 
-pub(super) struct MeasuredLags(Vec<(Vec<usize>, Lags)>);
+pub(crate) struct MeasuredLags(Vec<(Vec<usize>, Lags)>);
 
 /// Groups `offsets` by leader, in batches. Offsets in a partition without a leader are skipped.
-pub(super) fn plan(
+pub(crate) fn plan(
     image: &Image,
     offsets: impl Iterator<Item = (PartitionId, Offset)>,
 ) -> BTreeMap<BrokerId, Vec<Batch>> {
@@ -45,15 +48,15 @@ pub(super) fn plan(
     plan
 }
 
-/// Asks all leaders concurrently, one batch at a time for each, until [`STEP_TIMEOUT`] has passed.
-pub(super) async fn measure(
+/// Asks all leaders concurrently, one batch at a time for each, until [`TIMEOUT`] has passed.
+pub(crate) async fn measure(
     env: &Env,
     broker_client: &BrokerClient,
     view: &Arc<View>,
     own: BrokerId,
     plan: BTreeMap<BrokerId, Vec<Batch>>,
 ) -> MeasuredLags {
-    let deadline = Instant::now() + STEP_TIMEOUT;
+    let deadline = Instant::now() + TIMEOUT;
     let ask = |leader, probes: LagProbes| async move {
         if leader == own {
             let view = view.clone();
@@ -64,7 +67,7 @@ pub(super) async fn measure(
             .with_replica_id(own.0.into())
             .with_unknown_tagged_field(LAG_TAG, probes.encode_to_vec().into());
         let reply =
-            broker_client.call(&view.image, leader, (&request, LIST_OFFSETS_VERSION), STEP_TIMEOUT);
+            broker_client.call(&view.image, leader, (&request, LIST_OFFSETS_VERSION), TIMEOUT);
         Lags::decode(reply.await.ok()?.unknown_tagged_fields.remove(&LAG_TAG)?).ok()
     };
     let visit = |(leader, batches): (BrokerId, Vec<Batch>)| async move {
@@ -82,7 +85,7 @@ pub(super) async fn measure(
 
 impl MeasuredLags {
     /// The lag of each of the `count` offsets that the plan was made for, if it was measured.
-    pub(super) fn in_order(self, count: usize) -> Vec<Option<Lag>> {
+    pub(crate) fn in_order(self, count: usize) -> Vec<Option<Lag>> {
         let mut all = vec![None; count];
         for (indexes, Lags { lags }) in self.0 {
             for lag in lags {

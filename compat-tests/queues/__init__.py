@@ -1,0 +1,1 @@
+"""Share groups as work queues: what the differential tests cannot compare."""
