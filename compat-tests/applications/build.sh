@@ -73,11 +73,11 @@ prepare_app() {
       APP=("$built/usr/sbin/rsyslogd" -n -iNONE -M "$built"/usr/lib/*/rsyslog -f)
       ;;
     connect-distributed)
-      prepare_jvm streams
+      prepare_jvm connect
       APP=("${JVM[@]}" -cp "$APP_JARS" org.apache.kafka.connect.cli.ConnectDistributed)
       ;;
     connect-mirror-maker)
-      prepare_jvm streams
+      prepare_jvm connect
       APP=("${JVM[@]}" -cp "$APP_JARS" org.apache.kafka.connect.mirror.MirrorMaker)
       ;;
     confluent-kafka)

@@ -1,11 +1,14 @@
 """What each kind of topic must hold in the end, beyond or instead of `durability.history`."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from confluent_kafka import AcknowledgeType
 from durability.history import Anomaly, History, Kind, Placed, Value, check_records
 
 from chaos.clients import is_tombstone, key_of
+from chaos.share_group import Deliveries
 
 GAPS = {Kind.OFFSET_GAP, Kind.SEQUENCE_GAP}
 
@@ -71,3 +74,31 @@ def check_transactions(
             yield Anomaly(Kind.TORN_TRANSACTION, values)
         elif committed and not found:
             yield Anomaly(Kind.LOST_WRITE, values)
+
+
+def check_queue(
+    deliveries: Deliveries, log: list[Placed], dead_letters: set[Value]
+) -> Iterator[Anomaly]:
+    """Each record is accepted or has a dead letter, and a confirmed answer stands.
+
+    A delivery can arrive long after it was made, so their order is that of their numbers.
+    """
+    if not deliveries.confirmed:
+        yield Anomaly(Kind.NOTHING_ACKED, "no delivery")
+    given_up = {each.record.value for each in deliveries.confirmed if each.gives_up}
+    for value in sorted(given_up - dead_letters):
+        yield Anomaly(Kind.LOST_WRITE, f"{value} was given up, but has no dead letter")
+    stored = {each.value for each in log}
+    for value in sorted(stored - deliveries.accepted() - dead_letters - given_up):
+        yield Anomaly(Kind.SKIPPED_RECORD, f"{value} is neither accepted nor a dead letter")
+
+    numbers = defaultdict(list)
+    for each in deliveries.received:
+        numbers[each.record].append(each.number)
+    for each in deliveries.confirmed:
+        is_accepted = each.answer == AcknowledgeType.ACCEPT
+        since = [number for number in numbers[each.record] if number >= each.number]
+        if (is_accepted or each.gives_up) and len(since) > 1:
+            yield Anomaly(Kind.COMMIT_REGRESSION, f"{each} was confirmed, but there were {since}")
+        if is_accepted and each.record.value in dead_letters:
+            yield Anomaly(Kind.COMMIT_REGRESSION, f"{each} was confirmed, but has a dead letter")

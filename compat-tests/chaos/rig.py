@@ -19,6 +19,7 @@ RECOVERY_SECONDS = 120
 SETTINGS = {
     "offsets.topic.num.partitions": 4,
     "transaction.state.log.num.partitions": 4,
+    "share.coordinator.state.topic.num.partitions": 4,
     "log.retention.check.interval.ms": 200,
     "log.cleaner.backoff.ms": 200,
     "log.segment.delete.delay.ms": 500,
@@ -29,6 +30,11 @@ SETTINGS = {
     "group.consumer.min.heartbeat.interval.ms": 500,
     "group.consumer.session.timeout.ms": 6000,
     "group.consumer.min.session.timeout.ms": 6000,
+    "group.share.heartbeat.interval.ms": 500,
+    "group.share.min.heartbeat.interval.ms": 500,
+    "group.share.session.timeout.ms": 6000,
+    "group.share.min.session.timeout.ms": 6000,
+    "group.share.min.record.lock.duration.ms": 1000,
 }
 
 

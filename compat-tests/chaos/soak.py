@@ -144,6 +144,6 @@ def _churn(cluster: Cluster, random: Random, number: int) -> None:
     if number == 1:
         # By default each of their partitions gathers 100 MiB before it is compacted.
         with cluster.connect() as connection:
-            for topic in (calls.OFFSETS_TOPIC, STATE_TOPIC):
+            for topic in (calls.OFFSETS_TOPIC, STATE_TOPIC, "__share_group_state"):
                 for name in ("segment.ms", "delete.retention.ms"):
                     admin_calls.set_config(connection, admin_calls.TOPIC, topic, name, "10000")

@@ -1,14 +1,18 @@
 """Each check passes what is right, and names what is wrong."""
 
 import pytest
+from confluent_kafka import AcknowledgeType
 from durability.history import History, Kind, Placed, Value
 from harness.records import MIB
 
 from chaos import checks
 from chaos.clients import KEYS
+from chaos.share_group import DELIVERY_LIMIT, Deliveries, Delivery
 from chaos.soak import SLACK, Footprint, growth
 
 pytestmark = pytest.mark.klamm_only
+
+ACCEPT, RELEASE, REJECT = AcknowledgeType.ACCEPT, AcknowledgeType.RELEASE, AcknowledgeType.REJECT
 
 
 def record(sequence, offset=None):
@@ -72,3 +76,38 @@ def test_a_leak_is_growth_but_a_sawtooth_is_not():
     assert list(growth(sawtooth, SLACK)) == []
     leaking = [each._replace(descriptors=60 + at // 5) for at, each in enumerate(sawtooth)]
     assert list(growth(leaking, SLACK)) == ["descriptors grew from 179 to 239"]
+
+
+def check_queue(received, confirmed, dead_letters=()):
+    """Of a log with record 0 alone. A delivery is its number and its answer."""
+    both = ([Delivery(record(0), *each) for each in part] for part in (received, confirmed))
+    letters = {record(each).value for each in dead_letters}
+    return kinds(checks.check_queue(Deliveries(*both), [record(0)], letters))
+
+
+def test_a_queue_loses_no_record():
+    released, accepted = (1, RELEASE), (2, ACCEPT)
+    assert check_queue([released, accepted], [released]) == set()
+    assert check_queue([released], [released], [0]) == set()
+    assert check_queue([released], [released]) == {Kind.SKIPPED_RECORD}
+    assert check_queue([released, (2, REJECT)], [released]) == {Kind.SKIPPED_RECORD}
+    assert check_queue([], []) == {Kind.SKIPPED_RECORD, Kind.NOTHING_ACKED}
+
+
+@pytest.mark.parametrize(("answer", "letters"), [(ACCEPT, []), (REJECT, [0])])
+def test_no_delivery_follows_a_confirmed_acknowledgement(answer, letters):
+    def check(*numbers):
+        return check_queue([(each, answer) for each in numbers], [(2, answer)], letters)
+
+    assert check(1, 2) == check(2, 1) == set()
+    assert check(2, 3) == check(2, 2) == {Kind.COMMIT_REGRESSION}
+
+
+@pytest.mark.parametrize("last", [(1, REJECT), (DELIVERY_LIMIT, RELEASE)])
+def test_a_record_that_is_given_up_has_a_dead_letter(last):
+    assert check_queue([last], [last], [0]) == set()
+    assert check_queue([last], [last]) == {Kind.LOST_WRITE}
+
+
+def test_an_accepted_record_has_no_dead_letter():
+    assert check_queue([(1, ACCEPT)], [(1, ACCEPT)], [0]) == {Kind.COMMIT_REGRESSION}

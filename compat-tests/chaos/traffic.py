@@ -11,7 +11,7 @@ from cluster.replicated import create
 from confluent_kafka import OFFSET_BEGINNING
 from durability import clients
 from durability.clients import PARTITIONS, Client, Committer, Reader, Traffic, Writer, read_log
-from durability.history import Anomaly, History, Kind, Placed, check
+from durability.history import Anomaly, History, Kind, Placed, check, check_records
 from harness import admin_calls, calls
 from harness.broker import Service
 from harness.cluster import Cluster, wait_for
@@ -27,10 +27,12 @@ from chaos.clients import (
     Transactor,
     placed_by_header,
 )
+from chaos.share_group import Deliveries, Worker, configure_group
 
 # Light enough that four nodes and the clients fit on two cores.
 SMALL = Traffic(range(1, 6), range(0, 300), 0.02)
 BULK = Traffic(range(1, 3), range(20_000, 60_000), 0.2)
+JOBS = SMALL._replace(pause_seconds=0.05)
 RETAINED_BYTES = 200_000
 TOPICS: dict[str, dict[str, str]] = {
     "idempotent": {},
@@ -43,7 +45,10 @@ TOPICS: dict[str, dict[str, str]] = {
         "min.cleanable.dirty.ratio": "0",
         "delete.retention.ms": "1000",
     },
+    "queue": {},
+    "dead-letters": {"errors.deadletterqueue.group.enable": "true"},
 }
+REMOVING = {"retained", "compacted"}
 PATIENCE_SECONDS = 120
 
 
@@ -51,6 +56,8 @@ class Workloads:
     def __init__(self, cluster: Cluster, service: Service, random: Random, prefix: str):
         self._cluster, self._service = cluster, service
         self.topics = {kind: f"{prefix}-{kind}" for kind in TOPICS}
+        self.topics["dead-letters"] = f"dlq.{prefix}"
+        self._deliveries = Deliveries()
         self._histories = {kind: History() for kind in TOPICS}
         self._groups = {"classic": Progress(), "consumer": Progress()}
 
@@ -65,15 +72,23 @@ class Workloads:
             PlainWriter(*on("plain"), SMALL, seed()),
             Writer(*on("retained"), BULK, seed()),
             KeyedWriter(*on("compacted"), SMALL, seed()),
+            Writer(*on("queue"), JOBS, seed()),
             *self._transactors,
         ]
         readers = [Reader(*on(kind)) for kind in ("idempotent", "plain", "transactional")]
         self._steady: list[Client] = [*self._writers, *readers, Committer(*on("idempotent"))]
-        self._members = [Member(*on("idempotent"), *group) for group in [*self._groups.items()] * 2]
+        self._workers = [Worker(*on("queue"), self._deliveries) for _ in range(2)]
+        # These go on after the writers have stopped.
+        self._members: list[Client] = [
+            *(Member(*on("idempotent"), *group) for group in [*self._groups.items()] * 2),
+            *self._workers,
+            Reader(*on("dead-letters")),
+        ]
 
     def start(self, removes_records: bool = True) -> None:
+        configure_group(self._cluster, self.topics["dead-letters"])
         for kind in TOPICS:
-            configs = TOPICS[kind] if removes_records else {}
+            configs = TOPICS[kind] if removes_records or kind not in REMOVING else {}
             entry = calls.new_topic(self.topics[kind], PARTITIONS, configs, replication_factor=3)
             create(self._cluster, entry)
         for client in [*self._steady, *self._members]:
@@ -82,9 +97,12 @@ class Workloads:
     def wait_for_progress(self) -> None:
         """Or for a client to fail."""
         goals = {client: client.successes + 3 for client in self._steady}
+        confirmed_goal = len(self._deliveries.confirmed) + 3
 
         def lagging() -> list[str]:
             behind = [each for each, goal in goals.items() if each.successes < goal]
+            if len(self._deliveries.confirmed) < confirmed_goal:
+                behind += self._workers
             return [] if self.errors() else [f"{type(c).__name__} of {c.topic}" for c in behind]
 
         try:
@@ -110,10 +128,9 @@ class Workloads:
         if self.errors():
             self.abandon()
         _stop(self._steady)
-        sent = self._histories["idempotent"].sent
         with suppress(TimeoutError):
             calls.wait_until(
-                lambda: self.errors() or all(it.read >= sent for it in self._groups.values()),
+                lambda: self.errors() or self._groups_are_done(),
                 "the groups",
                 PATIENCE_SECONDS,
                 0.1,
@@ -126,6 +143,8 @@ class Workloads:
         return {
             "records acked": sum(len(each.acked) for each in histories),
             "transactions committed": sum(each.successes for each in self._transactors),
+            "queue answers confirmed": len(self._deliveries.confirmed),
+            "dead letters": len(self._histories["dead-letters"].consumed),
         }
 
     def delete_topics(self) -> None:
@@ -138,6 +157,14 @@ class Workloads:
 
         wait_for(are_gone, "the topics to go")
 
+    def _groups_are_done(self) -> bool:
+        sent = self._histories["idempotent"].sent
+        letters = {each.value for each in self._histories["dead-letters"].consumed}
+        return (
+            all(each.read >= sent for each in self._groups.values())
+            and self._deliveries.accepted() | letters >= self._histories["queue"].sent
+        )
+
     def _judge_topics(self) -> Iterator[Anomaly]:
         def read(kind: str, *options: Any) -> tuple[History, list[Placed]]:
             return self._histories[kind], read_log(self._service, self.topics[kind], *options)
@@ -147,6 +174,11 @@ class Workloads:
         yield from check(history, log, clients.read_commits(self._service, groups))
         yield from checks.check_plain(*read("plain"))
         yield from checks.check_compacted(*read("compacted", 0, placed_by_header))
+
+        history, log = read("queue")
+        yield from check_records(history, log)
+        _, letters = read("dead-letters")
+        yield from checks.check_queue(self._deliveries, log, {each.value for each in letters})
 
         sizes = self._wait_for_retention()
         yield from checks.check_retained(*read("retained", OFFSET_BEGINNING), sizes, RETAINED_BYTES)
@@ -204,7 +236,7 @@ class Workloads:
         return digests
 
 
-def _stop(running: list[Client] | list[Member]) -> None:
+def _stop(running: list[Client]) -> None:
     for client in running:
         client.stopping.set()
     for client in running:

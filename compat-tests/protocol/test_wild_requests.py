@@ -24,7 +24,7 @@ LONGEST = "x" * 32767
 # A topic that no wild request names.
 CANARY = "canary"
 # For as long as the request says.
-MAY_WAIT = {"Fetch", "JoinGroup", "SyncGroup", "AddRaftVoter"}
+MAY_WAIT = {"Fetch", "JoinGroup", "SyncGroup", "AddRaftVoter", "ShareFetch"}
 
 
 class Wild:

@@ -9,7 +9,9 @@ from harness.acl_calls import Acl, Operation, Resource, acl_filter, creations
 from harness.quota_calls import PRODUCE, USER, quota_change
 from harness.records import batch_of
 from harness.schema import Message
+from harness.share import ACCEPT
 from harness.storage_calls import deletion, destination
+from harness.streams import no_tasks, subtopology
 from harness.token_calls import principal, token_request
 
 from security.scene import NO_SUCH_ID, Scene
@@ -88,6 +90,41 @@ def _subscribe(s: Scene) -> Message:
     return who | {"rebalance_timeout_ms": 120_000, "subscribed_topic_names": [s.topic.name]}
 
 
+def _share(s: Scene) -> Message:
+    who = {"group_id": s.name("shared"), "member_id": "worker"}
+    return who | {"subscribed_topic_names": [s.topic.name]}
+
+
+def _in_share_session(s: Scene, epoch: int, *batches: Message) -> Message:
+    partition = {"partition_index": 0, "acknowledgement_batches": list(batches)}
+    who = {"group_id": s.share_group, "member_id": "worker", "share_session_epoch": epoch}
+    return who | {"topics": [{"topic_id": s.topic.id, "partitions": [partition]}]}
+
+
+def _share_fetch(s: Scene) -> Message:
+    limits = {"max_wait_ms": 10_000, "min_bytes": 1, "max_records": 10, "batch_size": 10}
+    return _in_share_session(s, 0) | limits
+
+
+def _share_acknowledge(s: Scene) -> Message:
+    return _in_share_session(s, 1, {"last_offset": 1, "acknowledge_types": [ACCEPT]})
+
+
+def _share_offsets(s: Scene, **fields: object) -> Message:
+    return {"group_id": s.share_group, "topics": [{"topic_name": s.topic.name, **fields}]}
+
+
+def _share_state(s: Scene) -> Message:
+    topics = [{"topic_id": s.topic.id, "partitions": [{"partition": 0}]}]
+    return {"group_id": s.name("state"), "topics": topics}
+
+
+def _stream(s: Scene) -> Message:
+    who = {"group_id": s.name("streaming"), "member_id": "thread", "process_id": "process"}
+    topology = {"subtopologies": [subtopology("0", [s.topic.name])]}
+    return who | no_tasks() | {"rebalance_timeout_ms": 120_000, "topology": topology}
+
+
 def _describe_configs(type: int, name: str, key: str) -> Message:
     resource = {"resource_type": type, "resource_name": name, "configuration_keys": [key]}
     return {"resources": [resource]}
@@ -152,6 +189,16 @@ READS = [
         lambda s: {"groups": [s.group], "include_authorized_operations": True}),
     Row("ConsumerGroupDescribe", GROUP,
         lambda s: {"group_ids": [s.consumer_group], "include_authorized_operations": True}),
+    Row("ShareGroupDescribe", GROUP,
+        lambda s: {"group_ids": [s.share_group], "include_authorized_operations": True}),
+    Row("DescribeShareGroupOffsets", GROUP,
+        lambda s: {"groups": [_share_offsets(s, partitions=[0])]}),
+    Row("DescribeShareGroupOffsets", GROUP,
+        lambda s: {"groups": [{"group_id": s.share_group, "topics": None}]}, variant="of all"),
+    Row("ReadShareGroupState", CLUSTER, _share_state),
+    Row("ReadShareGroupStateSummary", CLUSTER, _share_state),
+    Row("StreamsGroupDescribe", GROUP,
+        lambda s: {"group_ids": [s.streams_group], "include_authorized_operations": True}),
     Row("Heartbeat", GROUP, _member),
     Row("SyncGroup", GROUP, lambda s: _member(s) | {"protocol_type": "a", "protocol_name": "b"}),
     Row("LeaveGroup", GROUP, lambda s: _member(s) | {"members": [{"member_id": "nobody"}]}),
@@ -177,6 +224,18 @@ READS = [
     Row("PushTelemetry", NO_INSTANCE, lambda s: {}),
 ]
 WRITES = [
+    Row("ShareFetch", GROUP, _share_fetch),
+    Row("ShareAcknowledge", GROUP, _share_acknowledge),
+    Row("AlterShareGroupOffsets", GROUP,
+        lambda s: _share_offsets(s, partitions=[{"start_offset": 1}]), True),
+    Row("DeleteShareGroupOffsets", GROUP, _share_offsets, True),
+    Row("ShareGroupHeartbeat", GROUP, _share, True),
+    Row("InitializeShareGroupState", CLUSTER, _share_state),
+    Row("WriteShareGroupState", CLUSTER, _share_state),
+    Row("DeleteShareGroupState", CLUSTER, _share_state),
+    Row("StreamsGroupHeartbeat", GROUP, _stream, True),
+    Row("StreamsGroupTopologyDescriptionUpdate", GROUP,
+        lambda s: {"group_id": s.streams_group, "member_id": "thread"}),
     Row("Produce", TOPIC, lambda s: calls.produce_request(s.topic, batch_of(b"new")), True,
         only=range(3, 99)),
     Row("Produce", TRANSACTION,

@@ -8,6 +8,7 @@ from harness import calls, sasl
 from harness.broker import Broker, Kind
 from harness.codes import TRANSACTIONAL_ID_NOT_FOUND
 from harness.login import Login, RefusedError, jaas
+from harness.share import ONE_STATE_REPLICA
 from harness.wire import CLIENT_ID, KEYS, ClosedError, Connection
 
 # Connections that give no client id of their own are the administrator's.
@@ -22,6 +23,8 @@ LONE = {
     "transaction.state.log.num.partitions": 1,
     "transaction.state.log.replication.factor": 1,
     "transaction.state.log.min.isr": 1,
+    "share.coordinator.state.topic.num.partitions": 1,
+    **ONE_STATE_REPLICA,
 }
 
 

@@ -9,6 +9,8 @@ from harness import calls
 from harness.acl_calls import Acl, Operation, Resource
 from harness.consumer import Consumer
 from harness.records import TRANSACTIONAL, Batch, batch_of
+from harness.share import start_at
+from harness.streams import Thread, subtopology
 
 NO_SUCH_ID = UUID(int=0xABCD << 100)
 
@@ -21,6 +23,7 @@ class Scene:
         self.topic = calls.Topic(self.name("topic"), NO_SUCH_ID)
         self.doomed = calls.Topic(self.name("doomed"))
         self.group, self.consumer_group = self.name("group"), self.name("consumers")
+        self.share_group, self.streams_group = self.name("workers"), self.name("streams")
         self.transactional_id = self.name("transaction")
         self.producer: dict[str, Any] = {"producer_id": 1 << 40, "producer_epoch": 0}
         self.bystander = Acl("User:bystander", Operation.READ, Resource.TOPIC, self.topic.name)
@@ -41,6 +44,8 @@ class Scene:
         )
         assert error_codes(reply) == set(), reply
         Consumer(admin, self.consumer_group, self.name("consumer"), [self.topic.name]).beat()
+        start_at(admin, self.share_group, self.topic)
+        Thread(admin, self.streams_group, "thread", [subtopology("0", [self.topic.name])]).beat()
         return self
 
     def init_producer(self, admin: calls.Caller) -> dict[str, Any]:

@@ -1,9 +1,4 @@
 """Why a test passes on Apache Kafka and not on klamm."""
 
 # A regular expression for the start of "SUITE TEST", and the reason.
-EXPLAINED = [
-    (
-        "franz-go Test(Share|ConsumeRegexShare)",
-        "klamm has no share groups, so the tests skip themselves.",
-    ),
-]
+EXPLAINED: list[tuple[str, str]] = []

@@ -17,9 +17,8 @@ from upstream.suite import JVM, KAFKA_RELEASE, Outcome, Outcomes, Run, Suite, pr
 
 CRATE_RELEASE = "4.11.1+2.16.0"
 AT_ONCE = 12
-# Those with a mock cluster or none, and those that its own runner leaves out. klamm has no share
-# groups, and their tests would only wait for their timeouts.
-LEFT_OUT = re.compile("TEST_F_(LOCAL|MANUAL|KNOWN_ISSUE\\b)|_mock\\b|_share_")
+# Those with a mock cluster or none, and those that its own runner leaves out.
+LEFT_OUT = re.compile("TEST_F_(LOCAL|MANUAL|KNOWN_ISSUE\\b)|_mock\\b")
 ADMIN = "0081"
 # These would see or delete each other's ACLs.
 IN_TURN = ADMIN, "0109", "0115", "0119"
@@ -27,6 +26,7 @@ WORDS: dict[str, Outcome] = {"PASSED": "passed", "SKIPPED": "skipped"}
 # What its own scripts give a cluster.
 SETTINGS = AUTHORIZER | {
     "allow.everyone.if.no.acl.found": "true",
+    "group.share.min.record.lock.duration.ms": 1000,
     "num.partitions": 4,
     "replica.selector.class": "org.apache.kafka.common.replica.RackAwareReplicaSelector",
 }
@@ -106,11 +106,12 @@ def _choose(tests: Path, only: str, protocol: str, scenario: str) -> dict[str, l
         name, number = entry.split(",")[0].strip(), entry.strip()[:4]
         scenarios = "".join(re.findall(r'scenario = "(.*)"', entry)) or "default"
         source = "".join(file.read_text() for file in tests.glob(f"{number}-*.c*"))
+        has_consumer_group = "subscribe" in source and "_share_" not in name
         if (
             scenario in scenarios
             and not LEFT_OUT.search(entry)
             and re.search(only, name)
-            and (protocol == "classic" or "subscribe" in source)
+            and (protocol == "classic" or has_consumer_group)
         ):
             chosen[number].append(name)
     return chosen

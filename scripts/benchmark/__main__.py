@@ -16,6 +16,7 @@ from benchmark.default_rows import DEFAULT_GROUPS, HELD_OUT
 from benchmark.defaults import play_defaults
 from benchmark.instructions import play_instructions
 from benchmark.logins import play_logins
+from benchmark.queues import QUEUE_GROUPS, play_queues
 from benchmark.rounds import Rounds
 from benchmark.schedule import play_apart, play_cluster, play_lone
 from benchmark.scraping import play_scrapes
@@ -28,6 +29,7 @@ from benchmark.workloads import (
     FULL_CLUSTER,
     FULL_DEFAULTS,
     FULL_DEFAULTS_CLUSTER,
+    FULL_QUEUES,
     FULL_QUOTAS,
     FULL_TRANSACTIONS,
     GROUPS,
@@ -48,7 +50,7 @@ from benchmark.write_path import play_write_path
 T = TypeVar("T")
 
 USUAL_GROUPS = DEFAULT_GROUPS | GROUPS
-ALL_GROUPS = USUAL_GROUPS | {"held-out": [*HELD_OUT]}
+ALL_GROUPS = USUAL_GROUPS | {"held-out": [*HELD_OUT]} | QUEUE_GROUPS
 
 # Each of these starts brokers of its own.
 SINGLES = {
@@ -85,12 +87,13 @@ def parse_arguments() -> argparse.Namespace:
             for group, names in ALL_GROUPS.items()
             if group != "defaults"
         )
-        + "; defaults, for the first two groups; may be repeated. Without it, all but held-out run",
+        + "; defaults, for the first two groups; may be repeated."
+        + " Without it, all but held-out and queues run",
     )
     parser.add_argument(
         "--seconds",
         type=float,
-        help="how long each row of defaults and held-out writes, to profile it or to try it out",
+        help="how long each row of defaults, held-out and queues runs, to profile it or to try it out",
     )
     parser.add_argument("--broker", choices=["klamm", "kafka"], help="run only this one")
     parser.add_argument("--quick", action="store_true", help="short runs on a JVM still cold")
@@ -158,6 +161,8 @@ def main() -> None:
             plan_for_defaults(full, arguments) for full in (FULL_DEFAULTS, FULL_DEFAULTS_CLUSTER)
         )
         play_defaults(defaults, Path(home, "defaults"), names, *plans)
+        plan = plan_for_defaults(FULL_QUEUES, arguments)
+        play_queues(defaults, Path(home, "queues"), names, plan)
         play(others, Path(home), names, arguments.quick)
 
     for table in report.tables(defaults, "Default against default") + report.tables(others, ""):

@@ -14,6 +14,7 @@ from benchmark.default_rows import (
     Row,
 )
 from benchmark.defaults import DISK, PEAK_MEMORY, SYNC_MICROS, SYNCED_RATE
+from benchmark.queues import CREWS, LATENESS_LABELS
 from benchmark.rounds import Rounds
 from benchmark.workloads import LOGIN_LABELS, Fault, Outage
 
@@ -26,13 +27,18 @@ REPLICATED_P99 = 0.25
 SHARE_OF_THE_DISK = 0.85
 MEMORY = 1 / 6
 
+# Where the client is the limit, it is enough for a queue to meet the target for CPU.
+QUEUE_RATE = 2
+
 LOGIN_CPU = 1
 
 # klamm against itself: the most that each figure may be.
-CEILINGS = {IDLE_RATIO: 1.2}
+CEILINGS = {IDLE_RATIO: 1.2} | dict.fromkeys(LATENESS_LABELS.values(), 100)
 
 # From 1 up, more is better. Below it, less is.
 TARGETS = {
+    **{crew.rate_label: QUEUE_RATE for crew in CREWS.values()},
+    **{crew.cpu_label: CPU for crew in CREWS.values()},
     "Unsynced produce (MB/s)": 2,
     "Unsynced keyed produce (MB/s)": 3,
     "Synced keyed produce (MB/s)": 10,

@@ -239,6 +239,8 @@ FULL_DEFAULTS = Plan(Limit(1.2, 8 * 10**8), Limit(1, 5 * 10**8), {"klamm": 2, "k
 FULL_DEFAULTS_CLUSTER = Plan(
     FULL_DEFAULTS.measurement, FULL_DEFAULTS.warm_up, {"klamm": 1, "kafka": 6}
 )
+# A queue's run lasts about as long as its limit, and each row has its turn in the warm-up.
+FULL_QUEUES = Plan(Limit(2, 2 * 10**8), Limit(2, 2 * 10**8), {"klamm": 6, "kafka": 24})
 QUICK = Plan(
     Limit(1, 5 * 10**8),
     Limit(0.5, 2 * 10**8),

@@ -1,33 +1,18 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Kafka Streams, Connect and MirrorMaker 2, at the latest release that has all four on Maven Central. -->
+<!-- Kafka Streams. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>klamm</groupId>
-  <artifactId>applications</artifactId>
+  <artifactId>streams</artifactId>
   <version>1</version>
   <packaging>pom</packaging>
   <properties>
-    <release>4.3.1</release>
+    <release>4.4.0</release>
   </properties>
   <dependencies>
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka-streams</artifactId>
-      <version>${release}</version>
-    </dependency>
-    <dependency>
-      <groupId>org.apache.kafka</groupId>
-      <artifactId>connect-runtime</artifactId>
-      <version>${release}</version>
-    </dependency>
-    <dependency>
-      <groupId>org.apache.kafka</groupId>
-      <artifactId>connect-file</artifactId>
-      <version>${release}</version>
-    </dependency>
-    <dependency>
-      <groupId>org.apache.kafka</groupId>
-      <artifactId>connect-mirror</artifactId>
       <version>${release}</version>
     </dependency>
     <dependency>

@@ -4,6 +4,7 @@ from harness import admin_calls, calls, sasl
 from harness.acl_calls import listed_acls
 from harness.quota_calls import USER, quotas_of
 from harness.schema import Message
+from harness.share import describe_offsets
 from harness.storage_calls import start_offset
 from harness.token_calls import listed_tokens
 
@@ -26,6 +27,7 @@ def state(admin: calls.Caller, scene: Scene) -> Message:
         "group settings": admin_calls.configs(admin, admin_calls.GROUP, scene.group),
         "groups": {each["group_id"] for each in groups},
         "offsets": calls.committed(admin, scene.group),
+        "share offsets": describe_offsets(admin, scene.share_group),
         "transactional ids": {each["transactional_id"] for each in transactions},
         "transaction": transaction,
         "acls": listed_acls(admin),

@@ -25,6 +25,7 @@ def test_what_exists_is_refused_like_what_does_not(admin, alice, scene, types):
     if types:
         # Only the topics differ then.
         absent.group, absent.consumer_group = scene.group, scene.consumer_group
+        absent.share_group = scene.share_group
     rows = [row for row in ROWS if row.refusal in (TOPIC, GROUP, TRANSACTION)]
     for row in (each for each in rows if each.variant not in ONLY_BY_ID):
         if types and absent.topic.name not in repr(row.request(absent)):

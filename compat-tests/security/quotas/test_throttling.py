@@ -22,6 +22,7 @@ from harness.quota_calls import (
     wait_for_quotas,
 )
 from harness.records import batch_of
+from harness.share import Worker, start_at
 from harness.wire import ClosedError, Connection
 
 from security.guarded import BOB, STRANGER, Guarded, as_user
@@ -121,6 +122,21 @@ def test_fetch(admin, user, connect, topic):
     connection = connect()
     assert_told_and_muted(connection, lambda: fetch(connection, topic))
     assert produce(connection, topic) == 0
+
+
+def test_share_fetch(admin, user, connect, topic):
+    calls.wait_for_coordinators(admin)
+    start_at(admin, user, topic)
+    set_quotas(admin, {USER: user}, {FETCH: MODEST})
+    worker = Worker(connect(), user, "worker", topic)
+
+    def take_a_batch():
+        produce(admin, topic)
+        reply = worker.fetch(max_wait_ms=10_000)
+        assert not error_codes(reply)
+        return reply["throttle_time_ms"]
+
+    assert_told_and_muted(worker.connection, take_a_batch)
 
 
 def test_a_consumer_cannot_skip_its_pause_by_connecting_again(admin, user, connect, topic):

@@ -2,8 +2,8 @@
 // arrived, and prints its measurements as JSON. Any error ends it with a non-zero exit.
 //
 // Most workloads speak the protocol on raw connections, with requests encoded once and buffers
-// reused, so that the broker rather than the client sets the pace. Those in ordinary.go and
-// bulk.go use a client.
+// reused, so that the broker rather than the client sets the pace. Those in ordinary.go,
+// bulk.go and queue.go use a client.
 package main
 
 import (
@@ -56,6 +56,10 @@ type options struct {
 	dataDirs       []string
 	cold           bool
 	readsBack      bool
+
+	records   int
+	consumers int
+	oneByOne  bool
 }
 
 var workloads = map[string]func(options) result{
@@ -87,6 +91,9 @@ var workloads = map[string]func(options) result{
 	"waiting":         waitingWorkload,
 	"trickle":         trickleWorkload,
 	"disk":            diskWorkload,
+	"new-queue":       newQueueWorkload,
+	"queue":           queueWorkload,
+	"scheduled":       scheduledWorkload,
 }
 
 func main() {
@@ -129,10 +136,13 @@ func main() {
 	})
 	flag.BoolVar(&o.cold, "cold", false, "drop the nodes' files from the page cache before reading back")
 	flag.BoolVar(&o.readsBack, "read-back", false, "also time a consumer in the waiting workload")
+	flag.IntVar(&o.records, "records", 100_000, "the backlog of a queue")
+	flag.IntVar(&o.consumers, "consumers", 1, "the members of a queue's group")
+	flag.BoolVar(&o.oneByOne, "one-by-one", false, "they fetch one record, and acknowledge it before the next")
 	flag.Parse()
 	workload, known := workloads[*name]
 	newShape, isShape := shapes[*shapeName]
-	if !known || !isShape || (len(o.nodes) == 0 && *name != "copy" && *name != "disk") || min(o.rate, o.transactors, o.groups) <= 0 {
+	if !known || !isShape || (len(o.nodes) == 0 && *name != "copy" && *name != "disk") || min(o.rate, o.transactors, o.groups, o.consumers) <= 0 {
 		flag.Usage()
 		os.Exit(2)
 	}

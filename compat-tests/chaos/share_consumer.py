@@ -1,0 +1,75 @@
+"""One share consumer, as a process that prints what it does. It leaves after `POLLS` polls.
+
+It prints a line of JSON for each poll and each commit: a list of [event, partition, offset,
+delivery count, the record's name].
+"""
+
+import json
+import signal
+import sys
+from contextlib import suppress
+from enum import StrEnum
+from typing import Any
+
+from confluent_kafka import AcknowledgeType, KafkaException, ShareConsumer
+from durability.clients import parse_value
+from durability.history import Value
+
+POLLS = 300
+COMMIT_SECONDS = 10
+STUCK_AFTER_SECONDS = 30
+
+
+class Event(StrEnum):
+    DELIVERED = "delivered"
+    CONFIRMED = "confirmed"
+
+
+def answer_to(value: Value, delivery_count: int) -> AcknowledgeType:
+    """Of 100 records, 5 are rejected, 1 is always released, and 10 are released once."""
+    if value.sequence % 20 == 3:
+        return AcknowledgeType.REJECT
+    if value.sequence % 100 == 7 or (value.sequence % 10 == 1 and delivery_count == 1):
+        return AcknowledgeType.RELEASE
+    return AcknowledgeType.ACCEPT
+
+
+def _report(event: Event, messages: list[Any]) -> None:
+    rows = [
+        [event, each.partition(), each.offset(), each.delivery_count(), parse_value(each.value())]
+        for each in messages
+    ]
+    print(json.dumps(rows), flush=True)
+
+
+def _work(consumer: ShareConsumer) -> None:
+    messages = list(consumer.poll(0.1))
+    assert not (errors := [each.error() for each in messages if each.error()]), errors
+    _report(Event.DELIVERED, messages)
+    if not messages:
+        return
+    for each in messages:
+        answer = answer_to(parse_value(each.value()), each.delivery_count() or 0)
+        consumer.acknowledge(each, answer)
+    results = consumer.commit_sync(COMMIT_SECONDS)
+    confirmed = {each.partition for each, error in results.items() if error is None}
+    _report(Event.CONFIRMED, [each for each in messages if each.partition() in confirmed])
+
+
+def main(topic: str, settings: dict[str, Any]) -> None:
+    consumer = ShareConsumer(settings | {"share.acknowledgement.mode": "explicit"})
+    consumer.subscribe([topic])
+    for _ in range(POLLS):
+        # SIGALRM ends the process.
+        signal.alarm(STUCK_AFTER_SECONDS)
+        try:
+            _work(consumer)
+        except KafkaException as error:
+            if error.args[0].fatal():
+                raise
+    with suppress(KafkaException):
+        consumer.close()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], json.loads(sys.argv[2]))
