@@ -6,11 +6,11 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::time::{sleep, timeout};
 
-use super::client::{Client, PATIENCE, Placement, TABLE, Topology, records_of};
+use super::client::{Client, DEAD_LETTERS, PATIENCE, Placement, TABLE, Topology, records_of};
 use super::cluster::{Cluster, Death};
 use super::history::Event;
 use super::layout::host;
-use crate::base::internal_topics::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
+use crate::base::internal_topics::{TRANSACTIONS_TOPIC, is_internal_topic};
 use crate::base::types::{BrokerId, Offset, PartitionId};
 use crate::storage::{Log, ReadLimit};
 
@@ -26,6 +26,13 @@ impl Cluster {
             let process = self.process(node).unwrap();
             process.set_disk_delay(Duration::ZERO);
             process.resume();
+        }
+    }
+
+    /// A leader whose clock is a minute behind would keep scheduled records for that long.
+    pub(super) fn set_clocks_right(&self) {
+        for process in self.layout.nodes().into_iter().filter_map(|node| self.process(node)) {
+            process.set_clock_error(0);
         }
     }
 
@@ -85,7 +92,7 @@ impl Cluster {
         for partition in partitions {
             client.expect("the last writes to commit", self.commit_all(&partition)).await;
             let end = match partition.topic.as_str() {
-                OFFSETS_TOPIC | TRANSACTIONS_TOPIC => None,
+                topic if is_internal_topic(topic) || topic == DEAD_LETTERS => None,
                 TABLE => client.expect(TABLE, client.end_of(partition.clone())).await,
                 topic => client.expect(topic, client.read_whole(partition.clone())).await,
             };
@@ -140,7 +147,7 @@ impl Cluster {
                             let records = records_of(&chunk.batches, from);
                             history.record(Event::Table { partition, broker, records });
                         }
-                        OFFSETS_TOPIC | TRANSACTIONS_TOPIC if self.layout.compacts => {}
+                        topic if is_internal_topic(topic) && self.layout.compacts => {}
                         _ => {
                             let batches = chunk.batches.iter().map(|batch| {
                                 let checksum = crc_fast::crc32_iscsi(&batch.body);

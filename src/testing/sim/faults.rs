@@ -11,7 +11,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::time::{Instant, sleep};
 
-use super::client::Client;
+use super::client::{Client, QUEUE};
 use super::cluster::{Cluster, Death};
 use super::drill::{Advertised, Backup};
 use super::history::Event;
@@ -175,11 +175,16 @@ impl<'a> Faults<'a> {
             Fault::ClockJump => {
                 self.note(format!("clock jump at {node}"));
                 let Some(process) = process else { return };
+                let set_error = |ms: i64| {
+                    let ahead = Duration::from_millis(ms.max(0) as u64);
+                    cluster.world.history.record(Event::ClockAhead(ahead));
+                    process.set_clock_error(ms);
+                };
                 if dice.one_in(2) {
-                    process.set_clock_error(dice.pick(&[YEAR_MS, -YEAR_MS]));
+                    set_error(dice.pick(&[YEAR_MS, -YEAR_MS]));
                     self.linger().await;
                 }
-                process.set_clock_error(dice.roll(-60..60) * 1000);
+                set_error(dice.roll(-60..60) * 1000);
             }
             Fault::RestoreDrill => self.drill().await,
             Fault::FullDisk => {
@@ -191,7 +196,9 @@ impl<'a> Faults<'a> {
             Fault::Reassign => self.reassign().await,
             Fault::DeleteRecords => {
                 self.note("deletion of records".to_owned());
-                self.operator.delete_records(self.plan.topics[0].name).await;
+                let is_in_queue = self.plan.queue.is_some() && dice.one_in(2);
+                let topic = if is_in_queue { QUEUE } else { self.plan.topics[0].name };
+                self.operator.delete_records(topic).await;
             }
             Fault::MoveToDir => {
                 let (topic, dir) = (dice.pick(&self.workload.topics()), dice.pick(&DIRS));

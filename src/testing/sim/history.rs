@@ -42,6 +42,37 @@ pub(super) type Records = Vec<(Offset, Value)>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Txn(pub(super) u32);
 
+/// The settings of a share group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct QueueRules {
+    pub(super) delivery_limit: i16,
+    pub(super) lock_duration: Duration,
+    /// The wait after a record's first delivery. It doubles with each further one.
+    pub(super) backoff: Duration,
+    /// Whether only a fault can give the queue another leader.
+    pub(super) are_leaders_fixed: bool,
+}
+
+/// A lock that a member of the share group was told of. Times count from the start of the run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Delivery {
+    pub(super) member: u32,
+    pub(super) count: i16,
+    /// When the fetch was sent.
+    pub(super) asked: Duration,
+    /// The time in the record's `klamm.deliver.at`, or zero.
+    pub(super) due: Duration,
+}
+
+/// The types of acknowledgement, with their numbers on the wire.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Verdict {
+    Accept = 1,
+    Release = 2,
+    Reject = 3,
+    Renew = 4,
+}
+
 /// Stands for the epoch of an answer that no later one can supersede, or of one that is not known.
 pub(super) const LAST_EPOCH: LeaderEpoch = LeaderEpoch(i32::MAX);
 
@@ -134,6 +165,37 @@ pub(super) enum Event {
     },
     /// A last stable offset, or a group's offset, never got past a transaction.
     Stuck(String),
+    /// A share group reads this partition from its start.
+    Queue {
+        partition: PartitionId,
+        rules: QueueRules,
+    },
+    Delivered {
+        partition: PartitionId,
+        offset: Offset,
+        value: Value,
+        delivery: Delivery,
+    },
+    /// A member is about to send these. It has one request under way at a time.
+    Acknowledging {
+        member: u32,
+        verdicts: Vec<(Offset, Verdict)>,
+    },
+    /// Those were all confirmed, or all refused.
+    Answered {
+        member: u32,
+        is_confirmed: bool,
+    },
+    /// A member is about to close its connection, which ends its locks.
+    Left {
+        member: u32,
+    },
+    /// The group calls every record finished, and those at these offsets have dead letters.
+    Drained {
+        dead_letters: Vec<Offset>,
+    },
+    /// From now on a node's wall clock may be ahead by this much.
+    ClockAhead(Duration),
     /// From now on this topic may be gone.
     Deleting(TopicId),
     /// From now on the records before this offset may be gone.
@@ -183,7 +245,11 @@ impl History {
 
     pub(super) fn record(&self, event: Event) {
         tracing::info!("{event:?}");
-        self.entries.lock().push(Entry { at: self.started.elapsed(), event });
+        self.entries.lock().push(Entry { at: self.elapsed(), event });
+    }
+
+    pub(super) fn elapsed(&self) -> Duration {
+        self.started.elapsed()
     }
 
     pub(super) fn len(&self) -> usize {

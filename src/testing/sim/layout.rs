@@ -94,6 +94,8 @@ impl Layout {
             "auto.create.topics.enable=false",
             "offsets.topic.num.partitions=1",
             "transaction.state.log.num.partitions=1",
+            "share.coordinator.state.topic.num.partitions=1",
+            "group.share.min.record.lock.duration.ms=1000",
         ];
         let eager = if self.compacts { EAGER_COMPACTION.to_vec() } else { Vec::new() };
         let chosen = own.iter().chain(&self.settings).chain(extra).map(String::as_str).chain(eager);

@@ -6,11 +6,12 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::time::sleep;
 
-use super::client::{Client, NewTopic, OPERATOR, TABLE};
+use super::client::{Client, DEAD_LETTERS, NewTopic, OPERATOR, QUEUE, TABLE};
 use super::cluster::{Cluster, Death};
 use super::faults::{Fault, Faults};
 use super::history::Event;
 use super::layout::{DIRS, Layout, NEVER_SYNC};
+use super::seeds::variable;
 use super::workload::Workload;
 use super::world::World;
 use crate::base::env::fake::Dice;
@@ -53,6 +54,9 @@ const BALANCER: [(&str, &[&str]); 5] = [
 /// A producer runs for each. Two with one id keep fencing each other.
 const TRANSACTIONAL_IDS: [&[&str]; 4] = [&[], &["a"], &["a", "b"], &["a", "a"]];
 
+/// One run in this many has a queue, unless `SIM_QUEUE_ONE_IN` is set.
+const QUEUE_ONE_IN: u32 = 4;
+
 #[derive(Debug)]
 pub(super) struct Plan {
     pub(super) layout: Layout,
@@ -60,6 +64,8 @@ pub(super) struct Plan {
     pub(super) min_isr: Option<usize>,
     pub(super) topics: Vec<NewTopic>,
     pub(super) transactional_ids: &'static [&'static str],
+    /// The topic of a share group, and that of its dead letters.
+    pub(super) queue: Option<[NewTopic; 2]>,
     pub(super) faults: Vec<Fault>,
     /// The balancer runs, and a broker leaves and joins again beside the faults.
     pub(super) balances: bool,
@@ -78,7 +84,8 @@ impl Plan {
 
         let transactional_ids = dice.pick(&TRANSACTIONAL_IDS);
         let (topics, faults, balances) = (Vec::new(), Vec::new(), dice.one_in(3));
-        let mut plan = Self { layout, min_isr, transactional_ids, topics, faults, balances };
+        let mut plan =
+            Self { layout, min_isr, transactional_ids, topics, queue: None, faults, balances };
         if balances {
             let drawn = BALANCER.map(|(name, values)| format!("{name}={}", dice.pick(values)));
             plan.layout.settings.extend(drawn);
@@ -98,6 +105,11 @@ impl Plan {
         plan.faults = (0..count).map(|_| dice.pick(kinds)).collect();
         if plan.faults.contains(&Fault::MoveToDir) || dice.one_in(4) {
             plan.layout.settings.push(format!("log.dirs={}", DIRS.join(",")));
+        }
+        if dice.one_in(variable("SIM_QUEUE_ONE_IN").unwrap_or(QUEUE_ONE_IN)) {
+            let synced = plan.is_synced();
+            let topic = |name| NewTopic { name, replicas: plan.pick_replicas(dice), synced };
+            plan.queue = Some([QUEUE, DEAD_LETTERS].map(topic));
         }
         plan
     }
@@ -133,6 +145,9 @@ pub(super) async fn script(world: World) {
         let faults = Faults::new(&cluster, &plan, &workload, &operator);
         tokio::join!(biased; faults.run(), cluster.retire_a_broker(&plan, &operator));
         cluster.heal();
+        if plan.queue.is_some() {
+            cluster.set_clocks_right();
+        }
         workload.finish(&operator).await;
         if plan.balances {
             operator.expect("the balancer to level out", cluster.level_out(&operator)).await;

@@ -35,6 +35,8 @@ struct Tally {
     faults: usize,
     acknowledged: usize,
     commits: usize,
+    deliveries: usize,
+    dead_letters: usize,
     decommissions: usize,
     simulated_seconds: f64,
 }
@@ -47,6 +49,8 @@ impl Tally {
                 Event::Fault(_) => self.faults += 1,
                 Event::Acked { records, .. } => self.acknowledged += records.len(),
                 Event::Ended { is_committed: true, .. } => self.commits += 1,
+                Event::Delivered { .. } => self.deliveries += 1,
+                Event::Drained { dead_letters } => self.dead_letters += dead_letters.len(),
                 Event::Decommissioned => self.decommissions += 1,
                 _ => {}
             }
@@ -94,12 +98,15 @@ fn random_runs_show_no_anomaly() {
         faults,
         acknowledged,
         commits,
+        deliveries,
+        dead_letters,
         decommissions,
         simulated_seconds,
     } = tally.into_inner();
     println!(
         "{seeds} seeds from {first}: {simulated_seconds:.0} simulated seconds, {faults} faults, \
          {acknowledged} acknowledged records, {commits} committed transactions, \
+         {deliveries} deliveries from queues, {dead_letters} dead letters, \
          {decommissions} decommissioned brokers"
     );
     if let Some(seed) = failed_seeds.iter().min() {

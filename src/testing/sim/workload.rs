@@ -1,6 +1,6 @@
 //! The topics of a random run, and the clients that use them.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -8,11 +8,14 @@ use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use super::client::{Acks, Client, Load, NewTopic, Placement, Producer, TABLE, Transactor};
+use super::client::{
+    Acks, Client, DEAD_LETTERS, Load, NewTopic, Placement, Producer, QUEUE, Queue, TABLE,
+    Transactor,
+};
 use super::cluster::Cluster;
 use super::random::Plan;
 use crate::base::env::fake::{Dice, Host};
-use crate::base::internal_topics::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
+use crate::base::internal_topics::{OFFSETS_TOPIC, SHARE_STATE_TOPIC, TRANSACTIONS_TOPIC};
 use crate::base::types::{BrokerId, TopicId};
 use crate::coordinator::txn::TransactionVersion;
 
@@ -20,6 +23,7 @@ use crate::coordinator::txn::TransactionVersion;
 const HOSTS: [Host; 2] = [Host(101), Host(102)];
 /// This topic is deleted and created again.
 const FLEETING: &str = "fleeting";
+const WORKERS: usize = 3;
 
 pub(super) struct Workload {
     pub(super) clients: Vec<Client>,
@@ -28,6 +32,7 @@ pub(super) struct Workload {
     transactional_ids: &'static [&'static str],
     producers: Mutex<Vec<JoinHandle<()>>>,
     fleeting: tokio::sync::Mutex<Fleeting>,
+    queue: OnceLock<Queue>,
 }
 
 #[derive(Default)]
@@ -47,11 +52,15 @@ impl Workload {
             transactional_ids: plan.transactional_ids,
             producers: Mutex::default(),
             fleeting: Default::default(),
+            queue: OnceLock::new(),
         }
     }
 
     pub(super) async fn start(&self, plan: &Plan, operator: &Client) {
         operator.find_coordinator().await;
+        if let Some(topics) = &plan.queue {
+            self.start_queue(operator.create_queue(topics, !plan.balances).await).await;
+        }
         let mut partitions = Vec::new();
         for topic in &plan.topics {
             let partition = operator.create(topic, &[]).await;
@@ -78,7 +87,11 @@ impl Workload {
 
     pub(super) fn topics(&self) -> Vec<&'static str> {
         let transactions = self.transactional_ids.first().map(|_| TRANSACTIONS_TOPIC);
-        [&self.lasting[..], &[OFFSETS_TOPIC], transactions.as_slice()].concat()
+        let queue: &[_] = match self.queue.get() {
+            Some(_) => &[QUEUE, DEAD_LETTERS, SHARE_STATE_TOPIC],
+            None => &[],
+        };
+        [&self.lasting[..], &[OFFSETS_TOPIC], transactions.as_slice(), queue].concat()
     }
 
     /// The first call only creates it.
@@ -107,6 +120,19 @@ impl Workload {
         for group in self.transactional_ids {
             operator.fetch_final_stable_offset(group, self.lasting[0]).await;
         }
+        if let Some(queue) = self.queue.get() {
+            operator.expect("the queue to drain", operator.drain(queue)).await;
+        }
+    }
+
+    async fn start_queue(&self, queue: Queue) {
+        for _ in 0..WORKERS {
+            self.spawn(|client| client.stay_in_group(queue.clone()));
+            self.spawn(|client| client.work(queue.clone()));
+        }
+        queue.assigned.cancelled().await;
+        self.produce(&queue.partition, None, &CancellationToken::new());
+        self.queue.get_or_init(|| queue);
     }
 
     fn transact(&self, partitions: Vec<Placement>) {
@@ -131,7 +157,7 @@ impl Workload {
                 Some(acks) => Producer::plain(&client, partition.id, acks),
                 None => Producer::idempotent(&client, partition.id).await,
             };
-            producer.run(partition, gone).await;
+            producer.with_schedules(partition.topic == QUEUE).run(partition, gone).await;
         });
         self.producers.lock().push(running);
     }

@@ -1,6 +1,7 @@
 //! Judges a history. This is a pure function, and knows nothing of how the cluster works.
 
 mod offsets;
+mod queues;
 mod records;
 mod tables;
 mod tests;
@@ -43,6 +44,16 @@ pub(super) enum Anomaly {
     LostCommit,
     /// A transaction never ended in some partition, so its last stable offset stood still.
     StuckTransaction,
+    /// A share group finished a record that nobody accepted, and that has no dead letter.
+    LostRecord,
+    /// The same for a record that was rejected, or reached the delivery limit.
+    MissingDeadLetter,
+    /// A fetch that began after a record's acceptance or rejection was confirmed got that record.
+    DeliveryAfterAck,
+    /// Two members held the lock on one record.
+    TwoHolders,
+    /// A record was delivered before its scheduled time, or during its backoff.
+    EarlyDelivery,
     /// The cluster did not recover after the faults had stopped.
     Stall,
     /// A node panicked, or stopped by itself.
@@ -69,6 +80,7 @@ pub(super) fn check(history: &[Entry]) -> Findings {
     offsets::check_commits(&events, &mut found);
     tables::check(&events, &mut found);
     transactions::check(&events, &mut found);
+    queues::check(history, &mut found);
     check_replicas(&events, &mut found);
     check_the_run(&events, &mut found);
     found

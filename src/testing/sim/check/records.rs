@@ -36,6 +36,9 @@ pub(super) fn check(events: &[&Event], found: &mut Findings) {
             Event::Read { partition, from, records, .. } => {
                 partitions.entry(*partition).or_default().add_fetch(*from, records);
             }
+            Event::Delivered { partition, offset, value, .. } => {
+                partitions.entry(*partition).or_default().seen.insert((*offset, *value));
+            }
             Event::FinalLog { partition, records } => {
                 let evidence = partitions.entry(*partition).or_default();
                 evidence.add_fetch(evidence.trimmed_before, records);

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use super::Anomaly::{self, *};
 use crate::base::types::{BrokerId, LeaderEpoch, Offset, PartitionId, TopicId};
-use crate::testing::sim::history::{Entry, Event, Records, Txn, Value};
+use crate::testing::sim::history::{
+    Delivery, Entry, Event, QueueRules, Records, Txn, Value, Verdict,
+};
 
 const PARTITION: PartitionId = PartitionId { topic: TopicId(uuid::Uuid::nil()), index: 0 };
 /// Every history begins so. Values are letters, and only the small ones are idempotent.
@@ -16,13 +18,26 @@ fn check(script: &str, expected: &[Anomaly]) {
 }
 
 fn judge(script: &str) -> Vec<Anomaly> {
-    let entry = |(place, line)| Entry { at: Duration::ZERO, event: event(place, line) };
+    let mut at = Duration::ZERO;
+    let entry = |(place, line)| {
+        at = seconds_after("@", line).unwrap_or(at);
+        Entry { at, event: event(place, at, line) }
+    };
     let history: Vec<_> = script.split(';').enumerate().map(entry).collect();
     super::check(&history).0.into_keys().collect()
 }
 
-/// `e2` is leader epoch 2, and `overlapping` a call that began before the previous event.
-fn event(place: usize, line: &str) -> Event {
+fn number_after(prefix: &str, line: &str) -> Option<u32> {
+    line.split_whitespace().find_map(|word| word.strip_prefix(prefix)?.parse().ok())
+}
+
+fn seconds_after(prefix: &str, line: &str) -> Option<Duration> {
+    number_after(prefix, line).map(|seconds| Duration::from_secs(seconds.into()))
+}
+
+/// `e2` is leader epoch 2, and `overlapping` a call that began before the previous event. `@3` moves
+/// the time to 3 s. `m2` is member 2 of a share group, and `#2` a second delivery.
+fn event(place: usize, at: Duration, line: &str) -> Event {
     let words: Vec<_> = line.split_whitespace().collect();
     let value = |letter: &str| {
         let letter = letter.chars().next().unwrap();
@@ -37,6 +52,9 @@ fn event(place: usize, line: &str) -> Event {
     let (partition, epoch) = (PARTITION, LeaderEpoch(epoch.unwrap_or(0)));
     let asked = place - usize::from(words.contains(&"overlapping"));
     let (transaction, group) = (Txn(offset.0 as u32), String::new());
+    let member = number_after("m", line).unwrap_or(1);
+    let acknowledging =
+        |verdict| Event::Acknowledging { member, verdicts: vec![(offset, verdict)] };
     match words[0] {
         "planned" => Event::Planned { faults: offset.0 as usize },
         "fault" => Event::Fault(String::new()),
@@ -69,6 +87,32 @@ fn event(place: usize, line: &str) -> Event {
         "view" | "compacted" => {
             Event::FinalView { partition, records, is_compacted: words[0] == "compacted" }
         }
+        "queue" => {
+            let rules = QueueRules {
+                delivery_limit: 3,
+                lock_duration: Duration::from_secs(10),
+                backoff: seconds_after("backoff:", line).unwrap_or_default(),
+                are_leaders_fixed: !words.contains(&"balanced"),
+            };
+            Event::Queue { partition, rules }
+        }
+        "delivered" => {
+            let delivery = Delivery {
+                member,
+                count: number_after("#", line).unwrap_or(1) as i16,
+                asked: seconds_after("asked:", line).unwrap_or(at),
+                due: seconds_after("due:", line).unwrap_or_default(),
+            };
+            Event::Delivered { partition, offset, value: value("a"), delivery }
+        }
+        "accept" => acknowledging(Verdict::Accept),
+        "release" => acknowledging(Verdict::Release),
+        "reject" => acknowledging(Verdict::Reject),
+        "renew" => acknowledging(Verdict::Renew),
+        "yes" | "no" => Event::Answered { member, is_confirmed: words[0] == "yes" },
+        "left" => Event::Left { member },
+        "clock-ahead" => Event::ClockAhead(Duration::from_secs(offset.0 as u64)),
+        "drained" => Event::Drained { dead_letters: Vec::from_iter(number.map(Offset)) },
         "stuck" => Event::Stuck(String::new()),
         "stalled" => Event::Stalled(String::new()),
         "failed" => Event::Failed(String::new()),
@@ -232,4 +276,71 @@ fn only_a_record_that_may_be_committed_replaces_another() {
 #[test]
 fn stuck_transaction() {
     check("stuck; final 0=a", &[StuckTransaction]);
+}
+
+/// The queue has one record, at offset 0. `drained 0` gives it a dead letter.
+#[track_caller]
+fn check_queue(script: &str, expected: &[Anomaly]) {
+    check(&format!("{script}; final 0=a"), expected);
+}
+
+#[test]
+fn lost_record() {
+    check_queue("queue; drained", &[LostRecord]);
+    check_queue("queue; delivered; release; yes; drained", &[LostRecord]);
+    check_queue("queue; delivered; accept; no; drained", &[LostRecord]);
+    check_queue("queue; delivered; accept; drained", &[]);
+    check_queue("queue; drained 0", &[]);
+}
+
+#[test]
+fn missing_dead_letter() {
+    check_queue("queue; delivered; reject; yes; drained", &[MissingDeadLetter]);
+    check_queue("queue; delivered #3; left; drained", &[MissingDeadLetter]);
+    check_queue("queue; delivered; reject; yes; drained 0", &[]);
+    check_queue("queue; delivered; delivered m2 #2 @11; accept m2; reject; yes; drained", &[]);
+}
+
+#[test]
+fn delivery_after_an_acknowledgement() {
+    check_queue("queue; delivered; accept; yes; delivered m2 #2", &[DeliveryAfterAck]);
+    check_queue("queue; delivered; reject; yes; delivered m2 #2", &[DeliveryAfterAck]);
+    check_queue("queue; delivered; accept; delivered m2 #2", &[]);
+    check_queue("queue; delivered; release; yes; delivered m2 #2", &[]);
+    check_queue("queue; delivered #2 @11; accept; yes; delivered m2 asked:0", &[]);
+}
+
+#[test]
+fn two_holders_of_one_delivery() {
+    check_queue("queue; delivered; fault; delivered m2 @20", &[TwoHolders]);
+    check_queue("queue; delivered #3; fault; delivered m2 #3", &[]);
+}
+
+#[test]
+fn a_lock_that_ends_too_soon() {
+    check_queue("queue; delivered; delivered m2 #2 @9", &[TwoHolders]);
+    check_queue("queue; delivered; renew @5; yes; delivered m2 #2 @14", &[TwoHolders]);
+    check_queue("queue; delivered; renew @5; delivered m2 #2 @10", &[]);
+    check_queue("queue; delivered; left; delivered m2 #2", &[]);
+    check_queue("queue; delivered; fault; delivered m2 #2", &[]);
+    check_queue("queue balanced; delivered; delivered m2 #2", &[]);
+}
+
+#[test]
+fn a_lock_that_outlives_the_next() {
+    let twice = |rest| format!("queue; delivered; delivered m2 #2 @10; {rest}");
+    check_queue(&twice("accept; yes; drained"), &[TwoHolders]);
+    check_queue(&twice("accept; no; accept m2; drained"), &[]);
+    check_queue(&twice("accept; accept m2; yes; drained"), &[]);
+    check_queue(&twice("accept; yes; drained 0"), &[]);
+}
+
+#[test]
+fn early_delivery() {
+    check_queue("queue; delivered due:5 @4", &[EarlyDelivery]);
+    check_queue("queue; delivered due:5 asked:4 @5", &[]);
+    check_queue("queue; clock-ahead 2; clock-ahead 0; delivered due:5 @3", &[]);
+    check_queue("queue; clock-ahead 2; delivered due:5 @2", &[EarlyDelivery]);
+    check_queue("queue backoff:2; delivered #2; release; delivered #3 @3", &[EarlyDelivery]);
+    check_queue("queue backoff:2; delivered #2; release; delivered #3 @4", &[]);
 }

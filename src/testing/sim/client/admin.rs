@@ -21,7 +21,7 @@ use kafka_protocol::messages::{
     ElectLeadersRequest,
 };
 
-use super::{Client, Placement, text, topic_name};
+use super::{Client, DEAD_LETTERS, Placement, text, topic_name};
 use crate::base::types::{BrokerId, Offset, TopicId};
 use crate::testing::sim::history::Event;
 use crate::testing::sim::layout::NEVER_SYNC;
@@ -60,11 +60,16 @@ impl Client {
     ) -> Placement {
         let replicas =
             CreatableReplicaAssignment::default().with_broker_ids(on_the_wire(&topic.replicas));
-        let settings = [
+        let mut settings = vec![
             ("flush.messages", if topic.synced { "1" } else { NEVER_SYNC }),
             ("cleanup.policy", if topic.name == TABLE { "compact" } else { "delete" }),
         ];
-        let settings = settings.map(|(name, value)| {
+        if topic.name == DEAD_LETTERS {
+            // A dead letter has its broker's time, which may be a year ago.
+            settings
+                .extend([("errors.deadletterqueue.group.enable", "true"), ("retention.ms", "-1")]);
+        }
+        let settings = settings.into_iter().map(|(name, value)| {
             CreatableTopicConfig::default().with_name(text(name)).with_value(Some(text(value)))
         });
         let wanted = CreatableTopic::default()
@@ -72,7 +77,7 @@ impl Client {
             .with_num_partitions(-1)
             .with_replication_factor(-1)
             .with_assignments(vec![replicas])
-            .with_configs(settings.into());
+            .with_configs(settings.collect());
         let request =
             CreateTopicsRequest::default().with_timeout_ms(TIMEOUT_MS).with_topics(vec![wanted]);
         self.retry(|| async {

@@ -33,7 +33,9 @@ fn version_of<R: Request>(protocol: TransactionVersion) -> i16 {
         ApiKey::FindCoordinator => 3,
         ApiKey::ElectLeaders | ApiKey::DescribeQuorum => 2,
         ApiKey::AlterPartitionReassignments | ApiKey::ConsumerGroupHeartbeat => 1,
-        ApiKey::IncrementalAlterConfigs => 1,
+        ApiKey::IncrementalAlterConfigs | ApiKey::ShareGroupHeartbeat => 1,
+        ApiKey::ShareFetch | ApiKey::ShareAcknowledge => 2,
+        ApiKey::DescribeShareGroupOffsets => 0,
         ApiKey::ListPartitionReassignments | ApiKey::UnregisterBroker => 0,
         other => panic!("choose a version of {other:?}"),
     }

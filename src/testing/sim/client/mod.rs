@@ -6,6 +6,7 @@ mod connection;
 mod consumer;
 mod group;
 mod producer;
+mod queue;
 mod stable;
 mod topology;
 mod transactor;
@@ -29,6 +30,7 @@ use crate::base::types::{BrokerId, LeaderEpoch, Offset, PartitionId};
 pub(super) use admin::{NewTopic, TABLE};
 pub(super) use consumer::records_of;
 pub(super) use producer::{Acks, Producer};
+pub(super) use queue::{DEAD_LETTERS, QUEUE, Queue};
 pub(super) use topology::{Placement, Topology};
 pub(super) use transactor::Transactor;
 
@@ -119,7 +121,7 @@ impl Client {
         self.dice.pick(&self.brokers)
     }
 
-    /// A number that no producer or transaction of this run has had.
+    /// A number that no producer, transaction or member of this run has had.
     fn next_producer(&self) -> u32 {
         self.load.producers.fetch_add(1, Ordering::Relaxed)
     }

@@ -8,7 +8,9 @@ use kafka_protocol::messages::{InitProducerIdRequest, ProduceRequest};
 use tokio_util::sync::CancellationToken;
 
 use super::connection::Connection;
+use super::queue::DELIVER_AT;
 use super::{Client, Placement};
+use crate::base::env::Environment;
 use crate::base::env::fake::{Dice, START};
 use crate::base::types::{BrokerId, Offset, PartitionId, Timestamp};
 use crate::protocol::batch::{Batch, BatchBuilder, Record};
@@ -32,6 +34,8 @@ pub(in crate::testing::sim) struct Producer {
     acks: Acks,
     /// The producer id, if it is idempotent.
     id: Option<i64>,
+    /// Whether some of its records get a time of delivery.
+    schedules: bool,
     next: Value,
     unanswered: VecDeque<(Vec<Value>, ProduceRequest)>,
 }
@@ -39,20 +43,32 @@ pub(in crate::testing::sim) struct Producer {
 /// A tombstone has no value, so the number travels as the record's time and the producer in its
 /// key.
 impl Value {
-    fn push_to(self, batch: &mut BatchBuilder, padding: usize) {
+    fn push_to(self, batch: &mut BatchBuilder, padding: usize, due: Option<Timestamp>) {
         let (producer, key) = self.key();
         let key = [producer.to_be_bytes(), key.to_be_bytes()].concat();
         let value = (!self.is_tombstone()).then(|| vec![7; padding]);
-        batch.push(Timestamp(START.0 + i64::from(self.number)), Some(&key), value.as_deref());
+        let due = due.map(|time| time.0.to_string());
+        let headers = Vec::from_iter(due.iter().map(|time| (DELIVER_AT, Some(time.as_bytes()))));
+        let time = Timestamp(START.0 + i64::from(self.number));
+        batch.push_with_headers(time, Some(&key), value.as_deref(), &headers);
     }
 
     /// Makes a batch of this value and the following ones, and moves past them.
     pub(super) fn take_batch(&mut self, count: u32, dice: &Dice) -> (Vec<Self>, Batch) {
+        self.take_scheduled_batch(count, dice, || None)
+    }
+
+    fn take_scheduled_batch(
+        &mut self,
+        count: u32,
+        dice: &Dice,
+        due: impl Fn() -> Option<Timestamp>,
+    ) -> (Vec<Self>, Batch) {
         let numbers = self.number..self.number + count;
         self.number = numbers.end;
         let values: Vec<_> = numbers.map(|number| Self { number, ..*self }).collect();
         let mut builder = BatchBuilder::default();
-        values.iter().for_each(|value| value.push_to(&mut builder, dice.roll(0..200)));
+        values.iter().for_each(|value| value.push_to(&mut builder, dice.roll(0..200), due()));
         (values, builder.finish().unwrap())
     }
 
@@ -82,6 +98,7 @@ impl Producer {
             partition,
             acks,
             id: None,
+            schedules: false,
             next,
             unanswered: VecDeque::new(),
         }
@@ -99,10 +116,17 @@ impl Producer {
         Self { id: Some(id.await), ..Self::plain(client, partition, Acks::All) }
     }
 
+    pub(in crate::testing::sim) fn with_schedules(self, schedules: bool) -> Self {
+        Self { schedules, ..self }
+    }
+
     /// Makes a batch of `count` new values, to go with the next flush.
     pub(in crate::testing::sim) fn queue(&mut self, count: u32) -> &mut Self {
         let first = self.next;
-        let (values, mut batch) = self.next.take_batch(count, &self.client.dice);
+        let (dice, now) = (&self.client.dice, self.client.process.wall_clock());
+        let due =
+            || (self.schedules && dice.one_in(2)).then(|| Timestamp(now.0 + dice.roll(0..4000)));
+        let (values, mut batch) = self.next.take_scheduled_batch(count, dice, due);
         if let Some(id) = self.id {
             batch = batch.sent_by(id, 0, first.number as i32);
         }
