@@ -150,7 +150,7 @@ groups:
 
       - alert: KlammConsumerGone
         expr: |
-          max by (job, group, topic) (klamm_group_lag_seconds) > 300
+          max by (job, group, topic) (klamm_group_lag_seconds{group!~".*[.]klamm-redrive"}) > 300
           and on (job, group) klamm_group_members == 0
           and on (job, group, topic) changes(klamm_group_partition_committed_offset[1h]) > 0
         for: 10m
@@ -158,6 +158,45 @@ groups:
         annotations:
           summary: "Group {{ $labels.group }} has no members, and is {{ $value | humanizeDuration }} behind in {{ $labels.topic }}."
           runbook_url: docs/monitoring.md#klammconsumergone
+
+      # If records wait for a retry or for their time, the oldest may be one of them. Then its age
+      # counts only while other records are ready and no consumer has them.
+      - alert: KlammQueueStale
+        expr: |
+          max by (job, group, topic) (klamm_queue_oldest_age_seconds) > 300
+          and (
+            sum by (job, group, topic) (klamm_queue_waiting_records) == 0
+            or sum by (job, group, topic) (
+              klamm_queue_depth_records - klamm_queue_waiting_records - klamm_queue_in_flight_records
+            ) > 0
+          )
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The oldest record that share group {{ $labels.group }} has left in {{ $labels.topic }} is {{ $value | humanizeDuration }} old."
+          runbook_url: docs/monitoring.md#klammqueuestale
+
+      # Not increase(): the count falls when offsets are reset, and moves between brokers with
+      # its share coordinator. Neither is a new dead letter.
+      - alert: KlammDeadLetters
+        expr: |
+          sum by (job, group, topic) (klamm_queue_dead_letters_total)
+          - sum by (job, group, topic) (klamm_queue_dead_letters_total offset 15m) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Share group {{ $labels.group }} has given up on {{ $value }} records of {{ $labels.topic }} in 15 minutes."
+          runbook_url: docs/monitoring.md#klammdeadletters
+
+      - alert: KlammDeadLettersBlocked
+        expr: |
+          sum by (job, group, topic) (klamm_queue_pending_dead_letters) > 0
+          unless sum by (job, group, topic) (changes(klamm_queue_dead_letters_total[2m])) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Share group {{ $labels.group }} cannot write the dead letters of {{ $value }} records of {{ $labels.topic }}."
+          runbook_url: docs/monitoring.md#klammdeadlettersblocked
 
       - alert: KlammTransactionStuck
         expr: klamm_transactions_oldest_age_seconds > 960

@@ -2,15 +2,15 @@
 
 import pytest
 from harness.broker import Broker
-from security.guarded import LONE
 
 from cli.command import Klamm
+from cli.queues import LONE_WITH_QUEUES
 from cli.witness import Witness
 
 
 @pytest.fixture(scope="package")
 def lone(tmp_path_factory):
-    with Broker("klamm", tmp_path_factory.mktemp("cli"), LONE) as broker:
+    with Broker("klamm", tmp_path_factory.mktemp("cli"), LONE_WITH_QUEUES) as broker:
         yield broker
     assert "panicked" not in broker.log.read_text()
 

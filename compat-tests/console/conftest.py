@@ -6,11 +6,11 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+from cli.queues import LONE_WITH_QUEUES
 from cli.witness import Witness
 from harness.broker import Broker
 from harness.ports import HOST
 from playwright.sync_api import expect, sync_playwright
-from security.guarded import LONE
 
 PATIENCE_MS = 60_000
 
@@ -68,7 +68,7 @@ def look(page):
 
 @pytest.fixture(scope="package")
 def lone(tmp_path_factory):
-    with Broker("klamm", tmp_path_factory.mktemp("console"), LONE) as broker:
+    with Broker("klamm", tmp_path_factory.mktemp("console"), LONE_WITH_QUEUES) as broker:
         yield broker
     assert "panicked" not in broker.log.read_text()
 

@@ -3,9 +3,13 @@
 import re
 
 import pytest
+from cli.queues import start_streams_thread, start_worker
 from cli.witness import Witness
 from cluster.replicated import Replicated
+from harness.calls import create_served_topic
 from harness.cluster import Cluster, wait_for
+from harness.share import ACCEPT, RELEASE
+from harness.wire import Connection
 from playwright.sync_api import expect
 
 from console.site import MARKUP, button, column, error, link, reading, rows, url
@@ -110,6 +114,38 @@ def test_a_group_counts_what_is_left_to_read_and_resets_all_of_it(page, look, lo
     button(page, "Reset offsets").click()
     button(page, "Preview").click()
     expect(column(page, "New offsets", 4)).to_have_text(["7", "0"])
+
+
+def test_a_share_group_shows_its_queue_and_is_reset(page, look, lone, witness):
+    with Connection(lone.port) as connection:
+        topic = create_served_topic(connection, "jobs")
+        witness.write(topic.name, [{"value": "job", "timestamp": 1000}] * 5)
+        worker = start_worker(connection, "workers", topic)
+        assert len(worker.take()) == 5
+        worker.settle(ACCEPT, [0, 3, 4])
+        worker.settle(RELEASE, [1, 2])
+        assert worker.beat(member_epoch=-1)["error_code"] == 0
+    page.goto(url(lone, "group?id=workers"))
+    days = re.compile(r"^[\d,]+ d \d+ h$")
+    cells = ["jobs", "0", "1", "5", "2", days, "0", "0", "2", "0"]
+    expect(rows(page, "Partitions").locator("td")).to_have_text(cells)
+    expect(reading(page, "Depth")).to_have_text("2 records")
+    look("queue")
+    button(page, "Reset offsets").click()
+    button(page, "Preview").click()
+    button(page, "Reset").click()
+    expect(reading(page, "Depth")).to_have_text("5 records")
+
+
+def test_a_streams_group_shows_its_tasks(page, look, lone, witness):
+    with Connection(lone.port) as connection:
+        topic = create_served_topic(connection, "clicks", 2)
+        witness.fill(topic.name, 3)
+        start_streams_thread(connection, "counter", topic)
+    page.goto(url(lone, "group?id=counter"))
+    expect(column(page, "Members", 4)).to_have_text(["0_0, 0_1"])
+    expect(column(page, "Offsets", 5)).to_have_text(["3", "0"])
+    look("streams")
 
 
 def test_what_is_missing_is_named_as_text(page, look, lone):

@@ -11,6 +11,7 @@ STEADY = {
     "replica.lag.time.max.ms": 120_000,
     "offsets.topic.num.partitions": 6,
     "transaction.state.log.num.partitions": 3,
+    "share.coordinator.state.topic.num.partitions": 3,
 }
 
 

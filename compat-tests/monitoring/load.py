@@ -6,14 +6,46 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from cli.queues import (
+    DEAD_LETTER_TOPIC,
+    TAKES_DEAD_LETTERS,
+    start_worker,
+    wait_for_start_offset,
+)
 from confluent_kafka import Consumer, Producer
 from harness import calls
+from harness.admin_calls import configs, set_config
 from harness.cluster import Cluster
+from harness.records import YESTERDAY
+from harness.share import ACCEPT, REJECT, RELEASE
 
-from monitoring.routes import place
+from monitoring.routes import coordinator, place, write
 
 ORDERS, PAYMENTS, GROUP = "orders", "payments", "billing"
+JOBS, WORKERS = "jobs", "workers"
+GROUP_RESOURCE = 32
 VALUE = bytes(200)
+
+
+def leave_a_queue(cluster: Cluster) -> None:
+    """Of ten records, one gets a dead letter, two are released and the rest are accepted."""
+    node = coordinator(cluster, WORKERS)
+    topic = place(cluster, JOBS, [[node.id, *(it.id for it in cluster.brokers if it is not node)]])
+    write(cluster, topic, 0, 10, YESTERDAY)
+    with node.connect() as connection:
+        letters = calls.create_topic(connection, f"dlq.{JOBS}", 1, TAKES_DEAD_LETTERS)
+        cluster.leader(letters.name, 0)
+        set_config(connection, GROUP_RESOURCE, WORKERS, DEAD_LETTER_TOPIC, letters.name)
+        calls.wait_until(
+            lambda: letters.name in configs(connection, GROUP_RESOURCE, WORKERS).values(),
+            "the setting",
+        )
+        worker = start_worker(connection, WORKERS, topic)
+        assert len(worker.take()) == 10
+        worker.settle(REJECT, [0])
+        worker.settle(RELEASE, [1, 2])
+        worker.settle(ACCEPT, range(3, 10))
+        wait_for_start_offset(connection, WORKERS, 1)
 
 
 class Load:

@@ -17,6 +17,7 @@ ALERTS = re.findall(r"alert: (\w+)", RULES)
 LAG = 'klamm_group_lag_seconds{group="g",topic="t"}'
 MEMBERS = 'klamm_group_members{group="g"}'
 COMMITTED = 'klamm_group_partition_committed_offset{group="g",topic="t",partition="0"}'
+QUEUE = 'klamm_queue_{}{{group="g",topic="t"}}'.format
 SYNCS = 'klamm_log_sync_duration_seconds_bucket{{le="{}"}}'.format
 
 # For each alert: series that must leave it quiet, and the changes to them that must fire it. A
@@ -72,6 +73,24 @@ CASES = {
     ),
     "KlammConsumerLag": ({LAG: "200+0", MEMBERS: "2+0"}, {LAG: "400+0"}),
     "KlammConsumerGone": ({LAG: "400+60", MEMBERS: "0+0", COMMITTED: "7+0"}, {COMMITTED: "1 7+0"}),
+    "KlammQueueStale": (
+        {
+            QUEUE("oldest_age_seconds"): "400+60",
+            QUEUE("depth_records"): "7+0",
+            QUEUE("waiting_records"): "5+0",
+            QUEUE("in_flight_records"): "2+0",
+        },
+        {QUEUE("depth_records"): "8+0"},
+    ),
+    "KlammDeadLetters": (
+        # The offsets are reset after 20 minutes.
+        {QUEUE("dead_letters_total"): "9+0x20 2+0"},
+        {QUEUE("dead_letters_total"): "9+0x20 10+0"},
+    ),
+    "KlammDeadLettersBlocked": (
+        {QUEUE("pending_dead_letters"): "0+0", QUEUE("dead_letters_total"): "9+0"},
+        {QUEUE("pending_dead_letters"): "1+0"},
+    ),
     "KlammTransactionStuck": (
         {"klamm_transactions_oldest_age_seconds": "900+0"},
         {"klamm_transactions_oldest_age_seconds": "900+60"},

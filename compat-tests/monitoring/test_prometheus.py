@@ -11,7 +11,7 @@ from harness.ports import HOST
 from security.certificates import Authority
 from security.listeners import ManyListeners, pem_keystore
 
-from monitoring.load import GROUP, ORDERS, PAYMENTS, VALUE, Load
+from monitoring.load import GROUP, ORDERS, PAYMENTS, VALUE, WORKERS, Load, leave_a_queue
 from monitoring.metrics import Scrape
 from monitoring.prometheus import GRAFANA, MANUAL, Prometheus, promtool
 
@@ -31,6 +31,7 @@ def prometheus(cluster, tmp_path_factory):
 @pytest.fixture(scope="module")
 def load(cluster, prometheus):
     """Clients that have ended, after each node was scraped several times under their load."""
+    leave_a_queue(cluster)
     load = Load(cluster)
     seen = [
         f'count(changes(klamm_topic_produced_records_total{{topic="{ORDERS}"}}[10m]) > 2) == 3',
@@ -120,6 +121,20 @@ def test_lag_matches_kafkas_tool(cluster, prometheus, load):
     total = sum(int(row["LAG"]) for row in rows)
     assert total > 0
     expect(prometheus, f'klamm_group_lag_records{{group="{GROUP}"}}', total)
+
+
+def test_a_queue_counts_what_became_of_its_records(prometheus, load):
+    of_group = f'{{group="{WORKERS}"}}'
+    expect(prometheus, f"max(klamm_queue_oldest_age_seconds{of_group}) > bool 3600", 1)
+    for name, value in {
+        "depth_records": 2,
+        "in_flight_records": 0,
+        "waiting_records": 0,
+        "redeliveries_total": 2,
+        "dead_letters_total": 1,
+        "pending_dead_letters": 0,
+    }.items():
+        expect(prometheus, f"sum(klamm_queue_{name}{of_group})", value)
 
 
 def test_killing_a_broker_fires_its_alerts(cluster, prometheus, load):

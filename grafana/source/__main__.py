@@ -3,8 +3,9 @@
 import sys
 from pathlib import Path
 
-from grafana.source import cluster, consumers, topics
+from grafana.source import cluster, consumers, queues, topics
 
 folder = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parents[1] / "dashboards"
-for name, module in {"cluster": cluster, "topics": topics, "consumers": consumers}.items():
+modules = {"cluster": cluster, "topics": topics, "consumers": consumers, "queues": queues}
+for name, module in modules.items():
     (folder / f"{name}.json").write_text(module.DASHBOARD)

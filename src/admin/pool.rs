@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
+use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::{ApiKey, ApiVersionsRequest};
 use kafka_protocol::protocol::Request;
 use tokio::time::{Instant, timeout};
@@ -70,7 +71,8 @@ impl Pool {
             )));
         }
         let Some(&offered) = broker.max_versions.get(&Q::KEY) else {
-            return Err(Error::Invalid(format!("{address} does not serve API {}", Q::KEY)));
+            let message = format!("{address} does not serve API {}", Q::KEY);
+            return Err(Error::Refused { code: Code::UnsupportedVersion, message });
         };
         let cap = VERSION_CAPS.iter().find(|(key, _)| *key as i16 == Q::KEY);
         let version = offered.min(cap.map_or(Q::VERSIONS.max, |&(_, version)| version));

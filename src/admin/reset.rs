@@ -3,10 +3,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kafka_protocol::messages::OffsetCommitRequest;
+use kafka_protocol::messages::alter_share_group_offsets_request::{
+    AlterShareGroupOffsetsRequestPartition, AlterShareGroupOffsetsRequestTopic,
+};
 use kafka_protocol::messages::offset_commit_request::{
     OffsetCommitRequestPartition, OffsetCommitRequestTopic,
 };
+use kafka_protocol::messages::{AlterShareGroupOffsetsRequest, OffsetCommitRequest};
 use serde::{Deserialize, Serialize};
 
 use super::{Admin, Error, Position, Result, check_code, wire};
@@ -66,11 +69,44 @@ impl Admin {
     /// Commits the planned offsets. The coordinator refuses that if a member has joined since the
     /// plan was made.
     pub(crate) async fn reset(&self, id: &str, moves: &[OffsetReset]) -> Result<()> {
+        if self.is_share_group(id).await? {
+            return self.reset_share_group(id, moves).await;
+        }
+        let offsets = moves.iter().map(|it| (it.topic.as_str(), it.partition, it.to));
+        self.commit(id, offsets.collect()).await
+    }
+
+    /// Like `reset`, but a group that does not exist becomes a share group.
+    pub(crate) async fn reset_share_group(&self, id: &str, moves: &[OffsetReset]) -> Result<()> {
         let mut topics: BTreeMap<&str, Vec<_>> = BTreeMap::new();
         for it in moves {
-            let partition =
-                OffsetCommitRequestPartition::default().with_partition_index(it.partition);
-            topics.entry(&it.topic).or_default().push(partition.with_committed_offset(it.to));
+            let partition = AlterShareGroupOffsetsRequestPartition::default()
+                .with_partition_index(it.partition);
+            topics.entry(&it.topic).or_default().push(partition.with_start_offset(it.to));
+        }
+        let topics = topics.into_iter().map(|(name, partitions)| {
+            AlterShareGroupOffsetsRequestTopic::default()
+                .with_topic_name(wire(name))
+                .with_partitions(partitions)
+        });
+        let request = AlterShareGroupOffsetsRequest::default()
+            .with_group_id(wire(id))
+            .with_topics(topics.collect());
+        self.retry(|| async {
+            let reply = self.call(self.coordinator(id).await?, &request).await?;
+            check_code(reply.error_code, reply.error_message.as_ref())?;
+            let mut results = reply.responses.iter().flat_map(|topic| &topic.partitions);
+            results.try_for_each(|it| check_code(it.error_code, it.error_message.as_ref()))
+        })
+        .await
+    }
+
+    /// Commits `offsets`, each with its topic and partition, for a group without members.
+    pub(super) async fn commit(&self, id: &str, offsets: Vec<(&str, i32, i64)>) -> Result<()> {
+        let mut topics: BTreeMap<&str, Vec<_>> = BTreeMap::new();
+        for (topic, index, offset) in offsets {
+            let partition = OffsetCommitRequestPartition::default().with_partition_index(index);
+            topics.entry(topic).or_default().push(partition.with_committed_offset(offset));
         }
         let topics = topics.into_iter().map(|(name, partitions)| {
             OffsetCommitRequestTopic::default().with_name(wire(name)).with_partitions(partitions)

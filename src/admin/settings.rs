@@ -1,4 +1,4 @@
-//! Reads and changes the settings of topics and brokers.
+//! Reads and changes the settings of topics, groups and brokers.
 
 use std::collections::BTreeMap;
 
@@ -15,19 +15,24 @@ use super::{Admin, Result, check_code, only_result, wire};
 // Kafka's codes for the type of a resource.
 const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
+const GROUP: i8 = 32;
 // The operations of IncrementalAlterConfigs.
 const SET: i8 = 0;
 const DELETE: i8 = 1;
 // Where DescribeConfigs says that a value comes from.
 const DYNAMIC_TOPIC_CONFIG: i8 = 1;
 const DEFAULT_CONFIG: i8 = 5;
+const DYNAMIC_GROUP_CONFIG: i8 = 8;
+
+/// New values by name. `None` resets a setting to its default.
+pub(crate) type SettingChanges = BTreeMap<String, Option<String>>;
 
 #[derive(Serialize)]
 pub(crate) struct Setting {
     pub(crate) name: String,
     /// `None` if it is unset or secret.
     pub(crate) value: Option<String>,
-    /// `topic`, `broker` or `default`.
+    /// `topic`, `group`, `broker` or `default`.
     pub(crate) source: &'static str,
     pub(crate) help: Option<String>,
 }
@@ -39,6 +44,7 @@ impl Setting {
             value: described.value.map(|value| value.to_string()),
             source: match described.config_source {
                 DYNAMIC_TOPIC_CONFIG => "topic",
+                DYNAMIC_GROUP_CONFIG => "group",
                 DEFAULT_CONFIG => "default",
                 _ => "broker",
             },
@@ -56,25 +62,43 @@ fn resource(resource_type: i8, name: &str, key: Option<&str>) -> DescribeConfigs
 
 impl Admin {
     pub(crate) async fn topic_settings(&self, topic: &str) -> Result<Vec<Setting>> {
-        let request = DescribeConfigsRequest::default()
-            .with_resources(vec![resource(TOPIC, topic, None)])
-            .with_include_documentation(true);
         self.retry(|| async {
             self.ask_for_topic(topic).await?;
-            let result = only_result(self.call_any(&request).await?.results)?;
-            check_code(result.error_code, result.error_message.as_ref())?;
-            let mut settings: Vec<_> = result.configs.into_iter().map(Setting::new).collect();
-            settings.sort_by(|a, b| a.name.cmp(&b.name));
-            Ok(settings)
+            self.ask_for_settings(TOPIC, topic).await
         })
         .await
     }
 
-    /// Makes all of the changes or none. A value of `None` resets a setting to its default.
+    /// A group can have settings before it exists.
+    pub(crate) async fn group_settings(&self, group: &str) -> Result<Vec<Setting>> {
+        self.retry(|| self.ask_for_settings(GROUP, group)).await
+    }
+
+    async fn ask_for_settings(&self, resource_type: i8, name: &str) -> Result<Vec<Setting>> {
+        let request = DescribeConfigsRequest::default()
+            .with_resources(vec![resource(resource_type, name, None)])
+            .with_include_documentation(true);
+        let result = only_result(self.call_any(&request).await?.results)?;
+        check_code(result.error_code, result.error_message.as_ref())?;
+        let mut settings: Vec<_> = result.configs.into_iter().map(Setting::new).collect();
+        settings.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(settings)
+    }
+
+    /// Makes all of the changes or none.
+    pub(crate) async fn change_group_settings(
+        &self,
+        group: &str,
+        changes: &SettingChanges,
+    ) -> Result<()> {
+        self.retry(|| self.ask_to_change(GROUP, group, changes)).await
+    }
+
+    /// Makes all of the changes or none.
     pub(crate) async fn change_topic_settings(
         &self,
         topic: &str,
-        changes: &BTreeMap<String, Option<String>>,
+        changes: &SettingChanges,
     ) -> Result<()> {
         self.retry(|| async {
             self.ask_for_topic(topic).await?;
@@ -98,7 +122,7 @@ impl Admin {
         &self,
         resource_type: i8,
         resource_name: &str,
-        changes: &BTreeMap<String, Option<String>>,
+        changes: &SettingChanges,
     ) -> Result<()> {
         let changes = changes.iter().map(|(name, value)| {
             AlterableConfig::default()

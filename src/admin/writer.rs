@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::topics::{Topic, leader_of};
 use super::{Admin, Data, Error, NewRecord, Result, check_code, wire};
 use crate::base::types::{Producer, ProducerId, Timestamp};
-use crate::protocol::batch::BatchBuilder;
+use crate::protocol::batch::{BatchBuilder, HEADER_BYTES};
 
 /// Well below the usual `max.message.bytes`. A larger record gets a batch of its own.
 const BATCH_BYTES: usize = 256 << 10;
@@ -29,6 +29,8 @@ pub(crate) struct Writer<'a> {
     sequences: BTreeMap<i32, i32>,
     /// Chooses the partition for records without a key. It moves on with each call of `write`.
     sticky_partition: usize,
+    /// The most that the records of one batch take.
+    batch_bytes: usize,
     /// How many records have been acknowledged.
     pub(crate) written: u64,
 }
@@ -63,8 +65,23 @@ impl<'a> Writer<'a> {
             producer,
             sequences: BTreeMap::new(),
             sticky_partition,
+            batch_bytes: BATCH_BYTES,
             written: 0,
         })
+    }
+
+    /// Keeps batches within the topic's `max.message.bytes`, if the user may read that setting.
+    pub(super) async fn fit_batches_to_topic(&mut self) -> Result<()> {
+        let name = self.topic.get_mut().name.clone();
+        let names = [name.as_str()];
+        let limits = self
+            .admin
+            .retry(|| self.admin.ask_for_topic_numbers(&names, "max.message.bytes"))
+            .await?;
+        if let Some(&limit) = limits.get(&name) {
+            self.batch_bytes = (limit as usize).saturating_sub(HEADER_BYTES).min(BATCH_BYTES);
+        }
+        Ok(())
     }
 
     /// Returns once all records are acknowledged. Each partition has one batch in flight at a time.
@@ -110,7 +127,7 @@ impl<'a> Writer<'a> {
             // one.
             let batches = builders.entry(index).or_default();
             let mut batch =
-                batches.pop_if(|it| it.body_bytes() + size <= BATCH_BYTES).unwrap_or_default();
+                batches.pop_if(|it| it.body_bytes() + size <= self.batch_bytes).unwrap_or_default();
             let time = record.timestamp.map_or(now, Timestamp);
             batch.push_with_headers(time, key, value, &headers);
             batches.push(batch);

@@ -1,12 +1,19 @@
-//! `klamm group`: lists, describes and deletes consumer groups, and resets their offsets.
+//! `klamm group`: lists, describes and deletes groups, changes their offsets and settings, and
+//! sends a share group's dead letters back.
+
+mod describe;
+mod redrive;
 
 use anyhow::{Context, ensure};
+use serde_json::json;
 
 use super::connect::Options;
-use super::output::{Output, Text, UNKNOWN, count, list, optional};
+use super::output::{Output, Text, count, list, optional};
+use super::settings;
 use super::terminal::Confirmation;
-use crate::admin::{Admin, GroupSummary, OffsetReset, Position};
+use crate::admin::{Admin, OffsetReset, Position, SettingChanges};
 use crate::base::internal_topics::OFFSETS_TOPIC;
+use describe::{describe, total_lag};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -22,6 +29,22 @@ enum Command {
     List,
     /// Show a group's members, and its lag in each partition
     Describe { group: String },
+    /// Show the settings that a group has of its own
+    Config {
+        group: String,
+        /// Also show those that follow a default
+        #[arg(long)]
+        all: bool,
+    },
+    /// Change a group's settings, even before it exists
+    #[command(group = clap::ArgGroup::new("change").required(true).multiple(true))]
+    Alter {
+        group: String,
+        #[command(flatten)]
+        changes: settings::Changes,
+    },
+    /// Send a share group's dead letters back to their topics
+    Redrive(redrive::Arguments),
     /// Move the offsets of a group that has no members
     Reset(Reset),
     /// Delete groups that have no members, with their offsets
@@ -45,6 +68,9 @@ struct Reset {
     /// Only these partitions of the topic
     #[arg(short, long, value_name = "N", value_delimiter = ',', requires = "topic")]
     partition: Vec<i32>,
+    /// If the group does not exist, create it as a share group
+    #[arg(long, requires = "topic")]
+    share: bool,
     /// Show the new offsets, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -56,6 +82,11 @@ pub(super) fn run(Arguments { command, options }: Arguments) -> anyhow::Result<(
     options.run(async |admin, output| match command {
         Command::List => list_all(admin, output).await,
         Command::Describe { group } => describe(admin, output, &group).await,
+        Command::Config { group, all } => {
+            settings::show(output, admin.group_settings(&group).await?, "group", all)
+        }
+        Command::Alter { group, changes } => alter(admin, output, &group, changes.by_name()).await,
+        Command::Redrive(arguments) => redrive::run(admin, output, arguments).await,
         Command::Reset(arguments) => reset(admin, output, arguments).await,
         Command::Delete { groups, consent } => delete(admin, output, &groups, &consent).await,
     })
@@ -77,63 +108,30 @@ async fn list_all(admin: &Admin, output: Output) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn total_lag(group: &GroupSummary) -> String {
-    if group.lag_unknown { UNKNOWN.to_owned() } else { optional(group.lag) }
-}
-
-async fn describe(admin: &Admin, output: Output, id: &str) -> anyhow::Result<()> {
-    let group = admin.describe_group(id).await?;
-    output.show(&group, |text| {
-        let GroupSummary { state, protocol, .. } = &group.summary;
-        let coordinator = group.coordinator;
-        let lag = total_lag(&group.summary);
-        text.line(format_args!(
-            "Group {id}: {state}, {protocol} protocol, coordinator {coordinator}, lag {lag}"
-        ));
-        text.line("");
-        let rows = group.partitions.iter().map(|it| {
-            let [committed, end] = [it.committed, it.end_offset].map(optional);
-            let lag = it.lag.map_or(UNKNOWN.to_owned(), |lag| lag.to_string());
-            [
-                it.topic.clone(),
-                it.partition.to_string(),
-                committed,
-                end,
-                lag,
-                optional(it.member.as_ref()),
-            ]
-        });
-        text.table(["TOPIC", "PARTITION", "COMMITTED", "END", "LAG", "MEMBER"], rows);
-        for it in &group.partitions {
-            if let Some(missed @ 1..) = it.missed {
-                text.line(format_args!(
-                    "{}-{}: deletion has passed the commit by {}, so records may have been missed.",
-                    it.topic,
-                    it.partition,
-                    count(missed, "offset")
-                ));
-            }
-        }
-        if !group.members.is_empty() {
-            let rows = group.members.iter().map(|it| {
-                let partitions: usize = it.assignment.values().map(Vec::len).sum();
-                [it.id.clone(), it.client_id.clone(), it.host.clone(), partitions.to_string()]
-            });
-            text.line("");
-            text.table(["MEMBER", "CLIENT", "HOST", "PARTITIONS"], rows);
-        }
-    })
+async fn alter(
+    admin: &Admin,
+    output: Output,
+    id: &str,
+    changes: SettingChanges,
+) -> anyhow::Result<()> {
+    admin.change_group_settings(id, &changes).await?;
+    let result = json!({ "id": id, "settings": changes });
+    output.show(&result, |text| text.line(format_args!("Changed group {id}.")))
 }
 
 async fn reset(admin: &Admin, output: Output, reset: Reset) -> anyhow::Result<()> {
-    let Reset { group, to, topic, partition, dry_run, consent } = reset;
+    let Reset { group, to, topic, partition, share, dry_run, consent } = reset;
     let moves = admin.plan_reset(&group, topic.as_deref(), &partition, to).await?;
     if !dry_run {
         consent.ask(|text| {
             text.line(format_args!("This replaces the offsets of group {group}:"));
             tabulate(&moves, text);
         })?;
-        admin.reset(&group, &moves).await?;
+        if share {
+            admin.reset_share_group(&group, &moves).await?;
+        } else {
+            admin.reset(&group, &moves).await?;
+        }
     }
     output.show(&moves, |text| {
         tabulate(&moves, text);

@@ -14,6 +14,7 @@ mod output;
 mod produce;
 mod serve;
 mod service;
+mod settings;
 mod signals;
 mod status;
 mod storage;
@@ -46,7 +47,7 @@ enum Command {
     Status(status::Arguments),
     /// List, create, change and delete topics
     Topic(topic::Arguments),
-    /// Show consumer groups and their lag, and reset their offsets
+    /// Show groups and their lag, change their offsets and settings, and resend dead letters
     Group(group::Arguments),
     /// Write standard input to a topic
     Produce(produce::Arguments),

@@ -126,6 +126,16 @@ pub(super) fn size(bytes: u64) -> String {
     }
 }
 
+/// Such as `45s`, `3m20s` or `2d5h`.
+pub(super) fn age(millis: u64) -> String {
+    match millis / 1000 {
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m{}s", seconds / 60, seconds % 60),
+        seconds @ ..86_400 => format!("{}h{}m", seconds / 3600, seconds / 60 % 60),
+        seconds => format!("{}d{}h", seconds / 86_400, seconds / 3600 % 24),
+    }
+}
+
 /// Control characters, and those that turn the direction of the text around them.
 fn is_unsafe(c: char) -> bool {
     c.is_control()
@@ -158,6 +168,12 @@ pub(super) fn json(value: &impl Serialize) -> serde_json::Result<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_age_has_its_two_largest_units() {
+        let ages = [999, 59_999, 200_000, 3_600_000, 190_900_000].map(age);
+        assert_eq!(ages, ["0s", "59s", "3m20s", "1h0m", "2d5h"]);
+    }
 
     #[test]
     fn columns_line_up_around_wide_and_escaped_text() {

@@ -22,6 +22,10 @@ pub(super) struct Confirmation {
 }
 
 impl Confirmation {
+    pub(super) fn will_ask(&self) -> bool {
+        !self.yes
+    }
+
     /// Prints what `describe` writes, and fails unless the user then agrees.
     pub(super) fn ask(&self, describe: impl FnOnce(&mut Text)) -> anyhow::Result<()> {
         if self.yes {

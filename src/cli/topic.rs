@@ -1,6 +1,6 @@
 //! `klamm topic`: lists, describes, creates, alters, truncates and deletes topics.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use anyhow::Context;
 use kafka_protocol::ResponseError as Code;
@@ -8,8 +8,9 @@ use serde_json::json;
 
 use super::connect::{Options, assignment};
 use super::output::{Output, count, list, note, optional};
+use super::settings;
 use super::terminal::{Confirmation, Progress};
-use crate::admin::{Admin, NewTopic, Position, Topic, TopicSummary};
+use crate::admin::{Admin, NewTopic, Position, SettingChanges, Topic, TopicSummary};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -59,12 +60,8 @@ enum Command {
         /// Add partitions until there are this many; keys then map to other partitions
         #[arg(long, value_name = "COUNT", group = "change")]
         partitions: Option<i32>,
-        /// A setting to change
-        #[arg(long, value_name = "NAME=VALUE", value_parser = assignment, group = "change")]
-        config: Vec<(String, String)>,
-        /// A setting to take back to its default
-        #[arg(long, value_name = "NAME", group = "change")]
-        delete_config: Vec<String>,
+        #[command(flatten)]
+        changes: settings::Changes,
     },
     /// Delete a topic's oldest records
     Truncate {
@@ -96,12 +93,11 @@ pub(super) fn run(Arguments { command, options }: Arguments) -> anyhow::Result<(
             let new = NewTopic { name: topic, partitions, replication_factor, settings };
             create(admin, output, &new, if_not_exists).await
         }
-        Command::Config { topic, all } => settings(admin, output, &topic, all).await,
-        Command::Alter { topic, partitions, config, delete_config } => {
-            let changes = delete_config.into_iter().map(|name| (name, None));
-            let changes =
-                changes.chain(config.into_iter().map(|(name, value)| (name, Some(value))));
-            alter(admin, output, &topic, partitions, changes.collect()).await
+        Command::Config { topic, all } => {
+            settings::show(output, admin.topic_settings(&topic).await?, "topic", all)
+        }
+        Command::Alter { topic, partitions, changes } => {
+            alter(admin, output, &topic, partitions, changes.by_name()).await
         }
         Command::Truncate { topic, before, partition, consent } => {
             truncate(admin, output, &topic, &partition, before, &consent).await
@@ -196,21 +192,12 @@ async fn create(
     output.show(&result, |text| text.line(line.unwrap_or(format!("Topic {name} exists already."))))
 }
 
-async fn settings(admin: &Admin, output: Output, topic: &str, all: bool) -> anyhow::Result<()> {
-    let mut settings = admin.topic_settings(topic).await?;
-    settings.retain(|setting| all || setting.source == "topic");
-    let rows = settings
-        .iter()
-        .map(|it| [it.name.clone(), optional(it.value.as_ref()), it.source.to_owned()]);
-    output.show(&settings, |text| text.table(["SETTING", "VALUE", "SOURCE"], rows))
-}
-
 async fn alter(
     admin: &Admin,
     output: Output,
     topic: &str,
     partitions: Option<i32>,
-    changes: BTreeMap<String, Option<String>>,
+    changes: SettingChanges,
 ) -> anyhow::Result<()> {
     // Settings come first, since they can be changed back. Added partitions cannot be removed.
     if !changes.is_empty() {

@@ -19,6 +19,15 @@ export function size(bytes) {
   return `${(bytes / 1024 ** step).toFixed(step ? 1 : 0)} ${["B", "KiB", "MiB", "GiB", "TiB", "PiB"][step]}`;
 }
 
+/** In its two largest units. */
+export function age(milliseconds) {
+  const seconds = Math.floor(milliseconds / 1000);
+  const [days, hours, minutes] = [86_400, 3600, 60].map((unit) => Math.floor(seconds / unit));
+  if (days) return `${number(days)} d ${hours % 24} h`;
+  if (hours) return `${hours} h ${minutes % 60} min`;
+  return minutes ? `${minutes} min ${seconds % 60} s` : `${seconds} s`;
+}
+
 /** In the browser's time zone. */
 export function time(milliseconds) {
   const local = new Date(milliseconds - new Date(milliseconds).getTimezoneOffset() * 60_000);

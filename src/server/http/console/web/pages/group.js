@@ -2,7 +2,7 @@ import { call } from "../api.js";
 import { Series, chart } from "../chart.js";
 import { openForm } from "../dialog.js";
 import { h, notify, update } from "../dom.js";
-import { UNKNOWN, count, lagOf, measured, number, sum, visible } from "../format.js";
+import { UNKNOWN, age, count, lagOf, measured, number, sum, visible } from "../format.js";
 import { live } from "../live.js";
 import { facts, field, heading, positionPicker, section, select, table, topicLink } from "../widgets.js";
 
@@ -15,12 +15,35 @@ const PARTITIONS = [
   ["Member", (it) => visible(it.member ?? UNKNOWN), ".clip"],
 ];
 
-const MEMBERS = [
+const QUEUE_PARTITIONS = [
+  ["Topic", (it) => topicLink(it.topic), ".clip"],
+  ["Partition", (it) => it.partition, ".number"],
+  ["Start", (it) => number(it.committed), ".number"],
+  ["End", (it) => number(it.end_offset), ".number"],
+  ["Depth", (it) => measured(it.lag), ".number"],
+  ["Oldest", oldestAge, ".number"],
+  ["In flight", (it) => number(it.queue?.in_flight), ".number"],
+  ["Waiting", (it) => number(it.queue?.waiting), ".number"],
+  ["Redeliveries", (it) => number(it.queue?.redeliveries), ".number"],
+  ["Dead letters", (it) => number(it.queue?.dead_letters), ".number"],
+];
+
+const IDENTITY = [
   ["Member", (member) => visible(member.id), ".wrap"],
   ["Client", (member) => visible(member.client_id), ".clip"],
   ["Host", (member) => member.host],
-  ["Partitions", (member) => Object.values(member.assignment).flat().length, ".number"],
 ];
+
+const MEMBERS = [...IDENTITY, ["Partitions", (member) => Object.values(member.assignment).flat().length, ".number"]];
+
+const STREAMS_MEMBERS = [
+  ...IDENTITY,
+  ["Active tasks", (member) => tasks(member.tasks.active), ".wrap"],
+  ["Standby tasks", (member) => tasks(member.tasks.standby), ".wrap"],
+  ["Warm-up tasks", (member) => tasks(member.tasks.warmup), ".wrap"],
+];
+
+const tasks = (names) => visible(names.join(", ")) || UNKNOWN;
 
 const MOVES = [
   ["Topic", (move) => move.topic, ".clip"],
@@ -32,7 +55,7 @@ const MOVES = [
 export function groupPage(parameters, signal) {
   const id = parameters.get("id") ?? "";
   const content = h("div.stack");
-  const [lag, consumed] = [new Series(), new Series()];
+  const [lag, consumed, inFlight] = [new Series(), new Series(), new Series()];
   let group;
   const button = h("button.primary", { disabled: true, onclick: () => planReset(group) }, "Reset offsets");
   const view = live(signal, content, async () => {
@@ -41,21 +64,56 @@ export function groupPage(parameters, signal) {
     lag.add(lagOf(group));
     const committed = group.partitions.filter((it) => it.committed != null);
     consumed.addRate(new Map(committed.map((it) => [`${it.topic} ${it.partition}`, it.committed])));
+    inFlight.add(group.queue?.in_flight ?? null);
+    const isQueue = group.protocol === "share";
+    const progress = isQueue ? queueProgress(group, lag, inFlight) : offsetProgress(group, lag, consumed);
+    const memberColumns = group.protocol === "streams" ? STREAMS_MEMBERS : MEMBERS;
     update(
       content,
-      h("div.stack", {}, missedNotice(group.partitions)),
+      h("div.stack", {}, missedNotice(group.partitions), pendingNotice(group.queue)),
       facts([
         ["State", group.state],
         ["Protocol", group.protocol],
         ["Members", number(group.members.length)],
         ["Coordinator", `Broker ${group.coordinator}`],
       ]),
-      h("div.columns", {}, chart("Lag", "records", lag), chart("Committed", "records/s", consumed)),
-      section("Offsets", table("Offsets", PARTITIONS, group.partitions, "It has committed nothing.")),
-      section("Members", table("Members", MEMBERS, group.members, "It has no members.")),
+      ...progress,
+      section("Members", table("Members", memberColumns, group.members, "It has no members.")),
     );
   });
   return [heading(id, button), view];
+}
+
+function offsetProgress({ partitions }, lag, consumed) {
+  return [
+    h("div.columns", {}, chart("Lag", "records", lag), chart("Committed", "records/s", consumed)),
+    section("Offsets", table("Offsets", PARTITIONS, partitions, "It has committed nothing.")),
+  ];
+}
+
+function queueProgress(group, depth, inFlight) {
+  return [
+    facts([
+      ["Oldest record", oldestAge(group)],
+      ["Waiting", number(group.queue?.waiting)],
+      ["Redeliveries", number(group.queue?.redeliveries)],
+      ["Dead letters", number(group.queue?.dead_letters)],
+    ]),
+    h("div.columns", {}, chart("Depth", "records", depth), chart("In flight", "records", inFlight)),
+    section("Partitions", table("Partitions", QUEUE_PARTITIONS, group.partitions, "It has read nothing.")),
+  ];
+}
+
+/** Of a share group, or of one of its partitions. */
+function oldestAge({ lag, queue }) {
+  if (!queue || lag === 0) return UNKNOWN;
+  return queue.oldest_age_ms == null ? "unknown" : age(queue.oldest_age_ms);
+}
+
+function pendingNotice(queue) {
+  const pending = queue?.pending_dead_letters ?? 0;
+  const text = `${count(pending, "dead letter")} yet to be written. If that lasts, the leader's log says why.`;
+  return pending > 0 && h("p.banner.warning", {}, text);
 }
 
 /** Records that were deleted unread do not count as lag, so a falling lag can hide their loss. */
