@@ -36,7 +36,13 @@ def answer_to(value: Value, delivery_count: int) -> AcknowledgeType:
 
 def _report(event: Event, messages: list[Any]) -> None:
     rows = [
-        [event, each.partition(), each.offset(), each.delivery_count(), parse_value(each.value())]
+        [
+            event,
+            each.partition(),
+            each.offset(),
+            each.delivery_count(),
+            parse_value(each.value() or b""),
+        ]
         for each in messages
     ]
     print(json.dumps(rows), flush=True)

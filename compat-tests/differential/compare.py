@@ -161,7 +161,7 @@ def with_needed_aborts(partition):
 
 
 def with_own_records(partition):
-    """A share fetch may list its locks in any ranges, and may add batches that it has no lock in."""
+    """A share fetch may list its locks in any ranges, and add batches that it has no lock in."""
     counts = {
         offset: each["delivery_count"]
         for each in partition["acquired_records"]

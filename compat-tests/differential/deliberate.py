@@ -79,10 +79,7 @@ DELIBERATE = [
         r"error_code|results\[\d+\]",
         lambda step, found: (
             codes(found) == (0, INVALID_UPDATE_VERSION)
-            and any(
-                each["allow_downgrade"]
-                for each in step.request["feature_updates"]
-            )
+            and any(each["allow_downgrade"] for each in step.request["feature_updates"])
         ),
     ),
     Deliberate(

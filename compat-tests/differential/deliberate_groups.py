@@ -28,12 +28,13 @@ GROUP_DIFFERENCES = [
         "ShareGroupHeartbeat",
         "assignment",
         lambda step, found: (
-            found.expected is None and step.request["member_epoch"] < found.within[0]["member_epoch"]
+            found.expected is None
+            and step.request["member_epoch"] < found.within[0]["member_epoch"]
         ),
     ),
     (
-        "A start offset passes the records that an acknowledgement finishes. Kafka stores that only "
-        "with a later one. The lag is the same.",
+        "A start offset passes the records that an acknowledgement finishes. Kafka stores that "
+        "only with a later one. The lag is the same.",
         "DescribeShareGroupOffsets",
         r".*\.start_offset",
         lambda step, found: 0 <= found.expected < found.actual,

@@ -17,7 +17,7 @@ from differential.ids import Ids
 from differential.versions import VERSIONS
 
 COORDINATOR_LOAD_IN_PROGRESS, LOG_DIR_NOT_FOUND = 14, 57
-RESOURCE_NOT_FOUND, UNKNOWN_TOPIC_ID = 91, 100
+RESOURCE_NOT_FOUND, UNKNOWN_TOPIC_ID, SHARE_SESSION_NOT_FOUND = 91, 100, 122
 
 SOFTWARE = {"client_software_name": "test", "client_software_version": "1"}
 REQUESTS = {
@@ -34,22 +34,29 @@ REQUESTS = {
 ANSWERS_OF_KAFKA = {
     0: ["AlterClientQuotas", "AlterUserScramCredentials", "ApiVersions", "CreateTopics",
         "DescribeClientQuotas", "DescribeCluster", "DescribeLogDirs", "DescribeQuorum",
-        "GetTelemetrySubscriptions", "ListConfigResources", "ListGroups",
-        "ListPartitionReassignments", "ListTransactions", "UpdateFeatures"],
+        "DescribeShareGroupOffsets", "GetTelemetrySubscriptions", "ListConfigResources",
+        "ListGroups", "ListPartitionReassignments", "ListTransactions", "UpdateFeatures"],
     codes.UNKNOWN_TOPIC_OR_PARTITION: [
         "AddPartitionsToTxn", "AlterConfigs", "AlterPartitionReassignments", "CreatePartitions",
         "DeleteRecords", "DeleteTopics", "DescribeConfigs", "DescribeProducers",
         "DescribeTopicPartitions", "ElectLeaders", "IncrementalAlterConfigs", "ListOffsets",
         "Metadata", "Metadata that creates", "OffsetForLeaderEpoch", "WriteTxnMarkers"],
     codes.NOT_COORDINATOR: [
-        "AddOffsetsToTxn", "ConsumerGroupDescribe", "ConsumerGroupHeartbeat", "DeleteGroups",
-        "DescribeGroups", "DescribeTransactions", "EndTxn", "Heartbeat",
+        "AddOffsetsToTxn", "AlterShareGroupOffsets", "ConsumerGroupDescribe",
+        "ConsumerGroupHeartbeat", "DeleteGroups", "DeleteShareGroupOffsets",
+        "DeleteShareGroupState", "DescribeGroups", "DescribeShareGroupOffsets of all",
+        "DescribeTransactions", "EndTxn", "Heartbeat", "InitializeShareGroupState",
         "InitProducerId for transactions", "JoinGroup", "LeaveGroup", "OffsetDelete",
-        "OffsetFetch", "SyncGroup"],
+        "OffsetFetch", "ReadShareGroupState", "ReadShareGroupStateSummary", "ShareGroupDescribe",
+        "ShareGroupHeartbeat", "StreamsGroupDescribe", "StreamsGroupHeartbeat", "SyncGroup",
+        "WriteShareGroupState"],
     codes.COORDINATOR_NOT_AVAILABLE: ["FindCoordinator", "FindCoordinator of a transaction"],
     COORDINATOR_LOAD_IN_PROGRESS: ["InitProducerId"],
     UNKNOWN_TOPIC_ID: [
-        "Fetch", "OffsetCommit", "Produce", "Produce in a transaction", "TxnOffsetCommit"],
+        "Fetch", "OffsetCommit", "Produce", "Produce in a transaction", "ShareFetch",
+        "TxnOffsetCommit"],
+    SHARE_SESSION_NOT_FOUND: ["ShareAcknowledge"],
+    codes.UNSUPPORTED_VERSION: ["StreamsGroupTopologyDescriptionUpdate"],
     codes.SECURITY_DISABLED: ["CreateAcls", "DeleteAcls", "DescribeAcls"],
     codes.ILLEGAL_SASL_STATE: ["SaslAuthenticate", "SaslHandshake"],
     codes.DELEGATION_TOKEN_REQUEST_NOT_ALLOWED: [

@@ -48,4 +48,6 @@ def add_new_versions(name: str, fields: list[Spec]) -> None:
         fields.append({"name": "ClusterId", "versions": "5+"} | text)
         fields.append({"name": "NodeId", "type": "int32", "versions": "5+", "default": "-1"})
     elif name == "DeleteGroupsResponse":
-        _named(fields, "Results")["fields"].append({"name": "ErrorMessage", "versions": "3+"} | text)
+        _named(fields, "Results")["fields"].append(
+            {"name": "ErrorMessage", "versions": "3+"} | text
+        )

@@ -64,7 +64,7 @@ class Worker:
             for first, last, kinds in acknowledgements
         ]
         partition = {"partition_index": 0, "acknowledgement_batches": batches}
-        request = {
+        request: Message = {
             "group_id": self.group,
             "member_id": self.id,
             "share_session_epoch": self.session_epoch,

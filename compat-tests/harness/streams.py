@@ -84,7 +84,11 @@ class Thread:
         return self.beat(**self.tasks)
 
     def send_description(self, description: Message) -> Message:
-        request = {"group_id": self.group, "member_id": self.id, "topology_description": description}
+        request = {
+            "group_id": self.group,
+            "member_id": self.id,
+            "topology_description": description,
+        }
         return self.connection.call("StreamsGroupTopologyDescriptionUpdate", 0, **request)
 
     def commit(self, topic: Topic, offsets: Mapping[int, int], **fields: Any) -> Message:

@@ -37,7 +37,10 @@ def test_rejected_and_exhausted_records(new_broker, copies):
 
     rejected, exhausted = letters(queue, topic, 2)
     assert rejected[2].items() >= headers(0, 1, "Offset rejected by client.").items()
-    assert exhausted[2].items() >= headers(2, 2, "Offset delivery count exceeded the threshold.").items()
+    assert (
+        exhausted[2].items()
+        >= headers(2, 2, "Offset delivery count exceeded the threshold.").items()
+    )
     assert exhausted[:2] == ((b"key 2", b"value 2") if copies else (None, None))
     wait_until(lambda: queue.lag() == 0, "the records to be finished")
 

@@ -14,6 +14,7 @@ FIRST = [
     "differential",
     "transactions",
     "chaos",
+    "queues",
     "lifecycle",
     "recovery",
     "durability",

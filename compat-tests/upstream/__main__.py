@@ -9,7 +9,7 @@ import time
 from harness.broker import ROOT
 
 from upstream import page
-from upstream.results import KINDS, SUITES, Results
+from upstream.results import KINDS, SUITES, Results, counts
 from upstream.suite import Run
 
 LOGS = ROOT / "target/upstream"
@@ -23,7 +23,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--suite", action="append", choices=SUITES, help="may be repeated")
     parser.add_argument("--broker", choices=KINDS, help="run only this one")
-    parser.add_argument("--only", metavar="REGEX", help="run only these tests, and save nothing")
+    parser.add_argument("--only", metavar="REGEX", help="run only these tests")
     parser.add_argument("--page", action="store_true", help="run nothing, and only write the page")
     return parser.parse_args()
 
@@ -38,11 +38,11 @@ def play(suite: str, run: Run) -> bool:
     if not outcomes and not run.only:
         sys.exit(f"{suite} has run no test")
     results = Results()
-    results.replace(suite, run.kind, outcomes)
-    if not run.only:
-        results.save()
+    kept = results.outcomes[suite, run.kind] if run.only else {}
+    results.replace(suite, run.kind, kept | outcomes)
+    results.save()
     failed = sorted(test for test, outcome in outcomes.items() if outcome == "failed")
-    summary = f"{results.counts(suite, run.kind)} in {time.monotonic() - began:.0f} s"
+    summary = f"{counts(outcomes)} in {time.monotonic() - began:.0f} s"
     print(f"  {summary}", *failed, sep="\n  failed: ", flush=True)
     return not failed
 
@@ -55,13 +55,11 @@ def main() -> bool:
         for suite in ([] if arguments.page else arguments.suite or SUITES)
         for kind in ([arguments.broker] if arguments.broker else KINDS)
     ]
-    if arguments.only:
-        return all(passed)
     page.FILE.write_text(page.render())
     unexplained = [each for each in Results().differences() if not each.reason]
     for suite, test, _ in unexplained:
         print(f"{suite}: {test} passes on Kafka and not on klamm")
-    return not unexplained
+    return not unexplained and (all(passed) or not arguments.only)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from differential.deliberate import DELIBERATE
 from differential.deliberate_security import SECURITY_DIFFERENCES
 from harness.broker import ROOT
 
-from upstream.results import KINDS, SUITES, Results
+from upstream.results import KINDS, SUITES, Results, counts
 from upstream.suite import KAFKA_RELEASE
 
 FILE = ROOT / "docs/compatibility.md"
@@ -25,8 +25,8 @@ def api_table() -> dict[str, range]:
 
 def render() -> str:
     results = Results()
-    counts = [
-        [suite.title, *(results.counts(name, kind) for kind in KINDS)]
+    totals = [
+        [suite.title, *(counts(results.outcomes[name, kind]) for kind in KINDS)]
         for name, suite in SUITES.items()
     ]
     return Template(Path(__file__).with_name("page.md").read_text()).substitute(
@@ -36,7 +36,7 @@ def render() -> str:
         streams_release=_release("streams", "<release>"),
         flink_release=_release("flink", r"flink-clients\S+\s+<version>"),
         spring_release=_release("spring", r"starter-kafka\S+\s+<version>"),
-        counts=_table(["Suite", "Apache Kafka", "klamm"], counts),
+        counts=_table(["Suite", "Apache Kafka", "klamm"], totals),
         differences=_differences(results),
         replies=_replies(),
     )

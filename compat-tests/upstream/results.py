@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +11,6 @@ from harness.broker import Kind
 
 from upstream import franz_go, librdkafka, rust_rdkafka
 from upstream.explained import EXPLAINED
-from upstream.suite import Outcomes
 
 SUITES = franz_go.SUITES | librdkafka.SUITES | rust_rdkafka.SUITES
 KINDS: tuple[Kind, Kind] = "kafka", "klamm"
@@ -25,6 +24,12 @@ class Difference(NamedTuple):
     reason: str | None
 
 
+def counts(outcomes: Mapping[str, str]) -> str:
+    found = [*outcomes.values()]
+    words = [word for word in ("passed", "failed", "skipped") if word in found]
+    return ", ".join(f"{found.count(word)} {word}" for word in words) or "not run"
+
+
 class Results:
     def __init__(self) -> None:
         self.outcomes: dict[tuple[str, Kind], dict[str, str]] = defaultdict(dict)
@@ -33,7 +38,7 @@ class Results:
                 for kind in (kind for kind in KINDS if row[kind] != NOT_RUN):
                     self.outcomes[row["suite"], kind][row["test"]] = row[kind]
 
-    def replace(self, suite: str, kind: Kind, outcomes: Outcomes) -> None:
+    def replace(self, suite: str, kind: Kind, outcomes: Mapping[str, str]) -> None:
         self.outcomes[suite, kind] = dict(outcomes)
 
     def save(self) -> None:
@@ -44,11 +49,6 @@ class Results:
                 both = [self.outcomes[suite, kind] for kind in KINDS]
                 for test in sorted(both[0] | both[1]):
                     rows.writerow([suite, test, *(each.get(test, NOT_RUN) for each in both)])
-
-    def counts(self, suite: str, kind: Kind) -> str:
-        found = [*self.outcomes[suite, kind].values()]
-        words = [word for word in ("passed", "failed", "skipped") if word in found]
-        return ", ".join(f"{found.count(word)} {word}" for word in words) or "not run"
 
     def differences(self) -> Iterator[Difference]:
         """The tests that pass on Kafka and not on klamm."""

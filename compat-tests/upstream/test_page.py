@@ -24,7 +24,9 @@ def test_its_apis_are_those_that_a_broker_lists(broker):
 
 def test_the_recorded_run_is_whole_and_has_no_unexplained_difference():
     results = Results()
-    assert all("passed" in results.counts(suite, kind) for suite in SUITES for kind in KINDS)
+    assert all(
+        "passed" in results.outcomes[suite, kind].values() for suite in SUITES for kind in KINDS
+    )
     assert [each for each in results.differences() if not each.reason] == []
 
 

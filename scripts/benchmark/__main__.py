@@ -93,7 +93,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--seconds",
         type=float,
-        help="how long each row of defaults, held-out and queues runs, to profile it or to try it out",
+        help="how long each row of defaults, held-out and queues runs, as for profiling",
     )
     parser.add_argument("--broker", choices=["klamm", "kafka"], help="run only this one")
     parser.add_argument("--quick", action="store_true", help="short runs on a JVM still cold")
