@@ -17,6 +17,7 @@ use tokio::time::{sleep, timeout};
 
 use super::driver::{Driver, Ending};
 use super::led_partition;
+use crate::base::env::when_testing_without;
 use crate::base::types::{Offset, PartitionId, Producer};
 use crate::cluster::metadata::{Image, Topic};
 use crate::config::{DeliverySettings, takes_dead_letters};
@@ -54,7 +55,11 @@ impl Driver<'_> {
                 shared.has_dead_records.notified().await;
                 continue;
             }
-            match self.try_write(&records, &settings).await {
+            let mut written = self.try_write(&records, &settings).await;
+            when_testing_without!(LetterBeforeGivingUp, {
+                written = written.or(Ok(records.len()))
+            });
+            match written {
                 Ok(count) => {
                     shared.update(|deliveries, _| {
                         records[..count].iter().for_each(|&(offset, _)| deliveries.archive(offset));

@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::deliveries::{Acquired, Appetite, Deliveries, Entry, Now, entries_of};
 use super::partition::{Hold, SharePartition, isolation};
 use super::{Session, ShareError, SharePartitions};
+use crate::base::env::when_testing_without;
 use crate::base::types::{Offset, PartitionId, TopicId};
 use crate::coordinator::share::ShareKey;
 use crate::partition::{PartitionError, RangeRead};
@@ -308,7 +309,9 @@ impl<'a> Pass<'a> {
         lease.shrink_to(bytes);
         let confirmations = taken.into_iter().map(|(hold, delivered)| async move {
             let shared = &hold.shared;
-            if shared.clone().receipt().ok()?.stored().await.is_err() {
+            let mut receipt = shared.clone().receipt().ok()?;
+            when_testing_without!(CommitBeforeDelivery, { receipt.version = 0 });
+            if receipt.stored().await.is_err() {
                 give_back(shared, session, &delivered);
                 return None;
             }

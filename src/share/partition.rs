@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::deliveries::{Acknowledgement, Deliveries, Now};
 use super::{ShareError, SharePartitions};
-use crate::base::env::Env;
+use crate::base::env::{Env, when_testing_without};
 use crate::base::types::Offset;
 use crate::config::{Config, DeliverySettings};
 use crate::coordinator::runtime::CoordinatorError;
@@ -181,7 +181,9 @@ impl SharePartition {
         acknowledgements: &[Acknowledgement],
     ) -> Result<Receipt, ShareError> {
         self.update(|deliveries, now| deliveries.acknowledge(member, acknowledgements, now))??;
-        self.receipt()
+        let mut receipt = self.receipt()?;
+        when_testing_without!(CommitBeforeConfirming, { receipt.version = 0 });
+        Ok(receipt)
     }
 
     /// For all changes so far.
@@ -204,7 +206,7 @@ impl SharePartition {
 /// Stands for changes that are made in memory, and may not be stored yet.
 pub(crate) struct Receipt {
     shared: Arc<SharePartition>,
-    version: u64,
+    pub(super) version: u64,
 }
 
 impl Receipt {

@@ -73,6 +73,16 @@ rules! {
     StageOffsets,
     /// Compaction stays below the last stable offset, and takes no key from an aborted record.
     CompactDecidedOnly,
+    /// A share partition stores its locked records as unfinished.
+    StoreLocksAsUnfinished,
+    /// A share consumer gets a record only once its delivery is committed.
+    CommitBeforeDelivery,
+    /// A share consumer's acknowledgement is confirmed only once it is committed.
+    CommitBeforeConfirming,
+    /// A scheduled record waits until it is due.
+    WaitUntilDue,
+    /// A record whose dead letter cannot be written is not given up.
+    LetterBeforeGivingUp,
 }
 
 #[cfg(test)]

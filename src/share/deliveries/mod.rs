@@ -26,6 +26,7 @@ use std::ops::Range;
 
 use tokio::time::Instant;
 
+use crate::base::env::when_testing_without;
 use crate::base::types::{Offset, Timestamp};
 use crate::config::DeliverySettings;
 pub(crate) use acknowledge::{AcknowledgeType, Acknowledgement};
@@ -140,7 +141,9 @@ impl Deliveries {
     fn let_due_records_go(&mut self, now: Now) {
         let Some(mut schedule) = self.schedule.take() else { return };
         // Switching the setting off lets every record go.
-        let time = if self.settings.is_scheduled { now.wall_clock } else { Timestamp(i64::MAX) };
+        let mut time =
+            if self.settings.is_scheduled { now.wall_clock } else { Timestamp(i64::MAX) };
+        when_testing_without!(WaitUntilDue, { time = Timestamp(i64::MAX) });
         for offset in (0..self.room(&self.census())).map_while(|_| schedule.pop_due(time)) {
             self.spans.insert(Span::undelivered(offset..offset.next()));
         }

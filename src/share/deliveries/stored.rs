@@ -1,6 +1,7 @@
 //! Converts deliveries to the progress that the share coordinator stores, and back.
 
 use super::{ALL, Deliveries, MAX_UNFINISHED, Now, Schedule, Span, Spans, State, length};
+use crate::base::env::when_testing_without;
 use crate::base::types::Offset;
 use crate::config::DeliverySettings;
 use crate::coordinator::share::{Checkpoint, DeliveryState, Progress, StateBatch};
@@ -74,6 +75,12 @@ impl Deliveries {
                     span.delivery_count.min(self.settings.delivery_limit - 1),
                 ),
             };
+            when_testing_without!(StoreLocksAsUnfinished, {
+                if matches!(span.state, State::Acquired { .. }) {
+                    progress.push(finished(offsets));
+                    continue;
+                }
+            });
             progress.push(StateBatch { offsets, state, delivery_count });
         }
         progress.push(finished(next..self.end));

@@ -1,6 +1,7 @@
 //! Proves the checker: with a safety rule switched off, its scenario must show a named anomaly, and
 //! with the rule on it must show none.
 
+mod queues;
 mod races;
 mod scenarios;
 mod stage;
@@ -66,6 +67,11 @@ proofs! {
     IgnoreRepeatedMarkers: USUAL transactions::late_marker_meets_the_next_transaction => AbortedRead,
     StageOffsets: USUAL transactions::abort_an_offset => AbortedRead,
     CompactDecidedOnly: COMPACTING transactions::compact_around_an_abort => LostCommit,
+    StoreLocksAsUnfinished: USUAL queues::crash_with_locked_records => LostRecord,
+    CommitBeforeDelivery: USUAL queues::lose_power_after_a_delivery => TwoHolders,
+    CommitBeforeConfirming: USUAL queues::lose_power_after_an_acknowledgement => DeliveryAfterAck,
+    WaitUntilDue: USUAL queues::deliver_scheduled_records => EarlyDelivery,
+    LetterBeforeGivingUp: USUAL queues::lose_the_dead_letter_topic => MissingDeadLetter,
 }
 
 fn prove(rule: Rule, setup: Setup, scenario: impl AsyncFn(&Stage), expected: Anomaly) {

@@ -1,0 +1,90 @@
+//! Scenarios for the safety rules of share groups. The workers act at random, so a fault comes
+//! several times, to meet them in the act.
+
+use std::time::Duration;
+
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use super::stage::{A, B, C, Stage};
+use crate::testing::sim::client::{DEAD_LETTERS, NewTopic, Producer, QUEUE};
+use crate::testing::sim::cluster::Death::{Crash, WorstPowerLoss};
+
+const SLOW_SYNC: Duration = Duration::from_millis(300);
+
+pub(super) async fn crash_with_locked_records(stage: &Stage) {
+    beside_a_queue(stage, async {
+        for broker in [A, B, C, A, B, C] {
+            rush(stage, Duration::from_millis(300)).await;
+            stage.kill(&[broker], Crash);
+            stage.settle().await;
+            stage.restart(broker).await;
+        }
+    })
+    .await;
+}
+
+pub(super) async fn lose_power_after_a_delivery(stage: &Stage) {
+    beside_a_queue(stage, cut_power_during_slow_syncs(stage)).await;
+}
+
+pub(super) async fn lose_power_after_an_acknowledgement(stage: &Stage) {
+    beside_a_queue(stage, cut_power_during_slow_syncs(stage)).await;
+}
+
+pub(super) async fn deliver_scheduled_records(stage: &Stage) {
+    beside_a_queue(stage, rush(stage, Duration::from_secs(1))).await;
+}
+
+/// Only C has the dead letters.
+pub(super) async fn lose_the_dead_letter_topic(stage: &Stage) {
+    beside_a_queue(stage, async {
+        stage.kill(&[C], Crash);
+        rush(stage, Duration::from_secs(3)).await;
+    })
+    .await;
+}
+
+async fn cut_power_during_slow_syncs(stage: &Stage) {
+    for _ in 0..5 {
+        rush(stage, Duration::from_millis(500)).await;
+        for broker in [A, B, C] {
+            stage.cluster.process(broker).unwrap().set_disk_delay(SLOW_SYNC);
+        }
+        rush(stage, SLOW_SYNC / 2).await;
+        stage.kill(&[A, B, C], WorstPowerLoss);
+        stage.cluster.heal();
+        stage.cluster.become_whole(&stage.client).await;
+        stage.settle().await;
+    }
+}
+
+/// Keeps the clients from resting for that long.
+async fn rush(stage: &Stage, duration: Duration) {
+    let step = Duration::from_millis(25);
+    for _ in 0..duration.div_duration_f32(step) as u32 {
+        stage.client.load.rush.notify_waiters();
+        sleep(step).await;
+    }
+}
+
+/// Runs `faults` while a queue that A leads is filled and worked on, and then drains it.
+async fn beside_a_queue(stage: &Stage, faults: impl Future<Output = ()>) {
+    let client = &stage.client;
+    let topics = [(QUEUE, vec![A, B, C]), (DEAD_LETTERS, vec![C])];
+    let topics = topics.map(|(name, replicas)| NewTopic { name, replicas, synced: true });
+    client.find_coordinator().await;
+    let queue = client.create_queue(&topics, false).await;
+    for _ in 0..3 {
+        client.process.spawn(client.clone().stay_in_group(queue.clone()));
+        client.process.spawn(client.clone().work(queue.clone()));
+    }
+    queue.assigned.cancelled().await;
+    let producer = Producer::idempotent(client, queue.partition.id).await.with_schedules(true);
+    tokio::join!(biased; producer.run(queue.partition.clone(), CancellationToken::new()), async {
+        faults.await;
+        stage.cluster.heal();
+        client.load.done.cancel();
+    });
+    client.expect("the queue to drain", client.drain(&queue)).await;
+}
