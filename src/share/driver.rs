@@ -6,13 +6,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use tokio::time::{sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::deliveries::{Deliveries, entries_of};
-use super::partition::SharePartition;
+use super::partition::{LEASE, SharePartition, Status};
 use super::{ShareError, SharePartitions};
-use crate::base::env::LogRateLimiter;
-use crate::base::types::Offset;
+use crate::base::env::{LogRateLimiter, when_testing_without};
+use crate::base::types::{LeaderEpoch, Offset};
 use crate::config::OffsetReset;
 use crate::coordinator::share::{Read, StateError, Write};
 use crate::partition::{Isolation, OffsetQuery, PartitionError};
@@ -75,6 +75,12 @@ impl Driver<'_> {
         let SharePartition { key, partition, .. } = &**self.shared;
         let read = Read { leader_epoch: partition.epoch() };
         let (state_epoch, progress) = self.all.states.call(key, read).await?;
+        // The read has fenced earlier leaders, but one may still have a lease. Its clock may be slower.
+        let mut may_have_rival = partition.epoch() > LeaderEpoch(0);
+        when_testing_without!(WaitOutLease, { may_have_rival = false });
+        if may_have_rival {
+            sleep(LEASE + LEASE / 4).await;
+        }
         self.all.last_sequence.fetch_max(progress.sequence(), Ordering::Relaxed);
         let image = self.all.partitions.view().image.clone();
         let settings = self.all.config.groups.share.delivery(image.group_settings.get(&*key.group));
@@ -108,7 +114,8 @@ impl Driver<'_> {
     async fn store_changes(&self, state_epoch: i32) -> Ending {
         let SharePartition { key, partition, status, .. } = &**self.shared;
         loop {
-            let stored = status.borrow().stored;
+            let Status { stored, lease_end, .. } = *status.borrow();
+            let now = Instant::now();
             let changed = self.shared.inspect(|deliveries| {
                 (stored != Some(deliveries.version)).then(|| {
                     let sequence = self.all.last_sequence.fetch_add(1, Ordering::Relaxed);
@@ -116,13 +123,19 @@ impl Driver<'_> {
                 })
             });
             let Some((version, progress)) = changed? else {
-                self.shared.must_store.notified().await;
+                // A delivery under the lease asks for no write, so it gets one when the lease ends.
+                let asked = self.shared.must_store.notified();
+                match lease_end.filter(|&end| end > now) {
+                    Some(end) => drop(timeout_at(end, asked).await),
+                    None => asked.await,
+                }
                 continue;
             };
             let write = Write { state_epoch, leader_epoch: partition.epoch(), progress };
             match self.all.states.call(key, write).await {
                 Ok(()) => status.send_modify(|status| {
                     status.stored = Some(version);
+                    status.lease_end = Some(now + LEASE);
                     status.is_stalled = false;
                 }),
                 // The state has been deleted.

@@ -302,16 +302,18 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// Adds the records to `results`, once their share coordinators have confirmed that this broker
-    /// may still hand them out.
+    /// Adds the records to `results`, once this broker is sure that it may still hand them out.
     async fn confirm(self, mut results: Results) -> (Results, Lease) {
         let Self { session, mut lease, bytes, taken, .. } = self;
         lease.shrink_to(bytes);
         let confirmations = taken.into_iter().map(|(hold, delivered)| async move {
             let shared = &hold.shared;
-            let mut receipt = shared.clone().receipt().ok()?;
-            when_testing_without!(CommitBeforeDelivery, { receipt.version = 0 });
-            if receipt.stored().await.is_err() {
+            // Like Kafka, klamm can forget a first delivery in a failover. The others must count, so
+            // that a record reaches its limit.
+            let is_first = delivered.acquired.iter().all(|it| it.delivery_count == 1);
+            let mut must_wait = !(is_first && shared.has_lease());
+            when_testing_without!(CommitBeforeRedelivery, { must_wait &= is_first });
+            if must_wait && shared.clone().receipt().ok()?.stored().await.is_err() {
                 give_back(shared, session, &delivered);
                 return None;
             }

@@ -25,6 +25,8 @@ use crate::partition::{Isolation, Partition, ViewWatch};
 
 /// How long a request waits for the share coordinator.
 const STORE_TIMEOUT: Duration = Duration::from_secs(5);
+/// For this long after it has begun a write that succeeds, a leader knows that no later one delivers.
+pub(super) const LEASE: Duration = Duration::from_millis(100);
 /// The wall clock may be stepped, so a wait for a scheduled record is split into parts of this.
 const MAX_SCHEDULE_WAIT: Duration = Duration::from_secs(10);
 
@@ -60,6 +62,8 @@ struct State {
 pub(super) struct Status {
     /// The latest version of the deliveries that the coordinator has committed.
     pub(super) stored: Option<u64>,
+    /// When the [`LEASE`] of that write ends.
+    pub(super) lease_end: Option<Instant>,
     /// The last write has failed.
     pub(super) is_stalled: bool,
     pub(super) end: Option<ShareError>,
@@ -191,6 +195,14 @@ impl SharePartition {
         Ok(Receipt { version: self.inspect(|deliveries| deliveries.version)?, shared: self })
     }
 
+    /// Whether no later leader can have begun to deliver.
+    pub(super) fn has_lease(&self) -> bool {
+        let status = self.status.borrow();
+        let mut is_running = status.lease_end.is_some_and(|end| Instant::now() < end);
+        when_testing_without!(LeaseEnds, { is_running = true });
+        is_running && status.end.is_none()
+    }
+
     /// Whether no session uses it, and unloading it would lose nothing.
     pub(super) fn is_idle(&self) -> bool {
         let is_settled = |deliveries: &mut Deliveries| {
@@ -206,7 +218,7 @@ impl SharePartition {
 /// Stands for changes that are made in memory, and may not be stored yet.
 pub(crate) struct Receipt {
     shared: Arc<SharePartition>,
-    pub(super) version: u64,
+    version: u64,
 }
 
 impl Receipt {

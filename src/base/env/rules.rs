@@ -75,8 +75,12 @@ rules! {
     CompactDecidedOnly,
     /// A share partition stores its locked records as unfinished.
     StoreLocksAsUnfinished,
-    /// A share consumer gets a record only once its delivery is committed.
-    CommitBeforeDelivery,
+    /// A share consumer gets a record again only once that delivery is committed.
+    CommitBeforeRedelivery,
+    /// A share partition's leader delivers without a commit only shortly after its last one.
+    LeaseEnds,
+    /// Its successor delivers nothing until that time has passed.
+    WaitOutLease,
     /// A share consumer's acknowledgement is confirmed only once it is committed.
     CommitBeforeConfirming,
     /// A scheduled record waits until it is due.

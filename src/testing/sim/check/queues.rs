@@ -113,8 +113,9 @@ impl<'a> Judge<'a> {
             report(Anomaly::EarlyDelivery, "was not due".to_owned());
         }
         for old in &fate.deliveries {
-            // The count names the lock. Only the last delivery is repeated after a failover.
-            if old.count == new.count && new.count < self.rules.delivery_limit {
+            // The count names the lock. A failover can repeat only the first delivery and the last.
+            let may_repeat = new.count == 1 || new.count >= self.rules.delivery_limit;
+            if old.count == new.count && (self.do_locks_last || !may_repeat) {
                 report(Anomaly::TwoHolders, format!("also as {old:?}"));
             }
             let backoff = self.rules.backoff * (1 << (old.count - 1));

@@ -312,7 +312,9 @@ fn delivery_after_an_acknowledgement() {
 
 #[test]
 fn two_holders_of_one_delivery() {
-    check_queue("queue; delivered; fault; delivered m2 @20", &[TwoHolders]);
+    check_queue("queue; delivered; delivered m2 @20", &[TwoHolders]);
+    check_queue("queue; delivered #2; fault; delivered m2 #2 @20", &[TwoHolders]);
+    check_queue("queue; delivered; fault; delivered m2 @20", &[]);
     check_queue("queue; delivered #3; fault; delivered m2 #3", &[]);
 }
 

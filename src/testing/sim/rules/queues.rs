@@ -1,13 +1,14 @@
-//! Scenarios for the safety rules of share groups. The workers act at random, so a fault comes
-//! several times, to meet them in the act.
+//! Scenarios for the safety rules of share groups. Where workers act at random, a fault comes several
+//! times, to meet them in the act.
 
 use std::time::Duration;
 
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::stage::{A, B, C, Stage};
-use crate::testing::sim::client::{DEAD_LETTERS, NewTopic, Producer, QUEUE};
+use super::stage::{A, B, C, CONTROLLER, Stage};
+use crate::base::internal_topics::SHARE_STATE_TOPIC;
+use crate::testing::sim::client::{Acks, DEAD_LETTERS, NewTopic, Producer, QUEUE, Queue};
 use crate::testing::sim::cluster::Death::{Crash, WorstPowerLoss};
 
 const SLOW_SYNC: Duration = Duration::from_millis(300);
@@ -24,7 +25,7 @@ pub(super) async fn crash_with_locked_records(stage: &Stage) {
     .await;
 }
 
-pub(super) async fn lose_power_after_a_delivery(stage: &Stage) {
+pub(super) async fn lose_power_after_a_redelivery(stage: &Stage) {
     beside_a_queue(stage, cut_power_during_slow_syncs(stage)).await;
 }
 
@@ -43,6 +44,42 @@ pub(super) async fn lose_the_dead_letter_topic(stage: &Stage) {
         rush(stage, Duration::from_secs(3)).await;
     })
     .await;
+}
+
+pub(super) async fn ask_a_deposed_leader_later(stage: &Stage) {
+    ask_a_deposed_leader(stage, Duration::from_secs(1)).await;
+}
+
+pub(super) async fn ask_a_deposed_leader_at_once(stage: &Stage) {
+    ask_a_deposed_leader(stage, Duration::ZERO).await;
+}
+
+/// A has not heard that B leads, and makes one more write. B then has the next record accepted, and
+/// after the `pause` A is asked for that record too.
+async fn ask_a_deposed_leader(stage: &Stage, pause: Duration) {
+    let client = &stage.client;
+    let queue = create_queue(stage).await;
+    Producer::plain(client, queue.partition.id, Acks::All).queue(3).flush_to(A).await;
+    let mut at_a = client.open_session(&queue, A).await.unwrap();
+    at_a.accept_next().await;
+    let placement = async |topic| client.topology(B).await.unwrap().of(topic).next().unwrap();
+    // A's writes must still reach the share coordinator.
+    if placement(SHARE_STATE_TOPIC).await.leader != Some(A) {
+        stage.hold(A, &[CONTROLLER]);
+        stage.hold(CONTROLLER, &[A]);
+        stage.until_leading(B).await;
+        stage.settle().await;
+        let mut at_b = client.open_session(&queue, B).await.unwrap();
+        at_a.accept_next().await;
+        at_b.accept_next().await;
+        sleep(pause).await;
+        at_a.accept_next().await;
+    }
+    drop(at_a);
+    stage.cluster.heal();
+    client.load.done.cancel();
+    client.process.spawn(client.clone().work(queue.clone()));
+    client.expect("the queue to drain", client.drain(&queue)).await;
 }
 
 async fn cut_power_during_slow_syncs(stage: &Stage) {
@@ -68,18 +105,25 @@ async fn rush(stage: &Stage, duration: Duration) {
     }
 }
 
-/// Runs `faults` while a queue that A leads is filled and worked on, and then drains it.
-async fn beside_a_queue(stage: &Stage, faults: impl Future<Output = ()>) {
+/// A leads it, and its group has a member.
+async fn create_queue(stage: &Stage) -> Queue {
     let client = &stage.client;
     let topics = [(QUEUE, vec![A, B, C]), (DEAD_LETTERS, vec![C])];
     let topics = topics.map(|(name, replicas)| NewTopic { name, replicas, synced: true });
     client.find_coordinator().await;
     let queue = client.create_queue(&topics, false).await;
+    client.process.spawn(client.clone().stay_in_group(queue.clone()));
+    queue.assigned.cancelled().await;
+    queue
+}
+
+/// Runs `faults` while a queue is filled and worked on, and then drains it.
+async fn beside_a_queue(stage: &Stage, faults: impl Future<Output = ()>) {
+    let client = &stage.client;
+    let queue = create_queue(stage).await;
     for _ in 0..3 {
-        client.process.spawn(client.clone().stay_in_group(queue.clone()));
         client.process.spawn(client.clone().work(queue.clone()));
     }
-    queue.assigned.cancelled().await;
     let producer = Producer::idempotent(client, queue.partition.id).await.with_schedules(true);
     tokio::join!(biased; producer.run(queue.partition.clone(), CancellationToken::new()), async {
         faults.await;

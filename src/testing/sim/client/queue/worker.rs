@@ -14,15 +14,18 @@ use tokio::time::sleep;
 
 use super::{DELIVER_AT, Queue, group_id, number_in_header};
 use crate::base::env::fake::START;
-use crate::base::types::Offset;
+use crate::base::types::{BrokerId, Offset};
 use crate::protocol::batch::Batch;
 use crate::testing::sim::client::connection::Connection;
 use crate::testing::sim::client::{Client, text};
 use crate::testing::sim::history::{Delivery, Event, Value, Verdict};
 
+/// The `share_acquire_mode` in which `max_records` is a hard limit.
+const STRICT: i8 = 1;
+
 /// One share session, on one connection. Each has a member id of its own, so that a late request
 /// from an earlier connection cannot take or end a lock in its name.
-struct Session<'a> {
+pub(in crate::testing::sim) struct Session<'a> {
     client: &'a Client,
     queue: &'a Queue,
     connection: Connection,
@@ -39,25 +42,51 @@ impl Client {
             if let Some(mut connection) = self.connect_to_leader(&queue.partition).await {
                 // The longer one outlasts the broker's wait for the share coordinator.
                 connection.request_timeout = Duration::from_secs(self.dice.pick(&[2, 7]));
-                let (member, held) = (self.next_producer(), BTreeSet::new());
-                let mut session =
-                    Session { client: &self, queue: &queue, connection, member, epoch: 0, held };
+                let mut session = Session::new(&self, &queue, connection);
                 session.run().await;
-                self.history.record(Event::Left { member });
+                self.history.record(Event::Left { member: session.member });
             }
             self.start_over(&mut queue.partition).await;
         }
     }
+
+    /// For a written scenario.
+    pub(in crate::testing::sim) async fn open_session<'a>(
+        &'a self,
+        queue: &'a Queue,
+        broker: BrokerId,
+    ) -> Option<Session<'a>> {
+        Some(Session::new(self, queue, self.connect(broker).await?))
+    }
 }
 
-impl Session<'_> {
+impl<'a> Session<'a> {
+    fn new(client: &'a Client, queue: &'a Queue, connection: Connection) -> Self {
+        let (member, held) = (client.next_producer(), BTreeSet::new());
+        Self { client, queue, connection, member, epoch: 0, held }
+    }
+
+    /// Fetches one record, and then accepts it.
+    pub(in crate::testing::sim) async fn accept_next(&mut self) -> Option<()> {
+        let limits = ShareFetchRequest::default().with_min_bytes(1).with_max_records(1);
+        self.fetch(limits.with_share_acquire_mode(STRICT)).await?;
+        let verdicts = Vec::from_iter(self.held.iter().map(|&offset| (offset, Verdict::Accept)));
+        self.acknowledge(verdicts, false).await
+    }
+
     async fn run(&mut self) -> Option<()> {
         let Client { dice, load, .. } = self.client;
         while !self.queue.drained.is_cancelled() {
             if !self.held.is_empty() && dice.one_in(3) {
-                self.acknowledge().await?;
+                let may_renew = dice.one_in(2);
+                self.acknowledge(self.decide(may_renew), may_renew).await?;
             } else {
-                self.fetch().await?;
+                let limits = ShareFetchRequest::default()
+                    .with_min_bytes(dice.pick(&[1, 1, 1, 1, 1, 1, 1, 600]))
+                    .with_max_bytes(dice.pick(&[500, 1 << 20, 1 << 20]))
+                    .with_max_records(dice.pick(&[2, 10, 500]))
+                    .with_share_acquire_mode(dice.pick(&[0, STRICT]));
+                self.fetch(limits).await?;
             }
             if load.done.is_cancelled() {
                 continue;
@@ -72,15 +101,18 @@ impl Session<'_> {
         Some(())
     }
 
-    /// Decides on every record that is held, and returns the offsets and types for the request.
-    fn decide(&mut self, may_renew: bool) -> Vec<(i64, i8)> {
-        let verdicts =
-            Vec::from_iter(self.held.iter().map(|&offset| match self.client.dice.roll(0..10) {
-                0 => (offset, Verdict::Reject),
-                1 | 2 => (offset, Verdict::Release),
-                3..8 if may_renew => (offset, Verdict::Renew),
-                _ => (offset, Verdict::Accept),
-            }));
+    /// Decides on every record that is held.
+    fn decide(&self, may_renew: bool) -> Vec<(Offset, Verdict)> {
+        Vec::from_iter(self.held.iter().map(|&offset| match self.client.dice.roll(0..10) {
+            0 => (offset, Verdict::Reject),
+            1 | 2 => (offset, Verdict::Release),
+            3..8 if may_renew => (offset, Verdict::Renew),
+            _ => (offset, Verdict::Accept),
+        }))
+    }
+
+    /// Returns the offsets and types for the request.
+    fn announce(&mut self, verdicts: Vec<(Offset, Verdict)>) -> Vec<(i64, i8)> {
         let renewed = verdicts.iter().filter(|(_, verdict)| *verdict == Verdict::Renew);
         self.held = renewed.map(|&(offset, _)| offset).collect();
         let on_wire = verdicts.iter().map(|&(offset, verdict)| (offset.0, verdict as i8)).collect();
@@ -101,9 +133,16 @@ impl Session<'_> {
         Some(())
     }
 
-    async fn acknowledge(&mut self) -> Option<()> {
-        let (id, may_renew) = (self.queue.partition.id, self.client.dice.one_in(2));
-        let batches = self.decide(may_renew).into_iter().map(|(offset, kind)| {
+    async fn acknowledge(
+        &mut self,
+        verdicts: Vec<(Offset, Verdict)>,
+        may_renew: bool,
+    ) -> Option<()> {
+        if verdicts.is_empty() {
+            return Some(());
+        }
+        let id = self.queue.partition.id;
+        let batches = self.announce(verdicts).into_iter().map(|(offset, kind)| {
             share_acknowledge_request::AcknowledgementBatch::default()
                 .with_first_offset(offset)
                 .with_last_offset(offset)
@@ -124,10 +163,10 @@ impl Session<'_> {
         self.note_answer(response.responses[0].partitions[0].error_code)
     }
 
-    async fn fetch(&mut self) -> Option<()> {
-        let (id, Client { dice, history, .. }) = (self.queue.partition.id, self.client);
+    async fn fetch(&mut self, limits: ShareFetchRequest) -> Option<()> {
+        let (id, history) = (self.queue.partition.id, &self.client.history);
         let acknowledges = !self.held.is_empty();
-        let batches = self.decide(false).into_iter().map(|(offset, kind)| {
+        let batches = self.announce(self.decide(false)).into_iter().map(|(offset, kind)| {
             share_fetch_request::AcknowledgementBatch::default()
                 .with_first_offset(offset)
                 .with_last_offset(offset)
@@ -136,15 +175,11 @@ impl Session<'_> {
         let partition = FetchPartition::default().with_acknowledgement_batches(batches.collect());
         let topic =
             FetchTopic::default().with_topic_id(id.topic.0).with_partitions(vec![partition]);
-        let request = ShareFetchRequest::default()
+        let request = limits
             .with_group_id(Some(group_id()))
             .with_member_id(Some(text(&self.member.to_string())))
             .with_share_session_epoch(self.epoch)
             .with_max_wait_ms(500)
-            .with_min_bytes(dice.pick(&[1, 1, 1, 1, 1, 1, 1, 600]))
-            .with_max_bytes(dice.pick(&[500, 1 << 20, 1 << 20]))
-            .with_max_records(dice.pick(&[2, 10, 500]))
-            .with_share_acquire_mode(dice.pick(&[0, 1]))
             .with_topics(vec![topic]);
         self.epoch += 1;
         let asked = history.elapsed();
