@@ -1,7 +1,7 @@
 //! The share coordinator: which records of a partition a share group has yet to finish (KIP-932).
 //!
 //! A group and a partition together are a *share partition*. Its leader hands out the records
-//! (`crate::share`), and stores its [`Progress`] here. [`ShareStates`] holds the share partitions
+//! (see `share/`), and stores its [`Progress`] here. [`ShareStates`] holds the share partitions
 //! of one partition of `__share_group_state`.
 //!
 //! | Module | Holds |

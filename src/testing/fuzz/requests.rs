@@ -63,6 +63,7 @@ fn config(choice: u8) -> Arc<Config> {
         "http.listener=",
         "offsets.topic.num.partitions=1",
         "transaction.state.log.num.partitions=1",
+        "share.coordinator.state.topic.num.partitions=1",
         "group.min.session.timeout.ms=0",
         "delegation.token.secret.key=key",
     ];

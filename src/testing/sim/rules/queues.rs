@@ -10,8 +10,7 @@ use super::stage::{A, B, C, CONTROLLER, Stage};
 use crate::base::internal_topics::SHARE_STATE_TOPIC;
 use crate::testing::sim::client::{Acks, DEAD_LETTERS, NewTopic, Producer, QUEUE, Queue};
 use crate::testing::sim::cluster::Death::{Crash, WorstPowerLoss};
-
-const SLOW_SYNC: Duration = Duration::from_millis(300);
+use crate::testing::sim::history::Verdict::{Accept, Release};
 
 pub(super) async fn crash_with_locked_records(stage: &Stage) {
     beside_a_queue(stage, async {
@@ -26,11 +25,24 @@ pub(super) async fn crash_with_locked_records(stage: &Stage) {
 }
 
 pub(super) async fn lose_power_after_a_redelivery(stage: &Stage) {
-    beside_a_queue(stage, cut_power_during_slow_syncs(stage)).await;
+    let queue = create_queue_of(stage, 1).await;
+    let mut session = stage.client.open_session(&queue, A).await.unwrap();
+    session.settle_one(Release).await;
+    stage.settle().await;
+    slow_down_syncs(stage);
+    session.fetch_one().await;
+    stage.kill(&[A, B, C], WorstPowerLoss);
+    work_off(stage, &queue).await;
 }
 
 pub(super) async fn lose_power_after_an_acknowledgement(stage: &Stage) {
-    beside_a_queue(stage, cut_power_during_slow_syncs(stage)).await;
+    let queue = create_queue_of(stage, 2).await;
+    let mut session = stage.client.open_session(&queue, A).await.unwrap();
+    session.settle_one(Accept).await;
+    slow_down_syncs(stage);
+    session.settle_one(Accept).await;
+    stage.kill(&[A, B, C], WorstPowerLoss);
+    work_off(stage, &queue).await;
 }
 
 pub(super) async fn deliver_scheduled_records(stage: &Stage) {
@@ -58,10 +70,9 @@ pub(super) async fn ask_a_deposed_leader_at_once(stage: &Stage) {
 /// after the `pause` A is asked for that record too.
 async fn ask_a_deposed_leader(stage: &Stage, pause: Duration) {
     let client = &stage.client;
-    let queue = create_queue(stage).await;
-    Producer::plain(client, queue.partition.id, Acks::All).queue(3).flush_to(A).await;
+    let queue = create_queue_of(stage, 3).await;
     let mut at_a = client.open_session(&queue, A).await.unwrap();
-    at_a.accept_next().await;
+    at_a.settle_one(Accept).await;
     let placement = async |topic| client.topology(B).await.unwrap().of(topic).next().unwrap();
     // A's writes must still reach the share coordinator.
     if placement(SHARE_STATE_TOPIC).await.leader != Some(A) {
@@ -70,30 +81,28 @@ async fn ask_a_deposed_leader(stage: &Stage, pause: Duration) {
         stage.until_leading(B).await;
         stage.settle().await;
         let mut at_b = client.open_session(&queue, B).await.unwrap();
-        at_a.accept_next().await;
-        at_b.accept_next().await;
+        at_a.settle_one(Accept).await;
+        at_b.settle_one(Accept).await;
         sleep(pause).await;
-        at_a.accept_next().await;
+        at_a.settle_one(Accept).await;
     }
     drop(at_a);
+    work_off(stage, &queue).await;
+}
+
+fn slow_down_syncs(stage: &Stage) {
+    for broker in [A, B, C] {
+        stage.cluster.process(broker).unwrap().set_disk_delay(Duration::from_millis(300));
+    }
+}
+
+/// Heals the cluster, and has a worker finish the records that are left.
+async fn work_off(stage: &Stage, queue: &Queue) {
+    let client = &stage.client;
     stage.cluster.heal();
     client.load.done.cancel();
     client.process.spawn(client.clone().work(queue.clone()));
-    client.expect("the queue to drain", client.drain(&queue)).await;
-}
-
-async fn cut_power_during_slow_syncs(stage: &Stage) {
-    for _ in 0..5 {
-        rush(stage, Duration::from_millis(500)).await;
-        for broker in [A, B, C] {
-            stage.cluster.process(broker).unwrap().set_disk_delay(SLOW_SYNC);
-        }
-        rush(stage, SLOW_SYNC / 2).await;
-        stage.kill(&[A, B, C], WorstPowerLoss);
-        stage.cluster.heal();
-        stage.cluster.become_whole(&stage.client).await;
-        stage.settle().await;
-    }
+    client.expect("the queue to drain", client.drain(queue)).await;
 }
 
 /// Keeps the clients from resting for that long.
@@ -117,6 +126,13 @@ async fn create_queue(stage: &Stage) -> Queue {
     queue
 }
 
+async fn create_queue_of(stage: &Stage, records: u32) -> Queue {
+    let queue = create_queue(stage).await;
+    stage.settle().await;
+    Producer::plain(&stage.client, queue.partition.id, Acks::All).queue(records).flush_to(A).await;
+    queue
+}
+
 /// Runs `faults` while a queue is filled and worked on, and then drains it.
 async fn beside_a_queue(stage: &Stage, faults: impl Future<Output = ()>) {
     let client = &stage.client;
@@ -130,5 +146,5 @@ async fn beside_a_queue(stage: &Stage, faults: impl Future<Output = ()>) {
         stage.cluster.heal();
         client.load.done.cancel();
     });
-    client.expect("the queue to drain", client.drain(&queue)).await;
+    work_off(stage, &queue).await;
 }

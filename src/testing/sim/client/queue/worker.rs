@@ -66,12 +66,15 @@ impl<'a> Session<'a> {
         Self { client, queue, connection, member, epoch: 0, held }
     }
 
-    /// Fetches one record, and then accepts it.
-    pub(in crate::testing::sim) async fn accept_next(&mut self) -> Option<()> {
+    pub(in crate::testing::sim) async fn fetch_one(&mut self) -> Option<()> {
         let limits = ShareFetchRequest::default().with_min_bytes(1).with_max_records(1);
-        self.fetch(limits.with_share_acquire_mode(STRICT)).await?;
-        let verdicts = Vec::from_iter(self.held.iter().map(|&offset| (offset, Verdict::Accept)));
-        self.acknowledge(verdicts, false).await
+        self.fetch(limits.with_share_acquire_mode(STRICT)).await
+    }
+
+    /// Fetches one record, and then acknowledges it.
+    pub(in crate::testing::sim) async fn settle_one(&mut self, verdict: Verdict) -> Option<()> {
+        self.fetch_one().await?;
+        self.acknowledge(self.held.iter().map(|&offset| (offset, verdict)).collect(), false).await
     }
 
     async fn run(&mut self) -> Option<()> {
