@@ -55,7 +55,7 @@ def _work(consumer: ShareConsumer) -> None:
     if not messages:
         return
     for each in messages:
-        answer = answer_to(parse_value(each.value()), each.delivery_count() or 0)
+        answer = answer_to(parse_value(each.value() or b""), each.delivery_count() or 0)
         consumer.acknowledge(each, answer)
     results = consumer.commit_sync(COMMIT_SECONDS)
     confirmed = {each.partition for each, error in results.items() if error is None}

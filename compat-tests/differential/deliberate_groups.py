@@ -4,6 +4,7 @@ Each row has the fields of a `deliberate.Deliberate`.
 """
 
 UNKNOWN_SERVER_ERROR, UNKNOWN_MEMBER_ID, UNSUPPORTED_VERSION = -1, 25, 35
+ASSIGNMENT_DELAYED = 5
 
 
 def has_assignment(reply):
@@ -22,6 +23,15 @@ GROUP_DIFFERENCES = [
         "ShareGroupHeartbeat|StreamsGroupHeartbeat",
         "heartbeat_interval_ms",
         lambda step, found: found.actual == 100 and not has_assignment(found.within[1]),
+    ),
+    (
+        "During a Streams group's initial delay, a member is asked to come back when that ends.",
+        "StreamsGroupHeartbeat",
+        "heartbeat_interval_ms",
+        lambda step, found: (
+            found.actual < found.expected
+            and any(each["status_code"] == ASSIGNMENT_DELAYED for each in found.within[1]["status"])
+        ),
     ),
     (
         "A member that has missed a reply is told its assignment again.",

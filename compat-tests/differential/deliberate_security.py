@@ -3,6 +3,7 @@
 Each row has the fields of a `deliberate.Deliberate`.
 """
 
+from harness.codes import TOPIC_AUTHORIZATION_FAILED
 from security.scene import error_codes
 
 from differential.compare import MISSING
@@ -16,6 +17,12 @@ def names_a_type_twice(step):
 
 
 SECURITY_DIFFERENCES = [
+    (
+        "A topic that the caller may not read gets no id in the reply. Kafka tells it.",
+        "AlterShareGroupOffsets",
+        r"responses\[.*\]\.topic_id",
+        lambda step, found: error_codes(found.within[1]) == {TOPIC_AUTHORIZATION_FAILED},
+    ),
     (
         "A token's owner must be a User. Kafka accepts any type.",
         "CreateDelegationToken",

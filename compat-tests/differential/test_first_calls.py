@@ -75,6 +75,9 @@ CODE_OF = {name: code for code, names in ANSWERS_OF_KAFKA.items() for name in na
 NOT_YET = {codes.COORDINATOR_NOT_AVAILABLE, COORDINATOR_LOAD_IN_PROGRESS}
 # klamm's reply to the request that creates a topic already describes it.
 SERVED_AT_ONCE = {"Metadata that creates"} | {it for it in CODE_OF if CODE_OF[it] in NOT_YET}
+# Kafka lists this API, but serves it only with a plug-in.
+BEYOND_KAFKA = {"StreamsGroupTopologyDescriptionUpdate": codes.NOT_COORDINATOR}
+ANSWERS_OF_KLAMM = CODE_OF | dict.fromkeys(SERVED_AT_ONCE, 0) | BEYOND_KAFKA
 
 
 def code_of_reply(caller, name):
@@ -101,7 +104,7 @@ def test_every_api_is_sent():
 @pytest.mark.parametrize("name", CODE_OF)
 def test_the_error_code_is_that_of_a_new_kafka(new_broker, name):
     with Connection(new_broker(SETTINGS).start().port) as connection:
-        assert code_of_reply(connection, name) == (0 if name in SERVED_AT_ONCE else CODE_OF[name])
+        assert code_of_reply(connection, name) == ANSWERS_OF_KLAMM[name]
 
 
 @pytest.mark.full_only

@@ -21,7 +21,7 @@ def worker(pair):
     worker.beat()
     queues.add(pair, topic, 5)
     worker.take()
-    worker.settle(ACCEPT, [0, 1])
+    worker.settle(ACCEPT, [1, 2])
     return worker
 
 

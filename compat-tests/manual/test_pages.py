@@ -28,7 +28,8 @@ def test_every_page_with_commands_has_a_test():
 
 @pytest.mark.parametrize("page", sorted(PAGES))
 def test_every_link_leads_somewhere(page):
-    for path, anchor in re.findall(r"]\((?!https?:)([^)#]*)#?([^)]*)\)", (ROOT / page).read_text()):
+    prose = re.sub(r"`[^`\n]+`", "", (ROOT / page).read_text())
+    for path, anchor in re.findall(r"]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
         target = (ROOT / page).parent / path if path else ROOT / page
         assert target.exists()
         if anchor:
@@ -56,10 +57,17 @@ def test_cli(reader):
 
 
 def test_configuration(reader):
-    changes = blocks("docs/configuration.md")[1].replace("...", "127.0.0.1:9092")
+    changes = [
+        each.replace("...", "127.0.0.1:9092") for each in blocks("docs/configuration.md")[1:]
+    ]
     shown = "klamm topic config orders", "klamm topic create new", "klamm topic config new --all"
-    printed = reader.run(SERVE, ORDERS, changes, *shown)
+    printed = reader.run(SERVE, ORDERS, *changes, *shown)
     assert len(re.findall(r"^retention\.ms +86400000", printed, re.MULTILINE)) == 2
+
+
+def test_queues(reader):
+    printed = reader.run(SERVE, *blocks("docs/queues.md"), "klamm group config workers")
+    assert re.search(r"^errors\.deadletterqueue\.topic\.name +dlq\.jobs", printed, re.MULTILINE)
 
 
 def test_embedding(reader):

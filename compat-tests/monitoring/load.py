@@ -23,18 +23,19 @@ from monitoring.routes import coordinator, place, write
 
 ORDERS, PAYMENTS, GROUP = "orders", "payments", "billing"
 JOBS, WORKERS = "jobs", "workers"
-GROUP_RESOURCE = 32
+TOPIC_RESOURCE, GROUP_RESOURCE = 2, 32
 VALUE = bytes(200)
 
 
 def leave_a_queue(cluster: Cluster) -> None:
     """Of ten records, one gets a dead letter, two are released and the rest are accepted."""
     node = coordinator(cluster, WORKERS)
-    topic = place(cluster, JOBS, [[node.id, *(it.id for it in cluster.brokers if it is not node)]])
+    replicas = [[node.id, *(it.id for it in cluster.brokers if it is not node)]]
+    topic, letters = (place(cluster, name, replicas) for name in (JOBS, f"dlq.{JOBS}"))
     write(cluster, topic, 0, 10, YESTERDAY)
     with node.connect() as connection:
-        letters = calls.create_topic(connection, f"dlq.{JOBS}", 1, TAKES_DEAD_LETTERS)
-        cluster.leader(letters.name, 0)
+        for name, value in TAKES_DEAD_LETTERS.items():
+            set_config(connection, TOPIC_RESOURCE, letters.name, name, value)
         set_config(connection, GROUP_RESOURCE, WORKERS, DEAD_LETTER_TOPIC, letters.name)
         calls.wait_until(
             lambda: letters.name in configs(connection, GROUP_RESOURCE, WORKERS).values(),

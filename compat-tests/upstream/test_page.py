@@ -30,7 +30,8 @@ def test_the_recorded_run_is_whole_and_has_no_unexplained_difference():
     assert [each for each in results.differences() if not each.reason] == []
 
 
-def test_a_test_that_only_kafka_passes_is_a_difference():
+def test_a_test_that_only_kafka_passes_is_a_difference(monkeypatch):
+    monkeypatch.setattr("upstream.results.EXPLAINED", [("franz-go TestShare", "It has a reason.")])
     results = Results()
     results.outcomes.clear()
     on_kafka = dict.fromkeys(["both", "fails", "skips", "absent", "TestShareOne"], "passed")
