@@ -34,6 +34,20 @@ GROUP_DIFFERENCES = [
         ),
     ),
     (
+        "A changelog's partition count shows at once. In a new group, Kafka has 0.",
+        "StreamsGroupDescribe",
+        r".*\.state_changelog_topics\[.*\]\.partitions",
+        lambda step, found: found.expected == 0,
+    ),
+    (
+        "A new Streams group counts its endpoints' changes from 0, even if its id had offsets.",
+        "StreamsGroupHeartbeat",
+        "endpoint_information_epoch",
+        lambda step, found: (
+            (step.request["member_epoch"], found.expected, found.actual) == (0, 1, 0)
+        ),
+    ),
+    (
         "A member that has missed a reply is told its assignment again.",
         "ShareGroupHeartbeat",
         "assignment",

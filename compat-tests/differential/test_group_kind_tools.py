@@ -33,7 +33,7 @@ def thread(pair):
     streams.join(pair, thread, store)
     thread.acknowledge()
     queues.add(pair, source, 5)
-    thread.commit(source, {0: 2})
+    thread.commit(source, {0: 2, 1: 0})
     return thread
 
 
@@ -56,7 +56,7 @@ def test_a_share_group_from_life_to_deletion(tool, worker):
     tool("share-groups --list --state", worker.group, arranged=rows_of(worker.group))
     tool(f"{on_group} --describe --members --verbose", f"{topic}:0")
     tool(f"{on_group} --describe --state --verbose", "Stable")
-    tool(f"{on_group} --delete", "not EMPTY")
+    tool(f"{on_group} --delete", "GroupNotEmptyException")
 
     worker.acknowledge(share_session_epoch=-1)
     worker.beat(member_epoch=LEAVE)

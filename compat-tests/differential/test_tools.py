@@ -32,13 +32,12 @@ DELIBERATE = {
     r"(flush\.messages|log\.flush\.interval\.messages)=(1|9223372036854775807)\b": r"\1=DEFAULT",
     # The default at the end of the synonyms, which Kafka leaves out or gives in hours for some.
     r"(, )?\bDEFAULT_CONFIG:[^}]*": "",
-    r"Feature: (share|streams)\.version.*\n": "",
     r"SupportedMinVersion: \S+ *": "",
 }
 
 
 def comparable(output, broker):
-    output = output.replace(str(broker.data), "DIRECTORY")
+    output = output.replace(str(broker.data), "DIRECTORY").replace(broker.address, "ADDRESS")
     for pattern, replacement in (OWN | DELIBERATE).items():
         output = re.sub(pattern, replacement, output)
     return output.splitlines()

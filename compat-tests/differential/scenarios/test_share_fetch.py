@@ -92,6 +92,7 @@ def test_wrong_acknowledgements(pair):
     a.fetch(max_records=1)
     b.fetch()
     for wrong in (
+        [],
         [(3, 5, [ACCEPT])],
         [(0, 2, [ACCEPT]), (3, 5, [ACCEPT])],
         [(6, 7, [ACCEPT])],

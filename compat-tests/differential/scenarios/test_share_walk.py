@@ -11,7 +11,7 @@ from harness.share import (
     describe_offsets,
 )
 
-from differential.queues import add, queue
+from differential.queues import add, configure, queue
 from differential.walk import Walk
 
 
@@ -26,6 +26,8 @@ class ShareWalk(Walk):
 
     def __init__(self, pair, seed):
         super().__init__(pair, seed)
+        # Between half of the limit and the last delivery, the brokers bundle records differently.
+        configure(pair, {"share.delivery.count.limit": str(self.one_of(2, 3, 10))})
         self.topic, *self.members = queue(pair, "a", "b", "c")
         self.group = pair.name("group")
         # The group does not subscribe to this one.

@@ -44,7 +44,9 @@ pub(in crate::api) async fn handle(
             parsed.insert(id, acknowledgements::parse(batches, request.is_renew_ack));
         }
     }
-    let receipts = acknowledgements::apply(&services, &access, &session, parsed);
+    let mut receipts = acknowledgements::apply(&services, &access, &session, parsed);
+    // As in Kafka, a partition with nothing to acknowledge gets no answer.
+    receipts.retain(|_, receipt| !matches!(receipt, Ok(None)));
     if epoch == FINAL_EPOCH {
         services.shares.close_session(&session);
     }
