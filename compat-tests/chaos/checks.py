@@ -8,7 +8,7 @@ from confluent_kafka import AcknowledgeType
 from durability.history import Anomaly, History, Kind, Placed, Value, check_records
 
 from chaos.clients import is_tombstone, key_of
-from chaos.share_group import Deliveries
+from chaos.share_group import Deliveries, Delivery
 
 GAPS = {Kind.OFFSET_GAP, Kind.SEQUENCE_GAP}
 
@@ -76,12 +76,19 @@ def check_transactions(
             yield Anomaly(Kind.LOST_WRITE, values)
 
 
+def _is_delivered_after(confirmed: Delivery, received: list[Delivery]) -> bool:
+    if not confirmed.may_repeat and [each.number for each in received].count(confirmed.number) > 1:
+        return True
+    return any(each.number > confirmed.number or each.time >= confirmed.time for each in received)
+
+
 def check_queue(
     deliveries: Deliveries, log: list[Placed], dead_letters: set[Value]
 ) -> Iterator[Anomaly]:
     """Each record is accepted or has a dead letter, and a confirmed answer stands.
 
-    A delivery can arrive long after it was made, so their order is that of their numbers.
+    A delivery can arrive long after it was made, so their order is that of their numbers. Where
+    a failover may repeat a number, the times decide.
     """
     if not deliveries.confirmed:
         yield Anomaly(Kind.NOTHING_ACKED, "no delivery")
@@ -92,13 +99,13 @@ def check_queue(
     for value in sorted(stored - deliveries.accepted() - dead_letters - given_up):
         yield Anomaly(Kind.SKIPPED_RECORD, f"{value} is neither accepted nor a dead letter")
 
-    numbers = defaultdict(list)
+    received = defaultdict(list)
     for each in deliveries.received:
-        numbers[each.record].append(each.number)
+        received[each.record].append(each)
     for each in deliveries.confirmed:
         is_accepted = each.answer == AcknowledgeType.ACCEPT
-        since = [number for number in numbers[each.record] if number >= each.number]
-        if (is_accepted or each.gives_up) and len(since) > 1:
-            yield Anomaly(Kind.COMMIT_REGRESSION, f"{each} was confirmed, but there were {since}")
+        if (is_accepted or each.gives_up) and _is_delivered_after(each, received[each.record]):
+            detail = f"{each} was confirmed, but there were {received[each.record]}"
+            yield Anomaly(Kind.COMMIT_REGRESSION, detail)
         if is_accepted and each.record.value in dead_letters:
             yield Anomaly(Kind.COMMIT_REGRESSION, f"{each} was confirmed, but has a dead letter")

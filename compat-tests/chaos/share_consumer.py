@@ -1,12 +1,13 @@
 """One share consumer, as a process that prints what it does. It leaves after `POLLS` polls.
 
-It prints a line of JSON for each poll and each commit: a list of [event, partition, offset,
-delivery count, the record's name].
+It prints a line of JSON for each poll and each commit: a list of [event, time, partition,
+offset, delivery count, the record's name].
 """
 
 import json
 import signal
 import sys
+import time
 from contextlib import suppress
 from enum import StrEnum
 from typing import Any
@@ -34,10 +35,11 @@ def answer_to(value: Value, delivery_count: int) -> AcknowledgeType:
     return AcknowledgeType.ACCEPT
 
 
-def _report(event: Event, messages: list[Any]) -> None:
+def _report(event: Event, moment: float, messages: list[Any]) -> None:
     rows = [
         [
             event,
+            moment,
             each.partition(),
             each.offset(),
             each.delivery_count(),
@@ -48,28 +50,33 @@ def _report(event: Event, messages: list[Any]) -> None:
     print(json.dumps(rows), flush=True)
 
 
-def _work(consumer: ShareConsumer) -> None:
+def _work(consumer: ShareConsumer, idle_since: float) -> float:
+    """A fetch can outlast several polls, so all that is known is that it was sent after the
+    consumer had last finished some records. Returns that time."""
     messages = list(consumer.poll(0.1))
     assert not (errors := [each.error() for each in messages if each.error()]), errors
-    _report(Event.DELIVERED, messages)
+    _report(Event.DELIVERED, idle_since, messages)
     if not messages:
-        return
+        return idle_since
     for each in messages:
         answer = answer_to(parse_value(each.value() or b""), each.delivery_count() or 0)
         consumer.acknowledge(each, answer)
     results = consumer.commit_sync(COMMIT_SECONDS)
     confirmed = {each.partition for each, error in results.items() if error is None}
-    _report(Event.CONFIRMED, [each for each in messages if each.partition() in confirmed])
+    now = time.monotonic()
+    _report(Event.CONFIRMED, now, [each for each in messages if each.partition() in confirmed])
+    return now
 
 
 def main(topic: str, settings: dict[str, Any]) -> None:
     consumer = ShareConsumer(settings | {"share.acknowledgement.mode": "explicit"})
     consumer.subscribe([topic])
+    idle_since = time.monotonic()
     for _ in range(POLLS):
         # SIGALRM ends the process.
         signal.alarm(STUCK_AFTER_SECONDS)
         try:
-            _work(consumer)
+            idle_since = _work(consumer, idle_since)
         except KafkaException as error:
             if error.args[0].fatal():
                 raise

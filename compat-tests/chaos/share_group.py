@@ -27,6 +27,14 @@ class Delivery(NamedTuple):
     record: Placed
     number: int
     answer: AcknowledgeType
+    # On the machine's monotonic clock. A received one was asked for no earlier, and a confirmed
+    # one was confirmed no later.
+    time: float = 0
+
+    @property
+    def may_repeat(self) -> bool:
+        """A failover can leave the first delivery uncounted, and gives the last one back."""
+        return self.number in (1, DELIVERY_LIMIT)
 
     @property
     def gives_up(self) -> bool:
@@ -91,9 +99,9 @@ class Worker(Client):
                 print(f"a share consumer of {self.topic} has ended with {name}", flush=True)
 
     def _note(self, line: bytes) -> None:
-        for event, partition, offset, number, name in json.loads(line):
+        for event, time, partition, offset, number, name in json.loads(line):
             record = Placed(partition, offset, Value(*name))
-            delivery = Delivery(record, number, answer_to(record.value, number))
+            delivery = Delivery(record, number, answer_to(record.value, number), time)
             if event == Event.DELIVERED:
                 self.history.consumed.append(record)
                 self.deliveries.received.append(delivery)

@@ -79,8 +79,12 @@ def test_a_leak_is_growth_but_a_sawtooth_is_not():
 
 
 def check_queue(received, confirmed, dead_letters=()):
-    """Of a log with record 0 alone. A delivery is its number and its answer."""
-    both = ([Delivery(record(0), *each) for each in part] for part in (received, confirmed))
+    """Of a log with record 0 alone. A delivery is its number, its answer and perhaps a time.
+    Confirmations come at time 1."""
+    both = (
+        [Delivery(record(0), *each) for each in received],
+        [Delivery(record(0), *each, time=1) for each in confirmed],
+    )
     letters = {record(each).value for each in dead_letters}
     return kinds(checks.check_queue(Deliveries(*both), [record(0)], letters))
 
@@ -101,6 +105,16 @@ def test_no_delivery_follows_a_confirmed_acknowledgement(answer, letters):
 
     assert check(1, 2) == check(2, 1) == set()
     assert check(2, 3) == check(2, 2) == {Kind.COMMIT_REGRESSION}
+
+
+@pytest.mark.parametrize("number", [1, DELIVERY_LIMIT])
+def test_a_failover_may_repeat_a_delivery_only_before_its_confirmation(number):
+    def check(asked_again):
+        accepted = number, ACCEPT
+        return check_queue([accepted, (*accepted, asked_again)], [accepted])
+
+    assert check(0) == set()
+    assert check(1) == check(2) == {Kind.COMMIT_REGRESSION}
 
 
 @pytest.mark.parametrize("last", [(1, REJECT), (DELIVERY_LIMIT, RELEASE)])
