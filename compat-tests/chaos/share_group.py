@@ -27,8 +27,8 @@ class Delivery(NamedTuple):
     record: Placed
     number: int
     answer: AcknowledgeType
-    # On the machine's monotonic clock. A received one was asked for no earlier, and a confirmed
-    # one was confirmed no later.
+    # On the machine's monotonic clock. In `Deliveries.received`, the earliest time at which the
+    # fetch can have been sent. In `Deliveries.confirmed`, when the confirmation had arrived.
     time: float = 0
 
     @property

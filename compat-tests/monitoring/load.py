@@ -13,7 +13,7 @@ from cli.queues import (
     wait_for_start_offset,
 )
 from confluent_kafka import Consumer, Producer
-from harness import calls
+from harness import admin_calls, calls
 from harness.admin_calls import configs, set_config
 from harness.cluster import Cluster
 from harness.records import YESTERDAY
@@ -23,7 +23,6 @@ from monitoring.routes import coordinator, place, write
 
 ORDERS, PAYMENTS, GROUP = "orders", "payments", "billing"
 JOBS, WORKERS = "jobs", "workers"
-TOPIC_RESOURCE, GROUP_RESOURCE = 2, 32
 VALUE = bytes(200)
 
 
@@ -35,10 +34,10 @@ def leave_a_queue(cluster: Cluster) -> None:
     write(cluster, topic, 0, 10, YESTERDAY)
     with node.connect() as connection:
         for name, value in TAKES_DEAD_LETTERS.items():
-            set_config(connection, TOPIC_RESOURCE, letters.name, name, value)
-        set_config(connection, GROUP_RESOURCE, WORKERS, DEAD_LETTER_TOPIC, letters.name)
+            set_config(connection, admin_calls.TOPIC, letters.name, name, value)
+        set_config(connection, admin_calls.GROUP, WORKERS, DEAD_LETTER_TOPIC, letters.name)
         calls.wait_until(
-            lambda: letters.name in configs(connection, GROUP_RESOURCE, WORKERS).values(),
+            lambda: letters.name in configs(connection, admin_calls.GROUP, WORKERS).values(),
             "the setting",
         )
         worker = start_worker(connection, WORKERS, topic)

@@ -14,7 +14,6 @@ FIRST = [
     "differential",
     "transactions",
     "chaos",
-    "queues",
     "lifecycle",
     "recovery",
     "durability",

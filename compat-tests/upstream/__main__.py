@@ -59,7 +59,9 @@ def main() -> bool:
     unexplained = [each for each in Results().differences() if not each.reason]
     for suite, test, _ in unexplained:
         print(f"{suite}: {test} passes on Kafka and not on klamm")
-    return not unexplained and (all(passed) or not arguments.only)
+    if arguments.only and not all(passed):
+        return False
+    return not unexplained
 
 
 if __name__ == "__main__":

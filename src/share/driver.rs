@@ -9,7 +9,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::deliveries::{Deliveries, entries_of};
-use super::partition::{LEASE, SharePartition, Status};
+use super::partition::{LEADER_LEASE, SharePartition, Status};
 use super::{ShareError, SharePartitions};
 use crate::base::env::{LogRateLimiter, when_testing_without};
 use crate::base::types::{LeaderEpoch, Offset};
@@ -75,11 +75,12 @@ impl Driver<'_> {
         let SharePartition { key, partition, .. } = &**self.shared;
         let read = Read { leader_epoch: partition.epoch() };
         let (state_epoch, progress) = self.all.states.call(key, read).await?;
-        // The read has fenced earlier leaders, but one may still have a lease. Its clock may be slower.
-        let mut may_have_rival = partition.epoch() > LeaderEpoch(0);
-        when_testing_without!(WaitOutLease, { may_have_rival = false });
-        if may_have_rival {
-            sleep(LEASE + LEASE / 4).await;
+        // The read has fenced earlier leaders, but one of them may still hold its lease. The extra
+        // quarter allows for a slower clock on that broker.
+        let mut had_earlier_leader = partition.epoch() > LeaderEpoch(0);
+        when_testing_without!(WaitOutLease, { had_earlier_leader = false });
+        if had_earlier_leader {
+            sleep(LEADER_LEASE + LEADER_LEASE / 4).await;
         }
         self.all.last_sequence.fetch_max(progress.sequence(), Ordering::Relaxed);
         let image = self.all.partitions.view().image.clone();
@@ -123,7 +124,7 @@ impl Driver<'_> {
                 })
             });
             let Some((version, progress)) = changed? else {
-                // A delivery under the lease asks for no write, so it gets one when the lease ends.
+                // A fetch under the lease asks for no write, so look for changes when the lease ends.
                 let asked = self.shared.must_store.notified();
                 match lease_end.filter(|&end| end > now) {
                     Some(end) => drop(timeout_at(end, asked).await),
@@ -135,7 +136,7 @@ impl Driver<'_> {
             match self.all.states.call(key, write).await {
                 Ok(()) => status.send_modify(|status| {
                     status.stored = Some(version);
-                    status.lease_end = Some(now + LEASE);
+                    status.lease_end = Some(now + LEADER_LEASE);
                     status.is_stalled = false;
                 }),
                 // The state has been deleted.

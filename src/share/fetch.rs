@@ -308,11 +308,11 @@ impl<'a> Pass<'a> {
         lease.shrink_to(bytes);
         let confirmations = taken.into_iter().map(|(hold, delivered)| async move {
             let shared = &hold.shared;
-            // Like Kafka, klamm can forget a first delivery in a failover. The others must count, so
-            // that a record reaches its limit.
-            let is_first = delivered.acquired.iter().all(|it| it.delivery_count == 1);
-            let mut must_wait = !(is_first && shared.has_lease());
-            when_testing_without!(CommitBeforeRedelivery, { must_wait &= is_first });
+            // As in Kafka, a failover may leave a first delivery uncounted. A redelivery is always
+            // stored first, so that a failing record reaches the delivery limit.
+            let are_first_deliveries = delivered.acquired.iter().all(|it| it.delivery_count == 1);
+            let mut must_wait = !(are_first_deliveries && shared.has_leader_lease());
+            when_testing_without!(CommitBeforeRedelivery, { must_wait &= are_first_deliveries });
             if must_wait && shared.clone().receipt().ok()?.stored().await.is_err() {
                 give_back(shared, session, &delivered);
                 return None;

@@ -6,15 +6,15 @@
 //! 1. A member's ShareFetch names the partition in its `session`. If the group has not used it
 //!    lately, a `driver` starts, and reads the group's progress from the share coordinator.
 //! 2. `fetch` reads the record's batch, and locks the record for the member (`deliveries`).
-//! 3. The driver writes the progress to the coordinator. The reply leaves once that is committed, or
-//!    at once if it has only first deliveries and the last write began less than a *lease* ago.
+//! 3. The driver writes the progress to the coordinator, and the reply leaves once that is committed.
+//!    Each write also gives a short *leader lease*, during which first deliveries leave at once.
 //! 4. The member's next ShareFetch accepts the record, and locks more. One write covers both, and
 //!    whatever other members have done meanwhile.
 //!
-//! Invariant: the result of an acknowledgement leaves the broker only after a write that began after
-//! it is committed. So does a record, unless the lease runs, which a new leader waits out. So a leader
-//! that has been replaced without knowing it hands out nothing, and a record whose acknowledgement was
-//! confirmed is never delivered again.
+//! Invariant: an acknowledgement is confirmed only once it is committed. A record is handed out only
+//! after a commit, or during the leader lease, which a new leader waits out. So a leader that has been
+//! replaced without knowing it hands out nothing, and a record whose acknowledgement was confirmed is
+//! never delivered again.
 //!
 //! | Module | Holds |
 //! |---|---|

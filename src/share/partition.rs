@@ -25,8 +25,9 @@ use crate::partition::{Isolation, Partition, ViewWatch};
 
 /// How long a request waits for the share coordinator.
 const STORE_TIMEOUT: Duration = Duration::from_secs(5);
-/// For this long after it has begun a write that succeeds, a leader knows that no later one delivers.
-pub(super) const LEASE: Duration = Duration::from_millis(100);
+/// Counts from the start of a write that succeeds. A later leader delivers nothing within this time,
+/// so this one may make first deliveries without another write.
+pub(super) const LEADER_LEASE: Duration = Duration::from_millis(100);
 /// The wall clock may be stepped, so a wait for a scheduled record is split into parts of this.
 const MAX_SCHEDULE_WAIT: Duration = Duration::from_secs(10);
 
@@ -62,7 +63,7 @@ struct State {
 pub(super) struct Status {
     /// The latest version of the deliveries that the coordinator has committed.
     pub(super) stored: Option<u64>,
-    /// When the [`LEASE`] of that write ends.
+    /// When the [`LEADER_LEASE`] of that write ends.
     pub(super) lease_end: Option<Instant>,
     /// The last write has failed.
     pub(super) is_stalled: bool,
@@ -196,7 +197,7 @@ impl SharePartition {
     }
 
     /// Whether no later leader can have begun to deliver.
-    pub(super) fn has_lease(&self) -> bool {
+    pub(super) fn has_leader_lease(&self) -> bool {
         let status = self.status.borrow();
         let mut is_running = status.lease_end.is_some_and(|end| Instant::now() < end);
         when_testing_without!(LeaseEnds, { is_running = true });

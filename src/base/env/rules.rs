@@ -79,7 +79,7 @@ rules! {
     CommitBeforeRedelivery,
     /// A share partition's leader delivers without a commit only shortly after its last one.
     LeaseEnds,
-    /// Its successor delivers nothing until that time has passed.
+    /// A share partition's new leader delivers nothing until the earlier leader's lease has ended.
     WaitOutLease,
     /// A share consumer's acknowledgement is confirmed only once it is committed.
     CommitBeforeConfirming,

@@ -73,9 +73,9 @@ async fn ask_a_deposed_leader(stage: &Stage, pause: Duration) {
     let queue = create_queue_of(stage, 3).await;
     let mut at_a = client.open_session(&queue, A).await.unwrap();
     at_a.settle_one(Accept).await;
-    let placement = async |topic| client.topology(B).await.unwrap().of(topic).next().unwrap();
-    // A's writes must still reach the share coordinator.
-    if placement(SHARE_STATE_TOPIC).await.leader != Some(A) {
+    let state_partition = client.topology(B).await.unwrap().of(SHARE_STATE_TOPIC).next().unwrap();
+    // Once deposed, A can write its state only if another broker is the share coordinator.
+    if state_partition.leader != Some(A) {
         stage.hold(A, &[CONTROLLER]);
         stage.hold(CONTROLLER, &[A]);
         stage.until_leading(B).await;
@@ -114,7 +114,7 @@ async fn rush(stage: &Stage, duration: Duration) {
     }
 }
 
-/// A leads it, and its group has a member.
+/// Broker A leads the queue, and the share group has one member.
 async fn create_queue(stage: &Stage) -> Queue {
     let client = &stage.client;
     let topics = [(QUEUE, vec![A, B, C]), (DEAD_LETTERS, vec![C])];

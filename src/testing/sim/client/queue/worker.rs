@@ -21,7 +21,7 @@ use crate::testing::sim::client::{Client, text};
 use crate::testing::sim::history::{Delivery, Event, Value, Verdict};
 
 /// The `share_acquire_mode` in which `max_records` is a hard limit.
-const STRICT: i8 = 1;
+const RECORD_LIMIT: i8 = 1;
 
 /// One share session, on one connection. Each has a member id of its own, so that a late request
 /// from an earlier connection cannot take or end a lock in its name.
@@ -68,7 +68,7 @@ impl<'a> Session<'a> {
 
     pub(in crate::testing::sim) async fn fetch_one(&mut self) -> Option<()> {
         let limits = ShareFetchRequest::default().with_min_bytes(1).with_max_records(1);
-        self.fetch(limits.with_share_acquire_mode(STRICT)).await
+        self.fetch(limits.with_share_acquire_mode(RECORD_LIMIT)).await
     }
 
     /// Fetches one record, and then acknowledges it.
@@ -88,7 +88,7 @@ impl<'a> Session<'a> {
                     .with_min_bytes(dice.pick(&[1, 1, 1, 1, 1, 1, 1, 600]))
                     .with_max_bytes(dice.pick(&[500, 1 << 20, 1 << 20]))
                     .with_max_records(dice.pick(&[2, 10, 500]))
-                    .with_share_acquire_mode(dice.pick(&[0, STRICT]));
+                    .with_share_acquire_mode(dice.pick(&[0, RECORD_LIMIT]));
                 self.fetch(limits).await?;
             }
             if load.done.is_cancelled() {
