@@ -198,6 +198,27 @@ groups:
           summary: "Share group {{ $labels.group }} cannot write the dead letters of {{ $value }} records of {{ $labels.topic }}."
           runbook_url: docs/monitoring.md#klammdeadlettersblocked
 
+      - alert: KlammMirrorStopped
+        expr: |
+          sum by (job, mirror) (klamm_mirror_stopped_partitions) > 0
+          or sum by (job, mirror) (klamm_mirror_sync_problems) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Mirror {{ $labels.mirror }} does not copy everything from its source."
+          runbook_url: docs/monitoring.md#klammmirrorstopped
+
+      # A lag in records means little by itself, so this asks whether it keeps growing.
+      - alert: KlammMirrorFallingBehind
+        expr: |
+          sum by (job, mirror) (min_over_time(klamm_mirror_lag_records[5m]))
+          > sum by (job, mirror) (max_over_time(klamm_mirror_lag_records[5m] offset 10m))
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Mirror {{ $labels.mirror }} is {{ $value | humanize }} records behind, and falling further."
+          runbook_url: docs/monitoring.md#klammmirrorfallingbehind
+
       - alert: KlammTransactionStuck
         expr: klamm_transactions_oldest_age_seconds > 960
         for: 5m

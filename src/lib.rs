@@ -14,8 +14,9 @@
 //! | `partition` | Leading and following partitions, serving fetches, scheduling cleanup |
 //! | `coordinator` | The group, transaction and share coordinators |
 //! | `share` | Handing a partition's records to the members of a share group |
+//! | `admin` | The admin client, which the console, the command line and mirrors share |
+//! | `mirror` | Copying another cluster's topics with their offsets, and promoting the copies |
 //! | `api` | The API table, and one handler for each API |
-//! | `admin` | The operators' client, which the console and the command line share |
 //! | `server` | The Kafka listeners, and the HTTP listener with health checks, metrics and the console |
 //! | `node` | Wires a node together, starts and stops it; embedding |
 //! | `cli` | The commands |
@@ -30,6 +31,7 @@ mod cli;
 mod cluster;
 mod config;
 mod coordinator;
+mod mirror;
 mod node;
 mod partition;
 mod protocol;

@@ -14,11 +14,12 @@ source "$ROOT/scripts/lib/python.sh"
 # prepare_jvm FOLDER: sets APP_JARS, the class path that its pom.xml gives, and the array JVM.
 prepare_jvm() {
   prepare_java
-  local jars
+  local jars options
   jars=$CACHE/$1-jars-$(cache_key <"$APPS/$1/pom.xml")
   cached "$jars" fetch_jars "$APPS/$1/pom.xml"
   APP_JARS="$jars/*"
-  JVM=("$JAVA" -Xmx300M -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData
+  read -ra options <<<"${APP_JVM:--Xmx300M -XX:+UseSerialGC -XX:TieredStopAtLevel=1}"
+  JVM=("$JAVA" "${options[@]}" -XX:-UsePerfData
     -Dorg.slf4j.simpleLogger.defaultLogLevel="${LOG_LEVEL:-warn}"
     -Dorg.slf4j.simpleLogger.showDateTime=true
     -Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS)

@@ -1,7 +1,9 @@
 """One process of an application, which a test may kill and start again."""
 
+import os
 import signal
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 
 LAUNCHER = Path(__file__).with_name("app")
@@ -19,13 +21,22 @@ class App:
     def __repr__(self) -> str:
         return self.name
 
-    def start(self) -> "App":
+    def start(self, env: Mapping[str, str] | None = None) -> "App":
         assert self._process is None, f"{self} is running"
         with self._output.open("ab") as output, self.log.open("ab") as log:
             self._process = subprocess.Popen(
-                self._command, stdin=subprocess.DEVNULL, stdout=output, stderr=log
+                self._command,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=log,
+                env={**os.environ, **(env or {})},
             )
         return self
+
+    @property
+    def pid(self) -> int:
+        assert self._process
+        return self._process.pid
 
     def lines(self) -> list[str]:
         """What all starts have printed."""

@@ -10,6 +10,7 @@ from harness.calls import create_served_topic
 from harness.cluster import Cluster, wait_for
 from harness.share import ACCEPT, RELEASE
 from harness.wire import Connection
+from mirror.mirror import Mirror, write
 from playwright.sync_api import expect
 
 from console.site import MARKUP, button, column, error, link, reading, rows, url
@@ -227,3 +228,28 @@ def test_a_cluster_shows_its_traffic_and_then_a_dead_broker(page, look, tmp_path
         page.set_viewport_size({"width": 400, "height": 700})
         look("narrow")
     expect(error(page)).to_have_text("The broker does not answer")
+
+
+def test_a_mirror_shows_its_lag_and_its_problems_and_pauses(page, look, new_broker):
+    source, target = new_broker().start(), new_broker().start()
+    page.goto(url(target))
+    link(page, "Mirrors").click()
+    expect(page.get_by_text("This cluster has no mirrors")).to_be_visible()
+    with Connection(source.port) as there, Connection(target.port) as here:
+        topic = create_served_topic(there, "orders", 2, {"flush.ms": "5"})
+        for _ in range(300):
+            write(there, topic, bytes(1000))
+        for connection in there, here:
+            create_served_topic(connection, "both")
+    mirror = Mirror(target, source)
+    mirror.create("--throttle", 3000)
+    expect(column(page, "Topics of old", 6)).to_have_text([re.compile(r"\d")])
+    expect(page.get_by_text("this cluster has a topic of this name")).to_be_visible()
+    look("mirrors")
+
+    button(page, "Pause").click()
+    expect(column(page, "Topics of old", 2)).to_have_text(["paused"])
+    assert mirror.status()["paused"]
+    mirror.run("update", "--throttle", 0)
+    button(page, "Resume").click()
+    expect(column(page, "Topics of old", 5)).to_have_text(["100%"])

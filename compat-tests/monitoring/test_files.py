@@ -18,6 +18,7 @@ LAG = 'klamm_group_lag_seconds{group="g",topic="t"}'
 MEMBERS = 'klamm_group_members{group="g"}'
 COMMITTED = 'klamm_group_partition_committed_offset{group="g",topic="t",partition="0"}'
 QUEUE = 'klamm_queue_{}{{group="g",topic="t"}}'.format
+MIRROR = 'klamm_mirror_{}{{mirror="m"}}'.format
 SYNCS = 'klamm_log_sync_duration_seconds_bucket{{le="{}"}}'.format
 
 # For each alert: series that must leave it quiet, and the changes to them that must fire it. A
@@ -90,6 +91,14 @@ CASES = {
     "KlammDeadLettersBlocked": (
         {QUEUE("pending_dead_letters"): "0+0", QUEUE("dead_letters_total"): "9+0"},
         {QUEUE("pending_dead_letters"): "1+0"},
+    ),
+    "KlammMirrorStopped": (
+        {MIRROR("stopped_partitions"): "0+0", MIRROR("sync_problems"): "0+0"},
+        {MIRROR("sync_problems"): "1+0"},
+    ),
+    "KlammMirrorFallingBehind": (
+        {MIRROR("lag_records"): "90000-100"},
+        {MIRROR("lag_records"): "10+100"},
     ),
     "KlammTransactionStuck": (
         {"klamm_transactions_oldest_age_seconds": "900+0"},

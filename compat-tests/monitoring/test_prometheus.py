@@ -8,6 +8,7 @@ import pytest
 from clients.tools import run_tool, table
 from harness.calls import wait_until
 from harness.ports import HOST
+from mirror.mirror import Mirror
 from security.certificates import Authority
 from security.listeners import ManyListeners, pem_keystore
 
@@ -66,6 +67,7 @@ def test_the_manual_lists_what_is_exported(cluster, load, tmp_path):
     with_tls = ManyListeners("klamm", tmp_path / "tls")
     with_tls.listen("TLS", "SSL", pem_keystore(Authority(tmp_path).client("CN=broker")))
     with with_tls:
+        Mirror(with_tls, cluster, "--topics", ORDERS).start()
         scrape = Scrape([*cluster.brokers, with_tls])
     meanings, exported = scrape.comments("HELP"), {}
     for name, kind in scrape.comments("TYPE").items():

@@ -13,6 +13,7 @@ FIRST = [
     "security",
     "differential",
     "transactions",
+    "mirror",
     "chaos",
     "lifecycle",
     "recovery",
@@ -28,7 +29,7 @@ FIRST = [
 # Of each set, only one suite runs at a time.
 EXCLUSIVE = [
     # Each of these keeps both cores busy with starting JVMs.
-    {"applications", "clients", "transactions"},
+    {"applications", "clients", "mirror", "transactions"},
     # The relay of `chaos` reads the kernel's whole table of sockets for each new connection, and
     # `overload` opens thousands. Both also load the disk while they hold clients to deadlines.
     {"chaos", "overload"},

@@ -2,8 +2,6 @@
 
 import itertools
 import shutil
-import time
-from collections import Counter, defaultdict
 
 import pytest
 from harness.admin_calls import GROUP, set_config
@@ -11,73 +9,12 @@ from harness.broker import write_properties
 
 from transactions import views
 from transactions.ordeal import Ordeal
-from transactions.traffic import Feed, Outgoing, Reader, by_key, read_all
+from transactions.sales import PARTITIONS, PROTOCOLS, SETTINGS, Shop, assert_exact_totals, restored
+from transactions.traffic import Feed, Reader, by_key, read_all
 
-PARTITIONS = 3
-MINUTE_MS = 60_000
 STORES = {"paid-this-join-store", "paid-other-join-store", "sums"}
-SETTINGS = {
-    "application.id": "sales",
-    "num.stream.threads": 2,
-    # Without a cache, each sale gives one new total.
-    "statestore.cache.max.bytes": 0,
-    "reconnect.backoff.max.ms": 200,
-    "retry.backoff.max.ms": 200,
-    # The application deletes what it has read from the repartition topic.
-    "repartition.purge.interval.ms": 2000,
-}
-PROTOCOLS = {
-    "streams": {"group.protocol": "streams"},
-    "classic": {"session.timeout.ms": 6000, "heartbeat.interval.ms": 300},
-}
 # Two subtopologies, each with a store.
 TASKS = sorted(itertools.product("01", range(PARTITIONS)))
-
-
-class Shop:
-    """Orders and their payments, either of which may come long before the other.
-
-    All fall into the same four minutes, so each window's total is built up across every kill.
-    """
-
-    def __init__(self, random):
-        self.random = random
-        self.ids = itertools.count()
-        self.first_minute = int(time.time() * 1000) // MINUTE_MS - 10
-        self.held_back = []
-        self.sales = defaultdict(list)
-
-    def more(self):
-        for id in itertools.islice(self.ids, 6):
-            customer, cents = f"customer-{self.random.randrange(30)}", self.random.randrange(10_000)
-            minute = self.first_minute + self.random.randrange(4)
-            self.sales[f"{customer} {minute}"].append(cents)
-            timestamp = minute * MINUTE_MS + self.random.randrange(MINUTE_MS)
-            halves = [
-                Outgoing("orders", str(id), customer, timestamp),
-                Outgoing("payments", str(id), str(cents), timestamp),
-            ]
-            self.random.shuffle(halves)
-            if self.random.random() < 0.1:
-                self.held_back.append(halves.pop())
-            yield from halves
-
-
-def restored(lines):
-    """How many records each store has read from its changelog."""
-    counts = Counter()
-    for _, store, records in map(str.split, lines):
-        counts[store] += int(records)
-    return counts
-
-
-def assert_exact_totals(committed, shop):
-    updates = by_key(committed)
-    assert updates.keys() == shop.sales.keys()
-    for key, values in updates.items():
-        counts, sums = zip(*(map(int, each.split()) for each in values), strict=True)
-        assert counts == tuple(range(1, len(shop.sales[key]) + 1)), key
-        assert sums[-1] == sum(shop.sales[key]), key
 
 
 def ask_coordinator(cluster, api, version, **fields):

@@ -16,6 +16,7 @@ from benchmark.default_rows import DEFAULT_GROUPS, HELD_OUT
 from benchmark.defaults import play_defaults
 from benchmark.instructions import play_instructions
 from benchmark.logins import play_logins
+from benchmark.mirrors import play_idle_mirror, play_mirrors
 from benchmark.queues import QUEUE_GROUPS, play_queues
 from benchmark.rounds import Rounds
 from benchmark.schedule import play_apart, play_cluster, play_lone
@@ -51,6 +52,7 @@ T = TypeVar("T")
 
 USUAL_GROUPS = DEFAULT_GROUPS | GROUPS
 ALL_GROUPS = USUAL_GROUPS | {"held-out": [*HELD_OUT]} | QUEUE_GROUPS
+ALL_GROUPS |= {"mirrors": ["mirror-backlog", "mirror-idle"]}
 
 # Each of these starts brokers of its own.
 SINGLES = {
@@ -60,11 +62,13 @@ SINGLES = {
     "wide": size.play_wide,
     "wide-failover": size.play_failover,
     "logins": play_logins,
+    "mirror-backlog": play_mirrors,
 }
 KLAMM_SINGLES = {
     "growth": alone.play_growth,
     "widest": alone.play_widest,
     "scrape": play_scrapes,
+    "mirror-idle": play_idle_mirror,
     "instructions": play_instructions,
 }
 
@@ -88,7 +92,7 @@ def parse_arguments() -> argparse.Namespace:
             if group != "defaults"
         )
         + "; defaults, for the first two groups; may be repeated."
-        + " Without it, all but held-out and queues run",
+        + " Without it, all but held-out, queues and mirrors run",
     )
     parser.add_argument(
         "--seconds",

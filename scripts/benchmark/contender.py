@@ -40,6 +40,11 @@ EMPTY_BYTES = 200 * 10**6
 DRIVER_SCRIPT = Path(__file__).with_name("clients") / "run"
 
 
+def cpu_seconds(pid: int) -> float:
+    # Linux's id for the CPU clock of another process. /proc counts only hundredths of a second.
+    return time.clock_gettime(~pid << 3 | 2)
+
+
 class Contender:
     def __init__(self, brokers: Sequence[Broker]):
         self.kind = brokers[0].kind

@@ -1,7 +1,6 @@
 """The broker's CPU time for one login by each mechanism: connect, log in, make one call, close."""
 
 import os
-import time
 from contextlib import ExitStack
 from pathlib import Path
 from unittest.mock import patch
@@ -18,6 +17,7 @@ from security.kerberos.kdc import SERVICE, Kdc
 from security.listeners import ManyListeners, pem_keystore, pem_truststore
 from security.tokens import Provider
 
+from benchmark.contender import cpu_seconds
 from benchmark.rounds import Rounds, say
 from benchmark.workloads import LOGIN_LABELS, Plan
 from security import listeners
@@ -74,8 +74,7 @@ class Site:
 
     def _cpu_seconds(self) -> float:
         assert self.broker.process
-        # Linux's id for the CPU clock of another process. /proc counts only hundredths of a second.
-        return time.clock_gettime(~self.broker.process.pid << 3 | 2)
+        return cpu_seconds(self.broker.process.pid)
 
 
 def play_logins(rounds: Rounds, home: Path, plan: Plan) -> None:

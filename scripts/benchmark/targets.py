@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import median
 
+from benchmark import mirrors
 from benchmark.default_rows import (
     BACKLOGS,
     BULK,
@@ -33,12 +34,14 @@ QUEUE_RATE = 2
 LOGIN_CPU = 1
 
 # klamm against itself: the most that each figure may be.
-CEILINGS = {IDLE_RATIO: 1.2} | dict.fromkeys(LATENESS_LABELS.values(), 100)
+CEILINGS = {IDLE_RATIO: 1.2, mirrors.IDLE_LABEL: 2} | dict.fromkeys(LATENESS_LABELS.values(), 100)
 
 # From 1 up, more is better. Below it, less is.
 TARGETS = {
     **{crew.rate_label: QUEUE_RATE for crew in CREWS.values()},
     **{crew.cpu_label: CPU for crew in CREWS.values()},
+    **{backlog.rate_label: 3 for backlog in mirrors.BACKLOGS},
+    **{backlog.cpu_label: 0.2 for backlog in mirrors.BACKLOGS},
     "Unsynced produce (MB/s)": 2,
     "Unsynced keyed produce (MB/s)": 3,
     "Synced keyed produce (MB/s)": 10,

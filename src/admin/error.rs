@@ -53,7 +53,7 @@ impl Error {
 }
 
 /// Turns an error code of a reply, and its message if it has one, into a result.
-pub(super) fn check_code(code: i16, message: Option<&StrBytes>) -> Result<()> {
+pub(crate) fn check_code(code: i16, message: Option<&StrBytes>) -> Result<()> {
     let Some(code) = Code::try_from_code(code) else { return Ok(()) };
     let message = match (code, message.filter(|message| !message.is_empty())) {
         (Code::TopicAuthorizationFailed, _) => "not authorized: no ACL allows this on the topic",

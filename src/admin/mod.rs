@@ -1,5 +1,5 @@
 //! The admin client, which the command line and the web console share. It finds the right broker,
-//! retries, and returns plain results. The broker itself does not depend on it.
+//! retries, and returns plain results. A mirror calls its source with it too.
 //!
 //! Invariant: everything that it knows comes over the Kafka protocol, as one authenticated user. So
 //! it can do nothing that the same user could not do with Kafka's own tools.
@@ -11,6 +11,7 @@ mod acls;
 mod balance;
 mod error;
 mod groups;
+mod mirrors;
 mod offsets;
 mod pool;
 mod problems;
@@ -38,9 +39,9 @@ use crate::base::types::Address;
 use crate::cluster::client::ClientConfig;
 pub(crate) use acls::{Acl, AclFilter, OPERATIONS};
 pub(crate) use balance::{Balance, BrokerLiveness, BrokerLoad, ReplicaMove};
-use error::check_code;
-pub(crate) use error::{Error, Result};
+pub(crate) use error::{Error, Result, check_code};
 pub(crate) use groups::{Group, GroupSummary, Queue};
+pub(crate) use mirrors::{CheckedPartition, estimate_time_left};
 pub(crate) use offsets::Position;
 use pool::Pool;
 pub(crate) use problems::Severity;
@@ -138,7 +139,7 @@ impl Admin {
     }
 
     /// Sends `request` to some broker, in the latest version that both sides have.
-    async fn call_any<Q: Request>(&self, request: &Q) -> Result<Q::Response> {
+    pub(crate) async fn call_any<Q: Request>(&self, request: &Q) -> Result<Q::Response> {
         let addresses = self.addresses.lock().clone();
         let mut first_failure = None;
         for address in addresses {
@@ -160,18 +161,22 @@ impl Admin {
     }
 
     /// Like `call_any`, to the broker with this id.
-    async fn call<Q: Request>(&self, broker: i32, request: &Q) -> Result<Q::Response> {
-        if !self.brokers.lock().contains_key(&broker) {
-            self.ask_for_brokers().await?;
-        }
-        let address = self.brokers.lock().get(&broker).cloned();
-        let address = address.ok_or(Error::Unreachable(format!("broker {broker} is down")))?;
+    pub(crate) async fn call<Q: Request>(&self, broker: i32, request: &Q) -> Result<Q::Response> {
+        let address = self.address_of(broker).await?;
         let outcome = self.pool.call(&address, request, self.stall_timeout()).await;
         if outcome.is_err() {
             // The broker may come back at another address, so look it up again next time.
             self.brokers.lock().remove(&broker);
         }
         outcome
+    }
+
+    async fn address_of(&self, broker: i32) -> Result<Address> {
+        if !self.brokers.lock().contains_key(&broker) {
+            self.ask_for_brokers().await?;
+        }
+        let address = self.brokers.lock().get(&broker).cloned();
+        address.ok_or(Error::Unreachable(format!("broker {broker} is down")))
     }
 
     /// The ids of the brokers that are not fenced.
@@ -181,7 +186,7 @@ impl Admin {
     }
 
     /// Sends a Metadata request, and remembers the brokers' addresses from its reply.
-    async fn metadata(&self, request: MetadataRequest) -> Result<MetadataResponse> {
+    pub(crate) async fn metadata(&self, request: MetadataRequest) -> Result<MetadataResponse> {
         let reply = self.call_any(&request.with_allow_auto_topic_creation(false)).await?;
         let brokers = reply.brokers.iter().map(|broker| match &self.address_override {
             Some((id, address)) if *id == broker.node_id.0 => (*id, address.clone()),
@@ -243,12 +248,12 @@ where
 }
 
 /// `text` as one of the protocol's string types.
-fn wire<T: From<StrBytes>>(text: &str) -> T {
+pub(crate) fn wire<T: From<StrBytes>>(text: &str) -> T {
     StrBytes::from_string(text.to_owned()).into()
 }
 
 /// The result for the one thing that a request named.
-fn only_result<T>(results: Vec<T>) -> Result<T> {
+pub(crate) fn only_result<T>(results: Vec<T>) -> Result<T> {
     let message = "the broker's reply is empty".to_owned();
     results.into_iter().next().ok_or(Error::Refused { code: Code::UnknownServerError, message })
 }

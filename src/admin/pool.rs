@@ -8,12 +8,14 @@ use std::time::Duration;
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::{ApiKey, ApiVersionsRequest};
 use kafka_protocol::protocol::Request;
+use prost::Message;
 use tokio::time::{Instant, timeout};
 
 use super::{Error, Result};
 use crate::base::env::Env;
 use crate::base::types::Address;
-use crate::cluster::client::{ClientConfig, Connection, ConnectionPool};
+use crate::cluster::client::{ClientConfig, Connection, ConnectionPool, MIRROR_CLIENT_ID};
+use crate::protocol::extensions::PrivateApi;
 use crate::security;
 
 pub(super) const MAX_ADDRESSES: usize = 256;
@@ -55,14 +57,42 @@ impl Pool {
         request: &Q,
         stall_timeout: Duration,
     ) -> Result<Q::Response> {
+        let mut broker = self.take_or_connect(address, stall_timeout).await?;
+        let Some(&offered) = broker.max_versions.get(&Q::KEY) else {
+            let message = format!("{address} does not serve API {}", Q::KEY);
+            return Err(Error::Refused { code: Code::UnsupportedVersion, message });
+        };
+        let cap = VERSION_CAPS.iter().find(|(key, _)| *key as i16 == Q::KEY);
+        let version = offered.min(cap.map_or(Q::VERSIONS.max, |&(_, version)| version));
+        let outcome = broker.connection.call(request, version, stall_timeout).await;
+        self.finish_call(broker, outcome)
+    }
+
+    /// The same for one of klamm's own APIs.
+    pub(super) async fn call_private<R: Message + Default>(
+        &self,
+        address: &Address,
+        (api, request): (PrivateApi, &impl Message),
+        stall_timeout: Duration,
+    ) -> Result<R> {
+        let mut broker = self.take_or_connect(address, stall_timeout).await?;
+        let outcome = broker.connection.call_private(api, request, stall_timeout).await;
+        self.finish_call(broker, outcome)
+    }
+
+    async fn take_or_connect(
+        &self,
+        address: &Address,
+        stall_timeout: Duration,
+    ) -> Result<BrokerConnection> {
         self.connections.close_where(|idle| idle.opened_at.elapsed() >= MAX_AGE);
-        let mut broker = match self.connections.take_where(|idle| idle.address == *address) {
+        let broker = match self.connections.take_where(|idle| idle.address == *address) {
             Some(idle) => idle,
             None => {
                 let connect = self.connect(address, stall_timeout);
                 let connected = timeout(stall_timeout.min(MAX_CONNECT_TIMEOUT), connect).await;
                 let connected = connected.unwrap_or(Err(ErrorKind::TimedOut.into()));
-                connected.map_err(|error| explain(address, &error, true))?
+                connected.map_err(|error| self.explain(address, &error, true))?
             }
         };
         if !broker.max_versions.contains_key(&(ApiKey::Metadata as i16)) {
@@ -70,21 +100,19 @@ impl Pool {
                 "{address} is a controller's listener; name a broker's"
             )));
         }
-        let Some(&offered) = broker.max_versions.get(&Q::KEY) else {
-            let message = format!("{address} does not serve API {}", Q::KEY);
-            return Err(Error::Refused { code: Code::UnsupportedVersion, message });
-        };
-        let cap = VERSION_CAPS.iter().find(|(key, _)| *key as i16 == Q::KEY);
-        let version = offered.min(cap.map_or(Q::VERSIONS.max, |&(_, version)| version));
-        match broker.connection.call(request, version, stall_timeout).await {
+        Ok(broker)
+    }
+
+    fn finish_call<T>(&self, broker: BrokerConnection, outcome: io::Result<T>) -> Result<T> {
+        match outcome {
             Ok(response) => {
                 self.connections.put_back(broker);
                 Ok(response)
             }
             Err(error) => {
                 // The broker's other connections are likely to be broken too.
-                self.connections.close_where(|idle| idle.address == *address);
-                Err(explain(address, &error, false))
+                self.connections.close_where(|idle| idle.address == broker.address);
+                Err(self.explain(&broker.address, &error, false))
             }
         }
     }
@@ -103,18 +131,20 @@ impl Pool {
             max_versions: offer.api_keys.iter().map(|api| (api.api_key, api.max_version)).collect(),
         })
     }
-}
 
-fn explain(address: &Address, error: &io::Error, is_connecting: bool) -> Error {
-    match error.kind() {
-        ErrorKind::PermissionDenied if is_connecting => Error::Login(error.to_string()),
-        ErrorKind::InvalidData if is_connecting => {
-            Error::Invalid(format!("TLS with {address} failed: {}", security::explain(error)))
+    fn explain(&self, address: &Address, error: &io::Error, is_connecting: bool) -> Error {
+        let is_mirror = self.client_config.client_id == MIRROR_CLIENT_ID;
+        let flag = if is_mirror { "--source-config" } else { "--command-config" };
+        match error.kind() {
+            ErrorKind::PermissionDenied if is_connecting => Error::Login(error.to_string()),
+            ErrorKind::InvalidData if is_connecting => {
+                Error::Invalid(format!("TLS with {address} failed: {}", security::explain(error)))
+            }
+            ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset => Error::Unreachable(format!(
+                "{address} closed the connection; if it is up, check that security.protocol fits its listener, which {flag} sets"
+            )),
+            ErrorKind::TimedOut => Error::Unreachable(format!("{address} does not answer")),
+            _ => Error::Unreachable(format!("cannot reach {address}: {error}")),
         }
-        ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset => Error::Unreachable(format!(
-            "{address} closed the connection; if it is up, check that security.protocol fits its listener, which --command-config sets"
-        )),
-        ErrorKind::TimedOut => Error::Unreachable(format!("{address} does not answer")),
-        _ => Error::Unreachable(format!("cannot reach {address}: {error}")),
     }
 }

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::status::{Broker, BrokerStatus, Evidence, Status};
 use crate::cluster::quorum::Health;
 use crate::config::{NEARLY_FULL_FACTOR, default_min_isr};
+use crate::protocol::mirror::{MirrorStatus, Remark};
 
 /// A problem's summary names at most this many partitions.
 const NAMED_PARTITIONS: usize = 5;
@@ -40,6 +41,7 @@ pub(super) fn diagnose(status: &Status, evidence: &Evidence) -> Vec<Problem> {
         .extend(status.brokers.iter().flat_map(|broker| broker_problems(broker, &evidence.health)));
     problems.extend(clock_problems(&evidence.health));
     problems.extend(partition_problems(evidence));
+    problems.extend(evidence.mirrors.iter().filter_map(mirror_problem));
     problems.sort_by_key(|problem| problem.severity);
     problems
 }
@@ -80,6 +82,13 @@ fn loss_problem(health: &Health) -> Option<Problem> {
     let advice = "The active controller's log says when. Have the records sent again, or restore a \
                   backup. Then clear this with `klamm status --acknowledge-loss`.";
     Some(problem(Severity::Critical, "records-lost", summary, advice))
+}
+
+fn mirror_problem(mirror: &MirrorStatus) -> Option<Problem> {
+    let Remark { subject, message } = mirror.problems.first()?;
+    let summary = format!("Mirror {} does not copy {subject}: {message}.", mirror.name);
+    let advice = format!("See `klamm mirror status {}`.", mirror.name);
+    Some(problem(Severity::Warning, "mirror-stopped", summary, &advice))
 }
 
 fn clock_problems(health: &Health) -> impl Iterator<Item = Problem> {

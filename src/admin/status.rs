@@ -19,6 +19,7 @@ use super::{Admin, Error, Result, check_code, only_result, retry_for, wire};
 use crate::base::types::Address;
 use crate::cluster::quorum::Health;
 use crate::protocol::extensions::{ACKNOWLEDGE_TAG, HEALTH_TAG, STALLED_TAG};
+use crate::protocol::mirror::MirrorStatus;
 
 /// A voter that the leader has not heard from for this long counts as down.
 const VOTER_SILENCE_MS: i64 = 3_000;
@@ -98,6 +99,7 @@ pub(super) struct Evidence {
     pub(super) has_no_controller: bool,
     pub(super) min_isr: BTreeMap<String, u64>,
     pub(super) health: Health,
+    pub(super) mirrors: Vec<MirrorStatus>,
 }
 
 /// What the active controller says of the quorum and the cluster.
@@ -139,11 +141,12 @@ impl Admin {
         let limit = self.timeout / 3;
         let inspections: Vec<_> =
             status.brokers.iter_mut().map(|it| self.inspect(it, limit)).collect();
-        let (hidden, quorum, adding, min_isr) = tokio::join!(
+        let (hidden, quorum, adding, min_isr, mirrors) = tokio::join!(
             join_all(inspections),
             retry_for(limit, || self.ask_for_quorum()),
             retry_for(limit, || self.ask_for_adding_replicas()),
             retry_for(limit, || self.ask_for_topic_numbers(&degraded, "min.insync.replicas")),
+            tokio::time::timeout(limit, self.mirror_statuses(None, false)),
         );
         match quorum {
             Ok(QuorumReport { leader, voters, health }) => {
@@ -161,6 +164,7 @@ impl Admin {
             status.unchecked.insert("disks");
         }
         evidence.min_isr = min_isr.unwrap_or_default();
+        evidence.mirrors = mirrors.ok().and_then(Result::ok).unwrap_or_default();
         if let Ok(adding) = adding {
             status.moving = adding.partitions();
             adding.mark(&mut evidence.topics);

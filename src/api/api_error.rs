@@ -5,7 +5,7 @@ use kafka_protocol::ResponseError as Code;
 use super::admin_context::AdminError;
 use super::errors::{HandlerError, KafkaError};
 use crate::cluster::access::Denied;
-use crate::cluster::controller::{BrokerError, SecurityError, TokenError, TopicError};
+use crate::cluster::controller::{BrokerError, MirrorError, SecurityError, TokenError, TopicError};
 use crate::cluster::quorum::calls;
 use crate::coordinator::group::GroupError;
 use crate::coordinator::share::StateError;
@@ -43,6 +43,7 @@ from_errors!(
     AdminError,
     Denied,
     GroupError,
+    MirrorError,
     PartitionError,
     HandlerError,
     SecurityError,

@@ -36,7 +36,7 @@ pub(super) enum RequestKind {
     Kafka(ApiKey),
     /// A SASL message without a request header, as follows version 0 of SaslHandshake.
     RawSaslToken,
-    /// A call to a controller's listener.
+    /// One of klamm's own APIs.
     Private(PrivateApi),
 }
 

@@ -1,17 +1,17 @@
-//! What a listener serves: Kafka's APIs on a broker, or on a controller klamm's two private APIs
-//! and Kafka's admin APIs.
+//! What a listener serves: Kafka's APIs and the one for mirrors on a broker, or on a controller
+//! klamm's two other private APIs and Kafka's admin APIs.
 
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use anyhow::{bail, ensure};
-use bytes::Buf;
+use bytes::{Buf, Bytes};
 use kafka_protocol::messages::ResponseHeader;
 use prost::Message;
 
 use super::dispatch::{RequestKind, dispatch};
 use super::reply::Encoded;
-use super::{Peer, PeerRole, PendingReply, Services, controller_listener, forward};
+use super::{Peer, PeerRole, PendingReply, Services, controller_listener, forward, mirror};
 use crate::base::env::Env;
 use crate::cluster::access::{CLUSTER, Meter, Quotas, audit};
 use crate::cluster::metadata::{Image, Operation};
@@ -82,34 +82,32 @@ impl Endpoint {
         peer: &Arc<Peer>,
         frame: Frame,
     ) -> anyhow::Result<PendingReply> {
-        match self {
-            Self::Broker(services, quotas) => dispatch(services, quotas, peer, frame).await,
-            Self::Controller(services) => match private_api_of(&frame) {
-                Some(api) => services.clone().dispatch_private(api, peer, frame),
-                // Boxed, so that a broker's connections do not hold memory for this.
-                None => Box::pin(controller_listener::dispatch(services, peer, frame)).await,
-            },
+        match (self, PrivateApi::of(&frame.bytes)) {
+            (Self::Broker(services, _), Some(api @ PrivateApi::Mirror)) => {
+                let (services, peer) = (services.clone(), peer.clone());
+                private_reply(api, frame, |body| async move {
+                    Ok(mirror::handle(&services, &peer, body).await?.encode_to_vec())
+                })
+            }
+            (Self::Broker(services, quotas), _) => dispatch(services, quotas, peer, frame).await,
+            (Self::Controller(services), Some(api)) => {
+                services.clone().dispatch_private(api, peer, frame)
+            }
+            // Boxed, so that a broker's connections do not hold memory for this.
+            (Self::Controller(services), None) => {
+                Box::pin(controller_listener::dispatch(services, peer, frame)).await
+            }
         }
     }
 }
 
-fn private_api_of(frame: &Frame) -> Option<PrivateApi> {
-    let key = i16::from_be_bytes(*frame.bytes.first_chunk()?);
-    [PrivateApi::Raft, PrivateApi::Controller].into_iter().find(|&api| api as i16 == key)
-}
-
 impl ControllerServices {
-    /// The whole call runs in the second stage. The connection thus goes on reading, and notices if
-    /// the caller hangs up while its call waits.
     fn dispatch_private(
         self: Arc<Self>,
         api: PrivateApi,
         peer: &Peer,
-        Frame { mut bytes, lease }: Frame,
+        frame: Frame,
     ) -> anyhow::Result<PendingReply> {
-        let _key = bytes.try_get_i16()?;
-        let version = bytes.try_get_i16()?;
-        let correlation_id = bytes.try_get_i32()?;
         if peer.role != PeerRole::Node && !peer.is_node(&self.quorum.image()) {
             audit::denied(&peer.identity, "Controller", Operation::ClusterAction, CLUSTER);
             bail!(
@@ -117,27 +115,41 @@ impl ControllerServices {
                 peer.identity.principal
             );
         }
-        ensure!(version == 0, "version {version} of a controller's API is not supported");
         let closed = peer.closed.clone();
-        let reply = async move {
-            let reply = match api {
-                PrivateApi::Raft => self.quorum.answer_raft(bytes).await?,
+        private_reply(api, frame, move |body| async move {
+            match api {
+                PrivateApi::Raft => self.quorum.answer_raft(body).await,
                 PrivateApi::Controller => {
                     let admin = |request| forward::answer(&self, request);
-                    self.quorum.answer(Call::decode(bytes)?, &closed, admin).await.encode_to_vec()
+                    Ok(self
+                        .quorum
+                        .answer(Call::decode(body)?, &closed, admin)
+                        .await
+                        .encode_to_vec())
                 }
-            };
-            drop(lease);
-            let header = ResponseHeader::default().with_correlation_id(correlation_id);
-            OutFrame::encode(
-                (&header, 0),
-                (&Encoded(reply.into()), 0),
-                false,
-                Vec::new(),
-                Lease::default(),
-            )
-            .map(Some)
-        };
-        Ok(PendingReply { reply: Box::pin(reply), kind: RequestKind::Private(api), timing: None })
+                PrivateApi::Mirror => bail!("only brokers answer calls about mirrors"),
+            }
+        })
     }
+}
+
+/// Has `answer` turn the body of a private call into that of its reply. All of that runs in the
+/// second stage. The connection thus goes on reading, and notices if the caller hangs up meanwhile.
+fn private_reply<F: Future<Output = anyhow::Result<Vec<u8>>> + Send + 'static>(
+    api: PrivateApi,
+    Frame { mut bytes, lease }: Frame,
+    answer: impl FnOnce(Bytes) -> F,
+) -> anyhow::Result<PendingReply> {
+    let _key = bytes.try_get_i16()?;
+    let version = bytes.try_get_i16()?;
+    let correlation_id = bytes.try_get_i32()?;
+    ensure!(version == 0, "version {version} of the {api:?} API is not supported");
+    let body = answer(bytes);
+    let reply = async move {
+        let body = Encoded(body.await?.into());
+        drop(lease);
+        let header = ResponseHeader::default().with_correlation_id(correlation_id);
+        OutFrame::encode((&header, 0), (&body, 0), false, Vec::new(), Lease::default()).map(Some)
+    };
+    Ok(PendingReply { reply: Box::pin(reply), kind: RequestKind::Private(api), timing: None })
 }

@@ -7,7 +7,7 @@ use kafka_protocol::protocol::StrBytes;
 use super::admin_context::AdminError;
 use super::convert::wire;
 use crate::cluster::access::Denied;
-use crate::cluster::controller::{BrokerError, SecurityError, TokenError, TopicError};
+use crate::cluster::controller::{BrokerError, MirrorError, SecurityError, TokenError, TopicError};
 use crate::cluster::metadata::ResourceType;
 use crate::cluster::quorum::{VoterError, calls};
 use crate::coordinator::group::GroupError;
@@ -81,6 +81,15 @@ impl KafkaError for BatchError {
     }
 }
 
+impl KafkaError for MirrorError {
+    fn kind(&self) -> Code {
+        match self {
+            Self::Unknown(_) => Code::ResourceNotFound,
+            Self::Invalid(_) => Code::InvalidRequest,
+        }
+    }
+}
+
 impl KafkaError for PartitionError {
     fn kind(&self) -> Code {
         match self {
@@ -92,7 +101,7 @@ impl KafkaError for PartitionError {
             Self::UnknownEpoch => Code::UnknownLeaderEpoch,
             Self::OffsetOutOfRange => Code::OffsetOutOfRange,
             Self::OffsetNotAvailable => Code::OffsetNotAvailable,
-            Self::CompactOnly => Code::PolicyViolation,
+            Self::CompactOnly | Self::ReadOnly => Code::PolicyViolation,
             // Every client retries this code without looking for a new leader.
             Self::NotEnoughReplicas | Self::AwaitsEarlierBatch => Code::NotEnoughReplicas,
             Self::NotEnoughReplicasAfterAppend => Code::NotEnoughReplicasAfterAppend,
@@ -141,6 +150,7 @@ impl KafkaError for TopicError {
             }
             Self::Assignment(_) => Code::InvalidReplicaAssignment,
             Self::TooManyPartitions => Code::PolicyViolation,
+            Self::Mirrored => Code::PolicyViolation,
             Self::DeletionDisabled => Code::TopicDeletionDisabled,
             Self::ElectionNotNeeded => Code::ElectionNotNeeded,
             Self::PreferredLeaderUnavailable => Code::PreferredLeaderNotAvailable,

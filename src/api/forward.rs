@@ -11,6 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use bytes::{Buf, Bytes};
 use kafka_protocol::messages::ApiKey;
+use prost::Message;
 
 use super::admin_context::{AdminContext, AdminError};
 use super::cluster::add_raft_voter;
@@ -19,10 +20,11 @@ use super::endpoint::ControllerServices;
 use super::reply::Encoded;
 use super::request::{HandlerResult, ReplyTo, Request};
 use super::table::APIS;
-use super::{Peer, Services};
+use super::{Peer, Services, mirror};
 use crate::cluster::access::{Access, Identity, Privilege};
 use crate::cluster::metadata::QuotaType;
 use crate::cluster::quorum::calls::{Answer, Forward, Refusal, Sender};
+use crate::protocol::extensions::PrivateApi;
 use crate::security::Principal;
 
 /// Long enough for a controller election, and shorter than the clients' request timeout.
@@ -41,15 +43,18 @@ const NEW_IN_LEVEL_2: &[ApiKey] = &[
 
 impl Request<'_> {
     pub(super) fn sender(&self) -> Sender {
-        let identity = &self.peer.identity;
-        Sender {
-            user: identity.principal.name().to_owned(),
-            host: identity.host.to_string(),
-            listener: identity.listener.to_string(),
-            privilege: identity.privilege.into(),
-            client_id: self.client_id.to_string(),
-            is_delegated: identity.principal.is_delegated,
-        }
+        sender_of(&self.peer.identity, &self.client_id)
+    }
+}
+
+pub(super) fn sender_of(identity: &Identity, client_id: &str) -> Sender {
+    Sender {
+        user: identity.principal.name().to_owned(),
+        host: identity.host.to_string(),
+        listener: identity.listener.to_string(),
+        privilege: identity.privilege.into(),
+        client_id: client_id.to_owned(),
+        is_delegated: identity.principal.is_delegated,
     }
 }
 
@@ -104,7 +109,6 @@ pub(super) async fn answer(
     services: &ControllerServices,
     request: Forward,
 ) -> Result<Option<Answer>, Refusal> {
-    let api = ApiKey::try_from(request.api_key as i16).map_err(|()| Refusal::Malformed)?;
     let client = request.sender.as_ref().map(|sender| {
         let principal = Principal::user(&sender.user).with_delegation(sender.is_delegated);
         let privilege = match sender.privilege() {
@@ -115,6 +119,11 @@ pub(super) async fn answer(
         let listener = sender.listener.as_str().into();
         (Arc::new(Identity { principal, host, listener, privilege }), sender.client_id.as_str())
     });
+    if request.api_key == PrivateApi::Mirror as i32 {
+        let reply = mirror::decide(services, client.map(|(identity, _)| identity), request.body);
+        return Ok(Some(Answer::Forwarded(reply.await?.encode_to_vec().into())));
+    }
+    let api = ApiKey::try_from(request.api_key as i16).map_err(|()| Refusal::Malformed)?;
     let reply =
         run_on_active(services, client, (api, request.version as i16), request.body).await?;
     Ok(Some(Answer::Forwarded(reply.0)))

@@ -43,6 +43,7 @@ mod cluster;
 mod config;
 mod data;
 mod group;
+mod mirror;
 mod security;
 mod share;
 mod share_state;

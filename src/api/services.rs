@@ -19,6 +19,7 @@ use crate::config::Config;
 use crate::coordinator::group::Groups;
 use crate::coordinator::runtime::Coordinator;
 use crate::coordinator::txn::{MarkerWriter, Transactions};
+use crate::mirror::Mirrors;
 use crate::partition::{FetchSessions, PartitionManager};
 use crate::protocol::wire::Budget;
 use crate::security::Listeners;
@@ -32,7 +33,7 @@ pub(super) const CONTROLLER_CALL_TIMEOUT: Duration = Duration::from_secs(3);
 /// memory budget does not cover.
 const MAX_CONCURRENT_TIMESTAMP_LOOKUPS: usize = 2;
 
-/// A broker's running coordinators.
+/// A broker's running coordinators, and its part in mirrors.
 pub(crate) struct Coordinators {
     pub(crate) groups: Arc<Coordinator<Groups>>,
     pub(crate) transactions: Arc<Coordinator<Transactions>>,
@@ -40,6 +41,7 @@ pub(crate) struct Coordinators {
     pub(crate) markers: MarkerWriter,
     /// The share coordinator, and the share partitions that this broker leads.
     pub(crate) shares: Arc<SharePartitions>,
+    pub(crate) mirrors: Arc<Mirrors>,
 }
 
 pub(crate) struct Services {
@@ -55,6 +57,7 @@ pub(crate) struct Services {
     pub(super) transactions: Arc<Coordinator<Transactions>>,
     pub(super) markers: MarkerWriter,
     pub(super) shares: Arc<SharePartitions>,
+    pub(super) mirrors: Arc<Mirrors>,
     pub(super) broker_client: BrokerClient,
     pub(super) controller_client: Arc<ControllerClient>,
     pub(super) listeners: Arc<Listeners>,
@@ -81,6 +84,7 @@ impl Services {
             transactions: coordinators.transactions,
             markers: coordinators.markers,
             shares: coordinators.shares,
+            mirrors: coordinators.mirrors,
             broker_client: BrokerClient::new(env.clone(), config.clone()),
             budget: Budget::new(config.network_memory_bytes),
             timestamp_lookups: Semaphore::new(MAX_CONCURRENT_TIMESTAMP_LOOKUPS),
@@ -108,7 +112,9 @@ impl Services {
     pub(super) async fn new_producer_id(&self) -> Option<ProducerId> {
         let next = async {
             let mut block = self.producer_ids.lock().await;
-            if block.is_empty() {
+            // A new mirror moves the ids to another range, and a block from before that is given up.
+            let next_free = self.controller_client.image().next_producer_id.0;
+            if block.is_empty() || next_free - block.start >= ProducerId::RANGE_DISTANCE {
                 *block = self.controller_client.producer_ids().await?;
             }
             block.next().map(ProducerId)

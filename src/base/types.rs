@@ -60,7 +60,17 @@ impl Timestamp {
     }
 }
 
+impl ProducerId {
+    /// A cluster that gets a mirror skips at least this many ids, which is more than any cluster
+    /// hands out in its life.
+    pub(crate) const RANGE_DISTANCE: i64 = 1 << 40;
+}
+
 impl LeaderEpoch {
+    /// The promotion of a mirrored partition raises its leader epoch by this much at once. The
+    /// source would need as many elections to reach the same epochs.
+    pub(crate) const PROMOTION_JUMP: i32 = 100_000;
+
     /// On the wire, -1 means that the sender has none.
     pub(crate) fn from_wire(raw: i32) -> Option<Self> {
         (raw != -1).then_some(Self(raw))
@@ -124,6 +134,11 @@ pub(crate) struct Address {
 }
 
 impl Address {
+    /// Reads `HOST:PORT`s that are separated by commas.
+    pub(crate) fn parse_list(text: &str) -> anyhow::Result<Vec<Self>> {
+        text.split(',').map(|it| it.trim().parse().map_err(anyhow::Error::msg)).collect()
+    }
+
     pub(crate) fn is_wildcard(&self) -> bool {
         matches!(self.host.as_str(), "" | "0.0.0.0" | "::")
     }

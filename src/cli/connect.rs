@@ -1,17 +1,16 @@
 //! The options that all commands which call a cluster share, and the admin client built from them.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, ensure};
 
 use super::output::{self, Output};
 use crate::admin::Admin;
 use crate::base::env::System;
+use crate::base::types::Address;
 use crate::cluster::client::ClientConfig;
 use crate::config::{ClientProperties, Sources};
-use crate::security::{ClientLogin, Tls};
 
 const DEFAULT_BROKER: &str = "127.0.0.1:9092";
 
@@ -58,25 +57,24 @@ impl Options {
         for (name, value) in &self.command_property {
             sources.add_override(&format!("{name}={value}"))?;
         }
-        let ClientProperties { bootstrap, tls, login, unused } = ClientProperties::new(sources)?;
-        if !unused.is_empty() {
-            output::note(format_args!(
-                "warning: these properties have no effect: {}",
-                unused.join(", ")
-            ));
-        }
-        let bootstrap = self.bootstrap_server.as_deref().or(bootstrap.as_deref());
-        let bootstrap = bootstrap.unwrap_or(DEFAULT_BROKER).split(',').map(|it| it.trim().parse());
-        let bootstrap = bootstrap.collect::<Result<_, String>>().map_err(|why| anyhow!(why))?;
-        let tls = tls.map(|(config, usage)| Tls::load(config, usage).map(Arc::new)).transpose()?;
-        let login = login.map(ClientLogin::load).transpose()?;
-        let client_config = ClientConfig { client_id: "klamm-cli", tls, login };
+        let properties = ClientProperties::new(sources.into_pairs())?;
+        warn_of_unused(&properties);
+        let bootstrap = self.bootstrap_server.as_deref().or(properties.bootstrap.as_deref());
+        let bootstrap = Address::parse_list(bootstrap.unwrap_or(DEFAULT_BROKER))?;
+        let client_config = ClientConfig::load("klamm-cli", properties)?;
         Ok(Admin::new(
             System::env(),
             client_config,
             bootstrap,
             Duration::from_secs(self.timeout.into()),
         ))
+    }
+}
+
+pub(super) fn warn_of_unused(properties: &ClientProperties) {
+    if !properties.unused.is_empty() {
+        let names = properties.unused.join(", ");
+        output::note(format_args!("warning: these properties have no effect: {names}"));
     }
 }
 

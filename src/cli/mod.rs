@@ -10,6 +10,7 @@ mod connect;
 mod consume;
 mod group;
 mod logging;
+mod mirror;
 mod output;
 mod produce;
 mod serve;
@@ -57,6 +58,8 @@ enum Command {
     Acl(acl::Arguments),
     /// List, add and delete SCRAM users
     User(user::Arguments),
+    /// Copy another cluster's topics with their offsets, and switch over to the copies
+    Mirror(mirror::Arguments),
     /// Show what each broker holds, what is moving, and what the balancer plans
     Balance(balance::Arguments),
     /// Drain or remove a broker
@@ -95,6 +98,7 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Consume(arguments) => consume::run(arguments)?,
         Command::Acl(arguments) => acl::run(arguments)?,
         Command::User(arguments) => user::run(arguments)?,
+        Command::Mirror(arguments) => return mirror::run(arguments),
         Command::Balance(arguments) => balance::run(arguments)?,
         Command::Broker(arguments) => broker::run(arguments)?,
         Command::Storage(command) => return storage::run(command),

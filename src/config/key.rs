@@ -59,6 +59,11 @@ impl<T> Key<T> {
     pub(super) const fn name(self) -> &'static str {
         self.setting.name()
     }
+
+    /// The name in a topic's settings.
+    pub(super) const fn topic_name(self) -> &'static str {
+        self.setting.topic.expect("topics have this setting")
+    }
 }
 
 impl<T> Clone for Key<T> {

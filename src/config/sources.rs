@@ -243,7 +243,7 @@ impl Sources {
     }
 
     /// The values by name, unchecked.
-    pub(super) fn into_pairs(self) -> BTreeMap<String, String> {
+    pub(crate) fn into_pairs(self) -> BTreeMap<String, String> {
         self.given.into_iter().map(|(name, given)| (name, given.value)).collect()
     }
 

@@ -49,6 +49,7 @@ use crate::coordinator::group::Groups;
 use crate::coordinator::runtime::Coordinator;
 use crate::coordinator::share::{ShareStates, StateClient};
 use crate::coordinator::txn::{self, MarkerSender, MarkerWriter, Transactions};
+use crate::mirror::Mirrors;
 use crate::partition::PartitionManager;
 use crate::server::Server;
 use crate::server::http;
@@ -293,10 +294,11 @@ impl Node {
     fn serve_clients(&self, listeners: Vec<Box<dyn Listener>>) {
         let Some(BrokerRole { controller_client, partitions, dirs }) = &self.broker else { return };
         let env = &self.security.to_brokers;
-        let coordinators = self.start_coordinators(partitions);
+        let coordinators = self.start_coordinators(controller_client, partitions);
         let (groups, transactions) =
             (coordinators.groups.clone(), coordinators.transactions.clone());
         let share_states = coordinators.shares.states.coordinator.clone();
+        let mirrors = coordinators.mirrors.clone();
         let services = Services::new(
             env.clone(),
             self.config.clone(),
@@ -311,6 +313,7 @@ impl Node {
             groups,
             transactions,
             share_states,
+            mirrors,
             client_instances: services.client_instances.clone(),
             broker_client: BrokerClient::new(env.clone(), self.config.clone()),
         });
@@ -332,7 +335,11 @@ impl Node {
 
     /// Builds the coordinators, and starts their background tasks: the expiry
     /// of offsets and of transactional ids, and the delivery of transaction markers.
-    fn start_coordinators(&self, partitions: &PartitionManager) -> Coordinators {
+    fn start_coordinators(
+        &self,
+        controller_client: &Arc<ControllerClient>,
+        partitions: &PartitionManager,
+    ) -> Coordinators {
         let Self { config, tasks, .. } = self;
         let env = &self.security.to_brokers;
 
@@ -382,7 +389,14 @@ impl Node {
         };
         let shares =
             Arc::new(SharePartitions::new(env.clone(), config.clone(), states, tasks.clone()));
-        Coordinators { groups, transactions, markers, shares }
+        let mirrors = Mirrors::start(
+            self.env.clone(),
+            config.clone(),
+            (controller_client.clone(), BrokerClient::new(env.clone(), config.clone())),
+            (partitions.clone(), groups.clone()),
+            tasks,
+        );
+        Coordinators { groups, transactions, markers, shares, mirrors }
     }
 
     /// The store of the Raft log, if this node is a controller. It is in the first data directory.

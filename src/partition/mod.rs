@@ -62,6 +62,7 @@
 //! | `cleanup` | When retention, compaction and DeleteRecords remove records |
 //! | `fetch` | Serving Fetch to consumers and followers, and fetch sessions |
 //! | `replication` | Fetching from other brokers, to follow a leader or to repair a log |
+//! | `mirrored` | A leader's appends and truncations for a mirror, which copies from another cluster |
 //! | `manager` | The task that follows the metadata, and starts all other tasks |
 
 mod cleanup;
@@ -71,6 +72,7 @@ mod isr;
 pub(crate) mod lag_client;
 mod leadership;
 mod manager;
+mod mirrored;
 mod replica;
 mod replication;
 mod throttle;
@@ -83,4 +85,5 @@ pub(crate) use fetch::{
 };
 pub(crate) use manager::PartitionManager;
 pub(crate) use replica::{Isolation, OffsetQuery, Partition, PartitionError, RangeRead, Traffic};
+pub(crate) use replication::{FetchConnection, FetchPosition, FollowerSession, PartitionReply};
 pub(crate) use view::{TopicRef, View, ViewWatch};

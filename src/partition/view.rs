@@ -138,6 +138,12 @@ impl ViewWatch {
         Self(views)
     }
 
+    /// Waits for a view that no earlier call has returned. `None` means that the broker is stopping.
+    pub(crate) async fn next(&mut self) -> Option<Arc<View>> {
+        self.0.changed().await.ok()?;
+        Some(self.0.borrow_and_update().clone())
+    }
+
     /// The latest view, unless an earlier call has returned it.
     pub(crate) fn new_view(&mut self) -> Option<Arc<View>> {
         // Once the manager has stopped, the channel no longer says whether its last view is new.

@@ -1,14 +1,24 @@
-//! Everything that klamm adds to Kafka's protocol: two private API keys, and tagged fields.
+//! Everything that klamm adds to Kafka's protocol: three private API keys, and tagged fields.
 //!
 //! Kafka numbers its own tags from 0 in each structure, and readers skip tags that they do not
 //! know. klamm's begin at 10,000. A number has a meaning only in the structure that its entry
 //! names, and it is never reused there.
 
-/// klamm's own APIs, which only controller listeners serve. Their bodies are Protocol Buffers.
+/// klamm's own APIs. Their bodies are Protocol Buffers. Controllers serve the first two, and brokers
+/// the third.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum PrivateApi {
     Raft = 10_000,
     Controller = 10_001,
+    Mirror = 10_002,
+}
+
+impl PrivateApi {
+    /// The API of the request in `frame`, unless it is one of Kafka's.
+    pub(crate) fn of(frame: &[u8]) -> Option<Self> {
+        let key = i16::from_be_bytes(*frame.first_chunk()?);
+        [Self::Raft, Self::Controller, Self::Mirror].into_iter().find(|&api| api as i16 == key)
+    }
 }
 
 /// The header of a request between brokers: the sender's id, broker epoch and incarnation.
@@ -24,6 +34,10 @@ pub(crate) const CLEANUP_TAG: i32 = 10_000;
 pub(crate) const PRODUCERS_TAG: i32 = 10_001;
 /// A partition in the reply to a follower that is catching up: when its batches first arrived.
 pub(crate) const ARRIVALS_TAG: i32 = 10_002;
+
+/// A Metadata request, empty, and its reply, empty: the broker has mirrors. Also each topic in that
+/// reply which is or was a mirror's: its `Lineage`.
+pub(crate) const LINEAGE_TAG: i32 = 10_000;
 
 /// A ListOffsets request and its reply: committed offsets, and the lag that the leader measures.
 pub(crate) const LAG_TAG: i32 = 10_000;
@@ -47,6 +61,8 @@ pub(crate) const ACKNOWLEDGE_TAG: i32 = 10_000;
 
 /// A committed offset in `__consumer_offsets`: when it expires, if its commit set that.
 pub(crate) const EXPIRY_TAG: u64 = 10_000;
+/// A committed offset in `__consumer_offsets`, empty: a mirror has copied it from its source.
+pub(crate) const MIRRORED_TAG: u64 = 10_001;
 /// A consumer or Streams group's epoch in `__consumer_offsets`: when its last member left.
 pub(crate) const EMPTIED_AT_TAG: u64 = 10_000;
 /// A transaction in `__transaction_state`: the producer's epoch before the current one.

@@ -1,5 +1,5 @@
 //! Kafka's wire format: frames (`wire`), record batches (`batch`), the metrics that clients push
-//! (`otlp`), and what klamm adds to the protocol (`extensions`).
+//! (`otlp`), and what klamm adds to the protocol (`extensions`, `queues`, `mirror`).
 //!
 //! The kafka-protocol crate encodes and decodes the messages. klamm works around it in the places
 //! below. Each has tests that fail if the crate stops behaving as the workaround expects.
@@ -14,6 +14,7 @@
 
 pub(crate) mod batch;
 pub(crate) mod extensions;
+pub(crate) mod mirror;
 pub(crate) mod otlp;
 pub(crate) mod queues;
 pub(crate) mod wire;

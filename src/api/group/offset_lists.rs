@@ -77,6 +77,7 @@ macro_rules! take_offsets {
                         metadata: metadata.to_owned(),
                         time,
                         expires: $expires,
+                        is_mirrored: false,
                     };
                     (topic.name.clone(), index, committed)
                 }));

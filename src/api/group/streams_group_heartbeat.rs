@@ -19,10 +19,10 @@ use crate::api::api_error::ApiError;
 use crate::api::convert::{caller, is_blank, millis, name, optional_name, wire};
 use crate::api::errors::{HandlerError, KafkaError};
 use crate::api::request::{HandlerResult, Request};
-use crate::api::topic::auto_create::default_replicas;
 use crate::base::internal_topics::InternalTopic;
 use crate::cluster::access::{Access, Resource};
 use crate::cluster::controller::check_topic_name;
+use crate::cluster::controller_client::default_replicas;
 use crate::cluster::metadata::Operation::Describe;
 use crate::cluster::quorum::calls::Sender;
 use crate::coordinator::group::{

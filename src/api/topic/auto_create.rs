@@ -2,20 +2,17 @@
 //! under `auto.create.topics.enable`, a coordinator's internal topic at its first use, and the internal
 //! topics of a Streams group.
 
-use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
+use kafka_protocol::messages::create_topics_request::CreatableTopic;
 use kafka_protocol::messages::{ApiKey, CreateTopicsRequest, CreateTopicsResponse};
 use kafka_protocol::protocol::Decodable;
 
-use crate::api::convert::wire;
 use crate::api::reply::Encoded;
 use crate::api::services::{CONTROLLER_CALL_TIMEOUT, Services};
-use crate::base::internal_topics::{CoordinatorType, InternalTopic, SHARE_STATE_TOPIC};
+use crate::base::internal_topics::SHARE_STATE_TOPIC;
+use crate::cluster::controller_client::creatable_topic;
 use crate::cluster::quorum::calls::Sender;
-use crate::config::Config;
 
 const CREATE_TOPICS_VERSION: i16 = 4;
-/// As a replication factor, this leaves the choice to the controller.
-const CONTROLLERS_DEFAULT: i16 = -1;
 
 impl Services {
     /// Creates topics with this broker's defaults. Returns the controller's reply, or an empty one
@@ -54,34 +51,4 @@ impl Services {
             self.auto_create(None, vec![internal_topic]).await;
         }
     }
-}
-
-pub(in crate::api) fn default_replicas(config: &Config) -> i16 {
-    config.cluster.given_replicas().unwrap_or(CONTROLLERS_DEFAULT)
-}
-
-fn creatable_topic(config: &Config, name: &str) -> CreatableTopic {
-    let topic = CreatableTopic::default().with_name(wire(name));
-    let Some(internal) = InternalTopic::named(name) else {
-        let topic = topic.with_num_partitions(config.default_partitions);
-        return topic.with_replication_factor(default_replicas(config));
-    };
-    let (partitions, min_isr) = match internal.coordinator {
-        CoordinatorType::Group => (config.offsets_partitions, None),
-        CoordinatorType::Transaction => {
-            (config.transactions.log_partitions, config.transactions.log_min_isr.as_deref())
-        }
-        CoordinatorType::Share => {
-            (config.groups.share.state_partitions, config.groups.share.state_min_isr.as_deref())
-        }
-    };
-    let mut settings = internal.settings.to_vec();
-    if let Some(min_isr) = min_isr {
-        settings.push(("min.insync.replicas", min_isr));
-    }
-    let settings = settings.into_iter().map(|(name, value)| {
-        CreatableTopicConfig::default().with_name(wire(name)).with_value(Some(wire(value)))
-    });
-    let topic = topic.with_num_partitions(partitions).with_configs(settings.collect());
-    topic.with_replication_factor(CONTROLLERS_DEFAULT)
 }

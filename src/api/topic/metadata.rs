@@ -9,6 +9,7 @@ use kafka_protocol::messages::metadata_response::{
     MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
 };
 use kafka_protocol::messages::{self, MetadataRequest, MetadataResponse};
+use prost::Message;
 
 use crate::api::cluster::describe_cluster::cluster_operations;
 use crate::api::convert::{distinct, millis, wire, wire_ids};
@@ -20,6 +21,7 @@ use crate::cluster::access::{Access, CLUSTER, Denied, Resource};
 use crate::cluster::controller::check_topic_name;
 use crate::cluster::metadata::Operation::{Create, Describe};
 use crate::cluster::metadata::{BrokerState, Image, PartitionState, Topic};
+use crate::protocol::extensions::LINEAGE_TAG;
 
 pub(in crate::api) async fn handle(
     cx: Request<'_>,
@@ -71,6 +73,10 @@ pub(in crate::api) async fn handle(
     }
 
     let image = cx.services.partitions.view().image.clone();
+    let tells_lineage = request.unknown_tagged_fields.contains_key(&LINEAGE_TAG);
+    if tells_lineage {
+        add_lineages(&image, &mut topics);
+    }
     let brokers = image.live_brokers().filter_map(|broker| {
         let address = cx.peer.address_of(&image, broker)?;
         let described = MetadataResponseBroker::default().with_node_id(broker.id.0.into());
@@ -90,7 +96,20 @@ pub(in crate::api) async fn handle(
     if request.include_cluster_authorized_operations {
         response.cluster_authorized_operations = cluster_operations(&access);
     }
+    if tells_lineage {
+        response.unknown_tagged_fields.insert(LINEAGE_TAG, Default::default());
+    }
     cx.reply(response)
+}
+
+fn add_lineages(image: &Image, topics: &mut [MetadataResponseTopic]) {
+    for described in topics.iter_mut().filter(|topic| topic.error_code == 0) {
+        let topic = image.topics.get(&TopicId(described.topic_id));
+        if let Some(origin) = topic.and_then(|topic| topic.origin.as_ref()) {
+            let lineage = origin.lineage.encode_to_vec();
+            described.unknown_tagged_fields.insert(LINEAGE_TAG, lineage.into());
+        }
+    }
 }
 
 /// Like Kafka, this ignores the names in a request that has any id.

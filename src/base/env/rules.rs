@@ -87,6 +87,14 @@ rules! {
     WaitUntilDue,
     /// A record whose dead letter cannot be written is not given up.
     LetterBeforeGivingUp,
+    /// A mirror cuts its log where it diverges from the source's.
+    MirrorByEpoch,
+    /// A mirror lowers a group's offset to the end of what it has copied.
+    ClampMirroredOffsets,
+    /// A promotion that is not forced waits until nothing is missing.
+    DrainBeforePromotion,
+    /// A promotion aborts the transactions that the source has left open.
+    AbortOnPromotion,
 }
 
 #[cfg(test)]

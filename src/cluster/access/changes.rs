@@ -30,6 +30,18 @@ pub(super) fn describe(before: &Image, after: &Image, records: &[Record]) -> Vec
                 format!("set broker {id} to {}", settings(all))
             }
             Record::BrokerSettings(None, all) => format!("set all brokers to {}", settings(all)),
+            Record::Mirror(mirror) => format!(
+                "set mirror {} of {} to {:?}{}",
+                mirror.name,
+                mirror.settings.source.bootstrap,
+                mirror.stage(),
+                if mirror.is_paused { ", paused" } else { "" }
+            ),
+            Record::RemoveMirror(name) => format!("delete mirror {name}"),
+            Record::TopicOrigin(id, origin) => {
+                named.insert(*id);
+                format!("set mirrored topic {} to {:?}", name(id), origin.stage())
+            }
             Record::RemoveBroker(id) => format!("unregister broker {id}"),
             Record::Security(record) => security(record),
             Record::Partition(..)

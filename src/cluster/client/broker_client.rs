@@ -8,13 +8,15 @@ use std::time::Duration;
 
 use kafka_protocol::protocol::Request;
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use prost::Message;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{Connection, ConnectionPool};
 use crate::base::env::Env;
 use crate::base::types::{Address, BrokerId};
 use crate::cluster::metadata::Image;
 use crate::config::Config;
+use crate::protocol::extensions::PrivateApi;
 
 /// Further calls to the same broker wait until one of these ends.
 const MAX_CALLS_PER_BROKER: usize = 32;
@@ -49,7 +51,7 @@ pub(crate) struct BrokerClient {
 /// One broker, for as long as it has this address.
 struct Destination {
     address: Address,
-    call_permits: Semaphore,
+    call_permits: Arc<Semaphore>,
     connections: ConnectionPool,
 }
 
@@ -67,19 +69,45 @@ impl BrokerClient {
         (request, version): (&Q, i16),
         timeout: Duration,
     ) -> io::Result<Q::Response> {
-        let destination = self.destination(image, broker).ok_or(io::ErrorKind::AddrNotAvailable)?;
         let call = async {
-            let _permit = destination.call_permits.acquire().await;
-            let mut connection = match destination.connections.take_open() {
-                Some(connection) => connection,
-                None => Connection::open(&self.env, &destination.address).await?,
-            };
-            connection.set_caller(image, self.config.node_id);
+            let (destination, _permit, mut connection) = self.connect(image, broker).await?;
             let response = connection.call(request, version, timeout).await?;
             destination.connections.put_back(connection);
             Ok(response)
         };
         tokio::time::timeout(timeout, call).await?
+    }
+
+    /// The same for one of klamm's own APIs.
+    pub(crate) async fn call_private<R: Message + Default>(
+        &self,
+        image: &Image,
+        broker: BrokerId,
+        (api, request): (PrivateApi, &impl Message),
+        timeout: Duration,
+    ) -> io::Result<R> {
+        let call = async {
+            let (destination, _permit, mut connection) = self.connect(image, broker).await?;
+            let response = connection.call_private(api, request, timeout).await?;
+            destination.connections.put_back(connection);
+            Ok(response)
+        };
+        tokio::time::timeout(timeout, call).await?
+    }
+
+    async fn connect(
+        &self,
+        image: &Image,
+        broker: BrokerId,
+    ) -> io::Result<(Arc<Destination>, OwnedSemaphorePermit, Connection)> {
+        let destination = self.destination(image, broker).ok_or(io::ErrorKind::AddrNotAvailable)?;
+        let permit = destination.call_permits.clone().acquire_owned().await;
+        let mut connection = match destination.connections.take_open() {
+            Some(connection) => connection,
+            None => Connection::open(&self.env, &destination.address).await?,
+        };
+        connection.set_caller(image, self.config.node_id);
+        Ok((destination, permit.map_err(io::Error::other)?, connection))
     }
 
     fn destination(&self, image: &Image, broker: BrokerId) -> Option<Arc<Destination>> {
@@ -92,7 +120,7 @@ impl BrokerClient {
         }
         let destination = Arc::new(Destination {
             address,
-            call_permits: Semaphore::new(MAX_CALLS_PER_BROKER),
+            call_permits: Arc::new(Semaphore::new(MAX_CALLS_PER_BROKER)),
             connections: ConnectionPool::new(MAX_CALLS_PER_BROKER),
         });
         destinations.retain(|id, _| image.brokers.contains_key(id));

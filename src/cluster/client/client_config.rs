@@ -7,6 +7,7 @@ use super::Connection;
 use super::handshake::{authenticate, handshake_error, start_tls};
 use crate::base::env::Env;
 use crate::base::types::Address;
+use crate::config::ClientProperties;
 use crate::security::{ClientLogin, Tls};
 
 #[derive(Clone)]
@@ -17,6 +18,16 @@ pub(crate) struct ClientConfig {
 }
 
 impl ClientConfig {
+    /// Reads the files that the properties name, so it blocks.
+    pub(crate) fn load(
+        client_id: &'static str,
+        properties: ClientProperties,
+    ) -> anyhow::Result<Self> {
+        let tls = properties.tls.map(|(config, usage)| Tls::load(config, usage).map(Arc::new));
+        let login = properties.login.map(ClientLogin::load);
+        Ok(Self { client_id, tls: tls.transpose()?, login: login.transpose()? })
+    }
+
     /// Fails with `InvalidData` if TLS fails, and with `PermissionDenied` if SASL authentication
     /// does.
     pub(crate) async fn connect(&self, env: &Env, address: &Address) -> io::Result<Connection> {

@@ -19,6 +19,8 @@ use crate::protocol::wire;
 
 /// The client id of one node's calls to another.
 pub(crate) const NODE_CLIENT_ID: &str = "klamm";
+/// The client id of a mirror's calls to its source.
+pub(crate) const MIRROR_CLIENT_ID: &str = "klamm-mirror";
 
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// A response's buffer starts no larger than this, and grows as the bytes arrive.

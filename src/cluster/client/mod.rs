@@ -24,6 +24,6 @@ mod secured;
 pub(crate) use broker_client::{BrokerClient, connect_to_broker};
 pub(crate) use caller::Caller;
 pub(crate) use client_config::ClientConfig;
-pub(crate) use connection::{Connection, NODE_CLIENT_ID};
+pub(crate) use connection::{Connection, MIRROR_CLIENT_ID, NODE_CLIENT_ID};
 pub(crate) use pool::ConnectionPool;
 pub(crate) use secured::secured;

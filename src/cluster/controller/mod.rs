@@ -11,6 +11,8 @@ mod brokers;
 mod disks;
 mod elections;
 mod losses;
+mod mirrored_topics;
+mod mirrors;
 mod partitions;
 mod placement;
 mod reassignments;
@@ -26,10 +28,14 @@ use crate::config::ReplicaPolicy;
 pub(crate) use brokers::BrokerError;
 pub(crate) use disks::{DiskReport, DiskUsage, ReplicaSize};
 pub(crate) use elections::{Election, IsrProposal, LogEnd};
+pub(crate) use mirrored_topics::TopicPlan;
+pub(crate) use mirrors::{MirrorError, TopicPattern};
 pub(crate) use security::SecurityError;
 pub(crate) use settings::{Edit, EditKind, Edits};
 pub(crate) use tokens::{NewToken, TokenChange, TokenError};
-pub(crate) use topics::{Layout, NewTopic, TopicError, check_topic_name};
+pub(crate) use topics::{
+    Layout, MAX_PARTITIONS_PER_REQUEST, NewTopic, TopicError, check_topic_name,
+};
 
 /// The records of one request, which commit together as one Raft entry.
 #[derive(Clone)]

@@ -15,7 +15,7 @@
 
 use super::MetadataDelta;
 use crate::base::env::when_testing_without;
-use crate::base::types::{BrokerId, PartitionId};
+use crate::base::types::{BrokerId, LeaderEpoch, PartitionId};
 use crate::cluster::metadata::{BrokerState, Image, PartitionState, Record};
 use crate::config::{ReplicaPolicy, default_min_isr};
 
@@ -38,6 +38,10 @@ pub(super) enum PartitionChange {
     /// A broker has found committed records that no replica can read any more.
     ReportLoss,
     AcknowledgeLoss,
+    /// For a mirror: the leader epoch rises, whether or not the leader changes.
+    NewEpoch {
+        at_least: LeaderEpoch,
+    },
 }
 
 /// Who chose a partition's replicas. The balancer leaves an operator's choice alone.
@@ -91,6 +95,10 @@ impl MetadataDelta {
         };
         when_testing_without!(NewEpochAfterRestart, { has_leader_restarted = false });
         let is_isr_request = matches!(change, PartitionChange::Isr(_));
+        let asked_epoch = match change {
+            PartitionChange::NewEpoch { at_least } => Some(at_least),
+            _ => None,
+        };
         let mut next = self.builder(id).next_state(current, change);
 
         // The leader epoch can rise under the same leader, for two reasons. A restarted leader may
@@ -99,6 +107,9 @@ impl MetadataDelta {
         let is_replica_removed = current.replicas.iter().any(|id| !next.replicas.contains(id));
         if next.leader != current.leader || has_leader_restarted || is_replica_removed {
             next.leader_epoch.0 += 1;
+        }
+        if let Some(at_least) = asked_epoch {
+            next.leader_epoch = at_least.max(LeaderEpoch(current.leader_epoch.0 + 1));
         }
         if next != *current || is_isr_request {
             next.partition_epoch += 1;
@@ -147,7 +158,9 @@ impl PartitionChangeBuilder<'_> {
         // in the ELR. `update_elr` removes it again if the high watermark can move on without it.
         next.eligible.extend(&current.isr);
         match change {
-            PartitionChange::Reevaluate | PartitionChange::Restarted(_) => {}
+            PartitionChange::Reevaluate
+            | PartitionChange::Restarted(_)
+            | PartitionChange::NewEpoch { .. } => {}
             PartitionChange::Incomplete(broker) => {
                 if next.eligible.contains(&broker) {
                     next.last_known.push(broker);

@@ -7,7 +7,7 @@ use ipnet::IpNet;
 
 use super::MetadataDelta;
 use crate::cluster::metadata::{
-    Acl, CLUSTER_NAME, QuotaEntity, QuotaType, Record, ResourceType, SecurityRecord, Who,
+    Acl, CLUSTER_NAME, QuotaEntity, QuotaType, Rates, Record, ResourceType, SecurityRecord, Who,
 };
 use crate::security::scram::{Credential, DecoyKey, Hash};
 
@@ -113,6 +113,18 @@ impl MetadataDelta {
         if self.image.security.acls.contains(acl) {
             self.push_security(SecurityRecord::RemoveAcl(acl.clone()));
         }
+    }
+
+    /// Gives `entity` these rates, and no others.
+    pub(super) fn replace_quotas(
+        &mut self,
+        entity: &QuotaEntity,
+        rates: &Rates,
+    ) -> Result<(), SecurityError> {
+        let current = self.image.security.quotas.get(entity).into_iter().flatten();
+        let kinds = BTreeSet::from_iter(current.chain(rates).map(|(&kind, _)| kind));
+        let edits = kinds.into_iter().map(|kind| (kind.name(), rates.get(&kind).copied()));
+        self.edit_quotas(entity.clone(), &Vec::from_iter(edits))
     }
 
     /// Sets each named rate, or with `None` removes it.

@@ -11,7 +11,7 @@ use crate::config::{
     BalancerConfig, CORDONED, Config, DRAIN, Logger, LoggerLevels, Overrides, RequestedOverrides,
     SubscriptionError, check_broker_overrides, check_cordoned, check_overrides, check_subscription,
     edit_list, is_listener_security, is_logger_entry, listener_of, needs_all_group_kinds,
-    takes_dead_letters,
+    stays_local, takes_dead_letters,
 };
 
 /// The controller acts on these, so they cannot differ by broker.
@@ -52,6 +52,12 @@ impl MetadataDelta {
         let current = topic.as_ref().map(|topic| topic.overrides.clone()).unwrap_or_default();
         let overrides = self.check_topic_settings(apply_edits(&current, edits)?)?;
         let topic = topic.ok_or(TopicError::UnknownName)?;
+        let mut names = overrides.keys().chain(current.keys());
+        if topic.is_read_only()
+            && names.any(|name| !stays_local(name) && overrides.get(name) != current.get(name))
+        {
+            return Err(TopicError::Mirrored);
+        }
         if overrides != current {
             self.push(Record::TopicSettings(topic.id, overrides));
             for (id, _) in topic.partitions_by_id() {

@@ -11,7 +11,7 @@ use crate::base::types::{BrokerId, PartitionId, TopicId};
 use crate::cluster::metadata::{BrokerState, PartitionState, Record, Topic};
 
 const MAX_NAME_CHARS: usize = 249;
-const MAX_PARTITIONS_PER_REQUEST: usize = 10_000;
+pub(crate) const MAX_PARTITIONS_PER_REQUEST: usize = 10_000;
 const MAX_PARTITIONS: usize = 500_000;
 
 pub(crate) struct NewTopic {
@@ -61,6 +61,8 @@ pub(crate) enum TopicError {
     TooManyPartitions,
     #[error("Topic deletion is disabled by delete.topic.enable.")]
     DeletionDisabled,
+    #[error("The topic is a mirror's, and gets this from its source until it is promoted.")]
+    Mirrored,
     #[error("The topic has no partition {0}.")]
     UnknownPartition(i32),
     #[error("The partition needs no election.")]
@@ -113,6 +115,18 @@ impl MetadataDelta {
 
     /// Raises a topic's number of partitions to `count`.
     pub(crate) fn grow_topic(
+        &mut self,
+        name: &str,
+        count: i32,
+        assigned: Option<Vec<Vec<BrokerId>>>,
+    ) -> Result<(), TopicError> {
+        if self.image.topic(name).is_some_and(|topic| topic.is_read_only()) {
+            return Err(TopicError::Mirrored);
+        }
+        self.add_counted_or_assigned(name, count, assigned)
+    }
+
+    pub(super) fn add_counted_or_assigned(
         &mut self,
         name: &str,
         count: i32,

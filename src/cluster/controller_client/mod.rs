@@ -4,6 +4,7 @@
 //! Invariant: the image only moves forward, and holds only what Raft has committed. A broker keeps
 //! no image on disk, so after a start it serves nothing until the active controller has sent one.
 
+mod auto_topics;
 mod heartbeat;
 mod topic_history;
 
@@ -31,6 +32,7 @@ use crate::cluster::quorum::calls::{
     Heartbeat, Refusal, Reply, Request,
 };
 use crate::config::Config;
+pub(crate) use auto_topics::{creatable_topic, default_replicas};
 use topic_history::TopicHistory;
 
 const RETRY_BACKOFF: Duration = Duration::from_millis(50);

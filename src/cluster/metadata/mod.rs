@@ -6,6 +6,7 @@
 
 mod acls;
 mod changes;
+mod mirrors;
 mod quotas;
 mod record;
 mod security;
@@ -21,6 +22,7 @@ use crate::base::types::{
 use crate::config::{DRAIN, DynamicConfig, Overrides};
 pub(crate) use acls::*;
 pub(crate) use changes::Changes;
+pub(crate) use mirrors::{Mirror, Origin, Truncation};
 pub(crate) use quotas::*;
 pub(crate) use record::Record;
 pub(crate) use security::{Security, SecurityRecord};
@@ -32,8 +34,8 @@ pub(crate) use security::{Security, SecurityRecord};
 /// gets the next level, and is not used until the image has reached it.
 ///
 /// Level 2 adds decommissioned brokers, full directories, the comparison of clocks, the key for
-/// the SCRAM salts of unknown users, former voters, delegation tokens, and client metrics
-/// subscriptions.
+/// the SCRAM salts of unknown users, former voters, delegation tokens, client metrics
+/// subscriptions, and mirrors.
 pub(crate) const METADATA_LEVEL: u32 = 2;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -56,6 +58,7 @@ pub(crate) struct Image {
     pub(crate) group_settings: OrdMap<String, Overrides>,
     /// The settings of each client metrics subscription, by its name.
     pub(crate) subscriptions: OrdMap<String, Overrides>,
+    pub(crate) mirrors: OrdMap<String, Arc<Mirror>>,
     pub(crate) topics: OrdMap<TopicId, Arc<Topic>>,
     pub(crate) next_producer_id: ProducerId,
     pub(crate) partition_count: usize,
@@ -131,6 +134,7 @@ pub(crate) struct Topic {
     pub(crate) name: Arc<str>,
     pub(crate) overrides: Overrides,
     pub(crate) partitions: Vec<PartitionState>,
+    pub(crate) origin: Option<Box<Origin>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

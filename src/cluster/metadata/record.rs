@@ -6,7 +6,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 
-use super::{Broker, Image, METADATA_LEVEL, PartitionState, SecurityRecord, Topic, normalize_name};
+use super::{
+    Broker, Image, METADATA_LEVEL, Mirror, Origin, PartitionState, SecurityRecord, Topic,
+    normalize_name,
+};
 use crate::base::types::{BrokerId, ClusterId, DirectoryId, PartitionId, ProducerId, TopicId};
 use crate::config::Overrides;
 
@@ -38,6 +41,10 @@ pub(crate) enum Record {
     /// All the settings of a topic that exists.
     TopicSettings(TopicId, Overrides),
     RemoveTopic(TopicId),
+    /// A new mirror, or a new state for one that exists. From level 2 on, like the next two.
+    Mirror(Mirror),
+    RemoveMirror(String),
+    TopicOrigin(TopicId, Origin),
     /// Every producer id below this one has been handed to a broker.
     NextProducerId(ProducerId),
     Security(SecurityRecord),
@@ -47,9 +54,10 @@ impl Record {
     /// The topic that this record creates, changes or deletes.
     pub(crate) fn topic(&self) -> Option<TopicId> {
         match self {
-            Self::Topic { id, .. } | Self::TopicSettings(id, _) | Self::RemoveTopic(id) => {
-                Some(*id)
-            }
+            Self::Topic { id, .. }
+            | Self::TopicSettings(id, _)
+            | Self::TopicOrigin(id, _)
+            | Self::RemoveTopic(id) => Some(*id),
             Self::Partition(id, _) => Some(id.topic),
             Self::Cluster(_)
             | Self::Level(_)
@@ -61,6 +69,8 @@ impl Record {
             | Self::BrokerSettings(..)
             | Self::GroupSettings(..)
             | Self::Subscription(..)
+            | Self::Mirror(_)
+            | Self::RemoveMirror(_)
             | Self::NextProducerId(_)
             | Self::Security(_) => None,
         }
@@ -113,10 +123,13 @@ impl Image {
             Record::Subscription(name, settings) => {
                 self.subscriptions.insert(name, settings);
             }
-            Record::TopicSettings(id, overrides) => {
-                let topic =
-                    self.topics.get_mut(&id).with_context(|| format!("there is no topic {id}"))?;
-                Arc::make_mut(topic).overrides = overrides;
+            Record::TopicSettings(id, overrides) => self.topic_mut(id)?.overrides = overrides,
+            Record::TopicOrigin(id, origin) => self.topic_mut(id)?.origin = Some(Box::new(origin)),
+            Record::Mirror(mirror) => {
+                self.mirrors.insert(mirror.name.clone(), Arc::new(mirror));
+            }
+            Record::RemoveMirror(name) => {
+                self.mirrors.remove(&name);
             }
             Record::NextProducerId(next) => self.next_producer_id = next,
             Record::Security(record) => self.security.apply(record),
@@ -125,8 +138,8 @@ impl Image {
                 self.normalized_names.insert(normalize_name(&name).into());
                 self.ids_by_name.insert(name.clone(), id);
                 self.add_to_layout_hash(layout_hash(id, 0));
-                self.topics
-                    .insert(id, Arc::new(Topic { id, name, overrides, partitions: Vec::new() }));
+                let topic = Topic { id, name, overrides, partitions: Vec::new(), origin: None };
+                self.topics.insert(id, Arc::new(topic));
             }
             Record::Partition(id, state) => self.set_partition(id, state)?,
             Record::RemoveTopic(id) => {
@@ -139,6 +152,11 @@ impl Image {
             }
         }
         Ok(())
+    }
+
+    fn topic_mut(&mut self, id: TopicId) -> anyhow::Result<&mut Topic> {
+        let topic = self.topics.get_mut(&id).with_context(|| format!("there is no topic {id}"))?;
+        Ok(Arc::make_mut(topic))
     }
 
     fn set_partition(&mut self, id: PartitionId, state: PartitionState) -> anyhow::Result<()> {
@@ -194,12 +212,14 @@ impl Image {
         let subscriptions = self.subscriptions.clone().into_iter();
         records.extend(subscriptions.map(|(name, settings)| Record::Subscription(name, settings)));
         records.extend(self.security.to_records().into_iter().map(Record::Security));
+        records.extend(self.mirrors.values().map(|mirror| Record::Mirror(Mirror::clone(mirror))));
         for topic in self.topics.values() {
             records.push(Record::Topic {
                 id: topic.id,
                 name: topic.name.clone(),
                 overrides: topic.overrides.clone(),
             });
+            records.extend(topic.origin.clone().map(|it| Record::TopicOrigin(topic.id, *it)));
             records.extend(
                 topic.partitions_by_id().map(|(id, state)| Record::Partition(id, state.clone())),
             );

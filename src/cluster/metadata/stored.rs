@@ -9,14 +9,17 @@ use prost::{Message, Oneof};
 use uuid::Uuid;
 
 use super::security::StoredSecurity;
-use super::{Broker, BrokerState, FullReplicas, PartitionState, Record};
+use super::{Broker, BrokerState, FullReplicas, Mirror, Origin, PartitionState, Record};
 use crate::base::types::{
     Address, BrokerId, ClusterId, DirectoryId, LeaderEpoch, PartitionId, ProducerId, TopicId,
 };
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct StoredRecord {
-    #[prost(oneof = "Kind", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16")]
+    #[prost(
+        oneof = "Kind",
+        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19"
+    )]
     kind: Option<Kind>,
 }
 
@@ -58,6 +61,20 @@ enum Kind {
     /// The id is left empty.
     #[prost(message, tag = "16")]
     Subscription(StoredTopic),
+    #[prost(message, tag = "17")]
+    Mirror(Mirror),
+    #[prost(string, tag = "18")]
+    RemoveMirror(String),
+    #[prost(message, tag = "19")]
+    TopicOrigin(StoredOrigin),
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct StoredOrigin {
+    #[prost(bytes, tag = "1")]
+    topic: Vec<u8>,
+    #[prost(message, required, tag = "2")]
+    origin: Origin,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -257,6 +274,11 @@ impl From<Record> for StoredRecord {
                 loss: state.loss,
             }),
             Record::RemoveTopic(id) => Kind::RemoveTopic(id.0.into()),
+            Record::Mirror(mirror) => Kind::Mirror(mirror),
+            Record::RemoveMirror(name) => Kind::RemoveMirror(name),
+            Record::TopicOrigin(id, origin) => {
+                Kind::TopicOrigin(StoredOrigin { topic: id.0.into(), origin })
+            }
             Record::NextProducerId(next) => Kind::NextProducerId(next.0),
             Record::Security(record) => Kind::Security(record.into()),
         };
@@ -339,6 +361,9 @@ impl TryFrom<StoredRecord> for Record {
                 },
             ),
             Kind::RemoveTopic(id) => Self::RemoveTopic(TopicId(uuid(id)?)),
+            Kind::Mirror(mirror) => Self::Mirror(mirror),
+            Kind::RemoveMirror(name) => Self::RemoveMirror(name),
+            Kind::TopicOrigin(it) => Self::TopicOrigin(TopicId(uuid(it.topic)?), it.origin),
             Kind::NextProducerId(next) => Self::NextProducerId(ProducerId(next)),
             Kind::Security(stored) => Self::Security(stored.try_into()?),
         })

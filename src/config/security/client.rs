@@ -6,15 +6,17 @@ use anyhow::{Context, anyhow, ensure};
 
 use super::jaas::Jaas;
 use super::table::{
-    SASL_KERBEROS_PRINCIPAL_TO_LOCAL_RULES, SSL_CLIENT_AUTH, SSL_PRINCIPAL_MAPPING_RULES,
+    SASL_KERBEROS_PRINCIPAL_TO_LOCAL_RULES, SSL_CLIENT_AUTH, SSL_KEYSTORE_LOCATION,
+    SSL_PRINCIPAL_MAPPING_RULES, SSL_TRUSTSTORE_LOCATION,
 };
 use super::{InitiatorConfig, Login, LoginConfig, Mechanism, Scope, Secret, TlsConfig, Usage};
-use crate::config::Sources;
 use crate::config::listeners::Protocol;
 use crate::config::setting::Setting;
 use crate::config::values::Values;
 
 const TOKEN_URL: &str = "sasl.oauthbearer.token.endpoint.url";
+/// The token itself, in place of [`TOKEN_URL`].
+pub(crate) const INLINE_TOKEN: &str = "sasl.oauthbearer.token";
 const ONLY_FOR_SERVERS: [&str; 3] = [
     SSL_CLIENT_AUTH.name(),
     SSL_PRINCIPAL_MAPPING_RULES.name(),
@@ -31,8 +33,7 @@ pub(crate) struct ClientProperties {
 
 impl ClientProperties {
     /// This also reads the OAUTHBEARER token from its file, if the properties name one.
-    pub(crate) fn new(sources: Sources) -> anyhow::Result<Self> {
-        let mut given = sources.into_pairs();
+    pub(crate) fn new(mut given: BTreeMap<String, String>) -> anyhow::Result<Self> {
         let protocol = given.remove("security.protocol").unwrap_or("PLAINTEXT".to_owned());
         let Protocol { has_tls, has_sasl } = Protocol::named(&protocol.to_ascii_uppercase())
             .with_context(|| format!("security.protocol must be {}", Protocol::NAMES))?;
@@ -43,6 +44,11 @@ impl ClientProperties {
             unused: given.into_keys().collect(),
         })
     }
+}
+
+/// Whether a property makes its reader open a keystore, a truststore or a token's file.
+pub(crate) fn names_a_file(property: &str) -> bool {
+    [TOKEN_URL, SSL_KEYSTORE_LOCATION.name(), SSL_TRUSTSTORE_LOCATION.name()].contains(&property)
 }
 
 /// Takes the properties with this prefix out of `given`. They have the names and meanings of a
@@ -73,6 +79,10 @@ fn login(given: &mut BTreeMap<String, String>) -> anyhow::Result<LoginConfig> {
     )?;
     let jaas = given.remove("sasl.jaas.config");
     if mechanism == Mechanism::OauthBearer {
+        if let Some(token) = given.remove(INLINE_TOKEN) {
+            let password = Secret::new(token);
+            return Ok(LoginConfig::Secret(Login { mechanism, user: String::new(), password }));
+        }
         let url = given.remove(TOKEN_URL).unwrap_or_default();
         let path = url.strip_prefix("file:").with_context(|| {
             format!("OAUTHBEARER needs a token in a file, as {TOKEN_URL}=file:PATH")

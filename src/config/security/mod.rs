@@ -24,7 +24,7 @@ use super::error::SettingError;
 use super::listeners::{Listeners, Protocol};
 use super::table::CONTROLLER_LISTENER_NAMES;
 use super::values::Values;
-pub(crate) use client::ClientProperties;
+pub(crate) use client::{ClientProperties, INLINE_TOKEN, names_a_file};
 pub(crate) use delegation::DelegationConfig;
 pub(super) use dynamic::{check_stores, setting_named};
 pub(crate) use dynamic::{is_listener_security, is_secret};

@@ -28,6 +28,7 @@ mod embedded;
 mod error;
 mod kind;
 mod migration;
+mod mirrored;
 mod modern;
 mod offsets;
 mod pending_offsets;

@@ -24,6 +24,8 @@ pub(crate) struct CommittedOffset {
     pub(crate) time: Timestamp,
     /// Set if the client chose its own retention time, as OffsetCommit 2 to 4 allows.
     pub(crate) expires: Option<Timestamp>,
+    /// A mirror has copied it from the group of the same name at its source.
+    pub(crate) is_mirrored: bool,
 }
 
 pub(crate) struct CommitRequest {
@@ -134,6 +136,7 @@ impl Groups {
         }
     }
 
+    /// A group that had read records which a mirror has since replaced goes back to the first of them.
     pub(crate) fn committed(
         &self,
         image: &Image,
@@ -141,9 +144,15 @@ impl Groups {
         topic: &str,
         partition: i32,
     ) -> Option<CommittedOffset> {
-        let topic_id = image.topic(topic)?.id;
         let committed = self.groups.get(group)?.offsets.get(&(topic.to_owned(), partition))?;
-        (committed.topic_id == topic_id).then(|| committed.clone())
+        let topic = image.topic(topic).filter(|topic| topic.id == committed.topic_id)?;
+        let origin = topic.origin.as_ref();
+        Some(match origin.and_then(|origin| origin.truncated_since(partition, committed.time)) {
+            Some(offset) if offset < committed.offset => {
+                CommittedOffset { offset, leader_epoch: None, ..committed.clone() }
+            }
+            _ => committed.clone(),
+        })
     }
 
     /// The partitions for which a group has an offset, by topic.

@@ -9,6 +9,7 @@ impl Partition {
     /// watermark. Returns the log start offset that the log will have.
     pub(crate) fn delete_before(&self, offset: Option<Offset>) -> Result<Offset, PartitionError> {
         let high_watermark = self.high_watermark()?;
+        self.check_writable()?;
         let is_compact_only = self.config.compaction.is_some() && self.config.retention.is_none();
         if is_compact_only {
             return Err(PartitionError::CompactOnly);

@@ -24,7 +24,8 @@ struct Deleted {
 pub(super) async fn check_all(view: &View, clock: &Clock, is_scheduled: bool) {
     let mut new_starts = Vec::new();
     let mut deleted_by_topic = BTreeMap::<TopicId, Deleted>::new();
-    for partition in view.led_partitions() {
+    // A mirrored log starts where its source does.
+    for partition in view.led_partitions().filter(|partition| !partition.is_read_only) {
         partition.resume_delete_records();
         let is_due = is_scheduled || !partition.log.dir().has_room();
         // The storage layer reports its own errors, and the next pass tries again.

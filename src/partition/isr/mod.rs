@@ -140,6 +140,12 @@ impl Isr {
         Some(ends.min().unwrap_or(Offset::MAX))
     }
 
+    /// Whether the ISR is large enough, and each follower that counts has fetched from `offset` in
+    /// this leader epoch.
+    pub(super) fn has_every_follower_at(&self, offset: Offset) -> bool {
+        !self.is_under_min_isr() && self.maximal_isr().all(|it| it.log_end_offset == Some(offset))
+    }
+
     /// The followers that are in the ISR, or may be soon.
     fn maximal_isr(&self) -> impl Iterator<Item = &Follower> {
         self.followers.iter().filter(|follower| {

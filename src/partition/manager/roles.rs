@@ -62,7 +62,8 @@ impl ManagerTask {
             return Err(PartitionError::NotLeader);
         }
         let log = self.log_in_epoch(id, state).await?;
-        log.set_topic_name(&self.view.image.topics[&id.topic].name);
+        let topic = self.view.image.topics[&id.topic].clone();
+        log.set_topic_name(&topic.name);
         let role = match old_replica {
             // Within one leader epoch, the leader keeps what it knows about its followers.
             Some(Partition { role: Role::Leader(leadership), epoch, .. })
@@ -81,7 +82,8 @@ impl ManagerTask {
             epoch: state.leader_epoch,
             config: config.clone(),
             traffic: self.view.traffic.entry(id.topic).or_default().clone(),
-            is_internal: is_internal_topic(&self.view.image.topics[&id.topic].name),
+            is_internal: is_internal_topic(&topic.name),
+            is_read_only: topic.is_read_only(),
             is_balancing: state.is_balancing,
             role,
         };

@@ -24,6 +24,10 @@ impl Partition {
         self.config.batch_rules.admit(batch, now)
     }
 
+    pub(crate) fn check_writable(&self) -> Result<(), PartitionError> {
+        if self.is_read_only { Err(PartitionError::ReadOnly) } else { Ok(()) }
+    }
+
     /// Checks `min.insync.replicas`. Call it before appending a write with `acks=all`.
     pub(crate) fn check_enough_replicas(&self) -> Result<(), PartitionError> {
         if let Some(leadership) = self.leadership()
@@ -45,6 +49,7 @@ impl Partition {
         origin: AppendOrigin,
         lease: Option<Arc<Lease>>,
     ) -> Result<Appended, PartitionError> {
+        self.check_writable()?;
         self.check_disk_space(matches!(origin, AppendOrigin::Marker(_)))?;
         let header = batch.header;
         let appended = self.log.append(batch, origin, self.epoch, self.sync_policy(), lease)?;

@@ -22,6 +22,8 @@ pub(crate) enum PartitionError {
     OffsetNotAvailable,
     #[error("the topic's cleanup.policy does not allow deleting records")]
     CompactOnly,
+    #[error("the topic is a mirror's, and is read-only until `klamm mirror promote`")]
+    ReadOnly,
     #[error("fewer replicas are in sync than min.insync.replicas asks for")]
     NotEnoughReplicas,
     #[error(

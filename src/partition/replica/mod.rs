@@ -37,6 +37,8 @@ pub(crate) struct Partition {
     pub(super) traffic: Arc<Traffic>,
     /// The topic is one of the broker's own, such as `__consumer_offsets`.
     pub(super) is_internal: bool,
+    /// The topic is a mirror's, and takes no writes from clients. This changes only with the epoch.
+    pub(super) is_read_only: bool,
     /// The balancer is reassigning this partition.
     pub(super) is_balancing: bool,
     pub(super) role: Role,

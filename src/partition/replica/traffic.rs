@@ -31,7 +31,7 @@ pub(crate) struct Traffic {
 }
 
 impl Traffic {
-    pub(super) fn record_append(&self, header: &Header) {
+    pub(in crate::partition) fn record_append(&self, header: &Header) {
         self.produced_bytes.add(header.size());
         self.produced_records.add(records(header));
     }

@@ -50,6 +50,11 @@ impl Partition {
         decision: Option<DecisionPosition>,
         now: Timestamp,
     ) -> Result<Offset, PartitionError> {
+        // A mirrored log has only the source's transactions. A producer of this cluster has written
+        // nothing to it, and must still be able to end its own.
+        if self.is_read_only {
+            return Ok(Offset(0));
+        }
         self.check_enough_replicas()?;
         let appended = self.append(marker.to_batch(now), AppendOrigin::Marker(decision), None)?;
         Ok(appended.end)

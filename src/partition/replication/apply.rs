@@ -37,23 +37,27 @@ pub(super) async fn follow_leader(
     }
 
     match reply.diverging_epoch() {
-        Some((epoch, leader_end)) => truncate(partition, image, epoch, leader_end).await,
+        Some(diverging) => truncate(partition, image, partition.divergence(diverging)).await,
         None => append(partition, reply, leader_cleanup),
     }
 }
 
-/// Truncates to where this log and the leader's diverge: the end of `epoch` in whichever log has
-/// less of it (KIP-101, KIP-279). Our own high watermark would be the wrong place. It lags the
-/// leader's, so truncating there could drop acknowledged records.
-async fn truncate(
+impl Partition {
+    /// Where this log and its leader's diverge, given the leader's diverging epoch and where that ends
+    /// in its log. It is the end of that epoch in whichever log has less of it (KIP-101, KIP-279). Our
+    /// own high watermark would be the wrong place. It lags the leader's, so truncating there could
+    /// drop acknowledged records.
+    pub(crate) fn divergence(&self, (epoch, leader_end): (LeaderEpoch, Offset)) -> Offset {
+        self.log.end_of_epoch(epoch).1.min(leader_end)
+    }
+}
+
+pub(in crate::partition) async fn truncate(
     partition: &Partition,
     image: &Image,
-    epoch: LeaderEpoch,
-    leader_end: Offset,
+    new_end: Offset,
 ) -> Result<(), LogError> {
     let log = &partition.log;
-    let (_, own_end) = log.end_of_epoch(epoch);
-    let new_end = own_end.min(leader_end);
     // After an unclean election, even committed records go. Save them for the operator first.
     if new_end < log.offsets().high_watermark {
         let saved_as = log.save_before_truncation(partition.epoch, new_end).await?;
@@ -65,6 +69,11 @@ async fn truncate(
             saved_as = %saved_as.display(),
             "the new leader lacks committed records, so this replica drops them too"
         );
+    }
+    // Compaction may have removed records for the sake of later ones that go now. Only a new copy
+    // brings those back.
+    if new_end < log.offsets().cleanup.first_dirty_offset {
+        return log.restart_at(partition.epoch, CleanupOffsets::default(), &[]).await;
     }
     log.truncate(partition.epoch, new_end).await
 }

@@ -43,7 +43,7 @@ impl ReplicaFetchClient {
         stall_timeout: Duration,
     ) -> io::Result<FetchConnection> {
         let connection = connect_to_broker(&self.env, &self.config, image, broker).await?;
-        Ok(FetchConnection { connection, stall_timeout })
+        Ok(FetchConnection::new(connection, FETCH_VERSION, stall_timeout))
     }
 
     /// A request from this broker that names no partitions yet. Without a `broker_epoch`, its fetch
@@ -65,25 +65,31 @@ pub(super) fn partition_request(index: i32, from: Offset, max_bytes: i32) -> Fet
 }
 
 /// A connection with at most one fetch in flight. Drop it after any error.
-pub(super) struct FetchConnection {
+pub(crate) struct FetchConnection {
     connection: Connection,
+    version: i16,
     stall_timeout: Duration,
 }
 
 impl FetchConnection {
-    pub(super) async fn send(&mut self, request: &FetchRequest) -> io::Result<()> {
-        self.connection.send(request, FETCH_VERSION, self.stall_timeout).await
+    /// `version` must be one that names topics by id.
+    pub(crate) fn new(connection: Connection, version: i16, stall_timeout: Duration) -> Self {
+        Self { connection, version, stall_timeout }
+    }
+
+    pub(crate) async fn send(&mut self, request: &FetchRequest) -> io::Result<()> {
+        self.connection.send(request, self.version, self.stall_timeout).await
     }
 
     /// Waits until the reply begins, to a request that the peer may hold for `max_wait`.
-    pub(super) async fn await_reply(&mut self, max_wait: Duration) -> io::Result<()> {
+    pub(crate) async fn await_reply(&mut self, max_wait: Duration) -> io::Result<()> {
         Ok(tokio::time::timeout(max_wait + self.stall_timeout, self.connection.readable()).await?)
     }
 
     /// Fails if the reply has an error for the request as a whole.
-    pub(super) async fn receive(&mut self) -> io::Result<FetchReply> {
+    pub(crate) async fn receive(&mut self) -> io::Result<FetchReply> {
         let response =
-            self.connection.receive::<FetchRequest>(FETCH_VERSION, self.stall_timeout).await?;
+            self.connection.receive::<FetchRequest>(self.version, self.stall_timeout).await?;
         match ResponseError::try_from_code(response.error_code) {
             Some(error) => Err(io::Error::other(format!("the fetch failed with {error}"))),
             None => Ok(FetchReply(response)),
@@ -91,15 +97,15 @@ impl FetchConnection {
     }
 }
 
-pub(super) struct FetchReply(FetchResponse);
+pub(crate) struct FetchReply(FetchResponse);
 
 impl FetchReply {
     /// 0 if the peer keeps no fetch session for this client.
-    pub(super) fn session_id(&self) -> i32 {
+    pub(crate) fn session_id(&self) -> i32 {
         self.0.session_id
     }
 
-    pub(super) fn into_partitions(
+    pub(crate) fn into_partitions(
         self,
     ) -> impl Iterator<Item = (PartitionId, Result<PartitionReply, ResponseError>)> {
         self.0.responses.into_iter().flat_map(|response| {
@@ -116,43 +122,43 @@ impl FetchReply {
 }
 
 /// One partition of a reply, without an error. Its offsets are those of the peer's log.
-pub(super) struct PartitionReply(PartitionData);
+pub(crate) struct PartitionReply(PartitionData);
 
 impl PartitionReply {
-    pub(super) fn high_watermark(&self) -> Offset {
+    pub(crate) fn high_watermark(&self) -> Offset {
         Offset(self.0.high_watermark)
     }
 
-    pub(super) fn cleanup_offsets(&self) -> CleanupOffsets {
+    pub(crate) fn cleanup_offsets(&self) -> CleanupOffsets {
         read_cleanup_offsets(self.0.log_start_offset, &self.0.unknown_tagged_fields)
     }
 
     /// If our log has diverged from the peer's: the peer's greatest epoch up to our last one, and
     /// where that epoch ends in its log.
-    pub(super) fn diverging_epoch(&self) -> Option<(LeaderEpoch, Offset)> {
+    pub(crate) fn diverging_epoch(&self) -> Option<(LeaderEpoch, Offset)> {
         let diverging = &self.0.diverging_epoch;
         Some((LeaderEpoch::from_wire(diverging.epoch)?, Offset(diverging.end_offset.max(0))))
     }
 
     /// If our log ends before the peer's starts: the encoded producer state at that start.
-    pub(super) fn producer_state_at_log_start(&self) -> Option<&[u8]> {
+    pub(crate) fn producer_state_at_log_start(&self) -> Option<&[u8]> {
         self.0.unknown_tagged_fields.get(&PRODUCERS_TAG).map(|bytes| &bytes[..])
     }
 
     /// When the batches first arrived. Only a follower that is catching up is told.
-    pub(super) fn arrivals(&self) -> Arrivals {
+    pub(crate) fn arrivals(&self) -> Arrivals {
         match self.0.unknown_tagged_fields.get(&ARRIVALS_TAG) {
             Some(bytes) => Arrivals::decode(bytes),
             None => Arrivals::default(),
         }
     }
 
-    pub(super) fn record_bytes(&self) -> usize {
+    pub(crate) fn record_bytes(&self) -> usize {
         self.0.records.as_ref().map_or(0, |records| records.len())
     }
 
     /// Takes the records out of the reply, splits them into batches, and checks the CRC of each.
-    pub(super) fn take_batches(&mut self) -> Result<Vec<Batch>, BatchError> {
+    pub(crate) fn take_batches(&mut self) -> Result<Vec<Batch>, BatchError> {
         Batch::from_fetch(self.0.records.take().unwrap_or_default())
     }
 }

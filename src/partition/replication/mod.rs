@@ -7,7 +7,8 @@
 //! 2. `session` puts the positions that have changed into a request, and `client` sends it.
 //! 3. `apply` makes each log follow its part of the reply: it appends, truncates, or starts again.
 //!
-//! The leader serves these requests in the `fetch` module, like those of consumers.
+//! The leader serves these requests in the `fetch` module, like those of consumers. A mirror
+//! fetches from its source with the same session and the same connection.
 
 mod apply;
 mod client;
@@ -18,9 +19,12 @@ mod session;
 use std::ops::Range;
 
 use crate::base::types::Offset;
+pub(super) use apply::truncate;
 pub(super) use client::ReplicaFetchClient;
+pub(crate) use client::{FetchConnection, PartitionReply};
 pub(super) use fetcher::ReplicaFetcher;
 pub(super) use repair::ReplicaRepairer;
+pub(crate) use session::{FetchPosition, FollowerSession};
 
 /// A range of offsets for a log line, as its first and last offset.
 fn display_range(offsets: Range<Offset>) -> String {

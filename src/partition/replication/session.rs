@@ -12,18 +12,18 @@ use crate::storage::CleanupOffsets;
 
 /// What a follower tells the leader about one of its logs.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct FetchPosition {
+pub(crate) struct FetchPosition {
     /// The follower has stored everything before this offset.
-    pub(super) offset: Offset,
+    pub(crate) offset: Offset,
     /// The leader epoch of the record before `offset`, by which the leader finds a divergence.
-    pub(super) last_fetched_epoch: Option<LeaderEpoch>,
-    pub(super) current_leader_epoch: LeaderEpoch,
-    pub(super) cleanup: CleanupOffsets,
+    pub(crate) last_fetched_epoch: Option<LeaderEpoch>,
+    pub(crate) current_leader_epoch: LeaderEpoch,
+    pub(crate) cleanup: CleanupOffsets,
 }
 
 /// The default value has no session, and opens one with its first request.
 #[derive(Default)]
-pub(super) struct FollowerSession {
+pub(crate) struct FollowerSession {
     id: i32,
     epoch: i32,
     /// The positions that the leader remembers.
@@ -32,17 +32,17 @@ pub(super) struct FollowerSession {
 
 impl FollowerSession {
     /// Whether the leader remembers no position, so that a request must name every partition.
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.sent.is_empty()
     }
 
-    pub(super) fn partitions(&self) -> impl Iterator<Item = PartitionId> {
+    pub(crate) fn partitions(&self) -> impl Iterator<Item = PartitionId> {
         self.sent.keys().copied()
     }
 
     /// Completes `request`, so that it puts `positions` into the leader's session. A partition
     /// without a position leaves the session. They must be sorted by partition id.
-    pub(super) fn fill_request(
+    pub(crate) fn fill_request(
         &mut self,
         mut request: FetchRequest,
         positions: &[(PartitionId, Option<FetchPosition>)],
@@ -66,7 +66,7 @@ impl FollowerSession {
 
     /// Moves on after a reply. A `session_id` of 0 means that the leader has kept no session, so
     /// the next request must be a full one.
-    pub(super) fn advance(&mut self, session_id: i32) {
+    pub(crate) fn advance(&mut self, session_id: i32) {
         if session_id == 0 {
             *self = Self::default();
             return;

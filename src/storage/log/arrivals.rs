@@ -33,7 +33,7 @@ impl Arrivals {
         }
     }
 
-    pub(in crate::storage) fn at(&self, offset: Offset) -> Option<Timestamp> {
+    pub(crate) fn at(&self, offset: Offset) -> Option<Timestamp> {
         let run = self.0.partition_point(|&(end, _)| end <= offset);
         self.0.get(run).map(|&(_, time)| time)
     }

@@ -41,6 +41,7 @@ impl Head {
 
     pub(super) fn set_epoch(&mut self, epoch: LeaderEpoch) {
         self.epoch = Some(epoch);
+        self.state.forget_producers_if_promoted(epoch);
     }
 
     pub(super) fn refuse_writes(&mut self) {

@@ -60,6 +60,7 @@ impl LogState {
         appended_at: Timestamp,
     ) -> Option<AbortedTxn> {
         if self.epochs.last().is_none_or(|&(last, _)| last < header.leader_epoch()) {
+            self.forget_producers_if_promoted(header.leader_epoch());
             self.epochs.push((header.leader_epoch(), header.base_offset()));
         }
         self.end = header.last_offset().next();
@@ -73,6 +74,16 @@ impl LogState {
         self.last_abort = Some(offset);
         let last_stable_offset = self.producers.first_open().unwrap_or(self.end);
         Some(AbortedTxn { producer, first, marker: offset, last_stable_offset })
+    }
+
+    /// A jump to `epoch` means that a mirror's partition was promoted. The producers so far were
+    /// another cluster's, and this one may have given their ids to others. Every replica sees the
+    /// same jump in its batches, so the rule needs no record of its own.
+    pub(crate) fn forget_producers_if_promoted(&mut self, epoch: LeaderEpoch) {
+        let Some(&(last, _)) = self.epochs.last() else { return };
+        if epoch.0.saturating_sub(last.0) >= LeaderEpoch::PROMOTION_JUMP {
+            self.producers.forget_before(Timestamp(i64::MAX));
+        }
     }
 
     /// Applies the stored batches from this state's end up to `end`.

@@ -3,7 +3,7 @@
 //! A script drives a [`cluster::Cluster`] and some clients, which write a [`history::History`].
 //! [`check`] then names the anomalies in it. The script is either drawn from the seed ([`random`])
 //! or written out to show that one safety rule matters ([`rules`]). [`groups`] has a script and
-//! checks of its own, for the consumer protocol.
+//! checks of its own, for the consumer protocol, and so has [`mirror`], which runs two clusters.
 //!
 //! Invariant: the same seed and script give the same history.
 
@@ -18,6 +18,7 @@ mod faults;
 mod groups;
 mod history;
 mod layout;
+mod mirror;
 mod random;
 mod rules;
 mod seeds;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 use std::panic::catch_unwind;
 use std::str::FromStr;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -22,10 +23,27 @@ pub(super) fn variable<T: FromStr<Err: fmt::Debug>>(name: &str) -> Option<T> {
     Some(text.parse().unwrap_or_else(|error| panic!("{name}={text}: {error:?}")))
 }
 
-fn rules_named(names: &str) -> Vec<Rule> {
+pub(super) fn rules_named(names: &str) -> Vec<Rule> {
     let find = |name| Rule::ALL.iter().find(|rule| format!("{rule:?}") == name).copied();
     let unknown = || panic!("the rules are {:?}", Rule::ALL);
     names.split_terminator(',').map(|name| find(name).unwrap_or_else(unknown)).collect()
+}
+
+pub(super) fn for_each_seed(seeds: Range<u64>, run: impl Fn(u64) + Sync) {
+    let next = AtomicU64::new(seeds.start);
+    let work = || {
+        let _trace = trace::if_asked_for();
+        while let seed = next.fetch_add(1, Ordering::Relaxed)
+            && seed < seeds.end
+        {
+            run(seed);
+        }
+    };
+    thread::scope(|scope| {
+        for _ in 0..thread::available_parallelism().unwrap().get() {
+            scope.spawn(work);
+        }
+    });
 }
 
 #[derive(Default)]
@@ -63,33 +81,23 @@ fn random_runs_show_no_anomaly() {
     let first = variable("SIM_FROM").unwrap_or(0);
     let seeds = variable("SIM_SEEDS").unwrap_or(USUAL_SEEDS);
     let names = variable::<String>("SIM_WITHOUT").unwrap_or_default();
-    let (without, next, tally) = (rules_named(&names), AtomicU64::new(first), Mutex::default());
+    let (without, tally) = (rules_named(&names), Mutex::default());
     let options = if names.is_empty() { names } else { format!(" --without {names}") };
 
-    let work = || {
-        let _trace = trace::if_asked_for();
-        while let seed = next.fetch_add(1, Ordering::Relaxed)
-            && seed < first + seeds
-        {
-            let history = catch_unwind(|| world::run(seed, &without, random::script));
-            let history = history.unwrap_or_else(|_| {
-                let event = Event::Failed("the simulation panicked".to_owned());
-                vec![Entry { at: Default::default(), event }]
-            });
-            let found = check(&history).0;
-            let tally: &mut Tally = &mut tally.lock();
-            tally.add(&history);
-            for (&anomaly, example) in &found {
-                println!("seed {seed}: {anomaly:?}: {example}");
-                *tally.anomalies.entry(anomaly).or_default() += 1;
-            }
-            tally.failed_seeds.extend((!found.is_empty()).then_some(seed));
+    for_each_seed(first..first + seeds, |seed| {
+        let history = catch_unwind(|| world::run(seed, &without, random::script));
+        let history = history.unwrap_or_else(|_| {
+            let event = Event::Failed("the simulation panicked".to_owned());
+            vec![Entry { at: Default::default(), event }]
+        });
+        let found = check(&history).0;
+        let tally: &mut Tally = &mut tally.lock();
+        tally.add(&history);
+        for (&anomaly, example) in &found {
+            println!("seed {seed}: {anomaly:?}: {example}");
+            *tally.anomalies.entry(anomaly).or_default() += 1;
         }
-    };
-    thread::scope(|scope| {
-        for _ in 0..thread::available_parallelism().unwrap().get() {
-            scope.spawn(work);
-        }
+        tally.failed_seeds.extend((!found.is_empty()).then_some(seed));
     });
 
     let Tally {

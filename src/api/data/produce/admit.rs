@@ -135,6 +135,7 @@ fn admit(
     if is_internal_topic(&topic.name) {
         return refuse(Code::InvalidTopicException, "Only brokers may write to an internal topic.");
     }
+    partition.check_writable()?;
     if acks == ACKS_ALL {
         partition.check_enough_replicas()?;
     }

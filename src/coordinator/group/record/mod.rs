@@ -23,7 +23,7 @@ use crate::coordinator::runtime::fields::{
     buffer, byte_string, compact_string, millis, nullable_string, put_compact, put_millis,
     put_nullable_string, put_string, put_tags, string, tags,
 };
-use crate::protocol::extensions::EXPIRY_TAG;
+use crate::protocol::extensions::{EXPIRY_TAG, MIRRORED_TAG};
 use crate::storage::store::damaged;
 
 const OFFSET_KEY: i16 = 1;
@@ -141,6 +141,7 @@ fn encode_offset(committed: &CommittedOffset) -> Vec<u8> {
     let topic_id = (TOPIC_ID_TAG, committed.topic_id.0.as_bytes().as_slice());
     match committed.expires {
         Some(time) => put_tags(&mut out, &[topic_id, (EXPIRY_TAG, &time.0.to_be_bytes())]),
+        None if committed.is_mirrored => put_tags(&mut out, &[topic_id, (MIRRORED_TAG, &[])]),
         None => put_tags(&mut out, &[topic_id]),
     }
     out
@@ -162,6 +163,7 @@ fn offset(value: &mut &[u8], version: i16) -> anyhow::Result<CommittedOffset> {
         metadata,
         time,
         expires: expires.map(Timestamp),
+        is_mirrored: tags.contains_key(&MIRRORED_TAG),
     })
 }
 

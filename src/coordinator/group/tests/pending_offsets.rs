@@ -40,6 +40,7 @@ fn record(place: Option<usize>) -> Record {
         metadata: String::new(),
         time: Timestamp(0),
         expires: None,
+        is_mirrored: false,
     });
     Record::Offset { group: GROUP.into(), topic: "t".into(), partition: 0, committed }
 }

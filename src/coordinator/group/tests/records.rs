@@ -26,6 +26,7 @@ fn record(expires: Option<Timestamp>) -> Record {
         metadata: "né".into(),
         time: Timestamp(1000),
         expires,
+        is_mirrored: false,
     };
     Record::Offset {
         group: "g".into(),

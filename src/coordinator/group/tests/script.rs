@@ -218,6 +218,7 @@ impl Scenario {
                 metadata: "note".into(),
                 time,
                 expires: kept_for.map(|millis| Timestamp(time.0 + millis)),
+                is_mirrored: false,
             };
             (image.topics[&topic].name.clone(), index, committed)
         });

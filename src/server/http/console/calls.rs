@@ -11,6 +11,7 @@ use super::browse::Query;
 use super::failure::Failure;
 use crate::admin::{Admin, NewRecord, NewTopic, OffsetReset, Position, Topic, Writer};
 use crate::config::{Login, Mechanism, Secret};
+use crate::protocol::mirror::ChangeKind;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -31,6 +32,8 @@ pub(super) enum Call {
     Group { id: String },
     PlanReset { group: String, topic: Option<String>, to: Position },
     Reset { group: String, moves: Vec<OffsetReset> },
+    Mirrors {},
+    PauseMirror { name: String, paused: bool },
 }
 
 impl Console {
@@ -111,6 +114,11 @@ impl Console {
                 to_vec(&admin.plan_reset(&group, topic.as_deref(), &[], to).await?)
             }
             Call::Reset { group, moves } => to_vec(&admin.reset(&group, &moves).await?),
+            Call::Mirrors {} => to_vec(&admin.mirrors(None).await?),
+            Call::PauseMirror { name, paused } => {
+                let change = if paused { ChangeKind::Pause(()) } else { ChangeKind::Resume(()) };
+                to_vec(&admin.change_mirror(&name, change).await?)
+            }
         }?)
     }
 }

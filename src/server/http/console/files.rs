@@ -23,6 +23,7 @@ const FILES: &[(&str, &str)] = embedded![
     "pages/group.js",
     "pages/groups.js",
     "pages/login.js",
+    "pages/mirrors.js",
     "pages/overview.js",
     "pages/produce.js",
     "pages/record.js",

@@ -9,6 +9,7 @@ mod clients;
 mod cluster;
 mod coordinators;
 mod groups;
+mod mirrors;
 mod page;
 mod process;
 mod queues;
@@ -32,6 +33,7 @@ use crate::coordinator::group::Groups;
 use crate::coordinator::runtime::Coordinator;
 use crate::coordinator::share::ShareStates;
 use crate::coordinator::txn::Transactions;
+use crate::mirror::Mirrors;
 use crate::partition::{PartitionManager, lag_client};
 use crate::storage::LogDir;
 use budget::SeriesBudget;
@@ -68,6 +70,7 @@ pub(crate) struct BrokerSources {
     pub(crate) groups: Arc<Coordinator<Groups>>,
     pub(crate) transactions: Arc<Coordinator<Transactions>>,
     pub(crate) share_states: Arc<Coordinator<ShareStates>>,
+    pub(crate) mirrors: Arc<Mirrors>,
     pub(crate) client_instances: Arc<ClientInstances>,
     pub(crate) broker_client: BrokerClient,
 }
@@ -154,10 +157,12 @@ impl Scraper {
             |plan| lag_client::measure(&self.env, &broker.broker_client, &view, node, plan);
         let (lags, queue_lags) = tokio::join!(measure(probes), measure(queue_probes));
         let instances = broker.client_instances.clone();
+        let mirrors = broker.mirrors.clone();
         let second_half = self.run_job(permit, move || {
             groups.write(&mut page, &view.image, lags, &mut budget);
             queues.write(&mut page, &view.image, queue_lags, &mut budget);
             clients::write(&mut page, &instances.reports(), &mut budget);
+            mirrors::write(&mut page, mirrors.figures());
             budget.write(&mut page);
             page
         });

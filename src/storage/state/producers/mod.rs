@@ -88,6 +88,11 @@ impl ProducerStates {
         appended_at: Timestamp,
     ) -> Option<Offset> {
         let producer = header.producer()?;
+        // Kafka's cleaner empties a marker's batch once its transaction is gone, and a mirror copies
+        // such batches.
+        if header.is_control() && marker.is_none() {
+            return None;
+        }
         if self.len() >= MAX_PRODUCERS && !self.states.contains_key(&producer.id) {
             self.forget_longest_idle();
         }

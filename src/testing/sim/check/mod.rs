@@ -67,7 +67,7 @@ pub(super) enum Anomaly {
 pub(super) struct Findings(pub(super) BTreeMap<Anomaly, String>);
 
 impl Findings {
-    fn add(&mut self, anomaly: Anomaly, example: String) {
+    pub(super) fn add(&mut self, anomaly: Anomaly, example: String) {
         self.0.entry(anomaly).or_insert(example);
     }
 }
@@ -106,7 +106,7 @@ fn check_replicas(events: &[&Event], found: &mut Findings) {
     }
 }
 
-fn check_the_run(events: &[&Event], found: &mut Findings) {
+pub(super) fn check_the_run(events: &[&Event], found: &mut Findings) {
     let (mut acks, mut planned, mut fired) = (0, 0, 0);
     for event in events {
         match event {

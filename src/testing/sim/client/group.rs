@@ -12,7 +12,7 @@ use kafka_protocol::messages::{
 };
 
 use super::connection::Connection;
-use super::{Client, text, topic_name};
+use super::{Client, Placement, text, topic_name};
 use crate::base::internal_topics::OFFSETS_TOPIC;
 use crate::base::types::{BrokerId, LeaderEpoch, Offset};
 use crate::testing::sim::history::{Event, LAST_EPOCH};
@@ -63,14 +63,28 @@ impl Client {
         }
     }
 
+    /// Keeps committing the partition's latest offset, as a consumer that keeps up would.
+    pub(in crate::testing::sim) async fn commit_positions(self, partition: Placement) {
+        while self.rest().await {
+            let end = self.end_of(partition.clone()).await;
+            if let Some(mut connection) = self.connect(self.find_coordinator().await).await {
+                commit(&mut connection, &partition.topic, end).await;
+            }
+        }
+    }
+
+    pub(in crate::testing::sim) async fn committed(&self, topic: &str) -> Option<Offset> {
+        self.retry(|| async {
+            let connection = &mut self.connect(self.find_coordinator().await).await?;
+            fetch_committed(connection, GROUP, topic).await
+        })
+        .await
+    }
+
     /// For a healed cluster, in which no coordinator is out of date.
     pub(in crate::testing::sim) async fn fetch_final_commit(&self, topic: &str) {
         let asked = self.history.len();
-        let offset = self.retry(|| async {
-            fetch_committed(&mut self.connect(self.find_coordinator().await).await?, GROUP, topic)
-                .await
-        });
-        let offset = offset.await;
+        let offset = self.committed(topic).await;
         self.history.record(Event::CommitFetched { offset, epoch: LAST_EPOCH, asked });
     }
 }

@@ -61,6 +61,13 @@ pub(super) struct Load {
     trimmed: Mutex<BTreeMap<PartitionId, (Offset, LeaderEpoch)>>,
 }
 
+impl Load {
+    /// Keeps this load's values apart from those of other loads in the same run.
+    pub(super) fn number_producers_from(&self, first: u32) {
+        self.producers.store(first, Ordering::Relaxed);
+    }
+}
+
 impl Client {
     pub(super) fn new(world: &World, host: Host, brokers: &[BrokerId], load: Arc<Load>) -> Self {
         Self {
@@ -86,7 +93,10 @@ impl Client {
     }
 
     /// Repeats `attempt` until it succeeds.
-    async fn retry<T, F: Future<Output = Option<T>>>(&self, mut attempt: impl FnMut() -> F) -> T {
+    pub(super) async fn retry<T, F: Future<Output = Option<T>>>(
+        &self,
+        mut attempt: impl FnMut() -> F,
+    ) -> T {
         loop {
             match attempt().await {
                 Some(result) => return result,

@@ -11,7 +11,7 @@ use stage::{Setup, Stage, USUAL};
 
 use super::check::Anomaly::{self, *};
 use super::check::check;
-use super::{trace, world};
+use super::{mirror, trace, world};
 use crate::base::env::Rule;
 
 /// Delays are random, so that a scenario may miss its moment under some of these.
@@ -23,16 +23,23 @@ const SHRINKING: Setup = Setup { notices_lag: true, ..USUAL };
 const COMPACTING: Setup = Setup { compacts: true, ..USUAL };
 const THREE_VOTERS: Setup = Setup { controllers: &[4, 5, 6], ..USUAL };
 
-/// Makes a test of each row. A rule without a row does not compile.
+/// Makes a test of each row. A rule without a row does not compile. Those after the semicolon need
+/// two clusters, and have random runs in place of a scenario.
 macro_rules! proofs {
-    ($($rule:ident: $setup:ident $file:ident::$scenario:ident => $anomaly:ident,)*) => {
-        const _: fn(Rule) = |rule| match rule { $(Rule::$rule => {})* };
+    ($($rule:ident: $setup:ident $file:ident::$scenario:ident => $anomaly:ident,)* ; $($mirror_rule:ident: $name:ident => $found:ident,)*) => {
+        const _: fn(Rule) = |rule| match rule { $(Rule::$rule => {})* $(Rule::$mirror_rule => {})* };
 
         mod without_its_rule {$(
             #[test]
             fn $scenario() {
                 use super::*;
                 prove(Rule::$rule, $setup, $file::$scenario, $anomaly);
+            }
+        )* $(
+            #[test]
+            fn $name() {
+                use super::*;
+                mirror::prove(Rule::$mirror_rule, $found);
             }
         )*}
     };
@@ -74,6 +81,11 @@ proofs! {
     CommitBeforeConfirming: USUAL queues::lose_power_after_an_acknowledgement => DeliveryAfterAck,
     WaitUntilDue: USUAL queues::deliver_scheduled_records => EarlyDelivery,
     LetterBeforeGivingUp: USUAL queues::lose_the_dead_letter_topic => MissingDeadLetter,
+    ;
+    MirrorByEpoch: mirror_a_source_that_has_diverged => Divergence,
+    ClampMirroredOffsets: force_a_promotion_behind_a_group => Skip,
+    DrainBeforePromotion: promote_a_mirror_that_lags => LostWrite,
+    AbortOnPromotion: promote_an_open_transaction => StuckTransaction,
 }
 
 fn prove(rule: Rule, setup: Setup, scenario: impl AsyncFn(&Stage), expected: Anomaly) {

@@ -7,6 +7,7 @@ import { brokersPage } from "./pages/brokers.js";
 import { groupPage } from "./pages/group.js";
 import { groupsPage } from "./pages/groups.js";
 import { logIn } from "./pages/login.js";
+import { mirrorsPage } from "./pages/mirrors.js";
 import { overviewPage } from "./pages/overview.js";
 import { topicPage } from "./pages/topic.js";
 import { topicsPage } from "./pages/topics.js";
@@ -20,6 +21,7 @@ const PAGES = new Map([
   ["#topic", [topicPage, "#topics"]],
   ["#groups", [groupsPage, "#groups"]],
   ["#group", [groupPage, "#groups"]],
+  ["#mirrors", [mirrorsPage, "#mirrors"]],
 ]);
 
 const main = document.querySelector("main");

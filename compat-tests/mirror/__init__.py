@@ -1,0 +1,1 @@
+"""`klamm mirror`, from Apache Kafka and between two klamm clusters."""
