@@ -15,7 +15,6 @@ ORDERS = "klamm topic create orders && echo first | klamm produce orders"
 PAGES = ["README.md", "CONTRIBUTING.md", *(f"docs/{it.name}" for it in ROOT.glob("docs/*.md"))]
 RUN_ELSEWHERE = {
     "docs/install.md": "test_install.py and test_deploy.py, short of Docker and systemd",
-    "docs/migration.md": "transactions/test_migration.py",
     "docs/security.md": "test_security.py",
     **dict.fromkeys(["CONTRIBUTING.md", "docs/chaos.md", "docs/testing.md"], "they run the tests"),
 }
@@ -68,6 +67,33 @@ def test_configuration(reader):
 def test_queues(reader):
     printed = reader.run(SERVE, *blocks("docs/queues.md"), "klamm group config workers")
     assert re.search(r"^errors\.deadletterqueue\.topic\.name +dlq\.jobs", printed, re.MULTILINE)
+
+
+def test_migration(reader):
+    """transactions/test_migration.py runs the page's last block."""
+    *steps, _mirror_maker = blocks("docs/migration.md")
+    kafka = f"{ROOT}/scripts/kafka"
+    printed = reader.run(
+        f"begin '{kafka} start' 'Kafka is ready'",
+        f"({ORDERS.replace('orders', 'orders -b 127.0.0.1:19092')})",
+        SERVE,
+        *(block.replace("kafka.example:9092", "127.0.0.1:19092") for block in steps),
+        "echo second | klamm produce orders && klamm consume orders --table",
+    )
+    assert re.search(r"^ +0 +0 .* first\n +0 +1 .* second$", printed, re.MULTILINE)
+
+
+def test_mirrors(reader):
+    east = "begin 'klamm serve --override log.dirs=east'"
+    listeners = "listeners=PLAINTEXT://127.0.0.1:9192"
+    west = f"begin 'klamm serve --override log.dirs=west --override {listeners}'"
+    stand_by, take_over, turn_around = blocks("docs/mirrors.md")
+    printed = reader.run(
+        *(west, east, ORDERS, stand_by, "end", take_over),
+        "echo second | klamm produce orders -b 127.0.0.1:9192",
+        *(east, turn_around, "klamm consume orders"),
+    )
+    assert printed.splitlines()[-2:] == ["first", "second"]
 
 
 def test_embedding(reader):

@@ -38,6 +38,7 @@ def test_a_promotion_aborts_what_is_open_and_leaves_nothing_to_collide(there, he
     write(here, Topic(name), b"ours", producer_id=early_id, producer_epoch=0, base_sequence=0)
     assert [it["value"] for it in read_committed(here, Topic(name))] == [b"theirs", b"ours"]
     producer.finish(False)
+    mirror.run("check")
 
     mirror.run("delete")
     assert (mirror.klamm.json("mirror", "list"), len(values(here, name))) == ([], 4)

@@ -40,6 +40,9 @@ impl Mirrors {
         let layout = source.layout(Some(vec![&topic])).await?;
         let leader = layout.original_of(copy, origin).and_then(|it| it.leader_of(index));
         let (leader, epoch) = leader.map_err(|reason| anyhow!(reason))?;
+        // What was written since a promotion has later epochs than the source's.
+        let copied_end = partition.end_of_epoch(epoch).filter(|_| !copy.follows_source());
+        let high_watermark = copied_end.map_or(high_watermark, |(_, end)| end.min(high_watermark));
         let asked = [(copy.name.clone(), index, epoch)];
         let end_at_source = async |end| {
             let found = source.offsets(leader, &asked, end).await?.into_values().next();

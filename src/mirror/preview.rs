@@ -22,7 +22,11 @@ impl Mirrors {
         let _permit = self.inspections.acquire().await;
         let probe = async {
             let source = Source::new(&self.env, settings, known_cluster).await?;
-            self.check_is_other_cluster(source.layout(Some(Vec::new())).await?.cluster)
+            let layout = source.layout(Some(Vec::new())).await?;
+            // The addresses that a source advertises may not lead to it from here.
+            let (_, address) = layout.brokers.first_key_value().context("it lists no broker")?;
+            source.connect(address).await.with_context(|| format!("its broker {address}"))?;
+            self.check_is_other_cluster(layout.cluster)
         };
         probe.await.context("cannot use the source")
     }

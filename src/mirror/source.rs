@@ -3,14 +3,13 @@
 //! Invariant: no error from here holds a secret of the source's settings.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, bail, ensure};
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
-use kafka_protocol::messages::{ListOffsetsRequest, MetadataRequest, MetadataResponse};
+use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ListOffsetsRequest, MetadataRequest, MetadataResponse};
 use parking_lot::Mutex;
 use prost::Message;
 use tokio::time::timeout;
@@ -30,6 +29,7 @@ use crate::protocol::mirror::{Lineage, SourceSettings};
 /// The first version of Fetch that names topics by id, which Kafka has since 3.1. A topic that is
 /// created again can then never pass for the old one.
 const FETCH_VERSION: i16 = 13;
+const TOO_OLD: &str = "it cannot fetch by topic id, which needs Kafka 3.1 or later";
 /// The admin client gives one broker half of this.
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const FETCH_STALL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -149,7 +149,7 @@ impl Source {
         }
         for mut topic in reply.topics {
             let Some(name) = topic.name.filter(|_| topic.error_code == 0) else { continue };
-            ensure!(!topic.topic_id.is_nil(), "it has no topic ids; a source needs Kafka 3.1");
+            ensure!(!topic.topic_id.is_nil(), TOO_OLD);
             topic.partitions.sort_by_key(|partition| partition.partition_index);
             let leaders = topic.partitions.iter().map(|partition| Leader {
                 broker: Some(partition.leader_id.0).filter(|id| layout.brokers.contains_key(id)),
@@ -198,9 +198,13 @@ impl Source {
     }
 
     /// Opens a connection for a fetcher alone.
-    pub(super) async fn connect(&self, address: &Address) -> io::Result<FetchConnection> {
+    pub(super) async fn connect(&self, address: &Address) -> anyhow::Result<FetchConnection> {
         let connection = timeout(CALL_TIMEOUT, self.client_config.connect(&self.env, address));
-        Ok(FetchConnection::new(connection.await??, FETCH_VERSION, FETCH_STALL_TIMEOUT))
+        let mut connection = connection.await.context("it does not answer")??;
+        let offer = connection.call(&ApiVersionsRequest::default(), 0, CALL_TIMEOUT).await?;
+        let fetch = offer.api_keys.iter().find(|api| api.api_key == ApiKey::Fetch as i16);
+        ensure!(fetch.is_some_and(|it| it.max_version >= FETCH_VERSION), TOO_OLD);
+        Ok(FetchConnection::new(connection, FETCH_VERSION, FETCH_STALL_TIMEOUT))
     }
 }
 
