@@ -1,4 +1,4 @@
-"""Follows the end of docs/migration.md: MirrorMaker 2 copies topics and groups out of Apache Kafka."""
+"""Follows the end of docs/migration.md: MirrorMaker 2 copies topics and groups out of Kafka."""
 
 import re
 

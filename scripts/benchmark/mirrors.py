@@ -115,7 +115,7 @@ class Copier:
             self._app.resume()
 
     def copy(self, backlog: Backlog, plan: Plan) -> Figures:
-        """MirrorMaker's time runs only from its first record, since it may have to connect again."""
+        """MirrorMaker's time runs from its first record, since it may have to connect again."""
         self._set_paused(True)
         before, size = self._end, self._fill(backlog, int(plan.measurement.bytes * backlog.share))
         os.sync()
@@ -125,14 +125,20 @@ class Copier:
             cpu = cpu_seconds(pid)
             self._set_paused(False)
             began = time.monotonic()
-            while self._app and self._ends(connection) == {before}:
+            while self._app and self._offsets(connection) == {before}:
                 time.sleep(0.005)
                 began = time.monotonic()
-            calls.wait_until(lambda: self._ends(connection) == {self._end}, "the copy", 300, 0.02)
+            calls.wait_until(
+                lambda: self._offsets(connection) == {self._end}, "the copy", 300, 0.02
+            )
             seconds, cpu = time.monotonic() - began, cpu_seconds(pid) - cpu
-        self._empty(self._source)
-        if self._app:
-            self._empty(self._target)
+            self._empty(self._source)
+            if self._app:
+                self._empty(self._target)
+            # A mirror follows the deletion, which is no part of the next measurement.
+            calls.wait_until(
+                lambda: self._offsets(connection, calls.EARLIEST) == {self._end}, "the deletion", 60
+            )
         return {backlog.rate_label: size / 1e6 / seconds, backlog.cpu_label: cpu / (size / 1e9)}
 
     def _fill(self, backlog: Backlog, size: int) -> int:
@@ -156,10 +162,8 @@ class Copier:
         self._end += requests * len(records)
         return requests * request_bytes
 
-    def _ends(self, connection: Connection) -> set[int]:
-        asked = [
-            {"partition_index": index, "timestamp": calls.LATEST} for index in range(PARTITIONS)
-        ]
+    def _offsets(self, connection: Connection, timestamp: int = calls.LATEST) -> set[int]:
+        asked = [{"partition_index": index, "timestamp": timestamp} for index in range(PARTITIONS)]
         topics = [{"name": self._topic.name, "partitions": asked}]
         (answer,) = connection.call("ListOffsets", 9, replica_id=-1, topics=topics)["topics"]
         return {each["offset"] for each in answer["partitions"]}

@@ -9,7 +9,9 @@ use std::time::Duration;
 use anyhow::{Context as _, bail, ensure};
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
-use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ListOffsetsRequest, MetadataRequest, MetadataResponse};
+use kafka_protocol::messages::{
+    ApiKey, ApiVersionsRequest, ListOffsetsRequest, MetadataRequest, MetadataResponse,
+};
 use parking_lot::Mutex;
 use prost::Message;
 use tokio::time::timeout;

@@ -57,7 +57,8 @@ impl Log {
         let base = head.state.end;
         let max_timestamp = batch.header.max_timestamp();
         batch.header.place(base, epoch);
-        self.queue(&mut head, batch, Source::Request(lease), now, policy);
+        let append = self.apply(&mut head, batch, Source::Request(lease), now, policy);
+        Writer::submit(&self.dir, [append]);
         if let (Some(marker), AppendOrigin::Marker(Some(decision))) = (marker, origin) {
             head.state.producers.note_decision(marker.producer.id, decision);
         }
@@ -79,16 +80,22 @@ impl Log {
         }
         let now = self.dir.clock.read();
         let mut head = self.inner.head_in(epoch)?;
-        for batch in batches {
+        let mut end = head.state.end;
+        for Batch { header, .. } in &batches {
             // A batch may begin after the log's end, since compaction leaves gaps. It may begin
             // before the end only in an empty log, whose start offset can lie inside a batch.
-            let end = head.state.end;
-            let overlaps = batch.header.base_offset() < end && end > self.log_start_offset();
-            if overlaps || batch.header.last_offset() < end.max(batch.header.base_offset()) {
+            let overlaps = header.base_offset() < end && end > self.log_start_offset();
+            if overlaps || header.last_offset() < end.max(header.base_offset()) {
                 return Err(LogError::BadCopy);
             }
+            end = header.last_offset().next();
+        }
+        let appends = Vec::from_iter(batches.into_iter().map(|batch| {
             let arrival = arrivals.at(batch.header.last_offset()).unwrap_or(now.stamp);
-            self.queue(&mut head, batch, Source::Replica { arrival }, now, policy);
+            self.apply(&mut head, batch, Source::Replica { arrival }, now, policy)
+        }));
+        if !appends.is_empty() {
+            Writer::submit(&self.dir, appends);
         }
         when_testing_without!(ReplicateProducerState, {
             head.state.producers = Default::default();
@@ -96,9 +103,16 @@ impl Log {
         Ok(head.state.end)
     }
 
-    /// Applies a batch to the head and hands it to the writer. Both happen under the head's lock,
-    /// so that the writer sees a log's batches in offset order.
-    fn queue(&self, head: &mut Head, batch: Batch, source: Source, now: Time, policy: SyncPolicy) {
+    /// Applies a batch to the head. The caller submits the result before it releases the head's
+    /// lock, so that the writer sees a log's batches in offset order.
+    fn apply(
+        &self,
+        head: &mut Head,
+        batch: Batch,
+        source: Source,
+        now: Time,
+        policy: SyncPolicy,
+    ) -> Append {
         let is_copy = matches!(source, Source::Replica { .. });
         let (appended_at, lease) = match source {
             Source::Request(lease) => (now.stamp, lease),
@@ -117,7 +131,7 @@ impl Log {
         let mut sync =
             head.count_unsynced(batch.header.offset_count() as u64, policy.after_records);
         when_testing_without!(CountSyncedOnly, { sync = false });
-        let append = Append {
+        Append {
             log: self.inner.clone(),
             batch,
             appended_at,
@@ -130,7 +144,6 @@ impl Log {
             checkpoint: head.checkpoint_if_due(self.dir.producer_cutoff(now)),
             lease,
             follows,
-        };
-        Writer::submit(&self.dir, append);
+        }
     }
 }

@@ -65,12 +65,15 @@ pub(super) struct Commit {
 }
 
 impl Writer {
-    /// Queues an append. The appends of one log must be submitted in offset order.
+    /// Queues appends. The appends of one log must be submitted in offset order.
     ///
     /// `owner` is the directory. The writer's threads keep it alive, so that it stays locked for as
     /// long as they use its store.
-    pub(crate) fn submit<O: WriterOwner>(owner: &Arc<O>, append: Append) {
-        if owner.writer().to_write.push([append]) {
+    pub(crate) fn submit<O: WriterOwner>(
+        owner: &Arc<O>,
+        appends: impl IntoIterator<Item = Append>,
+    ) {
+        if owner.writer().to_write.push(appends) {
             Self::on_another_thread(owner, Self::serve_writes);
         }
     }
