@@ -71,6 +71,7 @@ impl Sync {
             is_whole_mirror || !is_other_topic
         });
         self.waiting_for = drained.err().or(problem).or_else(|| {
+            when_testing_without!(DrainBeforePromotion, { return None });
             let is_clamped = self.groups.has_unsent_offsets_in(&draining);
             is_clamped.then(|| "the groups' offsets to be copied".to_owned())
         });

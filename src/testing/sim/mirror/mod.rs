@@ -22,7 +22,7 @@ use crate::base::env::fake::{Cut, Scope};
 use crate::base::env::{Environment, Rule};
 use crate::protocol::mirror::ChangeKind;
 use evidence::Comparison;
-use site::Site;
+use site::{RunningLoad, Site};
 
 const LOG: &str = "log";
 /// In the east this topic has one replica that never syncs, so a power loss truncates the source.
@@ -62,6 +62,7 @@ impl Run {
 
         // The disaster: the east is cut off, and its clients go on writing there.
         let (east, west) = (&self.east, &self.west);
+        self.sometimes_fall_behind(west, &eastern_load).await;
         eastern_load.rush();
         sleep(dice.millis(0..dice.pick(&[20, 1500]))).await;
         self.world.network.cut(&self.cuts_between_sites());
@@ -82,6 +83,7 @@ impl Run {
         let turned_at = east.operator.process.wall_clock();
         east.create_mirror(west).await?;
         self.disturb().await;
+        self.sometimes_fall_behind(east, &western_load).await;
         western_load.end(west).await?;
         let (promoted, ()) = tokio::join!(biased; east.promote(false), self.disturb());
         promoted?;
@@ -101,6 +103,15 @@ impl Run {
         last_load.rush();
         sleep(Duration::from_millis(200)).await;
         last_load.end(east).await
+    }
+
+    /// Throttles the mirror at `site`, so that the promotion that follows meets a backlog.
+    async fn sometimes_fall_behind(&self, site: &Site, load: &RunningLoad) {
+        if self.world.dice.one_in(3) {
+            site.try_change(ChangeKind::SetThrottle(300)).await;
+            load.rush();
+            sleep(self.world.dice.millis(500..3000)).await;
+        }
     }
 
     async fn heal(&self) -> Option<()> {
