@@ -5,7 +5,8 @@
 fetch_jars() {
   need mvn maven
   say "Fetching the jars of ${1#"$ROOT/"} from Maven Central"
-  mvn -q -B -f "$1" "${@:2:$#-2}" -DoutputDirectory="${*: -1}" \
+  # Kafka 3 brings a logger of its own, which would silence slf4j-simple.
+  mvn -q -B -f "$1" "${@:2:$#-2}" -DoutputDirectory="${*: -1}" -DexcludeArtifactIds=slf4j-reload4j \
     org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies
 }
 
