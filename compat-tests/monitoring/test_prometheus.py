@@ -6,6 +6,7 @@ import re
 
 import pytest
 from clients.tools import run_tool, table
+from harness.broker import Broker
 from harness.calls import wait_until
 from harness.ports import HOST
 from mirror.mirror import Mirror
@@ -19,7 +20,7 @@ from monitoring.prometheus import GRAFANA, MANUAL, Prometheus, promtool
 pytestmark = pytest.mark.klamm_only
 BOARDS = sorted((GRAFANA / "dashboards").glob("*.json"))
 # Grafana's values for "All". The window is long, so that it holds the load however slow the tests.
-VARIABLES = {"job": "klamm", "instance": ".*", "topic": ".*", "group": ".*"}
+VARIABLES = {"job": "klamm", "instance": ".*", "topic": ".*", "group": ".*", "mirror": ".*"}
 VARIABLES |= {"__rate_interval": "10m"}
 
 
@@ -44,6 +45,15 @@ def load(cluster, prometheus):
     finally:
         load.stop()
     return load
+
+
+@pytest.fixture
+def prometheus_of_standby(cluster, load, tmp_path, tmp_path_factory):
+    with Broker("klamm", tmp_path) as standby:
+        Mirror(standby, cluster, "--topics", ORDERS).start()
+        with Prometheus(tmp_path_factory.mktemp("prometheus"), [standby]) as running:
+            expect(running, "sum(klamm_mirror_lag_records)", 0)
+            yield running
 
 
 def expect(prometheus, query, value):
@@ -79,7 +89,9 @@ def test_the_manual_lists_what_is_exported(cluster, load, tmp_path):
 
 
 @pytest.mark.parametrize("path", BOARDS, ids=lambda path: path.stem)
-def test_every_query_of_a_dashboard_returns_data(prometheus, load, path):
+def test_every_query_of_a_dashboard_returns_data(prometheus, load, path, request):
+    if path.stem == "mirrors":
+        prometheus = request.getfixturevalue("prometheus_of_standby")
     board = json.loads(path.read_text())
     queries = [each["expr"] for panel in board["panels"] for each in panel.get("targets", [])]
     assert len(queries) > 10
