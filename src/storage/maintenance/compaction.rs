@@ -237,6 +237,9 @@ impl Log {
                 |record: &Record<'_>| is_marker || !is_aborted && round.keeps(&batch, record);
             let filtered = batch.filter(round.target.config.levels, keeps).map_err(damaged)?;
             let is_useless = match filtered.as_ref().unwrap_or(&batch).header {
+                // A new replica learns from this batch where the epoch before it ended. With a
+                // later offset, it would let a replica that has diverged keep its own records.
+                header if self.inner.head().state.changes_epoch_at(header.base_offset()) => false,
                 _ if is_marker => round.position <= round.tombstone_horizon,
                 // An empty batch stays while its producer may retry it, because a new replica
                 // learns the producer's sequence number from it.

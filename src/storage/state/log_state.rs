@@ -129,6 +129,11 @@ impl LogState {
         self.epochs[..later].last().map(|&(epoch, _)| epoch)
     }
 
+    /// Whether a leader epoch begins at `offset`, and another may have had the records before it.
+    pub(crate) fn changes_epoch_at(&self, offset: Offset) -> bool {
+        offset > Offset(0) && self.epochs.binary_search_by_key(&offset, |&(_, start)| start).is_ok()
+    }
+
     /// The epoch of the last record.
     pub(crate) fn last_epoch(&self) -> Option<LeaderEpoch> {
         self.epoch_at(Offset(self.end.0 - 1))

@@ -217,6 +217,34 @@ async fn a_copy_of_a_compacted_log_has_its_gaps_and_knows_its_producers() {
     .await;
 }
 
+#[tokio::test]
+async fn a_copy_of_a_compacted_log_knows_where_each_leader_epoch_ended() {
+    on_every_layout(async |rig| {
+        let dir = rig.open();
+        let logs = create(&dir, 2).await;
+        let batches = [0, 0, 1, 1, 1].into_iter().zip(0..).map(|(epoch, offset)| {
+            let mut batch = keyed(Timestamp(0), b"key", Some(b"value"));
+            batch.header.place(Offset(offset), LeaderEpoch(epoch));
+            batch
+        });
+        let copy = async |log: &Log, batches| {
+            let end = log.append_copies(batches, &Arrivals::default(), LeaderEpoch(0), SYNCED);
+            log.await_stored(end.unwrap()).await.unwrap();
+        };
+        copy(&logs[0], batches.collect()).await;
+        let first_dirty_offset = Offset(5);
+        bring_to(&logs[0], CleanupOffsets { first_dirty_offset, ..CleanupOffsets::default() })
+            .await;
+
+        let batches = read(&logs[0], 0, usize::MAX, true).await.unwrap().batches;
+        let shape = batches.iter().map(|it| (it.header.base_offset().0, it.header.record_count()));
+        assert_eq!(Vec::from_iter(shape), [(2, 0), (4, 1)]);
+        copy(&logs[1], batches).await;
+        assert_eq!(logs[1].end_of_epoch(LeaderEpoch(0)).1, Offset(2));
+    })
+    .await;
+}
+
 #[tokio::test(start_paused = true)]
 async fn compaction_waits_for_the_segment_the_ratio_and_the_lags() {
     let rig = Rig::in_memory(&Arc::default(), None);
