@@ -4,6 +4,7 @@ import json
 import time
 
 import pytest
+from durability.disk import Disk
 from harness import admin_calls, calls, codes, sasl
 from harness.acl_calls import (
     PREFIXED,
@@ -248,6 +249,29 @@ def test_a_throttle_holds_and_the_status_counts_down(there, target, mirror, name
     mirror.run("update", "--throttle", 0)
     assert mirror.catch_up()["topics"][0]["lag"] == 0
     assert Scrape([target]).total("klamm_mirror_fetched_bytes_total") >= 4_000_000
+
+
+def test_a_mirror_waits_for_its_disk_however_many_partitions_have_a_backlog(
+    there, kafka, new_broker, name, shim, random
+):
+    target, partitions, size = new_broker(), 100, 900_000
+    topic = create_served_topic(there, name, partitions)
+    disk = Disk(target.data.parent, shim, random)
+    target.data = target.settings["log.dirs"] = disk.root / "data"
+    mirror = Mirror(target.start(disk.env()), kafka, "--topics", name).start()
+
+    def fetched():
+        return Scrape([target]).total("klamm_mirror_fetched_bytes_total")
+
+    disk.begin("hang-syncs")
+    batch = batch_of(bytes(size))
+    for partition in range(partitions):
+        assert produce(there, topic, batch, partition=partition)["error_code"] == 0
+    time.sleep(1)
+    assert 0 < fetched() <= 4 * (8 << 20)
+    disk.end("hang-syncs")
+    mirror.catch_up()
+    assert fetched() > partitions * size
 
 
 def test_a_dry_run_says_what_would_not_carry_over(there, kafka, target, name):

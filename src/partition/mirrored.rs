@@ -55,6 +55,11 @@ impl Partition {
         Ok(end)
     }
 
+    /// Waits until the batches before `end` are on this broker's disk.
+    pub(crate) async fn await_mirrored(&self, end: Offset) -> Result<(), LogError> {
+        self.log.await_stored(end).await
+    }
+
     /// Drops the records from `offset` on, which the source does not have.
     pub(crate) async fn truncate_mirrored(
         &self,

@@ -1,9 +1,9 @@
 //! Fetches from one broker of the source, over one connection and one fetch session. It is a consumer
 //! at `read_uncommitted`, so it gets markers and aborted batches, and only what the source has committed.
 //!
-//! One reply is stored and replicated while the next is fetched. Idle partitions cost nothing.
+//! A few replies are stored and replicated while the next is fetched. Idle partitions cost nothing.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -26,9 +26,11 @@ const SHORT_WAIT: Duration = Duration::from_millis(20);
 /// How long all partitions together may hold up a fetch, while their last batches are replicated.
 const REPLICATION_WAIT: Duration = Duration::from_millis(500);
 const RETRY_BACKOFF: Duration = Duration::from_millis(250);
-/// The replies in flight from all brokers of the source share this, though each gets at least
-/// [`MIN_REPLY_BYTES`]. As many again may be waiting for the disk.
-const REPLY_MEMORY_BYTES: usize = 24 << 20;
+/// How many replies may be waiting for the disk and the followers when the next one is fetched.
+const UNCOMMITTED_REPLIES: usize = 3;
+/// One reply from each broker of the source fits into this, though each gets at least
+/// [`MIN_REPLY_BYTES`].
+const REPLY_MEMORY_BYTES: usize = 16 << 20;
 const MIN_REPLY_BYTES: usize = 1 << 20;
 const MAX_REPLY_BYTES: usize = 8 << 20;
 
@@ -41,6 +43,8 @@ pub(super) struct Fetcher {
     pub(super) replicas: BTreeMap<PartitionId, Replica>,
     /// The partitions that the next request must look at.
     unsettled: BTreeSet<PartitionId>,
+    /// For each of the last replies, where it has made its partitions end.
+    uncommitted: VecDeque<Vec<(PartitionId, Offset)>>,
     /// The partitions whose leader needs a new epoch, with the source's epoch that it must exceed.
     awaiting_epoch: BTreeMap<PartitionId, LeaderEpoch>,
     pub(super) out_of_range: Vec<PartitionId>,
@@ -62,6 +66,7 @@ pub(super) async fn run(cx: Context, assignment: Assignment, is_outdated: Arc<No
         is_outdated,
         replicas: replicas.collect(),
         unsettled: BTreeSet::new(),
+        uncommitted: VecDeque::new(),
         awaiting_epoch: BTreeMap::new(),
         out_of_range: Vec::new(),
         diverged: Vec::new(),
@@ -109,14 +114,17 @@ impl Fetcher {
             let reply = connection.receive().await?;
             session.advance(reply.session_id());
             let mut bytes = 0;
+            let mut ends = Vec::new();
             for (id, result) in reply.into_partitions() {
                 bytes += result.as_ref().map_or(0, |reply| reply.record_bytes());
                 let Some(replica) = self.replicas.get_mut(&id) else { continue };
                 self.unsettled.insert(id);
-                if let Err(hindrance) = replica.apply(&self.cx, result).await {
-                    self.handle(id, hindrance);
+                match replica.apply(&self.cx, result).await {
+                    Ok(end) => ends.push((id, end)),
+                    Err(hindrance) => self.handle(id, hindrance),
                 }
             }
+            self.pace(ends);
             self.cx.activity.copied_bytes.fetch_add(bytes as u64, Ordering::Relaxed);
             if self.cx.settings.throttle > 0 {
                 self.cx.activity.throttle(bytes, self.cx.settings.throttle, sent_at).await;
@@ -145,6 +153,18 @@ impl Fetcher {
             positions.push((id, position));
         }
         (positions, is_any_backlogged)
+    }
+
+    /// Has the next fetch wait for an earlier reply, so that a mirror runs no faster than its disks
+    /// and its followers.
+    fn pace(&mut self, ends: Vec<(PartitionId, Offset)>) {
+        self.uncommitted.push_back(ends);
+        let excess = self.uncommitted.len().saturating_sub(UNCOMMITTED_REPLIES);
+        for (id, end) in self.uncommitted.drain(..excess).flatten() {
+            self.replicas.get_mut(&id).expect("only its own partitions are listed").earlier_end =
+                end;
+            self.unsettled.insert(id);
+        }
     }
 
     pub(super) fn handle(&mut self, id: PartitionId, hindrance: Hindrance) {

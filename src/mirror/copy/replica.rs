@@ -52,9 +52,8 @@ pub(super) struct Replica {
     pub(super) route: Route,
     activity: Arc<Activity>,
     delayed_until: Option<Instant>,
-    /// Where the log ended before the last reply. Nothing more is fetched until that is committed,
-    /// so a mirror runs no faster than its disks and its followers.
-    earlier_end: Offset,
+    /// Where the log ended a few replies ago. Nothing more is fetched until that is committed.
+    pub(super) earlier_end: Offset,
     /// The wait for that has timed out, so later fetches do not wait again.
     pub(super) is_backlogged: bool,
     source_start: Offset,
@@ -114,6 +113,8 @@ impl Replica {
             return Err(Hindrance::NeedsEpochAbove(self.route.source_epoch));
         }
         if partition.high_watermark().map_err(Hindrance::stopped)? < self.earlier_end {
+            // This holds up the other partitions too, since the batches stay in memory till then.
+            partition.await_mirrored(self.earlier_end).await?;
             partition.check_enough_replicas().map_err(Hindrance::stopped)?;
             let committed = timeout_at(deadline, partition.await_high_watermark(self.earlier_end));
             if was_backlogged || !matches!(committed.await, Ok(Ok(()))) {
@@ -141,11 +142,12 @@ impl Replica {
         is_there
     }
 
+    /// Returns where the log ends afterwards.
     pub(super) async fn apply(
         &mut self,
         cx: &Context,
         reply: Result<PartitionReply, Code>,
-    ) -> Result<(), Hindrance> {
+    ) -> Result<Offset, Hindrance> {
         let mut reply = reply.map_err(|code| match code {
             Code::OffsetOutOfRange => Hindrance::OutOfRange,
             Code::TopicAuthorizationFailed => {
@@ -170,7 +172,6 @@ impl Replica {
         })?;
         if !batches.is_empty() {
             self.check(cx, &batches, end).await?;
-            self.earlier_end = end;
             end = partition.append_mirrored(batches)?;
         }
         if end >= reply.high_watermark() {
@@ -183,7 +184,7 @@ impl Replica {
             problem: None,
         };
         self.activity.progress.lock().insert(partition.id(), progress);
-        Ok(())
+        Ok(end)
     }
 
     /// Checks batches that are to follow `end`. The log itself checks their CRCs and their order.
