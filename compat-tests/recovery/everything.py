@@ -158,14 +158,18 @@ def _check_transactions(caller: Caller) -> None:
     assert calls.committed(caller, "aborted") == {}
 
 
-def store(archive: Path) -> None:
-    """After a kill, so that there is something to replay as well as tables."""
-
+def pack(broker: Broker, archive: Path) -> None:
     def without_owner(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
         # RocksDB's own log and options name this machine's paths, and are not needed.
         is_needed = not Path(entry.name).name.startswith(("LOG", "OPTIONS"))
         return entry.replace(uid=0, gid=0, uname="", gname="", deep=False) if is_needed else None
 
+    with tarfile.open(archive, "w:xz") as packed:
+        packed.add(broker.data, "data", filter=without_owner)
+
+
+def store(archive: Path) -> None:
+    """After a kill, so that there is something to replay as well as tables."""
     with tempfile.TemporaryDirectory() as home:
         with configure(Broker("klamm", Path(home))) as broker:
             make(broker)
@@ -174,8 +178,7 @@ def store(archive: Path) -> None:
                 calls.wait_for_coordinators(connection)
                 request = calls.commit_request("last", PLAIN, {0: 5})
                 assert codes(connection.call("OffsetCommit", 8, **request)) == {0}
-        with tarfile.open(archive, "w:xz") as packed:
-            packed.add(broker.data, "data", filter=without_owner)
+        pack(broker, archive)
 
 
 if __name__ == "__main__":

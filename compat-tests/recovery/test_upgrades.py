@@ -12,12 +12,13 @@ from harness import calls
 from harness.broker import klamm_binary
 from harness.wire import Connection
 
-from recovery import everything
+from recovery import everything, standby
 from recovery.tools import contents, storage
 
 pytestmark = pytest.mark.klamm_only
 
 ARCHIVES = sorted(Path(__file__).with_name("formats").glob("*.tar.xz"))
+STANDBYS = sorted(Path(__file__).with_name("formats").glob("standby/*.tar.xz"))
 
 
 def unpack(archive, broker):
@@ -40,10 +41,18 @@ def test_a_stored_directory_opens_with_every_kind_of_state(new_broker, archive, 
         assert calls.committed(connection, "last") == {("plain", 0): 5}
 
 
+@pytest.mark.parametrize("archive", STANDBYS, ids=lambda each: each.name)
+def test_a_stored_mirror_opens(new_broker, archive, tmp_path):
+    broker, clock = new_broker(standby.SETTINGS), Clock(tmp_path)
+    clock.set(int(unpack(archive, broker) - time.time()) + 2)
+    standby.check(broker.start(clock.env()))
+
+
 def test_the_present_format_is_among_those_stored(new_broker):
     broker = new_broker().start()
     version = (broker.data / "klamm.properties").read_text().split()[0].split("=")[1]
-    assert f"{version}.tar.xz" in [each.name for each in ARCHIVES]
+    for archives in ARCHIVES, STANDBYS:
+        assert f"{version}.tar.xz" in [each.name for each in archives]
 
 
 def test_a_newer_format_is_refused_untouched(new_broker, tmp_path):
