@@ -6,6 +6,8 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
+from harness.freezing import freeze
+
 LAUNCHER = Path(__file__).with_name("app")
 
 
@@ -48,7 +50,8 @@ class App:
             raise AssertionError(f"{self} has ended by itself with {code}:\n{tail}")
 
     def pause(self) -> None:
-        self._signal(signal.SIGSTOP)
+        assert self._process
+        freeze(self._process)
 
     def resume(self) -> None:
         self._signal(signal.SIGCONT)

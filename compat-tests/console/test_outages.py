@@ -8,6 +8,7 @@ import pytest
 from cli.command import Klamm
 from cli.witness import Witness
 from harness.cluster import Cluster
+from harness.freezing import freeze
 from playwright.sync_api import expect
 
 from console.site import button, column, error, link, reading, rows, url
@@ -17,7 +18,7 @@ pytestmark = pytest.mark.klamm_only
 
 @contextmanager
 def hung(broker):
-    broker.process.send_signal(signal.SIGSTOP)
+    freeze(broker.process)
     try:
         yield
     finally:

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 from harness import calls
 from harness.admin_calls import quorum_request
 from harness.broker import Broker, Kind
+from harness.freezing import freeze
 from harness.schema import Message
 from harness.wire import ClosedError, Connection
 
@@ -89,11 +90,13 @@ class Node(Broker):
         return code
 
     def pause(self) -> None:
-        self._signal(signal.SIGSTOP)
+        assert self.process
+        freeze(self.process)
         self.paused = True
 
     def resume(self) -> None:
-        self._signal(signal.SIGCONT)
+        assert self.process
+        self.process.send_signal(signal.SIGCONT)
         self.paused = False
 
     def wipe(self) -> None:
@@ -103,10 +106,6 @@ class Node(Broker):
 
     def connect(self) -> Connection:
         return Connection(self.port)
-
-    def _signal(self, how: signal.Signals) -> None:
-        assert self.process
-        self.process.send_signal(how)
 
 
 def voters_setting(nodes: Iterable[Node]) -> str:
