@@ -28,7 +28,7 @@ pub(super) struct Leadership {
     /// When this broker became the leader, if another replica may have led before it.
     pub(super) taken_over_at: Option<Instant>,
     /// Set once the leader of a mirrored partition has truncated its own log.
-    pub(super) has_cut_log: AtomicBool,
+    pub(super) has_truncated_log: AtomicBool,
     state: Mutex<State>,
     /// Publishes [`Isr::followers_log_start`], for which DeleteRecords waits.
     followers_log_start: watch::Sender<Offset>,
@@ -55,7 +55,7 @@ impl Leadership {
             epoch: state.leader_epoch,
             epoch_start_offset,
             taken_over_at: may_follow_another_leader.then(Instant::now),
-            has_cut_log: AtomicBool::new(false),
+            has_truncated_log: AtomicBool::new(false),
             state: Mutex::new(State { isr, log }),
             followers_log_start: watch::Sender::default(),
             proposals,

@@ -1,8 +1,8 @@
 //! What the leader of a mirrored partition does to its log. Its batches come from another cluster,
 //! with their offsets and leader epochs, and its followers copy them like any others.
 //!
-//! Invariant: a leader that has cut its log appends nothing more in that leader epoch. The ISR
-//! counts on logs that only grow within an epoch.
+//! Invariant: a leader that has truncated its log appends nothing more in that leader epoch. The
+//! ISR counts on logs that only grow within an epoch.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -37,14 +37,14 @@ impl Partition {
         self.log.end_and_epoch()
     }
 
-    /// Whether this leader has cut its log, and so needs a new leader epoch.
-    pub(crate) fn has_cut_log(&self) -> bool {
-        self.leadership().is_some_and(|it| it.has_cut_log.load(Ordering::Relaxed))
+    /// Whether this leader has truncated its log, and so needs a new leader epoch.
+    pub(crate) fn has_truncated_log(&self) -> bool {
+        self.leadership().is_some_and(|it| it.has_truncated_log.load(Ordering::Relaxed))
     }
 
     /// Queues batches of the source unchanged. Their epochs must be below this leader's.
     pub(crate) fn append_mirrored(&self, batches: Vec<Batch>) -> Result<Offset, LogError> {
-        if self.has_cut_log() {
+        if self.has_truncated_log() {
             return Err(LogError::Closed);
         }
         self.check_disk_space(false)?;
@@ -66,19 +66,19 @@ impl Partition {
         image: &Image,
         offset: Offset,
     ) -> Result<(), LogError> {
-        self.begin_cut();
+        self.begin_truncation();
         truncate(self, image, offset).await
     }
 
     /// Empties the log, and has it start at `offset`.
     pub(crate) async fn restart_mirrored(&self, offset: Offset) -> Result<(), LogError> {
-        self.begin_cut();
+        self.begin_truncation();
         self.log.restart_at(self.epoch, CleanupOffsets::starting_at(offset), &[]).await
     }
 
-    fn begin_cut(&self) {
+    fn begin_truncation(&self) {
         if let Some(leadership) = self.leadership() {
-            leadership.has_cut_log.store(true, Ordering::Relaxed);
+            leadership.has_truncated_log.store(true, Ordering::Relaxed);
         }
     }
 

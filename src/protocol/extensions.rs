@@ -35,8 +35,8 @@ pub(crate) const PRODUCERS_TAG: i32 = 10_001;
 /// A partition in the reply to a follower that is catching up: when its batches first arrived.
 pub(crate) const ARRIVALS_TAG: i32 = 10_002;
 
-/// A Metadata request, empty, and its reply, empty: the broker has mirrors. Also each topic in that
-/// reply which is or was a mirror's: its `Lineage`.
+/// In a Metadata request this is empty, and asks for the `Lineage` of each topic that is or was a
+/// mirror's. The reply has that in those topics, and the empty tag to show that the broker has mirrors.
 pub(crate) const LINEAGE_TAG: i32 = 10_000;
 
 /// A ListOffsets request and its reply: committed offsets, and the lag that the leader measures.

@@ -87,7 +87,7 @@ rules! {
     WaitUntilDue,
     /// A record whose dead letter cannot be written is not given up.
     LetterBeforeGivingUp,
-    /// A mirror cuts its log where it diverges from the source's.
+    /// A mirror truncates its log where it diverges from the source's.
     MirrorByEpoch,
     /// A mirror lowers a group's offset to the end of what it has copied.
     ClampMirroredOffsets,

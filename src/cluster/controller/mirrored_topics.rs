@@ -141,7 +141,7 @@ impl MetadataDelta {
                 let overrides = self.check_topic_settings(settings)?;
                 let topic = self.image.topic(&source.name).expect("it has a plan").clone();
                 if topic.partitions.len() < source.leader_epochs.len() {
-                    self.add_counted_or_assigned(&source.name, partitions, None)?;
+                    self.grow_even_if_read_only(&source.name, partitions, None)?;
                 }
                 if topic.overrides != overrides {
                     self.push(Record::TopicSettings(topic.id, overrides));

@@ -123,10 +123,11 @@ impl MetadataDelta {
         if self.image.topic(name).is_some_and(|topic| topic.is_read_only()) {
             return Err(TopicError::Mirrored);
         }
-        self.add_counted_or_assigned(name, count, assigned)
+        self.grow_even_if_read_only(name, count, assigned)
     }
 
-    pub(super) fn add_counted_or_assigned(
+    /// Like `grow_topic`, but also for a read-only topic, which grows with its source.
+    pub(super) fn grow_even_if_read_only(
         &mut self,
         name: &str,
         count: i32,

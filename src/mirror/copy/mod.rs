@@ -1,10 +1,10 @@
 //! Copies the mirrored partitions that this broker leads. This file finds each one's leader at the
 //! source, and runs one `fetcher` for each of those brokers. `replica` applies the replies, and
-//! `cuts` deals with a log that does not fit the source's.
+//! `truncation` deals with a log that does not fit the source's.
 
-mod cuts;
 mod fetcher;
 mod replica;
+mod truncation;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

@@ -109,7 +109,7 @@ impl Replica {
             return Ok(None);
         }
         let partition = &self.route.partition;
-        if partition.has_cut_log() {
+        if partition.has_truncated_log() {
             return Err(Hindrance::NeedsEpochAbove(self.route.source_epoch));
         }
         if partition.high_watermark().map_err(Hindrance::stopped)? < self.earlier_end {

@@ -141,12 +141,12 @@ impl PartitionReply {
     }
 
     /// If our log ends before the peer's starts: the encoded producer state at that start.
-    pub(crate) fn producer_state_at_log_start(&self) -> Option<&[u8]> {
+    pub(super) fn producer_state_at_log_start(&self) -> Option<&[u8]> {
         self.0.unknown_tagged_fields.get(&PRODUCERS_TAG).map(|bytes| &bytes[..])
     }
 
     /// When the batches first arrived. Only a follower that is catching up is told.
-    pub(crate) fn arrivals(&self) -> Arrivals {
+    pub(super) fn arrivals(&self) -> Arrivals {
         match self.0.unknown_tagged_fields.get(&ARRIVALS_TAG) {
             Some(bytes) => Arrivals::decode(bytes),
             None => Arrivals::default(),

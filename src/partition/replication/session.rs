@@ -36,7 +36,7 @@ impl FollowerSession {
         self.sent.is_empty()
     }
 
-    pub(crate) fn partitions(&self) -> impl Iterator<Item = PartitionId> {
+    pub(super) fn partitions(&self) -> impl Iterator<Item = PartitionId> {
         self.sent.keys().copied()
     }
 

@@ -237,9 +237,6 @@ impl Log {
                 |record: &Record<'_>| is_marker || !is_aborted && round.keeps(&batch, record);
             let filtered = batch.filter(round.target.config.levels, keeps).map_err(damaged)?;
             let is_useless = match filtered.as_ref().unwrap_or(&batch).header {
-                // A new replica learns from this batch where the epoch before it ended. With a
-                // later offset, it would let a replica that has diverged keep its own records.
-                header if self.inner.head().state.changes_epoch_at(header.base_offset()) => false,
                 _ if is_marker => round.position <= round.tombstone_horizon,
                 // An empty batch stays while its producer may retry it, because a new replica
                 // learns the producer's sequence number from it.
@@ -248,6 +245,10 @@ impl Log {
                 }
                 _ => false,
             };
+            // The first batch of a leader epoch shows a new replica where the previous epoch ended.
+            // Without that batch, the replica could let a diverged follower keep its own records.
+            let is_useless =
+                is_useless && !self.inner.head().state.changes_epoch_at(batch.header.base_offset());
             let kept_bytes = match filtered {
                 // The last batch below the high watermark always stays. A consumer needs it to
                 // advance its position to the end of the log.

@@ -1,7 +1,7 @@
-//! Cuts the logs that do not continue in the source's: those that have diverged, and those that end
-//! outside it.
+//! Truncates the logs that have diverged from the source's, and empties those whose end is out of
+//! the source's range.
 //!
-//! Invariant: the metadata records a cut before it is made, since the log will not show it afterwards.
+//! Invariant: the metadata records a truncation before it is made, since the log will not show it afterwards.
 
 use super::fetcher::Fetcher;
 use super::replica::Hindrance;
