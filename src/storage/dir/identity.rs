@@ -23,6 +23,8 @@ const FILE: &str = "klamm.properties";
 pub(crate) const STORE: &str = "db";
 /// The folder in which a repair builds the store that will replace it.
 pub(crate) const NEW_STORE: &str = "db.new";
+/// What a store is called between its replacement and its deletion. Its files are linked elsewhere.
+pub(crate) const REPLACED_STORE: &str = "db.replaced";
 /// Holds the cause of a [`Damage::Logs`], until the logs are set aside or repaired.
 const DAMAGE_NOTE: &str = "damaged";
 /// Holds the cause of a [`Damage::Store`], until the store is rebuilt.
@@ -196,11 +198,14 @@ impl LockedDirectory {
 
     /// Puts the new store in place, if the old one has been set aside for it.
     pub(in crate::storage) fn finish_replacing_store(&self) -> io::Result<()> {
-        if self.disk.holds(&self.path, STORE) || !self.disk.holds(&self.path, NEW_STORE) {
-            return Ok(());
+        if !self.disk.holds(&self.path, STORE) && self.disk.holds(&self.path, NEW_STORE) {
+            self.forget_damage()?;
+            self.disk.rename(&self.path.join(NEW_STORE), &self.path.join(STORE))?;
         }
-        self.forget_damage()?;
-        self.disk.rename(&self.path.join(NEW_STORE), &self.path.join(STORE))
+        if self.disk.holds(&self.path, REPLACED_STORE) {
+            self.disk.remove_dir(&self.path.join(REPLACED_STORE))?;
+        }
+        Ok(())
     }
 
     fn remove_note(&self, name: &str) -> io::Result<()> {

@@ -18,7 +18,7 @@ pub(crate) use catalog::Catalog;
 pub(crate) use edits::{EditKind, Edits};
 pub(crate) use garbage::Garbage;
 pub(crate) use health::{Damage, Health};
-pub(crate) use identity::{DirectoryIdentity, LockedDirectory, NEW_STORE, STORE};
+pub(crate) use identity::{DirectoryIdentity, LockedDirectory, NEW_STORE, REPLACED_STORE, STORE};
 pub(crate) use metrics::DirMetrics;
 pub(crate) use producer_limit::ProducerLimit;
 pub(crate) use settings::DirSettings;

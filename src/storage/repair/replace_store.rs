@@ -5,11 +5,11 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::rebuild::{OnLoss, Rebuild};
 use super::salvage::Salvage;
-use crate::storage::dir::{LockedDirectory, NEW_STORE, STORE};
+use crate::storage::dir::{LockedDirectory, NEW_STORE, REPLACED_STORE, STORE};
 use crate::storage::extent::Extents;
 use crate::storage::index::FAMILIES;
 use crate::storage::journal::OnDamage;
@@ -76,10 +76,25 @@ impl LockedDirectory {
         let extents = Extents::to_read(self.disk.clone(), &self.path);
         extents.link_into(&copy, &extents.list()?)?;
         if self.disk.holds(&self.path, STORE) {
-            self.disk.rename(&self.path.join(STORE), &copy.join(STORE))?;
+            self.link_store_into(&copy)?;
+            self.disk.remove_dir(&self.path.join(REPLACED_STORE))?;
+            self.disk.rename(&self.path.join(STORE), &self.path.join(REPLACED_STORE))?;
         }
         self.finish_replacing_store()?;
         Ok(copy)
+    }
+
+    /// A rename would be shorter. But it would change two directories, and a power failure can
+    /// leave the store in neither, unless the file system has a journal.
+    fn link_store_into(&self, copy: &Path) -> io::Result<()> {
+        let store = self.path.join(STORE);
+        let unfinished = copy.join(NEW_STORE);
+        self.disk.create_dir(&unfinished)?;
+        for name in self.disk.list(&store)? {
+            self.disk.link(&store.join(&name), &unfinished.join(&name))?;
+        }
+        self.disk.sync_dir(&unfinished)?;
+        self.disk.rename(&unfinished, &copy.join(STORE))
     }
 
     fn fill_new_store<T>(&self, fill: impl FnOnce(&dyn Store) -> io::Result<T>) -> io::Result<T> {
