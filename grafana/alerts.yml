@@ -219,6 +219,22 @@ groups:
           summary: "Mirror {{ $labels.mirror }} is {{ $value | humanize }} records behind, and falling further."
           runbook_url: docs/monitoring.md#klammmirrorfallingbehind
 
+      - alert: KlammBucketFailing
+        expr: klamm_remote_failing{kind!="damage"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Tiered storage fails on {{ $labels.instance }}: {{ $labels.kind }}."
+          runbook_url: docs/monitoring.md#klammbucketfailing
+
+      - alert: KlammObjectDamaged
+        expr: klamm_remote_failing{kind="damage"} == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has found a damaged or missing object in the bucket."
+          runbook_url: docs/monitoring.md#klammobjectdamaged
+
       - alert: KlammTransactionStuck
         expr: klamm_transactions_oldest_age_seconds > 960
         for: 5m

@@ -16,6 +16,7 @@
 //! | `share` | Handing a partition's records to the members of a share group |
 //! | `admin` | The admin client, which the console, the command line and mirrors share |
 //! | `mirror` | Copying another cluster's topics with their offsets, and promoting the copies |
+//! | `bucket` | The backup in the object store: snapshots, sweeping, and restoring |
 //! | `api` | The API table, and one handler for each API |
 //! | `server` | The Kafka listeners, and the HTTP listener with health checks, metrics and the console |
 //! | `node` | Wires a node together, starts and stops it; embedding |
@@ -27,6 +28,7 @@
 mod admin;
 mod api;
 mod base;
+mod bucket;
 mod cli;
 mod cluster;
 mod config;

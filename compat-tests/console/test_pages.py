@@ -11,6 +11,7 @@ from harness.cluster import Cluster, wait_for
 from harness.share import ACCEPT, RELEASE
 from harness.wire import Connection
 from mirror.mirror import Mirror, write
+from tiering.tiers import BRISK, COLD, objects, patient_fetch, wait_until_cold
 from playwright.sync_api import expect
 
 from console.site import MARKUP, button, column, error, link, reading, rows, url
@@ -228,6 +229,24 @@ def test_a_cluster_shows_its_traffic_and_then_a_dead_broker(page, look, tmp_path
         page.set_viewport_size({"width": 400, "height": 700})
         look("narrow")
     expect(error(page)).to_have_text("The broker does not answer")
+
+
+def test_the_bucket_shows_its_topics_and_what_fails(page, look, new_broker, tmp_path):
+    page.goto(url(new_broker().start()))
+    link(page, "Bucket").click()
+    expect(page.get_by_text("Tiered storage is off")).to_be_visible()
+
+    broker = new_broker(BRISK | {"remote.log.storage.url": f"file://{tmp_path}/bucket"}).start()
+    with Connection(broker.port) as connection:
+        topic = create_served_topic(connection, "orders", 2, COLD)
+        write(connection, topic, bytes(3000))
+        wait_until_cold(connection, topic)
+        page.goto(url(broker) + "#bucket")
+        expect(column(page, "Tiered topics", 3)).to_have_text([re.compile(r"3.*KiB")])
+        objects(tmp_path / "bucket")[0].unlink()
+        patient_fetch(connection, topic, 0)
+    expect(page.get_by_text("has records of orders-0")).to_be_visible()
+    look("bucket")
 
 
 def test_a_mirror_shows_its_lag_and_its_problems_and_pauses(page, look, new_broker):

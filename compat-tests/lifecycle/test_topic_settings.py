@@ -10,10 +10,7 @@ from lifecycle.log import keyed
 MEANINGLESS = {
     "compression.lz4.level": "1",
     "index.interval.bytes": "1",
-    "local.retention.bytes": "1",
-    "local.retention.ms": "1",
     "preallocate": "true",
-    "remote.log.copy.disable": "true",
     "segment.index.bytes": "1024",
 }
 
@@ -53,7 +50,7 @@ def test_settings_that_tune_kafkas_files_are_kept(kind, new_log):
 
 
 @pytest.mark.klamm_only
-def test_tiered_storage_is_refused(new_log):
+def test_tiered_storage_is_refused_without_a_bucket(new_log):
     log, setting, value = new_log(), "remote.storage.enable", "true"
     with log.connect() as connection:
         creation = [new_topic("refused", 1, {setting: value})]
@@ -63,5 +60,5 @@ def test_tiered_storage_is_refused(new_log):
             connection.call("IncrementalAlterConfigs", 1, resources=change)["responses"],
         ):
             assert result["error_code"] == INVALID_CONFIG
-            assert setting in result["error_message"]
+            assert "remote.log.storage.url" in result["error_message"]
         log.configure(setting, configs(connection, TOPIC, log.topic.name)[setting])

@@ -44,6 +44,8 @@ CASES = {
             "KlammClockSkew": "klamm_clock_doubted",
             "KlammDirectoryStalled": "klamm_log_dir_stalled",
             "KlammDiskFull": "klamm_log_dir_full",
+            "KlammBucketFailing": 'klamm_remote_failing{kind="upload"}',
+            "KlammObjectDamaged": 'klamm_remote_failing{kind="damage"}',
             "KlammMetricsIncomplete": 'klamm_scrape_omitted_series{detail="group"}',
         }.items()
     },

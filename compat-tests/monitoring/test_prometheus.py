@@ -49,7 +49,7 @@ def load(cluster, prometheus):
 
 @pytest.fixture
 def prometheus_of_standby(cluster, load, tmp_path, tmp_path_factory):
-    with Broker("klamm", tmp_path) as standby:
+    with Broker("klamm", tmp_path, {"remote.log.storage.url": f"file://{tmp_path}/bucket"}) as standby:
         Mirror(standby, cluster, "--topics", ORDERS).start()
         with Prometheus(tmp_path_factory.mktemp("prometheus"), [standby]) as running:
             expect(running, "sum(klamm_mirror_lag_records)", 0)
@@ -76,6 +76,7 @@ def test_promtool_passes_the_metrics(cluster, load):
 def test_the_manual_lists_what_is_exported(cluster, load, tmp_path):
     with_tls = ManyListeners("klamm", tmp_path / "tls")
     with_tls.listen("TLS", "SSL", pem_keystore(Authority(tmp_path).client("CN=broker")))
+    with_tls.settings["remote.log.storage.url"] = f"file://{tmp_path}/bucket"
     with with_tls:
         Mirror(with_tls, cluster, "--topics", ORDERS).start()
         scrape = Scrape([*cluster.brokers, with_tls])
@@ -90,7 +91,7 @@ def test_the_manual_lists_what_is_exported(cluster, load, tmp_path):
 
 @pytest.mark.parametrize("path", BOARDS, ids=lambda path: path.stem)
 def test_every_query_of_a_dashboard_returns_data(prometheus, load, path, request):
-    if path.stem == "mirrors":
+    if path.stem in ("mirrors", "bucket"):
         prometheus = request.getfixturevalue("prometheus_of_standby")
     board = json.loads(path.read_text())
     queries = [each["expr"] for panel in board["panels"] for each in panel.get("targets", [])]

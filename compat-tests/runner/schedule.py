@@ -17,6 +17,7 @@ FIRST = [
     "chaos",
     "lifecycle",
     "recovery",
+    "tiering",
     "durability",
     "applications",
     "overload",

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from harness.broker import ROOT, Kind
 
-from benchmark import alone, environment, report, size
+from benchmark import alone, environment, report, size, tiers
 from benchmark.chart import chart
 from benchmark.default_rows import DEFAULT_GROUPS, HELD_OUT
 from benchmark.defaults import play_defaults
@@ -53,6 +53,7 @@ T = TypeVar("T")
 USUAL_GROUPS = DEFAULT_GROUPS | GROUPS
 ALL_GROUPS = USUAL_GROUPS | {"held-out": [*HELD_OUT]} | QUEUE_GROUPS
 ALL_GROUPS |= {"mirrors": ["mirror-backlog", "mirror-idle"]}
+ALL_GROUPS |= {"tiers": ["cold-reads", "replacement"]}
 
 # Each of these starts brokers of its own.
 SINGLES = {
@@ -69,6 +70,8 @@ KLAMM_SINGLES = {
     "widest": alone.play_widest,
     "scrape": play_scrapes,
     "mirror-idle": play_idle_mirror,
+    "cold-reads": tiers.play_cold_reads,
+    "replacement": tiers.play_replacement,
     "instructions": play_instructions,
 }
 
@@ -92,7 +95,7 @@ def parse_arguments() -> argparse.Namespace:
             if group != "defaults"
         )
         + "; defaults, for the first two groups; may be repeated."
-        + " Without it, all but held-out, queues and mirrors run",
+        + " Without it, all but held-out, queues, mirrors and tiers run",
     )
     parser.add_argument(
         "--seconds",

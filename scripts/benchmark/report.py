@@ -3,7 +3,7 @@
 from statistics import median
 
 from benchmark.rounds import Outcome, Rounds
-from benchmark.targets import CEILINGS, standings
+from benchmark.targets import CEILINGS, FLOORS, standings
 from benchmark.workloads import Figures
 
 NAMES = {"klamm": "klamm", "kafka": "Kafka"}
@@ -66,13 +66,15 @@ def upsets_table(rounds: Rounds) -> str:
 
 
 def alone_table(title: str, rounds: list[Figures]) -> str:
-    has_target = not CEILINGS.keys().isdisjoint(rounds[0])
+    has_target = not (CEILINGS | FLOORS).keys().isdisjoint(rounds[0])
     rows = [[title, "Median", "Range", *(["Target"] if has_target else [])]]
     for label in rounds[0]:
         values = [each[label] for each in rounds]
         row = [label, _number(median(values)), _range(values)]
         if ceiling := CEILINGS.get(label):
             row.append(f"{ceiling}, {'met' if median(values) <= ceiling else 'missed'}")
+        elif floor := FLOORS.get(label):
+            row.append(f"{floor}, {'met' if median(values) >= floor else 'missed'}")
         elif has_target:
             row.append("")
         rows.append(row)

@@ -124,12 +124,7 @@ impl Admin {
     async fn call_mirror(&self, name: &str, request: Request) -> Result<Reply> {
         let call = Call { mirror: name.to_owned(), request: Some(request) };
         self.retry(|| async {
-            // Another broker would close the connection on the private API, without a reason.
-            let request = MetadataRequest::default()
-                .with_topics(Some(Vec::new()))
-                .with_unknown_tagged_field(LINEAGE_TAG, Default::default());
-            let has_mirrors =
-                self.metadata(request).await?.unknown_tagged_fields.contains_key(&LINEAGE_TAG);
+            let has_mirrors = self.has_private_apis().await?;
             let address = self.addresses.lock()[0].clone();
             if !has_mirrors {
                 let message =
@@ -139,6 +134,14 @@ impl Admin {
             self.ask_about_mirror(&address, &call).await
         })
         .await
+    }
+
+    /// Another kind of broker would close the connection on a private API, without a reason.
+    pub(super) async fn has_private_apis(&self) -> Result<bool> {
+        let request = MetadataRequest::default()
+            .with_topics(Some(Vec::new()))
+            .with_unknown_tagged_field(LINEAGE_TAG, Default::default());
+        Ok(self.metadata(request).await?.unknown_tagged_fields.contains_key(&LINEAGE_TAG))
     }
 
     async fn ask_about_mirror(&self, address: &Address, call: &Call) -> Result<Reply> {

@@ -9,6 +9,7 @@
 
 mod acls;
 mod balance;
+mod bucket;
 mod error;
 mod groups;
 mod mirrors;
@@ -39,6 +40,7 @@ use crate::base::types::Address;
 use crate::cluster::client::ClientConfig;
 pub(crate) use acls::{Acl, AclFilter, OPERATIONS};
 pub(crate) use balance::{Balance, BrokerLiveness, BrokerLoad, ReplicaMove};
+pub(crate) use bucket::BucketStatus;
 pub(crate) use error::{Error, Result, check_code};
 pub(crate) use groups::{Group, GroupSummary, Queue};
 pub(crate) use mirrors::{CheckedPartition, estimate_time_left};

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::status::{Broker, BrokerStatus, Evidence, Status};
 use crate::cluster::quorum::Health;
 use crate::config::{NEARLY_FULL_FACTOR, default_min_isr};
+use crate::protocol::bucket::{self, Fault};
 use crate::protocol::mirror::{MirrorStatus, Remark};
 
 /// A problem's summary names at most this many partitions.
@@ -42,6 +43,7 @@ pub(super) fn diagnose(status: &Status, evidence: &Evidence) -> Vec<Problem> {
     problems.extend(clock_problems(&evidence.health));
     problems.extend(partition_problems(evidence));
     problems.extend(evidence.mirrors.iter().filter_map(mirror_problem));
+    problems.extend(evidence.bucket.brokers.iter().flat_map(bucket_problems));
     problems.sort_by_key(|problem| problem.severity);
     problems
 }
@@ -89,6 +91,28 @@ fn mirror_problem(mirror: &MirrorStatus) -> Option<Problem> {
     let summary = format!("Mirror {} does not copy {subject}: {message}.", mirror.name);
     let advice = format!("See `klamm mirror status {}`.", mirror.name);
     Some(problem(Severity::Warning, "mirror-stopped", summary, &advice))
+}
+
+/// When the store is down, all kinds of work fail for one reason, so only the first is named.
+fn bucket_problems(status: &bucket::BrokerStatus) -> impl Iterator<Item = Problem> {
+    let broker = status.broker;
+    let (damage, others): (Vec<_>, Vec<_>) =
+        status.faults.iter().partition(|it| it.kind == "damage");
+    let damage = damage.first().map(|Fault { cause, .. }| {
+        let advice = "Put the object back from a copy or an earlier version of the bucket. \
+                      Otherwise consumers must skip its records.";
+        problem(Severity::Critical, "object-damaged", format!("In the bucket, {cause}."), advice)
+    });
+    let failure = others.first().map(|Fault { kind, cause }| {
+        let summary = format!(
+            "Tiered storage fails to {} on broker {broker}: {cause}.",
+            kind.replace("backup", "back up")
+        );
+        let advice = "Check the store, and the broker's credentials for it. Records stay on the \
+                      disks until they are uploaded, so watch the free space.";
+        problem(Severity::Warning, "bucket-failing", summary, advice)
+    });
+    damage.into_iter().chain(failure)
 }
 
 fn clock_problems(health: &Health) -> impl Iterator<Item = Problem> {

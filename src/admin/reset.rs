@@ -103,9 +103,20 @@ impl Admin {
 
     /// Commits `offsets`, each with its topic and partition, for a group without members.
     pub(super) async fn commit(&self, id: &str, offsets: Vec<(&str, i32, i64)>) -> Result<()> {
+        let offsets = offsets.into_iter().map(|(topic, index, offset)| (topic, index, offset, ""));
+        self.commit_with_metadata(id, offsets).await
+    }
+
+    pub(super) async fn commit_with_metadata(
+        &self,
+        id: &str,
+        offsets: impl Iterator<Item = (&str, i32, i64, &str)>,
+    ) -> Result<()> {
         let mut topics: BTreeMap<&str, Vec<_>> = BTreeMap::new();
-        for (topic, index, offset) in offsets {
-            let partition = OffsetCommitRequestPartition::default().with_partition_index(index);
+        for (topic, index, offset, metadata) in offsets {
+            let partition = OffsetCommitRequestPartition::default()
+                .with_partition_index(index)
+                .with_committed_metadata(Some(wire(metadata)));
             topics.entry(topic).or_default().push(partition.with_committed_offset(offset));
         }
         let topics = topics.into_iter().map(|(name, partitions)| {

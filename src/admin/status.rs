@@ -15,7 +15,7 @@ use serde::Serialize;
 
 use super::problems::{Problem, diagnose};
 use super::topics::Topic;
-use super::{Admin, Error, Result, check_code, only_result, retry_for, wire};
+use super::{Admin, BucketStatus, Error, Result, check_code, only_result, retry_for, wire};
 use crate::base::types::Address;
 use crate::cluster::quorum::Health;
 use crate::protocol::extensions::{ACKNOWLEDGE_TAG, HEALTH_TAG, STALLED_TAG};
@@ -100,6 +100,7 @@ pub(super) struct Evidence {
     pub(super) min_isr: BTreeMap<String, u64>,
     pub(super) health: Health,
     pub(super) mirrors: Vec<MirrorStatus>,
+    pub(super) bucket: BucketStatus,
 }
 
 /// What the active controller says of the quorum and the cluster.
@@ -141,12 +142,13 @@ impl Admin {
         let limit = self.timeout / 3;
         let inspections: Vec<_> =
             status.brokers.iter_mut().map(|it| self.inspect(it, limit)).collect();
-        let (hidden, quorum, adding, min_isr, mirrors) = tokio::join!(
+        let (hidden, quorum, adding, min_isr, mirrors, bucket) = tokio::join!(
             join_all(inspections),
             retry_for(limit, || self.ask_for_quorum()),
             retry_for(limit, || self.ask_for_adding_replicas()),
             retry_for(limit, || self.ask_for_topic_numbers(&degraded, "min.insync.replicas")),
             tokio::time::timeout(limit, self.mirror_statuses(None, false)),
+            tokio::time::timeout(limit, self.bucket_status(false)),
         );
         match quorum {
             Ok(QuorumReport { leader, voters, health }) => {
@@ -165,6 +167,7 @@ impl Admin {
         }
         evidence.min_isr = min_isr.unwrap_or_default();
         evidence.mirrors = mirrors.ok().and_then(Result::ok).unwrap_or_default();
+        evidence.bucket = bucket.ok().and_then(Result::ok).unwrap_or_default();
         if let Ok(adding) = adding {
             status.moving = adding.partitions();
             adding.mark(&mut evidence.topics);

@@ -89,6 +89,12 @@ impl Endpoint {
                     Ok(mirror::handle(&services, &peer, body).await?.encode_to_vec())
                 })
             }
+            (Self::Broker(services, _), Some(api @ PrivateApi::Bucket)) => {
+                let (services, peer) = (services.clone(), peer.clone());
+                private_reply(api, frame, |body| async move {
+                    Ok(super::bucket::handle(&services, &peer, body).await?.encode_to_vec())
+                })
+            }
             (Self::Broker(services, quotas), _) => dispatch(services, quotas, peer, frame).await,
             (Self::Controller(services), Some(api)) => {
                 services.clone().dispatch_private(api, peer, frame)
@@ -127,7 +133,7 @@ impl ControllerServices {
                         .await
                         .encode_to_vec())
                 }
-                PrivateApi::Mirror => bail!("only brokers answer calls about mirrors"),
+                PrivateApi::Mirror | PrivateApi::Bucket => bail!("only brokers answer this call"),
             }
         })
     }

@@ -101,6 +101,7 @@ impl KafkaError for PartitionError {
             Self::UnknownEpoch => Code::UnknownLeaderEpoch,
             Self::OffsetOutOfRange => Code::OffsetOutOfRange,
             Self::OffsetNotAvailable => Code::OffsetNotAvailable,
+            Self::Downloading => Code::RequestTimedOut,
             Self::CompactOnly | Self::ReadOnly => Code::PolicyViolation,
             // Every client retries this code without looking for a new leader.
             Self::NotEnoughReplicas | Self::AwaitsEarlierBatch => Code::NotEnoughReplicas,

@@ -39,6 +39,7 @@
 //! A handler that returns `Err` closes the connection, as Kafka does for a request that it cannot
 //! parse. Every other failure is an error code in the reply. [`errors`] has the code for each.
 
+mod bucket;
 mod cluster;
 mod config;
 mod data;

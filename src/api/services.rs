@@ -13,6 +13,7 @@ use super::telemetry::ClientInstances;
 use crate::base::env::Env;
 use crate::base::metrics::Metrics;
 use crate::base::types::ProducerId;
+use crate::bucket::Backups;
 use crate::cluster::client::BrokerClient;
 use crate::cluster::controller_client::ControllerClient;
 use crate::config::Config;
@@ -42,6 +43,8 @@ pub(crate) struct Coordinators {
     /// The share coordinator, and the share partitions that this broker leads.
     pub(crate) shares: Arc<SharePartitions>,
     pub(crate) mirrors: Arc<Mirrors>,
+    /// `None` if the broker has no bucket.
+    pub(crate) backups: Option<Arc<Backups>>,
 }
 
 pub(crate) struct Services {
@@ -50,6 +53,7 @@ pub(crate) struct Services {
     /// The memory for the requests and replies of all client listeners.
     pub(super) budget: Budget,
     pub(super) timestamp_lookups: Semaphore,
+    pub(super) tiered_timestamp_lookups: Semaphore,
     pub(super) dirs: Vec<Arc<LogDir>>,
     pub(super) partitions: PartitionManager,
     pub(super) fetch_sessions: FetchSessions,
@@ -58,6 +62,7 @@ pub(crate) struct Services {
     pub(super) markers: MarkerWriter,
     pub(super) shares: Arc<SharePartitions>,
     pub(super) mirrors: Arc<Mirrors>,
+    pub(crate) backups: Option<Arc<Backups>>,
     pub(super) broker_client: BrokerClient,
     pub(super) controller_client: Arc<ControllerClient>,
     pub(super) listeners: Arc<Listeners>,
@@ -85,9 +90,11 @@ impl Services {
             markers: coordinators.markers,
             shares: coordinators.shares,
             mirrors: coordinators.mirrors,
+            backups: coordinators.backups,
             broker_client: BrokerClient::new(env.clone(), config.clone()),
             budget: Budget::new(config.network_memory_bytes),
             timestamp_lookups: Semaphore::new(MAX_CONCURRENT_TIMESTAMP_LOOKUPS),
+            tiered_timestamp_lookups: Semaphore::new(MAX_CONCURRENT_TIMESTAMP_LOOKUPS),
             fetch_sessions: FetchSessions::new(env.clone(), config.max_fetch_sessions),
             api_metrics: APIS.iter().map(|api| Arc::new(ApiMetrics::new(metrics, api))).collect(),
             outdated_clients: OutdatedClients::default(),

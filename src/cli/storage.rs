@@ -1,5 +1,7 @@
-//! `klamm storage`: the commands that work on a node's data directories directly.
+//! `klamm storage`: the commands that work on a node's data directories directly, and in `bucket`
+//! those for tiered storage.
 
+mod bucket;
 mod dump;
 mod recover_quorum;
 
@@ -65,12 +67,15 @@ pub(super) enum Command {
     /// several voters have survived, use the one whose metadata ends at the greatest term and
     /// index.
     RecoverQuorum(recover_quorum::Arguments),
+    #[command(flatten)]
+    Bucket(bucket::Command),
 }
 
 pub(super) fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Check(settings) => return check(&settings, None),
         Command::Repair { settings, consent } => return check(&settings, Some(&consent)),
+        Command::Bucket(command) => return bucket::run(command),
         Command::Dump(arguments) => return dump::run(&arguments),
         Command::RecoverQuorum(arguments) => recover_quorum::run(&arguments)?,
         Command::Backup { settings, to } => {

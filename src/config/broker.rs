@@ -16,6 +16,7 @@ use super::listeners::{self, ListenerConfig};
 use super::security::SecurityConfig;
 use super::sources::{Remarks, Sources};
 use super::table::*;
+use super::tiering::RemoteStorageConfig;
 use super::transactions::TransactionConfig;
 use super::values::Values;
 use crate::base::types::{Address, BrokerId};
@@ -80,6 +81,8 @@ pub(crate) struct Config {
     pub(crate) compaction_check_interval: Duration,
     /// `log.cleaner.dedupe.buffer.size`
     pub(crate) key_map_bytes: usize,
+    /// `None` without `remote.log.storage.url`.
+    pub(crate) remote_storage: Option<RemoteStorageConfig>,
 
     pub(crate) auto_create_topics: bool,
     pub(crate) delete_topics: bool,
@@ -163,6 +166,7 @@ impl Config {
             retention_check_interval: values.get(LOG_RETENTION_CHECK_INTERVAL_MS),
             compaction_check_interval: values.get(LOG_CLEANER_BACKOFF_MS),
             key_map_bytes: values.get(LOG_CLEANER_DEDUPE_BUFFER_SIZE),
+            remote_storage: RemoteStorageConfig::new(&values)?,
             auto_create_topics: values.get(AUTO_CREATE_TOPICS_ENABLE),
             delete_topics: values.get(DELETE_TOPIC_ENABLE),
             default_partitions: values.get(NUM_PARTITIONS),

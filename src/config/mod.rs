@@ -36,6 +36,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod throttle;
+mod tiering;
 mod topic;
 mod transactions;
 mod values;
@@ -65,5 +66,6 @@ pub(crate) use sources::{Sources, system_property};
 pub(crate) use streams::AssignmentSettings;
 pub(crate) use subscriptions::{ClientAttribute, Subscription, SubscriptionError};
 pub(crate) use throttle::{ThrottleSide, ThrottledReplicas};
+pub(crate) use tiering::{RemoteStorageConfig, Tiering, check_tiering, is_tiered};
 pub(crate) use topic::{Compaction, Retention, TopicConfig};
 pub(crate) use transactions::TransactionConfig;

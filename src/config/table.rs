@@ -17,7 +17,6 @@ use super::setting::{Setting, broker, topic, unset};
 const NEVER: &str = "9223372036854775807";
 const NO_SEGMENTS: &str = "logs have no segment files or index files";
 const ASSIGNS_AT_ONCE: &str = "a group is assigned as soon as it changes";
-const NO_TIERING: &str = "there is no tiered storage";
 const RACK_AWARE: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
 const NO_LEVELS: &str = "the broker has one level of lz4";
 
@@ -300,6 +299,20 @@ settings! {
     GROUP_STREAMS_ASSIGNMENT_INTERVAL_MS: Duration = broker("group.streams.assignment.interval.ms", Int(0), "1000",
         "The least time between two assignments of a Streams group.").inert(ASSIGNS_AT_ONCE);
 
+    // Tiered storage
+    REMOTE_LOG_STORAGE_URL: Option<String> = unset("remote.log.storage.url", Text,
+        "The object store for tiered topics and for backups: `s3://BUCKET`, `gs://BUCKET` or `az://CONTAINER`, each with an optional `/PREFIX`, or `file:///DIRECTORY`. All brokers need the same one. The credentials come from the cloud's usual variables.");
+    REMOTE_LOG_STORAGE_SYSTEM_ENABLE: bool = broker("remote.log.storage.system.enable", Bool, "false",
+        "Kafka's switch for tiered storage. `remote.log.storage.url` alone turns it on here. If this is set, it must agree with that.");
+    REMOTE_LOG_MANAGER_TASK_INTERVAL_MS: Duration = broker("remote.log.manager.task.interval.ms", Between(1, 86_400_000), "5000",
+        "How often a broker looks for records to upload.");
+    REMOTE_LOG_UPLOAD_INTERVAL_MS: Duration = broker("remote.log.upload.interval.ms", Between(100, 86_400_000), "300000",
+        "How often a broker uploads all that is waiting, however little that is, and how often the metadata and the groups' offsets are backed up. Unused objects are deleted after twelve of these intervals.");
+    REMOTE_LOG_UPLOAD_BUFFER_BYTES: usize = broker("remote.log.upload.buffer.bytes", Long(32 << 20), "50331648",
+        "The memory for uploads. Each 16 MiB allows one more request at a time.");
+    REMOTE_LOG_CACHE_BYTES: usize = broker("remote.log.cache.bytes", Long(16 << 20), "67108864",
+        "The memory for records that are read from the bucket. Each 8 MiB allows one more request at a time.");
+
     // Per topic: durability and records
     FLUSH_MESSAGES: u64 = topic("flush.messages", "log.flush.interval.messages", Long(1), "1",
         "Flush (fsync) a partition to disk after this many records, before acknowledging them. Above 1, a power failure can lose acknowledged records.");
@@ -354,6 +367,22 @@ settings! {
     FOLLOWER_REPLICATION_THROTTLED_REPLICAS: ThrottledReplicas = topic("follower.replication.throttled.replicas", "", Replicas, "",
         "The replicas that `follower.replication.throttled.rate` applies to.");
 
+    // Per topic: tiered storage
+    REMOTE_STORAGE_ENABLE: bool = topic("remote.storage.enable", "", Bool, "false",
+        "Upload the topic's records to the bucket of `remote.log.storage.url`.");
+    LOCAL_RETENTION_MS: i64 = topic("local.retention.ms", "log.local.retention.ms", Long(-2), "-2",
+        "How long uploaded records also stay on the brokers' disks. -2 means as long as `retention.ms` keeps them, and -1 means no limit.");
+    LOCAL_RETENTION_BYTES: i64 = topic("local.retention.bytes", "log.local.retention.bytes", Long(-2), "-2",
+        "The size of a replica above which its oldest uploaded records leave the disk. -2 means `retention.bytes`, and -1 means no limit.");
+    REMOTE_COPY_LAG_MS: i64 = topic("remote.copy.lag.ms", "log.remote.copy.lag.ms", Long(-1), "0",
+        "Upload only records of this age, or those that `remote.copy.lag.bytes` allows. 0 means no delay, and -1 means `local.retention.ms`.");
+    REMOTE_COPY_LAG_BYTES: i64 = topic("remote.copy.lag.bytes", "log.remote.copy.lag.bytes", Long(-1), "-1",
+        "Upload only records that have this many bytes after them, or those that `remote.copy.lag.ms` allows. 0 means no delay, and -1 means `local.retention.bytes`.");
+    REMOTE_LOG_COPY_DISABLE: bool = topic("remote.log.copy.disable", "", Bool, "false",
+        "Stop uploading. The uploaded records stay readable, and newer ones stay local.");
+    REMOTE_LOG_DELETE_ON_DISABLE: bool = topic("remote.log.delete.on.disable", "", Bool, "false",
+        "Allow turning `remote.storage.enable` off, which deletes the topic's records in the bucket.");
+
     // Per topic: the rest of Kafka's
     SEGMENT_INDEX_BYTES: i64 = topic("segment.index.bytes", "log.index.size.max.bytes", Int(4), "10485760",
         "The size of a segment's offset index.").inert(NO_SEGMENTS);
@@ -363,20 +392,6 @@ settings! {
         "Preallocate segment files.").inert(NO_SEGMENTS);
     COMPRESSION_LZ4_LEVEL: i64 = topic("compression.lz4.level", "compression.lz4.level", Between(1, 17), "9",
         "The compression level for lz4.").inert(NO_LEVELS);
-    LOCAL_RETENTION_MS: i64 = topic("local.retention.ms", "log.local.retention.ms", Long(-2), "-2",
-        "The local retention time with tiered storage.").inert(NO_TIERING);
-    LOCAL_RETENTION_BYTES: i64 = topic("local.retention.bytes", "log.local.retention.bytes", Long(-2), "-2",
-        "The local retention size with tiered storage.").inert(NO_TIERING);
-    REMOTE_COPY_LAG_MS: i64 = topic("remote.copy.lag.ms", "log.remote.copy.lag.ms", Long(-1), "0",
-        "The age at which records are copied to tiered storage.").inert(NO_TIERING);
-    REMOTE_COPY_LAG_BYTES: i64 = topic("remote.copy.lag.bytes", "log.remote.copy.lag.bytes", Long(-1), "-1",
-        "The lag in bytes at which records are copied to tiered storage.").inert(NO_TIERING);
-    REMOTE_LOG_COPY_DISABLE: bool = topic("remote.log.copy.disable", "", Bool, "false",
-        "Stop copying records to tiered storage.").inert(NO_TIERING);
-    REMOTE_LOG_DELETE_ON_DISABLE: bool = topic("remote.log.delete.on.disable", "", Bool, "false",
-        "Delete remote records when tiered storage is disabled.").inert(NO_TIERING);
-    REMOTE_STORAGE_ENABLE: bool = topic("remote.storage.enable", "", Bool, "false",
-        "Enable tiered storage.").fixed(NO_TIERING);
     ERRORS_DEADLETTERQUEUE_GROUP_ENABLE: bool = topic("errors.deadletterqueue.group.enable", "", Bool, "false",
         "Let share groups write their dead letters to this topic.");
     MAX_DECOMPRESSED_MESSAGE_BYTES: i64 = topic("max.decompressed.message.bytes", "max.decompressed.message.bytes", Int(1), "2147483639",

@@ -283,7 +283,7 @@ fn plug_ins_settings_stop_nothing_unless_they_move_records() {
     let settings = ["kafka.timeline.metrics.truststore.password=a", "rsm.config.secret.key=b"];
     assert_eq!(Config::with(&settings).unwrap().remarks.without_effect.len(), 2);
     let error = Config::with(&["remote.log.storage.system.enable=true"]).unwrap_err();
-    assert!(error.to_string().contains("no tiered storage"));
+    assert!(error.to_string().contains("name a bucket in remote.log.storage.url"));
 }
 
 #[test]

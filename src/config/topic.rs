@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::key::{Key, SettingType};
 use super::table::*;
-use super::{Config, DynamicConfig, Overrides, ThrottledReplicas};
+use super::tiering::SAME_AS_TOTAL;
+use super::{Config, DynamicConfig, Overrides, ThrottledReplicas, Tiering};
 use crate::protocol::batch::{BatchRules, Codec, CompressionLevels, TimestampType};
 
 #[derive(Debug)]
@@ -20,6 +21,8 @@ pub(crate) struct TopicConfig {
     pub(crate) retention: Option<Retention>,
     /// `None` unless `cleanup.policy` includes `compact`.
     pub(crate) compaction: Option<Compaction>,
+    /// `None` unless `remote.storage.enable` is set.
+    pub(crate) tiering: Option<Tiering>,
     /// False for a compacted topic if `log.cleaner.enable` is. As in Kafka, such a topic is then
     /// left out of retention too.
     pub(crate) is_cleaned: bool,
@@ -61,6 +64,28 @@ impl TopicValues<'_> {
         let winner = self.config.topic_layers(key.setting(), self.overrides, self.dynamic).next();
         key.read(&winner.map(|layer| layer.value()).unwrap_or_default())
     }
+
+    /// `total` has no limits for a topic that is not cleaned by age or size.
+    fn tiering(&self, total: Retention) -> Tiering {
+        // The value `inherit` stands for the limit in `from`, and any other negative one for none.
+        let limits = |[age, bytes]: [i64; 2], inherit: i64, from: Retention| Retention {
+            age: if age == inherit {
+                from.age
+            } else {
+                age.try_into().ok().map(Duration::from_millis)
+            },
+            bytes: if bytes == inherit { from.bytes } else { bytes.try_into().ok() },
+        };
+        let local = [LOCAL_RETENTION_MS, LOCAL_RETENTION_BYTES].map(|key| self.get(key));
+        let local_retention = limits(local, SAME_AS_TOTAL, total);
+        let lag = [REMOTE_COPY_LAG_MS, REMOTE_COPY_LAG_BYTES].map(|key| self.get(key));
+        Tiering {
+            is_copy_disabled: self.get(REMOTE_LOG_COPY_DISABLE),
+            local_retention,
+            copy_lag: (!lag.contains(&0)).then(|| limits(lag, -1, local_retention)),
+            segment_age: self.get(SEGMENT_MS),
+        }
+    }
 }
 
 impl Config {
@@ -69,6 +94,10 @@ impl Config {
         let policies = values.get(CLEANUP_POLICY);
         let has_policy = |policy| policies.iter().any(|each| each == policy);
         let segment_bytes = values.get(SEGMENT_BYTES);
+        let retention = has_policy("delete").then(|| Retention {
+            age: values.get(RETENTION_MS),
+            bytes: values.get(RETENTION_BYTES),
+        });
         TopicConfig {
             batch_rules: BatchRules {
                 max_bytes: values.get(MAX_MESSAGE_BYTES),
@@ -91,10 +120,10 @@ impl Config {
                 values.get(LEADER_REPLICATION_THROTTLED_REPLICAS),
                 values.get(FOLLOWER_REPLICATION_THROTTLED_REPLICAS),
             ],
-            retention: has_policy("delete").then(|| Retention {
-                age: values.get(RETENTION_MS),
-                bytes: values.get(RETENTION_BYTES),
-            }),
+            retention,
+            tiering: values
+                .get(REMOTE_STORAGE_ENABLE)
+                .then(|| values.tiering(retention.unwrap_or_default())),
             compaction: has_policy("compact").then(|| Compaction {
                 segment_bytes,
                 segment_age: values.get(SEGMENT_MS),

@@ -12,6 +12,7 @@ use crate::cluster::metadata::{Broker, BrokerState};
 use crate::config::Config;
 use crate::partition::PartitionManager;
 use crate::storage::LogDir;
+use crate::storage::remote::Bucket;
 
 const HANDOVER_WITHIN: Duration = Duration::from_secs(10);
 /// A controller election takes less than this, so after it there is no quorum to hand over to.
@@ -32,7 +33,7 @@ impl BrokerRole {
         config: Arc<Config>,
         controller_client: Arc<ControllerClient>,
         mut broker: Broker,
-        storage: Storage,
+        (storage, bucket): (Storage, Option<Arc<Bucket>>),
         tasks: &Tasks,
     ) -> anyhow::Result<Self> {
         let (storage, for_metadata) = storage.split_off_metadata_dir(&config);
@@ -52,7 +53,7 @@ impl BrokerRole {
         let partitions = PartitionManager::start(
             env,
             config,
-            storage.dirs.clone(),
+            (storage.dirs.clone(), bucket),
             controller_client.clone(),
             broker.epoch,
             tasks,

@@ -91,6 +91,7 @@ pub(super) fn describe_broker(
         offsets_replicas: config.offsets_replicas,
         transactions_replicas: config.transactions.log_replicas,
         share_replicas: Some(config.groups.share.state_replicas),
+        has_remote_storage: config.remote_storage.is_some(),
         ..Broker::default()
     }
 }

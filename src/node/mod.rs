@@ -40,6 +40,7 @@ use crate::base::env::{Env, Listener, Pipe, Tasks};
 use crate::base::internal_topics::{OFFSETS_TOPIC, SHARE_STATE_TOPIC, TRANSACTIONS_TOPIC};
 use crate::base::metrics::Metrics;
 use crate::base::types::{Address, ClusterId};
+use crate::bucket::Backups;
 use crate::cluster::client::BrokerClient;
 use crate::cluster::controller_client::ControllerClient;
 use crate::cluster::metadata::Image;
@@ -57,6 +58,7 @@ use crate::server::http::metrics::{BrokerSources, Scraper};
 use crate::share::SharePartitions;
 use crate::storage::LogDir;
 use crate::storage::SetAside;
+use crate::storage::remote::Bucket;
 use crate::storage::store::{Disk, Store};
 
 const METRICS_UPKEEP_INTERVAL: Duration = Duration::from_secs(2);
@@ -183,6 +185,7 @@ impl Node {
     ) -> anyhow::Result<()> {
         let env = self.security.to_controllers.clone();
         let config = self.config.clone();
+        let bucket = self.open_bucket().await?;
         let locks = LockedDirectories::take(env.clone(), disk, config.clone()).await?;
         let own_address = listeners::controller_address(&env, &config, controller.as_deref());
         let mut own_controller = None;
@@ -237,7 +240,7 @@ impl Node {
                 config,
                 controller_client.clone(),
                 broker,
-                storage,
+                (storage, bucket),
                 &self.tasks,
             );
             self.broker = Some(role.await?);
@@ -253,6 +256,20 @@ impl Node {
             storage.forget_restore().await?;
         }
         Ok(())
+    }
+
+    /// This sends the store no request, so a broker starts while it is down.
+    async fn open_bucket(&self) -> anyhow::Result<Option<Arc<Bucket>>> {
+        let Self { env, config, metrics, tasks, .. } = self;
+        let Some(settings) = config.remote_storage.as_ref().filter(|_| config.cluster.is_broker)
+        else {
+            return Ok(None);
+        };
+        let (opener, url) = (env.clone(), settings.url.clone());
+        let store = env.side_job(move || opener.open_object_store(&url)).await;
+        let store =
+            store.with_context(|| format!("cannot use remote.log.storage.url {}", settings.url))?;
+        Ok(Some(Bucket::new(env.clone(), store, settings, metrics, tasks.clone())))
     }
 
     /// Serves the controller's listener. Returns an in-memory connection to it, through which this
@@ -314,6 +331,7 @@ impl Node {
             transactions,
             share_states,
             mirrors,
+            backups: services.backups.clone(),
             client_instances: services.client_instances.clone(),
             broker_client: BrokerClient::new(env.clone(), self.config.clone()),
         });
@@ -387,6 +405,14 @@ impl Node {
             partitions: partitions.clone(),
             broker_client: BrokerClient::new(env.clone(), config.clone()),
         };
+        let backups = Backups::start(
+            self.env.clone(),
+            config.clone(),
+            (controller_client.clone(), partitions.remote_log_manager.clone()),
+            (groups.clone(), states.coordinator.clone()),
+            self.dirs.iter().any(|dir| dir.locked_directory().is_restored),
+            tasks,
+        );
         let shares =
             Arc::new(SharePartitions::new(env.clone(), config.clone(), states, tasks.clone()));
         let mirrors = Mirrors::start(
@@ -396,7 +422,7 @@ impl Node {
             (partitions.clone(), groups.clone()),
             tasks,
         );
-        Coordinators { groups, transactions, markers, shares, mirrors }
+        Coordinators { groups, transactions, markers, shares, mirrors, backups }
     }
 
     /// The store of the Raft log, if this node is a controller. It is in the first data directory.

@@ -7,7 +7,7 @@
 
 use prost::Message;
 
-use super::replica::Partition;
+use super::replica::{Partition, Source};
 use super::view::View;
 use crate::base::types::{Offset, Timestamp};
 use crate::cluster::metadata::stored::PartitionKey;
@@ -70,7 +70,13 @@ impl Partition {
         let end = self.high_watermark().ok()?;
         // Deleted records are not lag, since the consumer can no longer read them.
         let offset = offset.max(self.log_start_offset());
-        let oldest = self.log.first_time(offset..end).ok()?;
+        let oldest = match self.source_of(offset).ok()? {
+            Source::Local(from) => self.log.first_time(from..end).ok()?,
+            // A scrape must not wait for the bucket, so this is the time of the segment's last record.
+            Source::Remote(remote) => {
+                remote.overlapping(offset..end).first().map(|it| it.lag_time())
+            }
+        };
         let millis = oldest.map_or(0, |time| now.0.saturating_sub(time.0));
         Some((end.0.saturating_sub(offset.0).max(0) as u64, millis.max(0) as u64))
     }

@@ -54,12 +54,14 @@
 //! |---|---|
 //! | `isr` | A leader's record of its followers' progress, as a state machine without I/O |
 //! | `leadership` | That state under a lock, applied to the log and proposed to the controller |
+//! | `tier` | The handle to the bucket, and to the segments that the metadata lists |
 //! | `replica` | `Partition`: appends, reads and offset lookups within one leader epoch |
 //! | `view` | A metadata image together with the local replicas that match it |
 //! | `consumer_lag` | How far a committed offset is behind, in records and in time |
 //! | `lag_client` | Asking the leaders of partitions for that |
 //! | `throttle` | Replication quotas for replicas that are catching up |
 //! | `cleanup` | When retention, compaction and DeleteRecords remove records |
+//! | `tiering` | Uploading records to the bucket, and retention and compaction there |
 //! | `fetch` | Serving Fetch to consumers and followers, and fetch sessions |
 //! | `replication` | Fetching from other brokers, to follow a leader or to repair a log |
 //! | `mirrored` | A leader's appends and truncations for a mirror, which copies from another cluster |
@@ -76,6 +78,8 @@ mod mirrored;
 mod replica;
 mod replication;
 mod throttle;
+mod tier;
+mod tiering;
 mod view;
 
 pub(crate) use consumer_lag::{Lag, LagProbes, MAX_PROBES_BYTES};
@@ -86,4 +90,5 @@ pub(crate) use fetch::{
 pub(crate) use manager::PartitionManager;
 pub(crate) use replica::{Isolation, OffsetQuery, Partition, PartitionError, RangeRead, Traffic};
 pub(crate) use replication::{FetchConnection, FetchPosition, FollowerSession, PartitionReply};
+pub(crate) use tiering::RemoteLogManager;
 pub(crate) use view::{TopicRef, View, ViewWatch};

@@ -1,23 +1,26 @@
-//! Everything that klamm adds to Kafka's protocol: three private API keys, and tagged fields.
+//! Everything that klamm adds to Kafka's protocol: four private API keys, and tagged fields.
 //!
 //! Kafka numbers its own tags from 0 in each structure, and readers skip tags that they do not
 //! know. klamm's begin at 10,000. A number has a meaning only in the structure that its entry
 //! names, and it is never reused there.
 
 /// klamm's own APIs. Their bodies are Protocol Buffers. Controllers serve the first two, and brokers
-/// the third.
+/// the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum PrivateApi {
     Raft = 10_000,
     Controller = 10_001,
     Mirror = 10_002,
+    Bucket = 10_003,
 }
 
 impl PrivateApi {
     /// The API of the request in `frame`, unless it is one of Kafka's.
     pub(crate) fn of(frame: &[u8]) -> Option<Self> {
         let key = i16::from_be_bytes(*frame.first_chunk()?);
-        [Self::Raft, Self::Controller, Self::Mirror].into_iter().find(|&api| api as i16 == key)
+        [Self::Raft, Self::Controller, Self::Mirror, Self::Bucket]
+            .into_iter()
+            .find(|&api| api as i16 == key)
     }
 }
 
@@ -36,7 +39,8 @@ pub(crate) const PRODUCERS_TAG: i32 = 10_001;
 pub(crate) const ARRIVALS_TAG: i32 = 10_002;
 
 /// In a Metadata request this is empty, and asks for the `Lineage` of each topic that is or was a
-/// mirror's. The reply has that in those topics, and the empty tag to show that the broker has mirrors.
+/// mirror's. The reply has that in those topics, and the empty tag to show that the broker
+/// serves the private APIs for mirrors and for the bucket.
 pub(crate) const LINEAGE_TAG: i32 = 10_000;
 
 /// A ListOffsets request and its reply: committed offsets, and the lag that the leader measures.

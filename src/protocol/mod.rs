@@ -13,6 +13,7 @@
 //! | Lacks Kafka's names for errors | `api/metrics.rs` derives them from the variants |
 
 pub(crate) mod batch;
+pub(crate) mod bucket;
 pub(crate) mod extensions;
 pub(crate) mod mirror;
 pub(crate) mod otlp;

@@ -67,6 +67,7 @@ impl Driver<'_> {
             end = self.follow_settings() => end,
             end = self.write_dead_letters() => end,
             end = self.scan_for_scheduled() => end,
+            end = self.follow_downloads() => end,
         }
     }
 
@@ -188,6 +189,15 @@ impl Driver<'_> {
             self.shared.wake();
             let view = self.all.partitions.view_at(version + 1).await;
             version = view.ok_or(PartitionError::NotLeader)?.image.version;
+        }
+    }
+
+    /// Wakes a fetch when records that are only in the bucket may have arrived.
+    async fn follow_downloads(&self) -> Ending {
+        loop {
+            self.shared.awaits_download.notified().await;
+            self.shared.partition.await_download().await;
+            self.shared.wake();
         }
     }
 

@@ -219,8 +219,13 @@ impl<'a> Pass<'a> {
             // The first batch of a reply may exceed the client's limit (KIP-74).
             let first_batch_bytes = if self.bytes == 0 { self.lease.bytes() } else { 0 };
             let limits = (self.max_bytes.saturating_sub(self.bytes), first_batch_bytes);
-            let read = match shared.partition.read_range(offsets, isolation, limits).await {
+            let read = match shared.partition.try_read_range(offsets, isolation, limits).await {
                 Err(PartitionError::OffsetOutOfRange) => continue,
+                // The other partitions must not wait for the bucket.
+                Err(PartitionError::Downloading) => {
+                    shared.awaits_download.notify_one();
+                    return Ok(());
+                }
                 read => read?,
             };
             if read.end <= from {

@@ -45,11 +45,12 @@ pub(super) struct SharePartition {
     /// Fetches take turns, or they would all read the same records.
     pub(super) reading: tokio::sync::Mutex<()>,
     has_records: Notify,
-    /// These four wake the loops of the driver.
+    /// These five wake the loops of the driver.
     pub(super) must_store: Notify,
     pub(super) has_earlier_deadline: Notify,
     pub(super) has_dead_records: Notify,
     pub(super) must_scan: Notify,
+    pub(super) awaits_download: Notify,
 }
 
 struct State {
@@ -91,6 +92,7 @@ impl SharePartition {
             has_earlier_deadline: Notify::new(),
             has_dead_records: Notify::new(),
             must_scan: Notify::new(),
+            awaits_download: Notify::new(),
         }
     }
 

@@ -54,6 +54,7 @@
 //! | `write` | Group commit, checkpoints, and slowing the producers |
 //! | `log` | `LogDir` and `Log`: recovery, appends and reads |
 //! | `maintenance` | Retention, compaction, garbage collection, truncation, moves, deletion and the scrubber |
+//! | `remote` | Segments in an object store: writing, reading, merging and compacting them |
 //! | `repair` | Repair from another replica, and rebuilding a damaged store |
 //! | `backup` | Backup and restore |
 
@@ -64,6 +65,7 @@ mod index;
 mod journal;
 mod log;
 mod maintenance;
+pub(crate) mod remote;
 mod repair;
 mod state;
 pub(crate) mod store;

@@ -94,6 +94,8 @@ var workloads = map[string]func(options) result{
 	"new-queue":       newQueueWorkload,
 	"queue":           queueWorkload,
 	"scheduled":       scheduledWorkload,
+	"slow-store":      slowStoreWorkload,
+	"one-consumer":    oneConsumerWorkload,
 }
 
 func main() {
@@ -111,6 +113,12 @@ func main() {
 		return err
 	})
 	flag.StringVar(&o.topic, "topic", "loadgen", "a topic to create, and to delete afterwards")
+	o.configs = map[string]string{}
+	flag.Func("config", "NAME=VALUE, a further setting of the topic; may be repeated", func(s string) error {
+		name, value, _ := strings.Cut(s, "=")
+		o.configs[name] = value
+		return nil
+	})
 	flag.BoolVar(&o.synced, "synced", false, "sync every write (flush.messages=1)")
 	flag.DurationVar(&o.duration, "duration", 3*time.Second, "how long to measure")
 	flag.Int64Var(&o.maxBytes, "max-bytes", 2e9, "stop producing early after this many bytes")
@@ -136,7 +144,7 @@ func main() {
 	})
 	flag.BoolVar(&o.cold, "cold", false, "drop the nodes' files from the page cache before reading back")
 	flag.BoolVar(&o.readsBack, "read-back", false, "also time a consumer in the waiting workload")
-	flag.IntVar(&o.records, "records", 100_000, "the backlog of a queue")
+	flag.IntVar(&o.records, "records", 100_000, "the backlog of a queue, or of one consumer")
 	flag.IntVar(&o.consumers, "consumers", 1, "the members of a queue's group")
 	flag.BoolVar(&o.oneByOne, "one-by-one", false, "they fetch one record, and acknowledge it before the next")
 	flag.Parse()

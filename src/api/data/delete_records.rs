@@ -79,6 +79,8 @@ async fn finish(
     deadline: Instant,
 ) -> Result<Offset, Code> {
     let (partition, start) = begun?;
+    let recorded = timeout_at(deadline, partition.delete_in_both_tiers(start)).await;
+    recorded.map_err(|_| Code::RequestTimedOut)?.map_err(|error| error.kind())?;
     partition.await_log_start(start).await.map_err(|error| error.kind())?;
     let everywhere = timeout_at(deadline, partition.await_low_watermark(start)).await;
     everywhere.map_err(|_| Code::RequestTimedOut)?.map_err(|error| error.kind())

@@ -1,6 +1,5 @@
 //! ListOffsets. v2 adds the isolation level, v4 leader epochs, and v7 the greatest timestamp
-//! (KIP-734). v8, v9 and v11 ask for the bounds of tiered storage, which klamm lacks. They get
-//! Kafka's answers for a topic without it: every record is local, and none waits for an upload.
+//! (KIP-734). v8, v9 and v11 ask for the bounds of tiered storage.
 //!
 //! With `LAG_TAG`, a request from another broker measures consumer lag instead.
 
@@ -123,18 +122,23 @@ async fn find(
     version: i16,
 ) -> Result<Option<TimestampAndOffset>, Code> {
     let query = match (requested.timestamp, version) {
-        (0.., _) => Some(OffsetQuery::Time(Timestamp(requested.timestamp))),
-        (LATEST, _) => Some(OffsetQuery::Latest),
-        (EARLIEST, _) | (EARLIEST_LOCAL, 8..) => Some(OffsetQuery::Earliest),
-        (MAX_TIMESTAMP, 7..) => Some(OffsetQuery::MaxTimestamp),
-        (LATEST_TIERED, 9..) | (EARLIEST_PENDING_UPLOAD, 11..) => None,
+        (0.., _) => OffsetQuery::Time(Timestamp(requested.timestamp)),
+        (LATEST, _) => OffsetQuery::Latest,
+        (EARLIEST, _) => OffsetQuery::Earliest,
+        (MAX_TIMESTAMP, 7..) => OffsetQuery::MaxTimestamp,
+        (EARLIEST_LOCAL, 8..) => OffsetQuery::EarliestLocal,
+        (LATEST_TIERED, 9..) => OffsetQuery::LatestTiered,
+        (EARLIEST_PENDING_UPLOAD, 11..) => OffsetQuery::EarliestPendingUpload,
         _ => return Err(Code::UnsupportedVersion),
     };
     let found = async {
         let partition =
             view.leader_by_name(&requested.topic, requested.index, requested.current_epoch)?;
-        let Some(query) = query else { return Ok(None) };
         let _permit = match query {
+            // A lookup that waits for the bucket must not keep those of other topics waiting.
+            OffsetQuery::Time(_) | OffsetQuery::MaxTimestamp if partition.is_tiered() => {
+                services.tiered_timestamp_lookups.acquire().await.ok()
+            }
             OffsetQuery::Time(_) | OffsetQuery::MaxTimestamp => {
                 services.timestamp_lookups.acquire().await.ok()
             }

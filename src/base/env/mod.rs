@@ -1,13 +1,15 @@
-//! The outside world: wall clock, randomness, threads and the network.
+//! The outside world: wall clock, randomness, threads, the network and object stores.
 //!
 //! Invariant: no other module reaches any of those directly, so the simulation can replace them
 //! all. Monotonic time is `tokio::time`, which a test can pause. Disks come in through
 //! `storage::store`.
 
+mod cloud;
 #[cfg(test)]
 pub(crate) mod fake;
 mod log_rate_limiter;
 mod lookups;
+mod objects;
 mod pipe;
 mod rules;
 mod socket;
@@ -25,6 +27,7 @@ use uuid::Uuid;
 
 use crate::base::types::{Address, Timestamp};
 pub(crate) use log_rate_limiter::LogRateLimiter;
+pub(crate) use objects::{ObjectStore, StoreCall};
 pub(crate) use pipe::Pipe;
 #[cfg(test)]
 pub(crate) use rules::SWITCHED_OFF;
@@ -63,6 +66,11 @@ pub(crate) trait Environment: Send + Sync {
     /// How many files and connections the process may have open.
     fn descriptor_limit(&self) -> Option<usize> {
         None
+    }
+
+    /// The store that `url` names. This sends it no request, but may block.
+    fn open_object_store(&self, _url: &str) -> anyhow::Result<Arc<dyn ObjectStore>> {
+        anyhow::bail!("this environment has no object store")
     }
 
     fn listen(&self, address: &Address) -> io::Result<Box<dyn Listener>>;

@@ -95,6 +95,16 @@ rules! {
     DrainBeforePromotion,
     /// A promotion aborts the transactions that the source has left open.
     AbortOnPromotion,
+    /// Only records below the last stable offset are uploaded.
+    UploadDecidedOnly,
+    /// A segment is proposed only once its object is durable.
+    StoreBeforeListing,
+    /// A local record is deleted only once the metadata lists its segment.
+    ListBeforeDeleting,
+    /// The controller takes no object that may have been swept.
+    FenceSweptObjects,
+    /// A cluster leaves a folder in which it finds another's snapshot.
+    LeaveSharedFolder,
 }
 
 #[cfg(test)]

@@ -82,6 +82,10 @@ impl Environment for System {
         getrlimit(Resource::Nofile).current?.try_into().ok()
     }
 
+    fn open_object_store(&self, url: &str) -> anyhow::Result<Arc<dyn super::ObjectStore>> {
+        Ok(Arc::new(super::cloud::CloudStore::open(url)?))
+    }
+
     fn listen(&self, address: &Address) -> io::Result<Box<dyn Listener>> {
         let candidates: Vec<SocketAddr> = if address.host.is_empty() {
             // The IPv6 wildcard takes IPv4 clients too.

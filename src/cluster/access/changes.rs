@@ -51,6 +51,10 @@ pub(super) fn describe(before: &Image, after: &Image, records: &[Record]) -> Vec
             | Record::Decommissioned(..)
             | Record::FormerVoter(_)
             | Record::RemoveFormerVoter(_)
+            | Record::RemoteLog(_)
+            | Record::RemoveRemoteLogs(_)
+            | Record::RestoredFrom(..)
+            | Record::Folder(_)
             | Record::NextProducerId(_) => {
                 return None;
             }

@@ -63,6 +63,11 @@ impl Image {
             lineage.source_topic.id() == topic.id && lineage.promotions > own_promotions
         });
         require(is_successor, "this cluster has a topic of this name; delete that to copy it")?;
+        // The mirror might have to truncate records that are in the bucket.
+        require(
+            self.tiers.logs_of(topic.id).next().is_none(),
+            "it has records in the bucket here; delete it to copy it anew",
+        )?;
         require(
             topic.partitions.len() <= source.leader_epochs.len(),
             "it has more partitions here; add them at the source, or delete it here",

@@ -20,6 +20,7 @@ mod security;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod tiers;
 mod tokens;
 mod topics;
 
@@ -32,6 +33,9 @@ pub(crate) use mirrored_topics::TopicPlan;
 pub(crate) use mirrors::{MirrorError, TopicPattern};
 pub(crate) use security::SecurityError;
 pub(crate) use settings::{Edit, EditKind, Edits};
+pub(crate) use tiers::{
+    MAX_SEGMENTS, NewSnapshot, Restoration, TierCall, TierProposal, TierProposals, TierRequest,
+};
 pub(crate) use tokens::{NewToken, TokenChange, TokenError};
 pub(crate) use topics::{
     Layout, MAX_PARTITIONS_PER_REQUEST, NewTopic, TopicError, check_topic_name,

@@ -10,8 +10,8 @@ use crate::cluster::metadata::{Image, Record};
 use crate::config::{
     BalancerConfig, CORDONED, Config, DRAIN, Logger, LoggerLevels, Overrides, RequestedOverrides,
     SubscriptionError, check_broker_overrides, check_cordoned, check_overrides, check_subscription,
-    edit_list, is_listener_security, is_logger_entry, listener_of, needs_all_group_kinds,
-    stays_local, takes_dead_letters,
+    edit_list, is_listener_security, is_logger_entry, is_tiered, listener_of,
+    needs_all_group_kinds, stays_local, takes_dead_letters,
 };
 
 /// The controller acts on these, so they cannot differ by broker.
@@ -52,11 +52,15 @@ impl MetadataDelta {
         let current = topic.as_ref().map(|topic| topic.overrides.clone()).unwrap_or_default();
         let overrides = self.check_topic_settings(apply_edits(&current, edits)?)?;
         let topic = topic.ok_or(TopicError::UnknownName)?;
+        self.check_tiering(name, &current, &overrides)?;
         let mut names = overrides.keys().chain(current.keys());
         if topic.is_read_only()
             && names.any(|name| !stays_local(name) && overrides.get(name) != current.get(name))
         {
             return Err(TopicError::Mirrored);
+        }
+        if is_tiered(&current) && !is_tiered(&overrides) {
+            self.push(Record::RemoveRemoteLogs(topic.id));
         }
         if overrides != current {
             self.push(Record::TopicSettings(topic.id, overrides));
@@ -164,7 +168,7 @@ impl MetadataDelta {
     /// Before metadata level 2, a broker would ignore cordons, limits on connections, security
     /// settings and log levels that were set at run time, and could not read a subscription. It has
     /// no share groups or Streams groups either.
-    fn check_all_nodes_know_it(&self) -> Result<(), TopicError> {
+    pub(super) fn check_all_nodes_know_it(&self) -> Result<(), TopicError> {
         if self.image.level < 2 {
             return Err(TopicError::Request("This can be set once every node has been upgraded."));
         }

@@ -102,6 +102,7 @@ impl MetadataDelta {
             return Err(TopicError::Name("it differs from an existing one only in '.' and '_'"));
         }
         let overrides = self.check_topic_settings(new.settings)?;
+        self.check_tiering(&new.name, &Default::default(), &overrides)?;
         let (replicas, by) = match new.layout {
             Layout::Counts { partitions, replication_factor } => {
                 (self.place_counted(partitions, replication_factor)?, AssignedBy::Placement)

@@ -24,7 +24,9 @@ use crate::base::clock::Clock;
 use crate::base::env::{Env, Pipe, Tasks};
 use crate::base::types::{Address, ClusterId, PartitionId, TopicId};
 use crate::cluster::client::{Connection, ConnectionPool};
-use crate::cluster::controller::{DiskReport, IsrProposal, LogEnd};
+use crate::cluster::controller::{
+    DiskReport, IsrProposal, LogEnd, TierCall, TierProposal, TierProposals, TierRequest,
+};
 use crate::cluster::metadata::stored::PartitionKey;
 use crate::cluster::metadata::{Broker, BrokerState, Image, Record};
 use crate::cluster::quorum::calls::{
@@ -32,6 +34,7 @@ use crate::cluster::quorum::calls::{
     Heartbeat, Refusal, Reply, Request,
 };
 use crate::config::Config;
+use crate::storage::remote::RemoteLog;
 pub(crate) use auto_topics::{creatable_topic, default_replicas};
 use topic_history::TopicHistory;
 
@@ -97,6 +100,11 @@ impl ControllerClient {
 
     pub(crate) fn image(&self) -> Arc<Image> {
         self.image.borrow().clone()
+    }
+
+    /// A partition's remote tier in the latest image.
+    pub(crate) fn remote_log(&self, id: PartitionId) -> Option<Arc<RemoteLog>> {
+        self.image.borrow().tiers.logs.get(&id).cloned()
     }
 
     pub(crate) fn clock(&self) -> &Arc<Clock> {
@@ -196,6 +204,29 @@ impl ControllerClient {
     pub(crate) async fn alter_partition(&self, proposals: Vec<IsrProposal>) -> u64 {
         let request = AlterPartition { leader: self.config.node_id.0, proposals };
         self.call(Request::AlterPartition(request)).await.version
+    }
+
+    /// Returns an image that shows the outcome.
+    pub(crate) async fn call_about_tiers(
+        &self,
+        request: TierRequest,
+    ) -> anyhow::Result<Arc<Image>> {
+        let reply = self.call(Request::Tiers(TierCall { request: Some(request) })).await;
+        if let Some(refusal) = reply.refused() {
+            return Err(refusal.into());
+        }
+        if let Some(Answer::Objection(message)) = reply.answer {
+            bail!(message);
+        }
+        Ok(self.image_at(reply.version).await)
+    }
+
+    /// Asks for changes to the remote tiers of partitions that this broker leads. The returned image
+    /// shows which were made.
+    pub(crate) async fn propose_tiers(&self, proposals: Vec<TierProposal>) -> Arc<Image> {
+        let request =
+            TierRequest::Propose(TierProposals { leader: self.config.node_id.0, proposals });
+        self.call_about_tiers(request).await.unwrap_or_else(|_| self.image())
     }
 
     /// Allocates a block of producer ids to this broker.

@@ -11,6 +11,7 @@ mod quotas;
 mod record;
 mod security;
 pub(crate) mod stored;
+mod tiers;
 
 use std::sync::Arc;
 
@@ -26,6 +27,7 @@ pub(crate) use mirrors::{Mirror, Origin, Truncation};
 pub(crate) use quotas::*;
 pub(crate) use record::Record;
 pub(crate) use security::{Security, SecurityRecord};
+pub(crate) use tiers::{FolderState, KEPT_SNAPSHOTS, RemoteLogChange, SnapshotId, Tiers};
 
 /// The highest *metadata level* that this release knows. The level plays the part of Kafka's
 /// `metadata.version`, but rises by itself once every node has been upgraded.
@@ -35,7 +37,7 @@ pub(crate) use security::{Security, SecurityRecord};
 ///
 /// Level 2 adds decommissioned brokers, full directories, the comparison of clocks, the key for
 /// the SCRAM salts of unknown users, former voters, delegation tokens, client metrics
-/// subscriptions, and mirrors.
+/// subscriptions, mirrors, and tiered storage.
 pub(crate) const METADATA_LEVEL: u32 = 2;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -67,6 +69,7 @@ pub(crate) struct Image {
     /// must not be stored or sent.
     pub(crate) topic_layout_hash: u64,
     pub(crate) security: Security,
+    pub(crate) tiers: Tiers,
     ids_by_name: OrdMap<Arc<str>, TopicId>,
     /// The name of every topic, after [`normalize_name`]. An insertion copies the neighbouring
     /// entries, which is why these are shared strings.
@@ -102,6 +105,8 @@ pub(crate) struct Broker {
     /// `share.coordinator.state.topic.replication.factor`. `None` if the broker registered with a
     /// controller of an earlier release, which drops it.
     pub(crate) share_replicas: Option<usize>,
+    /// It has `remote.log.storage.url`.
+    pub(crate) has_remote_storage: bool,
     /// Its replicas whose directory has failed since it started.
     pub(crate) offline: OrdSet<PartitionId>,
     pub(crate) full: FullReplicas,

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 
 use super::{
-    Broker, Image, METADATA_LEVEL, Mirror, Origin, PartitionState, SecurityRecord, Topic,
-    normalize_name,
+    Broker, FolderState, Image, METADATA_LEVEL, Mirror, Origin, PartitionState, RemoteLogChange,
+    SecurityRecord, Tiers, Topic, normalize_name,
 };
 use crate::base::types::{BrokerId, ClusterId, DirectoryId, PartitionId, ProducerId, TopicId};
 use crate::config::Overrides;
@@ -45,6 +45,13 @@ pub(crate) enum Record {
     Mirror(Mirror),
     RemoveMirror(String),
     TopicOrigin(TopicId, Origin),
+    /// A change of a partition's remote tier. From level 2 on, like the next three.
+    RemoteLog(RemoteLogChange),
+    /// Tiered storage was turned off for a topic.
+    RemoveRemoteLogs(TopicId),
+    /// A topic, and the id that it had in the backup that it comes from.
+    RestoredFrom(TopicId, TopicId),
+    Folder(FolderState),
     /// Every producer id below this one has been handed to a broker.
     NextProducerId(ProducerId),
     Security(SecurityRecord),
@@ -71,6 +78,10 @@ impl Record {
             | Self::Subscription(..)
             | Self::Mirror(_)
             | Self::RemoveMirror(_)
+            | Self::RemoteLog(_)
+            | Self::RemoveRemoteLogs(_)
+            | Self::RestoredFrom(..)
+            | Self::Folder(_)
             | Self::NextProducerId(_)
             | Self::Security(_) => None,
         }
@@ -131,6 +142,12 @@ impl Image {
             Record::RemoveMirror(name) => {
                 self.mirrors.remove(&name);
             }
+            Record::RemoteLog(change) => self.change_remote_log(change)?,
+            Record::RemoveRemoteLogs(topic) => self.tiers.remove_topic(topic),
+            Record::RestoredFrom(topic, old) => {
+                self.tiers.restored_from.insert(topic, old);
+            }
+            Record::Folder(state) => self.tiers.folder = Some(state),
             Record::NextProducerId(next) => self.next_producer_id = next,
             Record::Security(record) => self.security.apply(record),
             Record::Topic { id, name, overrides } => {
@@ -145,6 +162,7 @@ impl Image {
             Record::RemoveTopic(id) => {
                 let topic =
                     self.topics.remove(&id).with_context(|| format!("there is no topic {id}"))?;
+                self.tiers.remove_topic(id);
                 self.ids_by_name.remove(&topic.name);
                 self.normalized_names.remove(normalize_name(&topic.name).as_str());
                 self.partition_count -= topic.partitions.len();
@@ -224,6 +242,12 @@ impl Image {
                 topic.partitions_by_id().map(|(id, state)| Record::Partition(id, state.clone())),
             );
         }
+        let Tiers { logs, restored_from, folder, .. } = &self.tiers;
+        records.extend(
+            logs.iter().map(|(&id, log)| Record::RemoteLog(RemoteLogChange::whole(id, log))),
+        );
+        records.extend(restored_from.iter().map(|(&topic, &old)| Record::RestoredFrom(topic, old)));
+        records.extend(folder.clone().map(Record::Folder));
         records
     }
 }

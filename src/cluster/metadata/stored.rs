@@ -9,7 +9,10 @@ use prost::{Message, Oneof};
 use uuid::Uuid;
 
 use super::security::StoredSecurity;
-use super::{Broker, BrokerState, FullReplicas, Mirror, Origin, PartitionState, Record};
+use super::{
+    Broker, BrokerState, FolderState, FullReplicas, Mirror, Origin, PartitionState, Record,
+    RemoteLogChange,
+};
 use crate::base::types::{
     Address, BrokerId, ClusterId, DirectoryId, LeaderEpoch, PartitionId, ProducerId, TopicId,
 };
@@ -18,7 +21,7 @@ use crate::base::types::{
 pub(crate) struct StoredRecord {
     #[prost(
         oneof = "Kind",
-        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19"
+        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23"
     )]
     kind: Option<Kind>,
 }
@@ -67,6 +70,22 @@ enum Kind {
     RemoveMirror(String),
     #[prost(message, tag = "19")]
     TopicOrigin(StoredOrigin),
+    #[prost(message, tag = "20")]
+    RemoteLog(RemoteLogChange),
+    #[prost(bytes, tag = "21")]
+    RemoveRemoteLogs(Vec<u8>),
+    #[prost(message, tag = "22")]
+    RestoredFrom(StoredRestoration),
+    #[prost(message, tag = "23")]
+    Folder(FolderState),
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct StoredRestoration {
+    #[prost(bytes, tag = "1")]
+    topic: Vec<u8>,
+    #[prost(bytes, tag = "2")]
+    old_id: Vec<u8>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -112,6 +131,8 @@ struct StoredBroker {
     full_replicas: Vec<PartitionKey>,
     #[prost(uint32, optional, tag = "16")]
     share_replicas: Option<u32>,
+    #[prost(bool, tag = "17")]
+    has_remote_storage: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -227,6 +248,7 @@ impl From<Record> for StoredRecord {
                 offsets_replicas: broker.offsets_replicas as u32,
                 transactions_replicas: broker.transactions_replicas as u32,
                 share_replicas: broker.share_replicas.map(|count| count as u32),
+                has_remote_storage: broker.has_remote_storage,
                 offline: broker.offline.into_iter().map(Into::into).collect(),
                 is_full_everywhere: broker.full.everywhere,
                 full_replicas: broker.full.replicas.into_iter().map(Into::into).collect(),
@@ -279,6 +301,12 @@ impl From<Record> for StoredRecord {
             Record::TopicOrigin(id, origin) => {
                 Kind::TopicOrigin(StoredOrigin { topic: id.0.into(), origin })
             }
+            Record::RemoteLog(change) => Kind::RemoteLog(change),
+            Record::RemoveRemoteLogs(id) => Kind::RemoveRemoteLogs(id.0.into()),
+            Record::RestoredFrom(id, old) => {
+                Kind::RestoredFrom(StoredRestoration { topic: id.0.into(), old_id: old.0.into() })
+            }
+            Record::Folder(state) => Kind::Folder(state),
             Record::NextProducerId(next) => Kind::NextProducerId(next.0),
             Record::Security(record) => Kind::Security(record.into()),
         };
@@ -314,6 +342,7 @@ impl TryFrom<StoredRecord> for Record {
                 offsets_replicas: broker.offsets_replicas as usize,
                 transactions_replicas: broker.transactions_replicas as usize,
                 share_replicas: broker.share_replicas.map(|count| count as usize),
+                has_remote_storage: broker.has_remote_storage,
                 offline: broker.offline.into_iter().map(PartitionId::from).collect(),
                 full: FullReplicas {
                     everywhere: broker.is_full_everywhere,
@@ -364,6 +393,12 @@ impl TryFrom<StoredRecord> for Record {
             Kind::Mirror(mirror) => Self::Mirror(mirror),
             Kind::RemoveMirror(name) => Self::RemoveMirror(name),
             Kind::TopicOrigin(it) => Self::TopicOrigin(TopicId(uuid(it.topic)?), it.origin),
+            Kind::RemoteLog(change) => Self::RemoteLog(change),
+            Kind::RemoveRemoteLogs(id) => Self::RemoveRemoteLogs(TopicId(uuid(id)?)),
+            Kind::RestoredFrom(StoredRestoration { topic, old_id }) => {
+                Self::RestoredFrom(TopicId(uuid(topic)?), TopicId(uuid(old_id)?))
+            }
+            Kind::Folder(state) => Self::Folder(state),
             Kind::NextProducerId(next) => Self::NextProducerId(ProducerId(next)),
             Kind::Security(stored) => Self::Security(stored.try_into()?),
         })

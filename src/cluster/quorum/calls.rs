@@ -13,7 +13,7 @@ use crate::base::clock::Consensus;
 use crate::base::types::{ClusterId, Timestamp};
 use crate::cluster::access::Privilege;
 use crate::cluster::client::Connection;
-use crate::cluster::controller::{DiskReport, IsrProposal, LogEnd};
+use crate::cluster::controller::{DiskReport, IsrProposal, LogEnd, TierCall};
 use crate::cluster::metadata::stored::{PartitionKey, StoredRecord};
 use crate::cluster::metadata::{BrokerState, Changes};
 use crate::protocol::extensions::PrivateApi;
@@ -26,7 +26,7 @@ pub(crate) struct Call {
     /// The caller's cluster, unless it has none yet.
     #[prost(string, optional, tag = "1")]
     pub(crate) cluster: Option<String>,
-    #[prost(oneof = "Request", tags = "2, 3, 4, 5, 6, 7, 8, 9")]
+    #[prost(oneof = "Request", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10")]
     pub(crate) request: Option<Request>,
 }
 
@@ -50,6 +50,8 @@ pub(crate) enum Request {
     Forward(Forward),
     #[prost(message, tag = "9")]
     ReportDisks(DiskReport),
+    #[prost(message, tag = "10")]
+    Tiers(TierCall),
 }
 
 /// A member of the Raft quorum.
@@ -226,7 +228,7 @@ pub(crate) struct Reply {
     /// Every reply names the voters, so that a caller can find those that its settings lack.
     #[prost(message, repeated, tag = "4")]
     pub(crate) voters: Vec<Member>,
-    #[prost(oneof = "Answer", tags = "5, 6, 7, 8")]
+    #[prost(oneof = "Answer", tags = "5, 6, 7, 8, 10")]
     pub(crate) answer: Option<Answer>,
     /// Only in the reply to a heartbeat, and only from releases of metadata level 2 or later.
     #[prost(message, optional, tag = "9")]
@@ -244,6 +246,9 @@ pub(crate) enum Answer {
     /// The body of the reply to the client.
     #[prost(bytes = "bytes", tag = "8")]
     Forwarded(Bytes),
+    /// Why a call about tiered storage was refused.
+    #[prost(string, tag = "10")]
+    Objection(String),
 }
 
 #[derive(Message)]

@@ -10,7 +10,7 @@ use super::calls::{
     AlterPartition, Answer, BrokerRegistration, Call, ClockComparison, Forward, Heartbeat,
     ProducerIds, Refusal, Reply, Request, STANDBY_WAIT,
 };
-use crate::base::types::BrokerId;
+use crate::base::types::{BrokerId, TopicId};
 use crate::cluster::controller::DiskReport;
 use crate::cluster::metadata::{Broker, BrokerState, Image, Record};
 
@@ -97,6 +97,14 @@ impl Quorum {
                 }
                 Request::ReportDisks(report) => {
                     self.handle_disk_report(report).await.map(|()| None)
+                }
+                Request::Tiers(call) => {
+                    let request = call.request.ok_or(Refusal::Malformed)?;
+                    let new_id = TopicId(self.env.random_id());
+                    // A refusal commits nothing, and must not rest on a stale image.
+                    self.confirm_leadership().await?;
+                    let decision = self.propose(|delta| delta.decide_on_tiers(request, new_id));
+                    Ok(decision.await?.err().map(|error| Answer::Objection(error.to_string())))
                 }
                 Request::Forward(request) => {
                     // A deposed controller must not answer a client from a stale image.

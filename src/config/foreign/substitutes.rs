@@ -17,7 +17,6 @@ const SUBSTITUTES: &[(&[&str], &str)] = &[
 
     // Kafka
     (&["client.quota.callback.class"], "it runs no Java classes; set quotas with kafka-configs.sh"),
-    (&["remote.log.storage.system.enable"], "there is no tiered storage; set this to false, and size the disks for all that the topics retain"),
 ];
 
 pub(super) fn substitute(name: &str) -> Option<&'static str> {

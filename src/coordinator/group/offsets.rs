@@ -155,6 +155,11 @@ impl Groups {
         })
     }
 
+    /// The ids of all groups but the share groups.
+    pub(crate) fn ids(&self) -> impl Iterator<Item = &str> {
+        self.groups.keys().map(String::as_str)
+    }
+
     /// The partitions for which a group has an offset, by topic.
     pub(crate) fn committed_partitions(
         &self,

@@ -19,15 +19,25 @@ async fn check(partition: &Partition) -> Result<(), LogError> {
         return Ok(());
     };
     let Some(leadership) = partition.leadership() else { return Ok(()) };
-    let first_dirty_offset = partition.log.cleanable_end(compaction).await?;
+    let mut first_dirty_offset = partition.log.cleanable_end(compaction).await?;
     // A tombstone may go once it is older than `delete.retention.ms`, and every follower has
     // applied it. Otherwise a follower that returns could bring the deleted key back.
     let old_enough = partition.log.tombstone_horizon_for(compaction.delete_retention);
     let applied_everywhere = leadership.isr().compacted_on_all_followers();
+    let mut tombstone_horizon = old_enough.min(applied_everywhere);
+    // A backup must not lack a key whose newer value is not uploaded yet.
+    if partition.uploading().is_some() {
+        first_dirty_offset = first_dirty_offset.min(partition.remote_end());
+    }
+    // A consumer may have read a deleted value from the bucket, and come here for its tombstone.
+    let remote = partition.remote_log().unwrap_or_default();
+    if partition.uploading().is_some() || !remote.segments.is_empty() {
+        tombstone_horizon = tombstone_horizon.min(remote.compaction.tombstone_horizon());
+    }
     partition.set_cleanup_target(CleanupOffsets {
         log_start_offset: Offset(0),
         first_dirty_offset,
-        tombstone_horizon: old_enough.min(applied_everywhere),
+        tombstone_horizon,
     });
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Advances the log start offset because a client asks for it, with DeleteRecords (KIP-107).
 
 use crate::base::types::Offset;
+use crate::cluster::metadata::RemoteLogChange;
 use crate::partition::replica::{Partition, PartitionError};
 use crate::storage::CleanupOffsets;
 
@@ -18,11 +19,32 @@ impl Partition {
         if start < Offset(0) || start > high_watermark {
             return Err(PartitionError::OffsetOutOfRange);
         }
+        if self.tiering().is_none() {
+            self.delete_locally(start);
+        }
+        Ok(start)
+    }
+
+    fn delete_locally(&self, start: Offset) {
         if let Some(leadership) = self.leadership() {
             leadership.isr().require_log_start(start);
         }
         self.set_cleanup_target(CleanupOffsets::starting_at(start));
-        Ok(start)
+    }
+
+    /// For after [`Self::delete_before`]. A tiered partition has its log start offset in the
+    /// metadata, and deletes nothing on disk before that has changed.
+    pub(crate) async fn delete_in_both_tiers(&self, start: Offset) -> Result<(), PartitionError> {
+        if self.tiering().is_none() {
+            return Ok(());
+        }
+        let change = RemoteLogChange::starting_at(self.log.partition(), start);
+        self.tier.controller_client.propose_tiers(vec![self.proposal(change)]).await;
+        if self.remote_log().unwrap_or_default().start < start {
+            return Err(PartitionError::NotLeader);
+        }
+        self.delete_locally(start);
+        Ok(())
     }
 
     /// Sets the target of an unfinished deletion again. A log forgets its cleanup target when it
@@ -31,7 +53,7 @@ impl Partition {
     pub(super) fn resume_delete_records(&self) {
         let Some(leadership) = self.leadership() else { return };
         let start = leadership.isr().required_log_start();
-        if start > self.log_start_offset() {
+        if start > self.local_start_offset() {
             self.set_cleanup_target(CleanupOffsets::starting_at(start));
         }
     }

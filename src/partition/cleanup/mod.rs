@@ -22,7 +22,7 @@ use crate::config::Config;
 use crate::storage::LogDir;
 
 /// The first checks come no later than this, so that a broker which restarts often still cleans up.
-const FIRST_CHECK_WITHIN: Duration = Duration::from_secs(30);
+pub(super) const FIRST_CHECK_WITHIN: Duration = Duration::from_secs(30);
 /// `retention.bytes` is checked at least this often, and sooner when a directory grows fast.
 const SIZE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// The pause after each pass grows with the number of partitions, so that long passes do not run

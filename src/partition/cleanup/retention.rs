@@ -1,8 +1,10 @@
-//! Advances log start offsets by `retention.ms` and `retention.bytes`.
+//! Advances log start offsets by `retention.ms` and `retention.bytes`. For a tiered partition it
+//! applies `local.retention.*` instead, and only to records that are uploaded.
 
 use std::collections::BTreeMap;
 
 use crate::base::clock::{Clock, Time};
+use crate::base::env::when_testing_without;
 use crate::base::types::{Offset, TopicId};
 use crate::partition::replica::Partition;
 use crate::partition::view::View;
@@ -32,8 +34,8 @@ pub(super) async fn check_all(view: &View, clock: &Clock, is_scheduled: bool) {
         let Ok(Some(start)) = first_retained_offset(partition, is_due, clock.read()).await else {
             continue;
         };
-        let old_start = partition.log_start_offset();
-        if is_scheduled && start > old_start {
+        let old_start = partition.local_start_offset();
+        if is_scheduled && start > old_start && partition.tiering().is_none() {
             let deleted = deleted_by_topic.entry(partition.log.partition().topic).or_default();
             deleted.partitions += 1;
             deleted.offsets += start.0 - old_start.0;
@@ -56,21 +58,33 @@ fn begin_deletions(new_starts: &mut Vec<(&Partition, Offset)>) {
     }
 }
 
-/// Where retention wants the log to start. `None` if the log needs no check now.
+/// Where retention wants the local log to start. `None` if the log needs no check now.
 async fn first_retained_offset(
     partition: &Partition,
     is_due: bool,
     now: Time,
 ) -> Result<Option<Offset>, LogError> {
-    let Some(retention) = partition.config.retention.filter(|_| partition.config.is_cleaned) else {
-        return Ok(None);
+    // A tiered partition's log start offset comes from the metadata, and `tiering/` raises it.
+    let remote_start = partition.remote_log().map(|remote| remote.start);
+    let remote_start = remote_start.filter(|&start| start > partition.local_start_offset());
+    let (retention, end) = match (partition.tiering(), partition.uploading()) {
+        (_, Some(tiering)) => {
+            let mut end = partition.remote_end();
+            when_testing_without!(ListBeforeDeleting, { end = Offset::MAX });
+            (Some(tiering.local_retention), end)
+        }
+        (Some(_), None) => (None, Offset(0)),
+        (None, None) => {
+            (partition.config.retention.filter(|_| partition.config.is_cleaned), Offset::MAX)
+        }
     };
+    let Some(retention) = retention else { return Ok(remote_start) };
     let is_well_over = |limit: u64| partition.size() > limit + size_slack(partition, limit);
     let needs_check = is_due || retention.bytes.is_some_and(is_well_over);
-    if !needs_check || partition.size() == 0 {
-        return Ok(None);
+    if !needs_check || partition.size() == 0 || end <= partition.local_start_offset() {
+        return Ok(remote_start);
     }
-    partition.log.first_retained(retention, now).await.map(Some)
+    Ok(remote_start.max(Some(partition.log.first_retained(retention, now, end).await?)))
 }
 
 /// By how much a log may exceed its `retention.bytes` between two scheduled checks: an eighth of

@@ -21,6 +21,7 @@ mod wait;
 
 use std::sync::Arc;
 
+use futures_util::future::OptionFuture;
 use tokio::time::Instant;
 
 use super::throttle::Throttles;
@@ -28,6 +29,7 @@ use super::view::{Views, wait_for_version};
 use crate::cluster::metadata::Image;
 use crate::config::{Config, ThrottleSide};
 use crate::protocol::wire::{Lease, Pool};
+use crate::storage::remote::Download;
 pub(crate) use cleanup_fields::{cleanup_fields, read_cleanup_offsets};
 use pass::Pass;
 use read::FirstBatchTooLarge;
@@ -74,7 +76,7 @@ impl FetchService {
                 None => pool.take_available(limits.max_bytes),
             };
             let read = read::read_all(&view, origin.isolation(), &plans, &fetches, limits, &lease);
-            let pass = match read.await {
+            let mut pass = match read.await {
                 Ok(results) => Pass { fetches, plans, results },
                 Err(FirstBatchTooLarge { bytes }) => {
                     // Fetches that hold memory while they wait for more could deadlock.
@@ -97,6 +99,7 @@ impl FetchService {
             }
             let has_errors = pass.has_errors();
             let is_behind_open_transaction = pass.is_behind_open_transaction();
+            let download = OptionFuture::from(pass.take_download().map(Download::progress));
             pass.prepare_to_wait(&mut context);
             drop(lease);
 
@@ -109,6 +112,7 @@ impl FetchService {
             tokio::select! {
                 biased;
                 wakeup = more_data => has_timed_out = wakeup == wait::Wakeup::Deadline,
+                Some(()) = download => {}
                 // New metadata may end an error, for example by making this broker the leader.
                 Some(_) = wait_for_version(&self.views, view.image.version + 1), if has_errors => {}
             }

@@ -5,6 +5,7 @@ use super::plan::ReadPlan;
 use super::session::FetchContext;
 use super::types::{FetchResult, Fetched, PartitionFetch};
 use crate::partition::replica::PartitionError;
+use crate::storage::remote::Download;
 
 /// The three lists are in the same order.
 pub(super) struct Pass<'a> {
@@ -20,6 +21,11 @@ impl Pass<'_> {
 
     pub(super) fn has_errors(&self) -> bool {
         self.results.iter().any(Result::is_err)
+    }
+
+    /// The wait for records from the bucket. The first that was begun sees every later change.
+    pub(super) fn take_download(&mut self) -> Option<Download> {
+        self.results.iter_mut().flatten().find_map(|fetched| fetched.download.take())
     }
 
     pub(super) fn is_behind_open_transaction(&self) -> bool {

@@ -9,7 +9,7 @@ use crate::base::env::when_testing_without;
 use crate::base::types::{BrokerId, Offset};
 use crate::partition::isr::FollowerFetch;
 use crate::partition::leadership::Leadership;
-use crate::partition::replica::{Partition, PartitionError, Role};
+use crate::partition::replica::{Partition, PartitionError, Role, Source};
 use crate::partition::throttle::Throttle;
 use crate::partition::view::View;
 use crate::storage::LogOffsets;
@@ -20,6 +20,9 @@ pub(super) struct ReadPlan<'a> {
     /// The log's offsets when the plan was made.
     pub(super) offsets: LogOffsets,
     pub(super) last_stable_offset: Offset,
+    /// The first offset that the sender could read. For a follower that is the local start.
+    pub(super) log_start_offset: Offset,
+    pub(super) source: Source,
     /// The first offset not to read.
     pub(super) end: Offset,
     pub(super) redirect: Option<FetchRedirect>,
@@ -68,6 +71,8 @@ impl FetchService {
             partition,
             offsets,
             last_stable_offset,
+            log_start_offset: offsets.cleanup.log_start_offset,
+            source: Source::Local(fetch.offset),
             end: origin.isolation().visible_end(offsets.high_watermark, last_stable_offset),
             redirect: None,
             throttle: None,
@@ -97,10 +102,14 @@ impl FetchService {
         fetch: &PartitionFetch,
         rack: Option<&str>,
     ) -> Result<(), PartitionError> {
+        plan.log_start_offset = plan.partition.log_start_offset();
         match &plan.partition.role {
             Role::Leader(leadership) => {
                 plan.redirect = check_fetch_offset(plan, fetch)?;
+                plan.source = plan.partition.source_of(fetch.offset)?;
+                // The bucket is no nearer to a follower, and only one cache need hold its blocks.
                 if plan.redirect.is_none()
+                    && fetch.offset >= plan.partition.local_start_offset()
                     && let Some(rack) = rack
                 {
                     let replica = self.preferred_read_replica(view, leadership, rack, fetch.offset);
@@ -113,7 +122,9 @@ impl FetchService {
                 // ahead of it. So it sends every doubtful fetch back to the leader.
                 let can_serve =
                     *is_in_sync && rack.is_some() && check_fetch_offset(plan, fetch) == Ok(None);
-                if can_serve { Ok(()) } else { Err(PartitionError::NotLeader) }
+                let source = plan.partition.source_of(fetch.offset).ok().filter(|_| can_serve);
+                plan.source = source.ok_or(PartitionError::NotLeader)?;
+                Ok(())
             }
         }
     }
@@ -223,7 +234,7 @@ fn check_fetch_offset(
         fetch.offset > plan.offsets.log_end_offset && fetch.offset > partition.log.head_offset();
     // The log's answers above are valid only if it is still in this leader epoch.
     partition.checked_offsets()?;
-    if fetch.offset < partition.log_start_offset() || (is_past_end && divergence.is_none()) {
+    if fetch.offset < plan.log_start_offset || (is_past_end && divergence.is_none()) {
         return Err(PartitionError::OffsetOutOfRange);
     }
     Ok(divergence)

@@ -2,9 +2,11 @@
 
 use super::plan::ReadPlan;
 use super::types::{FetchLimits, FetchRedirect, FetchResult, Fetched, PartitionFetch};
-use crate::partition::replica::{Isolation, PartitionError};
+use crate::base::types::Offset;
+use crate::partition::replica::{Isolation, PartitionError, Source};
 use crate::partition::view::View;
 use crate::protocol::wire::Lease;
+use crate::storage::remote::{RemoteChunk, RemoteError, RemoteLog};
 use crate::storage::{Arrivals, Chunk, CleanupOffsets, LogError, LogRead, ReadBudget};
 
 /// The first batch of a reply may exceed the client's limits (KIP-74), but not the memory that the
@@ -38,10 +40,20 @@ pub(super) async fn read_all(
     let mut budget = ReadBudget::new(max_bytes, lease.bytes(), limits.send_file);
     let mut has_first_batch = false;
     // A throttled partition is read alone, since its bytes decide whether the next may be read.
-    let are_unthrottled = |one: &PendingRead, next: &PendingRead| {
-        one.plan.throttle.is_none() && next.plan.throttle.is_none()
+    let is_plain = |read: &PendingRead| {
+        read.plan.throttle.is_none() && matches!(read.plan.source, Source::Local(_))
     };
-    for together in pending.chunk_by(are_unthrottled) {
+    for together in pending.chunk_by(|one, next| is_plain(one) && is_plain(next)) {
+        if let Source::Remote(remote) = &together[0].plan.source {
+            let result = &mut results[together[0].position];
+            together[0].add_remote_records(result, remote, &mut budget, isolation);
+            let chunk = result.as_ref().ok().map(|fetched| &fetched.chunk);
+            if !has_first_batch && let Some(bytes) = chunk.and_then(|it| it.oversized_bytes) {
+                return Err(FirstBatchTooLarge { bytes });
+            }
+            has_first_batch |= chunk.is_some_and(|chunk| chunk.bytes > 0);
+            continue;
+        }
         let throttle = together[0].plan.throttle;
         if throttle.is_some_and(|throttle| !throttle.allows_fetch(&view.image)) {
             continue;
@@ -58,10 +70,17 @@ pub(super) async fn read_all(
                 }
             }
             let result = &mut results[read.position];
-            if let Ok(fetched) = result
-                && let Err(error) = read.add_records(fetched, chunk, isolation).await
-            {
-                *result = Err(error);
+            let Ok(fetched) = result else { continue };
+            match read.add_records(fetched, chunk, isolation).await {
+                Ok(()) => {}
+                // The records have left the disk, but not the log. A full chunk makes the reply go
+                // out at once, so the client asks again.
+                Err(PartitionError::OffsetOutOfRange)
+                    if read.fetch.offset >= read.plan.partition.log_start_offset() =>
+                {
+                    fetched.chunk.is_full = true;
+                }
+                Err(error) => *result = Err(error),
             }
         }
     }
@@ -75,7 +94,7 @@ fn without_records(plan: &ReadPlan<'_>, fetch: &PartitionFetch) -> Fetched {
         last_stable_offset: plan.last_stable_offset,
         cleanup: match fetch.follower_cleanup {
             Some(_) => cleanup,
-            None => CleanupOffsets::starting_at(cleanup.log_start_offset),
+            None => CleanupOffsets::starting_at(plan.log_start_offset),
         },
         redirect: plan.redirect,
         ..Fetched::default()
@@ -95,12 +114,43 @@ struct PendingRead<'a> {
 }
 
 impl PendingRead<'_> {
+    fn from(&self) -> Offset {
+        match self.plan.source {
+            Source::Local(from) => from,
+            Source::Remote(_) => self.fetch.offset,
+        }
+    }
+
     fn of_log(&self) -> LogRead {
         LogRead {
             log: self.plan.partition.log.clone(),
-            from: self.fetch.offset,
+            from: self.from(),
             end: self.plan.end,
             max_bytes: self.fetch.max_bytes,
+        }
+    }
+
+    /// Adds the records that are downloaded, or else the wait for them.
+    fn add_remote_records(
+        &self,
+        result: &mut FetchResult,
+        remote: &RemoteLog,
+        budget: &mut ReadBudget,
+        isolation: Isolation,
+    ) {
+        let Ok(fetched) = result else { return };
+        let limit = budget.limit_of(&self.of_log());
+        match self.plan.partition.try_read_remote(remote, self.fetch.offset, (limit, limit.end)) {
+            Ok(RemoteChunk { chunk, aborted }) => {
+                budget.spend(&chunk);
+                // There is more, so the reply need not wait for `fetch.min.bytes`.
+                fetched.chunk = Chunk { is_full: chunk.is_full || chunk.bytes > 0, ..chunk };
+                if isolation == Isolation::ReadCommitted {
+                    fetched.aborted = aborted;
+                }
+            }
+            Err(RemoteError::Pending(download)) => fetched.download = Some(download),
+            Err(error) => *result = Err(error.into()),
         }
     }
 
@@ -111,11 +161,12 @@ impl PendingRead<'_> {
         chunk: Result<Chunk, LogError>,
         isolation: Isolation,
     ) -> Result<(), PartitionError> {
-        let Self { plan, fetch, .. } = self;
-        plan.partition.check_read(fetch.offset)?;
+        let plan = self.plan;
+        let from = self.from();
+        plan.partition.check_read(from)?;
         let chunk = chunk?;
         if isolation == Isolation::ReadCommitted {
-            let aborted = plan.partition.aborted_among(&chunk, fetch.offset, plan.offsets.cleanup);
+            let aborted = plan.partition.aborted_among(&chunk, from, plan.offsets.cleanup);
             let Some(aborted) = aborted.await? else {
                 // A full chunk makes the reply go out at once, so the client asks again.
                 fetched.chunk.is_full = true;

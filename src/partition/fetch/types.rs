@@ -5,6 +5,7 @@ use tokio::time::Instant;
 use crate::base::types::{BrokerId, LeaderEpoch, Offset};
 use crate::partition::replica::{Isolation, PartitionError};
 use crate::partition::view::TopicRef;
+use crate::storage::remote::Download;
 use crate::storage::{AbortedTxn, Arrivals, Chunk, CleanupOffsets, SendFile};
 
 /// Who has sent a fetch. That decides which replicas serve it, and how far it may read.
@@ -117,6 +118,8 @@ pub(crate) struct Fetched {
     pub(crate) producer_state: Vec<u8>,
     /// When the batches in `chunk` first arrived, for a follower that is catching up.
     pub(crate) arrivals: Arrivals,
+    /// Set in place of records that are on their way from the bucket.
+    pub(crate) download: Option<Download>,
 }
 
 /// Tells a client to fetch from another offset or another broker. It comes without records.

@@ -23,6 +23,8 @@ use super::leadership::IsrProposals;
 use super::replica::PartitionError;
 use super::replication::{ReplicaFetchClient, ReplicaRepairer};
 use super::throttle::Throttles;
+use super::tier::Tier;
+use super::tiering::RemoteLogManager;
 use super::view::{View, ViewWatch, Views, wait_for_version};
 use crate::base::clock::Clock;
 use crate::base::env::{Env, Tasks};
@@ -32,6 +34,7 @@ use crate::cluster::metadata::Image;
 use crate::config::{Config, ThrottleSide};
 use crate::protocol::wire::{Lease, Pool};
 use crate::storage::LogDir;
+use crate::storage::remote::Bucket;
 use disk_reports::DiskReporter;
 use logs::Logs;
 use moves::{MoveCommand, Moves};
@@ -41,6 +44,8 @@ use task::{ManagerTask, Refresh};
 #[derive(Clone)]
 pub(crate) struct PartitionManager {
     pub(crate) clock: Arc<Clock>,
+    /// `None` if the broker has no bucket.
+    pub(crate) remote_log_manager: Option<Arc<RemoteLogManager>>,
     views: Views,
     fetch_service: Arc<FetchService>,
     move_commands: mpsc::Sender<MoveCommand>,
@@ -54,13 +59,14 @@ impl PartitionManager {
     pub(crate) async fn start(
         env: Env,
         config: Arc<Config>,
-        dirs: Vec<Arc<LogDir>>,
+        (dirs, bucket): (Vec<Arc<LogDir>>, Option<Arc<Bucket>>),
         controller_client: Arc<ControllerClient>,
         broker_epoch: u64,
         tasks: &Tasks,
     ) -> anyhow::Result<Self> {
         let clock = controller_client.clock().clone();
-        let fetch_client = ReplicaFetchClient::new(env, config.clone());
+        let fetch_client = ReplicaFetchClient::new(env.clone(), config.clone());
+        let tier = Arc::new(Tier { controller_client: controller_client.clone(), bucket });
         let isr_proposals = Arc::new(IsrProposals::default());
         let (move_commands, move_inbox) = mpsc::channel(moves::MAX_QUEUED_COMMANDS);
         let mut images = controller_client.watch_image();
@@ -69,6 +75,7 @@ impl PartitionManager {
             config: config.clone(),
             broker_epoch,
             controller_client: controller_client.clone(),
+            tier: tier.clone(),
             tasks: tasks.clone(),
             logs: Logs::load(dirs.clone(), &image, config.node_id).await?,
             moves: Moves::new(tasks.clone(), move_commands.clone()),
@@ -111,8 +118,10 @@ impl PartitionManager {
         }
         tasks.spawn("the partition manager", manager.run(images, dirs, move_inbox));
 
+        let remote_log_manager =
+            RemoteLogManager::start(env, config.clone(), tier, views.clone(), tasks);
         let fetch_service = Arc::new(FetchService::new(config, views.clone()));
-        Ok(Self { clock, views, fetch_service, move_commands })
+        Ok(Self { clock, remote_log_manager, views, fetch_service, move_commands })
     }
 
     /// The latest view.

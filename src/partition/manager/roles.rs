@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use super::task::ManagerTask;
 use crate::base::internal_topics::is_internal_topic;
-use crate::base::types::PartitionId;
+use crate::base::types::{LeaderEpoch, Offset, PartitionId};
 use crate::cluster::controller::LogEnd;
 use crate::cluster::metadata::{PartitionState, Topic};
 use crate::config::TopicConfig;
 use crate::partition::leadership::Leadership;
 use crate::partition::replica::{Partition, PartitionError, Role};
+use crate::storage::remote::RemoteLog;
 use crate::storage::{CleanupOffsets, Log, LogError};
 
 impl ManagerTask {
@@ -81,6 +82,7 @@ impl ManagerTask {
             log,
             epoch: state.leader_epoch,
             config: config.clone(),
+            tier: self.tier.clone(),
             traffic: self.view.traffic.entry(id.topic).or_default().clone(),
             is_internal: is_internal_topic(&topic.name),
             is_read_only: topic.is_read_only(),
@@ -111,6 +113,11 @@ impl ManagerTask {
         let epoch = state.leader_epoch;
         if log.offsets().epoch != Some(epoch) {
             log.enter_epoch(epoch).await;
+        }
+        if state.leader == Some(self.config.node_id)
+            && let Some(remote) = self.view.image.tiers.logs.get(&id)
+        {
+            continue_remote_tier(&log, epoch, remote).await?;
         }
         // `klamm storage repair` has left records out of this log. If it was elected all the same,
         // it now defines the partition. Otherwise it is emptied and copied anew. That is safe: the
@@ -159,4 +166,26 @@ impl ManagerTask {
             self.view.followed_by_leader.remove(&leader);
         }
     }
+}
+
+/// Makes a leader's log begin at the end of the remote tier, if it lacks records that the bucket has.
+/// That is so after a restore, a lost disk or an unclean election. What was uploaded was committed,
+/// so it wins over whatever this log has at those offsets.
+async fn continue_remote_tier(
+    log: &Log,
+    epoch: LeaderEpoch,
+    remote: &RemoteLog,
+) -> Result<(), LogError> {
+    let end = remote.end();
+    if log.head_offset() >= end {
+        let last = Offset(end.0 - 1);
+        let epochs = log.epoch_at(last).zip(remote.last_epoch());
+        if log.log_start_offset() > last || epochs.is_none_or(|(own, uploaded)| own == uploaded) {
+            return Ok(());
+        }
+        let saved_as = log.save_before_truncation(epoch, last).await?;
+        let saved_as = saved_as.display();
+        tracing::warn!(%saved_as, "this leader has other records than the bucket, so it drops its own");
+    }
+    log.restart_at(epoch, CleanupOffsets::starting_at(end), &[]).await
 }

@@ -21,6 +21,7 @@ use crate::partition::leadership::IsrProposals;
 use crate::partition::replica::PartitionError;
 use crate::partition::replication::{ReplicaFetchClient, ReplicaFetcher};
 use crate::partition::throttle::Throttles;
+use crate::partition::tier::Tier;
 use crate::partition::view::View;
 use crate::storage::LogDir;
 
@@ -28,6 +29,7 @@ pub(super) struct ManagerTask {
     pub(super) config: Arc<Config>,
     pub(super) broker_epoch: u64,
     pub(super) controller_client: Arc<ControllerClient>,
+    pub(super) tier: Arc<Tier>,
     pub(super) tasks: Tasks,
     pub(super) logs: Logs,
     pub(super) moves: Moves,

@@ -32,6 +32,8 @@ pub(crate) enum PartitionError {
     NotEnoughReplicasAfterAppend,
     #[error("the leader is new, and has yet to get an earlier batch of this producer")]
     AwaitsEarlierBatch,
+    #[error("the records are being read from the bucket, which has not answered yet")]
+    Downloading,
     #[error(transparent)]
     Log(#[from] LogError),
 }

@@ -9,6 +9,7 @@ mod error;
 mod offsets;
 mod read;
 mod shared_read;
+mod tiered;
 mod traffic;
 mod transactions;
 
@@ -17,6 +18,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::leadership::Leadership;
+use super::tier::Tier;
 use crate::base::env::when_testing_without;
 use crate::base::types::{LeaderEpoch, Offset};
 use crate::config::TopicConfig;
@@ -25,6 +27,7 @@ pub(crate) use error::PartitionError;
 pub(crate) use offsets::OffsetQuery;
 pub(crate) use read::Isolation;
 pub(crate) use shared_read::RangeRead;
+pub(super) use tiered::Source;
 pub(crate) use traffic::Traffic;
 
 /// This broker's replica of a partition, within one leader epoch.
@@ -33,6 +36,7 @@ pub(crate) struct Partition {
     pub(super) log: Log,
     pub(super) epoch: LeaderEpoch,
     pub(super) config: Arc<TopicConfig>,
+    pub(super) tier: Arc<Tier>,
     /// The counters of the whole topic.
     pub(super) traffic: Arc<Traffic>,
     /// The topic is one of the broker's own, such as `__consumer_offsets`.
@@ -56,10 +60,6 @@ pub(super) enum Role {
 impl Partition {
     pub(crate) fn epoch(&self) -> LeaderEpoch {
         self.epoch
-    }
-
-    pub(crate) fn log_start_offset(&self) -> Offset {
-        self.log.log_start_offset()
     }
 
     pub(crate) fn high_watermark(&self) -> Result<Offset, PartitionError> {

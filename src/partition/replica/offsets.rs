@@ -10,6 +10,12 @@ use crate::storage::TimestampAndOffset;
 pub(crate) enum OffsetQuery {
     Earliest,
     Latest,
+    /// The first offset on this broker's disk (KIP-405).
+    EarliestLocal,
+    /// The last offset in the bucket (KIP-1005).
+    LatestTiered,
+    /// The offset after that one (KIP-1023).
+    EarliestPendingUpload,
     /// The first record that has the greatest timestamp (KIP-734).
     MaxTimestamp,
     /// The first record with this timestamp or a later one.
@@ -28,16 +34,26 @@ impl Partition {
             isolation.visible_end(high_watermark, self.last_stable_offset().min(high_watermark));
         let without_timestamp =
             |offset, epoch| TimestampAndOffset { offset, timestamp: Timestamp::NONE, epoch };
+        let with_its_epoch =
+            |offset| without_timestamp(offset, self.epoch_at(offset).or(Some(self.epoch)));
+        let uploaded_end =
+            || self.remote_log().filter(|it| !it.segments.is_empty()).map(|it| it.end());
         let found = match query {
-            OffsetQuery::Earliest => {
-                let start = self.log_start_offset();
-                Some(without_timestamp(start, self.log.epoch_at(start).or(Some(self.epoch))))
+            OffsetQuery::Earliest => Some(with_its_epoch(self.log_start_offset())),
+            OffsetQuery::EarliestLocal => {
+                Some(with_its_epoch(self.local_start_offset().max(self.log_start_offset())))
+            }
+            OffsetQuery::LatestTiered => {
+                return Ok(uploaded_end().map(|end| with_its_epoch(Offset(end.0 - 1))));
+            }
+            OffsetQuery::EarliestPendingUpload => {
+                return Ok(uploaded_end().map(with_its_epoch));
             }
             OffsetQuery::Latest => Some(without_timestamp(end, Some(self.epoch))),
             OffsetQuery::MaxTimestamp => {
-                self.log.find_latest(high_watermark).await?.filter(|found| found.offset < end)
+                self.find_in_both_tiers(None, high_watermark).await?.filter(|it| it.offset < end)
             }
-            OffsetQuery::Time(time) => self.log.find_by_time(time, end).await?,
+            OffsetQuery::Time(time) => self.find_in_both_tiers(Some(time), end).await?,
         };
 
         // A new leader's high watermark may be lower than one that the last leader has told
@@ -62,7 +78,13 @@ impl Partition {
         if epoch == self.epoch {
             return Some((epoch, self.log.head_offset()));
         }
-        let (found, end) = self.log.end_of_epoch(epoch);
+        let (mut found, mut end) = self.log.end_of_epoch(epoch);
+        // The local log knows only the epochs of its own records.
+        if let (None, Some(remote)) = (found, self.remote_log()) {
+            let next_start;
+            (found, next_start) = remote.end_of_epoch(epoch);
+            end = next_start.map_or(end, |start| start.min(end));
+        }
         Some((found.unwrap_or(epoch), end))
     }
 }

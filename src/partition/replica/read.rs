@@ -3,9 +3,10 @@
 //! A read takes no lock against truncation, retention or compaction. It checks afterwards that none
 //! of them has made its result wrong.
 
-use super::{Partition, PartitionError};
+use super::{Partition, PartitionError, Source};
 use crate::base::env::when_testing_without;
 use crate::base::types::Offset;
+use crate::storage::remote::RemoteRead;
 use crate::storage::{AbortedTxn, Chunk, CleanupOffsets, ReadLimit};
 
 /// A consumer's `isolation.level`.
@@ -35,13 +36,27 @@ impl Partition {
     /// Reads about `bytes` of batches below the high watermark, and at least one batch if there is
     /// any. Coordinators load their state with this.
     pub(crate) async fn read(&self, from: Offset, bytes: usize) -> Result<Chunk, PartitionError> {
-        let chunk = self.log.read(from, ReadLimit::new(self.high_watermark()?, bytes)).await;
-        self.check_read(from)?;
-        Ok(chunk?)
+        loop {
+            let limit = ReadLimit::new(self.high_watermark()?, bytes);
+            let local_from = match self.source_of(from)? {
+                Source::Local(offset) => offset,
+                Source::Remote(remote) => {
+                    let prefetch_to = Some(self.local_start_offset());
+                    let read = RemoteRead { from, limit, wanted_end: limit.end, prefetch_to };
+                    return Ok(self.tier.bucket()?.read(&remote, read).await?.chunk);
+                }
+            };
+            let chunk = self.log.read(local_from, limit).await;
+            match self.check_read(local_from) {
+                Err(PartitionError::OffsetOutOfRange) => {}
+                checked => return checked.and(Ok(chunk?)),
+            }
+        }
     }
 
-    /// For after a read. Fails if retention has passed `from` meanwhile, or if the leader epoch has
-    /// ended, since a truncation may then have replaced the records.
+    /// For after a read from disk. Fails if the leader epoch has ended, since a truncation may then
+    /// have replaced the records. Also fails if `from` has left the disk meanwhile, and the caller
+    /// should then look for it in the remote tier.
     pub(in crate::partition) fn check_read(
         &self,
         from: Offset,

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use super::{Isolation, Partition, PartitionError};
+use super::{Isolation, Partition, PartitionError, Source};
 use crate::base::types::Offset;
 use crate::protocol::batch::Batch;
-use crate::storage::{AbortedTxns, Chunk, ReadLimit};
+use crate::storage::remote::RemoteChunk;
+use crate::storage::{AbortedTxn, AbortedTxns, Chunk, ReadLimit};
 
 /// The batches that hold a range of offsets.
 #[derive(Default)]
@@ -19,6 +20,10 @@ pub(crate) struct RangeRead {
     pub(crate) oversized_bytes: Option<usize>,
 }
 
+fn end_of(chunk: &Chunk) -> Option<Offset> {
+    chunk.batches.last().map(|last| last.header.last_offset().next())
+}
+
 impl Partition {
     /// The offsets that a consumer at this level may read.
     pub(crate) fn readable(&self, isolation: Isolation) -> Result<Range<Offset>, PartitionError> {
@@ -28,7 +33,7 @@ impl Partition {
             Isolation::ReadCommitted => self.last_stable_offset().min(high_watermark),
             Isolation::ReadUncommitted => high_watermark,
         };
-        Ok(offsets.cleanup.log_start_offset..isolation.visible_end(high_watermark, stable))
+        Ok(self.log_start_offset()..isolation.visible_end(high_watermark, stable))
     }
 
     /// The log end offset, including appends that are still queued.
@@ -38,34 +43,65 @@ impl Partition {
 
     /// Waits until the log start offset and the high watermark are other than `known`.
     pub(crate) async fn await_change(&self, known: Range<Offset>) -> Result<(), PartitionError> {
-        self.wait_until(|offsets| {
-            (known != (offsets.cleanup.log_start_offset..offsets.high_watermark)).then_some(Ok(()))
-        })
-        .await
+        let mut images = self.tier.controller_client.watch_image();
+        let has_changed = |high_watermark| known != (self.log_start_offset()..high_watermark);
+        // A tiered partition's log start offset is in the metadata.
+        while !has_changed(self.high_watermark()?) {
+            tokio::select! {
+                biased;
+                changed = self.wait_until(|now| has_changed(now.high_watermark).then_some(Ok(()))) => return changed,
+                Ok(()) = images.changed(), if self.tiering().is_some() => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Like [`Self::try_read_range`], but it waits for the bucket.
+    pub(crate) async fn read_range(
+        &self,
+        offsets: Range<Offset>,
+        isolation: Isolation,
+        limits: (usize, usize),
+    ) -> Result<RangeRead, PartitionError> {
+        loop {
+            match self.try_read_range(offsets.clone(), isolation, limits).await {
+                Err(PartitionError::Downloading) => self.await_download().await,
+                outcome => return outcome,
+            }
+        }
     }
 
     /// Reads the batches that hold `offsets`, up to `bytes`. The first batch may have up to
     /// `first_batch_bytes`.
-    pub(crate) async fn read_range(
+    pub(crate) async fn try_read_range(
         &self,
         offsets: Range<Offset>,
         isolation: Isolation,
         (bytes, first_batch_bytes): (usize, usize),
     ) -> Result<RangeRead, PartitionError> {
-        let from = offsets.start;
         loop {
-            let cleanup = self.check_read(from)?;
             let visible_end = self.readable(isolation)?.end;
             let end = offsets.end.min(visible_end);
             let limit = ReadLimit { first_batch_bytes, ..ReadLimit::new(end, bytes) };
-            let read = self.read_through(from, limit, visible_end).await;
-            self.check_read(from)?;
-            let (chunk, end) = read?;
-            let aborted = match isolation {
-                Isolation::ReadCommitted => self.aborted_among(&chunk, from, cleanup).await?,
-                Isolation::ReadUncommitted => Some(Vec::new()),
+            let read = match self.source_of(offsets.start)? {
+                Source::Local(from) => {
+                    self.read_local_range(from, limit, visible_end, isolation).await
+                }
+                Source::Remote(remote) => {
+                    let limit = ReadLimit { end: visible_end, ..limit };
+                    let RemoteChunk { chunk, aborted } =
+                        self.try_read_remote(&remote, offsets.start, (limit, end))?;
+                    let end = end_of(&chunk).unwrap_or(offsets.start);
+                    Ok(Some((chunk, end, aborted)))
+                }
             };
-            let Some(aborted) = aborted.as_deref().map(AbortedTxns::new) else { continue };
+            let (chunk, end, mut aborted) = match read {
+                Ok(Some(read)) => read,
+                Ok(None) | Err(PartitionError::OffsetOutOfRange) => continue,
+                Err(error) => return Err(error),
+            };
+            aborted.retain(|_| isolation == Isolation::ReadCommitted);
+            let aborted = AbortedTxns::new(&aborted);
             let batches = chunk.batches.into_iter().map(|batch| {
                 let is_for_consumers = batch.header.record_count() > 0
                     && !batch.header.is_control()
@@ -77,6 +113,26 @@ impl Partition {
         }
     }
 
+    /// What [`Self::read_through`] gives, and the aborted transactions among those batches. `None`
+    /// means that they must be read again.
+    async fn read_local_range(
+        &self,
+        from: Offset,
+        limit: ReadLimit,
+        visible_end: Offset,
+        isolation: Isolation,
+    ) -> Result<Option<(Chunk, Offset, Vec<AbortedTxn>)>, PartitionError> {
+        let cleanup = self.check_read(from)?;
+        let read = self.read_through(from, limit, visible_end).await;
+        self.check_read(from)?;
+        let (chunk, end) = read?;
+        let aborted = match isolation {
+            Isolation::ReadCommitted => self.aborted_among(&chunk, from, cleanup).await?,
+            Isolation::ReadUncommitted => Some(Vec::new()),
+        };
+        Ok(aborted.map(|aborted| (chunk, end, aborted)))
+    }
+
     /// A read leaves out the batch that crosses its limit's end. This adds it. Also returns the
     /// offset up to which nothing is left out.
     async fn read_through(
@@ -85,7 +141,6 @@ impl Partition {
         limit: ReadLimit,
         visible_end: Offset,
     ) -> Result<(Chunk, Offset), PartitionError> {
-        let end_of = |chunk: &Chunk| chunk.batches.last().map(|it| it.header.last_offset().next());
         let mut chunk = self.log.read(from, limit).await?;
         let next = end_of(&chunk).unwrap_or(from);
         if chunk.is_full || next >= limit.end {

@@ -60,7 +60,8 @@ impl ReadBudget {
         Ok(chunk)
     }
 
-    fn limit_of(&self, read: &LogRead) -> ReadLimit {
+    /// The limit for a read that the caller makes itself, and then passes to [`Self::spend`].
+    pub(crate) fn limit_of(&self, read: &LogRead) -> ReadLimit {
         ReadLimit {
             end: read.end,
             bytes: read.max_bytes.min(self.remaining_bytes),
@@ -69,7 +70,7 @@ impl ReadBudget {
         }
     }
 
-    fn spend(&mut self, chunk: &Chunk) {
+    pub(crate) fn spend(&mut self, chunk: &Chunk) {
         if chunk.bytes > 0 {
             self.remaining_bytes = self.remaining_bytes.saturating_sub(chunk.bytes);
             self.first_batch_bytes = 0;

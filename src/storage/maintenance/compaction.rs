@@ -9,40 +9,25 @@
 //! are dropped, and committed ones become non-transactional. Their marker is then of no use in this
 //! log, and is removed as a tombstone is.
 
-use std::collections::HashMap;
-use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::time::Duration;
 
 use super::edit::EDIT_BYTES;
+use super::offset_map::OffsetMap;
 use crate::base::env::when_testing_without;
 use crate::base::types::Offset;
 use crate::config::Compaction;
-use crate::protocol::batch::{Batch, Record, TransactionResult};
+use crate::protocol::batch::{Batch, TransactionResult};
 use crate::storage::index::{Body, Entry};
 use crate::storage::log::{Age, Log};
-use crate::storage::state::{Chunk, CleanupTarget, LogError, ReadLimit};
+use crate::storage::state::{Chunk, CleanupTarget, LogError, ReadLimit, add_delete_horizon};
 use crate::storage::store::{Family, WriteBatch, damaged};
-
-/// What a key costs in the map, with the room that a hash table keeps free and needs to grow.
-const BYTES_PER_KEY: usize = 88;
 
 struct Round {
     target: CleanupTarget,
     /// The log's count of invalidations when the round began.
     invalidations: u32,
-    /// The map holds two randomly keyed 64-bit hashes in place of each key, so a producer cannot
-    /// make keys collide.
-    hashers: [RandomState; 2],
-    /// The offset map.
-    last_offsets: HashMap<[u64; 2], Offset>,
-    /// The map covers the records from the log's first dirty offset up to here. The round will
-    /// raise that offset to this one.
-    first_dirty_offset: Offset,
-    /// The round removes tombstones and markers before this offset.
-    tombstone_horizon: Offset,
-    /// Whether the dirty records include tombstones or markers, which a later round must remove.
-    has_tombstones: bool,
+    map: OffsetMap,
     /// The next offset to sweep.
     position: Offset,
 }
@@ -155,11 +140,11 @@ impl Log {
         (is_due && !self.inner.is_being_moved()).then(|| Round {
             target,
             invalidations,
-            hashers: Default::default(),
-            last_offsets: HashMap::new(),
-            first_dirty_offset: offsets.first_dirty_offset,
-            tombstone_horizon,
-            has_tombstones: false,
+            map: OffsetMap::new(
+                offsets.first_dirty_offset,
+                tombstone_horizon,
+                self.dir.settings().key_map_bytes,
+            ),
             position: if has_new_records { Offset(0) } else { offsets.tombstone_horizon },
         })
     }
@@ -172,40 +157,22 @@ impl Log {
     /// again.
     fn build_offset_map(&self, round: &mut Round) -> io::Result<bool> {
         let end = round.target.offsets.first_dirty_offset;
-        let most = self.dir.settings().key_map_bytes / BYTES_PER_KEY;
-        if round.first_dirty_offset >= end {
+        if round.map.first_dirty_offset >= end {
             return Ok(false);
         }
-        round.first_dirty_offset = round.first_dirty_offset.max(self.log_start_offset().min(end));
-        let batches = self.read_stored(round.first_dirty_offset, self.read_limit())?.batches;
+        round.map.first_dirty_offset =
+            round.map.first_dirty_offset.max(self.log_start_offset().min(end));
+        let batches = self.read_stored(round.map.first_dirty_offset, self.read_limit())?.batches;
         let aborts = self.aborts_among(batches.iter())?;
         for batch in &batches {
             let mut is_aborted = aborts.cover(&batch.header);
             when_testing_without!(CompactDecidedOnly, { is_aborted = false });
-            let mut stop = None;
-            let noted = batch.for_each_record(|record| {
-                let offset = batch.offset_of(&record);
-                if offset >= end || round.last_offsets.len() >= most.max(1) {
-                    stop = stop.or(Some(offset.clamp(round.first_dirty_offset, end)));
-                } else if batch.header.is_control() {
-                    round.has_tombstones = true;
-                } else if let Some(key) = record.key
-                    && offset >= round.first_dirty_offset
-                    && !is_aborted
-                {
-                    round.last_offsets.insert(round.digest(key), offset);
-                    round.has_tombstones |= record.value.is_none();
-                }
-                Ok(())
-            });
-            noted.map_err(damaged)?;
-            round.first_dirty_offset = stop.unwrap_or(batch.header.last_offset().next().min(end));
-            if stop.is_some() {
+            if !round.map.add(batch, is_aborted, end).map_err(damaged)? {
                 return Ok(false);
             }
         }
         if batches.is_empty() {
-            round.first_dirty_offset = end;
+            round.map.first_dirty_offset = end;
         }
         Ok(true)
     }
@@ -213,8 +180,8 @@ impl Log {
     /// Rewrites or deletes some batches, in one edit.
     fn sweep(&self, round: &mut Round) -> io::Result<bool> {
         let mut cleanup = self.inner.cleanup_state();
-        let has_map = round.first_dirty_offset > cleanup.offsets.first_dirty_offset;
-        let end = if has_map { round.first_dirty_offset } else { round.tombstone_horizon };
+        let has_map = round.map.first_dirty_offset > cleanup.offsets.first_dirty_offset;
+        let end = if has_map { round.map.first_dirty_offset } else { round.map.tombstone_horizon };
         let from = round.position.max(cleanup.offsets.log_start_offset);
         let limit = self.read_limit();
         if from >= end {
@@ -233,11 +200,10 @@ impl Log {
             round.position = batch.header.last_offset().next();
             let is_marker = batch.header.is_control();
             let is_aborted = aborts.cover(&batch.header);
-            let keeps =
-                |record: &Record<'_>| is_marker || !is_aborted && round.keeps(&batch, record);
-            let filtered = batch.filter(round.target.config.levels, keeps).map_err(damaged)?;
+            let filtered = round.map.filter(&batch, is_aborted, round.target.config.levels);
+            let filtered = filtered.map_err(damaged)?;
             let is_useless = match filtered.as_ref().unwrap_or(&batch).header {
-                _ if is_marker => round.position <= round.tombstone_horizon,
+                _ if is_marker => round.position <= round.map.tombstone_horizon,
                 // An empty batch stays while its producer may retry it, because a new replica
                 // learns the producer's sequence number from it.
                 header if header.record_count() == 0 => {
@@ -295,42 +261,29 @@ impl Log {
         // The tail cache must not serve records that are compacted away.
         self.inner.tail.clear();
         let mut cleanup = self.inner.cleanup_state();
-        cleanup.offsets.first_dirty_offset = round.first_dirty_offset;
-        cleanup.offsets.tombstone_horizon = round.tombstone_horizon;
+        cleanup.offsets.first_dirty_offset = round.map.first_dirty_offset;
+        cleanup.offsets.tombstone_horizon = round.map.tombstone_horizon;
         let stored = self.offsets();
         cleanup.cleaned_bytes = stored.bytes;
         let still_dirty =
-            round.first_dirty_offset.max(cleanup.deleted_before)..stored.log_end_offset;
+            round.map.first_dirty_offset.max(cleanup.deleted_before)..stored.log_end_offset;
         self.scan(still_dirty, |entry| {
             cleanup.cleaned_bytes =
                 cleanup.cleaned_bytes.saturating_sub(entry.header.size() as u64);
             true
         })?;
-        cleanup.delete_horizons.retain(|&(end, _)| end > round.tombstone_horizon);
-        if round.has_tombstones {
-            cleanup.add_delete_horizon(round.first_dirty_offset, self.dir.clock.read().stamp);
+        cleanup.delete_horizons.retain(|&(end, _)| end > round.map.tombstone_horizon);
+        if round.map.has_tombstones {
+            add_delete_horizon(
+                &mut cleanup.delete_horizons,
+                round.map.first_dirty_offset,
+                self.dir.clock.read().stamp,
+            );
         }
-        self.checkpoint_through(round.first_dirty_offset)?;
+        self.checkpoint_through(round.map.first_dirty_offset)?;
         self.apply_edit(WriteBatch::default(), cleanup)?;
         self.dir.metrics.compactions.increment(1);
         self.dir.note_garbage(0, 0, round.target.config.file_delete_delay);
         Ok(false)
-    }
-}
-
-impl Round {
-    fn digest(&self, key: &[u8]) -> [u64; 2] {
-        self.hashers.each_ref().map(|hasher| hasher.hash_one(key))
-    }
-
-    /// Whether a record survives this round. As in Kafka, a record without a key, from before its
-    /// topic was compacted, does not.
-    fn keeps(&self, batch: &Batch, record: &Record<'_>) -> bool {
-        let offset = batch.offset_of(record);
-        let is_last =
-            |key| self.last_offsets.get(&self.digest(key)).is_none_or(|&last| last <= offset);
-        offset >= self.first_dirty_offset
-            || record.key.is_some_and(is_last)
-                && (record.value.is_some() || offset >= self.tombstone_horizon)
     }
 }

@@ -11,6 +11,7 @@ mod dir_move;
 mod edit;
 mod garbage;
 mod occupancy;
+mod offset_map;
 mod retention;
 mod scrubber;
 mod store_shrinking;
@@ -29,6 +30,7 @@ use crate::storage::log::{Log, LogDir};
 use crate::storage::state::{CleanupOffsets, LogError, MaintenanceConfig};
 pub(crate) use dir_move::LogDirMove;
 pub(crate) use edit::EDIT_BYTES;
+pub(in crate::storage) use offset_map::OffsetMap;
 
 const LOOK_FOR_STALL_EVERY: Duration = Duration::from_secs(1);
 const LOOKS_UNTIL_STALLED: u32 = 10;

@@ -104,11 +104,12 @@ impl LogDir {
 
 impl Log {
     /// The first offset that retention must keep. A batch may be deleted once it and all before it
-    /// are too old, or if the log still has `retention.bytes` without it.
+    /// are too old, or if the log still has `retention.bytes` without it. None from `end` on is.
     pub(crate) async fn first_retained(
         &self,
         retention: Retention,
         now: Time,
+        end: Offset,
     ) -> Result<Offset, LogError> {
         let oldest = retention.age.map_or(Timestamp(i64::MIN), |age| now.cutoff(age));
         self.on_disk(move |log| {
@@ -119,7 +120,7 @@ impl Log {
             let stored = log.offsets();
             let mut size = stored.size();
             let mut start = cleanup.deleted_before;
-            log.scan(cleanup.deleted_before..stored.high_watermark, |entry| {
+            log.scan(cleanup.deleted_before..stored.high_watermark.min(end), |entry| {
                 steady_sizes = None;
                 size = size.saturating_sub(entry.header.size() as u64);
                 let age = entry.age(oldest, now);
@@ -131,7 +132,7 @@ impl Log {
                 }
                 is_expendable || age == Age::Unknown
             })?;
-            Ok(start.max(cleanup.offsets.log_start_offset))
+            Ok(start.min(end).max(cleanup.offsets.log_start_offset))
         })
         .await
     }

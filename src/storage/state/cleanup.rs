@@ -91,24 +91,29 @@ pub(crate) struct CleanupState {
     pub(crate) has_lost_entries: bool,
 }
 
-impl CleanupState {
-    pub(crate) fn add_delete_horizon(&mut self, end: Offset, time: Timestamp) {
-        // An earlier round can have a later time only if the clock was ahead then. Correct that
-        // time.
-        for (_, earlier) in &mut self.delete_horizons {
-            *earlier = time.min(*earlier);
-        }
-        self.delete_horizons.push((end, time));
-        if self.delete_horizons.len() > MAX_DELETE_HORIZONS {
-            // Too many delete horizons: merge the two that are closest in time. Merging delays the
-            // earlier one's tombstones, so the newest horizon takes no part. Otherwise each
-            // compaction could delay the same tombstones again.
-            let pairs = self.delete_horizons[..MAX_DELETE_HORIZONS].windows(2).zip(0..);
-            let closest = pairs.min_by_key(|(pair, _)| pair[1].1.0 - pair[0].1.0);
-            self.delete_horizons.remove(closest.map_or(0, |(_, index)| index));
-        }
+/// Adds to a list like [`CleanupState::delete_horizons`].
+pub(crate) fn add_delete_horizon(
+    horizons: &mut Vec<(Offset, Timestamp)>,
+    end: Offset,
+    time: Timestamp,
+) {
+    // An earlier round can have a later time only if the clock was ahead then. Correct that
+    // time.
+    for (_, earlier) in horizons.iter_mut() {
+        *earlier = time.min(*earlier);
     }
+    horizons.push((end, time));
+    if horizons.len() > MAX_DELETE_HORIZONS {
+        // Too many delete horizons: merge the two that are closest in time. Merging delays the
+        // earlier one's tombstones, so the newest horizon takes no part. Otherwise each
+        // compaction could delay the same tombstones again.
+        let pairs = horizons[..MAX_DELETE_HORIZONS].windows(2).zip(0..);
+        let closest = pairs.min_by_key(|(pair, _)| pair[1].1.0 - pair[0].1.0);
+        horizons.remove(closest.map_or(0, |(_, index)| index));
+    }
+}
 
+impl CleanupState {
     /// Makes the records from `offset` on count as dirty, so that they are compacted again.
     pub(crate) fn lower_first_dirty_offset(&mut self, offset: Offset) {
         self.offsets.first_dirty_offset = self.offsets.first_dirty_offset.min(offset);

@@ -24,7 +24,9 @@ use crate::base::sync::{Mutex, MutexGuard};
 use crate::base::types::{LeaderEpoch, Offset, PartitionId, Timestamp};
 use crate::storage::index::{CatalogEntry, LogId, OpenUsage};
 pub(crate) use chunk::{Chunk, ReadLimit, SendFile};
-pub(crate) use cleanup::{CleanupOffsets, CleanupState, CleanupTarget, MaintenanceConfig};
+pub(crate) use cleanup::{
+    CleanupOffsets, CleanupState, CleanupTarget, MaintenanceConfig, add_delete_horizon,
+};
 pub(crate) use error::LogError;
 pub(crate) use head::Head;
 pub(crate) use log_state::LogState;

@@ -22,7 +22,11 @@ async fn a_quiet_log_does_not_pin_the_extents_of_a_busy_one() {
         if number % 5 == 0 {
             store(quiet, Batch::of(&[(0, b"rare")]), SYNCED).await;
             let start = busy
-                .first_retained(Retention { age: None, bytes: Some(LIMIT) }, busy.dir.clock.read())
+                .first_retained(
+                    Retention { age: None, bytes: Some(LIMIT) },
+                    busy.dir.clock.read(),
+                    Offset::MAX,
+                )
                 .await;
             bring_to(busy, CleanupOffsets::starting_at(start.unwrap())).await;
             dir.collect_garbage().await.unwrap();
@@ -310,6 +314,10 @@ async fn retention_does_not_wait_while_live_bytes_are_moved() {
         store(&log, Batch::of(&[(0, b"x")]), SYNCED).await;
     }
     let _long_edit = dir.edits.pause();
-    let first = log.first_retained(Retention { age: None, bytes: Some(1) }, log.dir.clock.read());
+    let first = log.first_retained(
+        Retention { age: None, bytes: Some(1) },
+        log.dir.clock.read(),
+        Offset::MAX,
+    );
     assert_eq!(tokio::time::timeout(Duration::from_secs(60), first).await, Ok(Ok(Offset(2))));
 }

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use tokio::sync::watch;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
@@ -14,6 +15,7 @@ use super::layout::{Layout, host};
 use super::world::World;
 use crate::base::env::fake::Process;
 use crate::base::types::BrokerId;
+use crate::cluster::metadata::Image;
 use crate::config::Config;
 use crate::node::Node;
 use crate::storage::LogDir;
@@ -47,6 +49,7 @@ struct Running {
     terminate: CancellationToken,
     /// Set once the node is ready.
     dirs: Option<Vec<Arc<LogDir>>>,
+    images: Option<watch::Receiver<Arc<Image>>>,
 }
 
 impl Cluster {
@@ -73,6 +76,11 @@ impl Cluster {
         self.machine(node).running.as_ref()?.dirs.clone()
     }
 
+    /// `None` unless the node is a broker, and ready.
+    pub(super) fn image(&self, node: BrokerId) -> Option<Arc<Image>> {
+        Some(self.machine(node).running.as_ref()?.images.as_ref()?.borrow().clone())
+    }
+
     /// Starts the node's process, unless it has one, and does not wait for it.
     pub(super) fn start(self: &Arc<Self>, node: BrokerId) {
         let mut machine = self.machine(node);
@@ -83,8 +91,12 @@ impl Cluster {
         let process = Process::start(&self.world.network, host(node));
         let terminate = CancellationToken::new();
         let (cluster, disk, config) = (self.clone(), machine.disk.clone(), machine.config.clone());
-        machine.running =
-            Some(Running { process: process.clone(), terminate: terminate.clone(), dirs: None });
+        machine.running = Some(Running {
+            process: process.clone(),
+            terminate: terminate.clone(),
+            dirs: None,
+            images: None,
+        });
         process.clone().spawn(async move {
             let outcome = match Node::start(process, disk, config, terminate.clone()).await {
                 Ok(started) => cluster.serve(node, started, terminate).await,
@@ -103,6 +115,7 @@ impl Cluster {
     async fn serve(&self, id: BrokerId, node: Node, stop: CancellationToken) -> anyhow::Result<()> {
         if let Some(running) = &mut self.machine(id).running {
             running.dirs = Some(node.dirs.clone());
+            running.images = node.watch_image();
         }
         let outcome = stop.run_until_cancelled(node.failure()).await.map_or(Ok(()), Err);
         outcome.and(node.stop().await)

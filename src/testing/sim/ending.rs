@@ -1,5 +1,6 @@
 //! Tells when a cluster is whole again, and collects the evidence with which every run ends.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use super::history::Event;
 use super::layout::host;
 use crate::base::internal_topics::{TRANSACTIONS_TOPIC, is_internal_topic};
 use crate::base::types::{BrokerId, Offset, PartitionId};
+use crate::protocol::batch::Batch;
 use crate::storage::{Log, ReadLimit};
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(400);
@@ -20,6 +22,7 @@ impl Cluster {
     /// Ends every cut, delay and pause, and starts every node that is down.
     pub(super) fn heal(self: &Arc<Self>) {
         self.world.network.mend_all();
+        self.world.network.objects.set_faults(Default::default());
         for node in self.layout.nodes() {
             self.world.network.set_delay(host(node), Duration::ZERO);
             self.start(node);
@@ -107,6 +110,9 @@ impl Cluster {
                 client.expect(&what, self.read_replica(client, &partition, broker, end)).await;
             }
         }
+        if self.is_tiered() {
+            client.expect("the bucket to have just the listed objects", self.become_swept()).await;
+        }
     }
 
     /// The last step of a run. It also records the panics that processes have outlived.
@@ -131,6 +137,30 @@ impl Cluster {
         logs.filter(|log| log.partition() == partition).max_by_key(Log::generation)
     }
 
+    /// What a consumer would get if `log` were the leader's. `None` means that it must be read again.
+    async fn read_tiers(
+        &self,
+        client: &Client,
+        partition: &Placement,
+        log: &Log,
+        Range { start: from, end }: Range<Offset>,
+    ) -> Option<Vec<Batch>> {
+        let limit = ReadLimit::new(end, usize::MAX);
+        if !self.is_tiered() || is_internal_topic(&partition.topic) {
+            return Some(log.read(from, limit).await.ok()?.batches);
+        }
+        // Tombstones go so soon here that a read across a change could miss one.
+        let state = || {
+            let remote = self.image(self.layout.brokers[0])?.tiers.logs.get(&partition.id).cloned();
+            Some((log.offsets().cleanup, remote.map(|remote| remote.compaction.clone())))
+        };
+        let before = state()?;
+        let local_start = before.0.log_start_offset.max(from);
+        let mut batches = client.read_before(partition, from, local_start).await?;
+        batches.extend(log.read(local_start, limit).await.ok()?.batches);
+        (state()? == before).then_some(batches)
+    }
+
     /// Waits until the replica's high watermark has reached `end`, or a late reassignment has taken
     /// the replica away.
     async fn read_replica(&self, client: &Client, it: &Placement, broker: BrokerId, end: Offset) {
@@ -139,17 +169,16 @@ impl Cluster {
                 self.log(it.id, broker).filter(|log| log.offsets().high_watermark >= end)
             {
                 let (end, from) = (log.offsets().high_watermark, client.trimmed_before(it.id));
-                let limit = ReadLimit::new(end, usize::MAX);
-                if let Ok(chunk) = log.read(from, limit).await {
+                if let Some(batches) = self.read_tiers(client, it, &log, from..end).await {
                     let (partition, history) = (it.id, &self.world.history);
                     return match it.topic.as_str() {
                         TABLE => {
-                            let records = records_of(&chunk.batches, from);
+                            let records = records_of(&batches, from);
                             history.record(Event::Table { partition, broker, records });
                         }
                         topic if is_internal_topic(topic) && self.layout.compacts => {}
                         _ => {
-                            let batches = chunk.batches.iter().map(|batch| {
+                            let batches = batches.iter().map(|batch| {
                                 let checksum = crc_fast::crc32_iscsi(&batch.body);
                                 (batch.header.base_offset(), batch.header.leader_epoch(), checksum)
                             });

@@ -53,6 +53,8 @@ pub(super) enum Fault {
     RestoreDrill,
     /// A broker's disk is full for a while.
     FullDisk,
+    /// The object store fails in some way for a while. Only a tiered run has this.
+    Store,
 }
 
 impl Fault {
@@ -192,6 +194,13 @@ impl<'a> Faults<'a> {
                 cluster.set_disk_full(node, true);
                 self.linger().await;
                 cluster.set_disk_full(node, false);
+            }
+            Fault::Store => {
+                let faults = super::tiers::draw_faults(dice);
+                self.note(format!("{faults:?}"));
+                network.objects.set_faults(faults);
+                self.linger().await;
+                network.objects.set_faults(Default::default());
             }
             Fault::Reassign => self.reassign().await,
             Fault::DeleteRecords => {

@@ -22,6 +22,7 @@ mod mirror;
 mod random;
 mod rules;
 mod seeds;
+mod tiers;
 mod trace;
 mod workload;
 mod world;

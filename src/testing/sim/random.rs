@@ -1,6 +1,7 @@
 //! The script that a seed draws: a cluster, its settings, its topics and its faults.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -12,6 +13,7 @@ use super::faults::{Fault, Faults};
 use super::history::Event;
 use super::layout::{DIRS, Layout, NEVER_SYNC};
 use super::seeds::variable;
+use super::tiers;
 use super::workload::Workload;
 use super::world::World;
 use crate::base::env::fake::Dice;
@@ -56,6 +58,9 @@ const TRANSACTIONAL_IDS: [&[&str]; 4] = [&[], &["a"], &["a", "b"], &["a", "a"]];
 
 /// One run in this many has a queue, unless `SIM_QUEUE_ONE_IN` is set.
 const QUEUE_ONE_IN: u32 = 4;
+
+/// The same for tiered topics, and `SIM_TIERED_ONE_IN`.
+const TIERED_ONE_IN: u32 = 4;
 
 #[derive(Debug)]
 pub(super) struct Plan {
@@ -111,7 +116,24 @@ impl Plan {
             let topic = |name| NewTopic { name, replicas: plan.pick_replicas(dice), synced };
             plan.queue = Some([QUEUE, DEAD_LETTERS].map(topic));
         }
+        if dice.one_in(variable("SIM_TIERED_ONE_IN").unwrap_or(TIERED_ONE_IN)) {
+            plan.add_tiers(dice);
+        }
         plan
+    }
+
+    fn add_tiers(&mut self, dice: &Dice) {
+        let drawn =
+            tiers::DRAWN_SETTINGS.map(|(name, values)| format!("{name}={}", dice.pick(values)));
+        self.layout.settings.extend(tiers::SETTINGS.map(str::to_owned).into_iter().chain(drawn));
+        // A copy of a cluster is noticed in time only if the original is up for one in twelve
+        // intervals. No drill lasts for twelve of these.
+        if self.faults.contains(&Fault::RestoreDrill) {
+            self.layout.settings.push("remote.log.upload.interval.ms=1000".to_owned());
+        }
+        for _ in 0..self.faults.len().div_ceil(3) {
+            self.faults.insert(dice.roll(0..=self.faults.len()), Fault::Store);
+        }
     }
 
     pub(super) fn is_synced(&self) -> bool {
@@ -131,6 +153,7 @@ pub(super) async fn script(world: World) {
     world.history.record(Event::Planned { faults: plan.faults.len() });
     let operator = Client::new(&world, OPERATOR, &plan.layout.brokers, Arc::default());
     let cluster = Cluster::new(world, plan.layout.clone());
+    operator.load.is_tiered.store(cluster.is_tiered(), Ordering::Relaxed);
     let workload = Workload::new(&cluster, &plan, &operator.load);
 
     form(&cluster).await;

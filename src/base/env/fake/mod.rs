@@ -5,6 +5,7 @@
 mod connection;
 mod dice;
 mod network;
+mod objects;
 mod process;
 
 use std::io;
@@ -17,6 +18,7 @@ use super::{Env, Environment, Listener, Socket};
 use crate::base::types::{Address, Timestamp};
 pub(crate) use dice::Dice;
 pub(crate) use network::{Cut, Host, Network, Scope};
+pub(crate) use objects::{FakeObjects, StoreFaults};
 pub(crate) use process::{Process, owned};
 
 pub(crate) const START: Timestamp = Timestamp(1_700_000_000_000);

@@ -89,6 +89,8 @@ impl Cut {
 pub(crate) struct Network {
     pub(super) dice: Dice,
     pub(super) started: Instant,
+    /// The one object store, which every host reaches whatever is cut.
+    pub(crate) objects: super::FakeObjects,
     state: Mutex<State>,
 }
 
@@ -105,7 +107,8 @@ struct State {
 
 impl Network {
     pub(crate) fn new(dice: Dice) -> Arc<Self> {
-        Arc::new(Self { dice, started: Instant::now(), state: Mutex::default() })
+        let objects = super::FakeObjects::new(dice.clone());
+        Arc::new(Self { dice, objects, started: Instant::now(), state: Mutex::default() })
     }
 
     pub(crate) fn cut(&self, cuts: &[Cut]) {

@@ -16,7 +16,7 @@ use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use super::{Dice, Host, Network, START};
-use crate::base::env::{Environment, Listener, Socket};
+use crate::base::env::{Environment, Listener, ObjectStore, Socket};
 use crate::base::types::{Address, Timestamp};
 
 /// The clock moves only while every task waits, so a busy loop would hang the simulation.
@@ -171,6 +171,10 @@ impl Environment for Process {
 
     fn stands_still_during_jobs(&self) -> bool {
         true
+    }
+
+    fn open_object_store(&self, _: &str) -> anyhow::Result<Arc<dyn ObjectStore>> {
+        Ok(Arc::new(self.network.objects.clone()))
     }
 
     fn listen(&self, address: &Address) -> io::Result<Box<dyn Listener>> {

@@ -2,6 +2,7 @@
 
 pub(super) mod disks;
 mod partition;
+mod tiers;
 
 use std::collections::{BTreeMap, BTreeSet};
 

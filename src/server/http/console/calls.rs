@@ -32,6 +32,7 @@ pub(super) enum Call {
     Group { id: String },
     PlanReset { group: String, topic: Option<String>, to: Position },
     Reset { group: String, moves: Vec<OffsetReset> },
+    Bucket {},
     Mirrors {},
     PauseMirror { name: String, paused: bool },
 }
@@ -114,6 +115,7 @@ impl Console {
                 to_vec(&admin.plan_reset(&group, topic.as_deref(), &[], to).await?)
             }
             Call::Reset { group, moves } => to_vec(&admin.reset(&group, &moves).await?),
+            Call::Bucket {} => to_vec(&admin.bucket_status(true).await?),
             Call::Mirrors {} => to_vec(&admin.mirrors(None).await?),
             Call::PauseMirror { name, paused } => {
                 let change = if paused { ChangeKind::Pause(()) } else { ChangeKind::Resume(()) };

@@ -20,6 +20,7 @@ const FILES: &[(&str, &str)] = embedded![
     "live.js",
     "widgets.js",
     "pages/brokers.js",
+    "pages/bucket.js",
     "pages/group.js",
     "pages/groups.js",
     "pages/login.js",

@@ -4,6 +4,7 @@
 //! series behind. A scrape waits only briefly for a coordinator or another broker. It then omits
 //! the series that it could not compute, and reports how many. It never guesses a value.
 
+mod bucket;
 mod budget;
 mod clients;
 mod cluster;
@@ -25,6 +26,7 @@ use crate::api::ClientInstances;
 use crate::base::env::Env;
 use crate::base::metrics::Metrics;
 use crate::base::types::Timestamp;
+use crate::bucket::{Backups, status};
 use crate::cluster::client::BrokerClient;
 use crate::cluster::controller_client::ControllerClient;
 use crate::cluster::quorum::Quorum;
@@ -71,6 +73,7 @@ pub(crate) struct BrokerSources {
     pub(crate) transactions: Arc<Coordinator<Transactions>>,
     pub(crate) share_states: Arc<Coordinator<ShareStates>>,
     pub(crate) mirrors: Arc<Mirrors>,
+    pub(crate) backups: Option<Arc<Backups>>,
     pub(crate) client_instances: Arc<ClientInstances>,
     pub(crate) broker_client: BrokerClient,
 }
@@ -158,11 +161,17 @@ impl Scraper {
         let (lags, queue_lags) = tokio::join!(measure(probes), measure(queue_probes));
         let instances = broker.client_instances.clone();
         let mirrors = broker.mirrors.clone();
+        let backups = broker.backups.clone();
         let second_half = self.run_job(permit, move || {
             groups.write(&mut page, &view.image, lags, &mut budget);
             queues.write(&mut page, &view.image, queue_lags, &mut budget);
             clients::write(&mut page, &instances.reports(), &mut budget);
             mirrors::write(&mut page, mirrors.figures());
+            bucket::write(
+                &mut page,
+                &status(node, backups.as_deref(), &view.image, false),
+                &view.image,
+            );
             budget.write(&mut page);
             page
         });

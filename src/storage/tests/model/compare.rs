@@ -47,12 +47,12 @@ pub(super) async fn batches(log: &Log, mut from: Offset) -> Vec<Batch> {
 }
 
 #[track_caller]
-fn assert_same(found: &[Row], expected: &[Row]) {
+pub(super) fn assert_same(found: &[Row], expected: &[Row]) {
     let offsets = |rows: &[Row]| Vec::from_iter(rows.iter().map(|row| row.offset));
     assert!(found == expected, "{:?}", [found, expected].map(offsets));
 }
 
-fn rows<'a>(batches: impl Iterator<Item = &'a Batch>, span: &Range<i64>) -> Vec<Row> {
+pub(super) fn rows<'a>(batches: impl Iterator<Item = &'a Batch>, span: &Range<i64>) -> Vec<Row> {
     let mut rows = Vec::new();
     for batch in batches {
         let collect = |record: crate::protocol::batch::Record| {
@@ -77,9 +77,16 @@ async fn compare_times(log: &Log, rows: &[Row]) {
     assert_eq!(place_of(log.find_latest(end).await.unwrap()), latest);
 }
 
-/// As a consumer does: it drops a producer's batches from a listed offset up to its next abort.
 async fn read_committed(log: &Log, batches: &[Batch], span: Range<i64>) -> Vec<Row> {
-    let mut listed = log.aborted(Offset(span.start)..Offset(span.end)).await.unwrap();
+    as_consumer(batches, log.aborted(Offset(span.start)..Offset(span.end)).await.unwrap(), span)
+}
+
+/// As a consumer does: it drops a producer's batches from a listed offset up to its next abort.
+pub(super) fn as_consumer(
+    batches: &[Batch],
+    mut listed: Vec<AbortedTxn>,
+    span: Range<i64>,
+) -> Vec<Row> {
     let mut dropping = BTreeSet::new();
     let fetched = batches.iter().filter(|batch| batch.header.last_offset().0 >= span.start);
     let kept = fetched.filter(|batch| {

@@ -13,6 +13,7 @@ pub(super) struct Row {
 }
 
 /// One batch of a transaction.
+#[derive(Clone)]
 struct Write {
     producer: ProducerId,
     offsets: Range<i64>,
@@ -65,6 +66,12 @@ impl Model {
     pub(super) fn is_aborted(&self, row: &Row) -> bool {
         let write = self.writes.iter().find(|write| write.offsets.contains(&row.offset));
         write.is_some_and(|write| matches!(write.marker, Some((_, TransactionResult::Abort))))
+    }
+
+    /// For a remote tier: adds what `log` has at `offsets`.
+    pub(super) fn take_over(&mut self, log: &Self, offsets: Range<i64>) {
+        self.rows.extend(log.rows.iter().filter(|row| offsets.contains(&row.offset)).cloned());
+        self.writes.clone_from(&log.writes);
     }
 
     pub(super) fn truncate(&mut self, cut: i64) {

@@ -4,6 +4,7 @@
 mod compare;
 mod list;
 mod rebuild;
+mod remote;
 
 use super::*;
 use crate::base::types::{Producer, ProducerId};
@@ -201,7 +202,7 @@ async fn retain(log: &Log, model: &Model, random: &mut StdRng) -> Offset {
         }
         expected = batch.header.last_offset().next();
     }
-    assert_eq!(log.first_retained(retention, now).await.unwrap(), expected);
+    assert_eq!(log.first_retained(retention, now, Offset::MAX).await.unwrap(), expected);
     expected
 }
 

@@ -1,5 +1,7 @@
 //! What an operator asks of the cluster.
 
+use std::sync::atomic::Ordering;
+
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::alter_partition_reassignments_request::{
     ReassignablePartition, ReassignableTopic,
@@ -64,6 +66,9 @@ impl Client {
             ("flush.messages", if topic.synced { "1" } else { NEVER_SYNC }),
             ("cleanup.policy", if topic.name == TABLE { "compact" } else { "delete" }),
         ];
+        if self.load.is_tiered.load(Ordering::Relaxed) {
+            settings.push(("remote.storage.enable", "true"));
+        }
         if topic.name == DEAD_LETTERS {
             // A dead letter has its broker's time, which may be a year ago.
             settings

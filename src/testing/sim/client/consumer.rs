@@ -1,5 +1,7 @@
 //! Readers of one partition: a consumer, and a poller of its latest offset.
 
+use std::sync::atomic::Ordering;
+
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::fetch_response::PartitionData;
@@ -43,7 +45,7 @@ impl Client {
     }
 
     /// `from` must not lie beyond what was read in the partition's epoch or an earlier one.
-    pub(super) async fn fetch_batches(
+    pub(in crate::testing::sim) async fn fetch_batches(
         &self,
         connection: &mut Connection,
         partition: &Placement,
@@ -158,7 +160,9 @@ impl Client {
         let (mut records, mut position) = (Vec::new(), self.trimmed_before(partition.id));
         while position < end {
             let (more, next) = self.fetch(&mut connection, partition, position).await?;
-            position = Some(next).filter(|&next| next > position)?;
+            // A download may outlast a fetch.
+            let may_wait = self.load.is_tiered.load(Ordering::Relaxed);
+            position = Some(next).filter(|&next| next > position || may_wait)?;
             records.extend(more);
         }
         Some((records, position))

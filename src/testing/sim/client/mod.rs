@@ -13,7 +13,7 @@ mod transactor;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
 use kafka_protocol::messages::TopicName;
@@ -56,6 +56,8 @@ pub(super) struct Load {
     pub(super) rush: Notify,
     /// Clients begin nothing new after this.
     pub(super) done: CancellationToken,
+    /// The topics that are created from now on are tiered.
+    pub(super) is_tiered: AtomicBool,
     producers: AtomicU32,
     /// The highest offset before which each partition's records were asked to be deleted.
     trimmed: Mutex<BTreeMap<PartitionId, (Offset, LeaderEpoch)>>,
@@ -127,7 +129,7 @@ impl Client {
         }
     }
 
-    fn any_broker(&self) -> BrokerId {
+    pub(in crate::testing::sim) fn any_broker(&self) -> BrokerId {
         self.dice.pick(&self.brokers)
     }
 

@@ -61,7 +61,10 @@ impl Client {
         }
     }
 
-    pub(super) async fn connect_to_leader(&self, partition: &Placement) -> Option<Connection> {
+    pub(in crate::testing::sim) async fn connect_to_leader(
+        &self,
+        partition: &Placement,
+    ) -> Option<Connection> {
         self.connect(partition.leader?).await
     }
 

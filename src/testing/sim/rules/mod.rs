@@ -5,6 +5,7 @@ mod queues;
 mod races;
 mod scenarios;
 mod stage;
+mod tiers;
 mod transactions;
 
 use stage::{Setup, Stage, USUAL};
@@ -21,6 +22,8 @@ const UNSYNCED: Setup = Setup { synced: false, ..USUAL };
 const FENCING: Setup = Setup { notices_silence: true, ..USUAL };
 const SHRINKING: Setup = Setup { notices_lag: true, ..USUAL };
 const COMPACTING: Setup = Setup { compacts: true, ..USUAL };
+const TIERED: Setup = Setup { is_tiered: true, ..USUAL };
+const TIERED_AND_FENCING: Setup = Setup { is_tiered: true, ..FENCING };
 const THREE_VOTERS: Setup = Setup { controllers: &[4, 5, 6], ..USUAL };
 
 /// Makes a test of each row. A rule without a row does not compile. Those after the semicolon need
@@ -81,6 +84,11 @@ proofs! {
     CommitBeforeConfirming: USUAL queues::lose_power_after_an_acknowledgement => DeliveryAfterAck,
     WaitUntilDue: USUAL queues::deliver_scheduled_records => EarlyDelivery,
     LetterBeforeGivingUp: USUAL queues::lose_the_dead_letter_topic => MissingDeadLetter,
+    UploadDecidedOnly: TIERED tiers::abort_after_an_upload_was_due => AbortedRead,
+    StoreBeforeListing: TIERED tiers::write_while_the_store_is_down => UnseenWrite,
+    ListBeforeDeleting: TIERED tiers::outlive_the_local_retention_without_a_store => Rewind,
+    FenceSweptObjects: TIERED tiers::propose_a_segment_after_its_sweep => UnseenWrite,
+    LeaveSharedFolder: TIERED_AND_FENCING tiers::run_a_copy_on_the_same_bucket => UnseenWrite,
     ;
     MirrorByEpoch: mirror_a_source_that_has_diverged => Divergence,
     ClampMirroredOffsets: force_a_promotion_behind_a_group => Skip,

@@ -4,6 +4,7 @@
 //! die.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::time::sleep;
@@ -13,6 +14,7 @@ use crate::base::types::{BrokerId, Offset, PartitionId};
 use crate::testing::sim::client::{Acks, Client, NewTopic, OPERATOR, Placement, Producer};
 use crate::testing::sim::cluster::{Cluster, Death};
 use crate::testing::sim::layout::{DIRS, Layout, cut_between, host};
+use crate::testing::sim::tiers;
 use crate::testing::sim::world::World;
 
 pub(super) const A: BrokerId = BrokerId(1);
@@ -30,6 +32,8 @@ pub(super) struct Setup {
     pub(super) synced: bool,
     pub(super) compacts: bool,
     pub(super) has_two_dirs: bool,
+    /// Records leave the disks as soon as they are uploaded.
+    pub(super) is_tiered: bool,
     /// Whether the controller fences a broker that has fallen silent.
     pub(super) notices_silence: bool,
     /// Whether a leader drops a follower that lags.
@@ -41,6 +45,7 @@ pub(super) const USUAL: Setup = Setup {
     synced: true,
     compacts: false,
     has_two_dirs: false,
+    is_tiered: false,
     notices_silence: false,
     notices_lag: false,
 };
@@ -63,7 +68,12 @@ impl Stage {
             format!("replica.lag.time.max.ms={}", limit(setup.notices_lag)),
         ];
         layout.settings.extend(setup.has_two_dirs.then(|| format!("log.dirs={}", DIRS.join(","))));
+        if setup.is_tiered {
+            let eager = ["remote.log.upload.interval.ms=200", "log.local.retention.ms=0"];
+            layout.settings.extend(tiers::SETTINGS.into_iter().chain(eager).map(str::to_owned));
+        }
         let client = Client::new(&world, OPERATOR, &layout.brokers, Arc::default());
+        client.load.is_tiered.store(setup.is_tiered, Ordering::Relaxed);
         let cluster = Cluster::new(world, layout);
         cluster.heal();
         cluster.become_whole(&client).await.expect("the cluster forms");

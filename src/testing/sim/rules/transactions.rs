@@ -18,7 +18,7 @@ const ID: &str = "id";
 impl Stage {
     /// A producer in its first transaction, and the partition to write to. C is its coordinator,
     /// and B that of its group.
-    async fn transactor(
+    pub(super) async fn transactor(
         &self,
         protocol: TransactionVersion,
         followers: &[BrokerId],

@@ -4,6 +4,7 @@ import { call, session } from "./api.js";
 import { h } from "./dom.js";
 import { controllerNotice } from "./live.js";
 import { brokersPage } from "./pages/brokers.js";
+import { bucketPage } from "./pages/bucket.js";
 import { groupPage } from "./pages/group.js";
 import { groupsPage } from "./pages/groups.js";
 import { logIn } from "./pages/login.js";
@@ -22,6 +23,7 @@ const PAGES = new Map([
   ["#groups", [groupsPage, "#groups"]],
   ["#group", [groupPage, "#groups"]],
   ["#mirrors", [mirrorsPage, "#mirrors"]],
+  ["#bucket", [bucketPage, "#bucket"]],
 ]);
 
 const main = document.querySelector("main");
