@@ -11,8 +11,8 @@ from harness.cluster import Cluster, wait_for
 from harness.share import ACCEPT, RELEASE
 from harness.wire import Connection
 from mirror.mirror import Mirror, write
-from tiering.tiers import BRISK, COLD, objects, patient_fetch, wait_until_cold
 from playwright.sync_api import expect
+from tiering.tiers import BRISK, COLD, objects, patient_fetch, wait_until_cold
 
 from console.site import MARKUP, button, column, error, link, reading, rows, url
 

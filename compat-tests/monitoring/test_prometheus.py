@@ -49,7 +49,9 @@ def load(cluster, prometheus):
 
 @pytest.fixture
 def prometheus_of_standby(cluster, load, tmp_path, tmp_path_factory):
-    with Broker("klamm", tmp_path, {"remote.log.storage.url": f"file://{tmp_path}/bucket"}) as standby:
+    with Broker(
+        "klamm", tmp_path, {"remote.log.storage.url": f"file://{tmp_path}/bucket"}
+    ) as standby:
         Mirror(standby, cluster, "--topics", ORDERS).start()
         with Prometheus(tmp_path_factory.mktemp("prometheus"), [standby]) as running:
             expect(running, "sum(klamm_mirror_lag_records)", 0)

@@ -7,18 +7,20 @@ from pathlib import Path
 
 import pytest
 from chaos.clock import Clock
+from cli.command import Klamm
 from cluster.load import Load
 from harness import calls
 from harness.broker import klamm_binary
 from harness.wire import Connection
 
-from recovery import everything, standby
+from recovery import everything, standby, tiered
 from recovery.tools import contents, storage
 
 pytestmark = pytest.mark.klamm_only
 
 ARCHIVES = sorted(Path(__file__).with_name("formats").glob("*.tar.xz"))
 STANDBYS = sorted(Path(__file__).with_name("formats").glob("standby/*.tar.xz"))
+TIERED = sorted(Path(__file__).with_name("formats").glob("tiered/*.tar.xz"))
 
 
 def unpack(archive, broker):
@@ -48,10 +50,23 @@ def test_a_stored_mirror_opens(new_broker, archive, tmp_path):
     standby.check(broker.start(clock.env()))
 
 
+@pytest.mark.parametrize("has_disk", [True, False])
+@pytest.mark.parametrize("archive", TIERED, ids=lambda each: each.name)
+def test_a_stored_bucket_opens(new_broker, archive, has_disk, tmp_path):
+    broker, clock = tiered.configure(new_broker()), Clock(tmp_path)
+    clock.set(int(unpack(archive, broker) - time.time()) + 2)
+    if not has_disk:
+        broker.settings["log.dirs"] = broker.data / "new"
+    broker.start(clock.env())
+    if not has_disk:
+        Klamm(broker.address).run("storage", "recover")
+    tiered.check(broker)
+
+
 def test_the_present_format_is_among_those_stored(new_broker):
     broker = new_broker().start()
     version = (broker.data / "klamm.properties").read_text().split()[0].split("=")[1]
-    for archives in ARCHIVES, STANDBYS:
+    for archives in ARCHIVES, STANDBYS, TIERED:
         assert f"{version}.tar.xz" in [each.name for each in archives]
 
 

@@ -50,7 +50,9 @@ class Seaweed:
         self._home, self._wrapper = home, wrapper
         self.port, *others = free_ports(9)
         names = ["s3.port.grpc", "s3.port.iceberg"]
-        names += [f"{it}.port{grpc}" for it in ("master", "volume", "filer") for grpc in ("", ".grpc")]
+        names += [
+            f"{it}.port{grpc}" for it in ("master", "volume", "filer") for grpc in ("", ".grpc")
+        ]
         self._ports = {"s3.port": self.port} | dict(zip(names, others, strict=True))
         self._numbers = count()
 
@@ -58,6 +60,8 @@ class Seaweed:
         self._home.mkdir(parents=True, exist_ok=True)
         line = [*self._wrapper, prepared("seaweedfs"), "server", "-s3", f"-dir={self._home}"]
         line += [f"-ip={HOST}", f"-ip.bind={HOST}", "-master.telemetry=false"]
+        # It would otherwise take 20 seconds to elect itself.
+        line += ["-master.peers=none"]
         line += ["-master.volumeSizeLimitMB=1024", "-volume.max=100"]
         line += [f"-{name}={port}" for name, port in self._ports.items()]
         with self._home.with_suffix(".log").open("wb") as log:

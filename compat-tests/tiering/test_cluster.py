@@ -50,12 +50,15 @@ def test_a_new_replica_copies_only_the_local_part_and_then_serves_all(new_cluste
 
 def test_a_leader_that_has_lost_its_only_disk_goes_on_after_the_bucket(new_cluster):
     cluster = new_cluster(combined=0, brokers=1, controllers=1)
-    place(cluster, [[1]], {"remote.storage.enable": "true", "unclean.leader.election.enable": "true"})
+    place(
+        cluster, [[1]], {"remote.storage.enable": "true", "unclean.leader.election.enable": "true"}
+    )
     with cluster.connect() as caller:
         write(caller, TOPIC, numbered(30))
         wait_until(lambda: uploaded_end(caller, TOPIC) == 30, "the upload")
     cluster[1].kill()
     cluster[1].wipe()
+    cluster[1].settings["log.recovery.accept.loss"] = "true"
     with cluster.start().leader("a").connect() as caller:
         write(caller, TOPIC, numbered(5, 30))
         assert values(caller, TOPIC) == numbered(35)

@@ -46,7 +46,9 @@ def keyed(key, value):
 
 
 def table(caller, topic):
-    return [(each["key"], each["value"]) for each in read(caller, topic, start_offset(caller, topic))]
+    return [
+        (each["key"], each["value"]) for each in read(caller, topic, start_offset(caller, topic))
+    ]
 
 
 def segments(broker):
@@ -149,7 +151,9 @@ def test_a_compacted_topic_stays_compacted_in_the_bucket(broker, caller, directo
     write(caller, topic, [keyed("forgotten", "a secret")])
     for round in range(8):
         keys = random.sample(range(30), 12)
-        records = [keyed(f"k{key}", random.choice([f"v{round}", f"v{round}", None])) for key in keys]
+        records = [
+            keyed(f"k{key}", random.choice([f"v{round}", f"v{round}", None])) for key in keys
+        ]
         write(caller, topic, records, per_batch=5)
         for record in records:
             expected.pop(record.key, None)
@@ -186,13 +190,14 @@ def test_a_local_tombstone_waits_for_the_old_value_in_the_bucket(caller):
 def test_a_reader_goes_on_when_its_object_has_been_replaced(on_files, directory):
     with Connection(on_files({"remote.log.cache.bytes": 16 << 20}).port) as caller:
         topic = create_served_topic(caller, "a", 1, COLD)
-        records = [keyed(f"k{number % 30}", f"{number}:".ljust(900_000)) for number in range(40)]
+        records = [
+            keyed(f"k{number % 30}", f"value {number}:".ljust(900_000)) for number in range(40)
+        ]
         write(caller, topic, records, per_batch=1)
         wait_until_cold(caller, topic)
         wait_until(lambda: calls.fetch(caller, topic, 0)["records"], "the first download")
-        before = set(objects(directory))
         configure(caller, topic, TABLE)
-        wait_until(lambda: before.isdisjoint(objects(directory)), "new objects", 60)
+        wait_until(lambda: not is_stored(directory, b"value 1:"), "the sweep", 60, 0.2)
         assert values(caller, topic, 1) == [each.value for each in records[10:]]
 
 

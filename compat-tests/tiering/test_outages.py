@@ -1,22 +1,20 @@
-"""A store that is down, throttles, refuses the key or returns damage loses nothing, and is named."""
+"""A store that is down, throttles, refuses the key or is damaged loses nothing, and is named."""
 
 import json
 import subprocess
 
 import pytest
 from cli.command import Klamm
-from durability.disk import Disk
 from harness import calls
 from harness.calls import create_served_topic, wait_until
 from harness.codes import KAFKA_STORAGE_ERROR
-from harness.records import Batch, Record, read_records
+from harness.records import batch_of, read_records
 from harness.storage_calls import delete_records, start_offset
 from harness.wire import Connection
 from monitoring.metrics import Scrape
 
 from tiering.seaweed import SECRET, credentials
 from tiering.tiers import (
-    BRISK,
     COLD,
     configure,
     local_start,
@@ -102,26 +100,25 @@ def test_a_slow_store_is_named(broker, caller, proxy):
 
 
 def test_stalled_uploads_that_fill_the_disk_refuse_writes_and_drop_nothing(
-    new_broker, proxy, s3_url, tmp_path, shim, random
+    small_disk, on_s3, proxy, random
 ):
-    disk = Disk(tmp_path, shim, random)
-    broker = new_broker(BRISK | {"remote.log.storage.url": s3_url, "log.dirs": disk.root})
-    broker.start(credentials(proxy.port) | disk.env())
+    broker = on_s3({"log.dirs": small_disk / "data", "log.dir.min.free.bytes": 300 << 20})
+    value = random.randbytes(900_000)
     with Connection(broker.port) as caller:
-        topic = create_served_topic(caller, "a", 1, COLD)
+        topic = create_served_topic(caller, "a", 1, COLD | {"file.delete.delay.ms": "0"})
         proxy.fault = "down"
-        write(caller, topic, numbered(20))
-        disk.begin("full")
-        wait_until(lambda: "disk-full" in problems(broker), "the full disk", pause=0.1)
-        refused = calls.produce(caller, topic, Batch([Record(b"refused")]))
-        assert refused["error_code"] == KAFKA_STORAGE_ERROR
-        assert local_start(caller, topic) == 0
+        while not (code := calls.produce(caller, topic, batch_of(value))["error_code"]):
+            pass
+        count = calls.end_offset(caller, topic)
+        assert code == KAFKA_STORAGE_ERROR and count > 20 and local_start(caller, topic) == 0
+        assert "disk-full" in problems(broker)
 
         # The uploads need no room on the disk, and then make some.
         proxy.fault = None
         wait_until_cold(caller, topic)
-        disk.end("full")
-        assert values(caller, topic) == numbered(20)
+        is_taken = lambda: not calls.produce(caller, topic, batch_of(value))["error_code"]  # noqa: E731
+        wait_until(is_taken, "room on the disk", 60, 0.1)
+        assert values(caller, topic) == [value] * (count + 1)
 
 
 @pytest.mark.parametrize("damage", ["record", "offset", "index", "cut", "gone"])

@@ -4,6 +4,7 @@ import pytest
 from confluent_kafka import Producer
 from harness import calls, share
 from harness.calls import MAX_TIMESTAMP, create_served_topic, wait_until
+from harness.codes import REQUEST_TIMED_OUT
 from harness.records import YESTERDAY, Record, read_batches, read_records
 from harness.storage_calls import delete_records, start_offset
 from harness.transactions import Transactor, wait_for_transaction_coordinators
@@ -187,6 +188,24 @@ def test_a_slow_download_outlives_its_fetch_and_holds_up_no_other_partition(on_s
         assert proxy.requests["GET"] == 1
 
 
+def test_the_command_line_waits_for_a_slow_store(caller, klamm, proxy):
+    topic = create_served_topic(caller, "a", 1, COLD)
+    write(caller, topic, numbered(3))
+    wait_until_cold(caller, topic)
+    proxy.delay = 1.5
+    assert klamm.run("consume", "a").split() == ["0:", "1:", "2:"]
+
+
+def test_a_lookup_by_time_ends_with_its_timeout(caller, proxy):
+    topic = create_served_topic(caller, "a", 1, COLD)
+    write(caller, topic, numbered(3))
+    wait_until_cold(caller, topic)
+    proxy.fault = "down"
+    request = calls.list_offsets_request(topic, 0) | {"timeout_ms": 100}
+    (answer,) = caller.call("ListOffsets", 10, **request)["topics"][0]["partitions"]
+    assert (answer["error_code"], answer["offset"]) == (REQUEST_TIMED_OUT, -1)
+
+
 def test_leader_epochs_are_known_in_the_bucket(broker, proxy):
     for epoch in range(3):
         with Connection(broker.port) as caller:
@@ -200,7 +219,11 @@ def test_leader_epochs_are_known_in_the_bucket(broker, proxy):
     with Connection(broker.port) as caller:
         found = calls.fetched(
             caller.call(
-                "Fetch", 12, topics=[calls.fetch_topic(topic, {0: 12})], max_wait_ms=9000, min_bytes=1
+                "Fetch",
+                12,
+                topics=[calls.fetch_topic(topic, {0: 12})],
+                max_wait_ms=9000,
+                min_bytes=1,
             )
         )
         second = read_batches(found["records"])[0]["leader_epoch"]
@@ -214,6 +237,7 @@ def test_leader_epochs_are_known_in_the_bucket(broker, proxy):
 
 
 def test_a_share_group_works_through_both_tiers(caller, proxy):
+    calls.wait_for_coordinators(caller)
     share.wait_for_share_coordinator(caller)
     topic = create_served_topic(caller, "a", 1, COLD)
     write(caller, topic, numbered(95))

@@ -3,15 +3,17 @@
 import shutil
 
 from cli.command import Klamm
+from cli.secured import Secured
 from harness import calls, share
-from harness.acl_calls import AUTHORIZER
+from harness.acl_calls import AUTHORIZER, CLUSTER_NAME, Acl, Operation, Resource, replace_acls
 from harness.admin_calls import TOPIC, configs
 from harness.calls import Topic, create_served_topic, wait_until
 from harness.records import Record
-from harness.storage_calls import delete_records, start_offset
+from harness.storage_calls import delete_records
 from harness.transactions import Transactor, wait_for_transaction_coordinators
 from harness.wire import Connection
 from monitoring.metrics import Scrape
+from security.guarded import ALICE
 
 from tiering.tiers import (
     COLD,
@@ -41,10 +43,14 @@ def commit(caller, group, topic, offsets, **extra):
 def test_a_lost_cluster_comes_back_on_fewer_brokers(new_cluster, on_s3):
     lost = new_cluster(RESTFUL | OPEN_ACLS)
     klamm = Klamm(lost.address)
-    klamm.run("topic", "create", "orders", "--partitions", 3, "--config", "remote.storage.enable=true")
+    klamm.run(
+        "topic", "create", "orders", "--partitions", 3, "--config", "remote.storage.enable=true"
+    )
     klamm.run("topic", "create", "scratch", "--config", "retention.ms=12345")
     klamm.run("user", "set", "alice", input=b"a-long-password\n")
-    klamm.run("acl", "allow", "--principal", "User:alice", "--topic", "orders", "--operation", "read")
+    klamm.run(
+        "acl", "allow", "--principal", "User:alice", "--topic", "orders", "--operation", "read"
+    )
     orders = Topic("orders")
     for index in range(3):
         with lost.leader("orders", index).connect() as caller:
@@ -202,10 +208,28 @@ def test_a_choice_between_backups_is_the_operators(on_files):
     assert [it["value"] for it in klamm.records("a", "--from", "earliest")] == ["other"]
 
 
-def test_only_an_operator_may_restore_or_look(on_files):
-    klamm = Klamm(on_files(AUTHORIZER).address)
-    for command in "status", "sync", "list", "recover":
-        assert "ACL" in klamm.fails("storage", command)
+def test_looking_needs_describe_and_the_rest_needs_alter(tmp_path, directory):
+    with Secured(tmp_path / "secured", {"remote.log.storage.url": f"file://{directory}"}) as broker:
+        alice = broker.as_user(ALICE)
+
+        def allow(operation):
+            with Connection(broker.port) as caller:
+                replace_acls(
+                    caller, Acl(f"User:{ALICE}", operation, Resource.CLUSTER, CLUSTER_NAME)
+                )
+
+        with Connection(broker.port) as caller:
+            write(caller, create_served_topic(caller, "a", 1, TIERED), [b"value"])
+        assert "not authorized" in alice.fails("storage", "status")
+        allow(Operation.DESCRIBE)
+        alice.run("storage", "status")
+        others = ["sync"], ["list"], ["recover", "--topic", "a", "--as", "b"]
+        for command in others:
+            assert "not authorized" in alice.fails("storage", *command)
+        allow(Operation.ALTER)
+        for command in others:
+            alice.run("storage", *command)
+        assert "restore topic a from backup" in broker.log.read_text()
 
 
 def test_a_broker_without_a_bucket_says_so(new_broker):

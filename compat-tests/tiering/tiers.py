@@ -105,7 +105,7 @@ def consume(
     try:
         while len(ended) < partitions:
             message = consumer.poll(60)
-            assert message, f"it has stalled after {list(map(len, found))} records"
+            assert message is not None, f"it has stalled after {list(map(len, found))} records"
             if error := message.error():
                 assert error.code() == KafkaError._PARTITION_EOF, error
                 ended.add(message.partition())

@@ -1,7 +1,7 @@
 """Tiered storage on SeaweedFS, with 30 ms added to every request.
 
-The store, its proxy and the cold consumer run at the lowest priority, since in real life they are on
-other machines. They still share this one's cores, so every rate here is lower than it would be.
+The store, its proxy and the cold consumer run at the lowest priority, since in real life they are
+on other machines. They still share this one's cores, which lowers every rate here.
 """
 
 import json
@@ -41,7 +41,9 @@ PARALLEL_GETS = 8, 16, 32
 LOCAL_BYTES = 16 * MIB
 PARTITIONS = 16
 
-READ_LABELS = {count: f"Cold read of {count} / plain GETs" for count in ("1 partition", "16 partitions")}
+READ_LABELS = {
+    count: f"Cold read of {count} / plain GETs" for count in ("1 partition", "16 partitions")
+}
 LATENCY = "Producers' p99 during a cold read / without"
 PUTS, GETS, MEMORY = "PUTs for each GiB", "GETs for each GiB", "More peak memory (MiB)"
 REPLACEMENT = "A new replica is in sync, times as fast as without"
@@ -83,7 +85,9 @@ def slow_store(home: Path) -> Iterator[Store]:
                 proxy.kill()
 
 
-def generate(broker: Broker, workload: str, *flags: str, wrapper: list[str] | None = None) -> Result:
+def generate(
+    broker: Broker, workload: str, *flags: str, wrapper: list[str] | None = None
+) -> Result:
     assert broker.process
     line = [*(wrapper or []), os.environ["LOADGEN"], f"-workload={workload}", "-synced"]
     line += [f"-address={broker.address}", f"-pid={broker.process.pid}", f"-topic={TOPIC.name}"]
@@ -151,7 +155,8 @@ def cold_read(home: Path, partitions: int, label: str, plan: Plan) -> Figures:
             figures = {
                 f"Plain GETs beside {label} (MB/s)": plain,
                 f"Cold read of {label} (MB/s)": rate,
-                f"Cold read of {label}, broker CPU (s/GB)": result["broker_cpu_seconds"] / (size / 1e9),
+                f"Cold read of {label}, broker CPU (s/GB)": result["broker_cpu_seconds"]
+                / (size / 1e9),
                 READ_LABELS[label]: rate / plain,
             }
             if partitions == 1:
@@ -211,7 +216,13 @@ def play_replacement(rounds: Rounds, home: Path, plan: Plan) -> None:
             for number, slow in enumerate(without):
                 rounds.announce(number, "A new replica", "klamm")
                 fast = seconds_to_add_a_replica(cluster)
-                figures = {"Without tiering (s)": slow, "With it (s)": fast, REPLACEMENT: slow / fast}
-                rounds.add_alone(f"A new replica of {plan.stored_bytes / 1e9:g} GB in klamm", figures)
+                figures = {
+                    "Without tiering (s)": slow,
+                    "With it (s)": fast,
+                    REPLACEMENT: slow / fast,
+                }
+                rounds.add_alone(
+                    f"A new replica of {plan.stored_bytes / 1e9:g} GB in klamm", figures
+                )
         finally:
             cluster.close()

@@ -44,13 +44,11 @@ impl Admin {
     /// Brings the backup up to date with all that is committed now.
     pub(crate) async fn sync_bucket(&self) -> Result<()> {
         let brokers = self.klamm_brokers().await?;
-        // A new cluster gets its folder with its first snapshot.
-        if self.bucket_status(false).await?.brokers.iter().all(|it| it.backup.is_none()) {
-            self.call_bucket(&brokers[0].1, Request::Snapshot(())).await?;
-        }
+        // A new cluster uploads nothing before its first snapshot.
+        self.call_bucket(&brokers[0].1, Request::Snapshot(true)).await?;
         let uploads = brokers.iter().map(|(_, it)| self.call_bucket(it, Request::Upload(())));
         join_all(uploads).await.into_iter().try_for_each(|reply| reply.map(drop))?;
-        self.call_bucket(&brokers[0].1, Request::Snapshot(())).await.map(drop)
+        self.call_bucket(&brokers[0].1, Request::Snapshot(false)).await.map(drop)
     }
 
     pub(crate) async fn list_backups(&self) -> Result<Vec<Backup>> {

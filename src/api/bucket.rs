@@ -59,7 +59,7 @@ async fn run(backups: &Backups, peer: &Peer, request: Request) -> anyhow::Result
     match request {
         Request::Status(_) => {}
         Request::Upload(()) => backups.upload_now().await?,
-        Request::Snapshot(()) => backups.snapshot_now().await?,
+        Request::Snapshot(only_if_none) => backups.snapshot_now(only_if_none).await?,
         Request::ListBackups(()) => reply.backups = backups.list().await?,
         Request::Restore(request) => {
             let what = request.topic.as_ref().map_or("all".to_owned(), |it| format!("topic {it}"));

@@ -33,6 +33,8 @@ pub(super) const CONTROLLER_CALL_TIMEOUT: Duration = Duration::from_secs(3);
 /// A ListOffsets lookup by timestamp holds a whole batch and its decompressed records, which the
 /// memory budget does not cover.
 const MAX_CONCURRENT_TIMESTAMP_LOOKUPS: usize = 2;
+/// These spend most of their time waiting for the bucket.
+const MAX_TIERED_TIMESTAMP_LOOKUPS: usize = 16;
 
 /// A broker's running coordinators, and its part in mirrors.
 pub(crate) struct Coordinators {
@@ -94,7 +96,7 @@ impl Services {
             broker_client: BrokerClient::new(env.clone(), config.clone()),
             budget: Budget::new(config.network_memory_bytes),
             timestamp_lookups: Semaphore::new(MAX_CONCURRENT_TIMESTAMP_LOOKUPS),
-            tiered_timestamp_lookups: Semaphore::new(MAX_CONCURRENT_TIMESTAMP_LOOKUPS),
+            tiered_timestamp_lookups: Semaphore::new(MAX_TIERED_TIMESTAMP_LOOKUPS),
             fetch_sessions: FetchSessions::new(env.clone(), config.max_fetch_sessions),
             api_metrics: APIS.iter().map(|api| Arc::new(ApiMetrics::new(metrics, api))).collect(),
             outdated_clients: OutdatedClients::default(),

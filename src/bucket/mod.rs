@@ -135,7 +135,18 @@ impl Backups {
         self.save_offsets().await
     }
 
-    pub(crate) async fn snapshot_now(&self) -> anyhow::Result<()> {
-        self.write_snapshot(0).await.map(drop)
+    pub(crate) async fn snapshot_now(&self, only_if_none: bool) -> anyhow::Result<()> {
+        let folder = || self.controller_client.image().tiers.folder.as_ref().map(|it| it.folder());
+        let known = folder();
+        if let Some(folder) = known.filter(|_| only_if_none)
+            && !self.list_snapshots(folder).await?.is_empty()
+        {
+            return Ok(());
+        }
+        match self.write_snapshot(0).await {
+            // The background task has given the cluster its folder meanwhile.
+            Err(_) if folder() != known => self.write_snapshot(0).await.map(drop),
+            outcome => outcome.map(drop),
+        }
     }
 }

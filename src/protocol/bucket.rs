@@ -20,9 +20,9 @@ pub(crate) enum Request {
     /// The broker uploads what its partitions and its groups have.
     #[prost(message, tag = "2")]
     Upload(()),
-    /// The broker writes a snapshot of the metadata.
-    #[prost(message, tag = "3")]
-    Snapshot(()),
+    /// The broker writes a snapshot of the metadata. With `true`, it does so only if there is none.
+    #[prost(bool, tag = "3")]
+    Snapshot(bool),
     #[prost(message, tag = "4")]
     ListBackups(()),
     #[prost(message, tag = "5")]

@@ -197,6 +197,7 @@ impl Driver<'_> {
         loop {
             self.shared.awaits_download.notified().await;
             self.shared.partition.await_download().await;
+            self.shared.is_downloading.store(false, Ordering::Relaxed);
             self.shared.wake();
         }
     }

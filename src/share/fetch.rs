@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -223,6 +224,7 @@ impl<'a> Pass<'a> {
                 Err(PartitionError::OffsetOutOfRange) => continue,
                 // The other partitions must not wait for the bucket.
                 Err(PartitionError::Downloading) => {
+                    shared.is_downloading.store(true, Ordering::Relaxed);
                     shared.awaits_download.notify_one();
                     return Ok(());
                 }

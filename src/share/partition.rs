@@ -6,7 +6,7 @@
 //! calls [`SharePartition::update`] afterwards, which wakes the next if any records are left.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -51,6 +51,8 @@ pub(super) struct SharePartition {
     pub(super) has_dead_records: Notify,
     pub(super) must_scan: Notify,
     pub(super) awaits_download: Notify,
+    /// While this is set, no fetch is woken. Each would find nothing, and wake the next.
+    pub(super) is_downloading: AtomicBool,
 }
 
 struct State {
@@ -93,6 +95,7 @@ impl SharePartition {
             has_dead_records: Notify::new(),
             must_scan: Notify::new(),
             awaits_download: Notify::new(),
+            is_downloading: AtomicBool::new(false),
         }
     }
 
@@ -134,6 +137,7 @@ impl SharePartition {
             let census = deliveries.census();
             let readable = self.partition.readable(isolation(&deliveries.settings));
             if readable.is_ok_and(|offsets| deliveries.next_offset(&census, offsets.end).is_some())
+                && !self.is_downloading.load(Ordering::Relaxed)
             {
                 self.has_records.notify_one();
             }

@@ -4,9 +4,11 @@
 //! With `LAG_TAG`, a request from another broker measures consumer lag instead.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::ensure;
 use bytes::Bytes;
+use futures_util::{StreamExt, stream};
 use indexmap::IndexMap;
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::list_offsets_response::{
@@ -14,9 +16,11 @@ use kafka_protocol::messages::list_offsets_response::{
 };
 use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 use prost::Message;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, timeout_at};
 
 use crate::api::Services;
-use crate::api::convert::{distinct, isolation, topic_name, wire};
+use crate::api::convert::{distinct, isolation, millis, topic_name, wire};
 use crate::api::errors::KafkaError;
 use crate::api::request::{HandlerResult, Request};
 use crate::base::types::{LeaderEpoch, Timestamp};
@@ -33,6 +37,11 @@ const MAX_TIMESTAMP: i64 = -3;
 const EARLIEST_LOCAL: i64 = -4;
 const LATEST_TIERED: i64 = -5;
 const EARLIEST_PENDING_UPLOAD: i64 = -6;
+
+/// Lookups in the bucket mostly wait, so those of one request run side by side.
+const TIERED_LOOKUPS_AT_ONCE: usize = 16;
+/// How long they may take if the request does not say (KIP-1075).
+const TIERED_TIMEOUT: Duration = Duration::from_secs(30);
 
 struct Requested {
     topic: Arc<str>,
@@ -68,21 +77,29 @@ pub(in crate::api) async fn handle(
     }
     let services = cx.services.clone();
     let version = cx.version();
+    let timeout = millis(request.timeout_ms).filter(|it| version >= 10 && !it.is_zero());
+    let deadline = Instant::now() + timeout.unwrap_or(TIERED_TIMEOUT);
     // The lookup is in the second stage, so that it sees what earlier requests on this connection
     // have produced.
     cx.reply_later(async move {
         let view = services.partitions.view();
         let mut topics: IndexMap<_, Vec<_>> = IndexMap::new();
-        for (requested, is_repeated) in
-            distinct(requested, |requested| (requested.topic.clone(), requested.index))
-        {
-            let found = if let Err(denied) = requested.allowed {
-                Err(denied.kind())
-            } else if is_repeated {
-                Err(Code::InvalidRequest)
-            } else {
-                find(&services, &view, &requested, version).await
-            };
+        let requested = distinct(requested, |requested| (requested.topic.clone(), requested.index));
+        let (services, view) = (&services, &view);
+        let lookups =
+            Vec::from_iter(requested.into_iter().map(|(requested, is_repeated)| async move {
+                let found = if let Err(denied) = requested.allowed {
+                    Err(denied.kind())
+                } else if is_repeated {
+                    Err(Code::InvalidRequest)
+                } else {
+                    find(services, view, &requested, (version, deadline)).await
+                };
+                (requested, found)
+            }));
+        let at_once = if view.image.tiers.logs.is_empty() { 1 } else { TIERED_LOOKUPS_AT_ONCE };
+        let mut lookups = stream::iter(lookups).buffered(at_once);
+        while let Some((requested, found)) = lookups.next().await {
             let answer =
                 ListOffsetsPartitionResponse::default().with_partition_index(requested.index);
             topics.entry(requested.topic).or_default().push(match found {
@@ -119,7 +136,7 @@ async fn find(
     services: &Services,
     view: &View,
     requested: &Requested,
-    version: i16,
+    (version, deadline): (i16, Instant),
 ) -> Result<Option<TimestampAndOffset>, Code> {
     let query = match (requested.timestamp, version) {
         (0.., _) => OffsetQuery::Time(Timestamp(requested.timestamp)),
@@ -134,17 +151,21 @@ async fn find(
     let found = async {
         let partition =
             view.leader_by_name(&requested.topic, requested.index, requested.current_epoch)?;
-        let _permit = match query {
+        let lookup = async |permits: &Semaphore| {
+            let _permit = permits.acquire().await.ok();
+            partition.find_offset(query, requested.isolation).await
+        };
+        match query {
             // A lookup that waits for the bucket must not keep those of other topics waiting.
             OffsetQuery::Time(_) | OffsetQuery::MaxTimestamp if partition.is_tiered() => {
-                services.tiered_timestamp_lookups.acquire().await.ok()
+                let found = timeout_at(deadline, lookup(&services.tiered_timestamp_lookups)).await;
+                found.unwrap_or(Err(PartitionError::Downloading))
             }
             OffsetQuery::Time(_) | OffsetQuery::MaxTimestamp => {
-                services.timestamp_lookups.acquire().await.ok()
+                lookup(&services.timestamp_lookups).await
             }
-            _ => None,
-        };
-        partition.find_offset(query, requested.isolation).await
+            _ => partition.find_offset(query, requested.isolation).await,
+        }
     };
     found.await.map_err(|error| match error {
         PartitionError::OffsetNotAvailable if version < 5 => Code::LeaderNotAvailable,

@@ -12,7 +12,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::RemoteLogManager;
-use super::packer::Packer;
+use super::packer::{LARGE_SEGMENT_BYTES, Packer};
 use crate::base::env::when_testing_without;
 use crate::base::types::{Offset, PartitionId, Timestamp};
 use crate::config::Tiering;
@@ -48,6 +48,8 @@ struct Progress {
     /// The log's count of appended bytes when its uploads last caught up.
     uploaded_bytes: u64,
     waiting_since: Option<Instant>,
+    /// Its next records are damaged on disk.
+    is_unreadable: bool,
 }
 
 /// A partition that has records to upload.
@@ -80,7 +82,10 @@ impl RemoteLogManager {
     /// Uploads all that is committed now, as far as `remote.copy.lag.*` allows.
     pub(crate) async fn upload_all(&self) -> io::Result<()> {
         while self.upload_pass(true).await? {}
-        Ok(())
+        self.bucket
+            .faults()
+            .remove(&Work::Upload)
+            .map_or(Ok(()), |cause| Err(io::Error::other(cause)))
     }
 
     /// Returns whether a partition that was due has more to upload.
@@ -93,14 +98,21 @@ impl RemoteLogManager {
         // All trickling partitions go at the same time, so that they can share objects.
         let is_full_pass = takes_all || now >= next_full_pass;
         waiting.retain(|it| is_full_pass || it.is_due(now));
+        let has_work = !waiting.is_empty();
         let outcome = self.upload(&mut uploader, waiting).await;
         if is_full_pass && matches!(outcome, Ok(false)) {
             uploader.next_full_pass = Some(now + self.settings.upload_interval);
         }
         self.find_waiting(&mut uploader);
         // A pass with nothing due says nothing about the store, unless nothing waits at all.
-        if outcome.is_err() || is_full_pass || self.backlog().since.is_none() {
-            self.bucket.report(Work::Upload, outcome.as_ref().err().map(ToString::to_string));
+        if outcome.is_err() || has_work || self.backlog().since.is_none() {
+            let damage =
+                uploader.progress.iter().find(|(_, it)| it.is_unreadable).map(|(&id, _)| {
+                    let name = self.tier.controller_client.image().partition_name(id);
+                    format!("the disk has damaged records of {name}")
+                });
+            self.bucket
+                .report(Work::Upload, outcome.as_ref().err().map(ToString::to_string).or(damage));
         }
         outcome
     }
@@ -115,6 +127,7 @@ impl RemoteLogManager {
             let mut progress = earlier.get(&id).copied().unwrap_or_default();
             if partition.uploadable().is_empty() {
                 progress.waiting_since = None;
+                progress.is_unreadable = false;
                 if partition.remote_end() >= offsets.log_end_offset {
                     progress.uploaded_bytes = offsets.bytes;
                 }
@@ -144,12 +157,11 @@ impl RemoteLogManager {
         }
         self.confirm_folder(uploader).await?;
         // A large segment ends the object before it, so the small ones go side by side.
-        due.sort_by_key(|it| it.bytes >= super::packer::LARGE_SEGMENT_BYTES);
+        due.sort_by_key(|it| it.bytes >= LARGE_SEGMENT_BYTES);
         let began = Instant::now();
         let mut packer = Packer::new(self);
         let mut finished = Vec::new();
         let mut unfinished = Vec::new();
-        let mut unreadable = None;
         for Waiting { partition, tiering, bytes, .. } in due {
             let id = partition.log.partition();
             let uploaded_bytes = partition.log.offsets().bytes;
@@ -158,7 +170,7 @@ impl RemoteLogManager {
                 Ok(false) => unfinished.push(id),
                 Err(CopyError::Store(error)) => return Err(error),
                 Err(CopyError::Log(PartitionError::Log(LogError::Unreadable))) => {
-                    unreadable = Some(id)
+                    uploader.progress.entry(id).or_default().is_unreadable = true
                 }
                 // The partition has a new leader, or its records were deleted meanwhile.
                 Err(CopyError::Log(_)) => {}
@@ -166,12 +178,10 @@ impl RemoteLogManager {
         }
         let refused = packer.finish().await?;
         for (id, uploaded_bytes) in finished.into_iter().filter(|(id, _)| !refused.contains(id)) {
-            uploader.progress.insert(id, Progress { uploaded_bytes, waiting_since: Some(began) });
-        }
-        self.bucket.report(Work::Upload, None);
-        if let Some(id) = unreadable {
-            let name = self.tier.controller_client.image().partition_name(id);
-            return Err(io::Error::other(format!("the disk has damaged records of {name}")));
+            uploader.progress.insert(
+                id,
+                Progress { uploaded_bytes, waiting_since: Some(began), is_unreadable: false },
+            );
         }
         Ok(unfinished.iter().any(|id| !refused.contains(id)))
     }
@@ -185,7 +195,14 @@ impl RemoteLogManager {
         };
         if uploader.confirmed_folder != Some(folder) {
             if self.bucket.list(&folder.snapshots()).await?.is_empty() {
-                return Err(io::Error::other(folder.absence()));
+                let is_new = image.tiers.segments().all(|it| it.object.folder() != folder);
+                let absence = folder.absence();
+                let cause = if is_new {
+                    format!("either the first snapshot is late, or {absence}")
+                } else {
+                    absence
+                };
+                return Err(io::Error::other(cause));
             }
             uploader.confirmed_folder = Some(folder);
         }

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use metrics::Counter;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::cache::Cache;
 use super::catalog::{ObjectId, PART_BYTES};
@@ -21,6 +21,8 @@ use crate::config::RemoteStorageConfig;
 /// For one call with its retries. A listing may take many requests.
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 const LIST_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+/// Only a reader retries a read, so no success may follow to show that the store works again.
+const READ_FAULT_LASTS: Duration = Duration::from_secs(2 * 60);
 const MAX_CONCURRENT_DOWNLOADS: usize = 32;
 const KEYS_PER_DELETION: usize = 1000;
 
@@ -57,7 +59,8 @@ pub(crate) struct Bucket {
     pub(super) part_buffers: Arc<Semaphore>,
     pub(super) downloads: Semaphore,
     store: Arc<dyn ObjectStore>,
-    faults: Mutex<BTreeMap<Work, String>>,
+    /// The cause of each, and when it last happened.
+    faults: Mutex<BTreeMap<Work, (String, Instant)>>,
     /// The place at which a read last found an object damaged or missing.
     damage: Mutex<Option<(ObjectId, u64)>>,
     puts: Meter,
@@ -161,7 +164,7 @@ impl Bucket {
                         "tiered storage fails, and is retried"
                     );
                 }
-                faults.insert(work, cause);
+                faults.insert(work, (cause, Instant::now()));
             }
             None if faults.remove(&work).is_some() => {
                 tracing::info!(work = work.name(), "tiered storage works again");
@@ -171,7 +174,9 @@ impl Bucket {
     }
 
     pub(crate) fn faults(&self) -> BTreeMap<Work, String> {
-        self.faults.lock().clone()
+        let mut faults = self.faults.lock();
+        faults.retain(|&work, (_, at)| work != Work::Read || at.elapsed() < READ_FAULT_LASTS);
+        faults.iter().map(|(&work, (cause, _))| (work, cause.clone())).collect()
     }
 
     pub(super) fn report_damage(&self, object: ObjectId, position: u64, cause: &str) {

@@ -47,7 +47,8 @@ def topic(pair):
 def test_fetches_and_lookups(pair, topic):
     for offset in [*range(12), 13]:
         fetch_one_batch(pair, topic, offset)
-    list_offsets(pair, topic, [*range(-6, 1), *range(YESTERDAY, YESTERDAY + 100, 5)])
+    # For the greatest timestamp, -3, Kafka looks only at its local segments.
+    list_offsets(pair, topic, [-6, -5, -4, -2, -1, 0, *range(YESTERDAY, YESTERDAY + 100, 5)])
     asked = [{"topic": topic.name, "partitions": [{"partition": 0, "leader_epoch": 0}]}]
     pair.call("OffsetForLeaderEpoch", 4, replica_id=-1, topics=asked)
 

@@ -74,6 +74,16 @@ impl Model {
         self.writes.clone_from(&log.writes);
     }
 
+    /// A round of compaction that ends inside an aborted batch drops all of it.
+    pub(super) fn drop_aborted_batch_around(&mut self, offset: i64) {
+        let is_around = |it: &&Write| it.offsets.start < offset && offset < it.offsets.end;
+        if let Some(Write { offsets, marker: Some((_, TransactionResult::Abort)), .. }) =
+            self.writes.iter().find(is_around)
+        {
+            self.rows.retain(|row| !offsets.contains(&row.offset));
+        }
+    }
+
     pub(super) fn truncate(&mut self, cut: i64) {
         self.rows.retain(|row| row.offset < cut);
         self.ends.retain(|&end| end <= cut);

@@ -139,6 +139,9 @@ impl Tier {
         self.log.compaction = round.outcome(&self.log.compaction, Timestamp(0));
         let first_dirty_offset = self.log.compaction.first_dirty_offset();
         assert!(first_dirty_offset > marks.first_dirty_offset || end <= first_dirty_offset);
+        if !round.swept.is_empty() {
+            self.model.drop_aborted_batch_around(round.swept.end.0);
+        }
         self.model.bring_to(CleanupOffsets { first_dirty_offset, tombstone_horizon, ..marks });
     }
 
