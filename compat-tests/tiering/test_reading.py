@@ -69,14 +69,14 @@ def test_a_backlog_takes_few_requests_and_they_run_side_by_side(on_s3, proxy, ra
 
 def test_more_readers_than_blocks_do_not_evict_each_other(on_s3, proxy, random):
     broker = on_s3(RESTFUL | {"remote.log.cache.bytes": 16 << 20})
-    sent = [[random.randbytes(500_000) for _ in range(20)] for _ in range(6)]
+    sent = [[random.randbytes(500_000) for _ in range(70)] for _ in range(4)]
     with Connection(broker.port) as caller:
-        topic = create_served_topic(caller, "a", 6)
-        for index in range(6):
+        topic = create_served_topic(caller, "a", 4)
+        for index in range(4):
             write(caller, topic, sent[index], index, per_batch=1)
-        make_cold(caller, topic, 6)
-    assert consume(broker.address, "a", 6) == sent
-    assert Scrape([broker]).total("klamm_remote_downloaded_bytes_total") < 1.5 * 60_000_000
+        make_cold(caller, topic, 4)
+    assert consume(broker.address, "a", 4) == sent
+    assert Scrape([broker]).total("klamm_remote_downloaded_bytes_total") < 2 * 140_000_000
 
 
 def test_a_batch_that_is_larger_than_the_cache(on_s3, random):

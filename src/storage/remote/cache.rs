@@ -155,7 +155,11 @@ impl Cache {
 
         let mut gaps = blocks.gaps(*object, window);
         gaps.retain(|gap| gap.start < range.end && gap.end > range.start);
-        if !blocks.make_room(&gaps, self.block_capacity, Claim::Passed, now) {
+        let make_room =
+            |blocks: &mut Blocks| blocks.make_room(&gaps, self.block_capacity, Claim::Passed, now);
+        let has_room = make_room(&mut blocks)
+            || blocks.drop_bytes_before(*object, range) && make_room(&mut blocks);
+        if !has_room {
             let since = *blocks.waiting.entry((*object, range.start)).or_insert(now);
             gaps = blocks.gaps(*object, range);
             let has_room = now >= since + MAX_WAIT_FOR_ROOM
@@ -168,6 +172,8 @@ impl Cache {
                 blocks.by_start.iter().all(|(place, block)| is_own(place, block))
             };
             if !has_room && !is_alone() {
+                // Readers that kept their blocks while they wait for more could deadlock.
+                blocks.overlapping(*object, range).for_each(|(_, it)| it.claim = Claim::Upcoming);
                 return Lookup::Missing(Vec::new(), self.next_change());
             }
         }
@@ -291,6 +297,22 @@ impl Blocks {
         gaps
     }
 
+    /// Shortens the block in which `range` begins, for a reader that is about to leave it. Returns
+    /// whether there was anything to drop.
+    fn drop_bytes_before(&mut self, object: ObjectId, range: &Range<u64>) -> bool {
+        let Some((start, Block { content: Content::Ready(bytes), .. })) =
+            self.overlapping(object, range).next().filter(|(start, _)| *start < range.start)
+        else {
+            return false;
+        };
+        let rest = Bytes::copy_from_slice(&bytes[(range.start - start) as usize..]);
+        let Some(block) = self.remove((object, start)) else { return false };
+        self.cost += cost_of(&(range.start..block.end));
+        self.by_start
+            .insert((object, range.start), Block { content: Content::Ready(rest), ..block });
+        true
+    }
+
     fn forget_failures(&mut self, object: ObjectId, range: &Range<u64>, now: Instant) {
         let is_due =
             |it: &Block| matches!(it.content, Content::Failed { retry_at, .. } if retry_at <= now);
@@ -337,9 +359,47 @@ impl Blocks {
         self.by_start.insert((object, range.start), block);
     }
 
-    fn remove(&mut self, place: Place) {
-        if let Some(block) = self.by_start.remove(&place) {
-            self.cost -= cost_of(&(place.1..block.end));
+    fn remove(&mut self, place: Place) -> Option<Block> {
+        let block = self.by_start.remove(&place)?;
+        self.cost -= cost_of(&(place.1..block.end));
+        Some(block)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::storage::remote::Folder;
+
+    const BLOCK: u64 = 1 << 20;
+
+    /// Every reader gets to the end of its block, and then needs a part of that and of the next.
+    #[tokio::test(start_paused = true)]
+    async fn readers_that_fill_the_cache_all_get_past_the_ends_of_their_blocks() {
+        for needed_before_end in [1000, BLOCK] {
+            let cache = Cache::new(4 * BLOCK);
+            for range in [0..1000, BLOCK - needed_before_end..BLOCK + 1000] {
+                let mut waiting =
+                    Vec::from_iter((0..4).map(|nonce| ObjectId::new(Folder(1), 0, nonce)));
+                for _ in 0..100 {
+                    waiting.retain(|&object| {
+                        let window = range.start..range.end.next_multiple_of(BLOCK);
+                        let wanted = Wanted { object, range: range.clone(), window };
+                        let Lookup::Missing(gaps, _) = cache.look_up(&wanted) else { return false };
+                        for gap in gaps {
+                            cache.fill(
+                                object,
+                                gap.start,
+                                Ok(vec![0; (gap.end - gap.start) as usize].into()),
+                            );
+                        }
+                        true
+                    });
+                    assert!(cache.blocks.lock().cost <= 4 * BLOCK);
+                    tokio::time::sleep(LOOK_AGAIN_AFTER).await;
+                }
+                assert_eq!(waiting, []);
+            }
         }
     }
 }

@@ -19,7 +19,7 @@ use crate::storage::index::AbortedTxn;
 use crate::storage::log::TimestampAndOffset;
 use crate::storage::state::{Chunk, ReadLimit};
 
-/// What one request downloads of a large segment, and the most that one read takes.
+/// What one request downloads of a large segment.
 const BLOCK_BYTES: u64 = 8 << 20;
 /// A smaller segment is downloaded with its neighbours in a block of this size. They belong to the
 /// next partitions, which the same consumer usually reads too.
@@ -92,7 +92,10 @@ impl Bucket {
 
         let first = index.page_at(from);
         let start = index.position_of(first);
-        let max_position = start + BLOCK_BYTES.min(limit.bytes as u64);
+        // The read ends with the block in which its first page does, so it waits for no later one.
+        let block_end = (segment.position + index.pages[first].end).next_multiple_of(BLOCK_BYTES);
+        let max_position =
+            start.saturating_add(limit.bytes as u64).min(block_end - segment.position);
         let fitting = index.pages.partition_point(|page| page.end <= max_position);
         let needed = index.page_at(Offset(end.min(limit.end).0 - 1)) + 1;
         let pages = first..fitting.min(needed).max(first + 1);
