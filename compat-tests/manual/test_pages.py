@@ -16,6 +16,7 @@ PAGES = ["README.md", "CONTRIBUTING.md", *(f"docs/{it.name}" for it in ROOT.glob
 RUN_ELSEWHERE = {
     "docs/install.md": "test_install.py and test_deploy.py, short of Docker and systemd",
     "docs/security.md": "test_security.py",
+    "docs/tiered-storage.md": "tiering/test_manual.py",
     **dict.fromkeys(["CONTRIBUTING.md", "docs/chaos.md", "docs/testing.md"], "they run the tests"),
 }
 

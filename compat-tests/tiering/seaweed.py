@@ -157,7 +157,8 @@ class _Forwarder(BaseHTTPRequestHandler):
             if fault is None:
                 return self._reply(reply.status, reply.getheaders(), content)
         self.close_connection = True
-        return self.connection.shutdown(socket.SHUT_RDWR)
+        self.connection.shutdown(socket.SHUT_RDWR)
+        return None
 
     def _reply(self, status: int, headers: list[tuple[str, str]], body: bytes) -> None:
         self.send_response_only(status)

@@ -85,6 +85,10 @@ def test_a_refused_key(broker, proxy):
 def test_a_bucket_that_does_not_exist_is_named(on_s3):
     broker = on_s3({"remote.log.storage.url": "s3://misspelt"})
     wait_until(lambda: "NoSuchBucket" in problems(broker).get("bucket-failing", ""), "the cause")
+    with Connection(broker.port) as caller:
+        write(caller, create_served_topic(caller, "a", 1, COLD), numbered(20))
+    wait_until(lambda: is_failing(broker, "upload"), "an upload to fail")
+    assert "NoSuchBucket" in problems(broker)["bucket-failing"]
 
 
 def test_a_slow_store_is_named(broker, caller, proxy):

@@ -101,7 +101,7 @@ def consume(
     consumer = Consumer({"bootstrap.servers": address, "auto.offset.reset": "error", **settings})
     consumer.assign([TopicPartition(topic, index, start) for index in range(partitions)])
     found: list[list[bytes | None]] = [[] for _ in range(partitions)]
-    ended = set()
+    ended: set[int] = set()
     try:
         while len(ended) < partitions:
             message = consumer.poll(60)

@@ -138,6 +138,8 @@ def latency_beside_a_read(broker: Broker, records: int, seconds: float) -> Figur
         finally:
             done.set()
         reading.result()
+    # Deleting the local copies keeps the disk busy for a while, which would flatter the ratio.
+    alone = min(alone, p99())
     return {"Producers' p99 without a read (ms)": alone, LATENCY: beside / alone}
 
 

@@ -191,6 +191,8 @@ impl RemoteLogManager {
     async fn confirm_folder(&self, uploader: &mut Uploader) -> io::Result<()> {
         let image = self.tier.controller_client.image();
         let Some(folder) = image.tiers.folder.as_ref().map(|state| state.folder()) else {
+            // The store's own error, if it has one, tells the operator what to mend.
+            self.bucket.list("").await?;
             return Err(io::Error::other("no broker has reached the bucket yet"));
         };
         if uploader.confirmed_folder != Some(folder) {

@@ -196,10 +196,10 @@ impl Cache {
         // A reader that has gone leaves its entry behind.
         blocks.waiting.retain(|_, since| now < *since + 2 * MAX_WAIT_FOR_ROOM);
         let gaps = blocks.gaps(object, window);
-        if !gaps.is_empty()
-            && !(blocks.waiting.is_empty()
-                && blocks.make_room(&gaps, self.block_capacity, Claim::Passed, now))
-        {
+        let has_room = gaps.is_empty()
+            || blocks.waiting.is_empty()
+                && blocks.make_room(&gaps, self.block_capacity, Claim::Passed, now);
+        if !has_room {
             return None;
         }
         for gap in &gaps {
