@@ -108,7 +108,7 @@ def consume(
             assert message is not None, f"it has stalled after {list(map(len, found))} records"
             if error := message.error():
                 assert error.code() == KafkaError._PARTITION_EOF, error
-                ended.add(message.partition())
+                ended.add(message.partition() or 0)
             else:
                 found[message.partition() or 0].append(message.value())
     finally:
