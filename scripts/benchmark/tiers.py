@@ -212,8 +212,6 @@ def play_replacement(rounds: Rounds, home: Path, plan: Plan) -> None:
             without = [seconds_to_add_a_replica(cluster) for _ in range(rounds.count)]
             with cluster[1].connect() as connection:
                 configure(connection, TOPIC, {"remote.storage.enable": "true"})
-            while Scrape([cluster[1]]).total("klamm_remote_bytes") < 0.8 * plan.stored_bytes:
-                time.sleep(1)
             empty_the_disk(cluster[1], PARTITIONS, LOCAL_BYTES)
             for number, slow in enumerate(without):
                 rounds.announce(number, "A new replica", "klamm")
