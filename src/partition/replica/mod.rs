@@ -111,7 +111,8 @@ impl Partition {
         }
     }
 
-    /// The log's offsets, unless the log has failed or has left this leader epoch.
+    /// The log's offsets, unless the log has failed, has left this leader epoch, or has lost its
+    /// remote tier with its topic.
     pub(super) fn checked_offsets(&self) -> Result<LogOffsets, PartitionError> {
         let offsets = self.log.offsets();
         if let Some(fault) = offsets.fault {
@@ -120,6 +121,7 @@ impl Partition {
         if offsets.epoch != Some(self.epoch) {
             return Err(PartitionError::NotLeader);
         }
+        self.check_not_deleted()?;
         Ok(offsets)
     }
 

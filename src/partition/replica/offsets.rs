@@ -55,6 +55,7 @@ impl Partition {
             }
             OffsetQuery::Time(time) => self.find_in_both_tiers(Some(time), end).await?,
         };
+        self.check_not_deleted()?;
 
         // A new leader's high watermark may be lower than one that the last leader has told
         // clients. It is safe to show once it has reached the start of this epoch (KIP-207).

@@ -59,6 +59,16 @@ impl Partition {
         self.tier.log(self.log.partition())
     }
 
+    /// A deleted topic's remote tier goes a moment before its replicas stop. They must not answer
+    /// meanwhile as if its records had expired. Call this after reading the remote tier.
+    pub(super) fn check_not_deleted(&self) -> Result<(), PartitionError> {
+        let topic = self.log.partition().topic;
+        if self.is_tiered() && !self.tier.controller_client.image().topics.contains_key(&topic) {
+            return Err(PartitionError::NotLeader);
+        }
+        Ok(())
+    }
+
     /// The first offset that is not uploaded, or deleted.
     pub(in crate::partition) fn remote_end(&self) -> Offset {
         self.remote_log().map_or(Offset(0), |remote| remote.end())
@@ -89,7 +99,7 @@ impl Partition {
             Some(remote) if !remote.segments.is_empty() && self.leadership().is_some() => {
                 Ok(Source::Local(local_start))
             }
-            _ => Err(PartitionError::OffsetOutOfRange),
+            _ => self.check_not_deleted().and(Err(PartitionError::OffsetOutOfRange)),
         }
     }
 

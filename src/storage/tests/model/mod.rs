@@ -226,7 +226,9 @@ async fn walk(seed: u64, rig: Rig, memory: Option<Arc<MemoryDisk>>) {
 }
 
 fn seeds(usual: u64) -> std::ops::Range<u64> {
-    0..std::env::var("MODEL_SEEDS").map_or(usual, |count| count.parse().unwrap())
+    let number = |name, usual| std::env::var(name).map_or(usual, |text| text.parse().unwrap());
+    let first = number("MODEL_FROM", 0);
+    first..first + number("MODEL_SEEDS", usual)
 }
 
 #[tokio::test]

@@ -139,7 +139,8 @@ impl Tier {
         self.log.compaction = round.outcome(&self.log.compaction, Timestamp(0));
         let first_dirty_offset = self.log.compaction.first_dirty_offset();
         assert!(first_dirty_offset > marks.first_dirty_offset || end <= first_dirty_offset);
-        if !round.swept.is_empty() {
+        // A segment can begin inside its first batch. A round that ends before it leaves it alone.
+        if !round.swept.is_empty() && !self.log.overlapping(round.swept.clone()).is_empty() {
             self.model.drop_aborted_batch_around(round.swept.end.0);
         }
         self.model.bring_to(CleanupOffsets { first_dirty_offset, tombstone_horizon, ..marks });
@@ -199,7 +200,10 @@ fn a_remote_tier_matches_the_model_though_its_store_fails() {
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
         let log = runtime.unwrap().block_on(walk(seed));
-        compacted += u64::from(log.compaction.tombstone_horizon() > Offset(0));
+        compacted += usize::from(log.compaction.tombstone_horizon() > Offset(0));
     }
-    assert!(compacted > seeds(12).end / 2, "only {compacted} walks have got to remove tombstones");
+    assert!(
+        compacted > seeds(12).count() / 2,
+        "only {compacted} walks have got to remove tombstones"
+    );
 }
