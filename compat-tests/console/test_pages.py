@@ -241,7 +241,7 @@ def test_the_bucket_shows_its_topics_and_what_fails(page, look, new_broker, tmp_
         topic = create_served_topic(connection, "orders", 2, COLD)
         write(connection, topic, bytes(3000))
         wait_until_cold(connection, topic)
-        page.goto(url(broker) + "#bucket")
+        page.goto(url(broker, "bucket"))
         expect(column(page, "Tiered topics", 3)).to_have_text([re.compile(r"3.*KiB")])
         objects(tmp_path / "bucket")[0].unlink()
         patient_fetch(connection, topic, 0)

@@ -38,6 +38,8 @@ pub(in crate::testing::sim) struct Producer {
     schedules: bool,
     next: Value,
     unanswered: VecDeque<(Vec<Value>, ProduceRequest)>,
+    has_been_acknowledged: bool,
+    has_had_time_refused: bool,
 }
 
 /// A tombstone has no value, so the number travels as the record's time and the producer in its
@@ -101,6 +103,8 @@ impl Producer {
             schedules: false,
             next,
             unanswered: VecDeque::new(),
+            has_been_acknowledged: false,
+            has_had_time_refused: false,
         }
     }
 
@@ -173,8 +177,16 @@ impl Producer {
                 if error == Code::NotEnoughReplicas && self.id.is_none() {
                     history.record(Event::Refused { values: values.clone() });
                 }
+                // Real clients give a batch up if its time is refused, while this one waits for the
+                // broker's clock. A new producer's next batch may then get in first, as in Kafka.
+                self.has_had_time_refused |= error == Code::InvalidTimestamp;
+                let may_be_overtaken = self.has_had_time_refused && !self.has_been_acknowledged;
+                if error == Code::OutOfOrderSequenceNumber && may_be_overtaken {
+                    self.unanswered.pop_front();
+                }
                 return None;
             }
+            self.has_been_acknowledged = true;
             if self.acks != (Acks::Leader { binding: false }) {
                 let records = (answer.base_offset..).map(Offset).zip(values.clone()).collect();
                 history.record(Event::Acked { partition: self.partition, records });
