@@ -7,6 +7,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use super::edit::EDIT_BYTES;
@@ -26,7 +27,8 @@ const UNSYNCED: SyncPolicy = SyncPolicy { after_records: u64::MAX, within: Durat
 pub(crate) struct LogDirMove {
     original: Log,
     copy: Log,
-    invalidations: u32,
+    /// The original's count when the copy was last empty.
+    invalidations: AtomicU32,
 }
 
 impl Drop for LogDirMove {
@@ -41,14 +43,14 @@ impl LogDirMove {
         let copy = to.add(vec![catalog_entry], None).await?.remove(0);
         copy.enter_epoch(COPYING).await;
         original.inner.begin_move();
-        let invalidations = original.inner.invalidate();
+        let invalidations = original.inner.invalidate().into();
         Ok(Self { original, copy, invalidations })
     }
 
     /// False once a truncation or a repair has changed batches of the original that the copy may
     /// hold. The move must then be given up.
     pub(crate) fn is_sound(&self) -> bool {
-        self.original.inner.invalidations() == self.invalidations
+        self.original.inner.invalidations() == self.invalidations.load(Ordering::Relaxed)
     }
 
     pub(crate) fn copy(&self) -> &Log {
@@ -99,6 +101,12 @@ impl LogDirMove {
         original.inner.close().await?;
         // Wait for any edit that is under way, since it may still raise the log start offset.
         original.dir.edit(|_| Ok(())).await?;
+        // A follower may have truncated the original just before it closed. Giving up now would
+        // leave the replica offline, so the copy starts over.
+        if !self.is_sound() {
+            self.invalidations.store(original.inner.invalidations(), Ordering::Relaxed);
+            copy.restart_at(COPYING, CleanupOffsets::default(), &[]).await?;
+        }
         let stored = original.offsets();
         while self.copy_some(stored.high_watermark).await? {}
 

@@ -143,6 +143,22 @@ async fn a_repaired_log_that_moves_is_still_known_to_have_holes() {
     assert!(logs[0].has_holes());
 }
 
+#[tokio::test]
+async fn a_log_that_is_emptied_just_before_its_move_ends_still_moves() {
+    let rigs = [(); 2].map(|()| Rig::in_memory(&Arc::default(), None));
+    let original = create(&rigs[0].open(), 1).await.remove(0);
+    let batch = || Batch::of(&[(0, b"x")]);
+    store(&original, batch(), SYNCED).await;
+    let relocation = LogDirMove::begin(original.clone(), &rigs[1].open()).await.unwrap();
+    relocation.catch_up().await.unwrap();
+    let epoch = original.offsets().epoch.unwrap();
+    original.restart_at(epoch, CleanupOffsets::starting_at(Offset(10)), &[]).await.unwrap();
+    store(&original, batch(), SYNCED).await;
+
+    let moved = relocation.finish().await.unwrap();
+    assert_eq!(moved.log_start_offset()..moved.head_offset(), Offset(10)..Offset(11));
+}
+
 #[tokio::test(start_paused = true)]
 async fn the_longest_idle_producers_of_a_directory_go_first() {
     let mut rig = Rig::in_memory(&Arc::default(), None);
