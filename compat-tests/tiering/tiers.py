@@ -78,7 +78,10 @@ def patient_fetch(caller: Caller, topic: Topic, offset: int, partition: int = 0)
 def read(caller: Caller, topic: Topic, offset: int = 0, partition: int = 0) -> list[Message]:
     """Every record from `offset` to the present end."""
     records: list[Message] = []
+    # As with a new topic, a recovered one exists a moment before its leader serves it.
+    calls.wait_until(lambda: calls.end_offset(caller, topic, partition) >= 0, "a leader")
     end = calls.end_offset(caller, topic, partition)
+    assert end >= 0
     while offset < end:
         found = patient_fetch(caller, topic, offset, partition)
         assert found["error_code"] == 0, found

@@ -7,6 +7,7 @@ from harness.wire import Connection
 from tiering.seaweed import prepared
 
 from differential.conftest import run_both
+from differential.ids import Ids
 
 BRISK = ONE_REPLICA | {
     "remote.log.storage.system.enable": "true",
@@ -38,3 +39,8 @@ def start(broker):
 @pytest.fixture(scope="package")
 def brokers(request, tmp_path_factory):
     yield from run_both(request, tmp_path_factory, make, start)
+
+
+@pytest.fixture(scope="package")
+def ids():
+    return Ids()
