@@ -192,6 +192,12 @@ async fn walk(seed: u64) -> RemoteLog {
     tier.log
 }
 
+/// A segment ends just before an abort marker, and the next has that transaction with a later start.
+#[tokio::test(start_paused = true)]
+async fn a_transaction_that_a_merged_segment_has_twice_stays_aborted() {
+    walk(8317).await;
+}
+
 #[test]
 fn a_remote_tier_matches_the_model_though_its_store_fails() {
     let mut compacted = 0;
