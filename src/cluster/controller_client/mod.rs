@@ -102,6 +102,10 @@ impl ControllerClient {
         self.image.borrow().clone()
     }
 
+    pub(crate) fn has_topic(&self, id: TopicId) -> bool {
+        self.image.borrow().topics.contains_key(&id)
+    }
+
     /// A partition's remote tier in the latest image.
     pub(crate) fn remote_log(&self, id: PartitionId) -> Option<Arc<RemoteLog>> {
         self.image.borrow().tiers.logs.get(&id).cloned()

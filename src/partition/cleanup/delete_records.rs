@@ -19,7 +19,7 @@ impl Partition {
         if start < Offset(0) || start > high_watermark {
             return Err(PartitionError::OffsetOutOfRange);
         }
-        if self.tiering().is_none() {
+        if !self.is_tiered() {
             self.delete_locally(start);
         }
         Ok(start)
@@ -35,7 +35,7 @@ impl Partition {
     /// For after [`Self::delete_before`]. A tiered partition has its log start offset in the
     /// metadata, and deletes nothing on disk before that has changed.
     pub(crate) async fn delete_in_both_tiers(&self, start: Offset) -> Result<(), PartitionError> {
-        if self.tiering().is_none() {
+        if !self.is_tiered() {
             return Ok(());
         }
         let change = RemoteLogChange::starting_at(self.log.partition(), start);
@@ -53,7 +53,7 @@ impl Partition {
     pub(super) fn resume_delete_records(&self) {
         let Some(leadership) = self.leadership() else { return };
         let start = leadership.isr().required_log_start();
-        if start > self.local_start_offset() {
+        if start > self.local_log_start_offset() {
             self.set_cleanup_target(CleanupOffsets::starting_at(start));
         }
     }

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use crate::base::clock::{Clock, Time};
 use crate::base::env::when_testing_without;
 use crate::base::types::{Offset, TopicId};
+use crate::config::Retention;
 use crate::partition::replica::Partition;
 use crate::partition::view::View;
 use crate::storage::{CleanupOffsets, LogError};
@@ -34,8 +35,8 @@ pub(super) async fn check_all(view: &View, clock: &Clock, is_scheduled: bool) {
         let Ok(Some(start)) = first_retained_offset(partition, is_due, clock.read()).await else {
             continue;
         };
-        let old_start = partition.local_start_offset();
-        if is_scheduled && start > old_start && partition.tiering().is_none() {
+        let old_start = partition.local_log_start_offset();
+        if is_scheduled && start > old_start && !partition.is_tiered() {
             let deleted = deleted_by_topic.entry(partition.log.partition().topic).or_default();
             deleted.partitions += 1;
             deleted.offsets += start.0 - old_start.0;
@@ -66,25 +67,27 @@ async fn first_retained_offset(
 ) -> Result<Option<Offset>, LogError> {
     // A tiered partition's log start offset comes from the metadata, and `tiering/` raises it.
     let remote_start = partition.remote_log().map(|remote| remote.start);
-    let remote_start = remote_start.filter(|&start| start > partition.local_start_offset());
-    let (retention, end) = match (partition.tiering(), partition.uploading()) {
-        (_, Some(tiering)) => {
-            let mut end = partition.remote_end();
-            when_testing_without!(ListBeforeDeleting, { end = Offset::MAX });
-            (Some(tiering.local_retention), end)
-        }
-        (Some(_), None) => (None, Offset(0)),
-        (None, None) => {
-            (partition.config.retention.filter(|_| partition.config.is_cleaned), Offset::MAX)
-        }
-    };
-    let Some(retention) = retention else { return Ok(remote_start) };
+    let remote_start = remote_start.filter(|&start| start > partition.local_log_start_offset());
+    let Some((retention, end)) = local_retention(partition) else { return Ok(remote_start) };
     let is_well_over = |limit: u64| partition.size() > limit + size_slack(partition, limit);
     let needs_check = is_due || retention.bytes.is_some_and(is_well_over);
-    if !needs_check || partition.size() == 0 || end <= partition.local_start_offset() {
+    if !needs_check || partition.size() == 0 || end <= partition.local_log_start_offset() {
         return Ok(remote_start);
     }
     Ok(remote_start.max(Some(partition.log.first_retained(retention, now, end).await?)))
+}
+
+/// The limits for the records on disk, and the offset up to which they may delete.
+fn local_retention(partition: &Partition) -> Option<(Retention, Offset)> {
+    if !partition.is_tiered() {
+        let retention = partition.config.retention.filter(|_| partition.config.is_cleaned)?;
+        return Some((retention, Offset::MAX));
+    }
+    // While uploads are switched off, the disk keeps all that it has.
+    let tiering = partition.uploading()?;
+    let mut end = partition.remote_end();
+    when_testing_without!(ListBeforeDeleting, { end = Offset::MAX });
+    Some((tiering.local_retention, end))
 }
 
 /// By how much a log may exceed its `retention.bytes` between two scheduled checks: an eighth of

@@ -109,7 +109,7 @@ impl FetchService {
                 plan.source = plan.partition.source_of(fetch.offset)?;
                 // The bucket is no nearer to a follower, and only one cache need hold its blocks.
                 if plan.redirect.is_none()
-                    && fetch.offset >= plan.partition.local_start_offset()
+                    && fetch.offset >= plan.partition.local_log_start_offset()
                     && let Some(rack) = rack
                 {
                     let replica = self.preferred_read_replica(view, leadership, rack, fetch.offset);

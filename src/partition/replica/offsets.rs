@@ -41,7 +41,7 @@ impl Partition {
         let found = match query {
             OffsetQuery::Earliest => Some(with_its_epoch(self.log_start_offset())),
             OffsetQuery::EarliestLocal => {
-                Some(with_its_epoch(self.local_start_offset().max(self.log_start_offset())))
+                Some(with_its_epoch(self.local_log_start_offset().max(self.log_start_offset())))
             }
             OffsetQuery::LatestTiered => {
                 return Ok(uploaded_end().map(|end| with_its_epoch(Offset(end.0 - 1))));

@@ -41,7 +41,7 @@ impl Partition {
             let local_from = match self.source_of(from)? {
                 Source::Local(offset) => offset,
                 Source::Remote(remote) => {
-                    let prefetch_to = Some(self.local_start_offset());
+                    let prefetch_to = Some(self.local_log_start_offset());
                     let read = RemoteRead { from, limit, wanted_end: limit.end, prefetch_to };
                     return Ok(self.tier.bucket()?.read(&remote, read).await?.chunk);
                 }

@@ -43,7 +43,7 @@ impl From<RemoteError> for PartitionError {
 impl Partition {
     /// The first offset that a client can read, in either tier.
     pub(crate) fn log_start_offset(&self) -> Offset {
-        let local_start = self.local_start_offset();
+        let local_start = self.local_log_start_offset();
         match self.remote_log() {
             Some(remote) if !remote.segments.is_empty() => remote.start,
             Some(remote) => remote.start.max(local_start),
@@ -51,7 +51,7 @@ impl Partition {
         }
     }
 
-    pub(in crate::partition) fn local_start_offset(&self) -> Offset {
+    pub(in crate::partition) fn local_log_start_offset(&self) -> Offset {
         self.log.log_start_offset()
     }
 
@@ -63,7 +63,7 @@ impl Partition {
     /// meanwhile as if its records had expired. Call this after reading the remote tier.
     pub(super) fn check_not_deleted(&self) -> Result<(), PartitionError> {
         let topic = self.log.partition().topic;
-        if self.is_tiered() && !self.tier.controller_client.image().topics.contains_key(&topic) {
+        if self.is_tiered() && !self.tier.controller_client.has_topic(topic) {
             return Err(PartitionError::NotLeader);
         }
         Ok(())
@@ -90,7 +90,7 @@ impl Partition {
     }
 
     pub(in crate::partition) fn source_of(&self, offset: Offset) -> Result<Source, PartitionError> {
-        let local_start = self.local_start_offset();
+        let local_start = self.local_log_start_offset();
         match self.remote_log() {
             Some(remote) if offset < remote.start => Err(PartitionError::OffsetOutOfRange),
             _ if offset >= local_start => Ok(Source::Local(offset)),
@@ -112,7 +112,7 @@ impl Partition {
         (limit, wanted_end): (ReadLimit, Offset),
     ) -> Result<RemoteChunk, RemoteError> {
         let bucket = self.tier.bucket().map_err(|_| RemoteError::Damaged)?;
-        let prefetch_to = Some(self.local_start_offset());
+        let prefetch_to = Some(self.local_log_start_offset());
         bucket.try_read(remote, RemoteRead { from, limit, wanted_end, prefetch_to })
     }
 
@@ -136,7 +136,7 @@ impl Partition {
             None => self.log.find_latest(end).await?,
         };
         // This comes second, so that it covers whatever has left the disk during the first search.
-        let local_start = self.local_start_offset();
+        let local_start = self.local_log_start_offset();
         let Some(remote) = self.remote_log().filter(|remote| !remote.segments.is_empty()) else {
             return Ok(local);
         };

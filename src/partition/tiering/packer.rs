@@ -92,7 +92,7 @@ impl<'a> Packer<'a> {
             // segment must not bring back any that went while it was uploaded.
             let is_first = partition.remote_log().is_none_or(|log| log.segments.is_empty());
             if is_first {
-                proposal.change.start = partition.local_start_offset().0;
+                proposal.change.start = partition.local_log_start_offset().0;
             }
             proposals.push(proposal);
         }

@@ -53,7 +53,7 @@ impl Partition {
         let Some(retention) = self.config.retention.filter(|_| self.config.is_cleaned) else {
             return Ok(Offset(0));
         };
-        let local_start = self.local_start_offset();
+        let local_start = self.local_log_start_offset();
         let remote = self.remote_log().unwrap_or_default();
         let remote_only = remote.start..local_start;
         let segments = remote.overlapping(remote_only.clone());
@@ -71,6 +71,6 @@ impl Partition {
         }
         let retained = self.log.first_retained(retention, now, Offset::MAX).await?;
         // The local start may have risen meanwhile, over records that are to stay in the bucket.
-        Ok(if self.local_start_offset() == local_start { retained } else { start })
+        Ok(if self.local_log_start_offset() == local_start { retained } else { start })
     }
 }

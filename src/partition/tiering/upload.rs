@@ -103,18 +103,26 @@ impl RemoteLogManager {
         if is_full_pass && matches!(outcome, Ok(false)) {
             uploader.next_full_pass = Some(now + self.settings.upload_interval);
         }
-        self.find_waiting(&mut uploader);
+        if has_work {
+            // The backlog has changed.
+            self.find_waiting(&mut uploader);
+        }
         // A pass with nothing due says nothing about the store, unless nothing waits at all.
-        if outcome.is_err() || has_work || self.backlog().since.is_none() {
-            let damage =
-                uploader.progress.iter().find(|(_, it)| it.is_unreadable).map(|(&id, _)| {
-                    let name = self.tier.controller_client.image().partition_name(id);
-                    format!("the disk has damaged records of {name}")
-                });
-            self.bucket
-                .report(Work::Upload, outcome.as_ref().err().map(ToString::to_string).or(damage));
+        if has_work || self.backlog().since.is_none() {
+            let fault = match &outcome {
+                Ok(_) => self.describe_damage(&uploader),
+                Err(error) => Some(error.to_string()),
+            };
+            self.bucket.report(Work::Upload, fault);
         }
         outcome
+    }
+
+    /// Names a partition whose uploads are held up by damaged records, if there is one.
+    fn describe_damage(&self, uploader: &Uploader) -> Option<String> {
+        let (&id, _) = uploader.progress.iter().find(|(_, progress)| progress.is_unreadable)?;
+        let name = self.tier.controller_client.image().partition_name(id);
+        Some(format!("the disk has damaged records of {name}"))
     }
 
     fn find_waiting(&self, uploader: &mut Uploader) -> Vec<Waiting> {

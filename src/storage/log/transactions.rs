@@ -18,13 +18,7 @@ pub(crate) struct AbortedTxns(BTreeMap<(ProducerId, Offset), Offset>);
 
 impl AbortedTxns {
     pub(crate) fn new(all: &[AbortedTxn]) -> Self {
-        let mut firsts = BTreeMap::new();
-        // A merged segment can have a transaction twice, and once without its earlier records.
-        for &AbortedTxn { producer, marker, first, .. } in all {
-            let earliest = firsts.entry((producer, marker)).or_insert(first);
-            *earliest = first.min(*earliest);
-        }
-        Self(firsts)
+        Self(all.iter().map(|it| ((it.producer, it.marker), it.first)).collect())
     }
 
     /// Whether the batch belongs to one of these transactions.

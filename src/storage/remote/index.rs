@@ -1,6 +1,7 @@
 //! The index at the end of a segment. It is a Protocol Buffers message: add fields, and never reuse a
 //! tag.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use crc_fast::CrcAlgorithm;
@@ -54,6 +55,26 @@ pub(super) struct Abort {
 }
 
 impl Abort {
+    /// Joins the entries that describe one transaction, and sorts the result by `end`.
+    ///
+    /// Each upload lists the transactions that it has records of, so a merged segment gets some
+    /// twice. The two may differ in `first`, since a replica that began within a transaction does
+    /// not know its earlier records.
+    pub(super) fn one_per_transaction(mut aborts: Vec<Self>) -> Vec<Self> {
+        aborts.sort_by_key(|it| (it.producer, Reverse(it.end), it.lacks_marker));
+        aborts.dedup_by(|earlier, later| {
+            // A producer's transactions never overlap.
+            let is_same = earlier.producer == later.producer
+                && (earlier.end > later.first || earlier.end == later.end);
+            if is_same {
+                later.first = later.first.min(earlier.first);
+            }
+            is_same
+        });
+        aborts.sort();
+        aborts
+    }
+
     pub(super) fn to_aborted_txn(self) -> AbortedTxn {
         AbortedTxn {
             producer: ProducerId(self.producer),
@@ -84,5 +105,33 @@ impl SegmentIndex {
 
     pub(super) fn memory_bytes(&self) -> usize {
         size_of_val(&self.pages[..]) + size_of_val(&self.aborts[..])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_transaction_is_listed_once_with_all_of_its_records() {
+        let abort =
+            |producer, first, end, lacks_marker| Abort { end, producer, first, lacks_marker };
+        let of_two_uploads = vec![
+            abort(1, 10, 20, true),
+            abort(1, 10, 25, false),
+            // The second upload came from a replica that began at the marker.
+            abort(2, 11, 20, true),
+            abort(2, 20, 20, false),
+            // A restore came between these, so they are two transactions.
+            abort(3, 12, 20, true),
+            abort(3, 20, 26, false),
+        ];
+        let expected = [
+            abort(2, 11, 20, false),
+            abort(3, 12, 20, true),
+            abort(1, 10, 25, false),
+            abort(3, 20, 26, false),
+        ];
+        assert_eq!(Abort::one_per_transaction(of_two_uploads), expected);
     }
 }

@@ -127,9 +127,7 @@ impl Bucket {
             self.prefetch(log.overlapping(next..end), (!is_finished).then_some(passed), depth);
         }
         let mut aborted = Vec::from_iter(index.aborts_in(from..next).map(|it| it.to_aborted_txn()));
-        // A merged segment has a transaction once for each upload that it had records in.
-        aborted.sort_by_key(|it| (it.first, it.producer, std::cmp::Reverse(it.marker)));
-        aborted.dedup_by_key(|it| (it.first, it.producer));
+        aborted.sort_by_key(|it| it.first);
         Ok(RemoteChunk { chunk, aborted })
     }
 

@@ -167,7 +167,8 @@ impl<'a> SegmentWriter<'a> {
         let aborts = self.aborts.into_iter().map(|abort| {
             if abort.end < end { abort } else { Abort { end, lacks_marker: true, ..abort } }
         });
-        let index = SegmentIndex { pages: self.pages, aborts: aborts.collect() }.encode_to_vec();
+        let aborts = Abort::one_per_transaction(aborts.collect());
+        let index = SegmentIndex { pages: self.pages, aborts }.encode_to_vec();
         self.segment.index_bytes = index.len() as u64;
         self.segment.index_checksum = checksum(&index);
         self.segment.arrival = arrival.0;
