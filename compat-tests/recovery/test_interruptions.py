@@ -100,4 +100,4 @@ def test_a_repair(new_broker, disk, interruptions, random):
         broker.start().kill()
         storage(broker, "repair", "--yes")
         assert served(broker) == {0: values[HIT][0], 2: values[HIT][2]}
-        assert [*disk.root.glob("set-aside.*/db/CURRENT")]
+        assert [*disk.root.glob("set-aside.*/db/CURRENT")], broker.log.read_text()[-4000:]

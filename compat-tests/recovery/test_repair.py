@@ -201,6 +201,19 @@ def test_a_second_repair_keeps_what_the_first_set_aside(new_broker, random):
     assert len([*broker.data.glob("set-aside.*/db/CURRENT")]) == 2
 
 
+def test_a_copy_that_cannot_be_read_is_kept(new_broker, random):
+    broker = new_broker()
+    values = fill(broker, random, 8, 64_000)
+    assert broker.stop() == 0
+    flip(*find(values[HIT][2], broker.data.glob("extents/*")))
+    storage(broker, "repair", "--yes")
+    for table in broker.data.glob("set-aside.1/db/*.sst"):
+        table.unlink()
+    broker.start()
+    calls.wait_until(lambda: "damaged copy is kept, since" in broker.log.read_text(), "a warning")
+    assert [*broker.data.glob("set-aside.1/extents/*")]
+
+
 def test_what_is_no_data_directory_is_left_alone(new_broker):
     broker = new_broker()
     assert "is not a data directory" in storage(broker, "check", code=1)

@@ -21,7 +21,12 @@ use crate::storage::log::{Log, LogDir, OldCopy};
 use crate::storage::maintenance::EDIT_BYTES;
 use crate::storage::state::LogError;
 
-type StoredLogs = BTreeMap<PartitionId, StoredLog>;
+#[derive(Default)]
+struct StoredLogs {
+    by_partition: BTreeMap<PartitionId, StoredLog>,
+    /// Whether part of the copy cannot be read, so that it may hold further logs.
+    may_lack_some: bool,
+}
 
 /// A data directory as it was when it was found damaged. It lies inside that directory.
 pub(crate) struct SetAside {
@@ -67,36 +72,47 @@ impl SetAside {
         // storage dump`.
         let old_logs = cached.take().map_or_else(|| self.open(), Ok)?;
         for (log, has_other_replicas) in replicated {
-            if let Some(old) = old_logs.get(&log.partition())
-                && !(*has_other_replicas && log.replaces(old)?)
-            {
+            let is_needed = match old_logs.by_partition.get(&log.partition()) {
+                Some(old) => !(*has_other_replicas && log.replaces(old)?),
+                // Nothing can have replaced the log of a partition that has only this replica.
+                None => old_logs.may_lack_some && !has_other_replicas,
+            };
+            if is_needed {
                 return Ok(Some(log.partition()));
             }
         }
         // A partition that has left this broker cannot be compared any more.
         let local: BTreeSet<_> = replicated.iter().map(|(log, _)| log.partition()).collect();
-        if let Some(&id) = old_logs.keys().find(|&&id| exists(id) && !local.contains(&id)) {
+        if let Some(&id) =
+            old_logs.by_partition.keys().find(|&&id| exists(id) && !local.contains(&id))
+        {
             return Ok(Some(id));
         }
         drop(old_logs);
-        if self.exists() {
+        if self.exists()? {
             self.parent.disk.rename(&self.path.join(STORE), &self.path.join("deleted"))?;
             self.parent.disk.remove_dir(&self.path)?;
         }
         Ok(None)
     }
 
-    fn exists(&self) -> bool {
-        self.parent.disk.holds(&self.path, STORE)
+    /// An operator may have deleted it. Any other error must not make it look empty.
+    fn exists(&self) -> io::Result<bool> {
+        match self.parent.disk.list(&self.path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+            names => Ok(names?.iter().any(|name| name == STORE)),
+        }
     }
 
     fn open(&self) -> io::Result<StoredLogs> {
-        if !self.exists() {
-            return Ok(StoredLogs::new());
+        if !self.exists()? {
+            return Ok(StoredLogs::default());
         }
         let locked = LockedDirectory::take(self.parent.disk.clone(), &self.path, self.node);
         let locked = locked.map_err(io::Error::other)?;
-        StoredLog::all_in(&locked, Salvage::open(&locked, OnDamage::Skip)?.store)
+        let Salvage { store, is_complete, .. } = Salvage::open(&locked, OnDamage::Skip)?;
+        let by_partition = StoredLog::all_in(&locked, store)?;
+        Ok(StoredLogs { may_lack_some: !is_complete || by_partition.is_empty(), by_partition })
     }
 }
 
@@ -107,7 +123,10 @@ impl OldCopy for SetAside {
             Some(old_logs) => old_logs,
             None => cached.insert(self.open()?),
         };
-        old_logs.get(&log.partition()).map_or(Ok(Vec::new()), |old| log.continuation_in(old))
+        old_logs
+            .by_partition
+            .get(&log.partition())
+            .map_or(Ok(Vec::new()), |old| log.continuation_in(old))
     }
 }
 
