@@ -7,6 +7,7 @@
 //! |---|---|
 //! | `base` | Ids and offsets, the seams to the outside world, the clock, the metrics registry |
 //! | `protocol` | Frames, record batches, and klamm's extensions of the protocol |
+//! | `schema` | Avro, Protobuf and JSON Schema: parsing, compatibility, and the records that use them |
 //! | `config` | The settings table and its sources |
 //! | `security` | TLS, SASL and credentials |
 //! | `storage` | Data directories and partition logs; their repair and backup |
@@ -14,6 +15,7 @@
 //! | `partition` | Leading and following partitions, serving fetches, scheduling cleanup |
 //! | `coordinator` | The group, transaction and share coordinators |
 //! | `share` | Handing a partition's records to the members of a share group |
+//! | `registry` | The schema registry, and the check of produced records against it |
 //! | `admin` | The admin client, which the console, the command line and mirrors share |
 //! | `mirror` | Copying another cluster's topics with their offsets, and promoting the copies |
 //! | `bucket` | The backup in the object store: snapshots, sweeping, and restoring |
@@ -37,6 +39,8 @@ mod mirror;
 mod node;
 mod partition;
 mod protocol;
+mod registry;
+mod schema;
 mod security;
 mod server;
 mod share;

@@ -37,6 +37,7 @@ pub(crate) struct Reader {
 }
 
 /// The replies to one round of fetches, which have yet to be visited.
+#[derive(Clone)]
 pub(crate) struct Fetched {
     parts: Vec<PartitionData>,
     /// The offsets of each partition that were deleted before they could be read.

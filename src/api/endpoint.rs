@@ -1,5 +1,5 @@
-//! What a listener serves: Kafka's APIs and the one for mirrors on a broker, or on a controller
-//! klamm's two other private APIs and Kafka's admin APIs.
+//! What a listener serves: on a broker, Kafka's APIs and klamm's own for brokers. On a controller,
+//! Kafka's admin APIs and klamm's own for controllers.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -95,6 +95,12 @@ impl Endpoint {
                     Ok(super::bucket::handle(&services, &peer, body).await?.encode_to_vec())
                 })
             }
+            (Self::Broker(services, _), Some(api @ PrivateApi::Registry)) => {
+                let (services, peer) = (services.clone(), peer.clone());
+                private_reply(api, frame, |body| async move {
+                    super::registry::handle(&services, &peer, body).await
+                })
+            }
             (Self::Broker(services, quotas), _) => dispatch(services, quotas, peer, frame).await,
             (Self::Controller(services), Some(api)) => {
                 services.clone().dispatch_private(api, peer, frame)
@@ -133,7 +139,9 @@ impl ControllerServices {
                         .await
                         .encode_to_vec())
                 }
-                PrivateApi::Mirror | PrivateApi::Bucket => bail!("only brokers answer this call"),
+                PrivateApi::Mirror | PrivateApi::Bucket | PrivateApi::Registry => {
+                    bail!("only brokers answer this call")
+                }
             }
         })
     }

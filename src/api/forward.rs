@@ -4,7 +4,6 @@
 //! Invariant: the controller checks the sender against the controller's ACLs. They apply if either
 //! the broker or the controller has an authorizer.
 
-use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,11 +20,10 @@ use super::reply::Encoded;
 use super::request::{HandlerResult, ReplyTo, Request};
 use super::table::APIS;
 use super::{Peer, Services, mirror};
-use crate::cluster::access::{Access, Identity, Privilege};
+use crate::cluster::access::{Access, Identity};
 use crate::cluster::metadata::QuotaType;
 use crate::cluster::quorum::calls::{Answer, Forward, Refusal, Sender};
 use crate::protocol::extensions::PrivateApi;
-use crate::security::Principal;
 
 /// Long enough for a controller election, and shorter than the clients' request timeout.
 const FORWARD_TIMEOUT: Duration = Duration::from_secs(15);
@@ -43,18 +41,7 @@ const NEW_IN_LEVEL_2: &[ApiKey] = &[
 
 impl Request<'_> {
     pub(super) fn sender(&self) -> Sender {
-        sender_of(&self.peer.identity, &self.client_id)
-    }
-}
-
-pub(super) fn sender_of(identity: &Identity, client_id: &str) -> Sender {
-    Sender {
-        user: identity.principal.name().to_owned(),
-        host: identity.host.to_string(),
-        listener: identity.listener.to_string(),
-        privilege: identity.privilege.into(),
-        client_id: client_id.to_owned(),
-        is_delegated: identity.principal.is_delegated,
+        Sender::of(&self.peer.identity, &self.client_id)
     }
 }
 
@@ -110,14 +97,7 @@ pub(super) async fn answer(
     request: Forward,
 ) -> Result<Option<Answer>, Refusal> {
     let client = request.sender.as_ref().map(|sender| {
-        let principal = Principal::user(&sender.user).with_delegation(sender.is_delegated);
-        let privilege = match sender.privilege() {
-            Privilege::NoAuthorizer => Privilege::of(&principal, &services.config.security),
-            by_the_broker => by_the_broker,
-        };
-        let host = sender.host.parse().unwrap_or(IpAddr::V4(Ipv4Addr::UNSPECIFIED));
-        let listener = sender.listener.as_str().into();
-        (Arc::new(Identity { principal, host, listener, privilege }), sender.client_id.as_str())
+        (Arc::new(sender.identity(&services.config.security)), sender.client_id.as_str())
     });
     if request.api_key == PrivateApi::Mirror as i32 {
         let reply = mirror::decide(services, client.map(|(identity, _)| identity), request.body);

@@ -16,12 +16,13 @@ use super::admin_context::AdminError;
 use super::api_error::ApiError;
 use super::endpoint::ControllerServices;
 use super::errors::{HandlerError, KafkaError};
-use super::{Peer, Services, forward};
+use super::{Peer, Services};
 use crate::base::types::TopicId;
 use crate::cluster::access::{Access, CLUSTER, Identity, Need, audit};
 use crate::cluster::controller::{MetadataDelta, MirrorError};
 use crate::cluster::metadata::{Image, Mirror, Operation, ResourceType};
 use crate::cluster::quorum::calls::Refusal;
+use crate::cluster::quorum::calls::Sender;
 use crate::partition::PartitionError;
 use crate::protocol::mirror::{Call, Change, ChangeKind, Reply, Request};
 
@@ -98,7 +99,7 @@ async fn answer(
                 _ => {}
             }
             let call = Call { mirror: name, request: Some(Request::Change(Change { kind })) };
-            let sender = forward::sender_of(&peer.identity, "");
+            let sender = Sender::of(&peer.identity, "");
             reply = mirrors.ask_controller(&call, Some(sender)).await?;
         }
         Request::BrokerReport(request) => {

@@ -45,6 +45,7 @@ mod config;
 mod data;
 mod group;
 mod mirror;
+mod registry;
 mod security;
 mod share;
 mod share_state;

@@ -23,6 +23,7 @@ use crate::coordinator::txn::{MarkerWriter, Transactions};
 use crate::mirror::Mirrors;
 use crate::partition::{FetchSessions, PartitionManager};
 use crate::protocol::wire::Budget;
+use crate::registry::Registry;
 use crate::security::Listeners;
 use crate::share::SharePartitions;
 use crate::storage::LogDir;
@@ -36,7 +37,7 @@ const MAX_CONCURRENT_TIMESTAMP_LOOKUPS: usize = 2;
 /// These spend most of their time waiting for the bucket.
 const MAX_TIERED_TIMESTAMP_LOOKUPS: usize = 16;
 
-/// A broker's running coordinators, and its part in mirrors.
+/// A broker's running coordinators, its part in mirrors, and its schema registry.
 pub(crate) struct Coordinators {
     pub(crate) groups: Arc<Coordinator<Groups>>,
     pub(crate) transactions: Arc<Coordinator<Transactions>>,
@@ -45,6 +46,7 @@ pub(crate) struct Coordinators {
     /// The share coordinator, and the share partitions that this broker leads.
     pub(crate) shares: Arc<SharePartitions>,
     pub(crate) mirrors: Arc<Mirrors>,
+    pub(crate) registry: Arc<Registry>,
     /// `None` if the broker has no bucket.
     pub(crate) backups: Option<Arc<Backups>>,
 }
@@ -64,6 +66,7 @@ pub(crate) struct Services {
     pub(super) markers: MarkerWriter,
     pub(super) shares: Arc<SharePartitions>,
     pub(super) mirrors: Arc<Mirrors>,
+    pub(crate) registry: Arc<Registry>,
     pub(crate) backups: Option<Arc<Backups>>,
     pub(super) broker_client: BrokerClient,
     pub(super) controller_client: Arc<ControllerClient>,
@@ -92,6 +95,7 @@ impl Services {
             markers: coordinators.markers,
             shares: coordinators.shares,
             mirrors: coordinators.mirrors,
+            registry: coordinators.registry,
             backups: coordinators.backups,
             broker_client: BrokerClient::new(env.clone(), config.clone()),
             budget: Budget::new(config.network_memory_bytes),

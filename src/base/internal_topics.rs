@@ -11,6 +11,10 @@ pub(crate) const TRANSACTIONS_TOPIC: &str = "__transaction_state";
 /// The compacted topic that holds how far each share group has come in each partition.
 pub(crate) const SHARE_STATE_TOPIC: &str = "__share_group_state";
 
+/// The compacted topic that holds the schema registry. It is not in the table, because clients may
+/// write to it: other registries keep their state under this name too.
+pub(crate) const SCHEMAS_TOPIC: &str = "_schemas";
+
 /// The kinds of coordinator, numbered as the key types of FindCoordinator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum CoordinatorType {

@@ -7,7 +7,7 @@ use super::connect::Options;
 use super::output::{Output, Text, count};
 use super::terminal::Confirmation;
 use crate::admin::{Acl, AclFilter, Admin, OPERATIONS};
-use crate::cluster::metadata::CLUSTER_NAME;
+use crate::cluster::metadata::{CLUSTER_NAME, SUBJECT_PREFIX, WILDCARD};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -53,6 +53,9 @@ struct Rule {
     /// A transactional id, or * for all
     #[arg(long, value_name = "NAME", group = "resource")]
     transactional_id: Option<String>,
+    /// A subject of the schema registry, or * for all
+    #[arg(long, value_name = "NAME", group = "resource")]
+    subject: Option<String>,
     /// The cluster itself
     #[arg(long, group = "resource")]
     cluster: bool,
@@ -90,8 +93,11 @@ impl Rule {
     /// The type and the name of the resource that the flags select.
     fn resource(&self) -> Option<(&'static str, String)> {
         let cluster = self.cluster.then(|| CLUSTER_NAME.to_owned());
+        let subject = self.subject.as_deref().map(|name| if name == WILDCARD { "" } else { name });
+        let subject = subject.map(|name| format!("{SUBJECT_PREFIX}{name}"));
         let named = [
             ("topic", &self.topic),
+            ("topic", &subject),
             ("group", &self.group),
             ("transactional-id", &self.transactional_id),
             ("cluster", &cluster),
@@ -100,7 +106,8 @@ impl Rule {
     }
 
     fn pattern(&self) -> &'static str {
-        if self.prefix { "prefixed" } else { "literal" }
+        let is_all_subjects = self.subject.as_deref() == Some(WILDCARD);
+        if self.prefix || is_all_subjects { "prefixed" } else { "literal" }
     }
 }
 

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::connect::Options;
 use super::output::{escaped, json, list, note};
 use super::terminal::Progress;
-use crate::admin::{Position, Reader, StoredRecord};
+use crate::admin::{Decoded, DecodedParts, Decoder, Filter, Position, Reader, StoredRecord};
 use crate::protocol::batch::Record;
 
 /// How long a fetch waits for records, after one that brought none.
@@ -46,6 +46,12 @@ pub(super) struct Arguments {
     /// Print each record's partition, offset, time, key and headers too
     #[arg(long, conflicts_with = "json")]
     table: bool,
+    /// Print records that have a schema as their bytes, and not as JSON
+    #[arg(long)]
+    raw: bool,
+    /// Only the records with this text in the key, the value or a header, ignoring case
+    #[arg(long, value_name = "TEXT")]
+    filter: Option<String>,
     #[command(flatten)]
     options: Options,
 }
@@ -68,11 +74,26 @@ struct JsonLine {
     record: StoredRecord,
     /// Tells `klamm produce` whether the record's partition means the same in another topic.
     partition_count: usize,
+    /// The bytes stay beside these, so that `klamm produce` can copy the record exactly.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    decoded_key: Option<Decoded>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    decoded_value: Option<Decoded>,
 }
 
 pub(super) fn run(arguments: Arguments) -> anyhow::Result<()> {
-    let Arguments { topic, from, partition, follow, limit, uncommitted, table, options } =
-        arguments;
+    let Arguments {
+        topic,
+        from,
+        partition,
+        follow,
+        limit,
+        uncommitted,
+        table,
+        raw,
+        filter,
+        options,
+    } = arguments;
     let consumed = options.run(async |admin, output| {
         let mut reader = Reader::open(admin, &topic, &partition, from, !uncommitted).await?;
         if follow {
@@ -97,6 +118,8 @@ pub(super) fn run(arguments: Arguments) -> anyhow::Result<()> {
         }
         let mut progress = (!is_terminal && !follow).then(Progress::new);
         let mut count = 0;
+        let filter = filter.as_deref().map(Filter::new).transpose()?;
+        let mut decoder = (!raw).then(Decoder::default);
         let mut wait = Duration::ZERO;
         let mut open_transactions = OpenTransactionWatch::default();
         let mut checked_at = Instant::now();
@@ -116,21 +139,33 @@ pub(super) fn run(arguments: Arguments) -> anyhow::Result<()> {
                     span(missed)
                 ));
             }
-            let count_before = count;
+            let mut has_seen_any = false;
             let mut printed = Ok(());
-            let flow = reader.visit(fetched, |partition, offset, record| {
-                printed = print(&mut out, format, partition, offset, record);
-                count += 1;
+            let mut visit = |partition, offset, record: &Record<'_>, decoded: DecodedParts| {
+                has_seen_any = true;
+                if filter.as_ref().is_none_or(|filter| filter.matches(record, &decoded)) {
+                    printed = print(&mut out, format, (partition, offset), record, decoded);
+                    count += 1;
+                }
                 let stops = printed.is_err() || Some(count) == limit;
                 if stops { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-            })?;
+            };
+            let flow = loop {
+                let flow = reader.visit_decoded(fetched.clone(), decoder.as_mut(), &mut visit)?;
+                let Some(decoder) = decoder.as_mut().filter(|it| it.is_waiting()) else {
+                    break flow;
+                };
+                if let Err(error) = decoder.load(admin).await {
+                    note(format_args!("warning: some records are printed as bytes: {error}"));
+                }
+            };
             printed?;
             if flow.is_break() {
                 break;
             }
             // A round ends when every leader has answered. So while records flow, no fetch may
             // wait, or an idle leader would hold up the busy ones.
-            wait = if count == count_before { IDLE_WAIT } else { Duration::ZERO };
+            wait = if has_seen_any { Duration::ZERO } else { IDLE_WAIT };
             if let Some(progress) = &mut progress {
                 let left = reader
                     .ends
@@ -193,18 +228,23 @@ fn span(offsets: &Range<i64>) -> String {
 fn print(
     out: &mut impl Write,
     format: Format,
-    partition: i32,
-    offset: i64,
+    (partition, offset): (i32, i64),
     record: &Record<'_>,
+    decoded: DecodedParts,
 ) -> io::Result<()> {
-    let value = record.value.unwrap_or_default();
+    let [key, value] = decoded.or_stored(record);
     let text = |bytes: Option<&[u8]>| bytes.map_or("-".to_owned(), escaped);
     match format {
-        Format::Raw => out.write_all(value).and_then(|()| out.write_all(b"\n")),
-        Format::Escaped => writeln!(out, "{}", escaped(value)),
+        Format::Raw => out.write_all(value.unwrap_or_default()).and_then(|()| out.write_all(b"\n")),
+        Format::Escaped => writeln!(out, "{}", escaped(value.unwrap_or_default())),
         Format::Json { partition_count } => {
             let record = StoredRecord::whole(partition, offset, record);
-            writeln!(out, "{}", json(&JsonLine { record, partition_count })?)
+            let DecodedParts { decoded_key, decoded_value } = decoded;
+            writeln!(
+                out,
+                "{}",
+                json(&JsonLine { record, partition_count, decoded_key, decoded_value })?
+            )
         }
         Format::Table => {
             let millis = record.timestamp.0;
@@ -217,14 +257,7 @@ fn print(
             );
             row(
                 out,
-                [
-                    partition.to_string(),
-                    offset.to_string(),
-                    time,
-                    text(record.key),
-                    headers,
-                    text(record.value),
-                ],
+                [partition.to_string(), offset.to_string(), time, text(key), headers, text(value)],
             )
         }
     }

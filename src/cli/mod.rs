@@ -13,6 +13,7 @@ mod logging;
 mod mirror;
 mod output;
 mod produce;
+mod schema;
 mod serve;
 mod service;
 mod settings;
@@ -54,6 +55,8 @@ enum Command {
     Produce(produce::Arguments),
     /// Print a topic's records
     Consume(consume::Arguments),
+    /// List, register, compare, check and delete schemas, and import another registry's
+    Schema(schema::Arguments),
     /// List, add and delete ACLs
     Acl(acl::Arguments),
     /// List, add and delete SCRAM users
@@ -96,6 +99,7 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Group(arguments) => group::run(arguments)?,
         Command::Produce(arguments) => produce::run(arguments)?,
         Command::Consume(arguments) => consume::run(arguments)?,
+        Command::Schema(arguments) => return schema::run(arguments),
         Command::Acl(arguments) => acl::run(arguments)?,
         Command::User(arguments) => user::run(arguments)?,
         Command::Mirror(arguments) => return mirror::run(arguments),

@@ -11,7 +11,8 @@ use tokio::sync::mpsc;
 use super::connect::{Options, assignment};
 use super::output::{count, note, size};
 use super::terminal::Progress;
-use crate::admin::{Data, NewRecord, RecordHeader, Writer};
+use crate::admin::{Admin, Data, Encoder, NewRecord, RecordHeader, Writer};
+use crate::schema::Part;
 
 /// The default of `socket.request.max.bytes`, so no broker takes a larger record by default.
 const MAX_RECORD_BYTES: u64 = 100 << 20;
@@ -24,6 +25,8 @@ pub(super) struct Arguments {
     topic: String,
     #[command(flatten)]
     source: Source,
+    #[command(flatten)]
+    schemas: Schemas,
     #[command(flatten)]
     options: Options,
 }
@@ -45,6 +48,39 @@ struct Source {
     /// [default: the one that a JSON line names, or else by the key, as in Kafka's Java client]
     #[arg(short, long, value_name = "N")]
     partition: Option<i32>,
+}
+
+#[derive(clap::Args)]
+struct Schemas {
+    /// Values are JSON, to be encoded with this subject's schema [default: TOPIC-value]
+    #[arg(long, value_name = "SUBJECT", num_args = 0..=1, require_equals = true)]
+    schema: Option<Option<String>>,
+    /// The version of that subject
+    #[arg(long, value_name = "N", default_value = "latest", requires = "schema")]
+    schema_version: String,
+    /// Which message of a Protobuf schema the values are [default: the first]
+    #[arg(long, value_name = "NAME", requires = "schema")]
+    message: Option<String>,
+    /// Keys are JSON, to be encoded with this subject's latest schema [default: TOPIC-key]
+    #[arg(long, value_name = "SUBJECT", num_args = 0..=1, require_equals = true)]
+    key_schema: Option<Option<String>>,
+}
+
+impl Schemas {
+    async fn encoders(self, admin: &Admin, topic: &str) -> anyhow::Result<Vec<Encoder>> {
+        let choices = [
+            (Part::Key, self.key_schema, "latest", None),
+            (Part::Value, self.schema, &*self.schema_version, self.message),
+        ];
+        let mut encoders = Vec::new();
+        for (part, subject, version, message) in choices {
+            if let Some(subject) = subject {
+                let subject = subject.unwrap_or_else(|| part.subject_for(topic));
+                encoders.push(Encoder::new(admin, part, (&subject, version), message).await?);
+            }
+        }
+        Ok(encoders)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -69,6 +105,7 @@ struct JsonLine {
 struct Target {
     partition_count: usize,
     has_warned: bool,
+    encoders: Vec<Encoder>,
 }
 
 impl Target {
@@ -98,11 +135,13 @@ impl Target {
 /// Records, and how much input they took.
 type Chunk = anyhow::Result<(Vec<NewRecord>, usize)>;
 
-pub(super) fn run(Arguments { topic, source, options }: Arguments) -> anyhow::Result<()> {
+pub(super) fn run(Arguments { topic, source, schemas, options }: Arguments) -> anyhow::Result<()> {
     options.run(async |admin, output| {
         let described = admin.topic(&topic).await?;
         described.require(source.partition.as_slice())?;
-        let mut target = Target { partition_count: described.partitions.len(), has_warned: false };
+        let encoders = schemas.encoders(admin, &topic).await?;
+        let mut target =
+            Target { partition_count: described.partitions.len(), has_warned: false, encoders };
         let mut writer = Writer::open(admin, &topic).await?;
         let mut progress = (!io::stdin().is_terminal()).then(Progress::new);
         if progress.is_none() {
@@ -160,7 +199,7 @@ impl Source {
                     return;
                 }
             };
-            records.push(record);
+            records.extend(record);
             bytes += length;
             if bytes >= CHUNK_BYTES || !input.buffer().contains(&b'\n') {
                 let chunk = (std::mem::take(&mut records), std::mem::take(&mut bytes));
@@ -171,13 +210,13 @@ impl Source {
         }
     }
 
-    /// The record of line `number`, and the bytes of input that it took.
+    /// The record of line `number`, if that has one, and the bytes of input that it took.
     fn next(
         &self,
         input: &mut impl BufRead,
         number: u64,
         target: &mut Target,
-    ) -> anyhow::Result<Option<(NewRecord, usize)>> {
+    ) -> anyhow::Result<Option<(Option<NewRecord>, usize)>> {
         let mut line = Vec::new();
         let mut input = input.take(MAX_RECORD_BYTES);
         let length = match self.input {
@@ -191,6 +230,11 @@ impl Source {
         ensure!(input.limit() > 0, "a record is longer than {}", size(MAX_RECORD_BYTES));
         if self.input != Input::Whole && line.ends_with(b"\n") {
             line.pop();
+        }
+        // Files of JSON often end with an empty line, and no schema has such a value.
+        if !target.encoders.is_empty() && self.input == Input::Lines && line.trim_ascii().is_empty()
+        {
+            return Ok(Some((None, length)));
         }
         let mut record = match (self.input, &self.key_separator) {
             (Input::Json, _) => {
@@ -214,6 +258,7 @@ impl Source {
         record.headers.extend(headers);
         record.key = record.key.or(self.key.as_ref().map(data));
         record.partition = self.partition.or(record.partition);
-        Ok(Some((record, length)))
+        target.encoders.iter().try_for_each(|encoder| encoder.encode(&mut record))?;
+        Ok(Some((Some(record), length)))
     }
 }

@@ -12,7 +12,9 @@ use super::cluster::ClusterConfig;
 use super::console::ConsoleConfig;
 use super::error::SettingError;
 use super::groups::GroupConfig;
+use super::http::HttpSecurity;
 use super::listeners::{self, ListenerConfig};
+use super::registry::RegistryConfig;
 use super::security::SecurityConfig;
 use super::sources::{Remarks, Sources};
 use super::table::*;
@@ -38,6 +40,8 @@ pub(crate) struct Config {
     pub(crate) security: SecurityConfig,
 
     pub(crate) console: ConsoleConfig,
+    pub(crate) http_security: HttpSecurity,
+    pub(crate) registry: RegistryConfig,
     /// The listeners for clients and other brokers.
     pub(crate) listeners: Vec<ListenerConfig>,
     pub(crate) controller_listener: Option<ListenerConfig>,
@@ -135,6 +139,8 @@ impl Config {
             log_level: LevelFilter::INFO,
             rack: values.get(BROKER_RACK),
             console: ConsoleConfig::new(&values, &listeners.clients, &cluster, &security)?,
+            http_security: HttpSecurity::new(&values, &listeners.clients, &cluster, &security)?,
+            registry: RegistryConfig::new(&values, cluster.is_broker)?,
             may_move_http_port: !values.is_given(HTTP_LISTENER) || cluster.shares_host(node_id),
             cluster,
             security,

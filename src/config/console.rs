@@ -70,7 +70,8 @@ impl ConsoleConfig {
             .iter()
             .map(|text| origin(text))
             .collect::<Result<_, _>>()?;
-        if needs_login && !origins.iter().all(|origin| origin.starts_with("https://")) {
+        let needs_tls = needs_login && !values.get(HTTP_CLEARTEXT_LOGIN_ENABLE);
+        if needs_tls && !origins.iter().all(|origin| origin.starts_with("https://")) {
             let why = "the console asks for passwords here, so each must begin with https://";
             return Err(SettingError::bad(CONSOLE_ORIGINS, why));
         }

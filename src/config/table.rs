@@ -91,7 +91,7 @@ settings! {
     INTER_BROKER_LISTENER_NAME: Option<String> = unset("inter.broker.listener.name", Text,
         "The listener for replication between brokers. The default is PLAINTEXT if there is such a listener, and otherwise the first.");
     HTTP_LISTENER: Option<String> = broker("http.listener", Text, "127.0.0.1:9644",
-        "The `HOST:PORT` of the HTTP server for the web console, Prometheus metrics (`/metrics`) and health checks (`/healthz`, `/readyz`, `/insyncz`). An empty value disables it. If the port is taken, the node takes a free one and logs a warning, provided that this setting is at its default or another controller of the cluster is on the same host.");
+        "The `HOST:PORT` of the HTTP server for the web console, the schema registry, Prometheus metrics (`/metrics`) and health checks (`/healthz`, `/readyz`, `/insyncz`). An empty value disables it. If the port is taken, the node takes a free one and logs a warning, provided that this setting is at its default or another controller of the cluster is on the same host.");
     METRICS_MAX_SERIES: usize = broker("metrics.max.series", Int(0), "100000",
         "The maximum number of series for topics, partitions, groups and clients in one Prometheus scrape, which bounds cardinality. [monitoring.md](monitoring.md#the-number-of-series) says which are left out.");
     TELEMETRY_MAX_BYTES: usize = broker("telemetry.max.bytes", Int(1), "1048576",
@@ -108,6 +108,22 @@ settings! {
         "Verify the CRC checksum of batches read from disk before sending them to a consumer. `false` leaves that to the consumer, as Kafka does, and [reads a backlog faster](storage.md#checks-on-reading).");
     MAX_INCREMENTAL_FETCH_SESSION_CACHE_SLOTS: usize = broker("max.incremental.fetch.session.cache.slots", Int(0), "1000",
         "The maximum number of incremental fetch sessions. Further consumers fetch without a session.");
+    HTTP_LOGIN_LISTENER_NAMES: Vec<String> = unset("http.login.listener.names", List(&[]),
+        "The listeners whose users can [log in over HTTP](security.md#the-http-listener), and whose certificate it presents. The default is every listener that requires authentication, leaving out the inter-broker listener if there is another.");
+    HTTP_CLEARTEXT_LOGIN_ENABLE: bool = broker("http.cleartext.login.enable", Bool, "false",
+        "Accept passwords and tokens from other machines over HTTP without TLS, where anyone on the network can read them.");
+
+    // The schema registry
+    SCHEMA_REGISTRY_ENABLE: bool = broker("schema.registry.enable", Bool, "true",
+        "Serve the [schema registry](schemas.md) under `/registry` on `http.listener`.");
+    SCHEMA_REGISTRY_LISTENER: Option<String> = unset("schema.registry.listener", Text,
+        "A `HOST:PORT` at whose root the registry is served too, such as `:8081`. It has the same TLS and logins as `http.listener`.");
+    SCHEMA_REGISTRY_MAX_SCHEMA_BYTES: usize = broker("schema.registry.max.schema.bytes", Between(1, 4 << 20), "1048576",
+        "The maximum size of one schema.");
+    SCHEMA_REGISTRY_MAX_VERSIONS: usize = broker("schema.registry.max.versions", Int(0), "200000",
+        "The maximum number of versions in all subjects together, counting those that are soft-deleted.");
+    SCHEMA_REGISTRY_MAX_BYTES: usize = broker("schema.registry.max.bytes", Long(0), "268435456",
+        "The maximum size of all versions together. Each broker that is asked for a schema keeps all of them in memory.");
 
     // The console
     CONSOLE_ENABLE: bool = broker("console.enable", Bool, "true",
@@ -115,7 +131,7 @@ settings! {
     CONSOLE_LISTENER_NAME: Option<String> = unset("console.listener.name", Text,
         "The listener through which the console calls brokers. Users log in to the console with that listener's credentials. If any listener requires authentication, the default is a listener with SASL.");
     CONSOLE_ORIGINS: Vec<String> = unset("console.origins", List(&[]),
-        "The URLs, other than localhost, at which browsers may open the console, as a list of `http://HOST:PORT` or `https://HOST`. If the console requires a login, only `https://` is accepted.");
+        "The URLs, other than localhost, at which browsers may open the console, as a list of `http://HOST:PORT` or `https://HOST`. A console with a login needs none to be opened over its own TLS, and accepts only `https://` here.");
 
     // Storage
     LOG_DIRS: Vec<String> = unset("log.dirs", List(&[]),
@@ -383,6 +399,18 @@ settings! {
     REMOTE_LOG_DELETE_ON_DISABLE: bool = topic("remote.log.delete.on.disable", "", Bool, "false",
         "Allow turning `remote.storage.enable` off, which deletes the topic's records in the bucket.");
 
+    // Per topic: schemas
+    KEY_SCHEMA_VALIDATION: bool = topic("confluent.key.schema.validation", "", Bool, "false",
+        "Reject a record whose key does not name a schema of the topic's subject. See [validation](schemas.md#validation).");
+    VALUE_SCHEMA_VALIDATION: bool = topic("confluent.value.schema.validation", "", Bool, "false",
+        "The same for the record's value.");
+    KEY_SUBJECT_NAME_STRATEGY: String = topic("confluent.key.subject.name.strategy", "", OneOf(SUBJECT_NAME_STRATEGIES), SUBJECT_NAME_STRATEGIES[0],
+        "How the subject for keys is named: `TOPIC-key`, after the record's type, or `TOPIC-TYPE`.");
+    VALUE_SUBJECT_NAME_STRATEGY: String = topic("confluent.value.subject.name.strategy", "", OneOf(SUBJECT_NAME_STRATEGIES), SUBJECT_NAME_STRATEGIES[0],
+        "The same for values, with `TOPIC-value`.");
+    SCHEMA_VALIDATION_MODE: String = topic("schema.validation.mode", "", OneOf(&["id", "record"]), "id",
+        "Where keys or values are validated: `id` checks which schema they name, and `record` also decodes them with it.");
+
     // Per topic: the rest of Kafka's
     SEGMENT_INDEX_BYTES: i64 = topic("segment.index.bytes", "log.index.size.max.bytes", Int(4), "10485760",
         "The size of a segment's offset index.").inert(NO_SEGMENTS);
@@ -397,6 +425,12 @@ settings! {
     MAX_DECOMPRESSED_MESSAGE_BYTES: i64 = topic("max.decompressed.message.bytes", "max.decompressed.message.bytes", Int(1), "2147483639",
         "The maximum size of a record after decompression.").fixed("the limit is 128 MiB for a whole batch");
 }
+
+pub(super) const SUBJECT_NAME_STRATEGIES: &[&str] = &[
+    "io.confluent.kafka.serializers.subject.TopicNameStrategy",
+    "io.confluent.kafka.serializers.subject.RecordNameStrategy",
+    "io.confluent.kafka.serializers.subject.TopicRecordNameStrategy",
+];
 
 pub(super) fn all_settings() -> impl Iterator<Item = &'static Setting> {
     SETTINGS.iter().chain(SECURITY)

@@ -5,12 +5,16 @@ use std::time::Duration;
 use super::key::{Key, SettingType};
 use super::table::*;
 use super::tiering::SAME_AS_TOTAL;
-use super::{Config, DynamicConfig, Overrides, ThrottledReplicas, Tiering};
+use super::{
+    Config, DynamicConfig, Overrides, SchemaRules, SubjectStrategy, ThrottledReplicas, Tiering,
+};
 use crate::protocol::batch::{BatchRules, Codec, CompressionLevels, TimestampType};
 
 #[derive(Debug)]
 pub(crate) struct TopicConfig {
     pub(crate) batch_rules: BatchRules,
+    /// `None` unless keys or values are validated.
+    pub(crate) schema_rules: Option<SchemaRules>,
     /// `flush.messages`
     pub(crate) flush_messages: u64,
     /// `flush.ms`
@@ -65,6 +69,16 @@ impl TopicValues<'_> {
         key.read(&winner.map(|layer| layer.value()).unwrap_or_default())
     }
 
+    fn schema_rules(&self) -> Option<SchemaRules> {
+        let strategy = |switch, class| {
+            self.get::<bool>(switch).then(|| SubjectStrategy::of_class(&self.get::<String>(class)))
+        };
+        let key = strategy(KEY_SCHEMA_VALIDATION, KEY_SUBJECT_NAME_STRATEGY);
+        let value = strategy(VALUE_SCHEMA_VALIDATION, VALUE_SUBJECT_NAME_STRATEGY);
+        key.or(value)?;
+        Some(SchemaRules { key, value, decodes: self.get(SCHEMA_VALIDATION_MODE) == "record" })
+    }
+
     /// `total` has no limits for a topic that is not cleaned by age or size.
     fn tiering(&self, total: Retention) -> Tiering {
         // The value `inherit` stands for the limit in `from`, and any other negative one for none.
@@ -114,6 +128,7 @@ impl Config {
                 max_past_ms: values.get(MESSAGE_TIMESTAMP_BEFORE_MAX_MS),
                 max_future_ms: values.get(MESSAGE_TIMESTAMP_AFTER_MAX_MS),
             },
+            schema_rules: values.schema_rules(),
             flush_messages: values.get(FLUSH_MESSAGES),
             flush_interval: values.get(FLUSH_MS),
             throttled: [

@@ -13,6 +13,7 @@ use crate::base::env::{Env, Listener};
 use crate::base::types::Address;
 use crate::cluster::metadata::{Broker, METADATA_LEVEL};
 use crate::config::{Config, ListenerConfig};
+use crate::server::http::HttpListeners;
 
 /// During a quick start, clients wait in the accept queue. Once a start has taken this long, their
 /// connections are closed, so that they try another broker.
@@ -21,7 +22,7 @@ const TURN_AWAY_AFTER: Duration = Duration::from_secs(1);
 pub(super) struct Listeners {
     pub(super) clients: Vec<Box<dyn Listener>>,
     pub(super) controller: Option<Box<dyn Listener>>,
-    pub(super) http: Option<Box<dyn Listener>>,
+    pub(super) http: HttpListeners,
 }
 
 impl Listeners {
@@ -42,7 +43,7 @@ impl Listeners {
         let mut listeners = Self {
             clients: config.listeners.iter().map(kafka).collect::<Result<_, _>>()?,
             controller: None,
-            http: None,
+            http: HttpListeners::default(),
         };
         if let Some(listener) = &config.controller_listener
             && config.cluster.is_controller
@@ -59,7 +60,12 @@ impl Listeners {
                 tracing::warn!(http = %listener.local_address(), "{error}; serving HTTP on a free port");
                 Ok(listener)
             });
-            listeners.http = Some(listener?);
+            listeners.http.main = Some(listener?);
+        }
+        if let Some(address) = &config.registry.listener {
+            // Its clients must not use up the descriptors for health checks.
+            listeners.http.registry =
+                Some(listen(address, &[&clients], "schema.registry.listener")?);
         }
         Ok(listeners)
     }

@@ -52,6 +52,7 @@ use crate::coordinator::share::{ShareStates, StateClient};
 use crate::coordinator::txn::{self, MarkerSender, MarkerWriter, Transactions};
 use crate::mirror::Mirrors;
 use crate::partition::PartitionManager;
+use crate::registry::Registry;
 use crate::server::Server;
 use crate::server::http;
 use crate::server::http::metrics::{BrokerSources, Scraper};
@@ -125,7 +126,7 @@ impl Node {
         let mut node = Self {
             kafka_addresses: listeners.clients.iter().map(|listener| bound(&**listener)).collect(),
             controller_address: listeners.controller.as_deref().map(bound),
-            http_address: listeners.http.as_deref().map(bound),
+            http_address: listeners.http.main.as_deref().map(bound),
             dirs: Vec::new(),
             restart: CancellationToken::new(),
             scraper: Arc::new(Scraper::new(env.clone(), config.clone(), metrics.clone())),
@@ -145,16 +146,9 @@ impl Node {
             dirs: Arc::default(),
             stopping: node.stopping.clone(),
         };
-        if let Some(listener) = listeners.http.take() {
-            let credentials = &node.security.listeners.credentials;
-            let console = crate::server::http::console::routes(
-                &node.env,
-                &node.config,
-                credentials,
-                &node.kafka_addresses,
-            );
-            node.tasks.spawn("the HTTP listener", http::serve(listener, status.clone(), console));
-        }
+        let kafka_listeners = (&node.security.listeners, &node.kafka_addresses[..]);
+        let http = std::mem::take(&mut listeners.http);
+        http.serve(&node.env, status.clone(), kafka_listeners, &node.metrics, &node.tasks);
         node.tasks.spawn("the metrics upkeep", run_metrics_upkeep(node.metrics.clone()));
 
         let tasks = node.tasks.clone();
@@ -331,6 +325,7 @@ impl Node {
             transactions,
             share_states,
             mirrors,
+            registry: services.registry.clone(),
             backups: services.backups.clone(),
             client_instances: services.client_instances.clone(),
             broker_client: BrokerClient::new(env.clone(), self.config.clone()),
@@ -422,7 +417,11 @@ impl Node {
             (partitions.clone(), groups.clone()),
             tasks,
         );
-        Coordinators { groups, transactions, markers, shares, mirrors, backups }
+        let cluster = (controller_client.clone(), partitions.clone());
+        let registry =
+            Registry::new(env.clone(), config.clone(), cluster, &self.metrics, tasks.clone());
+        let registry = Arc::new(registry);
+        Coordinators { groups, transactions, markers, shares, mirrors, registry, backups }
     }
 
     /// The store of the Raft log, if this node is a controller. It is in the first data directory.

@@ -1,5 +1,5 @@
 //! Kafka's wire format: frames (`wire`), record batches (`batch`), the metrics that clients push
-//! (`otlp`), and what klamm adds to the protocol (`extensions`, `queues`, `mirror`).
+//! (`otlp`), and what klamm adds to the protocol (`extensions`, and the messages in the other files).
 //!
 //! The kafka-protocol crate encodes and decodes the messages. klamm works around it in the places
 //! below. Each has tests that fail if the crate stops behaving as the workaround expects.
@@ -18,4 +18,5 @@ pub(crate) mod extensions;
 pub(crate) mod mirror;
 pub(crate) mod otlp;
 pub(crate) mod queues;
+pub(crate) mod registry;
 pub(crate) mod wire;

@@ -1,4 +1,5 @@
-//! Downloads a small document, such as a JWKS, from a `file:`, `http:` or `https:` URL.
+//! Downloads small documents: a JWKS from a `file:`, `http:` or `https:` URL, and the answers of another
+//! schema registry.
 //!
 //! hyper-util's client makes the requests. It is given connections from the environment's network,
 //! secured with klamm's own truststore rules. It follows no redirects, so this module does.
@@ -10,20 +11,20 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail, ensure};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Empty, Limited};
-use hyper::{Request, Uri, header};
-use hyper_util::client::legacy::Client;
+use hyper::{Request, StatusCode, Uri, header};
 use hyper_util::client::legacy::connect::{Connected, Connection};
+use hyper_util::client::legacy::{Client, ResponseFuture};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use rustls::ClientConfig;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::{Instant, timeout_at};
 use tokio_rustls::TlsConnector;
 
-use super::keystore;
 use super::verifier::NodeVerifier;
+use super::{Tls, keystore};
 use crate::base::env::Env;
 use crate::base::types::Address;
-use crate::config::TrustSource;
+use crate::config::{Secret, TrustSource};
 
 const MAX_BYTES: usize = 1 << 20;
 const MAX_REDIRECTS: usize = 5;
@@ -55,13 +56,7 @@ impl Source {
             matches!(uri.scheme_str(), Some("http" | "https")),
             "it must begin with file:, http: or https:"
         );
-        let provider = Arc::new(super::suites::algorithms());
-        let verifier = NodeVerifier::new(Arc::new(keystore::trust(trust)?), &provider, true);
-        let config = ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()?
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(verifier));
-        Ok(Self::Web { uri, tls: Arc::new(config.with_no_client_auth()).into() })
+        Ok(Self::Web { uri, tls: connector(trust)? })
     }
 
     pub(super) async fn get(&self, env: &Env) -> anyhow::Result<Vec<u8>> {
@@ -83,6 +78,62 @@ impl Source {
         }
         bail!("it redirects more than {MAX_REDIRECTS} times")
     }
+}
+
+/// Reads the truststore, so it blocks.
+fn connector(trust: &TrustSource) -> anyhow::Result<TlsConnector> {
+    let provider = Arc::new(super::suites::algorithms());
+    let verifier = NodeVerifier::new(Arc::new(keystore::trust(trust)?), &provider, true);
+    let config = ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier));
+    Ok(Arc::new(config.with_no_client_auth()).into())
+}
+
+/// A server that is asked many times, over connections that are kept. It follows no redirects, which
+/// could take its credentials elsewhere.
+pub(crate) struct Site {
+    get: Box<dyn Fn(Request<Empty<Bytes>>) -> ResponseFuture>,
+    authorization: Option<Secret>,
+}
+
+impl Site {
+    /// Without `tls`, the system's CAs verify the server. This blocks.
+    pub(crate) fn new(
+        env: Env,
+        tls: Option<&Tls>,
+        authorization: Option<Secret>,
+    ) -> anyhow::Result<Self> {
+        let tls = match tls.and_then(Tls::client) {
+            Some(config) => config.into(),
+            None => connector(&TrustSource::System)?,
+        };
+        let connector =
+            tower::service_fn(move |uri| Box::pin(connect(env.clone(), tls.clone(), uri)));
+        let client = Client::builder(TokioExecutor::new()).build(connector);
+        Ok(Self { get: Box::new(move |request| client.request(request)), authorization })
+    }
+
+    /// The status and the body, which may have `max_bytes`.
+    pub(crate) async fn get(
+        &self,
+        url: &str,
+        max_bytes: usize,
+    ) -> anyhow::Result<(StatusCode, Bytes)> {
+        let mut request = get_request(&url.parse()?);
+        if let Some(authorization) = &self.authorization {
+            request = request.header(header::AUTHORIZATION, authorization.reveal());
+        }
+        let response = (self.get)(request.body(Empty::new())?).await?;
+        let status = response.status();
+        let body = Limited::new(response.into_body(), max_bytes).collect().await;
+        Ok((status, body.map_err(|error| anyhow!(error))?.to_bytes()))
+    }
+}
+
+fn get_request(uri: &Uri) -> hyper::http::request::Builder {
+    Request::get(uri).header(header::ACCEPT, "application/json").header(header::USER_AGENT, "klamm")
 }
 
 fn has_tls(uri: &Uri) -> bool {
@@ -150,11 +201,7 @@ async fn request(env: &Env, uri: &Uri, tls: &TlsConnector) -> anyhow::Result<Ans
     let connector = tower::service_fn(move |uri| Box::pin(connect(env.clone(), tls.clone(), uri)));
     // Downloads are rare, so no connection is kept.
     let client = Client::builder(TokioExecutor::new()).pool_max_idle_per_host(0).build(connector);
-    let request = Request::get(uri)
-        .header(header::ACCEPT, "application/json")
-        .header(header::USER_AGENT, "klamm")
-        .body(Empty::<Bytes>::new())?;
-    let response = client.request(request).await?;
+    let response = client.request(get_request(uri).body(Empty::<Bytes>::new())?).await?;
     if response.status().is_redirection()
         && let Some(location) = response.headers().get(header::LOCATION)
     {

@@ -9,6 +9,7 @@
 //! | `trust`, `chain`, `version_one`, `verifier` | Verifying a peer's certificate |
 //! | `subject`, `mapping` | From a client's certificate to its principal |
 //! | `sasl` | The server side of PLAIN, SCRAM, OAUTHBEARER and GSSAPI |
+//! | `single_step` | Passwords and tokens that come over HTTP |
 //! | `client_login` | What this process logs in with elsewhere |
 //! | `kerberos` | Both sides of GSSAPI, and Kerberos's files |
 //! | `scram` | SCRAM's stored credentials and messages |
@@ -38,6 +39,7 @@ mod reconfigure;
 mod refusal;
 mod sasl;
 pub(crate) mod scram;
+mod single_step;
 mod subject;
 mod suites;
 mod tls;
@@ -57,12 +59,14 @@ use ring::rand::{SecureRandom, SystemRandom};
 use crate::base::env::{Env, Tasks};
 use crate::config::{Config, ListenerSecurity};
 pub(crate) use client_login::ClientLogin;
+pub(crate) use download::Site;
 pub(crate) use kerberos::Initiator;
 use kerberos::ReplayCache;
 pub(crate) use portable::without_files;
 pub(crate) use reconfigure::Listeners;
 pub(crate) use refusal::explain;
 pub(crate) use sasl::{Exchange, Refused, Sasl, SaslStep};
+pub(crate) use single_step::{Proof, Proven};
 pub(crate) use tls::Tls;
 
 /// Who a caller is, in the form that ACLs use: `User:NAME`.

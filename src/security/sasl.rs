@@ -23,7 +23,7 @@ const UNKNOWN_TOKEN: &str = "there is no such delegation token, or this node's \
 
 pub(crate) struct Sasl {
     pub(crate) config: SaslConfig,
-    env: Env,
+    pub(super) env: Env,
     issuer: Option<Arc<Issuer>>,
     acceptor: Option<Arc<Acceptor>>,
     replays: Arc<Mutex<ReplayCache>>,

@@ -55,6 +55,8 @@ pub(super) struct Prepared {
 #[derive(Default)]
 struct Loaded {
     server: Option<Arc<ServerConfig>>,
+    /// The same, except that it also admits a client without a certificate.
+    http_server: Option<Arc<ServerConfig>>,
     client: Option<Arc<ClientConfig>>,
     /// A client that presents no certificate. See [`Tls::user_client`].
     user_client: Option<Arc<ClientConfig>>,
@@ -79,6 +81,11 @@ impl Tls {
 
     pub(crate) fn server(&self) -> Option<Arc<ServerConfig>> {
         self.loaded.read().server.clone()
+    }
+
+    /// Health checks and users with passwords have no certificate, so HTTP only asks for one.
+    pub(crate) fn http_server(&self) -> Option<Arc<ServerConfig>> {
+        self.loaded.read().http_server.clone()
     }
 
     pub(crate) fn client(&self) -> Option<Arc<ClientConfig>> {
@@ -222,17 +229,20 @@ impl Loaded {
         if usage.serves
             && let Some(resolver) = resolver.clone()
         {
-            let verifier = if config.client_auth == ClientAuth::None {
-                WebPkiClientVerifier::no_client_auth()
-            } else {
-                let is_mandatory = config.client_auth == ClientAuth::Required;
-                Arc::new(ClientVerifier::new(trust.clone(), &provider, is_mandatory))
+            let server = |is_mandatory| {
+                let verifier = if asks_for_certificates {
+                    Arc::new(ClientVerifier::new(trust.clone(), &provider, is_mandatory))
+                } else {
+                    WebPkiClientVerifier::no_client_auth()
+                };
+                let server = ServerConfig::builder_with_provider(provider.clone())
+                    .with_protocol_versions(&versions)?
+                    .with_client_cert_verifier(verifier)
+                    .with_cert_resolver(resolver.clone());
+                anyhow::Ok(Some(Arc::new(server)))
             };
-            let server = ServerConfig::builder_with_provider(provider.clone())
-                .with_protocol_versions(&versions)?
-                .with_client_cert_verifier(verifier)
-                .with_cert_resolver(resolver);
-            loaded.server = Some(Arc::new(server));
+            loaded.server = server(config.client_auth == ClientAuth::Required)?;
+            loaded.http_server = server(false)?;
         }
         if let Some(key) = &own_key {
             loaded.own_certificate = key.cert.first().cloned();

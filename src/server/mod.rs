@@ -70,6 +70,7 @@ impl Server {
         stopping: CancellationToken,
     ) -> Self {
         let labels = &[("listener", name)];
+        let (logins, failed_logins) = login_counters(metrics, name);
         Self {
             name: name.into(),
             endpoint,
@@ -95,16 +96,8 @@ impl Server {
                 "Waits that quotas have imposed on connections.",
                 labels,
             ),
-            logins: metrics.counter(
-                "klamm_logins_total",
-                "Logins by SASL or by a certificate.",
-                labels,
-            ),
-            failed_logins: metrics.counter(
-                "klamm_failed_logins_total",
-                "Failed TLS handshakes and SASL logins.",
-                labels,
-            ),
+            logins,
+            failed_logins,
             received_bytes: metrics.counter(
                 "klamm_received_bytes_total",
                 "Bytes of requests.",
@@ -195,4 +188,17 @@ impl Server {
         }
         connection::serve(&self, &peer, socket, login_deadline).await;
     }
+}
+
+/// The counters of a listener's successful logins, and of its failed ones.
+fn login_counters(metrics: &Metrics, listener: &str) -> (Counter, Counter) {
+    let labels = &[("listener", listener)];
+    (
+        metrics.counter("klamm_logins_total", "Logins by SASL or by a certificate.", labels),
+        metrics.counter(
+            "klamm_failed_logins_total",
+            "Failed TLS handshakes and SASL logins.",
+            labels,
+        ),
+    )
 }

@@ -2,17 +2,14 @@
 //! under `auto.create.topics.enable`, a coordinator's internal topic at its first use, and the internal
 //! topics of a Streams group.
 
+use kafka_protocol::messages::CreateTopicsResponse;
 use kafka_protocol::messages::create_topics_request::CreatableTopic;
-use kafka_protocol::messages::{ApiKey, CreateTopicsRequest, CreateTopicsResponse};
-use kafka_protocol::protocol::Decodable;
+use tokio::time::timeout;
 
-use crate::api::reply::Encoded;
 use crate::api::services::{CONTROLLER_CALL_TIMEOUT, Services};
 use crate::base::internal_topics::SHARE_STATE_TOPIC;
 use crate::cluster::controller_client::creatable_topic;
 use crate::cluster::quorum::calls::Sender;
-
-const CREATE_TOPICS_VERSION: i16 = 4;
 
 impl Services {
     /// Creates topics with this broker's defaults. Returns the controller's reply, or an empty one
@@ -34,15 +31,10 @@ impl Services {
         sender: Option<Sender>,
         topics: Vec<CreatableTopic>,
     ) -> CreateTopicsResponse {
-        let request = CreateTopicsRequest::default().with_topics(topics);
-        let created = async {
-            let Encoded(body) = Encoded::new(&request, CREATE_TOPICS_VERSION)?;
-            let api = ApiKey::CreateTopics;
-            let reply =
-                self.forward(sender, api, CREATE_TOPICS_VERSION, body, CONTROLLER_CALL_TIMEOUT);
-            CreateTopicsResponse::decode(&mut reply.await?, CREATE_TOPICS_VERSION)
-        };
-        created.await.unwrap_or_default()
+        let created = self.controller_client.create_topics(sender, topics, CONTROLLER_CALL_TIMEOUT);
+        let Ok((response, version)) = created.await else { return CreateTopicsResponse::default() };
+        let _ = timeout(CONTROLLER_CALL_TIMEOUT, self.partitions.view_at(version)).await;
+        response
     }
 
     /// Creates a coordinator's topic. It is still missing afterwards if no controller has answered.

@@ -105,6 +105,8 @@ rules! {
     FenceSweptObjects,
     /// A cluster leaves a folder in which it finds another's snapshot.
     LeaveSharedFolder,
+    /// A schema's id is acknowledged only once its record is committed.
+    CommitSchemasFirst,
 }
 
 #[cfg(test)]

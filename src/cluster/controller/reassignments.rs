@@ -2,7 +2,9 @@
 
 use super::partitions::{AssignedBy, PartitionChange};
 use super::{MetadataDelta, TopicError};
-use crate::base::internal_topics::{CoordinatorType, INTERNAL_TOPICS, InternalTopic};
+use crate::base::internal_topics::{
+    CoordinatorType, INTERNAL_TOPICS, InternalTopic, OFFSETS_TOPIC, SCHEMAS_TOPIC,
+};
 use crate::base::types::BrokerId;
 use crate::cluster::metadata::Broker;
 
@@ -51,6 +53,8 @@ impl MetadataDelta {
     /// The replication factor that a coordinator's internal topic should have, given enough
     /// brokers: the highest in any broker's settings. `None` for any other topic.
     pub(crate) fn internal_replicas(&self, topic: &str) -> Option<usize> {
+        // The schema registry's topic has as many replicas as that of the groups' offsets.
+        let topic = if topic == SCHEMAS_TOPIC { OFFSETS_TOPIC } else { topic };
         let setting: fn(&Broker) -> usize = match InternalTopic::named(topic)?.coordinator {
             CoordinatorType::Group => |broker| broker.offsets_replicas,
             CoordinatorType::Transaction => |broker| broker.transactions_replicas,
@@ -67,7 +71,7 @@ impl MetadataDelta {
         if self.disks.is_cordoned(&self.image, newcomer) {
             return;
         }
-        for InternalTopic { name, .. } in INTERNAL_TOPICS {
+        for name in INTERNAL_TOPICS.iter().map(|topic| topic.name).chain([SCHEMAS_TOPIC]) {
             let Some(topic) = self.image.topic(name).cloned() else { continue };
             let Some(replication_factor) = self.internal_replicas(name) else { continue };
             for (id, state) in topic.partitions_by_id() {

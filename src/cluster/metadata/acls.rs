@@ -40,6 +40,9 @@ pub(crate) enum Operation {
 
 /// The name of the only resource of the kind `Cluster`.
 pub(crate) const CLUSTER_NAME: &str = "kafka-cluster";
+/// The ACLs of a schema registry's subject are those of a topic with this before the subject's name.
+/// Kafka's tools know no other kind of resource, and no real topic has a slash in its name.
+pub(crate) const SUBJECT_PREFIX: &str = "/subjects/";
 /// Matches everything, as a literal resource name, a principal's name or a host.
 pub(crate) const WILDCARD: &str = "*";
 

@@ -3,6 +3,8 @@
 //! They are Protocol Buffers, sent as `PrivateApi::Controller`. Nodes of different releases read
 //! them, so add fields and never reuse a tag.
 
+use std::net::Ipv4Addr;
+
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -11,12 +13,14 @@ use prost::{Enumeration, Message, Oneof};
 
 use crate::base::clock::Consensus;
 use crate::base::types::{ClusterId, Timestamp};
-use crate::cluster::access::Privilege;
+use crate::cluster::access::{Identity, Privilege};
 use crate::cluster::client::Connection;
 use crate::cluster::controller::{DiskReport, IsrProposal, LogEnd, TierCall};
 use crate::cluster::metadata::stored::{PartitionKey, StoredRecord};
 use crate::cluster::metadata::{BrokerState, Changes};
+use crate::config::SecurityConfig;
 use crate::protocol::extensions::PrivateApi;
+use crate::security::Principal;
 
 /// A heartbeat that reaches a standby controller waits this long for it to become the active one.
 pub(crate) const STANDBY_WAIT: Duration = Duration::from_secs(1);
@@ -322,5 +326,29 @@ impl Reply {
     /// `None` on success. The getter that prost generates, `refusal()`, cannot say that.
     pub(crate) fn refused(&self) -> Option<Refusal> {
         self.refusal.map(|_| self.refusal())
+    }
+}
+
+impl Sender {
+    pub(crate) fn of(identity: &Identity, client_id: &str) -> Self {
+        Self {
+            user: identity.principal.name().to_owned(),
+            host: identity.host.to_string(),
+            listener: identity.listener.to_string(),
+            privilege: identity.privilege.into(),
+            client_id: client_id.to_owned(),
+            is_delegated: identity.principal.is_delegated,
+        }
+    }
+
+    /// ACLs apply if either the forwarding broker or this node, by `own`, has an authorizer.
+    pub(crate) fn identity(&self, own: &SecurityConfig) -> Identity {
+        let principal = Principal::user(&self.user).with_delegation(self.is_delegated);
+        let privilege = match self.privilege() {
+            Privilege::NoAuthorizer => Privilege::of(&principal, own),
+            by_the_broker => by_the_broker,
+        };
+        let host = self.host.parse().unwrap_or(Ipv4Addr::UNSPECIFIED.into());
+        Identity { principal, host, listener: self.listener.as_str().into(), privilege }
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{Partition, PartitionError};
 use crate::base::types::{Offset, Timestamp};
+use crate::config::TopicConfig;
 use crate::protocol::batch::{Batch, BatchError, Header, TimestampType};
 use crate::protocol::wire::Lease;
 use crate::storage::{AppendOrigin, Appended, LogError, SyncPolicy};
@@ -22,6 +23,11 @@ impl Partition {
     /// Validates a producer's batch against the topic's settings. Returns the batch to append.
     pub(crate) fn admit(&self, batch: Batch, now: Timestamp) -> Result<Batch, BatchError> {
         self.config.batch_rules.admit(batch, now)
+    }
+
+    /// The topic's settings.
+    pub(crate) fn config(&self) -> &TopicConfig {
+        &self.config
     }
 
     pub(crate) fn check_writable(&self) -> Result<(), PartitionError> {

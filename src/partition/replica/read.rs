@@ -54,6 +54,11 @@ impl Partition {
         }
     }
 
+    /// Compaction may have dropped the tombstones before this offset.
+    pub(crate) fn tombstone_horizon(&self) -> Offset {
+        self.log.offsets().cleanup.tombstone_horizon
+    }
+
     /// For after a read from disk. Fails if the leader epoch has ended, since a truncation may then
     /// have replaced the records. Also fails if `from` has left the disk meanwhile, and the caller
     /// should then look for it in the remote tier.

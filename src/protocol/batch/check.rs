@@ -1,6 +1,6 @@
 //! Decides whether a producer's batch may enter a topic, in one pass over its records.
 
-use super::{Batch, BatchError, Codec, CompressionLevels, RecordFault};
+use super::{Batch, BatchError, Codec, CompressionLevels, Record, RecordFault};
 use crate::base::types::{Offset, Timestamp};
 
 /// The most bad records of one batch that are reported to its producer.
@@ -28,7 +28,17 @@ pub(crate) struct BatchRules {
 impl BatchRules {
     /// Checks `batch` and returns it as the topic stores it. The checks come in Kafka's order, so
     /// that a batch with several faults gets the same error.
-    pub(crate) fn admit(&self, mut batch: Batch, now: Timestamp) -> Result<Batch, BatchError> {
+    pub(crate) fn admit(&self, batch: Batch, now: Timestamp) -> Result<Batch, BatchError> {
+        self.admit_checking(batch, now, |_| None)
+    }
+
+    /// The same with a further check of each record, which then needs no decompression of its own.
+    pub(crate) fn admit_checking(
+        &self,
+        mut batch: Batch,
+        now: Timestamp,
+        check: impl FnMut(&Record<'_>) -> Option<RecordFault>,
+    ) -> Result<Batch, BatchError> {
         if batch.header.base_offset() != Offset(0) {
             return Err(BatchError::Invalid("its base offset must be 0"));
         }
@@ -42,7 +52,7 @@ impl BatchRules {
         // A batch that a tool has copied from another cluster may still be flagged as
         // LogAppendTime.
         batch.header.clear_log_append_time();
-        let latest = self.check_records(&batch, now)?;
+        let latest = self.check_records(&batch, now, check)?;
         match self.timestamp_type {
             // Some clients leave the maximum timestamp unset, and lookups by time depend on it.
             TimestampType::CreateTime => batch.header.set_max_timestamp(latest),
@@ -86,7 +96,12 @@ impl BatchRules {
     }
 
     /// Returns the latest time of any record.
-    fn check_records(&self, batch: &Batch, now: Timestamp) -> Result<Timestamp, BatchError> {
+    fn check_records(
+        &self,
+        batch: &Batch,
+        now: Timestamp,
+        mut check: impl FnMut(&Record<'_>) -> Option<RecordFault>,
+    ) -> Result<Timestamp, BatchError> {
         let allowed = match self.timestamp_type {
             TimestampType::CreateTime => {
                 now.0.saturating_sub(self.max_past_ms)..=now.0.saturating_add(self.max_future_ms)
@@ -105,6 +120,8 @@ impl BatchRules {
             } else if !allowed.contains(&record.timestamp.0) && record.timestamp != Timestamp::NONE
             {
                 Some(RecordFault::TimeOutOfRange(record.timestamp))
+            } else if faults.len() < MAX_FAULTS {
+                check(&record)
             } else {
                 None
             };

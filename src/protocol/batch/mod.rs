@@ -47,16 +47,19 @@ pub(crate) enum BatchError {
     Records(Vec<(i32, RecordFault)>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum RecordFault {
     #[error("has no key, which a compacted topic needs")]
     NullKey,
     #[error("has the timestamp {0}, which is outside the bounds of the topic")]
     TimeOutOfRange(Timestamp),
+    /// The topic validates schemas. The text goes on from "The record".
+    #[error("{0}")]
+    Schema(Box<str>),
 }
 
 impl RecordFault {
-    pub(crate) fn is_about_time(self) -> bool {
+    pub(crate) fn is_about_time(&self) -> bool {
         matches!(self, Self::TimeOutOfRange(_))
     }
 }

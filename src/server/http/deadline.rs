@@ -97,7 +97,7 @@ mod tests {
 
     use super::*;
     use crate::base::env::Pipe;
-    use crate::server::http::EnvListener;
+    use crate::server::http::connection::HttpServer;
 
     const PAGE_BYTES: usize = 1 << 20;
 
@@ -107,9 +107,9 @@ mod tests {
             sleep(Duration::from_secs(30)).await;
             "x".repeat(PAGE_BYTES)
         };
-        let accepting = EnvListener { listener, max_idle: Some(Duration::from_mins(10)) };
         let routes = Router::new().route("/", get(slow_page));
-        tokio::spawn(axum::serve(accepting, routes).into_future());
+        let server = HttpServer { routes, tls: None, max_idle: Some(Duration::from_mins(10)) };
+        tokio::spawn(server.run(listener));
         pipe.connect().await.unwrap()
     }
 

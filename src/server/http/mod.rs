@@ -1,36 +1,47 @@
-//! The HTTP server on `http.listener`.
+//! The HTTP server on `http.listener`, and the one on `schema.registry.listener`.
 //!
-//! | Path | Answers |
-//! |---|---|
-//! | `/metrics` | a Prometheus scrape |
-//! | `/healthz` | 200 while the process runs |
-//! | `/readyz` | 200 while the node serves clients and all its data directories take writes |
-//! | `/insyncz` | 200 if it is also caught up, so that a rolling restart may stop the next node |
-//! | all others | the web console |
+//! | Path | Answers | Where the broker authenticates, it needs |
+//! |---|---|---|
+//! | `/healthz` | 200 while the process runs | Nothing |
+//! | `/readyz` | 200 while the node serves clients and all its data directories take writes | Nothing |
+//! | `/insyncz` | 200 if it is also caught up, so that a rolling restart may stop the next node | Nothing |
+//! | `/metrics` | a Prometheus scrape | From another machine, a login and Describe on the cluster |
+//! | `/registry` | the schema registry | A login, and each subject's ACLs |
+//! | all others | the web console | A login on its first page |
 
-pub(crate) mod console;
+mod connection;
+mod console;
 mod deadline;
 mod in_sync;
+mod login;
 pub(crate) mod metrics;
+mod origin;
+mod registry;
 
-use std::io;
-use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Router;
 use axum::extract::State;
-use axum::extract::connect_info::Connected;
-use axum::http::{StatusCode, header};
-use axum::response::IntoResponse;
-use axum::routing::get;
+use axum::http::request::Parts;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{any, get};
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use crate::base::env::Listener;
-use crate::server::http::console::PeerIp;
+use crate::base::env::{Env, Listener, Tasks};
+use crate::base::metrics::Metrics;
+use crate::base::types::Address;
+use crate::cluster::access::{Access, CLUSTER, Identity, Need};
+use crate::cluster::metadata::{Image, Operation, ResourceType};
+use crate::security::Listeners;
 use crate::server::http::metrics::Scraper;
 use crate::storage::LogDir;
-use deadline::WithDeadline;
+use connection::{Connection, HttpServer};
+use login::Logins;
+use origin::Visit;
+
+const METRICS_NEEDS: &[Need] = &[(Operation::Describe, ResourceType::Cluster)];
 
 #[derive(Clone)]
 pub(crate) struct Status {
@@ -40,24 +51,124 @@ pub(crate) struct Status {
     pub(crate) stopping: CancellationToken,
 }
 
-pub(crate) async fn serve(
-    listener: Box<dyn Listener>,
-    status: Status,
-    console: Router,
-) -> anyhow::Result<()> {
-    let routes = Router::new()
-        .route("/metrics", get(metrics))
-        .route("/healthz", get("ok\n"))
-        .route("/readyz", get(readiness))
-        .route("/insyncz", get(sync_state));
-    let listener = EnvListener { listener, max_idle: status.scraper.config.max_idle };
-    let routes = routes.with_state(status).merge(console);
-    Ok(axum::serve(listener, routes.into_make_service_with_connect_info::<PeerIp>()).await?)
+/// The ports of a node that speak HTTP.
+#[derive(Default)]
+pub(crate) struct HttpListeners {
+    pub(crate) main: Option<Box<dyn Listener>>,
+    pub(crate) registry: Option<Box<dyn Listener>>,
 }
 
-async fn metrics(State(status): State<Status>) -> impl IntoResponse {
-    let page = status.scraper.scrape().await;
-    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page)
+/// What the routes that need a login share.
+struct Http {
+    scraper: Arc<Scraper>,
+    logins: Logins,
+    /// A permit for each byte of a request's body.
+    bodies: Semaphore,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Rejection {
+    #[error("the node is starting")]
+    Starting,
+    #[error("{0}")]
+    Unauthenticated(&'static str),
+    #[error("{0}")]
+    Forbidden(&'static str),
+}
+
+impl HttpListeners {
+    /// `addresses` are where the Kafka listeners are bound.
+    pub(crate) fn serve(
+        self,
+        env: &Env,
+        status: Status,
+        (listeners, addresses): (&Arc<Listeners>, &[Address]),
+        metrics: &Metrics,
+        tasks: &Tasks,
+    ) {
+        let config = status.scraper.config.clone();
+        let tls_listener = config.http_security.tls_listener.as_ref();
+        let tls = tls_listener.and_then(|name| listeners.credentials[name].tls.clone());
+        let server = |routes| HttpServer { routes, tls: tls.clone(), max_idle: config.max_idle };
+        let http = Arc::new(Http {
+            scraper: status.scraper.clone(),
+            logins: Logins::new(config.clone(), listeners.clone(), metrics),
+            bodies: Semaphore::new(registry::BODY_BUDGET_BYTES),
+        });
+        let registry = any(registry::answer).with_state(http.clone());
+        if let Some(listener) = self.registry {
+            let routes = Router::new().fallback_service(registry.clone());
+            tasks.spawn("the registry's listener", server(routes).run(listener));
+        }
+        let Some(listener) = self.main else { return };
+        let mut routes = Router::new()
+            .route("/healthz", get("ok\n"))
+            .route("/readyz", get(readiness))
+            .route("/insyncz", get(sync_state))
+            .with_state(status)
+            .route("/metrics", get(scrape).with_state(http))
+            .merge(console::routes(env, &config, &listeners.credentials, addresses));
+        if config.registry.is_enabled {
+            routes = routes.nest_service("/registry", registry);
+        }
+        tasks.spawn("the HTTP listener", server(routes).run(listener));
+    }
+}
+
+impl Http {
+    fn visit<'a>(&'a self, head: &'a Parts) -> Visit<'a> {
+        let connection =
+            head.extensions.get::<Connection>().expect("each request has a connection");
+        Visit { connection, headers: &head.headers, origins: &self.scraper.config.console.origins }
+    }
+
+    /// The metadata, which has the users and the ACLs.
+    fn image(&self) -> Result<Arc<Image>, Rejection> {
+        let image = self.scraper.controller_client.get().map(|client| client.image());
+        image.filter(|image| image.cluster.is_some()).ok_or(Rejection::Starting)
+    }
+
+    async fn identify(&self, head: &Parts) -> Result<Arc<Identity>, Rejection> {
+        let visit = self.visit(head);
+        visit.check_origin().map_err(Rejection::Forbidden)?;
+        let image = self.image()?;
+        let identity = self.logins.identify(visit.connection, visit.headers, &image.security.users);
+        identity.await.map_err(Rejection::Unauthenticated)
+    }
+
+    /// The metrics name every topic and group.
+    async fn authorize_scrape(&self, head: &Parts) -> Result<(), Rejection> {
+        let visit = self.visit(head);
+        if !self.logins.is_required() || (visit.is_local() && !visit.is_forwarded()) {
+            return visit.check_origin().map_err(Rejection::Forbidden);
+        }
+        let (client, image) = (self.identify(head).await?, self.image()?);
+        let allowed = Access::new(&client, ("Metrics", METRICS_NEEDS), || image)
+            .check(Operation::Describe, CLUSTER);
+        allowed.map_err(|_| Rejection::Forbidden("no ACL allows Describe on the cluster"))
+    }
+}
+
+async fn scrape(State(http): State<Arc<Http>>, head: Parts) -> Response {
+    if let Err(rejection) = http.authorize_scrape(&head).await {
+        let status = match rejection {
+            Rejection::Starting => StatusCode::SERVICE_UNAVAILABLE,
+            Rejection::Unauthenticated(_) => StatusCode::UNAUTHORIZED,
+            Rejection::Forbidden(_) => StatusCode::FORBIDDEN,
+        };
+        return with_challenge((status, format!("{rejection}\n")).into_response());
+    }
+    let page = http.scraper.scrape().await;
+    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page).into_response()
+}
+
+/// Some clients send their password only after a 401 has asked for it.
+fn with_challenge(mut response: Response) -> Response {
+    if response.status() == StatusCode::UNAUTHORIZED {
+        let challenge = HeaderValue::from_static("Basic realm=\"klamm\", charset=\"UTF-8\"");
+        response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge);
+    }
+    response
 }
 
 async fn readiness(State(status): State<Status>) -> (StatusCode, String) {
@@ -90,38 +201,5 @@ impl Status {
         }
         let offline = dirs.iter().find(|dir| dir.check_online().is_err())?;
         Some(format!("data directory {} is offline", offline.path().display()))
-    }
-}
-
-/// Lets axum accept from the environment's network.
-struct EnvListener {
-    listener: Box<dyn Listener>,
-    max_idle: Option<Duration>,
-}
-
-impl Connected<axum::serve::IncomingStream<'_, EnvListener>> for PeerIp {
-    fn connect_info(stream: axum::serve::IncomingStream<'_, EnvListener>) -> Self {
-        Self(stream.remote_addr().ip())
-    }
-}
-
-impl axum::serve::Listener for EnvListener {
-    type Io = WithDeadline;
-    type Addr = SocketAddr;
-
-    async fn accept(&mut self) -> (Self::Io, SocketAddr) {
-        loop {
-            match self.listener.accept().await {
-                Ok(socket) => {
-                    let peer = socket.peer;
-                    return (WithDeadline::new(socket, self.max_idle), peer);
-                }
-                Err(_) => tokio::time::sleep(Duration::from_millis(250)).await,
-            }
-        }
-    }
-
-    fn local_addr(&self) -> io::Result<SocketAddr> {
-        Ok(self.listener.local_address())
     }
 }

@@ -10,6 +10,7 @@ mod frames;
 mod libfuzzer;
 mod requests;
 mod sasl;
+mod schemas;
 mod settings;
 mod telemetry;
 
@@ -23,19 +24,23 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
+use crate::schema::Format;
 use crate::security::fuzz as keys;
 use crate::storage::tests::fuzz as stored;
 
 type Target = fn(&[u8]);
 
 /// With the number of mutations that a test tries.
-const TARGETS: [(&str, Target, usize); 10] = [
+const TARGETS: [(&str, Target, usize); 13] = [
+    ("avro", |input| _ = schemas::run(Format::Avro, input), 2000),
     ("batches", batches::run, 2000),
     ("frames", frames::run, 1000),
     ("journal", |input| block_on(stored::damaged_journal(input)), 300),
+    ("json-schema", |input| _ = schemas::run(Format::Json, input), 500),
     ("kerberos", |input| _ = keys::kerberos(input), 1000),
     ("keystore", |input| _ = keys::keystore(input), 1000),
     ("migration", |input| block_on(stored::migration(input)), 300),
+    ("protobuf", |input| _ = schemas::run(Format::Protobuf, input), 300),
     ("requests", requests::run, 100),
     ("sasl", sasl::run, 500),
     ("settings", settings::run, 2000),

@@ -3,7 +3,8 @@
 //! A script drives a [`cluster::Cluster`] and some clients, which write a [`history::History`].
 //! [`check`] then names the anomalies in it. The script is either drawn from the seed ([`random`])
 //! or written out to show that one safety rule matters ([`rules`]). [`groups`] has a script and
-//! checks of its own, for the consumer protocol, and so has [`mirror`], which runs two clusters.
+//! checks of its own, for the consumer protocol, and so have [`registry`], for the schema
+//! registry, and [`mirror`], which runs two clusters.
 //!
 //! Invariant: the same seed and script give the same history.
 
@@ -20,6 +21,7 @@ mod history;
 mod layout;
 mod mirror;
 mod random;
+mod registry;
 mod rules;
 mod seeds;
 mod tiers;

@@ -26,6 +26,11 @@ use crate::storage::{AppendOrigin, Appended, VerificationGuard};
 
 /// Decompressing many batches takes long, so this often the task yields to other connections.
 const YIELD_INTERVAL: Duration = Duration::from_millis(1);
+/// Every client retries this code, without looking for a new leader.
+const REGISTRY_UNAVAILABLE: HandlerError = HandlerError(
+    Code::NotEnoughReplicas,
+    "The topic validates schemas, and the schema registry cannot be brought up to date.",
+);
 
 /// A batch that has passed every check of this broker, in the form in which its topic stores it.
 pub(super) struct Admitted {
@@ -56,10 +61,12 @@ pub(super) async fn admit_all(
         let mut admitted = Vec::with_capacity(batches.len());
         for (index, records) in batches {
             let sent_bytes = records.len();
-            let result = topic.clone().and_then(|topic| {
+            let result = async {
+                let topic = topic.clone()?;
                 let partition = view.partition(topic, index)?;
-                admit(cx, partition, topic, acks, has_transactional_id, records.clone())
-            });
+                admit(cx, partition, topic, acks, has_transactional_id, records.clone()).await
+            };
+            let result = result.await;
             if let Err(ProduceError::Partition(cause)) = result
                 && let Ok(Batch { header, .. }) = Batch::from_produce(records)
             {
@@ -112,7 +119,7 @@ fn writable_topic<'a>(
     Ok(view.topic(topic)?)
 }
 
-fn admit(
+async fn admit(
     cx: &Request<'_>,
     partition: &Partition,
     topic: &Topic,
@@ -140,7 +147,15 @@ fn admit(
         partition.check_enough_replicas()?;
     }
     // This checks the CRC and each record against the topic's settings (`protocol::batch::check`).
-    let batch = partition.admit(batch, cx.services.env.wall_clock())?;
+    let batch = match partition.config().schema_rules {
+        None => partition.admit(batch, cx.services.env.wall_clock())?,
+        Some(rules) => {
+            // Boxed, so that other topics' requests do not hold memory for this.
+            let registry = &cx.services.registry;
+            let validated = Box::pin(registry.admit(&topic.name, partition, rules, batch)).await;
+            validated.ok_or(REGISTRY_UNAVAILABLE)??
+        }
+    };
     let verification = Ok(VerificationGuard::None);
     Ok((partition.clone(), Admitted { topic: topic.name.clone(), batch, verification }))
 }

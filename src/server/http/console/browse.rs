@@ -6,14 +6,13 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use regex::bytes::RegexBuilder;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::Console;
 use super::failure::Failure;
 use super::merge::{Merge, Order, Shown};
-use crate::admin::{Admin, Error, Fetched, Position, Reader};
+use crate::admin::{Admin, Decoder, Error, Fetched, Filter, Position, Reader};
 
 const FILTER_BYTES: usize = 256;
 /// A search that has looked at every partition returns after this long. The next call resumes it.
@@ -51,12 +50,16 @@ pub(super) struct Page {
     done: bool,
     /// The partitions in which an open transaction hides the records that come next.
     held_back: Vec<i32>,
+    /// Why records that name a schema are shown as bytes.
+    schema_error: Option<String>,
 }
 
 /// A page that is being read.
 struct Search {
     reader: Reader,
     merge: Merge,
+    decoder: Decoder,
+    schema_error: Option<String>,
     /// The partitions that may have more records for this page.
     open: BTreeSet<i32>,
     /// The open partitions from which nothing has been fetched yet. They are fetched first.
@@ -67,9 +70,7 @@ struct Search {
 impl Console {
     pub(super) async fn browse(&self, admin: &Admin, query: Query) -> Result<Page, Failure> {
         let filter = Some(&query.filter).filter(|text| text.len() <= FILTER_BYTES);
-        let filter = filter.and_then(|text| {
-            RegexBuilder::new(&regex::escape(text)).case_insensitive(true).build().ok()
-        });
+        let filter = filter.and_then(|text| Filter::new(text).ok());
         let filter =
             filter.ok_or(Failure::new(StatusCode::BAD_REQUEST, "the filter is too long"))?;
         let mut reader = match query.cursor {
@@ -95,11 +96,20 @@ impl Console {
         while let Some(asked) = search.next_partitions() {
             let before = search.reader.positions.clone();
             let fetched = search.reader.fetch_evenly(admin, &asked).await?;
-            let visited;
-            // The job holds the permit, because it keeps running even if the browser disconnects.
-            (visited, search, permit) =
-                self.env.side_job(move || (search.visit(fetched), search, permit)).await;
-            visited?;
+            loop {
+                let fetched = fetched.clone();
+                let visited;
+                // The job holds the permit, because it keeps running even if the browser disconnects.
+                (visited, search, permit) =
+                    self.env.side_job(move || (search.visit(fetched), search, permit)).await;
+                visited?;
+                if !search.decoder.is_waiting() {
+                    break;
+                }
+                if let Err(error) = search.decoder.load(admin).await {
+                    search.schema_error = Some(error.to_string());
+                }
+            }
             search.note_progress(&asked, &before);
         }
         Ok(search.into_page())
@@ -109,7 +119,16 @@ impl Console {
 impl Search {
     fn new(reader: Reader, merge: Merge) -> Self {
         let open = reader.unfinished();
-        Self { reader, merge, unseen: open.clone(), open, began: Instant::now() }
+        let decoder = Decoder::default();
+        Self {
+            reader,
+            merge,
+            decoder,
+            schema_error: None,
+            unseen: open.clone(),
+            open,
+            began: Instant::now(),
+        }
     }
 
     /// `None` once the page is complete, or its time is up.
@@ -124,16 +143,23 @@ impl Search {
 
     fn visit(&mut self, fetched: Fetched) -> Result<(), Error> {
         let deadline = self.began + LONGEST_PAGE_TIME;
+        let Self { reader, merge, decoder, .. } = self;
         for part in fetched.by_partition() {
-            let _stops_only_this_partition =
-                self.reader.visit(part, |partition, offset, record| {
-                    self.merge.offer(partition, offset, record);
-                    if self.merge.has_enough_of(partition) || Instant::now() >= deadline {
+            let _stops_only_this_partition = reader.visit_decoded(
+                part,
+                Some(decoder),
+                |partition, offset, record, decoded| {
+                    merge.offer(partition, offset, record, decoded);
+                    if merge.has_enough_of(partition) || Instant::now() >= deadline {
                         ControlFlow::Break(())
                     } else {
                         ControlFlow::Continue(())
                     }
-                })?;
+                },
+            )?;
+            if decoder.is_waiting() {
+                break;
+            }
         }
         Ok(())
     }
@@ -161,6 +187,7 @@ impl Search {
             scanned: merged.scanned,
             done: if is_following { has_found_no_more } else { self.reader.is_done() },
             held_back: self.reader.held_back().into_keys().collect(),
+            schema_error: self.schema_error,
             cursor: Cursor { positions: self.reader.positions, ends: self.reader.ends },
         }
     }

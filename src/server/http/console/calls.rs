@@ -4,37 +4,80 @@ use std::collections::BTreeMap;
 
 use axum::http::StatusCode;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json, to_vec};
 
 use super::Console;
 use super::browse::Query;
 use super::failure::Failure;
-use crate::admin::{Admin, NewRecord, NewTopic, OffsetReset, Position, Topic, Writer};
+use crate::admin::{Admin, Encoder, NewRecord, NewTopic, OffsetReset, Position, Topic, Writer};
 use crate::config::{Login, Mechanism, Secret};
 use crate::protocol::mirror::ChangeKind;
+use crate::schema::Part;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Call {
     Session {},
-    LogIn { mechanism: String, user: String, password: String },
+    LogIn {
+        mechanism: String,
+        user: String,
+        password: String,
+    },
     LogOut {},
     HasController {},
     Status {},
     Topics {},
-    Topic { name: String },
+    Topic {
+        name: String,
+    },
     CreateTopic(NewTopic),
-    Settings { topic: String },
-    ChangeSettings { topic: String, changes: BTreeMap<String, Option<String>> },
+    Settings {
+        topic: String,
+    },
+    ChangeSettings {
+        topic: String,
+        changes: BTreeMap<String, Option<String>>,
+    },
     Records(Query),
-    Produce { topic: String, partition: Option<i32>, record: NewRecord },
+    Produce {
+        topic: String,
+        partition: Option<i32>,
+        record: NewRecord,
+        /// With these, the key and the value are JSON for the subject's latest schema.
+        key_subject: Option<String>,
+        value_subject: Option<String>,
+    },
     Groups {},
-    Group { id: String },
-    PlanReset { group: String, topic: Option<String>, to: Position },
-    Reset { group: String, moves: Vec<OffsetReset> },
+    Group {
+        id: String,
+    },
+    PlanReset {
+        group: String,
+        topic: Option<String>,
+        to: Position,
+    },
+    Reset {
+        group: String,
+        moves: Vec<OffsetReset>,
+    },
     Bucket {},
     Mirrors {},
-    PauseMirror { name: String, paused: bool },
+    PauseMirror {
+        name: String,
+        paused: bool,
+    },
+    /// A request of the schema registry's REST API.
+    Registry {
+        method: String,
+        target: String,
+        body: Option<String>,
+    },
+    CompareSchemas {
+        subject: String,
+        old: String,
+        new: String,
+    },
 }
 
 impl Console {
@@ -105,7 +148,13 @@ impl Console {
                 to_vec(&admin.change_topic_settings(&topic, &changes).await?)
             }
             Call::Records(query) => to_vec(&self.browse(admin, query).await?),
-            Call::Produce { topic, partition, record } => {
+            Call::Produce { topic, partition, mut record, key_subject, value_subject } => {
+                for (part, subject) in [(Part::Key, key_subject), (Part::Value, value_subject)] {
+                    let Some(subject) = subject else { continue };
+                    Encoder::new(admin, part, (&subject, "latest"), None)
+                        .await?
+                        .encode(&mut record)?;
+                }
                 let mut writer = Writer::open(admin, &topic).await?;
                 to_vec(&writer.write(vec![NewRecord { partition, ..record }]).await?.first())
             }
@@ -115,6 +164,12 @@ impl Console {
                 to_vec(&admin.plan_reset(&group, topic.as_deref(), &[], to).await?)
             }
             Call::Reset { group, moves } => to_vec(&admin.reset(&group, &moves).await?),
+            Call::Registry { method, target, body } => to_vec(
+                &admin.registry::<Box<RawValue>>(&method, target, body.unwrap_or_default()).await?,
+            ),
+            Call::CompareSchemas { subject, old, new } => {
+                to_vec(&admin.compare_versions(&subject, &old, &new).await?)
+            }
             Call::Bucket {} => to_vec(&admin.bucket_status(true).await?),
             Call::Mirrors {} => to_vec(&admin.mirrors(None).await?),
             Call::PauseMirror { name, paused } => {

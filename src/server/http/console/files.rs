@@ -29,8 +29,10 @@ const FILES: &[(&str, &str)] = embedded![
     "pages/produce.js",
     "pages/record.js",
     "pages/records.js",
+    "pages/schemas.js",
     "pages/search.js",
     "pages/settings.js",
+    "pages/subject.js",
     "pages/topic.js",
     "pages/topics.js",
 ];

@@ -5,10 +5,9 @@
 
 use std::collections::BTreeMap;
 
-use regex::bytes::Regex;
 use serde::Serialize;
 
-use crate::admin::{Data, StoredRecord};
+use crate::admin::{Data, Decoded, DecodedParts, Filter, StoredRecord};
 use crate::protocol::batch::Record;
 
 const PAGE_RECORDS: usize = 200;
@@ -28,11 +27,20 @@ pub(super) struct Shown {
     #[serde(flatten)]
     record: StoredRecord,
     value_bytes: Option<usize>,
+    decoded_key: Option<ShownJson>,
+    decoded_value: Option<ShownJson>,
     /// Whether the key, the value or the headers are truncated.
     cut: bool,
     /// The size that counts towards [`PAGE_BYTES`].
     #[serde(skip)]
     bytes: usize,
+}
+
+/// The JSON is text, since it may be truncated, and since the browser would round its large numbers.
+#[derive(Serialize)]
+struct ShownJson {
+    schema: String,
+    json: Data,
 }
 
 /// A record's sort key in the page. Within a partition it rises with the offset.
@@ -47,7 +55,7 @@ struct Rank {
 
 pub(super) struct Merge {
     order: Order,
-    filter: Regex,
+    filter: Filter,
     kept: BTreeMap<Rank, Shown>,
     kept_bytes: usize,
     /// The first rank that the page had no room for.
@@ -67,7 +75,7 @@ pub(super) struct Merged {
 }
 
 impl Merge {
-    pub(super) fn new(order: Order, filter: Regex) -> Self {
+    pub(super) fn new(order: Order, filter: Filter) -> Self {
         Self {
             order,
             filter,
@@ -85,7 +93,13 @@ impl Merge {
     }
 
     /// A partition's records must come in the order of their offsets.
-    pub(super) fn offer(&mut self, partition: i32, offset: i64, record: &Record<'_>) {
+    pub(super) fn offer(
+        &mut self,
+        partition: i32,
+        offset: i64,
+        record: &Record<'_>,
+        decoded: DecodedParts,
+    ) {
         if self.has_enough_of(partition) {
             return;
         }
@@ -102,15 +116,9 @@ impl Merge {
         self.latest.insert(partition, rank);
         if self.limit.is_some_and(|limit| rank > limit) {
             self.left_out.insert(partition, (rank, offset));
-        } else if self.matches(record) {
-            self.keep(rank, Shown::new(partition, offset, record));
+        } else if self.filter.matches(record, &decoded) {
+            self.keep(rank, Shown::new(partition, offset, record, decoded));
         }
-    }
-
-    fn matches(&self, record: &Record<'_>) -> bool {
-        let headers = record.headers().flat_map(|(name, value)| [Some(name), value]);
-        let mut parts = [record.key, record.value].into_iter().chain(headers);
-        parts.any(|part| self.filter.is_match(part.unwrap_or_default()))
     }
 
     /// Adds a record, and drops the last ones if the page is then too large.
@@ -140,19 +148,24 @@ impl Merge {
 }
 
 impl Shown {
-    fn new(partition: i32, offset: i64, record: &Record<'_>) -> Self {
+    fn new(partition: i32, offset: i64, record: &Record<'_>, decoded: DecodedParts) -> Self {
         let mut room = RECORD_BYTES;
         let mut cut = record.headers().nth(RECORD_HEADERS).is_some();
-        let copy = StoredRecord::copied(partition, offset, record, RECORD_HEADERS, |whole| {
+        let mut copy = |whole: &[u8]| {
             // No field may take all the remaining bytes, so that a large value does not hide the
             // headers.
             let part = truncate(whole, room * 3 / 4);
             room -= part.len();
             cut |= part.len() < whole.len();
             Data(part.to_vec())
-        });
+        };
+        let mut show =
+            |Decoded { schema, json }| ShownJson { schema, json: copy(json.get().as_bytes()) };
+        let (decoded_key, decoded_value) =
+            (decoded.decoded_key.map(&mut show), decoded.decoded_value.map(show));
         let value_bytes = record.value.map(<[u8]>::len);
-        Self { record: copy, value_bytes, cut, bytes: RECORD_BYTES - room }
+        let record = StoredRecord::copied(partition, offset, record, RECORD_HEADERS, copy);
+        Self { record, value_bytes, decoded_key, decoded_value, cut, bytes: RECORD_BYTES - room }
     }
 }
 

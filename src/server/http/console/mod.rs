@@ -17,12 +17,14 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::body::{Bytes, to_bytes};
-use axum::extract::{ConnectInfo, Request, State};
+use axum::extract::{Extension, Request, State};
 use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
+use super::connection::Connection;
+use super::origin::Visit;
 use crate::admin::Admin;
 use crate::base::env::Env;
 use crate::base::types::Address;
@@ -31,7 +33,6 @@ use crate::config::{Config, Login};
 use crate::security::{ClientLogin, Credentials};
 use failure::Failure;
 use gate::Gate;
-pub(crate) use gate::PeerIp;
 use sessions::Sessions;
 
 const MAX_CALLS: usize = 32;
@@ -60,6 +61,8 @@ const HEADERS: [(&str, &str); 5] = [
 struct Console {
     env: Env,
     gate: Gate,
+    /// `console.origins`
+    origins: Vec<String>,
     /// This broker's id, and where its listener is bound.
     local_broker: (i32, Address),
     credentials: Credentials,
@@ -72,7 +75,7 @@ struct Console {
 }
 
 /// Answers every path that has no other route. `addresses` are those of `config.listeners`.
-pub(crate) fn routes(
+pub(super) fn routes(
     env: &Env,
     config: &Config,
     credentials: &BTreeMap<String, Credentials>,
@@ -93,7 +96,11 @@ pub(crate) fn routes(
     let has_login = credentials.sasl().is_some();
     let mut console = Console {
         env: env.clone(),
-        gate: Gate { origins: config.console.origins.clone(), has_login },
+        gate: Gate {
+            has_login,
+            allows_cleartext_logins: config.http_security.allows_cleartext_logins,
+        },
+        origins: config.console.origins.clone(),
         local_broker: (config.node_id.0, address),
         credentials,
         anonymous: None,
@@ -108,10 +115,12 @@ pub(crate) fn routes(
 
 async fn answer(
     State(console): State<Arc<Console>>,
-    ConnectInfo(peer): ConnectInfo<PeerIp>,
+    Extension(connection): Extension<Connection>,
     request: Request,
 ) -> Response {
-    let admitted = console.gate.admit(peer, request.headers());
+    let visit =
+        Visit { connection: &connection, headers: request.headers(), origins: &console.origins };
+    let admitted = console.gate.admit(&visit);
     let mut response = match (admitted, request.method(), request.uri().path()) {
         (Err(why), ..) => (StatusCode::FORBIDDEN, format!("{why}\n")).into_response(),
         (_, &Method::POST, "/api") => match console.call(request).await {

@@ -37,6 +37,7 @@ use crate::coordinator::share::ShareStates;
 use crate::coordinator::txn::Transactions;
 use crate::mirror::Mirrors;
 use crate::partition::{PartitionManager, lag_client};
+use crate::registry::Registry;
 use crate::storage::LogDir;
 use budget::SeriesBudget;
 #[cfg(test)]
@@ -73,6 +74,7 @@ pub(crate) struct BrokerSources {
     pub(crate) transactions: Arc<Coordinator<Transactions>>,
     pub(crate) share_states: Arc<Coordinator<ShareStates>>,
     pub(crate) mirrors: Arc<Mirrors>,
+    pub(crate) registry: Arc<Registry>,
     pub(crate) backups: Option<Arc<Backups>>,
     pub(crate) client_instances: Arc<ClientInstances>,
     pub(crate) broker_client: BrokerClient,

@@ -72,7 +72,8 @@ async fn play(cluster: &Arc<Cluster>, client: &Client) {
     client.expect("the members to share all partitions", settled).await;
 }
 
-async fn disable(cluster: &Arc<Cluster>, node: BrokerId) {
+/// Strikes the node that coordinates, in one of five ways.
+pub(super) async fn disable(cluster: &Arc<Cluster>, node: BrokerId) {
     let World { dice, history, network } = &cluster.world;
     let fault = dice.roll(0..5);
     history.record(Event::Fault(format!("fault {fault} of the coordinator, node {node}")));

@@ -12,7 +12,7 @@ use stage::{Setup, Stage, USUAL};
 
 use super::check::Anomaly::{self, *};
 use super::check::check;
-use super::{mirror, trace, world};
+use super::{mirror, registry, trace, world};
 use crate::base::env::Rule;
 
 /// Delays are random, so that a scenario may miss its moment under some of these.
@@ -30,7 +30,7 @@ const THREE_VOTERS: Setup = Setup { controllers: &[4, 5, 6], ..USUAL };
 /// two clusters, and have random runs in place of a scenario.
 macro_rules! proofs {
     ($($rule:ident: $setup:ident $file:ident::$scenario:ident => $anomaly:ident,)* ; $($mirror_rule:ident: $name:ident => $found:ident,)*) => {
-        const _: fn(Rule) = |rule| match rule { $(Rule::$rule => {})* $(Rule::$mirror_rule => {})* };
+        const _: fn(Rule) = |rule| match rule { $(Rule::$rule => {})* $(Rule::$mirror_rule => {})* Rule::CommitSchemasFirst => {} };
 
         mod without_its_rule {$(
             #[test]
@@ -94,6 +94,11 @@ proofs! {
     ClampMirroredOffsets: force_a_promotion_behind_a_group => Skip,
     DrainBeforePromotion: promote_a_mirror_that_lags => LostWrite,
     AbortOnPromotion: promote_an_open_transaction => StuckTransaction,
+}
+
+#[test]
+fn without_its_rule_a_schema_is_lost() {
+    registry::prove(Rule::CommitSchemasFirst);
 }
 
 fn prove(rule: Rule, setup: Setup, scenario: impl AsyncFn(&Stage), expected: Anomaly) {

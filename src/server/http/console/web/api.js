@@ -33,6 +33,11 @@ export async function call(name, parameters = {}, signal = undefined) {
   throw Object.assign(new Error(message), { status: response.status });
 }
 
+/** A request of the schema registry's REST API. */
+export function registry(method, target, body = undefined, signal = undefined) {
+  return call("registry", { method, target, body: JSON.stringify(body) }, signal);
+}
+
 export function sleep(milliseconds) {
   return new Promise((resolve) => setTimeout(resolve, milliseconds));
 }

@@ -10,6 +10,8 @@ import { groupsPage } from "./pages/groups.js";
 import { logIn } from "./pages/login.js";
 import { mirrorsPage } from "./pages/mirrors.js";
 import { overviewPage } from "./pages/overview.js";
+import { schemasPage } from "./pages/schemas.js";
+import { subjectPage } from "./pages/subject.js";
 import { topicPage } from "./pages/topic.js";
 import { topicsPage } from "./pages/topics.js";
 import { errorBanner } from "./widgets.js";
@@ -22,6 +24,8 @@ const PAGES = new Map([
   ["#topic", [topicPage, "#topics"]],
   ["#groups", [groupsPage, "#groups"]],
   ["#group", [groupPage, "#groups"]],
+  ["#schemas", [schemasPage, "#schemas"]],
+  ["#subject", [subjectPage, "#schemas"]],
   ["#mirrors", [mirrorsPage, "#mirrors"]],
   ["#bucket", [bucketPage, "#bucket"]],
 ]);

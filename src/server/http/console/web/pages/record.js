@@ -12,7 +12,7 @@ const VIEWS = new Map([
 export const nullOr = (data, show) => (data == null ? h("i.quiet", {}, "null") : show(data));
 
 export function showRecord(record) {
-  const { partition, offset, timestamp, key, value, headers, value_bytes, cut } = record;
+  const { partition, offset, timestamp, key, value, headers, value_bytes, cut, decoded_key, decoded_value } = record;
   const content = h("div.stack");
   const buttons = [...VIEWS.keys()].map((name) => h("button", { onclick: () => draw(name) }, name));
 
@@ -24,13 +24,17 @@ export function showRecord(record) {
       ["Name", (header) => asText(header.name), ".mono.wrap"],
       ["Value", (header) => nullOr(header.value, VIEWS.get(view)), ".mono.wrap"],
     ];
-    content.replaceChildren(block("Key", key), block("Value", value));
+    // The other views show the bytes as they are stored.
+    const part = (stored, decoded) => (view === "JSON" && decoded ? decoded.json : stored);
+    content.replaceChildren(block("Key", part(key, decoded_key)), block("Value", part(value, decoded_value)));
     if (headers.length) content.append(section("Headers", table("Headers", columns, headers)));
   }
 
-  if (value != null && !isText(value)) draw("Hex");
+  if (decoded_key || decoded_value) draw("JSON");
+  else if (value != null && !isText(value)) draw("Hex");
   else draw(asJson(value) == null ? "Text" : "JSON");
-  const facts = h("p.quiet.grow", {}, time(timestamp), value != null && ` · ${size(value_bytes)}`);
+  const schema = decoded_value && ` · schema ${decoded_value.schema}`;
+  const facts = h("p.quiet.grow", {}, time(timestamp), value != null && ` · ${size(value_bytes)}`, schema);
   const dialog = openDialog(
     `Partition ${partition}, offset ${offset}`,
     [

@@ -30,8 +30,8 @@ const COLUMNS = [
   ["Partition", (record) => record.partition, ".number"],
   ["Offset", openButton, ".number"],
   ["Time", (record) => time(record.timestamp), ".tight"],
-  ["Key", (record) => nullOr(record.key, preview), ".mono.clip.short"],
-  ["Value", (record) => nullOr(record.value, preview), ".mono.clip.rest"],
+  ["Key", (record) => nullOr(record.decoded_key?.json ?? record.key, preview), ".mono.clip.short"],
+  ["Value", (record) => nullOr(record.decoded_value?.json ?? record.value, preview), ".mono.clip.rest"],
   ["Headers", (record) => record.headers.slice(0, 3).map(header).join(", "), ".mono.clip.short.quiet"],
 ];
 
@@ -46,7 +46,7 @@ export function recordsTab(topic, signal) {
   const list = table("Records", COLUMNS, [], "");
   const rows = list.querySelector("tbody");
   // The current search. `running` aborts it.
-  let query, walk, running, scanned, matched, heldBack;
+  let query, walk, running, scanned, matched, heldBack, schemaError;
   // The records in the table with their rows, in the order in which they were read.
   let shown = [];
 
@@ -79,6 +79,7 @@ export function recordsTab(topic, signal) {
     query = { topic, partition: chosen, filter: filter.value };
     scanned = matched = 0;
     heldBack = new Set();
+    schemaError = null;
     const wanted = partitions.filter((it) => chosen == null || it.partition === chosen);
     walk = from === "newest" ? new Backwards(query, wanted) : new Forwards(query, from);
   }
@@ -92,6 +93,7 @@ export function recordsTab(topic, signal) {
     const page = await patiently(until, () => source.next(until));
     scanned += page.scanned;
     matched += page.records.length;
+    schemaError = page.schema_error ?? schemaError;
     if (tailPage) heldBack.clear();
     for (const index of page.held_back) heldBack.add(index);
     shown.push(...page.records.map((record) => ({ record, tailPage, row: tableRow(COLUMNS, record) })));
@@ -113,7 +115,8 @@ export function recordsTab(topic, signal) {
     const kept = matched > MAX_ROWS ? `, of which the last ${MAX_ROWS} are shown` : "";
     const held = [...heldBack].sort((a, b) => a - b).join(", ");
     const hidden = held && ` An open transaction hides the newest records of partition ${held}.`;
-    summary.textContent = `${found}${kept}. ${remark}${hidden}`;
+    const undecoded = schemaError ? ` Some are shown as bytes: ${schemaError}.` : "";
+    summary.textContent = `${found}${kept}. ${remark}${hidden}${undecoded}`;
   }
 
   async function readOn(until) {

@@ -61,6 +61,7 @@ export class Backwards {
     const page = await stretch.walk.next(signal);
     stretch.records.push(...page.records);
     stretch.scanned += page.scanned;
+    stretch.schema_error ??= page.schema_error;
     for (const partition of page.held_back) stretch.held_back.add(partition);
     const nothingYet = { records: [], scanned: 0, held_back: [], done: false };
     if (stretch.records.length > MOST_PER_STEP && this.#step > this.#shortestStep) {
@@ -74,7 +75,8 @@ export class Backwards {
     this.#stretch = null;
     if (stretch.records.length * GROWTH <= MOST_PER_STEP) this.#step *= GROWTH;
     const done = Object.entries(this.#ends).every(([partition, end]) => end === this.#starts[partition]);
-    return { records: stretch.records, scanned: stretch.scanned, held_back: [...stretch.held_back], done };
+    const { records, scanned, schema_error } = stretch;
+    return { records, scanned, schema_error, held_back: [...stretch.held_back], done };
   }
 
   #nextStretch() {
