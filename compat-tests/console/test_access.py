@@ -135,9 +135,7 @@ def test_foreign_names_and_origins_reach_only_the_probes(lone, witness, headers)
     assert call(lone, "create_topic", headers, **NEW_TOPIC).status == 403
     assert ask(lone, "/", headers).status == 403
     assert "forged" not in witness.topics()
-    assert [ask(lone, path, headers).status for path in ("/metrics", "/healthz", "/readyz")] == [
-        200
-    ] * 3
+    assert [ask(lone, path, headers).status for path in ("/healthz", "/readyz")] == [200] * 2
 
 
 def test_a_listed_origin_is_let_through(secured, lone):

@@ -19,6 +19,7 @@ FIRST = [
     "recovery",
     "tiering",
     "durability",
+    "schemas",
     "applications",
     "overload",
     "monitoring",
