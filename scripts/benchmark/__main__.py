@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from harness.broker import ROOT, Kind
 
-from benchmark import alone, environment, report, size, tiers
+from benchmark import alone, environment, registry, report, size, tiers
 from benchmark.chart import chart
 from benchmark.default_rows import DEFAULT_GROUPS, HELD_OUT
 from benchmark.defaults import play_defaults
@@ -54,6 +54,7 @@ USUAL_GROUPS = DEFAULT_GROUPS | GROUPS
 ALL_GROUPS = USUAL_GROUPS | {"held-out": [*HELD_OUT]} | QUEUE_GROUPS
 ALL_GROUPS |= {"mirrors": ["mirror-backlog", "mirror-idle"]}
 ALL_GROUPS |= {"tiers": ["cold-reads", "replacement"]}
+ALL_GROUPS |= {"schemas": ["lookups", "validation"]}
 
 # Each of these starts brokers of its own.
 SINGLES = {
@@ -72,6 +73,8 @@ KLAMM_SINGLES = {
     "mirror-idle": play_idle_mirror,
     "cold-reads": tiers.play_cold_reads,
     "replacement": tiers.play_replacement,
+    "lookups": registry.play_lookups,
+    "validation": registry.play_validation,
     "instructions": play_instructions,
 }
 
@@ -95,7 +98,7 @@ def parse_arguments() -> argparse.Namespace:
             if group != "defaults"
         )
         + "; defaults, for the first two groups; may be repeated."
-        + " Without it, all but held-out, queues, mirrors and tiers run",
+        + " Without it, all but held-out, queues, mirrors, tiers and schemas run",
     )
     parser.add_argument(
         "--seconds",

@@ -60,6 +60,8 @@ type options struct {
 	records   int
 	consumers int
 	oneByOne  bool
+
+	httpAddress string
 }
 
 var workloads = map[string]func(options) result{
@@ -96,6 +98,7 @@ var workloads = map[string]func(options) result{
 	"scheduled":       scheduledWorkload,
 	"slow-store":      slowStoreWorkload,
 	"one-consumer":    oneConsumerWorkload,
+	"lookups":         lookupsWorkload,
 }
 
 func main() {
@@ -147,6 +150,7 @@ func main() {
 	flag.IntVar(&o.records, "records", 100_000, "the backlog of a queue, or of one consumer")
 	flag.IntVar(&o.consumers, "consumers", 1, "the members of a queue's group")
 	flag.BoolVar(&o.oneByOne, "one-by-one", false, "they fetch one record, and acknowledge it before the next")
+	flag.StringVar(&o.httpAddress, "http-address", "", "the listener whose registry has the ids from 1 to -records")
 	flag.Parse()
 	workload, known := workloads[*name]
 	newShape, isShape := shapes[*shapeName]

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"crypto/rand"
+	"encoding/hex"
 	"log"
 	"os"
 
@@ -44,8 +45,10 @@ var shapes = map[string]func(textFile string) shape{
 		s.recordsPerBatch = 1
 		return s
 	},
-	"lz4":  func(textFile string) shape { return compressed(lz4Codec, textFile) },
-	"zstd": func(textFile string) shape { return compressed(zstdCodec, textFile) },
+	"given":     func(textFile string) shape { return given(uncompressed, textFile) },
+	"given-lz4": func(textFile string) shape { return given(lz4Codec, textFile) },
+	"lz4":       func(textFile string) shape { return compressed(lz4Codec, textFile) },
+	"zstd":      func(textFile string) shape { return compressed(zstdCodec, textFile) },
 }
 
 // setValueBytes keeps a batch of several records at about its size.
@@ -68,6 +71,19 @@ func compressed(codec int16, textFile string) shape {
 		log.Fatalf("the lines of %s have %d bytes on average", textFile, s.valueBytes)
 	}
 	s.recordsPerBatch = int(compressedFromBytes / s.valueBytes)
+	return s
+}
+
+// given takes its values from a file that has one in hex digits on each line.
+func given(codec int16, textFile string) shape {
+	s := compressed(codec, textFile)
+	for i, line := range s.text.lines {
+		value, err := hex.DecodeString(string(line))
+		must(err)
+		s.text.lines[i] = value
+	}
+	s.valueBytes /= 2
+	s.recordsPerBatch = int(int64(bulk.recordsPerBatch) * bulk.valueBytes / s.valueBytes)
 	return s
 }
 
