@@ -70,6 +70,12 @@ def test_queues(reader):
     assert re.search(r"^errors\.deadletterqueue\.topic\.name +dlq\.jobs", printed, re.MULTILINE)
 
 
+def test_schemas(reader):
+    printed = reader.run(SERVE, *blocks("docs/schemas.md")).splitlines()
+    assert '{"id":7}' in printed and '+      "name": "note",' in printed and printed[-1] == "[1,2]"
+    assert any("at note, the writer lacks this field" in line for line in printed)
+
+
 def test_migration(reader):
     """transactions/test_migration.py runs the page's last block."""
     *steps, _mirror_maker = blocks("docs/migration.md")

@@ -245,7 +245,7 @@ def proto_file(seed: int, change: float) -> FileDescriptorProto:
 
 
 def fill_message(random: Random, message: Any, depth: int = 0) -> None:
-    """Every number is 1 and every text is ASCII, which each type that may replace another can hold."""
+    """Numbers are 1 and texts are ASCII, which each type that may replace another can hold."""
     for field in random.sample(list(message.DESCRIPTOR.fields), len(message.DESCRIPTOR.fields)):
         is_message = field.type == Field.TYPE_MESSAGE
         if not field.is_required and (random.random() < 0.2 or (is_message and depth >= 2)):

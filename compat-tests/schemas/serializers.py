@@ -1,8 +1,9 @@
 """Three clients that serialize an order, whose schema refers to that of a customer.
 
 The two other languages run as programs that read a JSON object from each line, and print a line of
-JSON for it. With an `order` they register the schemas and print the record in Base64. With a `record`
-they print what it holds. Every request gets a new registry client, so none is answered from a cache.
+JSON for it. With an `order` they register the schemas and print the record in Base64. With a
+`record` they print what it holds. Every request gets a new registry client, so none is answered
+from a cache.
 """
 
 import io
@@ -60,7 +61,8 @@ FILES = text_format.Parse(
     file { name: "shop/customer.proto" package: "shop" syntax: "proto3" message_type {
       name: "Customer"
       field { name: "name" number: 1 label: LABEL_OPTIONAL type: TYPE_STRING json_name: "name" } } }
-    file { name: "shop/order.proto" package: "shop" syntax: "proto3" dependency: "shop/customer.proto"
+    file { name: "shop/order.proto" package: "shop" syntax: "proto3"
+      dependency: "shop/customer.proto"
       message_type { name: "Order"
         field { name: "id" number: 1 label: LABEL_OPTIONAL type: TYPE_INT32 json_name: "id" }
         field { name: "customer" number: 2 label: LABEL_OPTIONAL type: TYPE_MESSAGE

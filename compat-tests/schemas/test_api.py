@@ -201,13 +201,15 @@ def test_normalisation_ignores_an_order_that_means_nothing(registry, name, one, 
 
 
 RICH = r"""syntax = "proto2"; package a.b;
-import "google/type/money.proto"; import "confluent/meta.proto"; import "confluent/type/decimal.proto";
+import "google/type/money.proto"; import "confluent/meta.proto";
+import "confluent/type/decimal.proto";
 option java_package = "x\"y";
 message M {
   message First {}
   map<string, N> by_name = 1;
   message N { optional M up = 1; enum M2 { Z = 0; } }
-  optional string text = 2 [default = "é\n", json_name = "T", (confluent.field_meta) = { doc: "d", params: [{key: "b", value: "2"}, {key: "a", value: "1"}] }];
+  optional string text = 2 [default = "é\n", json_name = "T",
+    (confluent.field_meta) = { doc: "d", params: [{key: "b", value: "2"}, {key: "a", value: "1"}] }];
   optional bytes raw = 3 [default = "\001'\""];
   oneof choice { google.type.Money money = 4; confluent.type.Decimal amount = 5; }
   repeated group Item = 6 { required sint64 n = 1 [default = -5]; }

@@ -23,6 +23,7 @@ def seeds(full):
     return range(20_000 if full else 600)
 
 
+@pytest.mark.timeout(1800)
 def test_avro_agrees_with_java(registry, name, seeds):
     pairs = []
     for seed in seeds:

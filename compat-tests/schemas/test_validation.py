@@ -50,7 +50,8 @@ def test_the_id_must_be_one_of_the_topics_subject(registry, connection, name, co
     ]
     assert faults(connection, topic, batch_of(*values, codec=codec)) == {
         1: "The record has a value that names no schema.",
-        3: f"The record has a value with the schema {other}, which the subject {name}-value does not have.",
+        3: f"The record has a value with the schema {other}, "
+        f"which the subject {name}-value does not have.",
         4: "The record has a value with the schema 2147483647, which is not registered.",
         5: "The record has a value that names no schema.",
     }

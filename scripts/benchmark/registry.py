@@ -93,8 +93,8 @@ def play_lookups(rounds: Rounds, home: Path, plan: Plan) -> None:
 def _samples(format: str) -> tuple[dict[str, Any], list[bytes]]:
     """A schema of strings and numbers, and payloads of about 200 bytes.
 
-    The load generator overwrites the last eight bytes of a batch that is not compressed, so the binary
-    formats end in a double.
+    The load generator overwrites the last eight bytes of a batch that is not compressed, so the
+    binary formats end in a double.
     """
     random = Random(0)
     kinds = {f"f{it}": "string" if it % 2 else "long" for it in range(1, FIELDS)} | {

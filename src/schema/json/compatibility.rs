@@ -199,7 +199,10 @@ impl<'a> Comparison<'a> {
             && let Some(found) = self.find_branch(reader, &node.one_of, case)
         {
             let mut others = node.one_of.iter().enumerate().filter(|&(at, _)| at != found);
-            if !others.all(|(_, &other)| self.never_matches(reader.to(other), case)) {
+            // If all values match a branch that none can match, then the case has no values.
+            if !others.all(|(_, &other)| self.never_matches(reader.to(other), case))
+                && !self.never_matches(reader.to(node.one_of[found]), case)
+            {
                 self.findings.report("a value of the writer may match two branches of oneOf");
             }
         }
