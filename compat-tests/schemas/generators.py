@@ -1,7 +1,7 @@
 """Random schemas in each format, small changes to them, and values that they may allow."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from random import Random
 from typing import Any
 
@@ -124,7 +124,7 @@ def json_keywords(random: Random, depth: int) -> dict[str, Any]:
     def some(items: Any) -> list[Any]:
         return list(random.sample(items, random.randint(1, 2)))
 
-    plain = [
+    plain: list[Callable[[], dict[str, Any]]] = [
         lambda: {"type": random.choice(TYPES)},
         lambda: {"type": some(TYPES)},
         lambda: {"enum": some(SCALARS[5:])},
@@ -144,7 +144,7 @@ def json_keywords(random: Random, depth: int) -> dict[str, Any]:
         lambda: {"additionalProperties": False},
         lambda: {"dependencies": {random.choice(NAMES): some(NAMES)}},
     ]
-    nested = [
+    nested: list[Callable[[], dict[str, Any]]] = [
         *[lambda: {"properties": {name: inner() for name in some(NAMES)}}] * 6,
         lambda: {"properties": {random.choice(NAMES): {"$ref": "#"}}},
         lambda: {"patternProperties": {random.choice(["^x", "a"]): inner()}},

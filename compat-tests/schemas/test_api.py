@@ -209,7 +209,8 @@ message M {
   map<string, N> by_name = 1;
   message N { optional M up = 1; enum M2 { Z = 0; } }
   optional string text = 2 [default = "é\n", json_name = "T",
-    (confluent.field_meta) = { doc: "d", params: [{key: "b", value: "2"}, {key: "a", value: "1"}] }];
+    (confluent.field_meta) = { doc: "d",
+      params: [{key: "b", value: "2"}, {key: "a", value: "1"}] }];
   optional bytes raw = 3 [default = "\001'\""];
   oneof choice { google.type.Money money = 4; confluent.type.Decimal amount = 5; }
   repeated group Item = 6 { required sint64 n = 1 [default = -5]; }

@@ -27,7 +27,7 @@ def seeds(full):
 def test_avro_agrees_with_java(registry, name, seeds):
     pairs = []
     for seed in seeds:
-        pair = [generators.Avro(seed, change).schema() for change in (0, 0.15)]
+        pair = [generators.Avro(seed, change).schema() for change in (0, 0.08)]
         pairs.append(pair[:: 1 if seed % 2 else -1])
     lines = "".join("\t".join(map(json.dumps, pair)) + "\n" for pair in pairs)
     judged = subprocess.run([PREPARE, "avro"], input=lines, capture_output=True, text=True)

@@ -17,6 +17,7 @@ PERMITTED = {
     "BSD-3-Clause",
     "ISC",
     "MIT",
+    "MIT-0",
     "MPL-2.0+",
     "Unicode-3.0",
     "Zlib",

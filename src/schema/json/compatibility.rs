@@ -36,12 +36,16 @@ impl JsonSchema {
 impl<'a> Comparison<'a> {
     /// Reports what `reader` refuses of the values that match all of `writers`.
     pub(super) fn compare(&mut self, reader: At<'a>, writers: &[At<'a>]) {
-        let key = [reader].iter().chain(writers).map(|it| &raw const *it.node()).collect();
+        // A node that recursion lists twice would make a longer key on each round, without end.
+        let mut writers = writers.to_vec();
+        writers.sort_by_key(|it| it.1);
+        writers.dedup_by_key(|it| it.1);
+        let key = [reader].iter().chain(&writers).map(|it| &raw const *it.node()).collect();
         if reader.is_anything() || !self.visited.insert(key) {
             return;
         }
         let mark = self.findings.mark();
-        for case in cases(writers, self.findings) {
+        for case in cases(&writers, self.findings) {
             self.check(reader, &case);
             if self.findings.has_any_since(mark) {
                 break;
