@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 from random import Random
 
 import pytest
@@ -60,6 +61,18 @@ def random():
     seed = int(os.environ.get("TEST_SEED") or Random().getrandbits(32))
     print(f"TEST_SEED={seed}")
     return Random(seed)
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """A file system of 400 MiB. List it before the fixtures whose brokers use it."""
+    if os.geteuid() != 0:
+        pytest.skip("only root can mount a small file system")
+    path = tmp_path / "small-disk"
+    path.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=400m", "tmpfs", path], check=True)
+    yield path
+    subprocess.run(["umount", path], check=True)
 
 
 @pytest.fixture

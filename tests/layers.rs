@@ -103,7 +103,8 @@ fn only_work_on_data_directories_takes_a_disk_thread() {
         "storage",
         "node",
         "cluster/quorum/log_store.rs",
-        // These two read the times of records, to measure lag.
+        // These read the times of records, to measure lag and the age of transactions.
+        "api/activity/transactions.rs",
         "api/data/list_offsets.rs",
         "partition/lag_client.rs",
     ];

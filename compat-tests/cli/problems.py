@@ -19,3 +19,18 @@ def await_status(klamm: Klamm, code: int, kinds: Set[str]) -> dict[str, Any]:
         return [problems] if (done.returncode, set(problems)) == (code, kinds) else None
 
     return wait_for(look, f"the problems {kinds}", 120)[0]
+
+
+def problems_of(klamm: Klamm) -> dict[str, Any]:
+    """By kind. It fails if the command does."""
+    return {
+        it["kind"]: it for it in json.loads(klamm.attempt("status", "--json").stdout)["problems"]
+    }
+
+
+def await_problem(klamm: Klamm, kind: str) -> Any:
+    return wait_for(lambda: problems_of(klamm).get(kind), f"the problem {kind}")
+
+
+def await_mended(klamm: Klamm, kind: str) -> None:
+    wait_for(lambda: kind not in problems_of(klamm), f"the end of the problem {kind}")

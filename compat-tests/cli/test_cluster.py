@@ -34,7 +34,7 @@ def test_status_follows_a_cluster_down_and_up_again(cluster):
     assert "single-0" in problems["partitions-offline"]["summary"]
     assert "strict-0" in problems["partitions-below-min-isr"]["summary"]
     assert "Bring back broker 3." in klamm.attempt("status").stdout.decode()
-    assert ["single", "1", "1", "-", "1", "offline"] in Klamm(cluster.address).table(
+    assert ["single", "1", "1", "-", "-", "1", "offline"] in Klamm(cluster.address).table(
         "topic", "list"
     )
     Klamm(cluster.address).run("topic", "delete", "single", "strict", "--yes")
@@ -54,8 +54,8 @@ def test_a_replica_that_a_move_adds_is_not_missed(cluster):
     assert moving.reassign([1, 3]) == 0
     moving.wait_for_replicas(1, 3, 2)
     assert klamm.table("topic", "list")[1:] == [
-        ["moving", "1", "2", "0", "ok"],
-        [short.name, "1", "2", "0", "1", "under-replicated"],
+        ["moving", "1", "2", "0", "0", "B", "ok"],
+        [short.name, "1", "2", "0", "0", "B", "1", "under-replicated"],
     ]
     assert klamm.json("topic", "describe", "moving")["partitions"][0]["adding"] == [3]
     kinds = {"broker-down", "controller-down", "partitions-under-replicated"}

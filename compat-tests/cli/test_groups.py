@@ -1,5 +1,8 @@
 """`klamm group`."""
 
+import time
+from unittest.mock import ANY
+
 import pytest
 from harness.cluster import wait_for
 
@@ -16,10 +19,10 @@ def lagging(witness, name):
 
 
 def test_lag_is_shown_by_group_and_by_partition(klamm, lagging):
-    assert [lagging, "Empty", "classic", "9", lagging] in klamm.table("group", "list")
+    assert [lagging, "Empty", "classic", "9", ANY, lagging] in klamm.table("group", "list")
     assert klamm.table("group", "describe", lagging)[3:] == [
-        [lagging, "0", "3", "10", "7", "-"],
-        [lagging, "1", "2", "4", "2", "-"],
+        [lagging, "0", "3", "10", "7", ANY, "-", "-", "-"],
+        [lagging, "1", "2", "4", "2", ANY, "-", "-", "-"],
     ]
     assert "does not exist" in klamm.fails("group", "describe", "nobody")
 
@@ -95,3 +98,32 @@ def test_deleted_records_are_reported_and_are_no_lag(klamm, witness, lagging):
     assert lags(klamm, lagging) == (4, 4, [2, 2])
     described = klamm.run("group", "describe", lagging)
     assert f"{lagging}-0: deletion has passed the commit by 5 offsets" in described
+
+
+def test_lag_is_also_the_age_of_the_next_record(klamm, witness, name):
+    now = int(time.time() * 1000)
+    witness.create(name, 2)
+    witness.write(
+        name,
+        [
+            {"value": "v", "partition": 0, "timestamp": now - hours * 3_600_000}
+            for hours in (5, 2, 1)
+        ],
+        {"batch.num.messages": 1},
+    )
+    witness.commit(name, name, {0: 1, 1: 0})
+    assert [row[5][:2] for row in klamm.table("group", "describe", name)[3:]] == ["2h", "0s"]
+    assert [
+        it["lag_ms"] // 3_600_000 for it in klamm.json("group", "list") if it["id"] == name
+    ] == [2]
+
+
+def test_the_offsets_of_one_topic_are_deleted(klamm, witness, lagging):
+    kept = witness.create(f"{lagging}.kept")
+    witness.commit(lagging, kept, {0: 0})
+    delete = "group", "delete-offsets", lagging, "--topic", lagging
+    assert "2 offsets" in klamm.fails(*delete)
+    klamm.run(*delete, "--yes")
+    assert witness.committed(lagging) == {(kept, 0): 0}
+    assert "no offsets" in klamm.fails(*delete, "--yes")
+    assert "no member" in klamm.fails("group", "evict", lagging, "--member", "-nobody")

@@ -1,5 +1,7 @@
 """`klamm group` with share groups and Streams groups."""
 
+from unittest.mock import ANY
+
 import pytest
 from harness import calls
 from harness.calls import wait_until
@@ -70,7 +72,7 @@ def test_a_queue_shows_its_depth_and_what_became_of_its_records(
     assert shown[0][-2:] == ["depth", "7"]
     assert shown[3][:5] + shown[3][6:] == [name, "0", "2", "10", "7", "3", "2", "2", "1"]
     assert shown[-1][0] == worker.id
-    assert [name, "Stable", "share", "7", name] in klamm.table("group", "list")
+    assert [name, "Stable", "share", "7", "-", name] in klamm.table("group", "list")
     assert "has members" in klamm.fails("group", "reset", name, "--to", "latest", "--yes")
 
 
@@ -80,7 +82,7 @@ def test_a_share_group_is_created_reset_and_deleted(klamm, witness, wire, name):
     assert [it["start_offset"] for it in describe_offsets(wire, name)] == [7, 0]
     moved = klamm.table("group", "reset", name, "--to", "earliest", "--yes")
     assert moved[1] == [name, "0", "7", "0"]
-    assert [name, "Empty", "share", "10", name] in klamm.table("group", "list")
+    assert [name, "Empty", "share", "10", "-", name] in klamm.table("group", "list")
     klamm.run("group", "delete", name, "--yes")
     assert "does not exist" in klamm.fails("group", "describe", name)
 
@@ -90,16 +92,16 @@ def test_a_streams_group_shows_its_tasks_and_is_reset(klamm, witness, wire, name
     witness.fill(name, 10)
     thread = start_streams_thread(wire, name, topic)
     thread.commit(topic, {0: 4})
-    assert [name, "Stable", "streams", "6", name] in klamm.table("group", "list")
+    assert [name, "Stable", "streams", "6", ANY, name] in klamm.table("group", "list")
     shown = klamm.table("group", "describe", name)
     assert shown[3:5] == [
-        [name, "0", "4", "10", "6", thread.id],
-        [name, "1", "-", "0", "0", thread.id],
+        [name, "0", "4", "10", "6", ANY, ANY, ANY, thread.id],
+        [name, "1", "-", "0", "0", "0s", ANY, ANY, thread.id],
     ]
     assert shown[-1][-3:] == ["0_0,0_1", "-", "-"]
     thread.beat(member_epoch=-1)
     klamm.run("group", "reset", name, "--to", 9, "--yes")
-    assert [name, "Empty", "streams", "1", name] in klamm.table("group", "list")
+    assert [name, "Empty", "streams", "1", ANY, name] in klamm.table("group", "list")
     klamm.run("group", "delete", name, "--yes")
     assert "does not exist" in klamm.fails("group", "describe", name)
 

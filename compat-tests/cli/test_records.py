@@ -225,3 +225,45 @@ def test_nothing_that_a_user_wrote_drives_the_terminal(klamm, witness, name):
         assert "]0;title" in screen and screen.replace("\n", "").isprintable(), (command, screen)
     assert "\x1b" not in klamm.fails("group", "delete", HOSTILE)
     assert klamm.records(name)[0]["value"] == HOSTILE
+
+
+def test_consuming_by_key_up_to_a_position_and_from_several_topics(klamm, witness, name):
+    other = witness.create(f"{name}.other")
+    witness.write(
+        witness.create(name),
+        [{"key": key, "value": str(n)} for n, key in enumerate(["a", "ab", None, "a"])],
+    )
+    witness.write(other, [{"key": "a", "value": "elsewhere"}])
+    assert klamm.run("consume", name, "--key", "a").split() == ["0", "3"]
+    assert klamm.run("consume", name, "--from", 1, "--until", 3).split() == ["1", "2"]
+    assert klamm.run("consume", name, "--until", -3).split() == ["0"]
+    assert klamm.run("consume", name, "--from", 3, "--until", 1) == ""
+    both = [(it["topic"], it["value"]) for it in klamm.records(name, other, name, "--key", "a")]
+    assert both == [(name, "0"), (name, "3"), (other, "elsewhere")]
+    assert len(klamm.run("consume", name, other, "--follow", "-n", 5).split()) == 5
+
+
+def test_consuming_by_group_commits_what_was_printed(klamm, witness, name):
+    witness.fill(witness.create(name), 6)
+    read = "consume", name, "--group", name
+    assert "does not exist" in klamm.fails(*read, "--peek")
+    assert klamm.run(*read, "--from", 1, "-n", 2).split() == ["1", "2"]
+    assert klamm.run(*read, "--peek").split() == ["3", "4", "5"]
+    with open("/dev/full", "w") as full:
+        assert subprocess.run(klamm.line(read), stdout=full).returncode == 1
+    assert witness.committed(name) == {(name, 0): 3}
+
+    member = witness.consumer(name)
+    member.subscribe([name])
+    assert member.poll(60).offset() == 3
+    assert "has members" in klamm.fails(*read)
+    assert klamm.run(*read, "--peek", "-n", 1) == "3\n"
+    member.close()
+    assert [klamm.run(*read).split() for _ in range(2)] == [["3", "4", "5"], []]
+
+
+@pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])
+def test_producing_with_compression(klamm, witness, name, codec):
+    klamm.run("produce", witness.create(name), "-z", codec, input=b"a long line, again\n" * 5000)
+    assert [it.value() for it in witness.read(name)] == [b"a long line, again"] * 5000
+    assert klamm.json("topic", "describe", name)["partitions"][0]["size_bytes"] < 60_000

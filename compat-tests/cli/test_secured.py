@@ -1,8 +1,11 @@
 """Logins, `klamm acl` and `klamm user`."""
 
 import pytest
+from clients.tools import run_tool
 from harness import sasl
-from harness.login import Login
+from harness.broker import write_properties
+from harness.login import Login, jaas
+from harness.ports import HOST
 from security.certificates import STORE_PASSWORD, Authority
 from security.guarded import ADMIN, ALICE, BOB, is_let_in
 
@@ -13,7 +16,9 @@ pytestmark = pytest.mark.klamm_only
 
 @pytest.fixture(scope="module")
 def secured(tmp_path_factory):
-    with Secured(tmp_path_factory.mktemp("secured")) as broker:
+    with Secured(
+        tmp_path_factory.mktemp("secured"), {"delegation.token.secret.key": "k"}
+    ) as broker:
         broker.witness().create("orders")
         yield broker
 
@@ -100,7 +105,9 @@ def test_acls_take_effect_and_go_one_by_one(secured, admin):
 
 
 def test_status_says_what_acls_hide(secured, admin):
-    assert secured.as_user(BOB).json("status")["unchecked"] == ["controllers", "disks"]
+    assert secured.as_user(BOB).json("status")["unchecked"] == ["controllers", "disks", "groups"]
+    for command in ["top"], ["top", "--connections"], ["transaction", "list"]:
+        assert "not authorized" in secured.as_user(BOB).fails(*command)
     rights = "--operation", "describe,describe-configs", "--cluster"
     admin.run("acl", "allow", "--principal", f"User:{BOB}", *rights)
     assert secured.as_user(BOB).json("status")["unchecked"] == []
@@ -127,3 +134,55 @@ def test_a_user_is_set_listed_and_deleted(secured, admin):
     assert "--yes" in admin.fails("user", "delete", "carol")
     admin.run("user", "delete", "carol", "--yes")
     assert admin.json("user", "list") == [] and not gets_in(sasl.SCRAM_512, "second")
+
+
+def test_the_roles_grant_what_a_producer_and_a_consumer_need(secured, admin):
+    admin.run("user", "set", "erin", input=b"secret")
+    erin, grant = (
+        secured.as_user("erin", "secret", sasl.SCRAM_256),
+        ("acl", "allow", "--principal", "User:erin"),
+    )
+    admin.run(
+        *grant,
+        "--producer",
+        "--topic",
+        secured.witness().create("roles"),
+        "--transactional-id",
+        "t",
+    )
+    erin.run("produce", "roles", input=b"one")
+    assert "not authorized" in erin.fails("consume", "roles")
+    admin.run(*grant, "--consumer", "--topic", "roles", "--group", "g")
+    assert erin.run("consume", "roles", "--group", "g") == "one\n"
+    granted = [(it["resource"], it["operation"]) for it in admin.json("acl", "list", *grant[2:])]
+    assert granted == [
+        ("group", "read"),
+        *(("topic", it) for it in ("describe", "read", "write")),
+        *(("transactional-id", it) for it in ("describe", "write")),
+    ]
+    assert "no use for --group" in admin.fails(*grant, "--producer", "--topic", "a", "--group", "g")
+    assert "only one" in admin.fails(*grant, "--operation", "all", "--topic", "a", "--group", "g")
+
+
+def test_a_token_logs_in_until_it_is_expired(secured, admin):
+    token = admin.json("token", "create", "--renewer", ALICE, "--lifetime", "2h")
+    login = Login(sasl.SCRAM_256, token["id"], token["password"], secured.authority.pem)
+    properties = login.java() | {
+        "sasl.jaas.config": jaas(
+            sasl.SCRAM_256, username=token["id"], password=token["password"], tokenauth="true"
+        )
+    }
+    file = secured.home / "token.properties"
+    write_properties(file, properties)
+    assert "orders" in run_tool(
+        f"{HOST}:{secured.ports['SASL']}", f"topics --list --command-config {file}"
+    )
+    assert [(it["id"], it["owner"], it["renewers"]) for it in admin.json("token", "list")] == [
+        (token["id"], ADMIN, [ALICE])
+    ]
+    assert (
+        secured.as_user(ALICE).json("token", "renew", token["id"])["expires"]
+        == token["renewable_until"]
+    )
+    admin.run("token", "expire", token["id"], "--yes")
+    assert admin.json("token", "list") == []

@@ -18,11 +18,17 @@ def test_a_topic_is_created_listed_and_described(klamm, witness, name):
     assert said == f"Created topic {name}, with 3 partitions of 1 replica.\n"
     assert (witness.topics()[name], witness.setting(name, "retention.ms")) == (3, "99000000")
     witness.fill(name, 7, partition=1)
-    assert [name, "3", "1", "7", "ok"] in klamm.table("topic", "list")
+    size = klamm.json("topic", "describe", name)["partitions"][1]["size_bytes"]
+    assert 7 < size < 1000 and [name, "3", "1", "7", str(size), "B", "ok"] in klamm.table(
+        "topic", "list"
+    )
     assert [it["records"] for it in klamm.json("topic", "list") if it["name"] == name] == [7]
     assert klamm.table("topic", "describe", name)[2:] == [
-        ["PARTITION", "LEADER", "REPLICAS", "ISR", "START", "END"],
-        *[[index, "1", "1", "1", "0", end] for index, end in ["00", "17", "20"]],
+        ["PARTITION", "LEADER", "REPLICAS", "ISR", "START", "END", "STABLE", "SIZE"],
+        *[
+            [index, "1", "1", "1", "0", end, end, str(size * (end == "7")), "B"]
+            for index, end in ["00", "17", "20"]
+        ],
     ]
     assert klamm.json("topic", "describe", name)["partitions"][1] == {
         "partition": 1,
@@ -32,6 +38,8 @@ def test_a_topic_is_created_listed_and_described(klamm, witness, name):
         "adding": [],
         "start_offset": 0,
         "end_offset": 7,
+        "last_stable_offset": 7,
+        "size_bytes": size,
     }
     assert "exists" in klamm.fails("topic", "create", name)
     assert klamm.json("topic", "create", name, "--if-not-exists")["created"] is False
@@ -41,7 +49,7 @@ def test_the_offsets_of_a_compacted_topic_are_not_called_records(klamm, witness,
     witness.create(name, config={"cleanup.policy": "compact"})
     witness.write(name, [{"key": "same", "value": "v"}] * 50)
     table = klamm.table("topic", "list")
-    assert table[0][3] == "OFFSETS" and [name, "1", "1", "50", "ok"] in table
+    assert table[0][3] == "OFFSETS" and [name, "1", "1", "50"] in [row[:4] for row in table]
     assert "RECORDS" not in klamm.fails("topic", "delete", name)
     (listed,) = (it for it in klamm.json("topic", "list") if it["name"] == name)
     assert (listed["offsets"], listed["records"]) == (50, None)
@@ -69,7 +77,9 @@ def test_settings_and_partitions_are_changed(klamm, witness, name):
 
 def test_deleting_says_what_will_go_and_asks(klamm, witness, name):
     witness.fill(witness.create(name, 2), 12)
+    witness.commit("its-readers", name, {0: 1})
     refusal = klamm.fails("topic", "delete", name, input=b"y\n")
+    assert "its-readers" in refusal
     assert f"{name} 2 12" in " ".join(refusal.split()) and "--yes" in refusal
     for answer in "", "n":
         code, screen = klamm.at_terminal("topic", "delete", name, answers=[("[y/N]", answer)])

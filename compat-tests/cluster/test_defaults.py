@@ -84,9 +84,8 @@ def test_status_sees_a_stuck_drain_and_a_decommissioned_node(new_cluster):
     cluster[3].stop()
     for problem in await_status(klamm, 3, {"broker-down", "controller-down"}).values():
         assert "start it" not in problem["advice"].lower()
-    klamm.run("broker", "decommission", 3, "--yes")
-    advice = await_status(klamm, 3, {"controller-down"})["controller-down"]["advice"]
-    assert "decommissioned" in advice and "remove-controller" in advice
+    assert klamm.json("broker", "decommission", 3, "--yes")["voter"]
+    await_status(klamm, 0, set())
 
     cluster.start()
     create(cluster, calls.new_topic("later", 6, replication_factor=-1))

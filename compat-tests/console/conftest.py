@@ -13,6 +13,7 @@ from harness.ports import HOST
 from playwright.sync_api import expect, sync_playwright
 
 PATIENCE_MS = 60_000
+WIDE, NARROW = {"width": 1200, "height": 760}, {"width": 400, "height": 760}
 
 
 @pytest.fixture(scope="package")
@@ -27,7 +28,8 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    context = browser.new_context(viewport={"width": 1200, "height": 760}, timezone_id="Asia/Tokyo")
+    # The tests' authorities are in no trust store.
+    context = browser.new_context(viewport=WIDE, timezone_id="Asia/Tokyo", ignore_https_errors=True)
     context.set_default_timeout(PATIENCE_MS)
     page, faults = context.new_page(), []
 
@@ -52,16 +54,20 @@ def page(browser):
 
 @pytest.fixture
 def look(page):
-    """Checks a page in both themes, and saves it under TEST_SCREENSHOTS if that is set."""
+    """Checks a page in both themes and widths, and saves it under TEST_SCREENSHOTS if set."""
 
     def check(name):
         assert page.locator("#evil, main img, main script, dialog img").count() == 0
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), "it overflows"
-        for theme in "dark", "light":
-            page.emulate_media(color_scheme=theme)
-            assert page.evaluate(Path(__file__).with_name("faint.js").read_text()) == [], theme
-            if folder := os.environ.get("TEST_SCREENSHOTS"):
-                page.screenshot(path=f"{folder}/{name}-{theme}.png")
+        for size in NARROW, WIDE:
+            page.set_viewport_size(size)
+            assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), (
+                "it overflows"
+            )
+            for theme in "dark", "light":
+                page.emulate_media(color_scheme=theme)
+                assert page.evaluate(Path(__file__).with_name("faint.js").read_text()) == [], theme
+                if folder := os.environ.get("TEST_SCREENSHOTS"):
+                    page.screenshot(path=f"{folder}/{name}-{size['width']}-{theme}.png")
 
     return check
 

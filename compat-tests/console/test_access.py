@@ -14,7 +14,7 @@ from security.certificates import Authority
 from security.guarded import ADMIN, ALICE, PASSWORDS
 from security.listeners import ManyListeners, pem_keystore, pem_truststore, plain
 
-from console.site import MARKUP, ask, button, call, column, error, link, url
+from console.site import MARKUP, ask, button, call, column, error, link, rows, url
 
 pytestmark = pytest.mark.klamm_only
 
@@ -62,7 +62,7 @@ def test_a_user_logs_in_and_is_held_to_the_acls(page, look, secured):
     link(page, "Groups").click()
     expect(column(page, "Groups", 1)).to_have_text(["public-readers"])
     link(page, "Overview").click()
-    expect(page.get_by_text("Your ACLs hide the controllers and disks")).to_be_visible()
+    expect(page.get_by_text("Your ACLs hide the controllers, disks and groups")).to_be_visible()
     look("restricted")
 
     token = json.loads(page.evaluate("sessionStorage.session"))["token"]
@@ -87,6 +87,8 @@ def test_every_call_needs_a_login_and_then_a_right(secured):
         "group": {"id": "secret-readers"},
         "plan_reset": {"group": "secret-readers", "to": "latest"},
         "reset": {"group": "public-readers", "moves": [move]},
+        "record": {"topic": "secret", "partition": 0, "offset": 0},
+        "operation": {"connections": {}},
     }
     for name, arguments in (
         guarded | {it: {} for it in ("status", "has_controller", "topics", "groups")}
@@ -104,6 +106,83 @@ def test_every_call_needs_a_login_and_then_a_right(secured):
     guarded["produce"]["topic"] = "secret"
     for name, arguments in guarded.items():
         assert call(secured, name, admin, **arguments).status == 200, name
+
+
+def test_a_scram_login_over_tls_lasts_until_its_session_ends(page, look, secured):
+    Klamm(secured.address).run("user", "set", "frank", input=b"secret")
+
+    def log_in_as_frank():
+        page.get_by_label("Mechanism").select_option(sasl.SCRAM_512)
+        page.get_by_label("User").fill("frank")
+        page.get_by_label("Password").fill("secret")
+        page.keyboard.press("Enter")
+        expect(page.get_by_label("Filter")).to_have_value("kept")
+
+    page.goto(url(secured, "topics?filter=kept").replace("http:", "https:"))
+    expect(page.get_by_text("Your session has ended")).to_be_hidden()
+    log_in_as_frank()
+    # Expiry takes half an hour. It drops the session just as this call does.
+    token = json.loads(page.evaluate("sessionStorage.session"))["token"]
+    assert call(secured, "log_out", {"Authorization": f"Bearer {token}"}).status == 200
+    expect(page.get_by_text("Your session has ended")).to_be_visible()
+    look("ended")
+    log_in_as_frank()
+
+
+def test_acls_users_and_quotas_are_managed(page, look, secured):
+    klamm, dialog = Klamm(secured.address), page.get_by_role("dialog")
+    page.goto(url(secured, "access?tab=users"))
+    page.get_by_label("User").fill(ADMIN)
+    page.get_by_label("Password").fill(PASSWORDS[ADMIN])
+    page.keyboard.press("Enter")
+    button(page, "Add a user").click()
+    for label, text in ("Name", "gus"), ("Password", "secret"), ("Once more", "other"):
+        dialog.get_by_label(label).fill(text)
+    button(page, "Save").click()
+    expect(error(page)).to_have_text("The two passwords differ")
+    dialog.get_by_label("Once more").fill("secret")
+    button(page, "Save").click()
+    expect(button(page, "Edit gus")).to_be_visible()
+    look("users")
+
+    link(page, "ACLs").click()
+    expect(link(page, "ACLs")).to_be_focused()
+    button(page, "Add an ACL").click()
+    dialog.get_by_label("Principal").fill("User:gus")
+    dialog.get_by_label("Name").fill("sec")
+    dialog.get_by_label("all that begin").check()
+    look("add-acl")
+    button(page, "Add").click()
+    expect(dialog).to_be_hidden()
+    assert (
+        secured.as_user("gus", "secret", sasl.SCRAM_256).run("consume", "secret", "-n", 1) == "0\n"
+    )
+    look("acls")
+    page.get_by_label("Filter").fill("gus")
+    rows(page, "ACLs").get_by_role("button").click()
+    button(dialog, "Delete").click()
+    expect(page.get_by_text("Nothing matches.")).to_be_visible()
+    assert {it["principal"] for it in klamm.json("acl", "list")} == {f"User:{ALICE}"}
+
+    link(page, "Quotas").click()
+    button(page, "Set a quota").click()
+    dialog.get_by_label("User").fill("(default)")
+    dialog.get_by_label("Client id").fill(MARKUP)
+    dialog.get_by_label("Fetched").fill("2 MiB")
+    look("set-quota")
+    button(page, "Save").click()
+    expect(column(page, "Quotas", 2)).to_have_text(["Fetched each second: 2.0 MiB"])
+    assert klamm.json("quota", "list")[0]["entity"] == {"user": None, "client-id": MARKUP}
+    look("quotas")
+    rows(page, "Quotas").get_by_text("Delete").click()
+    button(dialog, "Delete").click()
+    expect(page.get_by_text("No quotas yet.")).to_be_visible()
+
+    link(page, "Users").click()
+    button(page, "Delete gus").click()
+    button(dialog, "Delete").click()
+    expect(button(page, "Edit gus")).to_be_hidden()
+    assert "gus" not in klamm.run("user", "list")
 
 
 def test_a_scram_user_gets_in_and_has_few_sessions(secured):

@@ -1,6 +1,7 @@
 """What the console and the commands say when they cannot know."""
 
 import json
+import re
 import signal
 from contextlib import contextmanager
 
@@ -105,7 +106,9 @@ def test_what_dead_brokers_hide_is_not_shown_as_fine(page, look, tmp_path):
         expect(column(page, "Topics", 2)).to_have_text(states)
         expect(page.get_by_text("No controller answers.")).to_be_visible()
         look("no-quorum")
-        assert [" ".join(row[4:]) for row in klamm.table("topic", "list")[1:]] == states
+        assert [
+            re.split("  +", line)[-1] for line in klamm.run("topic", "list").splitlines()[1:]
+        ] == states
         link(page, "led-there").click()
         expect(column(page, "Partitions", 2)).to_have_text(["leader unreachable"])
 
@@ -124,3 +127,30 @@ def test_groups_without_a_coordinator_are_not_passed_over(page, tmp_path):
         done = Klamm(cluster[1].address).attempt("group", "list", "--json")
         assert (done.returncode, len(json.loads(done.stdout))) == (1, 1)
         assert b"groups may be missing" in done.stderr
+
+
+def test_records_are_read_while_a_partition_is_offline(page, look, tmp_path):
+    with Cluster("klamm", tmp_path, combined=1, brokers=1) as cluster:
+        witness = Witness(cluster.address)
+        witness.fill(witness.create("half", 2, replica_assignment=[[1], [2]]), 2)
+        cluster[2].stop()
+        for start, offsets in ("newest", ["1", "0"]), ("earliest", ["0", "1"]):
+            page.goto(url(cluster[1], f"topic?name=half&tab=records&from={start}"))
+            expect(column(page, "Records", 2)).to_have_text(offsets)
+            expect(page.get_by_text("No leader answers for partition 1")).to_be_visible()
+        look("offline")
+
+
+def test_a_failure_is_shown_although_its_dialog_has_closed(page, look, new_broker):
+    broker = new_broker().start()
+    page.goto(url(broker, "topics"))
+    button(page, "Create topic").click()
+    page.get_by_label("Name").fill("not valid")
+    with hung(broker):
+        button(page, "Create").click()
+        button(page, "Cancel").click()
+        link(page, "Groups").click()
+    expect(error(page)).to_contain_text("Create a topic: ")
+    look("late")
+    button(page, "Dismiss").click()
+    expect(error(page)).to_have_count(0)

@@ -30,7 +30,7 @@ def test_a_topic_is_created_and_its_settings_changed(page, look, lone, witness):
     look("create")
     page.get_by_label("Name").fill("invoices")
     page.get_by_label("Partitions").fill("3")
-    page.get_by_label("Settings").fill("retention.ms=7200000\n")
+    page.get_by_label("Settings").fill("retention.ms=2 h\n")
     button(page, "Create").click()
     expect(column(page, "Partitions", 1)).to_have_text(["0", "1", "2"])
     assert (witness.topics()["invoices"], witness.setting("invoices", "retention.ms")) == (
@@ -40,13 +40,14 @@ def test_a_topic_is_created_and_its_settings_changed(page, look, lone, witness):
 
     link(page, "Settings").click()
     button(page, "Edit cleanup.policy").click()
-    page.get_by_label("Value").fill(MARKUP)
+    page.get_by_role("textbox", name="Value").fill(MARKUP)
     button(page, "Save").click()
     expect(error(page)).to_contain_text("<img src=x")
     look("setting")
-    page.get_by_label("Value").fill("compact")
+    page.get_by_role("textbox", name="Value").fill("compact")
     button(page, "Save").click()
     expect(column(page, "Settings", 2).first).to_have_text("compact")
+    expect(page.get_by_text("7200000 (2 h)")).to_be_visible()
     look("settings")
     button(page, "Edit retention.ms").click()
     page.get_by_label("Go back to the default").check()
@@ -76,7 +77,7 @@ def test_a_group_shows_its_lag_and_members_and_is_reset(page, look, lone, witnes
     page.goto(url(lone, "groups"))
     page.get_by_label("Filter").fill("<img")
     expect(rows(page, "Groups").locator("td")).to_have_text(
-        [MARKUP, "Stable", "classic", topic, "7"]
+        [MARKUP, "Stable", "classic", topic, "7", re.compile(r"\d+ s")]
     )
     look("groups")
     link(page, MARKUP).click()
@@ -160,7 +161,7 @@ def test_what_is_missing_is_named_as_text(page, look, lone):
 def test_the_keyboard_alone_creates_a_topic_and_reads_a_record(page, lone, witness):
     def tab_to(target):
         expect(target).to_be_visible()
-        for _ in range(30):
+        for _ in range(40):
             if target.evaluate("element => element === document.activeElement"):
                 return
             page.keyboard.press("Tab")
@@ -205,7 +206,9 @@ def test_a_cluster_shows_its_traffic_and_then_a_dead_broker(page, look, tmp_path
         # The burst is over, but it stays in the curve: some point lies above the axis.
         curve = page.get_by_role("figure", name="Throughput").locator("path.curve")
         expect(curve).to_have_attribute("d", re.compile(r",\d\d?\."))
-        expect(rows(page, "Largest topics").locator("td")).to_have_text([topic, "1,500"])
+        expect(rows(page, "Largest topics").locator("td")).to_have_text(
+            [topic, "1,500", re.compile("KiB")]
+        )
         look("overview")
 
         cluster[3].kill()
@@ -226,8 +229,6 @@ def test_a_cluster_shows_its_traffic_and_then_a_dead_broker(page, look, tmp_path
             [str(cluster[n].data) for n in (1, 2)]
         )
         look("brokers")
-        page.set_viewport_size({"width": 400, "height": 700})
-        look("narrow")
     expect(error(page)).to_have_text("The broker does not answer")
 
 

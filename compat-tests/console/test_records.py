@@ -25,7 +25,7 @@ def test_records_are_produced_and_shown_as_text_json_and_hex(page, look, lone, w
 
     def produce(value, encoding, key=""):
         button(page, "Produce a record").click()
-        dialog.get_by_label("Key").fill(key)
+        dialog.get_by_label("Key", exact=True).fill(key)
         dialog.get_by_label("Partition").fill("1")
         dialog.get_by_role("textbox", name="Value").fill(value)
         dialog.get_by_label("Encoding").select_option(encoding)
@@ -76,6 +76,10 @@ def test_the_browser_seeks_pages_and_filters(page, look, lone, witness):
     browse(page, lone, topic)
     offsets = column(page, "Records", OFFSET)
     expect(offsets).to_have_text(["0", *map(str, range(449, 399, -1))])
+    page.set_viewport_size({"width": 400, "height": 700})
+    for number in KEY, VALUE:
+        expect(column(page, "Records", number).first).to_be_in_viewport(ratio=0.99)
+    page.set_viewport_size({"width": 1200, "height": 760})
 
     page.get_by_label("Start at").select_option("Oldest")
     page.get_by_label("Filter").fill("a.needle")
@@ -98,8 +102,12 @@ def test_the_browser_seeks_pages_and_filters(page, look, lone, witness):
     page.locator("input[type=datetime-local]").fill(in_tokyo.replace(" ", "T"))
     button(page, "Search").click()
     expect(offsets).to_have_text(["447", "448", "449"])
-    expect(column(page, "Records", TIME).first).to_have_text(f"{in_tokyo}.000")
+    expect(column(page, "Records", TIME).first).to_have_text(f"{in_tokyo}.000 UTC+9")
     look("seek")
+    button(page, "Open offset 448 of partition 0").click()
+    page.reload()
+    expect(page.get_by_role("dialog").get_by_label("Value")).to_have_text("event 448")
+    expect(offsets).to_have_text(["447", "448", "449"])
 
 
 def test_the_default_search_goes_back_to_the_oldest_record(page, look, lone, witness):
@@ -205,3 +213,66 @@ def test_a_page_of_large_records_is_bounded(page, lone, witness):
     button(page, "Open offset 29 of partition 0").click()
     expect(page.get_by_text("shown only in part")).to_be_visible()
     expect(rows(page, "Headers").locator("td")).to_have_text(["h", "seen"])
+
+    def download(what):
+        with page.expect_download() as begun:
+            button(page, f"Download {what}").click()
+        return begun.value.path().read_text()
+
+    assert download("value") == json.loads(download("record"))["value"] == "ü" * 200_000
+
+
+def test_paging_keeps_the_order_of_time_both_ways(page, lone, witness):
+    """One partition is busy, one is quiet, and one has only old records."""
+    topic, first = witness.create("uneven", 3), int(time.time() - 3600) * 1000
+    turns = [2] * 60 + ([0] * 29 + [1]) * 40
+    witness.write(
+        topic,
+        [
+            {"value": str(n), "partition": index, "timestamp": first + n}
+            for n, index in enumerate(turns)
+        ],
+    )
+    browse(page, lone, topic)
+
+    def shown():
+        expect(page.get_by_role("progressbar")).to_be_hidden()
+        return [int(text) for text in column(page, "Records", VALUE).all_text_contents()]
+
+    assert shown()[0] == len(turns) - 1
+    while (values := shown())[-1] > 0:
+        assert values == list(range(values[0], values[-1] - 1, -1))
+        button(page, "Load more").press("Enter")
+        assert page.evaluate("document.activeElement !== document.body")
+    assert values == list(range(499, -1, -1))
+
+    button(page, "Newer records").click()
+    assert shown() == list(range(500, 700))
+    page.reload()
+    expect(column(page, "Records", VALUE).first).to_have_text("500")
+    button(page, "Older records").click()
+    assert shown()[:50] == list(range(499, 449, -1))
+
+
+def test_a_search_shows_its_progress_and_is_stopped_and_resumed(page, look, lone, witness):
+    topic = witness.create("long")
+    witness.write(topic, [{"value": "needle"}, *[{"value": "hay"}] * 999])
+    browse(page, lone, topic)
+    calls = []
+
+    def hold_the_third(route):
+        if "records" in route.request.post_data_json:
+            calls.append(route)
+            if len(calls) == 3:
+                return
+        route.continue_()
+
+    page.route("**/api", hold_the_third)
+    page.get_by_label("Filter").fill("needle")
+    button(page, "Search").click()
+    expect(page.get_by_role("progressbar")).to_have_attribute("value", "0.5")
+    look("searching")
+    button(page, "Stop").click()
+    expect(page.get_by_text("0 of 500 records match. Stopped at 50%.")).to_be_visible()
+    button(page, "Load more").click()
+    expect(page.get_by_text("1 of 1,000 records match.")).to_be_visible()

@@ -46,8 +46,8 @@ def test_a_schema_is_checked_registered_and_compared(page, look, lone):
 
 
 def test_records_are_encoded_decoded_and_searched(page, look, lone, witness):
-    topic = witness.create("typed")
-    id = Registry(lone).register("typed-value", record("Typed", "count"))
+    topic = witness.create("encoded")
+    id = Registry(lone).register("encoded-value", record("Typed", "count"))
     browse(page, lone, topic)
     dialog = page.get_by_role("dialog")
 

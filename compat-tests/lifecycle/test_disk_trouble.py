@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import subprocess
 import time
 from itertools import cycle
 
@@ -27,20 +26,8 @@ from lifecycle.removals import REMOVALS, delete_topic
 from lifecycle.settings import brisk
 from lifecycle.space import allocated_bytes, noise, wait_until_below
 
-DISK_BYTES, DEFAULT_FLOOR = 400 * MIB, 256 * MIB
+DEFAULT_FLOOR = 256 * MIB
 NEARLY_FULL, OFFLINE = "the data directory is nearly full", "the data directory is offline"
-
-
-@pytest.fixture
-def small_disk(tmp_path):
-    """A file system of its own. List it before the fixtures whose brokers use it."""
-    if os.geteuid() != 0:
-        pytest.skip("only root can mount a small file system")
-    path = tmp_path / "small-disk"
-    path.mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={DISK_BYTES}", "tmpfs", path], check=True)
-    yield path
-    subprocess.run(["umount", path], check=True)
 
 
 def fill(disk, ballast, free_bytes=128 * MIB):
@@ -176,7 +163,7 @@ def test_retention_keeps_a_small_disk_from_filling(small_disk, new_broker, rando
     log = Log.create(broker.start(), {"retention.bytes": str(64 * MIB)})
     request = calls.produce_request(log.topic, noise(random, 1, 16_000))
     with log.connect() as connection:
-        for _ in range(2 * DISK_BYTES // 16_000):
+        for _ in range(2 * shutil.disk_usage(small_disk).total // 16_000):
             reply = connection.call("Produce", 12, **request)
             assert reply["responses"][0]["partition_responses"][0]["error_code"] == 0
     assert NEARLY_FULL not in broker.log.read_text()

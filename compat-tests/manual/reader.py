@@ -54,7 +54,7 @@ class Reader:
         done = subprocess.run(
             ["unshare", *NAMESPACES, "bash", "-euo", "pipefail", "-c", script],
             cwd=self.home,
-            env=os.environ | {"PATH": path, "no_proxy": "*"},
+            env=os.environ | {"PATH": path, "no_proxy": "*", "XDG_CONFIG_HOME": str(self.home)},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -1,6 +1,7 @@
 """The commands of each page, with no more around them than the page asks of its reader."""
 
 import re
+import sys
 
 import pytest
 from harness.broker import ROOT
@@ -57,9 +58,7 @@ def test_cli(reader):
 
 
 def test_configuration(reader):
-    changes = [
-        each.replace("...", "127.0.0.1:9092") for each in blocks("docs/configuration.md")[1:]
-    ]
+    changes = blocks("docs/configuration.md")[1:]
     shown = "klamm topic config orders", "klamm topic create new", "klamm topic config new --all"
     printed = reader.run(SERVE, ORDERS, *changes, *shown)
     assert len(re.findall(r"^retention\.ms +86400000", printed, re.MULTILINE)) == 2
@@ -109,19 +108,23 @@ def test_embedding(reader):
 
 
 def test_cluster(reader):
-    [[start]] = map(commands, blocks("docs/cluster.md"))
+    [start], maintenance = map(commands, blocks("docs/cluster.md"))
     [line] = re.findall("`(bootstrap.servers=.*?)`", (ROOT / "docs/cluster.md").read_text())
-    printed = reader.run(f"begin '{start}' '^{line}$'", ORDERS, "klamm consume orders", "end")
-    assert "first" in printed.splitlines()
+    printed = reader.run(
+        f"begin '{start}' '^{line}$'", ORDERS, *maintenance, "klamm consume orders", "end"
+    )
+    assert "first" in printed.splitlines() and re.search(r"^ +0 +2,3 +2,3,1$", printed, re.M)
 
 
 def test_monitoring(reader):
     (reader.home / "grafana").symlink_to(ROOT / "grafana")
-    cluster, prometheus, _grafana = commands(*blocks("docs/monitoring.md"))
+    scraping, subscribing = blocks("docs/monitoring.md")
+    cluster, prometheus, _grafana = commands(scraping)
     ask = "curl -sg '127.0.0.1:9090/api/v1/query?query=sum(up)'"
     reader.run(
         f"PATH={program('prometheus', 'prometheus').parent}:$PATH",
         f"begin '{cluster}' ^bootstrap",
+        subscribing,
         f"begin '{prometheus}' 'Server is ready'",
         f"until [[ $({ask}) = *'\"3\"'* ]]; do sleep 0.5; done",
     )
@@ -148,20 +151,41 @@ def test_balancing(reader):
 
 def test_recovery(reader):
     (reader.home / "server.properties").write_text("log.dirs=data\n")
-    listed = commands(blocks("docs/recovery.md")[0].replace("/backups/", ""))
+    overview, one_topic = (it.replace("/backups/", "") for it in blocks("docs/recovery.md")[:2])
+    listed = commands(overview)
     # The last one needs a lost quorum, as recovery/test_lost_quorum.py makes.
     *keeping, restoring, dumping, _recovering = listed
     serve = "begin 'klamm serve server.properties'"
     printed = reader.run(
         *(serve, ORDERS, "end", *keeping),
-        *("rm -r data", restoring, dumping, serve, "klamm consume orders"),
+        *("rm -r data", restoring, dumping, serve, one_topic),
+        "klamm consume orders && klamm consume orders-restored",
     )
-    assert '"value":"first"' in printed and "first" in printed.splitlines()
+    assert '"value":"first"' in printed and printed.splitlines()[-2:] == ["first"] * 2
 
 
 def test_transactions(reader):
-    """The last command needs a transaction that hangs, as transactions/test_abandoned.py makes."""
-    (reader.home / "scripts").symlink_to(ROOT / "scripts")
-    *looking, _abort = commands(*blocks("docs/transactions.md"))
-    writing = "echo second | kcat -b 127.0.0.1:9092 -Ptorders -Xtransactional.id=ID"
-    assert re.search(r"^ID .*CompleteCommit", reader.run(SERVE, ORDERS, writing, *looking), re.M)
+    """The last command needs a transaction that hangs, as cli/test_incidents.py makes."""
+    *looking, abort, _abort_hanging = commands(*blocks("docs/transactions.md"))
+    # The producer exits without ending its transaction, whose id is its topic's name.
+    leaving = (
+        "from cli.witness import Witness; Witness('127.0.0.1:9092').open_transaction('ID', 'v')"
+    )
+    writing = f'PYTHONPATH={ROOT}/compat-tests {sys.executable} -c "{leaving}"'
+    printed = reader.run(SERVE, ORDERS, writing, *looking, f"{abort} --yes")
+    assert re.search(r"^ID .*Ongoing.*ID-0\nAborted", printed, re.M)
+
+
+def test_troubleshooting(reader):
+    joining = "klamm group reset shop --topic orders --to earliest --yes"
+    printed = reader.run(SERVE, ORDERS, joining, *blocks("docs/troubleshooting.md"))
+    assert re.search(r"^ANONYMOUS +klamm-cli +127.0.0.1 +orders ", printed, re.M)
+    assert (reader.home / "skipped-record").read_text() == "first\n"
+
+
+@pytest.mark.parametrize(
+    "page", sorted(set(PAGES) - {"docs/migration.md", *RUN_ELSEWHERE} | {"docs/security.md"})
+)
+def test_no_command_needs_a_java_tool(page):
+    fenced = re.findall(r"^```\w*\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
+    assert not re.search(r"kafka-[\w-]+\.sh|scripts/kafka", "".join(fenced))

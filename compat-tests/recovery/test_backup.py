@@ -5,6 +5,8 @@ import shutil
 import threading
 
 import pytest
+from cli.command import Klamm
+from cli.witness import Witness
 from cluster.replicated import Replicated
 from harness import calls
 from harness.cluster import wait_for
@@ -146,3 +148,56 @@ def test_refusals_change_nothing(new_broker, tmp_path):
     assert "outside the backup" in refusal(new_broker())
     (backup / "backup.json").unlink()
     assert "never finished" in refusal(new_broker())
+
+
+def test_an_incremental_backup_copies_only_what_is_new_and_stands_alone(new_broker, tmp_path):
+    broker = new_broker({"log.extent.bytes": 1 << 20}).start()
+    klamm, first, second = Klamm(broker.address), tmp_path / "first", tmp_path / "second"
+    old, new = (b"%s\n" % (letter * 999) for letter in (b"o", b"n"))
+    klamm.run("topic", "create", "orders")
+    klamm.run("produce", "orders", input=old * 20_000)
+    storage(broker, "backup", "--to", first)
+    klamm.run("produce", "orders", input=new * 1000)
+    assert "are new" in storage(broker, "backup", "--to", second, "--since", first)
+    files = [it.stat() for it in second.rglob("*") if it.is_file()]
+    assert sum(it.st_size for it in files if it.st_nlink == 1) < 6_000_000
+
+    shutil.rmtree(first)
+    other = new_broker()
+    storage(other, "restore", "--from", second)
+    assert (
+        Klamm(other.start().address).run("consume", "orders").encode() == old * 20_000 + new * 1000
+    )
+
+
+def test_one_topic_comes_back_into_a_running_cluster(new_broker, tmp_path):
+    broker = new_broker(
+        {"offsets.topic.num.partitions": 1, "transaction.state.log.num.partitions": 1}
+    ).start()
+    klamm, witness = Klamm(broker.address), Witness(broker.address)
+    witness.create("orders", 2, config={"retention.ms": "-1"})
+    witness.open_transaction("orders", "aborted").abort_transaction(60)
+    witness.open_transaction("orders", "committed").commit_transaction(60)
+    witness.write(
+        "orders",
+        [{"key": "k", "value": None, "headers": {"h": b"\xff"}, "timestamp": 1000, "partition": 1}],
+    )
+
+    def records(topic):
+        return [
+            (it.partition(), it.key(), it.value(), it.headers(), it.timestamp())
+            for it in witness.read(topic)
+        ]
+
+    before = records("orders")
+    still_open = witness.open_transaction("orders", "open")
+    storage(broker, "backup", "--to", tmp_path / "backup")
+    still_open.abort_transaction(60)
+    klamm.run("topic", "delete", "orders", "--yes")
+
+    restore = "storage", "restore-topic", "--from", tmp_path / "backup", "--as", "again"
+    assert "has no topic" in klamm.fails(*restore, "misspelt")
+    assert klamm.json(*restore, "orders")["written"] == 2
+    assert records("again") == before and witness.setting("again", "retention.ms") == "-1"
+    assert "exists" in klamm.fails(*restore, "orders")
+    assert "Restored" in storage(new_broker(), "restore", "--from", tmp_path / "backup")

@@ -1,12 +1,15 @@
 """Damage with replicas: a broker repairs itself from the others, and serves nothing wrong."""
 
+import json
 import re
+import subprocess
 
 import pytest
 from cluster.replicated import Replicated
 from durability.disk import written_bytes
 from harness import calls
 from harness.admin_calls import UNCLEAN
+from harness.broker import klamm_binary
 from harness.cluster import wait_for
 from harness.codes import ELECTION_NOT_NEEDED
 from harness.ports import HOST
@@ -265,3 +268,5 @@ def test_a_follower_saves_the_committed_records_that_its_new_leader_lacks(new_cl
     assert partition.read() == partition.written[:2]
     (saved,) = cluster[1].data.glob("truncated/*/00000000000000000002.log")
     assert [each["value"] for each in read_records(saved.read_bytes())] == partition.written[2:]
+    dumped = subprocess.check_output([klamm_binary(), "storage", "dump-file", saved]).splitlines()
+    assert [json.loads(it)["offset"] for it in dumped] == list(range(2, len(partition.written)))

@@ -63,6 +63,7 @@ def test_a_file_is_the_same_however_it_was_saved(klamm, name, tmp_path, ending, 
     for saved in (
         text.encode(),
         text.replace("\n", "\r\n").encode("utf-8-sig"),
+        text.replace("\n", "\r").encode(),
         text.encode("utf-16"),
     ):
         file.write_bytes(saved)

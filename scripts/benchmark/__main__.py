@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from harness.broker import ROOT, Kind
 
-from benchmark import alone, environment, registry, report, size, tiers
+from benchmark import alone, environment, operations, registry, report, size, tiers
 from benchmark.chart import chart
 from benchmark.default_rows import DEFAULT_GROUPS, HELD_OUT
 from benchmark.defaults import play_defaults
@@ -55,6 +55,7 @@ ALL_GROUPS = USUAL_GROUPS | {"held-out": [*HELD_OUT]} | QUEUE_GROUPS
 ALL_GROUPS |= {"mirrors": ["mirror-backlog", "mirror-idle"]}
 ALL_GROUPS |= {"tiers": ["cold-reads", "replacement"]}
 ALL_GROUPS |= {"schemas": ["lookups", "validation"]}
+ALL_GROUPS |= {"operations": ["accounting", "crowded", "kcat"]}
 
 # Each of these starts brokers of its own.
 SINGLES = {
@@ -75,6 +76,9 @@ KLAMM_SINGLES = {
     "replacement": tiers.play_replacement,
     "lookups": registry.play_lookups,
     "validation": registry.play_validation,
+    "accounting": operations.play_accounting,
+    "crowded": operations.play_crowded,
+    "kcat": operations.play_kcat,
     "instructions": play_instructions,
 }
 
@@ -98,7 +102,7 @@ def parse_arguments() -> argparse.Namespace:
             if group != "defaults"
         )
         + "; defaults, for the first two groups; may be repeated."
-        + " Without it, all but held-out, queues, mirrors, tiers and schemas run",
+        + " Without it, all but held-out, queues, mirrors, tiers, schemas and operations run",
     )
     parser.add_argument(
         "--seconds",

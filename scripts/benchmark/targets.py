@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import median
 
-from benchmark import mirrors, registry, tiers
+from benchmark import mirrors, operations, registry, tiers
 from benchmark.default_rows import (
     BACKLOGS,
     BULK,
@@ -37,9 +37,12 @@ LOGIN_CPU = 1
 CEILINGS = {IDLE_RATIO: 1.2, mirrors.IDLE_LABEL: 2} | dict.fromkeys(LATENESS_LABELS.values(), 100)
 CEILINGS |= {tiers.LATENCY: 1.2, tiers.PUTS: 100, tiers.GETS: 200, tiers.MEMORY: 128}
 CEILINGS |= {registry.LOAD_SECONDS: 2, registry.LOAD_MEMORY: 200, registry.IDLE_MEMORY: 3}
+CEILINGS |= {operations.SLOWEST_COMMAND: 1, operations.SLOWEST_PAGE: 1}
 # And the least.
 FLOORS = dict.fromkeys(tiers.READ_LABELS.values(), 0.8) | {tiers.REPLACEMENT: 10}
 FLOORS |= {registry.LOOKUPS: 20_000, registry.ID_CHECK: 0.9}
+FLOORS |= dict.fromkeys(operations.ACCOUNTING, 0.98)
+FLOORS |= dict.fromkeys(operations.AGAINST_KCAT.values(), 1)
 
 # From 1 up, more is better. Below it, less is.
 TARGETS = {

@@ -1,9 +1,9 @@
-//! ACLs, with names in index of Kafka's numbers.
+//! ACLs, with names in place of Kafka's numbers.
 
 use kafka_protocol::messages::create_acls_request::AclCreation;
 use kafka_protocol::messages::delete_acls_request::DeleteAclsFilter;
 use kafka_protocol::messages::{CreateAclsRequest, DeleteAclsRequest, DescribeAclsRequest};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Admin, Result, check_code, wire};
 
@@ -41,6 +41,33 @@ pub(crate) struct Acl {
     pub(crate) operation: &'static str,
     pub(crate) permission: &'static str,
     pub(crate) host: String,
+}
+
+/// An [`Acl`] as the console sends it.
+#[derive(Deserialize)]
+pub(crate) struct AclText {
+    principal: String,
+    resource: String,
+    name: String,
+    pattern: String,
+    operation: String,
+    permission: String,
+    host: String,
+}
+
+impl From<AclText> for Acl {
+    fn from(text: AclText) -> Self {
+        let known = |names, given: String| name_of(names, code_of(names, &given));
+        Self {
+            principal: text.principal,
+            resource: known(RESOURCES, text.resource),
+            name: text.name,
+            pattern: known(PATTERNS, text.pattern),
+            operation: known(OPERATIONS, text.operation),
+            permission: known(PERMISSIONS, text.permission),
+            host: text.host,
+        }
+    }
 }
 
 /// Selects ACLs. A field that is `None` matches anything.

@@ -1,8 +1,8 @@
-//! What the balancer reports, and the calls that take a broker out of a cluster.
+//! What the balancer reports, and draining a broker.
 
 use std::fmt;
 
-use kafka_protocol::messages::{ListPartitionReassignmentsRequest, UnregisterBrokerRequest};
+use kafka_protocol::messages::ListPartitionReassignmentsRequest;
 use prost::Message;
 use serde::Serialize;
 
@@ -37,6 +37,8 @@ pub(crate) struct BrokerLoad {
     pub(crate) leaders: u32,
     pub(crate) planned_replicas: u32,
     pub(crate) planned_leaders: u32,
+    pub(crate) bytes: u64,
+    pub(crate) bytes_per_second: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -96,6 +98,8 @@ impl From<BrokerReport> for BrokerLoad {
             leaders: it.leaders,
             planned_replicas: it.planned_replicas,
             planned_leaders: it.planned_leaders,
+            bytes: it.bytes,
+            bytes_per_second: it.bytes_per_second,
         }
     }
 }
@@ -139,16 +143,5 @@ impl Admin {
 
     pub(crate) async fn set_draining(&self, broker: i32, is_draining: bool) -> Result<()> {
         self.change_broker_setting(broker, DRAIN, is_draining.then(|| "true".to_owned())).await
-    }
-
-    pub(crate) async fn unregister(&self, broker: i32) -> Result<()> {
-        let request = UnregisterBrokerRequest::default().with_broker_id(broker.into());
-        self.retry_any(&request, |reply| check_code(reply.error_code, reply.error_message.as_ref()))
-            .await
-    }
-
-    pub(crate) async fn is_voter(&self, node: i32) -> Result<bool> {
-        let voters = self.retry(|| self.ask_for_quorum()).await?.voters;
-        Ok(voters.iter().any(|voter| voter.id == node))
     }
 }

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use futures_util::future::join_all;
-use kafka_protocol::ResponseError as Code;
 use serde::Serialize;
 
 use super::reset::OffsetReset;
@@ -24,7 +23,7 @@ pub(crate) struct BucketStatus {
 
 impl Admin {
     pub(crate) async fn bucket_status(&self, has_topics: bool) -> Result<BucketStatus> {
-        let brokers = self.klamm_brokers().await?;
+        let brokers = self.klamm_brokers("tiered storage").await?;
         let asking =
             brokers.iter().map(|(_, it)| self.call_bucket(it, Request::Status(has_topics)));
         let mut status = BucketStatus::default();
@@ -43,7 +42,7 @@ impl Admin {
 
     /// Brings the backup up to date with all that is committed now.
     pub(crate) async fn sync_bucket(&self) -> Result<()> {
-        let brokers = self.klamm_brokers().await?;
+        let brokers = self.klamm_brokers("tiered storage").await?;
         // A new cluster uploads nothing before its first snapshot.
         self.call_bucket(&brokers[0].1, Request::Snapshot(true)).await?;
         let uploads = brokers.iter().map(|(_, it)| self.call_bucket(it, Request::Upload(())));
@@ -52,13 +51,13 @@ impl Admin {
     }
 
     pub(crate) async fn list_backups(&self) -> Result<Vec<Backup>> {
-        let brokers = self.klamm_brokers().await?;
+        let brokers = self.klamm_brokers("tiered storage").await?;
         Ok(self.call_bucket(&brokers[0].1, Request::ListBackups(())).await?.backups)
     }
 
     /// The result has the offsets that this call has committed.
     pub(crate) async fn restore_from_bucket(&self, request: RestoreRequest) -> Result<Restored> {
-        let brokers = self.klamm_brokers().await?;
+        let brokers = self.klamm_brokers("tiered storage").await?;
         let reply = self.call_bucket(&brokers[0].1, Request::Restore(request)).await?;
         let mut restored = reply.restored.unwrap_or_default();
         for mut group in std::mem::take(&mut restored.groups) {
@@ -93,20 +92,6 @@ impl Admin {
         let offsets =
             saved.offsets.iter().map(|it| (&*it.topic, it.partition, it.offset, &*it.metadata));
         self.commit_with_metadata(&saved.group, offsets).await
-    }
-
-    /// The brokers that are up, of which there is at least one.
-    async fn klamm_brokers(&self) -> Result<Vec<(i32, Address)>> {
-        if !self.retry(|| self.has_private_apis()).await? {
-            let message = "the cluster has no klamm broker that knows tiered storage".to_owned();
-            return Err(Error::Refused { code: Code::UnsupportedVersion, message });
-        }
-        // That reply has also named the brokers.
-        let brokers = Vec::from_iter(self.brokers.lock().clone());
-        if brokers.is_empty() {
-            return Err(Error::Invalid("no broker is up".to_owned()));
-        }
-        Ok(brokers)
     }
 
     async fn call_bucket(&self, address: &Address, request: Request) -> Result<Reply> {

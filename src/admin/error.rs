@@ -28,6 +28,8 @@ impl Error {
             Self::Unreachable(_) => true,
             // Kafka calls this retriable, but the same batch would be refused again.
             Self::Refused { code: Code::CorruptMessage, .. } => false,
+            // The transaction before is still being ended.
+            Self::Refused { code: Code::ConcurrentTransactions, .. } => true,
             Self::Refused { code, .. } => code.is_retriable(),
             _ => false,
         }
@@ -61,7 +63,20 @@ pub(crate) fn check_code(code: i16, message: Option<&StrBytes>) -> Result<()> {
         (Code::ClusterAuthorizationFailed, _) => {
             "not authorized: no ACL allows this on the cluster"
         }
+        (Code::TransactionalIdAuthorizationFailed, _) => {
+            "not authorized: no ACL allows this on the transactional id"
+        }
         (_, Some(message)) => message.as_str(),
+        (Code::GroupSubscribedToTopic, _) => {
+            "a member of the group subscribes to the topic; stop it first"
+        }
+        (Code::TransactionalIdNotFound, _) => "no producer has used that transactional id",
+        (Code::DelegationTokenAuthDisabled, _) => "the brokers have no delegation.token.secret.key",
+        (Code::DelegationTokenRequestNotAllowed, _) => {
+            "tokens need a login, and not one with a token"
+        }
+        (Code::ReplicaNotAvailable, _) => "the broker has no such replica",
+        (Code::LogDirNotFound, _) => "the broker has no such data directory",
         (Code::NonEmptyGroup | Code::UnknownMemberId, _) => {
             "the group has members; stop them first"
         }

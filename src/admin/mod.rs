@@ -8,6 +8,7 @@
 //! [`Admin`]. A method named `ask_*` makes one attempt, and its caller decides whether to `retry`.
 
 mod acls;
+mod activity;
 mod balance;
 mod bucket;
 mod error;
@@ -16,7 +17,9 @@ mod mirrors;
 mod offsets;
 mod pool;
 mod problems;
+mod quotas;
 mod reader;
+mod reassignments;
 mod records;
 mod redrive;
 mod reset;
@@ -24,8 +27,12 @@ mod schemas;
 mod serdes;
 mod settings;
 mod status;
+mod symptoms;
+mod tokens;
 mod topics;
+mod transactions;
 mod users;
+mod voters;
 mod writer;
 
 use std::collections::BTreeMap;
@@ -38,26 +45,32 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::base::env::Env;
+use crate::base::internal_topics::CoordinatorType;
 use crate::base::types::Address;
 use crate::cluster::client::ClientConfig;
-pub(crate) use acls::{Acl, AclFilter, OPERATIONS};
+pub(crate) use acls::{Acl, AclFilter, AclText, OPERATIONS};
+pub(crate) use activity::{Grouping, Top};
 pub(crate) use balance::{Balance, BrokerLiveness, BrokerLoad, ReplicaMove};
 pub(crate) use bucket::BucketStatus;
 pub(crate) use error::{Error, Result, check_code};
 pub(crate) use groups::{Group, GroupSummary, Queue};
 pub(crate) use mirrors::{CheckedPartition, estimate_time_left};
-pub(crate) use offsets::Position;
+pub(crate) use offsets::{Position, parse_duration};
 use pool::Pool;
 pub(crate) use problems::Severity;
+pub(crate) use quotas::{Quota, QuotaChanges, QuotaOwner};
 pub(crate) use reader::{Fetched, Reader};
+pub(crate) use reassignments::Assignment;
 pub(crate) use records::{Data, NewRecord, RecordHeader, StoredRecord};
 pub(crate) use redrive::{RedriveMode, RedriveReport};
 pub(crate) use reset::OffsetReset;
 pub(crate) use schemas::{in_path, readable};
 pub(crate) use serdes::{Decoded, DecodedParts, Decoder, Encoder, Filter};
-pub(crate) use settings::{Setting, SettingChanges};
+pub(crate) use settings::{Configurable, Setting, SettingChanges};
 pub(crate) use status::Status;
-pub(crate) use topics::{NewTopic, Topic, TopicSummary};
+pub(crate) use tokens::Token;
+pub(crate) use topics::{NewTopic, Partition, Topic, TopicSummary};
+pub(crate) use transactions::OpenTransactions;
 pub(crate) use writer::Writer;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(25);
@@ -212,9 +225,30 @@ impl Admin {
         Ok(reply)
     }
 
+    /// The brokers that are up, of which there is at least one. `feature` is what needs them to be
+    /// klamm's.
+    async fn klamm_brokers(&self, feature: &str) -> Result<Vec<(i32, Address)>> {
+        if !self.retry(|| self.has_private_apis()).await? {
+            let message = format!("the cluster has no klamm broker that knows {feature}");
+            return Err(Error::Refused { code: Code::UnsupportedVersion, message });
+        }
+        // That reply has also named the brokers.
+        let brokers = Vec::from_iter(self.brokers.lock().clone());
+        if brokers.is_empty() {
+            return Err(Error::Invalid("no broker is up".to_owned()));
+        }
+        Ok(brokers)
+    }
+
     /// The id of the broker that coordinates `group`.
     async fn coordinator(&self, group: &str) -> Result<i32> {
-        let request = FindCoordinatorRequest::default().with_coordinator_keys(vec![wire(group)]);
+        self.coordinator_of(CoordinatorType::Group, group).await
+    }
+
+    async fn coordinator_of(&self, kind: CoordinatorType, key: &str) -> Result<i32> {
+        let request = FindCoordinatorRequest::default()
+            .with_key_type(kind as i8)
+            .with_coordinator_keys(vec![wire(key)]);
         let found = only_result(self.call_any(&request).await?.coordinators)?;
         check_code(found.error_code, None)?;
         Ok(found.node_id.0)

@@ -9,16 +9,27 @@ use futures_util::future::join_all;
 use kafka_protocol::messages::ListOffsetsRequest;
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use parking_lot::Mutex;
+use prost::Message;
 
 use super::topics::{Topic, leader_of};
 use super::{Admin, Error, Result, check_code, wire};
+use crate::base::types::TopicId;
+use crate::protocol::activity::PartitionDetails;
+use crate::protocol::extensions::DETAILS_TAG;
 
 // The special timestamps of ListOffsets.
 pub(super) const EARLIEST: i64 = -2;
 pub(super) const LATEST: i64 = -1;
 
-/// Offsets by topic and partition.
-type Offsets = BTreeMap<(String, i32), i64>;
+/// What the leaders have answered, by topic and partition.
+type Offsets = BTreeMap<(TopicId, i32), Found>;
+
+#[derive(Clone, Copy)]
+pub(super) struct Found {
+    pub(super) offset: i64,
+    /// These come with the latest offset, from klamm.
+    pub(super) details: Option<PartitionDetails>,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
 #[serde(try_from = "String")]
@@ -41,7 +52,9 @@ impl FromStr for Position {
         let position = match text {
             "earliest" => Some(Self::Earliest),
             "latest" => Some(Self::Latest),
-            _ => parse_offset(text).or_else(|| parse_age(text)).or_else(|| parse_time(text)),
+            _ => parse_offset(text)
+                .or_else(|| parse_duration(text).map(Self::Ago))
+                .or_else(|| parse_time(text)),
         };
         position.ok_or_else(|| {
             "expected earliest, latest, an offset, -N for the last N, an age such as 15m, or a \
@@ -64,11 +77,11 @@ fn parse_offset(text: &str) -> Option<Position> {
 }
 
 /// Such as `15m`.
-fn parse_age(text: &str) -> Option<Position> {
+pub(crate) fn parse_duration(text: &str) -> Option<Duration> {
     for (unit, seconds) in [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400)] {
         if let Some(digits) = text.strip_suffix(unit) {
             let millis = parse_count(digits)?.checked_mul(seconds * 1000)?;
-            return Some(Position::Ago(Duration::from_millis(millis as u64)));
+            return Some(Duration::from_millis(millis as u64));
         }
     }
     None
@@ -111,9 +124,9 @@ impl Admin {
         };
         self.retry(|| async {
             let topics = [self.ask_for_topic(&topic.name).await?.select(&indexes)?];
-            let starts = Mutex::default();
-            let ends = Mutex::default();
-            let timed = Mutex::default();
+            let starts = Mutex::<Offsets>::default();
+            let ends = Mutex::<Offsets>::default();
+            let timed = Mutex::<Offsets>::default();
             self.ask_for_offsets(&topics, EARLIEST, &starts).await?;
             // A time that no record matches stands for the end. Ask for the end first, or a record
             // that arrives between the two calls would be skipped.
@@ -123,14 +136,16 @@ impl Admin {
             }
             let starts = starts.into_inner();
             let timed = timed.into_inner();
-            let resolved = ends.into_inner().into_iter().map(|(key, end)| {
-                let start = starts.get(&key).map_or(end, |&start| start.min(end));
+            let resolved = ends.into_inner().into_iter().map(|(key, Found { offset: end, .. })| {
+                let start = starts.get(&key).map_or(end, |start| start.offset.min(end));
                 let offset = match position {
                     Position::Earliest => start,
                     Position::Latest => end,
                     Position::Offset(offset) => offset,
                     Position::Last(count) => end.saturating_sub(count),
-                    Position::Time(_) | Position::Ago(_) => timed.get(&key).copied().unwrap_or(end),
+                    Position::Time(_) | Position::Ago(_) => {
+                        timed.get(&key).map_or(end, |it| it.offset)
+                    }
                 };
                 (key.1, ResolvedPosition { start, offset: offset.clamp(start, end), end })
             });
@@ -165,31 +180,40 @@ impl Admin {
         let mut by_leader: BTreeMap<i32, BTreeMap<&str, Vec<_>>> = BTreeMap::new();
         for topic in topics {
             for it in &topic.partitions {
-                if !found.lock().contains_key(&(topic.name.clone(), it.partition)) {
+                if !found.lock().contains_key(&(topic.id, it.partition)) {
                     let asked = ListOffsetsPartition::default().with_partition_index(it.partition);
                     let topics = by_leader.entry(leader_of(it)?).or_default();
                     topics.entry(&topic.name).or_default().push(asked.with_timestamp(time));
                 }
             }
         }
+        let ids = &BTreeMap::from_iter(topics.iter().map(|topic| (topic.name.as_str(), topic.id)));
         let mut calls = Vec::new();
         for (leader, topics) in by_leader {
             let topics = topics.into_iter().map(|(name, partitions)| {
                 ListOffsetsTopic::default().with_name(wire(name)).with_partitions(partitions)
             });
-            let request = ListOffsetsRequest::default()
+            let mut request = ListOffsetsRequest::default()
                 .with_replica_id((-1).into())
                 .with_timeout_ms(self.timeout_ms())
                 .with_topics(topics.collect());
+            if time == LATEST {
+                request.unknown_tagged_fields.insert(DETAILS_TAG, Default::default());
+            }
             calls.push(async move {
                 let mut outcome = Ok::<_, Error>(());
                 for topic in self.call(leader, &request).await?.topics {
+                    let Some(&id) = ids.get(topic.name.as_str()) else { continue };
                     for it in topic.partitions {
                         outcome = outcome.and(check_code(it.error_code, None));
                         if it.error_code == 0 && it.offset >= 0 {
-                            found
-                                .lock()
-                                .insert((topic.name.to_string(), it.partition_index), it.offset);
+                            let details = it.unknown_tagged_fields.get(&DETAILS_TAG);
+                            let details =
+                                details.and_then(|bytes| PartitionDetails::decode(&bytes[..]).ok());
+                            found.lock().insert(
+                                (id, it.partition_index),
+                                Found { offset: it.offset, details },
+                            );
                         }
                     }
                 }

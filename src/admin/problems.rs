@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use chrono::{DateTime, SecondsFormat};
 use serde::Serialize;
 
-use super::status::{Broker, BrokerStatus, Evidence, Status};
+use super::status::{Broker, BrokerStatus, Directory, Evidence, LargestTopic, Status};
+use crate::base::text::{age, size};
 use crate::cluster::quorum::Health;
 use crate::config::{NEARLY_FULL_FACTOR, default_min_isr};
 use crate::protocol::bucket::{self, Fault};
@@ -13,6 +14,8 @@ use crate::protocol::mirror::{MirrorStatus, Remark};
 
 /// A problem's summary names at most this many partitions.
 const NAMED_PARTITIONS: usize = 5;
+/// A directory is reported if it will be full within a day.
+const FILLING_SECONDS: u64 = 24 * 3600;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -29,10 +32,43 @@ pub(crate) struct Problem {
     pub(crate) kind: &'static str,
     pub(crate) summary: String,
     pub(crate) advice: String,
+    /// What mends it, or else shows its cause. It is quoted for a shell.
+    pub(crate) command: Option<String>,
+    /// The page of the console that does the same, and what that page is about.
+    pub(crate) page: Option<(&'static str, String)>,
 }
 
-fn problem(severity: Severity, kind: &'static str, summary: String, advice: &str) -> Problem {
-    Problem { severity, kind, summary, advice: advice.to_owned() }
+pub(super) fn problem(
+    severity: Severity,
+    kind: &'static str,
+    summary: String,
+    advice: &str,
+) -> Problem {
+    Problem { severity, kind, summary, advice: advice.to_owned(), command: None, page: None }
+}
+
+impl Problem {
+    pub(super) fn mended_by(self, command: String) -> Self {
+        Self { command: Some(command), ..self }
+    }
+
+    pub(super) fn on_page(self, page: &'static str, name: &str) -> Self {
+        Self { page: Some((page, name.to_owned())), ..self }
+    }
+}
+
+/// A `klamm` command. The values and the name are other users' text, which must stay one word each,
+/// and must not pass for a flag.
+pub(super) fn command(words: &str, flags: &[(&str, &str)], name: Option<&str>) -> String {
+    let quoted =
+        |text: &str| shlex::try_quote(&text.replace('\0', "")).unwrap_or_default().into_owned();
+    let flags =
+        String::from_iter(flags.iter().map(|(flag, value)| format!(" --{flag}={}", quoted(value))));
+    match name {
+        Some(name) if name.starts_with('-') => format!("klamm {words}{flags} -- {}", quoted(name)),
+        Some(name) => format!("klamm {words} {}{flags}", quoted(name)),
+        None => format!("klamm {words}{flags}"),
+    }
 }
 
 pub(super) fn diagnose(status: &Status, evidence: &Evidence) -> Vec<Problem> {
@@ -44,7 +80,6 @@ pub(super) fn diagnose(status: &Status, evidence: &Evidence) -> Vec<Problem> {
     problems.extend(partition_problems(evidence));
     problems.extend(evidence.mirrors.iter().filter_map(mirror_problem));
     problems.extend(evidence.bucket.brokers.iter().flat_map(bucket_problems));
-    problems.sort_by_key(|problem| problem.severity);
     problems
 }
 
@@ -62,15 +97,14 @@ fn controller_problems(status: &Status, evidence: &Evidence) -> Vec<Problem> {
         let summary =
             format!("Controller {} is down, and the quorum can lose {spare} more.", voter.id);
         let advice = if decommissioned.contains(&voter.id) {
-            "Its broker was decommissioned, but it still counts as a voter. Remove it with \
-             `kafka-metadata-quorum.sh remove-controller`."
+            "Its broker was decommissioned, but it still counts as a voter. Remove it."
         } else if drained.contains(&voter.id) {
-            "Its broker is drained. If the node is gone for good, remove it with \
-             `kafka-metadata-quorum.sh remove-controller`."
+            "Its broker is drained. If the node is gone for good, remove it."
         } else {
-            "Start it. If its disk is lost, start it with an empty directory."
+            "Start it. If its disk is lost, start it with an empty directory. If it is gone for good, remove it."
         };
-        problem(Severity::Warning, "controller-down", summary, advice)
+        let found = problem(Severity::Warning, "controller-down", summary, advice);
+        found.mended_by(format!("klamm voter remove {}", voter.id)).on_page("brokers", "")
     });
     problems.collect()
 }
@@ -141,18 +175,26 @@ fn broker_problems(broker: &Broker, health: &Health) -> Vec<Problem> {
         problems.push(problem(Severity::Warning, "drain-stuck", summary, &advice));
     }
     match broker.state {
-        BrokerStatus::Down if health.drained.contains(id) => problems.push(problem(
-            Severity::Warning,
-            "broker-down",
-            format!("Broker {id} at {address} is down, and drained."),
-            &format!("Finish its removal with `klamm broker decommission {id}`."),
-        )),
-        BrokerStatus::Down => problems.push(problem(
-            Severity::Warning,
-            "broker-down",
-            format!("Broker {id} at {address} is down."),
-            "Read its log, and start it. If its disk is lost, start it with an empty directory.",
-        )),
+        BrokerStatus::Down => {
+            let (state, advice) = if health.drained.contains(id) {
+                ("down, and drained", "Finish its removal.")
+            } else {
+                (
+                    "down",
+                    "Read its log, and start it. If its disk is lost, start it with an empty directory. \
+                          If it is gone for good, decommission it, which rebuilds its replicas on the other brokers.",
+                )
+            };
+            let found = problem(
+                Severity::Warning,
+                "broker-down",
+                format!("Broker {id} at {address} is {state}."),
+                advice,
+            );
+            problems.push(
+                found.mended_by(format!("klamm broker decommission {id}")).on_page("brokers", ""),
+            );
+        }
         BrokerStatus::Unreachable => problems.push(problem(
             Severity::Warning,
             "broker-unreachable",
@@ -163,7 +205,9 @@ fn broker_problems(broker: &Broker, health: &Health) -> Vec<Problem> {
     }
     for dir in &broker.dirs {
         let name = format!("Directory {} of broker {id}", dir.path);
-        let more_space = "Free some space, enlarge the disk, or lower retention.bytes or retention.ms of large topics.";
+        let full_in = dir.seconds_until_full.filter(|&seconds| seconds < FILLING_SECONDS);
+        let full_in =
+            full_in.map(|seconds| format!(" It will be full in about {}.", age(seconds * 1000)));
         match dir.free_bytes.zip(broker.min_free_bytes) {
             _ if !dir.online => problems.push(problem(
                 Severity::Warning,
@@ -179,22 +223,46 @@ fn broker_problems(broker: &Broker, health: &Health) -> Vec<Problem> {
             )),
             Some((free, minimum)) if free < minimum => {
                 let summary = format!("{name} is full, and takes no records.");
-                problems.push(problem(Severity::Critical, "disk-full", summary, more_space));
+                problems.push(space_problem(Severity::Critical, "disk-full", summary, dir));
             }
             Some((free, minimum)) if free / NEARLY_FULL_FACTOR < minimum => {
-                let summary = format!("{name} takes only {} MiB more.", (free - minimum) >> 20);
-                problems.push(problem(Severity::Warning, "disk-nearly-full", summary, more_space));
+                let summary = format!("{name} takes only {} MiB more.{}", (free - minimum) >> 20, full_in.unwrap_or_default());
+                problems.push(space_problem(Severity::Warning, "disk-nearly-full", summary, dir));
             }
-            _ => {}
+            _ => problems.extend(full_in.map(|full_in| {
+                space_problem(Severity::Warning, "disk-filling", format!("{name} keeps growing.{full_in}"), dir)
+            })),
         }
     }
     problems
+}
+
+fn space_problem(
+    severity: Severity,
+    kind: &'static str,
+    summary: String,
+    dir: &Directory,
+) -> Problem {
+    let advice = "Free some space, enlarge the disk, or lower retention.bytes or retention.ms of large topics.";
+    let Some(LargestTopic { name, bytes, largest_replica_bytes }) = &dir.largest_topic else {
+        return problem(severity, kind, summary, advice);
+    };
+    let advice = format!(
+        "{advice} The largest here is {name}, with {}. This command deletes the older half of its largest partitions.",
+        size(*bytes)
+    );
+    let setting = format!("retention.bytes={}", largest_replica_bytes / 2);
+    problem(severity, kind, summary, &advice)
+        .mended_by(command("topic alter", &[("config", &setting)], Some(name)))
+        .on_page("topic", name)
 }
 
 /// Partitions with the same fault, and the brokers whose replicas they miss.
 #[derive(Default)]
 struct Affected {
     names: Vec<String>,
+    /// These are named only if no others are affected.
+    internal_names: Vec<String>,
     brokers: BTreeSet<i32>,
 }
 
@@ -207,10 +275,8 @@ impl Affected {
         fault: &str,
         advice: &str,
     ) -> Option<Problem> {
-        if self.names.is_empty() {
-            return None;
-        }
-        let summary = summarise(&self.names, self.names.len(), fault);
+        let names = [self.names, self.internal_names].into_iter().find(|it| !it.is_empty())?;
+        let summary = summarise(&names, names.len(), fault);
         let ids: Vec<_> = self.brokers.iter().map(i32::to_string).collect();
         let brokers = format!("broker{} {}", if ids.len() == 1 { "" } else { "s" }, ids.join(", "));
         Some(problem(severity, kind, summary, &advice.replace("BROKERS", &brokers)))
@@ -243,7 +309,12 @@ fn partition_problems(evidence: &Evidence) -> impl Iterator<Item = Problem> {
                 _ if !missing.is_empty() => (&mut under_replicated, missing),
                 _ => continue,
             };
-            affected.names.push(format!("{}-{}", topic.name, it.partition));
+            let names = if topic.internal && !evidence.with_internal {
+                &mut affected.internal_names
+            } else {
+                &mut affected.names
+            };
+            names.push(format!("{}-{}", topic.name, it.partition));
             affected.brokers.extend(brokers);
         }
     }
@@ -268,4 +339,12 @@ fn partition_problems(evidence: &Evidence) -> impl Iterator<Item = Problem> {
         ),
     ];
     problems.into_iter().flatten()
+}
+
+#[test]
+fn a_name_in_a_command_stays_one_word_and_no_flag() {
+    let words =
+        |name| shlex::split(&command("group evict", &[("member", name)], Some(name))).unwrap();
+    assert_eq!(words("a'; rm $x")[3..], ["a'; rm $x", "--member=a'; rm $x"]);
+    assert_eq!(words("--yes")[3..], ["--member=--yes", "--", "--yes"]);
 }

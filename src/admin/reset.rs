@@ -102,7 +102,7 @@ impl Admin {
     }
 
     /// Commits `offsets`, each with its topic and partition, for a group without members.
-    pub(super) async fn commit(&self, id: &str, offsets: Vec<(&str, i32, i64)>) -> Result<()> {
+    pub(crate) async fn commit(&self, id: &str, offsets: Vec<(&str, i32, i64)>) -> Result<()> {
         let offsets = offsets.into_iter().map(|(topic, index, offset)| (topic, index, offset, ""));
         self.commit_with_metadata(id, offsets).await
     }

@@ -14,10 +14,11 @@ use prost::Message;
 use serde::Serialize;
 
 use super::problems::{Problem, diagnose};
-use super::topics::Topic;
+use super::topics::{Topic, is_internal};
 use super::{Admin, BucketStatus, Error, Result, check_code, only_result, retry_for, wire};
 use crate::base::types::Address;
 use crate::cluster::quorum::Health;
+use crate::protocol::activity::{Reply, Request};
 use crate::protocol::extensions::{ACKNOWLEDGE_TAG, HEALTH_TAG, STALLED_TAG};
 use crate::protocol::mirror::MirrorStatus;
 
@@ -49,6 +50,10 @@ pub(crate) struct Status {
 pub(crate) struct Voter {
     pub(crate) id: i32,
     pub(crate) up: bool,
+    /// How many entries of the metadata log it lacks.
+    pub(crate) lag: i64,
+    #[serde(skip)]
+    pub(super) directory: uuid::Uuid,
 }
 
 #[derive(Default, Serialize)]
@@ -90,6 +95,17 @@ pub(crate) struct Directory {
     pub(crate) stalled: bool,
     pub(crate) used_bytes: u64,
     pub(crate) free_bytes: Option<u64>,
+    /// `None` unless it keeps growing.
+    pub(crate) seconds_until_full: Option<u64>,
+    /// Internal topics do not count, since nobody may shorten them.
+    #[serde(skip)]
+    pub(super) largest_topic: Option<LargestTopic>,
+}
+
+pub(super) struct LargestTopic {
+    pub(super) name: String,
+    pub(super) bytes: u64,
+    pub(super) largest_replica_bytes: u64,
 }
 
 /// What `diagnose` needs beside the status.
@@ -101,26 +117,31 @@ pub(super) struct Evidence {
     pub(super) health: Health,
     pub(super) mirrors: Vec<MirrorStatus>,
     pub(super) bucket: BucketStatus,
+    pub(super) symptoms: Vec<(i32, Reply)>,
+    /// Whether the internal topics count like any other.
+    pub(super) with_internal: bool,
 }
 
 /// What the active controller says of the quorum and the cluster.
 pub(super) struct QuorumReport {
-    leader: i32,
+    pub(super) leader: i32,
     pub(super) voters: Vec<Voter>,
     health: Health,
 }
 
 impl Admin {
-    pub(crate) async fn status(&self) -> Result<Status> {
+    pub(crate) async fn status(&self, with_internal: bool) -> Result<Status> {
         let request = DescribeClusterRequest::default().with_include_fenced_brokers(true);
         let cluster = self.retry_any(&request, |reply| {
             check_code(reply.error_code, reply.error_message.as_ref()).map(|()| reply)
         });
         let cluster = cluster.await?;
-        let mut evidence = Evidence { topics: self.topics().await?, ..Evidence::default() };
+        let mut evidence =
+            Evidence { topics: self.topics().await?, with_internal, ..Evidence::default() };
         let mut status = Status { cluster_id: cluster.cluster_id.to_string(), ..Status::default() };
-        let partitions = || evidence.topics.iter().flat_map(|topic| &topic.partitions);
-        status.topics = evidence.topics.len();
+        let topics = || evidence.topics.iter().filter(|topic| with_internal || !topic.internal);
+        let partitions = || topics().flat_map(|topic| &topic.partitions);
+        status.topics = topics().count();
         status.partitions = partitions().count();
         for it in &cluster.brokers {
             let id = it.broker_id.0;
@@ -142,13 +163,14 @@ impl Admin {
         let limit = self.timeout / 3;
         let inspections: Vec<_> =
             status.brokers.iter_mut().map(|it| self.inspect(it, limit)).collect();
-        let (hidden, quorum, adding, min_isr, mirrors, bucket) = tokio::join!(
+        let (hidden, quorum, adding, min_isr, mirrors, bucket, symptoms) = tokio::join!(
             join_all(inspections),
             retry_for(limit, || self.ask_for_quorum()),
             retry_for(limit, || self.ask_for_adding_replicas()),
             retry_for(limit, || self.ask_for_topic_numbers(&degraded, "min.insync.replicas")),
             tokio::time::timeout(limit, self.mirror_statuses(None, false)),
             tokio::time::timeout(limit, self.bucket_status(false)),
+            tokio::time::timeout(limit, self.ask_each_broker(Request::Symptoms(()))),
         );
         match quorum {
             Ok(QuorumReport { leader, voters, health }) => {
@@ -172,7 +194,21 @@ impl Admin {
             status.moving = adding.partitions();
             adding.mark(&mut evidence.topics);
         }
+        match symptoms {
+            Ok(Ok(replies)) => evidence.symptoms = replies.rows,
+            Ok(Err(error)) if error.is_forbidden() => drop(status.unchecked.insert("groups")),
+            _ => {}
+        }
+        for (id, reply) in &evidence.symptoms {
+            let dirs =
+                status.brokers.iter_mut().filter(|it| it.id == *id).flat_map(|it| &mut it.dirs);
+            for (dir, forecast) in dirs.zip(&reply.forecasts) {
+                dir.seconds_until_full = forecast.seconds_until_full;
+            }
+        }
         status.problems = diagnose(&status, &evidence);
+        status.problems.extend(self.symptom_problems(&evidence).await);
+        status.problems.sort_by_key(|problem| problem.severity);
         Ok(status)
     }
 
@@ -212,12 +248,25 @@ impl Admin {
         };
         broker.min_free_bytes = min_free_bytes;
         for dir in &reply.results {
-            let replicas = dir.topics.iter().flat_map(|topic| &topic.partitions);
+            let topics = Vec::from_iter(dir.topics.iter().map(|topic| {
+                let sizes = || topic.partitions.iter().map(|it| it.partition_size.max(0) as u64);
+                let largest_replica_bytes = sizes().max().unwrap_or_default();
+                LargestTopic {
+                    name: topic.name.to_string(),
+                    bytes: sizes().sum(),
+                    largest_replica_bytes,
+                }
+            }));
             broker.dirs.push(Directory {
                 path: dir.log_dir.to_string(),
                 online: dir.error_code == 0,
                 stalled: dir.unknown_tagged_fields.contains_key(&STALLED_TAG),
-                used_bytes: replicas.map(|it| it.partition_size.max(0) as u64).sum(),
+                used_bytes: topics.iter().map(|it| it.bytes).sum(),
+                seconds_until_full: None,
+                largest_topic: topics
+                    .into_iter()
+                    .filter(|it| it.bytes > 0 && !is_internal(&it.name))
+                    .max_by_key(|it| it.bytes),
                 free_bytes: dir.usable_bytes.try_into().ok(),
             });
         }
@@ -245,6 +294,8 @@ impl Admin {
             id: it.replica_id.0,
             up: it.replica_id == quorum.leader_id
                 || now - it.last_fetch_timestamp < VOTER_SILENCE_MS,
+            lag: (quorum.high_watermark - it.log_end_offset.max(0)).max(0),
+            directory: it.replica_directory_id,
         });
         let mut voters: Vec<_> = voters.collect();
         voters.sort_by_key(|voter| voter.id);

@@ -24,6 +24,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use super::offsets::{EARLIEST, LATEST};
 use super::{Admin, Error, Result, check_code, only_result, retry_for, wire};
+use crate::base::internal_topics::{SCHEMAS_TOPIC, is_internal_topic};
 use crate::base::types::TopicId;
 
 /// How long to wait for the controller. Only it knows of reassignments, but topics must be shown
@@ -56,6 +57,9 @@ pub(crate) struct Partition {
     /// `fill_in_offsets` sets both offsets, if the leader answers.
     pub(crate) start_offset: Option<i64>,
     pub(crate) end_offset: Option<i64>,
+    /// It sets these two as well, if the leader is klamm. The size is that on the leader's disk.
+    pub(crate) last_stable_offset: Option<i64>,
+    pub(crate) size_bytes: Option<u64>,
 }
 
 #[derive(Serialize)]
@@ -78,6 +82,8 @@ pub(crate) struct TopicSummary {
     pub(crate) records: Option<i64>,
     /// The sum of the end offsets.
     pub(crate) written: Option<i64>,
+    /// The size of one replica of each partition.
+    pub(crate) size_bytes: Option<u64>,
 }
 
 /// A topic to create. Whatever is left out follows the broker's defaults.
@@ -98,6 +104,11 @@ pub(crate) struct CreatedTopic {
 
 fn as_text<S: Serializer>(id: &TopicId, serializer: S) -> std::result::Result<S::Ok, S::Error> {
     serializer.collect_str(id)
+}
+
+/// Whether a topic holds the brokers' own state, and is left out of lists and counts.
+pub(super) fn is_internal(name: &str) -> bool {
+    is_internal_topic(name) || name == SCHEMAS_TOPIC
 }
 
 fn name_of(topic: &MetadataResponseTopic) -> String {
@@ -123,13 +134,15 @@ impl Topic {
             adding: Vec::new(),
             start_offset: None,
             end_offset: None,
+            last_stable_offset: None,
+            size_bytes: None,
         });
         let mut partitions: Vec<_> = partitions.collect();
         partitions.sort_by_key(|it| it.partition);
         Ok(Self {
+            internal: topic.is_internal || is_internal(&name),
             name,
             id: TopicId(topic.topic_id),
-            internal: topic.is_internal,
             partitions,
             unreachable: BTreeSet::new(),
             is_compacted: false,
@@ -174,6 +187,7 @@ impl Topic {
             offsets,
             records: if self.is_compacted { None } else { offsets },
             written: all().map(|it| it.end_offset).sum(),
+            size_bytes: all().map(|it| it.size_bytes).sum(),
         }
     }
 }
@@ -189,7 +203,7 @@ impl Partition {
     }
 
     /// The replicas that should be in sync, and are not.
-    pub(super) fn missing(&self) -> impl Iterator<Item = &i32> {
+    pub(crate) fn missing(&self) -> impl Iterator<Item = &i32> {
         self.expected().filter(|id| !self.isr.contains(id))
     }
 }
@@ -251,9 +265,12 @@ impl Admin {
             tokio::join!(self.known_offsets(topics, EARLIEST), self.known_offsets(topics, LATEST));
         for topic in topics {
             for it in &mut topic.partitions {
-                let key = (topic.name.clone(), it.partition);
-                it.start_offset = starts.get(&key).copied();
-                it.end_offset = ends.get(&key).copied();
+                let key = (topic.id, it.partition);
+                it.start_offset = starts.get(&key).map(|found| found.offset);
+                it.end_offset = ends.get(&key).map(|found| found.offset);
+                let details = ends.get(&key).and_then(|found| found.details);
+                it.last_stable_offset = details.map(|it| it.last_stable_offset);
+                it.size_bytes = details.map(|it| it.size_bytes);
             }
         }
     }

@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::topics::{Topic, leader_of};
 use super::{Admin, Data, Error, NewRecord, Result, check_code, wire};
 use crate::base::types::{Producer, ProducerId, Timestamp};
-use crate::protocol::batch::{BatchBuilder, HEADER_BYTES};
+use crate::protocol::batch::{BatchBuilder, Codec, HEADER_BYTES};
 
 /// Well below the usual `max.message.bytes`. A larger record gets a batch of its own.
 const BATCH_BYTES: usize = 256 << 10;
@@ -31,6 +31,7 @@ pub(crate) struct Writer<'a> {
     sticky_partition: usize,
     /// The most that the records of one batch take.
     batch_bytes: usize,
+    pub(crate) codec: Codec,
     /// How many records have been acknowledged.
     pub(crate) written: u64,
 }
@@ -66,12 +67,13 @@ impl<'a> Writer<'a> {
             sequences: BTreeMap::new(),
             sticky_partition,
             batch_bytes: BATCH_BYTES,
+            codec: Codec::None,
             written: 0,
         })
     }
 
     /// Keeps batches within the topic's `max.message.bytes`, if the user may read that setting.
-    pub(super) async fn fit_batches_to_topic(&mut self) -> Result<()> {
+    pub(crate) async fn fit_batches_to_topic(&mut self) -> Result<()> {
         let name = self.topic.get_mut().name.clone();
         let names = [name.as_str()];
         let limits = self
@@ -138,6 +140,8 @@ impl<'a> Writer<'a> {
             let sequence = self.sequences.entry(index).or_default();
             for batch in builders.into_iter().filter_map(BatchBuilder::finish) {
                 let count = batch.header.record_count();
+                let batch =
+                    if self.codec == Codec::None { batch } else { batch.compressed(self.codec) };
                 let bytes = batch.into_wire(self.producer, *sequence);
                 queues
                     .entry(index)

@@ -12,6 +12,7 @@ use kafka_protocol::messages::{ApiKey, RequestHeader};
 use kafka_protocol::protocol::{Decodable, StrBytes};
 use tokio::time::{Instant, timeout};
 
+use super::activity::Work;
 use super::cluster::api_versions;
 use super::metrics::ApiMetrics;
 use super::reply::Reply;
@@ -22,7 +23,7 @@ use super::throttle::{ClientQuotas, QuotaStatus};
 use super::{Peer, Services};
 use crate::base::env::when_testing_without;
 use crate::cluster::access::{Access, Quotas};
-use crate::cluster::client::Caller;
+use crate::cluster::client::{Caller, NODE_CLIENT_ID};
 use crate::protocol::extensions::PrivateApi;
 use crate::protocol::wire::{self, Frame, OutFrame};
 
@@ -55,8 +56,15 @@ pub(crate) struct PendingReply {
     /// Gives `None` for a request that gets no reply, which is a Produce with `acks=0`.
     pub(super) reply: BoxFuture<'static, anyhow::Result<Option<OutFrame>>>,
     pub(super) kind: RequestKind,
-    /// When the request arrived, and the metrics that it counts in.
-    pub(super) timing: Option<(Instant, Arc<ApiMetrics>)>,
+    pub(super) timing: Option<Timing>,
+}
+
+/// When a request arrived, and where it is counted.
+pub(super) struct Timing {
+    arrived: Instant,
+    metrics: Arc<ApiMetrics>,
+    /// `None` for the APIs that carry records, whose handlers count each topic themselves.
+    peer: Option<Arc<Peer>>,
 }
 
 impl PendingReply {
@@ -76,12 +84,15 @@ impl PendingReply {
     /// Waits for the reply, and records the request in the metrics. An error closes the connection.
     pub(crate) async fn reply(self) -> anyhow::Result<Option<OutFrame>> {
         let reply = self.reply.await;
-        if let Some((arrived, metrics)) = self.timing {
+        if let Some(Timing { arrived, metrics, peer }) = self.timing {
             let error_code = match &reply {
                 Ok(Some(frame)) => frame.error,
                 _ => None,
             };
             metrics.record(arrived, error_code);
+            if let Some(peer) = peer {
+                peer.record([Work { has_failed: error_code.is_some(), ..Work::default() }]);
+            }
         }
         reply.with_context(|| format!("cannot answer {}", self.kind))
     }
@@ -185,6 +196,13 @@ pub(super) async fn dispatch(
         let client_id = header.client_id.unwrap_or_default();
         logged = LoggedRequest::begin(peer, reply_to, &client_id, frame_bytes);
         let image = services.controller_client.image();
+        if let Some(clients) = &services.clients
+            && !(client_id.as_str() == NODE_CLIENT_ID
+                && api.key != ApiKey::Produce
+                && peer.is_node(&image))
+        {
+            clients.note_request(peer, &client_id);
+        }
         let client_quotas = ClientQuotas::find(quotas, &image, peer, reply_to.api, &client_id);
         let quota = match &client_quotas {
             Some(client_quotas) => client_quotas.charge_request(peer, reply_to.api, frame_bytes),
@@ -205,5 +223,7 @@ pub(super) async fn dispatch(
         Some(logged) => logged.log_after(pending),
         None => pending,
     };
-    Ok(PendingReply { timing: Some((arrived, services.api_metrics[row].clone())), ..pending })
+    let has_records = matches!(api.key, ApiKey::Produce | ApiKey::Fetch | ApiKey::ShareFetch);
+    let (metrics, peer) = (services.api_metrics[row].clone(), (!has_records).then(|| peer.clone()));
+    Ok(PendingReply { timing: Some(Timing { arrived, metrics, peer }), ..pending })
 }

@@ -101,6 +101,12 @@ impl Endpoint {
                     super::registry::handle(&services, &peer, body).await
                 })
             }
+            (Self::Broker(services, _), Some(api @ PrivateApi::Activity)) => {
+                let (services, peer) = (services.clone(), peer.clone());
+                private_reply(api, frame, |body| async move {
+                    Ok(super::activity::handle(&services, &peer, body).await?.encode_to_vec())
+                })
+            }
             (Self::Broker(services, quotas), _) => dispatch(services, quotas, peer, frame).await,
             (Self::Controller(services), Some(api)) => {
                 services.clone().dispatch_private(api, peer, frame)
@@ -139,7 +145,10 @@ impl ControllerServices {
                         .await
                         .encode_to_vec())
                 }
-                PrivateApi::Mirror | PrivateApi::Bucket | PrivateApi::Registry => {
+                PrivateApi::Mirror
+                | PrivateApi::Bucket
+                | PrivateApi::Registry
+                | PrivateApi::Activity => {
                     bail!("only brokers answer this call")
                 }
             }

@@ -39,6 +39,7 @@
 //! A handler that returns `Err` closes the connection, as Kafka does for a request that it cannot
 //! parse. Every other failure is an error code in the reply. [`errors`] has the code for each.
 
+mod activity;
 mod bucket;
 mod cluster;
 mod config;
@@ -76,6 +77,7 @@ mod table;
 mod throttle;
 mod throttle_time;
 
+pub(crate) use activity::Clients;
 pub(crate) use dispatch::{PendingReply, SaslRequest};
 pub(crate) use endpoint::Endpoint;
 pub(crate) use outdated_clients::Outdated;

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use tokio_util::sync::CancellationToken;
 
+use super::activity::Membership;
 use super::data::produce::reordering::ReorderingGuard;
 use super::throttle::Throttle;
 use crate::base::types::Address;
@@ -39,6 +40,8 @@ pub(crate) struct Peer {
     pub(crate) role: PeerRole,
     pub(crate) throttle: Throttle,
     pub(crate) software: OnceLock<Software>,
+    /// Unset for another node, and if `client.activity.enable` is false.
+    pub(crate) membership: OnceLock<Membership>,
 }
 
 impl Peer {

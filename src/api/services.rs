@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::{Mutex, Semaphore};
 
+use super::activity::{self, Clients};
 use super::metrics::ApiMetrics;
 use super::outdated_clients::OutdatedClients;
 use super::table::APIS;
@@ -75,6 +76,9 @@ pub(crate) struct Services {
     pub(super) api_metrics: Vec<Arc<ApiMetrics>>,
     pub(super) outdated_clients: OutdatedClients,
     pub(crate) client_instances: Arc<ClientInstances>,
+    /// `None` if `client.activity.enable` is false.
+    pub(crate) clients: Option<Arc<Clients>>,
+    pub(super) activity_calls: Semaphore,
     /// The unused rest of the block of producer ids that the controller last gave to this broker.
     producer_ids: Mutex<Range<i64>>,
 }
@@ -105,6 +109,8 @@ impl Services {
             api_metrics: APIS.iter().map(|api| Arc::new(ApiMetrics::new(metrics, api))).collect(),
             outdated_clients: OutdatedClients::default(),
             client_instances: Arc::default(),
+            clients: config.counts_client_activity.then(Arc::default),
+            activity_calls: Semaphore::new(activity::MAX_CONCURRENT_CALLS),
             producer_ids: Mutex::new(0..0),
             env,
             config,

@@ -4,6 +4,7 @@
 //! Invariant: a muted connection holds no memory of the budget, so it delays no other connection.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -23,6 +24,8 @@ pub(crate) struct Throttle {
     /// The time for which connections were muted.
     waits: Histogram,
     muted_until: Mutex<Option<Instant>>,
+    /// The part of those waits that has yet to be counted for the client.
+    muted_micros: AtomicU64,
     /// The result of the last lookup, with the metadata version and the client id that it is for.
     cached_quotas: Mutex<Option<(u64, String, ClientQuotas)>>,
 }
@@ -50,7 +53,17 @@ pub(super) struct QuotaStatus {
 
 impl Throttle {
     pub(crate) fn new(waits: Histogram) -> Self {
-        Self { waits, muted_until: Mutex::default(), cached_quotas: Mutex::default() }
+        Self {
+            waits,
+            muted_until: Mutex::default(),
+            muted_micros: AtomicU64::new(0),
+            cached_quotas: Mutex::default(),
+        }
+    }
+
+    /// For how long the connection has been muted since the last call.
+    pub(super) fn take_muted_time(&self) -> Duration {
+        Duration::from_micros(self.muted_micros.swap(0, Ordering::Relaxed))
     }
 
     pub(crate) async fn until_unmuted(&self) {
@@ -69,6 +82,7 @@ impl Throttle {
             let left = until.map_or(Duration::ZERO, |until| until - now);
             if wait > left {
                 self.waits.record(wait - left);
+                self.muted_micros.fetch_add((wait - left).as_micros() as u64, Ordering::Relaxed);
                 *until = Some(now + wait);
             }
         }

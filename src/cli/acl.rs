@@ -21,11 +21,16 @@ pub(super) struct Arguments {
 enum Command {
     /// List the ACLs that match all of the given flags
     List(Filter),
-    /// Allow a principal some operations on a resource
-    #[command(group = one_resource(), mut_arg("principal", required), mut_arg("operation", required))]
-    Allow(Rule),
+    /// Allow a principal some operations on a resource, or what a producer or a consumer needs
+    #[command(group = some_resources(), mut_arg("principal", required), mut_arg("operation", required_without_role))]
+    Allow {
+        #[command(flatten)]
+        rule: Rule,
+        #[command(flatten)]
+        roles: Roles,
+    },
     /// Deny them, whatever else allows them
-    #[command(group = one_resource(), mut_arg("principal", required), mut_arg("operation", required))]
+    #[command(group = some_resources(), mut_arg("principal", required), mut_arg("operation", required))]
     Deny(Rule),
     /// Delete the ACLs that `list` shows for the same flags
     Delete {
@@ -76,8 +81,37 @@ struct Filter {
     permission: Option<&'static str>,
 }
 
-fn one_resource() -> clap::ArgGroup {
-    clap::ArgGroup::new("resource").required(true)
+#[derive(clap::Args)]
+struct Roles {
+    /// Write and Describe on the topic, and on the transactional id if one is given
+    #[arg(long, requires = "topic", conflicts_with_all = ["operation", "subject", "cluster"])]
+    producer: bool,
+    /// Read and Describe on the topic, and Read on the group
+    #[arg(long, requires_all = ["topic", "group"], conflicts_with_all = ["operation", "subject", "cluster"])]
+    consumer: bool,
+}
+
+impl Roles {
+    fn operations_on(&self, resource: &str) -> Vec<&'static str> {
+        let needs = [
+            ("read", self.consumer && resource != "transactional-id"),
+            ("write", self.producer && resource != "group"),
+            ("describe", resource == "topic" || self.producer && resource != "group"),
+        ];
+        needs
+            .into_iter()
+            .filter_map(|(operation, is_needed)| is_needed.then_some(operation))
+            .collect()
+    }
+}
+
+/// Only a role takes several.
+fn some_resources() -> clap::ArgGroup {
+    clap::ArgGroup::new("resource").required(true).multiple(true)
+}
+
+fn required_without_role(flag: clap::Arg) -> clap::Arg {
+    flag.required_unless_present_any(["producer", "consumer"])
 }
 
 fn required(flag: clap::Arg) -> clap::Arg {
@@ -90,8 +124,8 @@ fn one_of(names: &'static [&'static str]) -> impl TypedValueParser<Value = &'sta
 }
 
 impl Rule {
-    /// The type and the name of the resource that the flags select.
-    fn resource(&self) -> Option<(&'static str, String)> {
+    /// The type and the name of each resource that the flags select.
+    fn resources(&self) -> Vec<(&'static str, String)> {
         let cluster = self.cluster.then(|| CLUSTER_NAME.to_owned());
         let subject = self.subject.as_deref().map(|name| if name == WILDCARD { "" } else { name });
         let subject = subject.map(|name| format!("{SUBJECT_PREFIX}{name}"));
@@ -102,7 +136,46 @@ impl Rule {
             ("transactional-id", &self.transactional_id),
             ("cluster", &cluster),
         ];
-        named.into_iter().find_map(|(kind, name)| Some((kind, name.clone()?)))
+        named.into_iter().filter_map(|(kind, name)| Some((kind, name.clone()?))).collect()
+    }
+
+    fn resource(&self) -> anyhow::Result<Option<(&'static str, String)>> {
+        let mut resources = self.resources();
+        ensure!(resources.len() <= 1, "name only one resource");
+        Ok(resources.pop())
+    }
+
+    fn acls(
+        &self,
+        (resource, name): &(&'static str, String),
+        operations: &[&'static str],
+        permission: &'static str,
+    ) -> Vec<Acl> {
+        let acls = operations.iter().map(|&operation| Acl {
+            principal: self.principal.clone().unwrap_or_default(),
+            resource,
+            name: name.clone(),
+            pattern: self.pattern(),
+            operation,
+            permission,
+            host: self.host.clone().unwrap_or("*".to_owned()),
+        });
+        acls.collect()
+    }
+
+    fn named_acls(&self, permission: &'static str) -> anyhow::Result<Vec<Acl>> {
+        let resource = self.resource()?.context("name a resource")?;
+        Ok(self.acls(&resource, &self.operation, permission))
+    }
+
+    fn acls_for(&self, roles: &Roles) -> anyhow::Result<Vec<Acl>> {
+        let mut acls = Vec::new();
+        for resource in self.resources() {
+            let operations = roles.operations_on(resource.0);
+            ensure!(!operations.is_empty(), "that role has no use for --{}", resource.0);
+            acls.extend(self.acls(&resource, &operations, "allow"));
+        }
+        Ok(acls)
     }
 
     fn pattern(&self) -> &'static str {
@@ -117,10 +190,13 @@ pub(super) fn run(Arguments { command, options }: Arguments) -> anyhow::Result<(
             let acls = matching(admin, filter).await?;
             output.show(&acls, |text| tabulate(&acls, text))
         }
-        Command::Allow(rule) => add(admin, output, rule, "allow").await,
-        Command::Deny(rule) => add(admin, output, rule, "deny").await,
+        Command::Allow { rule, roles } if roles.producer || roles.consumer => {
+            add(admin, output, rule.acls_for(&roles)?).await
+        }
+        Command::Allow { rule, .. } => add(admin, output, rule.named_acls("allow")?).await,
+        Command::Deny(rule) => add(admin, output, rule.named_acls("deny")?).await,
         Command::Delete { filter, consent } => {
-            let is_narrowed = filter.rule.principal.is_some() || filter.rule.resource().is_some();
+            let is_narrowed = filter.rule.principal.is_some() || filter.rule.resource()?.is_some();
             ensure!(is_narrowed, "name a principal or a resource whose ACLs are to go");
             let acls = matching(admin, filter).await?;
             ensure!(!acls.is_empty(), "no ACL matches");
@@ -137,7 +213,7 @@ pub(super) fn run(Arguments { command, options }: Arguments) -> anyhow::Result<(
 }
 
 async fn matching(admin: &Admin, Filter { rule, permission }: Filter) -> anyhow::Result<Vec<Acl>> {
-    let (resource, name) = rule.resource().unzip();
+    let (resource, name) = rule.resource()?.unzip();
     let pattern = resource.map(|_| rule.pattern());
     let filter = AclFilter {
         principal: rule.principal,
@@ -152,23 +228,7 @@ async fn matching(admin: &Admin, Filter { rule, permission }: Filter) -> anyhow:
     Ok(acls)
 }
 
-async fn add(
-    admin: &Admin,
-    output: Output,
-    rule: Rule,
-    permission: &'static str,
-) -> anyhow::Result<()> {
-    let (resource, name) = rule.resource().context("name a resource")?;
-    let acls = rule.operation.iter().map(|&operation| Acl {
-        principal: rule.principal.clone().unwrap_or_default(),
-        resource,
-        name: name.clone(),
-        pattern: rule.pattern(),
-        operation,
-        permission,
-        host: rule.host.clone().unwrap_or("*".to_owned()),
-    });
-    let acls: Vec<_> = acls.collect();
+async fn add(admin: &Admin, output: Output, acls: Vec<Acl>) -> anyhow::Result<()> {
     admin.create_acls(&acls).await?;
     output.show(&acls, |text| tabulate(&acls, text))
 }

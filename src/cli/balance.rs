@@ -6,7 +6,7 @@ use anyhow::bail;
 use tokio::time::sleep;
 
 use super::connect::Options;
-use super::output::{Text, count, list, optional};
+use super::output::{Text, count, list, optional, size};
 use super::terminal::Progress;
 use crate::admin::{Admin, Balance, ReplicaMove};
 
@@ -67,9 +67,11 @@ fn describe(balance: &Balance, text: &mut Text) {
             format!("{}{}", it.state, if it.draining { ", draining" } else { "" }),
             change(it.replicas, it.planned_replicas),
             change(it.leaders, it.planned_leaders),
+            size(it.bytes),
+            size(it.bytes_per_second) + "/s",
         ]
     });
-    text.table(["BROKER", "RACK", "STATE", "REPLICAS", "LEADERS"], rows);
+    text.table(["BROKER", "RACK", "STATE", "REPLICAS", "LEADERS", "SIZE", "TRAFFIC"], rows);
     tabulate("Moving", &balance.moving, balance.moving.len(), text);
     tabulate("Planned", &balance.planned, balance.planned_count as usize, text);
     text.line("");
@@ -82,7 +84,7 @@ fn describe(balance: &Balance, text: &mut Text) {
     }
 }
 
-fn tabulate(title: &str, moves: &[ReplicaMove], total: usize, text: &mut Text) {
+pub(super) fn tabulate(title: &str, moves: &[ReplicaMove], total: usize, text: &mut Text) {
     if total == 0 {
         return;
     }

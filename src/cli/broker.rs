@@ -1,14 +1,15 @@
-//! `klamm broker`: is_draining and removes brokers. The controller moves the replicas and this
-//! command only watches, so it can be interrupted and run again.
+//! `klamm broker`: changes brokers' settings and log levels, and drains and removes brokers. The
+//! controller moves the replicas and this command only watches, so it can be interrupted and run again.
 
 use anyhow::ensure;
 use serde_json::json;
 
 use super::balance::follow;
 use super::connect::Options;
-use super::output::{Output, count, note};
+use super::output::{Output, count, note, optional, size};
+use super::settings;
 use super::terminal::Confirmation;
-use crate::admin::{Admin, Balance, BrokerLiveness, BrokerLoad};
+use crate::admin::{Admin, Balance, BrokerLiveness, BrokerLoad, Configurable, SettingChanges};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -20,6 +21,34 @@ pub(super) struct Arguments {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    /// Show a broker's settings that differ from the default, or else those set for all brokers
+    Config {
+        id: Option<i32>,
+        /// Also show those at their default
+        #[arg(long, requires = "id")]
+        all: bool,
+    },
+    /// Change settings while the brokers run
+    #[command(group = clap::ArgGroup::new("change").required(true).multiple(true))]
+    Alter {
+        /// [default: all brokers]
+        id: Option<i32>,
+        #[command(flatten)]
+        changes: settings::Changes,
+    },
+    /// Show a broker's log levels, or change one until the broker restarts
+    LogLevel {
+        id: i32,
+        /// trace, debug, info, warn, error or fatal
+        level: Option<String>,
+        #[arg(long, value_name = "NAME", default_value = "root")]
+        logger: String,
+        /// Let that logger follow the root logger again
+        #[arg(long, conflicts_with = "level")]
+        reset: bool,
+    },
+    /// List the replicas in each of a broker's data directories
+    Dirs { id: i32 },
     /// Move every replica off a broker, and keep new ones away from it
     Drain {
         id: i32,
@@ -27,7 +56,7 @@ enum Command {
         #[arg(long)]
         cancel: bool,
     },
-    /// Drain a broker, wait until it has been stopped, and unregister it
+    /// Drain a broker, remove it from the voters, wait until it has been stopped, and unregister it
     Decommission {
         id: i32,
         #[command(flatten)]
@@ -36,15 +65,59 @@ enum Command {
 }
 
 pub(super) fn run(Arguments { command, options }: Arguments) -> anyhow::Result<()> {
-    options.run(async |admin, output| {
-        let (Command::Drain { id, .. } | Command::Decommission { id, .. }) = command;
-        let load = admin.balance().await?.load_of(id)?.clone();
-        match command {
-            Command::Drain { cancel, .. } => drain(admin, output, id, !cancel).await,
-            Command::Decommission { consent, .. } => {
-                decommission(admin, output, &load, &consent).await
-            }
+    let owner = |id: Option<i32>| id.map_or(Configurable::AllBrokers, Configurable::Broker);
+    options.run(async |admin, output| match command {
+        Command::Config { id, all } => {
+            let mut settings = admin.settings_of(owner(id)).await?;
+            settings.retain(|setting| all || setting.source != "default");
+            settings::tabulate(output, &settings)
         }
+        Command::Alter { id, changes } => {
+            let changes = changes.by_name();
+            admin.change_settings_of(owner(id), &changes).await?;
+            // The values are left out, since they may be passwords.
+            let result = json!({ "id": id, "settings": Vec::from_iter(changes.keys()) });
+            let whom = id.map_or("all brokers".to_owned(), |id| format!("broker {id}"));
+            output.show(&result, |text| text.line(format_args!("Changed {whom}.")))
+        }
+        Command::LogLevel { id, level, logger, reset } => {
+            if level.is_none() && !reset {
+                let levels = admin.settings_of(Configurable::Loggers(id)).await?;
+                let rows = levels.iter().map(|it| [it.name.clone(), optional(it.value.as_ref())]);
+                return output.show(&levels, |text| text.table(["LOGGER", "LEVEL"], rows));
+            }
+            let changes =
+                SettingChanges::from([(logger.clone(), level.map(|it| it.to_uppercase()))]);
+            admin.change_settings_of(Configurable::Loggers(id), &changes).await?;
+            output.show(&json!({ "id": id, "levels": changes }), |text| {
+                text.line(format_args!("Changed logger {logger} of broker {id}."))
+            })
+        }
+        Command::Dirs { id } => show_dirs(admin, output, id).await,
+        Command::Drain { id, cancel } => {
+            admin.balance().await?.load_of(id)?;
+            drain(admin, output, id, !cancel).await
+        }
+        Command::Decommission { id, consent } => {
+            decommission(admin, output, admin.balance().await?.load_of(id)?, &consent).await
+        }
+    })
+}
+
+async fn show_dirs(admin: &Admin, output: Output, id: i32) -> anyhow::Result<()> {
+    let replicas = admin.replicas_on(id).await?;
+    let rows = replicas.iter().map(|it| {
+        let state = if it.is_future { "arriving" } else { "current" };
+        [
+            it.dir.clone(),
+            it.topic.clone(),
+            it.partition.to_string(),
+            state.to_owned(),
+            size(it.size_bytes.max(0) as u64),
+        ]
+    });
+    output.show(&replicas, |text| {
+        text.table(["DIRECTORY", "TOPIC", "PARTITION", "STATE", "SIZE"], rows)
     })
 }
 
@@ -65,19 +138,18 @@ async fn decommission(
     &BrokerLoad { id, replicas, .. }: &BrokerLoad,
     consent: &Confirmation,
 ) -> anyhow::Result<()> {
-    let is_voter = admin.is_voter(id).await?;
+    let is_voter = admin.voters().await?.1.iter().any(|voter| voter.id == id);
     consent.ask(|text| {
         let replicas = count(replicas, "replica");
         text.line(format_args!("This moves {replicas} off broker {id}, and removes the broker."));
+        if is_voter {
+            text.line("The node is also a voter, and leaves the quorum.");
+        }
     })?;
     admin.set_draining(id, true).await?;
     let drained = follow(admin, |balance| replicas_left(balance, id)).await?;
-    if is_voter {
-        note(format_args!(
-            "Node {id} is also a voter. Remove it with `kafka-metadata-quorum.sh remove-controller`, \
-             or the quorum will count it as down."
-        ));
-    }
+    // It leaves the quorum before it is stopped, so that the quorum never counts it as down.
+    admin.remove_voter(id).await?;
     if drained.load_of(id)?.state == BrokerLiveness::Up {
         note(format_args!("Broker {id} has no replicas. Stop it now."));
     }

@@ -4,28 +4,41 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use serde::{Deserialize, Serialize};
 
 use super::output::{self, Output};
+use super::profile::Profiles;
 use crate::admin::Admin;
 use crate::base::env::System;
 use crate::base::types::Address;
 use crate::cluster::client::ClientConfig;
 use crate::config::{ClientProperties, Sources};
 
-const DEFAULT_BROKER: &str = "127.0.0.1:9092";
+pub(super) const DEFAULT_BROKER: &str = "127.0.0.1:9092";
+
+/// How to reach a cluster, as flags, the environment or a profile say.
+#[derive(Default, PartialEq, clap::Args, Deserialize, Serialize)]
+#[command(next_help_heading = "Common options")]
+pub(super) struct Connection {
+    /// Brokers to ask first, separated by commas [default: $KLAMM_BOOTSTRAP_SERVER, or 127.0.0.1:9092]
+    #[arg(short, long, global = true, value_name = "HOST:PORT")]
+    pub(super) bootstrap_server: Option<String>,
+    /// A file of Kafka's client properties, for TLS and SASL [default: $KLAMM_COMMAND_CONFIG]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub(super) command_config: Option<PathBuf>,
+    /// A client property that beats the file
+    #[arg(long, global = true, value_name = "NAME=VALUE", value_parser = assignment)]
+    command_property: Vec<(String, String)>,
+}
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Common options")]
 pub(super) struct Options {
-    /// Brokers to ask first, separated by commas [default: 127.0.0.1:9092]
-    #[arg(short, long, global = true, value_name = "HOST:PORT")]
-    bootstrap_server: Option<String>,
-    /// A file of Kafka's client properties, for TLS and SASL
-    #[arg(long, global = true, value_name = "FILE")]
-    command_config: Option<PathBuf>,
-    /// A client property that beats the file
-    #[arg(long, global = true, value_name = "NAME=VALUE", value_parser = assignment)]
-    command_property: Vec<(String, String)>,
+    #[command(flatten)]
+    connection: Connection,
+    /// A connection that `klamm profile` has saved [default: $KLAMM_PROFILE]
+    #[arg(long, global = true, value_name = "NAME")]
+    profile: Option<String>,
     /// How long each step may take, with its retries
     #[arg(long, global = true, value_name = "SECONDS", default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..))]
     timeout: u32,
@@ -50,17 +63,10 @@ impl Options {
     }
 
     fn admin(&self) -> anyhow::Result<Admin> {
-        let mut sources = Sources::default();
-        if let Some(file) = &self.command_config {
-            sources.add_file(file)?;
-        }
-        for (name, value) in &self.command_property {
-            sources.add_override(&format!("{name}={value}"))?;
-        }
-        let properties = ClientProperties::new(sources.into_pairs())?;
+        let properties = properties(self.fallbacks()?.iter().chain([&self.connection]))?;
         warn_of_unused(&properties);
-        let bootstrap = self.bootstrap_server.as_deref().or(properties.bootstrap.as_deref());
-        let bootstrap = Address::parse_list(bootstrap.unwrap_or(DEFAULT_BROKER))?;
+        let bootstrap =
+            Address::parse_list(properties.bootstrap.as_deref().unwrap_or(DEFAULT_BROKER))?;
         let client_config = ClientConfig::load("klamm-cli", properties)?;
         Ok(Admin::new(
             System::env(),
@@ -69,6 +75,47 @@ impl Options {
             Duration::from_secs(self.timeout.into()),
         ))
     }
+
+    /// What the flags are laid over, weakest first.
+    fn fallbacks(&self) -> anyhow::Result<Vec<Connection>> {
+        if let Some(name) = &self.profile {
+            return Ok(vec![Profiles::load()?.take(name)?]);
+        }
+        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let environment = Connection {
+            bootstrap_server: variable("KLAMM_BOOTSTRAP_SERVER"),
+            command_config: variable("KLAMM_COMMAND_CONFIG").map(PathBuf::from),
+            command_property: Vec::new(),
+        };
+        // The current profile's password must not be sent to a cluster that is named some other way.
+        let is_unnamed =
+            [&environment, &self.connection].iter().all(|it| **it == Connection::default());
+        let profile = match variable("KLAMM_PROFILE") {
+            Some(name) => Some(Profiles::load()?.take(&name)?),
+            None if is_unnamed => Profiles::load()?.take_current(),
+            None => None,
+        };
+        Ok(profile.into_iter().chain([environment]).collect())
+    }
+}
+
+/// A later connection's properties beat an earlier one's.
+pub(super) fn properties<'a>(
+    connections: impl IntoIterator<Item = &'a Connection>,
+) -> anyhow::Result<ClientProperties> {
+    let mut sources = Sources::default();
+    for Connection { bootstrap_server, command_config, command_property } in connections {
+        if let Some(file) = command_config {
+            sources.add_file(file)?;
+        }
+        for (name, value) in command_property {
+            sources.add_override(&format!("{name}={value}"))?;
+        }
+        if let Some(servers) = bootstrap_server {
+            sources.add_override(&format!("bootstrap.servers={servers}"))?;
+        }
+    }
+    ClientProperties::new(sources.into_pairs())
 }
 
 pub(super) fn warn_of_unused(properties: &ClientProperties) {

@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 use serde_json::json;
 
 use super::connect::Options;
-use super::output::{Output, Text, count, list, optional};
+use super::output::{Output, Text, age, count, list, optional};
 use super::settings;
 use super::terminal::Confirmation;
 use crate::admin::{Admin, OffsetReset, Position, SettingChanges};
@@ -47,6 +47,21 @@ enum Command {
     Redrive(redrive::Arguments),
     /// Move the offsets of a group that has no members
     Reset(Reset),
+    /// Remove a member from a consumer group, so that the others take its partitions
+    Evict {
+        group: String,
+        /// Its id, as `describe` shows it
+        #[arg(long, value_name = "ID", allow_hyphen_values = true)]
+        member: String,
+    },
+    /// Delete a group's offsets in a topic that it no longer reads
+    DeleteOffsets {
+        group: String,
+        #[arg(long)]
+        topic: String,
+        #[command(flatten)]
+        consent: Confirmation,
+    },
     /// Delete groups that have no members, with their offsets
     Delete {
         #[arg(required = true, value_name = "GROUP")]
@@ -88,6 +103,15 @@ pub(super) fn run(Arguments { command, options }: Arguments) -> anyhow::Result<(
         Command::Alter { group, changes } => alter(admin, output, &group, changes.by_name()).await,
         Command::Redrive(arguments) => redrive::run(admin, output, arguments).await,
         Command::Reset(arguments) => reset(admin, output, arguments).await,
+        Command::Evict { group, member } => {
+            admin.evict_member(&group, &member).await?;
+            output.show(&json!({ "id": group, "member": member }), |text| {
+                text.line(format_args!("Evicted {member}."))
+            })
+        }
+        Command::DeleteOffsets { group, topic, consent } => {
+            delete_offsets(admin, output, &group, &topic, &consent).await
+        }
         Command::Delete { groups, consent } => delete(admin, output, &groups, &consent).await,
     })
 }
@@ -95,10 +119,17 @@ pub(super) fn run(Arguments { command, options }: Arguments) -> anyhow::Result<(
 async fn list_all(admin: &Admin, output: Output) -> anyhow::Result<()> {
     let listed = admin.list_groups().await?;
     let rows = listed.groups.iter().map(|it| {
-        [it.id.clone(), it.state.clone(), it.protocol.clone(), total_lag(it), list(&it.topics)]
+        [
+            it.id.clone(),
+            it.state.clone(),
+            it.protocol.clone(),
+            total_lag(it),
+            optional(it.lag_ms.map(age)),
+            list(&it.topics),
+        ]
     });
     output.show(&listed.groups, |text| {
-        text.table(["GROUP", "STATE", "PROTOCOL", "LAG", "TOPICS"], rows)
+        text.table(["GROUP", "STATE", "PROTOCOL", "LAG", "BEHIND", "TOPICS"], rows)
     })?;
     ensure!(
         listed.offline_coordinators == 0,
@@ -145,6 +176,26 @@ fn tabulate(moves: &[OffsetReset], text: &mut Text) {
         [it.topic.clone(), it.partition.to_string(), optional(it.from), it.to.to_string()]
     });
     text.table(["TOPIC", "PARTITION", "FROM", "TO"], rows);
+}
+
+async fn delete_offsets(
+    admin: &Admin,
+    output: Output,
+    id: &str,
+    topic: &str,
+    consent: &Confirmation,
+) -> anyhow::Result<()> {
+    let partitions = admin.describe_group(id).await?.partitions.into_iter();
+    let indexes = Vec::from_iter(
+        partitions.filter(|it| it.topic == topic && it.committed.is_some()).map(|it| it.partition),
+    );
+    ensure!(!indexes.is_empty(), "group {id} has no offsets in topic {topic}");
+    let offsets = format!("{} of group {id} in topic {topic}", count(indexes.len(), "offset"));
+    consent.ask(|text| text.line(format_args!("This deletes {offsets} for good.")))?;
+    admin.delete_offsets(id, topic, &indexes).await?;
+    output.show(&json!({ "id": id, "topic": topic, "partitions": indexes }), |text| {
+        text.line(format_args!("Deleted {offsets}."))
+    })
 }
 
 async fn delete(

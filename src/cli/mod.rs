@@ -5,6 +5,7 @@
 mod acl;
 mod balance;
 mod broker;
+mod client_metrics;
 mod cluster;
 mod connect;
 mod consume;
@@ -12,7 +13,10 @@ mod group;
 mod logging;
 mod mirror;
 mod output;
+mod partition;
 mod produce;
+mod profile;
+mod quota;
 mod schema;
 mod serve;
 mod service;
@@ -21,8 +25,12 @@ mod signals;
 mod status;
 mod storage;
 mod terminal;
+mod token;
+mod top;
 mod topic;
+mod transaction;
 mod user;
+mod voter;
 
 use std::process::ExitCode;
 
@@ -47,26 +55,42 @@ enum Command {
     /// Exits with 0 if all is well, 3 for a warning, 4 if clients fail or records are lost, and 1
     /// if no broker answers.
     Status(status::Arguments),
+    /// Show the busiest clients, or the open connections
+    Top(top::Arguments),
     /// List, create, change and delete topics
     Topic(topic::Arguments),
+    /// List and move partitions, and elect their leaders
+    Partition(partition::Arguments),
     /// Show groups and their lag, change their offsets and settings, and resend dead letters
     Group(group::Arguments),
     /// Write standard input to a topic
     Produce(produce::Arguments),
-    /// Print a topic's records
+    /// Print the records of topics
     Consume(consume::Arguments),
+    /// List open transactions, and abort one
+    Transaction(transaction::Arguments),
     /// List, register, compare, check and delete schemas, and import another registry's
     Schema(schema::Arguments),
     /// List, add and delete ACLs
     Acl(acl::Arguments),
     /// List, add and delete SCRAM users
     User(user::Arguments),
+    /// List, create, renew and expire delegation tokens
+    Token(token::Arguments),
+    /// List, set and delete client quotas
+    Quota(quota::Arguments),
+    /// Choose the metrics that clients push to the brokers
+    ClientMetrics(client_metrics::Arguments),
     /// Copy another cluster's topics with their offsets, and switch over to the copies
     Mirror(mirror::Arguments),
     /// Show what each broker holds, what is moving, and what the balancer plans
     Balance(balance::Arguments),
-    /// Drain or remove a broker
+    /// Change a broker's settings and log levels, and drain or remove it
     Broker(broker::Arguments),
+    /// List, add and remove the voters of the controller quorum
+    Voter(voter::Arguments),
+    /// Save how to reach a cluster under a name
+    Profile(profile::Arguments),
     /// Check, repair, back up and restore the data directories of a node on this machine
     #[command(subcommand)]
     Storage(storage::Command),
@@ -96,6 +120,14 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Cluster(arguments) => cluster::run(arguments)?,
         Command::Status(arguments) => return status::run(arguments),
         Command::Topic(arguments) => topic::run(arguments)?,
+        Command::Top(arguments) => top::run(arguments)?,
+        Command::Partition(arguments) => partition::run(arguments)?,
+        Command::Transaction(arguments) => transaction::run(arguments)?,
+        Command::Token(arguments) => token::run(arguments)?,
+        Command::Quota(arguments) => quota::run(arguments)?,
+        Command::ClientMetrics(arguments) => client_metrics::run(arguments)?,
+        Command::Voter(arguments) => voter::run(arguments)?,
+        Command::Profile(arguments) => profile::run(arguments)?,
         Command::Group(arguments) => group::run(arguments)?,
         Command::Produce(arguments) => produce::run(arguments)?,
         Command::Consume(arguments) => consume::run(arguments)?,

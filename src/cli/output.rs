@@ -6,8 +6,11 @@
 use std::fmt::{Display, Write as _};
 use std::io::{self, Write};
 
+use chrono::{DateTime, SecondsFormat};
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
+
+pub(super) use crate::base::text::{age, count, size};
 
 /// A cell that is wider than this does not widen its column.
 const MAX_COLUMN_WIDTH: usize = 80;
@@ -104,36 +107,16 @@ pub(super) fn optional(value: Option<impl Display>) -> String {
     value.map_or("-".to_owned(), |value| value.to_string())
 }
 
+/// A cell with a time in UTC, from milliseconds since 1970.
+pub(super) fn time(millis: i64) -> String {
+    let time = DateTime::from_timestamp_millis(millis).filter(|_| millis >= 0);
+    optional(time.map(|time| time.to_rfc3339_opts(SecondsFormat::Millis, true)))
+}
+
 /// A cell with items separated by commas.
 pub(super) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
     if items.is_empty() { "-".to_owned() } else { items.join(",") }
-}
-
-/// Such as `1 topic` or `2 topics`.
-pub(super) fn count<N: Display + PartialEq + From<u8>>(number: N, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == N::from(1) { "" } else { "s" })
-}
-
-/// Such as `1.5 MiB`.
-pub(super) fn size(bytes: u64) -> String {
-    let units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
-    match bytes.checked_ilog2().unwrap_or_default() / 10 {
-        0 => format!("{bytes} B"),
-        step => {
-            format!("{:.1} {}", bytes as f64 / (1u64 << (10 * step)) as f64, units[step as usize])
-        }
-    }
-}
-
-/// Such as `45s`, `3m20s` or `2d5h`.
-pub(super) fn age(millis: u64) -> String {
-    match millis / 1000 {
-        seconds @ ..60 => format!("{seconds}s"),
-        seconds @ ..3600 => format!("{}m{}s", seconds / 60, seconds % 60),
-        seconds @ ..86_400 => format!("{}h{}m", seconds / 3600, seconds / 60 % 60),
-        seconds => format!("{}d{}h", seconds / 86_400, seconds / 3600 % 24),
-    }
 }
 
 /// Control characters, and those that turn the direction of the text around them.
@@ -168,12 +151,6 @@ pub(super) fn json(value: &impl Serialize) -> serde_json::Result<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn an_age_has_its_two_largest_units() {
-        let ages = [999, 59_999, 200_000, 3_600_000, 190_900_000].map(age);
-        assert_eq!(ages, ["0s", "59s", "3m20s", "1h0m", "2d5h"]);
-    }
 
     #[test]
     fn columns_line_up_around_wide_and_escaped_text() {

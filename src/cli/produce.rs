@@ -12,6 +12,7 @@ use super::connect::{Options, assignment};
 use super::output::{count, note, size};
 use super::terminal::Progress;
 use crate::admin::{Admin, Data, Encoder, NewRecord, RecordHeader, Writer};
+use crate::protocol::batch::Codec;
 use crate::schema::Part;
 
 /// The default of `socket.request.max.bytes`, so no broker takes a larger record by default.
@@ -27,8 +28,16 @@ pub(super) struct Arguments {
     source: Source,
     #[command(flatten)]
     schemas: Schemas,
+    /// none, gzip, snappy, lz4 or zstd
+    #[arg(short = 'z', long, value_name = "CODEC", default_value = "none", value_parser = codec)]
+    compression: Codec,
     #[command(flatten)]
     options: Options,
+}
+
+fn codec(name: &str) -> anyhow::Result<Codec> {
+    let named = if name == "none" { Some(Codec::None) } else { Codec::from_name(name) };
+    named.context("expected none, gzip, snappy, lz4 or zstd")
 }
 
 #[derive(clap::Args)]
@@ -135,7 +144,9 @@ impl Target {
 /// Records, and how much input they took.
 type Chunk = anyhow::Result<(Vec<NewRecord>, usize)>;
 
-pub(super) fn run(Arguments { topic, source, schemas, options }: Arguments) -> anyhow::Result<()> {
+pub(super) fn run(
+    Arguments { topic, source, schemas, compression, options }: Arguments,
+) -> anyhow::Result<()> {
     options.run(async |admin, output| {
         let described = admin.topic(&topic).await?;
         described.require(source.partition.as_slice())?;
@@ -143,6 +154,7 @@ pub(super) fn run(Arguments { topic, source, schemas, options }: Arguments) -> a
         let mut target =
             Target { partition_count: described.partitions.len(), has_warned: false, encoders };
         let mut writer = Writer::open(admin, &topic).await?;
+        writer.codec = compression;
         let mut progress = (!io::stdin().is_terminal()).then(Progress::new);
         if progress.is_none() {
             note("Type the records, and end with Ctrl-D.");

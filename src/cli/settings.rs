@@ -1,4 +1,4 @@
-//! What the `config` and `alter` commands of topics and of groups have in common.
+//! What the `config` and `alter` commands of topics, groups and brokers have in common.
 
 use super::connect::assignment;
 use super::output::{Output, optional};
@@ -30,6 +30,10 @@ pub(super) fn show(
     all: bool,
 ) -> anyhow::Result<()> {
     settings.retain(|setting| all || setting.source == own_source);
+    tabulate(output, &settings)
+}
+
+pub(super) fn tabulate(output: Output, settings: &[Setting]) -> anyhow::Result<()> {
     let rows = settings
         .iter()
         .map(|it| [it.name.clone(), optional(it.value.as_ref()), it.source.to_owned()]);

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use super::connect::Options;
-use super::output::{Text, count, list, note, optional, size};
+use super::output::{Text, age, count, list, note, optional, size};
 use crate::admin::{Severity, Status};
 
 // Exit codes. 1 already means any failure of a command, and 2 a mistake in its arguments.
@@ -15,17 +15,22 @@ pub(super) struct Arguments {
     /// First clear the report of partitions that lost records, or may have
     #[arg(long)]
     acknowledge_loss: bool,
+    /// Count and name the internal topics too
+    #[arg(long)]
+    internal: bool,
     #[command(flatten)]
     options: Options,
 }
 
-pub(super) fn run(Arguments { acknowledge_loss, options }: Arguments) -> anyhow::Result<ExitCode> {
+pub(super) fn run(
+    Arguments { acknowledge_loss, internal, options }: Arguments,
+) -> anyhow::Result<ExitCode> {
     options.run(async |admin, output| {
         if acknowledge_loss {
             let partitions = count(admin.acknowledge_losses().await?, "partition");
             note(format_args!("Acknowledged the loss in {partitions}."));
         }
-        let status = admin.status().await?;
+        let status = admin.status(internal).await?;
         output.show(&status, |text| describe(&status, text))?;
         Ok(match status.problems.first().map(|problem| problem.severity) {
             None => ExitCode::SUCCESS,
@@ -51,6 +56,7 @@ fn describe(status: &Status, text: &mut Text) {
     let rows = status.brokers.iter().map(|it| {
         let used = it.dirs.iter().map(|dir| dir.used_bytes).reduce(u64::saturating_add);
         let free = it.dirs.iter().filter_map(|dir| dir.free_bytes).min();
+        let full_in = it.dirs.iter().filter_map(|dir| dir.seconds_until_full).min();
         [
             it.id.to_string(),
             it.address.clone(),
@@ -60,14 +66,21 @@ fn describe(status: &Status, text: &mut Text) {
             it.replicas.to_string(),
             optional(used.map(size)),
             optional(free.map(size)),
+            optional(full_in.map(|seconds| age(seconds.saturating_mul(1000)))),
         ]
     });
-    text.table(["BROKER", "ADDRESS", "RACK", "STATE", "LEADERS", "REPLICAS", "USED", "FREE"], rows);
+    text.table(
+        ["BROKER", "ADDRESS", "RACK", "STATE", "LEADERS", "REPLICAS", "USED", "FREE", "FULL-IN"],
+        rows,
+    );
     text.line("");
     for problem in &status.problems {
         let label = if problem.severity == Severity::Critical { "CRITICAL" } else { "WARNING " };
         text.line(format_args!("{label}  {}", problem.summary));
         text.line(format_args!("          {}", problem.advice));
+        if let Some(command) = &problem.command {
+            text.line(format_args!("          $ {command}"));
+        }
     }
     if status.problems.is_empty() {
         text.line("No problems found.");

@@ -4,6 +4,7 @@
 mod bucket;
 mod dump;
 mod recover_quorum;
+mod restore_topic;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -46,6 +47,9 @@ pub(super) enum Command {
         /// A directory that is new or empty
         #[arg(long, value_name = "DIR")]
         to: PathBuf,
+        /// An earlier backup on the same file system; only what has changed since is copied
+        #[arg(long, value_name = "DIR")]
+        since: Option<PathBuf>,
     },
     /// Fill a node's empty data directories from a backup
     ///
@@ -57,6 +61,10 @@ pub(super) enum Command {
         #[arg(long, value_name = "DIR")]
         from: PathBuf,
     },
+    /// Copy one topic from backups into a running cluster, as a new topic
+    RestoreTopic(restore_topic::Arguments),
+    /// Print the records in a file under truncated/
+    DumpFile { file: PathBuf },
     /// Print the records that a stopped node has stored, as `klamm consume --json` does
     ///
     /// It needs no quorum. Damaged records are named and left out, and it then exits with 4.
@@ -78,9 +86,14 @@ pub(super) fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Bucket(command) => return bucket::run(command),
         Command::Dump(arguments) => return dump::run(&arguments),
         Command::RecoverQuorum(arguments) => recover_quorum::run(&arguments)?,
-        Command::Backup { settings, to } => {
-            let size = output::size(backup::back_up(&settings.load()?, &to)?);
-            say(format!("Backed up {size} to {}.", to.display()))?;
+        Command::RestoreTopic(arguments) => restore_topic::run(arguments)?,
+        Command::DumpFile { file } => dump::print_file(&file)?,
+        Command::Backup { settings, to, since } => {
+            let (bytes, shared) = backup::back_up(&settings.load()?, &to, since.as_deref())?;
+            let new = since.map_or(String::new(), |_| {
+                format!(", of which {} are new", output::size(bytes - shared))
+            });
+            say(format!("Backed up {} to {}{new}.", output::size(bytes), to.display()))?;
         }
         Command::Restore { settings, from } => {
             let size = output::size(backup::restore(&settings.load()?, &from)?);

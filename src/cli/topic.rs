@@ -7,10 +7,11 @@ use kafka_protocol::ResponseError as Code;
 use serde_json::json;
 
 use super::connect::{Options, assignment};
-use super::output::{Output, count, list, note, optional};
+use super::output::{Output, count, list, note, optional, size};
+use super::partition::{describe_moves, until_moved};
 use super::settings;
 use super::terminal::{Confirmation, Progress};
-use crate::admin::{Admin, NewTopic, Position, SettingChanges, Topic, TopicSummary};
+use crate::admin::{Admin, NewTopic, Position, Topic, TopicSummary};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -53,16 +54,8 @@ enum Command {
         #[arg(long)]
         all: bool,
     },
-    /// Change a topic's settings, or add partitions
-    #[command(group = clap::ArgGroup::new("change").required(true).multiple(true))]
-    Alter {
-        topic: String,
-        /// Add partitions until there are this many; keys then map to other partitions
-        #[arg(long, value_name = "COUNT", group = "change")]
-        partitions: Option<i32>,
-        #[command(flatten)]
-        changes: settings::Changes,
-    },
+    /// Change a topic's settings, its number of partitions or its replication factor
+    Alter(Alter),
     /// Delete a topic's oldest records
     Truncate {
         topic: String,
@@ -84,6 +77,25 @@ enum Command {
     },
 }
 
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("change").required(true).multiple(true))]
+struct Alter {
+    topic: String,
+    /// Add partitions until there are this many; keys then map to other partitions
+    #[arg(long, value_name = "COUNT", group = "change")]
+    partitions: Option<i32>,
+    /// Add or drop replicas until each partition has this many
+    #[arg(long, value_name = "COUNT", group = "change", conflicts_with = "partitions", value_parser = clap::value_parser!(u16).range(1..))]
+    replication_factor: Option<u16>,
+    /// Show progress until the replicas have moved
+    #[arg(long, requires = "replication_factor")]
+    wait: bool,
+    #[command(flatten)]
+    changes: settings::Changes,
+    #[command(flatten)]
+    consent: Confirmation,
+}
+
 pub(super) fn run(Arguments { command, options }: Arguments) -> anyhow::Result<()> {
     options.run(async |admin, output| match command {
         Command::List { internal } => list_all(admin, output, internal).await,
@@ -96,9 +108,7 @@ pub(super) fn run(Arguments { command, options }: Arguments) -> anyhow::Result<(
         Command::Config { topic, all } => {
             settings::show(output, admin.topic_settings(&topic).await?, "topic", all)
         }
-        Command::Alter { topic, partitions, changes } => {
-            alter(admin, output, &topic, partitions, changes.by_name()).await
-        }
+        Command::Alter(arguments) => alter(admin, output, arguments).await,
         Command::Truncate { topic, before, partition, consent } => {
             truncate(admin, output, &topic, &partition, before, &consent).await
         }
@@ -119,11 +129,12 @@ async fn list_all(admin: &Admin, output: Output, internal: bool) -> anyhow::Resu
             it.partitions.to_string(),
             it.replication_factor.to_string(),
             optional(it.offsets),
+            optional(it.size_bytes.map(size)),
             state(it),
         ]
     });
     output.show(&topics, |text| {
-        text.table(["TOPIC", "PARTITIONS", "REPLICAS", "OFFSETS", "STATE"], rows)
+        text.table(["TOPIC", "PARTITIONS", "REPLICAS", "OFFSETS", "SIZE", "STATE"], rows)
     })
 }
 
@@ -161,12 +172,17 @@ async fn describe(admin: &Admin, output: Output, name: &str) -> anyhow::Result<(
             list(&it.isr),
             optional(it.start_offset),
             optional(it.end_offset),
+            optional(it.last_stable_offset),
+            optional(it.size_bytes.map(size)),
         ]
     });
     output.show(&topic, |text| {
         text.line(format_args!("Topic {name}, with id {}", topic.id));
         text.line("");
-        text.table(["PARTITION", "LEADER", "REPLICAS", "ISR", "START", "END"], rows);
+        text.table(
+            ["PARTITION", "LEADER", "REPLICAS", "ISR", "START", "END", "STABLE", "SIZE"],
+            rows,
+        );
     })
 }
 
@@ -192,13 +208,20 @@ async fn create(
     output.show(&result, |text| text.line(line.unwrap_or(format!("Topic {name} exists already."))))
 }
 
-async fn alter(
-    admin: &Admin,
-    output: Output,
-    topic: &str,
-    partitions: Option<i32>,
-    changes: SettingChanges,
-) -> anyhow::Result<()> {
+async fn alter(admin: &Admin, output: Output, arguments: Alter) -> anyhow::Result<()> {
+    let Alter { topic, partitions, replication_factor, wait, changes, consent } = arguments;
+    let (topic, changes) = (topic.as_str(), changes.by_name());
+    let moves = match replication_factor {
+        Some(factor) => admin.plan_replication_factor(topic, factor.into()).await?,
+        None => Vec::new(),
+    };
+    if moves.iter().any(|it| it.to.len() < it.from.len()) {
+        consent.ask(|text| {
+            text.line(format_args!(
+                "This deletes replicas of topic {topic}, so that it survives fewer failures."
+            ))
+        })?;
+    }
     // Settings come first, since they can be changed back. Added partitions cannot be removed.
     if !changes.is_empty() {
         admin.change_topic_settings(topic, &changes).await?;
@@ -211,8 +234,20 @@ async fn alter(
         };
         admin.grow_topic(topic, partitions).await.context(failure)?;
     }
-    let result = json!({ "name": topic, "partitions": partitions, "settings": changes });
-    output.show(&result, |text| text.line(format_args!("Changed topic {topic}.")))
+    if !moves.is_empty() {
+        admin.reassign(topic, moves.iter().map(|it| (it.partition, Some(&it.to[..])))).await?;
+    }
+    if wait {
+        until_moved(admin, topic).await?;
+    }
+    let result =
+        json!({ "name": topic, "partitions": partitions, "settings": changes, "moves": moves });
+    output.show(&result, |text| {
+        text.line(format_args!("Changed topic {topic}."));
+        if !moves.is_empty() {
+            describe_moves(&moves, wait, text);
+        }
+    })
 }
 
 async fn truncate(
@@ -264,12 +299,20 @@ async fn delete(
         admin.fill_in_cleanup_policies(&mut topics).await?;
     }
     let summaries: Vec<_> = topics.iter().map(|topic| topic.summary()).collect();
+    let groups = if consent.will_ask() { admin.groups_reading(names).await? } else { Vec::new() };
     consent.ask(|text| {
         text.line("This deletes for good:");
-        let rows = summaries
-            .iter()
-            .map(|it| [it.name.clone(), it.partitions.to_string(), optional(it.offsets)]);
-        text.table(["TOPIC", "PARTITIONS", "OFFSETS"], rows);
+        let rows = summaries.iter().map(|it| {
+            let readers = groups.iter().filter(|group| group.topics.contains(&it.name));
+            [
+                it.name.clone(),
+                it.partitions.to_string(),
+                optional(it.offsets),
+                optional(it.size_bytes.map(size)),
+                list(readers.map(|group| &group.id)),
+            ]
+        });
+        text.table(["TOPIC", "PARTITIONS", "OFFSETS", "SIZE", "READ-BY"], rows);
     })?;
     let mut progress = Progress::new();
     for (done, topic) in topics.iter().enumerate() {

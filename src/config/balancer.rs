@@ -17,16 +17,20 @@ pub(crate) struct BalancerConfig {
     pub(crate) rebuild_after: Option<Duration>,
     pub(crate) moves_per_broker: usize,
     pub(crate) overrides_manual: bool,
+    pub(crate) min_gap_bytes: i64,
+    pub(crate) min_gap_bytes_per_second: i64,
 }
 
 impl BalancerConfig {
     /// The settings behind the fields.
-    pub(crate) const NAMES: [&str; 5] = [
+    pub(crate) const NAMES: [&str; 7] = [
         BALANCER_ENABLE.name(),
         BALANCER_DELAY_MS.name(),
         BALANCER_REBUILD_AFTER_MS.name(),
         BALANCER_MAX_MOVES_PER_BROKER.name(),
         BALANCER_OVERRIDE_MANUAL.name(),
+        BALANCER_MIN_GAP_BYTES.name(),
+        BALANCER_MIN_GAP_BYTES_PER_SECOND.name(),
     ];
 }
 
@@ -39,6 +43,9 @@ impl Config {
             rebuild_after: self.shared_or_static(shared, BALANCER_REBUILD_AFTER_MS),
             moves_per_broker: self.shared_or_static(shared, BALANCER_MAX_MOVES_PER_BROKER),
             overrides_manual: self.shared_or_static(shared, BALANCER_OVERRIDE_MANUAL),
+            min_gap_bytes: self.shared_or_static(shared, BALANCER_MIN_GAP_BYTES),
+            min_gap_bytes_per_second: self
+                .shared_or_static(shared, BALANCER_MIN_GAP_BYTES_PER_SECOND),
         }
     }
 

@@ -50,6 +50,8 @@ pub(crate) struct Config {
     /// setting, so nodes on one host usually have the same value.
     pub(crate) may_move_http_port: bool,
     pub(crate) max_metric_series: usize,
+    pub(crate) counts_client_activity: bool,
+    pub(crate) status_patience: Duration,
     pub(crate) max_telemetry_bytes: usize,
     pub(crate) max_request_bytes: usize,
     /// `connections.max.idle.ms`
@@ -149,6 +151,8 @@ impl Config {
             http_listener: http_listener
                 .map_err(|why| SettingError::bad(HTTP_LISTENER, why.to_string()))?,
             max_metric_series: values.get(METRICS_MAX_SERIES),
+            counts_client_activity: values.get(CLIENT_ACTIVITY_ENABLE),
+            status_patience: values.get(STATUS_PATIENCE_MS),
             max_telemetry_bytes: values.get(TELEMETRY_MAX_BYTES),
             max_request_bytes: values.get(SOCKET_REQUEST_MAX_BYTES),
             max_idle: values.get(CONNECTIONS_MAX_IDLE_MS),

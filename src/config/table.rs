@@ -27,7 +27,7 @@ settings! {
     NODE_ID: i32 = broker("node.id", Int(0), "1",
         "The id of this node, also accepted as `broker.id`. A data directory stays bound to the id that first used it.");
     CLUSTER_ID: Option<String> = unset("cluster.id", Text,
-        "The id that a new cluster gets, as from `kafka-storage.sh random-uuid`. The variable `CLUSTER_ID` sets it too. A node with empty directories refuses to join a cluster with another id. If unset, the id is random.");
+        "The id that a new cluster gets, in Kafka's form: 16 bytes in URL-safe Base64. The variable `CLUSTER_ID` sets it too. A node with empty directories refuses to join a cluster with another id. If unset, the id is random.");
     PROCESS_ROLES: Vec<String> = broker("process.roles", List(&["broker", "controller"]), "broker,controller",
         "The KRaft roles of this node. A broker stores partitions and serves clients. A controller stores the cluster's metadata.");
     CONTROLLER_QUORUM_VOTERS: Vec<String> = broker("controller.quorum.voters", List(&[]), "",
@@ -72,6 +72,10 @@ settings! {
         "Read by controllers. Once a broker has been down for this long, its replicas are rebuilt on other brokers. -1 means never.");
     BALANCER_MAX_MOVES_PER_BROKER: usize = broker("balancer.max.moves.per.broker", Int(1), "8",
         "Read by controllers. The maximum number of replicas that the balancer moves to one broker at a time.");
+    BALANCER_MIN_GAP_BYTES: i64 = broker("balancer.min.gap.bytes", Long(1), "10737418240",
+        "Read by controllers. The balancer leaves two brokers alone if their replicas' sizes differ by less than this.");
+    BALANCER_MIN_GAP_BYTES_PER_SECOND: i64 = broker("balancer.min.gap.bytes.per.second", Long(1), "10485760",
+        "Read by controllers. The same for what clients produce to and fetch from the partitions that they lead.");
     BALANCER_OVERRIDE_MANUAL: bool = broker("balancer.override.manual", Bool, "false",
         "Read by controllers. Also rebalance partitions whose replicas an operator assigned by hand.");
     BALANCER_THROTTLED_RATE: Option<u64> = broker("balancer.throttled.rate", Long(1), "52428800",
@@ -94,6 +98,10 @@ settings! {
         "The `HOST:PORT` of the HTTP server for the web console, the schema registry, Prometheus metrics (`/metrics`) and health checks (`/healthz`, `/readyz`, `/insyncz`). An empty value disables it. If the port is taken, the node takes a free one and logs a warning, provided that this setting is at its default or another controller of the cluster is on the same host.");
     METRICS_MAX_SERIES: usize = broker("metrics.max.series", Int(0), "100000",
         "The maximum number of series for topics, partitions, groups and clients in one Prometheus scrape, which bounds cardinality. [monitoring.md](monitoring.md#the-number-of-series) says which are left out.");
+    CLIENT_ACTIVITY_ENABLE: bool = broker("client.activity.enable", Bool, "true",
+        "Count what each client produces, fetches and asks, for [`klamm top`](troubleshooting.md#who-is-doing-this), the console and the metrics.");
+    STATUS_PATIENCE_MS: Duration = broker("status.patience.ms", Long(1000), "300000",
+        "How long a consumer must stand still, a group rebalance, a transaction hang or a disk fill, before [`klamm status`](troubleshooting.md#what-status-finds) reports it.");
     TELEMETRY_MAX_BYTES: usize = broker("telemetry.max.bytes", Int(1), "1048576",
         "The maximum size of one push of [client metrics](monitoring.md#client-metrics), both before and after decompression.");
     SOCKET_REQUEST_MAX_BYTES: usize = broker("socket.request.max.bytes", Int(1), "104857600",

@@ -328,6 +328,7 @@ impl Node {
             registry: services.registry.clone(),
             backups: services.backups.clone(),
             client_instances: services.client_instances.clone(),
+            clients: services.clients.clone(),
             broker_client: BrokerClient::new(env.clone(), self.config.clone()),
         });
         let endpoint = Endpoint::broker(services);

@@ -42,6 +42,12 @@ pub(crate) struct Lag {
     /// The age of the first record among those, by the leader's clock.
     #[prost(uint64, tag = "3")]
     pub(crate) millis: u64,
+    /// The size of those records, estimated from the partition's average. It is 0 if that is tiered.
+    #[prost(uint64, tag = "4")]
+    pub(crate) bytes: u64,
+    /// Retention has passed the probe's offset already.
+    #[prost(bool, tag = "5")]
+    pub(crate) is_overtaken: bool,
 }
 
 /// The answers to [`LagProbes`]. A partition that the broker does not lead, or cannot read, has
@@ -57,19 +63,21 @@ impl View {
     pub(crate) fn measure_lag(&self, LagProbes { probes }: &LagProbes, now: Timestamp) -> Lags {
         let measure = |(probe, index): (&LagProbe, u32)| {
             let replica = self.slot(probe.partition.into())?.as_ref().ok()?;
-            let (records, millis) = replica.as_leader().ok()?.lag_of(Offset(probe.offset), now)?;
-            Some(Lag { probe: index, records, millis })
+            let lag = replica.as_leader().ok()?.lag_of(Offset(probe.offset), now)?;
+            Some(Lag { probe: index, ..lag })
         };
         Lags { lags: probes.iter().take(MAX_PROBES).zip(0..).filter_map(measure).collect() }
     }
 }
 
 impl Partition {
-    /// The lag of `offset` in records and in milliseconds.
-    fn lag_of(&self, offset: Offset, now: Timestamp) -> Option<(u64, u64)> {
+    /// This blocks.
+    pub(crate) fn lag_of(&self, offset: Offset, now: Timestamp) -> Option<Lag> {
         let end = self.high_watermark().ok()?;
         // Deleted records are not lag, since the consumer can no longer read them.
-        let offset = offset.max(self.log_start_offset());
+        let start = self.log_start_offset();
+        let is_overtaken = offset < start;
+        let offset = offset.max(start);
         let oldest = match self.source_of(offset).ok()? {
             Source::Local(from) => self.log.first_time(from..end).ok()?,
             // A scrape must not wait for the bucket, so this is the time of the segment's last record.
@@ -78,6 +86,9 @@ impl Partition {
             }
         };
         let millis = oldest.map_or(0, |time| now.0.saturating_sub(time.0));
-        Some((end.0.saturating_sub(offset.0).max(0) as u64, millis.max(0) as u64))
+        let records = end.0.saturating_sub(offset.0).max(0) as u64;
+        let share = records as f64 / (end.0 - start.0).max(1) as f64;
+        let bytes = if self.is_tiered() { 0 } else { (self.size() as f64 * share) as u64 };
+        Some(Lag { probe: 0, records, millis: millis.max(0) as u64, bytes, is_overtaken })
     }
 }

@@ -14,10 +14,14 @@ use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
 use super::isr::{FollowerFetch, Isr};
+use crate::base::rate::Rates;
 use crate::base::types::{LeaderEpoch, Offset, PartitionId};
 use crate::cluster::controller_client::ControllerClient;
 use crate::cluster::metadata::PartitionState;
 use crate::storage::Log;
+
+/// About how far back a partition's rates look. A short burst must not make it count as hot.
+const TRAFFIC_SECONDS: u32 = 30;
 
 /// The state that this broker keeps while it leads one partition, for one leader epoch.
 pub(super) struct Leadership {
@@ -29,6 +33,8 @@ pub(super) struct Leadership {
     pub(super) taken_over_at: Option<Instant>,
     /// Set once the leader of a mirrored partition has truncated its own log.
     pub(super) has_truncated_log: AtomicBool,
+    /// The bytes that are produced, and those that consumers fetch.
+    pub(super) traffic: Mutex<Rates<2, TRAFFIC_SECONDS>>,
     state: Mutex<State>,
     /// Publishes [`Isr::followers_log_start`], for which DeleteRecords waits.
     followers_log_start: watch::Sender<Offset>,
@@ -56,6 +62,7 @@ impl Leadership {
             epoch_start_offset,
             taken_over_at: may_follow_another_leader.then(Instant::now),
             has_truncated_log: AtomicBool::new(false),
+            traffic: Mutex::new(Rates::new(Instant::now())),
             state: Mutex::new(State { isr, log }),
             followers_log_start: watch::Sender::default(),
             proposals,

@@ -51,7 +51,7 @@ impl Partition {
         let headers = Vec::from_iter(batches.iter().map(|batch| batch.header));
         let policy = self.sync_policy();
         let end = self.log.append_copies(batches, &Arrivals::default(), self.epoch, policy)?;
-        headers.iter().for_each(|header| self.traffic.record_append(header));
+        headers.iter().for_each(|header| self.record_append(header));
         Ok(end)
     }
 

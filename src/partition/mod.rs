@@ -82,7 +82,7 @@ mod tier;
 mod tiering;
 mod view;
 
-pub(crate) use consumer_lag::{Lag, LagProbes, MAX_PROBES_BYTES};
+pub(crate) use consumer_lag::{Lag, LagProbe, LagProbes, Lags, MAX_PROBES, MAX_PROBES_BYTES};
 pub(crate) use fetch::{
     FetchLimits, FetchOrigin, FetchRedirect, FetchSessions, Fetched, PartitionFetch, SessionError,
     SessionRequest, cleanup_fields, read_cleanup_offsets,

@@ -108,6 +108,14 @@ impl View {
         replicas.filter(|partition| partition.as_leader().is_ok())
     }
 
+    /// The same, each with its topic and its index.
+    pub(crate) fn led_with_topics(&self) -> impl Iterator<Item = (&Topic, i32, &Partition)> {
+        self.led_partitions().filter_map(|partition| {
+            let id = partition.log.partition();
+            Some((&**self.image.topics.get(&id.topic)?, id.index, partition))
+        })
+    }
+
     /// The head offset of this broker's replica, whatever its role.
     pub(crate) fn log_end(&self, id: PartitionId) -> Option<Offset> {
         Some(self.slot(id)?.as_ref().ok()?.log.head_offset())

@@ -1,4 +1,4 @@
-//! Everything that klamm adds to Kafka's protocol: five private API keys, and tagged fields.
+//! Everything that klamm adds to Kafka's protocol: six private API keys, and tagged fields.
 //!
 //! Kafka numbers its own tags from 0 in each structure, and readers skip tags that they do not
 //! know. klamm's begin at 10,000. A number has a meaning only in the structure that its entry
@@ -13,13 +13,14 @@ pub(crate) enum PrivateApi {
     Mirror = 10_002,
     Bucket = 10_003,
     Registry = 10_004,
+    Activity = 10_005,
 }
 
 impl PrivateApi {
     /// The API of the request in `frame`, unless it is one of Kafka's.
     pub(crate) fn of(frame: &[u8]) -> Option<Self> {
         let key = i16::from_be_bytes(*frame.first_chunk()?);
-        [Self::Raft, Self::Controller, Self::Mirror, Self::Bucket, Self::Registry]
+        [Self::Raft, Self::Controller, Self::Mirror, Self::Bucket, Self::Registry, Self::Activity]
             .into_iter()
             .find(|&api| api as i16 == key)
     }
@@ -41,11 +42,15 @@ pub(crate) const ARRIVALS_TAG: i32 = 10_002;
 
 /// In a Metadata request this is empty, and asks for the `Lineage` of each topic that is or was a
 /// mirror's. The reply has that in those topics, and the empty tag to show that the broker
-/// serves the private APIs for mirrors, the bucket and the schema registry.
+/// serves the private APIs for brokers.
 pub(crate) const LINEAGE_TAG: i32 = 10_000;
 
 /// A ListOffsets request and its reply: committed offsets, and the lag that the leader measures.
 pub(crate) const LAG_TAG: i32 = 10_000;
+/// A ListOffsets request, empty, and each partition in its reply: `PartitionDetails`.
+pub(crate) const DETAILS_TAG: i32 = 10_001;
+/// Like `LAG_TAG`, from a client. It gets the lag of the topics that it may describe.
+pub(crate) const CLIENT_LAG_TAG: i32 = 10_002;
 
 /// A partition in the reply to DescribeShareGroupOffsets or ReadShareGroupStateSummary: a
 /// `QueueReport`.

@@ -12,6 +12,7 @@
 //! | Has no common getter for error codes | `api/reply.rs` lists where each reply has them |
 //! | Lacks Kafka's names for errors | `api/metrics.rs` derives them from the variants |
 
+pub(crate) mod activity;
 pub(crate) mod batch;
 pub(crate) mod bucket;
 pub(crate) mod extensions;

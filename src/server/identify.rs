@@ -91,6 +91,7 @@ impl Server {
             role,
             throttle,
             software: Default::default(),
+            membership: Default::default(),
         }
     }
 

@@ -324,7 +324,7 @@ impl<'a> Pass<'a> {
                 give_back(shared, session, &delivered);
                 return None;
             }
-            shared.partition.record_fetch(&delivered.chunk);
+            shared.partition.record_fetch(&delivered.chunk, false);
             Some((shared.key.partition, Ok(delivered)))
         });
         results.extend(join_all(confirmations).await.into_iter().flatten());

@@ -1,5 +1,6 @@
-//! Lists, describes and deletes groups of every kind: classic, consumer, share and Streams.
+//! Lists, describes, changes and deletes groups of every kind: classic, consumer, share and Streams.
 
+mod ages;
 mod lag;
 mod members;
 mod queues;
@@ -7,8 +8,16 @@ mod queues;
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::future::try_join_all;
+use kafka_protocol::ResponseError as Code;
+use kafka_protocol::messages::leave_group_request::MemberIdentity;
+use kafka_protocol::messages::offset_delete_request::{
+    OffsetDeleteRequestPartition, OffsetDeleteRequestTopic,
+};
 use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestGroup;
-use kafka_protocol::messages::{DeleteGroupsRequest, ListGroupsRequest, OffsetFetchRequest};
+use kafka_protocol::messages::{
+    DeleteGroupsRequest, LeaveGroupRequest, ListGroupsRequest, OffsetDeleteRequest,
+    OffsetFetchRequest,
+};
 use serde::Serialize;
 
 use super::{Admin, Error, Result, check_code, only_result, wire};
@@ -39,6 +48,8 @@ pub(crate) struct GroupSummary {
     pub(crate) topics: BTreeSet<String>,
     /// The total over all partitions of `topics`. `None` if it is unknown, or there are no topics.
     pub(crate) lag: Option<i64>,
+    /// The age of the oldest record that it has not read. Only klamm tells it, and not for a share group.
+    pub(crate) lag_ms: Option<u64>,
     /// A partition's leader does not answer, or ACLs hide a part of the group's offsets.
     pub(crate) lag_unknown: bool,
     /// The totals of a share group, if the broker is klamm and knows them for every partition.
@@ -76,8 +87,9 @@ impl Admin {
         groups.sort_by(|a, b| a.summary.id.cmp(&b.summary.id));
         groups.dedup_by(|a, b| a.summary.id == b.summary.id);
         let topics = self.describe_topics_of(&groups).await?;
+        let ages = self.known_ages(&groups, &topics).await;
         for group in &mut groups {
-            group.fill_in_lag(&topics);
+            group.fill_in_lag(&topics, &ages);
         }
         let groups = groups.into_iter().map(|group| group.summary).collect();
         Ok(GroupList { groups, offline_coordinators })
@@ -88,7 +100,7 @@ impl Admin {
         found.ok_or_else(|| Error::NotFound(format!("group {id} does not exist")))
     }
 
-    pub(super) async fn find_group(&self, id: &str) -> Result<Option<Group>> {
+    pub(crate) async fn find_group(&self, id: &str) -> Result<Option<Group>> {
         let found = self.retry(|| async {
             let Some((coordinator, mut group)) = self.ask_for_group(id).await? else {
                 return Ok(None);
@@ -98,8 +110,9 @@ impl Admin {
         });
         let Some((coordinator, mut group)) = found.await? else { return Ok(None) };
         let topics = self.describe_topics_of(std::slice::from_ref(&group)).await?;
-        group.fill_in_lag(&topics);
-        let partitions = group.lag_by_partition(&topics);
+        let ages = self.known_ages(std::slice::from_ref(&group), &topics).await;
+        group.fill_in_lag(&topics, &ages);
+        let partitions = group.lag_by_partition(&topics, &ages);
         Ok(Some(Group { summary: group.summary, coordinator, members: group.members, partitions }))
     }
 
@@ -109,7 +122,7 @@ impl Admin {
     }
 
     /// The group's coordinator, and the group without its offsets.
-    async fn ask_for_group(&self, id: &str) -> Result<Option<(i32, GroupDescription)>> {
+    pub(super) async fn ask_for_group(&self, id: &str) -> Result<Option<(i32, GroupDescription)>> {
         let coordinator = self.coordinator(id).await?;
         let found = self.ask_for_members(coordinator, Kind::ALL, &[id]).await?.remove(id);
         Ok(found.transpose()?.map(|group| (coordinator, group)))
@@ -122,6 +135,61 @@ impl Admin {
             check_code(only_result(reply.results)?.error_code, None)
         })
         .await
+    }
+
+    /// Removes a member as if it had left. Its partitions go to the others. If it still polls, it joins
+    /// again.
+    pub(crate) async fn evict_member(&self, group: &str, member: &str) -> Result<()> {
+        let leaving = MemberIdentity::default()
+            .with_member_id(wire(member))
+            .with_reason(Some(wire("an operator has evicted it")));
+        let request =
+            LeaveGroupRequest::default().with_group_id(wire(group)).with_members(vec![leaving]);
+        let left = self.retry(|| async {
+            let reply = self.call(self.coordinator(group).await?, &request).await?;
+            check_code(reply.error_code, None)?;
+            check_code(only_result(reply.members)?.error_code, None)
+        });
+        left.await.map_err(|error| match error.code() {
+            Some(Code::UnknownMemberId) => {
+                Error::NotFound(format!("consumer group {group} has no member {member}"))
+            }
+            _ => error,
+        })
+    }
+
+    /// The group must have no member that subscribes to the topic.
+    pub(crate) async fn delete_offsets(
+        &self,
+        group: &str,
+        topic: &str,
+        partitions: &[i32],
+    ) -> Result<()> {
+        let partitions = partitions
+            .iter()
+            .map(|&it| OffsetDeleteRequestPartition::default().with_partition_index(it));
+        let topic = OffsetDeleteRequestTopic::default()
+            .with_name(wire(topic))
+            .with_partitions(partitions.collect());
+        let request =
+            OffsetDeleteRequest::default().with_group_id(wire(group)).with_topics(vec![topic]);
+        self.retry(|| async {
+            let reply = self.call(self.coordinator(group).await?, &request).await?;
+            check_code(reply.error_code, None)?;
+            reply
+                .topics
+                .iter()
+                .flat_map(|it| &it.partitions)
+                .try_for_each(|it| check_code(it.error_code, None))
+        })
+        .await
+    }
+
+    /// The groups that have offsets in `topics` or are assigned to them, as far as the user sees.
+    pub(crate) async fn groups_reading(&self, topics: &[String]) -> Result<Vec<GroupSummary>> {
+        let mut groups = self.list_groups().await?.groups;
+        groups.retain(|group| topics.iter().any(|topic| group.topics.contains(topic)));
+        Ok(groups)
     }
 
     /// The topics that `groups` read, with their offsets. One that no longer exists is left out.

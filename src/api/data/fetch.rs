@@ -14,6 +14,7 @@ use kafka_protocol::messages::{FetchRequest, FetchResponse};
 use tokio::time::Instant;
 
 use super::leader_hints::LeaderHints;
+use crate::api::activity::Work;
 use crate::api::convert::{isolation, millis, size, topic_ref, wire};
 use crate::api::errors::{KafkaError, partition_code};
 use crate::api::request::{HandlerResult, Request};
@@ -48,10 +49,14 @@ pub(in crate::api) async fn handle(
     let session_request = session_request(&request, &origin, &access, cx.version() >= 13)?;
     let context = match cx.services.fetch_sessions.begin(session_request).await {
         Ok(context) => context,
-        Err(error) => return cx.reply(FetchResponse::default().with_error_code(error.code())),
+        Err(error) => {
+            cx.peer.record([Work { has_failed: true, ..Work::default() }]);
+            return cx.reply(FetchResponse::default().with_error_code(error.code()));
+        }
     };
     let session_id = context.session_id;
     if cx.quota.is_fetch_throttled {
+        cx.peer.record([]);
         return cx.reply(FetchResponse::default().with_session_id(session_id));
     }
     let needs_topic_rights = access.uses_acls() && is_consumer(&origin);
@@ -74,9 +79,27 @@ pub(in crate::api) async fn handle(
         let is_replication = origin.registered_follower().is_some();
         let pool = if is_replication { &budget.replication } else { &budget.replies };
         let (results, lease) = services.partitions.fetch(context, authorize, limits, pool).await;
-        let hints = LeaderHints::new(services.controller_client.image(), &peer);
+        let image = services.controller_client.image();
+        peer.record(works(&results, &image));
+        let hints = LeaderHints::new(image, &peer);
         let (response, records) = respond(results, &origin, hints, reply_to.version);
         reply_to.frame(&response.with_session_id(session_id), records, lease).map(Some)
+    })
+}
+
+/// What counts for the client, in each topic that has records or an error.
+fn works(
+    results: &[(PartitionFetch, Result<Fetched, PartitionError>)],
+    image: &Image,
+) -> impl Iterator<Item = Work> {
+    results.chunk_by(|one, next| one.0.topic == next.0.topic).filter_map(|of_topic| {
+        let outcomes = || of_topic.iter().map(|(_, result)| result);
+        let fetched_bytes = outcomes().flatten().map(|fetched| fetched.chunk.bytes).sum();
+        let has_failed = outcomes().any(Result::is_err);
+        (fetched_bytes > 0 || has_failed).then(|| {
+            let topic = of_topic[0].0.topic.find_in(image).ok().map(|topic| topic.id);
+            Work { topic, produced_bytes: 0, fetched_bytes, has_failed }
+        })
     })
 }
 

@@ -1,7 +1,8 @@
 //! ListOffsets. v2 adds the isolation level, v4 leader epochs, and v7 the greatest timestamp
 //! (KIP-734). v8, v9 and v11 ask for the bounds of tiered storage.
 //!
-//! With `LAG_TAG`, a request from another broker measures consumer lag instead.
+//! With `LAG_TAG`, a request from another broker measures consumer lag instead, and so does
+//! a client's with `CLIENT_LAG_TAG`. `DETAILS_TAG` adds each partition's size and last stable offset.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,11 +24,12 @@ use crate::api::Services;
 use crate::api::convert::{distinct, isolation, millis, topic_name, wire};
 use crate::api::errors::KafkaError;
 use crate::api::request::{HandlerResult, Request};
-use crate::base::types::{LeaderEpoch, Timestamp};
+use crate::base::types::{LeaderEpoch, PartitionId, Timestamp};
 use crate::cluster::access::{Access, Denied, Resource};
 use crate::cluster::metadata::Operation::Describe;
 use crate::partition::{Isolation, LagProbes, MAX_PROBES_BYTES, OffsetQuery, PartitionError, View};
-use crate::protocol::extensions::LAG_TAG;
+use crate::protocol::activity::PartitionDetails;
+use crate::protocol::extensions::{CLIENT_LAG_TAG, DETAILS_TAG, LAG_TAG};
 use crate::storage::TimestampAndOffset;
 
 // The negative timestamps that have a meaning.
@@ -60,8 +62,12 @@ pub(in crate::api) async fn handle(
     if let Some(probes) = request.unknown_tagged_fields.get(&LAG_TAG)
         && cx.is_from_node()
     {
-        return measure_lag(cx, probes);
+        return measure_lag(cx, &Access::default(), (LAG_TAG, probes));
     }
+    if let Some(probes) = request.unknown_tagged_fields.get(&CLIENT_LAG_TAG) {
+        return measure_lag(cx, &access, (CLIENT_LAG_TAG, probes));
+    }
+    let has_details = request.unknown_tagged_fields.contains_key(&DETAILS_TAG);
     let mut requested = Vec::new();
     for topic in &request.topics {
         let name = topic_name(&topic.name)?;
@@ -100,8 +106,13 @@ pub(in crate::api) async fn handle(
         let at_once = if view.image.tiers.logs.is_empty() { 1 } else { TIERED_LOOKUPS_AT_ONCE };
         let mut lookups = stream::iter(lookups).buffered(at_once);
         while let Some((requested, found)) = lookups.next().await {
-            let answer =
+            let mut answer =
                 ListOffsetsPartitionResponse::default().with_partition_index(requested.index);
+            if has_details && found.is_ok() {
+                answer
+                    .unknown_tagged_fields
+                    .extend(details(view, &requested).map(|it| (DETAILS_TAG, it)));
+            }
             topics.entry(requested.topic).or_default().push(match found {
                 Ok(Some(TimestampAndOffset { offset, timestamp, epoch })) => answer
                     .with_offset(offset.0)
@@ -118,17 +129,40 @@ pub(in crate::api) async fn handle(
     })
 }
 
+fn details(view: &View, requested: &Requested) -> Option<Bytes> {
+    let topic = view.image.topic(&requested.topic)?;
+    let partition = view.partition(topic, requested.index).ok()?;
+    let last_stable_offset = partition.last_stable_offset().0;
+    Some(
+        PartitionDetails { size_bytes: partition.size(), last_stable_offset }
+            .encode_to_vec()
+            .into(),
+    )
+}
+
 /// Measures how far committed offsets lag behind this leader's logs. A group coordinator asks this
-/// for its metrics.
-fn measure_lag(cx: Request<'_>, probes: &[u8]) -> HandlerResult {
+/// for its metrics, and the admin client to show a group.
+fn measure_lag(cx: Request<'_>, access: &Access, (tag, probes): (i32, &[u8])) -> HandlerResult {
     ensure!(probes.len() <= MAX_PROBES_BYTES, "it asks for the lag of too many offsets");
     let probes = LagProbes::decode(probes)?;
-    let env = &cx.services.env;
-    let view = cx.services.partitions.view();
-    let now = env.wall_clock();
-    let lags = env.blocking(move || Bytes::from(view.measure_lag(&probes, now).encode_to_vec()));
-    cx.reply_later(async {
-        ListOffsetsResponse::default().with_unknown_tagged_field(LAG_TAG, lags.await)
+    let (services, access) = (cx.services.clone(), access.clone());
+    cx.reply_later(async move {
+        // Each probe may read from disk, so a client's take turns like lookups by timestamp.
+        let _turn = match tag {
+            CLIENT_LAG_TAG => services.timestamp_lookups.acquire().await.ok(),
+            _ => None,
+        };
+        let (view, now) = (services.partitions.view(), services.env.wall_clock());
+        let lags = services.env.blocking(move || {
+            let mut measured = view.measure_lag(&probes, now);
+            measured.lags.retain(|lag| {
+                let id = PartitionId::from(probes.probes[lag.probe as usize].partition);
+                !access.uses_acls()
+                    || access.allows(Describe, Resource::topic(&view.image.topic_name(id.topic)))
+            });
+            Bytes::from(measured.encode_to_vec())
+        });
+        ListOffsetsResponse::default().with_unknown_tagged_field(tag, lags.await)
     })
 }
 

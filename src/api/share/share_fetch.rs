@@ -15,6 +15,7 @@ use tokio::time::{Instant, sleep_until};
 use super::acknowledgements::{
     self, Receipts, authorize_topic, lock_timeout_ms, new_leader, session_key,
 };
+use crate::api::activity::Work;
 use crate::api::api_error::ApiError;
 use crate::api::convert::{millis, size, wire};
 use crate::api::data::fetch::MAX_WAIT;
@@ -42,6 +43,7 @@ pub(in crate::api) async fn handle(
     let (session, receipts) = match begin(&cx, &access, &request) {
         Ok(begun) => begun,
         Err(error) => {
+            cx.peer.record([Work { has_failed: true, ..Work::default() }]);
             return cx.reply_later(async move {
                 // The client would ask again at once.
                 if error.kind() == ShareError::TooManySessions.kind() {
@@ -66,11 +68,24 @@ pub(in crate::api) async fn handle(
         for (id, result) in acknowledged {
             outcomes.entry(id).or_insert((Ok(Delivered::default()), Ok(()))).1 = result;
         }
+        peer.record(works(&outcomes));
         let hints = LeaderHints::new(services.controller_client.image(), &peer);
         let (mut response, records) = respond(outcomes, hints);
         response.acquisition_lock_timeout_ms = lock_timeout_ms(&services, &session);
         reply_to.frame(&response, records, lease).map(Some)
     })
+}
+
+/// What counts for the client, in each topic that has records or an error.
+fn works(outcomes: &BTreeMap<PartitionId, Outcome>) -> impl Iterator<Item = Work> {
+    let mut by_topic = BTreeMap::new();
+    for (id, (fetched, acknowledged)) in outcomes {
+        let work =
+            by_topic.entry(id.topic).or_insert(Work { topic: Some(id.topic), ..Work::default() });
+        work.fetched_bytes += fetched.as_ref().map_or(0, |delivered| delivered.chunk.bytes);
+        work.has_failed |= fetched.is_err() || acknowledged.is_err();
+    }
+    by_topic.into_values().filter(|work| work.fetched_bytes > 0 || work.has_failed)
 }
 
 /// Updates the session, and applies the acknowledgements. A partition that is new to the session gets

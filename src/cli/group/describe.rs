@@ -43,10 +43,25 @@ fn measured(lag: Option<i64>) -> String {
 fn show_offsets(group: &Group, text: &mut Text) {
     let rows = group.partitions.iter().map(|it| {
         let [committed, end] = [it.committed, it.end_offset].map(optional);
-        let member = optional(it.member.as_ref());
-        [it.topic.clone(), it.partition.to_string(), committed, end, measured(it.lag), member]
+        let [host, client, member] =
+            [&it.host, &it.client_id, &it.member].map(|it| optional(it.as_ref()));
+        let behind = optional(it.lag_ms.map(age));
+        [
+            it.topic.clone(),
+            it.partition.to_string(),
+            committed,
+            end,
+            measured(it.lag),
+            behind,
+            host,
+            client,
+            member,
+        ]
     });
-    text.table(["TOPIC", "PARTITION", "COMMITTED", "END", "LAG", "MEMBER"], rows);
+    text.table(
+        ["TOPIC", "PARTITION", "COMMITTED", "END", "LAG", "BEHIND", "HOST", "CLIENT", "MEMBER"],
+        rows,
+    );
 }
 
 fn show_queue(group: &Group, text: &mut Text) {

@@ -55,7 +55,8 @@ impl SchemaFile {
         let (text, _, has_bad_bytes) = encoding_rs::UTF_8.decode(&bytes);
         ensure!(!has_bad_bytes && !text.contains('\0'), "it is not text; save it as UTF-8");
         ensure!(!text.trim().is_empty(), "it is empty");
-        Ok(text.into_owned())
+        // A Protobuf comment ends only at a line feed, so it would swallow the lines after a lone CR.
+        Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
     }
 
     fn format_by_ending(&self, text: &str) -> anyhow::Result<Format> {

@@ -1,11 +1,14 @@
 //! `klamm storage dump`: prints the records in the data directories of a stopped node.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufWriter, Write};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
+use bytes::Buf;
 
 use super::{DAMAGED, describe, read_topic_names};
 use crate::admin::StoredRecord;
@@ -29,6 +32,9 @@ pub(in crate::cli) struct Arguments {
     #[arg(long, requires = "topic")]
     uncommitted: bool,
 }
+
+/// A batch does not say which partition it belongs to.
+const UNKNOWN_PARTITION: i32 = -1;
 
 type Logs = BTreeMap<PartitionId, StoredLog>;
 type Names = BTreeMap<TopicId, Arc<str>>;
@@ -106,22 +112,8 @@ fn print_topic(
     let mut out = BufWriter::new(io::stdout().lock());
     let mut left_out = 0;
     for (id, log) in selected {
-        let hidden =
-            if arguments.uncommitted { Uncommitted::default() } else { log.uncommitted()? };
-        let start = log.cleanup_offsets()?.log_start_offset;
-        let mut printed = Ok(());
-        log.scan(start, |batch| {
-            if batch.header.is_control() {
-                return true;
-            }
-            if hidden.contains(&batch.header) {
-                left_out += i64::from(batch.header.record_count());
-                return true;
-            }
-            printed = print_batch(&mut out, id.index, start, &batch);
-            printed.is_ok()
-        })?;
-        printed?;
+        let print = |start, batch: &Batch| print_batch(&mut out, id.index, start, batch);
+        left_out += for_each_batch(log, arguments.uncommitted, print)?;
     }
     out.flush()?;
     if left_out > 0 {
@@ -131,6 +123,54 @@ fn print_topic(
         ));
     }
     Ok(())
+}
+
+/// Gives `visit` the log start offset, and each batch of records. Returns how many records it has left
+/// out because they are not committed.
+pub(super) fn for_each_batch(
+    log: &StoredLog,
+    with_uncommitted: bool,
+    mut visit: impl FnMut(Offset, &Batch) -> anyhow::Result<()>,
+) -> anyhow::Result<i64> {
+    let hidden = if with_uncommitted { Uncommitted::default() } else { log.uncommitted()? };
+    let start = log.cleanup_offsets()?.log_start_offset;
+    let (mut left_out, mut visited) = (0, Ok(()));
+    log.scan(start, |batch| {
+        if batch.header.is_control() {
+            return true;
+        }
+        if hidden.contains(&batch.header) {
+            left_out += i64::from(batch.header.record_count());
+            return true;
+        }
+        visited = visit(start, &batch);
+        visited.is_ok()
+    })?;
+    visited.map(|()| left_out)
+}
+
+/// `klamm storage dump-file`. The file holds batches as they go on the wire.
+pub(super) fn print_file(file: &Path) -> anyhow::Result<()> {
+    let print = || {
+        let mut input = BufReader::new(File::open(file)?);
+        let mut out = BufWriter::new(io::stdout().lock());
+        while !input.fill_buf()?.is_empty() {
+            // A batch begins with its base offset, and the length of the rest.
+            let mut bytes = vec![0; 12];
+            input.read_exact(&mut bytes)?;
+            input.by_ref().take((&bytes[8..]).get_u32().into()).read_to_end(&mut bytes)?;
+            let batch = Batch::from_fetch(bytes.into())?.pop().filter(Batch::is_intact);
+            let batch = batch.context("it is damaged, or holds no record batches")?;
+            if !batch.header.is_control() {
+                print_batch(&mut out, UNKNOWN_PARTITION, Offset(0), &batch)?;
+            }
+        }
+        anyhow::Ok(out.flush()?)
+    };
+    match print() {
+        Err(error) if error.downcast_ref().is_some_and(output::is_broken_pipe) => Ok(()),
+        other => other.with_context(|| format!("cannot print {}", file.display())),
+    }
 }
 
 /// Prints the records from `start` on. The log start offset may lie inside a batch.

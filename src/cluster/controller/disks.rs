@@ -52,6 +52,9 @@ pub(crate) struct ReplicaSize {
     pub(crate) partition: PartitionKey,
     #[prost(uint64, tag = "2")]
     pub(crate) bytes: u64,
+    /// What clients produce to it and fetch from it.
+    #[prost(uint64, tag = "3")]
+    pub(crate) bytes_per_second: u64,
 }
 
 /// The latest report of each broker. Cloning is cheap.
@@ -65,6 +68,8 @@ struct BrokerUsage {
     sizes: BTreeMap<PartitionId, u64>,
     /// The sum of `sizes`.
     led_bytes: u64,
+    /// The partitions that are in use, with their bytes for each second.
+    traffic: Vec<(PartitionId, u64)>,
     log_dirs: Vec<String>,
     cordoned_at_start: String,
 }
@@ -74,7 +79,9 @@ impl DiskUsage {
     pub(crate) fn note(&mut self, report: &DiskReport, image: &Image) {
         let sizes: BTreeMap<PartitionId, u64> =
             report.sizes.iter().map(|size| (size.partition.into(), size.bytes)).collect();
+        let in_use = report.sizes.iter().filter(|size| size.bytes_per_second > 0);
         let usage = BrokerUsage {
+            traffic: in_use.map(|size| (size.partition.into(), size.bytes_per_second)).collect(),
             broker_epoch: report.broker_epoch,
             room_bytes: report.room_bytes,
             spare_bytes: report.spare_bytes,
@@ -102,8 +109,16 @@ impl DiskUsage {
         self.0.values().any(|usage| usage.spare_bytes / 2 <= self.total_bytes())
     }
 
+    /// The bytes for each second of the partitions that are in use, as their leaders report them.
+    pub(crate) fn traffic(&self, image: &Image) -> impl Iterator<Item = (PartitionId, u64)> {
+        self.0.iter().flat_map(move |(&broker, usage)| {
+            let leads = move |id| image.partition(id).is_some_and(|it| it.leader == Some(broker));
+            usage.traffic.iter().copied().filter(move |&(id, _)| leads(id))
+        })
+    }
+
     /// The size of the cluster's data, counting one replica of each partition.
-    fn total_bytes(&self) -> u64 {
+    pub(crate) fn total_bytes(&self) -> u64 {
         self.0.values().map(|usage| usage.led_bytes).fold(0, u64::saturating_add)
     }
 

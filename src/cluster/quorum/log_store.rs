@@ -16,7 +16,7 @@ use super::Types;
 use super::format::Stored;
 use crate::base::env::{Env, when_testing_without};
 use crate::base::types::{BrokerId, TopicId};
-use crate::cluster::metadata::Changes;
+use crate::cluster::metadata::{Changes, Image};
 use crate::storage::store::{Family, Store, WriteBatch};
 
 // Keys of the `state` family. The `log` family holds each entry under its big-endian index.
@@ -116,6 +116,11 @@ pub(crate) fn topic_names(
         Ok(())
     })?;
     Ok(names)
+}
+
+/// The metadata in a store, for the tools that read a backup.
+pub(crate) fn stored_image(store: &(dyn Store + 'static)) -> io::Result<Image> {
+    Ok(super::state_machine::replay(store)?.0)
 }
 
 pub(super) fn read_snapshot(store: &dyn Store) -> io::Result<Option<SnapshotOf<Types, Changes>>> {

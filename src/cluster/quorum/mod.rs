@@ -63,7 +63,7 @@ use crate::config::Config;
 use crate::storage::store::{Family, Store};
 pub(crate) use health::Health;
 pub(crate) use joining::check_cluster;
-pub(crate) use log_store::topic_names;
+pub(crate) use log_store::{stored_image, topic_names};
 pub(crate) use network::Misaddressed;
 pub(crate) use status::VoterState;
 pub(crate) use voters::VoterError;

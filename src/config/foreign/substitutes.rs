@@ -16,7 +16,7 @@ const SUBSTITUTES: &[(&[&str], &str)] = &[
     (&["log.retention.day", "log.retention.days"], "set log.retention.hours"),
 
     // Kafka
-    (&["client.quota.callback.class"], "it runs no Java classes; set quotas with kafka-configs.sh"),
+    (&["client.quota.callback.class"], "it runs no Java classes; set quotas with `klamm quota set`"),
 ];
 
 pub(super) fn substitute(name: &str) -> Option<&'static str> {

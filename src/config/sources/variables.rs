@@ -11,6 +11,8 @@ const FOR_LAUNCHER: &[&str] = &[
     "DEBUG", "GC_LOG_OPTS", "HEAP_OPTS", "HOME", "JVM_PERFORMANCE_OPTS", "LOG4J_LOGGERS",
     "LOG4J_OPTS", "LOG4J_ROOT_LOGLEVEL", "OPTS", "TOOLS_LOG4J_LOGLEVEL", "VERSION",
 ];
+/// The commands that call a cluster read these, and a shell may export them to a broker too.
+const FOR_COMMANDS: [&str; 3] = ["KLAMM_BOOTSTRAP_SERVER", "KLAMM_COMMAND_CONFIG", "KLAMM_PROFILE"];
 const JMX_PREFIX: &str = "JMX_";
 
 pub(super) const BITNAMI_PREFIX: &str = "KAFKA_CFG_";
@@ -24,7 +26,7 @@ pub(super) fn setting_name(variable: &str, value: &str, prefixes: &[&str]) -> Op
     let is_for_launcher = FOR_LAUNCHER.contains(&rest)
         || rest.starts_with(JMX_PREFIX)
         || bitnami::is_for_launcher(variable);
-    if is_for_launcher || is_service_link(variable, value) {
+    if is_for_launcher || FOR_COMMANDS.contains(&variable) || is_service_link(variable, value) {
         return None;
     }
     let name = dotted(rest);

@@ -129,7 +129,7 @@ fn a_setting_whose_meaning_would_be_lost_stops_the_start() {
         ("broker.id=101\nzookeeper.connect=a:2181", "(file line 2): klamm has no ZooKeeper"),
         ("metadata.log.dir=~/lasting", "letter for letter"),
         ("security.protocol=SASL_SSL", "set listeners=SASL_SSL://"),
-        ("client.quota.callback.class=a.B", "kafka-configs.sh"),
+        ("client.quota.callback.class=a.B", "klamm quota set"),
         ("log.dirs=\"/data\"", "letter for letter"),
         ("log.dirs=/data # the fast disk", "letter for letter"),
         ("log.dir=~/data", "letter for letter"),

@@ -12,7 +12,7 @@
 //! | From one protocol to the other | `migration`, `kind` |
 //! | Offsets | `offsets`, `pending_offsets`, `retention` |
 //! | Administration and monitoring | `describe`, `delete`, `statistics` |
-//! | Shared by all | `record`, `wakeups`, `counts`, `error` |
+//! | Shared by all | `record`, `wakeups`, `progress`, `counts`, `error` |
 //!
 //! Invariant: an assignment is committed to the log before any member hears of it.
 //!
@@ -32,6 +32,7 @@ mod mirrored;
 mod modern;
 mod offsets;
 mod pending_offsets;
+mod progress;
 mod record;
 mod retention;
 mod share;
@@ -47,7 +48,7 @@ use std::io;
 use tokio::time::Instant;
 
 use crate::base::env::when_testing_without;
-use crate::base::types::ProducerId;
+use crate::base::types::{ProducerId, Timestamp};
 use crate::config::GroupConfig;
 use crate::coordinator::runtime::{KeyValue, Machine};
 use crate::protocol::batch::TransactionResult;
@@ -63,6 +64,8 @@ use kind::{GroupKind, InactiveKinds};
 use modern::TopicsFingerprint;
 pub(crate) use offsets::{CommitKind, CommitRequest, CommittedOffset};
 use pending_offsets::PendingOffsets;
+use progress::Rebalances;
+pub(crate) use progress::{GroupProgress, Position};
 use record::Record;
 use retention::Sweep;
 use share::ShareGroups;
@@ -115,6 +118,9 @@ struct Group {
     id: String,
     kind: GroupKind,
     offsets: BTreeMap<OffsetKey, CommittedOffset>,
+    /// For the offsets that have been committed again unchanged: when they were first.
+    first_committed: BTreeMap<OffsetKey, Timestamp>,
+    rebalances: Rebalances,
     pending_offsets: PendingOffsets,
     /// This group's entry in [`Groups::wakeups`].
     wakeup: Option<Instant>,
@@ -126,6 +132,8 @@ impl Group {
             id: id.to_owned(),
             kind: GroupKind::Classic(ClassicGroup::new(id.to_owned())),
             offsets: BTreeMap::new(),
+            first_committed: BTreeMap::new(),
+            rebalances: Rebalances::default(),
             pending_offsets: PendingOffsets::default(),
             wakeup: None,
         }
@@ -245,7 +253,7 @@ impl Machine for Groups {
                 let group = self.get_or_create(&group);
                 let key = (topic, partition);
                 group.pending_offsets.supersede(&key);
-                group.offsets.insert(key, committed);
+                group.store_offset(key, committed);
             }
             // As in Kafka, a group outlives its last offset until it is deleted or swept.
             Record::Offset { group, topic, partition, committed: None } => {
@@ -253,6 +261,7 @@ impl Machine for Groups {
                     let key = (topic, partition);
                     group.pending_offsets.remove(&key);
                     group.offsets.remove(&key);
+                    group.first_committed.remove(&key);
                 }
             }
             Record::GroupMetadata { group, metadata } => {

@@ -102,7 +102,7 @@ impl Groups {
             let Some(group) = self.groups.get_mut(&id) else { continue };
             for key in keys {
                 if let Some(committed) = group.pending_offsets.complete(&key, producer, result) {
-                    group.offsets.insert(key, committed);
+                    group.store_offset(key, committed);
                 }
             }
         }

@@ -17,8 +17,9 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::base::env::Tasks;
 use crate::base::types::{LeaderEpoch, PartitionId, ProducerId};
@@ -27,6 +28,10 @@ use crate::protocol::batch::TransactionResult;
 use routes::Routes;
 pub(crate) use step::{KeyValue, Responder, Step};
 use transactional::TransactionalEvent;
+
+/// A scrape waits this long for the coordinators, and then for the partitions' leaders. Prometheus's
+/// default timeout for all of it is ten seconds.
+const LOOK_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Handlers wait when this many events are queued for one partition.
 const MAX_QUEUED_EVENTS: usize = 1024;
@@ -141,6 +146,22 @@ impl<M: Machine> Coordinator<M> {
         let is_own =
             |&index: &i32| !matches!(view.partition(topic, index), Err(PartitionError::NotLeader));
         (0..topic.partitions.len() as i32).filter(is_own).collect()
+    }
+
+    /// Runs `look` on each partition that this broker leads. The result is `None` for one that is still
+    /// loading, or cannot commit within [`LOOK_TIMEOUT`].
+    pub(crate) async fn look_at_all<T: Send + 'static>(
+        &self,
+        look: impl Fn(&M, &Step<M::Record>) -> T + Copy + Send + 'static,
+    ) -> Vec<Option<T>> {
+        let ask = |index| async move {
+            let command = move |machine: &mut M, step: &mut Step<M::Record>| {
+                Ok::<_, CoordinatorError>(look(machine, step))
+            };
+            let answer = async { self.ask(index, command).await.result().await };
+            timeout(LOOK_TIMEOUT, answer).await.ok()?.ok()
+        };
+        join_all(self.led_partitions().into_iter().map(ask)).await
     }
 
     /// The partition that holds `key`, a group id or a transactional id. The hash is Kafka's, so

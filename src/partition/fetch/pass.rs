@@ -87,7 +87,7 @@ impl Pass<'_> {
                 context.partitions.note_reply(fetch.key(), &result);
             }
             if let (Ok(plan), Ok(fetched)) = (&plan, &result) {
-                plan.partition.traffic.record_fetch(&fetched.chunk, context.origin.is_follower());
+                plan.partition.record_fetch(&fetched.chunk, context.origin.is_follower());
                 // New offsets go out with this reply, so unlike before a wait, they keep no
                 // partition ready.
                 let is_done = plan.is_caught_up(&fetch) && !fetch.is_cleanup_behind(fetched);

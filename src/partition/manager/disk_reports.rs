@@ -1,5 +1,5 @@
-//! Tells the controller how much free space this broker's data directories have, and how large its
-//! partitions are. The controller uses that for elections, for placing replicas, and for balancing.
+//! Tells the controller how much free space this broker's data directories have, and how large and
+//! busy its partitions are. The controller uses that for elections, for placing replicas, and for balancing.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use tokio::time::{Instant, sleep};
 
+use super::disk_forecasts::DiskForecasts;
 use crate::cluster::controller::{DiskReport, ReplicaSize};
 use crate::cluster::controller_client::ControllerClient;
 use crate::config::{Config, NEARLY_FULL_FACTOR};
@@ -29,6 +30,7 @@ pub(super) struct DiskReporter {
     pub(super) broker_epoch: u64,
     pub(super) dirs: Vec<Arc<LogDir>>,
     pub(super) views: Views,
+    pub(super) forecasts: Arc<DiskForecasts>,
 }
 
 impl DiskReporter {
@@ -44,6 +46,7 @@ impl DiskReporter {
             let reported_at = Instant::now();
             loop {
                 sleep(POLL_INTERVAL).await;
+                self.forecasts.observe();
                 let age = reported_at.elapsed();
                 // The controller keeps reports only in memory, so a new one needs them again. And
                 // what it does with a report depends on the metadata level.
@@ -97,10 +100,15 @@ impl DiskReporter {
             let logs = full.into_iter().flat_map(LogDir::logs);
             report.full_replicas = logs.map(|log| log.partition().into()).collect();
         }
-        let view = self.views.borrow().clone();
+        let (view, now) = (self.views.borrow().clone(), Instant::now());
         for partition in view.led_partitions().filter(|partition| partition.size() > 0) {
             let id = partition.log.partition();
-            report.sizes.push(ReplicaSize { partition: id.into(), bytes: partition.size() });
+            let bytes_per_second = partition.bytes_per_second(now).iter().sum();
+            report.sizes.push(ReplicaSize {
+                partition: id.into(),
+                bytes: partition.size(),
+                bytes_per_second,
+            });
         }
         report
     }

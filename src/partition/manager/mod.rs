@@ -4,6 +4,7 @@
 //! [`PartitionManager`] is the handle that the rest of the broker holds, and `task` is the task
 //! behind it. Only that task creates, moves or removes logs, or changes a replica's role.
 
+mod disk_forecasts;
 mod disk_reports;
 mod isr_expiration;
 mod logs;
@@ -35,6 +36,7 @@ use crate::config::{Config, ThrottleSide};
 use crate::protocol::wire::{Lease, Pool};
 use crate::storage::LogDir;
 use crate::storage::remote::Bucket;
+use disk_forecasts::DiskForecasts;
 use disk_reports::DiskReporter;
 use logs::Logs;
 use moves::{MoveCommand, Moves};
@@ -46,6 +48,7 @@ pub(crate) struct PartitionManager {
     pub(crate) clock: Arc<Clock>,
     /// `None` if the broker has no bucket.
     pub(crate) remote_log_manager: Option<Arc<RemoteLogManager>>,
+    pub(crate) disk_forecasts: Arc<DiskForecasts>,
     views: Views,
     fetch_service: Arc<FetchService>,
     move_commands: mpsc::Sender<MoveCommand>,
@@ -91,7 +94,9 @@ impl PartitionManager {
         let views = manager.publisher.subscribe();
         manager.apply_image(image, Refresh::Nothing).await?;
 
+        let disk_forecasts = Arc::new(DiskForecasts::new(dirs.clone(), config.status_patience));
         let disk_reporter = DiskReporter {
+            forecasts: disk_forecasts.clone(),
             config: config.clone(),
             broker_epoch,
             dirs: dirs.clone(),
@@ -121,7 +126,7 @@ impl PartitionManager {
         let remote_log_manager =
             RemoteLogManager::start(env, config.clone(), tier, views.clone(), tasks);
         let fetch_service = Arc::new(FetchService::new(config, views.clone()));
-        Ok(Self { clock, remote_log_manager, views, fetch_service, move_commands })
+        Ok(Self { clock, remote_log_manager, disk_forecasts, views, fetch_service, move_commands })
     }
 
     /// The latest view.

@@ -60,7 +60,7 @@ impl Partition {
         let header = batch.header;
         let appended = self.log.append(batch, origin, self.epoch, self.sync_policy(), lease)?;
         if !appended.is_repeat {
-            self.traffic.record_append(&header);
+            self.record_append(&header);
         }
         Ok(appended)
     }

@@ -160,9 +160,4 @@ impl Partition {
         chunk.batches.extend(last.batches);
         Ok((chunk, end))
     }
-
-    /// Counts batches that go to a consumer in the topic's metrics.
-    pub(crate) fn record_fetch(&self, chunk: &Chunk) {
-        self.traffic.record_fetch(chunk, false);
-    }
 }

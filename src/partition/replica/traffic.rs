@@ -1,7 +1,11 @@
-//! Counts the records that go in and out of one topic on this broker, for its metrics.
+//! Counts the records that go in and out of each topic on this broker, for its metrics, and
+//! measures the rates of each partition that it leads.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use tokio::time::Instant;
+
+use super::Partition;
 use crate::protocol::batch::Header;
 use crate::storage::Chunk;
 
@@ -30,22 +34,37 @@ pub(crate) struct Traffic {
     pub(crate) replicated_bytes: Count,
 }
 
-impl Traffic {
+impl Partition {
     pub(in crate::partition) fn record_append(&self, header: &Header) {
-        self.produced_bytes.add(header.size());
-        self.produced_records.add(records(header));
+        self.traffic.produced_bytes.add(header.size());
+        self.traffic.produced_records.add(records(header));
+        self.add_to_rates([header.size(), 0]);
     }
 
-    pub(in crate::partition) fn record_fetch(&self, chunk: &Chunk, by_follower: bool) {
+    pub(crate) fn record_fetch(&self, chunk: &Chunk, by_follower: bool) {
         if chunk.batches.is_empty() {
             return;
         }
+        let traffic = &self.traffic;
         if by_follower {
-            self.replicated_bytes.add(chunk.bytes);
+            traffic.replicated_bytes.add(chunk.bytes);
             return;
         }
-        self.fetched_bytes.add(chunk.bytes);
-        self.fetched_records.add(chunk.batches.iter().map(|batch| records(&batch.header)).sum());
+        traffic.fetched_bytes.add(chunk.bytes);
+        traffic.fetched_records.add(chunk.batches.iter().map(|batch| records(&batch.header)).sum());
+        self.add_to_rates([0, chunk.bytes]);
+    }
+
+    fn add_to_rates(&self, bytes: [usize; 2]) {
+        if let Some(leadership) = self.leadership() {
+            leadership.traffic.lock().add(bytes.map(|it| it as f64), Instant::now());
+        }
+    }
+
+    /// What is produced, and what consumers fetch. Both are 0 on a follower.
+    pub(crate) fn bytes_per_second(&self, now: Instant) -> [u64; 2] {
+        let rates = self.leadership().map(|leadership| leadership.traffic.lock().per_second(now));
+        rates.unwrap_or_default().map(|rate| rate as u64)
     }
 }
 

@@ -78,6 +78,14 @@ impl BatchBuilder {
 }
 
 impl Batch {
+    /// The batch must not be compressed yet.
+    pub(crate) fn compressed(mut self, codec: super::Codec) -> Self {
+        self.body = codec.compress(&self.body, Default::default()).into();
+        self.header.set_codec(codec);
+        self.seal();
+        self
+    }
+
     /// The whole batch as an idempotent producer sends it.
     pub(crate) fn into_wire(mut self, producer: Producer, base_sequence: i32) -> bytes::Bytes {
         self.header.set_producer(producer, base_sequence);
@@ -116,13 +124,6 @@ impl Batch {
             builder.push(Timestamp(time), None, Some(value));
         }
         builder.finish().unwrap()
-    }
-
-    pub(crate) fn compressed(mut self, codec: super::Codec) -> Self {
-        self.body = codec.compress(&self.body, Default::default()).into();
-        self.header.set_codec(codec);
-        self.seal();
-        self
     }
 
     pub(crate) fn sent_by(mut self, id: i64, epoch: i16, base_sequence: i32) -> Self {

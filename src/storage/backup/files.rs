@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -26,7 +26,17 @@ pub(super) struct Manifest {
     pub(super) directories: usize,
     /// By their paths within the backup.
     files: BTreeMap<PathBuf, Content>,
+    /// What each file's source was, by which the next backup sees that it has not changed.
+    #[serde(default)]
+    sources: BTreeMap<PathBuf, Source>,
+    /// The size of the files that this backup shares with an earlier one.
+    #[serde(skip)]
+    pub(super) shared_bytes: u64,
 }
+
+/// A file's inode, and when it was last written, in seconds and nanoseconds.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+struct Source(u64, i64, i64);
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 struct Content {
@@ -36,7 +46,14 @@ struct Content {
 
 impl Manifest {
     pub(super) fn new(node: BrokerId, directories: usize) -> Self {
-        Self { format: FORMAT, node: node.0, directories, files: BTreeMap::new() }
+        Self {
+            format: FORMAT,
+            node: node.0,
+            directories,
+            files: BTreeMap::new(),
+            sources: BTreeMap::new(),
+            shared_bytes: 0,
+        }
     }
 
     pub(super) fn read(backup: &Path) -> anyhow::Result<Self> {
@@ -74,15 +91,41 @@ impl Manifest {
         self.files.values().map(|content| content.bytes).sum()
     }
 
-    /// Copies a file, or all under a directory, into the backup as `name`.
-    pub(super) fn add(&mut self, source: &Path, backup: &Path, name: &Path) -> anyhow::Result<()> {
-        if !source.is_dir() {
-            self.files.insert(name.to_owned(), copy(source, &backup.join(name))?);
-            return Ok(());
+    /// Copies a file, or all under a directory, into the backup as `name`. A file that has not changed
+    /// since the `earlier` backup becomes a hard link to its copy there.
+    pub(super) fn add(
+        &mut self,
+        source: &Path,
+        (backup, name): (&Path, &Path),
+        earlier: Option<&(&Path, Self)>,
+    ) -> anyhow::Result<()> {
+        let cannot_read = || format!("cannot read {}", source.display());
+        let found = fs::metadata(source).with_context(cannot_read)?;
+        if found.is_dir() {
+            let names = LocalDisk.list(source).with_context(cannot_read)?;
+            return names.iter().try_for_each(|each| {
+                self.add(&source.join(each), (backup, &name.join(each)), earlier)
+            });
         }
-        let names = LocalDisk.list(source);
-        let names = names.with_context(|| format!("cannot read {}", source.display()))?;
-        names.iter().try_for_each(|each| self.add(&source.join(each), backup, &name.join(each)))
+        let (identity, to) =
+            (Source(found.ino(), found.mtime(), found.mtime_nsec()), backup.join(name));
+        let unchanged = earlier.and_then(|(folder, manifest)| {
+            let (content, copy) = (*manifest.files.get(name)?, folder.join(name));
+            let sizes = [found.len(), fs::metadata(&copy).ok()?.len()];
+            (manifest.sources.get(name) == Some(&identity) && sizes == [content.bytes; 2])
+                .then_some((copy, content))
+        });
+        let content = match unchanged {
+            Some((earlier_copy, content)) => {
+                link(&earlier_copy, &to)?;
+                self.shared_bytes += content.bytes;
+                content
+            }
+            None => copy(source, &to)?,
+        };
+        self.files.insert(name.to_owned(), content);
+        self.sources.insert(name.to_owned(), identity);
+        Ok(())
     }
 
     /// Copies the data directory with that index out of the backup.
@@ -149,6 +192,19 @@ fn create_private_dir(dir: &Path) -> anyhow::Result<()> {
         LocalDisk.create_dir(dir)
     };
     created().with_context(|| format!("cannot create {}", dir.display()))
+}
+
+fn link(from: &Path, to: &Path) -> anyhow::Result<()> {
+    let linked = || {
+        let dir = to.parent().ok_or(io::ErrorKind::InvalidInput)?;
+        LocalDisk.create_dir(dir)?;
+        fs::hard_link(from, to)?;
+        LocalDisk.sync_dir(dir)
+    };
+    let (from, to) = (from.display(), to.display());
+    linked().with_context(|| {
+        format!("cannot link {to} to {from}; both backups must be on one file system")
+    })
 }
 
 /// Copies a file durably, and creates the directories above the copy.

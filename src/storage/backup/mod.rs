@@ -17,6 +17,7 @@ use anyhow::{Context, ensure};
 use files::{Manifest, UnfinishedManifest};
 pub(crate) use offer::offer;
 
+use crate::base::types::BrokerId;
 use crate::config::Config;
 use crate::storage::dir::LockedDirectory;
 use crate::storage::store::{Disk, LocalDisk};
@@ -24,8 +25,22 @@ use crate::storage::store::{Disk, LocalDisk};
 /// What a data directory must hold to open.
 const PARTS: [&str; 4] = ["klamm.properties", "extents", "raft", "db"];
 
-/// Backs up the node of `config` into the folder `to`. Returns the bytes copied.
-pub(crate) fn back_up(config: &Config, to: &Path) -> anyhow::Result<u64> {
+/// Backs up the node of `config` into the folder `to`. Returns the size of the backup, and how much of it
+/// is shared with the backup `since`.
+pub(crate) fn back_up(
+    config: &Config,
+    to: &Path,
+    since: Option<&Path>,
+) -> anyhow::Result<(u64, u64)> {
+    let earlier = since.map(|folder| Manifest::read(folder).map(|it| (folder, it))).transpose()?;
+    if let Some((folder, Manifest { node, .. })) = &earlier {
+        ensure!(
+            *node == config.node_id.0,
+            "{} is a backup of node {node}, but node.id is {}",
+            folder.display(),
+            config.node_id
+        );
+    }
     UnfinishedManifest::check_target(to)?;
     let lease = offer::ask(&config.log_dirs[0])?;
     let locked_dirs =
@@ -40,7 +55,7 @@ pub(crate) fn back_up(config: &Config, to: &Path) -> anyhow::Result<u64> {
         let copy = LockedDirectory::lock(Arc::new(LocalDisk), &to.join(&name))?;
         begin_filling(&copy)?;
         for part in PARTS.iter().filter(|part| source.join(part).exists()) {
-            manifest.add(&source.join(part), to, &name.join(part))?;
+            manifest.add(&source.join(part), (to, &name.join(part)), earlier.as_ref())?;
         }
         copy.finish_backup().with_context(|| cannot_write(&copy))?;
     }
@@ -48,7 +63,16 @@ pub(crate) fn back_up(config: &Config, to: &Path) -> anyhow::Result<u64> {
         lease.check()?;
     }
     manifest.finish(unfinished, to)?;
-    Ok(manifest.bytes())
+    Ok((manifest.bytes(), manifest.shared_bytes))
+}
+
+/// The data directories in a backup, for reading.
+pub(crate) fn directories(backup: &Path) -> anyhow::Result<Vec<LockedDirectory>> {
+    let Manifest { node, directories, .. } = Manifest::read(backup)?;
+    let take = |index: usize| {
+        LockedDirectory::take(Arc::new(LocalDisk), &backup.join(index.to_string()), BrokerId(node))
+    };
+    (0..directories).map(take).collect()
 }
 
 /// Fills the data directories of `config` from a backup. Returns the bytes copied.

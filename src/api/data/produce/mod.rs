@@ -24,6 +24,8 @@ use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
 use tokio::time::{Instant, timeout_at};
 
 use super::leader_hints::LeaderHints;
+use crate::api::Peer;
+use crate::api::activity::Work;
 use crate::api::convert::{millis, topic_ref, wire};
 use crate::api::errors::{HandlerError, KafkaError, partition_code};
 use crate::api::request::{HandlerResult, Request};
@@ -70,9 +72,8 @@ type RecordsByTopic = IndexMap<TopicRef, IndexMap<i32, Bytes>>;
 
 /// For each partition index of a topic: the partition with the result of the last step, or the
 /// error at which it dropped out.
-type PerPartition<T> = Vec<(i32, Result<(Partition, T), ProduceError>)>;
-
-type PartitionResults = Vec<(i32, Result<PartitionProduceResponse, ProduceError>)>;
+type PerPartition<T> = Results<(Partition, T)>;
+type Results<T> = Vec<(i32, Result<T, ProduceError>)>;
 
 pub(in crate::api) async fn handle(
     mut cx: Request<'_>,
@@ -87,6 +88,7 @@ pub(in crate::api) async fn handle(
     // All batches are checked before the first is appended. The appends then follow each other
     // closely, and share one write to disk.
     let id = request.transactional_id.as_deref().map(transactional_id).transpose()?;
+    let mut works = works(&cx, &sent);
     let mut admitted = admit_all(&mut cx, &access, request.acks, id.as_deref(), sent).await;
     if let Some(id) = id {
         verify_all(&cx, &id, &mut admitted).await;
@@ -100,6 +102,7 @@ pub(in crate::api) async fn handle(
 
     let reply_to = cx.reply_to;
     if request.acks == 0 {
+        record(cx.peer, &mut works, &appended);
         // The client reads no reply, so only a closed connection can make it refresh its metadata.
         for (_, result) in appended.iter().flat_map(|(_, partitions)| partitions) {
             if let Err(error) = result {
@@ -122,9 +125,31 @@ pub(in crate::api) async fn handle(
             }
             topics.push((topic, results));
         }
+        record(&peer, &mut works, &topics);
         let hints = LeaderHints::new(controller_client.image(), &peer);
         respond(topics, hints, reply_to.version).with_throttle_time_ms(throttle_ms)
     })
+}
+
+/// What counts for the client in each topic. Empty if the client is not counted.
+fn works(cx: &Request<'_>, sent: &RecordsByTopic) -> Vec<Work> {
+    if cx.peer.membership.get().is_none() {
+        return Vec::new();
+    }
+    let view = cx.services.partitions.view();
+    Vec::from_iter(sent.iter().map(|(topic, batches)| Work {
+        topic: view.topic(topic).ok().map(|topic| topic.id),
+        produced_bytes: batches.values().map(Bytes::len).sum(),
+        ..Work::default()
+    }))
+}
+
+/// `results` has the topics in the order of `works`.
+fn record<T>(peer: &Peer, works: &mut [Work], results: &[(TopicRef, Results<T>)]) {
+    for (work, (_, partitions)) in works.iter_mut().zip(results) {
+        work.has_failed = partitions.iter().any(|(_, result)| result.is_err());
+    }
+    peer.record(works.iter().copied());
 }
 
 /// As in Kafka, if a partition is named twice, the last one counts.
@@ -140,7 +165,7 @@ fn records_by_topic(topics: Vec<TopicProduceData>, version: i16) -> anyhow::Resu
 }
 
 fn respond(
-    topics: Vec<(TopicRef, PartitionResults)>,
+    topics: Vec<(TopicRef, Results<PartitionProduceResponse>)>,
     mut hints: LeaderHints<'_>,
     version: i16,
 ) -> ProduceResponse {

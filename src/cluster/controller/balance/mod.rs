@@ -1,8 +1,8 @@
 //! The balancer: it plans where replicas should be, and starts the next few moves.
 //!
 //! A plan is made in stages, one for each [`Reason`], on a scratch copy of the assignments
-//! (`planner`). `replicas` has the stages that copy data, and `leaders` the one that only reorders.
-//! A move is an ordinary reassignment, which gives up a replica only once the new one is in sync.
+//! (`planner`). `replicas` has the stages that copy data, `leaders` the one that only reorders, and
+//! `weights` the last, for bytes and traffic. A move is an ordinary reassignment, which gives up a replica only once the new one is in sync.
 //!
 //! Invariant: no plan is stored. Each is computed afresh from the image, in which a move that is
 //! under way counts as made, so a new controller simply carries on.
@@ -13,8 +13,10 @@ mod replicas;
 mod report;
 #[cfg(test)]
 mod tests;
+mod weights;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::partitions::{AssignedBy, PartitionChange};
 use super::{DiskUsage, MetadataDelta};
@@ -37,6 +39,10 @@ pub(crate) struct BrokerTimers {
     pub(crate) recently_full: BTreeSet<BrokerId>,
     /// No broker has come or gone for `balancer.delay.ms`.
     pub(crate) is_stable: bool,
+    /// Partitions that have lately moved for their bytes or their traffic.
+    pub(crate) recently_swapped: BTreeSet<PartitionId>,
+    /// The bytes for each second of the partitions that are in use, averaged over a long time.
+    pub(crate) traffic: Arc<BTreeMap<PartitionId, u64>>,
 }
 
 /// Why a partition moves. The order is that of urgency, except for `Space`. A plan up to one reason
@@ -56,6 +62,10 @@ pub(crate) enum Reason {
     Leaders = 4,
     /// The broker's disk is full. These moves are as urgent as those of a rebuild.
     Space = 5,
+    /// The brokers' replicas have uneven sizes. This and the next are planned together with `Leaders`.
+    Bytes = 6,
+    /// The partitions that they lead have uneven traffic.
+    Traffic = 7,
 }
 
 /// Why only the urgent part of the plan is carried out.
@@ -120,6 +130,7 @@ impl Balancer<'_> {
             planner.spread_over_racks();
             planner.even_out_replicas();
             planner.even_out_leaders();
+            planner.even_out_weights(&self.config);
         }
         planner.into_moves()
     }

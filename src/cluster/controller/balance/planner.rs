@@ -25,6 +25,8 @@ pub(super) struct PlannedPartition<'a> {
     pub(super) state: &'a PartitionState,
     pub(super) replicas: Vec<BrokerId>,
     pub(super) bytes: u64,
+    pub(super) bytes_per_second: u64,
+    pub(super) was_swapped: bool,
     /// An operator has chosen its replicas, and the balancer is to respect that.
     pub(super) is_pinned: bool,
     /// Whether it may move merely to even out the load. It must be fully in sync, not pinned, and
@@ -50,6 +52,8 @@ impl<'a> Planner<'a> {
                 state,
                 replicas: state.target(),
                 bytes: disks.size_of(id, &state.replicas),
+                bytes_per_second: timers.traffic.get(&id).copied().unwrap_or(0),
+                was_swapped: timers.recently_swapped.contains(&id),
                 is_pinned,
                 is_movable: !is_pinned && !state.is_reassigning() && is_in_sync,
                 reason: None,
@@ -120,6 +124,10 @@ impl<'a> Planner<'a> {
 }
 
 impl PlannedPartition<'_> {
+    pub(super) fn is_changed(&self) -> bool {
+        self.reason.is_some()
+    }
+
     /// If several stages change a partition, the first one gives the reason.
     pub(super) fn note_reason(&mut self, reason: Reason) {
         self.reason.get_or_insert(reason);

@@ -147,13 +147,18 @@ impl Planner<'_> {
     }
 
     /// How many replicas, other than `leaving`, are in the rack of `broker`.
-    fn replicas_in_rack(&self, index: usize, leaving: BrokerId, broker: BrokerId) -> usize {
+    pub(super) fn replicas_in_rack(
+        &self,
+        index: usize,
+        leaving: BrokerId,
+        broker: BrokerId,
+    ) -> usize {
         let rack = |id| self.image.brokers.get(&id).map(|broker| &broker.rack);
         let others = self.partitions[index].replicas.iter().filter(|&&other| other != leaving);
         others.filter(|&&other| rack(other) == rack(broker)).count()
     }
 
-    fn replace(&mut self, index: usize, from: BrokerId, to: BrokerId, reason: Reason) {
+    pub(super) fn replace(&mut self, index: usize, from: BrokerId, to: BrokerId, reason: Reason) {
         let planned = &mut self.partitions[index];
         for broker in &mut planned.replicas {
             if *broker == from {

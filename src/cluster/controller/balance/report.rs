@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use prost::Message;
 
+use super::planner::Planner;
 use super::{Balancer, Move, Pause, Reason};
 use crate::base::types::{BrokerId, PartitionId};
 use crate::cluster::metadata::BrokerState;
@@ -49,6 +50,12 @@ pub(crate) struct BrokerReport {
     pub(crate) planned_replicas: u32,
     #[prost(uint32, tag = "8")]
     pub(crate) planned_leaders: u32,
+    /// The size of its replicas, once the moves that are under way have ended.
+    #[prost(uint64, tag = "9")]
+    pub(crate) bytes: u64,
+    /// The traffic of the partitions that it should lead.
+    #[prost(uint64, tag = "10")]
+    pub(crate) bytes_per_second: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
@@ -135,6 +142,11 @@ impl Balancer<'_> {
             count(state.leader.as_slice(), |row| &mut row.leaders);
             count(&target, |row| &mut row.planned_replicas);
             count(&target[..1], |row| &mut row.planned_leaders);
+        }
+        for (id, holdings) in Planner::new(self).holdings() {
+            if let Some(row) = rows.get_mut(&id) {
+                [row.bytes, row.bytes_per_second] = holdings.weight.map(|it| it as u64);
+            }
         }
         rows.into_values().collect()
     }

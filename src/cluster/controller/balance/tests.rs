@@ -298,3 +298,85 @@ fn a_full_disk_gives_up_one_replica_at_a_time() {
     );
     assert_eq!(rig.start(), []);
 }
+
+const GIB: u64 = 1 << 30;
+
+impl Rig {
+    /// `weigh` gives each partition's size and traffic, from its preferred leader.
+    fn set_weights(&mut self, mut weigh: impl FnMut(i32) -> (u64, u64)) {
+        let partitions = self.delta.image.partitions();
+        let weights = Vec::from_iter(partitions.map(|(id, it)| (id, weigh(it.replicas[0].0))));
+        let sizes = Vec::from_iter(weights.iter().map(|&(id, (bytes, _))| (id, bytes)));
+        for broker in 1..=self.delta.image.brokers.len() as i32 {
+            report_disk(&mut self.delta, broker, u64::MAX, &sizes);
+        }
+        self.timers.traffic = Arc::new(weights.iter().map(|&(id, (_, rate))| (id, rate)).collect());
+    }
+
+    /// The difference between the heaviest broker and the lightest, in bytes and in traffic.
+    fn gaps(&self) -> [usize; 2] {
+        let holdings = Planner::new(&self.balancer()).holdings();
+        [0, 1]
+            .map(|it| spread(&Vec::from_iter(holdings.values().map(|own| own.weight[it] as usize))))
+    }
+}
+
+#[test]
+fn large_partitions_are_swapped_for_small_ones() {
+    let mut rig = Rig::new("---", &[(9, 1)]);
+    rig.set_weights(|leader| (if leader == 1 { 100 * GIB } else { GIB }, 0));
+    assert_eq!(rig.finish(), 4);
+    assert_eq!((rig.gaps(), rig.replicas()), ([0, 0], vec![3, 3, 3]));
+}
+
+#[test]
+fn traffic_is_evened_out_without_copying_where_leadership_is_enough() {
+    let mut rig = Rig::new("---", &[(9, 3)]);
+    rig.set_weights(|leader| (GIB, if leader == 1 { 50 << 20 } else { 0 }));
+    assert_eq!(rig.finish(), 0);
+    assert_eq!((rig.gaps(), rig.count("", 1)), ([0, 0], vec![3, 3, 3]));
+}
+
+#[test]
+fn a_small_gap_or_one_giant_moves_nothing() {
+    let mut rig = Rig::new("---", &[(9, 1)]);
+    rig.set_weights(|leader| (if leader == 1 { 3 * GIB } else { 0 }, 0));
+    assert_eq!(rig.start(), []);
+    let mut giant = Some(1000 * GIB);
+    rig.set_weights(|_| (giant.take().unwrap_or(GIB), 0));
+    assert_eq!(rig.start(), []);
+}
+
+#[test]
+fn a_swapped_partition_stays_although_its_load_has_changed() {
+    let mut rig = Rig::new("--", &[(4, 2)]);
+    rig.set_weights(|leader| (GIB, if leader == 1 { 50 << 20 } else { 0 }));
+    assert_eq!(rig.balancer().due_moves().len(), 2);
+    rig.timers.recently_swapped = rig.delta.image.partitions().map(|(id, _)| id).collect();
+    assert_eq!(rig.start(), []);
+}
+
+/// This has no `recently_swapped`, so the other rules alone must end the swaps.
+#[test]
+fn random_weights_come_to_rest_with_smaller_gaps_and_even_counts() {
+    let mut ratios = Vec::new();
+    for seed in 0..200 {
+        let mut random = StdRng::seed_from_u64(seed);
+        let racks = ["-----", "aabbcc", "abab"][seed as usize % 3];
+        let mut rig = Rig::new(racks, &[(random.random_range(20..60), random.random_range(1..=3))]);
+        rig.finish();
+        let counts = |rig: &Rig| (rig.replicas(), rig.count("", 1), rig.racks_of_each());
+        rig.set_weights(|leader| {
+            let scale = if leader == 1 { 20 } else { 1 };
+            (random.random_range(0..20 * GIB * scale), random.random_range(0..(4 << 20) * scale))
+        });
+        let (counted, before) = (counts(&rig), rig.gaps());
+        rig.finish();
+        assert_eq!(counts(&rig), counted, "seed {seed}");
+        ratios.extend(
+            rig.gaps().iter().zip(before).map(|(&after, before)| after as f64 / before as f64),
+        );
+        assert!(ratios.last_chunk::<2>().unwrap().iter().all(|&it| it <= 1.0), "seed {seed}");
+    }
+    assert!(ratios.iter().sum::<f64>() < 0.4 * ratios.len() as f64);
+}

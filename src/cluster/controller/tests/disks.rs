@@ -9,7 +9,11 @@ pub(in crate::cluster::controller) fn report_disk(
     spare_bytes: u64,
     sizes: &[(PartitionId, u64)],
 ) {
-    let sizes = sizes.iter().map(|&(id, bytes)| ReplicaSize { partition: id.into(), bytes });
+    let sizes = sizes.iter().map(|&(id, bytes)| ReplicaSize {
+        partition: id.into(),
+        bytes,
+        bytes_per_second: 0,
+    });
     let report = DiskReport {
         broker: id,
         broker_epoch: 1,

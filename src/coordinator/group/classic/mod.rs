@@ -28,7 +28,7 @@ use tokio::time::Instant;
 
 use super::embedded::{self, CONSUMER};
 use super::record::{GroupMetadata, Record, StoredMember};
-use super::{GroupError, Groups, MemberIdentity, Step};
+use super::{GroupError, Groups, MemberIdentity, Rebalances, Step};
 use crate::base::types::Timestamp;
 pub(crate) use join::{JoinRequest, Joined};
 pub(crate) use members::{Member, Members, metadata_bytes, protocol_names};
@@ -72,6 +72,7 @@ pub(crate) struct ClassicGroup {
     pub(crate) group_id: String,
     pub(crate) state: ClassicState,
     pub(crate) generation: i32,
+    pub(super) rebalances: Rebalances,
     pub(crate) protocol_type: Option<String>,
     pub(crate) protocol: Option<String>,
     pub(crate) leader: Option<String>,
@@ -101,6 +102,7 @@ impl ClassicGroup {
             group_id,
             state: ClassicState::Empty,
             generation: 0,
+            rebalances: Rebalances::default(),
             protocol_type: None,
             protocol: None,
             leader: None,

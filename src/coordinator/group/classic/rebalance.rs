@@ -88,6 +88,7 @@ impl ClassicGroup {
         }
 
         self.generation = self.generation.checked_add(1).unwrap_or(1);
+        self.rebalances.note(step.now);
         self.protocol = self.select_protocol();
         self.leader = leader;
         self.state = ClassicState::CompletingRebalance;

@@ -29,6 +29,7 @@ impl Groups {
             let epoch =
                 group.modern.next_epoch(topics_hash, group.members.is_empty(), step.wall_clock);
             self.write(step, id, vec![Change::Epoch(Some(epoch))]);
+            self.note_rebalance(step, id);
         }
         self.consumer_group_mut(id).modern.checked_fingerprint = Some(fingerprint);
     }

@@ -89,6 +89,7 @@ impl Groups {
             changes.push(StreamsChange::TargetEpoch(Some(epoch.number)));
         }
         self.write_streams(step, id, changes);
+        self.note_rebalance(step, id);
     }
 
     /// Bumps the group epoch if the members have changed, or the topics, or the group's settings.
@@ -113,6 +114,7 @@ impl Groups {
         if members_changed || topics_hash != group.modern.topics_hash() || basis != group.basis {
             let epoch = group.modern.next_epoch(topics_hash, false, step.wall_clock);
             self.write_streams(step, id, [StreamsChange::Epoch(Some((epoch, basis)))]);
+            self.note_rebalance(step, id);
         }
         let group = self.streams_group_mut(id);
         group.modern.checked_fingerprint = Some(fingerprint);

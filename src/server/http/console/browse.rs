@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use super::Console;
 use super::failure::Failure;
 use super::merge::{Merge, Order, Shown};
-use crate::admin::{Admin, Decoder, Error, Fetched, Filter, Position, Reader};
+use crate::admin::{Admin, Decoder, Error, Fetched, Filter, Position, Reader, StoredRecord};
 
 const FILTER_BYTES: usize = 256;
 /// A search that has looked at every partition returns after this long. The next call resumes it.
@@ -23,7 +23,9 @@ const LONGEST_PAGE_TIME: Duration = Duration::from_secs(4);
 #[derive(Deserialize)]
 pub(super) struct Query {
     topic: String,
-    partition: Option<i32>,
+    /// Empty for all.
+    #[serde(default)]
+    partitions: Vec<i32>,
     from: Position,
     /// The previous page's cursor. If it is given, the page begins there and not at `from`.
     cursor: Option<Cursor>,
@@ -44,6 +46,10 @@ struct Cursor {
 pub(super) struct Page {
     records: Vec<Shown>,
     cursor: Cursor,
+    /// Where the page began in each partition.
+    origin: BTreeMap<i32, i64>,
+    /// The timestamp of the first record that was looked at in each partition.
+    first_times: BTreeMap<i32, i64>,
     /// How many records were looked at.
     scanned: u64,
     /// Whether the cursor has reached its ends, or has none and found no more.
@@ -57,6 +63,7 @@ pub(super) struct Page {
 /// A page that is being read.
 struct Search {
     reader: Reader,
+    origin: BTreeMap<i32, i64>,
     merge: Merge,
     decoder: Decoder,
     schema_error: Option<String>,
@@ -79,12 +86,9 @@ impl Console {
                 reader.ends = ends;
                 reader
             }
-            None => {
-                Reader::open(admin, &query.topic, query.partition.as_slice(), query.from, true)
-                    .await?
-            }
+            None => Reader::open(admin, &query.topic, &query.partitions, query.from, true).await?,
         };
-        if reader.ends.is_empty() && query.partition.is_none() {
+        if reader.ends.is_empty() && query.partitions.is_empty() {
             reader.add_new_partitions(admin).await?;
         }
         let order = match query.from {
@@ -114,6 +118,28 @@ impl Console {
         }
         Ok(search.into_page())
     }
+
+    /// One record with nothing cut off, to be downloaded.
+    pub(super) async fn whole_record(
+        &self,
+        admin: &Admin,
+        topic: &str,
+        partition: i32,
+        offset: i64,
+    ) -> Result<StoredRecord, Failure> {
+        let permit = self.reads.clone().acquire_owned().await.map_err(|_| Failure::busy())?;
+        let mut reader = Reader::new(topic, BTreeMap::from([(partition, offset)]), true);
+        let fetched = reader.fetch(admin, Duration::ZERO).await?;
+        let found = self.env.side_job(move || {
+            let (mut found, _permit) = (None, permit);
+            let visited = reader.visit(fetched, |_, at, record| {
+                found = (at == offset).then(|| StoredRecord::whole(partition, at, record));
+                ControlFlow::Break(())
+            });
+            visited.map(|_| found)
+        });
+        found.await?.ok_or(Failure::new(StatusCode::NOT_FOUND, "the record no longer exists"))
+    }
 }
 
 impl Search {
@@ -121,6 +147,7 @@ impl Search {
         let open = reader.unfinished();
         let decoder = Decoder::default();
         Self {
+            origin: reader.positions.clone(),
             reader,
             merge,
             decoder,
@@ -184,6 +211,8 @@ impl Search {
         self.reader.positions.extend(merged.resume_at);
         Page {
             records: merged.records,
+            origin: self.origin,
+            first_times: merged.first_times,
             scanned: merged.scanned,
             done: if is_following { has_found_no_more } else { self.reader.is_done() },
             held_back: self.reader.held_back().into_keys().collect(),

@@ -10,6 +10,7 @@ use serde_json::{Value, json, to_vec};
 use super::Console;
 use super::browse::Query;
 use super::failure::Failure;
+use super::operations::Operation;
 use crate::admin::{Admin, Encoder, NewRecord, NewTopic, OffsetReset, Position, Topic, Writer};
 use crate::config::{Login, Mechanism, Secret};
 use crate::protocol::mirror::ChangeKind;
@@ -27,7 +28,10 @@ pub(super) enum Call {
     LogOut {},
     HasController {},
     Status {},
-    Topics {},
+    Topics {
+        #[serde(default)]
+        internal: bool,
+    },
     Topic {
         name: String,
     },
@@ -78,6 +82,12 @@ pub(super) enum Call {
         old: String,
         new: String,
     },
+    Record {
+        topic: String,
+        partition: i32,
+        offset: i64,
+    },
+    Operation(Operation),
 }
 
 impl Console {
@@ -137,10 +147,10 @@ impl Console {
                 to_vec(&())
             }
             Call::HasController {} => to_vec(&admin.has_controller().await?),
-            Call::Status {} => to_vec(&admin.status().await?),
-            Call::Topics {} => {
-                to_vec(&Vec::from_iter(admin.list_topics(true).await?.iter().map(Topic::summary)))
-            }
+            Call::Status {} => to_vec(&admin.status(false).await?),
+            Call::Topics { internal } => to_vec(&Vec::from_iter(
+                admin.list_topics(internal).await?.iter().map(Topic::summary),
+            )),
             Call::Topic { name } => to_vec(&admin.describe_topic(&name).await?),
             Call::CreateTopic(new) => to_vec(&admin.create_topic(&new).await?),
             Call::Settings { topic } => to_vec(&admin.topic_settings(&topic).await?),
@@ -170,6 +180,10 @@ impl Console {
             Call::CompareSchemas { subject, old, new } => {
                 to_vec(&admin.compare_versions(&subject, &old, &new).await?)
             }
+            Call::Record { topic, partition, offset } => {
+                to_vec(&self.whole_record(admin, &topic, partition, offset).await?)
+            }
+            Call::Operation(operation) => return operation.run(admin).await,
             Call::Bucket {} => to_vec(&admin.bucket_status(true).await?),
             Call::Mirrors {} => to_vec(&admin.mirrors(None).await?),
             Call::PauseMirror { name, paused } => {

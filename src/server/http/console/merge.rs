@@ -64,6 +64,7 @@ pub(super) struct Merge {
     latest: BTreeMap<i32, Rank>,
     /// By partition, the rank and offset of the first record that belongs to a later page.
     left_out: BTreeMap<i32, (Rank, i64)>,
+    first_times: BTreeMap<i32, i64>,
 }
 
 pub(super) struct Merged {
@@ -72,6 +73,8 @@ pub(super) struct Merged {
     pub(super) scanned: u64,
     /// Where the next page begins, in the partitions that offered more than this one covers.
     pub(super) resume_at: BTreeMap<i32, i64>,
+    /// By partition, the timestamp of the first record that was offered.
+    pub(super) first_times: BTreeMap<i32, i64>,
 }
 
 impl Merge {
@@ -84,6 +87,7 @@ impl Merge {
             limit: None,
             latest: BTreeMap::new(),
             left_out: BTreeMap::new(),
+            first_times: BTreeMap::new(),
         }
     }
 
@@ -111,7 +115,10 @@ impl Merge {
             Some(last) => {
                 Rank { value: value.max(last.value), preceding: last.preceding + 1, partition }
             }
-            None => Rank { value, preceding: 0, partition },
+            None => {
+                self.first_times.insert(partition, record.timestamp.0);
+                Rank { value, preceding: 0, partition }
+            }
         };
         self.latest.insert(partition, rank);
         if self.limit.is_some_and(|limit| rank > limit) {
@@ -143,6 +150,7 @@ impl Merge {
             scanned: self.latest.values().map(covered).sum(),
             resume_at: self.left_out.iter().map(|(&index, &(_, offset))| (index, offset)).collect(),
             records: self.kept.into_values().collect(),
+            first_times: self.first_times,
         }
     }
 }

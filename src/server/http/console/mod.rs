@@ -9,6 +9,7 @@ mod failure;
 mod files;
 mod gate;
 mod merge;
+mod operations;
 mod sessions;
 
 use std::collections::BTreeMap;

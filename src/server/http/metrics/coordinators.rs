@@ -2,13 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use futures_util::future::join_all;
-use tokio::time::timeout;
-
+use super::BrokerSources;
 use super::page::{Labels, Page, gauge};
-use super::{BrokerSources, STEP_TIMEOUT};
 use crate::coordinator::group;
-use crate::coordinator::runtime::{Coordinator, CoordinatorError, Machine, Step};
 use crate::coordinator::share::{ShareKey, Summary};
 use crate::coordinator::txn::{self, Transactions};
 
@@ -38,9 +34,9 @@ struct OpenTransactions {
 
 pub(super) async fn collect(broker: &BrokerSources, max_groups: usize) -> CoordinatorStatistics {
     let (groups, transactions, queues) = tokio::join!(
-        ask_all(&broker.groups, move |groups, step| groups.statistics(&step.image, max_groups)),
-        ask_all(&broker.transactions, count_open),
-        ask_all(&broker.share_states, |states, _| {
+        broker.groups.look_at_all(move |groups, step| groups.statistics(&step.image, max_groups)),
+        broker.transactions.look_at_all(count_open),
+        broker.share_states.look_at_all(|states, _| {
             Vec::from_iter(states.summaries().map(|(key, summary)| (key.clone(), summary)))
         }),
     );
@@ -52,22 +48,6 @@ pub(super) async fn collect(broker: &BrokerSources, max_groups: usize) -> Coordi
         groups: groups.into_iter().flatten().collect(),
         transactions: transactions.into_iter().flatten().collect(),
     }
-}
-
-/// Runs `look` on each partition of the coordinator's topic that this broker leads. The result is
-/// `None` for a partition that is still loading, or cannot commit in time.
-async fn ask_all<M: Machine, T: Send + 'static>(
-    coordinator: &Coordinator<M>,
-    look: impl Fn(&M, &Step<M::Record>) -> T + Copy + Send + 'static,
-) -> Vec<Option<T>> {
-    let ask = |index| async move {
-        let command = move |machine: &mut M, step: &mut Step<M::Record>| {
-            Ok::<_, CoordinatorError>(look(machine, step))
-        };
-        let answer = async { coordinator.ask(index, command).await.result().await };
-        timeout(STEP_TIMEOUT, answer).await.ok()?.ok()
-    };
-    join_all(coordinator.led_partitions().into_iter().map(ask)).await
 }
 
 fn count_open(transactions: &Transactions, step: &txn::Step) -> OpenTransactions {

@@ -4,6 +4,7 @@
 //! series behind. A scrape waits only briefly for a coordinator or another broker. It then omits
 //! the series that it could not compute, and reports how many. It never guesses a value.
 
+mod activity;
 mod bucket;
 mod budget;
 mod clients;
@@ -18,11 +19,10 @@ mod storage;
 mod topics;
 
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::api::ClientInstances;
+use crate::api::{ClientInstances, Clients};
 use crate::base::env::Env;
 use crate::base::metrics::Metrics;
 use crate::base::types::Timestamp;
@@ -46,9 +46,6 @@ use groups::GroupRows;
 use page::Page;
 use queues::Queues;
 
-/// How long a scrape waits for the coordinators. It then waits for the partition leaders.
-/// Prometheus's default timeout for the whole scrape is ten seconds.
-const STEP_TIMEOUT: Duration = Duration::from_secs(2);
 /// Further scrapes wait, since each holds a thread and a page.
 const MAX_CONCURRENT_SCRAPES: usize = 4;
 
@@ -77,6 +74,7 @@ pub(crate) struct BrokerSources {
     pub(crate) registry: Arc<Registry>,
     pub(crate) backups: Option<Arc<Backups>>,
     pub(crate) client_instances: Arc<ClientInstances>,
+    pub(crate) clients: Option<Arc<Clients>>,
     pub(crate) broker_client: BrokerClient,
 }
 
@@ -162,11 +160,15 @@ impl Scraper {
             |plan| lag_client::measure(&self.env, &broker.broker_client, &view, node, plan);
         let (lags, queue_lags) = tokio::join!(measure(probes), measure(queue_probes));
         let instances = broker.client_instances.clone();
+        let activity = broker.clients.clone();
         let mirrors = broker.mirrors.clone();
         let backups = broker.backups.clone();
         let second_half = self.run_job(permit, move || {
             groups.write(&mut page, &view.image, lags, &mut budget);
             queues.write(&mut page, &view.image, queue_lags, &mut budget);
+            if let Some(clients) = activity {
+                activity::write(&mut page, &clients, &view.image, &mut budget);
+            }
             clients::write(&mut page, &instances.reports(), &mut budget);
             mirrors::write(&mut page, mirrors.figures());
             bucket::write(

@@ -27,10 +27,16 @@ export async function call(name, parameters = {}, signal = undefined) {
     throw new Error("the broker does not answer", { cause });
   });
   if (response.ok) return response.json();
-  if (response.status === 401 && token) session.end();
+  // The token is kept, so that the login form can say that the session has ended.
+  if (response.status === 401 && token) location.reload();
   const isJson = response.headers.get("Content-Type") === "application/json";
   const message = isJson ? (await response.json()).error : await response.text();
   throw Object.assign(new Error(message), { status: response.status });
+}
+
+/** One of the calls that find and mend incidents, or manage access. */
+export function operate(name, parameters = {}, signal = undefined) {
+  return call("operation", { [name]: parameters }, signal);
 }
 
 /** A request of the schema registry's REST API. */

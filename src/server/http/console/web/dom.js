@@ -10,7 +10,7 @@ export function h(tag, attributes = {}, ...children) {
     : document.createElement(name);
   if (classes.length) element.classList.add(...classes);
   for (const [key, value] of Object.entries(attributes)) {
-    if (key.startsWith("on")) element.addEventListener(key.slice(2), value);
+    if (key.startsWith("on")) element[key] = value;
     else if (value === true) element.setAttribute(key, "");
     else if (value !== false && value != null) element.setAttribute(key, value);
   }
@@ -24,10 +24,21 @@ function present(children) {
 
 /**
  * Makes `target` hold `children`, changing only what differs, so that focus and selection survive a
- * refresh. A kept element keeps its old listeners, so use this for text and links alone.
+ * refresh. Of listeners, it updates only `onclick`.
  */
 export function update(target, ...children) {
-  patchChildren(target, h("div", {}, children));
+  keepingFocus(target, () => patchChildren(target, h("div", {}, children)));
+}
+
+const identity = (control) => control.getAttribute("href") ?? control.ariaLabel;
+
+/** Runs `change`, and has the focus follow its link or button, which may be in another row by then. */
+export function keepingFocus(within, change) {
+  const focused = within.contains(document.activeElement) && identity(document.activeElement);
+  change();
+  if (!focused || identity(document.activeElement) === focused) return;
+  const moved = [...within.querySelectorAll("a, button")].find((control) => identity(control) === focused);
+  (moved ?? document.querySelector("main")).focus({ preventScroll: true });
 }
 
 function patchChildren(old, fresh) {
@@ -37,9 +48,11 @@ function patchChildren(old, fresh) {
     const kept = old.childNodes[index];
     if (!kept) old.append(child);
     else if (kept.nodeName !== child.nodeName) kept.replaceWith(child);
-    else if (!kept.isEqualNode(child)) patch(kept, child);
+    else if (!kept.isEqualNode(child) || hasButton(child)) patch(kept, child);
   });
 }
+
+const hasButton = (node) => node.nodeName === "BUTTON" || node.querySelector?.("button");
 
 function patch(old, fresh) {
   if (old.nodeType === Node.TEXT_NODE) {
@@ -50,12 +63,24 @@ function patch(old, fresh) {
     if (!fresh.hasAttribute(name)) old.removeAttribute(name);
   }
   for (const { name, value } of fresh.attributes) old.setAttribute(name, value);
+  old.onclick = fresh.onclick;
   patchChildren(old, fresh);
 }
 
 /** The address of a page. */
 export function route(page, parameters) {
   return `#${page}?${new URLSearchParams(parameters)}`;
+}
+
+/** Puts a view's state into the address, so that it survives a reload. An empty value is left out. */
+export function remember(changes) {
+  const [page, query] = location.hash.split("?");
+  const parameters = new URLSearchParams(query);
+  for (const [name, value] of Object.entries(changes)) {
+    if (value == null || value === "") parameters.delete(name);
+    else parameters.set(name, value);
+  }
+  history.replaceState(null, "", route(page.slice(1), parameters));
 }
 
 let noticeTimer;

@@ -28,10 +28,40 @@ export function age(milliseconds) {
   return minutes ? `${minutes} min ${seconds % 60} s` : `${seconds} s`;
 }
 
-/** In the browser's time zone. */
-export function time(milliseconds) {
+/** The browser's time zone at that time, such as UTC+9 or UTC-3:30. */
+export function zone(milliseconds = Date.now()) {
+  const ahead = -new Date(milliseconds).getTimezoneOffset();
+  const [hours, minutes] = [Math.floor(Math.abs(ahead) / 60), Math.abs(ahead) % 60];
+  return ahead ? `UTC${ahead > 0 ? "+" : "-"}${hours}${minutes ? `:${minutes}` : ""}` : "UTC";
+}
+
+/** In the browser's time zone, without naming it. Null for a record that has no time. */
+export function localTime(milliseconds) {
   const local = new Date(milliseconds - new Date(milliseconds).getTimezoneOffset() * 60_000);
-  return milliseconds < 0 || isNaN(local) ? UNKNOWN : local.toISOString().replace("T", " ").slice(0, -1);
+  return milliseconds < 0 || isNaN(local) ? null : local.toISOString().slice(0, -1);
+}
+
+export function time(milliseconds) {
+  const local = localTime(milliseconds);
+  return local ? `${local.replace("T", " ")} ${zone(milliseconds)}` : UNKNOWN;
+}
+
+const SIZE_UNITS = { B: 1, KiB: 2 ** 10, MiB: 2 ** 20, GiB: 2 ** 30, TiB: 2 ** 40 };
+const AGE_UNITS = { ms: 1, s: 1000, m: 60_000, min: 60_000, h: 3_600_000, d: 86_400_000 };
+
+/** The value of a setting or a limit as the broker takes it: "7 d" or "1.5GiB" becomes a number. */
+export function withoutUnit(name, text) {
+  const units = /\.ms$/.test(name) ? AGE_UNITS : /bytes$|byte_rate$/.test(name) ? SIZE_UNITS : {};
+  const [, amount, unit] = text.trim().match(/^(\d+(?:\.\d+)?) ?([a-z]+)$/i) ?? [];
+  return Object.hasOwn(units, unit) ? String(Math.round(amount * units[unit])) : text;
+}
+
+/** What a setting's number means, or null if it is plain enough. */
+export function meaning(name, text) {
+  const value = Number(text);
+  if (!/\.ms$|bytes$/.test(name) || !(value >= 1000 || (value === -1 && name.startsWith("retention.")))) return null;
+  if (value === -1 || value >= 2 ** 63) return "no limit";
+  return name.endsWith(".ms") ? age(value).replace(/ 0 \w+$/, "") : size(value);
 }
 
 /** Makes control characters and bidirectional overrides visible, so that they have no effect. */
@@ -44,7 +74,7 @@ export function visible(text) {
 
 export const isText = (data) => typeof data === "string";
 
-function bytes(data) {
+export function bytes(data) {
   if (isText(data)) return new TextEncoder().encode(data);
   return Uint8Array.from(atob(data.base64), (character) => character.charCodeAt(0));
 }

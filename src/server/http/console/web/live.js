@@ -48,7 +48,7 @@ export function live(signal, content, refresh, onStale = () => {}) {
 
   function markStale() {
     if (refreshedAt == null) return;
-    const moment = time(refreshedAt).slice(0, -".000".length);
+    const moment = time(refreshedAt).replace(/\.\d+/, "");
     update(age, h("strong", {}, "Out of date."), ` This is how it was at ${moment}.`);
     content.classList.add("stale");
     onStale();
@@ -59,11 +59,19 @@ export function live(signal, content, refresh, onStale = () => {}) {
     markStale();
   }
 
-  repeat(signal, async (usualTime) => {
+  // Asking again for what ACLs deny would only fill the audit log.
+  const denied = new AbortController();
+  const attempt = () =>
+    refresh().catch((error) => {
+      if (error.status === 403) denied.abort();
+      throw error;
+    });
+
+  repeat(AbortSignal.any([signal, denied.signal]), async (usualTime) => {
     // The tab has been hidden, or the machine asleep.
     if (Date.now() - refreshedAt > OLD_MS) markStale();
     const patience = Math.min(Math.max(LATE_MS, 1.5 * usualTime), OLD_MS);
-    const hasWorked = await watched(() => banner.around(refresh), onLate, patience);
+    const hasWorked = await watched(() => banner.around(attempt), onLate, patience);
     if (hasWorked || refreshedAt == null) age.replaceChildren();
     if (!hasWorked) return markStale();
     refreshedAt = Date.now();

@@ -1,10 +1,12 @@
 // Shows the page that the address names, after a login where one is needed.
 
 import { call, session } from "./api.js";
-import { h } from "./dom.js";
+import { h, keepingFocus } from "./dom.js";
 import { controllerNotice } from "./live.js";
+import { accessPage } from "./pages/access.js";
 import { brokersPage } from "./pages/brokers.js";
 import { bucketPage } from "./pages/bucket.js";
+import { clientsPage } from "./pages/clients.js";
 import { groupPage } from "./pages/group.js";
 import { groupsPage } from "./pages/groups.js";
 import { logIn } from "./pages/login.js";
@@ -14,6 +16,7 @@ import { schemasPage } from "./pages/schemas.js";
 import { subjectPage } from "./pages/subject.js";
 import { topicPage } from "./pages/topic.js";
 import { topicsPage } from "./pages/topics.js";
+import { transactionsPage } from "./pages/transactions.js";
 import { errorBanner } from "./widgets.js";
 
 // Each page with its section. A page takes its parameters and an abort signal, and returns elements.
@@ -24,6 +27,9 @@ const PAGES = new Map([
   ["#topic", [topicPage, "#topics"]],
   ["#groups", [groupsPage, "#groups"]],
   ["#group", [groupPage, "#groups"]],
+  ["#clients", [clientsPage, "#clients"]],
+  ["#transactions", [transactionsPage, "#transactions"]],
+  ["#access", [accessPage, "#access"]],
   ["#schemas", [schemasPage, "#schemas"]],
   ["#subject", [subjectPage, "#schemas"]],
   ["#mirrors", [mirrorsPage, "#mirrors"]],
@@ -59,8 +65,8 @@ await banner.around(async () => {
   sections.hidden = false;
   notice = controllerNotice();
   addEventListener("hashchange", () => {
-    show();
-    main.focus({ preventScroll: true });
+    keepingFocus(main, show);
+    if (!main.contains(document.activeElement)) main.focus({ preventScroll: true });
     scrollTo(0, 0);
   });
   show();

@@ -1,7 +1,7 @@
 // The parts that pages are made of.
 
 import { h, route } from "./dom.js";
-import { count, number, sentence, visible } from "./format.js";
+import { count, localTime, number, sentence, visible, zone } from "./format.js";
 
 const MAX_ROWS = 1000;
 
@@ -13,6 +13,19 @@ export const field = (label, control) => h("label", {}, h("span", {}, label), co
 export const wideField = (label, control) => h("label.grow", {}, h("span", {}, label), control);
 export const checkbox = (label, control) => h("label.check", {}, control, label);
 export const section = (title, ...content) => h("section.stack", {}, h("h2", {}, title), content);
+
+/** A button in a row. `subject` tells it from those of the other rows. */
+export const rowAction = (label, subject, onclick) =>
+  h("button.link", { "aria-label": `${label} ${visible(String(subject))}`, onclick }, label);
+
+/** The links to a page's tabs, and the current tab. `tabs` maps each title to what draws it. */
+export function tabbed(page, tabs, parameters, kept = {}) {
+  const titles = [...tabs.keys()];
+  const current = titles.find((title) => title.toLowerCase() === parameters.get("tab")) ?? titles[0];
+  const link = (title) =>
+    h("a", { href: route(page, { ...kept, tab: title.toLowerCase() }), "aria-current": title === current && "page" }, title);
+  return [h("nav", { "aria-label": sentence(page) }, titles.map(link)), tabs.get(current)];
+}
 
 export function heading(title, ...actions) {
   document.title = `${visible(title)} · klamm`;
@@ -37,10 +50,11 @@ export function facts(entries) {
 }
 
 /** A column is [title, cell, classes], where `cell` gives the content for an item. */
-export function table(name, columns, items, ifEmpty) {
-  const head = columns.map(([title, , classes]) =>
-    h(classes === ".number" ? "th.number" : "th", { scope: "col" }, title),
-  );
+export function table(name, columns, items, ifEmpty, header = (title) => [{}, title]) {
+  const head = columns.map(([title, , classes = ""]) => {
+    const [attributes, content] = header(title);
+    return h(`th${classes.match(/\.(number|optional)/g)?.join("") ?? ""}`, { scope: "col", ...attributes }, content);
+  });
   const rows = items.slice(0, MAX_ROWS).map((item) => tableRow(columns, item));
   const remark = (text) => rows.push(h("tr", {}, h("td.empty", { colspan: columns.length }, text)));
   if (!items.length) remark(ifEmpty);
@@ -75,11 +89,11 @@ export function errorBanner() {
 }
 
 /** The choice of a position, with the input that an offset or a time needs. */
-export function positionPicker(label, options) {
+export function positionPicker(label, options, initial = null) {
   const offset = h("input", { type: "number", min: 0, required: true });
   const moment = h("input", { type: "datetime-local", step: 1, required: true });
   const kind = select([...options, ["offset", "An offset"], ["time", "A time"]], { onchange: show });
-  const fields = [field(label, kind), field("Offset", offset), field("Time", moment)];
+  const fields = [field(label, kind), field("Offset", offset), field(`Time in ${zone()}`, moment)];
   function show() {
     fields[1].hidden = offset.disabled = kind.value !== "offset";
     fields[2].hidden = moment.disabled = kind.value !== "time";
@@ -88,6 +102,9 @@ export function positionPicker(label, options) {
     if (kind.value === "time") return new Date(moment.value).toISOString();
     return kind.value === "offset" ? String(offset.valueAsNumber) : kind.value;
   }
+  if (options.some(([name]) => name === initial)) kind.value = initial;
+  else if (/^\d+$/.test(initial)) [kind.value, offset.value] = ["offset", initial];
+  else if (Date.parse(initial) >= 0) [kind.value, moment.value] = ["time", localTime(Date.parse(initial))];
   show();
   return { fields, value };
 }

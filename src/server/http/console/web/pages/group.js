@@ -1,40 +1,42 @@
-import { call } from "../api.js";
+import { call, operate } from "../api.js";
 import { Series, chart } from "../chart.js";
-import { openForm } from "../dialog.js";
+import { confirm, openForm } from "../dialog.js";
 import { h, notify, update } from "../dom.js";
 import { UNKNOWN, age, count, lagOf, measured, number, sum, visible } from "../format.js";
 import { live } from "../live.js";
-import { facts, field, heading, positionPicker, section, select, table, topicLink } from "../widgets.js";
+import { facts, field, heading, positionPicker, rowAction, section, select, table, topicLink } from "../widgets.js";
 
 const PARTITIONS = [
   ["Topic", (it) => topicLink(it.topic), ".clip"],
   ["Partition", (it) => it.partition, ".number"],
-  ["Committed", (it) => number(it.committed), ".number"],
-  ["End", (it) => number(it.end_offset), ".number"],
+  ["Committed", (it) => number(it.committed), ".number.optional"],
+  ["End", (it) => number(it.end_offset), ".number.optional"],
   ["Lag", (it) => measured(it.lag), ".number"],
-  ["Member", (it) => visible(it.member ?? UNKNOWN), ".clip"],
+  ["Behind", (it) => (it.lag_ms == null ? UNKNOWN : age(it.lag_ms)), ".number"],
+  ["Host", (it) => it.host ?? UNKNOWN, ".optional"],
+  ["Member", (it) => visible(it.member ?? UNKNOWN), ".clip.optional"],
 ];
 
 const QUEUE_PARTITIONS = [
   ["Topic", (it) => topicLink(it.topic), ".clip"],
   ["Partition", (it) => it.partition, ".number"],
-  ["Start", (it) => number(it.committed), ".number"],
-  ["End", (it) => number(it.end_offset), ".number"],
+  ["Start", (it) => number(it.committed), ".number.optional"],
+  ["End", (it) => number(it.end_offset), ".number.optional"],
   ["Depth", (it) => measured(it.lag), ".number"],
   ["Oldest", oldestAge, ".number"],
-  ["In flight", (it) => number(it.queue?.in_flight), ".number"],
-  ["Waiting", (it) => number(it.queue?.waiting), ".number"],
-  ["Redeliveries", (it) => number(it.queue?.redeliveries), ".number"],
-  ["Dead letters", (it) => number(it.queue?.dead_letters), ".number"],
+  ["In flight", (it) => number(it.queue?.in_flight), ".number.optional"],
+  ["Waiting", (it) => number(it.queue?.waiting), ".number.optional"],
+  ["Redeliveries", (it) => number(it.queue?.redeliveries), ".number.optional"],
+  ["Dead letters", (it) => number(it.queue?.dead_letters), ".number.optional"],
 ];
 
 const IDENTITY = [
   ["Member", (member) => visible(member.id), ".wrap"],
   ["Client", (member) => visible(member.client_id), ".clip"],
-  ["Host", (member) => member.host],
+  ["Host", (member) => member.host, ".optional"],
 ];
 
-const MEMBERS = [...IDENTITY, ["Partitions", (member) => Object.values(member.assignment).flat().length, ".number"]];
+const MEMBERS = [...IDENTITY, ["Partitions", (member) => Object.values(member.assignment).flat().length, ".number.optional"]];
 
 const STREAMS_MEMBERS = [
   ...IDENTITY,
@@ -67,7 +69,8 @@ export function groupPage(parameters, signal) {
     inFlight.add(group.queue?.in_flight ?? null);
     const isQueue = group.protocol === "share";
     const progress = isQueue ? queueProgress(group, lag, inFlight) : offsetProgress(group, lag, consumed);
-    const memberColumns = group.protocol === "streams" ? STREAMS_MEMBERS : MEMBERS;
+    const eviction = ["Change", (member) => rowAction("Evict", member.id, () => evict(id, member)), ".number"];
+    const memberColumns = { streams: STREAMS_MEMBERS, share: MEMBERS }[group.protocol] ?? [...MEMBERS, eviction];
     update(
       content,
       h("div.stack", {}, missedNotice(group.partitions), pendingNotice(group.queue)),
@@ -81,7 +84,20 @@ export function groupPage(parameters, signal) {
       section("Members", table("Members", memberColumns, group.members, "It has no members.")),
     );
   });
-  return [heading(id, button), view];
+  return [heading(id, button, h("button", { onclick: () => deleteGroup(id) }, "Delete group")), view];
+}
+
+function evict(group, { id, client_id, host }) {
+  const consequence = `Client ${client_id} on ${host} leaves the group, and the others take its partitions. If it still polls, it joins again.`;
+  confirm("Evict a member", consequence, "Evict", () => operate("evict_member", { group, member: id }), `Evicted ${id}.`);
+}
+
+function deleteGroup(id) {
+  async function action() {
+    await operate("delete_group", { id });
+    location.hash = "#groups";
+  }
+  confirm(`Delete ${id}`, "This deletes the group's offsets for good. It must have no members.", "Delete", action, `Deleted group ${id}.`);
 }
 
 function offsetProgress({ partitions }, lag, consumed) {

@@ -1,32 +1,35 @@
 import { call } from "../api.js";
-import { h, update } from "../dom.js";
-import { UNKNOWN } from "../format.js";
-import { live } from "../live.js";
-import { badge, field, groupLag, groupLink, heading, missingGroups, table } from "../widgets.js";
+import { UNKNOWN, age, lagOf } from "../format.js";
+import { list } from "../list.js";
+import { badge, groupLag, groupLink, heading, missingGroups } from "../widgets.js";
 
 const TONES = { Stable: "good", Empty: "neutral" };
 
 const COLUMNS = [
-  ["Group", (group) => groupLink(group.id), ".clip"],
-  ["State", (group) => badge(TONES[group.state] ?? "warning", group.state)],
-  ["Protocol", (group) => group.protocol],
-  ["Topics", (group) => group.topics.join(", ") || UNKNOWN, ".clip"],
-  ["Lag", groupLag, ".number"],
+  ["Group", (group) => groupLink(group.id), ".clip", (group) => group.id],
+  ["State", (group) => badge(TONES[group.state] ?? "warning", group.state), "", (group) => group.state],
+  ["Protocol", (group) => group.protocol, ".optional", (group) => group.protocol],
+  ["Topics", (group) => group.topics.join(", ") || UNKNOWN, ".clip.optional"],
+  ["Lag", groupLag, ".number", lagOf],
+  ["Behind", (group) => (group.lag_ms == null ? UNKNOWN : age(group.lag_ms)), ".number.optional", (group) => group.lag_ms ?? 0],
 ];
 
-export function groupsPage(_, signal) {
-  const content = h("div.stack");
-  const filter = h("input", { type: "search", oninput: draw });
+const STATES = [
+  ["stable", "Stable", (group) => group.state === "Stable"],
+  ["empty", "Empty", (group) => group.state === "Empty"],
+  ["rebalancing", "Rebalancing", (group) => !Object.hasOwn(TONES, group.state)],
+];
+
+export function groupsPage(parameters, signal) {
   let listed;
-  function draw() {
-    if (!listed) return;
-    const shown = listed.groups.filter((group) => group.id.toLowerCase().includes(filter.value.toLowerCase()));
-    const list = table("Groups", COLUMNS, shown, filter.value ? "No group matches." : "No groups found.");
-    update(content, h("div.stack", {}, missingGroups(listed)), list);
-  }
-  const view = live(signal, content, async () => {
-    listed = await call("groups", {}, signal);
-    draw();
+  const groups = list(parameters, signal, {
+    name: "Groups",
+    columns: COLUMNS,
+    load: async () => (listed = await call("groups", {}, signal)).groups,
+    textOf: (group) => [group.id, ...group.topics].join(" "),
+    ifEmpty: "No groups found.",
+    choices: [["State", STATES]],
+    notices: () => missingGroups(listed),
   });
-  return [heading("Groups"), h("div.row", {}, field("Filter", filter)), view];
+  return [heading("Groups"), ...groups.elements];
 }

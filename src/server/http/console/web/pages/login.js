@@ -4,6 +4,7 @@ import { errorBanner, field, heading, select } from "../widgets.js";
 
 /** Shows the form in `main`, and resolves once a login has worked. */
 export function logIn(main, mechanisms) {
+  const ended = session.get() && h("p.banner.warning", { role: "status" }, "Your session has ended. Log in again to go on.");
   session.set(null);
   const banner = errorBanner();
   const mechanism = select(mechanisms.map((name) => [name, name]), { onchange: adapt });
@@ -28,7 +29,7 @@ export function logIn(main, mechanisms) {
       });
     }
     const hint = h("p.quiet", {}, "Use the same login as in a Kafka client.");
-    const content = [heading("Log in"), hint, fields, banner.element, h("button.primary", {}, "Log in")];
+    const content = [heading("Log in"), ended, hint, fields, banner.element, h("button.primary", {}, "Log in")];
     main.replaceChildren(h("form.card.stack.login", { onsubmit }, content));
     (user.disabled ? password : user).focus();
   });

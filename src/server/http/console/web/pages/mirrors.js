@@ -22,10 +22,10 @@ function progressOf({ copied, lag }) {
 const columnsOf = (mirror) => [
   ["Topic", (topic) => topicLink(topic.name), ".clip"],
   ["State", (topic) => stateOf(topic, mirror)],
-  ["Partitions", (topic) => number(topic.partitions), ".number"],
+  ["Partitions", (topic) => number(topic.partitions), ".number.optional"],
   ["Lag", (topic) => (isCopied(topic) ? measured(topic.lag) : UNKNOWN), ".number"],
-  ["Progress", progressOf, ".number"],
-  ["Time left", (topic) => (topic.seconds_left == null ? UNKNOWN : age(topic.seconds_left * 1000)), ".number"],
+  ["Progress", progressOf, ".number.optional"],
+  ["Time left", (topic) => (topic.seconds_left == null ? UNKNOWN : age(topic.seconds_left * 1000)), ".number.optional"],
 ];
 
 function remark(tone, { subject, message }) {
@@ -44,8 +44,7 @@ function summaryOf(mirror) {
 
 function mirrorSection(mirror, togglePause) {
   const state = mirror.paused ? "paused" : mirror.stage;
-  // The button is kept across refreshes, so it looks its mirror up when it is pressed.
-  const onclick = (event) => togglePause(event.target.closest("section").querySelector("h2").textContent);
+  const onclick = () => togglePause(mirror.name);
   const toggle = isCopied(mirror) && h("button", { onclick }, mirror.paused ? "Resume" : "Pause");
   return h(
     "section.stack",

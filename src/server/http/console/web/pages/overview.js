@@ -1,7 +1,7 @@
 import { call } from "../api.js";
 import { Series, chart } from "../chart.js";
-import { h, update } from "../dom.js";
-import { lagOf, measured, number, sentence, sum, visible } from "../format.js";
+import { h, route, update } from "../dom.js";
+import { lagOf, measured, number, sentence, size, sum, visible } from "../format.js";
 import { live } from "../live.js";
 import { facts, groupLag, groupLink, heading, missingGroups, section, table, topicLink } from "../widgets.js";
 
@@ -33,11 +33,12 @@ function traffic(signal) {
   const columns = [
     ["Topic", (topic) => topicLink(topic.name), ".clip.rest"],
     ["Offsets", (topic) => measured(topic.offsets), ".number"],
+    ["Size", (topic) => size(topic.size_bytes), ".number"],
   ];
   return live(signal, content, async () => {
-    const topics = (await call("topics", {}, signal)).filter((topic) => !topic.internal);
+    const topics = await call("topics", {}, signal);
     throughput.addRate(new Map(topics.map((topic) => [topic.name, topic.written])));
-    const list = table("Largest topics", columns, top(topics, (topic) => topic.offsets), "No topics yet.");
+    const list = table("Largest topics", columns, top(topics, (topic) => topic.size_bytes), "No topics yet.");
     update(content, chart("Throughput", "records/s", throughput), section("Largest topics", list));
   });
 }
@@ -56,17 +57,23 @@ function consumers(signal) {
   });
 }
 
+function mendingLink([page, name]) {
+  const parameters = { group: { id: name }, topic: { name, tab: "settings", filter: "retention" }, clients: { topic: name } };
+  return h("a", { href: route(page, parameters[page]) }, `Open the ${page}`);
+}
+
 /** Old problems are still worth showing, but nothing is called healthy or up unless `isCurrent`. */
 function describe(status, isCurrent) {
-  const problems = status.problems.map(({ severity, summary, advice }) =>
+  const problems = status.problems.map(({ severity, summary, advice, command, page }) =>
     h(
       `div.banner.${severity}`,
       {},
       h("p", {}, h("strong", {}, `${sentence(severity)}: `), visible(summary)),
-      h("p.quiet", {}, advice),
+      h("p.quiet", {}, visible(advice)),
+      command && h("p", {}, page && [mendingLink(page), ", or run "], h("code", {}, visible(command))),
     ),
   );
-  const hidden = status.unchecked.length > 0 && ` Your ACLs hide the ${status.unchecked.join(" and ")}.`;
+  const hidden = status.unchecked.length > 0 && ` Your ACLs hide the ${new Intl.ListFormat("en-GB").format(status.unchecked)}.`;
   const fine = h("p.banner.good", {}, h("strong", {}, "Healthy."), " No problems found.", hidden);
   const unknown = h("p.banner.neutral", {}, "The cluster's health is unknown.");
   const verdict = isCurrent ? problems.length === 0 && fine : unknown;

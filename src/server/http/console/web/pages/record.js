@@ -1,7 +1,8 @@
+import { call } from "../api.js";
 import { openDialog } from "../dialog.js";
 import { h } from "../dom.js";
-import { asHex, asJson, asText, isText, size, time } from "../format.js";
-import { section, table } from "../widgets.js";
+import { asHex, asJson, asText, bytes, isText, size, time } from "../format.js";
+import { errorBanner, section, table } from "../widgets.js";
 
 const VIEWS = new Map([
   ["Text", asText],
@@ -11,7 +12,14 @@ const VIEWS = new Map([
 
 export const nullOr = (data, show) => (data == null ? h("i.quiet", {}, "null") : show(data));
 
-export function showRecord(record) {
+function save(name, content) {
+  const href = URL.createObjectURL(new Blob([content], { type: "application/octet-stream" }));
+  h("a", { href, download: name }).click();
+  URL.revokeObjectURL(href);
+}
+
+/** Returns the dialog. */
+export function showRecord(topic, record) {
   const { partition, offset, timestamp, key, value, headers, value_bytes, cut, decoded_key, decoded_value } = record;
   const content = h("div.stack");
   const buttons = [...VIEWS.keys()].map((name) => h("button", { onclick: () => draw(name) }, name));
@@ -35,14 +43,25 @@ export function showRecord(record) {
   else draw(asJson(value) == null ? "Text" : "JSON");
   const schema = decoded_value && ` · schema ${decoded_value.schema}`;
   const facts = h("p.quiet.grow", {}, time(timestamp), value != null && ` · ${size(value_bytes)}`, schema);
+  const banner = errorBanner();
+  function download(label, suffix, contentOf) {
+    const fetchAndSave = async () => save(`${topic}-${partition}-${offset}.${suffix}`, contentOf(await call("record", { topic, partition, offset })));
+    return h("button", { onclick: () => banner.around(fetchAndSave) }, label);
+  }
+  const downloads = [
+    value != null && download("Download value", "value", (whole) => bytes(whole.value)),
+    download("Download record", "json", (whole) => `${JSON.stringify(whole)}\n`),
+  ];
   const dialog = openDialog(
     `Partition ${partition}, offset ${offset}`,
     [
       h("div.row.middle", {}, facts, buttons),
-      cut && h("p.banner.warning", {}, "This record is shown only in part. klamm consume prints all of it."),
+      cut && h("p.banner.warning", {}, "This record is shown only in part. A download has all of it."),
       content,
-      h("div.row.end", {}, h("button", { onclick: () => dialog.close() }, "Close")),
+      banner.element,
+      h("div.row.end", {}, downloads, h("button", { onclick: () => dialog.close() }, "Close")),
     ],
     ".wide",
   );
+  return dialog;
 }

@@ -4,29 +4,23 @@ import { registry } from "../api.js";
 import { openForm } from "../dialog.js";
 import { h, notify, route, update } from "../dom.js";
 import { pairs, sentence, visible } from "../format.js";
-import { live } from "../live.js";
-import { errorBanner, field, heading, select, table, wideField } from "../widgets.js";
+import { list } from "../list.js";
+import { errorBanner, field, heading, select, wideField } from "../widgets.js";
 
-const COLUMNS = [["Subject", (name) => h("a", { href: route("subject", { name }) }, visible(name)), ".clip"]];
+const COLUMNS = [["Subject", (name) => h("a", { href: route("subject", { name }) }, visible(name)), ".wrap", (name) => name]];
 export const FORMATS = new Map([["AVRO", "Avro"], ["PROTOBUF", "Protobuf"], ["JSON", "JSON Schema"]]);
 
 export const subjectPath = (name) => `/subjects/${encodeURIComponent(name)}`;
 
-export function schemasPage(_, signal) {
-  const content = h("div");
-  const filter = h("input", { type: "search", oninput: draw });
-  let subjects;
-  function draw() {
-    if (!subjects) return;
-    const shown = subjects.filter((name) => name.toLowerCase().includes(filter.value.toLowerCase()));
-    update(content, table("Subjects", COLUMNS, shown, filter.value ? "No subject matches." : "No schemas yet."));
-  }
-  const view = live(signal, content, async () => {
-    subjects = await registry("GET", "/subjects", undefined, signal);
-    draw();
+export function schemasPage(parameters, signal) {
+  const subjects = list(parameters, signal, {
+    name: "Subjects",
+    columns: COLUMNS,
+    load: () => registry("GET", "/subjects", undefined, signal),
+    textOf: (name) => name,
+    ifEmpty: "No schemas yet.",
   });
-  const action = h("button.primary", { onclick: () => register({}) }, "Register a schema");
-  return [heading("Schemas", action), h("div.row", {}, field("Filter", filter)), view];
+  return [heading("Schemas", h("button.primary", { onclick: () => register({}) }, "Register a schema")), ...subjects.elements];
 }
 
 /** Reads a line such as `common.proto=common:2`. Without a version it means the latest. */

@@ -1,48 +1,50 @@
 import { call } from "../api.js";
 import { openForm } from "../dialog.js";
 import { h, notify } from "../dom.js";
-import { UNKNOWN, visible } from "../format.js";
-import { live } from "../live.js";
-import { badge, checkbox, field, table } from "../widgets.js";
+import { UNKNOWN, meaning, visible, withoutUnit } from "../format.js";
+import { list } from "../list.js";
+import { badge, checkbox, field, rowAction } from "../widgets.js";
 
-export function settingsTab(topic, signal) {
-  const content = h("div");
-  let drawn;
-  const editButton = (setting) =>
-    h("button.link", { id: setting.name, "aria-label": `Edit ${setting.name}`, onclick: () => edit(setting) }, "Edit");
-  const columns = [
-    ["Setting", (setting) => setting.name, ".mono"],
-    ["Value", (setting) => visible(setting.value || UNKNOWN), ".mono.wrap"],
-    ["Source", ({ source }) => (source === "topic" ? badge("good", source) : h("span.quiet", {}, source))],
-    ["Change", editButton, ".number"],
-  ];
+function describe({ name, value }) {
+  const meant = meaning(name, value);
+  return [visible(value || UNKNOWN), meant && h("span.quiet", {}, ` (${meant})`)];
+}
 
-  async function load() {
-    const settings = await call("settings", { topic }, signal);
-    // The table has listeners, so it is replaced whole, and only when it has changed.
-    if (JSON.stringify(settings) === drawn) return;
-    drawn = JSON.stringify(settings);
-    settings.sort((a, b) => (b.source === "topic") - (a.source === "topic"));
-    const focused = document.activeElement.id;
-    content.replaceChildren(table("Settings", columns, settings, "It has no settings."));
-    document.getElementById(focused)?.focus();
-  }
+function hint(name) {
+  if (name.endsWith(".ms")) return " The value may have a unit, as in 90s, 15min, 12h or 7d.";
+  return name.endsWith("bytes") && " The value may have a unit, as in 512KiB, 100MiB or 5GiB.";
+}
+
+export function settingsTab(topic, parameters, signal) {
+  const isOwn = (setting) => setting.source === "topic";
+  const settings = list(parameters, signal, {
+    name: "Settings",
+    columns: [
+      ["Setting", (setting) => setting.name, ".mono.wrap", (setting) => setting.name],
+      ["Value", describe, ".mono.wrap"],
+      ["Source", (it) => (isOwn(it) ? badge("good", it.source) : h("span.quiet", {}, it.source)), ".optional", (it) => it.source],
+      ["Change", (setting) => rowAction("Edit", setting.name, () => edit(setting)), ".number"],
+    ],
+    load: async () => (await call("settings", { topic }, signal)).sort((a, b) => isOwn(b) - isOwn(a)),
+    textOf: (setting) => setting.name,
+    ifEmpty: "It has no settings.",
+  });
 
   function edit({ name, value, help, source }) {
     const input = h("input.mono", { value });
     const revert = h("input", { type: "checkbox", onchange: () => (input.disabled = revert.checked) });
     const fields = [
-      h("p.quiet", {}, help?.replaceAll("`", "")),
+      h("p.quiet", {}, help?.replaceAll("`", ""), hint(name)),
       field("Value", input),
       source === "topic" && checkbox("Go back to the default", revert),
     ];
     openForm(name, fields, "Save", async () => {
-      await call("change_settings", { topic, changes: { [name]: revert.checked ? null : input.value } });
+      const changes = { [name]: revert.checked ? null : withoutUnit(name, input.value) };
+      await call("change_settings", { topic, changes });
       notify(`Changed ${name}.`);
-      // The next refresh reports a failure.
-      load().catch(() => {});
+      settings.refresh();
     });
   }
 
-  return [live(signal, content, load)];
+  return settings.elements;
 }

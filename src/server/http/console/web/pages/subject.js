@@ -19,6 +19,9 @@ function difference(diff) {
   return diff ? h("pre.card", { tabindex: 0, "aria-label": "Changes" }, lines) : h("p.quiet", {}, "They are the same.");
 }
 
+/** The id of the choice that has led to this page, and that is to have the focus again. */
+let changed;
+
 export function subjectPage(parameters, signal) {
   const name = parameters.get("name") ?? "";
   const get = (target) => registry("GET", target, undefined, signal);
@@ -35,10 +38,13 @@ export function subjectPage(parameters, signal) {
     const config = await get(`/config/${encodeURIComponent(name)}?defaultToGlobal=true`).catch(() => ({}));
     const diff = since && (await call("compare_schemas", { subject: name, old: since, new: number }, signal));
 
-    const go = () => (location.hash = route("subject", { name, version: version.value, since: other.value }));
+    function go({ target }) {
+      changed = target.id;
+      location.hash = route("subject", { name, version: version.value, since: other.value });
+    }
     const options = numbers.toReversed().map((it) => [it, String(it)]);
-    const version = select(options, { onchange: go });
-    const other = select([["", "No other version"], ...options], { onchange: go });
+    const version = select(options, { id: "version", onchange: go });
+    const other = select([["", "No other version"], ...options], { id: "since", onchange: go });
     [version.value, other.value] = [number, since];
     const text = asJson(shown.schema) ?? visible(shown.schema);
     action.addEventListener("click", () => register({ ...shown, schema: text }));
@@ -55,6 +61,8 @@ export function subjectPage(parameters, signal) {
       section("Schema", h("pre.card", { tabindex: 0, "aria-label": "Schema" }, text)),
       shown.references ? section("References", table("References", REFERENCE_COLUMNS, shown.references)) : "",
     );
+    document.getElementById(changed)?.focus();
+    changed = null;
   });
   return [heading(name, action), banner.element, content];
 }

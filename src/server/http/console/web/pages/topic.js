@@ -1,17 +1,18 @@
 import { call } from "../api.js";
 import { Series, chart } from "../chart.js";
 import { h, route, update } from "../dom.js";
-import { UNKNOWN, measured, number, sentence, sum } from "../format.js";
+import { UNKNOWN, measured, number, size, sum } from "../format.js";
 import { live } from "../live.js";
-import { badge, facts, heading, table } from "../widgets.js";
+import { badge, facts, heading, tabbed, table } from "../widgets.js";
 import { produce } from "./produce.js";
 import { recordsTab } from "./records.js";
 import { settingsTab } from "./settings.js";
+import { addPartitions, deleteTopic, truncate } from "./topic-changes.js";
 
 const TABS = new Map([
-  ["partitions", partitionsTab],
-  ["records", recordsTab],
-  ["settings", settingsTab],
+  ["Partitions", partitionsTab],
+  ["Records", recordsTab],
+  ["Settings", settingsTab],
 ]);
 
 const offsets = (it) => (it.start_offset == null || it.end_offset == null ? null : it.end_offset - it.start_offset);
@@ -21,11 +22,13 @@ const columns = (unreachable) => [
   ["Partition", (it) => it.partition],
   ["State", (it) => state(it, unreachable)],
   ["Leader", (it) => it.leader ?? UNKNOWN],
-  ["Replicas", (it) => it.replicas.join(", ")],
-  ["In sync", (it) => it.isr.join(", ") || UNKNOWN],
-  ["Start", (it) => number(it.start_offset), ".number"],
-  ["End", (it) => number(it.end_offset), ".number"],
-  ["Offsets", (it) => measured(offsets(it)), ".number"],
+  ["Replicas", (it) => it.replicas.join(", "), ".optional"],
+  ["In sync", (it) => it.isr.join(", ") || UNKNOWN, ".optional"],
+  ["Start", (it) => number(it.start_offset), ".number.optional"],
+  ["End", (it) => number(it.end_offset), ".number.optional"],
+  ["Offsets", (it) => measured(offsets(it)), ".number.optional"],
+  ["Last stable", (it) => number(it.last_stable_offset), ".number.optional"],
+  ["Size", (it) => size(it.size_bytes), ".number"],
 ];
 
 const expected = ({ replicas, adding }) => replicas.filter((id) => !adding.includes(id));
@@ -41,17 +44,18 @@ function state(partition, unreachable) {
 
 export function topicPage(parameters, signal) {
   const name = parameters.get("name") ?? "";
-  const current = TABS.has(parameters.get("tab")) ? parameters.get("tab") : "partitions";
-  const link = (tab) =>
-    h("a", { href: route("topic", { name, tab }), "aria-current": tab === current && "page" }, sentence(tab));
-  return [
-    heading(name, h("button.primary", { onclick: () => produce(name) }, "Produce a record")),
-    h("nav", { "aria-label": "Topic" }, [...TABS.keys()].map(link)),
-    ...TABS.get(current)(name, signal),
+  const [links, tab] = tabbed("topic", TABS, parameters, { name });
+  links.append(h("a", { href: route("clients", { topic: name }) }, "Its clients"));
+  const actions = [
+    h("button.primary", { onclick: () => produce(name) }, "Produce a record"),
+    h("button", { onclick: () => addPartitions(name) }, "Add partitions"),
+    h("button", { onclick: () => truncate(name) }, "Truncate"),
+    h("button", { onclick: () => deleteTopic(name) }, "Delete topic"),
   ];
+  return [heading(name, actions), links, ...tab(name, parameters, signal)];
 }
 
-function partitionsTab(name, signal) {
+function partitionsTab(name, _, signal) {
   const [content, throughput] = [h("div.stack"), new Series()];
   const view = live(signal, content, async () => {
     const { partitions, unreachable } = await call("topic", { name }, signal);
@@ -62,6 +66,7 @@ function partitionsTab(name, signal) {
         ["Partitions", number(partitions.length)],
         ["Replicas", number(partitions[0] && expected(partitions[0]).length)],
         ["Offsets", measured(sum(partitions.map(offsets)))],
+        ["Size", size(sum(partitions.map((it) => it.size_bytes)))],
       ]),
       chart("Throughput", "records/s", throughput),
       table("Partitions", columns(unreachable), partitions, "It has no partitions."),
