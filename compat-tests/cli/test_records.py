@@ -267,3 +267,11 @@ def test_producing_with_compression(klamm, witness, name, codec):
     klamm.run("produce", witness.create(name), "-z", codec, input=b"a long line, again\n" * 5000)
     assert [it.value() for it in witness.read(name)] == [b"a long line, again"] * 5000
     assert klamm.json("topic", "describe", name)["partitions"][0]["size_bytes"] < 60_000
+
+
+@pytest.mark.parametrize("limit", [5000, 1 << 20])
+def test_a_large_input_keeps_its_order_and_fits_the_topic(klamm, witness, name, limit):
+    witness.create(name, config={"max.message.bytes": str(limit)})
+    lines = "".join(f"{n:0999}\n" for n in range(limit // 50))
+    klamm.run("produce", name, input=lines.encode())
+    assert klamm.run("consume", name) == lines

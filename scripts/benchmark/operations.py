@@ -25,8 +25,13 @@ ACCOUNTING = {
     "Keyed produce rate, counted / not counted": KEYED,
 }
 SLOWEST_COMMAND, SLOWEST_PAGE = "The slowest command (s)", "The slowest page (s)"
-# The bytes of a line, and how many lines.
-INPUTS = {"100 bytes": (100, 2_000_000), "1 KiB": (1024, 300_000), "one line": (100, 1)}
+# The bytes of a line, how many lines, and how many partitions.
+INPUTS = {
+    "100 bytes": (100, 2_000_000, 4),
+    "1 KiB": (1024, 300_000, 4),
+    "1 KiB in one partition": (1024, 300_000, 1),
+    "one line": (100, 1, 4),
+}
 AGAINST_KCAT = {
     (verb, name): f"{verb}, {name}: kcat's time / klamm's"
     for verb in ("produce", "consume")
@@ -109,6 +114,9 @@ def play_crowded(rounds: Rounds, home: Path, plan: Plan) -> None:
                 assert done.returncode == 0 or b"pass --yes" in done.stderr, done
             for place, marks in PAGES.items():
                 with browser.new_page() as page:
+                    # The start of Chromium's process for the page is left out.
+                    page.goto(f"http://{HOST}:{broker.http_port}/#mirrors")
+                    page.get_by_text("no mirrors").wait_for()
                     began = time.monotonic()
                     page.goto(f"http://{HOST}:{broker.http_port}/#{place}")
                     for mark in marks:
@@ -139,7 +147,7 @@ def play_kcat(rounds: Rounds, home: Path, plan: Plan) -> None:
         }
         for number in range(rounds.count):
             figures: Figures = {}
-            for name, (length, count) in INPUTS.items():
+            for name, (length, count, partitions) in INPUTS.items():
                 rounds.announce(number, f"lines of {name}", "klamm")
                 count = max(count // 10, 1) if plan is QUICK else count
                 block = "".join(
@@ -149,7 +157,7 @@ def play_kcat(rounds: Rounds, home: Path, plan: Plan) -> None:
                 lines.write_text(block * max(count // 1000, 1))
                 seconds = {}
                 for tool in list(tools)[:: -1 if number % 2 else 1]:
-                    klamm.run("topic", "create", "lines", "--partitions", 4)
+                    klamm.run("topic", "create", "lines", "--partitions", partitions)
                     Contender([broker]).settle()
                     for verb, line in zip(("produce", "consume"), tools[tool], strict=True):
                         seconds[verb, tool] = _seconds(line, lines, printed)

@@ -261,14 +261,18 @@ impl Admin {
 
     /// Fills in the start and end offsets of the partitions whose leaders answer.
     pub(crate) async fn fill_in_offsets(&self, topics: &mut [Topic]) {
-        let (starts, ends) =
-            tokio::join!(self.known_offsets(topics, EARLIEST), self.known_offsets(topics, LATEST));
+        let ends = self.known_offsets(topics, LATEST).await;
+        // klamm tells the start together with the end.
+        let has_all_starts = ends.values().all(|found| found.details.is_some());
+        let starts = self.known_offsets(if has_all_starts { &[] } else { topics }, EARLIEST).await;
         for topic in topics {
             for it in &mut topic.partitions {
                 let key = (topic.id, it.partition);
-                it.start_offset = starts.get(&key).map(|found| found.offset);
                 it.end_offset = ends.get(&key).map(|found| found.offset);
                 let details = ends.get(&key).and_then(|found| found.details);
+                it.start_offset = details
+                    .map(|it| it.start_offset)
+                    .or(starts.get(&key).map(|found| found.offset));
                 it.last_stable_offset = details.map(|it| it.last_stable_offset);
                 it.size_bytes = details.map(|it| it.size_bytes);
             }

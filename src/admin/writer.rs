@@ -1,37 +1,25 @@
 //! Writes records as an idempotent producer with `acks=all`, so that a retry adds no duplicate.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use bytes::Bytes;
 use futures_util::future::join_all;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::{InitProducerIdRequest, ProduceRequest};
 use parking_lot::Mutex;
 use serde::Serialize;
 
+use super::outbox::{Outbox, SequencedBatch};
 use super::topics::{Topic, leader_of};
-use super::{Admin, Data, Error, NewRecord, Result, check_code, wire};
-use crate::base::types::{Producer, ProducerId, Timestamp};
-use crate::protocol::batch::{BatchBuilder, Codec, HEADER_BYTES};
-
-/// Well below the usual `max.message.bytes`. A larger record gets a batch of its own.
-const BATCH_BYTES: usize = 256 << 10;
-/// The most that the framing of a record or a header takes.
-const FRAMING_BYTES: usize = 24;
+use super::{Admin, Error, NewRecord, Result, check_code, wire};
+use crate::base::types::{Producer, ProducerId};
 
 /// A producer for one topic. After an error it must not be used again, since its sequence numbers
 /// may then have a gap.
 pub(crate) struct Writer<'a> {
     admin: &'a Admin,
     topic: Mutex<Topic>,
-    producer: Producer,
-    /// The next sequence number of each partition.
-    sequences: BTreeMap<i32, i32>,
-    /// Chooses the partition for records without a key. It moves on with each call of `write`.
-    sticky_partition: usize,
-    /// The most that the records of one batch take.
-    batch_bytes: usize,
-    pub(crate) codec: Codec,
+    pub(crate) outbox: Arc<Outbox>,
     /// How many records have been acknowledged.
     pub(crate) written: u64,
 }
@@ -43,36 +31,19 @@ pub(crate) struct Receipt {
     pub(crate) offset: i64,
 }
 
-/// A batch that has its sequence number, so that it can be sent any number of times.
-#[derive(Clone)]
-struct SequencedBatch {
-    bytes: Bytes,
-    records: u64,
-}
-
 impl<'a> Writer<'a> {
     pub(crate) async fn open(admin: &'a Admin, topic: &str) -> Result<Self> {
-        let topic = Mutex::new(admin.topic(topic).await?);
+        let topic = admin.topic(topic).await?;
         let request = InitProducerIdRequest::default().with_transactional_id(None);
         let producer = admin.retry_any(&request, |reply| {
             check_code(reply.error_code, None)?;
             Ok(Producer { id: ProducerId(reply.producer_id.0), epoch: reply.producer_epoch })
         });
-        let producer = producer.await?;
-        let sticky_partition = usize::from(admin.pool.env.random() as u16);
-        Ok(Self {
-            admin,
-            topic,
-            producer,
-            sequences: BTreeMap::new(),
-            sticky_partition,
-            batch_bytes: BATCH_BYTES,
-            codec: Codec::None,
-            written: 0,
-        })
+        let outbox = Outbox::new(admin.pool.env.clone(), producer.await?, topic.partitions.len());
+        Ok(Self { admin, topic: Mutex::new(topic), outbox: Arc::new(outbox), written: 0 })
     }
 
-    /// Keeps batches within the topic's `max.message.bytes`, if the user may read that setting.
+    /// Makes batches as large as the topic's `max.message.bytes` allows, if the user may read that setting.
     pub(crate) async fn fit_batches_to_topic(&mut self) -> Result<()> {
         let name = self.topic.get_mut().name.clone();
         let names = [name.as_str()];
@@ -81,14 +52,24 @@ impl<'a> Writer<'a> {
             .retry(|| self.admin.ask_for_topic_numbers(&names, "max.message.bytes"))
             .await?;
         if let Some(&limit) = limits.get(&name) {
-            self.batch_bytes = (limit as usize).saturating_sub(HEADER_BYTES).min(BATCH_BYTES);
+            self.outbox.fit_batches_to(limit as usize);
         }
         Ok(())
     }
 
-    /// Returns once all records are acknowledged. Each partition has one batch in flight at a time.
+    /// Returns once all records are acknowledged.
     pub(crate) async fn write(&mut self, records: Vec<NewRecord>) -> Result<Vec<Receipt>> {
-        let mut queues = self.batches(records)?;
+        for record in &records {
+            self.topic.get_mut().require(record.partition.as_slice())?;
+            self.outbox.push(record);
+        }
+        self.flush().await
+    }
+
+    /// Sends what the outbox holds. Each partition has one batch in flight at a time, so that none is
+    /// stored after one that was refused.
+    pub(crate) async fn flush(&mut self) -> Result<Vec<Receipt>> {
+        let mut queues = self.outbox.take();
         let mut receipts = Vec::new();
         while !queues.is_empty() {
             let round =
@@ -104,53 +85,6 @@ impl<'a> Writer<'a> {
             outcome?;
         }
         Ok(receipts)
-    }
-
-    /// Each partition's batches, in the order in which they must be sent.
-    fn batches(
-        &mut self,
-        records: Vec<NewRecord>,
-    ) -> Result<BTreeMap<i32, VecDeque<SequencedBatch>>> {
-        let partition_count = self.topic.get_mut().partitions.len().max(1);
-        let now = self.admin.pool.env.wall_clock();
-        self.sticky_partition += 1;
-        let mut builders: BTreeMap<i32, Vec<BatchBuilder>> = BTreeMap::new();
-        for record in records {
-            let key = bytes(&record.key);
-            let value = bytes(&record.value);
-            let chosen = key.map_or(self.sticky_partition, hash) % partition_count;
-            let index = record.partition.unwrap_or(chosen as i32);
-            let headers: Vec<_> =
-                record.headers.iter().map(|it| (&it.name.0[..], bytes(&it.value))).collect();
-            let parts =
-                headers.iter().flat_map(|&(name, value)| [Some(name), value]).chain([key, value]);
-            let size: usize = parts.map(|part| part.map_or(0, <[u8]>::len) + FRAMING_BYTES).sum();
-            // The record goes into its partition's last batch if it fits, and otherwise into a new
-            // one.
-            let batches = builders.entry(index).or_default();
-            let mut batch =
-                batches.pop_if(|it| it.body_bytes() + size <= self.batch_bytes).unwrap_or_default();
-            let time = record.timestamp.map_or(now, Timestamp);
-            batch.push_with_headers(time, key, value, &headers);
-            batches.push(batch);
-        }
-        self.topic.get_mut().require(&Vec::from_iter(builders.keys().copied()))?;
-        let mut queues: BTreeMap<_, VecDeque<_>> = BTreeMap::new();
-        for (index, builders) in builders {
-            let sequence = self.sequences.entry(index).or_default();
-            for batch in builders.into_iter().filter_map(BatchBuilder::finish) {
-                let count = batch.header.record_count();
-                let batch =
-                    if self.codec == Codec::None { batch } else { batch.compressed(self.codec) };
-                let bytes = batch.into_wire(self.producer, *sequence);
-                queues
-                    .entry(index)
-                    .or_default()
-                    .push_back(SequencedBatch { bytes, records: count as u64 });
-                *sequence = sequence.wrapping_add(count) & i32::MAX;
-            }
-        }
-        Ok(queues)
     }
 
     /// Sends each pending batch once, and moves those that are acknowledged from `pending` to
@@ -210,13 +144,4 @@ impl<'a> Writer<'a> {
         }
         outcome
     }
-}
-
-fn bytes(data: &Option<Data>) -> Option<&[u8]> {
-    data.as_ref().map(|data| &data.0[..])
-}
-
-/// The key hash of Kafka's Java client, so that both send a key to the same partition.
-fn hash(key: &[u8]) -> usize {
-    (murmur2::murmur2(key, murmur2::KAFKA_SEED) & 0x7fff_ffff) as usize
 }

@@ -1,5 +1,5 @@
-//! `klamm produce`: writes standard input to a topic. A thread reads the input in chunks, while the
-//! chunks before them are being sent.
+//! `klamm produce`: writes standard input to a topic. A thread turns the input into batches, while
+//! the batches before them are being sent.
 
 use std::io::{self, BufRead, IsTerminal, Read};
 
@@ -11,15 +11,13 @@ use tokio::sync::mpsc;
 use super::connect::{Options, assignment};
 use super::output::{count, note, size};
 use super::terminal::Progress;
-use crate::admin::{Admin, Data, Encoder, NewRecord, RecordHeader, Writer};
+use crate::admin::{Admin, Data, Encoder, NewRecord, Outbox, RecordHeader, Writer};
 use crate::protocol::batch::Codec;
 use crate::schema::Part;
 
 /// The default of `socket.request.max.bytes`, so no broker takes a larger record by default.
 const MAX_RECORD_BYTES: u64 = 100 << 20;
-/// The input is read in pieces of about this size, and a few wait while one is sent.
-const CHUNK_BYTES: usize = 1 << 20;
-const WAITING_CHUNKS: usize = 16;
+const BUFFER_BYTES: usize = 1 << 20;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -141,9 +139,6 @@ impl Target {
     }
 }
 
-/// Records, and how much input they took.
-type Chunk = anyhow::Result<(Vec<NewRecord>, usize)>;
-
 pub(super) fn run(
     Arguments { topic, source, schemas, compression, options }: Arguments,
 ) -> anyhow::Result<()> {
@@ -154,37 +149,27 @@ pub(super) fn run(
         let mut target =
             Target { partition_count: described.partitions.len(), has_warned: false, encoders };
         let mut writer = Writer::open(admin, &topic).await?;
-        writer.codec = compression;
+        writer.outbox.compress_with(compression);
+        writer.fit_batches_to_topic().await?;
         let mut progress = (!io::stdin().is_terminal()).then(Progress::new);
         if progress.is_none() {
             note("Type the records, and end with Ctrl-D.");
         }
-        let (sender, mut chunks) = mpsc::channel(WAITING_CHUNKS);
-        std::thread::spawn(move || source.read(&mut target, &sender));
-        let mut total_bytes = 0;
+        let (bell, mut rings) = mpsc::channel(1);
+        let outbox = writer.outbox.clone();
+        let reading = tokio::task::spawn_blocking(move || source.read(&mut target, &outbox, &bell));
         let stopped =
             |writer: &Writer| format!("stopped after {}", count(writer.written, "record"));
-        while let Some(chunk) = chunks.recv().await {
-            let (mut records, mut bytes) = chunk.with_context(|| stopped(&writer))?;
-            // What came in during the last write goes out together, even if bad input follows it.
-            let mut later_input = Ok(());
-            while bytes < CHUNK_BYTES && later_input.is_ok() {
-                match chunks.try_recv() {
-                    Ok(Ok((more, more_bytes))) => {
-                        records.extend(more);
-                        bytes += more_bytes;
-                    }
-                    Ok(Err(error)) => later_input = Err(error),
-                    Err(_) => break,
-                }
-            }
-            writer.write(records).await.with_context(|| stopped(&writer))?;
-            total_bytes += bytes as u64;
+        // The records before the end, or before a bad line, are still written.
+        let mut has_more = true;
+        while has_more {
+            has_more = rings.recv().await.is_some();
+            writer.flush().await.with_context(|| stopped(&writer))?;
             if let Some(progress) = &mut progress {
-                progress.show(format_args!("{} records, {}", writer.written, size(total_bytes)));
+                progress.show(count(writer.written, "record"));
             }
-            later_input.with_context(|| stopped(&writer))?;
         }
+        reading.await?.with_context(|| stopped(&writer))?;
         drop(progress);
         let line = format!("Wrote {} to topic {topic}.", count(writer.written, "record"));
         output.show(&json!({ "topic": topic, "written": writer.written }), |text| text.line(line))
@@ -192,53 +177,43 @@ pub(super) fn run(
 }
 
 impl Source {
-    /// Reads standard input to its end, and sends it in chunks. A chunk goes out as soon as no
-    /// further line has arrived, so that records from a slow pipe are not held up.
-    fn read(&self, target: &mut Target, chunks: &mpsc::Sender<Chunk>) {
-        let mut input = io::BufReader::with_capacity(CHUNK_BYTES, io::stdin());
-        let mut records = Vec::new();
-        let mut bytes = 0;
+    /// Reads standard input to its end. It rings as soon as no further line has arrived, so that
+    /// records from a slow pipe are not held up.
+    fn read(
+        &self,
+        target: &mut Target,
+        outbox: &Outbox,
+        bell: &mpsc::Sender<()>,
+    ) -> anyhow::Result<()> {
+        let mut input = io::BufReader::with_capacity(BUFFER_BYTES, io::stdin());
         for number in 1u64.. {
-            let (record, length) = match self.next(&mut input, number, target) {
-                Ok(Some(next)) => next,
-                end => {
-                    // The records before the end, or before a bad line, are still written.
-                    let _ = chunks.blocking_send(Ok((records, bytes)));
-                    if let Err(error) = end {
-                        let error = error.context(format!("cannot read line {number}"));
-                        let _ = chunks.blocking_send(Err(error));
-                    }
-                    return;
-                }
-            };
-            records.extend(record);
-            bytes += length;
-            if bytes >= CHUNK_BYTES || !input.buffer().contains(&b'\n') {
-                let chunk = (std::mem::take(&mut records), std::mem::take(&mut bytes));
-                if chunks.blocking_send(Ok(chunk)).is_err() {
-                    return;
-                }
+            let next = self
+                .next(&mut input, number, target)
+                .with_context(|| format!("cannot read line {number}"));
+            let Some(record) = next? else { break };
+            let is_full = record.is_some_and(|record| outbox.push(&record));
+            if is_full || !input.buffer().contains(&b'\n') {
+                let _has_rung_already = bell.try_send(());
+                outbox.wait_for_room();
             }
         }
+        Ok(())
     }
 
-    /// The record of line `number`, if that has one, and the bytes of input that it took.
+    /// The record of line `number`, if that has one. The outer `None` is the end of the input.
     fn next(
         &self,
         input: &mut impl BufRead,
         number: u64,
         target: &mut Target,
-    ) -> anyhow::Result<Option<(Option<NewRecord>, usize)>> {
+    ) -> anyhow::Result<Option<Option<NewRecord>>> {
         let mut line = Vec::new();
         let mut input = input.take(MAX_RECORD_BYTES);
-        let length = match self.input {
-            Input::Whole if number > 1 => return Ok(None),
-            Input::Whole => input.read_to_end(&mut line)?,
-            _ => match input.read_until(b'\n', &mut line)? {
-                0 => return Ok(None),
-                length => length,
-            },
-        };
+        if self.input == Input::Whole && number == 1 {
+            input.read_to_end(&mut line)?;
+        } else if self.input == Input::Whole || input.read_until(b'\n', &mut line)? == 0 {
+            return Ok(None);
+        }
         ensure!(input.limit() > 0, "a record is longer than {}", size(MAX_RECORD_BYTES));
         if self.input != Input::Whole && line.ends_with(b"\n") {
             line.pop();
@@ -246,7 +221,7 @@ impl Source {
         // Files of JSON often end with an empty line, and no schema has such a value.
         if !target.encoders.is_empty() && self.input == Input::Lines && line.trim_ascii().is_empty()
         {
-            return Ok(Some((None, length)));
+            return Ok(Some(None));
         }
         let mut record = match (self.input, &self.key_separator) {
             (Input::Json, _) => {
@@ -271,6 +246,6 @@ impl Source {
         record.key = record.key.or(self.key.as_ref().map(data));
         record.partition = self.partition.or(record.partition);
         target.encoders.iter().try_for_each(|encoder| encoder.encode(&mut record))?;
-        Ok(Some((Some(record), length)))
+        Ok(Some(Some(record)))
     }
 }

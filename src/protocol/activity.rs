@@ -285,4 +285,7 @@ pub(crate) struct PartitionDetails {
     pub(crate) size_bytes: u64,
     #[prost(int64, tag = "2")]
     pub(crate) last_stable_offset: i64,
+    /// This saves a second request.
+    #[prost(int64, tag = "3")]
+    pub(crate) start_offset: i64,
 }

@@ -132,12 +132,12 @@ pub(in crate::api) async fn handle(
 fn details(view: &View, requested: &Requested) -> Option<Bytes> {
     let topic = view.image.topic(&requested.topic)?;
     let partition = view.partition(topic, requested.index).ok()?;
-    let last_stable_offset = partition.last_stable_offset().0;
-    Some(
-        PartitionDetails { size_bytes: partition.size(), last_stable_offset }
-            .encode_to_vec()
-            .into(),
-    )
+    let details = PartitionDetails {
+        size_bytes: partition.size(),
+        last_stable_offset: partition.last_stable_offset().0,
+        start_offset: partition.log_start_offset().0,
+    };
+    Some(details.encode_to_vec().into())
 }
 
 /// Measures how far committed offsets lag behind this leader's logs. A group coordinator asks this

@@ -1,5 +1,6 @@
 //! The console's API: the calls that its page can make. A request is `{"NAME": ARGUMENTS}`.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use axum::http::StatusCode;
@@ -15,6 +16,8 @@ use crate::admin::{Admin, Encoder, NewRecord, NewTopic, OffsetReset, Position, T
 use crate::config::{Login, Mechanism, Secret};
 use crate::protocol::mirror::ChangeKind;
 use crate::schema::Part;
+
+const LARGEST_TOPICS: usize = 5;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -32,6 +35,8 @@ pub(super) enum Call {
         #[serde(default)]
         internal: bool,
     },
+    /// The overview's share of `Topics`, which is much smaller.
+    Traffic {},
     Topic {
         name: String,
     },
@@ -151,6 +156,15 @@ impl Console {
             Call::Topics { internal } => to_vec(&Vec::from_iter(
                 admin.list_topics(internal).await?.iter().map(Topic::summary),
             )),
+            Call::Traffic {} => {
+                let mut topics =
+                    Vec::from_iter(admin.list_topics(false).await?.iter().map(Topic::summary));
+                let written: Option<i64> = topics.iter().map(|topic| topic.written).sum();
+                // A size that is unknown may be the greatest.
+                topics.sort_by_key(|topic| Reverse(topic.size_bytes.unwrap_or(u64::MAX)));
+                topics.truncate(LARGEST_TOPICS);
+                to_vec(&json!({ "written": written, "largest": topics }))
+            }
             Call::Topic { name } => to_vec(&admin.describe_topic(&name).await?),
             Call::CreateTopic(new) => to_vec(&admin.create_topic(&new).await?),
             Call::Settings { topic } => to_vec(&admin.topic_settings(&topic).await?),

@@ -2,7 +2,9 @@
 
 export const UNKNOWN = "–";
 
-export const number = (value) => value?.toLocaleString("en", { maximumFractionDigits: 0 }) ?? UNKNOWN;
+const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+
+export const number = (value) => (value == null ? UNKNOWN : WHOLE.format(value));
 export const compact = (value) => value.toLocaleString("en", { notation: "compact" });
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 /** Null if a part is unknown, since a partial sum would pass for the whole. */

@@ -4,6 +4,9 @@ import { h, remember, update } from "./dom.js";
 import { live } from "./live.js";
 import { field, select, table } from "./widgets.js";
 
+/** The filter and the order reach the rest, and more rows would only be slower to draw. */
+const MAX_ROWS = 250;
+
 const collator = new Intl.Collator("en", { numeric: true });
 
 /** A value that is unknown may be the greatest. */
@@ -53,7 +56,7 @@ export function list(parameters, signal, { name, columns, load, textOf, ifEmpty,
     const shown = items.filter((item) => textOf(item).toLowerCase().includes(text) && pickers.every((it) => it.admits(item)));
     const key = columnNamed(sort)?.[3];
     if (key) shown.sort((a, b) => compare(key(a), key(b)) * (order === "descending" ? -1 : 1));
-    const rows = table(name, columns, shown, items.length ? "Nothing matches." : ifEmpty, header);
+    const rows = table(name, columns, shown, items.length ? "Nothing matches." : ifEmpty, { header, limit: MAX_ROWS });
     update(content, h("div.stack", {}, notices?.()), rows);
   }
 

@@ -50,15 +50,15 @@ export function facts(entries) {
 }
 
 /** A column is [title, cell, classes], where `cell` gives the content for an item. */
-export function table(name, columns, items, ifEmpty, header = (title) => [{}, title]) {
+export function table(name, columns, items, ifEmpty, { header = (title) => [{}, title], limit = MAX_ROWS } = {}) {
   const head = columns.map(([title, , classes = ""]) => {
     const [attributes, content] = header(title);
     return h(`th${classes.match(/\.(number|optional)/g)?.join("") ?? ""}`, { scope: "col", ...attributes }, content);
   });
-  const rows = items.slice(0, MAX_ROWS).map((item) => tableRow(columns, item));
+  const rows = items.slice(0, limit).map((item) => tableRow(columns, item));
   const remark = (text) => rows.push(h("tr", {}, h("td.empty", { colspan: columns.length }, text)));
   if (!items.length) remark(ifEmpty);
-  if (items.length > MAX_ROWS) remark(`${number(items.length - MAX_ROWS)} more are not shown.`);
+  if (items.length > limit) remark(`${number(items.length - limit)} more are not shown.`);
   const parts = [h("thead", {}, h("tr", {}, head)), h("tbody", {}, rows)];
   return h("div.card.scroll", {}, h("table", { "aria-label": name }, parts));
 }

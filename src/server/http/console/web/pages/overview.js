@@ -36,9 +36,9 @@ function traffic(signal) {
     ["Size", (topic) => size(topic.size_bytes), ".number"],
   ];
   return live(signal, content, async () => {
-    const topics = await call("topics", {}, signal);
-    throughput.addRate(new Map(topics.map((topic) => [topic.name, topic.written])));
-    const list = table("Largest topics", columns, top(topics, (topic) => topic.size_bytes), "No topics yet.");
+    const { written, largest } = await call("traffic", {}, signal);
+    throughput.addRate(new Map([["all", written]]));
+    const list = table("Largest topics", columns, largest, "No topics yet.");
     update(content, chart("Throughput", "records/s", throughput), section("Largest topics", list));
   });
 }
