@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 from cli.command import Klamm
+from cli.incidents import MIB, repeating
 from harness import admin_calls, calls
 from harness.cluster import wait_for
 from harness.records import batch_of
@@ -118,3 +119,32 @@ def test_a_move_is_throttled(new_cluster):
         rate = "balancer.throttled.rate", "100000000"
         admin_calls.set_config(connection, admin_calls.BROKER, "", *rate)
     wait_until_level(cluster, {1, 2})
+
+
+@pytest.mark.parametrize(("gap", "factor"), [("bytes", 1), ("bytes.per.second", 2)])
+def test_two_heavy_partitions_are_parted_and_then_stay(new_cluster, gap, factor):
+    """With a replica on each broker, only the leaders can change."""
+    cluster = new_cluster(
+        BRISK | {f"balancer.min.gap.{gap}": MIB // 4}, combined=1, brokers=1
+    ).start()
+    klamm = Klamm(cluster.address)
+    klamm.run("topic", "create", "uneven", "--partitions", 4, "--replication-factor", factor)
+    cluster.wait_for_isr("uneven")
+    heavy = [index for index, it in enumerate(cluster.partitions("uneven")) if it.leader == 1]
+
+    def write():
+        for index in heavy:
+            klamm.run("produce", "uneven", "-p", index, input=b"%0999d\n" % 0 * 500)
+        time.sleep(0.2)
+
+    def parted():
+        now = [it.replicas for it in cluster.partitions("uneven")]
+        return {now[index][0] for index in heavy} == {1, 2} and not klamm.json("balance")["moving"]
+
+    with repeating(write):
+        wait_for(parted, "a heavy partition on each broker")
+        wait_until_level(cluster, {1, 2})
+        settled = [it.replicas for it in cluster.partitions("uneven")]
+        time.sleep(3)
+        assert [it.replicas for it in cluster.partitions("uneven")] == settled
+    assert klamm.json("balance")["planned_count"] == 0

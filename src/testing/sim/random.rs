@@ -45,12 +45,14 @@ const SETTINGS: [(&str, &[&str]); 10] = [
     ("log.tail.cache.bytes", &["0", "4000", "1000000"]),
 ];
 
-const BALANCER: [(&str, &[&str]); 5] = [
+const BALANCER: [(&str, &[&str]); 7] = [
     ("balancer.enable", &["true"]),
     ("balancer.override.manual", &["true"]),
     ("balancer.delay.ms", &["0", "2000"]),
     ("balancer.rebuild.after.ms", &["0", "1500", "-1"]),
     ("balancer.throttled.rate", &["100000", "52428800"]),
+    ("balancer.min.gap.bytes", &["500", "10737418240"]),
+    ("balancer.min.gap.bytes.per.second", &["100", "10485760"]),
 ];
 
 /// A producer runs for each. Two with one id keep fencing each other.
