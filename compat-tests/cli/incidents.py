@@ -7,6 +7,7 @@ applications see that the incident is over.
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -29,13 +30,13 @@ def repeating(step: Callable[[], object]) -> Iterator[None]:
         while not stop.is_set():
             step()
 
-    thread = threading.Thread(target=repeat)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(repeat)
+        try:
+            yield
+        finally:
+            stop.set()
+        running.result()
 
 
 class Writer:
@@ -44,16 +45,19 @@ class Writer:
     def __init__(self, witness: Witness, client_id: str, topic: str, bytes_per_second: int):
         self._producer = witness.producer({"client.id": client_id, "throttle_cb": self._note})
         self._topic, self._value = topic, bytes(bytes_per_second // 10)
-        self.was_throttled = False
+        self._seconds, self.was_throttled = 0.1, False
 
     def _note(self, _: object) -> None:
         self.was_throttled = True
 
     def step(self) -> None:
         began = time.monotonic()
-        self._producer.produce(self._topic, self._value, partition=0)
+        # A slow disk must not slow it down, so a long step is followed by a larger one.
+        for _ in range(1 if self.was_throttled else min(round(self._seconds * 10), 8)):
+            self._producer.produce(self._topic, self._value, partition=0)
         self._producer.flush(60)
         time.sleep(max(0.1 - (time.monotonic() - began), 0))
+        self._seconds = time.monotonic() - began
 
 
 @contextmanager
@@ -63,7 +67,7 @@ def flood(home: Path) -> Iterator[Broker]:
         witness = Witness(broker.address)
         witness.create("orders", 4, config={"retention.bytes": str(64 * MIB)})
         importer, shop = (
-            Writer(witness, "importer", "orders", 9 * MIB),
+            Writer(witness, "importer", "orders", 6 * MIB),
             Writer(witness, "shop", "orders", 1000),
         )
         with repeating(importer.step), repeating(shop.step):

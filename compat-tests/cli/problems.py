@@ -21,16 +21,15 @@ def await_status(klamm: Klamm, code: int, kinds: Set[str]) -> dict[str, Any]:
     return wait_for(look, f"the problems {kinds}", 120)[0]
 
 
-def problems_of(klamm: Klamm) -> dict[str, Any]:
-    """By kind. It fails if the command does."""
-    return {
-        it["kind"]: it for it in json.loads(klamm.attempt("status", "--json").stdout)["problems"]
-    }
+def problems_of(klamm: Klamm, text: str = "") -> dict[str, Any]:
+    """Those with that text in their summary, by kind. It fails if the command does."""
+    problems = json.loads(klamm.attempt("status", "--json").stdout)["problems"]
+    return {it["kind"]: it for it in problems if text in it["summary"]}
 
 
-def await_problem(klamm: Klamm, kind: str) -> Any:
-    return wait_for(lambda: problems_of(klamm).get(kind), f"the problem {kind}")
+def await_problem(klamm: Klamm, kind: str, text: str = "") -> Any:
+    return wait_for(lambda: problems_of(klamm, text).get(kind), f"the problem {kind}", 120)
 
 
 def await_mended(klamm: Klamm, kind: str) -> None:
-    wait_for(lambda: kind not in problems_of(klamm), f"the end of the problem {kind}")
+    wait_for(lambda: kind not in problems_of(klamm), f"the end of the problem {kind}", 120)

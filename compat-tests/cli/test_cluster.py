@@ -87,6 +87,19 @@ def test_a_failover_neither_loses_nor_repeats_a_line(cluster):
     assert [(it["id"], it["lag"]) for it in klamm.json("group", "list")] == [("g", len(lines))]
 
 
+def test_a_failover_keeps_the_order_of_batches_that_are_in_flight_together(cluster):
+    klamm = Klamm(cluster.address, "--timeout", 90)
+    klamm.run("topic", "create", "bulk", "--config", "max.message.bytes=20000")
+    cluster.wait_for_isr("bulk")
+    lines = b"".join(b"%0999d\n" % n for n in range(20_000))
+    with subprocess.Popen(klamm.line(["produce", "bulk"]), stdin=subprocess.PIPE) as writer:
+        # More than the command holds, so it is sending when the leader dies.
+        writer.stdin.write(lines[:12_000_000])
+        cluster.leader("bulk").kill()
+        writer.stdin.write(lines[12_000_000:])
+    assert writer.returncode == 0 and klamm.run("consume", "bulk").encode() == lines
+
+
 @pytest.mark.parametrize(
     ("factor", "code", "problem"), [(0.5, 3, "disk-nearly-full"), (100, 4, "disk-full")]
 )

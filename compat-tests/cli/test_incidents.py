@@ -1,6 +1,8 @@
 """Incidents, each found and mended with the command that `klamm status` gives."""
 
 import shlex
+import shutil
+import time
 from urllib.request import urlopen
 
 import pytest
@@ -11,7 +13,7 @@ from harness.ports import HOST
 from cli import incidents
 from cli.command import Klamm
 from cli.incidents import IMPATIENT, MIB, repeating
-from cli.problems import await_mended, await_problem, await_status
+from cli.problems import await_mended, await_problem, await_status, problems_of
 from cli.witness import Witness
 
 pytestmark = pytest.mark.klamm_only
@@ -28,15 +30,14 @@ def test_a_flood(tmp_path):
         klamm = Klamm(broker.address)
         hot = await_problem(klamm, "partition-hot")
         assert "orders-0" in hot["summary"]
-        first, second = klamm.json(*advised(hot))
-        assert [first[it] for it in ("user", "client_id", "host")] == [
-            "ANONYMOUS",
-            "importer",
-            HOST,
-        ]
-        assert (
-            first["per_second"]["produced_bytes"] > MIB > second["per_second"]["produced_bytes"] > 0
-        )
+
+        def is_flood_on_top():
+            rates = [it["per_second"]["produced_bytes"] for it in klamm.json(*advised(hot))]
+            return len(rates) == 2 and rates[0] > MIB > rates[1] > 0
+
+        wait_for(is_flood_on_top, "the flood and the other client")
+        first = klamm.json(*advised(hot))[0]
+        assert (first["user"], first["client_id"], first["host"]) == ("ANONYMOUS", "importer", HOST)
         assert klamm.table("top", "--by", "topic")[1][:4] == ["-", "-", "-", "orders"]
         connected = {it["client_id"]: it for it in klamm.json("top", "--connections")}
         assert "python" in connected["importer"]["software"] and connected["importer"]["version"]
@@ -44,11 +45,13 @@ def test_a_flood(tmp_path):
         assert 'produced_bytes_per_second{user="ANONYMOUS",client_id="importer"' in page
 
         klamm.run("quota", "set", "--client-id", "importer", "--producer-byte-rate", "500KiB")
+
+        def is_throttled():
+            first = klamm.json("top", "--sort", "throttled")[0]
+            return first["client_id"] == "importer" and first["per_second"]["throttled_ms"] > 100
+
+        wait_for(is_throttled, "the quota to show")
         await_mended(klamm, "partition-hot")
-        throttled = klamm.json("top", "--sort", "throttled")[0]
-        assert (
-            throttled["client_id"] == "importer" and throttled["per_second"]["throttled_ms"] > 100
-        )
 
 
 def test_a_stuck_consumer(tmp_path):
@@ -63,7 +66,10 @@ def test_a_stuck_consumer(tmp_path):
         )
         assert (behind["client_id"], behind["host"].strip("/")) == ("frozen", HOST)
         assert behind["lag_ms"] >= 2000
-        assert f"$ {stalled['command']}" in klamm.attempt("status").stdout.decode()
+        assert (
+            f"$ {stalled['command']} --bootstrap-server={broker.address}\n"
+            in klamm.attempt("status").stdout.decode()
+        )
         klamm.run(*advised(stalled))
         await_mended(klamm, "consumer-stalled")
 
@@ -98,9 +104,13 @@ def test_a_filling_disk(tmp_path, small_disk):
 def test_a_dead_broker(tmp_path):
     with incidents.dead_broker(tmp_path) as broker:
         klamm = Klamm(broker.address)
-        down = await_problem(klamm, "broker-down")
-        unhealthy = wait_for(lambda: klamm.json("partition", "list", "--unhealthy"), "a short ISR")
-        assert all(3 in it["replicas"] and 3 not in it["isr"] for it in unhealthy)
+        down = await_problem(klamm, "broker-down", "Broker 3 ")
+
+        def missing():
+            unhealthy = klamm.json("partition", "list", "--unhealthy")
+            return {id for it in unhealthy for id in it["replicas"] if id not in it["isr"]}
+
+        wait_for(lambda: missing() == {3}, "short ISRs")
         klamm.run(*advised(down), "--yes")
         await_status(klamm, 0, set())
 
@@ -146,3 +156,42 @@ def test_a_transaction_whose_producer_is_gone(impatient, name):
     with pytest.raises(Exception, match="(?i)fenced"):
         producer.commit_transaction(60)
     assert "only one that is Ongoing" in klamm.fails("transaction", "abort", name, "--yes")
+
+
+@pytest.mark.parametrize(
+    ("config", "setting"),
+    [
+        ({}, "retention.bytes"),
+        ({"remote.storage.enable": "true"}, "local.retention.bytes"),
+        ({"cleanup.policy": "compact"}, None),
+    ],
+)
+def test_the_remedy_for_a_full_disk_deletes_no_more_than_it_says(
+    new_broker, tmp_path, config, setting
+):
+    settings = {
+        "log.dir.min.free.bytes": shutil.disk_usage(tmp_path).free // 2,
+        "remote.log.storage.url": f"file://{tmp_path}/bucket",
+    }
+    broker = new_broker(settings).start()
+    klamm, witness = Klamm(broker.address), Witness(broker.address)
+    witness.write(witness.create("large", config=config), [{"key": "k", "value": bytes(9000)}])
+    size = klamm.json("topic", "describe", "large")["partitions"][0]["size_bytes"]
+    short = await_problem(klamm, "disk-nearly-full")
+    assert "The largest here is large" in short["advice"]
+    assert (short["command"] and advised(short)[-1]) == (
+        setting and f"--config={setting}={size // 2}"
+    )
+
+
+def test_a_group_that_waits_for_a_transaction_is_not_blamed(impatient, name):
+    klamm, witness = impatient
+    witness.commit(name, witness.create(name), {0: 0})
+    producer, member = witness.open_transaction(name, "slow"), witness.consumer(name)
+    member.subscribe([name])
+    wait_for(lambda: member.poll(0.1) or member.assignment(), "a partition")
+    time.sleep(1.1)  # The broker's patience, since the last rebalance.
+    await_problem(klamm, "transaction-open")
+    assert "consumer-stalled" not in problems_of(klamm)
+    member.close()
+    producer.abort_transaction(60)

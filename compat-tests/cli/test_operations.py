@@ -96,6 +96,8 @@ def test_a_replica_moves_to_another_directory(new_broker, tmp_path):
 
 def test_replicas_move_and_leaders_are_elected(tmp_path):
     settings = {"auto.leader.rebalance.enable": "false", "offsets.topic.num.partitions": 1}
+    # A broker that a busy machine had fenced would be left out of the plans.
+    settings["broker.session.timeout.ms"] = 30_000
     with Cluster("klamm", tmp_path, settings) as cluster:
         klamm, witness = Klamm(cluster[1].address), Witness(cluster[1].address)
         witness.fill(witness.create("orders", 2, replica_assignment=[[1], [1]]), 5)
@@ -189,6 +191,7 @@ def test_flags_beat_variables_and_those_beat_the_current_profile(lone, new_broke
     assert (
         cluster("-b", other.address) == cluster(KLAMM_BOOTSTRAP_SERVER=other.address) == (there, "")
     )
+    assert cluster("--command-property", "client.id=other")[0] == here
     assert cluster(KLAMM_PROFILE="there")[0] == there
     assert cluster("--profile", "there", KLAMM_BOOTSTRAP_SERVER=lone.address)[0] == there
     assert (

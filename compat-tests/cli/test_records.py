@@ -275,3 +275,12 @@ def test_a_large_input_keeps_its_order_and_fits_the_topic(klamm, witness, name, 
     lines = "".join(f"{n:0999}\n" for n in range(limit // 50))
     klamm.run("produce", name, input=lines.encode())
     assert klamm.run("consume", name) == lines
+
+
+def test_nothing_is_stored_after_a_refused_record(klamm, witness, name):
+    witness.create(name, config={"max.message.bytes": "5000"})
+    good = b"%0999d\n" % 0 * 50
+    assert "stopped after 50 records" in klamm.fails(
+        "produce", name, input=good + bytes(6000) + b"\n" + good
+    )
+    assert len(witness.read(name)) == 50

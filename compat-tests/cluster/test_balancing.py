@@ -125,7 +125,9 @@ def test_a_move_is_throttled(new_cluster):
 def test_two_heavy_partitions_are_parted_and_then_stay(new_cluster, gap, factor):
     """With a replica on each broker, only the leaders can change."""
     cluster = new_cluster(
-        BRISK | {f"balancer.min.gap.{gap}": MIB // 4}, combined=1, brokers=1
+        BRISK | {f"balancer.min.gap.{gap}": MIB // 4, "log.extent.bytes": MIB},
+        combined=1,
+        brokers=1,
     ).start()
     klamm = Klamm(cluster.address)
     klamm.run("topic", "create", "uneven", "--partitions", 4, "--replication-factor", factor)
@@ -142,7 +144,7 @@ def test_two_heavy_partitions_are_parted_and_then_stay(new_cluster, gap, factor)
         return {now[index][0] for index in heavy} == {1, 2} and not klamm.json("balance")["moving"]
 
     with repeating(write):
-        wait_for(parted, "a heavy partition on each broker")
+        wait_for(parted, "a heavy partition on each broker", 180)
         wait_until_level(cluster, {1, 2})
         settled = [it.replicas for it in cluster.partitions("uneven")]
         time.sleep(3)

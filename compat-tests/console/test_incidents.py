@@ -43,6 +43,7 @@ def test_a_flood(page, look, tmp_path):
         confirm(page, "Save")
         expect(column(page, "Busiest clients", 9).first).to_have_text(re.compile(r"\d\d\d ms/s"))
         link(page, "Connections").click()
+        expect(link(page, "Connections")).to_have_attribute("aria-current", "page")
         page.get_by_label("Filter").fill("importer")
         expect(column(page, "Connections", 4)).to_have_text(["confluent-kafka-python"])
         look("connections")

@@ -276,3 +276,18 @@ def test_a_search_shows_its_progress_and_is_stopped_and_resumed(page, look, lone
     expect(page.get_by_text("0 of 500 records match. Stopped at 50%.")).to_be_visible()
     button(page, "Load more").click()
     expect(page.get_by_text("1 of 1,000 records match.")).to_be_visible()
+
+
+def test_loading_more_skips_no_record_of_many_partitions(page, lone, witness):
+    topic, first = witness.create("spread", 20), int(time.time() - 3600) * 1000
+    witness.write(
+        topic, [{"value": str(n), "partition": n % 20, "timestamp": first + n} for n in range(2000)]
+    )
+    browse(page, lone, topic)
+    seen = set()
+    while 0 not in seen:
+        if seen:
+            button(page, "Load more").click()
+        expect(page.get_by_role("progressbar")).to_be_hidden()
+        seen |= {int(text) for text in column(page, "Records", VALUE).all_text_contents()}
+    assert seen == set(range(2000))

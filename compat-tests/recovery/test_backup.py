@@ -189,7 +189,9 @@ def test_one_topic_comes_back_into_a_running_cluster(new_broker, tmp_path):
             for it in witness.read(topic)
         ]
 
-    before = records("orders")
+    large = {"compression.type": "gzip", "message.max.bytes": 10**7}
+    witness.write("orders", [{"value": bytes(3 << 20), "partition": 1}], large)
+    before = wait_for(lambda: len(found := records("orders")) == 3 and found, "the commit marker")
     still_open = witness.open_transaction("orders", "open")
     storage(broker, "backup", "--to", tmp_path / "backup")
     still_open.abort_transaction(60)
@@ -197,7 +199,7 @@ def test_one_topic_comes_back_into_a_running_cluster(new_broker, tmp_path):
 
     restore = "storage", "restore-topic", "--from", tmp_path / "backup", "--as", "again"
     assert "has no topic" in klamm.fails(*restore, "misspelt")
-    assert klamm.json(*restore, "orders")["written"] == 2
+    assert klamm.json(*restore, "orders")["written"] == 3
     assert records("again") == before and witness.setting("again", "retention.ms") == "-1"
     assert "exists" in klamm.fails(*restore, "orders")
     assert "Restored" in storage(new_broker(), "restore", "--from", tmp_path / "backup")

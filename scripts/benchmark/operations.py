@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 from random import Random
+from statistics import median
 
 from cli.command import Klamm
 from harness import calls
@@ -16,14 +17,16 @@ from harness.wire import Connection
 from playwright.sync_api import sync_playwright
 
 from benchmark.contender import Contender
+from benchmark.memory import ready_memory
 from benchmark.rounds import Rounds
-from benchmark.workloads import KEYED, QUICK, Figures, Plan, Workload, megabytes_per_second
+from benchmark.workloads import KEYED, QUICK, Figures, Limit, Plan, Workload, megabytes_per_second
 
 TOPICS, GROUPS = 20_000, 5000
 ACCOUNTING = {
     "Produce rate, counted / not counted": (),
     "Keyed produce rate, counted / not counted": KEYED,
 }
+TURNS, SHORT_RUN = 10, Limit(0.5, 400 * 10**6)
 SLOWEST_COMMAND, SLOWEST_PAGE = "The slowest command (s)", "The slowest page (s)"
 # The bytes of a line, how many lines, and how many partitions.
 INPUTS = {
@@ -59,26 +62,31 @@ PAGES = {
 
 
 def play_accounting(rounds: Rounds, home: Path, plan: Plan) -> None:
-    """Without fsync, which would hide the cost."""
-    for number in range(rounds.count):
-        rates = {}
-        for is_counted in (True, False)[:: -1 if number % 2 else 1]:
-            rounds.announce(number, f"client.activity.enable={is_counted}", "klamm")
-            with Broker(
-                "klamm", home / "accounting", {"client.activity.enable": is_counted}
-            ) as broker:
-                contender = Contender([broker])
-                for title, flags in ACCOUNTING.items():
-                    contender.settle()
-                    result = contender.run(
-                        Workload(title, "produce", flags=flags), plan.measurement
-                    )
-                    rates[title, is_counted] = megabytes_per_second(result)
-            shutil.rmtree(broker.data)
-        rounds.add_alone(
-            "Counting by client",
-            {title: rates[title, True] / rates[title, False] for title in ACCOUNTING},
-        )
+    """Without fsync, which would hide the cost. Many short runs take turns, since it is small."""
+    counting, plain = (
+        Broker("klamm", home / f"counting-{it}", {"client.activity.enable": it})
+        for it in (True, False)
+    )
+
+    def rate(broker: Broker, flags: tuple[str, ...]) -> float:
+        with ready_memory(SHORT_RUN.bytes):
+            result = Contender([broker]).run(Workload("Produce", "produce", flags=flags), SHORT_RUN)
+        Contender([broker]).settle()
+        return megabytes_per_second(result)
+
+    with counting, plain:
+        for number in range(rounds.count):
+            figures = {}
+            for title, flags in ACCOUNTING.items():
+                rounds.announce(number, title, "klamm")
+                ratios = []
+                for turn in range(2 if plan is QUICK else TURNS):
+                    rates = {
+                        it: rate(it, flags) for it in (counting, plain)[:: -1 if turn % 2 else 1]
+                    }
+                    ratios.append(rates[counting] / rates[plain])
+                figures[title] = median(ratios)
+            rounds.add_alone("Counting by client", figures)
 
 
 def fill(broker: Broker, topics: int, groups: int) -> None:
@@ -130,7 +138,7 @@ def play_crowded(rounds: Rounds, home: Path, plan: Plan) -> None:
 
 
 def _seconds(line: Sequence[str], source: Path, target: Path) -> float:
-    with source.open() as stdin, target.open("w") as stdout:
+    with source.open() as stdin, target.open("w") as stdout, ready_memory(source.stat().st_size):
         began = time.monotonic()
         subprocess.run(line, stdin=stdin, stdout=stdout, check=True)
         return time.monotonic() - began

@@ -183,8 +183,12 @@ impl Admin {
 
     /// Like `call_any`, to the broker with this id.
     pub(crate) async fn call<Q: Request>(&self, broker: i32, request: &Q) -> Result<Q::Response> {
+        only_result(self.call_each(broker, std::slice::from_ref(request)).await?)
+    }
+
+    async fn call_each<Q: Request>(&self, broker: i32, requests: &[Q]) -> Result<Vec<Q::Response>> {
         let address = self.address_of(broker).await?;
-        let outcome = self.pool.call(&address, request, self.stall_timeout()).await;
+        let outcome = self.pool.call_each(&address, requests, self.stall_timeout()).await;
         if outcome.is_err() {
             // The broker may come back at another address, so look it up again next time.
             self.brokers.lock().remove(&broker);

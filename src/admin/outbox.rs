@@ -23,7 +23,6 @@ const FULL_BYTES: usize = 8 << 20;
 pub(super) type Queues = BTreeMap<i32, VecDeque<SequencedBatch>>;
 
 /// A batch that has its sequence number, so that it can be sent any number of times.
-#[derive(Clone)]
 pub(super) struct SequencedBatch {
     pub(super) bytes: Bytes,
     pub(super) records: u64,

@@ -11,7 +11,7 @@ use kafka_protocol::protocol::Request;
 use prost::Message;
 use tokio::time::{Instant, timeout};
 
-use super::{Error, Result};
+use super::{Error, Result, only_result};
 use crate::base::env::Env;
 use crate::base::types::Address;
 use crate::cluster::client::{ClientConfig, Connection, ConnectionPool, MIRROR_CLIENT_ID};
@@ -57,6 +57,16 @@ impl Pool {
         request: &Q,
         stall_timeout: Duration,
     ) -> Result<Q::Response> {
+        only_result(self.call_each(address, std::slice::from_ref(request), stall_timeout).await?)
+    }
+
+    /// Has the requests in flight together, on one connection.
+    pub(super) async fn call_each<Q: Request>(
+        &self,
+        address: &Address,
+        requests: &[Q],
+        stall_timeout: Duration,
+    ) -> Result<Vec<Q::Response>> {
         let mut broker = self.take_or_connect(address, stall_timeout).await?;
         let Some(&offered) = broker.max_versions.get(&Q::KEY) else {
             let message = format!("{address} does not serve API {}", Q::KEY);
@@ -64,11 +74,11 @@ impl Pool {
         };
         let cap = VERSION_CAPS.iter().find(|(key, _)| *key as i16 == Q::KEY);
         let version = offered.min(cap.map_or(Q::VERSIONS.max, |&(_, version)| version));
-        let outcome = broker.connection.call(request, version, stall_timeout).await;
+        let outcome = broker.connection.call_each(requests, version, stall_timeout).await;
         self.finish_call(broker, outcome)
     }
 
-    /// The same for one of klamm's own APIs.
+    /// Like `call`, for one of klamm's own APIs.
     pub(super) async fn call_private<R: Message + Default>(
         &self,
         address: &Address,

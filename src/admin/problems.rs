@@ -244,16 +244,16 @@ fn space_problem(
     dir: &Directory,
 ) -> Problem {
     let advice = "Free some space, enlarge the disk, or lower retention.bytes or retention.ms of large topics.";
-    let Some(LargestTopic { name, bytes, largest_replica_bytes }) = &dir.largest_topic else {
+    let Some(LargestTopic { name, bytes, halving }) = &dir.largest_topic else {
         return problem(severity, kind, summary, advice);
     };
-    let advice = format!(
-        "{advice} The largest here is {name}, with {}. This command deletes the older half of its largest partitions.",
-        size(*bytes)
-    );
-    let setting = format!("retention.bytes={}", largest_replica_bytes / 2);
+    let advice = format!("{advice} The largest here is {name}, with {}.", size(*bytes));
+    let Some(setting) = halving else { return problem(severity, kind, summary, &advice) };
+    let effect = if setting.starts_with("local.") { "leaves to the bucket" } else { "deletes" };
+    let advice =
+        format!("{advice} This command {effect} the older half of its largest partitions.");
     problem(severity, kind, summary, &advice)
-        .mended_by(command("topic alter", &[("config", &setting)], Some(name)))
+        .mended_by(command("topic alter", &[("config", setting)], Some(name)))
         .on_page("topic", name)
 }
 

@@ -18,6 +18,7 @@ use super::topics::{Topic, is_internal};
 use super::{Admin, BucketStatus, Error, Result, check_code, only_result, retry_for, wire};
 use crate::base::types::Address;
 use crate::cluster::quorum::Health;
+use crate::config::NEARLY_FULL_FACTOR;
 use crate::protocol::activity::{Reply, Request};
 use crate::protocol::extensions::{ACKNOWLEDGE_TAG, HEALTH_TAG, STALLED_TAG};
 use crate::protocol::mirror::MirrorStatus;
@@ -105,7 +106,8 @@ pub(crate) struct Directory {
 pub(super) struct LargestTopic {
     pub(super) name: String,
     pub(super) bytes: u64,
-    pub(super) largest_replica_bytes: u64,
+    /// The setting that would halve its largest partitions on disk. It is looked for only if space is short.
+    pub(super) halving: Option<String>,
 }
 
 /// What `diagnose` needs beside the status.
@@ -206,10 +208,47 @@ impl Admin {
                 dir.seconds_until_full = forecast.seconds_until_full;
             }
         }
+        let _advice_can_do_without =
+            tokio::time::timeout(limit, self.find_halvings(&mut status.brokers)).await;
         status.problems = diagnose(&status, &evidence);
         status.problems.extend(self.symptom_problems(&evidence).await);
         status.problems.sort_by_key(|problem| problem.severity);
         Ok(status)
+    }
+
+    async fn find_halvings(&self, brokers: &mut [Broker]) {
+        for Broker { dirs, min_free_bytes, .. } in brokers {
+            for dir in dirs {
+                let is_short =
+                    dir.free_bytes.map(|free| free / NEARLY_FULL_FACTOR) < *min_free_bytes;
+                if let Some(topic) = dir
+                    .largest_topic
+                    .as_mut()
+                    .filter(|_| is_short || dir.seconds_until_full.is_some())
+                {
+                    topic.halving = self.halving(&topic.name).await;
+                }
+            }
+        }
+    }
+
+    /// `None` if retention does not apply to the topic, or if it is not certain what it would delete.
+    async fn halving(&self, name: &str) -> Option<String> {
+        let settings = self.topic_settings(name).await.ok()?;
+        let value = |name: &str| settings.iter().find(|it| it.name == name)?.value.as_deref();
+        // `retention.bytes` would count what is in the bucket too, and delete nearly all of it.
+        let setting = match value("remote.storage.enable") {
+            Some("true") => "local.retention.bytes",
+            _ if value("cleanup.policy")?.contains("delete") => "retention.bytes",
+            _ => return None,
+        };
+        let mut topics = [self.topic(name).await.ok()?];
+        self.fill_in_offsets(&mut topics).await;
+        let largest = topics[0]
+            .partitions
+            .iter()
+            .try_fold(0, |largest, it| Some(it.size_bytes?.max(largest)))?;
+        Some(format!("{setting}={}", largest / 2))
     }
 
     /// Has the cluster forget the losses that it reports now, and returns how many there were.
@@ -250,12 +289,7 @@ impl Admin {
         for dir in &reply.results {
             let topics = Vec::from_iter(dir.topics.iter().map(|topic| {
                 let sizes = || topic.partitions.iter().map(|it| it.partition_size.max(0) as u64);
-                let largest_replica_bytes = sizes().max().unwrap_or_default();
-                LargestTopic {
-                    name: topic.name.to_string(),
-                    bytes: sizes().sum(),
-                    largest_replica_bytes,
-                }
+                LargestTopic { name: topic.name.to_string(), bytes: sizes().sum(), halving: None }
             }));
             broker.dirs.push(Directory {
                 path: dir.log_dir.to_string(),

@@ -1,13 +1,13 @@
 //! Turns what the brokers report of groups, transactions and traffic into problems, each with the
 //! command that mends it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::problems::{Problem, Severity, command, problem};
 use super::status::Evidence;
 use super::{Admin, OpenTransactions};
 use crate::base::text::{age, count, size};
-use crate::protocol::activity::{Backlog, GroupSymptom, Rebalancing, Symptom};
+use crate::protocol::activity::{Backlog, GroupSymptom, LoggedTransaction, Rebalancing, Symptom};
 
 /// At most this many problems of one kind are reported. The last says how many more there are.
 const MAX_OF_A_KIND: usize = 5;
@@ -23,11 +23,18 @@ impl Admin {
         let replies = || evidence.symptoms.iter().map(|(_, reply)| reply);
         let mut problems = Vec::new();
         let mut stalled = 0;
+        // The producers whose old transactions hold a group up. They are the cause, and not its members.
+        let mut awaited = BTreeSet::new();
         for GroupSymptom { group, symptom } in replies().flat_map(|reply| &reply.groups) {
             let found = match symptom {
                 Some(Symptom::Rebalancing(rebalancing)) => keeps_rebalancing(group, rebalancing),
                 Some(Symptom::NearRetention(backlog)) => near_retention(group, backlog),
                 Some(Symptom::Stalled(backlog)) => {
+                    let mut old = replies().flat_map(|reply| &reply.transactions.logged);
+                    if let Some(cause) = old.find(|it| holds_up(it, backlog)) {
+                        awaited.insert(cause.producer_id);
+                        continue;
+                    }
                     stalled += 1;
                     self.stalled(group, backlog, stalled <= MAX_OF_A_KIND).await
                 }
@@ -37,7 +44,7 @@ impl Admin {
         }
         if let Ok(open) = self.confirm_hanging(&evidence.symptoms).await {
             let patience_ms = replies().map(|reply| reply.patience_ms).max().unwrap_or_default();
-            problems.extend(transaction_problems(&open, patience_ms));
+            problems.extend(transaction_problems(&open, patience_ms, &awaited));
         }
         problems.extend(hot_partitions(evidence));
         first_of_each_kind(problems)
@@ -68,6 +75,11 @@ impl Admin {
         };
         problem(Severity::Warning, "consumer-stalled", summary, advice).mended_by(mend)
     }
+}
+
+fn holds_up(open: &LoggedTransaction, backlog: &Backlog) -> bool {
+    (&open.topic, open.partition) == (&backlog.topic, backlog.partition)
+        && backlog.offset <= open.start_offset
 }
 
 fn elsewhere(backlog: &Backlog) -> String {
@@ -104,6 +116,7 @@ fn near_retention(group: &str, backlog: &Backlog) -> Problem {
 fn transaction_problems(
     open: &OpenTransactions,
     patience_ms: u64,
+    awaited: &BTreeSet<i64>,
 ) -> impl Iterator<Item = Problem> {
     let hanging = open.hanging.iter().map(|it| {
         let (topic, partition, start) = (&it.topic, it.partition.to_string(), it.start_offset.to_string());
@@ -116,10 +129,9 @@ fn transaction_problems(
         let flags = [("topic", topic.as_str()), ("partition", &partition), ("start-offset", &start)];
         problem(Severity::Critical, "transaction-hanging", summary, advice).mended_by(command("transaction abort", &flags, None))
     });
-    let old = open
-        .coordinated
-        .iter()
-        .filter(move |it| it.age_ms >= patience_ms * PATIENCES_FOR_A_TRANSACTION);
+    let old = open.coordinated.iter().filter(move |it| {
+        it.age_ms >= patience_ms * PATIENCES_FOR_A_TRANSACTION || awaited.contains(&it.producer_id)
+    });
     let old = old.map(|it| {
         let name = it.id.as_ref().map_or(format!("producer {}", it.producer_id), |id| format!("{id:.200}"));
         let summary = format!("The transaction of {name} has been {} for {}.", it.state, age(it.age_ms));

@@ -1,6 +1,6 @@
 //! The options that all commands which call a cluster share, and the admin client built from them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -47,7 +47,38 @@ pub(super) struct Options {
     json: bool,
 }
 
+impl Connection {
+    fn names_a_cluster(&self) -> bool {
+        let has_property =
+            self.command_property.iter().any(|(name, _)| name.trim() == "bootstrap.servers");
+        self.bootstrap_server.is_some() || self.command_config.is_some() || has_property
+    }
+}
+
 impl Options {
+    /// `command` with the flags by which it reaches the same cluster as this one. Other properties are left
+    /// out, since they may be passwords.
+    pub(super) fn aimed(&self, command: &str) -> String {
+        let Connection { bootstrap_server, command_config, command_property } = &self.connection;
+        let property =
+            command_property.iter().rfind(|(name, _)| name.trim() == "bootstrap.servers");
+        let flags = [
+            ("profile", self.profile.as_deref()),
+            (
+                "bootstrap-server",
+                bootstrap_server.as_deref().or(property.map(|(_, value)| value.as_str())),
+            ),
+            ("command-config", command_config.as_deref().and_then(Path::to_str)),
+        ];
+        let flags = flags.into_iter().filter_map(|(flag, value)| {
+            Some(format!(" --{flag}={}", shlex::try_quote(value?).ok()?))
+        });
+        // Nothing after `--` would count as a flag. These may also follow the command's first word.
+        let first_word_end = command.match_indices(' ').nth(1).filter(|_| command.contains(" -- "));
+        let (before, after) = command.split_at(first_word_end.map_or(command.len(), |(at, _)| at));
+        format!("{before}{}{after}", String::from_iter(flags))
+    }
+
     /// Runs `command` with a client of the cluster.
     pub(super) fn run<T>(
         &self,
@@ -88,8 +119,7 @@ impl Options {
             command_property: Vec::new(),
         };
         // The current profile's password must not be sent to a cluster that is named some other way.
-        let is_unnamed =
-            [&environment, &self.connection].iter().all(|it| **it == Connection::default());
+        let is_unnamed = !environment.names_a_cluster() && !self.connection.names_a_cluster();
         let profile = match variable("KLAMM_PROFILE") {
             Some(name) => Some(Profiles::load()?.take(&name)?),
             None if is_unnamed => Profiles::load()?.take_current(),

@@ -169,6 +169,7 @@ pub(super) fn describe_moves(moves: &[Assignment], are_done: bool, text: &mut Te
     let rows = moves.iter().map(|it| [it.partition.to_string(), list(&it.from), list(&it.to)]);
     text.table(["PARTITION", "FROM", "TO"], rows);
     text.line(if are_done { "They have moved." } else { "They are moving; see `klamm balance`." });
+    text.line("The balancer leaves them there, unless balancer.override.manual is true.");
 }
 
 async fn cancel(

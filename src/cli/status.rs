@@ -31,7 +31,7 @@ pub(super) fn run(
             note(format_args!("Acknowledged the loss in {partitions}."));
         }
         let status = admin.status(internal).await?;
-        output.show(&status, |text| describe(&status, text))?;
+        output.show(&status, |text| describe(&status, &options, text))?;
         Ok(match status.problems.first().map(|problem| problem.severity) {
             None => ExitCode::SUCCESS,
             Some(Severity::Warning) => WARNING.into(),
@@ -40,7 +40,7 @@ pub(super) fn run(
     })
 }
 
-fn describe(status: &Status, text: &mut Text) {
+fn describe(status: &Status, options: &Options, text: &mut Text) {
     let Status { cluster_id, topics, partitions, .. } = status;
     let topics = count(*topics, "topic");
     let partitions = count(*partitions, "partition");
@@ -79,7 +79,7 @@ fn describe(status: &Status, text: &mut Text) {
         text.line(format_args!("{label}  {}", problem.summary));
         text.line(format_args!("          {}", problem.advice));
         if let Some(command) = &problem.command {
-            text.line(format_args!("          $ {command}"));
+            text.line(format_args!("          $ {}", options.aimed(command)));
         }
     }
     if status.problems.is_empty() {

@@ -100,6 +100,7 @@ async fn abort(
         topic.zip(partition).zip(start_offset).context("name a transaction")?;
     let hanging = admin.hanging_transaction(&topic, partition, start_offset).await?;
     warn(&format!("producer {} in {topic}-{partition}", hanging.producer_id))?;
-    admin.abort_hanging(&hanging).await?;
+    // Its producer may have begun another one while the user was being asked.
+    admin.abort_hanging(&admin.hanging_transaction(&topic, partition, start_offset).await?).await?;
     output.show(&hanging, aborted)
 }

@@ -20,6 +20,8 @@ use crate::protocol::activity::{Backlog, GroupSymptom, Rebalancing, Symptom};
 const MIN_REBALANCES: u32 = 8;
 /// A group is near retention once its lag has this share of what the topic keeps.
 const NEAR_RETENTION: f64 = 0.8;
+/// The default of `log.retention.check.interval.ms`.
+const DELETION_DELAY_MS: u64 = 300_000;
 
 pub(super) async fn symptoms(services: &Services, patience: Duration) -> Vec<GroupSymptom> {
     let answers = services.groups.look_at_all(Groups::progress).await;
@@ -105,9 +107,11 @@ impl Judge {
         let at_risk = behind.iter().filter(|(_, lag)| group.has_members || !lag.is_overtaken);
         let near = at_risk.filter_map(|&(position, lag)| {
             let Retention { age, bytes } = self.retention_of(position.partition.topic)?;
-            // A record that is older than the limit and still there has arrived with an old timestamp.
+            // A record that is much older than the limit has arrived with an old timestamp, and stays.
             let by_age = age.map(|it| it.as_millis() as u64).filter(|&limit| {
-                (NEAR_RETENTION..=1.0).contains(&(lag.millis as f64 / limit as f64))
+                let is_due =
+                    lag.is_overtaken || lag.millis <= limit.saturating_add(DELETION_DELAY_MS);
+                is_due && lag.millis as f64 >= NEAR_RETENTION * limit as f64
             });
             let by_size = bytes.filter(|&limit| lag.bytes as f64 >= NEAR_RETENTION * limit as f64);
             let (name, limit) = by_size.map(|it| ("bytes", it)).or(by_age.map(|it| ("ms", it)))?;

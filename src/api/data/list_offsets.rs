@@ -27,7 +27,9 @@ use crate::api::request::{HandlerResult, Request};
 use crate::base::types::{LeaderEpoch, PartitionId, Timestamp};
 use crate::cluster::access::{Access, Denied, Resource};
 use crate::cluster::metadata::Operation::Describe;
-use crate::partition::{Isolation, LagProbes, MAX_PROBES_BYTES, OffsetQuery, PartitionError, View};
+use crate::partition::{
+    Isolation, LagProbe, LagProbes, MAX_PROBES_BYTES, OffsetQuery, PartitionError, View,
+};
 use crate::protocol::activity::PartitionDetails;
 use crate::protocol::extensions::{CLIENT_LAG_TAG, DETAILS_TAG, LAG_TAG};
 use crate::storage::TimestampAndOffset;
@@ -154,12 +156,17 @@ fn measure_lag(cx: Request<'_>, access: &Access, (tag, probes): (i32, &[u8])) ->
         };
         let (view, now) = (services.partitions.view(), services.env.wall_clock());
         let lags = services.env.blocking(move || {
-            let mut measured = view.measure_lag(&probes, now);
-            measured.lags.retain(|lag| {
-                let id = PartitionId::from(probes.probes[lag.probe as usize].partition);
+            let is_allowed = |probe: &LagProbe| {
+                let topic = PartitionId::from(probe.partition).topic;
                 !access.uses_acls()
-                    || access.allows(Describe, Resource::topic(&view.image.topic_name(id.topic)))
-            });
+                    || access.allows(Describe, Resource::topic(&view.image.topic_name(topic)))
+            };
+            let (places, probes): (Vec<u32>, _) =
+                (0..).zip(probes.probes).filter(|(_, probe)| is_allowed(probe)).unzip();
+            let mut measured = view.measure_lag(&LagProbes { probes }, now);
+            for lag in &mut measured.lags {
+                lag.probe = places[lag.probe as usize];
+            }
             Bytes::from(measured.encode_to_vec())
         });
         ListOffsetsResponse::default().with_unknown_tagged_field(tag, lags.await)

@@ -9,13 +9,14 @@ use serde_json::json;
 use tokio::sync::mpsc;
 
 use super::dump::for_each_batch;
-use crate::admin::{NewRecord, NewTopic, StoredRecord, Writer};
+use crate::admin::{NewRecord, NewTopic, Outbox, StoredRecord, Writer};
 use crate::base::types::Offset;
 use crate::cli::connect::{Options, assignment};
 use crate::cli::output::{count, list, note};
 use crate::cli::terminal::Progress;
 use crate::cluster::metadata::Topic;
 use crate::cluster::quorum;
+use crate::protocol::batch::Codec;
 use crate::storage::store::LocalDisk;
 use crate::storage::{LockedDirectory, StoredLog, backup, check_directory};
 
@@ -62,7 +63,8 @@ pub(super) fn run(
         let mut writer = Writer::open(admin, &new_name).await?;
         writer.fit_batches_to_topic().await?;
         let (sender, mut chunks) = mpsc::channel(2);
-        let reading = tokio::task::spawn_blocking(move || read(&logs, &sender));
+        let outbox = writer.outbox.clone();
+        let reading = tokio::task::spawn_blocking(move || read(&logs, &sender, &outbox));
         let mut progress = Progress::new();
         let incomplete =
             || format!("topic {new_name} is incomplete; delete it, and run this again");
@@ -108,19 +110,21 @@ fn find_topic(dirs: &[LockedDirectory], name: &str) -> anyhow::Result<Arc<Topic>
     Ok(topic.clone())
 }
 
-/// For each partition, the intact replica that goes furthest.
+/// For each partition, the intact replica that goes furthest in the latest leader epoch. A deposed
+/// leader's may be longer, and yet lack acknowledged records.
 fn longest_logs(
     dirs: &[LockedDirectory],
     topic: &Topic,
 ) -> anyhow::Result<BTreeMap<i32, StoredLog>> {
-    let mut longest: BTreeMap<i32, (Offset, StoredLog)> = BTreeMap::new();
+    let mut longest: BTreeMap<i32, (_, StoredLog)> = BTreeMap::new();
     for locked in dirs {
         let checked = check_directory(locked)?;
         if checked.is_damaged() {
             bail!("{} is damaged; leave that backup out", locked.path.display());
         }
         for (id, log) in checked.logs()?.into_iter().filter(|(id, _)| id.topic == topic.id) {
-            let end = log.offsets()?.end;
+            let offset = log.offsets()?.end;
+            let end = (log.header_at(Offset(offset.0 - 1))?.map(|it| it.leader_epoch()), offset);
             if longest.get(&id.index).is_none_or(|(other, _)| *other < end) {
                 longest.insert(id.index, (end, log));
             }
@@ -140,10 +144,16 @@ fn longest_logs(
 fn read(
     logs: &BTreeMap<i32, StoredLog>,
     chunks: &mpsc::Sender<Vec<NewRecord>>,
+    outbox: &Outbox,
 ) -> anyhow::Result<i64> {
     let (mut records, mut bytes, mut left_out) = (Vec::new(), 0, 0);
     for (&index, log) in logs {
         left_out += for_each_batch(log, false, |start, batch| {
+            // A record may fit the topic's `max.message.bytes` only if it is compressed again.
+            let codec = batch.header.codec()?;
+            if codec != Codec::None {
+                outbox.compress_with(codec);
+            }
             batch.for_each_record(|record| {
                 if batch.offset_of(&record) >= start {
                     let StoredRecord { timestamp, key, value, headers, .. } =

@@ -82,7 +82,29 @@ impl Connection {
         self.receive::<Q>(version, stall_timeout).await
     }
 
-    /// The same for one of klamm's own APIs, whose bodies are Protocol Buffers.
+    /// Sends all of the requests before it reads a response. So the responses must be small, or each
+    /// side would wait for the other to read.
+    pub(crate) async fn call_each<Q: Request>(
+        &mut self,
+        requests: &[Q],
+        version: i16,
+        stall_timeout: Duration,
+    ) -> io::Result<Vec<Q::Response>> {
+        let before = self.correlation_id;
+        for request in requests {
+            self.send(request, version, stall_timeout).await?;
+        }
+        // The responses have the same ids, in the same order.
+        self.correlation_id = before;
+        let mut responses = Vec::new();
+        for _ in requests {
+            self.next_correlation_id();
+            responses.push(self.receive::<Q>(version, stall_timeout).await?);
+        }
+        Ok(responses)
+    }
+
+    /// Like [`Self::call`], for one of klamm's own APIs, whose bodies are Protocol Buffers.
     pub(crate) async fn call_private<R: Message + Default>(
         &mut self,
         api: PrivateApi,

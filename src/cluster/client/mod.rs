@@ -2,7 +2,7 @@
 //!
 //! | Part | Job |
 //! |---|---|
-//! | [`Connection`] | Makes one call at a time, in Kafka's framing |
+//! | [`Connection`] | Makes calls in Kafka's framing |
 //! | [`ConnectionPool`] | Keeps idle connections for the next call |
 //! | [`BrokerClient`] | Makes single calls to other brokers, over one pool for each |
 //! | [`connect_to_broker`] | Opens a connection of its own for a caller such as a replica fetcher |

@@ -58,7 +58,7 @@ impl StoredLog {
     }
 
     /// The header of the batch that holds `offset`, unless its entry is lost.
-    pub(super) fn header_at(&self, offset: Offset) -> io::Result<Option<Header>> {
+    pub(crate) fn header_at(&self, offset: Offset) -> io::Result<Option<Header>> {
         let mut found = None;
         self.id.scan(&*self.store, offset.max(Offset(0))..Offset::MAX, |entry| {
             found = Some(entry.header);

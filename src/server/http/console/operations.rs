@@ -32,8 +32,10 @@ pub(super) enum Operation {
         changes: QuotaChanges,
     },
     Transactions {},
+    /// `age_ms` is the age that the user has seen. A younger transaction of that id is another one.
     AbortTransaction {
         id: String,
+        age_ms: u64,
     },
     AbortHanging {
         topic: String,
@@ -104,7 +106,15 @@ impl Operation {
                 to_vec(&admin.change_quota(&entity, &changes).await?)
             }
             Self::Transactions {} => to_vec(&admin.open_transactions().await?),
-            Self::AbortTransaction { id } => to_vec(&admin.abort_transaction(&id).await?),
+            Self::AbortTransaction { id, age_ms } => {
+                let open = admin.open_transactions().await?.coordinated;
+                if !open.iter().any(|it| it.id.as_ref() == Some(&id) && it.age_ms >= age_ms) {
+                    return Err(
+                        Error::Invalid("that transaction has ended meanwhile".to_owned()).into()
+                    );
+                }
+                to_vec(&admin.abort_transaction(&id).await?)
+            }
             Self::AbortHanging { topic, partition, start_offset } => {
                 let hanging = admin.hanging_transaction(&topic, partition, start_offset).await?;
                 to_vec(&admin.abort_hanging(&hanging).await?)

@@ -5,7 +5,7 @@ import { h, remember, route } from "../dom.js";
 import { UNKNOWN, age, number, size, visible } from "../format.js";
 import { list } from "../list.js";
 import { field, heading, rowAction, select, tabbed, topicLink } from "../widgets.js";
-import { editQuota } from "./quotas.js";
+import { DEFAULT, editQuota } from "./quotas.js";
 
 const TABS = new Map([["Busiest", busiestTab], ["Connections", connectionsTab]]);
 
@@ -23,10 +23,12 @@ const WHO = [
   textColumn("Host", "host", ".optional"),
 ];
 
+/** The form cannot name a client without an id, and would limit more than that client. */
 function quotaAction({ user, client_id }) {
-  const entity = { ...(user != null && { user }), ...(client_id && { "client-id": client_id }) };
+  const entity = { ...(user != null && { user }), ...(client_id != null && { "client-id": client_id }) };
   const names = Object.values(entity);
-  return names.length > 0 && rowAction("Limit", names.join(" "), () => editQuota({ entity, limits: {} }));
+  const canBeNamed = names.length > 0 && names.every((name) => name && name !== DEFAULT);
+  return canBeNamed && rowAction("Limit", names.join(" "), () => editQuota({ entity, limits: {} }));
 }
 
 const BUSIEST = [

@@ -6,7 +6,7 @@ import { list } from "../list.js";
 import { rowAction, wideField } from "../widgets.js";
 
 /** In the form, this stands for the default, which the broker has as a null. */
-const DEFAULT = "(default)";
+export const DEFAULT = "(default)";
 const KINDS = [["user", "User"], ["client-id", "Client id"], ["ip", "IP address"]];
 const LIMITS = [
   ["producer_byte_rate", "Produced each second", "10 MiB"],

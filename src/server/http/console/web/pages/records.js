@@ -53,7 +53,8 @@ export function recordsTab(topic, parameters, signal) {
   let query, walk, running, scanned, matched, heldBack, schemaError;
   // The records in the table with their rows, and the offsets up to which rows have left it at the top.
   let [shown, dropped] = [[], {}];
-  let chosen = parameters.get("partition") ?? "";
+  // The form as it was last submitted.
+  let [chosen, from, text] = [parameters.get("partition") ?? "", start.value(), filter.value];
   // Where a walk begins that has turned around: { older: OFFSETS } or { newer: OFFSETS }.
   let turned = Object.fromEntries(["older", "newer"].filter((way) => parameters.has(way)).map((way) => [way, parameters.get(way)]));
 
@@ -104,7 +105,7 @@ export function recordsTab(topic, parameters, signal) {
   }
 
   /** Forgets the last search, and sets the next one up. */
-  async function begin(until, from) {
+  async function begin(until, position) {
     [walk, shown, dropped, progress.value] = [null, [], {}, 0];
     rows.replaceChildren();
     report("Reading…");
@@ -117,15 +118,17 @@ export function recordsTab(topic, parameters, signal) {
     const missing = `No leader answers for partition ${lost.map((it) => it.partition).join(", ")}`;
     offline.textContent = lost.length && led.length ? `${missing}, so its records are left out.` : "";
     if (!led.length) throw new Error(missing);
-    query = { topic, partitions: led.length < partitions.length ? led.map((it) => it.partition) : [], filter: filter.value };
+    query = { topic, partitions: led.length < partitions.length ? led.map((it) => it.partition) : [], filter: text };
     [scanned, matched, heldBack, schemaError] = [0, 0, new Set(), null];
     const offsets = (offsetOf) => Object.fromEntries(led.map((it) => [it.partition, offsetOf(it)]));
     const [starts, ends] = [offsets((it) => it.start_offset), offsets((it) => it.end_offset)];
     const given = readOffsets(turned.older ?? turned.newer);
-    const positions = offsets((it) => Math.min(Math.max(given[it.partition] ?? 0, it.start_offset), it.end_offset));
+    // A partition that the address lacks was offline, or did not exist. All of it is still to be read.
+    const unread = turned.older ? Infinity : 0;
+    const positions = offsets((it) => Math.min(Math.max(given[it.partition] ?? unread, it.start_offset), it.end_offset));
     if (turned.newer) walk = new Forwards(query, "earliest", { positions, ends });
     else if (turned.older) walk = new Backwards(query, starts, positions);
-    else walk = from === "newest" ? new Backwards(query, starts, ends) : new Forwards(query, from);
+    else walk = position === "newest" ? new Backwards(query, starts, ends) : new Forwards(query, position);
   }
 
   function patiently(until, action) {
@@ -177,7 +180,7 @@ export function recordsTab(topic, parameters, signal) {
       page = await nextPage(until, walk);
       progress.value = walk.progress;
       report("Reading…");
-      if (!page.scanned && !page.done) await sleep(SHORT_PAUSE_MS);
+      if (!page.scanned && !page.records.length && !page.done) await sleep(SHORT_PAUSE_MS);
     } while (!page.done && matched < goal);
     offer(page.done ? null : "Load more");
     if (isBackwards) report(`Shown newest first. ${page.done ? "There are none older." : "Older ones have not been read."}`);
@@ -212,11 +215,11 @@ export function recordsTab(topic, parameters, signal) {
 
   function search() {
     const { older, newer } = turned;
-    remember({ partition: chosen, from: start.value(), filter: filter.value, live: isLive() ? "yes" : null, older, newer });
+    remember({ partition: chosen, from, filter: text, live: isLive() ? "yes" : null, older, newer });
     summary.ariaLive = isLive() ? "off" : "polite";
     run(async (until) => {
       if (isLive()) return follow(until);
-      await begin(until, start.value());
+      await begin(until, from);
       await readOn(until);
     });
   }
@@ -229,7 +232,7 @@ export function recordsTab(topic, parameters, signal) {
   }
 
   function searchAnew() {
-    [chosen, turned] = [partition.value, {}];
+    [chosen, from, text, turned] = [partition.value, start.value(), filter.value, {}];
     search();
   }
 

@@ -12,6 +12,10 @@ const FIRST_STEP = 100;
 const GROWTH = 4;
 /** A step backwards that finds more records than this is taken again, shorter. */
 const MOST_PER_STEP = 400;
+/** A page has at most this many records, as going forwards. */
+const MOST_PER_PAGE = 200;
+
+const NOTHING = { scanned: 0, held_back: [] };
 
 const distance = (from, to) => sum(Object.keys(to).map((index) => Math.abs(to[index] - from[index])));
 const share = (origin, now, goal) => distance(origin, now) / distance(origin, goal) || 0;
@@ -53,6 +57,8 @@ export class Backwards {
   #step;
   /** The stretch that is being read. */
   #stretch;
+  /** The records whose turn has come, newest first. */
+  #ready = [];
 
   /** `starts` and `origin` have an offset for each partition to read. */
   constructor(query, starts, origin) {
@@ -68,8 +74,14 @@ export class Backwards {
     return share(this.origin, this.#ends, this.#starts);
   }
 
-  /** A page has records only once their whole stretch is read, since the newest come last. */
   async next(signal) {
+    const read = this.#ready.length ? NOTHING : await this.#read(signal);
+    const records = this.#ready.splice(0, MOST_PER_PAGE);
+    return { ...read, records, done: Boolean(this.newest) && !this.#ready.length && !this.#unread().length };
+  }
+
+  /** Records are ready only once their whole stretch is read, since the newest come last. */
+  async #read(signal) {
     this.#stretch ??= this.#nextStretch();
     const stretch = this.#stretch;
     const page = await stretch.walk.next(signal);
@@ -78,29 +90,30 @@ export class Backwards {
     stretch.first_times = { ...page.first_times, ...stretch.first_times };
     stretch.schema_error ??= page.schema_error;
     for (const partition of page.held_back) stretch.held_back.add(partition);
-    const nothingYet = { records: [], scanned: 0, held_back: [], done: false };
     if (stretch.records.length > MOST_PER_STEP && this.#step > this.#shortestStep) {
       this.#step = Math.max(Math.floor(this.#step / GROWTH ** 2), this.#shortestStep);
       this.#stretch = null;
-      return nothingYet;
+      return NOTHING;
     }
-    if (!page.done) return nothingYet;
+    if (!page.done) return NOTHING;
     this.newest ??= page.cursor.positions;
+    // What an open transaction hides has not been read, so a walk the other way begins before it.
+    for (const index of stretch.held_back) this.origin[index] = page.cursor.positions[index];
     Object.assign(this.#ends, stretch.starts);
     this.#stretch = null;
     if (stretch.records.length * GROWTH <= MOST_PER_STEP) this.#step *= GROWTH;
     this.#hold(stretch);
-    const { scanned, schema_error } = stretch;
-    return { records: this.#release(), scanned, schema_error, held_back: [...stretch.held_back], done: !this.#unread().length };
+    this.#ready = this.#release();
+    return { scanned: stretch.scanned, schema_error: stretch.schema_error, held_back: [...stretch.held_back] };
   }
 
   #unread() {
     return this.#lanes.filter(({ index }) => this.#ends[index] > this.#starts[index]);
   }
 
-  /** A partition that still holds records waits, which bounds how many are held. */
+  /** A partition that holds enough records waits, which bounds how many are held. */
   #nextStretch() {
-    const lanes = this.newest ? this.#unread().filter((lane) => !lane.held.length) : this.#lanes;
+    const lanes = this.newest ? this.#unread().filter((lane) => lane.held.length <= this.#shortestStep) : this.#lanes;
     const offsets = (offsetOf) => Object.fromEntries(lanes.map(({ index }) => [index, offsetOf(index)]));
     const starts = offsets((index) => Math.max(this.#ends[index] - this.#step, this.#starts[index]));
     const walk = new Forwards(this.#query, "earliest", { positions: starts, ends: offsets((index) => this.#ends[index]) });

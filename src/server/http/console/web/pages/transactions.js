@@ -37,11 +37,11 @@ export function transactionsPage(parameters, signal) {
     ],
   });
 
-  function abortAction({ id, state, topic, partition, start_offset, partitions }) {
+  function abortAction({ id, state, age_ms, topic, partition, start_offset, partitions }) {
     const hangs = state === HANGING;
     if (!hangs && !(state === "Ongoing" && id != null)) return null;
     const name = hangs ? partitions[0] : id;
-    const abort = () => (hangs ? operate("abort_hanging", { topic, partition, start_offset }) : operate("abort_transaction", { id }));
+    const abort = () => (hangs ? operate("abort_hanging", { topic, partition, start_offset }) : operate("abort_transaction", { id, age_ms }));
     const consequence = `Consumers with read_committed never see its records.${hangs ? "" : " Its producer is fenced."}`;
     const ask = () => confirm(`Abort ${name}`, consequence, "Abort", () => abort().then(transactions.refresh), "Aborted the transaction.");
     return rowAction("Abort", name, ask);
