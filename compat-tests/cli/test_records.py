@@ -203,7 +203,7 @@ def test_long_work_shows_progress_on_a_terminal(klamm, witness, name):
     os.close(theirs)
     screen = b"".join(iter(lambda: read_screen(ours), b""))
     os.close(ours)
-    assert b"\r2 records, 4 B" in screen and screen.endswith(b"\r\x1b[K")
+    assert b"\r2 records\x1b[K" in screen and screen.endswith(b"\r\x1b[K")
 
 
 def test_nothing_that_a_user_wrote_drives_the_terminal(klamm, witness, name):
