@@ -8,12 +8,9 @@ from harness.cluster import Cluster
 from harness.share import ONE_STATE_REPLICA
 from harness.transactions import ONE_REPLICA
 from harness.wire import Connection
-from lifecycle.test_disk_trouble import small_disk
 
 from tiering.seaweed import Proxy, Seaweed, credentials
 from tiering.tiers import BRISK
-
-__all__ = ["small_disk"]
 
 LONE = BRISK | ONE_REPLICA | ONE_STATE_REPLICA
 
