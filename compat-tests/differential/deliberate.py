@@ -17,6 +17,9 @@ INVALID_UPDATE_VERSION = 95
 BROKER_RESOURCE = 4
 DEFAULT_SOURCE = 5
 READ_COMMITTED = 1
+VALIDATION_SETTINGS = (
+    r"confluent\.(key|value)\.(schema\.validation|subject\.name\.strategy)|schema\.validation\.mode"
+)
 
 
 class Deliberate(NamedTuple):
@@ -87,6 +90,12 @@ DELIBERATE = [
         "CreateTopics|DescribeConfigs",
         r".*\[(flush\.messages|log\.flush\.interval\.messages)\](\.synonyms\[\d\])?\.value",
         lambda step, found: (found.expected, found.actual) == (str(2**63 - 1), "1"),
+    ),
+    Deliberate(
+        "A topic has five more settings, which validate its records against schemas.",
+        "CreateTopics|DescribeConfigs",
+        rf".*\.configs\[({VALIDATION_SETTINGS})\]",
+        lambda step, found: found.expected == MISSING,
     ),
     Deliberate(
         "klamm describes only the broker settings that it has.",

@@ -11,6 +11,7 @@ from harness.calls import is_gone, is_served
 from harness.records import YESTERDAY
 
 from differential.configs import ALL, ONE
+from differential.deliberate import VALIDATION_SETTINGS
 from differential.logs import TIMES, produce_at
 
 # What each broker has of its own, and what it is replaced with.
@@ -90,7 +91,13 @@ def test_configs(pair, tool, defaults):
     tool("configs --describe --broker-defaults", "message.max.bytes=987654")
     tool(f"configs --alter {topic} --delete-config retention.ms", "Completed")
     defaults.wait_until_applied()
-    tool(f"configs --describe --all {topic}", "DYNAMIC_BROKER_CONFIG:message.max.bytes=876543")
+    tool(
+        f"configs --describe --all {topic}",
+        "DYNAMIC_BROKER_CONFIG:message.max.bytes=876543",
+        arranged=lambda lines: [
+            it for it in lines if not re.match(f" +({VALIDATION_SETTINGS})=", it)
+        ],
+    )
 
 
 def test_client_metrics(pair, tool):

@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from contextlib import ExitStack
 
 import pytest
 from clients.admin import wait_until
@@ -111,14 +112,13 @@ def test_records_groups_and_a_streams_application_move(
         for ledger, before in zip(ledgers, commits, strict=True):
             wait_until(lambda it=ledger, n=before: it.committed > n, "a transaction")
 
-    with (
-        Feed(kafka, shop.more) as feed,
-        Reader(kafka, "totals", PARTITIONS) as reader,
-        ledgers[0],
-        ledgers[1],
-        ledgers[2],
-        ledgers[3],
-    ):
+    with ExitStack() as running:
+        feed = running.enter_context(Feed(kafka, shop.more))
+        reader = running.enter_context(Reader(kafka, "totals", PARTITIONS))
+        # The ledgers keep Kafka's JVMs so busy that another JVM would hardly start beside them.
+        wait_until(lambda: app.assert_has_not_died() or reader.records, "the first totals")
+        for ledger in ledgers:
+            running.enter_context(ledger)
         make_progress(reader)
         read_before = {it: it.consume(kafka, "orders", it.name, 100) for it in (JAVA, CONFLUENT)}
         mirror.start()

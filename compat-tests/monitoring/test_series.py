@@ -46,7 +46,9 @@ def test_records_bytes_and_errors_are_counted_exactly(lone):
         calls.fetch(connection, topic, offset=9)
         connection.call("CreateTopics", 7, topics=[calls.new_topic("t")])
     found, size = scrape(cluster), len(bytes(batch))
-    assert {each.name: each.value for each in found.find(topic="t")} == {
+    of_clients = [each for each in found.find(topic="t") if "client_id" in each.labels]
+    assert [it.name for it in of_clients if not it.value] == ["klamm_client_throttled_ratio"]
+    assert {each.name: each.value for each in found.find(topic="t") if each not in of_clients} == {
         "klamm_topic_produced_records_total": 3,
         "klamm_topic_produced_bytes_total": size,
         "klamm_topic_fetched_records_total": 6,
@@ -207,7 +209,7 @@ WANTED = {"topic": 2 * 6, "group": 3 * 5, "partition": 10 * 6, "group_partition"
     [(0, []), (20, ["topic"]), (55, ["topic", "group"]), (123, [*WANTED])],
 )
 def test_the_setting_bounds_the_series_and_the_rest_are_counted(lone, limit, complete):
-    cluster = lone({"metrics.max.series": limit})
+    cluster = lone({"metrics.max.series": limit, "client.activity.enable": "false"})
     topic = place(cluster, "t", [[1]] * 4)
     for group in "abc":
         commit(cluster, group, topic, dict.fromkeys(range(4), 0))

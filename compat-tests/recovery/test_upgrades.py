@@ -21,6 +21,8 @@ pytestmark = pytest.mark.klamm_only
 ARCHIVES = sorted(Path(__file__).with_name("formats").glob("*.tar.xz"))
 STANDBYS = sorted(Path(__file__).with_name("formats").glob("standby/*.tar.xz"))
 TIERED = sorted(Path(__file__).with_name("formats").glob("tiered/*.tar.xz"))
+# The test writes records with its own time, which the clock of an archive has yet to reach.
+ANY_TIME = {"log.message.timestamp.after.max.ms": 2**63 - 1}
 
 
 def unpack(archive, broker):
@@ -45,7 +47,7 @@ def test_a_stored_directory_opens_with_every_kind_of_state(new_broker, archive, 
 
 @pytest.mark.parametrize("archive", STANDBYS, ids=lambda each: each.name)
 def test_a_stored_mirror_opens(new_broker, archive, tmp_path):
-    broker, clock = new_broker(standby.SETTINGS), Clock(tmp_path)
+    broker, clock = new_broker(standby.SETTINGS | ANY_TIME), Clock(tmp_path)
     clock.set(int(unpack(archive, broker) - time.time()) + 2)
     standby.check(broker.start(clock.env()))
 
