@@ -112,11 +112,21 @@ def test_records_groups_and_a_streams_application_move(
         for ledger, before in zip(ledgers, commits, strict=True):
             wait_until(lambda it=ledger, n=before: it.committed > n, "a transaction")
 
+    def has_joined():
+        app.assert_has_not_died()
+        with kafka.connect() as connection:
+            return not calls.is_gone(connection, "sales-by-customer-repartition")
+
+    # Starting its JVM beside Kafka's three can take half a minute, which is no lack of progress.
+    wait_until(has_joined, "the application has created its topics")
+    # Under full load, JVMs that are still cold would fall ever further behind.
+    with Feed(kafka, shop.more) as first_sales:
+        wait_until(lambda: len(shop.sales) >= 10, "there are some sales")
+        first_sales.finish()
     with ExitStack() as running:
-        feed = running.enter_context(Feed(kafka, shop.more))
         reader = running.enter_context(Reader(kafka, "totals", PARTITIONS))
-        # The ledgers keep Kafka's JVMs so busy that another JVM would hardly start beside them.
         wait_until(lambda: app.assert_has_not_died() or reader.records, "the first totals")
+        feed = running.enter_context(Feed(kafka, shop.more))
         for ledger in ledgers:
             running.enter_context(ledger)
         make_progress(reader)
